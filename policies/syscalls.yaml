@@ -1,0 +1,608 @@
+# The catalogue: every x86-64 syscall, what serves it, and the host calls that this takes.
+# The runtime's dispatch table, the IPC stubs, the seccomp filters and docs/syscalls.md come from it.
+
+# Names for `syscalls.allow` and `syscalls.block`. "@default" is every syscall that is not blocked.
+groups:
+  basic: Start-up, identity, limits and exit, which every program needs
+  memory: Mappings and the heap
+  threads: Threads, futexes and scheduling
+  process: Starting programs, waiting for them, and process groups
+  signal: Handling and sending signals
+  time: Clocks, sleeps and timers
+  file-io: Reading and writing through descriptors, and looking files up
+  file-system: Creating, removing and changing names and attributes
+  io-event: poll, select, epoll and event descriptors
+  ipc: Pipes, System V objects and message queues
+  network-io: Sockets
+  identity: Changing user, group and capabilities
+
+# The host calls that each process may be given. The key names the rule, and the call too unless `call` does.
+#   always  the process has it under every policy; otherwise an allowed syscall or operation must ask for it
+#   needs   a fact of the plan without which it is left out: `writable` is any writable mount
+#   args    conditions by argument position, which must all hold:
+#             one_of: [values], optionally under `mask`; without a mask all 64 bits are compared
+#             any_bit: at least one of these bits is set
+host_calls:
+  guest:
+    mmap: {always: true, why: The loader maps programs and the runtime maps its stacks}
+    munmap: {always: true, why: Releases mappings}
+    mprotect: {always: true, why: The loader sets segment rights and the patcher rewrites call sites}
+    futex:
+      always: true
+      why: Every sleep and wake-up. Priority inheritance is left out for its record of kernel bugs
+      # WAIT, WAKE, REQUEUE, CMP_REQUEUE, WAKE_OP, WAIT_BITSET, WAKE_BITSET; the mask drops two modifier flags
+      args: {1: {mask: 0xfffffe7f, one_of: [0, 1, 3, 4, 5, 9, 10]}}
+    exit_group: {always: true, why: Ends a process}
+    rt_sigaction: {always: true, why: The runtime receives each handled signal first}
+    rt_sigprocmask: {always: true, why: Keeps the kernel's mask in step with the program's}
+    rt_sigreturn: {always: true, why: Returns from traps and handlers}
+    sigaltstack: {always: true, why: Traps run on a stack of the runtime's}
+    restart_syscall: {always: true, why: The kernel resumes a timed sleep with it after a stop}
+    arch_prctl:
+      always: true
+      why: FS is the program's thread pointer and GS the runtime's
+      args: {0: {one_of: [0x1001, 0x1002, 0x1003]}} # SET_GS, SET_FS, GET_FS
+    prctl:
+      always: true
+      why: Arms Syscall User Dispatch in each thread, and names threads
+      args: {0: {one_of: [1, 2, 15, 16, 59]}} # SET_ and GET_PDEATHSIG, SET_ and GET_NAME, SET_SYSCALL_USER_DISPATCH
+    set_tid_address: {always: true, why: Tells a thread its ID and wakes whoever joins it}
+    clock_gettime: {always: true, why: Clocks that the vDSO does not serve}
+    kill: {always: true, why: Signals and timers. The PID namespace and a private session bound its reach}
+    tgkill: {always: true, why: Signals one thread of the guest}
+    close:
+      always: true
+      why: Drops a file that fs handed in. Descriptors 0 to 7 are pinned, so execveat can only run the runtime
+      args: {0: {any_bit: 0xffff8}}
+    read:
+      always: true
+      why: Reads the standard streams
+      args: {0: {one_of: [0, 1, 2]}}
+    write:
+      always: true
+      why: Writes the standard streams and wakes core and net
+      args: {0: {one_of: [0, 1, 2, 5, 6]}}
+    pread64: {always: true, why: Reads a file that fs handed in}
+    pwrite64: {needs: writable, why: Writes a file that fs handed in}
+    lseek:
+      why: Moves a standard stream that is a file
+      args: {0: {one_of: [0, 1, 2]}}
+    madvise:
+      why: Allocators return memory with it
+      # NORMAL, RANDOM, SEQUENTIAL, WILLNEED, DONTNEED, FREE, DONTFORK, DOFORK, HUGEPAGE, NOHUGEPAGE,
+      # DONTDUMP, DODUMP, WIPEONFORK, KEEPONFORK
+      args: {2: {one_of: [0, 1, 2, 3, 4, 8, 10, 11, 14, 15, 16, 17, 18, 19]}}
+    mremap: {why: Moves and resizes mappings}
+    msync: {why: Flushes a shared mapping}
+    clone:
+      why: Threads and processes, without new namespaces, tracing or pidfds
+      args: {0: {mask: 0xfe82b080, one_of: [0]}}
+    exit: {why: Ends a thread}
+    execveat:
+      why: Replaces the process with a fresh runtime, which loads the program
+      args: {0: {one_of: [4]}, 4: {one_of: [0x1000]}} # the runtime's descriptor, AT_EMPTY_PATH
+    wait4: {why: Collects children}
+    waitid: {why: Collects children or looks at them}
+    set_robust_list: {why: The kernel releases a dead thread's robust mutexes}
+    rt_sigtimedwait: {why: Takes a blocked signal}
+    rt_sigpending: {why: Lists blocked signals that wait}
+    rt_sigqueueinfo: {why: Sends a signal with a value to a process of the guest}
+    rt_tgsigqueueinfo: {why: Sends a signal with a value to a thread of the guest}
+    setsid: {why: Starts a session}
+    setpgid: {why: Moves a process between the guest's groups}
+    getpgid: {why: Reads a process group}
+    getsid: {why: Reads a session}
+    prlimit64:
+      why: Sets the caller's own limits
+      args: {0: {one_of: [0]}}
+    getrusage: {why: Reads CPU time and memory use}
+    getrandom: {why: "Random bytes, also for /dev/urandom"}
+    sched_yield: {why: Gives up the CPU}
+  core:
+    epoll_wait: {always: true, why: "Sleeps until a request, a signal or a process's death"}
+    epoll_ctl: {always: true, why: Watches processes and standard streams}
+    pidfd_open: {always: true, why: Learns when a guest process dies}
+    wait4: {always: true, why: Collects the workload and orphans}
+    kill: {always: true, why: Forwards signals. Its PID namespace holds only the guest}
+    futex: &wake {always: true, why: Wakes guest threads, args: {1: {one_of: [1]}}}
+    read: {always: true, why: Takes forwarded signals}
+    write: &report {always: true, why: Sends reports to the launcher}
+    close: {always: true, why: Drops pidfds}
+    exit_group: &exit {always: true, why: Ends the process}
+    statx: {why: Describes a standard stream}
+    ioctl:
+      why: Reads and sets terminal modes. Nothing that injects input is allowed
+      args: {0: {one_of: [0, 1, 2]}, 1: {one_of: [0x5401, 0x5402, 0x5403, 0x5404, 0x5413, 0x541b]}}
+      # TCGETS, TCSETS, TCSETSW, TCSETSF, TIOCGWINSZ, FIONREAD
+  fs:
+    ioctl:
+      always: true
+      why: Receives and answers the doorbell, and hands files in
+      args: {1: {one_of: [0xc0502100, 0xc0182101, 0x40182103, 0x40082104]}} # NOTIF_RECV, _SEND, _ADDFD, _SET_FLAGS
+    futex:
+      always: true
+      why: Passes slow requests to workers
+      args: {1: {mask: 0xfffffe7f, one_of: [0, 1, 9]}}
+    mmap: &heap
+      always: true
+      why: Grows the heap, never with executable memory
+      args: {2: {mask: 0x4, one_of: [0]}}
+    munmap: {always: true, why: Shrinks the heap}
+    openat2: {always: true, why: Opens beneath a mount without following links}
+    statx: {always: true, why: Reads attributes}
+    readlinkat: {always: true, why: Reads links to resolve them inside the sandbox}
+    faccessat2: {always: true, why: Checks permissions}
+    close: {always: true, why: Closes files}
+    write: *report
+    exit_group: *exit
+    pread64: {why: Reads files}
+    pwrite64: {needs: writable, why: Writes files}
+    getdents64: {why: Lists directories}
+    lseek: {why: Positions a directory listing and finds holes}
+    mkdirat: {needs: writable, why: Makes directories}
+    unlinkat: {needs: writable, why: Removes names}
+    renameat2: {needs: writable, why: Renames}
+    linkat: {needs: writable, why: Makes hard links}
+    symlinkat: {needs: writable, why: Makes symbolic links}
+    fchmodat: {needs: writable, why: Changes modes}
+    fchownat: {needs: writable, why: Changes owners}
+    utimensat: {needs: writable, why: Changes times}
+    ftruncate: {needs: writable, why: Changes sizes}
+    fallocate: {needs: writable, why: Reserves space and punches holes}
+    fsync: {needs: writable, why: Makes writes durable}
+    fstatfs: {why: Reads free space}
+    flock: {why: Whole-file locks}
+    fcntl:
+      why: Record locks and O_APPEND
+      args: {1: {one_of: [4, 36, 37]}} # F_SETFL, F_OFD_GETLK, F_OFD_SETLK
+  net:
+    epoll_wait: {always: true, why: Sleeps until a socket or a ring is ready}
+    epoll_ctl: {always: true, why: Watches connections}
+    accept4: {always: true, why: Takes clients of published ports}
+    read: {always: true, why: Fills rings from sockets}
+    write: {always: true, why: Empties rings into sockets}
+    shutdown: {always: true, why: Passes on a half close}
+    close: {always: true, why: Closes connections}
+    futex: *wake
+    clock_gettime: {always: true, why: Deadlines where the vDSO has no clock}
+    exit_group: *exit
+  supervisor:
+    read: {always: true, why: Takes the services' reports}
+    write: {always: true, why: Prints reports and passes signals to core}
+    wait4: {always: true, why: Learns that a service or the sandbox ended}
+    kill: {always: true, why: "Ends the sandbox, and stops the launcher on Ctrl-Z"}
+    rt_sigreturn: {always: true, why: Returns from the handler that forwards signals}
+    exit_group: *exit
+
+# The requests that a guest can send. A service refuses one that no allowed syscall asks for.
+#   arguments  up to six numbers; paths and data travel in the caller's buffer
+#   host       the service's host calls that the handler makes, beyond those it always has
+# `base` is the open directory that a path starts from; with an empty path it is the file itself.
+operations:
+  fs_open: {service: fs, always: true, arguments: [base, flags, mode, handle]}
+  fs_close: {service: fs, always: true, arguments: [handle]}
+  fs_stat: {service: fs, always: true, arguments: [base, flags]}
+  fs_access: {service: fs, always: true, arguments: [base, flags, mode]}
+  fs_read: {service: fs, always: true, arguments: [handle, size, offset], host: [pread64]}
+  fs_hand_in: {service: fs, always: true, arguments: [handle]}
+  fs_write: {service: fs, arguments: [handle, size, offset], host: [pwrite64]}
+  fs_read_link: {service: fs, arguments: [base, flags]}
+  fs_get_path: {service: fs, arguments: [handle]}
+  fs_list: {service: fs, arguments: [handle, size, position], host: [getdents64, lseek]}
+  fs_seek_data: {service: fs, arguments: [handle, offset, whence], host: [lseek]}
+  fs_make_directory: {service: fs, arguments: [base, flags, mode], host: [mkdirat]}
+  fs_remove: {service: fs, arguments: [base, flags], host: [unlinkat]}
+  fs_rename: {service: fs, arguments: [base, flags, new_base], host: [renameat2]}
+  fs_link: {service: fs, arguments: [base, flags, new_base], host: [linkat]}
+  fs_symlink: {service: fs, arguments: [base, flags], host: [symlinkat]}
+  fs_change_mode: {service: fs, arguments: [base, flags, mode], host: [fchmodat]}
+  fs_change_owner: {service: fs, arguments: [base, flags, user, group], host: [fchownat]}
+  fs_set_times: {service: fs, arguments: [base, flags, access_seconds, access_nanos, modify_seconds, modify_nanos], host: [utimensat]}
+  fs_truncate: {service: fs, arguments: [handle, size], host: [ftruncate]}
+  fs_allocate: {service: fs, arguments: [handle, mode, offset, size], host: [fallocate]}
+  fs_sync: {service: fs, arguments: [handle], host: [fsync]}
+  fs_stat_filesystem: {service: fs, arguments: [base, flags], host: [fstatfs]}
+  fs_set_append: {service: fs, arguments: [handle, append], host: [fcntl]}
+  fs_lock_range: {service: fs, arguments: [handle, owner, command], host: [fcntl]}
+  fs_release_ranges: {service: fs, always: true, arguments: [handle, owner]}
+  fs_lock_file: {service: fs, arguments: [handle, command], host: [flock]}
+  core_report: {service: core, always: true, arguments: [kind]}
+  core_poll_stream: {service: core, always: true, arguments: [stream, events]}
+  core_stat_stream: {service: core, arguments: [stream], host: [statx]}
+  core_control_terminal: {service: core, arguments: [stream, command], host: [ioctl]}
+
+# One entry for each syscall.
+#   class       delegable, non-delegable or blocked
+#   service     who owns its effect: fs, core, net, the runtime itself, or the kernel for non-delegable calls
+#   support     full, partial (`note` says how) or none, which gives ENOSYS and a message
+#   forward     the runtime passes it to the kernel unchanged
+#   probe       libraries try it and fall back, so a refusal is ENOSYS, and a silent one unless the policy blocks it by name
+#   host        the guest's host calls that the handler makes, beyond those it always has
+#   operations  the requests that the handler sends, beyond those always allowed
+#   reason      why it is blocked
+syscalls:
+  read: {number: 0, class: delegable, service: fs, groups: [file-io], support: full}
+  write: {number: 1, class: delegable, service: fs, groups: [file-io], support: full, host: [pwrite64], operations: [fs_write]}
+  open: {number: 2, class: delegable, service: fs, groups: [file-io], support: partial, note: "FIFOs, sockets and device nodes in mounts do not open"}
+  close: {number: 3, class: delegable, service: runtime, groups: [file-io], support: full}
+  stat: {number: 4, class: delegable, service: fs, groups: [file-io], support: full}
+  fstat: {number: 5, class: delegable, service: fs, groups: [file-io], support: full, operations: [core_stat_stream]}
+  lstat: {number: 6, class: delegable, service: fs, groups: [file-io], support: full}
+  poll: {number: 7, class: delegable, service: runtime, groups: [io-event], support: full}
+  lseek: {number: 8, class: delegable, service: fs, groups: [file-io], support: full, host: [lseek], operations: [fs_seek_data]}
+  mmap: {number: 9, class: non-delegable, service: kernel, groups: [basic, memory], support: partial, note: "No shared file mappings under access: delegated"}
+  mprotect: {number: 10, class: non-delegable, service: kernel, groups: [basic, memory], support: full}
+  munmap: {number: 11, class: non-delegable, service: kernel, groups: [basic, memory], support: full}
+  brk: {number: 12, class: non-delegable, service: kernel, groups: [basic, memory], support: full}
+  rt_sigaction: {number: 13, class: non-delegable, service: kernel, groups: [basic, signal], support: full}
+  rt_sigprocmask: {number: 14, class: non-delegable, service: kernel, groups: [basic, signal], support: full}
+  rt_sigreturn: {number: 15, class: non-delegable, service: kernel, groups: [basic, signal], support: full}
+  ioctl: {number: 16, class: delegable, service: core, groups: [file-io], support: partial, operations: [core_control_terminal], note: "FIONREAD, FIONBIO, FIOCLEX, FIONCLEX, and terminal modes and size"}
+  pread64: {number: 17, class: delegable, service: fs, groups: [file-io], support: full}
+  pwrite64: {number: 18, class: delegable, service: fs, groups: [file-io], support: full, host: [pwrite64], operations: [fs_write]}
+  readv: {number: 19, class: delegable, service: fs, groups: [file-io], support: full}
+  writev: {number: 20, class: delegable, service: fs, groups: [file-io], support: full, host: [pwrite64], operations: [fs_write]}
+  access: {number: 21, class: delegable, service: fs, groups: [file-io], support: full}
+  pipe: {number: 22, class: delegable, service: runtime, groups: [ipc], support: partial, note: "No packet mode"}
+  select: {number: 23, class: delegable, service: runtime, groups: [io-event], support: full}
+  sched_yield: {number: 24, class: non-delegable, service: kernel, groups: [threads], support: full, forward: true, host: [sched_yield]}
+  mremap: {number: 25, class: non-delegable, service: kernel, groups: [memory], support: full, host: [mremap]}
+  msync: {number: 26, class: non-delegable, service: kernel, groups: [memory], support: full, forward: true, host: [msync]}
+  mincore: {number: 27, class: non-delegable, service: kernel, groups: [memory], support: none}
+  madvise: {number: 28, class: non-delegable, service: kernel, groups: [memory], support: partial, host: [madvise], note: "Common advice only"}
+  shmget: {number: 29, class: delegable, service: runtime, groups: [ipc], support: none}
+  shmat: {number: 30, class: delegable, service: runtime, groups: [ipc], support: none}
+  shmctl: {number: 31, class: delegable, service: runtime, groups: [ipc], support: none}
+  dup: {number: 32, class: delegable, service: runtime, groups: [file-io], support: full}
+  dup2: {number: 33, class: delegable, service: runtime, groups: [file-io], support: full}
+  pause: {number: 34, class: delegable, service: runtime, groups: [signal], support: full}
+  nanosleep: {number: 35, class: delegable, service: runtime, groups: [time], support: full}
+  getitimer: {number: 36, class: delegable, service: runtime, groups: [time], support: partial, note: "ITIMER_REAL only"}
+  alarm: {number: 37, class: delegable, service: runtime, groups: [time], support: full}
+  setitimer: {number: 38, class: delegable, service: runtime, groups: [time], support: partial, note: "ITIMER_REAL only"}
+  getpid: {number: 39, class: delegable, service: runtime, groups: [basic], support: full}
+  sendfile: {number: 40, class: delegable, service: fs, groups: [file-io, network-io], support: full, host: [pwrite64], operations: [fs_write]}
+  socket: {number: 41, class: delegable, service: net, groups: [network-io], support: partial, note: "TCP over IPv4 and IPv6, and pairs of Unix stream sockets"}
+  connect: {number: 42, class: delegable, service: net, groups: [network-io], support: partial, note: "Only to the private loopback"}
+  accept: {number: 43, class: delegable, service: net, groups: [network-io], support: full}
+  sendto: {number: 44, class: delegable, service: net, groups: [network-io], support: partial, note: "No urgent data or control messages"}
+  recvfrom: {number: 45, class: delegable, service: net, groups: [network-io], support: partial, note: "No urgent data or control messages"}
+  sendmsg: {number: 46, class: delegable, service: net, groups: [network-io], support: partial, note: "No urgent data or control messages"}
+  recvmsg: {number: 47, class: delegable, service: net, groups: [network-io], support: partial, note: "No urgent data or control messages"}
+  shutdown: {number: 48, class: delegable, service: net, groups: [network-io], support: full}
+  bind: {number: 49, class: delegable, service: net, groups: [network-io], support: full}
+  listen: {number: 50, class: delegable, service: net, groups: [network-io], support: full}
+  getsockname: {number: 51, class: delegable, service: net, groups: [network-io], support: full}
+  getpeername: {number: 52, class: delegable, service: net, groups: [network-io], support: full}
+  socketpair: {number: 53, class: delegable, service: net, groups: [network-io], support: partial, note: "TCP over IPv4 and IPv6, and pairs of Unix stream sockets"}
+  setsockopt: {number: 54, class: delegable, service: net, groups: [network-io], support: partial, note: "Tuning options are stored and have no effect on a ring"}
+  getsockopt: {number: 55, class: delegable, service: net, groups: [network-io], support: partial, note: "Tuning options are stored and have no effect on a ring"}
+  clone: {number: 56, class: non-delegable, service: kernel, groups: [threads, process], support: partial, host: [clone, exit], note: "No namespaces or pidfds; only threads share descriptor tables"}
+  fork: {number: 57, class: non-delegable, service: kernel, groups: [process], support: full, host: [clone]}
+  vfork: {number: 58, class: non-delegable, service: kernel, groups: [process], support: full, host: [clone]}
+  execve: {number: 59, class: non-delegable, service: kernel, groups: [process], support: full, host: [execveat]}
+  exit: {number: 60, class: non-delegable, service: kernel, groups: [basic, threads], support: full, host: [exit]}
+  wait4: {number: 61, class: non-delegable, service: kernel, groups: [process], support: full, host: [wait4]}
+  kill: {number: 62, class: non-delegable, service: kernel, groups: [signal], support: full}
+  uname: {number: 63, class: delegable, service: runtime, groups: [basic], support: full}
+  semget: {number: 64, class: delegable, service: runtime, groups: [ipc], support: none}
+  semop: {number: 65, class: delegable, service: runtime, groups: [ipc], support: none}
+  semctl: {number: 66, class: delegable, service: runtime, groups: [ipc], support: none}
+  shmdt: {number: 67, class: delegable, service: runtime, groups: [ipc], support: none}
+  msgget: {number: 68, class: delegable, service: runtime, groups: [ipc], support: none}
+  msgsnd: {number: 69, class: delegable, service: runtime, groups: [ipc], support: none}
+  msgrcv: {number: 70, class: delegable, service: runtime, groups: [ipc], support: none}
+  msgctl: {number: 71, class: delegable, service: runtime, groups: [ipc], support: none}
+  fcntl: {number: 72, class: delegable, service: fs, groups: [file-io], support: partial, operations: [fs_set_append, fs_lock_range], note: "No leases, seals, signal-driven I/O or deadlock detection"}
+  flock: {number: 73, class: delegable, service: fs, groups: [file-io], support: full, operations: [fs_lock_file]}
+  fsync: {number: 74, class: delegable, service: fs, groups: [file-io], support: full, operations: [fs_sync]}
+  fdatasync: {number: 75, class: delegable, service: fs, groups: [file-io], support: full, operations: [fs_sync]}
+  truncate: {number: 76, class: delegable, service: fs, groups: [file-io], support: full, operations: [fs_truncate]}
+  ftruncate: {number: 77, class: delegable, service: fs, groups: [file-io], support: full, operations: [fs_truncate]}
+  getdents: {number: 78, class: delegable, service: fs, groups: [file-io], support: none}
+  getcwd: {number: 79, class: delegable, service: fs, groups: [file-io], support: full, operations: [fs_get_path]}
+  chdir: {number: 80, class: delegable, service: fs, groups: [file-io], support: full}
+  fchdir: {number: 81, class: delegable, service: fs, groups: [file-io], support: full}
+  rename: {number: 82, class: delegable, service: fs, groups: [file-system], support: full, operations: [fs_rename]}
+  mkdir: {number: 83, class: delegable, service: fs, groups: [file-system], support: full, operations: [fs_make_directory]}
+  rmdir: {number: 84, class: delegable, service: fs, groups: [file-system], support: full, operations: [fs_remove]}
+  creat: {number: 85, class: delegable, service: fs, groups: [file-io], support: partial, note: "FIFOs, sockets and device nodes in mounts do not open"}
+  link: {number: 86, class: delegable, service: fs, groups: [file-system], support: full, operations: [fs_link]}
+  unlink: {number: 87, class: delegable, service: fs, groups: [file-system], support: full, operations: [fs_remove]}
+  symlink: {number: 88, class: delegable, service: fs, groups: [file-system], support: full, operations: [fs_symlink]}
+  readlink: {number: 89, class: delegable, service: fs, groups: [file-io], support: full, operations: [fs_read_link]}
+  chmod: {number: 90, class: delegable, service: fs, groups: [file-system], support: partial, operations: [fs_change_mode], note: "Files on host mounts cannot be made set-user-ID or set-group-ID"}
+  fchmod: {number: 91, class: delegable, service: fs, groups: [file-system], support: partial, operations: [fs_change_mode], note: "Files on host mounts cannot be made set-user-ID or set-group-ID"}
+  chown: {number: 92, class: delegable, service: fs, groups: [file-system], support: full, operations: [fs_change_owner]}
+  fchown: {number: 93, class: delegable, service: fs, groups: [file-system], support: full, operations: [fs_change_owner]}
+  lchown: {number: 94, class: delegable, service: fs, groups: [file-system], support: full, operations: [fs_change_owner]}
+  umask: {number: 95, class: delegable, service: runtime, groups: [file-io], support: full}
+  gettimeofday: {number: 96, class: delegable, service: runtime, groups: [time], support: full}
+  getrlimit: {number: 97, class: delegable, service: runtime, groups: [basic], support: full}
+  getrusage: {number: 98, class: non-delegable, service: kernel, groups: [basic], support: full, forward: true, host: [getrusage]}
+  sysinfo: {number: 99, class: delegable, service: runtime, groups: [basic], support: partial, note: "Memory and load as the sandbox started"}
+  times: {number: 100, class: non-delegable, service: kernel, groups: [time], support: full, host: [getrusage]}
+  ptrace: {number: 101, class: blocked, reason: "Reaches into another process"}
+  getuid: {number: 102, class: delegable, service: runtime, groups: [basic], support: full}
+  syslog: {number: 103, class: blocked, reason: "Administers the host"}
+  getgid: {number: 104, class: delegable, service: runtime, groups: [basic], support: full}
+  setuid: {number: 105, class: delegable, service: runtime, groups: [identity], support: partial, note: "Only to the identity that the sandbox already has"}
+  setgid: {number: 106, class: delegable, service: runtime, groups: [identity], support: partial, note: "Only to the identity that the sandbox already has"}
+  geteuid: {number: 107, class: delegable, service: runtime, groups: [basic], support: full}
+  getegid: {number: 108, class: delegable, service: runtime, groups: [basic], support: full}
+  setpgid: {number: 109, class: non-delegable, service: kernel, groups: [process], support: full, forward: true, host: [setpgid]}
+  getppid: {number: 110, class: delegable, service: runtime, groups: [basic], support: full}
+  getpgrp: {number: 111, class: non-delegable, service: kernel, groups: [process], support: full, host: [getpgid]}
+  setsid: {number: 112, class: non-delegable, service: kernel, groups: [process], support: full, forward: true, host: [setsid]}
+  setreuid: {number: 113, class: delegable, service: runtime, groups: [identity], support: partial, note: "Only to the identity that the sandbox already has"}
+  setregid: {number: 114, class: delegable, service: runtime, groups: [identity], support: partial, note: "Only to the identity that the sandbox already has"}
+  getgroups: {number: 115, class: delegable, service: runtime, groups: [basic], support: full}
+  setgroups: {number: 116, class: delegable, service: runtime, groups: [identity], support: partial, note: "Only to the identity that the sandbox already has"}
+  setresuid: {number: 117, class: delegable, service: runtime, groups: [identity], support: partial, note: "Only to the identity that the sandbox already has"}
+  getresuid: {number: 118, class: delegable, service: runtime, groups: [basic], support: full}
+  setresgid: {number: 119, class: delegable, service: runtime, groups: [identity], support: partial, note: "Only to the identity that the sandbox already has"}
+  getresgid: {number: 120, class: delegable, service: runtime, groups: [basic], support: full}
+  getpgid: {number: 121, class: non-delegable, service: kernel, groups: [process], support: full, forward: true, host: [getpgid]}
+  setfsuid: {number: 122, class: delegable, service: runtime, groups: [identity], support: partial, note: "Only to the identity that the sandbox already has"}
+  setfsgid: {number: 123, class: delegable, service: runtime, groups: [identity], support: partial, note: "Only to the identity that the sandbox already has"}
+  getsid: {number: 124, class: non-delegable, service: kernel, groups: [process], support: full, forward: true, host: [getsid]}
+  capget: {number: 125, class: delegable, service: runtime, groups: [basic], support: full}
+  capset: {number: 126, class: delegable, service: runtime, groups: [identity], support: none}
+  rt_sigpending: {number: 127, class: non-delegable, service: kernel, groups: [signal], support: full, host: [rt_sigpending]}
+  rt_sigtimedwait: {number: 128, class: non-delegable, service: kernel, groups: [signal], support: full, host: [rt_sigtimedwait]}
+  rt_sigqueueinfo: {number: 129, class: non-delegable, service: kernel, groups: [signal], support: full, forward: true, host: [rt_sigqueueinfo]}
+  rt_sigsuspend: {number: 130, class: delegable, service: runtime, groups: [signal], support: full}
+  sigaltstack: {number: 131, class: non-delegable, service: kernel, groups: [basic, signal], support: full}
+  utime: {number: 132, class: delegable, service: fs, groups: [file-system], support: full, operations: [fs_set_times]}
+  mknod: {number: 133, class: delegable, service: fs, groups: [file-system], support: none}
+  uselib: {number: 134, class: blocked, probe: true, reason: "Obsolete or never implemented in Linux"}
+  personality: {number: 135, class: blocked, reason: "Serves 16-bit and 32-bit programs and other execution domains"}
+  ustat: {number: 136, class: blocked, probe: true, reason: "Describes the host's mounts and namespaces"}
+  statfs: {number: 137, class: delegable, service: fs, groups: [file-io], support: full, operations: [fs_stat_filesystem]}
+  fstatfs: {number: 138, class: delegable, service: fs, groups: [file-io], support: full, operations: [fs_stat_filesystem]}
+  sysfs: {number: 139, class: blocked, probe: true, reason: "Describes the host's mounts and namespaces"}
+  getpriority: {number: 140, class: delegable, service: runtime, groups: [threads], support: partial, note: "The values that the sandbox started with"}
+  setpriority: {number: 141, class: non-delegable, service: kernel, groups: [threads], support: none}
+  sched_setparam: {number: 142, class: non-delegable, service: kernel, groups: [threads], support: none}
+  sched_getparam: {number: 143, class: delegable, service: runtime, groups: [threads], support: partial, note: "The values that the sandbox started with"}
+  sched_setscheduler: {number: 144, class: non-delegable, service: kernel, groups: [threads], support: none}
+  sched_getscheduler: {number: 145, class: delegable, service: runtime, groups: [threads], support: partial, note: "The values that the sandbox started with"}
+  sched_get_priority_max: {number: 146, class: delegable, service: runtime, groups: [threads], support: full}
+  sched_get_priority_min: {number: 147, class: delegable, service: runtime, groups: [threads], support: full}
+  sched_rr_get_interval: {number: 148, class: non-delegable, service: kernel, groups: [threads], support: none}
+  mlock: {number: 149, class: non-delegable, service: kernel, groups: [memory], support: none}
+  munlock: {number: 150, class: non-delegable, service: kernel, groups: [memory], support: none}
+  mlockall: {number: 151, class: non-delegable, service: kernel, groups: [memory], support: none}
+  munlockall: {number: 152, class: non-delegable, service: kernel, groups: [memory], support: none}
+  vhangup: {number: 153, class: blocked, reason: "Administers the host"}
+  modify_ldt: {number: 154, class: blocked, reason: "Serves 16-bit and 32-bit programs and other execution domains"}
+  pivot_root: {number: 155, class: blocked, reason: "The policy alone shapes the file tree"}
+  _sysctl: {number: 156, class: blocked, probe: true, reason: "Obsolete or never implemented in Linux"}
+  prctl: {number: 157, class: non-delegable, service: kernel, groups: [basic], support: partial, note: "Thread names, the parent-death signal and common queries"}
+  arch_prctl: {number: 158, class: non-delegable, service: kernel, groups: [basic], support: partial, note: "The FS base only"}
+  adjtimex: {number: 159, class: blocked, reason: "The clock belongs to the host"}
+  setrlimit: {number: 160, class: non-delegable, service: kernel, groups: [basic], support: partial, host: [prlimit64], note: "The caller's own limits only"}
+  chroot: {number: 161, class: blocked, reason: "The policy alone shapes the file tree"}
+  sync: {number: 162, class: delegable, service: fs, groups: [file-io], support: none}
+  acct: {number: 163, class: blocked, reason: "Administers the host"}
+  settimeofday: {number: 164, class: blocked, reason: "The clock belongs to the host"}
+  mount: {number: 165, class: blocked, reason: "The policy alone shapes the file tree"}
+  umount2: {number: 166, class: blocked, reason: "The policy alone shapes the file tree"}
+  swapon: {number: 167, class: blocked, reason: "Administers the host"}
+  swapoff: {number: 168, class: blocked, reason: "Administers the host"}
+  reboot: {number: 169, class: blocked, reason: "Administers the host"}
+  sethostname: {number: 170, class: blocked, reason: "The policy sets the host name"}
+  setdomainname: {number: 171, class: blocked, reason: "The policy sets the host name"}
+  iopl: {number: 172, class: blocked, reason: "Reaches hardware ports"}
+  ioperm: {number: 173, class: blocked, reason: "Reaches hardware ports"}
+  create_module: {number: 174, class: blocked, probe: true, reason: "Obsolete or never implemented in Linux"}
+  init_module: {number: 175, class: blocked, reason: "Administers the host"}
+  delete_module: {number: 176, class: blocked, reason: "Administers the host"}
+  get_kernel_syms: {number: 177, class: blocked, probe: true, reason: "Obsolete or never implemented in Linux"}
+  query_module: {number: 178, class: blocked, probe: true, reason: "Obsolete or never implemented in Linux"}
+  quotactl: {number: 179, class: blocked, reason: "Administers the host"}
+  nfsservctl: {number: 180, class: blocked, probe: true, reason: "Obsolete or never implemented in Linux"}
+  getpmsg: {number: 181, class: blocked, probe: true, reason: "Obsolete or never implemented in Linux"}
+  putpmsg: {number: 182, class: blocked, probe: true, reason: "Obsolete or never implemented in Linux"}
+  afs_syscall: {number: 183, class: blocked, probe: true, reason: "Obsolete or never implemented in Linux"}
+  tuxcall: {number: 184, class: blocked, probe: true, reason: "Obsolete or never implemented in Linux"}
+  security: {number: 185, class: blocked, probe: true, reason: "Obsolete or never implemented in Linux"}
+  gettid: {number: 186, class: delegable, service: runtime, groups: [basic], support: full}
+  readahead: {number: 187, class: delegable, service: runtime, groups: [file-io], support: partial, note: "The advice is checked and not acted on"}
+  setxattr: {number: 188, class: delegable, service: fs, groups: [file-system], support: partial, note: "EOPNOTSUPP, as on a file system without extended attributes"}
+  lsetxattr: {number: 189, class: delegable, service: fs, groups: [file-system], support: partial, note: "EOPNOTSUPP, as on a file system without extended attributes"}
+  fsetxattr: {number: 190, class: delegable, service: fs, groups: [file-system], support: partial, note: "EOPNOTSUPP, as on a file system without extended attributes"}
+  getxattr: {number: 191, class: delegable, service: fs, groups: [file-io], support: partial, note: "EOPNOTSUPP, as on a file system without extended attributes"}
+  lgetxattr: {number: 192, class: delegable, service: fs, groups: [file-io], support: partial, note: "EOPNOTSUPP, as on a file system without extended attributes"}
+  fgetxattr: {number: 193, class: delegable, service: fs, groups: [file-io], support: partial, note: "EOPNOTSUPP, as on a file system without extended attributes"}
+  listxattr: {number: 194, class: delegable, service: fs, groups: [file-io], support: partial, note: "EOPNOTSUPP, as on a file system without extended attributes"}
+  llistxattr: {number: 195, class: delegable, service: fs, groups: [file-io], support: partial, note: "EOPNOTSUPP, as on a file system without extended attributes"}
+  flistxattr: {number: 196, class: delegable, service: fs, groups: [file-io], support: partial, note: "EOPNOTSUPP, as on a file system without extended attributes"}
+  removexattr: {number: 197, class: delegable, service: fs, groups: [file-system], support: partial, note: "EOPNOTSUPP, as on a file system without extended attributes"}
+  lremovexattr: {number: 198, class: delegable, service: fs, groups: [file-system], support: partial, note: "EOPNOTSUPP, as on a file system without extended attributes"}
+  fremovexattr: {number: 199, class: delegable, service: fs, groups: [file-system], support: partial, note: "EOPNOTSUPP, as on a file system without extended attributes"}
+  tkill: {number: 200, class: non-delegable, service: kernel, groups: [signal], support: full}
+  time: {number: 201, class: delegable, service: runtime, groups: [time], support: full}
+  futex: {number: 202, class: non-delegable, service: kernel, groups: [basic, threads], support: partial, note: "No priority inheritance"}
+  sched_setaffinity: {number: 203, class: non-delegable, service: kernel, groups: [threads], support: none}
+  sched_getaffinity: {number: 204, class: delegable, service: runtime, groups: [threads], support: partial, note: "The values that the sandbox started with"}
+  set_thread_area: {number: 205, class: blocked, reason: "Serves 16-bit and 32-bit programs and other execution domains"}
+  io_setup: {number: 206, class: blocked, probe: true, reason: "Kernel AIO works on host descriptors"}
+  io_destroy: {number: 207, class: blocked, probe: true, reason: "Kernel AIO works on host descriptors"}
+  io_getevents: {number: 208, class: blocked, probe: true, reason: "Kernel AIO works on host descriptors"}
+  io_submit: {number: 209, class: blocked, probe: true, reason: "Kernel AIO works on host descriptors"}
+  io_cancel: {number: 210, class: blocked, probe: true, reason: "Kernel AIO works on host descriptors"}
+  get_thread_area: {number: 211, class: blocked, reason: "Serves 16-bit and 32-bit programs and other execution domains"}
+  lookup_dcookie: {number: 212, class: blocked, probe: true, reason: "Obsolete or never implemented in Linux"}
+  epoll_create: {number: 213, class: delegable, service: runtime, groups: [io-event], support: full}
+  epoll_ctl_old: {number: 214, class: blocked, probe: true, reason: "Obsolete or never implemented in Linux"}
+  epoll_wait_old: {number: 215, class: blocked, probe: true, reason: "Obsolete or never implemented in Linux"}
+  remap_file_pages: {number: 216, class: blocked, reason: "Controls the host's physical memory"}
+  getdents64: {number: 217, class: delegable, service: fs, groups: [file-io], support: full, operations: [fs_list]}
+  set_tid_address: {number: 218, class: non-delegable, service: kernel, groups: [basic, threads], support: full, forward: true}
+  restart_syscall: {number: 219, class: non-delegable, service: kernel, groups: [basic], support: full, forward: true}
+  semtimedop: {number: 220, class: delegable, service: runtime, groups: [ipc], support: none}
+  fadvise64: {number: 221, class: delegable, service: runtime, groups: [file-io], support: partial, note: "The advice is checked and not acted on"}
+  timer_create: {number: 222, class: delegable, service: runtime, groups: [time], support: none, probe: true}
+  timer_settime: {number: 223, class: delegable, service: runtime, groups: [time], support: none, probe: true}
+  timer_gettime: {number: 224, class: delegable, service: runtime, groups: [time], support: none, probe: true}
+  timer_getoverrun: {number: 225, class: delegable, service: runtime, groups: [time], support: none, probe: true}
+  timer_delete: {number: 226, class: delegable, service: runtime, groups: [time], support: none, probe: true}
+  clock_settime: {number: 227, class: blocked, reason: "The clock belongs to the host"}
+  clock_gettime: {number: 228, class: non-delegable, service: kernel, groups: [basic, time], support: full, forward: true}
+  clock_getres: {number: 229, class: delegable, service: runtime, groups: [time], support: full}
+  clock_nanosleep: {number: 230, class: delegable, service: runtime, groups: [time], support: partial, note: "No CPU-time clocks"}
+  exit_group: {number: 231, class: non-delegable, service: kernel, groups: [basic], support: full}
+  epoll_wait: {number: 232, class: delegable, service: runtime, groups: [io-event], support: full}
+  epoll_ctl: {number: 233, class: delegable, service: runtime, groups: [io-event], support: full}
+  tgkill: {number: 234, class: non-delegable, service: kernel, groups: [basic, signal], support: full, forward: true}
+  utimes: {number: 235, class: delegable, service: fs, groups: [file-system], support: full, operations: [fs_set_times]}
+  vserver: {number: 236, class: blocked, probe: true, reason: "Obsolete or never implemented in Linux"}
+  mbind: {number: 237, class: non-delegable, service: kernel, groups: [memory], support: none, probe: true}
+  set_mempolicy: {number: 238, class: non-delegable, service: kernel, groups: [memory], support: none, probe: true}
+  get_mempolicy: {number: 239, class: non-delegable, service: kernel, groups: [memory], support: none, probe: true}
+  mq_open: {number: 240, class: delegable, service: runtime, groups: [ipc], support: none}
+  mq_unlink: {number: 241, class: delegable, service: runtime, groups: [ipc], support: none}
+  mq_timedsend: {number: 242, class: delegable, service: runtime, groups: [ipc], support: none}
+  mq_timedreceive: {number: 243, class: delegable, service: runtime, groups: [ipc], support: none}
+  mq_notify: {number: 244, class: delegable, service: runtime, groups: [ipc], support: none}
+  mq_getsetattr: {number: 245, class: delegable, service: runtime, groups: [ipc], support: none}
+  kexec_load: {number: 246, class: blocked, reason: "Administers the host"}
+  waitid: {number: 247, class: non-delegable, service: kernel, groups: [process], support: full, host: [waitid]}
+  add_key: {number: 248, class: blocked, reason: "Keyrings are shared with the host"}
+  request_key: {number: 249, class: blocked, reason: "Keyrings are shared with the host"}
+  keyctl: {number: 250, class: blocked, reason: "Keyrings are shared with the host"}
+  ioprio_set: {number: 251, class: non-delegable, service: kernel, groups: [threads], support: none}
+  ioprio_get: {number: 252, class: non-delegable, service: kernel, groups: [threads], support: none}
+  inotify_init: {number: 253, class: delegable, service: fs, groups: [io-event], support: none}
+  inotify_add_watch: {number: 254, class: delegable, service: fs, groups: [io-event], support: none}
+  inotify_rm_watch: {number: 255, class: delegable, service: fs, groups: [io-event], support: none}
+  migrate_pages: {number: 256, class: blocked, reason: "Controls the host's physical memory"}
+  openat: {number: 257, class: delegable, service: fs, groups: [file-io], support: partial, note: "FIFOs, sockets and device nodes in mounts do not open"}
+  mkdirat: {number: 258, class: delegable, service: fs, groups: [file-system], support: full, operations: [fs_make_directory]}
+  mknodat: {number: 259, class: delegable, service: fs, groups: [file-system], support: none}
+  fchownat: {number: 260, class: delegable, service: fs, groups: [file-system], support: full, operations: [fs_change_owner]}
+  futimesat: {number: 261, class: delegable, service: fs, groups: [file-system], support: full, operations: [fs_set_times]}
+  newfstatat: {number: 262, class: delegable, service: fs, groups: [file-io], support: full, operations: [core_stat_stream]}
+  unlinkat: {number: 263, class: delegable, service: fs, groups: [file-system], support: full, operations: [fs_remove]}
+  renameat: {number: 264, class: delegable, service: fs, groups: [file-system], support: full, operations: [fs_rename]}
+  linkat: {number: 265, class: delegable, service: fs, groups: [file-system], support: full, operations: [fs_link]}
+  symlinkat: {number: 266, class: delegable, service: fs, groups: [file-system], support: full, operations: [fs_symlink]}
+  readlinkat: {number: 267, class: delegable, service: fs, groups: [file-io], support: full, operations: [fs_read_link]}
+  fchmodat: {number: 268, class: delegable, service: fs, groups: [file-system], support: partial, operations: [fs_change_mode], note: "Files on host mounts cannot be made set-user-ID or set-group-ID"}
+  faccessat: {number: 269, class: delegable, service: fs, groups: [file-io], support: full}
+  pselect6: {number: 270, class: delegable, service: runtime, groups: [io-event], support: full}
+  ppoll: {number: 271, class: delegable, service: runtime, groups: [io-event], support: full}
+  unshare: {number: 272, class: blocked, reason: "Namespaces open privileged kernel code to the caller"}
+  set_robust_list: {number: 273, class: non-delegable, service: kernel, groups: [basic, threads], support: full, forward: true, host: [set_robust_list]}
+  get_robust_list: {number: 274, class: non-delegable, service: kernel, groups: [threads], support: none}
+  splice: {number: 275, class: delegable, service: fs, groups: [file-io], support: none, probe: true}
+  tee: {number: 276, class: delegable, service: fs, groups: [file-io], support: none}
+  sync_file_range: {number: 277, class: delegable, service: fs, groups: [file-io], support: partial, operations: [fs_sync], note: "Waiting flushes the whole file"}
+  vmsplice: {number: 278, class: delegable, service: fs, groups: [file-io], support: none}
+  move_pages: {number: 279, class: blocked, reason: "Controls the host's physical memory"}
+  utimensat: {number: 280, class: delegable, service: fs, groups: [file-system], support: full, operations: [fs_set_times]}
+  epoll_pwait: {number: 281, class: delegable, service: runtime, groups: [io-event], support: full}
+  signalfd: {number: 282, class: delegable, service: runtime, groups: [io-event, signal], support: none}
+  timerfd_create: {number: 283, class: delegable, service: runtime, groups: [io-event, time], support: none}
+  eventfd: {number: 284, class: delegable, service: runtime, groups: [io-event], support: full}
+  fallocate: {number: 285, class: delegable, service: fs, groups: [file-io], support: full, operations: [fs_allocate]}
+  timerfd_settime: {number: 286, class: delegable, service: runtime, groups: [io-event, time], support: none}
+  timerfd_gettime: {number: 287, class: delegable, service: runtime, groups: [io-event, time], support: none}
+  accept4: {number: 288, class: delegable, service: net, groups: [network-io], support: full}
+  signalfd4: {number: 289, class: delegable, service: runtime, groups: [io-event, signal], support: none}
+  eventfd2: {number: 290, class: delegable, service: runtime, groups: [io-event], support: full}
+  epoll_create1: {number: 291, class: delegable, service: runtime, groups: [io-event], support: full}
+  dup3: {number: 292, class: delegable, service: runtime, groups: [file-io], support: full}
+  pipe2: {number: 293, class: delegable, service: runtime, groups: [ipc], support: partial, note: "No packet mode"}
+  inotify_init1: {number: 294, class: delegable, service: fs, groups: [io-event], support: none}
+  preadv: {number: 295, class: delegable, service: fs, groups: [file-io], support: full}
+  pwritev: {number: 296, class: delegable, service: fs, groups: [file-io], support: full, host: [pwrite64], operations: [fs_write]}
+  rt_tgsigqueueinfo: {number: 297, class: non-delegable, service: kernel, groups: [signal], support: full, forward: true, host: [rt_tgsigqueueinfo]}
+  perf_event_open: {number: 298, class: blocked, reason: "Observes or programs the host kernel"}
+  recvmmsg: {number: 299, class: delegable, service: net, groups: [network-io], support: none}
+  fanotify_init: {number: 300, class: blocked, reason: "Administers the host"}
+  fanotify_mark: {number: 301, class: blocked, reason: "Administers the host"}
+  prlimit64: {number: 302, class: non-delegable, service: kernel, groups: [basic], support: partial, host: [prlimit64], note: "The caller's own limits only"}
+  name_to_handle_at: {number: 303, class: blocked, probe: true, reason: "File handles bypass path checks"}
+  open_by_handle_at: {number: 304, class: blocked, probe: true, reason: "File handles bypass path checks"}
+  clock_adjtime: {number: 305, class: blocked, reason: "The clock belongs to the host"}
+  syncfs: {number: 306, class: delegable, service: fs, groups: [file-io], support: none}
+  sendmmsg: {number: 307, class: delegable, service: net, groups: [network-io], support: none}
+  setns: {number: 308, class: blocked, reason: "Namespaces open privileged kernel code to the caller"}
+  getcpu: {number: 309, class: delegable, service: runtime, groups: [threads], support: full}
+  process_vm_readv: {number: 310, class: blocked, reason: "Reaches into another process"}
+  process_vm_writev: {number: 311, class: blocked, reason: "Reaches into another process"}
+  kcmp: {number: 312, class: blocked, reason: "Reaches into another process"}
+  finit_module: {number: 313, class: blocked, reason: "Administers the host"}
+  sched_setattr: {number: 314, class: non-delegable, service: kernel, groups: [threads], support: none}
+  sched_getattr: {number: 315, class: non-delegable, service: kernel, groups: [threads], support: none}
+  renameat2: {number: 316, class: delegable, service: fs, groups: [file-system], support: full, operations: [fs_rename]}
+  seccomp: {number: 317, class: blocked, probe: true, reason: "It would confine the runtime's host calls, not the program's"}
+  getrandom: {number: 318, class: non-delegable, service: kernel, groups: [basic], support: full, forward: true, host: [getrandom]}
+  memfd_create: {number: 319, class: delegable, service: fs, groups: [file-io, memory], support: none, probe: true}
+  kexec_file_load: {number: 320, class: blocked, reason: "Administers the host"}
+  bpf: {number: 321, class: blocked, reason: "Observes or programs the host kernel"}
+  execveat: {number: 322, class: non-delegable, service: kernel, groups: [process], support: full, host: [execveat]}
+  userfaultfd: {number: 323, class: blocked, probe: true, reason: "Lets the caller pause the kernel in the middle of a call"}
+  membarrier: {number: 324, class: non-delegable, service: kernel, groups: [memory], support: none, probe: true}
+  mlock2: {number: 325, class: non-delegable, service: kernel, groups: [memory], support: none}
+  copy_file_range: {number: 326, class: delegable, service: fs, groups: [file-io], support: none, probe: true}
+  preadv2: {number: 327, class: delegable, service: fs, groups: [file-io], support: partial, note: "No flags"}
+  pwritev2: {number: 328, class: delegable, service: fs, groups: [file-io], support: partial, host: [pwrite64], operations: [fs_write], note: "No flags"}
+  pkey_mprotect: {number: 329, class: non-delegable, service: kernel, groups: [memory], support: none, probe: true}
+  pkey_alloc: {number: 330, class: non-delegable, service: kernel, groups: [memory], support: none, probe: true}
+  pkey_free: {number: 331, class: non-delegable, service: kernel, groups: [memory], support: none, probe: true}
+  statx: {number: 332, class: delegable, service: fs, groups: [file-io], support: full, operations: [core_stat_stream]}
+  io_pgetevents: {number: 333, class: blocked, probe: true, reason: "Kernel AIO works on host descriptors"}
+  rseq: {number: 334, class: non-delegable, service: kernel, groups: [basic, threads], support: none, probe: true}
+  uretprobe: {number: 335, class: blocked, reason: "Observes or programs the host kernel"}
+  uprobe: {number: 336, class: blocked, reason: "Observes or programs the host kernel"}
+  pidfd_send_signal: {number: 424, class: non-delegable, service: kernel, groups: [process], support: none, probe: true}
+  io_uring_setup: {number: 425, class: blocked, probe: true, reason: "Its operations bypass seccomp"}
+  io_uring_enter: {number: 426, class: blocked, probe: true, reason: "Its operations bypass seccomp"}
+  io_uring_register: {number: 427, class: blocked, probe: true, reason: "Its operations bypass seccomp"}
+  open_tree: {number: 428, class: blocked, reason: "The policy alone shapes the file tree"}
+  move_mount: {number: 429, class: blocked, reason: "The policy alone shapes the file tree"}
+  fsopen: {number: 430, class: blocked, reason: "The policy alone shapes the file tree"}
+  fsconfig: {number: 431, class: blocked, reason: "The policy alone shapes the file tree"}
+  fsmount: {number: 432, class: blocked, reason: "The policy alone shapes the file tree"}
+  fspick: {number: 433, class: blocked, reason: "The policy alone shapes the file tree"}
+  pidfd_open: {number: 434, class: non-delegable, service: kernel, groups: [process], support: none, probe: true}
+  clone3: {number: 435, class: non-delegable, service: kernel, groups: [threads, process], support: none, probe: true}
+  close_range: {number: 436, class: delegable, service: runtime, groups: [file-io], support: full}
+  openat2: {number: 437, class: delegable, service: fs, groups: [file-io], support: none, probe: true}
+  pidfd_getfd: {number: 438, class: blocked, reason: "Reaches into another process"}
+  faccessat2: {number: 439, class: delegable, service: fs, groups: [file-io], support: full}
+  process_madvise: {number: 440, class: blocked, reason: "Reaches into another process"}
+  epoll_pwait2: {number: 441, class: delegable, service: runtime, groups: [io-event], support: full}
+  mount_setattr: {number: 442, class: blocked, reason: "The policy alone shapes the file tree"}
+  quotactl_fd: {number: 443, class: blocked, reason: "Administers the host"}
+  landlock_create_ruleset: {number: 444, class: blocked, probe: true, reason: "It would confine the runtime's host calls, not the program's"}
+  landlock_add_rule: {number: 445, class: blocked, probe: true, reason: "It would confine the runtime's host calls, not the program's"}
+  landlock_restrict_self: {number: 446, class: blocked, probe: true, reason: "It would confine the runtime's host calls, not the program's"}
+  memfd_secret: {number: 447, class: blocked, reason: "Controls the host's physical memory"}
+  process_mrelease: {number: 448, class: blocked, reason: "Reaches into another process"}
+  futex_waitv: {number: 449, class: non-delegable, service: kernel, groups: [threads], support: none, probe: true}
+  set_mempolicy_home_node: {number: 450, class: blocked, reason: "Controls the host's physical memory"}
+  cachestat: {number: 451, class: delegable, service: fs, groups: [file-io], support: none, probe: true}
+  fchmodat2: {number: 452, class: delegable, service: fs, groups: [file-system], support: partial, operations: [fs_change_mode], note: "Files on host mounts cannot be made set-user-ID or set-group-ID"}
+  map_shadow_stack: {number: 453, class: non-delegable, service: kernel, groups: [memory], support: none, probe: true}
+  futex_wake: {number: 454, class: non-delegable, service: kernel, groups: [threads], support: none, probe: true}
+  futex_wait: {number: 455, class: non-delegable, service: kernel, groups: [threads], support: none, probe: true}
+  futex_requeue: {number: 456, class: non-delegable, service: kernel, groups: [threads], support: none, probe: true}
+  statmount: {number: 457, class: blocked, probe: true, reason: "Describes the host's mounts and namespaces"}
+  listmount: {number: 458, class: blocked, probe: true, reason: "Describes the host's mounts and namespaces"}
+  lsm_get_self_attr: {number: 459, class: blocked, probe: true, reason: "It would confine the runtime's host calls, not the program's"}
+  lsm_set_self_attr: {number: 460, class: blocked, probe: true, reason: "It would confine the runtime's host calls, not the program's"}
+  lsm_list_modules: {number: 461, class: blocked, probe: true, reason: "It would confine the runtime's host calls, not the program's"}
+  mseal: {number: 462, class: non-delegable, service: kernel, groups: [memory], support: none, probe: true}
+  setxattrat: {number: 463, class: delegable, service: fs, groups: [file-system], support: none, probe: true}
+  getxattrat: {number: 464, class: delegable, service: fs, groups: [file-io], support: none, probe: true}
+  listxattrat: {number: 465, class: delegable, service: fs, groups: [file-io], support: none, probe: true}
+  removexattrat: {number: 466, class: delegable, service: fs, groups: [file-system], support: none, probe: true}
+  open_tree_attr: {number: 467, class: blocked, reason: "The policy alone shapes the file tree"}
+  file_getattr: {number: 468, class: delegable, service: fs, groups: [file-io], support: none, probe: true}
+  file_setattr: {number: 469, class: delegable, service: fs, groups: [file-system], support: none, probe: true}
+  listns: {number: 470, class: blocked, probe: true, reason: "Describes the host's mounts and namespaces"}
+  rseq_slice_yield: {number: 471, class: non-delegable, service: kernel, groups: [threads], support: none, probe: true}
