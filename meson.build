@@ -1,0 +1,40 @@
+project(
+  'liteshield',
+  'c',
+  version: '0.1.0',
+  meson_version: '>=1.3',
+  default_options: ['c_std=c17', 'buildtype=release'],
+)
+
+if host_machine.system() != 'linux' or host_machine.cpu_family() != 'x86_64'
+  error('LiteShield runs on x86-64 Linux only')
+endif
+
+python = import('python').find_installation(pure: false, modules: ['jinja2', 'ruamel.yaml'])
+package_dir = python.get_install_dir() / 'liteshield'
+native_dir = package_dir / '_native'
+data_dir = package_dir / '_data'
+catalogue = files('policies/syscalls.yaml')
+
+bytecode = ['__pycache__']
+foreach subpackage : ['cli', 'compiler', 'policy']
+  bytecode += subpackage / '__pycache__'
+endforeach
+install_subdir('liteshield', install_dir: python.get_install_dir(), exclude_directories: bytecode)
+install_subdir('policies/presets', install_dir: data_dir)
+
+# Every launch reads the catalogue, and JSON loads some 300 times faster than YAML.
+custom_target(
+  input: catalogue,
+  output: 'syscalls.json',
+  command: [python, files('scripts/yaml_to_json.py'), '@INPUT@', '@OUTPUT@'],
+  install: true,
+  install_dir: data_dir,
+)
+
+fs = import('fs')
+foreach part : ['templates', 'runtime', 'native']
+  if fs.exists(part / 'meson.build')
+    subdir(part)
+  endif
+endforeach
