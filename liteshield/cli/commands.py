@@ -1,0 +1,142 @@
+"""The commands and their options. Each imports what it needs when it runs, to keep `run` quick to start."""
+
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+app = typer.Typer(add_completion=False, rich_markup_mode=None, context_settings={"help_option_names": ["-h", "--help"]})
+
+
+class Format(StrEnum):
+    TEXT = "text"
+    JSON = "json"
+
+
+_Policy = Annotated[str, typer.Argument(metavar="POLICY", help="A policy file, or a preset such as base.")]
+_Policies = Annotated[
+    list[str] | None, typer.Option("--policy", "-p", metavar="POLICY", help="A policy file or preset. Later ones win.")
+]
+_Format = Annotated[Format, typer.Option("--format", help="The output's format.")]
+
+
+def _print_json(data: object) -> None:
+    import json
+
+    print(json.dumps(data, indent=2))
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"liteshield {version('liteshield')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Run Linux programs from a YAML policy, behind a thin host interface."""
+
+
+@app.command(context_settings={"allow_interspersed_args": False})
+def run(
+    command: Annotated[list[str] | None, typer.Argument(metavar="CMD", help="Replaces the policy's command.")] = None,
+    policies: _Policies = None,
+    engine: Annotated[str | None, typer.Option("--engine", metavar="ENGINE", help="The engine: userspace.")] = None,
+    volumes: Annotated[
+        list[str] | None,
+        typer.Option("--volume", "-v", metavar="SRC:DST[:ro|rw]", help="Mount a host path, read-only by default."),
+    ] = None,
+    variables: Annotated[
+        list[str] | None, typer.Option("--env", "-e", metavar="K[=V]", help="Set a variable, or pass the caller's in.")
+    ] = None,
+    workdir: Annotated[str | None, typer.Option("--workdir", "-w", metavar="DIR", help="Where CMD starts.")] = None,
+    ports: Annotated[
+        list[str] | None, typer.Option("--publish", metavar="[IP:]HOST_PORT:PORT", help="Publish a TCP port.")
+    ] = None,
+) -> None:
+    """Run one workload in a sandbox.
+
+    Without -p the policy is the base preset. Exits with the workload's code, or 125 if LiteShield fails.
+    """
+    from liteshield.cli import flags
+    from liteshield.compiler.planner import compile_policy
+    from liteshield.launch import launch
+    from liteshield.policy.loader import load_layers
+    from liteshield.policy.merging import merge
+
+    environment = flags.caller_environment()
+    layers = [
+        *load_layers(policies or ["base"]),
+        *flags.scalar("--engine", "engine", engine),
+        *flags.scalar("-w", "workdir", workdir),
+        *map(flags.volume, volumes or ()),
+        *(flags.variable(text, environment) for text in variables or ()),
+        *map(flags.publish, ports or ()),
+        *flags.command(command),
+    ]
+    launch(compile_policy(merge(layers)), environment)
+
+
+@app.command("compile")
+def compile_bundle(
+    policy: _Policy, output: Annotated[str, typer.Option("--output", "-o", metavar="DIR", help="The bundle's folder.")]
+) -> None:
+    """Write a bundle that starts without Python.
+
+    Prints the bundle's digest. Start it with DIR/run [CMD...].
+    """
+    from liteshield import compile_policy, load_policy, write_bundle
+
+    if not output:
+        raise typer.BadParameter("it is empty", param_hint="-o")
+    print(write_bundle(compile_policy(load_policy(policy)), output))
+
+
+@app.command()
+def explain(policy: _Policy, output_format: _Format = Format.TEXT) -> None:
+    """Show what a policy lets a workload reach."""
+    import liteshield
+
+    plan = liteshield.compile_policy(liteshield.load_policy(policy))
+    if output_format is Format.JSON:
+        _print_json(liteshield.explain(plan))
+    else:
+        from liteshield.cli.explain_text import print_plan
+
+        print_plan(policy, plan)
+
+
+@app.command()
+def doctor(policies: _Policies = None, output_format: _Format = Format.TEXT) -> None:
+    """Check this host, and say how to fix it.
+
+    With -p, also check the policy's mount sources and ports.
+    """
+    from liteshield import compile_policy, load_policy
+    from liteshield.doctor.host import check_host
+    from liteshield.doctor.workload import check_workload
+
+    workload = check_workload(compile_policy(load_policy(*policies))) if policies else []
+    checks = check_host() + workload
+    ready = all(check.status != "failed" for check in checks)
+    if output_format is Format.JSON:
+        _print_json({"ok": ready, "checks": [check._asdict() for check in checks]})
+    else:
+        from liteshield.cli.doctor_text import print_checks
+
+        print_checks(checks)
+    raise typer.Exit(0 if ready else 1)
+
+
+@app.command()
+def schema() -> None:
+    """Print the policy's JSON Schema, for editors."""
+    from liteshield.policy.schema import policy_schema
+
+    _print_json(policy_schema())

@@ -1,0 +1,160 @@
+"""Prints a plan for a terminal."""
+
+import shlex
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+
+from rich.console import RenderableType
+from rich.text import Text
+
+from liteshield.cli.terminal import grid, show, text
+from liteshield.compiler.plan import Decision, Filter, Mount, Plan
+from liteshield.policy.loader import PRESET_LABEL
+
+_Row = tuple[Text, ...]
+
+_SERVED_BY = {
+    "runtime": "delegable, answered inside the guest",
+    "fs": "delegable, to the fs service",
+    "core": "delegable, to the core service",
+    "net": "delegable, on socket rings",
+    "kernel": "non-delegable, to the kernel through the guest's filter",
+}
+
+
+def print_plan(name: str, plan: Plan) -> None:
+    served = sum(decision.served for decision in plan.decisions)
+    headline = (
+        f"{name}: {served} syscalls served by the {plan.engine} engine, {len(plan.host_interface)} reach the host"
+    )
+    show(
+        [
+            text(headline, "bold"),
+            *_section("Workload", _workload(plan)),
+            *_section("Files", _files(plan)),
+            *_section("Network", _network(plan)),
+            *_section("Syscalls", _syscalls(plan)),
+            *_section("Advisory refusals (a hostile program can go round these)", _advisory(plan)),
+            *_section("Host interface (* only with checked arguments)", _host_interface(plan)),
+        ]
+    )
+
+
+def _section(title: str, rows: Iterable[_Row]) -> list[RenderableType]:
+    listed = list(rows)
+    return ["", text(title, "bold"), grid(listed)] if listed else []
+
+
+def _entry(label: str, summary: str, *details: str, style: str = "cyan") -> _Row:
+    lines = [text(summary), *(text(detail, "dim") for detail in details if detail)]
+    return text(label, style), Text("\n").join(lines)
+
+
+def _workload(plan: Plan) -> Iterator[_Row]:
+    yield _entry("command", shlex.join(plan.command) or "given at launch")
+    yield _entry("workdir", plan.workdir)
+    yield _entry("hostname", plan.hostname)
+    yield _entry("environment", " ".join(name for name, _ in plan.environment) or "empty")
+
+
+def _files(plan: Plan) -> Iterator[_Row]:
+    """The policy's own mounts one by one, then each preset's in a few lines."""
+    if not plan.mounts:
+        yield _entry("none", "the tree is empty")
+    preset_paths = defaultdict(list)
+    for mount in plan.mounts:
+        access = "hidden" if mount.type == "hidden" else "writable" if mount.writable else "read-only"
+        if mount.origin.label.startswith(PRESET_LABEL):
+            preset_paths[access, f"{_describe(mount)} ({mount.origin.label})"].append(mount.path)
+        else:
+            yield _mount_entry(access, f"{mount.path}: {_describe(mount)} ({mount.origin})")
+    for (access, description), paths in sorted(preset_paths.items(), reverse=True):
+        yield _mount_entry(access, description, " ".join(paths))
+
+
+def _mount_entry(access: str, *lines: str) -> _Row:
+    return _entry(access, *lines, style="yellow" if access == "writable" else "cyan")
+
+
+def _describe(mount: Mount) -> str:
+    match mount.type:
+        case "host":
+            source = "the host's own" if mount.data == mount.path else f"the host's {mount.data}"
+            settings = {"cached": mount.cached, "delegated": mount.delegated, "if present": mount.optional}
+            return ", ".join([source, *(setting for setting, chosen in settings.items() if chosen)])
+        case "tmpfs":
+            return f"tmpfs of {_size(mount.size)}" if mount.size else "tmpfs"
+        case "view" | "generated":
+            return "view"
+        case "hidden":
+            return "covered"
+    return "the sandbox's own"
+
+
+def _size(size: int) -> str:
+    for shift, unit in ((40, "TiB"), (30, "GiB"), (20, "MiB"), (10, "KiB")):
+        if size % (1 << shift) == 0:
+            return f"{size >> shift} {unit}"
+    return f"{size} bytes"
+
+
+def _network(plan: Plan) -> Iterator[_Row]:
+    yield _entry(plan.network_mode, "a private loopback; no connection leaves it")
+    for port, origin in plan.publish:
+        yield _entry("publish", f"{port.host_endpoint} reaches TCP port {port.port} ({origin})", style="yellow")
+
+
+def _syscalls(plan: Plan) -> Iterator[_Row]:
+    for service, description in _SERVED_BY.items():
+        served = [decision for decision in plan.decisions if decision.served and decision.syscall.service == service]
+        yield from _listing(service, description, served)
+    groups = defaultdict(list)
+    for decision in plan.decisions:
+        if not decision.served:
+            groups[_why_unserved(decision)].append(decision)
+    for (label, description), decisions in sorted(groups.items(), reverse=True):
+        yield from _listing(label, description, decisions)
+    outcome = "ends the sandbox with 159" if plan.on_violation == "kill" else "fails with EPERM, or ENOSYS for a probe"
+    yield _entry("on violation", f"a blocked call {outcome}")
+
+
+def _why_unserved(decision: Decision) -> tuple[str, str]:
+    refusal = decision.refusal
+    if refusal is None:
+        return "unsupported", "allowed, but failing with ENOSYS in this engine"
+    if refusal.explicit:
+        return "blocked", f"in syscalls.block ({refusal.origin})"
+    if refusal.origin:
+        return "blocked", f"not in syscalls.allow ({refusal.origin})"
+    if decision.allowed_at:
+        return "blocked", f"by this engine: allowing has no effect ({decision.allowed_at})"
+    return "blocked", "by this engine under every policy"
+
+
+def _listing(label: str, description: str, decisions: list[Decision]) -> Iterator[_Row]:
+    if decisions:
+        yield _entry(label, f"{len(decisions)} {description}", _names(decisions))
+
+
+def _names(decisions: Iterable[Decision]) -> str:
+    return " ".join(sorted(decision.syscall.name for decision in decisions))
+
+
+def _advisory(plan: Plan) -> Iterator[_Row]:
+    groups = defaultdict(list)
+    for decision in plan.decisions:
+        if decision.refusal and decision.advisory:
+            groups["in block" if decision.refusal.explicit else "not in allow", decision.advisory].append(decision)
+    for (label, reason), decisions in sorted(groups.items()):
+        yield _entry(label, _names(decisions), reason, style="yellow")
+
+
+def _host_interface(plan: Plan) -> Iterator[_Row]:
+    for process in plan.filters:
+        yield text(process.process, "cyan"), text(f"{len(process.calls):2}"), text(_marked_calls(process), "dim")
+    yield text("union", "bold"), text(f"{len(plan.host_interface):2}", "bold"), text("host syscalls in all", "bold")
+
+
+def _marked_calls(process: Filter) -> str:
+    unchecked = {rule.call for rule in process.rules if not rule.checks_arguments}
+    return " ".join(call if call in unchecked else f"{call}*" for call in process.calls)

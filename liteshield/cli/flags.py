@@ -1,0 +1,59 @@
+"""Turns the flags of `run` into policy layers, so that they are checked, merged and cited as a file's lines are."""
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from liteshield.errors import LiteShieldError, Origin
+from liteshield.policy.document import Plain
+from liteshield.policy.layer import Layer
+
+
+def caller_environment() -> dict[bytes, bytes]:
+    """The environment that this process was given. Under the C locale, Python adds LC_CTYPE to its own."""
+    try:
+        entries = [entry.partition(b"=") for entry in Path("/proc/self/environ").read_bytes().split(b"\0")]
+    except OSError:
+        return dict(os.environb)
+    # Reversed, because getenv finds the first of two entries with one name.
+    return {name: value for name, equals, value in reversed(entries) if name and equals}
+
+
+def scalar(flag: str, key: str, text: str | None) -> list[Layer]:
+    return [] if text is None else [_layer(f"{flag} {text}", {key: _as_given(text)})]
+
+
+def command(words: Sequence[str] | None) -> list[Layer]:
+    return [_layer("the command", {"command": [_as_given(word) for word in words]})] if words else []
+
+
+def volume(text: str) -> Layer:
+    parts = _as_given(text).split(":")
+    mode = parts.pop() if len(parts) > 2 and not parts[-1].startswith("/") else "ro"
+    *source, path = parts
+    if not source:
+        hint = "write SRC:DST[:ro|rw], as in -v .:/work:rw"
+        raise LiteShieldError("the path inside the sandbox is missing", hint, Origin.named(f"-v {text}"))
+    mount: Plain = {"path": path, "type": "host", "source": ":".join(source), "mode": mode}
+    return _layer(f"-v {text}", {"filesystem": [mount]})
+
+
+def variable(text: str, environment: Mapping[bytes, bytes]) -> Layer:
+    """`K=V`, or `K` for the caller's value. A variable that the caller does not have is left as the policy has it."""
+    name, equals, value = text.partition("=")
+    given = os.fsencode(value) if equals or not name else environment.get(os.fsencode(name))
+    # The origin holds no value, which may be a secret.
+    return _layer(f"-e {name}", {"environment": {} if given is None else {_as_given(name): _as_given(given)}})
+
+
+def publish(text: str) -> Layer:
+    return _layer(f"--publish {text}", {"network": {"mode": "proxy", "publish": [text]}})
+
+
+def _layer(flag: str, settings: Mapping[str, Plain]) -> Layer:
+    return Layer.from_settings(settings, Origin.named(flag))
+
+
+def _as_given(text: str | bytes) -> str:
+    """Text that the plan's UTF-8 turns back into the caller's bytes, whatever the locale."""
+    return os.fsencode(text).decode(errors="surrogateescape")

@@ -1,0 +1,50 @@
+"""The entry point. It turns every failure into a message and an exit code."""
+
+import gc
+import os
+import signal
+import sys
+
+_RUN_FAILED = 125
+_FAILED = 1
+_WRONG_USAGE = 2
+
+
+def main() -> int:
+    # Start-up is mostly imports, which make no garbage, and `run` ends in an exec.
+    running = sys.argv[1:2] == ["run"]
+    if running:
+        gc.disable()
+    try:
+        return _dispatch(sys.argv[1:], running)
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+
+
+def _dispatch(arguments: list[str], running: bool) -> int:
+    import typer
+
+    from liteshield.cli.commands import app
+    from liteshield.errors import LiteShieldError
+
+    try:
+        status = app(arguments or ["--help"], prog_name="liteshield", standalone_mode=False)
+        if sys.stdout:
+            sys.stdout.flush()
+    except typer.TyperException as error:
+        command = getattr(getattr(error, "ctx", None), "command_path", "liteshield")
+        failure, status = LiteShieldError(error.format_message(), f"see `{command} --help`"), _WRONG_USAGE
+    except LiteShieldError as error:
+        failure, status = error, _FAILED
+    except OSError as error:
+        # Output that could not be written would fail again, with a traceback, as Python exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+        if isinstance(error, BrokenPipeError):
+            return _FAILED
+        failure, status = LiteShieldError(str(error)), _FAILED
+    else:
+        return int(status or 0) if arguments else _WRONG_USAGE
+    if sys.stderr:
+        print(failure, file=sys.stderr)
+    # Any other code from `run` would look like the workload's own.
+    return _RUN_FAILED if running else status

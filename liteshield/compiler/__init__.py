@@ -1,0 +1,1 @@
+"""From a merged policy to a plan, and from a plan to filters and bundles."""

@@ -1,0 +1,54 @@
+"""Finds the refusals that only the runtime upholds.
+
+The runtime lives inside the guest, so a hostile program can go round it. A refusal binds such a program only if it
+also closes something outside: a call in the guest's filter, or a request that a service accepts.
+"""
+
+from collections.abc import Sequence
+
+from liteshield.compiler.host_interface import GUEST
+from liteshield.compiler.plan import Decision, Filter
+from liteshield.policy.catalogue import Operation, Syscall, catalogue
+
+_IN_GUEST = "it is answered inside the guest"
+_ALWAYS_OPEN = "what it needs stays open under every policy"
+
+
+def mark_advisory(
+    decisions: Sequence[Decision], operations: Sequence[Operation], filters: Sequence[Filter]
+) -> tuple[Decision, ...]:
+    guest = next(process for process in filters if process.process == GUEST)
+    # Each open host call and operation, with the allowed syscalls that keep it open: none if it is always open.
+    keepers: dict[str, list[str]] = {}
+    served = [decision.syscall for decision in decisions if decision.served]
+    for name, always in [(rule.name, rule.always) for rule in guest.rules] + [(o.name, o.always) for o in operations]:
+        keepers[name] = [] if always else [call.name for call in served if name in call.host or name in call.operations]
+    return tuple(
+        decision._replace(advisory=_way_round(decision.syscall, keepers))
+        if decision.refusal and decision.syscall.support != "none"
+        else decision
+        for decision in decisions
+    )
+
+
+def _way_round(call: Syscall, keepers: dict[str, list[str]]) -> str:
+    if call.service in ("runtime", "net"):
+        return _IN_GUEST
+    gates = _gates(call)
+    still_open = [keepers[gate] for gate in gates if gate in keepers]
+    if not gates or not all(still_open):
+        return _ALWAYS_OPEN
+    if not still_open:
+        return ""
+    return f"what it needs stays open for {', '.join(sorted({name for names in still_open for name in names}))}"
+
+
+def _gates(call: Syscall) -> list[str]:
+    """The host calls and operations that give the call's effect. None, if those that are always open are enough."""
+    known = catalogue()
+    itself = [call.name] if call.name in known.host_rules[GUEST] else []
+    if call.kind == "non-delegable":
+        return itself or list(call.host)
+    if not any(known.operations[name].service == call.service for name in call.operations):
+        return []
+    return [*itself, *call.host, *call.operations]

@@ -1,0 +1,61 @@
+"""Compiles a filter to classic BPF with libseccomp. The launcher loads the result with seccomp(2)."""
+
+import errno
+import functools
+import importlib
+import os
+from types import ModuleType
+
+from liteshield.compiler.host_interface import GUEST
+from liteshield.compiler.plan import Filter
+from liteshield.errors import LiteShieldError
+from liteshield.policy.catalogue import ALL_BITS
+
+DOORBELL = 19539
+"""No Linux syscall has this number. An earlier filter turns it into a notification for the fs service."""
+
+_BINARY_TREE = 2
+_INSTALL = "install libseccomp 2.5 or later, as in `apt install libseccomp2`"
+
+
+@functools.cache
+def binding() -> ModuleType:
+    """libseccomp's own module if it is there, else pyseccomp, which has the same API."""
+    try:
+        return importlib.import_module("seccomp")
+    except ImportError:
+        pass
+    try:
+        return importlib.import_module("pyseccomp")
+    except (ImportError, OSError, RuntimeError) as error:
+        raise LiteShieldError(f"cannot load libseccomp: {error}", _INSTALL) from error
+
+
+def compile_filter(process: Filter) -> bytes:
+    """The `struct sock_filter` array. Calls through the i386 and x32 entry points kill the process."""
+    try:
+        return _export(process, binding())
+    except (OSError, RuntimeError, ValueError) as error:
+        raise LiteShieldError(f"libseccomp cannot compile the {process.process} filter: {error}", _INSTALL) from error
+
+
+def _export(process: Filter, seccomp: ModuleType) -> bytes:
+    program = seccomp.SyscallFilter(seccomp.KILL_PROCESS if process.otherwise == "kill" else seccomp.ERRNO(errno.EPERM))
+    program.set_attr(seccomp.Attr.ACT_BADARCH, seccomp.KILL_PROCESS)
+    program.set_attr(seccomp.Attr.CTL_OPTIMIZE, _BINARY_TREE)
+    for rule in process.rules:
+        for alternative in rule.alternatives:
+            comparisons = [
+                seccomp.Arg(position, seccomp.EQ, value)
+                if mask == ALL_BITS
+                else seccomp.Arg(position, seccomp.MASKED_EQ, mask, value)
+                for position, mask, value in alternative
+            ]
+            # By number, because the installed libseccomp may be older than the call.
+            program.add_rule(seccomp.ALLOW, rule.number, *comparisons)
+    if process.process == GUEST:
+        program.add_rule(seccomp.ALLOW, DOORBELL)
+    with open(os.memfd_create("filter"), "w+b", buffering=0) as file:
+        program.export_bpf(file)
+        file.seek(0)
+        return file.read()

@@ -1,0 +1,66 @@
+"""A plan as plain data: what `liteshield explain --format json` prints."""
+
+from typing import Any
+
+from liteshield.compiler.host_interface import GUEST, SUPERVISOR
+from liteshield.compiler.plan import Mount, Plan
+
+
+def explain(plan: Plan) -> dict[str, Any]:
+    """The plan's classes, mounts, ports and host interface. Environment values are left out, as they may be secret."""
+    calls = {process.process: process.calls for process in plan.filters}
+    return {
+        "engine": plan.engine,
+        "command": list(plan.command),
+        "workdir": plan.workdir,
+        "hostname": plan.hostname,
+        "environment": [name for name, _ in plan.environment],
+        "filesystem": [_mount(mount) for mount in plan.mounts],
+        "network": {
+            "mode": plan.network_mode,
+            "publish": [port._asdict() | {"origin": str(origin)} for port, origin in plan.publish],
+        },
+        "syscalls": _syscalls(plan),
+        "host_interface": {
+            "guest": calls.pop(GUEST),
+            "supervisor": calls.pop(SUPERVISOR),
+            "services": calls,
+            "union": plan.host_interface,
+        },
+    }
+
+
+def _mount(mount: Mount) -> dict[str, object]:
+    described: dict[str, object] = {
+        "path": mount.path,
+        "type": "view" if mount.type == "generated" else mount.type,
+        "mode": "rw" if mount.writable else "ro",
+        "origin": str(mount.origin),
+    }
+    if mount.type == "host":
+        described["source"] = mount.data
+        described["consistency"] = "cached" if mount.cached else "strict"
+        described["access"] = "delegated" if mount.delegated else "direct"
+        described["optional"] = mount.optional
+    if mount.type == "generated":
+        described["generate"] = mount.data
+    if mount.size:
+        described["size"] = mount.size
+    return described
+
+
+def _syscalls(plan: Plan) -> dict[str, object]:
+    decisions = sorted(plan.decisions, key=lambda decision: decision.syscall.name)
+    served = [decision.syscall for decision in decisions if decision.served]
+    unserved = [decision for decision in decisions if not decision.served]
+    return {
+        "delegable": [call.name for call in served if call.kind == "delegable"],
+        "non_delegable": [call.name for call in served if call.kind == "non-delegable"],
+        "blocked": [decision.syscall.name for decision in unserved],
+        "unsupported": [decision.syscall.name for decision in unserved if not decision.refusal],
+        "allowed_without_effect": [
+            decision.syscall.name for decision in unserved if decision.allowed_at and decision.syscall.kind == "blocked"
+        ],
+        "advisory": {decision.syscall.name: decision.advisory for decision in unserved if decision.advisory},
+        "on_violation": plan.on_violation,
+    }

@@ -1,0 +1,44 @@
+"""Derives each process's host calls from the syscalls that the policy allows."""
+
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+
+from liteshield.compiler.plan import Filter
+from liteshield.policy.catalogue import Operation, Syscall, catalogue
+from liteshield.policy.models import OnViolation
+
+GUEST = "guest"
+SUPERVISOR = "supervisor"
+
+
+def permitted_operations(served: Sequence[Syscall]) -> tuple[Operation, ...]:
+    asked = {name for call in served for name in call.operations}
+    return tuple(operation for name, operation in catalogue().operations.items() if operation.always or name in asked)
+
+
+def plan_filters(
+    served: Sequence[Syscall],
+    operations: Sequence[Operation],
+    facts: Collection[str],
+    on_violation: OnViolation,
+    with_net: bool,
+) -> tuple[Filter, ...]:
+    """`facts` are those of the plan that a rule's `needs` can name."""
+    asked: defaultdict[str, set[str]] = defaultdict(set)
+    asked[GUEST].update(name for call in served for name in call.host)
+    for operation in operations:
+        asked[operation.service].update(operation.host)
+    return tuple(
+        Filter(
+            process,
+            tuple(
+                rule
+                for name, rule in rules.items()
+                if (rule.always or name in asked[process]) and (rule.needs is None or rule.needs in facts)
+            ),
+            # A trusted process that strays from its filter has been subverted.
+            on_violation if process == GUEST else "kill",
+        )
+        for process, rules in catalogue().host_rules.items()
+        if with_net or process != "net"
+    )

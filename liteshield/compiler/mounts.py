@@ -1,0 +1,46 @@
+"""Orders a policy's mounts, parents first, and checks that they can form a tree."""
+
+from pathlib import PurePosixPath
+
+from liteshield.compiler.plan import Mount
+from liteshield.errors import LiteShieldError, Origin
+from liteshield.policy.merging import MergedPolicy
+from liteshield.policy.models import AnyMount, HostMount, TmpfsMount, ViewMount
+
+
+def plan_mounts(policy: MergedPolicy) -> tuple[Mount, ...]:
+    views = {path: origin for path, (mount, origin) in policy.filesystem.items() if mount.type == "view"}
+    if "/" in views:
+        raise LiteShieldError("a view is a file, so it cannot be the root", "give it a file's path", views["/"])
+    if policy.workdir in views:
+        message = f"the working directory {policy.workdir} is a view, which is a file"
+        raise LiteShieldError(message, "choose a folder for `workdir`", views[policy.workdir])
+    mounts = [_mount(*entry) for entry in policy.filesystem.values()]
+    for mount in mounts:
+        for parent in map(str, PurePosixPath(mount.path).parents):
+            if parent in views:
+                message = f"{mount.path} is inside the view {parent} ({views[parent]}), which is a file"
+                raise LiteShieldError(message, f"make {parent} a tmpfs, or leave it out", mount.origin)
+    return tuple(sorted(mounts, key=lambda mount: mount.path.split("/")))
+
+
+def _mount(stated: AnyMount, origin: Origin) -> Mount:
+    match stated:
+        case HostMount():
+            return Mount(
+                "host",
+                stated.path,
+                origin,
+                stated.source,
+                writable=stated.mode == "rw",
+                cached=stated.consistency == "cached",
+                delegated=stated.access == "delegated",
+                optional=stated.optional,
+            )
+        case TmpfsMount():
+            return Mount("tmpfs", stated.path, origin, writable=True, size=stated.size or 0)
+        case ViewMount() if stated.generate:
+            return Mount("generated", stated.path, origin, stated.generate)
+        case ViewMount():
+            return Mount("view", stated.path, origin, stated.content or "")
+    return Mount(stated.type, stated.path, origin)

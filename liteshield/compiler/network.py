@@ -1,0 +1,20 @@
+"""Checks a policy's published ports against its network mode and against each other."""
+
+from liteshield.errors import LiteShieldError, Origin
+from liteshield.policy.merging import MergedPolicy
+from liteshield.policy.values import PublishedPort
+
+
+def plan_ports(policy: MergedPolicy) -> tuple[tuple[PublishedPort, Origin], ...]:
+    taken: dict[str, Origin] = {}
+    for port, origin in policy.publish.items():
+        endpoint = port.host_endpoint
+        if policy.network_mode == "none":
+            where = policy.network_origin or "the default"
+            hint = "set network.mode to proxy, or drop inherited ports with `replace: [network.publish]`"
+            raise LiteShieldError(f"{endpoint} is published, but the network mode is none ({where})", hint, origin)
+        if endpoint in taken:
+            hint = "choose another host port, or drop inherited ports with `replace: [network.publish]`"
+            raise LiteShieldError(f"{endpoint} is already published ({taken[endpoint]})", hint, origin)
+        taken[endpoint] = origin
+    return tuple(sorted(policy.publish.items()))

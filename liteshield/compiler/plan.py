@@ -1,0 +1,86 @@
+"""The plan: everything that a policy permits, with nothing left to look up. Whatever enforces or describes reads it."""
+
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from liteshield.errors import Origin
+from liteshield.policy.catalogue import HostRule, Operation, Syscall
+from liteshield.policy.models import Engine, NetworkMode, OnViolation
+from liteshield.policy.values import PublishedPort
+
+MountType = Literal["host", "tmpfs", "view", "generated", "hidden", "proc", "dev"]
+
+
+class Mount(NamedTuple):
+    """`data` is a host mount's source, a view's content, or what the launcher generates. A `size` of 0 is unset."""
+
+    type: MountType
+    path: str
+    origin: Origin
+    data: str = ""
+    writable: bool = False
+    cached: bool = False
+    delegated: bool = False
+    optional: bool = False
+    size: int = 0
+
+
+class Refusal(NamedTuple):
+    """Why a syscall is refused. `{syscall}` in the hint stands for its name, so that many calls share one refusal."""
+
+    cause: str
+    hint: str
+    explicit: bool
+    """Whether `block` covers the call, by name or by group."""
+    origin: Origin | None
+
+
+class Decision(NamedTuple):
+    """What the workload gets when it makes `syscall`."""
+
+    syscall: Syscall
+    refusal: Refusal | None
+    allowed_at: Origin | None
+    """The entry of `allow` that covers it."""
+    advisory: str = ""
+    """Why a hostile guest could have the refused call's effect all the same."""
+
+    @property
+    def served(self) -> bool:
+        return self.refusal is None and self.syscall.support != "none"
+
+
+class Filter(NamedTuple):
+    """The host calls of one process, and what happens on any other."""
+
+    process: str
+    rules: tuple[HostRule, ...]
+    otherwise: OnViolation
+
+    @property
+    def calls(self) -> list[str]:
+        return sorted({rule.call for rule in self.rules})
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A compiled policy. Mounts come parents first, and there is a decision for every syscall."""
+
+    engine: Engine
+    command: tuple[str, ...]
+    environment: tuple[tuple[str, str], ...]
+    workdir: str
+    hostname: str
+    mounts: tuple[Mount, ...]
+    network_mode: NetworkMode
+    network_origin: Origin | None
+    publish: tuple[tuple[PublishedPort, Origin], ...]
+    on_violation: OnViolation
+    decisions: tuple[Decision, ...]
+    operations: tuple[Operation, ...]
+    filters: tuple[Filter, ...]
+
+    @property
+    def host_interface(self) -> list[str]:
+        """The host syscalls that any process of the sandbox can make."""
+        return sorted({call for process in self.filters for call in process.calls})

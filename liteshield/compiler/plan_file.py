@@ -1,0 +1,72 @@
+"""Encodes a plan for the launcher, in the format that docs/bundle.md describes."""
+
+import struct
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+
+from liteshield.compiler.bpf import compile_filter
+from liteshield.compiler.plan import Mount, Plan
+from liteshield.errors import LiteShieldError
+
+MAGIC = b"LSPLAN1\n"
+
+_SYSCALL_BITMAP_BYTES = 64
+_OPERATION_BITMAP_BYTES = 8
+
+_Field = str | int | bytes
+
+
+def encode_plan(plan: Plan) -> bytes:
+    _require_exit(plan)
+    return MAGIC + b"".join(map(_encode_record, _records(plan)))
+
+
+def _require_exit(plan: Plan) -> None:
+    for decision in plan.decisions:
+        if decision.syscall.name == "exit_group" and (refusal := decision.refusal):
+            hint = 'add "@basic", which every program needs, to syscalls.allow'
+            if refusal.explicit:
+                hint = refusal.hint.replace("{syscall}", "exit_group")
+            raise LiteShieldError("the policy refuses exit_group, so no program could end", hint, refusal.origin)
+
+
+def _records(plan: Plan) -> Iterator[tuple[_Field, ...]]:
+    for word in plan.command:
+        yield "argument", word
+    for name, value in plan.environment:
+        yield "environment", f"{name}={value}"
+    yield "workdir", plan.workdir
+    yield "hostname", plan.hostname
+    for mount in plan.mounts:
+        yield "mount", mount.type, mount.path, mount.data, _flags(mount), mount.size, str(mount.origin)
+    yield "network", plan.network_mode, str(plan.network_origin or "the default")
+    for port, origin in plan.publish:
+        yield "publish", port.host_address, port.host_port, port.port, str(origin)
+    yield "on_violation", plan.on_violation
+    yield from _refusals(plan)
+    yield "operations", _bitmap((operation.number for operation in plan.operations), _OPERATION_BITMAP_BYTES)
+    for process in plan.filters:
+        yield "filter", process.process, compile_filter(process)
+
+
+def _flags(mount: Mount) -> str:
+    return "w" * mount.writable + "c" * mount.cached + "d" * mount.delegated + "o" * mount.optional
+
+
+def _refusals(plan: Plan) -> Iterator[tuple[_Field, ...]]:
+    numbers = defaultdict(list)
+    for decision in plan.decisions:
+        if refusal := decision.refusal:
+            numbers[refusal.cause, refusal.hint, int(refusal.explicit)].append(decision.syscall.number)
+    for fields, refused in numbers.items():
+        yield "refusal", _bitmap(refused, _SYSCALL_BITMAP_BYTES), *fields
+
+
+def _bitmap(items: Iterable[int], size: int) -> bytes:
+    return sum(1 << item for item in items).to_bytes(size, "little")
+
+
+def _encode_record(fields: tuple[_Field, ...]) -> bytes:
+    # Arguments and variables from the caller may hold bytes that are not UTF-8, which Python keeps as surrogates.
+    encoded = [field if isinstance(field, bytes) else str(field).encode(errors="surrogateescape") for field in fields]
+    return struct.pack("<I", len(encoded)) + b"".join(struct.pack("<I", len(data)) + data + b"\0" for data in encoded)

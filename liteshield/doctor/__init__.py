@@ -1,0 +1,1 @@
+"""What this host supports, found by trying it."""

@@ -1,0 +1,90 @@
+"""Tries the kernel features that a sandbox needs. A probe changes the process it runs in, so each gets a child."""
+
+import ctypes
+import os
+import struct
+from collections.abc import Callable
+from pathlib import Path
+
+from liteshield.policy.catalogue import catalogue
+
+_CLONE_NEWNS, _CLONE_NEWUTS, _CLONE_NEWIPC = 0x00020000, 0x04000000, 0x08000000
+_CLONE_NEWUSER, _CLONE_NEWPID, _CLONE_NEWNET = 0x10000000, 0x20000000, 0x40000000
+_MS_NOSUID_NODEV_NOEXEC = 0xE
+_MS_REC_PRIVATE = 0x44000
+_PR_SET_NO_NEW_PRIVS = 38
+_PR_SET_SYSCALL_USER_DISPATCH = 59
+_SECCOMP_SET_MODE_FILTER = 1
+_NEW_LISTENER, _WAIT_KILLABLE_RECV = 8, 32
+_NOTIF_SET_FLAGS, _SYNC_WAKE_UP = 0x40082104, 1
+_ALLOW_EVERYTHING = struct.pack("<HBBI", 0x06, 0, 0, 0x7FFF0000)
+
+
+def attempt(probe: Callable[[], object]) -> str:
+    """Runs `probe` in a child process. Returns "" if it worked, else what failed."""
+    reader, writer = os.pipe()
+    with open(reader, "rb") as report:
+        try:
+            child = os.fork()
+            if child == 0:
+                _run_and_exit(probe, writer)
+        except OSError as error:
+            return f"fork: {error.strerror}"
+        finally:
+            os.close(writer)
+        failure = report.read().decode()
+    status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+    return failure or (f"the probe ended with status {status}" if status else "")
+
+
+def _run_and_exit(probe: Callable[[], object], report: int) -> None:
+    status = 1
+    try:
+        probe()
+        status = 0
+    except OSError as error:
+        os.write(report, (f"{error.filename}: {error.strerror}" if error.filename else str(error)).encode())
+    finally:
+        os._exit(status)
+
+
+def _syscall(name: str, *arguments: int | bytes) -> int:
+    libc = ctypes.CDLL(None, use_errno=True)
+    words = [ctypes.c_long(value) if isinstance(value, int) else value for value in arguments]
+    result: int = libc.syscall(ctypes.c_long(catalogue().syscalls[name].number), *words)
+    if result < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()), name)
+    return result
+
+
+def user_namespaces() -> None:
+    user, group = os.geteuid(), os.getegid()
+    _syscall("unshare", _CLONE_NEWUSER | _CLONE_NEWNS | _CLONE_NEWPID | _CLONE_NEWNET | _CLONE_NEWIPC | _CLONE_NEWUTS)
+    for name, text in (("setgroups", "deny"), ("uid_map", f"{user} {user} 1"), ("gid_map", f"{group} {group} 1")):
+        Path("/proc/self", name).write_text(text)
+    # AppArmor can grant the namespace and withhold its capabilities, which only a mount shows.
+    _syscall("mount", 0, b"/", 0, _MS_REC_PRIVATE, 0)
+
+
+def procfs() -> None:
+    user_namespaces()
+    # Only a child is inside the new PID namespace.
+    if failure := attempt(lambda: _syscall("mount", b"proc", b"/proc", b"proc", _MS_NOSUID_NODEV_NOEXEC, 0)):
+        raise OSError(failure)
+
+
+def user_notification() -> int:
+    instructions = ctypes.create_string_buffer(_ALLOW_EVERYTHING)
+    program = struct.pack("HP", 1, ctypes.addressof(instructions))
+    _syscall("prctl", _PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
+    return _syscall("seccomp", _SECCOMP_SET_MODE_FILTER, _NEW_LISTENER | _WAIT_KILLABLE_RECV, program)
+
+
+def synchronous_wake_up() -> None:
+    _syscall("ioctl", user_notification(), _NOTIF_SET_FLAGS, _SYNC_WAKE_UP)
+
+
+def syscall_user_dispatch() -> None:
+    lets_calls_through = ctypes.c_char(0)
+    _syscall("prctl", _PR_SET_SYSCALL_USER_DISPATCH, 1, 0, 0, ctypes.addressof(lets_calls_through))
+    _syscall("prctl", _PR_SET_SYSCALL_USER_DISPATCH, 0, 0, 0, 0)

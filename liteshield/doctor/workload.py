@@ -1,0 +1,49 @@
+"""Checks what one plan needs of the host: its mount sources and its ports."""
+
+import errno
+import os
+import socket
+
+from liteshield.compiler.plan import Mount, Plan
+from liteshield.doctor.check import Check
+from liteshield.errors import Origin
+from liteshield.policy.values import PublishedPort
+
+_PORT_FIXES = {
+    errno.EADDRINUSE: "stop what listens there, or publish another host port",
+    errno.EACCES: "publish a host port from 1024 up, or lower net.ipv4.ip_unprivileged_port_start",
+}
+
+
+def check_workload(plan: Plan) -> list[Check]:
+    sources = [mount for mount in plan.mounts if mount.type == "host"]
+    checks = [_source(mount) for mount in sources if not mount.optional or os.path.exists(mount.data)]
+    # One line stands for the sources that are fine, since a preset alone brings some twenty.
+    failed = [check for check in checks if check.status != "ok"]
+    summary = failed or [Check("mount sources", "ok", f"{len(checks)} found")]
+    return summary + [_port(port, origin) for port, origin in plan.publish]
+
+
+def _source(mount: Mount) -> Check:
+    name = f"source of {mount.path}"
+    try:
+        os.stat(mount.data)
+    except OSError as error:
+        fix = f"create it, correct `source` or set optional: true ({mount.origin})"
+        return Check(name, "failed", f"{mount.data}: {error.strerror}", fix)
+    if not os.access(mount.data, os.X_OK if os.path.isdir(mount.data) else os.R_OK):
+        return Check(name, "failed", f"{mount.data} is not readable", f"give this user access to it ({mount.origin})")
+    failure = f"{mount.data} is not writable" if mount.writable and not os.access(mount.data, os.W_OK) else ""
+    return Check.of(name, failure, f"give this user access to it, or set mode: ro ({mount.origin})")
+
+
+def _port(port: PublishedPort, origin: Origin) -> Check:
+    name = f"port {port.host_endpoint}"
+    try:
+        with socket.socket(socket.AF_INET6 if ":" in port.host_address else socket.AF_INET) as listener:
+            listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            listener.bind((port.host_address, port.host_port))
+    except OSError as error:
+        fix = _PORT_FIXES.get(error.errno or 0, "publish on an address that this host has")
+        return Check(name, "failed", error.strerror or str(error), f"{fix} ({origin})")
+    return Check(name, "ok", "free")

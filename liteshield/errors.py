@@ -1,0 +1,69 @@
+"""The one error type, and the places that errors and denials point to."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+
+class Origin(NamedTuple):
+    """Where something was said: a place in a policy file, or a flag, which has no line."""
+
+    file: str
+    """The path that opens the file from the current directory."""
+    label: str
+    """The file's name relative to the first policy, which stays the same when both are moved."""
+    line: int = 0
+    column: int = 0
+
+    @classmethod
+    def named(cls, name: str) -> "Origin":
+        return cls(name, name)
+
+    def at(self, line: int, column: int) -> "Origin":
+        return Origin(self.file, self.label, line, column)
+
+    def __str__(self) -> str:
+        return printable(f"{self.label}:{self.line}" if self.line else self.label)
+
+
+class LiteShieldError(Exception):
+    """A failure that the user can act on. `further` holds the other errors found in the same file."""
+
+    def __init__(
+        self, message: str, hint: str = "", origin: Origin | None = None, further: Sequence["LiteShieldError"] = ()
+    ) -> None:
+        super().__init__(message)
+        self.message = message
+        self.hint = hint
+        self.origin = origin
+        self.further = tuple(further)
+
+    def __str__(self) -> str:
+        if self.origin is None:
+            lines = [f"liteshield: error: {self.message}"]
+        elif self.origin.line:
+            lines = [f"{self.origin.file}:{self.origin.line}:{self.origin.column}: error: {self.message}"]
+        else:
+            lines = [f"liteshield: error: {self.origin.file}: {self.message}"]
+        if self.hint:
+            lines.append(f"  hint: {self.hint}")
+        return "\n".join([*map(printable, lines), *map(str, self.further)])
+
+
+def printable(text: str) -> str:
+    """`text` with whatever a terminal would obey, or not show, written as an escape."""
+    if text.isprintable():
+        return text
+    return "".join(letter if letter.isprintable() else letter.encode("unicode_escape").decode() for letter in text)
+
+
+def quoted(text: str) -> str:
+    """A user's value for a message, cut short if it would bury the rest."""
+    return f'"{text}"' if len(text) <= 100 else f'"{text[:100]}..."'
+
+
+def suggestion(word: str, choices: Iterable[str]) -> str:
+    """A hint naming the choice that `word` was probably meant to be, or "" if none is close."""
+    import difflib
+
+    matches = difflib.get_close_matches(word[:100].strip().lower(), list(choices), n=1, cutoff=0.7)
+    return f'did you mean "{matches[0]}"?' if matches else ""

@@ -1,0 +1,54 @@
+"""One validated file or flag, before it is merged with the others."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from liteshield.errors import LiteShieldError, Origin
+from liteshield.policy.document import Node, Plain, parse_document
+from liteshield.policy.models import Policy
+from liteshield.policy.validation import validate
+
+
+@dataclass(frozen=True)
+class Layer:
+    policy: Policy
+    document: Node
+    folder: str
+    """What relative sources start from."""
+
+    @classmethod
+    def from_text(cls, text: str, origin: Origin) -> "Layer":
+        document = parse_document(text, origin)
+        return cls(validate(document), document, os.path.dirname(origin.file))
+
+    @classmethod
+    def from_settings(cls, settings: Mapping[str, Plain], origin: Origin) -> "Layer":
+        """Settings that come from no file, such as a flag's. They are checked as a file's are."""
+        document = _tree({"version": "1", **settings}, origin)
+        return cls(validate(document), document, os.curdir)
+
+    def origin(self, *location: str | int) -> Origin:
+        return self.document.find(location).origin
+
+    def absolute(self, source: str, origin: Origin) -> str:
+        """`source` as an absolute path. Its own links stay, because the launcher keeps those into /usr as links."""
+        try:
+            folder = os.sep if os.path.isabs(source) else os.path.realpath(self.folder)
+        except OSError as error:
+            message = f"cannot find the current directory: {error.strerror}"
+            raise LiteShieldError(message, "give an absolute source", origin) from error
+        path = os.path.join(folder, source.lstrip(os.sep))
+        # After a link, ".." leads to the parent of its target, so it cannot just cancel the name before it.
+        before, parent, after = f"{path}/".rpartition("/../")
+        return os.path.normpath(
+            os.path.join(os.path.realpath(before + parent), after.lstrip(os.sep)) if parent else path
+        )
+
+
+def _tree(value: Plain, origin: Origin) -> Node:
+    if isinstance(value, list):
+        return Node([_tree(item, origin) for item in value], origin)
+    if isinstance(value, dict):
+        return Node({key: _tree(item, origin) for key, item in value.items()}, origin)
+    return Node(value, origin)

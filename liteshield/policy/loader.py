@@ -1,0 +1,73 @@
+"""Finds the files behind a policy: presets, and whatever `extends` names."""
+
+import os
+from collections.abc import Iterable
+
+from liteshield import resources
+from liteshield.errors import LiteShieldError, Origin, quoted, suggestion
+from liteshield.policy.layer import Layer
+from liteshield.policy.merging import MergedPolicy, merge
+from liteshield.policy.source import read_text
+
+MAX_FILES = 64
+PRESET_LABEL = "preset "
+
+
+def load_policy(*names: str | os.PathLike[str]) -> MergedPolicy:
+    """Reads policy files or presets and merges them in order. Raises `LiteShieldError`."""
+    return merge(load_layers(os.fspath(name) for name in names))
+
+
+def load_layers(names: Iterable[str]) -> list[Layer]:
+    """Each file once, after those that it extends. Reading a shared parent again would undo its first child."""
+    chain = _Chain()
+    for name in names:
+        chain.add(name, None)
+    return chain.layers
+
+
+def preset_names() -> list[str]:
+    return sorted(path.stem for path in resources.data("presets").glob("*.yaml"))
+
+
+class _Chain:
+    def __init__(self) -> None:
+        self.layers: list[Layer] = []
+        self._seen: set[str] = set()
+        self._unfinished: dict[str, str] = {}
+
+    def add(self, name: str, named_at: Origin | None) -> None:
+        origin = _resolve(name, named_at)
+        identity = os.path.realpath(origin.file) if os.path.exists(origin.file) else origin.file
+        if identity in self._unfinished:
+            cycle = " -> ".join([*self._unfinished.values(), origin.label])
+            raise LiteShieldError(f"`extends` goes in a circle: {cycle}", "remove this entry", named_at)
+        if identity in self._seen:
+            return
+        if len(self._seen) == MAX_FILES:
+            raise LiteShieldError(f"the `extends` chain has over {MAX_FILES} files", "join some of them", named_at)
+        self._seen.add(identity)
+        layer = Layer.from_text(read_text(origin, named_at), origin)
+        self._unfinished[identity] = origin.label
+        for index, parent in enumerate(layer.policy.extends):
+            self.add(parent, layer.origin("extends", index))
+        del self._unfinished[identity]
+        self.layers.append(layer)
+
+
+def _resolve(name: str, named_at: Origin | None) -> Origin:
+    presets = preset_names()
+    if name in presets:
+        return Origin(str(resources.data("presets") / f"{name}.yaml"), PRESET_LABEL + name)
+    if named_at is None:
+        origin = Origin(name, os.path.basename(name))
+    else:
+        label = os.path.normpath(os.path.join(os.path.dirname(named_at.label), name))
+        origin = Origin(os.path.join(os.path.dirname(named_at.file), name.removeprefix("./")), label)
+    if "/" not in name and "." not in name and not os.path.exists(origin.file):
+        hint = suggestion(name, presets) or f"give a file's path, or a preset: {', '.join(presets)}"
+        raise LiteShieldError(f"no preset or file is named {quoted(name)}", hint, named_at)
+    if named_at and os.path.exists(origin.file) and not os.path.isfile(origin.file):
+        # Opening a FIFO or a terminal could wait for ever.
+        raise LiteShieldError(f"{origin.file} is not a regular file", "name a policy file", named_at)
+    return origin

@@ -1,0 +1,82 @@
+"""Merges layers into one policy with its defaults filled in. Each entry keeps the origin that a denial will cite."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+from liteshield.errors import LiteShieldError, Origin
+from liteshield.policy.layer import Layer
+from liteshield.policy.models import AnyMount, Engine, HostMount, NetworkMode, OnViolation
+from liteshield.policy.values import PublishedPort
+
+_Key = TypeVar("_Key")
+_Value = TypeVar("_Value")
+
+
+@dataclass(frozen=True)
+class MergedPolicy:
+    """What a policy says once `extends` and `replace` are applied. Mount sources are absolute."""
+
+    engine: Engine = "userspace"
+    command: tuple[str, ...] = ()
+    workdir: str = "/"
+    hostname: str = "liteshield"
+    environment: Mapping[str, str] = field(default_factory=dict)
+    allow: Mapping[str, Origin] = field(default_factory=dict)
+    allow_origin: Origin | None = None
+    """The last `allow` key. With none, "@default" is allowed."""
+    block: Mapping[str, Origin] = field(default_factory=dict)
+    on_violation: OnViolation = "errno"
+    filesystem: Mapping[str, tuple[AnyMount, Origin]] = field(default_factory=dict)
+    network_mode: NetworkMode = "none"
+    network_origin: Origin | None = None
+    publish: Mapping[PublishedPort, Origin] = field(default_factory=dict)
+
+
+def merge(layers: Iterable[Layer]) -> MergedPolicy:
+    merged = MergedPolicy()
+    for layer in layers:
+        merged = _apply(merged, layer)
+    return merged
+
+
+def _apply(earlier: MergedPolicy, layer: Layer) -> MergedPolicy:
+    policy = layer.policy
+
+    def joined(key: str, inherited: Mapping[_Key, _Value], own: Mapping[_Key, _Value]) -> Mapping[_Key, _Value]:
+        return own if key in policy.replace else {**inherited, **own}
+
+    def united(key: str, inherited: Mapping[_Key, Origin], own: Iterable[_Key]) -> Mapping[_Key, Origin]:
+        return joined(key, inherited, {item: layer.origin(*key.split("."), index) for index, item in enumerate(own)})
+
+    allow_origin = None if "syscalls.allow" in policy.replace else earlier.allow_origin
+    if policy.syscalls.allow is not None:
+        allow_origin = layer.document.key_origin(["syscalls", "allow"])
+    return MergedPolicy(
+        engine=policy.engine or earlier.engine,
+        command=earlier.command if policy.command is None else policy.command,
+        workdir=policy.workdir or earlier.workdir,
+        hostname=policy.hostname or earlier.hostname,
+        environment=joined("environment", earlier.environment, policy.environment),
+        allow=united("syscalls.allow", earlier.allow, policy.syscalls.allow or ()),
+        allow_origin=allow_origin,
+        block=united("syscalls.block", earlier.block, policy.syscalls.block),
+        on_violation=policy.syscalls.on_violation or earlier.on_violation,
+        filesystem=joined("filesystem", earlier.filesystem, _mounts(layer)),
+        network_mode=policy.network.mode or earlier.network_mode,
+        network_origin=layer.origin("network", "mode") if policy.network.mode else earlier.network_origin,
+        publish=united("network.publish", earlier.publish, policy.network.publish),
+    )
+
+
+def _mounts(layer: Layer) -> dict[str, tuple[AnyMount, Origin]]:
+    mounts: dict[str, tuple[AnyMount, Origin]] = {}
+    for index, mount in enumerate(layer.policy.filesystem):
+        origin = layer.origin("filesystem", index)
+        if mount.path in mounts:
+            hint = f"it is already mounted on line {mounts[mount.path][1].line}; keep one of the two"
+            raise LiteShieldError(f"{mount.path} is mounted twice", hint, origin)
+        if isinstance(mount, HostMount):
+            mount = mount.model_copy(update={"source": layer.absolute(mount.source, origin)})
+        mounts[mount.path] = (mount, origin)
+    return mounts

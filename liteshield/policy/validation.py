@@ -1,0 +1,99 @@
+"""Checks a document against the models, and rewrites pydantic's findings as errors with a place and a fix."""
+
+import re
+from typing import get_args
+
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from liteshield.errors import LiteShieldError, Origin, quoted, suggestion
+from liteshield.policy.document import Location, Node, Null
+from liteshield.policy.models import AnyMount, Network, Policy, Section, Syscalls
+
+_MAX_REPORTED = 10
+_SECTIONS: dict[str | int, type[Section]] = {"syscalls": Syscalls, "network": Network}
+_MOUNTS: dict[str | int, type[Section]] = {
+    name: model for model in get_args(AnyMount) for name in get_args(model.model_fields["type"].annotation)
+}
+_EXAMPLES = {
+    "command": "command: [echo, hello]",
+    "environment": "environment: {NAME: value}",
+    "filesystem": "filesystem: [{path: /data, type: host, source: ./data}]",
+    "network": 'network: {mode: proxy, publish: ["8080:80"]}',
+    "syscalls": 'syscalls: {allow: ["@basic", "@file-io"], block: [flock]}',
+    "extends": "extends: [base]",
+    "replace": "replace: [network.publish]",
+    "version": "version: 1",
+    "path": "path: /data",
+    "source": "source: ./data",
+}
+
+
+def validate(document: Node) -> Policy:
+    try:
+        return Policy.model_validate(document.plain())
+    except ValidationError as failure:
+        findings = sorted(failure.errors(include_url=False), key=lambda finding: _rank(finding, document))
+        first, *rest = (_translate(finding, document) for finding in findings[:_MAX_REPORTED])
+        raise LiteShieldError(first.message, first.hint, first.origin, rest) from None
+
+
+def _rank(finding: ErrorDetails, document: Node) -> tuple[bool, Origin]:
+    """The file's order, except that missing keys come last: the cause is often a misspelt one."""
+    return finding["type"] == "missing", document.find(_locate(finding["loc"])[0]).origin
+
+
+def _translate(finding: ErrorDetails, document: Node) -> LiteShieldError:
+    location, model = _locate(finding["loc"])
+    node = document.find(location)
+    key = next((step for step in reversed(location) if isinstance(step, str)), "")
+    context = finding.get("ctx", {})
+    match finding["type"]:
+        case "value_error":
+            origin = document.key_origin(location[:-1]) if key == "[key]" else node.origin
+            message, hint = context["error"].args
+            return LiteShieldError(message, hint, origin)
+        case "extra_forbidden":
+            hint = suggestion(key, model.model_fields) or f"the keys here are {', '.join(model.model_fields)}"
+            return LiteShieldError(f"unknown key {quoted(key)}", hint, document.key_origin(location))
+        case "missing":
+            return LiteShieldError(f'missing key "{key}"', f"add it, as in `{_EXAMPLES[key]}`", node.origin)
+        case "union_tag_not_found":
+            return LiteShieldError('missing key "type"', f"add one of {', '.join(map(str, _MOUNTS))}", node.origin)
+        case "union_tag_invalid":
+            return _unknown_choice("mount type", document.find([*location, "type"]), list(map(str, _MOUNTS)))
+        case "literal_error":
+            return _unknown_choice(f'"{key}" value', node, re.findall("'([^']*)'", context["expected"]))
+        case "bool_parsing" | "bool_type":
+            return _unknown_choice(f'"{key}" value', node, ["true", "false"])
+    return _wrong_shape(finding["type"], location, key, document)
+
+
+def _locate(steps: Location) -> tuple[Location, type[Section]]:
+    """The place in the document, without the step that pydantic adds for a mount's type, and the model there."""
+    if len(steps) > 2 and steps[0] == "filesystem":
+        return [*steps[:2], *steps[3:]], _MOUNTS[steps[2]]
+    return steps, _SECTIONS.get(steps[0], Policy) if len(steps) > 1 else Policy
+
+
+def _unknown_choice(subject: str, node: Node, choices: list[str]) -> LiteShieldError:
+    hint = f"use {' or '.join(choices)}" if len(choices) < 3 else f"use one of {', '.join(choices)}"
+    if not isinstance(node.value, str):
+        return LiteShieldError(f"the {subject} must be one word", hint, node.origin)
+    hint = suggestion(node.value, choices) or hint
+    return LiteShieldError(f"unknown {subject} {quoted(node.value)}", hint, node.origin)
+
+
+def _wrong_shape(kind: str, location: Location, key: str, document: Node) -> LiteShieldError:
+    node = document.find(location)
+    if not location:
+        return LiteShieldError("a policy must be a mapping of keys", "start it with `version: 1`", node.origin)
+    subject = f"an entry of {quoted(key)}" if isinstance(location[-1], int) else quoted(key)
+    if kind == "string_type":
+        hint = 'put quotes around text that holds ": " or starts with [ or {'
+        return LiteShieldError(f"{subject} must be a single value", hint, node.origin)
+    hint = f"write it as in `{_EXAMPLES[str(location[0])]}`"
+    if isinstance(node.value, Null):
+        return LiteShieldError(f"{subject} has no value", hint, document.key_origin(location))
+    shape = "a list" if kind == "tuple_type" else "a mapping"
+    return LiteShieldError(f"{subject} must be {shape}", hint, node.origin)

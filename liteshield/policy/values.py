@@ -1,0 +1,151 @@
+"""The kinds of scalar in a policy. Each parser raises `ValueError(message, hint)`."""
+
+import ipaddress
+import re
+from collections.abc import Callable
+from fractions import Fraction
+from typing import Annotated, Any, NamedTuple
+
+from pydantic import PlainValidator, WithJsonSchema
+from pydantic_core import PydanticKnownError
+
+from liteshield.errors import quoted, suggestion
+from liteshield.policy.catalogue import catalogue
+
+_PATH_MAX = 4096
+_NAME_MAX = 255
+_HOSTNAME = r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,63}"
+_SIZE = r"([0-9]{1,20}(?:\.[0-9]{1,20})?) ?(?:([KkMmGgTt])[Ii]?)?[Bb]?"
+_PUBLISH = r"(?:(\[[^\]%]*\]|[^:]*):)?([0-9]{1,9}):([0-9]{1,9})(?:/(\w+))?"
+
+
+class PublishedPort(NamedTuple):
+    """A TCP port on the host that reaches `port` on the sandbox's loopback."""
+
+    host_address: str
+    host_port: int
+    port: int
+
+    @property
+    def host_endpoint(self) -> str:
+        address = f"[{self.host_address}]" if ":" in self.host_address else self.host_address
+        return f"{address}:{self.host_port}"
+
+
+def _word(text: str) -> str:
+    if "\0" in text:
+        raise ValueError(f"{quoted(text)} holds a NUL character", "remove it: Linux ends the text there")
+    return str(text)
+
+
+def _variable_name(text: str) -> str:
+    if not text or "=" in text:
+        raise ValueError(f"{quoted(text)} is not a variable name", 'a name is not empty and holds no "="')
+    return _word(text)
+
+
+def _sandbox_path(text: str) -> str:
+    if not _word(text).startswith("/"):
+        raise ValueError(f"{quoted(text)} is not an absolute path", 'a path inside the sandbox starts with "/"')
+    names = [name for name in text.split("/") if name not in ("", ".")]
+    if ".." in names:
+        raise ValueError(f'{quoted(text)} holds ".."', "write the path that it leads to")
+    path = "/" + "/".join(names)
+    encoded = path.encode(errors="surrogateescape")
+    if len(encoded) >= _PATH_MAX or max(map(len, encoded.split(b"/"))) > _NAME_MAX:
+        raise ValueError(f"{quoted(text)} is too long", "Linux allows 4,095 bytes in a path and 255 in a name")
+    return path
+
+
+def _host_path(text: str) -> str:
+    if not text:
+        raise ValueError("the path is empty", 'write "." for the folder itself')
+    if text.partition("/")[0] == "~":
+        raise ValueError(f'"~" is not expanded in {quoted(text)}', "write the whole path")
+    return _word(text)
+
+
+def _hostname(text: str) -> str:
+    if not re.fullmatch(_HOSTNAME, text):
+        raise ValueError(f"{quoted(text)} is not a host name", "use up to 64 letters, digits, dots and hyphens")
+    return text
+
+
+def _size(text: str) -> int:
+    match = re.fullmatch(_SIZE, text)
+    if not match or ("." in text and not match[2]):
+        raise ValueError(f"{quoted(text)} is not a size", "write bytes, or a number and K, M, G or T, as in 64M")
+    size = int(Fraction(match[1]) * 1024 ** "BKMGT".index((match[2] or "B").upper()))
+    if not 0 < size < 1 << 63:
+        raise ValueError(f"the size {quoted(text)} is out of range", "leave it out for the kernel's default")
+    return size
+
+
+def _syscall_selector(text: str) -> str:
+    known = catalogue()
+    if text in known.syscalls or text in known.groups:
+        return text
+    if text.startswith("@"):
+        hint = suggestion(text, known.groups) or f"the groups are {', '.join(known.groups)}"
+        raise ValueError(f"unknown syscall group {quoted(text)}", hint)
+    hint = suggestion(text, [*known.syscalls, *known.groups]) or "use the x86-64 name, one to an entry"
+    raise ValueError(f"unknown syscall {quoted(text)}", hint)
+
+
+def _published_port(text: str) -> PublishedPort:
+    match = re.fullmatch(_PUBLISH, text)
+    if not match:
+        hint = 'write [HOST_IP:]HOST_PORT:PORT, as in "8080:80" or "[::1]:8080:80"'
+        raise ValueError(f"{quoted(text)} is not a port to publish", hint)
+    address, host_port, port, protocol = match.groups()
+    if protocol not in (None, "tcp"):
+        raise ValueError(f"unknown protocol {quoted(protocol)}", "only TCP ports can be published")
+    for number in (host_port, port):
+        if not 0 < int(number) < 1 << 16:
+            raise ValueError(f"port {number} is out of range", "ports go from 1 to 65535")
+    try:
+        host = ipaddress.ip_address("127.0.0.1" if address is None else address.strip("[]"))
+    except ValueError:
+        hint = "use 127.0.0.1 for this host only, or 0.0.0.0 for every interface"
+        raise ValueError(f"{quoted(address)} is not a numeric IP address", hint) from None
+    return PublishedPort(str(host), int(host_port), int(port))
+
+
+def _version(text: str) -> int:
+    if text != "1":
+        raise ValueError(f"unknown policy version {quoted(text)}", "this LiteShield reads `version: 1`")
+    return 1
+
+
+def _from_text(parse: Callable[[str], object]) -> PlainValidator:
+    def validate(value: object) -> object:
+        if not isinstance(value, str | int):
+            raise PydanticKnownError("string_type")
+        return parse(str(value))
+
+    return PlainValidator(validate)
+
+
+def _string(**constraints: Any) -> WithJsonSchema:
+    return WithJsonSchema({"type": "string", **constraints})
+
+
+class _SelectorSchema:
+    """Lists the catalogue's names when a schema is asked for, so that editors complete them."""
+
+    def __get_pydantic_json_schema__(self, _core_schema: object, _handler: object) -> dict[str, object]:
+        return {"type": "string", "enum": [*catalogue().groups, *sorted(catalogue().syscalls)]}
+
+
+_ANY_SCALAR = WithJsonSchema({"type": ["string", "number", "boolean", "null"]})
+
+Content = Annotated[str, _from_text(str), _ANY_SCALAR]
+Word = Annotated[str, _from_text(_word), _ANY_SCALAR]
+VariableName = Annotated[str, _from_text(_variable_name), _string()]
+SandboxPath = Annotated[str, _from_text(_sandbox_path), _string(pattern="^/")]
+HostPath = Annotated[str, _from_text(_host_path), _string(minLength=1)]
+Hostname = Annotated[str, _from_text(_hostname), _string(pattern=f"^{_HOSTNAME}$")]
+Size = Annotated[int, _from_text(_size), WithJsonSchema({"type": ["string", "integer"], "pattern": f"^{_SIZE}$"})]
+SyscallSelector = Annotated[str, _from_text(_syscall_selector), _SelectorSchema()]
+Publish = Annotated[PublishedPort, _from_text(_published_port), _string(pattern=f"^{_PUBLISH}$")]
+Version = Annotated[int, _from_text(_version), WithJsonSchema({"const": 1})]

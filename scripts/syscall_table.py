@@ -1,0 +1,74 @@
+"""`syscall_table.py FILE` writes the docs' syscall page from the installed catalogue. Run it with `make docs`."""
+
+import sys
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from liteshield.policy.catalogue import ALL_BITS, HostRule, catalogue
+
+_INTRODUCTION = """\
+# Syscalls
+
+How the userspace engine treats each x86-64 syscall. `make docs` generates this page from `policies/syscalls.yaml`.
+`liteshield explain POLICY` shows the same for one policy.
+
+- A **delegable** call is answered by the runtime or a service. A **non-delegable** one reaches the kernel through the
+  guest's filter. A **blocked** one is refused under every policy.
+- A call whose support is **none** fails with ENOSYS.
+- Libraries try a **probe** and fall back, so it is refused with ENOSYS, and silently unless `syscalls.block` covers it.
+"""
+
+
+def render() -> str:
+    known = catalogue()
+    groups = [(f"`{name}`", str(len(known.expand(name))), text) for name, text in known.groups.items()]
+    allowable = [
+        (
+            f"`{call.name}`",
+            call.kind,
+            call.service,
+            " ".join(f"`{group}`" for group in call.groups),
+            call.support + ", probe" * call.probe,
+            call.note,
+        )
+        for _, call in sorted(known.syscalls.items())
+        if call.kind != "blocked"
+    ]
+    blocked = [
+        (f"`{name}`", "probe" * call.probe, call.reason)
+        for name, call in sorted(known.syscalls.items())
+        if call.kind == "blocked"
+    ]
+    host_calls = [
+        (process, f"`{rule.call}`", _when(rule), _arguments(rule), rule.why)
+        for process, rules in known.host_rules.items()
+        for rule in rules.values()
+    ]
+    return "\n".join(
+        [
+            _INTRODUCTION,
+            _table("Groups", ("group", "calls", "covers"), groups),
+            _table("Calls that a policy can allow", ("call", "class", "owner", "groups", "support", "note"), allowable),
+            _table("Blocked calls", ("call", "probe", "reason"), blocked),
+            _table("Host calls", ("process", "call", "given", "checked arguments, from 0", "why"), host_calls),
+        ]
+    )
+
+
+def _when(rule: HostRule) -> str:
+    when = "always" if rule.always else "if an allowed call needs it"
+    return f"{when}, with a {rule.needs} mount" if rule.needs else when
+
+
+def _arguments(rule: HostRule) -> str:
+    masked = {comparison.position: comparison.mask != ALL_BITS for choice in rule.alternatives for comparison in choice}
+    return ", ".join(str(position) + " (bits)" * bits for position, bits in sorted(masked.items()))
+
+
+def _table(title: str, header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    lines = [header, ["---"] * len(header), *rows]
+    return f"## {title}\n\n" + "".join(f"| {' | '.join(cells)} |\n" for cells in lines)
+
+
+if __name__ == "__main__":
+    Path(sys.argv[1]).write_text(render(), encoding="utf-8")
