@@ -82,6 +82,9 @@ def _syntax_error(error: MarkedYAMLError, text: str, origin: Origin) -> LiteShie
     line = text[index - place.column + 1 :].partition("\n")[0]
     if culprit == "\t" or "\t" in line[: len(line) - len(line.lstrip())]:
         return LiteShieldError("a tab is used where YAML needs spaces", "replace the tab with spaces", place)
+    if (found := text.rfind("\xa0", 0, index + 1)) >= 0 and place.line - position(text, found, origin).line < 2:
+        message = "a no-break space (U+00A0) is used where YAML needs a plain one"
+        return LiteShieldError(message, "retype the spaces on this line", position(text, found, origin))
     if culprit == "@":
         return LiteShieldError('a value cannot start with "@"', 'put a group in quotes, as in "@file-io"', place)
     hint = 'check the indentation, and put quotes around text that holds ": " or starts with a symbol'

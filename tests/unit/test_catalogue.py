@@ -1,0 +1,58 @@
+"""The catalogue agrees with itself, with libseccomp and with the docs."""
+
+import runpy
+from pathlib import Path
+
+import pytest
+
+from liteshield.compiler.bpf import binding
+from liteshield.policy.catalogue import catalogue
+
+ROOT = Path(__file__).parents[2]
+
+
+def test_every_reference_leads_to_an_entry():
+    known = catalogue()
+    for call in known.syscalls.values():
+        assert set(call.groups) <= set(known.groups), call.name
+        assert set(call.host) <= set(known.host_rules["guest"]), call.name
+        assert set(call.operations) <= set(known.operations), call.name
+    for operation in known.operations.values():
+        assert set(operation.host) <= set(known.host_rules[operation.service]), operation.name
+    assert {rule.needs for rules in known.host_rules.values() for rule in rules.values()} <= {None, "writable"}
+
+
+def test_every_syscall_is_classed_and_explained():
+    for call in catalogue().syscalls.values():
+        if call.kind == "blocked":
+            assert call.reason, call.name
+            assert not call.groups, call.name
+        else:
+            assert call.groups, call.name
+            assert call.service in (["kernel"] if call.kind == "non-delegable" else ["runtime", "core", "fs", "net"])
+            assert call.note or call.support != "partial", call.name
+
+
+def test_numbers_are_distinct_and_fit_the_plans_bitmaps():
+    numbers = [call.number for call in catalogue().syscalls.values()]
+    assert len(set(numbers)) == len(numbers)
+    assert max(numbers) < 512
+    assert len(catalogue().operations) <= 64
+
+
+def test_numbers_match_libseccomp_for_every_call_it_knows():
+    seccomp = binding()
+    theirs = {}
+    for number in range(512):
+        try:
+            theirs[seccomp.resolve_syscall(seccomp.Arch.X86_64, number).decode()] = number
+        except ValueError:
+            continue
+    assert len(theirs) > 340
+    assert theirs.items() <= {(name, call.number) for name, call in catalogue().syscalls.items()}
+
+
+def test_the_docs_syscall_page_is_current():
+    render = runpy.run_path(str(ROOT / "scripts/syscall_table.py"))["render"]
+    if (ROOT / "docs/syscalls.md").read_text(encoding="utf-8") != render():
+        pytest.fail("docs/syscalls.md is out of date: run `make docs`")

@@ -1,0 +1,46 @@
+"""The probes notice a feature that is missing, as it is under a container's seccomp profile."""
+
+import errno
+import json
+import subprocess
+import sys
+
+import pytest
+
+from liteshield.doctor.host import check_kernel
+
+WITHOUT_A_SYSCALL = f"""
+import json, sys
+from liteshield.compiler.bpf import binding
+from liteshield.doctor.host import check_host
+seccomp = binding()
+profile = seccomp.SyscallFilter(seccomp.ALLOW)
+profile.add_rule(seccomp.ERRNO({errno.EPERM}), sys.argv[1])
+profile.load()
+print(json.dumps(check_host()))
+"""
+
+
+@pytest.mark.parametrize(
+    ("missing", "name", "expected"),
+    [
+        ("unshare", "user namespaces", "failed"),
+        ("mount", "private /proc", "failed"),
+        ("seccomp", "seccomp user notification", "failed"),
+        ("prctl", "Syscall User Dispatch", "failed"),
+        ("ioctl", "SYNC_WAKE_UP (optional)", "warning"),
+    ],
+)
+def test_a_missing_feature_is_reported_with_a_fix(missing, name, expected):
+    checks = json.loads(subprocess.check_output([sys.executable, "-c", WITHOUT_A_SYSCALL, missing]))
+    ((status, detail, fix),) = (rest for found, *rest in checks if found == name)
+    assert status == expected
+    assert detail
+    assert fix
+
+
+@pytest.mark.parametrize(
+    ("release", "status"), [("5.15.0-91-generic", "failed"), ("6.0.19", "failed"), ("6.1.0-18", "ok"), ("10.0", "ok")]
+)
+def test_the_kernel_version_is_compared_by_number(release, status):
+    assert check_kernel(release).status == status
