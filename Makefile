@@ -10,7 +10,7 @@ C_FILES = $(call files,native runtime tests examples,-name '*.c' -o -name '*.h')
 PRODUCT_C = $(call files,native runtime,-name '*.c')
 TEST_C = $(call files,tests,-name '*.c')
 TEST_CFLAGS = -std=gnu17 -D_GNU_SOURCE= -I. -Ibuild
-TIDY = xargs -r -n 4 -P $(shell nproc) clang-tidy --quiet
+TIDY = xargs -r -P $(shell nproc) -I{} clang-tidy --quiet --warnings-as-errors='*' {}
 
 .PHONY: build setup lint lint-python lint-c format test demo bench docs clean
 
@@ -37,8 +37,8 @@ lint-python: setup
 
 lint-c: build
 	@echo clang-format; echo $(C_FILES) | xargs -r clang-format --dry-run --Werror
-	@echo clang-tidy; echo $(PRODUCT_C) | $(TIDY) -p build
-	@echo $(TEST_C) | xargs -r -n 1 | xargs -r -P $(shell nproc) -I{} clang-tidy --quiet {} -- $(TEST_CFLAGS)
+	@echo clang-tidy; printf '%s\n' $(PRODUCT_C) | $(TIDY) -p build
+	@printf '%s\n' $(TEST_C) | $(TIDY) -- $(TEST_CFLAGS)
 
 format: setup
 	ruff check --fix-only --quiet .
