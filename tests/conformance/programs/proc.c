@@ -1,0 +1,124 @@
+// /proc, as a process uses it to look at itself.
+#include "harness.h"
+
+#include <dirent.h>
+#include <limits.h>
+#include <stdio.h>
+
+static bool links_to(const char *path, const char *expected) {
+    char target[PATH_MAX] = "";
+    MUST(readlink(path, target, sizeof target - 1));
+    return strcmp(target, expected) == 0;
+}
+
+// The result is valid until the next call.
+static const char *content_of(const char *path) {
+    static char content[MEBIBYTE];
+    int fd = MUST(open(path, O_RDONLY));
+    size_t filled = 0;
+    for (long size; (size = MUST(read(fd, content + filled, sizeof content - filled - 1))) > 0;) {
+        filled += size;
+    }
+    content[filled] = '\0';
+    MUST(close(fd));
+    return content;
+}
+
+static long status_field(const char *path, const char *label) {
+    const char *field = strstr(content_of(path), label);
+    REQUIRE(field != NULL);
+    return strtol(field + strlen(label), NULL, 10);
+}
+
+static void check_own_identity(void) {
+    char pid[16];
+    (void)snprintf(pid, sizeof pid, "%d", getpid());
+    CHECK(links_to("/proc/self", pid));
+    CHECK(status_field("/proc/self/status", "\nPid:") == getpid());
+    SHOW(access(descriptor_path("/proc", getpid()), X_OK));
+}
+
+CASE(self_is_whichever_process_looks) {
+    check_own_identity();
+    run_in_child(check_own_identity);
+}
+
+CASE(exe_is_the_program) {
+    CHECK(links_to("/proc/self/exe", program_path));
+    CHECK(stat_fd(MUST(open("/proc/self/exe", O_RDONLY))).st_ino == stat_path(program_path).st_ino);
+}
+
+ROLE(print_command_line) {
+    show_file("/proc/self/cmdline");
+}
+
+CASE(cmdline_holds_the_arguments_after_executing_exe) {
+    MUST(execl("/proc/self/exe", "renamed", "print_command_line", "", "two words", NULL));
+}
+
+CASE(cwd_follows_chdir) {
+    char path[PATH_MAX];
+    MUST(mkdir("dir", 0755));
+    MUST(chdir("dir"));
+    make_file("file", "inside");
+    REQUIRE(getcwd(path, sizeof path) != NULL);
+    CHECK(links_to("/proc/self/cwd", path));
+    show_file("/proc/self/cwd/file");
+}
+
+CASE(fd_lists_open_descriptors) {
+    MUST(dup2(open_new("file", ""), 40));
+    DIR *listing = opendir("/proc/self/fd");
+    REQUIRE(listing != NULL);
+    for (const struct dirent *entry; (entry = readdir(listing)) != NULL;) {
+        say("%s has type %d", entry->d_name, entry->d_type);
+    }
+    MUST(closedir(listing));
+}
+
+CASE(fd_links_name_their_files) {
+    char path[PATH_MAX];
+    int fd = open_new("file", "content");
+    MUST(rename("file", "moved"));
+    REQUIRE(realpath("moved", path) != NULL);
+    CHECK(links_to(descriptor_path("/proc/self/fd", fd), path));
+    show_link(descriptor_path("/proc/self/fd", MUST(open("/dev/null", O_RDONLY))));
+    show_link(descriptor_path("/proc/self/fd", CLOSED_FD));
+    int ends[2];
+    MUST(pipe(ends));
+    (void)snprintf(path, sizeof path, "pipe:[%lu]", stat_fd(ends[0]).st_ino);
+    CHECK(links_to(descriptor_path("/proc/self/fd", ends[0]), path));
+    (void)snprintf(path, sizeof path, "/proc/self/fd/%d/moved", MUST(open(".", O_PATH)));
+    show_read(MUST(open(path, O_RDONLY)));
+}
+
+CASE(maps_lists_mappings_and_the_stack) {
+    char start[32];
+    char *memory = map_anonymous(3L * PAGE);
+    MUST(mprotect(memory + PAGE, PAGE, PROT_READ | PROT_EXEC));
+    (void)snprintf(start, sizeof start, "%lx r-xp", (unsigned long)(memory + 2L * PAGE));
+    CHECK(strstr(content_of("/proc/self/maps"), start) != NULL);
+    CHECK(strstr(content_of("/proc/self/maps"), "libc.so") != NULL);
+    pthread_attr_t attributes;
+    void *stack = NULL;
+    size_t size = 0;
+    SHOW(pthread_getattr_np(pthread_self(), &attributes));
+    SHOW(pthread_attr_getstack(&attributes, &stack, &size));
+    CHECK((char *)stack < start && start < (char *)stack + size);
+}
+
+CASE(status_and_stat_describe_the_process) {
+    show_file("/proc/self/comm");
+    CHECK(strncmp(content_of("/proc/self/status"), "Name:\tproc\n", 11) == 0);
+    CHECK(status_field("/proc/self/status", "\nUid:") == getuid());
+    CHECK(status_field("/proc/self/status", "\nVmRSS:") > 0);
+    SHOW(status_field("/proc/self/status", "\nThreads:"));
+    CHECK(strtol(content_of("/proc/self/stat"), NULL, 10) == getpid());
+}
+
+CASE(machine_wide_files_are_readable) {
+    CHECK(status_field("/proc/meminfo", "MemTotal:") > 0);
+    CHECK(strstr(content_of("/proc/cpuinfo"), "processor") != NULL);
+    show_file("/proc/no-such-file");
+    show_file("/proc/2147483632/status");
+}

@@ -1,0 +1,219 @@
+// Creating processes, waiting for them, and process groups.
+#include "harness.h"
+
+#include <sched.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+
+static pid_t start_exiting_child(int code) {
+    pid_t child = MUST(fork());
+    if (child == 0) {
+        _exit(code);
+    }
+    return child;
+}
+
+static pid_t start_idle_child(void) {
+    pid_t child = MUST(fork());
+    if (child == 0) {
+        wait_to_be_killed();
+    }
+    return child;
+}
+
+CASE(fork_gives_the_child_its_own_identity) {
+    pid_t parent = getpid();
+    for (int turn = 0; turn < 12; turn++) {
+        pid_t child = MUST(turn % 2 == 0 ? fork() : syscall(SYS_fork));
+        if (child == 0) {
+            CHECK(getppid() == parent && getpid() != parent);
+            CHECK(syscall(SYS_gettid) == getpid());
+            _exit(250 + turn);
+        }
+        show_exit(child);
+    }
+}
+
+CASE(vfork_shares_memory_but_not_descriptors) {
+    static volatile pid_t reported;
+    int fd = open_new("file", "still open");
+    pid_t parent = getpid();
+    for (int turn = 0; turn < HOT; turn++) {
+        // NOLINTBEGIN(clang-analyzer-security.insecureAPI.vfork,clang-analyzer-unix.Vfork)
+        pid_t child = vfork();
+        if (child == 0) {
+            reported = getpid();
+            _exit(close(fd));
+        }
+        // NOLINTEND(clang-analyzer-security.insecureAPI.vfork,clang-analyzer-unix.Vfork)
+        REQUIRE(reported == child && getpid() == parent);
+        show_exit(child);
+    }
+    show_read(fd);
+}
+
+static int store_and_exit(void *word) {
+    *(int *)word = 1;
+    return access(".", F_OK) + 5;
+}
+
+CASE(clone_runs_a_function_on_a_new_stack) {
+    char *stack = map_anonymous(MEBIBYTE) + MEBIBYTE;
+    int word = 0;
+    pid_t told = 0;
+    pid_t child = MUST(clone(store_and_exit, stack, SIGCHLD | CLONE_PARENT_SETTID, &word, &told));
+    show_exit(child);
+    CHECK(told == child);
+    SHOW(word);
+    show_exit(MUST(clone(store_and_exit, stack, SIGCHLD | CLONE_VM | CLONE_VFORK, &word)));
+    SHOW(word);
+    SHOW(clone(store_and_exit, stack, CLONE_SIGHAND, &word));
+}
+
+CASE(many_children_come_and_go) {
+    int total = 0;
+    for (int batch = 0; batch < 6; batch++) {
+        for (int code = 0; code < 100; code++) {
+            start_exiting_child(code);
+        }
+        for (int status; wait(&status) > 0;) {
+            total += WEXITSTATUS(status);
+        }
+    }
+    SHOW(total);
+}
+
+CASE(wait4_selects_polls_and_checks) {
+    int status = 0;
+    struct rusage usage;
+    SHOW(wait(&status));
+    pid_t idle = start_idle_child();
+    pid_t done = start_exiting_child(3);
+    SHOW(waitpid(idle, &status, WNOHANG));
+    SHOW(waitpid(getpid(), &status, 0));
+    SHOW(waitpid(-1, &status, 0x100));
+    CHECK(wait4(0, &status, 0, &usage) == done);
+    show_status(status);
+    CHECK(usage.ru_maxrss > 0);
+    MUST(kill(idle, SIGTERM));
+    SHOW(waitpid(idle, bad_pointer(), 0));
+    SHOW(wait(&status));
+}
+
+CASE(waitid_can_look_without_reaping) {
+    pid_t child = start_exiting_child(4);
+    siginfo_t info;
+    SHOW(waitid(P_PID, child, &info, 0));
+    SHOW(waitid(P_PID, child, &info, WEXITED | WNOWAIT));
+    say("signal %d, code %d, status %d", info.si_signo, info.si_code, info.si_status);
+    CHECK(info.si_pid == child && info.si_uid == getuid());
+    SHOW(kill(child, 0));
+    SHOW(waitid(P_ALL, 0, &info, WEXITED));
+    SHOW(kill(child, 0));
+    child = start_idle_child();
+    SHOW(waitid(P_ALL, 0, &info, WEXITED | WNOHANG));
+    SHOW(info.si_pid);
+    kill_and_reap(child);
+}
+
+CASE(stops_and_continues_are_reported) {
+    pid_t child = start_idle_child();
+    int status = 0;
+    MUST(kill(child, SIGSTOP));
+    MUST(waitpid(child, &status, WUNTRACED));
+    show_status(status);
+    MUST(kill(child, SIGCONT));
+    MUST(waitpid(child, &status, WCONTINUED));
+    show_status(status);
+    MUST(kill(child, SIGTERM));
+    show_exit(child);
+}
+
+CASE(sigchld_describes_the_child) {
+    sigset_t set = set_of(SIGCHLD);
+    siginfo_t info;
+    block(SIGCHLD);
+    pid_t child = start_exiting_child(6);
+    SHOW(sigwaitinfo(&set, &info));
+    say("code %d, status %d", info.si_code, info.si_status);
+    CHECK(info.si_pid == child);
+}
+
+CASE(ignoring_sigchld_leaves_no_zombies) {
+    handle(SIGCHLD, SIG_IGN, 0);
+    start_exiting_child(0);
+    SHOW(wait(NULL));
+    handle(SIGCHLD, count_signal, SA_NOCLDWAIT | SA_RESTART);
+    start_exiting_child(0);
+    SHOW(wait(NULL));
+}
+
+static void leave_an_orphan(void) {
+    pid_t parent = getpid();
+    if (MUST(fork()) == 0) {
+        while (getppid() == parent) {
+            pause_milliseconds(1);
+        }
+        MUST(write(4, "adopted", 7));
+    }
+}
+
+CASE(an_orphan_gets_a_new_parent) {
+    int ends[2];
+    MUST(pipe(ends));
+    run_in_child(leave_an_orphan);
+    MUST(close(ends[1]));
+    show_read(ends[0]);
+    show_read(ends[0]);
+}
+
+static void leave_a_doomed_orphan(void) {
+    int ready[2];
+    MUST(pipe(ready));
+    if (MUST(fork()) == 0) {
+        int number = 0;
+        SHOW(prctl(PR_SET_PDEATHSIG, SIGKILL));
+        SHOW(prctl(PR_GET_PDEATHSIG, &number));
+        SHOW(number);
+        MUST(write(ready[1], "armed", 5));
+        wait_to_be_killed();
+    }
+    show_read(ready[0]);
+}
+
+CASE(the_parent_death_signal_is_sent) {
+    int ends[2];
+    MUST(pipe(ends));
+    run_in_child(leave_a_doomed_orphan);
+    MUST(close(ends[1]));
+    show_read(ends[0]);
+}
+
+static void start_session(void) {
+    CHECK(getpgrp() == getpgid(getppid()));
+    CHECK(setsid() == getpid());
+    CHECK(getsid(0) == getpid() && getpgrp() == getpid());
+    SHOW(setsid());
+    SHOW(setpgid(0, 0));
+}
+
+CASE(setsid_starts_a_session_once) {
+    run_in_child(start_session);
+    SHOW(getsid(0x7ffffff0));
+    SHOW(getpgid(0x7ffffff0));
+    SHOW(setpgid(0, -1));
+}
+
+CASE(a_signal_to_a_group_reaches_only_its_members) {
+    pid_t leader = start_idle_child();
+    pid_t member = start_idle_child();
+    pid_t outsider = start_idle_child();
+    SHOW(setpgid(leader, 0));
+    SHOW(setpgid(member, leader));
+    SHOW(kill(-leader, SIGTERM));
+    for (int status; waitpid(-leader, &status, 0) > 0;) {
+        show_status(status);
+    }
+    SHOW(waitpid(outsider, NULL, WNOHANG));
+    kill_and_reap(outsider);
+}

@@ -1,0 +1,72 @@
+// MAP_SHARED on files, which `access: delegated` does not offer.
+#include "harness.h"
+
+static char *mapping;
+
+static void map_shared(int fd, size_t size) {
+    mapping = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    REQUIRE(mapping != MAP_FAILED);
+}
+
+CASE(stores_and_writes_see_each_other) {
+    int fd = open_new("file", "hello");
+    map_shared(fd, PAGE);
+    mapping[0] = 'J';
+    show_file("file");
+    MUST(pwrite(fd, "y", 1, 4));
+    show_bytes("mapping", mapping, 6);
+    SHOW(msync(mapping, PAGE, MS_SYNC));
+    SHOW(msync(mapping, PAGE, MS_SYNC | MS_ASYNC));
+    SHOW(msync(mapping + 1, PAGE, MS_SYNC));
+}
+
+static void store_through_own_mapping(void) {
+    map_shared(MUST(open("file", O_RDWR)), PAGE);
+    mapping[1] = 'a';
+}
+
+CASE(processes_share_one_copy) {
+    map_shared(open_new("file", "hello"), PAGE);
+    run_in_child(store_through_own_mapping);
+    show_bytes("mapping", mapping, 5);
+}
+
+CASE(a_mapping_outlives_its_descriptor_and_name) {
+    int fd = open_new("file", "hello");
+    map_shared(fd, PAGE);
+    MUST(close(fd));
+    MUST(unlink("file"));
+    mapping[0] = 'c';
+    show_bytes("mapping", mapping, 5);
+}
+
+CASE(a_mapping_grows_with_its_file) {
+    int fd = open_new("file", "hello");
+    map_shared(fd, PAGE);
+    MUST(pwrite(fd, "more", 4, PAGE));
+    mapping = mremap(mapping, PAGE, 2L * PAGE, MREMAP_MAYMOVE);
+    REQUIRE(mapping != MAP_FAILED);
+    show_bytes("second page", mapping + PAGE, 4);
+}
+
+CASE(a_read_only_descriptor_maps_read_only) {
+    make_file("file", "hello");
+    int fd = MUST(open("file", O_RDONLY));
+    SHOW(mmap(NULL, PAGE, PROT_WRITE, MAP_SHARED, fd, 0));
+    mapping = mmap(NULL, PAGE, PROT_READ, MAP_SHARED, fd, 0);
+    REQUIRE(mapping != MAP_FAILED);
+    SHOW(mprotect(mapping, PAGE, PROT_READ | PROT_WRITE));
+    show_bytes("mapping", mapping, 5);
+}
+
+static void touch_second_page(void) {
+    ((volatile char *)mapping)[PAGE] = 1;
+}
+
+CASE(pages_past_the_end_fault) {
+    map_shared(open_new("file", "hello"), 2L * PAGE);
+    run_in_child(touch_second_page);
+    int ends[2];
+    MUST(pipe(ends));
+    SHOW(write(ends[1], mapping + PAGE, 1));
+}

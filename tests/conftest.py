@@ -1,0 +1,108 @@
+"""Fixtures that run the same command natively, from a bundle, or through the `liteshield` command.
+
+Tests act as an ordinary user. Those marked `as_both_users` also run as root.
+"""
+
+import os
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from tests.support.bundles import Bundles, Sandbox, host_mount
+from tests.support.identity import ORDINARY, Identity
+from tests.support.installation import COMMAND, copy_installation
+from tests.support.programs import Programs
+from tests.support.runner import Comparison, Result, Runner
+from tests.support.stage import Stage
+
+ENVIRONMENT = {"PATH": "/usr/bin:/bin:/usr/sbin:/sbin", "HOME": "/tmp", "LANG": "C.UTF-8"}
+
+
+@pytest.fixture(scope="session")
+def stage() -> Iterator[Stage]:
+    # Whatever the tests and the compilers create must be readable by the ordinary user.
+    previous = os.umask(0o022)
+    stage = Stage()
+    yield stage
+    stage.remove()
+    os.umask(previous)
+
+
+@pytest.fixture(scope="session")
+def programs(stage: Stage) -> Programs:
+    return Programs(stage.programs)
+
+
+@pytest.fixture(scope="session")
+def bundles(stage: Stage) -> Bundles:
+    return Bundles(stage.bundles)
+
+
+@pytest.fixture(scope="session")
+def copied_command(stage: Stage) -> Path:
+    return copy_installation(stage.root / "packages")
+
+
+@pytest.fixture
+def identity() -> Identity:
+    return ORDINARY
+
+
+@pytest.fixture
+def work(stage: Stage, identity: Identity) -> Path:
+    """An empty directory that `identity` owns."""
+    return stage.reset_work(identity)
+
+
+@pytest.fixture
+def native(identity: Identity, work: Path) -> Runner:
+    return Runner(identity, work, ENVIRONMENT)
+
+
+@pytest.fixture
+def sandbox(stage: Stage, bundles: Bundles, native: Runner, work: Path) -> Sandbox:
+    """Makes runners that see what `native` sees: `base`, the built programs, and `work` at its own path.
+
+    Mounts are added, or replace the one with the same path. Keywords replace keys of the policy.
+    """
+
+    def make(*mounts: Mapping[str, Any], **keys: Any) -> Runner:
+        standard = (host_mount(stage.programs, stage.programs), host_mount(work, work, "rw"))
+        policy = {
+            "version": 1,
+            "extends": ["base"],
+            "workdir": str(work),
+            "environment": ENVIRONMENT,
+            "filesystem": list({mount["path"]: mount for mount in (*standard, *mounts)}.values()),
+        }
+        return native.with_prefix(bundles.launcher(policy | keys))
+
+    return make
+
+
+@pytest.fixture
+def cli(request: pytest.FixtureRequest, native: Runner, identity: Identity) -> Runner:
+    """The `liteshield` command, started in `work`."""
+    if identity.uid == os.geteuid():
+        return native.with_prefix(COMMAND)
+    script = request.getfixturevalue("copied_command")
+    return native.with_prefix("/usr/bin/python3", script).with_environment(PYTHONPATH=str(script.parent))
+
+
+@pytest.fixture
+def same_as_native(stage: Stage, native: Runner, sandbox: Sandbox) -> Comparison:
+    """Runs a command both ways, each in an empty `work`, and returns the result that the two must share."""
+
+    def compare(*command: str | Path, **options: Any) -> Result:
+        stage.reset_work(native.identity)
+        expected = native.run(*command, **options)
+        stage.reset_work(native.identity)
+        observed = sandbox().run(*command, **options)
+        assert observed.stderr == expected.stderr
+        assert observed.stdout == expected.stdout
+        assert observed.status == expected.status
+        return observed
+
+    return compare
