@@ -1,0 +1,44 @@
+"""What the workload is told about its surroundings."""
+
+import socket
+
+from tests.support.bundles import Sandbox
+from tests.support.identity import Identity, as_both_users
+
+
+def test_the_environment_is_exactly_the_policys(sandbox: Sandbox) -> None:
+    runner = sandbox(environment={"PATH": "/usr/bin", "EMPTY": "", "ODD": "a=b $HOME\nc"})
+    caller = runner.with_environment(SECRET="private", HOME="/caller", LITESHIELD_PATCHING="off")
+    variables = caller.run("env", "-0").output.split("\0")[:-1]
+    assert sorted(variables) == ["EMPTY=", "HOME=/tmp", "ODD=a=b $HOME\nc", "PATH=/usr/bin"]
+
+
+def test_the_callers_environment_is_not_in_proc(sandbox: Sandbox) -> None:
+    result = sandbox().with_environment(SECRET="private").shell("cat /proc/[0-9]*/environ; echo looked")
+    assert result.stdout.endswith("looked\n")
+    assert "private" not in result.stdout
+
+
+def test_the_command_is_found_on_the_policys_path(sandbox: Sandbox) -> None:
+    assert sandbox().with_environment(PATH="/nowhere").run("echo", "found").output == "found\n"
+
+
+@as_both_users
+def test_the_hostname_is_the_policys_and_resolves(sandbox: Sandbox) -> None:
+    outside = socket.gethostname()
+    script = "import socket; print(socket.gethostname(), socket.gethostbyname(socket.gethostname())[:4])"
+    assert sandbox(hostname="cache").run("python3", "-c", script).output == "cache 127.\n"
+    assert socket.gethostname() == outside
+
+
+@as_both_users
+def test_the_workload_has_the_callers_ids_and_a_name_for_them(sandbox: Sandbox, identity: Identity) -> None:
+    uid, gid, name = sandbox().shell("id -u && id -g && id -un").output.split()
+    assert (int(uid), int(gid)) == (identity.uid, identity.gid)
+    assert not name.isdigit()
+
+
+def test_proc_lists_only_the_sandboxs_processes(sandbox: Sandbox) -> None:
+    own, *listed = sandbox().shell("cd /proc; echo $$ [0-9]*").output.split()
+    assert own in listed
+    assert set(listed) <= {"1", own}
