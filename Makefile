@@ -22,7 +22,7 @@ setup:
 	@$(LOCKED) scripts/setup
 
 # pip writes the metadata and the command. After that, meson alone rebuilds and copies what changed.
-.venv/installed: pyproject.toml $(wildcard */meson.build) $(if $(wildcard build/build.ninja),,unconfigured)
+.venv/installed: pyproject.toml $(if $(wildcard build/build.ninja),,unconfigured)
 	pip install --quiet --disable-pip-version-check --no-build-isolation --no-deps --force-reinstall \
 		--config-settings=build-dir=build --config-settings=setup-args=-Dpython.install_env=venv .
 	touch $@

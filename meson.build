@@ -32,9 +32,6 @@ custom_target(
   install_dir: data_dir,
 )
 
-fs = import('fs')
-foreach part : ['templates', 'runtime', 'native']
-  if fs.exists(part / 'meson.build')
-    subdir(part)
-  endif
-endforeach
+subdir('templates')
+subdir('runtime')
+subdir('native')

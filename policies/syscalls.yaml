@@ -93,8 +93,8 @@ host_calls:
     getpgid: {why: Reads a process group}
     getsid: {why: Reads a session}
     prlimit64:
-      why: Sets the caller's own limits
-      args: {0: {one_of: [0]}}
+      why: Sets the caller's own limits, except on core dumps, which would start the host's crash handler
+      args: {0: {one_of: [0]}, 1: {one_of: [0, 1, 2, 3, 5, 6, 8, 9, 10, 11, 12, 13, 14, 15]}}
     getrusage: {why: Reads CPU time and memory use}
     getrandom: {why: "Random bytes, also for /dev/urandom"}
     sched_yield: {why: Gives up the CPU}
@@ -105,7 +105,7 @@ host_calls:
     wait4: {always: true, why: Collects the workload and orphans}
     kill: {always: true, why: Forwards signals. Its PID namespace holds only the guest}
     futex: &wake {always: true, why: Wakes guest threads, args: {1: {one_of: [1]}}}
-    read: {always: true, why: Takes forwarded signals}
+    read: {always: true, why: Takes forwarded signals and SIGCHLD}
     write: &report {always: true, why: Sends reports to the launcher}
     close: {always: true, why: Drops pidfds}
     exit_group: &exit {always: true, why: Ends the process}
@@ -123,11 +123,6 @@ host_calls:
       always: true
       why: Passes slow requests to workers
       args: {1: {mask: 0xfffffe7f, one_of: [0, 1, 9]}}
-    mmap: &heap
-      always: true
-      why: Grows the heap, never with executable memory
-      args: {2: {mask: 0x4, one_of: [0]}}
-    munmap: {always: true, why: Shrinks the heap}
     openat2: {always: true, why: Opens beneath a mount without following links}
     statx: {always: true, why: Reads attributes}
     readlinkat: {always: true, why: Reads links to resolve them inside the sandbox}
@@ -154,7 +149,7 @@ host_calls:
     flock: {why: Whole-file locks}
     fcntl:
       why: Record locks and O_APPEND
-      args: {1: {one_of: [4, 36, 37]}} # F_SETFL, F_OFD_GETLK, F_OFD_SETLK
+      args: {1: {one_of: [0, 4, 36, 37]}} # F_DUPFD, F_SETFL, F_OFD_GETLK, F_OFD_SETLK
   net:
     epoll_wait: {always: true, why: Sleeps until a socket or a ring is ready}
     epoll_ctl: {always: true, why: Watches connections}
@@ -170,7 +165,7 @@ host_calls:
     read: {always: true, why: Takes the services' reports}
     write: {always: true, why: Prints reports and passes signals to core}
     wait4: {always: true, why: Learns that a service or the sandbox ended}
-    kill: {always: true, why: "Ends the sandbox, and stops the launcher on Ctrl-Z"}
+    kill: {always: true, why: "Ends fs after the workload, and stops the launcher on Ctrl-Z"}
     rt_sigreturn: {always: true, why: Returns from the handler that forwards signals}
     exit_group: *exit
 
@@ -180,7 +175,7 @@ host_calls:
 # `base` is the open directory that a path starts from; with an empty path it is the file itself.
 operations:
   fs_open: {service: fs, always: true, arguments: [base, flags, mode, handle]}
-  fs_close: {service: fs, always: true, arguments: [handle]}
+  fs_close_released: {service: fs, always: true, arguments: []}
   fs_stat: {service: fs, always: true, arguments: [base, flags]}
   fs_access: {service: fs, always: true, arguments: [base, flags, mode]}
   fs_read: {service: fs, always: true, arguments: [handle, size, offset], host: [pread64]}

@@ -1,0 +1,16 @@
+/* Owning, dropping and passing host descriptors. */
+#pragma once
+
+#include <stddef.h>
+
+void close_if_open(const int *fd);
+
+/* Closes the variable's descriptor at the end of its scope, unless it is negative. */
+#define AUTO_CLOSE __attribute__((cleanup(close_if_open)))
+
+/* Closes every descriptor that is not listed. Negative entries are ignored. */
+void keep_only_descriptors(const int *kept, size_t count);
+
+/* These exit quietly if the other process is gone, because it has said why. */
+void send_descriptor(int socket, int fd);
+int receive_descriptor(int socket);

@@ -1,0 +1,89 @@
+#include "confine/fail.h"
+
+#include <errno.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+enum {
+    MESSAGE_SIZE = 4096
+};
+
+/* The length of the printable character at `text`, or 0. C1 controls are not printable. */
+static size_t printable_length(const unsigned char *text) {
+    if (text[0] < 0x80) {
+        return text[0] >= ' ' && text[0] != 0x7f;
+    }
+    if (text[0] < 0xc2 || text[0] > 0xf4 || (text[0] == 0xc2 && text[1] < 0xa0)) {
+        return 0;
+    }
+    size_t length = 2 + (text[0] >= 0xe0) + (text[0] >= 0xf0);
+    for (size_t i = 1; i < length; i++) {
+        if ((text[i] & 0xc0) != 0x80) {
+            return 0;
+        }
+    }
+    return length;
+}
+
+void escape_text(char *escaped, size_t size, const char *text) {
+    size_t used = 0;
+    while (*text && used + sizeof "\\xNN" <= size) {
+        size_t length = printable_length((const unsigned char *)text);
+        if (length) {
+            memcpy(escaped + used, text, length);
+            used += length;
+            text += length;
+        } else {
+            used +=
+                (size_t)snprintf(escaped + used, size - used, "\\x%02x", (unsigned char)*text++);
+        }
+    }
+    escaped[used] = '\0';
+}
+
+void print_message(const char *label, const char *message, const char *hint) {
+    char safe_message[MESSAGE_SIZE];
+    char safe_hint[MESSAGE_SIZE];
+    char output[3 * MESSAGE_SIZE];
+    escape_text(safe_message, sizeof safe_message, message);
+    escape_text(safe_hint, sizeof safe_hint, hint ? hint : "");
+    int length = snprintf(output, sizeof output, "liteshield: %s: %s%s%s\n", label, safe_message,
+                          *safe_hint ? "\n  hint: " : "", safe_hint);
+    if (write(STDERR_FILENO, output, (size_t)length) < 0) {
+        return; /* There is nowhere left to say so. */
+    }
+}
+
+void fail(const char *hint, const char *format, ...) {
+    char message[MESSAGE_SIZE];
+    va_list arguments;
+    va_start(arguments, format);
+    (void)vsnprintf(message, sizeof message, format, arguments);
+    va_end(arguments);
+    print_message("error", message, hint);
+    _exit(EXIT_SANDBOX_FAILED);
+}
+
+long must(long result, const char *action) {
+    if (result < 0) {
+        fail("run `liteshield doctor` to check this host", "cannot %s: %s", action,
+             strerror(errno));
+    }
+    return result;
+}
+
+void *must_allocate(size_t count, size_t size) {
+    void *memory = calloc(count ? count : 1, size);
+    if (!memory) {
+        fail(NULL, "out of memory");
+    }
+    return memory;
+}
+
+char *must_copy(const char *text) {
+    size_t size = strlen(text) + 1;
+    return memcpy(must_allocate(size, 1), text, size);
+}

@@ -1,0 +1,28 @@
+/* Ending a trusted process when it cannot go on. Nothing starts or continues weaker than its plan.
+ */
+#pragma once
+
+#include <stddef.h>
+
+enum {
+    EXIT_SANDBOX_FAILED = 125,
+    EXIT_VIOLATION = 159,
+};
+
+/* Prints "liteshield: error: ..." and, unless `hint` is NULL, the hint. Then exits with 125. */
+_Noreturn void fail(const char *hint, const char *format, ...)
+    __attribute__((format(printf, 2, 3)));
+
+/* Returns `result`, or fails with "cannot <action>" and errno's text if it is negative. */
+long must(long result, const char *action);
+
+/* Zeroed memory that lives as long as the process. For set-up only: filters allow no heap growth.
+ */
+void *must_allocate(size_t count, size_t size);
+char *must_copy(const char *text);
+
+/* Copies text for a terminal, with control characters and broken UTF-8 as \xNN. */
+void escape_text(char *escaped, size_t size, const char *text);
+
+/* Prints "liteshield: <label>: <message>" and the hint in one write, both escaped. */
+void print_message(const char *label, const char *message, const char *hint);

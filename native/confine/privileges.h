@@ -1,0 +1,21 @@
+/* The last steps of every process's set-up. Each one is for good, and fails the sandbox on error.
+ */
+#pragma once
+
+#include <linux/filter.h>
+#include <stdint.h>
+
+/* Keeps only the capabilities in the mask, and makes sure that exec grants none. */
+void drop_capabilities(uint64_t kept);
+
+/* Names a trusted process and hides its memory from processes of the same user. */
+void become_private_process(const char *name);
+
+/* Applies to every thread of the process. */
+void install_filter(const struct sock_fprog *filter);
+
+/* Turns the doorbell into a notification, and returns the listener. */
+int install_doorbell_filter(void);
+
+/* For a process that stays in the host's PID namespace: it can signal only itself from now on. */
+void restrict_kill_to_self(void);

@@ -1,0 +1,63 @@
+/*
+ * What the launcher tells the runtime about the sandbox. It is written before any guest code runs.
+ * Nothing trusted reads it back.
+ */
+#pragma once
+
+#include "ipc/file_status.h"
+
+#include <linux/filter.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/resource.h>
+#include <sys/sysinfo.h>
+#include <sys/utsname.h>
+
+enum {
+    SYSCALL_LIMIT = 512,
+    MAX_GROUPS = 64,
+    AFFINITY_BYTES = 128,
+    INIT_PID = 1,
+    WORKLOAD_PID = 2,
+    KEEPER_PID = 3,
+};
+
+enum verdict {
+    VERDICT_ALLOWED,
+    VERDICT_NOT_ALLOWED, /* nothing in the policy allows it */
+    VERDICT_BLOCKED,     /* the policy blocks it by name or group */
+};
+
+struct boot_stream {
+    bool open;
+    bool terminal;
+    int32_t flags;
+    struct file_status status;
+};
+
+struct boot {
+    bool started; /* set by the first process, once it has set the guest up */
+    bool patching;
+    uint8_t verdicts[SYSCALL_LIMIT];
+    uint32_t uid;
+    uint32_t gid;
+    uint32_t umask;
+    uint32_t group_count;
+    uint32_t groups[MAX_GROUPS];
+    int32_t nice;
+    int64_t coarse_clock_nanos;
+    uint64_t ignored_signals;
+    uint32_t affinity_size;
+    uint8_t affinity[AFFINITY_BYTES];
+    struct rlimit limits[RLIM_NLIMITS];
+    struct utsname uname;
+    struct sysinfo sysinfo;
+    struct boot_stream streams[3];
+    char workdir[4096];
+    uint16_t filter_length;
+    struct sock_filter filter[BPF_MAXINSNS];
+};
+
+static inline bool bitmap_has(const uint8_t *bitmap, uint32_t item) {
+    return bitmap[item / 8] >> (item % 8) & 1;
+}

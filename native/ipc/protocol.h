@@ -1,0 +1,78 @@
+/*
+ * What requests and replies carry besides their numbers, which the catalogue lists.
+ *
+ * A request's buffer holds its path, and a second path directly after the first one's NUL. The
+ * reply overwrites them. A handle is the index of the guest's open file description, so the guest
+ * chooses it, and closing the description is all that it takes to free the handle.
+ */
+#pragma once
+
+#include "ipc/file_status.h"
+
+#include <errno.h>
+#include <stdint.h>
+
+/* Results that are for the runtime, beyond every errno. */
+enum {
+    /* The path is a link to an open file, as in /proc/self/fd. The detail names the description. */
+    FS_REDIRECT = 1000,
+};
+
+/* Bits in the detail of a reply to any other request with a path. */
+enum {
+    FS_DETAIL_CACHEABLE = 1, /* the answer holds for the sandbox's lifetime */
+    FS_DETAIL_UNMOUNTED = 2, /* ENOENT, because no mount covers the path */
+};
+
+/* An open flag: the file must be regular and executable. Linux keeps this bit for the same use. */
+enum {
+    OPEN_FOR_EXECUTION = 0x20
+};
+
+enum open_kind {
+    OPENED_FILE,
+    OPENED_DIRECTORY,
+    OPENED_PATH,
+    OPENED_DEVICE, /* the runtime serves its reads and writes */
+};
+
+enum device {
+    DEVICE_NULL,
+    DEVICE_ZERO,
+    DEVICE_FULL,
+    DEVICE_RANDOM,
+    DEVICE_TERMINAL,
+};
+
+struct open_reply {
+    uint8_t kind;
+    uint8_t device;
+    uint8_t direct; /* fs would hand in a descriptor */
+};
+
+/* A record of getdents64. */
+struct directory_record {
+    uint64_t inode;
+    int64_t next;
+    uint16_t length;
+    uint8_t type;
+    char name[];
+};
+
+enum report_kind {
+    REPORT_REFUSED,     /* the policy does not allow the request's syscall */
+    REPORT_UNSUPPORTED, /* the buffer says what about the syscall is not served, or is empty */
+    REPORT_NO_ROUTE,    /* the buffer holds an address outside the private loopback */
+    REPORT_UNMOUNTED,   /* the buffer holds a path that the program complained about */
+    REPORT_CANNOT_RUN,  /* the buffer holds the command and the cause */
+    REPORT_READ_ONLY,   /* This and the following come from the services alone. */
+    REPORT_HIDDEN,
+    REPORT_SET_ID,
+    REPORT_SPECIAL_FILE,
+    REPORT_NO_LISTENER,
+};
+
+/* The size of the kernel's struct termios, which is not libc's. */
+enum {
+    KERNEL_TERMIOS_SIZE = 36
+};

@@ -1,0 +1,242 @@
+/*
+ * The layout of the one memfd that the guest and the services share.
+ *
+ * The guest can write every byte of it at any moment. A service therefore copies a value out once,
+ * reduces every index modulo its table's size, takes no lock here, and keeps nothing here that it
+ * relies on. The file is sparse: only pages that were touched cost memory.
+ */
+#pragma once
+
+#include "ipc/bitset.h"
+#include "ipc/boot.h"
+
+enum {
+    MAX_PROCESSES = 4096,
+    MAX_THREADS = 8192,
+    MAX_DESCRIPTORS = 65536, /* in one process */
+    MAX_DESCRIPTIONS = 65536,
+    MAX_ENDPOINTS = 65536,
+    FIRST_NET_ENDPOINT = MAX_ENDPOINTS / 2, /* net allocates from here up, the guest below */
+    MAX_WATCHERS = 2048,
+    MAX_PUBLISHED = 64,
+    ARRIVAL_QUEUE_SIZE = 128,
+    WAIT_BUCKETS = 256,
+    RING_SIZE = 256 * 1024,
+    REQUEST_BUFFER_SIZE = 128 * 1024,
+    GUEST_AREA_SIZE = 64 * 1024 * 1024,
+};
+
+/* Host descriptors that every guest process holds. Its filter does not let it close them. */
+enum {
+    STREAM_COUNT = 3,
+    SHARED_MEMORY_FD = 3,
+    RUNTIME_FD = 4,
+    CORE_WAKE_FD = 5,
+    NET_WAKE_FD = 6,
+    PINNED_FD_COUNT = 8,
+};
+
+/* An unassigned syscall number, which seccomp turns into a notification for fs. */
+enum {
+    DOORBELL_SYSCALL = 19539
+};
+
+/* ---- Requests: one slot for each guest thread ---- */
+
+enum request_state {
+    REQUEST_IDLE,
+    REQUEST_FOR_FS,
+    REQUEST_FOR_CORE,
+    REQUEST_TAKEN,
+};
+
+struct request_header {
+    uint32_t operation;
+    uint32_t
+        syscall; /* This and the next two name the caller in messages, and resolve /proc/self. */
+    uint32_t pid;
+    uint32_t tid;
+    char name[16];
+    int64_t arguments[6];
+};
+
+struct request {
+    /* The store that changes it releases the rest of the slot to the other side. */
+    _Alignas(4096) _Atomic uint32_t state;
+    uint32_t detail; /* what the operation says it is */
+    int64_t result;
+    struct request_header header;
+    _Alignas(512) char buffer[REQUEST_BUFFER_SIZE]; /* aligned for O_DIRECT */
+};
+
+/* ---- Processes ---- */
+
+enum process_state {
+    PROCESS_FREE,
+    PROCESS_STARTING,
+    PROCESS_ALIVE,
+    PROCESS_DEAD, /* and its descriptors still have to be closed */
+};
+
+/* One word, so that a change of state cannot hit a later owner of the slot. */
+union process_status {
+    struct {
+        uint32_t pid;
+        uint16_t generation;
+        uint16_t state;
+    };
+    uint64_t word;
+};
+
+/* Entries before a process's descriptors, for files that it holds without a number. */
+enum anchor {
+    ANCHOR_CWD,
+    ANCHOR_PROGRAM,
+    ANCHOR_NEXT_PROGRAM,
+    ANCHOR_NEXT_INTERPRETER,
+    ANCHOR_COUNT,
+};
+
+enum {
+    ENTRY_DESCRIPTION = MAX_DESCRIPTIONS - 1,
+    ENTRY_CLOSE_ON_EXEC = MAX_DESCRIPTIONS,
+};
+
+/* An entry is a description's index, or 0 if free. It changes with one store. */
+struct descriptor_table {
+    _Alignas(4096) _Atomic uint32_t extent; /* descriptors from here up are free */
+    _Atomic uint32_t entries[ANCHOR_COUNT + MAX_DESCRIPTORS];
+};
+
+/* ---- Channels: see channel.h ---- */
+
+enum {
+    INLINE_WATCHERS = 8,
+    WATCHER_NONE = 0,
+    WATCHER_NET = 1,
+    WATCHER_ALL = 2, /* more epoll sets watch the endpoint than fit in it */
+    FIRST_EPOLL_WATCHER = 3,
+};
+
+struct endpoint {
+    /* The ring of bytes that arrive here. Counters only grow, and wrap. */
+    _Alignas(64) _Atomic uint32_t written;
+    _Atomic uint32_t consumed;
+    _Atomic uint32_t origin; /* the count that maps to the ring's first byte */
+    /* The channel's state. Only the even endpoint's copy is used. */
+    _Atomic uint32_t state;
+    _Atomic uint64_t sleepers[WAIT_BUCKETS / 64];
+    _Atomic uint16_t watchers[INLINE_WATCHERS];
+};
+
+/* An epoll set, or the net service. */
+struct watcher {
+    _Atomic uint32_t endpoint; /* where the epoll set's own sleepers wait; 0 if unused */
+    struct bitset ready;
+};
+
+/* Threads sleep on the bucket of their slot. Bit 0 says that one does; the rest counts wake-ups. */
+struct wait_bucket {
+    _Alignas(64) _Atomic uint32_t word;
+};
+
+/* Core raises these endpoints when a standard stream becomes ready. */
+enum {
+    FIRST_STREAM_ENDPOINT = 2,
+    FIRST_FREE_ENDPOINT = 8,
+};
+
+/* ---- Published ports ---- */
+
+struct address {
+    uint8_t bytes[16]; /* IPv6, with IPv4 mapped into it */
+    uint16_t port;     /* in host order */
+};
+
+struct arrival {
+    uint32_t endpoint;
+    uint32_t generation;
+    struct address peer;
+};
+
+struct published_port {
+    uint32_t port;
+    _Atomic uint32_t listener; /* the guest's listening endpoint, or 0 */
+    _Atomic uint32_t queued;   /* net's store releases the arrival to the guest */
+    _Atomic uint32_t taken;    /* whoever advances it owns the arrival */
+    struct arrival arrivals[ARRIVAL_QUEUE_SIZE];
+};
+
+/* ---- Waking the services ---- */
+
+struct fs_mailbox {
+    _Alignas(64) _Atomic uint32_t spinning_cpu; /* one more than fs's CPU while it polls, else 0 */
+    _Alignas(64) _Atomic uint32_t doorbells; /* rung and not yet received; they end the polling */
+    _Atomic uint32_t has_closed_handles;
+    struct bitset requests;
+    struct bitset closed_handles;
+};
+
+struct core_mailbox {
+    struct bitset requests;
+    struct bitset new_processes;
+};
+
+struct net_mailbox {
+    _Alignas(64) _Atomic uint32_t sleeping; /* whoever clears it writes the eventfd */
+    _Atomic uint32_t ports_changed;
+};
+
+struct shared {
+    struct boot boot;
+    _Atomic uint32_t keeper_word; /* the keeper sleeps on it */
+    _Atomic uint32_t process_extent;
+    _Atomic uint32_t watcher_extent;
+    struct net_mailbox net;
+    struct fs_mailbox fs;
+    struct core_mailbox core;
+    _Atomic uint64_t processes[MAX_PROCESSES]; /* union process_status */
+    struct wait_bucket buckets[WAIT_BUCKETS];
+    struct published_port published[MAX_PUBLISHED];
+    struct endpoint endpoints[MAX_ENDPOINTS];
+    struct watcher watchers[MAX_WATCHERS];
+    _Alignas(4096) char guest_area[GUEST_AREA_SIZE]; /* the runtime's; no service reads it */
+    struct descriptor_table tables[MAX_PROCESSES];
+    struct request requests[MAX_THREADS];
+    _Alignas(4096) char rings[MAX_ENDPOINTS][RING_SIZE];
+};
+
+extern struct shared *shared;
+
+/* Each side supplies its own way to make these two host calls. */
+void ipc_wake_futex(_Atomic uint32_t *word);
+void ipc_wake_net(void);
+
+static inline void ipc_wake_keeper(void) {
+    atomic_fetch_add(&shared->keeper_word, 1); /* The keeper reads it before it looks for work. */
+    ipc_wake_futex(&shared->keeper_word);
+}
+
+static inline union process_status process_status(uint32_t slot) {
+    return (union process_status){.word = atomic_load(&shared->processes[slot % MAX_PROCESSES])};
+}
+
+/* Fails if the slot has changed since `seen` was read. */
+static inline bool process_change_state(uint32_t slot, union process_status seen, uint16_t state) {
+    union process_status changed = seen;
+    changed.state = state;
+    return atomic_compare_exchange_strong(&shared->processes[slot % MAX_PROCESSES], &seen.word,
+                                          changed.word);
+}
+
+/* The slot of a running process, or -1. */
+static inline int process_find(uint32_t pid) {
+    uint32_t extent = atomic_load(&shared->process_extent);
+    for (uint32_t slot = 0; slot < extent && slot < MAX_PROCESSES; slot++) {
+        union process_status status = process_status(slot);
+        if (status.pid == pid && status.state == PROCESS_ALIVE) {
+            return (int)slot;
+        }
+    }
+    return -1;
+}

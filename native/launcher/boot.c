@@ -1,0 +1,84 @@
+/* Fills in struct boot: the facts that let the runtime answer simple calls without the host. */
+#include "launcher/launcher.h"
+
+#include "confine/fail.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
+
+void boot_capture_streams(struct boot_stream streams[STREAM_COUNT]) {
+    for (int fd = 0; fd < STREAM_COUNT; fd++) {
+        struct statx host;
+        if (statx(fd, "", AT_EMPTY_PATH, STATX_BASIC_STATS, &host) < 0) {
+            /* Otherwise the next file that we open would become the guest's stream. */
+            must(open("/dev/null", O_RDWR), "open /dev/null");
+            continue;
+        }
+        streams[fd] = (struct boot_stream){
+            .open = true,
+            .terminal = isatty(fd) == 1,
+            .flags = fcntl(fd, F_GETFL),
+            .status = file_status_from_statx(&host),
+        };
+    }
+}
+
+static void describe_identity(struct boot *boot) {
+    boot->uid = geteuid();
+    boot->gid = getegid();
+    boot->umask = umask(0);
+    int count = getgroups(MAX_GROUPS, boot->groups);
+    boot->group_count = count > 0 ? (uint32_t)count : 0;
+}
+
+static void describe_process(struct boot *boot) {
+    for (int resource = 0; resource < RLIM_NLIMITS; resource++) {
+        must(getrlimit(resource, &boot->limits[resource]), "read a resource limit");
+    }
+    for (int number = 1; number < NSIG; number++) {
+        struct sigaction action;
+        if (sigaction(number, NULL, &action) == 0 && action.sa_handler == SIG_IGN) {
+            boot->ignored_signals |= 1ULL << (number - 1);
+        }
+    }
+    boot->nice = getpriority(PRIO_PROCESS, 0);
+    boot->affinity_size = (uint32_t)must(
+        syscall(SYS_sched_getaffinity, 0, sizeof boot->affinity, boot->affinity), "list the CPUs");
+}
+
+static void describe_policy(struct boot *boot) {
+    for (uint32_t number = 0; number < SYSCALL_LIMIT; number++) {
+        const struct plan_refusal *refusal = plan_refusal_of(plan, number);
+        if (refusal) {
+            boot->verdicts[number] = refusal->by_name ? VERDICT_BLOCKED : VERDICT_NOT_ALLOWED;
+        }
+    }
+    const struct sock_fprog *filter = &plan->filters[ROLE_GUEST];
+    boot->filter_length = filter->len;
+    memcpy(boot->filter, filter->filter, filter->len * sizeof *filter->filter);
+    (void)snprintf(boot->workdir, sizeof boot->workdir, "%s", plan->workdir);
+
+    const char *patching = getenv("LITESHIELD_PATCHING");
+    boot->patching = !patching || strcmp(patching, "on") == 0;
+    if (!boot->patching && strcmp(patching, "off") != 0) {
+        fail("use on or off", "LITESHIELD_PATCHING is \"%s\"", patching);
+    }
+}
+
+void boot_describe_host(struct boot *boot) {
+    describe_identity(boot);
+    describe_process(boot);
+    describe_policy(boot);
+    struct timespec tick;
+    must(clock_getres(CLOCK_MONOTONIC_COARSE, &tick), "read the clock's resolution");
+    boot->coarse_clock_nanos = tick.tv_nsec;
+    must(sysinfo(&boot->sysinfo), "read the memory size");
+    must(uname(&boot->uname), "read the kernel's version");
+    (void)strncpy(boot->uname.nodename, plan->hostname, sizeof boot->uname.nodename - 1);
+    (void)strncpy(boot->uname.domainname, "(none)", sizeof boot->uname.domainname - 1);
+}

@@ -1,0 +1,48 @@
+/*
+ * The launcher turns a plan into processes:
+ *
+ *   launcher            stays outside, forwards signals and prints reports
+ *   `- supervisor       init of the outer PID namespace: when it ends, everything does
+ *      |- fs            in a mount namespace that holds the policy's sources
+ *      |- net           only if a port is published
+ *      `- core          init of the guest's PID namespace
+ *         |- workload   the runtime, which loads the program
+ *         `- keeper     the runtime too: timers, and tidying up after the dead
+ */
+#pragma once
+
+#include "services/report.h"
+#include "services/service.h"
+
+#include <signal.h>
+#include <sys/types.h>
+
+/* Everything that the launcher opens for the sandbox. Each process keeps only its own part. */
+struct sandbox {
+    char **command;
+    sigset_t caller_mask;
+    int runtime_fd;
+    int memory_fd;
+    int go_fd; /* the supervisor reads one byte from it once its user is mapped */
+    struct core_setup core;
+    struct net_setup net;
+};
+
+/* Gives closed standard streams a placeholder, and notes what the caller's process is like. */
+void boot_capture_streams(struct boot_stream streams[STREAM_COUNT]);
+void boot_describe_host(struct boot *boot);
+
+/* Turns each generated mount into a view with its content. */
+void views_generate(struct plan *source);
+
+int port_bind(const struct plan_port *port);
+
+_Noreturn void supervisor_main(struct sandbox *sandbox);
+
+/* Confines the calling process as a guest and executes the runtime. */
+_Noreturn void workload_start(const struct sandbox *sandbox, int fs_socket);
+
+/* Forwards signals and prints reports until the sandbox ends, and then exits as it did. */
+_Noreturn void attend_sandbox(pid_t supervisor, int reports, int signal_fd);
+
+void print_report(struct report *report);

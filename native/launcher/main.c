@@ -1,0 +1,143 @@
+#include "launcher/launcher.h"
+
+#include "confine/descriptors.h"
+#include "confine/fail.h"
+#include "confine/namespaces.h"
+
+#include <fcntl.h>
+#include <libgen.h>
+#include <sched.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/eventfd.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+static int open_own_directory(void) {
+    char path[PATH_MAX];
+    path[must(readlink("/proc/self/exe", path, sizeof path - 1), "find the launcher")] = '\0';
+    return (int)must(open(dirname(path), O_PATH | O_DIRECTORY), "open the launcher's directory");
+}
+
+/* Reads the plan and returns the command: a bundle's own arguments, or else the plan's. */
+static char **read_plan(int directory, int argc, char **argv, struct plan *loaded) {
+    AUTO_CLOSE int fd = openat(directory, "plan", O_RDONLY);
+    bool bundle = fd >= 0;
+    if (!bundle && errno == ENOENT && argc == 3 && strcmp(argv[1], "--plan-fd") == 0) {
+        fd = (int)strtol(argv[2], NULL, 10);
+    }
+    if (fd < 0) {
+        fail("make a bundle with `liteshield compile`", "cannot open the bundle's plan: %s",
+             strerror(errno));
+    }
+    plan_read(fd, loaded);
+    char **command = bundle && argc > 1 ? argv + 1 : loaded->command;
+    if (!command[0]) {
+        fail("give one as arguments, or set `command` in the policy", "there is no command to run");
+    }
+    return command;
+}
+
+static int create_shared_memory(void) {
+    int fd = (int)must(memfd_create("liteshield", MFD_ALLOW_SEALING), "create shared memory");
+    if (ftruncate(fd, sizeof *shared) == 0) {
+        shared = mmap(NULL, sizeof *shared, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    }
+    if (!shared || shared == MAP_FAILED) {
+        fail("it is sparse and costs little memory: lift `ulimit -v` and `ulimit -f`",
+             "cannot reserve %zu GiB of addresses for shared memory: %s", sizeof *shared >> 30,
+             strerror(errno));
+    }
+    /* A guest that could shrink it would crash the services. */
+    must(fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL), "seal shared memory");
+    return fd;
+}
+
+static void set_host_limits(void) {
+    /* The services hold a descriptor for each file and connection of the whole sandbox. */
+    struct rlimit files;
+    must(getrlimit(RLIMIT_NOFILE, &files), "read the limit on open files");
+    files.rlim_cur = files.rlim_max;
+    must(setrlimit(RLIMIT_NOFILE, &files), "raise the limit on open files");
+
+    /*
+     * A limit of one byte is the kernel's sign to start no crash handler. Where the hard limit is
+     * already 0, the filter at least keeps the sparse gigabytes out of the dump.
+     */
+    if (setrlimit(RLIMIT_CORE, &(struct rlimit){1, 1}) < 0) {
+        AUTO_CLOSE int fd = (int)must(open("/proc/self/coredump_filter", O_WRONLY), "limit dumps");
+        must(write(fd, "0", 1), "limit dumps");
+    }
+}
+
+struct pipe_ends {
+    int reader;
+    int writer;
+};
+
+static struct pipe_ends make_pipe(bool writer_waits) {
+    int ends[2];
+    must(pipe(ends), "create a pipe");
+    if (!writer_waits) {
+        must(fcntl(ends[1], F_SETFL, O_NONBLOCK), "create a pipe");
+    }
+    return (struct pipe_ends){.reader = ends[0], .writer = ends[1]};
+}
+
+static void open_network(struct net_setup *net) {
+    net->wake_fd = (int)must(eventfd(0, EFD_NONBLOCK), "create an eventfd");
+    for (size_t i = 0; i < plan->port_count; i++) {
+        net->listeners[i] = port_bind(&plan->ports[i]);
+        shared->published[i].port = plan->ports[i].port;
+    }
+}
+
+/* The services are forks of this process, and have no use for the caller's secrets. */
+static void forget_environment(void) {
+    for (char **variable = environ; *variable; variable++) {
+        explicit_bzero(*variable, strlen(*variable));
+    }
+}
+
+int main(int argc, char **argv) {
+    static struct plan loaded;
+    static struct sandbox sandbox;
+    sigset_t all;
+    sigfillset(&all);
+    sigprocmask(SIG_SETMASK, &all, &sandbox.caller_mask);
+
+    struct boot_stream streams[STREAM_COUNT] = {0};
+    boot_capture_streams(streams);
+    int directory = open_own_directory();
+    sandbox.command = read_plan(directory, argc, argv, &loaded);
+    views_generate(&loaded);
+    plan = &loaded;
+    sandbox.runtime_fd = (int)must(openat(directory, "runtime", O_PATH), "open the runtime");
+
+    sandbox.memory_fd = create_shared_memory();
+    memcpy(shared->boot.streams, streams, sizeof streams);
+    boot_describe_host(&shared->boot);
+    set_host_limits();
+    forget_environment();
+    (void)signal(SIGCHLD, SIG_DFL);
+
+    struct pipe_ends go = make_pipe(true);
+    struct pipe_ends reports = make_pipe(false);
+    struct pipe_ends signals = make_pipe(false);
+    sandbox.go_fd = go.reader;
+    report_fd = reports.writer;
+    sandbox.core.signal_fd = signals.reader;
+    sandbox.core.wake_fd = (int)must(eventfd(0, EFD_NONBLOCK), "create an eventfd");
+    open_network(&sandbox.net);
+
+    pid_t supervisor = fork_into_namespaces(CLONE_NEWUSER | CLONE_NEWPID | CLONE_NEWNS |
+                                            CLONE_NEWUTS | CLONE_NEWIPC);
+    if (supervisor == 0) {
+        close(go.writer);
+        close(signals.writer);
+        supervisor_main(&sandbox);
+    }
+    map_identity(supervisor);
+    must(write(go.writer, "", 1), "start the supervisor");
+    attend_sandbox(supervisor, reports.reader, signals.writer);
+}

@@ -1,0 +1,189 @@
+/* Words the services' reports. Each is printed once, however often it happens. */
+#include "launcher/launcher.h"
+
+#include "confine/fail.h"
+#include "syscall_names.h"
+
+#include <fcntl.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+enum {
+    MAX_MESSAGES = 200,
+    TEXT_SIZE = 2048,
+};
+
+struct message {
+    const char *label;
+    char call[TEXT_SIZE];
+    char cause[TEXT_SIZE];
+    char hint[TEXT_SIZE];
+};
+
+__attribute__((format(printf, 2, 3))) static void set(char *text, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    (void)vsnprintf(text, TEXT_SIZE, format, arguments);
+    va_end(arguments);
+}
+
+static const char *syscall_name(uint32_t number) {
+    static char unknown[32];
+    if (number < SYSCALL_LIMIT && syscall_names[number]) {
+        return syscall_names[number];
+    }
+    (void)snprintf(unknown, sizeof unknown, "syscall_%u", number);
+    return unknown;
+}
+
+static void describe_path_call(struct message *message, const struct report *report) {
+    static const char *const modes[] = {", O_RDONLY", ", O_WRONLY", ", O_RDWR", ""};
+    set(message->call, "%s(\"%s\"%s)", syscall_name(report->syscall), report->text,
+        modes[report->value & O_ACCMODE]);
+}
+
+static void describe_refusal(struct message *message, const struct report *report) {
+    static const char placeholder[] = "{syscall}";
+    const struct plan_refusal *refusal = plan_refusal_of(plan, report->syscall);
+    if (!refusal) {
+        set(message->cause, "it sent a request that no allowed syscall makes");
+        return;
+    }
+    set(message->cause, "%s", refusal->cause);
+    const char *gap = strstr(refusal->hint, placeholder);
+    if (gap) {
+        set(message->hint, "%.*s%s%s", (int)(gap - refusal->hint), refusal->hint,
+            syscall_name(report->syscall), gap + strlen(placeholder));
+    } else {
+        set(message->hint, "%s", refusal->hint);
+    }
+}
+
+static void describe_unmounted(struct message *message) {
+    set(message->cause, "no mount covers this path");
+    set(message->hint, "add it under `filesystem` in the policy, or pass -v SOURCE:PATH[:rw]");
+}
+
+static void describe_read_only(struct message *message, const struct plan_mount *mount) {
+    set(message->cause, "the mount is read-only (%s)", mount->origin);
+    if (mount->type != MOUNT_HOST) {
+        set(message->hint, "only host and tmpfs mounts can be written: mount one there");
+    } else if (strncmp(mount->origin, "-v ", 3) == 0) {
+        set(message->hint, "set mode: rw on %s, by ending the flag with :rw", mount->path);
+    } else {
+        set(message->hint, "set mode: rw on %s", mount->path);
+    }
+}
+
+static void describe_file_denial(struct message *message, const struct report *report) {
+    describe_path_call(message, report);
+    if (report->mount < 0 || (size_t)report->mount >= plan->mount_count) {
+        describe_unmounted(message);
+        return;
+    }
+    const struct plan_mount *mount = &plan->mounts[report->mount];
+    switch (report->kind) {
+    case REPORT_HIDDEN:
+        set(message->cause, "the path is hidden (%s)", mount->origin);
+        set(message->hint, "remove the hidden entry for %s", mount->path);
+        break;
+    case REPORT_SET_ID:
+        set(message->cause, "a set-ID file would work on the host too (%s)", mount->origin);
+        set(message->hint, "leave the bit out, or keep the file on a tmpfs");
+        break;
+    case REPORT_SPECIAL_FILE:
+        set(message->cause, "the mount passes on no FIFOs, sockets, devices or procfs files (%s)",
+            mount->origin);
+        break;
+    default:
+        describe_read_only(message, mount);
+        break;
+    }
+}
+
+static void describe(struct message *message, const struct report *report) {
+    message->label = "denied";
+    set(message->call, "%s()", syscall_name(report->syscall));
+    switch (report->kind) {
+    case REPORT_REFUSED:
+        describe_refusal(message, report);
+        break;
+    case REPORT_UNSUPPORTED:
+        message->label = "unsupported";
+        set(message->cause, "the userspace engine does not serve %s",
+            report->text[0] ? report->text : "this call");
+        break;
+    case REPORT_NO_ROUTE:
+        set(message->call, "%s(%s)", syscall_name(report->syscall), report->text);
+        set(message->cause, "nothing leaves the sandbox under network mode %s (%s)",
+            plan->network_mode, plan->network_origin);
+        set(message->hint, "only the private loopback can be reached; `publish` lets clients in");
+        break;
+    default:
+        describe_file_denial(message, report);
+        break;
+    }
+}
+
+static uint64_t hash_text(uint64_t hash, const char *text) {
+    for (; *text; text++) {
+        hash = (hash ^ (uint8_t)*text) * 0x100000001b3; /* FNV-1a */
+    }
+    return hash;
+}
+
+static bool is_news(const char *subject, const char *cause) {
+    static uint64_t seen[MAX_MESSAGES];
+    static size_t count;
+    uint64_t hash = hash_text(hash_text(0xcbf29ce484222325, subject), cause);
+    for (size_t i = 0; i < count && i < MAX_MESSAGES; i++) {
+        if (seen[i] == hash) {
+            return false;
+        }
+    }
+    if (count < MAX_MESSAGES) {
+        seen[count++] = hash;
+        return true;
+    }
+    if (count == MAX_MESSAGES) {
+        count++;
+        print_message("note", "further denials are enforced and not printed", NULL);
+    }
+    return false;
+}
+
+static void print_no_listener(const struct plan_port *port) {
+    char text[TEXT_SIZE];
+    set(text, "turned a client away: nothing in the sandbox listens on port %u (%s)", port->port,
+        port->origin);
+    if (is_news(text, "")) {
+        print_message("warning", text, "publish the port that the program listens on");
+    }
+}
+
+void print_report(struct report *report) {
+    report->name[sizeof report->name - 1] = '\0';
+    report->text[sizeof report->text - 1] = '\0';
+    if (report->kind == REPORT_CANNOT_RUN) {
+        if (is_news(report->text, "")) {
+            print_message("error", report->text, NULL);
+        }
+        return;
+    }
+    if (report->kind == REPORT_NO_LISTENER) {
+        if ((uint64_t)report->value < plan->port_count) {
+            print_no_listener(&plan->ports[report->value]);
+        }
+        return;
+    }
+    struct message message = {0};
+    describe(&message, report);
+    /* The violation that ends the sandbox is printed even after the limit. */
+    bool fatal = report->kind == REPORT_REFUSED && plan->kill_on_violation;
+    if (fatal || is_news(message.call, message.cause)) {
+        char text[TEXT_SIZE];
+        set(text, "%s by %s[%u]: %s", message.call, report->name, report->pid, message.cause);
+        print_message(message.label, text, message.hint);
+    }
+}

@@ -1,0 +1,124 @@
+/* Starts the services, and ends the sandbox when the workload ends or a service does. */
+#include "launcher/launcher.h"
+
+#include "confine/descriptors.h"
+#include "confine/fail.h"
+#include "confine/namespaces.h"
+#include "confine/privileges.h"
+
+#include <sched.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/mount.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+static void wait_for_launcher(int go_fd) {
+    /* In this order, a launcher that dies at any moment is noticed one way or the other. */
+    must(prctl(PR_SET_PDEATHSIG, SIGKILL), "tie the sandbox to its launcher");
+    char byte;
+    if (read(go_fd, &byte, 1) != 1) {
+        _exit(EXIT_SANDBOX_FAILED);
+    }
+}
+
+/*
+ * Core shares its mount namespace with the supervisor, net and the guest, so emptying it here
+ * empties it for all of them. The procfs comes first: mounting one takes a view of the host's.
+ */
+static _Noreturn void start_core(const struct sandbox *sandbox, int fs_socket) {
+    must(setsid(), "start the guest's session");
+    if (plan_has_mount(plan, MOUNT_PROC)) {
+        AUTO_CLOSE int procfs = make_procfs();
+        send_descriptor(fs_socket, procfs);
+    }
+    must(unshare(CLONE_NEWNET), "create the sandbox's network namespace");
+    int empty = make_tmpfs("0555", 0);
+    make_mount_read_only(empty);
+    enter_root(empty);
+    become_private_process("liteshield-core");
+    drop_capabilities(0);
+    if (must(fork(), "start the workload") == 0) {
+        workload_start(sandbox, fs_socket);
+    }
+    core_main(&sandbox->core);
+}
+
+static void start_services(struct sandbox *sandbox, pid_t pids[ROLE_COUNT]) {
+    int sockets[2];
+    must(socketpair(AF_UNIX, SOCK_SEQPACKET, 0, sockets), "create a socket pair");
+    pids[ROLE_FS] = fork_into_namespaces(CLONE_NEWNS);
+    if (pids[ROLE_FS] == 0) {
+        fs_main(&(struct fs_setup){.socket = sockets[0]});
+    }
+    close(sockets[0]);
+
+    int alive[2];
+    must(pipe(alive), "create a pipe");
+    sandbox->net.alive_fd = alive[0];
+    sandbox->core.alive_fd = alive[1];
+    pids[ROLE_CORE] = fork_into_namespaces(CLONE_NEWPID);
+    if (pids[ROLE_CORE] == 0) {
+        start_core(sandbox, sockets[1]);
+    }
+    if (plan->port_count > 0) {
+        pids[ROLE_NET] = fork_into_namespaces(0);
+        if (pids[ROLE_NET] == 0) {
+            net_main(&sandbox->net);
+        }
+    }
+}
+
+static _Noreturn void end_with_service(int role, int status) {
+    if (WIFSIGNALED(status)) {
+        fail(WTERMSIG(status) == SIGSYS ? "it made a host call that its filter forbids" : NULL,
+             "the %s service was killed by SIG%s", role_names[role],
+             sigabbrev_np(WTERMSIG(status)) ? sigabbrev_np(WTERMSIG(status)) : "RT");
+    }
+    /* A service that exits has said why. */
+    _exit(WEXITSTATUS(status) == EXIT_VIOLATION ? EXIT_VIOLATION : EXIT_SANDBOX_FAILED);
+}
+
+static _Noreturn void watch_services(const pid_t pids[ROLE_COUNT]) {
+    bool net_is_running = pids[ROLE_NET] != 0;
+    int workload_status = -1;
+    while (workload_status < 0 || net_is_running) {
+        int status;
+        pid_t pid = (pid_t)must(wait4(-1, &status, 0, NULL), "wait for the services");
+        if (pid == pids[ROLE_CORE] && WIFEXITED(status)) {
+            workload_status = WEXITSTATUS(status);
+            kill(pids[ROLE_FS], SIGKILL);
+        } else if (pid == pids[ROLE_CORE]) {
+            end_with_service(ROLE_CORE, status);
+        } else if (pid == pids[ROLE_NET] && status == 0) {
+            net_is_running = false; /* It has seen core end and has drained its rings. */
+        } else if (pid == pids[ROLE_NET]) {
+            end_with_service(ROLE_NET, status);
+        } else if (workload_status < 0) {
+            end_with_service(ROLE_FS, status);
+        }
+    }
+    _exit(workload_status);
+}
+
+void supervisor_main(struct sandbox *sandbox) {
+    wait_for_launcher(sandbox->go_fd);
+    must(setsid(), "leave the caller's session");
+    must(chdir("/"), "leave the working directory");
+    must(mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL), "make the mounts private");
+    must(sethostname(plan->hostname, strlen(plan->hostname)), "set the host name");
+
+    pid_t pids[ROLE_COUNT] = {0};
+    start_services(sandbox, pids);
+
+    /* The launcher waits for the report pipe to close, so this keeps it open to the end. */
+    const int kept[] = {STDERR_FILENO, report_fd};
+    keep_only_descriptors(kept, sizeof kept / sizeof *kept);
+    must(munmap(shared, sizeof *shared), "leave shared memory");
+    become_private_process("liteshield-init");
+    drop_capabilities(0);
+    install_filter(&plan->filters[ROLE_SUPERVISOR]);
+    watch_services(pids);
+}

@@ -1,0 +1,113 @@
+/* Views whose content depends on who launches the sandbox and where, so no bundle can hold it. */
+#include "launcher/launcher.h"
+
+#include "confine/fail.h"
+
+#include <sched.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+enum {
+    NOBODY = 65534
+};
+
+/* The name beside `id` in /etc/passwd or /etc/group. A static launcher cannot use NSS. */
+static void write_name(FILE *view, const char *database, unsigned id) {
+    char line[1024];
+    char name[256];
+    char number[16];
+    bool found = false;
+    FILE *host = fopen(database, "re");
+    while (host && !found && fgets(line, sizeof line, host)) {
+        found = sscanf(line, "%255[^:]:%*[^:]:%15[0-9]", name, number) == 2 &&
+                strtoul(number, NULL, 10) == id;
+    }
+    if (host) {
+        (void)fclose(host);
+    }
+    (void)fputs(found ? name : "user", view);
+}
+
+static void write_passwd(FILE *view, const struct plan *source) {
+    (void)source;
+    (void)fputs("root:x:0:0:root:/tmp:/bin/sh\n", view);
+    if (geteuid() != 0 && geteuid() != NOBODY) {
+        write_name(view, "/etc/passwd", geteuid());
+        (void)fprintf(view, ":x:%u:%u::/tmp:/bin/sh\n", geteuid(), getegid());
+    }
+    (void)fputs("nobody:x:65534:65534:nobody:/nonexistent:/usr/sbin/nologin\n", view);
+}
+
+static void write_group(FILE *view, const struct plan *source) {
+    (void)source;
+    (void)fputs("root:x:0:\n", view);
+    if (getegid() != 0 && getegid() != NOBODY) {
+        write_name(view, "/etc/group", getegid());
+        (void)fprintf(view, ":x:%u:\n", getegid());
+    }
+    (void)fputs("nogroup:x:65534:\n", view);
+}
+
+static void write_hosts(FILE *view, const struct plan *source) {
+    (void)fprintf(view, "127.0.0.1 localhost\n::1 localhost ip6-localhost\n127.0.1.1 %s\n",
+                  source->hostname);
+}
+
+/* The CPUs that the sandbox may use, as ranges: "0-3,8". */
+static void write_cpus(FILE *view, const struct plan *source) {
+    (void)source;
+    cpu_set_t cpus;
+    must(sched_getaffinity(0, sizeof cpus, &cpus), "list the CPUs");
+    const char *separator = "";
+    for (int cpu = 0; cpu < CPU_SETSIZE; cpu++) {
+        if (!CPU_ISSET(cpu, &cpus)) {
+            continue;
+        }
+        int first = cpu;
+        while (cpu + 1 < CPU_SETSIZE && CPU_ISSET(cpu + 1, &cpus)) {
+            cpu++;
+        }
+        (void)fprintf(view, "%s%d", separator, first);
+        if (cpu > first) {
+            (void)fprintf(view, "-%d", cpu);
+        }
+        separator = ",";
+    }
+    (void)fputs("\n", view);
+}
+
+static const struct generator {
+    const char *name;
+    void (*write)(FILE *view, const struct plan *source);
+} generators[] = {
+    {"passwd", write_passwd},
+    {"group", write_group},
+    {"hosts", write_hosts},
+    {"cpus", write_cpus},
+};
+
+static void generate(const struct plan *source, struct plan_mount *mount) {
+    for (size_t i = 0; i < sizeof generators / sizeof *generators; i++) {
+        if (strcmp(mount->data, generators[i].name) == 0) {
+            char *content = NULL;
+            FILE *view = open_memstream(&content, &mount->data_size);
+            must(view ? 0 : -1, "generate a view");
+            generators[i].write(view, source);
+            must(fclose(view), "generate a view");
+            mount->type = MOUNT_VIEW;
+            mount->data = content;
+            return;
+        }
+    }
+    fail("compile the bundle again", "the plan asks for an unknown view, \"%s\"", mount->data);
+}
+
+void views_generate(struct plan *source) {
+    for (size_t i = 0; i < source->mount_count; i++) {
+        if (source->mounts[i].type == MOUNT_GENERATED) {
+            generate(source, &source->mounts[i]);
+        }
+    }
+}

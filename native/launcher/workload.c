@@ -1,0 +1,42 @@
+/*
+ * The step from trusted code to the runtime. The runtime stacks the guest's filter before it reads
+ * a byte of the program, because that filter does not allow the calls that lead up to it.
+ */
+#include "launcher/launcher.h"
+
+#include "confine/descriptors.h"
+#include "confine/fail.h"
+#include "confine/privileges.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+/* Fills every pinned number, so that fs can never hand a file in at one of them. */
+static void pin_descriptors(const struct sandbox *sandbox) {
+    int sources[PINNED_FD_COUNT] = {
+        [SHARED_MEMORY_FD] = sandbox->memory_fd,  [RUNTIME_FD] = sandbox->runtime_fd,
+        [CORE_WAKE_FD] = sandbox->core.wake_fd,   [NET_WAKE_FD] = sandbox->net.wake_fd,
+        [NET_WAKE_FD + 1] = sandbox->net.wake_fd,
+    };
+    /* A source may itself sit at a pinned number, so all move clear first. */
+    for (int fd = STREAM_COUNT; fd < PINNED_FD_COUNT; fd++) {
+        sources[fd] = (int)must(fcntl(sources[fd], F_DUPFD, PINNED_FD_COUNT), "pin a descriptor");
+    }
+    for (int fd = STREAM_COUNT; fd < PINNED_FD_COUNT; fd++) {
+        must(dup2(sources[fd], fd), "pin a descriptor");
+    }
+    must(syscall(SYS_close_range, PINNED_FD_COUNT, ~0U, 0), "close inherited descriptors");
+}
+
+void workload_start(const struct sandbox *sandbox, int fs_socket) {
+    send_descriptor(fs_socket, install_doorbell_filter());
+    pin_descriptors(sandbox);
+    if (shared->boot.ignored_signals >> (SIGCHLD - 1) & 1) {
+        (void)signal(SIGCHLD, SIG_IGN);
+    }
+    sigprocmask(SIG_SETMASK, &sandbox->caller_mask, NULL);
+    syscall(SYS_execveat, RUNTIME_FD, "", sandbox->command, plan->environment, AT_EMPTY_PATH);
+    fail(NULL, "cannot start the runtime: %s", strerror(errno));
+}

@@ -1,0 +1,249 @@
+#include "plan/plan.h"
+
+#include "confine/fail.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum {
+    MAX_FIELDS = 16,
+    MAX_PLAN_SIZE = 256 * 1024 * 1024,
+    MAX_HOSTNAME = 64,
+};
+
+static const char magic[8] = "LSPLAN1\n";
+
+const char *const role_names[ROLE_COUNT] = {"guest", "core", "fs", "net", "supervisor"};
+
+static const char *const mount_type_names[MOUNT_TYPE_COUNT] = {
+    "host", "tmpfs", "view", "generated", "hidden", "proc", "dev",
+};
+
+struct field {
+    char *bytes;
+    size_t size;
+};
+
+struct reader {
+    char *next;
+    size_t left;
+};
+
+static void require(bool condition, const char *what) {
+    if (!condition) {
+        fail("compile the bundle again", "the plan is damaged: %s", what);
+    }
+}
+
+static char *take_bytes(struct reader *reader, size_t size) {
+    require(size <= reader->left, "it ends in the middle of a record");
+    char *bytes = reader->next;
+    reader->next += size;
+    reader->left -= size;
+    return bytes;
+}
+
+static size_t take_number(struct reader *reader) {
+    uint32_t number;
+    memcpy(&number, take_bytes(reader, sizeof number), sizeof number);
+    return number;
+}
+
+static size_t take_record(struct reader *reader, struct field fields[MAX_FIELDS]) {
+    size_t count = take_number(reader);
+    require(count >= 1 && count <= MAX_FIELDS, "a record has a wrong number of fields");
+    for (size_t i = 0; i < count; i++) {
+        fields[i].size = take_number(reader);
+        fields[i].bytes = take_bytes(reader, fields[i].size + 1);
+        require(fields[i].bytes[fields[i].size] == '\0', "a field does not end with NUL");
+    }
+    return count;
+}
+
+static uint64_t number_in(struct field field, uint64_t most) {
+    char *end;
+    errno = 0;
+    uint64_t number = strtoull(field.bytes, &end, 10);
+    require(errno == 0 && field.size > 0 && *end == '\0' && number <= most, "a number is wrong");
+    return number;
+}
+
+static int choice_in(struct field field, const char *const *names, int count) {
+    int choice = 0;
+    while (choice < count && strcmp(field.bytes, names[choice]) != 0) {
+        choice++;
+    }
+    require(choice < count, "it holds an unknown name");
+    return choice;
+}
+
+static const char *path_in(struct field field) {
+    require(field.bytes[0] == '/' && field.size < PATH_MAX, "a path is relative or too long");
+    return field.bytes;
+}
+
+static void read_argument(struct plan *plan, const struct field *fields) {
+    plan->command[plan->command_count++] = fields[0].bytes;
+}
+
+static void read_environment(struct plan *plan, const struct field *fields) {
+    plan->environment[plan->environment_count++] = fields[0].bytes;
+}
+
+static void read_workdir(struct plan *plan, const struct field *fields) {
+    plan->workdir = path_in(fields[0]);
+}
+
+static void read_hostname(struct plan *plan, const struct field *fields) {
+    require(fields[0].size <= MAX_HOSTNAME, "the host name is too long");
+    plan->hostname = fields[0].bytes;
+}
+
+static void read_mount(struct plan *plan, const struct field *fields) {
+    const char *flags = fields[3].bytes;
+    require(strspn(flags, "wcdo") == fields[3].size, "a mount has an unknown flag");
+    plan->mounts[plan->mount_count++] = (struct plan_mount){
+        .type = choice_in(fields[0], mount_type_names, MOUNT_TYPE_COUNT),
+        .path = path_in(fields[1]),
+        .data = fields[2].bytes,
+        .data_size = fields[2].size,
+        .writable = strchr(flags, 'w') != NULL,
+        .cached = strchr(flags, 'c') != NULL,
+        .delegated = strchr(flags, 'd') != NULL,
+        .optional = strchr(flags, 'o') != NULL,
+        .size = number_in(fields[4], INT64_MAX),
+        .origin = fields[5].bytes,
+    };
+}
+
+static void read_network(struct plan *plan, const struct field *fields) {
+    plan->network_mode = fields[0].bytes;
+    plan->network_origin = fields[1].bytes;
+}
+
+static void read_publish(struct plan *plan, const struct field *fields) {
+    if (plan->port_count == MAX_PUBLISHED) {
+        fail(NULL, "a sandbox can publish at most %d ports (%s)", MAX_PUBLISHED, fields[3].bytes);
+    }
+    plan->ports[plan->port_count++] = (struct plan_port){
+        .host_address = fields[0].bytes,
+        .host_port = (uint16_t)number_in(fields[1], UINT16_MAX),
+        .port = (uint16_t)number_in(fields[2], UINT16_MAX),
+        .origin = fields[3].bytes,
+    };
+}
+
+static void read_on_violation(struct plan *plan, const struct field *fields) {
+    static const char *const actions[] = {"errno", "kill"};
+    plan->kill_on_violation = choice_in(fields[0], actions, 2) == 1;
+}
+
+static void read_refusal(struct plan *plan, const struct field *fields) {
+    require(fields[0].size == SYSCALL_LIMIT / 8, "a syscall bitmap has the wrong size");
+    plan->refusals[plan->refusal_count++] = (struct plan_refusal){
+        .syscalls = (const uint8_t *)fields[0].bytes,
+        .cause = fields[1].bytes,
+        .hint = fields[2].bytes,
+        .by_name = number_in(fields[3], 1) == 1,
+    };
+}
+
+static void read_operations(struct plan *plan, const struct field *fields) {
+    require(fields[0].size == sizeof plan->operations, "the operation bitmap has the wrong size");
+    memcpy(&plan->operations, fields[0].bytes, sizeof plan->operations);
+}
+
+static void read_filter(struct plan *plan, const struct field *fields) {
+    size_t length = fields[1].size / sizeof(struct sock_filter);
+    require(fields[1].size % sizeof(struct sock_filter) == 0 && length <= BPF_MAXINSNS,
+            "a filter has the wrong size");
+    struct sock_fprog *filter = &plan->filters[choice_in(fields[0], role_names, ROLE_COUNT)];
+    filter->len = (unsigned short)length;
+    filter->filter = must_allocate(length, sizeof(struct sock_filter));
+    memcpy(filter->filter, fields[1].bytes, fields[1].size);
+}
+
+static const struct record_type {
+    const char *name;
+    size_t field_count;
+    void (*read)(struct plan *plan, const struct field *fields);
+} record_types[] = {
+    {"argument", 1, read_argument}, {"environment", 1, read_environment},
+    {"workdir", 1, read_workdir},   {"hostname", 1, read_hostname},
+    {"mount", 6, read_mount},       {"network", 2, read_network},
+    {"publish", 4, read_publish},   {"on_violation", 1, read_on_violation},
+    {"refusal", 4, read_refusal},   {"operations", 1, read_operations},
+    {"filter", 2, read_filter},
+};
+
+static void read_record(struct plan *plan, const struct field *fields, size_t count) {
+    for (size_t i = 0; i < sizeof record_types / sizeof *record_types; i++) {
+        if (strcmp(fields[0].bytes, record_types[i].name) == 0) {
+            require(count - 1 == record_types[i].field_count, "a record lacks fields");
+            record_types[i].read(plan, fields + 1);
+            return;
+        }
+    }
+    require(false, "it holds an unknown record");
+}
+
+static struct reader read_whole_file(int fd) {
+    struct stat status;
+    must(fstat(fd, &status), "read the plan");
+    require(status.st_size <= MAX_PLAN_SIZE, "it is too large");
+    struct reader reader = {.left = (size_t)status.st_size};
+    reader.next = must_allocate(reader.left, 1);
+    require(must(pread(fd, reader.next, reader.left, 0), "read the plan") == status.st_size,
+            "it changed while it was read");
+    return reader;
+}
+
+void plan_read(int fd, struct plan *plan) {
+    struct reader reader = read_whole_file(fd);
+    require(memcmp(take_bytes(&reader, sizeof magic), magic, sizeof magic) == 0,
+            "it does not start like one");
+
+    struct field fields[MAX_FIELDS];
+    size_t records = 0;
+    for (struct reader counter = reader; counter.left > 0; records++) {
+        take_record(&counter, fields);
+    }
+    *plan = (struct plan){
+        .command = must_allocate(records + 1, sizeof(char *)),
+        .environment = must_allocate(records + 1, sizeof(char *)),
+        .mounts = must_allocate(records, sizeof *plan->mounts),
+        .refusals = must_allocate(records, sizeof *plan->refusals),
+    };
+    while (reader.left > 0) {
+        read_record(plan, fields, take_record(&reader, fields));
+    }
+
+    require(plan->workdir && plan->hostname && plan->network_mode && plan->operations,
+            "a record is missing");
+    for (int role = 0; role < ROLE_COUNT; role++) {
+        require(plan->filters[role].len > 0 || (role == ROLE_NET && plan->port_count == 0),
+                "a filter is missing");
+    }
+}
+
+const struct plan_refusal *plan_refusal_of(const struct plan *plan, uint32_t syscall) {
+    for (size_t i = 0; i < plan->refusal_count && syscall < SYSCALL_LIMIT; i++) {
+        if (bitmap_has(plan->refusals[i].syscalls, syscall)) {
+            return &plan->refusals[i];
+        }
+    }
+    return NULL;
+}
+
+bool plan_has_mount(const struct plan *plan, enum mount_type type) {
+    for (size_t i = 0; i < plan->mount_count; i++) {
+        if (plan->mounts[i].type == type) {
+            return true;
+        }
+    }
+    return false;
+}

@@ -1,0 +1,89 @@
+/*
+ * The compiled policy, as docs/bundle.md describes it. The launcher reads it once, and every
+ * trusted process inherits a private copy that never changes.
+ */
+#pragma once
+
+#include "ipc/shared.h"
+
+#include <linux/filter.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+enum mount_type {
+    MOUNT_HOST,
+    MOUNT_TMPFS,
+    MOUNT_VIEW,
+    MOUNT_GENERATED,
+    MOUNT_HIDDEN,
+    MOUNT_PROC,
+    MOUNT_DEV,
+    MOUNT_TYPE_COUNT,
+};
+
+enum process_role {
+    ROLE_GUEST,
+    ROLE_CORE,
+    ROLE_FS,
+    ROLE_NET,
+    ROLE_SUPERVISOR,
+    ROLE_COUNT,
+};
+
+struct plan_mount {
+    enum mount_type type;
+    const char *path;
+    const char *data;
+    size_t data_size;
+    bool writable;
+    bool cached;
+    bool delegated;
+    bool optional;
+    uint64_t size;
+    const char *origin;
+};
+
+struct plan_port {
+    const char *host_address;
+    uint16_t host_port;
+    uint16_t port;
+    const char *origin;
+};
+
+struct plan_refusal {
+    const uint8_t *syscalls; /* a bitmap */
+    const char *cause;
+    const char *hint;
+    bool by_name;
+};
+
+struct plan {
+    char **command;     /* ends with NULL */
+    char **environment; /* ends with NULL */
+    size_t command_count;
+    size_t environment_count;
+    const char *workdir;
+    const char *hostname;
+    struct plan_mount *mounts;
+    size_t mount_count;
+    const char *network_mode;
+    const char *network_origin;
+    struct plan_port ports[MAX_PUBLISHED];
+    size_t port_count;
+    bool kill_on_violation;
+    struct plan_refusal *refusals;
+    size_t refusal_count;
+    uint64_t operations;
+    struct sock_fprog filters[ROLE_COUNT];
+};
+
+extern const char *const role_names[ROLE_COUNT];
+
+/* Fails the sandbox if the file is not a whole, valid plan. */
+void plan_read(int fd, struct plan *plan);
+
+/* Why the policy does not allow the syscall, or NULL if it does. */
+const struct plan_refusal *plan_refusal_of(const struct plan *plan, uint32_t syscall);
+
+bool plan_has_mount(const struct plan *plan, enum mount_type type);

@@ -1,0 +1,28 @@
+/*
+ * The core service: process 1 of the guest's PID namespace.
+ *
+ * Being init makes it safe from the guest's signals, lets it use the guest's process IDs, keeps its
+ * own `kill` from reaching anything else, and ends every guest process when it exits. It has one
+ * thread, and no request makes it wait.
+ */
+#pragma once
+
+#include <stdint.h>
+
+enum core_event {
+    CORE_EVENT_WAKE,
+    CORE_EVENT_FORWARDED_SIGNAL,
+    CORE_EVENT_CHILD,
+    CORE_EVENT_PROCESS_ENDED,
+    CORE_EVENT_STREAM_READY,
+};
+
+/* Starts watching the processes that the guest has announced. */
+void processes_watch_new(void);
+void processes_handle_end(uint32_t index);
+
+/* Collects orphans. Exits with the workload's status once it has ended. */
+void processes_collect(void);
+
+void streams_setup(void);
+void streams_handle_ready(uint32_t stream);

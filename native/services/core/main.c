@@ -1,0 +1,111 @@
+#include "services/core/core.h"
+
+#include "confine/descriptors.h"
+#include "confine/fail.h"
+#include "confine/privileges.h"
+#include "handlers.h"
+#include "services/events.h"
+#include "services/report.h"
+#include "services/service.h"
+
+#include <signal.h>
+#include <sys/signalfd.h>
+#include <unistd.h>
+
+enum {
+    EVENT_BATCH = 32
+};
+
+long handle_core_report(struct call *call, struct core_report_arguments guest) {
+    if (guest.kind == REPORT_REFUSED) {
+        report_violation(&call->guest);
+        return 0;
+    }
+    char text[2 * PATH_MAX];
+    if (guest.kind < 0 || guest.kind > REPORT_CANNOT_RUN ||
+        call_copy_text(call, 0, text, sizeof text) < 0) {
+        return -EINVAL;
+    }
+    report_send((enum report_kind)guest.kind, &call->guest, NULL, -1, text);
+    return 0;
+}
+
+static void serve_requests(void) {
+    BITSET_DRAIN(slot, &shared->core.requests) {
+        struct call call;
+        if (call_take(&call, (uint32_t)slot, REQUEST_FOR_CORE)) {
+            call_finish_and_wake(&call, call_is_permitted(&call) ? dispatch_core(&call) : -EPERM);
+        }
+    }
+}
+
+/* A terminal signals a whole job, so its signals go to the group that the workload leads. */
+static void forward_signals(int fd) {
+    uint8_t signals[64];
+    ssize_t count = read(fd, signals, sizeof signals);
+    if (count == 0) {
+        _exit(EXIT_SANDBOX_FAILED); /* The launcher is gone. */
+    }
+    for (ssize_t i = 0; i < count; i++) {
+        int number = signals[i] & ~FORWARD_TO_GROUP;
+        if (!(signals[i] & FORWARD_TO_GROUP) || kill(-WORKLOAD_PID, number) < 0) {
+            kill(WORKLOAD_PID, number);
+        }
+    }
+}
+
+static int watch_children(void) {
+    sigset_t signals;
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGCHLD);
+    int fd = (int)must(signalfd(-1, &signals, SFD_NONBLOCK), "watch for ended children");
+    events_must_watch(fd, EPOLLIN, (struct event_tag){.source = CORE_EVENT_CHILD});
+    return fd;
+}
+
+static void handle_event(struct event_tag tag, const struct core_setup *setup, int child_fd) {
+    struct signalfd_siginfo ignored;
+    switch (tag.source) {
+    case CORE_EVENT_WAKE:
+        processes_watch_new();
+        serve_requests();
+        break;
+    case CORE_EVENT_FORWARDED_SIGNAL:
+        forward_signals(setup->signal_fd);
+        break;
+    case CORE_EVENT_CHILD:
+        if (read(child_fd, &ignored, sizeof ignored) > 0) {
+            processes_collect();
+        }
+        break;
+    case CORE_EVENT_PROCESS_ENDED:
+        processes_handle_end(tag.index);
+        break;
+    default:
+        streams_handle_ready(tag.index);
+        break;
+    }
+}
+
+void core_main(const struct core_setup *setup) {
+    const int kept[] = {STDIN_FILENO,   STDOUT_FILENO,    STDERR_FILENO,  report_fd,
+                        setup->wake_fd, setup->signal_fd, setup->alive_fd};
+    keep_only_descriptors(kept, sizeof kept / sizeof *kept);
+    events_create();
+    /* Every write to an eventfd is an edge, so it never has to be read. */
+    events_must_watch(setup->wake_fd, EPOLLIN | EPOLLET,
+                      (struct event_tag){.source = CORE_EVENT_WAKE});
+    events_must_watch(setup->signal_fd, EPOLLIN,
+                      (struct event_tag){.source = CORE_EVENT_FORWARDED_SIGNAL});
+    int child_fd = watch_children();
+    streams_setup();
+    install_filter(&plan->filters[ROLE_CORE]);
+
+    for (;;) {
+        struct epoll_event events[EVENT_BATCH];
+        int count = epoll_wait(event_set, events, EVENT_BATCH, -1);
+        for (int i = 0; i < count; i++) {
+            handle_event(event_tag_of(&events[i]), setup, child_fd);
+        }
+    }
+}

@@ -1,0 +1,91 @@
+/*
+ * Notices when a guest process dies without tidying up. Core only marks its slot and wakes the
+ * keeper, an untrusted process that closes its descriptors, so no trusted code walks those tables.
+ */
+#include "services/core/core.h"
+
+#include "confine/fail.h"
+#include "ipc/shared.h"
+#include "services/events.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+static struct watch {
+    bool active;
+    int pidfd;
+    union process_status status;
+} watches[MAX_PROCESSES];
+
+/* Ends that epoll has returned may be for a slot's earlier owner, so tags carry the generation. */
+static uint32_t tag_index(uint32_t slot, union process_status status) {
+    return (uint32_t)status.generation * MAX_PROCESSES + slot;
+}
+
+static void stop_watching(struct watch *watch) {
+    if (watch->active) {
+        close(watch->pidfd);
+        watch->active = false;
+    }
+}
+
+static void mark_dead(uint32_t slot, union process_status status) {
+    if (process_change_state(slot, status, PROCESS_DEAD)) {
+        ipc_wake_keeper();
+    }
+}
+
+static void start_watching(uint32_t slot) {
+    union process_status guest = process_status(slot);
+    struct watch *watch = &watches[slot];
+    if (guest.state != PROCESS_ALIVE || (watch->active && watch->status.word == guest.word)) {
+        return;
+    }
+    stop_watching(watch);
+    int pidfd = (int)syscall(SYS_pidfd_open, (pid_t)guest.pid, 0);
+    int error = pidfd < 0 ? errno : 0;
+    if (error == ESRCH || error == EINVAL || error == ENOENT) {
+        mark_dead(slot, guest);
+        return;
+    }
+    if (!error) {
+        struct event_tag tag = {CORE_EVENT_PROCESS_ENDED, tag_index(slot, guest)};
+        error = -events_control(EPOLL_CTL_ADD, pidfd, EPOLLIN, tag);
+    }
+    if (error) {
+        fail("raise the hard limit on open files", "cannot watch a guest process: %s",
+             strerrordesc_np(error));
+    }
+    *watch = (struct watch){.active = true, .pidfd = pidfd, .status = guest};
+}
+
+void processes_watch_new(void) {
+    BITSET_DRAIN(slot, &shared->core.new_processes) {
+        start_watching((uint32_t)slot % MAX_PROCESSES);
+    }
+}
+
+void processes_handle_end(uint32_t index) {
+    uint32_t slot = index % MAX_PROCESSES;
+    struct watch *watch = &watches[slot];
+    if (watch->active && tag_index(slot, watch->status) == index) {
+        stop_watching(watch);
+        mark_dead(slot, watch->status);
+    }
+}
+
+void processes_collect(void) {
+    int status;
+    pid_t pid;
+    while ((pid = wait4(-1, &status, WNOHANG | __WALL, NULL)) > 0) {
+        if (pid == WORKLOAD_PID) {
+            _exit(WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status));
+        }
+        if (pid == KEEPER_PID) {
+            fail(NULL, "the sandbox's keeper process ended with status %#x", status);
+        }
+    }
+}

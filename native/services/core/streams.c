@@ -1,0 +1,117 @@
+/*
+ * The standard streams. The guest reads and writes them itself, which keeps ordering, offsets and
+ * blocking exactly as they are natively. Core does the rest: readiness, attributes, terminal modes.
+ */
+#include "services/core/core.h"
+
+#include "confine/fail.h"
+#include "handlers.h"
+#include "ipc/channel.h"
+#include "ipc/protocol.h"
+#include "services/events.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <sys/ioctl.h>
+
+enum {
+    STREAM_EVENTS = EPOLLIN | EPOLLOUT | EPOLLRDHUP
+};
+
+/* A second, level-triggered set that is only ever asked and never slept in. */
+static int probe_set;
+
+static struct stream {
+    bool registered;
+    bool always_ready;
+    uint32_t awaited;
+} streams[STREAM_COUNT];
+
+void streams_setup(void) {
+    probe_set = (int)must(epoll_create1(EPOLL_CLOEXEC), "create an epoll set");
+}
+
+static bool is_stream(int64_t guest_stream) {
+    return guest_stream >= 0 && guest_stream < STREAM_COUNT;
+}
+
+static struct event_tag tag_of(int fd) {
+    return (struct event_tag){CORE_EVENT_STREAM_READY, (uint32_t)fd};
+}
+
+/* Left until a guest polls, because a watched pipe is slower to read and write. */
+static void register_stream(int fd) {
+    struct epoll_event event = {.events = STREAM_EVENTS, .data.fd = fd};
+    streams[fd].registered = true;
+    streams[fd].always_ready = epoll_ctl(probe_set, EPOLL_CTL_ADD, fd, &event) < 0 ||
+                               events_control(EPOLL_CTL_ADD, fd, EPOLLONESHOT, tag_of(fd)) < 0;
+}
+
+static uint32_t current_events(int fd) {
+    struct epoll_event events[STREAM_COUNT];
+    int count = epoll_wait(probe_set, events, STREAM_COUNT, 0);
+    for (int i = 0; i < count; i++) {
+        if (events[i].data.fd == fd) {
+            return events[i].events;
+        }
+    }
+    return 0;
+}
+
+/* Returns what is ready now, and arranges to raise the stream's endpoint for what is not. */
+long handle_core_poll_stream(struct call *call, struct core_poll_stream_arguments guest) {
+    (void)call;
+    if (!is_stream(guest.stream)) {
+        return -EBADF;
+    }
+    int fd = (int)guest.stream;
+    struct stream *stream = &streams[fd];
+    if (!stream->registered) {
+        register_stream(fd);
+    }
+    if (stream->always_ready) {
+        return EPOLLIN | EPOLLOUT;
+    }
+    uint32_t ready = current_events(fd);
+    if (!(ready & (EPOLLHUP | EPOLLERR))) {
+        stream->awaited |= (uint32_t)guest.events & STREAM_EVENTS & ~ready;
+        events_control(EPOLL_CTL_MOD, fd, stream->awaited | EPOLLONESHOT, tag_of(fd));
+    }
+    return ready;
+}
+
+void streams_handle_ready(uint32_t stream) {
+    streams[stream].awaited = 0;
+    endpoint_raise_now(FIRST_STREAM_ENDPOINT + 2 * stream);
+}
+
+long handle_core_stat_stream(struct call *call, struct core_stat_stream_arguments guest) {
+    struct statx host;
+    if (!is_stream(guest.stream)) {
+        return -EBADF;
+    }
+    if (statx((int)guest.stream, "", AT_EMPTY_PATH, STATX_BASIC_STATS, &host) < 0) {
+        return -errno;
+    }
+    struct file_status status = file_status_from_statx(&host);
+    memcpy(call->guest_buffer, &status, sizeof status);
+    return 0;
+}
+
+long handle_core_control_terminal(struct call *call, struct core_control_terminal_arguments guest) {
+    static const int64_t commands[] = {TCGETS, TCSETS, TCSETSW, TCSETSF, TIOCGWINSZ, FIONREAD};
+    bool known = false;
+    for (size_t i = 0; i < sizeof commands / sizeof *commands; i++) {
+        known |= guest.command == commands[i];
+    }
+    if (!is_stream(guest.stream) || !known) {
+        return -ENOTTY;
+    }
+    _Alignas(8) char argument[KERNEL_TERMIOS_SIZE];
+    memcpy(argument, call->guest_buffer, sizeof argument);
+    if (ioctl((int)guest.stream, (unsigned long)guest.command, argument) < 0) {
+        return -errno;
+    }
+    memcpy(call->guest_buffer, argument, sizeof argument);
+    return 0;
+}

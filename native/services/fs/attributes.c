@@ -1,0 +1,111 @@
+/* Requests that read or change the attributes of a file, named by path or open. */
+#include "services/fs/fs.h"
+
+#include "handlers.h"
+
+#include <string.h>
+#include <unistd.h>
+
+enum {
+    UNMAPPED_ID = 65534
+};
+
+/*
+ * An ordinary user's namespace maps one user and one group, and the kernel shows every other owner
+ * as nobody. Nearly all such files are root's, and programs such as ssh check that they are.
+ */
+static uint32_t shown_id(uint32_t id, uint32_t own) {
+    return id == UNMAPPED_ID && own != UNMAPPED_ID && own_uid != 0 ? 0 : id;
+}
+
+long handle_fs_stat(struct call *call, struct fs_stat_arguments guest) {
+    struct place place;
+    int error = resolve_existing(call, guest.base, guest.flags, &place);
+    if (!error) {
+        place.status.uid = shown_id(place.status.uid, own_uid);
+        place.status.gid = shown_id(place.status.gid, own_gid);
+        memcpy(call->guest_buffer, &place.status, sizeof place.status);
+    }
+    return error;
+}
+
+long handle_fs_access(struct call *call, struct fs_access_arguments guest) {
+    struct place place;
+    int error = resolve_existing(call, guest.base, guest.flags, &place);
+    if (error || guest.mode == F_OK) {
+        return error;
+    }
+    if (guest.mode & W_OK && !place.mount->writable && !S_ISCHR(place.status.mode)) {
+        return -EROFS;
+    }
+    return place.mount->backend->access(&place, (int)guest.mode);
+}
+
+static long read_open_file_link(struct call *call) {
+    static const char suffix[] = " (deleted)";
+    bool deleted = false;
+    if (!handle_find(call->detail)) {
+        return -FS_REDIRECT;
+    }
+    long length = handle_describe(call, call->detail, call->guest_buffer, &deleted);
+    if (length >= 0 && deleted) {
+        memcpy(call->guest_buffer + length, suffix, sizeof suffix);
+        length += (long)strlen(suffix);
+    }
+    call->detail = 0;
+    return length;
+}
+
+long handle_fs_read_link(struct call *call, struct fs_read_link_arguments guest) {
+    struct place place;
+    int error = resolve_existing(call, guest.base, AT_SYMLINK_NOFOLLOW, &place);
+    if (error || !S_ISLNK(place.status.mode)) {
+        return error ? error : -EINVAL;
+    }
+    long length = place.mount->backend->read_link(&place, call->guest_buffer, PATH_MAX);
+    return length == -FS_REDIRECT ? read_open_file_link(call) : length;
+}
+
+long handle_fs_stat_filesystem(struct call *call, struct fs_stat_filesystem_arguments guest) {
+    struct place place;
+    struct statfs status = {0};
+    int error = resolve_existing(call, guest.base, guest.flags, &place);
+    if (!error) {
+        error = place.mount->backend->stat_filesystem(&place, &status);
+        memcpy(call->guest_buffer, &status, sizeof status);
+    }
+    return error;
+}
+
+static int resolve_changeable(struct call *call, int64_t guest_base, int64_t guest_flags,
+                              struct place *place) {
+    int error = resolve_existing(call, guest_base, guest_flags, place);
+    return error ? error : check_writable(place, -1);
+}
+
+long handle_fs_change_mode(struct call *call, struct fs_change_mode_arguments guest) {
+    struct place place;
+    int error = resolve_changeable(call, guest.base, guest.flags, &place);
+    if (!error) {
+        error = S_ISLNK(place.status.mode) ? -EOPNOTSUPP : check_new_mode(&place, guest.mode);
+    }
+    return error ? error : place.mount->backend->change_mode(&place, (mode_t)guest.mode & 07777);
+}
+
+long handle_fs_change_owner(struct call *call, struct fs_change_owner_arguments guest) {
+    struct place place;
+    int error = resolve_changeable(call, guest.base, guest.flags, &place);
+    return error
+               ? error
+               : place.mount->backend->change_owner(&place, (uid_t)guest.user, (gid_t)guest.group);
+}
+
+long handle_fs_set_times(struct call *call, struct fs_set_times_arguments guest) {
+    const struct timespec times[2] = {
+        {.tv_sec = guest.access_seconds, .tv_nsec = guest.access_nanos},
+        {.tv_sec = guest.modify_seconds, .tv_nsec = guest.modify_nanos},
+    };
+    struct place place;
+    int error = resolve_changeable(call, guest.base, guest.flags, &place);
+    return error ? error : place.mount->backend->set_times(&place, times);
+}

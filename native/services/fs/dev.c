@@ -1,0 +1,124 @@
+/* /dev. No host device is involved: the runtime serves the reads and writes of those listed here.
+ */
+#include "services/fs/backend.h"
+
+#include "services/fs/staging.h"
+
+#include <dirent.h>
+#include <string.h>
+#include <unistd.h>
+
+static const struct entry {
+    const char *name;
+    mode_t mode;
+    enum device device;
+    uint32_t major;
+    uint32_t minor;
+    const char *target;
+} entries[] = {
+    {".", S_IFDIR | 0755, 0, 0, 0, NULL},
+    {"..", S_IFDIR | 0755, 0, 0, 0, NULL},
+    {"null", S_IFCHR | 0666, DEVICE_NULL, 1, 3, NULL},
+    {"zero", S_IFCHR | 0666, DEVICE_ZERO, 1, 5, NULL},
+    {"full", S_IFCHR | 0666, DEVICE_FULL, 1, 7, NULL},
+    {"random", S_IFCHR | 0666, DEVICE_RANDOM, 1, 8, NULL},
+    {"urandom", S_IFCHR | 0666, DEVICE_RANDOM, 1, 9, NULL},
+    {"tty", S_IFCHR | 0666, DEVICE_TERMINAL, 5, 0, NULL},
+    {"fd", S_IFLNK | 0777, 0, 0, 0, "/proc/self/fd"},
+    {"stdin", S_IFLNK | 0777, 0, 0, 0, "/proc/self/fd/0"},
+    {"stdout", S_IFLNK | 0777, 0, 0, 0, "/proc/self/fd/1"},
+    {"stderr", S_IFLNK | 0777, 0, 0, 0, "/proc/self/fd/2"},
+};
+
+enum {
+    ENTRY_COUNT = sizeof entries / sizeof *entries,
+    DEVTMPFS_MINOR = 5,
+};
+
+static int find(const struct place *place, const struct entry **found) {
+    const char *name =
+        place->length > place->mount_length ? place->path + place->mount_length + 1 : ".";
+    size_t length = strcspn(name, "/");
+    for (const struct entry *entry = entries; entry < entries + ENTRY_COUNT; entry++) {
+        if (strncmp(entry->name, name, length) != 0 || entry->name[length] != '\0') {
+            continue;
+        }
+        if (name[length]) {
+            return entry->target ? -ELOOP : -ENOTDIR;
+        }
+        *found = entry;
+        return 0;
+    }
+    return -ENOENT;
+}
+
+static int dev_stat(const struct place *place, struct file_status *status) {
+    const struct entry *entry;
+    int error = find(place, &entry);
+    if (!error) {
+        *status = (struct file_status){
+            .inode = (uint64_t)(entry - entries) + 1,
+            .size = entry->target ? strlen(entry->target) : 0,
+            .mode = entry->mode,
+            .links = 1,
+            .block_size = 4096,
+            .device_minor = DEVTMPFS_MINOR,
+            .special_major = entry->major,
+            .special_minor = entry->minor,
+        };
+    }
+    return error;
+}
+
+static long dev_read_link(const struct place *place, char *target, size_t size) {
+    const struct entry *entry;
+    int error = find(place, &entry);
+    if (error || !entry->target) {
+        return error ? error : -EINVAL;
+    }
+    return stpncpy(target, entry->target, size) - target;
+}
+
+static int dev_access(const struct place *place, int mode) {
+    return mode & X_OK && S_ISCHR(place->status.mode) ? -EACCES : 0;
+}
+
+static int dev_stat_filesystem(const struct place *place, struct statfs *status) {
+    (void)place;
+    return fstatfs(staging_root(), status) < 0 ? -errno : 0;
+}
+
+static int dev_open(const struct place *place, int flags, mode_t mode, struct handle *handle) {
+    (void)mode;
+    const struct entry *entry;
+    int error = find(place, &entry);
+    if (!error && S_ISCHR(entry->mode) && !(flags & O_PATH)) {
+        handle->reply = (struct open_reply){.kind = OPENED_DEVICE, .device = entry->device};
+    }
+    return error;
+}
+
+static void dev_close(struct handle *handle) {
+    (void)handle;
+}
+
+static int dev_list(struct handle *handle, int64_t position, struct listing *listing) {
+    (void)handle;
+    for (uint64_t i = (uint64_t)position; i < ENTRY_COUNT; i++) {
+        if (!listing_add(listing, entries[i].name, i + 1, IFTODT(entries[i].mode),
+                         (int64_t)i + 1)) {
+            break;
+        }
+    }
+    return 0;
+}
+
+const struct backend dev_backend = {
+    .stat = dev_stat,
+    .read_link = dev_read_link,
+    .access = dev_access,
+    .stat_filesystem = dev_stat_filesystem,
+    .open = dev_open,
+    .close = dev_close,
+    .list = dev_list,
+};

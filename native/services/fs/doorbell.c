@@ -1,0 +1,128 @@
+/*
+ * How requests reach fs.
+ *
+ * Waking another CPU costs more than serving most requests. So a guest rings a doorbell, a syscall
+ * that seccomp turns into a notification, and the kernel runs fs on the caller's own CPU. When
+ * requests come back to back, fs lets the caller move to another CPU and polls for the next one,
+ * which costs no syscall on either side. It stops as soon as it is idle, and starts less readily
+ * each time that polling does not pay, as when all CPUs are busy.
+ */
+#include "services/fs/fs.h"
+
+#include "handlers.h"
+#include "ipc/cpu.h"
+
+#include <linux/seccomp.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+/* Linux 6.6 added these. Without them every wake-up takes the scheduler's usual path. */
+#ifndef SECCOMP_IOCTL_NOTIF_SET_FLAGS
+#define SECCOMP_IOCTL_NOTIF_SET_FLAGS SECCOMP_IOW(4, __u64)
+#define SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP 1UL
+#endif
+
+enum {
+    SHORTEST_STREAK = 32,
+    LONGEST_STREAK = 8192,
+    WORTHWHILE_BURST = 16,
+    LONGEST_BURST = 4096, /* A ring that was not counted waits no longer than this. */
+};
+
+static int listener;
+
+static void wake_on_same_cpu(bool enabled) {
+    ioctl(listener, SECCOMP_IOCTL_NOTIF_SET_FLAGS,
+          enabled ? SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP : 0);
+}
+
+/* Returns a descriptor to hand in, or -1. */
+static int serve(uint32_t guest_slot, bool has_doorbell) {
+    struct call call;
+    if (!call_take(&call, guest_slot, REQUEST_FOR_FS)) {
+        return -1;
+    }
+    handles_close_released();
+    call.has_doorbell = has_doorbell;
+    long result = call_is_permitted(&call) ? dispatch_fs(&call) : -EPERM;
+    if (!call.deferred) {
+        call_finish(&call, result);
+    }
+    return call.hand_in_fd;
+}
+
+static void answer(uint64_t id, int hand_in_fd) {
+    struct seccomp_notif_addfd addition = {
+        .id = id,
+        .flags = SECCOMP_ADDFD_FLAG_SEND,
+        .srcfd = (uint32_t)hand_in_fd,
+        .newfd_flags = O_CLOEXEC,
+    };
+    if (hand_in_fd < 0 || ioctl(listener, SECCOMP_IOCTL_NOTIF_ADDFD, &addition) < 0) {
+        /* This fails only if the caller has been killed. */
+        ioctl(listener, SECCOMP_IOCTL_NOTIF_SEND, &(struct seccomp_notif_resp){.id = id});
+    }
+}
+
+/* Returns how many requests it served. */
+static int poll_until_idle(void) {
+    struct fs_mailbox *mailbox = &shared->fs;
+    int served = 0;
+    uint64_t last_request = cpu_ticks();
+    while (served < LONGEST_BURST && !atomic_load(&mailbox->doorbells) &&
+           cpu_ticks() - last_request < SPIN_TICKS) {
+        if (!bitset_may_have_members(&mailbox->requests)) {
+            cpu_relax();
+            continue;
+        }
+        BITSET_DRAIN(guest_slot, &mailbox->requests) {
+            serve((uint32_t)guest_slot, false);
+            served++;
+            last_request = cpu_ticks();
+        }
+    }
+    return served;
+}
+
+/* Returns how many requests followed. */
+static int answer_and_poll(uint64_t id) {
+    atomic_store(&shared->fs.spinning_cpu, current_cpu() + 1);
+    wake_on_same_cpu(false);
+    answer(id, -1);
+    wake_on_same_cpu(true);
+    int served = poll_until_idle();
+    atomic_store(&shared->fs.spinning_cpu, 0); /* A guest that sees this rings instead. */
+    return served;
+}
+
+static void count_doorbell(bool after_a_pause) {
+    /* A guest killed while ringing leaves the count too high, so it starts over after a pause. */
+    if (after_a_pause || atomic_fetch_sub(&shared->fs.doorbells, 1) == 0) {
+        atomic_store(&shared->fs.doorbells, 0);
+    }
+}
+
+void doorbell_serve(int listener_fd, bool has_spare_cpu) {
+    listener = listener_fd;
+    wake_on_same_cpu(true);
+    int streak = 0;
+    int streak_to_poll = SHORTEST_STREAK;
+    for (uint64_t last_answer = 0;; last_answer = cpu_ticks()) {
+        struct seccomp_notif ring = {0};
+        if (ioctl(listener, SECCOMP_IOCTL_NOTIF_RECV, &ring) < 0) {
+            continue; /* The caller was interrupted or killed first. */
+        }
+        bool after_a_pause = cpu_ticks() - last_answer > SPIN_TICKS;
+        count_doorbell(after_a_pause);
+        int hand_in_fd = serve((uint32_t)ring.data.args[0], true);
+        streak = after_a_pause || hand_in_fd >= 0 || !has_spare_cpu ? 0 : streak + 1;
+        if (streak < streak_to_poll) {
+            answer(ring.id, hand_in_fd);
+        } else if (answer_and_poll(ring.id) >= WORTHWHILE_BURST) {
+            streak_to_poll = SHORTEST_STREAK;
+        } else {
+            streak_to_poll = streak_to_poll < LONGEST_STREAK ? 2 * streak_to_poll : LONGEST_STREAK;
+            streak = 0;
+        }
+    }
+}

@@ -1,0 +1,87 @@
+/*
+ * The fs service: resolves the guest's paths in the policy's mount tree and keeps its open files.
+ *
+ * Three things each keep a guest inside its mounts. Links and `..` are resolved here, against the
+ * tree. The kernel is told to follow no link and to stay beneath the mount. And the service's own
+ * root holds nothing but the policy's sources, the read-only ones mounted read-only.
+ */
+#pragma once
+
+#include "services/fs/backend.h"
+
+/* ---- The mount tree, which never changes after set-up ---- */
+
+struct node {
+    const char *name;
+    const struct mount *mount; /* NULL if the node only leads to others */
+    struct node *children;
+    struct node *sibling;
+};
+
+void tree_build(int procfs);
+const struct node *node_child(const struct node *node, const char *name, size_t length);
+
+/* Sets the place's mount and node from its path, and drops its start if that no longer fits. */
+void tree_locate(struct place *place);
+
+/* ---- Paths ---- */
+
+enum resolve_mode {
+    RESOLVE_FOLLOW,
+    RESOLVE_NO_FOLLOW, /* unless the path ends with a slash */
+    RESOLVE_NAME,      /* the name itself, as mkdir and unlink take it */
+};
+
+/*
+ * Resolves a path that starts at the handle `guest_base`, or is that handle if empty. Succeeds
+ * also when nothing is there, with `found` false.
+ */
+int resolve(struct call *call, int64_t guest_base, const char *path, enum resolve_mode mode,
+            struct place *place);
+
+/* The same for the request's first path. */
+int resolve_request(struct call *call, int64_t guest_base, enum resolve_mode mode,
+                    struct place *place);
+
+/* Like resolve_request, for a file that has to exist, under AT_SYMLINK_NOFOLLOW if given. */
+int resolve_existing(struct call *call, int64_t guest_base, int64_t guest_flags,
+                     struct place *place);
+
+/* Tells the runtime what it may conclude from a lookup. */
+void describe_lookup(const struct place *place);
+
+/* 0 if the place's parent is a directory. */
+int check_parent(const struct place *place);
+
+/* ---- Denials: each reports it and returns the errno ---- */
+
+/* 0 if the place may be changed or created. `open_flags` is -1 for a call that opens nothing. */
+int check_writable(const struct place *place, int open_flags);
+int check_new_mode(const struct place *place, int64_t guest_mode);
+int deny(enum report_kind kind, const struct place *place, int open_flags, int error);
+
+/* ---- Handles ---- */
+
+/* NULL if the guest's number is not an open handle. */
+struct handle *handle_find(int64_t guest_handle);
+
+/* Closes what the number held and returns it, or NULL if it is out of range. */
+struct handle *handle_vacate(int64_t guest_handle);
+void handle_attach(struct handle *handle, const struct place *place);
+const char *handle_path(const struct handle *handle);
+void handles_close_released(void);
+void handles_follow_rename(const struct place *from, const struct place *to, bool exchange);
+
+/* Writes a handle's path as the guest should see it, and says whether it was deleted. */
+long handle_describe(struct call *call, int64_t guest_handle, char *path, bool *deleted);
+
+/* ---- Slow requests ---- */
+
+void workers_start(void);
+long workers_sync(struct call *call, const struct handle *handle);
+
+_Noreturn void doorbell_serve(int listener_fd, bool has_spare_cpu);
+
+/* The caller's identity, which the service shares. */
+extern uid_t own_uid;
+extern gid_t own_gid;

@@ -1,0 +1,38 @@
+#include "services/fs/fs.h"
+
+#include "confine/descriptors.h"
+#include "confine/fail.h"
+#include "confine/privileges.h"
+#include "services/service.h"
+
+#include <linux/capability.h>
+#include <sched.h>
+#include <unistd.h>
+
+uid_t own_uid;
+gid_t own_gid;
+
+/* Root's programs expect to reach every file in their mounts. These count only inside them. */
+static uint64_t kept_capabilities(void) {
+    return own_uid == 0 ? 1U << CAP_DAC_OVERRIDE | 1U << CAP_FOWNER | 1U << CAP_CHOWN : 0;
+}
+
+void fs_main(const struct fs_setup *setup) {
+    const int kept[] = {STDERR_FILENO, report_fd, setup->socket};
+    keep_only_descriptors(kept, sizeof kept / sizeof *kept);
+    own_uid = geteuid();
+    own_gid = getegid();
+    cpu_set_t cpus;
+    must(sched_getaffinity(0, sizeof cpus, &cpus), "list the CPUs");
+
+    int procfs = plan_has_mount(plan, MOUNT_PROC) ? receive_descriptor(setup->socket) : -1;
+    tree_build(procfs);
+    close_if_open(&procfs);
+    become_private_process("liteshield-fs");
+    drop_capabilities(kept_capabilities());
+    workers_start();
+    int listener = receive_descriptor(setup->socket);
+    close(setup->socket);
+    install_filter(&plan->filters[ROLE_FS]);
+    doorbell_serve(listener, CPU_COUNT(&cpus) > 1);
+}

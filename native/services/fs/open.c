@@ -1,0 +1,165 @@
+/* Opening files, and handing the guest a descriptor for one. */
+#include "services/fs/fs.h"
+
+#include "handlers.h"
+#include "services/fs/staging.h"
+
+#include <string.h>
+#include <unistd.h>
+
+enum {
+    PASSED_FLAGS = O_ACCMODE | O_CREAT | O_EXCL | O_TRUNC | O_APPEND | O_SYNC | O_DIRECT |
+                   O_DIRECTORY | O_TMPFILE | O_NOATIME | O_NOFOLLOW,
+    PATH_FLAGS = O_PATH | O_DIRECTORY | O_NOFOLLOW,
+};
+
+static bool is_temporary(int flags) {
+    return (flags & O_TMPFILE) == O_TMPFILE;
+}
+
+/* Everything that a mount of host files passes on. The rest could reach a host process or device.
+ */
+static bool is_plain(const struct place *place) {
+    mode_t mode = place->status.mode;
+    return (S_ISREG(mode) || S_ISDIR(mode)) && !staging_is_host_procfs(&place->status);
+}
+
+static int check_creation(const struct place *place, int flags, int64_t guest_mode) {
+    int error = check_writable(place, flags);
+    if (error) {
+        return error;
+    }
+    struct place new_file = {.call = place->call, .mount = place->mount, .length = place->length};
+    memcpy(new_file.path, place->path, place->length);
+    return check_new_mode(&new_file, guest_mode);
+}
+
+static int check_missing(const struct place *place, int flags, int64_t guest_mode) {
+    if (flags & O_CREAT) {
+        return place->trailing_slash ? -EISDIR : check_creation(place, flags, guest_mode);
+    }
+    if (place->mount->backend == &hidden_backend) {
+        return deny(REPORT_HIDDEN, place, flags, -ENOENT);
+    }
+    return -ENOENT;
+}
+
+static int check_existing(const struct place *place, int flags, int64_t guest_mode) {
+    mode_t type = place->status.mode;
+    bool writes = (flags & O_ACCMODE) != O_RDONLY || flags & O_TRUNC;
+    if (flags & O_CREAT && flags & O_EXCL) {
+        return -EEXIST;
+    }
+    if (flags & O_DIRECTORY && !S_ISDIR(type)) {
+        return -ENOTDIR;
+    }
+    if (flags & O_PATH) {
+        return 0;
+    }
+    if (S_ISLNK(type)) {
+        return -ELOOP;
+    }
+    if (is_temporary(flags)) {
+        return check_creation(place, flags, guest_mode);
+    }
+    if (S_ISDIR(type) && (writes || flags & O_CREAT)) {
+        return -EISDIR;
+    }
+    if (place->mount->backend == &dev_backend) {
+        return 0;
+    }
+    if (!is_plain(place)) {
+        return deny(REPORT_SPECIAL_FILE, place, flags, -EACCES);
+    }
+    return writes ? check_writable(place, flags) : 0;
+}
+
+static int check_executable(const struct place *place) {
+    if (!S_ISREG(place->status.mode)) {
+        return -EACCES;
+    }
+    return place->mount->backend->access(place, X_OK);
+}
+
+static struct open_reply expected_reply(const struct place *place, int flags) {
+    if (flags & O_PATH) {
+        return (struct open_reply){.kind = OPENED_PATH};
+    }
+    if (place->found && S_ISDIR(place->status.mode) && !is_temporary(flags)) {
+        return (struct open_reply){.kind = OPENED_DIRECTORY};
+    }
+    return (struct open_reply){.kind = OPENED_FILE, .direct = place->mount->direct};
+}
+
+/* The name may have been given to another file since it was checked, so check what was opened. */
+static int check_opened(struct call *call, int64_t guest_handle, const struct handle *handle) {
+    struct place place;
+    int error = resolve(call, guest_handle, "", RESOLVE_NO_FOLLOW, &place);
+    if (error) {
+        return error;
+    }
+    if (!place.found || !S_ISREG(place.status.mode) || !is_plain(&place)) {
+        return -EACCES;
+    }
+    /* Writes through a mapping would leave the set-ID bits in place. */
+    bool set_id = place.status.mode & (S_ISUID | S_ISGID);
+    return set_id && (handle->flags & O_ACCMODE) != O_RDONLY ? -EPERM : 0;
+}
+
+long handle_fs_open(struct call *call, struct fs_open_arguments guest) {
+    int flags = (int)(guest.flags & O_PATH ? guest.flags & PATH_FLAGS : guest.flags & PASSED_FLAGS);
+    bool creates = flags & O_CREAT || is_temporary(flags);
+    bool follow = !(flags & O_NOFOLLOW) && !(flags & O_CREAT && flags & O_EXCL);
+    struct handle *handle = handle_vacate(guest.handle);
+    if (!handle) {
+        return -EBADF;
+    }
+    struct place place;
+    int error =
+        resolve_request(call, guest.base, follow ? RESOLVE_FOLLOW : RESOLVE_NO_FOLLOW, &place);
+    if (error) {
+        return error;
+    }
+    describe_lookup(&place);
+    error = (place.found ? check_existing : check_missing)(&place, flags, guest.mode);
+    if (!error && guest.flags & OPEN_FOR_EXECUTION) {
+        error = check_executable(&place);
+    }
+    if (error) {
+        return error;
+    }
+
+    if (!place.mount->writable) {
+        flags &= ~O_CREAT; /* The file exists. */
+        creates = false;
+    }
+    /* The mode was checked only for a file that did not exist, which this one may yet become. */
+    mode_t mode = (mode_t)guest.mode & (place.found && flags & O_CREAT ? 0777 : 07777);
+    handle->reply = expected_reply(&place, flags);
+    if (handle->reply.kind == OPENED_DIRECTORY) {
+        flags |= O_DIRECTORY;
+    }
+    error = place.mount->backend->open(&place, flags, creates ? mode : 0, handle);
+    if (error) {
+        return error;
+    }
+    handle_attach(handle, &place);
+    memcpy(call->guest_buffer, &handle->reply, sizeof handle->reply);
+    return 0;
+}
+
+long handle_fs_hand_in(struct call *call, struct fs_hand_in_arguments guest) {
+    const struct handle *handle = handle_find(guest.handle);
+    if (!handle || handle->reply.kind != OPENED_FILE || !handle->reply.direct) {
+        return -EPERM;
+    }
+    if (!call->has_doorbell) {
+        return -EAGAIN;
+    }
+    int error = check_opened(call, guest.handle, handle);
+    if (error) {
+        return error;
+    }
+    call->hand_in_fd = handle->fd;
+    return -EMFILE; /* what the guest finds if the descriptor does not arrive */
+}

@@ -1,0 +1,251 @@
+/*
+ * /proc: an allow list over the procfs of the guest's PID namespace. Core and the keeper are left
+ * out. The links that name a process's files are made up here, from the guest's own tables, because
+ * the kernel's would name the runtime's descriptors.
+ */
+#include "services/fs/backend.h"
+
+#include <dirent.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* Directories on the way to a listed file are allowed too. */
+static const char *const system_files[] = {
+    "/cpuinfo",
+    "/filesystems",
+    "/loadavg",
+    "/meminfo",
+    "/stat",
+    "/uptime",
+    "/version",
+    "/sys/fs/file-max",
+    "/sys/fs/nr_open",
+    "/sys/kernel/cap_last_cap",
+    "/sys/kernel/hostname",
+    "/sys/kernel/ngroups_max",
+    "/sys/kernel/osrelease",
+    "/sys/kernel/ostype",
+    "/sys/kernel/pid_max",
+    "/sys/kernel/random/uuid",
+    "/sys/kernel/threads-max",
+    "/sys/net/core/somaxconn",
+    "/sys/vm/max_map_count",
+    "/sys/vm/mmap_min_addr",
+    "/sys/vm/overcommit_memory",
+    NULL,
+};
+
+static const char *const process_files[] = {
+    "/cmdline", "/comm",         "/environ", "/limits", "/maps",   "/schedstat",
+    "/smaps",   "/smaps_rollup", "/stat",    "/statm",  "/status", NULL,
+};
+
+enum entry_kind {
+    ENTRY_ABSENT,
+    ENTRY_REAL,
+    ENTRY_FD_DIRECTORY,
+    ENTRY_SELF_LINK,
+    ENTRY_THREAD_LINK,
+    ENTRY_ROOT_LINK,
+    ENTRY_FILE_LINK,
+};
+
+struct entry {
+    enum entry_kind kind;
+    uint32_t pid;
+    uint32_t table_index; /* of a file link, in the process's descriptor table */
+    const char *beyond;   /* what follows a link in the path */
+};
+
+static bool is_listed(const char *const *list, const char *path) {
+    size_t length = strlen(path);
+    for (; *list; list++) {
+        if (strncmp(*list, path, length) == 0 && ((*list)[length] == '/' || !(*list)[length])) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* These two step over "/name" or "/123" at the front of the path, if it is there. */
+static bool take_name(const char **path, const char *name) {
+    size_t length = strlen(name);
+    if (strncmp(*path, name, length) != 0 || ((*path)[length] != '/' && (*path)[length])) {
+        return false;
+    }
+    *path += length;
+    return true;
+}
+
+static bool take_number(const char **path, uint32_t *number) {
+    size_t digits = **path ? strspn(*path + 1, "0123456789") : 0;
+    if (digits == 0 || digits > 9 || (digits > 1 && (*path)[1] == '0') ||
+        ((*path)[1 + digits] != '/' && (*path)[1 + digits])) {
+        return false;
+    }
+    *number = (uint32_t)strtoul(*path + 1, NULL, 10);
+    *path += 1 + digits;
+    return true;
+}
+
+static struct entry classify_in_process(const char *path, uint32_t pid) {
+    uint32_t number;
+    if (take_name(&path, "/task") && *path && !take_number(&path, &number)) {
+        return (struct entry){ENTRY_ABSENT};
+    }
+    if (take_name(&path, "/exe")) {
+        return (struct entry){ENTRY_FILE_LINK, pid, ANCHOR_PROGRAM, path};
+    }
+    if (take_name(&path, "/cwd")) {
+        return (struct entry){ENTRY_FILE_LINK, pid, ANCHOR_CWD, path};
+    }
+    if (take_name(&path, "/root")) {
+        return (struct entry){ENTRY_ROOT_LINK, pid, 0, path};
+    }
+    if (!take_name(&path, "/fd")) {
+        return (struct entry){.kind = is_listed(process_files, path) ? ENTRY_REAL : ENTRY_ABSENT};
+    }
+    if (!*path) {
+        return (struct entry){.kind = ENTRY_FD_DIRECTORY, .pid = pid};
+    }
+    if (take_number(&path, &number) && number < MAX_DESCRIPTORS) {
+        return (struct entry){ENTRY_FILE_LINK, pid, ANCHOR_COUNT + number, path};
+    }
+    return (struct entry){ENTRY_ABSENT};
+}
+
+static struct entry classify(const char *path) {
+    uint32_t pid;
+    if (take_name(&path, "/self")) {
+        return (struct entry){.kind = ENTRY_SELF_LINK, .beyond = path};
+    }
+    if (take_name(&path, "/thread-self")) {
+        return (struct entry){.kind = ENTRY_THREAD_LINK, .beyond = path};
+    }
+    if (!take_number(&path, &pid)) {
+        return (struct entry){.kind = is_listed(system_files, path) ? ENTRY_REAL : ENTRY_ABSENT};
+    }
+    if (pid == INIT_PID || pid == KEEPER_PID) {
+        return (struct entry){ENTRY_ABSENT};
+    }
+    return classify_in_process(path, pid);
+}
+
+static uint32_t description_at(uint32_t pid, uint32_t table_index) {
+    int slot = process_find(pid);
+    return slot < 0 ? 0
+                    : atomic_load(&shared->tables[slot].entries[table_index]) & ENTRY_DESCRIPTION;
+}
+
+static int find(const struct place *place, struct entry *entry) {
+    *entry = classify(place->path + place->mount_length);
+    bool needs_caller = entry->kind >= ENTRY_SELF_LINK;
+    if (entry->kind == ENTRY_ABSENT || (needs_caller && !place->call) ||
+        (entry->kind == ENTRY_FILE_LINK && !description_at(entry->pid, entry->table_index))) {
+        return -ENOENT;
+    }
+    return entry->beyond && *entry->beyond ? -ELOOP : 0;
+}
+
+static int proc_stat(const struct place *place, struct file_status *status) {
+    struct entry entry;
+    int error = find(place, &entry);
+    if (error || !entry.beyond) {
+        return error ? error : host_backend.stat(place, status);
+    }
+    *status = (struct file_status){
+        .inode = (uint64_t)entry.pid << 32 | entry.table_index << 4 | entry.kind,
+        .size = 64,
+        .mode = S_IFLNK | 0777,
+        .links = 1,
+        .block_size = 1024,
+    };
+    return 0;
+}
+
+static long proc_read_link(const struct place *place, char *target, size_t size) {
+    struct entry entry;
+    int error = find(place, &entry);
+    if (error) {
+        return error;
+    }
+    switch (entry.kind) {
+    case ENTRY_SELF_LINK:
+        return snprintf(target, size, "%u", place->call->guest.pid);
+    case ENTRY_THREAD_LINK:
+        return snprintf(target, size, "%u/task/%u", place->call->guest.pid, place->call->guest.tid);
+    case ENTRY_ROOT_LINK:
+        return snprintf(target, size, "/");
+    case ENTRY_FILE_LINK:
+        place->call->detail = description_at(entry.pid, entry.table_index);
+        return -FS_REDIRECT;
+    default:
+        return -EINVAL;
+    }
+}
+
+static int proc_access(const struct place *place, int mode) {
+    return S_ISLNK(place->status.mode) ? 0 : host_backend.access(place, mode);
+}
+
+static int proc_stat_filesystem(const struct place *place, struct statfs *status) {
+    return S_ISLNK(place->status.mode) ? -EINVAL : host_backend.stat_filesystem(place, status);
+}
+
+static int proc_open(const struct place *place, int flags, mode_t mode, struct handle *handle) {
+    return S_ISLNK(place->status.mode) ? 0 : host_backend.open(place, flags, mode, handle);
+}
+
+static void proc_close(struct handle *handle) {
+    host_backend.close(handle);
+}
+
+static bool shows(const struct listing *listing, const char *name) {
+    char path[PATH_MAX + NAME_MAX + 1];
+    (void)snprintf(path, sizeof path, "%s/%s", listing->path_in_mount, name);
+    return name[0] == '.' || classify(path).kind != ENTRY_ABSENT;
+}
+
+static void list_descriptors(uint32_t pid, uint64_t position, struct listing *listing) {
+    for (; position < 2; position++) {
+        if (!listing_add(listing, position ? ".." : ".", 1, DT_DIR, (int64_t)position + 1)) {
+            return;
+        }
+    }
+    int slot = process_find(pid);
+    uint32_t extent = slot < 0 ? 0 : atomic_load(&shared->tables[slot].extent);
+    for (uint64_t fd = position - 2; fd < extent && fd < MAX_DESCRIPTORS; fd++) {
+        char name[16];
+        (void)snprintf(name, sizeof name, "%u", (unsigned)fd);
+        if (atomic_load(&shared->tables[slot].entries[ANCHOR_COUNT + fd]) &&
+            !listing_add(listing, name, fd + 2, DT_LNK, (int64_t)fd + 3)) {
+            return;
+        }
+    }
+}
+
+static int proc_list(struct handle *handle, int64_t position, struct listing *listing) {
+    struct entry entry = classify(listing->path_in_mount);
+    if (entry.kind == ENTRY_FD_DIRECTORY) {
+        list_descriptors(entry.pid, (uint64_t)position, listing);
+        return 0;
+    }
+    listing->shows = shows;
+    return host_backend.list(handle, position, listing);
+}
+
+static long proc_read(struct handle *handle, void *bytes, size_t size, int64_t offset) {
+    return host_backend.read(handle, bytes, size, offset);
+}
+
+const struct backend proc_backend = {
+    .stat = proc_stat,
+    .read_link = proc_read_link,
+    .access = proc_access,
+    .stat_filesystem = proc_stat_filesystem,
+    .open = proc_open,
+    .close = proc_close,
+    .list = proc_list,
+    .read = proc_read,
+};

@@ -1,0 +1,235 @@
+/*
+ * Path resolution. Names are appended to the place without looking, and the backend is asked only
+ * at a `..` and at the end. If it meets a link, the link's target is spliced in and the walk goes
+ * on. A path without links or `..` therefore costs one lookup however deep it is.
+ */
+#include "services/fs/fs.h"
+
+#include <string.h>
+
+enum {
+    MAX_LINKS = 40,
+    WALK_CONTINUES = 1,
+};
+
+struct walk {
+    struct place *place;
+    int links;
+    size_t checked_length; /* this much of the place is known to hold no link */
+    char *rest;            /* what is still to be walked, at the end of `text` */
+    char text[3 * PATH_MAX];
+};
+
+static int prepend(struct walk *walk, const char *text, size_t length) {
+    if (length > (size_t)(walk->rest - walk->text)) {
+        return -ENAMETOOLONG;
+    }
+    walk->rest -= length;
+    memcpy(walk->rest, text, length);
+    return 0;
+}
+
+static void cut(struct place *place, size_t length) {
+    place->length = length;
+    place->path[length] = '\0';
+    tree_locate(place);
+}
+
+static void go_up(struct place *place) {
+    cut(place, place->length ? (size_t)(strrchr(place->path, '/') - place->path) : 0);
+}
+
+static void start_at(struct walk *walk, struct handle *handle) {
+    struct place *place = walk->place;
+    memcpy(place->path, handle_path(handle), handle->path_length);
+    place->start = handle;
+    place->cacheable = false;
+    cut(place, handle->path_length);
+    walk->checked_length = place->length;
+}
+
+static int look(struct place *place) {
+    tree_locate(place);
+    place->cacheable &= place->mount->cacheable;
+    return place->mount->backend->stat(place, &place->status);
+}
+
+/* A link in /proc names an open file, which may have no path any more, or never had one. */
+static int follow_to_open_file(struct walk *walk) {
+    struct handle *handle = handle_find(walk->place->call->detail);
+    if (!handle) {
+        return *walk->rest ? -ENOTDIR : -FS_REDIRECT;
+    }
+    if (*walk->rest && handle->reply.kind != OPENED_DIRECTORY &&
+        handle->reply.kind != OPENED_PATH) {
+        return -ENOTDIR;
+    }
+    start_at(walk, handle);
+    return WALK_CONTINUES;
+}
+
+/* Finds the link in the place's path, from the end, and puts its target in front of the rest. */
+static int expand_link(struct walk *walk) {
+    struct place *place = walk->place;
+    char target[PATH_MAX];
+    if (++walk->links > MAX_LINKS) {
+        return -ELOOP;
+    }
+    long length;
+    while ((length = place->mount->backend->read_link(place, target, sizeof target)) == -ELOOP &&
+           place->length > walk->checked_length) {
+        const char *last = strrchr(place->path, '/');
+        if (prepend(walk, last, strlen(last)) < 0) {
+            return -ENAMETOOLONG;
+        }
+        go_up(place);
+    }
+    if (length == -FS_REDIRECT) {
+        return follow_to_open_file(walk);
+    }
+    if (length == -EINVAL) {
+        return WALK_CONTINUES; /* Someone outside has just replaced the link. Look again. */
+    }
+    if (length <= 0) {
+        return length ? (int)length : -ENOENT;
+    }
+    if (prepend(walk, target, (size_t)length) < 0) {
+        return -ENAMETOOLONG;
+    }
+    if (target[0] == '/') {
+        place->start = NULL;
+        cut(place, 0);
+    } else {
+        go_up(place);
+    }
+    walk->checked_length = place->length;
+    return WALK_CONTINUES;
+}
+
+/* Appends names until the path ends or reaches a `..`, which stays in the rest. */
+static int append_names(struct walk *walk) {
+    struct place *place = walk->place;
+    for (;;) {
+        char *name = walk->rest + strspn(walk->rest, "/");
+        size_t length = strcspn(name, "/");
+        if (length == 0) {
+            return 0;
+        }
+        if (length == 2 && name[0] == '.' && name[1] == '.') {
+            return WALK_CONTINUES;
+        }
+        if (length == 1 && name[0] == '.') {
+            place->last = LAST_IS_DOT;
+            if (name[1 + strspn(name + 1, "/")] == '\0') {
+                return 0; /* It stays in the rest, because it makes a link before it be followed. */
+            }
+        } else if (length > NAME_MAX || place->length + 1 + length >= sizeof place->path) {
+            return -ENAMETOOLONG;
+        } else {
+            place->path[place->length++] = '/';
+            memcpy(place->path + place->length, name, length);
+            place->length += length;
+            place->path[place->length] = '\0';
+            place->last = LAST_IS_NAME;
+        }
+        walk->rest = name + length;
+    }
+}
+
+static int step_through_dot_dot(struct walk *walk) {
+    struct place *place = walk->place;
+    bool known = place->length == walk->checked_length && !place->start;
+    int error = known ? 0 : look(place);
+    if (error == -ELOOP || (!error && !known && S_ISLNK(place->status.mode))) {
+        return expand_link(walk);
+    }
+    if (error || (!known && !S_ISDIR(place->status.mode))) {
+        return error ? error : -ENOTDIR;
+    }
+    go_up(place);
+    walk->checked_length = place->length;
+    walk->rest += strspn(walk->rest, "/") + 2;
+    place->last = LAST_IS_DOT_DOT;
+    return WALK_CONTINUES;
+}
+
+static int finish(struct walk *walk, enum resolve_mode mode) {
+    struct place *place = walk->place;
+    place->trailing_slash = *walk->rest != '\0';
+    bool must_be_directory =
+        place->last == LAST_IS_DOT || (place->trailing_slash && mode != RESOLVE_NAME);
+    bool follow = must_be_directory || mode == RESOLVE_FOLLOW;
+    bool is_open_file = place->start && place->length == place->start->path_length;
+    int error = look(place);
+    if (error == -ELOOP || (!error && follow && !is_open_file && S_ISLNK(place->status.mode))) {
+        return expand_link(walk);
+    }
+    place->found = error == 0;
+    if (place->found && must_be_directory && !S_ISDIR(place->status.mode)) {
+        return -ENOTDIR;
+    }
+    return error == -ENOENT && place->last != LAST_IS_DOT ? 0 : error;
+}
+
+int resolve(struct call *call, int64_t guest_base, const char *path, enum resolve_mode mode,
+            struct place *place) {
+    memset(place, 0, offsetof(struct place, path) + 1);
+    place->call = call;
+    place->cacheable = true;
+    place->last = path[0] == '/' ? LAST_IS_ROOT : LAST_IS_NAME;
+
+    struct walk walk;
+    walk.place = place;
+    walk.links = 0;
+    walk.checked_length = 0;
+    walk.rest = walk.text + sizeof walk.text;
+    int result = prepend(&walk, path, strlen(path) + 1);
+    if (path[0] != '/') {
+        struct handle *base = handle_find(guest_base);
+        if (!base) {
+            return -EBADF;
+        }
+        if (path[0] && base->reply.kind != OPENED_DIRECTORY && base->reply.kind != OPENED_PATH) {
+            return -ENOTDIR;
+        }
+        start_at(&walk, base);
+    }
+    for (bool walking = result == 0; walking; walking = result == WALK_CONTINUES) {
+        result = append_names(&walk);
+        if (result >= 0) {
+            result = result == WALK_CONTINUES ? step_through_dot_dot(&walk) : finish(&walk, mode);
+        }
+    }
+    return result;
+}
+
+int resolve_request(struct call *call, int64_t guest_base, enum resolve_mode mode,
+                    struct place *place) {
+    char path[PATH_MAX];
+    long length = call_copy_text(call, 0, path, sizeof path);
+    return length < 0 ? (int)length : resolve(call, guest_base, path, mode, place);
+}
+
+void describe_lookup(const struct place *place) {
+    bool unmounted = !place->found && !place->mount->spec;
+    place->call->detail =
+        (place->cacheable ? FS_DETAIL_CACHEABLE : 0) | (unmounted ? FS_DETAIL_UNMOUNTED : 0);
+}
+
+int resolve_existing(struct call *call, int64_t guest_base, int64_t guest_flags,
+                     struct place *place) {
+    enum resolve_mode mode = guest_flags & AT_SYMLINK_NOFOLLOW ? RESOLVE_NO_FOLLOW : RESOLVE_FOLLOW;
+    int error = resolve_request(call, guest_base, mode, place);
+    if (error) {
+        return error;
+    }
+    describe_lookup(place);
+    return place->found ? 0 : -ENOENT;
+}
+
+int check_parent(const struct place *place) {
+    struct place parent = *place;
+    go_up(&parent);
+    int error = look(&parent);
+    return error || S_ISDIR(parent.status.mode) ? error : -ENOTDIR;
+}

@@ -1,0 +1,150 @@
+#include "services/fs/sources.h"
+
+#include "confine/fail.h"
+#include "services/service.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mount.h>
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
+#include <unistd.h>
+
+static bool is_within(const char *path, const char *directory) {
+    size_t length = strcmp(directory, "/") == 0 ? 0 : strlen(directory);
+    return strncmp(path, directory, length) == 0 && (path[length] == '/' || path[length] == '\0');
+}
+
+static bool mirrors_host(const struct plan_mount *mount) {
+    return mount->type == MOUNT_HOST && !mount->writable && !mount->delegated &&
+           strcmp(mount->path, mount->data) == 0;
+}
+
+/* Whether the guest finds the host's own file at this path. The deepest mount decides. */
+static bool is_mirrored(const char *real_path) {
+    bool mirrored = false;
+    for (size_t i = 0; i < plan->mount_count; i++) {
+        if (is_within(real_path, plan->mounts[i].path)) {
+            mirrored = mirrors_host(&plan->mounts[i]);
+        }
+    }
+    return mirrored;
+}
+
+/*
+ * Where /bin links into /usr and both are mounted, the link stays a link. Programs then find their
+ * own prefix as they do natively, and a path hidden under one name is hidden under both.
+ */
+static const char *link_to_keep(const struct plan_mount *mount, const char *real_path) {
+    char target[PATH_MAX];
+    if (!mirrors_host(mount) || is_within(real_path, mount->path) || !is_mirrored(real_path)) {
+        return NULL;
+    }
+    ssize_t length = readlink(mount->data, target, sizeof target - 1);
+    if (length < 0) {
+        return NULL;
+    }
+    target[length] = '\0';
+    size_t parent_length = (size_t)(strrchr(mount->path, '/') + 1 - mount->path);
+    bool leads_straight_there = strncmp(real_path, mount->path, parent_length) == 0 &&
+                                strcmp(real_path + parent_length, target) == 0;
+    return leads_straight_there ? must_copy(target) : real_path;
+}
+
+static void copy_tree(const struct plan_mount *mount, struct source *source) {
+    source->tree = open_tree(AT_FDCWD, source->real_path, OPEN_TREE_CLONE | AT_RECURSIVE);
+    struct stat status;
+    if (source->tree < 0 || fstat(source->tree, &status) < 0) {
+        fail(NULL, "cannot mount %s: %s (%s)", mount->data, strerror(errno), mount->origin);
+    }
+    source->directory = S_ISDIR(status.st_mode);
+    if (!source->directory && !S_ISREG(status.st_mode)) {
+        fail(NULL, "cannot mount %s: it is neither a directory nor a regular file (%s)",
+             mount->data, mount->origin);
+    }
+    struct mount_attr attributes = {
+        .attr_set =
+            MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV | (mount->writable ? 0 : MOUNT_ATTR_RDONLY),
+    };
+    must(mount_setattr(source->tree, "", AT_EMPTY_PATH | AT_RECURSIVE, &attributes,
+                       sizeof attributes),
+         "restrict a mount");
+}
+
+static void open_source(const struct plan_mount *mount, struct source *source) {
+    source->real_path = realpath(mount->data, NULL);
+    if (!source->real_path && mount->optional && (errno == ENOENT || errno == ENOTDIR)) {
+        return;
+    }
+    if (!source->real_path) {
+        fail(errno == ENOENT ? "create it, or correct the mount's source" : NULL,
+             "cannot mount %s at %s: %s (%s)", mount->data, mount->path, strerror(errno),
+             mount->origin);
+    }
+    source->link_target = link_to_keep(mount, source->real_path);
+    if (!source->link_target) {
+        copy_tree(mount, source);
+    }
+}
+
+/* The sandbox can change a read-only mount by writing through another one of the same files. */
+static bool can_be_written(const struct source *sources, const char *real_path) {
+    for (size_t i = 0; i < plan->mount_count; i++) {
+        const char *other = sources[i].real_path;
+        if (other && plan->mounts[i].writable &&
+            (is_within(real_path, other) || is_within(other, real_path))) {
+            return true;
+        }
+    }
+    return false;
+}
+
+struct source *sources_open(void) {
+    struct source *sources = must_allocate(plan->mount_count, sizeof *sources);
+    for (size_t i = 0; i < plan->mount_count; i++) {
+        sources[i].tree = -1;
+        if (plan->mounts[i].type == MOUNT_HOST) {
+            open_source(&plan->mounts[i], &sources[i]);
+        }
+    }
+    for (size_t i = 0; i < plan->mount_count; i++) {
+        const char *real_path = sources[i].real_path;
+        sources[i].cacheable =
+            real_path && plan->mounts[i].cached && !can_be_written(sources, real_path);
+    }
+    return sources;
+}
+
+/* A line of mountinfo is "ID PARENT MAJOR:MINOR ... - TYPE ...", with blanks in paths escaped. */
+static dev_t device_in(const char *line) {
+    char *rest;
+    (void)strtoul(line, &rest, 10);
+    (void)strtoul(rest, &rest, 10);
+    unsigned long major_number = strtoul(rest, &rest, 10);
+    return makedev(major_number, strtoul(rest + 1, NULL, 10));
+}
+
+dev_t *sources_list_procfs(size_t *count) {
+    FILE *mounts = fopen("/proc/self/mountinfo", "re");
+    must(mounts ? 0 : -1, "list the host's mounts");
+    dev_t *devices = NULL;
+    char *line = NULL;
+    size_t size = 0;
+    for (*count = 0; getline(&line, &size, mounts) > 0;) {
+        if (strstr(line, " - proc ")) {
+            dev_t *grown = reallocarray(devices, *count + 1, sizeof *devices);
+            if (!grown) {
+                fail(NULL, "out of memory");
+            }
+            devices = grown;
+            devices[(*count)++] = device_in(line);
+        }
+    }
+    free(line);
+    (void)fclose(mounts);
+    return devices;
+}

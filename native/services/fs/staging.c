@@ -1,0 +1,150 @@
+#include "services/fs/staging.h"
+
+#include "confine/descriptors.h"
+#include "confine/fail.h"
+#include "confine/namespaces.h"
+#include "services/fs/sources.h"
+#include "services/service.h"
+
+#include <stdio.h>
+#include <string.h>
+#include <sys/mount.h>
+#include <sys/sysmacros.h>
+#include <unistd.h>
+
+static int root = -1;
+static dev_t *procfs_devices;
+static size_t procfs_count;
+
+int staging_root(void) {
+    return root;
+}
+
+bool staging_is_host_procfs(const struct file_status *status) {
+    for (size_t i = 0; i < procfs_count; i++) {
+        if (procfs_devices[i] == makedev(status->device_major, status->device_minor)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static void make_file(const char *name, const char *content, size_t size) {
+    AUTO_CLOSE int fd = (int)must(openat(root, name, O_WRONLY | O_CREAT | O_EXCL, 0644),
+                                  "create a file for a mount");
+    while (size > 0) {
+        size_t written = (size_t)must(write(fd, content, size), "write a view");
+        content += written;
+        size -= written;
+    }
+}
+
+static void make_entry(const char *name, bool directory) {
+    if (directory) {
+        must(mkdirat(root, name, 0755), "create a directory for a mount");
+    } else {
+        make_file(name, "", 0);
+    }
+}
+
+static void name_mount(struct mount *mount) {
+    static unsigned count;
+    (void)snprintf(mount->staged_name, sizeof mount->staged_name, "%u", count++);
+}
+
+static void attach(const char *name, int tree, bool directory) {
+    make_entry(name, directory);
+    attach_mount(tree, root, name);
+}
+
+static void stage_host(struct mount *mount, const struct source *source) {
+    mount->writable = mount->spec->writable;
+    mount->cacheable = source->cacheable;
+    mount->direct = !mount->spec->delegated;
+    if (source->link_target) {
+        must(symlinkat(source->link_target, root, mount->staged_name), "create a link for a mount");
+    } else if (source->tree >= 0) {
+        attach(mount->staged_name, source->tree, source->directory);
+        close(source->tree);
+    } else {
+        mount->backend = NULL;
+    }
+}
+
+static void stage_tmpfs(struct mount *mount) {
+    AUTO_CLOSE int tree = make_tmpfs("1777", mount->spec->size);
+    attach(mount->staged_name, tree, true);
+    mount->writable = true;
+    mount->direct = true;
+}
+
+static void stage(struct mount *mount, const struct source *source, int procfs) {
+    name_mount(mount);
+    mount->backend = &host_backend;
+    switch (mount->spec->type) {
+    case MOUNT_HOST:
+        stage_host(mount, source);
+        break;
+    case MOUNT_TMPFS:
+        stage_tmpfs(mount);
+        break;
+    case MOUNT_VIEW:
+        make_file(mount->staged_name, mount->spec->data, mount->spec->data_size);
+        mount->cacheable = true;
+        mount->direct = true;
+        break;
+    case MOUNT_PROC:
+        mount->backend = &proc_backend;
+        (void)strcpy(mount->staged_name, "proc");
+        if (faccessat(root, "proc", F_OK, 0) < 0) {
+            attach("proc", procfs, true);
+        }
+        break;
+    case MOUNT_DEV:
+        mount->backend = &dev_backend;
+        break;
+    default:
+        mount->backend = &hidden_backend;
+        break;
+    }
+}
+
+struct mount *staging_enter(int procfs) {
+    struct source *sources = sources_open();
+    procfs_devices = sources_list_procfs(&procfs_count);
+    AUTO_CLOSE int own_descriptors =
+        (int)must(open_tree(AT_FDCWD, "/proc/self/fd", OPEN_TREE_CLONE), "bind /proc/self/fd");
+
+    root = make_tmpfs("0755", 0);
+    enter_root(root);
+    attach("fd", own_descriptors, true);
+    struct mount *mounts = must_allocate(plan->mount_count, sizeof *mounts);
+    for (size_t i = 0; i < plan->mount_count; i++) {
+        mounts[i].spec = &plan->mounts[i];
+        stage(&mounts[i], &sources[i], procfs);
+    }
+    return mounts;
+}
+
+struct mount *staging_add_scaffold(void) {
+    struct mount *mount = must_allocate(1, sizeof *mount);
+    *mount = (struct mount){.backend = &host_backend, .cacheable = true};
+    name_mount(mount);
+    make_entry(mount->staged_name, true);
+    return mount;
+}
+
+void staging_mask(const struct place *place) {
+    struct mount mask;
+    name_mount(&mask);
+    make_entry(mask.staged_name, S_ISDIR(place->status.mode));
+    AUTO_CLOSE int tree =
+        (int)must(open_tree(root, mask.staged_name, OPEN_TREE_CLONE), "mask a file");
+    make_mount_read_only(tree);
+    AUTO_CLOSE int target = (int)must(host_pin(place), "mask a file");
+    attach_mount(tree, target, "");
+}
+
+void staging_seal(void) {
+    make_mount_read_only(root);
+}

@@ -1,0 +1,114 @@
+/* The mount tree. Mount points need not exist in the mount above: listings merge them in. */
+#include "services/fs/fs.h"
+
+#include "confine/fail.h"
+#include "services/fs/staging.h"
+#include "services/service.h"
+
+#include <stdio.h>
+#include <string.h>
+
+static struct node root;
+
+const struct node *node_child(const struct node *node, const char *name, size_t length) {
+    for (const struct node *child = node->children; child; child = child->sibling) {
+        if (strncmp(child->name, name, length) == 0 && child->name[length] == '\0') {
+            return child;
+        }
+    }
+    return NULL;
+}
+
+void tree_locate(struct place *place) {
+    const struct node *node = &root;
+    place->mount = root.mount;
+    place->mount_length = 0;
+    for (const char *slash = place->path; node && *slash;) {
+        const char *end = strchrnul(slash + 1, '/');
+        node = node_child(node, slash + 1, (size_t)(end - slash - 1));
+        if (node && node->mount) {
+            place->mount = node->mount;
+            place->mount_length = (size_t)(end - place->path);
+        }
+        slash = end;
+    }
+    place->node = node;
+    if (place->start &&
+        (place->start->mount != place->mount || place->start->path_length > place->length)) {
+        place->start = NULL;
+    }
+}
+
+static void insert(const char *path, const struct mount *mount) {
+    struct node *node = &root;
+    char *names = must_copy(path);
+    for (char *name = strsep(&names, "/"); name; name = strsep(&names, "/")) {
+        struct node *child = *name ? (struct node *)node_child(node, name, strlen(name)) : node;
+        if (!child) {
+            child = must_allocate(1, sizeof *child);
+            *child = (struct node){.name = name, .sibling = node->children};
+            node->children = child;
+        }
+        node = child;
+    }
+    node->mount = mount;
+}
+
+static void must_resolve(const char *path, enum resolve_mode mode, const char *origin,
+                         struct place *place) {
+    int error = resolve(NULL, 0, path, mode, place);
+    if (error) {
+        fail(NULL, "cannot create %s in the sandbox: %s (%s)", path, strerror(-error), origin);
+    }
+}
+
+/* Makes every directory in the first `length` bytes of a resolved path exist. */
+static void make_directories(const char *path, size_t length, const char *origin,
+                             bool may_write_host) {
+    for (size_t end = 1; end <= length; end++) {
+        if (end < length && path[end] != '/') {
+            continue;
+        }
+        char prefix[PATH_MAX];
+        (void)snprintf(prefix, sizeof prefix, "%.*s/", (int)end, path);
+        struct place place;
+        must_resolve(prefix, RESOLVE_FOLLOW, origin, &place);
+        if (place.found) {
+            continue;
+        }
+        const struct mount *mount = place.mount;
+        bool real = mount->writable && (may_write_host || mount->spec->type == MOUNT_TMPFS);
+        if (!real || mount->backend->make_directory(&place, 0755) < 0) {
+            insert(place.path, staging_add_scaffold());
+        }
+    }
+}
+
+static void add_mount(const struct mount *mount) {
+    const struct plan_mount *spec = mount->spec;
+    struct place place;
+    must_resolve(spec->path, RESOLVE_NAME, spec->origin, &place);
+    if (place.length > 0 && spec->type != MOUNT_HIDDEN) {
+        size_t parent_length = (size_t)(strrchr(place.path, '/') - place.path);
+        make_directories(place.path, parent_length, spec->origin, false);
+    }
+    if (place.found && !S_ISLNK(place.status.mode) && place.mount->spec &&
+        place.mount->spec->type == MOUNT_HOST) {
+        staging_mask(&place);
+    }
+    insert(place.path, mount);
+}
+
+void tree_build(int procfs) {
+    struct mount *mounts = staging_enter(procfs);
+    root.mount = staging_add_scaffold();
+    for (size_t i = 0; i < plan->mount_count; i++) {
+        if (mounts[i].backend) {
+            add_mount(&mounts[i]);
+        }
+    }
+    struct place workdir;
+    must_resolve(plan->workdir, RESOLVE_FOLLOW, "workdir", &workdir);
+    make_directories(workdir.path, workdir.length, "workdir", true);
+    staging_seal();
+}

@@ -1,0 +1,91 @@
+/*
+ * Threads that wait for the disk, so that one guest's fsync does not stall every other request.
+ * They start before the filter is installed, which therefore needs no call to create them.
+ */
+#include "services/fs/fs.h"
+
+#include "confine/fail.h"
+#include "operations.h"
+#include "services/service.h"
+
+#include <pthread.h>
+
+enum {
+    WORKER_COUNT = 2,
+    WORKER_STACK_SIZE = 64 * 1024,
+    QUEUE_SIZE = MAX_THREADS,
+};
+
+/*
+ * The handle is a copy. An honest guest keeps the file open until the reply; one that closes it
+ * early makes the worker flush some other file of its own, or none.
+ */
+struct job {
+    struct call call;
+    struct handle handle;
+};
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static pthread_cond_t job_queued = PTHREAD_COND_INITIALIZER;
+static pthread_barrier_t started;
+static struct job queue[QUEUE_SIZE];
+static size_t first;
+static size_t count;
+
+static struct job take_job(void) {
+    pthread_mutex_lock(&lock);
+    while (count == 0) {
+        pthread_cond_wait(&job_queued, &lock);
+    }
+    struct job job = queue[first];
+    count--;
+    first = count ? (first + 1) % QUEUE_SIZE : 0;
+    pthread_mutex_unlock(&lock);
+    return job;
+}
+
+static _Noreturn void *work(void *unused) {
+    (void)unused;
+    pthread_barrier_wait(&started);
+    for (;;) {
+        struct job job = take_job();
+        call_finish_and_wake(&job.call, job.handle.mount->backend->sync(&job.handle));
+    }
+}
+
+long workers_sync(struct call *call, const struct handle *handle) {
+    pthread_mutex_lock(&lock);
+    call->deferred = count < QUEUE_SIZE;
+    if (call->deferred) {
+        queue[(first + count++) % QUEUE_SIZE] = (struct job){*call, *handle};
+    }
+    pthread_mutex_unlock(&lock);
+    pthread_cond_signal(&job_queued);
+    return call->deferred ? 0 : -EAGAIN;
+}
+
+static bool can_reach_a_disk(void) {
+    for (size_t i = 0; i < plan->mount_count; i++) {
+        if (plan->mounts[i].writable && plan->mounts[i].type != MOUNT_TMPFS) {
+            return plan->operations >> OPERATION_FS_SYNC & 1;
+        }
+    }
+    return false;
+}
+
+void workers_start(void) {
+    if (!can_reach_a_disk()) {
+        return;
+    }
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, WORKER_STACK_SIZE);
+    pthread_barrier_init(&started, NULL, WORKER_COUNT + 1);
+    for (int i = 0; i < WORKER_COUNT; i++) {
+        pthread_t thread;
+        errno = pthread_create(&thread, &attributes, work, NULL);
+        must(errno ? -1 : 0, "start a worker thread");
+    }
+    pthread_barrier_wait(
+        &started); /* A thread's own start-up makes calls that the filter forbids. */
+}

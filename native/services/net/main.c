@@ -1,0 +1,97 @@
+#include "services/net/net.h"
+
+#include "confine/descriptors.h"
+#include "confine/privileges.h"
+#include "services/events.h"
+#include "services/service.h"
+
+#include <string.h>
+#include <unistd.h>
+
+enum {
+    EVENT_BATCH = 256,
+    DRAIN_PATIENCE_MILLIS = 5000, /* for clients that have stopped reading */
+};
+
+struct wakeups net_wakeups;
+
+static bool guest_has_news(void) {
+    return bitset_may_have_members(&shared->watchers[WATCHER_NET].ready) ||
+           atomic_load(&shared->net.ports_changed);
+}
+
+/* Delivers what the guest wrote before it ended. */
+static _Noreturn void drain_and_exit(void) {
+    connections_end_guest();
+    while (connections_open() > 0) {
+        struct epoll_event events[EVENT_BATCH];
+        bool busy = bitset_may_have_members(&shared->watchers[WATCHER_NET].ready);
+        int count = epoll_wait(event_set, events, EVENT_BATCH, busy ? 0 : DRAIN_PATIENCE_MILLIS);
+        if (count == 0 && !busy) {
+            break;
+        }
+        for (int i = 0; i < count; i++) {
+            struct event_tag tag = event_tag_of(&events[i]);
+            if (tag.source == NET_EVENT_CONNECTION) {
+                connection_handle_events(tag.index, events[i].events);
+            }
+        }
+        connections_serve_guest();
+    }
+    _exit(0);
+}
+
+static void handle_event(const struct epoll_event *event) {
+    struct event_tag tag = event_tag_of(event);
+    switch (tag.source) {
+    case NET_EVENT_CONNECTION:
+        connection_handle_events(tag.index, event->events);
+        break;
+    case NET_EVENT_CLIENT:
+        ports_handle_client(tag.index);
+        break;
+    case NET_EVENT_GUEST_ENDED:
+        drain_and_exit();
+    default:
+        break;
+    }
+}
+
+/* The guest publishes its news and then reads `sleeping`; this does the same in reverse. */
+static int wait_for_events(struct epoll_event *events, int timeout) {
+    if (timeout != 0 && !guest_has_news()) {
+        atomic_store(&shared->net.sleeping, 1);
+    }
+    int count = epoll_wait(event_set, events, EVENT_BATCH,
+                           atomic_load(&shared->net.sleeping) && !guest_has_news() ? timeout : 0);
+    atomic_store(&shared->net.sleeping, 0);
+    return count;
+}
+
+void net_main(const struct net_setup *setup) {
+    int kept[4 + MAX_PUBLISHED] = {STDERR_FILENO, report_fd, setup->wake_fd, setup->alive_fd};
+    memcpy(&kept[4], setup->listeners, plan->port_count * sizeof *kept);
+    keep_only_descriptors(kept, 4 + plan->port_count);
+    events_create();
+    events_must_watch(setup->wake_fd, EPOLLIN | EPOLLET,
+                      (struct event_tag){.source = NET_EVENT_WAKE});
+    events_must_watch(setup->alive_fd, EPOLLIN | EPOLLET,
+                      (struct event_tag){.source = NET_EVENT_GUEST_ENDED});
+    ports_setup(setup->listeners);
+    become_private_process("liteshield-net");
+    drop_capabilities(0);
+    install_filter(&plan->filters[ROLE_NET]);
+
+    for (int timeout = -1;;) {
+        struct epoll_event events[EVENT_BATCH];
+        int count = wait_for_events(events, timeout);
+        for (int i = 0; i < count; i++) {
+            handle_event(&events[i]);
+        }
+        atomic_store(&shared->net.ports_changed, 0);
+        timeout = ports_serve();
+        wakeups_deliver(&net_wakeups);
+        connections_serve_guest();
+        wakeups_deliver(&net_wakeups);
+    }
+}

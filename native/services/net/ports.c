@@ -1,0 +1,107 @@
+/*
+ * Published ports. They listen from launch, so a client that comes before the program listens waits
+ * in the host's backlog for a while. After that, a client that nothing listens for is turned away.
+ */
+#include "services/net/net.h"
+
+#include "services/events.h"
+#include "services/report.h"
+#include "services/service.h"
+
+#include <time.h>
+
+enum {
+    START_UP_GRACE_MILLIS = 10000,
+    RETRY_MILLIS = 100, /* when descriptors or memory have run out */
+    ACCEPTS_PER_TURN = 64,
+};
+
+static struct port {
+    int listener;
+    bool has_clients;
+    bool has_listened;
+    int64_t grace_ends; /* 0 until the first client comes */
+    uint32_t queued;
+    struct arrival arrivals[ARRIVAL_QUEUE_SIZE]; /* a copy that the guest cannot change */
+} ports[MAX_PUBLISHED];
+
+static int64_t now_millis(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * 1000 + now.tv_nsec / 1000000;
+}
+
+void ports_setup(const int *listeners) {
+    for (uint32_t index = 0; index < plan->port_count; index++) {
+        ports[index].listener = listeners[index];
+        events_must_watch(listeners[index], EPOLLIN | EPOLLET,
+                          (struct event_tag){NET_EVENT_CLIENT, index});
+    }
+}
+
+void ports_handle_client(uint32_t index) {
+    ports[index].has_clients = true;
+}
+
+static void abandon_queued(struct port *port, struct published_port *guest) {
+    for (int i = 0; i < ARRIVAL_QUEUE_SIZE && !atomic_load(&guest->listener); i++) {
+        uint32_t taken = atomic_load(&guest->taken);
+        if (taken == port->queued) {
+            return;
+        }
+        if (atomic_compare_exchange_strong(&guest->taken, &taken, taken + 1)) {
+            connection_abandon(&port->arrivals[taken % ARRIVAL_QUEUE_SIZE]);
+        }
+    }
+}
+
+/* Returns the milliseconds until it must run again, or -1. */
+static int queue_clients(struct port *port, struct published_port *guest) {
+    for (int turn = 0; turn < ACCEPTS_PER_TURN; turn++) {
+        if (port->queued - atomic_load(&guest->taken) >= ARRIVAL_QUEUE_SIZE) {
+            return -1; /* The guest wakes net when it takes from a full queue. */
+        }
+        struct arrival arrival = {0};
+        int error = connection_accept(port->listener, &arrival);
+        if (error == -EAGAIN) {
+            port->has_clients = false;
+            return -1;
+        }
+        if (error) {
+            return error == -ECONNABORTED ? 0 : RETRY_MILLIS;
+        }
+        port->arrivals[port->queued % ARRIVAL_QUEUE_SIZE] = arrival;
+        guest->arrivals[port->queued % ARRIVAL_QUEUE_SIZE] = arrival;
+        atomic_store(&guest->queued, ++port->queued);
+        endpoint_raise(atomic_load(&guest->listener), &net_wakeups);
+    }
+    return 0;
+}
+
+static int serve_port(uint32_t index) {
+    struct port *port = &ports[index];
+    struct published_port *guest = &shared->published[index];
+    port->has_listened |= atomic_load(&guest->listener) != 0;
+    if (port->has_clients && !port->has_listened) {
+        int64_t now = now_millis();
+        port->grace_ends = port->grace_ends ? port->grace_ends : now + START_UP_GRACE_MILLIS;
+        if (now < port->grace_ends) {
+            return (int)(port->grace_ends - now);
+        }
+        report_send(REPORT_NO_LISTENER, NULL, NULL, index, "");
+    }
+    int timeout = port->has_clients ? queue_clients(port, guest) : -1;
+    abandon_queued(port, guest);
+    return timeout;
+}
+
+int ports_serve(void) {
+    int soonest = -1;
+    for (uint32_t index = 0; index < plan->port_count; index++) {
+        int timeout = serve_port(index);
+        if (timeout >= 0 && (soonest < 0 || timeout < soonest)) {
+            soonest = timeout;
+        }
+    }
+    return soonest;
+}

@@ -1,0 +1,29 @@
+/*
+ * Denials and notices, on their way from a service to the launcher, which words them. The text and
+ * the caller's name may come from the guest.
+ */
+#pragma once
+
+#include "ipc/protocol.h"
+#include "plan/plan.h"
+
+#include <limits.h>
+
+struct report {
+    uint32_t kind;
+    uint32_t syscall;
+    uint32_t pid;
+    int32_t mount; /* an index into the plan's mounts, or -1 */
+    int64_t value; /* open flags, or -1; for REPORT_NO_LISTENER an index into the plan's ports */
+    char name[16];
+    char text[1024];
+};
+
+_Static_assert(sizeof(struct report) <= PIPE_BUF, "reports from several services must not mix");
+
+/* Never waits: if the launcher has fallen that far behind, the report is dropped. */
+void report_send(enum report_kind kind, const struct request_header *guest,
+                 const struct plan_mount *mount, int64_t value, const char *text);
+
+/* Reports a syscall that the policy refuses, and ends the sandbox if the policy says so. */
+void report_violation(const struct request_header *guest);

@@ -1,0 +1,35 @@
+/*
+ * What the launcher gives each service, and the services' entry points. A service is a fork of the
+ * launcher. It finishes its set-up, confines itself, and serves until the sandbox ends.
+ */
+#pragma once
+
+#include "plan/plan.h"
+
+/* Both are set before the first fork and never change. */
+extern const struct plan *plan;
+extern int report_fd; /* a non-blocking pipe to the launcher */
+
+struct core_setup {
+    int wake_fd;   /* the eventfd that guests write */
+    int signal_fd; /* a pipe of forwarded signals, one byte each */
+    int alive_fd;  /* held and never written: net sees it close when the workload has ended */
+};
+
+enum {
+    FORWARD_TO_GROUP = 0x80 /* in a forwarded signal's byte: it came from the terminal */
+};
+
+struct fs_setup {
+    int socket; /* brings the guest's procfs, if it has one, and then the doorbell's listener */
+};
+
+struct net_setup {
+    int wake_fd;
+    int alive_fd;
+    int listeners[MAX_PUBLISHED]; /* in the order of plan->ports */
+};
+
+_Noreturn void core_main(const struct core_setup *setup);
+_Noreturn void fs_main(const struct fs_setup *setup);
+_Noreturn void net_main(const struct net_setup *setup);

@@ -1,0 +1,67 @@
+#include "dispatch.h"
+
+#include "patcher.h"
+#include "requests.h"
+#include "signals/signals.h"
+
+enum {
+    SYSCALL_INSTRUCTION_SIZE = 2
+};
+
+long forward_to_kernel(long a0, long a1, long a2, long a3, long a4, long a5) {
+    return gate_call(a0, a1, a2, a3, a4, a5, current_thread()->syscall);
+}
+
+static long refuse(uint32_t number) {
+    if (number >= SYSCALL_LIMIT || !syscall_table[number].known) {
+        return -ENOSYS; /* Linux has no such call either. */
+    }
+    bool probe = syscall_table[number].probe;
+    enum verdict verdict = shared->boot.verdicts[number];
+    if (verdict == VERDICT_ALLOWED) {
+        return probe ? -ENOSYS : unsupported("", -ENOSYS);
+    }
+    if (!probe || verdict == VERDICT_BLOCKED) {
+        report(REPORT_REFUSED, "");
+    }
+    return probe ? -ENOSYS : -EPERM;
+}
+
+static long call_handler(const struct registers *saved, uint32_t number) {
+    if (number >= SYSCALL_LIMIT || !syscall_table[number].handler ||
+        shared->boot.verdicts[number] != VERDICT_ALLOWED) {
+        return refuse(number);
+    }
+    return syscall_table[number].handler((long)saved->rdi, (long)saved->rsi, (long)saved->rdx,
+                                         (long)saved->r10, (long)saved->r8, (long)saved->r9);
+}
+
+static bool restarts(const struct thread *thread, long result) {
+    if (result == -ERESTARTNOINTR || !thread->pending) {
+        return true;
+    }
+    return result == -ERESTARTSYS && thread->process->actions[thread->pending].flags & SA_RESTART;
+}
+
+void dispatch(struct thread *thread) {
+    struct registers *saved = &thread->registers;
+    uint32_t number = (uint32_t)saved->rax;
+    thread->syscall = (int)number;
+    if (thread->trapped) {
+        thread->trapped = false;
+        patcher_note_trap(saved->rip - SYSCALL_INSTRUCTION_SIZE, number);
+    }
+
+    long result = call_handler(saved, number);
+
+    if (thread->must_restore_mask) {
+        signals_end_temporary_mask();
+    }
+    if (result > -ERESTARTSYS || result < -ERESTARTNOHAND) {
+        saved->rax = (uint64_t)result;
+    } else if (restarts(thread, result)) {
+        saved->rip -= SYSCALL_INSTRUCTION_SIZE;
+    } else {
+        saved->rax = (uint64_t)-EINTR;
+    }
+}

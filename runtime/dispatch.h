@@ -1,0 +1,20 @@
+/* From a syscall's number to its handler. The table is generated from the catalogue. */
+#pragma once
+
+#include "thread.h"
+
+typedef long syscall_handler(long a0, long a1, long a2, long a3, long a4, long a5);
+
+struct syscall_entry {
+    syscall_handler *handler; /* NULL if the call is not served */
+    bool probe;               /* libraries try it and fall back on ENOSYS */
+    bool known;
+};
+
+extern const struct syscall_entry syscall_table[SYSCALL_LIMIT];
+
+/* The handler of calls that the kernel serves as they are, and that do not sleep. */
+syscall_handler forward_to_kernel;
+
+/* Serves the call in the thread's saved registers, and leaves the result there. */
+void dispatch(struct thread *thread);

@@ -1,0 +1,171 @@
+#include "files/descriptions.h"
+
+#include "files/direct.h"
+#include "files/ends.h"
+#include "files/epoll.h"
+#include "text.h"
+
+static _Atomic uint32_t *push_hold(struct thread *thread) {
+    return &thread->record->holds[thread->hold_count++];
+}
+
+/* With the lock held. */
+static struct description *hold_with_reference(struct description *description) {
+    description->references++;
+    atomic_store(push_hold(current_thread()), index_of(description) | HOLD_OWNS_REFERENCE);
+    return description;
+}
+
+struct description *description_create(enum description_kind kind, uint32_t flags) {
+    tables_lock();
+    uint32_t index = pool_take(&tables()->description_pool, 1, MAX_DESCRIPTIONS);
+    struct description *description = index ? description_at(index) : NULL;
+    if (description) {
+        *description =
+            (struct description){.flags = flags, .generation = description->generation + 1};
+        hold_with_reference(description);
+        description->kind = (uint8_t)kind;
+    }
+    tables_unlock();
+    return description;
+}
+
+struct description *description_hold_index(uint32_t index) {
+    tables_lock();
+    struct description *description = description_at(index);
+    description = description->kind != KIND_NONE ? hold_with_reference(description) : NULL;
+    tables_unlock();
+    return description;
+}
+
+static void release_hold(struct thread *thread) {
+    _Atomic uint32_t *slot = &thread->record->holds[--thread->hold_count];
+    uint32_t hold = atomic_load_explicit(slot, memory_order_relaxed);
+    if (!(hold & HOLD_OWNS_REFERENCE)) {
+        if (!thread->process->threaded) {
+            atomic_store_explicit(slot, 0, memory_order_relaxed);
+            return;
+        }
+        if (atomic_compare_exchange_strong(slot, &hold, 0)) {
+            return; /* This fails if pass_reference_to_holder came first. */
+        }
+    }
+    tables_lock();
+    atomic_store(slot, 0);
+    description_drop(description_at(hold));
+    tables_unlock();
+}
+
+struct description *description_hold_entry(uint32_t table_index) {
+    struct thread *thread = current_thread();
+    _Atomic uint32_t *entry = &thread->process->table->entries[table_index];
+    for (;;) {
+        uint32_t index = atomic_load(entry) & ENTRY_DESCRIPTION;
+        if (!index) {
+            return NULL;
+        }
+        if (!thread->process->threaded) {
+            atomic_store_explicit(push_hold(thread), index, memory_order_relaxed);
+            return description_at(index);
+        }
+        /* A closer clears the entry and then looks at holds; this does the same in reverse. */
+        atomic_store(push_hold(thread), index);
+        if ((atomic_load(entry) & ENTRY_DESCRIPTION) == index) {
+            return description_at(index);
+        }
+        release_hold(thread);
+    }
+}
+
+void description_release(struct description *const *held) {
+    if (*held) {
+        release_hold(current_thread());
+    }
+}
+
+/* Returns the first hold of this process that is exactly `wanted`, or NULL. */
+static _Atomic uint32_t *find_hold(uint32_t wanted) {
+    const struct process *process = current_process();
+    struct thread *thread = process->threaded ? &first_thread_block.thread : current_thread();
+    for (; thread; thread = process->threaded ? thread->next : NULL) {
+        struct thread_record *record = thread->record;
+        bool ours = atomic_load(&thread->in_use) && thread->process == process && record;
+        for (int i = 0; ours && i < MAX_HOLDS; i++) {
+            if (atomic_load(&record->holds[i]) == wanted) {
+                return &record->holds[i];
+            }
+        }
+    }
+    return NULL;
+}
+
+static bool pass_reference_to_holder(uint32_t index) {
+    for (_Atomic uint32_t *hold; (hold = find_hold(index));) {
+        uint32_t expected = index;
+        if (atomic_compare_exchange_strong(hold, &expected, index | HOLD_OWNS_REFERENCE)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool process_has_other_reference(const struct description *description) {
+    struct descriptor_table *table = current_process()->table;
+    uint32_t index = index_of(description);
+    if (description->references == 1) {
+        return false;
+    }
+    for (uint32_t i = 0; i < ANCHOR_COUNT + atomic_load(&table->extent); i++) {
+        if ((atomic_load(&table->entries[i]) & ENTRY_DESCRIPTION) == index) {
+            return true;
+        }
+    }
+    return find_hold(index | HOLD_OWNS_REFERENCE) != NULL;
+}
+
+void description_drop(struct description *description) {
+    if (pass_reference_to_holder(index_of(description))) {
+        return;
+    }
+    if (direct_is_open(description) && !process_has_other_reference(description)) {
+        direct_close(description);
+    }
+    description_unreference(description);
+}
+
+void description_unreference(struct description *description) {
+    if (--description->references == 0) {
+        description_destroy(description);
+    }
+}
+
+static void release_handle(const struct description *description) {
+    bitset_add(&shared->fs.closed_handles, index_of(description));
+    atomic_store(&shared->fs.has_closed_handles, 1);
+    /* Nobody can tell when a file that was only read is closed, so that waits for the next request.
+     */
+    if (description->kind == KIND_FILE ? is_writable(description) || description->has_been_locked
+                                       : description->has_been_locked) {
+        current_thread()->must_close_released = true;
+    }
+}
+
+/* Every step before the last may be repeated by recovery. */
+void description_destroy(struct description *description) {
+    uint32_t endpoint = description->endpoint;
+    if (has_handle(description)) {
+        release_handle(description);
+    }
+    if (endpoint) {
+        epoll_forget_description(description);
+    }
+    if (description->kind == KIND_EPOLL) {
+        epoll_destroy(description);
+    }
+    description->kind = KIND_NONE;
+    pool_return(&tables()->description_pool, index_of(description));
+    if (endpoint) {
+        end_at(endpoint)->descriptions--;
+        end_close_if_unused(endpoint);
+    }
+}

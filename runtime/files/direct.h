@@ -1,0 +1,31 @@
+/*
+ * Host descriptors that fs has handed to this process, for `access: direct`. They are only a cache:
+ * fork inherits it, exec drops it, and a missing one is asked for again.
+ */
+#pragma once
+
+#include "tables.h"
+#include "thread.h"
+
+struct direct_entry {
+    uint32_t generation; /* of the description that it was handed in for */
+    _Atomic int fd;      /* 0 if there is none */
+};
+
+extern struct direct_entry direct_entries[MAX_DESCRIPTIONS];
+
+/* The descriptor if the process has it already, or 0. */
+static inline int direct_cached(const struct description *description) {
+    const struct direct_entry *entry = &direct_entries[index_of(description)];
+    int fd = atomic_load_explicit(&entry->fd, memory_order_acquire);
+    bool current = entry->generation == description->generation;
+    return current && !current_process()->borrows_memory ? fd : 0;
+}
+
+static inline bool direct_is_open(const struct description *description) {
+    return description->kind == KIND_FILE && direct_cached(description);
+}
+
+/* The descriptor, fetched if need be, or 0 if this file or process cannot have one. */
+int direct_open(struct description *description);
+void direct_close(const struct description *description);

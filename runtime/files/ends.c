@@ -1,0 +1,127 @@
+#include "files/ends.h"
+
+#include "net/sockets.h"
+#include "text.h"
+
+#include <sys/socket.h>
+
+void end_adopt(uint32_t endpoint, uint32_t generation, uint32_t capacity) {
+    struct end *end = end_at(endpoint);
+    memset(end, 0, sizeof *end);
+    end->generation = generation;
+    end->capacity = capacity;
+    if (endpoint >= FIRST_NET_ENDPOINT + tables()->net_endpoint_extent) {
+        tables()->net_endpoint_extent = endpoint + 1 - FIRST_NET_ENDPOINT;
+    }
+    atomic_signal_fence(memory_order_seq_cst); /* The commit comes last. */
+    end->in_use = true;
+}
+
+uint32_t end_allocate(uint32_t capacity) {
+    uint32_t endpoint =
+        2 * pool_take(&tables()->channel_pool, FIRST_FREE_ENDPOINT / 2, FIRST_NET_ENDPOINT / 2);
+    if (endpoint) {
+        uint32_t generation = end_at(endpoint)->generation + 1;
+        channel_reset(endpoint, generation);
+        end_adopt(endpoint, generation, capacity);
+    }
+    return endpoint;
+}
+
+struct description *end_describe(uint32_t endpoint, enum description_kind kind, uint32_t flags) {
+    struct description *description = endpoint ? description_create(kind, flags) : NULL;
+    if (description) {
+        description->endpoint = endpoint;
+        end_at(endpoint)->descriptions++;
+    } else {
+        end_close_if_unused(endpoint);
+    }
+    return description;
+}
+
+// NOLINTNEXTLINE(misc-no-recursion): a listener closes its queue, whose sockets have none
+void end_close_if_unused(uint32_t endpoint) {
+    struct end *end = end_at(endpoint);
+    if (!end->in_use || end->descriptions > 0 || end->socket.queued_on) {
+        return;
+    }
+    uint32_t bits = side_bits(endpoint, SIDE_CLOSED | SIDE_SHUT_WRITE);
+    if (end->is_socket) {
+        bits |= socket_closing(endpoint);
+    }
+    channel_mark(endpoint, end->generation, bits);
+    endpoint_raise(peer_of(endpoint), &current_thread()->wakeups);
+    end->in_use = false;
+    if (endpoint < FIRST_NET_ENDPOINT && !end_at(peer_of(endpoint))->in_use) {
+        pool_return(&tables()->channel_pool, endpoint / 2);
+    }
+}
+
+void end_mark(uint32_t endpoint, uint32_t bits) {
+    struct wakeups wakeups = {0};
+    channel_mark(endpoint, end_at(endpoint)->generation, bits);
+    endpoint_raise(endpoint, &wakeups);
+    endpoint_raise(peer_of(endpoint), &wakeups);
+    wakeups_deliver(&wakeups);
+}
+
+long end_receive(uint32_t endpoint, struct transfer *transfer) {
+    if (ring_used(endpoint) == 0) {
+        return 0;
+    }
+    struct wakeups wakeups = {0};
+    uint32_t taken = 0;
+    long error = 0;
+    lock_acquire(&end_at(endpoint)->read_lock);
+    for (int part = 0; part < 2 && transfer->left > 0 && !error; part++) {
+        struct span data = ring_readable(endpoint, taken);
+        size_t size = smaller(data.size, transfer->left);
+        if (transfer->flags & MSG_TRUNC) {
+            transfer_advance(transfer, size);
+        } else {
+            error = transfer_store(transfer, data.bytes, size);
+        }
+        taken += error ? 0 : (uint32_t)size;
+    }
+    if (taken && !(transfer->flags & MSG_PEEK)) {
+        ring_consume(endpoint, taken, &wakeups);
+    }
+    lock_release(&end_at(endpoint)->read_lock);
+    wakeups_deliver(&wakeups);
+    return taken ? taken : error;
+}
+
+bool end_has_space(uint32_t endpoint, uint32_t capacity, size_t size) {
+    if (ring_used(peer_of(endpoint)) + size <= capacity) {
+        return true;
+    }
+    channel_want_space(endpoint);
+    return ring_used(peer_of(endpoint)) + size <= capacity;
+}
+
+long end_send(uint32_t endpoint, struct transfer *transfer, uint32_t capacity, size_t at_least) {
+    struct wakeups wakeups = {0};
+    uint32_t filled = 0;
+    long error = 0;
+    lock_acquire(&end_at(endpoint)->write_lock);
+    bool fits = end_has_space(endpoint, capacity, at_least);
+    for (int part = 0; fits && part < 2 && transfer->left > 0 && !error; part++) {
+        struct span space = ring_writable(peer_of(endpoint), capacity, filled);
+        size_t size = smaller(space.size, transfer->left);
+        error = transfer_load(transfer, space.bytes, size);
+        filled += error ? 0 : (uint32_t)size;
+    }
+    if (filled) {
+        ring_publish(peer_of(endpoint), filled, &wakeups);
+    }
+    lock_release(&end_at(endpoint)->write_lock);
+    wakeups_deliver(&wakeups);
+    return filled ? filled : error;
+}
+
+long end_broken(const struct transfer *transfer) {
+    if (!(transfer->flags & MSG_NOSIGNAL)) {
+        host(SYS_tgkill, current_process()->pid, current_thread()->tid, SIGPIPE);
+    }
+    return -EPIPE;
+}

@@ -1,0 +1,91 @@
+/* From a description to the code for its kind. */
+#include "files/transfer.h"
+
+#include "files/stream.h"
+#include "stubs.h"
+
+#include <poll.h>
+
+enum {
+    /* The anonymous devices of Linux's own pipes, sockets and event descriptors, by convention. */
+    SOCKET_DEVICE = 8,
+    PIPE_DEVICE = 13,
+    ANONYMOUS_DEVICE = 14,
+};
+
+static const struct file_operations no_operations;
+
+static const struct file_operations *const operations[KIND_COUNT] = {
+    [KIND_NONE] = &no_operations,         [KIND_FILE] = &regular_operations,
+    [KIND_DIRECTORY] = &no_operations,    [KIND_PATH] = &no_operations,
+    [KIND_DEVICE] = &device_operations,   [KIND_STREAM] = &stream_operations,
+    [KIND_PIPE] = &pipe_operations,       [KIND_SOCKET] = &socket_operations,
+    [KIND_EVENTFD] = &eventfd_operations, [KIND_EPOLL] = &epoll_operations,
+};
+
+static bool lacks_offset(const struct description *description, const struct transfer *transfer) {
+    return transfer->offset != AT_CURRENT_OFFSET && description->kind > KIND_STREAM;
+}
+
+long file_read(struct description *description, struct transfer *transfer) {
+    if (lacks_offset(description, transfer)) {
+        return -ESPIPE;
+    }
+    if (!is_readable(description)) {
+        return -EBADF;
+    }
+    if (!operations[description->kind]->read) {
+        return description->kind == KIND_DIRECTORY ? -EISDIR : -EINVAL;
+    }
+    return operations[description->kind]->read(description, transfer);
+}
+
+long file_write(struct description *description, struct transfer *transfer) {
+    if (lacks_offset(description, transfer)) {
+        return -ESPIPE;
+    }
+    if (!is_writable(description)) {
+        return -EBADF;
+    }
+    if (!operations[description->kind]->write) {
+        return -EINVAL;
+    }
+    return operations[description->kind]->write(description, transfer);
+}
+
+uint32_t file_poll(struct description *description, uint32_t wanted) {
+    const struct file_operations *kind = operations[description->kind];
+    uint32_t events = kind->poll ? kind->poll(description, wanted) : POLLIN | POLLOUT;
+    return events | (events & POLLIN ? POLLRDNORM : 0) | (events & POLLOUT ? POLLWRNORM : 0);
+}
+
+long file_status(struct description *description, struct file_status *status) {
+    if (description->kind == KIND_STREAM) {
+        return stream_status(description, status);
+    }
+    if (has_handle(description)) {
+        request_buffer()[0] = '\0';
+        long result = fs_stat(index_of(description), AT_SYMLINK_NOFOLLOW);
+        *status = *(const struct file_status *)request_buffer();
+        return result;
+    }
+    *status = (struct file_status){
+        .inode = (uint64_t)end_at(description->endpoint)->generation * MAX_ENDPOINTS +
+                 description->endpoint,
+        .mode = 0600,
+        .links = 1,
+        .uid = shared->boot.uid,
+        .gid = shared->boot.gid,
+        .block_size = PAGE_BYTES,
+        .device_minor = ANONYMOUS_DEVICE,
+    };
+    if (description->kind == KIND_PIPE) {
+        status->inode &= ~1ULL; /* Both ends are one file. */
+        status->mode |= S_IFIFO;
+        status->device_minor = PIPE_DEVICE;
+    } else if (description->kind == KIND_SOCKET) {
+        status->mode = S_IFSOCK | 0777;
+        status->device_minor = SOCKET_DEVICE;
+    }
+    return 0;
+}

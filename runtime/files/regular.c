@@ -1,0 +1,216 @@
+#include "files/regular.h"
+
+#include "files/direct.h"
+#include "patcher.h"
+#include "stubs.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+enum {
+    /* Getting a descriptor costs about as much as this many requests. */
+    TRANSFERS_BEFORE_DIRECT = 4,
+};
+
+static int descriptor_for(struct description *description, size_t size) {
+    int fd = direct_cached(description);
+    if (fd || !description->direct) {
+        return fd;
+    }
+    /* Only the process's own call is subject to its limit. */
+    bool limited = current_process()->record->limits[RLIMIT_FSIZE].rlim_cur != RLIM_INFINITY;
+    if (!limited && size <= REQUEST_BUFFER_SIZE &&
+        description->service_transfers < TRANSFERS_BEFORE_DIRECT) {
+        description->service_transfers++;
+        return 0;
+    }
+    return direct_open(description);
+}
+
+static long read_at(struct description *description, struct transfer *transfer, int64_t offset) {
+    int fd = descriptor_for(description, transfer->left);
+    long result = 0;
+    for (size_t wanted = 0; transfer->left > 0 && (size_t)result == wanted; offset += result) {
+        if (fd) {
+            struct segment part = transfer_peek(transfer);
+            wanted = part.size;
+            result = host(SYS_pread64, fd, part.address, wanted, offset);
+            transfer_advance(transfer, result > 0 ? (size_t)result : 0);
+        } else {
+            wanted = smaller(transfer->left, REQUEST_BUFFER_SIZE);
+            result = fs_read(index_of(description), (int64_t)wanted, offset);
+            if (result > 0 && transfer_store(transfer, request_buffer(), (size_t)result) < 0) {
+                result = -EFAULT;
+            }
+        }
+    }
+    return transfer_result(transfer, result);
+}
+
+static long write_at(struct description *description, struct transfer *transfer, int64_t offset) {
+    int fd = descriptor_for(description, transfer->left);
+    long result = 0;
+    for (size_t wanted = 0; transfer->left > 0 && (size_t)result == wanted; offset += result) {
+        if (fd) {
+            struct segment part = transfer_gather(transfer);
+            wanted = part.size;
+            result = host(SYS_pwrite64, fd, part.address, wanted, offset);
+        } else {
+            struct transfer ahead = *transfer;
+            wanted = smaller(transfer->left, REQUEST_BUFFER_SIZE);
+            result = transfer_load(&ahead, request_buffer(), wanted);
+            result = result < 0 ? result : fs_write(index_of(description), (int64_t)wanted, offset);
+        }
+        transfer_advance(transfer, result > 0 ? (size_t)result : 0);
+    }
+    return transfer_result(transfer, result);
+}
+
+/* Returns whether it took the lock, which nobody else could want for an unshared description. */
+static bool lock_offset(struct description *description) {
+    bool shared_offset = description->references > 1 || current_process()->threaded;
+    if (shared_offset) {
+        lock_acquire(&description->offset_lock);
+    }
+    return shared_offset;
+}
+
+static long unlock_offset(struct description *description, bool locked, long result) {
+    if (locked) {
+        lock_release(&description->offset_lock);
+    }
+    return result;
+}
+
+static long size_of(struct description *description) {
+    struct file_status status;
+    long result = file_status(description, &status);
+    return result < 0 ? result : (long)status.size;
+}
+
+static int64_t current_offset(struct description *description) {
+    if (description->offset_is_end) {
+        long size = size_of(description);
+        description->offset = size < 0 ? description->offset : size;
+        description->offset_is_end = false;
+    }
+    return description->offset;
+}
+
+static long regular_read(struct description *description, struct transfer *transfer) {
+    if (transfer->offset != AT_CURRENT_OFFSET) {
+        return read_at(description, transfer, transfer->offset);
+    }
+    bool locked = lock_offset(description);
+    long result = read_at(description, transfer, current_offset(description));
+    description->offset += result > 0 ? result : 0;
+    return unlock_offset(description, locked, result);
+}
+
+/* Under O_APPEND the kernel ignores the offset, which keeps appends atomic among processes. */
+static long regular_write(struct description *description, struct transfer *transfer) {
+    if (transfer->offset != AT_CURRENT_OFFSET) {
+        return write_at(description, transfer, transfer->offset);
+    }
+    bool appends = description->flags & O_APPEND;
+    bool locked = lock_offset(description);
+    long result = write_at(description, transfer, appends ? 0 : current_offset(description));
+    if (result > 0) {
+        description->offset += result;
+        description->offset_is_end = appends;
+    }
+    return unlock_offset(description, locked, result);
+}
+
+const struct file_operations regular_operations = {.read = regular_read, .write = regular_write};
+
+static long new_offset(struct description *description, int64_t offset, int whence) {
+    long base = 0;
+    if (whence == SEEK_DATA || whence == SEEK_HOLE) {
+        return fs_seek_data(index_of(description), offset, whence);
+    }
+    if (whence == SEEK_CUR) {
+        base = current_offset(description);
+    } else if (whence == SEEK_END) {
+        base = size_of(description);
+    } else if (whence != SEEK_SET) {
+        return -EINVAL;
+    }
+    if (base < 0) {
+        return base;
+    }
+    return __builtin_add_overflow(base, offset, &offset) || offset < 0 ? -EINVAL : offset;
+}
+
+long regular_seek(struct description *description, int64_t offset, int whence) {
+    bool locked = lock_offset(description);
+    long result = new_offset(description, offset, whence);
+    if (result >= 0) {
+        description->offset = result;
+        description->offset_is_end = false;
+    }
+    return unlock_offset(description, locked, result);
+}
+
+long regular_read_at(struct description *description, void *bytes, size_t size, int64_t offset) {
+    struct transfer transfer = transfer_of((guest_ptr)bytes, size, offset);
+    return read_at(description, &transfer, offset);
+}
+
+/* Without a descriptor, a private mapping is a copy. A shared one cannot be kept coherent. */
+static long map_copy(struct description *description, uintptr_t address, size_t size,
+                     int protection, int flags, int64_t offset) {
+    if ((flags & MAP_TYPE) != MAP_PRIVATE) {
+        return unsupported("shared mappings of files that are not `access: direct`", -ENODEV);
+    }
+    long start =
+        host(SYS_mmap, address, size, PROT_READ | PROT_WRITE, flags | MAP_ANONYMOUS, -1, 0);
+    if (is_error(start)) {
+        return start;
+    }
+    long result = 0;
+    for (size_t done = 0; done < page_ceiling(size); done += (size_t)result) {
+        result = regular_read_at(description, (char *)start + done, page_ceiling(size) - done,
+                                 offset + (int64_t)done);
+        if (result <= 0) {
+            break;
+        }
+    }
+    result = result < 0 ? result : host(SYS_mprotect, start, size, protection);
+    if (result < 0) {
+        host(SYS_munmap, start, size);
+    }
+    return result < 0 ? result : start;
+}
+
+static long map_regular(struct description *description, uintptr_t address, size_t size,
+                        int protection, int flags, int64_t offset) {
+    int fd = direct_open(description);
+    long start = fd ? host(SYS_mmap, address, size, protection, flags, fd, offset)
+                    : map_copy(description, address, size, protection, flags, offset);
+    if (!is_error(start) && protection == (PROT_READ | PROT_EXEC) &&
+        (flags & MAP_TYPE) == MAP_PRIVATE) {
+        patcher_add_code((uintptr_t)start, page_ceiling(size));
+    }
+    return start;
+}
+
+long file_map(struct description *description, uintptr_t address, size_t size, int protection,
+              int flags, int64_t offset) {
+    if (offset % PAGE_BYTES != 0 || size == 0) {
+        return -EINVAL;
+    }
+    if (!is_readable(description)) {
+        return -EACCES;
+    }
+    if (description->kind == KIND_FILE) {
+        return map_regular(description, address, size, protection, flags, offset);
+    }
+    if (description->kind == KIND_STREAM) {
+        return host(SYS_mmap, address, size, protection, flags, description->device, offset);
+    }
+    if (description->kind == KIND_DEVICE && description->device == DEVICE_ZERO) {
+        return host(SYS_mmap, address, size, protection, flags | MAP_ANONYMOUS, -1, 0);
+    }
+    return -ENODEV;
+}

@@ -1,0 +1,13 @@
+/* Regular files. The offset lives in the description, so every host call is positioned. */
+#pragma once
+
+#include "files/transfer.h"
+
+long regular_seek(struct description *description, int64_t offset, int whence);
+
+/* Reads into the runtime's own memory. Returns the count, which is short only at the end. */
+long regular_read_at(struct description *description, void *bytes, size_t size, int64_t offset);
+
+/* mmap, for any description. */
+long file_map(struct description *description, uintptr_t address, size_t size, int protection,
+              int flags, int64_t offset);

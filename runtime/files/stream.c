@@ -1,0 +1,146 @@
+#include "files/stream.h"
+
+#include "stubs.h"
+#include "wait.h"
+
+#include <poll.h>
+#include <sys/ioctl.h>
+
+static const struct boot_stream *host_side(const struct description *description) {
+    return &shared->boot.streams[description->device];
+}
+
+struct description *stream_open(uint32_t stream, uint32_t flags) {
+    tables_lock();
+    struct description *description = description_create(KIND_STREAM, flags);
+    if (description) {
+        description->device = (uint8_t)stream;
+        description->endpoint = FIRST_STREAM_ENDPOINT + 2 * stream;
+        end_at(description->endpoint)->descriptions++;
+    }
+    tables_unlock();
+    return description;
+}
+
+int stream_find_terminal(void) {
+    for (int stream = 0; stream < STREAM_COUNT; stream++) {
+        const struct boot_stream *candidate = &shared->boot.streams[stream];
+        if (candidate->terminal && (candidate->flags & O_ACCMODE) == O_RDWR) {
+            return stream;
+        }
+    }
+    return -1;
+}
+
+static uint32_t stream_poll(struct description *description, uint32_t wanted) {
+    if (S_ISREG(host_side(description)->status.mode)) {
+        return POLLIN | POLLOUT;
+    }
+    long events = core_poll_stream(description->device, wanted);
+    return events < 0 ? POLLERR : (uint32_t)events;
+}
+
+struct readiness {
+    struct description *description;
+    uint32_t event;
+};
+
+static long check_ready(void *context) {
+    const struct readiness *wanted = context;
+    uint32_t events = stream_poll(wanted->description, wanted->event);
+    return events & (wanted->event | POLLERR | POLLHUP) ? 0 : -EAGAIN;
+}
+
+/*
+ * O_NONBLOCK is the guest's own here: on the host it would also change the caller's shell. So a
+ * non-blocking call asks first, and a blocking one waits if the host's descriptor does not.
+ */
+static long call_host(struct description *description, long number, struct segment part) {
+    struct readiness wanted = {description, number == SYS_read ? POLLIN : POLLOUT};
+    bool nonblocking = is_nonblocking(description);
+    if (nonblocking && !(host_side(description)->flags & O_NONBLOCK)) {
+        if (check_ready(&wanted) < 0) {
+            return -EAGAIN;
+        }
+        part.size = number == SYS_write ? smaller(part.size, PIPE_BUF) : part.size;
+    }
+    for (;;) {
+        long result = host_interruptible(number, description->device, part.address, part.size);
+        if (result != -EAGAIN) {
+            return restartable(result);
+        }
+        result = nonblocking ? check_ready(&wanted)
+                             : retry_when_raised(description->endpoint, 0, check_ready, &wanted);
+        if (result < 0) {
+            return result;
+        }
+    }
+}
+
+static long stream_read(struct description *description, struct transfer *transfer) {
+    struct segment part = transfer_peek(transfer);
+    bool scattered = part.size < transfer->left;
+    if (scattered) {
+        part = (struct segment){(guest_ptr)request_buffer(),
+                                smaller(transfer->left, REQUEST_BUFFER_SIZE)};
+    }
+    long result =
+        transfer->offset == AT_CURRENT_OFFSET
+            ? call_host(description, SYS_read, part)
+            : host(SYS_pread64, description->device, part.address, part.size, transfer->offset);
+    if (result > 0 && scattered && transfer_store(transfer, request_buffer(), (size_t)result) < 0) {
+        return -EFAULT;
+    }
+    return result;
+}
+
+static long stream_write(struct description *description, struct transfer *transfer) {
+    long result;
+    do {
+        struct segment part = transfer_gather(transfer);
+        result = transfer->offset == AT_CURRENT_OFFSET
+                     ? call_host(description, SYS_write, part)
+                     : host(SYS_pwrite64, description->device, part.address, part.size,
+                            transfer->offset + (int64_t)transfer->done);
+        transfer_advance(transfer, result > 0 ? (size_t)result : 0);
+    } while (result > 0 && transfer->left > 0);
+    return transfer_result(transfer, result);
+}
+
+const struct file_operations stream_operations = {
+    .read = stream_read,
+    .write = stream_write,
+    .poll = stream_poll,
+};
+
+long stream_status(const struct description *description, struct file_status *status) {
+    *status = host_side(description)->status;
+    if (S_ISREG(status->mode) && core_stat_stream(description->device) == 0) {
+        /* Core sees owners through the user namespace, where most have no name. */
+        struct file_status now = *(const struct file_status *)request_buffer();
+        now.uid = status->uid;
+        now.gid = status->gid;
+        *status = now;
+    }
+    return 0;
+}
+
+long stream_control(const struct description *description, uint32_t command, guest_ptr argument) {
+    bool sets_modes = command == TCSETS || command == TCSETSW || command == TCSETSF;
+    size_t size = KERNEL_TERMIOS_SIZE;
+    if (command == FIONREAD) {
+        size = sizeof(int);
+    } else if (command == TIOCGWINSZ) {
+        size = sizeof(struct winsize);
+    } else if (command != TCGETS && !sets_modes) {
+        return -ENOTTY;
+    }
+    if (command != FIONREAD && !host_side(description)->terminal) {
+        return -ENOTTY;
+    }
+    if (sets_modes && copy_in(request_buffer(), argument, size) < 0) {
+        return -EFAULT;
+    }
+    long result = core_control_terminal(description->device, command);
+    return result < 0 || sets_modes ? result : copy_out(argument, request_buffer(), size);
+}

@@ -1,0 +1,86 @@
+/*
+ * The gate: the only instructions from which a syscall reaches the kernel. Syscall User Dispatch
+ * turns one from anywhere else into SIGSYS. It is no security boundary; the seccomp filter is.
+ */
+#include "layout.h"
+
+#include <asm/unistd.h>
+
+.macro symbol name
+    .globl \name
+    .hidden \name
+\name:
+.endm
+
+/* From (a0, ..., a5, number) as C passes them to what `syscall` takes. */
+.macro load_syscall
+    mov %rcx, %r10
+    mov 8(%rsp), %rax
+.endm
+
+    .text
+    .p2align 6
+symbol gate_start
+
+symbol gate_call
+    load_syscall
+    syscall
+    ret
+
+/*
+ * A call that may sleep must not start once a signal has been deferred. If one arrives between the
+ * check and the `syscall`, the signal handler moves execution to the abort label.
+ */
+symbol gate_call_interruptible
+    load_syscall
+symbol interruptible_start
+    cmpl $0, %gs:THREAD_PENDING
+    jne interruptible_abort
+    syscall
+symbol interruptible_end
+    ret
+symbol interruptible_abort
+    mov $-ERESTARTNOINTR, %rax
+    ret
+
+/* gate_restore_context(context): rt_sigreturn, guarded in the same way. */
+symbol gate_restore_context
+    mov %rsp, %rdx
+    mov %rdi, %rsp
+symbol restore_start
+    cmpl $0, %gs:THREAD_PENDING
+    jne restore_abort
+    mov $__NR_rt_sigreturn, %eax
+    syscall
+symbol restore_abort
+    mov %rdx, %rsp
+    mov $-ERESTARTNOINTR, %rax
+    ret
+
+/* Where the runtime's own signal handler returns to. */
+symbol gate_signal_return
+    mov $__NR_rt_sigreturn, %eax
+    syscall
+
+/* gate_clone(flags, thread, parent_tid, child_tid, tls). A thread's stack ends where it begins. */
+symbol gate_clone
+    mov %rcx, %r10
+    mov $__NR_clone, %eax
+    syscall
+    test %rax, %rax
+    jz 1f
+    ret
+1:  mov %rsp, %rdi
+    call clone_child_start
+    ud2
+
+/* gate_exit_thread(in_use, status): gives up the stack, and exits without touching it again. */
+symbol gate_exit_thread
+    movl $0, (%rdi)
+    mov %esi, %edi
+    mov $__NR_exit, %eax
+    syscall
+    ud2 /* The kernel tests the address after a `syscall`, so that must be inside too. */
+symbol gate_end
+
+    .section .note.GNU-stack, "", @progbits

@@ -1,0 +1,31 @@
+/* Numbers that assembly and C share. thread.h checks the offsets against the structure. */
+#pragma once
+
+#define THREAD_R8 0
+#define THREAD_R9 8
+#define THREAD_R10 16
+#define THREAD_R11 24
+#define THREAD_R12 32
+#define THREAD_R13 40
+#define THREAD_R14 48
+#define THREAD_R15 56
+#define THREAD_RDI 64
+#define THREAD_RSI 72
+#define THREAD_RBP 80
+#define THREAD_RBX 88
+#define THREAD_RDX 96
+#define THREAD_RAX 104
+#define THREAD_RCX 112
+#define THREAD_RSP 120
+#define THREAD_RIP 128
+#define THREAD_FLAGS 136
+#define THREAD_SELF 144
+#define THREAD_PENDING 152
+
+#define RUNTIME_STACK_SIZE 0x20000
+#define SIGNAL_STACK_SIZE 0x10000
+
+/* Results that become EINTR or a restart on the way back to the program, as inside Linux. */
+#define ERESTARTSYS 512    /* restart if the handler has SA_RESTART */
+#define ERESTARTNOINTR 513 /* always restart: the call had not begun */
+#define ERESTARTNOHAND 514 /* restart only if no handler runs */

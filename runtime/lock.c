@@ -1,0 +1,54 @@
+#include "lock.h"
+
+#include "ipc/cpu.h"
+#include "tables.h"
+#include "thread.h"
+
+#include <linux/futex.h>
+#include <time.h>
+
+enum {
+    SPINS_BEFORE_SLEEPING = 100,
+    OWNER_CHECK_NANOS = 10 * 1000 * 1000,
+};
+
+static const uint32_t has_waiters = 1U << 31;
+
+static bool owner_is_dead(uint32_t ticket) {
+    struct thread_record *owner = &tables()->threads[ticket_slot(ticket)];
+    return atomic_load(&owner->ticket) != ticket || atomic_load(&owner->killed) ||
+           process_status(owner->process).state == PROCESS_DEAD;
+}
+
+static bool acquire_contended(struct lock *lock, uint32_t ticket) {
+    for (int spins = 0;; spins++) {
+        uint32_t word = atomic_load(&lock->word);
+        bool has_slept = spins > SPINS_BEFORE_SLEEPING;
+        if (word == 0 || (spins >= SPINS_BEFORE_SLEEPING && owner_is_dead(word & ~has_waiters))) {
+            /* A thread that has slept cannot know whether others still do. */
+            uint32_t mine = ticket | (has_slept ? has_waiters : word & has_waiters);
+            uint32_t seen = word;
+            if (atomic_compare_exchange_strong(&lock->word, &seen, mine)) {
+                return word != 0;
+            }
+        } else if (spins < SPINS_BEFORE_SLEEPING) {
+            cpu_relax();
+        } else if (atomic_compare_exchange_strong(&lock->word, &word, word | has_waiters)) {
+            struct timespec patience = {.tv_nsec = OWNER_CHECK_NANOS};
+            host(SYS_futex, &lock->word, FUTEX_WAIT, word | has_waiters, &patience);
+        }
+    }
+}
+
+bool lock_acquire(struct lock *lock) {
+    uint32_t ticket = current_thread()->ticket;
+    uint32_t unlocked = 0;
+    return !atomic_compare_exchange_strong(&lock->word, &unlocked, ticket) &&
+           acquire_contended(lock, ticket);
+}
+
+void lock_release(struct lock *lock) {
+    if (atomic_exchange(&lock->word, 0) & has_waiters) {
+        host(SYS_futex, &lock->word, FUTEX_WAKE, 1);
+    }
+}

@@ -1,0 +1,110 @@
+#include "net/addresses.h"
+
+#include "host.h"
+#include "text.h"
+
+#include <netinet/in.h>
+
+enum {
+    V4_OFFSET = 12,
+    SHORTEST_V6_SIZE = 24, /* without the scope */
+};
+
+static const struct address any_v6;
+static const struct address any_v4 = {.bytes = {[10] = 0xff, 0xff}};
+static const struct address loopback_v6 = {.bytes = {[15] = 1}};
+static const struct address loopback_v4 = {.bytes = {[10] = 0xff, 0xff, 127, 0, 0, 1}};
+
+union socket_address {
+    struct sockaddr_storage storage;
+    struct sockaddr_in v4;
+    struct sockaddr_in6 v6;
+};
+
+bool address_is_v4(const struct address *address) {
+    return memcmp(address->bytes, any_v4.bytes, V4_OFFSET) == 0;
+}
+
+bool address_same_host(const struct address *first, const struct address *second) {
+    return memcmp(first->bytes, second->bytes, sizeof first->bytes) == 0;
+}
+
+bool address_is_wildcard(const struct address *address) {
+    return address_same_host(address, &any_v4) || address_same_host(address, &any_v6);
+}
+
+bool address_is_loopback(const struct address *address) {
+    return address_is_v4(address) ? address->bytes[V4_OFFSET] == 127
+                                  : address_same_host(address, &loopback_v6);
+}
+
+struct address address_wildcard(int family) {
+    return family == AF_INET ? any_v4 : any_v6;
+}
+
+struct address address_loopback(bool v4) {
+    return v4 ? loopback_v4 : loopback_v6;
+}
+
+long address_read(int family, guest_ptr bytes, int size, struct address *address) {
+    union socket_address given = {0};
+    if (size < 0 || (size_t)size > sizeof given) {
+        return -EINVAL;
+    }
+    if (copy_in(&given, bytes, (size_t)size) < 0) {
+        return -EFAULT;
+    }
+    if ((size_t)size < (family == AF_INET ? sizeof given.v4 : SHORTEST_V6_SIZE)) {
+        return -EINVAL;
+    }
+    if (given.storage.ss_family != family) {
+        return -EAFNOSUPPORT;
+    }
+    *address = any_v4;
+    address->port = __builtin_bswap16(given.v4.sin_port);
+    if (family == AF_INET) {
+        memcpy(address->bytes + V4_OFFSET, &given.v4.sin_addr, sizeof given.v4.sin_addr);
+    } else {
+        memcpy(address->bytes, &given.v6.sin6_addr, sizeof address->bytes);
+    }
+    return 0;
+}
+
+long address_write(int family, const struct address *address, guest_ptr bytes,
+                   guest_ptr size_address) {
+    union socket_address answer = {.storage.ss_family = (sa_family_t)family};
+    int size = sizeof(sa_family_t);
+    if (family == AF_INET) {
+        size = sizeof answer.v4;
+        answer.v4.sin_port = __builtin_bswap16(address->port);
+        memcpy(&answer.v4.sin_addr, address->bytes + V4_OFFSET, sizeof answer.v4.sin_addr);
+    } else if (family == AF_INET6) {
+        size = sizeof answer.v6;
+        answer.v6.sin6_port = __builtin_bswap16(address->port);
+        memcpy(&answer.v6.sin6_addr, address->bytes, sizeof address->bytes);
+    }
+    int room;
+    if (copy_in(&room, size_address, sizeof room) < 0) {
+        return -EFAULT;
+    }
+    if (room < 0) {
+        return -EINVAL;
+    }
+    long result = copy_out(bytes, &answer, smaller((size_t)room, (size_t)size));
+    return result < 0 ? result : copy_out(size_address, &size, sizeof size);
+}
+
+void address_format(const struct address *address, char *text, size_t size) {
+    struct text line = text_in(text, size);
+    bool v4 = address_is_v4(address);
+    for (int i = V4_OFFSET; v4 && i < 16; i++) {
+        text_add(&line, i > V4_OFFSET ? "." : "");
+        text_add_number(&line, address->bytes[i], 10);
+    }
+    for (int i = 0; !v4 && i < 16; i += 2) {
+        text_add(&line, i > 0 ? ":" : "[");
+        text_add_number(&line, (uint64_t)address->bytes[i] << 8 | address->bytes[i + 1], 16);
+    }
+    text_add(&line, v4 ? ":" : "]:");
+    text_add_number(&line, address->port, 10);
+}

@@ -1,0 +1,185 @@
+/* Reading, writing and polling a socket, with the errors that Linux gives at each stage. */
+#include "net/sockets.h"
+
+#include "requests.h"
+#include "wait.h"
+
+#include <poll.h>
+
+enum {
+    WRITABLE_SPACE = RING_SIZE / 8
+};
+
+struct socket_call {
+    uint32_t endpoint;
+    struct transfer *transfer;
+};
+
+static int pending_error(uint32_t endpoint) {
+    const struct socket *socket = socket_at(endpoint);
+    uint32_t state = end_state(endpoint);
+    if (atomic_load(&socket->error_reported)) {
+        return 0;
+    }
+    if (socket->state == SOCKET_REFUSED) {
+        return ECONNREFUSED;
+    }
+    if (state & CHANNEL_RESET) {
+        return ECONNRESET;
+    }
+    return state & CHANNEL_BROKEN ? EPIPE : 0;
+}
+
+int socket_take_error(uint32_t endpoint) {
+    int error = pending_error(endpoint);
+    return error && !atomic_exchange(&socket_at(endpoint)->error_reported, true) ? error : 0;
+}
+
+static bool has_received_all(uint32_t state, uint32_t endpoint) {
+    return other_side_has(state, endpoint, SIDE_SHUT_WRITE) ||
+           own_side_has(state, endpoint, SIDE_SHUT_READ) ||
+           state & (CHANNEL_RESET | CHANNEL_BROKEN);
+}
+
+static bool cannot_send(uint32_t state, uint32_t endpoint) {
+    /* A Unix socket knows at once that nobody will read. TCP learns it by trying. */
+    bool is_local = socket_at(endpoint)->settings.family == AF_UNIX;
+    return own_side_has(state, endpoint, SIDE_SHUT_WRITE) ||
+           state & (CHANNEL_RESET | CHANNEL_BROKEN) ||
+           (is_local && other_side_has(state, endpoint, SIDE_CLOSED | SIDE_SHUT_READ));
+}
+
+static long try_receive(void *context) {
+    const struct socket_call *call = context;
+    struct transfer *transfer = call->transfer;
+    /* The state is read first, so that the peer's last bytes cannot slip in between. */
+    uint32_t state = end_state(call->endpoint);
+    bool ended = has_received_all(state, call->endpoint);
+    bool wants_all = transfer->flags & MSG_WAITALL && !ended;
+    if (wants_all && transfer->flags & MSG_PEEK && ring_used(call->endpoint) < transfer->left) {
+        return -EAGAIN;
+    }
+    long result = end_receive(call->endpoint, transfer);
+    if (result < 0 || (transfer->done > 0 && (!wants_all || transfer->left == 0))) {
+        return result;
+    }
+    if (!ended) {
+        return -EAGAIN;
+    }
+    return state & CHANNEL_RESET ? -socket_take_error(call->endpoint) : 0;
+}
+
+static long try_send(void *context) {
+    const struct socket_call *call = context;
+    struct transfer *transfer = call->transfer;
+    uint32_t endpoint = call->endpoint;
+    do {
+        uint32_t state = end_state(endpoint);
+        if (cannot_send(state, endpoint)) {
+            bool reports = socket_at(endpoint)->settings.family != AF_UNIX;
+            if (transfer->done > 0) {
+                return 0;
+            }
+            return reports && socket_take_error(endpoint) == ECONNRESET ? -ECONNRESET
+                                                                        : end_broken(transfer);
+        }
+        if (transfer->left > 0 && other_side_has(state, endpoint, SIDE_CLOSED)) {
+            transfer_advance(transfer, smaller(transfer->left, RING_SIZE));
+            end_mark(endpoint, CHANNEL_BROKEN);
+            return 0;
+        }
+        long result = end_send(endpoint, transfer, RING_SIZE, 1);
+        if (result <= 0 && transfer->left > 0) {
+            return result ? result : -EAGAIN;
+        }
+    } while (transfer->left > 0);
+    return 0;
+}
+
+static long run(struct description *description, struct transfer *transfer, long (*attempt)(void *),
+                int64_t timeout) {
+    struct socket_call call = {description->endpoint, transfer};
+    long result = attempt(&call);
+    if (result == -EAGAIN && !is_nonblocking(description) && !(transfer->flags & MSG_DONTWAIT)) {
+        result = retry_when_raised(call.endpoint, timeout, attempt, &call);
+    }
+    return transfer_result(transfer, result);
+}
+
+static long check_transfer(const struct socket *socket, const struct transfer *transfer) {
+    if (socket->settings.type != SOCK_STREAM) {
+        return unsupported("datagrams", -EOPNOTSUPP);
+    }
+    return transfer->flags & (MSG_OOB | MSG_FASTOPEN)
+               ? unsupported("urgent data or fast open", -EOPNOTSUPP)
+               : 0;
+}
+
+static long socket_read(struct description *description, struct transfer *transfer) {
+    const struct socket *socket = socket_at(description->endpoint);
+    long result = check_transfer(socket, transfer);
+    if (result < 0 || transfer->left == 0) {
+        return result;
+    }
+    if (socket->state == SOCKET_REFUSED) {
+        return -socket_take_error(description->endpoint);
+    }
+    if (socket->state != SOCKET_CONNECTED) {
+        return socket->settings.family == AF_UNIX ? -EINVAL : -ENOTCONN;
+    }
+    transfer->flags &= socket->settings.family == AF_UNIX ? ~MSG_TRUNC : ~0;
+    return run(description, transfer, try_receive, socket->settings.receive_timeout);
+}
+
+static long socket_write(struct description *description, struct transfer *transfer) {
+    const struct socket *socket = socket_at(description->endpoint);
+    long result = check_transfer(socket, transfer);
+    if (result < 0) {
+        return result;
+    }
+    if (socket->state == SOCKET_CONNECTED) {
+        return run(description, transfer, try_send, socket->settings.send_timeout);
+    }
+    if (socket->settings.family == AF_UNIX) {
+        return -ENOTCONN;
+    }
+    return socket_take_error(description->endpoint) ? -ECONNREFUSED : end_broken(transfer);
+}
+
+static uint32_t poll_connected(uint32_t endpoint, uint32_t wanted) {
+    uint32_t state = end_state(endpoint);
+    bool received_all = has_received_all(state, endpoint);
+    bool sent_all = cannot_send(state, endpoint);
+    uint32_t events = received_all ? POLLIN | POLLRDHUP : 0;
+    events |= received_all && sent_all ? POLLHUP : 0;
+    events |= ring_used(endpoint) > 0 ? POLLIN : 0;
+    if (wanted & POLLOUT && (sent_all || end_has_space(endpoint, RING_SIZE, WRITABLE_SPACE))) {
+        events |= POLLOUT;
+    }
+    return events;
+}
+
+static uint32_t socket_poll(struct description *description, uint32_t wanted) {
+    uint32_t endpoint = description->endpoint;
+    const struct socket *socket = socket_at(endpoint);
+    uint32_t error = pending_error(endpoint) ? POLLERR : 0;
+    if (socket->settings.type != SOCK_STREAM) {
+        return POLLOUT;
+    }
+    switch (socket->state) {
+    case SOCKET_CONNECTED:
+        return poll_connected(endpoint, wanted | (wanted & POLLWRNORM ? POLLOUT : 0)) | error;
+    case SOCKET_LISTENING:
+        return listener_has_client(endpoint) ? POLLIN : 0;
+    case SOCKET_REFUSED:
+        return POLLIN | POLLOUT | POLLRDHUP | POLLHUP | error;
+    default:
+        return POLLOUT | POLLHUP;
+    }
+}
+
+const struct file_operations socket_operations = {
+    .read = socket_read,
+    .write = socket_write,
+    .poll = socket_poll,
+};

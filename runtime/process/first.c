@@ -1,0 +1,182 @@
+#include "process/first.h"
+
+#include "files/stream.h"
+#include "process/slots.h"
+#include "requests.h"
+#include "signals/signals.h"
+#include "text.h"
+
+#include <linux/prctl.h>
+#include <linux/sched.h>
+#include <linux/seccomp.h>
+
+enum {
+    EXIT_NOT_EXECUTABLE = 126,
+    EXIT_NOT_FOUND = 127,
+    WORKLOAD_SLOT = 1,
+    KEEPER_SLOT = 2,
+};
+
+static void create_slots(uint32_t slot, uint32_t pid) {
+    struct process_record *record = &tables()->processes[slot];
+    memcpy(record->limits, shared->boot.limits, sizeof record->limits);
+    record->umask = shared->boot.umask;
+    record->ignored_signals = shared->boot.ignored_signals;
+    union process_status status = {.pid = pid, .state = PROCESS_ALIVE};
+    atomic_store(&shared->processes[slot], status.word);
+    atomic_store(&shared->process_extent, tables()->process_pool.extent = slot + 1);
+    thread_slot_create(slot);
+}
+
+static void take_identity(struct thread *thread, struct process *process, uint32_t slot, int pid) {
+    process_bind(process, slot, pid);
+    thread_bind(thread, process, slot);
+    thread->tid = pid;
+}
+
+static void install_filter(struct sock_filter *program, unsigned short length) {
+    struct sock_fprog filter = {.len = length, .filter = program};
+    if (host(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, &filter) != 0) {
+        runtime_fail("cannot install the guest's seccomp filter");
+    }
+}
+
+void first_process_confine(struct thread *thread, struct process *process) {
+    /* The keeper may still be installing it when the program starts and can write shared memory. */
+    struct sock_filter program[BPF_MAXINSNS];
+    unsigned short length = shared->boot.filter_length;
+    memcpy(program, shared->boot.filter, length * sizeof *program);
+    shared->boot.started = true;
+    create_slots(WORKLOAD_SLOT, WORKLOAD_PID);
+    create_slots(KEEPER_SLOT, KEEPER_PID);
+
+    uint64_t all = ~0ULL;
+    uint64_t inherited = 0;
+    host(SYS_rt_sigprocmask, SIG_SETMASK, &all, &inherited, sizeof all);
+    long keeper = host(SYS_clone, CLONE_PARENT | SIGCHLD);
+    if (keeper == 0) {
+        install_filter(program, length);
+        host(SYS_prctl, PR_SET_NAME, "liteshield-keep");
+        take_identity(thread, process, KEEPER_SLOT, KEEPER_PID);
+        keeper_run();
+    }
+    /* The workload leads a group, as a shell's job does. The keeper stays out of it. */
+    if (keeper != KEEPER_PID || host(SYS_setpgid, 0, 0) < 0) {
+        runtime_fail("cannot start the sandbox's keeper process");
+    }
+    install_filter(program, length);
+    host(SYS_rt_sigprocmask, SIG_SETMASK, &inherited, NULL, sizeof inherited);
+    take_identity(thread, process, WORKLOAD_SLOT, WORKLOAD_PID);
+}
+
+static void open_streams(void) {
+    for (uint32_t stream = 0; stream < STREAM_COUNT; stream++) {
+        if (shared->boot.streams[stream].open) {
+            AUTO_RELEASE struct description *description =
+                stream_open(stream, (uint32_t)shared->boot.streams[stream].flags);
+            descriptor_replace(ANCHOR_COUNT + stream, description, false);
+        }
+    }
+}
+
+static void enter_workdir(void) {
+    DECLARE_PATH(path);
+    AUTO_RELEASE struct description *directory = NULL;
+    if (path_take(&path, AT_FDCWD, (guest_ptr)shared->boot.workdir, 0) < 0 ||
+        path_open(&path, O_PATH | O_DIRECTORY, 0, &directory) < 0) {
+        runtime_fail("the workdir is not a directory that the sandbox can enter");
+    }
+    descriptor_replace(ANCHOR_CWD, directory, false);
+}
+
+/* Tells apart a program that is missing from one whose interpreter is. */
+static long try_command(const char *name, struct script_prefix *prefix, bool *exists) {
+    DECLARE_PATH(path);
+    struct file_status status;
+    long result = path_take(&path, AT_FDCWD, (guest_ptr)name, 0);
+    result = result < 0 ? result : image_prepare(&path, 0, name, prefix);
+    *exists |= result == -ENOENT && name[0] && path_status(&path, 0, &status) == 0;
+    return result;
+}
+
+static const char *search_path(const struct start_stack *stack) {
+    static const char key[] = "PATH=";
+    for (const char **variable = stack->environment; *variable; variable++) {
+        if (memcmp(*variable, key, sizeof key - 1) == 0) {
+            return *variable + sizeof key - 1;
+        }
+    }
+    return "/usr/local/bin:/usr/bin:/bin";
+}
+
+static size_t length_before(const char *text, char end) {
+    size_t length = 0;
+    while (text[length] && text[length] != end) {
+        length++;
+    }
+    return length;
+}
+
+static long search(const char *command, const char *directories, struct script_prefix *prefix,
+                   bool *exists) {
+    static char candidate[PATH_MAX + 1]; /* A script's prefix points into it. */
+    long failure = -ENOENT;
+    for (;; directories++) {
+        size_t length = length_before(directories, ':');
+        struct text name = text_in(candidate, sizeof candidate);
+        text_add_bytes(&name, directories, length);
+        text_add(&name, length ? "/" : "");
+        text_add(&name, command);
+        long result = try_command(candidate, prefix, exists);
+        if (result != -ENOENT && result != -ENOTDIR && result != -EACCES) {
+            return result;
+        }
+        failure = result == -EACCES ? result : failure;
+        directories += length;
+        if (!*directories) {
+            return failure;
+        }
+    }
+}
+
+static const char *explain_failure(long error, bool exists, bool searched) {
+    switch (-error) {
+    case ENOENT:
+    case ENOTDIR:
+        if (exists) {
+            return "its interpreter is not found in the sandbox's mounts";
+        }
+        return searched ? "not found in the sandbox's PATH" : "not found in the sandbox's mounts";
+    case EACCES:
+        return "permission denied: it is not an executable file";
+    case ENOEXEC:
+        return "it is neither an x86-64 program nor a script that starts with #!";
+    case ELOOP:
+        return "too many links or interpreters";
+    default:
+        return "it or its interpreter cannot be read";
+    }
+}
+
+void first_process_prepare(const struct start_stack *stack, struct script_prefix *prefix) {
+    current_thread()->syscall = SYS_execve;
+    open_streams();
+    enter_workdir();
+    const char *command = stack->arguments[0];
+    bool searches = command[0] && command[length_before(command, '/')] == '\0';
+    bool exists = false;
+    long result = searches ? search(command, search_path(stack), prefix, &exists)
+                           : try_command(command, prefix, &exists);
+    if (result == 0) {
+        return;
+    }
+    char line[1024];
+    struct text message = text_in(line, sizeof line);
+    text_add(&message, "cannot run \"");
+    text_add_bytes(&message, command, smaller(strlen(command), sizeof line / 2));
+    text_add(&message, "\": ");
+    text_add(&message, explain_failure(result, exists, searches));
+    report(REPORT_CANNOT_RUN, line);
+    host(SYS_exit_group,
+         result == -ENOENT || result == -ENOTDIR ? EXIT_NOT_FOUND : EXIT_NOT_EXECUTABLE);
+}

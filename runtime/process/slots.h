@@ -1,0 +1,33 @@
+/* The life of process and thread slots in the shared tables. */
+#pragma once
+
+#include "tables.h"
+#include "thread.h"
+
+/* These two need the tables' lock. Each returns a slot, or 0 if none is free. */
+uint32_t thread_slot_create(uint32_t process_slot);
+/* A copy of the current process, with its descriptors, in state PROCESS_STARTING. */
+uint32_t process_slot_copy(void);
+
+/* For a thread that is about to exit, or that never started. It must hold nothing. */
+void thread_slot_free(uint32_t slot);
+
+void process_bind(struct process *process, uint32_t slot, int pid);
+
+/*
+ * Parent and child both call this after clone, so that the child is watched whichever of them dies
+ * first. Returns false if the slot has been given up.
+ */
+bool process_announce(uint32_t slot, union process_status starting, int pid);
+
+/* Releases all that dead processes held. */
+void processes_reap(void);
+
+/* For a parent that has just learnt of the death, perhaps before core has. */
+void processes_reap_child(int pid);
+
+/* For a fresh runtime: releases what the threads that exec killed were holding. */
+void threads_reap_siblings(void);
+
+/* The keeper's whole life. */
+_Noreturn void keeper_run(void);

@@ -1,0 +1,126 @@
+/* The guest's half of the exchange that native/services/fs/doorbell.c describes. */
+#include "requests.h"
+
+#include "ipc/cpu.h"
+#include "stubs.h"
+#include "text.h"
+
+#include <limits.h>
+#include <linux/futex.h>
+
+struct shared *shared;
+
+static void write_eventfd(int fd) {
+    static const uint64_t one = 1;
+    host(SYS_write, fd, &one, sizeof one);
+}
+
+void ipc_wake_futex(_Atomic uint32_t *word) {
+    host(SYS_futex, word, FUTEX_WAKE, INT_MAX);
+}
+
+void ipc_wake_net(void) {
+    write_eventfd(NET_WAKE_FD);
+}
+
+void wake_core(void) {
+    write_eventfd(CORE_WAKE_FD);
+}
+
+void request_begin(enum operation operation) {
+    struct thread *thread = current_thread();
+    struct request_header *header = &thread->request->header;
+    header->operation = operation;
+    header->syscall = (uint32_t)thread->syscall;
+    header->pid = (uint32_t)thread->process->pid;
+    header->tid = (uint32_t)thread->tid;
+    __builtin_memcpy(header->name, thread->name, sizeof header->name);
+}
+
+static long sleep_until_served(struct request *request) {
+    for (uint32_t state; (state = atomic_load(&request->state)) != REQUEST_IDLE;) {
+        host(SYS_futex, &request->state, FUTEX_WAIT, state);
+    }
+    return request->result;
+}
+
+/* Polling helps only while fs polls too, and on another CPU. */
+static bool served_by_polling(struct thread *thread) {
+    struct fs_mailbox *mailbox = &shared->fs;
+    uint32_t spinning_cpu = atomic_load(&mailbox->spinning_cpu);
+    if (spinning_cpu == 0 || spinning_cpu == current_cpu() + 1) {
+        return false;
+    }
+    bitset_add(&mailbox->requests, thread->slot);
+    uint64_t start = cpu_ticks();
+    while (atomic_load(&thread->request->state) != REQUEST_IDLE) {
+        if (!atomic_load(&mailbox->spinning_cpu) ||
+            cpu_ticks() - start > 4 * (uint64_t)SPIN_TICKS) {
+            return false;
+        }
+        cpu_relax();
+    }
+    return true;
+}
+
+/* Returns the descriptor that fs handed in, or 0. */
+static long ring_doorbell(struct thread *thread) {
+    atomic_fetch_add(&shared->fs.doorbells, 1);
+    long result;
+    do {
+        result = host(DOORBELL_SYSCALL, thread->slot);
+    } while (result == -EINTR);
+    /* If fs has died, the supervisor is ending the sandbox. The program must not carry on. */
+    for (uint32_t never = 0; result < 0;) {
+        host(SYS_futex, &never, FUTEX_WAIT_PRIVATE, 0);
+    }
+    return result;
+}
+
+long request_send_to_fs(void) {
+    struct thread *thread = current_thread();
+    struct request *request = thread->request;
+    bool needs_doorbell = request->header.operation == OPERATION_FS_HAND_IN;
+    atomic_store_explicit(&request->state, REQUEST_FOR_FS, memory_order_release);
+    if (!needs_doorbell && served_by_polling(thread)) {
+        return request->result;
+    }
+    long fd = ring_doorbell(thread);
+    return fd > 0 ? fd : sleep_until_served(request);
+}
+
+long request_send_to_core(void) {
+    struct thread *thread = current_thread();
+    atomic_store(&thread->request->state, REQUEST_FOR_CORE);
+    bitset_add(&shared->core.requests, thread->slot);
+    wake_core();
+    return sleep_until_served(thread->request);
+}
+
+void report(enum report_kind kind, const char *text) {
+    struct text copy = text_in(request_buffer(), PATH_MAX);
+    text_add(&copy, text);
+    core_report(kind);
+}
+
+long unsupported(const char *what, long error) {
+    /* Programs that poll with such a call should not pay for a report each time. */
+    static const char *last_reported[SYSCALL_LIMIT];
+    const char **last = &last_reported[(unsigned)current_thread()->syscall % SYSCALL_LIMIT];
+    if (*last != what) {
+        *last = what;
+        report(REPORT_UNSUPPORTED, what);
+    }
+    return error;
+}
+
+void runtime_fail(const char *cause) {
+    char line[256];
+    struct text text = text_in(line, sizeof line);
+    text_add(&text, "liteshield: error: ");
+    text_add(&text, cause);
+    text_add(&text, "\n");
+    host(SYS_write, 2, line, text.length);
+    host(SYS_exit_group, 125);
+    __builtin_unreachable();
+}

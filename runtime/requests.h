@@ -1,0 +1,32 @@
+/* Requests to the services. The generated stubs.h has one function for each. */
+#pragma once
+
+#include "ipc/protocol.h"
+#include "operations.h"
+#include "thread.h"
+
+/* Where the thread puts a request's paths or data, and finds the reply. */
+static inline char *request_buffer(void) {
+    return current_thread()->request->buffer;
+}
+
+/* The last reply's detail. */
+static inline uint32_t reply_detail(void) {
+    return current_thread()->request->detail;
+}
+
+void request_begin(enum operation operation);
+
+/* Each waits for the result. Signals wait too, so a request is never half done. */
+long request_send_to_fs(void);
+long request_send_to_core(void);
+
+void wake_core(void);
+
+void report(enum report_kind kind, const char *text);
+
+/* Tells the user that the current call is not served in this form, and returns `error`. */
+long unsupported(const char *what, long error);
+
+/* Ends the process with 125, when the runtime cannot set it up. */
+_Noreturn void runtime_fail(const char *cause);

@@ -1,0 +1,118 @@
+/* The one handler that the kernel knows. It runs on the runtime's signal stack. */
+#include "signals/signals.h"
+
+#include <linux/audit.h>
+
+enum {
+    TRAP_BY_USER_DISPATCH = 2 /* si_code */
+};
+
+extern const char syscall_entry[], exit_start[], exit_end[], deliver_pending_trap[];
+extern const char interruptible_start[], interruptible_end[], interruptible_abort[];
+extern const char restore_start[], restore_abort[], guarded_fault[];
+extern const char __ehdr_start[], etext[]; // NOLINT(bugprone-reserved-identifier): the linker's
+
+static bool is_between(uintptr_t address, const void *start, const void *end) {
+    return address >= (uintptr_t)start && address < (uintptr_t)end;
+}
+
+/* The stack tells when the runtime has called the vDSO. */
+static bool is_inside_runtime(struct thread *thread, const struct registers *registers) {
+    return is_between(registers->rip, __ehdr_start, etext) ||
+           is_between(registers->rsp, block_of(thread), thread);
+}
+
+static void resume_program(struct thread *thread, struct signal_context *context) {
+    context->registers = thread->registers;
+    context->registers.rcx = thread->registers.rip;
+    context->registers.r11 = thread->registers.flags;
+}
+
+static void handle_trap(struct thread *thread, const siginfo_t *info,
+                        struct signal_context *context) {
+    struct registers *registers = &context->registers;
+    if (registers->rip == (uintptr_t)deliver_pending_trap) {
+        int number = thread->pending;
+        thread->pending = 0;
+        resume_program(thread, context);
+        signal_deliver(number, &thread->pending_info, context);
+    } else if (info->si_arch != AUDIT_ARCH_X86_64) {
+        registers->rax = (uint64_t)-ENOSYS;
+    } else if (is_inside_runtime(thread, registers)) {
+        /* The vDSO has no clock of its own on this host. */
+        registers->rax = (uint64_t)host((long)registers->rax, registers->rdi, registers->rsi);
+    } else {
+        /* Served after this handler returns, on the same path as a patched call. */
+        thread->trapped = true;
+        registers->rcx = registers->rip;
+        registers->rip = (uintptr_t)syscall_entry;
+    }
+}
+
+static void handle_fault(struct thread *thread, int number, const siginfo_t *info,
+                         struct signal_context *context) {
+    if (is_between(context->registers.rip, (const void *)guarded_copy, guarded_fault)) {
+        context->registers.rip = (uintptr_t)guarded_fault;
+    } else if (is_inside_runtime(thread, &context->registers) ||
+               thread->mask & SIGNAL_BIT(number) ||
+               thread->process->actions[number].handler <= HANDLER_IGNORE) {
+        signal_die(number);
+    } else {
+        signal_deliver(number, info, context);
+    }
+}
+
+static void defer(struct thread *thread, int number, const siginfo_t *info,
+                  struct signal_context *context) {
+    struct registers *registers = &context->registers;
+    thread->pending_info = *info;
+    thread->pending = number;
+    context->mask |= ~RUNTIME_SIGNALS;
+    if (is_between(registers->rip, interruptible_start, interruptible_end)) {
+        registers->rip = (uintptr_t)interruptible_abort;
+    } else if (is_between(registers->rip, restore_start, restore_abort)) {
+        registers->rip = (uintptr_t)restore_abort;
+    }
+}
+
+/* Does the kernel's part for one of the runtime's own signals, when someone has sent it. */
+static bool reaches_handler(struct thread *thread, int number, const struct registers *registers) {
+    guest_ptr handler = thread->process->actions[number].handler;
+    bool is_nested = is_between(registers->rsp, block_of(thread), block_of(thread)->stack);
+    if (thread->mask & SIGNAL_BIT(number) ||
+        ((thread->pending || is_nested) && handler > HANDLER_IGNORE)) {
+        thread->held_back |= SIGNAL_BIT(number);
+        return false;
+    }
+    if (handler == HANDLER_DEFAULT) {
+        signal_die(number);
+    }
+    return handler != HANDLER_IGNORE;
+}
+
+void signal_entry(int number, siginfo_t *info, struct signal_context *context) {
+    struct thread *thread = current_thread();
+    if (number == SIGSYS && info->si_code == TRAP_BY_USER_DISPATCH) {
+        handle_trap(thread, info, context);
+        return;
+    }
+    if ((number == SIGSEGV || number == SIGBUS) && info->si_code > 0) {
+        handle_fault(thread, number, info, context);
+        return;
+    }
+    if (RUNTIME_SIGNALS & SIGNAL_BIT(number) &&
+        !reaches_handler(thread, number, &context->registers)) {
+        return;
+    }
+    if (info->si_code == SI_USER && info->si_pid == KEEPER_PID) {
+        *info = (siginfo_t){.si_signo = number, .si_code = SI_KERNEL}; /* A timer has expired. */
+    }
+    if (is_between(context->registers.rip, exit_start, exit_end)) {
+        resume_program(thread, context);
+        signal_deliver(number, info, context);
+    } else if (is_inside_runtime(thread, &context->registers)) {
+        defer(thread, number, info, context);
+    } else {
+        signal_deliver(number, info, context);
+    }
+}

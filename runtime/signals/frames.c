@@ -1,0 +1,162 @@
+/* Signal frames on the program's stack, laid out as Linux does, and the return from them. */
+#include "signals/signals.h"
+
+enum {
+    RED_ZONE = 128,
+    LEGACY_VECTOR_STATE_SIZE = 512,
+    VECTOR_STATE_NOTE_OFFSET =
+        464, /* a magic number and the full size, in bytes left to software */
+    VECTOR_STATE_MAGIC = 0x46505853,
+    TRAP_DIRECTION_RESUME_FLAGS = 0x10500,
+    SMALLEST_SIGNAL_STACK = 2048,
+};
+
+struct signal_frame {
+    guest_ptr return_address;
+    struct signal_context context;
+    siginfo_t info;
+};
+
+long gate_restore_context(const struct signal_context *context);
+
+static bool is_on_signal_stack(const struct thread *thread, uintptr_t rsp) {
+    const stack_t *stack = &thread->signal_stack;
+    return !((unsigned)stack->ss_flags & STACK_AUTO_DISARM) && rsp > (uintptr_t)stack->ss_sp &&
+           rsp - (uintptr_t)stack->ss_sp <= stack->ss_size;
+}
+
+stack_t signal_stack_describe(uintptr_t rsp) {
+    const struct thread *thread = current_thread();
+    stack_t stack = thread->signal_stack;
+    if (stack.ss_size == 0) {
+        stack.ss_flags |= SS_DISABLE;
+    } else if (is_on_signal_stack(thread, rsp)) {
+        stack.ss_flags |= SS_ONSTACK;
+    }
+    return stack;
+}
+
+long signal_stack_change(const stack_t *stack, uintptr_t rsp) {
+    struct thread *thread = current_thread();
+    int disarm = (int)((unsigned)stack->ss_flags & STACK_AUTO_DISARM);
+    int mode = stack->ss_flags & ~disarm;
+    if (is_on_signal_stack(thread, rsp)) {
+        return -EPERM;
+    }
+    if (mode != 0 && mode != SS_ONSTACK && mode != SS_DISABLE) {
+        return -EINVAL;
+    }
+    if (mode != SS_DISABLE && stack->ss_size < SMALLEST_SIGNAL_STACK) {
+        return -ENOMEM;
+    }
+    thread->signal_stack = mode == SS_DISABLE ? (stack_t){0} : *stack;
+    thread->signal_stack.ss_flags = disarm;
+    return 0;
+}
+
+static size_t vector_state_size(uintptr_t state) {
+    const uint32_t *note = (const uint32_t *)(state + VECTOR_STATE_NOTE_OFFSET);
+    return note[0] == VECTOR_STATE_MAGIC ? note[1] : LEGACY_VECTOR_STATE_SIZE;
+}
+
+/* Returns the frame's address, or 0 if the stack has no room for it. */
+static guest_ptr push_frame(struct thread *thread, const struct signal_action *action,
+                            struct signal_frame *frame) {
+    const stack_t *stack = &thread->signal_stack;
+    uintptr_t rsp = frame->context.registers.rsp;
+    bool uses_signal_stack = is_on_signal_stack(thread, rsp);
+    guest_ptr top = rsp - RED_ZONE;
+    if (action->flags & SA_ONSTACK && stack->ss_size && !uses_signal_stack) {
+        top = (uintptr_t)stack->ss_sp + stack->ss_size;
+        uses_signal_stack = true;
+    }
+    uintptr_t state = frame->context.vector_state;
+    size_t state_size = vector_state_size(state);
+    frame->context.vector_state = (top - state_size) & ~(uintptr_t)63;
+    guest_ptr address = ((frame->context.vector_state - sizeof *frame) & ~(uintptr_t)15) - 8;
+    if ((uses_signal_stack && address <= (uintptr_t)stack->ss_sp) ||
+        copy_out(frame->context.vector_state, (const void *)state, state_size) < 0 ||
+        copy_out(address, frame, sizeof *frame) < 0) {
+        return 0;
+    }
+    return address;
+}
+
+static bool enter_handler(struct thread *thread, int number, const siginfo_t *info,
+                          struct signal_context *context) {
+    struct signal_action action = thread->process->actions[number];
+    struct signal_frame frame = {action.restorer, *context, *info};
+    frame.context.stack = thread->signal_stack;
+    frame.context.stack.ss_flags |= thread->signal_stack.ss_size ? 0 : SS_DISABLE;
+    frame.context.mask = thread->must_restore_mask ? thread->saved_mask : thread->mask;
+    guest_ptr address =
+        action.flags & ACTION_HAS_RESTORER ? push_frame(thread, &action, &frame) : 0;
+    if (!address) {
+        return false;
+    }
+    if ((unsigned)thread->signal_stack.ss_flags & STACK_AUTO_DISARM) {
+        thread->signal_stack = (stack_t){0};
+    }
+    if (action.flags & SA_RESETHAND) {
+        struct signal_action reset = action;
+        reset.handler = HANDLER_DEFAULT;
+        signals_set_action(number, &reset);
+    }
+    thread->mask |= action.mask | (action.flags & SA_NODEFER ? 0 : SIGNAL_BIT(number));
+
+    struct registers *registers = &context->registers;
+    registers->rip = action.handler;
+    registers->rsp = address;
+    registers->rdi = (uint64_t)number;
+    registers->rsi = address + offsetof(struct signal_frame, info);
+    registers->rdx = address + offsetof(struct signal_frame, context);
+    registers->rax = 0;
+    registers->flags &= ~(uint64_t)TRAP_DIRECTION_RESUME_FLAGS;
+    context->vector_state =
+        0; /* The kernel then resets the vector registers, as for any handler. */
+    return true;
+}
+
+static bool can_handle(const struct thread *thread, int number) {
+    return thread->process->actions[number].handler > HANDLER_IGNORE &&
+           !(thread->mask & SIGNAL_BIT(number));
+}
+
+void signal_deliver(int number, const siginfo_t *info, struct signal_context *context) {
+    struct thread *thread = current_thread();
+    if (thread->process->actions[number].handler <= HANDLER_IGNORE) {
+        /* The action changed while the signal waited. It is blocked until this handler returns. */
+        host(SYS_tgkill, thread->process->pid, thread->tid, number);
+        thread->mask = thread->must_restore_mask ? thread->saved_mask : thread->mask;
+    } else if (!enter_handler(thread, number, info, context)) {
+        siginfo_t fault = {.si_signo = SIGSEGV, .si_code = SI_KERNEL};
+        if (number == SIGSEGV || !can_handle(thread, SIGSEGV) ||
+            !enter_handler(thread, SIGSEGV, &fault, context)) {
+            signal_die(SIGSEGV);
+        }
+    }
+    thread->must_restore_mask = false;
+    context->mask = thread->mask & ~RUNTIME_SIGNALS;
+}
+
+long sys_rt_sigreturn(void) {
+    struct thread *thread = current_thread();
+    struct signal_context context;
+    if (copy_in(&context, thread->registers.rsp, sizeof context) < 0) {
+        signal_die(SIGSEGV);
+    }
+    uint64_t handler_mask = thread->mask;
+    stack_t handler_stack = thread->signal_stack;
+    thread->mask = context.mask & ~UNBLOCKABLE_SIGNALS;
+    signal_stack_change(&context.stack, thread->registers.rsp);
+    context.mask &= ~RUNTIME_SIGNALS;
+    context.stack =
+        (stack_t){.ss_sp = block_of(thread)->signal_stack, .ss_size = SIGNAL_STACK_SIZE};
+    signals_release_held_back();
+
+    /* This comes back only if another signal has to be delivered first. */
+    long result = gate_restore_context(&context);
+    thread->mask = handler_mask;
+    thread->signal_stack = handler_stack;
+    return result;
+}

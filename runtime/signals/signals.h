@@ -1,0 +1,66 @@
+/*
+ * Signals. The kernel keeps them pending, picks the thread and carries out default actions. The
+ * runtime's handler stands in for each of the program's, and builds the frame that the program's
+ * handler expects. A signal that arrives inside the runtime waits until the call is over.
+ *
+ * The runtime needs SIGSYS to intercept, and SIGSEGV and SIGBUS to survive bad pointers. These are
+ * never blocked or ignored in the kernel; the program's wishes for them are emulated.
+ */
+#pragma once
+
+#include "thread.h"
+
+#define SIGNAL_BIT(number) (1ULL << ((number)-1))
+#define RUNTIME_SIGNALS (SIGNAL_BIT(SIGSYS) | SIGNAL_BIT(SIGSEGV) | SIGNAL_BIT(SIGBUS))
+#define UNBLOCKABLE_SIGNALS (SIGNAL_BIT(SIGKILL) | SIGNAL_BIT(SIGSTOP))
+
+enum {
+    HANDLER_DEFAULT = 0,
+    HANDLER_IGNORE = 1,
+    ACTION_HAS_RESTORER = 0x04000000,
+};
+
+#define STACK_AUTO_DISARM (1U << 31)
+
+/* The kernel's struct ucontext. The C library's is longer. */
+struct signal_context {
+    uint64_t flags;
+    uint64_t link;
+    stack_t stack;
+    struct registers registers;
+    uint64_t segments_and_fault[5];
+    uintptr_t vector_state;
+    uint64_t reserved[8];
+    uint64_t mask;
+};
+
+/* For a fresh runtime. The arguments are what exec preserved. */
+void signals_start(uint64_t ignored, uint64_t blocked);
+uint64_t signals_ignored(void);
+
+/* Records the program's action and tells the kernel its part of it. */
+void signals_set_action(int number, const struct signal_action *action);
+
+/* These give -ERESTARTNOINTR, and change nothing, if a signal has to be delivered first. */
+long signals_set_mask(uint64_t mask);
+long signals_block_all(void);
+void signals_unblock_all(void);
+
+/* Applies a mask until the current call ends, as for ppoll. A null address changes nothing. */
+long signals_use_temporary_mask(guest_ptr address, size_t size);
+void signals_end_temporary_mask(void);
+
+/* Sends the runtime's own signals again, once the program no longer blocks them. */
+void signals_release_held_back(void);
+
+/* The program's alternate stack, as seen from or changed at the stack pointer `rsp`. */
+stack_t signal_stack_describe(uintptr_t rsp);
+long signal_stack_change(const stack_t *stack, uintptr_t rsp);
+
+/* Rewrites the context so that returning to it runs the program's handler. */
+void signal_deliver(int number, const siginfo_t *info, struct signal_context *context);
+
+/* Ends the process as the signal's default action does. */
+_Noreturn void signal_die(int number);
+
+void signal_entry(int number, siginfo_t *info, struct signal_context *context);

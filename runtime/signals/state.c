@@ -1,0 +1,134 @@
+/* The program's actions and masks, and the kernel's version of each. */
+#include "signals/signals.h"
+
+void gate_signal_return(void);
+
+static const uint64_t every_signal = ~0ULL;
+
+static void tell_kernel(int number, const struct signal_action *program) {
+    struct signal_action action = {
+        .handler = program->handler,
+        .flags = program->flags & (SA_NOCLDSTOP | SA_NOCLDWAIT),
+    };
+    if (program->handler > HANDLER_IGNORE || RUNTIME_SIGNALS & SIGNAL_BIT(number)) {
+        action.handler = (uintptr_t)signal_entry;
+        action.flags |= SA_SIGINFO | SA_ONSTACK | SA_NODEFER | ACTION_HAS_RESTORER;
+        action.restorer = (uintptr_t)gate_signal_return;
+        action.mask = ~RUNTIME_SIGNALS;
+    }
+    host(SYS_rt_sigaction, number, &action, NULL, sizeof action.mask);
+}
+
+void signals_set_action(int number, const struct signal_action *action) {
+    struct thread *thread = current_thread();
+    struct signal_action *current = &thread->process->actions[number];
+    uint64_t kernel_flags = SA_NOCLDSTOP | SA_NOCLDWAIT;
+    bool same_to_kernel = current->handler > HANDLER_IGNORE && action->handler > HANDLER_IGNORE &&
+                          ((current->flags ^ action->flags) & kernel_flags) == 0;
+    *current = *action;
+    current->mask &= ~UNBLOCKABLE_SIGNALS;
+    if (action->handler == HANDLER_IGNORE) {
+        thread->held_back &= ~SIGNAL_BIT(number);
+    }
+    if (!same_to_kernel) {
+        tell_kernel(number, action);
+    }
+}
+
+void signals_start(uint64_t ignored, uint64_t blocked) {
+    struct thread *thread = current_thread();
+    for (int number = 1; number <= SIGNAL_COUNT; number++) {
+        struct signal_action *action = &thread->process->actions[number];
+        action->handler = ignored & SIGNAL_BIT(number) ? HANDLER_IGNORE : HANDLER_DEFAULT;
+        if (RUNTIME_SIGNALS & SIGNAL_BIT(number)) {
+            tell_kernel(number, action);
+        }
+    }
+    uint64_t needed = RUNTIME_SIGNALS;
+    uint64_t inherited = 0;
+    thread->mask = blocked;
+    host(SYS_rt_sigprocmask, SIG_UNBLOCK, &needed, &inherited, sizeof needed);
+    thread->mask |= inherited;
+}
+
+uint64_t signals_ignored(void) {
+    uint64_t ignored = 0;
+    for (int number = 1; number <= SIGNAL_COUNT; number++) {
+        if (current_process()->actions[number].handler == HANDLER_IGNORE) {
+            ignored |= SIGNAL_BIT(number);
+        }
+    }
+    return ignored;
+}
+
+void signals_release_held_back(void) {
+    struct thread *thread = current_thread();
+    for (uint64_t due = thread->held_back & ~thread->mask; due; due &= due - 1) {
+        int number = __builtin_ctzll(due) + 1;
+        thread->held_back &= ~SIGNAL_BIT(number);
+        host(SYS_tgkill, thread->process->pid, thread->tid, number);
+    }
+}
+
+long signals_set_mask(uint64_t mask) {
+    struct thread *thread = current_thread();
+    mask &= ~UNBLOCKABLE_SIGNALS;
+    uint64_t for_kernel = mask & ~RUNTIME_SIGNALS;
+    if (for_kernel != (thread->mask & ~RUNTIME_SIGNALS)) {
+        long result = host_interruptible(SYS_rt_sigprocmask, SIG_SETMASK, &for_kernel, NULL,
+                                         sizeof for_kernel);
+        if (result < 0) {
+            return result;
+        }
+    }
+    thread->mask = mask;
+    signals_release_held_back();
+    return 0;
+}
+
+long signals_block_all(void) {
+    return host_interruptible(SYS_rt_sigprocmask, SIG_SETMASK, &every_signal, NULL,
+                              sizeof every_signal);
+}
+
+void signals_unblock_all(void) {
+    uint64_t for_kernel = current_thread()->mask & ~RUNTIME_SIGNALS;
+    host(SYS_rt_sigprocmask, SIG_SETMASK, &for_kernel, NULL, sizeof for_kernel);
+}
+
+long signals_use_temporary_mask(guest_ptr address, size_t size) {
+    struct thread *thread = current_thread();
+    uint64_t mask;
+    if (!address) {
+        return 0;
+    }
+    if (size != sizeof mask) {
+        return -EINVAL;
+    }
+    if (copy_in(&mask, address, sizeof mask) < 0) {
+        return -EFAULT;
+    }
+    thread->saved_mask = thread->mask;
+    long result = signals_set_mask(mask);
+    thread->must_restore_mask = result == 0;
+    return result;
+}
+
+/* If a signal waits, its frame carries the saved mask instead, and its handler runs first. */
+void signals_end_temporary_mask(void) {
+    struct thread *thread = current_thread();
+    if (!thread->pending && signals_set_mask(thread->saved_mask) == 0) {
+        thread->must_restore_mask = false;
+    }
+}
+
+void signal_die(int number) {
+    struct thread *thread = current_thread();
+    struct signal_action by_default = {0};
+    uint64_t signal = SIGNAL_BIT(number);
+    host(SYS_rt_sigaction, number, &by_default, NULL, sizeof signal);
+    host(SYS_rt_sigprocmask, SIG_UNBLOCK, &signal, NULL, sizeof signal);
+    host(SYS_tgkill, thread->process->pid, thread->tid, number);
+    host(SYS_exit_group, 128 + number);
+    __builtin_unreachable();
+}

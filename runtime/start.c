@@ -1,0 +1,111 @@
+/* Where a fresh runtime begins: in the sandbox's first process, and after every exec. */
+#include "clock.h"
+#include "process/first.h"
+#include "process/slots.h"
+#include "requests.h"
+#include "signals/signals.h"
+#include "text.h"
+
+#include <linux/prctl.h>
+#include <sys/mman.h>
+
+// NOLINTBEGIN(bugprone-reserved-identifier): the linker's names
+extern const Elf64_Dyn _DYNAMIC[];
+extern const char __ehdr_start[];
+// NOLINTEND(bugprone-reserved-identifier)
+
+static struct process first_process;
+
+/* The runtime is position-independent and has no loader. All its relocations are relative. */
+static void relocate_self(void) {
+    uintptr_t base = (uintptr_t)__ehdr_start;
+    const Elf64_Rela *relocations = NULL;
+    size_t size = 0;
+    for (const Elf64_Dyn *entry = _DYNAMIC; entry->d_tag != DT_NULL; entry++) {
+        if (entry->d_tag == DT_RELA) {
+            relocations = (const Elf64_Rela *)(base + entry->d_un.d_ptr);
+        } else if (entry->d_tag == DT_RELASZ) {
+            size = entry->d_un.d_val;
+        }
+    }
+    for (size_t i = 0; relocations && i < size / sizeof *relocations; i++) {
+        *(uintptr_t *)(base + relocations[i].r_offset) = base + (uintptr_t)relocations[i].r_addend;
+    }
+    atomic_signal_fence(memory_order_seq_cst);
+}
+
+static void map_shared_memory(void) {
+    long address =
+        host(SYS_mmap, 0, sizeof *shared, PROT_READ | PROT_WRITE, MAP_SHARED, SHARED_MEMORY_FD, 0);
+    if (is_error(address)) {
+        runtime_fail(
+            "cannot map the sandbox's shared memory; is the limit on address space too low?");
+    }
+    shared = (struct shared *)address;
+}
+
+static void resume_after_exec(struct thread *thread, struct process *process) {
+    thread->tid = (int)host(SYS_set_tid_address, 0);
+    int slot = process_find((uint32_t)thread->tid);
+    if (slot < 0) {
+        runtime_fail("a process is missing from the sandbox's table");
+    }
+    process_bind(process, (uint32_t)slot, thread->tid);
+    thread_bind(thread, process, process->record->executing_thread);
+    thread->syscall = SYS_execve;
+    threads_reap_siblings();
+    descriptors_close_on_exec();
+}
+
+/* The program gets the same bytes for its stack guard, which this must not give away. */
+static uint64_t derive_randomness(const struct start_stack *stack) {
+    uint64_t words[2];
+    memcpy(words, (const void *)stack_auxiliary(stack, AT_RANDOM), sizeof words);
+    unsigned __int128 product = (unsigned __int128)(words[0] | 1) * words[1];
+    return (uint64_t)(product >> 64) ^ (uint64_t)product;
+}
+
+static _Noreturn void run_program(const struct start_stack *stack,
+                                  const struct script_prefix *prefix) {
+    struct thread *thread = current_thread();
+    struct loaded_image image;
+    memcpy(thread->name, thread->process->record->program_name, sizeof thread->name);
+    host(SYS_prctl, PR_SET_NAME, thread->name);
+    if (image_load(derive_randomness(stack), &image) < 0) {
+        signal_die(SIGSEGV); /* as Linux does when it is too late to fail */
+    }
+    thread->registers =
+        (struct registers){.rip = image.start, .rsp = stack_build(stack, prefix, &image)};
+    if (image.needs_executable_stack) {
+        host(SYS_mprotect, page_floor((uintptr_t)stack->bottom), PAGE_BYTES,
+             PROT_READ | PROT_WRITE | PROT_EXEC | PROT_GROWSDOWN);
+    }
+    thread_arm_dispatch();
+    enter_program();
+}
+
+_Noreturn void runtime_start(uint64_t *stack_bottom) {
+    relocate_self();
+    struct start_stack stack = stack_parse(stack_bottom);
+    struct thread *thread = &first_thread_block.thread;
+    struct script_prefix prefix;
+    prefix.count = 0;
+    thread->self = thread;
+    thread->in_use = 1;
+    thread_set_current(thread);
+    thread_set_signal_stack(thread);
+    clock_use_vdso(stack_auxiliary(&stack, AT_SYSINFO_EHDR));
+    map_shared_memory();
+
+    bool is_first = !shared->boot.started;
+    if (is_first) {
+        first_process_confine(thread, &first_process);
+    } else {
+        resume_after_exec(thread, &first_process);
+    }
+    signals_start(first_process.record->ignored_signals, first_process.record->blocked_signals);
+    if (is_first) {
+        first_process_prepare(&stack, &prefix);
+    }
+    run_program(&stack, &prefix);
+}

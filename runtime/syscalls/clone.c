@@ -1,0 +1,212 @@
+/* New threads and processes. All signals stay blocked until the child can handle one. */
+#include "files/descriptions.h"
+#include "guest_rules.h"
+#include "process/slots.h"
+#include "requests.h"
+#include "signals/signals.h"
+#include "text.h"
+
+#include <linux/sched.h>
+
+enum {
+    THREAD_FLAGS_NEEDED = CLONE_THREAD | CLONE_VM | CLONE_SIGHAND | CLONE_FILES | CLONE_FS,
+    SHARING_FLAGS = CLONE_SIGHAND | CLONE_FILES | CLONE_FS,
+};
+
+struct clone_arguments {
+    uint64_t flags;
+    guest_ptr stack;
+    guest_ptr parent_tid;
+    guest_ptr child_tid;
+    guest_ptr tls;
+};
+
+long gate_clone(uint64_t flags, struct thread *child, guest_ptr parent_tid, guest_ptr child_tid,
+                guest_ptr tls);
+
+/* set_tid_address is the filter's one way to learn a thread's ID. It repeats what clone has set. */
+static void learn_identity(struct thread *thread) {
+    thread->tid = (int)host(SYS_set_tid_address, thread->clear_tid);
+    thread_arm_dispatch();
+}
+
+static void start_process(struct thread *thread) {
+    struct process *process = thread->process;
+    process->pid = thread->tid;
+    if (!process_announce(process->slot, process->starting, process->pid)) {
+        signal_die(SIGKILL); /* The parent was killed in the act, and took our descriptors along. */
+    }
+}
+
+/* A child that shares its parent's memory starts here, on its own stack. */
+_Noreturn void clone_child_start(struct thread *thread) {
+    thread_set_current(thread);
+    thread_set_signal_stack(thread);
+    learn_identity(thread);
+    if (thread->process->pid == 0) {
+        start_process(thread);
+    }
+    signals_unblock_all();
+    enter_program();
+}
+
+static void inherit(struct thread *child, const struct clone_arguments *clone) {
+    const struct thread *parent = current_thread();
+    child->registers = parent->registers;
+    child->registers.rax = 0;
+    child->registers.rsp = clone->stack ? clone->stack : parent->registers.rsp;
+    child->mask = parent->mask;
+    child->clear_tid = clone->flags & CLONE_CHILD_CLEARTID ? clone->child_tid : 0;
+    __builtin_memcpy(child->name, parent->name, sizeof child->name);
+}
+
+static long start_on_own_stack(struct thread *child, const struct clone_arguments *clone) {
+    inherit(child, clone);
+    return gate_clone(clone->flags, child, clone->parent_tid, clone->child_tid, clone->tls);
+}
+
+static long create_thread(const struct clone_arguments *clone) {
+    struct process *process = current_process();
+    process->threaded = true;
+    struct thread *child = thread_allocate();
+    if (!child) {
+        return -ENOMEM;
+    }
+    tables_lock();
+    uint32_t slot = thread_slot_create(process->slot);
+    if (slot) {
+        thread_bind(child, process, slot);
+    }
+    tables_unlock();
+    long result = slot ? start_on_own_stack(child, clone) : -EAGAIN;
+    if (result < 0) {
+        tables_lock(); /* Whoever looks through the threads' holds does so under it. */
+        child->record = NULL;
+        if (slot) {
+            thread_slot_free(slot);
+        }
+        tables_unlock();
+        atomic_store(&child->in_use, 0);
+    }
+    return result;
+}
+
+struct child_slots {
+    uint32_t process;
+    uint32_t thread;
+    union process_status starting;
+};
+
+/* The parent is suspended until the child executes or exits, so the child's state lives here. */
+static long run_in_borrowed_memory(const struct clone_arguments *clone, struct child_slots slots) {
+    struct thread *child = thread_allocate();
+    if (!child) {
+        return -ENOMEM;
+    }
+    struct process process = {.borrows_memory = true, .starting = slots.starting};
+    memcpy(process.actions, current_process()->actions, sizeof process.actions);
+    process_bind(&process, slots.process, 0);
+    thread_bind(child, &process, slots.thread);
+    child->signal_stack = current_thread()->signal_stack;
+    long result = start_on_own_stack(child, clone);
+    atomic_store(&child->in_use, 0);
+    return result;
+}
+
+static void become_forked_child(const struct clone_arguments *clone, struct child_slots slots) {
+    struct thread *thread = current_thread();
+    struct process *process = thread->process;
+    for (struct thread *other = &first_thread_block.thread; other; other = other->next) {
+        if (other != thread && atomic_load(&other->in_use)) {
+            atomic_store(&other->in_use, 0);
+        }
+    }
+    memory_lock = (struct lock){0};
+    process->exec_lock = (struct lock){0};
+    process->threaded = false;
+    process->starting = slots.starting;
+    process_bind(process, slots.process, 0);
+    thread_bind(thread, process, slots.thread);
+    thread->held_back = 0;
+    thread->clear_tid = clone->flags & CLONE_CHILD_CLEARTID ? clone->child_tid : 0;
+    thread->registers.rsp = clone->stack ? clone->stack : thread->registers.rsp;
+    learn_identity(thread);
+    start_process(thread);
+}
+
+static long run_in_copied_memory(const struct clone_arguments *clone, struct child_slots slots) {
+    lock_acquire(&memory_lock);
+    long result = host(SYS_clone, clone->flags, 0, clone->parent_tid, clone->child_tid, clone->tls);
+    if (result == 0) {
+        become_forked_child(clone, slots);
+    } else {
+        lock_release(&memory_lock);
+    }
+    return result;
+}
+
+static long create_process(const struct clone_arguments *clone) {
+    struct child_slots slots = {0};
+    tables_lock();
+    slots.process = process_slot_copy();
+    if (slots.process) {
+        struct process_record *record = &tables()->processes[slots.process];
+        slots.thread = thread_slot_create(slots.process);
+        slots.starting = process_status(slots.process);
+        if (clone->flags & CLONE_PARENT) {
+            record->parent = current_process()->record->parent;
+            record->parent_slot = current_process()->record->parent_slot;
+        }
+    }
+    tables_unlock();
+
+    long result = -EAGAIN;
+    if (slots.thread) {
+        result =
+            (clone->flags & CLONE_VM ? run_in_borrowed_memory : run_in_copied_memory)(clone, slots);
+    }
+    if (result > 0) {
+        process_announce(slots.process, slots.starting, (int)result);
+    } else if (result < 0 && slots.process) {
+        process_change_state(slots.process, slots.starting, PROCESS_DEAD);
+        processes_reap();
+    }
+    return result;
+}
+
+static long check_flags(uint64_t flags) {
+    if (!filter_allows_clone_argument0(flags)) {
+        return unsupported("new namespaces, tracing or pidfds",
+                           flags & CLONE_PIDFD ? -EINVAL : -EPERM);
+    }
+    if ((flags & CLONE_THREAD && !(flags & CLONE_SIGHAND)) ||
+        (flags & CLONE_SIGHAND && !(flags & CLONE_VM))) {
+        return -EINVAL;
+    }
+    bool usual =
+        flags & CLONE_THREAD
+            ? (flags & THREAD_FLAGS_NEEDED) == THREAD_FLAGS_NEEDED && !(flags & CLONE_VFORK)
+            : !(flags & SHARING_FLAGS) && (!(flags & CLONE_VM) || flags & CLONE_VFORK);
+    return usual ? 0 : unsupported("this mixture of a thread and a process", -EINVAL);
+}
+
+long sys_clone(uint64_t flags, guest_ptr stack, guest_ptr parent_tid, guest_ptr child_tid,
+               guest_ptr tls) {
+    struct clone_arguments clone = {(uint32_t)flags, stack, parent_tid, child_tid, tls};
+    long result = check_flags(clone.flags);
+    result = result < 0 ? result : signals_block_all();
+    if (result < 0) {
+        return result;
+    }
+    result = clone.flags & CLONE_THREAD ? create_thread(&clone) : create_process(&clone);
+    signals_unblock_all();
+    return result;
+}
+
+long sys_fork(void) {
+    return sys_clone(SIGCHLD, 0, 0, 0, 0);
+}
+
+long sys_vfork(void) {
+    return sys_clone(CLONE_VM | CLONE_VFORK | SIGCHLD, 0, 0, 0, 0);
+}

@@ -1,0 +1,212 @@
+/* Calls about descriptors and their flags. */
+#include "files/range_locks.h"
+#include "files/regular.h"
+#include "files/stream.h"
+#include "net/sockets.h"
+#include "stubs.h"
+
+#include <linux/close_range.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+enum {
+    CHANGEABLE_FLAGS = O_APPEND | O_NONBLOCK | O_NOATIME
+};
+
+long sys_close(int fd) {
+    return descriptor_close(fd);
+}
+
+static long set_close_on_exec(int fd, bool enabled) {
+    _Atomic uint32_t *entry = &current_process()->table->entries[ANCHOR_COUNT + fd];
+    uint32_t old = atomic_load(entry);
+    while (old &&
+           !atomic_compare_exchange_strong(
+               entry, &old, (old & ENTRY_DESCRIPTION) | (enabled ? ENTRY_CLOSE_ON_EXEC : 0))) {
+    }
+    return old ? 0 : -EBADF;
+}
+
+long sys_close_range(unsigned first, unsigned last, unsigned flags) {
+    if (first > last || flags & ~(CLOSE_RANGE_CLOEXEC | CLOSE_RANGE_UNSHARE)) {
+        return -EINVAL;
+    }
+    if (flags & CLOSE_RANGE_UNSHARE && current_process()->threaded) {
+        return unsupported("a thread with a descriptor table of its own", -EINVAL);
+    }
+    struct descriptor_table *table = current_process()->table;
+    for (unsigned fd = first; fd <= last && fd < atomic_load(&table->extent); fd++) {
+        if (flags & CLOSE_RANGE_CLOEXEC) {
+            set_close_on_exec((int)fd, true);
+        } else if (atomic_load(&table->entries[ANCHOR_COUNT + fd])) {
+            descriptor_close((int)fd);
+        }
+    }
+    return 0;
+}
+
+long sys_dup(int fd) {
+    AUTO_RELEASE struct description *description = description_hold_any(fd);
+    return description ? descriptor_install(description, false, 0) : -EBADF;
+}
+
+long sys_dup3(int fd, int new_fd, int flags) {
+    if (flags & ~O_CLOEXEC || fd == new_fd) {
+        return -EINVAL;
+    }
+    AUTO_RELEASE struct description *description = description_hold_any(fd);
+    if (!description || (unsigned)new_fd >= descriptor_limit()) {
+        return -EBADF;
+    }
+    descriptor_replace(ANCHOR_COUNT + (uint32_t)new_fd, description, flags & O_CLOEXEC);
+    return new_fd;
+}
+
+long sys_dup2(int fd, int new_fd) {
+    if (fd != new_fd) {
+        return sys_dup3(fd, new_fd, 0);
+    }
+    AUTO_RELEASE struct description *description = description_hold_any(fd);
+    return description ? fd : -EBADF;
+}
+
+static long set_flags(struct description *description, uint32_t flags) {
+    uint32_t changed = atomic_load(&description->flags) ^ flags;
+    if (changed & (O_ASYNC | O_DIRECT)) {
+        return unsupported("switching O_ASYNC or O_DIRECT", -EINVAL);
+    }
+    if (changed & O_APPEND && description->kind == KIND_FILE) {
+        regular_seek(description, 0,
+                     SEEK_CUR); /* Settles where the appends have left the offset. */
+        long result = fs_set_append(index_of(description), flags & O_APPEND);
+        if (result < 0) {
+            return result;
+        }
+    }
+    atomic_fetch_xor(&description->flags, changed & CHANGEABLE_FLAGS);
+    return 0;
+}
+
+static long resize_pipe(const struct description *pipe, unsigned size) {
+    uint32_t reader = pipe->endpoint & ~1U;
+    uint32_t capacity = PAGE_BYTES;
+    if (size > RING_SIZE) {
+        return size > INT_MAX ? -EINVAL : -EPERM; /* as beyond Linux's pipe-max-size */
+    }
+    while (capacity < size) {
+        capacity *= 2;
+    }
+    if (ring_used(reader) > capacity) {
+        return -EBUSY;
+    }
+    end_at(reader)->capacity = capacity;
+    endpoint_raise_now(peer_of(reader));
+    return capacity;
+}
+
+static long control_open_file(struct description *description, int command, uint64_t argument) {
+    switch (command) {
+    case F_SETFL:
+        return set_flags(description, (uint32_t)argument);
+    case F_GETLK:
+    case F_SETLK:
+    case F_SETLKW:
+    case F_OFD_GETLK:
+    case F_OFD_SETLK:
+    case F_OFD_SETLKW:
+        return range_locks_control(description, command, argument);
+    case F_GETPIPE_SZ:
+        return description->kind == KIND_PIPE ? (long)end_at(description->endpoint & ~1U)->capacity
+                                              : -EBADF;
+    case F_SETPIPE_SZ:
+        return description->kind == KIND_PIPE ? resize_pipe(description, (unsigned)argument)
+                                              : -EBADF;
+    case F_SETOWN:
+    case F_SETOWN_EX:
+    case F_SETSIG:
+    case F_SETLEASE:
+    case F_NOTIFY:
+        return unsupported("signal-driven I/O and leases", -EINVAL);
+    default:
+        return -EINVAL;
+    }
+}
+
+long sys_fcntl(int fd, int command, uint64_t argument) {
+    AUTO_RELEASE struct description *description = description_hold_any(fd);
+    if (!description) {
+        return -EBADF;
+    }
+    switch (command) {
+    case F_DUPFD:
+    case F_DUPFD_CLOEXEC:
+        return (unsigned)argument >= descriptor_limit()
+                   ? -EINVAL
+                   : descriptor_install(description, command == F_DUPFD_CLOEXEC,
+                                        (unsigned)argument);
+    case F_GETFD:
+        return current_process()->table->entries[ANCHOR_COUNT + fd] & ENTRY_CLOSE_ON_EXEC
+                   ? FD_CLOEXEC
+                   : 0;
+    case F_SETFD:
+        return set_close_on_exec(fd, argument & FD_CLOEXEC);
+    case F_GETFL:
+        return atomic_load(&description->flags);
+    default:
+        return description->kind == KIND_PATH ? -EBADF
+                                              : control_open_file(description, command, argument);
+    }
+}
+
+long sys_flock(int fd, int operation) {
+    AUTO_RELEASE struct description *description = description_hold(fd);
+    return description ? whole_file_lock(description, operation) : -EBADF;
+}
+
+static long unread_bytes(struct description *description) {
+    struct file_status status;
+    switch (description->kind) {
+    case KIND_PIPE:
+        return ring_used(description->endpoint & ~1U);
+    case KIND_SOCKET:
+        return socket_at(description->endpoint)->state == SOCKET_LISTENING
+                   ? -EINVAL
+                   : (long)ring_used(description->endpoint);
+    case KIND_FILE:
+        return file_status(description, &status) < 0
+                   ? -EIO
+                   : (long)status.size -
+                         (long)smaller(status.size, (size_t)regular_seek(description, 0, SEEK_CUR));
+    default:
+        return -ENOTTY;
+    }
+}
+
+static long store_count(guest_ptr address, long count) {
+    int value = (int)count;
+    return count < 0 ? count : copy_out(address, &value, sizeof value);
+}
+
+long sys_ioctl(int fd, unsigned command, guest_ptr argument) {
+    AUTO_RELEASE struct description *description = description_hold(fd);
+    int enabled;
+    if (!description) {
+        return -EBADF;
+    }
+    if (command == FIOCLEX || command == FIONCLEX) {
+        return set_close_on_exec(fd, command == FIOCLEX);
+    }
+    if (command == FIONBIO) {
+        uint32_t flags = atomic_load(&description->flags) & ~O_NONBLOCK;
+        return copy_in(&enabled, argument, sizeof enabled) < 0
+                   ? -EFAULT
+                   : set_flags(description, flags | (enabled ? O_NONBLOCK : 0));
+    }
+    if (description->kind == KIND_STREAM) {
+        return stream_control(description, command, argument);
+    }
+    if (command == TIOCOUTQ && description->kind == KIND_SOCKET) {
+        return store_count(argument, ring_used(peer_of(description->endpoint)));
+    }
+    return command == FIONREAD ? store_count(argument, unread_bytes(description)) : -ENOTTY;
+}

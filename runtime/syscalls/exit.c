@@ -1,0 +1,66 @@
+/* Ending, and waiting for children to end. */
+#include "files/descriptions.h"
+#include "files/range_locks.h"
+#include "process/slots.h"
+#include "signals/signals.h"
+
+#include <sys/wait.h>
+
+_Noreturn void gate_exit_thread(_Atomic uint32_t *in_use, int status);
+
+/* With other threads still running, the closing is left to the parent or the keeper. */
+long sys_exit_group(int status) {
+    struct process *process = current_process();
+    if (!process->threaded) {
+        range_locks_release_all(process->record, (uint32_t)process->pid);
+        tables_lock();
+        descriptors_close_all(process->slot);
+        tables_unlock();
+        process->record->exited_tidily = true;
+    }
+    return host(SYS_exit_group, status);
+}
+
+long sys_exit(int status) {
+    struct thread *thread = current_thread();
+    if (!thread->process->threaded) {
+        return sys_exit_group(status);
+    }
+    long result = signals_block_all();
+    if (result < 0) {
+        return result;
+    }
+    tables_lock(); /* Whoever looks through the threads' holds does so under it. */
+    thread->record = NULL;
+    tables_unlock();
+    thread_slot_free(thread->slot);
+    gate_exit_thread(&thread->in_use, status);
+}
+
+long sys_wait4(int pid, guest_ptr status_address, int options, guest_ptr usage) {
+    int status = 0;
+    long child = restartable(host_interruptible(SYS_wait4, pid, &status, options, usage));
+    if (child <= 0) {
+        return child;
+    }
+    if (WIFEXITED(status) || WIFSIGNALED(status)) {
+        processes_reap_child((int)child);
+    }
+    return copy_out_if_wanted(status_address, &status, sizeof status) < 0 ? -EFAULT : child;
+}
+
+long sys_waitid(int type, int id, guest_ptr info_address, int options, guest_ptr usage) {
+    siginfo_t info = {0};
+    if (type != P_ALL && type != P_PID && type != P_PGID) {
+        return -EINVAL;
+    }
+    long result = restartable(host_interruptible(SYS_waitid, type, id, &info, options, usage));
+    if (result < 0) {
+        return result;
+    }
+    if (info.si_code == CLD_EXITED || info.si_code == CLD_KILLED || info.si_code == CLD_DUMPED) {
+        processes_reap_child(info.si_pid);
+    }
+    return copy_out_if_wanted(info_address, &info,
+                              offsetof(siginfo_t, si_status) + sizeof info.si_status);
+}

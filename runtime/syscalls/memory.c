@@ -1,0 +1,72 @@
+#include "files/regular.h"
+#include "guest_rules.h"
+#include "patcher.h"
+#include "process/image.h"
+
+#include <sys/mman.h>
+
+static uintptr_t heap_start;
+static uintptr_t heap_end;
+
+void heap_start_at(uintptr_t address) {
+    heap_start = address;
+    heap_end = address;
+}
+
+static bool resize_heap(uintptr_t mapped_end, uintptr_t wanted_end) {
+    if (wanted_end < mapped_end) {
+        return host(SYS_munmap, wanted_end, mapped_end - wanted_end) == 0;
+    }
+    return wanted_end == mapped_end ||
+           !is_error(host(SYS_mmap, mapped_end, wanted_end - mapped_end, PROT_READ | PROT_WRITE,
+                          MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, -1, 0));
+}
+
+/* The kernel's own break belongs to the runtime's file, so the program's heap is a mapping. */
+long sys_brk(uintptr_t end) {
+    lock_acquire(&memory_lock);
+    if (end >= heap_start && end <= INTPTR_MAX &&
+        resize_heap(page_ceiling(heap_end), page_ceiling(end))) {
+        heap_end = end;
+    }
+    end = heap_end;
+    lock_release(&memory_lock);
+    return (long)end;
+}
+
+long sys_mmap(uintptr_t address, size_t size, int protection, int flags, int fd, int64_t offset) {
+    if (flags & MAP_FIXED) {
+        patcher_forget_code(address, size);
+    }
+    if (flags & MAP_ANONYMOUS) {
+        return host(SYS_mmap, address, size, protection, flags, -1, offset);
+    }
+    AUTO_RELEASE struct description *file = description_hold(fd);
+    return file ? file_map(file, address, size, protection, flags, offset) : -EBADF;
+}
+
+long sys_munmap(uintptr_t address, size_t size) {
+    patcher_forget_code(address, size);
+    return host(SYS_munmap, address, size);
+}
+
+long sys_mprotect(uintptr_t address, size_t size, long protection) {
+    patcher_forget_code(address, size);
+    return host(SYS_mprotect, address, size, protection);
+}
+
+long sys_mremap(uintptr_t address, size_t size, size_t new_size, long flags,
+                uintptr_t new_address) {
+    patcher_forget_code(address, size);
+    if (flags & MREMAP_FIXED) {
+        patcher_forget_code(new_address, new_size);
+    }
+    return host(SYS_mremap, address, size, new_size, flags, new_address);
+}
+
+/* Allocators try newer advice and take EINVAL as an older kernel's answer, so it gets no message.
+ */
+long sys_madvise(uintptr_t address, size_t size, unsigned advice) {
+    return filter_allows_madvise_argument2(advice) ? host(SYS_madvise, address, size, advice)
+                                                   : -EINVAL;
+}

@@ -1,0 +1,215 @@
+#include "clock.h"
+#include "net/sockets.h"
+#include "requests.h"
+
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+
+enum option_form {
+    SWITCH,
+    NUMBER,
+    POSITIVE,
+    BUFFER_SIZE, /* Linux doubles it */
+};
+
+/*
+ * Options that are a single int. The first three decide who may bind and connect. The rest tune
+ * packets, timers and buffers, none of which a ring has, so they are only remembered.
+ */
+static const struct option {
+    int level;
+    int name;
+    enum option_form form;
+    int initial;
+} options[] = {
+    {SOL_SOCKET, SO_REUSEADDR, SWITCH, 0},
+    {SOL_SOCKET, SO_REUSEPORT, SWITCH, 0},
+    {IPPROTO_IPV6, IPV6_V6ONLY, SWITCH, 0},
+    {SOL_SOCKET, SO_KEEPALIVE, SWITCH, 0},
+    {SOL_SOCKET, SO_BROADCAST, SWITCH, 0},
+    {SOL_SOCKET, SO_OOBINLINE, SWITCH, 0},
+    {SOL_SOCKET, SO_PRIORITY, NUMBER, 0},
+    {SOL_SOCKET, SO_SNDBUF, BUFFER_SIZE, RING_SIZE},
+    {SOL_SOCKET, SO_RCVBUF, BUFFER_SIZE, RING_SIZE},
+    {IPPROTO_TCP, TCP_NODELAY, SWITCH, 0},
+    {IPPROTO_TCP, TCP_CORK, SWITCH, 0},
+    {IPPROTO_TCP, TCP_QUICKACK, SWITCH, 1},
+    {IPPROTO_TCP, TCP_KEEPIDLE, POSITIVE, 7200},
+    {IPPROTO_TCP, TCP_KEEPINTVL, POSITIVE, 75},
+    {IPPROTO_TCP, TCP_KEEPCNT, POSITIVE, 9},
+    {IPPROTO_TCP, TCP_USER_TIMEOUT, NUMBER, 0},
+    {IPPROTO_TCP, TCP_DEFER_ACCEPT, NUMBER, 0},
+    {IPPROTO_TCP, TCP_FASTOPEN, NUMBER, 0},
+    {IPPROTO_TCP, TCP_MAXSEG, NUMBER, 536},
+    {IPPROTO_TCP, TCP_NOTSENT_LOWAT, NUMBER, 0},
+    {IPPROTO_IP, IP_TOS, NUMBER, 0},
+    {IPPROTO_IP, IP_TTL, NUMBER, 64},
+    {IPPROTO_IP, IP_RECVERR, SWITCH, 0},
+    {IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT, SWITCH, 0},
+    {IPPROTO_IPV6, IPV6_TCLASS, NUMBER, 0},
+    {IPPROTO_IPV6, IPV6_UNICAST_HOPS, NUMBER, 64},
+    {IPPROTO_IPV6, IPV6_RECVERR, SWITCH, 0},
+};
+
+enum {
+    OPTION_COUNT = sizeof options / sizeof *options,
+    LARGEST_BUFFER = 212992, /* Linux's usual limit for an unprivileged request */
+};
+
+_Static_assert((int)OPTION_COUNT <= (int)MAX_SOCKET_OPTIONS, "each option needs a place");
+
+static int find_option(int level, int name) {
+    for (int i = 0; i < OPTION_COUNT; i++) {
+        if (options[i].level == level && options[i].name == name) {
+            return i;
+        }
+    }
+    return -1;
+}
+
+int socket_option(const struct socket *socket, int level, int name) {
+    int index = find_option(level, name);
+    const struct socket_settings *settings = &socket->settings;
+    return settings->changed_options >> index & 1 ? settings->options[index]
+                                                  : options[index].initial;
+}
+
+static long check_level(const struct socket *socket, int level) {
+    int family = socket->settings.family;
+    if (level != SOL_SOCKET && family == AF_UNIX) {
+        return -EOPNOTSUPP;
+    }
+    return level == IPPROTO_IPV6 && family != AF_INET6 ? -ENOPROTOOPT : 0;
+}
+
+static long set_number(struct socket *socket, int index, int value) {
+    const struct option *option = &options[index];
+    bool is_v6_only = option->level == IPPROTO_IPV6 && option->name == IPV6_V6ONLY;
+    if ((option->form == POSITIVE && value < 1) || (is_v6_only && socket->is_bound)) {
+        return -EINVAL;
+    }
+    if (option->form == SWITCH) {
+        value = value != 0;
+    } else if (option->form == BUFFER_SIZE) {
+        value = 2 * (int)smaller((unsigned)value, LARGEST_BUFFER);
+    }
+    socket->settings.options[index] = value;
+    socket->settings.changed_options |= 1U << index;
+    return 0;
+}
+
+static int64_t *find_timeout(struct socket *socket, int level, int name) {
+    if (level != SOL_SOCKET || (name != SO_RCVTIMEO && name != SO_SNDTIMEO)) {
+        return NULL;
+    }
+    return name == SO_RCVTIMEO ? &socket->settings.receive_timeout : &socket->settings.send_timeout;
+}
+
+static long read_value(void *value, size_t size, guest_ptr address, int given_size) {
+    return given_size < (int)size ? -EINVAL : copy_in(value, address, size);
+}
+
+static long set_timeout(int64_t *timeout, guest_ptr address, int size) {
+    struct timeval time = {0};
+    long result = read_value(&time, sizeof time, address, size);
+    if (result < 0 || time.tv_usec < 0 || time.tv_usec >= 1000000) {
+        return result < 0 ? result : -EDOM;
+    }
+    *timeout = time.tv_sec < 0 ? 1 : nanos_from(time.tv_sec, time.tv_usec * 1000);
+    return 0;
+}
+
+static long refuse_option(int level, int name) {
+    /* Beyond these Linux has no options either. */
+    bool may_exist = name > 0 && name < 100 &&
+                     (level == SOL_SOCKET || level == IPPROTO_IP || level == IPPROTO_TCP ||
+                      level == IPPROTO_IPV6);
+    return may_exist ? unsupported("this socket option", -ENOPROTOOPT) : -ENOPROTOOPT;
+}
+
+long sys_setsockopt(int fd, int level, int name, guest_ptr address, int size) {
+    AUTO_RELEASE struct description *description = description_hold(fd);
+    long result = check_socket(description);
+    struct socket *socket = result < 0 ? NULL : socket_at(description->endpoint);
+    result = result < 0 ? result : check_level(socket, level);
+    if (result < 0) {
+        return result;
+    }
+    if (find_timeout(socket, level, name)) {
+        return set_timeout(find_timeout(socket, level, name), address, size);
+    }
+    if (level == SOL_SOCKET && name == SO_LINGER) {
+        return read_value(socket->settings.linger, sizeof socket->settings.linger, address, size);
+    }
+    int index = find_option(level, name);
+    int value = 0;
+    result =
+        index < 0 ? refuse_option(level, name) : read_value(&value, sizeof value, address, size);
+    return result < 0 ? result : set_number(socket, index, value);
+}
+
+static long write_value(const void *value, size_t size, guest_ptr address, guest_ptr size_address) {
+    int room;
+    if (copy_in(&room, size_address, sizeof room) < 0) {
+        return -EFAULT;
+    }
+    if (room < 0) {
+        return -EINVAL;
+    }
+    room = (int)smaller((size_t)room, size);
+    long result = copy_out(address, value, (size_t)room);
+    return result < 0 ? result : copy_out(size_address, &room, sizeof room);
+}
+
+/* The facts that SOL_SOCKET can only be asked for. Returns false if `name` is not one. */
+static bool find_fact(uint32_t endpoint, int name, int *value) {
+    const struct socket *socket = socket_at(endpoint);
+    int protocol = socket->settings.type == SOCK_STREAM ? IPPROTO_TCP : IPPROTO_UDP;
+    switch (name) {
+    case SO_ERROR:
+        *value = socket_take_error(endpoint);
+        return true;
+    case SO_TYPE:
+        *value = socket->settings.type;
+        return true;
+    case SO_DOMAIN:
+        *value = socket->settings.family;
+        return true;
+    case SO_PROTOCOL:
+        *value = socket->settings.family == AF_UNIX ? 0 : protocol;
+        return true;
+    case SO_ACCEPTCONN:
+        *value = socket->state == SOCKET_LISTENING;
+        return true;
+    default:
+        return false;
+    }
+}
+
+long sys_getsockopt(int fd, int level, int name, guest_ptr address, guest_ptr size_address) {
+    AUTO_RELEASE struct description *description = description_hold(fd);
+    long result = check_socket(description);
+    struct socket *socket = result < 0 ? NULL : socket_at(description->endpoint);
+    if (result < 0 || check_level(socket, level) < 0) {
+        return result < 0 ? result : -EOPNOTSUPP;
+    }
+    if (find_timeout(socket, level, name)) {
+        struct timeval time = timeval_from(*find_timeout(socket, level, name));
+        return write_value(&time, sizeof time, address, size_address);
+    }
+    if (level == SOL_SOCKET && name == SO_LINGER) {
+        return write_value(socket->settings.linger, sizeof socket->settings.linger, address,
+                           size_address);
+    }
+    if (level == SOL_SOCKET && name == SO_PEERCRED && socket->settings.family == AF_UNIX) {
+        struct ucred peer = {socket->creator_pid, shared->boot.uid, shared->boot.gid};
+        return write_value(&peer, sizeof peer, address, size_address);
+    }
+    int value;
+    if (find_option(level, name) >= 0) {
+        value = socket_option(socket, level, name);
+    } else if (level != SOL_SOCKET || !find_fact(description->endpoint, name, &value)) {
+        return refuse_option(level, name);
+    }
+    return write_value(&value, sizeof value, address, size_address);
+}

@@ -1,0 +1,323 @@
+/* Making, connecting and naming sockets. */
+#include "net/sockets.h"
+#include "files/paths.h"
+#include "requests.h"
+#include "wait.h"
+
+#include <netinet/in.h>
+#include <sys/un.h>
+
+enum {
+    TYPE_FLAGS = SOCK_NONBLOCK | SOCK_CLOEXEC,
+    TYPE_MASK = 0xf,
+};
+
+/*
+ * A UDP socket can be made and connected but carries nothing. The C library does that to sort the
+ * results of getaddrinfo, and tries netlink first, so neither is worth a message.
+ */
+static long check_kind(int family, int type, int protocol) {
+    if (type & ~(TYPE_FLAGS | TYPE_MASK)) {
+        return -EINVAL;
+    }
+    type &= TYPE_MASK;
+    if (family == AF_UNIX) {
+        return type == SOCK_STREAM ? 0 : unsupported("Unix datagram sockets", -ESOCKTNOSUPPORT);
+    }
+    if (family != AF_INET && family != AF_INET6) {
+        return -EAFNOSUPPORT;
+    }
+    if (type != SOCK_STREAM && type != SOCK_DGRAM) {
+        return type == SOCK_RAW ? -EPERM : -ESOCKTNOSUPPORT;
+    }
+    bool usual = protocol == 0 || protocol == (type == SOCK_STREAM ? IPPROTO_TCP : IPPROTO_UDP);
+    return usual ? 0 : -EPROTONOSUPPORT;
+}
+
+/* With the lock held. */
+static struct description *create_socket(int family, int type) {
+    uint32_t endpoint = end_allocate(RING_SIZE);
+    if (endpoint) {
+        end_at(endpoint)->is_socket = true;
+        *socket_at(endpoint) = (struct socket){
+            .settings = {.family = (uint16_t)family, .type = (uint16_t)(type & TYPE_MASK)},
+            .creator_pid = current_process()->pid,
+            .local = address_wildcard(family),
+        };
+    }
+    return end_describe(endpoint, KIND_SOCKET, O_RDWR | (type & SOCK_NONBLOCK));
+}
+
+long sys_socket(int family, int type, int protocol) {
+    long result = check_kind(family, type, protocol);
+    if (result < 0) {
+        return result;
+    }
+    tables_lock();
+    AUTO_RELEASE struct description *description = create_socket(family, type);
+    tables_unlock();
+    return description ? descriptor_install(description, type & SOCK_CLOEXEC, 0) : -ENFILE;
+}
+
+long sys_socketpair(int family, int type, int protocol, guest_ptr numbers) {
+    long result = check_kind(family, type, protocol);
+    if (result < 0 || family != AF_UNIX) {
+        return result < 0 ? result : -EOPNOTSUPP;
+    }
+    tables_lock();
+    AUTO_RELEASE struct description *first = create_socket(family, type);
+    if (first) {
+        socket_make_peer(first->endpoint, &socket_at(first->endpoint)->settings);
+    }
+    AUTO_RELEASE struct description *second =
+        first ? end_describe(peer_of(first->endpoint), KIND_SOCKET, first->flags) : NULL;
+    result =
+        second ? descriptor_install_pair(first, second, type & SOCK_CLOEXEC, numbers) : -ENFILE;
+    tables_unlock();
+    return result;
+}
+
+static long check_can_serve(const struct description *description) {
+    long result = check_socket(description);
+    const struct socket_settings *settings =
+        result < 0 ? NULL : &socket_at(description->endpoint)->settings;
+    if (settings && settings->type != SOCK_STREAM) {
+        return unsupported("datagrams", -EOPNOTSUPP);
+    }
+    if (settings && settings->family == AF_UNIX) {
+        return unsupported("named Unix sockets", -EOPNOTSUPP);
+    }
+    return result;
+}
+
+long sys_bind(int fd, guest_ptr bytes, int size) {
+    AUTO_RELEASE struct description *description = description_hold(fd);
+    long result = check_can_serve(description);
+    if (result < 0) {
+        return result;
+    }
+    const struct socket *socket = socket_at(description->endpoint);
+    struct address address;
+    result = address_read(socket->settings.family, bytes, size, &address);
+    if (result < 0 || (!address_is_wildcard(&address) && !address_is_loopback(&address))) {
+        return result < 0 ? result : -EADDRNOTAVAIL;
+    }
+    tables_lock();
+    bool named = socket->is_bound || socket->state == SOCKET_CONNECTED;
+    result = named ? -EINVAL : socket_bind(description->endpoint, address);
+    tables_unlock();
+    return result;
+}
+
+/* The backlog is bounded only by the number of channels. */
+long sys_listen(int fd) {
+    AUTO_RELEASE struct description *description = description_hold(fd);
+    long result = check_can_serve(description);
+    if (result == 0) {
+        tables_lock();
+        result = socket_listen(description->endpoint);
+        tables_unlock();
+    }
+    return result;
+}
+
+struct accept_call {
+    uint32_t listener;
+    int flags;
+    struct description *client;
+};
+
+static long try_accept(void *context) {
+    struct accept_call *call = context;
+    long result = -EAGAIN;
+    tables_lock();
+    if (socket_at(call->listener)->state != SOCKET_LISTENING) {
+        result = -EINVAL;
+    } else if (!descriptor_is_available()) {
+        result = -EMFILE;
+    } else {
+        uint32_t client = listener_take_client(call->listener);
+        if (client) {
+            call->client =
+                end_describe(client, KIND_SOCKET, O_RDWR | (call->flags & SOCK_NONBLOCK));
+            result = call->client ? 0 : -ENFILE;
+        }
+    }
+    tables_unlock();
+    return result;
+}
+
+long sys_accept4(int fd, guest_ptr bytes, guest_ptr size_address, int flags) {
+    AUTO_RELEASE struct description *listener = description_hold(fd);
+    long result = listener && flags & ~TYPE_FLAGS ? -EINVAL : check_socket(listener);
+    if (result < 0) {
+        return result;
+    }
+    struct accept_call call = {.listener = listener->endpoint, .flags = flags};
+    result = try_accept(&call);
+    if (result == -EAGAIN && !is_nonblocking(listener)) {
+        int64_t timeout = socket_at(call.listener)->settings.receive_timeout;
+        result = retry_when_raised(call.listener, timeout, try_accept, &call);
+    }
+    AUTO_RELEASE struct description *client = call.client;
+    if (result == 0 && bytes) {
+        const struct socket *socket = socket_at(client->endpoint);
+        result = address_write(socket->settings.family, &socket->peer, bytes, size_address);
+    }
+    return result < 0 ? result : descriptor_install(client, flags & SOCK_CLOEXEC, 0);
+}
+
+long sys_accept(int fd, guest_ptr bytes, guest_ptr size_address) {
+    return sys_accept4(fd, bytes, size_address, 0);
+}
+
+/* Nothing can listen on a name, so all that is left to learn is whether the name exists. */
+static long connect_by_name(guest_ptr bytes, int size) {
+    char given[sizeof(struct sockaddr_un) + 1] = {0};
+    const char *name = given + offsetof(struct sockaddr_un, sun_path);
+    if (size <= (int)sizeof(sa_family_t) || (size_t)size > sizeof(struct sockaddr_un)) {
+        return -EINVAL;
+    }
+    if (copy_in(given, bytes, (size_t)size) < 0) {
+        return -EFAULT;
+    }
+    if (!name[0]) {
+        return -ECONNREFUSED;
+    }
+    DECLARE_PATH(path);
+    struct file_status status = {0};
+    long result = path_take(&path, AT_FDCWD, (guest_ptr)name, 0);
+    result = result < 0 ? result : path_status(&path, 0, &status);
+    if (S_ISSOCK(status.mode) && result == 0) {
+        return unsupported("named Unix sockets", -ECONNREFUSED);
+    }
+    return result < 0 ? result : -ECONNREFUSED;
+}
+
+static long connect_datagrams(struct socket *socket, struct address peer) {
+    socket->peer = peer;
+    socket->local = address_loopback(address_is_v4(&peer));
+    return 0;
+}
+
+/* With the lock held. The loopback answers at once, but a non-blocking caller hears of it later. */
+static long connect_stream(const struct description *description, struct address peer) {
+    uint32_t endpoint = description->endpoint;
+    struct socket *socket = socket_at(endpoint);
+    bool unreported = socket->connect_unreported;
+    socket->connect_unreported = false;
+    if (socket->state == SOCKET_CONNECTED || socket->state == SOCKET_LISTENING) {
+        return unreported ? 0 : -EISCONN;
+    }
+    if (socket->state == SOCKET_REFUSED) {
+        int error = socket_take_error(endpoint);
+        socket->state = SOCKET_UNCONNECTED;
+        socket->error_reported = false;
+        return error ? -error : -ECONNABORTED;
+    }
+    long result = socket_connect(endpoint, peer);
+    endpoint_raise(endpoint, &current_thread()->wakeups);
+    if (!is_nonblocking(description) || (result < 0 && result != -ECONNREFUSED)) {
+        return result;
+    }
+    socket->connect_unreported = true;
+    socket->state = result < 0 ? SOCKET_REFUSED : SOCKET_CONNECTED;
+    return -EINPROGRESS;
+}
+
+static long check_route(const struct socket *socket, struct address *peer) {
+    if (address_is_wildcard(peer)) {
+        uint16_t port = peer->port;
+        *peer = address_loopback(address_is_v4(peer));
+        peer->port = port;
+    }
+    if (socket->settings.family == AF_INET6 && address_is_v4(peer) &&
+        socket_option(socket, IPPROTO_IPV6, IPV6_V6ONLY)) {
+        return -ENETUNREACH;
+    }
+    if (address_is_loopback(peer)) {
+        return 0;
+    }
+    char text[64];
+    address_format(peer, text, sizeof text);
+    report(REPORT_NO_ROUTE, text);
+    return -ENETUNREACH;
+}
+
+long sys_connect(int fd, guest_ptr bytes, int size) {
+    AUTO_RELEASE struct description *description = description_hold(fd);
+    long result = check_socket(description);
+    if (result < 0) {
+        return result;
+    }
+    struct socket *socket = socket_at(description->endpoint);
+    if (socket->settings.family == AF_UNIX) {
+        return socket->state == SOCKET_CONNECTED ? -EISCONN : connect_by_name(bytes, size);
+    }
+    struct address peer;
+    result = address_read(socket->settings.family, bytes, size, &peer);
+    result = result < 0 ? result : check_route(socket, &peer);
+    if (result < 0) {
+        return result;
+    }
+    tables_lock();
+    result = socket->settings.type == SOCK_STREAM ? connect_stream(description, peer)
+                                                  : connect_datagrams(socket, peer);
+    tables_unlock();
+    return result;
+}
+
+/* A TCP connection that was reset, or closed in both directions, no longer has a peer. */
+static bool has_peer(uint32_t endpoint) {
+    const struct socket *socket = socket_at(endpoint);
+    uint32_t state = end_state(endpoint);
+    bool over = state & (CHANNEL_RESET | CHANNEL_BROKEN) ||
+                (own_side_has(state, endpoint, SIDE_SHUT_WRITE) &&
+                 other_side_has(state, endpoint, SIDE_SHUT_WRITE));
+    if (socket->settings.type != SOCK_STREAM) {
+        return socket->peer.port != 0;
+    }
+    return socket->state == SOCKET_CONNECTED && (socket->settings.family == AF_UNIX || !over);
+}
+
+long sys_shutdown(int fd, unsigned how) {
+    AUTO_RELEASE struct description *description = description_hold(fd);
+    long result = check_socket(description);
+    if (result < 0 || how > SHUT_RDWR) {
+        return result < 0 ? result : -EINVAL;
+    }
+    uint32_t endpoint = description->endpoint;
+    if (socket_at(endpoint)->state == SOCKET_LISTENING) {
+        tables_lock();
+        if (how != SHUT_WR) {
+            socket_stop_listening(endpoint);
+        }
+        tables_unlock();
+        return 0;
+    }
+    if (!has_peer(endpoint)) {
+        return -ENOTCONN;
+    }
+    uint32_t bits = (how != SHUT_RD ? SIDE_SHUT_WRITE : 0) | (how != SHUT_WR ? SIDE_SHUT_READ : 0);
+    end_mark(endpoint, side_bits(endpoint, bits));
+    return 0;
+}
+
+static long get_name(int fd, bool of_peer, guest_ptr bytes, guest_ptr size_address) {
+    AUTO_RELEASE struct description *description = description_hold(fd);
+    long result = check_socket(description);
+    if (result < 0 || (of_peer && !has_peer(description->endpoint))) {
+        return result < 0 ? result : -ENOTCONN;
+    }
+    const struct socket *socket = socket_at(description->endpoint);
+    return address_write(socket->settings.family, of_peer ? &socket->peer : &socket->local, bytes,
+                         size_address);
+}
+
+long sys_getsockname(int fd, guest_ptr bytes, guest_ptr size_address) {
+    return get_name(fd, false, bytes, size_address);
+}
+
+long sys_getpeername(int fd, guest_ptr bytes, guest_ptr size_address) {
+    return get_name(fd, true, bytes, size_address);
+}

@@ -1,0 +1,64 @@
+#include "text.h"
+
+/* The parameter names are the C library's own, which no program may use. */
+// NOLINTBEGIN(readability-inconsistent-declaration-parameter-name)
+
+void *memcpy(void *restrict to, const void *restrict from, size_t size) {
+    void *start = to;
+    __asm__ volatile("rep movsb" : "+D"(to), "+S"(from), "+c"(size) : : "memory");
+    return start;
+}
+
+void *memset(void *to, int byte, size_t size) {
+    void *start = to;
+    __asm__ volatile("rep stosb" : "+D"(to), "+c"(size) : "a"(byte) : "memory");
+    return start;
+}
+
+int memcmp(const void *first, const void *second, size_t size) {
+    const unsigned char *left = first;
+    const unsigned char *right = second;
+    for (size_t i = 0; i < size; i++) {
+        if (left[i] != right[i]) {
+            return left[i] - right[i];
+        }
+    }
+    return 0;
+}
+
+size_t strlen(const char *text) {
+    size_t length = 0;
+    while (text[length]) {
+        length++;
+    }
+    return length;
+}
+
+// NOLINTEND(readability-inconsistent-declaration-parameter-name)
+
+struct text text_in(char *bytes, size_t capacity) {
+    bytes[0] = '\0';
+    return (struct text){.bytes = bytes, .capacity = capacity};
+}
+
+void text_add_bytes(struct text *text, const char *part, size_t length) {
+    size_t room = text->capacity - 1 - text->length;
+    length = length < room ? length : room;
+    memcpy(text->bytes + text->length, part, length);
+    text->length += length;
+    text->bytes[text->length] = '\0';
+}
+
+void text_add(struct text *text, const char *part) {
+    text_add_bytes(text, part, strlen(part));
+}
+
+void text_add_number(struct text *text, uint64_t number, unsigned base) {
+    char digits[64];
+    size_t start = sizeof digits;
+    do {
+        digits[--start] = "0123456789abcdef"[number % base];
+        number /= base;
+    } while (number);
+    text_add_bytes(text, digits + start, sizeof digits - start);
+}

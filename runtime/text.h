@@ -1,0 +1,18 @@
+/* The little of a C library that the runtime needs. text.c also defines the standard functions. */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+/* Builds a NUL-terminated string in a fixed buffer. What does not fit is dropped. */
+struct text {
+    char *bytes;
+    size_t capacity;
+    size_t length;
+};
+
+struct text text_in(char *bytes, size_t capacity);
+void text_add(struct text *text, const char *part);
+void text_add_bytes(struct text *text, const char *part, size_t length);
+void text_add_number(struct text *text, uint64_t number, unsigned base);

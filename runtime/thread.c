@@ -1,0 +1,69 @@
+#include "thread.h"
+
+#include "requests.h"
+#include "tables.h"
+#include "text.h"
+
+#include <asm/prctl.h>
+#include <linux/prctl.h>
+#include <sys/mman.h>
+
+extern const char gate_start[], gate_end[];
+
+struct thread_block first_thread_block;
+struct lock memory_lock;
+
+static struct thread *find_or_map_block(void) {
+    struct thread *first = &first_thread_block.thread;
+    for (struct thread *thread = first; thread; thread = thread->next) {
+        if (!atomic_load(&thread->in_use)) {
+            return thread;
+        }
+    }
+    long address = host(SYS_mmap, 0, sizeof(struct thread_block), PROT_READ | PROT_WRITE,
+                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_STACK, -1, 0);
+    if (is_error(address)) {
+        return NULL;
+    }
+    struct thread *thread = &((struct thread_block *)address)->thread;
+    thread->next = first->next;
+    atomic_thread_fence(memory_order_release); /* The list is walked without this lock. */
+    first->next = thread;
+    return thread;
+}
+
+struct thread *thread_allocate(void) {
+    lock_acquire(&memory_lock);
+    struct thread *thread = find_or_map_block();
+    if (thread) {
+        memset(thread, 0, offsetof(struct thread, in_use));
+        thread->self = thread;
+        atomic_store(&thread->in_use, 1);
+    }
+    lock_release(&memory_lock);
+    return thread;
+}
+
+void thread_bind(struct thread *thread, struct process *process, uint32_t slot) {
+    thread->process = process;
+    thread->slot = slot;
+    thread->record = &tables()->threads[slot];
+    thread->ticket = atomic_load(&thread->record->ticket);
+    thread->request = &shared->requests[slot];
+}
+
+void thread_set_current(struct thread *thread) {
+    host(SYS_arch_prctl, ARCH_SET_GS, thread);
+}
+
+void thread_set_signal_stack(struct thread *thread) {
+    stack_t stack = {.ss_sp = block_of(thread)->signal_stack, .ss_size = SIGNAL_STACK_SIZE};
+    host(SYS_sigaltstack, &stack);
+}
+
+void thread_arm_dispatch(void) {
+    if (host(SYS_prctl, PR_SET_SYSCALL_USER_DISPATCH, PR_SYS_DISPATCH_ON, gate_start,
+             (uintptr_t)gate_end - (uintptr_t)gate_start) < 0) {
+        runtime_fail("this kernel has no Syscall User Dispatch");
+    }
+}

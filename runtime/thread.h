@@ -1,0 +1,118 @@
+/*
+ * What the runtime knows about the running thread and process, in private memory. What has to
+ * survive exec, or be seen by other processes, is in tables.h.
+ */
+#pragma once
+
+#include "guest_memory.h"
+#include "host.h"
+#include "ipc/channel.h"
+#include "lock.h"
+
+#include <signal.h>
+
+enum {
+    SIGNAL_COUNT = 64,
+    NAME_SIZE = 16,
+};
+
+/* In the order of the kernel's signal frame. */
+struct registers {
+    uint64_t r8, r9, r10, r11, r12, r13, r14, r15;
+    uint64_t rdi, rsi, rbp, rbx, rdx, rax, rcx, rsp, rip, flags;
+};
+
+/* In the layout of rt_sigaction. */
+struct signal_action {
+    guest_ptr handler;
+    uint64_t flags;
+    guest_ptr restorer;
+    uint64_t mask;
+};
+
+struct process {
+    int pid;
+    uint32_t slot;
+    struct process_record *record;
+    struct descriptor_table *table;
+    bool threaded;                 /* it has had a second thread since it forked or executed */
+    bool borrows_memory;           /* it runs in its parent's memory, as after vfork */
+    union process_status starting; /* its slot's status as the parent left it */
+    struct lock exec_lock;
+    struct signal_action actions[SIGNAL_COUNT + 1];
+};
+
+struct thread {
+    struct registers registers; /* the program's, while the runtime serves a call */
+    struct thread *self;        /* GS points here, and the runtime's stack ends here */
+    /* A signal that arrived inside the runtime. While it waits, all others are blocked. */
+    volatile int pending;
+    bool trapped; /* the current call came by SIGSYS */
+    int syscall;
+    int tid;
+    uint32_t slot;
+    uint32_t ticket; /* names the thread as the owner of a lock */
+    uint32_t hold_count;
+    uint32_t lock_depth;
+    struct process *process;
+    struct thread_record *record;
+    struct request *request;
+    /* Owed once the tables are unlocked. */
+    struct wakeups wakeups;
+    bool must_close_released;
+
+    uint64_t mask; /* as the program set it; the kernel's never holds the runtime's own signals */
+    bool must_restore_mask;
+    uint64_t saved_mask;
+    _Atomic uint64_t held_back; /* the runtime's own signals, sent while the program blocks them */
+    stack_t signal_stack;       /* the program's */
+    siginfo_t pending_info;
+
+    guest_ptr clear_tid; /* for a new thread to pass to set_tid_address */
+    char name[NAME_SIZE];
+    _Atomic uint32_t in_use;
+    struct thread *next; /* every thread block of the address space; none is ever unmapped */
+};
+
+_Static_assert(offsetof(struct thread, registers.rdi) == THREAD_RDI, "see layout.h");
+_Static_assert(offsetof(struct thread, registers.flags) == THREAD_FLAGS, "see layout.h");
+_Static_assert(offsetof(struct thread, self) == THREAD_SELF, "see layout.h");
+_Static_assert(offsetof(struct thread, pending) == THREAD_PENDING, "see layout.h");
+
+struct thread_block {
+    _Alignas(PAGE_BYTES) char signal_stack[SIGNAL_STACK_SIZE];
+    char stack[RUNTIME_STACK_SIZE];
+    struct thread thread;
+};
+
+extern struct thread_block first_thread_block;
+
+/* Guards what the threads of one address space share: thread blocks, the heap, patches, files. */
+extern struct lock memory_lock;
+
+static inline struct thread *current_thread(void) {
+    struct thread *thread;
+    __asm__("mov %%gs:%c1, %0" : "=r"(thread) : "i"(THREAD_SELF));
+    return thread;
+}
+
+static inline struct process *current_process(void) {
+    return current_thread()->process;
+}
+
+static inline struct thread_block *block_of(struct thread *thread) {
+    return (struct thread_block *)((char *)thread - offsetof(struct thread_block, thread));
+}
+
+/* A cleared thread, marked in use, or NULL if there is no memory. */
+struct thread *thread_allocate(void);
+
+/* Ties the thread to its slot in the shared tables. */
+void thread_bind(struct thread *thread, struct process *process, uint32_t slot);
+
+/* These are for a new host thread, which inherits none of it. */
+void thread_set_current(struct thread *thread);
+void thread_set_signal_stack(struct thread *thread);
+void thread_arm_dispatch(void);
+
+_Noreturn void enter_program(void);

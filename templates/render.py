@@ -1,0 +1,24 @@
+"""Render one C template from the syscall catalogue: render.py CATALOGUE TEMPLATE OUTPUT."""
+
+import sys
+from pathlib import Path
+
+import jinja2
+from ruamel.yaml import YAML
+
+
+def main(catalogue: Path, template: Path, output: Path) -> None:
+    environment = jinja2.Environment(
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    data = YAML(typ="safe").load(catalogue)
+    text = environment.from_string(template.read_text(encoding="utf-8")).render(data)
+    notice = f"/* Generated from {catalogue.name} by {template.name}. Do not edit. */\n"
+    output.write_text(notice + text, encoding="utf-8")
+
+
+if __name__ == "__main__":
+    main(*map(Path, sys.argv[1:]))
