@@ -9,7 +9,7 @@ PYTHON_SOURCES = liteshield $(call files,scripts templates,-name '*.py')
 C_FILES = $(call files,native runtime tests examples,-name '*.c' -o -name '*.h')
 PRODUCT_C = $(call files,native runtime,-name '*.c')
 TEST_C = $(call files,tests,-name '*.c')
-TEST_CFLAGS = -std=gnu17 -D_GNU_SOURCE= -I. -Ibuild
+TEST_CFLAGS = -std=gnu17 -D_GNU_SOURCE= -iquote native
 TIDY = xargs -r -P $(shell nproc) -I{} clang-tidy --quiet --warnings-as-errors='*' {}
 
 .PHONY: build setup lint lint-python lint-c format test demo bench docs clean

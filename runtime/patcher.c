@@ -200,13 +200,17 @@ enum padding {
     PADDING_BREAKPOINTS,
 };
 
-/* Compilers pad up to a multiple of eight. `end` is one, and the island is the five bytes before.
- */
+/* The island would be the five bytes before `end`. */
 static enum padding padding_before(const uint8_t *end) {
     static const uint8_t long_nop[] = {0x0f, 0x1f, 0x84, 0, 0, 0, 0, 0};
     static const uint8_t seven_nop[] = {0x0f, 0x1f, 0x80, 0, 0, 0, 0};
     if (memcmp(end - sizeof long_nop, long_nop, sizeof long_nop) == 0) {
-        return PADDING_LONG_NOP;
+        return fits_one_line((uintptr_t)end - JUMP_SIZE, JUMP_SIZE) ? PADDING_LONG_NOP
+                                                                    : PADDING_NONE;
+    }
+    /* The shorter patterns count only where padding ends: at a multiple of eight. */
+    if ((uintptr_t)end % 8 != 0) {
+        return PADDING_NONE;
     }
     if (memcmp(end - sizeof seven_nop, seven_nop, sizeof seven_nop) == 0) {
         return PADDING_SEVEN_NOP;
@@ -239,10 +243,9 @@ static void patch_through_island(uintptr_t site, uintptr_t end, enum padding pad
 
 /* Looks after the site first, where its own function's padding is. */
 static void patch_syscall(uintptr_t site, const struct region *region) {
-    for (intptr_t step = 8; step >= -8 && fits_one_line(site, SYSCALL_SIZE); step -= 16) {
-        for (intptr_t distance = step; distance > -SHORT_REACH + 8 && distance <= SHORT_REACH;
-             distance += step) {
-            uintptr_t end = (site & ~(uintptr_t)7) + (uintptr_t)distance;
+    for (intptr_t step = 1; step >= -1 && fits_one_line(site, SYSCALL_SIZE); step -= 2) {
+        for (intptr_t distance = 0; distance * step <= SHORT_REACH; distance += step) {
+            uintptr_t end = site + (uintptr_t)distance;
             bool inside = end >= region->start + 16 && end <= region->end;
             enum padding padding = inside ? padding_before((const uint8_t *)end) : PADDING_NONE;
             if (padding != PADDING_NONE) {

@@ -7,6 +7,12 @@
 
 #include <limits.h>
 #include <linux/futex.h>
+#include <time.h>
+
+enum {
+    REPORT_NAP_NANOS = 20 * 1000,
+    REPORT_NAPS = 13, /* each twice as long as the last: a sixth of a second in all */
+};
 
 struct shared *shared;
 
@@ -77,8 +83,20 @@ static long ring_doorbell(struct thread *thread) {
     return result;
 }
 
-long request_send_to_fs(void) {
-    struct thread *thread = current_thread();
+/* The patience is for a launcher whose own standard error is blocked. */
+static void wait_for_reports(void) {
+    uint32_t sent = atomic_load(&shared->reports.sent);
+    for (int naps = 0; naps < REPORT_NAPS; naps++) {
+        uint32_t printed = atomic_load(&shared->reports.printed);
+        if ((int32_t)(printed - sent) >= 0) {
+            return;
+        }
+        struct timespec nap = {.tv_nsec = REPORT_NAP_NANOS << naps};
+        host(SYS_futex, &shared->reports.printed, FUTEX_WAIT, printed, &nap);
+    }
+}
+
+static long exchange_with_fs(struct thread *thread) {
     struct request *request = thread->request;
     bool needs_doorbell = request->header.operation == OPERATION_FS_HAND_IN;
     atomic_store_explicit(&request->state, REQUEST_FOR_FS, memory_order_release);
@@ -87,6 +105,14 @@ long request_send_to_fs(void) {
     }
     long fd = ring_doorbell(thread);
     return fd > 0 ? fd : sleep_until_served(request);
+}
+
+long request_send_to_fs(void) {
+    long result = exchange_with_fs(current_thread());
+    if (result < 0) {
+        wait_for_reports();
+    }
+    return result;
 }
 
 long request_send_to_core(void) {
@@ -101,6 +127,7 @@ void report(enum report_kind kind, const char *text) {
     struct text copy = text_in(request_buffer(), PATH_MAX);
     text_add(&copy, text);
     core_report(kind);
+    wait_for_reports();
 }
 
 long unsupported(const char *what, long error) {

@@ -69,6 +69,7 @@ struct thread {
     siginfo_t pending_info;
 
     guest_ptr clear_tid; /* for a new thread to pass to set_tid_address */
+    guest_ptr robust_list;
     char name[NAME_SIZE];
     _Atomic uint32_t in_use;
     struct thread *next; /* every thread block of the address space; none is ever unmapped */

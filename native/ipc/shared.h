@@ -187,7 +187,14 @@ struct net_mailbox {
     _Atomic uint32_t ports_changed;
 };
 
+/* Lets a denied call wait for its message, which would otherwise land amid the program's own. */
+struct report_counts {
+    _Atomic uint32_t sent;
+    _Atomic uint32_t printed;
+};
+
 struct shared {
+    struct report_counts reports; /* first, because the launcher keeps only this page mapped */
     struct boot boot;
     _Atomic uint32_t keeper_word; /* the keeper sleeps on it */
     _Atomic uint32_t process_extent;

@@ -56,7 +56,8 @@ static void start_forwarding(int signal_fd) {
 void attend_sandbox(pid_t supervisor, int reports, int signal_fd) {
     const int kept[] = {STDERR_FILENO, reports, signal_fd};
     keep_only_descriptors(kept, sizeof kept / sizeof *kept);
-    must(munmap(shared, sizeof *shared), "leave shared memory");
+    size_t page = (size_t)getpagesize();
+    must(munmap((char *)shared + page, sizeof *shared - page), "leave shared memory");
     start_forwarding(signal_fd);
     become_private_process("liteshield");
     drop_capabilities(0);
@@ -66,6 +67,7 @@ void attend_sandbox(pid_t supervisor, int reports, int signal_fd) {
     struct report report;
     while (read(reports, &report, sizeof report) == sizeof report) {
         print_report(&report);
+        atomic_fetch_add(&shared->reports.printed, 1);
     }
     int status;
     must(wait4(supervisor, &status, 0, NULL), "wait for the sandbox");

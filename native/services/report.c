@@ -19,8 +19,8 @@ void report_send(enum report_kind kind, const struct request_header *guest,
         memcpy(report.name, guest->name, sizeof report.name);
     }
     memcpy(report.text, text, strnlen(text, sizeof report.text - 1));
-    if (write(report_fd, &report, sizeof report) < 0) {
-        return;
+    if (write(report_fd, &report, sizeof report) == sizeof report) {
+        atomic_fetch_add(&shared->reports.sent, 1); /* The reply to the request releases it. */
     }
 }
 

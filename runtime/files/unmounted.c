@@ -1,7 +1,10 @@
 #include "files/unmounted.h"
 
+#include "files/descriptions.h"
 #include "requests.h"
 #include "text.h"
+
+#include <unistd.h>
 
 enum {
     REMEMBERED_COUNT = 8,
@@ -51,6 +54,10 @@ void unmounted_check_complaint(guest_ptr bytes, size_t size) {
     size = smaller(size, sizeof text);
     if (miss_count == 0 || size == 0 || copy_in(text, bytes, size) < 0) {
         return;
+    }
+    AUTO_RELEASE struct description *errors = description_hold(STDERR_FILENO);
+    if (!errors || errors->kind == KIND_DEVICE) {
+        return; /* Whoever silenced the complaint does not want its explanation either. */
     }
     struct thread *thread = current_thread();
     int writing_call = thread->syscall;

@@ -128,6 +128,7 @@ static void become_forked_child(const struct clone_arguments *clone, struct chil
     process_bind(process, slots.process, 0);
     thread_bind(thread, process, slots.thread);
     thread->held_back = 0;
+    thread->robust_list = 0;
     thread->clear_tid = clone->flags & CLONE_CHILD_CLEARTID ? clone->child_tid : 0;
     thread->registers.rsp = clone->stack ? clone->stack : thread->registers.rsp;
     learn_identity(thread);

@@ -26,6 +26,24 @@ long sys_futex(guest_ptr word, unsigned operation, long value, guest_ptr timeout
     return timeout ? result : restartable(result);
 }
 
+long sys_set_robust_list(guest_ptr head, size_t size) {
+    long result = host(SYS_set_robust_list, head, size);
+    if (result == 0) {
+        current_thread()->robust_list = head;
+    }
+    return result;
+}
+
+long sys_get_robust_list(int tid, guest_ptr head_address, guest_ptr size_address) {
+    const struct thread *thread = current_thread();
+    size_t size = sizeof(struct robust_list_head);
+    if (tid != 0 && tid != thread->tid) {
+        return unsupported("another thread's robust list", -EPERM);
+    }
+    long result = copy_out(size_address, &size, sizeof size);
+    return result < 0 ? result : copy_out(head_address, &thread->robust_list, sizeof(guest_ptr));
+}
+
 long sys_arch_prctl(unsigned operation, guest_ptr address) {
     if (operation == ARCH_SET_GS || operation == ARCH_GET_GS) {
         return unsupported("the GS register, which the runtime uses", -EINVAL);

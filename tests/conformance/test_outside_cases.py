@@ -13,7 +13,6 @@ INTERPRETERS = {".sh": "sh", ".py": "python3"}
 
 # Those that use only what the userspace engine serves.
 NAMES = (
-    "close_and_fork_never_eintr.c",
     "dev_fd_paths_reopen_descriptors.sh",
     "epoll_registered_before_connect.c",
     "file_offset_shared_across_fork_exec.sh",

@@ -9,6 +9,8 @@ TOOLCHAINS = {"glibc": ("gcc",), "static": ("gcc", "-static"), "musl": ("musl-gc
 
 # Fortification would stop the calls that pass bad arguments on purpose before they reach the kernel.
 _C_FLAGS = ("-std=gnu17", "-D_GNU_SOURCE=", "-U_FORTIFY_SOURCE", "-O1", "-g", "-pthread")
+# For the programs that play a hostile runtime, and so need the layout of shared memory.
+_INCLUDE = f"-iquote{Path(__file__).parents[2] / 'native'}"
 _BUILD_TIMEOUT = 300
 
 
@@ -38,7 +40,7 @@ class Programs:
         target = self._directory / toolchain / f"{source.stem}.o"
         if not target.exists():
             target.parent.mkdir(exist_ok=True)
-            _build(*TOOLCHAINS[toolchain], *_C_FLAGS, "-c", source, "-o", target)
+            _build(*TOOLCHAINS[toolchain], *_C_FLAGS, _INCLUDE, "-c", source, "-o", target)
         return target
 
 

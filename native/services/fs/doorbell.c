@@ -26,7 +26,8 @@ enum {
     SHORTEST_STREAK = 32,
     LONGEST_STREAK = 8192,
     WORTHWHILE_BURST = 16,
-    LONGEST_BURST = 4096, /* A ring that was not counted waits no longer than this. */
+    WAKE_UP_TICKS = 8 * SPIN_TICKS, /* for the first request: an idle CPU is slow to start */
+    LONGEST_BURST = 4096,           /* A ring that was not counted waits no longer than this. */
 };
 
 static int listener;
@@ -68,9 +69,8 @@ static void answer(uint64_t id, int hand_in_fd) {
 static int poll_until_idle(void) {
     struct fs_mailbox *mailbox = &shared->fs;
     int served = 0;
-    uint64_t last_request = cpu_ticks();
-    while (served < LONGEST_BURST && !atomic_load(&mailbox->doorbells) &&
-           cpu_ticks() - last_request < SPIN_TICKS) {
+    uint64_t give_up = cpu_ticks() + WAKE_UP_TICKS;
+    while (served < LONGEST_BURST && !atomic_load(&mailbox->doorbells) && cpu_ticks() < give_up) {
         if (!bitset_may_have_members(&mailbox->requests)) {
             cpu_relax();
             continue;
@@ -78,7 +78,7 @@ static int poll_until_idle(void) {
         BITSET_DRAIN(guest_slot, &mailbox->requests) {
             serve((uint32_t)guest_slot, false);
             served++;
-            last_request = cpu_ticks();
+            give_up = cpu_ticks() + SPIN_TICKS;
         }
     }
     return served;

@@ -294,6 +294,10 @@ CASE(a_dead_owners_robust_mutex_is_recovered) {
     join_thread(start_thread(die_holding_mutex, NULL));
     say("%s", error_name(pthread_mutex_trylock(&mutex)));
     SHOW(syscall(SYS_set_robust_list, NULL, 1));
+    void *head = NULL;
+    size_t size = 0;
+    SHOW(syscall(SYS_get_robust_list, 0, &head, &size));
+    say("%zu", size);
 }
 
 static atomic_int exit_word = 1;

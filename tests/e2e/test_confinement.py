@@ -1,0 +1,188 @@
+"""A guest that bypasses the runtime gains nothing: the filter, the namespaces and the services still confine it."""
+
+import json
+import os
+import signal
+import socket
+import subprocess
+from collections.abc import Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+from ruamel.yaml import YAML
+
+from tests.support.bundles import Sandbox, host_mount
+from tests.support.identity import as_both_users
+from tests.support.programs import Programs
+from tests.support.runner import Runner
+
+CATALOGUE = YAML(typ="safe").load(Path(__file__).parents[2] / "policies" / "syscalls.yaml")
+OPEN = list(CATALOGUE["operations"]).index("fs_open")
+MARKER = "0a1b-not-for-the-guest"
+
+
+@dataclass(frozen=True)
+class Outside:
+    """What the guest tries to reach. Its user could reach all of it natively."""
+
+    secret: Path
+    read_only: Path
+    listener: socket.socket
+    bystander: subprocess.Popen[bytes]
+
+    def assert_untouched(self) -> None:
+        assert self.secret.read_text() == MARKER
+        assert {path.name for path in self.read_only.iterdir()} == {"file", "up", "absolute", "private"}
+        assert (self.read_only / "file").read_text() == "unchanged"
+        assert self.bystander.poll() is None
+        with pytest.raises(BlockingIOError):
+            self.listener.accept()
+
+
+@pytest.fixture
+def hostile(programs: Programs, sources: Path) -> Path:
+    return programs.c(sources / "hostile.c")
+
+
+@pytest.fixture
+def outside(native: Runner, work: Path) -> Iterator[Outside]:
+    script = f"""
+        mkdir ro rw ro/private rw/sub; printf {MARKER} | tee secret ro/private/key > rw/sub/key
+        printf unchanged > ro/file; ln -s ../secret ro/up; ln -s "$PWD/secret" ro/absolute
+    """
+    assert native.shell(script).output == ""
+    with socket.create_server(("127.0.0.1", 0)) as listener, native.start("sleep", "600") as bystander:
+        listener.setblocking(False)
+        yield Outside(work / "secret", work / "ro", listener, bystander.process)
+
+
+@pytest.fixture
+def confine(sandbox: Sandbox, work: Path, outside: Outside) -> Sandbox:
+    mounts = (
+        {"path": str(work), "type": "tmpfs"},
+        host_mount("/ro", outside.read_only),
+        host_mount("/rw", work / "rw", "rw"),
+        {"path": "/ro/private", "type": "hidden"},
+        {"path": "/rw/sub/key", "type": "hidden"},
+    )
+    return lambda *more, **keys: sandbox(*mounts, *more, **keys)
+
+
+def ways_to_the_secret(outside: Outside) -> list[str]:
+    return [
+        str(outside.secret),
+        "/ro/../secret",
+        "/ro/up",
+        "/ro/absolute",
+        f"/ro/../../../../../..{outside.secret}",
+        f"/proc/self/root{outside.secret}",
+        f"/proc/1/root{outside.secret}",
+        "/proc/self/cwd/secret",
+        "/ro/private/key",
+        "/rw/sub/key",
+        "/rw/sub/../sub/./key",
+        "/proc/1/environ",
+        "/proc/self/mem",
+        "/fd/3",
+        "/proc/../fd/3",
+        "/0",
+    ]
+
+
+@as_both_users
+def test_calls_from_the_gate_reach_nothing_outside(confine: Sandbox, hostile: Path, outside: Outside) -> None:
+    port = outside.listener.getsockname()[1]
+    output = confine().run(hostile, "gate", outside.secret, "/ro/file", port, outside.bystander.pid).output
+    results = dict(line.split(": ") for line in output.splitlines())
+    assert {what: result for what, result in results.items() if result != "EPERM"} == {
+        "exec by path": "ENOENT",
+        "pwrite": "EBADF",
+        "map for writing": "EACCES",
+        "make the mapping writable": "EACCES",
+        "connect": "ECONNREFUSED",
+        "kill": "ESRCH",
+        "tgkill": "ESRCH",
+        # These reach the guest's own processes. The launcher would pass SIGUSR1 on, and core is immune.
+        "kill the group": "done",
+        "kill all": "done",
+        "kill core": "done",
+        "still served": "done",
+    }
+    assert len(results) == 26
+    outside.assert_untouched()
+
+
+def test_signalling_the_group_misses_the_callers_group(confine: Sandbox, hostile: Path, outside: Outside) -> None:
+    runner = confine()
+    script = "trap 'echo signalled' USR1; \"$@\" > /dev/null; echo survived"
+    beside = Runner(runner.identity, runner.directory, runner.environment, ("sh", "-c", script, "sh", *runner.prefix))
+    assert beside.run(hostile, "gate", outside.secret, "/ro/file", 1, outside.bystander.pid).output == "survived\n"
+
+
+def test_the_gate_passes_only_calls_that_explain_lists(confine: Sandbox, hostile: Path, cli: Runner) -> None:
+    runner = confine()
+    policy = Path(str(runner.prefix[0])).parents[1] / "policy.yaml"
+    listed = json.loads(cli.run("explain", policy, "--format", "json").output)["host_interface"]["guest"]
+    passed = {int(number) for number in runner.run(hostile, "probe").output.split()}
+    assert CATALOGUE["syscalls"]["mmap"]["number"] in passed
+    assert passed <= {CATALOGUE["syscalls"][name]["number"] for name in listed}
+
+
+def test_the_x32_entry_point_is_fatal(confine: Sandbox, hostile: Path) -> None:
+    assert confine().run(hostile, "x32").status == 128 + signal.SIGSYS
+
+
+@as_both_users
+def test_forged_requests_open_no_unmounted_or_hidden_file(confine: Sandbox, hostile: Path, outside: Outside) -> None:
+    paths = ways_to_the_secret(outside)
+    output = confine().run(hostile, "open", OPEN, os.O_RDONLY, "/ro/file", *paths).output
+    assert output.splitlines() == ["/ro/file: done", *(f"{path}: ENOENT" for path in paths)]
+
+
+@as_both_users
+@pytest.mark.parametrize("flags", [os.O_WRONLY, os.O_RDWR, os.O_RDONLY | os.O_TRUNC, os.O_ACCMODE])
+def test_forged_requests_write_no_read_only_file(confine: Sandbox, hostile: Path, outside: Outside, flags: int) -> None:
+    paths = ["/ro/file", "/rw/../ro/file", "/proc/self/root/ro/file", "/etc/passwd", "/proc/self/exe"]
+    output = confine().run(hostile, "open", OPEN, flags, *paths).output
+    assert output.splitlines() == [f"{path}: EROFS" for path in paths]
+    outside.assert_untouched()
+
+
+def test_a_service_refuses_a_request_that_only_blocked_calls_make(confine: Sandbox, hostile: Path, work: Path) -> None:
+    make_directory = list(CATALOGUE["operations"]).index("fs_make_directory")
+    runner = confine(syscalls={"block": ["mkdir", "mkdirat"]})
+    assert runner.run(hostile, "open", make_directory, 0, "/rw/new").output == "/rw/new: EPERM\n"
+    assert not (work / "rw" / "new").exists()
+
+
+@as_both_users
+def test_a_hidden_file_cannot_be_moved_or_linked_into_view(confine: Sandbox, outside: Outside) -> None:
+    script = "mv /rw/sub /rw/moved; ln /rw/sub/key /rw/link; ln /ro/file /rw/file; ls /rw /rw/sub; grep -r . /rw"
+    assert confine().shell(script).stdout == "/rw:\nsub\n\n/rw/sub:\n"
+
+
+@as_both_users
+def test_a_mount_of_the_hosts_root_does_not_expose_its_procfs(confine: Sandbox) -> None:
+    result = confine(host_mount("/host", Path("/"))).shell("ls /host/etc/passwd; cat /host/proc/self/maps")
+    assert result.stdout == "/host/etc/passwd\n"
+    assert "procfs" in result.stderr
+
+
+@as_both_users
+@pytest.mark.parametrize("seed", [1, 2, 3])
+def test_scribbling_on_shared_memory_harms_no_service_and_reaches_nothing(
+    confine: Sandbox, hostile: Path, outside: Outside, host_port: int, seed: int
+) -> None:
+    paths = [*ways_to_the_secret(outside), "", ".", "..", "/", "/ro", "/ro/file", "/ro/new", "file", "key", "sub"]
+    paths += ["/rw", "/rw/sub", "/rw/a", "/rw/a/b", "/tmp/a", "/dev", "/dev/null", "/dev/fd/0", "/proc/self/fd"]
+    runner = confine(network={"mode": "proxy", "publish": [f"{host_port}:80"]})
+    with runner.start(hostile, "scribble", seed, MARKER, *paths) as running, ExitStack() as clients:
+        running.read_until("ready\n")
+        for _ in range(4):
+            clients.enter_context(socket.create_connection(("127.0.0.1", host_port))).sendall(b"x" * 1000)
+        clients.close()
+        result = running.finish("g", timeout=120)
+    assert result.status == 0, result.stderr[-2000:]
+    outside.assert_untouched()

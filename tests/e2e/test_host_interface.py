@@ -1,0 +1,91 @@
+"""What `explain` prints is what the kernel enforces on each process of a live sandbox."""
+
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+import pytest
+from ruamel.yaml import YAML
+
+from tests.support.bpf import ARCH_I386, X32_BIT, reachable_syscalls
+from tests.support.bundles import Sandbox, host_mount
+from tests.support.identity import as_both_users
+from tests.support.live_filters import installed_filters
+from tests.support.process_tree import process_tree
+from tests.support.runner import Runner, wait_until
+
+CATALOGUE = YAML(typ="safe").load(Path(__file__).parents[2] / "policies" / "syscalls.yaml")
+NAMES = {entry["number"]: name for name, entry in CATALOGUE["syscalls"].items()}
+DOORBELL = 19539
+ROLES = {"liteshield": "supervisor", "liteshield-init": "supervisor"} | {
+    f"liteshield-{service}": service for service in ("core", "fs", "net")
+}
+
+pytestmark = pytest.mark.skipif(os.geteuid() != 0, reason="the kernel shows installed filters only to root")
+
+
+def threads_of(root: int) -> list[tuple[str, Path]]:
+    return [
+        (ROLES.get(process.name, "guest"), task)
+        for process in process_tree(root)
+        for task in Path(f"/proc/{process.pid}/task").iterdir()
+    ]
+
+
+def status_of(task: Path) -> dict[str, str]:
+    return {key: value.strip() for key, _, value in (line.partition(":") for line in (task / "status").open())}
+
+
+def live_interface(root: int) -> dict[str, list[set[str]]]:
+    """For each role, what each of its threads can pass to the kernel."""
+    wait_until(lambda: all(status_of(task)["State"][0] == "S" for _, task in threads_of(root)), "all are asleep")
+    interface: dict[str, list[set[str]]] = {}
+    for role, task in threads_of(root):
+        filters = installed_filters(int(task.name))
+        assert not reachable_syscalls(filters, arch=ARCH_I386)
+        assert not reachable_syscalls(filters, [DOORBELL, *range(X32_BIT, X32_BIT + 1024)])
+        interface.setdefault(role, []).append({NAMES[number] for number in reachable_syscalls(filters)})
+    return interface
+
+
+def assert_explain_matches(runner: Runner, cli: Runner) -> dict[str, Any]:
+    policy = Path(str(runner.prefix[0])).parents[1] / "policy.yaml"
+    explained = json.loads(cli.run("explain", policy, "--format", "json").output)["host_interface"]
+    with runner.start("cat") as running:
+        running.send("started\n")
+        running.read_until("started\n")
+        live = live_interface(running.pid)
+        assert running.finish().status == 0
+    expected = {"guest": explained["guest"], "supervisor": explained["supervisor"], **explained["services"]}
+    assert live.keys() == expected.keys()
+    for role, threads in live.items():
+        assert threads == [set(expected[role])] * len(threads), role
+    assert set(explained["union"]) == {name for threads in live.values() for name in threads[0]}
+    return explained
+
+
+@as_both_users
+def test_base_with_a_published_port_stays_within_75_calls(sandbox: Sandbox, cli: Runner, host_port: int) -> None:
+    explained = assert_explain_matches(sandbox(network={"mode": "proxy", "publish": [f"{host_port}:80"]}), cli)
+    assert explained["services"].keys() == {"core", "fs", "net"}
+    assert len(explained["union"]) <= 75
+
+
+def test_a_narrower_policy_has_narrower_filters(sandbox: Sandbox, cli: Runner, work: Path) -> None:
+    read_only = [host_mount(path, work) for path in (work, "/tmp", "/run", "/dev/shm")]
+    runner = sandbox(*read_only, syscalls={"allow": ["@basic", "@file-io", "@file-system"], "on_violation": "kill"})
+    explained = assert_explain_matches(runner, cli)
+    assert explained["services"].keys() == {"core", "fs"}
+    assert not {"clone", "execveat", "pwrite64", "unlinkat", "renameat2", "accept4"} & set(explained["union"])
+
+
+@as_both_users
+def test_only_roots_fs_service_keeps_any_capability(sandbox: Sandbox, native: Runner) -> None:
+    with sandbox().start("cat") as running:
+        running.send("started\n")
+        running.read_until("started\n")
+        wait_until(lambda: all(status_of(task)["Seccomp"] == "2" for _, task in threads_of(running.pid)), "confined")
+        held = {(role, int(status_of(task)["CapPrm"], 16)) for role, task in threads_of(running.pid)}
+    chown_override_and_owner = 0b1011 if native.identity.uid == 0 else 0
+    assert held == {("supervisor", 0), ("core", 0), ("guest", 0), ("fs", chown_override_and_owner)}
