@@ -18,7 +18,8 @@ groups:
 
 # The host calls that each process may be given. The key names the rule, and the call too unless `call` does.
 #   always  the process has it under every policy; otherwise an allowed syscall or operation must ask for it
-#   needs   a fact of the plan without which it is left out: `writable` is any writable mount
+#   needs   a fact of the plan without which it is left out: `writable` is any writable mount, `publish` any
+#           published port, `egress` any `network.allow` rule or an audit
 #   args    conditions by argument position, which must all hold:
 #             one_of: [values], optionally under `mask`; without a mask all 64 bits are compared
 #             any_bit: at least one of these bits is set
@@ -153,7 +154,18 @@ host_calls:
   net:
     epoll_wait: {always: true, why: Sleeps until a socket or a ring is ready}
     epoll_ctl: {always: true, why: Watches connections}
-    accept4: {always: true, why: Takes clients of published ports}
+    accept4: {always: true, needs: publish, why: Takes clients of published ports}
+    socket:
+      always: true
+      needs: egress
+      why: Outgoing TCP, and UDP to the host's name server
+      args: {0: {one_of: [2, 10]}, 1: {one_of: [0x801, 0x802]}, 2: {one_of: [0]}} # INET and INET6; non-blocking STREAM and DGRAM
+    connect: {always: true, needs: egress, why: Connects to an address that net has checked}
+    setsockopt:
+      always: true
+      needs: egress
+      why: Turns off Nagle's algorithm, because rings batch already
+      args: {1: {one_of: [6]}, 2: {one_of: [1]}} # TCP_NODELAY
     read: {always: true, why: Fills rings from sockets}
     write: {always: true, why: Empties rings into sockets}
     shutdown: {always: true, why: Passes on a half close}
@@ -489,8 +501,8 @@ syscalls:
   pselect6: {number: 270, class: delegable, service: runtime, groups: [io-event], support: full}
   ppoll: {number: 271, class: delegable, service: runtime, groups: [io-event], support: full}
   unshare: {number: 272, class: blocked, reason: "Namespaces open privileged kernel code to the caller"}
-  set_robust_list: {number: 273, class: non-delegable, service: kernel, groups: [basic, threads], support: full, forward: true, host: [set_robust_list]}
-  get_robust_list: {number: 274, class: non-delegable, service: kernel, groups: [threads], support: none}
+  set_robust_list: {number: 273, class: non-delegable, service: kernel, groups: [basic, threads], support: full, host: [set_robust_list]}
+  get_robust_list: {number: 274, class: delegable, service: runtime, groups: [threads], support: partial, note: "The caller's own list only"}
   splice: {number: 275, class: delegable, service: fs, groups: [file-io], support: none, probe: true}
   tee: {number: 276, class: delegable, service: fs, groups: [file-io], support: none}
   sync_file_range: {number: 277, class: delegable, service: fs, groups: [file-io], support: partial, operations: [fs_sync], note: "Waiting flushes the whole file"}

@@ -57,7 +57,8 @@ def render() -> str:
 
 def _when(rule: HostRule) -> str:
     when = "always" if rule.always else "if an allowed call needs it"
-    return f"{when}, with a {rule.needs} mount" if rule.needs else when
+    facts = {"writable": "a writable mount", "publish": "a published port", "egress": "`network.allow` or an audit"}
+    return f"{when}, with {facts[rule.needs]}" if rule.needs else when
 
 
 def _arguments(rule: HostRule) -> str:

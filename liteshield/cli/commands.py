@@ -5,7 +5,10 @@ from typing import Annotated
 
 import typer
 
+from liteshield.cli import profile
+
 app = typer.Typer(add_completion=False, rich_markup_mode=None, context_settings={"help_option_names": ["-h", "--help"]})
+app.add_typer(profile.app)
 
 
 class Format(StrEnum):
@@ -59,13 +62,22 @@ def run(
     ports: Annotated[
         list[str] | None, typer.Option("--publish", metavar="[IP:]HOST_PORT:PORT", help="Publish a TCP port.")
     ] = None,
+    destinations: Annotated[
+        list[str] | None, typer.Option("--allow", metavar="HOST:PORT", help="Allow TCP to an address, CIDR or name.")
+    ] = None,
+    audit: Annotated[
+        bool, typer.Option("--audit", help="Let syscalls, writes to mounts and egress go ahead, and report them.")
+    ] = False,
+    events: Annotated[
+        str | None, typer.Option("--events", metavar="FILE", help="Append each denial to FILE as a line of JSON.")
+    ] = None,
 ) -> None:
     """Run one workload in a sandbox.
 
     Without -p the policy is the base preset. Exits with the workload's code, or 125 if LiteShield fails.
     """
     from liteshield.cli import flags
-    from liteshield.compiler.planner import compile_policy
+    from liteshield.compiler.planner import compile_audit, compile_policy
     from liteshield.launch import launch
     from liteshield.policy.loader import load_layers
     from liteshield.policy.merging import merge
@@ -78,9 +90,11 @@ def run(
         *map(flags.volume, volumes or ()),
         *(flags.variable(text, environment) for text in variables or ()),
         *map(flags.publish, ports or ()),
+        *map(flags.allow, destinations or ()),
         *flags.command(command),
     ]
-    launch(compile_policy(merge(layers)), environment)
+    policy = merge(layers)
+    launch(compile_audit(policy) if audit else compile_policy(policy), environment, events)
 
 
 @app.command("compile")

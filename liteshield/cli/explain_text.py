@@ -99,7 +99,10 @@ def _size(size: int) -> str:
 
 
 def _network(plan: Plan) -> Iterator[_Row]:
-    yield _entry(plan.network_mode, "a private loopback; no connection leaves it")
+    leaving = "only allowed connections leave it" if plan.egress else "no connection leaves it"
+    yield _entry(plan.network_mode, f"a private loopback; {leaving}")
+    for destination, origin in plan.egress:
+        yield _entry("allow", f"TCP to {destination} ({origin})", style="yellow")
     for port, origin in plan.publish:
         yield _entry("publish", f"{port.host_endpoint} reaches TCP port {port.port} ({origin})", style="yellow")
 
@@ -147,6 +150,9 @@ def _advisory(plan: Plan) -> Iterator[_Row]:
             groups["in block" if decision.refusal.explicit else "not in allow", decision.advisory].append(decision)
     for (label, reason), decisions in sorted(groups.items()):
         yield _entry(label, _names(decisions), reason, style="yellow")
+    for decision in plan.decisions:
+        for condition in decision.conditions:
+            yield _entry(condition.effect, f"{condition.entry} ({condition.origin})", decision.advisory, style="yellow")
 
 
 def _host_interface(plan: Plan) -> Iterator[_Row]:

@@ -50,6 +50,10 @@ def publish(text: str) -> Layer:
     return _layer(f"--publish {text}", {"network": {"mode": "proxy", "publish": [text]}})
 
 
+def allow(text: str) -> Layer:
+    return _layer(f"--allow {text}", {"network": {"mode": "proxy", "allow": [text]}})
+
+
 def _layer(flag: str, settings: Mapping[str, Plain]) -> Layer:
     return Layer.from_settings(settings, Origin.named(flag))
 

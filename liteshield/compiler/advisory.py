@@ -11,6 +11,7 @@ from liteshield.compiler.plan import Decision, Filter
 from liteshield.policy.catalogue import Operation, Syscall, catalogue
 
 _IN_GUEST = "it is answered inside the guest"
+_CONDITIONS = "its arguments are checked inside the guest"
 _ALWAYS_OPEN = "what it needs stays open under every policy"
 
 
@@ -24,14 +25,17 @@ def mark_advisory(
     for name, always in [(rule.name, rule.always) for rule in guest.rules] + [(o.name, o.always) for o in operations]:
         keepers[name] = [] if always else [call.name for call in served if name in call.host or name in call.operations]
     return tuple(
-        decision._replace(advisory=_way_round(decision.syscall, keepers))
-        if decision.refusal and decision.syscall.support != "none"
+        decision._replace(advisory=_way_round(decision, keepers))
+        if (decision.refusal or decision.conditions) and decision.syscall.support != "none"
         else decision
         for decision in decisions
     )
 
 
-def _way_round(call: Syscall, keepers: dict[str, list[str]]) -> str:
+def _way_round(decision: Decision, keepers: dict[str, list[str]]) -> str:
+    call = decision.syscall
+    if decision.conditions:
+        return _CONDITIONS
     if call.service in ("runtime", "net"):
         return _IN_GUEST
     gates = _gates(call)

@@ -1,21 +1,27 @@
 """Decides each syscall: allowed, or refused with the cause and the fix that a denial will show."""
 
+from collections import defaultdict
 from collections.abc import Mapping
 
-from liteshield.compiler.plan import Decision, Refusal
-from liteshield.errors import Origin
+from liteshield.compiler.plan import Condition, Decision, Refusal
+from liteshield.errors import LiteShieldError, Origin
 from liteshield.policy.catalogue import Syscall, catalogue
 from liteshield.policy.merging import MergedPolicy
+from liteshield.policy.models import SyscallEntry
 
+_MAX_CONDITIONS = 1024
 _NEVER_ALLOWED = "no policy can allow {syscall} in the userspace engine"
 
 
 def decide(policy: MergedPolicy) -> tuple[Decision, ...]:
     allowed = _covering_entries(policy.allow)
     blocked = _covering_entries(policy.block)
+    conditions = _conditions(policy, allowed)
     decisions = []
     for call in catalogue().syscalls.values():
         allowed_at = policy.allow[allowed[call.name]] if call.name in allowed else None
+        own = conditions.get(call.name, [])
+        allowed_at = allowed_at or next((check.origin for check in own if check.effect == "allow"), None)
         refusal = None
         if call.name in blocked:
             refusal = _blocked_by_policy(call, blocked[call.name], policy.block[blocked[call.name]])
@@ -23,12 +29,32 @@ def decide(policy: MergedPolicy) -> tuple[Decision, ...]:
             refusal = Refusal(_as_clause(call.reason), _NEVER_ALLOWED, explicit=False, origin=None)
         elif policy.allow_origin and not allowed_at:
             refusal = _left_out(call, policy.allow_origin)
-        decisions.append(Decision(call, refusal, allowed_at))
+        decisions.append(Decision(call, refusal, allowed_at, conditions=() if refusal else tuple(own)))
+    kept = [condition for decision in decisions for condition in decision.conditions]
+    if len(kept) > _MAX_CONDITIONS:
+        hint = "join neighbouring values with lt, gt or a mask"
+        raise LiteShieldError(f"over {_MAX_CONDITIONS:,} syscall entries have conditions", hint, kept[-1].origin)
     return tuple(decisions)
 
 
-def _covering_entries(selectors: Mapping[str, Origin]) -> dict[str, str]:
+def _conditions(policy: MergedPolicy, always_allowed: Mapping[str, str]) -> Mapping[str, list[Condition]]:
+    conditions = defaultdict(list)
+    for entry, origin in policy.allow.items():
+        if not isinstance(entry, str) and entry.name not in always_allowed:
+            cause = f"the policy allows it only with other arguments ({origin})"
+            hint = "add these arguments, or {syscall} alone, to syscalls.allow"
+            conditions[entry.name].append(Condition("allow", entry, cause, hint, origin))
+    for entry, origin in policy.block.items():
+        if not isinstance(entry, str):
+            cause = f"the policy blocks it with these arguments ({origin})"
+            hint = "remove that entry for {syscall} from syscalls.block"
+            conditions[entry.name].append(Condition("block", entry, cause, hint, origin))
+    return conditions
+
+
+def _covering_entries(entries: Mapping[SyscallEntry, Origin]) -> dict[str, str]:
     """For each syscall, the entry to cite: its own name if that is listed, else the last group that holds it."""
+    selectors = [entry for entry in entries if isinstance(entry, str)]
     groups_first = sorted(selectors, key=lambda selector: not selector.startswith("@"))
     return {name: selector for selector in groups_first for name in catalogue().expand(selector)}
 

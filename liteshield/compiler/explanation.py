@@ -10,6 +10,7 @@ def explain(plan: Plan) -> dict[str, Any]:
     """The plan's classes, mounts, ports and host interface. Environment values are left out, as they may be secret."""
     calls = {process.process: process.calls for process in plan.filters}
     return {
+        "policy_digest": plan.digest,
         "engine": plan.engine,
         "command": list(plan.command),
         "workdir": plan.workdir,
@@ -19,6 +20,7 @@ def explain(plan: Plan) -> dict[str, Any]:
         "network": {
             "mode": plan.network_mode,
             "publish": [port._asdict() | {"origin": str(origin)} for port, origin in plan.publish],
+            "allow": [{"destination": str(destination), "origin": str(origin)} for destination, origin in plan.egress],
         },
         "syscalls": _syscalls(plan),
         "host_interface": {
@@ -61,6 +63,16 @@ def _syscalls(plan: Plan) -> dict[str, object]:
         "allowed_without_effect": [
             decision.syscall.name for decision in unserved if decision.allowed_at and decision.syscall.kind == "blocked"
         ],
-        "advisory": {decision.syscall.name: decision.advisory for decision in unserved if decision.advisory},
+        "advisory": {decision.syscall.name: decision.advisory for decision in decisions if decision.advisory},
+        "conditions": [
+            {
+                "effect": condition.effect,
+                "name": decision.syscall.name,
+                "args": list(map(dict, condition.entry.args)),
+                "origin": str(condition.origin),
+            }
+            for decision in decisions
+            for condition in decision.conditions
+        ],
         "on_violation": plan.on_violation,
     }

@@ -21,7 +21,6 @@ def plan_filters(
     operations: Sequence[Operation],
     facts: Collection[str],
     on_violation: OnViolation,
-    with_net: bool,
 ) -> tuple[Filter, ...]:
     """`facts` are those of the plan that a rule's `needs` can name."""
     asked: defaultdict[str, set[str]] = defaultdict(set)
@@ -40,5 +39,5 @@ def plan_filters(
             on_violation if process == GUEST else "kill",
         )
         for process, rules in catalogue().host_rules.items()
-        if with_net or process != "net"
+        if process != "net" or "publish" in facts or "egress" in facts
     )

@@ -1,6 +1,7 @@
-"""Checks a policy's published ports against its network mode and against each other."""
+"""Checks a policy's published ports and destinations against its network mode, and the ports against each other."""
 
 from liteshield.errors import LiteShieldError, Origin
+from liteshield.policy.destinations import Destination
 from liteshield.policy.merging import MergedPolicy
 from liteshield.policy.values import PublishedPort
 
@@ -18,3 +19,12 @@ def plan_ports(policy: MergedPolicy) -> tuple[tuple[PublishedPort, Origin], ...]
             raise LiteShieldError(f"{endpoint} is already published ({taken[endpoint]})", hint, origin)
         taken[endpoint] = origin
     return tuple(sorted(policy.publish.items()))
+
+
+def plan_egress(policy: MergedPolicy) -> tuple[tuple[Destination, Origin], ...]:
+    if policy.egress and policy.network_mode == "none":
+        destination, origin = next(iter(policy.egress.items()))
+        where = policy.network_origin or "the default"
+        hint = "set network.mode to proxy, or drop inherited destinations with `replace: [network.allow]`"
+        raise LiteShieldError(f"{destination} is allowed, but the network mode is none ({where})", hint, origin)
+    return tuple(sorted(policy.egress.items()))

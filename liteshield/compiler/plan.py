@@ -5,7 +5,8 @@ from typing import Literal, NamedTuple
 
 from liteshield.errors import Origin
 from liteshield.policy.catalogue import HostRule, Operation, Syscall
-from liteshield.policy.models import Engine, NetworkMode, OnViolation
+from liteshield.policy.destinations import Destination
+from liteshield.policy.models import ConditionalSyscall, Engine, NetworkMode, OnViolation
 from liteshield.policy.values import PublishedPort
 
 MountType = Literal["host", "tmpfs", "view", "generated", "hidden", "proc", "dev"]
@@ -23,6 +24,8 @@ class Mount(NamedTuple):
     delegated: bool = False
     optional: bool = False
     size: int = 0
+    audited: bool = False
+    """Read-only by the policy, and writable for an audit."""
 
 
 class Refusal(NamedTuple):
@@ -33,6 +36,18 @@ class Refusal(NamedTuple):
     explicit: bool
     """Whether `block` covers the call, by name or by group."""
     origin: Origin | None
+    enforced: bool = True
+    """False if an audit lets the call go ahead."""
+
+
+class Condition(NamedTuple):
+    """An entry of `allow` or `block` that depends on the arguments, with the cause and the fix of its denials."""
+
+    effect: Literal["allow", "block"]
+    entry: ConditionalSyscall
+    cause: str
+    hint: str
+    origin: Origin
 
 
 class Decision(NamedTuple):
@@ -44,10 +59,12 @@ class Decision(NamedTuple):
     """The entry of `allow` that covers it."""
     advisory: str = ""
     """Why a hostile guest could have the refused call's effect all the same."""
+    conditions: tuple[Condition, ...] = ()
+    """The call is refused if one of `block` matches, or if there are some of `allow` and none does."""
 
     @property
     def served(self) -> bool:
-        return self.refusal is None and self.syscall.support != "none"
+        return (self.refusal is None or not self.refusal.enforced) and self.syscall.support != "none"
 
 
 class Filter(NamedTuple):
@@ -79,6 +96,11 @@ class Plan:
     decisions: tuple[Decision, ...]
     operations: tuple[Operation, ...]
     filters: tuple[Filter, ...]
+    egress: tuple[tuple[Destination, Origin], ...]
+    workload: str
+    """The name that events carry."""
+    digest: str = ""
+    audit: bool = False
 
     @property
     def host_interface(self) -> list[str]:

@@ -3,10 +3,13 @@
 import struct
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from typing import get_args
 
 from liteshield.compiler.bpf import compile_filter
 from liteshield.compiler.plan import Mount, Plan
 from liteshield.errors import LiteShieldError
+from liteshield.policy.destinations import Destination
+from liteshield.policy.models import Operator
 
 MAGIC = b"LSPLAN1\n"
 
@@ -16,21 +19,22 @@ _OPERATION_BITMAP_BYTES = 8
 _Field = str | int | bytes
 
 
-def encode_plan(plan: Plan) -> bytes:
+def encode_plan(plan: Plan, events: int | None = None) -> bytes:
+    """`events` is the descriptor to which the launcher appends them."""
     _require_exit(plan)
-    return MAGIC + b"".join(map(_encode_record, _records(plan)))
+    return MAGIC + b"".join(map(_encode_record, _records(plan, events)))
 
 
 def _require_exit(plan: Plan) -> None:
     for decision in plan.decisions:
-        if decision.syscall.name == "exit_group" and (refusal := decision.refusal):
+        if decision.syscall.name == "exit_group" and (refusal := decision.refusal) and refusal.enforced:
             hint = 'add "@basic", which every program needs, to syscalls.allow'
             if refusal.explicit:
                 hint = refusal.hint.replace("{syscall}", "exit_group")
             raise LiteShieldError("the policy refuses exit_group, so no program could end", hint, refusal.origin)
 
 
-def _records(plan: Plan) -> Iterator[tuple[_Field, ...]]:
+def _records(plan: Plan, events: int | None) -> Iterator[tuple[_Field, ...]]:
     for word in plan.command:
         yield "argument", word
     for name, value in plan.environment:
@@ -42,6 +46,14 @@ def _records(plan: Plan) -> Iterator[tuple[_Field, ...]]:
     yield "network", plan.network_mode, str(plan.network_origin or "the default")
     for port, origin in plan.publish:
         yield "publish", port.host_address, port.host_port, port.port, str(origin)
+    for destination, origin in plan.egress:
+        yield "allow", *_destination(destination), destination.first_port, destination.last_port, str(origin)
+    yield from _conditions(plan)
+    yield "identity", plan.workload, plan.digest
+    if plan.audit:
+        yield ("audit",)
+    if events is not None:
+        yield "events", events
     yield "on_violation", plan.on_violation
     yield from _refusals(plan)
     yield "operations", _bitmap((operation.number for operation in plan.operations), _OPERATION_BITMAP_BYTES)
@@ -50,14 +62,32 @@ def _records(plan: Plan) -> Iterator[tuple[_Field, ...]]:
 
 
 def _flags(mount: Mount) -> str:
-    return "w" * mount.writable + "c" * mount.cached + "d" * mount.delegated + "o" * mount.optional
+    flags = {"w": mount.writable, "a": mount.audited, "c": mount.cached, "d": mount.delegated, "o": mount.optional}
+    return "".join(letter for letter, chosen in flags.items() if chosen)
+
+
+def _destination(destination: Destination) -> tuple[_Field, ...]:
+    if destination.kind == "cidr":
+        return "cidr", str(destination.network.network_address), destination.mapped_prefix
+    return destination.kind, destination.target, 0
+
+
+def _conditions(plan: Plan) -> Iterator[tuple[_Field, ...]]:
+    for decision in plan.decisions:
+        for condition in decision.conditions:
+            comparisons = b"".join(
+                struct.pack("<IIQQ", check.index, get_args(Operator).index(check.op), check.mask, check.value)
+                for check in condition.entry.args
+            )
+            yield "condition", decision.syscall.number, condition.effect, comparisons, condition.cause, condition.hint
 
 
 def _refusals(plan: Plan) -> Iterator[tuple[_Field, ...]]:
     numbers = defaultdict(list)
     for decision in plan.decisions:
         if refusal := decision.refusal:
-            numbers[refusal.cause, refusal.hint, int(refusal.explicit)].append(decision.syscall.number)
+            fields = refusal.cause, refusal.hint, int(refusal.explicit), int(refusal.enforced)
+            numbers[fields].append(decision.syscall.number)
     for fields, refused in numbers.items():
         yield "refusal", _bitmap(refused, _SYSCALL_BITMAP_BYTES), *fields
 

@@ -1,23 +1,47 @@
 """Compiles a merged policy into a plan. It looks at nothing on the host, so a plan can be made anywhere."""
 
+import os
+from dataclasses import replace
+
 from liteshield.compiler.advisory import mark_advisory
 from liteshield.compiler.decisions import decide
+from liteshield.compiler.digest import policy_digest
 from liteshield.compiler.host_interface import permitted_operations, plan_filters
 from liteshield.compiler.mounts import plan_mounts
-from liteshield.compiler.network import plan_ports
-from liteshield.compiler.plan import Plan
+from liteshield.compiler.network import plan_egress, plan_ports
+from liteshield.compiler.plan import Decision, Mount, Plan
 from liteshield.policy.merging import MergedPolicy
 
 
 def compile_policy(policy: MergedPolicy) -> Plan:
     """Raises `LiteShieldError` if the policy contradicts itself."""
-    mounts = plan_mounts(policy)
+    plan = _plan(policy, plan_mounts(policy), decide(policy), audit=False)
+    return replace(plan, digest=policy_digest(plan))
+
+
+def compile_audit(policy: MergedPolicy) -> Plan:
+    """The plan under which calls in "@default", writes to host mounts and egress go ahead, and are reported."""
+    enforced = compile_policy(policy)
+    mounts = tuple(
+        mount._replace(writable=True, audited=True) if mount.type == "host" and not mount.writable else mount
+        for mount in enforced.mounts
+    )
+    decisions = tuple(
+        decision._replace(refusal=decision.refusal._replace(enforced=False))
+        if decision.refusal and decision.syscall.kind != "blocked"
+        else decision
+        for decision in enforced.decisions
+    )
+    return replace(_plan(policy, mounts, decisions, audit=True), digest=enforced.digest)
+
+
+def _plan(policy: MergedPolicy, mounts: tuple[Mount, ...], decisions: tuple[Decision, ...], audit: bool) -> Plan:
     ports = plan_ports(policy)
-    decisions = decide(policy)
+    egress = plan_egress(policy)
     served = [decision.syscall for decision in decisions if decision.served]
     operations = permitted_operations(served)
-    facts = {"writable"} if any(mount.writable for mount in mounts) else set()
-    filters = plan_filters(served, operations, facts, policy.on_violation, with_net=bool(ports))
+    facts = {"writable": any(mount.writable for mount in mounts), "publish": ports, "egress": egress or audit}
+    filters = plan_filters(served, operations, {fact for fact, holds in facts.items() if holds}, policy.on_violation)
     return Plan(
         engine=policy.engine,
         command=policy.command,
@@ -25,11 +49,14 @@ def compile_policy(policy: MergedPolicy) -> Plan:
         workdir=policy.workdir,
         hostname=policy.hostname,
         mounts=mounts,
-        network_mode=policy.network_mode,
+        network_mode="proxy" if audit else policy.network_mode,
         network_origin=policy.network_origin,
         publish=ports,
         on_violation=policy.on_violation,
         decisions=mark_advisory(decisions, operations, filters),
         operations=operations,
         filters=filters,
+        egress=egress,
+        workload=(os.path.basename(policy.command[0]) if policy.command else "") or policy.hostname,
+        audit=audit,
     )

@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 from typing import TypeVar
 
 from liteshield.errors import LiteShieldError, Origin
+from liteshield.policy.destinations import Destination
 from liteshield.policy.layer import Layer
-from liteshield.policy.models import AnyMount, Engine, HostMount, NetworkMode, OnViolation
+from liteshield.policy.models import AnyMount, Engine, HostMount, NetworkMode, OnViolation, SyscallEntry
 from liteshield.policy.values import PublishedPort
 
 _Key = TypeVar("_Key")
@@ -22,15 +23,18 @@ class MergedPolicy:
     workdir: str = "/"
     hostname: str = "liteshield"
     environment: Mapping[str, str] = field(default_factory=dict)
-    allow: Mapping[str, Origin] = field(default_factory=dict)
+    allow: Mapping[SyscallEntry, Origin] = field(default_factory=dict)
     allow_origin: Origin | None = None
     """The last `allow` key. With none, "@default" is allowed."""
-    block: Mapping[str, Origin] = field(default_factory=dict)
+    block: Mapping[SyscallEntry, Origin] = field(default_factory=dict)
     on_violation: OnViolation = "errno"
     filesystem: Mapping[str, tuple[AnyMount, Origin]] = field(default_factory=dict)
     network_mode: NetworkMode = "none"
     network_origin: Origin | None = None
     publish: Mapping[PublishedPort, Origin] = field(default_factory=dict)
+    egress: Mapping[Destination, Origin] = field(default_factory=dict)
+    command_origin: Origin | None = None
+    variable_origins: Mapping[str, Origin] = field(default_factory=dict)
 
 
 def merge(layers: Iterable[Layer]) -> MergedPolicy:
@@ -52,6 +56,7 @@ def _apply(earlier: MergedPolicy, layer: Layer) -> MergedPolicy:
     allow_origin = None if "syscalls.allow" in policy.replace else earlier.allow_origin
     if policy.syscalls.allow is not None:
         allow_origin = layer.document.key_origin(["syscalls", "allow"])
+    variables = {name: layer.document.key_origin(["environment", name]) for name in policy.environment}
     return MergedPolicy(
         engine=policy.engine or earlier.engine,
         command=earlier.command if policy.command is None else policy.command,
@@ -66,6 +71,9 @@ def _apply(earlier: MergedPolicy, layer: Layer) -> MergedPolicy:
         network_mode=policy.network.mode or earlier.network_mode,
         network_origin=layer.origin("network", "mode") if policy.network.mode else earlier.network_origin,
         publish=united("network.publish", earlier.publish, policy.network.publish),
+        egress=united("network.allow", earlier.egress, policy.network.allow),
+        command_origin=earlier.command_origin if policy.command is None else layer.document.key_origin(["command"]),
+        variable_origins=joined("environment", earlier.variable_origins, variables),
     )
 
 

@@ -2,18 +2,22 @@
 
 from typing import Annotated, ClassVar, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, ConfigDict, Discriminator, Field, Tag, model_validator
 
 from liteshield.policy import values
+from liteshield.policy.catalogue import ALL_BITS
 from liteshield.policy.document import Null
 
 Engine = Literal["userspace"]
 NetworkMode = Literal["none", "proxy"]
 OnViolation = Literal["errno", "kill"]
-Replaceable = Literal["environment", "filesystem", "network.publish", "syscalls.allow", "syscalls.block"]
+Operator = Literal["eq", "ne", "lt", "le", "gt", "ge"]
+Replaceable = Literal[
+    "environment", "filesystem", "network.allow", "network.publish", "syscalls.allow", "syscalls.block"
+]
 
-# Each unknown name costs a search for a close one, so a list stops at its first.
-_Selectors = Annotated[tuple[values.SyscallSelector, ...], Field(fail_fast=True)]
+MAX_COMPARISONS = 6
+_SYMBOLS = {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}
 
 
 class Section(BaseModel):
@@ -83,6 +87,51 @@ class BareMount(_Mount):
 AnyMount = HostMount | TmpfsMount | ViewMount | BareMount
 
 
+class ArgumentCheck(Section):
+    """Holds when the argument, under the mask, compares with the value. All are unsigned and 64 bits wide."""
+
+    index: values.ArgumentIndex = Field(description="Which argument, from 0")
+    op: Operator = Field(description="How it compares with the value")
+    value: values.ArgumentValue = Field(description="What it is compared with")
+    mask: values.ArgumentValue = Field(ALL_BITS, description="The bits of the argument that count; all by default")
+
+    def __str__(self) -> str:
+        if self.mask == ALL_BITS:
+            return f"arg{self.index} {_SYMBOLS[self.op]} {self.value if self.value < 256 else hex(self.value)}"
+        return f"(arg{self.index} & {self.mask:#x}) {_SYMBOLS[self.op]} {self.value:#x}"
+
+
+class ConditionalSyscall(Section):
+    """A syscall, when its arguments pass every check."""
+
+    name: values.SyscallName = Field(description="One syscall")
+    args: tuple[ArgumentCheck, ...] = Field(description="One to six checks")
+
+    @model_validator(mode="after")
+    def _has_checks(self) -> Self:
+        if not 0 < len(self.args) <= MAX_COMPARISONS:
+            raise ValueError('"args" takes one to six checks', "for any arguments, write the name alone")
+        return self
+
+    def __str__(self) -> str:
+        return f"{self.name} if {' and '.join(map(str, self.args))}"
+
+
+SyscallEntry = str | ConditionalSyscall
+
+
+def _entry_form(entry: object) -> str:
+    return "conditional" if isinstance(entry, dict | ConditionalSyscall) else "selector"
+
+
+_Entry = Annotated[
+    Annotated[values.SyscallSelector, Tag("selector")] | Annotated[ConditionalSyscall, Tag("conditional")],
+    Discriminator(_entry_form),
+]
+# Each unknown name costs a search for a close one, so a list stops at its first.
+_Selectors = Annotated[tuple[_Entry, ...], Field(fail_fast=True)]
+
+
 class Syscalls(Section):
     """Which syscalls the workload may make."""
 
@@ -94,10 +143,25 @@ class Syscalls(Section):
 
 
 class Network(Section):
-    """What reaches the sandbox's private loopback."""
+    """What reaches the sandbox's private loopback, and what leaves it."""
 
-    mode: NetworkMode | None = Field(None, description="none (default), or proxy to publish ports")
+    mode: NetworkMode | None = Field(None, description="none (default), or proxy for publish and allow")
     publish: tuple[values.Publish, ...] = Field((), description="[HOST_IP:]HOST_PORT:PORT, on 127.0.0.1 by default")
+    allow: tuple[values.Allow, ...] = Field((), description="Outgoing TCP: ADDRESS, CIDR, NAME, *.NAME or host, :PORT")
+
+
+class Suppression(Section):
+    """Silences one lint rule for this file."""
+
+    rule: values.Filled = Field(description="The rule's id")
+    reason: values.Filled = Field(description="Why the finding is acceptable")
+    expires: values.Date | None = Field(None, description="The last day on which it applies, as YYYY-MM-DD")
+
+
+class Lint(Section):
+    """Settings for `liteshield lint`. Files that extend this one do not inherit them."""
+
+    ignore: tuple[Suppression, ...] = Field((), description="Rules that are silenced")
 
 
 class Policy(Section):
@@ -114,3 +178,4 @@ class Policy(Section):
     syscalls: Syscalls = Field(default_factory=Syscalls)
     filesystem: tuple[Annotated[AnyMount, Field(discriminator="type")], ...] = Field((), description="The mounts")
     network: Network = Field(default_factory=Network)
+    lint: Lint = Field(default_factory=Lint)

@@ -8,10 +8,20 @@ from pydantic_core import ErrorDetails
 
 from liteshield.errors import LiteShieldError, Origin, quoted, suggestion
 from liteshield.policy.document import Location, Node, Null
-from liteshield.policy.models import AnyMount, Network, Policy, Section, Syscalls
+from liteshield.policy.models import (
+    AnyMount,
+    ArgumentCheck,
+    ConditionalSyscall,
+    Lint,
+    Network,
+    Policy,
+    Section,
+    Suppression,
+    Syscalls,
+)
 
 _MAX_REPORTED = 10
-_SECTIONS: dict[str | int, type[Section]] = {"syscalls": Syscalls, "network": Network}
+_SECTIONS: dict[str | int, type[Section]] = {"syscalls": Syscalls, "network": Network, "lint": Lint}
 _MOUNTS: dict[str | int, type[Section]] = {
     name: model for model in get_args(AnyMount) for name in get_args(model.model_fields["type"].annotation)
 }
@@ -26,6 +36,9 @@ _EXAMPLES = {
     "version": "version: 1",
     "path": "path: /data",
     "source": "source: ./data",
+    "lint": "lint: {ignore: [{rule: open-egress, reason: a crawler}]}",
+    **dict.fromkeys(("rule", "reason"), "{rule: open-egress, reason: a crawler}"),
+    **dict.fromkeys(("name", "args", "index", "op", "value"), "{name: socket, args: [{index: 0, op: eq, value: 2}]}"),
 }
 
 
@@ -70,9 +83,13 @@ def _translate(finding: ErrorDetails, document: Node) -> LiteShieldError:
 
 
 def _locate(steps: Location) -> tuple[Location, type[Section]]:
-    """The place in the document, without the step that pydantic adds for a mount's type, and the model there."""
+    """The place in the document, without the step that pydantic adds for a union's member, and the model there."""
     if len(steps) > 2 and steps[0] == "filesystem":
         return [*steps[:2], *steps[3:]], _MOUNTS[steps[2]]
+    if len(steps) > 3 and steps[0] == "syscalls":
+        return [*steps[:3], *steps[4:]], ArgumentCheck if len(steps) > 5 else ConditionalSyscall
+    if len(steps) > 3 and steps[0] == "lint":
+        return steps, Suppression
     return steps, _SECTIONS.get(steps[0], Policy) if len(steps) > 1 else Policy
 
 
@@ -92,7 +109,7 @@ def _wrong_shape(kind: str, location: Location, key: str, document: Node) -> Lit
     if kind == "string_type":
         hint = 'put quotes around text that holds ": " or starts with [ or {'
         return LiteShieldError(f"{subject} must be a single value", hint, node.origin)
-    hint = f"write it as in `{_EXAMPLES[str(location[0])]}`"
+    hint = f"write it as in `{_EXAMPLES[key if key == 'args' else str(location[0])]}`"
     if isinstance(node.value, Null):
         return LiteShieldError(f"{subject} has no value", hint, document.key_origin(location))
     shape = "a list" if kind == "tuple_type" else "a mapping"

@@ -1,5 +1,6 @@
 """The kinds of scalar in a policy. Each parser raises `ValueError(message, hint)`."""
 
+import datetime
 import ipaddress
 import re
 from collections.abc import Callable
@@ -11,11 +12,14 @@ from pydantic_core import PydanticKnownError
 
 from liteshield.errors import quoted, suggestion
 from liteshield.policy.catalogue import catalogue
+from liteshield.policy.destinations import SPELLING, Destination, parse_destination
 
 _PATH_MAX = 4096
 _NAME_MAX = 255
 _HOSTNAME = r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,63}"
 _SIZE = r"([0-9]{1,20}(?:\.[0-9]{1,20})?) ?(?:([KkMmGgTt])[Ii]?)?[Bb]?"
+_NUMBER = r"0|[1-9][0-9]{0,19}|0[xX][0-9a-fA-F]{1,16}|0o[0-7]{1,22}"
+_DATE = r"[0-9]{4}-[0-9]{2}-[0-9]{2}"
 _PUBLISH = r"(?:(\[[^\]%]*\]|[^:]*):)?([0-9]{1,9}):([0-9]{1,9})(?:/(\w+))?"
 
 
@@ -30,6 +34,9 @@ class PublishedPort(NamedTuple):
     def host_endpoint(self) -> str:
         address = f"[{self.host_address}]" if ":" in self.host_address else self.host_address
         return f"{address}:{self.host_port}"
+
+    def __str__(self) -> str:
+        return f"{self.host_endpoint}:{self.port}"
 
 
 def _word(text: str) -> str:
@@ -92,6 +99,37 @@ def _syscall_selector(text: str) -> str:
     raise ValueError(f"unknown syscall {quoted(text)}", hint)
 
 
+def _syscall_name(text: str) -> str:
+    if text.startswith("@"):
+        raise ValueError(f"the group {quoted(text)} cannot have conditions", "name one syscall")
+    return _syscall_selector(text)
+
+
+def _argument_index(text: str) -> int:
+    if not re.fullmatch("[0-5]", text):
+        raise ValueError(f"{quoted(text)} is not the index of an argument", "a syscall's arguments count from 0 to 5")
+    return int(text)
+
+
+def _argument_value(text: str) -> int:
+    if not re.fullmatch(_NUMBER, text) or int(text, 0) >> 64:
+        raise ValueError(f"{quoted(text)} is not an unsigned 64-bit number", "write it as in 10, 0x1f or 0o755")
+    return int(text, 0)
+
+
+def _date(text: str) -> datetime.date:
+    try:
+        return datetime.date.fromisoformat(text if re.fullmatch(_DATE, text) else "")
+    except ValueError:
+        raise ValueError(f"{quoted(text)} is not a date", "write YYYY-MM-DD") from None
+
+
+def _filled(text: str) -> str:
+    if not text.strip():
+        raise ValueError("the text is empty", "a suppression names its rule and gives a reason")
+    return text
+
+
 def _published_port(text: str) -> PublishedPort:
     match = re.fullmatch(_PUBLISH, text)
     if not match:
@@ -137,6 +175,7 @@ class _SelectorSchema:
         return {"type": "string", "enum": [*catalogue().groups, *sorted(catalogue().syscalls)]}
 
 
+_ANY_NUMBER = WithJsonSchema({"type": ["integer", "string"], "minimum": 0, "pattern": f"^(?:{_NUMBER})$"})
 _ANY_SCALAR = WithJsonSchema({"type": ["string", "number", "boolean", "null"]})
 
 Content = Annotated[str, _from_text(str), _ANY_SCALAR]
@@ -147,5 +186,11 @@ HostPath = Annotated[str, _from_text(_host_path), _string(minLength=1)]
 Hostname = Annotated[str, _from_text(_hostname), _string(pattern=f"^{_HOSTNAME}$")]
 Size = Annotated[int, _from_text(_size), WithJsonSchema({"type": ["string", "integer"], "pattern": f"^{_SIZE}$"})]
 SyscallSelector = Annotated[str, _from_text(_syscall_selector), _SelectorSchema()]
+SyscallName = Annotated[str, _from_text(_syscall_name), _string(pattern="^[a-z0-9_]+$")]
+ArgumentIndex = Annotated[int, _from_text(_argument_index), WithJsonSchema({"enum": [0, 1, 2, 3, 4, 5]})]
+ArgumentValue = Annotated[int, _from_text(_argument_value), _ANY_NUMBER]
+Date = Annotated[datetime.date, _from_text(_date), _string(format="date")]
+Filled = Annotated[str, _from_text(_filled), _string(minLength=1)]
+Allow = Annotated[Destination, _from_text(parse_destination), _string(pattern=f"^{SPELLING}$")]
 Publish = Annotated[PublishedPort, _from_text(_published_port), _string(pattern=f"^{_PUBLISH}$")]
 Version = Annotated[int, _from_text(_version), WithJsonSchema({"const": 1})]

@@ -28,8 +28,8 @@ filesystem:
   - {path: /etc/passwd, type: view, generate: passwd}
   - {path: /etc/group, type: view, generate: group}
   - {path: /etc/hosts, type: view, generate: hosts}
-  - {path: /etc/nsswitch.conf, type: view, content: "passwd: files\ngroup: files\nhosts: files\n"}
-  - {path: /etc/resolv.conf, type: view, content: "# No name server is reachable.\n"}
+  - {path: /etc/nsswitch.conf, type: view, content: "passwd: files\ngroup: files\nhosts: files dns\n"}
+  - {path: /etc/resolv.conf, type: view, content: "nameserver 127.0.0.53\n"}
   - {path: /sys/devices/system/cpu/online, type: view, generate: cpus}
   - {path: /sys/devices/system/cpu/possible, type: view, generate: cpus}
   - {path: /proc, type: proc}

@@ -19,7 +19,8 @@ def test_every_reference_leads_to_an_entry():
         assert set(call.operations) <= set(known.operations), call.name
     for operation in known.operations.values():
         assert set(operation.host) <= set(known.host_rules[operation.service]), operation.name
-    assert {rule.needs for rules in known.host_rules.values() for rule in rules.values()} <= {None, "writable"}
+    facts = {rule.needs for rules in known.host_rules.values() for rule in rules.values()}
+    assert facts <= {None, "writable", "publish", "egress"}
 
 
 def test_every_syscall_is_classed_and_explained():

@@ -1,0 +1,23 @@
+"""Names what a plan permits with a hash, by which events can be matched to a policy."""
+
+import hashlib
+
+from liteshield.compiler.plan import Plan
+
+
+def policy_digest(plan: Plan) -> str:
+    """Origins do not count. Nor do the command and the environment, which may hold secrets that events must not."""
+    permitted = (
+        plan.engine,
+        [[value for value in mount if value is not mount.origin] for mount in plan.mounts],
+        plan.network_mode,
+        [tuple(port) for port, _ in plan.publish],
+        [tuple(destination) for destination, _ in plan.egress],
+        plan.on_violation,
+        [
+            (decision.syscall.number, sorted((check.effect, str(check.entry)) for check in decision.conditions))
+            for decision in plan.decisions
+            if not decision.refusal
+        ],
+    )
+    return hashlib.sha256(ascii(permitted).encode()).hexdigest()

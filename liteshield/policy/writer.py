@@ -1,0 +1,155 @@
+"""Writes a policy as short YAML for a person to review. What it writes reads back as the same policy."""
+
+import os
+import re
+import stat
+import tempfile
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+from pydantic import BaseModel
+
+from liteshield.errors import LiteShieldError, Origin, printable, quoted
+from liteshield.policy.catalogue import catalogue
+from liteshield.policy.destinations import Destination
+from liteshield.policy.layer import Layer
+from liteshield.policy.models import Policy, SyscallEntry
+from liteshield.policy.values import PublishedPort
+
+_WIDTH = 100
+_CLASSES = {
+    ("delegable",): "delegable: served outside the host kernel",
+    ("non-delegable",): "non-delegable: passed to the kernel with checked arguments",
+    ("delegable", "non-delegable"): "groups of delegable and non-delegable calls",
+    ("blocked",): "blocked: this engine refuses them under every policy",
+}
+# What every YAML parser takes as text, also inside brackets.
+_BARE = re.compile(r"(?:[A-Za-z_/]|\.\.?/|--?[A-Za-z])[A-Za-z0-9_./=+-]*|\.\.?")
+_RESERVED = {"y", "n", "yes", "no", "on", "off", "true", "false", "null"}
+_ESCAPES = {"\\": "\\\\", '"': '\\"', "\n": "\\n", "\t": "\\t"}
+# Absent and empty differ for these two.
+_KEPT_WHEN_EMPTY = {("command",), ("syscalls", "allow")}
+
+
+class _Verbatim(str):
+    """A number in the spelling that suits it."""
+
+
+def render_policy(policy: Policy | Mapping[str, Any], header: Iterable[str] = ()) -> str:
+    """The YAML text, below one comment for each line of `header`.
+
+    Plain data has the shape of a policy file, needs no `version`, and is checked as a file is: this raises
+    `LiteShieldError`. Keys whose value is `None` are left out.
+    """
+    model = policy if isinstance(policy, Policy) else as_layer(policy).policy
+    lines = [f"# {printable(line)}".rstrip() for line in header]
+    for key, value in _plain(model).items():
+        lines.extend(_syscalls(model, value) if key == "syscalls" else _block(key, value, ""))
+    return "\n".join(lines) + "\n"
+
+
+def as_layer(settings: Mapping[str, Any]) -> Layer:
+    """Plain data, in which parts of other policies may stand, checked as a file is."""
+    return Layer.from_settings(_plain(settings), Origin.named("the generated policy"))
+
+
+def write_file(path: str | os.PathLike[str], text: str) -> None:
+    """Replaces the file in one step and keeps its mode. A link is followed, and a device or a pipe is written to."""
+    try:
+        if os.path.exists(path) and not os.path.isfile(path):
+            with open(path, "w", encoding="utf-8") as file:
+                file.write(text)
+        else:
+            _replace(os.path.realpath(path), text)
+    except OSError as error:
+        message = f"cannot write {os.fspath(path)}: {error.strerror}"
+        raise LiteShieldError(message, "name a file in a folder that exists and is writable") from error
+
+
+def _replace(target: str, text: str) -> None:
+    with tempfile.TemporaryDirectory(prefix=".liteshield-", dir=os.path.dirname(target)) as scratch:
+        staged = os.path.join(scratch, "new")
+        with open(staged, "x", encoding="utf-8") as file:
+            if os.path.exists(target):
+                os.fchmod(file.fileno(), stat.S_IMODE(os.stat(target).st_mode))
+            file.write(text)
+            file.flush()
+            os.fsync(file.fileno())
+        os.replace(staged, target)
+
+
+def _plain(value: Any, location: tuple[str, ...] = ()) -> Any:
+    if isinstance(value, BaseModel):
+        data = {}
+        for key, field in type(value).model_fields.items():
+            item = getattr(value, key)
+            # A reviewer should not need to know that mounts are read-only by default.
+            if item is not None and (item != field.default or key == "mode"):
+                data[key] = _number(key, item) if type(item) is int else _plain(item, (*location, key))
+        return {key: item for key, item in data.items() if item not in ([], {}) or (*location, key) in _KEPT_WHEN_EMPTY}
+    if isinstance(value, Mapping):
+        return {key: _plain(item, (*location, key)) for key, item in value.items() if item is not None}
+    if isinstance(value, PublishedPort | Destination):
+        return str(value)
+    if isinstance(value, list | tuple):
+        return [_plain(item, location) for item in value]
+    return value if isinstance(value, str | int) else str(value)
+
+
+def _number(key: str, number: int) -> _Verbatim:
+    if key == "size":
+        shift = max(shift for shift in (0, 10, 20, 30, 40) if number % (1 << shift) == 0)
+        return _Verbatim(f"{number >> shift}{' KMGT'[shift // 10]}".strip())
+    return _Verbatim(hex(number) if key == "mask" or (key == "value" and number > 255) else number)
+
+
+def _syscalls(model: Policy, section: Mapping[str, Any]) -> Iterator[str]:
+    yield "syscalls:"
+    for key, value in section.items():
+        if key == "allow" and model.syscalls.allow:
+            yield "  allow:"
+            yield from _by_class(model.syscalls.allow)
+        else:
+            yield from _block(key, value, "  ")
+
+
+def _by_class(entries: Sequence[SyscallEntry]) -> Iterator[str]:
+    known = catalogue()
+    classes: defaultdict[tuple[str, ...], list[str]] = defaultdict(list)
+    for entry in sorted(dict.fromkeys(entries), key=str):
+        names = known.expand(entry if isinstance(entry, str) else entry.name)
+        classes[tuple(sorted({known.syscalls[name].kind for name in names}))].append(_flow(_plain(entry)))
+    for kinds, heading in _CLASSES.items():
+        if kinds in classes:
+            yield f"    # {heading}"
+            yield from (f"    - {entry}" for entry in classes[kinds])
+
+
+def _block(key: str, value: Any, indent: str) -> Iterator[str]:
+    start = f"{indent}{_flow(key)}:"
+    if isinstance(value, dict) and value:
+        yield start
+        for name, item in value.items():
+            yield from _block(name, item, indent + "  ")
+        return
+    line = f"{start} {_flow(value)}"
+    if isinstance(value, list) and (len(line) > _WIDTH or any(isinstance(item, dict) for item in value)):
+        yield start
+        yield from (f"{indent}  - {_flow(item)}" for item in value)
+    else:
+        yield line
+
+
+def _flow(value: Any) -> str:
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{_flow(key)}: {_flow(item)}" for key, item in value.items()) + "}"
+    if isinstance(value, list):
+        return "[" + ", ".join(map(_flow, value)) + "]"
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, _Verbatim) or (_BARE.fullmatch(value) and value.lower() not in _RESERVED):
+        return str(value)
+    if re.search("[\ud800-\udfff]", value):
+        raise LiteShieldError(f"{quoted(value)} is not UTF-8, so a policy cannot hold it", "rename it")
+    return '"' + "".join(_ESCAPES.get(letter) or printable(letter) for letter in value) + '"'
