@@ -1,5 +1,6 @@
 """Finds the files behind a policy: presets, and whatever `extends` names."""
 
+import functools
 import os
 from collections.abc import Iterable
 
@@ -26,6 +27,15 @@ def load_layers(names: Iterable[str]) -> list[Layer]:
     return chain.layers
 
 
+def load_parents(layer: Layer) -> list[Layer]:
+    """What a layer that came from no file extends."""
+    chain = _Chain()
+    for index, parent in enumerate(layer.policy.extends):
+        chain.add(parent, layer.origin("extends", index))
+    return chain.layers
+
+
+@functools.cache
 def preset_names() -> list[str]:
     return sorted(path.stem for path in resources.data("presets").glob("*.yaml"))
 
@@ -47,12 +57,18 @@ class _Chain:
         if len(self._seen) == MAX_FILES:
             raise LiteShieldError(f"the `extends` chain has over {MAX_FILES} files", "join some of them", named_at)
         self._seen.add(identity)
-        layer = Layer.from_text(read_text(origin, named_at), origin)
+        layer = _preset(origin) if name in preset_names() else Layer.from_text(read_text(origin, named_at), origin)
         self._unfinished[identity] = origin.label
         for index, parent in enumerate(layer.policy.extends):
             self.add(parent, layer.origin("extends", index))
         del self._unfinished[identity]
         self.layers.append(layer)
+
+
+@functools.cache
+def _preset(origin: Origin) -> Layer:
+    """Parsed once, however many policies are linted."""
+    return Layer.from_text(read_text(origin), origin)
 
 
 def _resolve(name: str, named_at: Origin | None) -> Origin:

@@ -1,0 +1,222 @@
+"""Unites policies into one that permits what any of them does.
+
+This differs from `extends`, where a later file can take something away. A `block` or a hidden path in any of them
+stays, and each such case, like every other conflict, gives a note.
+"""
+
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import PurePosixPath
+from typing import Any, NamedTuple
+
+from liteshield.compiler.planner import compile_policy
+from liteshield.errors import Origin
+from liteshield.policy.catalogue import DEFAULT_GROUP, catalogue
+from liteshield.policy.layer import Layer
+from liteshield.policy.loader import PRESET_LABEL, load_layers, load_parents, preset_names
+from liteshield.policy.merging import MergedPolicy, merge
+from liteshield.policy.models import AnyMount, HostMount, Policy, SyscallEntry, TmpfsMount
+from liteshield.policy.values import PublishedPort
+from liteshield.policy.writer import as_layer
+from liteshield.profile.restate import relative_path, restate
+
+_Entry = tuple[AnyMount, Origin]
+_SCALARS = ("engine", "command", "workdir", "hostname", "on_violation")
+
+Amendment = Callable[[MergedPolicy, list[str]], MergedPolicy]
+"""Changes the union before it is restated, and adds to the notes."""
+
+
+class United(NamedTuple):
+    policy: Policy
+    notes: list[str]
+    """One sentence for each conflict, for standard error."""
+
+
+def unite(inputs: Sequence[str | Mapping[str, Any]], output: str, amend: Amendment | None = None) -> United:
+    """The union, as it is to be written to the file `output`. Raises `LiteShieldError`.
+
+    An input is a file, a preset, or plain data whose relative sources start from the folder of `output`.
+    """
+    folder = os.path.dirname(output)
+    chains = [_chain(given, folder) for given in inputs]
+    notes: list[str] = []
+    union = _union([merge(chain) for chain in chains], notes)
+    if amend:
+        union = amend(union, notes)
+    compile_policy(union)
+    parents = _parents(chains, output)
+    relative = {
+        layer.absolute(mount.source, layer.origin())
+        for chain in chains
+        for layer in chain
+        for mount in layer.policy.filesystem
+        if isinstance(mount, HostMount) and not os.path.isabs(mount.source)
+    }
+    extends = [relative_path(name, folder) if os.path.isabs(name) else name for name in parents]
+    data = restate(union, extends, merge(load_layers(parents)), folder, relative)
+    data["lint"] = {"ignore": list(dict.fromkeys(entry for chain in chains for entry in chain[-1].policy.lint.ignore))}
+    return United(as_layer(data).policy, notes)
+
+
+def _chain(given: str | Mapping[str, Any], folder: str) -> list[Layer]:
+    if isinstance(given, str):
+        return load_layers([given])
+    layer = replace(as_layer(given), folder=folder)
+    return [*load_parents(layer), layer]
+
+
+def _parents(chains: Sequence[Sequence[Layer]], output: str) -> list[str]:
+    """The presets and the absolute paths that the result extends. None may lead back to `output`."""
+    names = []
+    for *_, layer in chains:
+        if layer.origin().label.startswith(PRESET_LABEL):
+            names.append(layer.origin().label.removeprefix(PRESET_LABEL))
+            continue
+        names += [
+            name if name in preset_names() else layer.absolute(name, layer.origin()) for name in layer.policy.extends
+        ]
+    target = os.path.realpath(output)
+    return [
+        name
+        for name in dict.fromkeys(names)
+        if all(os.path.realpath(layer.origin().file) != target for layer in load_layers([name]))
+    ]
+
+
+def _union(policies: Sequence[MergedPolicy], notes: list[str]) -> MergedPolicy:
+    unset = MergedPolicy()
+    scalars = {}
+    for name in _SCALARS:
+        stated = [getattr(policy, name) for policy in policies if getattr(policy, name) != getattr(unset, name)]
+        if len(set(stated)) > 1:
+            notes.append(f"the policies differ in `{name}`; the last one's is kept")
+        scalars[name] = stated[-1] if stated else getattr(unset, name)
+    allow = _allow(policies)
+    block = {entry: origin for policy in policies for entry, origin in policy.block.items()}
+    notes.extend(_overruled(policies))
+    return MergedPolicy(
+        **scalars,
+        environment=_environment(policies, notes),
+        allow=allow,
+        allow_origin=next((policy.allow_origin for policy in policies if policy.allow_origin), None),
+        block=block,
+        filesystem=_filesystem(policies, notes),
+        network_mode="proxy" if any(policy.network_mode == "proxy" for policy in policies) else "none",
+        publish=_publish(policies, notes),
+        egress={destination: origin for policy in policies for destination, origin in policy.egress.items()},
+    )
+
+
+def _names(entry: SyscallEntry) -> list[str]:
+    return catalogue().expand(entry if isinstance(entry, str) else entry.name)
+
+
+def _allow(policies: Sequence[MergedPolicy]) -> dict[SyscallEntry, Origin]:
+    entries = {entry: origin for policy in policies for entry, origin in policy.allow.items()}
+    stated = [policy.allow_origin for policy in policies if policy.allow_origin]
+    if stated and len(stated) < len(policies):
+        entries[DEFAULT_GROUP] = stated[0]
+    grouped = {name for entry in entries if str(entry).startswith("@") for name in _names(entry)}
+
+    def needed(entry: SyscallEntry) -> bool:
+        if not isinstance(entry, str):
+            return entry.name not in grouped and entry.name not in entries
+        if entry.startswith("@"):
+            return entry == DEFAULT_GROUP or DEFAULT_GROUP not in entries
+        return entry not in grouped
+
+    return {entry: origin for entry, origin in entries.items() if needed(entry)}
+
+
+def _overruled(policies: Sequence[MergedPolicy]) -> Iterator[str]:
+    """A note for each block that takes something from another policy."""
+    permitted = [
+        {name for entry in (policy.allow if policy.allow_origin else [DEFAULT_GROUP]) for name in _names(entry)}
+        - {name for entry in policy.block if isinstance(entry, str) for name in _names(entry)}
+        for policy in policies
+    ]
+    for entry, origin in {entry: origin for policy in policies for entry, origin in policy.block.items()}.items():
+        others = (names for policy, names in zip(policies, permitted, strict=True) if entry not in policy.block)
+        if any(names.intersection(_names(entry)) for names in others):
+            yield f"{entry} stays blocked ({origin}), although another policy allows it"
+
+
+def _environment(policies: Sequence[MergedPolicy], notes: list[str]) -> dict[str, str]:
+    kept: dict[str, tuple[str, Origin]] = {}
+    for policy in policies:
+        for name, value in policy.environment.items():
+            origin = policy.variable_origins[name]
+            if name in kept and _from_preset(origin):
+                continue
+            if name in kept and kept[name][0] != value and not _from_preset(kept[name][1]):
+                notes.append(f"the policies differ in the variable {name}; the value from {origin} is kept")
+            kept[name] = value, origin
+    return {name: value for name, (value, _) in kept.items()}
+
+
+def _publish(policies: Sequence[MergedPolicy], notes: list[str]) -> dict[PublishedPort, Origin]:
+    kept: dict[str, tuple[PublishedPort, Origin]] = {}
+    for policy in policies:
+        for port, origin in policy.publish.items():
+            earlier = kept.get(port.host_endpoint)
+            if earlier and earlier[0] != port:
+                notes.append(f"{earlier[0]} ({earlier[1]}) is left out, because {port} ({origin}) takes its host port")
+            kept[port.host_endpoint] = port, origin
+    return dict(kept.values())
+
+
+def _from_preset(origin: Origin) -> bool:
+    return origin.label.startswith(PRESET_LABEL)
+
+
+def _filesystem(policies: Sequence[MergedPolicy], notes: list[str]) -> dict[str, _Entry]:
+    mounts: dict[str, _Entry] = {}
+    for policy in policies:
+        for path, entry in policy.filesystem.items():
+            mounts[path] = _either(mounts[path], entry, notes) if path in mounts else entry
+    kept = {}
+    for path, (mount, origin) in mounts.items():
+        above = [mounts[parent] for parent in map(str, PurePosixPath(path).parents) if parent in mounts]
+        if not above or _from_preset(origin):
+            kept[path] = mount, origin
+            continue
+        # Nesting within one policy is meant. Across two, it would uncover or cover something by accident.
+        holders = [policy for policy in policies if path in policy.filesystem]
+        parent, parent_origin = above[0]
+        if any(parent == policy.filesystem.get(parent.path, (None,))[0] for policy in holders):
+            kept[path] = mount, origin
+        elif parent.type == "hidden":
+            notes.append(f"{path} ({origin}) is left out, because {parent.path} stays hidden ({parent_origin})")
+        elif not _shows(parent, mount):
+            kept[path] = mount, origin
+    return kept
+
+
+def _shows(parent: AnyMount, child: AnyMount) -> bool:
+    """Whether `child` adds nothing to the mount that it is in."""
+    if not isinstance(parent, HostMount) or not isinstance(child, HostMount):
+        return False
+    source = os.path.join(os.path.realpath(parent.source), os.path.relpath(child.path, parent.path))
+    return source == os.path.realpath(child.source) and (parent.mode == "rw" or child.mode == "ro")
+
+
+def _either(earlier: _Entry, later: _Entry, notes: list[str]) -> _Entry:
+    (first, first_origin), (second, second_origin) = earlier, later
+    if first == second:
+        return earlier
+    if isinstance(first, HostMount) and isinstance(second, HostMount) and first.source == second.source:
+        # Caching is only right if both assume that nothing changes outside.
+        widest = {"mode": "rw", "consistency": "strict", "access": "direct", "optional": True}
+        update = {key: value for key, value in widest.items() if value == getattr(first, key)}
+        return second.model_copy(update=update), first_origin if _from_preset(second_origin) else second_origin
+    keep_first = first.type == "hidden" or (second.type != "hidden" and _from_preset(second_origin))
+    kept, lost = (earlier, later) if keep_first else (later, earlier)
+    if isinstance(first, TmpfsMount) and isinstance(second, TmpfsMount) and not _from_preset(lost[1]):
+        return max(earlier, later, key=lambda entry: getattr(entry[0], "size", None) or 1 << 63)
+    if not _from_preset(lost[1]):
+        notes.append(
+            f"{first.path} is the {kept[0].type} mount from {kept[1]}; the {lost[0].type} from {lost[1]} is left out"
+        )
+    return kept

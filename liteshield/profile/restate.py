@@ -1,0 +1,64 @@
+"""Turns a merged policy back into one file's worth: what it says beyond the files that it extends."""
+
+import os
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
+
+from liteshield.policy.merging import MergedPolicy
+from liteshield.policy.models import AnyMount, HostMount
+
+
+def restate(
+    policy: MergedPolicy, extends: Sequence[str], inherited: MergedPolicy, folder: str, relative: Collection[str]
+) -> dict[str, Any]:
+    """Data for a file in `folder`. `inherited` is what `extends` gives; the sources in `relative` are written so."""
+    replaced: list[str] = []
+
+    def own(key: str, wanted: Mapping[Any, object], given: Mapping[Any, object], valued: bool = False) -> list[Any]:
+        if not given.keys() <= wanted.keys():
+            replaced.append(key)
+            return list(wanted)
+        return [item for item in wanted if item not in given or (valued and wanted[item] != given[item])]
+
+    def scalar(name: str) -> object:
+        return None if getattr(policy, name) == getattr(inherited, name) else getattr(policy, name)
+
+    mounts, given_mounts = (
+        {path: mount for path, (mount, _) in each.filesystem.items()} for each in (policy, inherited)
+    )
+    variables = own("environment", policy.environment, inherited.environment, valued=True)
+    allow = own("syscalls.allow", policy.allow, inherited.allow)
+    if inherited.allow_origin and not policy.allow_origin and "syscalls.allow" not in replaced:
+        replaced.append("syscalls.allow")
+    states_allow = policy.allow_origin and (allow or not inherited.allow_origin or "syscalls.allow" in replaced)
+    return {
+        "extends": extends,
+        **{name: scalar(name) for name in ("engine", "command", "workdir", "hostname")},
+        "environment": {name: policy.environment[name] for name in variables},
+        "syscalls": {
+            "allow": allow if states_allow else None,
+            "block": own("syscalls.block", policy.block, inherited.block),
+            "on_violation": scalar("on_violation"),
+        },
+        "filesystem": [
+            _placed(mounts[path], folder, relative) for path in own("filesystem", mounts, given_mounts, valued=True)
+        ],
+        "network": {
+            "mode": scalar("network_mode"),
+            "publish": own("network.publish", policy.publish, inherited.publish),
+            "allow": own("network.allow", policy.egress, inherited.egress),
+        },
+        "replace": replaced,
+    }
+
+
+def relative_path(path: str, folder: str) -> str:
+    """Always with a leading dot, so that it is never taken for a preset or for "~"."""
+    way = os.path.relpath(path, os.path.realpath(folder))
+    return way if way.partition("/")[0] in (".", "..") else f"./{way}"
+
+
+def _placed(mount: AnyMount, folder: str, relative: Collection[str]) -> AnyMount:
+    if isinstance(mount, HostMount) and mount.source in relative:
+        return mount.model_copy(update={"source": relative_path(mount.source, folder)})
+    return mount
