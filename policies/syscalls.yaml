@@ -168,7 +168,7 @@ host_calls:
       args: {1: {one_of: [6]}, 2: {one_of: [1]}} # TCP_NODELAY
     read: {always: true, why: Fills rings from sockets}
     write: {always: true, why: Empties rings into sockets}
-    shutdown: {always: true, why: Passes on a half close}
+    shutdown: {why: Passes on a half close}
     close: {always: true, why: Closes connections}
     futex: *wake
     clock_gettime: {always: true, why: Deadlines where the vDSO has no clock}
@@ -213,10 +213,11 @@ operations:
   fs_lock_range: {service: fs, arguments: [handle, owner, command], host: [fcntl]}
   fs_release_ranges: {service: fs, always: true, arguments: [handle, owner]}
   fs_lock_file: {service: fs, arguments: [handle, command], host: [flock]}
-  core_report: {service: core, always: true, arguments: [kind]}
+  core_report: {service: core, always: true, arguments: [kind, detail]}
   core_poll_stream: {service: core, always: true, arguments: [stream, events]}
   core_stat_stream: {service: core, arguments: [stream], host: [statx]}
   core_control_terminal: {service: core, arguments: [stream, command], host: [ioctl]}
+  net_half_close: {service: net, host: [shutdown], arguments: []} # asked for through a channel's state
 
 # One entry for each syscall.
 #   class       delegable, non-delegable or blocked
@@ -269,19 +270,19 @@ syscalls:
   setitimer: {number: 38, class: delegable, service: runtime, groups: [time], support: partial, note: "ITIMER_REAL only"}
   getpid: {number: 39, class: delegable, service: runtime, groups: [basic], support: full}
   sendfile: {number: 40, class: delegable, service: fs, groups: [file-io, network-io], support: full, host: [pwrite64], operations: [fs_write]}
-  socket: {number: 41, class: delegable, service: net, groups: [network-io], support: partial, note: "TCP over IPv4 and IPv6, and pairs of Unix stream sockets"}
-  connect: {number: 42, class: delegable, service: net, groups: [network-io], support: partial, note: "Only to the private loopback"}
+  socket: {number: 41, class: delegable, service: net, groups: [network-io], support: partial, note: "TCP over IPv4 and IPv6, UDP for DNS only, and pairs of Unix stream sockets"}
+  connect: {number: 42, class: delegable, service: net, groups: [network-io], support: partial, note: "TCP, to the private loopback and to what network.allow admits"}
   accept: {number: 43, class: delegable, service: net, groups: [network-io], support: full}
   sendto: {number: 44, class: delegable, service: net, groups: [network-io], support: partial, note: "No urgent data or control messages"}
   recvfrom: {number: 45, class: delegable, service: net, groups: [network-io], support: partial, note: "No urgent data or control messages"}
   sendmsg: {number: 46, class: delegable, service: net, groups: [network-io], support: partial, note: "No urgent data or control messages"}
   recvmsg: {number: 47, class: delegable, service: net, groups: [network-io], support: partial, note: "No urgent data or control messages"}
-  shutdown: {number: 48, class: delegable, service: net, groups: [network-io], support: full}
+  shutdown: {number: 48, class: delegable, service: net, groups: [network-io], support: full, operations: [net_half_close]}
   bind: {number: 49, class: delegable, service: net, groups: [network-io], support: full}
   listen: {number: 50, class: delegable, service: net, groups: [network-io], support: full}
   getsockname: {number: 51, class: delegable, service: net, groups: [network-io], support: full}
   getpeername: {number: 52, class: delegable, service: net, groups: [network-io], support: full}
-  socketpair: {number: 53, class: delegable, service: net, groups: [network-io], support: partial, note: "TCP over IPv4 and IPv6, and pairs of Unix stream sockets"}
+  socketpair: {number: 53, class: delegable, service: net, groups: [network-io], support: partial, note: "TCP over IPv4 and IPv6, UDP for DNS only, and pairs of Unix stream sockets"}
   setsockopt: {number: 54, class: delegable, service: net, groups: [network-io], support: partial, note: "Tuning options are stored and have no effect on a ring"}
   getsockopt: {number: 55, class: delegable, service: net, groups: [network-io], support: partial, note: "Tuning options are stored and have no effect on a ring"}
   clone: {number: 56, class: non-delegable, service: kernel, groups: [threads, process], support: partial, host: [clone, exit], note: "No namespaces or pidfds; only threads share descriptor tables"}
@@ -535,7 +536,7 @@ syscalls:
   open_by_handle_at: {number: 304, class: blocked, probe: true, reason: "File handles bypass path checks"}
   clock_adjtime: {number: 305, class: blocked, reason: "The clock belongs to the host"}
   syncfs: {number: 306, class: delegable, service: fs, groups: [file-io], support: none}
-  sendmmsg: {number: 307, class: delegable, service: net, groups: [network-io], support: none}
+  sendmmsg: {number: 307, class: delegable, service: net, groups: [network-io], support: partial, note: "No urgent data or control messages"}
   setns: {number: 308, class: blocked, reason: "Namespaces open privileged kernel code to the caller"}
   getcpu: {number: 309, class: delegable, service: runtime, groups: [threads], support: full}
   process_vm_readv: {number: 310, class: blocked, reason: "Reaches into another process"}

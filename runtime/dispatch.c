@@ -3,6 +3,7 @@
 #include "patcher.h"
 #include "requests.h"
 #include "signals/signals.h"
+#include "verdict.h"
 
 enum {
     SYSCALL_INSTRUCTION_SIZE = 2
@@ -12,28 +13,20 @@ long forward_to_kernel(long a0, long a1, long a2, long a3, long a4, long a5) {
     return gate_call(a0, a1, a2, a3, a4, a5, current_thread()->syscall);
 }
 
-static long refuse(uint32_t number) {
+static long call_handler(const struct registers *saved, uint32_t number) {
     if (number >= SYSCALL_LIMIT || !syscall_table[number].known) {
         return -ENOSYS; /* Linux has no such call either. */
     }
-    bool probe = syscall_table[number].probe;
-    enum verdict verdict = shared->boot.verdicts[number];
-    if (verdict == VERDICT_ALLOWED) {
-        return probe ? -ENOSYS : unsupported("", -ENOSYS);
+    const struct syscall_entry *entry = &syscall_table[number];
+    long refusal = shared->boot.verdicts[number] ? verdict_apply(saved, number) : 0;
+    if (refusal) {
+        return refusal;
     }
-    if (!probe || verdict == VERDICT_BLOCKED) {
-        report(REPORT_REFUSED, "");
+    if (!entry->handler) {
+        return entry->probe ? -ENOSYS : unsupported("", -ENOSYS);
     }
-    return probe ? -ENOSYS : -EPERM;
-}
-
-static long call_handler(const struct registers *saved, uint32_t number) {
-    if (number >= SYSCALL_LIMIT || !syscall_table[number].handler ||
-        shared->boot.verdicts[number] != VERDICT_ALLOWED) {
-        return refuse(number);
-    }
-    return syscall_table[number].handler((long)saved->rdi, (long)saved->rsi, (long)saved->rdx,
-                                         (long)saved->r10, (long)saved->r8, (long)saved->r9);
+    return entry->handler((long)saved->rdi, (long)saved->rsi, (long)saved->rdx, (long)saved->r10,
+                          (long)saved->r8, (long)saved->r9);
 }
 
 static bool restarts(const struct thread *thread, long result) {

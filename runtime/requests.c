@@ -33,14 +33,18 @@ void wake_core(void) {
     write_eventfd(CORE_WAKE_FD);
 }
 
-void request_begin(enum operation operation) {
-    struct thread *thread = current_thread();
-    struct request_header *header = &thread->request->header;
-    header->operation = operation;
+void request_name_caller(struct request_header *header) {
+    const struct thread *thread = current_thread();
     header->syscall = (uint32_t)thread->syscall;
     header->pid = (uint32_t)thread->process->pid;
     header->tid = (uint32_t)thread->tid;
     __builtin_memcpy(header->name, thread->name, sizeof header->name);
+}
+
+void request_begin(enum operation operation) {
+    struct request_header *header = &current_thread()->request->header;
+    header->operation = operation;
+    request_name_caller(header);
 }
 
 static long sleep_until_served(struct request *request) {
@@ -84,7 +88,7 @@ static long ring_doorbell(struct thread *thread) {
 }
 
 /* The patience is for a launcher whose own standard error is blocked. */
-static void wait_for_reports(void) {
+void wait_for_reports(void) {
     uint32_t sent = atomic_load(&shared->reports.sent);
     for (int naps = 0; naps < REPORT_NAPS; naps++) {
         uint32_t printed = atomic_load(&shared->reports.printed);
@@ -109,9 +113,7 @@ static long exchange_with_fs(struct thread *thread) {
 
 long request_send_to_fs(void) {
     long result = exchange_with_fs(current_thread());
-    if (result < 0) {
-        wait_for_reports();
-    }
+    wait_for_reports();
     return result;
 }
 
@@ -124,9 +126,13 @@ long request_send_to_core(void) {
 }
 
 void report(enum report_kind kind, const char *text) {
+    report_detailed(kind, -1, text);
+}
+
+void report_detailed(enum report_kind kind, int detail, const char *text) {
     struct text copy = text_in(request_buffer(), PATH_MAX);
     text_add(&copy, text);
-    core_report(kind);
+    core_report(kind, detail);
     wait_for_reports();
 }
 

@@ -16,6 +16,7 @@ static inline uint32_t reply_detail(void) {
 }
 
 void request_begin(enum operation operation);
+void request_name_caller(struct request_header *header);
 
 /* Each waits for the result. Signals wait too, so a request is never half done. */
 long request_send_to_fs(void);
@@ -24,6 +25,10 @@ long request_send_to_core(void);
 void wake_core(void);
 
 void report(enum report_kind kind, const char *text);
+void report_detailed(enum report_kind kind, int detail, const char *text);
+
+/* Lets the launcher print what the services have reported, before the program says anything. */
+void wait_for_reports(void);
 
 /* Tells the user that the current call is not served in this form, and returns `error`. */
 long unsupported(const char *what, long error);

@@ -23,9 +23,17 @@ void tables_unlock(void) {
 }
 
 uint32_t pool_take(struct pool *pool, uint32_t first, uint32_t limit) {
-    int index = bitset_take(&pool->unused, first);
-    if (index >= 0) {
-        return (uint32_t)index;
+    return pool_take_if(pool, first, limit, NULL);
+}
+
+uint32_t pool_take_if(struct pool *pool, uint32_t first, uint32_t limit,
+                      bool (*is_reusable)(uint32_t)) {
+    for (int index = bitset_next(&pool->unused, first); index >= 0;
+         index = bitset_next(&pool->unused, (uint32_t)index + 1)) {
+        if (!is_reusable || is_reusable((uint32_t)index)) {
+            bitset_remove(&pool->unused, (uint32_t)index);
+            return (uint32_t)index;
+        }
     }
     uint32_t fresh = pool->extent > first ? pool->extent : first;
     if (fresh >= limit) {

@@ -96,6 +96,7 @@ struct description {
 enum socket_state {
     SOCKET_UNCONNECTED,
     SOCKET_LISTENING,
+    SOCKET_CONNECTING, /* until socket_settle finds that net has finished */
     SOCKET_CONNECTED,
     SOCKET_REFUSED,
 };
@@ -120,9 +121,12 @@ struct socket {
     bool is_bound;
     bool connect_unreported; /* a non-blocking connect has not been asked about yet */
     _Atomic bool error_reported;
+    int32_t connect_error;
     int32_t creator_pid;
     struct address local;
     struct address peer;
+    struct address
+        resolver; /* where a datagram socket last sent to, and so where replies are from */
     uint32_t next_on_port;
     uint32_t queued_on; /* the listener that has not accepted it yet */
     uint32_t next_queued;
@@ -217,6 +221,8 @@ void tables_unlock(void);
 
 /* With the lock held. Returns an index from `first` and below `limit`, or 0. */
 uint32_t pool_take(struct pool *pool, uint32_t first, uint32_t limit);
+uint32_t pool_take_if(struct pool *pool, uint32_t first, uint32_t limit,
+                      bool (*is_reusable)(uint32_t));
 void pool_return(struct pool *pool, uint32_t index);
 
 void tables_recover(void);

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <stdarg.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -11,8 +12,7 @@ enum {
     MESSAGE_SIZE = 4096
 };
 
-/* The length of the printable character at `text`, or 0. C1 controls are not printable. */
-static size_t printable_length(const unsigned char *text) {
+size_t printable_length(const unsigned char *text) {
     if (text[0] < 0x80) {
         return text[0] >= ' ' && text[0] != 0x7f;
     }
@@ -81,6 +81,15 @@ void *must_allocate(size_t count, size_t size) {
         fail(NULL, "out of memory");
     }
     return memory;
+}
+
+void *must_grow(void *array, size_t count, size_t size) {
+    bool is_full = (count & (count - 1)) == 0; /* Capacities are powers of two. */
+    void *grown = is_full ? reallocarray(array, count ? 2 * count : 1, size) : array;
+    if (!grown) {
+        fail(NULL, "out of memory");
+    }
+    return grown;
 }
 
 char *must_copy(const char *text) {

@@ -21,6 +21,12 @@ long must(long result, const char *action);
 void *must_allocate(size_t count, size_t size);
 char *must_copy(const char *text);
 
+/* Makes room for one more in an array of `count` elements, which may move. */
+void *must_grow(void *array, size_t count, size_t size);
+
+/* The length of the printable UTF-8 character at `text`, or 0. C1 controls are not printable. */
+size_t printable_length(const unsigned char *text);
+
 /* Copies text for a terminal, with control characters and broken UTF-8 as \xNN. */
 void escape_text(char *escaped, size_t size, const char *text);
 

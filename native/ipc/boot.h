@@ -15,6 +15,8 @@
 
 enum {
     SYSCALL_LIMIT = 512,
+    MAX_CONDITIONS = 1024,
+    MAX_COMPARISONS = 6,
     MAX_GROUPS = 64,
     AFFINITY_BYTES = 128,
     INIT_PID = 1,
@@ -22,10 +24,37 @@ enum {
     KEEPER_PID = 3,
 };
 
-enum verdict {
-    VERDICT_ALLOWED,
-    VERDICT_NOT_ALLOWED, /* nothing in the policy allows it */
-    VERDICT_BLOCKED,     /* the policy blocks it by name or group */
+/* A syscall's verdict is 0 if the policy allows it, or else some of these bits. */
+enum {
+    VERDICT_REFUSED = 1,
+    VERDICT_CONDITIONAL = 2, /* its arguments decide */
+    VERDICT_BY_NAME = 4,     /* the policy blocks it, as opposed to not allowing it */
+    VERDICT_AUDITED = 8,     /* a refusal is reported, and the call goes ahead */
+};
+
+enum comparison_test {
+    TEST_EQUAL,
+    TEST_NOT_EQUAL,
+    TEST_LESS,
+    TEST_AT_MOST,
+    TEST_GREATER,
+    TEST_AT_LEAST,
+    TEST_COUNT,
+};
+
+/* In the layout of the plan file. */
+struct comparison {
+    uint32_t index;
+    uint32_t test;
+    uint64_t mask;
+    uint64_t value;
+};
+
+struct condition {
+    uint32_t syscall;
+    bool blocks;
+    uint8_t count;
+    struct comparison comparisons[MAX_COMPARISONS];
 };
 
 struct boot_stream {
@@ -38,6 +67,8 @@ struct boot_stream {
 struct boot {
     bool started; /* set by the first process, once it has set the guest up */
     bool patching;
+    bool has_egress;
+    bool kill_on_violation;
     uint8_t verdicts[SYSCALL_LIMIT];
     uint32_t uid;
     uint32_t gid;
@@ -56,6 +87,8 @@ struct boot {
     char workdir[4096];
     uint16_t filter_length;
     struct sock_filter filter[BPF_MAXINSNS];
+    uint32_t condition_count;
+    struct condition conditions[MAX_CONDITIONS];
 };
 
 static inline bool bitmap_has(const uint8_t *bitmap, uint32_t item) {

@@ -67,6 +67,53 @@ void ring_publish(uint32_t endpoint, uint32_t size, struct wakeups *wakeups) {
     endpoint_raise(endpoint, wakeups);
 }
 
+/* These two return whether the ring had room for, or held, all of it. */
+static bool fill(uint32_t endpoint, uint32_t pending, const char *bytes, size_t size) {
+    for (int part = 0; part < 2; part++) {
+        struct span space = ring_writable(endpoint, RING_SIZE, pending);
+        size_t step = size < space.size ? size : space.size;
+        memcpy(space.bytes, bytes, step);
+        pending += (uint32_t)step;
+        bytes += step;
+        size -= step;
+    }
+    return size == 0;
+}
+
+static bool peek(uint32_t endpoint, uint32_t skip, char *bytes, size_t size) {
+    for (int part = 0; part < 2; part++) {
+        struct span data = ring_readable(endpoint, skip);
+        size_t step = size < data.size ? size : data.size;
+        memcpy(bytes, data.bytes, step);
+        skip += (uint32_t)step;
+        bytes += step;
+        size -= step;
+    }
+    return size == 0;
+}
+
+void ring_send_datagram(uint32_t endpoint, const void *bytes, size_t size,
+                        struct wakeups *wakeups) {
+    uint16_t prefix = (uint16_t)size;
+    if (fill(endpoint, 0, (const char *)&prefix, sizeof prefix) &&
+        fill(endpoint, sizeof prefix, bytes, prefix)) {
+        ring_publish(endpoint, sizeof prefix + prefix, wakeups);
+    }
+}
+
+long ring_peek_datagram(uint32_t endpoint, void *bytes, size_t capacity) {
+    uint16_t prefix = 0;
+    bool has_prefix = peek(endpoint, 0, (char *)&prefix, sizeof prefix);
+    __asm__ volatile(""
+                     : "+r"(prefix)); /* The size that is checked must be the size that is used. */
+    return has_prefix && prefix <= capacity && peek(endpoint, sizeof prefix, bytes, prefix) ? prefix
+                                                                                            : -1;
+}
+
+void ring_drop_datagram(uint32_t endpoint, size_t size, struct wakeups *wakeups) {
+    ring_consume(endpoint, (uint32_t)(sizeof(uint16_t) + size), wakeups);
+}
+
 void channel_want_space(uint32_t writer) {
     atomic_fetch_or(channel_state(writer), side_bits(writer, SIDE_WANTS_SPACE));
 }

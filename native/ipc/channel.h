@@ -17,7 +17,7 @@
 
 #include <stddef.h>
 
-/* A channel's state: four bits for each side, two for both, and a generation above them. */
+/* A channel's state: four bits for each side, some for both, and a generation above them. */
 enum {
     SIDE_SHUT_WRITE = 1,
     SIDE_SHUT_READ = 2,
@@ -25,7 +25,11 @@ enum {
     SIDE_WANTS_SPACE = 8,
     CHANNEL_RESET = 1 << 8,
     CHANNEL_BROKEN = 1 << 9, /* data was sent after the peer had closed in good order */
-    CHANNEL_GENERATION_SHIFT = 10,
+    /* The guest has given the odd endpoint to net, which then has it until it says so. */
+    CHANNEL_DIALLED = 1 << 10,
+    CHANNEL_ESTABLISHED = 1 << 11,
+    CHANNEL_RELEASED = 1 << 12,
+    CHANNEL_GENERATION_SHIFT = 13,
 };
 
 struct span {
@@ -56,6 +60,10 @@ static inline uint32_t side_bits(uint32_t endpoint, uint32_t bits) {
     return bits << (endpoint & 1) * 4;
 }
 
+static inline bool is_with_net(uint32_t state) {
+    return (state & (CHANNEL_DIALLED | CHANNEL_RELEASED)) == CHANNEL_DIALLED;
+}
+
 static inline uint32_t ring_used(uint32_t endpoint) {
     struct endpoint *ring = endpoint_at(endpoint);
     uint32_t consumed = atomic_load(&ring->consumed);
@@ -79,6 +87,13 @@ void ring_consume(uint32_t endpoint, uint32_t size, struct wakeups *wakeups);
  */
 struct span ring_writable(uint32_t endpoint, uint32_t capacity, uint32_t pending);
 void ring_publish(uint32_t endpoint, uint32_t size, struct wakeups *wakeups);
+
+/* Datagrams in a ring: each is a 16-bit size and that many bytes. One that does not fit is lost. */
+void ring_send_datagram(uint32_t endpoint, const void *bytes, size_t size, struct wakeups *wakeups);
+
+/* Copies out the first one and returns its size, or -1 if there is none that fits. */
+long ring_peek_datagram(uint32_t endpoint, void *bytes, size_t capacity);
+void ring_drop_datagram(uint32_t endpoint, size_t size, struct wakeups *wakeups);
 
 /* Asks the reader to raise this writer when it next makes room. Look at the ring again after. */
 void channel_want_space(uint32_t writer);

@@ -60,16 +60,20 @@ struct directory_record {
 };
 
 enum report_kind {
-    REPORT_REFUSED,     /* the policy does not allow the request's syscall */
-    REPORT_UNSUPPORTED, /* the buffer says what about the syscall is not served, or is empty */
-    REPORT_NO_ROUTE,    /* the buffer holds an address outside the private loopback */
-    REPORT_UNMOUNTED,   /* the buffer holds a path that the program complained about */
-    REPORT_CANNOT_RUN,  /* the buffer holds the command and the cause */
-    REPORT_READ_ONLY,   /* This and the following come from the services alone. */
+    REPORT_REFUSED, /* the policy does not allow the syscall; the detail is a condition, or -1 */
+    REPORT_UNSUPPORTED, /* the text says what about the syscall is not served, or is empty */
+    REPORT_NO_ROUTE,    /* the text is a destination that no rule allows */
+    REPORT_NO_NAME,     /* the text is a name that no rule allows */
+    REPORT_UNMOUNTED,   /* the text is a path that the program complained about */
+    REPORT_CANNOT_RUN,  /* the text is the command and the cause */
+    /* The rest come from the services alone. For a path, the detail is the open flags, or -1. */
+    REPORT_PROBED, /* in an audit: any lookup of a path that is not mounted */
+    REPORT_READ_ONLY,
+    REPORT_READ_ONLY_NAME, /* it would change the directory, not the file */
     REPORT_HIDDEN,
     REPORT_SET_ID,
     REPORT_SPECIAL_FILE,
-    REPORT_NO_LISTENER,
+    REPORT_NO_LISTENER, /* the detail is an index into the plan's ports */
 };
 
 /* The size of the kernel's struct termios, which is not libc's. */

@@ -7,6 +7,7 @@
  */
 #pragma once
 
+#include "ipc/address.h"
 #include "ipc/bitset.h"
 #include "ipc/boot.h"
 
@@ -148,11 +149,6 @@ enum {
 
 /* ---- Published ports ---- */
 
-struct address {
-    uint8_t bytes[16]; /* IPv6, with IPv4 mapped into it */
-    uint16_t port;     /* in host order */
-};
-
 struct arrival {
     uint32_t endpoint;
     uint32_t generation;
@@ -165,6 +161,15 @@ struct published_port {
     _Atomic uint32_t queued;   /* net's store releases the arrival to the guest */
     _Atomic uint32_t taken;    /* whoever advances it owns the arrival */
     struct arrival arrivals[ARRIVAL_QUEUE_SIZE];
+};
+
+/* ---- Outgoing connections: one for each of the guest's channels ---- */
+
+struct dial {
+    struct request_header caller;
+    struct address peer;
+    uint8_t is_resolver; /* the channel carries DNS datagrams to net itself */
+    int32_t error;       /* from net, if it releases the channel without establishing it */
 };
 
 /* ---- Waking the services ---- */
@@ -191,6 +196,7 @@ struct net_mailbox {
 struct report_counts {
     _Atomic uint32_t sent;
     _Atomic uint32_t printed;
+    _Atomic uint32_t refusals[SYSCALL_LIMIT]; /* counted by the guest, for events */
 };
 
 struct shared {
@@ -205,6 +211,7 @@ struct shared {
     _Atomic uint64_t processes[MAX_PROCESSES]; /* union process_status */
     struct wait_bucket buckets[WAIT_BUCKETS];
     struct published_port published[MAX_PUBLISHED];
+    struct dial dials[FIRST_NET_ENDPOINT / 2];
     struct endpoint endpoints[MAX_ENDPOINTS];
     struct watcher watchers[MAX_WATCHERS];
     _Alignas(4096) char guest_area[GUEST_AREA_SIZE]; /* the runtime's; no service reads it */

@@ -54,7 +54,7 @@ static void start_forwarding(int signal_fd) {
 }
 
 void attend_sandbox(pid_t supervisor, int reports, int signal_fd) {
-    const int kept[] = {STDERR_FILENO, reports, signal_fd};
+    const int kept[] = {STDERR_FILENO, reports, signal_fd, plan->events_fd};
     keep_only_descriptors(kept, sizeof kept / sizeof *kept);
     size_t page = (size_t)getpagesize();
     must(munmap((char *)shared + page, sizeof *shared - page), "leave shared memory");
@@ -66,9 +66,13 @@ void attend_sandbox(pid_t supervisor, int reports, int signal_fd) {
 
     struct report report;
     while (read(reports, &report, sizeof report) == sizeof report) {
+        report.name[sizeof report.name - 1] = '\0';
+        report.text[sizeof report.text - 1] = '\0';
+        events_record(&report);
         print_report(&report);
         atomic_fetch_add(&shared->reports.printed, 1);
     }
+    events_finish();
     int status;
     must(wait4(supervisor, &status, 0, NULL), "wait for the sandbox");
     if (WIFSIGNALED(status)) {

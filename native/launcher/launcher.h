@@ -4,7 +4,7 @@
  *   launcher            stays outside, forwards signals and prints reports
  *   `- supervisor       init of the outer PID namespace: when it ends, everything does
  *      |- fs            in a mount namespace that holds the policy's sources
- *      |- net           only if a port is published
+ *      |- net           only if a port is published or a way out is allowed
  *      `- core          init of the guest's PID namespace
  *         |- workload   the runtime, which loads the program
  *         `- keeper     the runtime too: timers, and tidying up after the dead
@@ -45,4 +45,10 @@ _Noreturn void workload_start(const struct sandbox *sandbox, int fs_socket);
 /* Forwards signals and prints reports until the sandbox ends, and then exits as it did. */
 _Noreturn void attend_sandbox(pid_t supervisor, int reports, int signal_fd);
 
-void print_report(struct report *report);
+/* Both take reports whose texts have been given an end. */
+void print_report(const struct report *report);
+void events_record(const struct report *report);
+void events_finish(void);
+
+const char *syscall_name(uint32_t number);
+uint64_t hash_texts(const char *first, const char *second);

@@ -13,6 +13,10 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+enum {
+    REPORT_BACKLOG = 64
+};
+
 static int open_own_directory(void) {
     char path[PATH_MAX];
     path[must(readlink("/proc/self/exe", path, sizeof path - 1), "find the launcher")] = '\0';
@@ -90,6 +94,9 @@ static void open_network(struct net_setup *net) {
         net->listeners[i] = port_bind(&plan->ports[i]);
         shared->published[i].port = plan->ports[i].port;
     }
+    if (plan_has_egress(plan)) {
+        host_names_read(&net->names);
+    }
 }
 
 /* The services are forks of this process, and have no use for the caller's secrets. */
@@ -124,6 +131,8 @@ int main(int argc, char **argv) {
     struct pipe_ends go = make_pipe(true);
     struct pipe_ends reports = make_pipe(false);
     struct pipe_ends signals = make_pipe(false);
+    fcntl(reports.writer, F_SETPIPE_SZ,
+          REPORT_BACKLOG * PIPE_BUF); /* Without it, fewer can wait. */
     sandbox.go_fd = go.reader;
     report_fd = reports.writer;
     sandbox.core.signal_fd = signals.reader;

@@ -28,7 +28,7 @@ __attribute__((format(printf, 2, 3))) static void set(char *text, const char *fo
     va_end(arguments);
 }
 
-static const char *syscall_name(uint32_t number) {
+const char *syscall_name(uint32_t number) {
     static char unknown[32];
     if (number < SYSCALL_LIMIT && syscall_names[number]) {
         return syscall_names[number];
@@ -40,23 +40,47 @@ static const char *syscall_name(uint32_t number) {
 static void describe_path_call(struct message *message, const struct report *report) {
     static const char *const modes[] = {", O_RDONLY", ", O_WRONLY", ", O_RDWR", ""};
     set(message->call, "%s(\"%s\"%s)", syscall_name(report->syscall), report->text,
-        modes[report->value & O_ACCMODE]);
+        modes[report->detail & O_ACCMODE]);
+}
+
+static void set_cause(struct message *message, uint32_t syscall, const char *cause,
+                      const char *hint) {
+    static const char placeholder[] = "{syscall}";
+    const char *gap = strstr(hint, placeholder);
+    set(message->cause, "%s", cause);
+    if (gap) {
+        set(message->hint, "%.*s%s%s", (int)(gap - hint), hint, syscall_name(syscall),
+            gap + strlen(placeholder));
+    } else {
+        set(message->hint, "%s", hint);
+    }
 }
 
 static void describe_refusal(struct message *message, const struct report *report) {
-    static const char placeholder[] = "{syscall}";
     const struct plan_refusal *refusal = plan_refusal_of(plan, report->syscall);
-    if (!refusal) {
-        set(message->cause, "it sent a request that no allowed syscall makes");
-        return;
-    }
-    set(message->cause, "%s", refusal->cause);
-    const char *gap = strstr(refusal->hint, placeholder);
-    if (gap) {
-        set(message->hint, "%.*s%s%s", (int)(gap - refusal->hint), refusal->hint,
-            syscall_name(report->syscall), gap + strlen(placeholder));
+    if (refusal) {
+        set_cause(message, report->syscall, refusal->cause, refusal->hint);
+    } else if ((uint64_t)report->detail < plan->condition_count) {
+        const struct plan_condition *condition = &plan->conditions[report->detail];
+        set_cause(message, report->syscall, condition->cause, condition->hint);
     } else {
-        set(message->hint, "%s", refusal->hint);
+        set(message->cause, "it sent a request that no allowed syscall makes");
+    }
+}
+
+static void describe_egress(struct message *message, const struct report *report) {
+    bool is_name = report->kind == REPORT_NO_NAME;
+    const char *port = is_name ? ":PORT" : "";
+    set(message->call, is_name ? "lookup(\"%s\")" : "connect(%s)", report->text);
+    if (strcmp(plan->network_mode, "none") == 0) {
+        set(message->cause, "nothing leaves the sandbox under network mode none (%s)",
+            plan->network_origin);
+        set(message->hint,
+            "pass --allow %s%s, or set network.mode to proxy and add it to network.allow",
+            report->text, port);
+    } else {
+        set(message->cause, "network.allow has no rule for it (%s)", plan->network_origin);
+        set(message->hint, "add \"%s%s\" to network.allow", report->text, port);
     }
 }
 
@@ -103,7 +127,7 @@ static void describe_file_denial(struct message *message, const struct report *r
 }
 
 static void describe(struct message *message, const struct report *report) {
-    message->label = "denied";
+    message->label = report->audited ? "audit" : "denied";
     set(message->call, "%s()", syscall_name(report->syscall));
     switch (report->kind) {
     case REPORT_REFUSED:
@@ -115,10 +139,8 @@ static void describe(struct message *message, const struct report *report) {
             report->text[0] ? report->text : "this call");
         break;
     case REPORT_NO_ROUTE:
-        set(message->call, "%s(%s)", syscall_name(report->syscall), report->text);
-        set(message->cause, "nothing leaves the sandbox under network mode %s (%s)",
-            plan->network_mode, plan->network_origin);
-        set(message->hint, "only the private loopback can be reached; `publish` lets clients in");
+    case REPORT_NO_NAME:
+        describe_egress(message, report);
         break;
     default:
         describe_file_denial(message, report);
@@ -133,10 +155,14 @@ static uint64_t hash_text(uint64_t hash, const char *text) {
     return hash;
 }
 
+uint64_t hash_texts(const char *first, const char *second) {
+    return hash_text(hash_text(0xcbf29ce484222325, first), second);
+}
+
 static bool is_news(const char *subject, const char *cause) {
     static uint64_t seen[MAX_MESSAGES];
     static size_t count;
-    uint64_t hash = hash_text(hash_text(0xcbf29ce484222325, subject), cause);
+    uint64_t hash = hash_texts(subject, cause);
     for (size_t i = 0; i < count && i < MAX_MESSAGES; i++) {
         if (seen[i] == hash) {
             return false;
@@ -148,7 +174,7 @@ static bool is_news(const char *subject, const char *cause) {
     }
     if (count == MAX_MESSAGES) {
         count++;
-        print_message("note", "further denials are enforced and not printed", NULL);
+        print_message("note", "further denials are not printed", NULL);
     }
     return false;
 }
@@ -162,9 +188,11 @@ static void print_no_listener(const struct plan_port *port) {
     }
 }
 
-void print_report(struct report *report) {
-    report->name[sizeof report->name - 1] = '\0';
-    report->text[sizeof report->text - 1] = '\0';
+void print_report(const struct report *report) {
+    /* Most lookups are harmless probes, so they are printed only if there is no file for them. */
+    if (report->kind == REPORT_PROBED && plan->events_fd >= 0) {
+        return;
+    }
     if (report->kind == REPORT_CANNOT_RUN) {
         if (is_news(report->text, "")) {
             print_message("error", report->text, NULL);
@@ -172,15 +200,15 @@ void print_report(struct report *report) {
         return;
     }
     if (report->kind == REPORT_NO_LISTENER) {
-        if ((uint64_t)report->value < plan->port_count) {
-            print_no_listener(&plan->ports[report->value]);
+        if ((uint64_t)report->detail < plan->port_count) {
+            print_no_listener(&plan->ports[report->detail]);
         }
         return;
     }
     struct message message = {0};
     describe(&message, report);
     /* The violation that ends the sandbox is printed even after the limit. */
-    bool fatal = report->kind == REPORT_REFUSED && plan->kill_on_violation;
+    bool fatal = report->kind == REPORT_REFUSED && plan->kill_on_violation && !report->audited;
     if (fatal || is_news(message.call, message.cause)) {
         char text[TEXT_SIZE];
         set(text, "%s by %s[%u]: %s", message.call, report->name, report->pid, message.cause);

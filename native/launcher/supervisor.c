@@ -63,7 +63,7 @@ static void start_services(struct sandbox *sandbox, pid_t pids[ROLE_COUNT]) {
     if (pids[ROLE_CORE] == 0) {
         start_core(sandbox, sockets[1]);
     }
-    if (plan->port_count > 0) {
+    if (plan_needs_net(plan)) {
         pids[ROLE_NET] = fork_into_namespaces(0);
         if (pids[ROLE_NET] == 0) {
             net_main(&sandbox->net);

@@ -53,6 +53,7 @@ static void write_group(FILE *view, const struct plan *source) {
 static void write_hosts(FILE *view, const struct plan *source) {
     (void)fprintf(view, "127.0.0.1 localhost\n::1 localhost ip6-localhost\n127.0.1.1 %s\n",
                   source->hostname);
+    (void)fputs(HOST_ADDRESS_TEXT " " HOST_NAME "\n", view);
 }
 
 /* The CPUs that the sandbox may use, as ranges: "0-3,8". */

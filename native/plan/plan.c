@@ -2,6 +2,7 @@
 
 #include "confine/fail.h"
 
+#include <arpa/inet.h>
 #include <errno.h>
 #include <limits.h>
 #include <stdlib.h>
@@ -13,6 +14,7 @@ enum {
     MAX_FIELDS = 16,
     MAX_PLAN_SIZE = 256 * 1024 * 1024,
     MAX_HOSTNAME = 64,
+    MAX_DIGEST = 128,
 };
 
 static const char magic[8] = "LSPLAN1\n";
@@ -86,6 +88,22 @@ static const char *path_in(struct field field) {
     return field.bytes;
 }
 
+bool address_parse(const char *text, struct address *address) {
+    *address = address_wildcard(true);
+    return inet_pton(AF_INET, text, address->bytes + V4_OFFSET) == 1 ||
+           inet_pton(AF_INET6, text, address->bytes) == 1;
+}
+
+static struct address address_in(struct field field) {
+    struct address address;
+    require(address_parse(field.bytes, &address), "an address is wrong");
+    return address;
+}
+
+static uint16_t port_in(struct field field) {
+    return (uint16_t)number_in(field, UINT16_MAX);
+}
+
 static void read_argument(struct plan *plan, const struct field *fields) {
     plan->command[plan->command_count++] = fields[0].bytes;
 }
@@ -105,7 +123,7 @@ static void read_hostname(struct plan *plan, const struct field *fields) {
 
 static void read_mount(struct plan *plan, const struct field *fields) {
     const char *flags = fields[3].bytes;
-    require(strspn(flags, "wcdo") == fields[3].size, "a mount has an unknown flag");
+    require(strspn(flags, "wcdoa") == fields[3].size, "a mount has an unknown flag");
     plan->mounts[plan->mount_count++] = (struct plan_mount){
         .type = choice_in(fields[0], mount_type_names, MOUNT_TYPE_COUNT),
         .path = path_in(fields[1]),
@@ -115,6 +133,7 @@ static void read_mount(struct plan *plan, const struct field *fields) {
         .cached = strchr(flags, 'c') != NULL,
         .delegated = strchr(flags, 'd') != NULL,
         .optional = strchr(flags, 'o') != NULL,
+        .audited = strchr(flags, 'a') != NULL,
         .size = number_in(fields[4], INT64_MAX),
         .origin = fields[5].bytes,
     };
@@ -130,11 +149,58 @@ static void read_publish(struct plan *plan, const struct field *fields) {
         fail(NULL, "a sandbox can publish at most %d ports (%s)", MAX_PUBLISHED, fields[3].bytes);
     }
     plan->ports[plan->port_count++] = (struct plan_port){
-        .host_address = fields[0].bytes,
-        .host_port = (uint16_t)number_in(fields[1], UINT16_MAX),
-        .port = (uint16_t)number_in(fields[2], UINT16_MAX),
+        .host_address_text = fields[0].bytes,
+        .host_address = address_at_port(address_in(fields[0]), port_in(fields[1])),
+        .port = port_in(fields[2]),
         .origin = fields[3].bytes,
     };
+}
+
+static void read_allow(struct plan *plan, const struct field *fields) {
+    static const char *const kinds[RULE_KIND_COUNT] = {"cidr", "name", "host"};
+    struct plan_rule *rule = &plan->rules[plan->rule_count++];
+    *rule = (struct plan_rule){
+        .kind = choice_in(fields[0], kinds, RULE_KIND_COUNT),
+        .name = fields[1].bytes,
+        .prefix_length = (unsigned)number_in(fields[2], 128),
+        .first_port = port_in(fields[3]),
+        .last_port = port_in(fields[4]),
+    };
+    if (rule->kind == RULE_CIDR) {
+        rule->network = address_in(fields[1]);
+    }
+}
+
+static void read_condition(struct plan *plan, const struct field *fields) {
+    static const char *const effects[] = {"allow", "block"};
+    size_t count = fields[2].size / sizeof(struct comparison);
+    require(fields[2].size % sizeof(struct comparison) == 0 && count <= MAX_COMPARISONS &&
+                plan->condition_count < MAX_CONDITIONS,
+            "there are too many conditions");
+    struct plan_condition *condition = &plan->conditions[plan->condition_count++];
+    *condition = (struct plan_condition){
+        .test.syscall = (uint32_t)number_in(fields[0], SYSCALL_LIMIT - 1),
+        .test.blocks = choice_in(fields[1], effects, 2) == 1,
+        .test.count = (uint8_t)count,
+        .cause = fields[3].bytes,
+        .hint = fields[4].bytes,
+    };
+    memcpy(condition->test.comparisons, fields[2].bytes, fields[2].size);
+}
+
+static void read_identity(struct plan *plan, const struct field *fields) {
+    require(fields[1].size <= MAX_DIGEST, "the digest is too long");
+    plan->workload = fields[0].bytes;
+    plan->digest = fields[1].bytes;
+}
+
+static void read_audit(struct plan *plan, const struct field *fields) {
+    (void)fields;
+    plan->audit = true;
+}
+
+static void read_events(struct plan *plan, const struct field *fields) {
+    plan->events_fd = (int)number_in(fields[0], INT_MAX);
 }
 
 static void read_on_violation(struct plan *plan, const struct field *fields) {
@@ -149,6 +215,7 @@ static void read_refusal(struct plan *plan, const struct field *fields) {
         .cause = fields[1].bytes,
         .hint = fields[2].bytes,
         .by_name = number_in(fields[3], 1) == 1,
+        .enforced = number_in(fields[4], 1) == 1,
     };
 }
 
@@ -172,12 +239,14 @@ static const struct record_type {
     size_t field_count;
     void (*read)(struct plan *plan, const struct field *fields);
 } record_types[] = {
-    {"argument", 1, read_argument}, {"environment", 1, read_environment},
-    {"workdir", 1, read_workdir},   {"hostname", 1, read_hostname},
-    {"mount", 6, read_mount},       {"network", 2, read_network},
-    {"publish", 4, read_publish},   {"on_violation", 1, read_on_violation},
-    {"refusal", 4, read_refusal},   {"operations", 1, read_operations},
-    {"filter", 2, read_filter},
+    {"argument", 1, read_argument},     {"environment", 1, read_environment},
+    {"workdir", 1, read_workdir},       {"hostname", 1, read_hostname},
+    {"mount", 6, read_mount},           {"network", 2, read_network},
+    {"publish", 4, read_publish},       {"on_violation", 1, read_on_violation},
+    {"refusal", 5, read_refusal},       {"allow", 6, read_allow},
+    {"condition", 5, read_condition},   {"identity", 2, read_identity},
+    {"audit", 0, read_audit},           {"events", 1, read_events},
+    {"operations", 1, read_operations}, {"filter", 2, read_filter},
 };
 
 static void read_record(struct plan *plan, const struct field *fields, size_t count) {
@@ -217,15 +286,19 @@ void plan_read(int fd, struct plan *plan) {
         .environment = must_allocate(records + 1, sizeof(char *)),
         .mounts = must_allocate(records, sizeof *plan->mounts),
         .refusals = must_allocate(records, sizeof *plan->refusals),
+        .rules = must_allocate(records, sizeof *plan->rules),
+        .conditions = must_allocate(records, sizeof *plan->conditions),
+        .events_fd = -1,
     };
     while (reader.left > 0) {
         read_record(plan, fields, take_record(&reader, fields));
     }
 
-    require(plan->workdir && plan->hostname && plan->network_mode && plan->operations,
+    require(plan->workdir && plan->hostname && plan->network_mode && plan->operations &&
+                plan->digest,
             "a record is missing");
     for (int role = 0; role < ROLE_COUNT; role++) {
-        require(plan->filters[role].len > 0 || (role == ROLE_NET && plan->port_count == 0),
+        require(plan->filters[role].len > 0 || (role == ROLE_NET && !plan_needs_net(plan)),
                 "a filter is missing");
     }
 }

@@ -40,13 +40,14 @@ struct plan_mount {
     bool cached;
     bool delegated;
     bool optional;
+    bool audited; /* read-only by the policy, and writable for an audit */
     uint64_t size;
     const char *origin;
 };
 
 struct plan_port {
-    const char *host_address;
-    uint16_t host_port;
+    const char *host_address_text;
+    struct address host_address;
     uint16_t port;
     const char *origin;
 };
@@ -56,6 +57,30 @@ struct plan_refusal {
     const char *cause;
     const char *hint;
     bool by_name;
+    bool enforced;
+};
+
+struct plan_condition {
+    struct condition test;
+    const char *cause;
+    const char *hint;
+};
+
+enum rule_kind {
+    RULE_CIDR,
+    RULE_NAME,
+    RULE_HOST,
+    RULE_KIND_COUNT,
+};
+
+/* Allows outgoing connections. */
+struct plan_rule {
+    enum rule_kind kind;
+    const char *name; /* may start with "*." */
+    struct address network;
+    unsigned prefix_length;
+    uint16_t first_port;
+    uint16_t last_port;
 };
 
 struct plan {
@@ -71,6 +96,14 @@ struct plan {
     const char *network_origin;
     struct plan_port ports[MAX_PUBLISHED];
     size_t port_count;
+    struct plan_rule *rules;
+    size_t rule_count;
+    struct plan_condition *conditions;
+    size_t condition_count;
+    const char *workload;
+    const char *digest;
+    bool audit;
+    int events_fd; /* or -1 */
     bool kill_on_violation;
     struct plan_refusal *refusals;
     size_t refusal_count;
@@ -87,3 +120,14 @@ void plan_read(int fd, struct plan *plan);
 const struct plan_refusal *plan_refusal_of(const struct plan *plan, uint32_t syscall);
 
 bool plan_has_mount(const struct plan *plan, enum mount_type type);
+
+static inline bool plan_has_egress(const struct plan *plan) {
+    return plan->rule_count > 0 || plan->audit;
+}
+
+static inline bool plan_needs_net(const struct plan *plan) {
+    return plan->port_count > 0 || plan_has_egress(plan);
+}
+
+/* Reads a numeric IPv4 or IPv6 address. */
+bool address_parse(const char *text, struct address *address);

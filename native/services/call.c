@@ -35,7 +35,7 @@ bool call_is_permitted(const struct call *call) {
     if (operation < OPERATION_COUNT && plan->operations >> operation & 1) {
         return true;
     }
-    report_violation(&call->guest);
+    report_violation(&call->guest, -1, false);
     return false;
 }
 

@@ -6,27 +6,30 @@
 #include <string.h>
 #include <unistd.h>
 
-void report_send(enum report_kind kind, const struct request_header *guest,
-                 const struct plan_mount *mount, int64_t value, const char *text) {
-    struct report report = {
-        .kind = kind,
-        .mount = mount ? (int32_t)(mount - plan->mounts) : -1,
-        .value = value,
-    };
-    if (guest) {
-        report.syscall = guest->syscall;
-        report.pid = guest->pid;
-        memcpy(report.name, guest->name, sizeof report.name);
+void report_send(const struct report_details *details) {
+    struct report report;
+    memset(&report, 0, sizeof report);
+    report.kind = details->kind;
+    report.mount = details->mount ? (int32_t)(details->mount - plan->mounts) : -1;
+    report.detail = details->detail;
+    report.audited = details->audited;
+    if (details->guest) {
+        report.syscall = details->guest->syscall;
+        report.pid = details->guest->pid;
+        memcpy(report.name, details->guest->name, sizeof report.name);
     }
-    memcpy(report.text, text, strnlen(text, sizeof report.text - 1));
+    if (details->text) {
+        memcpy(report.text, details->text, strnlen(details->text, sizeof report.text - 1));
+    }
     if (write(report_fd, &report, sizeof report) == sizeof report) {
         atomic_fetch_add(&shared->reports.sent, 1); /* The reply to the request releases it. */
     }
 }
 
-void report_violation(const struct request_header *guest) {
-    report_send(REPORT_REFUSED, guest, NULL, -1, "");
-    if (plan->kill_on_violation) {
+void report_violation(const struct request_header *guest, int64_t guest_condition, bool audited) {
+    report_send(&(struct report_details){
+        .kind = REPORT_REFUSED, .guest = guest, .detail = guest_condition, .audited = audited});
+    if (plan->kill_on_violation && !audited) {
         _exit(EXIT_VIOLATION);
     }
 }

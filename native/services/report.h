@@ -14,16 +14,25 @@ struct report {
     uint32_t syscall;
     uint32_t pid;
     int32_t mount; /* an index into the plan's mounts, or -1 */
-    int64_t value; /* open flags, or -1; for REPORT_NO_LISTENER an index into the plan's ports */
+    int64_t detail;
+    uint8_t audited; /* the action went ahead */
     char name[16];
-    char text[1024];
+    char text[PIPE_BUF - 64];
 };
 
 _Static_assert(sizeof(struct report) <= PIPE_BUF, "reports from several services must not mix");
 
+struct report_details {
+    enum report_kind kind;
+    const struct request_header *guest; /* may be NULL, like the mount and the text */
+    const struct plan_mount *mount;
+    int64_t detail;
+    bool audited;
+    const char *text;
+};
+
 /* Never waits: if the launcher has fallen that far behind, the report is dropped. */
-void report_send(enum report_kind kind, const struct request_header *guest,
-                 const struct plan_mount *mount, int64_t value, const char *text);
+void report_send(const struct report_details *details);
 
 /* Reports a syscall that the policy refuses, and ends the sandbox if the policy says so. */
-void report_violation(const struct request_header *guest);
+void report_violation(const struct request_header *guest, int64_t guest_condition, bool audited);

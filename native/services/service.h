@@ -5,6 +5,7 @@
 #pragma once
 
 #include "plan/plan.h"
+#include "services/net/host_names.h"
 
 /* Both are set before the first fork and never change. */
 extern const struct plan *plan;
@@ -28,6 +29,7 @@ struct net_setup {
     int wake_fd;
     int alive_fd;
     int listeners[MAX_PUBLISHED]; /* in the order of plan->ports */
+    struct host_names names;
 };
 
 _Noreturn void core_main(const struct core_setup *setup);

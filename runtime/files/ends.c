@@ -17,9 +17,14 @@ void end_adopt(uint32_t endpoint, uint32_t generation, uint32_t capacity) {
     end->in_use = true;
 }
 
+/* Net may still be delivering what was written to a socket that has been closed. */
+static bool is_reusable(uint32_t channel) {
+    return !is_with_net(end_state(2 * channel));
+}
+
 uint32_t end_allocate(uint32_t capacity) {
-    uint32_t endpoint =
-        2 * pool_take(&tables()->channel_pool, FIRST_FREE_ENDPOINT / 2, FIRST_NET_ENDPOINT / 2);
+    uint32_t endpoint = 2 * pool_take_if(&tables()->channel_pool, FIRST_FREE_ENDPOINT / 2,
+                                         FIRST_NET_ENDPOINT / 2, is_reusable);
     if (endpoint) {
         uint32_t generation = end_at(endpoint)->generation + 1;
         channel_reset(endpoint, generation);

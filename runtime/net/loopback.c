@@ -15,7 +15,7 @@ static bool serves_v4_too(const struct socket *socket) {
 /* Whether a bound socket receives what is sent to `target`. */
 static bool covers(const struct socket *socket, const struct address *target) {
     if (address_is_v4(&socket->local) == address_is_v4(target)) {
-        return address_is_wildcard(&socket->local) || address_same_host(&socket->local, target);
+        return address_is_wildcard(&socket->local) || address_same_host(&socket->local, *target);
     }
     return address_is_v4(target) && serves_v4_too(socket);
 }
@@ -114,7 +114,7 @@ static void update_published(uint16_t port) {
 
 long socket_listen(uint32_t endpoint) {
     struct socket *socket = socket_at(endpoint);
-    if (socket->state == SOCKET_CONNECTED) {
+    if (socket->state != SOCKET_UNCONNECTED && socket->state != SOCKET_LISTENING) {
         return -EINVAL;
     }
     long result = socket->is_bound ? 0 : socket_bind(endpoint, socket->local);
@@ -179,25 +179,15 @@ void socket_make_peer(uint32_t endpoint, const struct socket_settings *settings)
                     socket->local);
 }
 
-long socket_connect(uint32_t endpoint, struct address peer) {
-    struct socket *socket = socket_at(endpoint);
-    uint32_t listener = find_listener(peer.port, &peer);
-    if (!listener) {
-        return -ECONNREFUSED;
+bool socket_connect(uint32_t endpoint) {
+    const struct address *peer = &socket_at(endpoint)->peer;
+    uint32_t listener = find_listener(peer->port, peer);
+    if (listener) {
+        socket_make_peer(endpoint, &socket_at(listener)->settings);
+        enqueue(listener, peer_of(endpoint));
+        endpoint_raise(listener, &current_thread()->wakeups);
     }
-    struct address source = address_loopback(address_is_v4(&peer));
-    if (!socket->is_bound && socket_bind(endpoint, source) < 0) {
-        return -EADDRNOTAVAIL;
-    }
-    if (address_is_wildcard(&socket->local)) {
-        source.port = socket->local.port;
-        socket->local = source;
-    }
-    socket->peer = peer;
-    socket_make_peer(endpoint, &socket_at(listener)->settings);
-    enqueue(listener, peer_of(endpoint));
-    endpoint_raise(listener, &current_thread()->wakeups);
-    return 0;
+    return listener != 0;
 }
 
 static bool has_arrival(const struct published_port *published, uint32_t listener) {

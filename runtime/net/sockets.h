@@ -6,7 +6,7 @@
 #pragma once
 
 #include "files/ends.h"
-#include "net/addresses.h"
+#include "net/socket_addresses.h"
 
 #include <sys/socket.h>
 
@@ -22,6 +22,18 @@ int socket_take_error(uint32_t endpoint);
 
 bool listener_has_client(uint32_t listener);
 
+/* The socket's state, once it has taken note of how a connect through net has gone. */
+enum socket_state socket_settle(uint32_t endpoint);
+
+/* 0 once no connect is under way. Waits for that if the description and MSG_ flags allow. */
+long socket_await_connection(const struct description *description, int flags);
+
+/* For datagram sockets. The target is NULL for the one that it is connected to. */
+long resolver_socket_send(uint32_t endpoint, struct transfer *transfer,
+                          const struct address *target);
+long resolver_socket_receive(const struct description *description, struct transfer *transfer);
+long resolver_socket_next_size(uint32_t endpoint);
+
 /* Everything below needs the tables' lock. */
 
 /* A port of 0 picks a free one. */
@@ -29,8 +41,11 @@ long socket_bind(uint32_t endpoint, struct address address);
 long socket_listen(uint32_t endpoint);
 void socket_stop_listening(uint32_t endpoint);
 
-/* Returns 0 or -ECONNREFUSED, or why it could not try. */
-long socket_connect(uint32_t endpoint, struct address peer);
+/* Connects to the socket's peer on the loopback. Returns false if nothing listens there. */
+bool socket_connect(uint32_t endpoint);
+
+/* Gives the other end of a socket's channel to net, which connects it. */
+void socket_dial(uint32_t endpoint, struct address peer, bool is_resolver);
 
 /* Puts the other end of a socket's channel into use, connected to it. */
 void socket_make_peer(uint32_t endpoint, const struct socket_settings *settings);

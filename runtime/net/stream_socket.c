@@ -21,8 +21,8 @@ static int pending_error(uint32_t endpoint) {
     if (atomic_load(&socket->error_reported)) {
         return 0;
     }
-    if (socket->state == SOCKET_REFUSED) {
-        return ECONNREFUSED;
+    if (socket_settle(endpoint) == SOCKET_REFUSED) {
+        return socket->connect_error;
     }
     if (state & CHANNEL_RESET) {
         return ECONNRESET;
@@ -106,18 +106,19 @@ static long run(struct description *description, struct transfer *transfer, long
     return transfer_result(transfer, result);
 }
 
-static long check_transfer(const struct socket *socket, const struct transfer *transfer) {
-    if (socket->settings.type != SOCK_STREAM) {
-        return unsupported("datagrams", -EOPNOTSUPP);
+static long begin_transfer(const struct description *description, const struct transfer *transfer) {
+    if (transfer->flags & (MSG_OOB | MSG_FASTOPEN)) {
+        return unsupported("urgent data or fast open", -EOPNOTSUPP);
     }
-    return transfer->flags & (MSG_OOB | MSG_FASTOPEN)
-               ? unsupported("urgent data or fast open", -EOPNOTSUPP)
-               : 0;
+    return socket_await_connection(description, transfer->flags);
 }
 
 static long socket_read(struct description *description, struct transfer *transfer) {
     const struct socket *socket = socket_at(description->endpoint);
-    long result = check_transfer(socket, transfer);
+    if (socket->settings.type == SOCK_DGRAM) {
+        return resolver_socket_receive(description, transfer);
+    }
+    long result = begin_transfer(description, transfer);
     if (result < 0 || transfer->left == 0) {
         return result;
     }
@@ -133,7 +134,10 @@ static long socket_read(struct description *description, struct transfer *transf
 
 static long socket_write(struct description *description, struct transfer *transfer) {
     const struct socket *socket = socket_at(description->endpoint);
-    long result = check_transfer(socket, transfer);
+    if (socket->settings.type == SOCK_DGRAM) {
+        return resolver_socket_send(description->endpoint, transfer, NULL);
+    }
+    long result = begin_transfer(description, transfer);
     if (result < 0) {
         return result;
     }
@@ -143,7 +147,8 @@ static long socket_write(struct description *description, struct transfer *trans
     if (socket->settings.family == AF_UNIX) {
         return -ENOTCONN;
     }
-    return socket_take_error(description->endpoint) ? -ECONNREFUSED : end_broken(transfer);
+    int error = socket_take_error(description->endpoint);
+    return error ? -error : end_broken(transfer);
 }
 
 static uint32_t poll_connected(uint32_t endpoint, uint32_t wanted) {
@@ -162,11 +167,14 @@ static uint32_t poll_connected(uint32_t endpoint, uint32_t wanted) {
 static uint32_t socket_poll(struct description *description, uint32_t wanted) {
     uint32_t endpoint = description->endpoint;
     const struct socket *socket = socket_at(endpoint);
-    uint32_t error = pending_error(endpoint) ? POLLERR : 0;
-    if (socket->settings.type != SOCK_STREAM) {
-        return POLLOUT;
+    if (socket->settings.type == SOCK_DGRAM) {
+        return POLLOUT | (ring_used(endpoint) ? POLLIN : 0);
     }
-    switch (socket->state) {
+    enum socket_state state = socket_settle(endpoint);
+    uint32_t error = pending_error(endpoint) ? POLLERR : 0;
+    switch (state) {
+    case SOCKET_CONNECTING:
+        return 0;
     case SOCKET_CONNECTED:
         return poll_connected(endpoint, wanted | (wanted & POLLWRNORM ? POLLOUT : 0)) | error;
     case SOCKET_LISTENING:

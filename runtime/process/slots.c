@@ -13,13 +13,7 @@ static bool is_reusable(uint32_t slot) {
 }
 
 uint32_t thread_slot_create(uint32_t process_slot) {
-    struct pool *pool = &tables()->thread_pool;
-    int slot = bitset_next(&pool->unused, 1);
-    while (slot >= 0 && !is_reusable((uint32_t)slot)) {
-        slot = bitset_next(&pool->unused, (uint32_t)slot + 1);
-    }
-    uint32_t taken =
-        pool_take(pool, slot >= 0 ? (uint32_t)slot : pool->extent + !pool->extent, MAX_THREADS);
+    uint32_t taken = pool_take_if(&tables()->thread_pool, 1, MAX_THREADS, is_reusable);
     if (taken) {
         struct thread_record *record = &tables()->threads[taken];
         record->process = process_slot;

@@ -169,6 +169,9 @@ static long unread_bytes(struct description *description) {
     case KIND_PIPE:
         return ring_used(description->endpoint & ~1U);
     case KIND_SOCKET:
+        if (socket_at(description->endpoint)->settings.type == SOCK_DGRAM) {
+            return resolver_socket_next_size(description->endpoint);
+        }
         return socket_at(description->endpoint)->state == SOCKET_LISTENING
                    ? -EINVAL
                    : (long)ring_used(description->endpoint);

@@ -1,21 +1,16 @@
-/* Making, connecting and naming sockets. */
+/* Making, naming and ending sockets. */
 #include "net/sockets.h"
-#include "files/paths.h"
 #include "requests.h"
 #include "wait.h"
 
 #include <netinet/in.h>
-#include <sys/un.h>
 
 enum {
     TYPE_FLAGS = SOCK_NONBLOCK | SOCK_CLOEXEC,
     TYPE_MASK = 0xf,
 };
 
-/*
- * A UDP socket can be made and connected but carries nothing. The C library does that to sort the
- * results of getaddrinfo, and tries netlink first, so neither is worth a message.
- */
+/* The C library tries netlink on every getaddrinfo, so a missing family is not worth a message. */
 static long check_kind(int family, int type, int protocol) {
     if (type & ~(TYPE_FLAGS | TYPE_MASK)) {
         return -EINVAL;
@@ -42,7 +37,7 @@ static struct description *create_socket(int family, int type) {
         *socket_at(endpoint) = (struct socket){
             .settings = {.family = (uint16_t)family, .type = (uint16_t)(type & TYPE_MASK)},
             .creator_pid = current_process()->pid,
-            .local = address_wildcard(family),
+            .local = address_wildcard(family == AF_INET),
         };
     }
     return end_describe(endpoint, KIND_SOCKET, O_RDWR | (type & SOCK_NONBLOCK));
@@ -77,14 +72,9 @@ long sys_socketpair(int family, int type, int protocol, guest_ptr numbers) {
     return result;
 }
 
-static long check_can_serve(const struct description *description) {
+static long check_can_bind(const struct description *description) {
     long result = check_socket(description);
-    const struct socket_settings *settings =
-        result < 0 ? NULL : &socket_at(description->endpoint)->settings;
-    if (settings && settings->type != SOCK_STREAM) {
-        return unsupported("datagrams", -EOPNOTSUPP);
-    }
-    if (settings && settings->family == AF_UNIX) {
+    if (result == 0 && socket_at(description->endpoint)->settings.family == AF_UNIX) {
         return unsupported("named Unix sockets", -EOPNOTSUPP);
     }
     return result;
@@ -92,7 +82,7 @@ static long check_can_serve(const struct description *description) {
 
 long sys_bind(int fd, guest_ptr bytes, int size) {
     AUTO_RELEASE struct description *description = description_hold(fd);
-    long result = check_can_serve(description);
+    long result = check_can_bind(description);
     if (result < 0) {
         return result;
     }
@@ -101,6 +91,9 @@ long sys_bind(int fd, guest_ptr bytes, int size) {
     result = address_read(socket->settings.family, bytes, size, &address);
     if (result < 0 || (!address_is_wildcard(&address) && !address_is_loopback(&address))) {
         return result < 0 ? result : -EADDRNOTAVAIL;
+    }
+    if (socket->settings.type == SOCK_DGRAM && address.port != 0) {
+        return unsupported("datagrams other than DNS queries", -EOPNOTSUPP);
     }
     tables_lock();
     bool named = socket->is_bound || socket->state == SOCKET_CONNECTED;
@@ -112,7 +105,10 @@ long sys_bind(int fd, guest_ptr bytes, int size) {
 /* The backlog is bounded only by the number of channels. */
 long sys_listen(int fd) {
     AUTO_RELEASE struct description *description = description_hold(fd);
-    long result = check_can_serve(description);
+    long result = check_can_bind(description);
+    if (result == 0 && socket_at(description->endpoint)->settings.type != SOCK_STREAM) {
+        return -EOPNOTSUPP;
+    }
     if (result == 0) {
         tables_lock();
         result = socket_listen(description->endpoint);
@@ -171,102 +167,6 @@ long sys_accept(int fd, guest_ptr bytes, guest_ptr size_address) {
     return sys_accept4(fd, bytes, size_address, 0);
 }
 
-/* Nothing can listen on a name, so all that is left to learn is whether the name exists. */
-static long connect_by_name(guest_ptr bytes, int size) {
-    char given[sizeof(struct sockaddr_un) + 1] = {0};
-    const char *name = given + offsetof(struct sockaddr_un, sun_path);
-    if (size <= (int)sizeof(sa_family_t) || (size_t)size > sizeof(struct sockaddr_un)) {
-        return -EINVAL;
-    }
-    if (copy_in(given, bytes, (size_t)size) < 0) {
-        return -EFAULT;
-    }
-    if (!name[0]) {
-        return -ECONNREFUSED;
-    }
-    DECLARE_PATH(path);
-    struct file_status status = {0};
-    long result = path_take(&path, AT_FDCWD, (guest_ptr)name, 0);
-    result = result < 0 ? result : path_status(&path, 0, &status);
-    if (S_ISSOCK(status.mode) && result == 0) {
-        return unsupported("named Unix sockets", -ECONNREFUSED);
-    }
-    return result < 0 ? result : -ECONNREFUSED;
-}
-
-static long connect_datagrams(struct socket *socket, struct address peer) {
-    socket->peer = peer;
-    socket->local = address_loopback(address_is_v4(&peer));
-    return 0;
-}
-
-/* With the lock held. The loopback answers at once, but a non-blocking caller hears of it later. */
-static long connect_stream(const struct description *description, struct address peer) {
-    uint32_t endpoint = description->endpoint;
-    struct socket *socket = socket_at(endpoint);
-    bool unreported = socket->connect_unreported;
-    socket->connect_unreported = false;
-    if (socket->state == SOCKET_CONNECTED || socket->state == SOCKET_LISTENING) {
-        return unreported ? 0 : -EISCONN;
-    }
-    if (socket->state == SOCKET_REFUSED) {
-        int error = socket_take_error(endpoint);
-        socket->state = SOCKET_UNCONNECTED;
-        socket->error_reported = false;
-        return error ? -error : -ECONNABORTED;
-    }
-    long result = socket_connect(endpoint, peer);
-    endpoint_raise(endpoint, &current_thread()->wakeups);
-    if (!is_nonblocking(description) || (result < 0 && result != -ECONNREFUSED)) {
-        return result;
-    }
-    socket->connect_unreported = true;
-    socket->state = result < 0 ? SOCKET_REFUSED : SOCKET_CONNECTED;
-    return -EINPROGRESS;
-}
-
-static long check_route(const struct socket *socket, struct address *peer) {
-    if (address_is_wildcard(peer)) {
-        uint16_t port = peer->port;
-        *peer = address_loopback(address_is_v4(peer));
-        peer->port = port;
-    }
-    if (socket->settings.family == AF_INET6 && address_is_v4(peer) &&
-        socket_option(socket, IPPROTO_IPV6, IPV6_V6ONLY)) {
-        return -ENETUNREACH;
-    }
-    if (address_is_loopback(peer)) {
-        return 0;
-    }
-    char text[64];
-    address_format(peer, text, sizeof text);
-    report(REPORT_NO_ROUTE, text);
-    return -ENETUNREACH;
-}
-
-long sys_connect(int fd, guest_ptr bytes, int size) {
-    AUTO_RELEASE struct description *description = description_hold(fd);
-    long result = check_socket(description);
-    if (result < 0) {
-        return result;
-    }
-    struct socket *socket = socket_at(description->endpoint);
-    if (socket->settings.family == AF_UNIX) {
-        return socket->state == SOCKET_CONNECTED ? -EISCONN : connect_by_name(bytes, size);
-    }
-    struct address peer;
-    result = address_read(socket->settings.family, bytes, size, &peer);
-    result = result < 0 ? result : check_route(socket, &peer);
-    if (result < 0) {
-        return result;
-    }
-    tables_lock();
-    result = socket->settings.type == SOCK_STREAM ? connect_stream(description, peer)
-                                                  : connect_datagrams(socket, peer);
-    tables_unlock();
-    return result;
-}
-
 /* A TCP connection that was reset, or closed in both directions, no longer has a peer. */
 static bool has_peer(uint32_t endpoint) {
     const struct socket *socket = socket_at(endpoint);
@@ -277,7 +177,8 @@ static bool has_peer(uint32_t endpoint) {
     if (socket->settings.type != SOCK_STREAM) {
         return socket->peer.port != 0;
     }
-    return socket->state == SOCKET_CONNECTED && (socket->settings.family == AF_UNIX || !over);
+    return socket_settle(endpoint) == SOCKET_CONNECTED &&
+           (socket->settings.family == AF_UNIX || !over);
 }
 
 long sys_shutdown(int fd, unsigned how) {

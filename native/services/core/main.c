@@ -18,7 +18,8 @@ enum {
 
 long handle_core_report(struct call *call, struct core_report_arguments guest) {
     if (guest.kind == REPORT_REFUSED) {
-        report_violation(&call->guest);
+        const struct plan_refusal *refusal = plan_refusal_of(plan, call->guest.syscall);
+        report_violation(&call->guest, guest.detail, refusal ? !refusal->enforced : plan->audit);
         return 0;
     }
     char text[2 * PATH_MAX];
@@ -26,7 +27,8 @@ long handle_core_report(struct call *call, struct core_report_arguments guest) {
         call_copy_text(call, 0, text, sizeof text) < 0) {
         return -EINVAL;
     }
-    report_send((enum report_kind)guest.kind, &call->guest, NULL, -1, text);
+    report_send(&(struct report_details){
+        .kind = (enum report_kind)guest.kind, .guest = &call->guest, .detail = -1, .text = text});
     return 0;
 }
 

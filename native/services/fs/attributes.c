@@ -87,7 +87,9 @@ long handle_fs_change_mode(struct call *call, struct fs_change_mode_arguments gu
     struct place place;
     int error = resolve_changeable(call, guest.base, guest.flags, &place);
     if (!error) {
-        error = S_ISLNK(place.status.mode) ? -EOPNOTSUPP : check_new_mode(&place, guest.mode);
+        error = S_ISLNK(place.status.mode)
+                    ? -EOPNOTSUPP
+                    : check_new_mode(&place, guest.mode, S_ISDIR(place.status.mode));
     }
     return error ? error : place.mount->backend->change_mode(&place, (mode_t)guest.mode & 07777);
 }

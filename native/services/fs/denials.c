@@ -3,15 +3,26 @@
 
 #include "services/report.h"
 
+static void report_place(enum report_kind kind, const struct place *place, int open_flags,
+                         bool audited) {
+    report_send(&(struct report_details){
+        .kind = kind,
+        .guest = &place->call->guest,
+        .mount = place->mount->spec,
+        .detail = open_flags,
+        .audited = audited,
+        .text = place->length ? place->path : "/",
+    });
+}
+
 int deny(enum report_kind kind, const struct place *place, int open_flags, int error) {
-    report_send(kind, &place->call->guest, place->mount->spec, open_flags,
-                place->length ? place->path : "/");
+    report_place(kind, place, open_flags, false);
     return error;
 }
 
-int check_writable(const struct place *place, int open_flags) {
+static int check_change(enum report_kind kind, const struct place *place, int open_flags) {
     const struct mount *mount = place->mount;
-    if (mount->writable) {
+    if (mount->writable && !mount->spec->audited) {
         return 0;
     }
     if (mount->backend == &hidden_backend) {
@@ -21,12 +32,23 @@ int check_writable(const struct place *place, int open_flags) {
     if (error && mount->spec) {
         return error; /* It would fail on a writable mount too. */
     }
-    return deny(REPORT_READ_ONLY, place, open_flags, error ? error : -EROFS);
+    if (mount->writable) {
+        report_place(kind, place, open_flags, true);
+        return 0;
+    }
+    return deny(kind, place, open_flags, error ? error : -EROFS);
+}
+
+int check_writable(const struct place *place, int open_flags) {
+    return check_change(place->found ? REPORT_READ_ONLY : REPORT_READ_ONLY_NAME, place, open_flags);
+}
+
+int check_name_changeable(const struct place *place) {
+    return check_change(REPORT_READ_ONLY_NAME, place, -1);
 }
 
 /* Our mounts are nosuid, but the host's own view of the same file may not be. */
-int check_new_mode(const struct place *place, int64_t guest_mode) {
-    bool directory = place->found && S_ISDIR(place->status.mode);
+int check_new_mode(const struct place *place, int64_t guest_mode, bool directory) {
     bool set_id = guest_mode & S_ISUID || (guest_mode & S_ISGID && guest_mode & S_IXGRP);
     if (set_id && !directory && place->mount->spec->type == MOUNT_HOST) {
         return deny(REPORT_SET_ID, place, -1, -EPERM);

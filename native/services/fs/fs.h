@@ -57,7 +57,8 @@ int check_parent(const struct place *place);
 
 /* 0 if the place may be changed or created. `open_flags` is -1 for a call that opens nothing. */
 int check_writable(const struct place *place, int open_flags);
-int check_new_mode(const struct place *place, int64_t guest_mode);
+int check_name_changeable(const struct place *place);
+int check_new_mode(const struct place *place, int64_t guest_mode, bool directory);
 int deny(enum report_kind kind, const struct place *place, int open_flags, int error);
 
 /* ---- Handles ---- */

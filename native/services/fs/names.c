@@ -98,7 +98,7 @@ static int check_removal(const struct place *place, bool directory) {
     if (directory && leads_to_a_visible_mount(place->node)) {
         return -ENOTEMPTY;
     }
-    return check_writable(place, -1);
+    return check_name_changeable(place);
 }
 
 long handle_fs_remove(struct call *call, struct fs_remove_arguments guest) {
@@ -130,7 +130,8 @@ static int check_rename(const struct place *from, const struct place *to, bool e
         (from->trailing_slash || (to->trailing_slash && !exchange))) {
         return -ENOTDIR;
     }
-    return check_writable(from, -1);
+    int error = check_name_changeable(from);
+    return error ? error : check_name_changeable(to);
 }
 
 long handle_fs_rename(struct call *call, struct fs_rename_arguments guest) {

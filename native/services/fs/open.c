@@ -29,9 +29,7 @@ static int check_creation(const struct place *place, int flags, int64_t guest_mo
     if (error) {
         return error;
     }
-    struct place new_file = {.call = place->call, .mount = place->mount, .length = place->length};
-    memcpy(new_file.path, place->path, place->length);
-    return check_new_mode(&new_file, guest_mode);
+    return check_new_mode(place, guest_mode, false);
 }
 
 static int check_missing(const struct place *place, int flags, int64_t guest_mode) {

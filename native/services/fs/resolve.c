@@ -5,6 +5,8 @@
  */
 #include "services/fs/fs.h"
 
+#include "services/service.h"
+
 #include <string.h>
 
 enum {
@@ -212,6 +214,9 @@ int resolve_request(struct call *call, int64_t guest_base, enum resolve_mode mod
 
 void describe_lookup(const struct place *place) {
     bool unmounted = !place->found && !place->mount->spec;
+    if (unmounted && plan->audit) {
+        deny(REPORT_PROBED, place, -1, -ENOENT);
+    }
     place->call->detail =
         (place->cacheable ? FS_DETAIL_CACHEABLE : 0) | (unmounted ? FS_DETAIL_UNMOUNTED : 0);
 }

@@ -20,7 +20,7 @@ static bool is_within(const char *path, const char *directory) {
 }
 
 static bool mirrors_host(const struct plan_mount *mount) {
-    return mount->type == MOUNT_HOST && !mount->writable && !mount->delegated &&
+    return mount->type == MOUNT_HOST && (!mount->writable || mount->audited) && !mount->delegated &&
            strcmp(mount->path, mount->data) == 0;
 }
 
@@ -136,11 +136,7 @@ dev_t *sources_list_procfs(size_t *count) {
     size_t size = 0;
     for (*count = 0; getline(&line, &size, mounts) > 0;) {
         if (strstr(line, " - proc ")) {
-            dev_t *grown = reallocarray(devices, *count + 1, sizeof *devices);
-            if (!grown) {
-                fail(NULL, "out of memory");
-            }
-            devices = grown;
+            devices = must_grow(devices, *count, sizeof *devices);
             devices[(*count)++] = device_in(line);
         }
     }

@@ -77,7 +77,8 @@ static void make_directories(const char *path, size_t length, const char *origin
             continue;
         }
         const struct mount *mount = place.mount;
-        bool real = mount->writable && (may_write_host || mount->spec->type == MOUNT_TMPFS);
+        bool real = mount->writable && !mount->spec->audited &&
+                    (may_write_host || mount->spec->type == MOUNT_TMPFS);
         if (!real || mount->backend->make_directory(&place, 0755) < 0) {
             insert(place.path, staging_add_scaffold());
         }

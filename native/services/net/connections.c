@@ -1,19 +1,27 @@
 /*
- * Each connection owns one channel: the even endpoint is the guest's, the odd one net's. All that
- * net relies on is in the private table here. The channel only says what the guest wants.
+ * Each connection has one channel: the even endpoint is the guest's, the odd one net's. The guest
+ * supplies the channel of an outgoing connection, and net that of an incoming one. All that net
+ * relies on is in the private table here. The channel only says what the guest wants.
  */
 #include "services/net/net.h"
+
+#include "operations.h"
+#include "services/service.h"
 
 #include <errno.h>
 #include <sys/epoll.h>
 
 enum {
-    MAX_CONNECTIONS = (MAX_ENDPOINTS - FIRST_NET_ENDPOINT) / 2,
+    MAX_CONNECTIONS = MAX_ENDPOINTS / 2,
+    FIRST_INCOMING = FIRST_NET_ENDPOINT / 2,
+    QUERIES_PER_TURN = 16,
     TRANSFERS_PER_TURN = 4, /* so that one busy connection cannot starve the others */
 };
 
 static struct connection {
     bool open;
+    bool connecting;
+    bool is_resolver;
     bool readable;
     bool writable;
     bool hung_up; /* so a short read does not mean that there is nothing more to learn */
@@ -21,15 +29,19 @@ static struct connection {
     bool sent_all;
     int id;
     uint32_t generation;
+    struct address peer; /* of an outgoing one */
 } connections[MAX_CONNECTIONS];
 
 static uint32_t open_count;
-static uint32_t lowest_free;
-static uint32_t extent;
+static uint32_t lowest_free = FIRST_INCOMING;
 static bool guest_ended;
 
+static uint32_t index_of(const struct connection *connection) {
+    return (uint32_t)(connection - connections);
+}
+
 static uint32_t guest_endpoint(const struct connection *connection) {
-    return FIRST_NET_ENDPOINT + 2 * (uint32_t)(connection - connections);
+    return 2 * index_of(connection);
 }
 
 static uint32_t own_endpoint(const struct connection *connection) {
@@ -37,7 +49,7 @@ static uint32_t own_endpoint(const struct connection *connection) {
 }
 
 static struct connection *connection_of(uint32_t endpoint) {
-    return &connections[(endpoint - FIRST_NET_ENDPOINT) / 2 % MAX_CONNECTIONS];
+    return &connections[endpoint / 2 % MAX_CONNECTIONS];
 }
 
 static void serve_again_soon(const struct connection *connection) {
@@ -95,11 +107,13 @@ static void receive(struct connection *connection) {
 }
 
 /* `guest_is_done` was read before the ring, so an empty ring then stays empty. */
-static void send(struct connection *connection, bool guest_is_done) {
+static void send(struct connection *connection, bool guest_is_done, bool guest_has_closed) {
     for (int turn = 0; !connection->sent_all; turn++) {
         struct span data = ring_readable(own_endpoint(connection), 0);
         if (data.size == 0 && guest_is_done) {
-            backend_finish_sending(connection->id);
+            if (!guest_has_closed && plan->operations >> OPERATION_NET_HALF_CLOSE & 1) {
+                backend_finish_sending(connection->id);
+            }
             connection->sent_all = true;
         }
         if (data.size == 0 || !connection->writable) {
@@ -121,25 +135,118 @@ static void send(struct connection *connection, bool guest_is_done) {
 }
 
 static void release(struct connection *connection) {
-    uint32_t index = (uint32_t)(connection - connections);
-    backend_close(connection->id);
+    if (connection->id >= 0) {
+        backend_close(connection->id);
+    }
     connection->open = false;
     open_count--;
-    lowest_free = index < lowest_free ? index : lowest_free;
+    if (index_of(connection) < FIRST_INCOMING) {
+        tell_guest(connection, 0, CHANNEL_RELEASED);
+    } else if (index_of(connection) < lowest_free) {
+        lowest_free = index_of(connection);
+    }
 }
 
-static void serve(struct connection *connection) {
-    if (!connection->open) {
+static void fail_to_connect(struct connection *connection, int error) {
+    shared->dials[index_of(connection)].error = -error;
+    release(connection);
+}
+
+static void continue_connecting(struct connection *connection) {
+    int error = backend_connect(connection->id, &connection->peer);
+    if (error == 0) {
+        connection->connecting = false;
+        connection->writable = true;
+        tell_guest(connection, 0, CHANNEL_ESTABLISHED);
+    } else if (error != -EINPROGRESS) {
+        fail_to_connect(connection, error);
+    }
+}
+
+/* The guest's request is copied out once, so what is checked is what is used. */
+static struct dial read_dial(const struct connection *connection) {
+    struct dial dial = shared->dials[index_of(connection)];
+    __asm__ volatile("" : "+m"(dial));
+    return dial;
+}
+
+static void start_outgoing(struct connection *connection, uint32_t guest_state) {
+    struct dial guest = read_dial(connection);
+    *connection = (struct connection){
+        .open = true,
+        .is_resolver = guest.is_resolver != 0,
+        .id = -1,
+        .generation = guest_state >> CHANNEL_GENERATION_SHIFT,
+        .peer = guest.peer,
+    };
+    open_count++;
+    if (connection->is_resolver && plan_has_egress(plan)) {
         return;
     }
-    uint32_t endpoint = guest_endpoint(connection);
-    uint32_t guest_state = atomic_load(channel_state(endpoint));
-    bool closed = guest_ended || guest_state & side_bits(endpoint, SIDE_CLOSED);
-    send(connection, closed || guest_state & side_bits(endpoint, SIDE_SHUT_WRITE));
+    bool allowed = !connection->is_resolver && egress_route(&guest.caller, &connection->peer);
+    connection->id =
+        allowed ? backend_open_stream(&connection->peer, index_of(connection)) : -ENETUNREACH;
+    connection->connecting = true;
+    if (connection->id < 0) {
+        fail_to_connect(connection, connection->id);
+    }
+}
+
+static void serve_queries(const struct connection *connection) {
+    struct resolver_client client = {index_of(connection), connection->generation};
+    struct dial guest = read_dial(connection);
+    for (int turn = 0; turn < QUERIES_PER_TURN; turn++) {
+        uint8_t guest_message[DNS_MESSAGE_SIZE];
+        long size =
+            ring_peek_datagram(own_endpoint(connection), guest_message, sizeof guest_message);
+        if (size < 0) {
+            return;
+        }
+        ring_drop_datagram(own_endpoint(connection), (size_t)size, &net_wakeups);
+        resolver_handle_query(client, &guest.caller, guest_message, (size_t)size);
+    }
+    serve_again_soon(connection);
+}
+
+void connection_send_datagram(struct resolver_client client, const uint8_t *message, size_t size) {
+    const struct connection *connection = &connections[client.index];
+    if (connection->open && connection->is_resolver &&
+        connection->generation == client.generation) {
+        ring_send_datagram(guest_endpoint(connection), message, size, &net_wakeups);
+    }
+}
+
+static void serve_stream(struct connection *connection, uint32_t guest_state, bool closed) {
+    send(connection, closed || guest_state & side_bits(guest_endpoint(connection), SIDE_SHUT_WRITE),
+         closed);
     if (!closed) {
         receive(connection);
     } else if (connection->sent_all) {
         release(connection);
+    }
+}
+
+static void serve(struct connection *connection) {
+    uint32_t endpoint = guest_endpoint(connection);
+    uint32_t guest_state = atomic_load(channel_state(endpoint));
+    bool closed = guest_ended || guest_state & side_bits(endpoint, SIDE_CLOSED);
+    if (!connection->open && !guest_ended && endpoint < FIRST_NET_ENDPOINT &&
+        is_with_net(guest_state)) {
+        start_outgoing(connection, guest_state);
+    }
+    if (connection->open && closed && (connection->connecting || connection->is_resolver)) {
+        release(connection);
+    }
+    if (connection->open && connection->connecting) {
+        continue_connecting(connection);
+    }
+    if (!connection->open || connection->connecting) {
+        return;
+    }
+    if (connection->is_resolver) {
+        serve_queries(connection);
+    } else {
+        serve_stream(connection, guest_state, closed);
     }
 }
 
@@ -162,7 +269,6 @@ int connection_accept(int listener, struct arrival *arrival) {
         .generation = connection->generation + 1,
     };
     open_count++;
-    extent = lowest_free >= extent ? lowest_free + 1 : extent;
     arrival->endpoint = guest_endpoint(connection);
     arrival->generation = connection->generation;
     channel_reset(arrival->endpoint, connection->generation);
@@ -195,8 +301,10 @@ void connections_serve_guest(void) {
 
 void connections_end_guest(void) {
     guest_ended = true;
-    for (uint32_t index = 0; index < extent; index++) {
-        serve(&connections[index]);
+    for (uint32_t index = 0; index < MAX_CONNECTIONS && open_count > 0; index++) {
+        if (connections[index].open) {
+            serve(&connections[index]);
+        }
     }
 }
 

@@ -6,6 +6,7 @@
 #include "services/service.h"
 
 #include <string.h>
+#include <time.h>
 #include <unistd.h>
 
 enum {
@@ -14,6 +15,12 @@ enum {
 };
 
 struct wakeups net_wakeups;
+
+int64_t now_millis(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * 1000 + now.tv_nsec / 1000000;
+}
 
 static bool guest_has_news(void) {
     return bitset_may_have_members(&shared->watchers[WATCHER_NET].ready) ||
@@ -34,6 +41,8 @@ static _Noreturn void drain_and_exit(void) {
             struct event_tag tag = event_tag_of(&events[i]);
             if (tag.source == NET_EVENT_CONNECTION) {
                 connection_handle_events(tag.index, events[i].events);
+            } else if (tag.source == NET_EVENT_NAME_SERVER) {
+                resolver_handle_reply(tag.index); /* Its socket would stay ready otherwise. */
             }
         }
         connections_serve_guest();
@@ -49,6 +58,9 @@ static void handle_event(const struct epoll_event *event) {
         break;
     case NET_EVENT_CLIENT:
         ports_handle_client(tag.index);
+        break;
+    case NET_EVENT_NAME_SERVER:
+        resolver_handle_reply(tag.index);
         break;
     case NET_EVENT_GUEST_ENDED:
         drain_and_exit();
@@ -78,6 +90,7 @@ void net_main(const struct net_setup *setup) {
     events_must_watch(setup->alive_fd, EPOLLIN | EPOLLET,
                       (struct event_tag){.source = NET_EVENT_GUEST_ENDED});
     ports_setup(setup->listeners);
+    resolver_setup(&setup->names);
     become_private_process("liteshield-net");
     drop_capabilities(0);
     install_filter(&plan->filters[ROLE_NET]);
@@ -92,6 +105,7 @@ void net_main(const struct net_setup *setup) {
         timeout = ports_serve();
         wakeups_deliver(&net_wakeups);
         connections_serve_guest();
+        timeout = sooner(timeout, resolver_serve());
         wakeups_deliver(&net_wakeups);
     }
 }

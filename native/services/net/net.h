@@ -1,26 +1,44 @@
 /*
  * The net service bridges rings in shared memory to connections outside. It has one thread and
- * never waits on a single connection. The guest names no address: ports were bound by the launcher.
+ * never waits on a single connection. Published ports were bound by the launcher, and net
+ * connects only with its own copy of an address that it has checked.
  */
 #pragma once
 
 #include "ipc/channel.h"
+#include "ipc/dns.h"
+#include "services/net/host_names.h"
 
 enum net_event {
     NET_EVENT_WAKE,
     NET_EVENT_GUEST_ENDED,
     NET_EVENT_CLIENT,
     NET_EVENT_CONNECTION,
+    NET_EVENT_NAME_SERVER,
 };
 
 /* Collected during one turn of the loop and delivered at its end. */
 extern struct wakeups net_wakeups;
+
+int64_t now_millis(void);
+
+/* Of two timeouts, where -1 is none. */
+static inline int sooner(int first, int second) {
+    return first < 0 || (second >= 0 && second < first) ? second : first;
+}
 
 /* ---- The backend, which carries the bytes. Calls return a count or -errno, and never block. ----
  */
 
 /* Returns the new connection's identifier; its readiness comes as NET_EVENT_CONNECTION `index`. */
 int backend_accept(int listener, uint32_t index, struct address *peer);
+int backend_open_stream(const struct address *peer, uint32_t index);
+
+/* Starts connecting, and when called again says how it went: 0, -EINPROGRESS or the failure. */
+int backend_connect(int connection, const struct address *peer);
+
+/* Its readiness comes as NET_EVENT_NAME_SERVER `index`. */
+int backend_open_datagrams(const struct address *peer, uint32_t index);
 long backend_receive(int connection, struct span space);
 long backend_send(int connection, struct span data);
 void backend_finish_sending(int connection);
@@ -42,6 +60,31 @@ void connections_serve_guest(void);
 /* From now on, connections only deliver what the guest wrote and then close. */
 void connections_end_guest(void);
 uint32_t connections_open(void);
+
+/* ---- The way out ---- */
+
+/* Whether the guest may connect there; if not, it is reported. Rewrites the host's address. */
+bool egress_route(const struct request_header *guest, struct address *address);
+bool egress_allows_name(const char *name);
+
+/* Remembers that a name has resolved to an address. */
+void egress_admit(const char *name, const struct address *address);
+
+/* A guest's DNS socket, which may be gone by the time that its answer comes. */
+struct resolver_client {
+    uint32_t index;
+    uint32_t generation;
+};
+
+void connection_send_datagram(struct resolver_client client, const uint8_t *message, size_t size);
+
+void resolver_setup(const struct host_names *names);
+void resolver_handle_query(struct resolver_client client, const struct request_header *guest,
+                           const uint8_t *guest_message, size_t size);
+void resolver_handle_reply(uint32_t index);
+
+/* Gives up on silent servers. Returns the milliseconds until it must run again, or -1. */
+int resolver_serve(void);
 
 /* ---- Published ports ---- */
 

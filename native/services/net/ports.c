@@ -8,7 +8,7 @@
 #include "services/report.h"
 #include "services/service.h"
 
-#include <time.h>
+#include <errno.h>
 
 enum {
     START_UP_GRACE_MILLIS = 10000,
@@ -24,12 +24,6 @@ static struct port {
     uint32_t queued;
     struct arrival arrivals[ARRIVAL_QUEUE_SIZE]; /* a copy that the guest cannot change */
 } ports[MAX_PUBLISHED];
-
-static int64_t now_millis(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec * 1000 + now.tv_nsec / 1000000;
-}
 
 void ports_setup(const int *listeners) {
     for (uint32_t index = 0; index < plan->port_count; index++) {
@@ -88,7 +82,7 @@ static int serve_port(uint32_t index) {
         if (now < port->grace_ends) {
             return (int)(port->grace_ends - now);
         }
-        report_send(REPORT_NO_LISTENER, NULL, NULL, index, "");
+        report_send(&(struct report_details){.kind = REPORT_NO_LISTENER, .detail = index});
     }
     int timeout = port->has_clients ? queue_clients(port, guest) : -1;
     abandon_queued(port, guest);
@@ -98,10 +92,7 @@ static int serve_port(uint32_t index) {
 int ports_serve(void) {
     int soonest = -1;
     for (uint32_t index = 0; index < plan->port_count; index++) {
-        int timeout = serve_port(index);
-        if (timeout >= 0 && (soonest < 0 || timeout < soonest)) {
-            soonest = timeout;
-        }
+        soonest = sooner(soonest, serve_port(index));
     }
     return soonest;
 }

@@ -2,46 +2,63 @@
 #include "services/net/net.h"
 
 #include "services/events.h"
+#include "services/net/host_address.h"
 
 #include <errno.h>
-#include <netinet/in.h>
-#include <string.h>
+#include <netinet/tcp.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
-union host_address {
-    struct sockaddr any;
-    struct sockaddr_in v4;
-    struct sockaddr_in6 v6;
-};
+static const uint32_t stream_events = EPOLLIN | EPOLLOUT | EPOLLRDHUP | EPOLLET;
 
-static struct address address_from_host(const union host_address *host) {
-    struct address address = {.port = ntohs(host->v4.sin_port)};
-    if (host->any.sa_family == AF_INET6) {
-        memcpy(address.bytes, &host->v6.sin6_addr, sizeof address.bytes);
-    } else {
-        address.bytes[10] = 0xff;
-        address.bytes[11] = 0xff;
-        memcpy(&address.bytes[12], &host->v4.sin_addr, sizeof host->v4.sin_addr);
+/* Takes what a call that makes a socket has returned. */
+static int watch(int fd, uint32_t events, struct event_tag tag) {
+    int error = fd < 0 ? -errno : events_control(EPOLL_CTL_ADD, fd, events, tag);
+    if (error && fd >= 0) {
+        close(fd);
     }
-    return address;
+    return error ? error : fd;
 }
 
 int backend_accept(int listener, uint32_t index, struct address *peer) {
     union host_address host = {.v6 = {0}};
     socklen_t size = sizeof host;
     int fd = accept4(listener, &host.any, &size, SOCK_NONBLOCK);
-    if (fd < 0) {
-        return -errno;
+    *peer = address_from_host(&host);
+    return watch(fd, stream_events, (struct event_tag){NET_EVENT_CONNECTION, index});
+}
+
+static int make_socket(const struct address *peer, int type) {
+    return socket(address_is_v4(peer) ? AF_INET : AF_INET6, type | SOCK_NONBLOCK, 0);
+}
+
+int backend_open_stream(const struct address *peer, uint32_t index) {
+    int fd = watch(make_socket(peer, SOCK_STREAM), stream_events,
+                   (struct event_tag){NET_EVENT_CONNECTION, index});
+    int on = 1;
+    if (fd >= 0) {
+        setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
     }
-    int error = events_control(EPOLL_CTL_ADD, fd, EPOLLIN | EPOLLOUT | EPOLLRDHUP | EPOLLET,
-                               (struct event_tag){NET_EVENT_CONNECTION, index});
+    return fd;
+}
+
+int backend_connect(int connection, const struct address *peer) {
+    union host_address host;
+    socklen_t size = host_address_from(peer, &host);
+    if (connect(connection, &host.any, size) == 0 || errno == EISCONN) {
+        return 0;
+    }
+    return errno == EALREADY ? -EINPROGRESS : -errno;
+}
+
+int backend_open_datagrams(const struct address *peer, uint32_t index) {
+    int fd = watch(make_socket(peer, SOCK_DGRAM), EPOLLIN,
+                   (struct event_tag){NET_EVENT_NAME_SERVER, index});
+    int error = fd < 0 ? 0 : backend_connect(fd, peer);
     if (error) {
         close(fd);
-        return error;
     }
-    *peer = address_from_host(&host);
-    return fd;
+    return error ? error : fd;
 }
 
 long backend_receive(int connection, struct span space) {

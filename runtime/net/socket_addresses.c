@@ -1,4 +1,4 @@
-#include "net/addresses.h"
+#include "net/socket_addresses.h"
 
 #include "host.h"
 #include "text.h"
@@ -6,45 +6,14 @@
 #include <netinet/in.h>
 
 enum {
-    V4_OFFSET = 12,
     SHORTEST_V6_SIZE = 24, /* without the scope */
 };
-
-static const struct address any_v6;
-static const struct address any_v4 = {.bytes = {[10] = 0xff, 0xff}};
-static const struct address loopback_v6 = {.bytes = {[15] = 1}};
-static const struct address loopback_v4 = {.bytes = {[10] = 0xff, 0xff, 127, 0, 0, 1}};
 
 union socket_address {
     struct sockaddr_storage storage;
     struct sockaddr_in v4;
     struct sockaddr_in6 v6;
 };
-
-bool address_is_v4(const struct address *address) {
-    return memcmp(address->bytes, any_v4.bytes, V4_OFFSET) == 0;
-}
-
-bool address_same_host(const struct address *first, const struct address *second) {
-    return memcmp(first->bytes, second->bytes, sizeof first->bytes) == 0;
-}
-
-bool address_is_wildcard(const struct address *address) {
-    return address_same_host(address, &any_v4) || address_same_host(address, &any_v6);
-}
-
-bool address_is_loopback(const struct address *address) {
-    return address_is_v4(address) ? address->bytes[V4_OFFSET] == 127
-                                  : address_same_host(address, &loopback_v6);
-}
-
-struct address address_wildcard(int family) {
-    return family == AF_INET ? any_v4 : any_v6;
-}
-
-struct address address_loopback(bool v4) {
-    return v4 ? loopback_v4 : loopback_v6;
-}
 
 long address_read(int family, guest_ptr bytes, int size, struct address *address) {
     union socket_address given = {0};
@@ -60,7 +29,7 @@ long address_read(int family, guest_ptr bytes, int size, struct address *address
     if (given.storage.ss_family != family) {
         return -EAFNOSUPPORT;
     }
-    *address = any_v4;
+    *address = address_wildcard(true);
     address->port = __builtin_bswap16(given.v4.sin_port);
     if (family == AF_INET) {
         memcpy(address->bytes + V4_OFFSET, &given.v4.sin_addr, sizeof given.v4.sin_addr);
@@ -96,6 +65,11 @@ long address_write(int family, const struct address *address, guest_ptr bytes,
 
 void address_format(const struct address *address, char *text, size_t size) {
     struct text line = text_in(text, size);
+    if (address_same_host(address, address_of_host())) {
+        text_add(&line, "host:");
+        text_add_number(&line, address->port, 10);
+        return;
+    }
     bool v4 = address_is_v4(address);
     for (int i = V4_OFFSET; v4 && i < 16; i++) {
         text_add(&line, i > V4_OFFSET ? "." : "");

@@ -1,18 +1,10 @@
-/* Socket addresses: the program's, and the one form that the sandbox keeps. */
+/* Addresses in the forms that programs use. */
 #pragma once
 
 #include "guest_memory.h"
-#include "ipc/shared.h"
+#include "ipc/address.h"
 
-#include <stdbool.h>
-
-bool address_is_v4(const struct address *address);
-bool address_is_wildcard(const struct address *address);
-bool address_is_loopback(const struct address *address);
-bool address_same_host(const struct address *first, const struct address *second);
-
-struct address address_wildcard(int family);
-struct address address_loopback(bool v4);
+#include <stddef.h>
 
 /* Reads a sockaddr_in or sockaddr_in6 for a socket of `family`. */
 long address_read(int family, guest_ptr bytes, int size, struct address *address);

@@ -1,0 +1,53 @@
+/*
+ * The little of DNS that the sandbox speaks: one question, answered with addresses or with nothing.
+ * Messages come from the guest and from the network, so every read is checked against their size.
+ */
+#pragma once
+
+#include "ipc/address.h"
+
+#include <stddef.h>
+
+enum {
+    DNS_PORT = 53,
+    DNS_MESSAGE_SIZE = 512, /* what every client accepts over UDP */
+    DNS_NAME_SIZE = 256,
+    DNS_MAX_ADDRESSES = 16,
+    DNS_TYPE_A = 1,
+    DNS_TYPE_AAAA = 28,
+};
+
+enum dns_status {
+    DNS_FOUND = 0,
+    DNS_SERVER_FAILURE = 2,
+    DNS_NO_SUCH_NAME = 3,
+};
+
+struct dns_question {
+    uint16_t id;
+    uint16_t type;
+    char name[DNS_NAME_SIZE]; /* as it was spelt, without a final dot */
+};
+
+struct dns_answer {
+    enum dns_status status;
+    size_t count;
+    struct address addresses[DNS_MAX_ADDRESSES];
+};
+
+static inline bool dns_asks_for_addresses(const struct dns_question *question) {
+    return question->type == DNS_TYPE_A || question->type == DNS_TYPE_AAAA;
+}
+
+/* False unless it is a query for one name, made of letters, digits, hyphens and underscores. */
+bool dns_read_query(const uint8_t *message, size_t size, struct dns_question *question);
+
+/* False unless it is the reply to exactly this question. */
+bool dns_read_reply(const uint8_t *message, size_t size, const struct dns_question *question,
+                    struct dns_answer *answer);
+
+/* Each fills up to DNS_MESSAGE_SIZE bytes and returns how many. The question is one that was read.
+ */
+size_t dns_write_query(uint8_t *message, const struct dns_question *question);
+size_t dns_write_reply(uint8_t *message, const struct dns_question *question,
+                       const struct dns_answer *answer);

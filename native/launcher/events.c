@@ -1,0 +1,155 @@
+/*
+ * The --events file: one JSON object a line. An event is written at once, again whenever its total
+ * has doubled, and when the sandbox ends. Each line counts the occurrences since the last.
+ */
+#include "launcher/launcher.h"
+
+#include "confine/fail.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+#include <time.h>
+#include <unistd.h>
+
+enum {
+    MAX_EVENTS = 16384,
+    LONGEST_ESCAPE = sizeof "\\udcff",
+    LINE_SIZE = 8 * PATH_MAX,
+};
+
+static struct event {
+    uint64_t hash;
+    const char *kind;
+    uint64_t written;
+    uint64_t unwritten;
+    struct report report;
+} events[MAX_EVENTS];
+static size_t event_count;
+
+struct line {
+    size_t used;
+    char bytes[LINE_SIZE];
+};
+
+/* Bytes that are not UTF-8 become lone surrogates, which is how Python spells such file names. */
+static void add_text(struct line *line, const char *key, const char *text) {
+    char *next = line->bytes + line->used;
+    const char *limit = next + LINE_SIZE / 4 - LONGEST_ESCAPE;
+    next += sprintf(next, ", \"%s\": \"", key);
+    for (const unsigned char *byte = (const unsigned char *)text; *byte && next < limit;) {
+        size_t length = *byte == '"' || *byte == '\\' ? 0 : printable_length(byte);
+        if (length) {
+            next = mempcpy(next, byte, length);
+            byte += length;
+        } else {
+            next += sprintf(next, *byte < 0x80 ? "\\u00%02x" : "\\udc%02x", *byte);
+            byte++;
+        }
+    }
+    *next++ = '"';
+    line->used = (size_t)(next - line->bytes);
+}
+
+static const char *target_of(const struct report *report) {
+    bool about_call = report->kind == REPORT_REFUSED || report->kind == REPORT_UNSUPPORTED;
+    return about_call ? syscall_name(report->syscall) : report->text;
+}
+
+/* Two of the texts can be long, and each takes at most a quarter of the line. */
+static void write_event(struct event *event) {
+    static struct line line;
+    static bool has_failed;
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME_COARSE, &now); /* the one clock that never needs a host call */
+    line.used = (size_t)sprintf(line.bytes, "{\"time\": %jd.%03ld", (intmax_t)now.tv_sec,
+                                now.tv_nsec / 1000000);
+    add_text(&line, "workload", plan->workload);
+    add_text(&line, "kind", event->kind);
+    add_text(&line, "target", target_of(&event->report));
+    line.used +=
+        (size_t)sprintf(line.bytes + line.used, ", \"count\": %" PRIu64 ", \"enforced\": %s",
+                        event->unwritten, event->report.audited ? "false" : "true");
+    add_text(&line, "policy_digest", plan->digest);
+    add_text(&line, "call", syscall_name(event->report.syscall));
+    add_text(&line, "process", event->report.name);
+    line.used += (size_t)sprintf(line.bytes + line.used, "}\n");
+    if (write(plan->events_fd, line.bytes, line.used) != (ssize_t)line.used && !has_failed) {
+        has_failed = true;
+        print_message("warning", "cannot write to the events file, so it is incomplete", NULL);
+    }
+    event->written += event->unwritten;
+    event->unwritten = 0;
+}
+
+static const char *kind_of(const struct report *report) {
+    switch (report->kind) {
+    case REPORT_REFUSED:
+        return "syscall";
+    case REPORT_UNSUPPORTED:
+        return "unsupported";
+    case REPORT_NO_ROUTE:
+        return "connect";
+    case REPORT_NO_NAME:
+        return "resolve";
+    case REPORT_UNMOUNTED:
+        /* An audit has had it from fs already, and fs knows the whole path. */
+        return plan->audit || report->text[0] != '/' ? NULL : "read";
+    case REPORT_PROBED:
+        return "read";
+    case REPORT_READ_ONLY:
+        return "write";
+    case REPORT_READ_ONLY_NAME:
+        return "create";
+    case REPORT_HIDDEN:
+        return "hidden";
+    case REPORT_SET_ID:
+    case REPORT_SPECIAL_FILE:
+        return "refused";
+    default:
+        return NULL;
+    }
+}
+
+static struct event *find_event(const char *kind, const struct report *report) {
+    uint64_t hash = hash_texts(kind, target_of(report)) + report->audited;
+    for (size_t i = 0; i < event_count; i++) {
+        if (events[i].hash == hash) {
+            return &events[i];
+        }
+    }
+    /* When the table is full, its last place serves every new event, which is then not counted up.
+     */
+    struct event *event = &events[event_count < MAX_EVENTS - 1 ? event_count++ : event_count];
+    *event = (struct event){.hash = hash, .kind = kind, .report = *report};
+    return event;
+}
+
+/* The guest reports only some of its refused calls, and counts them all in shared memory. */
+static void count_up(struct event *event, uint64_t reported) {
+    event->unwritten += reported;
+    if (event->report.kind == REPORT_REFUSED && event->report.syscall < SYSCALL_LIMIT) {
+        uint64_t total = atomic_load(&shared->reports.refusals[event->report.syscall]);
+        event->unwritten = total > event->written ? total - event->written : !event->written;
+    }
+}
+
+void events_record(const struct report *report) {
+    const char *kind = plan->events_fd >= 0 ? kind_of(report) : NULL;
+    if (kind) {
+        struct event *event = find_event(kind, report);
+        count_up(event, 1);
+        if (event->unwritten >= event->written) {
+            write_event(event);
+        }
+    }
+}
+
+void events_finish(void) {
+    for (struct event *event = events; event < events + event_count; event++) {
+        count_up(event, 0);
+        if (event->unwritten) {
+            write_event(event);
+        }
+    }
+}

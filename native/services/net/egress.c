@@ -1,0 +1,160 @@
+/* Decides what may leave the sandbox. The address that is checked is the one that is connected to.
+ */
+#include "services/net/net.h"
+
+#include "services/report.h"
+#include "services/service.h"
+
+#include <arpa/inet.h>
+#include <stdio.h>
+#include <strings.h>
+
+enum {
+    MAX_ADMISSIONS = 4096,
+    V4_LINK_LOCAL_PREFIX = 96 + 16,
+    V6_LINK_LOCAL_PREFIX = 10,
+};
+
+/* What allowed names have resolved to. When it is full, the oldest give way. */
+static struct admission {
+    struct address address;
+    char name[DNS_NAME_SIZE];
+} admissions[MAX_ADMISSIONS];
+static size_t admission_count;
+
+static bool rule_covers_name(const struct plan_rule *rule, const char *name) {
+    if (rule->kind != RULE_NAME) {
+        return rule->kind == RULE_HOST && strcasecmp(name, HOST_NAME) == 0;
+    }
+    if (rule->name[0] != '*') {
+        return strcasecmp(name, rule->name) == 0;
+    }
+    const char *suffix = rule->name + 1;
+    size_t length = strlen(name);
+    return length > strlen(suffix) && strcasecmp(name + length - strlen(suffix), suffix) == 0;
+}
+
+bool egress_allows_name(const char *name) {
+    for (size_t i = 0; i < plan->rule_count; i++) {
+        if (rule_covers_name(&plan->rules[i], name)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* The most recent one from `*age` on, or NULL. */
+static const struct admission *next_admission(const struct address *address, size_t *age) {
+    while (*age < admission_count && *age < MAX_ADMISSIONS) {
+        const struct admission *admission =
+            &admissions[(admission_count - ++*age) % MAX_ADMISSIONS];
+        if (address_same_host(address, admission->address)) {
+            return admission;
+        }
+    }
+    return NULL;
+}
+
+void egress_admit(const char *name, const struct address *address) {
+    size_t age = 0;
+    for (const struct admission *known; (known = next_admission(address, &age));) {
+        if (strcasecmp(known->name, name) == 0 && age < MAX_ADMISSIONS / 2) {
+            return;
+        }
+    }
+    struct admission *admission = &admissions[admission_count++ % MAX_ADMISSIONS];
+    admission->address = *address;
+    (void)snprintf(admission->name, sizeof admission->name, "%s", name);
+}
+
+static bool has_prefix(const struct address *address, const struct address *network,
+                       unsigned length) {
+    unsigned whole = length / 8;
+    return address_is_v4(address) == address_is_v4(network) &&
+           memcmp(address->bytes, network->bytes, whole) == 0 &&
+           (length % 8 == 0 ||
+            (address->bytes[whole] ^ network->bytes[whole]) >> (8 - length % 8) == 0);
+}
+
+/* How long a rule's prefix must be to cover the address: only a rule for link-local ones does. */
+static unsigned shortest_prefix_for(const struct address *address) {
+    struct address v4 = address_v4(169, 254, 0, 0);
+    struct address v6 = {.bytes = {0xfe, 0x80}};
+    if (has_prefix(address, &v4, V4_LINK_LOCAL_PREFIX)) {
+        return V4_LINK_LOCAL_PREFIX;
+    }
+    return has_prefix(address, &v6, V6_LINK_LOCAL_PREFIX) ? V6_LINK_LOCAL_PREFIX : 0;
+}
+
+static bool rule_covers_address(const struct plan_rule *rule, const struct address *address) {
+    if (address_same_host(address, address_of_host())) {
+        return rule->kind == RULE_HOST;
+    }
+    if (rule->kind == RULE_CIDR) {
+        return rule->prefix_length >= shortest_prefix_for(address) &&
+               has_prefix(address, &rule->network, rule->prefix_length);
+    }
+    /* Whoever runs a name's server chooses its addresses, so a name never leads to link-local ones.
+     */
+    size_t age = 0;
+    for (const struct admission *known;
+         !shortest_prefix_for(address) && (known = next_admission(address, &age));) {
+        if (rule_covers_name(rule, known->name)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool is_allowed(const struct address *address) {
+    for (const struct plan_rule *rule = plan->rules; rule < plan->rules + plan->rule_count;
+         rule++) {
+        if (address->port >= rule->first_port && address->port <= rule->last_port &&
+            rule_covers_address(rule, address)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* Words the destination as a rule that would allow it. */
+static void report_destination(const struct request_header *guest, const struct address *address,
+                               bool enforced) {
+    char number[INET6_ADDRSTRLEN];
+    char text[DNS_NAME_SIZE + 16];
+    size_t age = 0;
+    const struct admission *known =
+        shortest_prefix_for(address) ? NULL : next_admission(address, &age);
+    bool v4 = address_is_v4(address);
+    inet_ntop(v4 ? AF_INET : AF_INET6, address->bytes + (v4 ? V4_OFFSET : 0), number,
+              sizeof number);
+    if (address_same_host(address, address_of_host())) {
+        (void)snprintf(text, sizeof text, "host:%u", address->port);
+    } else if (known || v4) {
+        (void)snprintf(text, sizeof text, "%s:%u", known ? known->name : number, address->port);
+    } else {
+        (void)snprintf(text, sizeof text, "[%s]:%u", number, address->port);
+    }
+    report_send(&(struct report_details){
+        .kind = REPORT_NO_ROUTE, .guest = guest, .audited = !enforced, .text = text});
+}
+
+bool egress_route(const struct request_header *guest, struct address *address) {
+    /* The kernel takes all of these to mean this host. An honest guest keeps them to itself. */
+    if (!plan_has_egress(plan) || address_is_loopback(address) || address_is_wildcard(address) ||
+        (address_is_v4(address) && address->bytes[V4_OFFSET] == 0)) {
+        return false;
+    }
+    bool is_host = address_same_host(address, address_of_host());
+    if (!is_allowed(address)) {
+        bool goes_ahead = plan->audit && (is_host || !shortest_prefix_for(address));
+        report_destination(guest, address, !goes_ahead);
+        if (!goes_ahead) {
+            return false;
+        }
+    }
+    if (is_host) {
+        *address = address_at_port(address_loopback(true), address->port);
+    }
+    return true;
+}

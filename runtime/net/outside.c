@@ -1,0 +1,44 @@
+/* Connections that leave the sandbox. The guest asks; net checks the policy and connects. */
+#include "net/sockets.h"
+
+#include "requests.h"
+#include "wait.h"
+
+void socket_dial(uint32_t endpoint, struct address peer, bool is_resolver) {
+    struct dial *dial = &shared->dials[endpoint / 2];
+    request_name_caller(&dial->caller);
+    dial->peer = peer;
+    dial->is_resolver = is_resolver;
+    atomic_store(&endpoint_at(peer_of(endpoint))->watchers[0], WATCHER_NET);
+    /* An earlier attempt that failed has left its outcome behind. This store releases the dial. */
+    uint32_t state = end_state(endpoint) & ~(uint32_t)CHANNEL_RELEASED;
+    atomic_store(channel_state(endpoint), state | CHANNEL_DIALLED);
+    endpoint_raise(peer_of(endpoint), &current_thread()->wakeups);
+}
+
+enum socket_state socket_settle(uint32_t endpoint) {
+    struct socket *socket = socket_at(endpoint);
+    uint32_t state = socket->state == SOCKET_CONNECTING ? end_state(endpoint) : 0;
+    if (state & CHANNEL_ESTABLISHED) {
+        socket->state = SOCKET_CONNECTED;
+    } else if (state & CHANNEL_RELEASED) {
+        socket->connect_error = shared->dials[endpoint / 2].error;
+        socket->state = SOCKET_REFUSED;
+        wait_for_reports();
+    }
+    return socket->state;
+}
+
+static long try_settle(void *endpoint) {
+    return socket_settle(*(uint32_t *)endpoint) == SOCKET_CONNECTING ? -EAGAIN : 0;
+}
+
+long socket_await_connection(const struct description *description, int flags) {
+    uint32_t endpoint = description->endpoint;
+    long result = try_settle(&endpoint);
+    if (result < 0 && !is_nonblocking(description) && !(flags & MSG_DONTWAIT)) {
+        result = retry_when_raised(endpoint, socket_at(endpoint)->settings.send_timeout, try_settle,
+                                   &endpoint);
+    }
+    return result;
+}

@@ -1,0 +1,77 @@
+#include "verdict.h"
+
+#include "dispatch.h"
+#include "requests.h"
+
+static bool holds(const struct comparison *comparison, const struct registers *call) {
+    const uint64_t arguments[] = {call->rdi, call->rsi, call->rdx, call->r10, call->r8, call->r9};
+    uint64_t argument = arguments[comparison->index % MAX_COMPARISONS] & comparison->mask;
+    switch (comparison->test) {
+    case TEST_EQUAL:
+        return argument == comparison->value;
+    case TEST_NOT_EQUAL:
+        return argument != comparison->value;
+    case TEST_LESS:
+        return argument < comparison->value;
+    case TEST_AT_MOST:
+        return argument <= comparison->value;
+    case TEST_GREATER:
+        return argument > comparison->value;
+    default:
+        return argument >= comparison->value;
+    }
+}
+
+static bool matches(const struct condition *condition, const struct registers *call) {
+    for (uint32_t i = 0; i < condition->count; i++) {
+        if (!holds(&condition->comparisons[i], call)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+/* The index of a condition that explains why the call is refused, or -1 if it is allowed. */
+static int find_objection(const struct registers *call, uint32_t number) {
+    int unmet = -1;
+    bool allowed = false;
+    for (uint32_t i = 0; i < shared->boot.condition_count; i++) {
+        const struct condition *condition = &shared->boot.conditions[i];
+        if (condition->syscall != number) {
+            continue;
+        }
+        bool matched = matches(condition, call);
+        if (condition->blocks && matched) {
+            return (int)i;
+        }
+        if (!condition->blocks) {
+            allowed |= matched;
+            unmet = unmet < 0 ? (int)i : unmet;
+        }
+    }
+    return allowed ? -1 : unmet;
+}
+
+/* Every refusal is counted. Reports thin out, so that a loop of them stays cheap. */
+static void report_refusal(uint32_t number, int condition) {
+    uint32_t earlier = atomic_fetch_add(&shared->reports.refusals[number], 1);
+    if ((earlier & (earlier + 1)) == 0 || shared->boot.kill_on_violation) {
+        report_detailed(REPORT_REFUSED, condition, "");
+    }
+}
+
+long verdict_apply(const struct registers *call, uint32_t number) {
+    uint8_t verdict = shared->boot.verdicts[number];
+    bool probe = syscall_table[number].probe;
+    int condition = verdict & VERDICT_CONDITIONAL ? find_objection(call, number) : -1;
+    if (verdict & VERDICT_CONDITIONAL && condition < 0) {
+        return 0;
+    }
+    if (!probe || verdict & VERDICT_BY_NAME) {
+        report_refusal(number, condition);
+    }
+    if (verdict & VERDICT_AUDITED) {
+        return 0;
+    }
+    return probe ? -ENOSYS : -EPERM;
+}
