@@ -99,6 +99,12 @@ host_calls:
     getrusage: {why: Reads CPU time and memory use}
     getrandom: {why: "Random bytes, also for /dev/urandom"}
     sched_yield: {why: Gives up the CPU}
+    setpriority:
+      why: Lowers the caller's own priority
+      args: {0: {one_of: [0]}, 1: {one_of: [0]}}
+    fsync:
+      why: Flushes a standard stream that is a file
+      args: {0: {one_of: [0, 1, 2]}}
   core:
     epoll_wait: {always: true, why: "Sleeps until a request, a signal or a process's death"}
     epoll_ctl: {always: true, why: Watches processes and standard streams}
@@ -113,8 +119,8 @@ host_calls:
     statx: {why: Describes a standard stream}
     ioctl:
       why: Reads and sets terminal modes. Nothing that injects input is allowed
-      args: {0: {one_of: [0, 1, 2]}, 1: {one_of: [0x5401, 0x5402, 0x5403, 0x5404, 0x5413, 0x541b]}}
-      # TCGETS, TCSETS, TCSETSW, TCSETSF, TIOCGWINSZ, FIONREAD
+      args: {0: {one_of: [0, 1, 2]}, 1: {one_of: [0x5401, 0x5402, 0x540b, 0x5413, 0x541b]}}
+      # TCGETS, TCSETS, TCFLSH, TIOCGWINSZ, FIONREAD
   fs:
     ioctl:
       always: true
@@ -303,8 +309,8 @@ syscalls:
   msgctl: {number: 71, class: delegable, service: runtime, groups: [ipc], support: none}
   fcntl: {number: 72, class: delegable, service: fs, groups: [file-io], support: partial, operations: [fs_set_append, fs_lock_range], note: "No leases, seals, signal-driven I/O or deadlock detection"}
   flock: {number: 73, class: delegable, service: fs, groups: [file-io], support: full, operations: [fs_lock_file]}
-  fsync: {number: 74, class: delegable, service: fs, groups: [file-io], support: full, operations: [fs_sync]}
-  fdatasync: {number: 75, class: delegable, service: fs, groups: [file-io], support: full, operations: [fs_sync]}
+  fsync: {number: 74, class: delegable, service: fs, groups: [file-io], support: full, host: [fsync], operations: [fs_sync]}
+  fdatasync: {number: 75, class: delegable, service: fs, groups: [file-io], support: full, host: [fsync], operations: [fs_sync]}
   truncate: {number: 76, class: delegable, service: fs, groups: [file-io], support: full, operations: [fs_truncate]}
   ftruncate: {number: 77, class: delegable, service: fs, groups: [file-io], support: full, operations: [fs_truncate]}
   getdents: {number: 78, class: delegable, service: fs, groups: [file-io], support: none}
@@ -369,8 +375,8 @@ syscalls:
   statfs: {number: 137, class: delegable, service: fs, groups: [file-io], support: full, operations: [fs_stat_filesystem]}
   fstatfs: {number: 138, class: delegable, service: fs, groups: [file-io], support: full, operations: [fs_stat_filesystem]}
   sysfs: {number: 139, class: blocked, probe: true, reason: "Describes the host's mounts and namespaces"}
-  getpriority: {number: 140, class: delegable, service: runtime, groups: [threads], support: partial, note: "The values that the sandbox started with"}
-  setpriority: {number: 141, class: non-delegable, service: kernel, groups: [threads], support: none}
+  getpriority: {number: 140, class: delegable, service: runtime, groups: [threads], support: partial, note: "One value for each process"}
+  setpriority: {number: 141, class: non-delegable, service: kernel, groups: [threads], support: partial, host: [setpriority], note: "The calling thread only"}
   sched_setparam: {number: 142, class: non-delegable, service: kernel, groups: [threads], support: none}
   sched_getparam: {number: 143, class: delegable, service: runtime, groups: [threads], support: partial, note: "The values that the sandbox started with"}
   sched_setscheduler: {number: 144, class: non-delegable, service: kernel, groups: [threads], support: none}
@@ -463,7 +469,7 @@ syscalls:
   exit_group: {number: 231, class: non-delegable, service: kernel, groups: [basic], support: full}
   epoll_wait: {number: 232, class: delegable, service: runtime, groups: [io-event], support: full}
   epoll_ctl: {number: 233, class: delegable, service: runtime, groups: [io-event], support: full}
-  tgkill: {number: 234, class: non-delegable, service: kernel, groups: [basic, signal], support: full, forward: true}
+  tgkill: {number: 234, class: non-delegable, service: kernel, groups: [basic, signal], support: full}
   utimes: {number: 235, class: delegable, service: fs, groups: [file-system], support: full, operations: [fs_set_times]}
   vserver: {number: 236, class: blocked, probe: true, reason: "Obsolete or never implemented in Linux"}
   mbind: {number: 237, class: non-delegable, service: kernel, groups: [memory], support: none, probe: true}

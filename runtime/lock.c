@@ -1,6 +1,7 @@
 #include "lock.h"
 
 #include "ipc/cpu.h"
+#include "process/stopping.h"
 #include "tables.h"
 #include "thread.h"
 
@@ -40,15 +41,38 @@ static bool acquire_contended(struct lock *lock, uint32_t ticket) {
     }
 }
 
+static bool is_shared(const struct lock *lock) {
+    return (uintptr_t)lock - (uintptr_t)shared < sizeof *shared;
+}
+
+/* Only the thread itself writes its count. The lock's own atomic operations order the store. */
+static uint32_t count_shared_locks(const struct thread *thread, int change) {
+    _Atomic uint32_t *count = &tables()->threads[thread->slot].shared_locks;
+    uint32_t changed = atomic_load_explicit(count, memory_order_relaxed) + (uint32_t)change;
+    atomic_store_explicit(count, changed, memory_order_relaxed);
+    return changed;
+}
+
 bool lock_acquire(struct lock *lock) {
-    uint32_t ticket = current_thread()->ticket;
-    uint32_t unlocked = 0;
-    return !atomic_compare_exchange_strong(&lock->word, &unlocked, ticket) &&
-           acquire_contended(lock, ticket);
+    const struct thread *thread = current_thread();
+    for (;;) {
+        bool is_first = is_shared(lock) && count_shared_locks(thread, 1) == 1;
+        uint32_t unlocked = 0;
+        bool inherited = !atomic_compare_exchange_strong(&lock->word, &unlocked, thread->ticket) &&
+                         acquire_contended(lock, thread->ticket);
+        if (inherited || !is_first || !stop_may_be_coming()) {
+            return inherited;
+        }
+        lock_release(lock);
+        stop_wait_until_over();
+    }
 }
 
 void lock_release(struct lock *lock) {
     if (atomic_exchange(&lock->word, 0) & has_waiters) {
         host(SYS_futex, &lock->word, FUTEX_WAKE, 1);
+    }
+    if (is_shared(lock)) {
+        count_shared_locks(current_thread(), -1);
     }
 }

@@ -36,6 +36,7 @@ executable(
     'process/loader.c',
     'process/slots.c',
     'process/stack.c',
+    'process/stopping.c',
     'recovery.c',
     'requests.c',
     'signals/entry.c',

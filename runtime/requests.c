@@ -88,16 +88,17 @@ static long ring_doorbell(struct thread *thread) {
 }
 
 /* The patience is for a launcher whose own standard error is blocked. */
-void wait_for_reports(void) {
+bool wait_for_reports(void) {
     uint32_t sent = atomic_load(&shared->reports.sent);
     for (int naps = 0; naps < REPORT_NAPS; naps++) {
         uint32_t printed = atomic_load(&shared->reports.printed);
         if ((int32_t)(printed - sent) >= 0) {
-            return;
+            return true;
         }
         struct timespec nap = {.tv_nsec = REPORT_NAP_NANOS << naps};
         host(SYS_futex, &shared->reports.printed, FUTEX_WAIT, printed, &nap);
     }
+    return false;
 }
 
 static long exchange_with_fs(struct thread *thread) {

@@ -27,8 +27,9 @@ void wake_core(void);
 void report(enum report_kind kind, const char *text);
 void report_detailed(enum report_kind kind, int detail, const char *text);
 
-/* Lets the launcher print what the services have reported, before the program says anything. */
-void wait_for_reports(void);
+/* Lets the launcher print what the services have reported, before the program says anything.
+ * Returns false if it gave up. */
+bool wait_for_reports(void);
 
 /* Tells the user that the current call is not served in this form, and returns `error`. */
 long unsupported(const char *what, long error);

@@ -28,6 +28,8 @@ struct process_record {
     uint32_t lowest_free_descriptor; /* none below it is free */
     _Atomic uint32_t umask;
     _Atomic uint32_t range_lock_uses; /* 0 if it holds no record lock */
+    _Atomic uint32_t stops; /* changes with each stop signal; odd while one is being sent */
+    int32_t nice;
     bool exited_tidily;
     int64_t alarm_deadline; /* 0 if the timer is off */
     int64_t alarm_interval;
@@ -50,6 +52,7 @@ struct thread_record {
     _Alignas(64) _Atomic uint32_t ticket; /* 0 if the slot is free */
     uint32_t generation;
     uint32_t process;
+    _Atomic uint32_t shared_locks;     /* how many it holds or is waiting for */
     _Atomic bool killed;               /* by another thread's exec */
     _Atomic uint32_t holds[MAX_HOLDS]; /* descriptions that its current call uses */
 };

@@ -54,6 +54,7 @@ struct thread {
     uint32_t ticket; /* names the thread as the owner of a lock */
     uint32_t hold_count;
     uint32_t lock_depth;
+    uint32_t stops_seen;
     struct process *process;
     struct thread_record *record;
     struct request *request;

@@ -196,6 +196,7 @@ struct net_mailbox {
 struct report_counts {
     _Atomic uint32_t sent;
     _Atomic uint32_t printed;
+    _Atomic uint32_t terminal_readers;        /* guest threads that are in a read of the terminal */
     _Atomic uint32_t refusals[SYSCALL_LIMIT]; /* counted by the guest, for events */
 };
 

@@ -195,7 +195,11 @@ void print_report(const struct report *report) {
     }
     if (report->kind == REPORT_CANNOT_RUN) {
         if (is_news(report->text, "")) {
-            print_message("error", report->text, NULL);
+            bool is_missing = strstr(report->text, "not found") != NULL;
+            print_message("error", report->text,
+                          is_missing ? "the sandbox sees only its mounts: for a program in this "
+                                       "directory, pass -v .:/work -w /work"
+                                     : NULL);
         }
         return;
     }

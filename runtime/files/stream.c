@@ -77,6 +77,34 @@ static long call_host(struct description *description, long number, struct segme
     }
 }
 
+/* Waits, however long it takes, until the launcher has found its job in the foreground. */
+static long read_terminal(struct description *description, struct segment part) {
+    atomic_fetch_add(&shared->reports.terminal_readers, 1);
+    report(REPORT_READS_TERMINAL, "");
+    while (!wait_for_reports() && !current_thread()->pending) {
+    }
+    long result = call_host(description, SYS_read, part);
+    atomic_fetch_sub(&shared->reports.terminal_readers, 1);
+    return result;
+}
+
+/* Core watches only for what is not ready, so an edge-triggered watcher needs it asked again. */
+static long rearm(struct description *description, uint32_t event, long result) {
+    if (result > 0 && end_at(description->endpoint)->first_item &&
+        stream_poll(description, event) & event) {
+        endpoint_raise_now(description->endpoint);
+    }
+    return result;
+}
+
+static long read_part(struct description *description, struct segment part, int64_t offset) {
+    if (offset != AT_CURRENT_OFFSET) {
+        return host(SYS_pread64, description->device, part.address, part.size, offset);
+    }
+    return host_side(description)->terminal ? read_terminal(description, part)
+                                            : call_host(description, SYS_read, part);
+}
+
 static long stream_read(struct description *description, struct transfer *transfer) {
     struct segment part = transfer_peek(transfer);
     bool scattered = part.size < transfer->left;
@@ -84,14 +112,11 @@ static long stream_read(struct description *description, struct transfer *transf
         part = (struct segment){(guest_ptr)request_buffer(),
                                 smaller(transfer->left, REQUEST_BUFFER_SIZE)};
     }
-    long result =
-        transfer->offset == AT_CURRENT_OFFSET
-            ? call_host(description, SYS_read, part)
-            : host(SYS_pread64, description->device, part.address, part.size, transfer->offset);
+    long result = read_part(description, part, transfer->offset);
     if (result > 0 && scattered && transfer_store(transfer, request_buffer(), (size_t)result) < 0) {
         return -EFAULT;
     }
-    return result;
+    return rearm(description, POLLIN, result);
 }
 
 static long stream_write(struct description *description, struct transfer *transfer) {
@@ -104,7 +129,7 @@ static long stream_write(struct description *description, struct transfer *trans
                             transfer->offset + (int64_t)transfer->done);
         transfer_advance(transfer, result > 0 ? (size_t)result : 0);
     } while (result > 0 && transfer->left > 0);
-    return transfer_result(transfer, result);
+    return rearm(description, POLLOUT, transfer_result(transfer, result));
 }
 
 const struct file_operations stream_operations = {

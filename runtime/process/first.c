@@ -21,6 +21,7 @@ static void create_slots(uint32_t slot, uint32_t pid) {
     struct process_record *record = &tables()->processes[slot];
     memcpy(record->limits, shared->boot.limits, sizeof record->limits);
     record->umask = shared->boot.umask;
+    record->nice = shared->boot.nice;
     record->ignored_signals = shared->boot.ignored_signals;
     union process_status status = {.pid = pid, .state = PROCESS_ALIVE};
     atomic_store(&shared->processes[slot], status.word);

@@ -18,6 +18,7 @@ uint32_t thread_slot_create(uint32_t process_slot) {
         struct thread_record *record = &tables()->threads[taken];
         record->process = process_slot;
         record->killed = false;
+        record->shared_locks = 0;
         record->generation = (record->generation + 1) % (1U << (31 - TICKET_SLOT_BITS));
         atomic_store(&record->ticket, record->generation << TICKET_SLOT_BITS | (taken + 1));
     }
@@ -38,6 +39,7 @@ uint32_t process_slot_copy(void) {
     struct process_record *record = &tables()->processes[slot];
     memset(record, 0, offsetof(struct process_record, limits));
     memcpy(record->limits, parent->record->limits, sizeof record->limits);
+    record->nice = parent->record->nice;
     record->parent_slot = parent->slot;
     record->parent = process_status(parent->slot);
     record->umask = atomic_load(&parent->record->umask);

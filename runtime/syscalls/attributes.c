@@ -173,6 +173,9 @@ long sys_fsync(int fd) {
     if (!file) {
         return -EBADF;
     }
+    if (file->kind == KIND_STREAM) {
+        return host(SYS_fsync, file->device);
+    }
     return file->kind == KIND_FILE || file->kind == KIND_DIRECTORY ? fs_sync(index_of(file))
                                                                    : -EINVAL;
 }

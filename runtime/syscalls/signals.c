@@ -1,4 +1,5 @@
 #include "signals/signals.h"
+#include "process/stopping.h"
 #include "wait.h"
 
 enum {
@@ -111,7 +112,7 @@ static long kill_all_others(int number) {
         union process_status status = process_status(slot);
         if (status.state == PROCESS_ALIVE && status.pid != KEEPER_PID &&
             (int)status.pid != current_process()->pid) {
-            long sent = host(SYS_kill, status.pid, number);
+            long sent = send_signal((int)status.pid, 0, number);
             result = sent == -ESRCH ? result : sent;
         }
     }
@@ -122,18 +123,22 @@ long sys_kill(int pid, int number) {
     if (pid == KEEPER_PID) {
         return -ESRCH;
     }
-    return pid == -1 ? kill_all_others(number) : host(SYS_kill, pid, number);
+    return pid == -1 ? kill_all_others(number) : send_signal(pid, 0, number);
+}
+
+long sys_tgkill(int pid, int tid, int number) {
+    return pid > 0 && tid > 0 ? send_signal(pid, tid, number) : -EINVAL;
 }
 
 /* The filter has only tgkill, so each process is tried as the thread's group, the caller's first.
  */
 long sys_tkill(int tid, int number) {
-    long result = host(SYS_tgkill, current_process()->pid, tid, number);
+    long result = sys_tgkill(current_process()->pid, tid, number);
     for (uint32_t slot = 0; result == -ESRCH && slot < atomic_load(&shared->process_extent);
          slot++) {
         union process_status status = process_status(slot);
         if (status.state == PROCESS_ALIVE && status.pid != KEEPER_PID) {
-            result = host(SYS_tgkill, status.pid, tid, number);
+            result = sys_tgkill((int)status.pid, tid, number);
         }
     }
     return result;

@@ -2,6 +2,7 @@
 #include "guest_rules.h"
 #include "ipc/cpu.h"
 #include "requests.h"
+#include "tables.h"
 #include "text.h"
 
 #include <asm/prctl.h>
@@ -102,7 +103,7 @@ long sys_gettid(void) {
     return current_thread()->tid;
 }
 
-/* Nothing can change a thread's scheduling, so all have what the sandbox started with. */
+/* Nothing can change a thread's policy or CPUs, so all have what the sandbox started with. */
 static long check_exists(int id) {
     if (id < 0) {
         return -EINVAL;
@@ -135,7 +136,25 @@ long sys_getpriority(unsigned which, int id) {
     if (which > PRIO_USER) {
         return -EINVAL;
     }
-    return which == PRIO_PROCESS && check_exists(id) < 0 ? -ESRCH : 20 - shared->boot.nice;
+    int slot = which == PRIO_PROCESS && id > 0 ? process_find((uint32_t)id) : -1;
+    const struct process_record *record =
+        slot < 0 ? current_process()->record : &tables()->processes[slot];
+    return which == PRIO_PROCESS && check_exists(id) < 0 ? -ESRCH : 20 - record->nice;
+}
+
+long sys_setpriority(unsigned which, int id, int nice) {
+    if (which > PRIO_USER) {
+        return -EINVAL;
+    }
+    if (which != PRIO_PROCESS || (id != 0 && id != current_thread()->tid)) {
+        return unsupported("another thread's priority", -EPERM);
+    }
+    long result = host(SYS_setpriority, PRIO_PROCESS, 0, nice);
+    if (result == 0) {
+        current_process()->record->nice =
+            nice < PRIO_MIN ? PRIO_MIN : (nice < PRIO_MAX ? nice : PRIO_MAX - 1);
+    }
+    return result;
 }
 
 static long priority_bound(int policy, long real_time_bound) {

@@ -93,3 +93,21 @@ def test_a_terminal_has_its_size_modes_and_end_of_input(native: Runner, sandbox:
             terminal.type("typed\n\x04")
             assert terminal.read_until("\n") == "TYPED\r\n"
             assert terminal.job.finish().status == 0
+
+
+def test_edge_triggered_epoll_sees_each_arrival_on_standard_input(sandbox: Sandbox) -> None:
+    script = (
+        "import os, select\n"
+        "watcher = select.epoll(); watcher.register(0, select.EPOLLIN | select.EPOLLET)\n"
+        "for _ in range(2): watcher.poll(); print(os.read(0, 100).decode(), flush=True)"
+    )
+    with sandbox().start("python3", "-c", script) as running:
+        for word in ("first", "second"):
+            running.send(word)
+            assert running.read_until("\n") == f"{word}\n"
+
+
+def test_a_standard_stream_that_is_a_file_can_be_synced(sandbox: Sandbox, work: Path) -> None:
+    with (work / "out").open("w") as out:
+        assert sandbox().run("dd", "conv=fsync", "status=none", text="kept", stdout=out).output == ""
+    assert (work / "out").read_text() == "kept"

@@ -23,7 +23,7 @@ long handle_core_report(struct call *call, struct core_report_arguments guest) {
         return 0;
     }
     char text[2 * PATH_MAX];
-    if (guest.kind < 0 || guest.kind > REPORT_CANNOT_RUN ||
+    if (guest.kind < 0 || guest.kind > REPORT_READS_TERMINAL ||
         call_copy_text(call, 0, text, sizeof text) < 0) {
         return -EINVAL;
     }

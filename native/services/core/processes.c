@@ -7,6 +7,7 @@
 #include "confine/fail.h"
 #include "ipc/shared.h"
 #include "services/events.h"
+#include "services/report.h"
 
 #include <errno.h>
 #include <string.h>
@@ -80,7 +81,13 @@ void processes_handle_end(uint32_t index) {
 void processes_collect(void) {
     int status;
     pid_t pid;
-    while ((pid = wait4(-1, &status, WNOHANG | __WALL, NULL)) > 0) {
+    while ((pid = wait4(-1, &status, WNOHANG | WUNTRACED | __WALL, NULL)) > 0) {
+        if (WIFSTOPPED(status)) {
+            if (pid == WORKLOAD_PID && WSTOPSIG(status) != SIGSTOP) {
+                report_send(&(struct report_details){.kind = REPORT_SUSPENDED});
+            }
+            continue;
+        }
         if (pid == WORKLOAD_PID) {
             _exit(WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status));
         }

@@ -13,6 +13,7 @@
 #include <fcntl.h>
 #include <string.h>
 #include <sys/ioctl.h>
+#include <termios.h>
 
 enum {
     STREAM_EVENTS = EPOLLIN | EPOLLOUT | EPOLLRDHUP
@@ -109,7 +110,10 @@ long handle_core_control_terminal(struct call *call, struct core_control_termina
     }
     _Alignas(8) char argument[KERNEL_TERMIOS_SIZE];
     memcpy(argument, call->guest_buffer, sizeof argument);
-    if (ioctl((int)guest.stream, (unsigned long)guest.command, argument) < 0) {
+    /* The other two forms wait for output to drain, which a paused terminal never lets happen. */
+    bool sets = guest.command == TCSETSW || guest.command == TCSETSF;
+    if ((guest.command == TCSETSF && ioctl((int)guest.stream, TCFLSH, TCIFLUSH) < 0) ||
+        ioctl((int)guest.stream, sets ? TCSETS : (unsigned long)guest.command, argument) < 0) {
         return -errno;
     }
     memcpy(call->guest_buffer, argument, sizeof argument);

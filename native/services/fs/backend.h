@@ -3,7 +3,8 @@
  * are done before a backend is called, so it sees only places inside its own mount, with no `..` in
  * them. It must never follow a symbolic link: on meeting one before the last name, return -ELOOP.
  *
- * Functions return a count or 0, or -errno. All run on the service's one thread, except `sync`.
+ * Functions return a count or 0, or -errno. All run on the service's main thread, except that
+ * `write`, `truncate`, `allocate` and `sync` may run on a worker, with a copy of the handle.
  */
 #pragma once
 
@@ -57,6 +58,7 @@ struct place {
     enum last_name last;
     bool trailing_slash;
     bool cacheable;
+    const struct mount *last_link; /* the mount of the last link that was followed, if any */
     bool found;
     struct file_status status; /* if found */
     size_t length;
@@ -95,7 +97,7 @@ struct backend {
     int (*set_append)(struct handle *handle, bool append);
     int (*truncate)(struct handle *handle, int64_t size);
     int (*allocate)(struct handle *handle, int mode, int64_t offset, int64_t size);
-    int (*sync)(const struct handle *handle); /* on a worker thread, with a copy of the handle */
+    int (*sync)(const struct handle *handle);
     int (*make_directory)(const struct place *place, mode_t mode);
     int (*make_symlink)(const struct place *place, const char *target);
     int (*link)(const struct place *existing, const struct place *place);

@@ -3,7 +3,13 @@
 
 #include "handlers.h"
 
+#include <string.h>
 #include <unistd.h>
+
+enum {
+    QUICK_SIZE =
+        1024 * 1024 /* Allocating or freeing less costs about as much as waking a worker. */
+};
 
 static struct handle *find_file(int64_t guest_handle) {
     struct handle *handle = handle_find(guest_handle);
@@ -17,6 +23,38 @@ static struct handle *find_writable_file(int64_t guest_handle) {
 
 static bool fits_buffer(int64_t guest_size) {
     return guest_size >= 0 && guest_size <= REQUEST_BUFFER_SIZE;
+}
+
+/* What may take long is written as a job, which can run here or on a worker. */
+
+static long write_job(struct call *call, struct handle *handle) {
+    struct fs_write_arguments guest;
+    memcpy(&guest, call->guest.arguments, sizeof guest);
+    return handle->mount->backend->write(handle, call->guest_buffer, (size_t)guest.size,
+                                         guest.offset);
+}
+
+static long truncate_job(struct call *call, struct handle *handle) {
+    struct fs_truncate_arguments guest;
+    memcpy(&guest, call->guest.arguments, sizeof guest);
+    return handle->mount->backend->truncate(handle, guest.size);
+}
+
+static long allocate_job(struct call *call, struct handle *handle) {
+    struct fs_allocate_arguments guest;
+    memcpy(&guest, call->guest.arguments, sizeof guest);
+    return handle->mount->backend->allocate(handle, (int)guest.mode, guest.offset, guest.size);
+}
+
+static long sync_job(struct call *call, struct handle *handle) {
+    (void)call;
+    return handle->mount->backend->sync(handle);
+}
+
+static bool is_large(struct call *call, int64_t guest_handle) {
+    struct place place;
+    return resolve(call, guest_handle, "", RESOLVE_NO_FOLLOW, &place) == 0 &&
+           place.status.size > QUICK_SIZE;
 }
 
 long handle_fs_read(struct call *call, struct fs_read_arguments guest) {
@@ -33,8 +71,8 @@ long handle_fs_write(struct call *call, struct fs_write_arguments guest) {
     if (!handle || !fits_buffer(guest.size)) {
         return handle ? -EINVAL : -EBADF;
     }
-    return handle->mount->backend->write(handle, call->guest_buffer, (size_t)guest.size,
-                                         guest.offset);
+    return handle->flags & (O_DSYNC | O_DIRECT) ? workers_run(call, handle, write_job)
+                                                : write_job(call, handle);
 }
 
 long handle_fs_seek_data(struct call *call, struct fs_seek_data_arguments guest) {
@@ -54,17 +92,21 @@ long handle_fs_set_append(struct call *call, struct fs_set_append_arguments gues
 }
 
 long handle_fs_truncate(struct call *call, struct fs_truncate_arguments guest) {
-    (void)call;
     struct handle *handle = find_writable_file(guest.handle);
-    return handle ? handle->mount->backend->truncate(handle, guest.size) : -EINVAL;
+    if (!handle) {
+        return -EINVAL;
+    }
+    return is_large(call, guest.handle) ? workers_run(call, handle, truncate_job)
+                                        : truncate_job(call, handle);
 }
 
 long handle_fs_allocate(struct call *call, struct fs_allocate_arguments guest) {
-    (void)call;
     struct handle *handle = find_writable_file(guest.handle);
-    return handle
-               ? handle->mount->backend->allocate(handle, (int)guest.mode, guest.offset, guest.size)
-               : -EBADF;
+    if (!handle) {
+        return -EBADF;
+    }
+    return guest.size > QUICK_SIZE ? workers_run(call, handle, allocate_job)
+                                   : allocate_job(call, handle);
 }
 
 long handle_fs_sync(struct call *call, struct fs_sync_arguments guest) {
@@ -73,5 +115,5 @@ long handle_fs_sync(struct call *call, struct fs_sync_arguments guest) {
         return -EBADF;
     }
     bool has_a_disk = handle->mount->writable && handle->mount->spec->type != MOUNT_TMPFS;
-    return has_a_disk ? workers_sync(call, handle) : 0;
+    return has_a_disk ? workers_run(call, handle, sync_job) : 0;
 }

@@ -79,7 +79,10 @@ long handle_describe(struct call *call, int64_t guest_handle, char *path, bool *
 /* ---- Slow requests ---- */
 
 void workers_start(void);
-long workers_sync(struct call *call, const struct handle *handle);
+
+/* Runs the job on a worker, with copies of the call and the handle, and replies from there. */
+long workers_run(struct call *call, const struct handle *handle,
+                 long (*job)(struct call *call, struct handle *handle));
 
 _Noreturn void doorbell_serve(int listener_fd, bool has_spare_cpu);
 

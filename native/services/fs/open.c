@@ -39,6 +39,11 @@ static int check_missing(const struct place *place, int flags, int64_t guest_mod
     if (place->mount->backend == &hidden_backend) {
         return deny(REPORT_HIDDEN, place, flags, -ENOENT);
     }
+    /* The program would complain about the link, which is there, and leave its user puzzled. */
+    if (!place->mount->spec && place->last_link && place->last_link->spec &&
+        place->last_link->spec->type == MOUNT_HOST) {
+        return deny(REPORT_UNMOUNTED, place, flags, -ENOENT);
+    }
     return -ENOENT;
 }
 

@@ -58,9 +58,14 @@ static int look(struct place *place) {
 
 /* A link in /proc names an open file, which may have no path any more, or never had one. */
 static int follow_to_open_file(struct walk *walk) {
-    struct handle *handle = handle_find(walk->place->call->detail);
+    struct call *call = walk->place->call;
+    struct handle *handle = handle_find(call->detail);
+    if (!handle && !*walk->rest) {
+        return -FS_REDIRECT;
+    }
+    call->detail = 0; /* With any other result the runtime would read it as FS_DETAIL_ bits. */
     if (!handle) {
-        return *walk->rest ? -ENOTDIR : -FS_REDIRECT;
+        return -ENOTDIR;
     }
     if (*walk->rest && handle->reply.kind != OPENED_DIRECTORY &&
         handle->reply.kind != OPENED_PATH) {
@@ -98,6 +103,7 @@ static int expand_link(struct walk *walk) {
     if (prepend(walk, target, (size_t)length) < 0) {
         return -ENAMETOOLONG;
     }
+    place->last_link = place->mount;
     if (target[0] == '/') {
         place->start = NULL;
         cut(place, 0);

@@ -1,11 +1,10 @@
 /*
- * Threads that wait for the disk, so that one guest's fsync does not stall every other request.
- * They start before the filter is installed, which therefore needs no call to create them.
+ * Threads that wait for the disk, so that one guest's fsync or fallocate does not stall every other
+ * request. They start before the filter is installed, which therefore needs no call to create them.
  */
 #include "services/fs/fs.h"
 
 #include "confine/fail.h"
-#include "operations.h"
 #include "services/service.h"
 
 #include <pthread.h>
@@ -18,11 +17,12 @@ enum {
 
 /*
  * The handle is a copy. An honest guest keeps the file open until the reply; one that closes it
- * early makes the worker flush some other file of its own, or none.
+ * early makes the worker act on some other file of its own, or none.
  */
 struct job {
     struct call call;
     struct handle handle;
+    long (*run)(struct call *call, struct handle *handle);
 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -49,32 +49,33 @@ static _Noreturn void *work(void *unused) {
     pthread_barrier_wait(&started);
     for (;;) {
         struct job job = take_job();
-        call_finish_and_wake(&job.call, job.handle.mount->backend->sync(&job.handle));
+        call_finish_and_wake(&job.call, job.run(&job.call, &job.handle));
     }
 }
 
-long workers_sync(struct call *call, const struct handle *handle) {
+long workers_run(struct call *call, const struct handle *handle,
+                 long (*job)(struct call *call, struct handle *handle)) {
     pthread_mutex_lock(&lock);
     call->deferred = count < QUEUE_SIZE;
     if (call->deferred) {
-        queue[(first + count++) % QUEUE_SIZE] = (struct job){*call, *handle};
+        queue[(first + count++) % QUEUE_SIZE] = (struct job){*call, *handle, job};
     }
     pthread_mutex_unlock(&lock);
     pthread_cond_signal(&job_queued);
     return call->deferred ? 0 : -EAGAIN;
 }
 
-static bool can_reach_a_disk(void) {
+static bool can_write(void) {
     for (size_t i = 0; i < plan->mount_count; i++) {
-        if (plan->mounts[i].writable && plan->mounts[i].type != MOUNT_TMPFS) {
-            return plan->operations >> OPERATION_FS_SYNC & 1;
+        if (plan->mounts[i].writable) {
+            return true;
         }
     }
     return false;
 }
 
 void workers_start(void) {
-    if (!can_reach_a_disk()) {
+    if (!can_write()) {
         return;
     }
     pthread_attr_t attributes;

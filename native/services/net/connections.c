@@ -33,6 +33,7 @@ static struct connection {
 } connections[MAX_CONNECTIONS];
 
 static uint32_t open_count;
+static uint64_t bytes_sent;
 static uint32_t lowest_free = FIRST_INCOMING;
 static bool guest_ended;
 
@@ -125,6 +126,7 @@ static void send(struct connection *connection, bool guest_is_done, bool guest_h
         }
         long size = backend_send(connection->id, data);
         if (size >= 0) {
+            bytes_sent += (uint64_t)size;
             ring_consume(own_endpoint(connection), (uint32_t)size, &net_wakeups);
         } else if (size == -EAGAIN) {
             connection->writable = false;
@@ -310,4 +312,8 @@ void connections_end_guest(void) {
 
 uint32_t connections_open(void) {
     return open_count;
+}
+
+uint64_t connections_bytes_sent(void) {
+    return bytes_sent;
 }

@@ -27,16 +27,23 @@ static bool guest_has_news(void) {
            atomic_load(&shared->net.ports_changed);
 }
 
-/* Delivers what the guest wrote before it ended. */
+/* Delivers what the guest wrote before it ended, for as long as clients keep taking it. */
 static _Noreturn void drain_and_exit(void) {
+    ports_close();
     connections_end_guest();
-    while (connections_open() > 0) {
-        struct epoll_event events[EVENT_BATCH];
-        bool busy = bitset_may_have_members(&shared->watchers[WATCHER_NET].ready);
-        int count = epoll_wait(event_set, events, EVENT_BATCH, busy ? 0 : DRAIN_PATIENCE_MILLIS);
-        if (count == 0 && !busy) {
+    uint64_t sent = connections_bytes_sent();
+    for (int64_t give_up = now_millis() + DRAIN_PATIENCE_MILLIS; connections_open() > 0;) {
+        if (connections_bytes_sent() != sent) {
+            sent = connections_bytes_sent();
+            give_up = now_millis() + DRAIN_PATIENCE_MILLIS;
+        }
+        int64_t patience = give_up - now_millis();
+        if (patience <= 0) {
             break;
         }
+        struct epoll_event events[EVENT_BATCH];
+        bool busy = bitset_may_have_members(&shared->watchers[WATCHER_NET].ready);
+        int count = epoll_wait(event_set, events, EVENT_BATCH, busy ? 0 : (int)patience);
         for (int i = 0; i < count; i++) {
             struct event_tag tag = event_tag_of(&events[i]);
             if (tag.source == NET_EVENT_CONNECTION) {

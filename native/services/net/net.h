@@ -60,6 +60,7 @@ void connections_serve_guest(void);
 /* From now on, connections only deliver what the guest wrote and then close. */
 void connections_end_guest(void);
 uint32_t connections_open(void);
+uint64_t connections_bytes_sent(void);
 
 /* ---- The way out ---- */
 
@@ -89,6 +90,7 @@ int resolver_serve(void);
 /* ---- Published ports ---- */
 
 void ports_setup(const int *listeners);
+void ports_close(void);
 void ports_handle_client(uint32_t index);
 
 /* Moves clients to the guest. Returns the milliseconds until it must run again, or -1. */

@@ -33,6 +33,12 @@ void ports_setup(const int *listeners) {
     }
 }
 
+void ports_close(void) {
+    for (uint32_t index = 0; index < plan->port_count; index++) {
+        backend_close(ports[index].listener);
+    }
+}
+
 void ports_handle_client(uint32_t index) {
     ports[index].has_clients = true;
 }

@@ -253,3 +253,12 @@ CASE(private_mappings_show_the_file_and_keep_writes) {
     SHOW(mmap(NULL, PAGE, PROT_READ, MAP_PRIVATE, MUST(open("file", O_WRONLY)), 0));
     SHOW(mmap(NULL, PAGE, PROT_READ, MAP_PRIVATE, MUST(open(".", O_RDONLY)), 0));
 }
+
+CASE(large_and_synchronous_changes_complete_before_they_return) {
+    int fd = MUST(open("large", O_RDWR | O_CREAT | O_DSYNC, 0644));
+    SHOW(write(fd, "start", 5));
+    SHOW(fallocate(fd, 0, 0, 4 * MEBIBYTE));
+    SHOW(stat_fd(fd).st_size);
+    SHOW(ftruncate(fd, 3));
+    show_file("large");
+}

@@ -148,3 +148,12 @@ CASE(unassigned_numbers_give_enosys) {
     SHOW(syscall(100000));
     SHOW(syscall(-1));
 }
+
+CASE(a_lowered_priority_is_inherited) {
+    SHOW(setpriority(PRIO_PROCESS, 0, 100));
+    pid_t child = MUST(fork());
+    if (child == 0) {
+        _exit(getpriority(PRIO_PROCESS, 0));
+    }
+    show_exit(child);
+}

@@ -122,3 +122,16 @@ CASE(machine_wide_files_are_readable) {
     show_file("/proc/no-such-file");
     show_file("/proc/2147483632/status");
 }
+
+CASE(a_failed_lookup_through_a_descriptor_is_not_remembered) {
+    for (int round = 0; round < 4; round++) {
+        char name[64];
+        (void)snprintf(name, sizeof name, "directory%d", round);
+        MUST(mkdir(name, 0755));
+        int fd = MUST(open(name, O_RDONLY));
+        (void)snprintf(name, sizeof name, "/proc/self/fd/%d/inner/.", fd);
+        SHOW(access(name, F_OK));
+        MUST(mkdirat(fd, "inner", 0755));
+        SHOW(access(name, F_OK));
+    }
+}

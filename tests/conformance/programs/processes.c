@@ -2,8 +2,11 @@
 #include "harness.h"
 
 #include <sched.h>
+#include <sys/epoll.h>
+#include <sys/file.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/socket.h>
 
 static pid_t start_exiting_child(int code) {
     pid_t child = MUST(fork());
@@ -216,4 +219,71 @@ CASE(a_signal_to_a_group_reaches_only_its_members) {
     }
     SHOW(waitpid(outsider, NULL, WNOHANG));
     kill_and_reap(outsider);
+}
+
+// The child spends nearly all its time inside calls that change what the two share.
+CASE(a_stopped_process_holds_up_nobody) {
+    int ends[2];
+    MUST(pipe2(ends, O_NONBLOCK));
+    pid_t child = MUST(fork());
+    for (char byte; child == 0;) {
+        close(dup(ends[0]));
+        REQUIRE(write(ends[1], "c", 1) == 1 && read(ends[0], &byte, 1) >= -1);
+    }
+    for (int round = 0; round < 200; round++) {
+        int status;
+        char byte;
+        MUST(kill(child, SIGSTOP));
+        REQUIRE(waitpid(child, &status, WUNTRACED) == child && WIFSTOPPED(status));
+        MUST(close(MUST(dup(ends[1]))));
+        REQUIRE(write(ends[1], "p", 1) == 1 && read(ends[0], &byte, 1) == 1);
+        MUST(kill(child, SIGCONT));
+        pause_milliseconds(1);
+    }
+    kill_and_reap(child);
+    say("never held up");
+}
+
+static _Noreturn void churn_descriptors(void) {
+    for (;;) {
+        int ends[2];
+        int watcher = MUST(epoll_create1(0));
+        MUST(socketpair(AF_UNIX, SOCK_STREAM, 0, ends));
+        MUST(epoll_ctl(watcher, EPOLL_CTL_ADD, ends[0], &(struct epoll_event){.events = EPOLLIN}));
+        REQUIRE(write(ends[1], "x", 1) == 1);
+        MUST(flock(MUST(open("lock", O_RDWR | O_CREAT, 0644)), LOCK_EX));
+        MUST(syscall(SYS_close_range, watcher, ~0U, 0));
+    }
+}
+
+static void *churn_in_thread(void *unused) {
+    while (unused == NULL) {
+        MUST(getppid());
+    }
+    return NULL;
+}
+
+// The kills land at arbitrary instructions, most of them in the middle of a call.
+CASE(a_killed_process_holds_nothing_once_it_is_reaped) {
+    for (int round = 0; round < 300; round++) {
+        int ends[2];
+        char byte;
+        MUST(pipe2(ends, O_NONBLOCK));
+        pid_t child = MUST(fork());
+        if (child == 0 && round % 2) {
+            start_thread(churn_in_thread, NULL);
+        }
+        if (child == 0) {
+            churn_descriptors();
+        }
+        MUST(close(ends[1]));
+        MUST(nanosleep(&(struct timespec){0, round * 5000L}, NULL));
+        kill_and_reap(child);
+        REQUIRE(read(ends[0], &byte, 1) == 0);
+        int lock = MUST(open("lock", O_RDWR | O_CREAT, 0644));
+        MUST(flock(lock, LOCK_EX | LOCK_NB));
+        MUST(close(lock));
+        MUST(close(ends[0]));
+    }
+    say("nothing was left");
 }

@@ -94,3 +94,15 @@ CASE(an_executed_program_uses_an_end_as_its_streams) {
     SHOW(receive_pattern(pair[0]));
     show_exit(child);
 }
+
+CASE(sendmmsg_sends_each_message_and_counts_it) {
+    int ends[2];
+    MUST(socketpair(AF_UNIX, SOCK_STREAM, 0, ends));
+    struct iovec parts[] = {{"one", 3}, {"three", 5}};
+    struct mmsghdr messages[] = {{.msg_hdr = {.msg_iov = &parts[0], .msg_iovlen = 1}},
+                                 {.msg_hdr = {.msg_iov = &parts[1], .msg_iovlen = 1}}};
+    SHOW(sendmmsg(ends[0], messages, 2, 0));
+    say("%u %u", messages[0].msg_len, messages[1].msg_len);
+    show_read(ends[1]);
+    SHOW(sendmmsg(ends[0], bad_pointer(), 1, 0));
+}

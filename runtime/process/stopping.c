@@ -1,0 +1,84 @@
+#include "process/stopping.h"
+
+#include "signals/signals.h"
+#include "tables.h"
+
+#include <linux/futex.h>
+#include <time.h>
+
+enum {
+    /* Each side waits a second at most, in case the other has been killed. */
+    NAP_NANOS = 100 * 1000,
+    MAX_NAPS = 10000,
+};
+
+static const uint64_t stop_signals =
+    SIGNAL_BIT(SIGSTOP) | SIGNAL_BIT(SIGTSTP) | SIGNAL_BIT(SIGTTIN) | SIGNAL_BIT(SIGTTOU);
+
+static void nap(void) {
+    uint32_t never = 0;
+    host(SYS_futex, &never, FUTEX_WAIT_PRIVATE, 0, &(struct timespec){.tv_nsec = NAP_NANOS});
+}
+
+/* The runtime does not know who is in a group, so a group's signal counts for everyone. */
+static bool is_target(uint32_t slot, int pid) {
+    union process_status status = process_status(slot);
+    return status.state == PROCESS_ALIVE && (pid <= 0 || status.pid == (uint32_t)pid);
+}
+
+static void announce(int pid, bool begins) {
+    for (uint32_t slot = 1; slot < atomic_load(&shared->process_extent); slot++) {
+        if (is_target(slot, pid)) {
+            /* A thread takes its lock and then reads this; below, we do the same in reverse. */
+            _Atomic uint32_t *stops = &tables()->processes[slot].stops;
+            atomic_store(stops, begins ? (*stops + 2) | 1 : (*stops + 2) & ~1U);
+        }
+    }
+}
+
+static void wait_for_locks(int pid) {
+    int naps = 0;
+    for (uint32_t slot = 1; slot < tables()->thread_pool.extent; slot++) {
+        const struct thread_record *thread = &tables()->threads[slot];
+        while (atomic_load(&thread->ticket) && is_target(thread->process, pid) &&
+               atomic_load(&thread->shared_locks) > 0 && naps++ < MAX_NAPS) {
+            nap();
+        }
+    }
+}
+
+long send_signal(int pid, int tid, int number) {
+    bool stops = number >= 1 && number <= SIGNAL_COUNT && stop_signals & SIGNAL_BIT(number);
+    if (stops) {
+        announce(pid, true);
+        wait_for_locks(pid);
+    }
+    /* A sender that stops along with its targets can only say that it is done beforehand. */
+    bool stops_too = pid == 0 || pid == current_process()->pid;
+    if (stops && stops_too) {
+        announce(pid, false);
+    }
+    long result = tid ? host(SYS_tgkill, pid, tid, number) : host(SYS_kill, pid, number);
+    if (stops && !stops_too) {
+        announce(pid, false);
+    }
+    return result;
+}
+
+bool stop_may_be_coming(void) {
+    const struct thread *thread = current_thread();
+    return atomic_load(&thread->process->record->stops) != thread->stops_seen;
+}
+
+void stop_wait_until_over(void) {
+    struct thread *thread = current_thread();
+    _Atomic uint32_t *stops = &thread->process->record->stops;
+    for (int naps = 0; (thread->stops_seen = atomic_load(stops)) % 2 && naps < MAX_NAPS; naps++) {
+        nap();
+    }
+    /* A change of mask makes this thread take the signal, if the kernel chose another that has yet
+     * to run. */
+    uint64_t harmless = SIGNAL_BIT(SIGBUS);
+    host(SYS_rt_sigprocmask, SIG_BLOCK, &harmless, NULL, sizeof harmless);
+    host(SYS_rt_sigprocmask, SIG_UNBLOCK, &harmless, NULL, sizeof harmless);
+}

@@ -1,0 +1,87 @@
+"""Plays the outside world in private network and mount namespaces, and runs a command beside it.
+
+    unshare -rnm python3 outside_network.py COMMAND...
+
+Every address below is on this namespace's loopback. Each TCP port greets a client with the address that it reached,
+and echoes. The name server appends each question to ./questions.
+"""
+
+import ipaddress
+import socket
+import struct
+import subprocess
+import sys
+import threading
+from pathlib import Path
+
+ADDRESSES = ["192.0.2.1", "192.0.2.2", "192.0.2.200", "198.51.100.7", "169.254.9.9", "2001:db8::1"]
+NAMES = {
+    "db.example.org": ["192.0.2.1", "2001:db8::1"],
+    "a.b.example.org": ["192.0.2.2"],
+    "example.org": ["192.0.2.200"],
+    "notexample.org": ["198.51.100.7"],
+    "link.example.org": ["169.254.9.9"],
+    "loop.example.org": ["127.0.0.1"],
+}
+PORTS = (7001, 7002)
+
+
+def answer(query: bytes) -> bytes:
+    end, labels = 12, []
+    while query[end]:
+        labels.append(query[end + 1 : end + 1 + query[end]].decode())
+        end += 1 + query[end]
+    name, (kind,) = ".".join(labels).lower(), struct.unpack_from("!H", query, end + 1)
+    with Path("questions").open("a") as log:
+        print(name, file=log)
+    found = [ipaddress.ip_address(text).packed for text in NAMES.get(name, [])]
+    alias = b"\xc0\x0c" + struct.pack("!HHIH", 5, 1, 60, 6) + b"\x03cdn\xc0\x0c"
+    records = [
+        b"\x03cdn\xc0\x0c" + struct.pack("!HHIH", kind, 1, 60, len(address)) + address
+        for address in found
+        if len(address) == (4 if kind == 1 else 16)
+    ]
+    records = [alias, *records] if found else []
+    header = query[:2] + struct.pack("!5H", 0x8180 if found else 0x8183, 1, len(records), 0, 0)
+    return header + query[12 : end + 5] + b"".join(records)
+
+
+def serve_names(server: socket.socket) -> None:
+    for _ in range(1000):
+        query, client = server.recvfrom(4096)
+        server.sendto(answer(query), client)
+
+
+def greet_and_echo(client: socket.socket) -> None:
+    with client:
+        client.sendall(f"{client.getsockname()[0].removeprefix('::ffff:')}\n".encode())
+        while data := client.recv(65536):
+            client.sendall(data)
+
+
+def serve_clients(server: socket.socket) -> None:
+    for _ in range(1000):
+        threading.Thread(target=greet_and_echo, args=(server.accept()[0],), daemon=True).start()
+
+
+def main() -> int:
+    subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
+    for address in ADDRESSES:
+        subprocess.run(["ip", "address", "add", address, "dev", "lo", *["nodad"] * (":" in address)], check=True)
+    # Nothing listens at the first server, so every lookup also fails over.
+    files = {"resolv.conf": "nameserver 192.0.2.2\nnameserver 192.0.2.1\n", "hosts": "198.51.100.7 listed.test\n"}
+    for name, text in files.items():
+        Path(name).write_text(text)
+        subprocess.run(["mount", "--bind", name, f"/etc/{name}"], check=True)
+    Path("questions").touch()
+    names = socket.socket(type=socket.SOCK_DGRAM)
+    names.bind(("192.0.2.1", 53))
+    threading.Thread(target=serve_names, args=(names,), daemon=True).start()
+    for port in PORTS:
+        server = socket.create_server(("::", port), family=socket.AF_INET6, dualstack_ipv6=True)
+        threading.Thread(target=serve_clients, args=(server,), daemon=True).start()
+    return subprocess.run(sys.argv[1:], check=False).returncode
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,156 @@
+"""Only what `network.allow` names leaves the sandbox. The outside is a network namespace of the test's own."""
+
+import json
+from collections.abc import Callable
+from pathlib import Path
+
+import pytest
+
+from tests.support.bundles import Sandbox
+from tests.support.loopback import require_ipv6
+from tests.support.programs import Programs
+from tests.support.runner import Runner
+
+DENIED = "ENETUNREACH"
+
+
+@pytest.fixture
+def outside(native: Runner, programs: Programs, sources: Path) -> Runner:
+    require_ipv6()
+    return native.with_prefix("unshare", "-rnm", "python3", programs.copy(sources / "outside_network.py"))
+
+
+@pytest.fixture
+def allowing(outside: Runner, sandbox: Sandbox) -> Callable[..., Runner]:
+    return lambda *rules: outside.with_prefix(*sandbox(network={"mode": "proxy", "allow": list(rules)}).prefix)
+
+
+@pytest.fixture
+def dial(programs: Programs, sources: Path) -> Path:
+    return programs.copy(sources / "dial.py")
+
+
+@pytest.mark.parametrize(
+    ("rules", "expected"),
+    [
+        (
+            ["192.0.2.1:7001", "192.0.2.1:7009"],
+            {
+                "192.0.2.1:7001": "192.0.2.1",
+                "[::ffff:192.0.2.1]:7001": "192.0.2.1",
+                "192.0.2.1:7009": "ECONNREFUSED",
+                "192.0.2.1:7002": DENIED,
+                "192.0.2.2:7001": DENIED,
+                "db.example.org:7001": "unknown",
+            },
+        ),
+        (
+            ["192.0.2.0/25:7001-7002", "[2001:db8::/32]:7002"],
+            {
+                "192.0.2.2:7002": "192.0.2.2",
+                "192.0.2.200:7001": DENIED,
+                "[2001:db8::1]:7002": "2001:db8::1",
+                "[2001:db8::1]:7001": DENIED,
+            },
+        ),
+        (
+            ["0.0.0.0/0:7001", "[::/0]:7002"],
+            {
+                "198.51.100.7:7001": "198.51.100.7",
+                "198.51.100.7:7002": DENIED,
+                "169.254.9.9:7001": DENIED,
+                "host.liteshield.internal:7001": DENIED,
+                "127.0.0.1:7001": "ECONNREFUSED",
+                "0.0.0.0:7001": "ECONNREFUSED",
+                "0.0.0.1:7001": DENIED,
+            },
+        ),
+        (
+            ["host:7001", "169.254.9.9:7001"],
+            {
+                "host.liteshield.internal:7001": "127.0.0.1",
+                "host.liteshield.internal:7002": DENIED,
+                "169.254.9.9:7001": "169.254.9.9",
+            },
+        ),
+        (
+            ["*.example.org:7001", "listed.test:7002"],
+            {
+                "192.0.2.2:7001": DENIED,
+                "A.b.Example.org:7001": "192.0.2.2",
+                "[::ffff:192.0.2.2]:7001": "192.0.2.2",
+                "a.b.example.org:7002": DENIED,
+                "example.org:7001": "unknown",
+                "notexample.org:7001": "unknown",
+                "missing.example.org:7001": "unknown",
+                "link.example.org:7001": DENIED,
+                "loop.example.org:7001": DENIED,
+                "listed.test:7002": "198.51.100.7",
+                "listed.test:7001": DENIED,
+            },
+        ),
+    ],
+    ids=["address", "cidr", "everything", "host", "names"],
+)
+def test_rules_admit_exactly_what_they_name(
+    allowing: Callable[..., Runner], dial: Path, rules: list[str], expected: dict[str, str]
+) -> None:
+    output = allowing(*rules).run("python3", dial, *expected).output
+    assert dict(zip(expected, output.splitlines(), strict=True)) == expected
+
+
+def test_a_name_that_is_not_allowed_is_never_asked_outside(
+    allowing: Callable[..., Runner], dial: Path, work: Path
+) -> None:
+    result = allowing("db.example.org:7001").run("python3", dial, "example.org:7001", "db.example.org:7002")
+    assert set((work / "questions").read_text().split()) == {"db.example.org"}
+    assert 'liteshield: denied: lookup("example.org") by python3[2]: network.allow has no rule' in result.stderr
+    assert "liteshield: denied: connect(db.example.org:7002) by python3[2]" in result.stderr
+    assert 'hint: add "db.example.org:7002" to network.allow' in result.stderr
+
+
+def test_without_a_network_a_lookup_fails_at_once_and_is_named(outside: Runner, sandbox: Sandbox, dial: Path) -> None:
+    result = outside.with_prefix(*sandbox().prefix).run("python3", dial, "db.example.org:7001", "192.0.2.1:7001")
+    assert result.output.split() == ["unknown", DENIED]
+    assert 'lookup("db.example.org")' in result.stderr
+    assert "--allow 192.0.2.1:7001" in result.stderr
+
+
+@pytest.mark.parametrize("library", ["glibc", "musl", "go"])
+def test_each_resolver_works(allowing: Callable[..., Runner], programs: Programs, sources: Path, library: str) -> None:
+    if library == "go":
+        program = programs.go(sources / "resolve.go")
+    else:
+        program = programs.c(sources / "resolve.c", toolchain=library)
+    output = allowing("db.example.org:1").run(program, "db.example.org", "example.org").output
+    assert output.split() == ["192.0.2.1", "unknown"]
+
+
+def test_many_connections_carry_data_both_ways(allowing: Callable[..., Runner]) -> None:
+    script = """
+import os, socket, threading
+for size in [3_000_000] + [100] * 300:
+    data = os.urandom(size)
+    with socket.create_connection(("192.0.2.1", 7001)) as connection:
+        threading.Thread(target=lambda: (connection.sendall(data), connection.shutdown(socket.SHUT_WR))).start()
+        assert connection.makefile("rb").read() == b"192.0.2.1\\n" + data
+        for thread in threading.enumerate()[1:]: thread.join()
+print("intact")
+"""
+    assert allowing("192.0.2.1:7001").run("python3", "-c", script).output == "intact\n"
+
+
+def test_an_audit_lets_connections_out_and_records_them(
+    outside: Runner, cli: Runner, sources: Path, work: Path
+) -> None:
+    audited = outside.with_prefix(*cli.prefix).with_environment(**cli.environment)
+    script = (sources / "dial.py").read_text()
+    targets = ["a.b.example.org:7001", "198.51.100.7:7002", "169.254.9.9:7001"]
+    output = audited.run("run", "--audit", "--events", "events", "--", "python3", "-c", script, *targets).output
+    assert output.split() == ["192.0.2.2", "198.51.100.7", DENIED]
+    counts: dict[tuple[str, bool], int] = {}
+    for event in map(json.loads, (work / "events").read_text().splitlines()):
+        if event["kind"] == "connect":
+            key = (event["target"], event["enforced"])
+            counts[key] = counts.get(key, 0) + event["count"]
+    assert counts == {(targets[0], False): 2, (targets[1], False): 2, (targets[2], True): 2}
