@@ -6,7 +6,7 @@ export PATH := $(CURDIR)/.venv/bin:$(PATH)
 LOCKED := flock .make.lock
 files = $(shell find $(wildcard $(1)) /dev/null -type f \( $(2) \) | sort)
 PYTHON_SOURCES = liteshield $(call files,scripts templates,-name '*.py')
-C_FILES = $(call files,native runtime tests examples,-name '*.c' -o -name '*.h')
+C_FILES = $(call files,liteshield native runtime tests examples,-name '*.c' -o -name '*.h')
 PRODUCT_C = $(call files,native runtime,-name '*.c')
 TEST_C = $(call files,tests,-name '*.c')
 TEST_CFLAGS = -std=gnu17 -D_GNU_SOURCE= -iquote native

@@ -2,6 +2,9 @@
 
 import typer
 
+from liteshield.cli.record import record
+
 app = typer.Typer(
     name="profile", help="Record, convert, unite and compare policies.", rich_markup_mode=None, add_completion=False
 )
+app.command(context_settings={"allow_interspersed_args": False})(record)

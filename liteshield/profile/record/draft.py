@@ -1,0 +1,36 @@
+"""Assembles the policy from what an observer learnt."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from liteshield.policy.destinations import parse_destination
+from liteshield.profile.record.environment import choose_environment
+from liteshield.profile.record.mounts import draft_mounts
+from liteshield.profile.record.notes import Notes
+from liteshield.profile.record.observer import Observer
+from liteshield.profile.record.places import Places
+from liteshield.profile.record.syscalls import choose_syscalls
+
+
+def draft_policy(
+    observer: Observer,
+    syscalls: Iterable[int],
+    command: Sequence[str] | None,
+    workdir: str,
+    environment: Mapping[str, str],
+    places: Places,
+    exact: bool,
+    notes: Notes,
+) -> dict[str, Any]:
+    """Plain data in the shape of a policy file."""
+    publish, allow = observer.network.publish(), observer.network.allow(command or ())
+    looks_up_names = any(parse_destination(rule).kind != "cidr" for rule in allow)
+    return {
+        "extends": ["base"],
+        "command": command,
+        "workdir": workdir,
+        "environment": choose_environment(environment, observer.files.needs, observer.program_folders, workdir, places),
+        "syscalls": {"allow": choose_syscalls(syscalls, exact, looks_up_names, notes)},
+        "filesystem": draft_mounts(observer.files, places, notes, workdir),
+        "network": {"mode": "proxy", "publish": publish, "allow": allow} if publish or allow else None,
+    }

@@ -1,0 +1,49 @@
+"""Picks the few of the caller's variables without which a replay would look for its files elsewhere."""
+
+import os
+import re
+from collections.abc import Collection, Mapping
+
+from liteshield.profile.record.mounts import is_text
+from liteshield.profile.record.places import Places, ancestors, is_within
+from liteshield.profile.record.secrets import is_secret_variable
+
+_LOCALE = re.compile(r"LANG|LANGUAGE|LC_[A-Z]+|TZ")
+_SHELL_STATE = {"PATH", "HOME", "PWD", "OLDPWD", "SHELL", "_"}
+
+
+def choose_environment(
+    caller: Mapping[str, str], used: Collection[str], program_folders: Collection[str], workdir: str, places: Places
+) -> dict[str, str]:
+    """`used` holds the paths outside `base` that the workload needed, and `program_folders` where it ran programs."""
+    reached = {place for path in used for place in (path, *ancestors(path))}
+
+    def leads_to_a_use(name: str, entry: str) -> bool:
+        if not entry or not (os.path.isabs(entry) or name.endswith("PATH")):
+            return False
+        path = os.path.realpath(os.path.join(workdir, entry))
+        is_general = places.is_broad(path) or places.is_system(path)
+        # Many variables name the project's folder, and only a search path is likely to matter.
+        return path in reached and (name.endswith(("PATH", "DIR", "HOME")) or path != workdir) and not is_general
+
+    chosen = {
+        name: value
+        for name, value in sorted(caller.items())
+        if name not in _SHELL_STATE and is_text(name + value) and not is_secret_variable(name, value)
+        if _LOCALE.fullmatch(name) or any(leads_to_a_use(name, entry) for entry in value.split(":"))
+    }
+    standard = places.base_environment["PATH"].split(":")
+    searched = [
+        entry
+        for entry in caller.get("PATH", "").split(":")
+        if is_text(entry) and os.path.normpath(os.path.join(workdir, entry)) in program_folders
+    ]
+    if not set(searched) <= set(standard):
+        chosen["PATH"] = ":".join(dict.fromkeys([*searched, *standard]))
+    home = caller.get("HOME", "")
+    real_home = os.path.realpath(home)
+    if os.path.isabs(home) and is_text(home) and real_home not in places.tmpfs:
+        project = workdir if not is_within(real_home, workdir) else None
+        if any(is_within(path, real_home) and not (project and is_within(path, project)) for path in used):
+            chosen["HOME"] = home
+    return chosen

@@ -1,0 +1,145 @@
+"""Collects what the workload needs of each path.
+
+The table grows with the files that existed before, never with time: a name that the workload makes is folded into
+its folder at once.
+"""
+
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from enum import IntEnum
+
+from liteshield.profile.record import birth
+from liteshield.profile.record.links import Detour, Route, follow
+from liteshield.profile.record.notes import Notes
+from liteshield.profile.record.places import Places, ancestors, is_within, parent
+
+_DEVICES = {"null", "zero", "full", "random", "urandom", "tty", "fd", "stdin", "stdout", "stderr"}
+_MOST_SPELLINGS = 16
+
+
+class Level(IntEnum):
+    EXISTS = 1
+    READ = 2
+    WRITE = 3
+    """For a folder, changing the names in it."""
+
+
+@dataclass
+class Need:
+    level: Level
+    spellings: set[tuple[Detour, ...]] = field(default_factory=set)
+    listed: bool = False
+
+
+class FileUse:
+    def __init__(self, places: Places, notes: Notes) -> None:
+        self.needs: dict[str, Need] = {}
+        self.moves: set[tuple[str, str]] = set()
+        """Pairs of folders that a rename or a hard link joined, and that must share a mount."""
+        self.links: set[str] = set()
+        """Those that the workload looked at, and may have resolved by itself."""
+        self._places = places
+        self._notes = notes
+        self._started = birth.now()
+
+    def look(self, path: str, follows: bool = True) -> str:
+        """Like `read` and `write`, returns the path without its links."""
+        route = self._follow(path, follows)
+        if not follows and os.path.islink(route.path):
+            self.links.update(detour.link for detour in self._unmounted([Detour(route.path, route.path)]))
+            return route.path
+        return self._need(route, Level.EXISTS)
+
+    def read(self, path: str) -> str:
+        return self._need(self._follow(path, True), Level.READ)
+
+    def list(self, folder: str) -> None:
+        if need := self.needs.get(self.read(folder)):
+            need.listed = True
+
+    def write(self, path: str, follows: bool = True) -> str:
+        route = self._follow(path, follows)
+        if not follows and os.path.islink(route.path):
+            return self._change_name(route)
+        return self._need(route, Level.WRITE)
+
+    def open_or_create(self, path: str, flags: int) -> str:
+        route = self._follow(path, True)
+        if self._places.is_synthetic(route.path):
+            return self._need(route, Level.WRITE)
+        # What a file in /tmp held does not matter to a program that empties it.
+        is_replaced = flags & os.O_TRUNC and parent(route.path) in self._places.tmpfs and route.path not in self.needs
+        if is_replaced or flags & os.O_EXCL or not birth.existed_before(route.path, self._started):
+            return self._change_name(route)
+        return self._need(route, Level.WRITE)
+
+    def change_name(self, path: str) -> str:
+        """The name was created, removed or replaced."""
+        route = self._follow(path.rstrip("/") or "/", False)
+        if self._places.is_broad(parent(route.path)) and route.path in self.needs and not os.path.isdir(route.path):
+            del self.needs[route.path]
+            hint = "a mounted file cannot be removed or replaced: keep it in a folder of its own"
+            self._notes.add(f"{route.path} is not granted, because the workload removes or replaces it", hint)
+        return self._change_name(route)
+
+    def move(self, source: str, target: str) -> None:
+        first, second = (self._writable_root(parent(path)) for path in (source, target))
+        if not is_within(first, second) and not is_within(second, first):
+            self.moves.add((first, second))
+
+    def _writable_root(self, folder: str) -> str:
+        above = [up for up in ancestors(folder) if self._holds(up, Level.WRITE)]
+        return above[-1] if above else self._places.new_within(folder) or folder
+
+    def _follow(self, path: str, follows: bool) -> Route:
+        route = follow(path, follows, self._places.is_synthetic)
+        for folder in route.left:
+            self._need(Route(folder, (), ()), Level.EXISTS)
+        return route
+
+    def _change_name(self, route: Route) -> str:
+        self._need(_to_folder(route), Level.WRITE)
+        return route.path
+
+    def _need(self, route: Route, level: Level) -> str:
+        path = route.path
+        provider = self._places.provider(path)
+        detours = tuple(self._unmounted(route.detours))
+        if provider == "dev" and level > Level.EXISTS and path != "/dev" and path.split("/")[2] not in _DEVICES:
+            self._notes.add(f"the workload opens the device {path}, which is not granted", "a sandbox has no devices")
+        if self._places.is_synthetic(path) or (provider == "host" and level < Level.WRITE and not detours):
+            return path
+        if folder := self._places.new_within(path):
+            if level == Level.WRITE:
+                self._need(Route(folder, (), ()), level)
+            return path
+        if any(self._holds(folder, max(level, Level.READ)) for folder in ancestors(path)):
+            if not detours:
+                return path
+            if all(detour.link != detour.path for detour in detours):
+                self._need(_to_folder(Route(path, detours, ())), max(level, Level.READ))
+                return path
+        need = self.needs.setdefault(path, Need(level))
+        need.level = max(need.level, level)
+        if detours and len(need.spellings) < _MOST_SPELLINGS:
+            need.spellings.add(detours)
+        return path
+
+    def _unmounted(self, detours: Iterable[Detour]) -> Iterable[Detour]:
+        """The links that no mount shows so far."""
+        return (
+            detour
+            for detour in detours
+            if self._places.provider(detour.link) in (None, "tmpfs")
+            and not self._places.new_within(detour.link)
+            and not any(self._holds(folder, Level.READ) for folder in ancestors(detour.link))
+        )
+
+    def _holds(self, folder: str, level: Level) -> bool:
+        return folder in self.needs and self.needs[folder].level >= level and not self._places.is_broad(folder)
+
+
+def _to_folder(route: Route) -> Route:
+    detours = tuple(Detour(link, parent(path)) for link, path in route.detours if link != path)
+    return Route(parent(route.path), detours, ())

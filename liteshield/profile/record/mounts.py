@@ -1,0 +1,168 @@
+"""Turns what the workload needed of the host's files into a short list of mounts."""
+
+import os
+import stat
+from collections import Counter
+
+from liteshield.profile.record.files import FileUse, Level
+from liteshield.profile.record.notes import Notes
+from liteshield.profile.record.places import Places, ancestors, is_within, parent
+
+_MOST_FILES_OF_A_FOLDER = 8
+_PLACEHOLDER = ".keep"
+_OWN_FOLDER = "give the program a folder of its own and record again, or add the mount by hand"
+
+Mount = dict[str, str]
+
+
+def draft_mounts(use: FileUse, places: Places, notes: Notes, workdir: str) -> list[Mount]:
+    return _Draft(use, places, notes).mounts(workdir)
+
+
+class _Draft:
+    def __init__(self, use: FileUse, places: Places, notes: Notes) -> None:
+        self._use = use
+        self._places = places
+        self._notes = notes
+        self._granted: dict[str, Level] = {}
+        self._tmpfs: set[str] = set()
+        self._folders: set[str] = set()
+        """Those that only have to exist."""
+
+    def mounts(self, workdir: str) -> list[Mount]:
+        for path, need in sorted(self._use.needs.items()):
+            self._consider(path, need.level)
+        self._join_moves()
+        self._gather_siblings()
+        mounts = {path: _host(path, path, level) for path, level in self._granted.items() if self._adds(path, level)}
+        mounts |= {path: {"path": path, "type": "tmpfs"} for path in self._tmpfs}
+        self._add_links(mounts)
+        self._add_folders(mounts, workdir)
+        for path, mount in mounts.items():
+            if mount.get("mode") == "rw" and (self._places.provider(path) == "host" or self._places.is_system(path)):
+                self._notes.add(f"the workload writes to the system's {path}", "remove the mount if it can do without")
+        return [mounts[path] for path in sorted(mounts, key=lambda path: path.split("/"))]
+
+    def _consider(self, path: str, level: Level) -> None:
+        try:
+            mode = os.lstat(path).st_mode
+        except OSError:
+            return
+        if self._places.is_broad(path):
+            self._refuse(path, level)
+        elif not is_text(path):
+            self._notes.add(f"{path} is not granted, because its name is not UTF-8", "rename it")
+        elif level == Level.EXISTS and self._is_only_listed(path):
+            return
+        elif stat.S_ISDIR(mode) and level == Level.EXISTS:
+            self._folders.add(path)
+        elif stat.S_ISDIR(mode) or stat.S_ISREG(mode):
+            self._granted[path] = max(level, Level.READ)
+        elif level > Level.EXISTS:
+            hint = "only folders and regular files can be mounted"
+            self._notes.add(f"the workload opens {path}, which is not granted", hint)
+
+    def _is_only_listed(self, path: str) -> bool:
+        """`ls -l` looks at every entry, which must not grant a home directory file by file."""
+        folder = self._use.needs.get(parent(path))
+        return bool(self._places.is_broad(parent(path)) and folder and folder.listed)
+
+    def _refuse(self, folder: str, level: Level) -> None:
+        if folder in self._places.tmpfs:
+            return
+        self._folders.add(folder)
+        if level == Level.WRITE and folder != "/":
+            self._tmpfs.add(folder)
+            message = f"the workload writes in {folder}, which is never granted: a tmpfs there discards what it writes"
+            self._notes.add(message, _OWN_FOLDER)
+        elif level > Level.EXISTS:
+            action = "lists" if level == Level.READ else "writes in"
+            self._notes.add(f"the workload {action} {folder}, which is never granted", _OWN_FOLDER)
+
+    def _join_moves(self) -> None:
+        for first, second in sorted(self._use.moves):
+            shared = os.path.commonpath([first, second])
+            if self._level(shared) == Level.WRITE:
+                continue
+            if self._may_stand_in(shared):
+                self._granted[shared] = Level.WRITE
+                hint = "a rename or a hard link cannot cross mounts"
+                self._notes.add(f"{shared} is writable, because files move from {first} to {second}", hint)
+            else:
+                hint = "they are separate mounts, so it fails with EXDEV: put both in a folder of their own"
+                self._notes.add(f"the workload moves files from {first} to {second}", hint)
+
+    def _gather_siblings(self) -> None:
+        """Deepest first, so that a tree of small folders becomes one mount too."""
+        for depth in range(max((path.count("/") for path in self._granted), default=0), 1, -1):
+            readers = (path for path, level in self._granted.items() if level == Level.READ)
+            counts = Counter(parent(path) for path in readers if path.count("/") == depth)
+            for folder, count in counts.items():
+                if count > _MOST_FILES_OF_A_FOLDER and self._may_stand_in(folder):
+                    self._granted.setdefault(folder, Level.READ)
+
+    def _may_stand_in(self, folder: str) -> bool:
+        """Whether a folder that the workload did not ask for can be granted for the sake of its contents."""
+        return folder.count("/") > 1 and not self._places.is_broad(folder) and not self._places.is_system(folder)
+
+    def _level(self, path: str) -> int:
+        inherited = Level.READ if self._places.provider(path) == "host" else 0
+        return max(inherited, *(self._granted.get(place, 0) for place in (path, *ancestors(path))))
+
+    def _adds(self, path: str, level: Level) -> bool:
+        return level > self._level(parent(path)) and (level == Level.WRITE or self._places.provider(path) != "host")
+
+    def _add_links(self, mounts: dict[str, Mount]) -> None:
+        """Where no mount shows a link, the file is also mounted under the name that the workload used."""
+        aliases = {
+            detour.path: path
+            for path, need in self._use.needs.items()
+            for detours in need.spellings
+            if (detour := next((detour for detour in detours if not self._level(detour.link)), None))
+        }
+        for link in self._use.links:
+            target = os.path.realpath(link)
+            used = [target] if self._level(target) else [path for path in self._granted if is_within(path, target)]
+            aliases |= {link + path[len(target.rstrip("/")) :]: path for path in used}
+        for alias, path in sorted(aliases.items()):
+            level = self._level(path)
+            if not is_text(alias) or self._places.is_broad(alias) or self._level(alias) or _shown(mounts, alias, path):
+                continue
+            if path in self._places.tmpfs or path in self._tmpfs:
+                mounts[alias] = {"path": alias, "type": "tmpfs"}
+            elif os.path.isdir(path) and not level:
+                self._folders.add(alias)
+            elif level and os.path.exists(path):
+                mounts[alias] = _host(alias, alias if os.path.realpath(alias) == path else path, level)
+
+    def _add_folders(self, mounts: dict[str, Mount], workdir: str) -> None:
+        """A folder that was only looked at appears empty and read-only, so that a later write fails aloud."""
+        present = {"/", *(folder for path in mounts for folder in (path, *ancestors(path)))}
+        for folder in sorted(self._folders, reverse=True):
+            is_mounted = self._level(folder) or _shown(mounts, folder, os.path.realpath(folder))
+            if folder in present or is_mounted or self._places.is_system(folder):
+                continue
+            in_tmpfs = self._places.provider(folder) == "tmpfs"
+            if in_tmpfs and not self._places.is_broad(os.path.realpath(folder)):
+                mounts[folder] = _host(folder, folder, Level.READ)
+            elif folder not in (workdir, *ancestors(workdir)):
+                path = f"{folder}/{_PLACEHOLDER}"
+                mounts[path] = {"path": path, "type": "view", "content": ""}
+            present.update(ancestors(folder))
+
+
+def is_text(name: str) -> bool:
+    """Whether a policy, which is UTF-8, can hold it."""
+    return not any("\ud800" <= letter <= "\udfff" for letter in name)
+
+
+def _host(path: str, source: str, level: int) -> Mount:
+    return {"path": path, "type": "host", "source": source, "mode": "rw" if level == Level.WRITE else "ro"}
+
+
+def _shown(mounts: dict[str, Mount], alias: str, path: str) -> bool:
+    """Whether a mount above `alias` already shows `path` there, with the rights that it has under its own name."""
+    folder = next((folder for folder in ancestors(alias) if "source" in mounts.get(folder, ())), None)
+    if folder is None or os.path.realpath(mounts[folder]["source"]) + alias[len(folder) :] != path:
+        return False
+    return mounts[folder]["mode"] == "rw" or mounts.get(path, {}).get("mode") != "rw"

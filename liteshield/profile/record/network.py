@@ -1,0 +1,125 @@
+"""Turns the workload's use of sockets into `publish` and `allow`."""
+
+import contextlib
+import socket
+from collections import OrderedDict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from liteshield.policy.destinations import HOST_NAME, parse_destination
+from liteshield.profile.record.addresses import Address, Endpoint
+from liteshield.profile.record.captures import NAME_SERVER_PORT
+from liteshield.profile.record.dns import parse_answer, parse_hosts
+from liteshield.profile.record.notes import Notes
+
+HOSTS_FILE = "/etc/hosts"
+_MOST_ADDRESSES = 4096
+_MOST_NAMES = 8
+_TCP_ONLY = "only TCP can be granted, so the program must do without it"
+
+
+@dataclass
+class Socket:
+    type: int
+    bound: Endpoint | None = None
+    peer: Endpoint | None = None
+
+
+class NetworkUse:
+    def __init__(self, notes: Notes) -> None:
+        self._notes = notes
+        self._listeners: set[int] = set()
+        self._picked_ports: set[int] = set()
+        """Those that the kernel chose, which differ in each run."""
+        self._loopback_ports: set[int] = set()
+        self._outside: set[tuple[str, int]] = set()
+        self._unnamed: set[Endpoint] = set()
+        self._names: OrderedDict[Address, list[str]] = OrderedDict()
+        self.read_hosts_file = False
+
+    def __len__(self) -> int:
+        return len(self._listeners) + len(self._loopback_ports) + len(self._outside) + len(self._unnamed)
+
+    def bind(self, sock: Socket, address: Endpoint | str) -> None:
+        if isinstance(address, str):
+            self._notes.add(f"the workload listens on the Unix socket {address}, which is not granted", _TCP_ONLY)
+            return
+        sock.bound = address
+        if sock.type == socket.SOCK_DGRAM and address.port:
+            self._notes.add(f"the workload receives UDP on {address}, which is not granted", _TCP_ONLY)
+
+    def listen(self, sock: Socket) -> None:
+        if not sock.bound:
+            return
+        if not sock.bound.port:
+            hint = "to reach it from outside, give the program a fixed port"
+            self._notes.add("the workload listens on a port that the kernel picks, which is not published", hint)
+            return
+        self._listeners.add(sock.bound.port)
+        if not sock.bound.is_local:
+            hint = "a sandbox has only a loopback: have the program listen on 0.0.0.0 or 127.0.0.1"
+            self._notes.add(f"the workload listens on the host's address {sock.bound}", hint)
+
+    def learn_own_address(self, sock: Socket, address: Endpoint) -> None:
+        if sock.type == socket.SOCK_STREAM and not sock.peer and not (sock.bound and sock.bound.port):
+            self._picked_ports.add(address.port)
+
+    def connect(self, sock: Socket, address: Endpoint | str) -> None:
+        if isinstance(address, str):
+            self._notes.add(f"the workload connects to the Unix socket {address}, which is not granted", _TCP_ONLY)
+            return
+        # Connecting a UDP socket sends nothing. The C library does it to sort addresses.
+        sock.peer = address
+        if sock.type != socket.SOCK_STREAM or address.port in (0, NAME_SERVER_PORT):
+            return
+        if address.is_local:
+            self._loopback_ports.add(address.port)
+        elif address.address in self._names:
+            self._outside.update((name, address.port) for name in self._names[address.address])
+        else:
+            self._unnamed.add(address)
+
+    def send_datagram(self, sock: Socket, address: Endpoint | None) -> None:
+        target = address or sock.peer
+        if target and target.port != NAME_SERVER_PORT:
+            self._notes.add(f"the workload sends UDP to {target}, which is not granted", _TCP_ONLY)
+
+    def receive_answer(self, message: bytes) -> None:
+        # Over TCP, two bytes of length come first, in the same read or in one of their own.
+        answer = parse_answer(message) or parse_answer(message[2:])
+        if not answer or not _is_name(answer[0]):
+            return
+        name, addresses = answer
+        for address in addresses:
+            others = [other for other in self._names.pop(address, []) if other != name]
+            self._names[address] = [name, *others][:_MOST_NAMES]
+        while len(self._names) > _MOST_ADDRESSES:
+            self._names.popitem(last=False)
+
+    def publish(self) -> list[str]:
+        return [f"127.0.0.1:{port}:{port}" for port in sorted(self._listeners)]
+
+    def allow(self, command: Sequence[str]) -> list[str]:
+        rules = {f"{name}:{port}" for name, port in self._outside}
+        hosts: dict[Address, list[str]] = {}
+        if self.read_hosts_file:
+            with contextlib.suppress(OSError):
+                hosts = parse_hosts(Path(HOSTS_FILE).read_text(errors="replace"))
+        for target in self._unnamed:
+            spelled_out = any(str(target.address) in word for word in command)
+            names = [] if spelled_out else list(filter(_is_name, hosts.get(target.address, ())))
+            rules.update([f"{name}:{target.port}" for name in names] or [str(target)])
+        for port in sorted(self._loopback_ports - self._listeners - self._picked_ports):
+            rules.add(f"host:{port}")
+            hint = f"a sandbox has a loopback of its own: have the program connect to {HOST_NAME}"
+            self._notes.add(f"the workload connects to port {port} on the host's loopback", hint)
+        return sorted(rules)
+
+
+def _is_name(text: str) -> bool:
+    """A name server chooses this text, which must not come to mean a wildcard, a network or the host."""
+    try:
+        return "*" not in text and parse_destination(f"{text}:1").kind == "name"
+    except ValueError:
+        return False

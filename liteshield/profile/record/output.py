@@ -1,0 +1,34 @@
+"""Turns a recording into the text of a policy file."""
+
+import os
+
+from liteshield.compiler.planner import compile_policy
+from liteshield.errors import LiteShieldError
+from liteshield.policy.loader import load_policy
+from liteshield.policy.writer import render_policy
+from liteshield.profile.merge import unite
+from liteshield.profile.record.notes import Notes
+from liteshield.profile.record.recorder import Recording
+
+
+def check_output(path: str, append: bool) -> None:
+    """Fails before a long recording is made that could not be kept."""
+    is_special = os.path.exists(path) and not os.path.isfile(path)
+    folder = os.path.dirname(os.path.realpath(path))
+    can_write = os.access(path, os.W_OK) if is_special else os.path.isdir(folder) and os.access(folder, os.W_OK)
+    if os.path.isdir(path) or not can_write:
+        raise LiteShieldError(f"cannot write {path}", "name a file in a folder that exists and is writable")
+    if append and os.path.isfile(path):
+        compile_policy(load_policy(os.path.abspath(path)))
+
+
+def render_recording(recording: Recording, append_to: str | None, notes: Notes) -> str:
+    header = ["Recorded by `liteshield profile record`. It permits what the workload did, so review it."]
+    if recording.summary.lost:
+        header.append(f"{recording.summary.lost} events were lost: files or connections may be missing.")
+    if not append_to or not os.path.isfile(append_to):
+        return render_policy(recording.policy, header)
+    united = unite([os.path.abspath(append_to), recording.policy], append_to)
+    for note in united.notes:
+        notes.add(note)
+    return render_policy(united.policy, header)

@@ -1,0 +1,149 @@
+"""Runs one recording, from choosing a tracer to the drafted policy."""
+
+import contextlib
+import os
+import signal
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from liteshield.errors import LiteShieldError, quoted
+from liteshield.profile.record import procfs
+from liteshield.profile.record.draft import draft_policy
+from liteshield.profile.record.events import Tracer
+from liteshield.profile.record.mounts import is_text
+from liteshield.profile.record.notes import Notes
+from liteshield.profile.record.observer import Observer
+from liteshield.profile.record.places import Places
+from liteshield.profile.record.secrets import without_secrets
+from liteshield.profile.record.tracers.bcc_loader import is_privileged
+from liteshield.profile.record.tracers.bcc_tracer import BccTracer
+from liteshield.profile.record.tracers.ptrace_tracer import PtraceTracer
+from liteshield.profile.record.workload import Attached, Started
+
+_INTERRUPTS = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP}
+_POLL_SECONDS = 0.02
+_PROGRESS_SECONDS = 0.25
+
+
+class Progress(NamedTuple):
+    tracer: str
+    seconds: float
+    syscalls: int
+    paths: int
+    endpoints: int
+    lost: int
+    interrupted: bool
+
+
+class Recording(NamedTuple):
+    policy: dict[str, Any]
+    summary: Progress
+
+
+@dataclass(frozen=True)
+class Recorder:
+    tracer: str
+    """auto, bcc or ptrace."""
+    exact: bool
+    notes: Notes
+    on_progress: Callable[[Progress], None]
+
+    def record_command(self, command: Sequence[str], environment: Mapping[str, str], keeps_stdout: bool) -> Recording:
+        """Unless it `keeps_stdout`, the command's output goes to standard error."""
+        workdir, stated = os.getcwd(), without_secrets(command, self.notes)
+        for word in (workdir, *stated):
+            if not is_text(word):
+                raise LiteShieldError(f"{quoted(word)} is not UTF-8, so a policy cannot hold it", "rename it")
+        places = Places(environment)
+        with contextlib.closing(self._open_tracer(os.getpid())) as tracer:
+            _hold_signals()
+            observer = Observer(places, self.notes)
+            self.on_progress(_progress(tracer, observer, 0, False))
+            workload = Started(command, environment, keeps_stdout, tracer.follow_from_exec)
+            observer.expect(workload.pid, workdir)
+            summary = self._watch(workload, tracer, observer)
+        policy = draft_policy(observer, tracer.syscalls(), stated, workdir, environment, places, self.exact, self.notes)
+        return Recording(policy, summary)
+
+    def record_process(self, pid: int, duration: float | None) -> Recording:
+        workload = Attached(pid, duration)
+        environment, workdir = procfs.environment(pid), procfs.link(pid, "cwd") or "/"
+        places = Places(environment)
+        with contextlib.closing(self._open_tracer(pid)) as tracer:
+            _hold_signals()
+            observer = Observer(places, self.notes)
+            family = workload.family()
+            waiting = {number for member in family for number in procfs.calls_in_progress(member)}
+            tracer.attach(family)
+            # A child that was born while its parent was being attached.
+            if late := [member for member in workload.family() if member not in family]:
+                tracer.attach([pid, *late])
+            for member in (*family, *late):
+                observer.adopt(member)
+            workload.begin()
+            self.on_progress(_progress(tracer, observer, 0, False))
+            summary = self._watch(workload, tracer, observer)
+        seen = tracer.syscalls() | waiting
+        workdir = workdir if is_text(workdir) else "/"
+        return Recording(
+            draft_policy(observer, seen, None, workdir, environment, places, self.exact, self.notes), summary
+        )
+
+    def _open_tracer(self, neighbour: int) -> Tracer:
+        if self.tracer == "bcc":
+            return BccTracer(neighbour)
+        if self.tracer == "auto" and is_privileged():
+            try:
+                return BccTracer(neighbour)
+            except LiteShieldError as error:
+                self.notes.add(f"recorded with ptrace, which is slower, because {error.message}")
+        return PtraceTracer()
+
+    def _watch(self, workload: Started | Attached, tracer: Tracer, observer: Observer) -> Progress:
+        started = reported = time.monotonic()
+        interrupted = False
+        try:
+            while True:
+                is_busy = _feed(tracer, observer)
+                if workload.has_ended(tracer.reap()):
+                    break
+                received = signal.sigtimedwait({*_INTERRUPTS, signal.SIGCHLD}, 0 if is_busy else _POLL_SECONDS)
+                if received and received.si_signo in _INTERRUPTS:
+                    interrupted = True
+                    workload.interrupt(received)
+                if (now := time.monotonic()) - reported > _PROGRESS_SECONDS:
+                    reported = now
+                    self.on_progress(_progress(tracer, observer, now - started, interrupted))
+        except BaseException:
+            workload.abandon()
+            raise
+        tracer.close()
+        while _feed(tracer, observer):
+            pass
+        workload.comment(self.notes)
+        if lost := tracer.lost():
+            other = "use --tracer ptrace, which makes the workload wait" if tracer.name == "bcc" else "use sudo"
+            hint = f"record again with --append, or {other}"
+            self.notes.add(f"{lost} events were lost, so the policy may lack files or connections", hint)
+        return _progress(tracer, observer, time.monotonic() - started, interrupted)
+
+
+def _feed(tracer: Tracer, observer: Observer) -> bool:
+    is_busy = False
+    for event in tracer.drain():
+        observer.observe(event)
+        is_busy = True
+    return is_busy
+
+
+def _progress(tracer: Tracer, observer: Observer, seconds: float, interrupted: bool) -> Progress:
+    counts = len(tracer.syscalls()), len(observer.files.needs), len(observer.network), tracer.lost()
+    return Progress(tracer.name, seconds, *counts, interrupted)
+
+
+def _hold_signals() -> None:
+    """The loop takes signals when it is ready. Interrupts stay held afterwards, so that none discards the recording."""
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    signal.pthread_sigmask(signal.SIG_BLOCK, {*_INTERRUPTS, signal.SIGCHLD})

@@ -1,0 +1,1 @@
+"""The ways to watch a workload. Each turns what it sees into the same events."""
