@@ -7,6 +7,7 @@
 
 #include <limits.h>
 #include <linux/futex.h>
+#include <linux/limits.h>
 #include <time.h>
 
 enum {
@@ -73,6 +74,12 @@ static bool served_by_polling(struct thread *thread) {
     return true;
 }
 
+static _Noreturn void sleep_for_ever(void) {
+    for (uint32_t never = 0;;) {
+        host(SYS_futex, &never, FUTEX_WAIT_PRIVATE, 0);
+    }
+}
+
 /* Returns the descriptor that fs handed in, or 0. */
 static long ring_doorbell(struct thread *thread) {
     atomic_fetch_add(&shared->fs.doorbells, 1);
@@ -81,8 +88,8 @@ static long ring_doorbell(struct thread *thread) {
         result = host(DOORBELL_SYSCALL, thread->slot);
     } while (result == -EINTR);
     /* If fs has died, the supervisor is ending the sandbox. The program must not carry on. */
-    for (uint32_t never = 0; result < 0;) {
-        host(SYS_futex, &never, FUTEX_WAIT_PRIVATE, 0);
+    if (result < 0) {
+        sleep_for_ever();
     }
     return result;
 }

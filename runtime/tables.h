@@ -13,6 +13,7 @@
 #include "lock.h"
 
 #include <limits.h>
+#include <linux/limits.h>
 
 /* Hands out the lowest unused index. */
 struct pool {

@@ -104,6 +104,8 @@ static inline int bitset_take(struct bitset *set, uint32_t from) {
 }
 
 /* Takes each member once, in order. Members added behind the cursor wait for the next pass. */
+// NOLINTBEGIN(bugprone-macro-parentheses): it declares `member`
 #define BITSET_DRAIN(member, set)                                                                  \
     for (int member = bitset_take(set, 0); (member) >= 0;                                          \
          (member) = bitset_take(set, (uint32_t)(member) + 1))
+// NOLINTEND(bugprone-macro-parentheses)

@@ -10,7 +10,7 @@
 enum {
     /* What Linux keeps of the flags of open, and the one that it adds on 64-bit systems. */
     KEPT_FLAGS = O_ACCMODE | O_APPEND | O_NONBLOCK | O_SYNC | O_DIRECT | O_NOATIME | O_PATH |
-                 O_DIRECTORY | O_NOFOLLOW | O_TMPFILE | O_ASYNC,
+                 O_NOFOLLOW | O_ASYNC | O_TMPFILE, /* which includes O_DIRECTORY */
     KEPT_PATH_FLAGS = O_PATH | O_DIRECTORY | O_NOFOLLOW,
     LARGE_FILE_FLAG = 0100000,
 };

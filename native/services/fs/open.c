@@ -9,7 +9,7 @@
 
 enum {
     PASSED_FLAGS = O_ACCMODE | O_CREAT | O_EXCL | O_TRUNC | O_APPEND | O_SYNC | O_DIRECT |
-                   O_DIRECTORY | O_TMPFILE | O_NOATIME | O_NOFOLLOW,
+                   O_TMPFILE | O_NOATIME | O_NOFOLLOW, /* O_TMPFILE includes O_DIRECTORY */
     PATH_FLAGS = O_PATH | O_DIRECTORY | O_NOFOLLOW,
 };
 

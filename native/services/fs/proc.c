@@ -92,7 +92,7 @@ static bool take_number(const char **path, uint32_t *number) {
 static struct entry classify_in_process(const char *path, uint32_t pid) {
     uint32_t number;
     if (take_name(&path, "/task") && *path && !take_number(&path, &number)) {
-        return (struct entry){ENTRY_ABSENT};
+        return (struct entry){.kind = ENTRY_ABSENT};
     }
     if (take_name(&path, "/exe")) {
         return (struct entry){ENTRY_FILE_LINK, pid, ANCHOR_PROGRAM, path};
@@ -112,7 +112,7 @@ static struct entry classify_in_process(const char *path, uint32_t pid) {
     if (take_number(&path, &number) && number < MAX_DESCRIPTORS) {
         return (struct entry){ENTRY_FILE_LINK, pid, ANCHOR_COUNT + number, path};
     }
-    return (struct entry){ENTRY_ABSENT};
+    return (struct entry){.kind = ENTRY_ABSENT};
 }
 
 static struct entry classify(const char *path) {
@@ -127,7 +127,7 @@ static struct entry classify(const char *path) {
         return (struct entry){.kind = is_listed(system_files, path) ? ENTRY_REAL : ENTRY_ABSENT};
     }
     if (pid == INIT_PID || pid == KEEPER_PID) {
-        return (struct entry){ENTRY_ABSENT};
+        return (struct entry){.kind = ENTRY_ABSENT};
     }
     return classify_in_process(path, pid);
 }

@@ -21,13 +21,13 @@ enum {
 };
 
 static struct lookup {
-    bool active;
     struct resolver_client client;
     struct dns_question question; /* the guest's */
     struct dns_question upstream; /* the same, under an ID that the guest does not know */
     size_t server;
-    int socket;
     int64_t deadline;
+    int socket;
+    bool active;
 } lookups[MAX_LOOKUPS];
 
 static size_t active_count;
