@@ -2,6 +2,7 @@
 
 import ipaddress
 import re
+from collections.abc import Collection
 from typing import Literal, NamedTuple
 
 from liteshield.errors import quoted
@@ -43,10 +44,50 @@ class Destination(NamedTuple):
         """The prefix length with IPv4 counted as mapped into IPv6."""
         return self.network.prefixlen + _MAPPED_PREFIX * (self.network.version == 4)
 
+    def names(self, name: str) -> bool:
+        """Whether it admits `name`, which may be a wildcard itself."""
+        below = self.target.startswith("*.") and name.endswith(self.target[1:])
+        return self.kind == "name" and (below or name == self.target)
+
     def __str__(self) -> str:
         if (self.first_port, self.last_port) == (1, LAST_PORT):
             return f"{self.place}:*"
         return f"{self.place}:{self.first_port}" + f"-{self.last_port}" * (self.last_port != self.first_port)
+
+
+def is_covered(destination: Destination, allowed: Collection[Destination]) -> bool:
+    """Whether `allowed`, taken together, admits all that `destination` does."""
+    if destination in allowed:
+        return True
+    related = [other for other in allowed if _related(destination, other)]
+    # The entries that apply lessen only just after the last port of one.
+    ports = {destination.first_port, *(other.last_port + 1 for other in related)}
+    return all(
+        _fills(destination, [other for other in related if other.first_port <= port <= other.last_port])
+        for port in ports
+        if destination.first_port <= port <= destination.last_port
+    )
+
+
+def _related(destination: Destination, other: Destination) -> bool:
+    if destination.kind != other.kind:
+        return False
+    if destination.kind != "cidr":
+        return destination.kind == "host" or other.names(destination.target)
+    wanted, given = destination.network, other.network
+    # A network that merely contains link-local or loopback addresses does not admit them.
+    alike = (wanted.is_link_local, wanted.is_loopback) == (given.is_link_local, given.is_loopback)
+    return wanted.version == given.version and alike and wanted.overlaps(given)
+
+
+def _fills(destination: Destination, parts: list[Destination]) -> bool:
+    if destination.kind != "cidr":
+        return bool(parts)
+    reached = int(destination.network.network_address)
+    for first, last in sorted((int(part.network[0]), int(part.network[-1])) for part in parts):
+        if first <= reached:
+            reached = max(reached, last + 1)
+    return reached > int(destination.network[-1])
 
 
 def parse_destination(text: str) -> Destination:

@@ -1,5 +1,6 @@
 """One validated file or flag, before it is merged with the others."""
 
+import itertools
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -16,11 +17,15 @@ class Layer:
     document: Node
     folder: str
     """What relative sources start from."""
+    header: tuple[str, ...] = ()
+    """The comment that opens the file."""
 
     @classmethod
     def from_text(cls, text: str, origin: Origin) -> "Layer":
         document = parse_document(text, origin)
-        return cls(validate(document), document, os.path.dirname(origin.file))
+        comments = itertools.takewhile(lambda line: line.startswith("#"), text.split("\n"))
+        header = tuple(line[1:].removeprefix(" ") for line in comments)
+        return cls(validate(document), document, os.path.dirname(origin.file), header)
 
     @classmethod
     def from_settings(cls, settings: Mapping[str, Plain], origin: Origin) -> "Layer":

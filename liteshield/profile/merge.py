@@ -32,6 +32,8 @@ class United(NamedTuple):
     policy: Policy
     notes: list[str]
     """One sentence for each conflict, for standard error."""
+    header: tuple[str, ...]
+    """The comment that opens the first input, unless that is a preset."""
 
 
 def unite(inputs: Sequence[str | Mapping[str, Any]], output: str, amend: Amendment | None = None) -> United:
@@ -57,7 +59,8 @@ def unite(inputs: Sequence[str | Mapping[str, Any]], output: str, amend: Amendme
     extends = [relative_path(name, folder) if os.path.isabs(name) else name for name in parents]
     data = restate(union, extends, merge(load_layers(parents)), folder, relative)
     data["lint"] = {"ignore": list(dict.fromkeys(entry for chain in chains for entry in chain[-1].policy.lint.ignore))}
-    return United(as_layer(data).policy, notes)
+    first = chains[0][-1]
+    return United(as_layer(data).policy, notes, () if _from_preset(first.origin()) else first.header)
 
 
 def _chain(given: str | Mapping[str, Any], folder: str) -> list[Layer]:

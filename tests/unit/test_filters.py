@@ -19,7 +19,7 @@ CATALOGUE = YAML(typ="safe").load(Path(__file__).parents[2] / "policies/syscalls
 NUMBERS = {name: entry["number"] for name, entry in CATALOGUE["syscalls"].items()}
 EPERM = bpf.ERRNO | errno.EPERM
 WRITABLE = [{"path": "/tmp", "type": "tmpfs"}]
-PUBLISHED = {"mode": "proxy", "publish": ["8080:80"]}
+PUBLISHED = {"mode": "proxy", "publish": ["8080:80"], "allow": ["host:1"]}
 SELECTORS = st.lists(st.sampled_from([f"@{group}" for group in CATALOGUE["groups"]]) | st.sampled_from(list(NUMBERS)))
 
 

@@ -39,7 +39,7 @@ def test_an_error_has_the_documented_form(error_of):
         ("command: [sh, {a: b}]", "2:15", 'an entry of "command" must be a single value', "quotes"),
         ("comand:\n  - ls", "2:1", 'unknown key "comand"', '"command"'),
         ("resources: {memory: 1G}", "2:1", 'unknown key "resources"', "the keys here are"),
-        ("network: {allow: []}", "2:11", 'unknown key "allow"', "mode, publish"),
+        ("network: {routes: []}", "2:11", 'unknown key "routes"', "mode, publish"),
         ("engine: kvm", "2:9", 'unknown "engine" value "kvm"', "use userspace"),
         ("replace: [publish]", "2:11", 'unknown "replace" value', "network.publish"),
         ("extends: [bsae]", "2:11", 'no preset or file is named "bsae"', '"base"'),

@@ -18,6 +18,8 @@ resources.native = lambda name: pathlib.Path({str(Path(__file__).with_name("reco
 sys.exit(main())
 """
 
+CEILING = """echo '{version: 1, extends: [base], network: {mode: proxy, allow: ["host:*"]}}' |"""
+
 
 @pytest.fixture
 def handed_over(save):
@@ -41,6 +43,18 @@ def test_flags_merge_after_the_policies(handed_over, save, tmp_path):
     ]
     assert records["network"] == [[b"proxy", b"--publish 8080:80"]]
     assert records["publish"] == [[b"127.0.0.1", b"8080", b"80", b"--publish 8080:80"]]
+
+
+def test_an_audit_keeps_the_digest_and_hands_over_its_events_file(handed_over):
+    Path("events").write_text("earlier\n")
+    enforced = handed_over("--allow", "host:80", "--ceiling", "/dev/stdin", "true", shell_prefix=CEILING)
+    audited = handed_over("--allow", "host:80", "--audit", "--events", "events", "true")
+    assert enforced["allow"] == [[b"host", b"", b"0", b"80", b"80", b"--allow host:80"]]
+    assert enforced["identity"] == audited["identity"]
+    assert not {"audit", "events"} & enforced.keys()
+    assert audited["audit"] == [[]]
+    assert int(audited["events"][0][0]) > 2
+    assert Path("events").read_text() == "earlier\n"
 
 
 def test_only_named_variables_get_in_and_python_adds_none(handed_over):

@@ -1,0 +1,76 @@
+"""The `profile merge` and `profile diff` commands."""
+
+import sys
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+from liteshield.cli.profile import app
+
+_SIGNS = {"widen": "+", "narrow": "-", "change": "~"}
+
+
+class FailOn(StrEnum):
+    CHANGE = "change"
+    WIDEN = "widen"
+
+
+class Format(StrEnum):
+    TEXT = "text"
+    JSON = "json"
+
+
+@app.command()
+def merge(
+    policies: Annotated[list[str], typer.Argument(metavar="POLICY", help="Policy files or presets.")],
+    output: Annotated[str, typer.Option("--output", "-o", metavar="FILE", help="The result; it may be an input.")],
+    events: Annotated[
+        list[str] | None, typer.Option("--events", metavar="FILE", help="Grant what `run --events` reported.")
+    ] = None,
+) -> None:
+    """Unite policies, and what an audit reported.
+
+    Says on standard error what it left out, and why.
+    """
+    import functools
+
+    from liteshield.errors import printable
+    from liteshield.policy.writer import render_policy, write_file
+    from liteshield.profile.events import read_events
+    from liteshield.profile.grants import grant
+    from liteshield.profile.merge import unite
+
+    if not output:
+        raise typer.BadParameter("it is empty", param_hint="-o")
+    united = unite(policies, output, functools.partial(grant, read_events(events or ())))
+    write_file(output, render_policy(united.policy, united.header))
+    for note in united.notes:
+        print(f"liteshield: note: {printable(note)}", file=sys.stderr)
+
+
+@app.command()
+def diff(
+    old: Annotated[str, typer.Argument(metavar="OLD", help="A policy file or preset.")],
+    new: Annotated[str, typer.Argument(metavar="NEW", help="A policy file or preset.")],
+    fail_on: Annotated[FailOn | None, typer.Option("--fail-on", help="When to exit with 1.")] = None,
+    output_format: Annotated[Format, typer.Option("--format", help="The output's format.")] = Format.TEXT,
+) -> None:
+    """Compare what two policies permit, not their text."""
+    import json
+
+    from liteshield import compile_policy, load_policy
+    from liteshield.errors import printable
+    from liteshield.profile.compare import compare
+
+    changes = compare(compile_policy(load_policy(old)), compile_policy(load_policy(new)))
+    widens = any(change.effect == "widen" for change in changes)
+    if output_format is Format.JSON:
+        listed = [change._asdict() | {"origin": change.origin and str(change.origin)} for change in changes]
+        print(json.dumps({"changed": bool(changes), "widens": widens, "changes": listed}, indent=2))
+    elif not changes:
+        print("the policies mean the same", file=sys.stderr)
+    else:
+        for effect, key, what, origin in changes:
+            print(printable(f"{_SIGNS[effect]} {effect + 's':7} {key}: {what}" + (f" ({origin})" if origin else "")))
+    raise typer.Exit(1 if (fail_on is FailOn.CHANGE and changes) or (fail_on is FailOn.WIDEN and widens) else 0)

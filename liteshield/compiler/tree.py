@@ -1,0 +1,40 @@
+"""Answers what a set of mounts shows at a path, and where it shows a path of the host."""
+
+import os
+from collections.abc import Iterable, Iterator
+
+from liteshield.compiler.plan import Mount
+
+
+def lineage(path: str) -> Iterator[str]:
+    """An absolute, normal path, then each folder above it."""
+    while path != "/":
+        yield path
+        path = path.rpartition("/")[0] or "/"
+    yield path
+
+
+def within(path: str, folder: str) -> bool:
+    return folder in (path, "/") or path.startswith(folder + "/")
+
+
+def moved(path: str, folder: str, to: str) -> str:
+    """`path`, which is within `folder`, with `to` in the folder's place."""
+    return (to.rstrip("/") + path[len(folder.rstrip("/")) :]).rstrip("/") or "/"
+
+
+class Tree:
+    def __init__(self, mounts: Iterable[Mount]) -> None:
+        self.mounts = {mount.path: mount for mount in mounts}
+
+    def covering(self, path: str) -> Mount | None:
+        """The mount that `path` is on."""
+        return next((self.mounts[above] for above in lineage(path) if above in self.mounts), None)
+
+    def parent(self, mount: Mount) -> Mount | None:
+        return None if mount.path == "/" else self.covering(os.path.dirname(mount.path))
+
+    def source(self, path: str) -> str | None:
+        """The host's path for `path`, if that is on a host mount."""
+        mount = self.covering(path)
+        return moved(path, mount.path, mount.data) if mount and mount.type == "host" else None

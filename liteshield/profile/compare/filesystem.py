@@ -1,0 +1,124 @@
+"""Compares mounts twice: by the host's files that they reach, wherever those appear, and by what each path shows."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterator
+
+from liteshield.compiler.plan import Mount, Plan
+from liteshield.compiler.tree import Tree, lineage, moved, within
+from liteshield.profile.compare.change import Change, Gain
+
+_KEY = "filesystem"
+# The first that is gained describes the gain.
+_RIGHTS = ("writing", "reading", "direct access for writing to", "direct access to")
+
+
+class _Reach(Tree):
+    """A tree whose sources have their links resolved, since a link in an allowed folder may lead anywhere."""
+
+    def __init__(self, plan: Plan) -> None:
+        has_usr = any(mount.path == mount.data == "/usr" and mount.type == "host" for mount in plan.mounts)
+        super().__init__(_resolved(mount) for mount in plan.mounts)
+        self.by_source: defaultdict[str, list[Mount]] = defaultdict(list)
+        for stated in plan.mounts:
+            mount = self.mounts[stated.path]
+            # The launcher keeps /bin and the like as links, which show whatever the sandbox has in /usr.
+            is_link = has_usr and stated.path == stated.data != mount.data and within(mount.data, "/usr")
+            if mount.type == "host" and not (is_link and not mount.writable and os.path.dirname(mount.path) == "/"):
+                self.by_source[mount.data].append(mount)
+
+    def boundaries(self) -> Iterator[str]:
+        """The host's paths at which the rights can differ from those of the folder above."""
+        yield from self.by_source
+        for mount in self.mounts.values():
+            if (parent := self.parent(mount)) and parent.type == "host":
+                yield moved(mount.path, parent.path, parent.data)
+
+    def rights(self, source: str) -> dict[str, tuple[Mount, str]]:
+        """Each right to the host's `source`, with the mount that gives it and the path inside."""
+        found: dict[str, tuple[Mount, str]] = {}
+        for mount in (mount for above in lineage(source) for mount in self.by_source.get(above, ())):
+            path = moved(source, mount.data, mount.path)
+            if self.covering(path) is mount:
+                given = (mount.writable, True, mount.writable and not mount.delegated, not mount.delegated)
+                found |= {right: (mount, path) for right, holds in zip(_RIGHTS, given, strict=True) if holds}
+        return found
+
+
+def _resolved(mount: Mount) -> Mount:
+    return mount._replace(data=os.path.realpath(mount.data)) if mount.type == "host" else mount
+
+
+def filesystem_gains(old: Plan, new: Plan) -> Iterator[Gain]:
+    before, after = _Reach(old), _Reach(new)
+    reported: dict[str, tuple[str, Mount]] = {}
+    paths = set()
+    for source in sorted({*before.boundaries(), *after.boundaries()}):
+        had, has = before.rights(source), after.rights(source)
+        if right := next((right for right in _RIGHTS if right in has and right not in had), None):
+            mount, path = has[right]
+            paths.add(path)
+            if not any(reported.get(above) == (right, mount) for above in lineage(source)):
+                reported[source] = right, mount
+                yield Gain(_KEY, f"{right} the host's {source}" + f" at {path}" * (path != source), mount.origin)
+    for path in sorted({*before.mounts, *after.mounts}):
+        if (mount_there := after.covering(path)) and not (path in paths and mount_there.type == "host"):
+            yield from _shown_gains(path, before, after, mount_there)
+    yield from _skippable_covers(before, after)
+
+
+def _shown_gains(path: str, before: Tree, after: Tree, mount: Mount) -> Iterator[Gain]:
+    earlier = before.covering(path)
+    was = earlier.type if earlier else "hidden"
+    was_writable = earlier is not None and earlier.writable
+    match mount.type:
+        case "host" if after.source(path) != before.source(path) or (mount.writable and not was_writable):
+            action = "writing" if mount.writable else "reading"
+            yield Gain(_KEY, f"{action} the host's {after.source(path)} at {path}", mount.origin, latent=True)
+        case "tmpfs" if not was_writable:
+            yield Gain(_KEY, f"writing to a tmpfs at {path}", mount.origin)
+        case "tmpfs" if earlier and earlier.type == "tmpfs" and earlier.size:
+            if not 0 < mount.size <= earlier.size:
+                yield Gain(_KEY, f"over {earlier.size:,} bytes in the tmpfs at {path}", mount.origin)
+            elif mount.path == path != earlier.path:
+                yield Gain(_KEY, f"a further tmpfs within the limited one, at {path}", mount.origin)
+        case "proc" | "dev" if was != mount.type:
+            yield Gain(_KEY, f"the sandbox's /{mount.type} at {path}", mount.origin)
+        case "generated" if not earlier or (earlier.type, earlier.data) != (mount.type, mount.data):
+            yield Gain(_KEY, f"the generated {mount.data} view at {path}", mount.origin)
+        case "view" if was == "hidden":
+            yield Gain(_KEY, f"the view at {path}", mount.origin, latent=True)
+
+
+def _skippable_covers(before: Tree, after: Tree) -> Iterator[Gain]:
+    """An optional mount that is skipped leaves open what it would have covered."""
+    already = set(_covers(before))
+    for path, source, writable in _covers(after):
+        if (path, source, writable) not in already:
+            what = f"{'writing' if writable else 'reading'} the host's {source} if the optional {path} is skipped"
+            if path in before.mounts or before.source(path) != source:
+                yield Gain(_KEY, what, after.mounts[path].origin)
+
+
+def _covers(tree: Tree) -> Iterator[tuple[str, str, bool]]:
+    for mount in tree.mounts.values():
+        if mount.optional and (parent := tree.parent(mount)) and parent.type == "host":
+            source = moved(mount.path, parent.path, parent.data)
+            if os.path.realpath(source) != mount.data or parent.writable > mount.writable:
+                yield mount.path, source, parent.writable
+
+
+def filesystem_changes(old: Plan, new: Plan) -> Iterator[Change]:
+    before = Tree(old.mounts).mounts
+    for mount in new.mounts:
+        earlier = before.get(mount.path)
+        if earlier and earlier.type == mount.type:
+            differing = {
+                "content": mount.type == "view" and mount.data != earlier.data,
+                "consistency": mount.cached != earlier.cached,
+                "optional": mount.optional != earlier.optional,
+            }
+            for key in (key for key, differs in differing.items() if differs):
+                yield Change("change", _KEY, f"`{key}` of {mount.path}", mount.origin)
+        elif mount.type in ("view", "tmpfs") and earlier and earlier.type != "host":
+            yield Change("change", _KEY, f"`type` of {mount.path}", mount.origin)

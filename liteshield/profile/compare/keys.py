@@ -1,0 +1,87 @@
+"""How each key of a policy widens. A test fails for a key that is in neither table."""
+
+import shlex
+from collections.abc import Callable, Iterator, Mapping
+
+from liteshield.compiler.plan import Plan
+from liteshield.policy.models import Engine
+from liteshield.profile.compare.change import Change, Gain
+from liteshield.profile.compare.filesystem import filesystem_changes, filesystem_gains
+from liteshield.profile.compare.network import egress_gains, mode_gains, publish_gains
+from liteshield.profile.compare.syscalls import syscall_gains
+
+ENGINE_STRENGTH: Mapping[Engine, int] = {"userspace": 1}
+
+
+def _engine_gains(old: Plan, new: Plan) -> Iterator[Gain]:
+    if ENGINE_STRENGTH[new.engine] < ENGINE_STRENGTH[old.engine]:
+        yield Gain("engine", f"the weaker {new.engine} engine")
+
+
+def _violation_gains(old: Plan, new: Plan) -> Iterator[Gain]:
+    if old.on_violation == "kill" != new.on_violation:
+        yield Gain("syscalls.on_violation", "going on after a violation")
+
+
+WIDENS: Mapping[str, Callable[[Plan, Plan], Iterator[Gain]]] = {
+    "engine": _engine_gains,
+    **{
+        f"syscalls.{side}{part}": syscall_gains
+        for side in ("allow", "block")
+        for part in ("", ".name", ".args.index", ".args.op", ".args.value", ".args.mask")
+    },
+    "syscalls.on_violation": _violation_gains,
+    **{
+        f"filesystem.{key}": filesystem_gains
+        for key in ("path", "type", "source", "mode", "access", "optional", "size", "generate")
+    },
+    "network.mode": mode_gains,
+    "network.publish": publish_gains,
+    "network.allow": egress_gains,
+}
+"""For each key, what finds the things that the second plan permits and the first does not."""
+
+NEVER_WIDENS: Mapping[str, str] = {
+    "version": "it names the format",
+    **dict.fromkeys(("extends", "replace"), "it acts through the keys that it brings or drops"),
+    **dict.fromkeys(("command", "workdir", "hostname", "environment"), "the workload could choose its own"),
+    "filesystem.content": "it comes from the policy, not from the host",
+    "filesystem.consistency": "it only decides when outside changes are seen",
+    **dict.fromkeys(("lint.ignore.rule", "lint.ignore.reason", "lint.ignore.expires"), "it is not in the plan"),
+}
+
+
+def compare(old: Plan, new: Plan) -> list[Change]:
+    """What `new` widens, then what it narrows, then what it changes without doing either."""
+    return [
+        *(Change("widen", gain.key, gain.what, gain.origin) for gain in _gains(old, new)),
+        *(Change("narrow", gain.key, gain.what, gain.origin) for gain in _gains(new, old)),
+        *_workload_changes(old, new),
+        *filesystem_changes(old, new),
+    ]
+
+
+def excess(plan: Plan, ceiling: Plan) -> list[Change]:
+    """What `plan` permits and `ceiling` does not."""
+    return [Change("widen", gain.key, gain.what, gain.origin) for gain in _gains(ceiling, plan) if not gain.latent]
+
+
+def _gains(old: Plan, new: Plan) -> Iterator[Gain]:
+    for gains in dict.fromkeys(WIDENS.values()):
+        yield from gains(old, new)
+
+
+def _workload_changes(old: Plan, new: Plan) -> Iterator[Change]:
+    for key, before, after in (
+        ("command", shlex.join(old.command), shlex.join(new.command)),
+        ("workdir", old.workdir, new.workdir),
+        ("hostname", old.hostname, new.hostname),
+    ):
+        if before != after:
+            yield Change("change", key, f"{before or '(none)'} becomes {after or '(none)'}")
+    # Values may be secret.
+    had, has = dict(old.environment), dict(new.environment)
+    for name in sorted({*had, *has}):
+        if had.get(name) != has.get(name):
+            event = "is added" if name not in had else "is removed" if name not in has else "has another value"
+            yield Change("change", "environment", f"{name} {event}")
