@@ -40,7 +40,15 @@ def test_version():
         ("explain base --format \x1b[2J", 2, "--format"),
         ("compile base", 2, "--output"),
         ("compile base -o .", 1, "not a bundle"),
-        ("lint base", 2, "lint"),
+        ("run --allow example.org true", 125, "is not a destination"),
+        ("run --events gone/events true", 125, "cannot write gone/events"),
+        ("run --ceiling base -v .:/a true", 125, "-v .:/a: the ceiling does not permit reading"),
+        ("run --ceiling base --audit true", 125, "cannot keep to a ceiling"),
+        ("lint", 2, "PATH"),
+        ("lint base --config bad.yaml", 1, "bad.yaml:1:1: error: unknown key"),
+        ("profile diff base bad.yaml", 1, "bad.yaml:2:1: error: unknown key"),
+        ("profile merge base --events bad.yaml -o out.yaml", 1, "bad.yaml:1:1: error: the line is not JSON"),
+        ("profile merge base -o gone/out.yaml", 1, "cannot write gone/out.yaml"),
     ],
 )
 def test_a_failure_is_a_message_a_hint_and_an_exit_code(save, arguments, status, message):

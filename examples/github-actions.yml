@@ -1,0 +1,40 @@
+# Reviews the policies in policies/ on each pull request. Save it as .github/workflows/policies.yml, and set the
+# repository variable LITESHIELD_SOURCE to what pip should install, such as git+URL@COMMIT.
+name: Policies
+on:
+  pull_request:
+    types: [opened, synchronize, reopened, labeled, unlabeled]
+permissions:
+  contents: read
+
+jobs:
+  review:
+    runs-on: ubuntu-24.04
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          fetch-depth: 2 # The merge commit, and the base branch as its first parent.
+          persist-credentials: false
+
+      - name: Install LiteShield
+        env:
+          SOURCE: ${{ vars.LITESHIELD_SOURCE }}
+        run: pipx install "$SOURCE"
+
+      # Findings become annotations. For code scanning, upload the output of --format sarif.
+      - name: Lint
+        run: liteshield lint policies --strict --format github
+
+      # The old policies sit beside the new ones, so that sources such as ../data lead to the same places.
+      - name: Fail a widening that has no approval
+        if: ${{ !contains(github.event.pull_request.labels.*.name, 'widens-policy') }}
+        run: |
+          mkdir .old-policies
+          git archive HEAD^1:policies | tar -x -C .old-policies
+          status=0
+          for new in policies/*.yaml; do
+            old=".old-policies/${new#policies/}"
+            [ -f "$old" ] || old=base
+            liteshield profile diff "$old" "$new" --fail-on widen || status=1
+          done
+          exit "$status"

@@ -1,0 +1,77 @@
+"""Runs the rules on one policy, and applies its suppressions and the configuration."""
+
+import datetime
+from collections.abc import Iterator
+
+from liteshield.compiler.plan import Plan
+from liteshield.compiler.planner import compile_policy
+from liteshield.compiler.tree import Tree
+from liteshield.errors import LiteShieldError, Origin, quoted
+from liteshield.lint.config import Config, unknown_rule_hint
+from liteshield.lint.rule import BAD_SUPPRESSION, EXPIRED, INVALID, UNUSED, Finding, Problem, Rule, Subject, all_rules
+from liteshield.policy.layer import Layer
+from liteshield.policy.loader import load_layers
+from liteshield.policy.merging import merge
+
+
+def lint_policy(path: str, config: Config, ceiling: Plan | None, today: datetime.date) -> list[Finding]:
+    try:
+        layers = load_layers([path])
+        policy = merge(layers)
+        plan = compile_policy(policy)
+    except LiteShieldError as error:
+        return [
+            _finding(INVALID, Problem(each.message, each.hint, each.origin), Origin.named(path), config)
+            for each in (error, *error.further)
+        ]
+    layer = layers[-1]
+    subject = Subject(layer, policy, plan, Tree(plan.mounts), ceiling)
+    problems = [
+        (rule, _located(problem, layer))
+        for rule in all_rules().values()
+        if rule.check
+        for problem in rule.check(subject)
+    ]
+    return sorted(
+        _finding(rule, problem, layer.origin(), config)
+        for rule, problem in _after_suppressions(problems, layer, config, today)
+        if config.severities.get(rule.id, rule.severity)
+    )
+
+
+def _located(problem: Problem, layer: Layer) -> Problem:
+    """What is inherited is reported at `extends`, since only the linted file can suppress it."""
+    if problem.origin is None or problem.origin.file == layer.origin().file:
+        return problem
+    message = f"{problem.message} (from {problem.origin})"
+    return Problem(message, problem.hint, layer.document.key_origin(["extends"]))
+
+
+def _after_suppressions(
+    problems: list[tuple[Rule, Problem]], layer: Layer, config: Config, today: datetime.date
+) -> Iterator[tuple[Rule, Problem]]:
+    found = {rule.id for rule, _ in problems}
+    silenced = set()
+    for index, entry in enumerate(layer.policy.lint.ignore):
+        origin = layer.origin("lint", "ignore", index)
+        rule = all_rules().get(entry.rule)
+        if rule is None:
+            yield BAD_SUPPRESSION, Problem(f"unknown rule {quoted(entry.rule)}", unknown_rule_hint(entry.rule), origin)
+        elif rule.fixed or not rule.check or rule.id in config.unsuppressible:
+            cause = "the configuration forbids it" if rule.id in config.unsuppressible else "no policy can"
+            message = f"{rule.id} is not suppressed, because {cause}"
+            yield BAD_SUPPRESSION, Problem(message, "remove this entry, and fix the finding", origin)
+        elif entry.expires and entry.expires < today:
+            message = f"the suppression of {rule.id} expired on {entry.expires}"
+            yield EXPIRED, Problem(message, "fix the finding and remove this entry, or set a later date", origin)
+        elif rule.id not in found:
+            yield UNUSED, Problem(f"{rule.id} finds nothing in this policy", "remove this entry", origin)
+        else:
+            silenced.add(rule.id)
+    yield from ((rule, problem) for rule, problem in problems if rule.id not in silenced)
+
+
+def _finding(rule: Rule, problem: Problem, fallback: Origin, config: Config) -> Finding:
+    origin = problem.origin or fallback
+    severity = config.severities.get(rule.id) or rule.severity
+    return Finding(origin.file, origin.line or 1, origin.column or 1, rule.id, severity, problem.message, problem.hint)

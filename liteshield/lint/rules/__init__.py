@@ -1,0 +1,1 @@
+"""The rules. Every module here is loaded."""

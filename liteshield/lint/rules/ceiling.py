@@ -1,0 +1,13 @@
+"""What a policy permits beyond `--ceiling`."""
+
+from collections.abc import Iterator
+
+from liteshield.lint.rule import Problem, Subject, rule
+from liteshield.profile.compare import excess
+
+
+@rule("exceeds-ceiling", "error", "The policy permits something that the ceiling does not", fixed=True)
+def exceeds_ceiling(subject: Subject) -> Iterator[Problem]:
+    for change in excess(subject.plan, subject.ceiling) if subject.ceiling else ():
+        hint = f"narrow {change.key}, or have the ceiling raised"
+        yield Problem(f"the ceiling does not permit {change.what}", hint, change.origin)

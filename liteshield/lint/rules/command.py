@@ -1,0 +1,110 @@
+"""A command or an interpreter that the mounts do not show.
+
+The machine that lints may lack the program, so a file that is missing from a host mount is no finding.
+"""
+
+import functools
+import os
+import shutil
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from elftools.common.exceptions import ELFError
+from elftools.elf.elffile import ELFFile
+
+from liteshield.compiler.tree import Tree, within
+from liteshield.lint.rule import Problem, Subject, rule
+
+_DEFAULT_PATH = "/usr/local/bin:/usr/bin:/bin"
+_MAX_LINKS = 40
+_MAX_INTERPRETERS = 5
+_SHEBANG_BYTES = 256
+_PATH_MAX = 4096
+
+
+class _Lookup(NamedTuple):
+    """`source` is the host's file. `outside` is the path that no mount shows. With neither, it cannot be told here."""
+
+    source: str = ""
+    outside: str = ""
+
+
+@rule("command-not-mounted", "error", "The command is outside the mounts")
+def command_not_mounted(subject: Subject) -> Iterator[Problem]:
+    if subject.plan.command and (outside := _find(subject, subject.plan.command[0]).outside):
+        yield _problem(subject, f"the command {subject.plan.command[0]}", outside)
+
+
+@rule("interpreter-not-mounted", "error", "The command's #! interpreter or ELF loader is outside the mounts")
+def interpreter_not_mounted(subject: Subject) -> Iterator[Problem]:
+    pending = list(subject.plan.command[:1])
+    for _ in range(_MAX_INTERPRETERS):
+        if not pending:
+            return
+        program = pending.pop()
+        source = _find(subject, program).source
+        for interpreter in _interpreters(source) if source else ():
+            if outside := _find(subject, interpreter).outside:
+                yield _problem(subject, f"{interpreter}, the interpreter of {program},", outside)
+                return
+            pending.append(interpreter)
+
+
+def _problem(subject: Subject, what: str, outside: str) -> Problem:
+    hint = "add `extends: [base]`, or mount its folder and put that in PATH"
+    if "/" in outside:
+        hint = f"mount {outside} or its folder with type: host"
+    return Problem(f"{what} is outside the mounts", hint, subject.policy.command_origin)
+
+
+def _find(subject: Subject, program: str) -> _Lookup:
+    tree, workdir = subject.tree, subject.plan.workdir
+    if "/" in program:
+        return _resolve(tree, os.path.join(workdir, program))
+    folders = subject.policy.environment.get("PATH", _DEFAULT_PATH).split(":")
+    lookups = [_resolve(tree, os.path.join(workdir, folder, program)) for folder in folders]
+    if found := next((lookup for lookup in lookups if lookup.source), None):
+        return found
+    # Installed here and still not found inside: the sandbox would not find it either.
+    return _Lookup(outside=program) if all(lookup.outside for lookup in lookups) or shutil.which(program) else _Lookup()
+
+
+def _resolve(tree: Tree, path: str) -> _Lookup:
+    """Follows links as the sandbox would: an absolute target starts from its root, not from the host's."""
+    pending, current, links = path.split("/")[::-1], "/", 0
+    while pending and links <= _MAX_LINKS:
+        current = os.path.normpath(os.path.join(current, pending.pop()))
+        source = tree.source(current)
+        if source and current not in tree.mounts and os.path.islink(source):
+            target = os.readlink(source)
+            pending += target.split("/")[::-1]
+            current, links = "/" if os.path.isabs(target) else os.path.dirname(current), links + 1
+    if source := tree.source(current):
+        return _Lookup(source if os.path.isfile(source) else "")
+    mount = tree.covering(current)
+    if (mount and mount.type in ("view", "proc", "dev")) or any(within(other, current) for other in tree.mounts):
+        return _Lookup()
+    return _Lookup(outside=current)
+
+
+def _interpreters(source: str) -> tuple[str, ...]:
+    try:
+        return _read_interpreters(source, os.stat(source).st_ctime_ns)
+    except (OSError, ELFError, ValueError, OverflowError):
+        return ()
+
+
+@functools.lru_cache(maxsize=256)
+def _read_interpreters(source: str, _changed: int) -> tuple[str, ...]:
+    with open(source, "rb") as file:
+        start = file.read(_SHEBANG_BYTES)
+        if start.startswith(b"#!"):
+            words = os.fsdecode(start[2:].partition(b"\n")[0].partition(b"\0")[0]).split()
+            if words and os.path.basename(words[0]) == "env":
+                named = [word for word in words[1:] if word != "-S" and "=" not in word][:1]
+                return (words[0], *(word for word in named if not word.startswith("-")))
+            return tuple(words[:1])
+        for segment in ELFFile(file).iter_segments("PT_INTERP"):
+            file.seek(segment["p_offset"])
+            return (os.fsdecode(file.read(_PATH_MAX).partition(b"\0")[0]),)
+    return ()

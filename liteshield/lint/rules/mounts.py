@@ -1,0 +1,39 @@
+"""Mounts that endanger the host."""
+
+import os
+from collections.abc import Iterator
+
+from liteshield.compiler.plan import Mount
+from liteshield.compiler.tree import moved
+from liteshield.lint.rule import Problem, Subject, rule
+from liteshield.policy.host_paths import is_system, sensitive_paths
+from liteshield.policy.loader import PRESET_LABEL
+
+
+def _sources(subject: Subject) -> Iterator[tuple[Mount, list[str]]]:
+    """Each host mount, with its source as written and as its links resolve."""
+    for mount in subject.plan.mounts:
+        if mount.type == "host" and not mount.origin.label.startswith(PRESET_LABEL):
+            yield mount, [mount.data, os.path.realpath(mount.data)]
+
+
+@rule("writable-system-path", "error", "A system path of the host is mounted writable")
+def writable_system_path(subject: Subject) -> Iterator[Problem]:
+    for mount, sources in _sources(subject):
+        if mount.writable and (source := next(filter(is_system, sources), None)):
+            hint = "set mode: ro, and mount a tmpfs or a data folder where the workload writes"
+            yield Problem(f"the workload can write to the host's {source}", hint, mount.origin)
+
+
+@rule("sensitive-source", "error", "A mount shows credentials, keys or a container runtime")
+def sensitive_source(subject: Subject) -> Iterator[Problem]:
+    for mount, sources in _sources(subject):
+        shown = (
+            (path, content)
+            for source in sources
+            for path, content in sensitive_paths(source)
+            if subject.tree.covering(moved(path, source, mount.path)) is mount
+        )
+        if found := next(shown, None):
+            hint = "mount only the files that the workload needs, or cover the rest with type: hidden"
+            yield Problem(f"{mount.path} shows the host's {found[0]}, which holds {found[1]}", hint, mount.origin)

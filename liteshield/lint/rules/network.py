@@ -1,0 +1,58 @@
+"""Egress that is too wide, and network entries that have no effect."""
+
+from collections.abc import Iterator
+
+from liteshield.lint.rule import Problem, Subject, rule
+from liteshield.policy.destinations import HOST_NAME, LAST_PORT, Destination
+
+_SHORTEST_PREFIX = {4: 8, 6: 16}
+
+
+@rule("open-egress", "warning", "A destination covers much of the internet, or every port of the host")
+def open_egress(subject: Subject) -> Iterator[Problem]:
+    for destination, origin in subject.plan.egress:
+        if reach := _open_reach(destination):
+            hint = "list the names or networks that the workload needs; `run --audit` reports them"
+            yield Problem(f"{destination} lets the workload reach {reach}", hint, origin)
+
+
+def _open_reach(destination: Destination) -> str:
+    if destination.kind == "host":
+        every_port = (destination.first_port, destination.last_port) == (1, LAST_PORT)
+        return "every service on the host's loopback" if every_port else ""
+    if destination.kind == "name":
+        whole_domain = destination.target.startswith("*.") and destination.target.count(".") == 1
+        private = destination.target in ("*.internal", "*.local", "*.test")
+        return "a whole top-level domain" if whole_domain and not private else ""
+    network = destination.network
+    wide = network.prefixlen < _SHORTEST_PREFIX[network.version] and str(network) not in ("fc00::/7", "fd00::/8")
+    return "much of the internet" if wide and not network.is_link_local else ""
+
+
+@rule("link-local-egress", "warning", "A link-local address is allowed, where clouds hand out credentials")
+def link_local_egress(subject: Subject) -> Iterator[Problem]:
+    for destination, origin in subject.plan.egress:
+        if destination.kind == "cidr" and destination.network.is_link_local:
+            message = f"{destination} is link-local, where a cloud's metadata service hands out credentials"
+            yield Problem(message, "remove it, and give the workload only the credential that it needs", origin)
+
+
+@rule("loopback-destination", "warning", "A destination is a loopback address, which never leaves the sandbox")
+def loopback_destination(subject: Subject) -> Iterator[Problem]:
+    for destination, origin in subject.plan.egress:
+        if destination.target == "localhost" or (destination.kind == "cidr" and destination.network.is_loopback):
+            instead = destination._replace(kind="host", target="")
+            hint = f'for the host\'s loopback, allow "{instead}" and connect to {HOST_NAME}'
+            yield Problem(f"{destination} is the sandbox's own loopback, which needs no entry", hint, origin)
+
+
+@rule("network-without-syscalls", "warning", "A port or a destination is listed, and the calls to use it are refused")
+def network_without_syscalls(subject: Subject) -> Iterator[Problem]:
+    refused = {decision.syscall.name for decision in subject.plan.decisions if decision.refusal}
+    for key, entries, needed in (
+        ("publish", subject.plan.publish, ("socket", "bind", "listen")),
+        ("allow", subject.plan.egress, ("socket", "connect")),
+    ):
+        if entries and (missing := ", ".join(name for name in needed if name in refused)):
+            hint = f'allow "@network-io", or remove network.{key}'
+            yield Problem(f"network.{key} has no effect while the policy refuses {missing}", hint, entries[0][1])

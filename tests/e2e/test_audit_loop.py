@@ -1,0 +1,57 @@
+"""From denial to policy: audit a workload, merge its events, and run it enforced."""
+
+import json
+import socket
+from pathlib import Path
+
+from tests.support.runner import Runner
+
+WORKLOAD = """
+import os, socket, sys
+with open("/app/log", "a") as log:
+    log.write("ran\\n")
+os.mkdir("/app/out/" + sys.argv[1])
+socket.create_connection(("host.liteshield.internal", int(sys.argv[2]))).close()
+print(open(sys.argv[3]).read())
+"""
+
+POLICY = """\
+version: 1
+extends: [base]
+syscalls:
+  allow: ["@basic", "@memory", "@threads", "@signal", "@time", "@file-io", "@io-event"]
+filesystem:
+  - {path: /app, type: host, source: ./app}
+"""
+
+
+def test_a_policy_merged_with_its_audit_runs_the_workload_and_no_more(cli: Runner, native: Runner, work: Path) -> None:
+    assert native.shell("mkdir -p app/out && touch app/log app/other && echo hello | tee settings").output
+    (work / "app/main.py").write_text(WORKLOAD)
+    (work / "policy.yaml").write_text(POLICY)
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        port = server.getsockname()[1]
+
+        def command(name: str) -> tuple[str | int | Path, ...]:
+            return "--", "python3", "-I", "/app/main.py", name, port, work / "settings"
+
+        assert cli.run("run", "-p", "policy.yaml", *command("refused")).status == 1
+        # An unmounted path stays absent under an audit, so this run gets as far as its last line.
+        cli.run("run", "-p", "policy.yaml", "--audit", "--events", "events", *command("audited"))
+        events = [json.loads(line) for line in (work / "events").read_text().splitlines()]
+        assert {
+            ("syscall", "mkdir", False),
+            ("write", "/app/log", False),
+            ("create", "/app/out/audited", False),
+            ("connect", f"host:{port}", False),
+            ("read", str(work / "settings"), True),
+        } <= {(event["kind"], event["target"], event["enforced"]) for event in events}
+        digest = json.loads(cli.run("explain", "policy.yaml", "--format", "json").output)["policy_digest"]
+        assert {event["policy_digest"] for event in events} == {digest}
+
+        assert cli.run("profile", "merge", "policy.yaml", "--events", "events", "-o", "policy.yaml").output == ""
+        assert cli.run("lint", "--strict", "policy.yaml").output == ""
+        enforced = cli.run("run", "-p", "policy.yaml", *command("enforced"))
+    assert (enforced.output, enforced.stderr) == ("hello\n\n", "")
+    assert (work / "app/log").read_text() == "ran\nran\n"
+    assert "denied" in cli.run("run", "-p", "policy.yaml", "--", "tee", "/app/other").stderr

@@ -1,0 +1,248 @@
+"""`liteshield lint`: its rules, suppressions, configuration and reports."""
+
+import json
+import re
+from pathlib import Path
+
+import pytest
+from ruamel.yaml import YAML
+from typer.testing import CliRunner
+
+from liteshield import LiteShieldError
+from liteshield.cli.commands import app
+from liteshield.lint.config import load_config
+from liteshield.lint.rule import all_rules
+
+ROOT = Path(__file__).parents[2]
+BASE = "extends: [base]\n"
+OPEN = 'network: {mode: proxy, allow: ["0.0.0.0/0:443"]}\n'
+
+
+def lint(*arguments):
+    return CliRunner().invoke(app, ["lint", *map(str, arguments)], catch_exceptions=False)
+
+
+def findings(*arguments):
+    return json.loads(lint(*arguments, "--format", "json").stdout)
+
+
+def rules(*arguments):
+    return [finding["rule"] for finding in findings(*arguments)]
+
+
+def mounted(source, mode="ro", *more):
+    return f"filesystem: [{', '.join([f'{{path: /a, type: host, source: {source}, mode: {mode}}}', *more])}]"
+
+
+def allowing(destination):
+    return f'network: {{mode: proxy, allow: ["{destination}"]}}\n'
+
+
+def ignoring(rule, more=""):
+    return f"lint: {{ignore: [{{rule: {rule}, reason: it is meant{more}}}]}}\n"
+
+
+FLAWED = [
+    ("invalid-policy", "comand: [a]"),
+    ("invalid-policy", 'network: {publish: ["1:1"]}'),
+    ("invalid-policy", "lint: {ignore: [{rule: open-egress}]}"),
+    ("invalid-policy", ignoring("open-egress", ", expires: soon")),
+    ("invalid-suppression", ignoring("open-egres")),
+    ("invalid-suppression", ignoring("exceeds-ceiling")),
+    ("expired-suppression", ignoring("open-egress", ", expires: 2001-01-01")),
+    ("unused-suppression", ignoring("open-egress")),
+    ("writable-system-path", mounted("/usr/local/bin", "rw")),
+    ("sensitive-source", mounted("/etc")),
+    ("sensitive-source", mounted("/var/run/docker.sock")),
+    ("sensitive-source", mounted("/home/someone")),
+    ("sensitive-source", mounted("/root/.ssh/id_ed25519")),
+    ("open-egress", OPEN),
+    ("open-egress", allowing("[::/0]:*")),
+    ("open-egress", allowing("*.com:443")),
+    ("open-egress", allowing("host:*")),
+    ("link-local-egress", allowing("169.254.0.0/16:80")),
+    ("loopback-destination", allowing("127.0.0.1:5432")),
+    ("network-without-syscalls", allowing("host:1") + "syscalls: {block: [connect]}"),
+    ("secret-in-environment", "environment: {DB_PASSWORD: hunter2}"),
+    ("secret-in-environment", 'environment: {DATABASE: "postgres://app:hunter2@db/app"}'),
+    ("cannot-exit", "syscalls: {block: [exit_group]}"),
+    ("missing-essential-syscall", "syscalls: {allow: [exit_group, rt_sigreturn]}"),
+    ("unserved-syscall", 'syscalls: {allow: ["@basic", ptrace]}'),
+    ("unserved-syscall", 'syscalls: {allow: ["@basic", mq_open]}'),
+    ("allowed-and-blocked", 'syscalls: {allow: ["@basic", flock], block: ["@file-io"]}'),
+    ("impossible-condition", "syscalls: {block: [{name: socket, args: [{index: 0, op: eq, value: 2, mask: 1}]}]}"),
+    ("command-not-mounted", BASE + "command: [/opt/app/run]"),
+    ("command-not-mounted", BASE + "command: [./run]\nworkdir: /tmp"),
+    ("command-not-mounted", "command: [app]"),
+    ("command-not-mounted", BASE + "command: [env]\nenvironment: {PATH: /usr/share}"),
+    ("interpreter-not-mounted", "command: [/a/env]\n" + mounted("/usr/bin")),
+]
+
+
+@pytest.mark.parametrize(("rule", "body"), FLAWED)
+def test_a_flaw_has_one_finding_with_a_place_and_a_fix(save, rule, body):
+    (finding,) = findings(save(body))
+    assert (finding["rule"], finding["file"], finding["severity"]) == (rule, "p.yaml", all_rules()[rule].severity)
+    assert finding["line"] > 1
+    assert finding["hint"]
+    assert "hunter2" not in str(finding)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        BASE + "command: [sh]",
+        BASE + "command: [not-installed-here]",
+        BASE + "command: [/a/not-built-yet]\n" + mounted(".", "rw"),
+        mounted("/var/lib/redis", "rw"),
+        mounted("/home/someone/project", "rw"),
+        mounted("/usr/src/app", "rw"),
+        mounted("/etc/nginx"),
+        mounted("/home/someone/.config", "ro", "{path: /a/gcloud, type: hidden}", "{path: /a/gh, type: hidden}"),
+        allowing("10.0.0.0/8:*"),
+        allowing("*.example.org:443"),
+        "environment: {PASSWORD_FILE: key, TOKEN: /run/token, MAX_TOKENS: 100, USE_AUTH: no, PWD: a, SECRET: ''}",
+        'syscalls: {allow: ["@basic", "@ipc", rseq, clone3, io_uring_setup], block: [pipe]}',
+    ],
+)
+def test_an_ordinary_policy_is_clean(save, body):
+    assert findings(save(body)) == []
+
+
+def test_what_the_project_ships_is_clean():
+    assert findings(ROOT / "examples", ROOT / "policies") == []
+
+
+def test_every_rule_is_tested_and_documented_with_its_severity():
+    documented = dict(re.findall(r"^\| `([a-z-]+)` \| (error|warning) \|", (ROOT / "docs/lint.md").read_text(), re.M))
+    assert documented == {rule.id: rule.severity for rule in all_rules().values()}
+    assert {rule for rule, _ in FLAWED} | {"exceeds-ceiling"} == set(all_rules())
+
+
+@pytest.mark.parametrize(
+    ("script", "expected"),
+    [("#!/bin/sh", []), ("#!/usr/bin/env sh", []), ("#!/opt/python -u", ["interpreter-not-mounted"]), ("text", [])],
+)
+def test_a_scripts_interpreter_is_sought_inside(save, script, expected):
+    save(f"{script}\n".encode(), "app/run")
+    assert rules(save(BASE + "command: [/a/run]\n" + mounted("app"))) == expected
+
+
+def test_links_are_followed_to_sources_and_out_of_mounts(save):
+    Path("link").symlink_to("/etc/shadow")
+    assert rules(save(mounted("link"))) == ["sensitive-source"]
+    assert rules(save("command: [/a/link]\n" + mounted("."))) == ["command-not-mounted"]
+
+
+def test_tightening_a_parent_is_no_contradiction(save):
+    save('syscalls: {allow: ["@basic", flock]}', "parent.yaml")
+    assert rules(save("extends: [parent.yaml]\nsyscalls: {block: [flock]}")) == []
+
+
+def test_warnings_fail_only_under_strict(save):
+    clean, warned, wrong = save("", "a.yaml"), save(OPEN, "b.yaml"), save(mounted("/etc"), "c.yaml")
+    assert [lint(path).exit_code for path in (clean, warned, wrong, "gone.yaml")] == [0, 0, 1, 1]
+    assert [lint(path, "--strict").exit_code for path in (clean, warned)] == [0, 1]
+
+
+def test_a_suppression_lasts_until_it_expires_and_is_not_inherited(save):
+    assert rules(save(OPEN + ignoring("open-egress", ", expires: 2999-01-01"), "parent.yaml")) == []
+    (inherited,) = findings(save("extends: [parent.yaml]"))
+    assert (inherited["file"], inherited["line"]) == ("p.yaml", 2)
+    assert "(from parent.yaml:2)" in inherited["message"]
+    expired = save(OPEN + ignoring("open-egress", ", expires: 2001-01-01"))
+    assert rules(expired) == ["open-egress", "expired-suppression"]
+
+
+@pytest.mark.parametrize(
+    ("config", "expected"),
+    [
+        ("rules: {secret-in-environment: off}", []),
+        ("rules: {secret-in-environment: warning}\nforbid_suppressions: false", ["warning"]),
+        ("rules: {open-egress: error}\nforbid_suppressions: [open-egress]", ["error"] * 3),
+        ("forbid_suppressions: true", ["error", "warning", "error"]),
+    ],
+)
+def test_a_configuration_sets_severities_and_forbids_suppressions(save, config, expected):
+    policy = save("environment: {TOKEN: abc}\n" + OPEN + ignoring("open-egress"))
+    assert [each["severity"] for each in findings(policy, "--config", save(config.encode(), "c.yaml"))] == expected
+
+
+@pytest.mark.parametrize(
+    ("config", "cause"),
+    [
+        ("rule: {}", "unknown key"),
+        ("rules: [a]", "a mapping"),
+        ("rules: {open-egres: off}", 'did you mean "open-egress"'),
+        ("rules: {open-egress: loud}", "unknown severity"),
+        ("rules: {exceeds-ceiling: off}", "always an error"),
+        ("forbid_suppressions: maybe", "true, false or a list"),
+        ("forbid_suppressions: [[a]]", "unknown rule"),
+    ],
+)
+def test_a_mistake_in_the_configuration_is_named(save, config, cause):
+    with pytest.raises(LiteShieldError, match=r"^c\.yaml:1:") as caught:
+        load_config(save(config.encode(), "c.yaml"))
+    assert cause in str(caught.value)
+
+
+def test_a_ceiling_passes_what_is_inside_it_and_cannot_be_suppressed(save):
+    ceiling = save(BASE + allowing("*.example.org:443") + mounted("/srv", "rw"), "ceiling.yaml")
+    inside = BASE + allowing("a.example.org:443") + mounted("/srv/site") + "\nsyscalls: {block: [flock]}\ncommand: [sh]"
+    assert rules(save(inside), "--ceiling", ceiling) == []
+    beyond = save(allowing("example.net:443") + ignoring("exceeds-ceiling"))
+    assert rules(beyond, "--ceiling", ceiling) == ["exceeds-ceiling", "invalid-suppression"]
+
+
+def test_a_folder_yields_its_policies_and_no_other_files(save):
+    save(OPEN, "a/b/open.yml")
+    save(b'{"version": 1, "comand": []}', "a/typo.json")
+    save(b"syscalls: {block: [read]}", "a/unversioned.yaml")
+    save("syscalls:\n\tblock: []", "a/tab.yaml")
+    save(f"version: 1\r\n{OPEN}".encode("utf-16"), "a/wide.yaml")
+    save(OPEN, "a/.git/hidden.yaml")
+    save(b"version: '3'\nservices: {}", "a/compose.yaml")
+    save(b'{"defaultAction": "SCMP_ACT_ERRNO", "syscalls": []}', "a/seccomp.json")
+    save(b"{{ if .version }}", "a/template.yaml")
+    found = sorted(finding["file"] for finding in findings(".", "a/tab.yaml"))
+    assert found == ["a/b/open.yml", "a/tab.yaml", "a/typo.json", "a/unversioned.yaml", "a/wide.yaml"]
+
+
+def test_a_folder_without_policies_does_not_pass(tmp_path):
+    with pytest.raises(LiteShieldError, match="holds no policy"):
+        lint(tmp_path)
+
+
+@pytest.fixture
+def hostile(save):
+    return save('environment: {"\\n::error::\\e[2J%[a](b){0}_TOKEN": abc}', "a b,c:d.yaml")
+
+
+def test_a_policys_text_stays_text(hostile):
+    text = lint(hostile).stdout.splitlines()
+    assert text[0].startswith("a b,c:d.yaml:2:15: error: the variable \\n::error::\\x1b[2J")
+    assert text[0].endswith("[secret-in-environment]")
+    assert len(text) == 2
+    (command,) = lint(hostile, "--format", "github").stdout.splitlines()
+    assert command.startswith("::error file=a b%2Cc%3Ad.yaml,line=2,col=15,title=secret-in-environment::")
+    assert "[2J%25" in command
+
+
+def test_sarif_points_at_its_rule_and_its_place(hostile):
+    log = json.loads(lint(Path(hostile).absolute(), "--format", "sarif").stdout)
+    (run,) = log["runs"]
+    (result,) = run["results"]
+    assert (log["version"], result["level"]) == ("2.1.0", "error")
+    assert run["tool"]["driver"]["rules"][result["ruleIndex"]]["id"] == result["ruleId"] == "secret-in-environment"
+    assert "[a\\](b){{0}}" in result["message"]["text"]
+    assert result["locations"][0]["physicalLocation"] == {
+        "artifactLocation": {"uri": "a%20b%2Cc%3Ad.yaml"},
+        "region": {"startLine": 2, "startColumn": 15},
+    }
+
+
+def test_the_pre_commit_hook_runs_lint_on_policies(save):
+    (hook,) = YAML(typ="safe").load(ROOT / ".pre-commit-hooks.yaml")
+    names = ["web.liteshield.yaml", "deploy/policies/web.yml", "compose.yaml"]
+    assert [bool(re.search(hook["files"], name)) for name in names] == [True, True, False]
+    assert CliRunner().invoke(app, [*hook["entry"].split()[1:], save(mounted("/etc"))]).exit_code == 1
