@@ -11,7 +11,7 @@ _WORD = (
     r"(?<!bypass)(?<!compass)"
 )
 _NAME = re.compile(rf"(?<![a-z0-9])(?:{_WORD}|[a-z]+{_WORD})s?(?![a-z])", re.IGNORECASE)
-_OPTION = re.compile(rf"--?(?!no-|skip-|disable-|enable-|ask-)[\w.-]*{_WORD}", re.IGNORECASE)
+_OPTION = re.compile(rf"--?(?!-|no-|skip-|disable-|enable-|ask-)[\w.-]*{_WORD}", re.IGNORECASE)
 _VALUE = re.compile(
     rf"""
       {_WORD}["']?\s*[=:]\s*(?!(?:true|false|yes|no|on|off|none)\b)[^\s=]   # a setting, in a header or JSON too

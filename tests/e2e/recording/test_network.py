@@ -1,0 +1,70 @@
+"""What a recording grants of the network. Every server here is the test's own, in a namespace of its own."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from tests.support.identity import Identity
+from tests.support.programs import Programs
+from tests.support.recording import Recorder, with_each_tracer
+
+CLIENT = """
+import socket, sys
+for host in sys.argv[1:]:
+    print(socket.create_connection((host, 7000), 10).recv(5).decode())
+"""
+
+NOT_GRANTED = """
+import socket
+def ephemeral_server():
+    server = socket.create_server(("127.0.0.1", 0))
+    socket.create_connection(server.getsockname())
+ephemeral_server()
+with socket.create_server(("0.0.0.0", 8000)):
+    socket.create_connection(("127.0.0.1", 8000))
+socket.create_connection(("localhost", 7000))
+socket.socket().connect_ex(("192.0.2.3", 7001))
+socket.socket(type=socket.SOCK_DGRAM).connect(("192.0.2.3", 7002))
+socket.socket(type=socket.SOCK_DGRAM).sendto(b"x", ("192.0.2.3", 7003))
+socket.socket(socket.AF_UNIX).connect_ex("\\0absent")
+with socket.socket(socket.AF_UNIX) as server:
+    server.bind("\\0control")
+socket.getaddrinfo("service.test", 7000)
+"""
+
+
+@pytest.fixture
+def isolated(recorder: Recorder, identity: Identity, programs: Programs, sources: Path) -> Recorder:
+    unshare = ("unshare", "--net", "--mount", *["--map-root-user"] * (identity.uid != 0))
+    prefix = (*unshare, "python3", "-I", programs.copy(sources / "private_network.py"), *recorder.cli.prefix)
+    return replace(recorder, cli=replace(recorder.cli, prefix=prefix))
+
+
+@with_each_tracer
+def test_connections_are_allowed_by_name_if_one_was_looked_up(isolated: Recorder) -> None:
+    result = isolated.run("--", "python3", "-Ic", CLIENT, "service.test", "listed.test", "192.0.2.3")
+    assert "warning" not in result.stderr
+    allowed = ["192.0.2.3:7000", "listed.test:7000", "service.test:7000"]
+    assert isolated.policy()["network"] == {"mode": "proxy", "allow": allowed}
+
+    replayed = isolated.replay.run()
+    assert (replayed.output, replayed.stderr) == ("hello\n" * 3, "")
+    denied = isolated.replay.run("--", "python3", "-Ic", CLIENT, "edge.test")
+    assert denied.status == 1
+    assert [
+        line for line in denied.stderr.splitlines() if line.startswith("liteshield: denied:") and "edge.test" in line
+    ]
+
+
+@with_each_tracer
+def test_only_listeners_and_tcp_connections_that_leave_the_workload_are_granted(isolated: Recorder) -> None:
+    messages = isolated.run("--", "python3", "-Ic", NOT_GRANTED).stderr
+    assert isolated.policy()["network"] == {"mode": "proxy", "publish": ["127.0.0.1:8000:8000"], "allow": ["host:7000"]}
+    assert "connect to host.liteshield.internal" in messages
+    assert [line.partition("the workload ")[2] for line in messages.splitlines() if "warning" in line] == [
+        "listens on a port that the kernel picks, which is not published",
+        "sends UDP to 192.0.2.3:7003, which is not granted",
+        "listens on the Unix socket @control, which is not granted",
+        "connects to port 7000 on the host's loopback",
+    ]
