@@ -51,14 +51,14 @@ def test_redis_replays_and_saves_in_the_background_after_a_calm_recording(
         server.read_until(READY)
         assert redis.ask("get", "greeting") == "hello"
         redis.save_in_background()
-        assert redis.ask("config", "set", "dir", "/usr") == "OK"
+        assert redis.ask("config", "set", "dir", work) == "OK"
         assert redis.ask("save").startswith("ERR")
         assert redis.ask("config", "set", "dir", redis.data) == "OK"
         server.process.send_signal(signal.SIGTERM)
         result = server.finish()
     assert result.status == 0
     (denial,) = [line for line in result.stderr.splitlines() if line.startswith("liteshield:")]
-    assert denial.startswith('liteshield: denied: openat("/usr/temp-')
+    assert denial.startswith(f'liteshield: denied: openat("{work}/temp-')
     recorder.assert_lints_clean()
 
 
