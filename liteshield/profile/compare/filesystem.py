@@ -17,14 +17,11 @@ class _Reach(Tree):
     """A tree whose sources have their links resolved, since a link in an allowed folder may lead anywhere."""
 
     def __init__(self, plan: Plan) -> None:
-        has_usr = any(mount.path == mount.data == "/usr" and mount.type == "host" for mount in plan.mounts)
         super().__init__(_resolved(mount) for mount in plan.mounts)
+        stated = Tree(plan.mounts)
         self.by_source: defaultdict[str, list[Mount]] = defaultdict(list)
-        for stated in plan.mounts:
-            mount = self.mounts[stated.path]
-            # The launcher keeps /bin and the like as links, which show whatever the sandbox has in /usr.
-            is_link = has_usr and stated.path == stated.data != mount.data and within(mount.data, "/usr")
-            if mount.type == "host" and not (is_link and not mount.writable and os.path.dirname(mount.path) == "/"):
+        for path, mount in self.mounts.items():
+            if mount.type == "host" and not _stays_a_link(stated.mounts[path], mount.data, stated):
                 self.by_source[mount.data].append(mount)
 
     def boundaries(self) -> Iterator[str]:
@@ -43,6 +40,17 @@ class _Reach(Tree):
                 given = (mount.writable, True, mount.writable and not mount.delegated, not mount.delegated)
                 found |= {right: (mount, path) for right, holds in zip(_RIGHTS, given, strict=True) if holds}
         return found
+
+
+def _stays_a_link(mount: Mount, real: str, tree: Tree) -> bool:
+    """As the fs service decides it: /bin and the like then show whatever the sandbox has where they lead."""
+
+    def mirrors(each: Mount | None) -> bool:
+        return bool(each and each.type == "host" and each.path == each.data and not (each.writable or each.delegated))
+
+    return (
+        mirrors(mount) and not within(real, mount.path) and mirrors(tree.covering(real)) and os.path.islink(mount.path)
+    )
 
 
 def _resolved(mount: Mount) -> Mount:
