@@ -1,0 +1,78 @@
+"""`profile import` and `profile export`."""
+
+import sys
+from enum import StrEnum
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from liteshield.cli.profile import app
+
+if TYPE_CHECKING:
+    from liteshield.profile.formats.notes import Conversion
+
+
+class Source(StrEnum):
+    OCI = "oci"
+    DOCKER = "docker"
+    PODMAN = "podman"
+    SPO = "spo"
+    MINIJAIL = "minijail"
+    SYSTEMD = "systemd"
+    APPARMOR = "apparmor"
+
+
+class Target(StrEnum):
+    OCI = "oci"
+    SPO = "spo"
+    SYSTEMD = "systemd"
+
+
+_Output = Annotated[
+    str | None, typer.Option("--output", "-o", metavar="FILE", help="Where to write; standard output by default.")
+]
+
+
+def _deliver(conversion: "Conversion", output: str | None) -> None:
+    from liteshield.policy.writer import write_file
+
+    if output is None:
+        sys.stdout.write(conversion.text)
+    else:
+        write_file(output, conversion.text)
+    for note in conversion.notes:
+        print(note, file=sys.stderr)
+
+
+@app.command("import")
+def import_profile(
+    file: Annotated[str, typer.Argument(metavar="FILE", help="Another tool's profile.")],
+    source: Annotated[Source | None, typer.Option("--from", help="Its format; detected by default.")] = None,
+    document: Annotated[
+        str | None, typer.Option("--document", metavar="NAME|N", help="Which profile, if the file holds several.")
+    ] = None,
+    output: _Output = None,
+) -> None:
+    """Translate another tool's profile into a policy.
+
+    Lists whatever the policy permits more or less of, and whatever has no counterpart.
+    """
+    from liteshield.profile.formats.importer import import_file
+
+    _deliver(import_file(file, source, document), output)
+
+
+@app.command("export")
+def export_profile(
+    policy: Annotated[str, typer.Argument(metavar="POLICY", help="A policy file, or a preset such as base.")],
+    target: Annotated[Target, typer.Option("--to", help="The format.")],
+    output: _Output = None,
+) -> None:
+    """Translate a policy into another tool's profile.
+
+    Lists whatever the profile permits more or less of.
+    """
+    from liteshield import compile_policy, load_policy
+    from liteshield.profile.formats.exporter import export_plan
+
+    _deliver(export_plan(compile_policy(load_policy(policy)), target), output)

@@ -1,0 +1,39 @@
+"""`profile scan`."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from liteshield.cli.profile import app
+
+
+@app.command()
+def scan(
+    elf: Annotated[str, typer.Argument(metavar="ELF", help="An x86-64 program or shared library.")],
+    output: Annotated[
+        str | None, typer.Option("--output", "-o", metavar="FILE", help="The policy; standard output by default.")
+    ] = None,
+    plugins: Annotated[
+        list[str] | None, typer.Option("--library", metavar="FILE", help="A library that it loads as it runs.")
+    ] = None,
+) -> None:
+    """Write a policy from a program's code, without running it."""
+    from liteshield.errors import printable
+    from liteshield.policy.writer import render_policy, write_file
+    from liteshield.profile.scan import scanner
+    from liteshield.profile.scan.policy import never_allowed, scanned_policy
+
+    found = scanner.scan(elf, plugins or ())
+    remarks = [f"unresolved: {finding}" for finding in found.unresolved]
+    if refused := never_allowed(found):
+        remarks.append(f"left out, as the engine never allows them: {', '.join(refused)}")
+    header = [f"Scanned from {found.files[0]}. Add the files and the network that it needs.", *remarks]
+    text = render_policy(scanned_policy(found), header)
+    if output is None:
+        sys.stdout.write(text)
+    else:
+        write_file(output, text)
+    files = "1 file" if len(found.files) == 1 else f"{len(found.files)} files"
+    for line in (f"{len(found.syscalls)} syscalls are reachable in {files}", *remarks):
+        print(f"liteshield: {printable(line)}", file=sys.stderr)

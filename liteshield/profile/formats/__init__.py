@@ -1,0 +1,1 @@
+"""Reads and writes the profiles of other tools."""

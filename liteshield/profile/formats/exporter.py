@@ -1,0 +1,14 @@
+"""Translates a plan into another tool's format."""
+
+from liteshield.compiler.plan import Plan
+from liteshield.profile.formats import oci, spo, systemd_export
+from liteshield.profile.formats.notes import Conversion, Notes
+
+_WRITERS = {"oci": oci.write, "spo": spo.write, "systemd": systemd_export.write}
+
+
+def export_plan(plan: Plan, target: str) -> Conversion:
+    """Raises `LiteShieldError`."""
+    notes = Notes()
+    notes.add("wider", "allowed calls reach the host kernel, without the engine's own checks of their arguments")
+    return Conversion(_WRITERS[target](plan, notes), notes.listed())

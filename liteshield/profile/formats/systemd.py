@@ -1,0 +1,117 @@
+"""Imports a systemd service unit. A setting that is neither translated nor known to be harmless is called wider."""
+
+import ipaddress
+import os
+import re
+
+from liteshield.errors import LiteShieldError
+from liteshield.profile.formats.documents import choose
+from liteshield.profile.formats.draft import Draft
+from liteshield.profile.formats.systemd_paths import read_paths
+from liteshield.profile.formats.systemd_syntax import Service, literal, read_settings
+from liteshield.profile.formats.systemd_syscalls import read_syscalls
+
+# Every sandbox has these restrictions.
+_ALWAYS_SO = re.compile(
+    r"NoNewPrivileges|CapabilityBoundingSet|LockPersonality|RestrictNamespaces|SystemCallArchitectures|RemoveIPC"
+    r"|Protect(Kernel(Tunables|Modules|Logs)|ControlGroups|Hostname|Clock|Proc)|Private(Devices|IPC|PIDs|Users|Mounts)"
+    r"|DevicePolicy|KeyringMode|SecureBits|MountAPIVFS"
+)
+_MANAGEMENT = re.compile(
+    r"Type|Exec(Start(Pre|Post)|Stop(Post)?|Reload|Condition)|Restart\w*|SuccessExitStatus|Timeout\w*Sec|Kill\w+"
+    r"|NotifyAccess|PIDFile|RemainAfterExit|BusName|WatchdogSec|Standard\w+|Syslog\w+|StartLimit\w+|SendSIG\w+"
+    r"|OOM\w+|Slice|Sockets|GuessMainPID|IgnoreSIGPIPE|\w+DirectoryPreserve|\w+Accounting|X-.*"
+)
+_GRANTS = re.compile(r"AmbientCapabilities|DeviceAllow|SupplementaryGroups|(Pass)?Environment(File)?|\w+Credential\w*")
+_NETWORKS = {"any": ("0.0.0.0/0", "::/0"), "localhost": ("host",)}
+
+
+def recognises(text: str) -> bool:
+    return re.search(r"(?m)^[ \t]*\[(?:Unit|Service)\][ \t]*$", text) is not None
+
+
+def read(text: str, draft: Draft, wanted: str | None) -> None:
+    choose([""], wanted, draft.origin)
+    settings = list(read_settings(text, draft.origin))
+    for setting in settings:
+        if setting.section != "Service":
+            draft.notes.add("skipped", "sections that confine nothing", setting.origin, [f"[{setting.section}]"])
+    service = Service([setting for setting in settings if setting.section == "Service"])
+    if not service.remaining:
+        raise LiteShieldError("the unit has no [Service] settings", "give a .service file", draft.origin)
+    draft.notes.add("narrower", "of the host's files, only base's and those that the unit names exist", draft.origin)
+    if os.path.isdir(f"{draft.origin.file}.d"):
+        draft.notes.add("wider", "its drop-ins are not read; import the output of `systemctl cat`", draft.origin)
+    _read_command(service, draft)
+    _read_environment(service, draft)
+    read_syscalls(service, draft)
+    read_paths(service, draft)
+    _read_network(service, draft)
+    for key, (*_, last) in service.remaining.items():
+        if _ALWAYS_SO.fullmatch(key):
+            draft.notes.add("skipped", "every sandbox is at least as strict as", last.origin, [key])
+        elif _MANAGEMENT.fullmatch(key):
+            draft.notes.add("skipped", "service management", last.origin, [key])
+        elif _GRANTS.fullmatch(key):
+            draft.notes.add("narrower", "not granted", last.origin, [key])
+        else:
+            draft.notes.add("wider", "not translated, so not enforced", last.origin, [key])
+
+
+def _read_command(service: Service, draft: Draft) -> None:
+    for setting in service.take("WorkingDirectory")[-1:]:
+        if (folder := literal(setting.value.removeprefix("-"))) is None:
+            draft.notes.add("skipped", "WorkingDirectory= is filled in later; set `workdir`", setting.origin)
+        elif draft.accepts({"workdir": folder}, setting.origin, "skipped"):
+            draft.settings["workdir"] = folder
+    settings = service.take("ExecStart")
+    for setting in settings[1:]:
+        draft.notes.add("skipped", "a policy has one command, so only the first ExecStart= is kept", setting.origin)
+    for setting in settings[:1]:
+        first, *arguments = setting.words()
+        # A leading @ is a prefix, unless it opens a placeholder.
+        program = first if literal(first) is None else first.lstrip("@-:+!|")
+        prefixes = first.removesuffix(program)
+        words = [literal(word) for word in (program, *arguments["@" in prefixes :])]
+        expands = ":" not in prefixes
+        is_list = ";" in setting.value.split() and ";" in words
+        if None in words or is_list or (expands and re.search(r"\$[{\w]", setting.value.replace("$$", ""))):
+            draft.notes.add("skipped", "ExecStart= is filled in later, or is a list; set `command`", setting.origin)
+            continue
+        command = [word.replace("$$", "$") if expands else word for word in words if word is not None]
+        if draft.accepts({"command": command}, setting.origin, "skipped"):
+            draft.settings["command"] = command
+
+
+def _read_environment(service: Service, draft: Draft) -> None:
+    for setting in service.take("Environment"):
+        for word in setting.words():
+            name, equals, value = (literal(word) or "").partition("=")
+            if not equals:
+                message = "variables that are filled in later, or have no value"
+                draft.notes.add("skipped", message, setting.origin, [word.partition("=")[0]])
+            elif draft.accepts({"environment": {name: value}}, setting.origin, "skipped"):
+                draft.settings.setdefault("environment", {})[name] = value
+
+
+def _read_network(service: Service, draft: Draft) -> None:
+    allowed, denied = service.take("IPAddressAllow"), service.take("IPAddressDeny")
+    if service.take_enabled("PrivateNetwork"):
+        return
+    message = "no port is published, and only IPAddressAllow= opens connections, over TCP; add to `network`"
+    draft.notes.add("narrower", message, (allowed or denied)[0].origin if allowed or denied else draft.origin)
+    destinations = []
+    # systemd lets IPAddressAllow= beat IPAddressDeny=, and the policy denies the rest anyway.
+    for setting in allowed:
+        for word in setting.words():
+            for place in _NETWORKS.get(word, (word,)):
+                try:
+                    network = None if word == "localhost" else ipaddress.ip_network(place, strict=False)
+                except ValueError:
+                    draft.notes.add("narrower", "addresses that are not translated", setting.origin, [word])
+                    continue
+                entry = f"[{network}]:*" if network and network.version == 6 else f"{network or 'host'}:*"
+                if draft.accepts({"network": {"allow": [entry]}}, setting.origin):
+                    destinations.append(entry)
+    if destinations:
+        draft.settings["network"] = {"mode": "proxy", "allow": destinations}

@@ -1,0 +1,151 @@
+"""Writes a plan as a service unit that systemd confines by itself."""
+
+import posixpath
+import re
+import textwrap
+from collections.abc import Iterator
+
+from liteshield.compiler.plan import Decision, Mount, Plan
+from liteshield.errors import LiteShieldError, Origin, printable, quoted
+from liteshield.profile.formats.constants import constants
+from liteshield.profile.formats.notes import Notes
+from liteshield.profile.formats.oci import stated_rules
+from liteshield.profile.formats.systemd_groups import expand
+from liteshield.profile.formats.tree import is_inside
+
+_HARDENING = (
+    "NoNewPrivileges=yes",
+    "CapabilityBoundingSet=",
+    "RestrictNamespaces=yes",
+    "PrivateIPC=yes",
+    "ProtectHostname=yes",
+    "ProtectKernelTunables=yes",
+    "ProtectControlGroups=yes",
+    "SystemCallArchitectures=native",
+)
+_BARE = re.compile(r"[\w/.,:=+@-]+", re.ASCII)
+
+
+def write(plan: Plan, notes: Notes) -> str:
+    notes.add("wider", "the service runs as root, without capabilities, until you set User=")
+    service = [
+        *_process(plan, notes),
+        *_HARDENING,
+        *_syscalls(plan, notes),
+        "TemporaryFileSystem=/:ro" if all(mount.path != "/" for mount in plan.mounts) else "",
+        *(line for mount in plan.mounts for line in _mount(mount, plan, notes)),
+        *_network(plan, notes),
+    ]
+    # A backslash at the end of a line would pull the next one into it.
+    description = printable(plan.workload).replace("\\", "/").replace("%", "%%")
+    header = [f"# {note.effect}: {printable(note.message)}".replace("\\", "/") for note in notes.listed()]
+    sections = ["[Unit]", f"Description={description}", "", "[Service]", *filter(None, service)]
+    return "\n".join([*header, *sections, "", "[Install]", "WantedBy=multi-user.target", ""])
+
+
+def _word(text: str) -> str:
+    """One word, in which systemd finds no specifier, separator or line break."""
+    if _BARE.fullmatch(text):
+        return text
+    escaped = (
+        letter
+        if letter.isprintable()
+        else "".join(f"\\x{byte:02x}" for byte in letter.encode(errors="surrogateescape"))
+        for letter in text.replace("\\", "\\\\").replace('"', '\\"').replace("%", "%%")
+    )
+    return f'"{"".join(escaped)}"'
+
+
+def _plain_path(path: str, origin: Origin | None) -> str:
+    """Each path setting has its own rules for escapes, and none can hold a line break."""
+    if not path.isprintable() or re.search(r"""[:\\"']|\s$""", path):
+        hint = "use a path without colons, quotes, backslashes or control characters"
+        raise LiteShieldError(f"a unit cannot name the path {quoted(path)}", hint, origin)
+    return path
+
+
+def _process(plan: Plan, notes: Notes) -> Iterator[str]:
+    if plan.command:
+        program, *arguments = plan.command
+        # systemd reads these first characters as flags, and + as "run unconfined".
+        if "/" in program or not re.match(r"\w", program):
+            program = posixpath.normpath(posixpath.join(plan.workdir, program))
+        words = [_plain_path(program, None), *(argument.replace("$", "$$") for argument in arguments)]
+        yield "ExecStart=" + " ".join(r"\;" if word == ";" else _word(word) for word in words)
+    else:
+        notes.add("skipped", "the policy has no command; add ExecStart=, or use the result as a drop-in")
+    yield f"WorkingDirectory={_plain_path(plan.workdir, None).replace('%', '%%')}"
+    for name, value in plan.environment:
+        if re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
+            yield f"Environment={_word(f'{name}={value}')}"
+        else:
+            notes.add("skipped", "variable names that systemd rejects", None, [name])
+
+
+def _syscalls(plan: Plan, notes: Notes) -> Iterator[str]:
+    allowed = {decision.syscall.name: decision for decision in plan.decisions if not decision.refusal}
+    forced = {"execve", *(expand("@default") or ())} - allowed.keys()
+    if forced:
+        notes.add("wider", "systemd always allows", None, sorted(forced))
+    # An empty value would switch the filter off.
+    for line in textwrap.wrap(" ".join(sorted({"execve", *allowed})), 100):
+        yield f"SystemCallFilter={line}"
+    if plan.on_violation == "errno":
+        # There is one error for all refusals, and libraries fall back only on ENOSYS.
+        probes = any(decision.syscall.probe and decision.refusal for decision in plan.decisions)
+        yield f"SystemCallErrorNumber={'ENOSYS' if probes else 'EPERM'}"
+    for name, decision in allowed.items():
+        if name == "socket" and decision.conditions:
+            yield f"RestrictAddressFamilies={' '.join(_families(decision)) or 'none'}"
+        if any(name != "socket" or check.index for stated in decision.conditions for check in stated.entry.args):
+            origin = decision.conditions[0].origin
+            notes.add("wider", "systemd cannot check the arguments of", origin, [name])
+
+
+def _families(socket: Decision) -> Iterator[str]:
+    """Those for which some call of socket is allowed."""
+    names = {number: name for name, number in reversed(constants().items()) if name.startswith("AF_") and number}
+    allowed, blocked = stated_rules(socket, "allow") or [()], stated_rules(socket, "block")
+    for number, name in sorted(names.items()):
+        if any(all(c.holds(number) for c in rule if not c.argument) for rule in allowed) and not any(
+            all(not c.argument and c.holds(number) for c in rule) for rule in blocked
+        ):
+            yield name
+
+
+def _mount(mount: Mount, plan: Plan, notes: Notes) -> Iterator[str]:
+    path = _plain_path(mount.path, mount.origin)
+    if mount.type == "host":
+        source = "-" * mount.optional + _plain_path(mount.data, mount.origin)
+        yield f"{'BindPaths' if mount.writable else 'BindReadOnlyPaths'}={_word(source)}:{_word(path)}"
+    elif mount.type == "tmpfs":
+        yield f"TemporaryFileSystem={_word(f'{path}:mode=1777' + f',size={mount.size}' * bool(mount.size))}"
+    elif mount.type == "hidden":
+        yield f"InaccessiblePaths={_word('-' + path)}"
+    elif (mount.type, path) == ("dev", "/dev"):
+        yield "PrivateDevices=yes"
+    elif (mount.type, path) == ("proc", "/proc"):
+        yield from ("MountAPIVFS=yes", "ProtectProc=invisible")
+        notes.add("wider", "/proc and /sys show more of the host")
+    else:
+        notes.add("narrower", "a unit cannot supply", None, [path])
+        if any(other.type == "host" and is_inside(path, other.path) for other in plan.mounts):
+            yield f"InaccessiblePaths={_word('-' + path)}"
+
+
+def _network(plan: Plan, notes: Notes) -> Iterator[str]:
+    if not plan.publish and not plan.egress:
+        yield "PrivateNetwork=yes"
+        return
+    notes.add("wider", "the service shares the host's network, and reaches every port of an allowed address")
+    addresses = ["localhost"] if plan.publish else []
+    for destination, origin in plan.egress:
+        if destination.kind == "name":
+            notes.add("narrower", "systemd filters addresses, not names", origin, [str(destination)])
+        else:
+            addresses.append(destination.target or "localhost")
+    yield from ("IPAddressDeny=any", *(f"IPAddressAllow={address}" for address in dict.fromkeys(addresses)))
+    yield from ("SocketBindDeny=any", *dict.fromkeys(f"SocketBindAllow=tcp:{port.port}" for port, _ in plan.publish))
+    for port, origin in plan.publish:
+        message = "the program's own port is used, and only allowed addresses reach it, for"
+        notes.add("narrower", message, origin, [f"{port.host_endpoint}:{port.port}"])

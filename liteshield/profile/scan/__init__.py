@@ -1,0 +1,1 @@
+"""Finds the syscalls that an ELF file can make, without running it."""

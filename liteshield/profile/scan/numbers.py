@@ -1,0 +1,109 @@
+"""Traces the number of each syscall backwards from its instruction, along every path, to the constants that set it.
+
+A number that arrives as an argument is traced on into each caller. That resolves syscall(3), libc's cancellation
+points and Go's wrappers without knowing any of them by name.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+from liteshield.profile.scan.functions import Instruction
+from liteshield.profile.scan.operands import Storage, sources
+from liteshield.profile.scan.reachability import CallGraph, Place, Site
+
+# A loop that pushes would move a slot for ever.
+_MAX_FRAME = 1 << 16
+_RED_ZONE = 128
+
+
+@dataclass
+class Numbers:
+    found: set[int] = field(default_factory=set)
+    computed: set[Site] = field(default_factory=set)
+    """Where a number comes from memory or arithmetic."""
+    indirect: set[Site] = field(default_factory=set)
+    """Functions that take a number, and have callers that cannot be seen."""
+
+
+class _Flow:
+    """The ways between the instructions of one function."""
+
+    def __init__(self, instructions: Sequence[Instruction]) -> None:
+        self.at = {instruction.address: instruction for instruction in instructions}
+        self.before: dict[int, list[int]] = defaultdict(list)
+        self.switches = []
+        live = True
+        for instruction in instructions:
+            # Padding after a jump leads nowhere, unless something jumps to it.
+            live = live or not instruction.is_padding or instruction.address in self.before
+            if instruction.is_branch and instruction.operation != "call":
+                if instruction.destination is not None:
+                    self.before[instruction.destination].append(instruction.address)
+                elif instruction.reference is None:
+                    self.switches.append(instruction.address)
+            live = live and instruction.continues
+            if live:
+                self.before[instruction.address + instruction.size].append(instruction.address)
+
+
+class _Tracer:
+    def __init__(self, graph: CallGraph) -> None:
+        self.numbers = Numbers()
+        self._graph = graph
+        self._flows: dict[Place, _Flow] = {}
+
+    def trace(self) -> Numbers:
+        pending = [(site, Storage("rax")) for site in self._graph.syscalls]
+        seen = set(pending)
+        while pending:
+            for earlier in self._step_back(*pending.pop()):
+                if earlier not in seen:
+                    seen.add(earlier)
+                    pending.append(earlier)
+        return self.numbers
+
+    def _flow(self, site: Site) -> _Flow:
+        function = Place(site.image, site.function)
+        if function not in self._flows:
+            self._flows[function] = _Flow(self._graph.functions[site.image].decode(site.function))
+        return self._flows[function]
+
+    def _step_back(self, site: Site, storage: Storage) -> Iterator[tuple[Site, Storage]]:
+        """From the value in `storage` just before `site`, to the same before each instruction that leads there."""
+        flow, place = self._flow(site), Place(site.image, site.address)
+        entries = self._graph.entries.get(place, [])
+        local = flow.before.get(site.address, [])
+        if place in self._graph.address_taken or (site.address == site.function and not entries):
+            if self._is_function(place):
+                self.numbers.indirect.add(site)
+        elif not local and not entries:
+            local = flow.switches
+        for address in local:
+            yield from self._through(site._replace(address=address), storage)
+        for entry in entries:
+            if self._flow(entry).at[entry.address].operation != "call":
+                yield from self._through(entry, storage)
+            elif storage.register == "rsp" and storage.offset is not None:
+                yield entry, Storage("rsp", storage.offset - 8)
+            else:
+                yield entry, storage
+
+    def _is_function(self, place: Place) -> bool:
+        """Calls pass over a linkage stub, and nothing runs the byte before a signal restorer."""
+        is_stub = self._graph.functions[place.image].stub_slot(place.address) is not None
+        return not is_stub and Place(place.image, place.address + 1) not in self._graph.address_taken
+
+    def _through(self, site: Site, storage: Storage) -> Iterator[tuple[Site, Storage]]:
+        for source in sources(self._flow(site).at[site.address], storage):
+            if isinstance(source, int):
+                self.numbers.found.add(source)
+            elif source is None or abs(source.offset or 0) > _MAX_FRAME:
+                self.numbers.computed.add(site)
+            # Nothing lives below the red zone, so such a path runs on from a call that never returns.
+            elif source.register != "rsp" or (source.offset or 0) >= -_RED_ZONE:
+                yield site, source
+
+
+def trace_numbers(graph: CallGraph) -> Numbers:
+    return _Tracer(graph).trace()

@@ -1,0 +1,27 @@
+"""Turns a scan into a policy."""
+
+import os
+from pathlib import PurePath
+from typing import Any
+
+from liteshield.policy.catalogue import catalogue
+from liteshield.policy.loader import load_policy
+from liteshield.profile.scan.scanner import Scan
+
+
+def never_allowed(scan: Scan) -> list[str]:
+    """The reachable calls that the policy leaves out, because the engine refuses them anyway."""
+    return sorted(name for name in scan.syscalls if catalogue().syscalls[name].kind == "blocked")
+
+
+def scanned_policy(scan: Scan) -> dict[str, Any]:
+    provided = [path for path, (mount, _) in load_policy("base").filesystem.items() if mount.type == "host"]
+    # A link into /usr needs its own mount, and so does what a link in /usr leads to.
+    paths = sorted({spelling for path in scan.files for spelling in (path, os.path.realpath(path))})
+    outside = [path for path in paths if not any(map(PurePath(path).is_relative_to, provided))]
+    return {
+        "extends": ["base"],
+        "command": [scan.files[0]] if scan.runnable else None,
+        "syscalls": {"allow": sorted(scan.syscalls.difference(never_allowed(scan)))},
+        "filesystem": [{"path": path, "type": "host", "source": path} for path in outside],
+    }
