@@ -5,7 +5,11 @@ from typing import Annotated
 
 import typer
 
+from liteshield.cli import formats as formats
 from liteshield.cli import profile
+from liteshield.cli import review as review
+from liteshield.cli import scan as scan
+from liteshield.cli.lint import lint
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None, context_settings={"help_option_names": ["-h", "--help"]})
 app.add_typer(profile.app)
@@ -65,6 +69,9 @@ def run(
     destinations: Annotated[
         list[str] | None, typer.Option("--allow", metavar="HOST:PORT", help="Allow TCP to an address, CIDR or name.")
     ] = None,
+    ceiling: Annotated[
+        str | None, typer.Option("--ceiling", metavar="POLICY", help="Refuse to start with more than POLICY permits.")
+    ] = None,
     audit: Annotated[
         bool, typer.Option("--audit", help="Let syscalls, writes to mounts and egress go ahead, and report them.")
     ] = False,
@@ -94,7 +101,12 @@ def run(
         *flags.command(command),
     ]
     policy = merge(layers)
-    launch(compile_audit(policy) if audit else compile_policy(policy), environment, events)
+    plan = compile_audit(policy) if audit else compile_policy(policy)
+    if ceiling is not None:
+        from liteshield.profile.compare.ceiling import enforce_ceiling
+
+        enforce_ceiling(plan, compile_policy(merge(load_layers([ceiling]))))
+    launch(plan, environment, events)
 
 
 @app.command("compile")
@@ -124,6 +136,9 @@ def explain(policy: _Policy, output_format: _Format = Format.TEXT) -> None:
         from liteshield.cli.explain_text import print_plan
 
         print_plan(policy, plan)
+
+
+app.command()(lint)
 
 
 @app.command()
