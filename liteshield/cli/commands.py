@@ -5,10 +5,8 @@ from typing import Annotated
 
 import typer
 
-from liteshield.cli import formats as formats
 from liteshield.cli import profile
 from liteshield.cli import review as review
-from liteshield.cli import scan as scan
 from liteshield.cli.lint import lint
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None, context_settings={"help_option_names": ["-h", "--help"]})

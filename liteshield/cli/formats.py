@@ -6,8 +6,6 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from liteshield.cli.profile import app
-
 if TYPE_CHECKING:
     from liteshield.profile.formats.notes import Conversion
 
@@ -37,14 +35,13 @@ def _deliver(conversion: "Conversion", output: str | None) -> None:
     from liteshield.policy.writer import write_file
 
     if output is None:
-        sys.stdout.write(conversion.text)
+        sys.stdout.buffer.write(conversion.text.encode())
     else:
         write_file(output, conversion.text)
     for note in conversion.notes:
         print(note, file=sys.stderr)
 
 
-@app.command("import")
 def import_profile(
     file: Annotated[str, typer.Argument(metavar="FILE", help="Another tool's profile.")],
     source: Annotated[Source | None, typer.Option("--from", help="Its format; detected by default.")] = None,
@@ -62,7 +59,6 @@ def import_profile(
     _deliver(import_file(file, source, document), output)
 
 
-@app.command("export")
 def export_profile(
     policy: Annotated[str, typer.Argument(metavar="POLICY", help="A policy file, or a preset such as base.")],
     target: Annotated[Target, typer.Option("--to", help="The format.")],

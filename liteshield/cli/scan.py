@@ -5,10 +5,7 @@ from typing import Annotated
 
 import typer
 
-from liteshield.cli.profile import app
 
-
-@app.command()
 def scan(
     elf: Annotated[str, typer.Argument(metavar="ELF", help="An x86-64 program or shared library.")],
     output: Annotated[
@@ -31,7 +28,7 @@ def scan(
     header = [f"Scanned from {found.files[0]}. Add the files and the network that it needs.", *remarks]
     text = render_policy(scanned_policy(found), header)
     if output is None:
-        sys.stdout.write(text)
+        sys.stdout.buffer.write(text.encode())
     else:
         write_file(output, text)
     files = "1 file" if len(found.files) == 1 else f"{len(found.files)} files"

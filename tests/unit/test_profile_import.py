@@ -15,6 +15,7 @@ from tests.support.installation import COMMAND
 from tests.support.profiles import SAMPLES, Imported, import_profile
 
 REAL = Path(__file__).parents[3] / "shared" / "profiles"
+NULL_VALUE = {"index": 0, "value": None, "op": "SCMP_CMP_EQ"}
 FORMATS = {
     "seccomp.json": "oci",
     "resources.yaml": "spo",
@@ -219,6 +220,8 @@ def test_an_apparmor_include_is_read_or_reported(imported, tmp_path):
         (seccomp("ERRNO", {"names": ["dup"], "action": "SCMP_ACT_ALLOW", "arg": []}), 'unknown key "arg"'),
         (seccomp("ALLOW", {"action": "SCMP_ACT_ERRNO"}), 'has no "names"'),
         ("read: 1\nwrite: arg9 == 1\n", ':2:1: error: "arg9 == 1" is not a filter'),
+        (seccomp("ALLOW", {"names": ["Mkdir"], "action": "SCMP_ACT_ERRNO"}), 'did you mean "mkdir"'),
+        (seccomp("ALLOW", {"name": "dup", "action": "SCMP_ACT_KILL", "args": [NULL_VALUE]}), '"value" has no value'),
         ("read: 4711\n", "a file of call counts"),
         ("read: return EPERM\n@denylist\n", ":2:1: .*comes after a rule"),
         ("@include profile\n", "goes in a circle"),
@@ -265,6 +268,13 @@ def test_the_command_writes_the_policy_and_lists_differences(tmp_path):
     assert "seccomp.json:5: narrower: the engine never allows: ptrace" in result.stderr
     assert "# narrower: the engine never allows: ptrace" in (tmp_path / "p.yaml").read_text()
     assert "socket" in subprocess.check_output([COMMAND, "explain", tmp_path / "p.yaml"], text=True)
+
+
+def test_the_policy_is_utf_8_in_any_locale(tmp_path):
+    (tmp_path / "a.service").write_text("[Service]\nEnvironment=CITY=Zürich\n", "utf-8")
+    ascii_only = {"LC_ALL": "C", "PYTHONCOERCECLOCALE": "0", "PYTHONUTF8": "0"}
+    command = [COMMAND, "profile", "import", tmp_path / "a.service"]
+    assert 'CITY: "Zürich"'.encode() in subprocess.check_output(command, env=ascii_only)
 
 
 if REAL.is_dir():

@@ -81,7 +81,10 @@ class Fields:
         return [text_of(item) for item in self.items(key)]
 
     def number(self, key: str, limit: int) -> int:
-        """0 if it is absent."""
+        """0 if it is absent, as Go leaves zeros out."""
+        for stated, origin in self._node.keys.items():
+            if stated.lower() == key.lower() and not self.text(key):
+                raise LiteShieldError(f"{quoted(key)} has no value", "write a number", origin)
         text = self.text(key) or "0"
         if not re.fullmatch(r"0x[0-9a-fA-F]{1,16}|0|[1-9][0-9]{0,19}", text) or int(text, 0) > limit:
             hint = f"write a whole number from 0 to {limit}"

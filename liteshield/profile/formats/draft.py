@@ -1,9 +1,10 @@
 """The policy that an importer fills in. It checks each part as it arrives, so that a note can cite the source line."""
 
+import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from liteshield.errors import LiteShieldError, Origin
+from liteshield.errors import LiteShieldError, Origin, quoted, suggestion
 from liteshield.policy.catalogue import DEFAULT_GROUP, catalogue
 from liteshield.policy.models import MAX_COMPARISONS, OnViolation
 from liteshield.policy.writer import as_layer
@@ -44,6 +45,10 @@ class Draft:
     def known(self, names: Iterable[str], origin: Origin) -> list[str]:
         listed = list(names)
         for name in listed:
+            # Another architecture's call is harmless to skip. A mistyped one may have been meant to block something.
+            if not re.fullmatch(r"[a-z_][a-z0-9_]*", name):
+                hint = suggestion(name, catalogue().syscalls) or "use lower-case letters, digits and underscores"
+                raise LiteShieldError(f"{quoted(name)} is not a syscall's name", hint, origin)
             if name not in catalogue().syscalls:
                 self.notes.add("skipped", "not x86-64 syscalls", origin, [name])
         return [name for name in listed if name in catalogue().syscalls]

@@ -23,14 +23,18 @@ int main(void) {
     pthread_t thread;
     void *result = NULL;
     if (pthread_create(&thread, NULL, in_thread, "folder") != 0 ||
-        pthread_join(thread, &result) != 0)
+        pthread_join(thread, &result) != 0) {
         return 1;
-    if (signal(SIGUSR1, on_signal) == SIG_ERR || raise(SIGUSR1) != 0)
+    }
+    if (signal(SIGUSR1, on_signal) == SIG_ERR || raise(SIGUSR1) != 0) {
         return 2;
-    if (fork() == 0)
+    }
+    if (fork() == 0) {
         _exit(0);
-    if (wait(NULL) < 0 || syscall(SYS_getpgid, 0) < 0)
+    }
+    if (wait(NULL) < 0 || syscall(SYS_getpgid, 0) < 0) {
         return 3;
+    }
     puts(result ? "done" : "failed");
     return 0;
 }
