@@ -29,7 +29,7 @@ def draft_policy(
         "extends": ["base"],
         "command": command,
         "workdir": workdir,
-        "environment": choose_environment(environment, observer.files.needs, observer.program_folders, workdir, places),
+        "environment": choose_environment(environment, observer, workdir, places),
         "syscalls": {"allow": choose_syscalls(syscalls, exact, looks_up_names, notes)},
         "filesystem": draft_mounts(observer.files, places, notes, workdir),
         "network": {"mode": "proxy", "publish": publish, "allow": allow} if publish or allow else None,

@@ -2,9 +2,10 @@
 
 import os
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 
 from liteshield.profile.record.mounts import is_text
+from liteshield.profile.record.observer import Observer
 from liteshield.profile.record.places import Places, ancestors, is_within
 from liteshield.profile.record.secrets import is_secret_variable
 
@@ -12,10 +13,8 @@ _LOCALE = re.compile(r"LANG|LANGUAGE|LC_[A-Z]+|TZ")
 _SHELL_STATE = {"PATH", "HOME", "PWD", "OLDPWD", "SHELL", "_"}
 
 
-def choose_environment(
-    caller: Mapping[str, str], used: Collection[str], program_folders: Collection[str], workdir: str, places: Places
-) -> dict[str, str]:
-    """`used` holds the paths outside `base` that the workload needed, and `program_folders` where it ran programs."""
+def choose_environment(caller: Mapping[str, str], observer: Observer, workdir: str, places: Places) -> dict[str, str]:
+    used = observer.files.needs
     reached = {place for path in used for place in (path, *ancestors(path))}
 
     def leads_to_a_use(name: str, entry: str) -> bool:
@@ -36,10 +35,13 @@ def choose_environment(
     searched = [
         entry
         for entry in caller.get("PATH", "").split(":")
-        if is_text(entry) and os.path.normpath(os.path.join(workdir, entry)) in program_folders
+        if is_text(entry) and os.path.normpath(os.path.join(workdir, entry)) in observer.program_folders
     ]
     if not set(searched) <= set(standard):
         chosen["PATH"] = ":".join(dict.fromkeys([*searched, *standard]))
+    shell = caller.get("SHELL", "")
+    if is_text(shell) and os.path.realpath(shell) in observer.system_programs:
+        chosen["SHELL"] = shell
     home = caller.get("HOME", "")
     real_home = os.path.realpath(home)
     if os.path.isabs(home) and is_text(home) and real_home not in places.tmpfs:

@@ -51,7 +51,7 @@ class Tracer(Protocol):
         """The wait statuses, by PID, of the processes that ended since the last call."""
 
     def syscalls(self) -> set[int]:
-        """The number of every syscall made so far."""
+        """The number of every syscall made so far. One that has not returned may be missing."""
 
     def lost(self) -> int:
         """How many events could not be reported."""

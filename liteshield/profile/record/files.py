@@ -68,8 +68,12 @@ class FileUse:
         route = self._follow(path, True)
         if self._places.is_synthetic(route.path):
             return self._need(route, Level.WRITE)
-        # What a file in /tmp held does not matter to a program that empties it.
-        is_replaced = flags & os.O_TRUNC and parent(route.path) in self._places.tmpfs and route.path not in self.needs
+        # A file that is emptied unread is an output, which need not exist the next time.
+        folder = parent(route.path)
+        is_guarded = folder not in self._places.tmpfs and (
+            self._places.is_broad(folder) or self._places.is_system(folder)
+        )
+        is_replaced = flags & os.O_TRUNC and not is_guarded and route.path not in self.needs
         if is_replaced or flags & os.O_EXCL or not birth.existed_before(route.path, self._started):
             return self._change_name(route)
         return self._need(route, Level.WRITE)

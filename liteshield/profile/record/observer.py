@@ -46,6 +46,7 @@ class Observer:
         self.files = FileUse(places, notes)
         self.network = NetworkUse(notes)
         self.program_folders: set[str] = set()
+        self.system_programs: set[str] = set()
         self._places = places
         self._notes = notes
         self._names = {call.number: call.name for call in catalogue().syscalls.values()}
@@ -183,6 +184,8 @@ class Observer:
             real = self.files.read(path)
             if depth == 0 and not self._places.new_within(real):
                 self.program_folders.add(os.path.dirname(os.path.normpath(path)))
+            if self._places.provider(real) == "host":
+                self.system_programs.add(real)
             name = None if self._places.is_synthetic(real) else interpreter(real)
 
 

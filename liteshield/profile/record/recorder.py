@@ -56,6 +56,8 @@ class Recorder:
         for word in (workdir, *stated):
             if not is_text(word):
                 raise LiteShieldError(f"{quoted(word)} is not UTF-8, so a policy cannot hold it", "rename it")
+        # A shell looks at the folder that this names, which has nothing to do with the workload.
+        environment = {name: value for name, value in environment.items() if name != "OLDPWD"}
         places = Places(environment)
         with contextlib.closing(self._open_tracer(os.getpid())) as tracer:
             _hold_signals()
@@ -85,6 +87,8 @@ class Recorder:
             workload.begin()
             self.on_progress(_progress(tracer, observer, 0, False))
             summary = self._watch(workload, tracer, observer)
+        # A call that has not returned yet.
+        waiting.update(*map(procfs.calls_in_progress, workload.family()))
         seen = tracer.syscalls() | waiting
         workdir = workdir if is_text(workdir) else "/"
         return Recording(

@@ -5,12 +5,12 @@ from collections.abc import Iterable
 from liteshield.policy.catalogue import Syscall, catalogue
 from liteshield.profile.record.notes import Notes
 
-# A calm run lacks these: resuming after a stop or a signal, the heap, the way to abort, and the clocks that the
-# vDSO answers on one host and not on the next.
-_ANY_PROGRAM = """restart_syscall rt_sigreturn exit_group brk mmap munmap mprotect futex
+# A calm run lacks these: resuming after a stop or a signal, the heap, the way to abort, the clocks that the
+# vDSO answers on one host and not on the next, and getcwd, which the caller's PWD saves a program.
+_ANY_PROGRAM = """restart_syscall rt_sigreturn exit exit_group brk mmap munmap mprotect futex getcwd
     write writev getpid gettid tgkill rt_sigaction rt_sigprocmask clock_gettime gettimeofday time"""
 
-# What libraries turn to when the sandbox answers ENOSYS to a call that the host served.
+# What libraries turn to when the sandbox lacks something that the host served.
 _FALLBACKS = {
     "clone3": "clone",
     "openat2": "openat",
@@ -20,9 +20,12 @@ _FALLBACKS = {
     "pidfd_open": "wait4 waitid",
     "pidfd_send_signal": "kill",
     "timer_create": "alarm setitimer",
+    "setxattr": "chmod",
+    "fsetxattr": "fchmod",
     "io_uring_setup": "read write pread64 pwrite64",
 }
-_COMPANIONS = {"clone": "exit"}
+# Once it has succeeded, the kernel reports either as execve.
+_EXECS = {"execve", "execveat"}
 
 # In a sandbox, even a name from the host's /etc/hosts comes from a name server.
 _NAME_LOOKUP = "socket connect setsockopt getsockname sendto sendmmsg recvfrom poll ioctl close"
@@ -38,10 +41,11 @@ def choose_syscalls(numbers: Iterable[int], exact: bool, looks_up_names: bool, n
     seen = [by_number[number] for number in sorted(numbers) if number in by_number]
     names = {call.name for call in seen} | set(_ANY_PROGRAM.split())
     for call in seen:
+        names.update(_FALLBACKS.get(call.name, "").split())
         if not _is_served(call):
-            names.update(_FALLBACKS.get(call.name, "").split())
             _warn_unless_probe(call, notes)
-    names.update(*(_COMPANIONS.get(name, "").split() for name in list(names)))
+    if names & _EXECS:
+        names |= _EXECS
     if looks_up_names:
         names.update(_NAME_LOOKUP.split())
     served = [known[name] for name in sorted(names) if _is_served(known[name])]

@@ -155,3 +155,18 @@ def test_odd_names_stay_text_in_the_policy_and_the_terminal(recorder: Recorder, 
     assert "its name is not UTF-8" in result.stderr
     assert "\x1b" not in result.stderr + recorder.file.read_text()
     assert recorder.replay.run().stdout == "read\n"
+
+
+def test_an_exact_recording_replays_without_the_callers_shell_state(
+    recorder: Recorder, native: Runner, work: Path
+) -> None:
+    assert native.shell("mkdir in out previous; echo text >in/file; touch out/list").status == 0
+    state = {"PWD": str(work), "OLDPWD": str(work / "previous"), "SHELL": "/bin/bash"}
+    caller = replace(recorder, cli=recorder.cli.with_environment(**state))
+    caller.run("--syscalls", "exact", "--", "bash", "-ec", "echo in/* >out/list; cp -a in/file out/")
+    assert recorder.mounts(work) == {"in": "ro", "out": "rw"}
+
+    assert native.shell("rm out/*").status == 0
+    result = recorder.replay.run()
+    assert (result.status, result.stderr) == (0, "")
+    assert (work / "out/list").read_text() + (work / "out/file").read_text() == "in/file\ntext\n"

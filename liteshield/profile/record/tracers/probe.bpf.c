@@ -1,8 +1,9 @@
 /*
  * The kernel's half of the bcc tracer. bcc_tracer.py defines the constants and fills `rules`.
  *
- * A syscall's number is marked once, and after that its entry costs one array lookup. Calls with a
- * rule are reported as they return, when their result is known and their paths are paged in.
+ * Calls are seen only as they return: their result is known, their paths are paged in, and a second
+ * tracepoint would cost more than all of this program. A number is marked once, and after that a
+ * call without a rule costs one array lookup.
  * No kernel structure is read: a task is known by its address, and registers by the ptrace ABI.
  */
 
@@ -62,6 +63,7 @@ struct seed {
 
 BPF_ARRAY(rules, struct rule, SYSCALL_LIMIT);
 BPF_ARRAY(losses, u64, 1);
+BPF_ARRAY(has_watched, u8, 1);
 BPF_HASH(seeds, u32, struct seed, MOST_TASKS);
 BPF_HASH(tasks, u64, u8, MOST_TASKS);
 BPF_TABLE("lru_hash", u64, u8, sockets, MOST_TASKS);
@@ -138,6 +140,11 @@ static __always_inline u64 socket_key(u64 fd) {
 static __always_inline void watch_socket(u64 fd, u8 watch) {
     u64 key = socket_key(fd);
     sockets.update(&key, &watch);
+    int zero = 0;
+    u8 *ever = has_watched.lookup(&zero);
+    if (ever) {
+        *ever = 1;
+    }
 }
 
 static __always_inline u64 argument(struct header *header, u8 position) {
@@ -262,8 +269,13 @@ static __always_inline long copy_data(struct message *message, struct rule *rule
 }
 
 /* Reads and writes are the hot calls, and all but a few end here. */
-static __always_inline bool is_watched(u8 kind, u64 fd) {
-    u64 key = socket_key(fd);
+static __always_inline bool is_watched(u8 kind, u64 registers) {
+    int zero = 0;
+    u8 *ever = has_watched.lookup(&zero);
+    if (!ever || !*ever) {
+        return false;
+    }
+    u64 key = socket_key(kernel_word(registers, DI));
     u8 *watch = sockets.lookup(&key);
     if (!watch) {
         return false;
@@ -275,25 +287,22 @@ static __always_inline bool is_watched(u8 kind, u64 fd) {
     return *watch == (kind == KIND_SEND ? WATCH_FIRST_SEND : WATCH_ANSWERS);
 }
 
-RAW_TRACEPOINT_PROBE(sys_enter) {
-    int number = ctx->args[1];
-    struct rule *rule = rules.lookup(&number);
-    if (rule && !rule->seen && is_traced(false)) {
-        rule->seen = 1;
-    }
-    return 0;
-}
-
 RAW_TRACEPOINT_PROBE(sys_exit) {
     u64 registers = ctx->args[0];
     s64 result = ctx->args[1];
     int number = kernel_word(registers, ORIG_AX);
     struct rule *rule = rules.lookup(&number);
-    if (!rule || !rule->kind || (result < 0 && -result != rule->telling_error)) {
+    if (!rule) {
         return 0;
     }
-    u64 first_argument = kernel_word(registers, DI);
-    if (rule->kind >= KIND_SEND && !is_watched(rule->kind, first_argument)) {
+    /* The first program's own execve comes before its task joins, and so is not marked. */
+    if (!rule->seen && is_traced(false)) {
+        rule->seen = 1;
+    }
+    if (!rule->kind || (result < 0 && -result != rule->telling_error)) {
+        return 0;
+    }
+    if (rule->kind >= KIND_SEND && !is_watched(rule->kind, registers)) {
         return 0;
     }
     int zero = 0;
@@ -306,7 +315,7 @@ RAW_TRACEPOINT_PROBE(sys_exit) {
     header->type = EVENT_CALL;
     header->number = number;
     header->result = result;
-    header->arguments[0] = first_argument;
+    header->arguments[0] = kernel_word(registers, DI);
     header->arguments[1] = kernel_word(registers, SI);
     header->arguments[2] = kernel_word(registers, DX);
     header->arguments[3] = kernel_word(registers, R10);
