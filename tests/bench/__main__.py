@@ -12,9 +12,10 @@ from .platforms import Platform
 from .platforms.gvisor import GVisor
 from .platforms.liteshield import LiteShield
 from .platforms.native import Native
+from .platforms.recording import Recording
 from .report import as_json, print_report
 from .rounds import run_rounds
-from .rows import ROWS
+from .rows import RECORDING_ROWS, ROWS
 from .scratch import scratch_directory
 from .workspace import build_workspace
 
@@ -28,6 +29,7 @@ def parse_options() -> argparse.Namespace:
         "A missed target is reported, and does not change the exit status.",
     )
     parser.add_argument("--gvisor", type=Path, metavar="PATH", help="gVisor's runsc")
+    parser.add_argument("--recording", action="store_true", help="measure recording with bcc instead, as root")
     parser.add_argument("--rounds", type=int, default=5, metavar="N", help="default: %(default)s")
     parser.add_argument("--only", nargs="+", choices=names, default=names, metavar="ROW", help="any of: %(choices)s")
     parser.add_argument("--json", type=Path, metavar="FILE", help="also write every sample here")
@@ -41,10 +43,11 @@ def parse_options() -> argparse.Namespace:
 
 def benchmark(options: argparse.Namespace, scratch: Path, messages: Console) -> int:
     workspace = build_workspace(scratch / "work")
-    platforms: list[Platform] = [Native(), LiteShield(workspace, scratch / "liteshield")]
+    subject = Recording(scratch / "policy.yaml") if options.recording else LiteShield(workspace, scratch / "liteshield")
+    platforms: list[Platform] = [Native(), subject]
     if options.gvisor:
         platforms.append(GVisor(options.gvisor, workspace, scratch / "gvisor"))
-    rows = [row for row in ROWS if row.name in options.only]
+    rows = [row for row in (RECORDING_ROWS if options.recording else ROWS) if row.name in options.only]
 
     # Plain lines, because a spinner's thread would compete with the work being measured.
     results = run_rounds(rows, platforms, workspace, options.rounds, messages.print)

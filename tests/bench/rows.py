@@ -32,3 +32,5 @@ ROWS = (
     Row("start", "ms", start_milliseconds, Target("at most", 0.2, GVisor.name)),
     Row("idle-cpu", "ns/s", idle_nanoseconds_per_second, Target("at most", 0)),
 )
+
+RECORDING_ROWS = (Row("redis-get", "req/s", gets_per_second, Target("at least", 0.85, Native.name)),)

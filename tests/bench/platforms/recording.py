@@ -1,0 +1,26 @@
+"""No sandbox, but `liteshield profile record` watching with bcc."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from ..errors import BenchError
+from .liteshield import EXECUTABLE, LiteShield
+
+
+class Recording:
+    name = LiteShield.name
+
+    def __init__(self, policy: Path) -> None:
+        self._policy = policy
+
+    def describe(self) -> str:
+        return "no sandbox, under `profile record --tracer bcc`. Its probes also see the client's syscalls."
+
+    @contextmanager
+    def prepare(self, command: Sequence[str], port: int | None = None) -> Iterator[list[str]]:
+        yield [str(EXECUTABLE), "profile", "record", "--tracer", "bcc", "-o", str(self._policy), "--", *command]
+        recorded = self._policy.read_text()
+        self._policy.unlink()
+        if "events were lost" in recorded or (port and f":{port}:{port}" not in recorded):
+            raise BenchError(f"the recording is incomplete:\n{recorded}")
