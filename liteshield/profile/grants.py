@@ -5,13 +5,13 @@ A workload can cause any event it likes, so whatever would endanger the host is 
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from liteshield.compiler.mounts import plan_mounts
 from liteshield.compiler.plan import Mount
 from liteshield.compiler.planner import compile_policy
-from liteshield.compiler.tree import Tree, lineage, within
+from liteshield.compiler.tree import Tree, lineage, moved, within
 from liteshield.errors import Origin
 from liteshield.policy.destinations import is_covered, parse_destination
 from liteshield.policy.host_paths import is_system, sensitive_paths
@@ -21,7 +21,10 @@ from liteshield.profile.events import Event
 
 _ORIGIN = Origin.named("the events")
 _SCRATCH = ("/tmp", "/var/tmp", "/run", "/dev/shm")
-_LOOKS = {"stat", "lstat", "newfstatat", "statx", "access", "faccessat", "faccessat2", "readlink", "readlinkat"}
+_LOOKS = {
+    *("stat", "lstat", "newfstatat", "statx", "statfs", "chdir", "readlink", "readlinkat"),
+    *("access", "faccessat", "faccessat2", "getxattr", "lgetxattr", "listxattr", "llistxattr"),
+}
 # Folders come before the files in them, which they then cover.
 _ORDER = ("syscall", "connect", "resolve", "create", "write", "read")
 _NEVER = {
@@ -37,7 +40,7 @@ class _LeftOutError(Exception):
 
 def grant(events: Sequence[Event], policy: MergedPolicy, notes: list[str]) -> MergedPolicy:
     """`policy` with the grants. Each event that gets none adds its reason to `notes`."""
-    grants = _Grants(policy)
+    grants = _Grants(policy, notes)
     for event in sorted(events, key=_rank):
         try:
             grants.add(event)
@@ -55,13 +58,15 @@ def _rank(event: Event) -> tuple[int, int, str]:
 
 
 class _Grants:
-    def __init__(self, policy: MergedPolicy) -> None:
+    def __init__(self, policy: MergedPolicy, notes: list[str]) -> None:
         self._policy = policy
+        self._notes = notes
         self._decisions = {decision.syscall.name: decision for decision in compile_policy(policy).decisions}
         self._allow = dict(policy.allow)
         self._egress = dict(policy.egress)
         self._filesystem = dict(policy.filesystem)
         self._tree = Tree(plan_mounts(policy))
+        self._concealed = list(_concealed(self._tree))
 
     def policy(self) -> MergedPolicy:
         mode = "proxy" if self._egress else self._policy.network_mode
@@ -82,9 +87,7 @@ class _Grants:
             case "write":
                 self._mount(_path(event.target), writable=True)
             case "read":
-                path = _path(event.target)
-                if event.call not in _LOOKS or not any(within(other, path) for other in self._tree.mounts):
-                    self._mount(path, writable=False)
+                self._read(_path(event.target), event.call)
             case _:
                 raise _LeftOutError(_NEVER.get(event.kind, "this kind of event is unknown"))
 
@@ -119,6 +122,25 @@ class _Grants:
         if not any(destination.names(name) for destination in self._egress):
             raise _LeftOutError(f'no connection shows the port; add "{name}:PORT" to network.allow')
 
+    def _read(self, path: str, call: str) -> None:
+        if call not in _LOOKS:
+            self._mount(path, writable=False)
+        elif not self._tree.covering(path) and not any(within(other, path) for other in self._tree.mounts):
+            # An empty folder would not do: listing it causes no event, so no later round would fill it.
+            self._mount(path, writable=False)
+            if os.path.isdir(path):
+                self._notes.append(f"all of {path} is granted, although the events show only {call} on the folder")
+
+    def _check_covers(self, path: str, source: str, cover: Mount | None) -> None:
+        """What the policy covers at one path must not come back at another."""
+        real = os.path.realpath(source)
+        if cover and real == moved(path, cover.path, os.path.realpath(cover.data)):
+            return
+        for concealed, mount in self._concealed:
+            still_covered = within(concealed, real) and self._tree.covering(moved(concealed, real, path)) is not cover
+            if within(real, concealed) or (within(concealed, real) and not still_covered):
+                raise _LeftOutError(f"it would show what the policy covers at {mount.path} ({mount.origin})")
+
     def _mount(self, path: str, writable: bool) -> None:
         cover = self._tree.covering(path)
         if cover and cover.type == "hidden":
@@ -133,11 +155,21 @@ class _Grants:
             return
         source = self._tree.source(path) or path
         _check_source(source, writable, cover)
+        self._check_covers(path, source, cover)
         # What is carved out of a mount keeps that mount's other settings.
         stated = self._filesystem[cover.path][0] if cover else HostMount(path=path, type="host", source=source)
         update = {"path": path, "source": source, "mode": "rw" if writable else "ro"}
         self._filesystem[path] = stated.model_copy(update=update), _ORIGIN
         self._tree.mounts[path] = Mount("host", path, _ORIGIN, source, writable=writable)
+
+
+def _concealed(tree: Tree) -> Iterator[tuple[str, Mount]]:
+    """Each of the host's paths that a mount takes out of the host mount around it."""
+    for mount in tree.mounts.values():
+        if (parent := tree.parent(mount)) and parent.type == "host":
+            source = os.path.realpath(moved(mount.path, parent.path, parent.data))
+            if mount.type != "host" or os.path.realpath(mount.data) != source:
+                yield source, mount
 
 
 def _path(target: str) -> str:
@@ -154,6 +186,8 @@ def _check_source(source: str, writable: bool, cover: Mount | None) -> None:
         raise _LeftOutError(f"it needs {real}, and the root and home directories are never granted implicitly")
     if within(real, "/proc") or (within(real, "/dev") and not within(real, "/dev/shm")):
         raise _LeftOutError("the host's /proc and /dev are never granted implicitly; mount type: proc or type: dev")
+    if within(real, "/sys"):
+        raise _LeftOutError("the host's /sys is never granted implicitly")
     if not os.path.exists(real):
         raise _LeftOutError(f"the host has no {source}")
     if not os.path.isfile(real) and not os.path.isdir(real):

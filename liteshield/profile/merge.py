@@ -1,7 +1,7 @@
 """Unites policies into one that permits what any of them does.
 
-This differs from `extends`, where a later file can take something away. A `block` or a hidden path in any of them
-stays, and each such case, like every other conflict, gives a note.
+This differs from `extends`, where a later file can take something away. A `block` in any of them stays, as does a
+mount that restricts part of another. Each such case, like every other conflict, gives a note.
 """
 
 import os
@@ -11,6 +11,7 @@ from pathlib import PurePosixPath
 from typing import Any, NamedTuple
 
 from liteshield.compiler.planner import compile_policy
+from liteshield.compiler.tree import lineage, moved
 from liteshield.errors import Origin
 from liteshield.policy.catalogue import DEFAULT_GROUP, catalogue
 from liteshield.policy.layer import Layer
@@ -194,14 +195,29 @@ def _filesystem(policies: Sequence[MergedPolicy], notes: list[str]) -> dict[str,
             notes.append(f"{path} ({origin}) is left out, because {parent.path} stays hidden ({parent_origin})")
         elif not _shows(parent, mount):
             kept[path] = mount, origin
+    notes.extend(_restricted(policies, kept))
     return kept
+
+
+def _restricted(policies: Sequence[MergedPolicy], kept: Mapping[str, _Entry]) -> Iterator[str]:
+    """A note for each mount that takes from another policy something that one of its host mounts shows."""
+    for path, (mount, origin) in kept.items():
+        for policy in policies:
+            shown = next((policy.filesystem[up] for up in lineage(path) if up in policy.filesystem), None)
+            if not shown or shown[0].path == path or not isinstance(wider := shown[0], HostMount):
+                continue
+            given = wider.model_copy(update={"path": path, "source": moved(path, wider.path, wider.source)})
+            if not _shows(mount, given):
+                kind = f"{mount.mode} host" if isinstance(mount, HostMount) else mount.type
+                yield f"{path} stays the {kind} mount from {origin}, although {wider.path} ({shown[1]}) gives more"
+                break
 
 
 def _shows(parent: AnyMount, child: AnyMount) -> bool:
     """Whether `child` adds nothing to the mount that it is in."""
     if not isinstance(parent, HostMount) or not isinstance(child, HostMount):
         return False
-    source = os.path.join(os.path.realpath(parent.source), os.path.relpath(child.path, parent.path))
+    source = moved(child.path, parent.path, os.path.realpath(parent.source))
     return source == os.path.realpath(child.source) and (parent.mode == "rw" or child.mode == "ro")
 
 
@@ -213,6 +229,12 @@ def _either(earlier: _Entry, later: _Entry, notes: list[str]) -> _Entry:
         # Caching is only right if both assume that nothing changes outside.
         widest = {"mode": "rw", "consistency": "strict", "access": "direct", "optional": True}
         update = {key: value for key, value in widest.items() if value == getattr(first, key)}
+        if first.mode != second.mode:
+            writer, writer_origin = earlier if first.mode == "rw" else later
+            if first.access != second.access and getattr(writer, "access", None) == "delegated":
+                # Neither permits direct writes.
+                update["access"] = "delegated"
+                notes.append(f"{first.path} stays delegated ({writer_origin}), although another policy reads directly")
         return second.model_copy(update=update), first_origin if _from_preset(second_origin) else second_origin
     keep_first = first.type == "hidden" or (second.type != "hidden" and _from_preset(second_origin))
     kept, lost = (earlier, later) if keep_first else (later, earlier)

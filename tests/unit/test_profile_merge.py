@@ -50,9 +50,9 @@ POLICIES = st.fixed_dictionaries(
 
 @given(POLICIES, POLICIES)
 def test_a_union_permits_what_each_policy_does_and_one_policy_stays_itself(save, first, second):
-    _, union, _ = merged(first, second)
-    assert not excess(plan_from(**first), union)
-    assert not excess(plan_from(**second), union)
+    _, union, notes = merged(first, second)
+    for lost in (*excess(plan_from(**first), union), *excess(plan_from(**second), union)):
+        assert f"{lost.what.rpartition(' at ')[2]} stays the ro host mount" in notes
     assert not compare(plan_from(**first), merged(first, first)[1])
 
 
@@ -90,6 +90,26 @@ def test_blocks_and_hidden_paths_stay_and_conflicts_are_noted(save):
     assert all(
         part in notes for part in ("flock stays blocked (strict.yaml:2)", "/a is the hidden", "/a/b", "hostname")
     )
+
+
+@pytest.mark.parametrize("inner", ["type: hidden", "type: tmpfs", "type: host, source: /srv/none/b"])
+def test_a_restriction_inside_a_mount_stays_with_a_note(save, inner):
+    outer = "{path: /a, type: host, source: /srv/none, mode: rw}"
+    strict, loose = save(f"filesystem: [{outer}, {{path: /a/b, {inner}}}]", "s.yaml"), save(f"filesystem: [{outer}]")
+    for inputs in ((strict, loose), (loose, strict)):
+        _, plan, notes = merged(*inputs)
+        assert not compare(compile_policy(load_policy(strict)), plan)
+        assert notes.startswith("/a/b stays the ")
+    assert merged(strict, strict)[2] == ""
+
+
+def test_delegated_writes_and_direct_reads_do_not_make_direct_writes(save):
+    writer = save("filesystem: [{path: /a, type: host, source: /b, mode: rw, access: delegated}]", "w.yaml")
+    reader = save("filesystem: [{path: /a, type: host, source: /b}]")
+    for inputs in ((writer, reader), (reader, writer)):
+        _, plan, notes = merged(*inputs)
+        assert not excess(plan, compile_policy(load_policy(writer)))
+        assert "/a stays delegated (w.yaml:2)" in notes
 
 
 @pytest.fixture
@@ -147,6 +167,7 @@ def test_a_file_is_granted_without_the_folders_that_were_only_looked_at(audited,
         ("read /srv/none/gone", "the host has no"),
         ("read /etc/passwd/../shadow", "cannot name"),
         ("read /etc/shadow", "password hashes"),
+        ("read /sys/kernel", "never granted implicitly"),
         ("create /usr/lib/new", "the system's /usr/lib"),
         ("write /etc/hosts", "cannot be made writable"),
         ("create /app/away/new", "a link leads out"),
@@ -162,6 +183,31 @@ def test_what_is_left_out_changes_nothing_and_says_why(audited, event, reason):
     assert not compare(compile_policy(load_policy(audited)), plan)
     assert notes.startswith(f"left out {event}: ")
     assert reason in notes
+
+
+@pytest.mark.parametrize("event", ["read {}/app/secret", "read {}/app", "read {}/link", "write /app/alias"])
+def test_what_is_hidden_is_not_granted_under_another_name(audited, tmp_path, event):
+    Path("link").symlink_to("app/secret")
+    Path("app/alias").symlink_to("secret")
+    # The folder for tests may lie under the tmpfs of base.
+    Path(audited).write_text(Path(audited).read_text().replace("extends: [base]", ""))
+    _, plan, notes = merged(audited, events=[event.format(tmp_path)])
+    assert not compare(compile_policy(load_policy(audited)), plan)
+    assert "what the policy covers at /app/secret" in notes
+
+
+def test_a_folder_is_granted_around_a_cover_that_stays(save, tmp_path):
+    save("", "all/app/secret")
+    app_path = f"{tmp_path}/all/app"
+    mounts = f"[{{path: {app_path}, type: host, source: {app_path}}}, {{path: {app_path}/secret, type: hidden}}]"
+    text, _, notes = merged(save(f"filesystem: {mounts}"), events=[f"read {tmp_path}/all", f"create {app_path}/new"])
+    assert (f"{tmp_path}/all," in text, "mode: rw" in text, notes) == (True, True, "")
+
+
+def test_a_folder_that_was_only_looked_at_is_granted_with_a_note(audited, save, tmp_path):
+    _, plan, notes = merged(save("", "empty.yaml"), events=[f"read {tmp_path}/conf chdir"])
+    assert [mount.path for mount in plan.mounts] == [f"{tmp_path}/conf"]
+    assert notes.startswith(f"all of {tmp_path}/conf is granted")
 
 
 def test_the_callers_home_is_not_granted_wherever_it_is(audited, save, tmp_path):
