@@ -1,6 +1,7 @@
 """Turns a recording into the text of a policy file."""
 
 import os
+from collections.abc import Iterable
 
 from liteshield.compiler.planner import compile_policy
 from liteshield.errors import LiteShieldError
@@ -28,7 +29,18 @@ def render_recording(recording: Recording, append_to: str | None, notes: Notes) 
         header.append(f"{recording.summary.lost} events were lost: files or connections may be missing.")
     if not append_to or not os.path.isfile(append_to):
         return render_policy(recording.policy, header)
-    united = unite([os.path.abspath(append_to), recording.policy], append_to)
+    earlier, added = load_policy(os.path.abspath(append_to)), dict(recording.policy)
+    if earlier.command and not added.get("command"):
+        # A running process may have left the folder that the command has to start in.
+        added.pop("workdir", None)
+    if earlier.allow and not _has_group(earlier.allow) and _has_group(added["syscalls"]["allow"]):
+        hint = "append with `--syscalls exact` to keep a policy to the calls seen"
+        notes.add(f"{append_to} allowed single syscalls, and now allows whole groups", hint)
+    united = unite([os.path.abspath(append_to), added], append_to)
     for note in united.notes:
         notes.add(note)
-    return render_policy(united.policy, header)
+    return render_policy(united.policy, [*united.header, *(line for line in header if line not in united.header)])
+
+
+def _has_group(entries: Iterable[object]) -> bool:
+    return any(str(entry).startswith("@") for entry in entries)
