@@ -26,13 +26,16 @@ jobs:
         run: liteshield lint policies --strict --format github
 
       # The old policies sit beside the new ones, so that sources such as ../data lead to the same places.
+      # Keep the files that they extend in policies/ too: one outside is read at its new version on both sides.
       - name: Fail a widening that has no approval
         if: ${{ !contains(github.event.pull_request.labels.*.name, 'widens-policy') }}
         run: |
           mkdir .old-policies
           git archive HEAD^1:policies | tar -x -C .old-policies
           status=0
-          for new in policies/*.yaml; do
+          shopt -s globstar nullglob
+          for new in policies/**/*.{yaml,yml,json}; do
+            [[ $new == *.schema.json ]] && continue
             old=".old-policies/${new#policies/}"
             [ -f "$old" ] || old=base
             liteshield profile diff "$old" "$new" --fail-on widen || status=1

@@ -67,8 +67,9 @@ def run(
     destinations: Annotated[
         list[str] | None, typer.Option("--allow", metavar="HOST:PORT", help="Allow TCP to an address, CIDR or name.")
     ] = None,
-    ceiling: Annotated[
-        str | None, typer.Option("--ceiling", metavar="POLICY", help="Refuse to start with more than POLICY permits.")
+    ceilings: Annotated[
+        list[str] | None,
+        typer.Option("--ceiling", metavar="POLICY", help="Refuse to start with more than POLICY permits."),
     ] = None,
     audit: Annotated[
         bool, typer.Option("--audit", help="Let syscalls, writes to mounts and egress go ahead, and report them.")
@@ -100,7 +101,7 @@ def run(
     ]
     policy = merge(layers)
     plan = compile_audit(policy) if audit else compile_policy(policy)
-    if ceiling is not None:
+    for ceiling in ceilings or ():
         from liteshield.profile.compare.ceiling import enforce_ceiling
 
         enforce_ceiling(plan, compile_policy(merge(load_layers([ceiling]))))

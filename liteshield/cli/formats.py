@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from liteshield.cli.output import deliver, output_file
+
 if TYPE_CHECKING:
     from liteshield.profile.formats.notes import Conversion
 
@@ -32,12 +34,7 @@ _Output = Annotated[
 
 
 def _deliver(conversion: "Conversion", output: str | None) -> None:
-    from liteshield.policy.writer import write_file
-
-    if output is None:
-        sys.stdout.buffer.write(conversion.text.encode())
-    else:
-        write_file(output, conversion.text)
+    deliver(conversion.text, output)
     for note in conversion.notes:
         print(note, file=sys.stderr)
 
@@ -56,6 +53,7 @@ def import_profile(
     """
     from liteshield.profile.formats.importer import import_file
 
+    output = output_file(output, [file])
     _deliver(import_file(file, source, document), output)
 
 
@@ -71,4 +69,5 @@ def export_profile(
     from liteshield import compile_policy, load_policy
     from liteshield.profile.formats.exporter import export_plan
 
+    output = output_file(output, [policy])
     _deliver(export_plan(compile_policy(load_policy(policy)), target), output)

@@ -18,11 +18,11 @@ def lint(
     paths: Annotated[list[str], typer.Argument(metavar="PATH", help="Policy files, or folders to search.")],
     report: Annotated[Report, typer.Option("--format", help="The output's format.")] = Report.TEXT,
     strict: Annotated[bool, typer.Option("--strict", help="Fail on warnings too.")] = False,
-    config: Annotated[
-        str | None, typer.Option("--config", metavar="FILE", help="Set severities and forbid suppressions.")
+    configs: Annotated[
+        list[str] | None, typer.Option("--config", metavar="FILE", help="Set severities and forbid suppressions.")
     ] = None,
-    ceiling: Annotated[
-        str | None, typer.Option("--ceiling", metavar="POLICY", help="Fail whatever permits more than POLICY.")
+    ceilings: Annotated[
+        list[str] | None, typer.Option("--ceiling", metavar="POLICY", help="Fail whatever permits more than POLICY.")
     ] = None,
 ) -> None:
     """Find what is dangerous in policies, and what will break their programs.
@@ -37,12 +37,14 @@ def lint(
     from liteshield.lint.linter import lint_policy
     from liteshield.lint.reports import REPORTS
 
-    settings = Config() if config is None else load_config(config)
-    limit = None if ceiling is None else compile_policy(load_policy(ceiling))
+    if configs and len(configs) > 1:
+        raise typer.BadParameter("give it once", param_hint="--config")
+    settings = load_config(configs[0]) if configs else Config()
+    limits = [compile_policy(load_policy(ceiling)) for ceiling in ceilings or ()]
     today = datetime.datetime.now(datetime.UTC).date()
     policies = find_policies(paths)
     # A broken file is met again by each policy that extends it.
-    findings = list(dict.fromkeys(each for path in policies for each in lint_policy(path, settings, limit, today)))
+    findings = list(dict.fromkeys(each for path in policies for each in lint_policy(path, settings, limits, today)))
     print(REPORTS[report](findings), end="", flush=True)
     errors = sum(finding.severity == "error" for finding in findings)
     if report is Report.TEXT:

@@ -6,6 +6,8 @@ from typing import Annotated
 
 import typer
 
+from liteshield.cli.output import deliver, output_file
+
 
 class TracerChoice(StrEnum):
     AUTO = "auto"
@@ -45,8 +47,7 @@ def record(
         raise typer.BadParameter("give either a command after `--`, or --pid", param_hint="CMD")
     if duration is not None and (pid is None or not duration > 0):
         raise typer.BadParameter("it takes seconds above 0, and needs --pid", param_hint="--duration")
-    if output == "":
-        raise typer.BadParameter("it is empty", param_hint="-o")
+    output = output_file(output, [word for word in (command or ())[:1] if "/" in word])
     if append and output is None:
         raise typer.BadParameter("it needs -o FILE", param_hint="--append")
 
@@ -70,10 +71,5 @@ def record(
         progress.clear()
     text = render_recording(recording, output if append else None, notes)
     print_notes(notes)
-    if output:
-        from liteshield.policy.writer import write_file
-
-        write_file(output, text)
-    else:
-        print(text, end="")
+    deliver(text, output)
     progress.conclude(recording.summary, output)

@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from liteshield.cli.output import deliver, output_file
 from liteshield.cli.profile import app
 
 _SIGNS = {"widen": "+", "narrow": "-", "change": "~"}
@@ -36,15 +37,15 @@ def merge(
     import functools
 
     from liteshield.errors import printable
-    from liteshield.policy.writer import render_policy, write_file
+    from liteshield.policy.writer import render_policy
     from liteshield.profile.events import read_events
     from liteshield.profile.grants import grant
     from liteshield.profile.merge import unite
 
-    if not output:
-        raise typer.BadParameter("it is empty", param_hint="-o")
-    united = unite(policies, output, functools.partial(grant, read_events(events or ())))
-    write_file(output, render_policy(united.policy, united.header))
+    file = output_file(output, events or ())
+    # On standard output, relative sources start from the current folder.
+    united = unite(policies, file or "", functools.partial(grant, read_events(events or ())))
+    deliver(render_policy(united.policy, united.header), file)
     for note in united.notes:
         print(f"liteshield: note: {printable(note)}", file=sys.stderr)
 

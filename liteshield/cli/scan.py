@@ -5,6 +5,8 @@ from typing import Annotated
 
 import typer
 
+from liteshield.cli.output import deliver, output_file
+
 
 def scan(
     elf: Annotated[str, typer.Argument(metavar="ELF", help="An x86-64 program or shared library.")],
@@ -17,20 +19,17 @@ def scan(
 ) -> None:
     """Write a policy from a program's code, without running it."""
     from liteshield.errors import printable
-    from liteshield.policy.writer import render_policy, write_file
+    from liteshield.policy.writer import render_policy
     from liteshield.profile.scan import scanner
-    from liteshield.profile.scan.policy import never_allowed, scanned_policy
+    from liteshield.profile.scan.policy import scanned_policy, unserved
 
+    output = output_file(output, [elf, *(plugins or ())])
     found = scanner.scan(elf, plugins or ())
     remarks = [f"unresolved: {finding}" for finding in found.unresolved]
-    if refused := never_allowed(found):
-        remarks.append(f"left out, as the engine never allows them: {', '.join(refused)}")
+    if refused := unserved(found):
+        remarks.append(f"left out, as the engine does not serve them: {', '.join(refused)}")
     header = [f"Scanned from {found.files[0]}. Add the files and the network that it needs.", *remarks]
-    text = render_policy(scanned_policy(found), header)
-    if output is None:
-        sys.stdout.buffer.write(text.encode())
-    else:
-        write_file(output, text)
+    deliver(render_policy(scanned_policy(found), header), output)
     files = "1 file" if len(found.files) == 1 else f"{len(found.files)} files"
     for line in (f"{len(found.syscalls)} syscalls are reachable in {files}", *remarks):
         print(f"liteshield: {printable(line)}", file=sys.stderr)

@@ -21,11 +21,16 @@ class Config:
 
 def load_config(path: str) -> Config:
     origin = Origin.named(path)
-    document = parse_document(read_text(origin), origin)
+    text = read_text(origin)
+    if all(line.lstrip()[:1] in ("", "#") for line in text.splitlines()):
+        return Config()
+    document = parse_document(text, origin)
     settings = _mapping(document)
     for key in settings:
         if key not in ("rules", "forbid_suppressions"):
             raise LiteShieldError(f"unknown key {quoted(key)}", _EXAMPLE, document.keys[key])
+    # As in a policy, a key with no value counts as left out.
+    settings = {key: node for key, node in settings.items() if node.value != ""}
     return Config(
         _severities(settings["rules"]) if "rules" in settings else {},
         _forbidden(settings["forbid_suppressions"]) if "forbid_suppressions" in settings else frozenset(),
@@ -63,6 +68,7 @@ def _severities(node: Node) -> dict[str, Severity | None]:
 def _forbidden(node: Node) -> frozenset[str]:
     if isinstance(node.value, list):
         return frozenset(_known(item.value, item.origin) for item in node.value)
-    if node.value not in ("true", "false"):
+    switch = node.value.lower() if isinstance(node.value, str) else None
+    if switch not in ("true", "false"):
         raise LiteShieldError("forbid_suppressions takes true, false or a list of rules", _EXAMPLE, node.origin)
-    return frozenset(all_rules() if node.value == "true" else ())
+    return frozenset(all_rules() if switch == "true" else ())

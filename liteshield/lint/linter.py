@@ -1,7 +1,7 @@
 """Runs the rules on one policy, and applies its suppressions and the configuration."""
 
 import datetime
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from liteshield.compiler.plan import Plan
 from liteshield.compiler.planner import compile_policy
@@ -14,7 +14,7 @@ from liteshield.policy.loader import load_layers
 from liteshield.policy.merging import merge
 
 
-def lint_policy(path: str, config: Config, ceiling: Plan | None, today: datetime.date) -> list[Finding]:
+def lint_policy(path: str, config: Config, ceilings: Sequence[Plan], today: datetime.date) -> list[Finding]:
     try:
         layers = load_layers([path])
         policy = merge(layers)
@@ -25,7 +25,7 @@ def lint_policy(path: str, config: Config, ceiling: Plan | None, today: datetime
             for each in (error, *error.further)
         ]
     layer = layers[-1]
-    subject = Subject(layer, policy, plan, Tree(plan.mounts), ceiling)
+    subject = Subject(layer, policy, plan, Tree(plan.mounts), ceilings)
     problems = [
         (rule, _located(problem, layer))
         for rule in all_rules().values()

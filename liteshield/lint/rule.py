@@ -3,7 +3,7 @@
 import functools
 import importlib
 import pkgutil
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -24,7 +24,7 @@ class Subject:
     policy: MergedPolicy
     plan: Plan
     tree: Tree
-    ceiling: Plan | None
+    ceilings: Sequence[Plan]
 
 
 class Problem(NamedTuple):

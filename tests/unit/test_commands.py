@@ -44,7 +44,14 @@ def test_version():
         ("run --events gone/events true", 125, "cannot write gone/events"),
         ("run --ceiling base -v .:/a true", 125, "-v .:/a: the ceiling does not permit reading"),
         ("run --ceiling base --audit true", 125, "cannot keep to a ceiling"),
+        ("run --ceiling base --ceiling wide.yaml -p wide.yaml true", 125, "the ceiling does not permit"),
         ("lint", 2, "PATH"),
+        ("lint base --config bad.yaml --config bad.yaml", 2, "give it once"),
+        ("profile scan bad.yaml -o ./bad.yaml", 2, "would replace an input"),
+        ("profile import bad.yaml -o bad.yaml", 2, "would replace an input"),
+        ("profile export wide.yaml --to oci -o wide.yaml", 2, "would replace an input"),
+        ("profile merge base --events bad.yaml -o bad.yaml", 2, "would replace an input"),
+        ("profile record -o bad.yaml ./bad.yaml", 2, "would replace an input"),
         ("lint base --config bad.yaml", 1, "bad.yaml:1:1: error: unknown key"),
         ("profile diff base bad.yaml", 1, "bad.yaml:2:1: error: unknown key"),
         ("profile merge base --events bad.yaml -o out.yaml", 1, "bad.yaml:1:1: error: the line is not JSON"),
@@ -53,6 +60,7 @@ def test_version():
 )
 def test_a_failure_is_a_message_a_hint_and_an_exit_code(save, arguments, status, message):
     save("nonsense: 1", "bad.yaml")
+    save('network: {mode: proxy, allow: ["host:1"]}', "wide.yaml")
     result = liteshield(*arguments.split())
     assert (result.returncode, result.stdout) == (status, "")
     assert re.fullmatch(r"[ -~]*error: [ -~]+\n  hint: [ -~]+\n", result.stderr)
@@ -125,3 +133,9 @@ def test_doctor_names_a_missing_source_and_a_busy_port(save):
     assert (result.returncode, report["ok"]) == (1, False)
     assert list(fixes) == ["source of /a", f"port 127.0.0.1:{port}"]
     assert "p.yaml:2" in fixes["source of /a"]
+
+
+@pytest.mark.parametrize("output", ["-", "/dev/stdout"])
+def test_a_policy_on_standard_output_has_sources_relative_to_the_current_folder(save, output):
+    policy = save("filesystem: [{path: /a, type: host, source: data}]")
+    assert "source: ./data," in liteshield("profile", "merge", policy, "-o", output).stdout

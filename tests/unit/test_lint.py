@@ -56,6 +56,8 @@ FLAWED = [
     ("sensitive-source", mounted("/var/run/docker.sock")),
     ("sensitive-source", mounted("/home/someone")),
     ("sensitive-source", mounted("/root/.ssh/id_ed25519")),
+    ("sensitive-source", mounted("/etc/ssl", "ro", "{path: /a/private, type: host, source: /gone, optional: true}")),
+    ("sensitive-source", "filesystem: [{path: /a, type: host, source: /root/.ssh, optional: true}]"),
     ("open-egress", OPEN),
     ("open-egress", allowing("[::/0]:*")),
     ("open-egress", allowing("*.com:443")),
@@ -65,6 +67,7 @@ FLAWED = [
     ("network-without-syscalls", allowing("host:1") + "syscalls: {block: [connect]}"),
     ("secret-in-environment", "environment: {DB_PASSWORD: hunter2}"),
     ("secret-in-environment", 'environment: {DATABASE: "postgres://app:hunter2@db/app"}'),
+    ("secret-in-environment", f"environment: {{PAYMENTS: sk_live_{'a' * 24}}}"),
     ("cannot-exit", "syscalls: {block: [exit_group]}"),
     ("missing-essential-syscall", "syscalls: {allow: [exit_group, rt_sigreturn]}"),
     ("unserved-syscall", 'syscalls: {allow: ["@basic", ptrace]}'),
@@ -161,6 +164,9 @@ def test_a_suppression_lasts_until_it_expires_and_is_not_inherited(save):
         ("rules: {secret-in-environment: warning}\nforbid_suppressions: false", ["warning"]),
         ("rules: {open-egress: error}\nforbid_suppressions: [open-egress]", ["error"] * 3),
         ("forbid_suppressions: true", ["error", "warning", "error"]),
+        ("rules:\nforbid_suppressions: True", ["error", "warning", "error"]),
+        ("rules:\n  # open-egress: error\nforbid_suppressions:", ["error"]),
+        ("# nothing yet\n", ["error"]),
     ],
 )
 def test_a_configuration_sets_severities_and_forbids_suppressions(save, config, expected):
@@ -184,6 +190,12 @@ def test_a_mistake_in_the_configuration_is_named(save, config, cause):
     with pytest.raises(LiteShieldError, match=r"^c\.yaml:1:") as caught:
         load_config(save(config.encode(), "c.yaml"))
     assert cause in str(caught.value)
+
+
+def test_a_second_ceiling_does_not_lift_the_first(save):
+    policy = save(BASE + allowing("host:1"))
+    for first, second in (("base", policy), (policy, "base")):
+        assert rules(policy, "--ceiling", first, "--ceiling", second) == ["exceeds-ceiling"]
 
 
 def test_a_ceiling_passes_what_is_inside_it_and_cannot_be_suppressed(save):

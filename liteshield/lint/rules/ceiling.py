@@ -8,6 +8,6 @@ from liteshield.profile.compare import excess
 
 @rule("exceeds-ceiling", "error", "The policy permits something that the ceiling does not", fixed=True)
 def exceeds_ceiling(subject: Subject) -> Iterator[Problem]:
-    for change in excess(subject.plan, subject.ceiling) if subject.ceiling else ():
+    for change in (change for ceiling in subject.ceilings for change in excess(subject.plan, ceiling)):
         hint = f"narrow {change.key}, or have the ceiling raised"
         yield Problem(f"the ceiling does not permit {change.what}", hint, change.origin)

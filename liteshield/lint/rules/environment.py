@@ -12,7 +12,8 @@ _SECRET_NAME = re.compile(
 )
 _SECRET_VALUE = re.compile(
     r"://[^/\s:@]{0,256}:[^/\s@]{1,256}@|-----BEGIN [A-Z ]{0,32}PRIVATE KEY-----"
-    r"|\b(?:AKIA[0-9A-Z]{16}|gh[pousr]_[0-9A-Za-z]{30}|github_pat_\w{30}|glpat-[\w-]{20}|xox[abprs]-[\w-]{10})"
+    r"|\b(?:A[KS]IA[0-9A-Z]{16}|gh[pousr]_[0-9A-Za-z]{30}|github_pat_\w{30}|glpat-[\w-]{20}|xox[abprs]-[\w-]{10}"
+    r"|sk[-_][\w-]{20}|eyJ[\w-]{8,256}\.eyJ)"
 )
 _SWITCHES = ("", "0", "1", "true", "false", "yes", "no", "on", "off", "none")
 

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 
 from liteshield.compiler.plan import Mount
-from liteshield.compiler.tree import moved
+from liteshield.compiler.tree import Tree, moved, within
 from liteshield.lint.rule import Problem, Subject, rule
 from liteshield.policy.host_paths import is_system, sensitive_paths
 from liteshield.policy.loader import PRESET_LABEL
@@ -27,12 +27,19 @@ def writable_system_path(subject: Subject) -> Iterator[Problem]:
 
 @rule("sensitive-source", "error", "A mount shows credentials, keys or a container runtime")
 def sensitive_source(subject: Subject) -> Iterator[Problem]:
+    # An optional mount may be skipped, so it is no cover.
+    certain = Tree(mount for mount in subject.plan.mounts if not mount.optional)
+
+    def shows(mount: Mount, path: str) -> bool:
+        cover = certain.covering(path)
+        return cover is None or within(mount.path, cover.path)
+
     for mount, sources in _sources(subject):
         shown = (
             (path, content)
             for source in sources
             for path, content in sensitive_paths(source)
-            if subject.tree.covering(moved(path, source, mount.path)) is mount
+            if shows(mount, moved(path, source, mount.path))
         )
         if found := next(shown, None):
             hint = "mount only the files that the workload needs, or cover the rest with type: hidden"

@@ -9,9 +9,10 @@ from liteshield.policy.loader import load_policy
 from liteshield.profile.scan.scanner import Scan
 
 
-def never_allowed(scan: Scan) -> list[str]:
-    """The reachable calls that the policy leaves out, because the engine refuses them anyway."""
-    return sorted(name for name in scan.syscalls if catalogue().syscalls[name].kind == "blocked")
+def unserved(scan: Scan) -> list[str]:
+    """The reachable calls that the policy leaves out, because the engine refuses or lacks them anyway."""
+    calls = (catalogue().syscalls[name] for name in scan.syscalls)
+    return sorted(call.name for call in calls if call.kind == "blocked" or (call.support == "none" and not call.probe))
 
 
 def scanned_policy(scan: Scan) -> dict[str, Any]:
@@ -22,6 +23,6 @@ def scanned_policy(scan: Scan) -> dict[str, Any]:
     return {
         "extends": ["base"],
         "command": [scan.files[0]] if scan.runnable else None,
-        "syscalls": {"allow": sorted(scan.syscalls.difference(never_allowed(scan)))},
+        "syscalls": {"allow": sorted(scan.syscalls.difference(unserved(scan)))},
         "filesystem": [{"path": path, "type": "host", "source": path} for path in outside],
     }

@@ -1,0 +1,29 @@
+"""What `-o` means to the `profile` commands."""
+
+import os
+import sys
+from collections.abc import Iterable
+
+import typer
+
+_STANDARD_OUTPUT = ("-", "/dev/stdout")
+
+
+def output_file(output: str | None, inputs: Iterable[str] = ()) -> str | None:
+    """The file that `-o` names, or None for standard output. It may not be one of `inputs`."""
+    if output == "":
+        raise typer.BadParameter("it is empty", param_hint="-o")
+    if output is None or output in _STANDARD_OUTPUT:
+        return None
+    if os.path.isfile(output) and any(os.path.realpath(output) == os.path.realpath(each) for each in inputs):
+        raise typer.BadParameter("it would replace an input; name another file", param_hint="-o")
+    return output
+
+
+def deliver(text: str, file: str | None) -> None:
+    from liteshield.policy.writer import write_file
+
+    if file is None:
+        sys.stdout.buffer.write(text.encode())
+    else:
+        write_file(file, text)
