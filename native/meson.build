@@ -45,6 +45,7 @@ executable(
     'services/fs/listing.c',
     'services/fs/locks.c',
     'services/fs/main.c',
+    'services/fs/mount_list.c',
     'services/fs/names.c',
     'services/fs/open.c',
     'services/fs/proc.c',

@@ -141,6 +141,10 @@ host_calls:
     pwrite64: {needs: writable, why: Writes files}
     getdents64: {why: Lists directories}
     lseek: {why: Positions a directory listing and finds holes}
+    mknodat:
+      needs: writable
+      why: Makes files, FIFOs and socket names, never devices
+      args: {2: {mask: 0x2000, one_of: [0]}} # both kinds of device have this bit in their type
     mkdirat: {needs: writable, why: Makes directories}
     unlinkat: {needs: writable, why: Removes names}
     renameat2: {needs: writable, why: Renames}
@@ -204,6 +208,7 @@ operations:
   fs_list: {service: fs, arguments: [handle, size, position], host: [getdents64, lseek]}
   fs_seek_data: {service: fs, arguments: [handle, offset, whence], host: [lseek]}
   fs_make_directory: {service: fs, arguments: [base, flags, mode], host: [mkdirat]}
+  fs_make_node: {service: fs, arguments: [base, flags, mode], host: [mknodat]}
   fs_remove: {service: fs, arguments: [base, flags], host: [unlinkat]}
   fs_rename: {service: fs, arguments: [base, flags, new_base], host: [renameat2]}
   fs_link: {service: fs, arguments: [base, flags, new_base], host: [linkat]}
@@ -237,7 +242,7 @@ operations:
 syscalls:
   read: {number: 0, class: delegable, service: fs, groups: [file-io], support: full}
   write: {number: 1, class: delegable, service: fs, groups: [file-io], support: full, host: [pwrite64], operations: [fs_write]}
-  open: {number: 2, class: delegable, service: fs, groups: [file-io], support: partial, note: "FIFOs, sockets and device nodes in mounts do not open"}
+  open: {number: 2, class: delegable, service: fs, groups: [file-io], support: partial, note: "Device nodes in mounts, and FIFOs that the host made, do not open"}
   close: {number: 3, class: delegable, service: runtime, groups: [file-io], support: full}
   stat: {number: 4, class: delegable, service: fs, groups: [file-io], support: full}
   fstat: {number: 5, class: delegable, service: fs, groups: [file-io], support: full, operations: [core_stat_stream]}
@@ -271,24 +276,24 @@ syscalls:
   dup2: {number: 33, class: delegable, service: runtime, groups: [file-io], support: full}
   pause: {number: 34, class: delegable, service: runtime, groups: [signal], support: full}
   nanosleep: {number: 35, class: delegable, service: runtime, groups: [time], support: full}
-  getitimer: {number: 36, class: delegable, service: runtime, groups: [time], support: partial, note: "ITIMER_REAL only"}
+  getitimer: {number: 36, class: delegable, service: runtime, groups: [time], support: full}
   alarm: {number: 37, class: delegable, service: runtime, groups: [time], support: full}
-  setitimer: {number: 38, class: delegable, service: runtime, groups: [time], support: partial, note: "ITIMER_REAL only"}
+  setitimer: {number: 38, class: delegable, service: runtime, groups: [time], support: full}
   getpid: {number: 39, class: delegable, service: runtime, groups: [basic], support: full}
   sendfile: {number: 40, class: delegable, service: fs, groups: [file-io, network-io], support: full, host: [pwrite64], operations: [fs_write]}
-  socket: {number: 41, class: delegable, service: net, groups: [network-io], support: partial, note: "TCP over IPv4 and IPv6, UDP for DNS only, and pairs of Unix stream sockets"}
-  connect: {number: 42, class: delegable, service: net, groups: [network-io], support: partial, note: "TCP, to the private loopback and to what network.allow admits"}
+  socket: {number: 41, class: delegable, service: net, groups: [network-io], support: partial, note: "TCP, Unix sockets, and UDP on the private loopback"}
+  connect: {number: 42, class: delegable, service: net, groups: [network-io], support: partial, note: "Only TCP leaves the sandbox, and a Unix socket of the host is not reached"}
   accept: {number: 43, class: delegable, service: net, groups: [network-io], support: full}
-  sendto: {number: 44, class: delegable, service: net, groups: [network-io], support: partial, note: "No urgent data or control messages"}
-  recvfrom: {number: 45, class: delegable, service: net, groups: [network-io], support: partial, note: "No urgent data or control messages"}
-  sendmsg: {number: 46, class: delegable, service: net, groups: [network-io], support: partial, note: "No urgent data or control messages"}
-  recvmsg: {number: 47, class: delegable, service: net, groups: [network-io], support: partial, note: "No urgent data or control messages"}
+  sendto: {number: 44, class: delegable, service: net, groups: [network-io], support: partial, note: "No urgent data"}
+  recvfrom: {number: 45, class: delegable, service: net, groups: [network-io], support: partial, note: "No urgent data"}
+  sendmsg: {number: 46, class: delegable, service: net, groups: [network-io], support: partial, note: "No urgent data; control messages on Unix sockets only"}
+  recvmsg: {number: 47, class: delegable, service: net, groups: [network-io], support: partial, note: "No urgent data; control messages on Unix sockets only"}
   shutdown: {number: 48, class: delegable, service: net, groups: [network-io], support: full, operations: [net_half_close]}
   bind: {number: 49, class: delegable, service: net, groups: [network-io], support: full}
   listen: {number: 50, class: delegable, service: net, groups: [network-io], support: full}
   getsockname: {number: 51, class: delegable, service: net, groups: [network-io], support: full}
   getpeername: {number: 52, class: delegable, service: net, groups: [network-io], support: full}
-  socketpair: {number: 53, class: delegable, service: net, groups: [network-io], support: partial, note: "TCP over IPv4 and IPv6, UDP for DNS only, and pairs of Unix stream sockets"}
+  socketpair: {number: 53, class: delegable, service: net, groups: [network-io], support: partial, note: "TCP, Unix sockets, and UDP on the private loopback"}
   setsockopt: {number: 54, class: delegable, service: net, groups: [network-io], support: partial, note: "Tuning options are stored and have no effect on a ring"}
   getsockopt: {number: 55, class: delegable, service: net, groups: [network-io], support: partial, note: "Tuning options are stored and have no effect on a ring"}
   clone: {number: 56, class: non-delegable, service: kernel, groups: [threads, process], support: partial, host: [clone, exit], note: "No namespaces or pidfds; only threads share descriptor tables"}
@@ -320,7 +325,7 @@ syscalls:
   rename: {number: 82, class: delegable, service: fs, groups: [file-system], support: full, operations: [fs_rename]}
   mkdir: {number: 83, class: delegable, service: fs, groups: [file-system], support: full, operations: [fs_make_directory]}
   rmdir: {number: 84, class: delegable, service: fs, groups: [file-system], support: full, operations: [fs_remove]}
-  creat: {number: 85, class: delegable, service: fs, groups: [file-io], support: partial, note: "FIFOs, sockets and device nodes in mounts do not open"}
+  creat: {number: 85, class: delegable, service: fs, groups: [file-io], support: partial, note: "Device nodes in mounts, and FIFOs that the host made, do not open"}
   link: {number: 86, class: delegable, service: fs, groups: [file-system], support: full, operations: [fs_link]}
   unlink: {number: 87, class: delegable, service: fs, groups: [file-system], support: full, operations: [fs_remove]}
   symlink: {number: 88, class: delegable, service: fs, groups: [file-system], support: full, operations: [fs_symlink]}
@@ -368,7 +373,7 @@ syscalls:
   rt_sigsuspend: {number: 130, class: delegable, service: runtime, groups: [signal], support: full}
   sigaltstack: {number: 131, class: non-delegable, service: kernel, groups: [basic, signal], support: full}
   utime: {number: 132, class: delegable, service: fs, groups: [file-system], support: full, operations: [fs_set_times]}
-  mknod: {number: 133, class: delegable, service: fs, groups: [file-system], support: none}
+  mknod: {number: 133, class: delegable, service: fs, groups: [file-system], support: partial, operations: [fs_make_node], note: "No devices. Binding a Unix socket to a path needs one of these calls to be allowed"}
   uselib: {number: 134, class: blocked, probe: true, reason: "Obsolete or never implemented in Linux"}
   personality: {number: 135, class: blocked, reason: "Serves 16-bit and 32-bit programs and other execution domains"}
   ustat: {number: 136, class: blocked, probe: true, reason: "Describes the host's mounts and namespaces"}
@@ -457,11 +462,11 @@ syscalls:
   restart_syscall: {number: 219, class: non-delegable, service: kernel, groups: [basic], support: full, forward: true}
   semtimedop: {number: 220, class: delegable, service: runtime, groups: [ipc], support: none}
   fadvise64: {number: 221, class: delegable, service: runtime, groups: [file-io], support: partial, note: "The advice is checked and not acted on"}
-  timer_create: {number: 222, class: delegable, service: runtime, groups: [time], support: none, probe: true}
-  timer_settime: {number: 223, class: delegable, service: runtime, groups: [time], support: none, probe: true}
-  timer_gettime: {number: 224, class: delegable, service: runtime, groups: [time], support: none, probe: true}
-  timer_getoverrun: {number: 225, class: delegable, service: runtime, groups: [time], support: none, probe: true}
-  timer_delete: {number: 226, class: delegable, service: runtime, groups: [time], support: none, probe: true}
+  timer_create: {number: 222, class: delegable, service: runtime, groups: [time], support: partial, host: [rt_sigqueueinfo, rt_tgsigqueueinfo], note: "Not on a thread's CPU time"}
+  timer_settime: {number: 223, class: delegable, service: runtime, groups: [time], support: full}
+  timer_gettime: {number: 224, class: delegable, service: runtime, groups: [time], support: full}
+  timer_getoverrun: {number: 225, class: delegable, service: runtime, groups: [time], support: full}
+  timer_delete: {number: 226, class: delegable, service: runtime, groups: [time], support: full}
   clock_settime: {number: 227, class: blocked, reason: "The clock belongs to the host"}
   clock_gettime: {number: 228, class: non-delegable, service: kernel, groups: [basic, time], support: full, forward: true}
   clock_getres: {number: 229, class: delegable, service: runtime, groups: [time], support: full}
@@ -492,9 +497,9 @@ syscalls:
   inotify_add_watch: {number: 254, class: delegable, service: fs, groups: [io-event], support: none}
   inotify_rm_watch: {number: 255, class: delegable, service: fs, groups: [io-event], support: none}
   migrate_pages: {number: 256, class: blocked, reason: "Controls the host's physical memory"}
-  openat: {number: 257, class: delegable, service: fs, groups: [file-io], support: partial, note: "FIFOs, sockets and device nodes in mounts do not open"}
+  openat: {number: 257, class: delegable, service: fs, groups: [file-io], support: partial, note: "Device nodes in mounts, and FIFOs that the host made, do not open"}
   mkdirat: {number: 258, class: delegable, service: fs, groups: [file-system], support: full, operations: [fs_make_directory]}
-  mknodat: {number: 259, class: delegable, service: fs, groups: [file-system], support: none}
+  mknodat: {number: 259, class: delegable, service: fs, groups: [file-system], support: partial, operations: [fs_make_node], note: "No devices. Binding a Unix socket to a path needs one of these calls to be allowed"}
   fchownat: {number: 260, class: delegable, service: fs, groups: [file-system], support: full, operations: [fs_change_owner]}
   futimesat: {number: 261, class: delegable, service: fs, groups: [file-system], support: full, operations: [fs_set_times]}
   newfstatat: {number: 262, class: delegable, service: fs, groups: [file-io], support: full, operations: [core_stat_stream]}
@@ -518,11 +523,11 @@ syscalls:
   utimensat: {number: 280, class: delegable, service: fs, groups: [file-system], support: full, operations: [fs_set_times]}
   epoll_pwait: {number: 281, class: delegable, service: runtime, groups: [io-event], support: full}
   signalfd: {number: 282, class: delegable, service: runtime, groups: [io-event, signal], support: none}
-  timerfd_create: {number: 283, class: delegable, service: runtime, groups: [io-event, time], support: none}
+  timerfd_create: {number: 283, class: delegable, service: runtime, groups: [io-event, time], support: full}
   eventfd: {number: 284, class: delegable, service: runtime, groups: [io-event], support: full}
   fallocate: {number: 285, class: delegable, service: fs, groups: [file-io], support: full, operations: [fs_allocate]}
-  timerfd_settime: {number: 286, class: delegable, service: runtime, groups: [io-event, time], support: none}
-  timerfd_gettime: {number: 287, class: delegable, service: runtime, groups: [io-event, time], support: none}
+  timerfd_settime: {number: 286, class: delegable, service: runtime, groups: [io-event, time], support: partial, note: "Setting the host's clock neither cancels a timer nor makes it expire early"}
+  timerfd_gettime: {number: 287, class: delegable, service: runtime, groups: [io-event, time], support: full}
   accept4: {number: 288, class: delegable, service: net, groups: [network-io], support: full}
   signalfd4: {number: 289, class: delegable, service: runtime, groups: [io-event, signal], support: none}
   eventfd2: {number: 290, class: delegable, service: runtime, groups: [io-event], support: full}
@@ -534,7 +539,7 @@ syscalls:
   pwritev: {number: 296, class: delegable, service: fs, groups: [file-io], support: full, host: [pwrite64], operations: [fs_write]}
   rt_tgsigqueueinfo: {number: 297, class: non-delegable, service: kernel, groups: [signal], support: full, forward: true, host: [rt_tgsigqueueinfo]}
   perf_event_open: {number: 298, class: blocked, reason: "Observes or programs the host kernel"}
-  recvmmsg: {number: 299, class: delegable, service: net, groups: [network-io], support: none}
+  recvmmsg: {number: 299, class: delegable, service: net, groups: [network-io], support: partial, note: "No urgent data; control messages on Unix sockets only"}
   fanotify_init: {number: 300, class: blocked, reason: "Administers the host"}
   fanotify_mark: {number: 301, class: blocked, reason: "Administers the host"}
   prlimit64: {number: 302, class: non-delegable, service: kernel, groups: [basic], support: partial, host: [prlimit64], note: "The caller's own limits only"}
@@ -542,7 +547,7 @@ syscalls:
   open_by_handle_at: {number: 304, class: blocked, probe: true, reason: "File handles bypass path checks"}
   clock_adjtime: {number: 305, class: blocked, reason: "The clock belongs to the host"}
   syncfs: {number: 306, class: delegable, service: fs, groups: [file-io], support: none}
-  sendmmsg: {number: 307, class: delegable, service: net, groups: [network-io], support: partial, note: "No urgent data or control messages"}
+  sendmmsg: {number: 307, class: delegable, service: net, groups: [network-io], support: partial, note: "No urgent data; control messages on Unix sockets only"}
   setns: {number: 308, class: blocked, reason: "Namespaces open privileged kernel code to the caller"}
   getcpu: {number: 309, class: delegable, service: runtime, groups: [threads], support: full}
   process_vm_readv: {number: 310, class: blocked, reason: "Reaches into another process"}
@@ -554,7 +559,7 @@ syscalls:
   renameat2: {number: 316, class: delegable, service: fs, groups: [file-system], support: full, operations: [fs_rename]}
   seccomp: {number: 317, class: blocked, probe: true, reason: "It would confine the runtime's host calls, not the program's"}
   getrandom: {number: 318, class: non-delegable, service: kernel, groups: [basic], support: full, forward: true, host: [getrandom]}
-  memfd_create: {number: 319, class: delegable, service: fs, groups: [file-io, memory], support: none, probe: true}
+  memfd_create: {number: 319, class: delegable, service: fs, groups: [file-io, memory], support: partial, probe: true, note: "A nameless file in /dev/shm, which must be writable; no seals"}
   kexec_file_load: {number: 320, class: blocked, reason: "Administers the host"}
   bpf: {number: 321, class: blocked, reason: "Observes or programs the host kernel"}
   execveat: {number: 322, class: non-delegable, service: kernel, groups: [process], support: full, host: [execveat]}

@@ -6,6 +6,7 @@
 #include "files/descriptions.h"
 #include "files/ends.h"
 #include "files/epoll.h"
+#include "files/fifo.h"
 #include "net/sockets.h"
 #include "tables.h"
 
@@ -59,6 +60,9 @@ static void count_descriptions(void) {
     for (uint32_t endpoint = 1; endpoint; endpoint = next_endpoint(endpoint)) {
         end_at(endpoint)->descriptions = 0;
         end_at(endpoint)->first_item = 0;
+        end_at(endpoint)->parcels = 0;
+        end_at(endpoint)->fifo.readers = 0;
+        end_at(endpoint)->fifo.writers = 0;
         socket_forget_chains(endpoint);
     }
     for (uint32_t watcher = FIRST_EPOLL_WATCHER; watcher < all->watcher_pool.extent; watcher++) {
@@ -70,9 +74,31 @@ static void count_descriptions(void) {
         if (description->kind != KIND_NONE) {
             end_at(description->endpoint)->descriptions++;
         }
+        if (description->kind == KIND_FIFO) {
+            fifo_count(description, 1);
+        }
         if (description->kind == KIND_EPOLL) {
             set_unused(&all->watcher_pool, description->watcher, false);
         }
+    }
+}
+
+static void count_parcels_and_timers(void) {
+    struct tables *all = tables();
+    for (uint32_t i = 1; i < all->parcel_pool.extent; i++) {
+        const struct parcel *parcel = &all->parcels[i];
+        set_unused(&all->parcel_pool, i, parcel->receiver == 0);
+        if (parcel->receiver) {
+            description_at(parcel->description)->references++;
+            end_at(parcel->receiver)->parcels++;
+        }
+    }
+    for (uint32_t i = 1; i < all->timer_pool.extent; i++) {
+        struct timer *timer = &all->timers[i];
+        if (timer->kind == TIMER_DESCRIPTOR && end_at(timer->owner)->timer != i) {
+            timer->kind = TIMER_NONE;
+        }
+        set_unused(&all->timer_pool, i, timer->kind == TIMER_NONE);
     }
 }
 
@@ -109,6 +135,7 @@ static void release_orphans(void) {
 void tables_recover(void) {
     count_references();
     count_descriptions();
+    count_parcels_and_timers();
     rebuild_chains();
     release_orphans();
 }

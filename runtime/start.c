@@ -2,6 +2,7 @@
 #include "clock.h"
 #include "process/first.h"
 #include "process/slots.h"
+#include "process/timers.h"
 #include "requests.h"
 #include "signals/signals.h"
 #include "text.h"
@@ -55,6 +56,11 @@ static void resume_after_exec(struct thread *thread, struct process *process) {
     thread->syscall = SYS_execve;
     threads_reap_siblings();
     descriptors_close_on_exec();
+    if (process->record->timers_created) {
+        tables_lock();
+        timers_free_process(process->slot, true);
+        tables_unlock();
+    }
 }
 
 /* The program gets the same bytes for its stack guard, which this must not give away. */

@@ -32,8 +32,7 @@ struct process_record {
     _Atomic uint32_t stops; /* changes with each stop signal; odd while one is being sent */
     int32_t nice;
     bool exited_tidily;
-    int64_t alarm_deadline; /* 0 if the timer is off */
-    int64_t alarm_interval;
+    uint32_t timers_created;
     struct rlimit limits[RLIM_NLIMITS];
     /* From execve to the runtime that it starts. */
     uint32_t executing_thread;
@@ -66,14 +65,16 @@ static inline uint32_t ticket_slot(uint32_t ticket) {
 
 enum description_kind {
     KIND_NONE,
-    KIND_FILE, /* This and the next three have a handle in fs. */
+    KIND_FILE, /* This and the next four have a handle in fs. */
     KIND_DIRECTORY,
     KIND_PATH,
     KIND_DEVICE,
+    KIND_FIFO,
     KIND_STREAM,
     KIND_PIPE,
     KIND_SOCKET,
     KIND_EVENTFD,
+    KIND_TIMER,
     KIND_EPOLL,
     KIND_COUNT,
 };
@@ -119,14 +120,25 @@ struct socket_settings {
     int64_t send_timeout;
 };
 
+struct unix_name {
+    struct file_identity file; /* of a path's node */
+    uint8_t size;              /* 0 if there is no name; a path's includes its NUL */
+    char bytes[109];
+};
+
 struct socket {
     struct socket_settings settings; /* an accepted socket inherits these */
     uint8_t state;
     bool is_bound;
+    bool chose_port;         /* the program did, so it stays through a disconnect */
     bool connect_unreported; /* a non-blocking connect has not been asked about yet */
     _Atomic bool error_reported;
     int32_t connect_error;
-    int32_t creator_pid;
+    _Atomic int32_t datagram_error;
+    int32_t own_pid; /* of whoever made it, or made it listen */
+    int32_t peer_pid;
+    struct unix_name name;
+    struct unix_name peer_name;
     struct address local;
     struct address peer;
     struct address
@@ -136,6 +148,15 @@ struct socket {
     uint32_t next_queued;
     uint32_t first_queued;
     uint32_t last_queued;
+};
+
+struct fifo {
+    struct file_identity node;
+    _Atomic uint32_t readers;
+    _Atomic uint32_t writers;
+    _Atomic uint32_t reader_opens;
+    _Atomic uint32_t writer_opens;
+    _Atomic bool writer_waits;
 };
 
 /* The guest's knowledge of an endpoint. */
@@ -148,12 +169,18 @@ struct end {
     uint32_t first_item;
     struct lock read_lock;
     struct lock write_lock;
+    _Atomic uint32_t parcels;
+    uint32_t timer;
+    struct fifo fifo;
     struct socket socket;
 };
 
 enum {
     MAX_EPOLL_ITEMS = 65536,
+    MAX_PARCELS = 16384,
+    MAX_TIMERS = 16384,
     PORT_COUNT = 65536,
+    UNIX_NAME_CHAINS = 1024, /* Unix sockets are found through the chains of the lowest ports. */
 };
 
 struct epoll_item {
@@ -163,6 +190,39 @@ struct epoll_item {
     uint32_t events;
     uint64_t data;
     uint32_t next; /* on the same endpoint */
+};
+
+/* A descriptor on its way through a Unix socket. */
+struct parcel {
+    uint32_t receiver; /* 0 if the parcel is free */
+    uint32_t description;
+    uint32_t start; /* in the count of bytes written to the receiver */
+    uint32_t size;
+    uint32_t order;
+};
+
+/* ---- Timers ---- */
+
+enum timer_kind {
+    TIMER_NONE,
+    TIMER_INTERVAL,
+    TIMER_POSIX,
+    TIMER_DESCRIPTOR,
+};
+
+struct timer {
+    enum timer_kind kind;
+    uint32_t owner; /* a process's slot, or a descriptor's endpoint */
+    int32_t id;
+    int32_t clock;
+    int64_t deadline; /* on that clock; 0 if it is off */
+    int64_t interval;
+    _Atomic uint64_t expirations; /* that the program has not heard of */
+    uintptr_t value;
+    int32_t signal; /* 0 if it sends none */
+    int32_t tid;    /* 0 for the whole process */
+    int32_t overrun;
+    _Atomic bool signal_is_queued;
 };
 
 /* ---- Cached lookups ---- */
@@ -191,11 +251,15 @@ struct tables {
     struct pool channel_pool;
     struct pool watcher_pool;
     struct pool item_pool;
+    struct pool parcel_pool;
+    struct pool timer_pool;
     struct description descriptions[MAX_DESCRIPTIONS];
     struct thread_record threads[MAX_THREADS];
     struct process_record processes[MAX_PROCESSES];
     struct end ends[MAX_ENDPOINTS];
     struct epoll_item items[MAX_EPOLL_ITEMS];
+    struct parcel parcels[MAX_PARCELS];
+    struct timer timers[MAX_TIMERS];
     uint16_t ports[PORT_COUNT]; /* the first endpoint bound to each */
     struct cached_name names[NAME_CACHE_SIZE];
 };

@@ -1,6 +1,7 @@
 /* A file's attributes as they cross between processes. */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 #include <sys/stat.h>
 
@@ -28,6 +29,20 @@ struct file_status {
     struct file_time changed;
     struct file_time born;
 };
+
+struct file_identity {
+    uint64_t device;
+    uint64_t inode;
+};
+
+static inline struct file_identity file_identity_of(const struct file_status *status) {
+    return (struct file_identity){(uint64_t)status->device_major << 32 | status->device_minor,
+                                  status->inode};
+}
+
+static inline bool same_file(struct file_identity first, struct file_identity second) {
+    return first.device == second.device && first.inode == second.inode;
+}
 
 static inline struct file_status file_status_from_statx(const struct statx *host) {
     return (struct file_status){

@@ -33,7 +33,8 @@ enum open_kind {
     OPENED_FILE,
     OPENED_DIRECTORY,
     OPENED_PATH,
-    OPENED_DEVICE, /* the runtime serves its reads and writes */
+    OPENED_DEVICE, /* The runtime serves the reads and writes of these two. */
+    OPENED_FIFO,
 };
 
 enum device {
@@ -48,6 +49,7 @@ struct open_reply {
     uint8_t kind;
     uint8_t device;
     uint8_t direct; /* fs would hand in a descriptor */
+    struct file_identity fifo;
 };
 
 /* A record of getdents64. */

@@ -24,7 +24,7 @@ enum {
     WAIT_BUCKETS = 256,
     RING_SIZE = 256 * 1024,
     REQUEST_BUFFER_SIZE = 128 * 1024,
-    GUEST_AREA_SIZE = 64 * 1024 * 1024,
+    GUEST_AREA_SIZE = 96 * 1024 * 1024,
 };
 
 /* Host descriptors that every guest process holds. Its filter does not let it close them. */

@@ -117,7 +117,8 @@ static void describe_file_denial(struct message *message, const struct report *r
         set(message->hint, "leave the bit out, or keep the file on a tmpfs");
         break;
     case REPORT_SPECIAL_FILE:
-        set(message->cause, "the mount passes on no FIFOs, sockets, devices or procfs files (%s)",
+        set(message->cause,
+            "the mount passes on none of the host's FIFOs, devices or procfs files (%s)",
             mount->origin);
         break;
     default:

@@ -3,6 +3,7 @@
 #include "files/direct.h"
 #include "files/ends.h"
 #include "files/epoll.h"
+#include "files/fifo.h"
 #include "text.h"
 
 static _Atomic uint32_t *push_hold(struct thread *thread) {
@@ -158,6 +159,9 @@ void description_destroy(struct description *description) {
     }
     if (endpoint) {
         epoll_forget_description(description);
+    }
+    if (description->kind == KIND_FIFO) {
+        fifo_count(description, -1);
     }
     if (description->kind == KIND_EPOLL) {
         epoll_destroy(description);

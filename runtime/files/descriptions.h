@@ -39,7 +39,7 @@ static inline struct description *description_hold(int fd) {
 }
 
 static inline bool has_handle(const struct description *description) {
-    return description->kind >= KIND_FILE && description->kind <= KIND_DEVICE;
+    return description->kind >= KIND_FILE && description->kind <= KIND_FIFO;
 }
 
 static inline bool is_nonblocking(const struct description *description) {

@@ -1,7 +1,10 @@
 #include "files/ends.h"
 
+#include "net/rights.h"
 #include "net/sockets.h"
+#include "process/timers.h"
 #include "text.h"
+#include "wait.h"
 
 #include <sys/socket.h>
 
@@ -53,6 +56,12 @@ void end_close_if_unused(uint32_t endpoint) {
     uint32_t bits = side_bits(endpoint, SIDE_CLOSED | SIDE_SHUT_WRITE);
     if (end->is_socket) {
         bits |= socket_closing(endpoint);
+        rights_drop_all(endpoint);
+    }
+    if (end->timer) {
+        struct timer *timer = &tables()->timers[end->timer];
+        end->timer = 0;
+        timer_free(timer);
     }
     channel_mark(endpoint, end->generation, bits);
     endpoint_raise(peer_of(endpoint), &current_thread()->wakeups);
@@ -70,30 +79,60 @@ void end_mark(uint32_t endpoint, uint32_t bits) {
     wakeups_deliver(&wakeups);
 }
 
+long ring_drain(uint32_t endpoint, uint32_t skip, uint32_t limit, struct transfer *transfer) {
+    uint32_t taken = 0;
+    for (int part = 0; part < 2 && transfer->left > 0 && taken < limit; part++) {
+        struct span data = ring_readable(endpoint, skip + taken);
+        size_t size = smaller(smaller(data.size, limit - taken), transfer->left);
+        if (transfer->discards) {
+            transfer_advance(transfer, size);
+        } else if (transfer_store(transfer, data.bytes, size) < 0) {
+            return taken ? (long)taken : -EFAULT;
+        }
+        taken += (uint32_t)size;
+    }
+    return taken;
+}
+
+long ring_fill(uint32_t endpoint, uint32_t capacity, uint32_t pending, struct transfer *transfer) {
+    uint32_t filled = 0;
+    for (int part = 0; part < 2 && transfer->left > 0; part++) {
+        struct span space = ring_writable(endpoint, capacity, pending + filled);
+        size_t size = smaller(space.size, transfer->left);
+        if (transfer_load(transfer, space.bytes, size) < 0) {
+            return filled ? (long)filled : -EFAULT;
+        }
+        filled += (uint32_t)size;
+    }
+    return filled;
+}
+
+long end_run(const struct description *description, const struct transfer *transfer,
+             int64_t timeout, long (*attempt)(void *), void *context) {
+    long result = attempt(context);
+    if (result == -EAGAIN && !is_nonblocking(description) && !(transfer->flags & MSG_DONTWAIT)) {
+        result = retry_when_raised(description->endpoint, timeout, attempt, context);
+    }
+    return transfer_result(transfer, result);
+}
+
 long end_receive(uint32_t endpoint, struct transfer *transfer) {
     if (ring_used(endpoint) == 0) {
         return 0;
     }
     struct wakeups wakeups = {0};
-    uint32_t taken = 0;
-    long error = 0;
     lock_acquire(&end_at(endpoint)->read_lock);
-    for (int part = 0; part < 2 && transfer->left > 0 && !error; part++) {
-        struct span data = ring_readable(endpoint, taken);
-        size_t size = smaller(data.size, transfer->left);
-        if (transfer->flags & MSG_TRUNC) {
-            transfer_advance(transfer, size);
-        } else {
-            error = transfer_store(transfer, data.bytes, size);
-        }
-        taken += error ? 0 : (uint32_t)size;
-    }
-    if (taken && !(transfer->flags & MSG_PEEK)) {
-        ring_consume(endpoint, taken, &wakeups);
+    /* Descriptors are attached before their bytes are published, so the bytes are counted first. */
+    uint32_t arrived = ring_used(endpoint);
+    long taken =
+        ring_drain(endpoint, 0, (uint32_t)smaller(arrived, rights_read_limit(endpoint)), transfer);
+    if (taken > 0 && !(transfer->flags & MSG_PEEK)) {
+        rights_deliver(endpoint, (uint32_t)taken, transfer);
+        ring_consume(endpoint, (uint32_t)taken, &wakeups);
     }
     lock_release(&end_at(endpoint)->read_lock);
     wakeups_deliver(&wakeups);
-    return taken ? taken : error;
+    return taken;
 }
 
 bool end_has_space(uint32_t endpoint, uint32_t capacity, size_t size) {
@@ -106,22 +145,19 @@ bool end_has_space(uint32_t endpoint, uint32_t capacity, size_t size) {
 
 long end_send(uint32_t endpoint, struct transfer *transfer, uint32_t capacity, size_t at_least) {
     struct wakeups wakeups = {0};
-    uint32_t filled = 0;
-    long error = 0;
-    lock_acquire(&end_at(endpoint)->write_lock);
-    bool fits = end_has_space(endpoint, capacity, at_least);
-    for (int part = 0; fits && part < 2 && transfer->left > 0 && !error; part++) {
-        struct span space = ring_writable(peer_of(endpoint), capacity, filled);
-        size_t size = smaller(space.size, transfer->left);
-        error = transfer_load(transfer, space.bytes, size);
-        filled += error ? 0 : (uint32_t)size;
+    struct transfer sent = *transfer;
+    uint32_t receiver = peer_of(endpoint);
+    lock_acquire(&end_at(receiver)->write_lock);
+    long filled =
+        end_has_space(endpoint, capacity, at_least) ? ring_fill(receiver, capacity, 0, &sent) : 0;
+    long error = filled > 0 ? rights_attach(receiver, (uint32_t)filled, &sent) : filled;
+    if (filled > 0 && !error) {
+        *transfer = sent;
+        ring_publish(receiver, (uint32_t)filled, &wakeups);
     }
-    if (filled) {
-        ring_publish(peer_of(endpoint), filled, &wakeups);
-    }
-    lock_release(&end_at(endpoint)->write_lock);
+    lock_release(&end_at(receiver)->write_lock);
     wakeups_deliver(&wakeups);
-    return filled ? filled : error;
+    return error ? error : filled;
 }
 
 long end_broken(const struct transfer *transfer) {

@@ -3,6 +3,10 @@
 
 #include "files/transfer.h"
 
+enum {
+    DEFAULT_PIPE_CAPACITY = 65536
+};
+
 /* The next four need the tables' lock. */
 
 /* Returns the even endpoint of a fresh channel, in use, or 0. */
@@ -32,6 +36,17 @@ static inline bool other_side_has(uint32_t state, uint32_t endpoint, uint32_t bi
 
 /* Adds state bits, and raises both endpoints. */
 void end_mark(uint32_t endpoint, uint32_t bits);
+
+/*
+ * These copy between a transfer and a ring, after `skip` unread or `pending` unpublished bytes, and
+ * commit nothing. They return the count, or -EFAULT if they have copied nothing.
+ */
+long ring_drain(uint32_t endpoint, uint32_t skip, uint32_t limit, struct transfer *transfer);
+long ring_fill(uint32_t endpoint, uint32_t capacity, uint32_t pending, struct transfer *transfer);
+
+/* Makes the attempt, and repeats it on -EAGAIN if the call may wait. Returns what the call does. */
+long end_run(const struct description *description, const struct transfer *transfer,
+             int64_t timeout, long (*attempt)(void *), void *context);
 
 /* Takes what has arrived. Returns the count, which may be 0, or -EFAULT. */
 long end_receive(uint32_t endpoint, struct transfer *transfer);

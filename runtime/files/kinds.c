@@ -16,7 +16,8 @@ enum {
 static const struct file_operations no_operations;
 
 static const struct file_operations *const operations[KIND_COUNT] = {
-    [KIND_NONE] = &no_operations,         [KIND_FILE] = &regular_operations,
+    [KIND_NONE] = &no_operations,         [KIND_FIFO] = &fifo_operations,
+    [KIND_TIMER] = &timer_operations,     [KIND_FILE] = &regular_operations,
     [KIND_DIRECTORY] = &no_operations,    [KIND_PATH] = &no_operations,
     [KIND_DEVICE] = &device_operations,   [KIND_STREAM] = &stream_operations,
     [KIND_PIPE] = &pipe_operations,       [KIND_SOCKET] = &socket_operations,
@@ -24,7 +25,8 @@ static const struct file_operations *const operations[KIND_COUNT] = {
 };
 
 static bool lacks_offset(const struct description *description, const struct transfer *transfer) {
-    return transfer->offset != AT_CURRENT_OFFSET && description->kind > KIND_STREAM;
+    return transfer->offset != AT_CURRENT_OFFSET &&
+           (description->kind > KIND_STREAM || description->kind == KIND_FIFO);
 }
 
 long file_read(struct description *description, struct transfer *transfer) {

@@ -1,6 +1,7 @@
 #include "files/paths.h"
 
 #include "files/ends.h"
+#include "files/fifo.h"
 #include "files/name_cache.h"
 #include "files/stream.h"
 #include "files/unmounted.h"
@@ -128,10 +129,9 @@ static long open_terminal(int flags, struct description **opened) {
 
 static void apply_reply(struct description *description, struct open_reply reply) {
     static const uint8_t kinds[] = {
-        [OPENED_FILE] = KIND_FILE,
-        [OPENED_DIRECTORY] = KIND_DIRECTORY,
-        [OPENED_PATH] = KIND_PATH,
-        [OPENED_DEVICE] = KIND_DEVICE,
+        [OPENED_FILE] = KIND_FILE, [OPENED_DIRECTORY] = KIND_DIRECTORY,
+        [OPENED_PATH] = KIND_PATH, [OPENED_DEVICE] = KIND_DEVICE,
+        [OPENED_FIFO] = KIND_PATH, /* until it has its endpoint */
     };
     description->kind = kinds[reply.kind % sizeof kinds];
     description->device = reply.device;
@@ -154,8 +154,8 @@ long path_open(const struct path *path, int flags, mode_t mode, struct descripti
     bool is_terminal = reply.kind == OPENED_DEVICE && reply.device == DEVICE_TERMINAL;
     if (lookup.result == 0 && !is_terminal) {
         apply_reply(description, reply);
-        *opened = description;
-        return 0;
+        *opened = description; /* Held even if a FIFO fails to open: the caller releases it. */
+        return reply.kind == OPENED_FIFO ? fifo_open(description, reply.fifo) : 0;
     }
     description_release(&description);
     if (lookup.result == 0) {

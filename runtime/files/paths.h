@@ -35,5 +35,5 @@ static inline bool path_is_foreign(const struct path *path) {
 
 long path_status(const struct path *path, int flags, struct file_status *status);
 
-/* Opens the path. On success `*opened` is held. */
+/* Opens the path. The caller releases `*opened`, whatever the result. */
 long path_open(const struct path *path, int flags, mode_t mode, struct description **opened);

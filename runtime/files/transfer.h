@@ -21,7 +21,10 @@ struct transfer {
     size_t left;
     size_t done;
     int64_t offset;
-    int flags; /* MSG_ flags */
+    int flags;                 /* MSG_ flags */
+    bool discards;             /* as TCP does under MSG_TRUNC */
+    bool stops_here;           /* descriptors have arrived, so MSG_WAITALL waits no longer */
+    struct envelope *envelope; /* NULL for plain reads and writes */
 };
 
 static inline struct transfer transfer_of(guest_ptr address, size_t size, int64_t offset) {
@@ -58,7 +61,8 @@ struct file_operations {
 };
 
 extern const struct file_operations regular_operations, device_operations, stream_operations,
-    pipe_operations, socket_operations, eventfd_operations, epoll_operations;
+    pipe_operations, fifo_operations, timer_operations, socket_operations, eventfd_operations,
+    epoll_operations;
 
 /* These check the description's mode and kind first. */
 long file_read(struct description *description, struct transfer *transfer);

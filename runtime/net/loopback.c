@@ -1,100 +1,5 @@
-/* The sandbox's ports, and the making of connections. */
+/* Listeners, and the making of connections to them. */
 #include "net/sockets.h"
-
-#include <netinet/in.h>
-
-enum {
-    FIRST_EPHEMERAL_PORT = 32768,
-    EPHEMERAL_PORT_COUNT = 28232,
-};
-
-static bool serves_v4_too(const struct socket *socket) {
-    return address_is_wildcard(&socket->local) && !socket_option(socket, IPPROTO_IPV6, IPV6_V6ONLY);
-}
-
-/* Whether a bound socket receives what is sent to `target`. */
-static bool covers(const struct socket *socket, const struct address *target) {
-    if (address_is_v4(&socket->local) == address_is_v4(target)) {
-        return address_is_wildcard(&socket->local) || address_same_host(&socket->local, *target);
-    }
-    return address_is_v4(target) && serves_v4_too(socket);
-}
-
-static bool both_set(const struct socket *first, const struct socket *second, int option) {
-    return socket_option(first, SOL_SOCKET, option) && socket_option(second, SOL_SOCKET, option);
-}
-
-static bool is_taken(uint32_t endpoint) {
-    const struct socket *socket = socket_at(endpoint);
-    for (uint32_t other = tables()->ports[socket->local.port]; other;
-         other = socket_at(other)->next_on_port) {
-        const struct socket *bound = socket_at(other);
-        bool may_share =
-            both_set(socket, bound, SO_REUSEPORT) ||
-            (both_set(socket, bound, SO_REUSEADDR) && bound->state != SOCKET_LISTENING);
-        if (other != endpoint && !may_share &&
-            (covers(bound, &socket->local) || covers(socket, &bound->local))) {
-            return true;
-        }
-    }
-    return false;
-}
-
-static uint16_t find_free_port(void) {
-    for (int tried = 0; tried < EPHEMERAL_PORT_COUNT; tried++) {
-        uint32_t port = FIRST_EPHEMERAL_PORT + tables()->next_port++ % EPHEMERAL_PORT_COUNT;
-        if (!tables()->ports[port]) {
-            return (uint16_t)port;
-        }
-    }
-    return 0;
-}
-
-static void link_to_port(uint32_t endpoint) {
-    struct socket *socket = socket_at(endpoint);
-    socket->next_on_port = tables()->ports[socket->local.port];
-    tables()->ports[socket->local.port] = (uint16_t)endpoint;
-}
-
-long socket_bind(uint32_t endpoint, struct address address) {
-    struct socket *socket = socket_at(endpoint);
-    struct address unbound = socket->local;
-    address.port = address.port ? address.port : find_free_port();
-    socket->local = address;
-    if (address.port == 0 || is_taken(endpoint)) {
-        socket->local = unbound;
-        return -EADDRINUSE;
-    }
-    socket->is_bound = true;
-    link_to_port(endpoint);
-    return 0;
-}
-
-static void unbind(uint32_t endpoint) {
-    struct socket *socket = socket_at(endpoint);
-    uint32_t first = tables()->ports[socket->local.port];
-    if (first == endpoint) {
-        tables()->ports[socket->local.port] = (uint16_t)socket->next_on_port;
-    }
-    for (uint32_t other = first; other; other = socket_at(other)->next_on_port) {
-        if (socket_at(other)->next_on_port == endpoint) {
-            socket_at(other)->next_on_port = socket->next_on_port;
-        }
-    }
-    socket->is_bound = false;
-}
-
-/* The listener for `target`, or with NULL for any address. The most specific one wins. */
-static uint32_t find_listener(uint16_t port, const struct address *target) {
-    uint32_t found = 0;
-    for (uint32_t other = tables()->ports[port]; other; other = socket_at(other)->next_on_port) {
-        const struct socket *bound = socket_at(other);
-        bool fits = bound->state == SOCKET_LISTENING && (!target || covers(bound, target));
-        bool better = target ? !address_is_wildcard(&bound->local) : address_is_v4(&bound->local);
-        found = fits && (!found || better) ? other : found;
-    }
-    return found;
-}
 
 static void nudge_net(void) {
     atomic_store(&shared->net.ports_changed, 1);
@@ -104,7 +9,7 @@ static void nudge_net(void) {
 static void update_published(uint16_t port) {
     for (int i = 0; i < MAX_PUBLISHED && shared->published[i].port; i++) {
         if (shared->published[i].port == port) {
-            uint32_t listener = find_listener(port, NULL);
+            uint32_t listener = socket_find_listener(port, NULL);
             atomic_store(&shared->published[i].listener, listener);
             endpoint_raise(listener, &current_thread()->wakeups);
             nudge_net();
@@ -117,8 +22,13 @@ long socket_listen(uint32_t endpoint) {
     if (socket->state != SOCKET_UNCONNECTED && socket->state != SOCKET_LISTENING) {
         return -EINVAL;
     }
+    if (socket->settings.family == AF_UNIX) {
+        socket->state = socket->is_bound ? SOCKET_LISTENING : socket->state;
+        socket->own_pid = current_process()->pid;
+        return socket->is_bound ? 0 : -EINVAL;
+    }
     long result = socket->is_bound ? 0 : socket_bind(endpoint, socket->local);
-    if (result < 0 || (socket->state != SOCKET_LISTENING && is_taken(endpoint))) {
+    if (result < 0 || (socket->state != SOCKET_LISTENING && socket_port_is_taken(endpoint))) {
         return -EADDRINUSE;
     }
     socket->state = SOCKET_LISTENING;
@@ -166,7 +76,7 @@ static void adopt_connected(uint32_t endpoint, uint32_t generation,
     *socket_at(endpoint) = (struct socket){
         .settings = *settings,
         .state = SOCKET_CONNECTED,
-        .creator_pid = current_process()->pid,
+        .peer_pid = current_process()->pid,
         .local = local,
         .peer = peer,
     };
@@ -175,19 +85,21 @@ static void adopt_connected(uint32_t endpoint, uint32_t generation,
 void socket_make_peer(uint32_t endpoint, const struct socket_settings *settings) {
     struct socket *socket = socket_at(endpoint);
     socket->state = SOCKET_CONNECTED;
+    socket->peer_pid = current_process()->pid;
     adopt_connected(peer_of(endpoint), end_at(endpoint)->generation, settings, socket->peer,
                     socket->local);
 }
 
-bool socket_connect(uint32_t endpoint) {
-    const struct address *peer = &socket_at(endpoint)->peer;
-    uint32_t listener = find_listener(peer->port, peer);
-    if (listener) {
-        socket_make_peer(endpoint, &socket_at(listener)->settings);
-        enqueue(listener, peer_of(endpoint));
-        endpoint_raise(listener, &current_thread()->wakeups);
-    }
-    return listener != 0;
+void socket_connect(uint32_t endpoint, uint32_t listener) {
+    struct socket *client = socket_at(endpoint);
+    struct socket *server = socket_at(peer_of(endpoint));
+    socket_make_peer(endpoint, &socket_at(listener)->settings);
+    client->peer_pid = socket_at(listener)->own_pid;
+    client->peer_name = socket_at(listener)->name;
+    server->name = client->peer_name;
+    server->peer_name = client->name;
+    enqueue(listener, peer_of(endpoint));
+    endpoint_raise(listener, &current_thread()->wakeups);
 }
 
 static bool has_arrival(const struct published_port *published, uint32_t listener) {
@@ -261,11 +173,13 @@ uint32_t socket_closing(uint32_t endpoint) {
         socket_stop_listening(endpoint);
     }
     if (socket->is_bound) {
-        unbind(endpoint);
+        socket_unbind(endpoint);
     }
     bool aborts = socket->settings.linger[0] && socket->settings.linger[1] == 0 &&
                   socket->settings.family != AF_UNIX;
-    return aborts || ring_used(endpoint) > 0 ? CHANNEL_RESET : 0;
+    return socket->settings.type != SOCK_DGRAM && (aborts || ring_used(endpoint) > 0)
+               ? CHANNEL_RESET
+               : 0;
 }
 
 void socket_forget_chains(uint32_t endpoint) {
@@ -280,7 +194,7 @@ void socket_restore_chains(uint32_t endpoint) {
         return;
     }
     if (socket->is_bound) {
-        link_to_port(endpoint);
+        socket_link_to_port(endpoint);
         update_published(socket->local.port);
     }
     if (socket->queued_on) {

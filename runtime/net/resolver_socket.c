@@ -1,16 +1,11 @@
 /*
- * The only datagrams that are carried: DNS queries to port 53 of the loopback, and their replies.
+ * DNS queries to port 53 of the loopback, when no socket of the guest's is there.
  * Net answers them. A sandbox with no way out has no net, and every name is refused here.
  */
 #include "net/sockets.h"
 
-#include "ipc/dns.h"
+#include "net/envelope.h"
 #include "requests.h"
-#include "wait.h"
-
-static bool is_resolver(const struct address *address) {
-    return address_is_loopback(address) && address->port == DNS_PORT;
-}
 
 static void refuse_name(uint32_t endpoint, const uint8_t *query, size_t size) {
     struct dns_question question;
@@ -30,15 +25,14 @@ long resolver_socket_send(uint32_t endpoint, struct transfer *transfer,
     struct socket *socket = socket_at(endpoint);
     uint8_t query[DNS_MESSAGE_SIZE];
     size_t size = transfer->left;
-    target = target ? target : &socket->peer;
-    if (!is_resolver(target)) {
-        return target->port ? unsupported("datagrams other than DNS queries", -EOPNOTSUPP)
-                            : -EDESTADDRREQ;
-    }
     if (size > sizeof query || transfer_load(transfer, query, size) < 0) {
         return size > sizeof query ? -EMSGSIZE : -EFAULT;
     }
     tables_lock();
+    if (!socket_uses_resolver(endpoint)) {
+        ring_consume(endpoint, ring_used(endpoint),
+                     &current_thread()->wakeups); /* They are framed differently. */
+    }
     socket->resolver = *target;
     if (!shared->boot.has_egress) {
         refuse_name(endpoint, query, size);
@@ -52,38 +46,23 @@ long resolver_socket_send(uint32_t endpoint, struct transfer *transfer,
     return (long)size;
 }
 
-struct receipt {
-    uint32_t endpoint;
-    struct transfer *transfer;
-};
-
-static long try_receive(void *context) {
-    const struct receipt *receipt = context;
+long resolver_socket_receive(uint32_t endpoint, struct transfer *transfer) {
     uint8_t reply[DNS_MESSAGE_SIZE];
     tables_lock();
-    long size = ring_peek_datagram(receipt->endpoint, reply, sizeof reply);
-    if (size >= 0 && !(receipt->transfer->flags & MSG_PEEK)) {
-        ring_drop_datagram(receipt->endpoint, (size_t)size, &current_thread()->wakeups);
+    long size = ring_peek_datagram(endpoint, reply, sizeof reply);
+    if (size >= 0 && !(transfer->flags & MSG_PEEK)) {
+        ring_drop_datagram(endpoint, (size_t)size, &current_thread()->wakeups);
     }
     tables_unlock();
     if (size < 0) {
         return -EAGAIN;
     }
     wait_for_reports();
-    long result =
-        transfer_store(receipt->transfer, reply, smaller((size_t)size, receipt->transfer->left));
-    return transfer_result(receipt->transfer, result);
-}
-
-long resolver_socket_receive(const struct description *description, struct transfer *transfer) {
-    struct receipt receipt = {description->endpoint, transfer};
-    long result = try_receive(&receipt);
-    if (result == -EAGAIN && !is_nonblocking(description) && !(transfer->flags & MSG_DONTWAIT)) {
-        result = retry_when_raised(receipt.endpoint,
-                                   socket_at(receipt.endpoint)->settings.receive_timeout,
-                                   try_receive, &receipt);
+    if (transfer->envelope) {
+        transfer->envelope->address = socket_at(endpoint)->resolver;
     }
-    return result;
+    return transfer_result(transfer,
+                           transfer_store(transfer, reply, smaller((size_t)size, transfer->left)));
 }
 
 long resolver_socket_next_size(uint32_t endpoint) {

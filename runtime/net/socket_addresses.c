@@ -42,16 +42,20 @@ long address_read(int family, guest_ptr bytes, int size, struct address *address
 long address_write(int family, const struct address *address, guest_ptr bytes,
                    guest_ptr size_address) {
     union socket_address answer = {.storage.ss_family = (sa_family_t)family};
-    int size = sizeof(sa_family_t);
+    int size = sizeof answer.v6;
     if (family == AF_INET) {
         size = sizeof answer.v4;
         answer.v4.sin_port = __builtin_bswap16(address->port);
         memcpy(&answer.v4.sin_addr, address->bytes + V4_OFFSET, sizeof answer.v4.sin_addr);
-    } else if (family == AF_INET6) {
-        size = sizeof answer.v6;
+    } else {
         answer.v6.sin6_port = __builtin_bswap16(address->port);
         memcpy(&answer.v6.sin6_addr, address->bytes, sizeof address->bytes);
     }
+    return write_sized(&answer, (size_t)size, bytes, size_address);
+}
+
+long write_sized(const void *value, size_t size, guest_ptr bytes, guest_ptr size_address) {
+    int whole = (int)size;
     int room;
     if (copy_in(&room, size_address, sizeof room) < 0) {
         return -EFAULT;
@@ -59,8 +63,8 @@ long address_write(int family, const struct address *address, guest_ptr bytes,
     if (room < 0) {
         return -EINVAL;
     }
-    long result = copy_out(bytes, &answer, smaller((size_t)room, (size_t)size));
-    return result < 0 ? result : copy_out(size_address, &size, sizeof size);
+    long result = copy_out(bytes, value, smaller((size_t)room, size));
+    return result < 0 ? result : copy_out(size_address, &whole, sizeof whole);
 }
 
 void address_format(const struct address *address, char *text, size_t size) {

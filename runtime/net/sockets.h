@@ -1,11 +1,12 @@
 /*
- * Stream sockets. Each has its own channel from the start, so epoll registrations made before a
+ * Sockets. Each has its own channel from the start, so epoll registrations made before a
  * connect stay good. Connecting on the private loopback queues the channel's other end on the
  * listener, without any service. Clients of a published port arrive on channels that net owns.
  */
 #pragma once
 
 #include "files/ends.h"
+#include "ipc/dns.h"
 #include "net/socket_addresses.h"
 
 #include <sys/socket.h>
@@ -28,21 +29,63 @@ enum socket_state socket_settle(uint32_t endpoint);
 /* 0 once no connect is under way. Waits for that if the description and MSG_ flags allow. */
 long socket_await_connection(const struct description *description, int flags);
 
-/* For datagram sockets. The target is NULL for the one that it is connected to. */
+/* ---- Sockets that keep message boundaries ---- */
+
+long record_send(const struct description *description, struct transfer *transfer);
+long record_receive(const struct description *description, struct transfer *transfer);
+long record_next_size(uint32_t endpoint);
+uint32_t datagram_poll(uint32_t endpoint, uint32_t wanted);
+
+/* Once a UDP socket has sent a DNS query, net writes its ring, and it hears from nobody else. */
+static inline bool socket_uses_resolver(uint32_t endpoint) {
+    return socket_at(endpoint)->resolver.port != 0;
+}
+
 long resolver_socket_send(uint32_t endpoint, struct transfer *transfer,
                           const struct address *target);
-long resolver_socket_receive(const struct description *description, struct transfer *transfer);
+long resolver_socket_receive(uint32_t endpoint, struct transfer *transfer);
 long resolver_socket_next_size(uint32_t endpoint);
+
+long control_messages_read(const struct socket *socket, const struct msghdr *message,
+                           struct envelope *envelope);
+uint32_t control_messages_rights_capacity(const struct socket *socket,
+                                          const struct msghdr *message);
+void control_messages_write(const struct socket *socket, struct msghdr *message,
+                            const struct envelope *envelope);
+
+/* ---- Unix names ---- */
+
+long unix_name_read(guest_ptr bytes, int size, struct unix_name *name);
+long unix_name_write(const struct unix_name *name, guest_ptr bytes, guest_ptr size_address);
+bool unix_name_is_path(const struct unix_name *name);
+bool unix_name_same(const struct unix_name *first, const struct unix_name *second);
+uint16_t unix_name_chain(const struct unix_name *name);
+
+/* These make or find a path's node and note its identity. The first also invents a missing name. */
+long unix_name_create(struct unix_name *name);
+long unix_name_look_up(struct unix_name *name);
 
 /* Everything below needs the tables' lock. */
 
 /* A port of 0 picks a free one. */
 long socket_bind(uint32_t endpoint, struct address address);
+long socket_bind_unix(uint32_t endpoint, const struct unix_name *name);
+void socket_unbind(uint32_t endpoint);
+void socket_link_to_port(uint32_t endpoint);
+bool socket_port_is_taken(uint32_t endpoint);
+
+/* The TCP listener for `target`, or with NULL for any address on the port. 0 if there is none. */
+uint32_t socket_find_listener(uint16_t port, const struct address *target);
+uint32_t socket_find_datagram_receiver(const struct address *target, const struct address *source);
+
+/* Returns the endpoint that has the name, or -ECONNREFUSED or -EPROTOTYPE. */
+long socket_find_unix(const struct unix_name *name, int type);
+
 long socket_listen(uint32_t endpoint);
 void socket_stop_listening(uint32_t endpoint);
 
-/* Connects to the socket's peer on the loopback. Returns false if nothing listens there. */
-bool socket_connect(uint32_t endpoint);
+/* Queues the other end of the socket's channel on a listener. */
+void socket_connect(uint32_t endpoint, uint32_t listener);
 
 /* Gives the other end of a socket's channel to net, which connects it. */
 void socket_dial(uint32_t endpoint, struct address peer, bool is_resolver);

@@ -2,7 +2,6 @@
 #include "net/sockets.h"
 
 #include "requests.h"
-#include "wait.h"
 
 #include <poll.h>
 
@@ -31,6 +30,9 @@ static int pending_error(uint32_t endpoint) {
 }
 
 int socket_take_error(uint32_t endpoint) {
+    if (socket_at(endpoint)->settings.type == SOCK_DGRAM) {
+        return atomic_exchange(&socket_at(endpoint)->datagram_error, 0);
+    }
     int error = pending_error(endpoint);
     return error && !atomic_exchange(&socket_at(endpoint)->error_reported, true) ? error : 0;
 }
@@ -60,7 +62,8 @@ static long try_receive(void *context) {
         return -EAGAIN;
     }
     long result = end_receive(call->endpoint, transfer);
-    if (result < 0 || (transfer->done > 0 && (!wants_all || transfer->left == 0))) {
+    if (result < 0 ||
+        (transfer->done > 0 && (!wants_all || transfer->left == 0 || transfer->stops_here))) {
         return result;
     }
     if (!ended) {
@@ -99,11 +102,7 @@ static long try_send(void *context) {
 static long run(struct description *description, struct transfer *transfer, long (*attempt)(void *),
                 int64_t timeout) {
     struct socket_call call = {description->endpoint, transfer};
-    long result = attempt(&call);
-    if (result == -EAGAIN && !is_nonblocking(description) && !(transfer->flags & MSG_DONTWAIT)) {
-        result = retry_when_raised(call.endpoint, timeout, attempt, &call);
-    }
-    return transfer_result(transfer, result);
+    return end_run(description, transfer, timeout, attempt, &call);
 }
 
 static long begin_transfer(const struct description *description, const struct transfer *transfer) {
@@ -115,8 +114,8 @@ static long begin_transfer(const struct description *description, const struct t
 
 static long socket_read(struct description *description, struct transfer *transfer) {
     const struct socket *socket = socket_at(description->endpoint);
-    if (socket->settings.type == SOCK_DGRAM) {
-        return resolver_socket_receive(description, transfer);
+    if (socket->settings.type != SOCK_STREAM) {
+        return record_receive(description, transfer);
     }
     long result = begin_transfer(description, transfer);
     if (result < 0 || transfer->left == 0) {
@@ -128,14 +127,14 @@ static long socket_read(struct description *description, struct transfer *transf
     if (socket->state != SOCKET_CONNECTED) {
         return socket->settings.family == AF_UNIX ? -EINVAL : -ENOTCONN;
     }
-    transfer->flags &= socket->settings.family == AF_UNIX ? ~MSG_TRUNC : ~0;
+    transfer->discards = transfer->flags & MSG_TRUNC && socket->settings.family != AF_UNIX;
     return run(description, transfer, try_receive, socket->settings.receive_timeout);
 }
 
 static long socket_write(struct description *description, struct transfer *transfer) {
     const struct socket *socket = socket_at(description->endpoint);
-    if (socket->settings.type == SOCK_DGRAM) {
-        return resolver_socket_send(description->endpoint, transfer, NULL);
+    if (socket->settings.type != SOCK_STREAM) {
+        return record_send(description, transfer);
     }
     long result = begin_transfer(description, transfer);
     if (result < 0) {
@@ -168,7 +167,7 @@ static uint32_t socket_poll(struct description *description, uint32_t wanted) {
     uint32_t endpoint = description->endpoint;
     const struct socket *socket = socket_at(endpoint);
     if (socket->settings.type == SOCK_DGRAM) {
-        return POLLOUT | (ring_used(endpoint) ? POLLIN : 0);
+        return datagram_poll(endpoint, wanted);
     }
     enum socket_state state = socket_settle(endpoint);
     uint32_t error = pending_error(endpoint) ? POLLERR : 0;

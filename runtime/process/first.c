@@ -95,9 +95,9 @@ static long try_command(const char *name, struct script_prefix *prefix, bool *ex
     DECLARE_PATH(path);
     struct file_status status;
     long result = path_take(&path, AT_FDCWD, (guest_ptr)name, 0);
-    result = result < 0 ? result : image_prepare(&path, 0, name, prefix);
-    *exists |= result == -ENOENT && name[0] && path_status(&path, 0, &status) == 0;
-    return result;
+    result = result < 0 ? result : path_status(&path, 0, &status);
+    *exists |= result == 0;
+    return result < 0 ? result : image_prepare(&path, 0, name, prefix);
 }
 
 static const char *search_path(const struct start_stack *stack) {
@@ -161,6 +161,7 @@ static const char *explain_failure(long error, bool exists, bool searched) {
 
 void first_process_prepare(const struct start_stack *stack, struct script_prefix *prefix) {
     current_thread()->syscall = SYS_execve;
+    memcpy(current_thread()->name, "liteshield", sizeof "liteshield");
     open_streams();
     enter_workdir();
     const char *command = stack->arguments[0];

@@ -2,6 +2,7 @@
 
 #include "files/descriptions.h"
 #include "files/range_locks.h"
+#include "process/timers.h"
 #include "requests.h"
 #include "text.h"
 #include "wait.h"
@@ -120,7 +121,7 @@ static bool reap(uint32_t slot, union process_status status) {
     if (!record->exited_tidily) {
         abandon_unborn_children(slot);
     }
-    record->alarm_deadline = 0;
+    timers_free_process(slot, false);
     process_change_state(slot, status, PROCESS_FREE);
     pool_return(&tables()->process_pool, slot);
     return !record->exited_tidily;

@@ -1,6 +1,8 @@
 /* The one handler that the kernel knows. It runs on the runtime's signal stack. */
 #include "signals/signals.h"
 
+#include "process/timers.h"
+
 #include <linux/audit.h>
 
 enum {
@@ -104,9 +106,7 @@ void signal_entry(int number, siginfo_t *info, struct signal_context *context) {
         !reaches_handler(thread, number, &context->registers)) {
         return;
     }
-    if (info->si_code == SI_USER && info->si_pid == KEEPER_PID) {
-        *info = (siginfo_t){.si_signo = number, .si_code = SI_KERNEL}; /* A timer has expired. */
-    }
+    timer_signal_taken(info);
     if (is_between(context->registers.rip, exit_start, exit_end)) {
         resume_program(thread, context);
         signal_deliver(number, info, context);

@@ -1,32 +1,42 @@
 /* connect: to the private loopback, or through net to the outside. */
-#include "files/paths.h"
 #include "net/sockets.h"
 #include "requests.h"
 
 #include <netinet/in.h>
-#include <sys/un.h>
 
-/* Nothing can listen on a name, so all that is left to learn is whether the name exists. */
-static long connect_by_name(guest_ptr bytes, int size) {
-    char given[sizeof(struct sockaddr_un) + 1] = {0};
-    const char *name = given + offsetof(struct sockaddr_un, sun_path);
-    if (size <= (int)sizeof(sa_family_t) || (size_t)size > sizeof(struct sockaddr_un)) {
-        return -EINVAL;
+/* With the lock held. */
+static long connect_to_name(uint32_t endpoint, const struct unix_name *name) {
+    struct socket *socket = socket_at(endpoint);
+    long target = socket_find_unix(name, socket->settings.type);
+    if (target < 0) {
+        return target;
     }
-    if (copy_in(given, bytes, (size_t)size) < 0) {
-        return -EFAULT;
+    if (socket->settings.type == SOCK_DGRAM) {
+        socket->peer_name = socket_at((uint32_t)target)->name;
+        socket->state = SOCKET_UNCONNECTED; /* If it was one of a pair, it sends elsewhere now. */
+        return 0;
     }
-    if (!name[0]) {
+    if (socket_at((uint32_t)target)->state != SOCKET_LISTENING) {
         return -ECONNREFUSED;
     }
-    DECLARE_PATH(path);
-    struct file_status status = {0};
-    long result = path_take(&path, AT_FDCWD, (guest_ptr)name, 0);
-    result = result < 0 ? result : path_status(&path, 0, &status);
-    if (S_ISSOCK(status.mode) && result == 0) {
-        return unsupported("named Unix sockets", -ECONNREFUSED);
+    if (socket->state != SOCKET_UNCONNECTED) {
+        return socket->state == SOCKET_CONNECTED ? -EISCONN : -EINVAL;
     }
-    return result < 0 ? result : -ECONNREFUSED;
+    socket_connect(endpoint, (uint32_t)target);
+    endpoint_raise(endpoint, &current_thread()->wakeups);
+    return 0;
+}
+
+static long connect_unix(uint32_t endpoint, guest_ptr bytes, int size) {
+    struct unix_name name;
+    long result = unix_name_read(bytes, size, &name);
+    result = result < 0 ? result : unix_name_look_up(&name);
+    if (result == 0) {
+        tables_lock();
+        result = connect_to_name(endpoint, &name);
+        tables_unlock();
+    }
+    return result;
 }
 
 /* The host's own address is none of the guest's business, so it sees a link-local stand-in. */
@@ -38,18 +48,8 @@ static struct address source_for(const struct address *peer) {
     return v4 ? address_v4(169, 254, 1, 1) : (struct address){.bytes = {0xfe, 0x80, [15] = 1}};
 }
 
-/* getaddrinfo sorts its results by which of them this accepts. IPv4 works on more hosts. */
-static long connect_datagrams(struct socket *socket, struct address peer) {
-    if (!address_is_loopback(&peer) && !address_is_v4(&peer)) {
-        return -ENETUNREACH;
-    }
-    socket->peer = peer;
-    socket->local = address_at_port(source_for(&peer), socket->local.port);
-    return 0;
-}
-
-/* With the lock held. */
-static long start_connecting(uint32_t endpoint, struct address peer) {
+/* With the lock held. Gives the socket an address from which `peer` can be reached. */
+static long aim(uint32_t endpoint, struct address peer) {
     struct socket *socket = socket_at(endpoint);
     if (!socket->is_bound && socket_bind(endpoint, source_for(&peer)) < 0) {
         return -EADDRNOTAVAIL;
@@ -58,11 +58,54 @@ static long start_connecting(uint32_t endpoint, struct address peer) {
         socket->local = address_at_port(source_for(&peer), socket->local.port);
     }
     socket->peer = peer;
+    return 0;
+}
+
+/* getaddrinfo sorts its results by which of them this accepts. IPv4 works on more hosts. */
+static long connect_datagrams(uint32_t endpoint, struct address peer) {
+    if (!address_is_loopback(&peer) && !address_is_v4(&peer)) {
+        return -ENETUNREACH;
+    }
+    tables_lock();
+    long result = aim(endpoint, peer);
+    tables_unlock();
+    return result;
+}
+
+/* Connecting a datagram socket to AF_UNSPEC undoes its connection. */
+static bool disconnects(uint32_t endpoint, guest_ptr bytes, int size) {
+    struct socket *socket = socket_at(endpoint);
+    sa_family_t family;
+    if (socket->settings.type != SOCK_DGRAM || size < (int)sizeof family ||
+        copy_in(&family, bytes, sizeof family) < 0 || family != AF_UNSPEC) {
+        return false;
+    }
+    tables_lock();
+    socket->peer = (struct address){0};
+    socket->peer_name.size = 0;
+    socket->state = SOCKET_UNCONNECTED;
+    if (socket->settings.family != AF_UNIX && socket->is_bound && !socket->chose_port) {
+        socket_unbind(endpoint);
+        socket->local = address_wildcard(socket->settings.family == AF_INET);
+    }
+    tables_unlock();
+    return true;
+}
+
+/* With the lock held. */
+static long start_connecting(uint32_t endpoint, struct address peer) {
+    struct socket *socket = socket_at(endpoint);
+    if (aim(endpoint, peer) < 0) {
+        return -EADDRNOTAVAIL;
+    }
+    uint32_t listener = socket_find_listener(peer.port, &peer);
     socket->connect_unreported = true;
     if (!address_is_loopback(&peer)) {
         socket_dial(endpoint, peer, false);
         socket->state = SOCKET_CONNECTING;
-    } else if (!socket_connect(endpoint)) {
+    } else if (listener) {
+        socket_connect(endpoint, listener);
+    } else {
         socket->connect_error = ECONNREFUSED;
         socket->state = SOCKET_REFUSED;
     }
@@ -120,7 +163,7 @@ static long check_route(const struct socket *socket, struct address *peer) {
     char text[64];
     address_format(peer, text, sizeof text);
     report(socket->settings.type == SOCK_STREAM ? REPORT_NO_ROUTE : REPORT_UNSUPPORTED,
-           socket->settings.type == SOCK_STREAM ? text : "datagrams other than DNS queries");
+           socket->settings.type == SOCK_STREAM ? text : "datagrams that leave the sandbox");
     return -ENETUNREACH;
 }
 
@@ -131,8 +174,11 @@ long sys_connect(int fd, guest_ptr bytes, int size) {
         return result;
     }
     struct socket *socket = socket_at(description->endpoint);
+    if (disconnects(description->endpoint, bytes, size)) {
+        return 0;
+    }
     if (socket->settings.family == AF_UNIX) {
-        return socket->state == SOCKET_CONNECTED ? -EISCONN : connect_by_name(bytes, size);
+        return connect_unix(description->endpoint, bytes, size);
     }
     struct address peer;
     result = address_read(socket->settings.family, bytes, size, &peer);
@@ -141,5 +187,5 @@ long sys_connect(int fd, guest_ptr bytes, int size) {
         return result;
     }
     return socket->settings.type == SOCK_STREAM ? connect_stream(description, peer)
-                                                : connect_datagrams(socket, peer);
+                                                : connect_datagrams(description->endpoint, peer);
 }

@@ -87,6 +87,10 @@ static long set_flags(struct description *description, uint32_t flags) {
     return 0;
 }
 
+static bool is_pipe(const struct description *description) {
+    return description->kind == KIND_PIPE || description->kind == KIND_FIFO;
+}
+
 static long resize_pipe(const struct description *pipe, unsigned size) {
     uint32_t reader = pipe->endpoint & ~1U;
     uint32_t capacity = PAGE_BYTES;
@@ -100,7 +104,7 @@ static long resize_pipe(const struct description *pipe, unsigned size) {
         return -EBUSY;
     }
     end_at(reader)->capacity = capacity;
-    endpoint_raise_now(peer_of(reader));
+    endpoint_raise_now(pipe->kind == KIND_FIFO ? reader : peer_of(reader));
     return capacity;
 }
 
@@ -116,11 +120,11 @@ static long control_open_file(struct description *description, int command, uint
     case F_OFD_SETLKW:
         return range_locks_control(description, command, argument);
     case F_GETPIPE_SZ:
-        return description->kind == KIND_PIPE ? (long)end_at(description->endpoint & ~1U)->capacity
-                                              : -EBADF;
+        return is_pipe(description) ? (long)end_at(description->endpoint & ~1U)->capacity : -EBADF;
     case F_SETPIPE_SZ:
-        return description->kind == KIND_PIPE ? resize_pipe(description, (unsigned)argument)
-                                              : -EBADF;
+        return is_pipe(description) ? resize_pipe(description, (unsigned)argument) : -EBADF;
+    case F_ADD_SEALS:
+        return unsupported("seals", -EINVAL);
     case F_SETOWN:
     case F_SETOWN_EX:
     case F_SETSIG:
@@ -166,11 +170,12 @@ long sys_flock(int fd, int operation) {
 static long unread_bytes(struct description *description) {
     struct file_status status;
     switch (description->kind) {
+    case KIND_FIFO:
     case KIND_PIPE:
         return ring_used(description->endpoint & ~1U);
     case KIND_SOCKET:
-        if (socket_at(description->endpoint)->settings.type == SOCK_DGRAM) {
-            return resolver_socket_next_size(description->endpoint);
+        if (socket_at(description->endpoint)->settings.type != SOCK_STREAM) {
+            return record_next_size(description->endpoint);
         }
         return socket_at(description->endpoint)->state == SOCKET_LISTENING
                    ? -EINVAL

@@ -1,40 +1,76 @@
-/* Sending and receiving with flags and addresses. A connected stream has no use for the addresses.
- */
+/* Sending and receiving with flags, addresses and control data. */
+#include "clock.h"
+#include "net/envelope.h"
 #include "net/sockets.h"
-#include "requests.h"
 
-static bool takes_datagrams(const struct description *description) {
-    return socket_at(description->endpoint)->settings.type == SOCK_DGRAM;
-}
-
-static long send_message(int fd, struct transfer *transfer, guest_ptr address, int address_size) {
-    AUTO_RELEASE struct description *description = description_hold(fd);
-    long result = check_socket(description);
-    if (result < 0 || !address || !takes_datagrams(description)) {
-        return result < 0 ? result : file_write(description, transfer);
+/* A connected stream has no use for a destination. */
+static long read_destination(const struct socket *socket, guest_ptr address, int size,
+                             struct envelope *envelope) {
+    envelope->is_addressed = address && size != 0 && socket->settings.type == SOCK_DGRAM;
+    if (!envelope->is_addressed) {
+        return 0;
     }
-    struct address target;
-    result = address_read(socket_at(description->endpoint)->settings.family, address, address_size,
-                          &target);
-    return result < 0 ? result : resolver_socket_send(description->endpoint, transfer, &target);
+    if (socket->settings.family != AF_UNIX) {
+        return address_read(socket->settings.family, address, size, &envelope->address);
+    }
+    long result = unix_name_read(address, size, &envelope->name);
+    return result < 0 ? result : unix_name_look_up(&envelope->name);
 }
 
-static long receive_message(int fd, struct transfer *transfer, guest_ptr address,
-                            guest_ptr size_address) {
+static long write_source(const struct socket *socket, const struct envelope *envelope,
+                         guest_ptr address, guest_ptr size_address) {
     static const socklen_t no_address = 0;
+    const struct unix_name *name =
+        socket->settings.type == SOCK_STREAM ? &socket->peer_name : &envelope->name;
+    if (socket->settings.family == AF_UNIX && name->size > 0) {
+        return unix_name_write(name, address, size_address);
+    }
+    if (socket->settings.family != AF_UNIX && socket->settings.type == SOCK_DGRAM) {
+        return address_write(socket->settings.family, &envelope->address, address, size_address);
+    }
+    return copy_out(size_address, &no_address, sizeof no_address);
+}
+
+static long send_message(int fd, struct transfer *transfer, const struct msghdr *message) {
     AUTO_RELEASE struct description *description = description_hold(fd);
     long result = check_socket(description);
-    if (result == 0) {
-        result = transfer->flags & MSG_ERRQUEUE ? -EAGAIN : file_read(description, transfer);
-    }
-    if (result < 0 || !address) {
+    if (result < 0) {
         return result;
     }
     const struct socket *socket = socket_at(description->endpoint);
-    long stored =
-        takes_datagrams(description)
-            ? address_write(socket->settings.family, &socket->resolver, address, size_address)
-            : copy_out(size_address, &no_address, sizeof no_address);
+    struct envelope envelope;
+    envelope_clear(&envelope);
+    result = read_destination(socket, (guest_ptr)message->msg_name, (int)message->msg_namelen,
+                              &envelope);
+    result = result < 0 ? result : control_messages_read(socket, message, &envelope);
+    struct transfer enveloped = *transfer;
+    enveloped.envelope = &envelope;
+    return result < 0 ? result : file_write(description, &enveloped);
+}
+
+/* Changes the message's sizes and flags. The name's size is wherever `name_size` points. */
+static long receive_message(int fd, struct transfer *transfer, struct msghdr *message,
+                            guest_ptr name_size) {
+    AUTO_RELEASE struct description *description = description_hold(fd);
+    long result = check_socket(description);
+    if (result < 0 || transfer->flags & MSG_ERRQUEUE) {
+        return result < 0 ? result : -EAGAIN;
+    }
+    const struct socket *socket = socket_at(description->endpoint);
+    struct envelope envelope;
+    envelope_clear(&envelope);
+    envelope.rights_capacity = control_messages_rights_capacity(socket, message);
+    struct transfer enveloped = *transfer;
+    enveloped.envelope = &envelope;
+    result = file_read(description, &enveloped);
+    if (result < 0) {
+        return result;
+    }
+    message->msg_flags = envelope.result_flags | (transfer->flags & MSG_CMSG_CLOEXEC);
+    control_messages_write(socket, message, &envelope);
+    long stored = message->msg_name
+                      ? write_source(socket, &envelope, (guest_ptr)message->msg_name, name_size)
+                      : 0;
     return stored < 0 ? stored : result;
 }
 
@@ -42,14 +78,17 @@ long sys_sendto(int fd, guest_ptr bytes, size_t size, int flags, guest_ptr addre
                 int address_size) {
     struct transfer transfer = transfer_of(bytes, size, AT_CURRENT_OFFSET);
     transfer.flags = flags;
-    return send_message(fd, &transfer, address, address_size);
+    return send_message(
+        fd, &transfer,
+        &(struct msghdr){.msg_name = (void *)address, .msg_namelen = (socklen_t)address_size});
 }
 
 long sys_recvfrom(int fd, guest_ptr bytes, size_t size, int flags, guest_ptr address,
                   guest_ptr size_address) {
     struct transfer transfer = transfer_of(bytes, size, AT_CURRENT_OFFSET);
     transfer.flags = flags;
-    return receive_message(fd, &transfer, address, size_address);
+    return receive_message(fd, &transfer, &(struct msghdr){.msg_name = (void *)address},
+                           size_address);
 }
 
 struct message {
@@ -75,27 +114,7 @@ static long read_message(struct message *message, guest_ptr address, int flags) 
 long sys_sendmsg(int fd, guest_ptr address, int flags) {
     struct message message;
     long result = read_message(&message, address, flags);
-    if (result < 0 || message.header.msg_controllen > 0) {
-        return result < 0 ? result : unsupported("control messages", -EOPNOTSUPP);
-    }
-    return send_message(fd, &message.transfer, (guest_ptr)message.header.msg_name,
-                        (int)message.header.msg_namelen);
-}
-
-long sys_sendmmsg(int fd, guest_ptr messages, unsigned count, int flags) {
-    long sent = 0;
-    for (; sent < (long)smaller(count, MAX_SEGMENTS); sent++) {
-        guest_ptr message = messages + (size_t)sent * sizeof(struct mmsghdr);
-        long result = sys_sendmsg(fd, message, flags);
-        unsigned size = (unsigned)result;
-        result = result < 0
-                     ? result
-                     : copy_out(message + offsetof(struct mmsghdr, msg_len), &size, sizeof size);
-        if (result < 0) {
-            return sent ? sent : result;
-        }
-    }
-    return sent;
+    return result < 0 ? result : send_message(fd, &message.transfer, &message.header);
 }
 
 long sys_recvmsg(int fd, guest_ptr address, int flags) {
@@ -103,13 +122,42 @@ long sys_recvmsg(int fd, guest_ptr address, int flags) {
     struct msghdr *header = &message.header;
     long result = read_message(&message, address, flags);
     if (result == 0) {
-        result = receive_message(fd, &message.transfer, (guest_ptr)header->msg_name,
-                                 (guest_ptr)&header->msg_namelen);
+        result = receive_message(fd, &message.transfer, header, (guest_ptr)&header->msg_namelen);
     }
-    if (result < 0) {
-        return result;
+    return result >= 0 && copy_out(address, header, sizeof *header) < 0 ? -EFAULT : result;
+}
+
+/* As in Linux, the deadline is looked at only after each message. */
+static long exchange_many(long (*exchange)(int, guest_ptr, int), int fd, guest_ptr messages,
+                          unsigned count, int flags, int64_t deadline) {
+    long done = 0;
+    while (done < (long)smaller(count, MAX_SEGMENTS)) {
+        guest_ptr message = messages + (size_t)done * sizeof(struct mmsghdr);
+        bool hurries = done > 0 && flags & MSG_WAITFORONE;
+        long result =
+            exchange(fd, message, (flags & ~MSG_WAITFORONE) | (hurries ? MSG_DONTWAIT : 0));
+        unsigned size = (unsigned)result;
+        result = result < 0
+                     ? result
+                     : copy_out(message + offsetof(struct mmsghdr, msg_len), &size, sizeof size);
+        if (result < 0) {
+            return done ? done : result;
+        }
+        done++;
+        if (deadline != NO_DEADLINE && time_until(deadline) == 0) {
+            break;
+        }
     }
-    header->msg_controllen = 0;
-    header->msg_flags = flags & MSG_CMSG_CLOEXEC;
-    return copy_out(address, header, sizeof *header) < 0 ? -EFAULT : result;
+    return done;
+}
+
+long sys_sendmmsg(int fd, guest_ptr messages, unsigned count, int flags) {
+    return exchange_many(sys_sendmsg, fd, messages, count, flags, NO_DEADLINE);
+}
+
+long sys_recvmmsg(int fd, guest_ptr messages, unsigned count, int flags, guest_ptr time) {
+    int64_t timeout = time ? read_timespec(time) : 0;
+    return timeout < 0 ? timeout
+                       : exchange_many(sys_recvmsg, fd, messages, count, flags,
+                                       time ? deadline_after(timeout) : NO_DEADLINE);
 }

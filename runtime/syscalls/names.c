@@ -13,6 +13,20 @@ long sys_mkdir(guest_ptr text, mode_t mode) {
     return sys_mkdirat(AT_FDCWD, text, mode);
 }
 
+long sys_mknodat(int directory_fd, guest_ptr text, mode_t mode) {
+    DECLARE_PATH(path);
+    mode = (mode & S_IFMT ? mode : mode | S_IFREG) & ~current_process()->record->umask;
+    if (!S_ISREG(mode) && !S_ISFIFO(mode) && !S_ISSOCK(mode)) {
+        return S_ISCHR(mode) || S_ISBLK(mode) || S_ISDIR(mode) ? -EPERM : -EINVAL;
+    }
+    long result = path_take(&path, directory_fd, text, 0);
+    return result < 0 ? result : fs_make_node(path_prepare(&path), 0, mode);
+}
+
+long sys_mknod(guest_ptr text, mode_t mode) {
+    return sys_mknodat(AT_FDCWD, text, mode);
+}
+
 long sys_unlinkat(int directory_fd, guest_ptr text, int flags) {
     DECLARE_PATH(path);
     long result = flags & ~AT_REMOVEDIR ? -EINVAL : path_take(&path, directory_fd, text, 0);

@@ -2,7 +2,12 @@
 #include "files/paths.h"
 #include "stubs.h"
 
+#include <sys/mman.h>
 #include <unistd.h>
+
+enum {
+    LONGEST_MEMFD_NAME = 249
+};
 
 long sys_openat(int directory_fd, guest_ptr text, int flags, mode_t mode) {
     bool temporary = flags & (O_TMPFILE & ~O_DIRECTORY);
@@ -30,6 +35,17 @@ long sys_open(guest_ptr text, int flags, mode_t mode) {
 
 long sys_creat(guest_ptr text, mode_t mode) {
     return sys_openat(AT_FDCWD, text, O_CREAT | O_WRONLY | O_TRUNC, mode);
+}
+
+long sys_memfd_create(guest_ptr name, unsigned flags) {
+    char ignored[LONGEST_MEMFD_NAME + 1];
+    long length = guarded_copy_text(ignored, name, sizeof ignored);
+    if (flags & ~(MFD_CLOEXEC | MFD_ALLOW_SEALING) || length < 0 || length == sizeof ignored) {
+        return length < 0 ? length : -EINVAL;
+    }
+    long fd = sys_openat(AT_FDCWD, (guest_ptr) "/dev/shm",
+                         O_TMPFILE | O_EXCL | O_RDWR | (flags & MFD_CLOEXEC ? O_CLOEXEC : 0), 0777);
+    return fd == -ENOENT || fd == -EROFS ? -ENOSYS : fd;
 }
 
 long sys_umask(mode_t mask) {

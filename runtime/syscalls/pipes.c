@@ -1,13 +1,8 @@
 /* A pipe is a channel of which one ring is used: the reader has the even endpoint. */
 #include "files/ends.h"
 #include "requests.h"
-#include "wait.h"
 
 #include <poll.h>
-
-enum {
-    DEFAULT_PIPE_CAPACITY = 65536
-};
 
 struct pipe_call {
     uint32_t endpoint;
@@ -42,11 +37,7 @@ static long try_write(void *context) {
 static long run(struct description *description, struct transfer *transfer,
                 long (*attempt)(void *)) {
     struct pipe_call call = {description->endpoint, transfer};
-    long result = transfer->left ? attempt(&call) : 0;
-    if (result == -EAGAIN && !is_nonblocking(description)) {
-        result = retry_when_raised(call.endpoint, 0, attempt, &call);
-    }
-    return transfer_result(transfer, result);
+    return transfer->left ? end_run(description, transfer, 0, attempt, &call) : 0;
 }
 
 static long pipe_read(struct description *description, struct transfer *transfer) {

@@ -110,6 +110,7 @@ static long seek(struct description *description, int64_t offset, int whence) {
         return regular_seek(description, offset, whence);
     case KIND_STREAM:
         return host(SYS_lseek, description->device, offset, whence);
+    case KIND_FIFO:
     case KIND_PIPE:
     case KIND_SOCKET:
         return -ESPIPE;

@@ -1,5 +1,6 @@
 #include "signals/signals.h"
 #include "process/stopping.h"
+#include "process/timers.h"
 #include "wait.h"
 
 enum {
@@ -93,7 +94,12 @@ long sys_rt_sigtimedwait(guest_ptr set, guest_ptr info, guest_ptr timeout, size_
         thread->held_back &= ~SIGNAL_BIT(taken.si_signo);
         return copy_out_if_wanted(info, &taken, sizeof taken) < 0 ? -EFAULT : taken.si_signo;
     }
-    return host_interruptible(SYS_rt_sigtimedwait, set, info, timeout, size);
+    siginfo_t taken = {0};
+    long number = host_interruptible(SYS_rt_sigtimedwait, set, &taken, timeout, size);
+    if (number > 0) {
+        timer_signal_taken(&taken);
+    }
+    return number > 0 && copy_out_if_wanted(info, &taken, sizeof taken) < 0 ? -EFAULT : number;
 }
 
 long sys_pause(void) {

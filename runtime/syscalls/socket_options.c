@@ -13,8 +13,9 @@ enum option_form {
 };
 
 /*
- * Options that are a single int. The first three decide who may bind and connect. The rest tune
- * packets, timers and buffers, none of which a ring has, so they are only remembered.
+ * Options that are a single int. The first four decide who may bind and connect, and what a message
+ * carries. The rest tune packets, timers and buffers, none of which a ring has, so they are only
+ * remembered.
  */
 static const struct option {
     int level;
@@ -25,6 +26,7 @@ static const struct option {
     {SOL_SOCKET, SO_REUSEADDR, SWITCH, 0},
     {SOL_SOCKET, SO_REUSEPORT, SWITCH, 0},
     {IPPROTO_IPV6, IPV6_V6ONLY, SWITCH, 0},
+    {SOL_SOCKET, SO_PASSCRED, SWITCH, 0},
     {SOL_SOCKET, SO_KEEPALIVE, SWITCH, 0},
     {SOL_SOCKET, SO_BROADCAST, SWITCH, 0},
     {SOL_SOCKET, SO_OOBINLINE, SWITCH, 0},
@@ -202,7 +204,7 @@ long sys_getsockopt(int fd, int level, int name, guest_ptr address, guest_ptr si
                            size_address);
     }
     if (level == SOL_SOCKET && name == SO_PEERCRED && socket->settings.family == AF_UNIX) {
-        struct ucred peer = {socket->creator_pid, shared->boot.uid, shared->boot.gid};
+        struct ucred peer = {socket->peer_pid, shared->boot.uid, shared->boot.gid};
         return write_value(&peer, sizeof peer, address, size_address);
     }
     int value;

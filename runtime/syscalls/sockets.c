@@ -1,6 +1,5 @@
 /* Making, naming and ending sockets. */
 #include "net/sockets.h"
-#include "requests.h"
 #include "wait.h"
 
 #include <netinet/in.h>
@@ -17,7 +16,9 @@ static long check_kind(int family, int type, int protocol) {
     }
     type &= TYPE_MASK;
     if (family == AF_UNIX) {
-        return type == SOCK_STREAM ? 0 : unsupported("Unix datagram sockets", -ESOCKTNOSUPPORT);
+        return type == SOCK_STREAM || type == SOCK_DGRAM || type == SOCK_SEQPACKET
+                   ? 0
+                   : -ESOCKTNOSUPPORT;
     }
     if (family != AF_INET && family != AF_INET6) {
         return -EAFNOSUPPORT;
@@ -36,7 +37,7 @@ static struct description *create_socket(int family, int type) {
         end_at(endpoint)->is_socket = true;
         *socket_at(endpoint) = (struct socket){
             .settings = {.family = (uint16_t)family, .type = (uint16_t)(type & TYPE_MASK)},
-            .creator_pid = current_process()->pid,
+            .own_pid = current_process()->pid,
             .local = address_wildcard(family == AF_INET),
         };
     }
@@ -72,28 +73,35 @@ long sys_socketpair(int family, int type, int protocol, guest_ptr numbers) {
     return result;
 }
 
-static long check_can_bind(const struct description *description) {
-    long result = check_socket(description);
-    if (result == 0 && socket_at(description->endpoint)->settings.family == AF_UNIX) {
-        return unsupported("named Unix sockets", -EOPNOTSUPP);
+static long bind_unix(uint32_t endpoint, guest_ptr bytes, int size) {
+    struct unix_name name;
+    long result = unix_name_read(bytes, size, &name);
+    if (result < 0 || socket_at(endpoint)->name.size > 0) {
+        return result < 0 ? result : -EINVAL;
+    }
+    result = unix_name_create(&name);
+    if (result == 0) {
+        tables_lock();
+        result = socket_at(endpoint)->is_bound ? -EINVAL : socket_bind_unix(endpoint, &name);
+        tables_unlock();
     }
     return result;
 }
 
 long sys_bind(int fd, guest_ptr bytes, int size) {
     AUTO_RELEASE struct description *description = description_hold(fd);
-    long result = check_can_bind(description);
+    long result = check_socket(description);
     if (result < 0) {
         return result;
     }
     const struct socket *socket = socket_at(description->endpoint);
+    if (socket->settings.family == AF_UNIX) {
+        return bind_unix(description->endpoint, bytes, size);
+    }
     struct address address;
     result = address_read(socket->settings.family, bytes, size, &address);
     if (result < 0 || (!address_is_wildcard(&address) && !address_is_loopback(&address))) {
         return result < 0 ? result : -EADDRNOTAVAIL;
-    }
-    if (socket->settings.type == SOCK_DGRAM && address.port != 0) {
-        return unsupported("datagrams other than DNS queries", -EOPNOTSUPP);
     }
     tables_lock();
     bool named = socket->is_bound || socket->state == SOCKET_CONNECTED;
@@ -105,8 +113,8 @@ long sys_bind(int fd, guest_ptr bytes, int size) {
 /* The backlog is bounded only by the number of channels. */
 long sys_listen(int fd) {
     AUTO_RELEASE struct description *description = description_hold(fd);
-    long result = check_can_bind(description);
-    if (result == 0 && socket_at(description->endpoint)->settings.type != SOCK_STREAM) {
+    long result = check_socket(description);
+    if (result == 0 && socket_at(description->endpoint)->settings.type == SOCK_DGRAM) {
         return -EOPNOTSUPP;
     }
     if (result == 0) {
@@ -128,7 +136,7 @@ static long try_accept(void *context) {
     long result = -EAGAIN;
     tables_lock();
     if (socket_at(call->listener)->state != SOCKET_LISTENING) {
-        result = -EINVAL;
+        result = socket_at(call->listener)->settings.type == SOCK_DGRAM ? -EOPNOTSUPP : -EINVAL;
     } else if (!descriptor_is_available()) {
         result = -EMFILE;
     } else {
@@ -141,6 +149,15 @@ static long try_accept(void *context) {
     }
     tables_unlock();
     return result;
+}
+
+static long write_name(const struct socket *socket, bool of_peer, guest_ptr bytes,
+                       guest_ptr size_address) {
+    if (socket->settings.family == AF_UNIX) {
+        return unix_name_write(of_peer ? &socket->peer_name : &socket->name, bytes, size_address);
+    }
+    return address_write(socket->settings.family, of_peer ? &socket->peer : &socket->local, bytes,
+                         size_address);
 }
 
 long sys_accept4(int fd, guest_ptr bytes, guest_ptr size_address, int flags) {
@@ -157,8 +174,7 @@ long sys_accept4(int fd, guest_ptr bytes, guest_ptr size_address, int flags) {
     }
     AUTO_RELEASE struct description *client = call.client;
     if (result == 0 && bytes) {
-        const struct socket *socket = socket_at(client->endpoint);
-        result = address_write(socket->settings.family, &socket->peer, bytes, size_address);
+        result = write_name(socket_at(client->endpoint), true, bytes, size_address);
     }
     return result < 0 ? result : descriptor_install(client, flags & SOCK_CLOEXEC, 0);
 }
@@ -174,8 +190,8 @@ static bool has_peer(uint32_t endpoint) {
     bool over = state & (CHANNEL_RESET | CHANNEL_BROKEN) ||
                 (own_side_has(state, endpoint, SIDE_SHUT_WRITE) &&
                  other_side_has(state, endpoint, SIDE_SHUT_WRITE));
-    if (socket->settings.type != SOCK_STREAM) {
-        return socket->peer.port != 0;
+    if (socket->settings.type == SOCK_DGRAM && socket->state != SOCKET_CONNECTED) {
+        return socket->peer.port != 0 || socket->peer_name.size > 0;
     }
     return socket_settle(endpoint) == SOCKET_CONNECTED &&
            (socket->settings.family == AF_UNIX || !over);
@@ -210,9 +226,7 @@ static long get_name(int fd, bool of_peer, guest_ptr bytes, guest_ptr size_addre
     if (result < 0 || (of_peer && !has_peer(description->endpoint))) {
         return result < 0 ? result : -ENOTCONN;
     }
-    const struct socket *socket = socket_at(description->endpoint);
-    return address_write(socket->settings.family, of_peer ? &socket->peer : &socket->local, bytes,
-                         size_address);
+    return write_name(socket_at(description->endpoint), of_peer, bytes, size_address);
 }
 
 long sys_getsockname(int fd, guest_ptr bytes, guest_ptr size_address) {

@@ -126,7 +126,9 @@ static long name_open_file(uint32_t index) {
         return -ENOENT;
     }
     struct text name = text_in(request_buffer(), PATH_MAX);
-    if (target->kind == KIND_EVENTFD || target->kind == KIND_EPOLL) {
+    if (target->kind == KIND_TIMER) {
+        text_add(&name, "anon_inode:[timerfd]");
+    } else if (target->kind == KIND_EVENTFD || target->kind == KIND_EPOLL) {
         text_add(&name,
                  target->kind == KIND_EPOLL ? "anon_inode:[eventpoll]" : "anon_inode:[eventfd]");
     } else if (target->kind == KIND_STREAM && shared->boot.streams[target->device].terminal) {

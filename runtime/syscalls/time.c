@@ -1,4 +1,4 @@
-/* Clocks, sleeps and the alarm timer. Most programs read clocks through the vDSO and never get
+/* Clocks and sleeps. Most programs read clocks through the vDSO and never get
  * here. */
 #include "requests.h"
 #include "tables.h"
@@ -85,69 +85,4 @@ long sys_clock_nanosleep(clockid_t clock, int flags, guest_ptr time, guest_ptr r
 
 long sys_nanosleep(guest_ptr time, guest_ptr remaining) {
     return sys_clock_nanosleep(CLOCK_MONOTONIC, 0, time, remaining);
-}
-
-struct alarm {
-    int64_t after; /* 0 if it is off */
-    int64_t interval;
-};
-
-/* Returns the previous setting. The keeper sends the signal. */
-static struct alarm swap_alarm(const struct alarm *alarm) {
-    struct process_record *record = current_process()->record;
-    tables_lock();
-    struct alarm previous = {time_until(record->alarm_deadline), record->alarm_interval};
-    if (record->alarm_deadline && previous.after < 1000) {
-        previous.after = 1000; /* A timer that is about to ring is still on. */
-    }
-    if (alarm) {
-        record->alarm_interval = alarm->after ? alarm->interval : 0;
-        record->alarm_deadline = deadline_after(alarm->after);
-    }
-    tables_unlock();
-    if (alarm && alarm->after) {
-        ipc_wake_keeper();
-    }
-    return previous;
-}
-
-long sys_alarm(unsigned seconds) {
-    int64_t left = swap_alarm(&(struct alarm){.after = nanos_from(seconds, 0)}).after;
-    return left > 0 && left < NANOS_PER_SECOND ? 1
-                                               : (left + NANOS_PER_SECOND / 2) / NANOS_PER_SECOND;
-}
-
-static bool is_valid(struct timeval time) {
-    return time.tv_sec >= 0 && time.tv_usec >= 0 && time.tv_usec < 1000000;
-}
-
-static long use_timer(unsigned which, const struct alarm *alarm, guest_ptr old_value) {
-    if (which > ITIMER_PROF) {
-        return -EINVAL;
-    }
-    if (which != ITIMER_REAL && alarm && alarm->after) {
-        return unsupported("CPU-time timers", -EINVAL);
-    }
-    struct alarm previous = which == ITIMER_REAL ? swap_alarm(alarm) : (struct alarm){0};
-    struct itimerval answer = {timeval_from(previous.interval), timeval_from(previous.after)};
-    return copy_out_if_wanted(old_value, &answer, sizeof answer);
-}
-
-long sys_setitimer(unsigned which, guest_ptr new_value, guest_ptr old_value) {
-    struct itimerval value = {0};
-    if (new_value && copy_in(&value, new_value, sizeof value) < 0) {
-        return -EFAULT;
-    }
-    if (!is_valid(value.it_value) || !is_valid(value.it_interval)) {
-        return -EINVAL;
-    }
-    struct alarm alarm = {
-        .after = nanos_from(value.it_value.tv_sec, value.it_value.tv_usec * 1000),
-        .interval = nanos_from(value.it_interval.tv_sec, value.it_interval.tv_usec * 1000),
-    };
-    return use_timer(which, &alarm, old_value);
-}
-
-long sys_getitimer(unsigned which, guest_ptr value) {
-    return value ? use_timer(which, NULL, value) : -EFAULT;
 }

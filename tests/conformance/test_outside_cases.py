@@ -13,6 +13,7 @@ INTERPRETERS = {".sh": "sh", ".py": "python3"}
 
 # Those that use only what the userspace engine serves.
 NAMES = (
+    "close_and_fork_never_eintr.c",
     "dev_fd_paths_reopen_descriptors.sh",
     "epoll_registered_before_connect.c",
     "file_offset_shared_across_fork_exec.sh",
@@ -22,6 +23,8 @@ NAMES = (
     "shared_mapping_coherent_with_read_write.c",
     "threads_start_with_or_without_clone3.c",
     "timed_waits_resume_after_stop.c",
+    "udp_connect_assigns_local_address.py",
+    "unix_socket_passes_open_file.py",
 )
 PRESENT = [name for name in NAMES if (CASES / name).exists()]
 

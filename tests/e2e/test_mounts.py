@@ -7,7 +7,7 @@ import pytest
 from tests.support.bundles import Bundles, Sandbox, host_mount
 from tests.support.identity import as_both_users
 from tests.support.programs import Programs
-from tests.support.runner import Runner
+from tests.support.runner import Result, Runner
 
 SNAPSHOT = "find site -printf '%p %m %s %T@ %l\\n' | sort; cat site/page"
 
@@ -219,3 +219,23 @@ def test_run_gives_125_for_a_missing_source(cli: Runner) -> None:
     assert (result.status, result.stdout) == (125, "")
     assert "absent" in result.stderr
     assert "Traceback" not in result.stderr
+
+
+def test_a_hidden_directory_is_hidden_through_the_hosts_link_to_it(sandbox: Sandbox) -> None:
+    if not Path("/sbin").is_symlink():
+        pytest.skip("the host's /sbin is not a link into /usr")
+    runner = sandbox({"path": "/usr/sbin", "type": "hidden"}).with_environment(PATH="/usr/sbin:/usr/bin")
+    assert runner.shell("test -e /sbin/ldconfig || echo hidden") == Result(0, "hidden\n", "")
+
+
+def test_the_mount_table_shows_the_sandboxs_own_tree(sandbox: Sandbox, work: Path) -> None:
+    runner = sandbox(host_mount("/a b", work))
+    assert "host /a\\040b host ro,nosuid 0 0" in runner.run("cat", "/proc/mounts").output.splitlines()
+    assert runner.run("findmnt", "-no", "FSTYPE,OPTIONS", "/tmp").output.split() == ["tmpfs", "rw,nosuid"]
+
+
+def test_a_fifo_that_the_host_made_is_refused(sandbox: Sandbox, native: Runner) -> None:
+    assert native.run("mkfifo", "fifo").output == ""
+    result = sandbox().run("cat", "fifo")
+    assert result.status == 1
+    assert "none of the host's FIFOs" in result.stderr

@@ -45,12 +45,12 @@ class _Reach(Tree):
 def _stays_a_link(mount: Mount, real: str, tree: Tree) -> bool:
     """As the fs service decides it: /bin and the like then show whatever the sandbox has where they lead."""
 
-    def mirrors(each: Mount | None) -> bool:
-        return bool(each and each.type == "host" and each.path == each.data and not (each.writable or each.delegated))
+    def mirrors(each: Mount) -> bool:
+        return each.type == "host" and each.path == each.data
 
-    return (
-        mirrors(mount) and not within(real, mount.path) and mirrors(tree.covering(real)) and os.path.islink(mount.path)
-    )
+    is_plain = mirrors(mount) and not (mount.writable or mount.delegated)
+    leads_inside = any(mirrors(each) and within(real, each.path) for each in tree.mounts.values())
+    return is_plain and leads_inside and not within(real, mount.path) and os.path.islink(mount.path)
 
 
 def _resolved(mount: Mount) -> Mount:

@@ -36,6 +36,7 @@ struct handle {
     int flags;
     struct open_reply reply;
     int64_t list_position;
+    int variant; /* the backend's */
     size_t path_length;
     char short_path[SHORT_PATH_SIZE];
 };
@@ -99,6 +100,7 @@ struct backend {
     int (*allocate)(struct handle *handle, int mode, int64_t offset, int64_t size);
     int (*sync)(const struct handle *handle);
     int (*make_directory)(const struct place *place, mode_t mode);
+    int (*make_node)(const struct place *place, mode_t mode); /* a file, a FIFO or a socket */
     int (*make_symlink)(const struct place *place, const char *target);
     int (*link)(const struct place *existing, const struct place *place);
     int (*remove)(const struct place *place, bool directory);
@@ -113,6 +115,16 @@ extern const struct backend host_backend;
 extern const struct backend proc_backend;
 extern const struct backend dev_backend;
 extern const struct backend hidden_backend;
+
+enum mount_list_form {
+    MOUNT_LIST_BRIEF,
+    MOUNT_LIST_FULL,
+    MOUNT_LIST_COUNT,
+};
+
+/* The first is for set-up, and takes the root of each mount. */
+void mount_list_add(const struct place *place);
+long mount_list_read(enum mount_list_form form, void *bytes, size_t size, int64_t offset);
 
 /* An O_PATH descriptor for the place, which the caller closes. */
 int host_pin(const struct place *place);

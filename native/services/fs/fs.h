@@ -61,6 +61,10 @@ int check_name_changeable(const struct place *place);
 int check_new_mode(const struct place *place, int64_t guest_mode, bool directory);
 int deny(enum report_kind kind, const struct place *place, int open_flags, int error);
 
+/* A FIFO connects guests only, so on a host mount just those that the sandbox has made will open.
+ */
+void fifo_note_created(const struct place *place);
+
 /* ---- Handles ---- */
 
 /* NULL if the guest's number is not an open handle. */

@@ -206,6 +206,13 @@ static int host_make_directory(const struct place *place, mode_t mode) {
     return parent.fd < 0 ? parent.fd : (int)or_errno(mkdirat(parent.fd, last_name(place), mode));
 }
 
+static int host_make_node(const struct place *place, mode_t mode) {
+    AUTO_RELEASE struct pin parent = pin_parent(place);
+    return parent.fd < 0
+               ? parent.fd
+               : (int)or_errno(syscall(SYS_mknodat, parent.fd, last_name(place), mode, 0));
+}
+
 static int host_make_symlink(const struct place *place, const char *target) {
     AUTO_RELEASE struct pin parent = pin_parent(place);
     return parent.fd < 0 ? parent.fd
@@ -279,6 +286,7 @@ const struct backend host_backend = {
     .allocate = host_allocate,
     .sync = host_sync,
     .make_directory = host_make_directory,
+    .make_node = host_make_node,
     .make_symlink = host_make_symlink,
     .link = host_link,
     .remove = host_remove,

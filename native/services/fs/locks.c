@@ -17,11 +17,6 @@ enum {
     MAX_LOCK_OWNERS = 4096
 };
 
-struct file_identity {
-    uint64_t device;
-    uint64_t inode;
-};
-
 static struct lock_owner {
     int64_t pid; /* 0 if free */
     struct file_identity file;
@@ -35,13 +30,12 @@ static bool identify(struct call *call, int64_t guest_handle, struct file_identi
     if (resolve(call, guest_handle, "", RESOLVE_NO_FOLLOW, &place) < 0 || !place.found) {
         return false;
     }
-    file->device = (uint64_t)place.status.device_major << 32 | place.status.device_minor;
-    file->inode = place.status.inode;
+    *file = file_identity_of(&place.status);
     return true;
 }
 
 static bool locks_file(const struct lock_owner *owner, struct file_identity file) {
-    return owner->pid && owner->file.device == file.device && owner->file.inode == file.inode;
+    return owner->pid && same_file(owner->file, file);
 }
 
 static struct lock_owner *find_owner(int64_t guest_pid, struct file_identity file) {
@@ -93,7 +87,10 @@ static pid_t find_holder(struct file_identity file, const struct flock *held) {
 
 static const struct handle *find_lockable(int64_t guest_handle) {
     const struct handle *handle = handle_find(guest_handle);
-    return handle && handle->fd >= 0 && handle->reply.kind != OPENED_PATH ? handle : NULL;
+    return handle && handle->fd >= 0 &&
+                   (handle->reply.kind == OPENED_FILE || handle->reply.kind == OPENED_DIRECTORY)
+               ? handle
+               : NULL;
 }
 
 /* An owner of 0 is the open file itself. */

@@ -43,6 +43,22 @@ long handle_fs_make_directory(struct call *call, struct fs_make_directory_argume
     return error ? error : place.mount->backend->make_directory(&place, (mode_t)guest.mode & 07777);
 }
 
+long handle_fs_make_node(struct call *call, struct fs_make_node_arguments guest) {
+    mode_t mode = (mode_t)guest.mode & (S_IFMT | 07777);
+    if (!S_ISREG(mode) && !S_ISFIFO(mode) && !S_ISSOCK(mode)) {
+        return -EPERM;
+    }
+    struct place place;
+    int error = resolve_request(call, guest.base, RESOLVE_NAME, &place);
+    error = error ? error : check_new_name(&place, false);
+    error = error ? error : check_new_mode(&place, mode, false);
+    error = error ? error : place.mount->backend->make_node(&place, mode);
+    if (!error && S_ISFIFO(mode) && place.mount->backend->stat(&place, &place.status) == 0) {
+        fifo_note_created(&place);
+    }
+    return error;
+}
+
 long handle_fs_symlink(struct call *call, struct fs_symlink_arguments guest) {
     char target[PATH_MAX];
     struct place place;

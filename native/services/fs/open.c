@@ -10,8 +10,32 @@
 enum {
     PASSED_FLAGS = O_ACCMODE | O_CREAT | O_EXCL | O_TRUNC | O_APPEND | O_SYNC | O_DIRECT |
                    O_TMPFILE | O_NOATIME | O_NOFOLLOW, /* O_TMPFILE includes O_DIRECTORY */
+    MAX_OWN_FIFOS = 4096,
     PATH_FLAGS = O_PATH | O_DIRECTORY | O_NOFOLLOW,
 };
+
+static struct file_identity own_fifos[MAX_OWN_FIFOS];
+static size_t own_fifo_count;
+
+void fifo_note_created(const struct place *place) {
+    if (place->mount->spec->type == MOUNT_HOST) {
+        own_fifos[own_fifo_count++ % MAX_OWN_FIFOS] = file_identity_of(&place->status);
+    }
+}
+
+static bool is_own_fifo(const struct place *place) {
+    bool own = place->mount->spec && place->mount->spec->type == MOUNT_TMPFS;
+    for (size_t i = 0; i < own_fifo_count && i < MAX_OWN_FIFOS; i++) {
+        own |= same_file(own_fifos[i], file_identity_of(&place->status));
+    }
+    return own && S_ISFIFO(place->status.mode);
+}
+
+static int check_fifo_access(const struct place *place, int flags) {
+    int access = flags & O_ACCMODE;
+    return place->mount->backend->access(place, (access != O_WRONLY ? R_OK : 0) |
+                                                    (access != O_RDONLY ? W_OK : 0));
+}
 
 static bool is_temporary(int flags) {
     return (flags & O_TMPFILE) == O_TMPFILE;
@@ -71,6 +95,12 @@ static int check_existing(const struct place *place, int flags, int64_t guest_mo
     if (place->mount->backend == &dev_backend) {
         return 0;
     }
+    if (is_own_fifo(place)) {
+        return check_fifo_access(place, flags);
+    }
+    if (S_ISSOCK(type)) {
+        return -ENXIO;
+    }
     if (!is_plain(place)) {
         return deny(REPORT_SPECIAL_FILE, place, flags, -EACCES);
     }
@@ -90,6 +120,9 @@ static struct open_reply expected_reply(const struct place *place, int flags) {
     }
     if (place->found && S_ISDIR(place->status.mode) && !is_temporary(flags)) {
         return (struct open_reply){.kind = OPENED_DIRECTORY};
+    }
+    if (place->found && S_ISFIFO(place->status.mode)) {
+        return (struct open_reply){.kind = OPENED_FIFO, .fifo = file_identity_of(&place->status)};
     }
     return (struct open_reply){.kind = OPENED_FILE, .direct = place->mount->direct};
 }
@@ -141,13 +174,20 @@ long handle_fs_open(struct call *call, struct fs_open_arguments guest) {
     handle->reply = expected_reply(&place, flags);
     if (handle->reply.kind == OPENED_DIRECTORY) {
         flags |= O_DIRECTORY;
+    } else if (handle->reply.kind == OPENED_FIFO) {
+        flags = O_PATH; /* The kernel's own pipe is never opened. */
+        creates = false;
     }
     error = place.mount->backend->open(&place, flags, creates ? mode : 0, handle);
     if (error) {
         return error;
     }
     handle_attach(handle, &place);
-    memcpy(call->guest_buffer, &handle->reply, sizeof handle->reply);
+    struct open_reply *reply = (struct open_reply *)call->guest_buffer;
+    reply->kind = handle->reply.kind; /* One by one, so that no padding of ours gets out. */
+    reply->device = handle->reply.device;
+    reply->direct = handle->reply.direct;
+    reply->fifo = handle->reply.fifo;
     return 0;
 }
 

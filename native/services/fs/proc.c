@@ -45,6 +45,8 @@ enum entry_kind {
     ENTRY_ABSENT,
     ENTRY_REAL,
     ENTRY_FD_DIRECTORY,
+    ENTRY_MOUNTS,
+    ENTRY_MOUNT_INFO,
     ENTRY_SELF_LINK,
     ENTRY_THREAD_LINK,
     ENTRY_ROOT_LINK,
@@ -94,6 +96,10 @@ static struct entry classify_in_process(const char *path, uint32_t pid) {
     if (take_name(&path, "/task") && *path && !take_number(&path, &number)) {
         return (struct entry){.kind = ENTRY_ABSENT};
     }
+    if (strcmp(path, "/mounts") == 0 || strcmp(path, "/mountinfo") == 0) {
+        return (struct entry){.kind =
+                                  strcmp(path, "/mounts") == 0 ? ENTRY_MOUNTS : ENTRY_MOUNT_INFO};
+    }
     if (take_name(&path, "/exe")) {
         return (struct entry){ENTRY_FILE_LINK, pid, ANCHOR_PROGRAM, path};
     }
@@ -123,6 +129,9 @@ static struct entry classify(const char *path) {
     if (take_name(&path, "/thread-self")) {
         return (struct entry){.kind = ENTRY_THREAD_LINK, .beyond = path};
     }
+    if (strcmp(path, "/mounts") == 0) {
+        return (struct entry){.kind = ENTRY_MOUNTS};
+    }
     if (!take_number(&path, &pid)) {
         return (struct entry){.kind = is_listed(system_files, path) ? ENTRY_REAL : ENTRY_ABSENT};
     }
@@ -148,16 +157,20 @@ static int find(const struct place *place, struct entry *entry) {
     return entry->beyond && *entry->beyond ? -ELOOP : 0;
 }
 
+static bool is_made_up(const struct entry *entry) {
+    return entry->kind >= ENTRY_MOUNTS;
+}
+
 static int proc_stat(const struct place *place, struct file_status *status) {
     struct entry entry;
     int error = find(place, &entry);
-    if (error || !entry.beyond) {
+    if (error || !is_made_up(&entry)) {
         return error ? error : host_backend.stat(place, status);
     }
     *status = (struct file_status){
         .inode = (uint64_t)entry.pid << 32 | entry.table_index << 4 | entry.kind,
-        .size = 64,
-        .mode = S_IFLNK | 0777,
+        .size = entry.beyond ? 64 : 0,
+        .mode = entry.beyond ? S_IFLNK | 0777 : S_IFREG | 0444,
         .links = 1,
         .block_size = 1024,
     };
@@ -186,15 +199,22 @@ static long proc_read_link(const struct place *place, char *target, size_t size)
 }
 
 static int proc_access(const struct place *place, int mode) {
-    return S_ISLNK(place->status.mode) ? 0 : host_backend.access(place, mode);
+    struct entry entry = classify(place->path + place->mount_length);
+    if (is_made_up(&entry)) {
+        return mode & X_OK && !entry.beyond ? -EACCES : 0;
+    }
+    return host_backend.access(place, mode);
 }
 
 static int proc_stat_filesystem(const struct place *place, struct statfs *status) {
-    return S_ISLNK(place->status.mode) ? -EINVAL : host_backend.stat_filesystem(place, status);
+    struct place root = {.mount = place->mount};
+    return host_backend.stat_filesystem(&root, status);
 }
 
 static int proc_open(const struct place *place, int flags, mode_t mode, struct handle *handle) {
-    return S_ISLNK(place->status.mode) ? 0 : host_backend.open(place, flags, mode, handle);
+    struct entry entry = classify(place->path + place->mount_length);
+    handle->variant = entry.kind == ENTRY_MOUNTS ? MOUNT_LIST_BRIEF : MOUNT_LIST_FULL;
+    return is_made_up(&entry) ? 0 : host_backend.open(place, flags, mode, handle);
 }
 
 static void proc_close(struct handle *handle) {
@@ -236,7 +256,8 @@ static int proc_list(struct handle *handle, int64_t position, struct listing *li
 }
 
 static long proc_read(struct handle *handle, void *bytes, size_t size, int64_t offset) {
-    return host_backend.read(handle, bytes, size, offset);
+    return handle->fd < 0 ? mount_list_read(handle->variant, bytes, size, offset)
+                          : host_backend.read(handle, bytes, size, offset);
 }
 
 const struct backend proc_backend = {

@@ -20,19 +20,17 @@ static bool is_within(const char *path, const char *directory) {
 }
 
 static bool mirrors_host(const struct plan_mount *mount) {
-    return mount->type == MOUNT_HOST && (!mount->writable || mount->audited) && !mount->delegated &&
-           strcmp(mount->path, mount->data) == 0;
+    return mount->type == MOUNT_HOST && strcmp(mount->path, mount->data) == 0;
 }
 
-/* Whether the guest finds the host's own file at this path. The deepest mount decides. */
+/* Whatever the policy puts deeper inside such a mount then applies through the link too. */
 static bool is_mirrored(const char *real_path) {
-    bool mirrored = false;
     for (size_t i = 0; i < plan->mount_count; i++) {
-        if (is_within(real_path, plan->mounts[i].path)) {
-            mirrored = mirrors_host(&plan->mounts[i]);
+        if (mirrors_host(&plan->mounts[i]) && is_within(real_path, plan->mounts[i].path)) {
+            return true;
         }
     }
-    return mirrored;
+    return false;
 }
 
 /*
@@ -41,7 +39,9 @@ static bool is_mirrored(const char *real_path) {
  */
 static const char *link_to_keep(const struct plan_mount *mount, const char *real_path) {
     char target[PATH_MAX];
-    if (!mirrors_host(mount) || is_within(real_path, mount->path) || !is_mirrored(real_path)) {
+    bool is_plain = (!mount->writable || mount->audited) && !mount->delegated;
+    if (!is_plain || !mirrors_host(mount) || is_within(real_path, mount->path) ||
+        !is_mirrored(real_path)) {
         return NULL;
     }
     ssize_t length = readlink(mount->data, target, sizeof target - 1);

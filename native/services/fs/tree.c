@@ -100,6 +100,19 @@ static void add_mount(const struct mount *mount) {
     insert(place.path, mount);
 }
 
+static void list_mounts(const struct mount *mounts) {
+    struct place place;
+    must_resolve("/", RESOLVE_NAME, "the root", &place);
+    mount_list_add(&place);
+    for (size_t i = 0; i < plan->mount_count && plan_has_mount(plan, MOUNT_PROC); i++) {
+        if (mounts[i].backend &&
+            resolve(NULL, 0, plan->mounts[i].path, RESOLVE_NAME, &place) == 0 &&
+            place.mount == &mounts[i] && place.length > 0) {
+            mount_list_add(&place);
+        }
+    }
+}
+
 void tree_build(int procfs) {
     struct mount *mounts = staging_enter(procfs);
     root.mount = staging_add_scaffold();
@@ -112,4 +125,5 @@ void tree_build(int procfs) {
     must_resolve(plan->workdir, RESOLVE_FOLLOW, "workdir", &workdir);
     make_directories(workdir.path, workdir.length, "workdir", true);
     staging_seal();
+    list_mounts(mounts);
 }

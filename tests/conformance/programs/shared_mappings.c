@@ -70,3 +70,18 @@ CASE(pages_past_the_end_fault) {
     MUST(pipe(ends));
     SHOW(write(ends[1], mapping + PAGE, 1));
 }
+
+CASE(a_memfd_is_shared_with_a_child) {
+    int fd = MUST(syscall(SYS_memfd_create, "name", MFD_CLOEXEC));
+    SHOW(fcntl(fd, F_GETFD));
+    MUST(ftruncate(fd, PAGE));
+    char *bytes = mmap(NULL, PAGE, PROT_READ, MAP_SHARED, fd, 0);
+    REQUIRE(bytes != MAP_FAILED);
+    pid_t child = MUST(fork());
+    if (child == 0) {
+        _exit(write(fd, "shared", 6) != 6);
+    }
+    show_exit(child);
+    say("%s, %d links", bytes, (int)stat_fd(fd).st_nlink);
+    SHOW(syscall(SYS_memfd_create, "name", 0x100));
+}

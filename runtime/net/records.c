@@ -1,0 +1,232 @@
+/*
+ * Sockets that keep message boundaries: Unix datagram and sequenced-packet sockets, and UDP on the
+ * private loopback. A sender writes a header and the bytes straight into the receiver's ring. Many
+ * may send to one socket, which may close at any time, so this is done under the tables' lock.
+ */
+#include "net/sockets.h"
+
+#include "net/envelope.h"
+#include "net/rights.h"
+#include "requests.h"
+#include "wait.h"
+
+#include <poll.h>
+
+enum {
+    LARGEST_UDP_DATAGRAM = 65507,
+    LARGEST_UNIX_DATAGRAM = 212960,
+};
+
+struct record_header {
+    uint32_t size;
+    int32_t sender_pid;
+    struct address address;
+    struct unix_name name;
+};
+
+struct record_call {
+    uint32_t endpoint;
+    struct transfer *transfer;
+    uint32_t waits_on; /* where a sender hears that its receiver has made room */
+};
+
+static bool is_unix(const struct socket *socket) {
+    return socket->settings.family == AF_UNIX;
+}
+
+static void peek_header(uint32_t endpoint, struct record_header *header) {
+    struct transfer transfer = transfer_of((guest_ptr)header, sizeof *header, AT_CURRENT_OFFSET);
+    ring_drain(endpoint, 0, sizeof *header, &transfer);
+}
+
+long record_next_size(uint32_t endpoint) {
+    struct record_header header = {0};
+    if (socket_uses_resolver(endpoint)) {
+        return resolver_socket_next_size(endpoint);
+    }
+    tables_lock();
+    peek_header(endpoint, &header);
+    tables_unlock();
+    return header.size;
+}
+
+static long take_record(uint32_t endpoint, struct transfer *transfer) {
+    struct record_header header;
+    struct envelope *envelope = transfer->envelope;
+    peek_header(endpoint, &header);
+    long taken = ring_drain(endpoint, sizeof header, header.size, transfer);
+    if (envelope) {
+        envelope->address = header.address;
+        envelope->name = header.name;
+        envelope->sender_pid = header.sender_pid;
+        envelope->result_flags |= taken < header.size ? MSG_TRUNC : 0;
+    }
+    if (!(transfer->flags & MSG_PEEK)) {
+        rights_deliver(endpoint, sizeof header + header.size, transfer);
+        ring_consume(endpoint, sizeof header + header.size, &current_thread()->wakeups);
+    }
+    return taken >= 0 && transfer->flags & MSG_TRUNC ? header.size : taken;
+}
+
+static bool has_received_all(uint32_t endpoint) {
+    uint32_t state = end_state(endpoint);
+    return own_side_has(state, endpoint, SIDE_SHUT_READ) ||
+           (socket_at(endpoint)->settings.type == SOCK_SEQPACKET &&
+            other_side_has(state, endpoint, SIDE_SHUT_WRITE));
+}
+
+static long try_receive(void *context) {
+    const struct record_call *call = context;
+    if (socket_uses_resolver(call->endpoint)) {
+        return resolver_socket_receive(call->endpoint, call->transfer);
+    }
+    tables_lock();
+    long result = -socket_take_error(call->endpoint);
+    if (result == 0 && ring_used(call->endpoint) > 0) {
+        result = take_record(call->endpoint, call->transfer);
+    } else if (result == 0 && !has_received_all(call->endpoint)) {
+        result = -EAGAIN;
+    }
+    tables_unlock();
+    return result;
+}
+
+static long put_record(uint32_t sender, uint32_t receiver, const struct address *source,
+                       struct transfer *transfer) {
+    struct record_header header = {
+        .size = (uint32_t)transfer->left,
+        .sender_pid = current_process()->pid,
+        .address = *source,
+        .name = socket_at(sender)->name,
+    };
+    uint32_t size = sizeof header + header.size;
+    struct transfer front = transfer_of((guest_ptr)&header, sizeof header, AT_CURRENT_OFFSET);
+    if (!end_has_space(peer_of(receiver), RING_SIZE, size)) {
+        return -EAGAIN;
+    }
+    ring_fill(receiver, RING_SIZE, 0, &front);
+    long result =
+        ring_fill(receiver, RING_SIZE, sizeof header, transfer) == header.size ? 0 : -EFAULT;
+    result = result < 0 ? result : rights_attach(receiver, size, transfer);
+    if (result == 0) {
+        ring_publish(receiver, size, &current_thread()->wakeups);
+    }
+    return result < 0 ? result : header.size;
+}
+
+/* Returns the endpoint that a Unix socket sends to, or why there is none. */
+static long find_unix_receiver(uint32_t endpoint, struct transfer *transfer) {
+    const struct socket *socket = socket_at(endpoint);
+    const struct envelope *envelope = transfer->envelope;
+    uint32_t state = end_state(endpoint);
+    bool is_addressed = envelope && envelope->is_addressed && socket->settings.type == SOCK_DGRAM;
+    if (socket->state == SOCKET_CONNECTED && !is_addressed) {
+        if (socket->settings.type == SOCK_DGRAM && other_side_has(state, endpoint, SIDE_CLOSED)) {
+            return -ECONNREFUSED;
+        }
+        return other_side_has(state, endpoint, SIDE_CLOSED | SIDE_SHUT_READ)
+                   ? -EPIPE
+                   : (long)peer_of(endpoint);
+    }
+    if (!is_addressed && socket->peer_name.size == 0) {
+        return -ENOTCONN;
+    }
+    return socket_find_unix(is_addressed ? &envelope->name : &socket->peer_name, SOCK_DGRAM);
+}
+
+/* UDP loses what nobody takes, and tells only a connected sender, at its next call. */
+static long send_udp(uint32_t endpoint, struct transfer *transfer) {
+    struct socket *socket = socket_at(endpoint);
+    const struct envelope *envelope = transfer->envelope;
+    struct address target = envelope && envelope->is_addressed ? envelope->address : socket->peer;
+    long size = (long)transfer->left;
+    if (address_is_wildcard(&target)) {
+        target = address_at_port(address_loopback(address_is_v4(&target)), target.port);
+    }
+    if (target.port == 0 || !address_is_loopback(&target)) {
+        return target.port ? unsupported("datagrams that leave the sandbox", -ENETUNREACH)
+                           : -EDESTADDRREQ;
+    }
+    if (!socket->is_bound && socket_bind(endpoint, socket->local) < 0) {
+        return -EADDRNOTAVAIL;
+    }
+    struct address source = socket->local;
+    if (address_is_wildcard(&source)) {
+        source = address_at_port(address_loopback(address_is_v4(&target)), source.port);
+    }
+    uint32_t receiver = socket_find_datagram_receiver(&target, &source);
+    if (!receiver && target.port == DNS_PORT) {
+        return resolver_socket_send(endpoint, transfer, &target);
+    }
+    if (!receiver && socket->peer.port) {
+        socket->datagram_error = ECONNREFUSED;
+        endpoint_raise(endpoint, &current_thread()->wakeups);
+    }
+    bool is_taken = receiver && !socket_uses_resolver(receiver);
+    return is_taken && put_record(endpoint, receiver, &source, transfer) == -EFAULT ? -EFAULT
+                                                                                    : size;
+}
+
+static long send_locked(struct record_call *call) {
+    const struct socket *socket = socket_at(call->endpoint);
+    if (own_side_has(end_state(call->endpoint), call->endpoint, SIDE_SHUT_WRITE)) {
+        return -EPIPE;
+    }
+    if (!is_unix(socket)) {
+        int error = socket_take_error(call->endpoint);
+        return error ? -error : send_udp(call->endpoint, call->transfer);
+    }
+    long receiver = find_unix_receiver(call->endpoint, call->transfer);
+    if (receiver < 0) {
+        return receiver;
+    }
+    call->waits_on = peer_of((uint32_t)receiver);
+    return put_record(call->endpoint, (uint32_t)receiver, &socket->local, call->transfer);
+}
+
+static long try_send(void *context) {
+    tables_lock();
+    long result = send_locked(context);
+    tables_unlock();
+    return result;
+}
+
+static bool may_wait(const struct description *description, const struct transfer *transfer) {
+    return !is_nonblocking(description) && !(transfer->flags & MSG_DONTWAIT);
+}
+
+long record_receive(const struct description *description, struct transfer *transfer) {
+    struct record_call call = {.endpoint = description->endpoint, .transfer = transfer};
+    const struct socket *socket = socket_at(call.endpoint);
+    if (socket->settings.type == SOCK_SEQPACKET && socket->state != SOCKET_CONNECTED) {
+        return -ENOTCONN;
+    }
+    long result = try_receive(&call);
+    if (result == -EAGAIN && may_wait(description, transfer)) {
+        result =
+            retry_when_raised(call.endpoint, socket->settings.receive_timeout, try_receive, &call);
+    }
+    return result;
+}
+
+long record_send(const struct description *description, struct transfer *transfer) {
+    struct record_call call = {.endpoint = description->endpoint, .transfer = transfer};
+    const struct socket *socket = socket_at(call.endpoint);
+    if (transfer->left > (is_unix(socket) ? LARGEST_UNIX_DATAGRAM : LARGEST_UDP_DATAGRAM)) {
+        return -EMSGSIZE;
+    }
+    long result = try_send(&call);
+    if (result == -EAGAIN && may_wait(description, transfer)) {
+        result = retry_when_raised(call.waits_on, socket->settings.send_timeout, try_send, &call);
+    }
+    return result;
+}
+
+uint32_t datagram_poll(uint32_t endpoint, uint32_t wanted) {
+    const struct socket *socket = socket_at(endpoint);
+    bool is_paired = socket->state == SOCKET_CONNECTED && wanted & POLLOUT &&
+                     !other_side_has(end_state(endpoint), endpoint, SIDE_CLOSED);
+    uint32_t events = !is_paired || end_has_space(endpoint, RING_SIZE, RING_SIZE / 8) ? POLLOUT : 0;
+    events |= has_received_all(endpoint) ? POLLIN | POLLRDHUP : 0;
+    return events | (ring_used(endpoint) ? POLLIN : 0) | (socket->datagram_error ? POLLERR : 0);
+}
