@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from liteshield.policy.catalogue import catalogue
 from liteshield.policy.destinations import parse_destination
 from liteshield.profile.record.environment import choose_environment
 from liteshield.profile.record.mounts import draft_mounts
@@ -24,13 +25,15 @@ def draft_policy(
 ) -> dict[str, Any]:
     """Plain data in the shape of a policy file."""
     publish, allow = observer.network.publish(), observer.network.allow(command or ())
+    # In a sandbox, binding a Unix socket to a path is a request to make a node.
+    implied = [catalogue().syscalls["mknodat"].number] * observer.makes_socket_files
     looks_up_names = any(parse_destination(rule).kind != "cidr" for rule in allow)
     return {
         "extends": ["base"],
         "command": command,
         "workdir": workdir,
         "environment": choose_environment(environment, observer, workdir, places),
-        "syscalls": {"allow": choose_syscalls(syscalls, exact, looks_up_names, notes)},
+        "syscalls": {"allow": choose_syscalls([*syscalls, *implied], exact, looks_up_names, notes)},
         "filesystem": draft_mounts(observer.files, places, notes, workdir),
         "network": {"mode": "proxy", "publish": publish, "allow": allow} if publish or allow else None,
     }

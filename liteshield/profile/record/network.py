@@ -16,7 +16,7 @@ from liteshield.profile.record.notes import Notes
 HOSTS_FILE = "/etc/hosts"
 _MOST_ADDRESSES = 4096
 _MOST_NAMES = 8
-_TCP_ONLY = "only TCP can be granted, so the program must do without it"
+_TCP_ONLY = "only TCP crosses the sandbox's boundary, so the program must do without it"
 
 
 @dataclass
@@ -36,6 +36,8 @@ class NetworkUse:
         self._outside: set[tuple[str, int]] = set()
         self._unnamed: set[Endpoint] = set()
         self._names: OrderedDict[Address, list[str]] = OrderedDict()
+        self._own_datagram_ports: set[int] = set()
+        self.own_unix_names: set[str] = set()
         self.read_hosts_file = False
 
     def __len__(self) -> int:
@@ -43,11 +45,13 @@ class NetworkUse:
 
     def bind(self, sock: Socket, address: Endpoint | str) -> None:
         if isinstance(address, str):
-            self._notes.add(f"the workload listens on the Unix socket {address}, which is not granted", _TCP_ONLY)
+            if len(self.own_unix_names) < _MOST_ADDRESSES:
+                self.own_unix_names.add(address)
             return
         sock.bound = address
         if sock.type == socket.SOCK_DGRAM and address.port:
-            self._notes.add(f"the workload receives UDP on {address}, which is not granted", _TCP_ONLY)
+            self._own_datagram_ports.add(address.port)
+            self._notes.add(f"the workload receives UDP on {address}, which is not published", _TCP_ONLY)
 
     def listen(self, sock: Socket) -> None:
         if not sock.bound:
@@ -67,7 +71,8 @@ class NetworkUse:
 
     def connect(self, sock: Socket, address: Endpoint | str) -> None:
         if isinstance(address, str):
-            self._notes.add(f"the workload connects to the Unix socket {address}, which is not granted", _TCP_ONLY)
+            if address not in self.own_unix_names:
+                self._notes.add(f"the workload connects to the Unix socket {address}, which is not granted", _TCP_ONLY)
             return
         # Connecting a UDP socket sends nothing. The C library does it to sort addresses.
         sock.peer = address
@@ -82,7 +87,8 @@ class NetworkUse:
 
     def send_datagram(self, sock: Socket, address: Endpoint | None) -> None:
         target = address or sock.peer
-        if target and target.port != NAME_SERVER_PORT:
+        is_own = target and target.is_local and target.port in self._own_datagram_ports
+        if target and not is_own and target.port != NAME_SERVER_PORT:
             self._notes.add(f"the workload sends UDP to {target}, which is not granted", _TCP_ONLY)
 
     def receive_answer(self, message: bytes) -> None:

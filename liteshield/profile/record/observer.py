@@ -45,6 +45,7 @@ class Observer:
     def __init__(self, places: Places, notes: Notes) -> None:
         self.files = FileUse(places, notes)
         self.network = NetworkUse(notes)
+        self.makes_socket_files = False
         self.program_folders: set[str] = set()
         self.system_programs: set[str] = set()
         self._places = places
@@ -114,7 +115,12 @@ class Observer:
             else:
                 context.descriptors.pop(call.result, None)
         elif isinstance(sock := context.descriptors.get(fd), Socket):
-            self._socket_call(sock, name, parse_address(call.first))
+            address = parse_address(call.first)
+            self._socket_call(sock, name, address)
+            is_path = name == "bind" and isinstance(address, str) and not address.startswith("@")
+            if is_path and call.result == 0 and (path := _absolute(context, _AT_FDCWD, str(address))):
+                self.files.change_name(path)
+                self.makes_socket_files = True
 
     def _socket_call(self, sock: Socket, name: str, address: Endpoint | str | None) -> None:
         endpoint = address if isinstance(address, Endpoint) else None

@@ -19,7 +19,6 @@ _FALLBACKS = {
     "memfd_create": "openat unlink ftruncate",
     "pidfd_open": "wait4 waitid",
     "pidfd_send_signal": "kill",
-    "timer_create": "alarm setitimer",
     "setxattr": "chmod",
     "fsetxattr": "fchmod",
     "io_uring_setup": "read write pread64 pwrite64",

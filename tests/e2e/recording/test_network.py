@@ -65,6 +65,18 @@ def test_only_listeners_and_tcp_connections_that_leave_the_workload_are_granted(
     assert [line.partition("the workload ")[2] for line in messages.splitlines() if "warning" in line] == [
         "listens on a port that the kernel picks, which is not published",
         "sends UDP to 192.0.2.3:7003, which is not granted",
-        "listens on the Unix socket @control, which is not granted",
         "connects to port 7000 on the host's loopback",
     ]
+
+
+@with_each_tracer
+def test_a_unix_socket_of_the_workloads_own_replays(recorder: Recorder, work: Path) -> None:
+    script = (
+        "import os, socket\n"
+        "server, client = socket.socket(socket.AF_UNIX), socket.socket(socket.AF_UNIX)\n"
+        "server.bind('control'); server.listen(); client.connect('control'); print('connected')"
+    )
+    assert "warning" not in recorder.run("--syscalls", "exact", "--", "python3", "-Ic", script).stderr
+    (work / "control").unlink()
+    replayed = recorder.replay.run()
+    assert (replayed.output, replayed.stderr) == ("connected\n", "")
