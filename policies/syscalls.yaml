@@ -369,7 +369,7 @@ syscalls:
   capset: {number: 126, class: delegable, service: runtime, groups: [identity], support: none}
   rt_sigpending: {number: 127, class: non-delegable, service: kernel, groups: [signal], support: full, host: [rt_sigpending]}
   rt_sigtimedwait: {number: 128, class: non-delegable, service: kernel, groups: [signal], support: full, host: [rt_sigtimedwait]}
-  rt_sigqueueinfo: {number: 129, class: non-delegable, service: kernel, groups: [signal], support: full, forward: true, host: [rt_sigqueueinfo]}
+  rt_sigqueueinfo: {number: 129, class: non-delegable, service: kernel, groups: [signal], support: full, host: [rt_sigqueueinfo]}
   rt_sigsuspend: {number: 130, class: delegable, service: runtime, groups: [signal], support: full}
   sigaltstack: {number: 131, class: non-delegable, service: kernel, groups: [basic, signal], support: full}
   utime: {number: 132, class: delegable, service: fs, groups: [file-system], support: full, operations: [fs_set_times]}
@@ -522,14 +522,14 @@ syscalls:
   move_pages: {number: 279, class: blocked, reason: "Controls the host's physical memory"}
   utimensat: {number: 280, class: delegable, service: fs, groups: [file-system], support: full, operations: [fs_set_times]}
   epoll_pwait: {number: 281, class: delegable, service: runtime, groups: [io-event], support: full}
-  signalfd: {number: 282, class: delegable, service: runtime, groups: [io-event, signal], support: none}
+  signalfd: {number: 282, class: delegable, service: runtime, groups: [io-event, signal], support: partial, host: [rt_sigtimedwait, rt_sigpending], note: "Signals that the kernel raises by itself, other than SIGCHLD, do not wake a waiter"}
   timerfd_create: {number: 283, class: delegable, service: runtime, groups: [io-event, time], support: full}
   eventfd: {number: 284, class: delegable, service: runtime, groups: [io-event], support: full}
   fallocate: {number: 285, class: delegable, service: fs, groups: [file-io], support: full, operations: [fs_allocate]}
   timerfd_settime: {number: 286, class: delegable, service: runtime, groups: [io-event, time], support: partial, note: "Setting the host's clock neither cancels a timer nor makes it expire early"}
   timerfd_gettime: {number: 287, class: delegable, service: runtime, groups: [io-event, time], support: full}
   accept4: {number: 288, class: delegable, service: net, groups: [network-io], support: full}
-  signalfd4: {number: 289, class: delegable, service: runtime, groups: [io-event, signal], support: none}
+  signalfd4: {number: 289, class: delegable, service: runtime, groups: [io-event, signal], support: partial, host: [rt_sigtimedwait, rt_sigpending], note: "Signals that the kernel raises by itself, other than SIGCHLD, do not wake a waiter"}
   eventfd2: {number: 290, class: delegable, service: runtime, groups: [io-event], support: full}
   epoll_create1: {number: 291, class: delegable, service: runtime, groups: [io-event], support: full}
   dup3: {number: 292, class: delegable, service: runtime, groups: [file-io], support: full}
@@ -537,7 +537,7 @@ syscalls:
   inotify_init1: {number: 294, class: delegable, service: fs, groups: [io-event], support: none}
   preadv: {number: 295, class: delegable, service: fs, groups: [file-io], support: full}
   pwritev: {number: 296, class: delegable, service: fs, groups: [file-io], support: full, host: [pwrite64], operations: [fs_write]}
-  rt_tgsigqueueinfo: {number: 297, class: non-delegable, service: kernel, groups: [signal], support: full, forward: true, host: [rt_tgsigqueueinfo]}
+  rt_tgsigqueueinfo: {number: 297, class: non-delegable, service: kernel, groups: [signal], support: full, host: [rt_tgsigqueueinfo]}
   perf_event_open: {number: 298, class: blocked, reason: "Observes or programs the host kernel"}
   recvmmsg: {number: 299, class: delegable, service: net, groups: [network-io], support: partial, note: "No urgent data; control messages on Unix sockets only"}
   fanotify_init: {number: 300, class: blocked, reason: "Administers the host"}

@@ -46,6 +46,7 @@ executable(
     'process/timers.c',
     'recovery.c',
     'requests.c',
+    'signals/descriptor.c',
     'signals/entry.c',
     'signals/frames.c',
     'signals/state.c',

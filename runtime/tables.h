@@ -75,6 +75,7 @@ enum description_kind {
     KIND_SOCKET,
     KIND_EVENTFD,
     KIND_TIMER,
+    KIND_SIGNALS,
     KIND_EPOLL,
     KIND_COUNT,
 };
@@ -96,6 +97,7 @@ struct description {
     struct lock offset_lock;
     int64_t offset;
     _Atomic uint64_t counter; /* of an eventfd */
+    _Atomic uint64_t signals; /* the mask of a signal descriptor */
 };
 
 enum socket_state {
@@ -244,6 +246,7 @@ struct cached_name {
 struct tables {
     struct lock lock;
     uint32_t next_port;
+    _Atomic uint32_t job_signals; /* counts stops and continues, whose SIGCHLD comes later */
     uint32_t net_endpoint_extent; /* how far into net's endpoints the guest has accepted */
     struct pool process_pool;
     struct pool thread_pool;
@@ -253,6 +256,7 @@ struct tables {
     struct pool item_pool;
     struct pool parcel_pool;
     struct pool timer_pool;
+    struct bitset signal_descriptors; /* their descriptions, and some that have since closed */
     struct description descriptions[MAX_DESCRIPTIONS];
     struct thread_record threads[MAX_THREADS];
     struct process_record processes[MAX_PROCESSES];

@@ -203,7 +203,8 @@ struct report_counts {
 struct shared {
     struct report_counts reports; /* first, because the launcher keeps only this page mapped */
     struct boot boot;
-    _Atomic uint32_t keeper_word; /* the keeper sleeps on it */
+    _Atomic uint32_t keeper_word;            /* the keeper sleeps on it */
+    _Atomic uint32_t has_signal_descriptors; /* If so, the keeper must hear of each signal. */
     _Atomic uint32_t process_extent;
     _Atomic uint32_t watcher_extent;
     struct net_mailbox net;
@@ -230,6 +231,12 @@ void ipc_wake_net(void);
 static inline void ipc_wake_keeper(void) {
     atomic_fetch_add(&shared->keeper_word, 1); /* The keeper reads it before it looks for work. */
     ipc_wake_futex(&shared->keeper_word);
+}
+
+static inline void ipc_announce_signal(void) {
+    if (atomic_load(&shared->has_signal_descriptors)) {
+        ipc_wake_keeper();
+    }
 }
 
 static inline union process_status process_status(uint32_t slot) {

@@ -16,12 +16,13 @@ enum {
 static const struct file_operations no_operations;
 
 static const struct file_operations *const operations[KIND_COUNT] = {
-    [KIND_NONE] = &no_operations,         [KIND_FIFO] = &fifo_operations,
-    [KIND_TIMER] = &timer_operations,     [KIND_FILE] = &regular_operations,
-    [KIND_DIRECTORY] = &no_operations,    [KIND_PATH] = &no_operations,
-    [KIND_DEVICE] = &device_operations,   [KIND_STREAM] = &stream_operations,
-    [KIND_PIPE] = &pipe_operations,       [KIND_SOCKET] = &socket_operations,
-    [KIND_EVENTFD] = &eventfd_operations, [KIND_EPOLL] = &epoll_operations,
+    [KIND_NONE] = &no_operations,       [KIND_FIFO] = &fifo_operations,
+    [KIND_TIMER] = &timer_operations,   [KIND_SIGNALS] = &signal_operations,
+    [KIND_FILE] = &regular_operations,  [KIND_DIRECTORY] = &no_operations,
+    [KIND_PATH] = &no_operations,       [KIND_DEVICE] = &device_operations,
+    [KIND_STREAM] = &stream_operations, [KIND_PIPE] = &pipe_operations,
+    [KIND_SOCKET] = &socket_operations, [KIND_EVENTFD] = &eventfd_operations,
+    [KIND_EPOLL] = &epoll_operations,
 };
 
 static bool lacks_offset(const struct description *description, const struct transfer *transfer) {

@@ -61,8 +61,8 @@ struct file_operations {
 };
 
 extern const struct file_operations regular_operations, device_operations, stream_operations,
-    pipe_operations, fifo_operations, timer_operations, socket_operations, eventfd_operations,
-    epoll_operations;
+    pipe_operations, fifo_operations, timer_operations, signal_operations, socket_operations,
+    eventfd_operations, epoll_operations;
 
 /* These check the description's mode and kind first. */
 long file_read(struct description *description, struct transfer *transfer);

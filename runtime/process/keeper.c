@@ -7,8 +7,36 @@
 
 #include "clock.h"
 #include "process/timers.h"
+#include "signals/descriptor.h"
 
 #include <linux/futex.h>
+
+enum {
+    FIRST_REMINDER_NANOS = 100 * 1000,
+    LAST_REMINDER_NANOS = 2 * NANOS_PER_SECOND,
+};
+
+/*
+ * A parent gets SIGCHLD only once its child has really stopped or continued, and nobody sees that
+ * happen. So for a while after such a signal, descriptors are raised again. Returns when next.
+ */
+static int64_t raise_signal_descriptors(void) {
+    static uint32_t job_signals_seen;
+    static int64_t first_reminder;
+    if (!atomic_load(&shared->has_signal_descriptors)) {
+        return NO_DEADLINE;
+    }
+    /* A pidfd fires just before SIGCHLD is sent, under a kernel lock that this call waits for. */
+    host(SYS_kill, 0, 0);
+    signal_descriptors_raise();
+    int64_t now = clock_now(CLOCK_MONOTONIC);
+    if (job_signals_seen != tables()->job_signals) {
+        job_signals_seen = tables()->job_signals;
+        first_reminder = now;
+    }
+    int64_t waited = now - first_reminder;
+    return waited < LAST_REMINDER_NANOS ? now + waited + FIRST_REMINDER_NANOS : NO_DEADLINE;
+}
 
 void keeper_run(void) {
     for (;;) {
@@ -17,6 +45,7 @@ void keeper_run(void) {
         tables_lock();
         int64_t deadline = timers_expire();
         tables_unlock();
+        deadline = (int64_t)smaller((size_t)deadline, (size_t)raise_signal_descriptors());
         struct timespec time = timespec_from(deadline);
         host(SYS_futex, &shared->keeper_word, FUTEX_WAIT_BITSET, word,
              deadline == NO_DEADLINE ? NULL : &time, 0, FUTEX_BITSET_MATCH_ANY);

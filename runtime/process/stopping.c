@@ -1,5 +1,6 @@
 #include "process/stopping.h"
 
+#include "signals/descriptor.h"
 #include "signals/signals.h"
 #include "tables.h"
 
@@ -58,10 +59,15 @@ long send_signal(int pid, int tid, int number) {
     if (stops && stops_too) {
         announce(pid, false);
     }
+    if (stops || number == SIGCONT) {
+        tables()->job_signals++;
+        ipc_announce_signal();
+    }
     long result = tid ? host(SYS_tgkill, pid, tid, number) : host(SYS_kill, pid, number);
     if (stops && !stops_too) {
         announce(pid, false);
     }
+    signal_descriptors_raise();
     return result;
 }
 

@@ -110,7 +110,9 @@ static void send_posix_signal(struct timer *timer, uint32_t pid, uint64_t count)
 /* Returns whether the keeper has to come back for it. */
 static bool expire(struct timer *timer) {
     if (timer->kind == TIMER_DESCRIPTOR) {
-        if (timer->expirations == 0 && (timer->expirations = timer_advance(timer)) > 0) {
+        uint64_t first = timer->expirations == 0 ? timer_advance(timer) : 0;
+        if (first > 0) {
+            timer->expirations = first;
             endpoint_raise(timer->owner, &current_thread()->wakeups);
         }
         return timer->expirations == 0; /* Its reader counts any further ones. */

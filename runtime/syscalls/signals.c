@@ -1,6 +1,7 @@
 #include "signals/signals.h"
 #include "process/stopping.h"
 #include "process/timers.h"
+#include "signals/descriptor.h"
 #include "wait.h"
 
 enum {
@@ -100,6 +101,18 @@ long sys_rt_sigtimedwait(guest_ptr set, guest_ptr info, guest_ptr timeout, size_
         timer_signal_taken(&taken);
     }
     return number > 0 && copy_out_if_wanted(info, &taken, sizeof taken) < 0 ? -EFAULT : number;
+}
+
+long sys_rt_sigqueueinfo(int pid, int number, guest_ptr info) {
+    long result = host(SYS_rt_sigqueueinfo, pid, number, info);
+    signal_descriptors_raise();
+    return result;
+}
+
+long sys_rt_tgsigqueueinfo(int pid, int tid, int number, guest_ptr info) {
+    long result = host(SYS_rt_tgsigqueueinfo, pid, tid, number, info);
+    signal_descriptors_raise();
+    return result;
 }
 
 long sys_pause(void) {

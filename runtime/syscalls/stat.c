@@ -120,17 +120,20 @@ long sys_access(guest_ptr text, int mode) {
 
 /* Writes what /proc/self/fd shows for a file without a path, and returns its length. */
 static long name_open_file(uint32_t index) {
+    static const char *const anonymous_names[KIND_COUNT] = {
+        [KIND_EVENTFD] = "anon_inode:[eventfd]",
+        [KIND_TIMER] = "anon_inode:[timerfd]",
+        [KIND_SIGNALS] = "anon_inode:[signalfd]",
+        [KIND_EPOLL] = "anon_inode:[eventpoll]",
+    };
     AUTO_RELEASE struct description *target = description_hold_index(index);
     struct file_status status;
     if (!target || file_status(target, &status) < 0) {
         return -ENOENT;
     }
     struct text name = text_in(request_buffer(), PATH_MAX);
-    if (target->kind == KIND_TIMER) {
-        text_add(&name, "anon_inode:[timerfd]");
-    } else if (target->kind == KIND_EVENTFD || target->kind == KIND_EPOLL) {
-        text_add(&name,
-                 target->kind == KIND_EPOLL ? "anon_inode:[eventpoll]" : "anon_inode:[eventfd]");
+    if (anonymous_names[target->kind]) {
+        text_add(&name, anonymous_names[target->kind]);
     } else if (target->kind == KIND_STREAM && shared->boot.streams[target->device].terminal) {
         text_add(&name, "/dev/tty");
     } else if (S_ISFIFO(status.mode) || S_ISSOCK(status.mode)) {

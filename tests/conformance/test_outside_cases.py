@@ -21,6 +21,7 @@ NAMES = (
     "open_file_outlives_rename_and_unlink.py",
     "record_lock_visible_to_other_process.c",
     "shared_mapping_coherent_with_read_write.c",
+    "signalfd_reports_child_exit.c",
     "threads_start_with_or_without_clone3.c",
     "timed_waits_resume_after_stop.c",
     "udp_connect_assigns_local_address.py",

@@ -54,6 +54,7 @@ static void forward_signals(int fd) {
             kill(WORKLOAD_PID, number);
         }
     }
+    ipc_announce_signal();
 }
 
 static int watch_children(void) {

@@ -36,6 +36,8 @@ static void stop_watching(struct watch *watch) {
 static void mark_dead(uint32_t slot, union process_status status) {
     if (process_change_state(slot, status, PROCESS_DEAD)) {
         ipc_wake_keeper();
+    } else {
+        ipc_announce_signal(); /* Its parent has had SIGCHLD. */
     }
 }
 
