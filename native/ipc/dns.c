@@ -4,6 +4,7 @@ enum {
     HEADER_SIZE = 12,
     FLAG_REPLY = 0x8000,
     FLAG_OPCODE = 0x7800,
+    FLAG_TRUNCATED = 0x0200,
     FLAG_RECURSION_DESIRED = 0x0100,
     FLAG_RECURSION_AVAILABLE = 0x0080,
     FLAG_STATUS = 0x000f,
@@ -134,6 +135,9 @@ bool dns_read_reply(const uint8_t *message, size_t size, const struct dns_questi
     answer->count = 0;
     for (unsigned i = 0; i < header.answer_count && !cursor.failed; i++) {
         take_record(&cursor, question->type, answer);
+    }
+    if (header.flags & FLAG_TRUNCATED && answer->count == 0) {
+        answer->status = DNS_SERVER_FAILURE; /* It does not show that the name has no address. */
     }
     return true;
 }

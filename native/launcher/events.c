@@ -15,7 +15,8 @@
 enum {
     MAX_EVENTS = 16384,
     LONGEST_ESCAPE = sizeof "\\udcff",
-    LINE_SIZE = 8 * PATH_MAX,
+    LONGEST_TEXT = LONGEST_ESCAPE * PIPE_BUF, /* room for a whole report's */
+    LINE_SIZE = 4 * LONGEST_TEXT,
 };
 
 static struct event {
@@ -35,7 +36,7 @@ struct line {
 /* Bytes that are not UTF-8 become lone surrogates, which is how Python spells such file names. */
 static void add_text(struct line *line, const char *key, const char *text) {
     char *next = line->bytes + line->used;
-    const char *limit = next + LINE_SIZE / 4 - LONGEST_ESCAPE;
+    const char *limit = next + LONGEST_TEXT;
     next += sprintf(next, ", \"%s\": \"", key);
     for (const unsigned char *byte = (const unsigned char *)text; *byte && next < limit;) {
         size_t length = *byte == '"' || *byte == '\\' ? 0 : printable_length(byte);
@@ -83,6 +84,10 @@ static void write_event(struct event *event) {
 }
 
 static const char *kind_of(const struct report *report) {
+    if (report->cut_short) {
+        return "refused"; /* A grant for part of a path would be a grant for a directory above it.
+                           */
+    }
     switch (report->kind) {
     case REPORT_REFUSED:
         return "syscall";
@@ -112,7 +117,8 @@ static const char *kind_of(const struct report *report) {
 }
 
 static struct event *find_event(const char *kind, const struct report *report) {
-    uint64_t hash = hash_texts(kind, target_of(report)) + report->audited;
+    uint64_t hash =
+        hash_texts(kind, target_of(report)) + 2 * (uint64_t)report->syscall + report->audited;
     for (size_t i = 0; i < event_count; i++) {
         if (events[i].hash == hash) {
             return &events[i];

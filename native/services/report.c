@@ -19,7 +19,9 @@ void report_send(const struct report_details *details) {
         memcpy(report.name, details->guest->name, sizeof report.name);
     }
     if (details->text) {
-        memcpy(report.text, details->text, strnlen(details->text, sizeof report.text - 1));
+        size_t length = strnlen(details->text, sizeof report.text - 1);
+        memcpy(report.text, details->text, length);
+        report.cut_short = details->text[length] != '\0';
     }
     if (write(report_fd, &report, sizeof report) == sizeof report) {
         atomic_fetch_add(&shared->reports.sent, 1); /* The reply to the request releases it. */

@@ -16,6 +16,7 @@ struct report {
     int32_t mount; /* an index into the plan's mounts, or -1 */
     int64_t detail;
     uint8_t audited; /* the action went ahead */
+    uint8_t cut_short;
     char name[16];
     char text[PIPE_BUF - 64];
 };

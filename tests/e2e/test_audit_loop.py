@@ -55,3 +55,10 @@ def test_a_policy_merged_with_its_audit_runs_the_workload_and_no_more(cli: Runne
     assert (enforced.output, enforced.stderr) == ("hello\n\n", "")
     assert (work / "app/log").read_text() == "ran\nran\n"
     assert "denied" in cli.run("run", "-p", "policy.yaml", "--", "tee", "/app/other").stderr
+
+
+def test_a_path_too_long_for_an_event_is_never_offered_as_a_grant(cli: Runner, work: Path) -> None:
+    path = "/" + "/".join(["d" * 100] * 40) + "/" + "f" * 30
+    result = cli.run("run", "--events", "events", "--", "sh", "-c", f"echo > {path}")
+    assert result.status != 0
+    assert {json.loads(line)["kind"] for line in (work / "events").read_text().splitlines()} == {"refused"}

@@ -154,3 +154,8 @@ def test_an_audit_lets_connections_out_and_records_them(
             key = (event["target"], event["enforced"])
             counts[key] = counts.get(key, 0) + event["count"]
     assert counts == {(targets[0], False): 2, (targets[1], False): 2, (targets[2], True): 2}
+
+
+def test_a_denial_names_the_latest_name_of_a_shared_address(allowing: Callable[..., Runner], dial: Path) -> None:
+    targets = ["a.b.example.org:7001", "twin.example.org:7001", "a.b.example.org:7002"]
+    assert "connect(a.b.example.org:7002)" in allowing("*.example.org:7001").run("python3", dial, *targets).stderr

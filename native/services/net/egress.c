@@ -57,10 +57,10 @@ static const struct admission *next_admission(const struct address *address, siz
 
 void egress_admit(const char *name, const struct address *address) {
     size_t age = 0;
-    for (const struct admission *known; (known = next_admission(address, &age));) {
-        if (strcasecmp(known->name, name) == 0 && age < MAX_ADMISSIONS / 2) {
-            return;
-        }
+    /* Messages use the latest name of an address, so only a repeat of that one is left out. */
+    const struct admission *latest = next_admission(address, &age);
+    if (latest && strcasecmp(latest->name, name) == 0 && age < MAX_ADMISSIONS / 2) {
+        return;
     }
     struct admission *admission = &admissions[admission_count++ % MAX_ADMISSIONS];
     admission->address = *address;

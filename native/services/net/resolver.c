@@ -139,6 +139,11 @@ void resolver_handle_query(struct resolver_client client, const struct request_h
     }
     bool allowed = egress_allows_name(question.name);
     if (!dns_asks_for_addresses(&question)) {
+        if (allowed) {
+            report_send(&(struct report_details){.kind = REPORT_UNSUPPORTED,
+                                                 .guest = guest,
+                                                 .text = "DNS records other than addresses"});
+        }
         reply_empty(client, &question, allowed ? DNS_FOUND : DNS_NO_SUCH_NAME);
         return;
     }

@@ -6,7 +6,7 @@
  * It is an ordinary dynamic program that reaches the kernel through libc. To add an operation,
  * write a function that does it once and list it in `operations`.
  */
-#define _GNU_SOURCE
+#define _GNU_SOURCE // NOLINT(bugprone-reserved-identifier): the C library asks for it
 #include <errno.h>
 #include <fcntl.h>
 #include <stdbool.h>

@@ -2,6 +2,7 @@
 #include "harness.h"
 
 #include <stddef.h>
+#include <stdio.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 

@@ -90,7 +90,7 @@ static long get_handed_in(const char *path) {
         exit(2);
     }
     for (long host_fd = 64; host_fd >= PINNED_FD_COUNT; host_fd--) {
-        char byte;
+        char byte = 0;
         if (raw(SYS_pread64, host_fd, (long)&byte, 1, 0, 0) == 1 && byte == first) {
             return host_fd;
         }
