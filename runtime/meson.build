@@ -15,6 +15,7 @@ executable(
     'files/ends.c',
     'files/epoll.c',
     'files/fifo.c',
+    'files/hot_reads.c',
     'files/kinds.c',
     'files/name_cache.c',
     'files/paths.c',

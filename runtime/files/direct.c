@@ -1,5 +1,6 @@
 #include "files/direct.h"
 
+#include "files/hot_reads.h"
 #include "stubs.h"
 
 struct direct_entry direct_entries[MAX_DESCRIPTIONS];
@@ -25,6 +26,7 @@ int direct_open(struct description *description) {
         if (stale) {
             host(SYS_close, stale);
         }
+        hot_reads_unmap(entry);
         entry->generation = description->generation;
         atomic_store(&entry->fd, (int)fd);
     }
@@ -37,6 +39,8 @@ int direct_open(struct description *description) {
 
 void direct_close(const struct description *description) {
     lock_acquire(&memory_lock);
-    host(SYS_close, atomic_exchange(&direct_entries[index_of(description)].fd, 0));
+    struct direct_entry *entry = &direct_entries[index_of(description)];
+    hot_reads_unmap(entry);
+    host(SYS_close, atomic_exchange(&entry->fd, 0));
     lock_release(&memory_lock);
 }

@@ -10,6 +10,12 @@
 struct direct_entry {
     uint32_t generation; /* of the description that it was handed in for */
     _Atomic int fd;      /* 0 if there is none */
+    /* See hot_reads.h. */
+    uint32_t small_reads;
+    uint32_t mapped_size;
+    _Atomic uint32_t
+        usable_size; /* 0 without a mapping, or once the file has been seen to shrink */
+    uintptr_t mapping;
 };
 
 extern struct direct_entry direct_entries[MAX_DESCRIPTIONS];

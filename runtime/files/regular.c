@@ -1,6 +1,6 @@
 #include "files/regular.h"
 
-#include "files/direct.h"
+#include "files/hot_reads.h"
 #include "patcher.h"
 #include "stubs.h"
 
@@ -27,6 +27,14 @@ static int descriptor_for(struct description *description, size_t size) {
     return direct_open(description);
 }
 
+long regular_read_direct(struct description *description, int fd, struct segment part,
+                         int64_t offset) {
+    if (hot_read(description, part.address, part.size, offset)) {
+        return (long)part.size;
+    }
+    return host(SYS_pread64, fd, part.address, part.size, offset);
+}
+
 static long read_at(struct description *description, struct transfer *transfer, int64_t offset) {
     int fd = descriptor_for(description, transfer->left);
     long result = 0;
@@ -34,7 +42,7 @@ static long read_at(struct description *description, struct transfer *transfer, 
         if (fd) {
             struct segment part = transfer_peek(transfer);
             wanted = part.size;
-            result = host(SYS_pread64, fd, part.address, wanted, offset);
+            result = regular_read_direct(description, fd, part, offset);
             transfer_advance(transfer, result > 0 ? (size_t)result : 0);
         } else {
             wanted = smaller(transfer->left, REQUEST_BUFFER_SIZE);

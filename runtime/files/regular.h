@@ -5,6 +5,10 @@
 
 long regular_seek(struct description *description, int64_t offset, int whence);
 
+/* pread, for a process that holds the file's descriptor `fd`. */
+long regular_read_direct(struct description *description, int fd, struct segment part,
+                         int64_t offset);
+
 /* Reads into the runtime's own memory. Returns the count, which is short only at the end. */
 long regular_read_at(struct description *description, void *bytes, size_t size, int64_t offset);
 

@@ -31,13 +31,11 @@ static long transfer_vector(transfer_function *move, int fd, guest_ptr vector, s
     return result < 0 ? result : move(description, &transfer);
 }
 
-/* The host's descriptor if a positioned call can go straight to it, or 0. */
-static int direct_shortcut(int fd) {
+/* A description that needs no hold, because no other thread could close it. May be the null one. */
+static struct description *unshared_description(int fd) {
     const struct process *process = current_process();
-    if ((unsigned)fd >= MAX_DESCRIPTORS || process->threaded) {
-        return 0; /* Another thread could close it, so it would need a hold. */
-    }
-    return direct_cached(description_at(process->table->entries[ANCHOR_COUNT + fd]));
+    bool is_safe = (unsigned)fd < MAX_DESCRIPTORS && !process->threaded;
+    return description_at(is_safe ? process->table->entries[ANCHOR_COUNT + fd] : 0);
 }
 
 long sys_read(int fd, guest_ptr bytes, size_t size) {
@@ -53,9 +51,10 @@ long sys_write(int fd, guest_ptr bytes, size_t size) {
 }
 
 long sys_pread64(int fd, guest_ptr bytes, size_t size, int64_t offset) {
-    int direct = direct_shortcut(fd);
+    struct description *description = unshared_description(fd);
+    int direct = direct_cached(description);
     if (direct) {
-        return host(SYS_pread64, direct, bytes, size, offset);
+        return regular_read_direct(description, direct, (struct segment){bytes, size}, offset);
     }
     return offset < 0 ? -EINVAL : transfer_single(file_read, fd, bytes, size, offset);
 }

@@ -262,3 +262,36 @@ CASE(large_and_synchronous_changes_complete_before_they_return) {
     SHOW(ftruncate(fd, 3));
     show_file("large");
 }
+
+static void show_pread(int fd, size_t size, off_t offset) {
+    char bytes[8];
+    memset(bytes, '.', sizeof bytes);
+    SHOW(pread(fd, bytes, size, offset));
+    show_bytes("buffer", bytes, sizeof bytes);
+}
+
+// Enough rereading for the runtime to map the file, whose size then changes under it.
+CASE(a_much_read_file_shows_every_change_at_once) {
+    static const off_t sizes[] = {3 * PAGE + 50, 3 * PAGE + 2, 3 * PAGE, PAGE + 3, 0, 5 * PAGE};
+    static char content[3 * PAGE + 100];
+    for (int filler = 0; filler <= 'x'; filler += 'x') {
+        int writer = open_new("file", "");
+        memset(content, filler, sizeof content);
+        REQUIRE(write(writer, content, sizeof content) == sizeof content);
+        int fd = MUST(open("file", O_RDONLY));
+        for (int i = 0; i < 1000; i++) {
+            REQUIRE(pread(fd, content, 8, i) == 8);
+        }
+        SHOW(pread(fd, bad_pointer(), 8, 0));
+        SHOW(pread(fd, content, 8, -1));
+        for (size_t i = 0; i < sizeof sizes / sizeof *sizes; i++) {
+            MUST(pwrite(writer, &"abcdef"[i], 1, PAGE + 1));
+            MUST(ftruncate(writer, sizes[i]));
+            show_pread(fd, 8, PAGE);
+            show_pread(fd, 8, 3 * PAGE - 4);
+            show_pread(fd, 8, 3 * PAGE + 46);
+        }
+        MUST(close(fd));
+        MUST(unlink("file"));
+    }
+}
