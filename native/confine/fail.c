@@ -28,7 +28,8 @@ size_t printable_length(const unsigned char *text) {
     return length;
 }
 
-void escape_text(char *escaped, size_t size, const char *text) {
+/* Copies text for a terminal, with control characters and broken UTF-8 as \xNN. */
+static void escape_text(char *escaped, size_t size, const char *text) {
     size_t used = 0;
     while (*text && used + sizeof "\\xNN" <= size) {
         size_t length = printable_length((const unsigned char *)text);

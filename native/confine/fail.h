@@ -27,8 +27,5 @@ void *must_grow(void *array, size_t count, size_t size);
 /* The length of the printable UTF-8 character at `text`, or 0. C1 controls are not printable. */
 size_t printable_length(const unsigned char *text);
 
-/* Copies text for a terminal, with control characters and broken UTF-8 as \xNN. */
-void escape_text(char *escaped, size_t size, const char *text);
-
 /* Prints "liteshield: <label>: <message>" and the hint in one write, both escaped. */
 void print_message(const char *label, const char *message, const char *hint);

@@ -186,6 +186,11 @@ static void read_condition(struct plan *plan, const struct field *fields) {
         .hint = fields[4].bytes,
     };
     memcpy(condition->test.comparisons, fields[2].bytes, fields[2].size);
+    for (size_t i = 0; i < count; i++) {
+        const struct comparison *comparison = &condition->test.comparisons[i];
+        require(comparison->index < MAX_COMPARISONS && comparison->test < TEST_COUNT,
+                "a comparison is wrong");
+    }
 }
 
 static void read_identity(struct plan *plan, const struct field *fields) {
