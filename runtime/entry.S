@@ -1,13 +1,8 @@
 /* Every way into the runtime's C code, and the way back to the program. */
 #include "layout.h"
+#include "symbol.inc"
 
 #include <asm/errno.h>
-
-.macro symbol name
-    .globl \name
-    .hidden \name
-\name:
-.endm
 
     .text
     .globl _start

@@ -3,14 +3,9 @@
  * turns one from anywhere else into SIGSYS. It is no security boundary; the seccomp filter is.
  */
 #include "layout.h"
+#include "symbol.inc"
 
 #include <asm/unistd.h>
-
-.macro symbol name
-    .globl \name
-    .hidden \name
-\name:
-.endm
 
 /* From (a0, ..., a5, number) as C passes them to what `syscall` takes. */
 .macro load_syscall

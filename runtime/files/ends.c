@@ -107,12 +107,22 @@ long ring_fill(uint32_t endpoint, uint32_t capacity, uint32_t pending, struct tr
     return filled;
 }
 
-long end_run(const struct description *description, const struct transfer *transfer,
-             int64_t timeout, long (*attempt)(void *), void *context) {
+bool may_wait(const struct description *description, int flags) {
+    return !is_nonblocking(description) && !(flags & MSG_DONTWAIT);
+}
+
+long attempt_or_wait(const struct description *description, int flags, int64_t timeout,
+                     long (*attempt)(void *), void *context) {
     long result = attempt(context);
-    if (result == -EAGAIN && !is_nonblocking(description) && !(transfer->flags & MSG_DONTWAIT)) {
+    if (result == -EAGAIN && may_wait(description, flags)) {
         result = retry_when_raised(description->endpoint, timeout, attempt, context);
     }
+    return result;
+}
+
+long end_run(const struct description *description, const struct transfer *transfer,
+             int64_t timeout, long (*attempt)(void *), void *context) {
+    long result = attempt_or_wait(description, transfer->flags, timeout, attempt, context);
     return transfer_result(transfer, result);
 }
 

@@ -44,7 +44,14 @@ void end_mark(uint32_t endpoint, uint32_t bits);
 long ring_drain(uint32_t endpoint, uint32_t skip, uint32_t limit, struct transfer *transfer);
 long ring_fill(uint32_t endpoint, uint32_t capacity, uint32_t pending, struct transfer *transfer);
 
-/* Makes the attempt, and repeats it on -EAGAIN if the call may wait. Returns what the call does. */
+/* Whether a call with these MSG_ flags blocks. */
+bool may_wait(const struct description *description, int flags);
+
+/* Makes the attempt, and while it gives -EAGAIN repeats it at each raise, if the call may wait. */
+long attempt_or_wait(const struct description *description, int flags, int64_t timeout,
+                     long (*attempt)(void *), void *context);
+
+/* The same for a transfer. Returns what the call does. */
 long end_run(const struct description *description, const struct transfer *transfer,
              int64_t timeout, long (*attempt)(void *), void *context);
 

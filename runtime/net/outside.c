@@ -2,7 +2,6 @@
 #include "net/sockets.h"
 
 #include "requests.h"
-#include "wait.h"
 
 void socket_dial(uint32_t endpoint, struct address peer, bool is_resolver) {
     struct dial *dial = &shared->dials[endpoint / 2];
@@ -35,10 +34,6 @@ static long try_settle(void *endpoint) {
 
 long socket_await_connection(const struct description *description, int flags) {
     uint32_t endpoint = description->endpoint;
-    long result = try_settle(&endpoint);
-    if (result < 0 && !is_nonblocking(description) && !(flags & MSG_DONTWAIT)) {
-        result = retry_when_raised(endpoint, socket_at(endpoint)->settings.send_timeout, try_settle,
-                                   &endpoint);
-    }
-    return result;
+    return attempt_or_wait(description, flags, socket_at(endpoint)->settings.send_timeout,
+                           try_settle, &endpoint);
 }

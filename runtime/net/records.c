@@ -191,22 +191,14 @@ static long try_send(void *context) {
     return result;
 }
 
-static bool may_wait(const struct description *description, const struct transfer *transfer) {
-    return !is_nonblocking(description) && !(transfer->flags & MSG_DONTWAIT);
-}
-
 long record_receive(const struct description *description, struct transfer *transfer) {
     struct record_call call = {.endpoint = description->endpoint, .transfer = transfer};
     const struct socket *socket = socket_at(call.endpoint);
     if (socket->settings.type == SOCK_SEQPACKET && socket->state != SOCKET_CONNECTED) {
         return -ENOTCONN;
     }
-    long result = try_receive(&call);
-    if (result == -EAGAIN && may_wait(description, transfer)) {
-        result =
-            retry_when_raised(call.endpoint, socket->settings.receive_timeout, try_receive, &call);
-    }
-    return result;
+    return attempt_or_wait(description, transfer->flags, socket->settings.receive_timeout,
+                           try_receive, &call);
 }
 
 long record_send(const struct description *description, struct transfer *transfer) {
@@ -216,7 +208,7 @@ long record_send(const struct description *description, struct transfer *transfe
         return -EMSGSIZE;
     }
     long result = try_send(&call);
-    if (result == -EAGAIN && may_wait(description, transfer)) {
+    if (result == -EAGAIN && may_wait(description, transfer->flags)) {
         result = retry_when_raised(call.waits_on, socket->settings.send_timeout, try_send, &call);
     }
     return result;

@@ -1,5 +1,4 @@
 #include "files/ends.h"
-#include "wait.h"
 
 #include <poll.h>
 #include <sys/eventfd.h>
@@ -50,17 +49,11 @@ static long try_add(void *context) {
     return 0;
 }
 
-static long run(struct eventfd_call *call, long (*attempt)(void *)) {
-    long result = attempt(call);
-    if (result == -EAGAIN && !is_nonblocking(call->description)) {
-        result = retry_when_raised(call->description->endpoint, 0, attempt, call);
-    }
-    return result;
-}
-
 static long eventfd_take(struct description *description, struct transfer *transfer) {
     struct eventfd_call call = {.description = description};
-    long result = transfer->left < sizeof call.value ? -EINVAL : run(&call, try_take);
+    long result = transfer->left < sizeof call.value
+                      ? -EINVAL
+                      : attempt_or_wait(description, 0, 0, try_take, &call);
     result = result < 0 ? result : transfer_store(transfer, &call.value, sizeof call.value);
     return transfer_result(transfer, result);
 }
@@ -73,7 +66,8 @@ static long eventfd_add(struct description *description, struct transfer *transf
     if (transfer_load(transfer, &call.value, sizeof call.value) < 0) {
         return -EFAULT;
     }
-    long result = call.value > largest_count ? -EINVAL : run(&call, try_add);
+    long result =
+        call.value > largest_count ? -EINVAL : attempt_or_wait(description, 0, 0, try_add, &call);
     return result < 0 ? result : (long)sizeof call.value;
 }
 

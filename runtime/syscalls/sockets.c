@@ -1,6 +1,5 @@
 /* Making, naming and ending sockets. */
 #include "net/sockets.h"
-#include "wait.h"
 
 #include <netinet/in.h>
 
@@ -167,11 +166,8 @@ long sys_accept4(int fd, guest_ptr bytes, guest_ptr size_address, int flags) {
         return result;
     }
     struct accept_call call = {.listener = listener->endpoint, .flags = flags};
-    result = try_accept(&call);
-    if (result == -EAGAIN && !is_nonblocking(listener)) {
-        int64_t timeout = socket_at(call.listener)->settings.receive_timeout;
-        result = retry_when_raised(call.listener, timeout, try_accept, &call);
-    }
+    int64_t timeout = socket_at(call.listener)->settings.receive_timeout;
+    result = attempt_or_wait(listener, 0, timeout, try_accept, &call);
     AUTO_RELEASE struct description *client = call.client;
     if (result == 0 && bytes) {
         result = write_name(socket_at(client->endpoint), true, bytes, size_address);
