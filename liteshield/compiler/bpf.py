@@ -31,6 +31,8 @@ def binding() -> ModuleType:
         raise LiteShieldError(f"cannot load libseccomp: {error}", _INSTALL) from error
 
 
+# The workloads of a composition mostly share their filters.
+@functools.lru_cache(maxsize=256)
 def compile_filter(process: Filter) -> bytes:
     """The `struct sock_filter` array. Calls through the i386 and x32 entry points kill the process."""
     try:

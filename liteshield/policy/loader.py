@@ -27,9 +27,9 @@ def load_layers(names: Iterable[str]) -> list[Layer]:
     return chain.layers
 
 
-def load_parents(layer: Layer) -> list[Layer]:
-    """What a layer that came from no file extends."""
-    chain = _Chain()
+def load_parents(layer: Layer, parsed: dict[Origin, Layer] | None = None) -> list[Layer]:
+    """What a layer that is no file of its own extends. Calls that share `parsed` read each file once."""
+    chain = _Chain(parsed)
     for index, parent in enumerate(layer.policy.extends):
         chain.add(parent, layer.origin("extends", index))
     return chain.layers
@@ -41,7 +41,8 @@ def preset_names() -> list[str]:
 
 
 class _Chain:
-    def __init__(self) -> None:
+    def __init__(self, parsed: dict[Origin, Layer] | None = None) -> None:
+        self._parsed = {} if parsed is None else parsed
         self.layers: list[Layer] = []
         self._seen: set[str] = set()
         self._unfinished: dict[str, str] = {}
@@ -57,7 +58,12 @@ class _Chain:
         if len(self._seen) == MAX_FILES:
             raise LiteShieldError(f"the `extends` chain has over {MAX_FILES} files", "join some of them", named_at)
         self._seen.add(identity)
-        layer = _preset(origin) if name in preset_names() else Layer.from_text(read_text(origin, named_at), origin)
+        if origin not in self._parsed:
+            is_preset = name in preset_names()
+            self._parsed[origin] = (
+                _preset(origin) if is_preset else Layer.from_text(read_text(origin, named_at), origin)
+            )
+        layer = self._parsed[origin]
         self._unfinished[identity] = origin.label
         for index, parent in enumerate(layer.policy.extends):
             self.add(parent, layer.origin("extends", index))

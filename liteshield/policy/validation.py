@@ -1,7 +1,7 @@
 """Checks a document against the models, and rewrites pydantic's findings as errors with a place and a fix."""
 
 import re
-from typing import get_args
+from typing import TypeVar, get_args
 
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
@@ -20,6 +20,8 @@ from liteshield.policy.models import (
     Syscalls,
 )
 
+_Model = TypeVar("_Model", bound=Section)
+
 _MAX_REPORTED = 10
 _SECTIONS: dict[str | int, type[Section]] = {"syscalls": Syscalls, "network": Network, "lint": Lint}
 _MOUNTS: dict[str | int, type[Section]] = {
@@ -34,6 +36,9 @@ _EXAMPLES = {
     "extends": "extends: [base]",
     "replace": "replace: [network.publish]",
     "version": "version: 1",
+    "workloads": "workloads: {web: {extends: [base], command: [python3, app.py]}}",
+    "depends_on": "depends_on: [cache]",
+    "healthcheck": "healthcheck: {command: [redis-cli, -e, ping], interval: 1s}",
     "path": "path: /data",
     "source": "source: ./data",
     "lint": "lint: {ignore: [{rule: open-egress, reason: a crawler}]}",
@@ -43,21 +48,25 @@ _EXAMPLES = {
 
 
 def validate(document: Node) -> Policy:
+    return validate_as(Policy, document)
+
+
+def validate_as(root: type[_Model], document: Node) -> _Model:
     try:
-        return Policy.model_validate(document.plain())
+        return root.model_validate(document.plain())
     except ValidationError as failure:
-        findings = sorted(failure.errors(include_url=False), key=lambda finding: _rank(finding, document))
-        first, *rest = (_translate(finding, document) for finding in findings[:_MAX_REPORTED])
+        findings = sorted(failure.errors(include_url=False), key=lambda finding: _rank(finding, document, root))
+        first, *rest = (_translate(finding, document, root) for finding in findings[:_MAX_REPORTED])
         raise LiteShieldError(first.message, first.hint, first.origin, rest) from None
 
 
-def _rank(finding: ErrorDetails, document: Node) -> tuple[bool, Origin]:
+def _rank(finding: ErrorDetails, document: Node, root: type[Section]) -> tuple[bool, Origin]:
     """The file's order, except that missing keys come last: the cause is often a misspelt one."""
-    return finding["type"] == "missing", document.find(_locate(finding["loc"])[0]).origin
+    return finding["type"] == "missing", document.find(_locate(finding["loc"], root)[0]).origin
 
 
-def _translate(finding: ErrorDetails, document: Node) -> LiteShieldError:
-    location, model = _locate(finding["loc"])
+def _translate(finding: ErrorDetails, document: Node, root: type[Section]) -> LiteShieldError:
+    location, model = _locate(finding["loc"], root)
     node = document.find(location)
     key = next((step for step in reversed(location) if isinstance(step, str)), "")
     context = finding.get("ctx", {})
@@ -82,15 +91,20 @@ def _translate(finding: ErrorDetails, document: Node) -> LiteShieldError:
     return _wrong_shape(finding["type"], location, key, document)
 
 
-def _locate(steps: Location) -> tuple[Location, type[Section]]:
+def _locate(steps: Location, root: type[Section]) -> tuple[Location, type[Section]]:
     """The place in the document, without the step that pydantic adds for a union's member, and the model there."""
+    if len(steps) > 2 and steps[0] == "workloads":
+        inner, model = _locate(steps[2:], get_args(root.model_fields["workloads"].annotation)[1])
+        return [*steps[:2], *inner], model
+    if len(steps) > 1 and steps[0] == "healthcheck":
+        return steps, get_args(root.model_fields["healthcheck"].annotation)[0]
     if len(steps) > 2 and steps[0] == "filesystem":
         return [*steps[:2], *steps[3:]], _MOUNTS[steps[2]]
     if len(steps) > 3 and steps[0] == "syscalls":
         return [*steps[:3], *steps[4:]], ArgumentCheck if len(steps) > 5 else ConditionalSyscall
     if len(steps) > 3 and steps[0] == "lint":
         return steps, Suppression
-    return steps, _SECTIONS.get(steps[0], Policy) if len(steps) > 1 else Policy
+    return steps, _SECTIONS.get(steps[0], Policy) if len(steps) > 1 else root
 
 
 def _unknown_choice(subject: str, node: Node, choices: list[str]) -> LiteShieldError:
@@ -109,7 +123,8 @@ def _wrong_shape(kind: str, location: Location, key: str, document: Node) -> Lit
     if kind == "string_type":
         hint = 'put quotes around text that holds ": " or starts with [ or {'
         return LiteShieldError(f"{subject} must be a single value", hint, node.origin)
-    hint = f"write it as in `{_EXAMPLES[key if key == 'args' else str(location[0])]}`"
+    section = location[2] if len(location) > 2 and location[0] == "workloads" else location[0]
+    hint = f"write it as in `{_EXAMPLES[key if key == 'args' else str(section)]}`"
     if isinstance(node.value, Null):
         return LiteShieldError(f"{subject} has no value", hint, document.key_origin(location))
     shape = "a list" if kind == "tuple_type" else "a mapping"

@@ -1,0 +1,137 @@
+"""Reads a composition: each workload's merged policy, and an order in which they can start."""
+
+import graphlib
+import itertools
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+from liteshield.errors import LiteShieldError, Origin, quoted, suggestion
+from liteshield.policy.composition_models import CompositionFile, WorkloadPolicy
+from liteshield.policy.document import Node, parse_document
+from liteshield.policy.layer import Layer
+from liteshield.policy.loader import load_parents, preset_names
+from liteshield.policy.merging import MergedPolicy, merge
+from liteshield.policy.source import read_text
+from liteshield.policy.validation import validate_as
+
+DEFAULT_FILE = "liteshield.yaml"
+MAX_WORKLOADS = 1000
+
+_EXAMPLE = "as in `workloads: {web: {extends: [base], command: [python3, app.py]}}`"
+
+
+@dataclass(frozen=True)
+class Workload:
+    name: str
+    origin: Origin
+    keys: WorkloadPolicy
+    """What the composition itself says."""
+    layer: Layer
+    policy: MergedPolicy
+
+
+@dataclass(frozen=True)
+class Composition:
+    name: str
+    file: str
+    workloads: Mapping[str, Workload]
+    """Each comes after those that it depends on, and otherwise in the file's order."""
+
+
+def is_composition(path: str) -> bool:
+    """Whether the file has `workloads`. Whatever else is wrong with it is left to its loader."""
+    # A pipe can be read only once.
+    if path in preset_names() or not os.path.isfile(path):
+        return False
+    try:
+        text = read_text(Origin.named(path))
+        document = parse_document(text, Origin.named(path)) if "workloads" in text else None
+    except LiteShieldError:
+        return False
+    return document is not None and isinstance(document.value, dict) and "workloads" in document.value
+
+
+def load_composition(path: str | os.PathLike[str]) -> Composition:
+    """Raises `LiteShieldError`."""
+    file = os.fspath(path)
+    document = _read(file)
+    stated = validate_as(CompositionFile, document)
+    if not stated.workloads:
+        raise LiteShieldError("the composition has no workload", f"add one, {_EXAMPLE}", document.keys["workloads"])
+    parsed: dict[Origin, Layer] = {}
+    workloads = {name: _workload(name, keys, document, parsed) for name, keys in stated.workloads.items()}
+    name = stated.name or _folder_name(document)
+    return Composition(name, file, {name: workloads[name] for name in _start_order(workloads)})
+
+
+def composition_name(path: str) -> str:
+    """Checks nothing else, so that a composition whose file has since gone wrong can still be stopped."""
+    document = _read(path)
+    assert isinstance(document.value, dict)
+    heading = {key: node for key, node in document.value.items() if key in ("version", "name")}
+    stated = validate_as(CompositionFile, replace(document, value=heading | {"workloads": Node({}, document.origin)}))
+    return stated.name or _folder_name(document)
+
+
+def _read(file: str) -> Node:
+    origin = Origin(file, os.path.basename(file))
+    if not os.path.isfile(file):
+        cause = "is not a regular file" if os.path.exists(file) else "does not exist"
+        raise LiteShieldError(f"{file} {cause}", "name the composition's file, as in `liteshield compose -f FILE up`")
+    document = parse_document(read_text(origin), origin)
+    if not isinstance(document.value, dict):
+        raise LiteShieldError("a composition must be a mapping of keys", "start it with `version: 1`", document.origin)
+    if "services" in document.value:
+        hint = f"list them under `workloads`, each as a policy, {_EXAMPLE}"
+        raise LiteShieldError('a composition has no "services"', hint, document.keys["services"])
+    if "command" in document.value and "workloads" not in document.value:
+        hint = "run it with `liteshield run -p`, or name it in a workload's `extends`"
+        raise LiteShieldError("this is a policy, not a composition", hint, document.keys["command"])
+    workloads = document.value.get("workloads")
+    if workloads and isinstance(workloads.value, dict) and len(workloads.value) > MAX_WORKLOADS:
+        raise LiteShieldError(f"there are over {MAX_WORKLOADS:,} workloads", "split the composition", workloads.origin)
+    # Such keys hold anchors that workloads share.
+    return replace(document, value={key: node for key, node in document.value.items() if not key.startswith("x-")})
+
+
+def _folder_name(document: Node) -> str:
+    folder = os.path.basename(os.path.dirname(os.path.abspath(document.origin.file)))
+    if name := re.sub("[^a-z0-9_]+", "-", folder.lower())[:63].strip("-_"):
+        return name
+    raise LiteShieldError("the folder's name does not make a composition's name", "add `name:`", document.origin)
+
+
+def _workload(name: str, keys: WorkloadPolicy, document: Node, parsed: dict[Origin, Layer]) -> Workload:
+    origin = document.key_origin(["workloads", name])
+    layer = Layer(keys, document.find(["workloads", name]), os.path.dirname(origin.file))
+    named = Layer.from_settings({"hostname": name}, origin)
+    policy = merge([named, *load_parents(layer, parsed), layer])
+    if not policy.command:
+        raise LiteShieldError(f"the workload {name} has no command", "add one, as in `command: [redis-server]`", origin)
+    return Workload(name, origin, keys, layer, policy)
+
+
+def _start_order(workloads: Mapping[str, Workload]) -> list[str]:
+    for workload in workloads.values():
+        for index, other in enumerate(workload.keys.depends_on):
+            if other not in workloads:
+                hint = suggestion(other, workloads) or f"the workloads are {', '.join(itertools.islice(workloads, 20))}"
+                message = f"{workload.name} depends on {quoted(other)}, which is no workload"
+                raise LiteShieldError(message, hint, workload.layer.origin("depends_on", index))
+    sorter = graphlib.TopologicalSorter({name: workload.keys.depends_on for name, workload in workloads.items()})
+    try:
+        sorter.prepare()
+    except graphlib.CycleError as error:
+        cycle = error.args[1][::-1]
+        last = workloads[cycle[-2]]
+        origin = last.layer.origin("depends_on", last.keys.depends_on.index(cycle[-1]))
+        hint = "remove this entry: network.allow lets one workload reach another without it"
+        raise LiteShieldError(f"`depends_on` goes in a circle: {' -> '.join(cycle)}", hint, origin) from None
+    positions = {name: position for position, name in enumerate(workloads)}
+    order: list[str] = []
+    while ready := sorted(sorter.get_ready(), key=positions.__getitem__):
+        order += ready
+        sorter.done(*ready)
+    return order
