@@ -10,7 +10,12 @@ C_FILES = $(call files,liteshield native runtime tests examples,-name '*.c' -o -
 PRODUCT_C = $(call files,native runtime,-name '*.c')
 TEST_C = $(call files,tests,-name '*.c')
 TEST_CFLAGS = -std=gnu17 -D_GNU_SOURCE= -iquote native
-TIDY = xargs -r -P $(shell nproc) -I{} clang-tidy --quiet --warnings-as-errors='*' {}
+# How far the static analyzer follows one function's paths. Clang's own 225000 takes five times as long.
+ANALYZER_NODES = 40000
+ANALYZER = $(foreach word,-analyzer-config max-nodes=$(ANALYZER_NODES),--extra-arg=-Xclang --extra-arg=$(word))
+TIDY = xargs -r -P $(shell nproc) -I{} clang-tidy --quiet --warnings-as-errors='*' $(ANALYZER) {}
+# One more than there are CPUs, because many tests wait.
+TEST_WORKERS = $(shell echo $$(($$(nproc) < 8 ? $$(nproc) + 1 : 8)))
 
 .PHONY: build setup lint lint-python lint-c format test demo bench docs clean
 
@@ -45,8 +50,11 @@ format: setup
 	ruff format .
 	@echo $(C_FILES) | xargs -r clang-format -i
 
-test: build lint
-	pytest --ignore=tests/bench $(PYTEST_ARGS)
+# The linters run beside the tests, in the time that those leave, and report after them.
+test: build
+	@nice $(MAKE) --no-print-directory --keep-going --assume-old=build --assume-old=setup lint >build/lint.log 2>&1 & \
+	pytest --ignore=tests/bench -n $(TEST_WORKERS) --dist worksteal $(PYTEST_ARGS); tests=$$?; \
+	wait $$!; lint=$$?; grep -v ' generated\.$$' build/lint.log; [ $$tests = 0 ] && [ $$lint = 0 ]
 
 demo: build
 	@scripts/demo

@@ -1,15 +1,32 @@
 """Ports on the host's loopback, and clients for them."""
 
+import random
 import socket
 
 import pytest
 
 from tests.support.runner import TIMEOUT
 
+# Below the range from which Linux picks ports, so that no outgoing connection takes one before its server does.
+_PORTS = range(20000, 32768)
+_claims: list[socket.socket] = []
+
 
 def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return int(listener.getsockname()[1])
+    """A port that nothing holds, and that no other test gets for as long as this process lives."""
+    for port in random.SystemRandom().sample(_PORTS, 200):
+        claim = socket.socket(socket.AF_UNIX)
+        try:
+            claim.bind(f"\0liteshield-tests-port-{port}")
+            for kind in (socket.SOCK_STREAM, socket.SOCK_DGRAM):
+                with socket.socket(type=kind) as probe:
+                    probe.bind(("127.0.0.1", port))
+        except OSError:
+            claim.close()
+        else:
+            _claims.append(claim)
+            return port
+    raise AssertionError(f"found no free port in {_PORTS}")
 
 
 def require_ipv6() -> None:
