@@ -1,4 +1,4 @@
-# make setup | build | lint | format | test | demo | bench | docs | clean
+# make setup | build | lint | format | test | conformance | demo | bench | docs | clean
 
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 
@@ -17,7 +17,7 @@ TIDY = xargs -r -P $(shell nproc) -I{} clang-tidy --quiet --warnings-as-errors='
 # One more than there are CPUs, because many tests wait.
 TEST_WORKERS = $(shell echo $$(($$(nproc) < 8 ? $$(nproc) + 1 : 8)))
 
-.PHONY: build setup lint lint-python lint-c format test demo bench docs clean
+.PHONY: build setup lint lint-python lint-c format test conformance demo bench docs clean
 
 build: setup
 	@$(LOCKED) $(MAKE) --no-print-directory --silent .venv/installed
@@ -56,10 +56,15 @@ test: build
 	pytest --ignore=tests/bench -n $(TEST_WORKERS) --dist worksteal $(PYTEST_ARGS); tests=$$?; \
 	wait $$!; lint=$$?; grep -v ' generated\.$$' build/lint.log; [ $$tests = 0 ] && [ $$lint = 0 ]
 
+conformance: build
+	@$(LOCKED) scripts/setup libpython3.11-testsuite
+	@.venv/bin/python -m tests.cpython $(CONFORMANCE_ARGS)
+
 demo: build
 	@scripts/demo
 
 bench: build
+	@$(LOCKED) scripts/setup bubblewrap fio iperf3 wrk
 	@.venv/bin/python -m tests.bench $(BENCH_ARGS)
 
 docs: build

@@ -29,5 +29,6 @@ class Bundles:
         if not (home / "bundle").exists():
             home.mkdir(exist_ok=True)
             (home / "policy.yaml").write_text(text)
-            subprocess.run([COMMAND, "compile", "policy.yaml", "-o", "bundle"], cwd=home, check=True, timeout=TIMEOUT)
+            command = [COMMAND, "compile", "policy.yaml", "-o", "bundle"]
+            subprocess.run(command, cwd=home, stdout=subprocess.DEVNULL, check=True, timeout=TIMEOUT)
         return home / "bundle" / "run"

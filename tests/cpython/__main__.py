@@ -1,0 +1,111 @@
+"""The command line of `make conformance`."""
+
+import argparse
+import os
+import sys
+import threading
+import tomllib
+from concurrent.futures import ThreadPoolExecutor
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from tests.cpython.comparison import KNOWN_FAILURES, Tally, load_reasons, objections
+from tests.cpython.execution import Execution, PartResult
+from tests.cpython.modules import MODULES, SUITE, parts_of
+from tests.cpython.native_store import NativeStore
+from tests.cpython.report import report_lines
+from tests.cpython.sides import native_side, sandbox_side
+from tests.support.identity import ORDINARY, ROOT
+from tests.support.stage import Stage
+
+
+def parse_options() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        prog="python -m tests.cpython",
+        description="Compares CPython's tests, natively and in the sandbox.",
+        epilog="Exits with 1 after a hang, a crash or an unlisted failure, or if under 98% of the whole suite passes.",
+    )
+    add = parser.add_argument
+    add("modules", nargs="*", metavar="MODULE", help="such as test_os or test_asyncio.test_streams; default: all")
+    add("-k", dest="patterns", action="append", default=[], metavar="TEXT", help="only cases with this in their name")
+    add("-j", dest="jobs", type=int, default=3 * len(os.sched_getaffinity(0)), metavar="N", help="modules at once")
+    add("--root", action="store_true", help="run the tests as root, not as an ordinary user")
+    add("--keep-native", type=Path, metavar="DIR", help="store native results here, and reuse those that are current")
+    add("--stall", type=float, default=120, metavar="S", help="a case that takes longer hangs; default: %(default)s")
+    add("--logs", type=Path, default=Path("build/cpython"), metavar="DIR", help="default: %(default)s")
+    options = parser.parse_args()
+    if not (SUITE / "test_os.py").exists():
+        parser.error(f"{SUITE} lacks the tests: install Debian 12's libpython3.11-testsuite")
+    for name in options.modules:
+        module = name.partition(".")[0]
+        if module not in MODULES or name not in (module, *parts_of(module)):
+            parser.error(f"unknown module {name}; there are {', '.join(sorted(MODULES))}")
+    if options.jobs < 1 or options.stall <= 0:
+        parser.error("-j and --stall must be above 0")
+    if options.root and os.geteuid() != 0:
+        parser.error("--root needs root")
+    return options
+
+
+def run_parts(options: argparse.Namespace, stage: Stage, parts: list[str]) -> list[tuple[PartResult, PartResult]]:
+    identity = ROOT if options.root else ORDINARY
+    stage.reset_work(identity)
+    store = NativeStore(options.keep_native, identity) if options.keep_native else None
+    cancelled = threading.Event()
+    native, sandboxed = (
+        Execution(side(stage, identity), options.logs / name, options.stall, options.patterns, cancelled)
+        for name, side in (("native", native_side), ("sandbox", sandbox_side))
+    )
+
+    def run_natively(part: str) -> PartResult:
+        if store and (stored := store.load(part)):
+            globs = [f"*{pattern}*" for pattern in options.patterns or "*"]
+            wanted = [case for case in stored.cases if any(fnmatchcase(case, glob) for glob in globs)]
+            return PartResult({case: stored.cases[case] for case in wanted})
+        result = native.run(part)
+        if store and not options.patterns:
+            store.save(part, result)
+        return result
+
+    def run_sandboxed(part: str) -> PartResult:
+        result = sandboxed.run(part)
+        sys.stderr.write(f"ran {part}\n")
+        return result
+
+    pool = ThreadPoolExecutor(options.jobs)
+    try:
+        pairs = [(pool.submit(run_natively, part), pool.submit(run_sandboxed, part)) for part in parts]
+        return [(first.result(), second.result()) for first, second in pairs]
+    finally:
+        cancelled.set()
+        pool.shutdown(cancel_futures=True)
+
+
+def main() -> int:
+    options = parse_options()
+    try:
+        reasons = load_reasons()
+    except (tomllib.TOMLDecodeError, ValueError) as error:
+        sys.exit(f"{KNOWN_FAILURES}: error: {error}")
+    parts = list(dict.fromkeys(part for name in options.modules or MODULES for part in parts_of(name)))
+    os.umask(0o022)
+    stage = Stage()
+    try:
+        results = run_parts(options, stage, parts)
+    except KeyboardInterrupt:
+        return 130
+    finally:
+        stage.remove()
+
+    tallies: dict[str, Tally] = {}
+    for part, (native, sandboxed) in zip(parts, results, strict=True):
+        tallies.setdefault(part.partition(".")[0], Tally()).add(native, sandboxed, reasons)
+    print("\n".join(report_lines(tallies, reasons)), flush=True)
+    found = objections(tallies, whole=not options.modules and not options.patterns)
+    if found:
+        print(f"error: {'; '.join(found)}\n  hint: the tracebacks are in {options.logs}", file=sys.stderr)
+    return int(bool(found))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,19 @@
+#!/bin/sh
+# isolate.sh ETC COMMAND...
+# The first process of fresh namespaces. Gives COMMAND what `base` gives it in the sandbox: a loopback and no other
+# network, private scratch folders, and the files in ETC, which name its user and its host.
+set -eu
+
+ip link set lo up
+hostname liteshield
+for folder in /tmp /dev/shm; do
+    mount -t tmpfs tmpfs $folder
+done
+for file in "$1"/*; do
+    [ ! -e "/etc/${file##*/}" ] || mount --bind "$file" "/etc/${file##*/}"
+done
+shift
+
+# Not exec: the first process of a PID namespace ignores signals, and has orphans to reap.
+setpriv --ambient-caps=-all --inh-caps=-all "$@"
+exit
