@@ -19,7 +19,8 @@ groups:
 # The host calls that each process may be given. The key names the rule, and the call too unless `call` does.
 #   always  the process has it under every policy; otherwise an allowed syscall or operation must ask for it
 #   needs   a fact of the plan without which it is left out: `writable` is any writable mount, `publish` any
-#           published port, `egress` any `network.allow` rule or an audit
+#           published port, `egress` any `network.allow` rule or an audit, `door` a door of its own in a
+#           composition, `unix` another sandbox's door to connect to
 #   args    conditions by argument position, which must all hold:
 #             one_of: [values], optionally under `mask`; without a mask all 64 bits are compared
 #             any_bit: at least one of these bits is set
@@ -176,6 +177,14 @@ host_calls:
       needs: egress
       why: Turns off Nagle's algorithm, because rings batch already
       args: {1: {one_of: [6]}, 2: {one_of: [1]}} # TCP_NODELAY
+    door_accept: {call: accept4, always: true, needs: door, why: Takes clients of the door}
+    unix_socket:
+      call: socket
+      always: true
+      needs: unix
+      why: Connections to the Unix sockets in net's own root
+      args: {0: {one_of: [1]}, 1: {one_of: [0x801]}, 2: {one_of: [0]}} # UNIX, non-blocking STREAM
+    unix_connect: {call: connect, always: true, needs: unix, why: Connects to a Unix socket that net has checked}
     read: {always: true, why: Fills rings from sockets}
     write: {always: true, why: Empties rings into sockets}
     shutdown: {why: Passes on a half close}

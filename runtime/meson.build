@@ -36,6 +36,7 @@ executable(
     'net/socket_addresses.c',
     'net/stream_socket.c',
     'net/unix_names.c',
+    'net/wire.c',
     'patcher.c',
     'process/first.c',
     'process/image.c',

@@ -57,7 +57,13 @@ def render() -> str:
 
 def _when(rule: HostRule) -> str:
     when = "always" if rule.always else "if an allowed call needs it"
-    facts = {"writable": "a writable mount", "publish": "a published port", "egress": "`network.allow` or an audit"}
+    facts = {
+        "writable": "a writable mount",
+        "publish": "a published port",
+        "egress": "`network.allow` or an audit",
+        "door": "a door",
+        "unix": "a door to connect to",
+    }
     return f"{when}, with {facts[rule.needs]}" if rule.needs else when
 
 

@@ -8,7 +8,10 @@ from liteshield.policy.catalogue import Operation, Syscall, catalogue
 from liteshield.policy.models import OnViolation
 
 GUEST = "guest"
+NET = "net"
 SUPERVISOR = "supervisor"
+
+_NET_FACTS = frozenset({"publish", "egress", "door", "unix"})
 
 
 def permitted_operations(served: Sequence[Syscall]) -> tuple[Operation, ...]:
@@ -39,5 +42,5 @@ def plan_filters(
             on_violation if process == GUEST else "kill",
         )
         for process, rules in catalogue().host_rules.items()
-        if process != "net" or "publish" in facts or "egress" in facts
+        if process != NET or not _NET_FACTS.isdisjoint(facts)
     )

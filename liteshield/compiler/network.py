@@ -1,5 +1,8 @@
 """Checks a policy's published ports and destinations against its network mode, and the ports against each other."""
 
+from collections.abc import Sequence
+
+from liteshield.compiler.plan import Door
 from liteshield.errors import LiteShieldError, Origin
 from liteshield.policy.destinations import Destination
 from liteshield.policy.merging import MergedPolicy
@@ -28,3 +31,20 @@ def plan_egress(policy: MergedPolicy) -> tuple[tuple[Destination, Origin], ...]:
         hint = "set network.mode to proxy, or drop inherited destinations with `replace: [network.allow]`"
         raise LiteShieldError(f"{destination} is allowed, but the network mode is none ({where})", hint, origin)
     return tuple(sorted(policy.egress.items()))
+
+
+def network_facts(
+    publish: Sequence[tuple[PublishedPort, Origin]],
+    egress: Sequence[tuple[Destination, Origin]],
+    audit: bool,
+    door: Door | None = None,
+) -> set[str]:
+    """The facts of the catalogue's `needs` that concern net. Without any, there is no such service."""
+    peer_rules = sum(door.leads_to(destination) for destination, _ in egress) if door else 0
+    facts = {
+        "publish": publish,
+        "egress": audit or len(egress) > peer_rules,
+        "door": door and not door.joins,
+        "unix": door and (door.joins or audit or peer_rules),
+    }
+    return {fact for fact, holds in facts.items() if holds}

@@ -79,6 +79,20 @@ class Filter(NamedTuple):
         return sorted({rule.call for rule in self.rules})
 
 
+class Door(NamedTuple):
+    """A sandbox's place in a composition: the Unix socket `directory/name`."""
+
+    directory: str
+    name: str
+    peers: tuple[tuple[str, str], ...]
+    """Each workload's name, and the address that stands for it inside."""
+    joins: bool
+    """Whether the door is another sandbox's, whose loopback this one shares."""
+
+    def leads_to(self, destination: Destination) -> bool:
+        return destination.kind == "name" and any(destination.target == name for name, _ in self.peers)
+
+
 @dataclass(frozen=True)
 class Plan:
     """A compiled policy. Mounts come parents first, and there is a decision for every syscall."""
@@ -101,6 +115,7 @@ class Plan:
     """The name that events carry."""
     digest: str = ""
     audit: bool = False
+    door: Door | None = None
 
     @property
     def host_interface(self) -> list[str]:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from typing import get_args
 
 from liteshield.compiler.bpf import compile_filter
-from liteshield.compiler.plan import Mount, Plan
+from liteshield.compiler.plan import Door, Mount, Plan
 from liteshield.errors import LiteShieldError
 from liteshield.policy.destinations import Destination
 from liteshield.policy.models import Operator
@@ -46,8 +46,11 @@ def _records(plan: Plan, events: int | None) -> Iterator[tuple[_Field, ...]]:
     yield "network", plan.network_mode, str(plan.network_origin or "the default")
     for port, origin in plan.publish:
         yield "publish", port.host_address, port.host_port, port.port, str(origin)
+    if door := plan.door:
+        yield "door", door.directory, door.name, "joins" if door.joins else "own"
+        yield from (("peer", *peer) for peer in door.peers)
     for destination, origin in plan.egress:
-        yield "allow", *_destination(destination), destination.first_port, destination.last_port, str(origin)
+        yield "allow", *_destination(destination, door), destination.first_port, destination.last_port, str(origin)
     yield from _conditions(plan)
     yield "identity", plan.workload, plan.digest
     if plan.audit:
@@ -66,7 +69,9 @@ def _flags(mount: Mount) -> str:
     return "".join(letter for letter, chosen in flags.items() if chosen)
 
 
-def _destination(destination: Destination) -> tuple[_Field, ...]:
+def _destination(destination: Destination, door: Door | None) -> tuple[_Field, ...]:
+    if door and door.leads_to(destination):
+        return "peer", destination.target, 0
     if destination.kind == "cidr":
         return "cidr", str(destination.network.network_address), destination.mapped_prefix
     return destination.kind, destination.target, 0

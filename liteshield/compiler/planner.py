@@ -8,7 +8,7 @@ from liteshield.compiler.decisions import decide
 from liteshield.compiler.digest import policy_digest
 from liteshield.compiler.host_interface import permitted_operations, plan_filters
 from liteshield.compiler.mounts import plan_mounts
-from liteshield.compiler.network import plan_egress, plan_ports
+from liteshield.compiler.network import network_facts, plan_egress, plan_ports
 from liteshield.compiler.plan import Decision, Mount, Plan
 from liteshield.policy.merging import MergedPolicy
 
@@ -40,7 +40,9 @@ def _plan(policy: MergedPolicy, mounts: tuple[Mount, ...], decisions: tuple[Deci
     egress = plan_egress(policy)
     served = [decision.syscall for decision in decisions if decision.served]
     operations = permitted_operations(served)
-    facts = {"writable": any(mount.writable for mount in mounts), "publish": ports, "egress": egress or audit}
+    facts = {"writable": any(mount.writable for mount in mounts)} | dict.fromkeys(
+        network_facts(ports, egress, audit), True
+    )
     filters = plan_filters(served, operations, {fact for fact, holds in facts.items() if holds}, policy.on_violation)
     return Plan(
         engine=policy.engine,

@@ -67,8 +67,8 @@ void ring_publish(uint32_t endpoint, uint32_t size, struct wakeups *wakeups) {
     endpoint_raise(endpoint, wakeups);
 }
 
-/* These two return whether the ring had room for, or held, all of it. */
-static bool fill(uint32_t endpoint, uint32_t pending, const char *bytes, size_t size) {
+bool ring_copy_in(uint32_t endpoint, uint32_t pending, const void *source, size_t size) {
+    const char *bytes = source;
     for (int part = 0; part < 2; part++) {
         struct span space = ring_writable(endpoint, RING_SIZE, pending);
         size_t step = size < space.size ? size : space.size;
@@ -80,7 +80,8 @@ static bool fill(uint32_t endpoint, uint32_t pending, const char *bytes, size_t 
     return size == 0;
 }
 
-static bool peek(uint32_t endpoint, uint32_t skip, char *bytes, size_t size) {
+bool ring_copy_out(uint32_t endpoint, uint32_t skip, void *target, size_t size) {
+    char *bytes = target;
     for (int part = 0; part < 2; part++) {
         struct span data = ring_readable(endpoint, skip);
         size_t step = size < data.size ? size : data.size;
@@ -95,19 +96,20 @@ static bool peek(uint32_t endpoint, uint32_t skip, char *bytes, size_t size) {
 void ring_send_datagram(uint32_t endpoint, const void *bytes, size_t size,
                         struct wakeups *wakeups) {
     uint16_t prefix = (uint16_t)size;
-    if (fill(endpoint, 0, (const char *)&prefix, sizeof prefix) &&
-        fill(endpoint, sizeof prefix, bytes, prefix)) {
+    if (ring_copy_in(endpoint, 0, (const char *)&prefix, sizeof prefix) &&
+        ring_copy_in(endpoint, sizeof prefix, bytes, prefix)) {
         ring_publish(endpoint, sizeof prefix + prefix, wakeups);
     }
 }
 
 long ring_peek_datagram(uint32_t endpoint, void *bytes, size_t capacity) {
     uint16_t prefix = 0;
-    bool has_prefix = peek(endpoint, 0, (char *)&prefix, sizeof prefix);
+    bool has_prefix = ring_copy_out(endpoint, 0, (char *)&prefix, sizeof prefix);
     __asm__ volatile(""
                      : "+r"(prefix)); /* The size that is checked must be the size that is used. */
-    return has_prefix && prefix <= capacity && peek(endpoint, sizeof prefix, bytes, prefix) ? prefix
-                                                                                            : -1;
+    return has_prefix && prefix <= capacity && ring_copy_out(endpoint, sizeof prefix, bytes, prefix)
+               ? prefix
+               : -1;
 }
 
 void ring_drop_datagram(uint32_t endpoint, size_t size, struct wakeups *wakeups) {

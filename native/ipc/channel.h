@@ -88,6 +88,10 @@ void ring_consume(uint32_t endpoint, uint32_t size, struct wakeups *wakeups);
 struct span ring_writable(uint32_t endpoint, uint32_t capacity, uint32_t pending);
 void ring_publish(uint32_t endpoint, uint32_t size, struct wakeups *wakeups);
 
+/* These commit nothing, and return whether the ring had room for, or held, all of it. */
+bool ring_copy_in(uint32_t endpoint, uint32_t pending, const void *source, size_t size);
+bool ring_copy_out(uint32_t endpoint, uint32_t skip, void *target, size_t size);
+
 /* Datagrams in a ring: each is a 16-bit size and that many bytes. One that does not fit is lost. */
 void ring_send_datagram(uint32_t endpoint, const void *bytes, size_t size, struct wakeups *wakeups);
 

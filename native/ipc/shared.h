@@ -10,6 +10,7 @@
 #include "ipc/address.h"
 #include "ipc/bitset.h"
 #include "ipc/boot.h"
+#include "ipc/door.h"
 
 enum {
     MAX_PROCESSES = 4096,
@@ -165,11 +166,18 @@ struct published_port {
 
 /* ---- Outgoing connections: one for each of the guest's channels ---- */
 
+enum dial_kind {
+    DIAL_ADDRESS,
+    DIAL_JOINED,   /* to the workload that this sandbox has joined */
+    DIAL_RESOLVER, /* the channel carries DNS datagrams to net itself */
+};
+
 struct dial {
     struct request_header caller;
     struct address peer;
-    uint8_t is_resolver; /* the channel carries DNS datagrams to net itself */
-    int32_t error;       /* from net, if it releases the channel without establishing it */
+    uint8_t kind;
+    struct door_request request;
+    int32_t error; /* from net, if it releases the channel without establishing it */
 };
 
 /* ---- Waking the services ---- */
@@ -190,6 +198,7 @@ struct core_mailbox {
 struct net_mailbox {
     _Alignas(64) _Atomic uint32_t sleeping; /* whoever clears it writes the eventfd */
     _Atomic uint32_t ports_changed;
+    bool joins; /* from the launcher: the loopback extends to a workload's */
 };
 
 /* Lets a denied call wait for its message, which would otherwise land amid the program's own. */

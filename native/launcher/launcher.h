@@ -4,7 +4,7 @@
  *   launcher            stays outside, forwards signals and prints reports
  *   `- supervisor       init of the outer PID namespace: when it ends, everything does
  *      |- fs            in a mount namespace that holds the policy's sources
- *      |- net           only if a port is published or a way out is allowed
+ *      |- net           only with a published port, a way out or a door
  *      `- core          init of the guest's PID namespace
  *         |- workload   the runtime, which loads the program
  *         `- keeper     the runtime too: timers, and tidying up after the dead
@@ -35,7 +35,8 @@ void boot_describe_host(struct boot *boot);
 /* Turns each generated mount into a view with its content. */
 void views_generate(struct plan *source);
 
-int port_bind(const struct plan_port *port);
+/* Binds the published ports and the door, and reads how the host resolves names. */
+void network_open(struct net_setup *net);
 
 _Noreturn void supervisor_main(struct sandbox *sandbox);
 

@@ -88,17 +88,6 @@ static struct pipe_ends make_pipe(bool writer_waits) {
     return (struct pipe_ends){.reader = ends[0], .writer = ends[1]};
 }
 
-static void open_network(struct net_setup *net) {
-    net->wake_fd = (int)must(eventfd(0, EFD_NONBLOCK), "create an eventfd");
-    for (size_t i = 0; i < plan->port_count; i++) {
-        net->listeners[i] = port_bind(&plan->ports[i]);
-        shared->published[i].port = plan->ports[i].port;
-    }
-    if (plan_has_egress(plan)) {
-        host_names_read(&net->names);
-    }
-}
-
 /* The services are forks of this process, and have no use for the caller's secrets. */
 static void forget_environment(void) {
     for (char **variable = environ; *variable; variable++) {
@@ -137,7 +126,7 @@ int main(int argc, char **argv) {
     report_fd = reports.writer;
     sandbox.core.signal_fd = signals.reader;
     sandbox.core.wake_fd = (int)must(eventfd(0, EFD_NONBLOCK), "create an eventfd");
-    open_network(&sandbox.net);
+    network_open(&sandbox.net);
 
     pid_t supervisor = fork_into_namespaces(CLONE_NEWUSER | CLONE_NEWPID | CLONE_NEWNS |
                                             CLONE_NEWUTS | CLONE_NEWIPC);

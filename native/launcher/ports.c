@@ -1,12 +1,18 @@
-/* Published ports are bound before anything starts, so net never needs socket, bind or listen. */
+/* Published ports and the door are bound before anything starts, so net never binds or listens. */
 #include "launcher/launcher.h"
 
+#include "confine/descriptors.h"
 #include "confine/fail.h"
 #include "services/net/host_address.h"
 
+#include <fcntl.h>
 #include <netinet/tcp.h>
+#include <stdio.h>
 #include <string.h>
+#include <sys/eventfd.h>
 #include <sys/socket.h>
+#include <sys/un.h>
+#include <unistd.h>
 
 static const char *hint_for(int error) {
     switch (error) {
@@ -24,7 +30,7 @@ static void enable(int fd, int level, int option) {
     must(setsockopt(fd, level, option, &on, sizeof on), "set an option on a published port");
 }
 
-int port_bind(const struct plan_port *port) {
+static int port_bind(const struct plan_port *port) {
     union host_address address;
     socklen_t size = host_address_from(&port->host_address, &address);
     bool is_v4 = address.any.sa_family == AF_INET;
@@ -42,4 +48,45 @@ int port_bind(const struct plan_port *port) {
              port->origin);
     }
     return fd;
+}
+
+/* Whoever can enter the directory reaches every port of every workload. */
+static int open_door_directory(const char *path) {
+    struct stat status;
+    int fd = open(path, O_PATH | O_DIRECTORY);
+    if (fd < 0 || fstat(fd, &status) < 0) {
+        fail(NULL, "cannot open the doors' directory %s: %s", path, strerror(errno));
+    }
+    if (status.st_mode & (S_IRWXG | S_IRWXO)) {
+        fail("give it the mode 0700", "the doors' directory %s is open to other users", path);
+    }
+    return fd;
+}
+
+static int door_bind(const struct plan_door *door) {
+    AUTO_CLOSE int directory = open_door_directory(door->directory);
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    /* The directory's own path may not fit. */
+    (void)snprintf(address.sun_path, sizeof address.sun_path, "/proc/self/fd/%d/%s", directory,
+                   door->name);
+    unlinkat(directory, door->name, 0); /* An earlier run leaves its socket behind. */
+    int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0);
+    if (fd < 0 || bind(fd, (struct sockaddr *)&address, sizeof address) < 0 ||
+        fchmodat(directory, door->name, 0666, 0) < 0 || listen(fd, SOMAXCONN) < 0) {
+        fail(NULL, "cannot make the door %s/%s: %s", door->directory, door->name, strerror(errno));
+    }
+    return fd;
+}
+
+void network_open(struct net_setup *net) {
+    net->wake_fd = (int)must(eventfd(0, EFD_NONBLOCK), "create an eventfd");
+    for (size_t i = 0; i < plan->port_count; i++) {
+        net->listeners[i] = port_bind(&plan->ports[i]);
+        shared->published[i].port = plan->ports[i].port;
+    }
+    net->door_fd = plan->door.name && !plan->door.joins ? door_bind(&plan->door) : -1;
+    shared->net.joins = plan->door.joins;
+    if (plan_has_egress(plan)) {
+        host_names_read(&net->names);
+    }
 }

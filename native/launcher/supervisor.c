@@ -59,15 +59,16 @@ static void start_services(struct sandbox *sandbox, pid_t pids[ROLE_COUNT]) {
     must(pipe(alive), "create a pipe");
     sandbox->net.alive_fd = alive[0];
     sandbox->core.alive_fd = alive[1];
-    pids[ROLE_CORE] = fork_into_namespaces(CLONE_NEWPID);
-    if (pids[ROLE_CORE] == 0) {
-        start_core(sandbox, sockets[1]);
-    }
+    /* Before core, which takes the host's files away. */
     if (plan_needs_net(plan)) {
-        pids[ROLE_NET] = fork_into_namespaces(0);
+        pids[ROLE_NET] = fork_into_namespaces(plan_dials_unix_sockets(plan) ? CLONE_NEWNS : 0);
         if (pids[ROLE_NET] == 0) {
             net_main(&sandbox->net);
         }
+    }
+    pids[ROLE_CORE] = fork_into_namespaces(CLONE_NEWPID);
+    if (pids[ROLE_CORE] == 0) {
+        start_core(sandbox, sockets[1]);
     }
 }
 

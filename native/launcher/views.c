@@ -50,10 +50,27 @@ static void write_group(FILE *view, const struct plan *source) {
     (void)fputs("nogroup:x:65534:\n", view);
 }
 
+static bool may_reach(const struct plan *source, const struct plan_peer *peer) {
+    for (size_t i = 0; i < source->rule_count; i++) {
+        if (source->rules[i].kind == RULE_PEER && strcmp(source->rules[i].name, peer->name) == 0) {
+            return true;
+        }
+    }
+    return false;
+}
+
 static void write_hosts(FILE *view, const struct plan *source) {
     (void)fprintf(view, "127.0.0.1 localhost\n::1 localhost ip6-localhost\n127.0.1.1 %s\n",
                   source->hostname);
     (void)fputs(HOST_ADDRESS_TEXT " " HOST_NAME "\n", view);
+    /* Net's resolver knows these too, but a recorded policy may lack the calls to ask it. */
+    for (size_t i = 0; i < source->peer_count; i++) {
+        const uint8_t *bytes = source->peers[i].address.bytes + V4_OFFSET;
+        if (may_reach(source, &source->peers[i])) {
+            (void)fprintf(view, "%u.%u.%u.%u %s\n", bytes[0], bytes[1], bytes[2], bytes[3],
+                          source->peers[i].name);
+        }
+    }
 }
 
 /* The CPUs that the sandbox may use, as ranges: "0-3,8". */

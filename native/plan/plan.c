@@ -157,7 +157,7 @@ static void read_publish(struct plan *plan, const struct field *fields) {
 }
 
 static void read_allow(struct plan *plan, const struct field *fields) {
-    static const char *const kinds[RULE_KIND_COUNT] = {"cidr", "name", "host"};
+    static const char *const kinds[RULE_KIND_COUNT] = {"cidr", "name", "host", "peer"};
     struct plan_rule *rule = &plan->rules[plan->rule_count++];
     *rule = (struct plan_rule){
         .kind = choice_in(fields[0], kinds, RULE_KIND_COUNT),
@@ -169,6 +169,27 @@ static void read_allow(struct plan *plan, const struct field *fields) {
     if (rule->kind == RULE_CIDR) {
         rule->network = address_in(fields[1]);
     }
+}
+
+static const char *workload_name_in(struct field field) {
+    require(field.size > 0 && field.size < DOOR_NAME_SIZE && !strpbrk(field.bytes, "/."),
+            "a workload's name is wrong");
+    return field.bytes;
+}
+
+static void read_door(struct plan *plan, const struct field *fields) {
+    static const char *const uses[] = {"own", "joins"};
+    plan->door = (struct plan_door){
+        .directory = path_in(fields[0]),
+        .name = workload_name_in(fields[1]),
+        .joins = choice_in(fields[2], uses, 2) == 1,
+    };
+}
+
+static void read_peer(struct plan *plan, const struct field *fields) {
+    require(plan->door.name != NULL, "it has a peer and no door");
+    plan->peers[plan->peer_count++] =
+        (struct plan_peer){workload_name_in(fields[0]), address_in(fields[1])};
 }
 
 static void read_condition(struct plan *plan, const struct field *fields) {
@@ -244,14 +265,24 @@ static const struct record_type {
     size_t field_count;
     void (*read)(struct plan *plan, const struct field *fields);
 } record_types[] = {
-    {"argument", 1, read_argument},     {"environment", 1, read_environment},
-    {"workdir", 1, read_workdir},       {"hostname", 1, read_hostname},
-    {"mount", 6, read_mount},           {"network", 2, read_network},
-    {"publish", 4, read_publish},       {"on_violation", 1, read_on_violation},
-    {"refusal", 5, read_refusal},       {"allow", 6, read_allow},
-    {"condition", 5, read_condition},   {"identity", 2, read_identity},
-    {"audit", 0, read_audit},           {"events", 1, read_events},
-    {"operations", 1, read_operations}, {"filter", 2, read_filter},
+    {"argument", 1, read_argument},
+    {"environment", 1, read_environment},
+    {"workdir", 1, read_workdir},
+    {"hostname", 1, read_hostname},
+    {"mount", 6, read_mount},
+    {"network", 2, read_network},
+    {"publish", 4, read_publish},
+    {"on_violation", 1, read_on_violation},
+    {"refusal", 5, read_refusal},
+    {"allow", 6, read_allow},
+    {"condition", 5, read_condition},
+    {"identity", 2, read_identity},
+    {"audit", 0, read_audit},
+    {"events", 1, read_events},
+    {"operations", 1, read_operations},
+    {"filter", 2, read_filter},
+    {"door", 3, read_door},
+    {"peer", 2, read_peer},
 };
 
 static void read_record(struct plan *plan, const struct field *fields, size_t count) {
@@ -292,6 +323,7 @@ void plan_read(int fd, struct plan *plan) {
         .mounts = must_allocate(records, sizeof *plan->mounts),
         .refusals = must_allocate(records, sizeof *plan->refusals),
         .rules = must_allocate(records, sizeof *plan->rules),
+        .peers = must_allocate(records, sizeof *plan->peers),
         .conditions = must_allocate(records, sizeof *plan->conditions),
         .events_fd = -1,
     };
@@ -315,6 +347,22 @@ const struct plan_refusal *plan_refusal_of(const struct plan *plan, uint32_t sys
         }
     }
     return NULL;
+}
+
+static size_t count_peer_rules(const struct plan *plan) {
+    size_t count = 0;
+    for (size_t i = 0; i < plan->rule_count; i++) {
+        count += plan->rules[i].kind == RULE_PEER;
+    }
+    return count;
+}
+
+bool plan_reaches_outside(const struct plan *plan) {
+    return plan->audit || count_peer_rules(plan) < plan->rule_count;
+}
+
+bool plan_dials_unix_sockets(const struct plan *plan) {
+    return plan->door.name && (plan->door.joins || plan->audit || count_peer_rules(plan) > 0);
 }
 
 bool plan_has_mount(const struct plan *plan, enum mount_type type) {

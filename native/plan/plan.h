@@ -70,6 +70,7 @@ enum rule_kind {
     RULE_CIDR,
     RULE_NAME,
     RULE_HOST,
+    RULE_PEER,
     RULE_KIND_COUNT,
 };
 
@@ -81,6 +82,18 @@ struct plan_rule {
     unsigned prefix_length;
     uint16_t first_port;
     uint16_t last_port;
+};
+
+/* A workload of the same composition, and the address that stands for it inside. */
+struct plan_peer {
+    const char *name;
+    struct address address;
+};
+
+struct plan_door {
+    const char *directory;
+    const char *name; /* NULL outside a composition */
+    bool joins;       /* The door is another sandbox's, whose loopback this one shares. */
 };
 
 struct plan {
@@ -98,6 +111,9 @@ struct plan {
     size_t port_count;
     struct plan_rule *rules;
     size_t rule_count;
+    struct plan_door door;
+    struct plan_peer *peers;
+    size_t peer_count;
     struct plan_condition *conditions;
     size_t condition_count;
     const char *workload;
@@ -125,8 +141,12 @@ static inline bool plan_has_egress(const struct plan *plan) {
     return plan->rule_count > 0 || plan->audit;
 }
 
+/* Whether anything but other workloads can be connected to. */
+bool plan_reaches_outside(const struct plan *plan);
+bool plan_dials_unix_sockets(const struct plan *plan);
+
 static inline bool plan_needs_net(const struct plan *plan) {
-    return plan->port_count > 0 || plan_has_egress(plan);
+    return plan->port_count > 0 || plan_has_egress(plan) || plan->door.name;
 }
 
 /* Reads a numeric IPv4 or IPv6 address. */

@@ -29,6 +29,7 @@ struct net_setup {
     int wake_fd;
     int alive_fd;
     int listeners[MAX_PUBLISHED]; /* in the order of plan->ports */
+    int door_fd;                  /* or -1 */
     struct host_names names;
 };
 

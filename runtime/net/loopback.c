@@ -1,6 +1,8 @@
 /* Listeners, and the making of connections to them. */
 #include "net/sockets.h"
 
+#include "text.h"
+
 static void nudge_net(void) {
     atomic_store(&shared->net.ports_changed, 1);
     current_thread()->wakeups.net = true;
@@ -156,6 +158,42 @@ static uint32_t take_arrival(struct published_port *published, uint32_t listener
         }
     }
     return 0;
+}
+
+static uint32_t find_unix_listener(const struct door_request *request) {
+    struct unix_name name = {.file = request->file,
+                             .size = (uint8_t)smaller(request->name_size, sizeof name.bytes)};
+    memcpy(name.bytes, request->name, name.size);
+    long found = socket_find_unix(&name, SOCK_STREAM);
+    return found > 0 && socket_at((uint32_t)found)->state == SOCKET_LISTENING ? (uint32_t)found : 0;
+}
+
+static uint32_t find_knocked(const struct door_request *request) {
+    if (request->target == DOOR_TO_UNIX) {
+        return find_unix_listener(request);
+    }
+    return socket_find_listener(request->address.port,
+                                request->target == DOOR_TO_ADDRESS ? &request->address : NULL);
+}
+
+/* The client appears to be on the loopback, which is what it has been let into. */
+void door_admit(const struct knock *knock) {
+    uint32_t listener = find_knocked(&knock->request);
+    uint32_t outcome = side_bits(knock->endpoint, SIDE_CLOSED);
+    if (listener) {
+        const struct socket *server = socket_at(listener);
+        bool v4 = address_is_v4(knock->request.target == DOOR_TO_ADDRESS ? &knock->request.address
+                                                                         : &server->local);
+        struct address peer = address_at_port(address_loopback(v4), socket_next_ephemeral_port());
+        adopt_arrival(&(struct arrival){knock->endpoint, knock->generation, peer}, server);
+        socket_at(knock->endpoint)->name = server->name;
+        socket_at(knock->endpoint)->peer_pid = 0; /* as for any process outside the namespace */
+        enqueue(listener, knock->endpoint);
+        endpoint_raise(listener, &current_thread()->wakeups);
+        outcome = CHANNEL_ESTABLISHED;
+    }
+    channel_mark(knock->endpoint, knock->generation, outcome);
+    endpoint_raise(peer_of(knock->endpoint), &current_thread()->wakeups);
 }
 
 uint32_t listener_take_client(uint32_t listener) {

@@ -2,12 +2,11 @@
 #include "net/sockets.h"
 
 #include "requests.h"
+#include "wait.h"
 
-void socket_dial(uint32_t endpoint, struct address peer, bool is_resolver) {
-    struct dial *dial = &shared->dials[endpoint / 2];
-    request_name_caller(&dial->caller);
-    dial->peer = peer;
-    dial->is_resolver = is_resolver;
+void socket_dial(uint32_t endpoint, const struct dial *dial) {
+    shared->dials[endpoint / 2] = *dial;
+    request_name_caller(&shared->dials[endpoint / 2].caller);
     atomic_store(&endpoint_at(peer_of(endpoint))->watchers[0], WATCHER_NET);
     /* An earlier attempt that failed has left its outcome behind. This store releases the dial. */
     uint32_t state = end_state(endpoint) & ~(uint32_t)CHANNEL_RELEASED;
@@ -30,6 +29,10 @@ enum socket_state socket_settle(uint32_t endpoint) {
 
 static long try_settle(void *endpoint) {
     return socket_settle(*(uint32_t *)endpoint) == SOCKET_CONNECTING ? -EAGAIN : 0;
+}
+
+long socket_await_net(uint32_t endpoint) {
+    return retry_when_raised(endpoint, 0, try_settle, &endpoint);
 }
 
 long socket_await_connection(const struct description *description, int flags) {

@@ -44,11 +44,15 @@ bool socket_port_is_taken(uint32_t endpoint) {
     return false;
 }
 
+uint16_t socket_next_ephemeral_port(void) {
+    return (uint16_t)(FIRST_EPHEMERAL_PORT + tables()->next_port++ % EPHEMERAL_PORT_COUNT);
+}
+
 static uint16_t find_free_port(void) {
     for (int tried = 0; tried < EPHEMERAL_PORT_COUNT; tried++) {
-        uint32_t port = FIRST_EPHEMERAL_PORT + tables()->next_port++ % EPHEMERAL_PORT_COUNT;
+        uint16_t port = socket_next_ephemeral_port();
         if (!tables()->ports[port]) {
-            return (uint16_t)port;
+            return port;
         }
     }
     return 0;
@@ -118,7 +122,7 @@ static uint32_t find_best(uint16_t port, int type, const struct address *target,
 }
 
 uint32_t socket_find_listener(uint16_t port, const struct address *target) {
-    return find_best(port, SOCK_STREAM, target, NULL, target ? tables()->next_port : 0);
+    return find_best(port, SOCK_STREAM, target, NULL, tables()->next_port);
 }
 
 uint32_t socket_find_datagram_receiver(const struct address *target, const struct address *source) {

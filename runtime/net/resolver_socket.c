@@ -38,7 +38,7 @@ long resolver_socket_send(uint32_t endpoint, struct transfer *transfer,
         refuse_name(endpoint, query, size);
     } else {
         if (!(end_state(endpoint) & CHANNEL_DIALLED)) {
-            socket_dial(endpoint, *target, true);
+            socket_dial(endpoint, &(struct dial){.kind = DIAL_RESOLVER});
         }
         ring_send_datagram(peer_of(endpoint), query, size, &current_thread()->wakeups);
     }

@@ -7,6 +7,7 @@
 
 #include "files/ends.h"
 #include "ipc/dns.h"
+#include "ipc/wire.h"
 #include "net/socket_addresses.h"
 
 #include <sys/socket.h>
@@ -28,6 +29,9 @@ enum socket_state socket_settle(uint32_t endpoint);
 
 /* 0 once no connect is under way. Waits for that if the description and MSG_ flags allow. */
 long socket_await_connection(const struct description *description, int flags);
+
+/* The same for a step that net takes at once, so that only a signal ends the wait. */
+long socket_await_net(uint32_t endpoint);
 
 /* ---- Sockets that keep message boundaries ---- */
 
@@ -67,6 +71,8 @@ long unix_name_look_up(struct unix_name *name);
 
 /* Everything below needs the tables' lock. */
 
+uint16_t socket_next_ephemeral_port(void);
+
 /* A port of 0 picks a free one. */
 long socket_bind(uint32_t endpoint, struct address address);
 long socket_bind_unix(uint32_t endpoint, const struct unix_name *name);
@@ -88,7 +94,11 @@ void socket_stop_listening(uint32_t endpoint);
 void socket_connect(uint32_t endpoint, uint32_t listener);
 
 /* Gives the other end of a socket's channel to net, which connects it. */
-void socket_dial(uint32_t endpoint, struct address peer, bool is_resolver);
+void socket_dial(uint32_t endpoint, const struct dial *dial);
+
+/* For the keeper: takes what net has sent to the sockets that it is for. */
+void wire_deliver(void);
+void door_admit(const struct knock *knock);
 
 /* Puts the other end of a socket's channel into use, connected to it. */
 void socket_make_peer(uint32_t endpoint, const struct socket_settings *settings);

@@ -6,6 +6,7 @@
 #include "process/slots.h"
 
 #include "clock.h"
+#include "net/sockets.h"
 #include "process/timers.h"
 #include "signals/descriptor.h"
 
@@ -43,6 +44,7 @@ void keeper_run(void) {
         uint32_t word = atomic_load(&shared->keeper_word);
         processes_reap();
         tables_lock();
+        wire_deliver();
         int64_t deadline = timers_expire();
         tables_unlock();
         deadline = (int64_t)smaller((size_t)deadline, (size_t)raise_signal_descriptors());

@@ -1,6 +1,7 @@
 /* connect: to the private loopback, or through net to the outside. */
 #include "net/sockets.h"
 #include "requests.h"
+#include "text.h"
 
 #include <netinet/in.h>
 
@@ -25,18 +26,6 @@ static long connect_to_name(uint32_t endpoint, const struct unix_name *name) {
     socket_connect(endpoint, (uint32_t)target);
     endpoint_raise(endpoint, &current_thread()->wakeups);
     return 0;
-}
-
-static long connect_unix(uint32_t endpoint, guest_ptr bytes, int size) {
-    struct unix_name name;
-    long result = unix_name_read(bytes, size, &name);
-    result = result < 0 ? result : unix_name_look_up(&name);
-    if (result == 0) {
-        tables_lock();
-        result = connect_to_name(endpoint, &name);
-        tables_unlock();
-    }
-    return result;
 }
 
 /* The host's own address is none of the guest's business, so it sees a link-local stand-in. */
@@ -101,10 +90,14 @@ static long start_connecting(uint32_t endpoint, struct address peer) {
     uint32_t listener = socket_find_listener(peer.port, &peer);
     socket->connect_unreported = true;
     if (!address_is_loopback(&peer)) {
-        socket_dial(endpoint, peer, false);
+        socket_dial(endpoint, &(struct dial){.kind = DIAL_ADDRESS, .peer = peer});
         socket->state = SOCKET_CONNECTING;
     } else if (listener) {
         socket_connect(endpoint, listener);
+    } else if (shared->net.joins) {
+        struct door_request request = {.target = DOOR_TO_ADDRESS, .address = peer};
+        socket_dial(endpoint, &(struct dial){.kind = DIAL_JOINED, .request = request});
+        socket->state = SOCKET_CONNECTING;
     } else {
         socket->connect_error = ECONNREFUSED;
         socket->state = SOCKET_REFUSED;
@@ -149,6 +142,61 @@ static long connect_stream(const struct description *description, struct address
     return result;
 }
 
+/* A Unix connect does not go on in the background, so even a non-blocking one waits for net. */
+static long await_unix(const struct description *description) {
+    long result = socket_await_net(description->endpoint);
+    if (result < 0) {
+        return is_nonblocking(description) ? -EINPROGRESS : result;
+    }
+    tables_lock();
+    result = take_outcome(description->endpoint);
+    tables_unlock();
+    return result;
+}
+
+static long dial_unix(const struct description *description, const struct unix_name *name,
+                      const struct dial *dial) {
+    struct socket *socket = socket_at(description->endpoint);
+    tables_lock();
+    if (socket->state == SOCKET_UNCONNECTED) {
+        socket->peer_name = *name;
+        socket->connect_unreported = true;
+        socket_dial(description->endpoint, dial);
+        socket->state = SOCKET_CONNECTING;
+    }
+    tables_unlock();
+    return socket->state == SOCKET_LISTENING ? -EINVAL : await_unix(description);
+}
+
+/* For a name that no socket of this sandbox has. */
+static long connect_unix_outside(const struct description *description,
+                                 const struct unix_name *name) {
+    if (!shared->net.joins) {
+        return -ECONNREFUSED;
+    }
+    struct dial dial = {
+        .kind = DIAL_JOINED,
+        .request = {.target = DOOR_TO_UNIX, .name_size = name->size, .file = name->file},
+    };
+    memcpy(dial.request.name, name->bytes, name->size);
+    return dial_unix(description, name, &dial);
+}
+
+static long connect_unix(const struct description *description, guest_ptr bytes, int size) {
+    struct unix_name name;
+    long result = unix_name_read(bytes, size, &name);
+    result = result < 0 ? result : unix_name_look_up(&name);
+    if (result < 0) {
+        return result;
+    }
+    tables_lock();
+    bool is_outside = socket_at(description->endpoint)->settings.type == SOCK_STREAM &&
+                      socket_find_unix(&name, SOCK_STREAM) == -ECONNREFUSED;
+    result = is_outside ? 0 : connect_to_name(description->endpoint, &name);
+    tables_unlock();
+    return is_outside ? connect_unix_outside(description, &name) : result;
+}
+
 static long check_route(const struct socket *socket, struct address *peer) {
     if (address_is_wildcard(peer)) {
         *peer = address_at_port(address_loopback(address_is_v4(peer)), peer->port);
@@ -178,7 +226,7 @@ long sys_connect(int fd, guest_ptr bytes, int size) {
         return 0;
     }
     if (socket->settings.family == AF_UNIX) {
-        return connect_unix(description->endpoint, bytes, size);
+        return connect_unix(description, bytes, size);
     }
     struct address peer;
     result = address_read(socket->settings.family, bytes, size, &peer);

@@ -12,15 +12,23 @@
 #include <sys/epoll.h>
 
 enum {
-    MAX_CONNECTIONS = MAX_ENDPOINTS / 2,
+    MAX_CONNECTIONS = WIRE_GUEST_ENDPOINT / 2,
     FIRST_INCOMING = FIRST_NET_ENDPOINT / 2,
     QUERIES_PER_TURN = 16,
     TRANSFERS_PER_TURN = 4, /* so that one busy connection cannot starve the others */
 };
 
+enum stage {
+    STAGE_ESTABLISHED,
+    STAGE_CONNECTING,
+    STAGE_AT_PEERS_DOOR,    /* until its answer comes */
+    STAGE_AWAITING_REQUEST, /* This and the next are for clients of our own door. */
+    STAGE_AWAITING_GUEST,
+};
+
 static struct connection {
     bool open;
-    bool connecting;
+    uint8_t stage;
     bool is_resolver;
     bool readable;
     bool writable;
@@ -29,7 +37,8 @@ static struct connection {
     bool sent_all;
     int id;
     uint32_t generation;
-    struct address peer; /* of an outgoing one */
+    struct address asked; /* by the guest; the port is 0 unless the rules were what allowed it */
+    struct address peer;  /* what that means on the host */
 } connections[MAX_CONNECTIONS];
 
 static uint32_t open_count;
@@ -155,9 +164,11 @@ static void fail_to_connect(struct connection *connection, int error) {
 }
 
 static void continue_connecting(struct connection *connection) {
-    int error = backend_connect(connection->id, &connection->peer);
+    int error = connection->stage == STAGE_CONNECTING
+                    ? backend_connect(connection->id, &connection->peer)
+                    : door_take_answer(connection->id);
     if (error == 0) {
-        connection->connecting = false;
+        connection->stage = STAGE_ESTABLISHED;
         connection->writable = true;
         tell_guest(connection, 0, CHANNEL_ESTABLISHED);
     } else if (error != -EINPROGRESS) {
@@ -172,23 +183,44 @@ static struct dial read_dial(const struct connection *connection) {
     return dial;
 }
 
+/* Each returns the connection's identifier or -errno. */
+
+static int dial_address(struct connection *connection, const struct dial *guest) {
+    connection->asked = guest->peer;
+    connection->peer = guest->peer;
+    if (!egress_route(&guest->caller, &connection->peer)) {
+        return -ENETUNREACH;
+    }
+    const struct plan_peer *workload = egress_peer_at(&guest->peer);
+    if (!workload) {
+        connection->stage = STAGE_CONNECTING;
+        return backend_open_stream(&connection->peer, index_of(connection));
+    }
+    struct door_request request = {.target = DOOR_TO_PORT, .address.port = guest->peer.port};
+    connection->stage = STAGE_AT_PEERS_DOOR;
+    return door_dial(workload->name, request, index_of(connection));
+}
+
+static int dial_joined_workload(struct connection *connection, const struct dial *guest) {
+    connection->stage = STAGE_AT_PEERS_DOOR;
+    return plan->door.joins ? door_dial(plan->door.name, guest->request, index_of(connection))
+                            : -ECONNREFUSED;
+}
+
 static void start_outgoing(struct connection *connection, uint32_t guest_state) {
     struct dial guest = read_dial(connection);
     *connection = (struct connection){
         .open = true,
-        .is_resolver = guest.is_resolver != 0,
+        .is_resolver = guest.kind == DIAL_RESOLVER,
         .id = -1,
         .generation = guest_state >> CHANNEL_GENERATION_SHIFT,
-        .peer = guest.peer,
     };
     open_count++;
     if (connection->is_resolver && plan_has_egress(plan)) {
         return;
     }
-    bool allowed = !connection->is_resolver && egress_route(&guest.caller, &connection->peer);
-    connection->id =
-        allowed ? backend_open_stream(&connection->peer, index_of(connection)) : -ENETUNREACH;
-    connection->connecting = true;
+    connection->id = guest.kind == DIAL_JOINED ? dial_joined_workload(connection, &guest)
+                                               : dial_address(connection, &guest);
     if (connection->id < 0) {
         fail_to_connect(connection, connection->id);
     }
@@ -228,6 +260,35 @@ static void serve_stream(struct connection *connection, uint32_t guest_state, bo
     }
 }
 
+/* Once the keeper has been asked, the channel is not reused until it has answered. */
+static void admit_at_door(struct connection *connection, uint32_t guest_state, bool closed) {
+    int error = 0;
+    if (guest_state & CHANNEL_ESTABLISHED) {
+        door_answer(connection->id, 0);
+        connection->stage = STAGE_ESTABLISHED;
+    } else if (closed) {
+        error = -ECONNREFUSED;
+    } else if (connection->stage == STAGE_AWAITING_REQUEST) {
+        error =
+            door_take_request(connection->id, guest_endpoint(connection), connection->generation);
+        connection->stage = error ? STAGE_AWAITING_REQUEST : STAGE_AWAITING_GUEST;
+    }
+    if (error && error != -EAGAIN) {
+        door_answer(connection->id, error);
+        release(connection);
+    }
+}
+
+static void advance(struct connection *connection, uint32_t guest_state, bool closed) {
+    if (index_of(connection) >= FIRST_INCOMING) {
+        admit_at_door(connection, guest_state, closed);
+    } else if (closed) {
+        release(connection);
+    } else {
+        continue_connecting(connection);
+    }
+}
+
 static void serve(struct connection *connection) {
     uint32_t endpoint = guest_endpoint(connection);
     uint32_t guest_state = atomic_load(channel_state(endpoint));
@@ -236,13 +297,13 @@ static void serve(struct connection *connection) {
         is_with_net(guest_state)) {
         start_outgoing(connection, guest_state);
     }
-    if (connection->open && closed && (connection->connecting || connection->is_resolver)) {
+    if (connection->open && closed && connection->is_resolver) {
         release(connection);
     }
-    if (connection->open && connection->connecting) {
-        continue_connecting(connection);
+    if (connection->open && connection->stage != STAGE_ESTABLISHED) {
+        advance(connection, guest_state, closed);
     }
-    if (!connection->open || connection->connecting) {
+    if (!connection->open || connection->stage != STAGE_ESTABLISHED) {
         return;
     }
     if (connection->is_resolver) {
@@ -278,6 +339,16 @@ int connection_accept(int listener, struct arrival *arrival) {
     return 0;
 }
 
+int connection_accept_at_door(int listener) {
+    struct arrival arrival;
+    int error = connection_accept(listener, &arrival);
+    if (!error) {
+        connection_of(arrival.endpoint)->stage = STAGE_AWAITING_REQUEST;
+        serve(connection_of(arrival.endpoint));
+    }
+    return error;
+}
+
 void connection_abandon(const struct arrival *arrival) {
     channel_mark(arrival->endpoint, arrival->generation, side_bits(arrival->endpoint, SIDE_CLOSED));
     serve(connection_of(arrival->endpoint));
@@ -298,6 +369,21 @@ void connection_handle_events(uint32_t index, uint32_t events) {
 void connections_serve_guest(void) {
     BITSET_DRAIN(endpoint, &shared->watchers[WATCHER_NET].ready) {
         serve(connection_of((uint32_t)endpoint));
+    }
+}
+
+void egress_revise(void) {
+    for (uint32_t index = 0; index < FIRST_INCOMING && open_count > 0; index++) {
+        struct connection *connection = &connections[index];
+        if (!connection->open || !connection->asked.port || egress_permits(&connection->asked)) {
+            continue;
+        }
+        if (connection->stage == STAGE_ESTABLISHED) {
+            break_connection(connection, -ECONNRESET);
+            release(connection);
+        } else {
+            fail_to_connect(connection, -ENETUNREACH);
+        }
     }
 }
 

@@ -22,8 +22,26 @@ static struct admission {
 } admissions[MAX_ADMISSIONS];
 static size_t admission_count;
 
+const struct plan_peer *egress_peer_at(const struct address *address) {
+    for (size_t i = 0; i < plan->peer_count; i++) {
+        if (address_same_host(address, plan->peers[i].address)) {
+            return &plan->peers[i];
+        }
+    }
+    return NULL;
+}
+
+const struct plan_peer *egress_peer_named(const char *name) {
+    for (size_t i = 0; i < plan->peer_count; i++) {
+        if (strcasecmp(name, plan->peers[i].name) == 0) {
+            return &plan->peers[i];
+        }
+    }
+    return NULL;
+}
+
 static bool rule_covers_name(const struct plan_rule *rule, const char *name) {
-    if (rule->kind != RULE_NAME) {
+    if (rule->kind != RULE_NAME && rule->kind != RULE_PEER) {
         return rule->kind == RULE_HOST && strcasecmp(name, HOST_NAME) == 0;
     }
     if (rule->name[0] != '*') {
@@ -86,9 +104,13 @@ static unsigned shortest_prefix_for(const struct address *address) {
     return has_prefix(address, &v6, V6_LINK_LOCAL_PREFIX) ? V6_LINK_LOCAL_PREFIX : 0;
 }
 
-static bool rule_covers_address(const struct plan_rule *rule, const struct address *address) {
+static bool rule_covers_address(const struct plan_rule *rule, const struct address *address,
+                                const struct plan_peer *peer) {
     if (address_same_host(address, address_of_host())) {
         return rule->kind == RULE_HOST;
+    }
+    if (peer || rule->kind == RULE_PEER) {
+        return peer && rule->kind == RULE_PEER && strcmp(rule->name, peer->name) == 0;
     }
     if (rule->kind == RULE_CIDR) {
         return rule->prefix_length >= shortest_prefix_for(address) &&
@@ -107,10 +129,11 @@ static bool rule_covers_address(const struct plan_rule *rule, const struct addre
 }
 
 static bool is_allowed(const struct address *address) {
+    const struct plan_peer *peer = egress_peer_at(address);
     for (const struct plan_rule *rule = plan->rules; rule < plan->rules + plan->rule_count;
          rule++) {
         if (address->port >= rule->first_port && address->port <= rule->last_port &&
-            rule_covers_address(rule, address)) {
+            rule_covers_address(rule, address, peer)) {
             return true;
         }
     }
@@ -125,11 +148,14 @@ static void report_destination(const struct request_header *guest, const struct 
     size_t age = 0;
     const struct admission *known =
         shortest_prefix_for(address) ? NULL : next_admission(address, &age);
+    const struct plan_peer *peer = egress_peer_at(address);
     bool v4 = address_is_v4(address);
     inet_ntop(v4 ? AF_INET : AF_INET6, address->bytes + (v4 ? V4_OFFSET : 0), number,
               sizeof number);
     if (address_same_host(address, address_of_host())) {
         (void)snprintf(text, sizeof text, "host:%u", address->port);
+    } else if (peer) {
+        (void)snprintf(text, sizeof text, "%s:%u", peer->name, address->port);
     } else if (known || v4) {
         (void)snprintf(text, sizeof text, "%s:%u", known ? known->name : number, address->port);
     } else {
@@ -139,21 +165,29 @@ static void report_destination(const struct request_header *guest, const struct 
         .kind = REPORT_NO_ROUTE, .guest = guest, .audited = !enforced, .text = text});
 }
 
+static bool is_audited(const struct address *address) {
+    return plan->audit &&
+           (address_same_host(address, address_of_host()) || !shortest_prefix_for(address));
+}
+
+bool egress_permits(const struct address *address) {
+    return is_allowed(address) || is_audited(address);
+}
+
 bool egress_route(const struct request_header *guest, struct address *address) {
     /* The kernel takes all of these to mean this host. An honest guest keeps them to itself. */
     if (!plan_has_egress(plan) || address_is_loopback(address) || address_is_wildcard(address) ||
         (address_is_v4(address) && address->bytes[V4_OFFSET] == 0)) {
         return false;
     }
-    bool is_host = address_same_host(address, address_of_host());
     if (!is_allowed(address)) {
-        bool goes_ahead = plan->audit && (is_host || !shortest_prefix_for(address));
+        bool goes_ahead = is_audited(address);
         report_destination(guest, address, !goes_ahead);
         if (!goes_ahead) {
             return false;
         }
     }
-    if (is_host) {
+    if (address_same_host(address, address_of_host())) {
         *address = address_at_port(address_loopback(true), address->port);
     }
     return true;

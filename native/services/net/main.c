@@ -3,6 +3,7 @@
 #include "confine/descriptors.h"
 #include "confine/privileges.h"
 #include "services/events.h"
+#include "services/net/root.h"
 #include "services/service.h"
 
 #include <string.h>
@@ -30,6 +31,7 @@ static bool guest_has_news(void) {
 /* Delivers what the guest wrote before it ended, for as long as clients keep taking it. */
 static _Noreturn void drain_and_exit(void) {
     ports_close();
+    door_close();
     connections_end_guest();
     uint64_t sent = connections_bytes_sent();
     for (int64_t give_up = now_millis() + DRAIN_PATIENCE_MILLIS; connections_open() > 0;) {
@@ -66,6 +68,9 @@ static void handle_event(const struct epoll_event *event) {
     case NET_EVENT_CLIENT:
         ports_handle_client(tag.index);
         break;
+    case NET_EVENT_DOOR_CLIENT:
+        door_handle_client();
+        break;
     case NET_EVENT_NAME_SERVER:
         resolver_handle_reply(tag.index);
         break;
@@ -87,16 +92,25 @@ static int wait_for_events(struct epoll_event *events, int timeout) {
     return count;
 }
 
+static void keep_own_descriptors(const struct net_setup *setup) {
+    const int own[] = {STDERR_FILENO, report_fd, setup->wake_fd, setup->alive_fd, setup->door_fd};
+    int kept[sizeof own / sizeof *own + MAX_PUBLISHED];
+    memcpy(mempcpy(kept, own, sizeof own), setup->listeners, plan->port_count * sizeof *kept);
+    keep_only_descriptors(kept, sizeof own / sizeof *own + plan->port_count);
+}
+
 void net_main(const struct net_setup *setup) {
-    int kept[4 + MAX_PUBLISHED] = {STDERR_FILENO, report_fd, setup->wake_fd, setup->alive_fd};
-    memcpy(&kept[4], setup->listeners, plan->port_count * sizeof *kept);
-    keep_only_descriptors(kept, 4 + plan->port_count);
+    keep_own_descriptors(setup);
+    if (plan_dials_unix_sockets(plan)) {
+        net_enter_root();
+    }
     events_create();
     events_must_watch(setup->wake_fd, EPOLLIN | EPOLLET,
                       (struct event_tag){.source = NET_EVENT_WAKE});
     events_must_watch(setup->alive_fd, EPOLLIN | EPOLLET,
                       (struct event_tag){.source = NET_EVENT_GUEST_ENDED});
     ports_setup(setup->listeners);
+    door_setup(setup->door_fd);
     resolver_setup(&setup->names);
     become_private_process("liteshield-net");
     drop_capabilities(0);
@@ -109,10 +123,11 @@ void net_main(const struct net_setup *setup) {
             handle_event(&events[i]);
         }
         atomic_store(&shared->net.ports_changed, 0);
-        timeout = ports_serve();
+        timeout = sooner(ports_serve(), door_serve());
         wakeups_deliver(&net_wakeups);
         connections_serve_guest();
         timeout = sooner(timeout, resolver_serve());
+        wire_wake_guest();
         wakeups_deliver(&net_wakeups);
     }
 }

@@ -5,14 +5,16 @@
  */
 #pragma once
 
-#include "ipc/channel.h"
 #include "ipc/dns.h"
+#include "ipc/wire.h"
+#include "plan/plan.h"
 #include "services/net/host_names.h"
 
 enum net_event {
     NET_EVENT_WAKE,
     NET_EVENT_GUEST_ENDED,
     NET_EVENT_CLIENT,
+    NET_EVENT_DOOR_CLIENT,
     NET_EVENT_CONNECTION,
     NET_EVENT_NAME_SERVER,
 };
@@ -34,6 +36,9 @@ static inline int sooner(int first, int second) {
 int backend_accept(int listener, uint32_t index, struct address *peer);
 int backend_open_stream(const struct address *peer, uint32_t index);
 
+/* Connects to a Unix socket in net's own root, which takes no time. */
+int backend_connect_local(const char *path, uint32_t index);
+
 /* Starts connecting, and when called again says how it went: 0, -EINPROGRESS or the failure. */
 int backend_connect(int connection, const struct address *peer);
 
@@ -49,6 +54,8 @@ void backend_close(int connection);
 /* Takes one client and fills in the arrival. Returns 0 or -errno. */
 int connection_accept(int listener, struct arrival *arrival);
 
+int connection_accept_at_door(int listener);
+
 /* Closes the guest's side of a connection that no guest will accept. */
 void connection_abandon(const struct arrival *arrival);
 
@@ -57,12 +64,22 @@ void connection_handle_events(uint32_t index, uint32_t events);
 /* Serves every connection whose rings the guest has changed. */
 void connections_serve_guest(void);
 
+/* Resets the outgoing connections that the rules no longer allow. */
+void egress_revise(void);
+
 /* From now on, connections only deliver what the guest wrote and then close. */
 void connections_end_guest(void);
 uint32_t connections_open(void);
 uint64_t connections_bytes_sent(void);
 
 /* ---- The way out ---- */
+
+/* Whether the rules, or an audit, let the guest connect there. */
+bool egress_permits(const struct address *address);
+
+/* The workload of the composition that has this stand-in address or this name, or NULL. */
+const struct plan_peer *egress_peer_at(const struct address *address);
+const struct plan_peer *egress_peer_named(const char *name);
 
 /* Whether the guest may connect there; if not, it is reported. Rewrites the host's address. */
 bool egress_route(const struct request_header *guest, struct address *address);
@@ -95,3 +112,28 @@ void ports_handle_client(uint32_t index);
 
 /* Moves clients to the guest. Returns the milliseconds until it must run again, or -1. */
 int ports_serve(void);
+
+/* ---- Doors ---- */
+
+void door_setup(int listener);
+void door_close(void);
+void door_handle_client(void);
+
+/* Takes the clients that wait. Returns the milliseconds until it must run again, or -1. */
+int door_serve(void);
+
+/* Passes a client's request on to the guest. Returns 0, -EAGAIN if it is yet to come, or -errno. */
+int door_take_request(int connection, uint32_t endpoint, uint32_t generation);
+void door_answer(int connection, int error);
+
+/* Returns a connection to another sandbox's door, with the request sent, or -errno. */
+int door_dial(const char *name, struct door_request request, uint32_t index);
+
+/* Returns 0, -EINPROGRESS or -ECONNREFUSED. */
+int door_take_answer(int connection);
+
+/* ---- The wire ---- */
+
+/* Returns false if the wire is full. */
+bool wire_send_to_guest(const struct packet *packet, const void *payload);
+void wire_wake_guest(void);

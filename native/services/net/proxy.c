@@ -7,6 +7,7 @@
 #include <errno.h>
 #include <netinet/tcp.h>
 #include <sys/socket.h>
+#include <sys/un.h>
 #include <unistd.h>
 
 static const uint32_t stream_events = EPOLLIN | EPOLLOUT | EPOLLRDHUP | EPOLLET;
@@ -49,6 +50,21 @@ int backend_connect(int connection, const struct address *peer) {
         return 0;
     }
     return errno == EALREADY ? -EINPROGRESS : -errno;
+}
+
+int backend_connect_local(const char *path, uint32_t index) {
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    if (strlen(path) >= sizeof address.sun_path) {
+        return -ENAMETOOLONG;
+    }
+    memcpy(address.sun_path, path, strlen(path));
+    int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0);
+    if (fd >= 0 && connect(fd, (struct sockaddr *)&address, sizeof address) < 0) {
+        int error = errno;
+        close(fd);
+        return -error;
+    }
+    return watch(fd, stream_events, (struct event_tag){NET_EVENT_CONNECTION, index});
 }
 
 int backend_open_datagrams(const struct address *peer, uint32_t index) {

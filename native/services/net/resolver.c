@@ -71,6 +71,12 @@ static void reply_empty(struct resolver_client client, const struct dns_question
 /* Returns whether the host knows the name without asking, in either family. */
 static bool find_locally(const struct dns_question *question, struct dns_answer *answer) {
     bool wants_v4 = question->type == DNS_TYPE_A;
+    const struct plan_peer *peer = egress_peer_named(question->name);
+    if (peer) {
+        answer->addresses[0] = peer->address;
+        answer->count = wants_v4;
+        return true;
+    }
     bool known = strcasecmp(question->name, HOST_NAME) == 0;
     if (known && wants_v4) {
         answer->addresses[answer->count++] = address_of_host();

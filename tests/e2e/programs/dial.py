@@ -1,15 +1,25 @@
-"""Connects to each HOST:PORT, and prints the greeting or the error. A timeout makes the connect non-blocking."""
+"""Connects to each HOST:PORT, /PATH or @NAME, and prints the greeting or the error. A timeout makes it non-blocking."""
 
 import errno
 import socket
 import sys
 
-for target in sys.argv[1:]:
+
+def connect(target: str, timeout: float | None) -> socket.socket:
     host, _, port = target.rpartition(":")
+    if host:
+        return socket.create_connection((host.strip("[]"), int(port)), timeout)
+    connection = socket.socket(socket.AF_UNIX)
+    connection.settimeout(timeout)
+    connection.connect(target.replace("@", "\0"))
+    return connection
+
+
+for target in sys.argv[1:]:
     outcomes = set()
     for timeout in (None, 20):
         try:
-            with socket.create_connection((host.strip("[]"), int(port)), timeout) as connection:
+            with connect(target, timeout) as connection:
                 outcomes.add(connection.makefile().readline().strip())
         except socket.gaierror:
             outcomes.add("unknown")

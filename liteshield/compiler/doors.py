@@ -1,0 +1,61 @@
+"""Gives a plan a door, by which the sandboxes of a composition reach each other with nothing published."""
+
+import hashlib
+import ipaddress
+import os
+import re
+from collections.abc import Iterable
+from dataclasses import replace
+
+from liteshield.compiler.host_interface import NET, plan_filters
+from liteshield.compiler.network import network_facts
+from liteshield.compiler.plan import Door, Filter, Plan
+from liteshield.errors import LiteShieldError, quoted
+
+_NAME = r"[a-z0-9_](?:[a-z0-9_-]{0,61}[a-z0-9_])?"
+# Reserved, and so not the address of anything that a workload might want to reach.
+_STAND_INS = ipaddress.IPv4Network("240.0.0.0/5")
+
+
+def with_door(plan: Plan, directory: str | os.PathLike[str], name: str, workloads: Iterable[str]) -> Plan:
+    """The plan of the workload `name`. Its `allow` entries that name one of `workloads` lead to that one's door."""
+    return _attach(plan, _door(directory, name, workloads, joins=False))
+
+
+def joining(plan: Plan, directory: str | os.PathLike[str], name: str, workloads: Iterable[str]) -> Plan:
+    """The plan of a sandbox beside the workload `name`, whose listeners it finds on its own loopback."""
+    return _attach(replace(plan, publish=()), _door(directory, name, workloads, joins=True))
+
+
+def door_calls(plan: Plan) -> list[str]:
+    """The host calls that net makes only because the plan has a door."""
+    outside = tuple(entry for entry in plan.egress if not (plan.door and plan.door.leads_to(entry[0])))
+    own = {call for process in _net_filter(replace(plan, door=None, egress=outside)) for call in process.calls}
+    return [call for process in _net_filter(plan) for call in process.calls if call not in own]
+
+
+def _door(directory: str | os.PathLike[str], name: str, workloads: Iterable[str], joins: bool) -> Door:
+    addresses: dict[ipaddress.IPv4Address, str] = {}
+    for workload in sorted({name, *workloads}):
+        if not re.fullmatch(_NAME, workload):
+            hint = "use up to 63 lower-case letters, digits and hyphens"
+            raise LiteShieldError(f"{quoted(workload)} cannot be a workload's host name", hint)
+        # From the name alone, so that it stays as other workloads come and go.
+        number = int.from_bytes(hashlib.sha256(workload.encode()).digest()[:8])
+        while (address := _STAND_INS[number % _STAND_INS.num_addresses]) in addresses:
+            number += 1
+        addresses[address] = workload
+    peers = tuple((workload, str(address)) for address, workload in addresses.items())
+    return Door(os.path.abspath(directory), name, peers, joins)
+
+
+def _attach(plan: Plan, door: Door) -> Plan:
+    plan = replace(plan, door=door)
+    others = [process for process in plan.filters if process.process != NET]
+    return replace(plan, filters=(*others[:-1], *_net_filter(plan), others[-1]))
+
+
+def _net_filter(plan: Plan) -> list[Filter]:
+    facts = network_facts(plan.publish, plan.egress, plan.audit, plan.door)
+    filters = plan_filters((), plan.operations, facts, plan.on_violation)
+    return [process for process in filters if process.process == NET]

@@ -1,0 +1,93 @@
+/*
+ * Both sides of a door: see ipc/door.h. The dialling sandbox's rules decide who may connect, and
+ * the directory's mode keeps everyone else out, so the answering side admits every client.
+ */
+#include "services/net/net.h"
+
+#include "services/events.h"
+#include "services/net/root.h"
+
+#include <errno.h>
+#include <stdio.h>
+
+enum {
+    ACCEPTS_PER_TURN = 64,
+    RETRY_MILLIS = 100, /* when descriptors or memory have run out */
+};
+
+static int listener = -1;
+static bool has_clients;
+
+void door_setup(int fd) {
+    listener = fd;
+    if (listener >= 0) {
+        events_must_watch(listener, EPOLLIN | EPOLLET,
+                          (struct event_tag){.source = NET_EVENT_DOOR_CLIENT});
+    }
+}
+
+void door_close(void) {
+    if (listener >= 0) {
+        backend_close(listener);
+    }
+}
+
+void door_handle_client(void) {
+    has_clients = true;
+}
+
+int door_serve(void) {
+    for (int turn = 0; has_clients && turn < ACCEPTS_PER_TURN; turn++) {
+        int error = connection_accept_at_door(listener);
+        if (error == -EAGAIN) {
+            has_clients = false;
+        } else if (error && error != -ECONNABORTED) {
+            return RETRY_MILLIS;
+        }
+    }
+    return has_clients ? 0 : -1;
+}
+
+int door_take_request(int connection, uint32_t endpoint, uint32_t generation) {
+    struct knock knock = {.endpoint = endpoint, .generation = generation};
+    long size =
+        backend_receive(connection, (struct span){(char *)&knock.request, sizeof knock.request});
+    if (size < 0) {
+        return (int)size;
+    }
+    if (size != sizeof knock.request || knock.request.version != DOOR_VERSION) {
+        return -EPROTO;
+    }
+    struct packet packet = {.kind = PACKET_KNOCK, .size = sizeof knock};
+    return wire_send_to_guest(&packet, &knock) ? 0 : -ENOBUFS;
+}
+
+void door_answer(int connection, int error) {
+    char answer = (char)-error;
+    backend_send(connection, (struct span){&answer, 1}); /* The buffer is empty, so it fits. */
+}
+
+int door_dial(const char *name, struct door_request request, uint32_t index) {
+    char path[sizeof DOORS_DIRECTORY + DOOR_NAME_SIZE];
+    (void)snprintf(path, sizeof path, DOORS_DIRECTORY "/%s", name);
+    int connection = backend_connect_local(path, index);
+    if (connection < 0) {
+        /* The other sandbox is yet to start, or has more clients than it can queue. */
+        return connection == -ENOENT || connection == -EAGAIN ? -ECONNREFUSED : connection;
+    }
+    request.version = DOOR_VERSION;
+    if (backend_send(connection, (struct span){(char *)&request, sizeof request}) < 0) {
+        backend_close(connection);
+        return -ECONNREFUSED;
+    }
+    return connection;
+}
+
+int door_take_answer(int connection) {
+    uint8_t answer;
+    long size = backend_receive(connection, (struct span){(char *)&answer, 1});
+    if (size == -EAGAIN) {
+        return -EINPROGRESS;
+    }
+    return size == 1 && answer == 0 ? 0 : -ECONNREFUSED;
+}

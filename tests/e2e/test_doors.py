@@ -1,0 +1,161 @@
+"""Sandboxes reach each other through doors, and only as their rules say."""
+
+import json
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from liteshield import doors
+from liteshield.compiler.bundle import write_bundle
+from liteshield.compiler.doors import door_calls, joining, with_door
+from liteshield.compiler.plan import Plan
+from liteshield.compiler.planner import compile_audit, compile_policy
+from liteshield.errors import LiteShieldError
+from liteshield.policy.loader import load_policy
+from tests.support.bundles import host_mount
+from tests.support.loopback import receive_all
+from tests.support.programs import Programs
+from tests.support.runner import TIMEOUT, Runner
+
+WORKLOADS = ("cache", "web", "db")
+
+
+@pytest.fixture
+def directory(native: Runner, work: Path) -> Path:
+    path = work / ("long" * 30) / "doors"
+    native.run("mkdir", "-p", "-m", "700", path).output  # noqa: B018
+    return path
+
+
+@pytest.fixture
+def greeter(programs: Programs, sources: Path) -> Path:
+    return programs.copy(sources / "greeter.py")
+
+
+@pytest.fixture
+def dial(programs: Programs, sources: Path) -> Path:
+    return programs.copy(sources / "dial.py")
+
+
+@pytest.fixture
+def plan_of(work: Path, dial: Path) -> Callable[..., Plan]:
+    def make(*allow: str, compiler: Any = compile_policy, **keys: Any) -> Plan:
+        policy = {
+            "version": 1,
+            "extends": ["base"],
+            "filesystem": [host_mount(dial.parent, dial.parent), host_mount("/work", work, "rw")],
+            "network": {"mode": "proxy" if allow else "none", "allow": allow},
+        }
+        (work / "policy.yaml").write_text(json.dumps(policy | keys))
+        return compiler(load_policy(work / "policy.yaml"))
+
+    return make
+
+
+@pytest.fixture
+def running(native: Runner, work: Path) -> Callable[[Plan], Runner]:
+    def make(plan: Plan) -> Runner:
+        bundle = work / f"bundle{len(os.listdir(work))}"
+        write_bundle(plan, bundle)
+        return native.with_prefix(bundle / "run")
+
+    return make
+
+
+@pytest.fixture
+def cache(running: Callable[[Plan], Runner], plan_of: Callable[..., Plan], directory: Path, greeter: Path) -> Runner:
+    return running(with_door(plan_of(), directory, "cache", WORKLOADS)).with_prefix("python3", greeter)
+
+
+def test_a_workload_reaches_only_the_ports_that_it_is_allowed(cache, running, plan_of, directory, dial) -> None:
+    web = running(with_door(plan_of("cache:6379-6380", "0.0.0.0/0:9"), directory, "web", WORKLOADS))
+    address = dict(with_door(plan_of(), directory, "web", WORKLOADS).door.peers)["cache"]
+    targets = {
+        "cache:6379": "6379",
+        "CACHE.:6379": "6379",
+        "cache:6380": "ECONNREFUSED",
+        "cache:7000": "ENETUNREACH",
+        f"{address}:9": "ENETUNREACH",
+        "db:6379": "unknown",
+        "localhost:6379": "ECONNREFUSED",
+    }
+    with cache.start("127.0.0.1:6379", "0.0.0.0:7000", "0.0.0.0:9") as server:
+        server.read_until("ready\n")
+        result = web.run("python3", dial, *targets)
+    assert dict(zip(targets, result.output.split(), strict=True)) == targets
+    assert 'add "cache:7000" to network.allow' in result.stderr
+
+
+def test_a_client_outlives_restarts_of_the_server(cache, running, plan_of, directory, dial) -> None:
+    web = running(with_door(plan_of("cache:6379"), directory, "web", WORKLOADS))
+    with web.start("sh", "-c", f"while read line; do python3 {dial} cache:6379; done") as client:
+        for _ in range(2):
+            client.send("\n")
+            assert client.read_until("\n") == "ECONNREFUSED\n"
+            with cache.start(":::6379") as server:
+                server.read_until("ready\n")
+                client.send("\n")
+                assert client.read_until("\n") == "6379\n"
+                assert server.finish().status == 0
+
+
+def test_an_audit_lets_a_connection_through_and_names_its_rule(cache, running, plan_of, directory, dial) -> None:
+    web = running(with_door(plan_of(compiler=compile_audit), directory, "web", WORKLOADS))
+    with cache.start("127.0.0.1:6379") as server:
+        server.read_until("ready\n")
+        result = web.run("python3", dial, "cache:6379")
+    assert result.output == "6379\n"
+    assert "audit: connect(cache:6379)" in result.stderr
+
+
+def test_a_joined_sandbox_finds_the_workloads_listeners(cache, running, plan_of, directory, dial) -> None:
+    side = running(joining(plan_of(), directory, "cache", WORKLOADS))
+    targets = {
+        "localhost:6379": "6379",
+        "127.0.0.2:6379": "ECONNREFUSED",
+        "127.0.0.1:1": "ECONNREFUSED",
+        "/work/socket": "/work/socket",
+        "@abstract": "@abstract",
+        "@missing": "ECONNREFUSED",
+    }
+    with cache.start("127.0.0.1:6379", "/work/socket", "@abstract") as server:
+        server.read_until("ready\n")
+        observed = side.run("python3", dial, *targets).output
+    assert dict(zip(targets, observed.split(), strict=True)) == targets
+
+
+def test_a_knock_tells_a_listener_from_none(cache: Runner, directory: Path) -> None:
+    with pytest.raises(ConnectionRefusedError):
+        doors.knock(directory, "cache", 6379)
+    with cache.start("127.0.0.1:6379") as server:
+        server.read_until("ready\n")
+        doors.knock(directory, "cache", 6379, TIMEOUT)
+        with pytest.raises(ConnectionRefusedError):
+            doors.knock(directory, "cache", 6380, TIMEOUT)
+        with doors.connect(directory, "cache", 6379, TIMEOUT) as connection:
+            connection.sendall(b"x" * 100_000)
+            connection.shutdown(1)
+            assert receive_all(connection) == b"6379\n" + b"x" * 100_000
+
+
+def test_a_directory_that_others_can_enter_is_refused(cache: Runner, directory: Path) -> None:
+    directory.chmod(0o711)
+    result = cache.run()
+    assert result.status == 125
+    assert "is open to other users" in result.stderr
+
+
+def test_a_door_adds_host_calls_to_net_alone(plan_of: Callable[..., Plan]) -> None:
+    plain = plan_of("cache:6379", "192.0.2.1:80")
+    plan = with_door(plain, "/", "web", WORKLOADS)
+    assert [each for each in plan.filters if each.process != "net"] == [
+        each for each in plain.filters if each.process != "net"
+    ]
+    assert door_calls(plan) == ["accept4"]
+    assert {"accept4", "read"} <= set(door_calls(with_door(plan_of(), "/", "web", WORKLOADS)))
+    assert "socket" not in with_door(plan_of(), "/", "web", WORKLOADS).host_interface
+    with pytest.raises(LiteShieldError, match="cannot be a workload's host name"):
+        with_door(plain, "/", "../web", WORKLOADS)
