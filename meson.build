@@ -17,11 +17,12 @@ data_dir = package_dir / '_data'
 catalogue = files('policies/syscalls.yaml')
 
 bytecode = ['__pycache__']
-foreach subpackage : ['cli', 'compiler', 'doctor', 'lint', 'lint/rules', 'policy', 'profile', 'profile/compare', 'profile/formats', 'profile/scan', 'profile/record', 'profile/record/tracers']
+foreach subpackage : ['cli', 'compiler', 'compose', 'doctor', 'lint', 'lint/rules', 'policy', 'profile', 'profile/compare', 'profile/formats', 'profile/scan', 'profile/record', 'profile/record/tracers']
   bytecode += subpackage / '__pycache__'
 endforeach
 install_subdir('liteshield', install_dir: python.get_install_dir(), exclude_directories: bytecode)
 install_subdir('policies/presets', install_dir: data_dir)
+install_data('templates/compose.service.j2', install_dir: data_dir)
 
 # Every launch reads the catalogue, and JSON loads some 300 times faster than YAML.
 custom_target(

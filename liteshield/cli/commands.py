@@ -5,12 +5,13 @@ from typing import Annotated
 
 import typer
 
-from liteshield.cli import profile
+from liteshield.cli import compose, profile
 from liteshield.cli import review as review
 from liteshield.cli.lint import lint
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None, context_settings={"help_option_names": ["-h", "--help"]})
 app.add_typer(profile.app)
+app.add_typer(compose.app)
 
 
 class Format(StrEnum):

@@ -16,7 +16,6 @@ from liteshield.policy.merging import MergedPolicy, merge
 from liteshield.policy.source import read_text
 from liteshield.policy.validation import validate_as
 
-DEFAULT_FILE = "liteshield.yaml"
 MAX_WORKLOADS = 1000
 
 _EXAMPLE = "as in `workloads: {web: {extends: [base], command: [python3, app.py]}}`"

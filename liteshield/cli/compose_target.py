@@ -1,0 +1,70 @@
+"""Which composition a `compose` command is about. The file is read only if the command needs it."""
+
+import dataclasses
+import functools
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import typer
+
+from liteshield.compose.client import Connection
+from liteshield.compose.state import State, default_directory
+from liteshield.errors import LiteShieldError
+
+if TYPE_CHECKING:
+    from liteshield.policy.composition import Composition
+
+_DEFAULT_FILES = ("liteshield.yaml", "liteshield.yml")
+
+
+def absolute(path: str) -> str:
+    """Links stay, so that one which is turned to a new release leads there."""
+    return str(Path(path).absolute())
+
+
+class Target:
+    def __init__(self, file: str | None, name: str | None, state_directory: str | None) -> None:
+        self.file = file or next(filter(os.path.lexists, _DEFAULT_FILES), _DEFAULT_FILES[0])
+        self.state_directory = state_directory
+        self._given_name = name
+
+    @property
+    def absolute_file(self) -> str:
+        return absolute(self.file)
+
+    @functools.cached_property
+    def composition(self) -> "Composition":
+        from liteshield.policy.composition import load_composition
+
+        loaded = load_composition(self.file)
+        return dataclasses.replace(loaded, name=self._own_name) if self._given_name else loaded
+
+    @functools.cached_property
+    def name(self) -> str:
+        """For messages. A state directory alone is enough to find a composition."""
+        if self.state_directory and not self._given_name and "composition" not in vars(self):
+            return f"the composition in {self.state_directory}"
+        return self._own_name
+
+    @functools.cached_property
+    def state(self) -> State:
+        return State(Path(absolute(self.state_directory)) if self.state_directory else default_directory(self.name))
+
+    def ask(self, command: str, descriptors: Sequence[int] = (), **fields: object) -> Connection:
+        if connection := Connection.ask(self.state, command, descriptors, **fields):
+            return connection
+        raise LiteShieldError(f"{self.name} is not up", "start it with `liteshield compose up -d`")
+
+    @property
+    def _own_name(self) -> str:
+        from liteshield.policy.composition import composition_name
+        from liteshield.policy.composition_models import parse_name
+
+        if self._given_name is None:
+            return self.composition.name if "composition" in vars(self) else composition_name(self.file)
+        try:
+            return parse_name(self._given_name)
+        except ValueError as error:
+            raise typer.BadParameter("; ".join(error.args), param_hint="--name") from None

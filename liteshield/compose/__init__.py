@@ -1,0 +1,1 @@
+"""Runs a composition: one supervisor process starts, watches and stops its workloads."""

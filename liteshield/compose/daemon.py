@@ -1,0 +1,105 @@
+"""Forks the supervisor off `up`."""
+
+import asyncio
+import contextlib
+import fcntl
+import os
+import resource
+import signal
+import socket
+import sys
+import traceback
+from collections.abc import Mapping
+from pathlib import Path
+from typing import BinaryIO, NoReturn
+
+from liteshield.compose.client import Connection
+from liteshield.compose.definition import Definition
+from liteshield.compose.preflight import preflight
+from liteshield.compose.settings import Settings
+from liteshield.compose.state import private
+from liteshield.compose.supervisor import Supervisor
+from liteshield.errors import LiteShieldError
+
+PROCESS_NAME = "liteshield-up"
+
+
+def start_supervisor(definitions: Mapping[str, Definition], settings: Settings, attached: bool) -> Connection | None:
+    """None if another supervisor has the state directory. The caller must have started no thread."""
+    _fill_standard_streams()
+    if (lock := settings.state.lock()) is None:
+        return None
+    with contextlib.ExitStack() as inherited:
+        inherited.callback(os.close, lock)
+        preflight(definitions, {}, settings)
+        settings.state.reset(lock, None)
+        events = inherited.enter_context(_open_events(settings.events)) if settings.events else None
+        listener = inherited.enter_context(settings.state.listen())
+        ours, owner = socket.socketpair()
+        inherited.enter_context(owner)
+        if os.fork() == 0:
+            ours.close()
+            _supervise(definitions, settings, attached, lock, listener, owner, events)
+    return Connection(ours)
+
+
+def _fill_standard_streams() -> None:
+    """Otherwise the lock could land in the place of one that the caller left closed."""
+    while (descriptor := os.open(os.devnull, os.O_RDWR)) <= 2:
+        pass
+    os.close(descriptor)
+
+
+def _open_events(path: str) -> BinaryIO:
+    try:
+        return open(path, "ab", buffering=0)
+    except OSError as error:
+        hint = "give --events a file in a folder that exists and is writable"
+        raise LiteShieldError(f"cannot write {path}: {error.strerror}", hint) from error
+
+
+def _supervise(
+    definitions: Mapping[str, Definition],
+    settings: Settings,
+    attached: bool,
+    lock: int,
+    listener: socket.socket,
+    owner: socket.socket,
+    events: BinaryIO | None,
+) -> NoReturn:
+    try:
+        _leave_caller(settings.state.crash_log)
+        supervisor = Supervisor(settings, events)
+        asyncio.new_event_loop().run_until_complete(supervisor.run(definitions, listener, owner, attached))
+        # Before the connections close, so that an `up` which follows `down` finds it free.
+        fcntl.flock(lock, fcntl.LOCK_UN)
+        os._exit(0)
+    except BaseException:
+        traceback.print_exc()
+        sys.stderr.flush()
+    finally:
+        os._exit(1)
+
+
+def _leave_caller(crash_log: Path) -> None:
+    """Keeps nothing of the caller's that somebody could be waiting on: session, directory, pipes or locks."""
+    os.setsid()
+    os.chdir("/")
+    nothing, log = os.open(os.devnull, os.O_RDWR), private(str(crash_log), os.O_WRONLY | os.O_CREAT | os.O_APPEND)
+    for source, stream in ((nothing, 0), (nothing, 1), (log, 2)):
+        os.dup2(source, stream)
+    os.close(nothing)
+    os.close(log)
+    # Python's own descriptors are not inheritable, so those that are came from the caller.
+    for descriptor in map(int, os.listdir("/proc/self/fd")):
+        with contextlib.suppress(OSError):
+            if descriptor > 2 and os.get_inheritable(descriptor):
+                os.close(descriptor)
+    # What the caller ignores, as a shell does for background jobs, the workloads would ignore too.
+    for number in signal.valid_signals() - {signal.SIGPIPE, signal.SIGXFSZ}:
+        if signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, signal.SIG_DFL)
+    signal.pthread_sigmask(signal.SIG_SETMASK, ())
+    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+    Path("/proc/self/comm").write_text(PROCESS_NAME)

@@ -1,0 +1,85 @@
+"""Compiles a composition: a plan for each workload, checked against the others."""
+
+import dataclasses
+import ipaddress
+import os
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from liteshield.compiler.doors import with_door
+from liteshield.compiler.plan import Plan
+from liteshield.compiler.planner import compile_audit, compile_policy
+from liteshield.errors import LiteShieldError, Origin
+from liteshield.policy.composition import Composition, Workload
+from liteshield.policy.composition_models import WorkloadPolicy
+from liteshield.policy.values import PublishedPort
+
+LIFECYCLE_KEYS = ("depends_on", "healthcheck", "restart", "stop_signal", "stop_timeout")
+
+
+@dataclass(frozen=True)
+class Definition:
+    """All that it takes to run one workload."""
+
+    name: str
+    origin: Origin
+    keys: WorkloadPolicy
+    own_plan: Plan
+    """The policy alone, as `liteshield run` would have it."""
+    plan: Plan
+    """With its door."""
+    meaning: object
+    """Equal for two definitions whose sandboxes are the same, wherever their lines are."""
+
+    @property
+    def lifecycle(self) -> tuple[object, ...]:
+        return tuple(getattr(self.keys, key) for key in LIFECYCLE_KEYS)
+
+
+def define(composition: Composition, doors: str | os.PathLike[str] = "/", audit: bool = False) -> dict[str, Definition]:
+    """In starting order. It looks at nothing on the host. Raises `LiteShieldError`."""
+    definitions = {name: _define(each, composition, doors, audit) for name, each in composition.workloads.items()}
+    _check_ports(definitions)
+    return definitions
+
+
+def _define(workload: Workload, composition: Composition, doors: str | os.PathLike[str], audit: bool) -> Definition:
+    if workload.keys.healthcheck and workload.keys.healthcheck.command:
+        origin = workload.layer.origin("healthcheck")
+        raise LiteShieldError("a health check cannot run a command yet", "use `tcp`", origin)
+    compiled = compile_audit(workload.policy) if audit else compile_policy(workload.policy)
+    own_plan = dataclasses.replace(compiled, workload=workload.name)
+    plan = with_door(own_plan, doors, workload.name, composition.workloads)
+    peers = {each.target for each in workload.policy.egress if each.target in composition.workloads}
+    meaning = (_without_origins(workload.policy), peers)
+    return Definition(workload.name, workload.origin, workload.keys, own_plan, plan, meaning)
+
+
+def _without_origins(value: object) -> object:
+    if isinstance(value, Origin):
+        return Origin
+    if dataclasses.is_dataclass(value):
+        return [_without_origins(getattr(value, field.name)) for field in dataclasses.fields(value)]
+    if isinstance(value, Mapping):
+        return {key: _without_origins(item) for key, item in value.items()}
+    return tuple(map(_without_origins, value)) if isinstance(value, tuple) else value
+
+
+def _check_ports(definitions: Mapping[str, Definition]) -> None:
+    taken: defaultdict[int, list[tuple[str, PublishedPort, Origin]]] = defaultdict(list)
+    for name, definition in definitions.items():
+        for port, origin in definition.plan.publish:
+            for other, its_port, its_origin in taken[port.host_port]:
+                if clash(port, its_port):
+                    message = f"{name} publishes {port.host_endpoint}, and {other} has that port ({its_origin})"
+                    hint = "choose another host port, or drop inherited ports with `replace: [network.publish]`"
+                    raise LiteShieldError(message, hint, origin)
+            taken[port.host_port].append((name, port, origin))
+
+
+def clash(one: PublishedPort, other: PublishedPort) -> bool:
+    """Whether the two cannot both be bound."""
+    first, second = (ipaddress.ip_address(port.host_address) for port in (one, other))
+    overlap = first == second or first.is_unspecified or second.is_unspecified
+    return one.host_port == other.host_port and first.version == second.version and overlap

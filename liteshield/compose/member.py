@@ -1,0 +1,279 @@
+"""One workload under supervision: it is started, watched, started again and stopped."""
+
+import asyncio
+import contextlib
+import functools
+import os
+import signal
+import time
+from collections.abc import Callable
+
+from liteshield.compose import logs
+from liteshield.compose.definition import Definition
+from liteshield.compose.health import Failure, check_health
+from liteshield.compose.journal import Journal
+from liteshield.compose.pipes import LinePipe, readable
+from liteshield.compose.protocol import Health, Phase, Status, WorkloadError
+from liteshield.compose.sandbox import Outcome, Sandbox
+from liteshield.compose.settings import Settings
+from liteshield.errors import LiteShieldError
+
+_FIRST_DELAY = 0.1
+_LONGEST_DELAY = 30.0
+_STABLE_AFTER = 10.0
+"""A run of this many seconds sets the delay back."""
+_SETTLED_AFTER = 0.25
+"""With no health check, a workload must last this long for its start to count as a success."""
+_RETRIES_AT_START = 3
+_EVIDENCE_LINES = 15
+_EVENT_BYTES = 256 << 10
+_FAILED = 125
+
+
+def restart_delay(quick_ends: int) -> float:
+    """The pause after a run that follows `quick_ends` short ones."""
+    return float(min(_FIRST_DELAY * 2 ** min(quick_ends, 32), _LONGEST_DELAY))
+
+
+class Member:
+    def __init__(self, definition: Definition, settings: Settings, journal: Journal) -> None:
+        self.definition = definition
+        self.name = definition.name
+        self.sandbox: Sandbox | None = None
+        self._settings = settings
+        self._journal = journal
+        self._phase: Phase = "waiting"
+        self._health: Health = "none"
+        self._failure: Failure | None = None
+        self._outcome: Outcome | None = None
+        self._starts = 0
+        self._denials = 0
+        self._began = 0
+        self._is_settled = False
+        self._was_healthy = False
+        self._was_stopped = False
+        self._stop_asked = asyncio.Event()
+        self._changed = asyncio.Event()
+        self._life: asyncio.Task[None] | None = None
+        self._checking: asyncio.Task[None] | None = None
+        logs.log_file(settings.state.logs, self.name).create()
+        self._announce()
+
+    @property
+    def is_active(self) -> bool:
+        """Whether it runs, or will by itself."""
+        return self._life is not None and not self._life.done()
+
+    @property
+    def status(self) -> Status:
+        return Status(
+            name=self.name,
+            state=self._phase,
+            health=self._health,
+            pid=self.sandbox.pid if self.sandbox else None,
+            restarts=max(self._starts - 1, 0),
+            exit_code=self._outcome.exit if self._outcome else None,
+            reason=self._outcome.reason if self._outcome else None,
+            denials=self._denials,
+            ports=[str(port) for port, _ in self.definition.plan.publish],
+            ready=self._is_ready(settled=False),
+            stopped=self._phase == "exited" and self._was_stopped,
+            stop_timeout=self.definition.keys.stop_timeout,
+        )
+
+    def start(self) -> None:
+        assert not self.is_active
+        self._stop_asked.clear()
+        self._phase = "waiting"
+        self._began = self._journal.clock.now()
+        self._life = asyncio.create_task(self._live())
+
+    async def stop(self) -> None:
+        """Returns once it has ended. Cancelling this does not call the stop off."""
+        self._stop_asked.set()
+        await self.until_ended()
+
+    async def until_ended(self) -> None:
+        if self._life:
+            await asyncio.shield(self._life)
+
+    def kill(self) -> None:
+        self._stop_asked.set()
+        if self.sandbox:
+            self.sandbox.signal(signal.SIGKILL)
+
+    def running_sandbox(self) -> Sandbox:
+        if self.sandbox is None or self._phase == "waiting":
+            raise LiteShieldError(f"{self.name} is not running", f"start it with `compose restart {self.name}`")
+        return self.sandbox
+
+    def redefine(self, definition: Definition) -> None:
+        """Takes effect at the next start, except for the keys that only the supervisor reads."""
+        check_changes = definition.keys.healthcheck != self.definition.keys.healthcheck
+        self.definition = definition
+        if check_changes and self._phase == "running":
+            self._begin_checks()
+            self._announce()
+
+    def note(self, text: str) -> None:
+        self._journal.note(self.name, text)
+
+    async def until_ready(self, settled: bool = False) -> None:
+        """Raises `WorkloadError` once it is clear that the workload will not be."""
+        earlier_starts = self._starts
+        while not self._is_ready(settled):
+            if self._health == "unhealthy":
+                assert self._failure
+                raise self._error(f"{self.name} is unhealthy: its check {self._failure.cause}")
+            if self._phase == "exited":
+                raise self._error(f"{self.name} {self._ending()}" + " before it was healthy" * self._needed_health())
+            if self._phase == "restarting" and self._starts - earlier_starts >= _RETRIES_AT_START:
+                raise self._error(f"{self.name} keeps ending: last it {self._ending()}")
+            await self._changed.wait()
+
+    def _is_ready(self, settled: bool) -> bool:
+        if self._phase == "running":
+            return self._health == "healthy" or (self._health == "none" and (self._is_settled or not settled))
+        has_finished = self._phase in ("exited", "restarting") and self._outcome and self._outcome.exit == 0
+        return bool(has_finished) and not self._needed_health()
+
+    def _needed_health(self) -> bool:
+        return self.definition.keys.healthcheck is not None and not self._was_healthy
+
+    def _error(self, message: str) -> WorkloadError:
+        recent = logs.read_logs(self._settings.state.logs, [self.name], _EVIDENCE_LINES)
+        evidence = {f"the last lines of {self.name}": [line.text for line in recent if line.time > self._began]}
+        if self._failure and self._failure.output:
+            evidence["its last health check"] = list(self._failure.output)
+        hint = f"see `compose logs {self.name}`, and fix the workload or its policy"
+        if self._health == "unhealthy":
+            hint = "fix the workload or its check; for one that is slow to start, raise retries or start_period"
+        return WorkloadError(message, hint, self.definition.origin, evidence)
+
+    def _ending(self) -> str:
+        assert self._outcome
+        cause = "" if self._outcome.reason == "exit" else f" ({self._outcome.reason})"
+        return f"exited with {self._outcome.exit}{cause}"
+
+    def _announce(self, phase: Phase | None = None) -> None:
+        self._phase = phase or self._phase
+        self._journal.status(self.status)
+        self._changed.set()
+        self._changed = asyncio.Event()
+
+    async def _live(self) -> None:
+        quick_ends = 0
+        while not self._stop_asked.is_set():
+            began = time.monotonic()
+            self._outcome = await self._run()
+            self._health = "none"
+            policy = self.definition.keys.restart
+            if self._stop_asked.is_set() or policy == "no" or (policy == "on-failure" and self._outcome.exit == 0):
+                self.note(self._ending())
+                break
+            if time.monotonic() - began >= _STABLE_AFTER:
+                quick_ends = 0
+            delay = restart_delay(quick_ends)
+            quick_ends += 1
+            self.note(f"{self._ending()}; restarting in {delay:g} s")
+            self._announce("restarting")
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(self._stop_asked.wait(), delay)
+        self._was_stopped = self._stop_asked.is_set()
+        self._announce("exited" if self._outcome else "waiting")
+
+    async def _run(self) -> Outcome:
+        self._starts += 1
+        self._is_settled = self._was_healthy = False
+        self._failure = None
+        with contextlib.ExitStack() as resources:
+            try:
+                sandbox = self._launch(resources)
+            except (LiteShieldError, OSError) as error:
+                self.note(f"cannot start: {error}")
+                return Outcome(_FAILED, "error")
+            self.sandbox = sandbox
+            stopper = asyncio.create_task(self._stop_when_asked(sandbox))
+            try:
+                await self._attend(sandbox)
+            finally:
+                stopper.cancel()
+                await self._end_checks()
+                self.sandbox = None
+                outcome = sandbox.close()
+            return outcome
+
+    def _launch(self, resources: contextlib.ExitStack) -> Sandbox:
+        def pipe(deliver: Callable[[list[bytes]], None], longest: int = logs.LINE_BYTES) -> int:
+            return resources.enter_context(LinePipe(deliver, longest)).writer
+
+        with open(os.devnull, "rb") as nothing:
+            return Sandbox(
+                self.definition.plan,
+                stdin=nothing.fileno(),
+                stdout=pipe(functools.partial(self._journal.output, self.name, "out")),
+                stderr=pipe(functools.partial(self._journal.output, self.name, "err")),
+                environment=self._settings.environment,
+                events=pipe(self._take_events, _EVENT_BYTES),
+            )
+
+    def _take_events(self, lines: list[bytes]) -> None:
+        self._denials += self._journal.events(self.name, lines)
+
+    async def _attend(self, sandbox: Sandbox) -> None:
+        settling = asyncio.get_running_loop().call_later(_SETTLED_AFTER, self._settle)
+        if not self._stop_asked.is_set():
+            self._begin_checks()
+            self._announce("running")
+        await readable(sandbox.exit_fd)
+        settling.cancel()
+
+    def _settle(self) -> None:
+        self._is_settled = True
+        self._announce()
+
+    async def _stop_when_asked(self, sandbox: Sandbox) -> None:
+        await self._stop_asked.wait()
+        keys = self.definition.keys
+        self._announce("stopping")
+        sandbox.signal(keys.stop_signal)
+        await self._end_checks()
+        await asyncio.sleep(keys.stop_timeout)
+        self.note(f"still running {keys.stop_timeout:g} s after {keys.stop_signal.name}, so it is killed")
+        sandbox.signal(signal.SIGKILL)
+
+    def _begin_checks(self) -> None:
+        if self._checking:
+            self._checking.cancel()
+        has_check = self.definition.keys.healthcheck is not None
+        self._health = "starting" if has_check else "none"
+        self._checking = asyncio.create_task(self._keep_checking()) if has_check else None
+
+    async def _end_checks(self) -> None:
+        if self._checking:
+            self._checking.cancel()
+            await asyncio.wait([self._checking])
+
+    async def _keep_checking(self) -> None:
+        check, sandbox = self.definition.keys.healthcheck, self.sandbox
+        assert check
+        assert sandbox
+        counted_from = time.monotonic() + check.start_period
+        failures = 0
+        while True:
+            self._failure = await check_health(check, self.name, self._settings.state.doors)
+            if self._failure is None:
+                failures = 0
+                self._was_healthy = True
+                self._set_health("healthy")
+            elif self._health == "healthy" or time.monotonic() >= counted_from:
+                failures += 1
+                if failures == check.retries:
+                    self.note(f"unhealthy: its check {self._failure.cause}")
+                    self._set_health("unhealthy")
+            await asyncio.sleep(check.interval)
+
+    def _set_health(self, health: Health) -> None:
+        if health != self._health:
+            self._health = health
+            self._announce()

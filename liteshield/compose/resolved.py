@@ -1,0 +1,35 @@
+"""Writes a composition with `extends` and the defaults worked in. What it writes reads back as the same."""
+
+import json
+import textwrap
+from collections.abc import Iterator
+
+from liteshield.policy.composition import Composition, Workload
+from liteshield.policy.merging import MergedPolicy
+from liteshield.policy.writer import render_policy
+from liteshield.profile.restate import restate
+
+
+def render_composition(composition: Composition) -> str:
+    parts = [f'version: 1\nname: "{composition.name}"\nworkloads:\n']
+    for name, workload in composition.workloads.items():
+        policy = render_policy(restate(workload.policy, [], MergedPolicy(), "/", ())).removeprefix("version: 1\n")
+        lifecycle = "".join(f"{key}: {value}\n" for key, value in _lifecycle(workload))
+        parts.append(f'  "{name}":\n' + textwrap.indent(policy + lifecycle, "    "))
+    return "".join(parts)
+
+
+def _lifecycle(workload: Workload) -> Iterator[tuple[str, str]]:
+    keys = workload.keys
+    yield "depends_on", json.dumps(keys.depends_on)
+    if check := keys.healthcheck:
+        spans = {key: _seconds(getattr(check, key)) for key in ("interval", "timeout", "start_period")}
+        probe = {"command": check.command} if check.command else {"tcp": check.tcp}
+        yield "healthcheck", json.dumps({**probe, **spans, "retries": check.retries})
+    yield "restart", json.dumps(keys.restart)
+    yield "stop_signal", keys.stop_signal.name.removeprefix("SIG")
+    yield "stop_timeout", _seconds(keys.stop_timeout)
+
+
+def _seconds(seconds: float) -> str:
+    return f"{seconds:.6f}".rstrip("0").rstrip(".") + "s"

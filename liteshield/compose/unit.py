@@ -1,0 +1,54 @@
+"""Renders the systemd unit of a composition."""
+
+import os
+import re
+from dataclasses import dataclass
+
+import jinja2
+
+from liteshield import resources
+from liteshield.errors import LiteShieldError, quoted
+
+_USER = r"[A-Za-z_][A-Za-z0-9_.@-]{0,254}|[0-9]{1,10}"
+_BARE = r"[A-Za-z0-9_/.=+-]+"
+_ESCAPES = {"\\": "\\\\", '"': '\\"', "%": "%%", "$": "$$"}
+
+
+@dataclass(frozen=True)
+class Unit:
+    """Paths are absolute."""
+
+    name: str
+    file: str
+    executable: str
+    user: str | None = None
+    host_user: str | None = None
+    audit: bool = False
+    events: str | None = None
+    state_directory: str | None = None
+    user_manager: bool = False
+
+
+def render_unit(unit: Unit) -> str:
+    for user in (unit.user, unit.host_user):
+        if user is not None and not re.fullmatch(_USER, user):
+            raise LiteShieldError(f"{quoted(user)} is not a user's name", "give a name or a numeric ID")
+    if not unit.executable.isprintable() or re.search(r"""["'\\$]""", unit.executable):
+        message = f"systemd cannot run {quoted(unit.executable)}, for the quotes, $, \\ or control characters in it"
+        raise LiteShieldError(message, "link it from a plainer path, and name that with --executable")
+    environment = jinja2.Environment(
+        undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True, keep_trailing_newline=True
+    )
+    environment.filters["word"] = _word
+    return environment.from_string(resources.data("compose.service.j2").read_text()).render(unit=unit)
+
+
+def _word(text: str) -> str:
+    """One argument of a command line, in which systemd expands nothing."""
+    if re.fullmatch(_BARE, text):
+        return text
+    return '"' + "".join(_ESCAPES.get(letter) or _visible(letter) for letter in text) + '"'
+
+
+def _visible(letter: str) -> str:
+    return letter if letter.isprintable() else "".join(f"\\x{byte:02x}" for byte in os.fsencode(letter))
