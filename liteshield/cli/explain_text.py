@@ -55,6 +55,11 @@ def _workload(plan: Plan) -> Iterator[_Row]:
     yield _entry("workdir", plan.workdir)
     yield _entry("hostname", plan.hostname)
     yield _entry("environment", " ".join(name for name, _ in plan.environment) or "empty")
+    for secret in plan.secrets:
+        places = " and ".join(filter(None, (secret.path, secret.variable)))
+        yield _entry("secret", f"{places}: from the {secret.kind} {secret.source} ({secret.origin})")
+    for limit in plan.limits:
+        yield _entry("limit", f"{limit} ({limit.origin})")
 
 
 def _files(plan: Plan) -> Iterator[_Row]:

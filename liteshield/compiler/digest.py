@@ -20,4 +20,6 @@ def policy_digest(plan: Plan) -> str:
             if not decision.refusal
         ],
     )
-    return hashlib.sha256(ascii(permitted).encode()).hexdigest()
+    # Only where they are used, so that other policies keep their digests.
+    further = [*(limit[:2] for limit in plan.limits), *(secret[:4] for secret in plan.secrets)]
+    return hashlib.sha256(ascii((*permitted, *further)).encode()).hexdigest()

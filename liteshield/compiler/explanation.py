@@ -16,6 +16,8 @@ def explain(plan: Plan) -> dict[str, Any]:
         "workdir": plan.workdir,
         "hostname": plan.hostname,
         "environment": [name for name, _ in plan.environment],
+        "secrets": [secret._asdict() | {"path": secret.path, "origin": str(secret.origin)} for secret in plan.secrets],
+        "resources": {limit.name: limit.amount for limit in plan.limits},
         "filesystem": [_mount(mount) for mount in plan.mounts],
         "network": {
             "mode": plan.network_mode,

@@ -7,7 +7,7 @@ from liteshield.errors import Origin
 from liteshield.policy.catalogue import HostRule, Operation, Syscall
 from liteshield.policy.destinations import Destination
 from liteshield.policy.models import ConditionalSyscall, Engine, NetworkMode, OnViolation
-from liteshield.policy.values import PublishedPort
+from liteshield.policy.values import PublishedPort, spell_decimal, spell_duration, spell_size
 
 MountType = Literal["host", "tmpfs", "view", "generated", "hidden", "proc", "dev"]
 
@@ -26,6 +26,33 @@ class Mount(NamedTuple):
     size: int = 0
     audited: bool = False
     """Read-only by the policy, and writable for an audit."""
+
+
+class Limit(NamedTuple):
+    """One key of `resources`. Memory is in bytes and the timeout in seconds."""
+
+    name: str
+    amount: float
+    origin: Origin
+
+    def __str__(self) -> str:
+        if self.name == "memory":
+            return f"memory: {spell_size(int(self.amount))}"
+        return f"{self.name}: {(spell_duration if self.name == 'timeout' else spell_decimal)(self.amount)}"
+
+
+class Secret(NamedTuple):
+    """Where the launcher reads a value: a plan never holds one. The workload also finds it in `variable`."""
+
+    name: str
+    kind: Literal["file", "variable"]
+    source: str
+    variable: str | None
+    origin: Origin
+
+    @property
+    def path(self) -> str:
+        return f"/run/secrets/{self.name}"
 
 
 class Refusal(NamedTuple):
@@ -115,7 +142,12 @@ class Plan:
     """The name that events carry."""
     digest: str = ""
     audit: bool = False
+    limits: tuple[Limit, ...] = ()
+    secrets: tuple[Secret, ...] = ()
     door: Door | None = None
+
+    def limit(self, name: str) -> Limit | None:
+        return next((limit for limit in self.limits if limit.name == name), None)
 
     @property
     def host_interface(self) -> list[str]:

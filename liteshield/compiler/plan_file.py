@@ -15,6 +15,7 @@ MAGIC = b"LSPLAN1\n"
 
 _SYSCALL_BITMAP_BYTES = 64
 _OPERATION_BITMAP_BYTES = 8
+_SCALES = {"cpus": 1000, "timeout": 1000}
 
 _Field = str | int | bytes
 
@@ -43,6 +44,10 @@ def _records(plan: Plan, events: int | None) -> Iterator[tuple[_Field, ...]]:
     yield "hostname", plan.hostname
     for mount in plan.mounts:
         yield "mount", mount.type, mount.path, mount.data, _flags(mount), mount.size, str(mount.origin)
+    for secret in plan.secrets:
+        yield "secret", secret.path, secret.kind, secret.source, secret.variable or "", str(secret.origin)
+    for limit in plan.limits:
+        yield "limit", limit.name, round(limit.amount * _SCALES.get(limit.name, 1)), f"{limit} ({limit.origin})"
     yield "network", plan.network_mode, str(plan.network_origin or "the default")
     for port, origin in plan.publish:
         yield "publish", port.host_address, port.host_port, port.port, str(origin)

@@ -9,7 +9,8 @@ from liteshield.compiler.digest import policy_digest
 from liteshield.compiler.host_interface import permitted_operations, plan_filters
 from liteshield.compiler.mounts import plan_mounts
 from liteshield.compiler.network import network_facts, plan_egress, plan_ports
-from liteshield.compiler.plan import Decision, Mount, Plan
+from liteshield.compiler.plan import Decision, Limit, Mount, Plan
+from liteshield.compiler.secrets import plan_secrets
 from liteshield.policy.merging import MergedPolicy
 
 
@@ -61,4 +62,6 @@ def _plan(policy: MergedPolicy, mounts: tuple[Mount, ...], decisions: tuple[Deci
         egress=egress,
         workload=(os.path.basename(policy.command[0]) if policy.command else "") or policy.hostname,
         audit=audit,
+        limits=tuple(Limit(name, *stated) for name, stated in sorted(policy.resources.items())),
+        secrets=plan_secrets(policy),
     )

@@ -7,7 +7,7 @@ from typing import TypeVar
 from liteshield.errors import LiteShieldError, Origin
 from liteshield.policy.destinations import Destination
 from liteshield.policy.layer import Layer
-from liteshield.policy.models import AnyMount, Engine, HostMount, NetworkMode, OnViolation, SyscallEntry
+from liteshield.policy.models import AnyMount, Engine, HostMount, NetworkMode, OnViolation, Secret, SyscallEntry
 from liteshield.policy.values import PublishedPort
 
 _Key = TypeVar("_Key")
@@ -35,6 +35,8 @@ class MergedPolicy:
     egress: Mapping[Destination, Origin] = field(default_factory=dict)
     command_origin: Origin | None = None
     variable_origins: Mapping[str, Origin] = field(default_factory=dict)
+    resources: Mapping[str, tuple[float, Origin]] = field(default_factory=dict)
+    secrets: Mapping[str, tuple[Secret, Origin]] = field(default_factory=dict)
 
 
 def merge(layers: Iterable[Layer]) -> MergedPolicy:
@@ -74,7 +76,22 @@ def _apply(earlier: MergedPolicy, layer: Layer) -> MergedPolicy:
         egress=united("network.allow", earlier.egress, policy.network.allow),
         command_origin=earlier.command_origin if policy.command is None else layer.document.key_origin(["command"]),
         variable_origins=joined("environment", earlier.variable_origins, variables),
+        resources=joined("resources", earlier.resources, _limits(layer)),
+        secrets=joined("secrets", earlier.secrets, _secrets(layer)),
     )
+
+
+def _limits(layer: Layer) -> dict[str, tuple[float, Origin]]:
+    return {name: (amount, layer.origin("resources", name)) for name, amount in layer.policy.resources if amount}
+
+
+def _secrets(layer: Layer) -> dict[str, tuple[Secret, Origin]]:
+    secrets = {}
+    for name, secret in layer.policy.secrets.items():
+        origin = layer.document.key_origin(["secrets", name])
+        file = secret.file and layer.absolute(secret.file, origin)
+        secrets[name] = secret.model_copy(update={"file": file}), origin
+    return secrets
 
 
 def _mounts(layer: Layer) -> dict[str, tuple[AnyMount, Origin]]:

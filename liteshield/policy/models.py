@@ -13,7 +13,14 @@ NetworkMode = Literal["none", "proxy"]
 OnViolation = Literal["errno", "kill"]
 Operator = Literal["eq", "ne", "lt", "le", "gt", "ge"]
 Replaceable = Literal[
-    "environment", "filesystem", "network.allow", "network.publish", "syscalls.allow", "syscalls.block"
+    "environment",
+    "filesystem",
+    "resources",
+    "secrets",
+    "network.allow",
+    "network.publish",
+    "syscalls.allow",
+    "syscalls.block",
 ]
 
 MAX_COMPARISONS = 6
@@ -150,6 +157,39 @@ class Network(Section):
     allow: tuple[values.Allow, ...] = Field((), description="Outgoing TCP: ADDRESS, CIDR, NAME, *.NAME or host, :PORT")
 
 
+class Resources(Section):
+    """Limits. Memory and CPU time include the services' share."""
+
+    memory: values.Memory | None = Field(None, description="Memory, tmpfs files included, such as 256M")
+    cpus: values.Cpus | None = Field(None, description="CPU time per second, such as 1.5")
+    pids: values.Tasks | None = Field(None, description="Processes and threads at once")
+    nofile: values.OpenFiles | None = Field(None, description="Open files in each process")
+    timeout: values.Timeout | None = Field(None, description="How long it may run, such as 10m")
+
+
+class Secret(Section):
+    """A value that is read at launch and shown at /run/secrets/NAME."""
+
+    file: values.HostPath | None = Field(None, description="The host's file, relative to the file that states it")
+    from_env: values.VariableName | None = Field(None, description="The caller's variable, in place of a file")
+    env: values.VariableName | None = Field(None, description="A variable of the workload that also gets the value")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _is_no_value(cls, data: object) -> object:
+        if isinstance(data, str):
+            raise ValueError(
+                "a policy names where a secret is, and never holds it", "write {file: PATH} or {from_env: VAR}"
+            )
+        return data
+
+    @model_validator(mode="after")
+    def _has_one_source(self) -> Self:
+        if (self.file is None) == (self.from_env is None):
+            raise ValueError('a secret takes either "file" or "from_env"', "write {file: PATH} or {from_env: VAR}")
+        return self
+
+
 class Suppression(Section):
     """Silences one lint rule for this file."""
 
@@ -175,7 +215,9 @@ class Policy(Section):
     workdir: values.SandboxPath | None = Field(None, description="Where the command starts; / by default")
     hostname: values.Hostname | None = Field(None, description="The sandbox's name; liteshield by default")
     environment: dict[values.VariableName, values.Word] = Field({}, description="The workload's only variables")
+    secrets: dict[values.SecretName, Secret] = Field({}, description="Values read at launch, by name")
     syscalls: Syscalls = Field(default_factory=Syscalls)
     filesystem: tuple[Annotated[AnyMount, Field(discriminator="type")], ...] = Field((), description="The mounts")
     network: Network = Field(default_factory=Network)
+    resources: Resources = Field(default_factory=Resources)
     lint: Lint = Field(default_factory=Lint)

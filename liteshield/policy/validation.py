@@ -15,6 +15,8 @@ from liteshield.policy.models import (
     Lint,
     Network,
     Policy,
+    Resources,
+    Secret,
     Section,
     Suppression,
     Syscalls,
@@ -23,7 +25,13 @@ from liteshield.policy.models import (
 _Model = TypeVar("_Model", bound=Section)
 
 _MAX_REPORTED = 10
-_SECTIONS: dict[str | int, type[Section]] = {"syscalls": Syscalls, "network": Network, "lint": Lint}
+_SECTIONS: dict[str | int, type[Section]] = {
+    "syscalls": Syscalls,
+    "network": Network,
+    "lint": Lint,
+    "resources": Resources,
+    "secrets": Secret,
+}
 _MOUNTS: dict[str | int, type[Section]] = {
     name: model for model in get_args(AnyMount) for name in get_args(model.model_fields["type"].annotation)
 }
@@ -33,6 +41,8 @@ _EXAMPLES = {
     "filesystem": "filesystem: [{path: /data, type: host, source: ./data}]",
     "network": 'network: {mode: proxy, publish: ["8080:80"]}',
     "syscalls": 'syscalls: {allow: ["@basic", "@file-io"], block: [flock]}',
+    "resources": "resources: {memory: 256M, cpus: 1.5, pids: 64}",
+    "secrets": "secrets: {password: {file: ./password}}",
     "extends": "extends: [base]",
     "replace": "replace: [network.publish]",
     "version": "version: 1",

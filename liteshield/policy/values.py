@@ -19,6 +19,10 @@ _NAME_MAX = 255
 _HOSTNAME = r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,63}"
 _SIZE = r"([0-9]{1,20}(?:\.[0-9]{1,20})?) ?(?:([KkMmGgTt])[Ii]?)?[Bb]?"
 _NUMBER = r"0|[1-9][0-9]{0,19}|0[xX][0-9a-fA-F]{1,16}|0o[0-7]{1,22}"
+_DECIMAL = r"[0-9]{1,9}(?:\.[0-9]{1,9})?"
+_SPAN = rf"({_DECIMAL}) ?(ms|s|m|h|d)"
+_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
+_SECRET_NAME = r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,127}"
 _DATE = r"[0-9]{4}-[0-9]{2}-[0-9]{2}"
 _PUBLISH = r"(?:(\[[^\]%]*\]|[^:]*):)?([0-9]{1,9}):([0-9]{1,9})(?:/(\w+))?"
 
@@ -86,6 +90,62 @@ def _size(text: str) -> int:
     if not 0 < size < 1 << 63:
         raise ValueError(f"the size {quoted(text)} is out of range", "leave it out for the kernel's default")
     return size
+
+
+def spell_size(size: int) -> str:
+    shift = max(shift for shift in (0, 10, 20, 30, 40) if size % (1 << shift) == 0)
+    return f"{size >> shift}{' KMGT'[shift // 10]}".strip()
+
+
+def parse_duration(text: str) -> float:
+    """Seconds."""
+    if re.fullmatch(_DECIMAL, text):
+        return float(text)
+    if not re.fullmatch(f"(?:{_SPAN} ?)+", text):
+        raise ValueError(f"{quoted(text)} is not a duration", "write a number and ms, s, m or h, as in 500ms or 1m30s")
+    return sum(float(number) * _SECONDS[unit] for number, unit in re.findall(_SPAN, text))
+
+
+def spell_decimal(number: float) -> str:
+    return f"{number:.3f}".rstrip("0").rstrip(".")
+
+
+def spell_duration(seconds: float) -> str:
+    unit = next((unit for unit in "hm" if seconds % _SECONDS[unit] == 0), "s")
+    return f"{spell_decimal(seconds / _SECONDS[unit])}{unit}"
+
+
+def _timeout(text: str) -> float:
+    if not 0 < (seconds := round(parse_duration(text), 3)) < 1e9:
+        raise ValueError(f"the timeout {quoted(text)} is out of range", "use 1ms or more, or leave it out for none")
+    return seconds
+
+
+def _memory(text: str) -> int:
+    if (size := _size(text)) < 4 << 20:
+        raise ValueError(f"{quoted(text)} is too little memory for a sandbox", "use 4M or more")
+    return size
+
+
+def _cpus(text: str) -> float:
+    if not re.fullmatch(_DECIMAL, text) or not 0.01 <= float(text) <= 8192:
+        raise ValueError(f"{quoted(text)} is not a number of CPUs", "write 0.01 or more, as in 0.5 or 2")
+    return round(float(text), 3)
+
+
+def _count(what: str, lowest: int, highest: int) -> Callable[[str], int]:
+    def parse(text: str) -> int:
+        if not re.fullmatch("[0-9]{1,9}", text) or not lowest <= int(text) <= highest:
+            raise ValueError(f"{quoted(text)} is not {what}", f"write a whole number from {lowest} to {highest}")
+        return int(text)
+
+    return parse
+
+
+def _secret_name(text: str) -> str:
+    if not re.fullmatch(_SECRET_NAME, text):
+        raise ValueError(f"{quoted(text)} is not a secret's name", 'use up to 128 letters, digits, "_", "-" and "."')
+    return text
 
 
 def _syscall_selector(text: str) -> str:
@@ -176,6 +236,7 @@ class _SelectorSchema:
 
 
 _ANY_NUMBER = WithJsonSchema({"type": ["integer", "string"], "minimum": 0, "pattern": f"^(?:{_NUMBER})$"})
+_COUNT = WithJsonSchema({"type": "integer", "minimum": 1})
 _ANY_SCALAR = WithJsonSchema({"type": ["string", "number", "boolean", "null"]})
 
 Content = Annotated[str, _from_text(str), _ANY_SCALAR]
@@ -185,6 +246,12 @@ SandboxPath = Annotated[str, _from_text(_sandbox_path), _string(pattern="^/")]
 HostPath = Annotated[str, _from_text(_host_path), _string(minLength=1)]
 Hostname = Annotated[str, _from_text(_hostname), _string(pattern=f"^{_HOSTNAME}$")]
 Size = Annotated[int, _from_text(_size), WithJsonSchema({"type": ["string", "integer"], "pattern": f"^{_SIZE}$"})]
+Memory = Annotated[int, _from_text(_memory), WithJsonSchema({"type": ["string", "integer"], "pattern": f"^{_SIZE}$"})]
+Cpus = Annotated[float, _from_text(_cpus), WithJsonSchema({"type": "number", "minimum": 0.01})]
+Tasks = Annotated[int, _from_text(_count("a number of processes", 1, 4_000_000)), _COUNT]
+OpenFiles = Annotated[int, _from_text(_count("a number of open files", 8, 65536)), _COUNT]
+Timeout = Annotated[float, _from_text(_timeout), WithJsonSchema({"type": ["string", "number"]})]
+SecretName = Annotated[str, _from_text(_secret_name), _string(pattern=f"^{_SECRET_NAME}$")]
 SyscallSelector = Annotated[str, _from_text(_syscall_selector), _SelectorSchema()]
 SyscallName = Annotated[str, _from_text(_syscall_name), _string(pattern="^[a-z0-9_]+$")]
 ArgumentIndex = Annotated[int, _from_text(_argument_index), WithJsonSchema({"enum": [0, 1, 2, 3, 4, 5]})]

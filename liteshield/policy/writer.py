@@ -15,7 +15,7 @@ from liteshield.policy.catalogue import catalogue
 from liteshield.policy.destinations import Destination
 from liteshield.policy.layer import Layer
 from liteshield.policy.models import Policy, SyscallEntry
-from liteshield.policy.values import PublishedPort
+from liteshield.policy.values import PublishedPort, spell_decimal, spell_duration, spell_size
 
 _WIDTH = 100
 _CLASSES = {
@@ -86,7 +86,7 @@ def _plain(value: Any, location: tuple[str, ...] = ()) -> Any:
             item = getattr(value, key)
             # A reviewer should not need to know that mounts are read-only by default.
             if item is not None and (item != field.default or key == "mode"):
-                data[key] = _number(key, item) if type(item) is int else _plain(item, (*location, key))
+                data[key] = _number(key, item) if type(item) in (int, float) else _plain(item, (*location, key))
         return {key: item for key, item in data.items() if item not in ([], {}) or (*location, key) in _KEPT_WHEN_EMPTY}
     if isinstance(value, Mapping):
         return {key: _plain(item, (*location, key)) for key, item in value.items() if item is not None}
@@ -97,10 +97,11 @@ def _plain(value: Any, location: tuple[str, ...] = ()) -> Any:
     return value if isinstance(value, str | int) else str(value)
 
 
-def _number(key: str, number: int) -> _Verbatim:
-    if key == "size":
-        shift = max(shift for shift in (0, 10, 20, 30, 40) if number % (1 << shift) == 0)
-        return _Verbatim(f"{number >> shift}{' KMGT'[shift // 10]}".strip())
+def _number(key: str, number: int | float) -> _Verbatim:
+    if isinstance(number, float):
+        return _Verbatim(spell_decimal(number) if key == "cpus" else spell_duration(number))
+    if key in ("size", "memory"):
+        return _Verbatim(spell_size(number))
     return _Verbatim(hex(number) if key == "mask" or (key == "value" and number > 255) else number)
 
 

@@ -17,7 +17,7 @@ from liteshield.policy.catalogue import DEFAULT_GROUP, catalogue
 from liteshield.policy.layer import Layer
 from liteshield.policy.loader import PRESET_LABEL, load_layers, load_parents, preset_names
 from liteshield.policy.merging import MergedPolicy, merge
-from liteshield.policy.models import AnyMount, HostMount, Policy, SyscallEntry, TmpfsMount
+from liteshield.policy.models import AnyMount, HostMount, Policy, Secret, SyscallEntry, TmpfsMount
 from liteshield.policy.values import PublishedPort
 from liteshield.policy.writer import as_layer
 from liteshield.profile.restate import relative_path, restate
@@ -56,6 +56,13 @@ def unite(inputs: Sequence[str | Mapping[str, Any]], output: str, amend: Amendme
         for layer in chain
         for mount in layer.policy.filesystem
         if isinstance(mount, HostMount) and not os.path.isabs(mount.source)
+    }
+    relative |= {
+        layer.absolute(secret.file, layer.origin())
+        for chain in chains
+        for layer in chain
+        for secret in layer.policy.secrets.values()
+        if secret.file and not os.path.isabs(secret.file)
     }
     extends = [relative_path(name, folder) if os.path.isabs(name) else name for name in parents]
     data = restate(union, extends, merge(load_layers(parents)), folder, relative)
@@ -110,7 +117,30 @@ def _union(policies: Sequence[MergedPolicy], notes: list[str]) -> MergedPolicy:
         network_mode="proxy" if any(policy.network_mode == "proxy" for policy in policies) else "none",
         publish=_publish(policies, notes),
         egress={destination: origin for policy in policies for destination, origin in policy.egress.items()},
+        resources=_resources(policies, notes),
+        secrets=_secrets(policies, notes),
     )
+
+
+def _resources(policies: Sequence[MergedPolicy], notes: list[str]) -> dict[str, tuple[float, Origin]]:
+    """The highest of each limit. Like a block, it stays although another policy, such as a recording, has none."""
+    kept = {}
+    for name in dict.fromkeys(name for policy in policies for name in policy.resources):
+        stated = [policy.resources[name] for policy in policies if name in policy.resources]
+        kept[name] = max(stated)
+        if len(stated) < len(policies):
+            notes.append(f"the `{name}` limit stays ({kept[name][1]}), although another policy has none")
+    return kept
+
+
+def _secrets(policies: Sequence[MergedPolicy], notes: list[str]) -> dict[str, tuple[Secret, Origin]]:
+    kept: dict[str, tuple[Secret, Origin]] = {}
+    for policy in policies:
+        for name, (secret, origin) in policy.secrets.items():
+            if name in kept and kept[name][0] != secret:
+                notes.append(f"the policies differ in the secret {name}; the one from {origin} is kept")
+            kept[name] = secret, origin
+    return kept
 
 
 def _names(entry: SyscallEntry) -> list[str]:

@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from liteshield.policy.merging import MergedPolicy
-from liteshield.policy.models import AnyMount, HostMount
+from liteshield.policy.models import AnyMount, HostMount, Secret
 
 
 def restate(
@@ -25,6 +25,12 @@ def restate(
 
     mounts, given_mounts = (
         {path: mount for path, (mount, _) in each.filesystem.items()} for each in (policy, inherited)
+    )
+    limits, given_limits = (
+        {name: amount for name, (amount, _) in each.resources.items()} for each in (policy, inherited)
+    )
+    secrets, given_secrets = (
+        {name: secret for name, (secret, _) in each.secrets.items()} for each in (policy, inherited)
     )
     variables = own("environment", policy.environment, inherited.environment, valued=True)
     allow = own("syscalls.allow", policy.allow, inherited.allow)
@@ -48,6 +54,11 @@ def restate(
             "publish": own("network.publish", policy.publish, inherited.publish),
             "allow": own("network.allow", policy.egress, inherited.egress),
         },
+        "resources": {name: limits[name] for name in own("resources", limits, given_limits, valued=True)},
+        "secrets": {
+            name: _placed_secret(secrets[name], folder, relative)
+            for name in own("secrets", secrets, given_secrets, valued=True)
+        },
         "replace": replaced,
     }
 
@@ -62,3 +73,9 @@ def _placed(mount: AnyMount, folder: str, relative: Collection[str]) -> AnyMount
     if isinstance(mount, HostMount) and mount.source in relative:
         return mount.model_copy(update={"source": relative_path(mount.source, folder)})
     return mount
+
+
+def _placed_secret(secret: Secret, folder: str, relative: Collection[str]) -> Secret:
+    if secret.file and secret.file in relative:
+        return secret.model_copy(update={"file": relative_path(secret.file, folder)})
+    return secret

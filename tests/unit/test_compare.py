@@ -91,6 +91,13 @@ WIDENINGS = [
     ("network.allow", allow("0.0.0.0/0:*"), allow("host:80")),
     ("network.allow", allow("0.0.0.0/0:*"), allow("169.254.0.1:80")),
     ("network.allow", allow("[::/0]:*"), allow("192.0.2.1:80")),
+    ("resources.memory", {"resources": {"memory": "64M"}}, {"resources": {"memory": "1G"}}),
+    ("resources.cpus", {"resources": {"cpus": "0.5"}}, {"resources": {"cpus": "0.75"}}),
+    ("resources.pids", {"resources": {"pids": 9}}, {}),
+    ("resources.nofile", {"resources": {"nofile": 64}}, {"resources": {"nofile": 65}}),
+    ("resources.timeout", {"resources": {"timeout": "59s"}}, {"resources": {"timeout": "1m"}}),
+    ("secrets.file", {}, {"secrets": {"a": {"file": "/srv/a"}}}),
+    ("secrets.from_env", {"secrets": {"a": {"from_env": "A"}}}, {"secrets": {"a": {"from_env": "B"}}}),
 ]
 LATENT = [
     ("network.mode", {}, publish()),

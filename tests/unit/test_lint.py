@@ -68,6 +68,7 @@ FLAWED = [
     ("secret-in-environment", "environment: {DB_PASSWORD: hunter2}"),
     ("secret-in-environment", 'environment: {DATABASE: "postgres://app:hunter2@db/app"}'),
     ("secret-in-environment", f"environment: {{PAYMENTS: sk_live_{'a' * 24}}}"),
+    ("writable-secret", mounted("/srv/a", "rw") + "\nsecrets: {key: {file: /srv/a/key}}"),
     ("cannot-exit", "syscalls: {block: [exit_group]}"),
     ("missing-essential-syscall", "syscalls: {allow: [exit_group, rt_sigreturn]}"),
     ("unserved-syscall", 'syscalls: {allow: ["@basic", ptrace]}'),

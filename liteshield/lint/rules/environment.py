@@ -23,5 +23,5 @@ def secret_in_environment(subject: Subject) -> Iterator[Problem]:
     for name, value in subject.policy.environment.items():
         plain = value.lower() in _SWITCHES or value.startswith(("/", "./"))
         if (_SECRET_NAME.search(name) and not plain) or _SECRET_VALUE.search(value):
-            hint = f"remove it, and pass it at launch with `-e {name}` or mount a file that holds it"
+            hint = f"move it to `secrets`, as in `secrets: {{NAME: {{file: ./NAME, env: {name}}}}}`"
             yield Problem(f"the variable {name} looks like a secret", hint, subject.policy.variable_origins[name])

@@ -8,6 +8,8 @@ from liteshield.policy.models import Engine
 from liteshield.profile.compare.change import Change, Gain
 from liteshield.profile.compare.filesystem import filesystem_changes, filesystem_gains
 from liteshield.profile.compare.network import egress_gains, mode_gains, publish_gains
+from liteshield.profile.compare.resources import resource_gains
+from liteshield.profile.compare.secrets import secret_changes, secret_gains
 from liteshield.profile.compare.syscalls import syscall_gains
 
 ENGINE_STRENGTH: Mapping[Engine, int] = {"userspace": 1}
@@ -38,6 +40,8 @@ WIDENS: Mapping[str, Callable[[Plan, Plan], Iterator[Gain]]] = {
     "network.mode": mode_gains,
     "network.publish": publish_gains,
     "network.allow": egress_gains,
+    **{f"resources.{key}": resource_gains for key in ("memory", "cpus", "pids", "nofile", "timeout")},
+    **dict.fromkeys(("secrets.file", "secrets.from_env"), secret_gains),
 }
 """For each key, what finds the things that the second plan permits and the first does not."""
 
@@ -45,6 +49,7 @@ NEVER_WIDENS: Mapping[str, str] = {
     "version": "it names the format",
     **dict.fromkeys(("extends", "replace"), "it acts through the keys that it brings or drops"),
     **dict.fromkeys(("command", "workdir", "hostname", "environment"), "the workload could choose its own"),
+    "secrets.env": "the workload could read the file into a variable itself",
     "filesystem.content": "it comes from the policy, not from the host",
     "filesystem.consistency": "it only decides when outside changes are seen",
     **dict.fromkeys(("lint.ignore.rule", "lint.ignore.reason", "lint.ignore.expires"), "it is not in the plan"),
@@ -58,6 +63,7 @@ def compare(old: Plan, new: Plan) -> list[Change]:
         *(Change("narrow", gain.key, gain.what, gain.origin) for gain in _gains(new, old)),
         *_workload_changes(old, new),
         *filesystem_changes(old, new),
+        *secret_changes(old, new),
     ]
 
 

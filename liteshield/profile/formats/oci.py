@@ -178,6 +178,10 @@ def write(plan: Plan, notes: Notes) -> str:
 
 def profile_of(plan: Plan, notes: Notes) -> dict[str, Any]:
     notes.add("wider", "a seccomp profile holds syscalls only; give the container its mounts and network")
+    for limit in plan.limits:
+        notes.add("wider", "a seccomp profile holds no limits", limit.origin, [limit.name])
+    for secret in plan.secrets:
+        notes.add("narrower", "a seccomp profile holds no secrets", secret.origin, [secret.name])
     rules = {decision.syscall.name: _exported_rules(decision, notes) for decision in plan.decisions}
     if () not in rules["execve"]:
         notes.add("wider", "execve is allowed, because the runtime starts the command under the filter")

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 from liteshield.compiler.plan import Decision, Mount, Plan
 from liteshield.errors import LiteShieldError, Origin, printable, quoted
+from liteshield.policy.values import spell_decimal
 from liteshield.profile.formats.constants import constants
 from liteshield.profile.formats.notes import Notes
 from liteshield.profile.formats.oci import stated_rules
@@ -23,6 +24,13 @@ _HARDENING = (
     "ProtectControlGroups=yes",
     "SystemCallArchitectures=native",
 )
+_LIMITS = {
+    "memory": ("MemoryMax={}", 1),
+    "cpus": ("CPUQuota={}%", 100),
+    "pids": ("TasksMax={}", 1),
+    "nofile": ("LimitNOFILE={}", 1),
+    "timeout": ("RuntimeMaxSec={}", 1),
+}
 _BARE = re.compile(r"[\w/.,:=+@-]+", re.ASCII)
 
 
@@ -35,6 +43,8 @@ def write(plan: Plan, notes: Notes) -> str:
         "TemporaryFileSystem=/:ro" if all(mount.path != "/" for mount in plan.mounts) else "",
         *(line for mount in plan.mounts for line in _mount(mount, plan, notes)),
         *_network(plan, notes),
+        *_limits(plan),
+        *_secrets(plan, notes),
     ]
     # A backslash at the end of a line would pull the next one into it.
     description = printable(plan.workload).replace("\\", "/").replace("%", "%%")
@@ -149,3 +159,24 @@ def _network(plan: Plan, notes: Notes) -> Iterator[str]:
     for port, origin in plan.publish:
         message = "the program's own port is used, and only allowed addresses reach it, for"
         notes.add("narrower", message, origin, [f"{port.host_endpoint}:{port.port}"])
+
+
+def _limits(plan: Plan) -> Iterator[str]:
+    for limit in plan.limits:
+        setting, scale = _LIMITS[limit.name]
+        yield setting.format(spell_decimal(limit.amount * scale))
+    if plan.limit("memory"):
+        yield "MemorySwapMax=0"
+
+
+def _secrets(plan: Plan, notes: Notes) -> Iterator[str]:
+    for secret in plan.secrets:
+        if secret.kind == "file":
+            yield f"LoadCredential={secret.name}:{_plain_path(secret.source, secret.origin).replace('%', '%%')}"
+            notes.add(
+                "narrower", "look in $CREDENTIALS_DIRECTORY, not in /run/secrets, for", secret.origin, [secret.name]
+            )
+        else:
+            notes.add("narrower", "a unit has no caller whose variables could supply", secret.origin, [secret.name])
+        if secret.variable:
+            notes.add("narrower", "systemd puts no secret in a variable", secret.origin, [secret.variable])
