@@ -3,4 +3,4 @@
   description: Finds what is dangerous in a policy, and what will break its program.
   entry: liteshield lint
   language: python
-  files: (^|/)([^/]+\.liteshield|policies/.+)\.(ya?ml|json)$
+  files: (^|/)(([^/]+\.)?liteshield|policies/.+)\.(ya?ml|json)$

@@ -125,10 +125,17 @@ def compile_bundle(
 
 
 @app.command()
-def explain(policy: _Policy, output_format: _Format = Format.TEXT) -> None:
-    """Show what a policy lets a workload reach."""
+def explain(
+    policy: Annotated[str, typer.Argument(metavar="POLICY", help="A policy file, a preset or a composition.")],
+    output_format: _Format = Format.TEXT,
+) -> None:
+    """Show what a policy or a composition lets its workloads reach."""
     import liteshield
+    from liteshield.policy.composition import is_composition
 
+    if is_composition(policy):
+        _explain_composition(policy, output_format)
+        return
     plan = liteshield.compile_policy(liteshield.load_policy(policy))
     if output_format is Format.JSON:
         _print_json(liteshield.explain(plan))
@@ -136,6 +143,19 @@ def explain(policy: _Policy, output_format: _Format = Format.TEXT) -> None:
         from liteshield.cli.explain_text import print_plan
 
         print_plan(policy, plan)
+
+
+def _explain_composition(path: str, output_format: Format) -> None:
+    from liteshield.cli.explain_text import print_composition
+    from liteshield.compose.definition import define
+    from liteshield.compose.explanation import explain_composition
+    from liteshield.policy.composition import load_composition
+
+    composition = load_composition(path)
+    if output_format is Format.JSON:
+        _print_json(explain_composition(composition.name, define(composition)))
+    else:
+        print_composition(define(composition))
 
 
 app.command()(lint)
@@ -164,8 +184,10 @@ def doctor(policies: _Policies = None, output_format: _Format = Format.TEXT) -> 
 
 
 @app.command()
-def schema() -> None:
+def schema(
+    composition: Annotated[bool, typer.Option("--composition", help="Print a composition's instead.")] = False,
+) -> None:
     """Print the policy's JSON Schema, for editors."""
-    from liteshield.policy.schema import policy_schema
+    from liteshield.policy.schema import composition_schema, policy_schema
 
-    _print_json(policy_schema())
+    _print_json(composition_schema() if composition else policy_schema())

@@ -137,7 +137,7 @@ def kill(
     signal: Annotated[str, typer.Option("--signal", "-s", metavar="SIG", help="The signal.")] = "KILL",
 ) -> None:
     """Send workloads a signal. Their `restart` stays in force."""
-    from liteshield.policy.composition_models import parse_signal
+    from liteshield.policy.values import parse_signal
 
     try:
         number = parse_signal(signal)

@@ -60,7 +60,7 @@ class Target:
     @property
     def _own_name(self) -> str:
         from liteshield.policy.composition import composition_name
-        from liteshield.policy.composition_models import parse_name
+        from liteshield.policy.values import parse_name
 
         if self._given_name is None:
             return self.composition.name if "composition" in vars(self) else composition_name(self.file)

@@ -1,14 +1,16 @@
-"""Prints a plan for a terminal."""
+"""Prints a plan, or those of a composition, for a terminal."""
 
 import shlex
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 
 from rich.console import RenderableType
 from rich.text import Text
 
 from liteshield.cli.terminal import grid, show, text
 from liteshield.compiler.plan import Decision, Filter, Mount, Plan
+from liteshield.compose.definition import Definition
+from liteshield.compose.explanation import additions
 from liteshield.policy.loader import PRESET_LABEL
 
 _Row = tuple[Text, ...]
@@ -23,21 +25,42 @@ _SERVED_BY = {
 
 
 def print_plan(name: str, plan: Plan) -> None:
+    show(_parts(name, plan))
+
+
+def print_composition(definitions: Mapping[str, Definition]) -> None:
+    parts: list[RenderableType] = []
+    for name, definition in definitions.items():
+        parts += ["", "", *_parts(name, definition.plan)]
+        parts += _section("What the composition adds (nothing to the guest's filter)", _additions(definition))
+    show(parts[2:])
+
+
+def _additions(definition: Definition) -> Iterator[_Row]:
+    added = additions(definition)
+    for destination, origin in definition.inward_plan.egress:
+        yield _entry("reaches", f"the workload {destination} ({origin})", style="yellow")
+    yield _entry("door", "lets in the workloads that may reach it, and health checks", *_by_process(added["door"]))
+
+
+def _by_process(calls: Mapping[str, list[str]]) -> list[str]:
+    return [f"{process}: {' '.join(names)}" for process, names in calls.items()] or ["no further host syscall"]
+
+
+def _parts(name: str, plan: Plan) -> list[RenderableType]:
     served = sum(decision.served for decision in plan.decisions)
     headline = (
         f"{name}: {served} syscalls served by the {plan.engine} engine, {len(plan.host_interface)} reach the host"
     )
-    show(
-        [
-            text(headline, "bold"),
-            *_section("Workload", _workload(plan)),
-            *_section("Files", _files(plan)),
-            *_section("Network", _network(plan)),
-            *_section("Syscalls", _syscalls(plan)),
-            *_section("Advisory refusals (a hostile program can go round these)", _advisory(plan)),
-            *_section("Host interface (* only with checked arguments)", _host_interface(plan)),
-        ]
-    )
+    return [
+        text(headline, "bold"),
+        *_section("Workload", _workload(plan)),
+        *_section("Files", _files(plan)),
+        *_section("Network", _network(plan)),
+        *_section("Syscalls", _syscalls(plan)),
+        *_section("Advisory refusals (a hostile program can go round these)", _advisory(plan)),
+        *_section("Host interface (* only with checked arguments)", _host_interface(plan)),
+    ]
 
 
 def _section(title: str, rows: Iterable[_Row]) -> list[RenderableType]:

@@ -15,7 +15,7 @@ class Report(StrEnum):
 
 
 def lint(
-    paths: Annotated[list[str], typer.Argument(metavar="PATH", help="Policy files, or folders to search.")],
+    paths: Annotated[list[str], typer.Argument(metavar="PATH", help="Policies, compositions, or folders to search.")],
     report: Annotated[Report, typer.Option("--format", help="The output's format.")] = Report.TEXT,
     strict: Annotated[bool, typer.Option("--strict", help="Fail on warnings too.")] = False,
     configs: Annotated[

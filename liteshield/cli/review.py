@@ -2,12 +2,15 @@
 
 import sys
 from enum import StrEnum
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from liteshield.cli.output import deliver, output_file
 from liteshield.cli.profile import app
+
+if TYPE_CHECKING:
+    from liteshield.profile.compare import Change
 
 _SIGNS = {"widen": "+", "narrow": "-", "change": "~"}
 
@@ -52,26 +55,46 @@ def merge(
 
 @app.command()
 def diff(
-    old: Annotated[str, typer.Argument(metavar="OLD", help="A policy file or preset.")],
-    new: Annotated[str, typer.Argument(metavar="NEW", help="A policy file or preset.")],
+    old: Annotated[str, typer.Argument(metavar="OLD", help="A policy file, a preset or a composition.")],
+    new: Annotated[str, typer.Argument(metavar="NEW", help="A policy file, a preset or a composition.")],
     fail_on: Annotated[FailOn | None, typer.Option("--fail-on", help="When to exit with 1.")] = None,
     output_format: Annotated[Format, typer.Option("--format", help="The output's format.")] = Format.TEXT,
 ) -> None:
-    """Compare what two policies permit, not their text."""
+    """Compare what two policies or compositions permit, not their text."""
     import json
 
-    from liteshield import compile_policy, load_policy
     from liteshield.errors import printable
-    from liteshield.profile.compare import compare
 
-    changes = compare(compile_policy(load_policy(old)), compile_policy(load_policy(new)))
-    widens = any(change.effect == "widen" for change in changes)
+    subject, changes = _compare(old, new)
+    widens = any(change.effect == "widen" for _, change in changes)
     if output_format is Format.JSON:
-        listed = [change._asdict() | {"origin": change.origin and str(change.origin)} for change in changes]
+        listed = [
+            change._asdict() | {"origin": change.origin and str(change.origin)} | ({"workload": name} if name else {})
+            for name, change in changes
+        ]
         print(json.dumps({"changed": bool(changes), "widens": widens, "changes": listed}, indent=2))
     elif not changes:
-        print("the policies mean the same", file=sys.stderr)
+        print(f"the {subject} mean the same", file=sys.stderr)
     else:
-        for effect, key, what, origin in changes:
-            print(printable(f"{_SIGNS[effect]} {effect + 's':7} {key}: {what}" + (f" ({origin})" if origin else "")))
+        for name, (effect, key, what, origin) in changes:
+            place = f"{name}: {key}" if name and key != "workloads" else key
+            print(printable(f"{_SIGNS[effect]} {effect + 's':7} {place}: {what}" + (f" ({origin})" if origin else "")))
     raise typer.Exit(1 if (fail_on is FailOn.CHANGE and changes) or (fail_on is FailOn.WIDEN and widens) else 0)
+
+
+def _compare(old: str, new: str) -> tuple[str, list[tuple[str, "Change"]]]:
+    """What the two are, and each change with its workload, which for a policy is empty."""
+    from liteshield import LiteShieldError, compile_policy, load_policy
+    from liteshield.compose.comparison import compare_compositions
+    from liteshield.compose.definition import define
+    from liteshield.policy.composition import is_composition, load_composition
+    from liteshield.profile.compare import compare
+
+    compositions = [path for path in (old, new) if is_composition(path)]
+    if len(compositions) == 2:
+        return "compositions", compare_compositions(define(load_composition(old)), define(load_composition(new)))
+    plans = [compile_policy(load_policy(path)) for path in (old, new) if path not in compositions]
+    if compositions:
+        hint = "compare two policies, or two compositions"
+        raise LiteShieldError(f"{compositions[0]} is a composition, and the other is a policy", hint)
+    return "policies", [("", change) for change in compare(*plans)]

@@ -1,5 +1,6 @@
 """Gives a plan a door, by which the sandboxes of a composition reach each other with nothing published."""
 
+import functools
 import hashlib
 import ipaddress
 import os
@@ -27,16 +28,27 @@ def joining(plan: Plan, directory: str | os.PathLike[str], name: str, workloads:
     return _attach(replace(plan, publish=()), _door(directory, name, workloads, joins=True))
 
 
+def without_door(plan: Plan) -> Plan:
+    """What the plan permits outside its composition. The filters stay as they are."""
+    outside = tuple(entry for entry in plan.egress if not (plan.door and plan.door.leads_to(entry[0])))
+    return replace(plan, door=None, egress=outside)
+
+
 def door_calls(plan: Plan) -> list[str]:
     """The host calls that net makes only because the plan has a door."""
-    outside = tuple(entry for entry in plan.egress if not (plan.door and plan.door.leads_to(entry[0])))
-    own = {call for process in _net_filter(replace(plan, door=None, egress=outside)) for call in process.calls}
+    own = {call for process in _net_filter(without_door(plan)) for call in process.calls}
     return [call for process in _net_filter(plan) for call in process.calls if call not in own]
 
 
 def _door(directory: str | os.PathLike[str], name: str, workloads: Iterable[str], joins: bool) -> Door:
+    return Door(os.path.abspath(directory), name, _peers(frozenset({name, *workloads})), joins)
+
+
+# Every workload of a composition asks for the same.
+@functools.lru_cache(maxsize=1)
+def _peers(workloads: frozenset[str]) -> tuple[tuple[str, str], ...]:
     addresses: dict[ipaddress.IPv4Address, str] = {}
-    for workload in sorted({name, *workloads}):
+    for workload in sorted(workloads):
         if not re.fullmatch(_NAME, workload):
             hint = "use up to 63 lower-case letters, digits and hyphens"
             raise LiteShieldError(f"{quoted(workload)} cannot be a workload's host name", hint)
@@ -45,8 +57,7 @@ def _door(directory: str | os.PathLike[str], name: str, workloads: Iterable[str]
         while (address := _STAND_INS[number % _STAND_INS.num_addresses]) in addresses:
             number += 1
         addresses[address] = workload
-    peers = tuple((workload, str(address)) for address, workload in addresses.items())
-    return Door(os.path.abspath(directory), name, peers, joins)
+    return tuple((workload, str(address)) for address, workload in addresses.items())
 
 
 def _attach(plan: Plan, door: Door) -> Plan:

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from liteshield.compiler.doors import with_door
+from liteshield.compiler.doors import with_door, without_door
 from liteshield.compiler.plan import Plan
 from liteshield.compiler.planner import compile_audit, compile_policy
 from liteshield.errors import LiteShieldError, Origin
@@ -25,12 +25,20 @@ class Definition:
     name: str
     origin: Origin
     keys: WorkloadPolicy
-    own_plan: Plan
-    """The policy alone, as `liteshield run` would have it."""
     plan: Plan
-    """With its door."""
     meaning: object
     """Equal for two definitions whose sandboxes are the same, wherever their lines are."""
+
+    @property
+    def outward_plan(self) -> Plan:
+        """Without the rules that name other workloads."""
+        return without_door(self.plan)
+
+    @property
+    def inward_plan(self) -> Plan:
+        """With only those rules."""
+        outward = self.outward_plan.egress
+        return dataclasses.replace(self.plan, egress=tuple(rule for rule in self.plan.egress if rule not in outward))
 
     @property
     def lifecycle(self) -> tuple[object, ...]:
@@ -45,15 +53,12 @@ def define(composition: Composition, doors: str | os.PathLike[str] = "/", audit:
 
 
 def _define(workload: Workload, composition: Composition, doors: str | os.PathLike[str], audit: bool) -> Definition:
-    if workload.keys.healthcheck and workload.keys.healthcheck.command:
-        origin = workload.layer.origin("healthcheck")
-        raise LiteShieldError("a health check cannot run a command yet", "use `tcp`", origin)
     compiled = compile_audit(workload.policy) if audit else compile_policy(workload.policy)
-    own_plan = dataclasses.replace(compiled, workload=workload.name)
-    plan = with_door(own_plan, doors, workload.name, composition.workloads)
+    named = dataclasses.replace(compiled, workload=workload.name)
+    plan = with_door(named, doors, workload.name, composition.workloads)
     peers = {each.target for each in workload.policy.egress if each.target in composition.workloads}
     meaning = (_without_origins(workload.policy), peers)
-    return Definition(workload.name, workload.origin, workload.keys, own_plan, plan, meaning)
+    return Definition(workload.name, workload.origin, workload.keys, plan, meaning)
 
 
 def _without_origins(value: object) -> object:

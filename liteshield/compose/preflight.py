@@ -17,6 +17,9 @@ _PORT_PAUSE = 0.05
 
 def preflight(definitions: Mapping[str, Definition], running: Mapping[str, Definition], settings: Settings) -> None:
     """The ports of those that are `running` count as free. Raises `LiteShieldError`."""
+    for definition in definitions.values():
+        if definition.keys.healthcheck and definition.keys.healthcheck.command:
+            raise LiteShieldError("a health check cannot run a command yet", "use `tcp`", definition.origin)
     held = [port for definition in running.values() for port, _ in definition.plan.publish]
     for _ in range(_PORT_ATTEMPTS):
         errors, only_ports = [], True

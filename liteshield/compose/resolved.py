@@ -4,7 +4,8 @@ import json
 import textwrap
 from collections.abc import Iterator
 
-from liteshield.policy.composition import Composition, Workload
+from liteshield.policy.composition import Composition
+from liteshield.policy.composition_models import WorkloadPolicy
 from liteshield.policy.merging import MergedPolicy
 from liteshield.policy.writer import render_policy
 from liteshield.profile.restate import restate
@@ -14,14 +15,18 @@ def render_composition(composition: Composition) -> str:
     parts = [f'version: 1\nname: "{composition.name}"\nworkloads:\n']
     for name, workload in composition.workloads.items():
         policy = render_policy(restate(workload.policy, [], MergedPolicy(), "/", ())).removeprefix("version: 1\n")
-        lifecycle = "".join(f"{key}: {value}\n" for key, value in _lifecycle(workload))
+        lifecycle = "".join(f"{key}: {value}\n" for key, value in lifecycle_values(workload.keys).items())
         parts.append(f'  "{name}":\n' + textwrap.indent(policy + lifecycle, "    "))
     return "".join(parts)
 
 
-def _lifecycle(workload: Workload) -> Iterator[tuple[str, str]]:
-    keys = workload.keys
-    yield "depends_on", json.dumps(keys.depends_on)
+def lifecycle_values(keys: WorkloadPolicy) -> dict[str, str]:
+    """The keys that are no policy's, each as a line of YAML."""
+    return dict(_lifecycle(keys))
+
+
+def _lifecycle(keys: WorkloadPolicy) -> Iterator[tuple[str, str]]:
+    yield "depends_on", json.dumps(sorted(set(keys.depends_on)))
     if check := keys.healthcheck:
         spans = {key: _seconds(getattr(check, key)) for key in ("interval", "timeout", "start_period")}
         probe = {"command": check.command} if check.command else {"tcp": check.tcp}

@@ -1,17 +1,18 @@
-"""Finds the policies in a folder, among whatever other YAML and JSON a repository holds."""
+"""Finds the policies and compositions in a folder, among whatever other YAML and JSON a repository holds."""
 
 import os
 import re
 from collections.abc import Iterable, Iterator
 
 from liteshield.errors import LiteShieldError, Origin
+from liteshield.policy.composition_models import CompositionFile
 from liteshield.policy.document import parse_document
 from liteshield.policy.models import Policy
 from liteshield.policy.source import read_text
 
 _SUFFIXES = (".yaml", ".yml", ".json")
 _VERSION = re.compile(r"""^(?:version|[ \t{]*"version") *:[ \t]*["']?1["']?[ \t]*(?:[,}#]|$)""", re.MULTILINE)
-_SECTION = re.compile(r"^(?:extends|command|syscalls|filesystem|network) *:", re.MULTILINE)
+_SECTION = re.compile(r"^(?:extends|command|syscalls|filesystem|network|workloads) *:", re.MULTILINE)
 _TELLING_KEYS = ("syscalls", "filesystem")
 
 
@@ -58,6 +59,8 @@ def _is_policy(path: str) -> bool:
     except LiteShieldError:
         return versioned
     keys = document.value if isinstance(document.value, dict) else {}
+    if "workloads" in keys and keys.keys() <= CompositionFile.model_fields.keys():
+        return True
     foreign = keys.keys() - Policy.model_fields.keys()
     if "version" in keys and keys["version"].value == "1":
         return len(foreign) <= len(keys) - len(foreign)

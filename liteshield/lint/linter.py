@@ -6,33 +6,53 @@ from collections.abc import Iterator, Sequence
 from liteshield.compiler.plan import Plan
 from liteshield.compiler.planner import compile_policy
 from liteshield.compiler.tree import Tree
+from liteshield.compose.definition import define
 from liteshield.errors import LiteShieldError, Origin, quoted
 from liteshield.lint.config import Config, unknown_rule_hint
 from liteshield.lint.rule import BAD_SUPPRESSION, EXPIRED, INVALID, UNUSED, Finding, Problem, Rule, Subject, all_rules
+from liteshield.policy.composition import is_composition, load_composition
 from liteshield.policy.layer import Layer
 from liteshield.policy.loader import load_layers
 from liteshield.policy.merging import merge
 
 
 def lint_policy(path: str, config: Config, ceilings: Sequence[Plan], today: datetime.date) -> list[Finding]:
+    """`path` is a policy or a composition."""
     try:
-        layers = load_layers([path])
-        policy = merge(layers)
-        plan = compile_policy(policy)
+        subjects = _workloads(path, ceilings) if is_composition(path) else [_policy(path, ceilings)]
     except LiteShieldError as error:
         return [
             _finding(INVALID, Problem(each.message, each.hint, each.origin), Origin.named(path), config)
             for each in (error, *error.further)
         ]
-    layer = layers[-1]
-    subject = Subject(layer, policy, plan, Tree(plan.mounts), ceilings)
+    return sorted(finding for subject in subjects for finding in _findings(subject, config, today))
+
+
+def _policy(path: str, ceilings: Sequence[Plan]) -> Subject:
+    layers = load_layers([path])
+    policy = merge(layers)
+    plan = compile_policy(policy)
+    return Subject(layers[-1], policy, plan, Tree(plan.mounts), ceilings)
+
+
+def _workloads(path: str, ceilings: Sequence[Plan]) -> list[Subject]:
+    composition = load_composition(path)
+    definitions = define(composition)
+    return [
+        Subject(workload.layer, workload.policy, definition.plan, Tree(definition.plan.mounts), ceilings, definitions)
+        for workload, definition in zip(composition.workloads.values(), definitions.values(), strict=True)
+    ]
+
+
+def _findings(subject: Subject, config: Config, today: datetime.date) -> Iterator[Finding]:
+    layer = subject.layer
     problems = [
         (rule, _located(problem, layer))
         for rule in all_rules().values()
         if rule.check
         for problem in rule.check(subject)
     ]
-    return sorted(
+    return (
         _finding(rule, problem, layer.origin(), config)
         for rule, problem in _after_suppressions(problems, layer, config, today)
         if config.severities.get(rule.id, rule.severity)

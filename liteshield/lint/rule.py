@@ -3,7 +3,7 @@
 import functools
 import importlib
 import pkgutil
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -25,6 +25,8 @@ class Subject:
     plan: Plan
     tree: Tree
     ceilings: Sequence[Plan]
+    workloads: Collection[str] = ()
+    """For a workload of a composition, the names of all. Its `layer` is then its part of the file."""
 
 
 class Problem(NamedTuple):

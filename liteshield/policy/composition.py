@@ -44,11 +44,12 @@ def is_composition(path: str) -> bool:
     # A pipe can be read only once.
     if path in preset_names() or not os.path.isfile(path):
         return False
+    text = ""
     try:
         text = read_text(Origin.named(path))
         document = parse_document(text, Origin.named(path)) if "workloads" in text else None
     except LiteShieldError:
-        return False
+        return re.search("^workloads *:", text, re.MULTILINE) is not None
     return document is not None and isinstance(document.value, dict) and "workloads" in document.value
 
 

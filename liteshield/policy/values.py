@@ -3,6 +3,7 @@
 import datetime
 import ipaddress
 import re
+import signal
 from collections.abc import Callable
 from fractions import Fraction
 from typing import Annotated, Any, NamedTuple
@@ -14,6 +15,9 @@ from liteshield.errors import quoted, suggestion
 from liteshield.policy.catalogue import catalogue
 from liteshield.policy.destinations import SPELLING, Destination, parse_destination
 
+_NAME = r"[a-z0-9](?:[a-z0-9_-]{0,61}[a-z0-9])?"
+# KILL, and those that the launcher passes on to a workload.
+_SIGNALS = ("TERM", "INT", "QUIT", "HUP", "USR1", "USR2", "WINCH", "ALRM", "ABRT", "CONT", "PWR", "KILL")
 _PATH_MAX = 4096
 _NAME_MAX = 255
 _HOSTNAME = r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,63}"
@@ -215,6 +219,37 @@ def _version(text: str) -> int:
     return 1
 
 
+def parse_name(text: str) -> str:
+    """Names become host names, file names and unit names. Raises `ValueError(message, hint)`."""
+    if not re.fullmatch(_NAME, text):
+        hint = 'use up to 63 lower-case letters and digits, with "-" and "_" between them'
+        raise ValueError(f"{quoted(text)} is not a name", hint)
+    return text
+
+
+def parse_signal(text: str) -> signal.Signals:
+    """Raises `ValueError(message, hint)`."""
+    known = {spelling: signal.Signals[f"SIG{name}"] for name in _SIGNALS for spelling in (name, f"SIG{name}")}
+    known |= {str(number.value): number for number in known.values()}
+    if text.upper() not in known:
+        close = suggestion(text.upper().removeprefix("SIG"), map(str.lower, _SIGNALS))
+        hint = re.sub('".*"', lambda word: word[0].upper(), close) or f"use one of {', '.join(_SIGNALS)}"
+        raise ValueError(f"{quoted(text)} is not a signal that a workload can be sent", hint)
+    return known[text.upper()]
+
+
+def _workload_name(text: str) -> str:
+    if parse_name(text) in ("host", "localhost") or text.isdigit():
+        raise ValueError(f"a workload cannot be named {quoted(text)}", "network.allow would take it for an address")
+    return text
+
+
+def _interval(text: str) -> float:
+    if (seconds := parse_duration(text)) < 0.01:
+        raise ValueError(f"{quoted(text)} is too short", "use 10ms or more")
+    return seconds
+
+
 def _from_text(parse: Callable[[str], object]) -> PlainValidator:
     def validate(value: object) -> object:
         if not isinstance(value, str | int):
@@ -261,3 +296,10 @@ Filled = Annotated[str, _from_text(_filled), _string(minLength=1)]
 Allow = Annotated[Destination, _from_text(parse_destination), _string(pattern=f"^{SPELLING}$")]
 Publish = Annotated[PublishedPort, _from_text(_published_port), _string(pattern=f"^{_PUBLISH}$")]
 Version = Annotated[int, _from_text(_version), WithJsonSchema({"const": 1})]
+Name = Annotated[str, _from_text(parse_name), _string(pattern=f"^{_NAME}$")]
+WorkloadName = Annotated[str, _from_text(_workload_name), _string(pattern=f"^{_NAME}$")]
+Signal = Annotated[signal.Signals, _from_text(parse_signal), WithJsonSchema({"type": ["string", "integer"]})]
+Duration = Annotated[float, _from_text(parse_duration), WithJsonSchema({"type": ["string", "number"]})]
+Interval = Annotated[float, _from_text(_interval), WithJsonSchema({"type": ["string", "number"]})]
+Port = Annotated[int, _from_text(_count("a port", 1, 65535)), _COUNT]
+Retries = Annotated[int, _from_text(_count("a number of retries", 1, 1_000_000)), _COUNT]
