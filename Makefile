@@ -58,6 +58,7 @@ test: build
 
 conformance: build
 	@$(LOCKED) scripts/setup libpython3.11-testsuite
+	@$(LOCKED) scripts/setup-sqlite-tests build/cpython-additions
 	@.venv/bin/python -m tests.cpython $(CONFORMANCE_ARGS)
 
 demo: build

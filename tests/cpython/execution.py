@@ -53,8 +53,9 @@ class Execution:
         directory = Path(tempfile.mkdtemp(prefix="", dir=self.runner.directory))
         journal = directory / "journal"
         journal.touch()
+        parent = self.runner.directory.stat()
         for path in (directory, journal):
-            os.chown(path, self.runner.identity.uid, self.runner.identity.gid)
+            os.chown(path, parent.st_uid, parent.st_gid)
         directory.chmod(0o755)
         self.logs.mkdir(parents=True, exist_ok=True)
         log = self.logs / f"{part}.log"

@@ -4,6 +4,8 @@ from pathlib import Path
 
 PYTHON = "/usr/bin/python3"
 SUITE = Path("/usr/lib/python3.11/test")
+# What Debian's package leaves out. scripts/setup-sqlite-tests puts it here.
+ADDITIONS = Path(__file__).parents[2] / "build/cpython-additions"
 
 # The slowest first, so that they do not hold up the end of a run.
 MODULES = (
@@ -15,5 +17,5 @@ MODULES = (
 
 def parts_of(module: str) -> list[str]:
     """A package's files run side by side, each in a process of its own."""
-    files = sorted((SUITE / module).glob("test_*.py"))
+    files = sorted(file for folder in (SUITE, ADDITIONS) for file in (folder / module).glob("test_*.py"))
     return [f"{module}.{file.stem}" for file in files] or [module]

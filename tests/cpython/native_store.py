@@ -20,6 +20,7 @@ class NativeStore:
         inputs = (Path(PYTHON), sides.DRIVER, sides.ISOLATE, Path(sides.__file__))
         digest = hashlib.sha256(b"".join(path.read_bytes() for path in inputs)).hexdigest()
         self._key = {"format": FORMAT, "inputs": digest, "kernel": os.uname().release, "uid": identity.uid}
+        self._key["caller"] = os.geteuid()
         self._directory = directory / identity.name
         self._directory.mkdir(parents=True, exist_ok=True)
 

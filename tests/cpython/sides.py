@@ -1,8 +1,10 @@
 """The two places where the tests run, with the same user, environment and file systems."""
 
+import os
+import shutil
 from pathlib import Path
 
-from tests.cpython.modules import PYTHON
+from tests.cpython.modules import ADDITIONS, PYTHON
 from tests.support.bundles import Bundles, host_mount
 from tests.support.identity import ROOT, Identity
 from tests.support.programs import Programs
@@ -13,6 +15,13 @@ PROGRAMS = Path(__file__).parent / "programs"
 DRIVER = PROGRAMS / "driver.py"
 ISOLATE = PROGRAMS / "isolate.sh"
 ENVIRONMENT = {"PATH": "/usr/bin:/bin:/usr/sbin:/sbin", "HOME": "/tmp", "LANG": "C.UTF-8"}
+
+
+def stage_driver(stage: Stage) -> Path:
+    if ADDITIONS.exists():
+        shutil.copytree(ADDITIONS, stage.programs / "additions", dirs_exist_ok=True)
+        (stage.programs / "additions").chmod(0o755)
+    return Programs(stage.programs).copy(DRIVER)
 
 
 def native_side(stage: Stage, identity: Identity) -> Runner:
@@ -28,11 +37,15 @@ def native_side(stage: Stage, identity: Identity) -> Runner:
         if not any(line.split(":")[2:3] == entry.split(":")[:1] for line in lines):
             (etc / name).write_text("\n".join([*lines, f"{identity.name}:x:{entry}\n"]))
 
-    programs = Programs(stage.programs)
-    user = () if identity == ROOT else ("--map-current-user", "--keep-caps")
-    unshare = ("unshare", *user, "--net", "--mount", "--uts", "--ipc", "--pid", "--kill-child", "--mount-proc")
-    prefix = (*unshare, "sh", programs.copy(ISOLATE), etc, PYTHON, programs.copy(DRIVER))
-    return Runner(identity, stage.work, ENVIRONMENT, prefix)
+    # Root needs no user namespace, in which the few cases that name another user fail.
+    if os.geteuid() == 0:
+        caller, enter, become = ROOT, (), (f"--reuid={identity.uid}", f"--regid={identity.gid}", "--clear-groups")
+    else:
+        caller, enter, become = identity, ("--map-current-user", "--keep-caps"), ()
+    unshare = ("unshare", *enter, "--net", "--mount", "--uts", "--ipc", "--pid", "--kill-child", "--mount-proc")
+    isolate = ("sh", Programs(stage.programs).copy(ISOLATE), etc)
+    setpriv = ("setpriv", "--ambient-caps=-all", "--inh-caps=-all", *become)
+    return Runner(caller, stage.work, ENVIRONMENT, (*unshare, *isolate, *setpriv, PYTHON, stage_driver(stage)))
 
 
 def sandbox_side(stage: Stage, identity: Identity) -> Runner:
@@ -42,5 +55,5 @@ def sandbox_side(stage: Stage, identity: Identity) -> Runner:
         "environment": ENVIRONMENT,
         "filesystem": [host_mount(stage.programs, stage.programs), host_mount(stage.work, stage.work, "rw")],
     }
-    prefix = (Bundles(stage.bundles).launcher(policy), PYTHON, Programs(stage.programs).copy(DRIVER))
+    prefix = (Bundles(stage.bundles).launcher(policy), PYTHON, stage_driver(stage))
     return Runner(identity, stage.work, ENVIRONMENT, prefix)

@@ -76,7 +76,10 @@ def flatten(suite):
 
 def load(module, journal):
     # Imported late, because it remembers the current directory.
+    import test
     from test import support
+
+    test.__path__.append(os.path.join(os.path.dirname(__file__), "additions"))
 
     # As under `python3 -m test` without -u. In particular, nothing asks for the network.
     support.use_resources = []

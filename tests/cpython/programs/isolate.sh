@@ -15,5 +15,5 @@ done
 shift
 
 # Not exec: the first process of a PID namespace ignores signals, and has orphans to reap.
-setpriv --ambient-caps=-all --inh-caps=-all "$@"
+"$@"
 exit
