@@ -13,6 +13,11 @@ filesystem:
   - {<<: *system, path: /lib64, source: /lib64}
   - {<<: *system, path: /libx32, source: /libx32}
   - {<<: *system, path: /etc/alternatives, source: /etc/alternatives}
+  - {<<: *system, path: /etc/java-8-openjdk, source: /etc/java-8-openjdk}
+  - {<<: *system, path: /etc/java-11-openjdk, source: /etc/java-11-openjdk}
+  - {<<: *system, path: /etc/java-17-openjdk, source: /etc/java-17-openjdk}
+  - {<<: *system, path: /etc/java-21-openjdk, source: /etc/java-21-openjdk}
+  - {<<: *system, path: /etc/java-25-openjdk, source: /etc/java-25-openjdk}
   - {<<: *system, path: /etc/ld.so.cache, source: /etc/ld.so.cache}
   - {<<: *system, path: /etc/ld.so.conf, source: /etc/ld.so.conf}
   - {<<: *system, path: /etc/ld.so.conf.d, source: /etc/ld.so.conf.d}
