@@ -1,39 +1,65 @@
 """Finds what the host lacks for a composition, before anything is started or stopped."""
 
-import dataclasses
+import os
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 from liteshield.compose.definition import Definition, clash
 from liteshield.compose.settings import Settings
-from liteshield.doctor.workload import check_workload
+from liteshield.doctor.workload import check_port
 from liteshield.errors import LiteShieldError
+from liteshield.policy.values import PublishedPort
 
 _MAX_REPORTED = 10
 # The sandboxes of a supervisor that was just killed take a moment to let go of their ports.
-_PORT_ATTEMPTS = 20
+_PORT_PATIENCE = 1.0
 _PORT_PAUSE = 0.05
 
 
 def preflight(definitions: Mapping[str, Definition], running: Mapping[str, Definition], settings: Settings) -> None:
     """The ports of those that are `running` count as free. Raises `LiteShieldError`."""
-    for definition in definitions.values():
-        if definition.keys.healthcheck and definition.keys.healthcheck.command:
-            raise LiteShieldError("a health check cannot run a command yet", "use `tcp`", definition.origin)
     held = [port for definition in running.values() for port, _ in definition.plan.publish]
-    for _ in range(_PORT_ATTEMPTS):
-        errors, only_ports = [], True
-        for name, definition in definitions.items():
-            wanted = tuple(each for each in definition.plan.publish if not any(clash(each[0], port) for port in held))
-            for check in check_workload(dataclasses.replace(definition.plan, publish=wanted)):
-                if check.status == "failed":
-                    only_ports &= check.name.startswith("port")
-                    errors.append(
-                        LiteShieldError(f"{name}: {check.name}: {check.detail}", check.fix, definition.origin)
-                    )
-        if not errors:
-            return
-        if not only_ports:
-            break
-        time.sleep(_PORT_PAUSE)
-    raise LiteShieldError(errors[0].message, errors[0].hint, errors[0].origin, errors[1:_MAX_REPORTED])
+    deadline = time.monotonic() + _PORT_PATIENCE
+    errors = [
+        error
+        for definition in definitions.values()
+        for error in (*_sources(definition), *_secrets(definition, settings), *_ports(definition, held, deadline))
+    ]
+    if definition := next(
+        (each for each in definitions.values() if each.keys.healthcheck and each.keys.healthcheck.command), None
+    ):
+        raise LiteShieldError("a health check cannot run a command yet", "use `tcp`", definition.origin)
+    if errors:
+        raise LiteShieldError(errors[0].message, errors[0].hint, errors[0].origin, errors[1:_MAX_REPORTED])
+
+
+def _sources(definition: Definition) -> Iterator[LiteShieldError]:
+    for mount in definition.plan.mounts:
+        if mount.type == "host" and not mount.optional:
+            try:
+                os.stat(mount.data)
+            except OSError as error:
+                message = f"{definition.name} cannot mount {mount.data}: {error.strerror}"
+                yield LiteShieldError(message, "create it, correct `source` or set optional: true", mount.origin)
+
+
+def _secrets(definition: Definition, settings: Settings) -> Iterator[LiteShieldError]:
+    for secret in definition.plan.secrets:
+        subject = f"the secret {secret.name} of {definition.name}"
+        if secret.kind == "variable" and secret.source.encode() not in settings.environment:
+            hint = "set it for `compose up`, whose environment holds until `down`"
+            yield LiteShieldError(f"{subject} comes from {secret.source}, which is not set", hint, secret.origin)
+        elif secret.kind == "file" and not (os.path.isfile(secret.source) and os.access(secret.source, os.R_OK)):
+            message = f"{subject} comes from {secret.source}, which is not a readable file"
+            yield LiteShieldError(message, "create it, or correct `file`", secret.origin)
+
+
+def _ports(definition: Definition, held: list[PublishedPort], deadline: float) -> Iterator[LiteShieldError]:
+    for port, origin in definition.plan.publish:
+        if any(clash(port, other) for other in held):
+            continue
+        while (check := check_port(port, origin)).status == "failed" and time.monotonic() < deadline:
+            time.sleep(_PORT_PAUSE)
+        if check.status == "failed":
+            message = f"{definition.name} cannot publish {port.host_endpoint}: {check.detail}"
+            yield LiteShieldError(message, check.fix.removesuffix(f" ({origin})"), origin)

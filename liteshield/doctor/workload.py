@@ -21,7 +21,7 @@ def check_workload(plan: Plan) -> list[Check]:
     # One line stands for the sources that are fine, since a preset alone brings some twenty.
     failed = [check for check in checks if check.status != "ok"]
     summary = failed or [Check("mount sources", "ok", f"{len(checks)} found")]
-    return summary + [_port(port, origin) for port, origin in plan.publish]
+    return summary + [check_port(port, origin) for port, origin in plan.publish]
 
 
 def _source(mount: Mount) -> Check:
@@ -37,7 +37,7 @@ def _source(mount: Mount) -> Check:
     return Check.of(name, failure, f"give this user access to it, or set mode: ro ({mount.origin})")
 
 
-def _port(port: PublishedPort, origin: Origin) -> Check:
+def check_port(port: PublishedPort, origin: Origin) -> Check:
     name = f"port {port.host_endpoint}"
     try:
         with socket.socket(socket.AF_INET6 if ":" in port.host_address else socket.AF_INET) as listener:

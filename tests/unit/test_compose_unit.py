@@ -1,0 +1,76 @@
+"""The systemd unit of a composition, as systemd itself reads it."""
+
+import os
+import re
+import subprocess
+from pathlib import Path
+
+import pytest
+from typer.testing import CliRunner
+
+from liteshield import LiteShieldError
+from liteshield.cli.commands import app
+
+BODY = "name: shop\nworkloads: {a: {extends: [base], command: [sh]}}"
+HOSTILE = "a b%n$HOME${X}\"'\\;\n[Service]\nExecStartPre=x\t\x1b é\u2028"
+
+
+def render(*options, file):
+    arguments = ["compose", "-f", file, "unit", "--executable", "/usr/bin/env", *options]
+    return CliRunner().invoke(app, arguments, catch_exceptions=False)
+
+
+def verify(unit, **variables):
+    command = ["systemd-analyze", "verify", "--man=no", "--recursive-errors=no", Path(unit).absolute()]
+    return subprocess.run(command, env=os.environ | variables, capture_output=True, text=True, timeout=60, check=False)
+
+
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        ((), "Type=notify\n"),
+        (("--user", "www-data", "--audit"), "User=www-data\n"),
+        (("--host-user", "nobody"), " --host-user nobody\n"),
+        (("--user-manager",), "WantedBy=default.target\n"),
+    ],
+)
+def test_systemd_accepts_the_unit(save, options, expected):
+    render("-o", "liteshield-shop.service", *options, file=save(BODY))
+    text = Path("liteshield-shop.service").read_text()
+    assert expected in text
+    assert (" --audit\n" in text) == ("--audit" in options)
+    result = verify("liteshield-shop.service")
+    assert (result.returncode, result.stderr) == (0, "")
+
+
+def test_hostile_paths_stay_one_argument_each(save):
+    file = save(BODY, f"{HOSTILE}/c.yaml")
+    render("-o", "liteshield-shop.service", "--events", f"/{HOSTILE}", file=file)
+    result = verify("liteshield-shop.service")
+    assert (result.returncode, result.stderr) == (0, "")
+
+    # With debugging on, systemd prints the commands that it has parsed, quoted for a shell. It undoes $$ at the start.
+    dump = verify("liteshield-shop.service", SYSTEMD_LOG_LEVEL="debug").stdout
+    start, reload = re.findall(r"Command Line: (.*)", dump)
+    escapes = {"n": "\n", "t": "\t", "033": "\x1b"}
+    words = [
+        re.sub(r"\\([0-7]{3}|.)", lambda found: escapes.get(found[1], found[1]), word.strip('"')).replace("$$", "$")
+        for word in re.findall(r'"(?:[^"\\]|\\.)*"|\S+', start)
+    ]
+    assert words == [
+        *("/usr/bin/env", "compose", "--file", str(Path(file).absolute()), "--name", "shop"),
+        *("--state-dir", "/run/liteshield-shop", "up", "--events", f"/{HOSTILE}"),
+    ]
+    assert reload.endswith(" reload")
+
+
+@pytest.mark.parametrize("option", ["--user", "--host-user", "--executable"])
+def test_what_systemd_could_not_take_as_text_is_refused(save, option):
+    with pytest.raises(LiteShieldError, match=r"is not a user's name|systemd cannot run"):
+        render(option, HOSTILE, file=save(BODY))
+
+
+def test_a_link_to_the_current_release_stays_a_link(save):
+    save(BODY, "releases/1/c.yaml")
+    Path("current").symlink_to("releases/1")
+    assert f" --file {Path.cwd()}/current/c.yaml " in render(file="current/c.yaml").stdout
