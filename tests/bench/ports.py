@@ -1,11 +1,7 @@
-"""Finds ports for the servers under test."""
+"""Where the servers under test listen."""
 
-import socket
+from tests.support.loopback import free_port
+
+__all__ = ["LOOPBACK", "free_port"]
 
 LOOPBACK = "127.0.0.1"
-
-
-def free_port() -> int:
-    with socket.socket() as probe:
-        probe.bind((LOOPBACK, 0))
-        return int(probe.getsockname()[1])

@@ -6,6 +6,7 @@ import shlex
 import signal
 import subprocess
 import tempfile
+import textwrap
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -13,7 +14,7 @@ from typing import IO
 
 from .errors import BenchError
 
-TIMEOUT_SECONDS = 120
+TIMEOUT_SECONDS = 60
 
 # Every platform gives its workload these variables.
 ENVIRONMENT = {"PATH": "/usr/local/bin:/usr/bin:/bin", "HOME": "/tmp", "LC_ALL": "C"}
@@ -45,11 +46,18 @@ class Process:
         descriptor = self._log.fileno()
         return os.pread(descriptor, os.fstat(descriptor).st_size, 0).decode(errors="replace")
 
-    def await_output(self, text: str) -> None:
+    def await_output(self, text: str, times: int = 1) -> None:
         deadline = time.monotonic() + TIMEOUT_SECONDS
-        while text not in self.output():
-            if self._ends_within(0.01) or time.monotonic() > deadline:
+        while self.output().count(text) < times:
+            if self._ends_within(0.02) or time.monotonic() > deadline:
                 raise self._error(f"never printed {text!r}")
+
+    def send(self, data: bytes) -> None:
+        assert self._child.stdin
+        try:
+            os.write(self._child.stdin.fileno(), data)
+        except BrokenPipeError as error:
+            raise self._error("ended early") from error
 
     def finish(self) -> float:
         """Ends the input, requires a clean exit, and returns the seconds since the start."""
@@ -77,7 +85,7 @@ class Process:
 
     def _error(self, cause: str) -> BenchError:
         last_lines = self.output().splitlines()[-8:]
-        return BenchError("\n".join([f"{shlex.join(self._command)} {cause}", *last_lines]))
+        return BenchError("\n".join([f"{textwrap.shorten(shlex.join(self._command), 400)} {cause}", *last_lines]))
 
 
 @contextmanager

@@ -1,36 +1,136 @@
 """The rows of the table. A new row is a function in workloads/ and a line here."""
 
+import os
+from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
+from .platforms.bubblewrap import Bubblewrap
 from .platforms.gvisor import GVisor
+from .platforms.liteshield import LiteShield
 from .platforms.native import Native
 from .targets import Target
-from .workloads import Workload
+from .workloads import Workload, iperf, nginx, redis, udp
 from .workloads.idle import idle_nanoseconds_per_second
-from .workloads.redis import gets_per_second
-from .workloads.startup import start_milliseconds
-from .workloads.syscalls import syscall_loop
+from .workloads.programs import PROGRAMS, program_run
+from .workloads.startup import command_start_milliseconds, start_milliseconds
+from .workloads.syscalls import large_file, lookups_among, new_file, syscall_loop, system_file
+
+TWO_PLATFORMS = (Native.name, LiteShield.name)
+THREE_PLATFORMS = (*TWO_PLATFORMS, GVisor.name)
+FOUR_PLATFORMS = (*THREE_PLATFORMS, Bubblewrap.name)
+FASTER_THAN_NATIVE = (Target("below", 1, Native.name),)
 
 
 @dataclass(frozen=True)
 class Row:
     name: str
-    unit: str
+    description: str
     workload: Workload
-    target: Target | None = None
+    unit: str = "ns"
+    targets: tuple[Target, ...] = ()
+    platforms: tuple[str, ...] = THREE_PLATFORMS
+    warms_up: bool = False
+    """Whether it first runs once unrecorded, so that the column which goes first does not pay for a cold page cache."""
+
+    @property
+    def is_rate(self) -> bool:
+        """Whether more is better."""
+        return self.unit in ("req/s", "packets/s", "Gbit/s")
 
 
-ROWS = (
-    Row("getpid", "ns", syscall_loop("getpid"), Target("below", 1, Native.name)),
-    Row("pread-1", "ns", syscall_loop("pread-1"), Target("at most", 1.3, Native.name)),
-    Row("pread-4k", "ns", syscall_loop("pread-4k"), Target("at most", 1.3, Native.name)),
-    Row("stat", "ns", syscall_loop("stat")),
-    Row("open-close", "ns", syscall_loop("open-close")),
-    Row("fork-exec", "ns", syscall_loop("fork-exec")),
-    Row("pipe", "ns", syscall_loop("pipe")),
-    Row("redis-get", "req/s", gets_per_second, Target("at least", 2, GVisor.name)),
-    Row("start", "ms", start_milliseconds, Target("at most", 0.2, GVisor.name)),
-    Row("idle-cpu", "ns/s", idle_nanoseconds_per_second, Target("at most", 0)),
+SYSCALLS = (
+    Row("getpid", "`getpid`", syscall_loop("getpid"), targets=FASTER_THAN_NATIVE),
+    Row("pread", "`pread` of 4 KiB, through a 32 MiB file", syscall_loop("pread-4k", large_file)),
+    Row("pwrite", "`pwrite` of 4 KiB", syscall_loop("pwrite", new_file)),
+    Row("stat", "`stat` on a host mount", syscall_loop("stat")),
+    Row("open-close", "`open` and `close`", syscall_loop("open-close")),
+    Row("mmap", "`mmap` a page, touch it and `munmap`", syscall_loop("mmap")),
+    Row("futex", "a `futex` wake with no waiter", syscall_loop("futex")),
+    Row("fork", "`fork` and `wait`", syscall_loop("fork")),
+    Row("fork-exec", "`fork`, `exec` and `wait`", syscall_loop("fork-exec")),
+    Row("pipe", "a byte to another process and back, by pipes", syscall_loop("pipe")),
 )
 
-RECORDING_ROWS = (Row("redis-get", "req/s", gets_per_second, Target("at least", 0.85, Native.name)),)
+# Mostly LiteShield's best cases, which would flatter the mean of the group above.
+SPECIAL_CASES = (
+    Row("pread-1", "`pread` of 1 B from a much-read file", syscall_loop("pread-1"), targets=FASTER_THAN_NATIVE),
+    Row("pread-4k", "`pread` of 4 KiB from a much-read file", syscall_loop("pread-4k"), targets=FASTER_THAN_NATIVE),
+    Row("stat-cached", "`stat` under /usr", syscall_loop("stat", system_file), targets=FASTER_THAN_NATIVE),
+    Row("pipe-64k", "pipe throughput, for each 64 KiB", syscall_loop("pipe-64k"), targets=FASTER_THAN_NATIVE),
+    Row("mmap-file", "`mmap` a page of a file, read it and `munmap`", syscall_loop("mmap-file")),
+)
+
+
+def _servers() -> Iterator[Row]:
+    for name, description, workload, unit, usual in (
+        ("redis-get", "Redis GET", redis.gets_per_second, "req/s", 50),
+        ("redis-mixed", "Redis reads and updates of 1 kB", redis.reads_and_updates_per_second, "req/s", 50),
+        ("nginx", "nginx serves 4 KiB to wrk", nginx.requests_per_second, "req/s", 50),
+        ("iperf3", "iperf3 receives", iperf.gigabits_per_second, "Gbit/s", 1),
+        ("udp", "UDP echo of 64 B", udp.echoes_per_second, "packets/s", 50),
+    ):
+        targets = (Target("at least", 2, GVisor.name),) if name == "redis-get" else ()
+        yield Row(name, f"{description}, {usual} connection{'s' * (usual > 1)}", workload(usual), unit, targets)
+        yield Row(f"{name}-1000", f"{description}, 1,000 connections", workload(1000), unit)
+
+
+BUNDLE_TARGETS = (Target("at most", 0.2, GVisor.name), Target("at most", 2, Bubblewrap.name))
+START = (
+    Row("start", "a bundle runs `/bin/true`", start_milliseconds, "ms", BUNDLE_TARGETS, FOUR_PLATFORMS),
+    Row(
+        "start-run",
+        "a repeated `liteshield run` of `/bin/true`",
+        command_start_milliseconds,
+        "ms",
+        (Target("below", 1, GVisor.name),),
+        FOUR_PLATFORMS,
+    ),
+)
+IDLE = (Row("idle-cpu", "CPU time of an idle sandbox", idle_nanoseconds_per_second, "ns/s", (Target("at most", 0),)),)
+
+PLAIN = tuple(Row(each.name, each.description, program_run(each), "ms", warms_up=True) for each in PROGRAMS)
+
+
+def _programs_under(suffix: str, condition: str, **options: Any) -> Iterator[Row]:
+    for each in PROGRAMS:
+        workload = program_run(each, **options)
+        yield Row(f"{each.name}-{suffix}", f"{each.name}, {condition}", workload, "ms", (), TWO_PLATFORMS)
+
+
+ON_ONE_CPU = ("taskset", "--cpu-list", str(max(os.sched_getaffinity(0))))
+
+# Pairs of rows whose cost should be the same.
+SCALES = tuple(
+    tuple(Row(f"{name}-{count}", description.format(count), workload(count)) for count in (few, few * 10))
+    for name, description, workload, few in (
+        (
+            "descriptors",
+            "`open` and `close` among {:,} open files",
+            lambda n: syscall_loop("open-close", crowd=n),
+            1000,
+        ),
+        ("epoll", "signal and find one of {:,} watched descriptors", lambda n: syscall_loop("epoll", crowd=n), 1000),
+        ("files", "`stat`, `open` and `close` one of {:,} files", lookups_among, 10_000),
+        ("forks", "`fork`, `exec` and `wait` among {} processes", lambda n: syscall_loop("fork-exec", crowd=n), 10),
+        ("pipes", "a byte and back among {} processes", lambda n: syscall_loop("pipe", crowd=n), 10),
+    )
+)
+
+GROUPS = {
+    "syscalls": SYSCALLS,
+    "special-cases": SPECIAL_CASES,
+    "programs": PLAIN,
+    "servers": tuple(_servers()),
+    "start-up": START,
+    "idle": IDLE,
+    "one-cpu": tuple(_programs_under("1cpu", "one CPU", prefix=ON_ONE_CPU)),
+    "eight-sandboxes": tuple(_programs_under("x8", "eight smaller jobs", sandboxes=8)),
+    "scaling": tuple(row for pair in SCALES for row in pair),
+}
+
+RECORDING_GROUPS = {
+    "recording": (
+        Row("redis-get", "Redis GET", redis.gets_per_second(50), "req/s", (Target("at least", 0.85, Native.name),)),
+    )
+}

@@ -3,6 +3,7 @@
 Some versions of runsc leave a network namespace mounted in their state directory.
 """
 
+import os
 import re
 import shutil
 import subprocess
@@ -16,7 +17,8 @@ from .errors import BenchError
 
 @contextmanager
 def scratch_directory() -> Iterator[Path]:
-    directory = Path(tempfile.mkdtemp(prefix="liteshield-bench-")).resolve()
+    # Not /tmp, which is often in memory, where fsync and direct I/O mean nothing.
+    directory = Path(tempfile.mkdtemp(prefix="liteshield-bench-", dir=os.environ.get("TMPDIR", "/var/tmp"))).resolve()
     try:
         yield directory
     finally:

@@ -2,28 +2,92 @@
 
 import os
 import shlex
-from dataclasses import dataclass
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
 
+from .ports import free_port
 from .process import run
 
-PROBE_SOURCE = Path(__file__).parent / "workloads" / "probe.c"
-
-# probe.c expects this size and this pattern.
-DATA = bytes(offset % 251 for offset in range(64 * 1024))
+HERE = Path(__file__).parent
+C_FLAGS = ("-std=gnu17", "-D_GNU_SOURCE=", "-O2", "-Wall")
 
 
-@dataclass(frozen=True)
+def pattern(size: int) -> bytes:
+    """What the probe expects in a data file."""
+    return (bytes(range(251)) * (size // 251 + 1))[:size]
+
+
 class Workspace:
-    root: Path
-    probe: Path
-    data: Path
+    """Each input is made when a row first asks for it, which is before that row's clock starts."""
+
+    def __init__(self, root: Path) -> None:
+        self.root = root
+
+    @cached_property
+    def probe_sources(self) -> Path:
+        return Path(shutil.copytree(HERE / "probe", self.root / "sources"))
+
+    @cached_property
+    def probe(self) -> Path:
+        return self._compile("probe")
+
+    @cached_property
+    def traffic(self) -> Path:
+        return self._compile("traffic")
+
+    @cached_property
+    def ports(self) -> tuple[int, ...]:
+        """The same for the whole run, so that few bundles have to be compiled."""
+        return tuple(free_port() for _ in range(8))
+
+    def data(self, size: int) -> Path:
+        path = self.root / f"data-{size}"
+        if not path.exists():
+            path.write_bytes(pattern(size))
+            _flush(path)
+        return path
+
+    def folder_of(self, files: int) -> Path:
+        folder = self.root / f"files-{files}"
+        if not folder.exists():
+            folder.mkdir()
+            for number in range(files):
+                os.mknod(folder / str(number), 0o644)
+            _flush(folder)
+        return folder
+
+    def archive_of(self, folder: Path) -> Path:
+        archive = self.root / f"{folder.name}.tar"
+        if not archive.exists():
+            run(["tar", "-cf", str(archive), "-C", str(folder), "."])
+            _flush(archive)
+        return archive
+
+    @contextmanager
+    def fresh_directory(self) -> Iterator[Path]:
+        with tempfile.TemporaryDirectory(prefix="run-", dir=self.root) as directory:
+            yield Path(directory)
+        _flush(self.root)
+
+    def _compile(self, name: str) -> Path:
+        compiler = shlex.split(os.environ.get("CC", "cc"))
+        run([*compiler, *C_FLAGS, "-o", str(self.root / name), *map(str, sorted((HERE / name).glob("*.c")))])
+        return self.root / name
+
+
+def _flush(path: Path) -> None:
+    """So that the next sample does not pay for these writes."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
 
 
 def build_workspace(root: Path) -> Workspace:
-    workspace = Workspace(root, probe=root / "probe", data=root / "data")
     root.mkdir()
-    workspace.data.write_bytes(DATA)
-    compiler = shlex.split(os.environ.get("CC", "cc"))
-    run([*compiler, "-std=c17", "-O2", "-Wall", "-o", str(workspace.probe), str(PROBE_SOURCE)])
-    return workspace
+    return Workspace(root)

@@ -11,8 +11,8 @@ class Platform(Protocol):
     def describe(self) -> str:
         """States the configuration, for the report."""
 
-    def prepare(self, command: Sequence[str], port: int | None = None) -> AbstractContextManager[list[str]]:
-        """Yields a command line that runs `command` here once, with `port` open on 127.0.0.1.
+    def prepare(self, command: Sequence[str], *ports: int, udp: bool = False) -> AbstractContextManager[list[str]]:
+        """Yields a command line that runs `command` here once, with `ports` open on 127.0.0.1.
 
         Whatever can be done ahead of a start is done on entry, so that it is never timed.
         """

@@ -3,6 +3,7 @@
 import itertools
 import json
 import os
+import resource
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -34,16 +35,17 @@ class GVisor:
         return (
             f"{self._version}, {' '.join(self._flags)}. Rows with a port use --network=host, which "
             "skips gVisor's own TCP stack and any forwarding; the others use --network=none. As in "
-            "LiteShield, system directories are cached and the host mount sees outside changes."
+            "LiteShield, system directories are cached and the host mount sees outside changes. "
+            "Version 20240729 does not pass O_DIRECT on, so its direct fio rows use the host's page cache."
         )
 
     @contextmanager
-    def prepare(self, command: Sequence[str], port: int | None = None) -> Iterator[list[str]]:
+    def prepare(self, command: Sequence[str], *ports: int, udp: bool = False) -> Iterator[list[str]]:
         container = f"bench-{os.getpid()}-{next(self._serials)}"
         bundle = self._directory / container
         bundle.mkdir()
         (bundle / "config.json").write_text(json.dumps(self._specification(command)))
-        network = "--network=host" if port else "--network=none"
+        network = "--network=host" if ports else "--network=none"
         try:
             yield [*self._runsc, network, "run", f"--bundle={bundle}", container]
         except BaseException:
@@ -53,6 +55,7 @@ class GVisor:
 
     def _specification(self, command: Sequence[str]) -> dict[str, object]:
         root = str(self._workspace.root)
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
         return {
             "ociVersion": "1.0.0",
             "root": {"path": "/", "readonly": True},
@@ -61,6 +64,7 @@ class GVisor:
                 "cwd": "/",
                 "env": [f"{name}={value}" for name, value in ENVIRONMENT.items()],
                 "user": {"uid": 0, "gid": 0},
+                "rlimits": [{"type": "RLIMIT_NOFILE", "soft": soft, "hard": hard}],
             },
             "mounts": [{"destination": root, "source": root, "type": "bind", "options": ["bind", "rw"]}],
             "linux": {"namespaces": [{"type": kind} for kind in ("pid", "mount", "ipc", "uts")]},

@@ -1,10 +1,12 @@
-"""LiteShield, as a compiled bundle with default settings."""
+"""LiteShield with default settings: as a compiled bundle, or through `liteshield run`."""
 
 import json
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Self
 
 from ..ports import LOOPBACK
 from ..process import ENVIRONMENT, run
@@ -13,13 +15,13 @@ from ..workspace import Workspace
 EXECUTABLE = Path(sys.executable).with_name("liteshield")
 
 
+@dataclass
 class LiteShield:
-    name = "LiteShield"
+    workspace: Workspace
+    directory: Path
+    bundled: bool = True
 
-    def __init__(self, workspace: Workspace, directory: Path) -> None:
-        self._workspace = workspace
-        self._directory = directory
-        directory.mkdir()
+    name = "LiteShield"
 
     def describe(self) -> str:
         return (
@@ -27,23 +29,31 @@ class LiteShield:
             "mount with the default consistency and access. Ports are published in proxy mode."
         )
 
-    @contextmanager
-    def prepare(self, command: Sequence[str], port: int | None = None) -> Iterator[list[str]]:
-        bundle = self._directory / f"bundle-{port or 'offline'}"
-        if not bundle.exists():
-            policy = bundle.with_suffix(".yaml")
-            policy.write_text(json.dumps(self._policy(port), indent=2))
-            run([str(EXECUTABLE), "compile", str(policy), "-o", str(bundle)])
-        yield [str(bundle / "run"), *command]
+    def without_bundle(self) -> Self:
+        return replace(self, bundled=False)
 
-    def _policy(self, port: int | None) -> dict[str, object]:
-        root = str(self._workspace.root)
+    @contextmanager
+    def prepare(self, command: Sequence[str], *ports: int, udp: bool = False) -> Iterator[list[str]]:
+        bundle = self.directory / "-".join(["udp" if udp else "tcp", *map(str, ports)])
+        policy = bundle.with_suffix(".yaml")
+        if not bundle.exists():
+            self.directory.mkdir(exist_ok=True)
+            policy.write_text(json.dumps(self._policy(ports, "/udp" if udp else ""), indent=2))
+            run([str(EXECUTABLE), "compile", str(policy), "-o", str(bundle)])
+        if self.bundled:
+            yield [str(bundle / "run"), *command]
+        else:
+            cache = f"XDG_CACHE_HOME={self.directory / 'cache'}"
+            yield ["env", cache, str(EXECUTABLE), "run", "-p", str(policy), "--", *command]
+
+    def _policy(self, ports: Sequence[int], suffix: str) -> dict[str, object]:
+        root = str(self.workspace.root)
         policy: dict[str, object] = {
             "version": 1,
             "extends": ["base"],
             "environment": ENVIRONMENT,
             "filesystem": [{"path": root, "type": "host", "source": root, "mode": "rw"}],
         }
-        if port:
-            policy["network"] = {"mode": "proxy", "publish": [f"{LOOPBACK}:{port}:{port}"]}
+        if ports:
+            policy["network"] = {"mode": "proxy", "publish": [f"{LOOPBACK}:{port}:{port}{suffix}" for port in ports]}
         return policy

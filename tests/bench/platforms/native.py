@@ -11,5 +11,5 @@ class Native:
         return "no sandbox"
 
     @contextmanager
-    def prepare(self, command: Sequence[str], port: int | None = None) -> Iterator[list[str]]:
+    def prepare(self, command: Sequence[str], *ports: int, udp: bool = False) -> Iterator[list[str]]:
         yield list(command)

@@ -18,9 +18,9 @@ class Recording:
         return "no sandbox, under `profile record --tracer bcc`. Its probes also see the client's syscalls."
 
     @contextmanager
-    def prepare(self, command: Sequence[str], port: int | None = None) -> Iterator[list[str]]:
+    def prepare(self, command: Sequence[str], *ports: int, udp: bool = False) -> Iterator[list[str]]:
         yield [str(EXECUTABLE), "profile", "record", "--tracer", "bcc", "-o", str(self._policy), "--", *command]
         recorded = self._policy.read_text()
         self._policy.unlink()
-        if "events were lost" in recorded or (port and f":{port}:{port}" not in recorded):
+        if "events were lost" in recorded or any(f":{port}:{port}" not in recorded for port in ports):
             raise BenchError(f"the recording is incomplete:\n{recorded}")

@@ -7,18 +7,18 @@ from pathlib import Path
 
 from ..errors import BenchError
 from ..platforms import Platform
-from ..ports import free_port
 from ..process import start
 from ..workspace import Workspace
+from . import Sample
 
-SETTLE_SECONDS = 1
-WINDOW_SECONDS = 3
+SETTLE_SECONDS = 0.5
+WINDOW_SECONDS = 1.5
 
 
-def idle_nanoseconds_per_second(platform: Platform, workspace: Workspace) -> float:
+def idle_nanoseconds_per_second(platform: Platform, workspace: Workspace) -> Sample:
     # With a port, every service of the sandbox is running.
     with (
-        platform.prepare([str(workspace.probe), "idle"], free_port()) as command,
+        platform.prepare([str(workspace.probe), "idle"], workspace.ports[0]) as command,
         start(command) as process,
     ):
         process.await_output("waiting")
@@ -31,7 +31,7 @@ def idle_nanoseconds_per_second(platform: Platform, workspace: Workspace) -> flo
         raise BenchError("this kernel reports no CPU time in /proc/PID/schedstat")
     if before.keys() - after.keys():
         raise BenchError("a thread ended during the idle window, and its CPU time is lost")
-    return (sum(after.values()) - sum(before.values())) / WINDOW_SECONDS
+    return Sample((sum(after.values()) - sum(before.values())) / WINDOW_SECONDS)
 
 
 def _cpu_nanoseconds_by_thread(root: int) -> dict[int, int]:

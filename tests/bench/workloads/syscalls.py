@@ -1,23 +1,44 @@
-"""Syscall loops, which probe.c runs, checks and times from the inside."""
+"""Syscall loops, which the probe runs, checks and times from the inside."""
 
-import re
+from collections.abc import Callable
+from pathlib import Path
 
-from ..errors import BenchError
 from ..platforms import Platform
-from ..process import run
 from ..workspace import Workspace
-from . import Workload
+from . import Sample, Workload
+from .timing import run_probes
+
+Subject = Callable[[Workspace], Path]
 
 
-def syscall_loop(operation: str) -> Workload:
-    """Returns a workload that gives the nanoseconds for one of the probe's operations."""
+def small_file(workspace: Workspace) -> Path:
+    return workspace.data(64 << 10)
 
-    def measure(platform: Platform, workspace: Workspace) -> float:
-        with platform.prepare([str(workspace.probe), operation, str(workspace.data)]) as command:
-            output = run(command)
-        match = re.search(r"^(\d+) operations in (\d+) ns$", output, re.MULTILINE)
-        if not match:
-            raise BenchError(f"the probe printed no result: {output!r}")
-        return int(match[2]) / int(match[1])
+
+def large_file(workspace: Workspace) -> Path:
+    return workspace.data(32 << 20)
+
+
+def new_file(workspace: Workspace) -> Path:
+    path = workspace.root / "written"
+    path.unlink(missing_ok=True)
+    return path
+
+
+def system_file(_: Workspace) -> Path:
+    return Path("/usr/include/stdio.h")
+
+
+def syscall_loop(operation: str, subject: Subject = small_file, crowd: int = 0) -> Workload:
+    """Nanoseconds for one of the probe's operations, among `crowd` descriptors, files or processes."""
+
+    def measure(platform: Platform, workspace: Workspace) -> Sample:
+        command = [str(workspace.probe), "repeat", operation, str(subject(workspace)), str(crowd)]
+        (timing,), cpu_seconds = run_probes(platform, [command])
+        return Sample(timing.seconds * 1e9 / timing.operations, cpu_seconds / timing.operations)
 
     return measure
+
+
+def lookups_among(files: int) -> Workload:
+    return syscall_loop("lookup", lambda workspace: workspace.folder_of(files), files)

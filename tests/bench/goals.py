@@ -1,0 +1,102 @@
+"""Judges a run. A goal is met only if all its rows were measured, and missed as soon as one of them misses."""
+
+import statistics
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+from .platforms.gvisor import GVisor
+from .platforms.liteshield import LiteShield
+from .platforms.native import Native
+from .rounds import Result
+from .rows import GROUPS, SCALES
+
+AVERAGED_GROUPS = ("syscalls", "programs", "servers")
+MEAN_BOUND = 1.5
+ROW_BOUNDS = {"programs": 2.5, "one-cpu": 2, "eight-sandboxes": 2}
+# Ten times the load also fills the processor's caches, natively too.
+FLAT_BOUND = 1.25
+
+
+@dataclass(frozen=True)
+class Goal:
+    text: str
+    measured: str
+    verdict: str
+    """met, missed or not measured"""
+
+
+@dataclass(frozen=True)
+class Mean:
+    cost: float
+    rows: int
+
+
+def geometric_mean(results: Sequence[Result], group: str, platform: str) -> Mean | None:
+    costs = [cost for result in results if result.group == group and (cost := result.cost(platform))]
+    return Mean(statistics.geometric_mean(costs), len(costs)) if costs else None
+
+
+def judge(results: Sequence[Result]) -> list[Goal]:
+    return [*_means(results), *_bounds(results), *_row_targets(results), *_flatness(results)]
+
+
+def _verdict(*, missed: bool, complete: bool) -> str:
+    return "missed" if missed else "met" if complete else "not measured"
+
+
+def _means(results: Sequence[Result]) -> Iterator[Goal]:
+    for group in AVERAGED_GROUPS:
+        if mean := geometric_mean(results, group, LiteShield.name):
+            complete = mean.rows == len(GROUPS[group])
+            yield Goal(
+                f"{group}: geometric mean at most {MEAN_BOUND:g}x native",
+                f"{mean.cost:.2f}x" + ("" if complete else f" over {mean.rows} of {len(GROUPS[group])} rows"),
+                _verdict(missed=complete and mean.cost > MEAN_BOUND, complete=complete),
+            )
+
+
+def _bounds(results: Sequence[Result]) -> Iterator[Goal]:
+    for group, bound in ROW_BOUNDS.items():
+        if members := [result for result in results if result.group == group]:
+            text = f"{group}: each row at most {bound:g}x native"
+            yield _every_row(text, members, len(GROUPS[group]), Native.name, lambda cost, bound=bound: cost <= bound)
+    rivalled = [result for result in results if result.group in GROUPS and GVisor.name in result.row.platforms]
+    total = sum(GVisor.name in row.platforms for rows in GROUPS.values() for row in rows)
+    if rivalled:
+        yield _every_row("each row faster than gVisor", rivalled, total, GVisor.name, lambda cost: cost < 1)
+
+
+def _every_row(text: str, results: Sequence[Result], total: int, baseline: str, holds: Callable[..., bool]) -> Goal:
+    costs = {result.row.name: cost for result in results if (cost := result.cost(baseline=baseline)) is not None}
+    ranked = sorted(costs, key=costs.__getitem__, reverse=True)
+    misses = [name for name in ranked if not holds(costs[name])]
+    failed = [f"{result.row.name} failed" for result in results if LiteShield.name in result.failures]
+    words = [*failed, *(f"{name} {costs[name]:.2f}x" for name in misses or ranked[:1])]
+    if len(costs) < total:
+        words.append(f"{len(costs)} of {total} rows measured")
+    return Goal(text, ", ".join(words), _verdict(missed=bool(misses or failed), complete=len(costs) == total))
+
+
+def _row_targets(results: Sequence[Result]) -> Iterator[Goal]:
+    for result in results:
+        for target in result.row.targets:
+            unit = f"x {target.baseline}" if target.baseline else f" {result.row.unit}"
+            observed = target.observe(result.medians)
+            yield Goal(
+                f"{result.row.name}: {target.relation} {target.bound:g}{unit}",
+                "-" if observed is None else f"{observed:.2f}{unit}",
+                target.verdict(result.medians),
+            )
+
+
+def _flatness(results: Sequence[Result]) -> Iterator[Goal]:
+    medians = {result.row.name: result.medians for result in results}
+    for few, many in SCALES:
+        if few.name in medians and many.name in medians:
+            before, after = medians[few.name], medians[many.name]
+            growth = {name: after[name] / before[name] for name in before.keys() & after.keys()}
+            yield Goal(
+                f"{many.name}: at most {FLAT_BOUND:g}x {few.name}",
+                ", ".join(f"{name} {growth[name]:.2f}x" for name in (LiteShield.name, Native.name) if name in growth),
+                _verdict(missed=growth.get(LiteShield.name, 0) > FLAT_BOUND, complete=LiteShield.name in growth),
+            )

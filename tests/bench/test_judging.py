@@ -1,0 +1,66 @@
+"""The arithmetic between samples and verdicts, on made-up samples. Nothing here is timed."""
+
+import json
+from xml.etree import ElementTree
+
+import pytest
+
+from tests.bench.goals import geometric_mean, judge
+from tests.bench.reports import Run
+from tests.bench.reports.chart import as_svg
+from tests.bench.reports.document import as_json
+from tests.bench.reports.markdown import as_markdown
+from tests.bench.rounds import Result
+from tests.bench.rows import GROUPS
+from tests.bench.workloads import Sample
+
+COSTS = {"native": 1, "LiteShield": 1.25, "gVisor": 4, "bubblewrap": 1}
+
+
+@pytest.fixture
+def results() -> dict[str, Result]:
+    return {
+        row.name: Result(
+            group, row, {name: [Sample(COSTS[name] ** (-1 if row.is_rate else 1), 0.5)] for name in row.platforms}
+        )
+        for group, rows in GROUPS.items()
+        for row in rows
+    }
+
+
+def verdicts(results: dict[str, Result], text: str) -> list[str]:
+    return [goal.verdict for goal in judge(list(results.values())) if text in goal.text]
+
+
+def test_a_lower_rate_is_a_higher_cost(results: dict[str, Result]) -> None:
+    mean = geometric_mean(list(results.values()), "servers", "gVisor")
+    assert mean
+    assert mean.cost == pytest.approx(4)
+    assert verdicts(results, "geometric mean") + verdicts(results, "each row") == ["met"] * 7
+
+
+def test_one_slow_row_misses_its_bounds(results: dict[str, Result]) -> None:
+    results["tar"].samples["LiteShield"] = [Sample(5)]
+    results["files-100000"].samples["LiteShield"] = [Sample(2)]
+    assert verdicts(results, "programs: each") + verdicts(results, "than gVisor") == ["missed", "missed"]
+    assert verdicts(results, "files-100000") == ["missed"]
+
+
+def test_a_goal_is_not_met_by_leaving_rows_out(results: dict[str, Result]) -> None:
+    del results["tar"]
+    assert verdicts(results, "programs:") == ["not measured", "not measured"]
+
+
+def test_an_output_that_differs_from_native_has_no_figure(results: dict[str, Result]) -> None:
+    results["tar"].samples["LiteShield"].append(Sample(1, fingerprint="another"))
+    results["tar"].compare_outputs()
+    assert list(results["tar"].medians) == ["native", "gVisor"]
+    assert verdicts(results, "programs:") == ["not measured", "missed"]
+
+
+def test_each_format_shows_a_failure(results: dict[str, Result]) -> None:
+    results["tar"].fail("LiteShield", "a cause")
+    run = Run(list(results.values()), dict.fromkeys(COSTS, "a platform"), 1)
+    assert json.loads(as_json(run))["rows"]["tar"]["failures"] == {"LiteShield": "a cause"}
+    assert "| `tar` packs /usr/include | 1 ms | failed | 4 ms |" in as_markdown(run)
+    assert [element.text for element in ElementTree.fromstring(as_svg(run))].count("failed") == 1
