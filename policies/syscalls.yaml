@@ -19,8 +19,8 @@ groups:
 # The host calls that each process may be given. The key names the rule, and the call too unless `call` does.
 #   always  the process has it under every policy; otherwise an allowed syscall or operation must ask for it
 #   needs   a fact of the plan without which it is left out: `writable` is any writable mount, `publish` any
-#           published port, `egress` any `network.allow` rule or an audit, `door` a door of its own in a
-#           composition, `unix` another sandbox's door to connect to
+#           published TCP port, `publish_udp` any UDP one, `egress` any `network.allow` rule or an audit, `door` a door of its own in a
+#           composition, `unix` another sandbox's door or a mount with `sockets` to connect to
 #   args    conditions by argument position, which must all hold:
 #             one_of: [values], optionally under `mask`; without a mask all 64 bits are compared
 #             any_bit: at least one of these bits is set
@@ -169,7 +169,7 @@ host_calls:
     socket:
       always: true
       needs: egress
-      why: Outgoing TCP, and UDP to the host's name server
+      why: "Outgoing TCP and UDP, and queries to the host's name server"
       args: {0: {one_of: [2, 10]}, 1: {one_of: [0x801, 0x802]}, 2: {one_of: [0]}} # INET and INET6; non-blocking STREAM and DGRAM
     connect: {always: true, needs: egress, why: Connects to an address that net has checked}
     setsockopt:
@@ -177,6 +177,12 @@ host_calls:
       needs: egress
       why: Turns off Nagle's algorithm, because rings batch already
       args: {1: {one_of: [6]}, 2: {one_of: [1]}} # TCP_NODELAY
+    recvmsg: {always: true, needs: publish_udp, why: Takes datagrams on published ports}
+    sendmsg:
+      always: true
+      needs: publish_udp
+      why: Answers a client of a published UDP port
+      args: {2: {one_of: [0]}} # no flags, so it cannot connect a TCP socket
     door_accept: {call: accept4, always: true, needs: door, why: Takes clients of the door}
     unix_socket:
       call: socket
@@ -233,6 +239,7 @@ operations:
   fs_lock_range: {service: fs, arguments: [handle, owner, command], host: [fcntl]}
   fs_release_ranges: {service: fs, always: true, arguments: [handle, owner]}
   fs_lock_file: {service: fs, arguments: [handle, command], host: [flock]}
+  fs_offer_socket: {service: fs, arguments: [base, channel]}
   core_report: {service: core, always: true, arguments: [kind, detail]}
   core_poll_stream: {service: core, always: true, arguments: [stream, events]}
   core_stat_stream: {service: core, arguments: [stream], host: [statx]}
@@ -265,7 +272,7 @@ syscalls:
   rt_sigaction: {number: 13, class: non-delegable, service: kernel, groups: [basic, signal], support: full}
   rt_sigprocmask: {number: 14, class: non-delegable, service: kernel, groups: [basic, signal], support: full}
   rt_sigreturn: {number: 15, class: non-delegable, service: kernel, groups: [basic, signal], support: full}
-  ioctl: {number: 16, class: delegable, service: core, groups: [file-io], support: partial, operations: [core_control_terminal], note: "FIONREAD, FIONBIO, FIOCLEX, FIONCLEX, and terminal modes and size"}
+  ioctl: {number: 16, class: delegable, service: core, groups: [file-io], support: partial, operations: [core_control_terminal], note: "FIONREAD, FIONBIO, FIOCLEX, FIONCLEX, reading network interfaces, and terminal modes and size"}
   pread64: {number: 17, class: delegable, service: fs, groups: [file-io], support: full}
   pwrite64: {number: 18, class: delegable, service: fs, groups: [file-io], support: full, host: [pwrite64], operations: [fs_write]}
   readv: {number: 19, class: delegable, service: fs, groups: [file-io], support: full}
@@ -290,8 +297,8 @@ syscalls:
   setitimer: {number: 38, class: delegable, service: runtime, groups: [time], support: full}
   getpid: {number: 39, class: delegable, service: runtime, groups: [basic], support: full}
   sendfile: {number: 40, class: delegable, service: fs, groups: [file-io, network-io], support: full, host: [pwrite64], operations: [fs_write]}
-  socket: {number: 41, class: delegable, service: net, groups: [network-io], support: partial, note: "TCP, Unix sockets, and UDP on the private loopback"}
-  connect: {number: 42, class: delegable, service: net, groups: [network-io], support: partial, note: "Only TCP leaves the sandbox, and a Unix socket of the host is not reached"}
+  socket: {number: 41, class: delegable, service: net, groups: [network-io], support: partial, note: "TCP, UDP without multicast, Unix sockets, and NETLINK_ROUTE for reading"}
+  connect: {number: 42, class: delegable, service: net, groups: [network-io], support: partial, operations: [fs_offer_socket], note: "Of the host's Unix sockets only streams are reached, and no descriptors cross"}
   accept: {number: 43, class: delegable, service: net, groups: [network-io], support: full}
   sendto: {number: 44, class: delegable, service: net, groups: [network-io], support: partial, note: "No urgent data"}
   recvfrom: {number: 45, class: delegable, service: net, groups: [network-io], support: partial, note: "No urgent data"}
@@ -302,7 +309,7 @@ syscalls:
   listen: {number: 50, class: delegable, service: net, groups: [network-io], support: full}
   getsockname: {number: 51, class: delegable, service: net, groups: [network-io], support: full}
   getpeername: {number: 52, class: delegable, service: net, groups: [network-io], support: full}
-  socketpair: {number: 53, class: delegable, service: net, groups: [network-io], support: partial, note: "TCP, Unix sockets, and UDP on the private loopback"}
+  socketpair: {number: 53, class: delegable, service: net, groups: [network-io], support: partial, note: "Unix sockets"}
   setsockopt: {number: 54, class: delegable, service: net, groups: [network-io], support: partial, note: "Tuning options are stored and have no effect on a ring"}
   getsockopt: {number: 55, class: delegable, service: net, groups: [network-io], support: partial, note: "Tuning options are stored and have no effect on a ring"}
   clone: {number: 56, class: non-delegable, service: kernel, groups: [threads, process], support: partial, host: [clone, exit], note: "No namespaces or pidfds; only threads share descriptor tables"}

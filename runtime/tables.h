@@ -109,13 +109,14 @@ enum socket_state {
 };
 
 enum {
-    MAX_SOCKET_OPTIONS = 32
+    MAX_SOCKET_OPTIONS = 52
 };
 
 struct socket_settings {
     uint16_t family;
     uint16_t type;
-    uint32_t changed_options;
+    bool is_raw; /* a netlink socket, which is served as SOCK_DGRAM either way */
+    uint64_t changed_options;
     int32_t options[MAX_SOCKET_OPTIONS];
     int32_t linger[2];
     int64_t receive_timeout; /* nanoseconds, or 0 */
@@ -143,8 +144,10 @@ struct socket {
     struct unix_name peer_name;
     struct address local;
     struct address peer;
-    struct address
-        resolver; /* where a datagram socket last sent to, and so where replies are from */
+    struct address routed; /* the last place outside that its datagrams could go to */
+    bool leaves_sandbox;   /* a Unix stream whose other end is net's */
+    uint32_t netlink_port;
+    uint32_t netlink_groups;
     uint32_t next_on_port;
     uint32_t queued_on; /* the listener that has not accepted it yet */
     uint32_t next_queued;
@@ -264,7 +267,9 @@ struct tables {
     struct epoll_item items[MAX_EPOLL_ITEMS];
     struct parcel parcels[MAX_PARCELS];
     struct timer timers[MAX_TIMERS];
-    uint16_t ports[PORT_COUNT]; /* the first endpoint bound to each */
+    uint16_t ports[PORT_COUNT];           /* the first endpoint bound to each */
+    uint16_t outside_clients[PORT_COUNT]; /* by a client's UDP port, the published one that it wrote
+                                             to */
     struct cached_name names[NAME_CACHE_SIZE];
 };
 

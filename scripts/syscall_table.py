@@ -59,10 +59,11 @@ def _when(rule: HostRule) -> str:
     when = "always" if rule.always else "if an allowed call needs it"
     facts = {
         "writable": "a writable mount",
-        "publish": "a published port",
+        "publish": "a published TCP port",
+        "publish_udp": "a published UDP port",
         "egress": "`network.allow` or an audit",
         "door": "a door",
-        "unix": "a door to connect to",
+        "unix": "a door or a host socket to connect to",
     }
     return f"{when}, with {facts[rule.needs]}" if rule.needs else when
 

@@ -108,7 +108,12 @@ def _describe(mount: Mount) -> str:
     match mount.type:
         case "host":
             source = "the host's own" if mount.data == mount.path else f"the host's {mount.data}"
-            settings = {"cached": mount.cached, "delegated": mount.delegated, "if present": mount.optional}
+            settings = {
+                "cached": mount.cached,
+                "delegated": mount.delegated,
+                "if present": mount.optional,
+                "with its sockets": mount.sockets,
+            }
             return ", ".join([source, *(setting for setting, chosen in settings.items() if chosen)])
         case "tmpfs":
             return f"tmpfs of {_size(mount.size)}" if mount.size else "tmpfs"
@@ -130,9 +135,13 @@ def _network(plan: Plan) -> Iterator[_Row]:
     leaving = "only allowed connections leave it" if plan.egress else "no connection leaves it"
     yield _entry(plan.network_mode, f"a private loopback; {leaving}")
     for destination, origin in plan.egress:
-        yield _entry("allow", f"TCP to {destination} ({origin})", style="yellow")
+        yield _entry("allow", f"{destination.protocol.upper()} to {destination} ({origin})", style="yellow")
     for port, origin in plan.publish:
-        yield _entry("publish", f"{port.host_endpoint} reaches TCP port {port.port} ({origin})", style="yellow")
+        yield _entry(
+            "publish",
+            f"{port.host_endpoint} reaches {port.protocol.upper()} port {port.port} ({origin})",
+            style="yellow",
+        )
 
 
 def _syscalls(plan: Plan) -> Iterator[_Row]:

@@ -1,6 +1,7 @@
 """Turns the flags of `run` into policy layers, so that they are checked, merged and cited as a file's lines are."""
 
 import os
+import stat
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -34,8 +35,18 @@ def volume(text: str) -> Layer:
     if not source:
         hint = "write SRC:DST[:ro|rw], as in -v .:/work:rw"
         raise LiteShieldError("the path inside the sandbox is missing", hint, Origin.named(f"-v {text}"))
-    mount: Plain = {"path": path, "type": "host", "source": ":".join(source), "mode": mode}
+    mount: dict[str, Plain] = {"path": path, "type": "host", "source": ":".join(source), "mode": mode}
+    if _is_socket(":".join(source)):
+        mount["sockets"] = True
     return _layer(f"-v {text}", {"filesystem": [mount]})
+
+
+def _is_socket(path: str) -> bool:
+    """Not through a link, with which a checked-out tree could pass any socket off as one of its files."""
+    try:
+        return stat.S_ISSOCK(os.lstat(path).st_mode)
+    except (OSError, ValueError):
+        return False
 
 
 def variable(text: str, environment: Mapping[bytes, bytes]) -> Layer:

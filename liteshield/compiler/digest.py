@@ -9,10 +9,10 @@ def policy_digest(plan: Plan) -> str:
     """Origins do not count. Nor do the command and the environment, which may hold secrets that events must not."""
     permitted = (
         plan.engine,
-        [[value for value in mount if value is not mount.origin] for mount in plan.mounts],
+        [[value for value in _without_default(mount, False) if value is not mount.origin] for mount in plan.mounts],
         plan.network_mode,
-        [tuple(port) for port, _ in plan.publish],
-        [tuple(destination) for destination, _ in plan.egress],
+        [_without_default(port, "tcp") for port, _ in plan.publish],
+        [_without_default(destination, "tcp") for destination, _ in plan.egress],
         plan.on_violation,
         [
             (decision.syscall.number, sorted((check.effect, str(check.entry)) for check in decision.conditions))
@@ -23,3 +23,8 @@ def policy_digest(plan: Plan) -> str:
     # Only where they are used, so that other policies keep their digests.
     further = [*(limit[:2] for limit in plan.limits), *(secret[:4] for secret in plan.secrets)]
     return hashlib.sha256(ascii((*permitted, *further)).encode()).hexdigest()
+
+
+def _without_default(fields: tuple[object, ...], default: object) -> tuple[object, ...]:
+    """Drops a last field that earlier versions lacked, so that their policies keep their digests."""
+    return tuple(fields[:-1] if fields[-1] == default else fields)

@@ -61,12 +61,16 @@ def _peers(workloads: frozenset[str]) -> tuple[tuple[str, str], ...]:
 
 
 def _attach(plan: Plan, door: Door) -> Plan:
+    for destination, origin in plan.egress:
+        if destination.protocol == "udp" and door.leads_to(destination):
+            hint = "use TCP, or publish the UDP port and reach it through `host`"
+            raise LiteShieldError(f"{destination} names a workload, and only TCP goes between workloads", hint, origin)
     plan = replace(plan, door=door)
     others = [process for process in plan.filters if process.process != NET]
     return replace(plan, filters=(*others[:-1], *_net_filter(plan), others[-1]))
 
 
 def _net_filter(plan: Plan) -> list[Filter]:
-    facts = network_facts(plan.publish, plan.egress, plan.audit, plan.door)
+    facts = network_facts(plan.mounts, plan.publish, plan.egress, plan.audit, plan.door)
     filters = plan_filters((), plan.operations, facts, plan.on_violation)
     return [process for process in filters if process.process == NET]

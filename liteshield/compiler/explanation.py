@@ -46,6 +46,7 @@ def _mount(mount: Mount) -> dict[str, object]:
         described["consistency"] = "cached" if mount.cached else "strict"
         described["access"] = "delegated" if mount.delegated else "direct"
         described["optional"] = mount.optional
+        described["sockets"] = mount.sockets
     if mount.type == "generated":
         described["generate"] = mount.data
     if mount.size:

@@ -11,7 +11,7 @@ GUEST = "guest"
 NET = "net"
 SUPERVISOR = "supervisor"
 
-_NET_FACTS = frozenset({"publish", "egress", "door", "unix"})
+_NET_FACTS = frozenset({"publish", "publish_udp", "egress", "door", "unix"})
 
 
 def permitted_operations(served: Sequence[Syscall]) -> tuple[Operation, ...]:

@@ -36,6 +36,7 @@ def _mount(stated: AnyMount, origin: Origin) -> Mount:
                 cached=stated.consistency == "cached",
                 delegated=stated.access == "delegated",
                 optional=stated.optional,
+                sockets=stated.sockets,
             )
         case TmpfsMount():
             return Mount("tmpfs", stated.path, origin, writable=True, size=stated.size or 0)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from liteshield.compiler.plan import Door
+from liteshield.compiler.plan import Door, Mount
 from liteshield.errors import LiteShieldError, Origin
 from liteshield.policy.destinations import Destination
 from liteshield.policy.merging import MergedPolicy
@@ -34,6 +34,7 @@ def plan_egress(policy: MergedPolicy) -> tuple[tuple[Destination, Origin], ...]:
 
 
 def network_facts(
+    mounts: Sequence[Mount],
     publish: Sequence[tuple[PublishedPort, Origin]],
     egress: Sequence[tuple[Destination, Origin]],
     audit: bool,
@@ -42,9 +43,10 @@ def network_facts(
     """The facts of the catalogue's `needs` that concern net. Without any, there is no such service."""
     peer_rules = sum(door.leads_to(destination) for destination, _ in egress) if door else 0
     facts = {
-        "publish": publish,
+        "publish": any(port.protocol == "tcp" for port, _ in publish),
+        "publish_udp": any(port.protocol == "udp" for port, _ in publish),
         "egress": audit or len(egress) > peer_rules,
         "door": door and not door.joins,
-        "unix": door and (door.joins or audit or peer_rules),
+        "unix": any(mount.sockets for mount in mounts) or (door and (door.joins or audit or peer_rules)),
     }
     return {fact for fact, holds in facts.items() if holds}

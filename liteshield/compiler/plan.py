@@ -26,6 +26,8 @@ class Mount(NamedTuple):
     size: int = 0
     audited: bool = False
     """Read-only by the policy, and writable for an audit."""
+    sockets: bool = False
+    """The host's Unix sockets in it can be connected to."""
 
 
 class Limit(NamedTuple):

@@ -50,12 +50,19 @@ def _records(plan: Plan, events: int | None) -> Iterator[tuple[_Field, ...]]:
         yield "limit", limit.name, round(limit.amount * _SCALES.get(limit.name, 1)), f"{limit} ({limit.origin})"
     yield "network", plan.network_mode, str(plan.network_origin or "the default")
     for port, origin in plan.publish:
-        yield "publish", port.host_address, port.host_port, port.port, str(origin)
+        yield "publish", port.host_address, port.host_port, port.port, str(origin), port.protocol
     if door := plan.door:
         yield "door", door.directory, door.name, "joins" if door.joins else "own"
         yield from (("peer", *peer) for peer in door.peers)
     for destination, origin in plan.egress:
-        yield "allow", *_destination(destination, door), destination.first_port, destination.last_port, str(origin)
+        yield (
+            "allow",
+            *_destination(destination, door),
+            destination.first_port,
+            destination.last_port,
+            str(origin),
+            destination.protocol,
+        )
     yield from _conditions(plan)
     yield "identity", plan.workload, plan.digest
     if plan.audit:
@@ -70,7 +77,14 @@ def _records(plan: Plan, events: int | None) -> Iterator[tuple[_Field, ...]]:
 
 
 def _flags(mount: Mount) -> str:
-    flags = {"w": mount.writable, "a": mount.audited, "c": mount.cached, "d": mount.delegated, "o": mount.optional}
+    flags = {
+        "w": mount.writable,
+        "a": mount.audited,
+        "c": mount.cached,
+        "d": mount.delegated,
+        "o": mount.optional,
+        "s": mount.sockets,
+    }
     return "".join(letter for letter, chosen in flags.items() if chosen)
 
 

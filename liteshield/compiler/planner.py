@@ -42,7 +42,7 @@ def _plan(policy: MergedPolicy, mounts: tuple[Mount, ...], decisions: tuple[Deci
     served = [decision.syscall for decision in decisions if decision.served]
     operations = permitted_operations(served)
     facts = {"writable": any(mount.writable for mount in mounts)} | dict.fromkeys(
-        network_facts(ports, egress, audit), True
+        network_facts(mounts, ports, egress, audit), True
     )
     filters = plan_filters(served, operations, {fact for fact, holds in facts.items() if holds}, policy.on_violation)
     return Plan(

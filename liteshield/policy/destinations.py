@@ -11,6 +11,7 @@ HOST_NAME = "host.liteshield.internal"
 LAST_PORT = 65535
 SPELLING = r"(\[[^\]%]*\](?:/[0-9]{1,3})?|[^:\[\]]+):(\*|[0-9]{1,9}(?:-[0-9]{1,9})?)(?:/(\w+))?"
 
+Protocol = Literal["tcp", "udp"]
 Network = ipaddress.IPv4Network | ipaddress.IPv6Network
 
 _MAPPED_PREFIX = 96
@@ -20,12 +21,13 @@ _FORMS = 'write ADDRESS, CIDR, NAME, *.NAME or host, then :PORT, as in "example.
 
 
 class Destination(NamedTuple):
-    """TCP ports outside the sandbox. `target` is a network in CIDR form, a name, or empty for the host's loopback."""
+    """Ports outside the sandbox. `target` is a network in CIDR form, a name, or empty for the host's loopback."""
 
     kind: Literal["cidr", "name", "host"]
     target: str
     first_port: int
     last_port: int
+    protocol: Protocol = "tcp"
 
     @property
     def network(self) -> Network:
@@ -50,9 +52,9 @@ class Destination(NamedTuple):
         return self.kind == "name" and (below or name == self.target)
 
     def __str__(self) -> str:
-        if (self.first_port, self.last_port) == (1, LAST_PORT):
-            return f"{self.place}:*"
-        return f"{self.place}:{self.first_port}" + f"-{self.last_port}" * (self.last_port != self.first_port)
+        ports = f"{self.first_port}" + f"-{self.last_port}" * (self.last_port != self.first_port)
+        is_every_port = (self.first_port, self.last_port) == (1, LAST_PORT)
+        return f"{self.place}:{'*' if is_every_port else ports}" + "/udp" * (self.protocol == "udp")
 
 
 def is_covered(destination: Destination, allowed: Collection[Destination]) -> bool:
@@ -70,7 +72,7 @@ def is_covered(destination: Destination, allowed: Collection[Destination]) -> bo
 
 
 def _related(destination: Destination, other: Destination) -> bool:
-    if destination.kind != other.kind:
+    if (destination.kind, destination.protocol) != (other.kind, other.protocol):
         return False
     if destination.kind != "cidr":
         return destination.kind == "host" or other.names(destination.target)
@@ -95,18 +97,20 @@ def parse_destination(text: str) -> Destination:
     match = re.fullmatch(SPELLING, text)
     if not match:
         raise ValueError(f"{quoted(text)} is not a destination", _FORMS)
-    place, ports, protocol = match.groups()
-    if protocol == "udp":
-        raise ValueError("UDP cannot leave the sandbox yet", "remove this entry; allowed names resolve without it")
-    if protocol not in (None, "tcp"):
-        raise ValueError(f"unknown protocol {quoted(protocol)}", "only TCP can leave the sandbox")
+    place, ports, protocol = match[1], match[2], parse_protocol(match[3])
     first, last = _ports(ports)
     name = place.lower().removesuffix(".")
     if name in ("host", HOST_NAME):
-        return Destination("host", "", first, last)
+        return Destination("host", "", first, last, protocol)
     if place.startswith("[") or "/" in place or name.rpartition(".")[2].isdigit():
-        return Destination("cidr", str(_network(place)), first, last)
-    return Destination("name", _name(name), first, last)
+        return Destination("cidr", str(_network(place)), first, last, protocol)
+    return Destination("name", _name(name), first, last, protocol)
+
+
+def parse_protocol(text: str | None) -> Protocol:
+    if text not in (None, "tcp", "udp"):
+        raise ValueError(f"unknown protocol {quoted(str(text))}", 'write "/udp", or nothing for TCP')
+    return "udp" if text == "udp" else "tcp"
 
 
 def _ports(text: str) -> tuple[int, int]:

@@ -62,6 +62,7 @@ class HostMount(_Mount):
         "direct", description="direct may hand the guest an open file; delegated sends all I/O through the service"
     )
     optional: bool = Field(False, description="Skip the mount if the source is missing")
+    sockets: bool = Field(False, description="Let the workload connect to the Unix socket, or those in the folder")
 
 
 class TmpfsMount(_Mount):

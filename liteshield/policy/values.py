@@ -13,7 +13,7 @@ from pydantic_core import PydanticKnownError
 
 from liteshield.errors import quoted, suggestion
 from liteshield.policy.catalogue import catalogue
-from liteshield.policy.destinations import SPELLING, Destination, parse_destination
+from liteshield.policy.destinations import SPELLING, Destination, Protocol, parse_destination, parse_protocol
 
 _NAME = r"[a-z0-9](?:[a-z0-9_-]{0,61}[a-z0-9])?"
 # KILL, and those that the launcher passes on to a workload.
@@ -32,19 +32,21 @@ _PUBLISH = r"(?:(\[[^\]%]*\]|[^:]*):)?([0-9]{1,9}):([0-9]{1,9})(?:/(\w+))?"
 
 
 class PublishedPort(NamedTuple):
-    """A TCP port on the host that reaches `port` on the sandbox's loopback."""
+    """A port on the host that reaches `port` on the sandbox's loopback."""
 
     host_address: str
     host_port: int
     port: int
+    protocol: Protocol = "tcp"
 
     @property
     def host_endpoint(self) -> str:
         address = f"[{self.host_address}]" if ":" in self.host_address else self.host_address
-        return f"{address}:{self.host_port}"
+        return f"{address}:{self.host_port}" + "/udp" * (self.protocol == "udp")
 
     def __str__(self) -> str:
-        return f"{self.host_endpoint}:{self.port}"
+        endpoint, slash, protocol = self.host_endpoint.partition("/")
+        return f"{endpoint}:{self.port}{slash}{protocol}"
 
 
 def _word(text: str) -> str:
@@ -197,11 +199,9 @@ def _filled(text: str) -> str:
 def _published_port(text: str) -> PublishedPort:
     match = re.fullmatch(_PUBLISH, text)
     if not match:
-        hint = 'write [HOST_IP:]HOST_PORT:PORT, as in "8080:80" or "[::1]:8080:80"'
+        hint = 'write [HOST_IP:]HOST_PORT:PORT[/udp], as in "8080:80" or "[::1]:8080:80"'
         raise ValueError(f"{quoted(text)} is not a port to publish", hint)
     address, host_port, port, protocol = match.groups()
-    if protocol not in (None, "tcp"):
-        raise ValueError(f"unknown protocol {quoted(protocol)}", "only TCP ports can be published")
     for number in (host_port, port):
         if not 0 < int(number) < 1 << 16:
             raise ValueError(f"port {number} is out of range", "ports go from 1 to 65535")
@@ -210,7 +210,7 @@ def _published_port(text: str) -> PublishedPort:
     except ValueError:
         hint = "use 127.0.0.1 for this host only, or 0.0.0.0 for every interface"
         raise ValueError(f"{quoted(address)} is not a numeric IP address", hint) from None
-    return PublishedPort(str(host), int(host_port), int(port))
+    return PublishedPort(str(host), int(host_port), int(port), parse_protocol(protocol))
 
 
 def _version(text: str) -> int:

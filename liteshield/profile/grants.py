@@ -109,7 +109,7 @@ class _Grants:
             destination = parse_destination(target)
         except ValueError as error:
             raise _LeftOutError(error.args[0]) from None
-        if re.search(r"[*/]", target) or destination.first_port != destination.last_port:
+        if re.search(r"[*/]", target.removesuffix("/udp")) or destination.first_port != destination.last_port:
             raise _LeftOutError("it is not one destination")
         if is_covered(destination, self._egress):
             return

@@ -257,7 +257,7 @@ def _either(earlier: _Entry, later: _Entry, notes: list[str]) -> _Entry:
         return earlier
     if isinstance(first, HostMount) and isinstance(second, HostMount) and first.source == second.source:
         # Caching is only right if both assume that nothing changes outside.
-        widest = {"mode": "rw", "consistency": "strict", "access": "direct", "optional": True}
+        widest = {"mode": "rw", "consistency": "strict", "access": "direct", "optional": True, "sockets": True}
         update = {key: value for key, value in widest.items() if value == getattr(first, key)}
         if first.mode != second.mode:
             writer, writer_origin = earlier if first.mode == "rw" else later

@@ -46,6 +46,10 @@ static inline bool address_same_host(const struct address *first, struct address
     return memcmp(first->bytes, second.bytes, sizeof first->bytes) == 0;
 }
 
+static inline bool address_same(const struct address *first, const struct address *second) {
+    return first->port == second->port && address_same_host(first, *second);
+}
+
 static inline bool address_is_wildcard(const struct address *address) {
     return address_same_host(address, address_wildcard(address_is_v4(address)));
 }

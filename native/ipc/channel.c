@@ -93,29 +93,6 @@ bool ring_copy_out(uint32_t endpoint, uint32_t skip, void *target, size_t size) 
     return size == 0;
 }
 
-void ring_send_datagram(uint32_t endpoint, const void *bytes, size_t size,
-                        struct wakeups *wakeups) {
-    uint16_t prefix = (uint16_t)size;
-    if (ring_copy_in(endpoint, 0, (const char *)&prefix, sizeof prefix) &&
-        ring_copy_in(endpoint, sizeof prefix, bytes, prefix)) {
-        ring_publish(endpoint, sizeof prefix + prefix, wakeups);
-    }
-}
-
-long ring_peek_datagram(uint32_t endpoint, void *bytes, size_t capacity) {
-    uint16_t prefix = 0;
-    bool has_prefix = ring_copy_out(endpoint, 0, (char *)&prefix, sizeof prefix);
-    __asm__ volatile(""
-                     : "+r"(prefix)); /* The size that is checked must be the size that is used. */
-    return has_prefix && prefix <= capacity && ring_copy_out(endpoint, sizeof prefix, bytes, prefix)
-               ? prefix
-               : -1;
-}
-
-void ring_drop_datagram(uint32_t endpoint, size_t size, struct wakeups *wakeups) {
-    ring_consume(endpoint, (uint32_t)(sizeof(uint16_t) + size), wakeups);
-}
-
 void channel_want_space(uint32_t writer) {
     atomic_fetch_or(channel_state(writer), side_bits(writer, SIDE_WANTS_SPACE));
 }

@@ -92,13 +92,6 @@ void ring_publish(uint32_t endpoint, uint32_t size, struct wakeups *wakeups);
 bool ring_copy_in(uint32_t endpoint, uint32_t pending, const void *source, size_t size);
 bool ring_copy_out(uint32_t endpoint, uint32_t skip, void *target, size_t size);
 
-/* Datagrams in a ring: each is a 16-bit size and that many bytes. One that does not fit is lost. */
-void ring_send_datagram(uint32_t endpoint, const void *bytes, size_t size, struct wakeups *wakeups);
-
-/* Copies out the first one and returns its size, or -1 if there is none that fits. */
-long ring_peek_datagram(uint32_t endpoint, void *bytes, size_t capacity);
-void ring_drop_datagram(uint32_t endpoint, size_t size, struct wakeups *wakeups);
-
 /* Asks the reader to raise this writer when it next makes room. Look at the ring again after. */
 void channel_want_space(uint32_t writer);
 

@@ -76,6 +76,7 @@ enum report_kind {
     REPORT_HIDDEN,
     REPORT_SET_ID,
     REPORT_SPECIAL_FILE,
+    REPORT_HOST_SOCKET,
     REPORT_SUSPENDED,   /* job control has stopped the workload */
     REPORT_NO_LISTENER, /* the detail is an index into the plan's ports */
 };

@@ -158,6 +158,8 @@ struct arrival {
 
 struct published_port {
     uint32_t port;
+    bool datagrams;            /* Those travel on the wire, so the rest is unused. */
+    _Atomic bool is_shared;    /* among several listeners, so the keeper deals the clients out */
     _Atomic uint32_t listener; /* the guest's listening endpoint, or 0 */
     _Atomic uint32_t queued;   /* net's store releases the arrival to the guest */
     _Atomic uint32_t taken;    /* whoever advances it owns the arrival */
@@ -168,13 +170,16 @@ struct published_port {
 
 enum dial_kind {
     DIAL_ADDRESS,
-    DIAL_JOINED,   /* to the workload that this sandbox has joined */
-    DIAL_RESOLVER, /* the channel carries DNS datagrams to net itself */
+    DIAL_JOINED,            /* to the workload that this sandbox has joined */
+    DIAL_HOST_SOCKET,       /* the one that fs has offered */
+    DIAL_DATAGRAMS,         /* only asks whether they can go from the port to the peer */
+    DIAL_DATAGRAMS_QUIETLY, /* the same, and a refusal is not reported */
 };
 
 struct dial {
     struct request_header caller;
     struct address peer;
+    uint16_t port;
     uint8_t kind;
     struct door_request request;
     int32_t error; /* from net, if it releases the channel without establishing it */

@@ -14,13 +14,22 @@ enum {
 };
 
 enum packet_kind {
-    PACKET_KNOCK, /* from net: the payload is a struct knock */
+    PACKET_DATAGRAM,    /* either way, between the guest's port and the remote address */
+    PACKET_FROM_CLIENT, /* from net: a datagram for a published port */
+    PACKET_ERROR,       /* from net: an earlier datagram did not get through */
+    PACKET_KNOCK,       /* from net: the payload is a struct knock */
+    PACKET_QUERY,       /* from the guest: a datagram for the resolver */
+    PACKET_CLOSED,      /* from the guest: it has given the port up */
 };
 
 /* Its payload follows. */
 struct packet {
     uint32_t kind;
     uint32_t size;
+    int32_t error;
+    uint16_t port;
+    struct address remote;
+    struct request_header caller; /* from the guest, for messages */
 };
 
 /* A client of the door. The keeper establishes its channel, or closes the guest's side. */
@@ -29,18 +38,3 @@ struct knock {
     uint32_t generation;
     struct door_request request;
 };
-
-static inline bool wire_has_room(uint32_t receiver, size_t payload_size) {
-    return ring_used(receiver) + sizeof(struct packet) + payload_size <= RING_SIZE;
-}
-
-/* Returns false, and sends nothing, if it does not fit. */
-static inline bool wire_send(uint32_t receiver, const struct packet *packet, const void *payload,
-                             struct wakeups *wakeups) {
-    bool fits = ring_copy_in(receiver, 0, packet, sizeof *packet) &&
-                ring_copy_in(receiver, sizeof *packet, payload, packet->size);
-    if (fits) {
-        ring_publish(receiver, sizeof *packet + packet->size, wakeups);
-    }
-    return fits;
-}

@@ -110,6 +110,7 @@ static const char *kind_of(const struct report *report) {
         return "hidden";
     case REPORT_SET_ID:
     case REPORT_SPECIAL_FILE:
+    case REPORT_HOST_SOCKET:
         return "refused";
     default:
         return NULL;

@@ -116,6 +116,11 @@ static void describe_file_denial(struct message *message, const struct report *r
         set(message->cause, "a set-ID file would work on the host too (%s)", mount->origin);
         set(message->hint, "leave the bit out, or keep the file on a tmpfs");
         break;
+    case REPORT_HOST_SOCKET:
+        set(message->cause, "the mount passes on none of the host's sockets (%s)", mount->origin);
+        set(message->hint, "set sockets: true on %s, or pass -v for the socket itself",
+            mount->path);
+        break;
     case REPORT_SPECIAL_FILE:
         set(message->cause,
             "the mount passes on none of the host's FIFOs, devices or procfs files (%s)",

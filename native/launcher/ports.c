@@ -30,22 +30,32 @@ static void enable(int fd, int level, int option) {
     must(setsockopt(fd, level, option, &on, sizeof on), "set an option on a published port");
 }
 
+static void set_options(int fd, bool is_tcp, bool is_v4) {
+    if (is_tcp) {
+        enable(fd, SOL_SOCKET, SO_REUSEADDR);
+        enable(fd, IPPROTO_TCP, TCP_NODELAY); /* Rings batch already. Connections inherit this. */
+    } else {
+        /* A reply must come from the address that the client wrote to. */
+        enable(fd, is_v4 ? IPPROTO_IP : IPPROTO_IPV6, is_v4 ? IP_PKTINFO : IPV6_RECVPKTINFO);
+    }
+    if (!is_v4) {
+        enable(fd, IPPROTO_IPV6, IPV6_V6ONLY);
+    }
+}
+
 static int port_bind(const struct plan_port *port) {
     union host_address address;
     socklen_t size = host_address_from(&port->host_address, &address);
     bool is_v4 = address.any.sa_family == AF_INET;
-    int fd = socket(address.any.sa_family, SOCK_STREAM | SOCK_NONBLOCK, 0);
+    bool is_tcp = port->protocol == PROTOCOL_TCP;
+    int fd = socket(address.any.sa_family, (is_tcp ? SOCK_STREAM : SOCK_DGRAM) | SOCK_NONBLOCK, 0);
     if (fd >= 0) {
-        enable(fd, SOL_SOCKET, SO_REUSEADDR);
-        enable(fd, IPPROTO_TCP, TCP_NODELAY); /* Rings batch already. Connections inherit this. */
+        set_options(fd, is_tcp, is_v4);
     }
-    if (fd >= 0 && !is_v4) {
-        enable(fd, IPPROTO_IPV6, IPV6_V6ONLY);
-    }
-    if (fd < 0 || bind(fd, &address.any, size) < 0 || listen(fd, SOMAXCONN) < 0) {
-        fail(hint_for(errno), "cannot publish %s%s%s:%u: %s (%s)", is_v4 ? "" : "[",
-             port->host_address_text, is_v4 ? "" : "]", port->host_address.port, strerror(errno),
-             port->origin);
+    if (fd < 0 || bind(fd, &address.any, size) < 0 || (is_tcp && listen(fd, SOMAXCONN) < 0)) {
+        fail(hint_for(errno), "cannot publish %s%s%s:%u%s: %s (%s)", is_v4 ? "" : "[",
+             port->host_address_text, is_v4 ? "" : "]", port->host_address.port,
+             is_tcp ? "" : "/udp", strerror(errno), port->origin);
     }
     return fd;
 }
@@ -83,6 +93,7 @@ void network_open(struct net_setup *net) {
     for (size_t i = 0; i < plan->port_count; i++) {
         net->listeners[i] = port_bind(&plan->ports[i]);
         shared->published[i].port = plan->ports[i].port;
+        shared->published[i].datagrams = plan->ports[i].protocol == PROTOCOL_UDP;
     }
     net->door_fd = plan->door.name && !plan->door.joins ? door_bind(&plan->door) : -1;
     shared->net.joins = plan->door.joins;

@@ -6,6 +6,7 @@
 #include "confine/namespaces.h"
 #include "confine/privileges.h"
 
+#include <fcntl.h>
 #include <sched.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -49,9 +50,14 @@ static _Noreturn void start_core(const struct sandbox *sandbox, int fs_socket) {
 static void start_services(struct sandbox *sandbox, pid_t pids[ROLE_COUNT]) {
     int sockets[2];
     must(socketpair(AF_UNIX, SOCK_SEQPACKET, 0, sockets), "create a socket pair");
+    int offers[2] = {-1, -1};
+    if (plan_has_host_sockets(plan)) {
+        must(pipe2(offers, O_NONBLOCK), "create a pipe");
+    }
+    sandbox->net.offers_fd = offers[0];
     pids[ROLE_FS] = fork_into_namespaces(CLONE_NEWNS);
     if (pids[ROLE_FS] == 0) {
-        fs_main(&(struct fs_setup){.socket = sockets[0]});
+        fs_main(&(struct fs_setup){.socket = sockets[0], .offers_fd = offers[1]});
     }
     close(sockets[0]);
 

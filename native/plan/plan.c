@@ -104,6 +104,11 @@ static uint16_t port_in(struct field field) {
     return (uint16_t)number_in(field, UINT16_MAX);
 }
 
+static enum protocol protocol_in(struct field field) {
+    static const char *const names[PROTOCOL_COUNT] = {"tcp", "udp"};
+    return choice_in(field, names, PROTOCOL_COUNT);
+}
+
 static void read_argument(struct plan *plan, const struct field *fields) {
     plan->command[plan->command_count++] = fields[0].bytes;
 }
@@ -123,7 +128,7 @@ static void read_hostname(struct plan *plan, const struct field *fields) {
 
 static void read_mount(struct plan *plan, const struct field *fields) {
     const char *flags = fields[3].bytes;
-    require(strspn(flags, "wcdoa") == fields[3].size, "a mount has an unknown flag");
+    require(strspn(flags, "wcdoas") == fields[3].size, "a mount has an unknown flag");
     plan->mounts[plan->mount_count++] = (struct plan_mount){
         .type = choice_in(fields[0], mount_type_names, MOUNT_TYPE_COUNT),
         .path = path_in(fields[1]),
@@ -133,6 +138,7 @@ static void read_mount(struct plan *plan, const struct field *fields) {
         .cached = strchr(flags, 'c') != NULL,
         .delegated = strchr(flags, 'd') != NULL,
         .optional = strchr(flags, 'o') != NULL,
+        .sockets = strchr(flags, 's') != NULL,
         .audited = strchr(flags, 'a') != NULL,
         .size = number_in(fields[4], INT64_MAX),
         .origin = fields[5].bytes,
@@ -153,6 +159,7 @@ static void read_publish(struct plan *plan, const struct field *fields) {
         .host_address = address_at_port(address_in(fields[0]), port_in(fields[1])),
         .port = port_in(fields[2]),
         .origin = fields[3].bytes,
+        .protocol = protocol_in(fields[4]),
     };
 }
 
@@ -165,6 +172,7 @@ static void read_allow(struct plan *plan, const struct field *fields) {
         .prefix_length = (unsigned)number_in(fields[2], 128),
         .first_port = port_in(fields[3]),
         .last_port = port_in(fields[4]),
+        .protocol = protocol_in(fields[6]),
     };
     if (rule->kind == RULE_CIDR) {
         rule->network = address_in(fields[1]);
@@ -271,10 +279,10 @@ static const struct record_type {
     {"hostname", 1, read_hostname},
     {"mount", 6, read_mount},
     {"network", 2, read_network},
-    {"publish", 4, read_publish},
+    {"publish", 5, read_publish},
     {"on_violation", 1, read_on_violation},
     {"refusal", 5, read_refusal},
-    {"allow", 6, read_allow},
+    {"allow", 7, read_allow},
     {"condition", 5, read_condition},
     {"identity", 2, read_identity},
     {"audit", 0, read_audit},
@@ -361,7 +369,16 @@ bool plan_reaches_outside(const struct plan *plan) {
     return plan->audit || count_peer_rules(plan) < plan->rule_count;
 }
 
-bool plan_dials_unix_sockets(const struct plan *plan) {
+bool plan_has_host_sockets(const struct plan *plan) {
+    for (size_t i = 0; i < plan->mount_count; i++) {
+        if (plan->mounts[i].sockets) {
+            return true;
+        }
+    }
+    return false;
+}
+
+bool plan_dials_doors(const struct plan *plan) {
     return plan->door.name && (plan->door.joins || plan->audit || count_peer_rules(plan) > 0);
 }
 

@@ -40,12 +40,20 @@ struct plan_mount {
     bool cached;
     bool delegated;
     bool optional;
+    bool sockets; /* the host's Unix sockets in it can be connected to */
     bool audited; /* read-only by the policy, and writable for an audit */
     uint64_t size;
     const char *origin;
 };
 
+enum protocol {
+    PROTOCOL_TCP,
+    PROTOCOL_UDP,
+    PROTOCOL_COUNT,
+};
+
 struct plan_port {
+    enum protocol protocol;
     const char *host_address_text;
     struct address host_address;
     uint16_t port;
@@ -77,6 +85,7 @@ enum rule_kind {
 /* Allows outgoing connections. */
 struct plan_rule {
     enum rule_kind kind;
+    enum protocol protocol;
     const char *name; /* may start with "*." */
     struct address network;
     unsigned prefix_length;
@@ -143,10 +152,16 @@ static inline bool plan_has_egress(const struct plan *plan) {
 
 /* Whether anything but other workloads can be connected to. */
 bool plan_reaches_outside(const struct plan *plan);
-bool plan_dials_unix_sockets(const struct plan *plan);
+bool plan_dials_doors(const struct plan *plan);
+bool plan_has_host_sockets(const struct plan *plan);
+
+static inline bool plan_dials_unix_sockets(const struct plan *plan) {
+    return plan_dials_doors(plan) || plan_has_host_sockets(plan);
+}
 
 static inline bool plan_needs_net(const struct plan *plan) {
-    return plan->port_count > 0 || plan_has_egress(plan) || plan->door.name;
+    return plan->port_count > 0 || plan_has_egress(plan) || plan->door.name ||
+           plan_has_host_sockets(plan);
 }
 
 /* Reads a numeric IPv4 or IPv6 address. */

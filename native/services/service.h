@@ -22,14 +22,16 @@ enum {
 };
 
 struct fs_setup {
-    int socket; /* brings the guest's procfs, if it has one, and then the doorbell's listener */
+    int socket;    /* brings the guest's procfs, if it has one, and then the doorbell's listener */
+    int offers_fd; /* see socket_offers.h; or -1 */
 };
 
 struct net_setup {
     int wake_fd;
     int alive_fd;
     int listeners[MAX_PUBLISHED]; /* in the order of plan->ports */
-    int door_fd;                  /* or -1 */
+    int door_fd;                  /* or -1, like the next */
+    int offers_fd;                /* see socket_offers.h */
     struct host_names names;
 };
 

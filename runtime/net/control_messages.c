@@ -1,31 +1,145 @@
-/* The control data of sendmsg and recvmsg: descriptors and credentials on Unix sockets. */
+/*
+ * The control data of sendmsg and recvmsg: descriptors and credentials on Unix sockets, and the
+ * fields of a datagram's IP header.
+ */
 #include "net/sockets.h"
 
+#include "clock.h"
 #include "net/envelope.h"
+#include "net/interfaces.h"
 #include "requests.h"
+#include "text.h"
 
-static long read_one(const struct cmsghdr *header, guest_ptr data, bool is_unix,
-                     struct envelope *envelope) {
-    size_t size = header->cmsg_len - sizeof *header;
-    struct ucred claimed;
-    if (!is_unix || header->cmsg_level != SOL_SOCKET) {
-        return is_unix ? 0 : unsupported("control messages on network sockets", -EINVAL);
-    }
-    if (header->cmsg_type == SCM_RIGHTS &&
-        size / sizeof(int) <= MAX_RIGHTS - envelope->rights_count) {
-        int *free_part = envelope->rights + envelope->rights_count;
-        envelope->rights_count += (uint32_t)(size / sizeof(int));
-        return copy_in(free_part, data, size / sizeof(int) * sizeof(int));
-    }
-    if (header->cmsg_type != SCM_CREDENTIALS || size != sizeof claimed) {
+#include <netinet/in.h>
+
+struct control {
+    int type;
+    guest_ptr data;
+    size_t size;
+};
+
+static long read_exactly(const struct control *control, void *value, size_t size) {
+    return control->size == size ? copy_in(value, control->data, size) : -EINVAL;
+}
+
+static long read_rights(const struct socket *socket, const struct control *control,
+                        struct envelope *envelope) {
+    size_t count = control->size / sizeof(int);
+    if (count > MAX_RIGHTS - envelope->rights_count) {
         return -EINVAL;
     }
-    if (copy_in(&claimed, data, size) < 0) {
-        return -EFAULT;
+    if (count > 0 && socket->leaves_sandbox) {
+        return unsupported("passing descriptors out of the sandbox", -EOPNOTSUPP);
+    }
+    int *free_part = envelope->rights + envelope->rights_count;
+    envelope->rights_count += (uint32_t)count;
+    return copy_in(free_part, control->data, count * sizeof(int));
+}
+
+static long check_credentials(const struct control *control) {
+    struct ucred claimed;
+    long result = read_exactly(control, &claimed, sizeof claimed);
+    if (result < 0) {
+        return result;
     }
     bool truthful = claimed.pid == current_process()->pid && claimed.uid == shared->boot.uid &&
                     claimed.gid == shared->boot.gid;
     return truthful ? 0 : -EPERM;
+}
+
+/* A `lowest` of -1 admits that value, which leaves the choice to the socket. */
+static long read_field(const struct control *control, int lowest, int choice,
+                       struct envelope *envelope) {
+    int value = 0;
+    long result = read_exactly(control, &value, sizeof value);
+    if (result < 0 || value < lowest || value > UINT8_MAX) {
+        return result < 0 ? result : -EINVAL;
+    }
+    struct origin *origin = &envelope->origin;
+    *(choice == CHOSE_HOP_LIMIT ? &origin->hop_limit : &origin->traffic_class) = (uint8_t)value;
+    envelope->chosen = value < 0 ? envelope->chosen & ~choice : envelope->chosen | choice;
+    return 0;
+}
+
+static long choose_source(struct address source, int interface, struct envelope *envelope) {
+    if (interface && !interface_at(interface)) {
+        return -ENODEV;
+    }
+    if (address_is_wildcard(&source)) {
+        return 0;
+    }
+    envelope->origin.source = source;
+    envelope->chosen |= CHOSE_SOURCE;
+    if (address_is_own(&source)) {
+        return 0;
+    }
+    return address_is_v4(&source) ? -ENETUNREACH : -EINVAL;
+}
+
+static long read_v4(const struct control *control, struct envelope *envelope) {
+    struct in_pktinfo info = {0};
+    struct address source = address_wildcard(true);
+    switch (control->type) {
+    case IP_TTL:
+        return read_field(control, 1, CHOSE_HOP_LIMIT, envelope);
+    case IP_TOS:
+        if (control->size != 1) {
+            return read_field(control, 0, CHOSE_TRAFFIC_CLASS, envelope);
+        }
+        envelope->chosen |= CHOSE_TRAFFIC_CLASS;
+        return read_exactly(control, &envelope->origin.traffic_class, 1);
+    case IP_PKTINFO: {
+        long result = read_exactly(control, &info, sizeof info);
+        memcpy(source.bytes + V4_OFFSET, &info.ipi_spec_dst, sizeof info.ipi_spec_dst);
+        return result < 0 ? result : choose_source(source, info.ipi_ifindex, envelope);
+    }
+    default:
+        return unsupported("this control message", -EINVAL);
+    }
+}
+
+static long read_v6(const struct control *control, struct envelope *envelope) {
+    struct in6_pktinfo info = {0};
+    struct address source = {0};
+    switch (control->type) {
+    case IPV6_HOPLIMIT:
+        return read_field(control, -1, CHOSE_HOP_LIMIT, envelope);
+    case IPV6_TCLASS:
+        return read_field(control, -1, CHOSE_TRAFFIC_CLASS, envelope);
+    case IPV6_PKTINFO: {
+        long result = read_exactly(control, &info, sizeof info);
+        memcpy(source.bytes, &info.ipi6_addr, sizeof source.bytes);
+        return result < 0 ? result : choose_source(source, (int)info.ipi6_ifindex, envelope);
+    }
+    default:
+        return unsupported("this control message", -EINVAL);
+    }
+}
+
+/* As in Linux, a socket ignores the levels of other protocols, and a network one SCM_ messages. */
+static long read_one(const struct socket *socket, int level, const struct control *control,
+                     struct envelope *envelope) {
+    bool is_unix = socket->settings.family == AF_UNIX;
+    if (level == SOL_SOCKET && control->type == SCM_RIGHTS) {
+        return is_unix ? read_rights(socket, control, envelope) : 0;
+    }
+    if (level == SOL_SOCKET && control->type == SCM_CREDENTIALS) {
+        return is_unix ? check_credentials(control) : 0;
+    }
+    if (level == SOL_SOCKET) {
+        return -EINVAL;
+    }
+    if (!socket_is_udp(socket)) {
+        return 0;
+    }
+    if (level == IPPROTO_UDP) {
+        return unsupported("segmenting datagrams", -EINVAL);
+    }
+    if (level == IPPROTO_IP) {
+        return read_v4(control, envelope);
+    }
+    return level == IPPROTO_IPV6 && socket->settings.family == AF_INET6 ? read_v6(control, envelope)
+                                                                        : 0;
 }
 
 long control_messages_read(const struct socket *socket, const struct msghdr *message,
@@ -41,8 +155,9 @@ long control_messages_read(const struct socket *socket, const struct msghdr *mes
         if (header.cmsg_len < sizeof header || header.cmsg_len > message->msg_controllen - at) {
             return -EINVAL;
         }
-        result =
-            read_one(&header, place + sizeof header, socket->settings.family == AF_UNIX, envelope);
+        struct control control = {header.cmsg_type, place + sizeof header,
+                                  header.cmsg_len - sizeof header};
+        result = read_one(socket, header.cmsg_level, &control, envelope);
     }
     return result;
 }
@@ -51,42 +166,100 @@ static bool passes_credentials(const struct socket *socket) {
     return socket->settings.family == AF_UNIX && socket_option(socket, SOL_SOCKET, SO_PASSCRED);
 }
 
+static bool passes_time(const struct socket *socket) {
+    return socket->settings.type != SOCK_STREAM && socket_wants_times(socket);
+}
+
 uint32_t control_messages_rights_capacity(const struct socket *socket,
                                           const struct msghdr *message) {
+    if (!message->msg_control) {
+        return 0;
+    }
     size_t taken = sizeof(struct cmsghdr) +
+                   (passes_time(socket) ? CMSG_SPACE(sizeof(struct timeval)) : 0) +
                    (passes_credentials(socket) ? CMSG_SPACE(sizeof(struct ucred)) : 0);
-    size_t room = message->msg_control && message->msg_controllen > taken
-                      ? message->msg_controllen - taken
-                      : 0;
+    size_t room = message->msg_controllen > taken ? message->msg_controllen - taken : 0;
     return (uint32_t)smaller(room / sizeof(int), MAX_RIGHTS);
 }
 
-/* Returns how far the control data now reaches. */
-static size_t write_one(struct msghdr *message, size_t at, int type, const void *data,
-                        size_t size) {
+struct control_writer {
+    const struct socket *socket;
+    struct msghdr *message;
+    size_t used;
+};
+
+/* What does not fit is cut short, as long as its header does. */
+static void write_one(struct control_writer *writer, int level, int type, const void *data,
+                      size_t size) {
+    struct msghdr *message = writer->message;
+    size_t room = message->msg_control ? message->msg_controllen - writer->used : 0;
     struct cmsghdr header = {
-        .cmsg_len = CMSG_LEN(size), .cmsg_level = SOL_SOCKET, .cmsg_type = type};
-    guest_ptr place = (guest_ptr)message->msg_control + at;
-    if (!message->msg_control || at + header.cmsg_len > message->msg_controllen ||
-        copy_out(place, &header, sizeof header) < 0 ||
-        copy_out(place + sizeof header, data, size) < 0) {
-        message->msg_flags |= MSG_CTRUNC;
-        return at;
+        .cmsg_len = smaller(CMSG_LEN(size), room), .cmsg_level = level, .cmsg_type = type};
+    guest_ptr place = (guest_ptr)message->msg_control + writer->used;
+    bool is_written = room >= sizeof header && copy_out(place, &header, sizeof header) == 0 &&
+                      copy_out(place + sizeof header, data, header.cmsg_len - sizeof header) == 0;
+    message->msg_flags |= !is_written || room < CMSG_LEN(size) ? MSG_CTRUNC : 0;
+    writer->used += is_written ? smaller(CMSG_SPACE(size), room) : 0;
+}
+
+static void write_if_asked(struct control_writer *writer, int level, int option, int type,
+                           const void *data, size_t size) {
+    if (socket_option(writer->socket, level, option)) {
+        write_one(writer, level, type, data, size);
     }
-    return smaller(at + CMSG_SPACE(size), message->msg_controllen);
+}
+
+static void write_time(struct control_writer *writer, int64_t nanos) {
+    struct timeval coarse = timeval_from(nanos);
+    struct timespec fine = timespec_from(nanos);
+    if (socket_option(writer->socket, SOL_SOCKET, SO_TIMESTAMPNS)) {
+        write_one(writer, SOL_SOCKET, SCM_TIMESTAMPNS, &fine, sizeof fine);
+    } else {
+        write_one(writer, SOL_SOCKET, SCM_TIMESTAMP, &coarse, sizeof coarse);
+    }
+}
+
+static void write_header_fields(struct control_writer *writer, const struct origin *origin) {
+    int hop_limit = origin->hop_limit;
+    int traffic_class = origin->traffic_class;
+    int interface = address_is_loopback(&origin->target) ? LOOPBACK_INDEX : OUTWARD_INDEX;
+    struct in6_pktinfo v6 = {.ipi6_ifindex = (unsigned)interface};
+    struct in_pktinfo v4 = {.ipi_ifindex = interface};
+    memcpy(&v6.ipi6_addr, origin->target.bytes, sizeof v6.ipi6_addr);
+    memcpy(&v4.ipi_addr, origin->target.bytes + V4_OFFSET, sizeof v4.ipi_addr);
+    v4.ipi_spec_dst = v4.ipi_addr;
+    write_if_asked(writer, IPPROTO_IPV6, IPV6_RECVPKTINFO, IPV6_PKTINFO, &v6, sizeof v6);
+    if (address_is_v4(&origin->target)) {
+        write_if_asked(writer, IPPROTO_IP, IP_PKTINFO, IP_PKTINFO, &v4, sizeof v4);
+        write_if_asked(writer, IPPROTO_IP, IP_RECVTTL, IP_TTL, &hop_limit, sizeof hop_limit);
+        write_if_asked(writer, IPPROTO_IP, IP_RECVTOS, IP_TOS, &origin->traffic_class, 1);
+    } else {
+        write_if_asked(writer, IPPROTO_IPV6, IPV6_RECVHOPLIMIT, IPV6_HOPLIMIT, &hop_limit,
+                       sizeof hop_limit);
+        write_if_asked(writer, IPPROTO_IPV6, IPV6_RECVTCLASS, IPV6_TCLASS, &traffic_class,
+                       sizeof traffic_class);
+    }
 }
 
 void control_messages_write(const struct socket *socket, struct msghdr *message,
                             const struct envelope *envelope) {
-    size_t used = 0;
+    struct control_writer writer = {socket, message, 0};
+    if (socket->settings.type != SOCK_STREAM && socket->settings.changed_options) {
+        if (passes_time(socket)) {
+            write_time(&writer, envelope->origin.time);
+        }
+        if (socket_is_udp(socket)) {
+            write_header_fields(&writer, &envelope->origin);
+        }
+    }
     if (passes_credentials(socket)) {
-        struct ucred sender = {envelope->sender_pid ? envelope->sender_pid : socket->peer_pid,
+        struct ucred sender = {envelope->origin.pid ? envelope->origin.pid : socket->peer_pid,
                                shared->boot.uid, shared->boot.gid};
-        used = write_one(message, used, SCM_CREDENTIALS, &sender, sizeof sender);
+        write_one(&writer, SOL_SOCKET, SCM_CREDENTIALS, &sender, sizeof sender);
     }
     if (envelope->rights_count > 0) {
-        used = write_one(message, used, SCM_RIGHTS, envelope->rights,
-                         envelope->rights_count * sizeof(int));
+        write_one(&writer, SOL_SOCKET, SCM_RIGHTS, envelope->rights,
+                  envelope->rights_count * sizeof(int));
     }
-    message->msg_controllen = used;
+    message->msg_controllen = writer.used;
 }

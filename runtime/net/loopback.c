@@ -8,12 +8,26 @@ static void nudge_net(void) {
     current_thread()->wakeups.net = true;
 }
 
+static bool has_fellow_listener(uint32_t listener) {
+    for (uint32_t other = tables()->ports[socket_at(listener)->local.port]; other;
+         other = socket_at(other)->next_on_port) {
+        if (other != listener && socket_at(other)->state == SOCKET_LISTENING &&
+            socket_option(socket_at(other), SOL_SOCKET, SO_REUSEPORT)) {
+            return true;
+        }
+    }
+    return false;
+}
+
 static void update_published(uint16_t port) {
     for (int i = 0; i < MAX_PUBLISHED && shared->published[i].port; i++) {
-        if (shared->published[i].port == port) {
+        if (shared->published[i].port == port && !shared->published[i].datagrams) {
             uint32_t listener = socket_find_listener(port, NULL);
             atomic_store(&shared->published[i].listener, listener);
+            atomic_store(&shared->published[i].is_shared,
+                         listener && has_fellow_listener(listener));
             endpoint_raise(listener, &current_thread()->wakeups);
+            ipc_wake_keeper();
             nudge_net();
         }
     }
@@ -104,14 +118,18 @@ void socket_connect(uint32_t endpoint, uint32_t listener) {
     endpoint_raise(listener, &current_thread()->wakeups);
 }
 
-static bool has_arrival(const struct published_port *published, uint32_t listener) {
-    return atomic_load(&published->listener) == listener &&
-           atomic_load(&published->taken) != atomic_load(&published->queued);
+static bool has_arrival(const struct published_port *published) {
+    return atomic_load(&published->taken) != atomic_load(&published->queued);
+}
+
+static bool is_sole_listener(const struct published_port *published, uint32_t listener) {
+    return atomic_load(&published->listener) == listener && !atomic_load(&published->is_shared);
 }
 
 bool listener_has_client(uint32_t listener) {
     for (int i = 0; i < MAX_PUBLISHED && shared->published[i].port; i++) {
-        if (has_arrival(&shared->published[i], listener)) {
+        if (is_sole_listener(&shared->published[i], listener) &&
+            has_arrival(&shared->published[i])) {
             return true;
         }
     }
@@ -135,7 +153,7 @@ static void adopt_arrival(const struct arrival *arrival, const struct socket *li
 
 /* It is adopted before it is taken, so that recovery closes it if we die in between. */
 static uint32_t take_arrival(struct published_port *published, uint32_t listener) {
-    while (has_arrival(published, listener)) {
+    while (has_arrival(published)) {
         uint32_t taken = atomic_load(&published->taken);
         struct arrival arrival = published->arrivals[taken % ARRIVAL_QUEUE_SIZE];
         uint32_t state = end_state(arrival.endpoint);
@@ -158,6 +176,22 @@ static uint32_t take_arrival(struct published_port *published, uint32_t listener
         }
     }
     return 0;
+}
+
+/* Under SO_REUSEPORT each listener has a queue of its own, so a busy one holds up no other. */
+void listeners_share_arrivals(void) {
+    for (int i = 0; i < MAX_PUBLISHED && shared->published[i].port; i++) {
+        struct published_port *published = &shared->published[i];
+        while (atomic_load(&published->is_shared) && has_arrival(published)) {
+            tables()->next_port++; /* It is what spreads the clients. */
+            uint32_t listener = socket_find_listener((uint16_t)published->port, NULL);
+            uint32_t client = take_arrival(published, listener);
+            if (client) {
+                enqueue(listener, client);
+                endpoint_raise(listener, &current_thread()->wakeups);
+            }
+        }
+    }
 }
 
 static uint32_t find_unix_listener(const struct door_request *request) {
@@ -188,6 +222,7 @@ void door_admit(const struct knock *knock) {
         adopt_arrival(&(struct arrival){knock->endpoint, knock->generation, peer}, server);
         socket_at(knock->endpoint)->name = server->name;
         socket_at(knock->endpoint)->peer_pid = 0; /* as for any process outside the namespace */
+        socket_at(knock->endpoint)->leaves_sandbox = true;
         enqueue(listener, knock->endpoint);
         endpoint_raise(listener, &current_thread()->wakeups);
         outcome = CHANNEL_ESTABLISHED;
@@ -199,7 +234,9 @@ void door_admit(const struct knock *knock) {
 uint32_t listener_take_client(uint32_t listener) {
     uint32_t client = dequeue(listener);
     for (int i = 0; !client && i < MAX_PUBLISHED && shared->published[i].port; i++) {
-        client = take_arrival(&shared->published[i], listener);
+        if (is_sole_listener(&shared->published[i], listener)) {
+            client = take_arrival(&shared->published[i], listener);
+        }
     }
     return client;
 }

@@ -2,6 +2,7 @@
 #include "net/sockets.h"
 
 #include "requests.h"
+#include "text.h"
 #include "wait.h"
 
 void socket_dial(uint32_t endpoint, const struct dial *dial) {
@@ -39,4 +40,30 @@ long socket_await_connection(const struct description *description, int flags) {
     uint32_t endpoint = description->endpoint;
     return attempt_or_wait(description, flags, socket_at(endpoint)->settings.send_timeout,
                            try_settle, &endpoint);
+}
+
+long socket_ask_route(enum dial_kind kind, uint16_t port, const struct address *target) {
+    /* A socket of its own, because other threads may be asking for the same one. */
+    tables_lock();
+    AUTO_RELEASE struct description *question = socket_create(AF_INET, SOCK_DGRAM);
+    if (question) {
+        socket_dial(question->endpoint,
+                    &(struct dial){.kind = kind, .port = port, .peer = *target});
+        socket_at(question->endpoint)->state = SOCKET_CONNECTING;
+    }
+    tables_unlock();
+    /* Without an answer the datagram is sent anyway, and net decides then. */
+    if (!question || socket_await_net(question->endpoint) < 0) {
+        return 0;
+    }
+    return -socket_at(question->endpoint)->connect_error;
+}
+
+long socket_refuse_route(const struct socket *socket, const struct address *target) {
+    char bytes[64];
+    struct text text = text_in(bytes, sizeof bytes);
+    address_format(target, &text);
+    text_add(&text, socket_is_udp(socket) ? "/udp" : "");
+    report(REPORT_NO_ROUTE, bytes);
+    return -ENETUNREACH;
 }

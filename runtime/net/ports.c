@@ -81,6 +81,7 @@ long socket_bind(uint32_t endpoint, struct address address) {
 
 void socket_unbind(uint32_t endpoint) {
     struct socket *socket = socket_at(endpoint);
+    udp_release_port(socket);
     uint32_t first = tables()->ports[socket->local.port];
     if (first == endpoint) {
         tables()->ports[socket->local.port] = (uint16_t)socket->next_on_port;
@@ -125,8 +126,9 @@ uint32_t socket_find_listener(uint16_t port, const struct address *target) {
     return find_best(port, SOCK_STREAM, target, NULL, tables()->next_port);
 }
 
-uint32_t socket_find_datagram_receiver(const struct address *target, const struct address *source) {
-    return find_best(target->port, SOCK_DGRAM, target, source, source->port);
+uint32_t socket_find_datagram_receiver(uint16_t port, const struct address *target,
+                                       const struct address *source) {
+    return find_best(port, SOCK_DGRAM, target, source, source->port);
 }
 
 long socket_find_unix(const struct unix_name *name, int type) {

@@ -1,6 +1,6 @@
 /*
- * Sockets that keep message boundaries: Unix datagram and sequenced-packet sockets, and UDP on the
- * private loopback. A sender writes a header and the bytes straight into the receiver's ring. Many
+ * Sockets that keep message boundaries: Unix datagram and sequenced-packet sockets, UDP and
+ * netlink. A sender writes a header and the bytes straight into the receiver's ring. Many
  * may send to one socket, which may close at any time, so this is done under the tables' lock.
  */
 #include "net/sockets.h"
@@ -13,26 +13,20 @@
 #include <poll.h>
 
 enum {
-    LARGEST_UDP_DATAGRAM = 65507,
-    LARGEST_UNIX_DATAGRAM = 212960,
+    LARGEST_UNIX_DATAGRAM = 212960
 };
 
 struct record_header {
     uint32_t size;
-    int32_t sender_pid;
-    struct address address;
-    struct unix_name name;
+    struct origin origin;
 };
 
 struct record_call {
     uint32_t endpoint;
     struct transfer *transfer;
     uint32_t waits_on; /* where a sender hears that its receiver has made room */
+    bool is_from_resolver;
 };
-
-static bool is_unix(const struct socket *socket) {
-    return socket->settings.family == AF_UNIX;
-}
 
 static void peek_header(uint32_t endpoint, struct record_header *header) {
     struct transfer transfer = transfer_of((guest_ptr)header, sizeof *header, AT_CURRENT_OFFSET);
@@ -41,24 +35,22 @@ static void peek_header(uint32_t endpoint, struct record_header *header) {
 
 long record_next_size(uint32_t endpoint) {
     struct record_header header = {0};
-    if (socket_uses_resolver(endpoint)) {
-        return resolver_socket_next_size(endpoint);
-    }
     tables_lock();
     peek_header(endpoint, &header);
     tables_unlock();
     return header.size;
 }
 
-static long take_record(uint32_t endpoint, struct transfer *transfer) {
+static long take_record(struct record_call *call) {
+    uint32_t endpoint = call->endpoint;
+    struct transfer *transfer = call->transfer;
     struct record_header header;
     struct envelope *envelope = transfer->envelope;
     peek_header(endpoint, &header);
+    call->is_from_resolver = header.origin.source.port == DNS_PORT;
     long taken = ring_drain(endpoint, sizeof header, header.size, transfer);
     if (envelope) {
-        envelope->address = header.address;
-        envelope->name = header.name;
-        envelope->sender_pid = header.sender_pid;
+        envelope->origin = header.origin;
         envelope->result_flags |= taken < header.size ? MSG_TRUNC : 0;
     }
     if (!(transfer->flags & MSG_PEEK)) {
@@ -76,14 +68,11 @@ static bool has_received_all(uint32_t endpoint) {
 }
 
 static long try_receive(void *context) {
-    const struct record_call *call = context;
-    if (socket_uses_resolver(call->endpoint)) {
-        return resolver_socket_receive(call->endpoint, call->transfer);
-    }
+    struct record_call *call = context;
     tables_lock();
     long result = -socket_take_error(call->endpoint);
     if (result == 0 && ring_used(call->endpoint) > 0) {
-        result = take_record(call->endpoint, call->transfer);
+        result = take_record(call);
     } else if (result == 0 && !has_received_all(call->endpoint)) {
         result = -EAGAIN;
     }
@@ -91,14 +80,11 @@ static long try_receive(void *context) {
     return result;
 }
 
-static long put_record(uint32_t sender, uint32_t receiver, const struct address *source,
-                       struct transfer *transfer) {
-    struct record_header header = {
-        .size = (uint32_t)transfer->left,
-        .sender_pid = current_process()->pid,
-        .address = *source,
-        .name = socket_at(sender)->name,
-    };
+long record_put(uint32_t receiver, const struct origin *origin, struct transfer *transfer) {
+    struct record_header header = {.size = (uint32_t)transfer->left, .origin = *origin};
+    if (socket_at(receiver)->settings.changed_options && socket_wants_times(socket_at(receiver))) {
+        header.origin.time = clock_now(CLOCK_REALTIME);
+    }
     uint32_t size = sizeof header + header.size;
     struct transfer front = transfer_of((guest_ptr)&header, sizeof header, AT_CURRENT_OFFSET);
     if (!end_has_space(peer_of(receiver), RING_SIZE, size)) {
@@ -134,54 +120,19 @@ static long find_unix_receiver(uint32_t endpoint, struct transfer *transfer) {
     return socket_find_unix(is_addressed ? &envelope->name : &socket->peer_name, SOCK_DGRAM);
 }
 
-/* UDP loses what nobody takes, and tells only a connected sender, at its next call. */
-static long send_udp(uint32_t endpoint, struct transfer *transfer) {
-    struct socket *socket = socket_at(endpoint);
-    const struct envelope *envelope = transfer->envelope;
-    struct address target = envelope && envelope->is_addressed ? envelope->address : socket->peer;
-    long size = (long)transfer->left;
-    if (address_is_wildcard(&target)) {
-        target = address_at_port(address_loopback(address_is_v4(&target)), target.port);
-    }
-    if (target.port == 0 || !address_is_loopback(&target)) {
-        return target.port ? unsupported("datagrams that leave the sandbox", -ENETUNREACH)
-                           : -EDESTADDRREQ;
-    }
-    if (!socket->is_bound && socket_bind(endpoint, socket->local) < 0) {
-        return -EADDRNOTAVAIL;
-    }
-    struct address source = socket->local;
-    if (address_is_wildcard(&source)) {
-        source = address_at_port(address_loopback(address_is_v4(&target)), source.port);
-    }
-    uint32_t receiver = socket_find_datagram_receiver(&target, &source);
-    if (!receiver && target.port == DNS_PORT) {
-        return resolver_socket_send(endpoint, transfer, &target);
-    }
-    if (!receiver && socket->peer.port) {
-        socket->datagram_error = ECONNREFUSED;
-        endpoint_raise(endpoint, &current_thread()->wakeups);
-    }
-    bool is_taken = receiver && !socket_uses_resolver(receiver);
-    return is_taken && put_record(endpoint, receiver, &source, transfer) == -EFAULT ? -EFAULT
-                                                                                    : size;
-}
-
 static long send_locked(struct record_call *call) {
     const struct socket *socket = socket_at(call->endpoint);
     if (own_side_has(end_state(call->endpoint), call->endpoint, SIDE_SHUT_WRITE)) {
         return -EPIPE;
-    }
-    if (!is_unix(socket)) {
-        int error = socket_take_error(call->endpoint);
-        return error ? -error : send_udp(call->endpoint, call->transfer);
     }
     long receiver = find_unix_receiver(call->endpoint, call->transfer);
     if (receiver < 0) {
         return receiver;
     }
     call->waits_on = peer_of((uint32_t)receiver);
-    return put_record(call->endpoint, (uint32_t)receiver, &socket->local, call->transfer);
+    return record_put((uint32_t)receiver,
+                      &(struct origin){.pid = current_process()->pid, .name = socket->name},
+                      call->transfer);
 }
 
 static long try_send(void *context) {
@@ -197,14 +148,21 @@ long record_receive(const struct description *description, struct transfer *tran
     if (socket->settings.type == SOCK_SEQPACKET && socket->state != SOCKET_CONNECTED) {
         return -ENOTCONN;
     }
-    return attempt_or_wait(description, transfer->flags, socket->settings.receive_timeout,
-                           try_receive, &call);
+    long result = attempt_or_wait(description, transfer->flags, socket->settings.receive_timeout,
+                                  try_receive, &call);
+    if (call.is_from_resolver) {
+        wait_for_reports(); /* The name may have been refused. */
+    }
+    return result;
 }
 
 long record_send(const struct description *description, struct transfer *transfer) {
     struct record_call call = {.endpoint = description->endpoint, .transfer = transfer};
     const struct socket *socket = socket_at(call.endpoint);
-    if (transfer->left > (is_unix(socket) ? LARGEST_UNIX_DATAGRAM : LARGEST_UDP_DATAGRAM)) {
+    if (socket->settings.family != AF_UNIX) {
+        return (socket_is_udp(socket) ? udp_send : netlink_send)(call.endpoint, transfer);
+    }
+    if (transfer->left > LARGEST_UNIX_DATAGRAM) {
         return -EMSGSIZE;
     }
     long result = try_send(&call);

@@ -1,6 +1,7 @@
 #include "net/socket_addresses.h"
 
 #include "host.h"
+#include "net/interfaces.h"
 #include "text.h"
 
 #include <netinet/in.h>
@@ -50,6 +51,7 @@ long address_write(int family, const struct address *address, guest_ptr bytes,
     } else {
         answer.v6.sin6_port = __builtin_bswap16(address->port);
         memcpy(&answer.v6.sin6_addr, address->bytes, sizeof address->bytes);
+        answer.v6.sin6_scope_id = IN6_IS_ADDR_LINKLOCAL(&answer.v6.sin6_addr) ? OUTWARD_INDEX : 0;
     }
     return write_sized(&answer, (size_t)size, bytes, size_address);
 }
@@ -67,22 +69,21 @@ long write_sized(const void *value, size_t size, guest_ptr bytes, guest_ptr size
     return result < 0 ? result : copy_out(size_address, &whole, sizeof whole);
 }
 
-void address_format(const struct address *address, char *text, size_t size) {
-    struct text line = text_in(text, size);
+void address_format(const struct address *address, struct text *line) {
     if (address_same_host(address, address_of_host())) {
-        text_add(&line, "host:");
-        text_add_number(&line, address->port, 10);
+        text_add(line, "host:");
+        text_add_number(line, address->port, 10);
         return;
     }
     bool v4 = address_is_v4(address);
     for (int i = V4_OFFSET; v4 && i < 16; i++) {
-        text_add(&line, i > V4_OFFSET ? "." : "");
-        text_add_number(&line, address->bytes[i], 10);
+        text_add(line, i > V4_OFFSET ? "." : "");
+        text_add_number(line, address->bytes[i], 10);
     }
     for (int i = 0; !v4 && i < 16; i += 2) {
-        text_add(&line, i > 0 ? ":" : "[");
-        text_add_number(&line, (uint64_t)address->bytes[i] << 8 | address->bytes[i + 1], 16);
+        text_add(line, i > 0 ? ":" : "[");
+        text_add_number(line, (uint64_t)address->bytes[i] << 8 | address->bytes[i + 1], 16);
     }
-    text_add(&line, v4 ? ":" : "]:");
-    text_add_number(&line, address->port, 10);
+    text_add(line, v4 ? ":" : "]:");
+    text_add_number(line, address->port, 10);
 }

@@ -3,6 +3,7 @@
 
 #include "guest_memory.h"
 #include "ipc/address.h"
+#include "text.h"
 
 #include <stddef.h>
 
@@ -16,4 +17,4 @@ long address_write(int family, const struct address *address, guest_ptr bytes,
 /* Stores as much as the size at `size_address` has room for, and then the whole size there. */
 long write_sized(const void *value, size_t size, guest_ptr bytes, guest_ptr size_address);
 
-void address_format(const struct address *address, char *text, size_t size);
+void address_format(const struct address *address, struct text *line);

@@ -8,6 +8,7 @@
 #include "files/ends.h"
 #include "ipc/dns.h"
 #include "ipc/wire.h"
+#include "net/envelope.h"
 #include "net/socket_addresses.h"
 
 #include <sys/socket.h>
@@ -33,6 +34,12 @@ long socket_await_connection(const struct description *description, int flags);
 /* The same for a step that net takes at once, so that only a signal ends the wait. */
 long socket_await_net(uint32_t endpoint);
 
+/* Asks net whether datagrams from `port` can go there. Returns 0 or why not. */
+long socket_ask_route(enum dial_kind kind, uint16_t port, const struct address *target);
+
+/* For a sandbox with no way out: reports the destination, and returns the error. */
+long socket_refuse_route(const struct socket *socket, const struct address *target);
+
 /* ---- Sockets that keep message boundaries ---- */
 
 long record_send(const struct description *description, struct transfer *transfer);
@@ -40,15 +47,31 @@ long record_receive(const struct description *description, struct transfer *tran
 long record_next_size(uint32_t endpoint);
 uint32_t datagram_poll(uint32_t endpoint, uint32_t wanted);
 
-/* Once a UDP socket has sent a DNS query, net writes its ring, and it hears from nobody else. */
-static inline bool socket_uses_resolver(uint32_t endpoint) {
-    return socket_at(endpoint)->resolver.port != 0;
+/* With the lock held. Returns the size, -EAGAIN if it does not fit, or another error. */
+long record_put(uint32_t receiver, const struct origin *origin, struct transfer *transfer);
+
+static inline bool socket_is_internet(const struct socket *socket) {
+    return socket->settings.family == AF_INET || socket->settings.family == AF_INET6;
 }
 
-long resolver_socket_send(uint32_t endpoint, struct transfer *transfer,
-                          const struct address *target);
-long resolver_socket_receive(uint32_t endpoint, struct transfer *transfer);
-long resolver_socket_next_size(uint32_t endpoint);
+static inline bool socket_is_udp(const struct socket *socket) {
+    return socket_is_internet(socket) && socket->settings.type == SOCK_DGRAM;
+}
+
+static inline bool socket_wants_times(const struct socket *socket) {
+    return socket_option(socket, SOL_SOCKET, SO_TIMESTAMP) ||
+           socket_option(socket, SOL_SOCKET, SO_TIMESTAMPNS);
+}
+
+bool udp_port_is_published(uint16_t port);
+long udp_send(uint32_t endpoint, struct transfer *transfer);
+
+long netlink_send(uint32_t endpoint, struct transfer *transfer);
+long netlink_bind(struct socket *socket, guest_ptr bytes, int size);
+long netlink_check_destination(guest_ptr bytes, int size);
+
+/* The socket's own name, or with NULL the kernel's. */
+long netlink_write_name(const struct socket *socket, guest_ptr bytes, guest_ptr size_address);
 
 long control_messages_read(const struct socket *socket, const struct msghdr *message,
                            struct envelope *envelope);
@@ -69,9 +92,15 @@ uint16_t unix_name_chain(const struct unix_name *name);
 long unix_name_create(struct unix_name *name);
 long unix_name_look_up(struct unix_name *name);
 
+/* Has fs offer net the host's socket of this name, for the endpoint's next dial. */
+long unix_name_offer(const struct unix_name *name, uint32_t endpoint);
+
 /* Everything below needs the tables' lock. */
 
 uint16_t socket_next_ephemeral_port(void);
+
+/* The type may have SOCK_NONBLOCK. Returns a held description, or NULL. */
+struct description *socket_create(int family, int type);
 
 /* A port of 0 picks a free one. */
 long socket_bind(uint32_t endpoint, struct address address);
@@ -80,9 +109,10 @@ void socket_unbind(uint32_t endpoint);
 void socket_link_to_port(uint32_t endpoint);
 bool socket_port_is_taken(uint32_t endpoint);
 
-/* The TCP listener for `target`, or with NULL for any address on the port. 0 if there is none. */
+/* The socket for `target`, or with NULL for any address on the port. 0 if there is none. */
 uint32_t socket_find_listener(uint16_t port, const struct address *target);
-uint32_t socket_find_datagram_receiver(const struct address *target, const struct address *source);
+uint32_t socket_find_datagram_receiver(uint16_t port, const struct address *target,
+                                       const struct address *source);
 
 /* Returns the endpoint that has the name, or -ECONNREFUSED or -EPROTOTYPE. */
 long socket_find_unix(const struct unix_name *name, int type);
@@ -98,7 +128,15 @@ void socket_dial(uint32_t endpoint, const struct dial *dial);
 
 /* For the keeper: takes what net has sent to the sockets that it is for. */
 void wire_deliver(void);
+void listeners_share_arrivals(void);
 void door_admit(const struct knock *knock);
+void udp_deliver(const struct packet *packet, struct transfer *payload);
+
+/* Returns 0, -EFAULT, or -EAGAIN if the wire is full. */
+long wire_send_to_net(const struct packet *packet, struct transfer *payload);
+
+/* Lets net close what it holds for a socket that gives up its port. */
+void udp_release_port(struct socket *socket);
 
 /* Puts the other end of a socket's channel into use, connected to it. */
 void socket_make_peer(uint32_t endpoint, const struct socket_settings *settings);

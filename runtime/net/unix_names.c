@@ -1,6 +1,6 @@
 /*
  * The names of Unix sockets. A path is a node in the file tree, which stands for the socket by its
- * inode, so it can be renamed and linked. Only sockets of this sandbox are found that way.
+ * inode, so it can be renamed and linked. The host's sockets are reached through net.
  */
 #include "net/sockets.h"
 
@@ -81,6 +81,13 @@ long unix_name_look_up(struct unix_name *name) {
     result = result < 0 ? result : identify(&path, name);
     result = result < 0 ? result : fs_access(path_prepare(&path), 0, W_OK);
     return result == -EROFS ? 0 : result;
+}
+
+long unix_name_offer(const struct unix_name *name, uint32_t endpoint) {
+    DECLARE_PATH(path);
+    long result = unix_name_is_path(name) ? path_take(&path, AT_FDCWD, (guest_ptr)name->bytes, 0)
+                                          : -ECONNREFUSED;
+    return result < 0 ? result : fs_offer_socket(path_prepare(&path), endpoint / 2);
 }
 
 uint16_t unix_name_chain(const struct unix_name *name) {

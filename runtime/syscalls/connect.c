@@ -1,4 +1,5 @@
 /* connect: to the private loopback, or through net to the outside. */
+#include "net/interfaces.h"
 #include "net/sockets.h"
 #include "requests.h"
 #include "text.h"
@@ -28,31 +29,27 @@ static long connect_to_name(uint32_t endpoint, const struct unix_name *name) {
     return 0;
 }
 
-/* The host's own address is none of the guest's business, so it sees a link-local stand-in. */
-static struct address source_for(const struct address *peer) {
-    bool v4 = address_is_v4(peer);
-    if (address_is_loopback(peer)) {
-        return address_loopback(v4);
-    }
-    return v4 ? address_v4(169, 254, 1, 1) : (struct address){.bytes = {0xfe, 0x80, [15] = 1}};
-}
-
 /* With the lock held. Gives the socket an address from which `peer` can be reached. */
 static long aim(uint32_t endpoint, struct address peer) {
     struct socket *socket = socket_at(endpoint);
-    if (!socket->is_bound && socket_bind(endpoint, source_for(&peer)) < 0) {
+    if (!socket->is_bound && socket_bind(endpoint, address_source_for(&peer)) < 0) {
         return -EADDRNOTAVAIL;
     }
     if (address_is_wildcard(&socket->local)) {
-        socket->local = address_at_port(source_for(&peer), socket->local.port);
+        socket->local = address_at_port(address_source_for(&peer), socket->local.port);
     }
     socket->peer = peer;
     return 0;
 }
 
-/* getaddrinfo sorts its results by which of them this accepts. IPv4 works on more hosts. */
+/*
+ * Connecting sends nothing, so it is no violation. getaddrinfo sorts its results by which of them
+ * this accepts, and IPv4 works on more hosts, so IPv6 is accepted only where UDP may really go.
+ */
 static long connect_datagrams(uint32_t endpoint, struct address peer) {
-    if (!address_is_loopback(&peer) && !address_is_v4(&peer)) {
+    uint16_t port = socket_at(endpoint)->local.port;
+    if (!address_is_own(&peer) && !address_is_v4(&peer) && !udp_port_is_published(port) &&
+        socket_ask_route(DIAL_DATAGRAMS_QUIETLY, port, &peer) < 0) {
         return -ENETUNREACH;
     }
     tables_lock();
@@ -89,7 +86,7 @@ static long start_connecting(uint32_t endpoint, struct address peer) {
     }
     uint32_t listener = socket_find_listener(peer.port, &peer);
     socket->connect_unreported = true;
-    if (!address_is_loopback(&peer)) {
+    if (!address_is_own(&peer)) {
         socket_dial(endpoint, &(struct dial){.kind = DIAL_ADDRESS, .peer = peer});
         socket->state = SOCKET_CONNECTING;
     } else if (listener) {
@@ -116,6 +113,7 @@ static long take_outcome(uint32_t endpoint) {
     }
     int error = socket_take_error(endpoint);
     socket->state = SOCKET_UNCONNECTED;
+    socket->leaves_sandbox = false;
     socket->error_reported = false;
     return error ? -error : -ECONNABORTED;
 }
@@ -160,6 +158,7 @@ static long dial_unix(const struct description *description, const struct unix_n
     tables_lock();
     if (socket->state == SOCKET_UNCONNECTED) {
         socket->peer_name = *name;
+        socket->leaves_sandbox = true;
         socket->connect_unreported = true;
         socket_dial(description->endpoint, dial);
         socket->state = SOCKET_CONNECTING;
@@ -168,18 +167,30 @@ static long dial_unix(const struct description *description, const struct unix_n
     return socket->state == SOCKET_LISTENING ? -EINVAL : await_unix(description);
 }
 
-/* For a name that no socket of this sandbox has. */
-static long connect_unix_outside(const struct description *description,
+static long dial_joined_workload(const struct description *description,
                                  const struct unix_name *name) {
-    if (!shared->net.joins) {
-        return -ECONNREFUSED;
-    }
     struct dial dial = {
         .kind = DIAL_JOINED,
         .request = {.target = DOOR_TO_UNIX, .name_size = name->size, .file = name->file},
     };
     memcpy(dial.request.name, name->bytes, name->size);
     return dial_unix(description, name, &dial);
+}
+
+/* For a name that no socket of this sandbox has. */
+static long connect_unix_outside(const struct description *description,
+                                 const struct unix_name *name) {
+    bool is_stream = socket_at(description->endpoint)->settings.type == SOCK_STREAM;
+    long result =
+        is_stream && shared->net.joins ? dial_joined_workload(description, name) : -ECONNREFUSED;
+    if (result != -ECONNREFUSED) {
+        return result;
+    }
+    result = unix_name_offer(name, description->endpoint);
+    if (result < 0 || !is_stream) {
+        return result < 0 ? result : unsupported("host sockets other than streams", -ECONNREFUSED);
+    }
+    return dial_unix(description, name, &(struct dial){.kind = DIAL_HOST_SOCKET});
 }
 
 static long connect_unix(const struct description *description, guest_ptr bytes, int size) {
@@ -190,8 +201,8 @@ static long connect_unix(const struct description *description, guest_ptr bytes,
         return result;
     }
     tables_lock();
-    bool is_outside = socket_at(description->endpoint)->settings.type == SOCK_STREAM &&
-                      socket_find_unix(&name, SOCK_STREAM) == -ECONNREFUSED;
+    bool is_outside =
+        socket_find_unix(&name, socket_at(description->endpoint)->settings.type) == -ECONNREFUSED;
     result = is_outside ? 0 : connect_to_name(description->endpoint, &name);
     tables_unlock();
     return is_outside ? connect_unix_outside(description, &name) : result;
@@ -205,14 +216,10 @@ static long check_route(const struct socket *socket, struct address *peer) {
         socket_option(socket, IPPROTO_IPV6, IPV6_V6ONLY)) {
         return -ENETUNREACH;
     }
-    if (address_is_loopback(peer) || shared->boot.has_egress) {
-        return 0;
-    }
-    char text[64];
-    address_format(peer, text, sizeof text);
-    report(socket->settings.type == SOCK_STREAM ? REPORT_NO_ROUTE : REPORT_UNSUPPORTED,
-           socket->settings.type == SOCK_STREAM ? text : "datagrams that leave the sandbox");
-    return -ENETUNREACH;
+    bool may_be_client = socket_is_udp(socket) && udp_port_is_published(socket->local.port);
+    return address_is_own(peer) || shared->boot.has_egress || may_be_client
+               ? 0
+               : socket_refuse_route(socket, peer);
 }
 
 long sys_connect(int fd, guest_ptr bytes, int size) {
@@ -227,6 +234,9 @@ long sys_connect(int fd, guest_ptr bytes, int size) {
     }
     if (socket->settings.family == AF_UNIX) {
         return connect_unix(description, bytes, size);
+    }
+    if (socket->settings.family == AF_NETLINK) {
+        return netlink_check_destination(bytes, size);
     }
     struct address peer;
     result = address_read(socket->settings.family, bytes, size, &peer);

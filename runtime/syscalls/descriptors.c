@@ -2,6 +2,7 @@
 #include "files/range_locks.h"
 #include "files/regular.h"
 #include "files/stream.h"
+#include "net/interfaces.h"
 #include "net/sockets.h"
 #include "stubs.h"
 
@@ -215,6 +216,9 @@ long sys_ioctl(int fd, unsigned command, guest_ptr argument) {
     }
     if (command == TIOCOUTQ && description->kind == KIND_SOCKET) {
         return store_count(argument, ring_used(peer_of(description->endpoint)));
+    }
+    if (command != FIONREAD && description->kind == KIND_SOCKET) {
+        return interface_control(command, argument);
     }
     return command == FIONREAD ? store_count(argument, unread_bytes(description)) : -ENOTTY;
 }

@@ -10,6 +10,9 @@ static long read_destination(const struct socket *socket, guest_ptr address, int
     if (!envelope->is_addressed) {
         return 0;
     }
+    if (socket->settings.family == AF_NETLINK) {
+        return netlink_check_destination(address, size);
+    }
     if (socket->settings.family != AF_UNIX) {
         return address_read(socket->settings.family, address, size, &envelope->address);
     }
@@ -21,12 +24,16 @@ static long write_source(const struct socket *socket, const struct envelope *env
                          guest_ptr address, guest_ptr size_address) {
     static const socklen_t no_address = 0;
     const struct unix_name *name =
-        socket->settings.type == SOCK_STREAM ? &socket->peer_name : &envelope->name;
+        socket->settings.type == SOCK_STREAM ? &socket->peer_name : &envelope->origin.name;
     if (socket->settings.family == AF_UNIX && name->size > 0) {
         return unix_name_write(name, address, size_address);
     }
-    if (socket->settings.family != AF_UNIX && socket->settings.type == SOCK_DGRAM) {
-        return address_write(socket->settings.family, &envelope->address, address, size_address);
+    if (socket->settings.family == AF_NETLINK) {
+        return netlink_write_name(NULL, address, size_address);
+    }
+    if (socket_is_udp(socket)) {
+        return address_write(socket->settings.family, &envelope->origin.source, address,
+                             size_address);
     }
     return copy_out(size_address, &no_address, sizeof no_address);
 }

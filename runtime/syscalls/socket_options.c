@@ -2,6 +2,7 @@
 #include "net/sockets.h"
 #include "requests.h"
 
+#include <linux/netlink.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 
@@ -9,13 +10,15 @@ enum option_form {
     SWITCH,
     NUMBER,
     POSITIVE,
-    BUFFER_SIZE, /* Linux doubles it */
+    OCTET,            /* 0 to 255 */
+    OCTET_OR_DEFAULT, /* -1 restores the initial value */
+    BUFFER_SIZE,      /* Linux doubles it */
 };
 
 /*
- * Options that are a single int. The first four decide who may bind and connect, and what a message
- * carries. The rest tune packets, timers and buffers, none of which a ring has, so they are only
- * remembered.
+ * Options that are a single int. The first group decides who may bind and connect, and what a
+ * message carries. The rest tune packets, timers and buffers, none of which a ring has, so they are
+ * only remembered.
  */
 static const struct option {
     int level;
@@ -27,6 +30,19 @@ static const struct option {
     {SOL_SOCKET, SO_REUSEPORT, SWITCH, 0},
     {IPPROTO_IPV6, IPV6_V6ONLY, SWITCH, 0},
     {SOL_SOCKET, SO_PASSCRED, SWITCH, 0},
+    {SOL_SOCKET, SO_TIMESTAMP, SWITCH, 0},
+    {SOL_SOCKET, SO_TIMESTAMPNS, SWITCH, 0},
+    {IPPROTO_IP, IP_TOS, NUMBER, 0},
+    {IPPROTO_IP, IP_TTL, OCTET_OR_DEFAULT, DEFAULT_HOP_LIMIT},
+    {IPPROTO_IP, IP_PKTINFO, SWITCH, 0},
+    {IPPROTO_IP, IP_RECVTTL, SWITCH, 0},
+    {IPPROTO_IP, IP_RECVTOS, SWITCH, 0},
+    {IPPROTO_IPV6, IPV6_TCLASS, OCTET_OR_DEFAULT, 0},
+    {IPPROTO_IPV6, IPV6_UNICAST_HOPS, OCTET_OR_DEFAULT, DEFAULT_HOP_LIMIT},
+    {IPPROTO_IPV6, IPV6_RECVPKTINFO, SWITCH, 0},
+    {IPPROTO_IPV6, IPV6_RECVHOPLIMIT, SWITCH, 0},
+    {IPPROTO_IPV6, IPV6_RECVTCLASS, SWITCH, 0},
+
     {SOL_SOCKET, SO_KEEPALIVE, SWITCH, 0},
     {SOL_SOCKET, SO_BROADCAST, SWITCH, 0},
     {SOL_SOCKET, SO_OOBINLINE, SWITCH, 0},
@@ -44,12 +60,18 @@ static const struct option {
     {IPPROTO_TCP, TCP_FASTOPEN, NUMBER, 0},
     {IPPROTO_TCP, TCP_MAXSEG, NUMBER, 536},
     {IPPROTO_TCP, TCP_NOTSENT_LOWAT, NUMBER, 0},
-    {IPPROTO_IP, IP_TOS, NUMBER, 0},
-    {IPPROTO_IP, IP_TTL, NUMBER, 64},
+    {IPPROTO_IP, IP_MTU_DISCOVER, OCTET, IP_PMTUDISC_WANT},
+    {IPPROTO_IP, IP_MULTICAST_TTL, OCTET_OR_DEFAULT, 1},
+    {IPPROTO_IP, IP_MULTICAST_LOOP, SWITCH, 1},
+    {IPPROTO_IP, IP_MULTICAST_ALL, SWITCH, 1},
     {IPPROTO_IP, IP_RECVERR, SWITCH, 0},
     {IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT, SWITCH, 0},
-    {IPPROTO_IPV6, IPV6_TCLASS, NUMBER, 0},
-    {IPPROTO_IPV6, IPV6_UNICAST_HOPS, NUMBER, 64},
+    {IPPROTO_IPV6, IPV6_MTU_DISCOVER, OCTET, IPV6_PMTUDISC_WANT},
+    {IPPROTO_IPV6, IPV6_DONTFRAG, SWITCH, 0},
+    {IPPROTO_IPV6, IPV6_MULTICAST_HOPS, OCTET_OR_DEFAULT, 1},
+    {IPPROTO_IPV6, IPV6_MULTICAST_LOOP, SWITCH, 1},
+    {IPPROTO_IPV6, IPV6_MULTICAST_ALL, SWITCH, 1},
+    {SOL_NETLINK, NETLINK_EXT_ACK, SWITCH, 0},
     {IPPROTO_IPV6, IPV6_RECVERR, SWITCH, 0},
 };
 
@@ -81,13 +103,19 @@ static long check_level(const struct socket *socket, int level) {
     if (level != SOL_SOCKET && family == AF_UNIX) {
         return -EOPNOTSUPP;
     }
-    return level == IPPROTO_IPV6 && family != AF_INET6 ? -ENOPROTOOPT : 0;
+    bool applies = level == SOL_SOCKET || (level == SOL_NETLINK) == (family == AF_NETLINK);
+    return applies && (level != IPPROTO_IPV6 || family == AF_INET6) ? 0 : -ENOPROTOOPT;
 }
 
 static long set_number(struct socket *socket, int index, int value) {
     const struct option *option = &options[index];
     bool is_v6_only = option->level == IPPROTO_IPV6 && option->name == IPV6_V6ONLY;
-    if ((option->form == POSITIVE && value < 1) || (is_v6_only && socket->is_bound)) {
+    if (option->form == OCTET_OR_DEFAULT && value == -1) {
+        value = option->initial;
+    }
+    bool is_octet = option->form == OCTET || option->form == OCTET_OR_DEFAULT;
+    if ((option->form == POSITIVE && value < 1) || (is_octet && (unsigned)value > UINT8_MAX) ||
+        (is_v6_only && socket->is_bound)) {
         return -EINVAL;
     }
     if (option->form == SWITCH) {
@@ -96,7 +124,7 @@ static long set_number(struct socket *socket, int index, int value) {
         value = 2 * (int)smaller((unsigned)value, LARGEST_BUFFER);
     }
     socket->settings.options[index] = value;
-    socket->settings.changed_options |= 1U << index;
+    socket->settings.changed_options |= 1ULL << index;
     return 0;
 }
 
@@ -145,8 +173,9 @@ long sys_setsockopt(int fd, int level, int name, guest_ptr address, int size) {
     }
     int index = find_option(level, name);
     int value = 0;
-    result =
-        index < 0 ? refuse_option(level, name) : read_value(&value, sizeof value, address, size);
+    /* IPv4's options may also be given as one byte. */
+    size_t width = level == IPPROTO_IP && size < (int)sizeof value ? 1 : sizeof value;
+    result = index < 0 ? refuse_option(level, name) : read_value(&value, width, address, size);
     return result < 0 ? result : set_number(socket, index, value);
 }
 
@@ -172,13 +201,17 @@ static bool find_fact(uint32_t endpoint, int name, int *value) {
         *value = socket_take_error(endpoint);
         return true;
     case SO_TYPE:
-        *value = socket->settings.type;
+        *value = socket->settings.is_raw ? SOCK_RAW : socket->settings.type;
         return true;
     case SO_DOMAIN:
         *value = socket->settings.family;
         return true;
     case SO_PROTOCOL:
-        *value = socket->settings.family == AF_UNIX ? 0 : protocol;
+        *value = socket_is_internet(socket) ? protocol : 0;
+        return true;
+    case SO_SNDLOWAT:
+    case SO_RCVLOWAT:
+        *value = 1;
         return true;
     case SO_ACCEPTCONN:
         *value = socket->state == SOCKET_LISTENING;

@@ -1,6 +1,9 @@
 /* Making, naming and ending sockets. */
 #include "net/sockets.h"
 
+#include "net/interfaces.h"
+
+#include <linux/netlink.h>
 #include <netinet/in.h>
 
 enum {
@@ -8,7 +11,7 @@ enum {
     TYPE_MASK = 0xf,
 };
 
-/* The C library tries netlink on every getaddrinfo, so a missing family is not worth a message. */
+/* Programs probe for families and protocols, so a missing one is not worth a message. */
 static long check_kind(int family, int type, int protocol) {
     if (type & ~(TYPE_FLAGS | TYPE_MASK)) {
         return -EINVAL;
@@ -18,6 +21,12 @@ static long check_kind(int family, int type, int protocol) {
         return type == SOCK_STREAM || type == SOCK_DGRAM || type == SOCK_SEQPACKET
                    ? 0
                    : -ESOCKTNOSUPPORT;
+    }
+    if (family == AF_NETLINK) {
+        if (type != SOCK_RAW && type != SOCK_DGRAM) {
+            return -ESOCKTNOSUPPORT;
+        }
+        return protocol == NETLINK_ROUTE ? 0 : -EPROTONOSUPPORT;
     }
     if (family != AF_INET && family != AF_INET6) {
         return -EAFNOSUPPORT;
@@ -29,13 +38,15 @@ static long check_kind(int family, int type, int protocol) {
     return usual ? 0 : -EPROTONOSUPPORT;
 }
 
-/* With the lock held. */
-static struct description *create_socket(int family, int type) {
+struct description *socket_create(int family, int type) {
+    bool is_raw = (type & TYPE_MASK) == SOCK_RAW;
     uint32_t endpoint = end_allocate(RING_SIZE);
     if (endpoint) {
         end_at(endpoint)->is_socket = true;
         *socket_at(endpoint) = (struct socket){
-            .settings = {.family = (uint16_t)family, .type = (uint16_t)(type & TYPE_MASK)},
+            .settings = {.family = (uint16_t)family,
+                         .type = (uint16_t)(is_raw ? SOCK_DGRAM : type & TYPE_MASK),
+                         .is_raw = is_raw},
             .own_pid = current_process()->pid,
             .local = address_wildcard(family == AF_INET),
         };
@@ -49,7 +60,7 @@ long sys_socket(int family, int type, int protocol) {
         return result;
     }
     tables_lock();
-    AUTO_RELEASE struct description *description = create_socket(family, type);
+    AUTO_RELEASE struct description *description = socket_create(family, type);
     tables_unlock();
     return description ? descriptor_install(description, type & SOCK_CLOEXEC, 0) : -ENFILE;
 }
@@ -60,7 +71,7 @@ long sys_socketpair(int family, int type, int protocol, guest_ptr numbers) {
         return result < 0 ? result : -EOPNOTSUPP;
     }
     tables_lock();
-    AUTO_RELEASE struct description *first = create_socket(family, type);
+    AUTO_RELEASE struct description *first = socket_create(family, type);
     if (first) {
         socket_make_peer(first->endpoint, &socket_at(first->endpoint)->settings);
     }
@@ -97,9 +108,12 @@ long sys_bind(int fd, guest_ptr bytes, int size) {
     if (socket->settings.family == AF_UNIX) {
         return bind_unix(description->endpoint, bytes, size);
     }
+    if (socket->settings.family == AF_NETLINK) {
+        return netlink_bind(socket_at(description->endpoint), bytes, size);
+    }
     struct address address;
     result = address_read(socket->settings.family, bytes, size, &address);
-    if (result < 0 || (!address_is_wildcard(&address) && !address_is_loopback(&address))) {
+    if (result < 0 || (!address_is_wildcard(&address) && !address_is_own(&address))) {
         return result < 0 ? result : -EADDRNOTAVAIL;
     }
     tables_lock();
@@ -155,6 +169,9 @@ static long write_name(const struct socket *socket, bool of_peer, guest_ptr byte
     if (socket->settings.family == AF_UNIX) {
         return unix_name_write(of_peer ? &socket->peer_name : &socket->name, bytes, size_address);
     }
+    if (socket->settings.family == AF_NETLINK) {
+        return netlink_write_name(of_peer ? NULL : socket, bytes, size_address);
+    }
     return address_write(socket->settings.family, of_peer ? &socket->peer : &socket->local, bytes,
                          size_address);
 }
@@ -187,7 +204,8 @@ static bool has_peer(uint32_t endpoint) {
                 (own_side_has(state, endpoint, SIDE_SHUT_WRITE) &&
                  other_side_has(state, endpoint, SIDE_SHUT_WRITE));
     if (socket->settings.type == SOCK_DGRAM && socket->state != SOCKET_CONNECTED) {
-        return socket->peer.port != 0 || socket->peer_name.size > 0;
+        return socket->settings.family == AF_NETLINK || socket->peer.port != 0 ||
+               socket->peer_name.size > 0;
     }
     return socket_settle(endpoint) == SOCKET_CONNECTED &&
            (socket->settings.family == AF_UNIX || !over);

@@ -71,6 +71,7 @@ WIDENINGS = [
     ("filesystem.source", files(host()), files(host(source="/srv"))),
     ("filesystem.source", files(host()), files(host(source="/srv/ab"))),
     ("filesystem.mode", files(host()), files(host(mode="rw"))),
+    ("filesystem.sockets", files(host()), files(host(sockets="true"))),
     ("filesystem.mode", files(host(mode="rw"), host("/a/x", "/srv/a/x")), files(host(mode="rw"))),
     ("filesystem.access", files(host(access="delegated")), files(host())),
     (

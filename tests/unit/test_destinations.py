@@ -23,12 +23,14 @@ from tests.support.plans import plan_from, read_records
         ("Example.ORG.:443", "name example.org 0 443 443"),
         ("*.example.org:443", "name *.example.org 0 443 443"),
         ("host:5432", "host  0 5432 5432"),
+        ("host:8125/udp", "host  0 8125 8125"),
         ("host.liteshield.internal:5432", "host  0 5432 5432"),
     ],
 )
 def test_each_form_has_its_record(entry, record):
     (fields,) = read_records(encode_plan(plan_from(network={"mode": "proxy", "allow": [entry]})))["allow"]
-    assert b" ".join(fields[:-1]).decode() == record
+    assert b" ".join(fields[:-2]).decode() == record
+    assert fields[-1] == (b"udp" if entry.endswith("/udp") else b"tcp")
 
 
 @pytest.mark.parametrize(
@@ -37,7 +39,7 @@ def test_each_form_has_its_record(entry, record):
         ("example.org", "not a destination"),
         ("https://example.org:443", "not a destination"),
         ("::1:80", "not a destination"),
-        ("host:53/udp", "UDP cannot leave"),
+        ("host:53/dccp", "unknown protocol"),
         ("host:0", "out of range"),
         ("host:9-1", "is empty"),
         ("192.0.2.1/24:80", "write 192.0.2.0/24"),
@@ -92,3 +94,11 @@ def test_coverage_agrees_with_listing_every_address_and_port(wanted, allowed):
         return {(address, port) for address in each.network for port in range(each.first_port, each.last_port + 1)}
 
     assert is_covered(wanted, allowed) == (endpoints(wanted) <= set().union(*map(endpoints, allowed)))
+
+
+def test_one_protocol_does_not_cover_the_other():
+    tcp, udp = parse_destination("host:*"), parse_destination("host:*/udp")
+    assert (str(tcp), str(udp)) == ("host:*", "host:*/udp")
+    assert is_covered(parse_destination("host:53/udp"), [udp])
+    assert not is_covered(udp, [tcp])
+    assert not is_covered(tcp, [udp])

@@ -33,7 +33,9 @@ def reachable(program):
 
 @pytest.fixture(scope="module")
 def widest():
-    return programs(plan_from(filesystem=WRITABLE, network=PUBLISHED))
+    sockets = {"path": "/run", "type": "host", "source": "/run", "sockets": True}
+    network = PUBLISHED | {"publish": ["8080:80", "8080:80/udp"]}
+    return programs(plan_from(filesystem=[*WRITABLE, sockets], network=network))
 
 
 def holds(condition, value):

@@ -45,7 +45,7 @@ def test_the_workload_its_mounts_and_its_ports_are_recorded(records):
         [b"hidden", b"/d", b"", b"", b"0", b"p.yaml:9"],
     ]
     assert records["network"] == [[b"proxy", b"p.yaml:11"]]
-    assert records["publish"] == [[b"::1", b"8080", b"80", b"p.yaml:12"]]
+    assert records["publish"] == [[b"::1", b"8080", b"80", b"p.yaml:12", b"tcp"]]
     assert sorted(process for process, _ in records["filter"]) == [b"core", b"fs", b"guest", b"net", b"supervisor"]
 
 

@@ -82,7 +82,7 @@ def test_an_error_has_the_documented_form(error_of):
         ('network: {publish: ["1:1"]}', "2:21", "mode is none", "proxy"),
         ('network: {publish: ["80"]}', "2:21", "not a port to publish", "HOST_PORT:PORT"),
         ('network: {publish: ["1:65536"]}', "2:21", "out of range", "65535"),
-        ('network: {publish: ["1:1/udp"]}', "2:21", '"udp"', "only TCP"),
+        ('network: {publish: ["1:1/sctp"]}', "2:21", '"sctp"', "/udp"),
         ('network: {publish: ["localhost:1:1"]}', "2:21", "not a numeric IP", "127.0.0.1"),
         ('network: {mode: proxy, publish: ["1:1", "1:2"]}', "2:41", "already published", "another host port"),
     ],

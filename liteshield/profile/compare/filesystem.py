@@ -10,7 +10,7 @@ from liteshield.profile.compare.change import Change, Gain
 
 _KEY = "filesystem"
 # The first that is gained describes the gain.
-_RIGHTS = ("writing", "reading", "direct access for writing to", "direct access to")
+_RIGHTS = ("connecting to sockets in", "writing", "reading", "direct access for writing to", "direct access to")
 
 
 class _Reach(Tree):
@@ -37,7 +37,13 @@ class _Reach(Tree):
         for mount in (mount for above in lineage(source) for mount in self.by_source.get(above, ())):
             path = moved(source, mount.data, mount.path)
             if self.covering(path) is mount:
-                given = (mount.writable, True, mount.writable and not mount.delegated, not mount.delegated)
+                given = (
+                    mount.sockets,
+                    mount.writable,
+                    True,
+                    mount.writable and not mount.delegated,
+                    not mount.delegated,
+                )
                 found |= {right: (mount, path) for right, holds in zip(_RIGHTS, given, strict=True) if holds}
         return found
 
@@ -48,7 +54,7 @@ def _stays_a_link(mount: Mount, real: str, tree: Tree) -> bool:
     def mirrors(each: Mount) -> bool:
         return each.type == "host" and each.path == each.data
 
-    is_plain = mirrors(mount) and not (mount.writable or mount.delegated)
+    is_plain = mirrors(mount) and not (mount.writable or mount.delegated or mount.sockets)
     leads_inside = any(mirrors(each) and within(real, each.path) for each in tree.mounts.values())
     return is_plain and leads_inside and not within(real, mount.path) and os.path.islink(mount.path)
 
@@ -112,7 +118,11 @@ def _covers(tree: Tree) -> Iterator[tuple[str, str, bool]]:
     for mount in tree.mounts.values():
         if mount.optional and (parent := tree.parent(mount)) and parent.type == "host":
             source = moved(mount.path, parent.path, parent.data)
-            if os.path.realpath(source) != mount.data or parent.writable > mount.writable:
+            if (
+                os.path.realpath(source) != mount.data
+                or parent.writable > mount.writable
+                or parent.sockets > mount.sockets
+            ):
                 yield mount.path, source, parent.writable
 
 

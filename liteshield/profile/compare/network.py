@@ -29,4 +29,8 @@ def egress_gains(old: Plan, new: Plan) -> Iterator[Gain]:
     allowed = {destination for destination, _ in old.egress}
     for destination, origin in new.egress:
         if not is_covered(destination, allowed):
-            yield Gain("network.allow", f"connecting to {destination}", origin)
+            yield Gain(
+                "network.allow",
+                f"{'sending' if destination.protocol == 'udp' else 'connecting'} to {destination}",
+                origin,
+            )

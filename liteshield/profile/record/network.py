@@ -16,7 +16,11 @@ from liteshield.profile.record.notes import Notes
 HOSTS_FILE = "/etc/hosts"
 _MOST_ADDRESSES = 4096
 _MOST_NAMES = 8
-_TCP_ONLY = "only TCP crosses the sandbox's boundary, so the program must do without it"
+_MOUNT_IT = "mount it with `sockets: true` if it is the host's and the program needs it"
+_NO_WAY = "only unicast crosses the sandbox's boundary, so the program must do without it"
+
+_Port = tuple[int, str]
+"""A number, and "/udp" or nothing."""
 
 
 @dataclass
@@ -25,18 +29,20 @@ class Socket:
     bound: Endpoint | None = None
     peer: Endpoint | None = None
 
+    def port(self, address: Endpoint) -> _Port:
+        return address.port, "/udp" * (self.type == socket.SOCK_DGRAM)
+
 
 class NetworkUse:
     def __init__(self, notes: Notes) -> None:
         self._notes = notes
-        self._listeners: set[int] = set()
-        self._picked_ports: set[int] = set()
+        self._listeners: set[_Port] = set()
+        self._picked_ports: set[_Port] = set()
         """Those that the kernel chose, which differ in each run."""
-        self._loopback_ports: set[int] = set()
-        self._outside: set[tuple[str, int]] = set()
-        self._unnamed: set[Endpoint] = set()
+        self._loopback_ports: set[_Port] = set()
+        self._outside: set[tuple[str, _Port]] = set()
+        self._unnamed: set[tuple[Endpoint, str]] = set()
         self._names: OrderedDict[Address, list[str]] = OrderedDict()
-        self._own_datagram_ports: set[int] = set()
         self.own_unix_names: set[str] = set()
         self.read_hosts_file = False
 
@@ -50,8 +56,7 @@ class NetworkUse:
             return
         sock.bound = address
         if sock.type == socket.SOCK_DGRAM and address.port:
-            self._own_datagram_ports.add(address.port)
-            self._notes.add(f"the workload receives UDP on {address}, which is not published", _TCP_ONLY)
+            self.listen(sock)
 
     def listen(self, sock: Socket) -> None:
         if not sock.bound:
@@ -60,36 +65,45 @@ class NetworkUse:
             hint = "to reach it from outside, give the program a fixed port"
             self._notes.add("the workload listens on a port that the kernel picks, which is not published", hint)
             return
-        self._listeners.add(sock.bound.port)
+        self._listeners.add(sock.port(sock.bound))
         if not sock.bound.is_local:
             hint = "a sandbox has only a loopback: have the program listen on 0.0.0.0 or 127.0.0.1"
             self._notes.add(f"the workload listens on the host's address {sock.bound}", hint)
 
     def learn_own_address(self, sock: Socket, address: Endpoint) -> None:
-        if sock.type == socket.SOCK_STREAM and not sock.peer and not (sock.bound and sock.bound.port):
-            self._picked_ports.add(address.port)
+        if not sock.peer and not (sock.bound and sock.bound.port):
+            self._picked_ports.add(sock.port(address))
 
     def connect(self, sock: Socket, address: Endpoint | str) -> None:
         if isinstance(address, str):
             if address not in self.own_unix_names:
-                self._notes.add(f"the workload connects to the Unix socket {address}, which is not granted", _TCP_ONLY)
+                self._notes.add(f"the workload connects to the Unix socket {address}, which is not granted", _MOUNT_IT)
             return
         # Connecting a UDP socket sends nothing. The C library does it to sort addresses.
         sock.peer = address
-        if sock.type != socket.SOCK_STREAM or address.port in (0, NAME_SERVER_PORT):
-            return
-        if address.is_local:
-            self._loopback_ports.add(address.port)
-        elif address.address in self._names:
-            self._outside.update((name, address.port) for name in self._names[address.address])
-        else:
-            self._unnamed.add(address)
+        if sock.type == socket.SOCK_STREAM:
+            self._reach(sock, address)
 
     def send_datagram(self, sock: Socket, address: Endpoint | None) -> None:
         target = address or sock.peer
-        is_own = target and target.is_local and target.port in self._own_datagram_ports
-        if target and not is_own and target.port != NAME_SERVER_PORT:
-            self._notes.add(f"the workload sends UDP to {target}, which is not granted", _TCP_ONLY)
+        # What a server sends is taken for a reply, which publishing allows.
+        if not target or (sock.bound and sock.bound.port):
+            return
+        if target.address.is_multicast or target.address.packed == b"\xff" * 4:
+            self._notes.add(f"the workload sends UDP to {target}, which is not granted", _NO_WAY)
+        else:
+            self._reach(sock, target)
+
+    def _reach(self, sock: Socket, address: Endpoint) -> None:
+        port = sock.port(address)
+        if address.port in (0, NAME_SERVER_PORT):
+            return
+        if address.is_local:
+            self._loopback_ports.add(port)
+        elif address.address in self._names:
+            self._outside.update((name, port) for name in self._names[address.address])
+        else:
+            self._unnamed.add((address, port[1]))
 
     def receive_answer(self, message: bytes) -> None:
         # Over TCP, two bytes of length come first, in the same read or in one of their own.
@@ -104,22 +118,22 @@ class NetworkUse:
             self._names.popitem(last=False)
 
     def publish(self) -> list[str]:
-        return [f"127.0.0.1:{port}:{port}" for port in sorted(self._listeners)]
+        return [f"127.0.0.1:{port}:{port}{suffix}" for port, suffix in sorted(self._listeners)]
 
     def allow(self, command: Sequence[str]) -> list[str]:
-        rules = {f"{name}:{port}" for name, port in self._outside}
+        rules = {f"{name}:{port}{suffix}" for name, (port, suffix) in self._outside}
         hosts: dict[Address, list[str]] = {}
         if self.read_hosts_file:
             with contextlib.suppress(OSError):
                 hosts = parse_hosts(Path(HOSTS_FILE).read_text(errors="replace"))
-        for target in self._unnamed:
+        for target, suffix in self._unnamed:
             spelled_out = any(str(target.address) in word for word in command)
             names = [] if spelled_out else list(filter(_is_name, hosts.get(target.address, ())))
-            rules.update([f"{name}:{target.port}" for name in names] or [str(target)])
-        for port in sorted(self._loopback_ports - self._listeners - self._picked_ports):
-            rules.add(f"host:{port}")
+            rules.update([f"{name}:{target.port}{suffix}" for name in names] or [f"{target}{suffix}"])
+        for port, suffix in sorted(self._loopback_ports - self._listeners - self._picked_ports):
+            rules.add(f"host:{port}{suffix}")
             hint = f"a sandbox has a loopback of its own: have the program connect to {HOST_NAME}"
-            self._notes.add(f"the workload connects to port {port} on the host's loopback", hint)
+            self._notes.add(f"the workload connects to port {port}{suffix} on the host's loopback", hint)
         return sorted(rules)
 
 

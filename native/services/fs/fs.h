@@ -65,6 +65,10 @@ int deny(enum report_kind kind, const struct place *place, int open_flags, int e
  */
 void fifo_note_created(const struct place *place);
 
+/* A socket's node that the sandbox has made is no denied socket of the host's. */
+void socket_note_created(const struct place *place);
+extern int socket_offers_fd;
+
 /* ---- Handles ---- */
 
 /* NULL if the guest's number is not an open handle. */

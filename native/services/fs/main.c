@@ -18,8 +18,9 @@ static uint64_t kept_capabilities(void) {
 }
 
 void fs_main(const struct fs_setup *setup) {
-    const int kept[] = {STDERR_FILENO, report_fd, setup->socket};
+    const int kept[] = {STDERR_FILENO, report_fd, setup->socket, setup->offers_fd};
     keep_only_descriptors(kept, sizeof kept / sizeof *kept);
+    socket_offers_fd = setup->offers_fd;
     own_uid = geteuid();
     own_gid = getegid();
     cpu_set_t cpus;

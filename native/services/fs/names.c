@@ -53,8 +53,8 @@ long handle_fs_make_node(struct call *call, struct fs_make_node_arguments guest)
     error = error ? error : check_new_name(&place, false);
     error = error ? error : check_new_mode(&place, mode, false);
     error = error ? error : place.mount->backend->make_node(&place, mode);
-    if (!error && S_ISFIFO(mode) && place.mount->backend->stat(&place, &place.status) == 0) {
-        fifo_note_created(&place);
+    if (!error && !S_ISREG(mode) && place.mount->backend->stat(&place, &place.status) == 0) {
+        (S_ISFIFO(mode) ? fifo_note_created : socket_note_created)(&place);
     }
     return error;
 }

@@ -39,7 +39,7 @@ static bool is_mirrored(const char *real_path) {
  */
 static const char *link_to_keep(const struct plan_mount *mount, const char *real_path) {
     char target[PATH_MAX];
-    bool is_plain = (!mount->writable || mount->audited) && !mount->delegated;
+    bool is_plain = (!mount->writable || mount->audited) && !mount->delegated && !mount->sockets;
     if (!is_plain || !mirrors_host(mount) || is_within(real_path, mount->path) ||
         !is_mirrored(real_path)) {
         return NULL;
@@ -62,7 +62,11 @@ static void copy_tree(const struct plan_mount *mount, struct source *source) {
         fail(NULL, "cannot mount %s: %s (%s)", mount->data, strerror(errno), mount->origin);
     }
     source->directory = S_ISDIR(status.st_mode);
-    if (!source->directory && !S_ISREG(status.st_mode)) {
+    if (S_ISSOCK(status.st_mode) && !mount->sockets) {
+        fail("set sockets: true on the mount, if the workload may connect to it",
+             "cannot mount %s: it is a socket (%s)", mount->data, mount->origin);
+    }
+    if (!source->directory && !S_ISREG(status.st_mode) && !S_ISSOCK(status.st_mode)) {
         fail(NULL, "cannot mount %s: it is neither a directory nor a regular file (%s)",
              mount->data, mount->origin);
     }

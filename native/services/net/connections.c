@@ -14,7 +14,6 @@
 enum {
     MAX_CONNECTIONS = WIRE_GUEST_ENDPOINT / 2,
     FIRST_INCOMING = FIRST_NET_ENDPOINT / 2,
-    QUERIES_PER_TURN = 16,
     TRANSFERS_PER_TURN = 4, /* so that one busy connection cannot starve the others */
 };
 
@@ -29,7 +28,7 @@ enum stage {
 static struct connection {
     bool open;
     uint8_t stage;
-    bool is_resolver;
+    bool reads_stop_short; /* at descriptors from a Unix socket, which the kernel then closes */
     bool readable;
     bool writable;
     bool hung_up; /* so a short read does not mean that there is nothing more to learn */
@@ -104,7 +103,8 @@ static void receive(struct connection *connection) {
         long size = backend_receive(connection->id, space);
         if (size > 0) {
             ring_publish(guest_endpoint(connection), (uint32_t)size, &net_wakeups);
-            connection->readable = (size_t)size == space.size || connection->hung_up;
+            connection->readable =
+                (size_t)size == space.size || connection->hung_up || connection->reads_stop_short;
         } else if (size == 0) {
             connection->received_all = true;
             tell_guest(connection, SIDE_SHUT_WRITE, 0);
@@ -158,9 +158,15 @@ static void release(struct connection *connection) {
     }
 }
 
-static void fail_to_connect(struct connection *connection, int error) {
+static void end_dial(struct connection *connection, int error) {
     shared->dials[index_of(connection)].error = -error;
     release(connection);
+}
+
+static void establish(struct connection *connection) {
+    connection->stage = STAGE_ESTABLISHED;
+    connection->writable = true;
+    tell_guest(connection, 0, CHANNEL_ESTABLISHED);
 }
 
 static void continue_connecting(struct connection *connection) {
@@ -168,11 +174,9 @@ static void continue_connecting(struct connection *connection) {
                     ? backend_connect(connection->id, &connection->peer)
                     : door_take_answer(connection->id);
     if (error == 0) {
-        connection->stage = STAGE_ESTABLISHED;
-        connection->writable = true;
-        tell_guest(connection, 0, CHANNEL_ESTABLISHED);
+        establish(connection);
     } else if (error != -EINPROGRESS) {
-        fail_to_connect(connection, error);
+        end_dial(connection, error);
     }
 }
 
@@ -188,7 +192,7 @@ static struct dial read_dial(const struct connection *connection) {
 static int dial_address(struct connection *connection, const struct dial *guest) {
     connection->asked = guest->peer;
     connection->peer = guest->peer;
-    if (!egress_route(&guest->caller, &connection->peer)) {
+    if (!egress_route(&guest->caller, &connection->peer, PROTOCOL_TCP)) {
         return -ENETUNREACH;
     }
     const struct plan_peer *workload = egress_peer_at(&guest->peer);
@@ -207,46 +211,45 @@ static int dial_joined_workload(struct connection *connection, const struct dial
                             : -ECONNREFUSED;
 }
 
+static int dial_host_socket(struct connection *connection) {
+    connection->reads_stop_short = true;
+    int id = host_socket_dial(index_of(connection));
+    if (id >= 0) {
+        establish(connection);
+    }
+    return id;
+}
+
+/* The channel of such a question carries nothing, and is released with the answer. */
+static int check_datagram_route(const struct dial *guest) {
+    if (guest->kind == DIAL_DATAGRAMS_QUIETLY) {
+        return egress_permits(&guest->peer, PROTOCOL_UDP) ? 0 : -ENETUNREACH;
+    }
+    int flow = flow_open(&guest->caller, guest->port, &guest->peer);
+    return flow < 0 ? flow : 0;
+}
+
 static void start_outgoing(struct connection *connection, uint32_t guest_state) {
     struct dial guest = read_dial(connection);
     *connection = (struct connection){
-        .open = true,
-        .is_resolver = guest.kind == DIAL_RESOLVER,
-        .id = -1,
-        .generation = guest_state >> CHANNEL_GENERATION_SHIFT,
-    };
+        .open = true, .id = -1, .generation = guest_state >> CHANNEL_GENERATION_SHIFT};
     open_count++;
-    if (connection->is_resolver && plan_has_egress(plan)) {
+    switch (guest.kind) {
+    case DIAL_ADDRESS:
+        connection->id = dial_address(connection, &guest);
+        break;
+    case DIAL_JOINED:
+        connection->id = dial_joined_workload(connection, &guest);
+        break;
+    case DIAL_HOST_SOCKET:
+        connection->id = dial_host_socket(connection);
+        break;
+    default:
+        end_dial(connection, check_datagram_route(&guest));
         return;
     }
-    connection->id = guest.kind == DIAL_JOINED ? dial_joined_workload(connection, &guest)
-                                               : dial_address(connection, &guest);
     if (connection->id < 0) {
-        fail_to_connect(connection, connection->id);
-    }
-}
-
-static void serve_queries(const struct connection *connection) {
-    struct resolver_client client = {index_of(connection), connection->generation};
-    struct dial guest = read_dial(connection);
-    for (int turn = 0; turn < QUERIES_PER_TURN; turn++) {
-        uint8_t guest_message[DNS_MESSAGE_SIZE];
-        long size =
-            ring_peek_datagram(own_endpoint(connection), guest_message, sizeof guest_message);
-        if (size < 0) {
-            return;
-        }
-        ring_drop_datagram(own_endpoint(connection), (size_t)size, &net_wakeups);
-        resolver_handle_query(client, &guest.caller, guest_message, (size_t)size);
-    }
-    serve_again_soon(connection);
-}
-
-void connection_send_datagram(struct resolver_client client, const uint8_t *message, size_t size) {
-    const struct connection *connection = &connections[client.index];
-    if (connection->open && connection->is_resolver &&
-        connection->generation == client.generation) {
-        ring_send_datagram(guest_endpoint(connection), message, size, &net_wakeups);
+        end_dial(connection, connection->id);
     }
 }
 
@@ -297,18 +300,10 @@ static void serve(struct connection *connection) {
         is_with_net(guest_state)) {
         start_outgoing(connection, guest_state);
     }
-    if (connection->open && closed && connection->is_resolver) {
-        release(connection);
-    }
     if (connection->open && connection->stage != STAGE_ESTABLISHED) {
         advance(connection, guest_state, closed);
     }
-    if (!connection->open || connection->stage != STAGE_ESTABLISHED) {
-        return;
-    }
-    if (connection->is_resolver) {
-        serve_queries(connection);
-    } else {
+    if (connection->open && connection->stage == STAGE_ESTABLISHED) {
         serve_stream(connection, guest_state, closed);
     }
 }
@@ -368,21 +363,25 @@ void connection_handle_events(uint32_t index, uint32_t events) {
 
 void connections_serve_guest(void) {
     BITSET_DRAIN(endpoint, &shared->watchers[WATCHER_NET].ready) {
-        serve(connection_of((uint32_t)endpoint));
+        if (endpoint < WIRE_GUEST_ENDPOINT) {
+            serve(connection_of((uint32_t)endpoint));
+        }
     }
 }
 
 void egress_revise(void) {
+    flows_revise();
     for (uint32_t index = 0; index < FIRST_INCOMING && open_count > 0; index++) {
         struct connection *connection = &connections[index];
-        if (!connection->open || !connection->asked.port || egress_permits(&connection->asked)) {
+        if (!connection->open || !connection->asked.port ||
+            egress_permits(&connection->asked, PROTOCOL_TCP)) {
             continue;
         }
         if (connection->stage == STAGE_ESTABLISHED) {
             break_connection(connection, -ECONNRESET);
             release(connection);
         } else {
-            fail_to_connect(connection, -ENETUNREACH);
+            end_dial(connection, -ENETUNREACH);
         }
     }
 }

@@ -128,12 +128,12 @@ static bool rule_covers_address(const struct plan_rule *rule, const struct addre
     return false;
 }
 
-static bool is_allowed(const struct address *address) {
+static bool is_allowed(const struct address *address, enum protocol protocol) {
     const struct plan_peer *peer = egress_peer_at(address);
     for (const struct plan_rule *rule = plan->rules; rule < plan->rules + plan->rule_count;
          rule++) {
-        if (address->port >= rule->first_port && address->port <= rule->last_port &&
-            rule_covers_address(rule, address, peer)) {
+        if (rule->protocol == protocol && address->port >= rule->first_port &&
+            address->port <= rule->last_port && rule_covers_address(rule, address, peer)) {
             return true;
         }
     }
@@ -142,7 +142,7 @@ static bool is_allowed(const struct address *address) {
 
 /* Words the destination as a rule that would allow it. */
 static void report_destination(const struct request_header *guest, const struct address *address,
-                               bool enforced) {
+                               enum protocol protocol, bool enforced) {
     char number[INET6_ADDRSTRLEN];
     char text[DNS_NAME_SIZE + 16];
     size_t age = 0;
@@ -161,28 +161,32 @@ static void report_destination(const struct request_header *guest, const struct 
     } else {
         (void)snprintf(text, sizeof text, "[%s]:%u", number, address->port);
     }
+    if (protocol == PROTOCOL_UDP) {
+        memcpy(text + strlen(text), "/udp", sizeof "/udp");
+    }
     report_send(&(struct report_details){
         .kind = REPORT_NO_ROUTE, .guest = guest, .audited = !enforced, .text = text});
 }
 
-static bool is_audited(const struct address *address) {
-    return plan->audit &&
+static bool is_audited(const struct address *address, enum protocol protocol) {
+    return plan->audit && (protocol == PROTOCOL_TCP || !egress_peer_at(address)) &&
            (address_same_host(address, address_of_host()) || !shortest_prefix_for(address));
 }
 
-bool egress_permits(const struct address *address) {
-    return is_allowed(address) || is_audited(address);
+bool egress_permits(const struct address *address, enum protocol protocol) {
+    return is_allowed(address, protocol) || is_audited(address, protocol);
 }
 
-bool egress_route(const struct request_header *guest, struct address *address) {
+bool egress_route(const struct request_header *guest, struct address *address,
+                  enum protocol protocol) {
     /* The kernel takes all of these to mean this host. An honest guest keeps them to itself. */
-    if (!plan_has_egress(plan) || address_is_loopback(address) || address_is_wildcard(address) ||
+    if (address_is_loopback(address) || address_is_wildcard(address) ||
         (address_is_v4(address) && address->bytes[V4_OFFSET] == 0)) {
         return false;
     }
-    if (!is_allowed(address)) {
-        bool goes_ahead = is_audited(address);
-        report_destination(guest, address, !goes_ahead);
+    if (!is_allowed(address, protocol)) {
+        bool goes_ahead = is_audited(address, protocol);
+        report_destination(guest, address, protocol, !goes_ahead);
         if (!goes_ahead) {
             return false;
         }

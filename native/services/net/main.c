@@ -12,6 +12,7 @@
 
 enum {
     EVENT_BATCH = 256,
+    WIRE_TURNS = 16,              /* enough to empty a full wire */
     DRAIN_PATIENCE_MILLIS = 5000, /* for clients that have stopped reading */
 };
 
@@ -30,6 +31,9 @@ static bool guest_has_news(void) {
 
 /* Delivers what the guest wrote before it ended, for as long as clients keep taking it. */
 static _Noreturn void drain_and_exit(void) {
+    for (int turn = 0; turn < WIRE_TURNS && wire_serve() == 0; turn++) {
+    }
+    flows_close(0);
     ports_close();
     door_close();
     connections_end_guest();
@@ -74,6 +78,12 @@ static void handle_event(const struct epoll_event *event) {
     case NET_EVENT_NAME_SERVER:
         resolver_handle_reply(tag.index);
         break;
+    case NET_EVENT_FLOW:
+        flow_handle_reply(tag.index);
+        break;
+    case NET_EVENT_DATAGRAM:
+        datagram_port_handle_client(tag.index);
+        break;
     case NET_EVENT_GUEST_ENDED:
         drain_and_exit();
     default:
@@ -93,7 +103,8 @@ static int wait_for_events(struct epoll_event *events, int timeout) {
 }
 
 static void keep_own_descriptors(const struct net_setup *setup) {
-    const int own[] = {STDERR_FILENO, report_fd, setup->wake_fd, setup->alive_fd, setup->door_fd};
+    const int own[] = {STDERR_FILENO,   report_fd,      setup->wake_fd,
+                       setup->alive_fd, setup->door_fd, setup->offers_fd};
     int kept[sizeof own / sizeof *own + MAX_PUBLISHED];
     memcpy(mempcpy(kept, own, sizeof own), setup->listeners, plan->port_count * sizeof *kept);
     keep_only_descriptors(kept, sizeof own / sizeof *own + plan->port_count);
@@ -110,6 +121,8 @@ void net_main(const struct net_setup *setup) {
     events_must_watch(setup->alive_fd, EPOLLIN | EPOLLET,
                       (struct event_tag){.source = NET_EVENT_GUEST_ENDED});
     ports_setup(setup->listeners);
+    wire_setup();
+    host_sockets_setup(setup->offers_fd);
     door_setup(setup->door_fd);
     resolver_setup(&setup->names);
     become_private_process("liteshield-net");
@@ -126,6 +139,7 @@ void net_main(const struct net_setup *setup) {
         timeout = sooner(ports_serve(), door_serve());
         wakeups_deliver(&net_wakeups);
         connections_serve_guest();
+        timeout = sooner(timeout, wire_serve());
         timeout = sooner(timeout, resolver_serve());
         wire_wake_guest();
         wakeups_deliver(&net_wakeups);

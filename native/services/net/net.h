@@ -17,6 +17,12 @@ enum net_event {
     NET_EVENT_DOOR_CLIENT,
     NET_EVENT_CONNECTION,
     NET_EVENT_NAME_SERVER,
+    NET_EVENT_FLOW,
+    NET_EVENT_DATAGRAM,
+};
+
+enum {
+    DATAGRAMS_PER_TURN = 32 /* from one socket, which then stays ready */
 };
 
 /* Collected during one turn of the loop and delivered at its end. */
@@ -42,8 +48,13 @@ int backend_connect_local(const char *path, uint32_t index);
 /* Starts connecting, and when called again says how it went: 0, -EINPROGRESS or the failure. */
 int backend_connect(int connection, const struct address *peer);
 
-/* Its readiness comes as NET_EVENT_NAME_SERVER `index`. */
-int backend_open_datagrams(const struct address *peer, uint32_t index);
+int backend_open_datagrams(const struct address *peer, enum net_event event, uint32_t index);
+
+/* For a published UDP port. `own` is the address that the client has reached. */
+long backend_receive_from(int socket, struct span space, struct address *peer, struct address *own);
+long backend_send_to(int socket, struct span data, const struct address *peer,
+                     const struct address *own);
+
 long backend_receive(int connection, struct span space);
 long backend_send(int connection, struct span data);
 void backend_finish_sending(int connection);
@@ -75,30 +86,22 @@ uint64_t connections_bytes_sent(void);
 /* ---- The way out ---- */
 
 /* Whether the rules, or an audit, let the guest connect there. */
-bool egress_permits(const struct address *address);
+bool egress_permits(const struct address *address, enum protocol protocol);
 
 /* The workload of the composition that has this stand-in address or this name, or NULL. */
 const struct plan_peer *egress_peer_at(const struct address *address);
 const struct plan_peer *egress_peer_named(const char *name);
 
 /* Whether the guest may connect there; if not, it is reported. Rewrites the host's address. */
-bool egress_route(const struct request_header *guest, struct address *address);
+bool egress_route(const struct request_header *guest, struct address *address,
+                  enum protocol protocol);
 bool egress_allows_name(const char *name);
 
 /* Remembers that a name has resolved to an address. */
 void egress_admit(const char *name, const struct address *address);
 
-/* A guest's DNS socket, which may be gone by the time that its answer comes. */
-struct resolver_client {
-    uint32_t index;
-    uint32_t generation;
-};
-
-void connection_send_datagram(struct resolver_client client, const uint8_t *message, size_t size);
-
 void resolver_setup(const struct host_names *names);
-void resolver_handle_query(struct resolver_client client, const struct request_header *guest,
-                           const uint8_t *guest_message, size_t size);
+void resolver_handle_query(const struct packet *guest, struct span guest_message);
 void resolver_handle_reply(uint32_t index);
 
 /* Gives up on silent servers. Returns the milliseconds until it must run again, or -1. */
@@ -112,6 +115,30 @@ void ports_handle_client(uint32_t index);
 
 /* Moves clients to the guest. Returns the milliseconds until it must run again, or -1. */
 int ports_serve(void);
+
+/* ---- UDP ---- */
+
+/* Finds or makes the way from a guest's port, if the rules allow it. Returns an index or -errno. */
+int flow_open(const struct request_header *guest, uint16_t port, const struct address *remote);
+void flow_send(const struct packet *guest, struct span payload);
+void flow_handle_reply(uint32_t index);
+
+/* Those of one port, or with 0 all. */
+void flows_close(uint16_t port);
+void flows_revise(void);
+
+void datagram_port_setup(uint32_t index, int socket);
+void datagram_port_handle_client(uint32_t index);
+
+/* Returns false, and sends nothing, unless the packet is for a client of a published port. */
+bool datagram_port_reply(const struct packet *guest, struct span payload);
+
+/* ---- The host's Unix sockets ---- */
+
+void host_sockets_setup(int offers_fd);
+
+/* Connects to the socket that fs has offered for this channel. */
+int host_socket_dial(uint32_t index);
 
 /* ---- Doors ---- */
 
@@ -134,6 +161,17 @@ int door_take_answer(int connection);
 
 /* ---- The wire ---- */
 
+void wire_setup(void);
+
+/* Room for one payload, which lasts until the next packet is handled. */
+struct span wire_buffer(void);
+
+/* Handles the guest's packets. Returns 0 if there are more, or else -1. */
+int wire_serve(void);
+
 /* Returns false if the wire is full. */
 bool wire_send_to_guest(const struct packet *packet, const void *payload);
+
+/* The keeper is woken once, at the end of the turn. */
+void wire_alert_keeper(void);
 void wire_wake_guest(void);

@@ -28,8 +28,12 @@ static struct port {
 void ports_setup(const int *listeners) {
     for (uint32_t index = 0; index < plan->port_count; index++) {
         ports[index].listener = listeners[index];
-        events_must_watch(listeners[index], EPOLLIN | EPOLLET,
-                          (struct event_tag){NET_EVENT_CLIENT, index});
+        if (plan->ports[index].protocol == PROTOCOL_UDP) {
+            datagram_port_setup(index, listeners[index]);
+        } else {
+            events_must_watch(listeners[index], EPOLLIN | EPOLLET,
+                              (struct event_tag){NET_EVENT_CLIENT, index});
+        }
     }
 }
 
@@ -73,7 +77,11 @@ static int queue_clients(struct port *port, struct published_port *guest) {
         port->arrivals[port->queued % ARRIVAL_QUEUE_SIZE] = arrival;
         guest->arrivals[port->queued % ARRIVAL_QUEUE_SIZE] = arrival;
         atomic_store(&guest->queued, ++port->queued);
-        endpoint_raise(atomic_load(&guest->listener), &net_wakeups);
+        if (atomic_load(&guest->is_shared)) {
+            wire_alert_keeper();
+        } else {
+            endpoint_raise(atomic_load(&guest->listener), &net_wakeups);
+        }
     }
     return 0;
 }

@@ -6,6 +6,7 @@
 
 #include <errno.h>
 #include <netinet/tcp.h>
+#include <stddef.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 #include <unistd.h>
@@ -67,14 +68,72 @@ int backend_connect_local(const char *path, uint32_t index) {
     return watch(fd, stream_events, (struct event_tag){NET_EVENT_CONNECTION, index});
 }
 
-int backend_open_datagrams(const struct address *peer, uint32_t index) {
-    int fd = watch(make_socket(peer, SOCK_DGRAM), EPOLLIN,
-                   (struct event_tag){NET_EVENT_NAME_SERVER, index});
+int backend_open_datagrams(const struct address *peer, enum net_event event, uint32_t index) {
+    int fd = watch(make_socket(peer, SOCK_DGRAM), EPOLLIN, (struct event_tag){event, index});
     int error = fd < 0 ? 0 : backend_connect(fd, peer);
     if (error) {
         close(fd);
     }
     return error ? error : fd;
+}
+
+/* The launcher has asked for IP_PKTINFO or IPV6_PKTINFO, and for no other control message. */
+struct addressed_message {
+    struct msghdr header;
+    struct iovec part;
+    union host_address peer;
+    _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(struct in6_pktinfo))];
+};
+
+static struct cmsghdr *prepare(struct addressed_message *message, struct span bytes) {
+    memset(message, 0, sizeof *message);
+    message->part = (struct iovec){bytes.bytes, bytes.size};
+    message->header = (struct msghdr){
+        .msg_name = &message->peer,
+        .msg_namelen = sizeof message->peer,
+        .msg_iov = &message->part,
+        .msg_iovlen = 1,
+        .msg_control = message->control,
+        .msg_controllen = sizeof message->control,
+    };
+    return (struct cmsghdr *)message->control;
+}
+
+static uint8_t *own_address_in(struct cmsghdr *control, bool v4) {
+    return CMSG_DATA(control) + (v4 ? offsetof(struct in_pktinfo, ipi_spec_dst)
+                                    : offsetof(struct in6_pktinfo, ipi6_addr));
+}
+
+long backend_receive_from(int socket, struct span space, struct address *peer,
+                          struct address *own) {
+    struct addressed_message message;
+    struct cmsghdr *control = prepare(&message, space);
+    long size = recvmsg(socket, &message.header, 0);
+    if (size < 0) {
+        return -errno;
+    }
+    *peer = address_from_host(&message.peer);
+    bool v4 = address_is_v4(peer);
+    size_t skip = v4 ? V4_OFFSET : 0;
+    *own = address_wildcard(v4);
+    memcpy(own->bytes + skip, own_address_in(control, v4), sizeof own->bytes - skip);
+    return size;
+}
+
+long backend_send_to(int socket, struct span data, const struct address *peer,
+                     const struct address *own) {
+    struct addressed_message message;
+    struct cmsghdr *control = prepare(&message, data);
+    bool v4 = address_is_v4(peer);
+    size_t skip = v4 ? V4_OFFSET : 0;
+    control->cmsg_level = v4 ? IPPROTO_IP : IPPROTO_IPV6;
+    control->cmsg_type = v4 ? IP_PKTINFO : IPV6_PKTINFO;
+    control->cmsg_len = CMSG_LEN(v4 ? sizeof(struct in_pktinfo) : sizeof(struct in6_pktinfo));
+    memcpy(own_address_in(control, v4), own->bytes + skip, sizeof own->bytes - skip);
+    message.header.msg_controllen = control->cmsg_len;
+    message.header.msg_namelen = host_address_from(peer, &message.peer);
+    long size = sendmsg(socket, &message.header, 0);
+    return size < 0 ? -errno : size;
 }
 
 long backend_receive(int connection, struct span space) {

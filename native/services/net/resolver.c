@@ -20,6 +20,12 @@ enum {
     UPSTREAM_REPLY_SIZE = 4096,
 };
 
+/* The guest's port, and the address at which it has asked. */
+struct resolver_client {
+    uint16_t port;
+    struct address server;
+};
+
 static struct lookup {
     struct resolver_client client;
     struct dns_question question; /* the guest's */
@@ -60,7 +66,11 @@ static void reply(struct resolver_client client, const struct dns_question *ques
         }
     }
     uint8_t message[DNS_MESSAGE_SIZE];
-    connection_send_datagram(client, message, dns_write_reply(message, question, &answer));
+    struct packet packet = {.kind = PACKET_DATAGRAM,
+                            .size = (uint32_t)dns_write_reply(message, question, &answer),
+                            .port = client.port,
+                            .remote = client.server};
+    wire_send_to_guest(&packet, message);
 }
 
 static void reply_empty(struct resolver_client client, const struct dns_question *question,
@@ -106,8 +116,8 @@ static void ask(struct lookup *lookup) {
         lookup->upstream = lookup->question;
         lookup->upstream.id = next_id();
         struct span query = {(char *)message, dns_write_query(message, &lookup->upstream)};
-        lookup->socket =
-            backend_open_datagrams(&host->servers[lookup->server], (uint32_t)(lookup - lookups));
+        lookup->socket = backend_open_datagrams(
+            &host->servers[lookup->server], NET_EVENT_NAME_SERVER, (uint32_t)(lookup - lookups));
         if (lookup->socket >= 0 && backend_send(lookup->socket, query) > 0) {
             lookup->deadline = now_millis() + PATIENCE_MILLIS;
             return;
@@ -137,25 +147,27 @@ static void start_lookup(struct resolver_client client, const struct dns_questio
     reply_empty(client, question, DNS_SERVER_FAILURE);
 }
 
-void resolver_handle_query(struct resolver_client client, const struct request_header *guest,
-                           const uint8_t *guest_message, size_t size) {
+void resolver_handle_query(const struct packet *guest, struct span guest_message) {
+    struct resolver_client client = {guest->port, guest->remote};
     struct dns_question question;
-    if (!dns_read_query(guest_message, size, &question)) {
+    if (!dns_read_query((const uint8_t *)guest_message.bytes, guest_message.size, &question)) {
         return;
     }
     bool allowed = egress_allows_name(question.name);
     if (!dns_asks_for_addresses(&question)) {
         if (allowed) {
             report_send(&(struct report_details){.kind = REPORT_UNSUPPORTED,
-                                                 .guest = guest,
+                                                 .guest = &guest->caller,
                                                  .text = "DNS records other than addresses"});
         }
         reply_empty(client, &question, allowed ? DNS_FOUND : DNS_NO_SUCH_NAME);
         return;
     }
     if (!allowed) {
-        report_send(&(struct report_details){
-            .kind = REPORT_NO_NAME, .guest = guest, .audited = plan->audit, .text = question.name});
+        report_send(&(struct report_details){.kind = REPORT_NO_NAME,
+                                             .guest = &guest->caller,
+                                             .audited = plan->audit,
+                                             .text = question.name});
     }
     struct dns_answer answer = {.status = allowed || plan->audit ? DNS_FOUND : DNS_NO_SUCH_NAME};
     if (answer.status != DNS_FOUND || find_locally(&question, &answer)) {

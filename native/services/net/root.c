@@ -8,8 +8,11 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <sched.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/mount.h>
+#include <unistd.h>
 
 /* A read-only mount still lets sockets be connected to. No link in it leads anywhere. */
 static int copy_tree(const char *source) {
@@ -24,12 +27,39 @@ static int copy_tree(const char *source) {
     return tree;
 }
 
+static void attach(int tree, const char *name) {
+    struct stat status;
+    must(fstat(tree, &status), "look at a mount");
+    must(S_ISDIR(status.st_mode) ? mkdir(name, 0755) : mknod(name, S_IFREG | 0644, 0),
+         "create a place for a mount");
+    attach_mount(tree, AT_FDCWD, name);
+    close(tree);
+}
+
 void net_enter_root(void) {
-    AUTO_CLOSE int doors = copy_tree(plan->door.directory);
+    int doors = plan_dials_doors(plan) ? copy_tree(plan->door.directory) : -1;
+    int *trees = must_allocate(plan->mount_count, sizeof *trees);
+    unsigned count = 0;
+    for (const struct plan_mount *mount = plan->mounts; mount < plan->mounts + plan->mount_count;
+         mount++) {
+        /* A source that is missing is skipped, or else fs says why the sandbox cannot start. */
+        if (mount->sockets) {
+            trees[count++] = access(mount->data, F_OK) == 0 ? copy_tree(mount->data) : -1;
+        }
+    }
     AUTO_CLOSE int root = make_tmpfs("0755", 0);
     enter_root(root);
-    must(mkdir(DOORS_DIRECTORY, 0755), "create a directory for a mount");
-    attach_mount(doors, AT_FDCWD, DOORS_DIRECTORY);
+    if (doors >= 0) {
+        attach(doors, DOORS_DIRECTORY);
+    }
+    for (unsigned number = 0; number < count; number++) {
+        char name[16];
+        (void)snprintf(name, sizeof name, "/%u", number);
+        if (trees[number] >= 0) {
+            attach(trees[number], name);
+        }
+    }
+    free(trees);
     make_mount_read_only(root);
     /* Abstract sockets belong to the network namespace, so leave the host's where possible. */
     if (!plan_reaches_outside(plan)) {

@@ -91,3 +91,85 @@ CASE(recvmmsg_takes_what_is_there) {
     MUST(send_to(fd, fd, "last"));
     SHOW(recvmmsg(fd, messages, 3, MSG_WAITFORONE, NULL));
 }
+
+static void set_option(int fd, int level, int name, int value) {
+    MUST(setsockopt(fd, level, name, &value, sizeof value));
+}
+
+static long send_with(int fd, int level, int type, const void *value, size_t size) {
+    _Alignas(struct cmsghdr) char control[64] = {0};
+    struct msghdr message = {.msg_iov = &(struct iovec){"x", 1},
+                             .msg_iovlen = 1,
+                             .msg_control = control,
+                             .msg_controllen = CMSG_SPACE(size)};
+    struct cmsghdr *header = (struct cmsghdr *)control;
+    header->cmsg_level = level;
+    header->cmsg_type = type;
+    header->cmsg_len = CMSG_LEN(size);
+    memcpy(CMSG_DATA(header), value, size);
+    return sendmsg(fd, &message, 0);
+}
+
+static void show_control(int fd, size_t room) {
+    _Alignas(struct cmsghdr) unsigned char control[256] = {0};
+    struct msghdr message = {.msg_iov = &(struct iovec){&(char){0}, 1},
+                             .msg_iovlen = 1,
+                             .msg_control = control,
+                             .msg_controllen = room};
+    MUST(recvmsg(fd, &message, 0));
+    say("flags %d, %zu bytes", message.msg_flags, (size_t)message.msg_controllen);
+    for (size_t at = 0; at < message.msg_controllen; at += 8) {
+        uint64_t word;
+        memcpy(&word, control + at, sizeof word);
+        say("%016llx", (unsigned long long)word);
+    }
+}
+
+CASE(ipv4_header_fields_travel_as_control_messages) {
+    int fd = bound();
+    connect_to(fd, fd);
+    set_option(fd, IPPROTO_IP, IP_PKTINFO, 1);
+    set_option(fd, IPPROTO_IP, IP_RECVTTL, 1);
+    set_option(fd, IPPROTO_IP, IP_RECVTOS, 1);
+    set_option(fd, IPPROTO_IP, IP_TTL, 9);
+    SHOW(send_with(fd, IPPROTO_IP, IP_TOS, &(int){16}, sizeof(int)));
+    show_control(fd, 256);
+    SHOW(send_with(fd, IPPROTO_IP, IP_TTL, &(int){3}, sizeof(int)));
+    show_control(fd, 256);
+    SHOW(send_with(fd, IPPROTO_IP, IP_TTL, &(int){0}, sizeof(int)));
+    SHOW(setsockopt(fd, IPPROTO_IP, IP_TTL, &(int){256}, sizeof(int)));
+}
+
+CASE(ipv6_header_fields_are_cut_to_the_room_that_there_is) {
+    struct sockaddr_in6 name = {.sin6_family = AF_INET6, .sin6_addr = IN6ADDR_LOOPBACK_INIT};
+    int fd = socket(AF_INET6, SOCK_DGRAM, 0);
+    if (bind(fd, (struct sockaddr *)&name, sizeof name) < 0) {
+        skip("IPv6 on the loopback");
+    }
+    MUST(getsockname(fd, (struct sockaddr *)&name, &(socklen_t){sizeof name}));
+    MUST(connect(fd, (struct sockaddr *)&name, sizeof name));
+    set_option(fd, IPPROTO_IPV6, IPV6_RECVPKTINFO, 1);
+    set_option(fd, IPPROTO_IPV6, IPV6_RECVHOPLIMIT, 1);
+    set_option(fd, IPPROTO_IPV6, IPV6_RECVTCLASS, 1);
+    set_option(fd, IPPROTO_IPV6, IPV6_TCLASS, 32);
+    static const size_t rooms[] = {256, 0, 15, 16, 40, 58, 64};
+    for (size_t i = 0; i < sizeof rooms / sizeof *rooms; i++) {
+        MUST(send_with(fd, IPPROTO_IPV6, IPV6_HOPLIMIT, &(int){2}, sizeof(int)));
+        show_control(fd, rooms[i]);
+    }
+    SHOW(send_with(fd, IPPROTO_IPV6, IPV6_HOPLIMIT, "12345", 5));
+}
+
+CASE(a_datagram_is_stamped_with_its_arrival) {
+    int fd = bound();
+    _Alignas(struct cmsghdr) char control[64];
+    struct msghdr message = {.msg_control = control, .msg_controllen = sizeof control};
+    struct timespec stamp;
+    set_option(fd, SOL_SOCKET, SO_TIMESTAMPNS, 1);
+    time_t before = time(NULL);
+    MUST(send_to(fd, fd, ""));
+    SHOW(recvmsg(fd, &message, 0));
+    SHOW(((struct cmsghdr *)control)->cmsg_type);
+    memcpy(&stamp, CMSG_DATA((struct cmsghdr *)control), sizeof stamp);
+    CHECK(stamp.tv_sec >= before && stamp.tv_sec <= time(NULL) + 1);
+}

@@ -3,7 +3,7 @@
     unshare -rnm python3 outside_network.py COMMAND...
 
 Every address below is on this namespace's loopback. Each TCP port greets a client with the address that it reached,
-and echoes. The name server appends each question to ./questions.
+and echoes. Each UDP port answers with that address. The name server appends each question to ./questions.
 """
 
 import ipaddress
@@ -65,6 +65,11 @@ def serve_clients(server: socket.socket) -> None:
         threading.Thread(target=greet_and_echo, args=(server.accept()[0],), daemon=True).start()
 
 
+def answer_datagrams(server: socket.socket) -> None:
+    for _ in range(1000):
+        server.sendto(server.getsockname()[0].encode(), server.recvfrom(1)[1])
+
+
 def main() -> int:
     subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
     for address in ADDRESSES:
@@ -81,6 +86,10 @@ def main() -> int:
     for port in PORTS:
         server = socket.create_server(("::", port), family=socket.AF_INET6, dualstack_ipv6=True)
         threading.Thread(target=serve_clients, args=(server,), daemon=True).start()
+        for address in ("127.0.0.1", *ADDRESSES):
+            server = socket.socket(socket.AF_INET6 if ":" in address else socket.AF_INET, socket.SOCK_DGRAM)
+            server.bind((address, port))
+            threading.Thread(target=answer_datagrams, args=(server,), daemon=True).start()
     return subprocess.run(sys.argv[1:], check=False).returncode
 
 

@@ -27,6 +27,10 @@ socket.create_connection(("localhost", 7000))
 socket.socket().connect_ex(("192.0.2.3", 7001))
 socket.socket(type=socket.SOCK_DGRAM).connect(("192.0.2.3", 7002))
 socket.socket(type=socket.SOCK_DGRAM).sendto(b"x", ("192.0.2.3", 7003))
+with socket.socket(type=socket.SOCK_DGRAM) as server:
+    server.bind(("0.0.0.0", 8001))
+    socket.socket(type=socket.SOCK_DGRAM).sendto(b"x", ("127.0.0.1", 8001))
+    server.sendto(*server.recvfrom(1))
 socket.socket(socket.AF_UNIX).connect_ex("\\0absent")
 with socket.socket(socket.AF_UNIX) as server:
     server.bind("\\0control")
@@ -58,13 +62,16 @@ def test_connections_are_allowed_by_name_if_one_was_looked_up(isolated: Recorder
 
 
 @with_each_tracer
-def test_only_listeners_and_tcp_connections_that_leave_the_workload_are_granted(isolated: Recorder) -> None:
+def test_only_listeners_and_what_leaves_the_workload_are_granted(isolated: Recorder) -> None:
     messages = isolated.run("--", "python3", "-Ic", NOT_GRANTED).stderr
-    assert isolated.policy()["network"] == {"mode": "proxy", "publish": ["127.0.0.1:8000:8000"], "allow": ["host:7000"]}
+    assert isolated.policy()["network"] == {
+        "mode": "proxy",
+        "publish": ["127.0.0.1:8000:8000", "127.0.0.1:8001:8001/udp"],
+        "allow": ["192.0.2.3:7003/udp", "host:7000"],
+    }
     assert "connect to host.liteshield.internal" in messages
     assert [line.partition("the workload ")[2] for line in messages.splitlines() if "warning" in line] == [
         "listens on a port that the kernel picks, which is not published",
-        "sends UDP to 192.0.2.3:7003, which is not granted",
         "connects to port 7000 on the host's loopback",
     ]
 
