@@ -1,4 +1,4 @@
-# make setup | build | lint | format | test | conformance | demo | bench | docs | clean
+# make setup | build | lint | format | test | test-fleet | conformance | demo | bench | docs | clean
 
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 
@@ -17,7 +17,7 @@ TIDY = xargs -r -P $(shell nproc) -I{} clang-tidy --quiet --warnings-as-errors='
 # One more than there are CPUs, because many tests wait.
 TEST_WORKERS = $(shell echo $$(($$(nproc) < 8 ? $$(nproc) + 1 : 8)))
 
-.PHONY: build setup lint lint-python lint-c format test conformance demo bench docs clean
+.PHONY: build setup lint lint-python lint-c lint-ansible format test test-fleet conformance demo bench docs clean
 
 build: setup
 	@$(LOCKED) $(MAKE) --no-print-directory --silent .venv/installed
@@ -33,12 +33,20 @@ setup:
 	touch $@
 .PHONY: unconfigured
 
-lint: lint-python lint-c
+lint: lint-python lint-ansible lint-c
 
 lint-python: setup
 	ruff check .
 	ruff format --check .
 	mypy $(PYTHON_SOURCES)
+
+# Offline, ansible-lint does not install the collection that it checks, so a link stands for that.
+lint-ansible: setup
+	@mkdir -p build/ansible/ansible_collections/liteshield
+	@ln -sfn $(CURDIR)/ansible build/ansible/ansible_collections/liteshield/fleet
+	cd ansible && ANSIBLE_HOME=$(CURDIR)/build/ansible ANSIBLE_COLLECTIONS_PATH=$(CURDIR)/build/ansible \
+		PYTHONWARNINGS=ignore ansible-lint --offline --profile production </dev/null
+	cd ansible && mypy --config-file ../pyproject.toml --cache-dir ../.mypy_cache/ansible -p plugins
 
 lint-c: build
 	@echo clang-format; echo $(C_FILES) | xargs -r clang-format --dry-run --Werror
@@ -53,8 +61,13 @@ format: setup
 # The linters run beside the tests, in the time that those leave, and report after them.
 test: build
 	@nice $(MAKE) --no-print-directory --keep-going --assume-old=build --assume-old=setup lint >build/lint.log 2>&1 & \
-	pytest -n $(TEST_WORKERS) --dist worksteal $(PYTEST_ARGS); tests=$$?; \
+	pytest --ignore=tests/fleet -n $(TEST_WORKERS) --dist worksteal $(PYTEST_ARGS); tests=$$?; \
 	wait $$!; lint=$$?; grep -v ' generated\.$$' build/lint.log; [ $$tests = 0 ] && [ $$lint = 0 ]
+
+# In one process, because the tests share three hosts.
+test-fleet: build
+	@$(LOCKED) tests/fleet/setup
+	pytest tests/fleet $(PYTEST_ARGS)
 
 conformance: build
 	@$(LOCKED) scripts/setup libpython3.11-testsuite

@@ -1,0 +1,50 @@
+"""Says how a new release differs from the current one, in the form of Ansible's diffs."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+from pathlib import Path
+
+from .layout import COMPOSITION, Release
+
+_SHOWN = (COMPOSITION, "unit")
+
+
+def _contents(release: Release | None) -> dict[str, object]:
+    if not release:
+        return {}
+    found: dict[str, object] = {}
+    for folder, folders, files in os.walk(release.path):
+        for name in folders + files:
+            found[os.path.relpath(Path(folder, name), release.path)] = _fingerprint(Path(folder, name))
+    found.pop("healthy", None)
+    return found
+
+
+def _fingerprint(path: Path) -> object:
+    if path.is_symlink():
+        return os.readlink(path)
+    if not path.is_file():
+        return True
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").digest(), path.stat().st_mode & 0o100
+
+
+def compare(old: Release | None, new: Release) -> list[dict[str, str]]:
+    """Empty if they are the same. Of the secrets and the user's files, it shows only the names."""
+    before, after = _contents(old), _contents(new)
+    differing = sorted(name for name in before | after if before.get(name) != after.get(name))
+    diffs = [
+        {
+            "before_header": name,
+            "after_header": name,
+            "before": (old.path / name).read_text("utf-8", "replace") if old and name in before else "",
+            "after": (new.path / name).read_text("utf-8"),
+        }
+        for name in _SHOWN
+        if name in differing
+    ]
+    verbs = {(False, True): "added", (True, False): "removed", (True, True): "changed"}
+    others = [f"{verbs[name in before, name in after]}: {name!r}\n" for name in differing if name not in _SHOWN]
+    return [*diffs, {"prepared": "".join(others)}] if others else diffs

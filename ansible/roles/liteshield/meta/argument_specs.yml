@@ -1,0 +1,78 @@
+---
+argument_specs:
+  main:
+    short_description: Deploy a LiteShield composition as a systemd service
+    description:
+      - Checks the host and lints the composition before it changes anything.
+      - Starts a numbered release, waits for health, and rolls back if that fails.
+    options:
+      liteshield_workloads:
+        description: The C(workloads) of a composition. Relative paths start from O(liteshield_files).
+        type: dict
+        required: true
+      liteshield_wheel:
+        description: LiteShield's wheel, on the controller.
+        type: path
+        required: true
+      liteshield_wheelhouse:
+        description: A folder on the controller with the wheel's dependencies. Without it, hosts use their pip index.
+        type: str
+        default: ""
+      liteshield_name: &name
+        description: The composition's name. Its service is C(liteshield-NAME).
+        type: str
+        default: main
+      liteshield_mode:
+        description: Whether the policies are enforced, or what they refuse goes ahead and is recorded.
+        type: str
+        choices: [audit, enforce]
+        default: enforce
+      liteshield_files:
+        description: A folder on the controller that is copied into each release.
+        type: str
+        default: ""
+      liteshield_secrets:
+        # The stage action checks the type, because a failure here would show the value.
+        description: Text by name. A workload gets those that its C(secrets) names.
+        type: raw
+        default: {}
+      liteshield_directories:
+        description: Absolute paths of folders that the service's user owns, for data that outlives releases.
+        type: list
+        elements: str
+        default: []
+      liteshield_keep_releases:
+        description: How many releases stay on a host, the running one included.
+        type: int
+        default: 3
+      liteshield_rollback_on_failure:
+        description: Whether a host goes back to its last healthy release when a new one fails.
+        type: bool
+        default: true
+      liteshield_settle_seconds:
+        description: How long a new release must stay healthy, with no restart.
+        type: int
+        default: 5
+      liteshield_lint_strict:
+        description: Whether lint's warnings stop a deployment, as its errors do.
+        type: bool
+        default: false
+      liteshield_user:
+        description: The unprivileged user of the service. It is made if it is missing.
+        type: str
+        default: liteshield
+      liteshield_root: &root
+        description: The folder on the hosts that holds installations and releases.
+        type: str
+        default: /opt/liteshield
+  gather:
+    short_description: Turn all hosts' audit events into one proposed policy change
+    description:
+      - Changes nothing on the hosts.
+    options:
+      liteshield_name: *name
+      liteshield_root: *root
+      liteshield_proposal:
+        description: The folder on the controller that gets the proposal.
+        type: str
+        default: liteshield-proposal

@@ -1,0 +1,6 @@
+---
+galaxy_info:
+  author: The LiteShield project
+  description: Deploy a LiteShield composition as a systemd service
+  standalone: false
+dependencies: []

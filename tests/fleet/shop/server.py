@@ -1,0 +1,33 @@
+"""The test application. `/` says what it was given, and `/read/PATH` tries to read a file."""
+
+import hashlib
+import json
+import os
+import sys
+from http.server import BaseHTTPRequestHandler
+from pathlib import Path
+from socketserver import TCPServer
+
+
+class Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        if self.path.startswith("/read/"):
+            try:
+                answer = Path(bytes.fromhex(self.path.removeprefix("/read/")).decode()).read_text()
+            except OSError as error:
+                answer = type(error).__name__
+        elif self.path == "/visit":
+            Path("/data/visited").touch()
+            answer = "noted"
+        else:
+            password = Path("/run/secrets/password").read_bytes()
+            answer = {"greeting": os.environ["GREETING"], "password": hashlib.sha256(password).hexdigest()}
+        self.send_response(200)
+        self.end_headers()
+        self.wfile.write(json.dumps(answer).encode())
+
+
+if os.environ["GREETING"] == "crash":
+    sys.exit("cannot log in with " + Path("/run/secrets/password").read_text())
+TCPServer.allow_reuse_address = True
+TCPServer(("", 8000), Handler).serve_forever()

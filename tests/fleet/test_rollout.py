@@ -1,0 +1,225 @@
+"""The life of a fleet, in order: fresh hosts, a first deployment, bad releases, upgrades and an audit."""
+
+import hashlib
+import json
+import shutil
+import zipfile
+
+import pytest
+
+from tests.fleet.controller import GREETING, HOME, PASSWORD, SECRET_CORE, SERVICE, workloads
+
+LINT_ERROR = workloads(filesystem=[{"path": "/host", "type": "host", "source": "/etc", "mode": "rw"}])
+
+
+def snapshot(host):
+    """The files that a deployment could touch, and which start of the service is running."""
+    places = ("/opt", "/srv", "/etc", "/usr/local", "/var/tmp")
+    files = host.output("find", *places, "(", "-type", "d", "-printf", "%p %m %u\n", ")", "-o", "-printf", "%p %C@\n")
+    return {*files.splitlines(), invocation(host)}
+
+
+def invocation(host):
+    return host.output("systemctl", "show", "--property=InvocationID", SERVICE)
+
+
+def current(host):
+    return int(host.output("readlink", f"{HOME}/current").removeprefix("releases/"))
+
+
+def releases(host):
+    return sorted(map(int, host.output("ls", f"{HOME}/releases").split()))
+
+
+def answer(greeting=GREETING, password=PASSWORD):
+    return {"greeting": greeting, "password": hashlib.sha256(password.encode()).hexdigest()}
+
+
+def words(play):
+    """The output, without the folding of long lines."""
+    return " ".join(play.output.split())
+
+
+def test_check_mode_shows_a_first_deployment_and_leaves_a_fresh_host_alone(controller):
+    host = controller.hosts[0]
+    before = snapshot(host)
+    assert host.run("id", "liteshield", check=False).returncode == 1
+    play = controller.play("rollout", "--check", "--limit", host.name)
+    assert snapshot(host) == before
+    assert play.changed()[host.name] > 0
+    assert "+User=liteshield" in play.output
+    assert "+name: shop" in play.output
+    assert "added: 'secrets/password'" in play.output
+
+
+@pytest.mark.parametrize(
+    ("variables", "message"),
+    [
+        ({"liteshield_secrets": SECRET_CORE}, "liteshield_secrets must map names to text"),
+        ({"liteshield_secrets": {}}, "wants the secret password, which liteshield_secrets lacks"),
+        ({"liteshield_name": "../shop"}, "use lower-case letters"),
+        ({"liteshield_mode": "off"}, "must be one of: audit, enforce"),
+        ({"liteshield_keep_releases": 0}, "must be at least 1"),
+        ({"liteshield_wheel": "missing.whl"}, "missing.whl, which the controller does not have"),
+    ],
+)
+def test_a_bad_variable_is_named(controller, variables, message):
+    assert message in words(controller.play("rollout", fails=True, **variables))
+
+
+def test_a_first_release_that_fails_leaves_no_service(controller):
+    host = controller.hosts[0]
+    play = controller.play("rollout", "--limit", host.name, greeting="crash", fails=True)
+    assert "cannot log in with ********" in words(play)
+    assert "No earlier release was healthy" in words(play)
+    assert host.output("systemctl", "show", "--value", "--property=LoadState", SERVICE) == "not-found"
+    assert host.output("find", "/etc/systemd", "-name", SERVICE) == ""
+    assert host.run("pgrep", "--uid", "liteshield", check=False).stdout == ""
+
+
+@pytest.mark.usefixtures("deployed")
+class TestDeployed:
+    def test_every_host_serves_with_its_secret_and_with_text_as_it_was_given(self, controller):
+        assert [controller.get(host) for host in controller.hosts] == [answer()] * 3
+
+    def test_the_service_is_enabled_and_unprivileged(self, controller):
+        for host in controller.hosts:
+            assert host.output("systemctl", "is-enabled", SERVICE) == "enabled"
+            listed = json.loads(host.output("liteshield", "compose", "-n", "shop", "ps", "--format", "json"))
+            assert [workload["state"] for workload in listed] == ["running"] * 2
+            main = host.output("systemctl", "show", "--value", "--property=MainPID", SERVICE)
+            for pid in (main, *(workload["pid"] for workload in listed)):
+                assert host.output("ps", "-o", "user:20=", "-p", pid) == "liteshield"
+
+    def test_systemd_accepts_the_unit(self, controller):
+        for host in controller.hosts:
+            result = host.run("systemd-analyze", "verify", f"/etc/systemd/system/{SERVICE}")
+            assert result.stdout + result.stderr == ""
+
+    def test_the_service_writes_its_data_and_nothing_of_the_release(self, controller):
+        host = controller.hosts[0]
+        assert controller.get(host, "/visit") == "noted"
+        assert host.output("stat", "--format=%U", "/srv/shop data/visited") == "liteshield"
+        find = ("find", "/opt/liteshield", "-writable", "-not", "-type", "l")
+        assert host.output("runuser", "-u", "liteshield", "--", *find) == ""
+
+    def test_only_the_service_can_read_a_secret(self, controller):
+        host, secret = controller.hosts[1], f"{HOME}/current/secrets/password"
+        assert host.output("grep", "-rlF", SECRET_CORE, "/opt", "/etc", "/home", "/tmp", "/var", "/run") == (
+            host.output("realpath", secret)
+        )
+        assert "Permission denied" in host.run("runuser", "-u", "deploy", "cat", secret, check=False).stderr
+
+    def test_a_second_run_changes_nothing(self, controller):
+        before = [snapshot(host) for host in controller.hosts]
+        play = controller.play("rollout")
+        assert play.changed() == {"host1": 0, "host2": 0, "host3": 0}
+        assert [snapshot(host) for host in controller.hosts] == before
+
+    def test_check_mode_shows_a_change_without_making_it(self, controller):
+        host, secret = controller.hosts[0], f"{SECRET_CORE}-next"
+        before = snapshot(host)
+        changed = workloads(command=["python3", "/srv/server.py", f"--old={PASSWORD}", f"--new={secret}"])
+        variables = {"liteshield_workloads": changed, "liteshield_secrets": {"password": secret}}
+        play = controller.play("rollout", "--check", "--limit", host.name, **variables)
+        assert snapshot(host) == before
+        assert '+    - "--new=********"' in play.output
+        assert "changed: 'secrets/password'" in play.output
+
+    def test_a_policy_that_fails_lint_changes_nothing(self, controller):
+        before = [snapshot(host) for host in controller.hosts]
+        play = controller.play("rollout", liteshield_workloads=LINT_ERROR, liteshield_user="other", fails=True)
+        assert "[writable-system-path]" in play.output
+        assert [snapshot(host) for host in controller.hosts] == before
+
+    def test_a_host_that_fails_doctor_is_left_alone(self, controller):
+        # The limit belongs to the test host's own user namespace.
+        host, limit = controller.hosts[0], "/proc/sys/user/max_user_namespaces"
+        before, usual = snapshot(host), host.output("cat", limit)
+        host.run("tee", limit, input="0")
+        try:
+            play = controller.play("rollout", greeting="next", fails=True)
+        finally:
+            host.run("tee", limit, input=usual)
+        assert "finds that liteshield cannot run sandboxes" in words(play)
+        assert snapshot(host) == before
+
+    def test_a_bad_release_stops_at_the_first_host_and_rolls_back(self, controller):
+        first, *others = controller.hosts
+        good, before = current(first), [snapshot(host) for host in others]
+        play = controller.play("rollout", greeting="crash", liteshield_secrets={"password": SECRET_CORE}, fails=True)
+        assert list(play.recap) == [first.name]
+        assert "cannot log in with ********" in words(play)
+        assert f"Release {good} is running again" in words(play)
+        assert current(first) == good
+        assert controller.get(first) == answer()
+        assert [snapshot(host) for host in others] == before
+
+    def test_a_release_that_keeps_restarting_fails_and_stays_if_rollback_is_off(self, controller):
+        host = controller.hosts[0]
+        good, unstable = current(host), workloads()
+        unstable["idle"] |= {"command": ["sleep", "2"], "restart": "always"}
+        variables = {"liteshield_rollback_on_failure": False, "liteshield_settle_seconds": 6}
+        play = controller.play("rollout", liteshield_workloads=unstable, fails=True, **variables)
+        assert "It stays in place" in words(play)
+        assert "idle restarted within 6 s" in words(play) or "idle is restarting" in words(play)
+        assert current(host) > good
+
+    def test_an_upgrade_prunes_old_releases_and_their_installation(self, controller, tmp_path):
+        host, password = controller.hosts[0], f"{SECRET_CORE}\nrotated\n"
+        wheel = shutil.copy(controller.wheel, tmp_path)
+        with zipfile.ZipFile(wheel, "a") as archive:
+            archive.comment = b"another build"
+        old = host.output("ls", "/opt/liteshield/installations")
+        variables = {"liteshield_wheel": wheel, "liteshield_secrets": {"password": password}}
+        deployed = []
+        for greeting in ("one", "two", "three"):
+            assert old in host.output("ls", "/opt/liteshield/installations")
+            controller.play("rollout", "--limit", host.name, greeting=greeting, **variables)
+            assert controller.get(host) == answer(greeting, password)
+            deployed.append(current(host))
+        assert releases(host) == deployed
+        (new,) = host.output("ls", "/opt/liteshield/installations").split()
+        assert new != old
+
+    def test_a_run_repairs_a_release_that_was_edited_on_the_host(self, controller):
+        host = controller.hosts[1]
+        edited = current(host)
+        host.run("rm", f"{HOME}/current/files/server.py")
+        controller.play("rollout", "--limit", host.name, liteshield_keep_releases=1)
+        assert releases(host) == [edited + 1]
+        assert controller.get(host) == answer()
+
+    def test_an_audit_of_several_hosts_becomes_one_proposal_that_deploys(self, controller):
+        hosts, limit = controller.hosts[1:], "--limit=host2,host3"
+        # Ansible would expand the second name if the proposal let it.
+        paths = ["/var/opt/prices.txt", "/var/opt/{{ 6 * 7 }}.txt"]
+        requests = ["/read/" + path.encode().hex() for path in paths]
+        for host in hosts:
+            host.run("tee", *paths, input="content")
+        assert "has not been audited" in words(controller.play("gather", limit, fails=True))
+        controller.play("rollout", limit, liteshield_mode="audit", liteshield_serial=2)
+        for host, request in zip(hosts, requests, strict=True):
+            assert controller.get(host, request) == "FileNotFoundError"
+        controller.get(hosts[0], "/read/" + f"/var/opt/{PASSWORD}".encode().hex())
+        controller.get(hosts[1], "/read/" + b"/etc/shadow".hex())
+        for host in hosts:
+            # Stopping flushes the events.
+            host.run("systemctl", "stop", SERVICE)
+
+        before = [snapshot(host) for host in hosts]
+        controller.play("gather", limit)
+        assert [snapshot(host) for host in hosts] == before
+        proposal = controller.folder / "liteshield-proposal"
+        changes = (proposal / "changes.txt").read_text().splitlines()
+        for path in paths:
+            assert any(line.startswith("web: widens filesystem") and path in line for line in changes), changes
+        assert any("left out read /etc/shadow" in line for line in changes), changes
+        events = [json.loads(line) for line in (proposal / "events.jsonl").read_text().splitlines()]
+        assert {("host2", paths[0]), ("host3", paths[1])} <= {(event["host"], event["target"]) for event in events}
+        assert not any(SECRET_CORE in file.read_text() for file in proposal.iterdir())
+
+        controller.play("rollout", "--limit", hosts[0].name, "--extra-vars", f"@{proposal}/workloads.yml")
+        assert [controller.get(hosts[0], request) for request in requests] == ["content"] * 2
+        assert controller.get(hosts[0]) == answer()
+        assert "--audit" not in hosts[0].output("systemctl", "cat", SERVICE)
