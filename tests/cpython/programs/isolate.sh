@@ -9,6 +9,8 @@ hostname liteshield
 for folder in /tmp /dev/shm; do
     mount -t tmpfs tmpfs $folder
 done
+# A network namespace does not hold vsock, which leads to the hypervisor. Without the device, test_socket skips it.
+[ ! -e /dev/vsock ] || mount --bind /dev/null /dev/vsock
 for file in "$1"/*; do
     [ ! -e "/etc/${file##*/}" ] || mount --bind "$file" "/etc/${file##*/}"
 done
