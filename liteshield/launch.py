@@ -3,13 +3,43 @@
 import fcntl
 import os
 import signal
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import replace
 from typing import NoReturn
 
 from liteshield import resources
+from liteshield.compiler.launching import with_report
 from liteshield.compiler.plan import Plan
 from liteshield.compiler.plan_file import encode_plan
 from liteshield.errors import LiteShieldError
+from liteshield.host_user import find_host_user
+
+
+def with_options(plan: Plan, report: str | None, host_user: str | None, to_launch: bool = True) -> Plan:
+    """Adds --report and --host-user, for a launch from this process or else for a bundle."""
+    if report is not None and os.path.basename(report) in ("", ".", ".."):
+        raise LiteShieldError(f'cannot write the report to "{report}"', "give --report the name of a file")
+    if host_user is not None:
+        plan = replace(plan, host_user=find_host_user(host_user, to_launch))
+    return plan if report is None else with_report(plan, report)
+
+
+@contextmanager
+def reporting_failure(report: str | None) -> Iterator[None]:
+    """Writes the report if the launcher is never reached, so that an earlier run's is not taken for this one's."""
+    try:
+        yield
+    except LiteShieldError:
+        if report and not os.path.islink(report) and (os.path.isfile(report) or not os.path.exists(report)):
+            import json
+
+            from liteshield.policy.writer import write_file
+
+            usage = {"cpu_seconds": 0.0, "peak_memory_bytes": 0, "limits_reached": [], "violations": []}
+            with suppress(LiteShieldError):
+                write_file(report, json.dumps({"version": 1, "exit": 125, "reason": "error", **usage}) + "\n")
+        raise
 
 
 def launch(plan: Plan, environment: Mapping[bytes, bytes], events: str | None = None) -> NoReturn:

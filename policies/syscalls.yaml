@@ -21,6 +21,7 @@ groups:
 #   needs   a fact of the plan without which it is left out: `writable` is any writable mount, `publish` any
 #           published TCP port, `publish_udp` any UDP one, `egress` any `network.allow` rule or an audit, `door` a door of its own in a
 #           composition, `unix` another sandbox's door or a mount with `sockets` to connect to
+#           Also `cgroup`, a limit that takes one or a report; `report`; and `manager`, a workload of a composition
 #   args    conditions by argument position, which must all hold:
 #             one_of: [values], optionally under `mask`; without a mask all 64 bits are compared
 #             any_bit: at least one of these bits is set
@@ -138,6 +139,7 @@ host_calls:
     close: {always: true, why: Closes files}
     write: *report
     exit_group: *exit
+    manager_read: {call: read, always: true, needs: manager, why: Takes live updates}
     pread64: {why: Reads files}
     pwrite64: {needs: writable, why: Writes files}
     getdents64: {why: Lists directories}
@@ -202,8 +204,18 @@ host_calls:
     read: {always: true, why: Takes the services' reports}
     write: {always: true, why: Prints reports and passes signals to core}
     wait4: {always: true, why: Learns that a service or the sandbox ended}
-    kill: {always: true, why: "Ends fs after the workload, and stops the launcher on Ctrl-Z"}
+    kill: {always: true, why: "Ends fs after the workload and the sandbox after its timeout, and stops the launcher on Ctrl-Z"}
     rt_sigreturn: {always: true, why: Returns from the handler that forwards signals}
+    # A further filter pins every argument of unlinkat, openat2 and renameat2, and their paths are read-only.
+    unlinkat: {always: true, needs: cgroup, why: Removes the sandbox's cgroups and a draft of the report}
+    futex:
+      always: true
+      needs: cgroup
+      why: Pauses while a cgroup empties
+      args: {1: {one_of: [128]}} # WAIT_PRIVATE
+    openat2: {always: true, needs: report, why: Creates a draft of the report}
+    fsync: {always: true, needs: report, why: Makes the report durable}
+    renameat2: {always: true, needs: report, why: Puts the report in its place}
     exit_group: *exit
 
 # The requests that a guest can send. A service refuses one that no allowed syscall asks for.

@@ -239,6 +239,7 @@ enum {
 
 struct cached_name {
     _Alignas(64) _Atomic uint32_t version; /* odd while it is written */
+    uint32_t revision;
     int32_t result;
     struct file_status status;
     uint8_t follows;

@@ -63,6 +63,9 @@ def _when(rule: HostRule) -> str:
         "publish_udp": "a published UDP port",
         "egress": "`network.allow` or an audit",
         "door": "a door",
+        "cgroup": "a `memory`, `cpus` or `pids` limit or `--report`",
+        "report": "`--report`",
+        "manager": "`compose`",
         "unix": "a door or a host socket to connect to",
     }
     return f"{when}, with {facts[rule.needs]}" if rule.needs else when

@@ -24,6 +24,12 @@ _Policies = Annotated[
     list[str] | None, typer.Option("--policy", "-p", metavar="POLICY", help="A policy file or preset. Later ones win.")
 ]
 _Format = Annotated[Format, typer.Option("--format", help="The output's format.")]
+_Report = Annotated[
+    str | None, typer.Option("--report", metavar="FILE", help="Write how the workload ended and what it used, as JSON.")
+]
+_HostUser = Annotated[
+    str | None, typer.Option("--host-user", metavar="NAME", help="When started by root, act on the host as NAME.")
+]
 
 
 def _print_json(data: object) -> None:
@@ -78,6 +84,12 @@ def run(
     events: Annotated[
         str | None, typer.Option("--events", metavar="FILE", help="Append each denial to FILE as a line of JSON.")
     ] = None,
+    timeout: Annotated[
+        str | None,
+        typer.Option("--timeout", metavar="T", help="End the workload after T, as in 30s, and exit with 124."),
+    ] = None,
+    report: _Report = None,
+    host_user: _HostUser = None,
 ) -> None:
     """Run one workload in a sandbox.
 
@@ -85,43 +97,50 @@ def run(
     """
     from liteshield.cli import flags
     from liteshield.compiler.planner import compile_audit, compile_policy
-    from liteshield.launch import launch
+    from liteshield.launch import launch, reporting_failure, with_options
     from liteshield.policy.loader import load_layers
     from liteshield.policy.merging import merge
 
-    environment = flags.caller_environment()
-    layers = [
-        *load_layers(policies or ["base"]),
-        *flags.scalar("--engine", "engine", engine),
-        *flags.scalar("-w", "workdir", workdir),
-        *map(flags.volume, volumes or ()),
-        *(flags.variable(text, environment) for text in variables or ()),
-        *map(flags.publish, ports or ()),
-        *map(flags.allow, destinations or ()),
-        *flags.command(command),
-    ]
-    policy = merge(layers)
-    plan = compile_audit(policy) if audit else compile_policy(policy)
-    for ceiling in ceilings or ():
-        from liteshield.profile.compare.ceiling import enforce_ceiling
+    with reporting_failure(report):
+        environment = flags.caller_environment()
+        layers = [
+            *load_layers(policies or ["base"]),
+            *flags.scalar("--engine", "engine", engine),
+            *flags.scalar("-w", "workdir", workdir),
+            *map(flags.volume, volumes or ()),
+            *(flags.variable(text, environment) for text in variables or ()),
+            *map(flags.publish, ports or ()),
+            *map(flags.allow, destinations or ()),
+            *flags.timeout(timeout),
+            *flags.command(command),
+        ]
+        policy = merge(layers)
+        plan = compile_audit(policy) if audit else compile_policy(policy)
+        for ceiling in ceilings or ():
+            from liteshield.profile.compare.ceiling import enforce_ceiling
 
-        enforce_ceiling(plan, compile_policy(merge(load_layers([ceiling]))))
-    launch(plan, environment, events)
+            enforce_ceiling(plan, compile_policy(merge(load_layers([ceiling]))))
+        launch(with_options(plan, report, host_user), environment, events)
 
 
 @app.command("compile")
 def compile_bundle(
-    policy: _Policy, output: Annotated[str, typer.Option("--output", "-o", metavar="DIR", help="The bundle's folder.")]
+    policy: _Policy,
+    output: Annotated[str, typer.Option("--output", "-o", metavar="DIR", help="The bundle's folder.")],
+    report: _Report = None,
+    host_user: _HostUser = None,
 ) -> None:
     """Write a bundle that starts without Python.
 
-    Prints the bundle's digest. Start it with DIR/run [CMD...].
+    Prints the bundle's digest. Start it with DIR/run [CMD...]. --report and --host-user apply to each start.
     """
     from liteshield import compile_policy, load_policy, write_bundle
+    from liteshield.launch import with_options
 
     if not output:
         raise typer.BadParameter("it is empty", param_hint="-o")
-    print(write_bundle(compile_policy(load_policy(policy)), output))
+    plan = with_options(compile_policy(load_policy(policy)), report, host_user, to_launch=False)
+    print(write_bundle(plan, output))
 
 
 @app.command()
@@ -165,7 +184,7 @@ app.command()(lint)
 def doctor(policies: _Policies = None, output_format: _Format = Format.TEXT) -> None:
     """Check this host, and say how to fix it.
 
-    With -p, also check the policy's mount sources and ports.
+    With -p, also check the policy's mount sources, ports, secrets and limits.
     """
     from liteshield import compile_policy, load_policy
     from liteshield.doctor.host import check_host

@@ -24,6 +24,10 @@ def scalar(flag: str, key: str, text: str | None) -> list[Layer]:
     return [] if text is None else [_layer(f"{flag} {text}", {key: _as_given(text)})]
 
 
+def timeout(text: str | None) -> list[Layer]:
+    return [] if text is None else [_layer(f"--timeout {text}", {"resources": {"timeout": text}})]
+
+
 def command(words: Sequence[str] | None) -> list[Layer]:
     return [_layer("the command", {"command": [_as_given(word) for word in words]})] if words else []
 
@@ -37,7 +41,7 @@ def volume(text: str) -> Layer:
         raise LiteShieldError("the path inside the sandbox is missing", hint, Origin.named(f"-v {text}"))
     mount: dict[str, Plain] = {"path": path, "type": "host", "source": ":".join(source), "mode": mode}
     if _is_socket(":".join(source)):
-        mount["sockets"] = True
+        mount["sockets"] = "true"
     return _layer(f"-v {text}", {"filesystem": [mount]})
 
 

@@ -57,6 +57,14 @@ class Secret(NamedTuple):
         return f"/run/secrets/{self.name}"
 
 
+class HostUser(NamedTuple):
+    """Who a sandbox that root starts is on the host."""
+
+    uid: int
+    gid: int
+    groups: tuple[int, ...]
+
+
 class Refusal(NamedTuple):
     """Why a syscall is refused. `{syscall}` in the hint stands for its name, so that many calls share one refusal."""
 
@@ -146,6 +154,9 @@ class Plan:
     audit: bool = False
     limits: tuple[Limit, ...] = ()
     secrets: tuple[Secret, ...] = ()
+    report: str | None = None
+    """Where the launcher writes how the sandbox ended. A relative path starts where it is launched."""
+    host_user: HostUser | None = None
     door: Door | None = None
 
     def limit(self, name: str) -> Limit | None:

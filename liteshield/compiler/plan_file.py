@@ -18,12 +18,18 @@ _OPERATION_BITMAP_BYTES = 8
 _SCALES = {"cpus": 1000, "timeout": 1000}
 
 _Field = str | int | bytes
+Record = tuple[_Field, ...]
 
 
 def encode_plan(plan: Plan, events: int | None = None) -> bytes:
     """`events` is the descriptor to which the launcher appends them."""
     _require_exit(plan)
-    return MAGIC + b"".join(map(_encode_record, _records(plan, events)))
+    return MAGIC + encode_records(_records(plan, events))
+
+
+def encode_records(records: Iterable[Record]) -> bytes:
+    """These can be appended to an encoded plan."""
+    return b"".join(map(_encode_record, records))
 
 
 def _require_exit(plan: Plan) -> None:
@@ -69,6 +75,10 @@ def _records(plan: Plan, events: int | None) -> Iterator[tuple[_Field, ...]]:
         yield ("audit",)
     if events is not None:
         yield "events", events
+    if plan.report is not None:
+        yield "report", plan.report
+    if user := plan.host_user:
+        yield "host_user", user.uid, user.gid, struct.pack(f"<{len(user.groups)}I", *user.groups)
     yield "on_violation", plan.on_violation
     yield from _refusals(plan)
     yield "operations", _bitmap((operation.number for operation in plan.operations), _OPERATION_BITMAP_BYTES)

@@ -7,6 +7,7 @@ from liteshield.compiler.advisory import mark_advisory
 from liteshield.compiler.decisions import decide
 from liteshield.compiler.digest import policy_digest
 from liteshield.compiler.host_interface import permitted_operations, plan_filters
+from liteshield.compiler.launching import with_cgroups
 from liteshield.compiler.mounts import plan_mounts
 from liteshield.compiler.network import network_facts, plan_egress, plan_ports
 from liteshield.compiler.plan import Decision, Limit, Mount, Plan
@@ -45,7 +46,7 @@ def _plan(policy: MergedPolicy, mounts: tuple[Mount, ...], decisions: tuple[Deci
         network_facts(mounts, ports, egress, audit), True
     )
     filters = plan_filters(served, operations, {fact for fact, holds in facts.items() if holds}, policy.on_violation)
-    return Plan(
+    plan = Plan(
         engine=policy.engine,
         command=policy.command,
         environment=tuple(sorted(policy.environment.items())),
@@ -65,3 +66,4 @@ def _plan(policy: MergedPolicy, mounts: tuple[Mount, ...], decisions: tuple[Deci
         limits=tuple(Limit(name, *stated) for name, stated in sorted(policy.resources.items())),
         secrets=plan_secrets(policy),
     )
+    return with_cgroups(plan)

@@ -4,7 +4,7 @@ from typing import Literal, NamedTuple
 
 
 class Check(NamedTuple):
-    """A sandbox cannot start while a check is `failed`; with a `warning` it starts and is slower."""
+    """A sandbox cannot start while a check is `failed`; with a `warning` it is slower or lacks a feature."""
 
     name: str
     status: Literal["ok", "warning", "failed"]

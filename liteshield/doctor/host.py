@@ -9,6 +9,7 @@ from liteshield.compiler import bpf
 from liteshield.compiler.plan import Filter
 from liteshield.doctor import probes
 from liteshield.doctor.check import Check
+from liteshield.doctor.limits import check_cgroups
 from liteshield.errors import LiteShieldError
 
 _OLDEST_KERNEL = (6, 1)
@@ -26,7 +27,7 @@ def check_host() -> list[Check]:
     if system.machine != "x86_64":
         # The probes make syscalls by their x86-64 numbers.
         return [Check("x86-64", "failed", system.machine, "use an x86-64 host")]
-    return [
+    checks = [
         Check("x86-64", "ok"),
         check_kernel(system.release),
         *_namespaces(),
@@ -44,6 +45,8 @@ def check_host() -> list[Check]:
         _libseccomp(),
         _native_parts(),
     ]
+    can_start = all(check.status != "failed" for check in checks)
+    return checks + check_cgroups() if can_start else checks
 
 
 def check_kernel(release: str) -> Check:

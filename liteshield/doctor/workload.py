@@ -1,11 +1,13 @@
-"""Checks what one plan needs of the host: its mount sources and its ports."""
+"""Checks what one plan needs of the host: its mount sources, ports, secrets and limits."""
 
 import errno
 import os
 import socket
+import stat
 
-from liteshield.compiler.plan import Mount, Plan
+from liteshield.compiler.plan import Mount, Plan, Secret
 from liteshield.doctor.check import Check
+from liteshield.doctor.limits import check_limits
 from liteshield.errors import Origin
 from liteshield.policy.values import PublishedPort
 
@@ -21,7 +23,20 @@ def check_workload(plan: Plan) -> list[Check]:
     # One line stands for the sources that are fine, since a preset alone brings some twenty.
     failed = [check for check in checks if check.status != "ok"]
     summary = failed or [Check("mount sources", "ok", f"{len(checks)} found")]
-    return summary + [check_port(port, origin) for port, origin in plan.publish]
+    ports = [check_port(port, origin) for port, origin in plan.publish]
+    return [*summary, *ports, *map(_secret, plan.secrets), *check_limits(plan)]
+
+
+def _secret(secret: Secret) -> Check:
+    name = f"secret {secret.name}"
+    if secret.kind == "variable":
+        failure = "" if secret.source in os.environ else f"the variable {secret.source} is not set"
+        return Check.of(name, failure, f"set it in the environment that starts the sandbox ({secret.origin})")
+    if not os.path.isfile(secret.source) or not os.access(secret.source, os.R_OK):
+        return Check(name, "failed", f"{secret.source} is not a readable file", f"correct `file` ({secret.origin})")
+    if os.stat(secret.source).st_mode & stat.S_IROTH:
+        return Check(name, "warning", f"{secret.source} is readable by every user", "give it the mode 0600")
+    return Check(name, "ok")
 
 
 def _source(mount: Mount) -> Check:

@@ -12,6 +12,13 @@ enum {
     MESSAGE_SIZE = 4096
 };
 
+void (*on_failure)(void);
+
+static struct {
+    char *next;
+    size_t left;
+} workspace;
+
 size_t printable_length(const unsigned char *text) {
     if (text[0] < 0x80) {
         return text[0] >= ' ' && text[0] != 0x7f;
@@ -65,6 +72,9 @@ void fail(const char *hint, const char *format, ...) {
     (void)vsnprintf(message, sizeof message, format, arguments);
     va_end(arguments);
     print_message("error", message, hint);
+    if (on_failure) {
+        on_failure();
+    }
     _exit(EXIT_SANDBOX_FAILED);
 }
 
@@ -76,8 +86,24 @@ long must(long result, const char *action) {
     return result;
 }
 
+void allocate_from(void *memory, size_t size) {
+    workspace.next = memory;
+    workspace.left = size & ~(sizeof(max_align_t) - 1);
+}
+
+static void *take_from_workspace(size_t count, size_t size) {
+    if (count > workspace.left / size) {
+        return NULL;
+    }
+    size_t taken = (count * size + sizeof(max_align_t) - 1) & ~(sizeof(max_align_t) - 1);
+    void *memory = memset(workspace.next, 0, taken);
+    workspace.next += taken;
+    workspace.left -= taken;
+    return memory;
+}
+
 void *must_allocate(size_t count, size_t size) {
-    void *memory = calloc(count ? count : 1, size);
+    void *memory = (workspace.next ? take_from_workspace : calloc)(count ? count : 1, size);
     if (!memory) {
         fail(NULL, "out of memory");
     }

@@ -13,6 +13,9 @@ enum {
 _Noreturn void fail(const char *hint, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
 
+/* If set, `fail` calls it between the message and the exit. */
+extern void (*on_failure)(void);
+
 /* Returns `result`, or fails with "cannot <action>" and errno's text if it is negative. */
 long must(long result, const char *action);
 
@@ -20,6 +23,9 @@ long must(long result, const char *action);
  */
 void *must_allocate(size_t count, size_t size);
 char *must_copy(const char *text);
+
+/* From now on those two take from this memory, and make no host call. */
+void allocate_from(void *memory, size_t size);
 
 /* Makes room for one more in an array of `count` elements, which may move. */
 void *must_grow(void *array, size_t count, size_t size);

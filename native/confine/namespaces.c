@@ -6,10 +6,13 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <linux/nsfs.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/mount.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -64,6 +67,12 @@ void map_identity(pid_t child) {
     if (!root || !map_all_ids(child, "gid_map")) {
         map_own_id(child, "gid_map", getegid());
     }
+}
+
+void enter_owner_of(int namespace) {
+    AUTO_CLOSE int owner =
+        (int)must(ioctl(namespace, NS_GET_USERNS), "find the workload's user namespace");
+    must(setns(owner, CLONE_NEWUSER), "enter the workload's user namespace");
 }
 
 int make_tmpfs(const char *mode, uint64_t size) {

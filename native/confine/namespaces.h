@@ -10,6 +10,9 @@ pid_t fork_into_namespaces(unsigned long namespaces);
 /* Gives the child's user namespace the caller's identity. Root keeps every user and group. */
 void map_identity(pid_t child);
 
+/* Enters the user namespace that owns another namespace, and so gains every capability there. */
+void enter_owner_of(int namespace);
+
 /* Detached mounts. A size of 0 is the kernel's default. */
 int make_tmpfs(const char *mode, uint64_t size);
 int make_procfs(void);

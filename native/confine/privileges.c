@@ -15,6 +15,13 @@
     BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, (uint32_t)(value), then, otherwise)
 #define RETURN(action) BPF_STMT(BPF_RET | BPF_K, action)
 
+uint64_t held_capabilities(void) {
+    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
+    struct __user_cap_data_struct sets[2] = {0};
+    must(syscall(SYS_capget, &header, sets), "read the capabilities");
+    return (uint64_t)sets[1].effective << 32 | sets[0].effective;
+}
+
 void drop_capabilities(uint64_t kept) {
     struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
     struct __user_cap_data_struct sets[2] = {
@@ -54,12 +61,13 @@ int install_doorbell_filter(void) {
                                         SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV);
 }
 
-void restrict_kill_to_self(void) {
+void restrict_kill(pid_t child) {
     struct sock_filter program[] = {
         LOAD(nr),
-        JUMP_IF_EQUAL(SYS_kill, 0, 3),
+        JUMP_IF_EQUAL(SYS_kill, 0, 4),
         LOAD(args[0]),
-        JUMP_IF_EQUAL(getpid(), 1, 0),
+        JUMP_IF_EQUAL(getpid(), 2, 0),
+        JUMP_IF_EQUAL(child, 1, 0),
         RETURN(SECCOMP_RET_KILL_PROCESS),
         RETURN(SECCOMP_RET_ALLOW),
     };

@@ -4,6 +4,9 @@
 
 #include <linux/filter.h>
 #include <stdint.h>
+#include <sys/types.h>
+
+uint64_t held_capabilities(void);
 
 /* Keeps only the capabilities in the mask, and makes sure that exec grants none. */
 void drop_capabilities(uint64_t kept);
@@ -17,5 +20,5 @@ void install_filter(const struct sock_fprog *filter);
 /* Turns the doorbell into a notification, and returns the listener. */
 int install_doorbell_filter(void);
 
-/* For a process that stays in the host's PID namespace: it can signal only itself from now on. */
-void restrict_kill_to_self(void);
+/* For a process that stays in the host's PID namespace: it can signal only itself and `child`. */
+void restrict_kill(pid_t child);

@@ -219,6 +219,7 @@ struct shared {
     struct boot boot;
     _Atomic uint32_t keeper_word;            /* the keeper sleeps on it */
     _Atomic uint32_t has_signal_descriptors; /* If so, the keeper must hear of each signal. */
+    _Atomic uint32_t revision; /* counts live updates, each of which outdates cached names */
     _Atomic uint32_t process_extent;
     _Atomic uint32_t watcher_extent;
     struct net_mailbox net;

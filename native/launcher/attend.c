@@ -3,17 +3,68 @@
 
 #include "confine/descriptors.h"
 #include "confine/fail.h"
+#include "confine/pinned.h"
 #include "confine/privileges.h"
+#include "launcher/cgroups.h"
+#include "launcher/ending.h"
+#include "services/live.h"
 
 #include <fcntl.h>
+#include <linux/capability.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
+#include <time.h>
 #include <unistd.h>
+
+enum {
+    GRACE_SECONDS = 2, /* between the steps that end a workload that has timed out */
+    MAX_KEPT_DESCRIPTORS = 32,
+};
+
+volatile pid_t supervisor_pid;
 
 static int forwarding_fd;
 static int terminal_fd;
 static pid_t own_pid;
 static volatile sig_atomic_t is_suspended;
+static volatile sig_atomic_t timeout_steps;
+static volatile sig_atomic_t interruption;
+
+void supervisor_kill(void) {
+    if (supervisor_pid > 0) {
+        kill(supervisor_pid, SIGKILL);
+    }
+}
+
+static bool has_manager(void) {
+    return plan->manager.is_set || plan->join.is_set;
+}
+
+/* Asks the workload to end, then kills it, and at last gives up on the services too. */
+static void step_towards_the_end(void) {
+    static const uint8_t request[] = {SIGTERM | FORWARD_TO_GROUP, SIGCONT | FORWARD_TO_GROUP};
+    static const uint8_t order[] = {SIGKILL};
+    int step = timeout_steps++;
+    if (step > 1 ||
+        write(forwarding_fd, step ? order : request, step ? sizeof order : sizeof request) < 0) {
+        supervisor_kill();
+    }
+}
+
+/* Its signal is SIGCONT, so that a workload cannot outlast it by having its job suspended. */
+static void start_timeout(void) {
+    uint64_t millis = plan->limits[LIMIT_TIMEOUT].amount;
+    struct sigevent event = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGCONT};
+    struct itimerspec times = {
+        .it_value = {(time_t)(millis / 1000), (long)(millis % 1000) * 1000000},
+        .it_interval = {.tv_sec = GRACE_SECONDS},
+    };
+    timer_t timer;
+    if (millis) {
+        must(timer_create(CLOCK_MONOTONIC, &event, &timer), "start the timeout");
+        must(timer_settime(timer, 0, &times, NULL), "start the timeout");
+    }
+}
 
 /*
  * The guest has its own session, so job control does not apply to its reads. It does to this empty
@@ -29,15 +80,22 @@ static void wait_for_foreground(void) {
 static void forward(int number, siginfo_t *info, void *context) {
     (void)context;
     int saved_errno = errno;
+    if (number == SIGCONT && info->si_code == SI_TIMER) {
+        step_towards_the_end();
+        errno = saved_errno;
+        return;
+    }
     if (number == SIGCONT && is_suspended && atomic_load(&shared->reports.terminal_readers)) {
         wait_for_foreground();
     }
     is_suspended &= number != SIGCONT;
-    bool whole_job = info->si_code == SI_KERNEL || number == SIGCONT || number == SIGTSTP;
+    bool whole_job = info->si_code == SI_KERNEL || (info->si_code == SI_QUEUE && has_manager()) ||
+                     number == SIGCONT || number == SIGTSTP;
     uint8_t message = (uint8_t)(number | (whole_job ? FORWARD_TO_GROUP : 0));
     bool has_ended = write(forwarding_fd, &message, 1) < 0 && errno == EPIPE;
     if (has_ended && plan_needs_net(plan) && (number == SIGTERM || number == SIGINT)) {
-        _exit(128 + number); /* Only net is left, waiting for a slow client. It ends with us. */
+        interruption = number; /* Only net is left, waiting for a slow client. */
+        supervisor_kill();
     }
     errno = saved_errno;
 }
@@ -54,6 +112,16 @@ static int find_terminal(void) {
 static void take_report(struct report *report) {
     report->name[sizeof report->name - 1] = '\0';
     report->text[sizeof report->text - 1] = '\0';
+    report->cut_short |= secrets_conceal(report->text); /* Part of a path is no path to grant. */
+    secrets_conceal(report->name);
+    while (plan->manager.is_set && live_revision < report->revision) {
+        events_finish(); /* under the digest that they had */
+        live_apply(live_next_plan());
+    }
+    bool is_job_control = report->kind == REPORT_READS_TERMINAL || report->kind == REPORT_SUSPENDED;
+    if (is_job_control && has_manager()) {
+        return; /* No shell would continue the launcher. */
+    }
     if (report->kind == REPORT_READS_TERMINAL) {
         wait_for_foreground();
     } else if (report->kind == REPORT_SUSPENDED) {
@@ -88,17 +156,36 @@ static void start_forwarding(int signal_fd) {
     sigprocmask(SIG_UNBLOCK, &handled, NULL);
 }
 
-void attend_sandbox(pid_t supervisor, int reports, int signal_fd) {
+static void keep_own_descriptors(int reports, int signal_fd) {
+    const int own[] = {STDERR_FILENO, terminal_fd,     reports,
+                       signal_fd,     plan->events_fd, summary_directory()};
+    int kept[MAX_KEPT_DESCRIPTORS];
+    const int *end = cgroups_list_descriptors(mempcpy(kept, own, sizeof own));
+    keep_only_descriptors(kept, (size_t)(end - kept));
+}
+
+/* To remove its cgroups and replace the report, root keeps its reach, for pinned calls alone. */
+static void confine_launcher(void) {
+    bool has_chores = cgroups_exist() || plan->report_path;
+    if (has_chores) {
+        host_user_write_as_caller();
+        pins_enforce();
+    }
+    become_private_process("liteshield");
+    drop_capabilities(has_chores ? held_capabilities() & (1U << CAP_DAC_OVERRIDE | 1U << CAP_FOWNER)
+                                 : 0);
+    restrict_kill(supervisor_pid);
+    install_filter(&plan->filters[ROLE_SUPERVISOR]);
+}
+
+void attend_sandbox(int reports, int signal_fd) {
     terminal_fd = find_terminal();
-    const int kept[] = {STDERR_FILENO, terminal_fd, reports, signal_fd, plan->events_fd};
-    keep_only_descriptors(kept, sizeof kept / sizeof *kept);
+    keep_own_descriptors(reports, signal_fd);
     size_t page = (size_t)getpagesize();
     must(munmap((char *)shared + page, sizeof *shared - page), "leave shared memory");
     start_forwarding(signal_fd);
-    become_private_process("liteshield");
-    drop_capabilities(0);
-    restrict_kill_to_self();
-    install_filter(&plan->filters[ROLE_SUPERVISOR]);
+    start_timeout();
+    confine_launcher();
 
     struct report report;
     while (read(reports, &report, sizeof report) == sizeof report) {
@@ -106,10 +193,13 @@ void attend_sandbox(pid_t supervisor, int reports, int signal_fd) {
         atomic_fetch_add(&shared->reports.printed, 1);
     }
     events_finish();
-    int status;
-    must(wait4(supervisor, &status, 0, NULL), "wait for the sandbox");
-    if (WIFSIGNALED(status)) {
-        fail(NULL, "the supervisor was killed by signal %d", WTERMSIG(status));
-    }
-    _exit(WEXITSTATUS(status));
+
+    struct ending ending = {0};
+    pid_t supervisor = supervisor_pid;
+    supervisor_pid =
+        0; /* It has closed the pipe, so it is ending, and its ID is about to be free. */
+    must(wait4(supervisor, &ending.wait_status, 0, &ending.usage), "wait for the sandbox");
+    ending.timed_out = timeout_steps > 0;
+    ending.interruption = WIFSIGNALED(ending.wait_status) ? interruption : 0;
+    ending_conclude(&ending);
 }

@@ -53,17 +53,10 @@ static void describe_process(struct boot *boot) {
 
 static void describe_policy(struct boot *boot) {
     for (uint32_t number = 0; number < SYSCALL_LIMIT; number++) {
-        const struct plan_refusal *refusal = plan_refusal_of(plan, number);
-        if (refusal) {
-            boot->verdicts[number] = VERDICT_REFUSED | (refusal->by_name ? VERDICT_BY_NAME : 0) |
-                                     (refusal->enforced ? 0 : VERDICT_AUDITED);
-        }
+        boot->verdicts[number] = plan_verdict_of(plan, number);
     }
     for (size_t i = 0; i < plan->condition_count; i++) {
-        const struct condition *condition = &plan->conditions[i].test;
-        boot->conditions[boot->condition_count++] = *condition;
-        boot->verdicts[condition->syscall] |=
-            VERDICT_CONDITIONAL | (plan->audit ? VERDICT_AUDITED : 0);
+        boot->conditions[boot->condition_count++] = plan->conditions[i].test;
     }
     boot->has_egress = plan_has_egress(plan);
     boot->kill_on_violation = plan->kill_on_violation;

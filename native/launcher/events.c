@@ -5,6 +5,8 @@
 #include "launcher/launcher.h"
 
 #include "confine/fail.h"
+#include "services/live.h"
+#include "services/outcome.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -24,18 +26,19 @@ static struct event {
     const char *kind;
     uint64_t written;
     uint64_t unwritten;
+    uint32_t revision; /* of the plan under which it was last written */
     struct report report;
 } events[MAX_EVENTS];
 static size_t event_count;
 
-struct line {
+static struct {
     size_t used;
     char bytes[LINE_SIZE];
-};
+} line;
 
 /* Bytes that are not UTF-8 become lone surrogates, which is how Python spells such file names. */
-static void add_text(struct line *line, const char *key, const char *text) {
-    char *next = line->bytes + line->used;
+static void add_text(const char *key, const char *text) {
+    char *next = line.bytes + line.used;
     const char *limit = next + LONGEST_TEXT;
     next += sprintf(next, ", \"%s\": \"", key);
     for (const unsigned char *byte = (const unsigned char *)text; *byte && next < limit;) {
@@ -49,7 +52,7 @@ static void add_text(struct line *line, const char *key, const char *text) {
         }
     }
     *next++ = '"';
-    line->used = (size_t)(next - line->bytes);
+    line.used = (size_t)(next - line.bytes);
 }
 
 static const char *target_of(const struct report *report) {
@@ -58,29 +61,35 @@ static const char *target_of(const struct report *report) {
 }
 
 /* Two of the texts can be long, and each takes at most a quarter of the line. */
-static void write_event(struct event *event) {
-    static struct line line;
+static void append_event(const struct event *event) {
     static bool has_failed;
     struct timespec now;
     clock_gettime(CLOCK_REALTIME_COARSE, &now); /* the one clock that never needs a host call */
     line.used = (size_t)sprintf(line.bytes, "{\"time\": %jd.%03ld", (intmax_t)now.tv_sec,
                                 now.tv_nsec / 1000000);
-    add_text(&line, "workload", plan->workload);
-    add_text(&line, "kind", event->kind);
-    add_text(&line, "target", target_of(&event->report));
+    add_text("workload", plan->workload);
+    add_text("kind", event->kind);
+    add_text("target", target_of(&event->report));
     line.used +=
         (size_t)sprintf(line.bytes + line.used, ", \"count\": %" PRIu64 ", \"enforced\": %s",
                         event->unwritten, event->report.audited ? "false" : "true");
-    add_text(&line, "policy_digest", plan->digest);
-    add_text(&line, "call", syscall_name(event->report.syscall));
-    add_text(&line, "process", event->report.name);
+    add_text("policy_digest", plan->digest);
+    add_text("call", syscall_name(event->report.syscall));
+    add_text("process", event->report.name);
     line.used += (size_t)sprintf(line.bytes + line.used, "}\n");
     if (write(plan->events_fd, line.bytes, line.used) != (ssize_t)line.used && !has_failed) {
         has_failed = true;
         print_message("warning", "cannot write to the events file, so it is incomplete", NULL);
     }
+}
+
+static void write_event(struct event *event) {
+    if (plan->events_fd >= 0) {
+        append_event(event);
+    }
     event->written += event->unwritten;
     event->unwritten = 0;
+    event->revision = live_revision;
 }
 
 static const char *kind_of(const struct report *report) {
@@ -134,19 +143,25 @@ static struct event *find_event(const char *kind, const struct report *report) {
 
 /* The guest reports only some of its refused calls, and counts them all in shared memory. */
 static void count_up(struct event *event, uint64_t reported) {
+    uint64_t before = event->unwritten;
     event->unwritten += reported;
     if (event->report.kind == REPORT_REFUSED && event->report.syscall < SYSCALL_LIMIT) {
         uint64_t total = atomic_load(&shared->reports.refusals[event->report.syscall]);
         event->unwritten = total > event->written ? total - event->written : !event->written;
     }
+    if (event->report.kind != REPORT_PROBED) {
+        atomic_fetch_add(&outcome->denials, event->unwritten - before);
+    }
 }
 
 void events_record(const struct report *report) {
-    const char *kind = plan->events_fd >= 0 ? kind_of(report) : NULL;
+    bool is_wanted = plan->events_fd >= 0 || plan->report_path || plan->manager.is_set;
+    const char *kind = is_wanted ? kind_of(report) : NULL;
     if (kind) {
         struct event *event = find_event(kind, report);
         count_up(event, 1);
-        if (event->unwritten >= event->written) {
+        if (event->unwritten >= event->written ||
+            (event->unwritten && event->revision != live_revision)) {
             write_event(event);
         }
     }
@@ -159,4 +174,21 @@ void events_finish(void) {
             write_event(event);
         }
     }
+}
+
+bool events_write_totals(int fd) {
+    for (const struct event *event = events; event < events + event_count; event++) {
+        line.used = (size_t)sprintf(line.bytes, "%s{\"count\": %" PRIu64 ", \"enforced\": %s",
+                                    event > events ? ", " : "", event->written,
+                                    event->report.audited ? "false" : "true");
+        add_text("kind", event->kind);
+        add_text("target", target_of(&event->report));
+        add_text("call", syscall_name(event->report.syscall));
+        add_text("process", event->report.name);
+        line.bytes[line.used++] = '}';
+        if (write(fd, line.bytes, line.used) != (ssize_t)line.used) {
+            return false;
+        }
+    }
+    return true;
 }

@@ -1,7 +1,7 @@
 /*
  * The launcher turns a plan into processes:
  *
- *   launcher            stays outside, forwards signals and prints reports
+ *   launcher            stays outside, forwards signals, prints reports and cleans up
  *   `- supervisor       init of the outer PID namespace: when it ends, everything does
  *      |- fs            in a mount namespace that holds the policy's sources
  *      |- net           only with a published port, a way out or a door
@@ -38,18 +38,40 @@ void views_generate(struct plan *source);
 /* Binds the published ports and the door, and reads how the host resolves names. */
 void network_open(struct net_setup *net);
 
+/* Adds a view for each secret, and its variable if it has one. */
+void secrets_read(struct plan *source);
+
+/* For a fork that has no use for the values. */
+void secrets_forget(void);
+
+/* Replaces each value in the text with asterisks, and says whether there was any. */
+bool secrets_conceal(char *text);
+
+/* Both do nothing without --host-user. The second is for the launcher, whose files are root's. */
+void host_user_become(void);
+void host_user_write_as_caller(void);
+
+_Noreturn void restrict_main(int argc, char **argv);
+
 _Noreturn void supervisor_main(struct sandbox *sandbox);
 
 /* Confines the calling process as a guest and executes the runtime. */
 _Noreturn void workload_start(const struct sandbox *sandbox, int fs_socket);
 
 /* Forwards signals and prints reports until the sandbox ends, and then exits as it did. */
-_Noreturn void attend_sandbox(pid_t supervisor, int reports, int signal_fd);
+_Noreturn void attend_sandbox(int reports, int signal_fd);
+
+/* The supervisor, until the launcher has waited for it. Killing it ends the whole sandbox. */
+extern volatile pid_t supervisor_pid;
+void supervisor_kill(void);
 
 /* Both take reports whose texts have been given an end. */
 void print_report(const struct report *report);
 void events_record(const struct report *report);
 void events_finish(void);
+
+/* Writes each event with its total, as the elements of a JSON list. */
+bool events_write_totals(int fd);
 
 const char *syscall_name(uint32_t number);
 uint64_t hash_texts(const char *first, const char *second);

@@ -3,6 +3,9 @@
 #include "confine/descriptors.h"
 #include "confine/fail.h"
 #include "confine/namespaces.h"
+#include "launcher/cgroups.h"
+#include "launcher/ending.h"
+#include "services/live.h"
 
 #include <fcntl.h>
 #include <libgen.h>
@@ -27,7 +30,11 @@ static int open_own_directory(void) {
 static char **read_plan(int directory, int argc, char **argv, struct plan *loaded) {
     AUTO_CLOSE int fd = openat(directory, "plan", O_RDONLY);
     bool bundle = fd >= 0;
-    if (!bundle && errno == ENOENT && argc == 3 && strcmp(argv[1], "--plan-fd") == 0) {
+    bool takes_options = !bundle && errno == ENOENT;
+    if (takes_options && argc >= 3 && strcmp(argv[1], "--restrict") == 0) {
+        restrict_main(argc, argv);
+    }
+    if (takes_options && argc == 3 && strcmp(argv[1], "--plan-fd") == 0) {
         fd = (int)strtol(argv[2], NULL, 10);
     }
     if (fd < 0) {
@@ -55,6 +62,21 @@ static int create_shared_memory(void) {
     /* A guest that could shrink it would crash the services. */
     must(fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL), "seal shared memory");
     return fd;
+}
+
+/* The runtime keeps each process to the limit, and the services must be able to hold that many. */
+static void limit_open_files(struct boot *boot) {
+    const struct plan_limit *limit = &plan->limits[LIMIT_NOFILE];
+    struct rlimit wanted = {limit->amount, limit->amount};
+    if (limit->amount > boot->limits[RLIMIT_NOFILE].rlim_max &&
+        setrlimit(RLIMIT_NOFILE, &wanted) < 0) {
+        fail("lower it, or raise the caller's, as with LimitNOFILE= in a unit",
+             "cannot enforce %s: the caller's hard limit on open files is %ju", limit->text,
+             (uintmax_t)boot->limits[RLIMIT_NOFILE].rlim_max);
+    }
+    if (limit->amount) {
+        boot->limits[RLIMIT_NOFILE] = wanted;
+    }
 }
 
 static void set_host_limits(void) {
@@ -95,6 +117,23 @@ static void forget_environment(void) {
     }
 }
 
+static void open_ledger(void) {
+    live_setup();
+    FILE *stream = fdopen(dup(plan->manager.ledger_fd), "w");
+    must(stream ? fseek(stream, LEDGER_CGROUPS_OFFSET, SEEK_SET) : -1, "write to the ledger");
+    cgroups_describe(stream);
+    must(fclose(stream), "write to the ledger");
+}
+
+/* A joined sandbox shares its workload's user namespace, which owns the mounts, and no other. */
+static pid_t fork_supervisor(void) {
+    if (plan->join.is_set) {
+        enter_owner_of(plan->join.namespace_fd);
+    }
+    return fork_into_namespaces((plan->join.is_set ? 0 : CLONE_NEWUSER) | CLONE_NEWPID |
+                                CLONE_NEWNS | CLONE_NEWUTS | CLONE_NEWIPC);
+}
+
 int main(int argc, char **argv) {
     static struct plan loaded;
     static struct sandbox sandbox;
@@ -106,13 +145,21 @@ int main(int argc, char **argv) {
     boot_capture_streams(streams);
     int directory = open_own_directory();
     sandbox.command = read_plan(directory, argc, argv, &loaded);
-    views_generate(&loaded);
     plan = &loaded;
+    ending_prepare();
+    secrets_read(&loaded);
+    cgroups_create();
+    if (plan->manager.is_set) {
+        open_ledger();
+    }
+    host_user_become();
+    views_generate(&loaded);
     sandbox.runtime_fd = (int)must(openat(directory, "runtime", O_PATH), "open the runtime");
 
     sandbox.memory_fd = create_shared_memory();
     memcpy(shared->boot.streams, streams, sizeof streams);
     boot_describe_host(&shared->boot);
+    limit_open_files(&shared->boot);
     set_host_limits();
     forget_environment();
     (void)signal(SIGCHLD, SIG_DFL);
@@ -128,14 +175,16 @@ int main(int argc, char **argv) {
     sandbox.core.wake_fd = (int)must(eventfd(0, EFD_NONBLOCK), "create an eventfd");
     network_open(&sandbox.net);
 
-    pid_t supervisor = fork_into_namespaces(CLONE_NEWUSER | CLONE_NEWPID | CLONE_NEWNS |
-                                            CLONE_NEWUTS | CLONE_NEWIPC);
-    if (supervisor == 0) {
+    supervisor_pid = fork_supervisor();
+    if (supervisor_pid == 0) {
+        ending_leave_to_launcher();
         close(go.writer);
         close(signals.writer);
         supervisor_main(&sandbox);
     }
-    map_identity(supervisor);
+    if (!plan->join.is_set) {
+        map_identity(supervisor_pid);
+    }
     must(write(go.writer, "", 1), "start the supervisor");
-    attend_sandbox(supervisor, reports.reader, signals.writer);
+    attend_sandbox(reports.reader, signals.writer);
 }

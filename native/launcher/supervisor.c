@@ -4,7 +4,10 @@
 #include "confine/descriptors.h"
 #include "confine/fail.h"
 #include "confine/namespaces.h"
+#include "confine/pinned.h"
 #include "confine/privileges.h"
+#include "launcher/cgroups.h"
+#include "services/outcome.h"
 
 #include <fcntl.h>
 #include <sched.h>
@@ -44,6 +47,7 @@ static _Noreturn void start_core(const struct sandbox *sandbox, int fs_socket) {
     if (must(fork(), "start the workload") == 0) {
         workload_start(sandbox, fs_socket);
     }
+    secrets_forget();
     core_main(&sandbox->core);
 }
 
@@ -69,6 +73,7 @@ static void start_services(struct sandbox *sandbox, pid_t pids[ROLE_COUNT]) {
     if (plan_needs_net(plan)) {
         pids[ROLE_NET] = fork_into_namespaces(plan_dials_unix_sockets(plan) ? CLONE_NEWNS : 0);
         if (pids[ROLE_NET] == 0) {
+            secrets_forget();
             net_main(&sandbox->net);
         }
     }
@@ -80,18 +85,18 @@ static void start_services(struct sandbox *sandbox, pid_t pids[ROLE_COUNT]) {
 
 static _Noreturn void end_with_service(int role, int status) {
     if (WIFSIGNALED(status)) {
-        fail(WTERMSIG(status) == SIGSYS ? "it made a host call that its filter forbids" : NULL,
-             "the %s service was killed by SIG%s", role_names[role],
-             sigabbrev_np(WTERMSIG(status)) ? sigabbrev_np(WTERMSIG(status)) : "RT");
+        outcome->killed_role = (uint32_t)role;
+        outcome->killing_signal = WTERMSIG(status);
     }
-    /* A service that exits has said why. */
-    _exit(WEXITSTATUS(status) == EXIT_VIOLATION ? EXIT_VIOLATION : EXIT_SANDBOX_FAILED);
+    outcome->has_failed = true; /* A service that exits has said why. */
+    _exit(EXIT_SANDBOX_FAILED);
 }
 
 static _Noreturn void watch_services(const pid_t pids[ROLE_COUNT]) {
     bool net_is_running = pids[ROLE_NET] != 0;
     int workload_status = -1;
-    while (workload_status < 0 || net_is_running) {
+    bool fs_is_running = true;
+    while (workload_status < 0 || net_is_running || fs_is_running) {
         int status;
         pid_t pid = (pid_t)must(wait4(-1, &status, 0, NULL), "wait for the services");
         if (pid == pids[ROLE_CORE] && WIFEXITED(status)) {
@@ -105,6 +110,8 @@ static _Noreturn void watch_services(const pid_t pids[ROLE_COUNT]) {
             end_with_service(ROLE_NET, status);
         } else if (workload_status < 0) {
             end_with_service(ROLE_FS, status);
+        } else {
+            fs_is_running = false; /* Only those that are waited for count in the CPU time. */
         }
     }
     _exit(workload_status);
@@ -112,6 +119,7 @@ static _Noreturn void watch_services(const pid_t pids[ROLE_COUNT]) {
 
 void supervisor_main(struct sandbox *sandbox) {
     wait_for_launcher(sandbox->go_fd);
+    cgroups_enter(CGROUP_SERVICES);
     must(setsid(), "leave the caller's session");
     must(chdir("/"), "leave the working directory");
     must(mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL), "make the mounts private");
@@ -119,6 +127,7 @@ void supervisor_main(struct sandbox *sandbox) {
 
     pid_t pids[ROLE_COUNT] = {0};
     start_services(sandbox, pids);
+    secrets_forget();
 
     /* The launcher waits for the report pipe to close, so this keeps it open to the end. */
     const int kept[] = {STDERR_FILENO, report_fd};
@@ -126,6 +135,9 @@ void supervisor_main(struct sandbox *sandbox) {
     must(munmap(shared, sizeof *shared), "leave shared memory");
     become_private_process("liteshield-init");
     drop_capabilities(0);
+    if (cgroups_exist() || plan->report_path) {
+        pins_enforce(); /* It shares the launcher's filter, and has closed what those calls name. */
+    }
     install_filter(&plan->filters[ROLE_SUPERVISOR]);
     watch_services(pids);
 }

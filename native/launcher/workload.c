@@ -7,6 +7,7 @@
 #include "confine/descriptors.h"
 #include "confine/fail.h"
 #include "confine/privileges.h"
+#include "launcher/cgroups.h"
 
 #include <fcntl.h>
 #include <string.h>
@@ -31,6 +32,7 @@ static void pin_descriptors(const struct sandbox *sandbox) {
 }
 
 void workload_start(const struct sandbox *sandbox, int fs_socket) {
+    cgroups_enter(CGROUP_GUEST);
     send_descriptor(fs_socket, install_doorbell_filter());
     pin_descriptors(sandbox);
     if (shared->boot.ignored_signals >> (SIGCHLD - 1) & 1) {

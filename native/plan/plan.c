@@ -21,6 +21,8 @@ static const char magic[8] = "LSPLAN1\n";
 
 const char *const role_names[ROLE_COUNT] = {"guest", "core", "fs", "net", "supervisor"};
 
+const char *const limit_names[LIMIT_COUNT] = {"memory", "cpus", "pids", "nofile", "timeout"};
+
 static const char *const mount_type_names[MOUNT_TYPE_COUNT] = {
     "host", "tmpfs", "view", "generated", "hidden", "proc", "dev",
 };
@@ -233,8 +235,75 @@ static void read_audit(struct plan *plan, const struct field *fields) {
     plan->audit = true;
 }
 
+static int descriptor_in(struct field field) {
+    return (int)number_in(field, INT_MAX);
+}
+
 static void read_events(struct plan *plan, const struct field *fields) {
-    plan->events_fd = (int)number_in(fields[0], INT_MAX);
+    plan->events_fd = descriptor_in(fields[0]);
+}
+
+static void read_limit(struct plan *plan, const struct field *fields) {
+    plan->limits[choice_in(fields[0], limit_names, LIMIT_COUNT)] =
+        (struct plan_limit){number_in(fields[1], INT64_MAX), fields[2].bytes};
+}
+
+static void read_secret(struct plan *plan, const struct field *fields) {
+    static const char *const kinds[] = {"file", "variable"};
+    plan->secrets[plan->secret_count++] = (struct plan_secret){
+        .path = path_in(fields[0]),
+        .is_file = choice_in(fields[1], kinds, 2) == 0,
+        .source = fields[2].bytes,
+        .variable = fields[3].bytes,
+        .origin = fields[4].bytes,
+    };
+}
+
+static void read_report(struct plan *plan, const struct field *fields) {
+    require(fields[0].size < PATH_MAX, "a path is too long");
+    plan->report_path = fields[0].bytes;
+}
+
+static void read_host_user(struct plan *plan, const struct field *fields) {
+    plan->host_user = (struct plan_host_user){
+        .is_set = true,
+        .uid = (uint32_t)number_in(fields[0], UINT32_MAX - 1),
+        .gid = (uint32_t)number_in(fields[1], UINT32_MAX - 1),
+        .groups = memcpy(must_allocate(fields[2].size, 1), fields[2].bytes, fields[2].size),
+        .group_count = fields[2].size / sizeof(uint32_t),
+    };
+}
+
+static void read_manager(struct plan *plan, const struct field *fields) {
+    plan->manager = (struct plan_manager){
+        .is_set = true,
+        .ledger_fd = descriptor_in(fields[0]),
+        .fs_fd = descriptor_in(fields[1]),
+        .core_fd = descriptor_in(fields[2]),
+        .net_fd = descriptor_in(fields[3]),
+        .beacon_fd = descriptor_in(fields[4]),
+    };
+}
+
+static void read_join(struct plan *plan, const struct field *fields) {
+    plan->join.is_set = true;
+    plan->join.namespace_fd = descriptor_in(fields[0]);
+    plan->join.lifeline_fd = descriptor_in(fields[1]);
+}
+
+static void read_placed(struct plan *plan, const struct field *fields) {
+    plan->join.placements[plan->join.placement_count++] = (struct plan_placement){
+        .path = fields[0].bytes,
+        .staged_name = fields[1].bytes,
+        .place = fields[2].bytes,
+        .cacheable = fields[3].size > 0,
+    };
+}
+
+static void read_cgroup(struct plan *plan, const struct field *fields) {
+    require(plan->join.cgroup_count < MAX_CGROUPS, "there are too many cgroups");
+    plan->join.cgroups[plan->join.cgroup_count].services = path_in(fields[0]);
+    plan->join.cgroups[plan->join.cgroup_count++].guest = fields[1].bytes;
 }
 
 static void read_on_violation(struct plan *plan, const struct field *fields) {
@@ -291,6 +360,14 @@ static const struct record_type {
     {"filter", 2, read_filter},
     {"door", 3, read_door},
     {"peer", 2, read_peer},
+    {"limit", 3, read_limit},
+    {"secret", 5, read_secret},
+    {"report", 1, read_report},
+    {"host_user", 3, read_host_user},
+    {"manager", 5, read_manager},
+    {"join", 2, read_join},
+    {"placed", 4, read_placed},
+    {"cgroup", 2, read_cgroup},
 };
 
 static void read_record(struct plan *plan, const struct field *fields, size_t count) {
@@ -316,7 +393,13 @@ static struct reader read_whole_file(int fd) {
 }
 
 void plan_read(int fd, struct plan *plan) {
-    struct reader reader = read_whole_file(fd);
+    struct reader file = read_whole_file(fd);
+    plan_parse(file.next, file.left, plan);
+}
+
+void plan_parse(char *bytes, size_t size, struct plan *plan) {
+    struct reader reader = {.left = size};
+    reader.next = bytes;
     require(memcmp(take_bytes(&reader, sizeof magic), magic, sizeof magic) == 0,
             "it does not start like one");
 
@@ -333,7 +416,12 @@ void plan_read(int fd, struct plan *plan) {
         .rules = must_allocate(records, sizeof *plan->rules),
         .peers = must_allocate(records, sizeof *plan->peers),
         .conditions = must_allocate(records, sizeof *plan->conditions),
+        .secrets = must_allocate(records, sizeof *plan->secrets),
         .events_fd = -1,
+        .manager = {.fs_fd = -1, .core_fd = -1, .net_fd = -1, .beacon_fd = -1},
+        .join = {.namespace_fd = -1,
+                 .lifeline_fd = -1,
+                 .placements = must_allocate(records, sizeof *plan->join.placements)},
     };
     while (reader.left > 0) {
         read_record(plan, fields, take_record(&reader, fields));
@@ -380,6 +468,29 @@ bool plan_has_host_sockets(const struct plan *plan) {
 
 bool plan_dials_doors(const struct plan *plan) {
     return plan->door.name && (plan->door.joins || plan->audit || count_peer_rules(plan) > 0);
+}
+
+uint8_t plan_verdict_of(const struct plan *plan, uint32_t syscall) {
+    const struct plan_refusal *refusal = plan_refusal_of(plan, syscall);
+    if (refusal) {
+        return VERDICT_REFUSED | (refusal->by_name ? VERDICT_BY_NAME : 0) |
+               (refusal->enforced ? 0 : VERDICT_AUDITED);
+    }
+    for (size_t i = 0; i < plan->condition_count; i++) {
+        if (plan->conditions[i].test.syscall == syscall) {
+            return VERDICT_CONDITIONAL | (plan->audit ? VERDICT_AUDITED : 0);
+        }
+    }
+    return 0;
+}
+
+const struct plan_mount *plan_mount_at(const struct plan *plan, const char *path) {
+    for (size_t i = 0; i < plan->mount_count; i++) {
+        if (strcmp(plan->mounts[i].path, path) == 0) {
+            return &plan->mounts[i];
+        }
+    }
+    return NULL;
 }
 
 bool plan_has_mount(const struct plan *plan, enum mount_type type) {

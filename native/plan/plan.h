@@ -1,6 +1,6 @@
 /*
  * The compiled policy, as docs/bundle.md describes it. The launcher reads it once, and every
- * trusted process inherits a private copy that never changes.
+ * trusted process inherits a private copy that never changes. A live update makes another.
  */
 #pragma once
 
@@ -105,6 +105,72 @@ struct plan_door {
     bool joins;       /* The door is another sandbox's, whose loopback this one shares. */
 };
 
+enum limit_kind {
+    LIMIT_MEMORY,
+    LIMIT_CPUS,
+    LIMIT_PIDS,
+    LIMIT_NOFILE,
+    LIMIT_TIMEOUT,
+    LIMIT_COUNT,
+};
+
+struct plan_limit {
+    uint64_t amount;  /* 0 if there is none; CPUs and seconds are in thousandths */
+    const char *text; /* as the policy says it, with the origin */
+};
+
+struct plan_secret {
+    const char *path;
+    bool is_file; /* or else the source is a variable of the caller's */
+    const char *source;
+    const char *variable; /* may be empty */
+    const char *origin;
+};
+
+struct plan_host_user {
+    bool is_set;
+    uint32_t uid;
+    uint32_t gid;
+    uint32_t *groups;
+    size_t group_count;
+};
+
+/* Descriptors from the process that starts the sandbox and stays to manage it. */
+struct plan_manager {
+    bool is_set;
+    int ledger_fd;
+    int fs_fd; /* This and the next two are sockets to the manager. Each is -1 without one. */
+    int core_fd;
+    int net_fd;
+    int beacon_fd; /* core holds it and never writes: joined sandboxes see it close */
+};
+
+/* Where a workload's fs service has put a mount. */
+struct plan_placement {
+    const char *path; /* the plan's, or empty for a directory that only leads to other mounts */
+    const char *staged_name;
+    const char *place;
+    bool cacheable;
+};
+
+enum {
+    MAX_CGROUPS = 4
+};
+
+/* The running workload that this sandbox joins. */
+struct plan_join {
+    bool is_set;
+    int namespace_fd; /* its fs service's mount namespace; -1 if there is none, like the next */
+    int lifeline_fd;  /* the other end of its beacon */
+    struct plan_placement *placements;
+    size_t placement_count;
+    struct {
+        const char *services;
+        const char *guest; /* may be empty */
+    } cgroups[MAX_CGROUPS];
+    size_t cgroup_count;
+};
+
 struct plan {
     char **command;     /* ends with NULL */
     char **environment; /* ends with NULL */
@@ -134,12 +200,29 @@ struct plan {
     size_t refusal_count;
     uint64_t operations;
     struct sock_fprog filters[ROLE_COUNT];
+    struct plan_limit limits[LIMIT_COUNT];
+    struct plan_secret *secrets;
+    size_t secret_count;
+    const char *report_path; /* or NULL */
+    struct plan_host_user host_user;
+    struct plan_manager manager;
+    struct plan_join join;
 };
 
 extern const char *const role_names[ROLE_COUNT];
+extern const char *const limit_names[LIMIT_COUNT];
 
 /* Fails the sandbox if the file is not a whole, valid plan. */
 void plan_read(int fd, struct plan *plan);
+
+/* The same from memory, into which the plan then points. */
+void plan_parse(char *bytes, size_t size, struct plan *plan);
+
+/* What the runtime is to do with the syscall: VERDICT_ bits. */
+uint8_t plan_verdict_of(const struct plan *plan, uint32_t syscall);
+
+/* The mount whose path the policy spells so, or NULL. */
+const struct plan_mount *plan_mount_at(const struct plan *plan, const char *path);
 
 /* Why the policy does not allow the syscall, or NULL if it does. */
 const struct plan_refusal *plan_refusal_of(const struct plan *plan, uint32_t syscall);

@@ -1,6 +1,8 @@
 #include "services/report.h"
 
 #include "confine/fail.h"
+#include "services/live.h"
+#include "services/outcome.h"
 #include "services/service.h"
 
 #include <string.h>
@@ -11,6 +13,7 @@ void report_send(const struct report_details *details) {
     memset(&report, 0, sizeof report);
     report.kind = details->kind;
     report.mount = details->mount ? (int32_t)(details->mount - plan->mounts) : -1;
+    report.revision = live_revision;
     report.detail = details->detail;
     report.audited = details->audited;
     if (details->guest) {
@@ -32,6 +35,7 @@ void report_violation(const struct request_header *guest, int64_t guest_conditio
     report_send(&(struct report_details){
         .kind = REPORT_REFUSED, .guest = guest, .detail = guest_condition, .audited = audited});
     if (plan->kill_on_violation && !audited) {
+        outcome->has_violated = true;
         _exit(EXIT_VIOLATION);
     }
 }

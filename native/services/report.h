@@ -15,7 +15,8 @@ struct report {
     uint32_t pid;
     int32_t mount; /* an index into the plan's mounts, or -1 */
     int64_t detail;
-    uint8_t audited; /* the action went ahead */
+    uint32_t revision; /* of the plan: see live.h */
+    uint8_t audited;   /* the action went ahead */
     uint8_t cut_short;
     char name[16];
     char text[PIPE_BUF - 64];

@@ -1,11 +1,14 @@
 #include "services/service.h"
 
+#include "services/outcome.h"
+
 #include <limits.h>
 #include <linux/futex.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 struct shared *shared;
+struct outcome *outcome;
 const struct plan *plan;
 int report_fd = -1;
 

@@ -7,7 +7,7 @@
 #include "plan/plan.h"
 #include "services/net/host_names.h"
 
-/* Both are set before the first fork and never change. */
+/* Both are set before the first fork. Only a live update changes the plan: see live.h. */
 extern const struct plan *plan;
 extern int report_fd; /* a non-blocking pipe to the launcher */
 

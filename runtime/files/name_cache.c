@@ -15,8 +15,9 @@ static struct cached_name *entry_for(const struct path *path, bool follows) {
 
 bool name_cache_find(const struct path *path, struct lookup *lookup) {
     struct cached_name *entry = entry_for(path, lookup->follows);
+    lookup->revision = atomic_load(&shared->revision);
     uint32_t version = entry ? atomic_load(&entry->version) : 1;
-    if (version % 2 || entry->follows != lookup->follows ||
+    if (version % 2 || entry->revision != lookup->revision || entry->follows != lookup->follows ||
         memcmp(entry->path, path->text, path->length + 1) != 0) {
         return false;
     }
@@ -41,6 +42,7 @@ void name_cache_add(const struct path *path, const struct lookup *lookup) {
     entry->detail = (uint8_t)lookup->detail;
     entry->status = lookup->status;
     entry->follows = lookup->follows;
+    entry->revision = lookup->revision;
     memcpy(entry->path, path->text, path->length + 1);
     atomic_store(&entry->version, version + 2);
 }

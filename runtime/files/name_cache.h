@@ -1,6 +1,6 @@
 /*
  * Remembers lookups of absolute paths for the whole sandbox. fs says which may be kept: those that
- * touch only read-only mounts with `consistency: cached`. Nothing is ever invalidated.
+ * touch only read-only mounts with `consistency: cached`. A live update outdates them all.
  */
 #pragma once
 
@@ -8,6 +8,7 @@
 
 struct lookup {
     bool follows;
+    uint32_t revision; /* of the policy, from before fs was asked */
     long result;
     uint32_t detail;
     struct file_status status; /* if the result is 0 */

@@ -20,7 +20,18 @@ def test_every_reference_leads_to_an_entry():
     for operation in known.operations.values():
         assert set(operation.host) <= set(known.host_rules[operation.service]), operation.name
     facts = {rule.needs for rules in known.host_rules.values() for rule in rules.values()}
-    assert facts <= {None, "writable", "publish", "publish_udp", "egress", "door", "unix"}
+    assert facts <= {
+        None,
+        "writable",
+        "publish",
+        "publish_udp",
+        "egress",
+        "door",
+        "unix",
+        "cgroup",
+        "report",
+        "manager",
+    }
 
 
 def test_every_syscall_is_classed_and_explained():

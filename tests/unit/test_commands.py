@@ -28,7 +28,7 @@ def test_version():
 @pytest.mark.parametrize(
     ("arguments", "status", "message"),
     [
-        ("run --timeout 1 true", 125, "--timeout"),
+        ("run --timeout soon true", 125, "--timeout"),
         ("run", 125, "no command"),
         ("run -p bad.yaml true", 125, "bad.yaml:2:1: error: unknown key"),
         ("run -v data true", 125, "-v data: the path inside the sandbox is missing"),

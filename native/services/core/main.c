@@ -5,6 +5,7 @@
 #include "confine/privileges.h"
 #include "handlers.h"
 #include "services/events.h"
+#include "services/live.h"
 #include "services/report.h"
 #include "services/service.h"
 
@@ -66,6 +67,21 @@ static int watch_children(void) {
     return fd;
 }
 
+/* The runtime's copies only spare it requests. The services' own are what binds a guest. */
+static void tell_runtime_of_update(void) {
+    for (uint32_t number = 0; number < SYSCALL_LIMIT; number++) {
+        shared->boot.verdicts[number] = plan_verdict_of(plan, number);
+    }
+    atomic_fetch_add(&shared->revision,
+                     1); /* fs is held, so every later answer is the new plan's. */
+}
+
+static void watch_if_open(int fd, enum core_event source) {
+    if (fd >= 0) {
+        events_must_watch(fd, EPOLLIN, (struct event_tag){.source = source});
+    }
+}
+
 static void handle_event(struct event_tag tag, const struct core_setup *setup, int child_fd) {
     struct signalfd_siginfo ignored;
     switch (tag.source) {
@@ -81,6 +97,13 @@ static void handle_event(struct event_tag tag, const struct core_setup *setup, i
             processes_collect();
         }
         break;
+    case CORE_EVENT_MANAGER:
+        if (!live_serve(plan->manager.core_fd, tell_runtime_of_update)) {
+            _exit(128 + SIGKILL);
+        }
+        break;
+    case CORE_EVENT_JOINED_WORKLOAD_ENDED:
+        _exit(128 + SIGKILL);
     case CORE_EVENT_PROCESS_ENDED:
         processes_handle_end(tag.index);
         break;
@@ -91,8 +114,16 @@ static void handle_event(struct event_tag tag, const struct core_setup *setup, i
 }
 
 void core_main(const struct core_setup *setup) {
-    const int kept[] = {STDIN_FILENO,   STDOUT_FILENO,    STDERR_FILENO,  report_fd,
-                        setup->wake_fd, setup->signal_fd, setup->alive_fd};
+    const int kept[] = {STDIN_FILENO,
+                        STDOUT_FILENO,
+                        STDERR_FILENO,
+                        report_fd,
+                        setup->wake_fd,
+                        setup->signal_fd,
+                        setup->alive_fd,
+                        plan->manager.core_fd,
+                        plan->manager.beacon_fd,
+                        plan->join.lifeline_fd};
     keep_only_descriptors(kept, sizeof kept / sizeof *kept);
     events_create();
     /* Every write to an eventfd is an edge, so it never has to be read. */
@@ -100,6 +131,8 @@ void core_main(const struct core_setup *setup) {
                       (struct event_tag){.source = CORE_EVENT_WAKE});
     events_must_watch(setup->signal_fd, EPOLLIN,
                       (struct event_tag){.source = CORE_EVENT_FORWARDED_SIGNAL});
+    watch_if_open(plan->manager.core_fd, CORE_EVENT_MANAGER);
+    watch_if_open(plan->join.lifeline_fd, CORE_EVENT_JOINED_WORKLOAD_ENDED);
     int child_fd = watch_children();
     streams_setup();
     install_filter(&plan->filters[ROLE_CORE]);

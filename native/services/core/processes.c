@@ -7,7 +7,9 @@
 #include "confine/fail.h"
 #include "ipc/shared.h"
 #include "services/events.h"
+#include "services/outcome.h"
 #include "services/report.h"
+#include "services/service.h"
 
 #include <errno.h>
 #include <string.h>
@@ -80,6 +82,18 @@ void processes_handle_end(uint32_t index) {
     }
 }
 
+/* The kernel would kill the rest too, but it counts the CPU time only of those that are waited for.
+ */
+static _Noreturn void end_with_workload(int status) {
+    kill(-1, SIGKILL);
+    while (wait4(-1, NULL, __WALL, NULL) > 0) {
+    }
+    if (plan->kill_on_violation && WIFSIGNALED(status) && WTERMSIG(status) == SIGSYS) {
+        outcome->has_violated = true;
+    }
+    _exit(WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status));
+}
+
 void processes_collect(void) {
     int status;
     pid_t pid;
@@ -91,7 +105,7 @@ void processes_collect(void) {
             continue;
         }
         if (pid == WORKLOAD_PID) {
-            _exit(WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status));
+            end_with_workload(status);
         }
         if (pid == KEEPER_PID) {
             fail(NULL, "the sandbox's keeper process ended with status %#x", status);

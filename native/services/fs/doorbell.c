@@ -11,6 +11,7 @@
 
 #include "handlers.h"
 #include "ipc/cpu.h"
+#include "services/fs/revisions.h"
 
 #include <linux/seccomp.h>
 #include <sys/ioctl.h>
@@ -43,9 +44,11 @@ static int serve(uint32_t guest_slot, bool has_doorbell) {
     if (!call_take(&call, guest_slot, REQUEST_FOR_FS)) {
         return -1;
     }
+    revisions_hold();
     handles_close_released();
     call.has_doorbell = has_doorbell;
     long result = call_is_permitted(&call) ? dispatch_fs(&call) : -EPERM;
+    revisions_release();
     if (!call.deferred) {
         call_finish(&call, result);
     }

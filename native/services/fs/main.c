@@ -3,6 +3,7 @@
 #include "confine/descriptors.h"
 #include "confine/fail.h"
 #include "confine/privileges.h"
+#include "services/fs/revisions.h"
 #include "services/service.h"
 
 #include <linux/capability.h>
@@ -18,7 +19,8 @@ static uint64_t kept_capabilities(void) {
 }
 
 void fs_main(const struct fs_setup *setup) {
-    const int kept[] = {STDERR_FILENO, report_fd, setup->socket, setup->offers_fd};
+    const int kept[] = {STDERR_FILENO,    report_fd,           setup->socket,
+                        setup->offers_fd, plan->manager.fs_fd, plan->join.namespace_fd};
     keep_only_descriptors(kept, sizeof kept / sizeof *kept);
     socket_offers_fd = setup->offers_fd;
     own_uid = geteuid();
@@ -26,6 +28,9 @@ void fs_main(const struct fs_setup *setup) {
     cpu_set_t cpus;
     must(sched_getaffinity(0, sizeof cpus, &cpus), "list the CPUs");
 
+    int own_namespace = plan->manager.is_set ? (int)must(open("/proc/self/ns/mnt", O_RDONLY),
+                                                         "open the mount namespace")
+                                             : -1;
     int procfs = plan_has_mount(plan, MOUNT_PROC) ? receive_descriptor(setup->socket) : -1;
     tree_build(procfs);
     close_if_open(&procfs);
@@ -34,6 +39,10 @@ void fs_main(const struct fs_setup *setup) {
     workers_start();
     int listener = receive_descriptor(setup->socket);
     close(setup->socket);
+    if (plan->manager.is_set) {
+        revisions_start(own_namespace);
+        close(own_namespace);
+    }
     install_filter(&plan->filters[ROLE_FS]);
     doorbell_serve(listener, CPU_COUNT(&cpus) > 1);
 }

@@ -2,6 +2,7 @@
 #include "services/fs/fs.h"
 
 #include "handlers.h"
+#include "services/fs/loans.h"
 
 #include <stdio.h>
 
@@ -170,6 +171,7 @@ long handle_fs_rename(struct call *call, struct fs_rename_arguments guest) {
     }
     if (!error) {
         handles_follow_rename(&from, &to, exchange);
+        loans_follow_rename(from.path, to.path, exchange);
     }
     return error;
 }

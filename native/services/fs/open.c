@@ -2,6 +2,7 @@
 #include "services/fs/fs.h"
 
 #include "handlers.h"
+#include "services/fs/loans.h"
 #include "services/fs/staging.h"
 
 #include <string.h>
@@ -203,6 +204,7 @@ long handle_fs_hand_in(struct call *call, struct fs_hand_in_arguments guest) {
     if (error) {
         return error;
     }
+    loans_note(handle_path(handle));
     call->hand_in_fd = handle->fd;
     return -EMFILE; /* what the guest finds if the descriptor does not arrive */
 }

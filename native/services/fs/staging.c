@@ -6,6 +6,7 @@
 #include "services/fs/sources.h"
 #include "services/service.h"
 
+#include <sched.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/mount.h>
@@ -58,9 +59,7 @@ static void attach(const char *name, int tree, bool directory) {
 }
 
 static void stage_host(struct mount *mount, const struct source *source) {
-    mount->writable = mount->spec->writable;
     mount->cacheable = source->cacheable;
-    mount->direct = !mount->spec->delegated;
     if (source->link_target) {
         must(symlinkat(source->link_target, root, mount->staged_name), "create a link for a mount");
     } else if (source->tree >= 0) {
@@ -74,13 +73,22 @@ static void stage_host(struct mount *mount, const struct source *source) {
 static void stage_tmpfs(struct mount *mount) {
     AUTO_CLOSE int tree = make_tmpfs("1777", mount->spec->size);
     attach(mount->staged_name, tree, true);
-    mount->writable = true;
-    mount->direct = true;
+}
+
+static void choose_backend(struct mount *mount) {
+    static const struct backend *const backends[MOUNT_TYPE_COUNT] = {
+        [MOUNT_HOST] = &host_backend, [MOUNT_TMPFS] = &host_backend,
+        [MOUNT_VIEW] = &host_backend, [MOUNT_PROC] = &proc_backend,
+        [MOUNT_DEV] = &dev_backend,   [MOUNT_HIDDEN] = &hidden_backend,
+    };
+    mount->backend = backends[mount->spec->type];
+    mount->writable = mount->spec->writable;
+    mount->direct = mount->backend == &host_backend && !mount->spec->delegated;
 }
 
 static void stage(struct mount *mount, const struct source *source, int procfs) {
     name_mount(mount);
-    mount->backend = &host_backend;
+    choose_backend(mount);
     switch (mount->spec->type) {
     case MOUNT_HOST:
         stage_host(mount, source);
@@ -91,29 +99,53 @@ static void stage(struct mount *mount, const struct source *source, int procfs) 
     case MOUNT_VIEW:
         make_file(mount->staged_name, mount->spec->data, mount->spec->data_size);
         mount->cacheable = true;
-        mount->direct = true;
         break;
     case MOUNT_PROC:
-        mount->backend = &proc_backend;
         (void)strcpy(mount->staged_name, "proc");
         if (faccessat(root, "proc", F_OK, 0) < 0) {
             attach("proc", procfs, true);
         }
         break;
-    case MOUNT_DEV:
-        mount->backend = &dev_backend;
-        break;
     default:
-        mount->backend = &hidden_backend;
         break;
     }
+}
+
+static int copy_own_descriptors(void) {
+    return (int)must(open_tree(AT_FDCWD, "/proc/self/fd", OPEN_TREE_CLONE), "bind /proc/self/fd");
+}
+
+static void replace_mount(const char *name, int tree) {
+    must(umount2(name, MNT_DETACH | UMOUNT_NOFOLLOW), "leave the workload's processes");
+    attach_mount(tree, root, name);
+}
+
+void staging_join(int procfs) {
+    procfs_devices = sources_list_procfs(&procfs_count);
+    AUTO_CLOSE int own_descriptors = copy_own_descriptors();
+    must(setns(plan->join.namespace_fd, CLONE_NEWNS), "enter the workload's mounts");
+    close(plan->join.namespace_fd);
+    must(unshare(CLONE_NEWNS), "copy the workload's mounts");
+    root = (int)must(open("/", O_PATH | O_DIRECTORY), "open the workload's mounts");
+    replace_mount("fd", own_descriptors);
+    if (procfs >= 0) {
+        replace_mount("proc", procfs);
+    }
+}
+
+void staging_adopt(struct mount *mount, const struct plan_placement *placement) {
+    mount->backend = &host_backend;
+    if (mount->spec) {
+        choose_backend(mount);
+    }
+    mount->cacheable = placement->cacheable;
+    (void)snprintf(mount->staged_name, sizeof mount->staged_name, "%s", placement->staged_name);
 }
 
 struct mount *staging_enter(int procfs) {
     struct source *sources = sources_open();
     procfs_devices = sources_list_procfs(&procfs_count);
-    AUTO_CLOSE int own_descriptors =
-        (int)must(open_tree(AT_FDCWD, "/proc/self/fd", OPEN_TREE_CLONE), "bind /proc/self/fd");
+    AUTO_CLOSE int own_descriptors = copy_own_descriptors();
 
     root = make_tmpfs("0755", 0);
     enter_root(root);
@@ -146,5 +178,9 @@ void staging_mask(const struct place *place) {
 }
 
 void staging_seal(void) {
+    if (plan->manager.is_set) {
+        make_entry(SPARE_DIRECTORY, true);
+        make_entry(SPARE_FILE, false);
+    }
     make_mount_read_only(root);
 }

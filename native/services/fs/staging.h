@@ -7,6 +7,10 @@
 
 #include "services/fs/backend.h"
 
+/* Empty entries with which a live update masks a path. They exist only under a manager. */
+#define SPARE_DIRECTORY "spare-directory"
+#define SPARE_FILE "spare-file"
+
 int staging_root(void);
 
 /* A host mount may contain a procfs, whose files would expose this service. */
@@ -18,10 +22,23 @@ bool staging_is_host_procfs(const struct file_status *status);
  */
 struct mount *staging_enter(int procfs);
 
+/*
+ * For a joined sandbox, in place of staging_enter: takes a copy of the workload's root, with its
+ * own "fd" and "proc". The caller then adopts each mount by the name that the workload's service
+ * gave it.
+ */
+void staging_join(int procfs);
+void staging_adopt(struct mount *mount, const struct plan_placement *placement);
+
 /* An empty, read-only directory. */
 struct mount *staging_add_scaffold(void);
 
 /* Covers a host file that another mount takes the place of, in case it has a second spelling. */
 void staging_mask(const struct place *place);
+
+static inline bool staging_needs_mask(const struct place *place) {
+    return place->found && !S_ISLNK(place->status.mode) && place->mount->spec &&
+           place->mount->spec->type == MOUNT_HOST;
+}
 
 void staging_seal(void);

@@ -9,6 +9,7 @@
 #include <string.h>
 
 static struct node root;
+static struct mount **mounts_by_index; /* in the plan's order */
 
 const struct node *node_child(const struct node *node, const char *name, size_t length) {
     for (const struct node *child = node->children; child; child = child->sibling) {
@@ -93,8 +94,7 @@ static void add_mount(const struct mount *mount) {
         size_t parent_length = (size_t)(strrchr(place.path, '/') - place.path);
         make_directories(place.path, parent_length, spec->origin, false);
     }
-    if (place.found && !S_ISLNK(place.status.mode) && place.mount->spec &&
-        place.mount->spec->type == MOUNT_HOST) {
+    if (staging_needs_mask(&place)) {
         staging_mask(&place);
     }
     insert(place.path, mount);
@@ -113,7 +113,7 @@ static void list_mounts(const struct mount *mounts) {
     }
 }
 
-void tree_build(int procfs) {
+static struct mount *build_own(int procfs) {
     struct mount *mounts = staging_enter(procfs);
     root.mount = staging_add_scaffold();
     for (size_t i = 0; i < plan->mount_count; i++) {
@@ -125,5 +125,73 @@ void tree_build(int procfs) {
     must_resolve(plan->workdir, RESOLVE_FOLLOW, "workdir", &workdir);
     make_directories(workdir.path, workdir.length, "workdir", true);
     staging_seal();
+    return mounts;
+}
+
+/* Nothing is looked up again: the workload may have changed where the links in its mounts lead. */
+static struct mount *build_joined(int procfs) {
+    staging_join(procfs);
+    struct mount *mounts = must_allocate(plan->mount_count, sizeof *mounts);
+    for (size_t i = 0; i < plan->join.placement_count; i++) {
+        const struct plan_placement *placement = &plan->join.placements[i];
+        const struct plan_mount *spec = plan_mount_at(plan, placement->path);
+        if (!spec && *placement->path) {
+            fail(NULL, "the plan lacks the workload's mount at %s", placement->path);
+        }
+        struct mount *mount = spec ? &mounts[spec - plan->mounts] : must_allocate(1, sizeof *mount);
+        mount->spec = spec;
+        staging_adopt(mount, placement);
+        insert(placement->place, mount);
+    }
+    if (!root.mount) {
+        fail(NULL, "the plan lacks the workload's root");
+    }
+    return mounts;
+}
+
+void tree_build(int procfs) {
+    struct mount *mounts = plan->join.is_set ? build_joined(procfs) : build_own(procfs);
     list_mounts(mounts);
+    mounts_by_index = must_allocate(plan->mount_count, sizeof(struct mount *));
+    for (size_t i = 0; i < plan->mount_count; i++) {
+        mounts_by_index[i] = &mounts[i];
+    }
+}
+
+struct mount *tree_mount(size_t index) {
+    return mounts_by_index[index];
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion): as deep as the policy's longest path */
+static void describe_node(FILE *stream, const struct node *node, char *path, char *end) {
+    const struct mount *mount = node->mount;
+    if (mount) {
+        (void)fprintf(stream, "%s%c%s%c%.*s%c%s%c", mount->spec ? mount->spec->path : "", 0,
+                      mount->staged_name, 0, (int)(end - path), path, 0,
+                      mount->cacheable ? "c" : "", 0);
+    }
+    for (const struct node *child = node->children; child; child = child->sibling) {
+        describe_node(stream, child, path, stpcpy(stpcpy(end, "/"), child->name));
+    }
+}
+
+void tree_describe(FILE *stream) {
+    char path[PATH_MAX] = "";
+    describe_node(stream, &root, path, path);
+}
+
+void tree_revise(const struct plan *next, const char *const *places) {
+    struct mount **revised = must_allocate(next->mount_count, sizeof(struct mount *));
+    for (size_t i = 0; i < next->mount_count; i++) {
+        if (i < plan->mount_count) {
+            revised[i] = mounts_by_index[i];
+        } else {
+            revised[i] = must_allocate(1, sizeof *revised[i]);
+            revised[i]->backend = &hidden_backend;
+            insert(places[i], revised[i]);
+        }
+        revised[i]->spec = &next->mounts[i];
+        revised[i]->writable &= next->mounts[i].writable;
+    }
+    mounts_by_index = revised;
 }

@@ -3,6 +3,7 @@
 #include "confine/descriptors.h"
 #include "confine/privileges.h"
 #include "services/events.h"
+#include "services/live.h"
 #include "services/net/root.h"
 #include "services/service.h"
 
@@ -84,6 +85,9 @@ static void handle_event(const struct epoll_event *event) {
     case NET_EVENT_DATAGRAM:
         datagram_port_handle_client(tag.index);
         break;
+    case NET_EVENT_MANAGER:
+        live_serve(plan->manager.net_fd, egress_revise);
+        break;
     case NET_EVENT_GUEST_ENDED:
         drain_and_exit();
     default:
@@ -103,8 +107,8 @@ static int wait_for_events(struct epoll_event *events, int timeout) {
 }
 
 static void keep_own_descriptors(const struct net_setup *setup) {
-    const int own[] = {STDERR_FILENO,   report_fd,      setup->wake_fd,
-                       setup->alive_fd, setup->door_fd, setup->offers_fd};
+    const int own[] = {STDERR_FILENO,  report_fd,        setup->wake_fd,      setup->alive_fd,
+                       setup->door_fd, setup->offers_fd, plan->manager.net_fd};
     int kept[sizeof own / sizeof *own + MAX_PUBLISHED];
     memcpy(mempcpy(kept, own, sizeof own), setup->listeners, plan->port_count * sizeof *kept);
     keep_only_descriptors(kept, sizeof own / sizeof *own + plan->port_count);
@@ -120,6 +124,10 @@ void net_main(const struct net_setup *setup) {
                       (struct event_tag){.source = NET_EVENT_WAKE});
     events_must_watch(setup->alive_fd, EPOLLIN | EPOLLET,
                       (struct event_tag){.source = NET_EVENT_GUEST_ENDED});
+    if (plan->manager.is_set) {
+        events_must_watch(plan->manager.net_fd, EPOLLIN | EPOLLET,
+                          (struct event_tag){.source = NET_EVENT_MANAGER});
+    }
     ports_setup(setup->listeners);
     wire_setup();
     host_sockets_setup(setup->offers_fd);

@@ -1,0 +1,42 @@
+"""The plan of a sandbox that joins a running workload, as a health check does. The workload's own filters stay."""
+
+import functools
+from dataclasses import replace
+
+from liteshield.compiler.advisory import mark_advisory
+from liteshield.compiler.decisions import decide
+from liteshield.compiler.doors import joining
+from liteshield.compiler.host_interface import permitted_operations, plan_filters
+from liteshield.compiler.network import network_facts
+from liteshield.compiler.plan import Decision, Filter, Plan
+from liteshield.policy.catalogue import Operation
+from liteshield.policy.merging import MergedPolicy
+
+
+def joined_plan(plan: Plan) -> Plan:
+    """It has the workload's files, secrets, environment, user and ways out, under "@default" syscalls."""
+    facts = {*network_facts(plan.mounts, (), plan.egress, plan.audit)}
+    if any(mount.writable for mount in plan.mounts):
+        facts.add("writable")
+    decisions, operations, filters = _default_interface(frozenset(facts))
+    joined = replace(
+        plan,
+        publish=(),
+        on_violation="errno",
+        decisions=decisions,
+        operations=operations,
+        filters=filters,
+        limits=tuple(limit for limit in plan.limits if limit.name == "nofile"),
+        report=None,
+    )
+    door = plan.door
+    return joining(joined, door.directory, door.name, (name for name, _ in door.peers)) if door else joined
+
+
+@functools.cache
+def _default_interface(facts: frozenset[str]) -> tuple[tuple[Decision, ...], tuple[Operation, ...], tuple[Filter, ...]]:
+    decisions = decide(MergedPolicy())
+    served = [decision.syscall for decision in decisions if decision.served]
+    operations = permitted_operations(served)
+    filters = plan_filters(served, operations, facts, "errno")
+    return mark_advisory(decisions, operations, filters), operations, filters

@@ -1,0 +1,31 @@
+"""Adds to a plan what depends on how it is launched, with the host calls that this takes and no others."""
+
+from dataclasses import replace
+
+from liteshield.compiler.plan import Plan
+from liteshield.policy.catalogue import catalogue
+
+CGROUP_LIMITS = ("memory", "cpus", "pids")
+
+
+def with_cgroups(plan: Plan) -> Plan:
+    """The launcher removes the cgroups that the plan's limits need, if there are any."""
+    return _with_facts(plan, "cgroup") if any(map(plan.limit, CGROUP_LIMITS)) else plan
+
+
+def with_report(plan: Plan, path: str) -> Plan:
+    """The launcher writes a report to `path`, and counts usage in a cgroup if it can make one."""
+    return _with_facts(replace(plan, report=path), "cgroup", "report")
+
+
+def managed(plan: Plan) -> Plan:
+    """The services take live updates from the process that starts the sandbox."""
+    return _with_facts(plan, "manager")
+
+
+def _with_facts(plan: Plan, *facts: str) -> Plan:
+    filters = []
+    for process in plan.filters:
+        added = (rule for rule in catalogue().host_rules[process.process].values() if rule.needs in facts)
+        filters.append(process._replace(rules=tuple(dict.fromkeys((*process.rules, *added)))))
+    return replace(plan, filters=tuple(filters))

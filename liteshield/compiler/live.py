@@ -1,0 +1,88 @@
+"""Decides whether a running sandbox can take another plan, within the filters and mounts that it was launched with."""
+
+from collections.abc import Iterator
+from dataclasses import fields
+
+from liteshield.compiler.host_interface import GUEST
+from liteshield.compiler.plan import Mount, Plan
+from liteshield.compiler.tree import within
+from liteshield.errors import Origin
+
+# Any other field must stay as it is, so one that is added to the plan takes a restart until it is listed here.
+_JUDGED = {"mounts", "network_mode", "egress", "door", "decisions", "operations", "filters", "digest", "workload"}
+_KEYS = {"limits": "resources", "publish": "network.publish", "on_violation": "syscalls.on_violation"}
+
+
+def obstacle(launched: Plan, current: Plan, new: Plan) -> str | None:
+    """Why `new` cannot replace `current` without a restart. The running sandbox may find a further reason."""
+    found = (
+        *_fixed_fields(current, new),
+        *_mounts(current, new),
+        *_network(launched, new),
+        *_syscalls(launched, new),
+    )
+    return found[0] if found else None
+
+
+def _without_origins(value: object) -> object:
+    if isinstance(value, Origin):
+        return None
+    return tuple(map(_without_origins, value)) if isinstance(value, tuple) else value
+
+
+def _fixed_fields(current: Plan, new: Plan) -> Iterator[str]:
+    for name in (field.name for field in fields(Plan) if field.name not in _JUDGED and "origin" not in field.name):
+        if _without_origins(getattr(current, name)) != _without_origins(getattr(new, name)):
+            yield f"`{_KEYS.get(name, name)}` changes"
+
+
+def _mounts(current: Plan, new: Plan) -> Iterator[str]:
+    def kind(mount: Mount) -> object:
+        return _without_origins(mount._replace(writable=False, audited=False))
+
+    before, after = ({mount.path: mount for mount in plan.mounts} for plan in (current, new))
+    for path, mount in before.items():
+        if path not in after:
+            yield f"the mount at {path} goes"
+        elif kind(mount) != kind(after[path]):
+            yield f"the mount at {path} changes"
+        elif after[path].writable and not mount.writable:
+            yield f"{path} becomes writable"
+    for path in (path for path in after if path not in before):
+        if after[path].type != "hidden":
+            yield f"{path} is a new mount"
+        elif any(within(other, path) for other in (new.workdir, *(each for each in after if each != path))):
+            yield f"{path} holds the working directory or other mounts"
+        elif any(mount.sockets and within(path, mount.path) for mount in new.mounts):
+            yield f"the workload may be connected to a socket in {path}"
+
+
+def _network(launched: Plan, new: Plan) -> Iterator[str]:
+    def ways_out(plan: Plan) -> set[tuple[bool, str]]:
+        return {(bool(plan.door and plan.door.leads_to(rule)), rule.protocol) for rule, _ in plan.egress}
+
+    doors = [plan.door and plan.door._replace(peers=()) for plan in (launched, new)]
+    if doors[0] != doors[1]:
+        yield "its door changes"
+    if not new.audit and not ways_out(new) <= ways_out(launched):
+        yield "it needs a kind of way out that it was launched without"
+
+
+def _syscalls(launched: Plan, new: Plan) -> Iterator[str]:
+    installed = {process.process: set(process.rules) for process in launched.filters}
+    for process in new.filters:
+        rules = installed.get(process.process, set())
+        if lacking := {rule.call for rule in process.rules if rule not in rules}:
+            yield f"the {process.process} filter lacks {', '.join(sorted(lacking))}"
+        # Services refuse a request whatever their filters allow. Only its filter holds the guest back, except that
+        # a guest with no writable mount has no file to write to.
+        has_writable_mount = any(mount.writable for mount in new.mounts)
+        surplus = {rule.call for rule in rules - set(process.rules) if rule.needs != "writable" or has_writable_mount}
+        if surplus and process.process == GUEST:
+            yield f"only a new filter can take {', '.join(sorted(surplus))} from the guest"
+
+    def conditions(plan: Plan) -> list[object]:
+        return [(check.effect, check.entry) for decision in plan.decisions for check in decision.conditions]
+
+    if conditions(launched) != conditions(new):
+        yield "conditions on syscall arguments change"

@@ -1,0 +1,234 @@
+"""One workload under a manager. It ends when the manager does, however that ends."""
+
+import errno
+import os
+import select
+import socket
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+from signal import SIGKILL
+
+from liteshield.compiler import live
+from liteshield.compiler.host_interface import NET
+from liteshield.compiler.joined import joined_plan
+from liteshield.compiler.launching import managed
+from liteshield.compiler.plan import HostUser, Plan
+from liteshield.compiler.plan_file import Record, encode_plan, encode_records
+from liteshield.errors import LiteShieldError
+from liteshield.sandbox import ledger, updates
+from liteshield.sandbox.child import Child, Streams, is_ready
+from liteshield.sandbox.ledger import Outcome, split_texts
+from liteshield.sandbox.updates import RestartNeeded
+from liteshield.sandbox.usage import Usage, measure
+
+_SERVICES = ("fs", "core", NET)
+_MAX_SECRET_SIZE = 1 << 20
+
+
+class Sandbox:
+    def __init__(
+        self,
+        plan: Plan,
+        stdin: int,
+        stdout: int,
+        stderr: int,
+        environment: Mapping[bytes, bytes],
+        events: int | None = None,
+        host_user: HostUser | None = None,
+    ) -> None:
+        """Starts the launcher without waiting. `environment` is the launcher's own, and no descriptor is taken over."""
+        if not plan.command:
+            raise LiteShieldError("there is no command to run", "set `command` in the policy")
+        self.plan = self._launched = plan
+        self._host_user = host_user
+        self._revision = self._final_denials = 0
+        self._joins: list[Child] = []
+        self._joined: bytes | None = None
+        self._outcome: Outcome | None = None
+        self._namespace = self._root = -1
+        self._places: list[tuple[str, ...]] = []
+        """For each mount: the plan's path, its name in fs's root, where it is in the tree, and flags."""
+        self._sockets: dict[str, socket.socket] = {}
+        with ExitStack() as ours, ExitStack() as theirs:
+            self._ledger = ledger.Ledger()
+            ours.callback(self._ledger.close)
+            given = [self._ledger.fd]
+            for service in _SERVICES:
+                own, other = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+                self._sockets[service] = ours.enter_context(own)
+                given.append(theirs.enter_context(other).fileno())
+            # Core holds the writing end, so joined sandboxes see the other close as the workload ends.
+            self._lifeline, beacon = os.pipe()
+            ours.callback(os.close, self._lifeline)
+            theirs.callback(os.close, beacon)
+            given.append(beacon)
+            encoded = encode_plan(managed(self._as_user(plan)), events) + encode_records([("manager", *given)])
+            descriptors = given if events is None else [*given, events]
+            self._child = Child(encoded, Streams(stdin, stdout, stderr), environment, descriptors)
+            self._held = ours.pop_all()
+        self.pid = self._child.pid
+        self.exit_fd = self._child.exit_fd
+        self.ready_fd = self._sockets["fs"].fileno()
+        """Readable once the sandbox is set up, or has failed to be."""
+
+    def wait_ready(self, timeout: float | None = None) -> bool:
+        """Whether the mounts are made, the ports bound and the limits set. If it has ended, it has said why."""
+        if self._places or self._outcome or not is_ready(self.ready_fd, timeout):
+            return bool(self._places)
+        with ExitStack() as received:
+            descriptors = []
+            for _ in range(3):
+                for fd in socket.recv_fds(self._sockets["fs"], 1, 1)[1]:
+                    os.set_inheritable(fd, False)
+                    received.callback(os.close, fd)
+                    descriptors.append(fd)
+            if len(descriptors) < 3:
+                return False
+            namespace, root, layout = descriptors
+            self._namespace, self._root = os.dup(namespace), os.dup(root)
+            self._held.callback(os.close, self._namespace)
+            self._held.callback(os.close, self._root)
+            self._places = split_texts(os.pread(layout, os.fstat(layout).st_size, 0), 4)
+        return True
+
+    def signal(self, number: int, whole_job: bool = False) -> None:
+        self._child.signal(number, whole_job)
+
+    def usage(self) -> Usage:
+        if self._outcome:
+            return Usage(0.0, 0, self._final_denials)
+        return measure(self.pid, self._ledger.cgroups("directory"), self._ledger.denials())
+
+    def join(
+        self, command: Sequence[str], stdin: int, stdout: int, stderr: int, environment: Mapping[str, str] | None = None
+    ) -> Child:
+        """Runs a command in a sandbox of its own, with the workload's files, secrets, network and cgroups."""
+        if not command:
+            raise LiteShieldError("there is no command to run", "give one after --")
+        if self._outcome or not self.wait_ready(updates.PATIENCE) or is_ready(self._lifeline, 0):
+            raise LiteShieldError(f"{self.plan.workload} is not running", "start it first")
+        self._joined = self._joined or self._encode_joined()
+        variables = dict(self.plan.environment) | dict(environment or {})
+        secret = {each.variable for each in self.plan.secrets}
+        # A check runs again and again, and the workload's events are not about it.
+        with open(os.devnull, "wb") as events:
+            records: list[Record] = [
+                *(("argument", word) for word in command),
+                *(("environment", f"{name}={value}") for name, value in variables.items() if name not in secret),
+                ("events", events.fileno()),
+            ]
+            descriptors = (self._namespace, self._root, self._lifeline, events.fileno())
+            child = Child(self._joined + encode_records(records), Streams(stdin, stdout, stderr), {}, descriptors)
+        self._joins = [*(each for each in self._joins if not each.is_closed), child]
+        return child
+
+    def obstacle(self, plan: Plan) -> str | None:
+        """Why `plan` cannot apply without a restart, as far as the plans tell."""
+        if self._revision + 1 == ledger.SLOTS:
+            return f"it has been updated {self._revision} times"
+        return live.obstacle(self._launched, self.plan, plan)
+
+    def update(self, plan: Plan) -> None:
+        """Returns once every service enforces `plan`. If it permits something else, running joins are killed."""
+        if plan == self.plan:
+            return
+        if reason := self.obstacle(plan):
+            raise RestartNeeded(reason)
+        if self._outcome or not self.wait_ready(updates.PATIENCE):
+            raise RestartNeeded("it is not running")
+        encoded = encode_plan(replace(plan, environment=()))
+        records = sum(map(len, (plan.command, plan.mounts, plan.egress, plan.door.peers if plan.door else ())))
+        if len(encoded) > ledger.SLOT_SIZE - 4 or records > ledger.MAX_RECORDS:
+            raise RestartNeeded("the policy is too large to be applied live")
+        self._ledger.write_plan(self._revision + 1, encoded)
+        running = {process.process for process in self._launched.filters}
+        others = [self._sockets[service] for service in ("core", NET) if service in running]
+        try:
+            steps = updates.exchange(self._sockets["fs"], others, self._namespace)
+        except OSError as error:
+            self.signal(SIGKILL)
+            raise RestartNeeded(f"the update failed, so the sandbox was ended: {error}") from error
+        if (plan.digest, plan.door and plan.door.peers) != (self.plan.digest, self.plan.door and self.plan.door.peers):
+            self._end_joins()
+        self._places += [(step.path, "", step.place, "") for step in steps if step.kind == "mask"]
+        self._revision += 1
+        self.plan, self._joined = plan, None
+
+    def secrets_changed(self, environment: Mapping[bytes, bytes]) -> bool:
+        """Whether a launch now would read another value for any secret."""
+        if not self.plan.secrets or self._outcome or not self.wait_ready(updates.PATIENCE):
+            return False
+        for secret in self.plan.secrets:
+            now = _read_secret(secret.source) if secret.kind == "file" else environment.get(os.fsencode(secret.source))
+            if now != _read_secret(self._staged(secret.path)):
+                return True
+        return False
+
+    def close(self) -> Outcome:
+        """Kills the sandbox if it still runs, and returns once nothing of it is left."""
+        if not self._outcome:
+            self._outcome = self._ledger.outcome(self._child.close())
+            self._final_denials = self._ledger.denials()
+            self._end_joins()
+            for service in self._sockets.values():
+                is_ready(service.fileno(), updates.PATIENCE, select.POLLHUP)
+            for directory in self._ledger.cgroups("directory"):
+                _remove_cgroup(directory)
+            self._held.close()
+        return self._outcome
+
+    def _as_user(self, plan: Plan) -> Plan:
+        return replace(plan, host_user=self._host_user) if self._host_user else plan
+
+    def _staged(self, path: str) -> str:
+        """The file that the workload has at the mount `path`, for a process that holds fs's root."""
+        return f"/proc/self/fd/{self._root}/{next(name for each, name, *_ in self._places if each == path)}"
+
+    def _encode_joined(self) -> bytes:
+        plan = joined_plan(self._as_user(self.plan))
+        secrets = tuple(secret._replace(kind="file", source=self._staged(secret.path)) for secret in plan.secrets)
+        encoded = encode_plan(replace(plan, command=(), environment=(), secrets=secrets))
+        return encoded + encode_records(self._join_records())
+
+    def _join_records(self) -> Iterator[Record]:
+        yield "join", self._namespace, self._lifeline
+        for place in self._places:
+            yield "placed", *place
+        for entrances in zip(self._ledger.cgroups("services"), self._ledger.cgroups("guest"), strict=True):
+            yield "cgroup", *entrances
+
+    def _end_joins(self) -> None:
+        """Whoever started them still collects their exit codes."""
+        for child in self._joins:
+            child.signal(SIGKILL)
+        for child in self._joins:
+            if not child.is_closed:
+                is_ready(child.exit_fd, updates.PATIENCE)
+        self._joins = []
+
+
+def _read_secret(path: str) -> bytes | None:
+    try:
+        with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY), "rb") as file:
+            return file.read(_MAX_SECRET_SIZE + 1)
+    except OSError:
+        return None
+
+
+def _remove_cgroup(directory: str) -> None:
+    """A launcher that was killed has not. The last processes may take a moment to leave it."""
+    deadline = time.monotonic() + updates.PATIENCE
+    for path in (Path(directory, "services"), Path(directory, "guest"), Path(directory)):
+        while _removal_must_wait(path) and time.monotonic() < deadline:
+            time.sleep(0.002)
+
+
+def _removal_must_wait(cgroup: Path) -> bool:
+    try:
+        cgroup.rmdir()
+    except OSError as error:
+        return error.errno == errno.EBUSY
+    return False

@@ -1,0 +1,397 @@
+#include "launcher/cgroups.h"
+
+#include "confine/descriptors.h"
+#include "confine/fail.h"
+#include "confine/pinned.h"
+#include "launcher/hierarchies.h"
+#include "services/service.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <linux/futex.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/random.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+enum {
+    CPU_PERIOD_MICROS = 100000,
+    CREATION_ATTEMPTS = 8,
+    REMOVAL_ATTEMPTS = 400,
+    REMOVAL_PAUSE_NANOS = 5000000,
+    NAME_SIZE = 32,
+};
+
+enum controller {
+    CONTROLLER_MEMORY,
+    CONTROLLER_CPU,
+    CONTROLLER_PIDS,
+    CONTROLLER_CPU_TIME,
+    CONTROLLER_COUNT,
+};
+
+static const char *const controller_names[CONTROLLER_COUNT] = {"memory", "cpu", "pids", "cpuacct"};
+static const char *const leaf_names[CGROUP_SIDE_COUNT] = {"services", "guest"};
+
+static struct group {
+    struct hierarchy hierarchy;
+    char name[NAME_SIZE];
+    int parent;
+    int directory; /* locked, which tells other launchers that it is not stale */
+    bool has_leaves;
+    const struct pinned_call *removals[CGROUP_SIDE_COUNT + 1];
+    size_t removal_count;
+} groups[CONTROLLER_COUNT];
+static size_t group_count;
+static struct group *group_of[CONTROLLER_COUNT];
+
+/* The files that a process writes to enter, or -1. */
+static int entrances[MAX_CGROUPS][CGROUP_SIDE_COUNT];
+static size_t entrance_count;
+
+enum counter {
+    COUNTER_CPU_TIME,
+    COUNTER_PEAK_MEMORY,
+    COUNTER_OOM_KILLS,
+    COUNTER_THROTTLED,
+    COUNTER_REFUSED_FORKS,
+    COUNTER_COUNT,
+};
+
+/* The file and the key, in version 1 and in version 2. */
+static const struct counter_source {
+    enum controller controller;
+    const char *files[2];
+    const char *keys[2];
+} counter_sources[COUNTER_COUNT] = {
+    {CONTROLLER_CPU_TIME, {"cpuacct.usage", "cpu.stat"}, {NULL, "usage_usec"}},
+    {CONTROLLER_MEMORY, {"memory.max_usage_in_bytes", "memory.peak"}, {NULL, NULL}},
+    {CONTROLLER_MEMORY, {"memory.oom_control", "memory.events"}, {"oom_kill", "oom_kill"}},
+    {CONTROLLER_CPU, {"cpu.stat", "cpu.stat"}, {"nr_throttled", "nr_throttled"}},
+    {CONTROLLER_PIDS, {"guest/pids.events", "guest/pids.events"}, {"max", "max"}},
+};
+static int counters[COUNTER_COUNT] = {-1, -1, -1, -1, -1};
+
+/* The limit that needs the controller, or NULL if it would only count. */
+static const struct plan_limit *limit_of(enum controller controller) {
+    static const enum limit_kind kinds[] = {LIMIT_MEMORY, LIMIT_CPUS, LIMIT_PIDS};
+    bool is_set = controller != CONTROLLER_CPU_TIME && plan->limits[kinds[controller]].amount;
+    return is_set ? &plan->limits[kinds[controller]] : NULL;
+}
+
+static _Noreturn void refuse(enum controller controller, const struct hierarchy *hierarchy,
+                             int error) {
+    const char *name = controller_names[controller];
+    const char *limit = limit_of(controller)->text;
+    const char *scope =
+        geteuid() == 0
+            ? "start it with `systemd-run --scope -p Delegate=yes`, or in a unit with Delegate=yes"
+            : "start it with `systemd-run --user --scope -p Delegate=yes`, in a unit with "
+              "Delegate=yes, or as root";
+    if (!hierarchy) {
+        fail("mount the cgroup file systems at /sys/fs/cgroup, or remove the limit",
+             "cannot enforce %s: no cgroup with the %s controller is mounted", limit, name);
+    }
+    if (error == -EOPNOTSUPP) {
+        fail("have it delegated, as with `Delegate=cpu memory pids` in the unit above, or remove "
+             "the limit",
+             "cannot enforce %s: the cgroup %s lacks the %s controller", limit,
+             hierarchy->directory, name);
+    }
+    const char *hint = hierarchy->is_v2 ? scope
+                                        : "run it as root, or in a cgroup of that controller that "
+                                          "root has given to this user with chown";
+    fail(error == -EROFS ? "mount /sys/fs/cgroup writable, or remove the limit" : hint,
+         "cannot enforce %s: cannot make a cgroup in %s: %s", limit, hierarchy->directory,
+         error == -EBUSY ? "it is shared with other processes and not delegated"
+                         : strerror(-error));
+}
+
+/* A killed launcher leaves its cgroups behind, unlocked. One that is still in use cannot be
+ * removed. */
+static void sweep(int parent) {
+    DIR *entries = fdopendir(openat(parent, ".", O_RDONLY | O_DIRECTORY));
+    for (const struct dirent *entry; entries && (entry = readdir(entries));) {
+        const char *name = entry->d_name;
+        bool is_ours = strncmp(name, CGROUP_PREFIX, strlen(CGROUP_PREFIX)) == 0 &&
+                       strlen(name) == strlen(CGROUP_PREFIX) + 16 &&
+                       strspn(name + strlen(CGROUP_PREFIX), "0123456789abcdef") == 16;
+        AUTO_CLOSE int directory = is_ours ? openat(parent, name, O_RDONLY | O_DIRECTORY) : -1;
+        if (directory >= 0 && flock(directory, LOCK_EX | LOCK_NB) == 0) {
+            unlinkat(directory, leaf_names[CGROUP_SERVICES], AT_REMOVEDIR);
+            unlinkat(directory, leaf_names[CGROUP_GUEST], AT_REMOVEDIR);
+            unlinkat(parent, name, AT_REMOVEDIR);
+        }
+    }
+    if (entries) {
+        closedir(entries);
+    }
+}
+
+static void plan_removal(struct group *group, int directory, const char *name) {
+    group->removals[group->removal_count++] =
+        pin_call((struct pinned_call){SYS_unlinkat, {directory, pin_text(name), AT_REMOVEDIR}});
+}
+
+/* Another launcher's sweep may take the directory before it is locked, and then it is made anew. */
+static int make_directory(struct group *group) {
+    group->parent = open(group->hierarchy.directory, O_PATH | O_DIRECTORY);
+    if (group->parent < 0) {
+        return -errno;
+    }
+    sweep(group->parent);
+    for (int attempt = 0; attempt < CREATION_ATTEMPTS; attempt++) {
+        uint64_t number;
+        must(getrandom(&number, sizeof number, GRND_INSECURE), "name a cgroup");
+        (void)snprintf(group->name, sizeof group->name, CGROUP_PREFIX "%016" PRIx64, number);
+        if (mkdirat(group->parent, group->name, 0711) < 0) { /* Other users cannot lock it. */
+            return -errno;
+        }
+        group->directory = openat(group->parent, group->name, O_RDONLY | O_DIRECTORY);
+        if (group->directory >= 0 && flock(group->directory, LOCK_EX | LOCK_NB) == 0 &&
+            faccessat(group->parent, group->name, F_OK, 0) == 0) {
+            plan_removal(group, group->parent, group->name);
+            return 0;
+        }
+        close_if_open(&group->directory);
+    }
+    return -EAGAIN;
+}
+
+/* Controllers that share a hierarchy share a cgroup. */
+static void find_group(enum controller controller) {
+    struct group *group = &groups[group_count];
+    if (!hierarchy_find(controller_names[controller], &group->hierarchy)) {
+        if (limit_of(controller)) {
+            refuse(controller, NULL, 0);
+        }
+        return;
+    }
+    struct group *same = groups;
+    while (strcmp(same->hierarchy.directory, group->hierarchy.directory) != 0) {
+        same++;
+    }
+    group_of[controller] = same;
+    group_count += same == group;
+}
+
+/* Only those that limits need. Counting makes do with what is there. */
+static int enable_controllers(struct group *group) {
+    char needed[NAME_SIZE] = "";
+    char *end = needed;
+    for (int controller = 0; controller < CONTROLLER_COUNT; controller++) {
+        if (group_of[controller] == group && limit_of(controller)) {
+            end += sprintf(end, "%s+%s", end > needed ? " " : "", controller_names[controller]);
+        }
+    }
+    return hierarchy_enable(&group->hierarchy, needed, end > needed);
+}
+
+static void make_group(struct group *group) {
+    int error = group->hierarchy.is_v2 ? enable_controllers(group) : 0;
+    error = error ? error : make_directory(group);
+    for (int controller = 0; controller < CONTROLLER_COUNT && error; controller++) {
+        bool is_missing = error != -EOPNOTSUPP ||
+                          !hierarchy_offers(&group->hierarchy, controller_names[controller]);
+        if (group_of[controller] == group && limit_of(controller) && is_missing) {
+            refuse(controller, &group->hierarchy, error);
+        }
+        if (group_of[controller] == group && !limit_of(controller)) {
+            group_of[controller] = NULL;
+        }
+    }
+}
+
+static void set(enum controller controller, const char *file, const char *text,
+                bool may_be_absent) {
+    const struct group *group = group_of[controller];
+    int error = cgroup_file_write(group->directory, file, text);
+    if (error && !(may_be_absent && error == -ENOENT)) {
+        fail("a cgroup above it may allow less: lower the limit",
+             "cannot enforce %s: cannot set %s in %s: %s", limit_of(controller)->text, file,
+             group->hierarchy.directory, strerror(-error));
+    }
+}
+
+/* Swap would let the workload go past its limit, so it gets none. */
+static void limit_memory(uint64_t bytes) {
+    char text[NAME_SIZE];
+    (void)snprintf(text, sizeof text, "%" PRIu64, bytes);
+    if (group_of[CONTROLLER_MEMORY]->hierarchy.is_v2) {
+        set(CONTROLLER_MEMORY, "memory.max", text, false);
+        set(CONTROLLER_MEMORY, "memory.swap.max", "0", true);
+    } else {
+        set(CONTROLLER_MEMORY, "memory.limit_in_bytes", text, false);
+        set(CONTROLLER_MEMORY, "memory.memsw.limit_in_bytes", text, true);
+        set(CONTROLLER_MEMORY, "memory.swappiness", "0", true);
+        set(CONTROLLER_MEMORY, "memory.oom_control", "0",
+            true); /* Without the killer it would hang. */
+    }
+}
+
+/* A new cgroup has the period that this assumes, in both versions. */
+static void limit_cpus(uint64_t thousandths) {
+    char text[NAME_SIZE];
+    (void)snprintf(text, sizeof text, "%" PRIu64, thousandths * (CPU_PERIOD_MICROS / 1000));
+    set(CONTROLLER_CPU, group_of[CONTROLLER_CPU]->hierarchy.is_v2 ? "cpu.max" : "cpu.cfs_quota_us",
+        text, false);
+}
+
+static void limit_pids(uint64_t tasks) {
+    struct group *group = group_of[CONTROLLER_PIDS];
+    group->has_leaves = true;
+    if (group->hierarchy.is_v2) {
+        set(CONTROLLER_PIDS, "cgroup.subtree_control", "+pids", false);
+    }
+    for (int side = 0; side < CGROUP_SIDE_COUNT; side++) {
+        must(mkdirat(group->directory, leaf_names[side], 0711), "make a cgroup");
+        plan_removal(group, group->directory, leaf_names[side]);
+    }
+    char text[NAME_SIZE];
+    (void)snprintf(text, sizeof text, "%" PRIu64,
+                   tasks + 1); /* The keeper is not the workload's. */
+    set(CONTROLLER_PIDS, "guest/pids.max", text, false);
+}
+
+/* Empty for a side that stays where it was forked. Moving by `tasks` spares a global lock. */
+static void spell_entrance(const struct group *group, enum cgroup_side side,
+                           char path[2 * PATH_MAX]) {
+    path[0] = '\0';
+    if (group->has_leaves || side == CGROUP_SERVICES) {
+        (void)sprintf(path, "%s/%s/%s/%s", group->hierarchy.directory, group->name,
+                      group->has_leaves ? leaf_names[side] : ".",
+                      group->hierarchy.is_v2 ? "cgroup.procs" : "tasks");
+    }
+}
+
+/* The kernel judges a move by whoever opened the file, so this comes before any change of user. */
+static void open_entrances(const char *services, const char *guest) {
+    int *pair = entrances[entrance_count++];
+    pair[CGROUP_SERVICES] = (int)must(open(services, O_WRONLY), "open the sandbox's cgroup");
+    pair[CGROUP_GUEST] =
+        *guest ? (int)must(open(guest, O_WRONLY), "open the sandbox's cgroup") : -1;
+}
+
+static void open_files(void) {
+    for (const struct group *group = groups; group < groups + group_count; group++) {
+        char paths[CGROUP_SIDE_COUNT][2 * PATH_MAX];
+        if (group->removal_count) {
+            spell_entrance(group, CGROUP_SERVICES, paths[CGROUP_SERVICES]);
+            spell_entrance(group, CGROUP_GUEST, paths[CGROUP_GUEST]);
+            open_entrances(paths[CGROUP_SERVICES], paths[CGROUP_GUEST]);
+        }
+    }
+    for (int counter = 0; counter < COUNTER_COUNT; counter++) {
+        const struct counter_source *source = &counter_sources[counter];
+        const struct group *group = group_of[source->controller];
+        if (group) {
+            counters[counter] =
+                openat(group->directory, source->files[group->hierarchy.is_v2], O_RDONLY);
+        }
+    }
+}
+
+void cgroups_create(void) {
+    if (plan->join.is_set) {
+        for (size_t i = 0; i < plan->join.cgroup_count; i++) {
+            open_entrances(plan->join.cgroups[i].services, plan->join.cgroups[i].guest);
+        }
+        return;
+    }
+    bool is_limited =
+        limit_of(CONTROLLER_MEMORY) || limit_of(CONTROLLER_CPU) || limit_of(CONTROLLER_PIDS);
+    bool is_counted = plan->report_path || (plan->manager.is_set && is_limited);
+    for (int controller = 0; controller < CONTROLLER_COUNT; controller++) {
+        if (limit_of(controller) || (is_counted && (controller == CONTROLLER_MEMORY ||
+                                                    controller == CONTROLLER_CPU_TIME))) {
+            find_group(controller);
+        }
+    }
+    for (struct group *group = groups; group < groups + group_count; group++) {
+        make_group(group);
+    }
+    static void (*const apply[])(uint64_t amount) = {limit_memory, limit_cpus, limit_pids};
+    for (int controller = 0; controller < CONTROLLER_CPU_TIME; controller++) {
+        if (limit_of(controller)) {
+            apply[controller](limit_of(controller)->amount);
+        }
+    }
+    open_files();
+}
+
+void cgroups_enter(enum cgroup_side side) {
+    for (size_t i = 0; i < entrance_count; i++) {
+        if (entrances[i][side] >= 0) {
+            must(write(entrances[i][side], "0", 1), "enter the sandbox's cgroup");
+        }
+    }
+}
+
+void cgroups_describe(FILE *stream) {
+    for (const struct group *group = groups; group < groups + group_count; group++) {
+        for (int side = 0; side < CGROUP_SIDE_COUNT && group->removal_count; side++) {
+            char path[2 * PATH_MAX];
+            spell_entrance(group, side, path);
+            (void)fprintf(stream, "%s%c%s%c", leaf_names[side], 0, path, 0);
+        }
+        if (group->removal_count) {
+            (void)fprintf(stream, "directory%c%s/%s%c", 0, group->hierarchy.directory, group->name,
+                          0);
+        }
+    }
+}
+
+bool cgroups_exist(void) {
+    return group_count > 0;
+}
+
+int *cgroups_list_descriptors(int *list) {
+    for (const struct group *group = groups; group < groups + group_count; group++) {
+        if (group->removal_count) {
+            *list++ = group->parent;
+            *list++ = group->directory;
+        }
+    }
+    return hierarchy_list_descriptors(mempcpy(list, counters, sizeof counters));
+}
+
+static uint64_t count(enum counter counter) {
+    const struct counter_source *source = &counter_sources[counter];
+    if (counters[counter] < 0) {
+        return 0;
+    }
+    bool is_v2 = group_of[source->controller]->hierarchy.is_v2;
+    uint64_t value = cgroup_counter_read(counters[counter], source->keys[is_v2]);
+    return counter == COUNTER_CPU_TIME && !is_v2 ? value / 1000 : value;
+}
+
+struct cgroup_usage cgroups_measure(void) {
+    return (struct cgroup_usage){
+        .cpu_micros = count(COUNTER_CPU_TIME),
+        .peak_memory = count(COUNTER_PEAK_MEMORY),
+        .oom_kills = count(COUNTER_OOM_KILLS),
+        .throttled_periods = count(COUNTER_THROTTLED),
+        .refused_forks = count(COUNTER_REFUSED_FORKS),
+    };
+}
+
+/* A joined sandbox ends just after its workload, so a cgroup may be busy for a moment longer. */
+void cgroups_remove(void) {
+    int attempts = 0;
+    for (struct group *group = groups; group < groups + group_count; group++) {
+        while (group->removal_count > 0) {
+            if (pinned_make(group->removals[group->removal_count - 1]) < 0 && errno == EBUSY &&
+                attempts++ < REMOVAL_ATTEMPTS) {
+                syscall(SYS_futex, &(uint32_t){0}, FUTEX_WAIT_PRIVATE, 0,
+                        &(struct timespec){0, REMOVAL_PAUSE_NANOS});
+            } else {
+                group->removal_count--;
+            }
+        }
+    }
+    hierarchy_restore();
+}

@@ -1,0 +1,44 @@
+/*
+ * A sandbox's cgroups: one in each hierarchy that it needs. Memory and CPU time count the services
+ * too, and `pids` only the guest, so with that limit a cgroup has a leaf for each side. The
+ * launcher stays outside, where no limit can keep it from reporting and cleaning up.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <stdio.h>
+
+enum cgroup_side {
+    CGROUP_SERVICES,
+    CGROUP_GUEST,
+    CGROUP_SIDE_COUNT,
+};
+
+/* Each is 0 if no cgroup counts it. */
+struct cgroup_usage {
+    uint64_t cpu_micros;
+    uint64_t peak_memory;
+    uint64_t oom_kills;
+    uint64_t throttled_periods;
+    uint64_t refused_forks;
+};
+
+/* Fails the sandbox if a limit cannot be enforced. A joined sandbox opens its workload's instead.
+ */
+void cgroups_create(void);
+
+/* Moves the calling process, which has one thread. */
+void cgroups_enter(enum cgroup_side side);
+
+/* For the manager: pairs of a key and a path, each ending with NUL. */
+void cgroups_describe(FILE *stream);
+
+bool cgroups_exist(void);
+
+/* Adds the descriptors that the next two need, and returns the list's new end. */
+int *cgroups_list_descriptors(int *list);
+
+/* These work under the launcher's filter, once. */
+struct cgroup_usage cgroups_measure(void);
+void cgroups_remove(void);

@@ -1,0 +1,126 @@
+#include "launcher/ending.h"
+
+#include "confine/fail.h"
+#include "launcher/cgroups.h"
+#include "launcher/launcher.h"
+#include "services/outcome.h"
+
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum {
+    EXIT_TIMED_OUT = 124,
+    EXIT_KILLED = 128 + SIGKILL,
+};
+
+static _Noreturn void finish(struct summary summary) {
+    on_failure = NULL;
+    cgroups_remove();
+    if (!summary_write(&summary)) {
+        summary.exit = EXIT_SANDBOX_FAILED;
+    }
+    outcome->limits_met = summary.limits_met;
+    outcome->reason = summary.reason;
+    _exit(summary.exit);
+}
+
+static void finish_after_failure(void) {
+    supervisor_kill();
+    finish((struct summary){.exit = EXIT_SANDBOX_FAILED, .reason = REASON_ERROR});
+}
+
+static void mark_failure(void) {
+    outcome->has_failed = true;
+}
+
+void ending_prepare(void) {
+    int ledger = plan->manager.is_set ? plan->manager.ledger_fd : -1;
+    outcome = mmap(NULL, sizeof *outcome, PROT_READ | PROT_WRITE,
+                   MAP_SHARED | (ledger < 0 ? MAP_ANONYMOUS : 0), ledger, 0);
+    must(outcome == MAP_FAILED ? -1 : 0, "share a page with the services");
+    summary_prepare();
+    on_failure = finish_after_failure;
+}
+
+void ending_leave_to_launcher(void) {
+    on_failure = mark_failure;
+}
+
+static void print_limit(enum limit_kind kind, const char *event) {
+    char text[PATH_MAX];
+    const struct plan_limit *limit = &plan->limits[kind];
+    (void)snprintf(text, sizeof text, "%s: %s", event,
+                   limit->amount ? limit->text : "the host has too little");
+    print_message("limit", text,
+                  limit->amount ? "raise the limit if the workload needs more" : NULL);
+}
+
+static uint32_t announce_limits(const struct ending *ending, const struct cgroup_usage *usage) {
+    if (usage->oom_kills) {
+        print_limit(LIMIT_MEMORY, "the sandbox ran out of memory, and the kernel killed a process");
+    }
+    if (usage->refused_forks) {
+        print_limit(LIMIT_PIDS, "the workload was refused a new process or thread");
+    }
+    if (ending->timed_out) {
+        print_limit(LIMIT_TIMEOUT, "the workload timed out");
+    }
+    return (usage->oom_kills > 0) << LIMIT_MEMORY | (usage->throttled_periods > 0) << LIMIT_CPUS |
+           (usage->refused_forks > 0) << LIMIT_PIDS | ending->timed_out << LIMIT_TIMEOUT;
+}
+
+static void announce_killed_service(int role, int number) {
+    char text[128];
+    (void)snprintf(text, sizeof text, "the %s%s was killed by SIG%s", role_names[role % ROLE_COUNT],
+                   role == ROLE_SUPERVISOR ? "" : " service",
+                   sigabbrev_np(number) ? sigabbrev_np(number) : "RT");
+    print_message("error", text,
+                  number == SIGSYS ? "it made a host call that its filter forbids" : NULL);
+}
+
+static struct summary judge(const struct ending *ending, bool ran_out_of_memory) {
+    int status = WEXITSTATUS(ending->wait_status);
+    if (WIFSIGNALED(ending->wait_status)) {
+        outcome->killed_role = ROLE_SUPERVISOR;
+        outcome->killing_signal = WTERMSIG(ending->wait_status);
+    }
+    bool is_broken = outcome->has_failed || outcome->killing_signal;
+    if (ending->timed_out) {
+        return (struct summary){.exit = EXIT_TIMED_OUT, .reason = REASON_TIMEOUT};
+    }
+    if (ending->interruption) {
+        return (struct summary){.exit = 128 + ending->interruption, .reason = REASON_EXIT};
+    }
+    if (outcome->has_violated) {
+        return (struct summary){.exit = EXIT_VIOLATION, .reason = REASON_VIOLATION};
+    }
+    /* The kernel may pick a service, or a child whose parent then gives up with a code of its own.
+     */
+    if (ran_out_of_memory && (is_broken || status == EXIT_KILLED || (status > 0 && status < 128))) {
+        return (struct summary){.exit = is_broken ? EXIT_KILLED : status, .reason = REASON_OOM};
+    }
+    if (outcome->killing_signal) {
+        announce_killed_service((int)outcome->killed_role, (int)outcome->killing_signal);
+    }
+    return is_broken ? (struct summary){.exit = EXIT_SANDBOX_FAILED, .reason = REASON_ERROR}
+                     : (struct summary){.exit = status, .reason = REASON_EXIT};
+}
+
+static uint64_t micros_in(struct timeval time) {
+    return (uint64_t)time.tv_sec * 1000000 + (uint64_t)time.tv_usec;
+}
+
+void ending_conclude(const struct ending *ending) {
+    struct cgroup_usage counted = cgroups_measure();
+    struct summary summary = judge(ending, counted.oom_kills > 0);
+    summary.limits_met = announce_limits(ending, &counted);
+    /* Without a cgroup, the kernel knows the time of all that were waited for, and the largest one.
+     */
+    uint64_t waited_for = micros_in(ending->usage.ru_utime) + micros_in(ending->usage.ru_stime);
+    summary.cpu_micros = counted.cpu_micros ? counted.cpu_micros : waited_for;
+    summary.peak_memory =
+        counted.peak_memory ? counted.peak_memory : (uint64_t)ending->usage.ru_maxrss * 1024;
+    finish(summary);
+}

@@ -1,0 +1,111 @@
+/*
+ * The --report file. It is written beside its place under a random name and renamed, after the
+ * guest has ended, so a guest that can write to the same directory cannot redirect it.
+ */
+#include "launcher/ending.h"
+
+#include "confine/fail.h"
+#include "confine/pinned.h"
+#include "launcher/launcher.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <libgen.h>
+#include <linux/openat2.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/random.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+static int directory = -1;
+static const struct pinned_call *create_draft;
+static const struct pinned_call *discard_draft;
+static const struct pinned_call *publish_draft;
+
+static _Noreturn void refuse(const char *cause) {
+    fail("give --report a regular file in a folder that exists and is writable",
+         "cannot write %s: %s", plan->report_path, cause);
+}
+
+void summary_prepare(void) {
+    if (!plan->report_path) {
+        return;
+    }
+    const char *name = basename(must_copy(plan->report_path));
+    directory = open(dirname(must_copy(plan->report_path)), O_PATH | O_DIRECTORY);
+    struct stat status;
+    bool exists = directory >= 0 && fstatat(directory, name, &status, AT_SYMLINK_NOFOLLOW) == 0;
+    if (directory < 0 || (!exists && errno != ENOENT)) {
+        refuse(strerror(errno));
+    }
+    if (exists && !S_ISREG(status.st_mode)) {
+        refuse("it is not a regular file");
+    }
+
+    uint64_t number;
+    char draft_name[32];
+    must(getrandom(&number, sizeof number, GRND_INSECURE), "name the report's draft");
+    (void)snprintf(draft_name, sizeof draft_name, ".liteshield-%016" PRIx64, number);
+    mode_t mask = umask(0);
+    umask(mask);
+    struct open_how how = {.flags = O_WRONLY | O_CREAT | O_EXCL,
+                           .mode = exists ? status.st_mode & 0666 : 0666 & ~mask};
+    long draft = pin_text(draft_name);
+    create_draft = pin_call((struct pinned_call){
+        SYS_openat2, {directory, draft, pin_bytes(&how, sizeof how), sizeof how}});
+    discard_draft = pin_call((struct pinned_call){SYS_unlinkat, {directory, draft}});
+    publish_draft = pin_call(
+        (struct pinned_call){SYS_renameat2, {directory, draft, directory, pin_text(name)}});
+
+    int trial = (int)pinned_make(create_draft);
+    if (trial < 0) {
+        refuse(strerror(errno));
+    }
+    close(trial);
+    pinned_make(discard_draft);
+}
+
+int summary_directory(void) {
+    return directory;
+}
+
+static bool write_text(int fd, const char *text) {
+    return write(fd, text, strlen(text)) == (ssize_t)strlen(text);
+}
+
+static bool write_summary(int fd, const struct summary *summary) {
+    static const char *const reasons[] = {"", "exit", "timeout", "oom", "violation", "error"};
+    char text[512];
+    char *next =
+        text +
+        sprintf(text,
+                "{\"version\": 1, \"exit\": %d, \"reason\": \"%s\", \"cpu_seconds\": %" PRIu64
+                ".%06" PRIu64 ", \"peak_memory_bytes\": %" PRIu64 ", \"limits_reached\": [",
+                summary->exit, reasons[summary->reason], summary->cpu_micros / 1000000,
+                summary->cpu_micros % 1000000, summary->peak_memory);
+    for (int kind = 0; kind < LIMIT_COUNT; kind++) {
+        if (summary->limits_met >> kind & 1) {
+            next += sprintf(next, "%s\"%s\"", next[-1] == '[' ? "" : ", ", limit_names[kind]);
+        }
+    }
+    (void)stpcpy(next, "], \"violations\": [");
+    return write_text(fd, text) && events_write_totals(fd) && write_text(fd, "]}\n");
+}
+
+bool summary_write(const struct summary *summary) {
+    if (!create_draft) {
+        return true;
+    }
+    int fd = (int)pinned_make(create_draft);
+    if (fd >= 0 && write_summary(fd, summary) && fsync(fd) == 0 &&
+        pinned_make(publish_draft) == 0) {
+        return true;
+    }
+    char text[2 * PATH_MAX];
+    (void)snprintf(text, sizeof text, "cannot write %s: %s", plan->report_path,
+                   strerrordesc_np(errno));
+    print_message("error", text, NULL);
+    pinned_make(discard_draft);
+    return false;
+}
