@@ -115,7 +115,8 @@ enum {
 struct socket_settings {
     uint16_t family;
     uint16_t type;
-    bool is_raw; /* a netlink socket, which is served as SOCK_DGRAM either way */
+    uint8_t protocol; /* 0 unless it is one of the internet's */
+    bool is_raw;      /* a netlink socket, which is served as SOCK_DGRAM either way */
     uint64_t changed_options;
     int32_t options[MAX_SOCKET_OPTIONS];
     int32_t linger[2];

@@ -55,8 +55,9 @@ def _source(mount: Mount) -> Check:
 def check_port(port: PublishedPort, origin: Origin) -> Check:
     name = f"port {port.host_endpoint}"
     try:
-        with socket.socket(socket.AF_INET6 if ":" in port.host_address else socket.AF_INET) as listener:
-            listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        kind = socket.SOCK_STREAM if port.protocol == "tcp" else socket.SOCK_DGRAM
+        with socket.socket(socket.AF_INET6 if ":" in port.host_address else socket.AF_INET, kind) as listener:
+            listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, port.protocol == "tcp")
             listener.bind((port.host_address, port.host_port))
     except OSError as error:
         fix = _PORT_FIXES.get(error.errno or 0, "publish on an address that this host has")

@@ -52,7 +52,7 @@ static long read_field(const struct control *control, int lowest, int choice,
                        struct envelope *envelope) {
     int value = 0;
     long result = read_exactly(control, &value, sizeof value);
-    if (result < 0 || value < lowest || value > UINT8_MAX) {
+    if (result < 0 || value < lowest || value > (int)UINT8_MAX) {
         return result < 0 ? result : -EINVAL;
     }
     struct origin *origin = &envelope->origin;

@@ -45,7 +45,7 @@ long socket_await_connection(const struct description *description, int flags) {
 long socket_ask_route(enum dial_kind kind, uint16_t port, const struct address *target) {
     /* A socket of its own, because other threads may be asking for the same one. */
     tables_lock();
-    AUTO_RELEASE struct description *question = socket_create(AF_INET, SOCK_DGRAM);
+    AUTO_RELEASE struct description *question = socket_create(AF_INET, SOCK_DGRAM, 0);
     if (question) {
         socket_dial(question->endpoint,
                     &(struct dial){.kind = kind, .port = port, .peer = *target});

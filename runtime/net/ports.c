@@ -20,10 +20,6 @@ static bool covers(const struct socket *socket, const struct address *target) {
     return address_is_v4(target) && serves_v4_too(socket);
 }
 
-static bool is_network(const struct socket *socket, int type) {
-    return socket->settings.family != AF_UNIX && socket->settings.type == type;
-}
-
 static bool both_set(const struct socket *first, const struct socket *second, int option) {
     return socket_option(first, SOL_SOCKET, option) && socket_option(second, SOL_SOCKET, option);
 }
@@ -36,7 +32,8 @@ bool socket_port_is_taken(uint32_t endpoint) {
         bool may_share =
             both_set(socket, bound, SO_REUSEPORT) ||
             (both_set(socket, bound, SO_REUSEADDR) && bound->state != SOCKET_LISTENING);
-        if (other != endpoint && !may_share && is_network(bound, socket->settings.type) &&
+        if (other != endpoint && !may_share &&
+            bound->settings.protocol == socket->settings.protocol &&
             (covers(bound, &socket->local) || covers(socket, &bound->local))) {
             return true;
         }
@@ -101,7 +98,7 @@ static int rank(const struct socket *bound, const struct address *target) {
 }
 
 /* Equals, which SO_REUSEPORT allows, each get a share: `spread` picks among them. */
-static uint32_t find_best(uint16_t port, int type, const struct address *target,
+static uint32_t find_best(uint16_t port, int protocol, const struct address *target,
                           const struct address *source, uint32_t spread) {
     uint32_t found = 0;
     uint32_t equals = 0;
@@ -111,8 +108,8 @@ static uint32_t find_best(uint16_t port, int type, const struct address *target,
         bool accepts = source ? !bound->peer.port || (bound->peer.port == source->port &&
                                                       address_same_host(&bound->peer, *source))
                               : bound->state == SOCKET_LISTENING;
-        if (!is_network(bound, type) || !accepts || (target && !covers(bound, target)) ||
-            rank(bound, target) < best) {
+        if (bound->settings.protocol != protocol || !accepts ||
+            (target && !covers(bound, target)) || rank(bound, target) < best) {
             continue;
         }
         equals = rank(bound, target) > best ? 1 : equals + 1;
@@ -123,12 +120,12 @@ static uint32_t find_best(uint16_t port, int type, const struct address *target,
 }
 
 uint32_t socket_find_listener(uint16_t port, const struct address *target) {
-    return find_best(port, SOCK_STREAM, target, NULL, tables()->next_port);
+    return find_best(port, IPPROTO_TCP, target, NULL, tables()->next_port);
 }
 
-uint32_t socket_find_datagram_receiver(uint16_t port, const struct address *target,
+uint32_t socket_find_datagram_receiver(int protocol, uint16_t port, const struct address *target,
                                        const struct address *source) {
-    return find_best(port, SOCK_DGRAM, target, source, source->port);
+    return find_best(port, protocol, target, source, source->port);
 }
 
 long socket_find_unix(const struct unix_name *name, int type) {

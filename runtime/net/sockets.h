@@ -20,6 +20,9 @@ static inline struct socket *socket_at(uint32_t endpoint) {
 /* An option's value, whether or not the program has set it. */
 int socket_option(const struct socket *socket, int level, int name);
 
+/* How much of its ring a stream may fill, by the buffer sizes that have been set. */
+uint32_t socket_send_capacity(uint32_t endpoint);
+
 /* Takes the error that a call should report once, or 0. */
 int socket_take_error(uint32_t endpoint);
 
@@ -51,7 +54,7 @@ uint32_t datagram_poll(uint32_t endpoint, uint32_t wanted);
 long record_put(uint32_t receiver, const struct origin *origin, struct transfer *transfer);
 
 static inline bool socket_is_internet(const struct socket *socket) {
-    return socket->settings.family == AF_INET || socket->settings.family == AF_INET6;
+    return socket->settings.protocol != 0;
 }
 
 static inline bool socket_is_udp(const struct socket *socket) {
@@ -64,6 +67,13 @@ static inline bool socket_wants_times(const struct socket *socket) {
 }
 
 bool udp_port_is_published(uint16_t port);
+/* UDP-Lite's options: how much of a datagram its checksum covers, and must cover. */
+enum {
+    SEND_COVERAGE = 10,
+    RECEIVE_COVERAGE = 11,
+    UDP_HEADER_SIZE = 8,
+};
+
 long udp_send(uint32_t endpoint, struct transfer *transfer);
 
 long netlink_send(uint32_t endpoint, struct transfer *transfer);
@@ -100,7 +110,7 @@ long unix_name_offer(const struct unix_name *name, uint32_t endpoint);
 uint16_t socket_next_ephemeral_port(void);
 
 /* The type may have SOCK_NONBLOCK. Returns a held description, or NULL. */
-struct description *socket_create(int family, int type);
+struct description *socket_create(int family, int type, int protocol);
 
 /* A port of 0 picks a free one. */
 long socket_bind(uint32_t endpoint, struct address address);
@@ -111,7 +121,7 @@ bool socket_port_is_taken(uint32_t endpoint);
 
 /* The socket for `target`, or with NULL for any address on the port. 0 if there is none. */
 uint32_t socket_find_listener(uint16_t port, const struct address *target);
-uint32_t socket_find_datagram_receiver(uint16_t port, const struct address *target,
+uint32_t socket_find_datagram_receiver(int protocol, uint16_t port, const struct address *target,
                                        const struct address *source);
 
 /* Returns the endpoint that has the name, or -ECONNREFUSED or -EPROTOTYPE. */

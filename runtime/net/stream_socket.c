@@ -5,10 +5,6 @@
 
 #include <poll.h>
 
-enum {
-    WRITABLE_SPACE = RING_SIZE / 8
-};
-
 struct socket_call {
     uint32_t endpoint;
     struct transfer *transfer;
@@ -91,7 +87,7 @@ static long try_send(void *context) {
             end_mark(endpoint, CHANNEL_BROKEN);
             return 0;
         }
-        long result = end_send(endpoint, transfer, RING_SIZE, 1);
+        long result = end_send(endpoint, transfer, socket_send_capacity(endpoint), 1);
         if (result <= 0 && transfer->left > 0) {
             return result ? result : -EAGAIN;
         }
@@ -154,10 +150,11 @@ static uint32_t poll_connected(uint32_t endpoint, uint32_t wanted) {
     uint32_t state = end_state(endpoint);
     bool received_all = has_received_all(state, endpoint);
     bool sent_all = cannot_send(state, endpoint);
+    uint32_t capacity = socket_send_capacity(endpoint);
     uint32_t events = received_all ? POLLIN | POLLRDHUP : 0;
     events |= received_all && sent_all ? POLLHUP : 0;
     events |= ring_used(endpoint) > 0 ? POLLIN : 0;
-    if (wanted & POLLOUT && (sent_all || end_has_space(endpoint, RING_SIZE, WRITABLE_SPACE))) {
+    if (wanted & POLLOUT && (sent_all || end_has_space(endpoint, capacity, capacity / 8))) {
         events |= POLLOUT;
     }
     return events;

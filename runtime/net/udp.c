@@ -47,9 +47,10 @@ static uint32_t find_receiver(const struct packet *packet, struct origin *origin
     };
     origin->target.port = packet->port;
     uint32_t receiver =
-        socket_find_datagram_receiver(packet->port, &origin->target, &origin->source);
+        socket_find_datagram_receiver(IPPROTO_UDP, packet->port, &origin->target, &origin->source);
     if (!receiver &&
-        (receiver = socket_find_datagram_receiver(packet->port, NULL, &origin->source)) &&
+        (receiver =
+             socket_find_datagram_receiver(IPPROTO_UDP, packet->port, NULL, &origin->source)) &&
         socket_at(receiver)->settings.family == AF_INET && !address_is_v4(&origin->source)) {
         origin->source = address_at_port(address_loopback(true), origin->source.port);
         origin->target = address_at_port(address_loopback(true), packet->port);
@@ -131,6 +132,17 @@ static struct origin origin_of(const struct udp_call *call) {
     return origin;
 }
 
+static bool is_lite(const struct socket *socket) {
+    return socket->settings.protocol == IPPROTO_UDPLITE;
+}
+
+/* A UDP-Lite receiver can demand that a checksum which does not cover all covers so much. */
+static bool is_covered_enough(const struct udp_call *call, uint32_t receiver) {
+    int covered = socket_option(socket_at(call->endpoint), IPPROTO_UDPLITE, SEND_COVERAGE);
+    return covered == 0 || (size_t)covered >= UDP_HEADER_SIZE + call->transfer->left ||
+           covered >= socket_option(socket_at(receiver), IPPROTO_UDPLITE, RECEIVE_COVERAGE);
+}
+
 /*
  * A client on the host's loopback looks like one on the sandbox's, and may even have the same port.
  * A reply goes to whichever of the two wrote last.
@@ -139,14 +151,14 @@ static long send_inside(const struct udp_call *call) {
     const struct socket *socket = socket_at(call->endpoint);
     uint16_t *outside_clients = tables()->outside_clients;
     struct origin origin = origin_of(call);
-    uint32_t receiver =
-        socket_find_datagram_receiver(call->target.port, &call->target, &origin.source);
-    if (udp_port_is_published(origin.source.port) &&
+    uint32_t receiver = socket_find_datagram_receiver(socket->settings.protocol, call->target.port,
+                                                      &call->target, &origin.source);
+    if (!is_lite(socket) && udp_port_is_published(origin.source.port) &&
         (outside_clients[call->target.port] == origin.source.port ||
          (!receiver && outside_clients[call->target.port]))) {
         return send_on_wire(call, PACKET_DATAGRAM);
     }
-    if (!receiver && call->target.port == DNS_PORT) {
+    if (!is_lite(socket) && !receiver && call->target.port == DNS_PORT) {
         return shared->boot.has_egress ? send_on_wire(call, PACKET_QUERY) : refuse_name(call);
     }
     if (outside_clients[origin.source.port] == call->target.port) {
@@ -156,7 +168,8 @@ static long send_inside(const struct udp_call *call) {
     if (!receiver && socket->peer.port == call->target.port) {
         set_error(call->endpoint, ECONNREFUSED);
     }
-    return receiver && record_put(receiver, &origin, call->transfer) == -EFAULT ? -EFAULT : 0;
+    bool is_taken = receiver && (!is_lite(socket) || is_covered_enough(call, receiver));
+    return is_taken && record_put(receiver, &origin, call->transfer) == -EFAULT ? -EFAULT : 0;
 }
 
 static long try_send(void *context) {
@@ -189,6 +202,9 @@ static long check_route(uint32_t endpoint, const struct address *target) {
         socket->routed.port == target->port && address_same_host(&socket->routed, *target);
     if (address_is_own(target) || is_known) {
         return 0;
+    }
+    if (is_lite(socket)) {
+        return unsupported("UDP-Lite outside the sandbox", -ENETUNREACH);
     }
     long result = 0;
     if (!udp_port_is_published(socket->local.port)) {

@@ -10,15 +10,20 @@ enum option_form {
     SWITCH,
     NUMBER,
     POSITIVE,
+    COVERAGE,         /* 0 for everything, or else at least the header */
     OCTET,            /* 0 to 255 */
     OCTET_OR_DEFAULT, /* -1 restores the initial value */
     BUFFER_SIZE,      /* Linux doubles it */
 };
 
+enum {
+    SEND_BUFFER_OPTION = 0 /* Every send looks at it, so it is not searched for. */
+};
+
 /*
- * Options that are a single int. The first group decides who may bind and connect, and what a
- * message carries. The rest tune packets, timers and buffers, none of which a ring has, so they are
- * only remembered.
+ * Options that are a single int. The first group decides who may bind and connect, what a
+ * message carries and how much may wait. The rest tune packets and timers, neither of which a ring
+ * has, so they are only remembered.
  */
 static const struct option {
     int level;
@@ -26,6 +31,7 @@ static const struct option {
     enum option_form form;
     int initial;
 } options[] = {
+    [SEND_BUFFER_OPTION] = {SOL_SOCKET, SO_SNDBUF, BUFFER_SIZE, RING_SIZE},
     {SOL_SOCKET, SO_REUSEADDR, SWITCH, 0},
     {SOL_SOCKET, SO_REUSEPORT, SWITCH, 0},
     {IPPROTO_IPV6, IPV6_V6ONLY, SWITCH, 0},
@@ -42,13 +48,14 @@ static const struct option {
     {IPPROTO_IPV6, IPV6_RECVPKTINFO, SWITCH, 0},
     {IPPROTO_IPV6, IPV6_RECVHOPLIMIT, SWITCH, 0},
     {IPPROTO_IPV6, IPV6_RECVTCLASS, SWITCH, 0},
+    {IPPROTO_UDPLITE, SEND_COVERAGE, COVERAGE, 0},
+    {IPPROTO_UDPLITE, RECEIVE_COVERAGE, COVERAGE, 0},
+    {SOL_SOCKET, SO_RCVBUF, BUFFER_SIZE, RING_SIZE},
 
     {SOL_SOCKET, SO_KEEPALIVE, SWITCH, 0},
     {SOL_SOCKET, SO_BROADCAST, SWITCH, 0},
     {SOL_SOCKET, SO_OOBINLINE, SWITCH, 0},
     {SOL_SOCKET, SO_PRIORITY, NUMBER, 0},
-    {SOL_SOCKET, SO_SNDBUF, BUFFER_SIZE, RING_SIZE},
-    {SOL_SOCKET, SO_RCVBUF, BUFFER_SIZE, RING_SIZE},
     {IPPROTO_TCP, TCP_NODELAY, SWITCH, 0},
     {IPPROTO_TCP, TCP_CORK, SWITCH, 0},
     {IPPROTO_TCP, TCP_QUICKACK, SWITCH, 1},
@@ -78,6 +85,8 @@ static const struct option {
 enum {
     OPTION_COUNT = sizeof options / sizeof *options,
     LARGEST_BUFFER = 212992, /* Linux's usual limit for an unprivileged request */
+    SMALLEST_SEND_BUFFER = 4608,
+    SMALLEST_RECEIVE_BUFFER = 2304,
 };
 
 _Static_assert((int)OPTION_COUNT <= (int)MAX_SOCKET_OPTIONS, "each option needs a place");
@@ -98,10 +107,28 @@ int socket_option(const struct socket *socket, int level, int name) {
                                                   : options[index].initial;
 }
 
+uint32_t socket_send_capacity(uint32_t endpoint) {
+    const struct socket *socket = socket_at(endpoint);
+    if (!(socket->settings.changed_options >> SEND_BUFFER_OPTION & 1)) {
+        return RING_SIZE;
+    }
+    size_t capacity = (size_t)socket->settings.options[SEND_BUFFER_OPTION];
+    /* TCP's bytes also wait at the receiver. */
+    if (socket_is_internet(socket)) {
+        capacity += end_at(peer_of(endpoint))->in_use
+                        ? (size_t)socket_option(socket_at(peer_of(endpoint)), SOL_SOCKET, SO_RCVBUF)
+                        : RING_SIZE;
+    }
+    return (uint32_t)smaller(capacity, RING_SIZE);
+}
+
 static long check_level(const struct socket *socket, int level) {
     int family = socket->settings.family;
     if (level != SOL_SOCKET && family == AF_UNIX) {
         return -EOPNOTSUPP;
+    }
+    if (level == IPPROTO_TCP || level == IPPROTO_UDPLITE) {
+        return level == socket->settings.protocol ? 0 : -ENOPROTOOPT;
     }
     bool applies = level == SOL_SOCKET || (level == SOL_NETLINK) == (family == AF_NETLINK);
     return applies && (level != IPPROTO_IPV6 || family == AF_INET6) ? 0 : -ENOPROTOOPT;
@@ -122,6 +149,10 @@ static long set_number(struct socket *socket, int index, int value) {
         value = value != 0;
     } else if (option->form == BUFFER_SIZE) {
         value = 2 * (int)smaller((unsigned)value, LARGEST_BUFFER);
+        int smallest = option->name == SO_SNDBUF ? SMALLEST_SEND_BUFFER : SMALLEST_RECEIVE_BUFFER;
+        value = value < smallest ? smallest : value;
+    } else if (option->form == COVERAGE && value != 0) {
+        value = value < UDP_HEADER_SIZE ? UDP_HEADER_SIZE : (int)smaller((size_t)value, UINT16_MAX);
     }
     socket->settings.options[index] = value;
     socket->settings.changed_options |= 1ULL << index;
@@ -195,7 +226,6 @@ static long write_value(const void *value, size_t size, guest_ptr address, guest
 /* The facts that SOL_SOCKET can only be asked for. Returns false if `name` is not one. */
 static bool find_fact(uint32_t endpoint, int name, int *value) {
     const struct socket *socket = socket_at(endpoint);
-    int protocol = socket->settings.type == SOCK_STREAM ? IPPROTO_TCP : IPPROTO_UDP;
     switch (name) {
     case SO_ERROR:
         *value = socket_take_error(endpoint);
@@ -207,7 +237,10 @@ static bool find_fact(uint32_t endpoint, int name, int *value) {
         *value = socket->settings.family;
         return true;
     case SO_PROTOCOL:
-        *value = socket_is_internet(socket) ? protocol : 0;
+        *value = socket->settings.protocol;
+        return true;
+    case SO_INCOMING_NAPI_ID:
+        *value = 0; /* No network card's queue has delivered anything. */
         return true;
     case SO_SNDLOWAT:
     case SO_RCVLOWAT:
@@ -219,6 +252,24 @@ static bool find_fact(uint32_t endpoint, int name, int *value) {
     default:
         return false;
     }
+}
+
+static uint8_t tcp_state(uint32_t endpoint) {
+    enum socket_state state = socket_settle(endpoint);
+    uint32_t channel = end_state(endpoint);
+    bool sent_all = own_side_has(channel, endpoint, SIDE_SHUT_WRITE);
+    bool received_all = other_side_has(channel, endpoint, SIDE_SHUT_WRITE);
+    if (state == SOCKET_LISTENING || state == SOCKET_CONNECTING) {
+        return state == SOCKET_LISTENING ? TCP_LISTEN : TCP_SYN_SENT;
+    }
+    if (state != SOCKET_CONNECTED || channel & (CHANNEL_RESET | CHANNEL_BROKEN) ||
+        (sent_all && received_all)) {
+        return TCP_CLOSE;
+    }
+    if (sent_all || received_all) {
+        return sent_all ? TCP_FIN_WAIT2 : TCP_CLOSE_WAIT;
+    }
+    return TCP_ESTABLISHED;
 }
 
 long sys_getsockopt(int fd, int level, int name, guest_ptr address, guest_ptr size_address) {
@@ -239,6 +290,10 @@ long sys_getsockopt(int fd, int level, int name, guest_ptr address, guest_ptr si
     if (level == SOL_SOCKET && name == SO_PEERCRED && socket->settings.family == AF_UNIX) {
         struct ucred peer = {socket->peer_pid, shared->boot.uid, shared->boot.gid};
         return write_value(&peer, sizeof peer, address, size_address);
+    }
+    if (level == IPPROTO_TCP && name == TCP_INFO) {
+        struct tcp_info info = {.tcpi_state = tcp_state(description->endpoint)};
+        return write_value(&info, sizeof info, address, size_address);
     }
     int value;
     if (find_option(level, name) >= 0) {

@@ -34,11 +34,20 @@ static long check_kind(int family, int type, int protocol) {
     if (type != SOCK_STREAM && type != SOCK_DGRAM) {
         return type == SOCK_RAW ? -EPERM : -ESOCKTNOSUPPORT;
     }
-    bool usual = protocol == 0 || protocol == (type == SOCK_STREAM ? IPPROTO_TCP : IPPROTO_UDP);
-    return usual ? 0 : -EPROTONOSUPPORT;
+    bool fits = type == SOCK_STREAM ? protocol == IPPROTO_TCP
+                                    : protocol == IPPROTO_UDP || protocol == IPPROTO_UDPLITE;
+    return protocol == 0 || fits ? 0 : -EPROTONOSUPPORT;
 }
 
-struct description *socket_create(int family, int type) {
+static uint8_t choose_protocol(int family, int type, int protocol) {
+    if (family != AF_INET && family != AF_INET6) {
+        return 0;
+    }
+    int usual = (type & TYPE_MASK) == SOCK_STREAM ? IPPROTO_TCP : IPPROTO_UDP;
+    return (uint8_t)(protocol ? protocol : usual);
+}
+
+struct description *socket_create(int family, int type, int protocol) {
     bool is_raw = (type & TYPE_MASK) == SOCK_RAW;
     uint32_t endpoint = end_allocate(RING_SIZE);
     if (endpoint) {
@@ -46,6 +55,7 @@ struct description *socket_create(int family, int type) {
         *socket_at(endpoint) = (struct socket){
             .settings = {.family = (uint16_t)family,
                          .type = (uint16_t)(is_raw ? SOCK_DGRAM : type & TYPE_MASK),
+                         .protocol = choose_protocol(family, type, protocol),
                          .is_raw = is_raw},
             .own_pid = current_process()->pid,
             .local = address_wildcard(family == AF_INET),
@@ -60,7 +70,7 @@ long sys_socket(int family, int type, int protocol) {
         return result;
     }
     tables_lock();
-    AUTO_RELEASE struct description *description = socket_create(family, type);
+    AUTO_RELEASE struct description *description = socket_create(family, type, protocol);
     tables_unlock();
     return description ? descriptor_install(description, type & SOCK_CLOEXEC, 0) : -ENFILE;
 }
@@ -71,7 +81,7 @@ long sys_socketpair(int family, int type, int protocol, guest_ptr numbers) {
         return result < 0 ? result : -EOPNOTSUPP;
     }
     tables_lock();
-    AUTO_RELEASE struct description *first = socket_create(family, type);
+    AUTO_RELEASE struct description *first = socket_create(family, type, protocol);
     if (first) {
         socket_make_peer(first->endpoint, &socket_at(first->endpoint)->settings);
     }

@@ -164,3 +164,22 @@ def test_an_unpublished_listener_takes_no_port_of_the_host(sandbox: Sandbox, tcp
         sandbox().start("python3", tcp_server, "echo", "127.0.0.1", host_port, 1) as server,
     ):
         assert server.read_until("\n") == "ready\n"
+
+
+def test_listeners_that_share_a_port_share_its_clients(sandbox: Sandbox, host_port: int) -> None:
+    script = """
+import select, socket
+servers = [socket.create_server(("", 8080), reuse_port=True) for _ in range(3)]
+print("ready", flush=True)
+for _ in range(60):
+    server = select.select(servers, [], [])[0][0]
+    with server.accept()[0] as client:
+        client.sendall(b"%d" % servers.index(server))
+"""
+    with sandbox(network={"mode": "proxy", "publish": [f"{host_port}:8080"]}).start("python3", "-c", script) as server:
+        server.read_until("ready\n")
+        answers = set()
+        for _ in range(60):
+            with connect(host_port) as client:
+                answers.add(receive_all(client))
+    assert answers == {b"0", b"1", b"2"}

@@ -99,3 +99,23 @@ def test_a_published_port_is_no_way_out(outside: Runner, sandbox: Sandbox) -> No
     result = outside.with_prefix(*runner.prefix).run("python3", "-c", script)
     assert "Network is unreachable" in result.stderr
     assert "denied: connect(192.0.2.1:7001/udp)" in result.stderr
+
+
+def test_udp_lite_has_ports_of_its_own_and_stays_inside(sandbox: Sandbox) -> None:
+    """Newer kernels lack it, so there may be nothing to compare with."""
+    script = """
+import socket
+plain, lite = socket.socket(type=2), socket.socket(type=2, proto=136)
+for each in plain, lite:
+    each.bind(("127.0.0.1", 5000))
+lite.setsockopt(136, socket.UDPLITE_RECV_CSCOV, 12)
+for coverage in 10, 12:
+    lite.setsockopt(136, socket.UDPLITE_SEND_CSCOV, coverage)
+    lite.sendto(b"covered to %d" % coverage, ("127.0.0.1", 5000))
+plain.sendto(b"plain", ("127.0.0.1", 5000))
+print(lite.recv(99), plain.recv(99), flush=True)
+lite.sendto(b"x", ("host.liteshield.internal", 9))
+"""
+    result = sandbox(network={"mode": "proxy", "allow": ["host:1/udp"]}).run("python3", "-c", script)
+    assert result.stdout == "b'covered to 12' b'plain'\n"
+    assert "does not serve UDP-Lite outside the sandbox" in result.stderr

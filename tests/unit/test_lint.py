@@ -62,6 +62,7 @@ FLAWED = [
     ("open-egress", allowing("[::/0]:*")),
     ("open-egress", allowing("*.com:443")),
     ("open-egress", allowing("host:*")),
+    ("system-sockets", "filesystem: [{path: /a, type: host, source: /tmp, sockets: true}]"),
     ("link-local-egress", allowing("169.254.0.0/16:80")),
     ("loopback-destination", allowing("127.0.0.1:5432")),
     ("network-without-syscalls", allowing("host:1") + "syscalls: {block: [connect]}"),

@@ -44,3 +44,15 @@ def sensitive_source(subject: Subject) -> Iterator[Problem]:
         if found := next(shown, None):
             hint = "mount only the files that the workload needs, or cover the rest with type: hidden"
             yield Problem(f"{mount.path} shows the host's {found[0]}, which holds {found[1]}", hint, mount.origin)
+
+
+@rule("system-sockets", "warning", "The sockets of a whole system folder are passed on")
+def system_sockets(subject: Subject) -> Iterator[Problem]:
+    for mount, sources in _sources(subject):
+        if mount.sockets and (source := next((each for each in sources if _holds_many_sockets(each)), None)):
+            message = f"the workload can connect to every socket in the host's {source}, as the user who starts it"
+            yield Problem(message, "mount only the socket that it needs, or that server's own folder", mount.origin)
+
+
+def _holds_many_sockets(source: str) -> bool:
+    return source in ("/", "/run", "/var", "/var/run", "/tmp", "/run/user") or os.path.dirname(source) == "/run/user"

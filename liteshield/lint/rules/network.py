@@ -49,10 +49,11 @@ def loopback_destination(subject: Subject) -> Iterator[Problem]:
 @rule("network-without-syscalls", "warning", "A port or a destination is listed, and the calls to use it are refused")
 def network_without_syscalls(subject: Subject) -> Iterator[Problem]:
     refused = {decision.syscall.name for decision in subject.plan.decisions if decision.refusal}
-    for key, entries, needed in (
-        ("publish", subject.plan.publish, ("socket", "bind", "listen")),
-        ("allow", subject.plan.egress, ("socket", "connect")),
+    for key, entries, for_udp, for_tcp in (
+        ("publish", subject.plan.publish, ("socket", "bind"), ("listen",)),
+        ("allow", subject.plan.egress, ("socket",), ("connect",)),
     ):
+        needed = (*for_udp, *for_tcp * any(entry.protocol == "tcp" for entry, _ in entries))
         if entries and (missing := ", ".join(name for name in needed if name in refused)):
             hint = f'allow "@network-io", or remove network.{key}'
             yield Problem(f"network.{key} has no effect while the policy refuses {missing}", hint, entries[0][1])

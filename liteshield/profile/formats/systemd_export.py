@@ -155,10 +155,13 @@ def _network(plan: Plan, notes: Notes) -> Iterator[str]:
         else:
             addresses.append(destination.target or "localhost")
     yield from ("IPAddressDeny=any", *(f"IPAddressAllow={address}" for address in dict.fromkeys(addresses)))
-    yield from ("SocketBindDeny=any", *dict.fromkeys(f"SocketBindAllow=tcp:{port.port}" for port, _ in plan.publish))
+    yield from (
+        "SocketBindDeny=any",
+        *dict.fromkeys(f"SocketBindAllow={port.protocol}:{port.port}" for port, _ in plan.publish),
+    )
     for port, origin in plan.publish:
         message = "the program's own port is used, and only allowed addresses reach it, for"
-        notes.add("narrower", message, origin, [f"{port.host_endpoint}:{port.port}"])
+        notes.add("narrower", message, origin, [str(port)])
 
 
 def _limits(plan: Plan) -> Iterator[str]:

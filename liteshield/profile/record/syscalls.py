@@ -27,7 +27,7 @@ _FALLBACKS = {
 _EXECS = {"execve", "execveat"}
 
 # In a sandbox, even a name from the host's /etc/hosts comes from a name server.
-_NAME_LOOKUP = "socket connect setsockopt getsockname sendto sendmmsg recvfrom poll ioctl close"
+_NAME_LOOKUP = "socket connect setsockopt getsockname sendto sendmmsg recvfrom bind recvmsg poll ioctl close"
 
 _USUAL_GROUPS = ("@basic", "@memory", "@threads", "@signal", "@time", "@file-io")
 # Servers fork a child, hear from it, and replace a file, long after they start. None of it starts another program.

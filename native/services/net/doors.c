@@ -18,8 +18,8 @@ enum {
 static int listener = -1;
 static bool has_clients;
 
-void door_setup(int fd) {
-    listener = fd;
+void door_setup(int socket) {
+    listener = socket;
     if (listener >= 0) {
         events_must_watch(listener, EPOLLIN | EPOLLET,
                           (struct event_tag){.source = NET_EVENT_DOOR_CLIENT});

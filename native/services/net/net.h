@@ -143,7 +143,7 @@ int host_socket_dial(uint32_t index);
 
 /* ---- Doors ---- */
 
-void door_setup(int listener);
+void door_setup(int socket);
 void door_close(void);
 void door_handle_client(void);
 

@@ -37,7 +37,7 @@ static void attach(int tree, const char *name) {
 }
 
 void net_enter_root(void) {
-    int doors = plan_dials_doors(plan) ? copy_tree(plan->door.directory) : -1;
+    int doors = plan->door.name ? copy_tree(plan->door.directory) : -1;
     int *trees = must_allocate(plan->mount_count, sizeof *trees);
     unsigned count = 0;
     for (const struct plan_mount *mount = plan->mounts; mount < plan->mounts + plan->mount_count;

@@ -1,8 +1,6 @@
 /* Net's end of the wire: see ipc/wire.h. */
 #include "services/net/net.h"
 
-#include "services/service.h"
-
 enum {
     PACKETS_PER_TURN = 256
 };
@@ -52,7 +50,7 @@ int wire_serve(void) {
         struct span payload = {wire_buffer().bytes, guest.size};
         if (guest.kind == PACKET_DATAGRAM && !datagram_port_reply(&guest, payload)) {
             flow_send(&guest, payload);
-        } else if (guest.kind == PACKET_QUERY && plan_has_egress(plan)) {
+        } else if (guest.kind == PACKET_QUERY) {
             resolver_handle_query(&guest, payload);
         } else if (guest.kind == PACKET_CLOSED) {
             flows_close(guest.port);

@@ -106,3 +106,14 @@ CASE(sendmmsg_sends_each_message_and_counts_it) {
     show_read(ends[1]);
     SHOW(sendmmsg(ends[0], bad_pointer(), 1, 0));
 }
+
+CASE(a_small_send_buffer_fills_early) {
+    int ends[2];
+    int size = 1;
+    MUST(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends));
+    MUST(setsockopt(ends[0], SOL_SOCKET, SO_SNDBUF, &size, sizeof size));
+    MUST(getsockopt(ends[0], SOL_SOCKET, SO_SNDBUF, &size, &(socklen_t){sizeof size}));
+    SHOW(size);
+    CHECK(fill_until_blocked(ends[0]) < 32768);
+    show_poll(ends[0]);
+}

@@ -1,0 +1,48 @@
+"""What programs learn of the sandbox's network interfaces, each by its own library."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from tests.support.bundles import Sandbox
+from tests.support.identity import ROOT, needs_root
+from tests.support.programs import Programs
+
+WAY_OUT = {"mode": "proxy", "allow": ["host:9"]}
+
+# For anyone else, `ip` starts by dropping capabilities.
+as_root = pytest.mark.parametrize("identity", [pytest.param(ROOT, id="root", marks=needs_root)])
+
+
+@as_root
+def test_a_second_interface_comes_with_a_way_out(sandbox: Sandbox) -> None:
+    def listed(**keys: object) -> dict[str, list[str]]:
+        links = json.loads(sandbox(**keys).run("ip", "-json", "address").output)
+        return {link["ifname"]: [address["local"] for address in link["addr_info"]] for link in links}
+
+    assert listed() == {"lo": ["127.0.0.1", "::1"]}
+    assert listed(network=WAY_OUT) == {"lo": ["127.0.0.1", "::1"], "eth0": ["169.254.1.1", "fe80::1"]}
+
+
+@as_root
+def test_interfaces_cannot_be_changed(sandbox: Sandbox) -> None:
+    assert "Operation not permitted" in sandbox().run("ip", "link", "set", "lo", "down").stderr
+
+
+def test_go_lists_them(sandbox: Sandbox, programs: Programs, sources: Path) -> None:
+    output = sandbox(network=WAY_OUT).run(programs.go(sources / "interfaces.go")).output
+    assert output == "lo [127.0.0.1/8 ::1/128]\neth0 [169.254.1.1/24 fe80::1/64]\n"
+
+
+def test_a_program_can_listen_and_reach_itself_on_each_address(sandbox: Sandbox) -> None:
+    script = """
+import socket
+for host in "169.254.1.1", "fe80::1%eth0":
+    family, *_, address = socket.getaddrinfo(host, 0)[0]
+    server = socket.create_server(address, family=family)
+    client = socket.socket(family)
+    client.connect(server.getsockname())
+    print(server.accept()[1] == client.getsockname(), client.getsockname()[0])
+"""
+    assert sandbox(network=WAY_OUT).run("python3", "-c", script).output == "True 169.254.1.1\nTrue fe80::1\n"
