@@ -22,6 +22,7 @@ groups:
 #           published TCP port, `publish_udp` any UDP one, `egress` any `network.allow` rule or an audit, `door` a door of its own in a
 #           composition, `unix` another sandbox's door or a mount with `sockets` to connect to
 #           Also `cgroup`, a limit that takes one or a report; `report`; and `manager`, a workload of a composition
+#           `owners` is a writable host mount under `user` or `users`
 #   args    conditions by argument position, which must all hold:
 #             one_of: [values], optionally under `mask`; without a mask all 64 bits are compared
 #             any_bit: at least one of these bits is set
@@ -48,7 +49,8 @@ host_calls:
     prctl:
       always: true
       why: Arms Syscall User Dispatch in each thread, and names threads
-      args: {0: {one_of: [1, 2, 15, 16, 59]}} # SET_ and GET_PDEATHSIG, SET_ and GET_NAME, SET_SYSCALL_USER_DISPATCH
+      # SET_ and GET_PDEATHSIG, SET_ and GET_NAME, SET_CHILD_SUBREAPER, SET_SYSCALL_USER_DISPATCH
+      args: {0: {one_of: [1, 2, 15, 16, 36, 59]}}
     set_tid_address: {always: true, why: Tells a thread its ID and wakes whoever joins it}
     clock_gettime: {always: true, why: Clocks that the vDSO does not serve}
     kill: {always: true, why: Signals and timers. The PID namespace and a private session bound its reach}
@@ -93,17 +95,16 @@ host_calls:
     rt_tgsigqueueinfo: {why: Sends a signal with a value to a thread of the guest}
     setsid: {why: Starts a session}
     setpgid: {why: Moves a process between the guest's groups}
-    getpgid: {why: Reads a process group}
-    getsid: {why: Reads a session}
     prlimit64:
       why: Sets the caller's own limits, except on core dumps, which would start the host's crash handler
       args: {0: {one_of: [0]}, 1: {one_of: [0, 1, 2, 3, 5, 6, 8, 9, 10, 11, 12, 13, 14, 15]}}
     getrusage: {why: Reads CPU time and memory use}
     getrandom: {why: "Random bytes, also for /dev/urandom"}
     sched_yield: {why: Gives up the CPU}
-    setpriority:
-      why: Lowers the caller's own priority
-      args: {0: {one_of: [0]}, 1: {one_of: [0]}}
+    sched_setattr: {why: Lowers a guest thread's priority or changes its policy}
+    sched_setaffinity: {why: Pins a guest thread to CPUs}
+    mlock2: {why: "Keeps memory out of swap, within the caller's limit"}
+    munlock: {why: Undoes that}
     fsync:
       why: Flushes a standard stream that is a file
       args: {0: {one_of: [0, 1, 2]}}
@@ -162,8 +163,25 @@ host_calls:
     fstatfs: {why: Reads free space}
     flock: {why: Whole-file locks}
     fcntl:
-      why: Record locks and O_APPEND
-      args: {1: {one_of: [0, 4, 36, 37]}} # F_DUPFD, F_SETFL, F_OFD_GETLK, F_OFD_SETLK
+      why: Record locks, O_APPEND and seals
+      args: {1: {one_of: [0, 4, 36, 37, 1033, 1034]}} # F_DUPFD, F_SETFL, F_OFD_GETLK, F_OFD_SETLK, F_ADD_SEALS, F_GET_SEALS
+    own_new_files: {call: fchownat, always: true, needs: owners, why: Gives a new file to the user who made it}
+    syncfs: {needs: writable, why: Makes all writes to a mount durable}
+    memfd_create:
+      needs: writable
+      why: Makes files in memory, also for System V segments
+      args: {1: {one_of: [0, 2]}} # MFD_ALLOW_SEALING
+    getxattr: {why: Reads a user attribute}
+    listxattr: {why: Lists user attributes}
+    setxattr: {needs: writable, why: Sets a user attribute}
+    removexattr: {needs: writable, why: Removes a user attribute}
+    inotify_init1: {why: "Watches files, for changes from outside too"}
+    inotify_add_watch: {why: Watches a file that fs has resolved}
+    inotify_rm_watch: {why: Ends a watch}
+    epoll_ctl: {why: Waits for inotify's events}
+    epoll_wait: {why: Waits for inotify's events}
+    read: {why: Takes inotify's events}
+    count_events: {call: ioctl, why: Asks whether inotify has events, args: {1: {one_of: [0x541b]}}} # FIONREAD
   net:
     epoll_wait: {always: true, why: Sleeps until a socket or a ring is ready}
     epoll_ctl: {always: true, why: Watches connections}
@@ -223,7 +241,7 @@ host_calls:
 #   host       the service's host calls that the handler makes, beyond those it always has
 # `base` is the open directory that a path starts from; with an empty path it is the file itself.
 operations:
-  fs_open: {service: fs, always: true, arguments: [base, flags, mode, handle]}
+  fs_open: {service: fs, always: true, arguments: [base, flags, mode, handle, restrictions]}
   fs_close_released: {service: fs, always: true, arguments: []}
   fs_stat: {service: fs, always: true, arguments: [base, flags]}
   fs_access: {service: fs, always: true, arguments: [base, flags, mode]}
@@ -252,6 +270,18 @@ operations:
   fs_release_ranges: {service: fs, always: true, arguments: [handle, owner]}
   fs_lock_file: {service: fs, arguments: [handle, command], host: [flock]}
   fs_offer_socket: {service: fs, arguments: [base, channel]}
+  fs_get_attribute: {service: fs, arguments: [base, flags, size], host: [getxattr]}
+  fs_list_attributes: {service: fs, arguments: [base, flags], host: [listxattr]}
+  fs_set_attribute: {service: fs, arguments: [base, flags, size, mode], host: [setxattr]}
+  fs_remove_attribute: {service: fs, arguments: [base, flags], host: [removexattr]}
+  fs_create_watcher: {service: fs, arguments: [handle, endpoint], host: [inotify_init1, epoll_ctl, epoll_wait]}
+  fs_add_watch: {service: fs, arguments: [base, flags, handle, mask], host: [inotify_add_watch, inotify_rm_watch]}
+  fs_remove_watch: {service: fs, arguments: [handle, watch], host: [inotify_rm_watch]}
+  fs_read_events: {service: fs, arguments: [handle, size], host: [read, count_events]}
+  fs_create_memory_file: {service: fs, arguments: [handle, can_be_sealed, size], host: [memfd_create, ftruncate]}
+  fs_seal: {service: fs, arguments: [handle, adds, seals], host: [fcntl]}
+  fs_sync_mount: {service: fs, arguments: [handle], host: [syncfs]}
+  fs_next_disk: {service: fs, arguments: [position]}
   core_report: {service: core, always: true, arguments: [kind, detail]}
   core_poll_stream: {service: core, always: true, arguments: [stream, events]}
   core_stat_stream: {service: core, arguments: [stream], host: [statx]}
@@ -262,11 +292,12 @@ operations:
 #   class       delegable, non-delegable or blocked
 #   service     who owns its effect: fs, core, net, the runtime itself, or the kernel for non-delegable calls
 #   support     full, partial (`note` says how) or none, which gives ENOSYS and a message
+#   through     it does another call's work with that call's host calls, and gives ENOSYS unless that is allowed outright
 #   forward     the runtime passes it to the kernel unchanged
 #   probe       libraries try it and fall back, so a refusal is ENOSYS, and a silent one unless the policy blocks it by name
 #   host        the guest's host calls that the handler makes, beyond those it always has
 #   operations  the requests that the handler sends, beyond those always allowed
-#   reason      why it is blocked
+#   reason      why it is blocked or not served
 syscalls:
   read: {number: 0, class: delegable, service: fs, groups: [file-io], support: full}
   write: {number: 1, class: delegable, service: fs, groups: [file-io], support: full, host: [pwrite64], operations: [fs_write]}
@@ -284,7 +315,7 @@ syscalls:
   rt_sigaction: {number: 13, class: non-delegable, service: kernel, groups: [basic, signal], support: full}
   rt_sigprocmask: {number: 14, class: non-delegable, service: kernel, groups: [basic, signal], support: full}
   rt_sigreturn: {number: 15, class: non-delegable, service: kernel, groups: [basic, signal], support: full}
-  ioctl: {number: 16, class: delegable, service: core, groups: [file-io], support: partial, operations: [core_control_terminal], note: "FIONREAD, FIONBIO, FIOCLEX, FIONCLEX, reading network interfaces, and terminal modes and size"}
+  ioctl: {number: 16, class: delegable, service: core, groups: [file-io], support: partial, operations: [core_control_terminal], note: "FIONREAD, FIONBIO, FIOASYNC, FIOCLEX, FIONCLEX, and those of terminals and network interfaces"}
   pread64: {number: 17, class: delegable, service: fs, groups: [file-io], support: full}
   pwrite64: {number: 18, class: delegable, service: fs, groups: [file-io], support: full, host: [pwrite64], operations: [fs_write]}
   readv: {number: 19, class: delegable, service: fs, groups: [file-io], support: full}
@@ -295,11 +326,11 @@ syscalls:
   sched_yield: {number: 24, class: non-delegable, service: kernel, groups: [threads], support: full, forward: true, host: [sched_yield]}
   mremap: {number: 25, class: non-delegable, service: kernel, groups: [memory], support: full, host: [mremap]}
   msync: {number: 26, class: non-delegable, service: kernel, groups: [memory], support: full, forward: true, host: [msync]}
-  mincore: {number: 27, class: non-delegable, service: kernel, groups: [memory], support: none}
+  mincore: {number: 27, class: non-delegable, service: kernel, groups: [memory], support: none, reason: "It would show which of the host's files are cached"}
   madvise: {number: 28, class: non-delegable, service: kernel, groups: [memory], support: partial, host: [madvise], note: "Common advice only"}
-  shmget: {number: 29, class: delegable, service: runtime, groups: [ipc], support: none}
-  shmat: {number: 30, class: delegable, service: runtime, groups: [ipc], support: none}
-  shmctl: {number: 31, class: delegable, service: runtime, groups: [ipc], support: none}
+  shmget: {number: 29, class: delegable, service: runtime, groups: [ipc], support: partial, operations: [fs_create_memory_file], note: "Needs a writable mount in the policy; at most 1,024 segments"}
+  shmat: {number: 30, class: delegable, service: runtime, groups: [ipc], support: full}
+  shmctl: {number: 31, class: delegable, service: runtime, groups: [ipc], support: partial, note: "No listing commands, such as IPC_INFO"}
   dup: {number: 32, class: delegable, service: runtime, groups: [file-io], support: full}
   dup2: {number: 33, class: delegable, service: runtime, groups: [file-io], support: full}
   pause: {number: 34, class: delegable, service: runtime, groups: [signal], support: full}
@@ -324,7 +355,7 @@ syscalls:
   socketpair: {number: 53, class: delegable, service: net, groups: [network-io], support: partial, note: "Unix sockets"}
   setsockopt: {number: 54, class: delegable, service: net, groups: [network-io], support: partial, note: "Tuning options are stored and have no effect on a ring"}
   getsockopt: {number: 55, class: delegable, service: net, groups: [network-io], support: partial, note: "Tuning options are stored and have no effect on a ring"}
-  clone: {number: 56, class: non-delegable, service: kernel, groups: [threads, process], support: partial, host: [clone, exit], note: "No namespaces or pidfds; only threads share descriptor tables"}
+  clone: {number: 56, class: non-delegable, service: kernel, groups: [threads, process], support: partial, host: [clone, exit], note: "No namespaces; only threads share descriptor tables"}
   fork: {number: 57, class: non-delegable, service: kernel, groups: [process], support: full, host: [clone]}
   vfork: {number: 58, class: non-delegable, service: kernel, groups: [process], support: full, host: [clone]}
   execve: {number: 59, class: non-delegable, service: kernel, groups: [process], support: full, host: [execveat]}
@@ -332,21 +363,21 @@ syscalls:
   wait4: {number: 61, class: non-delegable, service: kernel, groups: [process], support: full, host: [wait4]}
   kill: {number: 62, class: non-delegable, service: kernel, groups: [signal], support: full}
   uname: {number: 63, class: delegable, service: runtime, groups: [basic], support: full}
-  semget: {number: 64, class: delegable, service: runtime, groups: [ipc], support: none}
-  semop: {number: 65, class: delegable, service: runtime, groups: [ipc], support: none}
-  semctl: {number: 66, class: delegable, service: runtime, groups: [ipc], support: none}
-  shmdt: {number: 67, class: delegable, service: runtime, groups: [ipc], support: none}
-  msgget: {number: 68, class: delegable, service: runtime, groups: [ipc], support: none}
-  msgsnd: {number: 69, class: delegable, service: runtime, groups: [ipc], support: none}
-  msgrcv: {number: 70, class: delegable, service: runtime, groups: [ipc], support: none}
-  msgctl: {number: 71, class: delegable, service: runtime, groups: [ipc], support: none}
-  fcntl: {number: 72, class: delegable, service: fs, groups: [file-io], support: partial, operations: [fs_set_append, fs_lock_range], note: "No leases, seals, signal-driven I/O or deadlock detection"}
+  semget: {number: 64, class: delegable, service: runtime, groups: [ipc], support: partial, note: "At most 1,024 sets of 256"}
+  semop: {number: 65, class: delegable, service: runtime, groups: [ipc], support: full}
+  semctl: {number: 66, class: delegable, service: runtime, groups: [ipc], support: partial, note: "No listing commands, such as IPC_INFO"}
+  shmdt: {number: 67, class: delegable, service: runtime, groups: [ipc], support: full}
+  msgget: {number: 68, class: delegable, service: runtime, groups: [ipc], support: partial, note: "At most 1,024 queues, with 4,096 messages in all"}
+  msgsnd: {number: 69, class: delegable, service: runtime, groups: [ipc], support: full}
+  msgrcv: {number: 70, class: delegable, service: runtime, groups: [ipc], support: partial, note: "No MSG_COPY"}
+  msgctl: {number: 71, class: delegable, service: runtime, groups: [ipc], support: partial, note: "No listing commands, such as IPC_INFO"}
+  fcntl: {number: 72, class: delegable, service: fs, groups: [file-io], support: partial, operations: [fs_set_append, fs_lock_range, fs_seal], note: "No leases or F_NOTIFY. A pipe, socket or stream takes record locks only where memfd_create works"}
   flock: {number: 73, class: delegable, service: fs, groups: [file-io], support: full, operations: [fs_lock_file]}
   fsync: {number: 74, class: delegable, service: fs, groups: [file-io], support: full, host: [fsync], operations: [fs_sync]}
   fdatasync: {number: 75, class: delegable, service: fs, groups: [file-io], support: full, host: [fsync], operations: [fs_sync]}
   truncate: {number: 76, class: delegable, service: fs, groups: [file-io], support: full, operations: [fs_truncate]}
   ftruncate: {number: 77, class: delegable, service: fs, groups: [file-io], support: full, operations: [fs_truncate]}
-  getdents: {number: 78, class: delegable, service: fs, groups: [file-io], support: none}
+  getdents: {number: 78, class: delegable, service: fs, groups: [file-io], support: full, through: getdents64}
   getcwd: {number: 79, class: delegable, service: fs, groups: [file-io], support: full, operations: [fs_get_path]}
   chdir: {number: 80, class: delegable, service: fs, groups: [file-io], support: full}
   fchdir: {number: 81, class: delegable, service: fs, groups: [file-io], support: full}
@@ -373,28 +404,28 @@ syscalls:
   getuid: {number: 102, class: delegable, service: runtime, groups: [basic], support: full}
   syslog: {number: 103, class: blocked, reason: "Administers the host"}
   getgid: {number: 104, class: delegable, service: runtime, groups: [basic], support: full}
-  setuid: {number: 105, class: delegable, service: runtime, groups: [identity], support: partial, note: "Only to the identity that the sandbox already has"}
-  setgid: {number: 106, class: delegable, service: runtime, groups: [identity], support: partial, note: "Only to the identity that the sandbox already has"}
+  setuid: {number: 105, class: delegable, service: runtime, groups: [identity], support: partial, note: "Among `user` and `users`, for the whole process"}
+  setgid: {number: 106, class: delegable, service: runtime, groups: [identity], support: partial, note: "Among `user` and `users`, for the whole process"}
   geteuid: {number: 107, class: delegable, service: runtime, groups: [basic], support: full}
   getegid: {number: 108, class: delegable, service: runtime, groups: [basic], support: full}
-  setpgid: {number: 109, class: non-delegable, service: kernel, groups: [process], support: full, forward: true, host: [setpgid]}
+  setpgid: {number: 109, class: non-delegable, service: kernel, groups: [process], support: full, host: [setpgid]}
   getppid: {number: 110, class: delegable, service: runtime, groups: [basic], support: full}
-  getpgrp: {number: 111, class: non-delegable, service: kernel, groups: [process], support: full, host: [getpgid]}
-  setsid: {number: 112, class: non-delegable, service: kernel, groups: [process], support: full, forward: true, host: [setsid]}
-  setreuid: {number: 113, class: delegable, service: runtime, groups: [identity], support: partial, note: "Only to the identity that the sandbox already has"}
-  setregid: {number: 114, class: delegable, service: runtime, groups: [identity], support: partial, note: "Only to the identity that the sandbox already has"}
+  getpgrp: {number: 111, class: delegable, service: runtime, groups: [process], support: full}
+  setsid: {number: 112, class: non-delegable, service: kernel, groups: [process], support: full, host: [setsid]}
+  setreuid: {number: 113, class: delegable, service: runtime, groups: [identity], support: partial, note: "Among `user` and `users`, for the whole process"}
+  setregid: {number: 114, class: delegable, service: runtime, groups: [identity], support: partial, note: "Among `user` and `users`, for the whole process"}
   getgroups: {number: 115, class: delegable, service: runtime, groups: [basic], support: full}
-  setgroups: {number: 116, class: delegable, service: runtime, groups: [identity], support: partial, note: "Only to the identity that the sandbox already has"}
-  setresuid: {number: 117, class: delegable, service: runtime, groups: [identity], support: partial, note: "Only to the identity that the sandbox already has"}
+  setgroups: {number: 116, class: delegable, service: runtime, groups: [identity], support: partial, note: "At most 64 groups"}
+  setresuid: {number: 117, class: delegable, service: runtime, groups: [identity], support: partial, note: "Among `user` and `users`, for the whole process"}
   getresuid: {number: 118, class: delegable, service: runtime, groups: [basic], support: full}
-  setresgid: {number: 119, class: delegable, service: runtime, groups: [identity], support: partial, note: "Only to the identity that the sandbox already has"}
+  setresgid: {number: 119, class: delegable, service: runtime, groups: [identity], support: partial, note: "Among `user` and `users`, for the whole process"}
   getresgid: {number: 120, class: delegable, service: runtime, groups: [basic], support: full}
-  getpgid: {number: 121, class: non-delegable, service: kernel, groups: [process], support: full, forward: true, host: [getpgid]}
-  setfsuid: {number: 122, class: delegable, service: runtime, groups: [identity], support: partial, note: "Only to the identity that the sandbox already has"}
-  setfsgid: {number: 123, class: delegable, service: runtime, groups: [identity], support: partial, note: "Only to the identity that the sandbox already has"}
-  getsid: {number: 124, class: non-delegable, service: kernel, groups: [process], support: full, forward: true, host: [getsid]}
+  getpgid: {number: 121, class: delegable, service: runtime, groups: [process], support: full}
+  setfsuid: {number: 122, class: delegable, service: runtime, groups: [identity], support: partial, note: "Among `user` and `users`, for the whole process"}
+  setfsgid: {number: 123, class: delegable, service: runtime, groups: [identity], support: partial, note: "Among `user` and `users`, for the whole process"}
+  getsid: {number: 124, class: delegable, service: runtime, groups: [process], support: full}
   capget: {number: 125, class: delegable, service: runtime, groups: [basic], support: full}
-  capset: {number: 126, class: delegable, service: runtime, groups: [identity], support: none}
+  capset: {number: 126, class: delegable, service: runtime, groups: [identity], support: partial, note: "The sandbox has no capabilities, so only empty sets"}
   rt_sigpending: {number: 127, class: non-delegable, service: kernel, groups: [signal], support: full, host: [rt_sigpending]}
   rt_sigtimedwait: {number: 128, class: non-delegable, service: kernel, groups: [signal], support: full, host: [rt_sigtimedwait]}
   rt_sigqueueinfo: {number: 129, class: non-delegable, service: kernel, groups: [signal], support: full, host: [rt_sigqueueinfo]}
@@ -408,29 +439,29 @@ syscalls:
   statfs: {number: 137, class: delegable, service: fs, groups: [file-io], support: full, operations: [fs_stat_filesystem]}
   fstatfs: {number: 138, class: delegable, service: fs, groups: [file-io], support: full, operations: [fs_stat_filesystem]}
   sysfs: {number: 139, class: blocked, probe: true, reason: "Describes the host's mounts and namespaces"}
-  getpriority: {number: 140, class: delegable, service: runtime, groups: [threads], support: partial, note: "One value for each process"}
-  setpriority: {number: 141, class: non-delegable, service: kernel, groups: [threads], support: partial, host: [setpriority], note: "The calling thread only"}
-  sched_setparam: {number: 142, class: non-delegable, service: kernel, groups: [threads], support: none}
-  sched_getparam: {number: 143, class: delegable, service: runtime, groups: [threads], support: partial, note: "The values that the sandbox started with"}
-  sched_setscheduler: {number: 144, class: non-delegable, service: kernel, groups: [threads], support: none}
-  sched_getscheduler: {number: 145, class: delegable, service: runtime, groups: [threads], support: partial, note: "The values that the sandbox started with"}
+  getpriority: {number: 140, class: delegable, service: runtime, groups: [threads], support: full}
+  setpriority: {number: 141, class: non-delegable, service: kernel, groups: [threads], support: full, host: [sched_setattr]}
+  sched_setparam: {number: 142, class: non-delegable, service: kernel, groups: [threads], support: partial, host: [sched_setattr], note: "No real-time or deadline policy"}
+  sched_getparam: {number: 143, class: delegable, service: runtime, groups: [threads], support: partial, note: "Changes from outside the sandbox do not show"}
+  sched_setscheduler: {number: 144, class: non-delegable, service: kernel, groups: [threads], support: partial, host: [sched_setattr], note: "No real-time or deadline policy"}
+  sched_getscheduler: {number: 145, class: delegable, service: runtime, groups: [threads], support: partial, note: "Changes from outside the sandbox do not show"}
   sched_get_priority_max: {number: 146, class: delegable, service: runtime, groups: [threads], support: full}
   sched_get_priority_min: {number: 147, class: delegable, service: runtime, groups: [threads], support: full}
-  sched_rr_get_interval: {number: 148, class: non-delegable, service: kernel, groups: [threads], support: none}
-  mlock: {number: 149, class: non-delegable, service: kernel, groups: [memory], support: none}
-  munlock: {number: 150, class: non-delegable, service: kernel, groups: [memory], support: none}
-  mlockall: {number: 151, class: non-delegable, service: kernel, groups: [memory], support: none}
-  munlockall: {number: 152, class: non-delegable, service: kernel, groups: [memory], support: none}
+  sched_rr_get_interval: {number: 148, class: delegable, service: runtime, groups: [threads], support: partial, note: "One tick of the host's clock"}
+  mlock: {number: 149, class: non-delegable, service: kernel, groups: [memory], support: full, host: [mlock2]}
+  munlock: {number: 150, class: non-delegable, service: kernel, groups: [memory], support: full, forward: true, host: [munlock]}
+  mlockall: {number: 151, class: non-delegable, service: kernel, groups: [memory], support: none, reason: "It would lock the sandbox's sparse shared memory"}
+  munlockall: {number: 152, class: non-delegable, service: kernel, groups: [memory], support: none, reason: "mlockall is not served"}
   vhangup: {number: 153, class: blocked, reason: "Administers the host"}
   modify_ldt: {number: 154, class: blocked, reason: "Serves 16-bit and 32-bit programs and other execution domains"}
   pivot_root: {number: 155, class: blocked, reason: "The policy alone shapes the file tree"}
   _sysctl: {number: 156, class: blocked, probe: true, reason: "Obsolete or never implemented in Linux"}
-  prctl: {number: 157, class: non-delegable, service: kernel, groups: [basic], support: partial, note: "Thread names, the parent-death signal and common queries"}
+  prctl: {number: 157, class: non-delegable, service: kernel, groups: [basic], support: partial, note: "Thread names, the parent-death signal, subreapers and common queries"}
   arch_prctl: {number: 158, class: non-delegable, service: kernel, groups: [basic], support: partial, note: "The FS base only"}
   adjtimex: {number: 159, class: blocked, reason: "The clock belongs to the host"}
   setrlimit: {number: 160, class: non-delegable, service: kernel, groups: [basic], support: partial, host: [prlimit64], note: "The caller's own limits only"}
   chroot: {number: 161, class: blocked, reason: "The policy alone shapes the file tree"}
-  sync: {number: 162, class: delegable, service: fs, groups: [file-io], support: none}
+  sync: {number: 162, class: delegable, service: fs, groups: [file-io], support: partial, operations: [fs_sync_mount, fs_next_disk], note: "Flushes the file systems of the writable mounts"}
   acct: {number: 163, class: blocked, reason: "Administers the host"}
   settimeofday: {number: 164, class: blocked, reason: "The clock belongs to the host"}
   mount: {number: 165, class: blocked, reason: "The policy alone shapes the file tree"}
@@ -456,23 +487,23 @@ syscalls:
   security: {number: 185, class: blocked, probe: true, reason: "Obsolete or never implemented in Linux"}
   gettid: {number: 186, class: delegable, service: runtime, groups: [basic], support: full}
   readahead: {number: 187, class: delegable, service: runtime, groups: [file-io], support: partial, note: "The advice is checked and not acted on"}
-  setxattr: {number: 188, class: delegable, service: fs, groups: [file-system], support: partial, note: "EOPNOTSUPP, as on a file system without extended attributes"}
-  lsetxattr: {number: 189, class: delegable, service: fs, groups: [file-system], support: partial, note: "EOPNOTSUPP, as on a file system without extended attributes"}
-  fsetxattr: {number: 190, class: delegable, service: fs, groups: [file-system], support: partial, note: "EOPNOTSUPP, as on a file system without extended attributes"}
-  getxattr: {number: 191, class: delegable, service: fs, groups: [file-io], support: partial, note: "EOPNOTSUPP, as on a file system without extended attributes"}
-  lgetxattr: {number: 192, class: delegable, service: fs, groups: [file-io], support: partial, note: "EOPNOTSUPP, as on a file system without extended attributes"}
-  fgetxattr: {number: 193, class: delegable, service: fs, groups: [file-io], support: partial, note: "EOPNOTSUPP, as on a file system without extended attributes"}
-  listxattr: {number: 194, class: delegable, service: fs, groups: [file-io], support: partial, note: "EOPNOTSUPP, as on a file system without extended attributes"}
-  llistxattr: {number: 195, class: delegable, service: fs, groups: [file-io], support: partial, note: "EOPNOTSUPP, as on a file system without extended attributes"}
-  flistxattr: {number: 196, class: delegable, service: fs, groups: [file-io], support: partial, note: "EOPNOTSUPP, as on a file system without extended attributes"}
-  removexattr: {number: 197, class: delegable, service: fs, groups: [file-system], support: partial, note: "EOPNOTSUPP, as on a file system without extended attributes"}
-  lremovexattr: {number: 198, class: delegable, service: fs, groups: [file-system], support: partial, note: "EOPNOTSUPP, as on a file system without extended attributes"}
-  fremovexattr: {number: 199, class: delegable, service: fs, groups: [file-system], support: partial, note: "EOPNOTSUPP, as on a file system without extended attributes"}
+  setxattr: {number: 188, class: delegable, service: fs, groups: [file-system], support: partial, operations: [fs_set_attribute], note: "Only names that start with `user.`"}
+  lsetxattr: {number: 189, class: delegable, service: fs, groups: [file-system], support: partial, operations: [fs_set_attribute], note: "Only names that start with `user.`"}
+  fsetxattr: {number: 190, class: delegable, service: fs, groups: [file-system], support: partial, operations: [fs_set_attribute], note: "Only names that start with `user.`"}
+  getxattr: {number: 191, class: delegable, service: fs, groups: [file-io], support: partial, operations: [fs_get_attribute], note: "Only names that start with `user.`"}
+  lgetxattr: {number: 192, class: delegable, service: fs, groups: [file-io], support: partial, operations: [fs_get_attribute], note: "Only names that start with `user.`"}
+  fgetxattr: {number: 193, class: delegable, service: fs, groups: [file-io], support: partial, operations: [fs_get_attribute], note: "Only names that start with `user.`"}
+  listxattr: {number: 194, class: delegable, service: fs, groups: [file-io], support: partial, operations: [fs_list_attributes], note: "Only names that start with `user.`"}
+  llistxattr: {number: 195, class: delegable, service: fs, groups: [file-io], support: partial, operations: [fs_list_attributes], note: "Only names that start with `user.`"}
+  flistxattr: {number: 196, class: delegable, service: fs, groups: [file-io], support: partial, operations: [fs_list_attributes], note: "Only names that start with `user.`"}
+  removexattr: {number: 197, class: delegable, service: fs, groups: [file-system], support: partial, operations: [fs_remove_attribute], note: "Only names that start with `user.`"}
+  lremovexattr: {number: 198, class: delegable, service: fs, groups: [file-system], support: partial, operations: [fs_remove_attribute], note: "Only names that start with `user.`"}
+  fremovexattr: {number: 199, class: delegable, service: fs, groups: [file-system], support: partial, operations: [fs_remove_attribute], note: "Only names that start with `user.`"}
   tkill: {number: 200, class: non-delegable, service: kernel, groups: [signal], support: full}
   time: {number: 201, class: delegable, service: runtime, groups: [time], support: full}
   futex: {number: 202, class: non-delegable, service: kernel, groups: [basic, threads], support: partial, note: "No priority inheritance"}
-  sched_setaffinity: {number: 203, class: non-delegable, service: kernel, groups: [threads], support: none}
-  sched_getaffinity: {number: 204, class: delegable, service: runtime, groups: [threads], support: partial, note: "The values that the sandbox started with"}
+  sched_setaffinity: {number: 203, class: non-delegable, service: kernel, groups: [threads], support: full, host: [sched_setaffinity]}
+  sched_getaffinity: {number: 204, class: delegable, service: runtime, groups: [threads], support: partial, note: "Changes from outside the sandbox do not show"}
   set_thread_area: {number: 205, class: blocked, reason: "Serves 16-bit and 32-bit programs and other execution domains"}
   io_setup: {number: 206, class: blocked, probe: true, reason: "Kernel AIO works on host descriptors"}
   io_destroy: {number: 207, class: blocked, probe: true, reason: "Kernel AIO works on host descriptors"}
@@ -488,7 +519,7 @@ syscalls:
   getdents64: {number: 217, class: delegable, service: fs, groups: [file-io], support: full, operations: [fs_list]}
   set_tid_address: {number: 218, class: non-delegable, service: kernel, groups: [basic, threads], support: full, forward: true}
   restart_syscall: {number: 219, class: non-delegable, service: kernel, groups: [basic], support: full, forward: true}
-  semtimedop: {number: 220, class: delegable, service: runtime, groups: [ipc], support: none}
+  semtimedop: {number: 220, class: delegable, service: runtime, groups: [ipc], support: full}
   fadvise64: {number: 221, class: delegable, service: runtime, groups: [file-io], support: partial, note: "The advice is checked and not acted on"}
   timer_create: {number: 222, class: delegable, service: runtime, groups: [time], support: partial, host: [rt_sigqueueinfo, rt_tgsigqueueinfo], note: "Not on a thread's CPU time"}
   timer_settime: {number: 223, class: delegable, service: runtime, groups: [time], support: full}
@@ -505,25 +536,25 @@ syscalls:
   tgkill: {number: 234, class: non-delegable, service: kernel, groups: [basic, signal], support: full}
   utimes: {number: 235, class: delegable, service: fs, groups: [file-system], support: full, operations: [fs_set_times]}
   vserver: {number: 236, class: blocked, probe: true, reason: "Obsolete or never implemented in Linux"}
-  mbind: {number: 237, class: non-delegable, service: kernel, groups: [memory], support: none, probe: true}
-  set_mempolicy: {number: 238, class: non-delegable, service: kernel, groups: [memory], support: none, probe: true}
-  get_mempolicy: {number: 239, class: non-delegable, service: kernel, groups: [memory], support: none, probe: true}
-  mq_open: {number: 240, class: delegable, service: runtime, groups: [ipc], support: none}
-  mq_unlink: {number: 241, class: delegable, service: runtime, groups: [ipc], support: none}
-  mq_timedsend: {number: 242, class: delegable, service: runtime, groups: [ipc], support: none}
-  mq_timedreceive: {number: 243, class: delegable, service: runtime, groups: [ipc], support: none}
-  mq_notify: {number: 244, class: delegable, service: runtime, groups: [ipc], support: none}
-  mq_getsetattr: {number: 245, class: delegable, service: runtime, groups: [ipc], support: none}
+  mbind: {number: 237, class: non-delegable, service: kernel, groups: [memory], support: none, probe: true, reason: "NUMA placement is the host's business, and libraries do without"}
+  set_mempolicy: {number: 238, class: non-delegable, service: kernel, groups: [memory], support: none, probe: true, reason: "NUMA placement is the host's business, and libraries do without"}
+  get_mempolicy: {number: 239, class: non-delegable, service: kernel, groups: [memory], support: none, probe: true, reason: "NUMA placement is the host's business, and libraries do without"}
+  mq_open: {number: 240, class: delegable, service: runtime, groups: [ipc], support: partial, note: "At most 256 queues"}
+  mq_unlink: {number: 241, class: delegable, service: runtime, groups: [ipc], support: full}
+  mq_timedsend: {number: 242, class: delegable, service: runtime, groups: [ipc], support: full}
+  mq_timedreceive: {number: 243, class: delegable, service: runtime, groups: [ipc], support: full}
+  mq_notify: {number: 244, class: delegable, service: runtime, groups: [ipc], support: partial, host: [rt_sigqueueinfo], note: "No SIGEV_THREAD"}
+  mq_getsetattr: {number: 245, class: delegable, service: runtime, groups: [ipc], support: full}
   kexec_load: {number: 246, class: blocked, reason: "Administers the host"}
   waitid: {number: 247, class: non-delegable, service: kernel, groups: [process], support: full, host: [waitid]}
   add_key: {number: 248, class: blocked, reason: "Keyrings are shared with the host"}
   request_key: {number: 249, class: blocked, reason: "Keyrings are shared with the host"}
   keyctl: {number: 250, class: blocked, reason: "Keyrings are shared with the host"}
-  ioprio_set: {number: 251, class: non-delegable, service: kernel, groups: [threads], support: none}
-  ioprio_get: {number: 252, class: non-delegable, service: kernel, groups: [threads], support: none}
-  inotify_init: {number: 253, class: delegable, service: fs, groups: [io-event], support: none}
-  inotify_add_watch: {number: 254, class: delegable, service: fs, groups: [io-event], support: none}
-  inotify_rm_watch: {number: 255, class: delegable, service: fs, groups: [io-event], support: none}
+  ioprio_set: {number: 251, class: non-delegable, service: kernel, groups: [threads], support: none, reason: "Most I/O is done by fs, which the caller's priority would not reach"}
+  ioprio_get: {number: 252, class: non-delegable, service: kernel, groups: [threads], support: none, reason: "Most I/O is done by fs, which the caller's priority would not reach"}
+  inotify_init: {number: 253, class: delegable, service: fs, groups: [io-event], support: partial, operations: [fs_create_watcher, fs_read_events], note: "At most 32 instances in a sandbox"}
+  inotify_add_watch: {number: 254, class: delegable, service: fs, groups: [io-event], support: partial, operations: [fs_add_watch], note: "Not in /proc or /dev"}
+  inotify_rm_watch: {number: 255, class: delegable, service: fs, groups: [io-event], support: full, operations: [fs_remove_watch]}
   migrate_pages: {number: 256, class: blocked, reason: "Controls the host's physical memory"}
   openat: {number: 257, class: delegable, service: fs, groups: [file-io], support: partial, note: "Device nodes in mounts, and FIFOs that the host made, do not open"}
   mkdirat: {number: 258, class: delegable, service: fs, groups: [file-system], support: full, operations: [fs_make_directory]}
@@ -543,10 +574,10 @@ syscalls:
   unshare: {number: 272, class: blocked, reason: "Namespaces open privileged kernel code to the caller"}
   set_robust_list: {number: 273, class: non-delegable, service: kernel, groups: [basic, threads], support: full, host: [set_robust_list]}
   get_robust_list: {number: 274, class: delegable, service: runtime, groups: [threads], support: partial, note: "The caller's own list only"}
-  splice: {number: 275, class: delegable, service: fs, groups: [file-io], support: none, probe: true}
-  tee: {number: 276, class: delegable, service: fs, groups: [file-io], support: none}
+  splice: {number: 275, class: delegable, service: fs, groups: [file-io], support: partial, through: write, probe: true, note: "The bytes are copied. Not from a standard stream that is a pipe"}
+  tee: {number: 276, class: delegable, service: fs, groups: [file-io], support: partial, note: "The bytes are copied. Not from a standard stream"}
   sync_file_range: {number: 277, class: delegable, service: fs, groups: [file-io], support: partial, operations: [fs_sync], note: "Waiting flushes the whole file"}
-  vmsplice: {number: 278, class: delegable, service: fs, groups: [file-io], support: none}
+  vmsplice: {number: 278, class: delegable, service: fs, groups: [file-io], support: partial, note: "The bytes are copied"}
   move_pages: {number: 279, class: blocked, reason: "Controls the host's physical memory"}
   utimensat: {number: 280, class: delegable, service: fs, groups: [file-system], support: full, operations: [fs_set_times]}
   epoll_pwait: {number: 281, class: delegable, service: runtime, groups: [io-event], support: full}
@@ -562,7 +593,7 @@ syscalls:
   epoll_create1: {number: 291, class: delegable, service: runtime, groups: [io-event], support: full}
   dup3: {number: 292, class: delegable, service: runtime, groups: [file-io], support: full}
   pipe2: {number: 293, class: delegable, service: runtime, groups: [ipc], support: partial, note: "No packet mode"}
-  inotify_init1: {number: 294, class: delegable, service: fs, groups: [io-event], support: none}
+  inotify_init1: {number: 294, class: delegable, service: fs, groups: [io-event], support: partial, operations: [fs_create_watcher, fs_read_events], note: "At most 32 instances in a sandbox"}
   preadv: {number: 295, class: delegable, service: fs, groups: [file-io], support: full}
   pwritev: {number: 296, class: delegable, service: fs, groups: [file-io], support: full, host: [pwrite64], operations: [fs_write]}
   rt_tgsigqueueinfo: {number: 297, class: non-delegable, service: kernel, groups: [signal], support: full, host: [rt_tgsigqueueinfo]}
@@ -574,7 +605,7 @@ syscalls:
   name_to_handle_at: {number: 303, class: blocked, probe: true, reason: "File handles bypass path checks"}
   open_by_handle_at: {number: 304, class: blocked, probe: true, reason: "File handles bypass path checks"}
   clock_adjtime: {number: 305, class: blocked, reason: "The clock belongs to the host"}
-  syncfs: {number: 306, class: delegable, service: fs, groups: [file-io], support: none}
+  syncfs: {number: 306, class: delegable, service: fs, groups: [file-io], support: full, operations: [fs_sync_mount]}
   sendmmsg: {number: 307, class: delegable, service: net, groups: [network-io], support: partial, note: "No urgent data; control messages on Unix sockets only"}
   setns: {number: 308, class: blocked, reason: "Namespaces open privileged kernel code to the caller"}
   getcpu: {number: 309, class: delegable, service: runtime, groups: [threads], support: full}
@@ -582,30 +613,30 @@ syscalls:
   process_vm_writev: {number: 311, class: blocked, reason: "Reaches into another process"}
   kcmp: {number: 312, class: blocked, reason: "Reaches into another process"}
   finit_module: {number: 313, class: blocked, reason: "Administers the host"}
-  sched_setattr: {number: 314, class: non-delegable, service: kernel, groups: [threads], support: none}
-  sched_getattr: {number: 315, class: non-delegable, service: kernel, groups: [threads], support: none}
+  sched_setattr: {number: 314, class: non-delegable, service: kernel, groups: [threads], support: partial, host: [sched_setattr], note: "No real-time or deadline policy"}
+  sched_getattr: {number: 315, class: delegable, service: runtime, groups: [threads], support: partial, note: "Changes from outside the sandbox do not show"}
   renameat2: {number: 316, class: delegable, service: fs, groups: [file-system], support: full, operations: [fs_rename]}
   seccomp: {number: 317, class: blocked, probe: true, reason: "It would confine the runtime's host calls, not the program's"}
   getrandom: {number: 318, class: non-delegable, service: kernel, groups: [basic], support: full, forward: true, host: [getrandom]}
-  memfd_create: {number: 319, class: delegable, service: fs, groups: [file-io, memory], support: partial, probe: true, note: "A nameless file in /dev/shm, which must be writable; no seals"}
+  memfd_create: {number: 319, class: delegable, service: fs, groups: [file-io, memory], support: partial, probe: true, operations: [fs_create_memory_file], note: "Needs a writable mount in the policy; no huge pages"}
   kexec_file_load: {number: 320, class: blocked, reason: "Administers the host"}
   bpf: {number: 321, class: blocked, reason: "Observes or programs the host kernel"}
   execveat: {number: 322, class: non-delegable, service: kernel, groups: [process], support: full, host: [execveat]}
   userfaultfd: {number: 323, class: blocked, probe: true, reason: "Lets the caller pause the kernel in the middle of a call"}
-  membarrier: {number: 324, class: non-delegable, service: kernel, groups: [memory], support: none, probe: true}
-  mlock2: {number: 325, class: non-delegable, service: kernel, groups: [memory], support: none}
-  copy_file_range: {number: 326, class: delegable, service: fs, groups: [file-io], support: none, probe: true}
-  preadv2: {number: 327, class: delegable, service: fs, groups: [file-io], support: partial, note: "No flags"}
-  pwritev2: {number: 328, class: delegable, service: fs, groups: [file-io], support: partial, host: [pwrite64], operations: [fs_write], note: "No flags"}
-  pkey_mprotect: {number: 329, class: non-delegable, service: kernel, groups: [memory], support: none, probe: true}
-  pkey_alloc: {number: 330, class: non-delegable, service: kernel, groups: [memory], support: none, probe: true}
-  pkey_free: {number: 331, class: non-delegable, service: kernel, groups: [memory], support: none, probe: true}
+  membarrier: {number: 324, class: non-delegable, service: kernel, groups: [memory], support: none, probe: true, reason: "Libraries fall back on mprotect or signals, so it is not worth a host call"}
+  mlock2: {number: 325, class: non-delegable, service: kernel, groups: [memory], support: full, forward: true, host: [mlock2]}
+  copy_file_range: {number: 326, class: delegable, service: fs, groups: [file-io], support: partial, through: write, probe: true, note: "The bytes are copied"}
+  preadv2: {number: 327, class: delegable, service: fs, groups: [file-io], support: partial, note: "No RWF_NOWAIT or RWF_APPEND"}
+  pwritev2: {number: 328, class: delegable, service: fs, groups: [file-io], support: partial, host: [pwrite64], operations: [fs_write], note: "No RWF_NOWAIT or RWF_APPEND. RWF_SYNC needs fsync to be allowed"}
+  pkey_mprotect: {number: 329, class: non-delegable, service: kernel, groups: [memory], support: none, probe: true, reason: "The runtime could not reach buffers behind a protection key"}
+  pkey_alloc: {number: 330, class: non-delegable, service: kernel, groups: [memory], support: none, probe: true, reason: "The runtime could not reach buffers behind a protection key"}
+  pkey_free: {number: 331, class: non-delegable, service: kernel, groups: [memory], support: none, probe: true, reason: "The runtime could not reach buffers behind a protection key"}
   statx: {number: 332, class: delegable, service: fs, groups: [file-io], support: full, operations: [core_stat_stream]}
   io_pgetevents: {number: 333, class: blocked, probe: true, reason: "Kernel AIO works on host descriptors"}
-  rseq: {number: 334, class: non-delegable, service: kernel, groups: [basic, threads], support: none, probe: true}
+  rseq: {number: 334, class: non-delegable, service: kernel, groups: [basic, threads], support: none, probe: true, reason: "The kernel would restart a sequence inside the runtime, and the C library does without"}
   uretprobe: {number: 335, class: blocked, reason: "Observes or programs the host kernel"}
   uprobe: {number: 336, class: blocked, reason: "Observes or programs the host kernel"}
-  pidfd_send_signal: {number: 424, class: non-delegable, service: kernel, groups: [process], support: none, probe: true}
+  pidfd_send_signal: {number: 424, class: non-delegable, service: kernel, groups: [process], support: partial, probe: true, host: [rt_sigqueueinfo], note: "No flags"}
   io_uring_setup: {number: 425, class: blocked, probe: true, reason: "Its operations bypass seccomp"}
   io_uring_enter: {number: 426, class: blocked, probe: true, reason: "Its operations bypass seccomp"}
   io_uring_register: {number: 427, class: blocked, probe: true, reason: "Its operations bypass seccomp"}
@@ -615,10 +646,10 @@ syscalls:
   fsconfig: {number: 431, class: blocked, reason: "The policy alone shapes the file tree"}
   fsmount: {number: 432, class: blocked, reason: "The policy alone shapes the file tree"}
   fspick: {number: 433, class: blocked, reason: "The policy alone shapes the file tree"}
-  pidfd_open: {number: 434, class: non-delegable, service: kernel, groups: [process], support: none, probe: true}
-  clone3: {number: 435, class: non-delegable, service: kernel, groups: [threads, process], support: none, probe: true}
+  pidfd_open: {number: 434, class: delegable, service: runtime, groups: [process], support: partial, probe: true, note: "Processes only, not threads"}
+  clone3: {number: 435, class: non-delegable, service: kernel, groups: [threads, process], support: partial, through: clone, probe: true, note: "As clone; no chosen IDs or cgroups"}
   close_range: {number: 436, class: delegable, service: runtime, groups: [file-io], support: full}
-  openat2: {number: 437, class: delegable, service: fs, groups: [file-io], support: none, probe: true}
+  openat2: {number: 437, class: delegable, service: fs, groups: [file-io], support: partial, through: openat, probe: true, note: "RESOLVE_CACHED always gives EAGAIN"}
   pidfd_getfd: {number: 438, class: blocked, reason: "Reaches into another process"}
   faccessat2: {number: 439, class: delegable, service: fs, groups: [file-io], support: full}
   process_madvise: {number: 440, class: blocked, reason: "Reaches into another process"}
@@ -630,26 +661,26 @@ syscalls:
   landlock_restrict_self: {number: 446, class: blocked, probe: true, reason: "It would confine the runtime's host calls, not the program's"}
   memfd_secret: {number: 447, class: blocked, reason: "Controls the host's physical memory"}
   process_mrelease: {number: 448, class: blocked, reason: "Reaches into another process"}
-  futex_waitv: {number: 449, class: non-delegable, service: kernel, groups: [threads], support: none, probe: true}
+  futex_waitv: {number: 449, class: non-delegable, service: kernel, groups: [threads], support: none, probe: true, reason: "It cannot be built from futex, and few programs need it"}
   set_mempolicy_home_node: {number: 450, class: blocked, reason: "Controls the host's physical memory"}
-  cachestat: {number: 451, class: delegable, service: fs, groups: [file-io], support: none, probe: true}
+  cachestat: {number: 451, class: delegable, service: fs, groups: [file-io], support: none, probe: true, reason: "It would show which of the host's files are cached"}
   fchmodat2: {number: 452, class: delegable, service: fs, groups: [file-system], support: partial, operations: [fs_change_mode], note: "Files on host mounts cannot be made set-user-ID or set-group-ID"}
-  map_shadow_stack: {number: 453, class: non-delegable, service: kernel, groups: [memory], support: none, probe: true}
-  futex_wake: {number: 454, class: non-delegable, service: kernel, groups: [threads], support: none, probe: true}
-  futex_wait: {number: 455, class: non-delegable, service: kernel, groups: [threads], support: none, probe: true}
-  futex_requeue: {number: 456, class: non-delegable, service: kernel, groups: [threads], support: none, probe: true}
+  map_shadow_stack: {number: 453, class: non-delegable, service: kernel, groups: [memory], support: none, probe: true, reason: "The runtime returns by jumping, which a shadow stack forbids"}
+  futex_wake: {number: 454, class: non-delegable, service: kernel, groups: [threads], support: partial, probe: true, note: "32-bit words without NUMA placement"}
+  futex_wait: {number: 455, class: non-delegable, service: kernel, groups: [threads], support: partial, probe: true, note: "32-bit words without NUMA placement"}
+  futex_requeue: {number: 456, class: non-delegable, service: kernel, groups: [threads], support: partial, probe: true, note: "32-bit words without NUMA placement"}
   statmount: {number: 457, class: blocked, probe: true, reason: "Describes the host's mounts and namespaces"}
   listmount: {number: 458, class: blocked, probe: true, reason: "Describes the host's mounts and namespaces"}
   lsm_get_self_attr: {number: 459, class: blocked, probe: true, reason: "It would confine the runtime's host calls, not the program's"}
   lsm_set_self_attr: {number: 460, class: blocked, probe: true, reason: "It would confine the runtime's host calls, not the program's"}
   lsm_list_modules: {number: 461, class: blocked, probe: true, reason: "It would confine the runtime's host calls, not the program's"}
-  mseal: {number: 462, class: non-delegable, service: kernel, groups: [memory], support: none, probe: true}
-  setxattrat: {number: 463, class: delegable, service: fs, groups: [file-system], support: none, probe: true}
-  getxattrat: {number: 464, class: delegable, service: fs, groups: [file-io], support: none, probe: true}
-  listxattrat: {number: 465, class: delegable, service: fs, groups: [file-io], support: none, probe: true}
-  removexattrat: {number: 466, class: delegable, service: fs, groups: [file-system], support: none, probe: true}
+  mseal: {number: 462, class: non-delegable, service: kernel, groups: [memory], support: none, probe: true, reason: "The runtime has to change mappings in order to patch them"}
+  setxattrat: {number: 463, class: delegable, service: fs, groups: [file-system], support: partial, probe: true, operations: [fs_set_attribute], note: "Only names that start with `user.`"}
+  getxattrat: {number: 464, class: delegable, service: fs, groups: [file-io], support: partial, probe: true, operations: [fs_get_attribute], note: "Only names that start with `user.`"}
+  listxattrat: {number: 465, class: delegable, service: fs, groups: [file-io], support: partial, probe: true, operations: [fs_list_attributes], note: "Only names that start with `user.`"}
+  removexattrat: {number: 466, class: delegable, service: fs, groups: [file-system], support: partial, probe: true, operations: [fs_remove_attribute], note: "Only names that start with `user.`"}
   open_tree_attr: {number: 467, class: blocked, reason: "The policy alone shapes the file tree"}
-  file_getattr: {number: 468, class: delegable, service: fs, groups: [file-io], support: none, probe: true}
-  file_setattr: {number: 469, class: delegable, service: fs, groups: [file-system], support: none, probe: true}
+  file_getattr: {number: 468, class: delegable, service: fs, groups: [file-io], support: none, probe: true, reason: "File system flags belong to the host"}
+  file_setattr: {number: 469, class: delegable, service: fs, groups: [file-system], support: none, probe: true, reason: "File system flags belong to the host"}
   listns: {number: 470, class: blocked, probe: true, reason: "Describes the host's mounts and namespaces"}
-  rseq_slice_yield: {number: 471, class: non-delegable, service: kernel, groups: [threads], support: none, probe: true}
+  rseq_slice_yield: {number: 471, class: non-delegable, service: kernel, groups: [threads], support: none, probe: true, reason: "rseq is not served"}

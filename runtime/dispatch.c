@@ -22,6 +22,9 @@ static long call_handler(const struct registers *saved, uint32_t number) {
     if (refusal) {
         return refusal;
     }
+    if (entry->through && shared->boot.verdicts[entry->through]) {
+        return -ENOSYS; /* The program falls back on that call, and hears why it is refused. */
+    }
     if (!entry->handler) {
         return entry->probe ? -ENOSYS : unsupported("", -ENOSYS);
     }

@@ -9,6 +9,7 @@ struct syscall_entry {
     syscall_handler *handler; /* NULL if the call is not served */
     bool probe;               /* libraries try it and fall back on ENOSYS */
     bool known;
+    uint16_t through; /* the call that the policy has to allow as well, or 0 */
 };
 
 extern const struct syscall_entry syscall_table[SYSCALL_LIMIT];

@@ -22,3 +22,6 @@ static inline long copy_out(guest_ptr to, const void *from, size_t size) {
 static inline long copy_out_if_wanted(guest_ptr to, const void *from, size_t size) {
     return to ? copy_out(to, from, size) : 0;
 }
+
+/* For a structure that has grown with Linux: the program says how much of it it knows. */
+long copy_in_growing(void *to, size_t known_size, guest_ptr from, size_t size, size_t first_size);

@@ -7,8 +7,10 @@
 #include "files/ends.h"
 #include "files/epoll.h"
 #include "files/fifo.h"
+#include "ipc_objects/objects.h"
 #include "net/sockets.h"
 #include "tables.h"
+#include "terminals/terminals.h"
 
 static void set_unused(struct pool *pool, uint32_t index, bool unused) {
     if (unused) {
@@ -61,9 +63,15 @@ static void count_descriptions(void) {
         end_at(endpoint)->descriptions = 0;
         end_at(endpoint)->first_item = 0;
         end_at(endpoint)->parcels = 0;
+        description_at(end_at(endpoint)->lock_file)->references++;
         end_at(endpoint)->fifo.readers = 0;
         end_at(endpoint)->fifo.writers = 0;
         socket_forget_chains(endpoint);
+    }
+    for (uint32_t number = 0; number < MAX_TERMINALS; number++) {
+        if (terminal_at(number)->masters || terminal_at(number)->slaves) {
+            terminal_at(number)->masters = terminal_at(number)->slaves = 0;
+        }
     }
     for (uint32_t watcher = FIRST_EPOLL_WATCHER; watcher < all->watcher_pool.extent; watcher++) {
         set_unused(&all->watcher_pool, watcher, true);
@@ -76,6 +84,9 @@ static void count_descriptions(void) {
         }
         if (description->kind == KIND_FIFO) {
             fifo_count(description, 1);
+        }
+        if (description->kind == KIND_TERMINAL) {
+            terminal_count(description, 1);
         }
         if (description->kind == KIND_EPOLL) {
             set_unused(&all->watcher_pool, description->watcher, false);
@@ -136,6 +147,7 @@ void tables_recover(void) {
     count_references();
     count_descriptions();
     count_parcels_and_timers();
+    ipc_objects_recover();
     rebuild_chains();
     release_orphans();
 }

@@ -39,6 +39,7 @@ void request_name_caller(struct request_header *header) {
     header->syscall = (uint32_t)thread->syscall;
     header->pid = (uint32_t)thread->process->pid;
     header->tid = (uint32_t)thread->tid;
+    header->process = thread->process->slot;
     __builtin_memcpy(header->name, thread->name, sizeof header->name);
 }
 

@@ -1,5 +1,7 @@
 /* Where a fresh runtime begins: in the sandbox's first process, and after every exec. */
 #include "clock.h"
+#include "ipc_objects/objects.h"
+#include "process/credentials.h"
 #include "process/first.h"
 #include "process/slots.h"
 #include "process/timers.h"
@@ -53,12 +55,15 @@ static void resume_after_exec(struct thread *thread, struct process *process) {
     }
     process_bind(process, (uint32_t)slot, thread->tid);
     thread_bind(thread, process, process->record->executing_thread);
+    thread_set_id(thread, thread->tid);
     thread->syscall = SYS_execve;
+    credentials_after_exec();
     threads_reap_siblings();
     descriptors_close_on_exec();
-    if (process->record->timers_created) {
+    if (process->record->timers_created || process->record->uses_system_v) {
         tables_lock();
         timers_free_process(process->slot, true);
+        segments_detach_all(process->slot);
         tables_unlock();
     }
 }

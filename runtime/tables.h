@@ -10,7 +10,9 @@
 
 #include "ipc/channel.h"
 #include "ipc/protocol.h"
+#include "ipc_objects/records.h"
 #include "lock.h"
+#include "terminals/records.h"
 
 #include <limits.h>
 #include <linux/limits.h>
@@ -23,6 +25,13 @@ struct pool {
 
 /* ---- Processes and threads ---- */
 
+/* A wait for a record lock, by which others find a deadlock. */
+struct lock_wait {
+    _Atomic int32_t holder; /* 0 if there is no wait */
+    _Atomic int64_t started;
+    _Atomic int64_t checked;
+};
+
 struct process_record {
     uint32_t parent_slot;
     union process_status parent;
@@ -30,8 +39,14 @@ struct process_record {
     _Atomic uint32_t umask;
     _Atomic uint32_t range_lock_uses; /* 0 if it holds no record lock */
     _Atomic uint32_t stops; /* changes with each stop signal; odd while one is being sent */
-    int32_t nice;
     bool exited_tidily;
+    bool is_subreaper;
+    bool left_terminal; /* it has given up its session's controlling terminal */
+    bool uses_system_v; /* it may have attachments or undo entries */
+    _Atomic int32_t group;
+    int32_t session;
+    int32_t hung_up_group; /* of a session leader: the foreground when its terminal hung up */
+    struct lock_wait lock_wait;
     uint32_t timers_created;
     struct rlimit limits[RLIM_NLIMITS];
     /* From execve to the runtime that it starts. */
@@ -48,6 +63,13 @@ enum {
     TICKET_SLOT_BITS = 14,
 };
 
+struct scheduling {
+    int32_t policy;
+    int32_t nice;
+    bool resets_on_fork;
+    uint8_t affinity[AFFINITY_BYTES];
+};
+
 struct thread_record {
     _Alignas(64) _Atomic uint32_t ticket; /* 0 if the slot is free */
     uint32_t generation;
@@ -55,6 +77,9 @@ struct thread_record {
     _Atomic uint32_t shared_locks;     /* how many it holds or is waiting for */
     _Atomic bool killed;               /* by another thread's exec */
     _Atomic uint32_t holds[MAX_HOLDS]; /* descriptions that its current call uses */
+    _Atomic int32_t tid;               /* 0 until the thread has started */
+    uint32_t waits_for;                /* a semaphore or a message queue, in its owner's own code */
+    struct scheduling scheduling;
 };
 
 static inline uint32_t ticket_slot(uint32_t ticket) {
@@ -77,7 +102,18 @@ enum description_kind {
     KIND_TIMER,
     KIND_SIGNALS,
     KIND_EPOLL,
+    KIND_TERMINAL, /* a pseudo-terminal; the caller's own is a stream */
+    KIND_WATCHER,  /* inotify */
+    KIND_PROCESS,
+    KIND_QUEUE,
     KIND_COUNT,
+};
+
+/* Objects of these kinds share one endpoint each, which is never closed. */
+enum {
+    SEMAPHORES_ENDPOINT = 3,
+    MESSAGES_ENDPOINT = 5,
+    PROCESS_ENDS_ENDPOINT = 7,
 };
 
 struct description {
@@ -93,11 +129,19 @@ struct description {
     uint32_t generation;
     uint32_t endpoint; /* what a waiter waits on; 0 if it is always ready */
     uint32_t watcher;  /* of an epoll set */
-    uint32_t cursor;   /* where an epoll set's next harvest starts */
+    union {
+        uint32_t cursor; /* where an epoll set's next harvest starts */
+        uint32_t object; /* which terminal, process slot or message queue */
+    };
     struct lock offset_lock;
     int64_t offset;
-    _Atomic uint64_t counter; /* of an eventfd */
-    _Atomic uint64_t signals; /* the mask of a signal descriptor */
+    union {
+        _Atomic uint64_t counter;     /* of an eventfd */
+        _Atomic uint64_t signals;     /* the mask of a signal descriptor */
+        union process_status process; /* of a pidfd, while it lives */
+    };
+    int32_t owner; /* who gets SIGIO, as for kill */
+    uint8_t owner_signal;
 };
 
 enum socket_state {
@@ -177,6 +221,9 @@ struct end {
     struct lock write_lock;
     _Atomic uint32_t parcels;
     uint32_t timer;
+    uint32_t lock_file;       /* a description of a file that stands in for it in record locks */
+    uint32_t signalled_count; /* what had arrived, and was ready, at the last SIGIO */
+    uint32_t signalled_events;
     struct fifo fifo;
     struct socket socket;
 };
@@ -261,6 +308,7 @@ struct tables {
     struct pool item_pool;
     struct pool parcel_pool;
     struct pool timer_pool;
+    struct bitset asynchronous;       /* descriptions that have, or have had, O_ASYNC */
     struct bitset signal_descriptors; /* their descriptions, and some that have since closed */
     struct description descriptions[MAX_DESCRIPTIONS];
     struct thread_record threads[MAX_THREADS];
@@ -272,6 +320,8 @@ struct tables {
     uint16_t ports[PORT_COUNT];           /* the first endpoint bound to each */
     uint16_t outside_clients[PORT_COUNT]; /* by a client's UDP port, the published one that it wrote
                                              to */
+    struct terminal terminals[MAX_TERMINALS];
+    struct ipc_tables ipc;
     struct cached_name names[NAME_CACHE_SIZE];
 };
 

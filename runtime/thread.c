@@ -52,6 +52,11 @@ void thread_bind(struct thread *thread, struct process *process, uint32_t slot) 
     thread->request = &shared->requests[slot];
 }
 
+void thread_set_id(struct thread *thread, int tid) {
+    thread->tid = tid;
+    thread->record->tid = tid;
+}
+
 void thread_set_current(struct thread *thread) {
     host(SYS_arch_prctl, ARCH_SET_GS, thread);
 }

@@ -112,6 +112,8 @@ struct thread *thread_allocate(void);
 /* Ties the thread to its slot in the shared tables. */
 void thread_bind(struct thread *thread, struct process *process, uint32_t slot);
 
+void thread_set_id(struct thread *thread, int tid);
+
 /* These are for a new host thread, which inherits none of it. */
 void thread_set_current(struct thread *thread);
 void thread_set_signal_stack(struct thread *thread);

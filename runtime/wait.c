@@ -6,8 +6,10 @@
 
 #include <linux/futex.h>
 
+/* The keeper wakes others whenever it is woken, so it shares its bucket with nobody. */
 static uint32_t own_bucket(void) {
-    return current_thread()->slot % WAIT_BUCKETS;
+    uint32_t slot = current_thread()->slot;
+    return slot % WAIT_BUCKETS == KEEPER_SLOT && slot != KEEPER_SLOT ? 0 : slot % WAIT_BUCKETS;
 }
 
 struct wait wait_begin(void) {
@@ -69,6 +71,11 @@ long retry_when_raised(uint32_t endpoint, int64_t timeout, long (*attempt)(void 
             return timeout ? -EINTR : -ERESTARTSYS;
         }
     }
+}
+
+void nap(long nanos) {
+    uint32_t never = 0;
+    host(SYS_futex, &never, FUTEX_WAIT_PRIVATE, 0, &(struct timespec){.tv_nsec = nanos});
 }
 
 void wake_everyone(void) {

@@ -28,5 +28,8 @@ long sleep_until(clockid_t clock, int64_t deadline);
  */
 long retry_when_raised(uint32_t endpoint, int64_t timeout, long (*attempt)(void *), void *context);
 
+/* A short sleep that is no point of interruption. */
+void nap(long nanos);
+
 /* Makes up for wake-ups that a killed process owed. */
 void wake_everyone(void);

@@ -29,7 +29,7 @@ def render() -> str:
             call.service,
             " ".join(f"`{group}`" for group in call.groups),
             call.support + ", probe" * call.probe,
-            call.note,
+            ". ".join(filter(None, (call.note, call.reason, call.through and f"Only where `{call.through}` is allowed"))),
         )
         for _, call in sorted(known.syscalls.items())
         if call.kind != "blocked"
@@ -62,6 +62,7 @@ def _when(rule: HostRule) -> str:
         "publish": "a published TCP port",
         "publish_udp": "a published UDP port",
         "egress": "`network.allow` or an audit",
+        "owners": "`user` or `users` and a writable host mount",
         "door": "a door",
         "cgroup": "a `memory`, `cpus` or `pids` limit or `--report`",
         "report": "`--report`",

@@ -76,6 +76,9 @@ def _entry(label: str, summary: str, *details: str, style: str = "cyan") -> _Row
 def _workload(plan: Plan) -> Iterator[_Row]:
     yield _entry("command", shlex.join(plan.command) or "given at launch")
     yield _entry("workdir", plan.workdir)
+    if plan.user or plan.users:
+        further = f", and may become {', '.join(user for user, _ in plan.users)}" if plan.users else ""
+        yield _entry("user", (plan.user[0] if plan.user else "the caller") + further)
     yield _entry("hostname", plan.hostname)
     yield _entry("environment", " ".join(name for name, _ in plan.environment) or "empty")
     for secret in plan.secrets:

@@ -22,6 +22,7 @@ def policy_digest(plan: Plan) -> str:
     )
     # Only where they are used, so that other policies keep their digests.
     further = [*(limit[:2] for limit in plan.limits), *(secret[:4] for secret in plan.secrets)]
+    further += [user[:1] for user in (plan.user, *plan.users) if user]
     return hashlib.sha256(ascii((*permitted, *further)).encode()).hexdigest()
 
 

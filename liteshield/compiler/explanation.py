@@ -14,6 +14,8 @@ def explain(plan: Plan) -> dict[str, Any]:
         "engine": plan.engine,
         "command": list(plan.command),
         "workdir": plan.workdir,
+        "user": plan.user and plan.user[0],
+        "users": [user for user, _ in plan.users],
         "hostname": plan.hostname,
         "environment": [name for name, _ in plan.environment],
         "secrets": [secret._asdict() | {"path": secret.path, "origin": str(secret.origin)} for secret in plan.secrets],

@@ -157,6 +157,9 @@ class Plan:
     report: str | None = None
     """Where the launcher writes how the sandbox ended. A relative path starts where it is launched."""
     host_user: HostUser | None = None
+    user: tuple[str, Origin | None] | None = None
+    """Who the workload sees itself as, if not the caller. Names are looked up at launch."""
+    users: tuple[tuple[str, Origin], ...] = ()
     door: Door | None = None
 
     def limit(self, name: str) -> Limit | None:

@@ -48,6 +48,9 @@ def _records(plan: Plan, events: int | None) -> Iterator[tuple[_Field, ...]]:
         yield "environment", f"{name}={value}"
     yield "workdir", plan.workdir
     yield "hostname", plan.hostname
+    if plan.user or plan.users:
+        for user, origin in (plan.user or ("", None), *plan.users):
+            yield "user", user, str(origin or "the default")
     for mount in plan.mounts:
         yield "mount", mount.type, mount.path, mount.data, _flags(mount), mount.size, str(mount.origin)
     for secret in plan.secrets:

@@ -12,7 +12,10 @@ from liteshield.compiler.mounts import plan_mounts
 from liteshield.compiler.network import network_facts, plan_egress, plan_ports
 from liteshield.compiler.plan import Decision, Limit, Mount, Plan
 from liteshield.compiler.secrets import plan_secrets
+from liteshield.errors import LiteShieldError, Origin
 from liteshield.policy.merging import MergedPolicy
+
+MAX_USERS = 63
 
 
 def compile_policy(policy: MergedPolicy) -> Plan:
@@ -45,6 +48,7 @@ def _plan(policy: MergedPolicy, mounts: tuple[Mount, ...], decisions: tuple[Deci
     facts = {"writable": any(mount.writable for mount in mounts)} | dict.fromkeys(
         network_facts(mounts, ports, egress, audit), True
     )
+    facts["owners"] = bool(policy.user or policy.users) and any(m.writable and m.type == "host" for m in mounts)
     filters = plan_filters(served, operations, {fact for fact, holds in facts.items() if holds}, policy.on_violation)
     plan = Plan(
         engine=policy.engine,
@@ -65,5 +69,14 @@ def _plan(policy: MergedPolicy, mounts: tuple[Mount, ...], decisions: tuple[Deci
         audit=audit,
         limits=tuple(Limit(name, *stated) for name, stated in sorted(policy.resources.items())),
         secrets=plan_secrets(policy),
+        user=(policy.user, policy.user_origin) if policy.user else None,
+        users=_users(policy),
     )
     return with_cgroups(plan)
+
+
+def _users(policy: MergedPolicy) -> tuple[tuple[str, Origin], ...]:
+    users = tuple((user, origin) for user, origin in policy.users.items() if user != policy.user)
+    if len(users) > MAX_USERS:
+        raise LiteShieldError(f"`users` takes at most {MAX_USERS} entries", "remove some", users[MAX_USERS][1])
+    return users

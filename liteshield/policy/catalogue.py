@@ -61,6 +61,7 @@ class Syscall(NamedTuple):
     operations: tuple[str, ...]
     note: str
     reason: str
+    through: str
 
 
 @dataclass(frozen=True)
@@ -113,6 +114,7 @@ def _syscall(name: str, entry: Mapping[str, Any]) -> Syscall:
         operations=tuple(entry.get("operations", ())),
         note=entry.get("note", ""),
         reason=entry.get("reason", ""),
+        through=entry.get("through", ""),
     )
 
 

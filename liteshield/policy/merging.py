@@ -37,6 +37,9 @@ class MergedPolicy:
     variable_origins: Mapping[str, Origin] = field(default_factory=dict)
     resources: Mapping[str, tuple[float, Origin]] = field(default_factory=dict)
     secrets: Mapping[str, tuple[Secret, Origin]] = field(default_factory=dict)
+    user: str | None = None
+    user_origin: Origin | None = None
+    users: Mapping[str, Origin] = field(default_factory=dict)
 
 
 def merge(layers: Iterable[Layer]) -> MergedPolicy:
@@ -78,6 +81,9 @@ def _apply(earlier: MergedPolicy, layer: Layer) -> MergedPolicy:
         variable_origins=joined("environment", earlier.variable_origins, variables),
         resources=joined("resources", earlier.resources, _limits(layer)),
         secrets=joined("secrets", earlier.secrets, _secrets(layer)),
+        user=policy.user or earlier.user,
+        user_origin=layer.origin("user") if policy.user else earlier.user_origin,
+        users=united("users", earlier.users, policy.users),
     )
 
 

@@ -21,6 +21,7 @@ Replaceable = Literal[
     "network.publish",
     "syscalls.allow",
     "syscalls.block",
+    "users",
 ]
 
 MAX_COMPARISONS = 6
@@ -214,6 +215,8 @@ class Policy(Section):
     engine: Engine | None = Field(None, description="What serves the workload's syscalls")
     command: tuple[values.Word, ...] | None = Field(None, description="The program and its arguments")
     workdir: values.SandboxPath | None = Field(None, description="Where the command starts; / by default")
+    user: values.User | None = Field(None, description="The name or UID[:GID] that it sees; the caller's by default")
+    users: tuple[values.User, ...] = Field((), description="Further users that it may switch to and chown to")
     hostname: values.Hostname | None = Field(None, description="The sandbox's name; liteshield by default")
     environment: dict[values.VariableName, values.Word] = Field({}, description="The workload's only variables")
     secrets: dict[values.SecretName, Secret] = Field({}, description="Values read at launch, by name")

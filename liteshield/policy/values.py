@@ -21,6 +21,8 @@ _SIGNALS = ("TERM", "INT", "QUIT", "HUP", "USR1", "USR2", "WINCH", "ALRM", "ABRT
 _PATH_MAX = 4096
 _NAME_MAX = 255
 _HOSTNAME = r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,63}"
+_USER = r"[A-Za-z_][A-Za-z0-9_.-]{0,31}|[0-9]{1,10}(?::[0-9]{1,10})?"
+_LARGEST_ID = 2**32 - 2
 _SIZE = r"([0-9]{1,20}(?:\.[0-9]{1,20})?) ?(?:([KkMmGgTt])[Ii]?)?[Bb]?"
 _NUMBER = r"0|[1-9][0-9]{0,19}|0[xX][0-9a-fA-F]{1,16}|0o[0-7]{1,22}"
 _DECIMAL = r"[0-9]{1,9}(?:\.[0-9]{1,9})?"
@@ -86,6 +88,17 @@ def _hostname(text: str) -> str:
     if not re.fullmatch(_HOSTNAME, text):
         raise ValueError(f"{quoted(text)} is not a host name", "use up to 64 letters, digits, dots and hyphens")
     return text
+
+
+def _user(text: str) -> str:
+    if not re.fullmatch(_USER, text):
+        raise ValueError(f"{quoted(text)} is not a user", "write a name, a UID or UID:GID, as in www-data or 1000:1000")
+    if not text[0].isdigit():
+        return text
+    numbers = [int(number) for number in text.split(":")]
+    if max(numbers) > _LARGEST_ID:
+        raise ValueError(f"{quoted(text)} is too large for a user", f"IDs go up to {_LARGEST_ID}")
+    return ":".join(map(str, numbers))
 
 
 def _size(text: str) -> int:
@@ -280,6 +293,7 @@ VariableName = Annotated[str, _from_text(_variable_name), _string()]
 SandboxPath = Annotated[str, _from_text(_sandbox_path), _string(pattern="^/")]
 HostPath = Annotated[str, _from_text(_host_path), _string(minLength=1)]
 Hostname = Annotated[str, _from_text(_hostname), _string(pattern=f"^{_HOSTNAME}$")]
+User = Annotated[str, _from_text(_user), WithJsonSchema({"type": ["string", "integer"], "pattern": f"^(?:{_USER})$"})]
 Size = Annotated[int, _from_text(_size), WithJsonSchema({"type": ["string", "integer"], "pattern": f"^{_SIZE}$"})]
 Memory = Annotated[int, _from_text(_memory), WithJsonSchema({"type": ["string", "integer"], "pattern": f"^{_SIZE}$"})]
 Cpus = Annotated[float, _from_text(_cpus), WithJsonSchema({"type": "number", "minimum": 0.01})]

@@ -23,7 +23,7 @@ from liteshield.policy.writer import as_layer
 from liteshield.profile.restate import relative_path, restate
 
 _Entry = tuple[AnyMount, Origin]
-_SCALARS = ("engine", "command", "workdir", "hostname", "on_violation")
+_SCALARS = ("engine", "command", "workdir", "user", "hostname", "on_violation")
 
 Amendment = Callable[[MergedPolicy, list[str]], MergedPolicy]
 """Changes the union before it is restated, and adds to the notes."""
@@ -119,6 +119,7 @@ def _union(policies: Sequence[MergedPolicy], notes: list[str]) -> MergedPolicy:
         egress={destination: origin for policy in policies for destination, origin in policy.egress.items()},
         resources=_resources(policies, notes),
         secrets=_secrets(policies, notes),
+        users={user: origin for policy in policies for user, origin in policy.users.items()},
     )
 
 

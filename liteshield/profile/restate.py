@@ -39,7 +39,8 @@ def restate(
     states_allow = policy.allow_origin and (allow or not inherited.allow_origin or "syscalls.allow" in replaced)
     return {
         "extends": extends,
-        **{name: scalar(name) for name in ("engine", "command", "workdir", "hostname")},
+        **{name: scalar(name) for name in ("engine", "command", "workdir", "user", "hostname")},
+        "users": own("users", policy.users, inherited.users),
         "environment": {name: policy.environment[name] for name in variables},
         "syscalls": {
             "allow": allow if states_allow else None,

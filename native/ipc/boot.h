@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "ipc/credentials.h"
 #include "ipc/file_status.h"
 
 #include <linux/filter.h>
@@ -17,7 +18,7 @@ enum {
     SYSCALL_LIMIT = 512,
     MAX_CONDITIONS = 1024,
     MAX_COMPARISONS = 6,
-    MAX_GROUPS = 64,
+
     AFFINITY_BYTES = 128,
     INIT_PID = 1,
     WORKLOAD_PID = 2,
@@ -75,7 +76,9 @@ struct boot {
     uint32_t umask;
     uint32_t group_count;
     uint32_t groups[MAX_GROUPS];
+    struct identities identities;
     int32_t nice;
+    int32_t scheduling_policy;
     int64_t coarse_clock_nanos;
     uint64_t ignored_signals;
     uint32_t affinity_size;

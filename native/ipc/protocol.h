@@ -42,13 +42,37 @@ enum device {
     DEVICE_ZERO,
     DEVICE_FULL,
     DEVICE_RANDOM,
-    DEVICE_TERMINAL,
+    DEVICE_TERMINAL,        /* the controlling one */
+    DEVICE_TERMINAL_MASTER, /* a new pair */
+    DEVICE_TERMINAL_SLAVE,
 };
+
+enum {
+    DEVTMPFS_MINOR = 5,
+    DEVPTS_MINOR = 24,
+    TERMINAL_SLAVE_MAJOR = 136,
+};
+
+/* What /dev/pts/N and a descriptor of it both show. ttyname compares the two. */
+static inline struct file_status terminal_status(uint32_t number, uint32_t uid, uint32_t gid) {
+    return (struct file_status){
+        .inode = number + 3,
+        .mode = S_IFCHR | 0620,
+        .links = 1,
+        .uid = uid,
+        .gid = gid,
+        .block_size = 1024,
+        .device_minor = DEVPTS_MINOR,
+        .special_major = TERMINAL_SLAVE_MAJOR,
+        .special_minor = number,
+    };
+}
 
 struct open_reply {
     uint8_t kind;
     uint8_t device;
-    uint8_t direct; /* fs would hand in a descriptor */
+    uint8_t direct;    /* fs would hand in a descriptor */
+    uint32_t terminal; /* the number of a slave */
     struct file_identity fifo;
 };
 
@@ -67,6 +91,7 @@ enum report_kind {
     REPORT_NO_ROUTE,       /* the text is a destination that no rule allows */
     REPORT_NO_NAME,        /* the text is a name that no rule allows */
     REPORT_UNMOUNTED,      /* the text is a path that the program complained about */
+    REPORT_NO_USER,        /* the text is an ID that `user` and `users` do not list */
     REPORT_CANNOT_RUN,     /* the text is the command and the cause */
     REPORT_READS_TERMINAL, /* the launcher takes it only when its job is in the foreground */
     /* The rest come from the services alone. For a path, the detail is the open flags, or -1. */

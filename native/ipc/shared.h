@@ -21,11 +21,12 @@ enum {
     FIRST_NET_ENDPOINT = MAX_ENDPOINTS / 2, /* net allocates from here up, the guest below */
     MAX_WATCHERS = 2048,
     MAX_PUBLISHED = 64,
+    MAX_TERMINALS = 256,
     ARRIVAL_QUEUE_SIZE = 128,
     WAIT_BUCKETS = 256,
     RING_SIZE = 256 * 1024,
     REQUEST_BUFFER_SIZE = 128 * 1024,
-    GUEST_AREA_SIZE = 96 * 1024 * 1024,
+    GUEST_AREA_SIZE = 256 * 1024 * 1024,
 };
 
 /* Host descriptors that every guest process holds. Its filter does not let it close them. */
@@ -59,6 +60,7 @@ struct request_header {
     uint32_t pid;
     uint32_t tid;
     char name[16];
+    uint32_t process; /* its slot, by which fs finds its credentials */
     int64_t arguments[6];
 };
 
@@ -144,7 +146,7 @@ struct wait_bucket {
 
 /* Core raises these endpoints when a standard stream becomes ready. */
 enum {
-    FIRST_STREAM_ENDPOINT = 2,
+    FIRST_STREAM_ENDPOINT = 2, /* and 4 and 6. The odd ones are the runtime's. */
     FIRST_FREE_ENDPOINT = 8,
 };
 
@@ -217,7 +219,8 @@ struct report_counts {
 struct shared {
     struct report_counts reports; /* first, because the launcher keeps only this page mapped */
     struct boot boot;
-    _Atomic uint32_t keeper_word;            /* the keeper sleeps on it */
+    _Atomic int32_t
+        foreground_group; /* who gets the caller's terminal's signals; 0 for the workload */
     _Atomic uint32_t has_signal_descriptors; /* If so, the keeper must hear of each signal. */
     _Atomic uint32_t revision; /* counts live updates, each of which outdates cached names */
     _Atomic uint32_t process_extent;
@@ -225,8 +228,10 @@ struct shared {
     struct net_mailbox net;
     struct fs_mailbox fs;
     struct core_mailbox core;
-    _Atomic uint64_t processes[MAX_PROCESSES]; /* union process_status */
+    _Atomic uint64_t processes[MAX_PROCESSES];      /* union process_status */
+    _Atomic uint64_t terminals[MAX_TERMINALS / 64]; /* the bits of those that /dev/pts lists */
     struct wait_bucket buckets[WAIT_BUCKETS];
+    struct credentials credentials[MAX_PROCESSES];
     struct published_port published[MAX_PUBLISHED];
     struct dial dials[FIRST_NET_ENDPOINT / 2];
     struct endpoint endpoints[MAX_ENDPOINTS];
@@ -243,9 +248,14 @@ extern struct shared *shared;
 void ipc_wake_futex(_Atomic uint32_t *word);
 void ipc_wake_net(void);
 
+enum {
+    KEEPER_SLOT = 2 /* as a process and as a thread, and so also its bucket */
+};
+
 static inline void ipc_wake_keeper(void) {
-    atomic_fetch_add(&shared->keeper_word, 1); /* The keeper reads it before it looks for work. */
-    ipc_wake_futex(&shared->keeper_word);
+    _Atomic uint32_t *word = &shared->buckets[KEEPER_SLOT].word;
+    atomic_fetch_add(word, 2); /* The keeper reads it before it looks for work. */
+    ipc_wake_futex(word);
 }
 
 static inline void ipc_announce_signal(void) {

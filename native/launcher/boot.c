@@ -4,6 +4,7 @@
 #include "confine/fail.h"
 
 #include <fcntl.h>
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -34,6 +35,13 @@ static void describe_identity(struct boot *boot) {
     boot->umask = umask(0);
     int count = getgroups(MAX_GROUPS, boot->groups);
     boot->group_count = count > 0 ? (uint32_t)count : 0;
+    boot->identities = plan->identities;
+    if (plan->identities.count > 0 && plan->users[0].text[0]) {
+        boot->uid = plan->identities.list[0].uid;
+        boot->gid = plan->identities.list[0].gid;
+        boot->groups[0] = boot->gid;
+        boot->group_count = 1;
+    }
 }
 
 static void describe_process(struct boot *boot) {
@@ -47,6 +55,7 @@ static void describe_process(struct boot *boot) {
         }
     }
     boot->nice = getpriority(PRIO_PROCESS, 0);
+    boot->scheduling_policy = sched_getscheduler(0) & ~SCHED_RESET_ON_FORK;
     boot->affinity_size = (uint32_t)must(
         syscall(SYS_sched_getaffinity, 0, sizeof boot->affinity, boot->affinity), "list the CPUs");
 }

@@ -32,6 +32,12 @@ struct sandbox {
 void boot_capture_streams(struct boot_stream streams[STREAM_COUNT]);
 void boot_describe_host(struct boot *boot);
 
+/* Fills in the plan's identities. Fails the sandbox if the host lacks a name. */
+void users_resolve(struct plan *source);
+/* NULL if the host has no name for it. */
+const char *host_user_name(uid_t uid);
+const char *host_group_name(gid_t gid);
+
 /* Turns each generated mount into a view with its content. */
 void views_generate(struct plan *source);
 

@@ -153,6 +153,7 @@ int main(int argc, char **argv) {
         open_ledger();
     }
     host_user_become();
+    users_resolve(&loaded);
     views_generate(&loaded);
     sandbox.runtime_fd = (int)must(openat(directory, "runtime", O_PATH), "open the runtime");
 

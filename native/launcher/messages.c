@@ -144,6 +144,11 @@ static void describe(struct message *message, const struct report *report) {
         set(message->cause, "the userspace engine does not serve %s",
             report->text[0] ? report->text : "this call");
         break;
+    case REPORT_NO_USER:
+        set(message->call, "%s(%s)", syscall_name(report->syscall), report->text);
+        set(message->cause, "the policy lists no user or group with this ID");
+        set(message->hint, "add its name, or UID:GID, to `users`");
+        break;
     case REPORT_NO_ROUTE:
     case REPORT_NO_NAME:
         describe_egress(message, report);

@@ -13,39 +13,49 @@ enum {
     NOBODY = 65534
 };
 
-/* The name beside `id` in /etc/passwd or /etc/group. A static launcher cannot use NSS. */
-static void write_name(FILE *view, const char *database, unsigned id) {
-    char line[1024];
-    char name[256];
-    char number[16];
-    bool found = false;
-    FILE *host = fopen(database, "re");
-    while (host && !found && fgets(line, sizeof line, host)) {
-        found = sscanf(line, "%255[^:]:%*[^:]:%15[0-9]", name, number) == 2 &&
-                strtoul(number, NULL, 10) == id;
+/* The caller, unless the policy names users. */
+static struct identities listed_identities(const struct plan *source) {
+    return source->identities.count ? source->identities
+                                    : (struct identities){1, {{geteuid(), getegid()}}};
+}
+
+/* Whether the view has a line for the entry's user or group already. */
+static bool is_repeated(struct identities listed, uint32_t index, bool group) {
+    uint32_t id = group ? listed.list[index].gid : listed.list[index].uid;
+    listed.count = index;
+    return id == 0 || id == NOBODY || identities_have(&listed, group, id);
+}
+
+static void write_name(FILE *view, const char *name, uint32_t index, uint32_t id) {
+    (void)fputs(name ? name : "user", view);
+    if (!name && index > 0) {
+        (void)fprintf(view, "%u", id);
     }
-    if (host) {
-        (void)fclose(host);
-    }
-    (void)fputs(found ? name : "user", view);
 }
 
 static void write_passwd(FILE *view, const struct plan *source) {
-    (void)source;
+    struct identities listed = listed_identities(source);
     (void)fputs("root:x:0:0:root:/tmp:/bin/sh\n", view);
-    if (geteuid() != 0 && geteuid() != NOBODY) {
-        write_name(view, "/etc/passwd", geteuid());
-        (void)fprintf(view, ":x:%u:%u::/tmp:/bin/sh\n", geteuid(), getegid());
+    for (uint32_t i = 0; i < listed.count; i++) {
+        struct identity user = listed.list[i];
+        const char *name = source->users[i].name;
+        if (!is_repeated(listed, i, false)) {
+            write_name(view, name ? name : host_user_name(user.uid), i, user.uid);
+            (void)fprintf(view, ":x:%u:%u::/tmp:/bin/sh\n", user.uid, user.gid);
+        }
     }
     (void)fputs("nobody:x:65534:65534:nobody:/nonexistent:/usr/sbin/nologin\n", view);
 }
 
 static void write_group(FILE *view, const struct plan *source) {
-    (void)source;
+    struct identities listed = listed_identities(source);
     (void)fputs("root:x:0:\n", view);
-    if (getegid() != 0 && getegid() != NOBODY) {
-        write_name(view, "/etc/group", getegid());
-        (void)fprintf(view, ":x:%u:\n", getegid());
+    for (uint32_t i = 0; i < listed.count; i++) {
+        uint32_t gid = listed.list[i].gid;
+        if (!is_repeated(listed, i, true)) {
+            write_name(view, host_group_name(gid), i, gid);
+            (void)fprintf(view, ":x:%u:\n", gid);
+        }
     }
     (void)fputs("nogroup:x:65534:\n", view);
 }

@@ -128,6 +128,12 @@ static void read_hostname(struct plan *plan, const struct field *fields) {
     plan->hostname = fields[0].bytes;
 }
 
+static void read_user(struct plan *plan, const struct field *fields) {
+    require(plan->identities.count < MAX_IDENTITIES, "there are too many users");
+    plan->users[plan->identities.count++] =
+        (struct plan_user){.text = fields[0].bytes, .origin = fields[1].bytes};
+}
+
 static void read_mount(struct plan *plan, const struct field *fields) {
     const char *flags = fields[3].bytes;
     require(strspn(flags, "wcdoas") == fields[3].size, "a mount has an unknown flag");
@@ -368,6 +374,7 @@ static const struct record_type {
     {"join", 2, read_join},
     {"placed", 4, read_placed},
     {"cgroup", 2, read_cgroup},
+    {"user", 2, read_user},
 };
 
 static void read_record(struct plan *plan, const struct field *fields, size_t count) {
@@ -496,6 +503,15 @@ const struct plan_mount *plan_mount_at(const struct plan *plan, const char *path
 bool plan_has_mount(const struct plan *plan, enum mount_type type) {
     for (size_t i = 0; i < plan->mount_count; i++) {
         if (plan->mounts[i].type == type) {
+            return true;
+        }
+    }
+    return false;
+}
+
+bool plan_has_writable_mount(const struct plan *plan) {
+    for (size_t i = 0; i < plan->mount_count; i++) {
+        if (plan->mounts[i].writable) {
             return true;
         }
     }

@@ -171,6 +171,13 @@ struct plan_join {
     size_t cgroup_count;
 };
 
+/* An entry of `user` or `users`. */
+struct plan_user {
+    const char *text; /* a name, or UID[:GID] */
+    const char *origin;
+    const char *name; /* once it is resolved */
+};
+
 struct plan {
     char **command;     /* ends with NULL */
     char **environment; /* ends with NULL */
@@ -178,6 +185,9 @@ struct plan {
     size_t environment_count;
     const char *workdir;
     const char *hostname;
+    struct plan_user
+        users[MAX_IDENTITIES];    /* The first is `user`, with an empty text for the caller. */
+    struct identities identities; /* The launcher looks them up, in the same order. */
     struct plan_mount *mounts;
     size_t mount_count;
     const char *network_mode;
@@ -228,6 +238,7 @@ const struct plan_mount *plan_mount_at(const struct plan *plan, const char *path
 const struct plan_refusal *plan_refusal_of(const struct plan *plan, uint32_t syscall);
 
 bool plan_has_mount(const struct plan *plan, enum mount_type type);
+bool plan_has_writable_mount(const struct plan *plan);
 
 static inline bool plan_has_egress(const struct plan *plan) {
     return plan->rule_count > 0 || plan->audit;

@@ -18,6 +18,8 @@ struct call {
     bool deferred;  /* set by a handler that will call call_finish later */
     int hand_in_fd; /* set by a handler whose reply is a descriptor */
     bool has_doorbell;
+    bool uses_real_identity; /* as access does */
+    uint64_t restrictions;   /* on resolving its path: the RESOLVE_ flags of openat2 */
 };
 
 /* Takes the slot's request if it is in state `expected`. */

@@ -4,6 +4,7 @@
 #include "files/ends.h"
 #include "files/epoll.h"
 #include "files/fifo.h"
+#include "terminals/terminals.h"
 #include "text.h"
 
 static _Atomic uint32_t *push_hold(struct thread *thread) {
@@ -154,7 +155,7 @@ static void release_handle(const struct description *description) {
 /* Every step before the last may be repeated by recovery. */
 void description_destroy(struct description *description) {
     uint32_t endpoint = description->endpoint;
-    if (has_handle(description)) {
+    if (has_handle(description) || description->kind == KIND_WATCHER) {
         release_handle(description);
     }
     if (endpoint) {
@@ -162,6 +163,9 @@ void description_destroy(struct description *description) {
     }
     if (description->kind == KIND_FIFO) {
         fifo_count(description, -1);
+    }
+    if (description->kind == KIND_TERMINAL) {
+        terminal_count(description, -1);
     }
     if (description->kind == KIND_EPOLL) {
         epoll_destroy(description);

@@ -13,6 +13,10 @@
 
 #include <fcntl.h>
 
+enum {
+    LARGE_FILE_FLAG = 0100000 /* Linux adds it to what a 64-bit program opens. */
+};
+
 /* Each returns a held description, or NULL. */
 struct description *description_create(enum description_kind kind, uint32_t flags);
 struct description *description_hold_entry(uint32_t table_index);

@@ -1,8 +1,10 @@
 /* From a description to the code for its kind. */
 #include "files/transfer.h"
 
+#include "files/regular.h"
 #include "files/stream.h"
 #include "stubs.h"
+#include "terminals/terminals.h"
 
 #include <poll.h>
 
@@ -16,13 +18,15 @@ enum {
 static const struct file_operations no_operations;
 
 static const struct file_operations *const operations[KIND_COUNT] = {
-    [KIND_NONE] = &no_operations,       [KIND_FIFO] = &fifo_operations,
-    [KIND_TIMER] = &timer_operations,   [KIND_SIGNALS] = &signal_operations,
-    [KIND_FILE] = &regular_operations,  [KIND_DIRECTORY] = &no_operations,
-    [KIND_PATH] = &no_operations,       [KIND_DEVICE] = &device_operations,
-    [KIND_STREAM] = &stream_operations, [KIND_PIPE] = &pipe_operations,
-    [KIND_SOCKET] = &socket_operations, [KIND_EVENTFD] = &eventfd_operations,
-    [KIND_EPOLL] = &epoll_operations,
+    [KIND_NONE] = &no_operations,         [KIND_FIFO] = &fifo_operations,
+    [KIND_TIMER] = &timer_operations,     [KIND_SIGNALS] = &signal_operations,
+    [KIND_FILE] = &regular_operations,    [KIND_DIRECTORY] = &no_operations,
+    [KIND_PATH] = &no_operations,         [KIND_DEVICE] = &device_operations,
+    [KIND_STREAM] = &stream_operations,   [KIND_PIPE] = &pipe_operations,
+    [KIND_SOCKET] = &socket_operations,   [KIND_EVENTFD] = &eventfd_operations,
+    [KIND_EPOLL] = &epoll_operations,     [KIND_TERMINAL] = &terminal_operations,
+    [KIND_WATCHER] = &watcher_operations, [KIND_PROCESS] = &process_operations,
+    [KIND_QUEUE] = &queue_operations,
 };
 
 static bool lacks_offset(const struct description *description, const struct transfer *transfer) {
@@ -63,6 +67,10 @@ uint32_t file_poll(struct description *description, uint32_t wanted) {
 }
 
 long file_status(struct description *description, struct file_status *status) {
+    if (is_terminal(description)) {
+        *status = terminal_describe(description);
+        return 0;
+    }
     if (description->kind == KIND_STREAM) {
         return stream_status(description, status);
     }
@@ -91,4 +99,21 @@ long file_status(struct description *description, struct file_status *status) {
         status->device_minor = SOCKET_DEVICE;
     }
     return 0;
+}
+
+long file_seek(struct description *description, int64_t offset, int whence) {
+    switch (description->kind) {
+    case KIND_FILE:
+    case KIND_DIRECTORY:
+        return regular_seek(description, offset, whence);
+    case KIND_STREAM:
+        return host(SYS_lseek, description->device, offset, whence);
+    case KIND_FIFO:
+    case KIND_PIPE:
+    case KIND_SOCKET:
+    case KIND_TERMINAL:
+        return -ESPIPE;
+    default:
+        return 0;
+    }
 }

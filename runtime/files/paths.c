@@ -6,14 +6,15 @@
 #include "files/stream.h"
 #include "files/unmounted.h"
 #include "stubs.h"
+#include "terminals/terminals.h"
 #include "text.h"
+#include <linux/openat2.h>
 
 enum {
-    /* What Linux keeps of the flags of open, and the one that it adds on 64-bit systems. */
+    /* What Linux keeps of the flags of open. */
     KEPT_FLAGS = O_ACCMODE | O_APPEND | O_NONBLOCK | O_SYNC | O_DIRECT | O_NOATIME | O_PATH |
-                 O_NOFOLLOW | O_ASYNC | O_TMPFILE, /* which includes O_DIRECTORY */
+                 O_NOFOLLOW | O_TMPFILE, /* which includes O_DIRECTORY */
     KEPT_PATH_FLAGS = O_PATH | O_DIRECTORY | O_NOFOLLOW,
-    LARGE_FILE_FLAG = 0100000,
 };
 
 void path_release(struct path *path) {
@@ -33,8 +34,16 @@ long path_take(struct path *path, int directory_fd, guest_ptr text, int flags) {
         return -ENOENT;
     }
     path->length = (size_t)length;
+    if (path->text[0] == '/' && path->restrictions & RESOLVE_IN_ROOT) {
+        /* The root is the base, so the path becomes "./path". */
+        path->text[0] = '.';
+        if (guarded_copy_text(path->text + 1, text, sizeof path->text - 1) != length ||
+            ++path->length == sizeof path->text) {
+            return -ENAMETOOLONG;
+        }
+    }
     if (path->text[0] == '/') {
-        return 0;
+        return path->restrictions & RESOLVE_BENEATH ? -EXDEV : 0;
     }
     path->base = directory_fd == AT_FDCWD ? description_hold_entry(ANCHOR_CWD)
                                           : description_hold_any(directory_fd);
@@ -108,7 +117,10 @@ static long reopen(uint32_t index, int flags, struct description **opened) {
     const struct description *target = description_at(index);
     long result = flags & O_DIRECTORY ? -ENOTDIR : -ENXIO;
     tables_lock();
-    if (result == -ENXIO && target->kind == KIND_PIPE) {
+    if (result == -ENXIO && target->kind == KIND_TERMINAL) {
+        result = terminal_open(target->device, target->object, kept_flags(flags) & ~O_PATH, false,
+                               opened);
+    } else if (result == -ENXIO && target->kind == KIND_PIPE) {
         result = reopen_pipe(target->endpoint, flags, opened);
     } else if (result == -ENXIO && target->kind == KIND_STREAM) {
         *opened = stream_open(target->device, kept_flags(flags) & ~O_PATH);
@@ -116,15 +128,6 @@ static long reopen(uint32_t index, int flags, struct description **opened) {
     }
     tables_unlock();
     return result;
-}
-
-static long open_terminal(int flags, struct description **opened) {
-    int stream = stream_find_terminal();
-    if (stream < 0) {
-        return -ENXIO;
-    }
-    *opened = stream_open((uint32_t)stream, kept_flags(flags));
-    return *opened ? 0 : -ENFILE;
 }
 
 static void apply_reply(struct description *description, struct open_reply reply) {
@@ -140,7 +143,8 @@ static void apply_reply(struct description *description, struct open_reply reply
 
 long path_open(const struct path *path, int flags, mode_t mode, struct description **opened) {
     struct lookup lookup = {.follows = !(flags & O_NOFOLLOW)};
-    if (!(flags & O_CREAT) && name_cache_find(path, &lookup) && lookup.result < 0) {
+    if (!(flags & O_CREAT) && !path->restrictions && name_cache_find(path, &lookup) &&
+        lookup.result < 0) {
         return note_result(path, lookup.result, lookup.detail);
     }
     struct description *description = description_create(KIND_PATH, kept_flags(flags));
@@ -148,24 +152,27 @@ long path_open(const struct path *path, int flags, mode_t mode, struct descripti
         return -ENFILE;
     }
     mode &= ~current_process()->record->umask;
-    lookup.result = fs_open(path_prepare(path), flags, mode, index_of(description));
+    lookup.result =
+        fs_open(path_prepare(path), flags, mode, index_of(description), path->restrictions);
     lookup.detail = reply_detail();
     struct open_reply reply = *(const struct open_reply *)request_buffer();
-    bool is_terminal = reply.kind == OPENED_DEVICE && reply.device == DEVICE_TERMINAL;
-    if (lookup.result == 0 && !is_terminal) {
+    bool names_terminal = reply.kind == OPENED_DEVICE && reply.device >= DEVICE_TERMINAL;
+    if (lookup.result == 0 && !names_terminal) {
         apply_reply(description, reply);
         *opened = description; /* Held even if a FIFO fails to open: the caller releases it. */
         return reply.kind == OPENED_FIFO ? fifo_open(description, reply.fifo) : 0;
     }
     description_release(&description);
     if (lookup.result == 0) {
-        return open_terminal(flags, opened);
+        return terminal_open(reply.device, reply.terminal, kept_flags(flags), !(flags & O_NOCTTY),
+                             opened);
     }
     if (lookup.result == -FS_REDIRECT) {
         return reopen(lookup.detail, flags, opened);
     }
-    if (flags & O_CREAT) {
-        return lookup.result; /* fs has reported it. */
+    if (flags & O_CREAT || path->restrictions) {
+        return lookup
+            .result; /* fs has reported the first, and the second holds for this call alone. */
     }
     name_cache_add(path, &lookup);
     return note_result(path, lookup.result, lookup.detail);

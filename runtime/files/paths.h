@@ -7,6 +7,7 @@
 struct path {
     /* Held. NULL for an absolute path. With an empty text, it is the file itself. */
     struct description *base;
+    uint32_t restrictions; /* the RESOLVE_ flags of openat2 */
     size_t length;
     char text[PATH_MAX];
 };
@@ -16,6 +17,7 @@ void path_release(struct path *path);
 /* Declares a path whose base is released at the end of the scope. */
 #define DECLARE_PATH(name)                                                                         \
     __attribute__((cleanup(path_release))) struct path name;                                       \
+    (name).restrictions = 0;                                                                       \
     (name).base = NULL
 
 /* Takes the program's arguments. An empty text needs AT_EMPTY_PATH in `flags`. */

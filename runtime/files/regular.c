@@ -3,6 +3,7 @@
 #include "files/hot_reads.h"
 #include "patcher.h"
 #include "stubs.h"
+#include "text.h"
 
 #include <sys/mman.h>
 #include <unistd.h>
@@ -163,6 +164,16 @@ long regular_seek(struct description *description, int64_t offset, int whence) {
 long regular_read_at(struct description *description, void *bytes, size_t size, int64_t offset) {
     struct transfer transfer = transfer_of((guest_ptr)bytes, size, offset);
     return read_at(description, &transfer, offset);
+}
+
+long regular_create_in_memory(const char *name, bool can_be_sealed, int64_t size, struct description **created) {
+    *created = description_create(KIND_FILE, O_RDWR | LARGE_FILE_FLAG);
+    if (!*created) {
+        return -ENFILE;
+    }
+    (*created)->direct = true;
+    memcpy(request_buffer(), name, strlen(name) + 1);
+    return fs_create_memory_file(index_of(*created), can_be_sealed, size);
 }
 
 /* Without a descriptor, a private mapping is a copy. A shared one cannot be kept coherent. */

@@ -12,6 +12,9 @@ long regular_read_direct(struct description *description, int fd, struct segment
 /* Reads into the runtime's own memory. Returns the count, which is short only at the end. */
 long regular_read_at(struct description *description, void *bytes, size_t size, int64_t offset);
 
+/* A memfd. The caller releases `*created`, whatever the result. */
+long regular_create_in_memory(const char *name, bool can_be_sealed, int64_t size, struct description **created);
+
 /* mmap, for any description. */
 long file_map(struct description *description, uintptr_t address, size_t size, int protection,
               int flags, int64_t offset);

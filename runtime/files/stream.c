@@ -1,10 +1,13 @@
 #include "files/stream.h"
 
 #include "stubs.h"
+#include "terminals/terminals.h"
+#include "text.h"
 #include "wait.h"
 
+#include <asm/ioctls.h>
+#include <asm/termbits.h>
 #include <poll.h>
-#include <sys/ioctl.h>
 
 static const struct boot_stream *host_side(const struct description *description) {
     return &shared->boot.streams[description->device];
@@ -77,13 +80,35 @@ static long call_host(struct description *description, long number, struct segme
     }
 }
 
-/* Waits, however long it takes, until the launcher has found its job in the foreground. */
-static long read_terminal(struct description *description, struct segment part) {
-    atomic_fetch_add(&shared->reports.terminal_readers, 1);
+void stream_wait_for_foreground(void) {
     report(REPORT_READS_TERMINAL, "");
     while (!wait_for_reports() && !current_thread()->pending) {
     }
-    long result = call_host(description, SYS_read, part);
+}
+
+static long check_typed(void *description) {
+    long result = terminal_check_foreground(terminal_at(CALLERS_TERMINAL), SIGTTIN);
+    return result < 0 ? result : check_ready(&(struct readiness){description, POLLIN});
+}
+
+/*
+ * The host would resume a read after its job had been stopped and put in the background. So under
+ * a shell with job control, a read that may wait for long does its waiting here.
+ */
+static long wait_for_input(struct description *description) {
+    struct terminal_modes modes;
+    bool waits = terminal_at(CALLERS_TERMINAL)->has_job_control && !is_nonblocking(description) &&
+                 stream_ask_host(description, TCGETS, &modes, sizeof modes) == 0 &&
+                 (modes.local & ICANON || modes.characters[VMIN] > 0);
+    return waits ? retry_when_raised(description->endpoint, 0, check_typed, description)
+                 : terminal_check_foreground(terminal_at(CALLERS_TERMINAL), SIGTTIN);
+}
+
+static long read_terminal(struct description *description, struct segment part) {
+    atomic_fetch_add(&shared->reports.terminal_readers, 1);
+    stream_wait_for_foreground();
+    long result = wait_for_input(description);
+    result = result < 0 ? result : call_host(description, SYS_read, part);
     atomic_fetch_sub(&shared->reports.terminal_readers, 1);
     return result;
 }
@@ -150,22 +175,16 @@ long stream_status(const struct description *description, struct file_status *st
     return 0;
 }
 
-long stream_control(const struct description *description, uint32_t command, guest_ptr argument) {
-    bool sets_modes = command == TCSETS || command == TCSETSW || command == TCSETSF;
-    size_t size = KERNEL_TERMIOS_SIZE;
-    if (command == FIONREAD) {
-        size = sizeof(int);
-    } else if (command == TIOCGWINSZ) {
-        size = sizeof(struct winsize);
-    } else if (command != TCGETS && !sets_modes) {
-        return -ENOTTY;
-    }
-    if (command != FIONREAD && !host_side(description)->terminal) {
-        return -ENOTTY;
-    }
-    if (sets_modes && copy_in(request_buffer(), argument, size) < 0) {
-        return -EFAULT;
-    }
+long stream_ask_host(const struct description *description, uint32_t command, void *argument,
+                     size_t size) {
+    memcpy(request_buffer(), argument, size);
     long result = core_control_terminal(description->device, command);
-    return result < 0 || sets_modes ? result : copy_out(argument, request_buffer(), size);
+    memcpy(argument, request_buffer(), size);
+    return result;
+}
+
+long stream_count_input(const struct description *description, guest_ptr argument) {
+    int count = 0;
+    long result = stream_ask_host(description, FIONREAD, &count, sizeof count);
+    return result < 0 ? result : copy_out(argument, &count, sizeof count);
 }

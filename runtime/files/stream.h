@@ -10,4 +10,9 @@ struct description *stream_open(uint32_t stream, uint32_t flags);
 int stream_find_terminal(void);
 
 long stream_status(const struct description *description, struct file_status *status);
-long stream_control(const struct description *description, uint32_t command, guest_ptr argument);
+/* Has core make an ioctl whose argument, read or written, has `size` bytes. */
+long stream_ask_host(const struct description *description, uint32_t command, void *argument,
+                     size_t size);
+long stream_count_input(const struct description *description, guest_ptr argument);
+/* Waits, however long it takes, until the launcher has found its own job in the foreground. */
+void stream_wait_for_foreground(void);

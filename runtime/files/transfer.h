@@ -62,11 +62,13 @@ struct file_operations {
 
 extern const struct file_operations regular_operations, device_operations, stream_operations,
     pipe_operations, fifo_operations, timer_operations, signal_operations, socket_operations,
-    eventfd_operations, epoll_operations;
+    eventfd_operations, epoll_operations, terminal_operations, watcher_operations,
+    process_operations, queue_operations;
 
 /* These check the description's mode and kind first. */
 long file_read(struct description *description, struct transfer *transfer);
 long file_write(struct description *description, struct transfer *transfer);
+long file_seek(struct description *description, int64_t offset, int whence);
 uint32_t file_poll(struct description *description, uint32_t wanted);
 
 long file_status(struct description *description, struct file_status *status);

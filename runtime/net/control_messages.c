@@ -7,6 +7,7 @@
 #include "clock.h"
 #include "net/envelope.h"
 #include "net/interfaces.h"
+#include "process/credentials.h"
 #include "requests.h"
 #include "text.h"
 
@@ -42,8 +43,9 @@ static long check_credentials(const struct control *control) {
     if (result < 0) {
         return result;
     }
-    bool truthful = claimed.pid == current_process()->pid && claimed.uid == shared->boot.uid &&
-                    claimed.gid == shared->boot.gid;
+    struct identity own = identity_of_process(current_process()->pid);
+    bool truthful =
+        claimed.pid == current_process()->pid && claimed.uid == own.uid && claimed.gid == own.gid;
     return truthful ? 0 : -EPERM;
 }
 
@@ -253,8 +255,8 @@ void control_messages_write(const struct socket *socket, struct msghdr *message,
         }
     }
     if (passes_credentials(socket)) {
-        struct ucred sender = {envelope->origin.pid ? envelope->origin.pid : socket->peer_pid,
-                               shared->boot.uid, shared->boot.gid};
+        struct ucred sender =
+            credentials_for_socket(envelope->origin.pid ? envelope->origin.pid : socket->peer_pid);
         write_one(&writer, SOL_SOCKET, SCM_CREDENTIALS, &sender, sizeof sender);
     }
     if (envelope->rights_count > 0) {

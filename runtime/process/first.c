@@ -1,9 +1,11 @@
 #include "process/first.h"
 
 #include "files/stream.h"
+#include "process/credentials.h"
 #include "process/slots.h"
 #include "requests.h"
 #include "signals/signals.h"
+#include "terminals/terminals.h"
 #include "text.h"
 
 #include <linux/prctl.h>
@@ -14,14 +16,15 @@ enum {
     EXIT_NOT_EXECUTABLE = 126,
     EXIT_NOT_FOUND = 127,
     WORKLOAD_SLOT = 1,
-    KEEPER_SLOT = 2,
 };
 
 static void create_slots(uint32_t slot, uint32_t pid) {
     struct process_record *record = &tables()->processes[slot];
     memcpy(record->limits, shared->boot.limits, sizeof record->limits);
     record->umask = shared->boot.umask;
-    record->nice = shared->boot.nice;
+    record->group = (int32_t)pid;
+    record->session = INIT_PID;
+    credentials_start(slot);
     record->ignored_signals = shared->boot.ignored_signals;
     union process_status status = {.pid = pid, .state = PROCESS_ALIVE};
     atomic_store(&shared->processes[slot], status.word);
@@ -32,7 +35,7 @@ static void create_slots(uint32_t slot, uint32_t pid) {
 static void take_identity(struct thread *thread, struct process *process, uint32_t slot, int pid) {
     process_bind(process, slot, pid);
     thread_bind(thread, process, slot);
-    thread->tid = pid;
+    thread_set_id(thread, pid);
 }
 
 static void install_filter(struct sock_filter *program, unsigned short length) {
@@ -162,6 +165,7 @@ static const char *explain_failure(long error, bool exists, bool searched) {
 void first_process_prepare(const struct start_stack *stack, struct script_prefix *prefix) {
     current_thread()->syscall = SYS_execve;
     memcpy(current_thread()->name, "liteshield", sizeof "liteshield");
+    terminals_start();
     open_streams();
     enter_workdir();
     const char *command = stack->arguments[0];

@@ -1,14 +1,17 @@
 /*
  * The keeper: a guest process that runs no program. It closes what killed processes leave open and
- * sends the timers' signals. Those jobs need someone who is awake when every program sleeps, and
- * they walk tables that the guest controls, so they are kept out of the trusted services.
+ * sends the timers' signals and SIGIO. Those jobs need someone who is awake when every program
+ * sleeps, and they walk tables that the guest controls, so they are kept out of the trusted
+ * services.
  */
 #include "process/slots.h"
 
 #include "clock.h"
+#include "files/asynchronous.h"
 #include "net/sockets.h"
 #include "process/timers.h"
 #include "signals/descriptor.h"
+#include "wait.h"
 
 #include <linux/futex.h>
 
@@ -41,15 +44,14 @@ static int64_t raise_signal_descriptors(void) {
 
 void keeper_run(void) {
     for (;;) {
-        uint32_t word = atomic_load(&shared->keeper_word);
+        struct wait wait = wait_begin();
         processes_reap();
         tables_lock();
         wire_deliver();
         int64_t deadline = timers_expire();
+        asynchronous_send_signals();
         tables_unlock();
         deadline = (int64_t)smaller((size_t)deadline, (size_t)raise_signal_descriptors());
-        struct timespec time = timespec_from(deadline);
-        host(SYS_futex, &shared->keeper_word, FUTEX_WAIT_BITSET, word,
-             deadline == NO_DEADLINE ? NULL : &time, 0, FUTEX_BITSET_MATCH_ANY);
+        wait_sleep(wait, deadline);
     }
 }

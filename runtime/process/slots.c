@@ -2,10 +2,19 @@
 
 #include "files/descriptions.h"
 #include "files/range_locks.h"
+#include "ipc_objects/objects.h"
+#include "process/credentials.h"
+#include "process/scheduling.h"
 #include "process/timers.h"
 #include "requests.h"
+#include "terminals/terminals.h"
 #include "text.h"
 #include "wait.h"
+
+enum {
+    START_NAP_NANOS = 100 * 1000,
+    MAX_START_NAPS = 10000,
+};
 
 /* A request of a slot's last owner may still be with a worker. */
 static bool is_reusable(uint32_t slot) {
@@ -20,6 +29,9 @@ uint32_t thread_slot_create(uint32_t process_slot) {
         record->process = process_slot;
         record->killed = false;
         record->shared_locks = 0;
+        record->tid = 0;
+        record->waits_for = 0;
+        scheduling_inherit(&record->scheduling);
         record->generation = (record->generation + 1) % (1U << (31 - TICKET_SLOT_BITS));
         atomic_store(&record->ticket, record->generation << TICKET_SLOT_BITS | (taken + 1));
     }
@@ -40,7 +52,10 @@ uint32_t process_slot_copy(void) {
     struct process_record *record = &tables()->processes[slot];
     memset(record, 0, offsetof(struct process_record, limits));
     memcpy(record->limits, parent->record->limits, sizeof record->limits);
-    record->nice = parent->record->nice;
+    record->group = atomic_load(&parent->record->group);
+    record->session = parent->record->session;
+    record->left_terminal = parent->record->left_terminal;
+    credentials_copy(parent->slot, slot);
     record->parent_slot = parent->slot;
     record->parent = process_status(parent->slot);
     record->umask = atomic_load(&parent->record->umask);
@@ -49,6 +64,9 @@ uint32_t process_slot_copy(void) {
     atomic_store(&shared->process_extent, tables()->process_pool.extent);
     atomic_store(&shared->processes[slot], status.word);
     descriptors_copy(parent->slot, slot);
+    if (parent->record->uses_system_v) {
+        segments_inherit(parent->slot, slot);
+    }
     return slot;
 }
 
@@ -68,6 +86,68 @@ bool process_announce(uint32_t slot, union process_status starting, int pid) {
     bitset_add(&shared->core.new_processes, slot);
     wake_core();
     return true;
+}
+
+int process_find_even_dead(int pid) {
+    int found = process_find((uint32_t)pid);
+    for (uint32_t slot = 1; found < 0 && slot < atomic_load(&shared->process_extent); slot++) {
+        found = process_status(slot).pid == (uint32_t)pid ? (int)slot : -1;
+    }
+    return found;
+}
+
+static bool has_parent(const struct process_record *record) {
+    return record->parent.pid && process_status(record->parent_slot).word == record->parent.word;
+}
+
+/* The nearest ancestor that has asked for orphans takes a dead parent's place. */
+static int heir_of(uint32_t slot) {
+    for (int depth = 0; depth < MAX_PROCESSES && has_parent(&tables()->processes[slot]); depth++) {
+        slot = tables()->processes[slot].parent_slot;
+        if (tables()->processes[slot].is_subreaper && !tables()->processes[slot].exited_tidily) {
+            return (int)slot;
+        }
+    }
+    return -1;
+}
+
+int process_parent(uint32_t slot) {
+    const struct process_record *record = &tables()->processes[slot];
+    if (!has_parent(record)) {
+        return -1;
+    }
+    return tables()->processes[record->parent_slot].exited_tidily ? heir_of(record->parent_slot)
+                                                                  : (int)record->parent_slot;
+}
+
+static void pass_on_children(uint32_t dead_slot, union process_status dead) {
+    int heir = heir_of(dead_slot);
+    for (uint32_t slot = 1; heir >= 0 && slot < tables()->process_pool.extent; slot++) {
+        struct process_record *child = &tables()->processes[slot];
+        if (child->parent_slot == dead_slot && child->parent.pid == dead.pid) {
+            child->parent_slot = (uint32_t)heir;
+            child->parent = process_status((uint32_t)heir);
+        }
+    }
+}
+
+/* A thread that has just been made may not have noted its ID yet. */
+struct thread_record *thread_find(int tid) {
+    for (int naps = 0; naps < MAX_START_NAPS; naps++) {
+        bool any_is_starting = false;
+        for (uint32_t slot = 1; slot < tables()->thread_pool.extent; slot++) {
+            struct thread_record *record = &tables()->threads[slot];
+            if (record->ticket && record->tid == tid && slot != KEEPER_SLOT) {
+                return record;
+            }
+            any_is_starting |= record->ticket && !record->tid;
+        }
+        if (!any_is_starting || host(SYS_kill, tid, 0) < 0) {
+            break;
+        }
+        nap(START_NAP_NANOS);
+    }
+    return NULL;
 }
 
 static void release_thread(uint32_t slot) {
@@ -122,8 +202,15 @@ static bool reap(uint32_t slot, union process_status status) {
         abandon_unborn_children(slot);
     }
     timers_free_process(slot, false);
+    pass_on_children(slot, status);
+    terminals_note_exit((int)status.pid, record);
+    if (record->uses_system_v) {
+        segments_detach_all(slot);
+        semaphores_undo(slot, (int)status.pid);
+    }
     process_change_state(slot, status, PROCESS_FREE);
     pool_return(&tables()->process_pool, slot);
+    endpoint_raise(PROCESS_ENDS_ENDPOINT, &current_thread()->wakeups);
     return !record->exited_tidily;
 }
 

@@ -20,6 +20,13 @@ void process_bind(struct process *process, uint32_t slot, int pid);
  */
 bool process_announce(uint32_t slot, union process_status starting, int pid);
 
+/* The slot of a process, which keeps its record after its death until the slot is needed, or -1. */
+int process_find_even_dead(int pid);
+/* The slot of the process's parent, or -1 if that is init. */
+int process_parent(uint32_t slot);
+/* The record of a running thread, or NULL. */
+struct thread_record *thread_find(int tid);
+
 /* Releases all that dead processes held. */
 void processes_reap(void);
 

@@ -4,6 +4,7 @@
  */
 #include "process/image.h"
 
+#include "process/credentials.h"
 #include "text.h"
 
 struct start_stack stack_parse(uint64_t *bottom) {
@@ -43,6 +44,14 @@ static uint64_t for_program(const Elf64_auxv_t *entry, const struct loaded_image
         return image->interpreter_base;
     case AT_ENTRY:
         return image->entry;
+    case AT_UID:
+        return current_credentials()->user.real;
+    case AT_EUID:
+        return current_credentials()->user.effective;
+    case AT_GID:
+        return current_credentials()->group.real;
+    case AT_EGID:
+        return current_credentials()->group.effective;
     case AT_EXECFN:
         return path;
     default:

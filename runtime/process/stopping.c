@@ -3,6 +3,7 @@
 #include "signals/descriptor.h"
 #include "signals/signals.h"
 #include "tables.h"
+#include "wait.h"
 
 #include <linux/futex.h>
 #include <time.h>
@@ -16,12 +17,7 @@ enum {
 static const uint64_t stop_signals =
     SIGNAL_BIT(SIGSTOP) | SIGNAL_BIT(SIGTSTP) | SIGNAL_BIT(SIGTTIN) | SIGNAL_BIT(SIGTTOU);
 
-static void nap(void) {
-    uint32_t never = 0;
-    host(SYS_futex, &never, FUTEX_WAIT_PRIVATE, 0, &(struct timespec){.tv_nsec = NAP_NANOS});
-}
-
-/* The runtime does not know who is in a group, so a group's signal counts for everyone. */
+/* A process may be changing its group, so a group's signal counts for everyone. */
 static bool is_target(uint32_t slot, int pid) {
     union process_status status = process_status(slot);
     return status.state == PROCESS_ALIVE && (pid <= 0 || status.pid == (uint32_t)pid);
@@ -43,7 +39,7 @@ static void wait_for_locks(int pid) {
         const struct thread_record *thread = &tables()->threads[slot];
         while (atomic_load(&thread->ticket) && is_target(thread->process, pid) &&
                atomic_load(&thread->shared_locks) > 0 && naps++ < MAX_NAPS) {
-            nap();
+            nap(NAP_NANOS);
         }
     }
 }
@@ -55,7 +51,8 @@ long send_signal(int pid, int tid, int number) {
         wait_for_locks(pid);
     }
     /* A sender that stops along with its targets can only say that it is done beforehand. */
-    bool stops_too = pid == 0 || pid == current_process()->pid;
+    bool stops_too =
+        pid == 0 || pid == current_process()->pid || -pid == current_process()->record->group;
     if (stops && stops_too) {
         announce(pid, false);
     }
@@ -80,7 +77,7 @@ void stop_wait_until_over(void) {
     struct thread *thread = current_thread();
     _Atomic uint32_t *stops = &thread->process->record->stops;
     for (int naps = 0; (thread->stops_seen = atomic_load(stops)) % 2 && naps < MAX_NAPS; naps++) {
-        nap();
+        nap(NAP_NANOS);
     }
     /* A change of mask makes this thread take the signal, if the kernel chose another that has yet
      * to run. */

@@ -148,8 +148,8 @@ int64_t timers_expire(void) {
 
 void timer_signal_taken(siginfo_t *info) {
     if (info->si_code == SI_USER && info->si_pid == KEEPER_PID) {
-        *info =
-            (siginfo_t){.si_signo = info->si_signo, .si_code = SI_KERNEL}; /* an interval timer */
+        *info = (siginfo_t){.si_signo = info->si_signo,
+                            .si_code = SI_KERNEL}; /* an interval timer, or SIGIO */
     }
     struct timer *timer =
         info->si_code == SI_TIMER ? timer_find(TIMER_POSIX, info->si_timerid) : NULL;

@@ -1,7 +1,7 @@
 #include "signals/descriptor.h"
 
 #include "files/ends.h"
-#include "process/timers.h"
+
 #include "signals/signals.h"
 
 #include <poll.h>
@@ -57,7 +57,7 @@ static long try_take(void *context) {
     siginfo_t info = {0};
     while (call->transfer->left >= sizeof(struct signalfd_siginfo) &&
            host(SYS_rt_sigtimedwait, &call->mask, &info, &at_once, sizeof call->mask) > 0) {
-        timer_signal_taken(&info);
+        signal_complete_info(&info);
         struct signalfd_siginfo record = describe(&info);
         if (transfer_store(call->transfer, &record, sizeof record) < 0) {
             return -EFAULT;

@@ -1,8 +1,6 @@
 /* The one handler that the kernel knows. It runs on the runtime's signal stack. */
 #include "signals/signals.h"
 
-#include "process/timers.h"
-
 #include <linux/audit.h>
 
 enum {
@@ -106,7 +104,7 @@ void signal_entry(int number, siginfo_t *info, struct signal_context *context) {
         !reaches_handler(thread, number, &context->registers)) {
         return;
     }
-    timer_signal_taken(info);
+    signal_complete_info(info);
     if (is_between(context->registers.rip, exit_start, exit_end)) {
         resume_program(thread, context);
         signal_deliver(number, info, context);

@@ -60,6 +60,9 @@ long signal_stack_change(const stack_t *stack, uintptr_t rsp);
 /* Rewrites the context so that returning to it runs the program's handler. */
 void signal_deliver(int number, const siginfo_t *info, struct signal_context *context);
 
+/* Puts in what the kernel cannot know about a signal that has been taken. Safe in a handler. */
+void signal_complete_info(siginfo_t *info);
+
 /* Ends the process as the signal's default action does. */
 _Noreturn void signal_die(int number);
 

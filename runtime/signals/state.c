@@ -1,4 +1,6 @@
 /* The program's actions and masks, and the kernel's version of each. */
+#include "process/credentials.h"
+#include "process/timers.h"
 #include "signals/signals.h"
 
 void gate_signal_return(void);
@@ -131,4 +133,9 @@ void signal_die(int number) {
     host(SYS_tgkill, thread->process->pid, thread->tid, number);
     host(SYS_exit_group, 128 + number);
     __builtin_unreachable();
+}
+
+void signal_complete_info(siginfo_t *info) {
+    timer_signal_taken(info);
+    credentials_name_sender(info);
 }

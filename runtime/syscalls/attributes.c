@@ -184,6 +184,27 @@ long sys_fdatasync(int fd) {
     return sys_fsync(fd);
 }
 
+long sys_syncfs(int fd) {
+    AUTO_RELEASE struct description *file = description_hold(fd);
+    if (!file) {
+        return -EBADF;
+    }
+    return file->kind == KIND_FILE || file->kind == KIND_DIRECTORY ? fs_sync_mount(index_of(file))
+                                                                   : 0;
+}
+
+long sys_sync(void) {
+    for (long position = 0; (position = fs_next_disk(position)) > 0;) {
+        DECLARE_PATH(path);
+        AUTO_RELEASE struct description *root = NULL;
+        if (path_take(&path, AT_FDCWD, (guest_ptr)request_buffer(), 0) == 0 &&
+            path_open(&path, O_RDONLY, 0, &root) == 0) {
+            fs_sync_mount(index_of(root));
+        }
+    }
+    return 0;
+}
+
 long sys_sync_file_range(int fd, int64_t offset, int64_t size, unsigned flags) {
     unsigned waits = SYNC_FILE_RANGE_WAIT_BEFORE | SYNC_FILE_RANGE_WAIT_AFTER;
     AUTO_RELEASE struct description *file = description_hold(fd);

@@ -1,6 +1,8 @@
 /* New threads and processes. All signals stay blocked until the child can handle one. */
 #include "files/descriptions.h"
 #include "guest_rules.h"
+#include "process/pidfd.h"
+#include "process/scheduling.h"
 #include "process/slots.h"
 #include "requests.h"
 #include "signals/signals.h"
@@ -19,6 +21,7 @@ struct clone_arguments {
     guest_ptr parent_tid;
     guest_ptr child_tid;
     guest_ptr tls;
+    guest_ptr pidfd; /* where to store one, or 0 */
 };
 
 long gate_clone(uint64_t flags, struct thread *child, guest_ptr parent_tid, guest_ptr child_tid,
@@ -26,7 +29,7 @@ long gate_clone(uint64_t flags, struct thread *child, guest_ptr parent_tid, gues
 
 /* set_tid_address is the filter's one way to learn a thread's ID. It repeats what clone has set. */
 static void learn_identity(struct thread *thread) {
-    thread->tid = (int)host(SYS_set_tid_address, thread->clear_tid);
+    thread_set_id(thread, (int)host(SYS_set_tid_address, thread->clear_tid));
     thread_arm_dispatch();
 }
 
@@ -154,6 +157,9 @@ static long create_process(const struct clone_arguments *clone) {
         struct process_record *record = &tables()->processes[slots.process];
         slots.thread = thread_slot_create(slots.process);
         slots.starting = process_status(slots.process);
+        if (slots.thread) {
+            scheduling_after_fork(&tables()->threads[slots.thread].scheduling);
+        }
         if (clone->flags & CLONE_PARENT) {
             record->parent = current_process()->record->parent;
             record->parent_slot = current_process()->record->parent_slot;
@@ -168,6 +174,13 @@ static long create_process(const struct clone_arguments *clone) {
     }
     if (result > 0) {
         process_announce(slots.process, slots.starting, (int)result);
+        if (clone->pidfd) {
+            union process_status alive = {.pid = (uint32_t)result,
+                                          .generation = slots.starting.generation,
+                                          .state = PROCESS_ALIVE};
+            int fd = (int)pidfd_install(slots.process, alive, 0);
+            copy_out(clone->pidfd, &fd, sizeof fd);
+        }
     } else if (result < 0 && slots.process) {
         process_change_state(slots.process, slots.starting, PROCESS_DEAD);
         processes_reap();
@@ -177,8 +190,7 @@ static long create_process(const struct clone_arguments *clone) {
 
 static long check_flags(uint64_t flags) {
     if (!filter_allows_clone_argument0(flags)) {
-        return unsupported("new namespaces, tracing or pidfds",
-                           flags & CLONE_PIDFD ? -EINVAL : -EPERM);
+        return unsupported("new namespaces or tracing", -EPERM);
     }
     if ((flags & CLONE_THREAD && !(flags & CLONE_SIGHAND)) ||
         (flags & CLONE_SIGHAND && !(flags & CLONE_VM))) {
@@ -191,10 +203,20 @@ static long check_flags(uint64_t flags) {
     return usual ? 0 : unsupported("this mixture of a thread and a process", -EINVAL);
 }
 
-long sys_clone(uint64_t flags, guest_ptr stack, guest_ptr parent_tid, guest_ptr child_tid,
-               guest_ptr tls) {
-    struct clone_arguments clone = {(uint32_t)flags, stack, parent_tid, child_tid, tls};
-    long result = check_flags(clone.flags);
+static long check_pidfd(const struct clone_arguments *clone) {
+    int untouched;
+    if (clone->flags & CLONE_THREAD) {
+        return -EINVAL;
+    }
+    return descriptor_is_available() ? copy_in(&untouched, clone->pidfd, sizeof untouched)
+                                     : -EMFILE;
+}
+
+static long create(struct clone_arguments clone) {
+    long result = clone.flags & CLONE_PIDFD ? check_pidfd(&clone) : 0;
+    clone.pidfd = clone.flags & CLONE_PIDFD ? clone.pidfd : 0;
+    clone.flags &= ~(uint64_t)CLONE_PIDFD;
+    result = result < 0 ? result : check_flags(clone.flags);
     result = result < 0 ? result : signals_block_all();
     if (result < 0) {
         return result;
@@ -202,6 +224,34 @@ long sys_clone(uint64_t flags, guest_ptr stack, guest_ptr parent_tid, guest_ptr 
     result = clone.flags & CLONE_THREAD ? create_thread(&clone) : create_process(&clone);
     signals_unblock_all();
     return result;
+}
+
+long sys_clone(uint64_t flags, guest_ptr stack, guest_ptr parent_tid, guest_ptr child_tid,
+               guest_ptr tls) {
+    if (flags & CLONE_PIDFD && flags & CLONE_PARENT_SETTID) {
+        return -EINVAL; /* They share an argument. */
+    }
+    return create(
+        (struct clone_arguments){(uint32_t)flags, stack, parent_tid, child_tid, tls, parent_tid});
+}
+
+/* A filter cannot read its arguments, so it becomes a clone. Libraries take EINVAL for a flag that
+ * is too new. */
+long sys_clone3(guest_ptr address, size_t size) {
+    struct clone_args given;
+    long result = copy_in_growing(&given, sizeof given, address, size, CLONE_ARGS_SIZE_VER0);
+    if (result < 0) {
+        return result;
+    }
+    bool has_signal = given.exit_signal != 0;
+    if (given.flags >> 32 || given.flags & CSIGNAL || given.exit_signal > SIGNAL_COUNT ||
+        given.set_tid_size || !given.stack != !given.stack_size ||
+        (has_signal && given.flags & (CLONE_THREAD | CLONE_PARENT))) {
+        return -EINVAL;
+    }
+    return create((struct clone_arguments){given.flags | given.exit_signal,
+                                           given.stack + given.stack_size, given.parent_tid,
+                                           given.child_tid, given.tls, given.pidfd});
 }
 
 long sys_fork(void) {

@@ -1,10 +1,12 @@
 /* Calls about descriptors and their flags. */
+#include "files/asynchronous.h"
 #include "files/range_locks.h"
 #include "files/regular.h"
 #include "files/stream.h"
 #include "net/interfaces.h"
 #include "net/sockets.h"
 #include "stubs.h"
+#include "terminals/terminals.h"
 
 #include <linux/close_range.h>
 #include <sys/ioctl.h>
@@ -73,8 +75,11 @@ long sys_dup2(int fd, int new_fd) {
 
 static long set_flags(struct description *description, uint32_t flags) {
     uint32_t changed = atomic_load(&description->flags) ^ flags;
-    if (changed & (O_ASYNC | O_DIRECT)) {
-        return unsupported("switching O_ASYNC or O_DIRECT", -EINVAL);
+    if (changed & O_DIRECT) {
+        return unsupported("switching O_DIRECT", -EINVAL);
+    }
+    if (changed & O_ASYNC && description->endpoint) {
+        asynchronous_switch(description);
     }
     if (changed & O_APPEND && description->kind == KIND_FILE) {
         regular_seek(description, 0,
@@ -125,13 +130,28 @@ static long control_open_file(struct description *description, int command, uint
     case F_SETPIPE_SZ:
         return is_pipe(description) ? resize_pipe(description, (unsigned)argument) : -EBADF;
     case F_ADD_SEALS:
-        return unsupported("seals", -EINVAL);
+    case F_GET_SEALS:
+        if (command == F_ADD_SEALS && !is_writable(description)) {
+            return -EPERM;
+        }
+        return description->kind == KIND_FILE
+                   ? fs_seal(index_of(description), command == F_ADD_SEALS, (int)argument)
+                   : -EINVAL;
     case F_SETOWN:
+    case F_GETOWN:
     case F_SETOWN_EX:
+    case F_GETOWN_EX:
     case F_SETSIG:
+    case F_GETSIG:
+        return asynchronous_control(description, command, argument);
+    case F_GETLEASE:
+        return F_UNLCK;
     case F_SETLEASE:
     case F_NOTIFY:
-        return unsupported("signal-driven I/O and leases", -EINVAL);
+        if (command == F_NOTIFY && ((uint32_t)argument & ~DN_MULTISHOT) == 0) {
+            return 0; /* This only ends a watch, of which there can be none. */
+        }
+        return unsupported("leases and F_NOTIFY", -EINVAL);
     default:
         return -EINVAL;
     }
@@ -181,6 +201,8 @@ static long unread_bytes(struct description *description) {
         return socket_at(description->endpoint)->state == SOCKET_LISTENING
                    ? -EINVAL
                    : (long)ring_used(description->endpoint);
+    case KIND_WATCHER:
+        return fs_read_events(index_of(description), 0);
     case KIND_FILE:
         return file_status(description, &status) < 0
                    ? -EIO
@@ -205,14 +227,18 @@ long sys_ioctl(int fd, unsigned command, guest_ptr argument) {
     if (command == FIOCLEX || command == FIONCLEX) {
         return set_close_on_exec(fd, command == FIOCLEX);
     }
-    if (command == FIONBIO) {
-        uint32_t flags = atomic_load(&description->flags) & ~O_NONBLOCK;
+    if (command == FIONBIO || command == FIOASYNC) {
+        uint32_t flag = command == FIONBIO ? O_NONBLOCK : O_ASYNC;
+        uint32_t flags = atomic_load(&description->flags) & ~flag;
         return copy_in(&enabled, argument, sizeof enabled) < 0
                    ? -EFAULT
-                   : set_flags(description, flags | (enabled ? O_NONBLOCK : 0));
+                   : set_flags(description, flags | (enabled ? flag : 0));
+    }
+    if (is_terminal(description)) {
+        return terminal_control(description, command, argument);
     }
     if (description->kind == KIND_STREAM) {
-        return stream_control(description, command, argument);
+        return command == FIONREAD ? stream_count_input(description, argument) : -ENOTTY;
     }
     if (command == TIOCOUTQ && description->kind == KIND_SOCKET) {
         return store_count(argument, ring_used(peer_of(description->endpoint)));

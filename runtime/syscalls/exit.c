@@ -1,6 +1,8 @@
 /* Ending, and waiting for children to end. */
 #include "files/descriptions.h"
 #include "files/range_locks.h"
+#include "process/credentials.h"
+#include "process/pidfd.h"
 #include "process/slots.h"
 #include "signals/signals.h"
 
@@ -51,13 +53,23 @@ long sys_wait4(int pid, guest_ptr status_address, int options, guest_ptr usage) 
 
 long sys_waitid(int type, int id, guest_ptr info_address, int options, guest_ptr usage) {
     siginfo_t info = {0};
+    bool blocks = true;
+    if (type == P_PIDFD) {
+        type = P_PID;
+        id = id < 0 ? -EINVAL : (int)pidfd_process(id, &blocks);
+        if (id < 0) {
+            return id == -ESRCH ? -ECHILD : id;
+        }
+    }
     if (type != P_ALL && type != P_PID && type != P_PGID) {
         return -EINVAL;
     }
-    long result = restartable(host_interruptible(SYS_waitid, type, id, &info, options, usage));
-    if (result < 0) {
-        return result;
+    long result = restartable(
+        host_interruptible(SYS_waitid, type, id, &info, options | (blocks ? 0 : WNOHANG), usage));
+    if (result < 0 || (!blocks && !(options & WNOHANG) && info.si_pid == 0)) {
+        return result < 0 ? result : -EAGAIN;
     }
+    credentials_name_sender(&info);
     if (info.si_code == CLD_EXITED || info.si_code == CLD_KILLED || info.si_code == CLD_DUMPED) {
         processes_reap_child(info.si_pid);
     }

@@ -1,4 +1,5 @@
-/* Who the process is. The sandbox has one user and one group, the caller's, and no capabilities. */
+/* Who the process is. It can be any of the policy's users, and has no capabilities. */
+#include "process/credentials.h"
 #include "requests.h"
 #include "tables.h"
 #include "text.h"
@@ -7,137 +8,191 @@
 
 static const uint32_t unchanged = UINT32_MAX;
 
-long sys_getpid(void) {
-    return current_process()->pid;
-}
-
-/* Once the parent has ended, init has taken its place. */
-long sys_getppid(void) {
-    const struct process_record *record = current_process()->record;
-    bool alive =
-        record->parent.pid && process_status(record->parent_slot).word == record->parent.word;
-    return alive && !tables()->processes[record->parent_slot].exited_tidily ? record->parent.pid
-                                                                            : INIT_PID;
-}
-
-long sys_getpgrp(void) {
-    return host(SYS_getpgid, 0);
-}
-
 long sys_getuid(void) {
-    return shared->boot.uid;
+    return current_credentials()->user.real;
 }
 
 long sys_geteuid(void) {
-    return shared->boot.uid;
+    return current_credentials()->user.effective;
 }
 
 long sys_getgid(void) {
-    return shared->boot.gid;
+    return current_credentials()->group.real;
 }
 
 long sys_getegid(void) {
-    return shared->boot.gid;
+    return current_credentials()->group.effective;
 }
 
-static long store_three(uint32_t id, guest_ptr real, guest_ptr effective, guest_ptr saved) {
-    long result = copy_out(real, &id, sizeof id);
-    result = result < 0 ? result : copy_out(effective, &id, sizeof id);
-    return result < 0 ? result : copy_out(saved, &id, sizeof id);
+static long store_three(struct id_set ids, guest_ptr real, guest_ptr effective, guest_ptr saved) {
+    long result = copy_out(real, &ids.real, sizeof ids.real);
+    result = result < 0 ? result : copy_out(effective, &ids.effective, sizeof ids.effective);
+    return result < 0 ? result : copy_out(saved, &ids.saved, sizeof ids.saved);
 }
 
 long sys_getresuid(guest_ptr real, guest_ptr effective, guest_ptr saved) {
-    return store_three(shared->boot.uid, real, effective, saved);
+    return store_three(current_credentials()->user, real, effective, saved);
 }
 
 long sys_getresgid(guest_ptr real, guest_ptr effective, guest_ptr saved) {
-    return store_three(shared->boot.gid, real, effective, saved);
+    return store_three(current_credentials()->group, real, effective, saved);
 }
 
 long sys_getgroups(int size, guest_ptr list) {
-    uint32_t count = shared->boot.group_count;
+    const struct credentials *own = current_credentials();
+    uint32_t count = own->group_count;
     if (size < 0 || (size > 0 && (uint32_t)size < count)) {
         return -EINVAL;
     }
-    return size > 0 && copy_out(list, shared->boot.groups, count * sizeof(uint32_t)) < 0
-               ? -EFAULT
-               : (long)count;
-}
-
-/* For an ordinary user EPERM is Linux's answer too, so only root gets a message. */
-static long refuse_change(void) {
-    return shared->boot.uid == 0 ? unsupported("changing to another user or group", -EPERM)
-                                 : -EPERM;
-}
-
-static long keep_identity(uint32_t own, uint32_t real, uint32_t effective, uint32_t saved) {
-    bool same = (real == own || real == unchanged) &&
-                (effective == own || effective == unchanged) &&
-                (saved == own || saved == unchanged);
-    return same ? 0 : refuse_change();
-}
-
-long sys_setresuid(uint32_t real, uint32_t effective, uint32_t saved) {
-    return keep_identity(shared->boot.uid, real, effective, saved);
-}
-
-long sys_setresgid(uint32_t real, uint32_t effective, uint32_t saved) {
-    return keep_identity(shared->boot.gid, real, effective, saved);
-}
-
-long sys_setreuid(uint32_t real, uint32_t effective) {
-    return sys_setresuid(real, effective, unchanged);
-}
-
-long sys_setregid(uint32_t real, uint32_t effective) {
-    return sys_setresgid(real, effective, unchanged);
-}
-
-long sys_setuid(uint32_t id) {
-    return id == unchanged ? -EINVAL : sys_setresuid(id, id, id);
-}
-
-long sys_setgid(uint32_t id) {
-    return id == unchanged ? -EINVAL : sys_setresgid(id, id, id);
-}
-
-/* These return the previous ID whether or not they succeed. */
-long sys_setfsuid(uint32_t id) {
-    sys_setresuid(id, id, id);
-    return shared->boot.uid;
-}
-
-long sys_setfsgid(uint32_t id) {
-    sys_setresgid(id, id, id);
-    return shared->boot.gid;
+    return size > 0 && copy_out(list, own->groups, count * sizeof(uint32_t)) < 0 ? -EFAULT
+                                                                                 : (long)count;
 }
 
 long sys_setgroups(unsigned count, guest_ptr list) {
+    struct credentials *own = current_credentials();
     uint32_t groups[MAX_GROUPS];
-    if (shared->boot.uid != 0 || count != shared->boot.group_count) {
-        return refuse_change();
+    if (!is_superuser() || count > MAX_GROUPS) {
+        return is_superuser() ? -EINVAL : -EPERM;
     }
     if (copy_in(groups, list, count * sizeof *groups) < 0) {
         return -EFAULT;
     }
-    return memcmp(groups, shared->boot.groups, count * sizeof *groups) == 0 ? 0 : refuse_change();
+    memcpy(own->groups, groups, count * sizeof *groups);
+    own->group_count = count;
+    return 0;
 }
 
-long sys_capget(guest_ptr header_address, guest_ptr sets) {
-    static const struct __user_cap_data_struct none[2];
-    struct __user_cap_header_struct header;
-    if (copy_in(&header, header_address, sizeof header) < 0) {
+/* Users and groups follow the same rules. Each function below takes which of the two to change. */
+static struct id_set *ids_of(bool group) {
+    return group ? &current_credentials()->group : &current_credentials()->user;
+}
+
+static bool may_take(bool group, uint32_t id) {
+    const struct id_set *ids = ids_of(group);
+    if (id == unchanged || id == ids->real || id == ids->effective || id == ids->saved) {
+        return true;
+    }
+    bool is_listed = identities_have(&shared->boot.identities, group, id);
+    if (is_superuser() && !is_listed) {
+        char digits[16];
+        struct text text = text_in(digits, sizeof digits);
+        text_add_number(&text, id, 10);
+        report(REPORT_NO_USER, digits);
+    }
+    return is_superuser() && is_listed;
+}
+
+static long set_three(bool group, uint32_t real, uint32_t effective, uint32_t saved) {
+    struct id_set *ids = ids_of(group);
+    if (!may_take(group, real) || !may_take(group, effective) || !may_take(group, saved)) {
+        return -EPERM;
+    }
+    ids->real = real == unchanged ? ids->real : real;
+    ids->saved = saved == unchanged ? ids->saved : saved;
+    ids->file = ids->effective = effective == unchanged ? ids->effective : effective;
+    return 0;
+}
+
+static long set_two(bool group, uint32_t real, uint32_t effective) {
+    struct id_set ids = *ids_of(group);
+    if (!is_superuser() && real != unchanged && real != ids.real && real != ids.effective) {
+        return -EPERM;
+    }
+    bool saves = real != unchanged || (effective != unchanged && effective != ids.real);
+    uint32_t new_effective = effective == unchanged ? ids.effective : effective;
+    return set_three(group, real, effective, saves ? new_effective : unchanged);
+}
+
+static long set_one(bool group, uint32_t id) {
+    struct id_set ids = *ids_of(group);
+    if (id == unchanged) {
+        return -EINVAL;
+    }
+    if (is_superuser()) {
+        return set_three(group, id, id, id);
+    }
+    return id == ids.real || id == ids.saved ? set_three(group, unchanged, id, unchanged) : -EPERM;
+}
+
+/* Returns the previous ID whether or not it succeeds. */
+static long set_for_files(bool group, uint32_t id) {
+    uint32_t previous = ids_of(group)->file;
+    if (id != unchanged && may_take(group, id)) {
+        ids_of(group)->file = id;
+    }
+    return previous;
+}
+
+long sys_setresuid(uint32_t real, uint32_t effective, uint32_t saved) {
+    return set_three(false, real, effective, saved);
+}
+
+long sys_setresgid(uint32_t real, uint32_t effective, uint32_t saved) {
+    return set_three(true, real, effective, saved);
+}
+
+long sys_setreuid(uint32_t real, uint32_t effective) {
+    return set_two(false, real, effective);
+}
+
+long sys_setregid(uint32_t real, uint32_t effective) {
+    return set_two(true, real, effective);
+}
+
+long sys_setuid(uint32_t id) {
+    return set_one(false, id);
+}
+
+long sys_setgid(uint32_t id) {
+    return set_one(true, id);
+}
+
+long sys_setfsuid(uint32_t id) {
+    return set_for_files(false, id);
+}
+
+long sys_setfsgid(uint32_t id) {
+    return set_for_files(true, id);
+}
+
+/* Returns how many words each set has. A header of an unknown version is given ours. */
+static long read_capability_header(guest_ptr address, struct __user_cap_header_struct *header) {
+    if (copy_in(header, address, sizeof *header) < 0) {
         return -EFAULT;
     }
-    bool old = header.version == _LINUX_CAPABILITY_VERSION_1;
-    if (!old && header.version != _LINUX_CAPABILITY_VERSION_2 &&
-        header.version != _LINUX_CAPABILITY_VERSION_3) {
-        header.version = _LINUX_CAPABILITY_VERSION_3;
-        long result = copy_out(header_address, &header.version, sizeof header.version);
-        return result == 0 && sets ? -EINVAL : result;
+    if (header->version == _LINUX_CAPABILITY_VERSION_1) {
+        return _LINUX_CAPABILITY_U32S_1;
     }
-    if (sets && header.pid != 0 && (header.pid < 0 || host(SYS_kill, header.pid, 0) < 0)) {
+    if (header->version == _LINUX_CAPABILITY_VERSION_2 ||
+        header->version == _LINUX_CAPABILITY_VERSION_3) {
+        return _LINUX_CAPABILITY_U32S_3;
+    }
+    header->version = _LINUX_CAPABILITY_VERSION_3;
+    return copy_out(address, &header->version, sizeof header->version) < 0 ? -EFAULT : -EINVAL;
+}
+
+static const struct __user_cap_data_struct no_capabilities[_LINUX_CAPABILITY_U32S_3];
+
+long sys_capget(guest_ptr header_address, guest_ptr sets) {
+    struct __user_cap_header_struct header;
+    long words = read_capability_header(header_address, &header);
+    if (words < 0 || !sets) {
+        return words == -EFAULT || sets ? words : 0;
+    }
+    if (header.pid != 0 && (header.pid < 0 || host(SYS_kill, header.pid, 0) < 0)) {
         return header.pid < 0 ? -EINVAL : -ESRCH;
     }
-    return copy_out_if_wanted(sets, none, old ? sizeof *none : sizeof none);
+    return copy_out(sets, no_capabilities, (size_t)words * sizeof *no_capabilities);
+}
+
+long sys_capset(guest_ptr header_address, guest_ptr guest_sets) {
+    struct __user_cap_header_struct header;
+    struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = {0};
+    long words = read_capability_header(header_address, &header);
+    long result = words < 0 ? words : copy_in(sets, guest_sets, (size_t)words * sizeof *sets);
+    if (result < 0) {
+        return result;
+    }
+    bool is_own = header.pid == 0 || header.pid == current_thread()->tid;
+    return is_own && memcmp(sets, no_capabilities, sizeof sets) == 0 ? 0 : -EPERM;
 }

@@ -70,3 +70,7 @@ long sys_madvise(uintptr_t address, size_t size, unsigned advice) {
     return filter_allows_madvise_argument2(advice) ? host(SYS_madvise, address, size, advice)
                                                    : -EINVAL;
 }
+
+long sys_mlock(uintptr_t address, size_t size) {
+    return host(SYS_mlock2, address, size, 0);
+}

@@ -1,15 +1,20 @@
 /* Opening files, and the working directory. */
 #include "files/paths.h"
+#include "files/regular.h"
 #include "stubs.h"
+#include "text.h"
 
+#include <linux/openat2.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 enum {
-    LONGEST_MEMFD_NAME = 249
+    LONGEST_MEMFD_NAME = 249,
+    ALL_OPEN_FLAGS = 037777703,
 };
 
-long sys_openat(int directory_fd, guest_ptr text, int flags, mode_t mode) {
+static long open_restricted(int directory_fd, guest_ptr text, int flags, mode_t mode,
+                            uint32_t restrictions) {
     bool temporary = flags & (O_TMPFILE & ~O_DIRECTORY);
     if (!(flags & O_PATH) &&
         ((flags & O_CREAT && flags & O_DIRECTORY) ||
@@ -17,6 +22,7 @@ long sys_openat(int directory_fd, guest_ptr text, int flags, mode_t mode) {
         return -EINVAL;
     }
     DECLARE_PATH(path);
+    path.restrictions = restrictions;
     long result = path_take(&path, directory_fd, text, 0);
     if (result < 0) {
         return result;
@@ -29,6 +35,30 @@ long sys_openat(int directory_fd, guest_ptr text, int flags, mode_t mode) {
     return result < 0 ? result : descriptor_install(opened, flags & O_CLOEXEC, 0);
 }
 
+long sys_openat(int directory_fd, guest_ptr text, int flags, mode_t mode) {
+    return open_restricted(directory_fd, text, flags, mode, 0);
+}
+
+static bool is_valid(const struct open_how *how) {
+    uint64_t beside_path = O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC;
+    uint64_t scopes = RESOLVE_BENEATH | RESOLVE_IN_ROOT;
+    bool creates = how->flags & (O_CREAT | (O_TMPFILE & ~O_DIRECTORY));
+    return !(how->flags & ~(how->flags & O_PATH ? beside_path : ALL_OPEN_FLAGS)) &&
+           how->mode <= (creates ? 07777U : 0) && how->resolve < 2ULL * RESOLVE_CACHED &&
+           (how->resolve & scopes) != scopes;
+}
+
+long sys_openat2(int directory_fd, guest_ptr text, guest_ptr address, size_t size) {
+    struct open_how how;
+    long result = copy_in_growing(&how, sizeof how, address, size, sizeof how);
+    if (result < 0 || !is_valid(&how)) {
+        return result < 0 ? result : -EINVAL;
+    }
+    return how.resolve & RESOLVE_CACHED ? -EAGAIN
+                                        : open_restricted(directory_fd, text, (int)how.flags,
+                                                          (mode_t)how.mode, (uint32_t)how.resolve);
+}
+
 long sys_open(guest_ptr text, int flags, mode_t mode) {
     return sys_openat(AT_FDCWD, text, flags, mode);
 }
@@ -37,15 +67,15 @@ long sys_creat(guest_ptr text, mode_t mode) {
     return sys_openat(AT_FDCWD, text, O_CREAT | O_WRONLY | O_TRUNC, mode);
 }
 
-long sys_memfd_create(guest_ptr name, unsigned flags) {
-    char ignored[LONGEST_MEMFD_NAME + 1];
-    long length = guarded_copy_text(ignored, name, sizeof ignored);
-    if (flags & ~(MFD_CLOEXEC | MFD_ALLOW_SEALING) || length < 0 || length == sizeof ignored) {
+long sys_memfd_create(guest_ptr text, unsigned flags) {
+    char name[LONGEST_MEMFD_NAME + 1];
+    long length = guarded_copy_text(name, text, sizeof name);
+    if (flags & ~(MFD_CLOEXEC | MFD_ALLOW_SEALING) || length < 0 || length == sizeof name) {
         return length < 0 ? length : -EINVAL;
     }
-    long fd = sys_openat(AT_FDCWD, (guest_ptr) "/dev/shm",
-                         O_TMPFILE | O_EXCL | O_RDWR | (flags & MFD_CLOEXEC ? O_CLOEXEC : 0), 0777);
-    return fd == -ENOENT || fd == -EROFS ? -ENOSYS : fd;
+    AUTO_RELEASE struct description *file = NULL;
+    long result = regular_create_in_memory(name, flags & MFD_ALLOW_SEALING, 0, &file);
+    return result < 0 ? result : descriptor_install(file, flags & MFD_CLOEXEC, 0);
 }
 
 long sys_umask(mode_t mask) {
@@ -97,7 +127,20 @@ static int64_t position_after(const char *records, size_t size) {
     return next;
 }
 
-long sys_getdents64(int fd, guest_ptr records, unsigned size) {
+/* The older record has its name a byte earlier, and its type in the last byte. */
+static void convert_to_old_records(char *records, size_t size) {
+    for (size_t offset = 0; offset < size;) {
+        struct directory_record *record = (void *)(records + offset);
+        uint8_t type = record->type;
+        for (char *byte = record->name; byte < records + offset + record->length; byte++) {
+            byte[-1] = *byte;
+        }
+        offset += record->length;
+        records[offset - 1] = (char)type;
+    }
+}
+
+static long list_directory(int fd, guest_ptr records, unsigned size, bool wants_old_records) {
     AUTO_RELEASE struct description *directory = description_hold(fd);
     if (!directory || directory->kind != KIND_DIRECTORY) {
         return directory ? -ENOTDIR : -EBADF;
@@ -105,6 +148,9 @@ long sys_getdents64(int fd, guest_ptr records, unsigned size) {
     lock_acquire(&directory->offset_lock);
     long result = fs_list(index_of(directory), (int64_t)smaller(size, REQUEST_BUFFER_SIZE),
                           directory->offset);
+    if (result > 0 && wants_old_records) {
+        convert_to_old_records(request_buffer(), (size_t)result);
+    }
     if (result > 0 && copy_out(records, request_buffer(), (size_t)result) < 0) {
         result = -EFAULT;
     }
@@ -113,4 +159,12 @@ long sys_getdents64(int fd, guest_ptr records, unsigned size) {
     }
     lock_release(&directory->offset_lock);
     return result;
+}
+
+long sys_getdents64(int fd, guest_ptr records, unsigned size) {
+    return list_directory(fd, records, size, false);
+}
+
+long sys_getdents(int fd, guest_ptr records, unsigned size) {
+    return list_directory(fd, records, size, true);
 }

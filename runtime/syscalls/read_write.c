@@ -2,12 +2,10 @@
 #include "files/regular.h"
 #include "files/unmounted.h"
 #include "requests.h"
+#include "stubs.h"
 
+#include <sys/uio.h>
 #include <unistd.h>
-
-enum {
-    SENDFILE_CHUNK = 65536
-};
 
 typedef long transfer_function(struct description *description, struct transfer *transfer);
 
@@ -86,36 +84,33 @@ long sys_pwritev(int fd, guest_ptr vector, size_t count, int64_t offset) {
     return offset < 0 ? -EINVAL : transfer_vector(file_write, fd, vector, count, offset);
 }
 
+/* RWF_NOWAIT may always be refused, and RWF_HIPRI is a hint. */
+static long check_flagged(int64_t offset, int flags) {
+    if (offset < AT_CURRENT_OFFSET) {
+        return -EINVAL;
+    }
+    return flags & ~(RWF_HIPRI | RWF_DSYNC | RWF_SYNC) ? -EOPNOTSUPP : 0;
+}
+
 long sys_preadv2(int fd, guest_ptr vector, size_t count, int64_t offset, long high, int flags) {
     (void)high;
-    if (flags || offset < AT_CURRENT_OFFSET) {
-        return flags ? -EOPNOTSUPP : -EINVAL;
-    }
-    return transfer_vector(file_read, fd, vector, count, offset);
+    long result = check_flagged(offset, flags);
+    return result < 0 ? result : transfer_vector(file_read, fd, vector, count, offset);
+}
+
+static long write_and_flush(struct description *description, struct transfer *transfer) {
+    long result = file_write(description, transfer);
+    long flushed =
+        result > 0 && description->kind == KIND_FILE ? fs_sync(index_of(description)) : 0;
+    return flushed < 0 ? flushed : result;
 }
 
 long sys_pwritev2(int fd, guest_ptr vector, size_t count, int64_t offset, long high, int flags) {
     (void)high;
-    if (flags || offset < AT_CURRENT_OFFSET) {
-        return flags ? -EOPNOTSUPP : -EINVAL;
-    }
-    return transfer_vector(file_write, fd, vector, count, offset);
-}
-
-static long seek(struct description *description, int64_t offset, int whence) {
-    switch (description->kind) {
-    case KIND_FILE:
-    case KIND_DIRECTORY:
-        return regular_seek(description, offset, whence);
-    case KIND_STREAM:
-        return host(SYS_lseek, description->device, offset, whence);
-    case KIND_FIFO:
-    case KIND_PIPE:
-    case KIND_SOCKET:
-        return -ESPIPE;
-    default:
-        return 0;
-    }
+    bool flushes = flags & (RWF_DSYNC | RWF_SYNC);
+    long result = flushes && shared->boot.verdicts[SYS_fsync] ? -EOPNOTSUPP : check_flagged(offset, flags);
+    return result < 0 ? result : transfer_vector(flushes ? write_and_flush : file_write, fd,
+                                 vector, count, offset);
 }
 
 long sys_lseek(int fd, int64_t offset, unsigned whence) {
@@ -123,55 +118,5 @@ long sys_lseek(int fd, int64_t offset, unsigned whence) {
     if (!description || whence > SEEK_HOLE) {
         return description ? -EINVAL : -EBADF;
     }
-    return seek(description, offset, (int)whence);
-}
-
-/* Reads at an offset, so that what the destination does not take is not lost. */
-static long copy_from_offset(struct description *to, struct description *from, int64_t offset,
-                             size_t size) {
-    size_t done = 0;
-    long result = 0;
-    for (bool whole = true; whole && done < size && !(done && current_thread()->pending);) {
-        char chunk[SENDFILE_CHUNK];
-        struct transfer transfer = transfer_of((guest_ptr)chunk, smaller(size - done, sizeof chunk),
-                                               offset + (int64_t)done);
-        long count = result = file_read(from, &transfer);
-        if (count > 0) {
-            transfer = transfer_of((guest_ptr)chunk, (size_t)count, AT_CURRENT_OFFSET);
-            result = file_write(to, &transfer);
-        }
-        done += result > 0 ? (size_t)result : 0;
-        whole = count > 0 && result == count;
-    }
-    return done ? (long)done : result;
-}
-
-long sys_sendfile(int to_fd, int from_fd, guest_ptr offset_address, size_t size) {
-    AUTO_RELEASE struct description *from = description_hold(from_fd);
-    AUTO_RELEASE struct description *to = description_hold(to_fd);
-    int64_t offset = 0;
-    if (offset_address && copy_in(&offset, offset_address, sizeof offset) < 0) {
-        return -EFAULT;
-    }
-    if (!from || !to || !is_readable(from) || !is_writable(to)) {
-        return -EBADF;
-    }
-    int64_t position = seek(from, 0, SEEK_CUR);
-    if (position < 0 && offset_address) {
-        return -ESPIPE;
-    }
-    bool appends = to->flags & O_APPEND && to->kind != KIND_PIPE;
-    if (position < 0 || offset < 0 || from->kind == KIND_DIRECTORY || appends) {
-        return -EINVAL;
-    }
-    offset = offset_address ? offset : position;
-    long result = copy_from_offset(to, from, offset, smaller(size, MAX_TRANSFER));
-    if (result <= 0) {
-        return result;
-    }
-    offset += result;
-    if (!offset_address) {
-        seek(from, offset, SEEK_SET);
-    }
-    return copy_out_if_wanted(offset_address, &offset, sizeof offset) < 0 ? -EFAULT : result;
+    return file_seek(description, offset, (int)whence);
 }

@@ -1,6 +1,7 @@
 #include "signals/signals.h"
 #include "process/stopping.h"
-#include "process/timers.h"
+
+#include "process/credentials.h"
 #include "signals/descriptor.h"
 #include "wait.h"
 
@@ -98,7 +99,7 @@ long sys_rt_sigtimedwait(guest_ptr set, guest_ptr info, guest_ptr timeout, size_
     siginfo_t taken = {0};
     long number = host_interruptible(SYS_rt_sigtimedwait, set, &taken, timeout, size);
     if (number > 0) {
-        timer_signal_taken(&taken);
+        signal_complete_info(&taken);
     }
     return number > 0 && copy_out_if_wanted(info, &taken, sizeof taken) < 0 ? -EFAULT : number;
 }
@@ -141,6 +142,9 @@ static long kill_all_others(int number) {
 long sys_kill(int pid, int number) {
     if (pid == KEEPER_PID) {
         return -ESRCH;
+    }
+    if (pid > 0 && !credentials_may_control(pid)) {
+        return -EPERM;
     }
     return pid == -1 ? kill_all_others(number) : send_signal(pid, 0, number);
 }

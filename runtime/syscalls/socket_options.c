@@ -1,5 +1,6 @@
 #include "clock.h"
 #include "net/sockets.h"
+#include "process/credentials.h"
 #include "requests.h"
 
 #include <linux/netlink.h>
@@ -288,7 +289,7 @@ long sys_getsockopt(int fd, int level, int name, guest_ptr address, guest_ptr si
                            size_address);
     }
     if (level == SOL_SOCKET && name == SO_PEERCRED && socket->settings.family == AF_UNIX) {
-        struct ucred peer = {socket->peer_pid, shared->boot.uid, shared->boot.gid};
+        struct ucred peer = credentials_for_socket(socket->peer_pid);
         return write_value(&peer, sizeof peer, address, size_address);
     }
     if (level == IPPROTO_TCP && name == TCP_INFO) {

@@ -1,6 +1,7 @@
 /* Calls that look at a file without opening or changing it. */
 #include "files/paths.h"
 #include "stubs.h"
+#include "terminals/terminals.h"
 #include "text.h"
 
 #include <linux/magic.h>
@@ -121,10 +122,10 @@ long sys_access(guest_ptr text, int mode) {
 /* Writes what /proc/self/fd shows for a file without a path, and returns its length. */
 static long name_open_file(uint32_t index) {
     static const char *const anonymous_names[KIND_COUNT] = {
-        [KIND_EVENTFD] = "anon_inode:[eventfd]",
-        [KIND_TIMER] = "anon_inode:[timerfd]",
-        [KIND_SIGNALS] = "anon_inode:[signalfd]",
-        [KIND_EPOLL] = "anon_inode:[eventpoll]",
+        [KIND_EVENTFD] = "anon_inode:[eventfd]",  [KIND_TIMER] = "anon_inode:[timerfd]",
+        [KIND_SIGNALS] = "anon_inode:[signalfd]", [KIND_EPOLL] = "anon_inode:[eventpoll]",
+        [KIND_WATCHER] = "anon_inode:inotify",    [KIND_PROCESS] = "anon_inode:[pidfd]",
+        [KIND_QUEUE] = "anon_inode:[mqueue]",
     };
     AUTO_RELEASE struct description *target = description_hold_index(index);
     struct file_status status;
@@ -134,8 +135,11 @@ static long name_open_file(uint32_t index) {
     struct text name = text_in(request_buffer(), PATH_MAX);
     if (anonymous_names[target->kind]) {
         text_add(&name, anonymous_names[target->kind]);
-    } else if (target->kind == KIND_STREAM && shared->boot.streams[target->device].terminal) {
-        text_add(&name, "/dev/tty");
+    } else if (is_master(target)) {
+        text_add(&name, "/dev/ptmx");
+    } else if (is_terminal(target)) {
+        text_add(&name, "/dev/pts/");
+        text_add_number(&name, target->object, 10);
     } else if (S_ISFIFO(status.mode) || S_ISSOCK(status.mode)) {
         text_add(&name, S_ISFIFO(status.mode) ? "pipe:[" : "socket:[");
         text_add_number(&name, status.inode, 10);

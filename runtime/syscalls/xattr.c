@@ -1,33 +1,174 @@
-/* Extended attributes: every mount looks like a file system that has none. */
+/* Extended attributes. A request holds the path, then the name, then any value. */
 #include "files/paths.h"
+#include "requests.h"
+#include "text.h"
 
-static long refuse_for_path(guest_ptr text, int flags) {
+#include "stubs.h"
+
+#include <linux/limits.h>
+
+enum {
+    PATH_FLAGS = AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH,
+    OPEN_FILE = -1, /* in place of the flags: the descriptor itself is meant */
+};
+
+struct target {
+    int fd;
+    guest_ptr text;
+    int flags;
+};
+
+/* In the layout of struct xattr_args. */
+struct value {
+    guest_ptr bytes;
+    uint32_t size;
+    uint32_t flags;
+};
+
+static long take_target(struct path *path, struct target *target) {
+    bool is_open = target->flags == OPEN_FILE;
+    target->flags = is_open ? 0 : target->flags;
+    long result = is_open ? path_of_descriptor(path, target->fd)
+                          : path_take(path, target->fd, target->text, target->flags);
+    return result == 0 && path_is_foreign(path) ? -FS_REDIRECT : result;
+}
+
+/* Returns where the value goes. */
+static long put_name(const struct path *path, guest_ptr name) {
+    long length = guarded_copy_text(request_buffer() + path->length + 1, name, XATTR_NAME_MAX + 1);
+    if (length <= 0 || length > XATTR_NAME_MAX) {
+        return length < 0 ? length : -ERANGE;
+    }
+    return (long)path->length + 1 + length + 1;
+}
+
+static long finish(long result) {
+    return result == -FS_REDIRECT ? -EOPNOTSUPP : result;
+}
+
+static long store_reply(long size, guest_ptr bytes, size_t room) {
+    if (size <= 0 || room == 0) {
+        return size;
+    }
+    if ((size_t)size > room) {
+        return -ERANGE;
+    }
+    return copy_out(bytes, request_buffer(), (size_t)size) < 0 ? -EFAULT : size;
+}
+
+static long getxattr_on(struct target target, guest_ptr name, guest_ptr bytes, size_t size) {
     DECLARE_PATH(path);
-    struct file_status status;
-    long result = path_take(&path, AT_FDCWD, text, 0);
-    result = result < 0 ? result : path_status(&path, flags, &status);
-    return result < 0 ? result : -EOPNOTSUPP;
+    long result = take_target(&path, &target);
+    result = result < 0 ? result : put_name(&path, name);
+    result = result < 0 ? result
+                        : fs_get_attribute(path_prepare(&path), target.flags,
+                                           (int64_t)smaller(size, XATTR_SIZE_MAX));
+    return store_reply(finish(result), bytes, size);
 }
 
-static long refuse_following(guest_ptr text) {
-    return refuse_for_path(text, 0);
+static long listxattr_on(struct target target, guest_ptr bytes, size_t size) {
+    DECLARE_PATH(path);
+    long result = take_target(&path, &target);
+    result = result < 0 ? result : fs_list_attributes(path_prepare(&path), target.flags);
+    return result == -FS_REDIRECT ? 0 : store_reply(result, bytes, size);
 }
 
-static long refuse_on_link(guest_ptr text) {
-    return refuse_for_path(text, AT_SYMLINK_NOFOLLOW);
+static long setxattr_on(struct target target, guest_ptr name, guest_ptr bytes, size_t size,
+                        int mode) {
+    DECLARE_PATH(path);
+    long result = take_target(&path, &target);
+    result = result < 0 ? result : put_name(&path, name);
+    if (result >= 0) {
+        result = size > XATTR_SIZE_MAX ? -E2BIG : copy_in(request_buffer() + result, bytes, size);
+    }
+    return finish(result < 0
+                      ? result
+                      : fs_set_attribute(path_prepare(&path), target.flags, (int64_t)size, mode));
 }
 
-static long refuse_for_descriptor(int fd) {
-    AUTO_RELEASE struct description *description = description_hold(fd);
-    return description ? -EOPNOTSUPP : -EBADF;
+static long removexattr_on(struct target target, guest_ptr name) {
+    DECLARE_PATH(path);
+    long result = take_target(&path, &target);
+    result = result < 0 ? result : put_name(&path, name);
+    return finish(result < 0 ? result : fs_remove_attribute(path_prepare(&path), target.flags));
 }
 
-#define REFUSE_FAMILY(name)                                                                        \
-    long sys_##name(guest_ptr text) __attribute__((alias("refuse_following")));                    \
-    long sys_l##name(guest_ptr text) __attribute__((alias("refuse_on_link")));                     \
-    long sys_f##name(int fd) __attribute__((alias("refuse_for_descriptor")))
+long sys_getxattr(guest_ptr text, guest_ptr name, guest_ptr bytes, size_t size) {
+    return getxattr_on((struct target){AT_FDCWD, text, 0}, name, bytes, size);
+}
 
-REFUSE_FAMILY(getxattr);
-REFUSE_FAMILY(listxattr);
-REFUSE_FAMILY(setxattr);
-REFUSE_FAMILY(removexattr);
+long sys_lgetxattr(guest_ptr text, guest_ptr name, guest_ptr bytes, size_t size) {
+    return getxattr_on((struct target){AT_FDCWD, text, AT_SYMLINK_NOFOLLOW}, name, bytes, size);
+}
+
+long sys_fgetxattr(int fd, guest_ptr name, guest_ptr bytes, size_t size) {
+    return getxattr_on((struct target){fd, 0, OPEN_FILE}, name, bytes, size);
+}
+
+long sys_listxattr(guest_ptr text, guest_ptr bytes, size_t size) {
+    return listxattr_on((struct target){AT_FDCWD, text, 0}, bytes, size);
+}
+
+long sys_llistxattr(guest_ptr text, guest_ptr bytes, size_t size) {
+    return listxattr_on((struct target){AT_FDCWD, text, AT_SYMLINK_NOFOLLOW}, bytes, size);
+}
+
+long sys_flistxattr(int fd, guest_ptr bytes, size_t size) {
+    return listxattr_on((struct target){fd, 0, OPEN_FILE}, bytes, size);
+}
+
+long sys_setxattr(guest_ptr text, guest_ptr name, guest_ptr bytes, size_t size, int mode) {
+    return setxattr_on((struct target){AT_FDCWD, text, 0}, name, bytes, size, mode);
+}
+
+long sys_lsetxattr(guest_ptr text, guest_ptr name, guest_ptr bytes, size_t size, int mode) {
+    return setxattr_on((struct target){AT_FDCWD, text, AT_SYMLINK_NOFOLLOW}, name, bytes, size,
+                       mode);
+}
+
+long sys_fsetxattr(int fd, guest_ptr name, guest_ptr bytes, size_t size, int mode) {
+    return setxattr_on((struct target){fd, 0, OPEN_FILE}, name, bytes, size, mode);
+}
+
+long sys_removexattr(guest_ptr text, guest_ptr name) {
+    return removexattr_on((struct target){AT_FDCWD, text, 0}, name);
+}
+
+long sys_lremovexattr(guest_ptr text, guest_ptr name) {
+    return removexattr_on((struct target){AT_FDCWD, text, AT_SYMLINK_NOFOLLOW}, name);
+}
+
+long sys_fremovexattr(int fd, guest_ptr name) {
+    return removexattr_on((struct target){fd, 0, OPEN_FILE}, name);
+}
+
+long sys_getxattrat(int fd, guest_ptr text, unsigned flags, guest_ptr name, guest_ptr address,
+                    size_t size) {
+    struct value value;
+    long result = copy_in_growing(&value, sizeof value, address, size, sizeof value);
+    if (result < 0 || value.flags || flags & ~PATH_FLAGS) {
+        return result < 0 ? result : -EINVAL;
+    }
+    return getxattr_on((struct target){fd, text, (int)flags}, name, value.bytes, value.size);
+}
+
+long sys_setxattrat(int fd, guest_ptr text, unsigned flags, guest_ptr name, guest_ptr address,
+                    size_t size) {
+    struct value value;
+    long result = flags & ~PATH_FLAGS
+                      ? -EINVAL
+                      : copy_in_growing(&value, sizeof value, address, size, sizeof value);
+    return result < 0 ? result
+                      : setxattr_on((struct target){fd, text, (int)flags}, name, value.bytes,
+                                    value.size, (int)value.flags);
+}
+
+long sys_listxattrat(int fd, guest_ptr text, unsigned flags, guest_ptr bytes, size_t size) {
+    return flags & ~PATH_FLAGS ? -EINVAL
+                               : listxattr_on((struct target){fd, text, (int)flags}, bytes, size);
+}
+
+long sys_removexattrat(int fd, guest_ptr text, unsigned flags, guest_ptr name) {
+    return flags & ~PATH_FLAGS ? -EINVAL
+                               : removexattr_on((struct target){fd, text, (int)flags}, name);
+}

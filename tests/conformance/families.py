@@ -12,6 +12,7 @@ HARNESS = SOURCES / "harness.c"
 FAMILIES = sorted(source for source in SOURCES.glob("*.c") if source != HARNESS)
 
 _FILE_FAMILIES = {"attributes", "descriptors", "directories", "exec", "file_io", "locks", "paths", "permissions"}
+_FILE_FAMILIES |= {"copies", "extended_attributes", "restricted_paths"}
 
 
 @dataclass(frozen=True)

@@ -11,23 +11,7 @@ from tests.support.runner import Runner
 CASES = Path(__file__).parents[3] / "shared" / "cases"
 INTERPRETERS = {".sh": "sh", ".py": "python3"}
 
-# Those that use only what the userspace engine serves.
-NAMES = (
-    "close_and_fork_never_eintr.c",
-    "dev_fd_paths_reopen_descriptors.sh",
-    "epoll_registered_before_connect.c",
-    "file_offset_shared_across_fork_exec.sh",
-    "nonblocking_connect_reports_result.c",
-    "open_file_outlives_rename_and_unlink.py",
-    "record_lock_visible_to_other_process.c",
-    "shared_mapping_coherent_with_read_write.c",
-    "signalfd_reports_child_exit.c",
-    "threads_start_with_or_without_clone3.c",
-    "timed_waits_resume_after_stop.c",
-    "udp_connect_assigns_local_address.py",
-    "unix_socket_passes_open_file.py",
-)
-PRESENT = [name for name in NAMES if (CASES / name).exists()]
+PRESENT = sorted(case.name for case in CASES.glob("*") if case.suffix in (".c", *INTERPRETERS))
 
 __test__ = bool(PRESENT)
 

@@ -66,10 +66,10 @@ def assert_explain_matches(runner: Runner, cli: Runner) -> dict[str, Any]:
 
 
 @as_both_users
-def test_base_with_a_published_port_stays_within_75_calls(sandbox: Sandbox, cli: Runner, host_port: int) -> None:
+def test_base_with_a_published_port_stays_within_80_calls(sandbox: Sandbox, cli: Runner, host_port: int) -> None:
     explained = assert_explain_matches(sandbox(network={"mode": "proxy", "publish": [f"{host_port}:80"]}), cli)
     assert explained["services"].keys() == {"core", "fs", "net"}
-    assert len(explained["union"]) <= 75
+    assert len(explained["union"]) <= 80
 
 
 def test_a_narrower_policy_has_narrower_filters(sandbox: Sandbox, cli: Runner, work: Path) -> None:

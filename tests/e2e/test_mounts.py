@@ -1,5 +1,6 @@
 """The file tree is what the policy mounts, and nothing more."""
 
+import os
 from pathlib import Path
 
 import pytest
@@ -239,3 +240,22 @@ def test_a_fifo_that_the_host_made_is_refused(sandbox: Sandbox, native: Runner) 
     result = sandbox().run("cat", "fifo")
     assert result.status == 1
     assert "none of the host's FIFOs" in result.stderr
+
+
+def test_a_watch_sees_the_hosts_changes_but_not_hidden_names(
+    sandbox: Sandbox, programs: Programs, sources: Path, work: Path
+) -> None:
+    (work / "secret").touch()
+    runner = sandbox({"path": str(work / "secret"), "type": "hidden"})
+    with runner.start(programs.c(sources / "watch.c"), work) as watcher:
+        watcher.read_until("watching")
+        (work / "secret").write_text("changed")
+        (work / "visible").write_text("changed")
+        assert watcher.finish().stdout.split()[-1:] == ["visible"]
+
+
+@as_both_users
+def test_attributes_outside_the_user_namespace_cannot_be_set(sandbox: Sandbox, work: Path) -> None:
+    script = "import os; open('f', 'w'); os.setxattr('f', 'security.capability', bytes([1, 0, 0, 2] + [0] * 16))"
+    assert "Operation not supported" in sandbox().run("python3", "-c", script).stderr
+    assert os.listxattr(work / "f") == []

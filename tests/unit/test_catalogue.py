@@ -31,6 +31,7 @@ def test_every_reference_leads_to_an_entry():
         "cgroup",
         "report",
         "manager",
+        "owners",
     }
 
 
@@ -43,6 +44,11 @@ def test_every_syscall_is_classed_and_explained():
             assert call.groups, call.name
             assert call.service in (["kernel"] if call.kind == "non-delegable" else ["runtime", "core", "fs", "net"])
             assert call.note or call.support != "partial", call.name
+            assert call.reason or call.support != "none", call.name
+
+
+def test_at_least_260_syscalls_are_served():
+    assert sum(call.support != "none" for call in catalogue().syscalls.values()) >= 260
 
 
 def test_numbers_are_distinct_and_fit_the_plans_bitmaps():

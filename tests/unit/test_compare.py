@@ -97,6 +97,8 @@ WIDENINGS = [
     ("resources.pids", {"resources": {"pids": 9}}, {}),
     ("resources.nofile", {"resources": {"nofile": 64}}, {"resources": {"nofile": 65}}),
     ("resources.timeout", {"resources": {"timeout": "59s"}}, {"resources": {"timeout": "1m"}}),
+    ("user", {"user": "daemon"}, {"user": "root"}),
+    ("users", {}, {"users": ["www-data"]}),
     ("secrets.file", {}, {"secrets": {"a": {"file": "/srv/a"}}}),
     ("secrets.from_env", {"secrets": {"a": {"from_env": "A"}}}, {"secrets": {"a": {"from_env": "B"}}}),
 ]

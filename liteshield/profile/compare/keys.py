@@ -25,7 +25,18 @@ def _violation_gains(old: Plan, new: Plan) -> Iterator[Gain]:
         yield Gain("syscalls.on_violation", "going on after a violation")
 
 
+def _user_gains(old: Plan, new: Plan) -> Iterator[Gain]:
+    """Started by root, a sandbox leaves files on the host that belong to these users."""
+    known = {user[0] for user in (old.user, *old.users) if user}
+    for key, user in (("user", new.user), *(("users", user) for user in new.users)):
+        if user and user[0] not in known:
+            yield Gain(key, f"acting as {user[0]}", user[1])
+    if old.user and not new.user:
+        yield Gain("user", "acting as the caller")
+
+
 WIDENS: Mapping[str, Callable[[Plan, Plan], Iterator[Gain]]] = {
+    **dict.fromkeys(("user", "users"), _user_gains),
     "engine": _engine_gains,
     **{
         f"syscalls.{side}{part}": syscall_gains

@@ -35,7 +35,10 @@ _BARE = re.compile(r"[\w/.,:=+@-]+", re.ASCII)
 
 
 def write(plan: Plan, notes: Notes) -> str:
-    notes.add("wider", "the service runs as root, without capabilities, until you set User=")
+    if not plan.user:
+        notes.add("wider", "the service runs as root, without capabilities, until you set User=")
+    for user, origin in plan.users:
+        notes.add("narrower", "without capabilities the service cannot switch to", origin, [user])
     service = [
         *_process(plan, notes),
         *_HARDENING,
@@ -43,6 +46,10 @@ def write(plan: Plan, notes: Notes) -> str:
         "TemporaryFileSystem=/:ro" if all(mount.path != "/" for mount in plan.mounts) else "",
         *(line for mount in plan.mounts for line in _mount(mount, plan, notes)),
         *_network(plan, notes),
+        *(
+            f"{key}={name}"
+            for key, name in zip(("User", "Group"), plan.user[0].split(":") if plan.user else (), strict=False)
+        ),
         *_limits(plan),
         *_secrets(plan, notes),
     ]

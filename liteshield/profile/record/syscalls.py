@@ -13,6 +13,7 @@ _ANY_PROGRAM = """restart_syscall rt_sigreturn exit exit_group brk mmap munmap m
 # What libraries turn to when the sandbox lacks something that the host served.
 _FALLBACKS = {
     "clone3": "clone",
+    "getdents": "getdents64",
     "openat2": "openat",
     "copy_file_range": "read write sendfile lseek",
     "splice": "read write",

@@ -42,7 +42,14 @@ static void serve_requests(void) {
     }
 }
 
-/* A terminal signals a whole job, so its signals go to the group that the workload leads. */
+/* A terminal signals a whole job: the workload's group, or the one that its shell has put in front.
+ */
+static pid_t group_for(int number) {
+    pid_t guest_group = atomic_load(&shared->foreground_group);
+    bool is_for_foreground = number != SIGCONT && number != SIGHUP;
+    return is_for_foreground && guest_group > KEEPER_PID ? guest_group : WORKLOAD_PID;
+}
+
 static void forward_signals(int fd) {
     uint8_t signals[64];
     ssize_t count = read(fd, signals, sizeof signals);
@@ -51,7 +58,7 @@ static void forward_signals(int fd) {
     }
     for (ssize_t i = 0; i < count; i++) {
         int number = signals[i] & ~FORWARD_TO_GROUP;
-        if (!(signals[i] & FORWARD_TO_GROUP) || kill(-WORKLOAD_PID, number) < 0) {
+        if (!(signals[i] & FORWARD_TO_GROUP) || kill(-group_for(number), number) < 0) {
             kill(WORKLOAD_PID, number);
         }
     }

@@ -100,7 +100,7 @@ long handle_core_stat_stream(struct call *call, struct core_stat_stream_argument
 }
 
 long handle_core_control_terminal(struct call *call, struct core_control_terminal_arguments guest) {
-    static const int64_t commands[] = {TCGETS, TCSETS, TCSETSW, TCSETSF, TIOCGWINSZ, FIONREAD};
+    static const int64_t commands[] = {TCGETS, TCSETS, TCSETSF, TCFLSH, TIOCGWINSZ, FIONREAD};
     bool known = false;
     for (size_t i = 0; i < sizeof commands / sizeof *commands; i++) {
         known |= guest.command == commands[i];
@@ -110,10 +110,12 @@ long handle_core_control_terminal(struct call *call, struct core_control_termina
     }
     _Alignas(8) char argument[KERNEL_TERMIOS_SIZE];
     memcpy(argument, call->guest_buffer, sizeof argument);
-    /* The other two forms wait for output to drain, which a paused terminal never lets happen. */
-    bool sets = guest.command == TCSETSW || guest.command == TCSETSF;
-    if ((guest.command == TCSETSF && ioctl((int)guest.stream, TCFLSH, TCIFLUSH) < 0) ||
-        ioctl((int)guest.stream, sets ? TCSETS : (unsigned long)guest.command, argument) < 0) {
+    /* TCSETSF itself waits for output to drain, which a paused terminal never lets happen. */
+    int fd = (int)guest.stream;
+    bool flushes = guest.command == TCSETSF || guest.command == TCFLSH;
+    unsigned long command = guest.command == TCSETSF ? TCSETS : (unsigned long)guest.command;
+    if ((flushes && ioctl(fd, TCFLSH, TCIFLUSH) < 0) ||
+        (command != TCFLSH && ioctl(fd, command, argument) < 0)) {
         return -errno;
     }
     memcpy(call->guest_buffer, argument, sizeof argument);

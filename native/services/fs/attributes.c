@@ -6,24 +6,10 @@
 #include <string.h>
 #include <unistd.h>
 
-enum {
-    UNMAPPED_ID = 65534
-};
-
-/*
- * An ordinary user's namespace maps one user and one group, and the kernel shows every other owner
- * as nobody. Nearly all such files are root's, and programs such as ssh check that they are.
- */
-static uint32_t shown_id(uint32_t id, uint32_t own) {
-    return id == UNMAPPED_ID && own != UNMAPPED_ID && own_uid != 0 ? 0 : id;
-}
-
 long handle_fs_stat(struct call *call, struct fs_stat_arguments guest) {
     struct place place;
     int error = resolve_existing(call, guest.base, guest.flags, &place);
     if (!error) {
-        place.status.uid = shown_id(place.status.uid, own_uid);
-        place.status.gid = shown_id(place.status.gid, own_gid);
         memcpy(call->guest_buffer, &place.status, sizeof place.status);
     }
     return error;
@@ -31,6 +17,7 @@ long handle_fs_stat(struct call *call, struct fs_stat_arguments guest) {
 
 long handle_fs_access(struct call *call, struct fs_access_arguments guest) {
     struct place place;
+    call->uses_real_identity = !(guest.flags & AT_EACCESS);
     int error = resolve_existing(call, guest.base, guest.flags, &place);
     if (error || guest.mode == F_OK) {
         return error;
@@ -38,7 +25,8 @@ long handle_fs_access(struct call *call, struct fs_access_arguments guest) {
     if (guest.mode & W_OK && !place.mount->writable && !S_ISCHR(place.status.mode)) {
         return -EROFS;
     }
-    return place.mount->backend->access(&place, (int)guest.mode);
+    error = permit_access(&place, (int)guest.mode & (R_OK | W_OK | X_OK));
+    return error ? error : place.mount->backend->access(&place, (int)guest.mode);
 }
 
 static long read_open_file_link(struct call *call) {
@@ -91,15 +79,15 @@ long handle_fs_change_mode(struct call *call, struct fs_change_mode_arguments gu
                     ? -EOPNOTSUPP
                     : check_new_mode(&place, guest.mode, S_ISDIR(place.status.mode));
     }
+    error = error ? error : permit_owner(&place);
     return error ? error : place.mount->backend->change_mode(&place, (mode_t)guest.mode & 07777);
 }
 
 long handle_fs_change_owner(struct call *call, struct fs_change_owner_arguments guest) {
     struct place place;
     int error = resolve_changeable(call, guest.base, guest.flags, &place);
-    return error
-               ? error
-               : place.mount->backend->change_owner(&place, (uid_t)guest.user, (gid_t)guest.group);
+    error = error ? error : permit_new_owner(&place, (uid_t)guest.user, (gid_t)guest.group);
+    return error ? error : owners_change(&place, (uid_t)guest.user, (gid_t)guest.group);
 }
 
 long handle_fs_set_times(struct call *call, struct fs_set_times_arguments guest) {
@@ -109,5 +97,9 @@ long handle_fs_set_times(struct call *call, struct fs_set_times_arguments guest)
     };
     struct place place;
     int error = resolve_changeable(call, guest.base, guest.flags, &place);
+    if (!error && permit_owner(&place) < 0) {
+        bool only_touches = times[0].tv_nsec == UTIME_NOW && times[1].tv_nsec == UTIME_NOW;
+        error = only_touches ? permit_access(&place, W_OK) : -EPERM;
+    }
     return error ? error : place.mount->backend->set_times(&place, times);
 }

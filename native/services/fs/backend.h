@@ -8,6 +8,7 @@
  */
 #pragma once
 
+#include "ipc/channel.h"
 #include "ipc/protocol.h"
 #include "plan/plan.h"
 #include "services/call.h"
@@ -23,6 +24,7 @@ struct mount {
     bool writable;
     bool cacheable; /* neither the sandbox nor, by the policy's word, anyone else changes it */
     bool direct;
+    bool nameless; /* it is not in the tree, and its files are reached only through handles */
 };
 
 enum {
@@ -36,7 +38,8 @@ struct handle {
     int flags;
     struct open_reply reply;
     int64_t list_position;
-    int variant; /* the backend's */
+    int variant; /* This and the next are the backend's. */
+    uint32_t subject;
     size_t path_length;
     char short_path[SHORT_PATH_SIZE];
 };
@@ -62,6 +65,7 @@ struct place {
     const struct mount *last_link; /* the mount of the last link that was followed, if any */
     bool found;
     struct file_status status; /* if found */
+    bool is_foreign; /* the host lets an ordinary caller see only that somebody else owns it */
     size_t length;
     char path[PATH_MAX]; /* absolute, and empty for the root */
 };
@@ -93,12 +97,17 @@ struct backend {
     long (*read)(struct handle *handle, void *bytes, size_t size, int64_t offset);
     long (*seek_data)(struct handle *handle, int64_t offset, int whence); /* may be NULL */
 
+    /* These three may be NULL. Only names that start with "user." are asked for. */
+    long (*get_attribute)(const struct place *place, const char *name, void *value, size_t size);
+    long (*list_attributes)(const struct place *place, char *names, size_t size);
+    int (*watch)(const struct place *place, int inotify_fd, uint32_t mask);
+
     /* The rest are called for writable mounts only. */
     long (*write)(struct handle *handle, const void *bytes, size_t size, int64_t offset);
     int (*set_append)(struct handle *handle, bool append);
     int (*truncate)(struct handle *handle, int64_t size);
     int (*allocate)(struct handle *handle, int mode, int64_t offset, int64_t size);
-    int (*sync)(const struct handle *handle);
+    int (*sync)(const struct handle *handle, bool whole_mount);
     int (*make_directory)(const struct place *place, mode_t mode);
     int (*make_node)(const struct place *place, mode_t mode); /* a file, a FIFO or a socket */
     int (*make_symlink)(const struct place *place, const char *target);
@@ -108,6 +117,9 @@ struct backend {
     int (*change_mode)(const struct place *place, mode_t mode);
     int (*change_owner)(const struct place *place, uid_t user, gid_t group);
     int (*set_times)(const struct place *place, const struct timespec times[2]);
+    int (*set_attribute)(const struct place *place, const char *name, const void *value,
+                         size_t size, int flags);
+    int (*remove_attribute)(const struct place *place, const char *name);
 };
 
 /* Kernel mounts: host directories, tmpfs, views and the directories that lead to mounts. */
@@ -125,6 +137,9 @@ enum mount_list_form {
 /* The first is for set-up, and takes the root of each mount. */
 void mount_list_add(const struct place *place);
 long mount_list_read(enum mount_list_form form, void *bytes, size_t size, int64_t offset);
+
+/* pread, from a text in memory. */
+long read_text(struct span text, void *bytes, size_t size, int64_t offset);
 
 /* An O_PATH descriptor for the place, which the caller closes. */
 int host_pin(const struct place *place);

@@ -48,7 +48,12 @@ static long allocate_job(struct call *call, struct handle *handle) {
 
 static long sync_job(struct call *call, struct handle *handle) {
     (void)call;
-    return handle->mount->backend->sync(handle);
+    return handle->mount->backend->sync(handle, false);
+}
+
+static long sync_mount_job(struct call *call, struct handle *handle) {
+    (void)call;
+    return handle->mount->backend->sync(handle, true);
 }
 
 static bool is_large(struct call *call, int64_t guest_handle) {
@@ -109,11 +114,33 @@ long handle_fs_allocate(struct call *call, struct fs_allocate_arguments guest) {
                                    : allocate_job(call, handle);
 }
 
+static bool has_a_disk(const struct mount *mount) {
+    return mount->writable && mount->spec->type != MOUNT_TMPFS;
+}
+
 long handle_fs_sync(struct call *call, struct fs_sync_arguments guest) {
     const struct handle *handle = handle_find(guest.handle);
     if (!handle) {
         return -EBADF;
     }
-    bool has_a_disk = handle->mount->writable && handle->mount->spec->type != MOUNT_TMPFS;
-    return has_a_disk ? workers_run(call, handle, sync_job) : 0;
+    return has_a_disk(handle->mount) ? workers_run(call, handle, sync_job) : 0;
+}
+
+long handle_fs_sync_mount(struct call *call, struct fs_sync_mount_arguments guest) {
+    const struct handle *handle = handle_find(guest.handle);
+    if (!handle) {
+        return -EBADF;
+    }
+    return has_a_disk(handle->mount) ? workers_run(call, handle, sync_mount_job) : 0;
+}
+
+/* Gives the path of the next mount that sync has to flush, and returns the position after it. */
+long handle_fs_next_disk(struct call *call, struct fs_next_disk_arguments guest) {
+    for (uint64_t i = (uint64_t)guest.position; i < plan->mount_count; i++) {
+        if (plan->mounts[i].writable && plan->mounts[i].type != MOUNT_TMPFS) {
+            *stpncpy(call->guest_buffer, plan->mounts[i].path, PATH_MAX) = '\0';
+            return (long)i + 1;
+        }
+    }
+    return 0;
 }

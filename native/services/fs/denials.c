@@ -2,6 +2,7 @@
 #include "services/fs/fs.h"
 
 #include "services/report.h"
+#include <stdio.h>
 
 static void report_place(enum report_kind kind, const struct place *place, int open_flags,
                          bool audited) {
@@ -18,6 +19,14 @@ static void report_place(enum report_kind kind, const struct place *place, int o
 int deny(enum report_kind kind, const struct place *place, int open_flags, int error) {
     report_place(kind, place, open_flags, false);
     return error;
+}
+
+int deny_owner(const struct place *place, uint32_t id) {
+    char text[16];
+    (void)snprintf(text, sizeof text, "%u", id);
+    report_send(&(struct report_details){
+        .kind = REPORT_NO_USER, .guest = &place->call->guest, .text = text});
+    return -EPERM;
 }
 
 static int check_change(enum report_kind kind, const struct place *place, int open_flags) {
@@ -40,11 +49,14 @@ static int check_change(enum report_kind kind, const struct place *place, int op
 }
 
 int check_writable(const struct place *place, int open_flags) {
-    return check_change(place->found ? REPORT_READ_ONLY : REPORT_READ_ONLY_NAME, place, open_flags);
+    int error =
+        check_change(place->found ? REPORT_READ_ONLY : REPORT_READ_ONLY_NAME, place, open_flags);
+    return error || place->found ? error : permit_name_change(place);
 }
 
 int check_name_changeable(const struct place *place) {
-    return check_change(REPORT_READ_ONLY_NAME, place, -1);
+    int error = check_change(REPORT_READ_ONLY_NAME, place, -1);
+    return error ? error : permit_name_change(place);
 }
 
 /* Our mounts are nosuid, but the host's own view of the same file may not be. */

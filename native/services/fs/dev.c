@@ -2,9 +2,12 @@
  */
 #include "services/fs/backend.h"
 
+#include "services/fs/fs.h"
 #include "services/fs/staging.h"
 
 #include <dirent.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -24,6 +27,8 @@ static const struct entry {
     {"random", S_IFCHR | 0666, DEVICE_RANDOM, 1, 8, NULL},
     {"urandom", S_IFCHR | 0666, DEVICE_RANDOM, 1, 9, NULL},
     {"tty", S_IFCHR | 0666, DEVICE_TERMINAL, 5, 0, NULL},
+    {"ptmx", S_IFCHR | 0666, DEVICE_TERMINAL_MASTER, 5, 2, NULL},
+    {"pts", S_IFDIR | 0755, 0, 0, 0, NULL},
     {"fd", S_IFLNK | 0777, 0, 0, 0, "/proc/self/fd"},
     {"stdin", S_IFLNK | 0777, 0, 0, 0, "/proc/self/fd/0"},
     {"stdout", S_IFLNK | 0777, 0, 0, 0, "/proc/self/fd/1"},
@@ -32,8 +37,33 @@ static const struct entry {
 
 enum {
     ENTRY_COUNT = sizeof entries / sizeof *entries,
-    DEVTMPFS_MINOR = 5,
+    NUMBER_SIZE = 16,
 };
+
+static const char terminals[] = "/pts";
+
+static bool is_in_use(uint32_t terminal) {
+    return terminal < MAX_TERMINALS &&
+           atomic_load(&shared->terminals[terminal / 64]) & bit_of(terminal);
+}
+
+static void spell_terminal(char name[NUMBER_SIZE], uint32_t terminal) {
+    (void)snprintf(name, NUMBER_SIZE, "%u", terminal);
+}
+
+/* Returns whether the place is below /dev/pts, and stores its number or why it has none. */
+static bool find_terminal(const struct place *place, int *terminal) {
+    const char *path = place->path + place->mount_length;
+    if (strncmp(path, terminals, strlen(terminals)) != 0 || path[strlen(terminals)] != '/') {
+        return false;
+    }
+    const char *name = path + strlen(terminals) + 1;
+    uint32_t number = (uint32_t)strtoul(name, NULL, 10);
+    char spelling[NUMBER_SIZE];
+    spell_terminal(spelling, number);
+    *terminal = is_in_use(number) && strcmp(name, spelling) == 0 ? (int)number : -ENOENT;
+    return true;
+}
 
 static int find(const struct place *place, const struct entry **found) {
     const char *name =
@@ -53,6 +83,11 @@ static int find(const struct place *place, const struct entry **found) {
 }
 
 static int dev_stat(const struct place *place, struct file_status *status) {
+    int terminal;
+    if (find_terminal(place, &terminal)) {
+        *status = terminal_status((uint32_t)terminal, own_uid, own_gid);
+        return terminal < 0 ? terminal : 0;
+    }
     const struct entry *entry;
     int error = find(place, &entry);
     if (!error) {
@@ -90,6 +125,15 @@ static int dev_stat_filesystem(const struct place *place, struct statfs *status)
 
 static int dev_open(const struct place *place, int flags, mode_t mode, struct handle *handle) {
     (void)mode;
+    int terminal;
+    if (find_terminal(place, &terminal)) {
+        if (!(flags & O_PATH)) {
+            handle->reply = (struct open_reply){.kind = OPENED_DEVICE,
+                                                .device = DEVICE_TERMINAL_SLAVE,
+                                                .terminal = (uint32_t)terminal};
+        }
+        return terminal < 0 ? terminal : 0;
+    }
     const struct entry *entry;
     int error = find(place, &entry);
     if (!error && S_ISCHR(entry->mode) && !(flags & O_PATH)) {
@@ -102,8 +146,26 @@ static void dev_close(struct handle *handle) {
     (void)handle;
 }
 
+static void list_terminals(uint64_t position, struct listing *listing) {
+    for (; position < 2 + MAX_TERMINALS; position++) {
+        uint32_t terminal = (uint32_t)position - 2;
+        char name[NUMBER_SIZE];
+        spell_terminal(name, terminal);
+        bool is_dots = position < 2;
+        if ((is_dots || is_in_use(terminal)) &&
+            !listing_add(listing, is_dots ? entries[position].name : name, position + 1,
+                         is_dots ? DT_DIR : DT_CHR, (int64_t)position + 1)) {
+            return;
+        }
+    }
+}
+
 static int dev_list(struct handle *handle, int64_t position, struct listing *listing) {
     (void)handle;
+    if (strcmp(listing->path_in_mount, terminals) == 0) {
+        list_terminals((uint64_t)position, listing);
+        return 0;
+    }
     for (uint64_t i = (uint64_t)position; i < ENTRY_COUNT; i++) {
         if (!listing_add(listing, entries[i].name, i + 1, IFTODT(entries[i].mode),
                          (int64_t)i + 1)) {

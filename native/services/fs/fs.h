@@ -8,6 +8,7 @@
 #pragma once
 
 #include "services/fs/backend.h"
+#include "services/service.h"
 
 #include <stdio.h>
 
@@ -65,6 +66,25 @@ void describe_lookup(const struct place *place);
 
 /* 0 if the place's parent is a directory. */
 int check_parent(const struct place *place);
+/* The two places may be the same. */
+int look_at_parent(const struct place *place, struct place *parent);
+
+/* ---- The sandbox's own users. Each `permit` returns 0 or the errno that Linux would. ---- */
+
+bool permissions_are_emulated(void);
+struct credentials permissions_caller(const struct call *call);
+int permit_access(const struct place *place, int mode);
+int permit_search(const struct place *place);
+int permit_name_change(const struct place *place);
+int permit_owner(const struct place *place);
+int permit_new_owner(const struct place *place, uid_t user, gid_t group);
+
+/* Changes the owner in a place's status from the host's to what the guest sees. */
+void owners_translate(struct place *place);
+int owners_change(const struct place *place, uid_t user, gid_t group);
+/* Gives a new file to the caller. */
+int owners_note_created(struct place *place);
+void owners_note_removed(const struct place *place);
 
 /* ---- Denials: each reports it and returns the errno ---- */
 
@@ -73,6 +93,7 @@ int check_writable(const struct place *place, int open_flags);
 int check_name_changeable(const struct place *place);
 int check_new_mode(const struct place *place, int64_t guest_mode, bool directory);
 int deny(enum report_kind kind, const struct place *place, int open_flags, int error);
+int deny_owner(const struct place *place, uint32_t id);
 
 /* A FIFO connects guests only, so on a host mount just those that the sandbox has made will open.
  */
@@ -99,11 +120,17 @@ long handle_describe(struct call *call, int64_t guest_handle, char *path, bool *
 
 /* ---- Slow requests ---- */
 
+/* For set-up: the filter allows none of the calls that start a thread. */
+void threads_start(void (*function)(void));
 void workers_start(void);
 
 /* Runs the job on a worker, with copies of the call and the handle, and replies from there. */
 long workers_run(struct call *call, const struct handle *handle,
                  long (*job)(struct call *call, struct handle *handle));
+
+void watches_start(void);
+/* If the number is an inotify instance's, closes that. */
+void watches_close(int64_t guest_handle);
 
 _Noreturn void doorbell_serve(int listener_fd, bool has_spare_cpu);
 

@@ -35,6 +35,7 @@ struct handle *handle_vacate(int64_t guest_handle) {
     if (!is_in_range(guest_handle)) {
         return NULL;
     }
+    watches_close(guest_handle);
     struct handle *handle = &handles[guest_handle];
     if (handle->mount) {
         handle->mount->backend->close(handle);

@@ -11,7 +11,9 @@
 #include <linux/openat2.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/inotify.h>
 #include <sys/syscall.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
 enum {
@@ -197,8 +199,8 @@ static int host_allocate(struct handle *handle, int mode, int64_t offset, int64_
     return (int)or_errno(fallocate(handle->fd, mode, offset, size));
 }
 
-static int host_sync(const struct handle *handle) {
-    return (int)or_errno(fsync(handle->fd));
+static int host_sync(const struct handle *handle, bool whole_mount) {
+    return (int)or_errno(whole_mount ? syncfs(handle->fd) : fsync(handle->fd));
 }
 
 static int host_make_directory(const struct place *place, mode_t mode) {
@@ -270,6 +272,48 @@ static int host_set_times(const struct place *place, const struct timespec times
     return pin.fd < 0 ? pin.fd : (int)or_errno(utimensat(pin.fd, "", times, AT_EMPTY_PATH));
 }
 
+/*
+ * The calls below take only a path. Our working directory is the staging root, so "fd/N" is one
+ * that leads to exactly the pinned file, even if that is a link.
+ */
+static struct pin pin_and_spell(const struct place *place, char path[FD_PATH_SIZE]) {
+    struct pin pin = pin_place(place);
+    spell_descriptor(path, pin.fd);
+    return pin;
+}
+
+static long host_get_attribute(const struct place *place, const char *name, void *value,
+                               size_t size) {
+    char path[FD_PATH_SIZE];
+    AUTO_RELEASE struct pin pin = pin_and_spell(place, path);
+    return pin.fd < 0 ? pin.fd : or_errno(getxattr(path, name, value, size));
+}
+
+static long host_list_attributes(const struct place *place, char *names, size_t size) {
+    char path[FD_PATH_SIZE];
+    AUTO_RELEASE struct pin pin = pin_and_spell(place, path);
+    return pin.fd < 0 ? pin.fd : or_errno(listxattr(path, names, size));
+}
+
+static int host_set_attribute(const struct place *place, const char *name, const void *value,
+                              size_t size, int flags) {
+    char path[FD_PATH_SIZE];
+    AUTO_RELEASE struct pin pin = pin_and_spell(place, path);
+    return pin.fd < 0 ? pin.fd : (int)or_errno(setxattr(path, name, value, size, flags));
+}
+
+static int host_remove_attribute(const struct place *place, const char *name) {
+    char path[FD_PATH_SIZE];
+    AUTO_RELEASE struct pin pin = pin_and_spell(place, path);
+    return pin.fd < 0 ? pin.fd : (int)or_errno(removexattr(path, name));
+}
+
+static int host_watch(const struct place *place, int inotify_fd, uint32_t mask) {
+    char path[FD_PATH_SIZE];
+    AUTO_RELEASE struct pin pin = pin_and_spell(place, path);
+    return pin.fd < 0 ? pin.fd : (int)or_errno(inotify_add_watch(inotify_fd, path, mask));
+}
+
 const struct backend host_backend = {
     .stat = host_stat,
     .read_link = host_read_link,
@@ -294,4 +338,9 @@ const struct backend host_backend = {
     .change_mode = host_change_mode,
     .change_owner = host_change_owner,
     .set_times = host_set_times,
+    .get_attribute = host_get_attribute,
+    .list_attributes = host_list_attributes,
+    .set_attribute = host_set_attribute,
+    .remove_attribute = host_remove_attribute,
+    .watch = host_watch,
 };

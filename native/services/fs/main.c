@@ -15,7 +15,11 @@ gid_t own_gid;
 
 /* Root's programs expect to reach every file in their mounts. These count only inside them. */
 static uint64_t kept_capabilities(void) {
-    return own_uid == 0 ? 1U << CAP_DAC_OVERRIDE | 1U << CAP_FOWNER | 1U << CAP_CHOWN : 0;
+    uint64_t reach = 1U << CAP_DAC_OVERRIDE | 1U << CAP_FOWNER;
+    if (own_uid == 0) {
+        return reach | 1U << CAP_CHOWN;
+    }
+    return permissions_are_emulated() ? reach : 0; /* over the caller's own files alone */
 }
 
 void fs_main(const struct fs_setup *setup) {
@@ -37,6 +41,7 @@ void fs_main(const struct fs_setup *setup) {
     become_private_process("liteshield-fs");
     drop_capabilities(kept_capabilities());
     workers_start();
+    watches_start();
     int listener = receive_descriptor(setup->socket);
     close(setup->socket);
     if (plan->manager.is_set) {

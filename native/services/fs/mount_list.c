@@ -48,15 +48,18 @@ void mount_list_add(const struct place *place) {
     must(fflush(brief) | fflush(full), "list the mounts");
 }
 
-long mount_list_read(enum mount_list_form form, void *bytes, size_t size, int64_t offset) {
-    const struct mount_list *list = &lists[form];
+long read_text(struct span text, void *bytes, size_t size, int64_t offset) {
     if (offset < 0) {
         return -EINVAL;
     }
-    size_t left = (uint64_t)offset < list->size ? list->size - (size_t)offset : 0;
+    size_t left = (uint64_t)offset < text.size ? text.size - (size_t)offset : 0;
     size = size < left ? size : left;
     if (size > 0) {
-        memcpy(bytes, list->text + offset, size);
+        memcpy(bytes, text.bytes + offset, size);
     }
     return (long)size;
+}
+
+long mount_list_read(enum mount_list_form form, void *bytes, size_t size, int64_t offset) {
+    return read_text((struct span){lists[form].text, lists[form].size}, bytes, size, offset);
 }

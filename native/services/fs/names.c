@@ -41,7 +41,9 @@ long handle_fs_make_directory(struct call *call, struct fs_make_directory_argume
     if (!error) {
         error = check_new_name(&place, true);
     }
-    return error ? error : place.mount->backend->make_directory(&place, (mode_t)guest.mode & 07777);
+    error =
+        error ? error : place.mount->backend->make_directory(&place, (mode_t)guest.mode & 07777);
+    return error ? error : owners_note_created(&place);
 }
 
 long handle_fs_make_node(struct call *call, struct fs_make_node_arguments guest) {
@@ -57,7 +59,7 @@ long handle_fs_make_node(struct call *call, struct fs_make_node_arguments guest)
     if (!error && !S_ISREG(mode) && place.mount->backend->stat(&place, &place.status) == 0) {
         (S_ISFIFO(mode) ? fifo_note_created : socket_note_created)(&place);
     }
-    return error;
+    return error ? error : owners_note_created(&place);
 }
 
 long handle_fs_symlink(struct call *call, struct fs_symlink_arguments guest) {
@@ -67,7 +69,8 @@ long handle_fs_symlink(struct call *call, struct fs_symlink_arguments guest) {
     if (!error) {
         error = check_new_name(&place, false);
     }
-    return error ? error : place.mount->backend->make_symlink(&place, target);
+    error = error ? error : place.mount->backend->make_symlink(&place, target);
+    return error ? error : owners_note_created(&place);
 }
 
 long handle_fs_link(struct call *call, struct fs_link_arguments guest) {
@@ -125,7 +128,11 @@ long handle_fs_remove(struct call *call, struct fs_remove_arguments guest) {
     if (!error) {
         error = check_removal(&place, directory);
     }
-    return error ? error : place.mount->backend->remove(&place, directory);
+    error = error ? error : place.mount->backend->remove(&place, directory);
+    if (!error) {
+        owners_note_removed(&place);
+    }
+    return error;
 }
 
 static int check_rename(const struct place *from, const struct place *to, bool exchange) {
@@ -168,6 +175,10 @@ long handle_fs_rename(struct call *call, struct fs_rename_arguments guest) {
     }
     if (!error) {
         error = from.mount->backend->rename(&from, &to, (unsigned)guest.flags);
+    }
+    if (!error && !exchange &&
+        !same_file(file_identity_of(&from.status), file_identity_of(&to.status))) {
+        owners_note_removed(&to);
     }
     if (!error) {
         handles_follow_rename(&from, &to, exchange);

@@ -32,10 +32,9 @@ static bool is_own_fifo(const struct place *place) {
     return own && S_ISFIFO(place->status.mode);
 }
 
-static int check_fifo_access(const struct place *place, int flags) {
+static int needed_access(int flags) {
     int access = flags & O_ACCMODE;
-    return place->mount->backend->access(place, (access != O_WRONLY ? R_OK : 0) |
-                                                    (access != O_RDONLY ? W_OK : 0));
+    return (access != O_WRONLY ? R_OK : 0) | (access != O_RDONLY || flags & O_TRUNC ? W_OK : 0);
 }
 
 static bool is_temporary(int flags) {
@@ -97,7 +96,7 @@ static int check_existing(const struct place *place, int flags, int64_t guest_mo
         return 0;
     }
     if (is_own_fifo(place)) {
-        return check_fifo_access(place, flags);
+        return place->mount->backend->access(place, needed_access(flags));
     }
     if (S_ISSOCK(type)) {
         return -ENXIO;
@@ -112,7 +111,26 @@ static int check_executable(const struct place *place) {
     if (!S_ISREG(place->status.mode)) {
         return -EACCES;
     }
-    return place->mount->backend->access(place, X_OK);
+    int error = permit_access(place, X_OK);
+    return error ? error : place->mount->backend->access(place, X_OK);
+}
+
+static int check_permission(const struct place *place, int flags, bool executes) {
+    if (executes) {
+        return check_executable(place);
+    }
+    if (!place->found || flags & O_PATH) {
+        return 0;
+    }
+    return permit_access(place, is_temporary(flags) ? W_OK | X_OK : needed_access(flags));
+}
+
+static int note_created(struct call *call, int64_t guest_handle) {
+    struct place place;
+    return permissions_are_emulated() &&
+                   resolve(call, guest_handle, "", RESOLVE_NO_FOLLOW, &place) == 0
+               ? owners_note_created(&place)
+               : 0;
 }
 
 static struct open_reply expected_reply(const struct place *place, int flags) {
@@ -151,6 +169,7 @@ long handle_fs_open(struct call *call, struct fs_open_arguments guest) {
     if (!handle) {
         return -EBADF;
     }
+    call->restrictions = (uint64_t)guest.restrictions;
     struct place place;
     int error =
         resolve_request(call, guest.base, follow ? RESOLVE_FOLLOW : RESOLVE_NO_FOLLOW, &place);
@@ -159,9 +178,7 @@ long handle_fs_open(struct call *call, struct fs_open_arguments guest) {
     }
     describe_lookup(&place);
     error = (place.found ? check_existing : check_missing)(&place, flags, guest.mode);
-    if (!error && guest.flags & OPEN_FOR_EXECUTION) {
-        error = check_executable(&place);
-    }
+    error = error ? error : check_permission(&place, flags, guest.flags & OPEN_FOR_EXECUTION);
     if (error) {
         return error;
     }
@@ -189,7 +206,8 @@ long handle_fs_open(struct call *call, struct fs_open_arguments guest) {
     reply->device = handle->reply.device;
     reply->direct = handle->reply.direct;
     reply->fifo = handle->reply.fifo;
-    return 0;
+    reply->terminal = handle->reply.terminal;
+    return creates && (!place.found || is_temporary(flags)) ? note_created(call, guest.handle) : 0;
 }
 
 long handle_fs_hand_in(struct call *call, struct fs_hand_in_arguments guest) {

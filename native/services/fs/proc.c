@@ -4,6 +4,7 @@
  * the kernel's would name the runtime's descriptors.
  */
 #include "services/fs/backend.h"
+#include "services/fs/proc_text.h"
 
 #include <dirent.h>
 #include <stdio.h>
@@ -37,13 +38,15 @@ static const char *const system_files[] = {
 };
 
 static const char *const process_files[] = {
-    "/cmdline", "/comm",         "/environ", "/limits", "/maps",   "/schedstat",
-    "/smaps",   "/smaps_rollup", "/stat",    "/statm",  "/status", NULL,
+    "/cmdline",   "/comm",         "/environ", "/limits", "/oom_score", "/oom_score_adj",
+    "/schedstat", "/smaps_rollup", "/stat",    "/statm",  NULL,
 };
 
 enum entry_kind {
     ENTRY_ABSENT,
     ENTRY_REAL,
+    ENTRY_MAPPINGS,
+    ENTRY_STATUS,
     ENTRY_FD_DIRECTORY,
     ENTRY_MOUNTS,
     ENTRY_MOUNT_INFO,
@@ -99,6 +102,12 @@ static struct entry classify_in_process(const char *path, uint32_t pid) {
     if (strcmp(path, "/mounts") == 0 || strcmp(path, "/mountinfo") == 0) {
         return (struct entry){.kind =
                                   strcmp(path, "/mounts") == 0 ? ENTRY_MOUNTS : ENTRY_MOUNT_INFO};
+    }
+    if (strcmp(path, "/maps") == 0 || strcmp(path, "/smaps") == 0) {
+        return (struct entry){.kind = ENTRY_MAPPINGS, .pid = pid};
+    }
+    if (strcmp(path, "/status") == 0) {
+        return (struct entry){.kind = ENTRY_STATUS, .pid = pid};
     }
     if (take_name(&path, "/exe")) {
         return (struct entry){ENTRY_FILE_LINK, pid, ANCHOR_PROGRAM, path};
@@ -213,7 +222,8 @@ static int proc_stat_filesystem(const struct place *place, struct statfs *status
 
 static int proc_open(const struct place *place, int flags, mode_t mode, struct handle *handle) {
     struct entry entry = classify(place->path + place->mount_length);
-    handle->variant = entry.kind == ENTRY_MOUNTS ? MOUNT_LIST_BRIEF : MOUNT_LIST_FULL;
+    handle->variant = entry.kind;
+    handle->subject = entry.pid;
     return is_made_up(&entry) ? 0 : host_backend.open(place, flags, mode, handle);
 }
 
@@ -256,8 +266,20 @@ static int proc_list(struct handle *handle, int64_t position, struct listing *li
 }
 
 static long proc_read(struct handle *handle, void *bytes, size_t size, int64_t offset) {
-    return handle->fd < 0 ? mount_list_read(handle->variant, bytes, size, offset)
-                          : host_backend.read(handle, bytes, size, offset);
+    switch (handle->variant) {
+    case ENTRY_MOUNTS:
+        return mount_list_read(MOUNT_LIST_BRIEF, bytes, size, offset);
+    case ENTRY_MOUNT_INFO:
+        return mount_list_read(MOUNT_LIST_FULL, bytes, size, offset);
+    case ENTRY_MAPPINGS:
+        return proc_text_read(handle, PROC_TEXT_MAPPINGS, handle->subject,
+                              (struct span){bytes, size}, offset);
+    case ENTRY_STATUS:
+        return proc_text_read(handle, PROC_TEXT_STATUS, handle->subject, (struct span){bytes, size},
+                              offset);
+    default:
+        return host_backend.read(handle, bytes, size, offset);
+    }
 }
 
 const struct backend proc_backend = {

@@ -7,6 +7,7 @@
 
 #include "services/service.h"
 
+#include <linux/openat2.h>
 #include <string.h>
 
 enum {
@@ -17,6 +18,9 @@ enum {
 struct walk {
     struct place *place;
     int links;
+    uint64_t restrictions;
+    size_t root_length; /* what a restricted walk stays beneath */
+    const struct mount *first_mount;
     size_t checked_length; /* this much of the place is known to hold no link */
     char *rest;            /* what is still to be walked, at the end of `text` */
     char text[3 * PATH_MAX];
@@ -53,7 +57,21 @@ static void start_at(struct walk *walk, struct handle *handle) {
 static int look(struct place *place) {
     tree_locate(place);
     place->cacheable &= place->mount->cacheable;
-    return place->mount->backend->stat(place, &place->status);
+    int error = place->mount->backend->stat(place, &place->status);
+    if (!error) {
+        owners_translate(place);
+    }
+    return error;
+}
+
+static bool forbids(const struct walk *walk, uint64_t restrictions) {
+    return walk->restrictions & restrictions;
+}
+
+static int look_during(const struct walk *walk) {
+    int error = look(walk->place);
+    return forbids(walk, RESOLVE_NO_XDEV) && walk->place->mount != walk->first_mount ? -EXDEV
+                                                                                     : error;
 }
 
 /* A link in /proc names an open file, which may have no path any more, or never had one. */
@@ -79,7 +97,7 @@ static int follow_to_open_file(struct walk *walk) {
 static int expand_link(struct walk *walk) {
     struct place *place = walk->place;
     char target[PATH_MAX];
-    if (++walk->links > MAX_LINKS) {
+    if (++walk->links > MAX_LINKS || forbids(walk, RESOLVE_NO_SYMLINKS)) {
         return -ELOOP;
     }
     long length;
@@ -90,6 +108,10 @@ static int expand_link(struct walk *walk) {
             return -ENAMETOOLONG;
         }
         go_up(place);
+    }
+    if (length == -FS_REDIRECT &&
+        forbids(walk, RESOLVE_NO_MAGICLINKS | RESOLVE_BENEATH | RESOLVE_IN_ROOT)) {
+        return forbids(walk, RESOLVE_NO_MAGICLINKS) ? -ELOOP : -EXDEV;
     }
     if (length == -FS_REDIRECT) {
         return follow_to_open_file(walk);
@@ -104,9 +126,12 @@ static int expand_link(struct walk *walk) {
         return -ENAMETOOLONG;
     }
     place->last_link = place->mount;
+    if (target[0] == '/' && forbids(walk, RESOLVE_BENEATH)) {
+        return -EXDEV;
+    }
     if (target[0] == '/') {
         place->start = NULL;
-        cut(place, 0);
+        cut(place, walk->root_length);
     } else {
         go_up(place);
     }
@@ -147,14 +172,18 @@ static int append_names(struct walk *walk) {
 static int step_through_dot_dot(struct walk *walk) {
     struct place *place = walk->place;
     bool known = place->length == walk->checked_length && !place->start;
-    int error = known ? 0 : look(place);
+    int error = known ? 0 : look_during(walk);
     if (error == -ELOOP || (!error && !known && S_ISLNK(place->status.mode))) {
         return expand_link(walk);
     }
     if (error || (!known && !S_ISDIR(place->status.mode))) {
         return error ? error : -ENOTDIR;
     }
-    go_up(place);
+    if (place->length > walk->root_length) {
+        go_up(place);
+    } else if (forbids(walk, RESOLVE_BENEATH)) {
+        return -EXDEV;
+    }
     walk->checked_length = place->length;
     walk->rest += strspn(walk->rest, "/") + 2;
     place->last = LAST_IS_DOT_DOT;
@@ -168,7 +197,7 @@ static int finish(struct walk *walk, enum resolve_mode mode) {
         place->last == LAST_IS_DOT || (place->trailing_slash && mode != RESOLVE_NAME);
     bool follow = must_be_directory || mode == RESOLVE_FOLLOW;
     bool is_open_file = place->start && place->length == place->start->path_length;
-    int error = look(place);
+    int error = look_during(walk);
     if (error == -ELOOP || (!error && follow && !is_open_file && S_ISLNK(place->status.mode))) {
         return expand_link(walk);
     }
@@ -202,13 +231,19 @@ int resolve(struct call *call, int64_t guest_base, const char *path, enum resolv
         }
         start_at(&walk, base);
     }
+    walk.restrictions = call ? call->restrictions : 0;
+    walk.root_length = forbids(&walk, RESOLVE_BENEATH | RESOLVE_IN_ROOT) ? place->length : 0;
+    if (forbids(&walk, RESOLVE_NO_XDEV)) {
+        tree_locate(place);
+        walk.first_mount = place->mount;
+    }
     for (bool walking = result == 0; walking; walking = result == WALK_CONTINUES) {
         result = append_names(&walk);
         if (result >= 0) {
             result = result == WALK_CONTINUES ? step_through_dot_dot(&walk) : finish(&walk, mode);
         }
     }
-    return result;
+    return result == 0 ? permit_search(place) : result;
 }
 
 int resolve_request(struct call *call, int64_t guest_base, enum resolve_mode mode,
@@ -238,9 +273,14 @@ int resolve_existing(struct call *call, int64_t guest_base, int64_t guest_flags,
     return place->found ? 0 : -ENOENT;
 }
 
+int look_at_parent(const struct place *place, struct place *parent) {
+    memmove(parent, place, offsetof(struct place, path) + place->length + 1);
+    go_up(parent);
+    return look(parent);
+}
+
 int check_parent(const struct place *place) {
-    struct place parent = *place;
-    go_up(&parent);
-    int error = look(&parent);
+    struct place parent;
+    int error = look_at_parent(place, &parent);
     return error || S_ISDIR(parent.status.mode) ? error : -ENOTDIR;
 }

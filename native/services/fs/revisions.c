@@ -9,7 +9,6 @@
 #include "services/service.h"
 
 #include <pthread.h>
-#include <semaphore.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -137,24 +136,9 @@ static _Noreturn void await_manager(void) {
     _exit(EXIT_SANDBOX_FAILED); /* A sandbox does not outlive its manager. */
 }
 
-static void *run_thread(void *started) {
-    sem_post(started);
-    await_manager();
-}
-
-/* A thread's own start-up makes calls that the filter forbids, so this waits for it. */
-static void start_thread(void) {
-    static sem_t started;
-    sem_init(&started, 0, 0);
-    pthread_t thread;
-    errno = pthread_create(&thread, NULL, run_thread, &started);
-    must(errno ? -1 : 0, "start a thread");
-    sem_wait(&started);
-}
-
 void revisions_start(int mount_namespace) {
     manager = plan->manager.fs_fd;
-    start_thread();
+    threads_start(await_manager);
     FILE *layout =
         fdopen((int)must(memfd_create("liteshield-layout", 0), "describe the mounts"), "w");
     must(layout ? 0 : -1, "describe the mounts");

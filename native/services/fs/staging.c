@@ -8,6 +8,7 @@
 
 #include <sched.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/mount.h>
 #include <sys/sysmacros.h>
@@ -28,6 +29,12 @@ bool staging_is_host_procfs(const struct file_status *status) {
         }
     }
     return false;
+}
+
+/* The plan's mounts are the first to be named, in its order. */
+const struct plan_mount *staging_find(const char *path, char **rest) {
+    unsigned long index = strtoul(path, rest, 10);
+    return *rest > path && index < plan->mount_count ? &plan->mounts[index] : NULL;
 }
 
 static void make_file(const char *name, const char *content, size_t size) {

@@ -1,7 +1,7 @@
 /*
  * The fs service's own root directory: a read-only tmpfs with one numbered entry for each mount,
  * and "fd", the service's /proc/self/fd, through which it reopens files that it holds.
- * Everything here except the first two functions is for set-up, and fails the sandbox on error.
+ * Everything here except the first three functions is for set-up, and fails the sandbox on error.
  */
 #pragma once
 
@@ -12,6 +12,9 @@
 #define SPARE_FILE "spare-file"
 
 int staging_root(void);
+
+/* The mount that a path in this root starts with, or NULL. Stores where its name ends. */
+const struct plan_mount *staging_find(const char *path, char **rest);
 
 /* A host mount may contain a procfs, whose files would expose this service. */
 bool staging_is_host_procfs(const struct file_status *status);

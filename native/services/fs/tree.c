@@ -21,6 +21,13 @@ const struct node *node_child(const struct node *node, const char *name, size_t 
 }
 
 void tree_locate(struct place *place) {
+    if (place->start && place->start->mount->nameless &&
+        place->length == place->start->path_length) {
+        place->mount = place->start->mount;
+        place->mount_length = 0;
+        place->node = NULL;
+        return;
+    }
     const struct node *node = &root;
     place->mount = root.mount;
     place->mount_length = 0;

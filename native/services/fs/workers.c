@@ -8,10 +8,11 @@
 #include "services/service.h"
 
 #include <pthread.h>
+#include <semaphore.h>
 
 enum {
     WORKER_COUNT = 2,
-    WORKER_STACK_SIZE = 64 * 1024,
+    WORKER_STACK_SIZE = 256 * 1024,
     QUEUE_SIZE = MAX_THREADS,
 };
 
@@ -27,7 +28,7 @@ struct job {
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t job_queued = PTHREAD_COND_INITIALIZER;
-static pthread_barrier_t started;
+static sem_t started;
 static struct job queue[QUEUE_SIZE];
 static size_t first;
 static size_t count;
@@ -44,9 +45,7 @@ static struct job take_job(void) {
     return job;
 }
 
-static _Noreturn void *work(void *unused) {
-    (void)unused;
-    pthread_barrier_wait(&started);
+static _Noreturn void work(void) {
     for (;;) {
         struct job job = take_job();
         call_finish_and_wake(&job.call, job.run(&job.call, &job.handle));
@@ -65,28 +64,25 @@ long workers_run(struct call *call, const struct handle *handle,
     return call->deferred ? 0 : -EAGAIN;
 }
 
-static bool can_write(void) {
-    for (size_t i = 0; i < plan->mount_count; i++) {
-        if (plan->mounts[i].writable) {
-            return true;
-        }
-    }
-    return false;
+static void *run_thread(void *function) {
+    sem_post(&started);
+    ((void (*)(void))function)();
+    return NULL;
 }
 
-void workers_start(void) {
-    if (!can_write()) {
-        return;
-    }
+void threads_start(void (*function)(void)) {
     pthread_attr_t attributes;
     pthread_attr_init(&attributes);
     pthread_attr_setstacksize(&attributes, WORKER_STACK_SIZE);
-    pthread_barrier_init(&started, NULL, WORKER_COUNT + 1);
-    for (int i = 0; i < WORKER_COUNT; i++) {
-        pthread_t thread;
-        errno = pthread_create(&thread, &attributes, work, NULL);
-        must(errno ? -1 : 0, "start a worker thread");
+    sem_init(&started, 0, 0);
+    pthread_t thread;
+    errno = pthread_create(&thread, &attributes, run_thread, (void *)function);
+    must(errno ? -1 : 0, "start a thread");
+    sem_wait(&started); /* Its own start-up makes calls that the filter forbids. */
+}
+
+void workers_start(void) {
+    for (int i = 0; i < WORKER_COUNT && plan_has_writable_mount(plan); i++) {
+        threads_start(work);
     }
-    pthread_barrier_wait(
-        &started); /* A thread's own start-up makes calls that the filter forbids. */
 }

@@ -157,3 +157,13 @@ CASE(a_lowered_priority_is_inherited) {
     }
     show_exit(child);
 }
+
+CASE(capabilities_can_be_given_up) {
+    uint32_t header[2] = {0x20080522, 0};
+    uint32_t sets[6] = {0};
+    SHOW(syscall(SYS_capset, header, sets));
+    sets[0] = sets[1] = 1;
+    SHOW(syscall(SYS_capset, header, sets));
+    header[0] = 0;
+    SHOW(syscall(SYS_capset, header, sets));
+}

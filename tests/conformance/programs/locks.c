@@ -188,3 +188,43 @@ CASE(flock_belongs_to_the_description) {
     SHOW(flock(other, LOCK_EX | LOCK_NB));
     SHOW(flock(MUST(open(".", O_RDONLY)), LOCK_EX));
 }
+
+CASE(the_last_of_two_waiters_is_told_of_their_deadlock) {
+    int fd = open_new("file", "");
+    int ready[2];
+    MUST(pipe(ready));
+    MUST(fcntl(fd, F_SETLK, &(struct flock){.l_type = F_WRLCK, .l_start = 0, .l_len = 1}));
+    pid_t child = MUST(fork());
+    if (child == 0) {
+        MUST(fcntl(fd, F_SETLK, &(struct flock){.l_type = F_WRLCK, .l_start = 1, .l_len = 1}));
+        MUST(write(ready[1], "x", 1));
+        _exit(fcntl(fd, F_SETLKW, &(struct flock){.l_type = F_WRLCK, .l_start = 0, .l_len = 1}) <
+                  0 &&
+              errno == EDEADLK);
+    }
+    show_read(ready[0]);
+    int told =
+        fcntl(fd, F_SETLKW, &(struct flock){.l_type = F_WRLCK, .l_start = 1, .l_len = 1}) < 0 &&
+        errno == EDEADLK;
+    MUST(close(fd));
+    int status;
+    MUST(waitpid(child, &status, 0));
+    SHOW(told + WEXITSTATUS(status));
+}
+
+CASE(pipes_and_streams_take_record_locks) {
+    int ends[2];
+    MUST(pipe(ends));
+    const int targets[] = {ends[1], STDOUT_FILENO};
+    for (int i = 0; i < 2; i++) {
+        SHOW(lockf(targets[i], F_LOCK, 0));
+        for (int locked = 1; locked >= 0; locked--) {
+            pid_t child = MUST(fork());
+            if (child == 0) {
+                _exit(lockf(targets[i], F_TLOCK, 0) < 0);
+            }
+            show_exit(child);
+            MUST(lockf(targets[i], F_ULOCK, 0));
+        }
+    }
+}

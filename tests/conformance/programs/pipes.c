@@ -273,3 +273,21 @@ CASE(closed_pipes_are_reclaimed) {
     }
     SHOW(made);
 }
+
+CASE(an_owner_gets_sigio) {
+    int ends[2];
+    MUST(pipe(ends));
+    block(SIGIO);
+    sigset_t wanted = set_of(SIGIO);
+    MUST(fcntl(ends[0], F_SETOWN, getpid()));
+    MUST(fcntl(ends[0], F_SETFL, O_ASYNC));
+    CHECK(fcntl(ends[0], F_GETOWN) == getpid() && fcntl(ends[0], F_GETFL) & O_ASYNC);
+    for (int i = 0; i < 2; i++) {
+        MUST(write(ends[1], "x", 1));
+        SHOW(sigtimedwait(&wanted, NULL, &(struct timespec){.tv_sec = 10}));
+        show_read(ends[0]);
+    }
+    MUST(fcntl(ends[0], F_SETFL, 0));
+    MUST(write(ends[1], "x", 1));
+    SHOW(sigtimedwait(&wanted, NULL, &(struct timespec){.tv_nsec = 20000000}));
+}

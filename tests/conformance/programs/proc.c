@@ -135,3 +135,15 @@ CASE(a_failed_lookup_through_a_descriptor_is_not_remembered) {
         SHOW(access(name, F_OK));
     }
 }
+
+CASE(maps_names_files_as_the_program_does) {
+    REQUIRE(mmap(NULL, PAGE, PROT_READ, MAP_PRIVATE, open_new("mapped", "text"), 0) != MAP_FAILED);
+    static char maps[MEBIBYTE];
+    int fd = MUST(open("/proc/self/maps", O_RDONLY));
+    for (long size = 0, step = 1; step > 0; size += step) {
+        step = MUST(read(fd, maps + size, 100));
+    }
+    char line_end[PAGE + 2] = " ";
+    REQUIRE(realpath("mapped", line_end + 1) != NULL);
+    CHECK(strstr(maps, line_end) != NULL);
+}

@@ -1,0 +1,73 @@
+/* Looks the policy's users up in the host's files. A static launcher cannot use NSS. */
+#include "confine/fail.h"
+#include "launcher/launcher.h"
+
+#include <ctype.h>
+#include <grp.h>
+#include <pwd.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+/* By name, or without one by ID. The result lasts until the next call. */
+static const struct passwd *find_user(const char *name, uid_t uid) {
+    FILE *file = fopen("/etc/passwd", "re");
+    const struct passwd *entry = NULL;
+    while (file && (entry = fgetpwent(file)) &&
+           (name ? strcmp(entry->pw_name, name) != 0 : entry->pw_uid != uid)) {
+    }
+    if (file) {
+        (void)fclose(file);
+    }
+    return entry;
+}
+
+const char *host_user_name(uid_t uid) {
+    const struct passwd *entry = find_user(NULL, uid);
+    return entry ? must_copy(entry->pw_name) : NULL;
+}
+
+const char *host_group_name(gid_t gid) {
+    FILE *file = fopen("/etc/group", "re");
+    const struct group *entry = NULL;
+    while (file && (entry = fgetgrent(file)) && entry->gr_gid != gid) {
+    }
+    if (file) {
+        (void)fclose(file);
+    }
+    return entry ? must_copy(entry->gr_name) : NULL;
+}
+
+static struct identity resolve_numbers(const char *text) {
+    char *end;
+    uid_t uid = (uid_t)strtoul(text, &end, 10);
+    if (*end == ':') {
+        return (struct identity){uid, (gid_t)strtoul(end + 1, NULL, 10)};
+    }
+    const struct passwd *entry = find_user(NULL, uid);
+    return (struct identity){uid, entry ? entry->pw_gid : uid};
+}
+
+static struct identity resolve_name(struct plan_user *user) {
+    const struct passwd *entry = find_user(user->text, 0);
+    if (!entry) {
+        fail("create the user, or write it as UID:GID",
+             "this host's /etc/passwd has no user \"%s\" (%s)", user->text, user->origin);
+    }
+    user->name = user->text;
+    return (struct identity){entry->pw_uid, entry->pw_gid};
+}
+
+void users_resolve(struct plan *source) {
+    for (uint32_t i = 0; i < source->identities.count; i++) {
+        struct plan_user *user = &source->users[i];
+        struct identity *identity = &source->identities.list[i];
+        if (!user->text[0]) {
+            *identity = (struct identity){geteuid(), getegid()};
+        } else {
+            *identity = isdigit((unsigned char)user->text[0]) ? resolve_numbers(user->text)
+                                                              : resolve_name(user);
+        }
+    }
+}

@@ -1,0 +1,102 @@
+/*
+ * Files of /proc that the kernel words in the host's terms. `maps` names files as this service sees
+ * them, and `status` names the caller as every process's user. Each is read whole and reworded.
+ */
+#include "services/fs/proc_text.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    TEXT_SIZE = 32 * 1024 * 1024, /* costs memory only where it is used */
+    LONGEST_LINE = 3 * PATH_MAX,
+};
+
+static char original[TEXT_SIZE];
+static struct {
+    const struct handle *handle; /* whose text it is */
+    size_t size;
+    char bytes[TEXT_SIZE];
+} reworded;
+
+/* A mapped file's path starts with the number under which its mount is staged. */
+static char *reword_mapping(char *end, const char *line) {
+    const char *path = strstr(line, " /");
+    char *rest = NULL;
+    const struct plan_mount *mount = path ? staging_find(path + 2, &rest) : NULL;
+    if (!mount) {
+        return stpcpy(end, line);
+    }
+    end = mempcpy(end, line, (size_t)(path + 1 - line));
+    bool is_root = strcmp(mount->path, "/") == 0 && *rest;
+    return stpcpy(stpcpy(end, is_root ? "" : mount->path), rest);
+}
+
+static char *reword_status(char *end, const char *line, const struct credentials *guest) {
+    bool is_user = strncmp(line, "Uid:", 4) == 0;
+    if (is_user || strncmp(line, "Gid:", 4) == 0) {
+        struct id_set ids = is_user ? guest->user : guest->group;
+        return end + sprintf(end, "%.4s\t%u\t%u\t%u\t%u", line, ids.real, ids.effective, ids.saved,
+                             ids.file);
+    }
+    if (strncmp(line, "Groups:", 7) != 0) {
+        return stpcpy(end, line);
+    }
+    end = stpcpy(end, "Groups:\t");
+    for (uint32_t i = 0; i < MAX_GROUPS && i < guest->group_count; i++) {
+        end += sprintf(end, i ? " %u" : "%u", guest->groups[i]);
+    }
+    return stpcpy(end, " ");
+}
+
+static long read_original(struct handle *handle) {
+    size_t size = 0;
+    for (long step = 1; step > 0; size += (size_t)step) {
+        step =
+            host_backend.read(handle, original + size, sizeof original - 1 - size, (int64_t)size);
+        if (step < 0) {
+            return step;
+        }
+    }
+    original[size] = '\0';
+    return 0;
+}
+
+static long reword(struct handle *handle, enum proc_text kind, uint32_t pid) {
+    long error = read_original(handle);
+    if (error) {
+        return error;
+    }
+    int slot = process_find(pid);
+    char *end = reworded.bytes;
+    char *rest = original;
+    for (const char *line; (line = strsep(&rest, "\n")) && rest;) {
+        if (strlen(line) + LONGEST_LINE > (size_t)(reworded.bytes + TEXT_SIZE - end)) {
+            return -ENOMEM;
+        }
+        if (kind == PROC_TEXT_MAPPINGS) {
+            end = reword_mapping(end, line);
+        } else {
+            end =
+                slot < 0 ? stpcpy(end, line) : reword_status(end, line, &shared->credentials[slot]);
+        }
+        *end++ = '\n';
+    }
+    reworded.handle = handle;
+    reworded.size = (size_t)(end - reworded.bytes);
+    return 0;
+}
+
+long proc_text_read(struct handle *handle, enum proc_text kind, uint32_t pid, struct span into,
+                    int64_t offset) {
+    if (offset == 0 || reworded.handle != handle) {
+        reworded.handle = NULL;
+        long error = reword(handle, kind, pid);
+        if (error) {
+            return error;
+        }
+    }
+    return read_text((struct span){reworded.bytes, reworded.size}, into.bytes, into.size, offset);
+}

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "ipc/channel.h"
+#include "services/fs/fs.h"
+#include "services/fs/staging.h"
+
+enum proc_text {
+    PROC_TEXT_MAPPINGS,
+    PROC_TEXT_STATUS,
+};
+
+/* Reads an open file of the process `pid`, as the guest should see it. */
+long proc_text_read(struct handle *handle, enum proc_text kind, uint32_t pid, struct span into,
+                    int64_t offset);

@@ -1,0 +1,184 @@
+/*
+ * inotify. Each of the guest's instances is one of the host's, so it also reports what is done
+ * outside. No request waits for an event: a thread raises the guest's endpoint when one comes.
+ */
+#include "services/fs/fs.h"
+
+#include "confine/descriptors.h"
+#include "confine/fail.h"
+#include "handlers.h"
+#include "ipc/channel.h"
+#include "services/events.h"
+#include "services/fs/staging.h"
+#include "services/fs/loans.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/inotify.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+enum {
+    MAX_INSTANCES = 32, /* The host allows a user 128, outside the sandbox too. */
+    MAX_MOUNT_PARENTS = 1024,
+    EVENT_BATCH = 16,
+};
+
+static struct instance {
+    int64_t handle; /* the guest's number for it; 0 if free */
+    int fd;
+} instances[MAX_INSTANCES];
+static size_t instance_count;
+
+/* Watches on directories that hold mount points. What those cover is none of the guest's business.
+ */
+static struct mount_parent {
+    const struct instance *instance; /* NULL if free */
+    int watch;
+    const struct node *node;
+} mount_parents[MAX_MOUNT_PARENTS];
+
+static struct instance *find_slot(int64_t guest_handle) {
+    for (struct instance *instance = instances; instance < instances + MAX_INSTANCES; instance++) {
+        if (instance->handle == guest_handle) {
+            return instance;
+        }
+    }
+    return NULL;
+}
+
+static struct instance *find_instance(int64_t guest_handle) {
+    return guest_handle && instance_count ? find_slot(guest_handle) : NULL;
+}
+
+/* With a watch of -1, for all of the instance's. */
+static void forget_mount_parents(const struct instance *instance, int watch) {
+    for (size_t i = 0; i < MAX_MOUNT_PARENTS; i++) {
+        if (mount_parents[i].instance == instance &&
+            (watch < 0 || mount_parents[i].watch == watch)) {
+            mount_parents[i].instance = NULL;
+        }
+    }
+}
+
+static int note_mount_parent(const struct instance *instance, int watch, const struct node *node) {
+    forget_mount_parents(instance, watch);
+    for (size_t i = 0; i < MAX_MOUNT_PARENTS; i++) {
+        if (!mount_parents[i].instance) {
+            mount_parents[i] = (struct mount_parent){instance, watch, node};
+            return watch;
+        }
+    }
+    inotify_rm_watch(instance->fd, watch);
+    return -ENOSPC;
+}
+
+static bool is_covered(const struct instance *instance, const struct inotify_event *event) {
+    for (size_t i = 0; i < MAX_MOUNT_PARENTS && event->len > 0; i++) {
+        if (mount_parents[i].instance == instance && mount_parents[i].watch == event->wd) {
+            const struct node *child =
+                node_child(mount_parents[i].node, event->name, strlen(event->name));
+            return child && child->mount;
+        }
+    }
+    return false;
+}
+
+void watches_close(int64_t guest_handle) {
+    struct instance *instance = find_instance(guest_handle);
+    if (instance) {
+        forget_mount_parents(instance, -1);
+        close(instance->fd);
+        instance->handle = 0;
+        instance_count--;
+    }
+}
+
+long handle_fs_create_watcher(struct call *call, struct fs_create_watcher_arguments guest) {
+    (void)call;
+    struct instance *instance = handle_vacate(guest.handle) ? find_slot(0) : NULL;
+    if (!instance) {
+        return -EMFILE;
+    }
+    int fd = inotify_init1(IN_NONBLOCK);
+    struct event_tag tag = {.index = (uint32_t)guest.endpoint};
+    int error = fd < 0 ? -errno : events_control(EPOLL_CTL_ADD, fd, EPOLLIN | EPOLLET, tag);
+    if (error) {
+        close_if_open(&fd);
+        return error;
+    }
+    *instance = (struct instance){guest.handle, fd};
+    instance_count++;
+    return 0;
+}
+
+long handle_fs_add_watch(struct call *call, struct fs_add_watch_arguments guest) {
+    const struct instance *instance = find_instance(guest.handle);
+    struct place place;
+    int error = instance ? resolve_existing(call, guest.base, guest.flags, &place) : -EBADF;
+    error = error ? error : permit_access(&place, R_OK);
+    if (error) {
+        return error;
+    }
+    if (!place.mount->backend->watch || staging_is_host_procfs(&place.status)) {
+        return -EOPNOTSUPP;
+    }
+    loans_note(place.path);
+    int watch =
+        place.mount->backend->watch(&place, instance->fd, (uint32_t)guest.mask & ~IN_DONT_FOLLOW);
+    return watch >= 0 && place.node ? note_mount_parent(instance, watch, place.node) : watch;
+}
+
+long handle_fs_remove_watch(struct call *call, struct fs_remove_watch_arguments guest) {
+    (void)call;
+    const struct instance *instance = find_instance(guest.handle);
+    if (!instance) {
+        return -EBADF;
+    }
+    return inotify_rm_watch(instance->fd, (int)guest.watch) < 0 ? -errno : 0;
+}
+
+/* With a size of 0, says how many bytes wait. */
+long handle_fs_read_events(struct call *call, struct fs_read_events_arguments guest) {
+    static _Alignas(struct inotify_event) char events[REQUEST_BUFFER_SIZE];
+    const struct instance *instance = find_instance(guest.handle);
+    if (!instance || guest.size < 0 || guest.size > REQUEST_BUFFER_SIZE) {
+        return -EBADF;
+    }
+    if (guest.size == 0) {
+        int waiting = 0;
+        return ioctl(instance->fd, FIONREAD, &waiting) < 0 ? -errno : waiting;
+    }
+    long size = read(instance->fd, events, (size_t)guest.size);
+    if (size < 0) {
+        return -errno;
+    }
+    char *end = call->guest_buffer;
+    for (long offset = 0; offset < size;) {
+        const struct inotify_event *event = (const void *)(events + offset);
+        size_t length = sizeof *event + event->len;
+        if (event->mask & IN_IGNORED) {
+            forget_mount_parents(instance, event->wd);
+        }
+        end = is_covered(instance, event) ? end : mempcpy(end, event, length);
+        offset += (long)length;
+    }
+    return end - call->guest_buffer;
+}
+
+static _Noreturn void raise_on_events(void) {
+    for (;;) {
+        struct epoll_event events[EVENT_BATCH];
+        int count = epoll_wait(event_set, events, EVENT_BATCH, -1);
+        for (int i = 0; i < count; i++) {
+            endpoint_raise_now(event_tag_of(&events[i]).index);
+        }
+    }
+}
+
+void watches_start(void) {
+    if (plan->operations >> OPERATION_FS_CREATE_WATCHER & 1) {
+        events_create();
+        threads_start(raise_on_events);
+    }
+}

@@ -1,0 +1,226 @@
+/*
+ * Calls that move bytes from one descriptor to another. They go through a buffer. The source is
+ * only looked at until the destination has taken them, so that a short write loses none.
+ */
+#include "files/ends.h"
+
+#include <limits.h>
+#include <sys/socket.h>
+
+enum {
+    CHUNK_SIZE = 65536,
+    SPLICE_FLAGS = SPLICE_F_MOVE | SPLICE_F_NONBLOCK | SPLICE_F_MORE | SPLICE_F_GIFT,
+};
+
+struct side {
+    struct description *file;
+    int64_t offset;    /* AT_CURRENT_OFFSET if it has none, or is written at its own */
+    guest_ptr pointer; /* where the program keeps the offset, or 0 */
+    int flags;         /* MSG_ flags */
+};
+
+static bool is_pipe(const struct description *file) {
+    const struct boot_stream *stream = &shared->boot.streams[file->device % STREAM_COUNT];
+    return file->kind == KIND_PIPE || file->kind == KIND_FIFO ||
+           (file->kind == KIND_STREAM && S_ISFIFO(stream->status.mode));
+}
+
+/* A source with an offset is read at that. */
+static long take_offset(struct side *side, bool is_source) {
+    int64_t position = file_seek(side->file, 0, SEEK_CUR);
+    side->offset = is_source && position >= 0 ? position : AT_CURRENT_OFFSET;
+    if (!side->pointer) {
+        return 0;
+    }
+    if (position < 0) {
+        return -ESPIPE;
+    }
+    long result = copy_in(&side->offset, side->pointer, sizeof side->offset);
+    return result == 0 && side->offset < 0 ? -EINVAL : result;
+}
+
+static long begin(struct side *from, struct side *to) {
+    if (!from->file || !to->file || !is_readable(from->file) || !is_writable(to->file)) {
+        return -EBADF;
+    }
+    long result = take_offset(from, true);
+    return result < 0 ? result : take_offset(to, false);
+}
+
+static long finish(const struct side *from, const struct side *to, long count) {
+    if (count > 0 && !from->pointer && from->offset != AT_CURRENT_OFFSET) {
+        file_seek(from->file, from->offset, SEEK_SET);
+    }
+    if (count > 0 && (copy_out_if_wanted(from->pointer, &from->offset, sizeof from->offset) < 0 ||
+                      copy_out_if_wanted(to->pointer, &to->offset, sizeof to->offset) < 0)) {
+        return -EFAULT;
+    }
+    return count;
+}
+
+static struct transfer transfer_for(const struct side *side, char *chunk, size_t size, int flags) {
+    struct transfer transfer = transfer_of((guest_ptr)chunk, size, side->offset);
+    transfer.flags = side->flags | flags;
+    return transfer;
+}
+
+static void advance(struct side *side, long count) {
+    side->offset += side->offset != AT_CURRENT_OFFSET && count > 0 ? count : 0;
+}
+
+/* A pipe takes what fits, and is waited for only while it is full. */
+static long write_some(struct side *to, char *chunk, size_t size, bool may_block) {
+    struct transfer transfer = transfer_for(to, chunk, size, is_pipe(to->file) ? MSG_DONTWAIT : 0);
+    long result = file_write(to->file, &transfer);
+    if (result == -EAGAIN && is_pipe(to->file) && may_block) {
+        transfer = transfer_for(to, chunk, smaller(size, PIPE_BUF), 0);
+        result = file_write(to->file, &transfer);
+    }
+    advance(to, result);
+    return result;
+}
+
+static long copy_from_file(struct side *from, struct side *to, size_t size) {
+    size_t done = 0;
+    long result = 0;
+    for (bool whole = true; whole && done < size && !(done && current_thread()->pending);) {
+        char chunk[CHUNK_SIZE];
+        struct transfer transfer = transfer_for(from, chunk, smaller(size - done, sizeof chunk), 0);
+        long count = file_read(from->file, &transfer);
+        result = count > 0 ? write_some(to, chunk, (size_t)count, done == 0) : count;
+        advance(from, result);
+        done += result > 0 ? (size_t)result : 0;
+        whole = count > 0 && result == count;
+    }
+    return done ? (long)done : result;
+}
+
+/* Only what lies in a ring can be looked at without taking it. Callers fall back on EINVAL. */
+static long copy_from_ring(struct side *from, struct side *to, size_t size, bool consumes) {
+    uint8_t kind = from->file->kind;
+    if (kind != KIND_PIPE && kind != KIND_FIFO && kind != KIND_SOCKET) {
+        return -EINVAL;
+    }
+    char chunk[CHUNK_SIZE];
+    struct transfer transfer = transfer_for(from, chunk, smaller(size, sizeof chunk), MSG_PEEK);
+    long result = file_read(from->file, &transfer);
+    result = result > 0 ? write_some(to, chunk, (size_t)result, true) : result;
+    if (result > 0 && consumes) {
+        transfer = transfer_for(from, chunk, (size_t)result, MSG_DONTWAIT);
+        file_read(from->file, &transfer);
+    }
+    return result;
+}
+
+static bool appends(const struct description *file) {
+    return file->flags & O_APPEND && !is_pipe(file);
+}
+
+long sys_sendfile(int to_fd, int from_fd, guest_ptr offset, size_t size) {
+    AUTO_RELEASE struct description *source = description_hold(from_fd);
+    AUTO_RELEASE struct description *destination = description_hold(to_fd);
+    struct side from = {.file = source, .pointer = offset};
+    struct side to = {.file = destination};
+    long result = begin(&from, &to);
+    if (result < 0 || from.offset < 0 || source->kind == KIND_DIRECTORY || appends(destination)) {
+        return result < 0 ? result : -EINVAL;
+    }
+    return finish(&from, &to, copy_from_file(&from, &to, smaller(size, MAX_TRANSFER)));
+}
+
+static bool are_one_pipe(const struct description *first, const struct description *second) {
+    return is_pipe(first) && is_pipe(second) && first->endpoint / 2 == second->endpoint / 2;
+}
+
+static long splice_between(int from_fd, guest_ptr from_offset, int to_fd, guest_ptr to_offset,
+                           size_t size, unsigned flags, bool consumes) {
+    if (size == 0 || flags & ~SPLICE_FLAGS) {
+        return size == 0 ? 0 : -EINVAL;
+    }
+    AUTO_RELEASE struct description *source = description_hold(from_fd);
+    AUTO_RELEASE struct description *destination = description_hold(to_fd);
+    struct side from = {.file = source, .pointer = from_offset};
+    struct side to = {.file = destination, .pointer = to_offset};
+    long result = begin(&from, &to);
+    if (result < 0) {
+        return result;
+    }
+    int pipe_count = is_pipe(source) + is_pipe(destination);
+    if (pipe_count < (consumes ? 1 : 2) || are_one_pipe(source, destination) ||
+        appends(destination) || source->kind == KIND_DIRECTORY) {
+        return -EINVAL;
+    }
+    from.flags = flags & SPLICE_F_NONBLOCK && is_pipe(source) ? MSG_DONTWAIT : 0;
+    to.flags = flags & SPLICE_F_NONBLOCK && is_pipe(destination) ? MSG_DONTWAIT : 0;
+    size = smaller(size, MAX_TRANSFER);
+    return finish(&from, &to,
+                  from.offset == AT_CURRENT_OFFSET ? copy_from_ring(&from, &to, size, consumes)
+                                                   : copy_from_file(&from, &to, size));
+}
+
+long sys_splice(int from_fd, guest_ptr from_offset, int to_fd, guest_ptr to_offset, size_t size,
+                unsigned flags) {
+    return splice_between(from_fd, from_offset, to_fd, to_offset, size, flags, true);
+}
+
+long sys_tee(int from_fd, int to_fd, size_t size, unsigned flags) {
+    return splice_between(from_fd, 0, to_fd, 0, size, flags, false);
+}
+
+long sys_vmsplice(int fd, guest_ptr vector, size_t count, unsigned flags) {
+    AUTO_RELEASE struct description *pipe = description_hold(fd);
+    struct segment segments[MAX_SEGMENTS];
+    struct transfer transfer;
+    if (flags & ~SPLICE_FLAGS || !pipe || !is_pipe(pipe)) {
+        return flags & ~SPLICE_FLAGS ? -EINVAL : -EBADF;
+    }
+    long result = transfer_of_vector(&transfer, segments, vector, count);
+    if (result < 0) {
+        return result;
+    }
+    long (*move)(struct description *, struct transfer *) =
+        is_writable(pipe) ? file_write : file_read;
+    transfer.flags = MSG_DONTWAIT;
+    result = move(pipe, &transfer);
+    if (result == -EAGAIN && !(flags & SPLICE_F_NONBLOCK)) {
+        transfer.flags = 0;
+        transfer.left = is_writable(pipe) ? smaller(transfer.left, PIPE_BUF) : transfer.left;
+        result = move(pipe, &transfer);
+    }
+    return result;
+}
+
+static long check_regular(struct description *file, struct file_status *status) {
+    long result = file ? file_status(file, status) : -EBADF;
+    if (result == 0 && !S_ISREG(status->mode)) {
+        return S_ISDIR(status->mode) ? -EISDIR : -EINVAL;
+    }
+    return result;
+}
+
+static bool overlap(const struct side *from, const struct side *to, size_t size) {
+    int64_t target = to->pointer ? to->offset : file_seek(to->file, 0, SEEK_CUR);
+    return (uint64_t)(target > from->offset ? target - from->offset : from->offset - target) < size;
+}
+
+long sys_copy_file_range(int from_fd, guest_ptr from_offset, int to_fd, guest_ptr to_offset,
+                         size_t size, unsigned flags) {
+    AUTO_RELEASE struct description *source = description_hold(from_fd);
+    AUTO_RELEASE struct description *destination = description_hold(to_fd);
+    struct side from = {.file = source, .pointer = from_offset};
+    struct side to = {.file = destination, .pointer = to_offset};
+    struct file_status statuses[2] = {0};
+    long result = source && destination && flags ? -EINVAL : check_regular(source, &statuses[0]);
+    result = result < 0 ? result : check_regular(destination, &statuses[1]);
+    result = result < 0 ? result : (appends(destination) ? -EBADF : begin(&from, &to));
+    if (result < 0) {
+        return result;
+    }
+    if (same_file(file_identity_of(&statuses[0]), file_identity_of(&statuses[1]))) {
+        size = smaller(size, statuses[0].size - smaller(statuses[0].size, (size_t)from.offset));
+        if (overlap(&from, &to, size)) {
+            return -EINVAL;
+        }
+    }
+    return finish(&from, &to, copy_from_file(&from, &to, smaller(size, MAX_TRANSFER)));
+}

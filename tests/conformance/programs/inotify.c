@@ -1,0 +1,84 @@
+// Watching files and directories.
+#include "harness.h"
+
+#include <sys/epoll.h>
+#include <sys/inotify.h>
+#include <sys/ioctl.h>
+
+static void show_events(int fd) {
+    _Alignas(struct inotify_event) char bytes[PAGE];
+    long size = read(fd, bytes, sizeof bytes);
+    say("read: %s", size < 0 ? error_name(errno) : "events");
+    for (long at = 0; at < size;) {
+        const struct inotify_event *event = (const void *)(bytes + at);
+        say("%d %#x %s", event->wd, event->mask, event->len ? event->name : "-");
+        at += (long)(sizeof *event + event->len);
+    }
+}
+
+CASE(a_directory_reports_every_change) {
+    int fd = MUST(inotify_init1(IN_NONBLOCK | IN_CLOEXEC));
+    MUST(mkdir("watched", 0755));
+    SHOW(inotify_add_watch(fd, "watched",
+                           IN_ALL_EVENTS & ~(IN_ACCESS | IN_OPEN | IN_CLOSE_NOWRITE)));
+    show_poll(fd);
+    make_file("watched/a", "text");
+    int waiting = 0;
+    MUST(ioctl(fd, FIONREAD, &waiting));
+    SHOW(waiting);
+    SHOW(read(fd, &waiting, sizeof waiting));
+    show_poll(fd);
+    MUST(chmod("watched/a", 0600));
+    MUST(rename("watched/a", "watched/b"));
+    MUST(mkdir("watched/c", 0755));
+    MUST(symlink("b", "watched/d"));
+    MUST(unlink("watched/d"));
+    MUST(unlink("watched/b"));
+    MUST(rmdir("watched/c"));
+    MUST(rmdir("watched"));
+    show_events(fd);
+    show_events(fd);
+}
+
+CASE(watches_belong_to_files_not_names) {
+    int fd = MUST(syscall(SYS_inotify_init));
+    make_file("file", "");
+    MUST(symlink("file", "link"));
+    SHOW(inotify_add_watch(fd, "file", IN_MODIFY));
+    SHOW(inotify_add_watch(fd, "link", IN_MOVE_SELF | IN_MASK_ADD));
+    SHOW(inotify_add_watch(fd, "link", IN_DELETE_SELF | IN_DONT_FOLLOW));
+    SHOW(inotify_add_watch(fd, "file", IN_MODIFY | IN_ONLYDIR));
+    SHOW(inotify_add_watch(fd, "missing", IN_MODIFY));
+    SHOW(inotify_add_watch(STDOUT_FILENO, "file", IN_MODIFY));
+    MUST(rename("file", "moved"));
+    make_file("moved", "new");
+    MUST(unlink("link"));
+    SHOW(inotify_rm_watch(fd, 1));
+    SHOW(inotify_rm_watch(fd, 1));
+    show_events(fd);
+}
+
+CASE(an_event_wakes_a_waiter) {
+    int fd = MUST(inotify_init1(0));
+    int set = MUST(epoll_create1(0));
+    struct epoll_event event = {.events = EPOLLIN | EPOLLET};
+    MUST(epoll_ctl(set, EPOLL_CTL_ADD, fd, &event));
+    MUST(inotify_add_watch(fd, ".", IN_CREATE));
+    for (int round = 0; round < 3; round++) {
+        if (MUST(fork()) == 0) {
+            pause_milliseconds(20);
+            _exit(mkdir(&"abc"[round], 0755));
+        }
+        if (round > 0) {
+            SHOW(epoll_wait(set, &event, 1, 10000));
+        }
+        show_events(fd);
+    }
+}
+
+CASE(closed_instances_are_given_back) {
+    for (int i = 0; i < 100; i++) {
+        MUST(close(MUST(inotify_init1(0))));
+    }
+    show_link(descriptor_path("/proc/self/fd", MUST(inotify_init1(0))));
+}

@@ -1,0 +1,165 @@
+// System V shared memory, semaphores and message queues.
+#include "harness.h"
+
+#include <stdio.h>
+#include <sys/msg.h>
+#include <sys/sem.h>
+#include <sys/shm.h>
+
+// Natively the keys are the host's, which other runs of this program share.
+static key_t own_key(void) {
+    return 0x4c000000 + getpid();
+}
+
+static struct shmid_ds segment_status(int id) {
+    struct shmid_ds status;
+    MUST(shmctl(id, IPC_STAT, &status));
+    return status;
+}
+
+CASE(keys_find_objects) {
+    SHOW(shmget(own_key(), PAGE, 0600));
+    SHOW(shmget(own_key(), 0, IPC_CREAT | 0600));
+    int id = MUST(shmget(own_key(), 100, IPC_CREAT | 0640));
+    CHECK(shmget(own_key(), 0, 0) == id);
+    SHOW(shmget(own_key(), 101, 0));
+    SHOW(shmget(own_key(), 100, IPC_CREAT | IPC_EXCL));
+    struct shmid_ds status = segment_status(id);
+    say("%zu %o", status.shm_segsz, status.shm_perm.mode);
+    CHECK(status.shm_cpid == getpid() && status.shm_perm.uid == getuid());
+    status.shm_perm.mode = 0400;
+    MUST(shmctl(id, IPC_SET, &status));
+    say("%o", segment_status(id).shm_perm.mode);
+    CHECK((shmget(own_key(), 0, 0200) < 0) == (getuid() != 0));
+    MUST(shmctl(id, IPC_RMID, NULL));
+    SHOW(shmget(own_key(), 0, 0));
+    SHOW(shmctl(id, IPC_STAT, &status));
+}
+
+ROLE(count_attachments) {
+    SHOW(segment_status((int)strtol(getenv("SEGMENT"), NULL, 10)).shm_nattch);
+}
+
+CASE(a_segment_is_shared_and_lasts_while_attached) {
+    int id = MUST(shmget(IPC_PRIVATE, 3L * PAGE, 0600));
+    char *first = shmat(id, NULL, 0);
+    const char *second = shmat(id, NULL, SHM_RDONLY);
+    MUST(shmctl(id, IPC_RMID, NULL));
+    pid_t child = MUST(fork());
+    if (child == 0) {
+        first[2L * PAGE] = 'x';
+        SHOW(segment_status(id).shm_nattch);
+        char number[16];
+        (void)snprintf(number, sizeof number, "%d", id);
+        setenv("SEGMENT", number, 1);
+        execl(program_path, program_path, "count_attachments", NULL);
+    }
+    show_exit(child);
+    say("%c %o", second[2L * PAGE], segment_status(id).shm_perm.mode);
+    SHOW(shmat(id, first, 0));
+    SHOW(shmdt(first + PAGE));
+    SHOW(shmdt(first));
+    SHOW(segment_status(id).shm_nattch);
+    SHOW(shmdt(second));
+    SHOW(shmat(id, NULL, 0));
+}
+
+static int change(int id, int number, int amount, int flags) {
+    return semop(id, &(struct sembuf){(unsigned short)number, (short)amount, (short)flags}, 1);
+}
+
+static void wait_for_waiter(int id, int number, int command) {
+    while (MUST(semctl(id, number, command)) == 0) {
+        pause_milliseconds(1);
+    }
+}
+
+CASE(semaphore_operations_are_all_or_nothing) {
+    int id = MUST(semget(IPC_PRIVATE, 2, 0600));
+    unsigned short values[2] = {1, 0};
+    MUST(semctl(id, 0, SETALL, values));
+    SHOW(syscall(SYS_semop, id, (struct sembuf[]){{0, -1, 0}, {1, -1, IPC_NOWAIT}}, 2));
+    SHOW(semop(id, (struct sembuf[]){{1, 2, 0}, {1, -1, 0}, {0, -1, 0}, {0, 0, 0}}, 4));
+    MUST(semctl(id, 0, GETALL, values));
+    say("%u %u", values[0], values[1]);
+    CHECK(semctl(id, 1, GETPID) == getpid());
+    SHOW(change(id, 2, 1, 0));
+    SHOW(change(id, 1, 32767, 0));
+    SHOW(semctl(id, 0, SETVAL, -1));
+    SHOW(semtimedop(id, &(struct sembuf){0, -1, 0}, 1, &(struct timespec){.tv_nsec = 1000000}));
+    handle(SIGALRM, count_signal, SA_RESTART);
+    tick_every(5000);
+    SHOW(change(id, 0, -1, 0));
+    tick_every(0);
+    MUST(semctl(id, 0, IPC_RMID));
+}
+
+CASE(waiters_wake_and_the_killed_are_undone) {
+    int id = MUST(semget(IPC_PRIVATE, 2, 0600));
+    pid_t holder = MUST(fork());
+    if (holder == 0) {
+        MUST(change(id, 0, 3, SEM_UNDO));
+        MUST(change(id, 1, -1, 0));
+    }
+    wait_for_waiter(id, 1, GETNCNT);
+    pid_t waiter = MUST(fork());
+    if (waiter == 0) {
+        SHOW(change(id, 0, 0, 0));
+        SHOW(change(id, 0, -1, 0));
+        _exit(0);
+    }
+    wait_for_waiter(id, 0, GETZCNT);
+    kill_and_reap(holder);
+    wait_for_waiter(id, 0, GETNCNT);
+    MUST(semctl(id, 0, IPC_RMID));
+    show_exit(waiter);
+}
+
+struct note {
+    long type;
+    char text[8192];
+};
+
+static void show_next(int id, size_t size, long type, int flags) {
+    static struct note note;
+    long got = msgrcv(id, &note, size, type, flags | IPC_NOWAIT);
+    show_bytes("received", note.text, got);
+}
+
+CASE(messages_are_chosen_by_type) {
+    int id = MUST(msgget(IPC_PRIVATE, 0600));
+    static const struct note notes[] = {{3, "c1"}, {1, "a1"}, {2, "b1"},
+                                        {3, "c2"}, {1, "a2"}, {0, ""}};
+    for (int i = 0; i < 6; i++) {
+        SHOW(msgsnd(id, &notes[i], 2, 0));
+    }
+    struct msqid_ds status;
+    MUST(msgctl(id, IPC_STAT, &status));
+    say("%lu %lu", status.msg_qnum, status.msg_cbytes);
+    show_next(id, 8, 2, 0);
+    show_next(id, 8, -3, 0);
+    show_next(id, 8, 3, MSG_EXCEPT);
+    show_next(id, 8, -2, 0);
+    show_next(id, 1, 0, 0);
+    show_next(id, 1, 0, MSG_NOERROR);
+    MUST(msgctl(id, IPC_RMID, NULL));
+    show_next(id, 8, 0, 0);
+}
+
+CASE(a_full_queue_makes_its_sender_wait) {
+    static struct note note = {.type = 1};
+    int id = MUST(msgget(IPC_PRIVATE, 0600));
+    for (int i = 0; i < 3; i++) {
+        SHOW(msgsnd(id, &note, sizeof note.text, IPC_NOWAIT));
+    }
+    pid_t child = MUST(fork());
+    for (int i = 0; i < 100; i++) {
+        MUST(child == 0 ? msgsnd(id, &note, sizeof note.text, 0)
+                        : msgrcv(id, &note, sizeof note.text, 0, 0));
+    }
+    if (child == 0) {
+        _exit(0);
+    }
+    show_exit(child);
+    MUST(msgctl(id, IPC_RMID, NULL));
+}

@@ -1,0 +1,62 @@
+"""`user` and `users`: programs change identity as under root, whoever started the sandbox."""
+
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from tests.support.bundles import Sandbox, host_mount
+from tests.support.identity import ROOT, Identity, as_both_users, needs_root
+from tests.support.programs import Programs
+
+TWO_USERS = {"user": "root", "users": ["4001", "4002:4002"]}
+
+
+@needs_root
+@as_both_users
+@pytest.mark.parametrize("place", ["host", "tmpfs"])
+def test_permissions_follow_the_user_as_in_linux(
+    place: str, sandbox: Sandbox, programs: Programs, sources: Path, work: Path, tmp_path: Path
+) -> None:
+    script = programs.copy(sources / "users.py")
+    expected = subprocess.run(["/usr/bin/python3", script, tmp_path], capture_output=True, text=True, check=True).stdout
+    assert "EACCES" in expected
+    assert sandbox(**TWO_USERS).run("python3", script, work if place == "host" else "/tmp").output == expected
+
+
+@as_both_users
+def test_the_workload_is_the_user_and_owns_what_it_makes(sandbox: Sandbox) -> None:
+    script = "id; touch /tmp/new; stat -c %U:%G /tmp/new; ps -o user= -p $$"
+    lines = sandbox(user="www-data").run("sh", "-c", script).output.splitlines()
+    assert lines == ["uid=33(www-data) gid=33(www-data) groups=33(www-data)", "www-data:www-data", "www-data"]
+
+
+@as_both_users
+def test_only_root_leaves_other_owners_on_the_host(sandbox: Sandbox, work: Path, identity: Identity) -> None:
+    assert sandbox(**TWO_USERS).run("sh", "-c", "touch f; chown 4001 f; stat -c %u f").output == "4001\n"
+    assert (work / "f").stat().st_uid == (4001 if identity == ROOT else identity.uid)
+
+
+def test_a_new_file_does_not_inherit_a_removed_ones_owner(sandbox: Sandbox) -> None:
+    assert sandbox(**TWO_USERS).run("sh", "-c", "touch a; chown 4001 a; rm a; touch b; stat -c %u b").output == "0\n"
+
+
+@as_both_users
+@pytest.mark.parametrize("command", ["touch f; chown 4003 f", "python3 -c 'import os; os.setuid(4003)'"])
+def test_an_unlisted_user_is_refused_with_the_fix(command: str, sandbox: Sandbox) -> None:
+    result = sandbox(**TWO_USERS).run("sh", "-c", command)
+    assert result.status == 1
+    assert "(4003)" in result.stderr
+    assert "to `users`" in result.stderr
+
+
+def test_a_name_that_the_host_lacks_is_an_error(sandbox: Sandbox) -> None:
+    result = sandbox(user="no-such-user").run("true")
+    assert result.status == 125
+    assert 'no user "no-such-user" (policy.yaml:' in result.stderr
+
+
+def test_root_inside_gains_nothing_on_the_host(sandbox: Sandbox, work: Path) -> None:
+    runner = sandbox(host_mount("/host", Path("/etc")), host_mount("/fixed", work), user="root")
+    assert "Permission denied" in runner.run("cat", "/host/shadow").stderr
+    assert "Read-only" in runner.run("touch", "/fixed/new").stderr
