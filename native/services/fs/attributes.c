@@ -80,7 +80,7 @@ long handle_fs_change_mode(struct call *call, struct fs_change_mode_arguments gu
                     : check_new_mode(&place, guest.mode, S_ISDIR(place.status.mode));
     }
     error = error ? error : permit_owner(&place);
-    return error ? error : place.mount->backend->change_mode(&place, (mode_t)guest.mode & 07777);
+    return error ? error : owners_change_mode(&place, (mode_t)guest.mode & 07777);
 }
 
 long handle_fs_change_owner(struct call *call, struct fs_change_owner_arguments guest) {

@@ -106,6 +106,18 @@ int owners_change(const struct place *place, uid_t user, gid_t group) {
                                       group == (gid_t)-1 ? place->status.gid : group});
 }
 
+/*
+ * The kernel drops the set-group-ID bit for a group that we are not in. The capability against that
+ * would also keep set-ID bits through writes, so the directory is ours for a moment instead.
+ */
+int owners_change_mode(const struct place *place, mode_t mode) {
+    const struct backend *backend = place->mount->backend;
+    bool borrows = permissions_are_emulated() && has_real_owners(place->mount) && mode & S_ISGID && S_ISDIR(place->status.mode) && backend->change_owner(place, (uid_t)-1, own_gid) == 0;
+    int error = backend->change_mode(place, mode);
+    int returned = borrows ? backend->change_owner(place, (uid_t)-1, place->status.gid) : 0;
+    return error ? error : returned;
+}
+
 int owners_note_created(struct place *place) {
     if (!permissions_are_emulated()) {
         return 0;
