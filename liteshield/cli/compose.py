@@ -9,6 +9,8 @@ import typer
 if TYPE_CHECKING:
     from liteshield.cli.compose_target import Target
 
+_EXEC_FAILED = 125
+
 app = typer.Typer(name="compose", rich_markup_mode=None, no_args_is_help=True)
 
 
@@ -65,6 +67,9 @@ def up(
     detach: Annotated[bool, typer.Option("--detach", "-d", help="Return once all are healthy.")] = False,
     audit: _Audit = False,
     events: _Events = None,
+    host_user: Annotated[
+        str | None, typer.Option("--host-user", metavar="NAME", help="As root, have the sandboxes act as this user.")
+    ] = None,
 ) -> None:
     """Start the workloads in order, and wait until they are healthy.
 
@@ -72,7 +77,7 @@ def up(
     """
     from liteshield.cli.compose_up import bring_up
 
-    raise typer.Exit(bring_up(_target(context), detach, audit, events))
+    raise typer.Exit(bring_up(_target(context), detach, audit, events, host_user))
 
 
 @app.command()
@@ -128,6 +133,28 @@ def logs(
     from liteshield.cli.compose_logs import print_logs
 
     print_logs(_target(context), names or [], follow, tail, timestamps)
+
+
+@app.command("exec", context_settings={"allow_interspersed_args": False})
+def execute(
+    context: typer.Context,
+    name: Annotated[str, typer.Argument(metavar="NAME", help="A running workload.")],
+    command: Annotated[list[str], typer.Argument(metavar="CMD", help="The program and its arguments.")],
+) -> None:
+    """Run a command with a workload's files, network and secrets.
+
+    Exits with the command's code, or 125 if LiteShield fails.
+    """
+    from liteshield.cli import compose_exec
+    from liteshield.errors import LiteShieldError
+
+    words = command[1:] if command[0] == "--" else command
+    try:
+        status = compose_exec.execute(_target(context), name, words)
+    except (LiteShieldError, OSError) as error:
+        print(error if isinstance(error, LiteShieldError) else LiteShieldError(str(error)), file=sys.stderr)
+        status = _EXEC_FAILED
+    raise typer.Exit(status)
 
 
 @app.command()

@@ -26,7 +26,8 @@ def describe(status: Message) -> str:
 
 
 def _ending(status: Message) -> str:
-    return str(status["exit_code"]) + ("" if status["reason"] == "exit" else f", {status['reason']}")
+    causes = [str(status["exit_code"]), status["reason"], *status["limits"]]
+    return ", ".join(cause for cause in dict.fromkeys(causes) if cause != "exit")
 
 
 class Progress:

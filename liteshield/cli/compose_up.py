@@ -15,6 +15,7 @@ from liteshield.compose.notify import notify
 from liteshield.compose.protocol import Message, WorkloadError
 from liteshield.compose.settings import Settings
 from liteshield.errors import LiteShieldError
+from liteshield.host_user import find_host_user
 
 # Between taking the lock and listening, a new supervisor checks the host.
 _PATIENCE = 60.0
@@ -22,16 +23,18 @@ _PAUSE = 0.05
 _STOP_MARGIN = 30.0
 
 
-def bring_up(target: Target, detach: bool, audit: bool, events: str | None) -> int:
+def bring_up(target: Target, detach: bool, audit: bool, events: str | None, host_user: str | None) -> int:
     composition = target.composition
-    definitions = define(composition, target.state.doors, audit)
-    settings = Settings(composition.name, target.state, flags.caller_environment(), audit, events and absolute(events))
+    definitions = define(composition, target.state, audit)
+    user = None if host_user is None else find_host_user(host_user)
+    environment = flags.caller_environment()
+    settings = Settings(composition.name, target.state, environment, audit, events and absolute(events), user)
     deadline = time.monotonic() + _PATIENCE
     with showing_evidence():
         while time.monotonic() < deadline:
             if connection := start_supervisor(definitions, settings, attached=not detach):
                 return _Owner(connection, composition.name, list(definitions), detach).attend()
-            if connection := Connection.ask(target.state, "up", file=target.absolute_file, audit=audit):
+            if connection := Connection.ask(target.state, "up", file=target.absolute_file, options=settings.options):
                 if connection.result():
                     print(f"{composition.name} is already up", file=sys.stderr)
                     return 0

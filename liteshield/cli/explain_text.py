@@ -8,6 +8,7 @@ from rich.console import RenderableType
 from rich.text import Text
 
 from liteshield.cli.terminal import grid, show, text
+from liteshield.compiler.launching import managed
 from liteshield.compiler.plan import Decision, Filter, Mount, Plan
 from liteshield.compose.definition import Definition
 from liteshield.compose.explanation import additions
@@ -31,7 +32,7 @@ def print_plan(name: str, plan: Plan) -> None:
 def print_composition(definitions: Mapping[str, Definition]) -> None:
     parts: list[RenderableType] = []
     for name, definition in definitions.items():
-        parts += ["", "", *_parts(name, definition.plan)]
+        parts += ["", "", *_parts(name, managed(definition.plan))]
         parts += _section("What the composition adds (nothing to the guest's filter)", _additions(definition))
     show(parts[2:])
 
@@ -40,11 +41,21 @@ def _additions(definition: Definition) -> Iterator[_Row]:
     added = additions(definition)
     for destination, origin in definition.inward_plan.egress:
         yield _entry("reaches", f"the workload {destination} ({origin})", style="yellow")
-    yield _entry("door", "lets in the workloads that may reach it, and health checks", *_by_process(added["door"]))
+    yield _entry("door", "lets in other workloads and health checks", *_by_process(added["door"]))
+    yield _entry("supervision", "measures the sandbox and updates its policy", *_by_process(added["supervision"]))
+    check = definition.keys.healthcheck
+    if check and check.tcp:
+        yield _entry("health check", f"connects to port {check.tcp} through the door")
+    if check and check.command:
+        yield _entry("health check", f"runs {shlex.join(check.command)} as exec does")
+    beside = f"a second sandbox under @default, which serves {len(added['exec']['syscalls'])} more syscalls"
+    yield _entry("exec", beside, *_by_process(added["exec"]))
+    yield _entry("union", f"{len(added['union'])} host syscalls while such a sandbox runs", style="bold")
 
 
-def _by_process(calls: Mapping[str, list[str]]) -> list[str]:
-    return [f"{process}: {' '.join(names)}" for process, names in calls.items()] or ["no further host syscall"]
+def _by_process(addition: Mapping[str, Mapping[str, list[str]]]) -> list[str]:
+    listed = [f"{process}: {' '.join(calls)}" for process, calls in addition["host_calls"].items()]
+    return listed or ["no further host syscall"]
 
 
 def _parts(name: str, plan: Plan) -> list[RenderableType]:

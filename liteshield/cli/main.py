@@ -34,6 +34,7 @@ def _dispatch(arguments: list[str], running: bool) -> int:
     except typer.TyperException as error:
         command = getattr(getattr(error, "ctx", None), "command_path", "liteshield")
         failure, status = LiteShieldError(error.format_message(), f"see `{command} --help`"), _WRONG_USAGE
+        running |= command == "liteshield compose exec"
     except LiteShieldError as error:
         failure, status = error, _FAILED
     except OSError as error:
@@ -46,5 +47,5 @@ def _dispatch(arguments: list[str], running: bool) -> int:
         return int(status or 0) if arguments else _WRONG_USAGE
     if sys.stderr:
         print(failure, file=sys.stderr)
-    # Any other code from `run` would look like the workload's own.
+    # Any other code from `run` or `compose exec` would look like the workload's own.
     return _RUN_FAILED if running else status

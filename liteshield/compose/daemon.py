@@ -17,7 +17,7 @@ from liteshield.compose.client import Connection
 from liteshield.compose.definition import Definition
 from liteshield.compose.preflight import preflight
 from liteshield.compose.settings import Settings
-from liteshield.compose.state import private
+from liteshield.compose.state import fill_standard_streams, private
 from liteshield.compose.supervisor import Supervisor
 from liteshield.errors import LiteShieldError
 
@@ -26,13 +26,14 @@ PROCESS_NAME = "liteshield-up"
 
 def start_supervisor(definitions: Mapping[str, Definition], settings: Settings, attached: bool) -> Connection | None:
     """None if another supervisor has the state directory. The caller must have started no thread."""
-    _fill_standard_streams()
+    fill_standard_streams()
     if (lock := settings.state.lock()) is None:
         return None
     with contextlib.ExitStack() as inherited:
         inherited.callback(os.close, lock)
         preflight(definitions, {}, settings)
-        settings.state.reset(lock, None)
+        user = settings.host_user
+        settings.state.reset(lock, (user.uid, user.gid) if user else None)
         events = inherited.enter_context(_open_events(settings.events)) if settings.events else None
         listener = inherited.enter_context(settings.state.listen())
         ours, owner = socket.socketpair()
@@ -41,13 +42,6 @@ def start_supervisor(definitions: Mapping[str, Definition], settings: Settings, 
             ours.close()
             _supervise(definitions, settings, attached, lock, listener, owner, events)
     return Connection(ours)
-
-
-def _fill_standard_streams() -> None:
-    """Otherwise the lock could land in the place of one that the caller left closed."""
-    while (descriptor := os.open(os.devnull, os.O_RDWR)) <= 2:
-        pass
-    os.close(descriptor)
 
 
 def _open_events(path: str) -> BinaryIO:

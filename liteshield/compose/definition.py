@@ -10,6 +10,8 @@ from dataclasses import dataclass
 from liteshield.compiler.doors import with_door, without_door
 from liteshield.compiler.plan import Plan
 from liteshield.compiler.planner import compile_audit, compile_policy
+from liteshield.compose.hiding import hide_state
+from liteshield.compose.state import State
 from liteshield.errors import LiteShieldError, Origin
 from liteshield.policy.composition import Composition, Workload
 from liteshield.policy.composition_models import WorkloadPolicy
@@ -45,8 +47,11 @@ class Definition:
         return tuple(getattr(self.keys, key) for key in LIFECYCLE_KEYS)
 
 
-def define(composition: Composition, doors: str | os.PathLike[str] = "/", audit: bool = False) -> dict[str, Definition]:
-    """In starting order. It looks at nothing on the host. Raises `LiteShieldError`."""
+def define(composition: Composition, state: State | None = None, audit: bool = False) -> dict[str, Definition]:
+    """In starting order. Without `state` the plans are for review, and the host is not looked at."""
+    if state:
+        composition = hide_state(composition, state.path)
+    doors = state.doors if state else "/"
     definitions = {name: _define(each, composition, doors, audit) for name, each in composition.workloads.items()}
     _check_ports(definitions)
     return definitions
@@ -87,4 +92,8 @@ def clash(one: PublishedPort, other: PublishedPort) -> bool:
     """Whether the two cannot both be bound."""
     first, second = (ipaddress.ip_address(port.host_address) for port in (one, other))
     overlap = first == second or first.is_unspecified or second.is_unspecified
-    return one.host_port == other.host_port and first.version == second.version and overlap
+    return (
+        (one.host_port, one.protocol) == (other.host_port, other.protocol)
+        and first.version == second.version
+        and overlap
+    )

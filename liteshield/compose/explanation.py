@@ -5,6 +5,10 @@ from typing import Any
 
 from liteshield.compiler.doors import door_calls
 from liteshield.compiler.explanation import explain
+from liteshield.compiler.host_interface import NET
+from liteshield.compiler.joined import joined_plan
+from liteshield.compiler.launching import managed
+from liteshield.compiler.plan import Plan
 from liteshield.compose.definition import Definition
 
 
@@ -13,7 +17,7 @@ def explain_composition(name: str, definitions: Mapping[str, Definition]) -> dic
 
 
 def _workload(definition: Definition) -> dict[str, Any]:
-    return explain(definition.plan) | {
+    return explain(managed(definition.plan)) | {
         "depends_on": list(definition.keys.depends_on),
         "reaches": [str(destination) for destination, _ in definition.inward_plan.egress],
         "additions": additions(definition),
@@ -21,5 +25,27 @@ def _workload(definition: Definition) -> dict[str, Any]:
 
 
 def additions(definition: Definition) -> dict[str, Any]:
-    """For each cause, the host calls that it adds to each process."""
-    return {"door": {"net": door_calls(definition.plan)}}
+    """For each cause, the host calls that it adds, by process. Checks and `exec` run in sandboxes of their own."""
+    running, joined = managed(definition.plan), joined_plan(definition.plan)
+    check = definition.keys.healthcheck
+    beside = {
+        "syscalls": sorted(_served(joined) - _served(running)),
+        "host_calls": _added(running, joined),
+    }
+    return {
+        "door": {"host_calls": {NET: calls} if (calls := door_calls(definition.plan)) else {}},
+        "supervision": {"host_calls": _added(definition.plan, running)},
+        "healthcheck": beside if check and check.command else {"syscalls": [], "host_calls": {}},
+        "exec": beside,
+        "union": sorted({*running.host_interface, *joined.host_interface}),
+    }
+
+
+def _served(plan: Plan) -> set[str]:
+    return {decision.syscall.name for decision in plan.decisions if decision.served}
+
+
+def _added(before: Plan, after: Plan) -> dict[str, list[str]]:
+    had = {each.process: each.calls for each in before.filters}
+    added = {each.process: sorted(set(each.calls).difference(had.get(each.process, ()))) for each in after.filters}
+    return {process: calls for process, calls in added.items() if calls}

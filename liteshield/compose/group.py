@@ -1,6 +1,8 @@
 """The workloads of a composition together: starting and stopping them in order, and changing over to a new file."""
 
 import asyncio
+import contextlib
+import dataclasses
 from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping
 
 from liteshield.compose.definition import Definition
@@ -8,6 +10,7 @@ from liteshield.compose.journal import Journal
 from liteshield.compose.member import Member
 from liteshield.compose.protocol import WorkloadError, unknown_workload
 from liteshield.compose.settings import Settings
+from liteshield.sandbox import RestartNeeded
 
 Report = Callable[[str, str], None]
 """Is told a workload's name, and what is being done about it."""
@@ -20,6 +23,8 @@ class Group:
         self.members: dict[str, Member] = {}
         self._settings = settings
         self._journal = journal
+        self._unstarted: set[str] = set()
+        """Those whose last start failed, or was called off because another's did."""
 
     @property
     def definitions(self) -> dict[str, Definition]:
@@ -48,7 +53,7 @@ class Group:
         for name in names:
             self.find(name)
         await self._stop(names)
-        await self._start(names, ordered_among=names)
+        await self._start(names, despite_others=True)
 
     def differences(self, definitions: Mapping[str, Definition]) -> list[str]:
         """The workloads that a reload would touch."""
@@ -98,9 +103,24 @@ class Group:
 
     def _revise(self, member: Member, definition: Definition, report: Report) -> str | None:
         """Applies the definition's policy to the running sandbox, or says why that takes a restart."""
-        if member.definition.meaning != definition.meaning:
-            return "its policy changes"
-        if member.definition.lifecycle != definition.lifecycle:
+        sandbox, earlier = member.sandbox, member.definition
+        if member.name in self._unstarted and not member.status.ready:
+            return "its last start failed"
+        if sandbox and sandbox.secrets_changed(self._settings.environment):
+            return "a secret has another value"
+        if earlier.meaning != definition.meaning:
+            if sandbox is None:
+                return "its policy changes"
+            try:
+                sandbox.update(definition.plan)
+            except RestartNeeded as obstacle:
+                return str(obstacle)
+        elif sandbox:
+            # So that denials cite the lines as they are now. Only an audit needs to know of all other workloads.
+            door = definition.plan.door if self._settings.audit else sandbox.plan.door
+            with contextlib.suppress(RestartNeeded):
+                sandbox.update(dataclasses.replace(definition.plan, door=door))
+        if (earlier.meaning, earlier.lifecycle) != (definition.meaning, definition.lifecycle):
             report(member.name, "updated without a restart")
         return None
 
@@ -111,15 +131,16 @@ class Group:
             members[name].redefine(definition)
         self.members = members
 
-    async def _start(self, names: Collection[str], ordered_among: Collection[str] | None = None) -> None:
-        """Each starts as soon as those that it depends on are ready."""
+    async def _start(self, names: Collection[str], despite_others: bool = False) -> None:
+        """Each starts once those that it depends on are ready: with `despite_others`, those among `names`."""
         started = {name: asyncio.Event() for name in names}
+        self._unstarted.update(started)
 
         async def start(member: Member) -> None:
             for other in member.definition.keys.depends_on:
                 if other in started:
                     await started[other].wait()
-                elif ordered_among is None:
+                elif not despite_others:
                     await self.members[other].until_ready()
             member.start()
             await member.until_ready()
@@ -127,6 +148,7 @@ class Group:
 
         await _all(start(self.members[name]) for name in started)
         await _all(self.members[name].until_ready(settled=True) for name in started)
+        self._unstarted.difference_update(started)
 
     async def _stop(self, names: Iterable[str]) -> None:
         """Each stops as soon as those that depend on it have."""

@@ -1,11 +1,19 @@
-"""Runs one health check."""
+"""Runs one health check: a command in a sandbox that joins the workload's, or a knock at its door."""
 
 import asyncio
-from pathlib import Path
+import collections
+import os
+from collections.abc import Sequence
 from typing import NamedTuple
 
+from liteshield.compose import logs
+from liteshield.compose.pipes import LinePipe, readable
 from liteshield.doors import knock
+from liteshield.errors import LiteShieldError
 from liteshield.policy.composition_models import Healthcheck
+from liteshield.sandbox import Sandbox
+
+_KEPT_LINES = 5
 
 
 class Failure(NamedTuple):
@@ -13,12 +21,40 @@ class Failure(NamedTuple):
     output: tuple[str, ...] = ()
 
 
-async def check_health(check: Healthcheck, name: str, doors: Path) -> Failure | None:
+async def check_health(check: Healthcheck, sandbox: Sandbox) -> Failure | None:
+    while True:
+        plan = sandbox.plan
+        try:
+            failure = await (_run(check.command, check.timeout, sandbox) if check.command else _knock(check, sandbox))
+        except (LiteShieldError, OSError) as error:
+            failure = Failure(f"failed: {error.message if isinstance(error, LiteShieldError) else error.strerror}")
+        # A live update ends the checks that are under way, through no fault of the workload's.
+        if failure is None or sandbox.plan is plan:
+            return failure
+
+
+async def _knock(check: Healthcheck, sandbox: Sandbox) -> Failure | None:
+    door = sandbox.plan.door
+    assert door
     assert check.tcp
     try:
-        await asyncio.to_thread(knock, doors, name, check.tcp, check.timeout)
+        await asyncio.to_thread(knock, door.directory, door.name, check.tcp, check.timeout)
     except TimeoutError:
         return Failure(f"got no answer from port {check.tcp} in {check.timeout:g} s")
-    except OSError as error:
-        return Failure(f"failed: {error.strerror}")
     return None
+
+
+async def _run(command: Sequence[str], timeout: float, sandbox: Sandbox) -> Failure | None:
+    output: collections.deque[bytes] = collections.deque(maxlen=_KEPT_LINES)
+    with LinePipe(output.extend) as pipe, open(os.devnull, "rb") as nothing:
+        job = sandbox.join(command, stdin=nothing.fileno(), stdout=pipe.writer, stderr=pipe.writer)
+        try:
+            async with asyncio.timeout(timeout):
+                await readable(job.exit_fd)
+        except TimeoutError:
+            cause = f"took over {timeout:g} s"
+        else:
+            cause = f"exited with {code}" if (code := job.close()) else ""
+        finally:
+            job.close()
+    return Failure(cause, tuple(map(logs.decode, output))) if cause else None

@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import dataclasses
-import json
 from collections.abc import Collection
 from dataclasses import dataclass
 from typing import BinaryIO
@@ -45,9 +44,8 @@ class Journal:
         """`events` replaces the state directory's bounded file."""
         self.clock = logs.Clock()
         self.watchers: set[Watcher] = set()
+        self.events_file = events
         self._state = state
-        self._events = events
-        self._has_lost_events = False
 
     def status(self, status: Status) -> None:
         for watcher in self.watchers:
@@ -72,20 +70,7 @@ class Journal:
     def note(self, workload: str, text: str) -> None:
         self.output(workload, "note", text.encode(errors="backslashreplace").split(b"\n"))
 
-    def events(self, workload: str, lines: list[bytes]) -> int:
-        """Records a launcher's events, and returns how many denials they count."""
-        try:
-            denials = sum(int(json.loads(line)["count"]) for line in lines)
-        except ValueError:
-            return 0  # The launcher was killed in the middle of a line.
-        data = b"".join(line + b"\n" for line in lines)
-        try:
-            if self._events:
-                self._events.write(data)
-            else:
-                logs.BoundedFile(self._state.events, _EVENT_BYTES).append(data)
-        except OSError as error:
-            if not self._has_lost_events:
-                self._has_lost_events = True
-                self.note(workload, f"the events file is incomplete: {error.strerror}")
-        return denials
+    def events(self, lines: list[bytes]) -> None:
+        """Keeps a launcher's events, if they have no file of their own to go to."""
+        with contextlib.suppress(OSError):
+            logs.BoundedFile(self._state.events, _EVENT_BYTES).append(b"".join(line + b"\n" for line in lines))

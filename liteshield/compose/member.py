@@ -14,9 +14,9 @@ from liteshield.compose.health import Failure, check_health
 from liteshield.compose.journal import Journal
 from liteshield.compose.pipes import LinePipe, readable
 from liteshield.compose.protocol import Health, Phase, Status, WorkloadError
-from liteshield.compose.sandbox import Outcome, Sandbox
 from liteshield.compose.settings import Settings
 from liteshield.errors import LiteShieldError
+from liteshield.sandbox import Outcome, Sandbox, Usage
 
 _FIRST_DELAY = 0.1
 _LONGEST_DELAY = 30.0
@@ -74,12 +74,17 @@ class Member:
             restarts=max(self._starts - 1, 0),
             exit_code=self._outcome.exit if self._outcome else None,
             reason=self._outcome.reason if self._outcome else None,
-            denials=self._denials,
+            limits=tuple(self._outcome.limits) if self._outcome else (),
             ports=[str(port) for port, _ in self.definition.plan.publish],
             ready=self._is_ready(settled=False),
             stopped=self._phase == "exited" and self._was_stopped,
             stop_timeout=self.definition.keys.stop_timeout,
         )
+
+    def usage(self) -> Usage:
+        """Of the present run, except that denials add up over all."""
+        usage = self.sandbox.usage() if self.sandbox else Usage(0.0, 0, 0)
+        return usage._replace(denials=self._denials + usage.denials)
 
     def start(self) -> None:
         assert not self.is_active
@@ -143,17 +148,17 @@ class Member:
     def _error(self, message: str) -> WorkloadError:
         recent = logs.read_logs(self._settings.state.logs, [self.name], _EVIDENCE_LINES)
         evidence = {f"the last lines of {self.name}": [line.text for line in recent if line.time > self._began]}
-        if self._failure and self._failure.output:
-            evidence["its last health check"] = list(self._failure.output)
         hint = f"see `compose logs {self.name}`, and fix the workload or its policy"
-        if self._health == "unhealthy":
+        if self._health == "unhealthy" and self._failure:
+            evidence["its last health check"] = list(self._failure.output)
             hint = "fix the workload or its check; for one that is slow to start, raise retries or start_period"
         return WorkloadError(message, hint, self.definition.origin, evidence)
 
     def _ending(self) -> str:
         assert self._outcome
         cause = "" if self._outcome.reason == "exit" else f" ({self._outcome.reason})"
-        return f"exited with {self._outcome.exit}{cause}"
+        limits = f", having met its limit on {' and '.join(self._outcome.limits)}" if self._outcome.limits else ""
+        return f"exited with {self._outcome.exit}{cause}{limits}"
 
     def _announce(self, phase: Phase | None = None) -> None:
         self._phase = phase or self._phase
@@ -178,7 +183,8 @@ class Member:
             self.note(f"{self._ending()}; restarting in {delay:g} s")
             self._announce("restarting")
             with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self._stop_asked.wait(), delay)
+                async with asyncio.timeout(delay):
+                    await self._stop_asked.wait()
         self._was_stopped = self._stop_asked.is_set()
         self._announce("exited" if self._outcome else "waiting")
 
@@ -190,8 +196,8 @@ class Member:
             try:
                 sandbox = self._launch(resources)
             except (LiteShieldError, OSError) as error:
-                self.note(f"cannot start: {error}")
-                return Outcome(_FAILED, "error")
+                self._journal.output(self.name, "err", str(error).encode(errors="backslashreplace").splitlines())
+                return Outcome(_FAILED, "error", ())
             self.sandbox = sandbox
             stopper = asyncio.create_task(self._stop_when_asked(sandbox))
             try:
@@ -201,12 +207,14 @@ class Member:
                 await self._end_checks()
                 self.sandbox = None
                 outcome = sandbox.close()
+                self._denials += sandbox.usage().denials
             return outcome
 
     def _launch(self, resources: contextlib.ExitStack) -> Sandbox:
         def pipe(deliver: Callable[[list[bytes]], None], longest: int = logs.LINE_BYTES) -> int:
             return resources.enter_context(LinePipe(deliver, longest)).writer
 
+        events = self._journal.events_file
         with open(os.devnull, "rb") as nothing:
             return Sandbox(
                 self.definition.plan,
@@ -214,17 +222,16 @@ class Member:
                 stdout=pipe(functools.partial(self._journal.output, self.name, "out")),
                 stderr=pipe(functools.partial(self._journal.output, self.name, "err")),
                 environment=self._settings.environment,
-                events=pipe(self._take_events, _EVENT_BYTES),
+                events=events.fileno() if events else pipe(self._journal.events, _EVENT_BYTES),
+                host_user=self._settings.host_user,
             )
 
-    def _take_events(self, lines: list[bytes]) -> None:
-        self._denials += self._journal.events(self.name, lines)
-
     async def _attend(self, sandbox: Sandbox) -> None:
-        settling = asyncio.get_running_loop().call_later(_SETTLED_AFTER, self._settle)
-        if not self._stop_asked.is_set():
+        await readable(sandbox.ready_fd)
+        if sandbox.wait_ready(0) and not self._stop_asked.is_set():
             self._begin_checks()
             self._announce("running")
+        settling = asyncio.get_running_loop().call_later(_SETTLED_AFTER, self._settle)
         await readable(sandbox.exit_fd)
         settling.cancel()
 
@@ -261,7 +268,7 @@ class Member:
         counted_from = time.monotonic() + check.start_period
         failures = 0
         while True:
-            self._failure = await check_health(check, self.name, self._settings.state.doors)
+            self._failure = await check_health(check, sandbox)
             if self._failure is None:
                 failures = 0
                 self._was_healthy = True

@@ -25,10 +25,6 @@ def preflight(definitions: Mapping[str, Definition], running: Mapping[str, Defin
         for definition in definitions.values()
         for error in (*_sources(definition), *_secrets(definition, settings), *_ports(definition, held, deadline))
     ]
-    if definition := next(
-        (each for each in definitions.values() if each.keys.healthcheck and each.keys.healthcheck.command), None
-    ):
-        raise LiteShieldError("a health check cannot run a command yet", "use `tcp`", definition.origin)
     if errors:
         raise LiteShieldError(errors[0].message, errors[0].hint, errors[0].origin, errors[1:_MAX_REPORTED])
 

@@ -25,7 +25,8 @@ class Status:
     """Of the last run that ended."""
     reason: str | None
     """Why it ended, as `--report` says."""
-    denials: int
+    limits: tuple[str, ...]
+    """The limits that it met."""
     ports: list[str]
     ready: bool
     """It runs and passes its check, if it has one, or it has finished with 0."""

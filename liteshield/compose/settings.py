@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from liteshield.compiler.plan import HostUser
 from liteshield.compose.state import State
 
 
@@ -14,3 +15,9 @@ class Settings:
     """The launchers' own, from which `from_env` secrets are read."""
     audit: bool = False
     events: str | None = None
+    host_user: HostUser | None = None
+
+    @property
+    def options(self) -> dict[str, object]:
+        """Those that decide what the workloads may do."""
+        return {"--audit": self.audit, "--host-user": self.host_user and self.host_user.uid}

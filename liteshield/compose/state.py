@@ -157,3 +157,10 @@ class State:
 def private(path: str, flags: int) -> int:
     """An opener for files of the state directory."""
     return os.open(path, flags | os.O_NOFOLLOW | os.O_NONBLOCK, 0o600)
+
+
+def fill_standard_streams() -> None:
+    """Otherwise the lock or the socket could land in the place of one that the caller left closed."""
+    while (descriptor := os.open(os.devnull, os.O_RDWR)) <= 2:
+        pass
+    os.close(descriptor)

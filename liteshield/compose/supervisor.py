@@ -20,7 +20,6 @@ from liteshield.compose.pipes import readable
 from liteshield.compose.preflight import preflight
 from liteshield.compose.protocol import Message
 from liteshield.compose.settings import Settings
-from liteshield.compose.usage import Usage, measure
 from liteshield.errors import LiteShieldError
 from liteshield.policy.composition import load_composition
 
@@ -195,6 +194,7 @@ class Supervisor:
             "up": self._up,
             "down": self._down,
             "logs": self._logs,
+            "exec": self._exec,
             "kill": self._kill,
             "restart": self._restart,
             "reload": self._reload,
@@ -207,19 +207,16 @@ class Supervisor:
             call.watcher.send({"kind": "known", "status": dataclasses.asdict(member.status)})
 
     async def _ps(self, _call: _Call) -> Message:
-        statuses = [member.status for member in self._group.members.values()]
-        usages = measure(status.pid for status in statuses if status.pid)
-        rows = [
-            dataclasses.asdict(status) | usages.get(status.pid or 0, Usage(0.0, 0))._asdict() for status in statuses
-        ]
-        return {"workloads": rows}
+        members = self._group.members.values()
+        return {"workloads": [dataclasses.asdict(member.status) | member.usage()._asdict() for member in members]}
 
     async def _up(self, call: _Call) -> None:
         async def confirm() -> None:
             name = self._settings.name
-            if call.request["audit"] != self._settings.audit:
-                mode = "with" if self._settings.audit else "without"
-                raise LiteShieldError(f"{name} is already up, {mode} --audit", "run `compose down` first")
+            for option, value in self._settings.options.items():
+                if call.request["options"][option] != value:
+                    message = f"{name} is already up, with another setting of {option}"
+                    raise LiteShieldError(message, "run `compose down` first")
             if different := self._group.differences(await self._load(call.request["file"])):
                 message = f"{name} is already up, with another definition of {', '.join(different)}"
                 raise LiteShieldError(message, "apply the file with `compose reload`; nothing was changed")
@@ -239,6 +236,22 @@ class Supervisor:
         call.watcher.output = True
         call.watcher.send({"kind": "following", "time": self._journal.clock.now()})
         await call.hang_up()
+
+    async def _exec(self, call: _Call) -> Message:
+        async def relay() -> None:
+            with contextlib.suppress(OSError):
+                while line := await call.reader.readline():
+                    message = json.loads(line)
+                    job.signal(message["signal"], message["whole_job"])
+            job.signal(signal.SIGKILL)
+
+        sandbox = self._group.find(call.request["name"]).running_sandbox()
+        stdin, stdout, stderr = call.descriptors
+        job = sandbox.join(call.request["words"], stdin, stdout, stderr, call.request["environment"])
+        relaying = self._spawn(relay())
+        await readable(job.exit_fd)
+        relaying.cancel()
+        return {"exit": job.close()}
 
     async def _kill(self, call: _Call) -> None:
         named = [self._group.find(name) for name in call.request["names"]]
@@ -268,6 +281,6 @@ class Supervisor:
     async def _load(self, file: str) -> dict[str, Definition]:
         def load() -> dict[str, Definition]:
             composition = load_composition(file)
-            return define(composition, self._settings.state.doors, self._settings.audit)
+            return define(composition, self._settings.state, self._settings.audit)
 
         return await asyncio.to_thread(load)

@@ -195,7 +195,11 @@ def test_explain_lists_apart_what_a_composition_adds(save):
     composed = json.loads(command("explain", file, "--format", "json").stdout)["workloads"]["a"]
     assert composed["syscalls"] == alone["syscalls"]
     assert composed["host_interface"]["guest"] == alone["host_interface"]["guest"]
-    assert composed["additions"]["door"]["net"] == composed["host_interface"]["services"]["net"]
+    added = composed["additions"]
+    assert added["door"]["host_calls"]["net"] == composed["host_interface"]["services"]["net"]
+    assert "execve" in added["healthcheck"]["syscalls"]
+    assert "execveat" in added["exec"]["host_calls"]["guest"]
+    assert "guest" not in added["supervision"]["host_calls"]
     assert "What the composition adds" in command("explain", file).stdout
 
 

@@ -51,3 +51,54 @@ def test_a_port_can_pass_from_one_workload_to_another(project: Project, host_por
     project.up(blue=redis(network=network))
     assert project.reload(green=redis(network=network)).status == 0
     assert project.ps()["green"]["ports"] == [f"127.0.0.1:{host_port}:6379"]
+
+
+def test_rules_and_mounts_that_fit_apply_without_a_restart(project: Project) -> None:
+    data = project.folder / "data"
+    data.mkdir()
+    (data / "private").write_text("seen")
+    script = """while :; do
+        echo "$(redis-cli -h one ping),$(redis-cli -h two ping),$(cat /d/private)."
+        sleep 0.2
+    done 2>/dev/null"""
+
+    def client(peer: str, *filesystem: dict[str, str]) -> dict[str, object]:
+        return shell(script, network={"mode": "proxy", "allow": [f"{peer}:6379"]}, filesystem=filesystem)
+
+    project.up(one=redis(), two=redis(), client=client("one", host_mount("/d", data)))
+    project.await_log("client", "PONG,,seen.")
+    before = project.pids()
+    hidden = {"path": "/d/private", "type": "hidden"}
+    result = project.reload(one=redis(), two=redis(), client=client("two", host_mount("/d", data), hidden))
+    assert (result.status, result.stderr) == (0, "client: updated without a restart\n")
+    project.await_log("client", ",PONG,.")
+    assert project.pids() == before
+
+
+def test_a_mount_turns_read_only_live_and_writable_again_by_a_restart(project: Project) -> None:
+    def mounting(mode: str) -> dict[str, object]:
+        return idle(filesystem=[host_mount("/w", project.folder, mode)])
+
+    project.up(only=mounting("rw"))
+    before = project.pids()
+    assert project.reload(only=mounting("ro")).stderr == "only: updated without a restart\n"
+    assert "Read-only file system" in project.run("exec", "only", "touch", "/w/new").stderr
+    assert project.pids() == before
+    assert "only: restarted, because " in project.reload(only=mounting("rw")).stderr
+    project.succeed("exec", "only", "touch", "/w/new")
+
+
+def test_a_new_value_of_a_secret_restarts_its_workload_and_a_bad_one_is_tried_again(project: Project) -> None:
+    key = project.folder / "key"
+    key.write_text("good")
+    script = 'grep -q good /run/secrets/key && exec redis-server --save ""'
+    project.up(other=idle(), user=redis(command=["sh", "-c", script], secrets={"key": {"file": "./key"}}))
+    other = project.pids()["other"]
+    key.write_text("bad")
+    failed = project.run("reload")
+    assert failed.status == 1
+    assert "user: restarted, because a secret has another value" in failed.stderr
+    key.write_text("good again")
+    project.succeed("reload")
+    assert project.run("exec", "user", "cat", "/run/secrets/key").output == "good again"
+    assert project.pids()["other"] == other

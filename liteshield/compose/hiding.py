@@ -1,0 +1,45 @@
+"""Keeps the state directory from workloads: it has their neighbours' logs and doors, and the supervisor's socket."""
+
+import dataclasses
+import functools
+import os
+from collections.abc import Mapping
+from pathlib import Path
+
+from liteshield.compiler.tree import within
+from liteshield.errors import LiteShieldError, Origin
+from liteshield.policy.composition import Composition
+from liteshield.policy.merging import MergedPolicy
+from liteshield.policy.models import AnyMount, BareMount, HostMount
+
+_ORIGIN = Origin.named("the composition's state directory")
+
+
+def hide_state(composition: Composition, state: Path) -> Composition:
+    """Adds a hidden mount wherever a host mount would show `state`."""
+    resolve = functools.cache(os.path.realpath)
+    directory = resolve(state)
+
+    def hiding(policy: MergedPolicy) -> MergedPolicy:
+        covers: dict[str, tuple[AnyMount, Origin]] = {}
+        for mount, origin in policy.filesystem.values():
+            if not isinstance(mount, HostMount):
+                continue
+            source = resolve(mount.source)
+            if within(source, directory):
+                message = f"{mount.source} is part of the composition's state directory"
+                raise LiteShieldError(message, "mount another folder, or move the state with --state-dir", origin)
+            if within(directory, source):
+                path = os.path.join(mount.path, os.path.relpath(directory, source))
+                if _innermost(policy.filesystem, path) == mount.path:
+                    covers[path] = BareMount(path=path, type="hidden"), _ORIGIN
+        return dataclasses.replace(policy, filesystem={**policy.filesystem, **covers})
+
+    workloads = {
+        name: dataclasses.replace(each, policy=hiding(each.policy)) for name, each in composition.workloads.items()
+    }
+    return dataclasses.replace(composition, workloads=workloads)
+
+
+def _innermost(mounts: Mapping[str, object], path: str) -> str:
+    return max((other for other in mounts if within(path, other)), key=len)
