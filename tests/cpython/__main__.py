@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import signal
 import sys
 import threading
 import tomllib
@@ -89,6 +90,8 @@ def main() -> int:
         sys.exit(f"{KNOWN_FAILURES}: error: {error}")
     parts = list(dict.fromkeys(part for name in options.modules or MODULES for part in parts_of(name)))
     os.umask(0o022)
+    # The tests have sessions of their own, so they must be ended from here.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     stage = Stage()
     try:
         results = run_parts(options, stage, parts)
