@@ -7,6 +7,7 @@ from liteshield.compiler.advisory import mark_advisory
 from liteshield.compiler.decisions import decide
 from liteshield.compiler.doors import joining
 from liteshield.compiler.host_interface import permitted_operations, plan_filters
+from liteshield.compiler.mounts import file_facts
 from liteshield.compiler.network import network_facts
 from liteshield.compiler.plan import Decision, Filter, Plan
 from liteshield.policy.catalogue import Operation
@@ -15,9 +16,10 @@ from liteshield.policy.merging import MergedPolicy
 
 def joined_plan(plan: Plan) -> Plan:
     """It has the workload's files, secrets, environment, user and ways out, under "@default" syscalls."""
-    facts = {*network_facts(plan.mounts, (), plan.egress, plan.audit)}
-    if any(mount.writable for mount in plan.mounts):
-        facts.add("writable")
+    facts = {
+        *file_facts(plan.mounts, has_users=bool(plan.user or plan.users)),
+        *network_facts(plan.mounts, (), plan.egress, plan.audit),
+    }
     decisions, operations, filters = _default_interface(frozenset(facts))
     joined = replace(
         plan,

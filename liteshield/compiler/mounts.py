@@ -1,5 +1,6 @@
 """Orders a policy's mounts, parents first, and checks that they can form a tree."""
 
+from collections.abc import Sequence
 from pathlib import PurePosixPath
 
 from liteshield.compiler.plan import Mount
@@ -22,6 +23,13 @@ def plan_mounts(policy: MergedPolicy) -> tuple[Mount, ...]:
                 message = f"{mount.path} is inside the view {parent} ({views[parent]}), which is a file"
                 raise LiteShieldError(message, f"make {parent} a tmpfs, or leave it out", mount.origin)
     return tuple(sorted(mounts, key=lambda mount: mount.path.split("/")))
+
+
+def file_facts(mounts: Sequence[Mount], has_users: bool) -> set[str]:
+    """Those that a host rule's `needs` can name."""
+    writable = [mount for mount in mounts if mount.writable]
+    facts = {"writable": bool(writable), "owners": has_users and any(mount.type == "host" for mount in writable)}
+    return {fact for fact, holds in facts.items() if holds}
 
 
 def _mount(stated: AnyMount, origin: Origin) -> Mount:

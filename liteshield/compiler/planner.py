@@ -8,7 +8,7 @@ from liteshield.compiler.decisions import decide
 from liteshield.compiler.digest import policy_digest
 from liteshield.compiler.host_interface import permitted_operations, plan_filters
 from liteshield.compiler.launching import with_cgroups
-from liteshield.compiler.mounts import plan_mounts
+from liteshield.compiler.mounts import file_facts, plan_mounts
 from liteshield.compiler.network import network_facts, plan_egress, plan_ports
 from liteshield.compiler.plan import Decision, Limit, Mount, Plan
 from liteshield.compiler.secrets import plan_secrets
@@ -45,11 +45,11 @@ def _plan(policy: MergedPolicy, mounts: tuple[Mount, ...], decisions: tuple[Deci
     egress = plan_egress(policy)
     served = [decision.syscall for decision in decisions if decision.served]
     operations = permitted_operations(served)
-    facts = {"writable": any(mount.writable for mount in mounts)} | dict.fromkeys(
-        network_facts(mounts, ports, egress, audit), True
-    )
-    facts["owners"] = bool(policy.user or policy.users) and any(m.writable and m.type == "host" for m in mounts)
-    filters = plan_filters(served, operations, {fact for fact, holds in facts.items() if holds}, policy.on_violation)
+    facts = {
+        *file_facts(mounts, has_users=bool(policy.user or policy.users)),
+        *network_facts(mounts, ports, egress, audit),
+    }
+    filters = plan_filters(served, operations, facts, policy.on_violation)
     plan = Plan(
         engine=policy.engine,
         command=policy.command,

@@ -169,11 +169,13 @@ static void confine_launcher(void) {
     bool has_chores = cgroups_exist() || plan->report_path;
     if (has_chores) {
         host_user_write_as_caller();
-        pins_enforce();
     }
     become_private_process("liteshield");
     drop_capabilities(has_chores ? held_capabilities() & (1U << CAP_DAC_OVERRIDE | 1U << CAP_FOWNER)
                                  : 0);
+    if (has_chores) {
+        pins_enforce();
+    }
     restrict_kill(supervisor_pid);
     install_filter(&plan->filters[ROLE_SUPERVISOR]);
 }
