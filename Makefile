@@ -17,7 +17,7 @@ TIDY = xargs -r -P $(shell nproc) -I{} clang-tidy --quiet --warnings-as-errors='
 # One more than there are CPUs, because many tests wait.
 TEST_WORKERS = $(shell echo $$(($$(nproc) < 8 ? $$(nproc) + 1 : 8)))
 
-.PHONY: build setup lint lint-python lint-c lint-ansible format test test-fleet conformance demo bench docs clean
+.PHONY: build setup lint lint-python lint-c lint-ansible format test test-fleet test-cgroup2 conformance demo bench docs clean
 
 build: setup
 	@$(LOCKED) $(MAKE) --no-print-directory --silent .venv/installed
@@ -68,6 +68,10 @@ test: build
 test-fleet: build
 	@$(LOCKED) tests/fleet/setup
 	pytest tests/fleet $(PYTEST_ARGS)
+
+test-cgroup2: build
+	@$(LOCKED) scripts/setup qemu-system-x86 busybox-static
+	tests/cgroup2/run
 
 conformance: build
 	@$(LOCKED) scripts/setup libpython3.11-testsuite
