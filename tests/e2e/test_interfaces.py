@@ -3,19 +3,12 @@
 import json
 from pathlib import Path
 
-import pytest
-
 from tests.support.bundles import Sandbox
-from tests.support.identity import ROOT, needs_root
 from tests.support.programs import Programs
 
 WAY_OUT = {"mode": "proxy", "allow": ["host:9"]}
 
-# For anyone else, `ip` starts by dropping capabilities.
-as_root = pytest.mark.parametrize("identity", [pytest.param(ROOT, id="root", marks=needs_root)])
 
-
-@as_root
 def test_a_second_interface_comes_with_a_way_out(sandbox: Sandbox) -> None:
     def listed(**keys: object) -> dict[str, list[str]]:
         links = json.loads(sandbox(**keys).run("ip", "-json", "address").output)
@@ -25,7 +18,6 @@ def test_a_second_interface_comes_with_a_way_out(sandbox: Sandbox) -> None:
     assert listed(network=WAY_OUT) == {"lo": ["127.0.0.1", "::1"], "eth0": ["169.254.1.1", "fe80::1"]}
 
 
-@as_root
 def test_interfaces_cannot_be_changed(sandbox: Sandbox) -> None:
     assert "Operation not permitted" in sandbox().run("ip", "link", "set", "lo", "down").stderr
 
@@ -46,3 +38,8 @@ for host in "169.254.1.1", "fe80::1%eth0":
     print(server.accept()[1] == client.getsockname(), client.getsockname()[0])
 """
     assert sandbox(network=WAY_OUT).run("python3", "-c", script).output == "True 169.254.1.1\nTrue fe80::1\n"
+
+
+def test_proc_lists_the_same_ipv6_addresses(sandbox: Sandbox) -> None:
+    output = sandbox(network=WAY_OUT).shell("cd /proc/net && ls && cut -c 1-35 if_inet6").output
+    assert output.splitlines() == ["if_inet6", f"{1:032x} 01", f"fe80{1:028x} 02"]

@@ -50,6 +50,8 @@ enum entry_kind {
     ENTRY_FD_DIRECTORY,
     ENTRY_MOUNTS,
     ENTRY_MOUNT_INFO,
+    ENTRY_NET_DIRECTORY,
+    ENTRY_IPV6_ADDRESSES,
     ENTRY_SELF_LINK,
     ENTRY_THREAD_LINK,
     ENTRY_ROOT_LINK,
@@ -141,6 +143,12 @@ static struct entry classify(const char *path) {
     if (strcmp(path, "/mounts") == 0) {
         return (struct entry){.kind = ENTRY_MOUNTS};
     }
+    if (strcmp(path, "/net") == 0) {
+        return (struct entry){.kind = ENTRY_NET_DIRECTORY};
+    }
+    if (strcmp(path, "/net/if_inet6") == 0) {
+        return (struct entry){.kind = ENTRY_IPV6_ADDRESSES};
+    }
     if (!take_number(&path, &pid)) {
         return (struct entry){.kind = is_listed(system_files, path) ? ENTRY_REAL : ENTRY_ABSENT};
     }
@@ -170,6 +178,13 @@ static bool is_made_up(const struct entry *entry) {
     return entry->kind >= ENTRY_MOUNTS;
 }
 
+static mode_t made_up_mode(const struct entry *entry) {
+    if (entry->kind == ENTRY_NET_DIRECTORY) {
+        return S_IFDIR | 0555;
+    }
+    return entry->beyond ? S_IFLNK | 0777 : S_IFREG | 0444;
+}
+
 static int proc_stat(const struct place *place, struct file_status *status) {
     struct entry entry;
     int error = find(place, &entry);
@@ -179,7 +194,7 @@ static int proc_stat(const struct place *place, struct file_status *status) {
     *status = (struct file_status){
         .inode = (uint64_t)entry.pid << 32 | entry.table_index << 4 | entry.kind,
         .size = entry.beyond ? 64 : 0,
-        .mode = entry.beyond ? S_IFLNK | 0777 : S_IFREG | 0444,
+        .mode = made_up_mode(&entry),
         .links = 1,
         .block_size = 1024,
     };
@@ -210,7 +225,7 @@ static long proc_read_link(const struct place *place, char *target, size_t size)
 static int proc_access(const struct place *place, int mode) {
     struct entry entry = classify(place->path + place->mount_length);
     if (is_made_up(&entry)) {
-        return mode & X_OK && !entry.beyond ? -EACCES : 0;
+        return mode & X_OK && S_ISREG(made_up_mode(&entry)) ? -EACCES : 0;
     }
     return host_backend.access(place, mode);
 }
@@ -255,10 +270,34 @@ static void list_descriptors(uint32_t pid, uint64_t position, struct listing *li
     }
 }
 
+static void list_net(uint64_t position, struct listing *listing) {
+    static const char *const names[] = {".", "..", "if_inet6"};
+    while (position < sizeof names / sizeof *names &&
+           listing_add(listing, names[position], 1, names[position][0] == '.' ? DT_DIR : DT_REG,
+                       (int64_t)position + 1)) {
+        position++;
+    }
+}
+
+/* Those of runtime/net/interfaces.c. Java uses IPv6 only if this file lists some. */
+static long read_ipv6_addresses(void *bytes, size_t size, int64_t offset) {
+    static const char lines[] = "00000000000000000000000000000001 01 80 10 80       lo\n"
+                                "fe800000000000000000000000000001 02 40 20 80     eth0\n";
+    size_t length = shared->boot.has_egress ? strlen(lines) : strcspn(lines, "\n") + 1;
+    size_t start = (uint64_t)offset < length ? (size_t)offset : length;
+    size = size < length - start ? size : length - start;
+    memcpy(bytes, lines + start, size);
+    return (long)size;
+}
+
 static int proc_list(struct handle *handle, int64_t position, struct listing *listing) {
     struct entry entry = classify(listing->path_in_mount);
     if (entry.kind == ENTRY_FD_DIRECTORY) {
         list_descriptors(entry.pid, (uint64_t)position, listing);
+        return 0;
+    }
+    if (entry.kind == ENTRY_NET_DIRECTORY) {
+        list_net((uint64_t)position, listing);
         return 0;
     }
     listing->shows = shows;
@@ -271,6 +310,8 @@ static long proc_read(struct handle *handle, void *bytes, size_t size, int64_t o
         return mount_list_read(MOUNT_LIST_BRIEF, bytes, size, offset);
     case ENTRY_MOUNT_INFO:
         return mount_list_read(MOUNT_LIST_FULL, bytes, size, offset);
+    case ENTRY_IPV6_ADDRESSES:
+        return read_ipv6_addresses(bytes, size, offset);
     case ENTRY_MAPPINGS:
         return proc_text_read(handle, PROC_TEXT_MAPPINGS, handle->subject,
                               (struct span){bytes, size}, offset);
