@@ -202,6 +202,8 @@ class Member:
             stopper = asyncio.create_task(self._stop_when_asked(sandbox))
             try:
                 await self._attend(sandbox)
+            except OSError as error:
+                self.note(f"cannot be supervised, so it is killed: {error.strerror}")
             finally:
                 stopper.cancel()
                 await self._end_checks()
