@@ -52,6 +52,7 @@ static struct group *group_of[CONTROLLER_COUNT];
 /* The files that a process writes to enter, or -1. */
 static int entrances[MAX_CGROUPS][CGROUP_SIDE_COUNT];
 static size_t entrance_count;
+static bool only_counts; /* A report can do without cgroups, and a limit cannot. */
 
 enum counter {
     COUNTER_CPU_TIME,
@@ -304,6 +305,7 @@ void cgroups_create(void) {
     }
     bool is_limited =
         limit_of(CONTROLLER_MEMORY) || limit_of(CONTROLLER_CPU) || limit_of(CONTROLLER_PIDS);
+    only_counts = !is_limited;
     bool is_counted = plan->report_path || (plan->manager.is_set && is_limited);
     for (int controller = 0; controller < CONTROLLER_COUNT; controller++) {
         if (limit_of(controller) || (is_counted && (controller == CONTROLLER_MEMORY ||
@@ -325,8 +327,8 @@ void cgroups_create(void) {
 
 void cgroups_enter(enum cgroup_side side) {
     for (size_t i = 0; i < entrance_count; i++) {
-        if (entrances[i][side] >= 0) {
-            must(write(entrances[i][side], "0", 1), "enter the sandbox's cgroup");
+        if (entrances[i][side] >= 0 && write(entrances[i][side], "0", 1) < 0 && !only_counts) {
+            must(-1, "enter the sandbox's cgroup");
         }
     }
 }

@@ -1,9 +1,12 @@
 """Fixtures for the end-to-end tests."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
 import pytest
 
+from tests.support.cgroups import Cgroups, delegated
+from tests.support.identity import Identity
 from tests.support.loopback import free_port
 from tests.support.programs import Programs
 
@@ -27,3 +30,9 @@ def host_port() -> int:
 def guest_port() -> int:
     """Every port of the private loopback is free."""
     return 8080
+
+
+@pytest.fixture
+def cgroups(identity: Identity) -> Iterator[Cgroups]:
+    with delegated(identity) as own:
+        yield own
