@@ -2,7 +2,6 @@
 
 import os
 import re
-import tempfile
 from collections.abc import Iterable
 from dataclasses import replace
 
@@ -17,6 +16,7 @@ from liteshield.sandbox.child import Child, Streams, is_ready
 
 _TRIALS = {"memory": 64 << 20, "cpus": 0.1, "pids": 64}
 _PATIENCE = 30.0
+_NOT_FOUND = 127
 
 
 def check_cgroups() -> list[Check]:
@@ -35,17 +35,23 @@ def _check(limits: Iterable[Limit], label: str) -> list[Check]:
     return [_try(label.format(limit.name), with_cgroups(replace(empty, limits=(limit,)))) for limit in limits]
 
 
-def _try(name: str, plan: Plan) -> Check:
-    with tempfile.TemporaryFile() as messages, open(os.devnull, "r+b") as null:
-        try:
-            child = Child(encode_plan(plan), Streams(null.fileno(), null.fileno(), messages.fileno()), {}, ())
-        except LiteShieldError as error:
-            return Check(name, "failed", error.message, error.hint)
+def _launch(plan: Plan) -> tuple[int, str]:
+    with open(os.memfd_create("liteshield-trial"), "r+b") as messages, open(os.devnull, "r+b") as null:
+        child = Child(encode_plan(plan), Streams(null.fileno(), null.fileno(), messages.fileno()), {}, ())
         is_ready(child.exit_fd, _PATIENCE)
-        not_found = child.close() == 127
+        status = child.close()
         messages.seek(0)
-        text = messages.read().decode(errors="replace")
-    if not_found:
+        return status, messages.read().decode(errors="replace")
+
+
+def _try(name: str, plan: Plan) -> Check:
+    try:
+        status, text = _launch(plan)
+    except LiteShieldError as error:
+        return Check(name, "failed", error.message, error.hint)
+    except OSError as error:
+        return Check(name, "failed", f"cannot start a trial sandbox: {error.strerror}", "fix the other checks first")
+    if status == _NOT_FOUND:
         return Check(name, "ok")
     found = re.search(r"liteshield: \w+: (?:cannot enforce .*?\): )?(.*)(?:\n  hint: (.*))?", text)
     return Check(name, "failed", found[1] if found else "a trial sandbox did not start", (found and found[2]) or "")
