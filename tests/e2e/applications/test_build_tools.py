@@ -41,3 +41,8 @@ def test_make_builds_in_parallel_and_then_only_what_changed(makefile: Path, same
     make = f"make -f {makefile} -j4 --no-print-directory"
     script = f"{make} >log && ./sum && {make} -q sum && touch -d @0 part3.o && {make} sum && ./sum"
     assert same_as_native("sh", "-c", script).output == "21\ncompiling part3.c\nlinking\n21\n"
+
+
+def test_make_keeps_the_output_of_simultaneous_jobs_apart(makefile: Path, same_as_native: Comparison) -> None:
+    output = same_as_native("sh", "-c", f"make -s -f {makefile} -j2 -O meeting | paste - - | sort").output
+    assert output == "left arrives\tleft leaves\nright arrives\tright leaves\n"

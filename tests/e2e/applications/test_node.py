@@ -49,3 +49,17 @@ def test_child_processes_run_talk_and_end(script: Path, same_as_native: Comparis
 
 def test_worker_threads_share_memory(script: Path, same_as_native: Comparison) -> None:
     assert same_as_native("node", script, "workers").output == "300000 0,0,0\n"
+
+
+def test_a_watcher_sees_the_sandbox_change_files(script: Path, same_as_native: Comparison) -> None:
+    output = same_as_native("node", script, "watch", "echo text >a; mv a b; touch stop").output
+    assert output == "watching\nrename a\nchange a\nrename b\n"
+
+
+def test_a_watcher_sees_the_host_change_files(script: Path, sandbox: Sandbox, work: Path) -> None:
+    with sandbox().start("node", script, "watch") as watcher:
+        watcher.read_until("watching\n")
+        (work / "a").write_text("text")
+        assert watcher.read_until("change a\n") == "rename a\nchange a\n"
+        (work / "stop").touch()
+        assert watcher.finish() == Result(0, "", "")
