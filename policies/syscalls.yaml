@@ -241,12 +241,12 @@ host_calls:
 #   host       the service's host calls that the handler makes, beyond those it always has
 # `base` is the open directory that a path starts from; with an empty path it is the file itself.
 operations:
-  fs_open: {service: fs, always: true, arguments: [base, flags, mode, handle, restrictions]}
+  fs_open: {service: fs, always: true, arguments: [base, flags, mode, handle, restrictions, ahead]}
   fs_close_released: {service: fs, always: true, arguments: []}
   fs_stat: {service: fs, always: true, arguments: [base, flags]}
   fs_access: {service: fs, always: true, arguments: [base, flags, mode]}
   fs_read: {service: fs, always: true, arguments: [handle, size, offset], host: [pread64]}
-  fs_hand_in: {service: fs, always: true, arguments: [handle]}
+  fs_hand_in: {service: fs, always: true, arguments: [handle, survives_exec]}
   fs_write: {service: fs, arguments: [handle, size, offset], host: [pwrite64]}
   fs_read_link: {service: fs, arguments: [base, flags]}
   fs_get_path: {service: fs, arguments: [handle]}

@@ -17,6 +17,7 @@ executable(
     'files/epoll.c',
     'files/fifo.c',
     'files/hot_reads.c',
+    'files/kept.c',
     'files/kinds.c',
     'files/name_cache.c',
     'files/paths.c',

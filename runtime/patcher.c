@@ -17,7 +17,7 @@
 #include <sys/mman.h>
 
 enum {
-    TRAPS_BEFORE_PATCHING = 8,
+    TRAPS_BEFORE_PATCHING = 24, /* A patch costs about as much as this many. */
     COUNTER_COUNT = 256,
     MAX_REGIONS = 256,
     MAX_TRAMPOLINE_PAGES = 64,

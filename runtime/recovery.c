@@ -33,6 +33,9 @@ static void count_references(void) {
     for (uint32_t i = 0; i < all->description_pool.extent; i++) {
         all->descriptions[i].references = 0;
     }
+    for (uint32_t i = 1; i <= all->kept_count; i++) {
+        description_at(all->kept[i])->references++;
+    }
     for (uint32_t slot = 1; slot < all->process_pool.extent; slot++) {
         set_unused(&all->process_pool, slot, process_status(slot).state == PROCESS_FREE);
         count_table(slot);

@@ -7,6 +7,7 @@
 
 /* Where the thread puts a request's paths or data, and finds the reply. */
 static inline char *request_buffer(void) {
+    current_thread()->ahead.size = 0;
     return current_thread()->request->buffer;
 }
 

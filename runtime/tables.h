@@ -25,6 +25,10 @@ struct pool {
 
 /* ---- Processes and threads ---- */
 
+enum {
+    MAX_KEPT_FILES = 256
+};
+
 /* A wait for a record lock, by which others find a deadlock. */
 struct lock_wait {
     _Atomic int32_t holder; /* 0 if there is no wait */
@@ -49,6 +53,7 @@ struct process_record {
     struct lock_wait lock_wait;
     uint32_t timers_created;
     struct rlimit limits[RLIM_NLIMITS];
+    _Atomic uint16_t kept_descriptors[MAX_KEPT_FILES]; /* the host's, or 0 */
     /* From execve to the runtime that it starts. */
     uint32_t executing_thread;
     uint64_t ignored_signals;
@@ -142,6 +147,11 @@ struct description {
     };
     int32_t owner; /* who gets SIGIO, as for kill */
     uint8_t owner_signal;
+    bool is_fixed; /* The policy says that the file does not change, so `status` holds. */
+    bool borrows;  /* fs has no handle for it, and the kept file's serves */
+    uint16_t kept;
+    uint32_t name; /* the cached name by which it was opened, or 0 */
+    struct file_status status;
 };
 
 enum socket_state {
@@ -281,18 +291,24 @@ struct timer {
 /* ---- Cached lookups ---- */
 
 enum {
-    NAME_CACHE_SIZE = 2048,
-    CACHED_PATH_SIZE = 170,
+    NAME_CHAIN_COUNT = 4096,
+    NAME_ARENA_SIZE = 16 * 1024 * 1024,
 };
 
+/* It never changes once it is in a chain, except for what is learnt about the same file. */
 struct cached_name {
-    _Alignas(64) _Atomic uint32_t version; /* odd while it is written */
+    uint32_t next; /* where in the arena, or 0 */
+    uint32_t hash;
     uint32_t revision;
-    int32_t result;
-    struct file_status status;
-    uint8_t follows;
+    uint16_t length;
+    bool follows;
+    bool exists;
     uint8_t detail;
-    char path[CACHED_PATH_SIZE];
+    _Atomic uint8_t granted; /* R_OK and X_OK, once fs has allowed them */
+    _Atomic bool has_run;
+    _Atomic uint16_t kept; /* see files/kept.h */
+    struct file_status status;
+    char path[];
 };
 
 struct tables {
@@ -300,6 +316,9 @@ struct tables {
     uint32_t next_port;
     _Atomic uint32_t job_signals; /* counts stops and continues, whose SIGCHLD comes later */
     uint32_t net_endpoint_extent; /* how far into net's endpoints the guest has accepted */
+    _Atomic uint32_t name_arena_used;
+    uint32_t kept_count;
+    uint16_t kept[MAX_KEPT_FILES]; /* their descriptions */
     struct pool process_pool;
     struct pool thread_pool;
     struct pool description_pool;
@@ -322,7 +341,8 @@ struct tables {
                                              to */
     struct terminal terminals[MAX_TERMINALS];
     struct ipc_tables ipc;
-    struct cached_name names[NAME_CACHE_SIZE];
+    _Alignas(65536) _Atomic uint32_t name_chains[NAME_CHAIN_COUNT];
+    _Alignas(8) char name_arena[NAME_ARENA_SIZE];
 };
 
 _Static_assert(sizeof(struct tables) <= GUEST_AREA_SIZE, "the tables must fit their area");
@@ -339,9 +359,13 @@ static inline struct description *description_at(uint32_t entry) {
     return &tables()->descriptions[entry & ENTRY_DESCRIPTION];
 }
 
-/* Also its handle in fs. */
 static inline uint32_t index_of(const struct description *description) {
     return (uint32_t)(description - tables()->descriptions);
+}
+
+/* What fs calls it. */
+static inline uint32_t handle_of(const struct description *description) {
+    return description->borrows ? tables()->kept[description->kept] : index_of(description);
 }
 
 /* A thread may nest these. The last unlock delivers the wake-ups that the changes owe. */

@@ -18,7 +18,15 @@ void *memset(void *to, int byte, size_t size) {
 int memcmp(const void *first, const void *second, size_t size) {
     const unsigned char *left = first;
     const unsigned char *right = second;
-    for (size_t i = 0; i < size; i++) {
+    size_t i = 0;
+    for (uint64_t words[2]; i + sizeof *words <= size; i += sizeof *words) {
+        __builtin_memcpy(&words[0], left + i, sizeof *words);
+        __builtin_memcpy(&words[1], right + i, sizeof *words);
+        if (words[0] != words[1]) {
+            break;
+        }
+    }
+    for (; i < size; i++) {
         if (left[i] != right[i]) {
             return left[i] - right[i];
         }

@@ -42,6 +42,15 @@ struct process {
     struct signal_action actions[SIGNAL_COUNT + 1];
 };
 
+/* Bytes of a file that came with a reply. */
+struct read_ahead {
+    uint32_t description;
+    uint32_t generation;
+    int64_t offset;
+    const char *bytes;
+    size_t size;
+};
+
 struct thread {
     struct registers registers; /* the program's, while the runtime serves a call */
     struct thread *self;        /* GS points here, and the runtime's stack ends here */
@@ -58,6 +67,7 @@ struct thread {
     struct process *process;
     struct thread_record *record;
     struct request *request;
+    struct read_ahead ahead;
     /* Owed once the tables are unlocked. */
     struct wakeups wakeups;
     bool must_close_released;

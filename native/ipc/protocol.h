@@ -71,9 +71,16 @@ static inline struct file_status terminal_status(uint32_t number, uint32_t uid, 
 struct open_reply {
     uint8_t kind;
     uint8_t device;
-    uint8_t direct;    /* fs would hand in a descriptor */
-    uint32_t terminal; /* the number of a slave */
-    struct file_identity fifo;
+    uint8_t direct;      /* fs would hand in a descriptor */
+    uint8_t is_fixed;    /* the policy says that it does not change */
+    uint32_t terminal;   /* the number of a slave */
+    uint64_t ahead_size; /* how many of a fixed file's first bytes follow, at READ_AHEAD_OFFSET */
+    struct file_status status; /* of a fixed file or a FIFO */
+};
+
+enum {
+    READ_AHEAD_OFFSET = 256,
+    READ_AHEAD_SIZE = 64 * 1024,
 };
 
 /* A record of getdents64. */

@@ -197,7 +197,11 @@ struct fs_mailbox {
     struct bitset closed_handles;
 };
 
+/* Most processes end tidily within moments, so core starts watching new ones only now and then. */
 struct core_mailbox {
+    _Atomic uint32_t will_look;    /* so that a new process need not wake it */
+    _Atomic uint32_t must_look;    /* one of them may end untidily right now */
+    _Atomic uint32_t always_looks; /* somebody waits for deaths through a descriptor */
     struct bitset requests;
     struct bitset new_processes;
 };
@@ -231,12 +235,14 @@ struct shared {
     _Atomic uint64_t processes[MAX_PROCESSES];      /* union process_status */
     _Atomic uint64_t terminals[MAX_TERMINALS / 64]; /* the bits of those that /dev/pts lists */
     struct wait_bucket buckets[WAIT_BUCKETS];
+    uint16_t
+        borrowed_handles[MAX_DESCRIPTIONS]; /* whose handle a description uses, if not its own */
     struct credentials credentials[MAX_PROCESSES];
     struct published_port published[MAX_PUBLISHED];
     struct dial dials[FIRST_NET_ENDPOINT / 2];
     struct endpoint endpoints[MAX_ENDPOINTS];
     struct watcher watchers[MAX_WATCHERS];
-    _Alignas(4096) char guest_area[GUEST_AREA_SIZE]; /* the runtime's; no service reads it */
+    _Alignas(65536) char guest_area[GUEST_AREA_SIZE]; /* the runtime's; no service reads it */
     struct descriptor_table tables[MAX_PROCESSES];
     struct request requests[MAX_THREADS];
     _Alignas(4096) char rings[MAX_ENDPOINTS][RING_SIZE];

@@ -17,6 +17,7 @@ struct call {
     uint32_t detail;
     bool deferred;  /* set by a handler that will call call_finish later */
     int hand_in_fd; /* set by a handler whose reply is a descriptor */
+    bool hand_in_survives_exec;
     bool has_doorbell;
     bool uses_real_identity; /* as access does */
     uint64_t restrictions;   /* on resolving its path: the RESOLVE_ flags of openat2 */

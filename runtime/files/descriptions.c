@@ -155,7 +155,10 @@ static void release_handle(const struct description *description) {
 /* Every step before the last may be repeated by recovery. */
 void description_destroy(struct description *description) {
     uint32_t endpoint = description->endpoint;
-    if (has_handle(description) || description->kind == KIND_WATCHER) {
+    if (description->kept) {
+        shared->borrowed_handles[index_of(description)] = 0;
+    }
+    if ((has_handle(description) && !description->borrows) || description->kind == KIND_WATCHER) {
         release_handle(description);
     }
     if (endpoint) {

@@ -1,6 +1,7 @@
 #include "files/direct.h"
 
 #include "files/hot_reads.h"
+#include "files/kept.h"
 #include "stubs.h"
 
 struct direct_entry direct_entries[MAX_DESCRIPTIONS];
@@ -8,6 +9,9 @@ struct direct_entry direct_entries[MAX_DESCRIPTIONS];
 /* The lock keeps fork from copying the kernel's table and this one at different moments. */
 
 int direct_open(struct description *description) {
+    if (description->kept) {
+        return kept_descriptor(description);
+    }
     int cached = direct_cached(description);
     if (cached || !description->direct || current_process()->borrows_memory) {
         return cached;
@@ -17,7 +21,7 @@ int direct_open(struct description *description) {
     long fd = direct_cached(description);
     if (!fd) {
         do {
-            fd = fs_hand_in(index_of(description));
+            fd = fs_hand_in(handle_of(description), false);
         } while (fd == -EAGAIN);
     }
     if (fd > 0 && fd != direct_cached(description)) {

@@ -29,7 +29,7 @@ static inline int direct_cached(const struct description *description) {
 }
 
 static inline bool direct_is_open(const struct description *description) {
-    return description->kind == KIND_FILE && direct_cached(description);
+    return description->kind == KIND_FILE && !description->borrows && direct_cached(description);
 }
 
 /* The descriptor, fetched if need be, or 0 if this file or process cannot have one. */

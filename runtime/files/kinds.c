@@ -67,6 +67,10 @@ uint32_t file_poll(struct description *description, uint32_t wanted) {
 }
 
 long file_status(struct description *description, struct file_status *status) {
+    if (description->is_fixed) {
+        *status = description->status;
+        return 0;
+    }
     if (is_terminal(description)) {
         *status = terminal_describe(description);
         return 0;
@@ -76,7 +80,7 @@ long file_status(struct description *description, struct file_status *status) {
     }
     if (has_handle(description)) {
         request_buffer()[0] = '\0';
-        long result = fs_stat(index_of(description), AT_SYMLINK_NOFOLLOW);
+        long result = fs_stat(handle_of(description), AT_SYMLINK_NOFOLLOW);
         *status = *(const struct file_status *)request_buffer();
         return result;
     }

@@ -2,47 +2,74 @@
 
 #include "text.h"
 
-static struct cached_name *entry_for(const struct path *path, bool follows) {
-    if (path->base || path->length >= CACHED_PATH_SIZE) {
+enum {
+    LONGEST_CACHED_PATH = 1024
+};
+
+static bool can_be_cached(const struct path *path) {
+    return !path->base && !path->restrictions && path->length <= LONGEST_CACHED_PATH;
+}
+
+/* A word at a time. The text's buffer is longer than any path that gets here. */
+static uint32_t hash_of(const struct path *path, bool follows) {
+    uint64_t hash = follows;
+    for (size_t at = 0; at < path->length; at += sizeof hash) {
+        uint64_t word;
+        __builtin_memcpy(&word, path->text + at, sizeof word);
+        word <<= path->length - at < sizeof word ? 64 - 8 * (path->length - at) : 0;
+        hash = (hash ^ word) * 0x9e3779b97f4a7c15;
+        hash ^= hash >> 32;
+    }
+    return (uint32_t)hash;
+}
+
+struct cached_name *name_cache_find(const struct path *path, struct lookup *lookup) {
+    if (!can_be_cached(path)) {
         return NULL;
     }
-    uint32_t hash = 2166136261U ^ follows; /* FNV-1a */
-    for (size_t i = 0; i < path->length; i++) {
-        hash = (hash ^ (uint8_t)path->text[i]) * 16777619U;
-    }
-    return &tables()->names[(hash ^ hash >> 16) % NAME_CACHE_SIZE];
-}
-
-bool name_cache_find(const struct path *path, struct lookup *lookup) {
-    struct cached_name *entry = entry_for(path, lookup->follows);
     lookup->revision = atomic_load(&shared->revision);
-    uint32_t version = entry ? atomic_load(&entry->version) : 1;
-    if (version % 2 || entry->revision != lookup->revision || entry->follows != lookup->follows ||
-        memcmp(entry->path, path->text, path->length + 1) != 0) {
-        return false;
+    lookup->hash = hash_of(path, lookup->follows);
+    struct cached_name *entry =
+        name_at(atomic_load(&tables()->name_chains[lookup->hash % NAME_CHAIN_COUNT]));
+    while (entry && (entry->hash != lookup->hash || entry->length != path->length ||
+                     entry->follows != lookup->follows || entry->revision != lookup->revision ||
+                     memcmp(entry->path, path->text, path->length) != 0)) {
+        entry = name_at(entry->next);
     }
-    lookup->result = entry->result;
-    lookup->detail = entry->detail;
-    lookup->status = entry->status;
-    atomic_thread_fence(
-        memory_order_acquire); /* The copy counts only if the version still holds. */
-    return atomic_load(&entry->version) == version;
+    return entry;
 }
 
-/* A writer that is killed leaves its entry odd, and so unused, for good. */
-void name_cache_add(const struct path *path, const struct lookup *lookup) {
-    bool lasts =
-        lookup->detail & FS_DETAIL_CACHEABLE && (lookup->result == 0 || lookup->result == -ENOENT);
-    struct cached_name *entry = lasts ? entry_for(path, lookup->follows) : NULL;
-    uint32_t version = entry ? atomic_load(&entry->version) : 1;
-    if (version % 2 || !atomic_compare_exchange_strong(&entry->version, &version, version + 1)) {
-        return;
+/* A full arena takes no more. Offset 0 stands for no entry. */
+static struct cached_name *allocate(size_t path_length) {
+    uint32_t size = (uint32_t)(sizeof(struct cached_name) + path_length + 7) & ~7U;
+    if (atomic_load(&tables()->name_arena_used) >= NAME_ARENA_SIZE) {
+        return NULL;
     }
-    entry->result = (int32_t)lookup->result;
-    entry->detail = (uint8_t)lookup->detail;
-    entry->status = lookup->status;
-    entry->follows = lookup->follows;
+    uint32_t offset = atomic_fetch_add(&tables()->name_arena_used, size) + 8;
+    return offset + size <= NAME_ARENA_SIZE ? name_at(offset) : NULL;
+}
+
+struct cached_name *name_cache_add(const struct path *path, const struct lookup *lookup,
+                                   uint32_t detail, const struct file_status *status_if_found) {
+    struct cached_name *entry =
+        detail & FS_DETAIL_CACHEABLE && can_be_cached(path) ? allocate(path->length) : NULL;
+    if (!entry) {
+        return NULL;
+    }
+    entry->hash = lookup->hash;
     entry->revision = lookup->revision;
-    memcpy(entry->path, path->text, path->length + 1);
-    atomic_store(&entry->version, version + 2);
+    entry->length = (uint16_t)path->length;
+    entry->follows = lookup->follows;
+    entry->exists = status_if_found != NULL;
+    entry->detail = (uint8_t)detail;
+    if (status_if_found) {
+        entry->status = *status_if_found;
+    }
+    memcpy(entry->path, path->text, path->length);
+
+    _Atomic uint32_t *chain = &tables()->name_chains[lookup->hash % NAME_CHAIN_COUNT];
+    entry->next = atomic_load(chain);
+    while (!atomic_compare_exchange_strong(chain, &entry->next, offset_of_name(entry))) {
+    }
+    return entry;
 }

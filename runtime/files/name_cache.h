@@ -1,6 +1,7 @@
 /*
  * Remembers lookups of absolute paths for the whole sandbox. fs says which may be kept: those that
- * touch only read-only mounts with `consistency: cached`. A live update outdates them all.
+ * touch only read-only mounts with `consistency: cached`. Entries are only ever added, so readers
+ * take no lock, and the earliest ones, which every program needs, share a few pages.
  */
 #pragma once
 
@@ -8,12 +9,20 @@
 
 struct lookup {
     bool follows;
-    uint32_t revision; /* of the policy, from before fs was asked */
-    long result;
-    uint32_t detail;
-    struct file_status status; /* if the result is 0 */
+    uint32_t revision; /* of the policy, when the lookup began */
+    uint32_t hash;
 };
 
-/* Fills in the rest of a lookup whose `follows` is set. */
-bool name_cache_find(const struct path *path, struct lookup *lookup);
-void name_cache_add(const struct path *path, const struct lookup *lookup);
+/* NULL on a miss. Fills in the rest of a lookup whose `follows` is set. */
+struct cached_name *name_cache_find(const struct path *path, struct lookup *lookup);
+/* Takes fs's reply to the lookup. Returns the new entry, or NULL if it cannot be kept. */
+struct cached_name *name_cache_add(const struct path *path, const struct lookup *lookup,
+                                   uint32_t detail, const struct file_status *status_if_found);
+
+static inline struct cached_name *name_at(uint32_t offset) {
+    return offset ? (struct cached_name *)(tables()->name_arena + offset) : NULL;
+}
+
+static inline uint32_t offset_of_name(const struct cached_name *name) {
+    return name ? (uint32_t)((const char *)name - tables()->name_arena) : 0;
+}

@@ -2,13 +2,16 @@
 
 #include "files/ends.h"
 #include "files/fifo.h"
+#include "files/kept.h"
 #include "files/name_cache.h"
+#include "files/regular.h"
 #include "files/stream.h"
 #include "files/unmounted.h"
 #include "stubs.h"
 #include "terminals/terminals.h"
 #include "text.h"
 #include <linux/openat2.h>
+#include <unistd.h>
 
 enum {
     /* What Linux keeps of the flags of open. */
@@ -62,7 +65,7 @@ long path_of_descriptor(struct path *path, int fd) {
 
 static int64_t put_text(const struct path *path, size_t offset) {
     guarded_copy((uintptr_t)request_buffer() + offset, (uintptr_t)path->text, path->length + 1);
-    return path->base ? index_of(path->base) : 0;
+    return path->base ? handle_of(path->base) : 0;
 }
 
 int64_t path_prepare(const struct path *path) {
@@ -73,11 +76,24 @@ int64_t path_prepare_second(const struct path *path, size_t first_length) {
     return put_text(path, first_length + 1);
 }
 
-static long note_result(const struct path *path, long result, uint32_t detail) {
-    if (result == -ENOENT && detail & FS_DETAIL_UNMOUNTED) {
+static long note_absence(const struct path *path, uint32_t detail) {
+    if (detail & FS_DETAIL_UNMOUNTED) {
         unmounted_remember(path->text);
     }
-    return result;
+    return -ENOENT;
+}
+
+/* Caches a reply that says that nothing is there. Passes every result on. */
+static long learn_absence(const struct path *path, const struct lookup *lookup, long result) {
+    if (result != -ENOENT) {
+        return result;
+    }
+    name_cache_add(path, lookup, reply_detail(), NULL);
+    return note_absence(path, reply_detail());
+}
+
+static const struct file_status *replied_status(void) {
+    return (const struct file_status *)request_buffer();
 }
 
 long path_status(const struct path *path, int flags, struct file_status *status) {
@@ -85,18 +101,55 @@ long path_status(const struct path *path, int flags, struct file_status *status)
         return file_status(path->base, status);
     }
     struct lookup lookup = {.follows = !(flags & AT_SYMLINK_NOFOLLOW)};
-    if (!name_cache_find(path, &lookup)) {
-        lookup.result = fs_stat(path_prepare(path), flags);
-        lookup.detail = reply_detail();
-        lookup.status = *(const struct file_status *)request_buffer();
-        if (lookup.result == -FS_REDIRECT) {
-            AUTO_RELEASE struct description *target = description_hold_index(lookup.detail);
-            return target ? file_status(target, status) : -ENOENT;
-        }
-        name_cache_add(path, &lookup);
+    const struct cached_name *name = name_cache_find(path, &lookup);
+    if (name) {
+        *status = name->status;
+        return name->exists ? 0 : note_absence(path, name->detail);
     }
-    *status = lookup.status;
-    return note_result(path, lookup.result, lookup.detail);
+    long result = fs_stat(path_prepare(path), flags);
+    if (result == -FS_REDIRECT) {
+        AUTO_RELEASE struct description *target = description_hold_index(reply_detail());
+        return target ? file_status(target, status) : -ENOENT;
+    }
+    *status = *replied_status();
+    if (result == 0) {
+        name_cache_add(path, &lookup, reply_detail(), status);
+    }
+    return learn_absence(path, &lookup, result);
+}
+
+/* What one user was granted says nothing about another. */
+static void note_granted(struct cached_name *name, int mode) {
+    if (name && shared->boot.identities.count <= 1) {
+        name->granted |= (uint8_t)(mode & (R_OK | X_OK));
+    }
+}
+
+long path_access(const struct path *path, int flags, int mode) {
+    struct lookup lookup = {.follows = !(flags & AT_SYMLINK_NOFOLLOW)};
+    struct cached_name *name = name_cache_find(path, &lookup);
+    if (name && (!name->exists || (name->granted & mode) == mode)) {
+        return name->exists ? 0 : -ENOENT;
+    }
+    long result = fs_access(path_prepare(path), flags, mode);
+    if (!name && (result == 0 || result == -ENOENT)) {
+        name = name_cache_add(path, &lookup, reply_detail(), result == 0 ? replied_status() : NULL);
+    }
+    note_granted(result == 0 ? name : NULL, mode);
+    return result;
+}
+
+long path_read_link(const struct path *path) {
+    struct lookup lookup = {.follows = false};
+    const struct cached_name *name = name_cache_find(path, &lookup);
+    if (name && (!name->exists || !S_ISLNK(name->status.mode))) {
+        return name->exists ? -EINVAL : -ENOENT;
+    }
+    long result = fs_read_link(path_prepare(path), 0);
+    if (result == -EINVAL || result == -ENOENT) {
+        name_cache_add(path, &lookup, reply_detail(), result == -EINVAL ? replied_status() : NULL);
+    }
+    return result;
 }
 
 static uint32_t kept_flags(int flags) {
@@ -130,50 +183,77 @@ static long reopen(uint32_t index, int flags, struct description **opened) {
     return result;
 }
 
-static void apply_reply(struct description *description, struct open_reply reply) {
+static void apply_reply(struct description *description, const struct open_reply *reply) {
     static const uint8_t kinds[] = {
         [OPENED_FILE] = KIND_FILE, [OPENED_DIRECTORY] = KIND_DIRECTORY,
         [OPENED_PATH] = KIND_PATH, [OPENED_DEVICE] = KIND_DEVICE,
         [OPENED_FIFO] = KIND_PATH, /* until it has its endpoint */
     };
-    description->kind = kinds[reply.kind % sizeof kinds];
-    description->device = reply.device;
-    description->direct = reply.direct;
+    description->kind = kinds[reply->kind % sizeof kinds];
+    description->device = reply->device;
+    description->direct = reply->direct;
 }
 
-long path_open(const struct path *path, int flags, mode_t mode, struct description **opened) {
-    struct lookup lookup = {.follows = !(flags & O_NOFOLLOW)};
-    if (!(flags & O_CREAT) && !path->restrictions && name_cache_find(path, &lookup) &&
-        lookup.result < 0) {
-        return note_result(path, lookup.result, lookup.detail);
+/* Whether a cached name decides an open. Exec needs to have been allowed once. */
+static bool opens_kept_file(const struct cached_name *name, int flags) {
+    int harmless = O_CLOEXEC | O_NONBLOCK | O_NOCTTY | LARGE_FILE_FLAG | OPEN_FOR_EXECUTION;
+    bool may_run = name->has_run && name->status.mode & S_IXOTH;
+    return name->kept && !(flags & ~harmless) && (!(flags & OPEN_FOR_EXECUTION) || may_run);
+}
+
+static void note_fixed(struct description *description, const struct open_reply *reply,
+                       struct cached_name *name, int flags) {
+    description->status = reply->status;
+    description->is_fixed = true;
+    description->name = offset_of_name(name);
+    if (name && flags & OPEN_FOR_EXECUTION) {
+        name->has_run = true;
     }
+    regular_note_ahead(description, 0, (const char *)reply + READ_AHEAD_OFFSET, reply->ahead_size);
+}
+
+static long open_through_fs(const struct path *path, int flags, mode_t mode,
+                            struct cached_name *name, const struct lookup *lookup,
+                            struct description **opened) {
     struct description *description = description_create(KIND_PATH, kept_flags(flags));
     if (!description) {
         return -ENFILE;
     }
     mode &= ~current_process()->record->umask;
-    lookup.result =
-        fs_open(path_prepare(path), flags, mode, index_of(description), path->restrictions);
-    lookup.detail = reply_detail();
-    struct open_reply reply = *(const struct open_reply *)request_buffer();
-    bool names_terminal = reply.kind == OPENED_DEVICE && reply.device >= DEVICE_TERMINAL;
-    if (lookup.result == 0 && !names_terminal) {
+    long result =
+        fs_open(path_prepare(path), flags, mode, index_of(description), path->restrictions,
+                flags & OPEN_FOR_EXECUTION ? PAGE_BYTES : READ_AHEAD_SIZE);
+    const struct open_reply *reply = (const struct open_reply *)request_buffer();
+    uint32_t detail = reply_detail();
+    if (result == 0 && (reply->kind != OPENED_DEVICE || reply->device < DEVICE_TERMINAL)) {
         apply_reply(description, reply);
+        if (reply->is_fixed) {
+            note_fixed(description, reply,
+                       name ? name : name_cache_add(path, lookup, detail, &reply->status), flags);
+        }
         *opened = description; /* Held even if a FIFO fails to open: the caller releases it. */
-        return reply.kind == OPENED_FIFO ? fifo_open(description, reply.fifo) : 0;
+        return reply->kind == OPENED_FIFO ? fifo_open(description, file_identity_of(&reply->status))
+                                          : 0;
     }
+    enum device device = reply->device;
+    uint32_t terminal = reply->terminal;
+    result = flags & O_CREAT ? result : learn_absence(path, lookup, result); /* fs reports those. */
     description_release(&description);
-    if (lookup.result == 0) {
-        return terminal_open(reply.device, reply.terminal, kept_flags(flags), !(flags & O_NOCTTY),
-                             opened);
+    if (result == 0) {
+        return terminal_open(device, terminal, kept_flags(flags), !(flags & O_NOCTTY), opened);
     }
-    if (lookup.result == -FS_REDIRECT) {
-        return reopen(lookup.detail, flags, opened);
+    return result == -FS_REDIRECT ? reopen(detail, flags, opened) : result;
+}
+
+long path_open(const struct path *path, int flags, mode_t mode, struct description **opened) {
+    struct lookup lookup = {.follows = !(flags & O_NOFOLLOW)};
+    struct cached_name *name = name_cache_find(path, &lookup);
+    if (name && !name->exists && !(flags & O_CREAT)) {
+        return note_absence(path, name->detail);
     }
-    if (flags & O_CREAT || path->restrictions) {
-        return lookup
-            .result; /* fs has reported the first, and the second holds for this call alone. */
+    if (name && opens_kept_file(name, flags)) {
+        *opened = kept_open(name, kept_flags(flags));
+        return *opened ? 0 : -ENFILE;
     }
-    name_cache_add(path, &lookup);
-    return note_result(path, lookup.result, lookup.detail);
+    return open_through_fs(path, flags, mode, name, &lookup, opened);
 }

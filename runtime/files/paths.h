@@ -37,5 +37,9 @@ static inline bool path_is_foreign(const struct path *path) {
 
 long path_status(const struct path *path, int flags, struct file_status *status);
 
+long path_access(const struct path *path, int flags, int mode);
+/* Returns the length of the target, which is in the request buffer. */
+long path_read_link(const struct path *path);
+
 /* Opens the path. The caller releases `*opened`, whatever the result. */
 long path_open(const struct path *path, int flags, mode_t mode, struct description **opened);

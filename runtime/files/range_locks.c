@@ -1,5 +1,6 @@
 #include "files/range_locks.h"
 
+#include "files/kept.h"
 #include "files/regular.h"
 #include "stubs.h"
 #include "wait.h"
@@ -35,14 +36,14 @@ static struct end *end_of(const struct description *file) {
 /* The handle that fs locks: the file's own, or that of an empty file that stands in for it, or 0.
  */
 static uint32_t lock_handle(const struct description *file) {
-    return is_held_by_fs(file) ? index_of(file) : end_of(file)->lock_file;
+    return is_held_by_fs(file) ? handle_of(file) : end_of(file)->lock_file;
 }
 
 /* Parallel builds lock their output. All descriptions share the stand-in, so it suits only a
  * process's locks. */
-static long prepare_lockable(const struct description *file, bool by_process) {
+static long prepare_lockable(struct description *file, bool by_process) {
     if (is_held_by_fs(file) || (by_process && lock_handle(file))) {
-        return 0;
+        return file->borrows ? kept_stop_borrowing(file) : 0;
     }
     AUTO_RELEASE struct description *stand_in = NULL;
     if (!by_process || shared->boot.verdicts[SYS_memfd_create] ||

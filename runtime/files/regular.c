@@ -1,6 +1,7 @@
 #include "files/regular.h"
 
 #include "files/hot_reads.h"
+#include "files/kept.h"
 #include "patcher.h"
 #include "stubs.h"
 #include "text.h"
@@ -14,6 +15,9 @@ enum {
 };
 
 static int descriptor_for(struct description *description, size_t size) {
+    if (description->kept) {
+        return kept_descriptor(description); /* It is about to be mapped. */
+    }
     int fd = direct_cached(description);
     if (fd || !description->direct) {
         return fd;
@@ -30,13 +34,55 @@ static int descriptor_for(struct description *description, size_t size) {
 
 long regular_read_direct(struct description *description, int fd, struct segment part,
                          int64_t offset) {
-    if (hot_read(description, part.address, part.size, offset)) {
+    if (!description->kept && hot_read(description, part.address, part.size, offset)) {
         return (long)part.size;
     }
     return host(SYS_pread64, fd, part.address, part.size, offset);
 }
 
+void regular_note_ahead(const struct description *description, int64_t offset, const char *bytes,
+                        size_t size) {
+    current_thread()->ahead =
+        (struct read_ahead){index_of(description), description->generation, offset, bytes, size};
+}
+
+/* Returns how many bytes it has served from what came with an earlier reply, or -EFAULT. */
+static long read_from_ahead(const struct description *description, struct transfer *transfer,
+                            int64_t offset) {
+    const struct read_ahead *ahead = &current_thread()->ahead;
+    uint64_t skipped = (uint64_t)(offset - ahead->offset);
+    if (ahead->description != index_of(description) ||
+        ahead->generation != description->generation || skipped >= ahead->size) {
+        return 0;
+    }
+    size_t size = smaller(transfer->left, ahead->size - skipped);
+    return transfer_store(transfer, ahead->bytes + skipped, size) < 0 ? -EFAULT : (long)size;
+}
+
+static long read_through_fs(const struct description *description, struct transfer *transfer,
+                            int64_t offset, size_t wanted) {
+    bool reads_ahead = description->is_fixed && wanted < READ_AHEAD_SIZE;
+    long size =
+        fs_read(handle_of(description), reads_ahead ? READ_AHEAD_SIZE : (int64_t)wanted, offset);
+    const char *bytes = request_buffer();
+    if (size <= 0) {
+        return size;
+    }
+    if (reads_ahead) {
+        regular_note_ahead(description, offset, bytes, (size_t)size);
+    }
+    size = (long)smaller((size_t)size, wanted);
+    return transfer_store(transfer, bytes, (size_t)size) < 0 ? -EFAULT : size;
+}
+
 static long read_at(struct description *description, struct transfer *transfer, int64_t offset) {
+    if (description->is_fixed) {
+        long served = read_from_ahead(description, transfer, offset);
+        offset += served;
+        if (served < 0 || transfer->left == 0 || (uint64_t)offset >= description->status.size) {
+            return transfer_result(transfer, served);
+        }
+    }
     int fd = descriptor_for(description, transfer->left);
     long result = 0;
     for (size_t wanted = 0; transfer->left > 0 && (size_t)result == wanted; offset += result) {
@@ -47,10 +93,7 @@ static long read_at(struct description *description, struct transfer *transfer, 
             transfer_advance(transfer, result > 0 ? (size_t)result : 0);
         } else {
             wanted = smaller(transfer->left, REQUEST_BUFFER_SIZE);
-            result = fs_read(index_of(description), (int64_t)wanted, offset);
-            if (result > 0 && transfer_store(transfer, request_buffer(), (size_t)result) < 0) {
-                result = -EFAULT;
-            }
+            result = read_through_fs(description, transfer, offset, wanted);
         }
     }
     return transfer_result(transfer, result);
@@ -68,7 +111,8 @@ static long write_at(struct description *description, struct transfer *transfer,
             struct transfer ahead = *transfer;
             wanted = smaller(transfer->left, REQUEST_BUFFER_SIZE);
             result = transfer_load(&ahead, request_buffer(), wanted);
-            result = result < 0 ? result : fs_write(index_of(description), (int64_t)wanted, offset);
+            result =
+                result < 0 ? result : fs_write(handle_of(description), (int64_t)wanted, offset);
         }
         transfer_advance(transfer, result > 0 ? (size_t)result : 0);
     }
@@ -136,7 +180,7 @@ const struct file_operations regular_operations = {.read = regular_read, .write 
 static long new_offset(struct description *description, int64_t offset, int whence) {
     long base = 0;
     if (whence == SEEK_DATA || whence == SEEK_HOLE) {
-        return fs_seek_data(index_of(description), offset, whence);
+        return fs_seek_data(handle_of(description), offset, whence);
     }
     if (whence == SEEK_CUR) {
         base = current_offset(description);
@@ -166,7 +210,8 @@ long regular_read_at(struct description *description, void *bytes, size_t size, 
     return read_at(description, &transfer, offset);
 }
 
-long regular_create_in_memory(const char *name, bool can_be_sealed, int64_t size, struct description **created) {
+long regular_create_in_memory(const char *name, bool can_be_sealed, int64_t size,
+                              struct description **created) {
     *created = description_create(KIND_FILE, O_RDWR | LARGE_FILE_FLAG);
     if (!*created) {
         return -ENFILE;
@@ -204,6 +249,7 @@ static long map_copy(struct description *description, uintptr_t address, size_t 
 
 static long map_regular(struct description *description, uintptr_t address, size_t size,
                         int protection, int flags, int64_t offset) {
+    kept_consider(description);
     int fd = direct_open(description);
     long start = fd ? host(SYS_mmap, address, size, protection, flags, fd, offset)
                     : map_copy(description, address, size, protection, flags, offset);

@@ -5,6 +5,10 @@
 
 long regular_seek(struct description *description, int64_t offset, int whence);
 
+/* The bytes, in the request buffer, serve reads of a fixed file until that is next used. */
+void regular_note_ahead(const struct description *description, int64_t offset, const char *bytes,
+                        size_t size);
+
 /* pread, for a process that holds the file's descriptor `fd`. */
 long regular_read_direct(struct description *description, int fd, struct segment part,
                          int64_t offset);
@@ -13,7 +17,8 @@ long regular_read_direct(struct description *description, int fd, struct segment
 long regular_read_at(struct description *description, void *bytes, size_t size, int64_t offset);
 
 /* A memfd. The caller releases `*created`, whatever the result. */
-long regular_create_in_memory(const char *name, bool can_be_sealed, int64_t size, struct description **created);
+long regular_create_in_memory(const char *name, bool can_be_sealed, int64_t size,
+                              struct description **created);
 
 /* mmap, for any description. */
 long file_map(struct description *description, uintptr_t address, size_t size, int protection,

@@ -2,6 +2,7 @@
 #include "process/image.h"
 
 #include "files/direct.h"
+#include "files/kept.h"
 #include "files/regular.h"
 #include "text.h"
 
@@ -73,6 +74,7 @@ static long map_segment(struct description *file, const Elf64_Phdr *segment, uin
 /* Maps the file near `hint` if it can be moved, and stores how far it was. */
 static long map_file(struct description *file, struct elf_file *elf, uintptr_t hint,
                      uintptr_t *bias) {
+    kept_consider(file);
     direct_open(file);
     long result = elf_read(file, elf);
     if (result < 0) {

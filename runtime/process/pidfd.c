@@ -9,6 +9,7 @@
 #include <poll.h>
 
 long pidfd_install(uint32_t slot, union process_status alive, int flags) {
+    processes_watch_closely();
     tables_lock();
     AUTO_RELEASE struct description *description =
         end_describe(PROCESS_ENDS_ENDPOINT, KIND_PROCESS, O_RDWR | (uint32_t)flags);

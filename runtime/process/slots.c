@@ -56,6 +56,8 @@ uint32_t process_slot_copy(void) {
     record->session = parent->record->session;
     record->left_terminal = parent->record->left_terminal;
     credentials_copy(parent->slot, slot);
+    memcpy(record->kept_descriptors, parent->record->kept_descriptors,
+           sizeof record->kept_descriptors);
     record->parent_slot = parent->slot;
     record->parent = process_status(parent->slot);
     record->umask = atomic_load(&parent->record->umask);
@@ -84,8 +86,25 @@ bool process_announce(uint32_t slot, union process_status starting, int pid) {
         return starting.word == alive.word;
     }
     bitset_add(&shared->core.new_processes, slot);
-    wake_core();
+    bool must_wake = !atomic_exchange(&shared->core.will_look, 1);
+    if (atomic_load(&shared->core.always_looks)) {
+        processes_expect_death();
+    } else if (must_wake) {
+        wake_core();
+    }
     return true;
+}
+
+void processes_expect_death(void) {
+    if (bitset_may_have_members(&shared->core.new_processes)) {
+        atomic_store(&shared->core.must_look, 1);
+        wake_core();
+    }
+}
+
+void processes_watch_closely(void) {
+    atomic_store(&shared->core.always_looks, 1);
+    processes_expect_death();
 }
 
 int process_find_even_dead(int pid) {

@@ -20,6 +20,10 @@ void process_bind(struct process *process, uint32_t slot, int pid);
  */
 bool process_announce(uint32_t slot, union process_status starting, int pid);
 
+/* Core takes a few milliseconds to start watching a process, unless it is told one of these. */
+void processes_expect_death(void);
+void processes_watch_closely(void);
+
 /* The slot of a process, which keeps its record after its death until the slot is needed, or -1. */
 int process_find_even_dead(int pid);
 /* The slot of the process's parent, or -1 if that is init. */

@@ -1,5 +1,6 @@
 #include "process/stopping.h"
 
+#include "process/slots.h"
 #include "signals/descriptor.h"
 #include "signals/signals.h"
 #include "tables.h"
@@ -64,6 +65,7 @@ long send_signal(int pid, int tid, int number) {
     if (stops && !stops_too) {
         announce(pid, false);
     }
+    processes_expect_death();
     signal_descriptors_raise();
     return result;
 }

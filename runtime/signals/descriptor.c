@@ -2,6 +2,7 @@
 
 #include "files/ends.h"
 
+#include "process/slots.h"
 #include "signals/signals.h"
 
 #include <poll.h>
@@ -110,6 +111,7 @@ long sys_signalfd4(int fd, guest_ptr guest_mask, size_t size, int flags) {
         description->signals = mask;
         bitset_add(&tables()->signal_descriptors, index_of(description));
         atomic_store(&shared->has_signal_descriptors, true);
+        processes_watch_closely();
     }
     tables_unlock();
     return description ? descriptor_install(description, flags & SFD_CLOEXEC, 0) : -ENFILE;

@@ -134,7 +134,7 @@ static long truncate_open_file(const struct description *file, int64_t size) {
     if (file->kind == KIND_STREAM && S_ISREG(shared->boot.streams[file->device].status.mode)) {
         return unsupported("truncating a standard stream", -EPERM);
     }
-    return file->kind == KIND_FILE && is_writable(file) ? fs_truncate(index_of(file), size)
+    return file->kind == KIND_FILE && is_writable(file) ? fs_truncate(handle_of(file), size)
                                                         : -EINVAL;
 }
 
@@ -165,7 +165,7 @@ long sys_fallocate(int fd, int mode, int64_t offset, int64_t size) {
     if (file->kind != KIND_FILE) {
         return file->kind == KIND_PIPE ? -ESPIPE : -ENODEV;
     }
-    return fs_allocate(index_of(file), mode, offset, size);
+    return fs_allocate(handle_of(file), mode, offset, size);
 }
 
 long sys_fsync(int fd) {
@@ -176,7 +176,7 @@ long sys_fsync(int fd) {
     if (file->kind == KIND_STREAM) {
         return host(SYS_fsync, file->device);
     }
-    return file->kind == KIND_FILE || file->kind == KIND_DIRECTORY ? fs_sync(index_of(file))
+    return file->kind == KIND_FILE || file->kind == KIND_DIRECTORY ? fs_sync(handle_of(file))
                                                                    : -EINVAL;
 }
 
@@ -189,7 +189,7 @@ long sys_syncfs(int fd) {
     if (!file) {
         return -EBADF;
     }
-    return file->kind == KIND_FILE || file->kind == KIND_DIRECTORY ? fs_sync_mount(index_of(file))
+    return file->kind == KIND_FILE || file->kind == KIND_DIRECTORY ? fs_sync_mount(handle_of(file))
                                                                    : 0;
 }
 
@@ -199,7 +199,7 @@ long sys_sync(void) {
         AUTO_RELEASE struct description *root = NULL;
         if (path_take(&path, AT_FDCWD, (guest_ptr)request_buffer(), 0) == 0 &&
             path_open(&path, O_RDONLY, 0, &root) == 0) {
-            fs_sync_mount(index_of(root));
+            fs_sync_mount(handle_of(root));
         }
     }
     return 0;
@@ -215,7 +215,7 @@ long sys_sync_file_range(int fd, int64_t offset, int64_t size, unsigned flags) {
         return -ESPIPE;
     }
     /* Without a wait it promises nothing that can be seen. */
-    return flags & waits ? fs_sync(index_of(file)) : 0;
+    return flags & waits ? fs_sync(handle_of(file)) : 0;
 }
 
 long sys_fadvise64(int fd, int64_t offset, int64_t size, unsigned advice) {

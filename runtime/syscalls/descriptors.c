@@ -135,7 +135,7 @@ static long control_open_file(struct description *description, int command, uint
             return -EPERM;
         }
         return description->kind == KIND_FILE
-                   ? fs_seal(index_of(description), command == F_ADD_SEALS, (int)argument)
+                   ? fs_seal(handle_of(description), command == F_ADD_SEALS, (int)argument)
                    : -EINVAL;
     case F_SETOWN:
     case F_GETOWN:

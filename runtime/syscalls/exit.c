@@ -19,6 +19,8 @@ long sys_exit_group(int status) {
         descriptors_close_all(process->slot);
         tables_unlock();
         process->record->exited_tidily = true;
+    } else {
+        processes_expect_death();
     }
     return host(SYS_exit_group, status);
 }

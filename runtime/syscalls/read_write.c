@@ -101,16 +101,18 @@ long sys_preadv2(int fd, guest_ptr vector, size_t count, int64_t offset, long hi
 static long write_and_flush(struct description *description, struct transfer *transfer) {
     long result = file_write(description, transfer);
     long flushed =
-        result > 0 && description->kind == KIND_FILE ? fs_sync(index_of(description)) : 0;
+        result > 0 && description->kind == KIND_FILE ? fs_sync(handle_of(description)) : 0;
     return flushed < 0 ? flushed : result;
 }
 
 long sys_pwritev2(int fd, guest_ptr vector, size_t count, int64_t offset, long high, int flags) {
     (void)high;
     bool flushes = flags & (RWF_DSYNC | RWF_SYNC);
-    long result = flushes && shared->boot.verdicts[SYS_fsync] ? -EOPNOTSUPP : check_flagged(offset, flags);
-    return result < 0 ? result : transfer_vector(flushes ? write_and_flush : file_write, fd,
-                                 vector, count, offset);
+    long result =
+        flushes && shared->boot.verdicts[SYS_fsync] ? -EOPNOTSUPP : check_flagged(offset, flags);
+    return result < 0
+               ? result
+               : transfer_vector(flushes ? write_and_flush : file_write, fd, vector, count, offset);
 }
 
 long sys_lseek(int fd, int64_t offset, unsigned whence) {

@@ -104,7 +104,7 @@ long sys_faccessat2(int directory_fd, guest_ptr text, int mode, int flags) {
     if (result < 0 || mode == F_OK) {
         return result < 0 ? result : path_status(&path, flags & AT_SYMLINK_NOFOLLOW, &status);
     }
-    result = path_is_foreign(&path) ? -FS_REDIRECT : fs_access(path_prepare(&path), flags, mode);
+    result = path_is_foreign(&path) ? -FS_REDIRECT : path_access(&path, flags, mode);
     if (result == -FS_REDIRECT) {
         return mode & X_OK ? -EACCES : 0;
     }
@@ -159,7 +159,7 @@ long sys_readlinkat(int directory_fd, guest_ptr text, guest_ptr buffer, int size
     if (result < 0 || path_is_foreign(&path)) {
         return result < 0 ? result : -ENOENT;
     }
-    result = fs_read_link(path_prepare(&path), 0);
+    result = path_read_link(&path);
     if (result == -FS_REDIRECT) {
         result = name_open_file(reply_detail());
     }

@@ -7,6 +7,7 @@
  */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 
 enum core_event {
@@ -19,8 +20,11 @@ enum core_event {
     CORE_EVENT_STREAM_READY,
 };
 
-/* Starts watching the processes that the guest has announced. */
-void processes_watch_new(void);
+/*
+ * Starts watching the processes that the guest has announced, if it `has_waited` or they are
+ * urgent. Returns the milliseconds until it must run again, or -1.
+ */
+int processes_watch_new(bool has_waited);
 void processes_handle_end(uint32_t index);
 
 /* Collects orphans. Exits with the workload's status once it has ended. */

@@ -93,7 +93,6 @@ static void handle_event(struct event_tag tag, const struct core_setup *setup, i
     struct signalfd_siginfo ignored;
     switch (tag.source) {
     case CORE_EVENT_WAKE:
-        processes_watch_new();
         serve_requests();
         break;
     case CORE_EVENT_FORWARDED_SIGNAL:
@@ -144,9 +143,9 @@ void core_main(const struct core_setup *setup) {
     streams_setup();
     install_filter(&plan->filters[ROLE_CORE]);
 
-    for (;;) {
+    for (int timeout = -1;; timeout = processes_watch_new(timeout >= 0)) {
         struct epoll_event events[EVENT_BATCH];
-        int count = epoll_wait(event_set, events, EVENT_BATCH, -1);
+        int count = epoll_wait(event_set, events, EVENT_BATCH, timeout);
         for (int i = 0; i < count; i++) {
             handle_event(event_tag_of(&events[i]), setup, child_fd);
         }

@@ -17,6 +17,10 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+enum {
+    WATCH_DELAY_MILLIS = 10
+};
+
 static struct watch {
     bool active;
     int pidfd;
@@ -67,10 +71,24 @@ static void start_watching(uint32_t slot) {
     *watch = (struct watch){.active = true, .pidfd = pidfd, .status = guest};
 }
 
-void processes_watch_new(void) {
+static bool watch_announced(void) {
+    bool any = false;
     BITSET_DRAIN(slot, &shared->core.new_processes) {
         start_watching((uint32_t)slot % MAX_PROCESSES);
+        any = true;
     }
+    return any;
+}
+
+int processes_watch_new(bool has_waited) {
+    struct core_mailbox *mailbox = &shared->core;
+    if (atomic_exchange(&mailbox->must_look, 0) || has_waited) {
+        if (!watch_announced()) {
+            atomic_store(&mailbox->will_look, 0); /* A guest announces, and then reads this. */
+            watch_announced();
+        }
+    }
+    return atomic_load(&mailbox->will_look) ? WATCH_DELAY_MILLIS : -1;
 }
 
 void processes_handle_end(uint32_t index) {

@@ -19,6 +19,9 @@ long handle_fs_access(struct call *call, struct fs_access_arguments guest) {
     struct place place;
     call->uses_real_identity = !(guest.flags & AT_EACCESS);
     int error = resolve_existing(call, guest.base, guest.flags, &place);
+    if (!error) {
+        memcpy(call->guest_buffer, &place.status, sizeof place.status); /* for the name cache */
+    }
     if (error || guest.mode == F_OK) {
         return error;
     }
@@ -47,8 +50,12 @@ static long read_open_file_link(struct call *call) {
 long handle_fs_read_link(struct call *call, struct fs_read_link_arguments guest) {
     struct place place;
     int error = resolve_existing(call, guest.base, AT_SYMLINK_NOFOLLOW, &place);
-    if (error || !S_ISLNK(place.status.mode)) {
-        return error ? error : -EINVAL;
+    if (error) {
+        return error;
+    }
+    if (!S_ISLNK(place.status.mode)) {
+        memcpy(call->guest_buffer, &place.status, sizeof place.status); /* for the name cache */
+        return -EINVAL;
     }
     long length = place.mount->backend->read_link(&place, call->guest_buffer, PATH_MAX);
     return length == -FS_REDIRECT ? read_open_file_link(call) : length;

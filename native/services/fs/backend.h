@@ -31,12 +31,20 @@ enum {
     SHORT_PATH_SIZE = 200
 };
 
+/* What a handle is. */
+struct opened {
+    uint8_t kind;
+    uint8_t device;
+    uint8_t direct; /* fs would hand in a descriptor */
+    uint32_t terminal;
+};
+
 /* An open file. */
 struct handle {
     const struct mount *mount; /* NULL if the handle is free */
     int fd;                    /* the backend's; -1 if it needs none */
     int flags;
-    struct open_reply reply;
+    struct opened reply;
     int64_t list_position;
     int variant; /* This and the next are the backend's. */
     uint32_t subject;

@@ -128,16 +128,16 @@ static int dev_open(const struct place *place, int flags, mode_t mode, struct ha
     int terminal;
     if (find_terminal(place, &terminal)) {
         if (!(flags & O_PATH)) {
-            handle->reply = (struct open_reply){.kind = OPENED_DEVICE,
-                                                .device = DEVICE_TERMINAL_SLAVE,
-                                                .terminal = (uint32_t)terminal};
+            handle->reply = (struct opened){.kind = OPENED_DEVICE,
+                                            .device = DEVICE_TERMINAL_SLAVE,
+                                            .terminal = (uint32_t)terminal};
         }
         return terminal < 0 ? terminal : 0;
     }
     const struct entry *entry;
     int error = find(place, &entry);
     if (!error && S_ISCHR(entry->mode) && !(flags & O_PATH)) {
-        handle->reply = (struct open_reply){.kind = OPENED_DEVICE, .device = entry->device};
+        handle->reply = (struct opened){.kind = OPENED_DEVICE, .device = entry->device};
     }
     return error;
 }

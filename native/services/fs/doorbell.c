@@ -38,11 +38,17 @@ static void wake_on_same_cpu(bool enabled) {
           enabled ? SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP : 0);
 }
 
-/* Returns a descriptor to hand in, or -1. */
-static int serve(uint32_t guest_slot, bool has_doorbell) {
+struct hand_in {
+    int fd; /* or -1 */
+    uint32_t flags;
+};
+
+static const struct hand_in nothing = {.fd = -1};
+
+static struct hand_in serve(uint32_t guest_slot, bool has_doorbell) {
     struct call call;
     if (!call_take(&call, guest_slot, REQUEST_FOR_FS)) {
-        return -1;
+        return nothing;
     }
     revisions_hold();
     handles_close_released();
@@ -52,17 +58,17 @@ static int serve(uint32_t guest_slot, bool has_doorbell) {
     if (!call.deferred) {
         call_finish(&call, result);
     }
-    return call.hand_in_fd;
+    return (struct hand_in){call.hand_in_fd, call.hand_in_survives_exec ? 0 : O_CLOEXEC};
 }
 
-static void answer(uint64_t id, int hand_in_fd) {
+static void answer(uint64_t id, struct hand_in hand_in) {
     struct seccomp_notif_addfd addition = {
         .id = id,
         .flags = SECCOMP_ADDFD_FLAG_SEND,
-        .srcfd = (uint32_t)hand_in_fd,
-        .newfd_flags = O_CLOEXEC,
+        .srcfd = (uint32_t)hand_in.fd,
+        .newfd_flags = hand_in.flags,
     };
-    if (hand_in_fd < 0 || ioctl(listener, SECCOMP_IOCTL_NOTIF_ADDFD, &addition) < 0) {
+    if (hand_in.fd < 0 || ioctl(listener, SECCOMP_IOCTL_NOTIF_ADDFD, &addition) < 0) {
         /* This fails only if the caller has been killed. */
         ioctl(listener, SECCOMP_IOCTL_NOTIF_SEND, &(struct seccomp_notif_resp){.id = id});
     }
@@ -91,7 +97,7 @@ static int poll_until_idle(void) {
 static int answer_and_poll(uint64_t id) {
     atomic_store(&shared->fs.spinning_cpu, current_cpu() + 1);
     wake_on_same_cpu(false);
-    answer(id, -1);
+    answer(id, nothing);
     wake_on_same_cpu(true);
     int served = poll_until_idle();
     atomic_store(&shared->fs.spinning_cpu, 0); /* A guest that sees this rings instead. */
@@ -117,10 +123,10 @@ void doorbell_serve(int listener_fd, bool has_spare_cpu) {
         }
         bool after_a_pause = cpu_ticks() - last_answer > SPIN_TICKS;
         count_doorbell(after_a_pause);
-        int hand_in_fd = serve((uint32_t)ring.data.args[0], true);
-        streak = after_a_pause || hand_in_fd >= 0 || !has_spare_cpu ? 0 : streak + 1;
+        struct hand_in hand_in = serve((uint32_t)ring.data.args[0], true);
+        streak = after_a_pause || hand_in.fd >= 0 || !has_spare_cpu ? 0 : streak + 1;
         if (streak < streak_to_poll) {
-            answer(ring.id, hand_in_fd);
+            answer(ring.id, hand_in);
         } else if (answer_and_poll(ring.id) >= WORTHWHILE_BURST) {
             streak_to_poll = SHORTEST_STREAK;
         } else {

@@ -1,8 +1,8 @@
 /* memfd: files in memory that no mount holds. System V segments are made of them too. */
 #include "services/fs/fs.h"
 
-#include "handlers.h"
 #include "confine/descriptors.h"
+#include "handlers.h"
 
 #include <errno.h>
 #include <string.h>
@@ -32,7 +32,7 @@ long handle_fs_create_memory_file(struct call *call, struct fs_create_memory_fil
         return -errno;
     }
     handle->flags = O_RDWR;
-    handle->reply = (struct open_reply){.kind = OPENED_FILE, .direct = true};
+    handle->reply = (struct opened){.kind = OPENED_FILE, .direct = true};
     place.length = strlen(place.path);
     handle_attach(handle, &place);
     return 0;

@@ -133,17 +133,17 @@ static int note_created(struct call *call, int64_t guest_handle) {
                : 0;
 }
 
-static struct open_reply expected_reply(const struct place *place, int flags) {
+static struct opened expected_reply(const struct place *place, int flags) {
     if (flags & O_PATH) {
-        return (struct open_reply){.kind = OPENED_PATH};
+        return (struct opened){.kind = OPENED_PATH};
     }
     if (place->found && S_ISDIR(place->status.mode) && !is_temporary(flags)) {
-        return (struct open_reply){.kind = OPENED_DIRECTORY};
+        return (struct opened){.kind = OPENED_DIRECTORY};
     }
     if (place->found && S_ISFIFO(place->status.mode)) {
-        return (struct open_reply){.kind = OPENED_FIFO, .fifo = file_identity_of(&place->status)};
+        return (struct opened){.kind = OPENED_FIFO};
     }
-    return (struct open_reply){.kind = OPENED_FILE, .direct = place->mount->direct};
+    return (struct opened){.kind = OPENED_FILE, .direct = place->mount->direct};
 }
 
 /* The name may have been given to another file since it was checked, so check what was opened. */
@@ -159,6 +159,35 @@ static int check_opened(struct call *call, int64_t guest_handle, const struct ha
     /* Writes through a mapping would leave the set-ID bits in place. */
     bool set_id = place.status.mode & (S_ISUID | S_ISGID);
     return set_id && (handle->flags & O_ACCMODE) != O_RDONLY ? -EPERM : 0;
+}
+
+/* A file without blocks may be one of the kernel's, whose size says nothing about its contents. */
+static bool is_fixed(const struct place *place, const struct handle *handle, int flags) {
+    bool has_data = handle->reply.kind == OPENED_FILE && place->status.blocks > 0;
+    return place->found && place->mount->cacheable && !(flags & O_DIRECT) &&
+           (has_data || handle->reply.kind == OPENED_DIRECTORY);
+}
+
+/* Nearly every open is followed by a stat and a read. Those of a fixed file come along. */
+static void write_reply(const struct place *place, struct handle *handle, int flags,
+                        int64_t guest_ahead) {
+    char *buffer = place->call->guest_buffer;
+    struct open_reply reply = {
+        .kind = handle->reply.kind,
+        .device = handle->reply.device,
+        .direct = handle->reply.direct,
+        .is_fixed = is_fixed(place, handle, flags),
+        .terminal = handle->reply.terminal,
+        .status = place->status,
+    };
+    if (reply.is_fixed && reply.kind == OPENED_FILE && guest_ahead > 0 &&
+        guest_ahead <= READ_AHEAD_SIZE) {
+        size_t size =
+            place->status.size < (uint64_t)guest_ahead ? place->status.size : (size_t)guest_ahead;
+        long count = handle->mount->backend->read(handle, buffer + READ_AHEAD_OFFSET, size, 0);
+        reply.ahead_size = count > 0 ? (uint64_t)count : 0;
+    }
+    memcpy(buffer, &reply, sizeof reply);
 }
 
 long handle_fs_open(struct call *call, struct fs_open_arguments guest) {
@@ -201,12 +230,7 @@ long handle_fs_open(struct call *call, struct fs_open_arguments guest) {
         return error;
     }
     handle_attach(handle, &place);
-    struct open_reply *reply = (struct open_reply *)call->guest_buffer;
-    reply->kind = handle->reply.kind; /* One by one, so that no padding of ours gets out. */
-    reply->device = handle->reply.device;
-    reply->direct = handle->reply.direct;
-    reply->fifo = handle->reply.fifo;
-    reply->terminal = handle->reply.terminal;
+    write_reply(&place, handle, flags, guest.ahead);
     return creates && (!place.found || is_temporary(flags)) ? note_created(call, guest.handle) : 0;
 }
 
@@ -224,5 +248,6 @@ long handle_fs_hand_in(struct call *call, struct fs_hand_in_arguments guest) {
     }
     loans_note(handle_path(handle));
     call->hand_in_fd = handle->fd;
+    call->hand_in_survives_exec = guest.survives_exec != 0;
     return -EMFILE; /* what the guest finds if the descriptor does not arrive */
 }

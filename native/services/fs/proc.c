@@ -160,8 +160,10 @@ static struct entry classify(const char *path) {
 
 static uint32_t description_at(uint32_t pid, uint32_t table_index) {
     int slot = process_find(pid);
-    return slot < 0 ? 0
-                    : atomic_load(&shared->tables[slot].entries[table_index]) & ENTRY_DESCRIPTION;
+    uint32_t index =
+        slot < 0 ? 0 : atomic_load(&shared->tables[slot].entries[table_index]) & ENTRY_DESCRIPTION;
+    uint32_t borrowed = shared->borrowed_handles[index];
+    return borrowed ? borrowed : index;
 }
 
 static int find(const struct place *place, struct entry *entry) {

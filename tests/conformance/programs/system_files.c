@@ -1,0 +1,97 @@
+// Files under /usr, whose names, attributes and first bytes the sandbox remembers.
+#include "harness.h"
+
+#include <limits.h>
+#include <sys/file.h>
+
+static const char program[] = "/usr/bin/env";
+static const char header[] = "/usr/include/elf.h";
+
+static uint32_t add_up(uint32_t sum, const char *bytes, long size) {
+    for (long i = 0; i < size; i++) {
+        sum = sum * 31 + (uint8_t)bytes[i];
+    }
+    return sum;
+}
+
+CASE(reads_of_any_size_give_the_same_bytes) {
+    static const size_t sizes[] = {7, PAGE, 65535, 65537, MEBIBYTE};
+    char *bytes = map_anonymous(MEBIBYTE);
+    for (size_t i = 0; i < sizeof sizes / sizeof *sizes; i++) {
+        int fd = MUST(open(header, O_RDONLY));
+        int other = MUST(open(program, O_RDONLY));
+        uint32_t sum = 0;
+        for (long size, turn = 0; (size = MUST(read(fd, bytes, sizes[i]))) > 0; turn++) {
+            sum = add_up(sum, bytes, size);
+            if (turn % 1000 == 1) {
+                sum = add_up(sum, bytes, MUST(pread(other, bytes, 16, turn)));
+                stat_path(".");
+            }
+        }
+        say("%u", sum);
+        CHECK(lseek(fd, 0, SEEK_CUR) == stat_fd(fd).st_size);
+    }
+}
+
+CASE(a_child_continues_where_its_parent_read) {
+    int fd = MUST(open(header, O_RDONLY));
+    SHOW(read(fd, bad_pointer(), 10));
+    show_read(fd);
+    pid_t child = MUST(fork());
+    if (child == 0) {
+        stat_path(".");
+        show_read(fd);
+        _exit(0);
+    }
+    show_exit(child);
+    show_read(fd);
+}
+
+static int open_after_mapping(void) {
+    int fd = MUST(open(program, O_RDONLY));
+    const char *bytes = mmap(NULL, PAGE, PROT_READ, MAP_PRIVATE, fd, 0);
+    REQUIRE(bytes != MAP_FAILED && bytes[1] == 'E');
+    MUST(close(fd));
+    return MUST(open(program, O_RDONLY));
+}
+
+CASE(a_file_that_was_mapped_opens_like_any_other) {
+    int first = open_after_mapping();
+    int second = open_after_mapping();
+    SHOW(lseek(first, 1, SEEK_SET));
+    show_read(first);
+    show_read(second);
+    show_link(descriptor_path("/proc/self/fd", second));
+    CHECK(stat_fd(MUST(open(descriptor_path("/dev/fd", second), O_RDONLY))).st_ino ==
+          stat_path(program).st_ino);
+    SHOW(write(first, "x", 1));
+    SHOW(mmap(NULL, PAGE, PROT_WRITE, MAP_SHARED, first, 0));
+    SHOW(open(program, O_RDONLY | O_DIRECTORY));
+    MUST(close(first));
+    show_read(second);
+    show_file(descriptor_path("/proc/self/fd", open_new("other", "its own")));
+}
+
+CASE(each_open_of_it_has_its_own_locks) {
+    int first = open_after_mapping();
+    int second = open_after_mapping();
+    MUST(flock(first, LOCK_EX));
+    SHOW(flock(second, LOCK_EX | LOCK_NB));
+    MUST(close(first));
+    SHOW(flock(second, LOCK_EX));
+}
+
+CASE(repeated_questions_get_the_same_answers) {
+    char target[PATH_MAX];
+    for (int round = 0; round < 3; round++) {
+        SHOW(access(header, R_OK));
+        SHOW(access(header, X_OK));
+        SHOW(access("/usr/include/missing.h", R_OK));
+        SHOW(readlink(header, target, sizeof target));
+        SHOW(readlink("/usr/include/missing.h", target, sizeof target));
+        SHOW(readlink("/usr/bin/cc", target, sizeof target));
+        REQUIRE(mmap(NULL, PAGE, PROT_READ, MAP_PRIVATE, MUST(open(header, O_RDONLY)), 0) !=
+                MAP_FAILED);
+        SHOW(execl(header, header, NULL));
+    }
+}
