@@ -16,7 +16,9 @@ from liteshield.sandbox.child import Child, Streams, is_ready
 
 _TRIALS = {"memory": 64 << 20, "cpus": 0.1, "pids": 64}
 _PATIENCE = 30.0
-_NOT_FOUND = 127
+_DEADLINE = Limit("timeout", 0.2, Origin.named("a trial"))
+_STARTED = (124, 127)
+"""It timed out or found no program, so it had entered its cgroups."""
 
 
 def check_cgroups() -> list[Check]:
@@ -32,7 +34,7 @@ def check_limits(plan: Plan) -> list[Check]:
 
 def _check(limits: Iterable[Limit], label: str) -> list[Check]:
     empty = compile_policy(MergedPolicy(command=("/nothing",)))
-    return [_try(label.format(limit.name), with_cgroups(replace(empty, limits=(limit,)))) for limit in limits]
+    return [_try(label.format(limit.name), with_cgroups(replace(empty, limits=(limit, _DEADLINE)))) for limit in limits]
 
 
 def _launch(plan: Plan) -> tuple[int, str]:
@@ -51,7 +53,7 @@ def _try(name: str, plan: Plan) -> Check:
         return Check(name, "failed", error.message, error.hint)
     except OSError as error:
         return Check(name, "failed", f"cannot start a trial sandbox: {error.strerror}", "fix the other checks first")
-    if status == _NOT_FOUND:
+    if status in _STARTED:
         return Check(name, "ok")
     found = re.search(r"liteshield: \w+: (?:cannot enforce .*?\): )?(.*)(?:\n  hint: (.*))?", text)
     return Check(name, "failed", found[1] if found else "a trial sandbox did not start", (found and found[2]) or "")
