@@ -61,7 +61,7 @@ CASE(getifaddrs_lists_the_loopback) {
 
 CASE(any_socket_answers_about_interfaces) {
     int fd = MUST(socket(AF_INET, SOCK_DGRAM, 0));
-    struct ifreq listed[64];
+    struct ifreq listed[64] = {0};
     struct ifconf list = {.ifc_len = sizeof listed, .ifc_req = listed};
     SHOW(ioctl(fd, SIOCGIFCONF, &list));
     say("%s %s", listed[0].ifr_name, text_of(&listed[0].ifr_addr));
