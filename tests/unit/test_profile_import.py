@@ -146,7 +146,25 @@ def test_a_unit_gives_its_command_files_and_network(sample):
         "/var/lib/notes": "rw",
     }
     assert {str(destination) for destination, _ in result.plan.egress} == {"192.0.2.0/24:*", "host:*"}
-    assert result.said("wider") == "not translated, so not enforced: User"
+    assert result.plan.user[0] == "notes"
+    assert result.said("wider") == "`user` is only what the workload sees; start it as that user, or with --host-user"
+
+
+@pytest.mark.parametrize(
+    ("settings", "user", "said"),
+    [
+        ("User=web\nGroup=web", "web", "--host-user"),
+        ("User=33\nGroup=4", "33:4", "--host-user"),
+        ("User=web\nGroup=adm", "web", "Group= is not translated"),
+        ("User=%i", None, "filled in later"),
+        ("User=web\nDynamicUser=yes", None, "not enforced: User"),
+        ("Group=adm", None, "not enforced: Group"),
+    ],
+)
+def test_a_unit_gives_its_user(imported, settings, user, said):
+    result = imported(f"[Service]\n{settings}\n")
+    assert (result.plan.user and result.plan.user[0]) == user
+    assert said in result.said("wider")
 
 
 def test_a_unit_gives_its_syscalls_and_the_conditions_that_it_implies(sample):

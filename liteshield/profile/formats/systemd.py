@@ -43,6 +43,7 @@ def read(text: str, draft: Draft, wanted: str | None) -> None:
     if os.path.isdir(f"{draft.origin.file}.d"):
         draft.notes.add("wider", "its drop-ins are not read; import the output of `systemctl cat`", draft.origin)
     _read_command(service, draft)
+    _read_user(service, draft)
     _read_environment(service, draft)
     read_syscalls(service, draft)
     read_paths(service, draft)
@@ -81,6 +82,27 @@ def _read_command(service: Service, draft: Draft) -> None:
         command = [word.replace("$$", "$") if expands else word for word in words if word is not None]
         if draft.accepts({"command": command}, setting.origin, "skipped"):
             draft.settings["command"] = command
+
+
+def _read_user(service: Service, draft: Draft) -> None:
+    # A dynamic user is in no /etc/passwd, where the launcher would look for it.
+    if "User" not in service.remaining or any(each.enabled for each in service.remaining.get("DynamicUser", [])[-1:]):
+        return
+    for setting in service.take("User")[-1:]:
+        if (user := literal(setting.value)) is None:
+            draft.notes.add("wider", "User= is filled in later; set `user`, and use --host-user", setting.origin)
+            return
+        for group in service.take("Group")[-1:]:
+            if user.isdecimal() and group.value.isdecimal():
+                user = f"{user}:{group.value}"
+            elif group.value != user:
+                message = "Group= is not translated, so the user's own applies; write `user` as UID:GID"
+                draft.notes.add("wider", message, group.origin)
+        if draft.accepts({"user": user}, setting.origin, "wider"):
+            draft.settings["user"] = user
+            if user not in ("root", "0", "0:0"):
+                message = "`user` is only what the workload sees; start it as that user, or with --host-user"
+                draft.notes.add("wider", message, setting.origin)
 
 
 def _read_environment(service: Service, draft: Draft) -> None:

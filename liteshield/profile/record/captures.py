@@ -7,6 +7,7 @@ from enum import IntEnum
 from typing import NamedTuple
 
 from liteshield.policy.catalogue import catalogue
+from liteshield.profile.record.identities import SWITCHES
 
 NO_ARGUMENT = 255
 NAME_SERVER_PORT = 53
@@ -108,7 +109,7 @@ PATH_CALLS: Mapping[str, tuple[PathArgument, ...]] = {
 _TELLING_ERRORS = {"mkdir": errno.EEXIST, "mkdirat": errno.EEXIST, "readlink": errno.EINVAL, "readlinkat": errno.EINVAL}
 
 _OTHER_CALLS = {
-    **dict.fromkeys(("dup", "dup2", "dup3", "listen"), Capture(Kind.PLAIN)),
+    **dict.fromkeys(("dup", "dup2", "dup3", "listen", *SWITCHES), Capture(Kind.PLAIN)),
     **dict.fromkeys(("execve", "execveat"), Capture(Kind.EXEC)),
     **dict.fromkeys(("write", "writev"), Capture(Kind.SEND)),
     **dict.fromkeys(("sendmsg", "sendmmsg"), Capture(Kind.SEND, 1, 1)),

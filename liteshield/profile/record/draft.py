@@ -32,6 +32,7 @@ def draft_policy(
         "extends": ["base"],
         "command": command,
         "workdir": workdir,
+        **observer.identities.keys(notes),
         "environment": choose_environment(environment, observer, workdir, places),
         "syscalls": {"allow": choose_syscalls([*syscalls, *implied], exact, looks_up_names, notes)},
         "filesystem": draft_mounts(observer.files, places, notes, workdir),

@@ -16,6 +16,7 @@ from liteshield.profile.record.captures import PATH_CALLS, Kind, PathArgument, U
 from liteshield.profile.record.events import Call, Ended, Event, Joined, Spawned
 from liteshield.profile.record.executables import interpreter
 from liteshield.profile.record.files import FileUse
+from liteshield.profile.record.identities import SWITCHES, IdentityUse
 from liteshield.profile.record.network import HOSTS_FILE, NetworkUse, Socket
 from liteshield.profile.record.notes import Notes
 from liteshield.profile.record.places import Places
@@ -42,9 +43,11 @@ class _Context:
 
 
 class Observer:
-    def __init__(self, places: Places, notes: Notes) -> None:
+    def __init__(self, places: Places, notes: Notes, identity: tuple[int, int] | None = None) -> None:
+        """`identity` is the UID and GID that the workload starts with, if they are not this process's."""
         self.files = FileUse(places, notes)
         self.network = NetworkUse(notes)
+        self.identities = IdentityUse(*(identity or (os.geteuid(), os.getegid())))
         self.makes_socket_files = False
         self.program_folders: set[str] = set()
         self.system_programs: set[str] = set()
@@ -98,6 +101,9 @@ class Observer:
     def _call(self, context: _Context, name: str, call: Call) -> None:
         kind = captures()[call.number].kind
         fd = _signed(call.arguments[0])
+        self.identities.observe(name, call)
+        if name in SWITCHES:
+            return
         if name in PATH_CALLS:
             self._path_call(context, name, call)
         elif kind == Kind.EXEC:

@@ -26,6 +26,15 @@ def status(task: int) -> dict[str, str]:
     return {key: value.strip() for key, _, value in lines}
 
 
+def identity(pid: int) -> tuple[int, int] | None:
+    """The effective UID and GID."""
+    try:
+        fields = status(pid)
+    except OSError:
+        return None
+    return int(fields["Uid"].split()[1]), int(fields["Gid"].split()[1])
+
+
 def threads(pid: int) -> list[int]:
     return _numbers(f"/proc/{pid}/task")
 

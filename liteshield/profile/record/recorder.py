@@ -75,7 +75,7 @@ class Recorder:
         places = Places(environment)
         with contextlib.closing(self._open_tracer(pid)) as tracer:
             _hold_signals()
-            observer = Observer(places, self.notes)
+            observer = Observer(places, self.notes, procfs.identity(pid))
             family = workload.family()
             waiting = {number for member in family for number in procfs.calls_in_progress(member)}
             tracer.attach(family)

@@ -10,16 +10,10 @@ from liteshield.profile.record.notes import Notes
 _ANY_PROGRAM = """restart_syscall rt_sigreturn exit exit_group brk mmap munmap mprotect futex getcwd
     write writev getpid gettid tgkill rt_sigaction rt_sigprocmask clock_gettime gettimeofday time"""
 
-# What libraries turn to when the sandbox lacks something that the host served.
+# What libraries turn to when the sandbox lacks something that the host served: a splice from a standard stream,
+# access control lists, and io_uring.
 _FALLBACKS = {
-    "clone3": "clone",
-    "getdents": "getdents64",
-    "openat2": "openat",
-    "copy_file_range": "read write sendfile lseek",
-    "splice": "read write",
-    "memfd_create": "openat unlink ftruncate",
-    "pidfd_open": "wait4 waitid",
-    "pidfd_send_signal": "kill",
+    "splice": "read",
     "setxattr": "chmod",
     "fsetxattr": "fchmod",
     "io_uring_setup": "read write pread64 pwrite64",
@@ -42,6 +36,8 @@ def choose_syscalls(numbers: Iterable[int], exact: bool, looks_up_names: bool, n
     names = {call.name for call in seen} | set(_ANY_PROGRAM.split())
     for call in seen:
         names.update(_FALLBACKS.get(call.name, "").split())
+        if call.through:
+            names.add(call.through)
         if not _is_served(call):
             _warn_unless_probe(call, notes)
     if names & _EXECS:

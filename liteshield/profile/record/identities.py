@@ -1,0 +1,79 @@
+"""Chooses `user` and `users` from the identities that a workload switched or chowned to."""
+
+import contextlib
+import re
+from pathlib import Path
+
+from liteshield.compiler.planner import MAX_USERS
+from liteshield.profile.record.events import Call
+from liteshield.profile.record.notes import Notes
+
+# How many of the first arguments are IDs.
+_USER_SWITCHES = {"setuid": 1, "setreuid": 2, "setresuid": 3, "setfsuid": 1}
+_GROUP_SWITCHES = {"setgid": 1, "setregid": 2, "setresgid": 3, "setfsgid": 1}
+SWITCHES = (*_USER_SWITCHES, *_GROUP_SWITCHES)
+# The position of the owner, which the group follows.
+_CHOWNS = {"chown": 1, "lchown": 1, "fchown": 1, "fchownat": 2}
+_UNCHANGED = 0xFFFFFFFF
+_ACCOUNT = re.compile(r"(?m)^([A-Za-z_][A-Za-z0-9_.-]{0,31}):[^:\n]*:([0-9]+):([0-9]+):")
+
+
+class IdentityUse:
+    def __init__(self, uid: int, gid: int) -> None:
+        """`uid` and `gid` are those that the workload starts with."""
+        self._uid, self._gid = uid, gid
+        self._users: dict[int, int | None] = {}
+        """Each user, with the first group that went with it."""
+        self._groups: set[int] = set()
+        self._group_of_task: dict[int, int] = {}
+
+    def observe(self, name: str, call: Call) -> None:
+        # These two report no failure.
+        if call.result < 0 or (name in ("setfsuid", "setfsgid") and self._uid != 0):
+            return
+        if name in _CHOWNS:
+            position = _CHOWNS[name]
+            groups = _ids(call, position + 1, 1)
+            self._groups.update(groups)
+            self._add_users(_ids(call, position, 1), groups[0] if groups else None)
+        elif name in _GROUP_SWITCHES:
+            for gid in _ids(call, 0, _GROUP_SWITCHES[name]):
+                self._groups.add(gid)
+                self._group_of_task[call.task] = gid
+        elif name in _USER_SWITCHES:
+            self._add_users(_ids(call, 0, _USER_SWITCHES[name]), self._group_of_task.get(call.task))
+
+    def keys(self, notes: Notes) -> dict[str, object]:
+        """The policy's keys. A workload that stayed itself needs none."""
+        accounts, users, covered = _accounts(), [], {self._gid}
+        for uid, gid in sorted(self._users.items()):
+            name, usual = accounts.get(uid, (str(uid), uid))
+            users.append(name if gid in (None, usual) else f"{uid}:{gid}")
+            covered.add(usual if gid is None else gid)
+        users += [f"{self._uid}:{gid}" for gid in sorted(self._groups - covered)]
+        if len(users) > MAX_USERS:
+            message = f"the workload uses {len(users)} further identities, and `users` takes {MAX_USERS}"
+            notes.add(message, "the rest are left out, so switching or chowning to them fails")
+        if not users:
+            return {}
+        # Whoever replays it, only a workload that sees itself as root may switch or give files away.
+        root = "root" if self._gid == 0 else f"0:{self._gid}"
+        return {"user": root if self._uid == 0 else None, "users": users[:MAX_USERS]}
+
+    def _add_users(self, uids: list[int], gid: int | None) -> None:
+        for uid in uids:
+            if uid != self._uid and self._users.get(uid) is None:
+                self._users[uid] = gid
+
+
+def _ids(call: Call, first: int, count: int) -> list[int]:
+    numbers = (argument & _UNCHANGED for argument in call.arguments[first : first + count])
+    return [number for number in numbers if number != _UNCHANGED]
+
+
+def _accounts() -> dict[int, tuple[str, int]]:
+    """Names and groups by UID. Only from /etc/passwd, because the launcher looks nowhere else."""
+    with contextlib.suppress(OSError):
+        found = _ACCOUNT.findall(Path("/etc/passwd").read_text(errors="replace"))
+        return {int(uid): (name, int(gid)) for name, uid, gid in reversed(found)}
+    return {}
