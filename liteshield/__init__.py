@@ -4,9 +4,8 @@ plan = compile_policy(load_policy("redis.yaml"))
 write_bundle(plan, "redis.bundle")
 """
 
-import importlib
-from typing import TYPE_CHECKING
-
+# Importing `typing` for this would slow every cached start down.
+TYPE_CHECKING = False
 if TYPE_CHECKING:
     from liteshield.compiler.bundle import write_bundle
     from liteshield.compiler.explanation import explain
@@ -31,6 +30,8 @@ _MODULES = {
 
 
 def __getattr__(name: str) -> object:
+    import importlib
+
     if name not in _MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return getattr(importlib.import_module(f"{__name__}.{_MODULES[name]}"), name)

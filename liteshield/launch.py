@@ -1,14 +1,12 @@
 """Replaces this process with the launcher, so that no Python stays behind a sandbox."""
 
-import fcntl
 import os
-import signal
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import NoReturn
 
-from liteshield import resources
+from liteshield import handover, resources
 from liteshield.compiler.launching import with_report
 from liteshield.compiler.plan import Plan
 from liteshield.compiler.plan_file import encode_plan
@@ -42,37 +40,33 @@ def reporting_failure(report: str | None) -> Iterator[None]:
         raise
 
 
-def launch(plan: Plan, environment: Mapping[bytes, bytes], events: str | None = None) -> NoReturn:
+def launch(
+    plan: Plan,
+    environment: Mapping[bytes, bytes],
+    events: str | None = None,
+    keep: Callable[[str, bytes, int | None], None] | None = None,
+) -> NoReturn:
     """Executes the launcher on `plan`. `environment` is the launcher's own; the workload's is in the plan.
 
-    `events` names the file to which the launcher appends them.
+    `events` names the file to which the launcher appends them. `keep` is shown the launcher's path, the encoded plan
+    and the events' descriptor.
     """
     if not plan.command:
         raise LiteShieldError("there is no command to run", "give one after --, or set `command` in the policy")
-    encoded = encode_plan(plan, None if events is None else _open_events(events))
-    launcher = resources.native("launcher")
+    descriptor = None if events is None else _open_events(events)
+    encoded = encode_plan(plan, descriptor)
+    launcher = str(resources.native("launcher"))
+    if keep:
+        keep(launcher, encoded, descriptor)
     try:
-        descriptor = _inheritable_file(encoded)
-        # Python ignores these two as it starts, and an ignored signal would stay ignored in the workload.
-        signal.signal(signal.SIGPIPE, signal.SIG_DFL)
-        signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
-        os.execve(launcher, [str(launcher), "--plan-fd", str(descriptor)], environment)
+        handover.execute(launcher, encoded, environment)
     except OSError as error:
         raise LiteShieldError(f"cannot start {launcher}: {error.strerror}", "run `liteshield doctor`") from error
 
 
 def _open_events(path: str) -> int:
     try:
-        with open(os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT | os.O_NOCTTY, 0o666), "wb") as file:
-            return fcntl.fcntl(file, fcntl.F_DUPFD, 3)
+        return handover.open_events(path)
     except OSError as error:
         hint = "give --events a file in a folder that exists and is writable"
         raise LiteShieldError(f"cannot write {path}: {error.strerror}", hint) from error
-
-
-def _inheritable_file(content: bytes) -> int:
-    with open(os.memfd_create("liteshield-plan"), "wb") as file:
-        file.write(content)
-        file.seek(0)
-        # Never in the place of a standard stream that the caller left closed.
-        return fcntl.fcntl(file, fcntl.F_DUPFD, 3)

@@ -57,6 +57,7 @@ def _options(
 
 @app.command(context_settings={"allow_interspersed_args": False})
 def run(
+    context: typer.Context,
     command: Annotated[list[str] | None, typer.Argument(metavar="CMD", help="Replaces the policy's command.")] = None,
     policies: _Policies = None,
     engine: Annotated[str | None, typer.Option("--engine", metavar="ENGINE", help="The engine: userspace.")] = None,
@@ -95,13 +96,16 @@ def run(
 
     Without -p the policy is the base preset. Exits with the workload's code, or 125 if LiteShield fails.
     """
+    from functools import partial
+
+    from liteshield import host_facts
     from liteshield.cli import flags
     from liteshield.compiler.planner import compile_audit, compile_policy
     from liteshield.launch import launch, reporting_failure, with_options
     from liteshield.policy.loader import load_layers
     from liteshield.policy.merging import merge
 
-    with reporting_failure(report):
+    with reporting_failure(report), host_facts.Journal() as facts:
         environment = flags.caller_environment()
         layers = [
             *load_layers(policies or ["base"]),
@@ -120,7 +124,9 @@ def run(
             from liteshield.profile.compare.ceiling import enforce_ceiling
 
             enforce_ceiling(plan, compile_policy(merge(load_layers([ceiling]))))
-        launch(with_options(plan, report, host_user), environment, events)
+        # The context's object is the cache's entry that missed, if there is one.
+        keep = partial(context.obj.keep, tuple(facts)) if context.obj else None
+        launch(with_options(plan, report, host_user), environment, events, keep)
 
 
 @app.command("compile")

@@ -3,21 +3,12 @@
 import os
 import stat
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 
+from liteshield import host_facts
 from liteshield.errors import LiteShieldError, Origin
+from liteshield.handover import caller_environment as caller_environment
 from liteshield.policy.document import Plain
 from liteshield.policy.layer import Layer
-
-
-def caller_environment() -> dict[bytes, bytes]:
-    """The environment that this process was given. Under the C locale, Python adds LC_CTYPE to its own."""
-    try:
-        entries = [entry.partition(b"=") for entry in Path("/proc/self/environ").read_bytes().split(b"\0")]
-    except OSError:
-        return dict(os.environb)
-    # Reversed, because getenv finds the first of two entries with one name.
-    return {name: value for name, equals, value in reversed(entries) if name and equals}
 
 
 def scalar(flag: str, key: str, text: str | None) -> list[Layer]:
@@ -47,10 +38,7 @@ def volume(text: str) -> Layer:
 
 def _is_socket(path: str) -> bool:
     """Not through a link, with which a checked-out tree could pass any socket off as one of its files."""
-    try:
-        return stat.S_ISSOCK(os.lstat(path).st_mode)
-    except (OSError, ValueError):
-        return False
+    return stat.S_ISSOCK(host_facts.own_kind(path))
 
 
 def variable(text: str, environment: Mapping[bytes, bytes]) -> Layer:

@@ -16,19 +16,29 @@ def main() -> int:
     if running:
         gc.disable()
     try:
-        return _dispatch(sys.argv[1:], running)
+        entry = _try_cache(sys.argv[2:]) if running else None
+        return _dispatch(sys.argv[1:], running, entry)
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
 
 
-def _dispatch(arguments: list[str], running: bool) -> int:
+def _try_cache(arguments: list[str]) -> object:
+    """Returns only on a miss, with the entry that `run` should fill, if any."""
+    from liteshield.cache.entry import find_entry
+
+    if entry := find_entry(arguments):
+        entry.launch()
+    return entry
+
+
+def _dispatch(arguments: list[str], running: bool, entry: object) -> int:
     import typer
 
     from liteshield.cli.commands import app
     from liteshield.errors import LiteShieldError
 
     try:
-        status = app(arguments or ["--help"], prog_name="liteshield", standalone_mode=False)
+        status = app(arguments or ["--help"], prog_name="liteshield", standalone_mode=False, obj=entry)
         if sys.stdout:
             sys.stdout.flush()
     except typer.TyperException as error:

@@ -7,29 +7,24 @@ from typing import get_args
 
 from liteshield.compiler.bpf import compile_filter
 from liteshield.compiler.plan import Door, Mount, Plan
+from liteshield.compiler.records import MAGIC as MAGIC
+from liteshield.compiler.records import Field
+from liteshield.compiler.records import encode_records as encode_records
 from liteshield.errors import LiteShieldError
 from liteshield.policy.destinations import Destination
 from liteshield.policy.models import Operator
-
-MAGIC = b"LSPLAN1\n"
 
 _SYSCALL_BITMAP_BYTES = 64
 _OPERATION_BITMAP_BYTES = 8
 _SCALES = {"cpus": 1000, "timeout": 1000}
 
-_Field = str | int | bytes
-Record = tuple[_Field, ...]
+Record = tuple[Field, ...]
 
 
 def encode_plan(plan: Plan, events: int | None = None) -> bytes:
     """`events` is the descriptor to which the launcher appends them."""
     _require_exit(plan)
     return MAGIC + encode_records(_records(plan, events))
-
-
-def encode_records(records: Iterable[Record]) -> bytes:
-    """These can be appended to an encoded plan."""
-    return b"".join(map(_encode_record, records))
 
 
 def _require_exit(plan: Plan) -> None:
@@ -41,7 +36,7 @@ def _require_exit(plan: Plan) -> None:
             raise LiteShieldError("the policy refuses exit_group, so no program could end", hint, refusal.origin)
 
 
-def _records(plan: Plan, events: int | None) -> Iterator[tuple[_Field, ...]]:
+def _records(plan: Plan, events: int | None) -> Iterator[tuple[Field, ...]]:
     for word in plan.command:
         yield "argument", word
     for name, value in plan.environment:
@@ -80,8 +75,8 @@ def _records(plan: Plan, events: int | None) -> Iterator[tuple[_Field, ...]]:
         yield "events", events
     if plan.report is not None:
         yield "report", plan.report
-    if user := plan.host_user:
-        yield "host_user", user.uid, user.gid, struct.pack(f"<{len(user.groups)}I", *user.groups)
+    if host := plan.host_user:
+        yield "host_user", host.uid, host.gid, struct.pack(f"<{len(host.groups)}I", *host.groups)
     yield "on_violation", plan.on_violation
     yield from _refusals(plan)
     yield "operations", _bitmap((operation.number for operation in plan.operations), _OPERATION_BITMAP_BYTES)
@@ -101,7 +96,7 @@ def _flags(mount: Mount) -> str:
     return "".join(letter for letter, chosen in flags.items() if chosen)
 
 
-def _destination(destination: Destination, door: Door | None) -> tuple[_Field, ...]:
+def _destination(destination: Destination, door: Door | None) -> tuple[Field, ...]:
     if door and door.leads_to(destination):
         return "peer", destination.target, 0
     if destination.kind == "cidr":
@@ -109,7 +104,7 @@ def _destination(destination: Destination, door: Door | None) -> tuple[_Field, .
     return destination.kind, destination.target, 0
 
 
-def _conditions(plan: Plan) -> Iterator[tuple[_Field, ...]]:
+def _conditions(plan: Plan) -> Iterator[tuple[Field, ...]]:
     for decision in plan.decisions:
         for condition in decision.conditions:
             comparisons = b"".join(
@@ -119,7 +114,7 @@ def _conditions(plan: Plan) -> Iterator[tuple[_Field, ...]]:
             yield "condition", decision.syscall.number, condition.effect, comparisons, condition.cause, condition.hint
 
 
-def _refusals(plan: Plan) -> Iterator[tuple[_Field, ...]]:
+def _refusals(plan: Plan) -> Iterator[tuple[Field, ...]]:
     numbers = defaultdict(list)
     for decision in plan.decisions:
         if refusal := decision.refusal:
@@ -131,9 +126,3 @@ def _refusals(plan: Plan) -> Iterator[tuple[_Field, ...]]:
 
 def _bitmap(items: Iterable[int], size: int) -> bytes:
     return sum(1 << item for item in items).to_bytes(size, "little")
-
-
-def _encode_record(fields: tuple[_Field, ...]) -> bytes:
-    # Arguments and variables from the caller may hold bytes that are not UTF-8, which Python keeps as surrogates.
-    encoded = [field if isinstance(field, bytes) else str(field).encode(errors="surrogateescape") for field in fields]
-    return struct.pack("<I", len(encoded)) + b"".join(struct.pack("<I", len(data)) + data + b"\0" for data in encoded)

@@ -5,6 +5,7 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from liteshield import host_facts
 from liteshield.errors import LiteShieldError, Origin
 from liteshield.policy.document import Node, Plain, parse_document
 from liteshield.policy.models import Policy
@@ -39,7 +40,7 @@ class Layer:
     def absolute(self, source: str, origin: Origin) -> str:
         """`source` as an absolute path. Its own links stay, because the launcher keeps those into /usr as links."""
         try:
-            folder = os.sep if os.path.isabs(source) else os.path.realpath(self.folder)
+            folder = os.sep if os.path.isabs(source) else host_facts.real_path(self.folder)
         except OSError as error:
             message = f"cannot find the current directory: {error.strerror}"
             raise LiteShieldError(message, "give an absolute source", origin) from error
@@ -47,7 +48,7 @@ class Layer:
         # After a link, ".." leads to the parent of its target, so it cannot just cancel the name before it.
         before, parent, after = f"{path}/".rpartition("/../")
         return os.path.normpath(
-            os.path.join(os.path.realpath(before + parent), after.lstrip(os.sep)) if parent else path
+            os.path.join(host_facts.real_path(before + parent), after.lstrip(os.sep)) if parent else path
         )
 
 

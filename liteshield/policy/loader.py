@@ -2,9 +2,10 @@
 
 import functools
 import os
+import stat
 from collections.abc import Iterable
 
-from liteshield import resources
+from liteshield import host_facts, resources
 from liteshield.errors import LiteShieldError, Origin, quoted, suggestion
 from liteshield.policy.layer import Layer
 from liteshield.policy.merging import MergedPolicy, merge
@@ -49,7 +50,7 @@ class _Chain:
 
     def add(self, name: str, named_at: Origin | None) -> None:
         origin = _resolve(name, named_at)
-        identity = os.path.realpath(origin.file) if os.path.exists(origin.file) else origin.file
+        identity = host_facts.real_path(origin.file) if host_facts.kind(origin.file) else origin.file
         if identity in self._unfinished:
             cycle = " -> ".join([*self._unfinished.values(), origin.label])
             raise LiteShieldError(f"`extends` goes in a circle: {cycle}", "remove this entry", named_at)
@@ -86,10 +87,10 @@ def _resolve(name: str, named_at: Origin | None) -> Origin:
     else:
         label = os.path.normpath(os.path.join(os.path.dirname(named_at.label), name))
         origin = Origin(os.path.join(os.path.dirname(named_at.file), name.removeprefix("./")), label)
-    if "/" not in name and "." not in name and not os.path.exists(origin.file):
+    if "/" not in name and "." not in name and not host_facts.kind(origin.file):
         hint = suggestion(name, presets) or f"give a file's path, or a preset: {', '.join(presets)}"
         raise LiteShieldError(f"no preset or file is named {quoted(name)}", hint, named_at)
-    if named_at and os.path.exists(origin.file) and not os.path.isfile(origin.file):
+    if named_at and host_facts.kind(origin.file) not in (0, stat.S_IFREG):
         # Opening a FIFO or a terminal could wait for ever.
         raise LiteShieldError(f"{origin.file} is not a regular file", "name a policy file", named_at)
     return origin

@@ -3,6 +3,7 @@
 import codecs
 from pathlib import Path
 
+from liteshield import host_facts
 from liteshield.errors import LiteShieldError, Origin
 
 MAX_BYTES = 4 << 20
@@ -19,8 +20,7 @@ _MARKS = (
 def read_text(origin: Origin, named_at: Origin | None = None) -> str:
     """The text of `origin.file`. A file that cannot be read is blamed on the `extends` entry `named_at`."""
     try:
-        with Path(origin.file).open("rb") as file:
-            content = file.read(MAX_BYTES + 1)
+        content = host_facts.read(str(Path(origin.file)), MAX_BYTES + 1)
     except OSError as error:
         hint = "paths in `extends` are relative to the file that states them" if named_at else "give a policy file"
         raise LiteShieldError(f"cannot read {origin.file}: {error.strerror}", hint, named_at) from error

@@ -1,9 +1,10 @@
 """Compares mounts twice: by the host's files that they reach, wherever those appear, and by what each path shows."""
 
-import os
+import stat
 from collections import defaultdict
 from collections.abc import Iterator
 
+from liteshield import host_facts
 from liteshield.compiler.plan import Mount, Plan
 from liteshield.compiler.tree import Tree, lineage, moved, within
 from liteshield.profile.compare.change import Change, Gain
@@ -56,11 +57,11 @@ def _stays_a_link(mount: Mount, real: str, tree: Tree) -> bool:
 
     is_plain = mirrors(mount) and not (mount.writable or mount.delegated or mount.sockets)
     leads_inside = any(mirrors(each) and within(real, each.path) for each in tree.mounts.values())
-    return is_plain and leads_inside and not within(real, mount.path) and os.path.islink(mount.path)
+    return is_plain and leads_inside and not within(real, mount.path) and stat.S_ISLNK(host_facts.own_kind(mount.path))
 
 
 def _resolved(mount: Mount) -> Mount:
-    return mount._replace(data=os.path.realpath(mount.data)) if mount.type == "host" else mount
+    return mount._replace(data=host_facts.real_path(mount.data)) if mount.type == "host" else mount
 
 
 def filesystem_gains(old: Plan, new: Plan) -> Iterator[Gain]:
@@ -119,7 +120,7 @@ def _covers(tree: Tree) -> Iterator[tuple[str, str, bool]]:
         if mount.optional and (parent := tree.parent(mount)) and parent.type == "host":
             source = moved(mount.path, parent.path, parent.data)
             if (
-                os.path.realpath(source) != mount.data
+                host_facts.real_path(source) != mount.data
                 or parent.writable > mount.writable
                 or parent.sockets > mount.sockets
             ):

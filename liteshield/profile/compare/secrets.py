@@ -1,14 +1,14 @@
 """Compares secrets by what they read on the host, whatever they are called inside."""
 
-import os
 from collections.abc import Iterator
 
+from liteshield import host_facts
 from liteshield.compiler.plan import Plan, Secret
 from liteshield.profile.compare.change import Change, Gain
 
 
 def _source(secret: Secret) -> str:
-    return f"{secret.kind} {os.path.realpath(secret.source) if secret.kind == 'file' else secret.source}"
+    return f"{secret.kind} {host_facts.real_path(secret.source) if secret.kind == 'file' else secret.source}"
 
 
 def secret_gains(old: Plan, new: Plan) -> Iterator[Gain]:

@@ -1,0 +1,74 @@
+"""The entry for one `liteshield run`. Whatever goes wrong here is a miss, and the compiler has the last word."""
+
+import marshal
+import os
+import sys
+import time
+from collections.abc import Mapping, Sequence
+
+from liteshield import handover, host_facts
+from liteshield.cache import folder, sealing
+from liteshield.cache.request import Request, parse_request
+from liteshield.cache.template import fill_template, make_template
+
+OFF_SWITCH = "LITESHIELD_NO_CACHE"
+# A file's times come from a coarse clock, and a few modules were imported before this one could look at its own.
+_SETTLING_NANOSECONDS = 250_000_000
+
+
+class Entry:
+    def __init__(self, path: str, key: bytes, request: Request, environment: Mapping[bytes, bytes]) -> None:
+        self._started = time.time_ns()
+        self._path, self._key, self._request, self._environment = path, key, request, environment
+        caller = os.getcwd(), os.environ.get("HOME"), os.geteuid(), os.getegid()
+        interpreter = __file__, sys.executable, sys.version, sys.path, sys.getfilesystemencoding()
+        self._name = sealing.entry_name(key, ascii((request.shape, caller, interpreter)).encode())
+
+    def launch(self) -> None:
+        """Returns only on a miss."""
+        events = None
+        try:
+            content = sealing.unseal(self._key, self._name, folder.read_entry(self._path, self._name))
+            if content is None:
+                return
+            launcher, facts, template = marshal.loads(content)
+            if not host_facts.still_hold(facts):
+                return
+            if self._request.events is not None:
+                events = handover.open_events(self._request.events)
+            handover.execute(launcher, fill_template(template, self._request, events), self._environment)
+        except OSError:
+            if events is not None:
+                os.close(events)
+
+    def keep(self, facts: Sequence[host_facts.Fact], launcher: str, plan: bytes, events: int | None) -> None:
+        """Stores the `plan` that `facts` led to, if a hit would give the same."""
+        from contextlib import suppress
+
+        from liteshield.cache.installation import installed_files
+
+        template = make_template(plan, self._request)
+        if fill_template(template, self._request, events) != plan or not host_facts.still_hold(facts):
+            return
+        with suppress(OSError):
+            with host_facts.Journal() as versions:
+                last_change = max(host_facts.version(path)[-1] for path in installed_files())
+            # Otherwise the code that is running may be older than the files.
+            if last_change < self._started - _SETTLING_NANOSECONDS:
+                content = marshal.dumps((launcher, [*versions, *dict.fromkeys(facts)], template))
+                folder.write_entry(self._path, self._name, sealing.seal(self._key, self._name, content))
+
+
+def find_entry(arguments: Sequence[str]) -> Entry | None:
+    """`arguments` follow `run`. None if they cannot be cached, or nothing can."""
+    environment = handover.caller_environment()
+    request, path = parse_request(arguments, environment), folder.location()
+    if os.environ.get(OFF_SWITCH) or request is None or path is None:
+        return None
+    try:
+        # A Python can be built without ctypes.
+        from liteshield.cache.keyring import user_key
+
+        return Entry(path, user_key(), request, environment)
+    except (ImportError, OSError):
+        return None

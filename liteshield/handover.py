@@ -1,0 +1,45 @@
+"""The last steps before the launcher, which a compiled and a cached plan share. Failures are `OSError`."""
+
+import fcntl
+import os
+import signal
+from collections.abc import Mapping
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import NoReturn
+
+
+def caller_environment() -> dict[bytes, bytes]:
+    """The environment that this process was given. Under the C locale, Python adds LC_CTYPE to its own."""
+    try:
+        with open("/proc/self/environ", "rb") as file:
+            entries = [entry.partition(b"=") for entry in file.read().split(b"\0")]
+    except OSError:
+        return dict(os.environb)
+    # Reversed, because getenv finds the first of two entries with one name.
+    return {name: value for name, equals, value in reversed(entries) if name and equals}
+
+
+def open_events(path: str) -> int:
+    with open(os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT | os.O_NOCTTY, 0o666), "wb") as file:
+        return _inheritable(file.fileno())
+
+
+def execute(launcher: str, plan: bytes, environment: Mapping[bytes, bytes]) -> "NoReturn":
+    with open(os.memfd_create("liteshield-plan"), "wb") as file:
+        file.write(plan)
+        file.seek(0)
+        descriptor = _inheritable(file.fileno())
+    # Python ignores these two as it starts, and an ignored signal would stay ignored in the workload.
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+    signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
+    try:
+        os.execve(launcher, [launcher, "--plan-fd", str(descriptor)], environment)
+    finally:
+        os.close(descriptor)
+
+
+def _inheritable(descriptor: int) -> int:
+    # Never in the place of a standard stream that the caller left closed.
+    return fcntl.fcntl(descriptor, fcntl.F_DUPFD, 3)

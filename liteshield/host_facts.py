@@ -1,0 +1,99 @@
+"""Everything that loading, compiling and comparing policies asks about the host's files.
+
+A cached plan is used only while each question that led to it still has the same answer. Code on the way from the
+flags of `run` to a plan must therefore ask here, and never the filesystem itself.
+"""
+
+import os
+import stat
+from _blake2 import blake2b  # hashlib would load OpenSSL
+from collections.abc import Callable, Iterable
+
+Fact = tuple[str, str, object]
+"""A question, the path that it is about, and the answer."""
+
+_journals: list[list[Fact]] = []
+
+
+class Journal:
+    """Collects the facts that are learnt inside a `with` block."""
+
+    def __enter__(self) -> list[Fact]:
+        _journals.append([])
+        return _journals[-1]
+
+    def __exit__(self, *_: object) -> None:
+        _journals.pop()
+
+
+def real_path(path: str) -> str:
+    answer = os.path.realpath(path)
+    _note("real path", path, answer)
+    return answer
+
+
+def kind(path: str) -> int:
+    """The S_IFMT bits of what `path` leads to, or 0 if it leads nowhere."""
+    answer = _kind(os.stat, path)
+    _note("kind", path, answer)
+    return answer
+
+
+def own_kind(path: str) -> int:
+    """As `kind`, but a link is a link."""
+    answer = _kind(os.lstat, path)
+    _note("own kind", path, answer)
+    return answer
+
+
+def read(path: str, limit: int) -> bytes:
+    with open(path, "rb") as file:
+        content = file.read(limit)
+        is_regular = stat.S_ISREG(os.fstat(file.fileno()).st_mode)
+    _note("content", path, (len(content), blake2b(content).digest()) if is_regular else None)
+    return content
+
+
+def version(path: str) -> tuple[int, int, int, int]:
+    """Differs once the file has been changed or replaced. The last item is when that happened, in nanoseconds."""
+    status = os.stat(path)
+    answer = status.st_dev, status.st_ino, status.st_size, status.st_ctime_ns
+    _note("version", path, answer)
+    return answer
+
+
+def still_hold(facts: Iterable[Fact]) -> bool:
+    try:
+        return all(_holds(*fact) for fact in facts)
+    except OSError:
+        return False
+
+
+def _holds(question: str, path: str, answer: object) -> bool:
+    if question != "content":
+        return _QUESTIONS[question](path) == answer
+    # What is read from a pipe or a terminal would be lost to the loader.
+    if not isinstance(answer, tuple) or not stat.S_ISREG(kind(path)):
+        return False
+    size, digest = answer
+    return bool(blake2b(read(path, size + 1)).digest() == digest)
+
+
+def _kind(look_up: Callable[[str], os.stat_result], path: str) -> int:
+    try:
+        return stat.S_IFMT(look_up(path).st_mode)
+    except (OSError, ValueError):
+        return 0
+
+
+def _note(question: str, path: str, answer: object) -> None:
+    for journal in _journals:
+        journal.append((question, str(path), answer))
+
+
+_QUESTIONS: dict[str, Callable[[str], object]] = {
+    "real path": real_path,
+    "kind": kind,
+    "own kind": own_kind,
+    "version": version,
+}

@@ -1,0 +1,261 @@
+"""The cache of plans, in one process and with the launcher's exec replaced by a record of what it was given."""
+
+import os
+import random
+import socket
+import sys
+from pathlib import Path
+from typing import NamedTuple
+
+import pytest
+
+from liteshield import handover, host_facts
+from liteshield.cache import entry, folder, installation, keyring, sealing
+from liteshield.cli import main
+
+
+class Start(NamedTuple):
+    plan: bytes | None
+    hit: bool
+
+
+class Executed(BaseException):
+    pass
+
+
+@pytest.fixture
+def cache(tmp_path) -> Path:
+    return tmp_path / "cache" / "liteshield"
+
+
+@pytest.fixture
+def run(save, cache, monkeypatch):
+    try:
+        keyring.user_key()
+    except OSError as error:
+        pytest.skip(f"this host has no kernel keyrings: {error}")
+    monkeypatch.setenv("XDG_CACHE_HOME", str(cache.parent))
+    monkeypatch.delenv(entry.OFF_SWITCH, raising=False)
+    monkeypatch.setattr(entry, "_SETTLING_NANOSECONDS", 0)
+    monkeypatch.setattr(main.gc, "disable", lambda: None)
+    monkeypatch.setattr(handover, "caller_environment", lambda: dict(os.environb))
+    monkeypatch.setattr("liteshield.cli.flags.caller_environment", lambda: dict(os.environb))
+    monkeypatch.setattr(handover, "open_events", lambda path: 3 + len(path))
+    dispatch, compiled = main._dispatch, []
+
+    def execute(launcher, plan, environment):
+        raise Executed(plan)
+
+    monkeypatch.setattr(handover, "execute", execute)
+    monkeypatch.setattr(main, "_dispatch", lambda *given: compiled.append(True) or dispatch(*given))
+
+    def run(*arguments: str, cached: bool = True) -> Start:
+        compiled.clear()
+        with monkeypatch.context() as patch:
+            patch.setattr(sys, "argv", ["liteshield", "run", *arguments])
+            patch.setenv(entry.OFF_SWITCH, "" if cached else "1")
+            try:
+                assert main.main() == 125
+            except Executed as executed:
+                return Start(executed.args[0], not compiled)
+        return Start(None, False)
+
+    return run
+
+
+FLAGS = (
+    *(("-p", "p.yaml"), ("--policy", "base"), ("--engine", "userspace"), ("-w", "/tmp"), ("--workdir", "/é")),
+    *(("-v", ".:/work:rw"), ("--volume", "p.yaml:/p"), ("--publish", "8080:80"), ("--allow", "example.com:443")),
+    *(("--ceiling", "wide.yaml"), ("--timeout", "3s"), ("--report", "r.json"), ("--audit",)),
+    *(("--events", "{file}"), ("-e", "A={text}"), ("--env", "é={text}"), ("-e", "A"), ("-e", "PASSED"), ("-e", "NONE")),
+)
+TEXTS = ("", "x", "a=b", "/bin/sh", "dir/", "é\udcff", "two words\n", "null", "~", "?command")
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_a_hit_gives_the_plan_that_the_compiler_would(run, save, monkeypatch, seed):
+    save("extends: [base]\ncommand: [own, word]\nenvironment: {A: old, Z: last}\nsecrets: {s: {from_env: S}}")
+    save("extends: [p.yaml]\nfilesystem: [{path: /work, type: host, source: ., mode: rw}]", "wide.yaml")
+    chance = random.Random(seed)
+    # Each flag leads in its turn, so that none is left out by chance.
+    flags = [FLAGS[seed % len(FLAGS)], *chance.sample(FLAGS, chance.randrange(6))]
+    has_command = chance.random() < 0.8
+
+    def arguments() -> list[str]:
+        monkeypatch.setenv("PASSED", chance.choice(TEXTS))
+        words = []
+        for flag in flags:
+            filled = [word.format(text=chance.choice(TEXTS), file="e" * chance.randint(1, 9)) for word in flag]
+            words += ["=".join(filled)] if flag[0].startswith("--") and chance.random() < 0.5 else filled
+        command = [chance.choice(TEXTS), *chance.choices((*TEXTS, "--", "-e"), k=chance.randrange(3))]
+        return [*words, *["--"] * chance.randrange(2), *command * has_command]
+
+    first, again = run(*arguments()), arguments()
+    assert not first.hit
+    assert run(*again) == Start(run(*again, cached=False).plan, first.plan is not None)
+
+
+def _relink(name: str, target: str) -> None:
+    os.unlink(name)
+    os.symlink(target, name)
+
+
+def _make_socket(name: str) -> None:
+    os.unlink(name)
+    with socket.socket(socket.AF_UNIX) as server:
+        server.bind(name)
+
+
+def _rewrite(name: str, old: str, new: str) -> None:
+    """Keeps the size and the times."""
+    before = os.stat(name)
+    Path(name).write_text(Path(name).read_text().replace(old, new))
+    os.utime(name, ns=(before.st_atime_ns, before.st_mtime_ns))
+
+
+CHANGES = {
+    "policy": lambda patch: _rewrite("p.yaml", "one", "two"),
+    "parent": lambda patch: _rewrite("a/parent.yaml", "one", "two"),
+    "longer parent": lambda patch: _rewrite("a/parent.yaml", "one\n", "one\nworkdir: /tmp\n"),
+    "missing parent": lambda patch: os.unlink("a/parent.yaml"),
+    "ceiling": lambda patch: _rewrite("ceiling.yaml", "mode: rw", "mode: ro"),
+    "link to a policy": lambda patch: _relink("current", "b"),
+    "link that only the ceiling follows": lambda patch: _relink("data", "/var"),
+    "kind of source": lambda patch: _make_socket("source"),
+    "directory": lambda patch: patch.chdir("a"),
+    "home": lambda patch: patch.setenv("HOME", "/elsewhere"),
+    "group": lambda patch: patch.setattr(os, "getegid", lambda: 12345),
+    "installation": lambda patch: Path("module.py").write_text("changed"),
+    "key": lambda patch: patch.setattr(keyring, "user_key", lambda: bytes(32)),
+}
+
+
+@pytest.mark.parametrize("change", CHANGES)
+def test_a_change_is_a_miss(run, save, monkeypatch, tmp_path, change):
+    save("extends: [base, current/parent.yaml]\nenvironment: {A: one}")
+    for name in "ab":
+        save("hostname: one", f"{name}/parent.yaml")
+    mounts = "{path: /data, type: host, source: a, mode: rw}, {path: /source, type: host, source: source}"
+    save(f"extends: [base]\nfilesystem: [{mounts}]", "ceiling.yaml")
+    os.symlink("a", "current")
+    os.symlink("a", "data")
+    for name in ("source", "module.py"):
+        Path(name).touch()
+    files = installation.installed_files()
+    monkeypatch.setattr(installation, "installed_files", lambda: [*files, str(tmp_path / "module.py")])
+    flags = "-p {0}/p.yaml --ceiling {0}/ceiling.yaml -v {0}/data:/data:rw -v {0}/source:/source true"
+    arguments = [word.format(tmp_path) for word in flags.split()]
+    assert [run(*arguments).hit for _ in range(2)] == [False, True]
+    CHANGES[change](monkeypatch)
+    assert run(*arguments) == run(*arguments, cached=False)
+
+
+def test_the_compiler_asks_about_files_only_through_host_facts(run, save, monkeypatch, tmp_path):
+    mounts = "{path: /a, type: host, source: a/../b}, {path: /a/c, type: host, source: c, optional: true}"
+    save(f"extends: [base]\nfilesystem: [{mounts}]\nsecrets: {{s: {{file: s}}}}")
+    arguments = "-p", "p.yaml", "--ceiling", "p.yaml", "-v", "b:/a", "true"
+    askers = set()
+
+    def watched(function):
+        def call(*given, **options):
+            frame = sys._getframe(1)
+            while not frame.f_globals["__name__"].startswith(("liteshield", "ruamel", __name__)):
+                frame = frame.f_back
+            askers.add(frame.f_globals["__name__"])
+            return function(*given, **options)
+
+        return call
+
+    assert run(*arguments, cached=False).plan
+    with monkeypatch.context() as patch:
+        for name in ("stat", "lstat", "readlink", "access", "listdir", "scandir", "getcwd"):
+            patch.setattr(os, name, watched(getattr(os, name)))
+        assert run(*arguments, cached=False).plan
+    # These two look only at the installation.
+    assert askers - {"liteshield.resources", "ruamel.yaml.main"} == {host_facts.__name__}
+
+
+def test_the_installation_includes_the_compiler_its_data_and_its_libraries(run):
+    run("true")
+    listed = "\n".join(installation.installed_files())
+    for part in ("planner.py", "syscalls.json", "base.yaml", "launcher", "/pydantic/", "/ruamel/", "libseccomp"):
+        assert part in listed
+
+
+@pytest.mark.parametrize("flags", ["-pbase", "--host-user {uid}:0", "-w /a -w=/b", "--nonsense", "-e =x", "-w here"])
+def test_other_spellings_and_errors_are_not_kept(run, cache, flags):
+    assert not any(run(*flags.format(uid=os.geteuid()).split(), "true").hit for _ in range(2))
+    assert not cache.exists()
+
+
+def test_a_policy_from_a_pipe_is_not_kept(run, cache):
+    reader, writer = os.pipe()
+    os.write(writer, b"{version: 1, extends: [base]}")
+    os.close(writer)
+    assert run("-p", f"/dev/fd/{reader}", "true").plan
+    os.close(reader)
+    assert not cache.exists()
+
+
+def test_an_entry_is_private_and_holds_no_arguments_or_values(run, save, cache, monkeypatch):
+    monkeypatch.setenv("PASSED", "hunter2")
+    save("extends: [base]\nenvironment: {OWN: from-the-policy}\nsecrets: {s: {from_env: PASSED}}")
+    assert run("-p", "p.yaml", "-e", "A=hunter2", "-e", "PASSED", "hunter2", "hunter2").plan
+    (file,) = cache.iterdir()
+    assert (cache.stat().st_mode & 0o777, file.stat().st_mode & 0o777) == (0o700, 0o600)
+    content = sealing.unseal(keyring.user_key(), file.stem, file.read_bytes())
+    assert b"hunter2" not in content
+    assert b"from-the-policy" in content
+    assert b"from-the-policy" not in file.read_bytes()
+
+
+DAMAGE = {
+    "swapped": lambda file, other: file.write_bytes(other),
+    "flipped": lambda file, other: file.write_bytes(file.read_bytes()[:-1] + bytes([file.read_bytes()[-1] ^ 1])),
+    "cut": lambda file, other: os.truncate(file, 20),
+    "other key": lambda file, other: file.write_bytes(sealing.seal(bytes(32), file.stem, b"content")),
+    "fifo": lambda file, other: (file.unlink(), os.mkfifo(file)),
+    "link": lambda file, other: _relink(file, os.path.abspath("kept")),
+}
+
+
+@pytest.mark.parametrize("damage", DAMAGE)
+def test_an_entry_that_was_tampered_with_is_replaced(run, cache, damage):
+    run("--audit", "true")
+    (file,) = cache.iterdir()
+    other = file.read_bytes()
+    file.unlink()
+    plan = run("true").plan
+    Path("kept").write_text("kept")
+    DAMAGE[damage](*cache.iterdir(), other)
+    assert [run("true"), run("true")] == [Start(plan, False), Start(plan, True)]
+    assert Path("kept").read_text() == "kept"
+
+
+@pytest.mark.parametrize("fault", ["file", "link", "shared", "no keyring"])
+def test_an_unusable_cache_is_silently_none(run, cache, tmp_path, monkeypatch, capfd, fault):
+    cache.parent.mkdir()
+    if fault == "file":
+        cache.touch()
+    elif fault == "link":
+        (tmp_path / "private").mkdir(0o700)
+        cache.symlink_to(tmp_path / "private")
+    elif fault == "shared":
+        cache.mkdir()
+        cache.chmod(0o777)
+    else:
+        monkeypatch.setattr(keyring, "_KEYCTL", 100_000)
+    assert [run("true"), run("true")] == [run("true", cached=False)] * 2
+    assert not list(tmp_path.rglob("*.lsplan"))
+    assert capfd.readouterr() == ("", "")
+
+
+def test_the_cache_is_bounded_and_removes_only_its_own_files(cache):
+    folder.write_entry(str(cache), "large", bytes(folder.MAX_ENTRY_BYTES + 1))
+    assert not cache.exists()
+    cache.mkdir(0o700, parents=True)
+    (cache / "notes").touch()
+    for number in range(folder.MAX_ENTRIES + 5):
+        folder.write_entry(str(cache), str(number), b"entry")
+    assert len(list(cache.glob("*.lsplan"))) == folder.MAX_ENTRIES
+    assert (cache / "notes").exists()
