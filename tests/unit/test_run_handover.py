@@ -42,14 +42,14 @@ def test_flags_merge_after_the_policies(handed_over, save, tmp_path):
         [b"host", b"/work", bytes(tmp_path / "a:b"), b"w", b"0", b"-v ./a:b:/work:rw"],
     ]
     assert records["network"] == [[b"proxy", b"--publish 8080:80"]]
-    assert records["publish"] == [[b"127.0.0.1", b"8080", b"80", b"--publish 8080:80"]]
+    assert records["publish"] == [[b"127.0.0.1", b"8080", b"80", b"--publish 8080:80", b"tcp"]]
 
 
 def test_an_audit_keeps_the_digest_and_hands_over_its_events_file(handed_over):
     Path("events").write_text("earlier\n")
     enforced = handed_over("--allow", "host:80", "--ceiling", "/dev/stdin", "true", shell_prefix=CEILING)
     audited = handed_over("--allow", "host:80", "--audit", "--events", "events", "true")
-    assert enforced["allow"] == [[b"host", b"", b"0", b"80", b"80", b"--allow host:80"]]
+    assert enforced["allow"] == [[b"host", b"", b"0", b"80", b"80", b"--allow host:80", b"tcp"]]
     assert enforced["identity"] == audited["identity"]
     assert not {"audit", "events"} & enforced.keys()
     assert audited["audit"] == [[]]
