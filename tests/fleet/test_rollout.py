@@ -47,6 +47,7 @@ def test_check_mode_shows_a_first_deployment_and_leaves_a_fresh_host_alone(contr
     play = controller.play("rollout", "--check", "--limit", host.name)
     assert snapshot(host) == before
     assert play.changed()[host.name] > 0
+    assert "doctor: cgroup" not in play.output
     assert "+User=liteshield" in play.output
     assert "+name: shop" in play.output
     assert "added: 'secrets/password'" in play.output
@@ -203,6 +204,7 @@ class TestDeployed:
             assert controller.get(host, request) == "FileNotFoundError"
         controller.get(hosts[0], "/read/" + f"/var/opt/{PASSWORD}".encode().hex())
         controller.get(hosts[1], "/read/" + b"/etc/shadow".hex())
+        assert controller.get(hosts[1], "/edit") == "PermissionError"
         for host in hosts:
             # Stopping flushes the events.
             host.run("systemctl", "stop", SERVICE)
@@ -215,6 +217,8 @@ class TestDeployed:
         for path in paths:
             assert any(line.startswith("web: widens filesystem") and path in line for line in changes), changes
         assert any("left out read /etc/shadow" in line for line in changes), changes
+        assert any("/srv/web.yaml stays unwritable" in line for line in changes), changes
+        assert "source: ./web.yaml\n" in (proposal / "workloads.yml").read_text()
         events = [json.loads(line) for line in (proposal / "events.jsonl").read_text().splitlines()]
         assert {("host2", paths[0]), ("host3", paths[1])} <= {(event["host"], event["target"]) for event in events}
         assert not any(SECRET_CORE in file.read_text() for file in proposal.iterdir())

@@ -46,4 +46,5 @@ def examine(command: Path, user: pwd.struct_passwd) -> list[str]:
         raise DeploymentError(
             f"`liteshield doctor` finds that {user.pw_name} cannot run sandboxes", "\n".join(failures)
         )
-    return having("warning")
+    # The unit delegates a cgroup, which `doctor` cannot see from here. A limit that does not hold fails the start.
+    return [warning for warning in having("warning") if not warning.startswith("cgroup ")]

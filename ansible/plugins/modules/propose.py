@@ -36,6 +36,7 @@ def propose(step: Step) -> Result:
                 merged, changes[name] = _merge(command, folder, name, workload, events)
                 if merged:
                     workloads[name] = _adopt(workloads[name], merged, folder)
+                    changes[name] += _unwritable(workloads[name])
     masked = step.mask(workloads)
     return {"changed": False, "workloads": masked, "masked": masked != workloads, "changes": step.mask(changes)}
 
@@ -74,6 +75,14 @@ def _adopt(stated: Result, merged: Result, folder: Path) -> Result:
     replaced += filter(granted, merged.get("replace", ()))
     adopted = stated | {key: merged.get(key) for key in _GRANTED_KEYS} | {"replace": replaced or None}
     return {key: value for key, value in adopted.items() if value is not None}
+
+
+def _unwritable(workload: Result) -> list[str]:
+    return [
+        f"note: {mount['path']} stays unwritable, as it is in the release; move it to one of liteshield_directories"
+        for mount in workload.get("filesystem", ())
+        if mount.get("mode") == "rw" and not mount.get("source", "/").startswith("/")
+    ]
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""The test application. `/` says what it was given, and `/read/PATH` tries to read a file."""
+"""The test application. `/` says what it was given, and the other paths try to use files."""
 
 import hashlib
 import json
@@ -19,6 +19,11 @@ class Handler(BaseHTTPRequestHandler):
         elif self.path == "/visit":
             Path("/data/visited").touch()
             answer = "noted"
+        elif self.path == "/edit":
+            try:
+                answer = Path("/srv/web.yaml").write_text("edited")
+            except OSError as error:
+                answer = type(error).__name__
         else:
             password = Path("/run/secrets/password").read_bytes()
             answer = {"greeting": os.environ["GREETING"], "password": hashlib.sha256(password).hexdigest()}
