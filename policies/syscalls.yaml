@@ -636,7 +636,7 @@ syscalls:
   rseq: {number: 334, class: non-delegable, service: kernel, groups: [basic, threads], support: none, probe: true, reason: "The kernel would restart a sequence inside the runtime, and the C library does without"}
   uretprobe: {number: 335, class: blocked, reason: "Observes or programs the host kernel"}
   uprobe: {number: 336, class: blocked, reason: "Observes or programs the host kernel"}
-  pidfd_send_signal: {number: 424, class: non-delegable, service: kernel, groups: [process], support: partial, probe: true, host: [rt_sigqueueinfo], note: "No flags"}
+  pidfd_send_signal: {number: 424, class: non-delegable, service: kernel, groups: [process], support: partial, probe: true, host: [rt_sigqueueinfo], note: "No flags, and not through an open /proc/PID"}
   io_uring_setup: {number: 425, class: blocked, probe: true, reason: "Its operations bypass seccomp"}
   io_uring_enter: {number: 426, class: blocked, probe: true, reason: "Its operations bypass seccomp"}
   io_uring_register: {number: 427, class: blocked, probe: true, reason: "Its operations bypass seccomp"}

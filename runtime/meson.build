@@ -23,6 +23,7 @@ executable(
     'files/paths.c',
     'files/range_locks.c',
     'files/regular.c',
+    'files/spinning.c',
     'files/stream.c',
     'files/transfer.c',
     'files/unmounted.c',

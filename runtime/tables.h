@@ -341,7 +341,7 @@ struct tables {
                                              to */
     struct terminal terminals[MAX_TERMINALS];
     struct ipc_tables ipc;
-    _Alignas(65536) _Atomic uint32_t name_chains[NAME_CHAIN_COUNT];
+    _Atomic uint32_t name_chains[NAME_CHAIN_COUNT];
     _Alignas(8) char name_arena[NAME_ARENA_SIZE];
 };
 

@@ -51,6 +51,14 @@ struct read_ahead {
     size_t size;
 };
 
+/* See files/spinning.h. */
+struct spinning {
+    bool pays;
+    uint8_t failures;
+    uint32_t skipped;
+    uint32_t rounds;
+};
+
 struct thread {
     struct registers registers; /* the program's, while the runtime serves a call */
     struct thread *self;        /* GS points here, and the runtime's stack ends here */
@@ -68,6 +76,7 @@ struct thread {
     struct thread_record *record;
     struct request *request;
     struct read_ahead ahead;
+    struct spinning spinning;
     /* Owed once the tables are unlocked. */
     struct wakeups wakeups;
     bool must_close_released;

@@ -29,7 +29,9 @@ def render() -> str:
             call.service,
             " ".join(f"`{group}`" for group in call.groups),
             call.support + ", probe" * call.probe,
-            ". ".join(filter(None, (call.note, call.reason, call.through and f"Only where `{call.through}` is allowed"))),
+            ". ".join(
+                filter(None, (call.note, call.reason, call.through and f"Only where `{call.through}` is allowed"))
+            ),
         )
         for _, call in sorted(known.syscalls.items())
         if call.kind != "blocked"

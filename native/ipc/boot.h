@@ -81,8 +81,9 @@ struct boot {
     int32_t scheduling_policy;
     int64_t coarse_clock_nanos;
     uint64_t ignored_signals;
+    uint32_t cpu_count;
     uint32_t affinity_size;
-    uint8_t affinity[AFFINITY_BYTES];
+    _Alignas(8) uint8_t affinity[AFFINITY_BYTES];
     struct rlimit limits[RLIM_NLIMITS];
     struct utsname uname;
     struct sysinfo sysinfo;

@@ -58,6 +58,7 @@ static void describe_process(struct boot *boot) {
     boot->scheduling_policy = sched_getscheduler(0) & ~SCHED_RESET_ON_FORK;
     boot->affinity_size = (uint32_t)must(
         syscall(SYS_sched_getaffinity, 0, sizeof boot->affinity, boot->affinity), "list the CPUs");
+    boot->cpu_count = (uint32_t)CPU_COUNT_S(boot->affinity_size, (const cpu_set_t *)boot->affinity);
 }
 
 static void describe_policy(struct boot *boot) {

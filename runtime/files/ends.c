@@ -1,5 +1,6 @@
 #include "files/ends.h"
 
+#include "files/spinning.h"
 #include "net/rights.h"
 #include "net/sockets.h"
 #include "process/timers.h"
@@ -7,6 +8,11 @@
 #include "wait.h"
 
 #include <sys/socket.h>
+
+enum {
+    PIECE_SIZE =
+        32 * 1024 /* of a write to a pipe, so that a reader can start while the writer goes on */
+};
 
 void end_adopt(uint32_t endpoint, uint32_t generation, uint32_t capacity) {
     struct end *end = end_at(endpoint);
@@ -120,6 +126,9 @@ long attempt_or_wait(const struct description *description, int flags, int64_t t
                      long (*attempt)(void *), void *context) {
     long result = attempt(context);
     if (result == -EAGAIN && may_wait(description, flags)) {
+        result = spin_and_retry(description, attempt, context);
+    }
+    if (result == -EAGAIN && may_wait(description, flags)) {
         result = retry_when_raised(description->endpoint, timeout, attempt, context);
     }
     return result;
@@ -161,6 +170,8 @@ bool end_has_space(uint32_t endpoint, uint32_t capacity, size_t size) {
 long end_send(uint32_t endpoint, struct transfer *transfer, uint32_t capacity, size_t at_least) {
     struct wakeups wakeups = {0};
     struct transfer sent = *transfer;
+    size_t held_back = end_at(endpoint)->is_socket ? 0 : sent.left - smaller(sent.left, PIECE_SIZE);
+    sent.left -= held_back;
     uint32_t receiver = peer_of(endpoint);
     lock_acquire(&end_at(receiver)->write_lock);
     long filled =
@@ -168,6 +179,7 @@ long end_send(uint32_t endpoint, struct transfer *transfer, uint32_t capacity, s
     long error = filled > 0 ? rights_attach(receiver, (uint32_t)filled, &sent) : filled;
     if (filled > 0 && !error) {
         *transfer = sent;
+        transfer->left += held_back;
         ring_publish(receiver, (uint32_t)filled, &wakeups);
     }
     lock_release(&end_at(receiver)->write_lock);

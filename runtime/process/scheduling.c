@@ -42,13 +42,17 @@ static long find(int tid, struct thread_record **thread) {
     if (tid < 0) {
         return -EINVAL;
     }
+    if (tid == INIT_PID) {
+        *thread = &tables()->threads[KEEPER_SLOT]; /* Both have what the sandbox started with. */
+        return 0;
+    }
     *thread =
         tid == 0 || tid == current_thread()->tid ? current_thread()->record : thread_find(tid);
     return *thread ? 0 : -ESRCH;
 }
 
 static bool may_change(const struct thread_record *thread) {
-    return credentials_may_control((int)process_status(thread->process).pid);
+    return thread->process != KEEPER_SLOT && credentials_may_control((int)process_status(thread->process).pid);
 }
 
 static struct attributes attributes_of(const struct thread_record *thread) {

@@ -15,7 +15,11 @@ long sys_getppid(void) {
 }
 
 /* NULL if there is no such process. One that has ended counts until its parent collects it. */
-static struct process_record *record_of(int pid) {
+static const struct process_record *record_of(int pid) {
+    static const struct process_record init = {.group = INIT_PID, .session = INIT_PID};
+    if (pid == INIT_PID) {
+        return &init;
+    }
     if (pid == 0 || pid == current_process()->pid) {
         return current_process()->record;
     }

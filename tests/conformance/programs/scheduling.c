@@ -95,3 +95,7 @@ CASE(futexes_have_calls_of_their_own) {
     SHOW(syscall(SYS_futex_wake, &words[1], 1, 1, PRIVATE_WORD));
     join_thread(thread);
 }
+
+CASE(the_parent_can_be_asked_about) {
+    CHECK(sched_getscheduler(getppid()) >= 0 && getpgid(getppid()) >= 0 && getsid(getppid()) >= 0);
+}

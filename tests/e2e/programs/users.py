@@ -62,7 +62,12 @@ def use_files():
     attempt("remove", os.unlink, "sticky/bobs")
     attempt("signal root", os.kill, os.getppid(), 0)
     attempt("become root", os.setuid, 0)
-    attempt("status", lambda: tuple(line for line in Path("/proc/self/status").read_text().split("\n") if line[:4] in ("Uid:", "Gid:")))
+    attempt(
+        "status",
+        lambda: tuple(
+            line for line in Path("/proc/self/status").read_text().split("\n") if line[:4] in ("Uid:", "Gid:")
+        ),
+    )
     attempt("peer", lambda: tuple(socket.socketpair()[0].getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)[4:]))
 
 
