@@ -68,7 +68,7 @@ static bool served_by_polling(struct thread *thread) {
     uint64_t start = cpu_ticks();
     while (atomic_load(&thread->request->state) != REQUEST_IDLE) {
         if (!atomic_load(&mailbox->spinning_cpu) ||
-            cpu_ticks() - start > 4 * (uint64_t)SPIN_TICKS) {
+            cpu_ticks() - start > 4 * (uint64_t)shared->boot.spin_ticks) {
             return false;
         }
         cpu_relax();

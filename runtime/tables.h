@@ -316,6 +316,7 @@ struct tables {
     uint32_t next_port;
     _Atomic uint32_t job_signals; /* counts stops and continues, whose SIGCHLD comes later */
     uint32_t net_endpoint_extent; /* how far into net's endpoints the guest has accepted */
+    _Atomic bool keeper_follows_closes;
     _Atomic uint32_t name_arena_used;
     uint32_t kept_count;
     uint16_t kept[MAX_KEPT_FILES]; /* their descriptions */

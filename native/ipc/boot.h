@@ -82,6 +82,7 @@ struct boot {
     int64_t coarse_clock_nanos;
     uint64_t ignored_signals;
     uint32_t cpu_count;
+    uint32_t spin_ticks;
     uint32_t affinity_size;
     _Alignas(8) uint8_t affinity[AFFINITY_BYTES];
     struct rlimit limits[RLIM_NLIMITS];

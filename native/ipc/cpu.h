@@ -18,9 +18,14 @@ static inline uint64_t cpu_ticks(void) {
     return __builtin_ia32_rdtsc();
 }
 
-/* About 20 microseconds at the clock rates of today's processors. Only speed depends on it. */
+/*
+ * How long a spin lasts: some hundred syscalls' time, since a wake-up costs more where those do. At
+ * the clock rates of today's processors that is 20 to 100 microseconds. Only speed depends on it.
+ */
 enum {
-    SPIN_TICKS = 50000
+    SYSCALLS_PER_SPIN = 400,
+    FEWEST_SPIN_TICKS = 50000,
+    MOST_SPIN_TICKS = 250000,
 };
 
 static inline void cpu_relax(void) {

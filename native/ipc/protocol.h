@@ -24,9 +24,12 @@ enum {
     FS_DETAIL_UNMOUNTED = 2, /* ENOENT, because no mount covers the path */
 };
 
-/* An open flag: the file must be regular and executable. Linux keeps this bit for the same use. */
+/* Flags of an open, in bits that Linux does not give to programs. */
 enum {
-    OPEN_FOR_EXECUTION = 0x20
+    OPEN_FOR_EXECUTION = 0x20,   /* the file must be regular and executable */
+    OPEN_IF_FIXED = 0x10,        /* for any other file, only the status is wanted */
+    OPEN_WITH_DESCRIPTOR = 0x08, /* a new file is handed in at once, if that is cheap */
+    OPEN_OWN_FLAGS = OPEN_FOR_EXECUTION | OPEN_IF_FIXED | OPEN_WITH_DESCRIPTOR,
 };
 
 enum open_kind {
@@ -75,7 +78,7 @@ struct open_reply {
     uint8_t is_fixed;    /* the policy says that it does not change */
     uint32_t terminal;   /* the number of a slave */
     uint64_t ahead_size; /* how many of a fixed file's first bytes follow, at READ_AHEAD_OFFSET */
-    struct file_status status; /* of a fixed file or a FIFO */
+    struct file_status status; /* if the file was there before */
 };
 
 enum {

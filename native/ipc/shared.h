@@ -98,6 +98,7 @@ enum anchor {
     ANCHOR_PROGRAM,
     ANCHOR_NEXT_PROGRAM,
     ANCHOR_NEXT_INTERPRETER,
+    ANCHOR_OPENED_AHEAD,
     ANCHOR_COUNT,
 };
 
@@ -193,6 +194,8 @@ struct fs_mailbox {
     _Alignas(64) _Atomic uint32_t spinning_cpu; /* one more than fs's CPU while it polls, else 0 */
     _Alignas(64) _Atomic uint32_t doorbells; /* rung and not yet received; they end the polling */
     _Atomic uint32_t has_closed_handles;
+    _Atomic uint32_t written_closed; /* counts those that were open for writing */
+    _Atomic uint32_t written_closed_by_fs;
     struct bitset requests;
     struct bitset closed_handles;
 };

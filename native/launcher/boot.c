@@ -2,6 +2,7 @@
 #include "launcher/launcher.h"
 
 #include "confine/fail.h"
+#include "ipc/cpu.h"
 
 #include <fcntl.h>
 #include <sched.h>
@@ -61,6 +62,17 @@ static void describe_process(struct boot *boot) {
     boot->cpu_count = (uint32_t)CPU_COUNT_S(boot->affinity_size, (const cpu_set_t *)boot->affinity);
 }
 
+static uint32_t choose_spin_ticks(void) {
+    uint64_t ticks = MOST_SPIN_TICKS;
+    for (int i = 0; i < 8; i++) {
+        uint64_t start = cpu_ticks();
+        syscall(SYS_getppid);
+        uint64_t spin = (cpu_ticks() - start) * SYSCALLS_PER_SPIN;
+        ticks = spin < ticks ? spin : ticks;
+    }
+    return ticks > FEWEST_SPIN_TICKS ? (uint32_t)ticks : FEWEST_SPIN_TICKS;
+}
+
 static void describe_policy(struct boot *boot) {
     for (uint32_t number = 0; number < SYSCALL_LIMIT; number++) {
         boot->verdicts[number] = plan_verdict_of(plan, number);
@@ -86,6 +98,7 @@ void boot_describe_host(struct boot *boot) {
     describe_identity(boot);
     describe_process(boot);
     describe_policy(boot);
+    boot->spin_ticks = choose_spin_ticks();
     struct timespec tick;
     must(clock_getres(CLOCK_MONOTONIC_COARSE, &tick), "read the clock's resolution");
     boot->coarse_clock_nanos = tick.tv_nsec;

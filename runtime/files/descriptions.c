@@ -4,6 +4,7 @@
 #include "files/ends.h"
 #include "files/epoll.h"
 #include "files/fifo.h"
+#include "files/late_close.h"
 #include "terminals/terminals.h"
 #include "text.h"
 
@@ -141,17 +142,6 @@ void description_unreference(struct description *description) {
     }
 }
 
-static void release_handle(const struct description *description) {
-    bitset_add(&shared->fs.closed_handles, index_of(description));
-    atomic_store(&shared->fs.has_closed_handles, 1);
-    /* Nobody can tell when a file that was only read is closed, so that waits for the next request.
-     */
-    if (description->kind == KIND_FILE ? is_writable(description) || description->has_been_locked
-                                       : description->has_been_locked) {
-        current_thread()->must_close_released = true;
-    }
-}
-
 /* Every step before the last may be repeated by recovery. */
 void description_destroy(struct description *description) {
     uint32_t endpoint = description->endpoint;
@@ -159,7 +149,7 @@ void description_destroy(struct description *description) {
         shared->borrowed_handles[index_of(description)] = 0;
     }
     if ((has_handle(description) && !description->borrows) || description->kind == KIND_WATCHER) {
-        release_handle(description);
+        late_close_mark(description);
     }
     if (endpoint) {
         epoll_forget_description(description);

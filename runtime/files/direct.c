@@ -6,6 +6,18 @@
 
 struct direct_entry direct_entries[MAX_DESCRIPTIONS];
 
+void direct_adopt(const struct description *description, int fd) {
+    struct direct_entry *entry = &direct_entries[index_of(description)];
+    /* A fork can leave one behind that only another thread of the parent was using. */
+    int stale = atomic_exchange(&entry->fd, 0);
+    if (stale) {
+        host(SYS_close, stale);
+    }
+    hot_reads_unmap(entry);
+    entry->generation = description->generation;
+    atomic_store(&entry->fd, fd);
+}
+
 /* The lock keeps fork from copying the kernel's table and this one at different moments. */
 
 int direct_open(struct description *description) {
@@ -16,7 +28,6 @@ int direct_open(struct description *description) {
     if (cached || !description->direct || current_process()->borrows_memory) {
         return cached;
     }
-    struct direct_entry *entry = &direct_entries[index_of(description)];
     lock_acquire(&memory_lock);
     long fd = direct_cached(description);
     if (!fd) {
@@ -25,14 +36,7 @@ int direct_open(struct description *description) {
         } while (fd == -EAGAIN);
     }
     if (fd > 0 && fd != direct_cached(description)) {
-        /* A fork can leave one behind that only another thread of the parent was using. */
-        int stale = atomic_exchange(&entry->fd, 0);
-        if (stale) {
-            host(SYS_close, stale);
-        }
-        hot_reads_unmap(entry);
-        entry->generation = description->generation;
-        atomic_store(&entry->fd, (int)fd);
+        direct_adopt(description, (int)fd);
     }
     lock_release(&memory_lock);
     if (fd < 0 && fd != -EMFILE) {

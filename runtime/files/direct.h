@@ -34,4 +34,6 @@ static inline bool direct_is_open(const struct description *description) {
 
 /* The descriptor, fetched if need be, or 0 if this file or process cannot have one. */
 int direct_open(struct description *description);
+/* Takes one that came with a reply. No other thread may be able to fork meanwhile. */
+void direct_adopt(const struct description *description, int fd);
 void direct_close(const struct description *description);

@@ -1,9 +1,11 @@
 #include "files/paths.h"
 
+#include "files/direct.h"
 #include "files/ends.h"
 #include "files/fifo.h"
 #include "files/kept.h"
 #include "files/name_cache.h"
+#include "files/open_ahead.h"
 #include "files/regular.h"
 #include "files/stream.h"
 #include "files/unmounted.h"
@@ -105,6 +107,9 @@ long path_status(const struct path *path, int flags, struct file_status *status)
     if (name) {
         *status = name->status;
         return name->exists ? 0 : note_absence(path, name->detail);
+    }
+    if (open_ahead_pays(path)) {
+        return open_ahead(path, lookup.follows, status);
     }
     long result = fs_stat(path_prepare(path), flags);
     if (result == -FS_REDIRECT) {
@@ -220,11 +225,22 @@ static long open_through_fs(const struct path *path, int flags, mode_t mode,
         return -ENFILE;
     }
     mode &= ~current_process()->record->umask;
+    bool is_alone = !current_process()->threaded && !current_process()->borrows_memory;
+    int wishes = flags & O_CREAT && is_alone ? OPEN_WITH_DESCRIPTOR : 0;
     long result =
-        fs_open(path_prepare(path), flags, mode, index_of(description), path->restrictions,
+        fs_open(path_prepare(path), flags | wishes, mode, index_of(description), path->restrictions,
                 flags & OPEN_FOR_EXECUTION ? PAGE_BYTES : READ_AHEAD_SIZE);
+    if (result > 0) {
+        direct_adopt(description, (int)result);
+        result = 0;
+    }
     const struct open_reply *reply = (const struct open_reply *)request_buffer();
     uint32_t detail = reply_detail();
+    if (result == 0 && flags & OPEN_IF_FIXED && !reply->is_fixed) {
+        description->status = reply->status;
+        *opened = description;
+        return 0;
+    }
     if (result == 0 && (reply->kind != OPENED_DEVICE || reply->device < DEVICE_TERMINAL)) {
         apply_reply(description, reply);
         if (reply->is_fixed) {
@@ -250,6 +266,10 @@ long path_open(const struct path *path, int flags, mode_t mode, struct descripti
     struct cached_name *name = name_cache_find(path, &lookup);
     if (name && !name->exists && !(flags & O_CREAT)) {
         return note_absence(path, name->detail);
+    }
+    if ((*opened = open_ahead_take(path, flags))) {
+        (*opened)->flags = kept_flags(flags);
+        return 0;
     }
     if (name && opens_kept_file(name, flags)) {
         *opened = kept_open(name, kept_flags(flags));

@@ -23,7 +23,8 @@ static uint32_t activity(uint32_t endpoint) {
 }
 
 static long spin(uint32_t endpoint, long (*attempt)(void *), void *context, bool *has_paid) {
-    for (uint64_t give_up = cpu_ticks() + SPIN_TICKS;; give_up = cpu_ticks() + SPIN_TICKS) {
+    for (uint64_t give_up = cpu_ticks() + shared->boot.spin_ticks;;
+         give_up = cpu_ticks() + shared->boot.spin_ticks) {
         uint32_t before = activity(endpoint);
         long result = attempt(context);
         if (result != -EAGAIN) {

@@ -1,5 +1,6 @@
 #include "files/stream.h"
 
+#include "files/late_close.h"
 #include "stubs.h"
 #include "terminals/terminals.h"
 #include "text.h"
@@ -145,6 +146,7 @@ static long stream_read(struct description *description, struct transfer *transf
 }
 
 static long stream_write(struct description *description, struct transfer *transfer) {
+    late_close_finish();
     long result;
     do {
         struct segment part = transfer_gather(transfer);

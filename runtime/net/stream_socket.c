@@ -1,6 +1,7 @@
 /* Reading, writing and polling a socket, with the errors that Linux gives at each stage. */
 #include "net/sockets.h"
 
+#include "files/late_close.h"
 #include "requests.h"
 
 #include <poll.h>
@@ -128,6 +129,7 @@ static long socket_read(struct description *description, struct transfer *transf
 }
 
 static long socket_write(struct description *description, struct transfer *transfer) {
+    late_close_finish();
     const struct socket *socket = socket_at(description->endpoint);
     if (socket->settings.type != SOCK_STREAM) {
         return record_send(description, transfer);

@@ -8,6 +8,7 @@
 
 #include "clock.h"
 #include "files/asynchronous.h"
+#include "files/late_close.h"
 #include "net/sockets.h"
 #include "process/timers.h"
 #include "signals/descriptor.h"
@@ -52,6 +53,7 @@ void keeper_run(void) {
         asynchronous_send_signals();
         tables_unlock();
         deadline = (int64_t)smaller((size_t)deadline, (size_t)raise_signal_descriptors());
+        deadline = (int64_t)smaller((size_t)deadline, (size_t)late_close_keep_up());
         wait_sleep(wait, deadline);
     }
 }

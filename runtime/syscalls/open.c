@@ -31,7 +31,7 @@ static long open_restricted(int directory_fd, guest_ptr text, int flags, mode_t 
         return -EMFILE; /* before the file is changed */
     }
     AUTO_RELEASE struct description *opened = NULL;
-    result = path_open(&path, flags & ~OPEN_FOR_EXECUTION, mode, &opened);
+    result = path_open(&path, flags & ~OPEN_OWN_FLAGS, mode, &opened);
     return result < 0 ? result : descriptor_install(opened, flags & O_CLOEXEC, 0);
 }
 

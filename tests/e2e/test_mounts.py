@@ -1,6 +1,7 @@
 """The file tree is what the policy mounts, and nothing more."""
 
 import os
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -259,3 +260,12 @@ def test_attributes_outside_the_user_namespace_cannot_be_set(sandbox: Sandbox, w
     script = "import os; open('f', 'w'); os.setxattr('f', 'security.capability', bytes([1, 0, 0, 2] + [0] * 16))"
     assert "Operation not supported" in sandbox().run("python3", "-c", script).stderr
     assert os.listxattr(work / "f") == []
+
+def test_the_host_can_run_a_file_as_soon_as_the_guest_says_that_it_is_written(sandbox: Sandbox, work: Path) -> None:
+    script = 'while read name; do echo "#!/bin/sh" >$name; echo written-$name; done'
+    with sandbox().start("sh", "-c", script) as writer:
+        for name in map(str, range(20)):
+            writer.send(name + "\n")
+            writer.read_until(f"written-{name}\n")
+            (work / name).chmod(0o755)
+            assert subprocess.run([work / name], check=False).returncode == 0

@@ -9,10 +9,12 @@
  */
 #include "services/fs/fs.h"
 
+#include "confine/fail.h"
 #include "handlers.h"
 #include "ipc/cpu.h"
 #include "services/fs/revisions.h"
 
+#include <errno.h>
 #include <linux/seccomp.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
@@ -27,11 +29,30 @@ enum {
     SHORTEST_STREAK = 32,
     LONGEST_STREAK = 8192,
     WORTHWHILE_BURST = 16,
-    WAKE_UP_TICKS = 8 * SPIN_TICKS, /* for the first request: an idle CPU is slow to start */
-    LONGEST_BURST = 4096,           /* A ring that was not counted waits no longer than this. */
+    SPINS_FOR_FIRST_REQUEST = 8, /* An idle CPU is slow to start. */
+    /* A pause this long between two looks means that another process has had the CPU. */
+    PREEMPTION_TICKS = 1000 * 1000,
+    SHORTEST_REST_TICKS = 10 * 1000 * 1000,
+    LONGEST_REST_TICKS = 2000 * 1000 * 1000,
+    LONGEST_BURST = 4096, /* A ring that was not counted waits no longer than this. */
 };
 
 static int listener;
+static uint64_t spin_ticks;
+
+/* Polling can pay for this sandbox and still take the CPU from others. Then it rests, ever longer.
+ */
+static struct {
+    uint64_t ticks;
+    uint64_t ends;
+} rest;
+
+static void start_resting(uint64_t now) {
+    bool is_recurring = now - rest.ends < rest.ticks + 8ULL * SHORTEST_REST_TICKS;
+    rest.ticks = is_recurring ? 2 * rest.ticks : SHORTEST_REST_TICKS;
+    rest.ticks = rest.ticks < LONGEST_REST_TICKS ? rest.ticks : LONGEST_REST_TICKS;
+    rest.ends = now + rest.ticks;
+}
 
 static void wake_on_same_cpu(bool enabled) {
     ioctl(listener, SECCOMP_IOCTL_NOTIF_SET_FLAGS,
@@ -78,17 +99,22 @@ static void answer(uint64_t id, struct hand_in hand_in) {
 static int poll_until_idle(void) {
     struct fs_mailbox *mailbox = &shared->fs;
     int served = 0;
-    uint64_t give_up = cpu_ticks() + WAKE_UP_TICKS;
-    while (served < LONGEST_BURST && !atomic_load(&mailbox->doorbells) && cpu_ticks() < give_up) {
-        if (!bitset_may_have_members(&mailbox->requests)) {
-            cpu_relax();
-            continue;
-        }
+    uint64_t last_look = cpu_ticks();
+    uint64_t give_up = last_look + SPINS_FOR_FIRST_REQUEST * spin_ticks;
+    while (served < LONGEST_BURST && !atomic_load(&mailbox->doorbells) && last_look < give_up) {
         BITSET_DRAIN(guest_slot, &mailbox->requests) {
             serve((uint32_t)guest_slot, false);
             served++;
-            give_up = cpu_ticks() + SPIN_TICKS;
+            last_look = cpu_ticks();
+            give_up = last_look + spin_ticks;
         }
+        cpu_relax();
+        uint64_t now = cpu_ticks();
+        if (now - last_look > PREEMPTION_TICKS) {
+            start_resting(now);
+            break;
+        }
+        last_look = now;
     }
     return served;
 }
@@ -113,19 +139,22 @@ static void count_doorbell(bool after_a_pause) {
 
 void doorbell_serve(int listener_fd, bool has_spare_cpu) {
     listener = listener_fd;
+    uint32_t guest_ticks = shared->boot.spin_ticks; /* The guest may be running already. */
+    spin_ticks = guest_ticks < MOST_SPIN_TICKS ? guest_ticks : MOST_SPIN_TICKS;
     wake_on_same_cpu(true);
     int streak = 0;
     int streak_to_poll = SHORTEST_STREAK;
     for (uint64_t last_answer = 0;; last_answer = cpu_ticks()) {
         struct seccomp_notif ring = {0};
         if (ioctl(listener, SECCOMP_IOCTL_NOTIF_RECV, &ring) < 0) {
+            must(errno == EINTR || errno == ENOENT ? 0 : -1, "receive the guest's requests");
             continue; /* The caller was interrupted or killed first. */
         }
-        bool after_a_pause = cpu_ticks() - last_answer > SPIN_TICKS;
+        bool after_a_pause = cpu_ticks() - last_answer > spin_ticks;
         count_doorbell(after_a_pause);
         struct hand_in hand_in = serve((uint32_t)ring.data.args[0], true);
-        streak = after_a_pause || hand_in.fd >= 0 || !has_spare_cpu ? 0 : streak + 1;
-        if (streak < streak_to_poll) {
+        streak = after_a_pause || !has_spare_cpu || last_answer < rest.ends ? 0 : streak + 1;
+        if (streak < streak_to_poll || hand_in.fd >= 0) {
             answer(ring.id, hand_in);
         } else if (answer_and_poll(ring.id) >= WORTHWHILE_BURST) {
             streak_to_poll = SHORTEST_STREAK;

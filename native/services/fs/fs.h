@@ -44,6 +44,7 @@ enum resolve_mode {
     RESOLVE_FOLLOW,
     RESOLVE_NO_FOLLOW, /* unless the path ends with a slash */
     RESOLVE_NAME,      /* the name itself, as mkdir and unlink take it */
+    RESOLVE_UNSEEN,    /* the same, without looking at it, or for links after the last `..` */
 };
 
 /*

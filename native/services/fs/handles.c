@@ -52,14 +52,17 @@ void handle_attach(struct handle *handle, const struct place *place) {
     extent = index >= extent ? index + 1 : extent;
 }
 
-/* A guest does not wait for the close of a file that it only read. It marks the handle instead. */
+/* A guest does not wait for the close of a file. It marks the handle instead. */
 void handles_close_released(void) {
+    uint32_t written =
+        atomic_load(&shared->fs.written_closed); /* The guest counts after the flag. */
     if (atomic_load(&shared->fs.has_closed_handles)) {
         atomic_store(&shared->fs.has_closed_handles, 0); /* The guest sets it after the mark. */
         BITSET_DRAIN(guest_handle, &shared->fs.closed_handles) {
             handle_vacate(guest_handle);
         }
     }
+    atomic_store_explicit(&shared->fs.written_closed_by_fs, written, memory_order_release);
 }
 
 /* Released handles are closed before every request. This one is for a guest that cannot wait. */

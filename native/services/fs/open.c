@@ -162,10 +162,9 @@ static int check_opened(struct call *call, int64_t guest_handle, const struct ha
 }
 
 /* A file without blocks may be one of the kernel's, whose size says nothing about its contents. */
-static bool is_fixed(const struct place *place, const struct handle *handle, int flags) {
-    bool has_data = handle->reply.kind == OPENED_FILE && place->status.blocks > 0;
-    return place->found && place->mount->cacheable && !(flags & O_DIRECT) &&
-           (has_data || handle->reply.kind == OPENED_DIRECTORY);
+static bool is_fixed(const struct place *place, int flags) {
+    return place->found && place->mount->cacheable && !(flags & (O_DIRECT | O_PATH)) &&
+           is_plain(place) && (place->status.blocks > 0 || S_ISDIR(place->status.mode));
 }
 
 /* Nearly every open is followed by a stat and a read. Those of a fixed file come along. */
@@ -176,7 +175,7 @@ static void write_reply(const struct place *place, struct handle *handle, int fl
         .kind = handle->reply.kind,
         .device = handle->reply.device,
         .direct = handle->reply.direct,
-        .is_fixed = is_fixed(place, handle, flags),
+        .is_fixed = is_fixed(place, flags),
         .terminal = handle->reply.terminal,
         .status = place->status,
     };
@@ -190,48 +189,105 @@ static void write_reply(const struct place *place, struct handle *handle, int fl
     memcpy(buffer, &reply, sizeof reply);
 }
 
-long handle_fs_open(struct call *call, struct fs_open_arguments guest) {
-    int flags = (int)(guest.flags & O_PATH ? guest.flags & PATH_FLAGS : guest.flags & PASSED_FLAGS);
-    bool creates = flags & O_CREAT || is_temporary(flags);
-    bool follow = !(flags & O_NOFOLLOW) && !(flags & O_CREAT && flags & O_EXCL);
-    struct handle *handle = handle_vacate(guest.handle);
-    if (!handle) {
-        return -EBADF;
-    }
-    call->restrictions = (uint64_t)guest.restrictions;
-    struct place place;
-    int error =
-        resolve_request(call, guest.base, follow ? RESOLVE_FOLLOW : RESOLVE_NO_FOLLOW, &place);
-    if (error) {
-        return error;
-    }
-    describe_lookup(&place);
-    error = (place.found ? check_existing : check_missing)(&place, flags, guest.mode);
-    error = error ? error : check_permission(&place, flags, guest.flags & OPEN_FOR_EXECUTION);
-    if (error) {
-        return error;
-    }
-
-    if (!place.mount->writable) {
-        flags &= ~O_CREAT; /* The file exists. */
-        creates = false;
-    }
+static int open_place(struct place *place, struct handle *handle, int flags, int64_t guest_mode) {
+    bool creates = place->mount->writable && (flags & O_CREAT || is_temporary(flags));
+    flags &= place->mount->writable ? ~0 : ~O_CREAT; /* The file exists. */
     /* The mode was checked only for a file that did not exist, which this one may yet become. */
-    mode_t mode = (mode_t)guest.mode & (place.found && flags & O_CREAT ? 0777 : 07777);
-    handle->reply = expected_reply(&place, flags);
+    mode_t mode = (mode_t)guest_mode & (place->found && flags & O_CREAT ? 0777 : 07777);
+    handle->reply = expected_reply(place, flags);
     if (handle->reply.kind == OPENED_DIRECTORY) {
         flags |= O_DIRECTORY;
     } else if (handle->reply.kind == OPENED_FIFO) {
         flags = O_PATH; /* The kernel's own pipe is never opened. */
         creates = false;
     }
-    error = place.mount->backend->open(&place, flags, creates ? mode : 0, handle);
+    int error = place->mount->backend->open(place, flags, creates ? mode : 0, handle);
+    if (!error) {
+        handle_attach(handle, place);
+    }
+    return error;
+}
+
+static int check_and_open(struct place *place, struct handle *handle, int flags,
+                          struct fs_open_arguments guest) {
+    describe_lookup(place);
+    int error = (place->found ? check_existing : check_missing)(place, flags, guest.mode);
+    error = error ? error : check_permission(place, flags, guest.flags & OPEN_FOR_EXECUTION);
+    return error ? error : open_place(place, handle, flags, guest.mode);
+}
+
+/*
+ * O_EXCL opens nothing that is there, and a backend follows no link, so where nothing can be denied
+ * the name need not be looked up first. After any failure the usual way finds out why.
+ */
+static bool create_unseen(struct call *call, struct place *place, struct handle *handle, int flags,
+                          struct fs_open_arguments guest) {
+    return flags & O_CREAT && flags & O_EXCL && !(flags & O_DIRECTORY) &&
+           !(guest.mode & (S_ISUID | S_ISGID)) && !call->restrictions &&
+           !permissions_are_emulated() &&
+           resolve_request(call, guest.base, RESOLVE_UNSEEN, place) == 0 &&
+           place->last == LAST_IS_NAME && !place->trailing_slash && !place->node &&
+           place->mount->backend == &host_backend && place->mount->writable &&
+           !place->mount->spec->audited &&
+           (!place->start || place->length > place->start->path_length) &&
+           open_place(place, handle, flags, guest.mode) == 0;
+}
+
+/* The guest wants the status, and expects to open the file next. */
+static long open_if_fixed(struct call *call, struct handle *handle,
+                          struct fs_open_arguments guest) {
+    struct place place;
+    int error = resolve_existing(call, guest.base,
+                                 guest.flags & O_NOFOLLOW ? AT_SYMLINK_NOFOLLOW : 0, &place);
     if (error) {
         return error;
     }
-    handle_attach(handle, &place);
+    if (is_fixed(&place, O_RDONLY) && permit_access(&place, R_OK) == 0 &&
+        open_place(&place, handle, O_RDONLY, 0) == 0) {
+        write_reply(&place, handle, O_RDONLY, guest.ahead);
+    } else {
+        memcpy(call->guest_buffer, &(struct open_reply){.status = place.status},
+               sizeof(struct open_reply));
+    }
+    return 0;
+}
+
+/* Under a manager a loan would stand in the way of a live update. */
+static void hand_in_new_file(struct call *call, const struct handle *handle, int64_t guest_handle,
+                             bool is_known_plain) {
+    if (call->has_doorbell && handle->reply.direct && !plan->manager.is_set &&
+        (is_known_plain || check_opened(call, guest_handle, handle) == 0)) {
+        call->hand_in_fd = handle->fd;
+    }
+}
+
+long handle_fs_open(struct call *call, struct fs_open_arguments guest) {
+    int flags = (int)(guest.flags & O_PATH ? guest.flags & PATH_FLAGS : guest.flags & PASSED_FLAGS);
+    bool follow = !(flags & O_NOFOLLOW) && !(flags & O_CREAT && flags & O_EXCL);
+    struct handle *handle = handle_vacate(guest.handle);
+    if (!handle || guest.flags & OPEN_IF_FIXED) {
+        return handle ? open_if_fixed(call, handle, guest) : -EBADF;
+    }
+    call->restrictions = (uint64_t)guest.restrictions;
+    struct place place;
+    bool is_created = create_unseen(call, &place, handle, flags, guest);
+    if (!is_created) {
+        int error =
+            resolve_request(call, guest.base, follow ? RESOLVE_FOLLOW : RESOLVE_NO_FOLLOW, &place);
+        error = error ? error : check_and_open(&place, handle, flags, guest);
+        if (error) {
+            return error;
+        }
+    }
     write_reply(&place, handle, flags, guest.ahead);
-    return creates && (!place.found || is_temporary(flags)) ? note_created(call, guest.handle) : 0;
+    if (place.found && !is_temporary(flags)) {
+        return 0;
+    }
+    int error = note_created(call, guest.handle);
+    if (!error && guest.flags & OPEN_WITH_DESCRIPTOR && handle->mount->backend == &host_backend) {
+        hand_in_new_file(call, handle, guest.handle, is_created);
+    }
+    return error;
 }
 
 long handle_fs_hand_in(struct call *call, struct fs_hand_in_arguments guest) {

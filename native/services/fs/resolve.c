@@ -193,6 +193,10 @@ static int step_through_dot_dot(struct walk *walk) {
 static int finish(struct walk *walk, enum resolve_mode mode) {
     struct place *place = walk->place;
     place->trailing_slash = *walk->rest != '\0';
+    if (mode == RESOLVE_UNSEEN) {
+        tree_locate(place);
+        return 0;
+    }
     bool must_be_directory =
         place->last == LAST_IS_DOT || (place->trailing_slash && mode != RESOLVE_NAME);
     bool follow = must_be_directory || mode == RESOLVE_FOLLOW;

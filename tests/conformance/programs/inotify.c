@@ -82,3 +82,22 @@ CASE(closed_instances_are_given_back) {
     }
     show_link(descriptor_path("/proc/self/fd", MUST(inotify_init1(0))));
 }
+
+CASE(a_close_is_reported_while_its_process_does_nothing_more) {
+    int fd = MUST(inotify_init1(0));
+    MUST(inotify_add_watch(fd, ".", IN_CLOSE_WRITE));
+    pid_t child = MUST(fork());
+    if (child == 0) {
+        pause_milliseconds(20);
+        make_file("first", "");
+        make_file("second", "");
+        for (volatile bool busy = true; busy;) {
+        }
+    }
+    char records[2][sizeof(struct inotify_event) + 16];
+    for (size_t size = 0; size < sizeof records;) {
+        size += (size_t)MUST(read(fd, (char *)records + size, sizeof records - size));
+    }
+    say("%s %s", records[0] + sizeof(struct inotify_event), records[1] + sizeof(struct inotify_event));
+    kill_and_reap(child);
+}

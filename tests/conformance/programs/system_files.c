@@ -95,3 +95,29 @@ CASE(repeated_questions_get_the_same_answers) {
         SHOW(execl(header, header, NULL));
     }
 }
+
+CASE(a_look_before_each_open_changes_nothing) {
+    static const char *const names[] = {"env", "cc", "missing", ".", "cat", "sh", "env", "env"};
+    static const int flags[] = {0, O_NOFOLLOW, O_DIRECTORY, O_NONBLOCK | O_CLOEXEC};
+    int directory = MUST(open("/usr/bin", O_RDONLY));
+    for (size_t turn = 0; turn < 64; turn++) {
+        const char *name = names[turn % 8];
+        struct stat status = {0};
+        SHOW(fstatat(directory, name, &status, turn / 32 ? AT_SYMLINK_NOFOLLOW : 0));
+        pid_t child = turn % 5 ? 1 : MUST(fork());
+        int fd = openat(directory, name, flags[turn / 8 % 4]);
+        char bytes[4];
+        if (child == 0) {
+            _exit(read(fd, bytes, sizeof bytes) < 0);
+        }
+        say("%s %o: %s", name, status.st_mode, fd < 0 ? error_name(errno) : "opened");
+        if (child > 1) {
+            show_exit(child);
+        }
+        if (fd >= 0) {
+            say("%o %o", fcntl(fd, F_GETFL), stat_fd(fd).st_mode);
+            show_bytes("start", bytes, read(fd, bytes, sizeof bytes));
+            MUST(close(fd));
+        }
+    }
+}
