@@ -174,6 +174,13 @@ def test_a_path_that_was_handed_in_cannot_be_hidden_live(start: Start, then: str
     assert manager.update(hidden("/data/file")) == "applied"
 
 
+def test_a_name_in_a_watched_directory_cannot_be_hidden_live(start: Start) -> None:
+    manager = start()
+    assert manager("say", "libc.inotify_add_watch(libc.inotify_init(), b'/data/private', 0xfff)") == "1"
+    assert "watches" in manager.update(hidden("/data/private/key"))
+    assert manager.update(hidden("/data/file")) == "applied"
+
+
 @as_both_users
 def test_a_mount_becomes_read_only_once_nothing_is_open_or_mapped_for_writing(start: Start, data: Path) -> None:
     manager = start(host_mount("/aside", data.parent / "other", "rw"))

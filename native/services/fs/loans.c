@@ -1,4 +1,4 @@
-/* A Bloom filter of two kinds of statement about a path. */
+/* A Bloom filter of three kinds of statement about a path. */
 #include "services/fs/loans.h"
 
 #include "services/service.h"
@@ -10,7 +10,8 @@ enum {
 };
 
 enum statement {
-    HOLDS_A_LOAN,  /* the path itself or something beneath it */
+    HOLDS_A_LOAN, /* the path itself or something beneath it */
+    IS_WATCHED,
     IS_ALL_SUSPECT /* something with a loan was renamed to here, and where it lies is unknown */
 };
 
@@ -48,7 +49,14 @@ void loans_note(const char *path) {
     }
 }
 
-bool loans_may_be_beneath(const char *path) {
+void loans_note_watch(const char *path) {
+    loans_note(path);
+    if (plan->manager.is_set) {
+        add(IS_WATCHED, path, strlen(path));
+    }
+}
+
+static bool may_be_beneath(const char *path) {
     for (size_t length = 0; path[length];) {
         length = extend(path, length);
         if (has(IS_ALL_SUSPECT, path, length)) {
@@ -58,8 +66,14 @@ bool loans_may_be_beneath(const char *path) {
     return has(HOLDS_A_LOAN, path, strlen(path));
 }
 
+bool loans_may_reveal(const char *path) {
+    const char *last_slash = strrchr(path, '/');
+    return may_be_beneath(path) ||
+           (last_slash && has(IS_WATCHED, path, (size_t)(last_slash - path)));
+}
+
 static void follow(const char *from, const char *to) {
-    if (plan->manager.is_set && loans_may_be_beneath(from)) {
+    if (plan->manager.is_set && may_be_beneath(from)) {
         loans_note(to);
         add(IS_ALL_SUSPECT, to, strlen(to));
     }

@@ -9,6 +9,9 @@
 
 void loans_note(const char *path);
 
+/* A watch on a directory also tells of the names in it. */
+void loans_note_watch(const char *path);
+
 void loans_follow_rename(const char *first, const char *second, bool exchange);
 
-bool loans_may_be_beneath(const char *path);
+bool loans_may_reveal(const char *path);

@@ -69,8 +69,8 @@ static bool prepare_hiding(const struct plan_mount *spec, const char **resolved)
     if (place.node || place.length == 0) {
         return refuse(spec->path, "holds other mounts");
     }
-    if (loans_may_be_beneath(place.path)) {
-        return refuse(spec->path, "holds a file that the workload was handed and may still have");
+    if (loans_may_reveal(place.path)) {
+        return refuse(spec->path, "holds a file that the workload was handed or watches");
     }
     *resolved = must_copy(place.path);
     bool needs_mask = staging_needs_mask(&place);

@@ -9,8 +9,8 @@
 #include "handlers.h"
 #include "ipc/channel.h"
 #include "services/events.h"
-#include "services/fs/staging.h"
 #include "services/fs/loans.h"
+#include "services/fs/staging.h"
 
 #include <errno.h>
 #include <string.h>
@@ -123,7 +123,7 @@ long handle_fs_add_watch(struct call *call, struct fs_add_watch_arguments guest)
     if (!place.mount->backend->watch || staging_is_host_procfs(&place.status)) {
         return -EOPNOTSUPP;
     }
-    loans_note(place.path);
+    loans_note_watch(place.path);
     int watch =
         place.mount->backend->watch(&place, instance->fd, (uint32_t)guest.mask & ~IN_DONT_FOLLOW);
     return watch >= 0 && place.node ? note_mount_parent(instance, watch, place.node) : watch;
