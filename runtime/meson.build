@@ -32,6 +32,7 @@ executable(
     'gate.S',
     'guest_memory.c',
     'ipc_objects/keyed_queues.c',
+    'ipc_objects/listing.c',
     'ipc_objects/messages.c',
     'ipc_objects/named_queues.c',
     'ipc_objects/objects.c',

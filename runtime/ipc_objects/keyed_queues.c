@@ -8,10 +8,6 @@
 #include <sys/msg.h>
 
 enum {
-    USUAL_CAPACITY = 16384,
-};
-
-enum {
     SENT,
     RECEIVED,
 };
@@ -25,17 +21,13 @@ struct message_call {
     size_t size;
 };
 
-static uint32_t number_of(const struct ipc_object *queue) {
-    return 1 + object_index(FAMILY_MESSAGES, queue);
-}
-
 long sys_msgget(int key, int flags) {
     struct ipc_object *queue = NULL;
     tables_lock();
     long result = object_get(FAMILY_MESSAGES, key, flags, 0, &queue);
     if (result == 0 && !queue->in_use) {
-        queue->size = USUAL_CAPACITY;
-        messages_drop_all(number_of(queue));
+        queue->size = USUAL_QUEUE_CAPACITY;
+        messages_drop_all(keyed_queue_number(queue));
     }
     result = result < 0 ? result : object_publish(FAMILY_MESSAGES, queue);
     tables_unlock();
@@ -57,9 +49,9 @@ static long try_send(void *context) {
     long result =
         object_find_again(FAMILY_MESSAGES, call->id, MAY_WRITE, &call->found_before, &queue);
     if (result == 0) {
-        struct queue_contents contents = messages_measure(number_of(queue));
+        struct queue_contents contents = messages_measure(keyed_queue_number(queue));
         bool fits = contents.bytes + call->size <= queue->size && contents.count < queue->size;
-        result = fits ? messages_add(number_of(queue), call->type,
+        result = fits ? messages_add(keyed_queue_number(queue), call->type,
                                      call->message + sizeof call->type, call->size)
                       : -EAGAIN;
     }
@@ -87,7 +79,7 @@ static int64_t rank(int64_t type, const void *context) {
 }
 
 static long receive(const struct message_call *call, struct ipc_object *queue) {
-    struct stored_message *message = messages_choose(number_of(queue), rank, call);
+    struct stored_message *message = messages_choose(keyed_queue_number(queue), rank, call);
     if (!message || (message->size > call->size && !(call->flags & MSG_NOERROR))) {
         return message ? -E2BIG : -EAGAIN;
     }
@@ -119,7 +111,7 @@ long sys_msgrcv(int id, guest_ptr message, size_t size, int64_t type, int flags)
 }
 
 static long describe(const struct ipc_object *queue, guest_ptr address) {
-    struct queue_contents contents = messages_measure(number_of(queue));
+    struct queue_contents contents = messages_measure(keyed_queue_number(queue));
     struct msqid_ds answer = {
         .msg_perm = object_permissions(queue),
         .msg_stime = queue->used_at[SENT],
@@ -138,13 +130,13 @@ static long change(struct ipc_object *queue, int command, guest_ptr address) {
     struct msqid_ds given;
     if (command == IPC_RMID) {
         queue->in_use = false;
-        messages_drop_all(number_of(queue));
+        messages_drop_all(keyed_queue_number(queue));
         return 0;
     }
     if (copy_in(&given, address, sizeof given) < 0) {
         return -EFAULT;
     }
-    if (given.msg_qbytes > USUAL_CAPACITY && !is_superuser()) {
+    if (given.msg_qbytes > USUAL_QUEUE_CAPACITY && !is_superuser()) {
         return -EPERM;
     }
     object_set_permissions(queue, &given.msg_perm);
@@ -153,11 +145,24 @@ static long change(struct ipc_object *queue, int command, guest_ptr address) {
     return 0;
 }
 
+static long describe_at(int index, uint32_t access, guest_ptr address) {
+    struct ipc_object *queue = NULL;
+    tables_lock();
+    long id = object_find_at(FAMILY_MESSAGES, index, access, &queue);
+    long result = id < 0 ? id : describe(queue, address);
+    tables_unlock();
+    return result < 0 ? result : id;
+}
+
 long sys_msgctl(int id, int command, guest_ptr address) {
+    if (command == IPC_INFO || command == MSG_INFO) {
+        return keyed_queues_summarise(command == MSG_INFO, address);
+    }
+    if (command == MSG_STAT || command == MSG_STAT_ANY) {
+        return describe_at(id, command == MSG_STAT ? MAY_READ : 0, address);
+    }
     if (command != IPC_STAT && command != IPC_SET && command != IPC_RMID) {
-        return command == IPC_INFO || (command >= MSG_STAT && command <= MSG_STAT_ANY)
-                   ? unsupported("listing message queues", -EINVAL)
-                   : -EINVAL;
+        return -EINVAL;
     }
     struct ipc_object *queue = NULL;
     tables_lock();

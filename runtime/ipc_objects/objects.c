@@ -62,10 +62,14 @@ long object_get(enum object_family family, int key, int flags, uint64_t size,
     return 0;
 }
 
+static long id_of(enum object_family family, const struct ipc_object *object) {
+    return (long)object->sequence * IDS_PER_SEQUENCE + object_index(family, object);
+}
+
 long object_publish(enum object_family family, struct ipc_object *object) {
     atomic_signal_fence(memory_order_seq_cst); /* The commit comes last. */
     object->in_use = true;
-    return (long)object->sequence * IDS_PER_SEQUENCE + object_index(family, object);
+    return id_of(family, object);
 }
 
 long object_find(enum object_family family, int id, uint32_t access, struct ipc_object **object) {
@@ -77,6 +81,16 @@ long object_find(enum object_family family, int id, uint32_t access, struct ipc_
         return -EINVAL;
     }
     return is_permitted(*object, access) ? 0 : -EACCES;
+}
+
+long object_find_at(enum object_family family, int index, uint32_t access,
+                    struct ipc_object **object) {
+    if (index < 0 || index % IDS_PER_SEQUENCE >= MAX_OBJECTS) {
+        return -EINVAL;
+    }
+    long id = id_of(family, &ipc_tables()->objects[family][index % IDS_PER_SEQUENCE]);
+    long result = object_find(family, (int)id, access, object);
+    return result < 0 ? result : id;
 }
 
 long object_find_owned(enum object_family family, int id, struct ipc_object **object) {

@@ -31,7 +31,10 @@ long object_get(enum object_family family, int key, int flags, uint64_t size,
 /* Puts the object into use, if it is not, and returns its ID. */
 long object_publish(enum object_family family, struct ipc_object *object);
 long object_find(enum object_family family, int id, uint32_t access, struct ipc_object **object);
-/* The same for an object that the caller is to change or remove. */
+/* For the commands that list a family. Returns the ID of the object at an index. */
+long object_find_at(enum object_family family, int index, uint32_t access,
+                    struct ipc_object **object);
+/* Like object_find, for an object that the caller is to change or remove. */
 long object_find_owned(enum object_family family, int id, struct ipc_object **object);
 /* For a call that has waited: an object that it found before and no longer does has been removed.
  */
@@ -45,6 +48,11 @@ int64_t seconds_now(void);
 /* How many threads' `waits_for` is this. */
 long count_waiters(uint32_t code);
 
+/* IPC_INFO, or with `wants_usage` the family's own. They take the lock themselves. */
+long segments_summarise(bool wants_usage, guest_ptr address);
+long semaphores_summarise(bool wants_usage, guest_ptr address);
+long keyed_queues_summarise(bool wants_usage, guest_ptr address);
+
 void segments_inherit(uint32_t parent_slot, uint32_t child_slot);
 void segments_detach_all(uint32_t slot);
 void semaphores_undo(uint32_t slot, int pid);
@@ -53,6 +61,10 @@ void semaphores_replay_journal(void);
 void ipc_objects_recover(void);
 
 /* ---- The messages of both kinds of queue, each of which has a number other than 0 ---- */
+
+static inline uint32_t keyed_queue_number(const struct ipc_object *queue) {
+    return 1 + object_index(FAMILY_MESSAGES, queue);
+}
 
 struct queue_contents {
     uint32_t count;

@@ -19,7 +19,11 @@ enum {
     MAX_MESSAGES = 4096,
     MAX_MESSAGE_SIZE = 8192,
     MAX_NAMED_QUEUES = 256,
+    LARGEST_SEMAPHORE_VALUE = 32767,
+    USUAL_QUEUE_CAPACITY = 16384,
 };
+
+#define LARGEST_SEGMENT (1ULL << 62)
 
 struct ipc_object {
     bool in_use;

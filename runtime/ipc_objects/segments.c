@@ -5,8 +5,6 @@
 #include "patcher.h"
 #include "requests.h"
 
-
-
 #include <sys/mman.h>
 #include <sys/shm.h>
 
@@ -77,15 +75,16 @@ void segments_detach_all(uint32_t slot) {
 }
 
 static long create(struct ipc_object *segment, int flags) {
-    if (segment->size == 0 || segment->size > INT64_MAX - PAGE_BYTES || flags & SHM_HUGETLB) {
+    if (segment->size == 0 || segment->size > LARGEST_SEGMENT || flags & SHM_HUGETLB) {
         return flags & SHM_HUGETLB ? -ENOMEM : -EINVAL;
     }
     AUTO_RELEASE struct description *file = NULL;
-    long result = regular_create_in_memory("SYSV", false, (int64_t)page_ceiling(segment->size), &file);
+    long result =
+        regular_create_in_memory("SYSV", false, (int64_t)page_ceiling(segment->size), &file);
     if (result == -ENOSYS) {
         return unsupported("shared memory under a policy without a writable mount", -ENOSYS);
     }
-    
+
     if (result < 0) {
         return result;
     }
@@ -184,10 +183,25 @@ static long change(struct ipc_object *segment, int command, guest_ptr address) {
     return 0;
 }
 
+static long describe_at(int index, uint32_t access, guest_ptr address) {
+    struct ipc_object *segment = NULL;
+    tables_lock();
+    long id = object_find_at(FAMILY_SEGMENTS, index, access, &segment);
+    long result = id < 0 ? id : describe(segment, address);
+    tables_unlock();
+    return result < 0 ? result : id;
+}
+
 long sys_shmctl(int id, int command, guest_ptr address) {
+    if (command == IPC_INFO || command == SHM_INFO) {
+        return segments_summarise(command == SHM_INFO, address);
+    }
+    if (command == SHM_STAT || command == SHM_STAT_ANY) {
+        return describe_at(id, command == SHM_STAT ? MAY_READ : 0, address);
+    }
     if (command != IPC_STAT && command != IPC_SET && command != IPC_RMID) {
-        return command == IPC_INFO || (command >= SHM_LOCK && command <= SHM_STAT_ANY)
-                   ? unsupported("listing or locking segments", -EINVAL)
+        return command == SHM_LOCK || command == SHM_UNLOCK
+                   ? unsupported("locking segments", -EINVAL)
                    : -EINVAL;
     }
     struct ipc_object *segment = NULL;

@@ -2,13 +2,11 @@
 #include "ipc_objects/objects.h"
 
 #include "clock.h"
-#include "requests.h"
 #include "wait.h"
 
 #include <sys/sem.h>
 
 enum {
-    LARGEST_VALUE = 32767,
     WOULD_WAIT = 1, /* from an attempt under IPC_NOWAIT, which must not be repeated */
     WAITS_FOR_SEMAPHORE = 1 << 30,
 };
@@ -101,7 +99,7 @@ void semaphores_undo(uint32_t slot, int pid) {
         int32_t value = semaphore->value + entry->adjustment;
         uint32_t count = 0;
         plan_store(&count, &semaphore->value,
-                   value < 0 ? 0 : (int32_t)smaller((size_t)value, LARGEST_VALUE));
+                   value < 0 ? 0 : (int32_t)smaller((size_t)value, LARGEST_SEMAPHORE_VALUE));
         plan_store(&count, &semaphore->pid, entry->adjustment ? pid : semaphore->pid);
         plan_store(&count, (const int32_t *)&entry->process, 0);
         commit(count);
@@ -143,8 +141,8 @@ static long operate(const struct semaphore_call *call, struct ipc_object *set) {
         }
         struct undo_entry *undo =
             operation->sem_flg & SEM_UNDO ? undo_entry_for(set, operation->sem_num) : NULL;
-        if (value > LARGEST_VALUE || (operation->sem_flg & SEM_UNDO && !undo)) {
-            return value > LARGEST_VALUE ? -ERANGE : -ENOMEM;
+        if (value > LARGEST_SEMAPHORE_VALUE || (operation->sem_flg & SEM_UNDO && !undo)) {
+            return value > LARGEST_SEMAPHORE_VALUE ? -ERANGE : -ENOMEM;
         }
         plan_store(&count, &semaphore->value, value);
         plan_store(&count, &semaphore->pid, current_process()->pid);
@@ -220,7 +218,7 @@ static long set_values(struct ipc_object *set, int number, const uint16_t *value
     uint32_t count = 0;
     for (uint32_t i = 0; i < (number < 0 ? set->size : 1); i++) {
         struct semaphore *semaphore = &semaphores_of(set)[number < 0 ? i : (uint32_t)number];
-        if (values[i] > LARGEST_VALUE) {
+        if (values[i] > LARGEST_SEMAPHORE_VALUE) {
             return -ERANGE;
         }
         plan_store(&count, &semaphore->value, values[i]);
@@ -242,7 +240,7 @@ static long control_one(struct ipc_object *set, int number, int command, int val
     case GETPID:
         return semaphores_of(set)[number].pid;
     case SETVAL:
-        return value < 0 || value > LARGEST_VALUE
+        return value < 0 || value > LARGEST_SEMAPHORE_VALUE
                    ? -ERANGE
                    : set_values(set, number, &(uint16_t){(uint16_t)value});
     default:
@@ -283,9 +281,21 @@ static long control(struct ipc_object *set, int number, int command, guest_ptr a
     }
 }
 
+static long describe_at(int index, uint32_t access, guest_ptr address) {
+    struct ipc_object *set = NULL;
+    tables_lock();
+    long id = object_find_at(FAMILY_SEMAPHORES, index, access, &set);
+    long result = id < 0 ? id : control(set, 0, IPC_STAT, address);
+    tables_unlock();
+    return result < 0 ? result : id;
+}
+
 long sys_semctl(int id, int number, int command, guest_ptr argument) {
-    if (command == IPC_INFO || (command >= SEM_STAT && command <= SEM_STAT_ANY)) {
-        return unsupported("listing semaphores", -EINVAL);
+    if (command == IPC_INFO || command == SEM_INFO) {
+        return semaphores_summarise(command == SEM_INFO, argument);
+    }
+    if (command == SEM_STAT || command == SEM_STAT_ANY) {
+        return describe_at(id, command == SEM_STAT ? MAY_READ : 0, argument);
     }
     if (command < 0 || (command > IPC_STAT && command < GETPID) || command > SETALL) {
         return -EINVAL;

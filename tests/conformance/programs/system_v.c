@@ -37,7 +37,9 @@ CASE(keys_find_objects) {
 }
 
 ROLE(count_attachments) {
-    SHOW(segment_status((int)strtol(getenv("SEGMENT"), NULL, 10)).shm_nattch);
+    const char *id = getenv("SEGMENT");
+    REQUIRE(id);
+    SHOW(segment_status((int)strtol(id, NULL, 10)).shm_nattch);
 }
 
 CASE(a_segment_is_shared_and_lasts_while_attached) {
@@ -162,4 +164,49 @@ CASE(a_full_queue_makes_its_sender_wait) {
     }
     show_exit(child);
     MUST(msgctl(id, IPC_RMID, NULL));
+}
+
+static int control_segment(int id, int command, void *buffer) {
+    return shmctl(id, command, buffer);
+}
+
+static int control_set(int id, int command, void *buffer) {
+    return semctl(id, 0, command, buffer);
+}
+
+static int control_queue(int id, int command, void *buffer) {
+    return msgctl(id, command, buffer);
+}
+
+// Natively the list also has the objects of whatever else runs on the host.
+static int times_listed(int (*control)(int, int, void *), int summarise, int describe, int id) {
+    long buffer[32];
+    int count = 0;
+    for (int index = MUST(control(0, summarise, buffer)); index >= 0; index--) {
+        count += control(index, describe, buffer) == id;
+    }
+    return count;
+}
+
+static void show_listing(int (*control)(int, int, void *), int summarise, int describe,
+                         int describe_any, int id) {
+    SHOW(times_listed(control, summarise, describe, id));
+    SHOW(times_listed(control, IPC_INFO, describe_any, id));
+    SHOW(control(0, summarise, bad_pointer()));
+    MUST(control(id, IPC_RMID, NULL));
+    SHOW(times_listed(control, summarise, describe_any, id));
+}
+
+CASE(objects_can_be_listed) {
+    for (int mode = 0200; mode <= 0600; mode += 0400) {
+        show_listing(control_segment, SHM_INFO, SHM_STAT, SHM_STAT_ANY,
+                     MUST(shmget(IPC_PRIVATE, PAGE, mode)));
+        show_listing(control_set, SEM_INFO, SEM_STAT, SEM_STAT_ANY,
+                     MUST(semget(IPC_PRIVATE, 2, mode)));
+        show_listing(control_queue, MSG_INFO, MSG_STAT, MSG_STAT_ANY,
+                     MUST(msgget(IPC_PRIVATE, mode)));
+    }
+    struct seminfo limits;
+    MUST(semctl(0, 0, IPC_INFO, &limits));
+    SHOW(limits.semvmx);
 }
