@@ -330,7 +330,7 @@ syscalls:
   madvise: {number: 28, class: non-delegable, service: kernel, groups: [memory], support: partial, host: [madvise], note: "Common advice only"}
   shmget: {number: 29, class: delegable, service: runtime, groups: [ipc], support: partial, operations: [fs_create_memory_file], note: "Needs a writable mount in the policy; at most 1,024 segments"}
   shmat: {number: 30, class: delegable, service: runtime, groups: [ipc], support: full}
-  shmctl: {number: 31, class: delegable, service: runtime, groups: [ipc], support: partial, note: "No listing commands, such as IPC_INFO"}
+  shmctl: {number: 31, class: delegable, service: runtime, groups: [ipc], support: partial, note: "No SHM_LOCK"}
   dup: {number: 32, class: delegable, service: runtime, groups: [file-io], support: full}
   dup2: {number: 33, class: delegable, service: runtime, groups: [file-io], support: full}
   pause: {number: 34, class: delegable, service: runtime, groups: [signal], support: full}
@@ -365,12 +365,12 @@ syscalls:
   uname: {number: 63, class: delegable, service: runtime, groups: [basic], support: full}
   semget: {number: 64, class: delegable, service: runtime, groups: [ipc], support: partial, note: "At most 1,024 sets of 256"}
   semop: {number: 65, class: delegable, service: runtime, groups: [ipc], support: full}
-  semctl: {number: 66, class: delegable, service: runtime, groups: [ipc], support: partial, note: "No listing commands, such as IPC_INFO"}
+  semctl: {number: 66, class: delegable, service: runtime, groups: [ipc], support: full}
   shmdt: {number: 67, class: delegable, service: runtime, groups: [ipc], support: full}
   msgget: {number: 68, class: delegable, service: runtime, groups: [ipc], support: partial, note: "At most 1,024 queues, with 4,096 messages in all"}
   msgsnd: {number: 69, class: delegable, service: runtime, groups: [ipc], support: full}
   msgrcv: {number: 70, class: delegable, service: runtime, groups: [ipc], support: partial, note: "No MSG_COPY"}
-  msgctl: {number: 71, class: delegable, service: runtime, groups: [ipc], support: partial, note: "No listing commands, such as IPC_INFO"}
+  msgctl: {number: 71, class: delegable, service: runtime, groups: [ipc], support: full}
   fcntl: {number: 72, class: delegable, service: fs, groups: [file-io], support: partial, operations: [fs_set_append, fs_lock_range, fs_seal], note: "No leases or F_NOTIFY. A pipe, socket or stream takes record locks only where memfd_create works"}
   flock: {number: 73, class: delegable, service: fs, groups: [file-io], support: full, operations: [fs_lock_file]}
   fsync: {number: 74, class: delegable, service: fs, groups: [file-io], support: full, host: [fsync], operations: [fs_sync]}
@@ -425,7 +425,7 @@ syscalls:
   setfsgid: {number: 123, class: delegable, service: runtime, groups: [identity], support: partial, note: "Among `user` and `users`, for the whole process"}
   getsid: {number: 124, class: delegable, service: runtime, groups: [process], support: full}
   capget: {number: 125, class: delegable, service: runtime, groups: [basic], support: full}
-  capset: {number: 126, class: delegable, service: runtime, groups: [identity], support: partial, note: "The sandbox has no capabilities, so only empty sets"}
+  capset: {number: 126, class: delegable, service: runtime, groups: [identity], support: partial, note: "Only CAP_SETUID and CAP_SETGID, which root has under `users`, and none inheritable"}
   rt_sigpending: {number: 127, class: non-delegable, service: kernel, groups: [signal], support: full, host: [rt_sigpending]}
   rt_sigtimedwait: {number: 128, class: non-delegable, service: kernel, groups: [signal], support: full, host: [rt_sigtimedwait]}
   rt_sigqueueinfo: {number: 129, class: non-delegable, service: kernel, groups: [signal], support: full, host: [rt_sigqueueinfo]}
@@ -601,7 +601,7 @@ syscalls:
   recvmmsg: {number: 299, class: delegable, service: net, groups: [network-io], support: partial, note: "No urgent data; control messages on Unix sockets only"}
   fanotify_init: {number: 300, class: blocked, reason: "Administers the host"}
   fanotify_mark: {number: 301, class: blocked, reason: "Administers the host"}
-  prlimit64: {number: 302, class: non-delegable, service: kernel, groups: [basic], support: partial, host: [prlimit64], note: "The caller's own limits only"}
+  prlimit64: {number: 302, class: non-delegable, service: kernel, groups: [basic], support: partial, host: [prlimit64], note: "Of another process's limits, only those on descriptors and core dumps can be set"}
   name_to_handle_at: {number: 303, class: blocked, probe: true, reason: "File handles bypass path checks"}
   open_by_handle_at: {number: 304, class: blocked, probe: true, reason: "File handles bypass path checks"}
   clock_adjtime: {number: 305, class: blocked, reason: "The clock belongs to the host"}

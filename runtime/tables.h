@@ -45,7 +45,6 @@ struct process_record {
     _Atomic uint32_t stops; /* changes with each stop signal; odd while one is being sent */
     bool exited_tidily;
     bool is_subreaper;
-    bool left_terminal; /* it has given up its session's controlling terminal */
     bool uses_system_v; /* it may have attachments or undo entries */
     _Atomic int32_t group;
     int32_t session;
@@ -312,14 +311,6 @@ struct cached_name {
 };
 
 struct tables {
-    struct lock lock;
-    uint32_t next_port;
-    _Atomic uint32_t job_signals; /* counts stops and continues, whose SIGCHLD comes later */
-    uint32_t net_endpoint_extent; /* how far into net's endpoints the guest has accepted */
-    _Atomic bool keeper_follows_closes;
-    _Atomic uint32_t name_arena_used;
-    uint32_t kept_count;
-    uint16_t kept[MAX_KEPT_FILES]; /* their descriptions */
     struct pool process_pool;
     struct pool thread_pool;
     struct pool description_pool;
@@ -340,6 +331,14 @@ struct tables {
     uint16_t ports[PORT_COUNT];           /* the first endpoint bound to each */
     uint16_t outside_clients[PORT_COUNT]; /* by a client's UDP port, the published one that it wrote
                                              to */
+    struct lock lock;
+    uint32_t next_port;
+    _Atomic uint32_t job_signals; /* counts stops and continues, whose SIGCHLD comes later */
+    uint32_t net_endpoint_extent; /* how far into net's endpoints the guest has accepted */
+    _Atomic bool keeper_follows_closes;
+    _Atomic uint32_t name_arena_used;
+    uint32_t kept_count;
+    uint16_t kept[MAX_KEPT_FILES]; /* their descriptions */
     struct terminal terminals[MAX_TERMINALS];
     struct ipc_tables ipc;
     _Atomic uint32_t name_chains[NAME_CHAIN_COUNT];

@@ -29,6 +29,10 @@ struct credentials {
     struct id_set group;
     uint32_t group_count;
     uint32_t groups[MAX_GROUPS];
+    /* The runtime's. Of all capabilities, only those to change IDs are kept track of. */
+    uint32_t permitted_capabilities;
+    uint32_t effective_capabilities;
+    bool keeps_capabilities;
 };
 
 /* The policy's `user` and then its `users`. There are none if it has neither key. */

@@ -7,6 +7,8 @@
  */
 #pragma once
 
+#include "ipc/credentials.h"
+
 #include "ipc/file_status.h"
 
 #include <errno.h>
@@ -16,6 +18,8 @@
 enum {
     /* The path is a link to an open file, as in /proc/self/fd. The detail names the description. */
     FS_REDIRECT = 1000,
+    /* What is to be changed is a terminal, which the runtime keeps. The detail is its number. */
+    FS_TERMINAL = 1001,
 };
 
 /* Bits in the detail of a reply to any other request with a path. */
@@ -57,13 +61,14 @@ enum {
 };
 
 /* What /dev/pts/N and a descriptor of it both show. ttyname compares the two. */
-static inline struct file_status terminal_status(uint32_t number, uint32_t uid, uint32_t gid) {
+static inline struct file_status terminal_status(uint32_t number, struct identity owner,
+                                                 uint32_t mode) {
     return (struct file_status){
         .inode = number + 3,
-        .mode = S_IFCHR | 0620,
+        .mode = S_IFCHR | (mode & 07777),
         .links = 1,
-        .uid = uid,
-        .gid = gid,
+        .uid = owner.uid,
+        .gid = owner.gid,
         .block_size = 1024,
         .device_minor = DEVPTS_MINOR,
         .special_major = TERMINAL_SLAVE_MAJOR,

@@ -151,6 +151,15 @@ enum {
     FIRST_FREE_ENDPOINT = 8,
 };
 
+/* ---- Terminals: what /dev/pts and /proc say about one. Only the runtime writes it. ---- */
+
+struct terminal_entry {
+    struct identity owner;
+    uint32_t mode;
+    int32_t session;
+    int32_t foreground;
+};
+
 /* ---- Published ports ---- */
 
 struct arrival {
@@ -241,6 +250,8 @@ struct shared {
     uint16_t
         borrowed_handles[MAX_DESCRIPTIONS]; /* whose handle a description uses, if not its own */
     struct credentials credentials[MAX_PROCESSES];
+    bool left_terminal[MAX_PROCESSES]; /* it has given up its session's controlling terminal */
+    struct terminal_entry terminal_entries[MAX_TERMINALS];
     struct published_port published[MAX_PUBLISHED];
     struct dial dials[FIRST_NET_ENDPOINT / 2];
     struct endpoint endpoints[MAX_ENDPOINTS];

@@ -23,12 +23,18 @@ static inline struct ucred credentials_for_socket(int pid) {
     return (struct ucred){pid, identity.uid, identity.gid};
 }
 
+bool credentials_include_group(uint32_t group);
 /* Whether the caller has the bits of `wanted`, such as R_OK, in the mode of an object. */
 bool credentials_permit(struct identity owner, uint32_t mode, uint32_t wanted);
 /* Whether the caller may signal or reschedule the process. */
 bool credentials_may_control(int pid);
 /* The kernel names the caller as the sender of every signal. */
 void credentials_name_sender(siginfo_t *info);
+
+/* Whether the caller may take any of the policy's group IDs, or else any of its user IDs. */
+bool credentials_may_take_any(bool group);
+/* Gives or takes capabilities as Linux does when the caller's user IDs have changed. */
+void credentials_follow_user(struct id_set before);
 
 void credentials_start(uint32_t slot);
 void credentials_copy(uint32_t from_slot, uint32_t to_slot);

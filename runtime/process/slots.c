@@ -54,7 +54,7 @@ uint32_t process_slot_copy(void) {
     memcpy(record->limits, parent->record->limits, sizeof record->limits);
     record->group = atomic_load(&parent->record->group);
     record->session = parent->record->session;
-    record->left_terminal = parent->record->left_terminal;
+    shared->left_terminal[slot] = shared->left_terminal[parent->slot];
     credentials_copy(parent->slot, slot);
     memcpy(record->kept_descriptors, parent->record->kept_descriptors,
            sizeof record->kept_descriptors);

@@ -1,6 +1,7 @@
 /* Calls that change a file's mode, owner, times or size, or flush it. */
 #include "files/paths.h"
 #include "stubs.h"
+#include "terminals/terminals.h"
 
 #include <sys/time.h>
 #include <utime.h>
@@ -15,15 +16,27 @@ static long check_changeable(long taken, const struct path *path) {
 }
 
 static long finish_change(long result) {
-    return result == -FS_REDIRECT
+    return result == -FS_REDIRECT || result == -FS_TERMINAL
                ? unsupported("changing the attributes of pipes, sockets and standard streams",
                              -EPERM)
                : result;
 }
 
+/* The number of the pseudo-terminal that a change turned out to be about, or 0. */
+static uint32_t terminal_meant(long result, const struct path *path) {
+    if (result != -FS_REDIRECT) {
+        return result == -FS_TERMINAL ? reply_detail() : 0;
+    }
+    const struct description *target =
+        path_is_foreign(path) ? path->base : description_at(reply_detail());
+    return target->kind == KIND_TERMINAL && !is_master(target) ? target->object : 0;
+}
+
 static long change_mode(long taken, const struct path *path, mode_t mode, int flags) {
     long result = check_changeable(taken, path);
-    return finish_change(result < 0 ? result : fs_change_mode(path_prepare(path), flags, mode));
+    result = result < 0 ? result : fs_change_mode(path_prepare(path), flags, mode);
+    uint32_t terminal = terminal_meant(result, path);
+    return terminal ? terminal_change_mode(terminal, mode) : finish_change(result);
 }
 
 long sys_fchmodat2(int directory_fd, guest_ptr text, mode_t mode, int flags) {
@@ -47,8 +60,9 @@ long sys_fchmod(int fd, mode_t mode) {
 
 static long change_owner(long taken, const struct path *path, uid_t user, gid_t group, int flags) {
     long result = check_changeable(taken, path);
-    return finish_change(result < 0 ? result
-                                    : fs_change_owner(path_prepare(path), flags, user, group));
+    result = result < 0 ? result : fs_change_owner(path_prepare(path), flags, user, group);
+    uint32_t terminal = terminal_meant(result, path);
+    return terminal ? terminal_change_owner(terminal, user, group) : finish_change(result);
 }
 
 long sys_fchownat(int directory_fd, guest_ptr text, uid_t user, gid_t group, int flags) {

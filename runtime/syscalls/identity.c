@@ -1,5 +1,6 @@
-/* Who the process is. It can be any of the policy's users, and has no capabilities. */
+/* Who the process is. It can be any of the policy's users, and has no other capability. */
 #include "process/credentials.h"
+#include "process/slots.h"
 #include "requests.h"
 #include "tables.h"
 #include "text.h"
@@ -51,8 +52,8 @@ long sys_getgroups(int size, guest_ptr list) {
 long sys_setgroups(unsigned count, guest_ptr list) {
     struct credentials *own = current_credentials();
     uint32_t groups[MAX_GROUPS];
-    if (!is_superuser() || count > MAX_GROUPS) {
-        return is_superuser() ? -EINVAL : -EPERM;
+    if (!credentials_may_take_any(true) || count > MAX_GROUPS) {
+        return credentials_may_take_any(true) ? -EINVAL : -EPERM;
     }
     if (copy_in(groups, list, count * sizeof *groups) < 0) {
         return -EFAULT;
@@ -73,13 +74,13 @@ static bool may_take(bool group, uint32_t id) {
         return true;
     }
     bool is_listed = identities_have(&shared->boot.identities, group, id);
-    if (is_superuser() && !is_listed) {
+    if (credentials_may_take_any(group) && !is_listed) {
         char digits[16];
         struct text text = text_in(digits, sizeof digits);
         text_add_number(&text, id, 10);
         report(REPORT_NO_USER, digits);
     }
-    return is_superuser() && is_listed;
+    return credentials_may_take_any(group) && is_listed;
 }
 
 static long set_three(bool group, uint32_t real, uint32_t effective, uint32_t saved) {
@@ -87,15 +88,18 @@ static long set_three(bool group, uint32_t real, uint32_t effective, uint32_t sa
     if (!may_take(group, real) || !may_take(group, effective) || !may_take(group, saved)) {
         return -EPERM;
     }
+    struct id_set before = current_credentials()->user;
     ids->real = real == unchanged ? ids->real : real;
     ids->saved = saved == unchanged ? ids->saved : saved;
     ids->file = ids->effective = effective == unchanged ? ids->effective : effective;
+    credentials_follow_user(before);
     return 0;
 }
 
 static long set_two(bool group, uint32_t real, uint32_t effective) {
     struct id_set ids = *ids_of(group);
-    if (!is_superuser() && real != unchanged && real != ids.real && real != ids.effective) {
+    if (!credentials_may_take_any(group) && real != unchanged && real != ids.real &&
+        real != ids.effective) {
         return -EPERM;
     }
     bool saves = real != unchanged || (effective != unchanged && effective != ids.real);
@@ -108,7 +112,7 @@ static long set_one(bool group, uint32_t id) {
     if (id == unchanged) {
         return -EINVAL;
     }
-    if (is_superuser()) {
+    if (credentials_may_take_any(group)) {
         return set_three(group, id, id, id);
     }
     return id == ids.real || id == ids.saved ? set_three(group, unchanged, id, unchanged) : -EPERM;
@@ -171,8 +175,6 @@ static long read_capability_header(guest_ptr address, struct __user_cap_header_s
     return copy_out(address, &header->version, sizeof header->version) < 0 ? -EFAULT : -EINVAL;
 }
 
-static const struct __user_cap_data_struct no_capabilities[_LINUX_CAPABILITY_U32S_3];
-
 long sys_capget(guest_ptr header_address, guest_ptr sets) {
     struct __user_cap_header_struct header;
     long words = read_capability_header(header_address, &header);
@@ -182,7 +184,15 @@ long sys_capget(guest_ptr header_address, guest_ptr sets) {
     if (header.pid != 0 && (header.pid < 0 || host(SYS_kill, header.pid, 0) < 0)) {
         return header.pid < 0 ? -EINVAL : -ESRCH;
     }
-    return copy_out(sets, no_capabilities, (size_t)words * sizeof *no_capabilities);
+    const struct thread_record *thread = header.pid ? thread_find(header.pid) : NULL;
+    struct __user_cap_data_struct answer[_LINUX_CAPABILITY_U32S_3] = {0};
+    if (thread || !header.pid) {
+        const struct credentials *found =
+            thread ? &shared->credentials[thread->process] : current_credentials();
+        answer[0].effective = found->effective_capabilities;
+        answer[0].permitted = found->permitted_capabilities;
+    }
+    return copy_out(sets, answer, (size_t)words * sizeof *answer);
 }
 
 long sys_capset(guest_ptr header_address, guest_ptr guest_sets) {
@@ -194,5 +204,13 @@ long sys_capset(guest_ptr header_address, guest_ptr guest_sets) {
         return result;
     }
     bool is_own = header.pid == 0 || header.pid == current_thread()->tid;
-    return is_own && memcmp(sets, no_capabilities, sizeof sets) == 0 ? 0 : -EPERM;
+    struct credentials *own = current_credentials();
+    if (!is_own || sets[0].permitted & ~own->permitted_capabilities ||
+        sets[0].effective & ~sets[0].permitted || sets[0].inheritable || sets[1].permitted ||
+        sets[1].effective || sets[1].inheritable) {
+        return -EPERM;
+    }
+    own->permitted_capabilities = sets[0].permitted;
+    own->effective_capabilities = sets[0].effective;
+    return 0;
 }

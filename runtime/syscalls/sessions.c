@@ -63,7 +63,7 @@ long sys_setsid(void) {
     long session = host(SYS_setsid);
     if (session > 0) {
         record->group = record->session = (int32_t)session;
-        record->left_terminal = false;
+        shared->left_terminal[current_process()->slot] = false;
     }
     tables_unlock();
     return session;

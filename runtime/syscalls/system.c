@@ -1,6 +1,7 @@
 /* The machine, and the process's limits on it. */
 #include "clock.h"
 #include "guest_rules.h"
+#include "process/credentials.h"
 #include "requests.h"
 #include "tables.h"
 
@@ -20,22 +21,24 @@ static rlim_t beyond_shared_memory(rlim_t limit) {
 }
 
 /* The limits on descriptors and on core dumps are the runtime's own. The kernel keeps the rest. */
-static long set_limit(unsigned resource, struct rlimit limit) {
-    struct rlimit *current = &current_process()->record->limits[resource];
+static long set_limit(struct process_record *record, unsigned resource, struct rlimit limit) {
+    struct rlimit *current = &record->limits[resource];
     if (limit.rlim_cur > limit.rlim_max) {
         return -EINVAL;
     }
     if (limit.rlim_max > current->rlim_max) {
         return -EPERM;
     }
+    bool is_kernels = filter_allows_prlimit64_argument1(resource);
+    if (is_kernels && record != current_process()->record) {
+        return unsupported("changing this limit of another process", -EPERM);
+    }
     struct rlimit for_kernel = limit;
     if (resource == RLIMIT_AS) {
         for_kernel = (struct rlimit){beyond_shared_memory(limit.rlim_cur),
                                      beyond_shared_memory(limit.rlim_max)};
     }
-    long result = filter_allows_prlimit64_argument1(resource)
-                      ? host(SYS_prlimit64, 0, resource, &for_kernel)
-                      : 0;
+    long result = is_kernels ? host(SYS_prlimit64, 0, resource, &for_kernel) : 0;
     if (result == 0) {
         *current = limit;
     }
@@ -47,15 +50,19 @@ long sys_prlimit64(int pid, unsigned resource, guest_ptr new_limit, guest_ptr ol
     if (new_limit && copy_in(&limit, new_limit, sizeof limit) < 0) {
         return -EFAULT;
     }
+    struct process_record *record = current_process()->record;
     if (pid != 0 && pid != current_process()->pid) {
-        return process_find((uint32_t)pid) < 0 ? -ESRCH
-                                               : unsupported("another process's limits", -EPERM);
+        int slot = pid == KEEPER_PID ? -1 : process_find((uint32_t)pid);
+        if (slot < 0 || !credentials_may_control(pid)) {
+            return slot < 0 ? -ESRCH : -EPERM;
+        }
+        record = &tables()->processes[slot];
     }
     if (resource >= RLIM_NLIMITS) {
         return -EINVAL;
     }
-    struct rlimit previous = current_process()->record->limits[resource];
-    long result = new_limit ? set_limit(resource, limit) : 0;
+    struct rlimit previous = record->limits[resource];
+    long result = new_limit ? set_limit(record, resource, limit) : 0;
     return result < 0 ? result : copy_out_if_wanted(old_limit, &previous, sizeof previous);
 }
 

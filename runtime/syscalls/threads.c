@@ -1,6 +1,7 @@
 /* Calls about the running thread: its registers, its name and its robust futexes. */
 #include "guest_rules.h"
 #include "ipc/cpu.h"
+#include "process/credentials.h"
 #include "requests.h"
 #include "tables.h"
 #include "text.h"
@@ -49,7 +50,6 @@ static long set_name(guest_ptr text) {
 long sys_prctl(int option, unsigned long argument) {
     /* Dumps and tracing are off either way, so this is only remembered. */
     static bool undumpable;
-    static bool keeps_capabilities; /* of which there are none */
     struct process_record *record = current_process()->record;
     switch (option) {
     case PR_SET_NAME:
@@ -70,10 +70,13 @@ long sys_prctl(int option, unsigned long argument) {
     case PR_GET_SECCOMP:
         return 2;
     case PR_SET_KEEPCAPS:
-        keeps_capabilities = argument > 1 ? keeps_capabilities : argument == 1;
-        return argument > 1 ? -EINVAL : 0;
+        if (argument > 1) {
+            return -EINVAL;
+        }
+        current_credentials()->keeps_capabilities = argument;
+        return 0;
     case PR_GET_KEEPCAPS:
-        return keeps_capabilities;
+        return current_credentials()->keeps_capabilities;
     case PR_SET_CHILD_SUBREAPER:
         record->is_subreaper = argument != 0;
         return host(SYS_prctl, option, argument);

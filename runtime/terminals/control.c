@@ -71,17 +71,18 @@ static long set_modes(const struct description *description, bool flushes, guest
 static long flush(const struct description *description, uint64_t which) {
     struct terminal *terminal = terminal_of(description);
     long result = which > TCIOFLUSH ? -EINVAL : check_may_change(description);
-    if (result < 0 || which == TCOFLUSH) {
-        return result;
-    }
-    if (is_callers(description)) {
-        return stream_ask_host(description, TCFLSH, NULL, 0);
+    if (result < 0 || is_callers(description)) {
+        return result < 0 || which == TCOFLUSH ? result
+                                               : stream_ask_host(description, TCFLSH, NULL, 0);
     }
     tables_lock();
-    if (is_master(description)) {
+    if (which != TCIFLUSH && !is_master(description)) {
+        discipline_announce(terminal, TIOCPKT_FLUSHWRITE, 0);
+    }
+    if (which != TCOFLUSH && is_master(description)) {
         ring_consume(terminal->endpoint, ring_used(terminal->endpoint), &current_thread()->wakeups);
         endpoint_raise(terminal->endpoint, &current_thread()->wakeups);
-    } else {
+    } else if (which != TCOFLUSH) {
         discipline_flush_input(terminal);
     }
     tables_unlock();
@@ -99,8 +100,7 @@ static long control_flow(const struct description *description, uint64_t action)
     }
     tables_lock();
     if (action == TCOOFF || action == TCOON) {
-        terminal->output_is_stopped = action == TCOOFF;
-        endpoint_raise(terminal->endpoint, &current_thread()->wakeups);
+        discipline_stop_output(terminal, action == TCOOFF);
     } else {
         discipline_print(terminal, &terminal->modes.characters[action == TCIOFF ? VSTOP : VSTART],
                          1);
@@ -181,6 +181,18 @@ static long open_peer(const struct description *master, int flags) {
     return result < 0 ? result : descriptor_install(slave, flags & O_CLOEXEC, 0);
 }
 
+static long set_packet_mode(struct terminal *terminal, guest_ptr argument) {
+    int enabled;
+    if (copy_in(&enabled, argument, sizeof enabled) < 0) {
+        return -EFAULT;
+    }
+    tables_lock();
+    terminal->sends_packets = enabled != 0;
+    terminal->packet_events = enabled ? terminal->packet_events : 0;
+    tables_unlock();
+    return 0;
+}
+
 static long control_master(const struct description *master, uint32_t command, guest_ptr argument) {
     struct terminal *terminal = terminal_of(master);
     int enabled;
@@ -204,7 +216,9 @@ static long control_master(const struct description *master, uint32_t command, g
         terminal_signal_foreground(terminal, (int)argument);
         return 0;
     case TIOCPKT:
-        return unsupported("a terminal's packet mode", -ENOTTY);
+        return set_packet_mode(terminal, argument);
+    case TIOCGPKT:
+        return store_number(argument, terminal->sends_packets);
     default:
         return -ENOTTY;
     }

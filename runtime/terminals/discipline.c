@@ -4,6 +4,7 @@
 #include "files/ends.h"
 #include "text.h"
 
+#include <asm/ioctls.h>
 #include <asm/termbits.h>
 #include <signal.h>
 
@@ -119,6 +120,21 @@ void discipline_print(struct terminal *terminal, const uint8_t *bytes, size_t si
         print(&printer, bytes[i]);
     }
     flush(&printer);
+}
+
+void discipline_announce(struct terminal *terminal, uint8_t events, uint8_t outdated) {
+    if (terminal->sends_packets) {
+        terminal->packet_events = (terminal->packet_events & ~outdated) | events;
+    }
+    endpoint_raise(terminal->endpoint, &current_thread()->wakeups);
+}
+
+void discipline_stop_output(struct terminal *terminal, bool stops) {
+    if (terminal->output_is_stopped != stops) {
+        terminal->output_is_stopped = stops;
+        discipline_announce(terminal, stops ? TIOCPKT_STOP : TIOCPKT_START,
+                            TIOCPKT_STOP | TIOCPKT_START);
+    }
 }
 
 bool discipline_accepts_output(const struct terminal *terminal) {
@@ -278,8 +294,7 @@ static bool control_flow(struct terminal *terminal, uint8_t byte) {
     bool stops = is_key(terminal, VSTOP, byte) && !starts;
     if (terminal->modes.input & IXON &&
         (starts || stops || terminal->modes.input & IXANY || signal_of(terminal, byte))) {
-        terminal->output_is_stopped = stops;
-        endpoint_raise(terminal->endpoint, &current_thread()->wakeups);
+        discipline_stop_output(terminal, stops);
     }
     return terminal->modes.input & IXON && (starts || stops);
 }
@@ -320,6 +335,7 @@ int discipline_type(struct terminal *terminal, uint8_t byte) {
     }
     if (!has_mode(terminal, NOFLSH)) {
         discipline_flush_input(terminal);
+        discipline_announce(terminal, TIOCPKT_FLUSHWRITE, 0);
     }
     echo(terminal, byte);
     return signal;
@@ -365,7 +381,12 @@ long discipline_read(struct terminal *terminal, struct transfer *transfer) {
 
 void discipline_flush_input(struct terminal *terminal) {
     terminal->input.taken = terminal->input.line_start = terminal->input.typed;
-    endpoint_raise(terminal->endpoint, &current_thread()->wakeups);
+    discipline_announce(terminal, TIOCPKT_FLUSHREAD, 0);
+}
+
+static bool has_usual_flow_control(const struct terminal_modes *modes) {
+    return modes->input & IXON && modes->characters[VSTOP] == CONTROL('S') &&
+           modes->characters[VSTART] == CONTROL('Q');
 }
 
 /* On a change between lines and bytes, all that has been typed becomes one finished line. */
@@ -378,7 +399,14 @@ void discipline_change_modes(struct terminal *terminal, const struct terminal_mo
         input->line_start = input->typed;
         terminal->next_is_literal = false;
     }
-    terminal->output_is_stopped &= modes->input & IXON || !(terminal->modes.input & IXON);
+    if (terminal->modes.input & ~modes->input & IXON) {
+        discipline_stop_output(terminal, false);
+    }
+    if (has_usual_flow_control(modes) != has_usual_flow_control(&terminal->modes)) {
+        discipline_announce(terminal,
+                            has_usual_flow_control(modes) ? TIOCPKT_DOSTOP : TIOCPKT_NOSTOP,
+                            TIOCPKT_DOSTOP | TIOCPKT_NOSTOP);
+    }
     terminal->modes = *modes;
     terminal->modes.control = (modes->control & ~(uint32_t)(CSIZE | PARENB)) | CS8 | CREAD;
     endpoint_raise(terminal->endpoint, &current_thread()->wakeups);

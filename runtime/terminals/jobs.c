@@ -12,12 +12,14 @@ static bool is_session_leader(void) {
 }
 
 bool terminal_is_controlling(const struct terminal *terminal) {
-    const struct process_record *own = current_process()->record;
-    return terminal->session == own->session && !own->left_terminal;
+    const struct process *own = current_process();
+    return terminal->session == own->record->session && !shared->left_terminal[own->slot];
 }
 
 static void set_foreground(struct terminal *terminal, int group) {
     terminal->foreground = group;
+    entry_of(terminal)->session = terminal->session;
+    entry_of(terminal)->foreground = group;
     if (terminal == terminal_at(CALLERS_TERMINAL)) {
         atomic_store(&shared->foreground_group, group);
     }
@@ -36,7 +38,7 @@ long terminal_take_control(struct terminal *terminal, bool steals) {
         return -EPERM;
     }
     terminal->session = current_process()->pid;
-    current_process()->record->left_terminal = false;
+    shared->left_terminal[current_process()->slot] = false;
     set_foreground(terminal, current_process()->record->group);
     return 0;
 }
@@ -62,7 +64,7 @@ long terminal_give_up_control(struct terminal *terminal) {
     if (!terminal_is_controlling(terminal)) {
         return -ENOTTY;
     }
-    current_process()->record->left_terminal = true;
+    shared->left_terminal[current_process()->slot] = true;
     if (is_session_leader()) {
         end_session(terminal, true);
     }
@@ -77,7 +79,7 @@ void terminal_hang_up(struct terminal *terminal) {
         send_hang_up(terminal->session, true);
     }
     terminal->session = 0;
-    terminal->foreground = 0;
+    set_foreground(terminal, 0);
 }
 
 void terminals_note_exit(int pid, const struct process_record *record) {

@@ -4,6 +4,7 @@
 #include "clock.h"
 #include "files/ends.h"
 #include "files/stream.h"
+#include "process/credentials.h"
 #include "wait.h"
 
 #include <asm/termbits.h>
@@ -12,6 +13,7 @@
 
 enum {
     CHUNK_SIZE = 1024,
+    USUAL_MODE = 0620,
     NANOS_PER_TENTH = 100 * 1000 * 1000,
 };
 
@@ -28,6 +30,8 @@ void terminals_start(void) {
         if (shared->boot.streams[stream].terminal) {
             terminal_at(CALLERS_TERMINAL)->session = INIT_PID;
             terminal_at(CALLERS_TERMINAL)->foreground = WORKLOAD_PID;
+            shared->terminal_entries[CALLERS_TERMINAL] = (struct terminal_entry){
+                {shared->boot.uid, shared->boot.gid}, USUAL_MODE, INIT_PID, WORKLOAD_PID};
             set_listed(CALLERS_TERMINAL, true);
         }
     }
@@ -65,6 +69,9 @@ static long open_master(uint32_t flags, struct description **opened) {
         struct terminal *terminal = terminal_at(number);
         if (terminal->masters == 0 && terminal->slaves == 0) {
             discipline_reset(terminal);
+            *entry_of(terminal) = (struct terminal_entry){
+                .owner = {current_credentials()->user.file, current_credentials()->group.file},
+                .mode = USUAL_MODE};
             terminal->is_locked = true;
             terminal->endpoint = end_allocate(RING_SIZE);
             return open_side(DEVICE_TERMINAL_MASTER, number, flags, opened);
@@ -113,8 +120,8 @@ long terminal_open(enum device device, uint32_t number, uint32_t flags, bool may
 }
 
 struct file_status terminal_describe(const struct description *description) {
-    struct file_status status =
-        terminal_status(description->object, shared->boot.uid, shared->boot.gid);
+    const struct terminal_entry *entry = entry_of(terminal_of(description));
+    struct file_status status = terminal_status(description->object, entry->owner, entry->mode);
     if (is_master(description)) {
         status.inode = 2;
         status.mode = S_IFCHR | 0666;
@@ -122,6 +129,32 @@ struct file_status terminal_describe(const struct description *description) {
         status.special_minor = 2;
     }
     return status;
+}
+
+static bool may_change(const struct terminal_entry *entry) {
+    return is_superuser() || current_credentials()->user.file == entry->owner.uid;
+}
+
+long terminal_change_mode(uint32_t number, mode_t mode) {
+    struct terminal_entry *entry = entry_of(terminal_at(number));
+    if (!may_change(entry)) {
+        return -EPERM;
+    }
+    entry->mode = mode;
+    return 0;
+}
+
+long terminal_change_owner(uint32_t number, uid_t user, gid_t group) {
+    struct terminal_entry *entry = entry_of(terminal_at(number));
+    struct identity owner = {user == (uid_t)-1 ? entry->owner.uid : user,
+                             group == (gid_t)-1 ? entry->owner.gid : group};
+    bool is_modest = owner.uid == entry->owner.uid &&
+                     (owner.gid == entry->owner.gid || credentials_include_group(owner.gid));
+    if (!may_change(entry) || (!is_superuser() && !is_modest)) {
+        return -EPERM;
+    }
+    entry->owner = owner;
+    return 0;
 }
 
 struct terminal_call {
@@ -133,11 +166,27 @@ static bool slaves_are_gone(const struct terminal *terminal) {
     return terminal->has_had_slave && terminal->slaves == 0;
 }
 
+/* In packet mode a read is a byte of events, or a zero and then output. Says if it is complete. */
+static bool start_packet(struct terminal *terminal, struct transfer *transfer, long *result) {
+    uint8_t events = terminal->packet_events;
+    if (!terminal->sends_packets || (!events && ring_used(terminal->endpoint) == 0)) {
+        return false;
+    }
+    terminal->packet_events = 0;
+    *result = transfer_store(transfer, &events, sizeof events);
+    return events || *result < 0 || transfer->left == 0;
+}
+
 static long try_read_output(void *context) {
     const struct terminal_call *call = context;
     uint32_t endpoint = call->terminal->endpoint;
+    long result = 0;
     tables_lock();
-    long result = ring_drain(endpoint, 0, RING_SIZE, call->transfer);
+    if (start_packet(call->terminal, call->transfer, &result)) {
+        tables_unlock();
+        return result;
+    }
+    result = ring_drain(endpoint, 0, RING_SIZE, call->transfer);
     if (result > 0) {
         ring_consume(endpoint, (uint32_t)result, &current_thread()->wakeups);
         endpoint_raise(endpoint, &current_thread()->wakeups);
@@ -250,6 +299,7 @@ static uint32_t terminal_poll(struct description *description, uint32_t wanted) 
     const struct terminal *terminal = terminal_of(description);
     if (is_master(description)) {
         return (ring_used(terminal->endpoint) ? POLLIN : 0) |
+               (terminal->packet_events ? POLLIN | POLLPRI : 0) |
                (discipline_accepts_input(terminal) ? POLLOUT : 0) |
                (slaves_are_gone(terminal) ? POLLHUP : 0);
     }

@@ -41,6 +41,8 @@ struct terminal {
     bool has_had_slave;
     bool output_is_stopped;
     bool next_is_literal;
+    bool sends_packets;    /* what the master reads starts with a byte of events */
+    uint8_t packet_events; /* that it has yet to read */
     uint32_t column;
     uint32_t line_column; /* where the echo of the current line began */
     uint16_t size[4];     /* struct winsize */

@@ -11,6 +11,10 @@ static inline struct terminal *terminal_at(uint32_t number) {
     return &tables()->terminals[number % MAX_TERMINALS];
 }
 
+static inline struct terminal_entry *entry_of(const struct terminal *terminal) {
+    return &shared->terminal_entries[terminal - terminal_at(0)];
+}
+
 static inline bool is_terminal(const struct description *description) {
     return description->kind == KIND_TERMINAL ||
            (description->kind == KIND_STREAM && shared->boot.streams[description->device].terminal);
@@ -43,6 +47,8 @@ long terminal_open(enum device device, uint32_t number, uint32_t flags, bool may
 /* With the tables' lock: adds the description to its side's count, or takes it away. */
 void terminal_count(const struct description *description, int change);
 struct file_status terminal_describe(const struct description *description);
+long terminal_change_mode(uint32_t number, mode_t mode);
+long terminal_change_owner(uint32_t number, uid_t user, gid_t group);
 
 /* ---- Sessions and job control: jobs.c ---- */
 
@@ -73,6 +79,9 @@ bool discipline_input_is_ready(const struct terminal *terminal);
 /* Takes at most one line in canonical mode. Returns 0 or -EFAULT. */
 long discipline_read(struct terminal *terminal, struct transfer *transfer);
 void discipline_flush_input(struct terminal *terminal);
+void discipline_stop_output(struct terminal *terminal, bool stops);
+/* Tells a master in packet mode of TIOCPKT_ events, which outdate others. */
+void discipline_announce(struct terminal *terminal, uint8_t events, uint8_t outdated);
 
 /* ---- ioctl: control.c ---- */
 

@@ -94,3 +94,7 @@ def test_a_shell_runs_on_a_pseudo_terminal_inside(shell: Terminal) -> None:
     shell.type(CTRL_C)
     shell.read_until("inner>")
     run(shell, "exit", PROMPT)
+
+
+def test_ps_knows_the_terminal_and_its_foreground(shell: Terminal) -> None:
+    run(shell, "ps -o tty=,stat= -C ps | tr -s ' SR' _", "pts/0_+")

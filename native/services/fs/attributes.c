@@ -75,6 +75,11 @@ long handle_fs_stat_filesystem(struct call *call, struct fs_stat_filesystem_argu
 static int resolve_changeable(struct call *call, int64_t guest_base, int64_t guest_flags,
                               struct place *place) {
     int error = resolve_existing(call, guest_base, guest_flags, place);
+    if (!error && place->mount->backend == &dev_backend &&
+        place->status.special_major == TERMINAL_SLAVE_MAJOR) {
+        call->detail = place->status.special_minor;
+        return -FS_TERMINAL;
+    }
     return error ? error : check_writable(place, -1);
 }
 

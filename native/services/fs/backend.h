@@ -105,6 +105,9 @@ struct backend {
     long (*read)(struct handle *handle, void *bytes, size_t size, int64_t offset);
     long (*seek_data)(struct handle *handle, int64_t offset, int whence); /* may be NULL */
 
+    /* May be NULL. Puts in the owner of a file that belongs to one of the guest's own users. */
+    void (*name_owner)(const struct place *place, struct file_status *status);
+
     /* These three may be NULL. Only names that start with "user." are asked for. */
     long (*get_attribute)(const struct place *place, const char *name, void *value, size_t size);
     long (*list_attributes)(const struct place *place, char *names, size_t size);

@@ -82,10 +82,23 @@ static int find(const struct place *place, const struct entry **found) {
     return -ENOENT;
 }
 
+static struct terminal_entry guest_entry(int terminal) {
+    return shared->terminal_entries[(uint32_t)terminal % MAX_TERMINALS];
+}
+
+static void dev_name_owner(const struct place *place, struct file_status *status) {
+    int terminal;
+    if (find_terminal(place, &terminal)) {
+        status->uid = guest_entry(terminal).owner.uid;
+        status->gid = guest_entry(terminal).owner.gid;
+    }
+}
+
 static int dev_stat(const struct place *place, struct file_status *status) {
     int terminal;
     if (find_terminal(place, &terminal)) {
-        *status = terminal_status((uint32_t)terminal, own_uid, own_gid);
+        *status = terminal_status((uint32_t)terminal, guest_entry(terminal).owner,
+                                  guest_entry(terminal).mode);
         return terminal < 0 ? terminal : 0;
     }
     const struct entry *entry;
@@ -183,4 +196,5 @@ const struct backend dev_backend = {
     .open = dev_open,
     .close = dev_close,
     .list = dev_list,
+    .name_owner = dev_name_owner,
 };

@@ -38,8 +38,8 @@ static const char *const system_files[] = {
 };
 
 static const char *const process_files[] = {
-    "/cmdline",   "/comm",         "/environ", "/limits", "/oom_score", "/oom_score_adj",
-    "/schedstat", "/smaps_rollup", "/stat",    "/statm",  NULL,
+    "/cmdline",       "/comm",      "/environ",      "/limits", "/oom_score",
+    "/oom_score_adj", "/schedstat", "/smaps_rollup", "/statm",  NULL,
 };
 
 enum entry_kind {
@@ -47,6 +47,7 @@ enum entry_kind {
     ENTRY_REAL,
     ENTRY_MAPPINGS,
     ENTRY_STATUS,
+    ENTRY_STAT,
     ENTRY_FD_DIRECTORY,
     ENTRY_MOUNTS,
     ENTRY_MOUNT_INFO,
@@ -110,6 +111,9 @@ static struct entry classify_in_process(const char *path, uint32_t pid) {
     }
     if (strcmp(path, "/status") == 0) {
         return (struct entry){.kind = ENTRY_STATUS, .pid = pid};
+    }
+    if (strcmp(path, "/stat") == 0) {
+        return (struct entry){.kind = ENTRY_STAT, .pid = pid};
     }
     if (take_name(&path, "/exe")) {
         return (struct entry){ENTRY_FILE_LINK, pid, ANCHOR_PROGRAM, path};
@@ -201,6 +205,17 @@ static int proc_stat(const struct place *place, struct file_status *status) {
         .block_size = 1024,
     };
     return 0;
+}
+
+/* A process's entries belong to its user. */
+static void proc_name_owner(const struct place *place, struct file_status *status) {
+    const char *path = place->path + place->mount_length;
+    uint32_t pid;
+    int slot = plan->identities.count > 1 && take_number(&path, &pid) ? process_find(pid) : -1;
+    if (slot >= 0) {
+        status->uid = shared->credentials[slot].user.effective;
+        status->gid = shared->credentials[slot].group.effective;
+    }
 }
 
 static long proc_read_link(const struct place *place, char *target, size_t size) {
@@ -320,6 +335,9 @@ static long proc_read(struct handle *handle, void *bytes, size_t size, int64_t o
     case ENTRY_STATUS:
         return proc_text_read(handle, PROC_TEXT_STATUS, handle->subject, (struct span){bytes, size},
                               offset);
+    case ENTRY_STAT:
+        return proc_text_read(handle, PROC_TEXT_STAT, handle->subject, (struct span){bytes, size},
+                              offset);
     default:
         return host_backend.read(handle, bytes, size, offset);
     }
@@ -334,4 +352,5 @@ const struct backend proc_backend = {
     .close = proc_close,
     .list = proc_list,
     .read = proc_read,
+    .name_owner = proc_name_owner,
 };

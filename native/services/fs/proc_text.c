@@ -1,6 +1,7 @@
 /*
  * Files of /proc that the kernel words in the host's terms. `maps` names files as this service sees
- * them, and `status` names the caller as every process's user. Each is read whole and reworded.
+ * them, `status` names the caller as every process's user, and `stat` knows of no terminal. Each is
+ * read whole and reworded.
  */
 #include "services/fs/proc_text.h"
 
@@ -51,6 +52,41 @@ static char *reword_status(char *end, const char *line, const struct credentials
     return stpcpy(end, " ");
 }
 
+/* The number of the terminal that controls the session, or -1. */
+static int find_terminal(int session) {
+    for (uint32_t number = 0; number < MAX_TERMINALS && session > 0; number++) {
+        if (atomic_load(&shared->terminals[number / 64]) & bit_of(number) &&
+            shared->terminal_entries[number].session == session) {
+            return (int)number;
+        }
+    }
+    return -1;
+}
+
+static const char *skip_fields(const char *space, int count) {
+    for (; count > 0 && *space; count--) {
+        space = strchrnul(space + 1, ' ');
+    }
+    return space;
+}
+
+/* After the name come the state, parent, group, session, terminal and its foreground group. */
+static char *reword_stat(char *end, const char *line, int slot) {
+    const char *name_end = strrchr(line, ')');
+    if (!name_end || shared->left_terminal[slot]) {
+        return stpcpy(end, line);
+    }
+    const char *session = skip_fields(name_end + 1, 3);
+    int terminal = find_terminal((int)strtol(session, NULL, 10));
+    if (terminal < 0) {
+        return stpcpy(end, line);
+    }
+    end = mempcpy(end, line, (size_t)(skip_fields(session, 1) - line));
+    end += sprintf(end, " %d %d", TERMINAL_SLAVE_MAJOR << 8 | terminal,
+                   shared->terminal_entries[terminal].foreground);
+    return stpcpy(end, skip_fields(session, 3));
+}
+
 static long read_original(struct handle *handle) {
     size_t size = 0;
     for (long step = 1; step > 0; size += (size_t)step) {
@@ -78,9 +114,12 @@ static long reword(struct handle *handle, enum proc_text kind, uint32_t pid) {
         }
         if (kind == PROC_TEXT_MAPPINGS) {
             end = reword_mapping(end, line);
+        } else if (slot < 0) {
+            end = stpcpy(end, line);
+        } else if (kind == PROC_TEXT_STAT) {
+            end = reword_stat(end, line, slot);
         } else {
-            end =
-                slot < 0 ? stpcpy(end, line) : reword_status(end, line, &shared->credentials[slot]);
+            end = reword_status(end, line, &shared->credentials[slot]);
         }
         *end++ = '\n';
     }

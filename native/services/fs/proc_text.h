@@ -7,6 +7,7 @@
 enum proc_text {
     PROC_TEXT_MAPPINGS,
     PROC_TEXT_STATUS,
+    PROC_TEXT_STAT,
 };
 
 /* Reads an open file of the process `pid`, as the guest should see it. */

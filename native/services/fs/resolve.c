@@ -45,6 +45,12 @@ static void go_up(struct place *place) {
     cut(place, place->length ? (size_t)(strrchr(place->path, '/') - place->path) : 0);
 }
 
+/* A nameless file's path is the guest's own text, `..` and all, so nothing may be added to it. */
+static bool may_be_directory(const struct handle *handle) {
+    return !handle->mount->nameless &&
+           (handle->reply.kind == OPENED_DIRECTORY || handle->reply.kind == OPENED_PATH);
+}
+
 static void start_at(struct walk *walk, struct handle *handle) {
     struct place *place = walk->place;
     memcpy(place->path, handle_path(handle), handle->path_length);
@@ -60,6 +66,9 @@ static int look(struct place *place) {
     int error = place->mount->backend->stat(place, &place->status);
     if (!error) {
         owners_translate(place);
+    }
+    if (!error && place->mount->backend->name_owner) {
+        place->mount->backend->name_owner(place, &place->status);
     }
     return error;
 }
@@ -85,8 +94,7 @@ static int follow_to_open_file(struct walk *walk) {
     if (!handle) {
         return -ENOTDIR;
     }
-    if (*walk->rest && handle->reply.kind != OPENED_DIRECTORY &&
-        handle->reply.kind != OPENED_PATH) {
+    if (*walk->rest && !may_be_directory(handle)) {
         return -ENOTDIR;
     }
     start_at(walk, handle);
@@ -230,7 +238,7 @@ int resolve(struct call *call, int64_t guest_base, const char *path, enum resolv
         if (!base) {
             return -EBADF;
         }
-        if (path[0] && base->reply.kind != OPENED_DIRECTORY && base->reply.kind != OPENED_PATH) {
+        if (path[0] && !may_be_directory(base)) {
             return -ENOTDIR;
         }
         start_at(&walk, base);

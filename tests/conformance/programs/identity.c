@@ -167,3 +167,24 @@ CASE(capabilities_can_be_given_up) {
     header[0] = 0;
     SHOW(syscall(SYS_capset, header, sets));
 }
+
+CASE(a_childs_limits_are_read_and_its_descriptors_limited) {
+    int gate[2];
+    struct rlimit limit = {50, 60};
+    MUST(setrlimit(RLIMIT_CPU, &limit));
+    MUST(pipe(gate));
+    pid_t child = MUST(fork());
+    if (child == 0) {
+        MUST(read(gate[0], &(char){0}, 1));
+        show_limit(RLIMIT_NOFILE);
+        SHOW(dup2(gate[0], 20));
+        _exit(0);
+    }
+    limit = (struct rlimit){20, 30};
+    SHOW(prlimit(child, RLIMIT_NOFILE, &limit, NULL));
+    SHOW(prlimit(child, RLIMIT_CPU, NULL, &limit));
+    say("%ld %ld", (long)limit.rlim_cur, (long)limit.rlim_max);
+    MUST(write(gate[1], "x", 1));
+    show_exit(child);
+    SHOW(prlimit(child, RLIMIT_CPU, NULL, &limit));
+}

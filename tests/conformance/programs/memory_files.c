@@ -37,3 +37,15 @@ CASE(file_systems_are_flushed) {
     SHOW(syncfs(CLOSED_FD));
     SHOW(syscall(SYS_sync));
 }
+
+CASE(a_name_with_slashes_leads_nowhere) {
+    const char *path = descriptor_path("/proc/self/fd", MUST(memfd_create("a/../../tmp", 0)));
+    int pinned = MUST(open(path, O_PATH));
+    show_link(path);
+    SHOW(openat(pinned, "x", O_RDONLY));
+    SHOW(mkdirat(pinned, "x", 0700));
+    SHOW(openat(pinned, "x/..", O_RDONLY));
+    char below[64];
+    stpcpy(stpcpy(below, descriptor_path("/proc/self/fd", pinned)), "/x");
+    SHOW(open(below, O_RDONLY));
+}

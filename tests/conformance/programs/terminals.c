@@ -304,3 +304,78 @@ CASE(the_foreground_hangs_up_when_its_leader_ends) {
     show_read(report[0]);
     SHOW(tcgetsid(master));
 }
+
+static void show_events(void) {
+    show_poll(master);
+    show_read(master);
+}
+
+CASE(a_master_in_packet_mode_hears_of_events) {
+    open_pair();
+    int enabled = 1;
+    SHOW(ioctl(master, TIOCPKT, &enabled));
+    SHOW(ioctl(slave, TIOCPKT, &enabled));
+    MUST(ioctl(master, TIOCGPKT, &enabled));
+    SHOW(enabled);
+    MUST(write(slave, "text", 4));
+    show_read(master);
+    for (int which = TCIFLUSH; which <= TCIOFLUSH; which++) {
+        MUST(tcflush(slave, which));
+        show_events();
+    }
+    MUST(tcflow(slave, TCOOFF));
+    show_events();
+    MUST(tcflow(slave, TCOON));
+    show_events();
+    struct termios modes;
+    MUST(tcgetattr(slave, &modes));
+    modes.c_iflag &= ~(tcflag_t)IXON;
+    MUST(tcsetattr(slave, TCSANOW, &modes));
+    show_events();
+    MUST(ioctl(master, TIOCPKT, &(int){0}));
+    MUST(write(slave, "text", 4));
+    show_read(master);
+}
+
+CASE(a_slave_has_a_mode_and_an_owner) {
+    open_pair();
+    SHOW(fchmod(slave, 0640));
+    say("%o", stat_path(ptsname(master)).st_mode);
+    SHOW(chmod(ptsname(master), 0600));
+    say("%o", stat_fd(slave).st_mode);
+    SHOW(chmod(descriptor_path("/proc/self/fd", slave), 0622));
+    say("%o", stat_fd(slave).st_mode);
+    SHOW(fchown(slave, getuid(), getgid()));
+    SHOW(chown(ptsname(master), 4001, 4002));
+    CHECK(stat_fd(slave).st_uid == stat_path(ptsname(master)).st_uid);
+    SHOW(stat_fd(slave).st_gid == 4002);
+}
+
+static void show_terminal_in_proc(void) {
+    char text[1024] = "";
+    MUST(read(MUST(open("/proc/self/stat", O_RDONLY)), text, sizeof text - 1));
+    char *field = strrchr(text, ')') + strlen(") R");
+    long numbers[5]; // the parent, group, session, terminal and foreground
+    for (int i = 0; i < 5; i++) {
+        numbers[i] = strtol(field, &field, 10);
+    }
+    SHOW(numbers[3] == (long)stat_fd(slave).st_rdev);
+    SHOW(numbers[4] == getpgrp());
+}
+
+static void leave_terminal(void) {
+    MUST(ioctl(slave, TIOCNOTTY));
+    show_terminal_in_proc();
+}
+
+static void show_terminal_of_each(void) {
+    show_terminal_in_proc();
+    run_in_child(leave_terminal);
+    run_in_child(show_terminal_in_proc);
+}
+
+CASE(proc_names_the_controlling_terminal) {
+    open_pair();
+    in_session(show_terminal_of_each);
+    show_terminal_in_proc();
+}

@@ -3,6 +3,7 @@
 import errno
 import os
 import socket
+import subprocess
 import sys
 from pathlib import Path
 
@@ -60,6 +61,8 @@ def use_files():
             path = Path(folder, f"{name}{os.getuid()}")
             attempt(f"create {path}", lambda path=path, create=create: (create(path), owner(path)))
     attempt("remove", os.unlink, "sticky/bobs")
+    terminal = os.ttyname(os.openpty()[1])
+    attempt("own terminal", lambda: (owner(terminal)[0], os.open(terminal, os.O_RDWR | os.O_NOCTTY) > 0))
     attempt("signal root", os.kill, os.getppid(), 0)
     attempt("become root", os.setuid, 0)
     attempt(
@@ -100,4 +103,7 @@ attempt("read private", os.open, "private", os.O_RDONLY)
 as_user(ALICE, [], use_files)
 as_user(ALICE, [TEAM], use_files)
 as_user(BOB, [], use_files)
+# setpriv changes the user first, and keeps the capability to change the group.
+SCRIPT = "id -u; id -G; stat -c %u:%g /proc/$$; ls /proc/self/fd/0; head -c0 /proc/self/environ && echo read"
+subprocess.run(["setpriv", f"--reuid={ALICE}", f"--regid={TEAM}", "--clear-groups", "sh", "-c", SCRIPT], check=True)
 switch_back_and_forth()
