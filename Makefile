@@ -1,4 +1,4 @@
-# make setup | build | lint | format | test | test-fleet | conformance | demo | bench | docs | clean
+# make setup | build | lint | format | test | test-backends | test-images | test-fleet | conformance | demo | bench | docs | clean
 
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 
@@ -16,8 +16,9 @@ ANALYZER = $(foreach word,-analyzer-config max-nodes=$(ANALYZER_NODES),--extra-a
 TIDY = xargs -r -P $(shell nproc) -I{} clang-tidy --quiet --warnings-as-errors='*' $(ANALYZER) {}
 # One more than there are CPUs, because many tests wait.
 TEST_WORKERS = $(shell echo $$(($$(nproc) < 8 ? $$(nproc) + 1 : 8)))
+BACKENDS = tmpfs- or overlay- or changes-
 
-.PHONY: build setup lint lint-python lint-c lint-ansible format test test-fleet test-cgroup2 conformance demo bench docs clean
+.PHONY: build setup lint lint-python lint-c lint-ansible format test test-backends test-images test-fleet test-cgroup2 conformance demo bench docs clean
 
 build: setup
 	@$(LOCKED) $(MAKE) --no-print-directory --silent .venv/installed
@@ -61,8 +62,16 @@ format: setup
 # The linters run beside the tests, in the time that those leave, and report after them.
 test: build
 	@nice $(MAKE) --no-print-directory --keep-going --assume-old=build --assume-old=setup lint >build/lint.log 2>&1 & \
-	pytest --ignore=tests/fleet -n $(TEST_WORKERS) --dist worksteal $(PYTEST_ARGS); tests=$$?; \
+	pytest --ignore=tests/fleet --ignore=tests/images -n $(TEST_WORKERS) --dist worksteal $(PYTEST_ARGS); tests=$$?; \
 	wait $$!; lint=$$?; grep -v ' generated\.$$' build/lint.log; [ $$tests = 0 ] && [ $$lint = 0 ]
+
+# File conformance on every writable backend, of which `make test` runs a sample.
+test-backends: build
+	LITESHIELD_TEST_BACKENDS=all pytest tests/conformance -k '$(BACKENDS)' -n $(TEST_WORKERS) $(PYTEST_ARGS)
+
+test-images: build
+	@$(LOCKED) scripts/setup mmdebstrap
+	pytest tests/images $(PYTEST_ARGS)
 
 # In one process, because the tests share three hosts.
 test-fleet: build

@@ -60,6 +60,7 @@ executable(
     'services/fs/mount_list.c',
     'services/fs/names.c',
     'services/fs/open.c',
+    'services/fs/overlay.c',
     'services/fs/owners.c',
     'services/fs/permissions.c',
     'services/fs/proc.c',

@@ -5,13 +5,14 @@ from typing import Annotated
 
 import typer
 
-from liteshield.cli import compose, profile
+from liteshield.cli import changes, compose, profile
 from liteshield.cli import review as review
 from liteshield.cli.lint import lint
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None, context_settings={"help_option_names": ["-h", "--help"]})
 app.add_typer(profile.app)
 app.add_typer(compose.app)
+app.add_typer(changes.app)
 
 
 class Format(StrEnum):
@@ -63,7 +64,9 @@ def run(
     engine: Annotated[str | None, typer.Option("--engine", metavar="ENGINE", help="The engine: userspace.")] = None,
     volumes: Annotated[
         list[str] | None,
-        typer.Option("--volume", "-v", metavar="SRC:DST[:ro|rw]", help="Mount a host path, read-only by default."),
+        typer.Option(
+            "--volume", "-v", metavar="SRC:DST[:ro|rw|overlay]", help="Mount a host path, read-only by default."
+        ),
     ] = None,
     variables: Annotated[
         list[str] | None, typer.Option("--env", "-e", metavar="K[=V]", help="Set a variable, or pass the caller's in.")
@@ -91,6 +94,9 @@ def run(
     ] = None,
     report: _Report = None,
     host_user: _HostUser = None,
+    changes_folder: Annotated[
+        str | None, typer.Option("--changes", metavar="DIR", help="Keep what is written to overlays, for `changes`.")
+    ] = None,
 ) -> None:
     """Run one workload in a sandbox.
 
@@ -126,7 +132,19 @@ def run(
             enforce_ceiling(plan, compile_policy(merge(load_layers([ceiling]))))
         # The context's object is the cache's entry that missed, if there is one.
         keep = partial(context.obj.keep, tuple(facts)) if context.obj else None
-        launch(with_options(plan, report, host_user), environment, events, keep)
+        plan = with_options(plan, report, host_user)
+        # These two have work to do at every start, so their plans are not kept.
+        if plan.images:
+            from liteshield.cli.unpacking import showing_progress
+            from liteshield.images.mounting import with_cached_images
+
+            with showing_progress() as progress:
+                plan, keep = with_cached_images(plan, plan.host_user, progress), None
+        if changes_folder is not None:
+            from liteshield.changes.store import keep_changes
+
+            plan, keep = keep_changes(plan, changes_folder), None
+        launch(plan, environment, events, keep)
 
 
 @app.command("compile")
@@ -141,12 +159,15 @@ def compile_bundle(
     Prints the bundle's digest. Start it with DIR/run [CMD...]. --report and --host-user apply to each start.
     """
     from liteshield import compile_policy, load_policy, write_bundle
+    from liteshield.cli.unpacking import showing_progress
     from liteshield.launch import with_options
 
     if not output:
         raise typer.BadParameter("it is empty", param_hint="-o")
     plan = with_options(compile_policy(load_policy(policy)), report, host_user, to_launch=False)
-    print(write_bundle(plan, output))
+    with showing_progress() as progress:
+        digest = write_bundle(plan, output, progress)
+    print(digest)
 
 
 @app.command()

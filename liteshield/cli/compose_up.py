@@ -8,9 +8,10 @@ from liteshield.cli import flags
 from liteshield.cli.compose_logs import LogPrinter
 from liteshield.cli.compose_target import Target, absolute
 from liteshield.cli.compose_text import Progress, showing_evidence
+from liteshield.cli.unpacking import showing_progress
 from liteshield.compose.client import Connection
 from liteshield.compose.daemon import start_supervisor
-from liteshield.compose.definition import define
+from liteshield.compose.definition import define, with_images
 from liteshield.compose.notify import notify
 from liteshield.compose.protocol import Message, WorkloadError
 from liteshield.compose.settings import Settings
@@ -27,6 +28,8 @@ def bring_up(target: Target, detach: bool, audit: bool, events: str | None, host
     composition = target.composition
     definitions = define(composition, target.state, audit)
     user = None if host_user is None else find_host_user(host_user)
+    with showing_progress() as progress:
+        definitions = with_images(definitions, user, progress)
     environment = flags.caller_environment()
     settings = Settings(composition.name, target.state, environment, audit, events and absolute(events), user)
     deadline = time.monotonic() + _PATIENCE

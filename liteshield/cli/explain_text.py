@@ -85,7 +85,8 @@ def _entry(label: str, summary: str, *details: str, style: str = "cyan") -> _Row
 
 
 def _workload(plan: Plan) -> Iterator[_Row]:
-    yield _entry("command", shlex.join(plan.command) or "given at launch")
+    has_image = any(image.path == "/" for image in plan.images)
+    yield _entry("command", shlex.join(plan.command) or ("the image's" if has_image else "given at launch"))
     yield _entry("workdir", plan.workdir)
     if plan.user or plan.users:
         further = f", and may become {', '.join(user for user, _ in plan.users)}" if plan.users else ""
@@ -129,6 +130,10 @@ def _describe(mount: Mount) -> str:
                 "with its sockets": mount.sockets,
             }
             return ", ".join([source, *(setting for setting, chosen in settings.items() if chosen)])
+        case "overlay" | "image":
+            kept = f"up to {_size(mount.size)} of changes" if mount.size else "changes"
+            shown = f"an overlay on the host's {mount.data}" if mount.type == "overlay" else f"the image {mount.data}"
+            return f"{shown}, with {kept} kept apart" if mount.writable else shown
         case "tmpfs":
             return f"tmpfs of {_size(mount.size)}" if mount.size else "tmpfs"
         case "view" | "generated":

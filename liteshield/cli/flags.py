@@ -28,8 +28,10 @@ def volume(text: str) -> Layer:
     mode = parts.pop() if len(parts) > 2 and not parts[-1].startswith("/") else "ro"
     *source, path = parts
     if not source:
-        hint = "write SRC:DST[:ro|rw], as in -v .:/work:rw"
+        hint = "write SRC:DST[:ro|rw|overlay], as in -v .:/work:rw"
         raise LiteShieldError("the path inside the sandbox is missing", hint, Origin.named(f"-v {text}"))
+    if mode == "overlay":
+        return _layer(f"-v {text}", {"filesystem": [{"path": path, "type": "overlay", "source": ":".join(source)}]})
     mount: dict[str, Plain] = {"path": path, "type": "host", "source": ":".join(source), "mode": mode}
     if _is_socket(":".join(source)):
         mount["sockets"] = "true"

@@ -4,13 +4,18 @@ import ctypes
 import errno
 import hashlib
 import os
+import re
 import tempfile
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from liteshield import resources
 from liteshield.compiler.plan import Plan
 from liteshield.compiler.plan_file import MAGIC, encode_plan
 from liteshield.errors import LiteShieldError
+
+if TYPE_CHECKING:
+    from liteshield.images.mounting import Progress
 
 _PROGRAMS = ("run", "runtime")
 _FILES = {*_PROGRAMS, "plan", "digest"}
@@ -18,25 +23,40 @@ _AT_FDCWD = -100
 _RENAME_EXCHANGE = 2
 
 
-def write_bundle(plan: Plan, directory: str | os.PathLike[str]) -> str:
+def write_bundle(plan: Plan, directory: str | os.PathLike[str], progress: "Progress | None" = None) -> str:
     """Writes the bundle and returns its digest. `directory` may be missing, empty or an earlier bundle."""
-    encoded = encode_plan(plan)
+    encoded = None if plan.images else encode_plan(plan)
     try:
         target = Path(os.path.realpath(directory))
         if target.exists() and not _replaceable(target):
             hint = "choose a new or empty folder; nothing was changed"
             raise LiteShieldError(f"{os.fspath(directory)} exists and is not a bundle", hint)
-        files = {
-            "run": resources.native("launcher").read_bytes(),
-            "runtime": resources.native("runtime").read_bytes(),
-            "plan": encoded,
-        }
-        digest = hashlib.sha256(b"".join(files.values())).hexdigest()
-        _publish(files | {"digest": f"{digest}\n".encode()}, target)
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=".liteshield-", dir=target.parent) as scratch:
+            staged = Path(scratch, "new")
+            staged.mkdir()
+            files = {
+                "run": resources.native("launcher").read_bytes(),
+                "runtime": resources.native("runtime").read_bytes(),
+                "plan": encoded or encode_plan(_with_images(plan, staged, progress)),
+            }
+            digest = hashlib.sha256(b"".join(files.values())).hexdigest()
+            _publish(files | {"digest": f"{digest}\n".encode()}, staged, target)
     except OSError as error:
         message = f"cannot write {os.fspath(directory)}: {error.strerror}"
         raise LiteShieldError(message, "the folder that holds the bundle must be writable") from error
     return digest
+
+
+def _with_images(plan: Plan, staged: Path, progress: "Progress | None") -> Plan:
+    from liteshield.images.mounting import with_bundled_images
+
+    return with_bundled_images(plan, staged, progress)
+
+
+def _holds_images(folder: Path) -> bool:
+    is_folder = folder.name == "images" and folder.is_dir() and not folder.is_symlink()
+    return is_folder and all(re.fullmatch("[0-9a-f]{64}", entry.name) for entry in folder.iterdir())
 
 
 def _replaceable(target: Path) -> bool:
@@ -45,27 +65,24 @@ def _replaceable(target: Path) -> bool:
     entries = list(target.iterdir())
     if not entries:
         return True
+    entries = [entry for entry in entries if not _holds_images(entry)]
     if {entry.name for entry in entries} != _FILES or not all(entry.is_file() for entry in entries):
         return False
     with (target / "plan").open("rb") as plan:
         return plan.read(len(MAGIC)) == MAGIC
 
 
-def _publish(files: dict[str, bytes], target: Path) -> None:
-    target.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".liteshield-", dir=target.parent) as scratch:
-        staged = Path(scratch, "new")
-        staged.mkdir()
-        for name, content in files.items():
-            mode = 0o777 if name in _PROGRAMS else 0o666
-            with open(os.open(staged / name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
-                file.write(content)
-                file.flush()
-                os.fsync(file.fileno())
-        if target.exists() and any(target.iterdir()):
-            _swap(staged, target)
-        else:
-            staged.rename(target)
+def _publish(files: dict[str, bytes], staged: Path, target: Path) -> None:
+    for name, content in files.items():
+        mode = 0o777 if name in _PROGRAMS else 0o666
+        with open(os.open(staged / name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+    if target.exists() and any(target.iterdir()):
+        _swap(staged, target)
+    else:
+        staged.rename(target)
 
 
 def _swap(staged: Path, target: Path) -> None:

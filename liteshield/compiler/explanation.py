@@ -20,7 +20,7 @@ def explain(plan: Plan) -> dict[str, Any]:
         "environment": [name for name, _ in plan.environment],
         "secrets": [secret._asdict() | {"path": secret.path, "origin": str(secret.origin)} for secret in plan.secrets],
         "resources": {limit.name: limit.amount for limit in plan.limits},
-        "filesystem": [_mount(mount) for mount in plan.mounts],
+        "filesystem": [_mount(mount, plan) for mount in plan.mounts],
         "network": {
             "mode": plan.network_mode,
             "publish": [port._asdict() | {"origin": str(origin)} for port, origin in plan.publish],
@@ -36,7 +36,7 @@ def explain(plan: Plan) -> dict[str, Any]:
     }
 
 
-def _mount(mount: Mount) -> dict[str, object]:
+def _mount(mount: Mount, plan: Plan) -> dict[str, object]:
     described: dict[str, object] = {
         "path": mount.path,
         "type": "view" if mount.type == "generated" else mount.type,
@@ -49,6 +49,10 @@ def _mount(mount: Mount) -> dict[str, object]:
         described["access"] = "delegated" if mount.delegated else "direct"
         described["optional"] = mount.optional
         described["sockets"] = mount.sockets
+    if mount.type in ("overlay", "image"):
+        described["source"] = mount.data
+    if mount.type == "image":
+        described["tag"] = next(image.tag for image in plan.images if image.path == mount.path)
     if mount.type == "generated":
         described["generate"] = mount.data
     if mount.size:

@@ -10,7 +10,12 @@ from liteshield.errors import Origin
 
 # Any other field must stay as it is, so one that is added to the plan takes a restart until it is listed here.
 _JUDGED = {"mounts", "network_mode", "egress", "door", "decisions", "operations", "filters", "digest", "workload"}
-_KEYS = {"limits": "resources", "publish": "network.publish", "on_violation": "syscalls.on_violation"}
+_KEYS = {
+    "images": "filesystem",
+    "limits": "resources",
+    "publish": "network.publish",
+    "on_violation": "syscalls.on_violation",
+}
 
 
 def obstacle(launched: Plan, current: Plan, new: Plan) -> str | None:

@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from pathlib import PurePosixPath
 
-from liteshield.compiler.plan import Mount
+from liteshield.compiler.plan import Image, Mount
 from liteshield.errors import LiteShieldError, Origin
 from liteshield.policy.merging import MergedPolicy
-from liteshield.policy.models import AnyMount, HostMount, TmpfsMount, ViewMount
+from liteshield.policy.models import AnyMount, HostMount, ImageMount, OverlayMount, TmpfsMount, ViewMount
+from liteshield.policy.root_image import implied_mounts
 
 
 def plan_mounts(policy: MergedPolicy) -> tuple[Mount, ...]:
@@ -16,7 +17,7 @@ def plan_mounts(policy: MergedPolicy) -> tuple[Mount, ...]:
     if policy.workdir in views:
         message = f"the working directory {policy.workdir} is a view, which is a file"
         raise LiteShieldError(message, "choose a folder for `workdir`", views[policy.workdir])
-    mounts = [_mount(*entry) for entry in policy.filesystem.values()]
+    mounts = [_mount(*entry) for entry in (*policy.filesystem.values(), *implied_mounts(policy.filesystem))]
     for mount in mounts:
         for parent in map(str, PurePosixPath(mount.path).parents):
             if parent in views:
@@ -25,10 +26,18 @@ def plan_mounts(policy: MergedPolicy) -> tuple[Mount, ...]:
     return tuple(sorted(mounts, key=lambda mount: mount.path.split("/")))
 
 
+def plan_images(policy: MergedPolicy) -> tuple[Image, ...]:
+    stated = (mount for _, (mount, _) in sorted(policy.filesystem.items()))
+    return tuple(Image(mount.path, mount.tag) for mount in stated if isinstance(mount, ImageMount))
+
+
 def file_facts(mounts: Sequence[Mount], has_users: bool) -> set[str]:
     """Those that a host rule's `needs` can name."""
     writable = [mount for mount in mounts if mount.writable]
-    facts = {"writable": bool(writable), "owners": has_users and any(mount.type == "host" for mount in writable)}
+    facts = {
+        "writable": bool(writable),
+        "owners": has_users and any(mount.type in ("host", "overlay") for mount in writable),
+    }
     return {fact for fact, holds in facts.items() if holds}
 
 
@@ -48,6 +57,11 @@ def _mount(stated: AnyMount, origin: Origin) -> Mount:
             )
         case TmpfsMount():
             return Mount("tmpfs", stated.path, origin, writable=True, size=stated.size or 0)
+        case OverlayMount():
+            return Mount("overlay", stated.path, origin, stated.source, writable=True, size=stated.size or 0)
+        case ImageMount():
+            writable = stated.mode == "rw"
+            return Mount("image", stated.path, origin, stated.source, writable, not writable, size=stated.size or 0)
         case ViewMount() if stated.generate:
             return Mount("generated", stated.path, origin, stated.generate)
         case ViewMount():

@@ -9,11 +9,11 @@ from liteshield.policy.destinations import Destination
 from liteshield.policy.models import ConditionalSyscall, Engine, NetworkMode, OnViolation
 from liteshield.policy.values import PublishedPort, spell_decimal, spell_duration, spell_size
 
-MountType = Literal["host", "tmpfs", "view", "generated", "hidden", "proc", "dev"]
+MountType = Literal["host", "tmpfs", "view", "generated", "hidden", "proc", "dev", "overlay", "image"]
 
 
 class Mount(NamedTuple):
-    """`data` is a host mount's source, a view's content, or what the launcher generates. A `size` of 0 is unset."""
+    """`data` is the source on the host, a view's content, or what the launcher generates. A `size` of 0 is unset."""
 
     type: MountType
     path: str
@@ -28,6 +28,15 @@ class Mount(NamedTuple):
     """Read-only by the policy, and writable for an audit."""
     sockets: bool = False
     """The host's Unix sockets in it can be connected to."""
+
+
+class Image(NamedTuple):
+    """Goes with the image mount at `path`."""
+
+    path: str
+    tag: str | None
+    tree: str | None = None
+    """Where it has been unpacked. In a bundle, that is relative to the bundle."""
 
 
 class Limit(NamedTuple):
@@ -161,6 +170,11 @@ class Plan:
     """Who the workload sees itself as, if not the caller. Names are looked up at launch."""
     users: tuple[tuple[str, Origin], ...] = ()
     door: Door | None = None
+    images: tuple[Image, ...] = ()
+    leaves_workdir: bool = False
+    """Whether the image at / chooses it."""
+    changes: tuple[tuple[str, str], ...] = ()
+    """The path of each overlay that is written to the host's disk, and the folder there."""
 
     def limit(self, name: str) -> Limit | None:
         return next((limit for limit in self.limits if limit.name == name), None)

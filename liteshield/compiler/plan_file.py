@@ -46,8 +46,12 @@ def _records(plan: Plan, events: int | None) -> Iterator[tuple[Field, ...]]:
     if plan.user or plan.users:
         for user, origin in (plan.user or ("", None), *plan.users):
             yield "user", user, str(origin or "the default")
+    trees = {image.path: image.tree for image in plan.images}
     for mount in plan.mounts:
-        yield "mount", mount.type, mount.path, mount.data, _flags(mount), mount.size, str(mount.origin)
+        if (data := trees.get(mount.path, mount.data)) is None:
+            raise LiteShieldError(f"the image {mount.data} has not been unpacked", origin=mount.origin)
+        yield "mount", mount.type, mount.path, data, _flags(mount), mount.size, str(mount.origin)
+    yield from (("changes", *kept) for kept in plan.changes)
     for secret in plan.secrets:
         yield "secret", secret.path, secret.kind, secret.source, secret.variable or "", str(secret.origin)
     for limit in plan.limits:

@@ -8,12 +8,13 @@ from liteshield.compiler.decisions import decide
 from liteshield.compiler.digest import policy_digest
 from liteshield.compiler.host_interface import permitted_operations, plan_filters
 from liteshield.compiler.launching import with_cgroups
-from liteshield.compiler.mounts import file_facts, plan_mounts
+from liteshield.compiler.mounts import file_facts, plan_images, plan_mounts
 from liteshield.compiler.network import network_facts, plan_egress, plan_ports
 from liteshield.compiler.plan import Decision, Limit, Mount, Plan
 from liteshield.compiler.secrets import plan_secrets
 from liteshield.errors import LiteShieldError, Origin
 from liteshield.policy.merging import MergedPolicy
+from liteshield.policy.root_image import root_image
 
 MAX_USERS = 63
 
@@ -28,7 +29,7 @@ def compile_audit(policy: MergedPolicy) -> Plan:
     """The plan under which calls in "@default", writes to host mounts and egress go ahead, and are reported."""
     enforced = compile_policy(policy)
     mounts = tuple(
-        mount._replace(writable=True, audited=True) if mount.type == "host" and not mount.writable else mount
+        mount._replace(writable=True, audited=True) if mount.type in ("host", "image") and not mount.writable else mount
         for mount in enforced.mounts
     )
     decisions = tuple(
@@ -46,7 +47,7 @@ def _plan(policy: MergedPolicy, mounts: tuple[Mount, ...], decisions: tuple[Deci
     served = [decision.syscall for decision in decisions if decision.served]
     operations = permitted_operations(served)
     facts = {
-        *file_facts(mounts, has_users=bool(policy.user or policy.users)),
+        *file_facts(mounts, has_users=bool(policy.user or policy.users or root_image(policy.filesystem))),
         *network_facts(mounts, ports, egress, audit),
     }
     filters = plan_filters(served, operations, facts, policy.on_violation)
@@ -71,6 +72,8 @@ def _plan(policy: MergedPolicy, mounts: tuple[Mount, ...], decisions: tuple[Deci
         secrets=plan_secrets(policy),
         user=(policy.user, policy.user_origin) if policy.user else None,
         users=_users(policy),
+        images=plan_images(policy),
+        leaves_workdir=bool(root_image(policy.filesystem)) and not policy.states_workdir,
     )
     return with_cgroups(plan)
 

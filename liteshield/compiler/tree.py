@@ -35,6 +35,6 @@ class Tree:
         return None if mount.path == "/" else self.covering(os.path.dirname(mount.path))
 
     def source(self, path: str) -> str | None:
-        """The host's path for `path`, if that is on a host mount."""
+        """The host's path for `path`, if that is on a host mount or an overlay."""
         mount = self.covering(path)
-        return moved(path, mount.path, mount.data) if mount and mount.type == "host" else None
+        return moved(path, mount.path, mount.data) if mount and mount.type in ("host", "overlay") else None

@@ -6,9 +6,10 @@ import os
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from liteshield.compiler.doors import with_door, without_door
-from liteshield.compiler.plan import Plan
+from liteshield.compiler.plan import HostUser, Plan
 from liteshield.compiler.planner import compile_audit, compile_policy
 from liteshield.compose.hiding import hide_state
 from liteshield.compose.state import State
@@ -16,6 +17,9 @@ from liteshield.errors import LiteShieldError, Origin
 from liteshield.policy.composition import Composition, Workload
 from liteshield.policy.composition_models import WorkloadPolicy
 from liteshield.policy.values import PublishedPort
+
+if TYPE_CHECKING:
+    from liteshield.images.mounting import Progress
 
 LIFECYCLE_KEYS = ("depends_on", "healthcheck", "restart", "stop_signal", "stop_timeout")
 
@@ -55,6 +59,24 @@ def define(composition: Composition, state: State | None = None, audit: bool = F
     definitions = {name: _define(each, composition, doors, audit) for name, each in composition.workloads.items()}
     _check_ports(definitions)
     return definitions
+
+
+def with_images(
+    definitions: Mapping[str, Definition], host_user: HostUser | None, progress: "Progress | None" = None
+) -> dict[str, Definition]:
+    """Unpacks the images. A workload whose image has other files or defaults than before counts as changed."""
+
+    def unpacked(definition: Definition) -> Definition:
+        from liteshield.images.mounting import with_cached_images
+
+        plan = dataclasses.replace(with_cached_images(definition.plan, host_user, progress), workload=definition.name)
+        if not plan.command:
+            message = f"neither the workload {definition.name} nor its image has a command"
+            raise LiteShieldError(message, "add one, as in `command: [redis-server]`", definition.origin)
+        given = _without_origins((plan.images, plan.command, plan.environment, plan.workdir, plan.user, plan.users))
+        return dataclasses.replace(definition, plan=plan, meaning=(definition.meaning, given))
+
+    return {name: unpacked(each) if each.plan.images else each for name, each in definitions.items()}
 
 
 def _define(workload: Workload, composition: Composition, doors: str | os.PathLike[str], audit: bool) -> Definition:

@@ -10,20 +10,20 @@ from liteshield.compiler.tree import within
 from liteshield.errors import LiteShieldError, Origin
 from liteshield.policy.composition import Composition
 from liteshield.policy.merging import MergedPolicy
-from liteshield.policy.models import AnyMount, BareMount, HostMount
+from liteshield.policy.models import AnyMount, BareMount, HostMount, OverlayMount
 
 _ORIGIN = Origin.named("the composition's state directory")
 
 
 def hide_state(composition: Composition, state: Path) -> Composition:
-    """Adds a hidden mount wherever a host mount would show `state`."""
+    """Adds a hidden mount wherever a host mount or an overlay would show `state`."""
     resolve = functools.cache(os.path.realpath)
     directory = resolve(state)
 
     def hiding(policy: MergedPolicy) -> MergedPolicy:
         covers: dict[str, tuple[AnyMount, Origin]] = {}
         for mount, origin in policy.filesystem.values():
-            if not isinstance(mount, HostMount):
+            if not isinstance(mount, OverlayMount | HostMount):
                 continue
             source = resolve(mount.source)
             if within(source, directory):

@@ -13,7 +13,7 @@ from collections.abc import Coroutine, Mapping
 from typing import Any, BinaryIO
 
 from liteshield.compose import protocol
-from liteshield.compose.definition import Definition, define
+from liteshield.compose.definition import Definition, define, with_images
 from liteshield.compose.group import Group
 from liteshield.compose.journal import Journal, Watcher
 from liteshield.compose.pipes import readable
@@ -281,6 +281,7 @@ class Supervisor:
     async def _load(self, file: str) -> dict[str, Definition]:
         def load() -> dict[str, Definition]:
             composition = load_composition(file)
-            return define(composition, self._settings.state, self._settings.audit)
+            definitions = define(composition, self._settings.state, self._settings.audit)
+            return with_images(definitions, self._settings.host_user)
 
         return await asyncio.to_thread(load)

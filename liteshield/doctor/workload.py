@@ -5,10 +5,10 @@ import os
 import socket
 import stat
 
-from liteshield.compiler.plan import Mount, Plan, Secret
+from liteshield.compiler.plan import Image, Mount, Plan, Secret
 from liteshield.doctor.check import Check
 from liteshield.doctor.limits import check_limits
-from liteshield.errors import Origin
+from liteshield.errors import LiteShieldError, Origin
 from liteshield.policy.values import PublishedPort
 
 _PORT_FIXES = {
@@ -18,13 +18,30 @@ _PORT_FIXES = {
 
 
 def check_workload(plan: Plan) -> list[Check]:
-    sources = [mount for mount in plan.mounts if mount.type == "host"]
+    sources = [mount for mount in plan.mounts if mount.type in ("host", "overlay")]
     checks = [_source(mount) for mount in sources if not mount.optional or os.path.exists(mount.data)]
     # One line stands for the sources that are fine, since a preset alone brings some twenty.
     failed = [check for check in checks if check.status != "ok"]
     summary = failed or [Check("mount sources", "ok", f"{len(checks)} found")]
     ports = [check_port(port, origin) for port, origin in plan.publish]
-    return [*summary, *ports, *map(_secret, plan.secrets), *check_limits(plan)]
+    return [
+        *summary,
+        *(_image(plan, image) for image in plan.images),
+        *ports,
+        *map(_secret, plan.secrets),
+        *check_limits(plan),
+    ]
+
+
+def _image(plan: Plan, image: Image) -> Check:
+    from liteshield.images.mounting import check_image
+
+    name = f"image at {image.path}"
+    try:
+        check_image(plan, image)
+    except LiteShieldError as error:
+        return Check(name, "failed", error.message, f"{error.hint} ({error.origin})")
+    return Check(name, "ok")
 
 
 def _secret(secret: Secret) -> Check:
@@ -48,6 +65,9 @@ def _source(mount: Mount) -> Check:
         return Check(name, "failed", f"{mount.data}: {error.strerror}", fix)
     if not os.access(mount.data, os.X_OK if os.path.isdir(mount.data) else os.R_OK):
         return Check(name, "failed", f"{mount.data} is not readable", f"give this user access to it ({mount.origin})")
+    if mount.type == "overlay":
+        failure = "" if os.path.isdir(mount.data) else f"{mount.data} is not a folder"
+        return Check.of(name, failure, f"give the folder that holds it ({mount.origin})")
     failure = f"{mount.data} is not writable" if mount.writable and not os.access(mount.data, os.W_OK) else ""
     return Check.of(name, failure, f"give this user access to it, or set mode: ro ({mount.origin})")
 

@@ -13,6 +13,7 @@ from liteshield.policy.document import Node, parse_document
 from liteshield.policy.layer import Layer
 from liteshield.policy.loader import load_parents, preset_names
 from liteshield.policy.merging import MergedPolicy, merge
+from liteshield.policy.root_image import root_image
 from liteshield.policy.source import read_text
 from liteshield.policy.validation import validate_as
 
@@ -108,7 +109,7 @@ def _workload(name: str, keys: WorkloadPolicy, document: Node, parsed: dict[Orig
     layer = Layer(keys, document.find(["workloads", name]), os.path.dirname(origin.file))
     named = Layer.from_settings({"hostname": name}, origin)
     policy = merge([named, *load_parents(layer, parsed), layer])
-    if not policy.command:
+    if not policy.command and not root_image(policy.filesystem):
         raise LiteShieldError(f"the workload {name} has no command", "add one, as in `command: [redis-server]`", origin)
     return Workload(name, origin, keys, layer, policy)
 

@@ -9,10 +9,10 @@ from liteshield import host_facts, resources
 from liteshield.errors import LiteShieldError, Origin, quoted, suggestion
 from liteshield.policy.layer import Layer
 from liteshield.policy.merging import MergedPolicy, merge
+from liteshield.policy.root_image import PRESET_LABEL as PRESET_LABEL
 from liteshield.policy.source import read_text
 
 MAX_FILES = 64
-PRESET_LABEL = "preset "
 
 
 def load_policy(*names: str | os.PathLike[str]) -> MergedPolicy:

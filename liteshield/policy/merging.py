@@ -7,7 +7,18 @@ from typing import TypeVar
 from liteshield.errors import LiteShieldError, Origin
 from liteshield.policy.destinations import Destination
 from liteshield.policy.layer import Layer
-from liteshield.policy.models import AnyMount, Engine, HostMount, NetworkMode, OnViolation, Secret, SyscallEntry
+from liteshield.policy.models import (
+    AnyMount,
+    Engine,
+    HostMount,
+    ImageMount,
+    NetworkMode,
+    OnViolation,
+    OverlayMount,
+    Secret,
+    SyscallEntry,
+)
+from liteshield.policy.root_image import yield_to_image
 from liteshield.policy.values import PublishedPort
 
 _Key = TypeVar("_Key")
@@ -40,13 +51,14 @@ class MergedPolicy:
     user: str | None = None
     user_origin: Origin | None = None
     users: Mapping[str, Origin] = field(default_factory=dict)
+    states_workdir: bool = False
 
 
 def merge(layers: Iterable[Layer]) -> MergedPolicy:
     merged = MergedPolicy()
     for layer in layers:
         merged = _apply(merged, layer)
-    return merged
+    return yield_to_image(merged)
 
 
 def _apply(earlier: MergedPolicy, layer: Layer) -> MergedPolicy:
@@ -66,6 +78,7 @@ def _apply(earlier: MergedPolicy, layer: Layer) -> MergedPolicy:
         engine=policy.engine or earlier.engine,
         command=earlier.command if policy.command is None else policy.command,
         workdir=policy.workdir or earlier.workdir,
+        states_workdir=bool(policy.workdir) or earlier.states_workdir,
         hostname=policy.hostname or earlier.hostname,
         environment=joined("environment", earlier.environment, policy.environment),
         allow=united("syscalls.allow", earlier.allow, policy.syscalls.allow or ()),
@@ -107,7 +120,7 @@ def _mounts(layer: Layer) -> dict[str, tuple[AnyMount, Origin]]:
         if mount.path in mounts:
             hint = f"it is already mounted on line {mounts[mount.path][1].line}; keep one of the two"
             raise LiteShieldError(f"{mount.path} is mounted twice", hint, origin)
-        if isinstance(mount, HostMount):
+        if isinstance(mount, ImageMount | OverlayMount | HostMount):
             mount = mount.model_copy(update={"source": layer.absolute(mount.source, origin)})
         mounts[mount.path] = (mount, origin)
     return mounts

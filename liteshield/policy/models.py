@@ -73,6 +73,30 @@ class TmpfsMount(_Mount):
     size: values.Size | None = Field(None, description="The most that it holds, such as 64M")
 
 
+class OverlayMount(_Mount):
+    """A writable copy of a folder of the host, which itself never changes."""
+
+    type: Literal["overlay"]
+    source: values.HostPath = Field(description="The host's folder, relative to the file that states it")
+    size: values.Size | None = Field(None, description="The most that may be written, such as 1G")
+
+
+class ImageMount(_Mount):
+    """The files of a container image. At /, it also gives the command, variables, workdir and user their defaults."""
+
+    type: Literal["image"]
+    source: values.HostPath = Field(description="An OCI layout, an OCI archive or a docker archive")
+    tag: values.Filled | None = Field(None, description="Which image, if the source holds several")
+    mode: Literal["ro", "rw"] = Field("ro", description="Read-only, or writable in memory")
+    size: values.Size | None = Field(None, description="The most that may be written, such as 1G")
+
+    @model_validator(mode="after")
+    def _is_writable_if_sized(self) -> Self:
+        if self.size and self.mode == "ro":
+            raise ValueError('"size" limits what is written, and this image is read-only', "set mode: rw")
+        return self
+
+
 class ViewMount(_Mount):
     """A read-only file that the policy supplies."""
 
@@ -93,7 +117,7 @@ class BareMount(_Mount):
     type: Literal["hidden", "proc", "dev"]
 
 
-AnyMount = HostMount | TmpfsMount | ViewMount | BareMount
+AnyMount = HostMount | TmpfsMount | OverlayMount | ImageMount | ViewMount | BareMount
 
 
 class ArgumentCheck(Section):

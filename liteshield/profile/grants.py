@@ -147,6 +147,10 @@ class _Grants:
             raise _LeftOutError(_NEVER["hidden"])
         if cover and (cover.writable or not writable):
             return
+        if cover and cover.type == "image":
+            self._filesystem[cover.path] = self._filesystem[cover.path][0].model_copy(update={"mode": "rw"}), _ORIGIN
+            self._tree.mounts[cover.path] = cover._replace(writable=True)
+            return
         if cover and cover.type != "host":
             raise _LeftOutError(f"it is on {cover.path} ({cover.origin}), which cannot be made writable")
         if not cover and writable and path in _SCRATCH:
@@ -166,7 +170,7 @@ class _Grants:
 def _concealed(tree: Tree) -> Iterator[tuple[str, Mount]]:
     """Each of the host's paths that a mount takes out of the host mount around it."""
     for mount in tree.mounts.values():
-        if (parent := tree.parent(mount)) and parent.type == "host":
+        if (parent := tree.parent(mount)) and parent.type in ("host", "overlay"):
             source = os.path.realpath(moved(mount.path, parent.path, parent.data))
             if mount.type != "host" or os.path.realpath(mount.data) != source:
                 yield source, mount

@@ -17,7 +17,16 @@ from liteshield.policy.catalogue import DEFAULT_GROUP, catalogue
 from liteshield.policy.layer import Layer
 from liteshield.policy.loader import PRESET_LABEL, load_layers, load_parents, preset_names
 from liteshield.policy.merging import MergedPolicy, merge
-from liteshield.policy.models import AnyMount, HostMount, Policy, Secret, SyscallEntry, TmpfsMount
+from liteshield.policy.models import (
+    AnyMount,
+    HostMount,
+    ImageMount,
+    OverlayMount,
+    Policy,
+    Secret,
+    SyscallEntry,
+    TmpfsMount,
+)
 from liteshield.policy.values import PublishedPort
 from liteshield.policy.writer import as_layer
 from liteshield.profile.restate import relative_path, restate
@@ -55,7 +64,7 @@ def unite(inputs: Sequence[str | Mapping[str, Any]], output: str, amend: Amendme
         for chain in chains
         for layer in chain
         for mount in layer.policy.filesystem
-        if isinstance(mount, HostMount) and not os.path.isabs(mount.source)
+        if isinstance(mount, ImageMount | OverlayMount | HostMount) and not os.path.isabs(mount.source)
     }
     relative |= {
         layer.absolute(secret.file, layer.origin())
@@ -119,6 +128,7 @@ def _union(policies: Sequence[MergedPolicy], notes: list[str]) -> MergedPolicy:
         egress={destination: origin for policy in policies for destination, origin in policy.egress.items()},
         resources=_resources(policies, notes),
         secrets=_secrets(policies, notes),
+        states_workdir=any(policy.states_workdir for policy in policies),
         users={user: origin for policy in policies for user, origin in policy.users.items()},
     )
 
@@ -269,6 +279,14 @@ def _either(earlier: _Entry, later: _Entry, notes: list[str]) -> _Entry:
         return second.model_copy(update=update), first_origin if _from_preset(second_origin) else second_origin
     keep_first = first.type == "hidden" or (second.type != "hidden" and _from_preset(second_origin))
     kept, lost = (earlier, later) if keep_first else (later, earlier)
+    if isinstance(first, OverlayMount) and isinstance(second, OverlayMount) and first.source == second.source:
+        return max(earlier, later, key=lambda entry: getattr(entry[0], "size", None) or 1 << 63)
+    if (
+        isinstance(first, ImageMount)
+        and isinstance(second, ImageMount)
+        and (first.source, first.tag) == (second.source, second.tag)
+    ):
+        return earlier if (first.mode, first.size or 1 << 63) > (second.mode, second.size or 1 << 63) else later
     if isinstance(first, TmpfsMount) and isinstance(second, TmpfsMount) and not _from_preset(lost[1]):
         return max(earlier, later, key=lambda entry: getattr(entry[0], "size", None) or 1 << 63)
     if not _from_preset(lost[1]):

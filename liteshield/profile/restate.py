@@ -5,7 +5,8 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from liteshield.policy.merging import MergedPolicy
-from liteshield.policy.models import AnyMount, HostMount, Secret
+from liteshield.policy.models import AnyMount, HostMount, ImageMount, OverlayMount, Secret
+from liteshield.policy.root_image import root_image
 
 
 def restate(
@@ -40,6 +41,7 @@ def restate(
     return {
         "extends": extends,
         **{name: scalar(name) for name in ("engine", "command", "workdir", "user", "hostname")},
+        **({"workdir": "/"} if _overrules_workdir(policy) else {}),
         "users": own("users", policy.users, inherited.users),
         "environment": {name: policy.environment[name] for name in variables},
         "syscalls": {
@@ -64,6 +66,11 @@ def restate(
     }
 
 
+def _overrules_workdir(policy: MergedPolicy) -> bool:
+    """Left out, the image would choose another."""
+    return policy.states_workdir and policy.workdir == "/" and bool(root_image(policy.filesystem))
+
+
 def relative_path(path: str, folder: str) -> str:
     """Always with a leading dot, so that it is never taken for a preset or for "~"."""
     way = os.path.relpath(path, os.path.realpath(folder))
@@ -71,7 +78,7 @@ def relative_path(path: str, folder: str) -> str:
 
 
 def _placed(mount: AnyMount, folder: str, relative: Collection[str]) -> AnyMount:
-    if isinstance(mount, HostMount) and mount.source in relative:
+    if isinstance(mount, ImageMount | OverlayMount | HostMount) and mount.source in relative:
         return mount.model_copy(update={"source": relative_path(mount.source, folder)})
     return mount
 

@@ -10,6 +10,7 @@
 #include <fcntl.h>
 #include <libgen.h>
 #include <sched.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/eventfd.h>
@@ -20,10 +21,15 @@ enum {
     REPORT_BACKLOG = 64
 };
 
+static const char *find_own_directory(char path[PATH_MAX]) {
+    path[must(readlink("/proc/self/exe", path, PATH_MAX - 1), "find the launcher")] = '\0';
+    return dirname(path);
+}
+
 static int open_own_directory(void) {
     char path[PATH_MAX];
-    path[must(readlink("/proc/self/exe", path, sizeof path - 1), "find the launcher")] = '\0';
-    return (int)must(open(dirname(path), O_PATH | O_DIRECTORY), "open the launcher's directory");
+    return (int)must(open(find_own_directory(path), O_PATH | O_DIRECTORY),
+                     "open the launcher's directory");
 }
 
 /* Reads the plan and returns the command: a bundle's own arguments, or else the plan's. */
@@ -47,6 +53,19 @@ static char **read_plan(int directory, int argc, char **argv, struct plan *loade
         fail("give one as arguments, or set `command` in the policy", "there is no command to run");
     }
     return command;
+}
+
+/* A bundle holds its images, and names them relative to itself so that it can be moved. */
+static void locate_images(struct plan *loaded) {
+    for (size_t i = 0; i < loaded->mount_count; i++) {
+        struct plan_mount *mount = &loaded->mounts[i];
+        if (mount->type == MOUNT_IMAGE && mount->data[0] != '/') {
+            char own[PATH_MAX];
+            char *path;
+            must(asprintf(&path, "%s/%s", find_own_directory(own), mount->data), "find an image");
+            mount->data = path;
+        }
+    }
 }
 
 static int create_shared_memory(void) {
@@ -145,6 +164,7 @@ int main(int argc, char **argv) {
     boot_capture_streams(streams);
     int directory = open_own_directory();
     sandbox.command = read_plan(directory, argc, argv, &loaded);
+    locate_images(&loaded);
     plan = &loaded;
     ending_prepare();
     secrets_read(&loaded);

@@ -24,7 +24,7 @@ const char *const role_names[ROLE_COUNT] = {"guest", "core", "fs", "net", "super
 const char *const limit_names[LIMIT_COUNT] = {"memory", "cpus", "pids", "nofile", "timeout"};
 
 static const char *const mount_type_names[MOUNT_TYPE_COUNT] = {
-    "host", "tmpfs", "view", "generated", "hidden", "proc", "dev",
+    "host", "tmpfs", "view", "generated", "hidden", "proc", "dev", "overlay", "image",
 };
 
 struct field {
@@ -151,6 +151,12 @@ static void read_mount(struct plan *plan, const struct field *fields) {
         .size = number_in(fields[4], INT64_MAX),
         .origin = fields[5].bytes,
     };
+}
+
+static void read_changes(struct plan *plan, const struct field *fields) {
+    struct plan_mount *mount = (struct plan_mount *)plan_mount_at(plan, fields[0].bytes);
+    require(mount && mount->type == MOUNT_OVERLAY, "it keeps the changes of what is no overlay");
+    mount->changes = path_in(fields[1]);
 }
 
 static void read_network(struct plan *plan, const struct field *fields) {
@@ -353,6 +359,7 @@ static const struct record_type {
     {"workdir", 1, read_workdir},
     {"hostname", 1, read_hostname},
     {"mount", 6, read_mount},
+    {"changes", 2, read_changes},
     {"network", 2, read_network},
     {"publish", 5, read_publish},
     {"on_violation", 1, read_on_violation},

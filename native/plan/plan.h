@@ -19,6 +19,8 @@ enum mount_type {
     MOUNT_HIDDEN,
     MOUNT_PROC,
     MOUNT_DEV,
+    MOUNT_OVERLAY,
+    MOUNT_IMAGE,
     MOUNT_TYPE_COUNT,
 };
 
@@ -44,7 +46,17 @@ struct plan_mount {
     bool audited; /* read-only by the policy, and writable for an audit */
     uint64_t size;
     const char *origin;
+    const char *changes; /* the host's folder for what is written to an overlay; NULL for memory */
 };
+
+/* Whether it shows a path of the host, with its owners and its special files. */
+static inline bool mount_shows_host(const struct plan_mount *mount) {
+    return mount->type == MOUNT_HOST || mount->type == MOUNT_OVERLAY;
+}
+
+static inline bool mount_is_layered(const struct plan_mount *mount) {
+    return mount->type == MOUNT_OVERLAY || mount->type == MOUNT_IMAGE;
+}
 
 enum protocol {
     PROTOCOL_TCP,

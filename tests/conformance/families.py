@@ -1,5 +1,6 @@
 """The conformance programs, their cases, and the ways in which each is run."""
 
+import os
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -14,6 +15,18 @@ FAMILIES = sorted(source for source in SOURCES.glob("*.c") if source != HARNESS)
 _FILE_FAMILIES = {"attributes", "descriptors", "directories", "exec", "file_io", "locks", "paths", "permissions"}
 _FILE_FAMILIES |= {"copies", "extended_attributes", "restricted_paths"}
 
+BACKENDS = ("tmpfs", "overlay", "changes")
+"""What else the working directory can be on. "changes" is an overlay whose upper layer is on the host's disk."""
+OWN_VALUES = {
+    "by_path.f_type": BACKENDS,
+    # Linux's overlay gives a merged directory one link, as Btrfs does all of them.
+    'stat_path(".").st_nlink': ("overlay", "changes"),
+}
+"""Observations that Linux itself answers differently on these backends than on the host's disk."""
+_BACKEND_FAMILIES = _FILE_FAMILIES | {"fifos", "inotify", "shared_mappings", "unix_sockets"}
+_SAMPLED = {"tmpfs": {"directories"}, "overlay": {"directories", "attributes"}}
+_ALL_BACKENDS = "LITESHIELD_TEST_BACKENDS" in os.environ
+
 
 @dataclass(frozen=True)
 class Variant:
@@ -22,10 +35,11 @@ class Variant:
     consistency: str = "strict"
     toolchain: str = "glibc"
     identity: Identity = ORDINARY
+    backend: str = "host"
 
     def __str__(self) -> str:
-        words = (self.access, self.consistency, self.toolchain, self.identity.name)
-        unusual = [word for word in words if word not in ("direct", "strict", "glibc", "user")]
+        words = (self.backend, self.access, self.consistency, self.toolchain, self.identity.name)
+        unusual = [word for word in words if word not in ("host", "direct", "strict", "glibc", "user")]
         return "-".join([*unusual, "patched" if self.patching else "trapped"])
 
 
@@ -46,3 +60,8 @@ def variants_of(family: Path) -> Iterator[Variant]:
             yield Variant(patching, toolchain="musl")
     if family.stem != "permissions":
         yield Variant(identity=ROOT)
+    for backend in BACKENDS:
+        if family.stem in (_BACKEND_FAMILIES if _ALL_BACKENDS else _SAMPLED.get(backend, ())):
+            yield Variant(backend=backend)
+            if _ALL_BACKENDS and family.stem != "permissions":
+                yield Variant(backend=backend, identity=ROOT)

@@ -1,13 +1,17 @@
 """Linux is the specification: every case prints the same and ends the same, natively and sandboxed."""
 
 import difflib
+import os
+import re
+import tempfile
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import pytest
 
-from tests.conformance.families import FAMILIES, HARNESS, Variant, cases_of, variants_of
+from tests.conformance.families import FAMILIES, HARNESS, OWN_VALUES, Variant, cases_of, variants_of
 from tests.support.bundles import Sandbox, host_mount
 from tests.support.identity import ROOT, Identity, needs_root
 from tests.support.programs import Programs
@@ -45,6 +49,7 @@ def test_matches_linux(
     native: Runner,
     native_results: NativeResults,
     sandbox: Sandbox,
+    request: pytest.FixtureRequest,
 ) -> None:
     program = programs.c(family, HARNESS, toolchain=variant.toolchain)
     if (program, case, identity) not in native_results:
@@ -55,14 +60,37 @@ def test_matches_linux(
         pytest.skip(f"the host lacks {expected.stdout.strip()}")
     assert expected.output, "the case observed nothing"
 
-    runner = sandbox(host_mount(stage.work, stage.work, "rw", access=variant.access, consistency=variant.consistency))
+    runner = _on_backend(variant, stage, sandbox, request)
     if not variant.patching:
         runner = runner.with_environment(LITESHIELD_PATCHING="off")
-    observed = runner.run(program, case)
+    expected, observed = (_comparable(each, variant) for each in (expected, runner.run(program, case)))
 
     if (observed.stdout, observed.status) != (expected.stdout, expected.status):
         lines = difflib.unified_diff(_lines(expected), _lines(observed), "native", "sandboxed", lineterm="")
         pytest.fail("\n".join([*lines, observed.stderr]), pytrace=False)
+
+
+def _on_backend(variant: Variant, stage: Stage, sandbox: Sandbox, request: pytest.FixtureRequest) -> Runner:
+    work = str(stage.work)
+    match variant.backend:
+        case "tmpfs":
+            return sandbox({"path": work, "type": "tmpfs"})
+        case "overlay":
+            return sandbox({"path": work, "type": "overlay", "source": work})
+        case "changes":
+            home = Path(tempfile.mkdtemp(dir=stage.root))
+            os.chown(home, variant.identity.uid, variant.identity.gid)
+            bundle = Path(sandbox({"path": work, "type": "overlay", "source": work}).prefix[0]).parent
+            cli: Runner = request.getfixturevalue("cli")
+            return cli.with_prefix("run", "-p", bundle.with_name("policy.yaml"), "--changes", home / "changes", "--")
+    return sandbox(host_mount(work, stage.work, "rw", access=variant.access, consistency=variant.consistency))
+
+
+def _comparable(result: Result, variant: Variant) -> Result:
+    for name, backends in OWN_VALUES.items():
+        if variant.backend in backends:
+            result = replace(result, stdout=re.sub(rf"(?m)^({re.escape(name)} = )\d+$", r"\1N", result.stdout))
+    return result
 
 
 def _lines(result: Result) -> list[str]:

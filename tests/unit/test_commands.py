@@ -32,7 +32,7 @@ def test_version():
         ("run", 125, "no command"),
         ("run -p bad.yaml true", 125, "bad.yaml:2:1: error: unknown key"),
         ("run -v data true", 125, "-v data: the path inside the sandbox is missing"),
-        ("run -v .:/a:overlay true", 125, '-v .:/a:overlay: unknown "mode" value'),
+        ("run -v .:/a:cow true", 125, '-v .:/a:cow: unknown "mode" value'),
         ("run -e =1 true", 125, "not a variable name"),
         ("run --engine kvm true", 125, "use userspace"),
         ("explain bad.yaml", 1, "bad.yaml:2:1: error: unknown key"),

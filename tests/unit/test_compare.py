@@ -107,6 +107,7 @@ LATENT = [
     ("syscalls.block", calls(block=["ptrace"]), {}),
     ("filesystem.path", files(host()), files(host(), host("/b", "/srv/a/b"))),
     ("filesystem.type", {}, files(mount("view", content=""))),
+    ("filesystem.tag", files(mount("image", source="/i", tag="1")), files(mount("image", source="/i", tag="2"))),
 ]
 
 

@@ -64,7 +64,7 @@ def test_an_error_has_the_documented_form(error_of):
         ('syscalls: {block: ["@signals"]}', "2:20", "unknown syscall group", '"@signal"'),
         ("syscalls:\n  allow:\n  # - read", "3:3", '"allow" has no value', "@basic"),
         (mount("path: /a"), "3:3", 'missing key "type"', "tmpfs"),
-        (mount("path: /a, type: overlay"), "3:20", 'unknown mount type "overlay"', "host, tmpfs"),
+        (mount("path: /a, type: nfs"), "3:20", 'unknown mount type "nfs"', "host, tmpfs"),
         (mount("path: /a, type: host"), "3:3", 'missing key "source"', "source: "),
         (mount("path: /a, type: host, sorce: ."), "3:26", 'unknown key "sorce"', '"source"'),
         (mount("path: /a, type: host, source: ~/a"), "3:34", '"~" is not expanded', "whole path"),

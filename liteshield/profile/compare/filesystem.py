@@ -12,6 +12,9 @@ from liteshield.profile.compare.change import Change, Gain
 _KEY = "filesystem"
 # The first that is gained describes the gain.
 _RIGHTS = ("connecting to sockets in", "writing", "reading", "direct access for writing to", "direct access to")
+_SHOWING = ("host", "overlay")
+_SOURCED = (*_SHOWING, "image")
+_IN_MEMORY = ("tmpfs", "overlay", "image")
 
 
 class _Reach(Tree):
@@ -22,14 +25,14 @@ class _Reach(Tree):
         stated = Tree(plan.mounts)
         self.by_source: defaultdict[str, list[Mount]] = defaultdict(list)
         for path, mount in self.mounts.items():
-            if mount.type == "host" and not _stays_a_link(stated.mounts[path], mount.data, stated):
+            if mount.type in _SOURCED and not _stays_a_link(stated.mounts[path], mount.data, stated):
                 self.by_source[mount.data].append(mount)
 
     def boundaries(self) -> Iterator[str]:
         """The host's paths at which the rights can differ from those of the folder above."""
         yield from self.by_source
         for mount in self.mounts.values():
-            if (parent := self.parent(mount)) and parent.type == "host":
+            if (parent := self.parent(mount)) and parent.type in _SHOWING:
                 yield moved(mount.path, parent.path, parent.data)
 
     def rights(self, source: str) -> dict[str, tuple[Mount, str]]:
@@ -37,12 +40,14 @@ class _Reach(Tree):
         found: dict[str, tuple[Mount, str]] = {}
         for mount in (mount for above in lineage(source) for mount in self.by_source.get(above, ())):
             path = moved(source, mount.data, mount.path)
-            if self.covering(path) is mount:
+            # An image's files are not where its source has them, so no other mount covers any of the source.
+            if self.covering(path) is mount or mount.type == "image":
+                writes = mount.writable and mount.type == "host"
                 given = (
                     mount.sockets,
-                    mount.writable,
+                    writes,
                     True,
-                    mount.writable and not mount.delegated,
+                    writes and not mount.delegated,
                     not mount.delegated,
                 )
                 found |= {right: (mount, path) for right, holds in zip(_RIGHTS, given, strict=True) if holds}
@@ -61,7 +66,7 @@ def _stays_a_link(mount: Mount, real: str, tree: Tree) -> bool:
 
 
 def _resolved(mount: Mount) -> Mount:
-    return mount._replace(data=host_facts.real_path(mount.data)) if mount.type == "host" else mount
+    return mount._replace(data=host_facts.real_path(mount.data)) if mount.type in _SOURCED else mount
 
 
 def filesystem_gains(old: Plan, new: Plan) -> Iterator[Gain]:
@@ -80,6 +85,12 @@ def filesystem_gains(old: Plan, new: Plan) -> Iterator[Gain]:
         if (mount_there := after.covering(path)) and not (path in paths and mount_there.type == "host"):
             yield from _shown_gains(path, before, after, mount_there)
     yield from _skippable_covers(before, after)
+    tags = {image.path: image.tag for image in old.images}
+    for image in new.images:
+        mount, earlier = after.mounts[image.path], before.mounts.get(image.path)
+        if not earlier or (earlier.type, earlier.data, tags.get(image.path)) != ("image", mount.data, image.tag):
+            name = mount.data + f" with the tag {image.tag}" * bool(image.tag)
+            yield Gain(_KEY, f"the image {name} at {image.path}", mount.origin, latent=True)
 
 
 def _shown_gains(path: str, before: Tree, after: Tree, mount: Mount) -> Iterator[Gain]:
@@ -90,19 +101,24 @@ def _shown_gains(path: str, before: Tree, after: Tree, mount: Mount) -> Iterator
         case "host" if after.source(path) != before.source(path) or (mount.writable and not was_writable):
             action = "writing" if mount.writable else "reading"
             yield Gain(_KEY, f"{action} the host's {after.source(path)} at {path}", mount.origin, latent=True)
-        case "tmpfs" if not was_writable:
-            yield Gain(_KEY, f"writing to a tmpfs at {path}", mount.origin)
-        case "tmpfs" if earlier and earlier.type == "tmpfs" and earlier.size:
-            if not 0 < mount.size <= earlier.size:
-                yield Gain(_KEY, f"over {earlier.size:,} bytes in the tmpfs at {path}", mount.origin)
-            elif mount.path == path != earlier.path:
-                yield Gain(_KEY, f"a further tmpfs within the limited one, at {path}", mount.origin)
+        case "overlay" if after.source(path) != before.source(path):
+            yield Gain(_KEY, f"the host's {after.source(path)} under an overlay at {path}", mount.origin, latent=True)
         case "proc" | "dev" if was != mount.type:
             yield Gain(_KEY, f"the sandbox's /{mount.type} at {path}", mount.origin)
         case "generated" if not earlier or (earlier.type, earlier.data) != (mount.type, mount.data):
             yield Gain(_KEY, f"the generated {mount.data} view at {path}", mount.origin)
         case "view" if was == "hidden":
             yield Gain(_KEY, f"the view at {path}", mount.origin, latent=True)
+    if mount.type in _IN_MEMORY and mount.writable:
+        if not was_writable:
+            yield Gain(
+                _KEY, f"writing to {'a' if mount.type == 'tmpfs' else 'an'} {mount.type} at {path}", mount.origin
+            )
+        elif earlier and earlier.type in _IN_MEMORY and earlier.size:
+            if not 0 < mount.size <= earlier.size:
+                yield Gain(_KEY, f"over {earlier.size:,} bytes in the {mount.type} at {path}", mount.origin)
+            elif mount.path == path != earlier.path:
+                yield Gain(_KEY, f"a further {mount.type} within the limited one, at {path}", mount.origin)
 
 
 def _skippable_covers(before: Tree, after: Tree) -> Iterator[Gain]:
@@ -117,17 +133,19 @@ def _skippable_covers(before: Tree, after: Tree) -> Iterator[Gain]:
 
 def _covers(tree: Tree) -> Iterator[tuple[str, str, bool]]:
     for mount in tree.mounts.values():
-        if mount.optional and (parent := tree.parent(mount)) and parent.type == "host":
+        if mount.optional and (parent := tree.parent(mount)) and parent.type in _SHOWING:
             source = moved(mount.path, parent.path, parent.data)
             if (
                 host_facts.real_path(source) != mount.data
                 or parent.writable > mount.writable
                 or parent.sockets > mount.sockets
             ):
-                yield mount.path, source, parent.writable
+                yield mount.path, source, parent.writable and parent.type == "host"
 
 
 def filesystem_changes(old: Plan, new: Plan) -> Iterator[Change]:
+    if old.leaves_workdir != new.leaves_workdir and old.workdir == new.workdir and old.images and new.images:
+        yield Change("change", "workdir", "it is left to the image" if new.leaves_workdir else "the image's becomes /")
     before = Tree(old.mounts).mounts
     for mount in new.mounts:
         earlier = before.get(mount.path)
@@ -139,5 +157,5 @@ def filesystem_changes(old: Plan, new: Plan) -> Iterator[Change]:
             }
             for key in (key for key, differs in differing.items() if differs):
                 yield Change("change", _KEY, f"`{key}` of {mount.path}", mount.origin)
-        elif mount.type in ("view", "tmpfs") and earlier and earlier.type != "host":
+        elif mount.type in ("view", "tmpfs", "overlay") and earlier and earlier.type != "host":
             yield Change("change", _KEY, f"`type` of {mount.path}", mount.origin)

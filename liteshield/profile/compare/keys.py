@@ -46,7 +46,7 @@ WIDENS: Mapping[str, Callable[[Plan, Plan], Iterator[Gain]]] = {
     "syscalls.on_violation": _violation_gains,
     **{
         f"filesystem.{key}": filesystem_gains
-        for key in ("path", "type", "source", "mode", "access", "optional", "sockets", "size", "generate")
+        for key in ("path", "type", "source", "mode", "access", "optional", "sockets", "size", "generate", "tag")
     },
     "network.mode": mode_gains,
     "network.publish": publish_gains,

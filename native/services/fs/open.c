@@ -19,7 +19,7 @@ static struct file_identity own_fifos[MAX_OWN_FIFOS];
 static size_t own_fifo_count;
 
 void fifo_note_created(const struct place *place) {
-    if (place->mount->spec->type == MOUNT_HOST) {
+    if (place->mount->spec->type == MOUNT_HOST || mount_is_layered(place->mount->spec)) {
         own_fifos[own_fifo_count++ % MAX_OWN_FIFOS] = file_identity_of(&place->status);
     }
 }

@@ -64,7 +64,7 @@ static int remember(const struct file_status *status, struct identity owner) {
 
 static bool has_real_owners(const struct mount *mount) {
     return plan->identities.count == 0 ||
-           (own_uid == 0 && mount->spec && mount->spec->type == MOUNT_HOST);
+           (own_uid == 0 && mount->spec && mount_shows_host(mount->spec));
 }
 
 /*
@@ -78,6 +78,13 @@ static uint32_t shown_id(uint32_t id, uint32_t own, uint32_t shown_for_own) {
     return id == UNMAPPED_ID && own_uid != 0 ? 0 : id;
 }
 
+/* An overlay's file is born again when it is first changed, and only the sandbox removes one. */
+static bool is_about(const struct entry *entry, const struct place *place) {
+    const struct file_time *born = &place->status.born;
+    return (place->mount->spec && mount_is_layered(place->mount->spec)) ||
+           (entry->born.seconds == born->seconds && entry->born.nanos == born->nanos);
+}
+
 void owners_translate(struct place *place) {
     struct file_status *status = &place->status;
     bool real = has_real_owners(place->mount);
@@ -87,8 +94,7 @@ void owners_translate(struct place *place) {
     status->gid = shown_id(status->gid, own_gid, usual.gid);
 
     const struct entry *entry = real ? entries : &entries[*find_link(status)];
-    if (entry != entries && entry->born.seconds == status->born.seconds &&
-        entry->born.nanos == status->born.nanos) {
+    if (entry != entries && is_about(entry, place)) {
         status->uid = entry->owner.uid;
         status->gid = entry->owner.gid;
     }
@@ -112,7 +118,9 @@ int owners_change(const struct place *place, uid_t user, gid_t group) {
  */
 int owners_change_mode(const struct place *place, mode_t mode) {
     const struct backend *backend = place->mount->backend;
-    bool borrows = permissions_are_emulated() && has_real_owners(place->mount) && mode & S_ISGID && S_ISDIR(place->status.mode) && backend->change_owner(place, (uid_t)-1, own_gid) == 0;
+    bool borrows = permissions_are_emulated() && has_real_owners(place->mount) && mode & S_ISGID &&
+                   S_ISDIR(place->status.mode) &&
+                   backend->change_owner(place, (uid_t)-1, own_gid) == 0;
     int error = backend->change_mode(place, mode);
     int returned = borrows ? backend->change_owner(place, (uid_t)-1, place->status.gid) : 0;
     return error ? error : returned;

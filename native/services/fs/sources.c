@@ -1,6 +1,7 @@
 #include "services/fs/sources.h"
 
 #include "confine/fail.h"
+#include "services/fs/overlay.h"
 #include "services/service.h"
 
 #include <errno.h>
@@ -90,7 +91,10 @@ static void open_source(const struct plan_mount *mount, struct source *source) {
              mount->origin);
     }
     source->link_target = link_to_keep(mount, source->real_path);
-    if (!source->link_target) {
+    if (mount_is_layered(mount) && mount->writable) {
+        source->tree = overlay_make(mount, source->real_path);
+        source->directory = true;
+    } else if (!source->link_target) {
         copy_tree(mount, source);
     }
 }
@@ -99,7 +103,7 @@ static void open_source(const struct plan_mount *mount, struct source *source) {
 static bool can_be_written(const struct source *sources, const char *real_path) {
     for (size_t i = 0; i < plan->mount_count; i++) {
         const char *other = sources[i].real_path;
-        if (other && plan->mounts[i].writable &&
+        if (other && plan->mounts[i].writable && plan->mounts[i].type == MOUNT_HOST &&
             (is_within(real_path, other) || is_within(other, real_path))) {
             return true;
         }
@@ -111,14 +115,14 @@ struct source *sources_open(void) {
     struct source *sources = must_allocate(plan->mount_count, sizeof *sources);
     for (size_t i = 0; i < plan->mount_count; i++) {
         sources[i].tree = -1;
-        if (plan->mounts[i].type == MOUNT_HOST) {
+        if (plan->mounts[i].type == MOUNT_HOST || mount_is_layered(&plan->mounts[i])) {
             open_source(&plan->mounts[i], &sources[i]);
         }
     }
     for (size_t i = 0; i < plan->mount_count; i++) {
         const char *real_path = sources[i].real_path;
-        sources[i].cacheable =
-            real_path && plan->mounts[i].cached && !can_be_written(sources, real_path);
+        sources[i].cacheable = real_path && plan->mounts[i].cached && !plan->mounts[i].writable &&
+                               !can_be_written(sources, real_path);
     }
     return sources;
 }

@@ -84,9 +84,10 @@ static void stage_tmpfs(struct mount *mount) {
 
 static void choose_backend(struct mount *mount) {
     static const struct backend *const backends[MOUNT_TYPE_COUNT] = {
-        [MOUNT_HOST] = &host_backend, [MOUNT_TMPFS] = &host_backend,
-        [MOUNT_VIEW] = &host_backend, [MOUNT_PROC] = &proc_backend,
-        [MOUNT_DEV] = &dev_backend,   [MOUNT_HIDDEN] = &hidden_backend,
+        [MOUNT_HOST] = &host_backend,    [MOUNT_TMPFS] = &host_backend,
+        [MOUNT_VIEW] = &host_backend,    [MOUNT_PROC] = &proc_backend,
+        [MOUNT_DEV] = &dev_backend,      [MOUNT_HIDDEN] = &hidden_backend,
+        [MOUNT_OVERLAY] = &host_backend, [MOUNT_IMAGE] = &host_backend,
     };
     mount->backend = backends[mount->spec->type];
     mount->writable = mount->spec->writable;
@@ -98,6 +99,8 @@ static void stage(struct mount *mount, const struct source *source, int procfs) 
     choose_backend(mount);
     switch (mount->spec->type) {
     case MOUNT_HOST:
+    case MOUNT_OVERLAY:
+    case MOUNT_IMAGE:
         stage_host(mount, source);
         break;
     case MOUNT_TMPFS:

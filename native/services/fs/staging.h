@@ -41,7 +41,7 @@ void staging_mask(const struct place *place);
 
 static inline bool staging_needs_mask(const struct place *place) {
     return place->found && !S_ISLNK(place->status.mode) && place->mount->spec &&
-           place->mount->spec->type == MOUNT_HOST;
+           mount_shows_host(place->mount->spec);
 }
 
 void staging_seal(void);

@@ -107,6 +107,16 @@ static void add_mount(const struct mount *mount) {
     insert(place.path, mount);
 }
 
+/* An image's links could lead a mount over one of themselves, and so the covers in it astray. */
+static void check_reachable(const struct mount *mount) {
+    struct place place;
+    must_resolve(mount->spec->path, RESOLVE_NAME, mount->spec->origin, &place);
+    if (place.mount != mount || place.length != place.mount_length) {
+        fail(NULL, "cannot mount %s: the image's links lead in a circle through it (%s)",
+             mount->spec->path, mount->spec->origin);
+    }
+}
+
 static void list_mounts(const struct mount *mounts) {
     struct place place;
     must_resolve("/", RESOLVE_NAME, "the root", &place);
@@ -123,9 +133,13 @@ static void list_mounts(const struct mount *mounts) {
 static struct mount *build_own(int procfs) {
     struct mount *mounts = staging_enter(procfs);
     root.mount = staging_add_scaffold();
+    bool has_image = plan_has_mount(plan, MOUNT_IMAGE);
     for (size_t i = 0; i < plan->mount_count; i++) {
         if (mounts[i].backend) {
             add_mount(&mounts[i]);
+        }
+        if (mounts[i].backend && has_image) {
+            check_reachable(&mounts[i]);
         }
     }
     struct place workdir;

@@ -1,0 +1,63 @@
+"""An overlay's source as it is now. No link in it is followed."""
+
+import errno
+import os
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import BinaryIO
+
+from liteshield import folders
+from liteshield.errors import LiteShieldError
+
+
+class Source:
+    def __init__(self, root: int) -> None:
+        self.root = root
+
+    @contextmanager
+    def parent(self, path: str) -> Iterator[tuple[int, str]]:
+        """The folder that holds `path`, and its last name."""
+        *way, name = path.split("/")
+        with folders.closing(folders.open_folder(self.root, way)) as folder:
+            yield folder, name
+
+    def look(self, path: str) -> os.stat_result | None:
+        try:
+            with self.parent(path) as (folder, name):
+                return folders.look(folder, name)
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+
+    def names_in(self, path: str) -> list[str]:
+        with folders.closing(folders.open_folder(self.root, path.split("/"))) as folder:
+            return os.listdir(folder)
+
+    def link(self, path: str) -> str:
+        with self.parent(path) as (folder, name):
+            return os.readlink(name, dir_fd=folder)
+
+    def open(self, path: str) -> BinaryIO:
+        with self.parent(path) as (folder, name):
+            descriptor = os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY, dir_fd=folder)
+        if not stat.S_ISREG(os.fstat(descriptor).st_mode):
+            os.close(descriptor)
+            raise OSError(errno.ESTALE, "it changed while it was read")
+        return open(descriptor, "rb")
+
+
+@contextmanager
+def open_source(path: str) -> Iterator[Source]:
+    """`path` had no link in it as the run began, so one that has appeared since leads somewhere else."""
+    try:
+        folder = os.open("/", os.O_PATH)
+        for name in filter(None, path.split("/")):
+            with folders.closing(folder):
+                folder = os.open(name, os.O_PATH | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=folder)
+        with folders.closing(folder):
+            root = folders.open_folder(folder, [])
+    except OSError as error:
+        hint = "changes are compared with the folder that they were made on; put it back"
+        raise LiteShieldError(f"cannot open the source {path}: {error.strerror}", hint) from error
+    with folders.closing(root):
+        yield Source(root)

@@ -1,0 +1,188 @@
+"""The folder of `run --changes`, in the format that docs/overlays.md describes."""
+
+import fcntl
+import json
+import os
+import stat
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
+from typing import Literal, NamedTuple
+
+from pydantic import BaseModel, ValidationError
+
+from liteshield import folders
+from liteshield.changes.baseline import Baseline, Stamp, take_stamps
+from liteshield.compiler.covering import cover
+from liteshield.compiler.plan import HostUser, Mount, Plan
+from liteshield.compiler.tree import within
+from liteshield.errors import LiteShieldError
+
+_MANIFEST = "changes.json"
+_FORMAT = "liteshield-changes"
+_VERSION = 1
+_PROBE = "user.liteshield.probe"
+# The services of a launcher that was just killed take a moment to end.
+_LOCK_ATTEMPTS = 40
+_LOCK_PAUSE = 0.05
+
+
+class _Recorded(BaseModel):
+    path: str
+    source: str
+    stamps: list[tuple[str, Stamp]]
+
+
+class _Manifest(BaseModel):
+    format: Literal["liteshield-changes"]
+    version: Literal[1]
+    overlays: list[_Recorded]
+
+
+class Overlay(NamedTuple):
+    path: str
+    """Where it was in the sandbox."""
+    source: str
+    baseline: Baseline
+    store: int
+    """A descriptor for the folder that holds the kernel's upper layer."""
+
+
+def keep_changes(plan: Plan, directory: str) -> Plan:
+    """Makes the folder, and returns the plan whose overlays write to it."""
+    if not directory:
+        raise LiteShieldError("the folder for --changes has no name", "give one, as in --changes ../out")
+    target = os.path.realpath(directory)
+    overlays = [mount for mount in plan.mounts if mount.type == "overlay"]
+    _check_overlays(overlays, directory, target)
+    covered = cover(plan, target, "the folder of --changes")
+    recorded = [_record(mount) for mount in overlays]
+    try:
+        os.makedirs(target, exist_ok=True)
+        with folders.closing(os.open(target, folders.FOLDER_FLAGS)) as folder:
+            _take_over(folder, directory)
+            _fill(folder, directory, recorded, plan.host_user)
+    except OSError as error:
+        hint = "give --changes a new folder in a writable place"
+        raise LiteShieldError(f"cannot keep changes in {directory}: {error.strerror}", hint) from error
+    return replace(covered, changes=tuple((mount.path, f"{target}/{index}") for index, mount in enumerate(overlays)))
+
+
+@contextmanager
+def open_changes(directory: str, exclusive: bool = False) -> Iterator[list[Overlay]]:
+    with ExitStack() as held:
+        try:
+            folder = held.enter_context(folders.closing(os.open(directory, os.O_RDONLY | os.O_DIRECTORY)))
+            overlays = _open_overlays(folder, directory, exclusive, held)
+        except OSError as error:
+            hint = "give the folder that `run --changes` wrote, as the user who ran it"
+            raise LiteShieldError(f"cannot read the changes in {directory}: {error.strerror}", hint) from error
+        yield overlays
+
+
+def _check_overlays(overlays: list[Mount], directory: str, target: str) -> None:
+    if not overlays:
+        raise LiteShieldError("--changes needs an overlay", "add one, as in -v .:/work:overlay")
+    for mount in overlays:
+        source = os.path.realpath(mount.data)
+        if within(target, source) or within(source, target):
+            message = f"the folder of --changes, {directory}, overlaps the source {mount.data}, which must not change"
+            raise LiteShieldError(message, "choose a folder outside it, as in --changes ../out", mount.origin)
+        if mount.size:
+            message = f"cannot enforce the size of {mount.path}: --changes keeps what is written on the host's disk"
+            raise LiteShieldError(message, "leave `size` out, and put the folder under a quota", mount.origin)
+
+
+def _record(mount: Mount) -> dict[str, object]:
+    source = os.path.realpath(mount.data)
+    try:
+        with folders.closing(os.open(source, folders.FOLDER_FLAGS)) as folder:
+            return {"path": mount.path, "source": source, "stamps": list(take_stamps(folder).items())}
+    except OSError as error:
+        message = f"cannot lay an overlay over {mount.data}: {error.strerror}"
+        raise LiteShieldError(message, "give a folder as its source", mount.origin) from error
+
+
+def _take_over(folder: int, directory: str) -> None:
+    """Empties the folder if all that it holds is a run that changed nothing, such as one that failed to start."""
+    fcntl.flock(folder, fcntl.LOCK_EX)
+    if not (names := set(os.listdir(folder))):
+        return
+    with suppress(LiteShieldError, OSError), ExitStack() as held:
+        overlays = _open_overlays(folder, directory, True, held)
+        own = {_MANIFEST, *map(str, range(len(overlays)))}
+        if names == own and all(_is_untouched(overlay) for overlay in overlays):
+            for name in own:
+                folders.remove(folder, name)
+            return
+    raise LiteShieldError(f"{directory} is not empty", "remove it, or give --changes another folder")
+
+
+def _is_untouched(overlay: Overlay) -> bool:
+    with folders.closing(folders.open_folder(overlay.store, ["upper"])) as upper:
+        return not os.listdir(upper)
+
+
+def _fill(folder: int, directory: str, recorded: list[dict[str, object]], user: HostUser | None) -> None:
+    try:
+        os.setxattr(folder, _PROBE, b"")
+        os.removexattr(folder, _PROBE)
+    except OSError as error:
+        message = f"the file system of {directory} cannot hold an overlay's changes: {error.strerror}"
+        raise LiteShieldError(message, "choose a folder of yours on ext4, XFS or Btrfs") from error
+    # Nobody else may reach what the workload writes, nor edit where `apply` will put it.
+    os.fchmod(folder, 0o711 if user else 0o700)
+    for index in range(len(recorded)):
+        os.mkdir(str(index), 0o700, dir_fd=folder)
+        os.mkdir(f"{index}/upper", 0o700, dir_fd=folder)
+        os.mkdir(f"{index}/work", 0o700, dir_fd=folder)
+        os.mknod(f"{index}/lock", 0o600 | stat.S_IFREG, dir_fd=folder)
+        for name in ("/upper", "/work", "/lock", "") if user else ():
+            assert user
+            os.chown(f"{index}{name}", user.uid, user.gid, dir_fd=folder, follow_symlinks=False)
+    draft = f"{_MANIFEST}.new"
+    with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=folder), "w") as file:
+        file.write(json.dumps({"format": _FORMAT, "version": _VERSION, "overlays": recorded}))
+        file.flush()
+        os.fsync(file.fileno())
+    os.rename(draft, _MANIFEST, src_dir_fd=folder, dst_dir_fd=folder)
+
+
+def _open_overlays(folder: int, directory: str, exclusive: bool, held: ExitStack) -> list[Overlay]:
+    overlays = []
+    for index, recorded in enumerate(_read_manifest(folder, directory).overlays):
+        own = held.enter_context(folders.closing(folders.open_folder(folder, [str(index)])))
+        lock = os.open("lock", os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=own)
+        _lock(held.enter_context(folders.closing(lock)), directory, exclusive)
+        overlays.append(Overlay(recorded.path, recorded.source, Baseline(dict(recorded.stamps)), own))
+    return overlays
+
+
+def _read_manifest(folder: int, directory: str) -> _Manifest:
+    if not folders.look(folder, _MANIFEST):
+        raise LiteShieldError(f"{directory} holds no changes of a run", "give the folder that `run --changes` wrote")
+    with open(os.open(_MANIFEST, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder), "rb") as file:
+        content = file.read()
+    damaged = LiteShieldError(f"{directory}/{_MANIFEST} is damaged", "run the workload again")
+    try:
+        data = json.loads(content)
+        if isinstance(data, dict) and data.get("format") == _FORMAT and data.get("version") != _VERSION:
+            message = f"{directory} is in format {data.get('version')}, and this LiteShield reads {_VERSION}"
+            raise LiteShieldError(message, "use the LiteShield that wrote it")
+        manifest = _Manifest.model_validate(data)
+    except (ValueError, ValidationError, RecursionError) as error:
+        raise damaged from error
+    for overlay in manifest.overlays:
+        names = {name for path, _ in overlay.stamps for name in path.split("/")}
+        if not os.path.isabs(overlay.source) or not names.isdisjoint(("", ".", "..")):
+            raise damaged
+    return manifest
+
+
+def _lock(descriptor: int, directory: str, exclusive: bool) -> None:
+    for _ in range(_LOCK_ATTEMPTS):
+        with suppress(BlockingIOError):
+            return fcntl.flock(descriptor, fcntl.LOCK_NB | (fcntl.LOCK_EX if exclusive else fcntl.LOCK_SH))
+        time.sleep(_LOCK_PAUSE)
+    raise LiteShieldError(f"{directory} is in use", "wait for the run, or the other `changes` command, to end")

@@ -1,0 +1,112 @@
+"""Finds what a run changed, by comparing an overlay's upper layer with its baseline."""
+
+import os
+import stat
+import unicodedata
+from collections.abc import Iterator
+from typing import BinaryIO, Literal, NamedTuple
+
+from liteshield import folders
+from liteshield.changes import upper
+from liteshield.changes.baseline import Stamp
+from liteshield.changes.source import Source
+from liteshield.changes.store import Overlay
+from liteshield.errors import LiteShieldError, quoted
+
+_CHUNK = 1 << 20
+_KINDS = {stat.S_IFREG: "file", stat.S_IFDIR: "directory", stat.S_IFLNK: "link"}
+
+
+class Change(NamedTuple):
+    """One path, relative to the source. `before` is None if it was added, and `after` if it was deleted."""
+
+    path: str
+    before: Stamp | None
+    after: Stamp | None
+    link: str = ""
+    """Where it leads afterwards, if it is a link."""
+
+    @property
+    def action(self) -> Literal["added", "modified", "deleted"]:
+        return "added" if not self.before else "modified" if self.after else "deleted"
+
+    @property
+    def kind(self) -> str:
+        return kind_of(self.after or self.before)
+
+    @property
+    def skipped(self) -> str:
+        """Why `apply` leaves it out, or ""."""
+        if is_in_git(self.path):
+            return ".git"
+        return "special file" if kind_of(self.after) == "special" else ""
+
+
+def kind_of(stamp: Stamp | None) -> str:
+    return _KINDS.get(stat.S_IFMT(stamp.mode), "special") if stamp else "nothing"
+
+
+def is_in_git(path: str) -> bool:
+    """Also by the spellings that case-folding and Windows file systems take for .git."""
+    visible = path if path.isascii() else "".join(each for each in path if unicodedata.category(each) != "Cf")
+    return any(name.rstrip(". ") in (".git", "git~1") for name in visible.casefold().split("/"))
+
+
+def survey(overlay: Overlay, source: Source) -> list[Change]:
+    """Parents come first. A deleted folder has an entry for all that was in it."""
+    try:
+        with upper.folder_at(overlay.store, ["upper"]) as root:
+            return list(_Survey(overlay, source).folder(root, "", hides=False))
+    except OSError as error:
+        raise LiteShieldError(f"cannot read the changes to {overlay.path}: {error.strerror}") from error
+
+
+def same_content(first: BinaryIO, second: BinaryIO) -> bool:
+    while (chunk := first.read(_CHUNK)) == second.read(_CHUNK):
+        if not chunk:
+            return True
+    return False
+
+
+class _Survey:
+    def __init__(self, overlay: Overlay, source: Source) -> None:
+        self._baseline = overlay.baseline
+        self._source = source
+
+    def folder(self, folder: int, path: str, hides: bool) -> Iterator[Change]:
+        """`hides` says that the source's entries no longer show through."""
+        if path.count("/") >= folders.MAX_DEPTH:
+            message = f"the run nested folders over {folders.MAX_DEPTH} deep, at {quoted(path)}"
+            raise LiteShieldError(message, "delete that tree from the folder of changes to see the rest")
+        for name in sorted({*os.listdir(folder), *(self._baseline.names_in(path) if hides else ())}):
+            yield from self._entry(folder, name, f"{path}/{name}" if path else name, hides)
+
+    def _entry(self, folder: int, name: str, path: str, hides: bool) -> Iterator[Change]:
+        before, status = self._baseline.stamps.get(path), folders.look(folder, name)
+        after = None if status is None or upper.is_whiteout(status) else Stamp.of(status)
+        link = os.readlink(name, dir_fd=folder) if kind_of(after) == "link" else ""
+        change = Change(path, before, after, link)
+        if before != after and not self._is_only_touched(change, folder, name):
+            yield change
+        if kind_of(after) == "directory":
+            with upper.folder_at(folder, [name]) as inner:
+                yield from self.folder(inner, path, hides or upper.is_opaque(inner))
+        else:
+            for below in self._baseline.beneath(path):
+                yield Change(below, self._baseline.stamps[below], None)
+
+    def _is_only_touched(self, change: Change, folder: int, name: str) -> bool:
+        """The kernel copies a file up as soon as it is opened for writing, or gets new times."""
+        before, after = change.before, change.after
+        if not before or not after or (before.mode, before.size) != (after.mode, after.size):
+            return False
+        try:
+            now = self._source.look(change.path)
+            if now is None or Stamp.of(now) != before:
+                return False
+            if change.kind != "file":
+                return change.kind == "special" or self._source.link(change.path) == change.link
+            with self._source.open(change.path) as old, upper.file_in(folder, name) as new:
+                return same_content(old, new)
+        except PermissionError:
+            return False

@@ -1,0 +1,71 @@
+"""Walks and changes trees that somebody hostile has made, by descriptor, so that no link is ever followed."""
+
+import errno
+import os
+import stat
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+FOLDER_FLAGS = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW | os.O_CLOEXEC
+MAX_DEPTH = 200
+"""Each level takes a descriptor and a few frames of Python's stack."""
+
+
+@contextmanager
+def closing(descriptor: int) -> Iterator[int]:
+    try:
+        yield descriptor
+    finally:
+        os.close(descriptor)
+
+
+def open_folder(root: int, names: Sequence[str]) -> int:
+    """A new descriptor for the folder that `names` lead to. A link on the way is ENOTDIR."""
+    current = os.open(".", FOLDER_FLAGS, dir_fd=root)
+    for name in names:
+        with closing(current):
+            current = os.open(name, FOLDER_FLAGS, dir_fd=current)
+    return current
+
+
+def look(folder: int, name: str) -> os.stat_result | None:
+    try:
+        return os.lstat(name, dir_fd=folder)
+    except FileNotFoundError:
+        return None
+
+
+def walk(folder: int, prefix: str = "") -> Iterator[tuple[str, os.stat_result]]:
+    """Every path below the folder, sorted, parents first. What cannot be read, or lies too deep, is left out."""
+    for name in sorted(os.listdir(folder)):
+        try:
+            status = os.lstat(name, dir_fd=folder)
+            yield prefix + name, status
+            if stat.S_ISDIR(status.st_mode) and prefix.count("/") <= MAX_DEPTH:
+                with closing(os.open(name, FOLDER_FLAGS, dir_fd=folder)) as inner:
+                    yield from walk(inner, f"{prefix}{name}/")
+        except (FileNotFoundError, NotADirectoryError, PermissionError):
+            continue
+
+
+def remove(folder: int, name: str) -> None:
+    """Removes a file or a whole tree, if it is there. It stops with an error at another file system."""
+    status = look(folder, name)
+    if status is None:
+        return
+    if not stat.S_ISDIR(status.st_mode):
+        os.unlink(name, dir_fd=folder)
+        return
+    try:
+        os.rmdir(name, dir_fd=folder)
+        return
+    except OSError as error:
+        # A mount point is EBUSY, whether it is empty or not.
+        if error.errno not in (errno.ENOTEMPTY, errno.EEXIST):
+            raise
+    with closing(os.open(name, FOLDER_FLAGS, dir_fd=folder)) as inner:
+        if status.st_mode & stat.S_IRWXU != stat.S_IRWXU:
+            os.fchmod(inner, stat.S_IRWXU)
+        for child in os.listdir(inner):
+            remove(inner, child)
+    os.rmdir(name, dir_fd=folder)

@@ -1,0 +1,1 @@
+"""Container images: reading them, unpacking them, and the defaults that they give a plan."""

@@ -1,0 +1,117 @@
+"""Unpacked images, by the digests of their layers.
+
+A sandbox may have been given this folder to write to, so an entry counts only with its seal: a list of what each file's
+inode and ctime were, hashed, in a file with the set-user-ID bit. No workload can choose a ctime, and none can set that
+bit on a file of the host or write to one without clearing it.
+"""
+
+import ctypes
+import fcntl
+import hashlib
+import os
+import stat
+from collections.abc import Callable
+
+from liteshield import folders
+from liteshield.images.errors import ImageError
+
+_FORMAT = "liteshield-image 1"
+_SEAL = "seal"
+_SEAL_MODE = stat.S_IFREG | stat.S_ISUID | stat.S_IRUSR
+_TREE = "root"
+_HINT = "set LITESHIELD_IMAGE_CACHE to a folder of yours on a local file system"
+
+
+def location() -> str:
+    if chosen := os.environ.get("LITESHIELD_IMAGE_CACHE"):
+        return os.path.realpath(chosen)
+    for home in (os.environ.get("CACHE_DIRECTORY", "").partition(":")[0], os.environ.get("XDG_CACHE_HOME", "")):
+        if os.path.isabs(home):
+            return os.path.realpath(f"{home}/liteshield-images")
+    # Root's home is closed to the user of --host-user.
+    home = "/var/cache" if os.geteuid() == 0 else os.path.expanduser("~/.cache")
+    return os.path.realpath(f"{home}/liteshield-images")
+
+
+def fetch(digest: str, owner: tuple[int, int] | None, fill: Callable[[int], None]) -> str:
+    """The path of the tree with that digest. If there is no sound one, `fill` first makes it in an empty folder."""
+    path = location()
+    name = digest + (f"-{owner[0]}-{owner[1]}" if owner else "")
+    try:
+        with folders.closing(_open_cache(path)) as cache:
+            if not _is_sound(cache, name):
+                flags = os.O_RDONLY | os.O_CREAT | os.O_NOFOLLOW | os.O_NONBLOCK
+                with folders.closing(os.open(f"{name}.lock", flags, 0o600, dir_fd=cache)) as lock:
+                    fcntl.flock(lock, fcntl.LOCK_EX)
+                    if not _is_sound(cache, name):
+                        _make(cache, name, owner, fill)
+    except OSError as error:
+        raise ImageError(f"cannot use the cache {path}: {error.strerror}", _HINT) from error
+    except RecursionError as error:
+        raise ImageError(f"the cache {path} has been tampered with", "delete it") from error
+    return f"{path}/{name}/{_TREE}"
+
+
+def _open_cache(path: str) -> int:
+    os.makedirs(os.path.dirname(path), exist_ok=True)
+    try:
+        os.mkdir(path, 0o700)
+        os.chmod(path, 0o711 if os.geteuid() == 0 else 0o700)
+    except FileExistsError:
+        pass
+    cache = os.open(path, folders.FOLDER_FLAGS)
+    status = os.fstat(cache)
+    if status.st_uid != os.geteuid() or status.st_mode & stat.S_IWOTH:
+        os.close(cache)
+        raise ImageError(f"other users can write to the cache {path}", _HINT)
+    return cache
+
+
+def _seal_of(entry: int, name: str) -> bytes:
+    hasher = hashlib.sha256()
+    with folders.closing(folders.open_folder(entry, [_TREE])) as tree:
+        for path, status in (("", os.fstat(tree)), *folders.walk(tree)):
+            hasher.update(f"{path!a} {status.st_ino} {status.st_ctime_ns} {status.st_size} {status.st_mode}\n".encode())
+    return f"{_FORMAT}\n{name}\n{hasher.hexdigest()}\n".encode()
+
+
+def _is_sound(cache: int, name: str) -> bool:
+    try:
+        with folders.closing(folders.open_folder(cache, [name])) as entry:
+            flags = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
+            with folders.closing(os.open(_SEAL, flags, dir_fd=entry)) as seal:
+                status = os.fstat(seal)
+                is_ours = (status.st_mode, status.st_uid) == (_SEAL_MODE, os.geteuid())
+                return is_ours and os.read(seal, 4096) == _seal_of(entry, name)
+    except OSError:
+        return False
+
+
+def _make(cache: int, name: str, owner: tuple[int, int] | None, fill: Callable[[int], None]) -> None:
+    """Under the entry's lock. What an interrupted run has left is removed here."""
+    draft = f"{name}.new"
+    folders.remove(cache, draft)
+    os.mkdir(draft, 0o700, dir_fd=cache)
+    try:
+        with folders.closing(folders.open_folder(cache, [draft])) as entry:
+            os.mkdir(_TREE, 0o700, dir_fd=entry)
+            with folders.closing(folders.open_folder(entry, [_TREE])) as tree:
+                fill(tree)
+            _write_seal(entry, name)
+            if owner:
+                os.fchown(entry, *owner)
+        folders.remove(cache, name)
+        os.rename(draft, name, src_dir_fd=cache, dst_dir_fd=cache)
+    finally:
+        folders.remove(cache, draft)
+
+
+def _write_seal(entry: int, name: str) -> None:
+    # After a power cut, a sealed tree must not have empty files.
+    if ctypes.CDLL(None, use_errno=True).syncfs(entry) != 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    with folders.closing(os.open(_SEAL, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=entry)) as seal:
+        os.write(seal, _seal_of(entry, name))
+        os.fchmod(seal, stat.S_IMODE(_SEAL_MODE))
+        if os.fstat(seal).st_mode != _SEAL_MODE:
+            raise ImageError(f"the file system of the cache {location()} does not keep modes", _HINT)

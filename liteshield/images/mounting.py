@@ -1,0 +1,85 @@
+"""Makes a plan's images ready to mount: unpacked into the cache for a launch, or into a bundle."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from liteshield import folders
+from liteshield.compiler.covering import cover
+from liteshield.compiler.plan import HostUser, Image, Plan
+from liteshield.compiler.tree import Tree
+from liteshield.errors import LiteShieldError
+from liteshield.images import cache
+from liteshield.images.container import Container, open_container
+from liteshield.images.defaults import with_defaults
+from liteshield.images.errors import ImageError
+from liteshield.images.manifest import Manifest, read_manifest
+from liteshield.images.unpack import Manner, Step, unpack
+
+Progress = Callable[[str, Step], None]
+"""Is told an image's source, and how far its unpacking is."""
+
+_Place = Callable[[Container, Manifest, Callable[[Step], None]], str]
+
+
+def with_cached_images(plan: Plan, host_user: HostUser | None, progress: Progress | None = None) -> Plan:
+    owner = _owner(host_user)
+
+    def place(container: Container, manifest: Manifest, report: Callable[[Step], None]) -> str:
+        fill = partial(unpack, container, manifest, manner=Manner(owner), report=report)
+        return cache.fetch(manifest.tree_digest, owner, fill)
+
+    return _with_images(cover(plan, cache.location(), "the cache of images"), place, "", progress)
+
+
+def with_bundled_images(plan: Plan, bundle: Path, progress: Progress | None = None) -> Plan:
+    def place(container: Container, manifest: Manifest, report: Callable[[Step], None]) -> str:
+        name = f"images/{manifest.tree_digest}"
+        if not (bundle / name).exists():
+            (bundle / name).mkdir(parents=True)
+            with folders.closing(os.open(bundle / name, folders.FOLDER_FLAGS)) as tree:
+                unpack(container, manifest, tree, Manner(_owner(plan.host_user), is_private=False), report)
+        return name
+
+    return _with_images(plan, place, str(bundle), progress)
+
+
+def check_image(plan: Plan, image: Image) -> None:
+    """Reads all but the layers. Raises `LiteShieldError`."""
+    with _opened(plan, image):
+        pass
+
+
+def _owner(user: HostUser | None) -> tuple[int, int] | None:
+    return (user.uid, user.gid) if user and os.geteuid() == 0 != user.uid else None
+
+
+@contextmanager
+def _opened(plan: Plan, image: Image) -> Iterator[tuple[Container, Manifest]]:
+    mount = Tree(plan.mounts).mounts[image.path]
+    try:
+        with open_container(mount.data) as container:
+            yield container, read_manifest(container, image.tag)
+    except ImageError as error:
+        raise LiteShieldError(
+            f"cannot use the image {mount.data}: {error.message}", error.hint, mount.origin
+        ) from error
+    except OSError as error:
+        message = f"cannot use the image {mount.data}: {error.strerror or error}"
+        raise LiteShieldError(message, "check the mount's `source`", mount.origin) from error
+
+
+def _with_images(plan: Plan, place: _Place, base: str, progress: Progress | None) -> Plan:
+    images = []
+    for image in plan.images:
+        mount = Tree(plan.mounts).mounts[image.path]
+        with _opened(plan, image) as (container, manifest):
+            tree = place(container, manifest, partial(progress or (lambda *_: None), mount.data))
+            images.append(image._replace(tree=tree))
+            if image.path == "/":
+                with folders.closing(os.open(os.path.join(base, tree), folders.FOLDER_FLAGS)) as root:
+                    plan = with_defaults(plan, manifest.settings, root, mount.origin)
+    return replace(plan, images=tuple(images))

@@ -1,0 +1,58 @@
+"""What `run --changes` and `changes` refuse."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from liteshield import LiteShieldError, compile_policy, load_policy
+from liteshield.changes.store import keep_changes, open_changes
+from liteshield.compiler.plan import Plan
+
+
+def plan_of(folder: Path, mount: str = "{path: /w, type: overlay, source: src}") -> Plan:
+    (folder / "src").mkdir(exist_ok=True)
+    (folder / "policy.yaml").write_text(f"version: 1\nfilesystem: [{mount}]")
+    return compile_policy(load_policy(folder / "policy.yaml"))
+
+
+@pytest.mark.parametrize(
+    ("mount", "name", "cause"),
+    [
+        ("{path: /w, type: tmpfs}", "out", "needs an overlay"),
+        ("{path: /w, type: overlay, source: src}", "src/out", "overlaps the source"),
+        ("{path: /w, type: overlay, source: src}", ".", "overlaps the source"),
+        ("{path: /w, type: overlay, source: absent}", "out", "No such file or directory"),
+        ("{path: /w, type: overlay, source: src}", "policy.yaml", "File exists"),
+    ],
+)
+def test_a_refusal_makes_no_folder(tmp_path: Path, mount: str, name: str, cause: str) -> None:
+    with pytest.raises(LiteShieldError, match=cause):
+        keep_changes(plan_of(tmp_path, mount), str(tmp_path / name))
+    assert sorted(path.name for path in tmp_path.rglob("*")) == ["policy.yaml", "src"]
+
+
+def test_only_a_run_that_changed_nothing_is_replaced(tmp_path: Path) -> None:
+    plan, out = plan_of(tmp_path), tmp_path / "out"
+    keep_changes(plan, str(out))
+    assert keep_changes(plan, str(out)).changes == (("/w", f"{out}/0"),)
+    (out / "mine").touch()
+    with pytest.raises(LiteShieldError, match="is not empty"):
+        keep_changes(plan, str(out))
+    assert (out / "mine").exists()
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"version": 2}, "is in format 2, and this LiteShield reads 1"),
+        ({"overlays": 3}, "is damaged"),
+        ({"overlays": [{"path": "/w", "source": "/tmp", "stamps": [["../x", [0, 0, 0, 0, 0]]]}]}, "is damaged"),
+    ],
+)
+def test_an_unknown_or_damaged_folder_is_refused(tmp_path: Path, change: dict[str, object], cause: str) -> None:
+    keep_changes(plan_of(tmp_path), str(tmp_path / "out"))
+    manifest = tmp_path / "out/changes.json"
+    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | change))
+    with pytest.raises(LiteShieldError, match=cause), open_changes(str(tmp_path / "out")):
+        pass
