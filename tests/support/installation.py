@@ -1,19 +1,41 @@
 """The installed `liteshield` command, and a copy of it for a user who cannot read the checkout."""
 
+import os
 import shutil
 import sysconfig
+from importlib import metadata
 from pathlib import Path
 
-COMMAND = Path(sysconfig.get_path("scripts"), "liteshield")
+from packaging.requirements import Requirement
 
-# Large packages that only development needs. Leaving them out just saves time.
-_SKIPPED = shutil.ignore_patterns("mypy*", "meson*", "pip", "setuptools", "hypothesis", "_pytest", "ast_serialize")
+COMMAND = Path(sysconfig.get_path("scripts"), "liteshield")
 
 
 def copy_installation(directory: Path) -> Path:
     """Afterwards, `PYTHONPATH=DIRECTORY /usr/bin/python3 RESULT` is the command."""
-    shutil.copytree(sysconfig.get_path("platlib"), directory, ignore=_SKIPPED)
+    packages = Path(sysconfig.get_path("platlib"))
+    directory.mkdir()
+    for name in _top_level_names("liteshield") & set(os.listdir(packages)):
+        if (packages / name).is_dir():
+            shutil.copytree(packages / name, directory / name, copy_function=_copy_for_all)
+        else:
+            _copy_for_all(packages / name, directory / name)
     script = Path(shutil.copyfile(COMMAND, directory / "command.py"))
-    for path in (directory, *directory.rglob("*")):
+    for path in (script, *(Path(parent) for parent, _, _ in os.walk(directory))):
         path.chmod(0o755)
     return script
+
+
+def _top_level_names(distribution: str) -> set[str]:
+    """What it and all that it needs at run time have put in site-packages."""
+    names = {file.parts[0] for file in metadata.files(distribution) or ()}
+    for needed in map(Requirement, metadata.requires(distribution) or ()):
+        if needed.marker is None or needed.marker.evaluate({"extra": ""}):
+            names |= _top_level_names(needed.name)
+    return names
+
+
+def _copy_for_all(source: str | Path, target: str | Path) -> None:
+    """It keeps the file's times, without which Python would compile every module again."""
+    shutil.copy2(source, target)
+    os.chmod(target, 0o755)
