@@ -115,6 +115,8 @@ class Group:
                 sandbox.update(definition.plan)
             except RestartNeeded as obstacle:
                 return str(obstacle)
+            # At once: if it ends while others are still being stopped, it must not come back under the old policy.
+            member.definition = dataclasses.replace(earlier, plan=definition.plan, meaning=definition.meaning)
         elif sandbox:
             # So that denials cite the lines as they are now. Only an audit needs to know of all other workloads.
             door = definition.plan.door if self._settings.audit else sandbox.plan.door

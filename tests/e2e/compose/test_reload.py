@@ -102,3 +102,26 @@ def test_a_new_value_of_a_secret_restarts_its_workload_and_a_bad_one_is_tried_ag
     project.succeed("reload")
     assert project.run("exec", "user", "cat", "/run/secrets/key").output == "good again"
     assert project.pids()["other"] == other
+
+
+def test_a_live_update_holds_for_a_restart_in_the_middle_of_the_reload(project: Project) -> None:
+    data = project.folder / "data"
+
+    def writer(mode: str) -> dict[str, object]:
+        script = "touch /w/new && echo wrote || echo refused; exec sleep infinity"
+        return shell(script, filesystem=[host_mount("/w", data, mode)], restart="always")
+
+    data.mkdir()
+    data.chmod(0o777)
+    slow = shell("trap 'echo asked' TERM; echo ready; while :; do sleep 1000 & wait; done", stop_timeout="1m")
+    project.up(writer=writer("rw"), slow=slow)
+    project.await_log("writer", "wrote")
+    project.await_log("slow", "ready")
+    project.write(writer=writer("ro"))
+    with project.command.start("reload") as reload:
+        project.await_log("slow", "asked")
+        project.succeed("kill", "writer")
+        project.await_row("writer", restarts=1, state="running")
+        project.succeed("kill", "slow")
+        assert reload.finish().status == 0
+    project.await_log("writer", "refused")
