@@ -61,6 +61,7 @@ def test_check_mode_shows_a_first_deployment_and_leaves_a_fresh_host_alone(contr
         ({"liteshield_name": "../shop"}, "use lower-case letters"),
         ({"liteshield_mode": "off"}, "must be one of: audit, enforce"),
         ({"liteshield_keep_releases": 0}, "must be at least 1"),
+        ({"liteshield_directories": ["/srv/a", "/srv/a/b/c"]}, "list only one"),
         ({"liteshield_wheel": "missing.whl"}, "missing.whl, which the controller does not have"),
     ],
 )

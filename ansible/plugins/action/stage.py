@@ -5,7 +5,7 @@ task or a module, which Ansible shows and logs.
 """
 
 import tempfile
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 from ansible.errors import AnsibleActionFail, AnsibleError
@@ -57,9 +57,13 @@ class ActionModule(ActionBase):  # type: ignore[misc]
         """What `argument_specs` cannot say."""
         if int(self._variable("keep_releases")) < 1:
             raise DeploymentError("liteshield_keep_releases must be at least 1, for the release that runs")
-        for folder in self._variable("directories"):
-            if not str(folder).startswith("/"):
-                raise DeploymentError(f"liteshield_directories has {folder!r}, which is not an absolute path")
+        folders = [PurePosixPath(str(folder)) for folder in self._variable("directories")]
+        for folder in folders:
+            if not folder.is_absolute():
+                raise DeploymentError(f"liteshield_directories has {str(folder)!r}, which is not an absolute path")
+            # A workload could put a link on the way to it, and root would give it whatever that leads to.
+            if outer := next((str(other) for other in folders if other in folder.parents), None):
+                raise DeploymentError(f"liteshield_directories has {str(folder)!r} inside {outer!r}; list only one")
 
     def _path(self, name: str) -> Path | None:
         """Found as `copy` finds its source, or else from the current folder."""

@@ -32,7 +32,6 @@
         state: directory
         owner: "{{ liteshield_user }}"
         mode: "0750"
-        # A workload may have put a link where one of them lies inside another.
         follow: false
       loop: "{{ liteshield_directories }}"
 
