@@ -63,7 +63,11 @@ class Target:
         from liteshield.policy.values import parse_name
 
         if self._given_name is None:
-            return self.composition.name if "composition" in vars(self) else composition_name(self.file)
+            try:
+                return self.composition.name if "composition" in vars(self) else composition_name(self.file)
+            except LiteShieldError as error:
+                error.hint = "; ".join(filter(None, (error.hint, "`compose -n NAME` needs no file")))
+                raise
         try:
             return parse_name(self._given_name)
         except ValueError as error:

@@ -110,9 +110,10 @@ def print_table(statuses: list[Message]) -> None:
 
 def _row(status: Message) -> tuple[str, ...]:
     runs = status["pid"] is not None
+    met = f" (met {', '.join(status['limits_reached'])})" if status["limits_reached"] else ""
     return (
         status["name"],
-        "running" if status["state"] == "running" else describe(status),
+        f"running{met}" if status["state"] == "running" else describe(status),
         "-" if status["health"] == "none" else status["health"],
         str(status["pid"]) if runs else "-",
         str(status["restarts"]),

@@ -22,7 +22,7 @@ from liteshield.sandbox import ledger, updates
 from liteshield.sandbox.child import Child, Streams, is_ready
 from liteshield.sandbox.ledger import Outcome, split_texts
 from liteshield.sandbox.updates import RestartNeeded
-from liteshield.sandbox.usage import Usage, measure
+from liteshield.sandbox.usage import Usage, limits_reached, measure
 
 _SERVICES = ("fs", "core", NET)
 _MAX_SECRET_SIZE = 1 << 20
@@ -170,7 +170,10 @@ class Sandbox:
     def close(self) -> Outcome:
         """Kills the sandbox if it still runs, and returns once nothing of it is left."""
         if not self._outcome:
-            self._outcome = self._ledger.outcome(self._child.close())
+            outcome = self._ledger.outcome(self._child.close())
+            # A launcher that was killed has not looked, and has left the cgroups.
+            limits = outcome.limits or limits_reached(self._ledger.cgroups("directory"))
+            self._outcome = outcome._replace(limits=limits)
             self._final_denials = self._ledger.denials()
             self._end_joins()
             for service in self._sockets.values():

@@ -8,12 +8,19 @@ from typing import NamedTuple
 
 # In /proc/PID/stat after the name: the times of the process, and of the children that it has waited for.
 _TIMES = slice(11, 15)
+# For each limit, the files and keys that count how often it was met, in cgroup versions 1 and 2.
+_LIMIT_COUNTERS = {
+    "memory": (("memory.oom_control", "oom_kill"), ("memory.events", "oom_kill")),
+    "cpus": (("cpu.stat", "nr_throttled"),),
+    "pids": (("guest/pids.events", "max"),),
+}
 
 
 class Usage(NamedTuple):
     cpu_seconds: float
     memory_bytes: int
     denials: int
+    limits_reached: tuple[str, ...] = ()
 
 
 def measure(launcher: int, cgroups: Sequence[str], denials: int) -> Usage:
@@ -25,7 +32,15 @@ def measure(launcher: int, cgroups: Sequence[str], denials: int) -> Usage:
         seconds = sum(int(ticks) for each in fields for ticks in each[_TIMES]) / os.sysconf("SC_CLK_TCK")
     if memory is None:
         memory = 1024 * sum(map(_kilobytes_of, processes))
-    return Usage(seconds, int(memory), denials)
+    return Usage(seconds, int(memory), denials, limits_reached(cgroups))
+
+
+def limits_reached(cgroups: Sequence[str]) -> tuple[str, ...]:
+    return tuple(
+        limit
+        for limit, counters in _LIMIT_COUNTERS.items()
+        if any(_number(f"{cgroup}/{name}", key) for cgroup in cgroups for name, key in counters)
+    )
 
 
 def _read(path: str | Path) -> str:

@@ -44,7 +44,11 @@ def test_each_meets_its_limit_and_the_neighbour_keeps_serving(project: Project, 
             project.await_log(name, sign)
             client.sendall(b"PING\r\n")
             assert client.recv(16) == b"+PONG\r\n"
-    project.succeed("kill", "-s", "TERM", "forker", "spinner")
+    met = {name: row["limits_reached"] for name, row in project.ps().items()}
+    assert met == {"neighbour": [], "glutton": [], "forker": ["pids"], "spinner": ["cpus"]}
+    assert "running (met pids)" in project.run("ps").output
+    project.succeed("kill", "-s", "KILL", "forker")
+    project.succeed("kill", "-s", "TERM", "spinner")
     rows = {name: project.await_row(name, state="exited") for name in ("glutton", "forker", "spinner")}
     assert {name: (row["reason"], row["limits"]) for name, row in rows.items()} == {
         "glutton": ("oom", ["memory"]),

@@ -200,5 +200,7 @@ def test_the_name_finds_the_composition_even_when_its_file_has_gone_wrong(projec
         assert (project.folder / "liteshield-shop/control").is_socket()
         project.write(only={"comand": []})
         assert compose.run("ps").output.splitlines()[1].split()[:3] == ["only", "running", "-"]
+        (project.folder / "liteshield.yaml").write_text("workloads: [")
+        assert "`compose -n NAME` needs no file" in compose.run("down").stderr
     finally:
         assert "only: stopped" in compose.run("-f", "missing.yaml", "-n", "shop", "down").stderr
