@@ -16,11 +16,8 @@ struct watcher_call {
 
 static long try_take(void *context) {
     const struct watcher_call *call = context;
-    long size;
-    do {
-        size = fs_read_events(index_of(call->description),
-                              (int64_t)smaller(call->transfer->left, REQUEST_BUFFER_SIZE));
-    } while (size == 0); /* All that it read was about hidden names. */
+    long size = fs_read_events(index_of(call->description),
+                               (int64_t)smaller(call->transfer->left, REQUEST_BUFFER_SIZE));
     return size < 0 ? size : transfer_store(call->transfer, request_buffer(), (size_t)size);
 }
 

@@ -255,11 +255,32 @@ def test_a_watch_sees_the_hosts_changes_but_not_hidden_names(
         assert watcher.finish().stdout.split()[-1:] == ["visible"]
 
 
+def test_a_change_to_a_hidden_name_does_not_make_a_watch_ready(sandbox: Sandbox, work: Path) -> None:
+    (work / "secret").touch()
+    script = """
+import ctypes, os, select
+libc = ctypes.CDLL(None)
+fd = libc.inotify_init()
+print(libc.inotify_add_watch(fd, b".", 2), flush=True)
+while input():
+    print("names", [os.read(fd, 32)[16:].rstrip(b"\\0") for _ in select.select([fd], [], [], 0)[0]], flush=True)
+"""
+    with sandbox({"path": str(work / "secret"), "type": "hidden"}).start("python3", "-c", script) as watcher:
+        watcher.read_until("1\n")
+        for names, answers in ((["secret"], ["[]"]), (["a", "secret", "b"], ["[b'a']", "[b'b']", "[]"])):
+            for name in names:
+                (work / name).write_text("changed")
+            for answer in answers:
+                watcher.send("look\n")
+                assert watcher.read_until("\n") == f"names {answer}\n"
+
+
 @as_both_users
 def test_attributes_outside_the_user_namespace_cannot_be_set(sandbox: Sandbox, work: Path) -> None:
     script = "import os; open('f', 'w'); os.setxattr('f', 'security.capability', bytes([1, 0, 0, 2] + [0] * 16))"
     assert "Operation not supported" in sandbox().run("python3", "-c", script).stderr
     assert os.listxattr(work / "f") == []
+
 
 def test_the_host_can_run_a_file_as_soon_as_the_guest_says_that_it_is_written(sandbox: Sandbox, work: Path) -> None:
     script = 'while read name; do echo "#!/bin/sh" >$name; echo written-$name; done'

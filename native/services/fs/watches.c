@@ -22,12 +22,19 @@ enum {
     MAX_INSTANCES = 32, /* The host allows a user 128, outside the sandbox too. */
     MAX_MOUNT_PARENTS = 1024,
     EVENT_BATCH = 16,
+    SCREENED_SIZE = 64 * 1024,
+    MAX_SCREENING_TURNS = 128, /* enough for the longest queue that the host usually keeps */
 };
 
 static struct instance {
     int64_t handle; /* the guest's number for it; 0 if free */
     int fd;
+    /* It has watched a mount point's parent, so events count only once they have been looked at. */
+    bool is_screened;
+    size_t start; /* This and the next delimit those that have passed. */
+    size_t end;
 } instances[MAX_INSTANCES];
+static _Alignas(struct inotify_event) char screened_events[MAX_INSTANCES][SCREENED_SIZE];
 static size_t instance_count;
 
 /* Watches on directories that hold mount points. What those cover is none of the guest's business.
@@ -61,7 +68,8 @@ static void forget_mount_parents(const struct instance *instance, int watch) {
     }
 }
 
-static int note_mount_parent(const struct instance *instance, int watch, const struct node *node) {
+static int note_mount_parent(struct instance *instance, int watch, const struct node *node) {
+    instance->is_screened = true;
     forget_mount_parents(instance, watch);
     for (size_t i = 0; i < MAX_MOUNT_PARENTS; i++) {
         if (!mount_parents[i].instance) {
@@ -107,13 +115,13 @@ long handle_fs_create_watcher(struct call *call, struct fs_create_watcher_argume
         close_if_open(&fd);
         return error;
     }
-    *instance = (struct instance){guest.handle, fd};
+    *instance = (struct instance){.handle = guest.handle, .fd = fd};
     instance_count++;
     return 0;
 }
 
 long handle_fs_add_watch(struct call *call, struct fs_add_watch_arguments guest) {
-    const struct instance *instance = find_instance(guest.handle);
+    struct instance *instance = find_instance(guest.handle);
     struct place place;
     int error = instance ? resolve_existing(call, guest.base, guest.flags, &place) : -EBADF;
     error = error ? error : permit_access(&place, R_OK);
@@ -126,7 +134,9 @@ long handle_fs_add_watch(struct call *call, struct fs_add_watch_arguments guest)
     loans_note_watch(place.path);
     int watch =
         place.mount->backend->watch(&place, instance->fd, (uint32_t)guest.mask & ~IN_DONT_FOLLOW);
-    return watch >= 0 && place.node ? note_mount_parent(instance, watch, place.node) : watch;
+    return watch >= 0 && place.node && place.node->children
+               ? note_mount_parent(instance, watch, place.node)
+               : watch;
 }
 
 long handle_fs_remove_watch(struct call *call, struct fs_remove_watch_arguments guest) {
@@ -138,32 +148,65 @@ long handle_fs_remove_watch(struct call *call, struct fs_remove_watch_arguments 
     return inotify_rm_watch(instance->fd, (int)guest.watch) < 0 ? -errno : 0;
 }
 
+static size_t size_of(const struct inotify_event *event) {
+    return sizeof *event + event->len;
+}
+
+/* Reads until an event is one that the guest may see, or the host has none left. */
+static void screen_events(struct instance *instance) {
+    char *bytes = screened_events[instance - instances];
+    for (int turn = 0; turn < MAX_SCREENING_TURNS && instance->start == instance->end; turn++) {
+        long size = read(instance->fd, bytes, SCREENED_SIZE);
+        instance->start = instance->end = 0;
+        if (size <= 0) {
+            return;
+        }
+        for (size_t offset = 0, length; offset < (size_t)size; offset += length) {
+            const struct inotify_event *event = (const void *)(bytes + offset);
+            length = size_of(event);
+            if (event->mask & IN_IGNORED) {
+                forget_mount_parents(instance, event->wd);
+            }
+            if (!is_covered(instance, event)) {
+                memmove(bytes + instance->end, event, length);
+                instance->end += length;
+            }
+        }
+    }
+}
+
+static long take_screened(struct instance *instance, char *into, size_t size) {
+    const char *first = screened_events[instance - instances] + instance->start;
+    size_t waiting = instance->end - instance->start;
+    size_t taken = 0;
+    while (taken < waiting && size_of((const void *)(first + taken)) <= size - taken) {
+        taken += size_of((const void *)(first + taken));
+    }
+    if (taken == 0) {
+        return waiting ? -EINVAL : -EAGAIN;
+    }
+    memcpy(into, first, taken);
+    instance->start += taken;
+    return (long)taken;
+}
+
 /* With a size of 0, says how many bytes wait. */
 long handle_fs_read_events(struct call *call, struct fs_read_events_arguments guest) {
-    static _Alignas(struct inotify_event) char events[REQUEST_BUFFER_SIZE];
-    const struct instance *instance = find_instance(guest.handle);
+    struct instance *instance = find_instance(guest.handle);
     if (!instance || guest.size < 0 || guest.size > REQUEST_BUFFER_SIZE) {
         return -EBADF;
+    }
+    if (instance->is_screened) {
+        screen_events(instance);
+        return guest.size ? take_screened(instance, call->guest_buffer, (size_t)guest.size)
+                          : (long)(instance->end - instance->start);
     }
     if (guest.size == 0) {
         int waiting = 0;
         return ioctl(instance->fd, FIONREAD, &waiting) < 0 ? -errno : waiting;
     }
-    long size = read(instance->fd, events, (size_t)guest.size);
-    if (size < 0) {
-        return -errno;
-    }
-    char *end = call->guest_buffer;
-    for (long offset = 0; offset < size;) {
-        const struct inotify_event *event = (const void *)(events + offset);
-        size_t length = sizeof *event + event->len;
-        if (event->mask & IN_IGNORED) {
-            forget_mount_parents(instance, event->wd);
-        }
-        end = is_covered(instance, event) ? end : mempcpy(end, event, length);
-        offset += (long)length;
-    }
-    return end - call->guest_buffer;
+    long size = read(instance->fd, call->guest_buffer, (size_t)guest.size);
+    return size < 0 ? -errno : size;
 }
 
 static _Noreturn void raise_on_events(void) {
