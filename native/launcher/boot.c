@@ -30,6 +30,29 @@ void boot_capture_streams(struct boot_stream streams[STREAM_COUNT]) {
     }
 }
 
+static char terminal_variable[64];
+
+static void note_terminal_type(const struct boot *boot) {
+    const char *type = getenv("TERM");
+    for (int fd = 0; fd < STREAM_COUNT && type; fd++) {
+        if (boot->streams[fd].terminal &&
+            strlen(type) < sizeof terminal_variable - strlen("TERM=")) {
+            stpcpy(stpcpy(terminal_variable, "TERM="), type);
+        }
+    }
+}
+
+char **boot_environment(void) {
+    char **variables = must_allocate(plan->environment_count + 2, sizeof *variables);
+    bool wants_type = terminal_variable[0];
+    for (size_t i = 0; i < plan->environment_count; i++) {
+        variables[i] = plan->environment[i];
+        wants_type &= strncmp(variables[i], "TERM=", strlen("TERM=")) != 0;
+    }
+    variables[plan->environment_count] = wants_type ? terminal_variable : NULL;
+    return variables;
+}
+
 static void describe_identity(struct boot *boot) {
     boot->uid = geteuid();
     boot->gid = getegid();
@@ -96,6 +119,7 @@ static void describe_policy(struct boot *boot) {
 
 void boot_describe_host(struct boot *boot) {
     describe_identity(boot);
+    note_terminal_type(boot);
     describe_process(boot);
     describe_policy(boot);
     boot->spin_ticks = choose_spin_ticks();

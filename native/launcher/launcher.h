@@ -31,6 +31,8 @@ struct sandbox {
 /* Gives closed standard streams a placeholder, and notes what the caller's process is like. */
 void boot_capture_streams(struct boot_stream streams[STREAM_COUNT]);
 void boot_describe_host(struct boot *boot);
+/* The plan's variables, and the TERM of a terminal that the workload is given, if they lack one. */
+char **boot_environment(void);
 
 /* Fills in the plan's identities. Fails the sandbox if the host lacks a name. */
 void users_resolve(struct plan *source);

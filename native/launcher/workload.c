@@ -39,6 +39,6 @@ void workload_start(const struct sandbox *sandbox, int fs_socket) {
         (void)signal(SIGCHLD, SIG_IGN);
     }
     sigprocmask(SIG_SETMASK, &sandbox->caller_mask, NULL);
-    syscall(SYS_execveat, RUNTIME_FD, "", sandbox->command, plan->environment, AT_EMPTY_PATH);
+    syscall(SYS_execveat, RUNTIME_FD, "", sandbox->command, boot_environment(), AT_EMPTY_PATH);
     fail(NULL, "cannot start the runtime: %s", strerror(errno));
 }

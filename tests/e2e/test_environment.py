@@ -4,13 +4,21 @@ import socket
 
 from tests.support.bundles import Sandbox
 from tests.support.identity import Identity, as_both_users
+from tests.support.terminal import on_terminal
 
 
 def test_the_environment_is_exactly_the_policys(sandbox: Sandbox) -> None:
     runner = sandbox(environment={"PATH": "/usr/bin", "EMPTY": "", "ODD": "a=b $HOME\nc"})
-    caller = runner.with_environment(SECRET="private", HOME="/caller", LITESHIELD_PATCHING="off")
+    caller = runner.with_environment(SECRET="private", HOME="/caller", TERM="vt100", LITESHIELD_PATCHING="off")
     variables = caller.run("env", "-0").output.split("\0")[:-1]
     assert sorted(variables) == ["EMPTY=", "HOME=/tmp", "ODD=a=b $HOME\nc", "PATH=/usr/bin"]
+
+
+def test_a_terminal_brings_its_type_unless_the_policy_has_one(sandbox: Sandbox) -> None:
+    for variables, expected in (({}, "vt100"), ({"TERM": "ansi"}, "ansi")):
+        runner = sandbox(environment=variables).with_environment(TERM="vt100")
+        with on_terminal(runner, "sh", "-c", "echo is-$TERM-.") as terminal:
+            assert f"is-{expected}-." in terminal.read_until("-.")
 
 
 def test_the_callers_environment_is_not_in_proc(sandbox: Sandbox) -> None:

@@ -15,7 +15,7 @@ PROMPT = "ready>"
 
 @pytest.fixture
 def shell(sandbox: Sandbox) -> Iterator[Terminal]:
-    runner = sandbox(environment={"PS1": PROMPT, "TERM": "xterm"})
+    runner = sandbox(environment={"PS1": PROMPT}).with_environment(TERM="xterm")
     with on_terminal(runner, "bash", "--norc", "-b") as terminal:
         assert "job control" not in terminal.read_until(PROMPT)
         yield terminal

@@ -60,3 +60,15 @@ def test_root_inside_gains_nothing_on_the_host(sandbox: Sandbox, work: Path) -> 
     runner = sandbox(host_mount("/host", Path("/etc")), host_mount("/fixed", work), user="root")
     assert "Permission denied" in runner.run("cat", "/host/shadow").stderr
     assert "Read-only" in runner.run("touch", "/fixed/new").stderr
+
+
+@as_both_users
+def test_root_becomes_another_user_with_the_usual_tools(sandbox: Sandbox) -> None:
+    rules = "auth sufficient pam_rootok.so\naccount required pam_permit.so\nsession required pam_permit.so\n"
+    runner = sandbox({"path": "/etc/pam.d/other", "type": "view", "content": rules}, user="root", users=["www-data"])
+    tools = [
+        "su www-data -c 'id -un'",
+        "runuser -u www-data -- id -un",
+        "setpriv --reuid=33 --regid=33 --init-groups id -un",
+    ]
+    assert runner.shell("; ".join(tools)).output == "www-data\n" * len(tools)
