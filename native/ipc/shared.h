@@ -228,8 +228,8 @@ struct net_mailbox {
 struct report_counts {
     _Atomic uint32_t sent;
     _Atomic uint32_t printed;
-    _Atomic uint32_t terminal_readers;        /* guest threads that are in a read of the terminal */
-    _Atomic uint32_t refusals[SYSCALL_LIMIT]; /* counted by the guest, for events */
+    _Atomic uint64_t terminal_readers[MAX_THREADS / 64]; /* the bits of threads in a read of it */
+    _Atomic uint32_t refusals[SYSCALL_LIMIT];            /* counted by the guest, for events */
 };
 
 struct shared {
@@ -261,6 +261,8 @@ struct shared {
     struct request requests[MAX_THREADS];
     _Alignas(4096) char rings[MAX_ENDPOINTS][RING_SIZE];
 };
+
+_Static_assert(sizeof(struct report_counts) <= 4096, "the launcher keeps one page");
 
 extern struct shared *shared;
 

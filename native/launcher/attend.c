@@ -77,6 +77,14 @@ static void wait_for_foreground(void) {
     }
 }
 
+static bool guest_reads_terminal(void) {
+    uint64_t readers = 0;
+    for (size_t word = 0; word < MAX_THREADS / 64; word++) {
+        readers |= atomic_load(&shared->reports.terminal_readers[word]);
+    }
+    return readers != 0;
+}
+
 static void forward(int number, siginfo_t *info, void *context) {
     (void)context;
     int saved_errno = errno;
@@ -85,7 +93,7 @@ static void forward(int number, siginfo_t *info, void *context) {
         errno = saved_errno;
         return;
     }
-    if (number == SIGCONT && is_suspended && atomic_load(&shared->reports.terminal_readers)) {
+    if (number == SIGCONT && is_suspended && guest_reads_terminal()) {
         wait_for_foreground();
     }
     is_suspended &= number != SIGCONT;

@@ -106,11 +106,11 @@ static long wait_for_input(struct description *description) {
 }
 
 static long read_terminal(struct description *description, struct segment part) {
-    atomic_fetch_add(&shared->reports.terminal_readers, 1);
+    set_bit(shared->reports.terminal_readers, current_thread()->slot);
     stream_wait_for_foreground();
     long result = wait_for_input(description);
     result = result < 0 ? result : call_host(description, SYS_read, part);
-    atomic_fetch_sub(&shared->reports.terminal_readers, 1);
+    terminal_forget_reader(current_thread()->slot);
     return result;
 }
 

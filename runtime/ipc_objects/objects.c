@@ -144,9 +144,6 @@ long count_waiters(uint32_t code) {
 }
 
 void ipc_objects_recover(void) {
-    for (uint32_t i = 0; i < ipc_tables()->object_extents[FAMILY_SEGMENTS]; i++) {
-        const struct ipc_object *segment = &ipc_tables()->objects[FAMILY_SEGMENTS][i];
-        description_at(segment->file)->references += segment->in_use;
-    }
+    segments_recover();
     semaphores_replay_journal();
 }

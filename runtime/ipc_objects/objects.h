@@ -55,6 +55,7 @@ long keyed_queues_summarise(bool wants_usage, guest_ptr address);
 
 void segments_inherit(uint32_t parent_slot, uint32_t child_slot);
 void segments_detach_all(uint32_t slot);
+void segments_recover(void);
 void semaphores_undo(uint32_t slot, int pid);
 void semaphores_replay_journal(void);
 /* Counts the references that segments hold, and finishes what a dead process left half done. */

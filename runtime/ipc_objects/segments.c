@@ -74,6 +74,17 @@ void segments_detach_all(uint32_t slot) {
     }
 }
 
+void segments_recover(void) {
+    for (uint32_t i = 0; i < ipc_tables()->object_extents[FAMILY_SEGMENTS]; i++) {
+        struct ipc_object *segment = &ipc_tables()->objects[FAMILY_SEGMENTS][i];
+        if (segment->in_use && segment->is_removed) {
+            segment->key = IPC_PRIVATE;
+            segment->in_use = count_attachments(segment) > 0;
+        }
+        description_at(segment->file)->references += segment->in_use;
+    }
+}
+
 static long create(struct ipc_object *segment, int flags) {
     if (segment->size == 0 || segment->size > LARGEST_SEGMENT || flags & SHM_HUGETLB) {
         return flags & SHM_HUGETLB ? -ENOMEM : -EINVAL;
@@ -172,8 +183,9 @@ static long describe(const struct ipc_object *segment, guest_ptr address) {
 static long change(struct ipc_object *segment, int command, guest_ptr address) {
     struct shmid_ds given;
     if (command == IPC_RMID) {
-        segment->key = IPC_PRIVATE;
         segment->is_removed = true;
+        atomic_signal_fence(memory_order_seq_cst); /* Recovery does the rest. */
+        segment->key = IPC_PRIVATE;
         destroy_if_unused(segment);
     } else if (copy_in(&given, address, sizeof given) == 0) {
         object_set_permissions(segment, &given.shm_perm);

@@ -187,6 +187,7 @@ static void release_thread(uint32_t slot) {
             description_unreference(description);
         }
     }
+    terminal_forget_reader(slot);
     thread_slot_free(slot);
 }
 

@@ -38,6 +38,11 @@ static inline bool terminal_exists(uint32_t number) {
     return atomic_load(&shared->terminals[number / 64]) & bit_of(number);
 }
 
+/* The thread's read of the caller's terminal has ended, or the thread has. */
+static inline void terminal_forget_reader(uint32_t thread_slot) {
+    atomic_fetch_and(&shared->reports.terminal_readers[thread_slot / 64], ~bit_of(thread_slot));
+}
+
 /* ---- Opening and closing: pairs.c ---- */
 
 void terminals_start(void);

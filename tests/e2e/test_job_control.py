@@ -2,6 +2,7 @@
 
 import shlex
 from collections.abc import Iterator
+from pathlib import Path
 
 import pytest
 
@@ -62,3 +63,16 @@ def test_a_workload_that_suspends_itself_gives_the_prompt_back(shell: Terminal) 
     shell.type("fg\n")
     shell.read_until("resumed-2")
     shell.read_until("ready>")
+
+
+def test_a_reader_that_was_killed_does_not_keep_the_job_from_the_background(shell: Terminal, work: Path) -> None:
+    script = "timeout --foreground 0.5 cat; echo waits-$((1 + 1))"
+    script += "; until [ -e go ]; do sleep 0.05; done; echo ran-$((1 + 1))"
+    shell.type(f"$RUN sh -c {shlex.quote(script)}\n")
+    shell.read_until("waits-2")
+    shell.type(CTRL_Z)
+    shell.read_until("Stopped")
+    shell.read_until("ready>")
+    (work / "go").touch()
+    shell.type("bg; wait; echo status-$?\n")
+    assert "ran-2" in shell.read_until("status-0")

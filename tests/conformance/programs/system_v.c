@@ -210,3 +210,30 @@ CASE(objects_can_be_listed) {
     MUST(semctl(0, 0, IPC_INFO, &limits));
     SHOW(limits.semvmx);
 }
+
+static _Noreturn void churn_segments(void) {
+    for (;;) {
+        int id = MUST(shmget(0x4c000000 + getppid(), PAGE, IPC_CREAT | 0600));
+        const void *start = shmat(id, NULL, 0);
+        MUST(shmctl(id, IPC_RMID, NULL));
+        MUST(shmdt(start));
+    }
+}
+
+CASE(a_killed_process_leaves_no_removed_segment) {
+    for (int round = 0; round < 30; round++) {
+        pid_t child = MUST(fork());
+        if (child == 0) {
+            churn_segments();
+        }
+        pause_milliseconds(2);
+        MUST(kill(child, SIGKILL));
+        MUST(waitpid(child, NULL, 0));
+        shmctl(shmget(own_key(), 0, 0), IPC_RMID, NULL);
+        struct shmid_ds status;
+        for (int index = MUST(shmctl(0, SHM_INFO, &status)); index >= 0; index--) {
+            REQUIRE(shmctl(index, SHM_STAT, &status) < 0 || status.shm_cpid != child);
+        }
+    }
+    say("none was left");
+}
