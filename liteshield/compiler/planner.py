@@ -21,6 +21,9 @@ MAX_USERS = 63
 
 def compile_policy(policy: MergedPolicy) -> Plan:
     """Raises `LiteShieldError` if the policy contradicts itself."""
+    if policy.network_mode == "switch" and policy.engine == "userspace":
+        message = "the userspace engine does not serve the network mode switch"
+        raise LiteShieldError(message, "set network.mode to proxy", policy.network_origin)
     plan = _plan(policy, plan_mounts(policy), decide(policy), audit=False)
     return replace(plan, digest=policy_digest(plan))
 

@@ -9,7 +9,7 @@ from liteshield.policy.catalogue import ALL_BITS
 from liteshield.policy.document import Null
 
 Engine = Literal["userspace"]
-NetworkMode = Literal["none", "proxy"]
+NetworkMode = Literal["none", "proxy", "switch"]
 OnViolation = Literal["errno", "kill"]
 Operator = Literal["eq", "ne", "lt", "le", "gt", "ge"]
 Replaceable = Literal[
