@@ -105,6 +105,10 @@ static void set_host_limits(void) {
     files.rlim_cur = files.rlim_max;
     must(setrlimit(RLIMIT_NOFILE, &files), "raise the limit on open files");
 
+    /* A real-time guest could starve the host, and no cgroup's quota would hold it. */
+    shared->boot.limits[RLIMIT_RTPRIO] = (struct rlimit){0, 0};
+    must(setrlimit(RLIMIT_RTPRIO, &(struct rlimit){0, 0}), "give up real-time priorities");
+
     /*
      * A limit of one byte is the kernel's sign to start no crash handler. Where the hard limit is
      * already 0, the filter at least keeps the sparse gigabytes out of the dump.

@@ -1,9 +1,13 @@
 """What the workload is told about its surroundings."""
 
 import socket
+from dataclasses import replace
+
+import pytest
 
 from tests.support.bundles import Sandbox
-from tests.support.identity import Identity, as_both_users
+from tests.support.identity import ROOT, Identity, as_both_users, needs_root
+from tests.support.runner import Runner
 from tests.support.terminal import on_terminal
 
 
@@ -50,3 +54,17 @@ def test_proc_lists_only_the_sandboxs_processes(sandbox: Sandbox) -> None:
     own, *listed = sandbox().shell("cd /proc; echo $$ [0-9]*").output.split()
     assert own in listed
     assert set(listed) <= {"1", own}
+
+
+@pytest.mark.parametrize("identity", [ROOT], ids=["root"])
+@needs_root
+def test_the_callers_right_to_real_time_priorities_is_not_passed_on(sandbox: Sandbox, native: Runner) -> None:
+    raised = ("prlimit", "--rtprio=5:5")
+    if native.run(*raised, "true").status != 0:
+        pytest.skip("the host does not let root raise RLIMIT_RTPRIO")
+    runner = sandbox()
+    result = replace(runner, prefix=(*raised, *runner.prefix)).shell(
+        "grep 'realtime priority' /proc/self/limits; chrt -f 1 true"
+    )
+    assert result.stdout.split()[-2:] == ["0", "0"]
+    assert "not permitted" in result.stderr
