@@ -11,7 +11,7 @@ def policy_digest(plan: Plan) -> str:
         plan.engine,
         [[value for value in _without_default(mount, False) if value is not mount.origin] for mount in plan.mounts],
         plan.network_mode,
-        [_without_default(port, "tcp") for port, _ in plan.publish],
+        [_without_default((*port, port.protocol), "tcp") for port, _ in plan.publish],
         [_without_default(destination, "tcp") for destination, _ in plan.egress],
         plan.on_violation,
         [

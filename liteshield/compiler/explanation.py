@@ -23,7 +23,9 @@ def explain(plan: Plan) -> dict[str, Any]:
         "filesystem": [_mount(mount, plan) for mount in plan.mounts],
         "network": {
             "mode": plan.network_mode,
-            "publish": [port._asdict() | {"origin": str(origin)} for port, origin in plan.publish],
+            "publish": [
+                port._asdict() | {"protocol": port.protocol, "origin": str(origin)} for port, origin in plan.publish
+            ],
             "allow": [{"destination": str(destination), "origin": str(origin)} for destination, origin in plan.egress],
         },
         "syscalls": _syscalls(plan),

@@ -21,7 +21,7 @@ def plan_ports(policy: MergedPolicy) -> tuple[tuple[PublishedPort, Origin], ...]
             hint = "choose another host port, or drop inherited ports with `replace: [network.publish]`"
             raise LiteShieldError(f"{endpoint} is already published ({taken[endpoint]})", hint, origin)
         taken[endpoint] = origin
-    return tuple(sorted(policy.publish.items()))
+    return tuple(sorted(policy.publish.items(), key=lambda entry: (*entry[0], entry[0].protocol)))
 
 
 def plan_egress(policy: MergedPolicy) -> tuple[tuple[Destination, Origin], ...]:

@@ -34,12 +34,16 @@ _PUBLISH = r"(?:(\[[^\]%]*\]|[^:]*):)?([0-9]{1,9}):([0-9]{1,9})(?:/(\w+))?"
 
 
 class PublishedPort(NamedTuple):
-    """A port on the host that reaches `port` on the sandbox's loopback."""
+    """A TCP port on the host that reaches `port` on the sandbox's loopback."""
 
     host_address: str
     host_port: int
     port: int
-    protocol: Protocol = "tcp"
+
+    @property
+    def protocol(self) -> Protocol:
+        """Not a field, because callers unpack a port into three."""
+        return "tcp"
 
     @property
     def host_endpoint(self) -> str:
@@ -49,6 +53,23 @@ class PublishedPort(NamedTuple):
     def __str__(self) -> str:
         endpoint, slash, protocol = self.host_endpoint.partition("/")
         return f"{endpoint}:{self.port}{slash}{protocol}"
+
+
+class PublishedUdpPort(PublishedPort):
+    """Differs from the TCP port with the same numbers."""
+
+    @property
+    def protocol(self) -> Protocol:
+        return "udp"
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, PublishedUdpPort) and tuple(self) == tuple(other)
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    def __hash__(self) -> int:
+        return hash((*self, self.protocol))
 
 
 def _word(text: str) -> str:
@@ -223,7 +244,8 @@ def _published_port(text: str) -> PublishedPort:
     except ValueError:
         hint = "use 127.0.0.1 for this host only, or 0.0.0.0 for every interface"
         raise ValueError(f"{quoted(address)} is not a numeric IP address", hint) from None
-    return PublishedPort(str(host), int(host_port), int(port), parse_protocol(protocol))
+    kind = PublishedUdpPort if parse_protocol(protocol) == "udp" else PublishedPort
+    return kind(str(host), int(host_port), int(port))
 
 
 def _version(text: str) -> int:

@@ -69,6 +69,17 @@ def test_published_ports(plan_of, spec, expected):
     assert port == expected
 
 
+def test_a_udp_port_differs_from_the_tcp_port_with_its_numbers(plan_of):
+    tcp, udp, both, reversed_ = (
+        plan_of(f"network: {{mode: proxy, publish: [{ports}]}}")
+        for ports in ("53:53", "53:53/udp", "53:53, 53:53/udp", "53:53/udp, 53:53")
+    )
+    assert [str(port) for port, _ in reversed_.publish] == ["127.0.0.1:53:53", "127.0.0.1:53:53/udp"]
+    assert tcp.publish[0][0] != udp.publish[0][0]
+    assert len({tcp.digest, udp.digest, both.digest}) == 3
+    assert both.digest == reversed_.digest
+
+
 def test_blank_keys_count_as_left_out(plan_of):
     assert plan_of("environment:\nfilesystem:\nhostname: null\nsyscalls:\n  block:\n---") == plan_of("")
 
