@@ -1,4 +1,4 @@
-# make setup | build | lint | format | test | test-backends | test-images | test-fleet | conformance | demo | bench | docs | clean
+# make setup | build | lint | format | test | test-compose | test-backends | test-images | test-fleet | conformance | demo | bench | docs | clean
 
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 
@@ -16,9 +16,11 @@ ANALYZER = $(foreach word,-analyzer-config max-nodes=$(ANALYZER_NODES),--extra-a
 TIDY = xargs -r -P $(shell nproc) -I{} clang-tidy --quiet --warnings-as-errors='*' $(ANALYZER) {}
 # One more than there are CPUs, because many tests wait.
 TEST_WORKERS = $(shell echo $$(($$(nproc) < 8 ? $$(nproc) + 1 : 8)))
+# Each of these starts the command many times. `make test` keeps the example and the limits.
+COMPOSE_TESTS = $(filter-out %/test_shop_example.py %/test_limits.py,$(wildcard tests/e2e/compose/test_*.py))
 BACKENDS = tmpfs- or overlay- or changes-
 
-.PHONY: build setup lint lint-python lint-c lint-ansible format test test-backends test-images test-fleet test-cgroup2 conformance demo bench docs clean
+.PHONY: build setup lint lint-python lint-c lint-ansible format test test-compose test-backends test-images test-fleet test-cgroup2 conformance demo bench docs clean
 
 build: setup
 	@$(LOCKED) $(MAKE) --no-print-directory --silent .venv/installed
@@ -62,8 +64,12 @@ format: setup
 # The linters run beside the tests, in the time that those leave, and report after them.
 test: build
 	@nice $(MAKE) --no-print-directory --keep-going --assume-old=build --assume-old=setup lint >build/lint.log 2>&1 & \
-	pytest --ignore=tests/fleet --ignore=tests/images -n $(TEST_WORKERS) --dist worksteal $(PYTEST_ARGS); tests=$$?; \
+	pytest $(addprefix --ignore=,tests/fleet tests/images $(COMPOSE_TESTS)) \
+		-n $(TEST_WORKERS) --dist worksteal $(PYTEST_ARGS); tests=$$?; \
 	wait $$!; lint=$$?; grep -v ' generated\.$$' build/lint.log; [ $$tests = 0 ] && [ $$lint = 0 ]
+
+test-compose: build
+	pytest $(COMPOSE_TESTS) -n $(TEST_WORKERS) --dist worksteal $(PYTEST_ARGS)
 
 # File conformance on every writable backend, of which `make test` runs a sample.
 test-backends: build
