@@ -147,6 +147,7 @@ enum mount_list_form {
 
 /* The first is for set-up, and takes the root of each mount. */
 void mount_list_add(const struct place *place);
+void mount_list_revise(void); /* after mounts have become read-only */
 long mount_list_read(enum mount_list_form form, void *bytes, size_t size, int64_t offset);
 
 /* pread, from a text in memory. */

@@ -13,6 +13,20 @@ static struct mount_list {
     size_t size;
 } lists[MOUNT_LIST_COUNT];
 
+/* The places in the lists that say "rw" or "ro". */
+static struct mention {
+    const struct mount *mount;
+    enum mount_list_form form;
+    long offset;
+} * mentions;
+static size_t mention_count;
+
+static void write_access(enum mount_list_form form, const struct mount *mount) {
+    mentions = must_grow(mentions, mention_count, sizeof *mentions);
+    mentions[mention_count++] = (struct mention){mount, form, ftell(lists[form].stream)};
+    (void)fputs(mount->writable ? "rw" : "ro", lists[form].stream);
+}
+
 static void write_path(FILE *stream, const char *path) {
     for (path = *path ? path : "/"; *path; path++) {
         (void)fprintf(stream, strchr(" \t\n\\", *path) ? "\\%03o" : "%c", *path);
@@ -26,7 +40,6 @@ void mount_list_add(const struct place *place) {
     static int count;
     const struct mount *mount = place->mount;
     const char *type = mount->spec ? types[mount->spec->type] : "rootfs";
-    const char *access = mount->writable ? "rw" : "ro";
     if (!type || !place->found || S_ISLNK(place->status.mode)) {
         return;
     }
@@ -39,12 +52,24 @@ void mount_list_add(const struct place *place) {
     FILE *full = lists[MOUNT_LIST_FULL].stream;
     (void)fprintf(brief, "%s ", type);
     write_path(brief, place->path);
-    (void)fprintf(brief, " %s %s,nosuid 0 0\n", type, access);
+    (void)fprintf(brief, " %s ", type);
+    write_access(MOUNT_LIST_BRIEF, mount);
+    (void)fputs(",nosuid 0 0\n", brief);
     (void)fprintf(full, "%d 1 %u:%u / ", ++count, place->status.device_major,
                   place->status.device_minor);
     write_path(full, place->path);
-    (void)fprintf(full, " %s,nosuid - %s %s %s\n", access, type, type, access);
+    (void)fputc(' ', full);
+    write_access(MOUNT_LIST_FULL, mount);
+    (void)fprintf(full, ",nosuid - %s %s ", type, type);
+    write_access(MOUNT_LIST_FULL, mount);
+    (void)fputc('\n', full);
     must(fflush(brief) | fflush(full), "list the mounts");
+}
+
+void mount_list_revise(void) {
+    for (const struct mention *each = mentions; each < mentions + mention_count; each++) {
+        lists[each->form].text[each->offset + 1] = each->mount->writable ? 'w' : 'o';
+    }
 }
 
 long read_text(struct span text, void *bytes, size_t size, int64_t offset) {

@@ -215,4 +215,5 @@ void tree_revise(const struct plan *next, const char *const *places) {
         revised[i]->writable &= next->mounts[i].writable;
     }
     mounts_by_index = revised;
+    mount_list_revise();
 }

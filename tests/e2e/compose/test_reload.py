@@ -125,3 +125,15 @@ def test_a_live_update_holds_for_a_restart_in_the_middle_of_the_reload(project: 
         project.succeed("kill", "slow")
         assert reload.finish().status == 0
     project.await_log("writer", "refused")
+
+
+def test_the_lists_of_mounts_follow_a_live_update(project: Project) -> None:
+    def lister(mode: str) -> dict[str, object]:
+        script = "while :; do grep -h ' /w ' /proc/mounts /proc/self/mountinfo; sleep 0.2; done"
+        return shell(script, filesystem=[host_mount("/w", project.folder, mode)])
+
+    project.up(only=lister("rw"))
+    project.await_log("only", "host /w host rw,nosuid 0 0")
+    assert project.reload(only=lister("ro")).stderr == "only: updated without a restart\n"
+    project.await_log("only", "host /w host ro,nosuid 0 0")
+    project.await_log("only", "/w ro,nosuid - host host ro")
