@@ -21,7 +21,8 @@ class Connection:
         if (link := state.connect()) is None:
             return None
         try:
-            socket.send_fds(link, [b"\n"], descriptors)
+            with state.opened() as directory:
+                socket.send_fds(link, [b"\n"], [directory, *descriptors])
             link.sendall(protocol.encode({"version": protocol.VERSION, "command": command, **fields}))
         except ConnectionError:
             link.close()

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable
 from pathlib import Path
 
 from liteshield.compiler.tree import within
@@ -22,6 +22,8 @@ def hide_state(composition: Composition, state: Path) -> Composition:
 
     def hiding(policy: MergedPolicy) -> MergedPolicy:
         covers: dict[str, tuple[AnyMount, Origin]] = {}
+        # An optional mount covers nothing if it is skipped.
+        certain = [path for path, (mount, _) in policy.filesystem.items() if not getattr(mount, "optional", False)]
         for mount, origin in policy.filesystem.values():
             if not isinstance(mount, OverlayMount | HostMount):
                 continue
@@ -31,7 +33,7 @@ def hide_state(composition: Composition, state: Path) -> Composition:
                 raise LiteShieldError(message, "mount another folder, or move the state with --state-dir", origin)
             if within(directory, source):
                 path = os.path.join(mount.path, os.path.relpath(directory, source))
-                if _innermost(policy.filesystem, path) == mount.path:
+                if _innermost([mount.path, *certain], path) == mount.path:
                     covers[path] = BareMount(path=path, type="hidden"), _ORIGIN
         return dataclasses.replace(policy, filesystem={**policy.filesystem, **covers})
 
@@ -41,5 +43,5 @@ def hide_state(composition: Composition, state: Path) -> Composition:
     return dataclasses.replace(composition, workloads=workloads)
 
 
-def _innermost(mounts: Mapping[str, object], path: str) -> str:
+def _innermost(mounts: Iterable[str], path: str) -> str:
     return max((other for other in mounts if within(path, other)), key=len)

@@ -145,13 +145,18 @@ class State:
         (self.path / _SOCKET).unlink(missing_ok=True)
 
     @contextlib.contextmanager
-    def _short_path(self) -> Iterator[str]:
-        """A socket's address holds only 107 bytes."""
+    def opened(self) -> Iterator[int]:
         descriptor = os.open(self.path, os.O_PATH | os.O_DIRECTORY)
         try:
-            yield f"/proc/self/fd/{descriptor}/{_SOCKET}"
+            yield descriptor
         finally:
             os.close(descriptor)
+
+    @contextlib.contextmanager
+    def _short_path(self) -> Iterator[str]:
+        """A socket's address holds only 107 bytes."""
+        with self.opened() as descriptor:
+            yield f"/proc/self/fd/{descriptor}/{_SOCKET}"
 
 
 def private(path: str, flags: int) -> int:

@@ -7,6 +7,7 @@ import json
 import os
 import signal
 import socket
+import stat
 import struct
 import traceback
 from collections.abc import Coroutine, Mapping
@@ -172,10 +173,13 @@ class Supervisor:
             if user not in (0, os.geteuid()):
                 return
             await readable(connection.fileno())
-            _, descriptors, _, _ = socket.recv_fds(connection, 1, _STREAMS)
+            _, descriptors, _, _ = socket.recv_fds(connection, 1, 1 + _STREAMS)
             for descriptor in descriptors:
                 os.set_inheritable(descriptor, False)
                 resources.callback(os.close, descriptor)
+            # Another sandbox that has this socket in a mount connects as the same user, but no guest holds a directory.
+            if not descriptors or not stat.S_ISDIR(os.fstat(descriptors.pop(0)).st_mode):
+                return
             reader, writer = await asyncio.open_unix_connection(sock=connection.dup(), limit=_LONGEST_REQUEST)
             resources.callback(writer.close)
             call = _Call(json.loads(await reader.readline()), Watcher(writer), reader, descriptors)
