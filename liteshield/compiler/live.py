@@ -9,7 +9,18 @@ from liteshield.compiler.tree import within
 from liteshield.errors import Origin
 
 # Any other field must stay as it is, so one that is added to the plan takes a restart until it is listed here.
-_JUDGED = {"mounts", "network_mode", "egress", "door", "decisions", "operations", "filters", "digest", "workload"}
+_JUDGED = {
+    "mounts",
+    "network_mode",
+    "egress",
+    "door",
+    "decisions",
+    "operations",
+    "filters",
+    "digest",
+    "workload",
+    "pins",
+}
 _KEYS = {
     "images": "filesystem",
     "limits": "resources",

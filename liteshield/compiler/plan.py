@@ -175,6 +175,8 @@ class Plan:
     """Whether the image at / chooses it."""
     changes: tuple[tuple[str, str], ...] = ()
     """The path of each overlay that is written to the host's disk, and the folder there."""
+    pins: tuple[tuple[str, str], ...] = ()
+    """Sources that a guest could replace with a link, each with the real path at which it must be found."""
 
     def limit(self, name: str) -> Limit | None:
         return next((limit for limit in self.limits if limit.name == name), None)

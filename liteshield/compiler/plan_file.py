@@ -54,6 +54,7 @@ def _records(plan: Plan, events: int | None) -> Iterator[tuple[Field, ...]]:
     yield from (("changes", *kept) for kept in plan.changes)
     for secret in plan.secrets:
         yield "secret", secret.path, secret.kind, secret.source, secret.variable or "", str(secret.origin)
+    yield from (("pin", *pin) for pin in plan.pins)
     for limit in plan.limits:
         yield "limit", limit.name, round(limit.amount * _SCALES.get(limit.name, 1)), f"{limit} ({limit.origin})"
     yield "network", plan.network_mode, str(plan.network_origin or "the default")

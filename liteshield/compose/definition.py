@@ -12,6 +12,7 @@ from liteshield.compiler.doors import with_door, without_door
 from liteshield.compiler.plan import HostUser, Plan
 from liteshield.compiler.planner import compile_audit, compile_policy
 from liteshield.compose.hiding import hide_state
+from liteshield.compose.pinning import pin_sources
 from liteshield.compose.state import State
 from liteshield.errors import LiteShieldError, Origin
 from liteshield.policy.composition import Composition, Workload
@@ -58,6 +59,9 @@ def define(composition: Composition, state: State | None = None, audit: bool = F
     doors = state.doors if state else "/"
     definitions = {name: _define(each, composition, doors, audit) for name, each in composition.workloads.items()}
     _check_ports(definitions)
+    if state:
+        plans = pin_sources({name: each.plan for name, each in definitions.items()}, state.path)
+        definitions = {name: dataclasses.replace(each, plan=plans[name]) for name, each in definitions.items()}
     return definitions
 
 

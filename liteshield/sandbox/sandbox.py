@@ -139,7 +139,7 @@ class Sandbox:
             raise RestartNeeded(reason)
         if self._outcome or not self.wait_ready(updates.PATIENCE):
             raise RestartNeeded("it is not running")
-        encoded = encode_plan(replace(plan, environment=()))
+        encoded = encode_plan(replace(plan, environment=(), pins=()))
         records = sum(map(len, (plan.command, plan.mounts, plan.egress, plan.door.peers if plan.door else ())))
         if len(encoded) > ledger.SLOT_SIZE - 4 or records > ledger.MAX_RECORDS:
             raise RestartNeeded("the policy is too large to be applied live")

@@ -24,7 +24,12 @@ static struct value {
 static size_t value_count;
 
 static void read_file(const struct plan_secret *secret, struct value *value) {
-    AUTO_CLOSE int fd = open(secret->source, O_RDONLY | O_NONBLOCK | O_NOCTTY);
+    const int flags = O_RDONLY | O_NONBLOCK | O_NOCTTY;
+    const char *pinned = plan_pinned_path(plan, secret->source);
+    AUTO_CLOSE int fd = pinned ? open_without_links(pinned, flags) : open(secret->source, flags);
+    if (pinned && fd < 0 && errno == ELOOP) {
+        fail("remove it: a workload may have made it", "a link has taken the place of %s", pinned);
+    }
     struct stat status;
     if (fd < 0 || fstat(fd, &status) < 0) {
         fail(errno == ENOENT ? "create it, or correct the secret's `file`" : NULL,

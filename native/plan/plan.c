@@ -214,6 +214,10 @@ static void read_peer(struct plan *plan, const struct field *fields) {
         (struct plan_peer){workload_name_in(fields[0]), address_in(fields[1])};
 }
 
+static void read_pin(struct plan *plan, const struct field *fields) {
+    plan->pins[plan->pin_count++] = (struct plan_pin){fields[0].bytes, fields[1].bytes};
+}
+
 static void read_condition(struct plan *plan, const struct field *fields) {
     static const char *const effects[] = {"allow", "block"};
     size_t count = fields[2].size / sizeof(struct comparison);
@@ -373,6 +377,7 @@ static const struct record_type {
     {"filter", 2, read_filter},
     {"door", 3, read_door},
     {"peer", 2, read_peer},
+    {"pin", 2, read_pin},
     {"limit", 3, read_limit},
     {"secret", 5, read_secret},
     {"report", 1, read_report},
@@ -429,6 +434,7 @@ void plan_parse(char *bytes, size_t size, struct plan *plan) {
         .refusals = must_allocate(records, sizeof *plan->refusals),
         .rules = must_allocate(records, sizeof *plan->rules),
         .peers = must_allocate(records, sizeof *plan->peers),
+        .pins = must_allocate(records, sizeof *plan->pins),
         .conditions = must_allocate(records, sizeof *plan->conditions),
         .secrets = must_allocate(records, sizeof *plan->secrets),
         .events_fd = -1,
@@ -502,6 +508,15 @@ const struct plan_mount *plan_mount_at(const struct plan *plan, const char *path
     for (size_t i = 0; i < plan->mount_count; i++) {
         if (strcmp(plan->mounts[i].path, path) == 0) {
             return &plan->mounts[i];
+        }
+    }
+    return NULL;
+}
+
+const char *plan_pinned_path(const struct plan *plan, const char *source) {
+    for (size_t i = 0; i < plan->pin_count; i++) {
+        if (strcmp(plan->pins[i].source, source) == 0) {
+            return plan->pins[i].real_path;
         }
     }
     return NULL;

@@ -105,6 +105,13 @@ struct plan_rule {
     uint16_t last_port;
 };
 
+/* A source that a guest could replace with a link. No link is followed on the way to `real_path`.
+ */
+struct plan_pin {
+    const char *source;
+    const char *real_path;
+};
+
 /* A workload of the same composition, and the address that stands for it inside. */
 struct plan_peer {
     const char *name;
@@ -211,6 +218,8 @@ struct plan {
     struct plan_door door;
     struct plan_peer *peers;
     size_t peer_count;
+    struct plan_pin *pins;
+    size_t pin_count;
     struct plan_condition *conditions;
     size_t condition_count;
     const char *workload;
@@ -245,6 +254,9 @@ uint8_t plan_verdict_of(const struct plan *plan, uint32_t syscall);
 
 /* The mount whose path the policy spells so, or NULL. */
 const struct plan_mount *plan_mount_at(const struct plan *plan, const char *path);
+
+/* Where the source of a mount or a secret is pinned, or NULL. */
+const char *plan_pinned_path(const struct plan *plan, const char *source);
 
 /* Why the policy does not allow the syscall, or NULL if it does. */
 const struct plan_refusal *plan_refusal_of(const struct plan *plan, uint32_t syscall);

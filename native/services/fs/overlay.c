@@ -84,7 +84,7 @@ static int mount_layers(const struct plan_mount *spec, int lower, int store) {
 }
 
 int overlay_make(const struct plan_mount *spec, const char *real_path) {
-    AUTO_CLOSE int lower = open(real_path, O_RDONLY | O_DIRECTORY);
+    AUTO_CLOSE int lower = open_without_links(real_path, O_RDONLY | O_DIRECTORY);
     struct stat source;
     if (lower < 0 || fstat(lower, &source) < 0) {
         fail(errno == ENOTDIR ? "give the folder that holds it" : NULL,

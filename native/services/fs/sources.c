@@ -1,5 +1,6 @@
 #include "services/fs/sources.h"
 
+#include "confine/descriptors.h"
 #include "confine/fail.h"
 #include "services/fs/overlay.h"
 #include "services/service.h"
@@ -57,7 +58,9 @@ static const char *link_to_keep(const struct plan_mount *mount, const char *real
 }
 
 static void copy_tree(const struct plan_mount *mount, struct source *source) {
-    source->tree = open_tree(AT_FDCWD, source->real_path, OPEN_TREE_CLONE | AT_RECURSIVE);
+    AUTO_CLOSE int place = open_without_links(source->real_path, O_PATH);
+    source->tree =
+        place < 0 ? -1 : open_tree(place, "", OPEN_TREE_CLONE | AT_RECURSIVE | AT_EMPTY_PATH);
     struct stat status;
     if (source->tree < 0 || fstat(source->tree, &status) < 0) {
         fail(NULL, "cannot mount %s: %s (%s)", mount->data, strerror(errno), mount->origin);
@@ -80,8 +83,21 @@ static void copy_tree(const struct plan_mount *mount, struct source *source) {
          "restrict a mount");
 }
 
+/* As realpath, except that no link is followed to a source that is pinned. */
+static char *find_source(const char *source) {
+    const char *pinned = plan_pinned_path(plan, source);
+    if (!pinned) {
+        return realpath(source, NULL);
+    }
+    AUTO_CLOSE int place = open_without_links(pinned, O_PATH);
+    if (place < 0 && errno == ELOOP) {
+        fail("remove it: a workload may have made it", "a link has taken the place of %s", pinned);
+    }
+    return place < 0 ? NULL : must_copy(pinned);
+}
+
 static void open_source(const struct plan_mount *mount, struct source *source) {
-    source->real_path = realpath(mount->data, NULL);
+    source->real_path = find_source(mount->data);
     if (!source->real_path && mount->optional && (errno == ENOENT || errno == ENOTDIR)) {
         return;
     }

@@ -16,7 +16,10 @@
 
 /* A read-only mount still lets sockets be connected to. No link in it leads anywhere. */
 static int copy_tree(const char *source) {
-    int tree = open_tree(AT_FDCWD, source, OPEN_TREE_CLONE | AT_RECURSIVE);
+    const char *pinned = plan_pinned_path(plan, source);
+    AUTO_CLOSE int place = pinned ? open_without_links(pinned, O_PATH) : open(source, O_PATH);
+    int tree =
+        place < 0 ? -1 : open_tree(place, "", OPEN_TREE_CLONE | AT_RECURSIVE | AT_EMPTY_PATH);
     if (tree < 0) {
         fail(NULL, "cannot reach the sockets in %s: %s", source, strerror(errno));
     }
