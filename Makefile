@@ -1,4 +1,4 @@
-# make setup | build | lint | format | test | test-compose | test-backends | test-images | test-fleet | conformance | demo | bench | docs | clean
+# make setup | build | lint | format | test | test-compose | test-backends | test-images | test-fleet | test-stack | conformance | demo | bench | docs | clean
 
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 
@@ -20,7 +20,7 @@ TEST_WORKERS = $(shell echo $$(($$(nproc) < 8 ? $$(nproc) + 1 : 8)))
 COMPOSE_TESTS = $(filter-out %/test_shop_example.py %/test_limits.py,$(wildcard tests/e2e/compose/test_*.py))
 BACKENDS = tmpfs- or overlay- or changes-
 
-.PHONY: build setup lint lint-python lint-c lint-ansible format test test-compose test-backends test-images test-fleet test-cgroup2 conformance demo bench docs clean
+.PHONY: build setup lint lint-python lint-c lint-ansible format test test-compose test-backends test-images test-fleet test-stack test-cgroup2 conformance demo bench docs clean
 
 build: setup
 	@$(LOCKED) $(MAKE) --no-print-directory --silent .venv/installed
@@ -64,7 +64,7 @@ format: setup
 # The linters run beside the tests, in the time that those leave, and report after them.
 test: build
 	@nice $(MAKE) --no-print-directory --keep-going --assume-old=build --assume-old=setup lint >build/lint.log 2>&1 & \
-	pytest $(addprefix --ignore=,tests/fleet tests/images $(COMPOSE_TESTS)) \
+	pytest $(addprefix --ignore=,tests/fleet tests/images tests/stack $(COMPOSE_TESTS)) \
 		-n $(TEST_WORKERS) --dist worksteal $(PYTEST_ARGS); tests=$$?; \
 	wait $$!; lint=$$?; grep -v ' generated\.$$' build/lint.log; [ $$tests = 0 ] && [ $$lint = 0 ]
 
@@ -83,6 +83,13 @@ test-images: build
 test-fleet: build
 	@$(LOCKED) tests/fleet/setup
 	pytest tests/fleet $(PYTEST_ARGS)
+
+STACK_TESTS = published_ports udp egress servers lifecycle interfaces
+STACK_APPLICATIONS = nginx tls_clients postgresql
+
+test-stack: build
+	pytest -n $(TEST_WORKERS) --network-mode stack tests/stack $(STACK_TESTS:%=tests/e2e/test_%.py) \
+		$(STACK_APPLICATIONS:%=tests/e2e/applications/test_%.py) $(PYTEST_ARGS)
 
 test-cgroup2: build
 	@$(LOCKED) scripts/setup qemu-system-x86 busybox-static

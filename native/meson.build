@@ -10,6 +10,8 @@ hardening = compiler.get_supported_arguments(
 # A static launcher starts faster, and a bundle that holds it runs on other distributions.
 static = compiler.links('int main(void) { return 0; }', args: ['-static-pie'], name: 'static PIE')
 
+subdir('services/net/stack')
+
 executable(
   'launcher',
   files(
@@ -74,6 +76,7 @@ executable(
     'services/fs/watches.c',
     'services/fs/workers.c',
     'services/live.c',
+    'services/net/backend.c',
     'services/net/connections.c',
     'services/net/datagram_ports.c',
     'services/net/doors.c',
@@ -96,7 +99,7 @@ executable(
   include_directories: generated_include,
   c_args: ['-D_GNU_SOURCE', '-U_FORTIFY_SOURCE', '-D_FORTIFY_SOURCE=2', '-fPIE', '-Wshadow'] + hardening,
   link_args: [static ? '-static-pie' : '-pie', '-Wl,-z,relro,-z,now,-z,noexecstack'],
-  dependencies: dependency('threads'),
+  dependencies: [dependency('threads'), stack],
   override_options: ['warning_level=2', 'optimization=2'],
   install: true,
   install_dir: native_dir,

@@ -23,6 +23,8 @@ groups:
 #           composition, `unix` another sandbox's door or a mount with `sockets` to connect to
 #           Also `cgroup`, a limit that takes one or a report; `report`; and `manager`, a workload of a composition
 #           `owners` is a writable host mount under `user` or `users`
+#           Under `mode: stack` net has `stack` in place of the first three, which go to the carrier as `carried_...`,
+#           and `host_streams` only with a door or `unix`. In other modes it always has that
 #   args    conditions by argument position, which must all hold:
 #             one_of: [values], optionally under `mask`; without a mask all 64 bits are compared
 #             any_bit: at least one of these bits is set
@@ -213,10 +215,44 @@ host_calls:
     unix_connect: {call: connect, always: true, needs: unix, why: Connects to a Unix socket that net has checked}
     read: {always: true, why: Fills rings from sockets}
     write: {always: true, why: Empties rings into sockets}
-    shutdown: {why: Passes on a half close}
+    shutdown: {needs: host_streams, why: Passes on a half close}
     close: {always: true, why: Closes connections}
     futex: *wake
-    clock_gettime: {always: true, why: Deadlines where the vDSO has no clock}
+    clock_gettime: &clock {always: true, why: Deadlines where the vDSO has no clock}
+    getrandom: {always: true, needs: stack, why: Sequence numbers and ports that cannot be guessed}
+    exit_group: *exit
+  carrier:
+    epoll_wait: {always: true, why: Sleeps until a socket or its link to net is ready}
+    epoll_ctl: {always: true, why: Watches connections}
+    accept4: {always: true, needs: carried_publish, why: Takes clients of published ports}
+    socket:
+      always: true
+      needs: carried_egress
+      why: A socket for each connection and UDP flow that net opens
+      args: {0: {one_of: [2, 10]}, 1: {one_of: [0x801, 0x802]}, 2: {one_of: [0]}} # as net's
+    connect: {always: true, needs: carried_egress, why: Connects to where net's packets go}
+    no_delay:
+      call: setsockopt
+      always: true
+      needs: carried_egress
+      why: Turns off Nagle's algorithm, because rings batch already
+      args: {1: {one_of: [6]}, 2: {one_of: [1]}} # TCP_NODELAY
+    setsockopt:
+      always: true
+      why: Passes on a reset
+      args: {1: {one_of: [1]}, 2: {one_of: [13]}} # SO_LINGER
+    recvmsg: {always: true, needs: carried_publish_udp, why: Takes datagrams on published ports}
+    sendmsg:
+      always: true
+      needs: carried_publish_udp
+      why: Answers a client of a published UDP port
+      args: {2: {one_of: [0]}} # no flags, so it cannot connect a TCP socket
+    read: {always: true, why: Takes packets from net and bytes from sockets}
+    write: {always: true, why: Sends them}
+    shutdown: {always: true, why: Passes on the end of a stream}
+    close: {always: true, why: Closes connections}
+    clock_gettime: *clock
+    getrandom: {always: true, why: Sequence numbers}
     exit_group: *exit
   supervisor:
     read: {always: true, why: Takes the services' reports}

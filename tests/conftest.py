@@ -20,6 +20,10 @@ from tests.support.stage import Stage
 ENVIRONMENT = {"PATH": "/usr/bin:/bin:/usr/sbin:/sbin", "HOME": "/tmp", "LANG": "C.UTF-8"}
 
 
+def pytest_addoption(parser: pytest.Parser) -> None:
+    parser.addoption("--network-mode", choices=("proxy", "stack"), default="proxy", help="for bundles that say proxy")
+
+
 @pytest.fixture(scope="session")
 def stage() -> Iterator[Stage]:
     # Whatever the tests and the compilers create must be readable by the ordinary user.
@@ -36,8 +40,8 @@ def programs(stage: Stage) -> Programs:
 
 
 @pytest.fixture(scope="session")
-def bundles(stage: Stage) -> Bundles:
-    return Bundles(stage.bundles)
+def bundles(stage: Stage, pytestconfig: pytest.Config) -> Bundles:
+    return Bundles(stage.bundles, pytestconfig.getoption("network_mode"))
 
 
 @pytest.fixture(scope="session")

@@ -113,14 +113,14 @@ def run(
 
     with reporting_failure(report), host_facts.Journal() as facts:
         environment = flags.caller_environment()
+        stated = load_layers(policies or ["base"])
         layers = [
-            *load_layers(policies or ["base"]),
+            *stated,
             *flags.scalar("--engine", "engine", engine),
             *flags.scalar("-w", "workdir", workdir),
             *map(flags.volume, volumes or ()),
             *(flags.variable(text, environment) for text in variables or ()),
-            *map(flags.publish, ports or ()),
-            *map(flags.allow, destinations or ()),
+            *flags.network(ports or (), destinations or (), stated),
             *flags.timeout(timeout),
             *flags.command(command),
         ]

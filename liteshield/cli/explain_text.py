@@ -8,6 +8,7 @@ from rich.console import RenderableType
 from rich.text import Text
 
 from liteshield.cli.terminal import grid, show, text
+from liteshield.compiler.host_interface import CARRIER
 from liteshield.compiler.launching import managed
 from liteshield.compiler.plan import Decision, Filter, Mount, Plan
 from liteshield.compose.definition import Definition
@@ -153,6 +154,11 @@ def _size(size: int) -> str:
 def _network(plan: Plan) -> Iterator[_Row]:
     leaving = "only allowed connections leave it" if plan.egress else "no connection leaves it"
     yield _entry(plan.network_mode, f"a private loopback; {leaving}")
+    if tap := plan.tap:
+        routes = f", through {' and '.join(tap.gateways)}" if tap.gateways else ""
+        yield _entry("tap", f"lwIP in net is {' and '.join(tap.addresses)} on {tap.name}{routes} ({tap.origin})")
+    if any(process.process == CARRIER for process in plan.filters):
+        yield _entry("carrier", "with no tap, a further service takes lwIP's packets to the host's sockets")
     for destination, origin in plan.egress:
         yield _entry("allow", f"{destination.protocol.upper()} to {destination} ({origin})", style="yellow")
     for port, origin in plan.publish:

@@ -51,12 +51,15 @@ def variable(text: str, environment: Mapping[bytes, bytes]) -> Layer:
     return _layer(f"-e {name}", {"environment": {} if given is None else {_as_given(name): _as_given(given)}})
 
 
-def publish(text: str) -> Layer:
-    return _layer(f"--publish {text}", {"network": {"mode": "proxy", "publish": [text]}})
-
-
-def allow(text: str) -> Layer:
-    return _layer(f"--allow {text}", {"network": {"mode": "proxy", "allow": [text]}})
+def network(ports: Sequence[str], destinations: Sequence[str], earlier: Sequence[Layer]) -> list[Layer]:
+    """--publish and --allow, which turn the mode `none` into `proxy` and leave `stack` as it is."""
+    stated = [layer.policy.network.mode for layer in earlier if layer.policy.network.mode]
+    mode: dict[str, Plain] = {} if stated[-1:] == ["stack"] else {"mode": "proxy"}
+    return [
+        _layer(f"--{key} {text}", {"network": {**mode, key: [text]}})
+        for key, texts in (("publish", ports), ("allow", destinations))
+        for text in texts
+    ]
 
 
 def _layer(flag: str, settings: Mapping[str, Plain]) -> Layer:

@@ -24,6 +24,7 @@ def policy_digest(plan: Plan) -> str:
     further = [*(limit[:2] for limit in plan.limits), *(secret[:4] for secret in plan.secrets)]
     further += [user[:1] for user in (plan.user, *plan.users) if user]
     further += [image[:2] for image in plan.images]
+    further += [(ascii(plan.tap[:4]),)] if plan.tap else []
     return hashlib.sha256(ascii((*permitted, *further)).encode()).hexdigest()
 
 

@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import replace
 
-from liteshield.compiler.host_interface import NET, plan_filters
+from liteshield.compiler.host_interface import CARRIER, NET, plan_filters
 from liteshield.compiler.network import network_facts
 from liteshield.compiler.plan import Door, Filter, Plan
 from liteshield.errors import LiteShieldError, quoted
@@ -66,11 +66,11 @@ def _attach(plan: Plan, door: Door) -> Plan:
             hint = "use TCP, or publish the UDP port and reach it through `host`"
             raise LiteShieldError(f"{destination} names a workload, and only TCP goes between workloads", hint, origin)
     plan = replace(plan, door=door)
-    others = [process for process in plan.filters if process.process != NET]
+    others = [process for process in plan.filters if process.process not in (NET, CARRIER)]
     return replace(plan, filters=(*others[:-1], *_net_filter(plan), others[-1]))
 
 
 def _net_filter(plan: Plan) -> list[Filter]:
-    facts = network_facts(plan.mounts, plan.publish, plan.egress, plan.audit, plan.door)
+    facts = network_facts(plan.mounts, plan.publish, plan.egress, plan.audit, plan.door, plan.link)
     filters = plan_filters((), plan.operations, facts, plan.on_violation)
-    return [process for process in filters if process.process == NET]
+    return [process for process in filters if process.process in (NET, CARRIER)]

@@ -23,6 +23,7 @@ def explain(plan: Plan) -> dict[str, Any]:
         "filesystem": [_mount(mount, plan) for mount in plan.mounts],
         "network": {
             "mode": plan.network_mode,
+            "tap": plan.tap and plan.tap._asdict() | {"origin": str(plan.tap.origin)},
             "publish": [
                 port._asdict() | {"protocol": port.protocol, "origin": str(origin)} for port, origin in plan.publish
             ],

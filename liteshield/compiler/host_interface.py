@@ -9,9 +9,14 @@ from liteshield.policy.models import OnViolation
 
 GUEST = "guest"
 NET = "net"
+CARRIER = "carrier"
 SUPERVISOR = "supervisor"
 
-_NET_FACTS = frozenset({"publish", "publish_udp", "egress", "door", "unix"})
+# The processes that run only if the plan has one of these facts.
+_RUNS_WITH = {
+    NET: frozenset({"publish", "publish_udp", "egress", "door", "unix", "stack"}),
+    CARRIER: frozenset({"carried_publish", "carried_publish_udp", "carried_egress"}),
+}
 
 
 def permitted_operations(served: Sequence[Syscall]) -> tuple[Operation, ...]:
@@ -42,5 +47,5 @@ def plan_filters(
             on_violation if process == GUEST else "kill",
         )
         for process, rules in catalogue().host_rules.items()
-        if process != NET or not _NET_FACTS.isdisjoint(facts)
+        if process not in _RUNS_WITH or not _RUNS_WITH[process].isdisjoint(facts)
     )

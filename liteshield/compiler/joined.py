@@ -16,9 +16,13 @@ from liteshield.policy.merging import MergedPolicy
 
 def joined_plan(plan: Plan) -> Plan:
     """It has the workload's files, secrets, environment, user and ways out, under "@default" syscalls."""
+    if plan.tap:
+        # The workload holds the tap, and the host's network is not the one that its rules are about.
+        inside = tuple(entry for entry in plan.egress if plan.door and plan.door.leads_to(entry[0]))
+        plan = replace(plan, tap=None, egress=inside, audit=False)
     facts = {
         *file_facts(plan.mounts, has_users=bool(plan.user or plan.users)),
-        *network_facts(plan.mounts, (), plan.egress, plan.audit),
+        *network_facts(plan.mounts, (), plan.egress, plan.audit, link=plan.link),
     }
     decisions, operations, filters = _default_interface(frozenset(facts))
     joined = replace(

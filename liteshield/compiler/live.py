@@ -22,6 +22,7 @@ _JUDGED = {
     "pins",
 }
 _KEYS = {
+    "tap": "network.tap",
     "images": "filesystem",
     "limits": "resources",
     "publish": "network.publish",
@@ -77,6 +78,8 @@ def _network(launched: Plan, new: Plan) -> Iterator[str]:
     def ways_out(plan: Plan) -> set[tuple[bool, str]]:
         return {(bool(plan.door and plan.door.leads_to(rule)), rule.protocol) for rule, _ in plan.egress}
 
+    if launched.link != new.link:
+        yield "`network.mode` changes"
     doors = [plan.door and plan.door._replace(peers=()) for plan in (launched, new)]
     if doors[0] != doors[1]:
         yield "its door changes"

@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 
-from liteshield.compiler.plan import Door, Mount
+from liteshield.compiler.plan import Door, Link, Mount, Tap
 from liteshield.errors import LiteShieldError, Origin
 from liteshield.policy.destinations import Destination
 from liteshield.policy.merging import MergedPolicy
+from liteshield.policy.tap import of_family
 from liteshield.policy.values import PublishedPort
 
 
@@ -33,12 +34,35 @@ def plan_egress(policy: MergedPolicy) -> tuple[tuple[Destination, Origin], ...]:
     return tuple(sorted(policy.egress.items()))
 
 
+def plan_tap(policy: MergedPolicy) -> Tap | None:
+    if not policy.tap:
+        return None
+    if policy.network_mode != "stack":
+        message = f"a tap is named, but the network mode is {policy.network_mode}"
+        hint = "set network.mode to stack, or drop an inherited tap with `replace: [network.tap]`"
+        raise LiteShieldError(message, hint, policy.tap_origin)
+    tap = Tap(**dict(policy.tap), origin=policy.tap_origin)
+    own = [address.partition("/")[0] for address in tap.addresses]
+    for port, origin in policy.publish.items():
+        usable = of_family(own, port.host_address)
+        if not usable or port.host_address not in (*usable, "0.0.0.0", "::"):
+            example = port._replace(host_address=(usable or own)[0])
+            message = f"{port.host_endpoint} is published, but the tap {tap.name} has no such address"
+            raise LiteShieldError(message, f"publish on the sandbox's own, as in {example}", origin)
+    for destination, origin in policy.egress.items():
+        if destination.kind == "host":
+            message = f"{destination} is allowed, but the tap {tap.name} does not lead to the host's loopback"
+            raise LiteShieldError(message, "allow the host's address on the tap's network", origin)
+    return tap
+
+
 def network_facts(
     mounts: Sequence[Mount],
     publish: Sequence[tuple[PublishedPort, Origin]],
     egress: Sequence[tuple[Destination, Origin]],
     audit: bool,
     door: Door | None = None,
+    link: Link | None = None,
 ) -> set[str]:
     """The facts of the catalogue's `needs` that concern net. Without any, there is no such service."""
     peer_rules = sum(door.leads_to(destination) for destination, _ in egress) if door else 0
@@ -49,4 +73,12 @@ def network_facts(
         "door": door and not door.joins,
         "unix": any(mount.sockets for mount in mounts) or (door and (door.joins or audit or peer_rules)),
     }
-    return {fact for fact, holds in facts.items() if holds}
+    held = {fact for fact, holds in facts.items() if holds}
+    outside = held & {"publish", "publish_udp", "egress"}
+    if not link or not outside:
+        return _with_streams(held)
+    return {"stack", *_with_streams(held - outside), *(f"carried_{fact}" for fact in outside if link == "carrier")}
+
+
+def _with_streams(facts: set[str]) -> set[str]:
+    return {*facts, "host_streams"} if facts else facts

@@ -9,6 +9,7 @@ from liteshield.policy.destinations import Destination
 from liteshield.policy.models import ConditionalSyscall, Engine, NetworkMode, OnViolation
 from liteshield.policy.values import PublishedPort, spell_decimal, spell_duration, spell_size
 
+Link = Literal["carrier", "tap"]
 MountType = Literal["host", "tmpfs", "view", "generated", "hidden", "proc", "dev", "overlay", "image"]
 
 
@@ -139,6 +140,20 @@ class Door(NamedTuple):
         return destination.kind == "name" and any(destination.target == name for name, _ in self.peers)
 
 
+class Tap(NamedTuple):
+    """`network.tap`. Each address has its prefix length."""
+
+    name: str
+    addresses: tuple[str, ...]
+    gateways: tuple[str, ...]
+    name_servers: tuple[str, ...]
+    origin: Origin | None
+
+
+def link_of(mode: NetworkMode, tap: Tap | None) -> Link | None:
+    return ("tap" if tap else "carrier") if mode == "stack" else None
+
+
 @dataclass(frozen=True)
 class Plan:
     """A compiled policy. Mounts come parents first, and there is a decision for every syscall."""
@@ -170,6 +185,7 @@ class Plan:
     """Who the workload sees itself as, if not the caller. Names are looked up at launch."""
     users: tuple[tuple[str, Origin], ...] = ()
     door: Door | None = None
+    tap: Tap | None = None
     images: tuple[Image, ...] = ()
     leaves_workdir: bool = False
     """Whether the image at / chooses it."""
@@ -180,6 +196,16 @@ class Plan:
 
     def limit(self, name: str) -> Limit | None:
         return next((limit for limit in self.limits if limit.name == name), None)
+
+    @property
+    def link(self) -> Link | None:
+        """What takes lwIP's packets, if the mode is `stack`."""
+        return link_of(self.network_mode, self.tap)
+
+    @property
+    def host_ports(self) -> tuple[tuple[PublishedPort, Origin], ...]:
+        """Those of `publish` that are bound on the host. On a tap they are lwIP's."""
+        return () if self.tap else self.publish
 
     @property
     def host_interface(self) -> list[str]:

@@ -13,6 +13,7 @@ from liteshield.compiler.records import encode_records as encode_records
 from liteshield.errors import LiteShieldError
 from liteshield.policy.destinations import Destination
 from liteshield.policy.models import Operator
+from liteshield.policy.tap import of_family
 
 _SYSCALL_BITMAP_BYTES = 64
 _OPERATION_BITMAP_BYTES = 8
@@ -58,6 +59,11 @@ def _records(plan: Plan, events: int | None) -> Iterator[tuple[Field, ...]]:
     for limit in plan.limits:
         yield "limit", limit.name, round(limit.amount * _SCALES.get(limit.name, 1)), f"{limit} ({limit.origin})"
     yield "network", plan.network_mode, str(plan.network_origin or "the default")
+    if tap := plan.tap:
+        yield "tap", tap.name, str(tap.origin)
+        for address in tap.addresses:
+            yield "tap_address", *address.split("/"), "".join(of_family(tap.gateways, address))
+        yield from (("name_server", server) for server in tap.name_servers)
     for port, origin in plan.publish:
         yield "publish", port.host_address, port.host_port, port.port, str(origin), port.protocol
     if door := plan.door:

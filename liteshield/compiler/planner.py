@@ -9,8 +9,8 @@ from liteshield.compiler.digest import policy_digest
 from liteshield.compiler.host_interface import permitted_operations, plan_filters
 from liteshield.compiler.launching import with_cgroups
 from liteshield.compiler.mounts import file_facts, plan_images, plan_mounts
-from liteshield.compiler.network import network_facts, plan_egress, plan_ports
-from liteshield.compiler.plan import Decision, Limit, Mount, Plan
+from liteshield.compiler.network import network_facts, plan_egress, plan_ports, plan_tap
+from liteshield.compiler.plan import Decision, Limit, Mount, Plan, link_of
 from liteshield.compiler.secrets import plan_secrets
 from liteshield.errors import LiteShieldError, Origin
 from liteshield.policy.merging import MergedPolicy
@@ -47,11 +47,12 @@ def compile_audit(policy: MergedPolicy) -> Plan:
 def _plan(policy: MergedPolicy, mounts: tuple[Mount, ...], decisions: tuple[Decision, ...], audit: bool) -> Plan:
     ports = plan_ports(policy)
     egress = plan_egress(policy)
+    tap = plan_tap(policy)
     served = [decision.syscall for decision in decisions if decision.served]
     operations = permitted_operations(served)
     facts = {
         *file_facts(mounts, has_users=bool(policy.user or policy.users or root_image(policy.filesystem))),
-        *network_facts(mounts, ports, egress, audit),
+        *network_facts(mounts, ports, egress, audit, link=link_of(policy.network_mode, tap)),
     }
     filters = plan_filters(served, operations, facts, policy.on_violation)
     plan = Plan(
@@ -61,7 +62,7 @@ def _plan(policy: MergedPolicy, mounts: tuple[Mount, ...], decisions: tuple[Deci
         workdir=policy.workdir,
         hostname=policy.hostname,
         mounts=mounts,
-        network_mode="proxy" if audit else policy.network_mode,
+        network_mode="proxy" if audit and policy.network_mode == "none" else policy.network_mode,
         network_origin=policy.network_origin,
         publish=ports,
         on_violation=policy.on_violation,
@@ -69,6 +70,7 @@ def _plan(policy: MergedPolicy, mounts: tuple[Mount, ...], decisions: tuple[Deci
         operations=operations,
         filters=filters,
         egress=egress,
+        tap=tap,
         workload=(os.path.basename(policy.command[0]) if policy.command else "") or policy.hostname,
         audit=audit,
         limits=tuple(Limit(name, *stated) for name, stated in sorted(policy.resources.items())),

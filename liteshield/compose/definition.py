@@ -59,6 +59,7 @@ def define(composition: Composition, state: State | None = None, audit: bool = F
     doors = state.doors if state else "/"
     definitions = {name: _define(each, composition, doors, audit) for name, each in composition.workloads.items()}
     _check_ports(definitions)
+    _check_taps(definitions)
     if state:
         plans = pin_sources({name: each.plan for name, each in definitions.items()}, state.path)
         definitions = {name: dataclasses.replace(each, plan=plans[name]) for name, each in definitions.items()}
@@ -105,13 +106,21 @@ def _without_origins(value: object) -> object:
 def _check_ports(definitions: Mapping[str, Definition]) -> None:
     taken: defaultdict[int, list[tuple[str, PublishedPort, Origin]]] = defaultdict(list)
     for name, definition in definitions.items():
-        for port, origin in definition.plan.publish:
+        for port, origin in definition.plan.host_ports:
             for other, its_port, its_origin in taken[port.host_port]:
                 if clash(port, its_port):
                     message = f"{name} publishes {port.host_endpoint}, and {other} has that port ({its_origin})"
                     hint = "choose another host port, or drop inherited ports with `replace: [network.publish]`"
                     raise LiteShieldError(message, hint, origin)
             taken[port.host_port].append((name, port, origin))
+
+
+def _check_taps(definitions: Mapping[str, Definition]) -> None:
+    holders: dict[str, str] = {}
+    for name, definition in definitions.items():
+        if (tap := definition.plan.tap) and (holder := holders.setdefault(tap.name, name)) != name:
+            hint = "give each workload a tap of its own; a bridge can join them"
+            raise LiteShieldError(f"{name} and {holder} both name the tap {tap.name}", hint, tap.origin)
 
 
 def clash(one: PublishedPort, other: PublishedPort) -> bool:

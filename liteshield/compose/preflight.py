@@ -18,7 +18,7 @@ _PORT_PAUSE = 0.05
 
 def preflight(definitions: Mapping[str, Definition], running: Mapping[str, Definition], settings: Settings) -> None:
     """The ports of those that are `running` count as free. Raises `LiteShieldError`."""
-    held = [port for definition in running.values() for port, _ in definition.plan.publish]
+    held = [port for definition in running.values() for port, _ in definition.plan.host_ports]
     deadline = time.monotonic() + _PORT_PATIENCE
     errors = [
         error
@@ -51,7 +51,7 @@ def _secrets(definition: Definition, settings: Settings) -> Iterator[LiteShieldE
 
 
 def _ports(definition: Definition, held: list[PublishedPort], deadline: float) -> Iterator[LiteShieldError]:
-    for port, origin in definition.plan.publish:
+    for port, origin in definition.plan.host_ports:
         if any(clash(port, other) for other in held):
             continue
         while (check := check_port(port, origin)).status == "failed" and time.monotonic() < deadline:

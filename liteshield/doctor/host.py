@@ -10,6 +10,7 @@ from liteshield.compiler.plan import Filter
 from liteshield.doctor import probes
 from liteshield.doctor.check import Check
 from liteshield.doctor.limits import check_cgroups
+from liteshield.doctor.stack import check_lwip, check_tun
 from liteshield.errors import LiteShieldError
 
 _OLDEST_KERNEL = (6, 1)
@@ -46,7 +47,14 @@ def check_host() -> list[Check]:
         _native_parts(),
     ]
     can_start = all(check.status != "failed" for check in checks)
-    return checks + check_cgroups() if can_start else checks
+    return checks + check_cgroups() + _stack() if can_start else checks
+
+
+def _stack() -> list[Check]:
+    return [
+        check._replace(name=f"{check.name} (for {use})", status="ok" if check.status == "ok" else "warning")
+        for check, use in ((check_lwip(), "network.mode: stack"), (check_tun(), "network.tap"))
+    ]
 
 
 def check_kernel(release: str) -> Check:

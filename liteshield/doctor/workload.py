@@ -8,6 +8,7 @@ import stat
 from liteshield.compiler.plan import Image, Mount, Plan, Secret
 from liteshield.doctor.check import Check
 from liteshield.doctor.limits import check_limits
+from liteshield.doctor.stack import check_stack
 from liteshield.errors import LiteShieldError, Origin
 from liteshield.policy.values import PublishedPort
 
@@ -23,11 +24,12 @@ def check_workload(plan: Plan) -> list[Check]:
     # One line stands for the sources that are fine, since a preset alone brings some twenty.
     failed = [check for check in checks if check.status != "ok"]
     summary = failed or [Check("mount sources", "ok", f"{len(checks)} found")]
-    ports = [check_port(port, origin) for port, origin in plan.publish]
+    ports = [check_port(port, origin) for port, origin in plan.host_ports]
     return [
         *summary,
         *(_image(plan, image) for image in plan.images),
         *ports,
+        *check_stack(plan),
         *map(_secret, plan.secrets),
         *check_limits(plan),
     ]

@@ -17,6 +17,7 @@ from liteshield.policy.models import (
     OverlayMount,
     Secret,
     SyscallEntry,
+    Tap,
 )
 from liteshield.policy.root_image import yield_to_image
 from liteshield.policy.values import PublishedPort
@@ -42,6 +43,8 @@ class MergedPolicy:
     filesystem: Mapping[str, tuple[AnyMount, Origin]] = field(default_factory=dict)
     network_mode: NetworkMode = "none"
     network_origin: Origin | None = None
+    tap: Tap | None = None
+    tap_origin: Origin | None = None
     publish: Mapping[PublishedPort, Origin] = field(default_factory=dict)
     egress: Mapping[Destination, Origin] = field(default_factory=dict)
     command_origin: Origin | None = None
@@ -88,6 +91,8 @@ def _apply(earlier: MergedPolicy, layer: Layer) -> MergedPolicy:
         filesystem=joined("filesystem", earlier.filesystem, _mounts(layer)),
         network_mode=policy.network.mode or earlier.network_mode,
         network_origin=layer.origin("network", "mode") if policy.network.mode else earlier.network_origin,
+        tap=policy.network.tap or (None if "network.tap" in policy.replace else earlier.tap),
+        tap_origin=layer.document.key_origin(["network", "tap"]) if policy.network.tap else earlier.tap_origin,
         publish=united("network.publish", earlier.publish, policy.network.publish),
         egress=united("network.allow", earlier.egress, policy.network.allow),
         command_origin=earlier.command_origin if policy.command is None else layer.document.key_origin(["command"]),

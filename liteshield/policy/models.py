@@ -4,12 +4,12 @@ from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Discriminator, Field, Tag, model_validator
 
-from liteshield.policy import values
+from liteshield.policy import tap, values
 from liteshield.policy.catalogue import ALL_BITS
 from liteshield.policy.document import Null
 
 Engine = Literal["userspace"]
-NetworkMode = Literal["none", "proxy", "switch"]
+NetworkMode = Literal["none", "proxy", "switch", "stack"]
 OnViolation = Literal["errno", "kill"]
 Operator = Literal["eq", "ne", "lt", "le", "gt", "ge"]
 Replaceable = Literal[
@@ -19,6 +19,7 @@ Replaceable = Literal[
     "secrets",
     "network.allow",
     "network.publish",
+    "network.tap",
     "syscalls.allow",
     "syscalls.block",
     "users",
@@ -175,10 +176,25 @@ class Syscalls(Section):
     on_violation: OnViolation | None = Field(None, description="errno (default) fails the call; kill ends the sandbox")
 
 
+class Tap(Section):
+    """A tap device that an administrator has made, and the sandbox's place on its network."""
+
+    name: values.TapName = Field(description="The interface on the host")
+    addresses: tuple[values.TapAddress, ...] = Field(description="The sandbox's own, such as 192.0.2.2/24")
+    gateways: tuple[values.TapHost, ...] = Field((), description="The routers to other networks")
+    name_servers: tuple[values.TapHost, ...] = Field((), description="In place of those of the host")
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        tap.check(self.addresses, self.gateways, self.name_servers)
+        return self
+
+
 class Network(Section):
     """What reaches the sandbox's private loopback, and what leaves it."""
 
-    mode: NetworkMode | None = Field(None, description="none (default), or proxy for publish and allow")
+    mode: NetworkMode | None = Field(None, description="none (default); proxy or stack for publish and allow")
+    tap: Tap | None = Field(None, description="For mode stack; without one, a carrier uses the host's sockets")
     publish: tuple[values.Publish, ...] = Field((), description="[HOST_IP:]HOST_PORT:PORT, on 127.0.0.1 by default")
     allow: tuple[values.Allow, ...] = Field((), description="Outgoing TCP: ADDRESS, CIDR, NAME, *.NAME or host, :PORT")
 

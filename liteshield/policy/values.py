@@ -12,6 +12,7 @@ from pydantic import PlainValidator, WithJsonSchema
 from pydantic_core import PydanticKnownError
 
 from liteshield.errors import quoted, suggestion
+from liteshield.policy import tap
 from liteshield.policy.catalogue import catalogue
 from liteshield.policy.destinations import SPELLING, Destination, Protocol, parse_destination, parse_protocol
 
@@ -331,6 +332,9 @@ Date = Annotated[datetime.date, _from_text(_date), _string(format="date")]
 Filled = Annotated[str, _from_text(_filled), _string(minLength=1)]
 Allow = Annotated[Destination, _from_text(parse_destination), _string(pattern=f"^{SPELLING}$")]
 Publish = Annotated[PublishedPort, _from_text(_published_port), _string(pattern=f"^{_PUBLISH}$")]
+TapName = Annotated[str, _from_text(tap.parse_name), _string(pattern=f"^{tap.NAME}$")]
+TapAddress = Annotated[str, _from_text(tap.parse_interface), _string()]
+TapHost = Annotated[str, _from_text(tap.parse_host), _string()]
 Version = Annotated[int, _from_text(_version), WithJsonSchema({"const": 1})]
 Name = Annotated[str, _from_text(parse_name), _string(pattern=f"^{_NAME}$")]
 WorkloadName = Annotated[str, _from_text(_workload_name), _string(pattern=f"^{_NAME}$")]

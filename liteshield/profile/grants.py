@@ -69,7 +69,7 @@ class _Grants:
         self._concealed = list(_concealed(self._tree))
 
     def policy(self) -> MergedPolicy:
-        mode = "proxy" if self._egress else self._policy.network_mode
+        mode = "proxy" if self._egress and self._policy.network_mode == "none" else self._policy.network_mode
         return replace(
             self._policy, allow=self._allow, egress=self._egress, filesystem=self._filesystem, network_mode=mode
         )

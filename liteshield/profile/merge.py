@@ -21,6 +21,7 @@ from liteshield.policy.models import (
     AnyMount,
     HostMount,
     ImageMount,
+    NetworkMode,
     OverlayMount,
     Policy,
     Secret,
@@ -32,7 +33,7 @@ from liteshield.policy.writer import as_layer
 from liteshield.profile.restate import relative_path, restate
 
 _Entry = tuple[AnyMount, Origin]
-_SCALARS = ("engine", "command", "workdir", "user", "hostname", "on_violation")
+_SCALARS = ("engine", "command", "workdir", "user", "hostname", "on_violation", "tap")
 
 Amendment = Callable[[MergedPolicy, list[str]], MergedPolicy]
 """Changes the union before it is restated, and adds to the notes."""
@@ -123,7 +124,7 @@ def _union(policies: Sequence[MergedPolicy], notes: list[str]) -> MergedPolicy:
         allow_origin=next((policy.allow_origin for policy in policies if policy.allow_origin), None),
         block=block,
         filesystem=_filesystem(policies, notes),
-        network_mode="proxy" if any(policy.network_mode == "proxy" for policy in policies) else "none",
+        network_mode=_network_mode(policies, notes),
         publish=_publish(policies, notes),
         egress={destination: origin for policy in policies for destination, origin in policy.egress.items()},
         resources=_resources(policies, notes),
@@ -131,6 +132,14 @@ def _union(policies: Sequence[MergedPolicy], notes: list[str]) -> MergedPolicy:
         states_workdir=any(policy.states_workdir for policy in policies),
         users={user: origin for policy in policies for user, origin in policy.users.items()},
     )
+
+
+def _network_mode(policies: Sequence[MergedPolicy], notes: list[str]) -> NetworkMode:
+    """`stack` is only ever chosen, whereas every recording says `proxy`."""
+    modes = {policy.network_mode for policy in policies}
+    if modes >= {"proxy", "stack"}:
+        notes.append("the policies differ in `network.mode`; stack is kept")
+    return "stack" if "stack" in modes else "proxy" if "proxy" in modes else "none"
 
 
 def _resources(policies: Sequence[MergedPolicy], notes: list[str]) -> dict[str, tuple[float, Origin]]:

@@ -37,6 +37,8 @@ def restate(
     allow = own("syscalls.allow", policy.allow, inherited.allow)
     if inherited.allow_origin and not policy.allow_origin and "syscalls.allow" not in replaced:
         replaced.append("syscalls.allow")
+    if inherited.tap and not policy.tap:
+        replaced.append("network.tap")
     states_allow = policy.allow_origin and (allow or not inherited.allow_origin or "syscalls.allow" in replaced)
     return {
         "extends": extends,
@@ -54,6 +56,7 @@ def restate(
         ],
         "network": {
             "mode": scalar("network_mode"),
+            "tap": scalar("tap"),
             "publish": own("network.publish", policy.publish, inherited.publish),
             "allow": own("network.allow", policy.egress, inherited.egress),
         },

@@ -5,6 +5,7 @@
  *   `- supervisor       init of the outer PID namespace: when it ends, everything does
  *      |- fs            in a mount namespace that holds the policy's sources
  *      |- net           only with a published port, a way out or a door
+ *      |- carrier       only under `mode: stack` without a tap
  *      `- core          init of the guest's PID namespace
  *         |- workload   the runtime, which loads the program
  *         `- keeper     the runtime too: timers, and tidying up after the dead

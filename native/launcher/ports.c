@@ -3,6 +3,7 @@
 
 #include "confine/descriptors.h"
 #include "confine/fail.h"
+#include "services/net/backend.h"
 #include "services/net/host_address.h"
 
 #include <fcntl.h>
@@ -90,8 +91,12 @@ static int door_bind(const struct plan_door *door) {
 
 void network_open(struct net_setup *net) {
     net->wake_fd = (int)must(eventfd(0, EFD_NONBLOCK), "create an eventfd");
+    net->link_fd = -1;
+    if (plan_uses_stack(plan)) {
+        stack_open_link(net);
+    }
     for (size_t i = 0; i < plan->port_count; i++) {
-        net->listeners[i] = port_bind(&plan->ports[i]);
+        net->listeners[i] = plan->tap.name ? -1 : port_bind(&plan->ports[i]);
         shared->published[i].port = plan->ports[i].port;
         shared->published[i].datagrams = plan->ports[i].protocol == PROTOCOL_UDP;
     }
@@ -99,5 +104,9 @@ void network_open(struct net_setup *net) {
     shared->net.joins = plan->door.joins;
     if (plan_has_egress(plan)) {
         host_names_read(&net->names);
+    }
+    if (plan->tap.name_server_count > 0) {
+        memcpy(net->names.servers, plan->tap.name_servers, sizeof plan->tap.name_servers);
+        net->names.server_count = plan->tap.name_server_count;
     }
 }

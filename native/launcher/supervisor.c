@@ -51,6 +51,15 @@ static _Noreturn void start_core(const struct sandbox *sandbox, int fs_socket) {
     core_main(&sandbox->core);
 }
 
+static pid_t start_carrier(const struct net_setup *net) {
+    pid_t pid = fork_into_namespaces(0);
+    if (pid == 0) {
+        secrets_forget();
+        carrier_main(net);
+    }
+    return pid;
+}
+
 static void start_services(struct sandbox *sandbox, pid_t pids[ROLE_COUNT]) {
     int sockets[2];
     must(socketpair(AF_UNIX, SOCK_SEQPACKET, 0, sockets), "create a socket pair");
@@ -77,6 +86,9 @@ static void start_services(struct sandbox *sandbox, pid_t pids[ROLE_COUNT]) {
             net_main(&sandbox->net);
         }
     }
+    if (plan_needs_carrier(plan)) {
+        pids[ROLE_CARRIER] = start_carrier(&sandbox->net);
+    }
     pids[ROLE_CORE] = fork_into_namespaces(CLONE_NEWPID);
     if (pids[ROLE_CORE] == 0) {
         start_core(sandbox, sockets[1]);
@@ -94,9 +106,10 @@ static _Noreturn void end_with_service(int role, int status) {
 
 static _Noreturn void watch_services(const pid_t pids[ROLE_COUNT]) {
     bool net_is_running = pids[ROLE_NET] != 0;
+    bool carrier_is_running = pids[ROLE_CARRIER] != 0;
     int workload_status = -1;
     bool fs_is_running = true;
-    while (workload_status < 0 || net_is_running || fs_is_running) {
+    while (workload_status < 0 || net_is_running || carrier_is_running || fs_is_running) {
         int status;
         pid_t pid = (pid_t)must(wait4(-1, &status, 0, NULL), "wait for the services");
         if (pid == pids[ROLE_CORE] && WIFEXITED(status)) {
@@ -108,6 +121,10 @@ static _Noreturn void watch_services(const pid_t pids[ROLE_COUNT]) {
             net_is_running = false; /* It has seen core end and has drained its rings. */
         } else if (pid == pids[ROLE_NET]) {
             end_with_service(ROLE_NET, status);
+        } else if (pid == pids[ROLE_CARRIER] && status == 0) {
+            carrier_is_running = false; /* It has seen net end. */
+        } else if (pid == pids[ROLE_CARRIER]) {
+            end_with_service(ROLE_CARRIER, status);
         } else if (workload_status < 0) {
             end_with_service(ROLE_FS, status);
         } else {

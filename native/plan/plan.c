@@ -1,6 +1,7 @@
 #include "plan/plan.h"
 
 #include "confine/fail.h"
+#include "ipc/dns.h"
 
 #include <arpa/inet.h>
 #include <errno.h>
@@ -19,7 +20,7 @@ enum {
 
 static const char magic[8] = "LSPLAN1\n";
 
-const char *const role_names[ROLE_COUNT] = {"guest", "core", "fs", "net", "supervisor"};
+const char *const role_names[ROLE_COUNT] = {"guest", "core", "fs", "net", "carrier", "supervisor"};
 
 const char *const limit_names[LIMIT_COUNT] = {"memory", "cpus", "pids", "nofile", "timeout"};
 
@@ -162,6 +163,28 @@ static void read_changes(struct plan *plan, const struct field *fields) {
 static void read_network(struct plan *plan, const struct field *fields) {
     plan->network_mode = fields[0].bytes;
     plan->network_origin = fields[1].bytes;
+}
+
+static void read_tap(struct plan *plan, const struct field *fields) {
+    plan->tap.name = fields[0].bytes;
+    plan->tap.origin = fields[1].bytes;
+}
+
+static void read_tap_address(struct plan *plan, const struct field *fields) {
+    struct address address = address_in(fields[0]);
+    bool v4 = address_is_v4(&address);
+    *(v4 ? &plan->tap.v4 : &plan->tap.v6) = (struct plan_tap_address){
+        .address = address,
+        .prefix_length = (unsigned)number_in(fields[1], v4 ? 32 : 128),
+        .has_gateway = fields[2].size > 0,
+        .gateway = fields[2].size > 0 ? address_in(fields[2]) : address_wildcard(v4),
+    };
+}
+
+static void read_name_server(struct plan *plan, const struct field *fields) {
+    require(plan->tap.name_server_count < MAX_NAME_SERVERS, "there are too many name servers");
+    plan->tap.name_servers[plan->tap.name_server_count++] =
+        address_at_port(address_in(fields[0]), DNS_PORT);
 }
 
 static void read_publish(struct plan *plan, const struct field *fields) {
@@ -365,6 +388,9 @@ static const struct record_type {
     {"mount", 6, read_mount},
     {"changes", 2, read_changes},
     {"network", 2, read_network},
+    {"tap", 2, read_tap},
+    {"tap_address", 3, read_tap_address},
+    {"name_server", 1, read_name_server},
     {"publish", 5, read_publish},
     {"on_violation", 1, read_on_violation},
     {"refusal", 5, read_refusal},
@@ -451,7 +477,8 @@ void plan_parse(char *bytes, size_t size, struct plan *plan) {
                 plan->digest,
             "a record is missing");
     for (int role = 0; role < ROLE_COUNT; role++) {
-        require(plan->filters[role].len > 0 || (role == ROLE_NET && !plan_needs_net(plan)),
+        require(plan->filters[role].len > 0 || (role == ROLE_NET && !plan_needs_net(plan)) ||
+                    (role == ROLE_CARRIER && !plan_needs_carrier(plan)),
                 "a filter is missing");
     }
 }
@@ -475,6 +502,11 @@ static size_t count_peer_rules(const struct plan *plan) {
 
 bool plan_reaches_outside(const struct plan *plan) {
     return plan->audit || count_peer_rules(plan) < plan->rule_count;
+}
+
+bool plan_uses_stack(const struct plan *plan) {
+    return strcmp(plan->network_mode, "stack") == 0 &&
+           (plan->port_count > 0 || plan_reaches_outside(plan));
 }
 
 bool plan_has_host_sockets(const struct plan *plan) {

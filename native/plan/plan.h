@@ -29,6 +29,7 @@ enum process_role {
     ROLE_CORE,
     ROLE_FS,
     ROLE_NET,
+    ROLE_CARRIER,
     ROLE_SUPERVISOR,
     ROLE_COUNT,
 };
@@ -124,6 +125,26 @@ struct plan_door {
     bool joins;       /* The door is another sandbox's, whose loopback this one shares. */
 };
 
+struct plan_tap_address {
+    unsigned prefix_length; /* within its own family; 0 if there is no address */
+    struct address address;
+    bool has_gateway;
+    struct address gateway;
+};
+
+enum {
+    MAX_NAME_SERVERS = 3
+};
+
+struct plan_tap {
+    const char *name; /* NULL if there is none */
+    const char *origin;
+    struct plan_tap_address v4;
+    struct plan_tap_address v6;
+    struct address name_servers[MAX_NAME_SERVERS];
+    size_t name_server_count;
+};
+
 enum limit_kind {
     LIMIT_MEMORY,
     LIMIT_CPUS,
@@ -211,6 +232,7 @@ struct plan {
     size_t mount_count;
     const char *network_mode;
     const char *network_origin;
+    struct plan_tap tap;
     struct plan_port ports[MAX_PUBLISHED];
     size_t port_count;
     struct plan_rule *rules;
@@ -275,6 +297,13 @@ bool plan_has_host_sockets(const struct plan *plan);
 
 static inline bool plan_dials_unix_sockets(const struct plan *plan) {
     return plan_dials_doors(plan) || plan_has_host_sockets(plan);
+}
+
+/* Whether lwIP has anything to carry. */
+bool plan_uses_stack(const struct plan *plan);
+
+static inline bool plan_needs_carrier(const struct plan *plan) {
+    return plan_uses_stack(plan) && !plan->tap.name;
 }
 
 static inline bool plan_needs_net(const struct plan *plan) {

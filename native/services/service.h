@@ -32,9 +32,13 @@ struct net_setup {
     int listeners[MAX_PUBLISHED]; /* in the order of plan->ports */
     int door_fd;                  /* or -1, like the next */
     int offers_fd;                /* see socket_offers.h */
+    int link_fd;       /* under `mode: stack`, the tap or net's end of the carrier's link; or -1 */
+    int carrier_fd;    /* the other end */
+    uint16_t link_mtu; /* of a tap */
     struct host_names names;
 };
 
 _Noreturn void core_main(const struct core_setup *setup);
 _Noreturn void fs_main(const struct fs_setup *setup);
 _Noreturn void net_main(const struct net_setup *setup);
+_Noreturn void carrier_main(const struct net_setup *setup);

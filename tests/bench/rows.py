@@ -13,6 +13,7 @@ from .targets import Target
 from .workloads import Workload, iperf, nginx, redis, udp
 from .workloads.idle import idle_nanoseconds_per_second
 from .workloads.programs import PROGRAMS, program_run
+from .workloads.stack import over_stack
 from .workloads.startup import command_start_milliseconds, start_milliseconds
 from .workloads.syscalls import large_file, lookups_among, new_file, syscall_loop, system_file
 
@@ -75,6 +76,21 @@ def _servers() -> Iterator[Row]:
         yield Row(f"{name}-1000", f"{description}, 1,000 connections", workload(1000), unit)
 
 
+STACK_TARGETS = (Target("at least", 0.334, Native.name), Target("at least", 1, GVisor.name))
+STACK = tuple(
+    Row(
+        f"{name}-stack",
+        f"{description}, 50 connections, `mode: stack`",
+        over_stack(workload(50)),
+        "req/s",
+        STACK_TARGETS,
+    )
+    for name, description, workload in (
+        ("redis-get", "Redis GET", redis.gets_per_second),
+        ("nginx", "nginx serves 4 KiB to wrk", nginx.requests_per_second),
+    )
+)
+
 BUNDLE_TARGETS = (Target("at most", 0.2, GVisor.name), Target("at most", 2, Bubblewrap.name))
 START = (
     Row("start", "a bundle runs `/bin/true`", start_milliseconds, "ms", BUNDLE_TARGETS, FOUR_PLATFORMS),
@@ -122,6 +138,7 @@ GROUPS = {
     "special-cases": SPECIAL_CASES,
     "programs": PLAIN,
     "servers": tuple(_servers()),
+    "stack": STACK,
     "start-up": START,
     "idle": IDLE,
     "one-cpu": tuple(_programs_under("1cpu", "one CPU", prefix=ON_ONE_CPU)),

@@ -21,6 +21,7 @@ DOORBELL = 19539
 ROLES = {"liteshield": "supervisor", "liteshield-init": "supervisor"} | {
     f"liteshield-{service}": service for service in ("core", "fs", "net")
 }
+ROLES["liteshield-link"] = "carrier"
 
 pytestmark = pytest.mark.skipif(os.geteuid() != 0, reason="the kernel shows installed filters only to root")
 
@@ -70,6 +71,14 @@ def test_base_with_a_published_port_stays_within_80_calls(sandbox: Sandbox, cli:
     explained = assert_explain_matches(sandbox(network={"mode": "proxy", "publish": [f"{host_port}:80"]}), cli)
     assert explained["services"].keys() == {"core", "fs", "net"}
     assert len(explained["union"]) <= 80
+
+
+def test_under_stack_only_the_carrier_has_socket_calls(sandbox: Sandbox, cli: Runner, host_port: int) -> None:
+    network = {"mode": "stack", "publish": [f"{host_port}:80", f"{host_port}:80/udp"], "allow": ["host:9"]}
+    services = assert_explain_matches(sandbox(network=network), cli)["services"]
+    socket_calls = {"socket", "connect", "accept4", "setsockopt", "sendmsg", "recvmsg"}
+    assert socket_calls <= set(services["carrier"])
+    assert not (socket_calls | {"shutdown"}) & set(services["net"])
 
 
 def test_a_narrower_policy_has_narrower_filters(sandbox: Sandbox, cli: Runner, work: Path) -> None:

@@ -19,11 +19,15 @@ def host_mount(path: str | Path, source: Path, mode: str = "ro", **settings: str
 
 
 class Bundles:
-    def __init__(self, directory: Path) -> None:
+    def __init__(self, directory: Path, network_mode: str = "proxy") -> None:
+        """`network_mode` takes the place of `proxy` in policies that are given as data."""
         self._directory = directory
+        self._network_mode = network_mode
 
     def launcher(self, policy: Mapping[str, Any] | str) -> Path:
         """The `run` of a bundle for `policy`, which is data or YAML text. Messages call it policy.yaml."""
+        if not isinstance(policy, str) and policy.get("network", {}).get("mode") == "proxy":
+            policy = {**policy, "network": {**policy["network"], "mode": self._network_mode}}
         text = policy if isinstance(policy, str) else json.dumps(policy, indent=1)
         home = self._directory / hashlib.sha256(text.encode()).hexdigest()[:16]
         if not (home / "bundle").exists():

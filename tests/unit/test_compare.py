@@ -33,6 +33,10 @@ def allow(*destinations):
     return {"network": {"mode": "proxy", "allow": list(destinations)}}
 
 
+def tap(**keys):
+    return {"network": {"mode": "stack", "tap": {"name": "tap0", "addresses": ["192.0.2.2/24"], **keys}}}
+
+
 def publish(*ports):
     return {"network": {"mode": "proxy", "publish": list(ports)}}
 
@@ -82,6 +86,10 @@ WIDENINGS = [
     ("filesystem.size", files(mount("tmpfs", size="1M")), files(mount("tmpfs", size="2M"))),
     ("filesystem.size", files(mount("tmpfs", size="1M")), files(mount("tmpfs"))),
     ("filesystem.generate", files(mount("view", content="")), files(mount("view", generate="passwd"))),
+    ("network.tap.name", tap(), tap(name="tap1")),
+    ("network.tap.addresses", tap(), tap(addresses=["192.0.2.2/16"])),
+    ("network.tap.gateways", tap(), tap(gateways=["192.0.2.1"])),
+    ("network.tap.name_servers", tap(), tap(name_servers=["192.0.2.1"])),
     ("network.publish", publish(), publish("80:80")),
     ("network.publish", publish("80:80"), publish("0.0.0.0:80:80")),
     ("network.allow", allow("192.0.2.0/25:80"), allow("192.0.2.0/24:80")),

@@ -47,4 +47,5 @@ def examine(command: Path, user: pwd.struct_passwd) -> list[str]:
             f"`liteshield doctor` finds that {user.pw_name} cannot run sandboxes", "\n".join(failures)
         )
     # The unit delegates a cgroup, which `doctor` cannot see from here. A limit that does not hold fails the start.
-    return [warning for warning in having("warning") if not warning.startswith("cgroup ")]
+    # So does `mode: stack` without what it needs, and most hosts never use it.
+    return [warning for warning in having("warning") if not warning.startswith(("cgroup ", "lwIP ", "/dev/net/tun "))]

@@ -7,7 +7,7 @@ from liteshield.compiler.plan import Plan
 from liteshield.policy.models import Engine
 from liteshield.profile.compare.change import Change, Gain
 from liteshield.profile.compare.filesystem import filesystem_changes, filesystem_gains
-from liteshield.profile.compare.network import egress_gains, mode_gains, publish_gains
+from liteshield.profile.compare.network import egress_gains, mode_changes, mode_gains, publish_gains, tap_gains
 from liteshield.profile.compare.resources import resource_gains
 from liteshield.profile.compare.secrets import secret_changes, secret_gains
 from liteshield.profile.compare.syscalls import syscall_gains
@@ -49,6 +49,7 @@ WIDENS: Mapping[str, Callable[[Plan, Plan], Iterator[Gain]]] = {
         for key in ("path", "type", "source", "mode", "access", "optional", "sockets", "size", "generate", "tag")
     },
     "network.mode": mode_gains,
+    **{f"network.tap.{key}": tap_gains for key in ("name", "addresses", "gateways", "name_servers")},
     "network.publish": publish_gains,
     "network.allow": egress_gains,
     **{f"resources.{key}": resource_gains for key in ("memory", "cpus", "pids", "nofile", "timeout")},
@@ -74,6 +75,7 @@ def compare(old: Plan, new: Plan) -> list[Change]:
         *(Change("narrow", gain.key, gain.what, gain.origin) for gain in _gains(new, old)),
         *_workload_changes(old, new),
         *filesystem_changes(old, new),
+        *mode_changes(old, new),
         *secret_changes(old, new),
     ]
 

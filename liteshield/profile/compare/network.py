@@ -6,12 +6,26 @@ from collections.abc import Iterator
 from liteshield.compiler.plan import Plan
 from liteshield.policy.destinations import is_covered
 from liteshield.policy.values import PublishedPort
-from liteshield.profile.compare.change import Gain
+from liteshield.profile.compare.change import Change, Gain
 
 
 def mode_gains(old: Plan, new: Plan) -> Iterator[Gain]:
     if old.network_mode == "none" != new.network_mode:
         yield Gain("network.mode", f"the network mode {new.network_mode}", new.network_origin, latent=True)
+
+
+def mode_changes(old: Plan, new: Plan) -> Iterator[Change]:
+    if {old.network_mode, new.network_mode} == {"proxy", "stack"}:
+        yield Change("change", "network.mode", f"{old.network_mode} becomes {new.network_mode}", new.network_origin)
+
+
+def tap_gains(old: Plan, new: Plan) -> Iterator[Gain]:
+    """On another network, or at another place on it, the same rules admit other peers."""
+    if new.tap and (not old.tap or old.tap[:4] != new.tap[:4]):
+        settings = ", ".join((*new.tap.addresses, *new.tap.gateways, *new.tap.name_servers))
+        yield Gain("network.tap", f"the network of the tap {new.tap.name} ({settings})", new.tap.origin)
+    elif old.tap and not new.tap and (new.publish or new.egress):
+        yield Gain("network.tap", "the host's own network", new.network_origin)
 
 
 def publish_gains(old: Plan, new: Plan) -> Iterator[Gain]:

@@ -158,6 +158,9 @@ def _network(plan: Plan, notes: Notes) -> Iterator[str]:
         yield "PrivateNetwork=yes"
         return
     notes.add("wider", "the service shares the host's network, and reaches every port of an allowed address")
+    if plan.link:
+        lost = f"lwIP on the tap {plan.tap.name}" if plan.tap else "lwIP"
+        notes.add("wider", f"the host's own network stack takes the place of {lost}")
     addresses = ["localhost"] if plan.publish else []
     for destination, origin in plan.egress:
         if destination.kind == "name":

@@ -4,7 +4,6 @@
  */
 #include "services/net/net.h"
 
-#include "services/events.h"
 #include "services/service.h"
 
 enum {
@@ -24,7 +23,6 @@ static int sockets[MAX_PUBLISHED];
 
 void datagram_port_setup(uint32_t index, int socket) {
     sockets[index] = socket;
-    events_must_watch(socket, EPOLLIN, (struct event_tag){NET_EVENT_DATAGRAM, index});
 }
 
 static struct client *set_of(const struct address *address) {

@@ -1,13 +1,9 @@
 /* How the host resolves names. The launcher reads it, because net has no files. */
 #pragma once
 
-#include "ipc/address.h"
+#include "plan/plan.h"
 
 #include <stddef.h>
-
-enum {
-    MAX_NAME_SERVERS = 3
-};
 
 struct host_entry {
     const char *name;

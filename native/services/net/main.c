@@ -39,7 +39,8 @@ static _Noreturn void drain_and_exit(void) {
     door_close();
     connections_end_guest();
     uint64_t sent = connections_bytes_sent();
-    for (int64_t give_up = now_millis() + DRAIN_PATIENCE_MILLIS; connections_open() > 0;) {
+    int64_t give_up = now_millis() + DRAIN_PATIENCE_MILLIS;
+    while (connections_open() > 0) {
         if (connections_bytes_sent() != sent) {
             sent = connections_bytes_sent();
             give_up = now_millis() + DRAIN_PATIENCE_MILLIS;
@@ -50,7 +51,7 @@ static _Noreturn void drain_and_exit(void) {
         }
         struct epoll_event events[EVENT_BATCH];
         bool busy = bitset_may_have_members(&shared->watchers[WATCHER_NET].ready);
-        int count = epoll_wait(event_set, events, EVENT_BATCH, busy ? 0 : (int)patience);
+        int count = backend_wait(events, EVENT_BATCH, busy ? 0 : (int)patience);
         for (int i = 0; i < count; i++) {
             struct event_tag tag = event_tag_of(&events[i]);
             if (tag.source == NET_EVENT_CONNECTION) {
@@ -61,6 +62,7 @@ static _Noreturn void drain_and_exit(void) {
         }
         connections_serve_guest();
     }
+    backend_finish(give_up);
     _exit(0);
 }
 
@@ -100,18 +102,19 @@ static int wait_for_events(struct epoll_event *events, int timeout) {
     if (timeout != 0 && !guest_has_news()) {
         atomic_store(&shared->net.sleeping, 1);
     }
-    int count = epoll_wait(event_set, events, EVENT_BATCH,
-                           atomic_load(&shared->net.sleeping) && !guest_has_news() ? timeout : 0);
+    int count = backend_wait(events, EVENT_BATCH,
+                             atomic_load(&shared->net.sleeping) && !guest_has_news() ? timeout : 0);
     atomic_store(&shared->net.sleeping, 0);
     return count;
 }
 
 static void keep_own_descriptors(const struct net_setup *setup) {
-    const int own[] = {STDERR_FILENO,  report_fd,        setup->wake_fd,      setup->alive_fd,
-                       setup->door_fd, setup->offers_fd, plan->manager.net_fd};
+    const int own[] = {STDERR_FILENO,  report_fd,        setup->wake_fd,       setup->alive_fd,
+                       setup->door_fd, setup->offers_fd, plan->manager.net_fd, setup->link_fd};
     int kept[sizeof own / sizeof *own + MAX_PUBLISHED];
-    memcpy(mempcpy(kept, own, sizeof own), setup->listeners, plan->port_count * sizeof *kept);
-    keep_only_descriptors(kept, sizeof own / sizeof *own + plan->port_count);
+    size_t listeners = plan_uses_stack(plan) ? 0 : plan->port_count;
+    memcpy(mempcpy(kept, own, sizeof own), setup->listeners, listeners * sizeof *kept);
+    keep_only_descriptors(kept, sizeof own / sizeof *own + listeners);
 }
 
 void net_main(const struct net_setup *setup) {
@@ -128,6 +131,7 @@ void net_main(const struct net_setup *setup) {
         events_must_watch(plan->manager.net_fd, EPOLLIN | EPOLLET,
                           (struct event_tag){.source = NET_EVENT_MANAGER});
     }
+    backend_setup(setup);
     ports_setup(setup->listeners);
     wire_setup();
     host_sockets_setup(setup->offers_fd);

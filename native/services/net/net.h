@@ -9,6 +9,9 @@
 #include "ipc/wire.h"
 #include "plan/plan.h"
 #include "services/net/host_names.h"
+#include "services/service.h"
+
+#include <sys/epoll.h>
 
 enum net_event {
     NET_EVENT_WAKE,
@@ -20,6 +23,7 @@ enum net_event {
     NET_EVENT_NAME_SERVER,
     NET_EVENT_FLOW,
     NET_EVENT_DATAGRAM,
+    NET_EVENT_LINK, /* The backend has dealt with it. */
 };
 
 enum {
@@ -38,6 +42,18 @@ static inline int sooner(int first, int second) {
 
 /* ---- The backend, which carries the bytes. Calls return a count or -errno, and never block. ----
  */
+
+/* Before net is confined. */
+void backend_setup(const struct net_setup *setup);
+
+/* As epoll_wait on `event_set`. Under `mode: stack`, packets move only in here. */
+int backend_wait(struct epoll_event *events, int capacity, int timeout);
+
+/* Delivers what closed connections still hold. Progress puts off the time to give up. */
+void backend_finish(int64_t give_up);
+
+/* For set-up. Clients come as NET_EVENT_CLIENT or NET_EVENT_DATAGRAM `port_index`. */
+int backend_listen(uint32_t port_index, int bound_socket);
 
 /* Returns the new connection's identifier; its readiness comes as NET_EVENT_CONNECTION `index`. */
 int backend_accept(int listener, uint32_t index, struct address *peer);

@@ -4,7 +4,6 @@
  */
 #include "services/net/net.h"
 
-#include "services/events.h"
 #include "services/report.h"
 #include "services/service.h"
 
@@ -27,12 +26,9 @@ static struct port {
 
 void ports_setup(const int *listeners) {
     for (uint32_t index = 0; index < plan->port_count; index++) {
-        ports[index].listener = listeners[index];
+        ports[index].listener = backend_listen(index, listeners[index]);
         if (plan->ports[index].protocol == PROTOCOL_UDP) {
-            datagram_port_setup(index, listeners[index]);
-        } else {
-            events_must_watch(listeners[index], EPOLLIN | EPOLLET,
-                              (struct event_tag){NET_EVENT_CLIENT, index});
+            datagram_port_setup(index, ports[index].listener);
         }
     }
 }

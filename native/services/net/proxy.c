@@ -1,7 +1,6 @@
 /* The backend of `mode: proxy`: the host kernel's sockets. */
-#include "services/net/net.h"
+#include "services/net/backend.h"
 
-#include "services/events.h"
 #include "services/net/host_address.h"
 
 #include <errno.h>
@@ -22,7 +21,7 @@ static int watch(int fd, uint32_t events, struct event_tag tag) {
     return error ? error : fd;
 }
 
-int backend_accept(int listener, uint32_t index, struct address *peer) {
+static int proxy_accept(int listener, uint32_t index, struct address *peer) {
     union host_address host = {.v6 = {0}};
     socklen_t size = sizeof host;
     int fd = accept4(listener, &host.any, &size, SOCK_NONBLOCK);
@@ -34,7 +33,7 @@ static int make_socket(const struct address *peer, int type) {
     return socket(address_is_v4(peer) ? AF_INET : AF_INET6, type | SOCK_NONBLOCK, 0);
 }
 
-int backend_open_stream(const struct address *peer, uint32_t index) {
+static int proxy_open_stream(const struct address *peer, uint32_t index) {
     int fd = watch(make_socket(peer, SOCK_STREAM), stream_events,
                    (struct event_tag){NET_EVENT_CONNECTION, index});
     int on = 1;
@@ -44,7 +43,7 @@ int backend_open_stream(const struct address *peer, uint32_t index) {
     return fd;
 }
 
-int backend_connect(int connection, const struct address *peer) {
+static int proxy_connect(int connection, const struct address *peer) {
     union host_address host;
     socklen_t size = host_address_from(peer, &host);
     if (connect(connection, &host.any, size) == 0 || errno == EISCONN) {
@@ -68,9 +67,9 @@ int backend_connect_local(const char *path, uint32_t index) {
     return watch(fd, stream_events, (struct event_tag){NET_EVENT_CONNECTION, index});
 }
 
-int backend_open_datagrams(const struct address *peer, enum net_event event, uint32_t index) {
+static int proxy_open_datagrams(const struct address *peer, enum net_event event, uint32_t index) {
     int fd = watch(make_socket(peer, SOCK_DGRAM), EPOLLIN, (struct event_tag){event, index});
-    int error = fd < 0 ? 0 : backend_connect(fd, peer);
+    int error = fd < 0 ? 0 : proxy_connect(fd, peer);
     if (error) {
         close(fd);
     }
@@ -104,8 +103,8 @@ static uint8_t *own_address_in(struct cmsghdr *control, bool v4) {
                                     : offsetof(struct in6_pktinfo, ipi6_addr));
 }
 
-long backend_receive_from(int socket, struct span space, struct address *peer,
-                          struct address *own) {
+static long proxy_receive_from(int socket, struct span space, struct address *peer,
+                               struct address *own) {
     struct addressed_message message;
     struct cmsghdr *control = prepare(&message, space);
     long size = recvmsg(socket, &message.header, 0);
@@ -120,8 +119,8 @@ long backend_receive_from(int socket, struct span space, struct address *peer,
     return size;
 }
 
-long backend_send_to(int socket, struct span data, const struct address *peer,
-                     const struct address *own) {
+static long proxy_send_to(int socket, struct span data, const struct address *peer,
+                          const struct address *own) {
     struct addressed_message message;
     struct cmsghdr *control = prepare(&message, data);
     bool v4 = address_is_v4(peer);
@@ -136,20 +135,47 @@ long backend_send_to(int socket, struct span data, const struct address *peer,
     return size < 0 ? -errno : size;
 }
 
-long backend_receive(int connection, struct span space) {
+static long proxy_receive(int connection, struct span space) {
     long size = read(connection, space.bytes, space.size);
     return size < 0 ? -errno : size;
 }
 
-long backend_send(int connection, struct span data) {
+static long proxy_send(int connection, struct span data) {
     long size = write(connection, data.bytes, data.size);
     return size < 0 ? -errno : size;
 }
 
-void backend_finish_sending(int connection) {
+static void proxy_finish_sending(int connection) {
     shutdown(connection, SHUT_WR);
 }
 
-void backend_close(int connection) {
+static void proxy_close(int connection) {
     close(connection);
 }
+
+static int proxy_listen(uint32_t port_index, int bound_socket) {
+    bool is_tcp = plan->ports[port_index].protocol == PROTOCOL_TCP;
+    events_must_watch(
+        bound_socket, is_tcp ? EPOLLIN | EPOLLET : EPOLLIN,
+        (struct event_tag){is_tcp ? NET_EVENT_CLIENT : NET_EVENT_DATAGRAM, port_index});
+    return bound_socket;
+}
+
+static int proxy_wait(struct epoll_event *events, int capacity, int timeout) {
+    return epoll_wait(event_set, events, capacity, timeout);
+}
+
+const struct net_backend proxy_backend = {
+    .listen = proxy_listen,
+    .accept = proxy_accept,
+    .open_stream = proxy_open_stream,
+    .connect = proxy_connect,
+    .open_datagrams = proxy_open_datagrams,
+    .receive_from = proxy_receive_from,
+    .send_to = proxy_send_to,
+    .receive = proxy_receive,
+    .send = proxy_send,
+    .finish_sending = proxy_finish_sending,
+    .close = proxy_close,
+    .wait = proxy_wait,
+};

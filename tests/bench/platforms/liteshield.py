@@ -20,21 +20,26 @@ class LiteShield:
     workspace: Workspace
     directory: Path
     bundled: bool = True
+    network_mode: str = "proxy"
 
     name = "LiteShield"
 
     def describe(self) -> str:
         return (
             "a bundle that extends base, on the userspace engine. Files are on a writable host "
-            "mount with the default consistency and access. Ports are published in proxy mode."
+            "mount with the default consistency and access. Ports are published in proxy mode, "
+            "or in the group `stack` through lwIP and the carrier."
         )
 
     def without_bundle(self) -> Self:
         return replace(self, bundled=False)
 
+    def over_stack(self) -> Self:
+        return replace(self, network_mode="stack")
+
     @contextmanager
     def prepare(self, command: Sequence[str], *ports: int, udp: bool = False) -> Iterator[list[str]]:
-        bundle = self.directory / "-".join(["udp" if udp else "tcp", *map(str, ports)])
+        bundle = self.directory / "-".join([self.network_mode, "udp" if udp else "tcp", *map(str, ports)])
         policy = bundle.with_suffix(".yaml")
         if not bundle.exists():
             self.directory.mkdir(exist_ok=True)
@@ -55,5 +60,6 @@ class LiteShield:
             "filesystem": [{"path": root, "type": "host", "source": root, "mode": "rw"}],
         }
         if ports:
-            policy["network"] = {"mode": "proxy", "publish": [f"{LOOPBACK}:{port}:{port}{suffix}" for port in ports]}
+            published = [f"{LOOPBACK}:{port}:{port}{suffix}" for port in ports]
+            policy["network"] = {"mode": self.network_mode, "publish": published}
         return policy

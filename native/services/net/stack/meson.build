@@ -1,0 +1,48 @@
+# lwIP is built from its source with our options. Without that, `mode: stack` says what to install.
+
+lwip_root = get_option('lwip_source') / 'src'
+has_lwip = import('fs').is_file(lwip_root / 'core/tcp.c')
+
+stack = declare_dependency(sources: files('absent.c'))
+if has_lwip
+  lwip_sources = [lwip_root / 'netif/ethernet.c']
+  foreach name : [
+    'def', 'inet_chksum', 'init', 'ip', 'mem', 'memp', 'netif', 'pbuf', 'tcp', 'tcp_in', 'tcp_out', 'timeouts', 'udp',
+    'ipv4/etharp', 'ipv4/icmp', 'ipv4/ip4', 'ipv4/ip4_addr', 'ipv4/ip4_frag',
+    'ipv6/ethip6', 'ipv6/icmp6', 'ipv6/ip6', 'ipv6/ip6_addr', 'ipv6/ip6_frag', 'ipv6/nd6',
+  ]
+    lwip_sources += lwip_root / 'core' / name + '.c'
+  endforeach
+  lwip_include = [include_directories('options'), include_directories(lwip_root / 'include', is_system: true)]
+  stack = declare_dependency(
+    sources: files(
+      'carrier/main.c',
+      'carrier/mappings.c',
+      'carrier/relays.c',
+      'carrier_link.c',
+      'datagrams.c',
+      'heap.c',
+      'listeners.c',
+      'packets.c',
+      'platform.c',
+      'sockets.c',
+      'stack.c',
+      'streams.c',
+      'tap_device.c',
+      'tap_link.c',
+      'timers.c',
+    ),
+    include_directories: lwip_include,
+    link_with: static_library(
+      'lwip',
+      lwip_sources,
+      include_directories: lwip_include,
+      c_args: ['-D_GNU_SOURCE', '-U_FORTIFY_SOURCE', '-D_FORTIFY_SOURCE=2', '-fno-strict-aliasing'] + hardening,
+      pic: true,
+      override_options: ['warning_level=0', 'optimization=2'],
+    ),
+  )
+endif
+
+# For `doctor`.
+configure_file(output: 'lwip.h', configuration: {'HAS_LWIP': has_lwip ? 1 : 0}, install: true, install_dir: native_dir)

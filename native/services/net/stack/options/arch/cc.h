@@ -1,0 +1,28 @@
+/* What lwIP asks of its platform. */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+struct ip6_addr;
+
+void *heap_allocate(size_t size);
+void *heap_allocate_zeroed(size_t count, size_t size);
+void heap_free(void *memory);
+uint32_t random_number(void);
+_Noreturn void fail_assertion(const char *message);
+
+/* The neighbour that takes a packet for this address, or NULL. */
+const struct ip6_addr *tap_next_hop(const struct ip6_addr *destination);
+
+#define LWIP_RAND() random_number()
+#define LWIP_PLATFORM_ASSERT(message) fail_assertion(message)
+#define LWIP_PLATFORM_DIAG(arguments)
+#define LWIP_ERROR(message, condition, handler)                                                    \
+    if (!(condition)) {                                                                            \
+        handler;                                                                                   \
+    }
+
+#define LWIP_DONT_PROVIDE_BYTEORDER_FUNCTIONS 1
+#define lwip_htons(number) __builtin_bswap16(number)
+#define lwip_htonl(number) __builtin_bswap32(number)
