@@ -1,5 +1,6 @@
 """Walks and changes trees that somebody hostile has made, by descriptor, so that no link is ever followed."""
 
+import ctypes
 import errno
 import os
 import stat
@@ -7,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 FOLDER_FLAGS = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW | os.O_CLOEXEC
+_CHUNK = 1 << 20
 MAX_DEPTH = 200
 """Each level takes a descriptor and a few frames of Python's stack."""
 
@@ -69,3 +71,25 @@ def remove(folder: int, name: str) -> None:
         for child in os.listdir(inner):
             remove(inner, child)
     os.rmdir(name, dir_fd=folder)
+
+
+def copy_content(source: int, target: int) -> None:
+    """Holes stay holes, or a file that cost the workload nothing could fill the disk."""
+    offset, size = 0, os.fstat(source).st_size
+    while offset < size:
+        try:
+            offset = os.lseek(source, offset, os.SEEK_DATA)
+        except OSError as error:
+            if error.errno != errno.ENXIO:
+                raise
+            break
+        end = os.lseek(source, offset, os.SEEK_HOLE)
+        while offset < end and (chunk := os.pread(source, min(_CHUNK, end - offset), offset)):
+            offset += os.pwrite(target, chunk, offset)
+    os.ftruncate(target, size)
+
+
+def sync(folder: int) -> None:
+    """Makes all that was written to the folder's file system durable."""
+    if ctypes.CDLL(None, use_errno=True).syncfs(folder) != 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))

@@ -29,6 +29,7 @@ executable(
     'launcher/events.c',
     'launcher/hierarchies.c',
     'launcher/host_user.c',
+    'launcher/keeper.c',
     'launcher/main.c',
     'launcher/messages.c',
     'launcher/ports.c',

@@ -3,12 +3,13 @@
 import os
 import signal
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from typing import NamedTuple
 
+from liteshield.changes.baseline import Stamp
 from liteshield.changes.conflicts import judge
 from liteshield.changes.source import Source, open_source
-from liteshield.changes.store import Overlay
+from liteshield.changes.store import Overlay, save_baselines
 from liteshield.changes.survey import Change, survey
 from liteshield.changes.transaction import Transaction
 from liteshield.errors import LiteShieldError
@@ -40,8 +41,22 @@ def apply_changes(overlays: Sequence[Overlay]) -> list[Applied]:
             ]
             work.append((source, Applied(overlay, verdict.pending, [each for each in changes if each.skipped])))
         _refuse(conflicts)
-        _carry_out([(source, applied) for source, applied in work if applied.changes])
+        try:
+            _carry_out([(source, applied) for source, applied in work if applied.changes])
+        except LiteShieldError:
+            with suppress(OSError):
+                for source, applied in work:
+                    _restamp(source, applied)
+                save_baselines(overlays)
+            raise
         return [applied for _, applied in work]
+
+
+def _restamp(source: Source, applied: Applied) -> None:
+    """A file that was moved out and back must not be a conflict for the next attempt."""
+    for change in applied.changes:
+        if change.before and (status := source.look(change.path)) and Stamp.of(status).is_moved(change.before):
+            applied.overlay.baseline.stamps[change.path] = Stamp.of(status)
 
 
 def _refuse(conflicts: list[str]) -> None:

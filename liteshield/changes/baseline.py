@@ -3,7 +3,7 @@
 import os
 import stat
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from liteshield import folders
@@ -24,11 +24,15 @@ class Stamp(NamedTuple):
             return cls(status.st_mode)
         return cls(status.st_mode, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
 
+    def is_moved(self, earlier: "Stamp") -> bool:
+        """Whether at most a rename lies between the two, which changes only the ctime."""
+        return self._replace(changed=0) == earlier._replace(changed=0)
+
 
 class Baseline:
     """Paths are relative to the source, which is itself ""."""
 
-    def __init__(self, stamps: Mapping[str, Stamp]) -> None:
+    def __init__(self, stamps: dict[str, Stamp]) -> None:
         self.stamps = stamps
         self._names: defaultdict[str, list[str]] = defaultdict(list)
         for path in stamps:

@@ -5,7 +5,7 @@ import json
 import os
 import stat
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from typing import Literal, NamedTuple
@@ -14,6 +14,7 @@ from pydantic import BaseModel, ValidationError
 
 from liteshield import folders
 from liteshield.changes.baseline import Baseline, Stamp, take_stamps
+from liteshield.changes.keeper import start_keeper
 from liteshield.compiler.covering import cover
 from liteshield.compiler.plan import HostUser, Mount, Plan
 from liteshield.compiler.tree import within
@@ -47,6 +48,8 @@ class Overlay(NamedTuple):
     baseline: Baseline
     store: int
     """A descriptor for the folder that holds the kernel's upper layer."""
+    folder: int
+    """A descriptor for the whole folder of changes."""
 
 
 def keep_changes(plan: Plan, directory: str) -> Plan:
@@ -58,15 +61,18 @@ def keep_changes(plan: Plan, directory: str) -> Plan:
     _check_overlays(overlays, directory, target)
     covered = cover(plan, target, "the folder of --changes")
     recorded = [_record(mount) for mount in overlays]
+    stores = {mount.path: f"{target}/{index}" for index, mount in enumerate(overlays)}
+    sized = [stores[mount.path] for mount in overlays if mount.size]
     try:
         os.makedirs(target, exist_ok=True)
         with folders.closing(os.open(target, folders.FOLDER_FLAGS)) as folder:
             _take_over(folder, directory)
             _fill(folder, directory, recorded, plan.host_user)
+        keeper = start_keeper(sized) if sized else None
     except OSError as error:
         hint = "give --changes a new folder in a writable place"
         raise LiteShieldError(f"cannot keep changes in {directory}: {error.strerror}", hint) from error
-    return replace(covered, changes=tuple((mount.path, f"{target}/{index}") for index, mount in enumerate(overlays)))
+    return replace(covered, changes=tuple(stores.items()), keeper=keeper)
 
 
 @contextmanager
@@ -81,6 +87,14 @@ def open_changes(directory: str, exclusive: bool = False) -> Iterator[list[Overl
         yield overlays
 
 
+def save_baselines(overlays: Sequence[Overlay]) -> None:
+    """`overlays` are all that `open_changes` gave."""
+    recorded: list[dict[str, object]] = [
+        {"path": each.path, "source": each.source, "stamps": list(each.baseline.stamps.items())} for each in overlays
+    ]
+    _write_manifest(overlays[0].folder, recorded)
+
+
 def _check_overlays(overlays: list[Mount], directory: str, target: str) -> None:
     if not overlays:
         raise LiteShieldError("--changes needs an overlay", "add one, as in -v .:/work:overlay")
@@ -89,9 +103,6 @@ def _check_overlays(overlays: list[Mount], directory: str, target: str) -> None:
         if within(target, source) or within(source, target):
             message = f"the folder of --changes, {directory}, overlaps the source {mount.data}, which must not change"
             raise LiteShieldError(message, "choose a folder outside it, as in --changes ../out", mount.origin)
-        if mount.size:
-            message = f"cannot enforce the size of {mount.path}: --changes keeps what is written on the host's disk"
-            raise LiteShieldError(message, "leave `size` out, and put the folder under a quota", mount.origin)
 
 
 def _record(mount: Mount) -> dict[str, object]:
@@ -141,7 +152,12 @@ def _fill(folder: int, directory: str, recorded: list[dict[str, object]], user: 
         for name in ("/upper", "/work", "/lock", "") if user else ():
             assert user
             os.chown(f"{index}{name}", user.uid, user.gid, dir_fd=folder, follow_symlinks=False)
+    _write_manifest(folder, recorded)
+
+
+def _write_manifest(folder: int, recorded: list[dict[str, object]]) -> None:
     draft = f"{_MANIFEST}.new"
+    folders.remove(folder, draft)
     with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=folder), "w") as file:
         file.write(json.dumps({"format": _FORMAT, "version": _VERSION, "overlays": recorded}))
         file.flush()
@@ -155,7 +171,9 @@ def _open_overlays(folder: int, directory: str, exclusive: bool, held: ExitStack
         own = held.enter_context(folders.closing(folders.open_folder(folder, [str(index)])))
         lock = os.open("lock", os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=own)
         _lock(held.enter_context(folders.closing(lock)), directory, exclusive)
-        overlays.append(Overlay(recorded.path, recorded.source, Baseline(dict(recorded.stamps)), own))
+        if not folders.look(own, "upper"):
+            raise LiteShieldError(f"the run never saved its changes to {recorded.path} in {directory}", "run it again")
+        overlays.append(Overlay(recorded.path, recorded.source, Baseline(dict(recorded.stamps)), own, folder))
     return overlays
 
 

@@ -12,7 +12,6 @@ import stat
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
-from typing import BinaryIO
 
 from liteshield import folders
 from liteshield.changes import upper
@@ -23,7 +22,6 @@ from liteshield.changes.survey import Change, kind_of
 
 _RENAME_NOREPLACE = 1
 _RENAME_EXCHANGE = 2
-_CHUNK = 1 << 20
 _libc = ctypes.CDLL(None, use_errno=True)
 
 
@@ -71,7 +69,7 @@ class Transaction:
     def _write_file(self, name: str, change: Change) -> None:
         descriptor = os.open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=self._scratch)
         with folders.closing(descriptor), upper.file_at(self._store, change.path) as content:
-            _copy(content, descriptor)
+            folders.copy_content(content.fileno(), descriptor)
             os.fchmod(descriptor, applied_mode(change))
             os.fsync(descriptor)
 
@@ -99,10 +97,10 @@ class Transaction:
             os.chown(staged, user, model.st_gid, dir_fd=self._scratch, follow_symlinks=False)
 
     def _check_displaced(self, held: str, change: Change) -> None:
-        """Somebody may have saved it since the check for conflicts. The rename has changed only its ctime."""
+        """Somebody may have saved it since the check for conflicts."""
         assert change.before
         found = Stamp.of(os.lstat(held, dir_fd=self._scratch))
-        is_same = found._replace(changed=0) == change.before._replace(changed=0)
+        is_same = found.is_moved(change.before)
         if is_same and kind_of(found) == "directory":
             with folders.closing(folders.open_folder(self._scratch, [held])) as folder:
                 is_same = not os.listdir(folder)
@@ -155,20 +153,3 @@ def _rename(old_folder: int, old: str, new_folder: int, new: str, flags: int) ->
     if _libc.renameat2(old_folder, os.fsencode(old), new_folder, os.fsencode(new), flags) != 0:
         code = ctypes.get_errno()
         raise OSError(code, "its file system cannot swap files" if code == errno.EINVAL else os.strerror(code))
-
-
-def _copy(content: BinaryIO, target: int) -> None:
-    """Holes stay holes, or a file that cost the workload nothing could fill the disk."""
-    source, offset = content.fileno(), 0
-    size = os.fstat(source).st_size
-    while offset < size:
-        try:
-            offset = os.lseek(source, offset, os.SEEK_DATA)
-        except OSError as error:
-            if error.errno != errno.ENXIO:
-                raise
-            break
-        end = os.lseek(source, offset, os.SEEK_HOLE)
-        while offset < end and (chunk := os.pread(source, min(_CHUNK, end - offset), offset)):
-            offset += os.pwrite(target, chunk, offset)
-    os.ftruncate(target, size)

@@ -9,6 +9,8 @@ from typing import BinaryIO
 
 from liteshield import folders
 
+OPAQUE = "user.overlay.opaque"
+
 
 def is_whiteout(status: os.stat_result) -> bool:
     return stat.S_ISCHR(status.st_mode) and status.st_rdev == 0
@@ -17,7 +19,7 @@ def is_whiteout(status: os.stat_result) -> bool:
 def is_opaque(folder: int) -> bool:
     """Whether the folder took the place of the source's, whose entries are then gone."""
     try:
-        return os.getxattr(folder, "user.overlay.opaque") == b"y"
+        return os.getxattr(folder, OPAQUE) == b"y"
     except OSError as error:
         if error.errno != errno.ENODATA:
             raise

@@ -88,12 +88,14 @@ def _entry(label: str, summary: str, *details: str, style: str = "cyan") -> _Row
 def _workload(plan: Plan) -> Iterator[_Row]:
     has_image = any(image.path == "/" for image in plan.images)
     yield _entry("command", shlex.join(plan.command) or ("the image's" if has_image else "given at launch"))
-    yield _entry("workdir", plan.workdir)
+    yield _entry("workdir", "the image's" if plan.leaves_workdir else plan.workdir)
     if plan.user or plan.users:
         further = f", and may become {', '.join(user for user, _ in plan.users)}" if plan.users else ""
         yield _entry("user", (plan.user[0] if plan.user else "the caller") + further)
     yield _entry("hostname", plan.hostname)
-    yield _entry("environment", " ".join(name for name, _ in plan.environment) or "empty")
+    yield _entry(
+        "environment", " ".join(name for name, _ in plan.environment) or ("the image's" if has_image else "empty")
+    )
     for secret in plan.secrets:
         places = " and ".join(filter(None, (secret.path, secret.variable)))
         yield _entry("secret", f"{places}: from the {secret.kind} {secret.source} ({secret.origin})")

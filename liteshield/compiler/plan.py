@@ -193,6 +193,8 @@ class Plan:
     """The path of each overlay that is written to the host's disk, and the folder there."""
     pins: tuple[tuple[str, str], ...] = ()
     """Sources that a guest could replace with a link, each with the real path at which it must be found."""
+    keeper: int | None = None
+    """A socket to the process that saves those with a size."""
 
     def limit(self, name: str) -> Limit | None:
         return next((limit for limit in self.limits if limit.name == name), None)

@@ -53,6 +53,8 @@ def _records(plan: Plan, events: int | None) -> Iterator[tuple[Field, ...]]:
             raise LiteShieldError(f"the image {mount.data} has not been unpacked", origin=mount.origin)
         yield "mount", mount.type, mount.path, data, _flags(mount), mount.size, str(mount.origin)
     yield from (("changes", *kept) for kept in plan.changes)
+    if plan.keeper is not None:
+        yield "keeper", plan.keeper
     for secret in plan.secrets:
         yield "secret", secret.path, secret.kind, secret.source, secret.variable or "", str(secret.origin)
     yield from (("pin", *pin) for pin in plan.pins)

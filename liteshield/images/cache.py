@@ -5,7 +5,6 @@ inode and ctime were, hashed, in a file with the set-user-ID bit. No workload ca
 bit on a file of the host or write to one without clearing it.
 """
 
-import ctypes
 import fcntl
 import hashlib
 import os
@@ -108,8 +107,7 @@ def _make(cache: int, name: str, owner: tuple[int, int] | None, fill: Callable[[
 
 def _write_seal(entry: int, name: str) -> None:
     # After a power cut, a sealed tree must not have empty files.
-    if ctypes.CDLL(None, use_errno=True).syncfs(entry) != 0:
-        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    folders.sync(entry)
     with folders.closing(os.open(_SEAL, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=entry)) as seal:
         os.write(seal, _seal_of(entry, name))
         os.fchmod(seal, stat.S_IMODE(_SEAL_MODE))

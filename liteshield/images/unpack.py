@@ -4,7 +4,7 @@ import os
 import shutil
 import stat
 import tarfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import IO, NamedTuple, cast
 
@@ -94,6 +94,21 @@ def _apply(tree: "_Tree", layer: Layer, content: _Content) -> None:
         raise ImageError(f"the layer {layer.blob.name} is not a whole tar archive: {failure}")
 
 
+def _entries(archive: tarfile.TarFile, content: _Content) -> Iterator[tarfile.TarInfo]:
+    """`umoci insert` ends a layer with its last file's last byte, and no padding."""
+    entries = iter(archive)
+    while True:
+        expected = archive.offset
+        try:
+            yield next(entries)
+        except StopIteration:
+            return
+        except tarfile.ReadError:
+            if expected - tarfile.BLOCKSIZE < content.size < expected:
+                return
+            raise
+
+
 def _names(text: str) -> list[str]:
     """The names of a path that starts at the image's root."""
     names: list[str] = []
@@ -117,7 +132,7 @@ class _Tree:
         self._own.clear()
         stream = cast(IO[bytes], content)
         with tarfile.open(fileobj=stream, mode="r|", tarinfo=BoundedEntry, bufsize=_CHUNK, encoding="utf-8") as archive:
-            for entry in archive:
+            for entry in _entries(archive, content):
                 try:
                     self._add(archive, entry)
                 except OSError as error:

@@ -165,8 +165,8 @@ static void start_forwarding(int signal_fd) {
 }
 
 static void keep_own_descriptors(int reports, int signal_fd) {
-    const int own[] = {STDERR_FILENO, terminal_fd,     reports,
-                       signal_fd,     plan->events_fd, summary_directory()};
+    const int own[] = {STDERR_FILENO,   terminal_fd,        reports, signal_fd, plan->events_fd,
+                       plan->keeper_fd, summary_directory()};
     int kept[MAX_KEPT_DESCRIPTORS];
     const int *end = cgroups_list_descriptors(mempcpy(kept, own, sizeof own));
     keep_only_descriptors(kept, (size_t)(end - kept));

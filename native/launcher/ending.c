@@ -17,6 +17,11 @@ enum {
 
 static _Noreturn void finish(struct summary summary) {
     on_failure = NULL;
+    if (!keeper_finish()) {
+        print_message("error", "the changes of an overlay with a `size` are lost", NULL);
+        summary.exit = EXIT_SANDBOX_FAILED;
+        summary.reason = REASON_ERROR;
+    }
     cgroups_remove();
     if (!summary_write(&summary)) {
         summary.exit = EXIT_SANDBOX_FAILED;

@@ -84,3 +84,6 @@ bool events_write_totals(int fd);
 
 const char *syscall_name(uint32_t number);
 uint64_t hash_texts(const char *first, const char *second);
+
+/* Once the sandbox has ended: waits until overlays in memory are saved, and says if they are. */
+bool keeper_finish(void);

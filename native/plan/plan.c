@@ -282,6 +282,10 @@ static void read_events(struct plan *plan, const struct field *fields) {
     plan->events_fd = descriptor_in(fields[0]);
 }
 
+static void read_keeper(struct plan *plan, const struct field *fields) {
+    plan->keeper_fd = descriptor_in(fields[0]);
+}
+
 static void read_limit(struct plan *plan, const struct field *fields) {
     plan->limits[choice_in(fields[0], limit_names, LIMIT_COUNT)] =
         (struct plan_limit){number_in(fields[1], INT64_MAX), fields[2].bytes};
@@ -387,6 +391,7 @@ static const struct record_type {
     {"hostname", 1, read_hostname},
     {"mount", 6, read_mount},
     {"changes", 2, read_changes},
+    {"keeper", 1, read_keeper},
     {"network", 2, read_network},
     {"tap", 2, read_tap},
     {"tap_address", 3, read_tap_address},
@@ -464,6 +469,7 @@ void plan_parse(char *bytes, size_t size, struct plan *plan) {
         .conditions = must_allocate(records, sizeof *plan->conditions),
         .secrets = must_allocate(records, sizeof *plan->secrets),
         .events_fd = -1,
+        .keeper_fd = -1,
         .manager = {.fs_fd = -1, .core_fd = -1, .net_fd = -1, .beacon_fd = -1},
         .join = {.namespace_fd = -1,
                  .lifeline_fd = -1,

@@ -47,7 +47,8 @@ struct plan_mount {
     bool audited; /* read-only by the policy, and writable for an audit */
     uint64_t size;
     const char *origin;
-    const char *changes; /* the host's folder for what is written to an overlay; NULL for memory */
+    const char
+        *changes; /* the host's folder where what is written to an overlay is kept, or NULL */
 };
 
 /* Whether it shows a path of the host, with its owners and its special files. */
@@ -248,6 +249,7 @@ struct plan {
     const char *digest;
     bool audit;
     int events_fd; /* or -1 */
+    int keeper_fd; /* a socket to the process that saves overlays from memory, or -1 */
     bool kill_on_violation;
     struct plan_refusal *refusals;
     size_t refusal_count;

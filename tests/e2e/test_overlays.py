@@ -2,6 +2,9 @@
 
 import json
 import os
+import random
+import re
+import signal
 from pathlib import Path
 
 import pytest
@@ -172,18 +175,68 @@ def test_hostile_changes_stay_inside_and_off_the_terminal(
     assert [(source / name).stat().st_mode & 0o7777 for name in ("world", "renamed")] == [0o755, 0o755]
 
 
-def test_a_failure_half_way_is_undone(cli: Runner, native: Runner, source: Path) -> None:
-    if os.geteuid() != 0:
-        pytest.skip("only root can give a folder to another user")
-    assert edit(cli, f"{EDITS} echo late >lib/zz").output == ""
-    os.chown(source / "redo", 0, 0)
+def sized_policy(work: Path) -> tuple[str, ...]:
+    mount = {"path": "/work", "type": "overlay", "source": "src", "size": "1M"}
+    (work / "sized.yaml").write_text(json.dumps({"version": 1, "extends": ["base"], "filesystem": [mount]}))
+    return "run", "-p", "sized.yaml", "-w", "/work", "--changes", "out", "--", "sh", "-c"
+
+
+@as_both_users
+def test_an_overlay_with_a_size_is_saved_as_the_run_ends(cli: Runner, native: Runner, source: Path, work: Path) -> None:
+    script = f"{EDITS} head -c 600k /dev/zero >big; ln big twin; mkdir -p shut; ln big shut/big; chmod 500 shut"
+    assert native.shell(f"set -e; cp -a src direct; cd direct; {script}").output == ""
+    result = cli.run(*sized_policy(work), f"{script}; cp big over; rm over; exit 3")
+    assert result.status == 3
+    assert "No space left on device" in result.stderr
+    assert (work / "out/0/upper/big").stat().st_nlink == 3
+    assert cli.run("changes", "apply", "out").output == ""
+    assert snapshot(source) == snapshot(work / "direct")
+
+
+def test_an_overlay_with_a_size_is_saved_after_a_kill(cli: Runner, source: Path, work: Path) -> None:
+    with cli.start(*sized_policy(work), "echo kept >new; echo ready; read line") as running:
+        running.read_until("ready\n")
+        os.killpg(running.pid, signal.SIGKILL)
+        running.finish()
+    assert cli.run("changes", "list", "out").output == "added    /work/new\n"
+
+
+@needs_root
+@pytest.mark.parametrize("foreign", ["redo", "late"])
+def test_a_failure_half_way_is_undone_and_can_be_retried(
+    cli: Runner, native: Runner, source: Path, foreign: str
+) -> None:
+    assert native.shell(f"set -e; mkdir src/late; cp -a src direct; cd direct; {EDITS} echo >late/new").output == ""
+    assert edit(cli, f"{EDITS} echo >late/new").output == ""
+    os.chown(source / foreign, 0, 0)
     before = snapshot(source)
-    result = cli.run("changes", "apply", "out")
-    assert f"cannot change {source}/redo/stale: Permission denied" in result.stderr
+    assert re.search(
+        f"cannot change {source}/{foreign}/.*: Permission denied", cli.run("changes", "apply", "out").stderr
+    )
     assert snapshot(source) == before
-    os.chown(source / "redo", native.identity.uid, native.identity.gid)
-    (source / "becomes-file/y").chmod(0o600)
-    assert "becomes-file/y was changed" in cli.run("changes", "apply", "out").stderr
+    os.chown(source / foreign, native.identity.uid, native.identity.gid)
+    assert cli.run("changes", "apply", "out").output == ""
+    assert snapshot(source) == snapshot(source.with_name("direct"))
+
+
+def test_random_edits_apply_as_they_would_natively(cli: Runner, native: Runner, work: Path) -> None:
+    chance = random.Random(7)
+    steps = ["echo {n} >>{0}", "mkdir -p {0}", "mkdir -p {0}", "rm -rf {0}", "rm -rf {0}; mkdir {0}", "chmod 7{m} {0}"]
+    steps += ["rm -rf {0}; echo {n} >{0}", "test -e {1} || cp -a {0} {1}", "rm -rf {0}; ln -s /nowhere/{n} {0}"]
+
+    def script(trees: int) -> str:
+        def step(tree: int) -> str:
+            paths = ["/".join([str(tree), *chance.choices("ab", k=chance.randint(1, 3))]) for _ in range(2)]
+            return chance.choice(steps).format(*paths, n=chance.randrange(3), m=chance.choice(["00", "55"]))
+
+        return "; ".join(f"mkdir -p {tree}/a/a; " + "; ".join(step(tree) for _ in range(8)) for tree in range(trees))
+
+    first, second = script(20), script(20)
+    native.shell(f"mkdir src; cd src; {first}; cd ..; cp -a src direct; cd direct; {second}")
+    assert snapshot(work / "src") != snapshot(work / "direct")
+    assert edit(cli, f"set +e; {second}; true").output == ""
+    assert cli.run("changes", "apply", "out").output == ""
+    assert snapshot(work / "src") == snapshot(work / "direct")
 
 
 def test_a_folder_stays_for_the_git_in_it(cli: Runner, native: Runner, source: Path) -> None:

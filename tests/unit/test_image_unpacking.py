@@ -96,6 +96,14 @@ def test_no_layer_reaches_outside_its_tree(tmp_path: Path, cache: Path, seed: in
     assert {len(name.removesuffix(".lock")) for name in os.listdir(cache)} == {64}
 
 
+def test_a_layer_may_lack_its_padding_but_no_content(tmp_path: Path) -> None:
+    whole = layer(Entry("file", data="content"))
+    end = tarfile.BLOCKSIZE + len("content")
+    assert files_of(write_layout(tmp_path / "image", whole[:end])) == ["file"]
+    with pytest.raises(LiteShieldError, match="not a whole tar archive"):
+        files_of(write_layout(tmp_path / "image", whole[: end - 1]))
+
+
 def test_a_garbled_layer_is_unpacked_or_refused_and_never_crashes(tmp_path: Path) -> None:
     chance, plan, refused = random.Random(1), plan_of(tmp_path / "image"), 0
     sound = layer(Entry("d" * 120 + "/é", data="content"), Entry("link", SYMTYPE, "t" * 120))[:4096]

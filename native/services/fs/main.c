@@ -24,7 +24,8 @@ static uint64_t kept_capabilities(void) {
 
 void fs_main(const struct fs_setup *setup) {
     const int kept[] = {STDERR_FILENO,    report_fd,           setup->socket,
-                        setup->offers_fd, plan->manager.fs_fd, plan->join.namespace_fd};
+                        setup->offers_fd, plan->manager.fs_fd, plan->join.namespace_fd,
+                        plan->keeper_fd};
     keep_only_descriptors(kept, sizeof kept / sizeof *kept);
     socket_offers_fd = setup->offers_fd;
     own_uid = geteuid();
@@ -38,6 +39,7 @@ void fs_main(const struct fs_setup *setup) {
     int procfs = plan_has_mount(plan, MOUNT_PROC) ? receive_descriptor(setup->socket) : -1;
     tree_build(procfs);
     close_if_open(&procfs);
+    close_if_open(&plan->keeper_fd);
     become_private_process("liteshield-fs");
     drop_capabilities(kept_capabilities());
     workers_start();

@@ -3,6 +3,7 @@
 #include "confine/descriptors.h"
 #include "confine/fail.h"
 #include "confine/namespaces.h"
+#include "services/service.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -96,14 +97,19 @@ int overlay_make(const struct plan_mount *spec, const char *real_path) {
              "cannot make the image writable: %s belongs to another user (%s)", spec->data,
              spec->origin);
     }
-    AUTO_CLOSE int store = spec->changes ? open_changes(spec) : open_memory(spec);
+    /* Only memory can be held to a size. The keeper saves it afterwards. */
+    bool is_on_disk = spec->changes && !spec->size;
+    AUTO_CLOSE int store = is_on_disk ? open_changes(spec) : open_memory(spec);
     imitate_source(store, &source);
     int tree = mount_layers(spec, lower, store);
-    if (spec->changes) {
+    if (is_on_disk) {
         /* The kernel gives it no permissions, which would keep its owner from deleting it. */
         must(fchmodat(store, "work/work", 0700, 0), "open up an overlay's work directory");
     } else {
         detach_memory(store);
+    }
+    if (spec->changes && !is_on_disk) {
+        send_descriptor(plan->keeper_fd, store);
     }
     return tree;
 }

@@ -1,0 +1,103 @@
+"""Saves the changes of overlays that have a `size`.
+
+Only a tmpfs can enforce one, so those overlays are written to memory. A process that is forked before the launch gets
+each tmpfs from the fs service, and copies it to the folder of changes once the sandbox has ended, however it did.
+"""
+
+import fcntl
+import os
+import socket
+import stat
+from collections.abc import Sequence
+from contextlib import ExitStack
+from typing import NoReturn
+
+from liteshield import folders
+from liteshield.changes import upper
+from liteshield.errors import LiteShieldError
+
+_SAVED = b"y"
+
+
+def start_keeper(stores: Sequence[str]) -> int:
+    """`stores` are the overlays' folders, in the plan's order. Returns the launcher's end of the keeper's socket."""
+    with ExitStack() as held:
+        ours, theirs = map(held.enter_context, socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET))
+        for store in stores:
+            fcntl.flock(held.enter_context(open(f"{store}/lock", "rb")), fcntl.LOCK_EX)
+            # Until it is back, `changes` knows that nothing was saved.
+            os.rmdir(f"{store}/upper")
+        if os.fork() == 0:
+            theirs.close()
+            _keep(ours, stores)
+        return fcntl.fcntl(theirs, fcntl.F_DUPFD, 3)
+
+
+def _keep(launcher: socket.socket, stores: Sequence[str]) -> NoReturn:
+    try:
+        os.setsid()
+        memories: list[int] = []
+        while received := socket.recv_fds(launcher, 1, 1)[1]:
+            memories += received
+        for index, store in enumerate(stores):
+            try:
+                _save(memories[index] if index < len(memories) else None, store)
+            except OSError as error:
+                failure = LiteShieldError(f"cannot save the changes in {store}: {error.strerror}")
+                os.write(2, f"{failure}\n".encode(errors="backslashreplace"))
+                raise
+        launcher.send(_SAVED)
+    finally:
+        os._exit(0)
+
+
+def _save(memory: int | None, path: str) -> None:
+    with folders.closing(os.open(path, folders.FOLDER_FLAGS)) as store:
+        os.mkdir("upper.new", 0o700, dir_fd=store)
+        if memory is not None:
+            with upper.folder_at(memory, ["upper"]) as start, upper.folder_at(store, ["upper.new"]) as end:
+                _Copy(end).tree(start, end)
+        folders.sync(store)
+        os.rename("upper.new", "upper", src_dir_fd=store, dst_dir_fd=store)
+        os.fsync(store)
+
+
+class _Copy:
+    """Holes and hard links stay as they are, so the copy takes no more room than `size` allowed."""
+
+    def __init__(self, root: int) -> None:
+        self._root = root
+        self._first_names: dict[int, list[str]] = {}
+
+    def tree(self, start: int, end: int, way: Sequence[str] = ()) -> None:
+        if len(way) > folders.MAX_DEPTH:
+            raise OSError(0, f"the run nested folders over {folders.MAX_DEPTH} deep")
+        for name in os.listdir(start):
+            status = os.lstat(name, dir_fd=start)
+            if first := self._first_names.get(status.st_ino):
+                with upper.folder_at(self._root, first[:-1]) as folder:
+                    os.link(first[-1], name, src_dir_fd=folder, dst_dir_fd=end, follow_symlinks=False)
+            elif stat.S_ISDIR(status.st_mode):
+                self._folder(start, end, [*way, name], status.st_mode)
+            elif stat.S_ISLNK(status.st_mode):
+                os.symlink(os.readlink(name, dir_fd=start), name, dir_fd=end)
+            elif stat.S_ISREG(status.st_mode):
+                self._file(start, end, name, status.st_mode)
+                if status.st_nlink > 1:
+                    self._first_names[status.st_ino] = [*way, name]
+            else:
+                os.mknod(name, stat.S_IFMT(status.st_mode) | 0o600, status.st_rdev, dir_fd=end)
+
+    def _folder(self, start: int, end: int, way: list[str], mode: int) -> None:
+        os.mkdir(way[-1], 0o700, dir_fd=end)
+        with upper.folder_at(start, way[-1:]) as old, upper.folder_at(end, way[-1:]) as new:
+            if upper.is_opaque(old):
+                os.setxattr(new, upper.OPAQUE, b"y")
+            self.tree(old, new, way)
+            os.fchmod(new, stat.S_IMODE(mode))
+
+    def _file(self, start: int, end: int, name: str, mode: int) -> None:
+        created = os.open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=end)
+        with folders.closing(created), upper.file_in(start, name) as content:
+            folders.copy_content(content.fileno(), created)
+            os.fchmod(created, mode & 0o777)
