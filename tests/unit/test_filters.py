@@ -11,6 +11,7 @@ from ruamel.yaml import YAML
 
 from liteshield import compile_policy, explain, load_policy
 from liteshield.compiler.bpf import DOORBELL, compile_filter
+from liteshield.compiler.host_interface import plan_filters
 from tests.support import bpf
 from tests.support.plans import plan_from
 
@@ -33,9 +34,12 @@ def reachable(program):
 
 @pytest.fixture(scope="module")
 def widest():
-    sockets = {"path": "/run", "type": "host", "source": "/run", "sockets": True}
-    network = PUBLISHED | {"publish": ["8080:80", "8080:80/udp"]}
-    return programs(plan_from(filesystem=[*WRITABLE, sockets], network=network))
+    """Under every fact that a rule can need, which no one policy has together."""
+    facts = {rule["needs"] for rules in CATALOGUE["host_calls"].values() for rule in rules.values() if "needs" in rule}
+    plan = plan_from()
+    served = [decision.syscall for decision in plan.decisions if decision.served]
+    filters = plan_filters(served, plan.operations, facts, plan.on_violation)
+    return {process.process: compile_filter(process) for process in filters}
 
 
 def holds(condition, value):
