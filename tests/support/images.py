@@ -14,6 +14,8 @@ from typing import NamedTuple
 from tests.support.runner import TIMEOUT, Word
 
 OCI = "application/vnd.oci.image"
+GREETING = "hello /home/app /srv 1500:1600 app new\n"
+"""What the busybox image prints by default."""
 
 
 def tool(*command: Word, timeout: float = TIMEOUT) -> None:
@@ -115,3 +117,9 @@ def write_index(layout: Path, *manifests: dict[str, object]) -> Path:
 
 def write_layout(layout: Path, *layers: bytes, **configuration: object) -> Path:
     return write_index(layout, add_image(layout, layers, **configuration))
+
+
+def policy(work: Path, source: Path, *mounts: object, image: dict[str, str] | None = None, **keys: object) -> str:
+    root = {"path": "/", "type": "image", "source": str(source), **(image or {})}
+    (work / "policy.yaml").write_text(json.dumps({"version": 1, "filesystem": [root, *mounts], **keys}))
+    return "policy.yaml"
