@@ -119,6 +119,19 @@ def test_datagrams_cross_whole_or_in_fragments(version: int, published: Runner, 
             assert client.recv(65536) == f"{tap.HOST[version]} ".encode() + PAYLOAD[:size]
 
 
+def test_a_broadcast_does_not_reach_a_published_port(published: Runner, udp_echo: Path) -> None:
+    with (
+        published.start("python3", udp_echo, "0.0.0.0:8080") as server,
+        socket.socket(type=socket.SOCK_DGRAM) as client,
+    ):
+        server.read_until("ready\n")
+        client.settimeout(TIMEOUT)
+        client.setsockopt(socket.SOL_SOCKET, socket.SO_BROADCAST, 1)
+        client.sendto(b"all", ("192.0.2.255", 80))
+        client.sendto(b"you", (tap.OWN[4], 80))
+        assert client.recv(99).endswith(b"you")
+
+
 @both_families
 def test_only_allowed_connections_leave(version: int, sandbox: Sandbox, dial: Path) -> None:
     near, far, closed = place(tap.HOST[version], 7001), place(tap.ROUTED[version], 7001), place(tap.HOST[version], 7)

@@ -23,10 +23,11 @@ static void on_datagram(void *argument, struct udp_pcb *pcb, struct pbuf *data,
     struct stack_socket *socket = argument;
     struct datagrams *queue = &socket->datagrams;
     size_t size = sizeof(struct datagram) + data->tot_len;
-    struct datagram *datagram = queue->queued_bytes < MAX_QUEUED_BYTES ? heap_allocate(size) : NULL;
+    const ip_addr_t *own = ip_current_dest_addr();
+    bool is_broadcast = !ip_addr_isany(&pcb->local_ip) && !ip_addr_cmp(own, &pcb->local_ip);
+    bool is_wanted = !is_broadcast && queue->queued_bytes < MAX_QUEUED_BYTES;
+    struct datagram *datagram = is_wanted ? heap_allocate(size) : NULL;
     if (datagram) {
-        const ip_addr_t *own =
-            ip_addr_isany(&pcb->local_ip) ? ip_current_dest_addr() : &pcb->local_ip;
         *datagram = (struct datagram){.peer = address_from_lwip(peer, port),
                                       .own = address_from_lwip(own, 0),
                                       .size = data->tot_len};

@@ -125,7 +125,7 @@ struct stream {
     struct tcp_pcb *pcb; /* NULL once lwIP has let go of it */
     struct pbuf *first;  /* received and not yet read, linked by `next` */
     struct pbuf *last;
-    uint16_t offset; /* into the first */
+    size_t offset; /* into the first */
     bool is_established;
     bool received_end;
     bool wants_room;
@@ -186,8 +186,8 @@ void stream_establish(struct stack_socket *socket);
 int stream_open(const struct address *peer, uint32_t index);
 int stream_connect(int id, const struct address *peer);
 
-/* The oldest bytes that have come, which stay until they are consumed. */
-struct span stream_peek(struct stack_socket *socket);
+/* Copies out the oldest bytes that have come, which stay until they are consumed. */
+size_t stream_peek(const struct stack_socket *socket, struct span space);
 void stream_consume(struct stack_socket *socket, size_t size);
 long stream_receive(struct stack_socket *socket, struct span space);
 

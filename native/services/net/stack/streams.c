@@ -140,38 +140,38 @@ int stream_connect(int id, const struct address *peer) {
 static void drop_first(struct stream *stream) {
     struct pbuf *first = stream->first;
     stream->first = first->next;
-    stream->offset = 0;
     first->next = NULL;
     pbuf_free(first);
 }
 
-struct span stream_peek(struct stack_socket *socket) {
-    struct stream *stream = &socket->stream;
-    while (stream->first && stream->offset == stream->first->len) {
-        drop_first(stream);
+size_t stream_peek(const struct stack_socket *socket, struct span space) {
+    size_t done = 0;
+    size_t offset = socket->stream.offset;
+    for (const struct pbuf *part = socket->stream.first; part && done < space.size;
+         part = part->next) {
+        size_t size = LWIP_MIN(part->len - offset, space.size - done);
+        memcpy(space.bytes + done, (const char *)part->payload + offset, size);
+        done += size;
+        offset = 0;
     }
-    if (!stream->first) {
-        return (struct span){0};
-    }
-    return (struct span){(char *)stream->first->payload + stream->offset,
-                         stream->first->len - stream->offset};
+    return done;
 }
 
 void stream_consume(struct stack_socket *socket, size_t size) {
-    socket->stream.offset += (uint16_t)size;
-    if (socket->stream.pcb) {
-        tcp_recved(socket->stream.pcb, (u16_t)size);
+    struct stream *stream = &socket->stream;
+    for (stream->offset += size; stream->first && stream->offset >= stream->first->len;) {
+        stream->offset -= stream->first->len;
+        drop_first(stream);
+    }
+    for (size_t part; stream->pcb && size > 0; size -= part) {
+        part = LWIP_MIN(size, UINT16_MAX);
+        tcp_recved(stream->pcb, (u16_t)part);
     }
 }
 
 long stream_receive(struct stack_socket *socket, struct span space) {
-    size_t done = 0;
-    for (struct span data; (data = stream_peek(socket)).size > 0 && done < space.size;) {
-        size_t size = LWIP_MIN(data.size, space.size - done);
-        memcpy(space.bytes + done, data.bytes, size);
-        stream_consume(socket, size);
-        done += size;
-    }
+    size_t done = stream_peek(socket, space);
+    stream_consume(socket, done);
     if (done > 0 || socket->stream.received_end) {
         return (long)done;
     }

@@ -114,9 +114,11 @@ static void carry_inward(struct relay *relay) {
     }
 }
 
+/* One write for many segments costs the host less than the copy that gathers them. */
 static void carry_outward(struct relay *relay) {
-    struct span data;
-    while ((data = stream_peek(relay->inner)).size > 0 && relay->host_is_writable) {
+    const struct stream *stream = &relay->inner->stream;
+    while (stream->first && relay->host_is_writable) {
+        struct span data = {wire_buffer().bytes, stream_peek(relay->inner, wire_buffer())};
         long size = proxy_backend.send(relay->host, data);
         if (size < 0) {
             relay->host_is_writable = false;
@@ -126,7 +128,7 @@ static void carry_outward(struct relay *relay) {
         bytes_delivered += (uint64_t)size;
         stream_consume(relay->inner, (size_t)size);
     }
-    if (data.size == 0 && relay->inner->stream.received_end && !relay->inner_has_ended) {
+    if (!stream->first && stream->received_end && !relay->inner_has_ended) {
         relay->inner_has_ended = true;
         proxy_backend.finish_sending(relay->host);
     }
