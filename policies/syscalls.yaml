@@ -71,6 +71,10 @@ host_calls:
       args: {0: {one_of: [0, 1, 2, 5, 6]}}
     pread64: {always: true, why: Reads a file that fs handed in}
     pwrite64: {needs: writable, why: Writes a file that fs handed in}
+    utimensat:
+      needs: writable
+      why: Dates a file that fs handed in, as fs would on request. It takes no path
+      args: {0: {any_bit: 0xffff8}, 1: {one_of: [0]}, 3: {one_of: [0]}}
     lseek:
       why: Moves a standard stream that is a file
       args: {0: {one_of: [0, 1, 2]}}
@@ -283,6 +287,7 @@ operations:
   fs_access: {service: fs, always: true, arguments: [base, flags, mode]}
   fs_read: {service: fs, always: true, arguments: [handle, size, offset], host: [pread64]}
   fs_hand_in: {service: fs, always: true, arguments: [handle, survives_exec]}
+  fs_open_ahead: {service: fs, always: true, arguments: [base, count]}
   fs_write: {service: fs, arguments: [handle, size, offset], host: [pwrite64]}
   fs_read_link: {service: fs, arguments: [base, flags]}
   fs_get_path: {service: fs, arguments: [handle]}
@@ -596,7 +601,7 @@ syscalls:
   mkdirat: {number: 258, class: delegable, service: fs, groups: [file-system], support: full, operations: [fs_make_directory]}
   mknodat: {number: 259, class: delegable, service: fs, groups: [file-system], support: partial, operations: [fs_make_node], note: "No devices. Binding a Unix socket to a path needs one of these calls to be allowed"}
   fchownat: {number: 260, class: delegable, service: fs, groups: [file-system], support: full, operations: [fs_change_owner]}
-  futimesat: {number: 261, class: delegable, service: fs, groups: [file-system], support: full, operations: [fs_set_times]}
+  futimesat: {number: 261, class: delegable, service: fs, groups: [file-system], support: full, host: [utimensat], operations: [fs_set_times]}
   newfstatat: {number: 262, class: delegable, service: fs, groups: [file-io], support: full, operations: [core_stat_stream]}
   unlinkat: {number: 263, class: delegable, service: fs, groups: [file-system], support: full, operations: [fs_remove]}
   renameat: {number: 264, class: delegable, service: fs, groups: [file-system], support: full, operations: [fs_rename]}
@@ -615,7 +620,7 @@ syscalls:
   sync_file_range: {number: 277, class: delegable, service: fs, groups: [file-io], support: partial, operations: [fs_sync], note: "Waiting flushes the whole file"}
   vmsplice: {number: 278, class: delegable, service: fs, groups: [file-io], support: partial, note: "The bytes are copied"}
   move_pages: {number: 279, class: blocked, reason: "Controls the host's physical memory"}
-  utimensat: {number: 280, class: delegable, service: fs, groups: [file-system], support: full, operations: [fs_set_times]}
+  utimensat: {number: 280, class: delegable, service: fs, groups: [file-system], support: full, host: [utimensat], operations: [fs_set_times]}
   epoll_pwait: {number: 281, class: delegable, service: runtime, groups: [io-event], support: full}
   signalfd: {number: 282, class: delegable, service: runtime, groups: [io-event, signal], support: partial, host: [rt_sigtimedwait, rt_sigpending], note: "Signals that the kernel raises by itself, other than SIGCHLD, do not wake a waiter"}
   timerfd_create: {number: 283, class: delegable, service: runtime, groups: [io-event, time], support: full}

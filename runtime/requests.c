@@ -45,7 +45,7 @@ void request_name_caller(struct request_header *header) {
 
 void request_begin(enum operation operation) {
     struct request_header *header = &current_thread()->request->header;
-    current_thread()->ahead.size = 0;
+    current_thread()->buffer_uses++;
     header->operation = operation;
     request_name_caller(header);
 }

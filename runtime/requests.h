@@ -7,7 +7,7 @@
 
 /* Where the thread puts a request's paths or data, and finds the reply. */
 static inline char *request_buffer(void) {
-    current_thread()->ahead.size = 0;
+    current_thread()->buffer_uses++;
     return current_thread()->request->buffer;
 }
 

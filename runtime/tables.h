@@ -126,7 +126,11 @@ struct description {
     bool direct;
     bool has_been_locked;
     bool offset_is_end; /* after an append, until someone needs the number */
-    bool is_semaphore;
+    union {
+        bool is_semaphore; /* of an eventfd */
+        bool is_listed;    /* of a directory: its offset is known to be the end */
+        bool is_new;       /* of a file: it came with its host descriptor */
+    };
     uint16_t service_transfers;
     _Atomic uint32_t flags; /* as F_GETFL gives them */
     uint32_t references;    /* table entries, and holds that own one */
@@ -138,17 +142,23 @@ struct description {
         uint32_t object; /* which terminal, process slot or message queue */
     };
     struct lock offset_lock;
+    int32_t owner; /* who gets SIGIO, as for kill */
     int64_t offset;
     union {
         _Atomic uint64_t counter;     /* of an eventfd */
         _Atomic uint64_t signals;     /* the mask of a signal descriptor */
         union process_status process; /* of a pidfd, while it lives */
     };
-    int32_t owner; /* who gets SIGIO, as for kill */
+
     uint8_t owner_signal;
-    bool is_fixed; /* The policy says that the file does not change, so `status` holds. */
+    bool is_fixed; /* The policy says that the file does not change, so it has a fixed_file. */
     bool borrows;  /* fs has no handle for it, and the kept file's serves */
     uint16_t kept;
+};
+
+_Static_assert(sizeof(struct description) == 64, "a description fills one cache line");
+
+struct fixed_file {
     uint32_t name; /* the cached name by which it was opened, or 0 */
     struct file_status status;
 };
@@ -234,7 +244,6 @@ struct end {
     uint32_t signalled_count; /* what had arrived, and was ready, at the last SIGIO */
     uint32_t signalled_events;
     struct fifo fifo;
-    struct socket socket;
 };
 
 enum {
@@ -325,6 +334,8 @@ struct tables {
     struct thread_record threads[MAX_THREADS];
     struct process_record processes[MAX_PROCESSES];
     struct end ends[MAX_ENDPOINTS];
+    struct socket sockets[MAX_ENDPOINTS];
+    struct fixed_file fixed_files[MAX_DESCRIPTIONS];
     struct epoll_item items[MAX_EPOLL_ITEMS];
     struct parcel parcels[MAX_PARCELS];
     struct timer timers[MAX_TIMERS];
@@ -361,6 +372,10 @@ static inline struct description *description_at(uint32_t entry) {
 
 static inline uint32_t index_of(const struct description *description) {
     return (uint32_t)(description - tables()->descriptions);
+}
+
+static inline struct fixed_file *fixed_file_of(const struct description *description) {
+    return &tables()->fixed_files[index_of(description)];
 }
 
 /* What fs calls it. */

@@ -50,7 +50,7 @@ void thread_bind(struct thread *thread, struct process *process, uint32_t slot) 
     thread->record = &tables()->threads[slot];
     thread->ticket = atomic_load(&thread->record->ticket);
     thread->request = &shared->requests[slot];
-    thread->ahead.size = 0;
+    thread->buffer_uses++;
 }
 
 void thread_set_id(struct thread *thread, int tid) {

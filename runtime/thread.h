@@ -49,6 +49,7 @@ struct read_ahead {
     int64_t offset;
     const char *bytes;
     size_t size;
+    uint64_t buffer_use; /* They last until the thread's count moves on from this. */
 };
 
 /* See files/spinning.h. */
@@ -75,6 +76,7 @@ struct thread {
     struct process *process;
     struct thread_record *record;
     struct request *request;
+    uint64_t buffer_uses;
     struct read_ahead ahead;
     struct spinning spinning;
     /* Owed once the tables are unlocked. */

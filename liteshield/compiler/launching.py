@@ -2,10 +2,12 @@
 
 from dataclasses import replace
 
+from liteshield.compiler.host_interface import GUEST
 from liteshield.compiler.plan import Plan
 from liteshield.policy.catalogue import catalogue
 
 CGROUP_LIMITS = ("memory", "cpus", "pids")
+_SHORT_CUTS = ("utimensat",)
 
 
 def with_cgroups(plan: Plan) -> Plan:
@@ -20,7 +22,14 @@ def with_report(plan: Plan, path: str) -> Plan:
 
 def managed(plan: Plan) -> Plan:
     """The services take live updates from the process that starts the sandbox."""
-    return _with_facts(plan, "manager")
+    # No filter can be narrowed later, so the guest gets no call that is only a short cut for a request.
+    filters = tuple(
+        process._replace(rules=tuple(rule for rule in process.rules if rule.name not in _SHORT_CUTS))
+        if process.process == GUEST
+        else process
+        for process in plan.filters
+    )
+    return _with_facts(replace(plan, filters=filters), "manager")
 
 
 def _with_facts(plan: Plan, *facts: str) -> Plan:

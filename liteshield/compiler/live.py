@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import fields
 
 from liteshield.compiler.host_interface import GUEST
+from liteshield.compiler.launching import managed
 from liteshield.compiler.plan import Mount, Plan
 from liteshield.compiler.tree import within
 from liteshield.errors import Origin
@@ -88,8 +89,8 @@ def _network(launched: Plan, new: Plan) -> Iterator[str]:
 
 
 def _syscalls(launched: Plan, new: Plan) -> Iterator[str]:
-    installed = {process.process: set(process.rules) for process in launched.filters}
-    for process in new.filters:
+    installed = {process.process: set(process.rules) for process in managed(launched).filters}
+    for process in managed(new).filters:
         rules = installed.get(process.process, set())
         if lacking := {rule.call for rule in process.rules if rule not in rules}:
             yield f"the {process.process} filter lacks {', '.join(sorted(lacking))}"

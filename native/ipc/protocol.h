@@ -30,10 +30,10 @@ enum {
 
 /* Flags of an open, in bits that Linux does not give to programs. */
 enum {
-    OPEN_FOR_EXECUTION = 0x20,   /* the file must be regular and executable */
-    OPEN_IF_FIXED = 0x10,        /* for any other file, only the status is wanted */
+    OPEN_FOR_EXECUTION = 0x20, /* the file must be regular and executable */
+
     OPEN_WITH_DESCRIPTOR = 0x08, /* a new file is handed in at once, if that is cheap */
-    OPEN_OWN_FLAGS = OPEN_FOR_EXECUTION | OPEN_IF_FIXED | OPEN_WITH_DESCRIPTOR,
+    OPEN_OWN_FLAGS = OPEN_FOR_EXECUTION | OPEN_WITH_DESCRIPTOR,
 };
 
 enum open_kind {
@@ -89,6 +89,26 @@ struct open_reply {
 enum {
     READ_AHEAD_OFFSET = 256,
     READ_AHEAD_SIZE = 64 * 1024,
+};
+
+/*
+ * Opening ahead. The request holds names in one directory. The reply has an open_reply for each of
+ * the first few that exist, with `is_fixed` set if it was opened, and then their bytes in that
+ * order.
+ */
+enum {
+    MAX_OPENED_AHEAD = 16,
+    OPENED_AHEAD_BYTES_OFFSET = 4096,
+};
+
+struct name_ahead {
+    uint32_t handle;
+    char text[52];
+};
+
+/* In the detail of a listing: nothing follows it. */
+enum {
+    FS_DETAIL_LISTED = 1
 };
 
 /* A record of getdents64. */

@@ -98,8 +98,8 @@ enum anchor {
     ANCHOR_PROGRAM,
     ANCHOR_NEXT_PROGRAM,
     ANCHOR_NEXT_INTERPRETER,
-    ANCHOR_OPENED_AHEAD,
-    ANCHOR_COUNT,
+    ANCHOR_OPENED_AHEAD, /* the first of sixteen */
+    ANCHOR_COUNT = ANCHOR_OPENED_AHEAD + 16,
 };
 
 enum {

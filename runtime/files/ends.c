@@ -16,6 +16,9 @@ enum {
 
 void end_adopt(uint32_t endpoint, uint32_t generation, uint32_t capacity) {
     struct end *end = end_at(endpoint);
+    if (end->is_socket) {
+        memset(socket_at(endpoint), 0, sizeof(struct socket)); /* Only a socket's is ever set. */
+    }
     memset(end, 0, sizeof *end);
     end->generation = generation;
     end->capacity = capacity;
@@ -56,7 +59,8 @@ struct description *end_describe(uint32_t endpoint, enum description_kind kind, 
 // NOLINTNEXTLINE(misc-no-recursion): a listener closes its queue, whose sockets have none
 void end_close_if_unused(uint32_t endpoint) {
     struct end *end = end_at(endpoint);
-    if (!end->in_use || end->descriptions > 0 || end->socket.queued_on) {
+    if (!end->in_use || end->descriptions > 0 ||
+        (end->is_socket && socket_at(endpoint)->queued_on)) {
         return;
     }
     uint32_t bits = side_bits(endpoint, SIDE_CLOSED | SIDE_SHUT_WRITE);

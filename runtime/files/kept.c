@@ -11,15 +11,16 @@ static long open_again(uint32_t handle, const struct description *description) {
 }
 
 static bool qualifies(const struct description *description) {
-    return description->name && description->is_fixed && description->direct &&
-           description->status.mode & S_IROTH && tables()->kept_count + 1 < MAX_KEPT_FILES;
+    return description->is_fixed && fixed_file_of(description)->name && description->direct &&
+           fixed_file_of(description)->status.mode & S_IROTH &&
+           tables()->kept_count + 1 < MAX_KEPT_FILES;
 }
 
 void kept_consider(struct description *description) {
     if (description->kept || !qualifies(description)) {
         return;
     }
-    struct cached_name *name = name_at(description->name);
+    struct cached_name *name = name_at(fixed_file_of(description)->name);
     AUTO_RELEASE struct description *kept =
         name->kept ? NULL : description_create(KIND_PATH, O_RDONLY);
     if (!kept || open_again(index_of(description), kept) < 0) {
@@ -27,7 +28,7 @@ void kept_consider(struct description *description) {
     }
     tables_lock();
     if (!name->kept && qualifies(description)) {
-        kept->status = description->status;
+        fixed_file_of(kept)->status = fixed_file_of(description)->status;
         kept->references++;
         tables()->kept[tables()->kept_count + 1] = (uint16_t)index_of(kept);
         name->kept = description->kept = (uint16_t)++tables()->kept_count;
@@ -45,7 +46,9 @@ struct description *kept_open(const struct cached_name *name, uint32_t flags) {
     struct description *description = description_create(KIND_FILE, flags);
     if (description) {
         description->kept = name->kept;
-        description->status = description_at(tables()->kept[name->kept])->status;
+        fixed_file_of(description)->status =
+            fixed_file_of(description_at(tables()->kept[name->kept]))->status;
+        fixed_file_of(description)->name = 0;
         description->is_fixed = true;
         description->direct = true;
         set_borrowing(description, true);

@@ -68,7 +68,7 @@ uint32_t file_poll(struct description *description, uint32_t wanted) {
 
 long file_status(struct description *description, struct file_status *status) {
     if (description->is_fixed) {
-        *status = description->status;
+        *status = fixed_file_of(description)->status;
         return 0;
     }
     if (is_terminal(description)) {

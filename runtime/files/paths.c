@@ -108,8 +108,8 @@ long path_status(const struct path *path, int flags, struct file_status *status)
         *status = name->status;
         return name->exists ? 0 : note_absence(path, name->detail);
     }
-    if (open_ahead_pays(path)) {
-        return open_ahead(path, lookup.follows, status);
+    if (open_ahead_status(path, lookup.follows, status)) {
+        return 0;
     }
     long result = fs_stat(path_prepare(path), flags);
     if (result == -FS_REDIRECT) {
@@ -208,9 +208,9 @@ static bool opens_kept_file(const struct cached_name *name, int flags) {
 
 static void note_fixed(struct description *description, const struct open_reply *reply,
                        struct cached_name *name, int flags) {
-    description->status = reply->status;
+    fixed_file_of(description)->status = reply->status;
     description->is_fixed = true;
-    description->name = offset_of_name(name);
+    fixed_file_of(description)->name = offset_of_name(name);
     if (name && flags & OPEN_FOR_EXECUTION) {
         name->has_run = true;
     }
@@ -232,15 +232,11 @@ static long open_through_fs(const struct path *path, int flags, mode_t mode,
                 flags & OPEN_FOR_EXECUTION ? PAGE_BYTES : READ_AHEAD_SIZE);
     if (result > 0) {
         direct_adopt(description, (int)result);
+        description->is_new = true;
         result = 0;
     }
     const struct open_reply *reply = (const struct open_reply *)request_buffer();
     uint32_t detail = reply_detail();
-    if (result == 0 && flags & OPEN_IF_FIXED && !reply->is_fixed) {
-        description->status = reply->status;
-        *opened = description;
-        return 0;
-    }
     if (result == 0 && (reply->kind != OPENED_DEVICE || reply->device < DEVICE_TERMINAL)) {
         apply_reply(description, reply);
         if (reply->is_fixed) {

@@ -42,8 +42,9 @@ long regular_read_direct(struct description *description, int fd, struct segment
 
 void regular_note_ahead(const struct description *description, int64_t offset, const char *bytes,
                         size_t size) {
-    current_thread()->ahead =
-        (struct read_ahead){index_of(description), description->generation, offset, bytes, size};
+    current_thread()->ahead = (struct read_ahead){
+        index_of(description),        description->generation, offset, bytes, size,
+        current_thread()->buffer_uses};
 }
 
 /* Returns how many bytes it has served from what came with an earlier reply, or -EFAULT. */
@@ -52,7 +53,8 @@ static long read_from_ahead(const struct description *description, struct transf
     const struct read_ahead *ahead = &current_thread()->ahead;
     uint64_t skipped = (uint64_t)(offset - ahead->offset);
     if (ahead->description != index_of(description) ||
-        ahead->generation != description->generation || skipped >= ahead->size) {
+        ahead->generation != description->generation ||
+        ahead->buffer_use != current_thread()->buffer_uses || skipped >= ahead->size) {
         return 0;
     }
     size_t size = smaller(transfer->left, ahead->size - skipped);
@@ -79,7 +81,8 @@ static long read_at(struct description *description, struct transfer *transfer, 
     if (description->is_fixed) {
         long served = read_from_ahead(description, transfer, offset);
         offset += served;
-        if (served < 0 || transfer->left == 0 || (uint64_t)offset >= description->status.size) {
+        if (served < 0 || transfer->left == 0 ||
+            (uint64_t)offset >= fixed_file_of(description)->status.size) {
             return transfer_result(transfer, served);
         }
     }
@@ -201,6 +204,7 @@ long regular_seek(struct description *description, int64_t offset, int whence) {
     if (result >= 0) {
         description->offset = result;
         description->offset_is_end = false;
+        description->is_listed &= description->kind != KIND_DIRECTORY;
     }
     return unlock_offset(description, locked, result);
 }

@@ -14,7 +14,7 @@
 #include <sys/socket.h>
 
 static inline struct socket *socket_at(uint32_t endpoint) {
-    return &end_at(endpoint)->socket;
+    return &tables()->sockets[endpoint % MAX_ENDPOINTS];
 }
 
 /* An option's value, whether or not the program has set it. */

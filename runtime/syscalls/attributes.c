@@ -1,4 +1,5 @@
 /* Calls that change a file's mode, owner, times or size, or flush it. */
+#include "files/direct.h"
 #include "files/paths.h"
 #include "stubs.h"
 #include "terminals/terminals.h"
@@ -86,6 +87,14 @@ long sys_fchown(int fd, uid_t user, gid_t group) {
 
 static const struct timespec both_now[2] = {{.tv_nsec = UTIME_NOW}, {.tv_nsec = UTIME_NOW}};
 
+/* Whoever unpacks or copies a tree dates each file. Only fs knows the rights of the sandbox's own
+ * users. */
+static int descriptor_of_new_file(const struct description *file) {
+    return file->kind == KIND_FILE && file->is_new && shared->boot.identities.count == 0
+               ? direct_cached(file)
+               : 0;
+}
+
 static long set_times(int directory_fd, guest_ptr text, const struct timespec times[2], int flags) {
     if (flags & ~PATH_FLAGS || (!text && flags && directory_fd != AT_FDCWD)) {
         return -EINVAL;
@@ -95,6 +104,10 @@ static long set_times(int directory_fd, guest_ptr text, const struct timespec ti
                       ? path_take(&path, directory_fd, text, text ? flags : 0)
                       : path_of_descriptor(&path, directory_fd);
     result = check_changeable(result, &path);
+    int fd = result == 0 && path.length == 0 ? descriptor_of_new_file(path.base) : 0;
+    if (fd) {
+        return host(SYS_utimensat, fd, NULL, times, 0);
+    }
     if (result == 0) {
         result = fs_set_times(path_prepare(&path), flags, times[0].tv_sec, times[0].tv_nsec,
                               times[1].tv_sec, times[1].tv_nsec);

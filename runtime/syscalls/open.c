@@ -1,4 +1,5 @@
 /* Opening files, and the working directory. */
+#include "files/open_ahead.h"
 #include "files/paths.h"
 #include "files/regular.h"
 #include "stubs.h"
@@ -146,8 +147,13 @@ static long list_directory(int fd, guest_ptr records, unsigned size, bool wants_
         return directory ? -ENOTDIR : -EBADF;
     }
     lock_acquire(&directory->offset_lock);
-    long result = fs_list(index_of(directory), (int64_t)smaller(size, REQUEST_BUFFER_SIZE),
-                          directory->offset);
+    long result = directory->is_listed
+                      ? 0
+                      : fs_list(index_of(directory), (int64_t)smaller(size, REQUEST_BUFFER_SIZE),
+                                directory->offset);
+    if (result > 0) {
+        open_ahead_note_listing(directory, request_buffer(), (size_t)result);
+    }
     if (result > 0 && wants_old_records) {
         convert_to_old_records(request_buffer(), (size_t)result);
     }
@@ -156,6 +162,7 @@ static long list_directory(int fd, guest_ptr records, unsigned size, bool wants_
     }
     if (result > 0) {
         directory->offset = position_after(request_buffer(), (size_t)result);
+        directory->is_listed = reply_detail() & FS_DETAIL_LISTED;
     }
     lock_release(&directory->offset_lock);
     return result;

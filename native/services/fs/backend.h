@@ -86,6 +86,7 @@ struct listing {
     size_t capacity;
     size_t used;
     bool overflowed;
+    int64_t position; /* what follows the last entry */
 };
 
 /* Returns false if the entry does not fit. `next` is the position that follows it. */

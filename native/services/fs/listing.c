@@ -28,6 +28,7 @@ static bool append(struct listing *listing, const char *name, uint64_t inode, ui
     record->type = type;
     memcpy(record->name, name, name_size);
     listing->used += length;
+    listing->position = next;
     return true;
 }
 
@@ -53,6 +54,19 @@ static void list_mounts(struct call *call, int64_t guest_handle, int64_t positio
     }
 }
 
+/* A reader asks until it gets nothing. Where nothing changes, that last request can be saved. */
+static bool list_rest(struct handle *handle, struct listing *listing) {
+    struct listing rest = *listing;
+    rest.records += listing->used;
+    rest.capacity -= listing->used;
+    rest.used = 0;
+    bool ended = rest.capacity >= PATH_MAX &&
+                 handle->mount->backend->list(handle, listing->position, &rest) == 0 &&
+                 rest.used == 0 && !rest.overflowed;
+    listing->used += rest.used;
+    return ended;
+}
+
 long handle_fs_list(struct call *call, struct fs_list_arguments guest) {
     struct handle *handle = handle_find(guest.handle);
     if (!handle || handle->reply.kind != OPENED_DIRECTORY) {
@@ -75,6 +89,10 @@ long handle_fs_list(struct call *call, struct fs_list_arguments guest) {
     int error = among_mounts ? 0 : handle->mount->backend->list(handle, guest.position, &listing);
     if (!error && listing.used == 0 && !listing.overflowed && place.node) {
         list_mounts(call, guest.handle, among_mounts ? guest.position : 0, &listing);
+    }
+    if (listing.used > 0 && handle->mount->cacheable && !place.node &&
+        list_rest(handle, &listing)) {
+        call->detail = FS_DETAIL_LISTED;
     }
     if (listing.used > 0) {
         return (long)listing.used;

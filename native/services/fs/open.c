@@ -168,9 +168,8 @@ static bool is_fixed(const struct place *place, int flags) {
 }
 
 /* Nearly every open is followed by a stat and a read. Those of a fixed file come along. */
-static void write_reply(const struct place *place, struct handle *handle, int flags,
-                        int64_t guest_ahead) {
-    char *buffer = place->call->guest_buffer;
+static struct open_reply make_reply(const struct place *place, struct handle *handle, int flags,
+                                    struct span ahead) {
     struct open_reply reply = {
         .kind = handle->reply.kind,
         .device = handle->reply.device,
@@ -179,14 +178,12 @@ static void write_reply(const struct place *place, struct handle *handle, int fl
         .terminal = handle->reply.terminal,
         .status = place->status,
     };
-    if (reply.is_fixed && reply.kind == OPENED_FILE && guest_ahead > 0 &&
-        guest_ahead <= READ_AHEAD_SIZE) {
-        size_t size =
-            place->status.size < (uint64_t)guest_ahead ? place->status.size : (size_t)guest_ahead;
-        long count = handle->mount->backend->read(handle, buffer + READ_AHEAD_OFFSET, size, 0);
+    if (reply.is_fixed && reply.kind == OPENED_FILE && ahead.size > 0) {
+        size_t size = place->status.size < ahead.size ? place->status.size : ahead.size;
+        long count = handle->mount->backend->read(handle, ahead.bytes, size, 0);
         reply.ahead_size = count > 0 ? (uint64_t)count : 0;
     }
-    memcpy(buffer, &reply, sizeof reply);
+    return reply;
 }
 
 static int open_place(struct place *place, struct handle *handle, int flags, int64_t guest_mode) {
@@ -233,25 +230,6 @@ static bool create_unseen(struct call *call, struct place *place, struct handle 
            open_place(place, handle, flags, guest.mode) == 0;
 }
 
-/* The guest wants the status, and expects to open the file next. */
-static long open_if_fixed(struct call *call, struct handle *handle,
-                          struct fs_open_arguments guest) {
-    struct place place;
-    int error = resolve_existing(call, guest.base,
-                                 guest.flags & O_NOFOLLOW ? AT_SYMLINK_NOFOLLOW : 0, &place);
-    if (error) {
-        return error;
-    }
-    if (is_fixed(&place, O_RDONLY) && permit_access(&place, R_OK) == 0 &&
-        open_place(&place, handle, O_RDONLY, 0) == 0) {
-        write_reply(&place, handle, O_RDONLY, guest.ahead);
-    } else {
-        memcpy(call->guest_buffer, &(struct open_reply){.status = place.status},
-               sizeof(struct open_reply));
-    }
-    return 0;
-}
-
 /* Under a manager a loan would stand in the way of a live update. */
 static void hand_in_new_file(struct call *call, const struct handle *handle, int64_t guest_handle,
                              bool is_known_plain) {
@@ -265,8 +243,8 @@ long handle_fs_open(struct call *call, struct fs_open_arguments guest) {
     int flags = (int)(guest.flags & O_PATH ? guest.flags & PATH_FLAGS : guest.flags & PASSED_FLAGS);
     bool follow = !(flags & O_NOFOLLOW) && !(flags & O_CREAT && flags & O_EXCL);
     struct handle *handle = handle_vacate(guest.handle);
-    if (!handle || guest.flags & OPEN_IF_FIXED) {
-        return handle ? open_if_fixed(call, handle, guest) : -EBADF;
+    if (!handle) {
+        return -EBADF;
     }
     call->restrictions = (uint64_t)guest.restrictions;
     struct place place;
@@ -279,7 +257,9 @@ long handle_fs_open(struct call *call, struct fs_open_arguments guest) {
             return error;
         }
     }
-    write_reply(&place, handle, flags, guest.ahead);
+    size_t ahead = guest.ahead >= 0 && guest.ahead <= READ_AHEAD_SIZE ? (size_t)guest.ahead : 0;
+    *(struct open_reply *)call->guest_buffer = make_reply(
+        &place, handle, flags, (struct span){call->guest_buffer + READ_AHEAD_OFFSET, ahead});
     if (place.found && !is_temporary(flags)) {
         return 0;
     }
@@ -288,6 +268,38 @@ long handle_fs_open(struct call *call, struct fs_open_arguments guest) {
         hand_in_new_file(call, handle, guest.handle, is_created);
     }
     return error;
+}
+
+/* The guest has not asked for these yet, so nothing is opened that could be denied or reported. */
+long handle_fs_open_ahead(struct call *call, struct fs_open_ahead_arguments guest) {
+    struct name_ahead names[MAX_OPENED_AHEAD];
+    memcpy(names, call->guest_buffer, sizeof names);
+    __asm__ volatile("" : "+m"(names));
+    struct open_reply *replies = (struct open_reply *)call->guest_buffer;
+    size_t used = OPENED_AHEAD_BYTES_OFFSET;
+    long count = 0;
+    for (; count < guest.count && count < MAX_OPENED_AHEAD; count++) {
+        struct place place;
+        struct handle *handle = handle_vacate(names[count].handle);
+        names[count].text[sizeof names->text - 1] = '\0';
+        if (!handle ||
+            resolve(call, guest.base, names[count].text, RESOLVE_NO_FOLLOW, &place) != 0 ||
+            !place.found) {
+            break;
+        }
+        struct span ahead = {call->guest_buffer + used, REQUEST_BUFFER_SIZE - used};
+        if (count > 0 && place.status.size > ahead.size) {
+            break;
+        }
+        struct open_reply reply = {.status = place.status};
+        if (is_fixed(&place, O_RDONLY) && permit_access(&place, R_OK) == 0 &&
+            open_place(&place, handle, O_RDONLY, 0) == 0) {
+            reply = make_reply(&place, handle, O_RDONLY, ahead);
+        }
+        used += reply.ahead_size;
+        replies[count] = reply;
+    }
+    return count;
 }
 
 long handle_fs_hand_in(struct call *call, struct fs_hand_in_arguments guest) {

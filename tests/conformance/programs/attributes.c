@@ -252,3 +252,12 @@ CASE(extended_attribute_calls_look_the_file_up_first) {
     SHOW(getxattr("missing", "unknown.name", buffer, sizeof buffer));
     SHOW(fgetxattr(CLOSED_FD, "unknown.name", buffer, sizeof buffer));
 }
+
+CASE(a_new_file_is_dated_through_its_descriptor) {
+    int fd = MUST(open("new", O_WRONLY | O_CREAT | O_EXCL, 0600));
+    MUST(write(fd, "text", 4));
+    SHOW(futimens(fd, (struct timespec[]){{1, 2}, {3, 4}}));
+    SHOW(futimens(fd, (struct timespec[]){{5, UTIME_OMIT}, {6, -1}}));
+    SHOW(syscall(SYS_futimesat, fd, NULL, (struct timeval[]){{7, 0}, {3, 0}}));
+    say("%ld %ld", stat_path("new").st_atim.tv_sec, stat_path("new").st_mtim.tv_sec);
+}

@@ -1,6 +1,7 @@
 // Files under /usr, whose names, attributes and first bytes the sandbox remembers.
 #include "harness.h"
 
+#include <dirent.h>
 #include <limits.h>
 #include <sys/file.h>
 
@@ -120,4 +121,35 @@ CASE(a_look_before_each_open_changes_nothing) {
             MUST(close(fd));
         }
     }
+}
+
+static uint32_t add_up_file(int directory, const char *name, bool interrupts) {
+    static char bytes[30000];
+    int fd = MUST(openat(directory, name, O_RDONLY));
+    uint32_t sum = (uint32_t)stat_fd(fd).st_size;
+    for (long size; (size = MUST(read(fd, bytes, sizeof bytes))) > 0;) {
+        sum = add_up(sum, bytes, size);
+        if (interrupts) {
+            stat_path(".");
+        }
+    }
+    MUST(close(fd));
+    return sum;
+}
+
+CASE(files_opened_in_the_listings_order_hold_their_own_bytes) {
+    DIR *listing = opendir("/usr/include/linux");
+    REQUIRE(listing != NULL);
+    for (int round = 0; round < 4; round++) {
+        uint32_t sum = 0;
+        int count = 0;
+        for (const struct dirent *entry; (entry = readdir(listing));) {
+            if (entry->d_type == DT_REG && (++count % 23 != 0 || round != 2)) {
+                sum += add_up_file(dirfd(listing), entry->d_name, round == 3 && count % 5 == 0);
+            }
+        }
+        say("%d %u", count, round == 2 ? 0 : sum);
+        rewinddir(listing);
+    }
+    SHOW(dup(STDOUT_FILENO));
 }
