@@ -17,7 +17,7 @@ data_dir = package_dir / '_data'
 catalogue = files('policies/syscalls.yaml')
 
 bytecode = ['__pycache__']
-foreach subpackage : ['cache', 'changes', 'cli', 'compiler', 'compose', 'doctor', 'images', 'lint', 'lint/rules', 'policy', 'profile', 'profile/compare', 'profile/formats', 'profile/scan', 'profile/record', 'profile/record/tracers', 'sandbox']
+foreach subpackage : ['cache', 'changes', 'cli', 'compiler', 'compiler/host', 'compose', 'doctor', 'images', 'lint', 'lint/rules', 'policy', 'profile', 'profile/compare', 'profile/formats', 'profile/scan', 'profile/record', 'profile/record/tracers', 'sandbox']
   bytecode += subpackage / '__pycache__'
 endforeach
 install_subdir('liteshield', install_dir: python.get_install_dir(), exclude_directories: bytecode)
@@ -25,13 +25,15 @@ install_subdir('policies/presets', install_dir: data_dir)
 install_data('templates/compose.service.j2', install_dir: data_dir)
 
 # Every launch reads the catalogue, and JSON loads some 300 times faster than YAML.
-custom_target(
-  input: catalogue,
-  output: 'syscalls.json',
-  command: [python, files('scripts/yaml_to_json.py'), '@INPUT@', '@OUTPUT@'],
-  install: true,
-  install_dir: data_dir,
-)
+foreach name : ['syscalls', 'host_engine']
+  custom_target(
+    input: 'policies' / name + '.yaml',
+    output: name + '.json',
+    command: [python, files('scripts/yaml_to_json.py'), '@INPUT@', '@OUTPUT@'],
+    install: true,
+    install_dir: data_dir,
+  )
+endforeach
 
 subdir('templates')
 subdir('runtime')

@@ -61,7 +61,7 @@ def run(
     context: typer.Context,
     command: Annotated[list[str] | None, typer.Argument(metavar="CMD", help="Replaces the policy's command.")] = None,
     policies: _Policies = None,
-    engine: Annotated[str | None, typer.Option("--engine", metavar="ENGINE", help="The engine: userspace.")] = None,
+    engine: Annotated[str | None, typer.Option("--engine", metavar="ENGINE", help="userspace or host.")] = None,
     volumes: Annotated[
         list[str] | None,
         typer.Option(
@@ -122,6 +122,7 @@ def run(
             *(flags.variable(text, environment) for text in variables or ()),
             *flags.network(ports or (), destinations or (), stated),
             *flags.timeout(timeout),
+            *flags.scalar("--events", "watch_files", None if events is None else "true"),
             *flags.command(command),
         ]
         policy = merge(layers)

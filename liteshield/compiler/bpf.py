@@ -6,6 +6,7 @@ import importlib
 import os
 from types import ModuleType
 
+from liteshield.compiler.host.assembler import assemble
 from liteshield.compiler.host_interface import GUEST
 from liteshield.compiler.plan import Filter
 from liteshield.errors import LiteShieldError
@@ -35,6 +36,8 @@ def binding() -> ModuleType:
 @functools.lru_cache(maxsize=256)
 def compile_filter(process: Filter) -> bytes:
     """The `struct sock_filter` array. Calls through the i386 and x32 entry points kill the process."""
+    if process.table:
+        return assemble(process.table)
     try:
         return _export(process, binding())
     except (OSError, RuntimeError, ValueError) as error:

@@ -1,7 +1,7 @@
 """Decides each syscall: allowed, or refused with the cause and the fix that a denial will show."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from liteshield.compiler.plan import Condition, Decision, Refusal
 from liteshield.errors import LiteShieldError, Origin
@@ -10,23 +10,25 @@ from liteshield.policy.merging import MergedPolicy
 from liteshield.policy.models import SyscallEntry
 
 _MAX_CONDITIONS = 1024
-_NEVER_ALLOWED = "no policy can allow {syscall} in the userspace engine"
+_NEVER_ALLOWED = "no policy can allow {syscall} in the {engine} engine"
 
 
-def decide(policy: MergedPolicy) -> tuple[Decision, ...]:
+def decide(policy: MergedPolicy, calls: Iterable[Syscall] | None = None) -> tuple[Decision, ...]:
+    """`calls` are the catalogue's as the engine sees them."""
+    never = _NEVER_ALLOWED.replace("{engine}", policy.engine)
     allowed = _covering_entries(policy.allow)
     blocked = _covering_entries(policy.block)
     conditions = _conditions(policy, allowed)
     decisions = []
-    for call in catalogue().syscalls.values():
+    for call in calls or catalogue().syscalls.values():
         allowed_at = policy.allow[allowed[call.name]] if call.name in allowed else None
         own = conditions.get(call.name, [])
         allowed_at = allowed_at or next((check.origin for check in own if check.effect == "allow"), None)
         refusal = None
         if call.name in blocked:
-            refusal = _blocked_by_policy(call, blocked[call.name], policy.block[blocked[call.name]])
+            refusal = _blocked_by_policy(call, blocked[call.name], policy.block[blocked[call.name]], never)
         elif call.kind == "blocked":
-            refusal = Refusal(_as_clause(call.reason), _NEVER_ALLOWED, explicit=False, origin=None)
+            refusal = Refusal(_as_clause(call.reason), never, explicit=False, origin=None)
         elif policy.allow_origin and not allowed_at:
             refusal = _left_out(call, policy.allow_origin)
         decisions.append(Decision(call, refusal, allowed_at, conditions=() if refusal else tuple(own)))
@@ -59,9 +61,9 @@ def _covering_entries(entries: Mapping[SyscallEntry, Origin]) -> dict[str, str]:
     return {name: selector for selector in groups_first for name in catalogue().expand(selector)}
 
 
-def _blocked_by_policy(call: Syscall, selector: str, origin: Origin) -> Refusal:
+def _blocked_by_policy(call: Syscall, selector: str, origin: Origin, never: str) -> Refusal:
     if call.kind == "blocked":
-        hint = _NEVER_ALLOWED
+        hint = never
     elif selector == call.name:
         hint = "remove {syscall} from syscalls.block"
     else:

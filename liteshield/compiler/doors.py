@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import replace
 
+from liteshield.compiler.host.planner import with_host_filters
 from liteshield.compiler.host_interface import CARRIER, NET, plan_filters
 from liteshield.compiler.network import network_facts
 from liteshield.compiler.plan import Door, Filter, Plan
@@ -36,6 +37,9 @@ def without_door(plan: Plan) -> Plan:
 
 def door_calls(plan: Plan) -> list[str]:
     """The host calls that net makes only because the plan has a door."""
+    if plan.engine == "host":
+        own = set(with_host_filters(without_door(plan)).host_interface)
+        return [call for call in plan.host_interface if call not in own]
     own = {call for process in _net_filter(without_door(plan)) for call in process.calls}
     return [call for process in _net_filter(plan) for call in process.calls if call not in own]
 
@@ -66,6 +70,8 @@ def _attach(plan: Plan, door: Door) -> Plan:
             hint = "use TCP, or publish the UDP port and reach it through `host`"
             raise LiteShieldError(f"{destination} names a workload, and only TCP goes between workloads", hint, origin)
     plan = replace(plan, door=door)
+    if plan.engine == "host":
+        return with_host_filters(plan)
     others = [process for process in plan.filters if process.process not in (NET, CARRIER)]
     return replace(plan, filters=(*others[:-1], *_net_filter(plan), others[-1]))
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 from liteshield.compiler.advisory import mark_advisory
 from liteshield.compiler.decisions import decide
 from liteshield.compiler.doors import joining
+from liteshield.compiler.host.planner import decide_for_host, with_host_filters
 from liteshield.compiler.host_interface import permitted_operations, plan_filters
 from liteshield.compiler.mounts import file_facts
 from liteshield.compiler.network import network_facts
@@ -35,8 +36,15 @@ def joined_plan(plan: Plan) -> Plan:
         limits=tuple(limit for limit in plan.limits if limit.name == "nofile"),
         report=None,
     )
+    if plan.engine == "host":
+        joined = with_host_filters(replace(joined, decisions=_default_for_host(), named_arguments=()))
     door = plan.door
     return joining(joined, door.directory, door.name, (name for name, _ in door.peers)) if door else joined
+
+
+@functools.cache
+def _default_for_host() -> tuple[Decision, ...]:
+    return decide_for_host(MergedPolicy(engine="host"))
 
 
 @functools.cache

@@ -2,9 +2,10 @@
 
 from dataclasses import replace
 
-from liteshield.compiler.host_interface import GUEST
+from liteshield.compiler.host_interface import GUEST, SUPERVISOR
 from liteshield.compiler.plan import Plan
 from liteshield.policy.catalogue import catalogue
+from liteshield.policy.host_catalogue import host_catalogue
 
 CGROUP_LIMITS = ("memory", "cpus", "pids")
 _SHORT_CUTS = ("utimensat",)
@@ -35,6 +36,7 @@ def managed(plan: Plan) -> Plan:
 def _with_facts(plan: Plan, *facts: str) -> Plan:
     filters = []
     for process in plan.filters:
-        added = (rule for rule in catalogue().host_rules[process.process].values() if rule.needs in facts)
+        known = host_catalogue() if plan.engine == "host" and process.process != SUPERVISOR else catalogue()
+        added = (rule for rule in known.host_rules.get(process.process, {}).values() if rule.needs in facts)
         filters.append(process._replace(rules=tuple(dict.fromkeys((*process.rules, *added)))))
     return replace(plan, filters=tuple(filters))

@@ -33,6 +33,8 @@ _KEYS = {
 
 def obstacle(launched: Plan, current: Plan, new: Plan) -> str | None:
     """Why `new` cannot replace `current` without a restart. The running sandbox may find a further reason."""
+    if "host" in (launched.engine, new.engine):
+        return "the host engine takes no live updates"
     found = (
         *_fixed_fields(current, new),
         *_mounts(current, new),

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 from liteshield.errors import Origin
 from liteshield.policy.catalogue import HostRule, Operation, Syscall
 from liteshield.policy.destinations import Destination
-from liteshield.policy.models import ConditionalSyscall, Engine, NetworkMode, OnViolation
+from liteshield.policy.models import ConditionalSyscall, Engine, NetworkMode, OnViolation, Operator
 from liteshield.policy.values import PublishedPort, spell_decimal, spell_duration, spell_size
 
 Link = Literal["carrier", "tap"]
@@ -114,12 +114,47 @@ class Decision(NamedTuple):
         return (self.refusal is None or not self.refusal.enforced) and self.syscall.support != "none"
 
 
+class Scheduling(NamedTuple):
+    """`None` and no `cpus` leave it as the caller, or the kernel, has it."""
+
+    policy: str | None
+    priority: int | None
+    cpus: tuple[int, ...]
+    futex_slots: int | None
+    origin: Origin
+
+
+Verdict = Literal["allowed", "absent", "refused", "probed", "audited", "watched", "socket"]
+"""native/plan/host_plan.h says what each does."""
+
+
+class Check(NamedTuple):
+    """Holds when `arguments[position] & mask` compares with the value, unsigned."""
+
+    position: int
+    op: Operator
+    mask: int
+    value: int
+
+
+class CallRule(NamedTuple):
+    """A line of the host engine's syscall table."""
+
+    number: int
+    verdict: Verdict
+    checks: tuple[Check, ...] = ()
+    cause: str = ""
+    hint: str = ""
+
+
 class Filter(NamedTuple):
     """The host calls of one process, and what happens on any other."""
 
     process: str
     rules: tuple[HostRule, ...]
     otherwise: OnViolation
+    table: tuple[CallRule, ...] = ()
+    """For the host engine's guest, what is compiled. The rules then only sum it up."""
 
     @property
     def calls(self) -> list[str]:
@@ -195,6 +230,12 @@ class Plan:
     """Sources that a guest could replace with a link, each with the real path at which it must be found."""
     keeper: int | None = None
     """A socket to the process that saves those with a size."""
+    scheduling: Scheduling | None = None
+    capabilities: tuple[tuple[str, Origin], ...] = ()
+    sysctls: tuple[tuple[str, str, Origin], ...] = ()
+    watches_files: bool = False
+    named_arguments: tuple[tuple[ConditionalSyscall, Origin], ...] = ()
+    """In the host engine, the entries of `allow` with conditions, which can lift a guard."""
 
     def limit(self, name: str) -> Limit | None:
         return next((limit for limit in self.limits if limit.name == name), None)

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from typing import get_args
 
 from liteshield.compiler.bpf import compile_filter
+from liteshield.compiler.host.records import host_records
 from liteshield.compiler.plan import Door, Mount, Plan
 from liteshield.compiler.records import MAGIC as MAGIC
 from liteshield.compiler.records import Field
@@ -80,7 +81,13 @@ def _records(plan: Plan, events: int | None) -> Iterator[tuple[Field, ...]]:
             str(origin),
             destination.protocol,
         )
-    yield from _conditions(plan)
+    if plan.engine != "userspace":
+        yield "engine", plan.engine
+    if chosen := plan.scheduling:
+        priority = "" if chosen.priority is None else str(chosen.priority)
+        cpus = _bitmap(chosen.cpus, (max(chosen.cpus, default=-1) + 8) // 8)
+        yield "scheduling", chosen.policy or "", priority, cpus, chosen.futex_slots or 0, str(chosen.origin)
+    yield from host_records(plan) if plan.engine == "host" else (*_conditions(plan), *_refusals(plan))
     yield "identity", plan.workload, plan.digest
     if plan.audit:
         yield ("audit",)
@@ -91,7 +98,6 @@ def _records(plan: Plan, events: int | None) -> Iterator[tuple[Field, ...]]:
     if host := plan.host_user:
         yield "host_user", host.uid, host.gid, struct.pack(f"<{len(host.groups)}I", *host.groups)
     yield "on_violation", plan.on_violation
-    yield from _refusals(plan)
     yield "operations", _bitmap((operation.number for operation in plan.operations), _OPERATION_BITMAP_BYTES)
     for process in plan.filters:
         yield "filter", process.process, compile_filter(process)

@@ -6,11 +6,14 @@ from dataclasses import replace
 from liteshield.compiler.advisory import mark_advisory
 from liteshield.compiler.decisions import decide
 from liteshield.compiler.digest import policy_digest
+from liteshield.compiler.engines import check_engine
+from liteshield.compiler.host.planner import decide_for_host, with_host_filters
 from liteshield.compiler.host_interface import permitted_operations, plan_filters
 from liteshield.compiler.launching import with_cgroups
 from liteshield.compiler.mounts import file_facts, plan_images, plan_mounts
 from liteshield.compiler.network import network_facts, plan_egress, plan_ports, plan_tap
 from liteshield.compiler.plan import Decision, Limit, Mount, Plan, link_of
+from liteshield.compiler.scheduling import keep_to_cpus, plan_scheduling
 from liteshield.compiler.secrets import plan_secrets
 from liteshield.errors import LiteShieldError, Origin
 from liteshield.policy.merging import MergedPolicy
@@ -24,7 +27,9 @@ def compile_policy(policy: MergedPolicy) -> Plan:
     if policy.network_mode == "switch" and policy.engine == "userspace":
         message = "the userspace engine does not serve the network mode switch"
         raise LiteShieldError(message, "set network.mode to proxy", policy.network_origin)
-    plan = _plan(policy, plan_mounts(policy), decide(policy), audit=False)
+    check_engine(policy)
+    decisions = decide_for_host(policy) if policy.engine == "host" else decide(policy)
+    plan = _plan(policy, plan_mounts(policy), keep_to_cpus(decisions, policy), audit=False)
     return replace(plan, digest=policy_digest(plan))
 
 
@@ -79,7 +84,14 @@ def _plan(policy: MergedPolicy, mounts: tuple[Mount, ...], decisions: tuple[Deci
         users=_users(policy),
         images=plan_images(policy),
         leaves_workdir=bool(root_image(policy.filesystem)) and not policy.states_workdir,
+        scheduling=plan_scheduling(policy),
+        capabilities=tuple(sorted(policy.capabilities.items())),
+        sysctls=tuple((name, *stated) for name, stated in sorted(policy.sysctls.items())),
+        watches_files=policy.watch_files,
     )
+    if policy.engine == "host":
+        named = tuple((entry, origin) for entry, origin in policy.allow.items() if not isinstance(entry, str))
+        plan = with_host_filters(replace(plan, named_arguments=named))
     return with_cgroups(plan)
 
 

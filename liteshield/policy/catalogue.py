@@ -90,7 +90,7 @@ def catalogue() -> Catalogue:
         groups={DEFAULT_GROUP: "Every syscall that is not blocked"}
         | {f"@{name}": text for name, text in entries["groups"].items()},
         host_rules={
-            process: {name: _host_rule(name, entry, syscalls) for name, entry in rules.items()}
+            process: {name: host_rule(name, entry, syscalls) for name, entry in rules.items()}
             for process, rules in entries["host_calls"].items()
         },
         operations={
@@ -118,7 +118,7 @@ def _syscall(name: str, entry: Mapping[str, Any]) -> Syscall:
     )
 
 
-def _host_rule(name: str, entry: Mapping[str, Any], syscalls: Mapping[str, Syscall]) -> HostRule:
+def host_rule(name: str, entry: Mapping[str, Any], syscalls: Mapping[str, Syscall]) -> HostRule:
     call = syscalls[entry.get("call", name)]
     # libseccomp takes one comparison per argument in a rule, so each combination of choices is a rule of its own.
     choices = [_choices(int(position), condition) for position, condition in entry.get("args", {}).items()]

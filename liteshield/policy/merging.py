@@ -55,6 +55,10 @@ class MergedPolicy:
     user_origin: Origin | None = None
     users: Mapping[str, Origin] = field(default_factory=dict)
     states_workdir: bool = False
+    capabilities: Mapping[str, Origin] = field(default_factory=dict)
+    sysctls: Mapping[str, tuple[str, Origin]] = field(default_factory=dict)
+    scheduling: Mapping[str, tuple[object, Origin]] = field(default_factory=dict)
+    watch_files: bool = False
 
 
 def merge(layers: Iterable[Layer]) -> MergedPolicy:
@@ -102,11 +106,25 @@ def _apply(earlier: MergedPolicy, layer: Layer) -> MergedPolicy:
         user=policy.user or earlier.user,
         user_origin=layer.origin("user") if policy.user else earlier.user_origin,
         users=united("users", earlier.users, policy.users),
+        capabilities=united("capabilities", earlier.capabilities, policy.capabilities),
+        sysctls=joined("sysctls", earlier.sysctls, _sysctls(layer)),
+        scheduling=joined("scheduling", earlier.scheduling, _scheduling(layer)),
+        watch_files=earlier.watch_files if policy.watch_files is None else policy.watch_files,
     )
 
 
 def _limits(layer: Layer) -> dict[str, tuple[float, Origin]]:
     return {name: (amount, layer.origin("resources", name)) for name, amount in layer.policy.resources if amount}
+
+
+def _sysctls(layer: Layer) -> dict[str, tuple[str, Origin]]:
+    stated = layer.policy.sysctls.items()
+    return {name: (value, layer.document.key_origin(["sysctls", name])) for name, value in stated}
+
+
+def _scheduling(layer: Layer) -> dict[str, tuple[object, Origin]]:
+    stated = layer.policy.scheduling
+    return {name: (value, layer.origin("scheduling", name)) for name, value in stated if value is not None}
 
 
 def _secrets(layer: Layer) -> dict[str, tuple[Secret, Origin]]:

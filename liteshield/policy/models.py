@@ -4,24 +4,27 @@ from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Discriminator, Field, Tag, model_validator
 
-from liteshield.policy import tap, values
+from liteshield.policy import kernel_settings, tap, values
 from liteshield.policy.catalogue import ALL_BITS
 from liteshield.policy.document import Null
 
-Engine = Literal["userspace"]
+Engine = Literal["userspace", "host"]
 NetworkMode = Literal["none", "proxy", "switch", "stack"]
 OnViolation = Literal["errno", "kill"]
 Operator = Literal["eq", "ne", "lt", "le", "gt", "ge"]
 Replaceable = Literal[
+    "capabilities",
     "environment",
     "filesystem",
     "resources",
+    "scheduling",
     "secrets",
     "network.allow",
     "network.publish",
     "network.tap",
     "syscalls.allow",
     "syscalls.block",
+    "sysctls",
     "users",
 ]
 
@@ -209,6 +212,15 @@ class Resources(Section):
     timeout: values.Timeout | None = Field(None, description="How long it may run, such as 10m")
 
 
+class Scheduling(Section):
+    """How the host schedules the sandbox. What is left out stays as the caller has it."""
+
+    policy: kernel_settings.SchedulingPolicy | None = Field(None, description="fifo and rr take the host engine")
+    priority: kernel_settings.Priority | None = Field(None, description="A nice value, or 1 to 98 for fifo and rr")
+    cpus: kernel_settings.CpuList | None = Field(None, description='The CPUs that it runs on, such as "0-3,8"')
+    futex_slots: kernel_settings.FutexSlots | None = Field(None, description="The size of each process's futex hash")
+
+
 class Secret(Section):
     """A value that is read at launch and shown at /run/secrets/NAME."""
 
@@ -264,4 +276,10 @@ class Policy(Section):
     filesystem: tuple[Annotated[AnyMount, Field(discriminator="type")], ...] = Field((), description="The mounts")
     network: Network = Field(default_factory=Network)
     resources: Resources = Field(default_factory=Resources)
+    scheduling: Scheduling = Field(default_factory=Scheduling)
+    capabilities: tuple[kernel_settings.Capability, ...] = Field((), description="The most that it holds (host engine)")
+    sysctls: dict[kernel_settings.SysctlName, kernel_settings.SysctlValue] = Field(
+        {}, description="Settings of its own network and IPC namespaces (host engine)"
+    )
+    watch_files: bool | None = Field(None, description="Name refused writes in the host engine too, at a cost in speed")
     lint: Lint = Field(default_factory=Lint)

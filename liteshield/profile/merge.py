@@ -8,7 +8,7 @@ import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import PurePosixPath
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from liteshield.compiler.planner import compile_policy
 from liteshield.compiler.tree import lineage, moved
@@ -32,8 +32,9 @@ from liteshield.policy.values import PublishedPort
 from liteshield.policy.writer import as_layer
 from liteshield.profile.restate import relative_path, restate
 
+_Value = TypeVar("_Value")
 _Entry = tuple[AnyMount, Origin]
-_SCALARS = ("engine", "command", "workdir", "user", "hostname", "on_violation", "tap")
+_SCALARS = ("engine", "command", "workdir", "user", "hostname", "on_violation", "tap", "watch_files")
 
 Amendment = Callable[[MergedPolicy, list[str]], MergedPolicy]
 """Changes the union before it is restated, and adds to the notes."""
@@ -131,7 +132,20 @@ def _union(policies: Sequence[MergedPolicy], notes: list[str]) -> MergedPolicy:
         secrets=_secrets(policies, notes),
         states_workdir=any(policy.states_workdir for policy in policies),
         users={user: origin for policy in policies for user, origin in policy.users.items()},
+        capabilities={name: origin for policy in policies for name, origin in policy.capabilities.items()},
+        sysctls=_last_of("sysctls", [policy.sysctls for policy in policies], notes),
+        scheduling=_last_of("scheduling", [policy.scheduling for policy in policies], notes),
     )
+
+
+def _last_of(
+    key: str, sections: Sequence[Mapping[str, tuple[_Value, Origin]]], notes: list[str]
+) -> dict[str, tuple[_Value, Origin]]:
+    kept = {name: entry for section in sections for name, entry in section.items()}
+    for name, (value, _) in kept.items():
+        if any(section[name][0] != value for section in sections if name in section):
+            notes.append(f"the policies differ in `{key}.{name}`; the last one's is kept")
+    return kept
 
 
 def _network_mode(policies: Sequence[MergedPolicy], notes: list[str]) -> NetworkMode:

@@ -24,6 +24,10 @@ def restate(
     def scalar(name: str) -> object:
         return None if getattr(policy, name) == getattr(inherited, name) else getattr(policy, name)
 
+    def section(key: str) -> dict[str, object]:
+        wanted, given = ({name: entry[0] for name, entry in getattr(each, key).items()} for each in (policy, inherited))
+        return {name: wanted[name] for name in own(key, wanted, given, valued=True)}
+
     mounts, given_mounts = (
         {path: mount for path, (mount, _) in each.filesystem.items()} for each in (policy, inherited)
     )
@@ -65,6 +69,10 @@ def restate(
             name: _placed_secret(secrets[name], folder, relative)
             for name in own("secrets", secrets, given_secrets, valued=True)
         },
+        "scheduling": section("scheduling"),
+        "capabilities": own("capabilities", policy.capabilities, inherited.capabilities),
+        "sysctls": section("sysctls"),
+        "watch_files": scalar("watch_files"),
         "replace": replaced,
     }
 

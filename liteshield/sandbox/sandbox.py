@@ -198,6 +198,8 @@ class Sandbox:
 
     def _join_records(self) -> Iterator[Record]:
         yield "join", self._namespace, self._lifeline
+        if self.plan.engine == "host":
+            yield "backstage", self._root
         for place in self._places:
             yield "placed", *place
         for entrances in zip(self._ledger.cgroups("services"), self._ledger.cgroups("guest"), strict=True):

@@ -26,15 +26,14 @@ pid_t fork_into_namespaces(unsigned long namespaces) {
                        "create the sandbox's namespaces");
 }
 
-static bool write_process_file(pid_t pid, const char *name, const char *text) {
+bool write_process_file(pid_t pid, const char *name, const char *text) {
     char path[64];
     (void)snprintf(path, sizeof path, "/proc/%d/%s", pid, name);
     AUTO_CLOSE int fd = open(path, O_WRONLY | O_CLOEXEC);
     return fd >= 0 && write(fd, text, strlen(text)) >= 0;
 }
 
-/* Maps each range that our own namespace has onto itself. Only a privileged caller may. */
-static bool map_all_ids(pid_t child, const char *name) {
+bool map_all_ids(pid_t child, const char *name) {
     char path[64];
     (void)snprintf(path, sizeof path, "/proc/self/%s", name);
     FILE *own_map = fopen(path, "re");
@@ -91,14 +90,18 @@ int make_tmpfs(const char *mode, uint64_t size) {
 int make_procfs(void) {
     AUTO_CLOSE int context = (int)must(fsopen("proc", FSOPEN_CLOEXEC), "create a procfs");
     must(fsconfig(context, FSCONFIG_CMD_CREATE, NULL, NULL, 0), "create a procfs");
+    return mount_procfs(context, MOUNT_ATTR_RDONLY);
+}
+
+int mount_procfs(int context, unsigned attributes) {
     /* A user namespace has to repeat the host's atime setting, so try each. */
     static const unsigned atime_settings[] = {MOUNT_ATTR_RELATIME, MOUNT_ATTR_NOATIME,
                                               MOUNT_ATTR_STRICTATIME};
     int mount = -1;
     for (size_t i = 0; i < sizeof atime_settings / sizeof *atime_settings && mount < 0; i++) {
         mount = fsmount(context, FSMOUNT_CLOEXEC,
-                        MOUNT_ATTR_RDONLY | MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV |
-                            MOUNT_ATTR_NOEXEC | atime_settings[i]);
+                        attributes | MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV | MOUNT_ATTR_NOEXEC |
+                            atime_settings[i]);
     }
     return (int)must(mount, "mount the sandbox's /proc");
 }

@@ -3,10 +3,12 @@
 #include "confine/fail.h"
 #include "ipc/shared.h"
 
+#include <errno.h>
 #include <linux/capability.h>
 #include <linux/seccomp.h>
 #include <stddef.h>
 #include <sys/prctl.h>
+#include <sys/socket.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -47,7 +49,12 @@ void install_filter(const struct sock_fprog *filter) {
     add_filter(filter, SECCOMP_FILTER_FLAG_TSYNC | SECCOMP_FILTER_FLAG_TSYNC_ESRCH);
 }
 
-/* The two filters below only narrow the plan's, which checks the architecture. */
+int install_listening_filter(const struct sock_fprog *filter) {
+    return (int)add_filter(filter, SECCOMP_FILTER_FLAG_NEW_LISTENER |
+                                       SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV);
+}
+
+/* The filters below only narrow the plan's, which checks the architecture. */
 
 int install_doorbell_filter(void) {
     struct sock_filter program[] = {
@@ -57,8 +64,26 @@ int install_doorbell_filter(void) {
         RETURN(SECCOMP_RET_ALLOW),
     };
     struct sock_fprog filter = {.len = sizeof program / sizeof *program, .filter = program};
-    return (int)add_filter(&filter, SECCOMP_FILTER_FLAG_NEW_LISTENER |
-                                        SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV);
+    return install_listening_filter(&filter);
+}
+
+/* Of a pair, only a datagram socket can be aimed elsewhere. SOCK_RAW makes one too. */
+void forbid_named_unix_sockets(void) {
+    struct sock_filter program[] = {
+        LOAD(nr),
+        JUMP_IF_EQUAL(SYS_socket, 5, 0),
+        JUMP_IF_EQUAL(SYS_socketpair, 0, 7),
+        LOAD(args[1]),
+        BPF_STMT(BPF_ALU | BPF_AND | BPF_K, 0xf),
+        JUMP_IF_EQUAL(SOCK_STREAM, 4, 0),
+        JUMP_IF_EQUAL(SOCK_SEQPACKET, 3, 0),
+        LOAD(args[0]),
+        JUMP_IF_EQUAL(AF_UNIX, 0, 1),
+        RETURN(SECCOMP_RET_ERRNO | EACCES),
+        RETURN(SECCOMP_RET_ALLOW),
+    };
+    struct sock_fprog filter = {.len = sizeof program / sizeof *program, .filter = program};
+    add_filter(&filter, 0);
 }
 
 void restrict_kill(pid_t child) {

@@ -17,6 +17,11 @@ void become_private_process(const char *name);
 /* Applies to every thread of the process. */
 void install_filter(const struct sock_fprog *filter);
 
+/* Applies to the calling thread, and returns the listener. */
+int install_listening_filter(const struct sock_fprog *filter);
+
+void forbid_named_unix_sockets(void);
+
 /* Turns the doorbell into a notification, and returns the listener. */
 int install_doorbell_filter(void);
 

@@ -3,8 +3,10 @@
 #include "confine/descriptors.h"
 #include "confine/fail.h"
 #include "confine/namespaces.h"
+#include "host/engine.h"
 #include "launcher/cgroups.h"
 #include "launcher/ending.h"
+#include "launcher/scheduling.h"
 #include "services/live.h"
 
 #include <fcntl.h>
@@ -176,6 +178,7 @@ int main(int argc, char **argv) {
     if (plan->manager.is_set) {
         open_ledger();
     }
+    scheduling_apply();
     host_user_become();
     users_resolve(&loaded);
     views_generate(&loaded);
@@ -186,6 +189,9 @@ int main(int argc, char **argv) {
     boot_describe_host(&shared->boot);
     limit_open_files(&shared->boot);
     set_host_limits();
+    if (plan->engine == ENGINE_HOST) {
+        host_prepare();
+    }
     forget_environment();
     (void)signal(SIGCHLD, SIG_DFL);
 
@@ -208,7 +214,7 @@ int main(int argc, char **argv) {
         supervisor_main(&sandbox);
     }
     if (!plan->join.is_set) {
-        map_identity(supervisor_pid);
+        (plan->engine == ENGINE_HOST ? host_map_identities : map_identity)(supervisor_pid);
     }
     must(write(go.writer, "", 1), "start the supervisor");
     attend_sandbox(reports.reader, signals.writer);

@@ -58,7 +58,10 @@ static void set_cause(struct message *message, uint32_t syscall, const char *cau
 
 static void describe_refusal(struct message *message, const struct report *report) {
     const struct plan_refusal *refusal = plan_refusal_of(plan, report->syscall);
-    if (refusal) {
+    if ((uint64_t)report->detail < plan->host.rule_count) {
+        const struct plan_call_rule *rule = &plan->host.rules[report->detail];
+        set_cause(message, report->syscall, rule->cause, rule->hint);
+    } else if (refusal) {
         set_cause(message, report->syscall, refusal->cause, refusal->hint);
     } else if ((uint64_t)report->detail < plan->condition_count) {
         const struct plan_condition *condition = &plan->conditions[report->detail];

@@ -6,6 +6,7 @@
 #include "confine/namespaces.h"
 #include "confine/pinned.h"
 #include "confine/privileges.h"
+#include "host/engine.h"
 #include "launcher/cgroups.h"
 #include "services/outcome.h"
 
@@ -104,31 +105,33 @@ static _Noreturn void end_with_service(int role, int status) {
     _exit(EXIT_SANDBOX_FAILED);
 }
 
+static int role_of(const pid_t pids[ROLE_COUNT], pid_t pid) {
+    int role = 0;
+    while (role < ROLE_COUNT && pids[role] != pid) {
+        role++;
+    }
+    return role;
+}
+
+/* Fs is killed once the workload has ended. The others see that, deliver what they hold, and end.
+ */
 static _Noreturn void watch_services(const pid_t pids[ROLE_COUNT]) {
-    bool net_is_running = pids[ROLE_NET] != 0;
-    bool carrier_is_running = pids[ROLE_CARRIER] != 0;
+    int running = 0;
+    for (int role = 0; role < ROLE_COUNT; role++) {
+        running += pids[role] != 0;
+    }
     int workload_status = -1;
-    bool fs_is_running = true;
-    while (workload_status < 0 || net_is_running || carrier_is_running || fs_is_running) {
+    while (running > 0) { /* Only those that are waited for count in the CPU time. */
         int status;
-        pid_t pid = (pid_t)must(wait4(-1, &status, 0, NULL), "wait for the services");
-        if (pid == pids[ROLE_CORE] && WIFEXITED(status)) {
+        int role = role_of(pids, (pid_t)must(wait4(-1, &status, 0, NULL), "wait for the services"));
+        running -= role < ROLE_COUNT;
+        if (role == ROLE_CORE && WIFEXITED(status)) {
             workload_status = WEXITSTATUS(status);
-            kill(pids[ROLE_FS], SIGKILL);
-        } else if (pid == pids[ROLE_CORE]) {
-            end_with_service(ROLE_CORE, status);
-        } else if (pid == pids[ROLE_NET] && status == 0) {
-            net_is_running = false; /* It has seen core end and has drained its rings. */
-        } else if (pid == pids[ROLE_NET]) {
-            end_with_service(ROLE_NET, status);
-        } else if (pid == pids[ROLE_CARRIER] && status == 0) {
-            carrier_is_running = false; /* It has seen net end. */
-        } else if (pid == pids[ROLE_CARRIER]) {
-            end_with_service(ROLE_CARRIER, status);
-        } else if (workload_status < 0) {
-            end_with_service(ROLE_FS, status);
-        } else {
-            fs_is_running = false; /* Only those that are waited for count in the CPU time. */
+            if (pids[ROLE_FS]) {
+                kill(pids[ROLE_FS], SIGKILL);
+            }
+        } else if (role == ROLE_FS ? workload_status < 0 : status != 0) {
+            end_with_service(role, status);
         }
     }
     _exit(workload_status);
@@ -143,7 +146,11 @@ void supervisor_main(struct sandbox *sandbox) {
     must(sethostname(plan->hostname, strlen(plan->hostname)), "set the host name");
 
     pid_t pids[ROLE_COUNT] = {0};
-    start_services(sandbox, pids);
+    if (plan->engine == ENGINE_HOST) {
+        host_start(sandbox, pids);
+    } else {
+        start_services(sandbox, pids);
+    }
     secrets_forget();
 
     /* The launcher waits for the report pipe to close, so this keeps it open to the end. */

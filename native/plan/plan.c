@@ -6,6 +6,7 @@
 #include <arpa/inet.h>
 #include <errno.h>
 #include <limits.h>
+#include <sched.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -20,7 +21,8 @@ enum {
 
 static const char magic[8] = "LSPLAN1\n";
 
-const char *const role_names[ROLE_COUNT] = {"guest", "core", "fs", "net", "carrier", "supervisor"};
+const char *const role_names[ROLE_COUNT] = {"guest",   "core",    "fs",        "net",
+                                            "carrier", "monitor", "supervisor"};
 
 const char *const limit_names[LIMIT_COUNT] = {"memory", "cpus", "pids", "nofile", "timeout"};
 
@@ -241,6 +243,13 @@ static void read_pin(struct plan *plan, const struct field *fields) {
     plan->pins[plan->pin_count++] = (struct plan_pin){fields[0].bytes, fields[1].bytes};
 }
 
+static void check_comparisons(const struct comparison *comparisons, size_t count) {
+    for (size_t i = 0; i < count; i++) {
+        require(comparisons[i].index < MAX_COMPARISONS && comparisons[i].test < TEST_COUNT,
+                "a comparison is wrong");
+    }
+}
+
 static void read_condition(struct plan *plan, const struct field *fields) {
     static const char *const effects[] = {"allow", "block"};
     size_t count = fields[2].size / sizeof(struct comparison);
@@ -256,11 +265,54 @@ static void read_condition(struct plan *plan, const struct field *fields) {
         .hint = fields[4].bytes,
     };
     memcpy(condition->test.comparisons, fields[2].bytes, fields[2].size);
-    for (size_t i = 0; i < count; i++) {
-        const struct comparison *comparison = &condition->test.comparisons[i];
-        require(comparison->index < MAX_COMPARISONS && comparison->test < TEST_COUNT,
-                "a comparison is wrong");
-    }
+    check_comparisons(condition->test.comparisons, count);
+}
+
+static void read_rule(struct plan *plan, const struct field *fields) {
+    static const char *const verdicts[CALL_VERDICT_COUNT] = {
+        "allowed", "absent", "refused", "probed", "audited", "watched", "socket",
+    };
+    require(fields[2].size % sizeof(struct comparison) == 0, "a comparison is wrong");
+    struct plan_call_rule *rule = &plan->host.rules[plan->host.rule_count++];
+    *rule = (struct plan_call_rule){
+        .syscall = (uint32_t)number_in(fields[0], SYSCALL_LIMIT - 1),
+        .verdict = choice_in(fields[1], verdicts, CALL_VERDICT_COUNT),
+        .comparisons = memcpy(must_allocate(fields[2].size, 1), fields[2].bytes, fields[2].size),
+        .comparison_count = fields[2].size / sizeof(struct comparison),
+        .cause = fields[3].bytes,
+        .hint = fields[4].bytes,
+    };
+    check_comparisons(rule->comparisons, rule->comparison_count);
+}
+
+static void read_engine(struct plan *plan, const struct field *fields) {
+    static const char *const names[ENGINE_COUNT] = {"userspace", "host"};
+    plan->engine = choice_in(fields[0], names, ENGINE_COUNT);
+}
+
+static void read_capabilities(struct plan *plan, const struct field *fields) {
+    plan->host.capabilities = number_in(fields[0], UINT64_MAX);
+}
+
+static void read_sysctl(struct plan *plan, const struct field *fields) {
+    plan->host.sysctls[plan->host.sysctl_count++] =
+        (struct plan_sysctl){fields[0].bytes, fields[1].bytes, fields[2].bytes};
+}
+
+static void read_scheduling(struct plan *plan, const struct field *fields) {
+    static const char *const names[] = {"", "other", "batch", "idle", "fifo", "rr"};
+    static const int policies[] = {0, SCHED_OTHER, SCHED_BATCH, SCHED_IDLE, SCHED_FIFO, SCHED_RR};
+    require(fields[2].size <= sizeof(cpu_set_t), "there are too many CPUs");
+    plan->scheduling = (struct plan_scheduling){
+        .has_policy = fields[0].size > 0,
+        .has_priority = fields[1].size > 0,
+        .policy = policies[choice_in(fields[0], names, sizeof names / sizeof *names)],
+        .priority = (int)strtol(fields[1].bytes, NULL, 10),
+        .cpus = (const uint8_t *)fields[2].bytes,
+        .cpus_size = fields[2].size,
+        .futex_slots = (uint32_t)number_in(fields[3], UINT32_MAX),
+        .origin = fields[4].bytes,
+    };
 }
 
 static void read_identity(struct plan *plan, const struct field *fields) {
@@ -332,6 +384,10 @@ static void read_join(struct plan *plan, const struct field *fields) {
     plan->join.is_set = true;
     plan->join.namespace_fd = descriptor_in(fields[0]);
     plan->join.lifeline_fd = descriptor_in(fields[1]);
+}
+
+static void read_backstage(struct plan *plan, const struct field *fields) {
+    plan->host.backstage_fd = descriptor_in(fields[0]);
 }
 
 static void read_placed(struct plan *plan, const struct field *fields) {
@@ -418,6 +474,12 @@ static const struct record_type {
     {"placed", 4, read_placed},
     {"cgroup", 2, read_cgroup},
     {"user", 2, read_user},
+    {"engine", 1, read_engine},
+    {"scheduling", 5, read_scheduling},
+    {"rule", 5, read_rule},
+    {"capabilities", 1, read_capabilities},
+    {"sysctl", 3, read_sysctl},
+    {"backstage", 1, read_backstage},
 };
 
 static void read_record(struct plan *plan, const struct field *fields, size_t count) {
@@ -440,6 +502,22 @@ static struct reader read_whole_file(int fd) {
     require(must(pread(fd, reader.next, reader.left, 0), "read the plan") == status.st_size,
             "it changed while it was read");
     return reader;
+}
+
+static bool has_process(const struct plan *plan, enum process_role role) {
+    bool is_host = plan->engine == ENGINE_HOST;
+    switch (role) {
+    case ROLE_FS:
+        return !is_host;
+    case ROLE_NET:
+        return !is_host && plan_needs_net(plan);
+    case ROLE_CARRIER:
+        return plan_needs_carrier(plan);
+    case ROLE_MONITOR:
+        return is_host;
+    default:
+        return true;
+    }
 }
 
 void plan_read(int fd, struct plan *plan) {
@@ -468,6 +546,9 @@ void plan_parse(char *bytes, size_t size, struct plan *plan) {
         .pins = must_allocate(records, sizeof *plan->pins),
         .conditions = must_allocate(records, sizeof *plan->conditions),
         .secrets = must_allocate(records, sizeof *plan->secrets),
+        .host = {.rules = must_allocate(records, sizeof *plan->host.rules),
+                 .sysctls = must_allocate(records, sizeof *plan->host.sysctls),
+                 .backstage_fd = -1},
         .events_fd = -1,
         .keeper_fd = -1,
         .manager = {.fs_fd = -1, .core_fd = -1, .net_fd = -1, .beacon_fd = -1},
@@ -479,13 +560,11 @@ void plan_parse(char *bytes, size_t size, struct plan *plan) {
         read_record(plan, fields, take_record(&reader, fields));
     }
 
-    require(plan->workdir && plan->hostname && plan->network_mode && plan->operations &&
-                plan->digest,
+    require(plan->workdir && plan->hostname && plan->network_mode && plan->digest &&
+                (plan->operations || plan->engine == ENGINE_HOST),
             "a record is missing");
     for (int role = 0; role < ROLE_COUNT; role++) {
-        require(plan->filters[role].len > 0 || (role == ROLE_NET && !plan_needs_net(plan)) ||
-                    (role == ROLE_CARRIER && !plan_needs_carrier(plan)),
-                "a filter is missing");
+        require(plan->filters[role].len > 0 || !has_process(plan, role), "a filter is missing");
     }
 }
 

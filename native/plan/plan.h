@@ -5,11 +5,18 @@
 #pragma once
 
 #include "ipc/shared.h"
+#include "plan/host_plan.h"
 
 #include <linux/filter.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+
+enum engine {
+    ENGINE_USERSPACE,
+    ENGINE_HOST,
+    ENGINE_COUNT,
+};
 
 enum mount_type {
     MOUNT_HOST,
@@ -30,6 +37,7 @@ enum process_role {
     ROLE_FS,
     ROLE_NET,
     ROLE_CARRIER,
+    ROLE_MONITOR,
     ROLE_SUPERVISOR,
     ROLE_COUNT,
 };
@@ -219,7 +227,19 @@ struct plan_user {
     const char *name; /* once it is resolved */
 };
 
+struct plan_scheduling {
+    bool has_policy;
+    bool has_priority;
+    int policy;
+    int priority;         /* a nice value, unless the policy is real-time */
+    const uint8_t *cpus;  /* a bitmap */
+    size_t cpus_size;     /* 0 for the caller's */
+    uint32_t futex_slots; /* 0 for the kernel's choice */
+    const char *origin;
+};
+
 struct plan {
+    enum engine engine;
     char **command;     /* ends with NULL */
     char **environment; /* ends with NULL */
     size_t command_count;
@@ -262,6 +282,8 @@ struct plan {
     struct plan_host_user host_user;
     struct plan_manager manager;
     struct plan_join join;
+    struct plan_scheduling scheduling;
+    struct plan_host host;
 };
 
 extern const char *const role_names[ROLE_COUNT];

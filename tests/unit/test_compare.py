@@ -41,6 +41,10 @@ def publish(*ports):
     return {"network": {"mode": "proxy", "publish": list(ports)}}
 
 
+def on_host(**keys):
+    return {"engine": "host", **keys}
+
+
 def calls(**sides):
     return {"syscalls": sides}
 
@@ -109,6 +113,12 @@ WIDENINGS = [
     ("users", {}, {"users": ["www-data"]}),
     ("secrets.file", {}, {"secrets": {"a": {"file": "/srv/a"}}}),
     ("secrets.from_env", {"secrets": {"a": {"from_env": "A"}}}, {"secrets": {"a": {"from_env": "B"}}}),
+    ("engine", {}, on_host()),
+    ("capabilities", on_host(capabilities=["kill"]), on_host(capabilities=["CAP_KILL", "net_raw"])),
+    ("sysctls", on_host(), on_host(sysctls={"net.core.somaxconn": 9})),
+    ("scheduling.policy", {"scheduling": {"policy": "idle"}}, {"scheduling": {"policy": "batch"}}),
+    ("scheduling.priority", {"scheduling": {"priority": 5}}, {}),
+    ("scheduling.cpus", {"scheduling": {"cpus": "0"}}, {"scheduling": {"cpus": "0-1"}}),
 ]
 LATENT = [
     ("network.mode", {}, publish()),
@@ -136,8 +146,7 @@ def effects(old, new):
 def test_every_policy_key_says_how_it_widens_and_has_an_example():
     assert keys_of(Policy) | {"syscalls.allow", "syscalls.block"} == {*WIDENS, *NEVER_WIDENS}
     assert set(get_args(Engine)) == set(ENGINE_STRENGTH)
-    lone = {"engine"} if len(ENGINE_STRENGTH) == 1 else set()
-    assert {key for key, _, _ in WIDENINGS + LATENT} == set(WIDENS) - lone
+    assert {key for key, _, _ in WIDENINGS + LATENT} == set(WIDENS)
 
 
 @pytest.mark.parametrize(("key", "old", "new"), WIDENINGS + LATENT)

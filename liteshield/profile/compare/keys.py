@@ -7,12 +7,19 @@ from liteshield.compiler.plan import Plan
 from liteshield.policy.models import Engine
 from liteshield.profile.compare.change import Change, Gain
 from liteshield.profile.compare.filesystem import filesystem_changes, filesystem_gains
+from liteshield.profile.compare.kernel import (
+    capability_gains,
+    guard_gains,
+    scheduling_changes,
+    scheduling_gains,
+    sysctl_gains,
+)
 from liteshield.profile.compare.network import egress_gains, mode_changes, mode_gains, publish_gains, tap_gains
 from liteshield.profile.compare.resources import resource_gains
 from liteshield.profile.compare.secrets import secret_changes, secret_gains
 from liteshield.profile.compare.syscalls import syscall_gains
 
-ENGINE_STRENGTH: Mapping[Engine, int] = {"userspace": 1}
+ENGINE_STRENGTH: Mapping[Engine, int] = {"host": 0, "userspace": 1}
 
 
 def _engine_gains(old: Plan, new: Plan) -> Iterator[Gain]:
@@ -38,6 +45,9 @@ def _user_gains(old: Plan, new: Plan) -> Iterator[Gain]:
 WIDENS: Mapping[str, Callable[[Plan, Plan], Iterator[Gain]]] = {
     **dict.fromkeys(("user", "users"), _user_gains),
     "engine": _engine_gains,
+    "capabilities": capability_gains,
+    "sysctls": sysctl_gains,
+    **{f"scheduling.{key}": scheduling_gains for key in ("policy", "priority", "cpus")},
     **{
         f"syscalls.{side}{part}": syscall_gains
         for side in ("allow", "block")
@@ -62,6 +72,8 @@ NEVER_WIDENS: Mapping[str, str] = {
     **dict.fromkeys(("extends", "replace"), "it acts through the keys that it brings or drops"),
     **dict.fromkeys(("command", "workdir", "hostname", "environment"), "the workload could choose its own"),
     "secrets.env": "the workload could read the file into a variable itself",
+    "scheduling.futex_slots": "the kernel charges the table to the workload",
+    "watch_files": "it only adds reports",
     "filesystem.content": "it comes from the policy, not from the host",
     "filesystem.consistency": "it only decides when outside changes are seen",
     **dict.fromkeys(("lint.ignore.rule", "lint.ignore.reason", "lint.ignore.expires"), "it is not in the plan"),
@@ -77,6 +89,7 @@ def compare(old: Plan, new: Plan) -> list[Change]:
         *filesystem_changes(old, new),
         *mode_changes(old, new),
         *secret_changes(old, new),
+        *scheduling_changes(old, new),
     ]
 
 
@@ -86,7 +99,7 @@ def excess(plan: Plan, ceiling: Plan) -> list[Change]:
 
 
 def _gains(old: Plan, new: Plan) -> Iterator[Gain]:
-    for gains in dict.fromkeys(WIDENS.values()):
+    for gains in (*dict.fromkeys(WIDENS.values()), guard_gains):
         yield from gains(old, new)
 
 

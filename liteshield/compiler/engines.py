@@ -1,0 +1,19 @@
+"""Refuses the keys that a policy's engine cannot honour."""
+
+from liteshield.errors import LiteShieldError
+from liteshield.policy.merging import MergedPolicy
+
+
+def check_engine(policy: MergedPolicy) -> None:
+    if policy.engine == "host":
+        if policy.users and not {"setuid", "setgid"} <= policy.capabilities.keys():
+            hint = "add `capabilities: [setuid, setgid]`; a server that starts as root also needs chown and kill"
+            message = "in the host engine, switching to `users` takes capabilities"
+            raise LiteShieldError(message, hint, next(iter(policy.users.values())))
+        return
+    for name, origin in policy.capabilities.items():
+        hint = "set engine: host, or drop inherited ones with `replace: [capabilities]`"
+        raise LiteShieldError(f"the {policy.engine} engine cannot give a workload {name}", hint, origin)
+    for name, (_, origin) in policy.sysctls.items():
+        hint = "set engine: host, or drop inherited ones with `replace: [sysctls]`"
+        raise LiteShieldError(f"the {policy.engine} engine does without the kernel's {name}", hint, origin)

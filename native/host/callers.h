@@ -1,0 +1,20 @@
+/*
+ * What the monitor can learn about the thread that waits in a notification. The monitor's root is
+ * the procfs of its own PID namespace. All of it is for reports alone, since it can be raced.
+ */
+#pragma once
+
+#include "ipc/shared.h"
+
+#include <limits.h>
+#include <linux/seccomp.h>
+
+/* The call, the thread's name, and the process's ID as the guest knows it. */
+struct request_header caller_describe(const struct seccomp_notif *call);
+
+/* Opens `name` in the thread's directory of procfs. Returns -1 if it cannot. */
+int caller_open(const struct seccomp_notif *call, const char *name, int flags);
+
+/* Returns how many bytes could be read. */
+size_t caller_read(const struct seccomp_notif *call, uint64_t guest_address, void *bytes,
+                   size_t size);

@@ -1,0 +1,39 @@
+#include "host/engine.h"
+
+#include "confine/fail.h"
+#include "confine/namespaces.h"
+#include "host/identity.h"
+#include "host/landlock.h"
+#include "host/places.h"
+#include "host/terminal.h"
+
+#include <sched.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+void host_prepare(void) {
+    landlock_prepare();
+    identity_prepare();
+    terminal_prepare();
+}
+
+void host_start(const struct sandbox *sandbox, pid_t pids[ROLE_COUNT]) {
+    int sockets[2];
+    int alive[2];
+    must(socketpair(AF_UNIX, SOCK_SEQPACKET, 0, sockets), "create a socket pair");
+    must(pipe(alive), "create a pipe");
+    places_create();
+    /* Before core, which takes the host's files away from the supervisor's mount namespace. */
+    pids[ROLE_MONITOR] = fork_into_namespaces(CLONE_NEWNS);
+    if (pids[ROLE_MONITOR] == 0) {
+        secrets_forget();
+        close(sockets[1]);
+        close(alive[1]);
+        monitor_main(&(struct host_setup){sandbox, sockets[0], alive[0]});
+    }
+    close(sockets[0]);
+    pids[ROLE_CORE] = fork_into_namespaces(CLONE_NEWPID);
+    if (pids[ROLE_CORE] == 0) {
+        init_main(&(struct host_setup){sandbox, sockets[1], alive[1]});
+    }
+}

@@ -1,0 +1,205 @@
+/* Core in the host engine: makes the workload's namespaces, and then is its init. */
+#include "host/engine.h"
+
+#include "confine/descriptors.h"
+#include "confine/fail.h"
+#include "confine/privileges.h"
+#include "host/backstage.h"
+#include "host/network.h"
+#include "host/procfs.h"
+#include "host/terminal.h"
+#include "host/tree.h"
+#include "host/workload.h"
+#include "services/events.h"
+
+#include <fcntl.h>
+#include <linux/capability.h>
+#include <net/if.h>
+#include <sched.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/signalfd.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum {
+    EVENT_BATCH = 8,
+    MAX_KEPT_DESCRIPTORS = 256,
+};
+
+enum init_event {
+    INIT_EVENT_FORWARDED_SIGNAL,
+    INIT_EVENT_CHILD,
+    INIT_EVENT_TERMINAL,
+    INIT_EVENT_ORPHANED, /* the manager has ended, or the workload that this sandbox joins */
+};
+
+static void enter_network(void) {
+    if (plan->join.is_set) {
+        AUTO_CLOSE int namespace = openat(plan->host.backstage_fd, BACKSTAGE_NETWORK, O_RDONLY);
+        must(namespace < 0 ? -1 : setns(namespace, CLONE_NEWNET), "enter the workload's network");
+        return;
+    }
+    must(unshare(CLONE_NEWNET), "create the sandbox's network namespace");
+    AUTO_CLOSE int fd = (int)must(socket(AF_INET, SOCK_DGRAM, 0), "bring the loopback up");
+    struct ifreq request = {.ifr_name = "lo", .ifr_flags = IFF_UP | IFF_LOOPBACK | IFF_RUNNING};
+    must(ioctl(fd, SIOCSIFFLAGS, &request), "bring the loopback up");
+}
+
+static void enter_files(void) {
+    AUTO_CLOSE int procfs = procfs_make_for_guest();
+    if (plan->join.is_set) {
+        tree_join(procfs);
+        return;
+    }
+    AUTO_CLOSE int backstage = tree_enter(procfs);
+    if (plan->manager.is_set) {
+        tree_hand_over(backstage);
+    }
+}
+
+static void wait_for_monitor(int socket) {
+    char byte;
+    if (read(socket, &byte, 1) != 1) {
+        _exit(EXIT_SANDBOX_FAILED); /* It has said why. */
+    }
+}
+
+static void watch_if_open(int fd, enum init_event source) {
+    if (fd >= 0) {
+        events_must_watch(fd, EPOLLIN, (struct event_tag){.source = source});
+    }
+}
+
+static int watch_children(void) {
+    sigset_t signals;
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGCHLD);
+    int fd = (int)must(signalfd(-1, &signals, SFD_NONBLOCK), "watch for ended children");
+    watch_if_open(fd, INIT_EVENT_CHILD);
+    return fd;
+}
+
+static _Noreturn void end_sandbox(int exit_code) {
+    /* The kernel would kill them too, but it counts the CPU time only of those waited for. */
+    kill(-1, SIGKILL);
+    while (wait4(-1, NULL, __WALL, NULL) > 0) {
+    }
+    terminal_release();
+    host_workload_explain_end();
+    _exit(exit_code);
+}
+
+static void collect_children(int child_fd) {
+    struct signalfd_siginfo ignored;
+    if (read(child_fd, &ignored, sizeof ignored) < 0) {
+        return;
+    }
+    int status;
+    for (pid_t pid; (pid = wait4(-1, &status, WNOHANG | WUNTRACED | __WALL, NULL)) > 0;) {
+        if (pid != WORKLOAD_PID) {
+            continue;
+        }
+        if (!WIFSTOPPED(status)) {
+            end_sandbox(WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status));
+        }
+        /* Under a manager no shell would take the terminal, or continue the launcher. */
+        if (WSTOPSIG(status) != SIGSTOP && !plan->manager.is_set && !plan->join.is_set) {
+            terminal_release();
+            report_send(&(struct report_details){.kind = REPORT_SUSPENDED});
+        }
+    }
+}
+
+/* A terminal signals a whole job: the workload's group, or the one that its shell has in front. */
+static pid_t group_for(int number) {
+    pid_t foreground = number == SIGCONT || number == SIGHUP ? 0 : terminal_foreground_group();
+    return foreground > WORKLOAD_PID ? foreground : WORKLOAD_PID;
+}
+
+static void forward_signals(int fd) {
+    uint8_t signals[64];
+    ssize_t count = read(fd, signals, sizeof signals);
+    if (count == 0) {
+        end_sandbox(EXIT_SANDBOX_FAILED); /* The launcher is gone. */
+    }
+    for (ssize_t i = 0; i < count; i++) {
+        int number = signals[i] & ~FORWARD_TO_GROUP;
+        if (!terminal_follow_signal(number) &&
+            (!(signals[i] & FORWARD_TO_GROUP) || kill(-group_for(number), number) < 0)) {
+            kill(WORKLOAD_PID, number);
+        }
+    }
+}
+
+static _Noreturn void serve(int signal_fd, int child_fd) {
+    for (;;) {
+        struct epoll_event events[EVENT_BATCH];
+        int count = epoll_wait(event_set, events, EVENT_BATCH, -1);
+        for (int i = 0; i < count; i++) {
+            switch (event_tag_of(&events[i]).source) {
+            case INIT_EVENT_FORWARDED_SIGNAL:
+                forward_signals(signal_fd);
+                break;
+            case INIT_EVENT_CHILD:
+                collect_children(child_fd);
+                break;
+            case INIT_EVENT_TERMINAL:
+                terminal_relay();
+                break;
+            default:
+                end_sandbox(128 + SIGKILL);
+            }
+        }
+    }
+}
+
+/*
+ * Core keeps the listener too. If the monitor ends, a refused call therefore stays blocked until
+ * the sandbox is gone, where it would otherwise return.
+ */
+static void keep_own_descriptors(const struct host_setup *setup, int child_fd, int listener) {
+    const int own[] = {STDIN_FILENO,
+                       STDOUT_FILENO,
+                       STDERR_FILENO,
+                       report_fd,
+                       event_set,
+                       child_fd,
+                       listener,
+                       setup->alive_fd,
+                       setup->sandbox->core.signal_fd,
+                       plan->manager.core_fd,
+                       plan->manager.beacon_fd,
+                       plan->join.lifeline_fd};
+    int kept[MAX_KEPT_DESCRIPTORS];
+    const int *end = terminal_list_descriptors(mempcpy(kept, own, sizeof own));
+    keep_only_descriptors(kept, (size_t)(end - kept));
+}
+
+void init_main(const struct host_setup *setup) {
+    must(setsid(), "start the guest's session");
+    enter_network();
+    if (plan_uses_host_network(plan)) {
+        network_prepare_guest(setup->socket);
+    }
+    enter_files();
+    wait_for_monitor(setup->socket);
+    become_private_process("liteshield-core");
+
+    int signal_fd = setup->sandbox->core.signal_fd;
+    events_create();
+    watch_if_open(signal_fd, INIT_EVENT_FORWARDED_SIGNAL);
+    watch_if_open(plan->manager.core_fd, INIT_EVENT_ORPHANED);
+    watch_if_open(plan->join.lifeline_fd, INIT_EVENT_ORPHANED);
+    int child_fd = watch_children();
+    terminal_open(INIT_EVENT_TERMINAL);
+
+    int listener = host_workload_start(setup->sandbox);
+    send_descriptor(setup->socket, listener);
+    secrets_forget();
+    keep_own_descriptors(setup, child_fd, listener);
+    drop_capabilities(1U << CAP_KILL); /* The workload may be another user. */
+    install_filter(&plan->filters[ROLE_CORE]);
+    serve(signal_fd, child_fd);
+}

@@ -1,0 +1,202 @@
+/*
+ * The monitor holds the listener of the workload's filter. It lets a call go ahead only on the word
+ * of its number and registers, which the guest cannot change meanwhile, never of guest memory.
+ */
+#include "host/engine.h"
+
+#include "confine/descriptors.h"
+#include "confine/fail.h"
+#include "confine/namespaces.h"
+#include "confine/privileges.h"
+#include "host/callers.h"
+#include "host/network.h"
+#include "host/procfs.h"
+#include "host/watch.h"
+
+#include <linux/capability.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+enum {
+    EVENT_BATCH = 32,
+    MAX_KEPT_DESCRIPTORS = 256,
+    NOTIF_SET_FLAGS = 0x40082104, /* Linux 6.6 */
+    NOTIF_SYNC_WAKE_UP = 1,
+};
+
+static int listener = -1;
+static uint64_t *hits; /* for each rule */
+static size_t first_rules[SYSCALL_LIMIT];
+
+static bool holds(const struct comparison *comparison, const struct seccomp_data *data) {
+    uint64_t argument = data->args[comparison->index] & comparison->mask;
+    const bool results[TEST_COUNT] = {
+        [TEST_EQUAL] = argument == comparison->value,
+        [TEST_NOT_EQUAL] = argument != comparison->value,
+        [TEST_LESS] = (argument < comparison->value),
+        [TEST_AT_MOST] = argument <= comparison->value,
+        [TEST_GREATER] = (argument > comparison->value),
+        [TEST_AT_LEAST] = argument >= comparison->value,
+    };
+    return results[comparison->test];
+}
+
+static bool matches(const struct plan_call_rule *rule, const struct seccomp_data *data) {
+    for (size_t i = 0; i < rule->comparison_count; i++) {
+        if (!holds(&rule->comparisons[i], data)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static void answer(const struct seccomp_notif *call, int error) {
+    struct seccomp_notif_resp response = {
+        .id = call->id, .error = -error, .flags = error ? 0 : SECCOMP_USER_NOTIF_FLAG_CONTINUE};
+    ioctl(listener, SECCOMP_IOCTL_NOTIF_SEND, &response); /* It may have been killed meanwhile. */
+}
+
+/* The launcher reads the totals, so it need only be told as they double. */
+static void report_rule(const struct seccomp_notif *call, size_t index) {
+    const struct plan_call_rule *rule = &plan->host.rules[index];
+    atomic_fetch_add(&shared->reports.refusals[rule->syscall], 1);
+    uint64_t count = ++hits[index];
+    if (count & (count - 1)) {
+        return;
+    }
+    struct request_header caller = caller_describe(call);
+    report_violation(&caller, (int64_t)index, rule->verdict == CALL_AUDITED);
+}
+
+/* The first execve is core's own, of the policy's command. Nothing else runs before it. */
+static bool starts_workload(const struct seccomp_notif *call) {
+    static bool has_started;
+    bool is_first = !has_started && call->data.nr == SYS_execve;
+    has_started = true;
+    return is_first;
+}
+
+static void decide(const struct seccomp_notif *call) {
+    uint32_t number = (uint32_t)call->data.nr;
+    size_t index = number < SYSCALL_LIMIT ? first_rules[number] : plan->host.rule_count;
+    bool is_audited = false;
+    for (; index < plan->host.rule_count && plan->host.rules[index].syscall == number; index++) {
+        const struct plan_call_rule *rule = &plan->host.rules[index];
+        if (!matches(rule, &call->data) || (is_audited && rule->verdict == CALL_AUDITED)) {
+            continue;
+        }
+        switch (rule->verdict) {
+        case CALL_AUDITED:
+            report_rule(call, index);
+            is_audited = true;
+            continue;
+        case CALL_REFUSED:
+        case CALL_PROBED:
+            report_rule(call, index);
+            answer(call, rule->verdict == CALL_REFUSED ? EPERM : ENOSYS);
+            return;
+        case CALL_SOCKET:
+            network_take_call(call);
+            return;
+        case CALL_WATCHED:
+            watch_paths(call);
+            answer(call, 0);
+            return;
+        default:
+            answer(call, rule->verdict == CALL_ALLOWED ? 0 : ENOSYS);
+            return;
+        }
+    }
+    answer(call, ENOSYS);
+}
+
+static void take_call(uint32_t events) {
+    struct seccomp_notif call = {0};
+    if (!(events & EPOLLIN)) { /* Its last process is gone. */
+        events_control(EPOLL_CTL_DEL, listener, 0, (struct event_tag){0});
+    } else if (ioctl(listener, SECCOMP_IOCTL_NOTIF_RECV, &call) < 0) {
+        return; /* The caller was interrupted. */
+    } else if (starts_workload(&call)) {
+        answer(&call, 0);
+    } else {
+        decide(&call);
+    }
+}
+
+static _Noreturn void serve(int alive_fd) {
+    bool has_network = plan_uses_host_network(plan);
+    for (bool has_ended = false; !has_ended || (has_network && !network_has_drained());) {
+        struct epoll_event events[EVENT_BATCH];
+        int count =
+            epoll_wait(event_set, events, EVENT_BATCH, has_network ? network_timeout() : -1);
+        for (int i = 0; i < count; i++) {
+            struct event_tag tag = event_tag_of(&events[i]);
+            if (tag.source == MONITOR_EVENT_CALL) {
+                take_call(events[i].events);
+            } else if (tag.source == MONITOR_EVENT_WORKLOAD_ENDED) {
+                events_control(EPOLL_CTL_DEL, alive_fd, 0, tag);
+                has_ended = true;
+            } else {
+                network_handle_event(tag, events[i].events);
+            }
+        }
+    }
+    _exit(0);
+}
+
+/* These count only over the sandbox's own processes and the files that they can reach. */
+static uint64_t kept_capabilities(void) {
+    uint64_t kept = 0;
+    for (size_t i = 0; i < plan->host.rule_count; i++) {
+        if (plan->host.rules[i].verdict == CALL_WATCHED) {
+            kept |= 1U << CAP_SYS_PTRACE | 1U << CAP_DAC_READ_SEARCH;
+        } else if (plan->host.rules[i].verdict == CALL_SOCKET) {
+            kept |= 1U << CAP_SYS_PTRACE;
+        }
+    }
+    return kept;
+}
+
+static void index_rules(void) {
+    hits = must_allocate(plan->host.rule_count, sizeof *hits);
+    for (size_t i = plan->host.rule_count; i-- > 0;) {
+        first_rules[plan->host.rules[i].syscall] = i;
+    }
+}
+
+static void keep_own_descriptors(const struct host_setup *setup) {
+    const int own[] = {STDERR_FILENO, report_fd, event_set, setup->socket, setup->alive_fd};
+    int kept[MAX_KEPT_DESCRIPTORS];
+    int *end = mempcpy(kept, own, sizeof own);
+    end = plan_uses_host_network(plan) ? network_list_descriptors(end) : end;
+    keep_only_descriptors(kept, (size_t)(end - kept));
+}
+
+void monitor_main(const struct host_setup *setup) {
+    events_create();
+    index_rules();
+    if (plan_uses_host_network(plan)) {
+        network_start(&setup->sandbox->net, setup->socket);
+    }
+    enter_root(procfs_make_for_monitor());
+    keep_own_descriptors(setup);
+    become_private_process("liteshield-mon");
+    drop_capabilities(kept_capabilities());
+    if (write(setup->socket, "", 1) < 0) {
+        _exit(EXIT_SANDBOX_FAILED); /* Core has said why. */
+    }
+
+    listener = receive_descriptor(setup->socket);
+    close(setup->socket);
+    ioctl(listener, NOTIF_SET_FLAGS, NOTIF_SYNC_WAKE_UP); /* Without it, answers are slower. */
+    events_must_watch(listener, EPOLLIN, (struct event_tag){.source = MONITOR_EVENT_CALL});
+    events_must_watch(setup->alive_fd, EPOLLIN,
+                      (struct event_tag){.source = MONITOR_EVENT_WORKLOAD_ENDED});
+    if (plan_uses_host_network(plan)) {
+        network_attach(listener);
+    }
+    install_filter(&plan->filters[ROLE_MONITOR]);
+    serve(setup->alive_fd);
+}

@@ -1,0 +1,122 @@
+#include "host/procfs.h"
+
+#include "confine/descriptors.h"
+#include "confine/fail.h"
+#include "confine/namespaces.h"
+#include "host/backstage.h"
+#include "host/mount_points.h"
+#include "host/places.h"
+#include "host/sysctls.h"
+#include "services/service.h"
+
+#include <ctype.h>
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <mntent.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mount.h>
+#include <unistd.h>
+
+static const char *const shown[] = {
+    ".",    "..",   "cpuinfo", "filesystems", "loadavg",     "meminfo", "mounts",  "net",
+    "self", "stat", "sys",     "sysvipc",     "thread-self", "uptime",  "version",
+};
+
+static char **host_mount_points;
+static size_t host_mount_count;
+
+static int make_writable(const char *option, const char *value) {
+    AUTO_CLOSE int context = (int)must(fsopen("proc", FSOPEN_CLOEXEC), "create a procfs");
+    must(fsconfig(context, FSCONFIG_SET_STRING, option, value, 0), "configure a procfs");
+    must(fsconfig(context, FSCONFIG_CMD_CREATE, NULL, NULL, 0), "create a procfs");
+    return mount_procfs(context, 0);
+}
+
+/* Read-only, because user 0 needs no capability to change the host's settings in it. */
+int procfs_make_for_guest(void) {
+    int procfs = make_writable("hidepid", "ptraceable");
+    sysctls_apply(procfs);
+    make_mount_read_only(procfs);
+    return procfs;
+}
+
+int procfs_make_for_monitor(void) {
+    int procfs = make_writable("subset", "pid");
+    make_mount_read_only(procfs);
+    return procfs;
+}
+
+static bool is_shown(const char *name) {
+    for (size_t i = 0; i < sizeof shown / sizeof *shown; i++) {
+        if (strcmp(name, shown[i]) == 0) {
+            return true;
+        }
+    }
+    return isdigit((unsigned char)name[0]);
+}
+
+void procfs_mask(const char *path) {
+    if (!plan_has_mount(plan, MOUNT_PROC)) {
+        return;
+    }
+    DIR *listing = opendir(path);
+    if (!listing) {
+        fail(NULL, "cannot list /proc: %s", strerror(errno));
+    }
+    for (const struct dirent *entry; (entry = readdir(listing));) {
+        if (!is_shown(entry->d_name)) {
+            AUTO_CLOSE int target = openat(dirfd(listing), entry->d_name, O_PATH | O_NOFOLLOW);
+            cover((int)must(target, "cover a file in /proc"));
+        }
+    }
+    closedir(listing);
+}
+
+int procfs_copy_for(const struct plan_mount *mount) {
+    AUTO_CLOSE int copy =
+        (int)must(open(backstage_attach(tree_copy(AT_FDCWD, "/proc")), O_PATH), "copy /proc");
+    for (size_t i = 0; i < plan->mount_count; i++) {
+        const struct plan_mount *inner = &plan->mounts[i];
+        if (inner != mount && place_of(inner) && path_is_within(place_of(inner), place_of(mount))) {
+            const char *below = place_of(inner) + strlen(place_of(mount));
+            AUTO_CLOSE int target = openat(copy, below + (*below == '/'), O_PATH | O_NOFOLLOW);
+            if (target >= 0) {
+                cover(target);
+            }
+        }
+    }
+    return tree_copy(copy, "");
+}
+
+void procfs_list_hosts(void) {
+    FILE *mounts = setmntent("/proc/self/mounts", "re");
+    must(mounts ? 0 : -1, "list the host's mounts");
+    for (const struct mntent *entry; (entry = getmntent(mounts));) {
+        if (strcmp(entry->mnt_type, "proc") == 0) {
+            host_mount_points = must_grow(host_mount_points, host_mount_count, sizeof(char *));
+            host_mount_points[host_mount_count++] = must_copy(entry->mnt_dir);
+        }
+    }
+    endmntent(mounts);
+}
+
+void procfs_cover_hosts(const struct plan_mount *mount, const char *real_source) {
+    for (size_t i = 0; i < host_mount_count; i++) {
+        const char *point = host_mount_points[i];
+        if (path_is_within(real_source, point)) {
+            fail("use a mount of type proc", "cannot mount %s: it is the host's procfs (%s)",
+                 mount->data, mount->origin);
+        }
+        if (path_is_within(point, real_source)) {
+            char path[2 * PATH_MAX];
+            (void)snprintf(path, sizeof path, "%s/%s", place_of(mount),
+                           point + strlen(real_source));
+            AUTO_CLOSE int target = tree_open(path, O_PATH | O_NOFOLLOW);
+            if (target >= 0) { /* or else something covers it already, or closes the way to it */
+                cover(target);
+            }
+        }
+    }
+}

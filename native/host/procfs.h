@@ -1,0 +1,20 @@
+/* The guest's /proc, the settings made through it, and the host's /proc kept out of mounts. */
+#pragma once
+
+#include "plan/plan.h"
+
+/* The calling process's, detached and read-only. It shows only what the reader could trace. */
+int procfs_make_for_guest(void);
+
+/* The same with all processes, and nothing else. */
+int procfs_make_for_monitor(void);
+
+/* Backstage: covers all that describes the host, apart from what ordinary programs read. */
+void procfs_mask(const char *path);
+
+/* Backstage: a copy for one of the plan's proc mounts, with the paths hidden in it covered. */
+int procfs_copy_for(const struct plan_mount *mount);
+
+/* The first runs while the host's files are in sight, the second once the mount is in the tree. */
+void procfs_list_hosts(void);
+void procfs_cover_hosts(const struct plan_mount *mount, const char *real_source);

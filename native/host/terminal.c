@@ -1,0 +1,174 @@
+#include "host/terminal.h"
+
+#include "confine/fail.h"
+#include "services/events.h"
+#include "services/service.h"
+
+#include <asm/termbits.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+enum {
+    RELAY_SIZE = 4096
+};
+
+/* One direction. Bytes wait here only while the other end takes none. */
+struct flow {
+    char bytes[RELAY_SIZE];
+    size_t start;
+    size_t end;
+};
+
+static int outer = -1; /* the caller's terminal, opened anew so that it can be non-blocking */
+static int master = -1;
+static int slave = -1;
+static bool is_relayed[STREAM_COUNT];
+static bool is_raw;
+static struct termios callers_modes;
+static struct flow typed;
+static struct flow shown;
+
+static const struct plan_mount *find_dev(void) {
+    const struct plan_mount *mount = plan_mount_at(plan, "/dev");
+    return mount && mount->type == MOUNT_DEV ? mount : NULL;
+}
+
+static bool is_same_terminal(int fd) {
+    const struct boot_stream *streams = shared->boot.streams;
+    return streams[fd].terminal && same_file(file_identity_of(&streams[fd].status),
+                                             file_identity_of(&streams[STDIN_FILENO].status));
+}
+
+/* A terminal that is not the launcher's own has no background, as under `compose exec`. */
+static bool is_in_background(void) {
+    pid_t foreground = tcgetpgrp(STDIN_FILENO);
+    return foreground >= 0 && foreground != getpgrp();
+}
+
+void terminal_prepare(void) {
+    if (!is_same_terminal(STDIN_FILENO) || !is_same_terminal(STDOUT_FILENO) || !find_dev() ||
+        is_in_background()) {
+        return;
+    }
+    const int flags = O_RDWR | O_NONBLOCK | O_NOCTTY;
+    outer = open("/proc/self/fd/0", flags);
+    if (outer < 0 && tcgetpgrp(STDIN_FILENO) >= 0) {
+        outer = open("/dev/tty", flags); /* After su, it is another user's. */
+    }
+    for (int fd = 0; fd < STREAM_COUNT && outer >= 0; fd++) {
+        is_relayed[fd] = is_same_terminal(fd);
+    }
+    /* The launcher then lets a suspended workload go on only in the foreground. */
+    shared->reports.terminal_readers[0] = outer >= 0;
+}
+
+static void copy_size(void) {
+    struct winsize size;
+    if (ioctl(outer, TIOCGWINSZ, &size) == 0) {
+        ioctl(master, TIOCSWINSZ, &size);
+    }
+}
+
+static void make_raw(void) {
+    if (is_raw || ioctl(outer, TCGETS, &callers_modes) < 0) {
+        return;
+    }
+    struct termios raw = callers_modes;
+    raw.c_iflag &= ~(tcflag_t)(IGNBRK | BRKINT | PARMRK | ISTRIP | INLCR | IGNCR | ICRNL | IXON);
+    raw.c_lflag &= ~(tcflag_t)(ECHO | ECHONL | ICANON | ISIG | IEXTEN);
+    raw.c_oflag &= ~(tcflag_t)OPOST;
+    raw.c_cc[VMIN] = 1;
+    raw.c_cc[VTIME] = 0;
+    is_raw = ioctl(outer, TCSETS, &raw) == 0;
+}
+
+void terminal_open(uint32_t source) {
+    if (outer < 0) {
+        return;
+    }
+    master = (int)must(open("/dev/ptmx", O_RDWR | O_NONBLOCK | O_NOCTTY), "create a terminal");
+    must(ioctl(master, TIOCSPTLCK, &(int){0}), "create a terminal");
+    slave = (int)must(ioctl(master, TIOCGPTPEER, O_RDWR | O_NOCTTY), "create a terminal");
+    must(ioctl(slave, TIOCSCTTY, 0), "give the workload its terminal");
+    if (plan->identities.count > 0) {
+        must(fchown(slave, plan->identities.list[0].uid, -1), "give the workload its terminal");
+    }
+    must(ioctl(outer, TCGETS, &callers_modes), "read the terminal's modes");
+    must(ioctl(slave, TCSETS, &callers_modes), "set the terminal's modes");
+    copy_size();
+    for (int fd = 0; fd < STREAM_COUNT; fd++) {
+        must(is_relayed[fd] ? dup2(slave, fd) : 0, "give the workload its terminal");
+    }
+    events_must_watch(outer, EPOLLIN | EPOLLOUT | EPOLLET, (struct event_tag){.source = source});
+    events_must_watch(master, EPOLLIN | EPOLLOUT | EPOLLET, (struct event_tag){.source = source});
+    make_raw();
+}
+
+int *terminal_list_descriptors(int *list) {
+    *list++ = outer;
+    *list++ = master;
+    *list++ = slave;
+    return list;
+}
+
+void terminal_take_foreground(void) {
+    if (slave >= 0) {
+        must(ioctl(slave, TIOCSPGRP, &(pid_t){WORKLOAD_PID}), "put the workload in the foreground");
+    }
+}
+
+/* Moves bytes until one end would block. What an end that has gone away cannot take is dropped. */
+static void pump(struct flow *flow, int from, int to) {
+    for (;;) {
+        if (flow->start == flow->end) {
+            ssize_t count = read(from, flow->bytes, sizeof flow->bytes);
+            if (count <= 0) {
+                return;
+            }
+            flow->start = 0;
+            flow->end = (size_t)count;
+        }
+        ssize_t written = write(to, flow->bytes + flow->start, flow->end - flow->start);
+        if (written < 0 && errno == EAGAIN) {
+            return;
+        }
+        flow->start = written < 0 ? flow->end : flow->start + (size_t)written;
+    }
+}
+
+void terminal_relay(void) {
+    if (is_raw) { /* Otherwise the job is suspended, and the terminal is the shell's. */
+        pump(&typed, outer, master);
+        pump(&shown, master, outer);
+    }
+}
+
+bool terminal_follow_signal(int number) {
+    if (master >= 0 && (number == SIGCONT || number == SIGWINCH)) {
+        copy_size();
+    }
+    if (master >= 0 && number == SIGCONT) {
+        make_raw();
+        terminal_relay();
+    }
+    return master >= 0 && number == SIGWINCH;
+}
+
+int terminal_foreground_group(void) {
+    pid_t group = 0;
+    return master >= 0 && ioctl(master, TIOCGPGRP, &group) == 0 ? group : 0;
+}
+
+void terminal_release(void) {
+    if (is_raw) {
+        ioctl(outer, FIONBIO, &(int){0});
+        pump(&shown, master, outer);
+        ioctl(outer, FIONBIO, &(int){1});
+        ioctl(outer, TCSETS, &callers_modes);
+        is_raw = false;
+    }
+}

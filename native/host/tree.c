@@ -1,0 +1,145 @@
+#include "host/tree.h"
+
+#include "confine/descriptors.h"
+#include "confine/fail.h"
+#include "confine/namespaces.h"
+#include "host/backstage.h"
+#include "host/devices.h"
+#include "host/mount_points.h"
+#include "host/places.h"
+#include "host/procfs.h"
+#include "services/fs/sources.h"
+#include "services/service.h"
+
+#include <fcntl.h>
+#include <sched.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/mount.h>
+#include <unistd.h>
+
+enum {
+    VIEW_NAME_SIZE = 32
+};
+
+/* A manager reads a secret back by this name. */
+static void name_view(const struct plan_mount *mount, char name[VIEW_NAME_SIZE]) {
+    (void)snprintf(name, VIEW_NAME_SIZE, "view-%td", mount - plan->mounts);
+}
+
+static int make_tree(const struct plan_mount *mount, const struct source *source) {
+    char name[VIEW_NAME_SIZE];
+    switch (mount->type) {
+    case MOUNT_TMPFS:
+        return make_tmpfs("1777", mount->size);
+    case MOUNT_VIEW:
+        name_view(mount, name);
+        return file_make(name, 0644, mount->data, mount->data_size);
+    case MOUNT_PROC:
+        return tree_copy(AT_FDCWD, "/proc");
+    case MOUNT_DEV:
+        return devices_make();
+    default:
+        return source->tree;
+    }
+}
+
+static void add_mount(const struct plan_mount *mount, const struct source *source) {
+    char place[PATH_MAX] = "";
+    int tree = make_tree(mount, source);
+    if (mount->type == MOUNT_HIDDEN) {
+        hide(mount->path, mount->origin, place);
+    } else if (source->link_target) {
+        put_link(mount->path, source->link_target, mount->origin, place);
+    } else if (tree >= 0) {
+        put_tree(mount->path, tree, mount->origin, place);
+    }
+    place_set(mount, place);
+    if (mount->type == MOUNT_HOST && tree >= 0) {
+        procfs_cover_hosts(mount, source->real_path);
+    }
+}
+
+/* Or else the workload could move a mount aside, and put files of its own in its place. */
+static void pin_directories_above(const char *place) {
+    char path[PATH_MAX];
+    (void)snprintf(path, sizeof path, "%s", place);
+    for (char *slash; (slash = strrchr(path, '/')) != path;) {
+        *slash = '\0';
+        const struct plan_mount *holder = mount_holding(path);
+        if (holder && holder->writable && !holder->audited && strcmp(place_of(holder), path) != 0) {
+            AUTO_CLOSE int directory = tree_open(path, O_PATH | O_DIRECTORY);
+            directory_pin((int)must(directory, "keep a mount in its place"));
+        }
+    }
+}
+
+int tree_enter(int procfs) {
+    const struct source *sources = sources_open();
+    procfs_list_hosts();
+    devices_open();
+    int backstage = backstage_enter(procfs);
+    procfs_mask("/proc");
+    for (size_t i = 0; i < plan->mount_count; i++) {
+        add_mount(&plan->mounts[i], &sources[i]);
+    }
+    close(directory_ensure(plan->workdir, "workdir"));
+    for (size_t i = 0; i < plan->mount_count; i++) {
+        if (place_of(&plan->mounts[i])) {
+            pin_directories_above(place_of(&plan->mounts[i]));
+        }
+    }
+    backstage_leave();
+    return backstage;
+}
+
+/* Nothing is looked up through a link: the workload may have changed where those lead. */
+static void replace_procfs(const struct plan_mount *mount, int tree) {
+    AUTO_CLOSE int target =
+        (int)must(open_without_links(place_of(mount), O_PATH), "find the workload's /proc");
+    attach_mount(tree, target, "");
+    close(tree);
+}
+
+void tree_join(int procfs) {
+    for (size_t i = 0; i < plan->join.placement_count; i++) {
+        const struct plan_mount *mount = plan_mount_at(plan, plan->join.placements[i].path);
+        if (!mount) {
+            fail(NULL, "the plan lacks the workload's mount at %s", plan->join.placements[i].path);
+        }
+        place_set(mount, plan->join.placements[i].place);
+    }
+    backstage_enter(procfs);
+    procfs_mask("/proc");
+    int *trees = must_allocate(plan->mount_count, sizeof *trees);
+    for (size_t i = 0; i < plan->mount_count; i++) {
+        trees[i] = plan->mounts[i].type == MOUNT_PROC ? procfs_copy_for(&plan->mounts[i]) : -1;
+    }
+    backstage_leave();
+    must(setns(plan->join.namespace_fd, CLONE_NEWNS), "enter the workload's mounts");
+    must(unshare(CLONE_NEWNS), "copy the workload's mounts");
+    for (size_t i = 0; i < plan->mount_count; i++) {
+        if (trees[i] >= 0) {
+            replace_procfs(&plan->mounts[i], trees[i]);
+        }
+    }
+}
+
+void tree_hand_over(int backstage) {
+    AUTO_CLOSE int namespace =
+        (int)must(openat(backstage, "proc/self/ns/mnt", O_RDONLY), "open the mount namespace");
+    AUTO_CLOSE int layout = (int)must(memfd_create("liteshield-layout", 0), "describe the mounts");
+    for (size_t i = 0; i < plan->mount_count; i++) {
+        const struct plan_mount *mount = &plan->mounts[i];
+        char name[VIEW_NAME_SIZE];
+        name_view(mount, name);
+        if (place_of(mount)) {
+            must(dprintf(layout, "%s%c%s%c%s%c%c", mount->path, 0, name, 0, place_of(mount), 0, 0),
+                 "describe the mounts");
+        }
+    }
+    send_descriptor(plan->manager.fs_fd, namespace);
+    send_descriptor(plan->manager.fs_fd, backstage);
+    send_descriptor(plan->manager.fs_fd, layout);
+}

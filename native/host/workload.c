@@ -1,0 +1,159 @@
+#include "host/workload.h"
+
+#include "confine/fail.h"
+#include "confine/privileges.h"
+#include "host/identity.h"
+#include "host/landlock.h"
+#include "host/terminal.h"
+#include "launcher/cgroups.h"
+#include "launcher/scheduling.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/close_range.h>
+#include <sched.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <time.h>
+#include <unistd.h>
+
+enum {
+    EXIT_NOT_EXECUTABLE = 126,
+    EXIT_NOT_FOUND = 127,
+    POLL_NANOS = 100 * 1000,
+};
+
+/*
+ * Once its filter is installed, the policy may leave the process no call but execve and exit_group.
+ * It therefore talks to core through this page, which execve takes away.
+ */
+static struct progress {
+    _Atomic int listener; /* Core polls it. */
+    int error;            /* Core reads these two after it has waited for the process. */
+    bool program_exists;
+} * progress;
+
+static const char *command;
+
+static bool is_searched(void) {
+    return command[0] && !strchr(command, '/');
+}
+
+static const char *search_path(char **environment) {
+    for (char **variable = environment; *variable; variable++) {
+        if (strncmp(*variable, "PATH=", strlen("PATH=")) == 0) {
+            return *variable + strlen("PATH=");
+        }
+    }
+    return "/usr/local/bin:/usr/bin:/bin";
+}
+
+/* The first executable file of that name, or else the first file, on which execve then fails. */
+static void find_program(char **environment, char program[PATH_MAX]) {
+    (void)snprintf(program, PATH_MAX, "%s", is_searched() ? "" : command);
+    char *directories = is_searched() ? must_copy(search_path(environment)) : NULL;
+    for (const char *directory; (directory = strsep(&directories, ":"));) {
+        char candidate[PATH_MAX];
+        struct stat status;
+        (void)snprintf(candidate, sizeof candidate, "%s/%s", *directory ? directory : ".", command);
+        if (stat(candidate, &status) < 0) {
+            continue;
+        }
+        bool runs = S_ISREG(status.st_mode) && eaccess(candidate, X_OK) == 0;
+        if (runs || !*program) {
+            memcpy(program, candidate, PATH_MAX);
+        }
+        if (runs) {
+            break;
+        }
+    }
+    progress->program_exists = eaccess(program, F_OK) == 0;
+}
+
+/* Undoes what the launcher has changed for its own sake. */
+static void restore_callers_state(const struct sandbox *sandbox) {
+    const struct boot *boot = &shared->boot;
+    umask(boot->umask);
+    must(setrlimit(RLIMIT_NOFILE, &boot->limits[RLIMIT_NOFILE]), "limit open files");
+    if (boot->ignored_signals >> (SIGCHLD - 1) & 1) {
+        (void)signal(SIGCHLD, SIG_IGN);
+    }
+    for (int fd = 0; fd < STREAM_COUNT; fd++) {
+        must(fcntl(fd, F_SETFD, boot->streams[fd].open ? 0 : FD_CLOEXEC), "pass a stream on");
+    }
+    must(syscall(SYS_close_range, STREAM_COUNT, ~0U, CLOSE_RANGE_CLOEXEC), "close descriptors");
+    sigprocmask(SIG_SETMASK, &sandbox->caller_mask, NULL);
+}
+
+static _Noreturn void become_workload(const struct sandbox *sandbox) {
+    cgroups_enter(CGROUP_GUEST);
+    must(unshare(CLONE_NEWCGROUP), "create the sandbox's cgroup namespace");
+    must(setpgid(0, 0), "start the workload's process group");
+    terminal_take_foreground();
+    scheduling_yield_to_launcher();
+    landlock_confine();
+    identity_assume();
+    if (chdir(plan->workdir) < 0) {
+        fail(NULL, "cannot enter the workdir %s: %s", plan->workdir, strerror(errno));
+    }
+    char program[PATH_MAX];
+    char **environment = boot_environment();
+    find_program(environment, program);
+    restore_callers_state(sandbox);
+
+    progress->listener = install_listening_filter(&plan->filters[ROLE_GUEST]);
+    execve(program, sandbox->command, environment);
+    progress->error = errno;
+    _exit(errno == ENOENT || errno == ENOTDIR ? EXIT_NOT_FOUND : EXIT_NOT_EXECUTABLE);
+}
+
+int host_workload_start(const struct sandbox *sandbox) {
+    command = sandbox->command[0];
+    progress =
+        mmap(NULL, sizeof *progress, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    must(progress == MAP_FAILED ? -1 : 0, "share a page with the workload");
+    if (must(syscall(SYS_clone, CLONE_FILES | SIGCHLD, 0, 0, 0, 0), "start the workload") == 0) {
+        become_workload(sandbox);
+    }
+    for (siginfo_t ended = {0}; !progress->listener;) {
+        if (ended.si_pid) { /* If it has exited, it has said why. */
+            _exit(ended.si_code == CLD_EXITED ? EXIT_SANDBOX_FAILED : 128 + ended.si_status);
+        }
+        nanosleep(&(struct timespec){.tv_nsec = POLL_NANOS}, NULL);
+        must(waitid(P_PID, WORKLOAD_PID, &ended, WEXITED | WNOHANG | WNOWAIT),
+             "start the workload");
+    }
+    return progress->listener;
+}
+
+static const char *explain_failure(int error) {
+    switch (error) {
+    case ENOENT:
+    case ENOTDIR:
+        if (progress->program_exists) {
+            return "its interpreter is not found in the sandbox's mounts";
+        }
+        return is_searched() ? "not found in the sandbox's PATH"
+                             : "not found in the sandbox's mounts";
+    case EACCES:
+        return "permission denied: it is not an executable file";
+    case ENOEXEC:
+        return "it is neither an x86-64 program nor a script that starts with #!";
+    case ELOOP:
+        return "too many links or interpreters";
+    default:
+        return strerrordesc_np(error);
+    }
+}
+
+void host_workload_explain_end(void) {
+    if (progress->error) {
+        char text[1024];
+        (void)snprintf(text, sizeof text, "cannot run \"%.512s\": %s", command,
+                       explain_failure(progress->error));
+        report_send(&(struct report_details){.kind = REPORT_CANNOT_RUN, .text = text});
+    }
+}

@@ -1,0 +1,429 @@
+# The host engine's part of the catalogue. There, a syscall that the policy allows goes to the kernel as it is.
+
+# Blocked calls that a policy may allow by name. The others would undo the sandbox, or do nothing in a user namespace.
+grantable: [
+  adjtimex, bpf, chroot, clock_adjtime, get_thread_area, io_cancel, io_destroy, io_getevents, io_pgetevents, io_setup,
+  io_submit, kcmp, landlock_add_rule, landlock_create_ruleset, landlock_restrict_self, lsm_get_self_attr,
+  lsm_list_modules, memfd_secret, migrate_pages, modify_ldt, move_pages, name_to_handle_at, perf_event_open, personality,
+  pidfd_getfd, process_madvise, process_mrelease, process_vm_readv, process_vm_writev, ptrace, remap_file_pages, seccomp,
+  set_mempolicy_home_node, set_thread_area, unshare, userfaultfd,
+]
+
+# What `capabilities` can hold. Each counts only over the sandbox's own users, files, processes and network.
+capabilities:
+  chown: 0
+  dac_override: 1
+  dac_read_search: 2
+  fowner: 3
+  fsetid: 4
+  kill: 5
+  setgid: 6
+  setuid: 7
+  setpcap: 8
+  net_bind_service: 10
+  net_broadcast: 11
+  net_admin: 12
+  net_raw: 13
+  ipc_owner: 15
+  sys_chroot: 18
+  sys_ptrace: 19
+
+# The beginnings of the sysctls that Linux keeps for each network or IPC namespace.
+sysctls: [net.core.somaxconn, net.ipv4., net.ipv6., net.unix., kernel.msg, kernel.sem, kernel.shm, fs.mqueue.]
+
+# Arguments that are refused although their call is allowed.
+#   calls     the position of the argument in each call. Only the bits of `mask` count, by default the low 32
+#   one_of    the values that pass; or `none_of`, those that do not. With neither, none passes
+#   when      by position, values that other arguments must have for the guard to apply
+#   lifts     an entry of `allow` with `eq` on that argument admits its value
+#   unless    a capability that removes the guard
+#   needs     a fact of the plan without which it is left out: `lasting` is a writable host mount or an overlay
+#   probe     the refusal is ENOSYS and no violation
+guards:
+  - why: new namespaces open privileged kernel code to the caller
+    calls: {clone: 0}
+    mask: 0x7e020000
+    one_of: [0]
+  - why: new namespaces open privileged kernel code to the caller
+    calls: {unshare: 0}
+    mask: 0x7e020080
+    one_of: [0]
+  - why: this request can put input into a terminal, take the console over or load a line discipline
+    calls: {ioctl: 1}
+    none_of: [0x5412, 0x541c, 0x541d, 0x5423] # TIOCSTI, TIOCLINUX, TIOCCONS, TIOCSETD
+  - why: ordinary programs do without this option
+    calls: {prctl: 0}
+    lifts: true
+    one_of: [
+      1, 2, 3, 4, 7, 8, 15, 16, # PDEATHSIG, DUMPABLE, KEEPCAPS and NAME, to set and get
+      21, 22, 23, 24, 27, 28, 38, 39, 47, 65, 66, # SECCOMP, CAPBSET, SECUREBITS, NO_NEW_PRIVS, CAP_AMBIENT, MDWE
+      29, 30, 36, 37, 40, 41, 42, # TIMERSLACK, CHILD_SUBREAPER, GET_TID_ADDRESS, THP_DISABLE
+      52, 78, 0x41555856, 0x53564d41, 0x59616d61, # GET_SPECULATION_CTRL, FUTEX_HASH, GET_AUXV, SET_VMA, SET_PTRACER
+    ]
+  - why: priority inheritance has a record of kernel bugs
+    calls: {futex: 1}
+    mask: 0xfffffe7f
+    lifts: true
+    probe: true
+    none_of: [6, 7, 8, 11, 12, 13]
+  - why: no network namespace holds this family
+    calls: {socket: 0, socketpair: 0}
+    none_of: [40] # VSOCK
+  - why: this socket family is rarely used kernel code
+    calls: {socket: 0, socketpair: 0}
+    lifts: true
+    one_of: [0, 1, 2, 10, 16, 17] # UNSPEC, UNIX, INET, INET6, NETLINK, PACKET
+  - why: packet sockets take a capability
+    calls: {socket: 0, socketpair: 0}
+    unless: net_raw
+    none_of: [17]
+  - why: raw sockets take a capability
+    calls: {socket: 1}
+    when: {0: [2, 10]}
+    mask: 0xf
+    unless: net_raw
+    none_of: [3, 10] # RAW, PACKET
+  - why: this protocol is rarely used kernel code
+    calls: {socket: 2, socketpair: 2}
+    when: {0: [2, 10]}
+    lifts: true
+    none_of: [33, 115, 132, 256, 262] # DCCP, L2TP, SCTP, SMC, MPTCP
+  - why: of netlink, only routing is open
+    calls: {socket: 2, socketpair: 2}
+    when: {0: [16]}
+    lifts: true
+    probe: true
+    one_of: [0]
+  - &set_id
+    why: a set-ID file would work on the host too
+    calls: {chmod: 1, fchmod: 1, fchmodat: 2, fchmodat2: 2, creat: 1, mknod: 1, mknodat: 2, open: 2, openat: 3}
+    needs: lasting
+    unless: fsetid
+    mask: 0o4000
+    one_of: [0]
+  - {<<: *set_id, mask: 0o2010, one_of: [0, 0o10, 0o2000]}
+  - why: no filter can see whether it makes a set-ID file
+    calls: {openat2: 0}
+    needs: lasting
+    unless: fsetid
+    probe: true
+
+# The calls whose paths the monitor looks at: those that `change` under `watch_files`, and all in an audit.
+# One that `opens` has the position of its flags.
+watched:
+  opens: {open: 1, openat: 2}
+  change: [
+    chmod, chown, creat, fchmodat, fchmodat2, fchownat, lchown, link, linkat, mkdir, mkdirat, mknod, mknodat, openat2,
+    removexattr, rename, renameat, renameat2, rmdir, setxattr, symlink, symlinkat, truncate, unlink, unlinkat, utime,
+    utimensat, utimes,
+  ]
+  look: [
+    access, chdir, execve, execveat, faccessat, faccessat2, lstat, newfstatat, readlink, readlinkat, stat, statfs, statx,
+  ]
+
+# As in syscalls.yaml. The supervisor's are there. The fact `watch` means that some call is watched.
+host_calls:
+  core:
+    epoll_wait: {why: Sleeps until a signal or a process's death}
+    wait4: {why: Collects the workload and orphans}
+    kill: {why: Forwards signals. Its PID namespace holds only the guest}
+    read: {why: "Takes forwarded signals and SIGCHLD, and relays the terminal"}
+    write: {why: "Sends reports to the launcher, and relays the terminal"}
+    ioctl:
+      why: Sets the terminals' modes and size. Nothing that injects input is allowed
+      args: {1: {one_of: [0x5401, 0x5402, 0x540f, 0x5413, 0x5414, 0x5421]}}
+      # TCGETS, TCSETS, TIOCGPGRP, TIOCGWINSZ, TIOCSWINSZ, FIONBIO
+    exit_group: {why: Ends the process}
+  monitor:
+    epoll_wait: {why: Sleeps until a call is refused}
+    epoll_ctl: {why: Stops watching what has ended}
+    ioctl:
+      why: Receives and answers notifications
+      args: {1: {one_of: [0xc0502100, 0xc0182101]}} # NOTIF_RECV, _SEND
+    openat: {why: "Opens the caller's name and ID in its root, a read-only procfs"}
+    read: {why: Reads them}
+    close: {why: Closes them}
+    write: {why: Sends reports to the launcher}
+    process_vm_readv: {needs: watch, why: Reads a path from the caller}
+    openat2:
+      needs: watch
+      why: Follows it in the workload's tree
+    readlinkat: {needs: watch, why: Spells where it leads}
+    exit_group: {why: Ends the process}
+
+# How many bits of each argument the kernel reads, if fewer than 64: `i` is 32 and `s` 16. A condition compares only
+# those, or else a caller could slip past it by setting the others.
+widths:
+  read: "i"
+  write: "i"
+  open: "-is"
+  close: "i"
+  fstat: "i"
+  poll: "-ii"
+  lseek: "i-i"
+  mmap: "--iii"
+  rt_sigaction: "i"
+  rt_sigprocmask: "i"
+  ioctl: "ii"
+  pread64: "i"
+  pwrite64: "i"
+  readv: "i-i"
+  writev: "i-i"
+  access: "-i"
+  select: "i"
+  msync: "--i"
+  madvise: "--i"
+  shmget: "i-i"
+  shmat: "i-i"
+  shmctl: "ii"
+  dup: "i"
+  dup2: "ii"
+  getitimer: "i"
+  alarm: "i"
+  setitimer: "i"
+  sendfile: "ii"
+  socket: "iii"
+  connect: "i-i"
+  accept: "i"
+  sendto: "i--i-i"
+  recvfrom: "i--i"
+  sendmsg: "i-i"
+  recvmsg: "i-i"
+  shutdown: "ii"
+  bind: "i-i"
+  listen: "ii"
+  getsockname: "i"
+  getpeername: "i"
+  socketpair: "iii"
+  setsockopt: "iii-i"
+  getsockopt: "iii"
+  clone: "i"
+  exit: "i"
+  wait4: "i-i"
+  kill: "ii"
+  semget: "iii"
+  semop: "i-i"
+  semctl: "iii"
+  msgget: "ii"
+  msgsnd: "i--i"
+  msgrcv: "i---i"
+  msgctl: "ii"
+  fcntl: "ii"
+  flock: "ii"
+  fsync: "i"
+  fdatasync: "i"
+  ftruncate: "i"
+  getdents: "i-i"
+  fchdir: "i"
+  mkdir: "-s"
+  creat: "-s"
+  readlink: "--i"
+  chmod: "-s"
+  fchmod: "is"
+  chown: "-ii"
+  fchown: "iii"
+  lchown: "-ii"
+  umask: "i"
+  getrlimit: "i"
+  getrusage: "i"
+  ptrace: "-i"
+  syslog: "i-i"
+  setuid: "i"
+  setgid: "i"
+  setpgid: "ii"
+  setreuid: "ii"
+  setregid: "ii"
+  getgroups: "i"
+  setgroups: "i"
+  setresuid: "iii"
+  setresgid: "iii"
+  getpgid: "i"
+  setfsuid: "i"
+  setfsgid: "i"
+  getsid: "i"
+  rt_sigqueueinfo: "ii"
+  mknod: "-si"
+  personality: "i"
+  ustat: "i"
+  fstatfs: "i"
+  sysfs: "i"
+  getpriority: "ii"
+  setpriority: "iii"
+  sched_setparam: "i"
+  sched_getparam: "i"
+  sched_setscheduler: "ii"
+  sched_getscheduler: "i"
+  sched_get_priority_max: "i"
+  sched_get_priority_min: "i"
+  sched_rr_get_interval: "i"
+  mlockall: "i"
+  modify_ldt: "i"
+  prctl: "i"
+  arch_prctl: "i"
+  setrlimit: "i"
+  umount2: "-i"
+  swapon: "-i"
+  reboot: "iii"
+  sethostname: "-i"
+  setdomainname: "-i"
+  iopl: "i"
+  ioperm: "--i"
+  quotactl: "i-i"
+  readahead: "i"
+  setxattr: "----i"
+  lsetxattr: "----i"
+  fsetxattr: "i---i"
+  fgetxattr: "i"
+  flistxattr: "i"
+  fremovexattr: "i"
+  tkill: "ii"
+  futex: "-ii--i"
+  sched_setaffinity: "ii"
+  sched_getaffinity: "ii"
+  io_setup: "i"
+  epoll_create: "i"
+  getdents64: "i-i"
+  semtimedop: "i-i"
+  fadvise64: "i--i"
+  timer_create: "i"
+  timer_settime: "ii"
+  timer_gettime: "i"
+  timer_getoverrun: "i"
+  timer_delete: "i"
+  clock_settime: "i"
+  clock_gettime: "i"
+  clock_getres: "i"
+  clock_nanosleep: "ii"
+  exit_group: "i"
+  epoll_wait: "i-ii"
+  epoll_ctl: "iii"
+  tgkill: "iii"
+  mbind: "--i--i"
+  set_mempolicy: "i"
+  mq_open: "-is"
+  mq_timedsend: "i--i"
+  mq_timedreceive: "i"
+  mq_notify: "i"
+  mq_getsetattr: "i"
+  waitid: "ii-i"
+  add_key: "----i"
+  request_key: "---i"
+  keyctl: "i"
+  ioprio_set: "iii"
+  ioprio_get: "ii"
+  inotify_add_watch: "i-i"
+  inotify_rm_watch: "ii"
+  migrate_pages: "i"
+  openat: "i-is"
+  mkdirat: "i-s"
+  mknodat: "i-si"
+  fchownat: "i-iii"
+  futimesat: "i"
+  newfstatat: "i--i"
+  unlinkat: "i-i"
+  renameat: "i-i"
+  linkat: "i-i-i"
+  symlinkat: "-i"
+  readlinkat: "i--i"
+  fchmodat: "i-s"
+  faccessat: "i-i"
+  pselect6: "i"
+  ppoll: "-i"
+  get_robust_list: "i"
+  splice: "i-i--i"
+  tee: "ii-i"
+  sync_file_range: "i--i"
+  vmsplice: "i--i"
+  move_pages: "i----i"
+  utimensat: "i--i"
+  epoll_pwait: "i-ii"
+  signalfd: "i"
+  timerfd_create: "ii"
+  eventfd: "i"
+  fallocate: "ii"
+  timerfd_settime: "ii"
+  timerfd_gettime: "i"
+  accept4: "i--i"
+  signalfd4: "i--i"
+  eventfd2: "ii"
+  epoll_create1: "i"
+  dup3: "iii"
+  pipe2: "-i"
+  inotify_init1: "i"
+  preadv: "i-i"
+  pwritev: "i-i"
+  rt_tgsigqueueinfo: "iii"
+  perf_event_open: "-iii"
+  recvmmsg: "i-ii"
+  fanotify_init: "ii"
+  fanotify_mark: "ii-i"
+  prlimit64: "ii"
+  name_to_handle_at: "i---i"
+  open_by_handle_at: "i-i"
+  clock_adjtime: "i"
+  syncfs: "i"
+  sendmmsg: "i-ii"
+  setns: "ii"
+  process_vm_readv: "i"
+  process_vm_writev: "i"
+  kcmp: "iii"
+  sched_setattr: "i-i"
+  sched_getattr: "i-ii"
+  renameat2: "i-i-i"
+  seccomp: "ii"
+  getrandom: "--i"
+  memfd_create: "-i"
+  bpf: "i-i-i"
+  execveat: "i---i"
+  userfaultfd: "i"
+  membarrier: "iii"
+  mlock2: "--i"
+  copy_file_range: "i-i--i"
+  preadv2: "i-i--i"
+  pwritev2: "i-i--i"
+  pkey_mprotect: "---i"
+  pkey_free: "i"
+  statx: "i-ii"
+  rseq: "-iii"
+  pidfd_send_signal: "ii-i"
+  io_uring_setup: "i"
+  io_uring_enter: "iiii"
+  io_uring_register: "ii-i"
+  open_tree: "i-i"
+  move_mount: "i-i-i"
+  fsopen: "-i"
+  fsconfig: "ii--i"
+  fsmount: "iii"
+  fspick: "i-i"
+  pidfd_open: "ii"
+  close_range: "iii"
+  openat2: "i"
+  pidfd_getfd: "iii"
+  faccessat2: "i-ii"
+  process_madvise: "i-iii"
+  epoll_pwait2: "i-i"
+  mount_setattr: "i-i"
+  quotactl_fd: "iii"
+  landlock_create_ruleset: "--i"
+  landlock_add_rule: "ii-i"
+  landlock_restrict_self: "ii"
+  memfd_secret: "i"
+  process_mrelease: "ii"
+  futex_waitv: "-ii-i"
+  cachestat: "i--i"
+  fchmodat2: "i-si"
+  futex_wake: "--ii"
+  futex_wait: "---i-i"
+  futex_requeue: "-iii"
+  statmount: "---i"
+  listmount: "---i"
+  lsm_get_self_attr: "i--i"
+  lsm_set_self_attr: "i-ii"
+  lsm_list_modules: "--i"
+  setxattrat: "i-i"
+  getxattrat: "i-i"
+  listxattrat: "i-i"
+  removexattrat: "i-i"
+  open_tree_attr: "i-i"
+  file_getattr: "i---i"
+  file_setattr: "i---i"
