@@ -1,4 +1,4 @@
-# make setup | build | lint | format | test | test-compose | test-backends | test-images | test-fleet | test-stack | conformance | demo | bench | docs | clean
+# make setup | build | lint | format | test | test-compose | test-backends | test-images | test-fleet | test-stack | test-switch | conformance | demo | bench | docs | clean
 
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 
@@ -20,7 +20,7 @@ TEST_WORKERS = $(shell echo $$(($$(nproc) < 8 ? $$(nproc) + 1 : 8)))
 COMPOSE_TESTS = $(filter-out %/test_shop_example.py %/test_limits.py,$(wildcard tests/e2e/compose/test_*.py))
 BACKENDS = tmpfs- or overlay- or changes-
 
-.PHONY: build setup lint lint-python lint-c lint-ansible format test test-compose test-backends test-images test-fleet test-stack test-cgroup2 conformance demo bench docs clean
+.PHONY: build setup lint lint-python lint-c lint-ansible format test test-compose test-backends test-images test-fleet test-stack test-switch test-cgroup2 conformance demo bench docs clean
 
 build: setup
 	@$(LOCKED) $(MAKE) --no-print-directory --silent .venv/installed
@@ -89,6 +89,12 @@ STACK_APPLICATIONS = nginx tls_clients postgresql
 
 test-stack: build
 	pytest -n $(TEST_WORKERS) --network-mode stack tests/stack $(STACK_TESTS:%=tests/e2e/test_%.py) \
+		$(STACK_APPLICATIONS:%=tests/e2e/applications/test_%.py) $(PYTEST_ARGS)
+
+# The same under `mode: switch`, with every variant of its conformance and the race at full length.
+test-switch: build
+	LITESHIELD_TEST_SWITCH=all pytest -n $(TEST_WORKERS) --network-mode switch tests/conformance/test_switched.py \
+		tests/e2e/test_switch.py $(STACK_TESTS:%=tests/e2e/test_%.py) \
 		$(STACK_APPLICATIONS:%=tests/e2e/applications/test_%.py) $(PYTEST_ARGS)
 
 test-cgroup2: build

@@ -25,6 +25,7 @@ groups:
 #           `owners` is a writable host mount under `user` or `users`
 #           Under `mode: stack` net has `stack` in place of the first three, which go to the carrier as `carried_...`,
 #           and `host_streams` only with a door or `unix`. In other modes it always has that
+#           `switch` is `mode: switch`
 #   args    conditions by argument position, which must all hold:
 #             one_of: [values], optionally under `mask`; without a mask all 64 bits are compared
 #             any_bit: at least one of these bits is set
@@ -114,6 +115,53 @@ host_calls:
     fsync:
       why: Flushes a standard stream that is a file
       args: {0: {one_of: [0, 1, 2]}}
+    # Net hands in only connected TCP sockets. Nothing here may take an address, or change where one leads.
+    take_socket:
+      call: recvmsg
+      always: true
+      needs: switch
+      why: Takes a connected socket from net
+      args: {0: {one_of: [7]}}
+    receive:
+      call: recvfrom
+      always: true
+      needs: switch
+      why: Reads a socket that net handed in
+      args: {3: {mask: 0xffffffdd, one_of: [0]}, 4: {one_of: [0]}} # at most MSG_PEEK and MSG_TRUNC; no address
+    send:
+      call: sendto
+      always: true
+      needs: switch
+      why: Writes a socket that net handed in, with no address and no Fast Open
+      args: {3: {mask: 0xffff3f7f, one_of: [0]}, 4: {one_of: [0]}} # at most MSG_EOR, MSG_NOSIGNAL and MSG_MORE
+    poll_sockets: {call: ppoll, always: true, needs: switch, why: Waits for those sockets}
+    make_host_set: {call: epoll_create1, always: true, needs: switch, why: "Watches many of them, and hears wake-ups meanwhile"}
+    change_host_set: {call: epoll_ctl, always: true, needs: switch, why: Adds a socket to such a set}
+    harvest_host_set: {call: epoll_wait, always: true, needs: switch, why: Takes such a set's events}
+    ring_bell:
+      call: write
+      always: true
+      needs: switch
+      why: Wakes a thread that is waiting for sockets
+      args: {0: {mask: 0xffffffffffffffe0, one_of: [32]}} # the eventfds at 32 to 63
+    shut_down:
+      call: shutdown
+      needs: switch
+      why: Half closes a socket that net handed in
+      args: {0: {any_bit: 0xffff8}}
+    count_queued: {call: ioctl, needs: switch, why: Counts a socket's queued bytes, args: {1: {one_of: [0x5411, 0x541b]}}} # TIOCOUTQ, FIONREAD
+    # SO_SNDBUF, SO_RCVBUF, SO_KEEPALIVE, SO_OOBINLINE, SO_PRIORITY. With SO_LINGER, net's close could block.
+    set_socket_option: {call: setsockopt, needs: switch, why: &tune Tunes a socket that net handed in, args: {1: {one_of: [1]}, 2: {one_of: [7, 8, 9, 10, 12]}}}
+    # TCP_NODELAY, _MAXSEG, _CORK, _KEEPIDLE, _KEEPINTVL, _KEEPCNT, _QUICKACK, _USER_TIMEOUT, _NOTSENT_LOWAT
+    set_tcp_option: {call: setsockopt, needs: switch, why: *tune, args: {1: {one_of: [6]}, 2: {one_of: [1, 2, 3, 4, 5, 6, 12, 18, 25]}}}
+    # IP_TOS and IP_TTL; IPV6_UNICAST_HOPS and IPV6_TCLASS
+    set_ip_option: {call: setsockopt, needs: switch, why: *tune, args: {1: {one_of: [0]}, 2: &ip_options {one_of: [1, 2]}}}
+    set_ipv6_option: {call: setsockopt, needs: switch, why: *tune, args: {1: {one_of: [41]}, 2: &ipv6_options {one_of: [16, 67]}}}
+    # The same, and SO_ERROR, TCP_INFO and TCP_CONGESTION
+    get_socket_option: {call: getsockopt, needs: switch, why: &ask "Reads such a socket's options, error and statistics", args: {1: {one_of: [1]}, 2: {one_of: [4, 7, 8, 9, 10, 12]}}}
+    get_tcp_option: {call: getsockopt, needs: switch, why: *ask, args: {1: {one_of: [6]}, 2: {one_of: [1, 2, 3, 4, 5, 6, 11, 12, 13, 18, 25]}}}
+    get_ip_option: {call: getsockopt, needs: switch, why: *ask, args: {1: {one_of: [0]}, 2: *ip_options}}
+    get_ipv6_option: {call: getsockopt, needs: switch, why: *ask, args: {1: {one_of: [41]}, 2: *ipv6_options}}
   core:
     epoll_wait: {always: true, why: "Sleeps until a request, a signal or a process's death"}
     epoll_ctl: {always: true, why: Watches processes and standard streams}
@@ -209,6 +257,19 @@ host_calls:
       needs: publish_udp
       why: Answers a client of a published UDP port
       args: {2: {one_of: [0]}} # no flags, so it cannot connect a TCP socket
+    hand_in:
+      call: sendmsg
+      always: true
+      needs: switch
+      why: Hands a connected socket to the guest
+      args: {2: {one_of: [0]}}
+    finish: {call: shutdown, always: true, needs: switch, why: "Ends a connection, whatever copies the guest has"}
+    reset:
+      call: setsockopt
+      always: true
+      needs: switch
+      why: Passes on a reset
+      args: {1: {one_of: [1]}, 2: {one_of: [13]}} # SO_LINGER
     door_accept: {call: accept4, always: true, needs: door, why: Takes clients of the door}
     unix_socket:
       call: socket
@@ -356,7 +417,7 @@ syscalls:
   rt_sigaction: {number: 13, class: non-delegable, service: kernel, groups: [basic, signal], support: full}
   rt_sigprocmask: {number: 14, class: non-delegable, service: kernel, groups: [basic, signal], support: full}
   rt_sigreturn: {number: 15, class: non-delegable, service: kernel, groups: [basic, signal], support: full}
-  ioctl: {number: 16, class: delegable, service: core, groups: [file-io], support: partial, operations: [core_control_terminal], note: "FIONREAD, FIONBIO, FIOASYNC, FIOCLEX, FIONCLEX, and those of terminals and network interfaces"}
+  ioctl: {number: 16, class: delegable, service: core, groups: [file-io], support: partial, host: [count_queued], operations: [core_control_terminal], note: "FIONREAD, FIONBIO, FIOASYNC, FIOCLEX, FIONCLEX, and those of terminals and network interfaces"}
   pread64: {number: 17, class: delegable, service: fs, groups: [file-io], support: full}
   pwrite64: {number: 18, class: delegable, service: fs, groups: [file-io], support: full, host: [pwrite64], operations: [fs_write]}
   readv: {number: 19, class: delegable, service: fs, groups: [file-io], support: full}
@@ -388,14 +449,14 @@ syscalls:
   recvfrom: {number: 45, class: delegable, service: net, groups: [network-io], support: partial, note: "No urgent data"}
   sendmsg: {number: 46, class: delegable, service: net, groups: [network-io], support: partial, note: "No urgent data; control messages on Unix sockets only"}
   recvmsg: {number: 47, class: delegable, service: net, groups: [network-io], support: partial, note: "No urgent data; control messages on Unix sockets only"}
-  shutdown: {number: 48, class: delegable, service: net, groups: [network-io], support: full, operations: [net_half_close]}
+  shutdown: {number: 48, class: delegable, service: net, groups: [network-io], support: full, host: [shut_down], operations: [net_half_close]}
   bind: {number: 49, class: delegable, service: net, groups: [network-io], support: full}
   listen: {number: 50, class: delegable, service: net, groups: [network-io], support: full}
   getsockname: {number: 51, class: delegable, service: net, groups: [network-io], support: full}
   getpeername: {number: 52, class: delegable, service: net, groups: [network-io], support: full}
   socketpair: {number: 53, class: delegable, service: net, groups: [network-io], support: partial, note: "Unix sockets"}
-  setsockopt: {number: 54, class: delegable, service: net, groups: [network-io], support: partial, note: "Tuning options are stored and have no effect on a ring"}
-  getsockopt: {number: 55, class: delegable, service: net, groups: [network-io], support: partial, note: "Tuning options are stored and have no effect on a ring"}
+  setsockopt: {number: 54, class: delegable, service: net, groups: [network-io], support: partial, host: [set_socket_option, set_tcp_option, set_ip_option, set_ipv6_option], note: "Tuning options are stored and have no effect on a ring"}
+  getsockopt: {number: 55, class: delegable, service: net, groups: [network-io], support: partial, host: [get_socket_option, get_tcp_option, get_ip_option, get_ipv6_option], note: "Tuning options are stored and have no effect on a ring"}
   clone: {number: 56, class: non-delegable, service: kernel, groups: [threads, process], support: partial, host: [clone, exit], note: "No namespaces; only threads share descriptor tables"}
   fork: {number: 57, class: non-delegable, service: kernel, groups: [process], support: full, host: [clone]}
   vfork: {number: 58, class: non-delegable, service: kernel, groups: [process], support: full, host: [clone]}

@@ -30,6 +30,10 @@ void ipc_wake_net(void) {
     write_eventfd(NET_WAKE_FD);
 }
 
+void ipc_ring_bell(uint32_t bell) {
+    write_eventfd(FIRST_BELL_FD + (int)bell);
+}
+
 void wake_core(void) {
     write_eventfd(CORE_WAKE_FD);
 }

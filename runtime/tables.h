@@ -145,9 +145,10 @@ struct description {
     int32_t owner; /* who gets SIGIO, as for kill */
     int64_t offset;
     union {
-        _Atomic uint64_t counter;     /* of an eventfd */
-        _Atomic uint64_t signals;     /* the mask of a signal descriptor */
-        union process_status process; /* of a pidfd, while it lives */
+        _Atomic uint64_t counter;        /* of an eventfd */
+        _Atomic uint64_t signals;        /* the mask of a signal descriptor */
+        _Atomic uint32_t host_additions; /* of an epoll set: see net/host_epoll.c */
+        union process_status process;    /* of a pidfd, while it lives */
     };
 
     uint8_t owner_signal;
@@ -210,6 +211,10 @@ struct socket {
     struct address peer;
     struct address routed; /* the last place outside that its datagrams could go to */
     bool leaves_sandbox;   /* a Unix stream whose other end is net's */
+    /* These three are for net/switched.h. */
+    _Atomic bool has_passed_options;
+    uint16_t first_number; /* the descriptor by which it was connected or accepted */
+    _Atomic int32_t kept_error;
     uint32_t netlink_port;
     uint32_t netlink_groups;
     uint32_t next_on_port;
@@ -260,7 +265,8 @@ struct epoll_item {
     int32_t fd;
     uint32_t events;
     uint64_t data;
-    uint32_t next; /* on the same endpoint */
+    uint32_t next;   /* on the same endpoint */
+    bool is_counted; /* in its set's host_additions */
 };
 
 /* A descriptor on its way through a Unix socket. */

@@ -60,6 +60,17 @@ struct spinning {
     uint32_t rounds;
 };
 
+/* See net/host_poll.h. */
+struct host_wait {
+    struct pollfd *entries;
+    uint32_t count;
+    uint32_t next_answer;
+    bool has_answers;
+    bool is_incomplete; /* Something could not be watched. */
+    int ear;            /* the epoll set in which it hears its bell, or 0 */
+    uint32_t bell;
+};
+
 struct thread {
     struct registers registers; /* the program's, while the runtime serves a call */
     struct thread *self;        /* GS points here, and the runtime's stack ends here */
@@ -94,7 +105,8 @@ struct thread {
     guest_ptr robust_list;
     char name[NAME_SIZE];
     _Atomic uint32_t in_use;
-    struct thread *next; /* every thread block of the address space; none is ever unmapped */
+    struct thread *next;        /* every thread block of the address space; none is ever unmapped */
+    struct host_wait host_wait; /* It stays with the block. */
 };
 
 _Static_assert(offsetof(struct thread, registers.rdi) == THREAD_RDI, "see layout.h");

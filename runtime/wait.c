@@ -7,17 +7,17 @@
 #include <linux/futex.h>
 
 /* The keeper wakes others whenever it is woken, so it shares its bucket with nobody. */
-static uint32_t own_bucket(void) {
+uint32_t wait_bucket(void) {
     uint32_t slot = current_thread()->slot;
     return slot % WAIT_BUCKETS == KEEPER_SLOT && slot != KEEPER_SLOT ? 0 : slot % WAIT_BUCKETS;
 }
 
 struct wait wait_begin(void) {
-    return (struct wait){atomic_load(&shared->buckets[own_bucket()].word) & ~1U};
+    return (struct wait){atomic_load(&shared->buckets[wait_bucket()].word) & ~1U};
 }
 
 void wait_on(uint32_t endpoint) {
-    set_bit(endpoint_at(endpoint)->sleepers, own_bucket());
+    set_bit(endpoint_at(endpoint)->sleepers, wait_bucket());
 }
 
 static long futex_wait(_Atomic uint32_t *word, uint32_t value, int flags, int64_t deadline) {
@@ -32,7 +32,7 @@ static long futex_wait(_Atomic uint32_t *word, uint32_t value, int flags, int64_
 }
 
 long wait_sleep(struct wait wait, int64_t deadline) {
-    _Atomic uint32_t *word = &shared->buckets[own_bucket()].word;
+    _Atomic uint32_t *word = &shared->buckets[wait_bucket()].word;
     if (current_thread()->pending) {
         return -EINTR;
     }
@@ -82,6 +82,9 @@ void wake_everyone(void) {
     for (uint32_t i = 0; i < smaller(WAIT_BUCKETS, tables()->thread_pool.extent); i++) {
         atomic_fetch_add(&shared->buckets[i].word, 2);
         ipc_wake_futex(&shared->buckets[i].word);
+        if (atomic_load(&shared->buckets[i].host_sleepers)) {
+            ipc_ring_bell(i % BELL_COUNT);
+        }
     }
     atomic_store(&shared->net.ports_changed, 1);
     ipc_wake_net();

@@ -12,6 +12,8 @@ struct wait {
     uint32_t count;
 };
 
+uint32_t wait_bucket(void);
+
 struct wait wait_begin(void);
 void wait_on(uint32_t endpoint);
 

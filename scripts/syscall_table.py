@@ -67,6 +67,7 @@ def _when(rule: HostRule) -> str:
         "owners": "`user` or `users` and a writable host mount",
         "door": "a door",
         "host_streams": "any socket of the host's",
+        "switch": "`mode: switch`",
         "stack": "`mode: stack`",
         "carried_publish": "a published TCP port",
         "carried_publish_udp": "a published UDP port",

@@ -21,7 +21,9 @@ ENVIRONMENT = {"PATH": "/usr/bin:/bin:/usr/sbin:/sbin", "HOME": "/tmp", "LANG": 
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
-    parser.addoption("--network-mode", choices=("proxy", "stack"), default="proxy", help="for bundles that say proxy")
+    parser.addoption(
+        "--network-mode", choices=("proxy", "switch", "stack"), default="proxy", help="for bundles that say proxy"
+    )
 
 
 @pytest.fixture(scope="session")

@@ -8,8 +8,9 @@ from rich.console import RenderableType
 from rich.text import Text
 
 from liteshield.cli.terminal import grid, show, text
-from liteshield.compiler.host_interface import CARRIER
+from liteshield.compiler.host_interface import CARRIER, GUEST
 from liteshield.compiler.launching import managed
+from liteshield.compiler.network import switch_facts
 from liteshield.compiler.plan import Decision, Filter, Mount, Plan
 from liteshield.compose.definition import Definition
 from liteshield.compose.explanation import additions
@@ -156,6 +157,19 @@ def _size(size: int) -> str:
 def _network(plan: Plan) -> Iterator[_Row]:
     leaving = "only allowed connections leave it" if plan.egress else "no connection leaves it"
     yield _entry(plan.network_mode, f"a private loopback; {leaving}")
+    if switch_facts(plan.engine, plan.network_mode):
+        calls = sorted(
+            {
+                rule.call
+                for each in plan.filters
+                if each.process == GUEST
+                for rule in each.rules
+                if rule.needs == "switch"
+            }
+        )
+        yield _entry(
+            "sockets", f"the guest holds its outside TCP sockets, and so has {', '.join(calls)}", style="yellow"
+        )
     if tap := plan.tap:
         routes = f", through {' and '.join(tap.gateways)}" if tap.gateways else ""
         yield _entry("tap", f"lwIP in net is {' and '.join(tap.addresses)} on {tap.name}{routes} ({tap.origin})")

@@ -52,9 +52,9 @@ def variable(text: str, environment: Mapping[bytes, bytes]) -> Layer:
 
 
 def network(ports: Sequence[str], destinations: Sequence[str], earlier: Sequence[Layer]) -> list[Layer]:
-    """--publish and --allow, which turn the mode `none` into `proxy` and leave `stack` as it is."""
+    """--publish and --allow, which turn the mode `none` into `proxy` and leave any other as it is."""
     stated = [layer.policy.network.mode for layer in earlier if layer.policy.network.mode]
-    mode: dict[str, Plain] = {} if stated[-1:] == ["stack"] else {"mode": "proxy"}
+    mode: dict[str, Plain] = {} if stated[-1:] in (["switch"], ["stack"]) else {"mode": "proxy"}
     return [
         _layer(f"--{key} {text}", {"network": {**mode, key: [text]}})
         for key, texts in (("publish", ports), ("allow", destinations))

@@ -10,7 +10,7 @@ from dataclasses import replace
 
 from liteshield.compiler.host.planner import with_host_filters
 from liteshield.compiler.host_interface import CARRIER, NET, plan_filters
-from liteshield.compiler.network import network_facts
+from liteshield.compiler.network import network_facts, switch_facts
 from liteshield.compiler.plan import Door, Filter, Plan
 from liteshield.errors import LiteShieldError, quoted
 
@@ -78,5 +78,6 @@ def _attach(plan: Plan, door: Door) -> Plan:
 
 def _net_filter(plan: Plan) -> list[Filter]:
     facts = network_facts(plan.mounts, plan.publish, plan.egress, plan.audit, plan.door, plan.link)
+    facts |= switch_facts(plan.engine, plan.network_mode)
     filters = plan_filters((), plan.operations, facts, plan.on_violation)
     return [process for process in filters if process.process in (NET, CARRIER)]

@@ -9,7 +9,7 @@ from liteshield.compiler.doors import joining
 from liteshield.compiler.host.planner import decide_for_host, with_host_filters
 from liteshield.compiler.host_interface import permitted_operations, plan_filters
 from liteshield.compiler.mounts import file_facts
-from liteshield.compiler.network import network_facts
+from liteshield.compiler.network import network_facts, switch_facts
 from liteshield.compiler.plan import Decision, Filter, Plan
 from liteshield.policy.catalogue import Operation
 from liteshield.policy.merging import MergedPolicy
@@ -21,6 +21,9 @@ def joined_plan(plan: Plan) -> Plan:
         # The workload holds the tap, and the host's network is not the one that its rules are about.
         inside = tuple(entry for entry in plan.egress if plan.door and plan.door.leads_to(entry[0]))
         plan = replace(plan, tap=None, egress=inside, audit=False)
+    if switch_facts(plan.engine, plan.network_mode):
+        # A health check or a shell has no use for the speed, and so is not given the wider interface.
+        plan = replace(plan, network_mode="proxy")
     facts = {
         *file_facts(plan.mounts, has_users=bool(plan.user or plan.users)),
         *network_facts(plan.mounts, (), plan.egress, plan.audit, link=plan.link),

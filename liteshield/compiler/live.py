@@ -81,7 +81,7 @@ def _network(launched: Plan, new: Plan) -> Iterator[str]:
     def ways_out(plan: Plan) -> set[tuple[bool, str]]:
         return {(bool(plan.door and plan.door.leads_to(rule)), rule.protocol) for rule, _ in plan.egress}
 
-    if launched.link != new.link:
+    if launched.link != new.link or (launched.network_mode == "switch") != (new.network_mode == "switch"):
         yield "`network.mode` changes"
     doors = [plan.door and plan.door._replace(peers=()) for plan in (launched, new)]
     if doors[0] != doors[1]:

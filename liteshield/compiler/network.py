@@ -6,6 +6,7 @@ from liteshield.compiler.plan import Door, Link, Mount, Tap
 from liteshield.errors import LiteShieldError, Origin
 from liteshield.policy.destinations import Destination
 from liteshield.policy.merging import MergedPolicy
+from liteshield.policy.models import Engine, NetworkMode
 from liteshield.policy.tap import of_family
 from liteshield.policy.values import PublishedPort
 
@@ -78,6 +79,11 @@ def network_facts(
     if not link or not outside:
         return _with_streams(held)
     return {"stack", *_with_streams(held - outside), *(f"carried_{fact}" for fact in outside if link == "carrier")}
+
+
+def switch_facts(engine: Engine, mode: NetworkMode) -> set[str]:
+    """It does not depend on the rules, so that a live update can take the last one away."""
+    return {"switch"} if engine == "userspace" and mode == "switch" else set()
 
 
 def _with_streams(facts: set[str]) -> set[str]:

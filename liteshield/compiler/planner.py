@@ -11,7 +11,7 @@ from liteshield.compiler.host.planner import decide_for_host, with_host_filters
 from liteshield.compiler.host_interface import permitted_operations, plan_filters
 from liteshield.compiler.launching import with_cgroups
 from liteshield.compiler.mounts import file_facts, plan_images, plan_mounts
-from liteshield.compiler.network import network_facts, plan_egress, plan_ports, plan_tap
+from liteshield.compiler.network import network_facts, plan_egress, plan_ports, plan_tap, switch_facts
 from liteshield.compiler.plan import Decision, Limit, Mount, Plan, link_of
 from liteshield.compiler.scheduling import keep_to_cpus, plan_scheduling
 from liteshield.compiler.secrets import plan_secrets
@@ -24,9 +24,6 @@ MAX_USERS = 63
 
 def compile_policy(policy: MergedPolicy) -> Plan:
     """Raises `LiteShieldError` if the policy contradicts itself."""
-    if policy.network_mode == "switch" and policy.engine == "userspace":
-        message = "the userspace engine does not serve the network mode switch"
-        raise LiteShieldError(message, "set network.mode to proxy", policy.network_origin)
     check_engine(policy)
     decisions = decide_for_host(policy) if policy.engine == "host" else decide(policy)
     plan = _plan(policy, plan_mounts(policy), keep_to_cpus(decisions, policy), audit=False)
@@ -58,6 +55,7 @@ def _plan(policy: MergedPolicy, mounts: tuple[Mount, ...], decisions: tuple[Deci
     facts = {
         *file_facts(mounts, has_users=bool(policy.user or policy.users or root_image(policy.filesystem))),
         *network_facts(mounts, ports, egress, audit, link=link_of(policy.network_mode, tap)),
+        *switch_facts(policy.engine, policy.network_mode),
     }
     filters = plan_filters(served, operations, facts, policy.on_violation)
     plan = Plan(

@@ -149,11 +149,12 @@ def _last_of(
 
 
 def _network_mode(policies: Sequence[MergedPolicy], notes: list[str]) -> NetworkMode:
-    """`stack` is only ever chosen, whereas every recording says `proxy`."""
-    modes = {policy.network_mode for policy in policies}
-    if modes >= {"proxy", "stack"}:
-        notes.append("the policies differ in `network.mode`; stack is kept")
-    return "stack" if "stack" in modes else "proxy" if "proxy" in modes else "none"
+    """`stack` and `switch` are only ever chosen, whereas every recording says `proxy`. A tap needs the first."""
+    preferred: tuple[NetworkMode, ...] = ("stack", "switch", "proxy")
+    stated = [mode for mode in preferred if any(policy.network_mode == mode for policy in policies)]
+    if len(stated) > 1:
+        notes.append(f"the policies differ in `network.mode`; {stated[0]} is kept")
+    return stated[0] if stated else "none"
 
 
 def _resources(policies: Sequence[MergedPolicy], notes: list[str]) -> dict[str, tuple[float, Origin]]:

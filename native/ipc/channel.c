@@ -146,18 +146,22 @@ void endpoint_raise(uint32_t endpoint, struct wakeups *wakeups) {
     raise_nested(&raising, endpoint, 0);
 }
 
-static void wake_bucket(struct wait_bucket *bucket) {
+static void wake_bucket(uint32_t index) {
+    struct wait_bucket *bucket = &shared->buckets[index];
     if (atomic_fetch_add(&bucket->word, 2) & 1) {
         /* Clearing the bit changes the word, so a thread that set it just now will not sleep. */
         atomic_fetch_and(&bucket->word, ~1U);
         ipc_wake_futex(&bucket->word);
+    }
+    if (atomic_load(&bucket->host_sleepers)) {
+        ipc_ring_bell(index % BELL_COUNT);
     }
 }
 
 void wakeups_deliver(struct wakeups *wakeups) {
     for (int i = 0; i < WAIT_BUCKETS / 64; i++) {
         for (uint64_t owed = wakeups->buckets[i]; owed; owed &= owed - 1) {
-            wake_bucket(&shared->buckets[i * 64 + __builtin_ctzll(owed)]);
+            wake_bucket((uint32_t)(i * 64 + __builtin_ctzll(owed)));
         }
         wakeups->buckets[i] = 0;
     }

@@ -36,7 +36,14 @@ enum {
     RUNTIME_FD = 4,
     CORE_WAKE_FD = 5,
     NET_WAKE_FD = 6,
+    SOCKET_QUEUE_FD = 7, /* see switching.h */
     PINNED_FD_COUNT = 8,
+};
+
+/* Under `mode: switch`, the eventfds that wake threads that are waiting for host sockets. */
+enum {
+    FIRST_BELL_FD = 32,
+    BELL_COUNT = 32,
 };
 
 /* An unassigned syscall number, which seccomp turns into a notification for fs. */
@@ -143,6 +150,7 @@ struct watcher {
 /* Threads sleep on the bucket of their slot. Bit 0 says that one does; the rest counts wake-ups. */
 struct wait_bucket {
     _Alignas(64) _Atomic uint32_t word;
+    _Atomic uint32_t host_sleepers; /* They hear only the bucket's bell. */
 };
 
 /* Core raises these endpoints when a standard stream becomes ready. */
@@ -224,6 +232,12 @@ struct net_mailbox {
     bool joins; /* from the launcher: the loopback extends to a workload's */
 };
 
+struct switch_mailbox {
+    bool is_on;              /* from the launcher */
+    _Atomic uint32_t wanted; /* an endpoint, until net has put its socket in the queue */
+    _Atomic uint16_t arrivals[MAX_ENDPOINTS / 2]; /* counted under CHANNEL_WANTS_EDGES */
+};
+
 /* Lets a denied call wait for its message, which would otherwise land amid the program's own. */
 struct report_counts {
     _Atomic uint32_t sent;
@@ -242,6 +256,7 @@ struct shared {
     _Atomic uint32_t process_extent;
     _Atomic uint32_t watcher_extent;
     struct net_mailbox net;
+    struct switch_mailbox switching;
     struct fs_mailbox fs;
     struct core_mailbox core;
     _Atomic uint64_t processes[MAX_PROCESSES];      /* union process_status */
@@ -266,8 +281,9 @@ _Static_assert(sizeof(struct report_counts) <= 4096, "the launcher keeps one pag
 
 extern struct shared *shared;
 
-/* Each side supplies its own way to make these two host calls. */
+/* Each side supplies its own way to make these host calls. */
 void ipc_wake_futex(_Atomic uint32_t *word);
+void ipc_ring_bell(uint32_t bell);
 void ipc_wake_net(void);
 
 enum {

@@ -3,6 +3,7 @@
 
 #include "confine/descriptors.h"
 #include "confine/fail.h"
+#include "services/bells.h"
 #include "services/net/backend.h"
 #include "services/net/host_address.h"
 
@@ -34,7 +35,9 @@ static void enable(int fd, int level, int option) {
 static void set_options(int fd, bool is_tcp, bool is_v4) {
     if (is_tcp) {
         enable(fd, SOL_SOCKET, SO_REUSEADDR);
-        enable(fd, IPPROTO_TCP, TCP_NODELAY); /* Rings batch already. Connections inherit this. */
+        if (!plan_switches(plan)) {
+            enable(fd, IPPROTO_TCP, TCP_NODELAY); /* Rings batch already. Connections inherit it. */
+        }
     } else {
         /* A reply must come from the address that the client wrote to. */
         enable(fd, is_v4 ? IPPROTO_IP : IPPROTO_IPV6, is_v4 ? IP_PKTINFO : IPV6_RECVPKTINFO);
@@ -89,9 +92,23 @@ static int door_bind(const struct plan_door *door) {
     return fd;
 }
 
+/* Sockets go one way only, so the guest can send net nothing through it. */
+static void open_socket_queue(struct net_setup *net) {
+    int ends[2];
+    must(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK, 0, ends), "create a socket pair");
+    must(shutdown(ends[0], SHUT_RD), "make a socket pair one-way");
+    net->queue_fd = ends[0];
+    net->guest_queue_fd = ends[1];
+}
+
 void network_open(struct net_setup *net) {
     net->wake_fd = (int)must(eventfd(0, EFD_NONBLOCK), "create an eventfd");
-    net->link_fd = -1;
+    net->link_fd = net->queue_fd = net->guest_queue_fd = -1;
+    if (plan_switches(plan)) {
+        open_socket_queue(net);
+        bells_create();
+        shared->switching.is_on = true;
+    }
     if (plan_uses_stack(plan)) {
         stack_open_link(net);
     }

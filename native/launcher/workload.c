@@ -8,6 +8,7 @@
 #include "confine/fail.h"
 #include "confine/privileges.h"
 #include "launcher/cgroups.h"
+#include "services/bells.h"
 
 #include <fcntl.h>
 #include <string.h>
@@ -16,10 +17,13 @@
 
 /* Fills every pinned number, so that fs can never hand a file in at one of them. */
 static void pin_descriptors(const struct sandbox *sandbox) {
+    int queue = sandbox->net.guest_queue_fd;
     int sources[PINNED_FD_COUNT] = {
-        [SHARED_MEMORY_FD] = sandbox->memory_fd,  [RUNTIME_FD] = sandbox->runtime_fd,
-        [CORE_WAKE_FD] = sandbox->core.wake_fd,   [NET_WAKE_FD] = sandbox->net.wake_fd,
-        [NET_WAKE_FD + 1] = sandbox->net.wake_fd,
+        [SHARED_MEMORY_FD] = sandbox->memory_fd,
+        [RUNTIME_FD] = sandbox->runtime_fd,
+        [CORE_WAKE_FD] = sandbox->core.wake_fd,
+        [NET_WAKE_FD] = sandbox->net.wake_fd,
+        [SOCKET_QUEUE_FD] = queue >= 0 ? queue : sandbox->net.wake_fd,
     };
     /* A source may itself sit at a pinned number, so all move clear first. */
     for (int fd = STREAM_COUNT; fd < PINNED_FD_COUNT; fd++) {
@@ -28,7 +32,7 @@ static void pin_descriptors(const struct sandbox *sandbox) {
     for (int fd = STREAM_COUNT; fd < PINNED_FD_COUNT; fd++) {
         must(dup2(sources[fd], fd), "pin a descriptor");
     }
-    must(syscall(SYS_close_range, PINNED_FD_COUNT, ~0U, 0), "close inherited descriptors");
+    bells_pass_to_guest();
 }
 
 void workload_start(const struct sandbox *sandbox, int fs_socket) {

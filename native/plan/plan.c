@@ -589,6 +589,11 @@ bool plan_reaches_outside(const struct plan *plan) {
     return plan->audit || count_peer_rules(plan) < plan->rule_count;
 }
 
+bool plan_switches(const struct plan *plan) {
+    return plan->engine == ENGINE_USERSPACE && strcmp(plan->network_mode, "switch") == 0 &&
+           plan_needs_net(plan);
+}
+
 bool plan_uses_stack(const struct plan *plan) {
     return strcmp(plan->network_mode, "stack") == 0 &&
            (plan->port_count > 0 || plan_reaches_outside(plan));

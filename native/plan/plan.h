@@ -323,6 +323,9 @@ static inline bool plan_dials_unix_sockets(const struct plan *plan) {
     return plan_dials_doors(plan) || plan_has_host_sockets(plan);
 }
 
+/* Whether net hands sockets in to a runtime. */
+bool plan_switches(const struct plan *plan);
+
 /* Whether lwIP has anything to carry. */
 bool plan_uses_stack(const struct plan *plan);
 

@@ -32,9 +32,11 @@ struct net_setup {
     int listeners[MAX_PUBLISHED]; /* in the order of plan->ports */
     int door_fd;                  /* or -1, like the next */
     int offers_fd;                /* see socket_offers.h */
-    int link_fd;       /* under `mode: stack`, the tap or net's end of the carrier's link; or -1 */
-    int carrier_fd;    /* the other end */
-    uint16_t link_mtu; /* of a tap */
+    int link_fd;        /* under `mode: stack`, the tap or net's end of the carrier's link; or -1 */
+    int carrier_fd;     /* the other end */
+    uint16_t link_mtu;  /* of a tap */
+    int queue_fd;       /* under `mode: switch`, net's end of the socket queue; or -1 */
+    int guest_queue_fd; /* the other end */
     struct host_names names;
 };
 

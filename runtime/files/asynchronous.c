@@ -1,6 +1,7 @@
 #include "files/asynchronous.h"
 
 #include "files/transfer.h"
+#include "net/switched.h"
 #include "process/slots.h"
 #include "requests.h"
 #include "signals/descriptor.h"
@@ -12,7 +13,9 @@
 /* Returns whether anything has arrived, or become ready, since the last look. */
 static bool look(struct description *description) {
     struct end *end = end_at(description->endpoint);
-    uint32_t count = atomic_load(&endpoint_at(description->endpoint)->written);
+    uint32_t count = is_switched(description)
+                         ? switched_arrivals(description)
+                         : atomic_load(&endpoint_at(description->endpoint)->written);
     uint32_t events = file_poll(description, POLLIN | POLLOUT);
     bool is_new =
         (count != end->signalled_count && events & POLLIN) || events & ~end->signalled_events;
@@ -28,6 +31,7 @@ static bool look(struct description *description) {
 void asynchronous_switch(struct description *description) {
     tables_lock();
     if (!(atomic_fetch_xor(&description->flags, O_ASYNC) & O_ASYNC)) {
+        switched_ask_for_edges(description);
         look(description);
         bitset_add(&tables()->asynchronous, index_of(description));
         ipc_wake_keeper();

@@ -5,6 +5,8 @@
 #include "files/epoll.h"
 #include "files/fifo.h"
 #include "files/late_close.h"
+#include "net/host_epoll.h"
+#include "net/switched.h"
 #include "terminals/terminals.h"
 #include "text.h"
 
@@ -113,17 +115,8 @@ static bool pass_reference_to_holder(uint32_t index) {
 }
 
 static bool process_has_other_reference(const struct description *description) {
-    struct descriptor_table *table = current_process()->table;
-    uint32_t index = index_of(description);
-    if (description->references == 1) {
-        return false;
-    }
-    for (uint32_t i = 0; i < ANCHOR_COUNT + atomic_load(&table->extent); i++) {
-        if ((atomic_load(&table->entries[i]) & ENTRY_DESCRIPTION) == index) {
-            return true;
-        }
-    }
-    return find_hold(index | HOLD_OWNS_REFERENCE) != NULL;
+    return description->references > 1 && (descriptor_names(description) ||
+                                           find_hold(index_of(description) | HOLD_OWNS_REFERENCE));
 }
 
 void description_drop(struct description *description) {
@@ -132,6 +125,12 @@ void description_drop(struct description *description) {
     }
     if (direct_is_open(description) && !process_has_other_reference(description)) {
         direct_close(description);
+    }
+    if (switched_may_be_unused(description) && !process_has_other_reference(description)) {
+        switched_close(description);
+    }
+    if (host_epoll_is_open(description) && !process_has_other_reference(description)) {
+        host_epoll_close(description);
     }
     description_unreference(description);
 }

@@ -78,6 +78,7 @@ long descriptor_install(struct description *description, bool close_on_exec, uin
 long descriptor_install_pair(struct description *first, struct description *second,
                              bool close_on_exec, guest_ptr numbers);
 bool descriptor_is_available(void);
+bool descriptor_names(const struct description *description);
 uint32_t descriptor_limit(void);
 
 /* Makes a descriptor or an anchor name `description`, or nothing, and closes what it named. */

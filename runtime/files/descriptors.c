@@ -29,6 +29,16 @@ bool descriptor_is_available(void) {
     return available;
 }
 
+bool descriptor_names(const struct description *description) {
+    struct descriptor_table *table = current_process()->table;
+    for (uint32_t i = 0; i < ANCHOR_COUNT + atomic_load(&table->extent); i++) {
+        if ((atomic_load(&table->entries[i]) & ENTRY_DESCRIPTION) == index_of(description)) {
+            return true;
+        }
+    }
+    return false;
+}
+
 /* With the lock held. */
 static void set_entry(uint32_t table_index, struct description *description, bool close_on_exec) {
     struct process *process = current_process();

@@ -1,6 +1,7 @@
 #include "files/epoll.h"
 
 #include "files/ends.h"
+#include "net/host_epoll.h"
 
 #include <poll.h>
 
@@ -137,11 +138,16 @@ static uint32_t item_events(const struct epoll_item *item) {
     return wanted ? file_poll(description_at(item->description), wanted) & wanted : 0;
 }
 
+/* Its ready bit has to be set until the beginning of a harvest has seen it. */
+static bool awaits_host(const struct epoll_item *item) {
+    return !item->is_counted && host_epoll_is_needed_for(description_at(item->description));
+}
+
 static void arm(struct description *set, uint32_t index, struct epoll_event event) {
     struct epoll_item *item = item_at(index);
     item->data = event.data.u64;
     item->events = event.events | EPOLLERR | EPOLLHUP;
-    if (item_events(item)) {
+    if (item_events(item) || awaits_host(item)) {
         bitset_add(ready_bits(set), description_at(item->description)->endpoint);
         endpoint_raise(set->endpoint, &current_thread()->wakeups);
     }
@@ -202,7 +208,13 @@ static void harvest_endpoint(struct harvest *harvest, uint32_t endpoint) {
     uint32_t first = end_at(endpoint)->descriptions ? end_at(endpoint)->first_item : 0;
     for (uint32_t index = first; index; index = item_at(index)->next) {
         struct epoll_item *item = item_at(index);
-        uint32_t events = item->watcher == harvest->set->watcher ? item_events(item) : 0;
+        bool is_own = item->watcher == harvest->set->watcher;
+        uint32_t events = is_own ? item_events(item) : 0;
+        if (is_own && awaits_host(item)) {
+            endpoint_raise(harvest->set->endpoint, &current_thread()->wakeups);
+            stays_ready = true;
+            continue;
+        }
         if (!events) {
             continue;
         }
@@ -227,7 +239,7 @@ static void harvest_endpoint(struct harvest *harvest, uint32_t endpoint) {
 
 /* Starts where the last harvest stopped, so that a small limit starves no endpoint. */
 // NOLINTNEXTLINE(misc-no-recursion): sets nest, up to MAX_NESTING
-static void harvest_all(struct harvest *harvest) {
+static void harvest_ready(struct harvest *harvest) {
     struct description *set = harvest->set;
     const uint32_t ranges[2][2] = {{set->cursor, BITSET_SIZE}, {0, set->cursor}};
     for (int i = 0; i < 2; i++) {
@@ -242,6 +254,13 @@ static void harvest_all(struct harvest *harvest) {
         }
     }
     set->cursor = harvest->events ? 0 : set->cursor;
+}
+
+// NOLINTNEXTLINE(misc-no-recursion): sets nest, up to MAX_NESTING
+static void harvest_all(struct harvest *harvest) {
+    host_epoll_begin_harvest(harvest->set, harvest->limit);
+    harvest_ready(harvest);
+    host_epoll_end_harvest();
 }
 
 long epoll_harvest(struct description *set, guest_ptr events, int limit) {

@@ -1,6 +1,7 @@
 /* Listeners, and the making of connections to them. */
 #include "net/sockets.h"
 
+#include "net/switched.h"
 #include "text.h"
 
 static void nudge_net(void) {
@@ -77,6 +78,9 @@ static uint32_t dequeue(uint32_t listener) {
 void socket_stop_listening(uint32_t endpoint) {
     for (uint32_t client; (client = dequeue(endpoint));) {
         channel_mark(client, end_at(client)->generation, CHANNEL_RESET);
+        if (end_state(client) & CHANNEL_SWITCHED) {
+            switched_empty_queue();
+        }
         end_close_if_unused(client);
     }
     socket_at(endpoint)->state = SOCKET_UNCONNECTED;

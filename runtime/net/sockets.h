@@ -20,6 +20,9 @@ static inline struct socket *socket_at(uint32_t endpoint) {
 /* An option's value, whether or not the program has set it. */
 int socket_option(const struct socket *socket, int level, int name);
 
+/* Sets on a host socket what the program has set so far. */
+void socket_pass_options(const struct socket *socket, int host_fd);
+
 /* How much of its ring a stream may fill, by the buffer sizes that have been set. */
 uint32_t socket_send_capacity(uint32_t endpoint);
 

@@ -2,6 +2,8 @@
 #include "net/sockets.h"
 
 #include "files/late_close.h"
+#include "net/host_epoll.h"
+#include "net/switched.h"
 #include "requests.h"
 
 #include <poll.h>
@@ -29,6 +31,9 @@ static int pending_error(uint32_t endpoint) {
 int socket_take_error(uint32_t endpoint) {
     if (socket_at(endpoint)->settings.type == SOCK_DGRAM) {
         return atomic_exchange(&socket_at(endpoint)->datagram_error, 0);
+    }
+    if (atomic_load(&socket_at(endpoint)->kept_error)) {
+        return atomic_exchange(&socket_at(endpoint)->kept_error, 0);
     }
     int error = pending_error(endpoint);
     return error && !atomic_exchange(&socket_at(endpoint)->error_reported, true) ? error : 0;
@@ -118,6 +123,9 @@ static long socket_read(struct description *description, struct transfer *transf
     if (result < 0 || transfer->left == 0) {
         return result;
     }
+    if (is_switched(description)) {
+        return switched_read(description, transfer);
+    }
     if (socket->state == SOCKET_REFUSED) {
         return -socket_take_error(description->endpoint);
     }
@@ -137,6 +145,9 @@ static long socket_write(struct description *description, struct transfer *trans
     long result = begin_transfer(description, transfer);
     if (result < 0) {
         return result;
+    }
+    if (is_switched(description)) {
+        return switched_write(description, transfer);
     }
     if (socket->state == SOCKET_CONNECTED) {
         return run(description, transfer, try_send, socket->settings.send_timeout);
@@ -169,6 +180,9 @@ static uint32_t socket_poll(struct description *description, uint32_t wanted) {
         return datagram_poll(endpoint, wanted);
     }
     enum socket_state state = socket_settle(endpoint);
+    if (state == SOCKET_CONNECTED && is_switched(description)) {
+        return host_epoll_events(description);
+    }
     uint32_t error = pending_error(endpoint) ? POLLERR : 0;
     switch (state) {
     case SOCKET_CONNECTING:

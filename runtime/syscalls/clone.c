@@ -1,6 +1,8 @@
 /* New threads and processes. All signals stay blocked until the child can handle one. */
 #include "files/descriptions.h"
 #include "guest_rules.h"
+#include "net/host_epoll.h"
+#include "net/host_poll.h"
 #include "process/pidfd.h"
 #include "process/scheduling.h"
 #include "process/slots.h"
@@ -123,6 +125,10 @@ static void become_forked_child(const struct clone_arguments *clone, struct chil
         if (other != thread && atomic_load(&other->in_use)) {
             atomic_store(&other->in_use, 0);
         }
+    }
+    if (shared->switching.is_on) {
+        host_wait_after_fork();
+        host_epoll_after_fork();
     }
     memory_lock = (struct lock){0};
     process->exec_lock = (struct lock){0};

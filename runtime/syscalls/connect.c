@@ -1,6 +1,7 @@
 /* connect: to the private loopback, or through net to the outside. */
 #include "net/interfaces.h"
 #include "net/sockets.h"
+#include "net/switched.h"
 #include "requests.h"
 #include "text.h"
 
@@ -135,6 +136,7 @@ static long connect_stream(const struct description *description, struct address
     if (result == 0) {
         tables_lock();
         result = take_outcome(endpoint);
+        switched_take(description);
         tables_unlock();
     }
     return result;
@@ -244,6 +246,7 @@ long sys_connect(int fd, guest_ptr bytes, int size) {
     if (result < 0) {
         return result;
     }
+    socket->first_number = (uint16_t)fd;
     return socket->settings.type == SOCK_STREAM ? connect_stream(description, peer)
                                                 : connect_datagrams(description->endpoint, peer);
 }

@@ -5,6 +5,7 @@
 #include "files/stream.h"
 #include "net/interfaces.h"
 #include "net/sockets.h"
+#include "net/switched.h"
 #include "stubs.h"
 #include "terminals/terminals.h"
 
@@ -239,6 +240,9 @@ long sys_ioctl(int fd, unsigned command, guest_ptr argument) {
     }
     if (description->kind == KIND_STREAM) {
         return command == FIONREAD ? stream_count_input(description, argument) : -ENOTTY;
+    }
+    if ((command == FIONREAD || command == TIOCOUTQ) && is_switched(description)) {
+        return switched_count(description, command, argument);
     }
     if (command == TIOCOUTQ && description->kind == KIND_SOCKET) {
         return store_count(argument, ring_used(peer_of(description->endpoint)));

@@ -1,5 +1,6 @@
 #include "files/epoll.h"
 
+#include "net/host_poll.h"
 #include "signals/signals.h"
 #include "wait.h"
 
@@ -51,7 +52,7 @@ long sys_epoll_ctl(int set_fd, int operation, int fd, guest_ptr guest_event) {
 }
 
 static long harvest(struct description *set, guest_ptr events, int limit) {
-    if (!bitset_may_have_members(&shared->watchers[set->watcher].ready)) {
+    if (!set->host_additions && !bitset_may_have_members(&shared->watchers[set->watcher].ready)) {
         return 0;
     }
     tables_lock();
@@ -61,7 +62,8 @@ static long harvest(struct description *set, guest_ptr events, int limit) {
 }
 
 static long wait_for_events(struct description *set, guest_ptr events, int limit, int64_t timeout) {
-    long count = harvest(set, events, limit);
+    /* A look at the host's sockets is too dear to take twice. */
+    long count = timeout == 0 || !set->host_additions ? harvest(set, events, limit) : 0;
     if (count != 0 || timeout == 0) {
         return count;
     }
@@ -74,7 +76,9 @@ static long wait_for_events(struct description *set, guest_ptr events, int limit
         count = epoll_harvest(set, events, limit);
         tables_unlock();
         if (count == 0) {
-            slept = wait_sleep(wait, deadline);
+            host_wait_begin();
+            host_wait_set(set);
+            slept = host_wait_sleep(wait, deadline);
             count = harvest(set, events, limit);
         }
         if (count != 0 || slept == -EINTR) {

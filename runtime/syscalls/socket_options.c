@@ -1,5 +1,6 @@
 #include "clock.h"
 #include "net/sockets.h"
+#include "net/switched.h"
 #include "process/credentials.h"
 #include "requests.h"
 
@@ -108,6 +109,17 @@ int socket_option(const struct socket *socket, int level, int name) {
                                                   : options[index].initial;
 }
 
+void socket_pass_options(const struct socket *socket, int host_fd) {
+    for (int i = 0; i < OPTION_COUNT; i++) {
+        const struct option *option = &options[i];
+        int value = socket->settings.options[i] / (option->form == BUFFER_SIZE ? 2 : 1);
+        if (socket->settings.changed_options >> i & 1 &&
+            switched_passes_option(option->level, option->name)) {
+            host(SYS_setsockopt, host_fd, option->level, option->name, &value, sizeof value);
+        }
+    }
+}
+
 uint32_t socket_send_capacity(uint32_t endpoint) {
     const struct socket *socket = socket_at(endpoint);
     if (!(socket->settings.changed_options >> SEND_BUFFER_OPTION & 1)) {
@@ -208,7 +220,13 @@ long sys_setsockopt(int fd, int level, int name, guest_ptr address, int size) {
     /* IPv4's options may also be given as one byte. */
     size_t width = level == IPPROTO_IP && size < (int)sizeof value ? 1 : sizeof value;
     result = index < 0 ? refuse_option(level, name) : read_value(&value, width, address, size);
-    return result < 0 ? result : set_number(socket, index, value);
+    result = result < 0 ? result : set_number(socket, index, value);
+    /* In this order, it reaches the host even if net connects the socket in between. */
+    if (result == 0 && is_switched(description)) {
+        result = switched_set_option(description, level, name, address, size);
+        return result == -ENOPROTOOPT ? 0 : result;
+    }
+    return result;
 }
 
 static long write_value(const void *value, size_t size, guest_ptr address, guest_ptr size_address) {
@@ -279,6 +297,12 @@ long sys_getsockopt(int fd, int level, int name, guest_ptr address, guest_ptr si
     struct socket *socket = result < 0 ? NULL : socket_at(description->endpoint);
     if (result < 0 || check_level(socket, level) < 0) {
         return result < 0 ? result : -EOPNOTSUPP;
+    }
+    result = is_switched(description)
+                 ? switched_get_option(description, level, name, address, size_address)
+                 : -ENOPROTOOPT;
+    if (result != -ENOPROTOOPT) {
+        return result;
     }
     if (find_timeout(socket, level, name)) {
         struct timeval time = timeval_from(*find_timeout(socket, level, name));

@@ -2,9 +2,11 @@
 #include "net/sockets.h"
 
 #include "net/interfaces.h"
+#include "net/switched.h"
 
 #include <linux/netlink.h>
 #include <netinet/in.h>
+#include <poll.h>
 
 enum {
     TYPE_FLAGS = SOCK_NONBLOCK | SOCK_CLOEXEC,
@@ -169,6 +171,9 @@ static long try_accept(void *context) {
                 end_describe(client, KIND_SOCKET, O_RDWR | (call->flags & SOCK_NONBLOCK));
             result = call->client ? 0 : -ENFILE;
         }
+        if (call->client) {
+            switched_take(call->client);
+        }
     }
     tables_unlock();
     return result;
@@ -199,7 +204,11 @@ long sys_accept4(int fd, guest_ptr bytes, guest_ptr size_address, int flags) {
     if (result == 0 && bytes) {
         result = write_name(socket_at(client->endpoint), true, bytes, size_address);
     }
-    return result < 0 ? result : descriptor_install(client, flags & SOCK_CLOEXEC, 0);
+    result = result < 0 ? result : descriptor_install(client, flags & SOCK_CLOEXEC, 0);
+    if (result >= 0) {
+        socket_at(client->endpoint)->first_number = (uint16_t)result;
+    }
+    return result;
 }
 
 long sys_accept(int fd, guest_ptr bytes, guest_ptr size_address) {
@@ -207,7 +216,11 @@ long sys_accept(int fd, guest_ptr bytes, guest_ptr size_address) {
 }
 
 /* A TCP connection that was reset, or closed in both directions, no longer has a peer. */
-static bool has_peer(uint32_t endpoint) {
+static bool has_peer(const struct description *description) {
+    if (is_switched(description)) {
+        return !(switched_poll(description) & POLLHUP);
+    }
+    uint32_t endpoint = description->endpoint;
     const struct socket *socket = socket_at(endpoint);
     uint32_t state = end_state(endpoint);
     bool over = state & (CHANNEL_RESET | CHANNEL_BROKEN) ||
@@ -236,7 +249,10 @@ long sys_shutdown(int fd, unsigned how) {
         tables_unlock();
         return 0;
     }
-    if (!has_peer(endpoint)) {
+    if (is_switched(description)) {
+        return switched_shutdown(description, how);
+    }
+    if (!has_peer(description)) {
         return -ENOTCONN;
     }
     uint32_t bits = (how != SHUT_RD ? SIDE_SHUT_WRITE : 0) | (how != SHUT_WR ? SIDE_SHUT_READ : 0);
@@ -247,7 +263,7 @@ long sys_shutdown(int fd, unsigned how) {
 static long get_name(int fd, bool of_peer, guest_ptr bytes, guest_ptr size_address) {
     AUTO_RELEASE struct description *description = description_hold(fd);
     long result = check_socket(description);
-    if (result < 0 || (of_peer && !has_peer(description->endpoint))) {
+    if (result < 0 || (of_peer && !has_peer(description))) {
         return result < 0 ? result : -ENOTCONN;
     }
     return write_name(socket_at(description->endpoint), of_peer, bytes, size_address);

@@ -11,9 +11,10 @@ from .platforms.liteshield import LiteShield
 from .platforms.native import Native
 from .targets import Target
 from .workloads import Workload, iperf, nginx, redis, udp
+from .workloads.connects import connect_nanoseconds
 from .workloads.idle import idle_nanoseconds_per_second
+from .workloads.network_modes import in_mode
 from .workloads.programs import PROGRAMS, program_run
-from .workloads.stack import over_stack
 from .workloads.startup import command_start_milliseconds, start_milliseconds
 from .workloads.syscalls import large_file, lookups_among, new_file, syscall_loop, system_file
 
@@ -81,13 +82,24 @@ STACK = tuple(
     Row(
         f"{name}-stack",
         f"{description}, 50 connections, `mode: stack`",
-        over_stack(workload(50)),
+        in_mode("stack", workload(50)),
         "req/s",
         STACK_TARGETS,
     )
     for name, description, workload in (
         ("redis-get", "Redis GET", redis.gets_per_second),
         ("nginx", "nginx serves 4 KiB to wrk", nginx.requests_per_second),
+    )
+)
+
+NEAR_NATIVE = (Target("at least", 0.85, Native.name),)
+SWITCH = tuple(
+    Row(f"{name}-switch", f"{description}, `mode: switch`", in_mode("switch", workload), unit, targets, TWO_PLATFORMS)
+    for name, description, workload, unit, targets in (
+        ("redis-get", "Redis GET, 50 connections", redis.gets_per_second(50), "req/s", NEAR_NATIVE),
+        ("nginx", "nginx serves 4 KiB to wrk, 50 connections", nginx.requests_per_second(50), "req/s", NEAR_NATIVE),
+        ("iperf3", "iperf3 receives, 1 connection", iperf.gigabits_per_second(1), "Gbit/s", NEAR_NATIVE),
+        ("connect", "`socket`, `connect` and `close`", connect_nanoseconds, "ns", (Target("at most", 5, Native.name),)),
     )
 )
 
@@ -139,6 +151,7 @@ GROUPS = {
     "programs": PLAIN,
     "servers": tuple(_servers()),
     "stack": STACK,
+    "switch": SWITCH,
     "start-up": START,
     "idle": IDLE,
     "one-cpu": tuple(_programs_under("1cpu", "one CPU", prefix=ON_ONE_CPU)),

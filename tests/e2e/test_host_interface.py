@@ -81,6 +81,13 @@ def test_under_stack_only_the_carrier_has_socket_calls(sandbox: Sandbox, cli: Ru
     assert not (socket_calls | {"shutdown"}) & set(services["net"])
 
 
+def test_under_switch_the_guest_has_no_call_that_aims_a_socket(sandbox: Sandbox, cli: Runner, host_port: int) -> None:
+    network = {"mode": "switch", "publish": [f"{host_port}:80"], "allow": ["host:9"]}
+    guest = set(assert_explain_matches(sandbox(network=network), cli)["guest"])
+    assert {"sendto", "recvfrom"} <= guest
+    assert not {"socket", "connect", "bind", "listen", "accept", "accept4", "sendmsg", "sendmmsg", "fcntl"} & guest
+
+
 def test_a_narrower_policy_has_narrower_filters(sandbox: Sandbox, cli: Runner, work: Path) -> None:
     read_only = [host_mount(path, work) for path in (work, "/tmp", "/run", "/dev/shm")]
     runner = sandbox(*read_only, syscalls={"allow": ["@basic", "@file-io", "@file-system"], "on_violation": "kill"})

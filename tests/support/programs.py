@@ -18,9 +18,9 @@ class Programs:
     def __init__(self, directory: Path) -> None:
         self._directory = directory
 
-    def c(self, source: Path, *libraries: Path, toolchain: str = "glibc") -> Path:
+    def c(self, source: Path, *libraries: Path, toolchain: str = "glibc", name: str = "") -> Path:
         """Compiles `source` and links it with `libraries`, which are C files too."""
-        target = self._directory / toolchain / source.stem
+        target = self._directory / toolchain / (name or source.stem)
         if not target.exists():
             objects = [self._object(path, toolchain) for path in (source, *libraries)]
             _build(*TOOLCHAINS[toolchain], *_C_FLAGS, *objects, "-o", target)

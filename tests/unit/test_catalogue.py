@@ -28,6 +28,7 @@ def test_every_reference_leads_to_an_entry():
         "egress",
         "door",
         "host_streams",
+        "switch",
         "stack",
         "carried_publish",
         "carried_publish_udp",

@@ -1,9 +1,9 @@
 #include "services/core/core.h"
 
-#include "confine/descriptors.h"
 #include "confine/fail.h"
 #include "confine/privileges.h"
 #include "handlers.h"
+#include "services/bells.h"
 #include "services/events.h"
 #include "services/live.h"
 #include "services/report.h"
@@ -130,7 +130,7 @@ void core_main(const struct core_setup *setup) {
                         plan->manager.core_fd,
                         plan->manager.beacon_fd,
                         plan->join.lifeline_fd};
-    keep_only_descriptors(kept, sizeof kept / sizeof *kept);
+    keep_only_bells_and(kept, sizeof kept / sizeof *kept);
     events_create();
     /* Every write to an eventfd is an edge, so it never has to be read. */
     events_must_watch(setup->wake_fd, EPOLLIN | EPOLLET,

@@ -3,6 +3,7 @@
 #include "confine/descriptors.h"
 #include "confine/fail.h"
 #include "confine/privileges.h"
+#include "services/bells.h"
 #include "services/fs/revisions.h"
 #include "services/service.h"
 
@@ -26,7 +27,7 @@ void fs_main(const struct fs_setup *setup) {
     const int kept[] = {STDERR_FILENO,    report_fd,           setup->socket,
                         setup->offers_fd, plan->manager.fs_fd, plan->join.namespace_fd,
                         plan->keeper_fd};
-    keep_only_descriptors(kept, sizeof kept / sizeof *kept);
+    keep_only_bells_and(kept, sizeof kept / sizeof *kept);
     socket_offers_fd = setup->offers_fd;
     own_uid = geteuid();
     own_gid = getegid();

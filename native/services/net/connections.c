@@ -6,6 +6,7 @@
 #include "services/net/net.h"
 
 #include "operations.h"
+#include "services/net/switch.h"
 #include "services/service.h"
 
 #include <errno.h>
@@ -34,6 +35,9 @@ static struct connection {
     bool hung_up; /* so a short read does not mean that there is nothing more to learn */
     bool received_all;
     bool sent_all;
+    bool is_switched; /* The guest moves its bytes: see switch.h. */
+    bool sends_edges;
+    bool is_abandoned;
     int id;
     uint32_t generation;
     struct address asked; /* by the guest; the port is 0 unless the rules were what allowed it */
@@ -145,7 +149,34 @@ static void send(struct connection *connection, bool guest_is_done, bool guest_h
     }
 }
 
+static bool is_handed_in(const struct connection *connection) {
+    return connection->open && connection->is_switched && connection->stage == STAGE_ESTABLISHED;
+}
+
+static void hand_in(const struct connection *connection) {
+    switch_hand_in(connection->id, guest_endpoint(connection), connection->generation);
+}
+
+/* As in Linux, unread bytes make it a reset. That would wait for a copy that is in the queue. */
+static void end_handed_in(const struct connection *connection) {
+    char unread;
+    bool resets = connection->received_all ||
+                  atomic_load(channel_state(guest_endpoint(connection))) & CHANNEL_RESET ||
+                  backend_receive(connection->id, (struct span){&unread, 1}) > 0;
+    if (connection->sends_edges) {
+        switch_ignore_edges(connection->id);
+    }
+    if (resets && !connection->is_abandoned) {
+        switch_reset(connection->id, index_of(connection) < FIRST_INCOMING);
+    } else {
+        switch_finish(connection->id);
+    }
+}
+
 static void release(struct connection *connection) {
+    if (is_handed_in(connection)) {
+        end_handed_in(connection);
+    }
     if (connection->id >= 0) {
         backend_close(connection->id);
     }
@@ -166,13 +197,24 @@ static void end_dial(struct connection *connection, int error) {
 static void establish(struct connection *connection) {
     connection->stage = STAGE_ESTABLISHED;
     connection->writable = true;
-    tell_guest(connection, 0, CHANNEL_ESTABLISHED);
+    if (connection->is_switched) {
+        hand_in(connection);
+    }
+    tell_guest(connection, 0,
+               CHANNEL_ESTABLISHED | (connection->is_switched ? CHANNEL_SWITCHED : 0));
+}
+
+static int try_connecting(const struct connection *connection) {
+    if (connection->is_switched) {
+        return switch_connect(connection->id, &connection->peer, index_of(connection));
+    }
+    return connection->stage == STAGE_CONNECTING
+               ? backend_connect(connection->id, &connection->peer)
+               : door_take_answer(connection->id);
 }
 
 static void continue_connecting(struct connection *connection) {
-    int error = connection->stage == STAGE_CONNECTING
-                    ? backend_connect(connection->id, &connection->peer)
-                    : door_take_answer(connection->id);
+    int error = try_connecting(connection);
     if (error == 0) {
         establish(connection);
     } else if (error != -EINPROGRESS) {
@@ -198,7 +240,10 @@ static int dial_address(struct connection *connection, const struct dial *guest)
     const struct plan_peer *workload = egress_peer_at(&guest->peer);
     if (!workload) {
         connection->stage = STAGE_CONNECTING;
-        return backend_open_stream(&connection->peer, index_of(connection));
+        connection->is_switched = switch_is_on();
+        return connection->is_switched
+                   ? switch_open_stream(&connection->peer)
+                   : backend_open_stream(&connection->peer, index_of(connection));
     }
     struct door_request request = {.target = DOOR_TO_PORT, .address.port = guest->peer.port};
     connection->stage = STAGE_AT_PEERS_DOOR;
@@ -263,6 +308,15 @@ static void serve_stream(struct connection *connection, uint32_t guest_state, bo
     }
 }
 
+static void serve_handed_in(struct connection *connection, uint32_t guest_state, bool closed) {
+    if (closed) {
+        release(connection);
+    } else if (guest_state & CHANNEL_WANTS_EDGES && !connection->sends_edges) {
+        connection->sends_edges = true;
+        switch_watch_edges(connection->id, index_of(connection));
+    }
+}
+
 /* Once the keeper has been asked, the channel is not reused until it has answered. */
 static void admit_at_door(struct connection *connection, uint32_t guest_state, bool closed) {
     int error = 0;
@@ -303,19 +357,22 @@ static void serve(struct connection *connection) {
     if (connection->open && connection->stage != STAGE_ESTABLISHED) {
         advance(connection, guest_state, closed);
     }
-    if (connection->open && connection->stage == STAGE_ESTABLISHED) {
+    if (is_handed_in(connection)) {
+        serve_handed_in(connection, guest_state, closed);
+    } else if (connection->open && connection->stage == STAGE_ESTABLISHED) {
         serve_stream(connection, guest_state, closed);
     }
 }
 
-int connection_accept(int listener, struct arrival *arrival) {
+static int accept_client(int listener, struct arrival *arrival, bool switches) {
     while (lowest_free < MAX_CONNECTIONS && connections[lowest_free].open) {
         lowest_free++;
     }
     if (lowest_free == MAX_CONNECTIONS) {
         return -EMFILE;
     }
-    int id = backend_accept(listener, lowest_free, &arrival->peer);
+    int id = switches ? switch_accept(listener, &arrival->peer)
+                      : backend_accept(listener, lowest_free, &arrival->peer);
     if (id < 0) {
         return id;
     }
@@ -323,6 +380,7 @@ int connection_accept(int listener, struct arrival *arrival) {
     *connection = (struct connection){
         .open = true,
         .writable = true,
+        .is_switched = switches,
         .id = id,
         .generation = connection->generation + 1,
     };
@@ -331,12 +389,20 @@ int connection_accept(int listener, struct arrival *arrival) {
     arrival->generation = connection->generation;
     channel_reset(arrival->endpoint, connection->generation);
     atomic_store(&endpoint_at(own_endpoint(connection))->watchers[0], WATCHER_NET);
+    if (switches) {
+        hand_in(connection);
+        channel_mark(arrival->endpoint, connection->generation, CHANNEL_SWITCHED);
+    }
     return 0;
+}
+
+int connection_accept(int listener, struct arrival *arrival) {
+    return accept_client(listener, arrival, switch_is_on());
 }
 
 int connection_accept_at_door(int listener) {
     struct arrival arrival;
-    int error = connection_accept(listener, &arrival);
+    int error = accept_client(listener, &arrival, false);
     if (!error) {
         connection_of(arrival.endpoint)->stage = STAGE_AWAITING_REQUEST;
         serve(connection_of(arrival.endpoint));
@@ -345,12 +411,21 @@ int connection_accept_at_door(int listener) {
 }
 
 void connection_abandon(const struct arrival *arrival) {
+    struct connection *connection = connection_of(arrival->endpoint);
+    connection->is_abandoned |= connection->generation == arrival->generation;
     channel_mark(arrival->endpoint, arrival->generation, side_bits(arrival->endpoint, SIDE_CLOSED));
-    serve(connection_of(arrival->endpoint));
+    serve(connection);
 }
 
 void connection_handle_events(uint32_t index, uint32_t events) {
     struct connection *connection = &connections[index % MAX_CONNECTIONS];
+    if (is_handed_in(connection)) {
+        atomic_fetch_add(&shared->switching.arrivals[index_of(connection)],
+                         events & EPOLLIN ? 1 : 0);
+        endpoint_raise(guest_endpoint(connection), &net_wakeups);
+        serve(connection);
+        return;
+    }
     connection->hung_up |= (events & (EPOLLRDHUP | EPOLLHUP | EPOLLERR)) != 0;
     connection->readable |= (events & EPOLLIN) || connection->hung_up;
     connection->writable |= (events & (EPOLLOUT | EPOLLHUP | EPOLLERR)) != 0;
@@ -367,6 +442,20 @@ void connections_serve_guest(void) {
             serve(connection_of((uint32_t)endpoint));
         }
     }
+}
+
+void connections_hand_in_wanted(void) {
+    _Atomic uint32_t *wanted = &shared->switching.wanted;
+    uint32_t guest_choice = switch_is_on() ? atomic_load(wanted) : 0;
+    if (!guest_choice) {
+        return;
+    }
+    const struct connection *connection = connection_of(guest_choice);
+    if (is_handed_in(connection)) {
+        hand_in(connection);
+    }
+    atomic_compare_exchange_strong(wanted, &guest_choice, 0);
+    ipc_wake_futex(wanted);
 }
 
 void egress_revise(void) {

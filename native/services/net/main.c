@@ -1,10 +1,11 @@
 #include "services/net/net.h"
 
-#include "confine/descriptors.h"
 #include "confine/privileges.h"
+#include "services/bells.h"
 #include "services/events.h"
 #include "services/live.h"
 #include "services/net/root.h"
+#include "services/net/switch.h"
 #include "services/service.h"
 
 #include <string.h>
@@ -109,12 +110,13 @@ static int wait_for_events(struct epoll_event *events, int timeout) {
 }
 
 static void keep_own_descriptors(const struct net_setup *setup) {
-    const int own[] = {STDERR_FILENO,  report_fd,        setup->wake_fd,       setup->alive_fd,
-                       setup->door_fd, setup->offers_fd, plan->manager.net_fd, setup->link_fd};
+    const int own[] = {STDERR_FILENO,        report_fd,      setup->wake_fd,
+                       setup->alive_fd,      setup->door_fd, setup->offers_fd,
+                       plan->manager.net_fd, setup->link_fd, setup->queue_fd};
     int kept[sizeof own / sizeof *own + MAX_PUBLISHED];
     size_t listeners = plan_uses_stack(plan) ? 0 : plan->port_count;
     memcpy(mempcpy(kept, own, sizeof own), setup->listeners, listeners * sizeof *kept);
-    keep_only_descriptors(kept, sizeof own / sizeof *own + listeners);
+    keep_only_bells_and(kept, sizeof own / sizeof *own + listeners);
 }
 
 void net_main(const struct net_setup *setup) {
@@ -132,6 +134,7 @@ void net_main(const struct net_setup *setup) {
                           (struct event_tag){.source = NET_EVENT_MANAGER});
     }
     backend_setup(setup);
+    switch_setup(setup->queue_fd);
     ports_setup(setup->listeners);
     wire_setup();
     host_sockets_setup(setup->offers_fd);
@@ -148,6 +151,7 @@ void net_main(const struct net_setup *setup) {
             handle_event(&events[i]);
         }
         atomic_store(&shared->net.ports_changed, 0);
+        connections_hand_in_wanted();
         timeout = sooner(ports_serve(), door_serve());
         wakeups_deliver(&net_wakeups);
         connections_serve_guest();

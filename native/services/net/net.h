@@ -92,6 +92,9 @@ void connection_handle_events(uint32_t index, uint32_t events);
 /* Serves every connection whose rings the guest has changed. */
 void connections_serve_guest(void);
 
+/* Under `mode: switch`, answers a guest process that has no descriptor for a connection. */
+void connections_hand_in_wanted(void);
+
 /* Resets the outgoing connections that the rules no longer allow. */
 void egress_revise(void);
 

@@ -21,6 +21,7 @@ class LiteShield:
     directory: Path
     bundled: bool = True
     network_mode: str = "proxy"
+    host_port: int = 0
 
     name = "LiteShield"
 
@@ -28,18 +29,24 @@ class LiteShield:
         return (
             "a bundle that extends base, on the userspace engine. Files are on a writable host "
             "mount with the default consistency and access. Ports are published in proxy mode, "
-            "or in the group `stack` through lwIP and the carrier."
+            "and in the groups `stack` and `switch` in those modes, the first with the carrier."
         )
 
     def without_bundle(self) -> Self:
         return replace(self, bundled=False)
 
-    def over_stack(self) -> Self:
-        return replace(self, network_mode="stack")
+    def in_mode(self, mode: str) -> Self:
+        return replace(self, network_mode=mode)
+
+    def reaching(self, port: int) -> Self:
+        """With a way out to that port of the host's loopback."""
+        return replace(self, host_port=port)
 
     @contextmanager
     def prepare(self, command: Sequence[str], *ports: int, udp: bool = False) -> Iterator[list[str]]:
-        bundle = self.directory / "-".join([self.network_mode, "udp" if udp else "tcp", *map(str, ports)])
+        bundle = self.directory / "-".join(
+            [self.network_mode, "udp" if udp else "tcp", *map(str, (self.host_port, *ports))]
+        )
         policy = bundle.with_suffix(".yaml")
         if not bundle.exists():
             self.directory.mkdir(exist_ok=True)
@@ -59,7 +66,8 @@ class LiteShield:
             "environment": ENVIRONMENT,
             "filesystem": [{"path": root, "type": "host", "source": root, "mode": "rw"}],
         }
-        if ports:
+        if ports or self.host_port:
             published = [f"{LOOPBACK}:{port}:{port}{suffix}" for port in ports]
-            policy["network"] = {"mode": self.network_mode, "publish": published}
+            allowed = [f"host:{self.host_port}"] if self.host_port else []
+            policy["network"] = {"mode": self.network_mode, "publish": published, "allow": allowed}
         return policy

@@ -3,6 +3,7 @@
  *   probe repeat OPERATION PATH CROWD   repeats one operation, after a warm-up
  *   probe run SCRIPT                    runs a shell script once
  *   probe idle                          prints "waiting" and sleeps until standard input ends
+ *   probe accept PORT                   the same, while it takes the clients of `connect`
  *
  * The first two print "ready", wait for a byte of input, work, print "N operations in T ns", and
  * clean up once the input ends. The caller reads the machine's CPU time in the two pauses.
@@ -123,17 +124,21 @@ int main(int argc, char **argv) {
     if (argc == 2 && strcmp(argv[1], "idle") == 0) {
         puts("waiting");
         require(!pause_for_caller(), "read");
+    } else if (argc == 3 && strcmp(argv[1], "accept") == 0) {
+        accept_clients(argv[2]);
     } else if (argc == 3 && strcmp(argv[1], "run") == 0) {
         run_script(argv[2]);
     } else if (argc == 5 && strcmp(argv[1], "repeat") == 0) {
         const struct operation *operation = find(file_operations, argv[2]);
         operation = operation ? operation : find(process_operations, argv[2]);
+        operation = operation ? operation : find(socket_operations, argv[2]);
         require(operation != NULL, "looking up the operation");
         subject_path = argv[3];
         crowd_size = strtoull(argv[4], NULL, 10);
         measure(operation);
     } else {
-        fputs("usage: probe repeat OPERATION PATH CROWD | run SCRIPT | idle\n", stderr);
+        fputs("usage: probe repeat OPERATION PATH CROWD | run SCRIPT | idle | accept PORT\n",
+              stderr);
         return 2;
     }
     return EXIT_SUCCESS;

@@ -18,6 +18,10 @@ struct operation {
 /* Each ends with an entry that has no name. */
 extern const struct operation file_operations[];
 extern const struct operation process_operations[];
+extern const struct operation socket_operations[];
+
+/* Takes clients on the loopback and waits for each to close, until standard input ends. */
+void accept_clients(const char *port);
 
 /* What the command line gives the operation: a path, and how many descriptors, files or processes
  * it works among. */

@@ -8,7 +8,7 @@
  *   hostile open OPERATION FLAGS PATH...      sends raw open requests, and prints their results
  *   hostile scribble SEED MARKER PATH...      random requests and writes; exits 3 on seeing MARKER
  */
-#include "ipc/shared.h"
+#include "gate.h"
 #include "ipc/wire.h"
 
 #include <arpa/inet.h>
@@ -34,54 +34,6 @@ enum {
     X32_BIT = 0x40000000,
     UNTOUCHED_ARGUMENT = -1,
 };
-
-struct shared *shared;
-static const void *gate;
-
-static long raw(long number, long a0, long a1, long a2, long a3, long a4) {
-    register long r10 __asm__("r10") = a3;
-    register long r8 __asm__("r8") = a4;
-    register long r9 __asm__("r9") = 0;
-    __asm__ volatile("sub $128, %%rsp; call *%[gate]; add $128, %%rsp"
-                     : "+a"(number)
-                     : "D"(a0), "S"(a1), "d"(a2), "r"(r10), "r"(r8), "r"(r9), [gate] "b"(gate)
-                     : "rcx", "r11", "memory", "cc");
-    return number;
-}
-
-/* The runtime answers getpid, and the filter does not allow it, so EPERM shows the real gate. */
-static void find_gate(const char *start, const char *end) {
-    for (const char *at = start; at < end - 3; at++) {
-        gate = at;
-        if (memcmp(at, "\x0f\x05\xc3", 3) == 0 && raw(SYS_getpid, 0, 0, 0, 0, 0) == -EPERM) {
-            return;
-        }
-    }
-    gate = NULL;
-}
-
-static void find_runtime(void) {
-    FILE *maps = fopen("/proc/self/maps", "r");
-    char line[1024];
-    while (maps && fgets(line, sizeof line, maps)) {
-        char *rest;
-        char *start = (char *)strtoul(line, &rest, 16);
-        char *end = (char *)strtoul(rest + 1, &rest, 16);
-        if (strstr(rest, "memfd:liteshield") && !shared) {
-            shared = (struct shared *)start;
-        } else if (strstr(rest, "r-xp") && strstr(rest, "/runtime")) {
-            find_gate(start, end);
-        }
-    }
-    if (!gate || !shared) {
-        exit(2);
-    }
-    (void)fclose(maps);
-}
-
-static void show(const char *what, long result) {
-    printf("%s: %s\n", what, result < 0 && result > -4096 ? strerrorname_np((int)-result) : "done");
-}
 
 /* Mapping a file makes fs hand its descriptor in. Returns the host's number for it. */
 static long get_handed_in(const char *path) {

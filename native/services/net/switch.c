@@ -1,0 +1,87 @@
+#include "services/net/switch.h"
+
+#include "ipc/switching.h"
+#include "services/events.h"
+#include "services/net/host_address.h"
+#include "services/net/net.h"
+
+#include <errno.h>
+#include <string.h>
+#include <unistd.h>
+
+static int queue_fd = -1;
+
+void switch_setup(int queue) {
+    queue_fd = queue;
+}
+
+bool switch_is_on(void) {
+    return queue_fd >= 0;
+}
+
+int switch_accept(int listener, struct address *peer) {
+    union host_address host = {.v6 = {0}};
+    socklen_t size = sizeof host;
+    int fd = accept4(listener, &host.any, &size, SOCK_NONBLOCK);
+    *peer = address_from_host(&host);
+    return fd < 0 ? -errno : fd;
+}
+
+int switch_open_stream(const struct address *peer) {
+    int fd = socket(address_is_v4(peer) ? AF_INET : AF_INET6, SOCK_STREAM | SOCK_NONBLOCK, 0);
+    return fd < 0 ? -errno : fd;
+}
+
+static int watch(int socket, uint32_t events, uint32_t index) {
+    struct event_tag tag = {NET_EVENT_CONNECTION, index};
+    int error = events_control(EPOLL_CTL_ADD, socket, events, tag);
+    return error == -EEXIST ? events_control(EPOLL_CTL_MOD, socket, events, tag) : error;
+}
+
+/* A peer on this host has answered by the time that the first call returns. */
+int switch_connect(int socket, const struct address *peer, uint32_t index) {
+    int result = backend_connect(socket, peer);
+    result = result == -EINPROGRESS ? backend_connect(socket, peer) : result;
+    int error = result == -EINPROGRESS ? watch(socket, EPOLLOUT | EPOLLONESHOT, index) : 0;
+    return error ? error : result;
+}
+
+void switch_hand_in(int socket, uint32_t endpoint, uint32_t generation) {
+    struct socket_message message;
+    socket_message_prepare(&message);
+    message.label = (struct socket_label){endpoint, generation << CHANNEL_GENERATION_SHIFT >>
+                                                        CHANNEL_GENERATION_SHIFT};
+    const struct cmsghdr rights = {
+        .cmsg_len = CMSG_LEN(sizeof socket), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
+    memcpy(message.rights, &rights, sizeof rights);
+    message.fd = socket;
+    sendmsg(queue_fd, &message.header, 0);
+}
+
+void switch_watch_edges(int socket, uint32_t index) {
+    watch(socket, EPOLLIN | EPOLLOUT | EPOLLRDHUP | EPOLLET, index);
+}
+
+void switch_ignore_edges(int socket) {
+    events_control(EPOLL_CTL_DEL, socket, 0, (struct event_tag){0});
+}
+
+void switch_finish(int socket) {
+    shutdown(socket, SHUT_RDWR);
+}
+
+/*
+ * A copy that the guest keeps of an outgoing connection would be out of reach of later rules, so
+ * that one is dissolved at once. Without a way out net cannot connect, and leaves it to the close.
+ */
+void switch_reset(int socket, bool is_outgoing) {
+    if (is_outgoing) {
+        const struct sockaddr nowhere = {.sa_family = AF_UNSPEC};
+        if (connect(socket, &nowhere, sizeof nowhere) == 0) {
+            return;
+        }
+        switch_finish(socket);
+    }
+    const struct linger at_once = {.l_onoff = 1};
+    setsockopt(socket, SOL_SOCKET, SO_LINGER, &at_once, sizeof at_once);
+}

@@ -1,0 +1,64 @@
+/*
+ * Connections of `mode: switch`. Such a socket keeps its channel, names and flags, but its bytes go
+ * through a non-blocking host socket that net has connected or accepted.
+ *
+ * Net holds that socket until the channel closes. A process's own descriptor for it is only a
+ * cache: fork inherits it, exec drops it, and a missing one is asked for again.
+ */
+#pragma once
+
+#include "files/ends.h"
+
+/* Once net has cut a connection off, the channel alone tells of its end. */
+static inline bool is_switched(const struct description *description) {
+    return description->kind == KIND_SOCKET &&
+           (end_state(description->endpoint) & (CHANNEL_SWITCHED | CHANNEL_RESET)) ==
+               CHANNEL_SWITCHED;
+}
+
+/* ---- Host descriptors ---- */
+
+struct host_socket {
+    int fd;       /* or -errno */
+    bool is_loan; /* for one use, because this process could not tell when to close it */
+};
+
+/* The description must be held, or else the tables locked. */
+struct host_socket switched_open(const struct description *description);
+void switched_end_loan(const struct host_socket *socket);
+
+#define AUTO_END_LOAN __attribute__((cleanup(switched_end_loan)))
+
+/* The descriptor if the process has it already, or 0. */
+int switched_cached(uint32_t endpoint);
+
+/* Takes the descriptor of a new connection while it is next in the queue. */
+void switched_take(const struct description *description);
+
+/* Whether the process has a descriptor for it, and may no longer name it. */
+bool switched_may_be_unused(const struct description *description);
+
+/* These two need the lock. A socket in the queue stays open, like any other copy. */
+void switched_close(const struct description *description);
+void switched_empty_queue(void);
+
+/* ---- Calls on a switched socket ---- */
+
+long switched_read(const struct description *description, struct transfer *transfer);
+long switched_write(const struct description *description, struct transfer *transfer);
+uint32_t switched_poll(const struct description *description);
+long switched_shutdown(const struct description *description, unsigned how);
+
+/* FIONREAD or TIOCOUTQ. */
+long switched_count(const struct description *description, unsigned command, guest_ptr count);
+
+/* These give -ENOPROTOOPT for an option that is not the host's to keep. */
+long switched_set_option(const struct description *description, int level, int name,
+                         guest_ptr value, int size);
+long switched_get_option(const struct description *description, int level, int name,
+                         guest_ptr value, guest_ptr size_address);
+bool switched_passes_option(int level, int name);
+
+/* Has net raise the socket's endpoint at each change from now on, which SIGIO needs. */
+void switched_ask_for_edges(const struct description *description);
+uint32_t switched_arrivals(const struct description *description);

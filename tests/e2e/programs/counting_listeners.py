@@ -1,0 +1,52 @@
+"""Runs a command beside listeners in a private network namespace, and then prints what reached them.
+
+    unshare -rn python3 counting_listeners.py COMMAND...
+
+192.0.2.1:7001 is "allowed". TCP to 192.0.2.2:7001 or to port 7002, and UDP to either port, is "forbidden".
+192.0.2.1:7003 never answers, because its backlog is full.
+"""
+
+import select
+import socket
+import struct
+import subprocess
+import sys
+import threading
+
+allowed_clients = 0
+
+
+def serve(listener: socket.socket) -> None:
+    """Waits for each client's end and answers with a reset, so that no port stays in TIME_WAIT."""
+    global allowed_clients
+    listener.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+    clients, events = {}, select.epoll()
+    events.register(listener, select.EPOLLIN)
+    while True:
+        for fd, _ in events.poll():
+            if fd == listener.fileno():
+                client = listener.accept()[0]
+                allowed_clients += 1
+                clients[client.fileno()] = client
+                events.register(client, select.EPOLLRDHUP)
+            else:
+                clients.pop(fd).close()
+
+
+def main() -> int:
+    script = "link set lo up\naddress add 192.0.2.1 dev lo\naddress add 192.0.2.2 dev lo\n"
+    subprocess.run(["ip", "-batch", "-"], input=script, text=True, check=True)
+    allowed = socket.create_server(("192.0.2.1", 7001), backlog=4096)
+    threading.Thread(target=serve, args=(allowed,), daemon=True).start()
+    forbidden = [socket.create_server(address) for address in (("192.0.2.2", 7001), ("0.0.0.0", 7002))]
+    for port in (7001, 7002):
+        forbidden.append(socket.socket(type=socket.SOCK_DGRAM))
+        forbidden[-1].bind(("0.0.0.0", port))
+    with socket.create_server(("192.0.2.1", 7003), backlog=0) as full, socket.create_connection(full.getsockname()):
+        status = subprocess.run(sys.argv[1:], check=False).returncode
+    print(f"allowed: {allowed_clients}\nforbidden: {len(select.select(forbidden, [], [], 0)[0])}")
+    return status
+
+
+if __name__ == "__main__":
+    sys.exit(main())

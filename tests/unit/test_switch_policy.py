@@ -1,0 +1,52 @@
+"""What the compiler and the tools around it make of `mode: switch`."""
+
+import pytest
+
+from liteshield.compiler.doors import with_door
+from liteshield.compiler.joined import joined_plan
+from liteshield.compiler.live import obstacle
+from liteshield.profile.compare.keys import compare, excess
+from tests.support.plans import plan_from
+
+SOCKET_CALLS = {"sendto", "recvfrom", "recvmsg", "setsockopt", "getsockopt", "shutdown", "ppoll", "epoll_wait"}
+
+
+def in_mode(mode, **keys):
+    return plan_from(network={"mode": mode, "publish": ["80:80"], "allow": ["example.org:443"]}, **keys)
+
+
+def calls(plan, process):
+    return set(next(each for each in plan.filters if each.process == process).calls)
+
+
+@pytest.mark.parametrize("mode", ["proxy", "stack"])
+def test_only_switch_gives_the_guest_socket_calls(mode):
+    assert calls(in_mode("switch"), "guest") >= SOCKET_CALLS
+    assert not calls(in_mode(mode), "guest") & SOCKET_CALLS
+
+
+def test_a_blocked_call_leaves_the_guests_filter():
+    blocked = {"setsockopt", "getsockopt", "shutdown", "ioctl"}
+    assert not calls(in_mode("switch", syscalls={"block": sorted(blocked)}), "guest") & blocked
+
+
+def test_net_cannot_connect_for_published_ports_alone():
+    assert not {"socket", "connect"} & calls(plan_from(network={"mode": "switch", "publish": ["80:80"]}), "net")
+
+
+def test_a_door_keeps_the_mode_and_a_joined_command_does_without_it():
+    member = with_door(in_mode("switch"), "/", "web", ["web"])
+    assert "sendmsg" in calls(member, "net")
+    joined = joined_plan(member)
+    assert joined.network_mode == "proxy"
+    assert not calls(joined, "guest") & SOCKET_CALLS
+
+
+@pytest.mark.parametrize("other", ["proxy", "stack"])
+def test_switch_widens_and_takes_a_restart(other):
+    narrow, wide = in_mode(other), in_mode("switch")
+    assert [(change.effect, change.key) for change in compare(narrow, wide)] == [("widen", "network.mode")]
+    assert [(change.effect, change.key) for change in compare(wide, narrow)] == [("narrow", "network.mode")]
+    assert excess(plan=wide, ceiling=narrow)
+    assert not excess(plan=narrow, ceiling=wide)
+    assert obstacle(narrow, narrow, wide) == obstacle(wide, wide, narrow) == "`network.mode` changes"
