@@ -1,4 +1,4 @@
-# make setup | build | lint | format | test | test-compose | test-backends | test-images | test-fleet | test-stack | test-switch | conformance | demo | bench | docs | clean
+# make setup | build | lint | format | test | test-compose | test-backends | test-images | test-volumes | test-fleet | test-stack | test-switch | conformance | demo | bench | docs | clean
 
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 
@@ -18,9 +18,9 @@ TIDY = xargs -r -P $(shell nproc) -I{} clang-tidy --quiet --warnings-as-errors='
 TEST_WORKERS = $(shell echo $$(($$(nproc) < 8 ? $$(nproc) + 1 : 8)))
 # Each of these starts the command many times. `make test` keeps the example and the limits.
 COMPOSE_TESTS = $(filter-out %/test_shop_example.py %/test_limits.py,$(wildcard tests/e2e/compose/test_*.py))
-BACKENDS = tmpfs- or overlay- or changes-
+BACKENDS = tmpfs- or overlay- or changes- or ext2-
 
-.PHONY: build setup lint lint-python lint-c lint-ansible format test test-compose test-backends test-images test-fleet test-stack test-switch test-cgroup2 conformance demo bench docs clean
+.PHONY: build setup lint lint-python lint-c lint-ansible format test test-compose test-backends test-images test-volumes test-fleet test-stack test-switch test-cgroup2 conformance demo bench docs clean
 
 build: setup
 	@$(LOCKED) $(MAKE) --no-print-directory --silent .venv/installed
@@ -64,7 +64,7 @@ format: setup
 # The linters run beside the tests, in the time that those leave, and report after them.
 test: build
 	@nice $(MAKE) --no-print-directory --keep-going --assume-old=build --assume-old=setup lint >build/lint.log 2>&1 & \
-	pytest $(addprefix --ignore=,tests/fleet tests/images tests/stack $(COMPOSE_TESTS)) \
+	pytest $(addprefix --ignore=,tests/fleet tests/images tests/volumes tests/stack $(COMPOSE_TESTS)) \
 		-n $(TEST_WORKERS) --dist worksteal $(PYTEST_ARGS); tests=$$?; \
 	wait $$!; lint=$$?; grep -v ' generated\.$$' build/lint.log; [ $$tests = 0 ] && [ $$lint = 0 ]
 
@@ -74,6 +74,10 @@ test-compose: build
 # File conformance on every writable backend, of which `make test` runs a sample.
 test-backends: build
 	LITESHIELD_TEST_BACKENDS=all pytest tests/conformance -k '$(BACKENDS)' -n $(TEST_WORKERS) $(PYTEST_ARGS)
+
+test-volumes: build
+	@$(LOCKED) scripts/setup fio
+	pytest tests/volumes -n $(TEST_WORKERS) $(PYTEST_ARGS)
 
 test-images: build
 	@$(LOCKED) scripts/setup mmdebstrap

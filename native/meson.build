@@ -12,8 +12,36 @@ static = compiler.links('int main(void) { return 0; }', args: ['-static-pie'], n
 
 subdir('services/net/stack')
 
+# It is linked in, so that a bundle needs nothing more. Without it, `type: ext2` says what to install.
+libext2fs = [
+  compiler.find_library('ext2fs', has_headers: ['ext2fs/ext2fs.h'], static: static, required: false),
+  compiler.find_library('com_err', static: static, required: false),
+]
+if libext2fs[0].found() and libext2fs[1].found()
+  volumes = files(
+    'services/fs/ext2/attributes.c',
+    'services/fs/ext2/backend.c',
+    'services/fs/ext2/blocks.c',
+    'services/fs/ext2/cache.c',
+    'services/fs/ext2/channel.c',
+    'services/fs/ext2/checker.c',
+    'services/fs/ext2/contents.c',
+    'services/fs/ext2/directories.c',
+    'services/fs/ext2/image.c',
+    'services/fs/ext2/inodes.c',
+    'services/fs/ext2/mappings.c',
+    'services/fs/ext2/names.c',
+    'services/fs/ext2/open_inodes.c',
+    'services/fs/ext2/volumes.c',
+  )
+else
+  libext2fs = []
+  volumes = files('services/fs/ext2/absent.c')
+endif
+
 executable(
   'launcher',
+  volumes,
   files(
     'confine/descriptors.c',
     'confine/fail.c',
@@ -70,6 +98,7 @@ executable(
     'services/fs/denials.c',
     'services/fs/dev.c',
     'services/fs/doorbell.c',
+    'services/fs/ext2/unread.c',
     'services/fs/extended_attributes.c',
     'services/fs/handles.c',
     'services/fs/hidden.c',
@@ -120,7 +149,7 @@ executable(
   include_directories: generated_include,
   c_args: ['-D_GNU_SOURCE', '-U_FORTIFY_SOURCE', '-D_FORTIFY_SOURCE=2', '-fPIE', '-Wshadow'] + hardening,
   link_args: [static ? '-static-pie' : '-pie', '-Wl,-z,relro,-z,now,-z,noexecstack'],
-  dependencies: [dependency('threads'), stack],
+  dependencies: [dependency('threads'), stack, libext2fs],
   override_options: ['warning_level=2', 'optimization=2'],
   install: true,
   install_dir: native_dir,

@@ -22,6 +22,7 @@ groups:
 #           published TCP port, `publish_udp` any UDP one, `egress` any `network.allow` rule or an audit, `door` a door of its own in a
 #           composition, `unix` another sandbox's door or a mount with `sockets` to connect to
 #           Also `cgroup`, a limit that takes one or a report; `report`; and `manager`, a workload of a composition
+#           `writable` leaves out ext2 volumes, for which there are `volume` and `writable_volume`
 #           `owners` is a writable host mount under `user` or `users`
 #           Under `mode: stack` net has `stack` in place of the first three, which go to the carrier as `carried_...`,
 #           and `host_streams` only with a door or `unix`. In other modes it always has that
@@ -220,6 +221,15 @@ host_calls:
       why: Record locks, O_APPEND and seals
       args: {1: {one_of: [0, 4, 36, 37, 1033, 1034]}} # F_DUPFD, F_SETFL, F_OFD_GETLK, F_OFD_SETLK, F_ADD_SEALS, F_GET_SEALS
     own_new_files: {call: fchownat, always: true, needs: owners, why: Gives a new file to the user who made it}
+    volume_memory: {call: memfd_create, always: true, needs: volume, why: Holds a volume's file that is mapped or locked, args: {1: {one_of: [0]}}}
+    volume_resize: {call: ftruncate, always: true, needs: volume, why: Keeps a mapped file's size}
+    volume_write: {call: pwrite64, always: true, needs: volume, why: "Fills a mapped file, and writes a writable image"}
+    volume_seek: {call: lseek, always: true, needs: volume, why: Finds a mapped file's data and size}
+    volume_loans: {call: fcntl, always: true, needs: volume, why: Learns whether a file is still mapped, args: {1: {one_of: [36, 37]}}}
+    volume_clock: {call: clock_gettime, always: true, needs: writable_volume, why: Time stamps where the vDSO has no clock}
+    volume_sync: {call: fsync, always: true, needs: writable_volume, why: Makes an image durable}
+    volume_zero: {call: fallocate, needs: writable_volume, why: Zeroes blocks that a file reserves or gives up}
+    volume_end: {call: read, always: true, needs: writable_volume, why: Learns that it is time to close the volumes}
     syncfs: {needs: writable, why: Makes all writes to a mount durable}
     memfd_create:
       needs: writable
@@ -364,7 +374,7 @@ operations:
   fs_change_owner: {service: fs, arguments: [base, flags, user, group], host: [fchownat]}
   fs_set_times: {service: fs, arguments: [base, flags, access_seconds, access_nanos, modify_seconds, modify_nanos], host: [utimensat]}
   fs_truncate: {service: fs, arguments: [handle, size], host: [ftruncate]}
-  fs_allocate: {service: fs, arguments: [handle, mode, offset, size], host: [fallocate]}
+  fs_allocate: {service: fs, arguments: [handle, mode, offset, size], host: [fallocate, volume_zero]}
   fs_sync: {service: fs, arguments: [handle], host: [fsync]}
   fs_stat_filesystem: {service: fs, arguments: [base, flags], host: [fstatfs]}
   fs_set_append: {service: fs, arguments: [handle, append], host: [fcntl]}
@@ -383,6 +393,7 @@ operations:
   fs_create_memory_file: {service: fs, arguments: [handle, can_be_sealed, size], host: [memfd_create, ftruncate]}
   fs_seal: {service: fs, arguments: [handle, adds, seals], host: [fcntl]}
   fs_sync_mount: {service: fs, arguments: [handle], host: [syncfs]}
+  fs_sync_mappings: {service: fs, arguments: []}
   fs_next_disk: {service: fs, arguments: [position]}
   core_report: {service: core, always: true, arguments: [kind, detail]}
   core_poll_stream: {service: core, always: true, arguments: [stream, events]}
@@ -427,7 +438,7 @@ syscalls:
   select: {number: 23, class: delegable, service: runtime, groups: [io-event], support: full}
   sched_yield: {number: 24, class: non-delegable, service: kernel, groups: [threads], support: full, forward: true, host: [sched_yield]}
   mremap: {number: 25, class: non-delegable, service: kernel, groups: [memory], support: full, host: [mremap]}
-  msync: {number: 26, class: non-delegable, service: kernel, groups: [memory], support: full, forward: true, host: [msync]}
+  msync: {number: 26, class: non-delegable, service: kernel, groups: [memory], support: full, host: [msync], operations: [fs_sync_mappings]}
   mincore: {number: 27, class: non-delegable, service: kernel, groups: [memory], support: none, reason: "It would show which of the host's files are cached"}
   madvise: {number: 28, class: non-delegable, service: kernel, groups: [memory], support: partial, host: [madvise], note: "Common advice only"}
   shmget: {number: 29, class: delegable, service: runtime, groups: [ipc], support: partial, operations: [fs_create_memory_file], note: "Needs a writable mount in the policy; at most 1,024 segments"}

@@ -60,7 +60,9 @@ def render() -> str:
 def _when(rule: HostRule) -> str:
     when = "always" if rule.always else "if an allowed call needs it"
     facts = {
-        "writable": "a writable mount",
+        "writable": "a writable mount other than ext2",
+        "volume": "an ext2 mount",
+        "writable_volume": "a writable ext2 mount",
         "publish": "a published TCP port",
         "publish_udp": "a published UDP port",
         "egress": "`network.allow` or an audit",

@@ -71,17 +71,20 @@ def native(identity: Identity, work: Path) -> Runner:
 def sandbox(stage: Stage, bundles: Bundles, native: Runner, work: Path) -> Sandbox:
     """Makes runners that see what `native` sees: `base`, the built programs, and `work` at its own path.
 
-    Mounts are added, or replace the one with the same path. Keywords replace keys of the policy.
+    Mounts are added, or replace the one with the same path. `without` leaves one out.
+    Other keywords replace keys of the policy.
     """
 
-    def make(*mounts: Mapping[str, Any], **keys: Any) -> Runner:
+    def make(*mounts: Mapping[str, Any], without: str = "", **keys: Any) -> Runner:
         standard = (host_mount(stage.programs, stage.programs), host_mount(work, work, "rw"))
         policy = {
             "version": 1,
             "extends": ["base"],
             "workdir": str(work),
             "environment": ENVIRONMENT,
-            "filesystem": list({mount["path"]: mount for mount in (*standard, *mounts)}.values()),
+            "filesystem": list(
+                {mount["path"]: mount for mount in (*standard, *mounts) if mount["path"] != without}.values()
+            ),
         }
         return native.with_prefix(bundles.launcher(policy | keys))
 

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from liteshield.cli import changes, compose, profile
+from liteshield.cli import changes, compose, profile, volume
 from liteshield.cli import review as review
 from liteshield.cli.lint import lint
 
@@ -13,6 +13,7 @@ app = typer.Typer(add_completion=False, rich_markup_mode=None, context_settings=
 app.add_typer(profile.app)
 app.add_typer(compose.app)
 app.add_typer(changes.app)
+app.add_typer(volume.app)
 
 
 class Format(StrEnum):

@@ -138,6 +138,8 @@ def _describe(mount: Mount) -> str:
             kept = f"up to {_size(mount.size)} of changes" if mount.size else "changes"
             shown = f"an overlay on the host's {mount.data}" if mount.type == "overlay" else f"the image {mount.data}"
             return f"{shown}, with {kept} kept apart" if mount.writable else shown
+        case "ext2":
+            return f"the ext2 volume {mount.data}" + f", with a cache of {_size(mount.size)}" * bool(mount.size)
         case "tmpfs":
             return f"tmpfs of {_size(mount.size)}" if mount.size else "tmpfs"
         case "view" | "generated":

@@ -52,14 +52,14 @@ def _mount(mount: Mount, plan: Plan) -> dict[str, object]:
         described["access"] = "delegated" if mount.delegated else "direct"
         described["optional"] = mount.optional
         described["sockets"] = mount.sockets
-    if mount.type in ("overlay", "image"):
+    if mount.type in ("overlay", "image", "ext2"):
         described["source"] = mount.data
     if mount.type == "image":
         described["tag"] = next(image.tag for image in plan.images if image.path == mount.path)
     if mount.type == "generated":
         described["generate"] = mount.data
     if mount.size:
-        described["size"] = mount.size
+        described["cache" if mount.type == "ext2" else "size"] = mount.size
     return described
 
 

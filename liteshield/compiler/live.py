@@ -66,6 +66,8 @@ def _mounts(current: Plan, new: Plan) -> Iterator[str]:
             yield f"the mount at {path} goes"
         elif kind(mount) != kind(after[path]):
             yield f"the mount at {path} changes"
+        elif mount.type == "ext2" and after[path].writable != mount.writable:
+            yield f"the volume at {path} changes its mode"
         elif after[path].writable and not mount.writable:
             yield f"{path} becomes writable"
     for path in (path for path in after if path not in before):
@@ -98,7 +100,7 @@ def _syscalls(launched: Plan, new: Plan) -> Iterator[str]:
             yield f"the {process.process} filter lacks {', '.join(sorted(lacking))}"
         # Services refuse a request whatever their filters allow. Only its filter holds the guest back, except that
         # a guest with no writable mount has no file to write to.
-        has_writable_mount = any(mount.writable for mount in new.mounts)
+        has_writable_mount = any(mount.writable and mount.type != "ext2" for mount in new.mounts)
         surplus = {rule.call for rule in rules - set(process.rules) if rule.needs != "writable" or has_writable_mount}
         if surplus and process.process == GUEST:
             yield f"only a new filter can take {', '.join(sorted(surplus))} from the guest"

@@ -6,7 +6,7 @@ from pathlib import PurePosixPath
 from liteshield.compiler.plan import Image, Mount
 from liteshield.errors import LiteShieldError, Origin
 from liteshield.policy.merging import MergedPolicy
-from liteshield.policy.models import AnyMount, HostMount, ImageMount, OverlayMount, TmpfsMount, ViewMount
+from liteshield.policy.models import AnyMount, Ext2Mount, HostMount, ImageMount, OverlayMount, TmpfsMount, ViewMount
 from liteshield.policy.root_image import implied_mounts
 
 
@@ -33,8 +33,11 @@ def plan_images(policy: MergedPolicy) -> tuple[Image, ...]:
 
 def file_facts(mounts: Sequence[Mount], has_users: bool) -> set[str]:
     """Those that a host rule's `needs` can name."""
-    writable = [mount for mount in mounts if mount.writable]
+    writable = [mount for mount in mounts if mount.writable and mount.type != "ext2"]
+    volumes = [mount for mount in mounts if mount.type == "ext2"]
     facts = {
+        "volume": bool(volumes),
+        "writable_volume": any(mount.writable for mount in volumes),
         "writable": bool(writable),
         "owners": has_users and any(mount.type in ("host", "overlay") for mount in writable),
     }
@@ -55,6 +58,8 @@ def _mount(stated: AnyMount, origin: Origin) -> Mount:
                 optional=stated.optional,
                 sockets=stated.sockets,
             )
+        case Ext2Mount():
+            return Mount("ext2", stated.path, origin, stated.source, stated.mode == "rw", size=stated.cache or 0)
         case TmpfsMount():
             return Mount("tmpfs", stated.path, origin, writable=True, size=stated.size or 0)
         case OverlayMount():

@@ -10,7 +10,7 @@ from liteshield.policy.models import ConditionalSyscall, Engine, NetworkMode, On
 from liteshield.policy.values import PublishedPort, spell_decimal, spell_duration, spell_size
 
 Link = Literal["carrier", "tap"]
-MountType = Literal["host", "tmpfs", "view", "generated", "hidden", "proc", "dev", "overlay", "image"]
+MountType = Literal["host", "tmpfs", "view", "generated", "hidden", "proc", "dev", "overlay", "image", "ext2"]
 
 
 class Mount(NamedTuple):

@@ -49,7 +49,8 @@ def pin_sources(plans: Mapping[str, Plan], state: Path) -> dict[str, Plan]:
 
 
 def _sources(plan: Plan) -> Iterator[tuple[str, Origin]]:
-    yield from ((mount.data, mount.origin) for mount in plan.mounts if mount.type in ("host", "overlay", "image"))
+    sourced = ("host", "overlay", "image", "ext2")
+    yield from ((mount.data, mount.origin) for mount in plan.mounts if mount.type in sourced)
     yield from ((secret.source, secret.origin) for secret in plan.secrets if secret.kind == "file")
 
 

@@ -19,7 +19,7 @@ _PORT_FIXES = {
 
 
 def check_workload(plan: Plan) -> list[Check]:
-    sources = [mount for mount in plan.mounts if mount.type in ("host", "overlay")]
+    sources = [mount for mount in plan.mounts if mount.type in ("host", "overlay", "ext2")]
     checks = [_source(mount) for mount in sources if not mount.optional or os.path.exists(mount.data)]
     # One line stands for the sources that are fine, since a preset alone brings some twenty.
     failed = [check for check in checks if check.status != "ok"]

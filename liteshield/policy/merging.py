@@ -10,6 +10,7 @@ from liteshield.policy.layer import Layer
 from liteshield.policy.models import (
     AnyMount,
     Engine,
+    Ext2Mount,
     HostMount,
     ImageMount,
     NetworkMode,
@@ -143,7 +144,7 @@ def _mounts(layer: Layer) -> dict[str, tuple[AnyMount, Origin]]:
         if mount.path in mounts:
             hint = f"it is already mounted on line {mounts[mount.path][1].line}; keep one of the two"
             raise LiteShieldError(f"{mount.path} is mounted twice", hint, origin)
-        if isinstance(mount, ImageMount | OverlayMount | HostMount):
+        if isinstance(mount, Ext2Mount | ImageMount | OverlayMount | HostMount):
             mount = mount.model_copy(update={"source": layer.absolute(mount.source, origin)})
         mounts[mount.path] = (mount, origin)
     return mounts

@@ -101,6 +101,15 @@ class ImageMount(_Mount):
         return self
 
 
+class Ext2Mount(_Mount):
+    """A volume: an ext2 image that the fs service reads itself, so that the host's kernel never does."""
+
+    type: Literal["ext2"]
+    source: values.HostPath = Field(description="The image's file or block device, relative to the file that states it")
+    mode: Literal["ro", "rw"] = Field("ro", description="Read-only or writable")
+    cache: values.Size | None = Field(None, description="The most memory for its blocks; 128M, or an eighth of memory")
+
+
 class ViewMount(_Mount):
     """A read-only file that the policy supplies."""
 
@@ -121,7 +130,7 @@ class BareMount(_Mount):
     type: Literal["hidden", "proc", "dev"]
 
 
-AnyMount = HostMount | TmpfsMount | OverlayMount | ImageMount | ViewMount | BareMount
+AnyMount = HostMount | TmpfsMount | Ext2Mount | OverlayMount | ImageMount | ViewMount | BareMount
 
 
 class ArgumentCheck(Section):

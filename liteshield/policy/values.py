@@ -123,7 +123,7 @@ def _user(text: str) -> str:
     return ":".join(map(str, numbers))
 
 
-def _size(text: str) -> int:
+def parse_size(text: str) -> int:
     match = re.fullmatch(_SIZE, text)
     if not match or ("." in text and not match[2]):
         raise ValueError(f"{quoted(text)} is not a size", "write bytes, or a number and K, M, G or T, as in 64M")
@@ -163,7 +163,7 @@ def _timeout(text: str) -> float:
 
 
 def _memory(text: str) -> int:
-    if (size := _size(text)) < 4 << 20:
+    if (size := parse_size(text)) < 4 << 20:
         raise ValueError(f"{quoted(text)} is too little memory for a sandbox", "use 4M or more")
     return size
 
@@ -317,7 +317,7 @@ SandboxPath = Annotated[str, from_text(_sandbox_path), _string(pattern="^/")]
 HostPath = Annotated[str, from_text(_host_path), _string(minLength=1)]
 Hostname = Annotated[str, from_text(_hostname), _string(pattern=f"^{_HOSTNAME}$")]
 User = Annotated[str, from_text(_user), WithJsonSchema({"type": ["string", "integer"], "pattern": f"^(?:{_USER})$"})]
-Size = Annotated[int, from_text(_size), WithJsonSchema({"type": ["string", "integer"], "pattern": f"^{_SIZE}$"})]
+Size = Annotated[int, from_text(parse_size), WithJsonSchema({"type": ["string", "integer"], "pattern": f"^{_SIZE}$"})]
 Memory = Annotated[int, from_text(_memory), WithJsonSchema({"type": ["string", "integer"], "pattern": f"^{_SIZE}$"})]
 Cpus = Annotated[float, from_text(_cpus), WithJsonSchema({"type": "number", "minimum": 0.01})]
 Tasks = Annotated[int, from_text(_count("a number of processes", 1, 4_000_000)), _COUNT]

@@ -19,6 +19,7 @@ from liteshield.policy.loader import PRESET_LABEL, load_layers, load_parents, pr
 from liteshield.policy.merging import MergedPolicy, merge
 from liteshield.policy.models import (
     AnyMount,
+    Ext2Mount,
     HostMount,
     ImageMount,
     NetworkMode,
@@ -66,7 +67,7 @@ def unite(inputs: Sequence[str | Mapping[str, Any]], output: str, amend: Amendme
         for chain in chains
         for layer in chain
         for mount in layer.policy.filesystem
-        if isinstance(mount, ImageMount | OverlayMount | HostMount) and not os.path.isabs(mount.source)
+        if isinstance(mount, Ext2Mount | ImageMount | OverlayMount | HostMount) and not os.path.isabs(mount.source)
     }
     relative |= {
         layer.absolute(secret.file, layer.origin())
@@ -311,6 +312,8 @@ def _either(earlier: _Entry, later: _Entry, notes: list[str]) -> _Entry:
         and (first.source, first.tag) == (second.source, second.tag)
     ):
         return earlier if (first.mode, first.size or 1 << 63) > (second.mode, second.size or 1 << 63) else later
+    if isinstance(first, Ext2Mount) and isinstance(second, Ext2Mount) and first.source == second.source:
+        return earlier if first.mode > second.mode else later
     if isinstance(first, TmpfsMount) and isinstance(second, TmpfsMount) and not _from_preset(lost[1]):
         return max(earlier, later, key=lambda entry: getattr(entry[0], "size", None) or 1 << 63)
     if not _from_preset(lost[1]):

@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from liteshield.policy.merging import MergedPolicy
-from liteshield.policy.models import AnyMount, HostMount, ImageMount, OverlayMount, Secret
+from liteshield.policy.models import AnyMount, Ext2Mount, HostMount, ImageMount, OverlayMount, Secret
 from liteshield.policy.root_image import root_image
 
 
@@ -89,7 +89,7 @@ def relative_path(path: str, folder: str) -> str:
 
 
 def _placed(mount: AnyMount, folder: str, relative: Collection[str]) -> AnyMount:
-    if isinstance(mount, ImageMount | OverlayMount | HostMount) and mount.source in relative:
+    if isinstance(mount, Ext2Mount | ImageMount | OverlayMount | HostMount) and mount.source in relative:
         return mount.model_copy(update={"source": relative_path(mount.source, folder)})
     return mount
 

@@ -7,6 +7,7 @@
 #include "launcher/cgroups.h"
 #include "launcher/ending.h"
 #include "launcher/scheduling.h"
+#include "services/fs/ext2/volumes.h"
 #include "services/live.h"
 
 #include <fcntl.h>
@@ -41,6 +42,10 @@ static char **read_plan(int directory, int argc, char **argv, struct plan *loade
     bool takes_options = !bundle && errno == ENOENT;
     if (takes_options && argc >= 3 && strcmp(argv[1], "--restrict") == 0) {
         restrict_main(argc, argv);
+    }
+    if (takes_options && argc >= 3 && strcmp(argv[1], "--check-volume") == 0) {
+        sigprocmask(SIG_SETMASK, &(sigset_t){0}, NULL);
+        volumes_check_main(argv[2], argc > 3 && strcmp(argv[3], "--repair") == 0);
     }
     if (takes_options && argc == 3 && strcmp(argv[1], "--plan-fd") == 0) {
         fd = (int)strtol(argv[2], NULL, 10);

@@ -121,6 +121,7 @@ static _Noreturn void watch_services(const pid_t pids[ROLE_COUNT]) {
         running += pids[role] != 0;
     }
     int workload_status = -1;
+    bool closes_volumes = plan_has_writable_volume(plan);
     while (running > 0) { /* Only those that are waited for count in the CPU time. */
         int status;
         int role = role_of(pids, (pid_t)must(wait4(-1, &status, 0, NULL), "wait for the services"));
@@ -128,9 +129,9 @@ static _Noreturn void watch_services(const pid_t pids[ROLE_COUNT]) {
         if (role == ROLE_CORE && WIFEXITED(status)) {
             workload_status = WEXITSTATUS(status);
             if (pids[ROLE_FS]) {
-                kill(pids[ROLE_FS], SIGKILL);
+                kill(pids[ROLE_FS], closes_volumes ? SIGTERM : SIGKILL);
             }
-        } else if (role == ROLE_FS ? workload_status < 0 : status != 0) {
+        } else if (role == ROLE_FS && !closes_volumes ? workload_status < 0 : status != 0) {
             end_with_service(role, status);
         }
     }

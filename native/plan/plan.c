@@ -27,7 +27,7 @@ const char *const role_names[ROLE_COUNT] = {"guest",   "core",    "fs",        "
 const char *const limit_names[LIMIT_COUNT] = {"memory", "cpus", "pids", "nofile", "timeout"};
 
 static const char *const mount_type_names[MOUNT_TYPE_COUNT] = {
-    "host", "tmpfs", "view", "generated", "hidden", "proc", "dev", "overlay", "image",
+    "host", "tmpfs", "view", "generated", "hidden", "proc", "dev", "overlay", "image", "ext2",
 };
 
 struct field {
@@ -653,11 +653,19 @@ bool plan_has_mount(const struct plan *plan, enum mount_type type) {
     return false;
 }
 
-bool plan_has_writable_mount(const struct plan *plan) {
+static bool has_writable(const struct plan *plan, bool volume) {
     for (size_t i = 0; i < plan->mount_count; i++) {
-        if (plan->mounts[i].writable) {
+        if (plan->mounts[i].writable && (plan->mounts[i].type == MOUNT_EXT2) == volume) {
             return true;
         }
     }
     return false;
+}
+
+bool plan_has_writable_mount(const struct plan *plan) {
+    return has_writable(plan, false);
+}
+
+bool plan_has_writable_volume(const struct plan *plan) {
+    return !plan->join.is_set && has_writable(plan, true);
 }

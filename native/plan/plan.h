@@ -28,6 +28,7 @@ enum mount_type {
     MOUNT_DEV,
     MOUNT_OVERLAY,
     MOUNT_IMAGE,
+    MOUNT_EXT2,
     MOUNT_TYPE_COUNT,
 };
 
@@ -308,7 +309,9 @@ const char *plan_pinned_path(const struct plan *plan, const char *source);
 const struct plan_refusal *plan_refusal_of(const struct plan *plan, uint32_t syscall);
 
 bool plan_has_mount(const struct plan *plan, enum mount_type type);
+/* The first is about the kernel's file systems. A joined sandbox never has the second. */
 bool plan_has_writable_mount(const struct plan *plan);
+bool plan_has_writable_volume(const struct plan *plan);
 
 static inline bool plan_has_egress(const struct plan *plan) {
     return plan->rule_count > 0 || plan->audit;

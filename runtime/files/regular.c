@@ -251,12 +251,39 @@ static long map_copy(struct description *description, uintptr_t address, size_t 
     return result < 0 ? result : start;
 }
 
+/* Fork keeps this with the mappings, and exec drops both. */
+static bool shares_a_volumes_file;
+
+long regular_sync_mappings(void) {
+    return shares_a_volumes_file ? fs_sync_mappings() : 0;
+}
+
+/* A file on a volume has a descriptor only to be mapped. Its reads and writes stay with fs. */
+static long map_indirect(struct description *description, uintptr_t address, size_t size,
+                         int protection, int flags, int64_t offset) {
+    lock_acquire(&memory_lock); /* A fork must not inherit the descriptor. */
+    long fd = -EAGAIN;
+    while (fd == -EAGAIN) {
+        fd = fs_hand_in(handle_of(description), false);
+    }
+    long start = fd;
+    if (fd > 0) {
+        start = host(SYS_mmap, address, size, protection, flags, fd, offset);
+        host(SYS_close, fd);
+        shares_a_volumes_file |= (flags & MAP_TYPE) != MAP_PRIVATE && is_writable(description);
+    }
+    lock_release(&memory_lock);
+    return fd > 0 || fd == -ENOMEM
+               ? start
+               : map_copy(description, address, size, protection, flags, offset);
+}
+
 static long map_regular(struct description *description, uintptr_t address, size_t size,
                         int protection, int flags, int64_t offset) {
     kept_consider(description);
     int fd = direct_open(description);
     long start = fd ? host(SYS_mmap, address, size, protection, flags, fd, offset)
-                    : map_copy(description, address, size, protection, flags, offset);
+                    : map_indirect(description, address, size, protection, flags, offset);
     if (!is_error(start) && protection == (PROT_READ | PROT_EXEC) &&
         (flags & MAP_TYPE) == MAP_PRIVATE) {
         patcher_add_code((uintptr_t)start, page_ceiling(size));

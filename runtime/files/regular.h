@@ -23,3 +23,6 @@ long regular_create_in_memory(const char *name, bool can_be_sealed, int64_t size
 /* mmap, for any description. */
 long file_map(struct description *description, uintptr_t address, size_t size, int protection,
               int flags, int64_t offset);
+
+/* What msync has to do beyond the kernel's part. */
+long regular_sync_mappings(void);

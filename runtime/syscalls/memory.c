@@ -71,6 +71,11 @@ long sys_madvise(uintptr_t address, size_t size, unsigned advice) {
                                                    : -EINVAL;
 }
 
+long sys_msync(uintptr_t address, size_t size, int flags) {
+    long result = host(SYS_msync, address, size, flags);
+    return result == 0 && flags & MS_SYNC ? regular_sync_mappings() : result;
+}
+
 long sys_mlock(uintptr_t address, size_t size) {
     return host(SYS_mlock2, address, size, 0);
 }

@@ -17,6 +17,7 @@ from .workloads.network_modes import in_mode
 from .workloads.programs import PROGRAMS, program_run
 from .workloads.startup import command_start_milliseconds, start_milliseconds
 from .workloads.syscalls import large_file, lookups_among, new_file, syscall_loop, system_file
+from .workloads.volumes import on_a_volume
 
 TWO_PLATFORMS = (Native.name, LiteShield.name)
 THREE_PLATFORMS = (*TWO_PLATFORMS, GVisor.name)
@@ -126,6 +127,20 @@ def _programs_under(suffix: str, condition: str, **options: Any) -> Iterator[Row
         yield Row(f"{each.name}-{suffix}", f"{each.name}, {condition}", workload, "ms", (), TWO_PLATFORMS)
 
 
+VOLUMES = tuple(
+    Row(
+        f"{each.name}-ext2",
+        f"{each.description}, on ext2",
+        on_a_volume(each),
+        "ms",
+        (Target("at most", 1.5 if each.name.endswith("direct") else 1.3, Native.name),),
+        TWO_PLATFORMS,
+        warms_up=True,
+    )
+    for each in PROGRAMS
+    if each.name.startswith("fio")
+)
+
 ON_ONE_CPU = ("taskset", "--cpu-list", str(max(os.sched_getaffinity(0))))
 
 # Pairs of rows whose cost should be the same.
@@ -152,6 +167,7 @@ GROUPS = {
     "servers": tuple(_servers()),
     "stack": STACK,
     "switch": SWITCH,
+    "volumes": VOLUMES,
     "start-up": START,
     "idle": IDLE,
     "one-cpu": tuple(_programs_under("1cpu", "one CPU", prefix=ON_ONE_CPU)),

@@ -15,16 +15,21 @@ FAMILIES = sorted(source for source in SOURCES.glob("*.c") if source != HARNESS)
 _FILE_FAMILIES = {"attributes", "descriptors", "directories", "exec", "file_io", "locks", "paths", "permissions"}
 _FILE_FAMILIES |= {"copies", "extended_attributes", "restricted_paths"}
 
-BACKENDS = ("tmpfs", "overlay", "changes")
+BACKENDS = ("tmpfs", "overlay", "changes", "ext2")
 """What else the working directory can be on. "changes" is an overlay whose upper layer is on the host's disk."""
 OWN_VALUES = {
-    "by_path.f_type": BACKENDS,
+    "by_path.f_type": ("tmpfs", "overlay", "changes"),
     # Linux's overlay gives a merged directory one link, as Btrfs does all of them.
     'stat_path(".").st_nlink': ("overlay", "changes"),
 }
 """Observations that Linux itself answers differently on these backends than on the host's disk."""
 _BACKEND_FAMILIES = _FILE_FAMILIES | {"fifos", "inotify", "shared_mappings", "unix_sockets"}
-_SAMPLED = {"tmpfs": {"directories"}, "overlay": {"directories", "attributes"}}
+_UNSERVED = {("ext2", "inotify")}
+_SAMPLED = {
+    "ext2": {"directories", "file_io", "shared_mappings"},
+    "tmpfs": {"directories"},
+    "overlay": {"directories", "attributes"},
+}
 _ALL_BACKENDS = "LITESHIELD_TEST_BACKENDS" in os.environ
 
 
@@ -60,7 +65,7 @@ def variants_of(family: Path) -> Iterator[Variant]:
             yield Variant(patching, toolchain="musl")
     if family.stem != "permissions":
         yield Variant(identity=ROOT)
-    for backend in BACKENDS:
+    for backend in (each for each in BACKENDS if (each, family.stem) not in _UNSERVED):
         if family.stem in (_BACKEND_FAMILIES if _ALL_BACKENDS else _SAMPLED.get(backend, ())):
             yield Variant(backend=backend)
             if _ALL_BACKENDS and family.stem != "permissions":

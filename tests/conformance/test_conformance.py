@@ -17,6 +17,7 @@ from tests.support.identity import ROOT, Identity, needs_root
 from tests.support.programs import Programs
 from tests.support.runner import Result, Runner
 from tests.support.stage import Stage
+from tests.support.volumes import assert_clean, make_image, volume_mount
 
 SKIPPED = 77
 
@@ -77,6 +78,11 @@ def _on_backend(variant: Variant, stage: Stage, sandbox: Sandbox, request: pytes
             return sandbox({"path": work, "type": "tmpfs"})
         case "overlay":
             return sandbox({"path": work, "type": "overlay", "source": work})
+        case "ext2":
+            # One folder up, so that the working directory does not hold lost+found.
+            image = make_image(stage.root / "conformance.img", variant.identity)
+            request.addfinalizer(lambda: assert_clean(image))
+            return sandbox(volume_mount(stage.root, image), without=work)
         case "changes":
             home = Path(tempfile.mkdtemp(dir=stage.root))
             os.chown(home, variant.identity.uid, variant.identity.gid)

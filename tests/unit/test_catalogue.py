@@ -38,6 +38,8 @@ def test_every_reference_leads_to_an_entry():
         "report",
         "manager",
         "owners",
+        "volume",
+        "writable_volume",
     }
 
 

@@ -62,6 +62,10 @@ FLAWED = [
     ("open-egress", allowing("[::/0]:*")),
     ("open-egress", allowing("*.com:443")),
     ("open-egress", allowing("host:*")),
+    (
+        "exposed-volume",
+        "filesystem: [{path: /a, type: host, source: /srv/a, mode: rw}, {path: /b, type: ext2, source: /srv/a/i}]",
+    ),
     ("system-sockets", "filesystem: [{path: /a, type: host, source: /tmp, sockets: true}]"),
     ("link-local-egress", allowing("169.254.0.0/16:80")),
     ("unused-switch", 'network: {mode: switch, allow: ["host:53/udp"]}'),

@@ -46,6 +46,18 @@ def sensitive_source(subject: Subject) -> Iterator[Problem]:
             yield Problem(f"{mount.path} shows the host's {found[0]}, which holds {found[1]}", hint, mount.origin)
 
 
+@rule("exposed-volume", "warning", "A volume's image is also under a writable host mount")
+def exposed_volume(subject: Subject) -> Iterator[Problem]:
+    tree = Tree(subject.plan.mounts)
+    for volume in (mount for mount in subject.plan.mounts if mount.type == "ext2"):
+        image = os.path.realpath(volume.data)
+        for mount, (_, source) in _sources(subject):
+            path = moved(image, source, mount.path)
+            if mount.type == "host" and mount.writable and within(image, source) and tree.covering(path) is mount:
+                hint = f"keep the image elsewhere, or cover {path} with type: hidden"
+                yield Problem(f"the workload can overwrite the image {image}, at {path}", hint, volume.origin)
+
+
 @rule("system-sockets", "warning", "The sockets of a whole system folder are passed on")
 def system_sockets(subject: Subject) -> Iterator[Problem]:
     for mount, sources in _sources(subject):

@@ -13,7 +13,7 @@ _KEY = "filesystem"
 # The first that is gained describes the gain.
 _RIGHTS = ("connecting to sockets in", "writing", "reading", "direct access for writing to", "direct access to")
 _SHOWING = ("host", "overlay")
-_SOURCED = (*_SHOWING, "image")
+_SOURCED = (*_SHOWING, "image", "ext2")
 _IN_MEMORY = ("tmpfs", "overlay", "image")
 
 
@@ -41,14 +41,15 @@ class _Reach(Tree):
         for mount in (mount for above in lineage(source) for mount in self.by_source.get(above, ())):
             path = moved(source, mount.data, mount.path)
             # An image's files are not where its source has them, so no other mount covers any of the source.
-            if self.covering(path) is mount or mount.type == "image":
-                writes = mount.writable and mount.type == "host"
+            if self.covering(path) is mount or mount.type in ("image", "ext2"):
+                writes = mount.writable and mount.type in ("host", "ext2")
+                is_direct = not mount.delegated and mount.type != "ext2"
                 given = (
                     mount.sockets,
                     writes,
                     True,
-                    writes and not mount.delegated,
-                    not mount.delegated,
+                    writes and is_direct,
+                    is_direct,
                 )
                 found |= {right: (mount, path) for right, holds in zip(_RIGHTS, given, strict=True) if holds}
         return found
@@ -103,6 +104,8 @@ def _shown_gains(path: str, before: Tree, after: Tree, mount: Mount) -> Iterator
             yield Gain(_KEY, f"{action} the host's {after.source(path)} at {path}", mount.origin, latent=True)
         case "overlay" if after.source(path) != before.source(path):
             yield Gain(_KEY, f"the host's {after.source(path)} under an overlay at {path}", mount.origin, latent=True)
+        case "ext2" if not earlier or (was, earlier.path, earlier.data) != ("ext2", mount.path, mount.data):
+            yield Gain(_KEY, f"the volume {mount.data} at {path}", mount.origin, latent=True)
         case "proc" | "dev" if was != mount.type:
             yield Gain(_KEY, f"the sandbox's /{mount.type} at {path}", mount.origin)
         case "generated" if not earlier or (earlier.type, earlier.data) != (mount.type, mount.data):
@@ -153,6 +156,7 @@ def filesystem_changes(old: Plan, new: Plan) -> Iterator[Change]:
             differing = {
                 "content": mount.type == "view" and mount.data != earlier.data,
                 "consistency": mount.cached != earlier.cached,
+                "cache": mount.type == "ext2" and mount.size != earlier.size,
                 "optional": mount.optional != earlier.optional,
             }
             for key in (key for key, differs in differing.items() if differs):

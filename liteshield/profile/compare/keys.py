@@ -75,6 +75,7 @@ NEVER_WIDENS: Mapping[str, str] = {
     "scheduling.futex_slots": "the kernel charges the table to the workload",
     "watch_files": "it only adds reports",
     "filesystem.content": "it comes from the policy, not from the host",
+    "filesystem.cache": "only speed depends on it",
     "filesystem.consistency": "it only decides when outside changes are seen",
     **dict.fromkeys(("lint.ignore.rule", "lint.ignore.reason", "lint.ignore.expires"), "it is not in the plan"),
 }

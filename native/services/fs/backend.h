@@ -21,6 +21,7 @@ struct mount {
     const struct backend *backend;
     const struct plan_mount *spec; /* NULL for a directory that only leads to other mounts */
     char staged_name[16];          /* its root in the service's own root directory */
+    struct volume *volume;         /* the ext2 backend's */
     bool writable;
     bool cacheable; /* neither the sandbox nor, by the policy's word, anyone else changes it */
     bool direct;
@@ -109,6 +110,13 @@ struct backend {
     /* May be NULL. Puts in the owner of a file that belongs to one of the guest's own users. */
     void (*name_owner)(const struct place *place, struct file_status *status);
 
+    /*
+     * For a backend whose files are not the host's, and otherwise NULL. Each returns a descriptor:
+     * one to map, which stays the backend's, and one to lock, which becomes the handle's.
+     */
+    int (*lend)(struct handle *handle);
+    int (*open_for_locks)(struct handle *handle);
+
     /* These three may be NULL. Only names that start with "user." are asked for. */
     long (*get_attribute)(const struct place *place, const char *name, void *value, size_t size);
     long (*list_attributes)(const struct place *place, char *names, size_t size);
@@ -148,7 +156,7 @@ enum mount_list_form {
 
 /* The first is for set-up, and takes the root of each mount. */
 void mount_list_add(const struct place *place);
-void mount_list_revise(void); /* after mounts have become read-only */
+void mount_list_revise(void); /* after mounts have become read-only or writable */
 long mount_list_read(enum mount_list_form form, void *bytes, size_t size, int64_t offset);
 
 /* pread, from a text in memory. */

@@ -2,6 +2,7 @@
 #include "services/fs/fs.h"
 
 #include "handlers.h"
+#include "services/fs/ext2/volumes.h"
 
 #include <string.h>
 #include <unistd.h>
@@ -76,8 +77,10 @@ long handle_fs_write(struct call *call, struct fs_write_arguments guest) {
     if (!handle || !fits_buffer(guest.size)) {
         return handle ? -EINVAL : -EBADF;
     }
-    return handle->flags & (O_DSYNC | O_DIRECT) ? workers_run(call, handle, write_job)
-                                                : write_job(call, handle);
+    /* A volume is locked during a direct write, so a worker would only add its wake-up. */
+    int slow_flags = is_volume(handle->mount) ? O_DSYNC : O_DSYNC | O_DIRECT;
+    return handle->flags & slow_flags ? workers_run(call, handle, write_job)
+                                      : write_job(call, handle);
 }
 
 long handle_fs_seek_data(struct call *call, struct fs_seek_data_arguments guest) {
@@ -132,6 +135,19 @@ long handle_fs_sync_mount(struct call *call, struct fs_sync_mount_arguments gues
         return -EBADF;
     }
     return has_a_disk(handle->mount) ? workers_run(call, handle, sync_mount_job) : 0;
+}
+
+static long sync_mappings_job(struct call *call, struct handle *handle) {
+    (void)call;
+    (void)handle;
+    return volumes_sync_mappings();
+}
+
+long handle_fs_sync_mappings(struct call *call, struct fs_sync_mappings_arguments guest) {
+    (void)guest;
+    return plan_has_writable_volume(plan)
+               ? workers_run(call, &(struct handle){.fd = -1}, sync_mappings_job)
+               : 0;
 }
 
 /* Gives the path of the next mount that sync has to flush, and returns the position after it. */

@@ -23,6 +23,9 @@ struct node {
 
 void tree_build(int procfs);
 
+/* Finishes that, once the volumes are loaded. */
+void tree_settle_volumes(void);
+
 /* The mount for an index into the plan's. One that was skipped has no backend. */
 struct mount *tree_mount(size_t index);
 

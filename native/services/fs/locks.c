@@ -86,11 +86,27 @@ static pid_t find_holder(struct file_identity file, const struct flock *held) {
 }
 
 static const struct handle *find_lockable(int64_t guest_handle) {
-    const struct handle *handle = handle_find(guest_handle);
-    return handle && handle->fd >= 0 &&
-                   (handle->reply.kind == OPENED_FILE || handle->reply.kind == OPENED_DIRECTORY)
-               ? handle
-               : NULL;
+    struct handle *handle = handle_find(guest_handle);
+    if (!handle || (handle->reply.kind != OPENED_FILE && handle->reply.kind != OPENED_DIRECTORY)) {
+        return NULL;
+    }
+    if (handle->fd < 0 && handle->mount->backend->open_for_locks) {
+        handle->fd = handle->mount->backend->open_for_locks(handle);
+    }
+    return handle->fd >= 0 ? handle : NULL;
+}
+
+/* A descriptor that only stands for the file does not have its size. */
+static int anchor_range(struct call *call, int64_t guest_handle, struct flock *lock) {
+    struct place place;
+    if (lock->l_whence != SEEK_END || !handle_find(guest_handle)->mount->backend->open_for_locks) {
+        return 0;
+    }
+    int error = resolve(call, guest_handle, "", RESOLVE_NO_FOLLOW, &place);
+    lock->l_whence = SEEK_SET;
+    return error || !__builtin_add_overflow(lock->l_start, place.status.size, &lock->l_start)
+               ? error
+               : -EOVERFLOW;
 }
 
 /* An owner of 0 is the open file itself. */
@@ -115,6 +131,10 @@ long handle_fs_lock_range(struct call *call, struct fs_lock_range_arguments gues
     struct flock lock;
     memcpy(&lock, call->guest_buffer, sizeof lock);
     lock.l_pid = 0;
+    int error = anchor_range(call, guest.handle, &lock);
+    if (error) {
+        return error;
+    }
     if (fcntl(fd, (int)guest.command, &lock) < 0) {
         return -errno;
     }

@@ -4,6 +4,7 @@
 #include "confine/fail.h"
 #include "confine/privileges.h"
 #include "services/bells.h"
+#include "services/fs/ext2/volumes.h"
 #include "services/fs/revisions.h"
 #include "services/service.h"
 
@@ -43,6 +44,7 @@ void fs_main(const struct fs_setup *setup) {
     close_if_open(&plan->keeper_fd);
     become_private_process("liteshield-fs");
     drop_capabilities(kept_capabilities());
+    volumes_prepare();
     workers_start();
     watches_start();
     int listener = receive_descriptor(setup->socket);
@@ -52,5 +54,9 @@ void fs_main(const struct fs_setup *setup) {
         close(own_namespace);
     }
     install_filter(&plan->filters[ROLE_FS]);
+    revisions_hold();
+    volumes_load();
+    tree_settle_volumes();
+    revisions_release();
     doorbell_serve(listener, CPU_COUNT(&cpus) > 1);
 }

@@ -36,7 +36,8 @@ static void write_path(FILE *stream, const char *path) {
 void mount_list_add(const struct place *place) {
     static const char *const types[MOUNT_TYPE_COUNT] = {
         [MOUNT_HOST] = "host",   [MOUNT_TMPFS] = "tmpfs", [MOUNT_OVERLAY] = "overlay",
-        [MOUNT_IMAGE] = "image", [MOUNT_PROC] = "proc",   [MOUNT_DEV] = "devtmpfs"};
+        [MOUNT_IMAGE] = "image", [MOUNT_PROC] = "proc",   [MOUNT_DEV] = "devtmpfs",
+        [MOUNT_EXT2] = "ext2"};
     static int count;
     const struct mount *mount = place->mount;
     const char *type = mount->spec ? types[mount->spec->type] : "rootfs";

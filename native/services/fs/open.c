@@ -2,6 +2,7 @@
 #include "services/fs/fs.h"
 
 #include "handlers.h"
+#include "services/fs/ext2/volumes.h"
 #include "services/fs/loans.h"
 #include "services/fs/staging.h"
 
@@ -25,7 +26,8 @@ void fifo_note_created(const struct place *place) {
 }
 
 static bool is_own_fifo(const struct place *place) {
-    bool own = place->mount->spec && place->mount->spec->type == MOUNT_TMPFS;
+    bool own =
+        is_volume(place->mount) || (place->mount->spec && place->mount->spec->type == MOUNT_TMPFS);
     for (size_t i = 0; i < own_fifo_count && i < MAX_OWN_FIFOS; i++) {
         own |= same_file(own_fifos[i], file_identity_of(&place->status));
     }
@@ -158,7 +160,8 @@ static int check_opened(struct call *call, int64_t guest_handle, const struct ha
     }
     /* Writes through a mapping would leave the set-ID bits in place. */
     bool set_id = place.status.mode & (S_ISUID | S_ISGID);
-    return set_id && (handle->flags & O_ACCMODE) != O_RDONLY ? -EPERM : 0;
+    return set_id && !is_volume(place.mount) && (handle->flags & O_ACCMODE) != O_RDONLY ? -EPERM
+                                                                                        : 0;
 }
 
 /* A file without blocks may be one of the kernel's, whose size says nothing about its contents. */
@@ -303,8 +306,9 @@ long handle_fs_open_ahead(struct call *call, struct fs_open_ahead_arguments gues
 }
 
 long handle_fs_hand_in(struct call *call, struct fs_hand_in_arguments guest) {
-    const struct handle *handle = handle_find(guest.handle);
-    if (!handle || handle->reply.kind != OPENED_FILE || !handle->reply.direct) {
+    struct handle *handle = handle_find(guest.handle);
+    if (!handle || handle->reply.kind != OPENED_FILE ||
+        !(handle->reply.direct || handle->mount->backend->lend)) {
         return -EPERM;
     }
     if (!call->has_doorbell) {
@@ -314,8 +318,12 @@ long handle_fs_hand_in(struct call *call, struct fs_hand_in_arguments guest) {
     if (error) {
         return error;
     }
+    int fd = handle->reply.direct ? handle->fd : handle->mount->backend->lend(handle);
+    if (fd < 0) {
+        return fd;
+    }
     loans_note(handle_path(handle));
-    call->hand_in_fd = handle->fd;
+    call->hand_in_fd = fd;
     call->hand_in_survives_exec = guest.survives_exec != 0;
     return -EMFILE; /* what the guest finds if the descriptor does not arrive */
 }

@@ -7,6 +7,8 @@
  */
 #include "services/fs/fs.h"
 
+#include "services/fs/ext2/volumes.h"
+
 #include <errno.h>
 
 enum {
@@ -63,7 +65,7 @@ static int remember(const struct file_status *status, struct identity owner) {
 }
 
 static bool has_real_owners(const struct mount *mount) {
-    return plan->identities.count == 0 ||
+    return plan->identities.count == 0 || is_volume(mount) ||
            (own_uid == 0 && mount->spec && mount_shows_host(mount->spec));
 }
 
@@ -86,6 +88,10 @@ static bool is_about(const struct entry *entry, const struct place *place) {
 }
 
 void owners_translate(struct place *place) {
+    if (is_volume(place->mount)) {
+        place->is_foreign = false; /* A volume stores owners as the guest sees them. */
+        return;
+    }
     struct file_status *status = &place->status;
     bool real = has_real_owners(place->mount);
     struct identity usual = real ? (struct identity){own_uid, own_gid} : plan->identities.list[0];
@@ -118,8 +124,8 @@ int owners_change(const struct place *place, uid_t user, gid_t group) {
  */
 int owners_change_mode(const struct place *place, mode_t mode) {
     const struct backend *backend = place->mount->backend;
-    bool borrows = permissions_are_emulated() && has_real_owners(place->mount) && mode & S_ISGID &&
-                   S_ISDIR(place->status.mode) &&
+    bool borrows = permissions_are_emulated() && !is_volume(place->mount) &&
+                   has_real_owners(place->mount) && mode & S_ISGID && S_ISDIR(place->status.mode) &&
                    backend->change_owner(place, (uid_t)-1, own_gid) == 0;
     int error = backend->change_mode(place, mode);
     int returned = borrows ? backend->change_owner(place, (uid_t)-1, place->status.gid) : 0;

@@ -3,6 +3,7 @@
 #include "confine/descriptors.h"
 #include "confine/fail.h"
 #include "confine/namespaces.h"
+#include "services/fs/ext2/volumes.h"
 #include "services/fs/sources.h"
 #include "services/service.h"
 
@@ -88,9 +89,10 @@ static void choose_backend(struct mount *mount) {
         [MOUNT_VIEW] = &host_backend,    [MOUNT_PROC] = &proc_backend,
         [MOUNT_DEV] = &dev_backend,      [MOUNT_HIDDEN] = &hidden_backend,
         [MOUNT_OVERLAY] = &host_backend, [MOUNT_IMAGE] = &host_backend,
+        [MOUNT_EXT2] = &unread_backend,
     };
     mount->backend = backends[mount->spec->type];
-    mount->writable = mount->spec->writable;
+    mount->writable = mount->spec->writable && !is_volume(mount); /* until it is loaded */
     mount->direct = mount->backend == &host_backend && !mount->spec->delegated;
 }
 
@@ -153,6 +155,7 @@ void staging_adopt(struct mount *mount, const struct plan_placement *placement) 
 }
 
 struct mount *staging_enter(int procfs) {
+    volumes_open();
     struct source *sources = sources_open();
     procfs_devices = sources_list_procfs(&procfs_count);
     AUTO_CLOSE int own_descriptors = copy_own_descriptors();

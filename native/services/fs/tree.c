@@ -2,6 +2,7 @@
 #include "services/fs/fs.h"
 
 #include "confine/fail.h"
+#include "services/fs/ext2/volumes.h"
 #include "services/fs/staging.h"
 #include "services/service.h"
 
@@ -70,6 +71,39 @@ static void must_resolve(const char *path, enum resolve_mode mode, const char *o
     }
 }
 
+/* A directory that a volume must have. Whether it does is known only once the volume is loaded. */
+static struct wanted_directory {
+    const char *path;
+    const char *origin;
+    bool is_for_workdir;
+    const struct mount *scaffold;
+} * wanted;
+static size_t wanted_count;
+
+static void want_directory(const char *path, const char *origin, bool is_for_workdir) {
+    wanted = must_grow(wanted, wanted_count, sizeof *wanted);
+    wanted[wanted_count++] =
+        (struct wanted_directory){must_copy(path), origin, is_for_workdir, staging_add_scaffold()};
+}
+
+/* An image's links do not get to decide where a mount goes. */
+void tree_settle_volumes(void) {
+    for (const struct wanted_directory *each = wanted; each < wanted + wanted_count; each++) {
+        struct place place;
+        must_resolve(each->path, each->is_for_workdir ? RESOLVE_FOLLOW : RESOLVE_NAME, each->origin,
+                     &place);
+        if (place.found && !S_ISDIR(place.status.mode)) {
+            fail("a mount's path cannot lead through a link in a volume",
+                 "%s is not a directory in its volume (%s)", each->path, each->origin);
+        }
+        bool real = each->is_for_workdir && is_volume(place.mount) && place.mount->writable;
+        if (!place.found && (!real || place.mount->backend->make_directory(&place, 0755) < 0)) {
+            insert(place.path, each->scaffold);
+        }
+    }
+    mount_list_revise();
+}
+
 /* Makes every directory in the first `length` bytes of a resolved path exist. */
 static void make_directories(const char *path, size_t length, const char *origin,
                              bool may_write_host) {
@@ -81,6 +115,9 @@ static void make_directories(const char *path, size_t length, const char *origin
         (void)snprintf(prefix, sizeof prefix, "%.*s/", (int)end, path);
         struct place place;
         must_resolve(prefix, RESOLVE_FOLLOW, origin, &place);
+        if (is_volume(place.mount)) {
+            want_directory(place.length ? place.path : "/", origin, may_write_host);
+        }
         if (place.found) {
             continue;
         }

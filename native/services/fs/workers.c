@@ -82,7 +82,8 @@ void threads_start(void (*function)(void)) {
 }
 
 void workers_start(void) {
-    for (int i = 0; i < WORKER_COUNT && plan_has_writable_mount(plan); i++) {
+    bool writes = plan_has_writable_mount(plan) || plan_has_writable_volume(plan);
+    for (int i = 0; i < WORKER_COUNT && writes; i++) {
         threads_start(work);
     }
 }

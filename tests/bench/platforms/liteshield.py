@@ -22,6 +22,7 @@ class LiteShield:
     bundled: bool = True
     network_mode: str = "proxy"
     host_port: int = 0
+    has_volume: bool = False
 
     name = "LiteShield"
 
@@ -42,10 +43,19 @@ class LiteShield:
         """With a way out to that port of the host's loopback."""
         return replace(self, host_port=port)
 
+    def with_volume(self) -> Self:
+        """The workspace's `volume` folder is a new ext2 volume."""
+        image = self.directory / "volume.img"
+        self.directory.mkdir(exist_ok=True)
+        image.unlink(missing_ok=True)
+        run([str(EXECUTABLE), "volume", "create", str(image), "--size", "1G"])
+        return replace(self, has_volume=True)
+
     @contextmanager
     def prepare(self, command: Sequence[str], *ports: int, udp: bool = False) -> Iterator[list[str]]:
         bundle = self.directory / "-".join(
             [self.network_mode, "udp" if udp else "tcp", *map(str, (self.host_port, *ports))]
+            + ["volume"] * self.has_volume
         )
         policy = bundle.with_suffix(".yaml")
         if not bundle.exists():
@@ -60,11 +70,12 @@ class LiteShield:
 
     def _policy(self, ports: Sequence[int], suffix: str) -> dict[str, object]:
         root = str(self.workspace.root)
+        volume = {"path": f"{root}/volume", "type": "ext2", "source": f"{self.directory}/volume.img", "mode": "rw"}
         policy: dict[str, object] = {
             "version": 1,
             "extends": ["base"],
             "environment": ENVIRONMENT,
-            "filesystem": [{"path": root, "type": "host", "source": root, "mode": "rw"}],
+            "filesystem": [{"path": root, "type": "host", "source": root, "mode": "rw"}, *[volume] * self.has_volume],
         }
         if ports or self.host_port:
             published = [f"{LOOPBACK}:{port}:{port}{suffix}" for port in ports]

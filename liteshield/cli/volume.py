@@ -1,0 +1,56 @@
+"""The `volume` commands."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+app = typer.Typer(
+    name="volume", help="Make, check and export ext2 images.", rich_markup_mode=None, add_completion=False
+)
+
+_Image = Annotated[str, typer.Argument(metavar="IMG", help="The image's file.")]
+
+
+@app.command()
+def create(
+    image: _Image,
+    size: Annotated[str, typer.Option("--size", metavar="N", help="Its size, as in 1G. The file is sparse.")],
+    contents: Annotated[str | None, typer.Option("--from", metavar="DIR", help="Copy this folder's files in.")] = None,
+) -> None:
+    """Make an image for a mount of type ext2."""
+    from liteshield.policy.values import parse_size
+    from liteshield.volumes import create_volume
+
+    try:
+        amount = parse_size(size)
+    except ValueError as error:
+        raise typer.BadParameter(f"{error.args[0]}; write it as in 64M or 1G", param_hint="--size") from None
+    create_volume(image, amount, contents)
+
+
+@app.command()
+def check(
+    image: _Image,
+    repair: Annotated[bool, typer.Option("--repair", help="Accept every repair that e2fsck offers.")] = False,
+) -> None:
+    """Check an image, and recover it if it was left unclean. Exits with 1 if it is corrupt."""
+    from liteshield.errors import LiteShieldError, printable
+    from liteshield.volumes import check_volume
+
+    verdict = check_volume(image, repair)
+    if not verdict.is_sound:
+        print(verdict.report, end="", flush=True)
+        hint = "restore it from a backup" if repair else "keep a copy, and then run this again with --repair"
+        raise LiteShieldError(f"the volume {image} is corrupt", hint)
+    if repair:
+        print(verdict.report, end="", file=sys.stderr)
+    print(f"{printable(image)}: clean")
+
+
+@app.command()
+def export(image: _Image, folder: Annotated[str, typer.Argument(metavar="DIR", help="A new or empty folder.")]) -> None:
+    """Copy an image's files to the host. They become the caller's, without set-ID bits."""
+    from liteshield.volumes import export_volume
+
+    export_volume(image, folder)

@@ -1,0 +1,36 @@
+/* For a build without libext2fs. */
+#include "services/fs/ext2/volumes.h"
+
+#include "confine/fail.h"
+#include "services/service.h"
+
+static _Noreturn void refuse(const char *what) {
+    fail("install libext2fs-dev and e2fsprogs (Debian's names), and then LiteShield again with "
+         "`pip install --force-reinstall --no-cache-dir`",
+         "cannot use the volume %s: this LiteShield was built without libext2fs", what);
+}
+
+void volumes_open(void) {
+    for (size_t i = 0; i < plan->mount_count; i++) {
+        if (plan->mounts[i].type == MOUNT_EXT2) {
+            refuse(plan->mounts[i].data);
+        }
+    }
+}
+
+void volumes_check_main(const char *path, bool repairs) {
+    (void)repairs;
+    refuse(path);
+}
+
+/* After volumes_open, these have no volume to act on. */
+
+void volumes_prepare(void) {
+}
+
+void volumes_load(void) {
+}
+
+int volumes_sync_mappings(void) {
+    return 0;
+}
