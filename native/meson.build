@@ -63,6 +63,7 @@ executable(
     'host/sysctls.c',
     'host/terminal.c',
     'host/tree.c',
+    'host/unmapped_ids.c',
     'host/watch.c',
     'host/workload.c',
     'ipc/channel.c',

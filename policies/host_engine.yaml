@@ -38,7 +38,8 @@ sysctls: [net.core.somaxconn, net.ipv4., net.ipv6., net.unix., kernel.msg, kerne
 #   lifts     an entry of `allow` with `eq` on that argument admits its value
 #   unless    a capability that removes the guard
 #   needs     a fact of the plan without which it is left out: `lasting` is a writable host mount or an overlay
-#   probe     the refusal is ENOSYS and no violation
+#   error     what a kernel without the feature gives. The refusal is then reported, and is no violation
+#   probe     it is not reported either, and the error is ENOSYS by default
 guards:
   - why: new namespaces open privileged kernel code to the caller
     calls: {clone: 0}
@@ -53,6 +54,7 @@ guards:
     none_of: [0x5412, 0x541c, 0x541d, 0x5423] # TIOCSTI, TIOCLINUX, TIOCCONS, TIOCSETD
   - why: ordinary programs do without this option
     calls: {prctl: 0}
+    error: EINVAL
     lifts: true
     one_of: [
       1, 2, 3, 4, 7, 8, 15, 16, # PDEATHSIG, DUMPABLE, KEEPCAPS and NAME, to set and get
@@ -68,10 +70,12 @@ guards:
     none_of: [6, 7, 8, 11, 12, 13]
   - why: no network namespace holds this family
     calls: {socket: 0, socketpair: 0}
+    error: EAFNOSUPPORT
     none_of: [40] # VSOCK
   - why: this socket family is rarely used kernel code
     calls: {socket: 0, socketpair: 0}
     lifts: true
+    error: EAFNOSUPPORT
     one_of: [0, 1, 2, 10, 16, 17] # UNSPEC, UNIX, INET, INET6, NETLINK, PACKET
   - why: packet sockets take a capability
     calls: {socket: 0, socketpair: 0}
@@ -83,16 +87,20 @@ guards:
     mask: 0xf
     unless: net_raw
     none_of: [3, 10] # RAW, PACKET
-  - why: this protocol is rarely used kernel code
+  - &protocols
+    why: this protocol is rarely used kernel code
     calls: {socket: 2, socketpair: 2}
     when: {0: [2, 10]}
     lifts: true
-    none_of: [33, 115, 132, 256, 262] # DCCP, L2TP, SCTP, SMC, MPTCP
+    error: EPROTONOSUPPORT
+    none_of: [33, 115, 132, 256] # DCCP, L2TP, SCTP, SMC
+  - {<<: *protocols, probe: true, none_of: [262]} # MPTCP, which Go tries first
   - why: of netlink, only routing is open
     calls: {socket: 2, socketpair: 2}
     when: {0: [16]}
     lifts: true
     probe: true
+    error: EPROTONOSUPPORT
     one_of: [0]
   - &set_id
     why: a set-ID file would work on the host too
@@ -131,8 +139,8 @@ host_calls:
     write: {why: "Sends reports to the launcher, and relays the terminal"}
     ioctl:
       why: Sets the terminals' modes and size. Nothing that injects input is allowed
-      args: {1: {one_of: [0x5401, 0x5402, 0x540f, 0x5413, 0x5414, 0x5421]}}
-      # TCGETS, TCSETS, TIOCGPGRP, TIOCGWINSZ, TIOCSWINSZ, FIONBIO
+      args: {1: {one_of: [0x5401, 0x5402, 0x540f, 0x5413, 0x5414, 0x541b, 0x5421]}}
+      # TCGETS, TCSETS, TIOCGPGRP, TIOCGWINSZ, TIOCSWINSZ, FIONREAD, FIONBIO
     exit_group: {why: Ends the process}
   monitor:
     epoll_wait: {why: Sleeps until a call is refused}
@@ -144,6 +152,7 @@ host_calls:
     read: {why: Reads them}
     close: {why: Closes them}
     write: {why: Sends reports to the launcher}
+    clock_nanosleep: {why: Lets the launcher print a denial before the program complains of it}
     process_vm_readv: {needs: watch, why: Reads a path from the caller}
     openat2:
       needs: watch

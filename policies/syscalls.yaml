@@ -55,6 +55,12 @@ host_calls:
       why: Arms Syscall User Dispatch in each thread, and names threads
       # SET_ and GET_PDEATHSIG, SET_ and GET_NAME, SET_CHILD_SUBREAPER, SET_SYSCALL_USER_DISPATCH
       args: {0: {one_of: [1, 2, 15, 16, 36, 59]}}
+    futex_hash:
+      call: prctl
+      always: true
+      needs: futex_hash
+      why: Gives a process a futex hash of the size that `scheduling.futex_slots` asks for
+      args: {0: {one_of: [78]}} # PR_FUTEX_HASH
     set_tid_address: {always: true, why: Tells a thread its ID and wakes whoever joins it}
     clock_gettime: {always: true, why: Clocks that the vDSO does not serve}
     kill: {always: true, why: Signals and timers. The PID namespace and a private session bound its reach}

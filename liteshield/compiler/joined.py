@@ -38,6 +38,7 @@ def joined_plan(plan: Plan) -> Plan:
         filters=filters,
         limits=tuple(limit for limit in plan.limits if limit.name == "nofile"),
         report=None,
+        scheduling=plan.scheduling and plan.scheduling._replace(futex_slots=None),
     )
     if plan.engine == "host":
         joined = with_host_filters(replace(joined, decisions=_default_for_host(), named_arguments=()))

@@ -16,6 +16,11 @@ def with_cgroups(plan: Plan) -> Plan:
     return _with_facts(plan, "cgroup") if any(map(plan.limit, CGROUP_LIMITS)) else plan
 
 
+def with_futex_hash(plan: Plan) -> Plan:
+    """The runtime sizes each process's futex hash, if the plan says so."""
+    return _with_facts(plan, "futex_hash") if plan.scheduling and plan.scheduling.futex_slots else plan
+
+
 def with_report(plan: Plan, path: str) -> Plan:
     """The launcher writes a report to `path`, and counts usage in a cgroup if it can make one."""
     return _with_facts(replace(plan, report=path), "cgroup", "report")
@@ -26,7 +31,7 @@ def managed(plan: Plan) -> Plan:
     # No filter can be narrowed later, so the guest gets no call that is only a short cut for a request.
     filters = tuple(
         process._replace(rules=tuple(rule for rule in process.rules if rule.name not in _SHORT_CUTS))
-        if process.process == GUEST
+        if process.process == GUEST and not process.table
         else process
         for process in plan.filters
     )

@@ -1,5 +1,6 @@
 """The plan: everything that a policy permits, with nothing left to look up. Whatever enforces or describes reads it."""
 
+import errno
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -124,7 +125,7 @@ class Scheduling(NamedTuple):
     origin: Origin
 
 
-Verdict = Literal["allowed", "absent", "refused", "probed", "audited", "watched", "socket"]
+Verdict = Literal["allowed", "absent", "refused", "withheld", "audited", "watched", "socket"]
 """native/plan/host_plan.h says what each does."""
 
 
@@ -145,6 +146,8 @@ class CallRule(NamedTuple):
     checks: tuple[Check, ...] = ()
     cause: str = ""
     hint: str = ""
+    error: int = errno.ENOSYS
+    """What the caller gets, if the verdict is one that fails the call."""
 
 
 class Filter(NamedTuple):

@@ -9,7 +9,7 @@ from liteshield.compiler.digest import policy_digest
 from liteshield.compiler.engines import check_engine
 from liteshield.compiler.host.planner import decide_for_host, with_host_filters
 from liteshield.compiler.host_interface import permitted_operations, plan_filters
-from liteshield.compiler.launching import with_cgroups
+from liteshield.compiler.launching import with_cgroups, with_futex_hash
 from liteshield.compiler.mounts import file_facts, plan_images, plan_mounts
 from liteshield.compiler.network import network_facts, plan_egress, plan_ports, plan_tap, switch_facts
 from liteshield.compiler.plan import Decision, Limit, Mount, Plan, link_of
@@ -90,7 +90,7 @@ def _plan(policy: MergedPolicy, mounts: tuple[Mount, ...], decisions: tuple[Deci
     if policy.engine == "host":
         named = tuple((entry, origin) for entry, origin in policy.allow.items() if not isinstance(entry, str))
         plan = with_host_filters(replace(plan, named_arguments=named))
-    return with_cgroups(plan)
+    return with_futex_hash(with_cgroups(plan))
 
 
 def _users(policy: MergedPolicy) -> tuple[tuple[str, Origin], ...]:

@@ -26,6 +26,7 @@ class Guard(NamedTuple):
     unless: str | None
     needs: str | None
     probe: bool
+    error: str | None
 
 
 @dataclass(frozen=True)
@@ -73,4 +74,5 @@ def _guard(entry: Mapping[str, Any], call: str, position: int) -> Guard:
         unless=entry.get("unless"),
         needs=entry.get("needs"),
         probe=entry.get("probe", False),
+        error=entry.get("error"),
     )

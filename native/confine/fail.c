@@ -13,6 +13,7 @@ enum {
 };
 
 void (*on_failure)(void);
+const char *message_line_end = "\n";
 
 static struct {
     char *next;
@@ -58,8 +59,9 @@ void print_message(const char *label, const char *message, const char *hint) {
     char output[3 * MESSAGE_SIZE];
     escape_text(safe_message, sizeof safe_message, message);
     escape_text(safe_hint, sizeof safe_hint, hint ? hint : "");
-    int length = snprintf(output, sizeof output, "liteshield: %s: %s%s%s\n", label, safe_message,
-                          *safe_hint ? "\n  hint: " : "", safe_hint);
+    int length = snprintf(output, sizeof output, "liteshield: %s: %s%s%s%s%s", label, safe_message,
+                          *safe_hint ? message_line_end : "", *safe_hint ? "  hint: " : "",
+                          safe_hint, message_line_end);
     if (write(STDERR_FILENO, output, (size_t)length) < 0) {
         return; /* There is nowhere left to say so. */
     }

@@ -33,5 +33,8 @@ void *must_grow(void *array, size_t count, size_t size);
 /* The length of the printable UTF-8 character at `text`, or 0. C1 controls are not printable. */
 size_t printable_length(const unsigned char *text);
 
+/* For a terminal in raw mode, it has to include the carriage return. */
+extern const char *message_line_end;
+
 /* Prints "liteshield: <label>: <message>" and the hint in one write, both escaped. */
 void print_message(const char *label, const char *message, const char *hint);

@@ -7,10 +7,13 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/uio.h>
+#include <time.h>
 #include <unistd.h>
 
 enum {
-    STATUS_SIZE = 4096
+    STATUS_SIZE = 4096,
+    PAUSE_NANOS = 20 * 1000,
+    MAX_PAUSES = 2000,
 };
 
 int caller_open(const struct seccomp_notif *call, const char *name, int flags) {
@@ -25,7 +28,8 @@ static void read_text(const struct seccomp_notif *call, const char *name, char *
     text[length > 0 ? length : 0] = '\0';
 }
 
-struct request_header caller_describe(const struct seccomp_notif *call) {
+/* The call, the thread's name, and the process's ID as the guest knows it. */
+static struct request_header describe(const struct seccomp_notif *call) {
     struct request_header caller = {.syscall = (uint32_t)call->data.nr};
     char text[STATUS_SIZE];
     read_text(call, "comm", text, sizeof text);
@@ -38,6 +42,18 @@ struct request_header caller_describe(const struct seccomp_notif *call) {
         caller.pid = (uint32_t)strtoul(field, NULL, 10);
     }
     return caller;
+}
+
+void caller_report(const struct seccomp_notif *call, struct report_details details) {
+    static bool is_stuck; /* as on a full pipe, which is no reason to slow every call down */
+    struct request_header caller = describe(call);
+    details.guest = &caller;
+    is_stuck &= shared->reports.printed != shared->reports.sent;
+    report_send(&details);
+    for (int pauses = 0; !is_stuck && shared->reports.printed != shared->reports.sent; pauses++) {
+        nanosleep(&(struct timespec){.tv_nsec = PAUSE_NANOS}, NULL);
+        is_stuck = pauses == MAX_PAUSES;
+    }
 }
 
 size_t caller_read(const struct seccomp_notif *call, uint64_t guest_address, void *bytes,

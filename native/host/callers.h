@@ -4,13 +4,13 @@
  */
 #pragma once
 
-#include "ipc/shared.h"
+#include "services/report.h"
 
 #include <limits.h>
 #include <linux/seccomp.h>
 
-/* The call, the thread's name, and the process's ID as the guest knows it. */
-struct request_header caller_describe(const struct seccomp_notif *call);
+/* Sends a report in the caller's name, and gives the launcher a moment to print it. */
+void caller_report(const struct seccomp_notif *call, struct report_details details);
 
 /* Opens `name` in the thread's directory of procfs. Returns -1 if it cannot. */
 int caller_open(const struct seccomp_notif *call, const char *name, int flags);

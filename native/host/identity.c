@@ -3,6 +3,7 @@
 #include "confine/fail.h"
 #include "confine/namespaces.h"
 #include "host/engine.h"
+#include "host/unmapped_ids.h"
 
 #include <errno.h>
 #include <grp.h>
@@ -106,4 +107,8 @@ void identity_assume(void) {
     }
     hold_capabilities(ceiling);
     must(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), "set no_new_privs");
+    if (!root_maps || plan->identities.count > 1) {
+        struct identities own = {1, {{geteuid(), getegid()}}};
+        unmapped_ids_refuse(plan->identities.count ? &plan->identities : &own);
+    }
 }

@@ -32,7 +32,7 @@ enum init_event {
     INIT_EVENT_FORWARDED_SIGNAL,
     INIT_EVENT_CHILD,
     INIT_EVENT_TERMINAL,
-    INIT_EVENT_ORPHANED, /* the manager has ended, or the workload that this sandbox joins */
+    INIT_EVENT_HANG_UP, /* of the monitor, the manager, or the workload that this sandbox joins */
 };
 
 static void enter_network(void) {
@@ -168,6 +168,7 @@ static void keep_own_descriptors(const struct host_setup *setup, int child_fd, i
                        child_fd,
                        listener,
                        setup->alive_fd,
+                       setup->socket,
                        setup->sandbox->core.signal_fd,
                        plan->manager.core_fd,
                        plan->manager.beacon_fd,
@@ -190,8 +191,9 @@ void init_main(const struct host_setup *setup) {
     int signal_fd = setup->sandbox->core.signal_fd;
     events_create();
     watch_if_open(signal_fd, INIT_EVENT_FORWARDED_SIGNAL);
-    watch_if_open(plan->manager.core_fd, INIT_EVENT_ORPHANED);
-    watch_if_open(plan->join.lifeline_fd, INIT_EVENT_ORPHANED);
+    watch_if_open(plan->manager.core_fd, INIT_EVENT_HANG_UP);
+    watch_if_open(plan->join.lifeline_fd, INIT_EVENT_HANG_UP);
+    watch_if_open(setup->socket, INIT_EVENT_HANG_UP);
     int child_fd = watch_children();
     terminal_open(INIT_EVENT_TERMINAL);
 

@@ -13,6 +13,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mount.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -117,6 +118,16 @@ static void grant_streams(int ruleset) {
     }
 }
 
+/* Message queues are files too, in a file system of the sandbox's IPC namespace. */
+static void grant_message_queues(int ruleset) {
+    AUTO_CLOSE int context = fsopen("mqueue", FSOPEN_CLOEXEC);
+    if (context >= 0) { /* or else this kernel has none */
+        must(fsconfig(context, FSCONFIG_CMD_CREATE, NULL, NULL, 0), "find the message queues");
+        AUTO_CLOSE int root = fsmount(context, FSMOUNT_CLOEXEC, 0);
+        grant(ruleset, (int)must(root, "find the message queues"), ACCESS_ALL);
+    }
+}
+
 /* An older Landlock cannot tell the host's sockets from the workload's own, so it gets neither. */
 static void withhold_sockets_without_landlock(void) {
     const struct plan_mount *mount = first_to_withhold_sockets("/");
@@ -146,6 +157,7 @@ void landlock_confine(void) {
         }
     }
     grant_streams(ruleset);
+    grant_message_queues(ruleset);
     must(syscall(SYS_landlock_restrict_self, ruleset, 0), "enforce the Landlock ruleset");
     withhold_sockets_without_landlock();
 }

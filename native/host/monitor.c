@@ -12,8 +12,10 @@
 #include "host/network.h"
 #include "host/procfs.h"
 #include "host/watch.h"
+#include "services/outcome.h"
 
 #include <linux/capability.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/syscall.h>
@@ -22,11 +24,13 @@
 enum {
     EVENT_BATCH = 32,
     MAX_KEPT_DESCRIPTORS = 256,
+    ARGUMENTS_TEXT_SIZE = MAX_COMPARISONS * sizeof ", arg0=0xffffffffffffffff",
     NOTIF_SET_FLAGS = 0x40082104, /* Linux 6.6 */
     NOTIF_SYNC_WAKE_UP = 1,
 };
 
 static int listener = -1;
+static int core_socket = -1;
 static uint64_t *hits; /* for each rule */
 static size_t first_rules[SYSCALL_LIMIT];
 
@@ -58,6 +62,22 @@ static void answer(const struct seccomp_notif *call, int error) {
     ioctl(listener, SECCOMP_IOCTL_NOTIF_SEND, &response); /* It may have been killed meanwhile. */
 }
 
+/* The arguments that the rule is about. */
+static void spell_arguments(const struct plan_call_rule *rule, const struct seccomp_data *data,
+                            char text[ARGUMENTS_TEXT_SIZE]) {
+    unsigned compared = 0;
+    for (size_t i = 0; i < rule->comparison_count; i++) {
+        compared |= 1U << rule->comparisons[i].index;
+    }
+    char *end = text;
+    *end = '\0';
+    for (unsigned index = 0; index < MAX_COMPARISONS; index++) {
+        if (compared >> index & 1) {
+            end += sprintf(end, "%sarg%u=%#llx", end > text ? ", " : "", index, data->args[index]);
+        }
+    }
+}
+
 /* The launcher reads the totals, so it need only be told as they double. */
 static void report_rule(const struct seccomp_notif *call, size_t index) {
     const struct plan_call_rule *rule = &plan->host.rules[index];
@@ -66,8 +86,19 @@ static void report_rule(const struct seccomp_notif *call, size_t index) {
     if (count & (count - 1)) {
         return;
     }
-    struct request_header caller = caller_describe(call);
-    report_violation(&caller, (int64_t)index, rule->verdict == CALL_AUDITED);
+    char arguments[ARGUMENTS_TEXT_SIZE];
+    spell_arguments(rule, &call->data, arguments);
+    caller_report(call, (struct report_details){.kind = REPORT_REFUSED,
+                                                .detail = (int64_t)index,
+                                                .audited = rule->verdict == CALL_AUDITED,
+                                                .text = arguments});
+}
+
+/* The call gets no answer. Core ends the sandbox, and gives the caller's terminal back. */
+static void end_for_violation(void) {
+    outcome->has_violated = true;
+    close_if_open(&core_socket);
+    core_socket = -1;
 }
 
 /* The first execve is core's own, of the policy's command. Nothing else runs before it. */
@@ -93,9 +124,13 @@ static void decide(const struct seccomp_notif *call) {
             is_audited = true;
             continue;
         case CALL_REFUSED:
-        case CALL_PROBED:
+        case CALL_WITHHELD:
             report_rule(call, index);
-            answer(call, rule->verdict == CALL_REFUSED ? EPERM : ENOSYS);
+            if (rule->verdict == CALL_REFUSED && plan->kill_on_violation) {
+                end_for_violation();
+            } else {
+                answer(call, rule->error);
+            }
             return;
         case CALL_SOCKET:
             network_take_call(call);
@@ -105,7 +140,7 @@ static void decide(const struct seccomp_notif *call) {
             answer(call, 0);
             return;
         default:
-            answer(call, rule->verdict == CALL_ALLOWED ? 0 : ENOSYS);
+            answer(call, rule->verdict == CALL_ALLOWED ? 0 : rule->error);
             return;
         }
     }
@@ -189,7 +224,7 @@ void monitor_main(const struct host_setup *setup) {
     }
 
     listener = receive_descriptor(setup->socket);
-    close(setup->socket);
+    core_socket = setup->socket;
     ioctl(listener, NOTIF_SET_FLAGS, NOTIF_SYNC_WAKE_UP); /* Without it, answers are slower. */
     events_must_watch(listener, EPOLLIN, (struct event_tag){.source = MONITOR_EVENT_CALL});
     events_must_watch(setup->alive_fd, EPOLLIN,

@@ -2,6 +2,7 @@
 
 #include "confine/fail.h"
 #include "services/events.h"
+#include "services/report.h"
 #include "services/service.h"
 
 #include <asm/termbits.h>
@@ -27,14 +28,15 @@ static int outer = -1; /* the caller's terminal, opened anew so that it can be n
 static int master = -1;
 static int slave = -1;
 static bool is_relayed[STREAM_COUNT];
-static bool is_raw;
+static bool starts_in_background;
+static bool is_raw; /* and so in the foreground */
 static struct termios callers_modes;
 static struct flow typed;
 static struct flow shown;
 
-static const struct plan_mount *find_dev(void) {
+static bool has_dev(void) {
     const struct plan_mount *mount = plan_mount_at(plan, "/dev");
-    return mount && mount->type == MOUNT_DEV ? mount : NULL;
+    return mount && mount->type == MOUNT_DEV;
 }
 
 static bool is_same_terminal(int fd) {
@@ -50,8 +52,7 @@ static bool is_in_background(void) {
 }
 
 void terminal_prepare(void) {
-    if (!is_same_terminal(STDIN_FILENO) || !is_same_terminal(STDOUT_FILENO) || !find_dev() ||
-        is_in_background()) {
+    if (!is_same_terminal(STDIN_FILENO) || !is_same_terminal(STDOUT_FILENO) || !has_dev()) {
         return;
     }
     const int flags = O_RDWR | O_NONBLOCK | O_NOCTTY;
@@ -62,8 +63,10 @@ void terminal_prepare(void) {
     for (int fd = 0; fd < STREAM_COUNT && outer >= 0; fd++) {
         is_relayed[fd] = is_same_terminal(fd);
     }
-    /* The launcher then lets a suspended workload go on only in the foreground. */
-    shared->reports.terminal_readers[0] = outer >= 0;
+    starts_in_background = is_in_background();
+    if (is_relayed[STDERR_FILENO]) {
+        message_line_end = "\r\n";
+    }
 }
 
 static void copy_size(void) {
@@ -97,15 +100,16 @@ void terminal_open(uint32_t source) {
     if (plan->identities.count > 0) {
         must(fchown(slave, plan->identities.list[0].uid, -1), "give the workload its terminal");
     }
-    must(ioctl(outer, TCGETS, &callers_modes), "read the terminal's modes");
-    must(ioctl(slave, TCSETS, &callers_modes), "set the terminal's modes");
+    if (!starts_in_background) { /* or else the modes are those of the shell's prompt */
+        make_raw();
+        must(ioctl(slave, TCSETS, &callers_modes), "set the terminal's modes");
+    }
     copy_size();
     for (int fd = 0; fd < STREAM_COUNT; fd++) {
         must(is_relayed[fd] ? dup2(slave, fd) : 0, "give the workload its terminal");
     }
     events_must_watch(outer, EPOLLIN | EPOLLOUT | EPOLLET, (struct event_tag){.source = source});
     events_must_watch(master, EPOLLIN | EPOLLOUT | EPOLLET, (struct event_tag){.source = source});
-    make_raw();
 }
 
 int *terminal_list_descriptors(int *list) {
@@ -140,22 +144,33 @@ static void pump(struct flow *flow, int from, int to) {
     }
 }
 
+/* Only the launcher is in the caller's session. It answers with FORWARD_IN_FOREGROUND, or not. */
+static void ask_for_foreground(void) {
+    report_send(&(struct report_details){.kind = REPORT_READS_TERMINAL});
+}
+
 void terminal_relay(void) {
-    if (is_raw) { /* Otherwise the job is suspended, and the terminal is the shell's. */
+    int waiting = 0;
+    if (is_raw) {
         pump(&typed, outer, master);
-        pump(&shown, master, outer);
+    } else if (ioctl(outer, FIONREAD, &waiting) == 0 && waiting > 0) {
+        ask_for_foreground(); /* A shell's `fg` sends no signal to a job that is running. */
     }
+    pump(&shown, master, outer);
 }
 
 bool terminal_follow_signal(int number) {
-    if (master >= 0 && (number == SIGCONT || number == SIGWINCH)) {
-        copy_size();
+    if (master < 0) {
+        return false;
     }
-    if (master >= 0 && number == SIGCONT) {
+    copy_size();
+    if (number == SIGCONT) {
+        ask_for_foreground();
+    } else if (number == FORWARD_IN_FOREGROUND) {
         make_raw();
         terminal_relay();
     }
-    return master >= 0 && number == SIGWINCH;
+    return number == SIGWINCH || number == FORWARD_IN_FOREGROUND;
 }
 
 int terminal_foreground_group(void) {
@@ -164,10 +179,12 @@ int terminal_foreground_group(void) {
 }
 
 void terminal_release(void) {
-    if (is_raw) {
+    if (master >= 0) {
         ioctl(outer, FIONBIO, &(int){0});
         pump(&shown, master, outer);
         ioctl(outer, FIONBIO, &(int){1});
+    }
+    if (is_raw) {
         ioctl(outer, TCSETS, &callers_modes);
         is_raw = false;
     }

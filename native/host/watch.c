@@ -192,9 +192,7 @@ static void judge(const struct seccomp_notif *call, const struct path_argument *
     } else if (mount && ((mount->writable && !mount->audited) || mount->type == MOUNT_DEV)) {
         return;
     }
-    struct request_header caller = caller_describe(call);
-    report.guest = &caller;
-    report_send(&report);
+    caller_report(call, report);
 }
 
 void watch_paths(const struct seccomp_notif *call) {

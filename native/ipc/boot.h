@@ -20,6 +20,9 @@ enum {
     MAX_COMPARISONS = 6,
 
     AFFINITY_BYTES = 128,
+    PRCTL_FUTEX_HASH = 78, /* Linux 6.17 */
+    FUTEX_HASH_SET_SLOTS = 1,
+    FUTEX_HASH_GET_SLOTS = 2,
     INIT_PID = 1,
     WORKLOAD_PID = 2,
     KEEPER_PID = 3,
@@ -83,6 +86,7 @@ struct boot {
     uint64_t ignored_signals;
     uint32_t cpu_count;
     uint32_t spin_ticks;
+    uint32_t futex_slots; /* 0 leaves the size of the futex hash to the kernel */
     uint32_t affinity_size;
     _Alignas(8) uint8_t affinity[AFFINITY_BYTES];
     struct rlimit limits[RLIM_NLIMITS];

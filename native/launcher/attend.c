@@ -77,6 +77,14 @@ static void wait_for_foreground(void) {
     }
 }
 
+/* With SIGTTIN blocked, the same read fails in the background instead. */
+static void tell_core_if_in_foreground(void) {
+    uint8_t answer = FORWARD_IN_FOREGROUND;
+    if (read(terminal_fd, &answer, 0) == 0 && write(forwarding_fd, &answer, 1) < 0) {
+        return; /* Core has ended. */
+    }
+}
+
 static bool guest_reads_terminal(void) {
     uint64_t readers = 0;
     for (size_t word = 0; word < MAX_THREADS / 64; word++) {
@@ -126,6 +134,10 @@ static void take_report(struct report *report) {
         events_finish(); /* under the digest that they had */
         live_apply(live_next_plan());
     }
+    if (report->kind == REPORT_READS_TERMINAL && plan->engine == ENGINE_HOST) {
+        tell_core_if_in_foreground();
+        return;
+    }
     bool is_job_control = report->kind == REPORT_READS_TERMINAL || report->kind == REPORT_SUSPENDED;
     if (is_job_control && has_manager()) {
         return; /* No shell would continue the launcher. */
@@ -160,7 +172,9 @@ static void start_forwarding(int signal_fd) {
             must(sigaction(number, &action, NULL), "handle a signal");
         }
     }
-    sigaddset(&handled, SIGTTIN); /* with its default action */
+    if (plan->engine != ENGINE_HOST) {
+        sigaddset(&handled, SIGTTIN); /* with its default action */
+    }
     sigprocmask(SIG_UNBLOCK, &handled, NULL);
 }
 

@@ -9,6 +9,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
@@ -104,6 +105,12 @@ static void describe_policy(struct boot *boot) {
         boot->conditions[boot->condition_count++] = plan->conditions[i].test;
     }
     boot->has_egress = plan_has_egress(plan);
+    boot->futex_slots = plan->scheduling.futex_slots;
+    if (boot->futex_slots && prctl(PRCTL_FUTEX_HASH, FUTEX_HASH_GET_SLOTS, 0, 0, 0) < 0) {
+        fail("leave it out, or use Linux 6.17 or later",
+             "this kernel has no private futex hash for scheduling.futex_slots (%s)",
+             plan->scheduling.origin);
+    }
     boot->kill_on_violation = plan->kill_on_violation;
     const struct sock_fprog *filter = &plan->filters[ROLE_GUEST];
     boot->filter_length = filter->len;

@@ -142,6 +142,7 @@ static void describe(struct message *message, const struct report *report) {
     set(message->call, "%s()", syscall_name(report->syscall));
     switch (report->kind) {
     case REPORT_REFUSED:
+        set(message->call, "%s(%s)", syscall_name(report->syscall), report->text);
         describe_refusal(message, report);
         break;
     case REPORT_UNSUPPORTED:

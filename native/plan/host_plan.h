@@ -9,12 +9,12 @@
 
 enum call_verdict {
     CALL_ALLOWED,
-    CALL_ABSENT,  /* ENOSYS, from the filter itself */
-    CALL_REFUSED, /* EPERM, and a violation */
-    CALL_PROBED,  /* ENOSYS, and a report */
-    CALL_AUDITED, /* a report, and then on to the next rule that matches */
-    CALL_WATCHED, /* it goes ahead once the monitor has looked at its paths */
-    CALL_SOCKET,  /* the monitor performs it */
+    CALL_ABSENT,   /* an error from the filter itself */
+    CALL_REFUSED,  /* an error and a violation */
+    CALL_WITHHELD, /* an error and a report */
+    CALL_AUDITED,  /* a report, and then on to the next rule that matches */
+    CALL_WATCHED,  /* it goes ahead once the monitor has looked at its paths */
+    CALL_SOCKET,   /* the monitor performs it */
     CALL_VERDICT_COUNT,
 };
 
@@ -23,6 +23,7 @@ enum call_verdict {
 struct plan_call_rule {
     uint32_t syscall;
     enum call_verdict verdict;
+    int error;
     const struct comparison *comparisons;
     size_t comparison_count;
     const char *cause;

@@ -270,7 +270,7 @@ static void read_condition(struct plan *plan, const struct field *fields) {
 
 static void read_rule(struct plan *plan, const struct field *fields) {
     static const char *const verdicts[CALL_VERDICT_COUNT] = {
-        "allowed", "absent", "refused", "probed", "audited", "watched", "socket",
+        "allowed", "absent", "refused", "withheld", "audited", "watched", "socket",
     };
     require(fields[2].size % sizeof(struct comparison) == 0, "a comparison is wrong");
     struct plan_call_rule *rule = &plan->host.rules[plan->host.rule_count++];
@@ -279,9 +279,11 @@ static void read_rule(struct plan *plan, const struct field *fields) {
         .verdict = choice_in(fields[1], verdicts, CALL_VERDICT_COUNT),
         .comparisons = memcpy(must_allocate(fields[2].size, 1), fields[2].bytes, fields[2].size),
         .comparison_count = fields[2].size / sizeof(struct comparison),
+        .error = (int)number_in(fields[5], UINT8_MAX),
         .cause = fields[3].bytes,
         .hint = fields[4].bytes,
     };
+    require(rule->error != 0, "a rule has no error");
     check_comparisons(rule->comparisons, rule->comparison_count);
 }
 
@@ -476,7 +478,7 @@ static const struct record_type {
     {"user", 2, read_user},
     {"engine", 1, read_engine},
     {"scheduling", 5, read_scheduling},
-    {"rule", 5, read_rule},
+    {"rule", 6, read_rule},
     {"capabilities", 1, read_capabilities},
     {"sysctl", 3, read_sysctl},
     {"backstage", 1, read_backstage},

@@ -18,7 +18,8 @@ struct core_setup {
 };
 
 enum {
-    FORWARD_TO_GROUP = 0x80 /* in a forwarded signal's byte: it came from the terminal */
+    FORWARD_IN_FOREGROUND = 0, /* no signal, but the answer that the host engine's core asks for */
+    FORWARD_TO_GROUP = 0x80,   /* in a forwarded signal's byte: it came from the terminal */
 };
 
 struct fs_setup {

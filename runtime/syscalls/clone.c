@@ -70,8 +70,20 @@ static long start_on_own_stack(struct thread *child, const struct clone_argument
     return gate_clone(clone->flags, child, clone->parent_tid, clone->child_tid, clone->tls);
 }
 
+/* Neither fork nor exec keeps the hash, and with a second thread a new size takes far longer. */
+static long size_futex_hash(void) {
+    uint32_t slots = shared->boot.futex_slots;
+    if (!slots || host(SYS_prctl, PRCTL_FUTEX_HASH, FUTEX_HASH_GET_SLOTS, 0, 0, 0) != 0) {
+        return 0;
+    }
+    return host(SYS_prctl, PRCTL_FUTEX_HASH, FUTEX_HASH_SET_SLOTS, slots, 0, 0);
+}
+
 static long create_thread(const struct clone_arguments *clone) {
     struct process *process = current_process();
+    if (size_futex_hash() < 0) {
+        return -ENOMEM;
+    }
     process->threaded = true;
     struct thread *child = thread_allocate();
     if (!child) {

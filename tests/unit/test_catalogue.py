@@ -38,6 +38,7 @@ def test_every_reference_leads_to_an_entry():
         "report",
         "manager",
         "owners",
+        "futex_hash",
         "volume",
         "writable_volume",
     }

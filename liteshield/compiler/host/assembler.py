@@ -12,8 +12,7 @@ _LOAD, _AND, _JUMP, _RETURN = 0x20, 0x54, 0x05, 0x06
 _IF_EQUAL, _IF_GREATER, _IF_AT_LEAST = 0x15, 0x25, 0x35
 _NUMBER, _ARCHITECTURE, _ARGUMENTS = 0, 4, 16
 _X86_64, _X32_BIT, _WORD = 0xC000003E, 0x40000000, 0xFFFFFFFF
-_KILL, _NOTIFY = 0x80000000, 0x7FC00000
-_ACTIONS = {"allowed": 0x7FFF0000, "absent": 0x00050000 | errno.ENOSYS}
+_KILL, _FAIL, _NOTIFY, _ALLOW = 0x80000000, 0x00050000, 0x7FC00000, 0x7FFF0000
 _MAX_INSTRUCTIONS, _LONGEST_BRANCH = 4096, 255
 # Whether the test holds for an argument below the value, equal to it, and above it.
 _HOLDS = {
@@ -32,7 +31,7 @@ _Code = tuple[_Instruction, ...]
 def assemble(table: Sequence[CallRule]) -> bytes:
     """A number that the table lacks gives ENOSYS. The i386 and x32 entry points kill the process."""
     blocks = {number: _block(list(rules)) for number, rules in itertools.groupby(table, lambda rule: rule.number)}
-    absent = _returning(_ACTIONS["absent"])
+    absent = _returning(_FAIL | errno.ENOSYS)
     by_number = ((number, blocks.get(number, absent)) for number in range(max(blocks, default=0) + 2))
     ranges = [next(alike) for _, alike in itertools.groupby(by_number, lambda entry: entry[1])]
     # -1 is how a tracer skips a call.
@@ -68,7 +67,7 @@ def _search(ranges: Sequence[tuple[int, _Code]]) -> _Code:
 def _block(rules: Sequence[CallRule]) -> _Code:
     code: _Code = ()
     for rule in reversed(rules):
-        own = _returning(_ACTIONS.get(rule.verdict, _NOTIFY))
+        own = _returning({"allowed": _ALLOW, "absent": _FAIL | rule.error}.get(rule.verdict, _NOTIFY))
         if rule.checks and own == code:
             continue
         for check in reversed(rule.checks):

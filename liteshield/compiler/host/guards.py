@@ -1,10 +1,11 @@
 """The arguments that the host engine refuses although the policy allows their call."""
 
+import errno
 import itertools
 from collections.abc import Iterator
 
 from liteshield.compiler.host.network import network_facts
-from liteshield.compiler.plan import CallRule, Check, Plan
+from liteshield.compiler.plan import CallRule, Check, Plan, Verdict
 from liteshield.policy.catalogue import catalogue
 from liteshield.policy.host_catalogue import Guard, host_catalogue
 
@@ -47,8 +48,10 @@ def guard_rules(guard: Guard) -> Iterator[CallRule]:
     if guard.call in _OPEN_FLAGS and guard.position == _OPEN_FLAGS[guard.call] + 1:
         premises.append([Check(guard.position - 1, "eq", flag, flag) for flag in _CREATING])
     number = catalogue().syscalls[guard.call].number
+    verdict: Verdict = "absent" if guard.probe else "withheld" if guard.error else "refused"
+    error = getattr(errno, guard.error or ("ENOSYS" if guard.probe else "EPERM"))
     for premise, checks in itertools.product(itertools.product(*premises), refused):
-        yield CallRule(number, "absent" if guard.probe else "refused", (*premise, *checks), guard.why, _hint(guard))
+        yield CallRule(number, verdict, (*premise, *checks), guard.why, _hint(guard), error)
 
 
 def _hint(guard: Guard) -> str:

@@ -23,4 +23,4 @@ def host_records(plan: Plan) -> Iterator[tuple[Field, ...]]:
                 struct.pack("<IIQQ", check.position, get_args(Operator).index(check.op), check.mask, check.value)
                 for check in rule.checks
             )
-            yield "rule", rule.number, rule.verdict, checks, rule.cause, rule.hint
+            yield "rule", rule.number, rule.verdict, checks, rule.cause, rule.hint, rule.error

@@ -1,5 +1,6 @@
 """The workload's syscall table: for each call a list of rules, of which the first that matches decides."""
 
+import errno
 import itertools
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
@@ -31,25 +32,25 @@ def _rules(
     plan: Plan, decision: Decision, decisions: Mapping[str, Decision], guards: list[CallRule], passing: list[CallRule]
 ) -> Iterator[CallRule]:
     call, refusal = decision.syscall, decision.refusal
-    refused: Verdict = "probed" if call.probe else "refused"
+    error = errno.ENOSYS if call.probe else errno.EPERM
     if refusal and refusal.enforced:
         is_silent = call.probe and not refusal.explicit
-        yield CallRule(call.number, "absent" if is_silent else refused, (), refusal.cause, refusal.hint)
+        yield CallRule(call.number, "absent" if is_silent else "refused", (), refusal.cause, refusal.hint, error)
     # Its arguments would get round whatever the policy says about the call whose work it does.
     if call.through and _is_restricted(decisions[call.through], plan):
         yield CallRule(call.number, "absent")
     yield from guards
     if refusal and (refusal.explicit or not call.probe):
         yield CallRule(call.number, "audited", (), refusal.cause, refusal.hint)
-    violation: Verdict = "audited" if plan.audit else refused
+    violation: Verdict = "audited" if plan.audit else "refused"
     allowing = [condition for condition in decision.conditions if condition.effect == "allow"]
     for condition in decision.conditions:
         if condition.effect == "block":
-            yield CallRule(call.number, violation, _checks(condition), condition.cause, condition.hint)
+            yield CallRule(call.number, violation, _checks(condition), condition.cause, condition.hint, error)
     for condition, rule in itertools.product(allowing, passing):
         yield rule._replace(checks=(*_checks(condition), *rule.checks))
     if allowing:
-        yield CallRule(call.number, violation, (), allowing[-1].cause, allowing[-1].hint)
+        yield CallRule(call.number, violation, (), allowing[-1].cause, allowing[-1].hint, error)
     yield from passing
 
 

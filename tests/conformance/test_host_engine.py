@@ -1,0 +1,84 @@
+"""The conformance programs and the outside cases under `engine: host`. `make test-host` runs the whole matrix."""
+
+import difflib
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from tests.conformance.families import FAMILIES, HARNESS, cases_of
+from tests.conformance.test_conformance import SKIPPED
+from tests.conformance.test_outside_cases import CASES, INTERPRETERS, PRESENT
+from tests.support.bundles import Sandbox
+from tests.support.identity import ORDINARY, ROOT, Identity, needs_root
+from tests.support.programs import Programs
+from tests.support.runner import Result, Runner
+from tests.support.stage import Stage
+
+MODES = os.environ.get("LITESHIELD_TEST_HOST_MODES", "").split()
+SAMPLE = {"devices", "exec", "identity", "proc"}
+ROOTS_CAPABILITIES = ["chown", "dac_override", "fowner", "ipc_owner", "kill", "setgid", "setuid"]
+NativeResults = dict[tuple[Path, str, Identity], Result]
+
+
+def keys_for(mode: str, identity: Identity) -> dict[str, Any]:
+    """Nothing connects to the destination. It only brings the code for outside networking into play."""
+    network = {"mode": mode, "allow": [] if mode == "none" else ["192.0.2.1:9"]}
+    return {"engine": "host", "network": network, "capabilities": ROOTS_CAPABILITIES if identity == ROOT else []}
+
+
+def every_run() -> Iterator[Any]:
+    for family in FAMILIES:
+        runs = [(mode, who) for mode in MODES for who in (ORDINARY, ROOT)] or [("none", ORDINARY)]
+        for case in cases_of(family) if MODES or family.stem in SAMPLE else ():
+            for mode, who in runs:
+                if (family.stem, who) != ("permissions", ROOT):
+                    name, marks = f"{family.stem}-{case}-{mode}-{who.name}", [needs_root] * (who == ROOT)
+                    yield pytest.param(family, case, mode, who, id=name, marks=marks)
+
+
+@pytest.fixture(scope="module")
+def native_results() -> NativeResults:
+    return {}
+
+
+@pytest.mark.parametrize(("family", "case", "mode", "identity"), list(every_run()))
+def test_matches_linux(
+    family: Path,
+    case: str,
+    mode: str,
+    identity: Identity,
+    stage: Stage,
+    programs: Programs,
+    native: Runner,
+    native_results: NativeResults,
+    sandbox: Sandbox,
+) -> None:
+    program = programs.c(family, HARNESS)
+    if (program, case, identity) not in native_results:
+        native_results[program, case, identity] = native.run(program, case)
+        stage.reset_work(identity)
+    expected = native_results[program, case, identity]
+    if expected.status == SKIPPED:
+        pytest.skip(f"the host lacks {expected.stdout.strip()}")
+    assert expected.output, "the case observed nothing"
+    # With a writable host mount there is no openat2, because it could make a set-ID file there.
+    mounts = [{"path": str(stage.work), "type": "tmpfs"}] if family.stem == "restricted_paths" else []
+    observed = sandbox(*mounts, **keys_for(mode, identity)).run(program, case)
+    if (observed.stdout, observed.status) != (expected.stdout, expected.status):
+        sides = ([*each.stdout.splitlines(), f"[exit status {each.status}]"] for each in (expected, observed))
+        lines = difflib.unified_diff(*sides, "native", "sandboxed", lineterm="", n=0)
+        pytest.fail("\n".join([*lines, observed.stderr]), pytrace=False)
+
+
+if PRESENT and MODES:
+
+    @pytest.mark.parametrize("mode", MODES)
+    @pytest.mark.parametrize("name", PRESENT)
+    def test_an_outside_case_passes(name: str, mode: str, programs: Programs, native: Runner, sandbox: Sandbox) -> None:
+        source = CASES / name
+        is_c = source.suffix == ".c"
+        command = [programs.c(source)] if is_c else [INTERPRETERS[source.suffix], programs.copy(source)]
+        assert sandbox(**keys_for(mode, ORDINARY)).run(*command).output == native.run(*command).output
