@@ -45,6 +45,7 @@ executable(
     'net/interfaces.c',
     'net/loopback.c',
     'net/netlink.c',
+    'net/opened_ports.c',
     'net/outside.c',
     'net/ports.c',
     'net/records.c',

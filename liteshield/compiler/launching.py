@@ -26,6 +26,12 @@ def with_report(plan: Plan, path: str) -> Plan:
     return _with_facts(replace(plan, report=path), "cgroup", "report")
 
 
+def with_opened_ports(plan: Plan, binder: int) -> Plan:
+    """A container's net service gets its ports from the socket `binder`, as the workload listens on them."""
+    assert plan.container
+    return _with_facts(replace(plan, container=plan.container._replace(binder=binder)), "publish", "publish_udp")
+
+
 def managed(plan: Plan) -> Plan:
     """The services take live updates from the process that starts the sandbox."""
     # No filter can be narrowed later, so the guest gets no call that is only a short cut for a request.

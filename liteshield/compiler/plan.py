@@ -178,6 +178,17 @@ class Door(NamedTuple):
         return destination.kind == "name" and any(destination.target == name for name, _ in self.peers)
 
 
+class Container(NamedTuple):
+    """What `liteshield-oci` adds to a plan."""
+
+    file_capabilities: int
+    """A bit for each that fs may keep."""
+    name_servers: tuple[str, ...] = ()
+    """In place of the host's."""
+    binder: int | None = None
+    """A socket to the process that binds the ports on which the workload listens."""
+
+
 class Tap(NamedTuple):
     """`network.tap`. Each address has its prefix length."""
 
@@ -231,6 +242,7 @@ class Plan:
     """The path of each overlay that is written to the host's disk, and the folder there."""
     pins: tuple[tuple[str, str], ...] = ()
     """Sources that a guest could replace with a link, each with the real path at which it must be found."""
+    container: Container | None = None
     keeper: int | None = None
     """A socket to the process that saves those with a size."""
     scheduling: Scheduling | None = None

@@ -54,6 +54,11 @@ def _records(plan: Plan, events: int | None) -> Iterator[tuple[Field, ...]]:
             raise LiteShieldError(f"the image {mount.data} has not been unpacked", origin=mount.origin)
         yield "mount", mount.type, mount.path, data, _flags(mount), mount.size, str(mount.origin)
     yield from (("changes", *kept) for kept in plan.changes)
+    if container := plan.container:
+        yield "container", container.file_capabilities
+        yield from (("name_server", server) for server in container.name_servers)
+        if container.binder is not None:
+            yield "binder", container.binder
     if plan.keeper is not None:
         yield "keeper", plan.keeper
     for secret in plan.secrets:

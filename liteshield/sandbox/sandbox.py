@@ -67,6 +67,8 @@ class Sandbox:
             given.append(beacon)
             encoded = encode_plan(managed(self._as_user(plan)), events) + encode_records([("manager", *given)])
             descriptors = given if events is None else [*given, events]
+            if plan.container and plan.container.binder is not None:
+                descriptors = [*descriptors, plan.container.binder]
             self._child = Child(encoded, Streams(stdin, stdout, stderr), environment, descriptors)
             self._held = ours.pop_all()
         self.pid = self._child.pid
@@ -103,15 +105,27 @@ class Sandbox:
         return measure(self.pid, self._ledger.cgroups("directory"), self._ledger.denials())
 
     def join(
-        self, command: Sequence[str], stdin: int, stdout: int, stderr: int, environment: Mapping[str, str] | None = None
+        self,
+        command: Sequence[str],
+        stdin: int,
+        stdout: int,
+        stderr: int,
+        environment: Mapping[str, str] | None = None,
+        plan: Plan | None = None,
     ) -> Child:
-        """Runs a command in a sandbox of its own, with the workload's files, secrets, network and cgroups."""
+        """Runs a command in a sandbox of its own, with the workload's files, secrets, network and cgroups.
+
+        `plan` takes the place of `joined_plan`'s. It must have the workload's mounts.
+        """
         if not command:
             raise LiteShieldError("there is no command to run", "give one after --")
         if self._outcome or not self.wait_ready(updates.PATIENCE) or is_ready(self._lifeline, 0):
             raise LiteShieldError(f"{self.plan.workload} is not running", "start it first")
-        self._joined = self._joined or self._encode_joined()
-        variables = dict(self.plan.environment) | dict(environment or {})
+        if plan:
+            encoded = self._encode_joined(plan)
+        else:
+            encoded = self._joined = self._joined or self._encode_joined(joined_plan(self._as_user(self.plan)))
+        variables = dict((plan or self.plan).environment) | dict(environment or {})
         secret = {each.variable for each in self.plan.secrets}
         # A check runs again and again, and the workload's events are not about it.
         with open(os.devnull, "wb") as events:
@@ -121,7 +135,7 @@ class Sandbox:
                 ("events", events.fileno()),
             ]
             descriptors = (self._namespace, self._root, self._lifeline, events.fileno())
-            child = Child(self._joined + encode_records(records), Streams(stdin, stdout, stderr), {}, descriptors)
+            child = Child(encoded + encode_records(records), Streams(stdin, stdout, stderr), {}, descriptors)
         self._joins = [*(each for each in self._joins if not each.is_closed), child]
         return child
 
@@ -190,8 +204,7 @@ class Sandbox:
         """The file that the workload has at the mount `path`, for a process that holds fs's root."""
         return f"/proc/self/fd/{self._root}/{next(name for each, name, *_ in self._places if each == path)}"
 
-    def _encode_joined(self) -> bytes:
-        plan = joined_plan(self._as_user(self.plan))
+    def _encode_joined(self, plan: Plan) -> bytes:
         secrets = tuple(secret._replace(kind="file", source=self._staged(secret.path)) for secret in plan.secrets)
         encoded = encode_plan(replace(plan, command=(), environment=(), secrets=secrets))
         return encoded + encode_records(self._join_records())

@@ -183,6 +183,8 @@ struct published_port {
     _Atomic uint32_t listener; /* the guest's listening endpoint, or 0 */
     _Atomic uint32_t queued;   /* net's store releases the arrival to the guest */
     _Atomic uint32_t taken;    /* whoever advances it owns the arrival */
+    struct address opened_at;  /* This and the next are for a container's opened ports. */
+    _Atomic uint32_t released_port; /* from the guest: net is to close the entry if it has it */
     struct arrival arrivals[ARRIVAL_QUEUE_SIZE];
 };
 
@@ -194,6 +196,8 @@ enum dial_kind {
     DIAL_HOST_SOCKET,       /* the one that fs has offered */
     DIAL_DATAGRAMS,         /* only asks whether they can go from the port to the peer */
     DIAL_DATAGRAMS_QUIETLY, /* the same, and a refusal is not reported */
+    DIAL_OPEN_PORT,         /* asks for the peer's address to be opened in a container's network */
+    DIAL_OPEN_DATAGRAMS,    /* the same for UDP */
 };
 
 struct dial {
@@ -229,7 +233,8 @@ struct core_mailbox {
 struct net_mailbox {
     _Alignas(64) _Atomic uint32_t sleeping; /* whoever clears it writes the eventfd */
     _Atomic uint32_t ports_changed;
-    bool joins; /* from the launcher: the loopback extends to a workload's */
+    bool joins; /* from the launcher: the loopback extends to a workload's, or a container's */
+    bool opens_ports; /* from the launcher: net takes DIAL_OPEN_PORT */
 };
 
 struct switch_mailbox {

@@ -118,7 +118,8 @@ void network_open(struct net_setup *net) {
         shared->published[i].datagrams = plan->ports[i].protocol == PROTOCOL_UDP;
     }
     net->door_fd = plan->door.name && !plan->door.joins ? door_bind(&plan->door) : -1;
-    shared->net.joins = plan->door.joins;
+    shared->net.joins = plan->door.joins || (plan->container.is_set && plan_has_egress(plan));
+    shared->net.opens_ports = plan->container.binder_fd >= 0;
     if (plan_has_egress(plan)) {
         host_names_read(&net->names);
     }

@@ -407,6 +407,15 @@ static void read_cgroup(struct plan *plan, const struct field *fields) {
     plan->join.cgroups[plan->join.cgroup_count++].guest = fields[1].bytes;
 }
 
+static void read_container(struct plan *plan, const struct field *fields) {
+    plan->container.is_set = true;
+    plan->container.file_capabilities = number_in(fields[0], INT_MAX);
+}
+
+static void read_binder(struct plan *plan, const struct field *fields) {
+    plan->container.binder_fd = descriptor_in(fields[0]);
+}
+
 static void read_on_violation(struct plan *plan, const struct field *fields) {
     static const char *const actions[] = {"errno", "kill"};
     plan->kill_on_violation = choice_in(fields[0], actions, 2) == 1;
@@ -450,6 +459,8 @@ static const struct record_type {
     {"mount", 6, read_mount},
     {"changes", 2, read_changes},
     {"keeper", 1, read_keeper},
+    {"container", 1, read_container},
+    {"binder", 1, read_binder},
     {"network", 2, read_network},
     {"tap", 2, read_tap},
     {"tap_address", 3, read_tap_address},
@@ -553,6 +564,7 @@ void plan_parse(char *bytes, size_t size, struct plan *plan) {
                  .backstage_fd = -1},
         .events_fd = -1,
         .keeper_fd = -1,
+        .container = {.binder_fd = -1},
         .manager = {.fs_fd = -1, .core_fd = -1, .net_fd = -1, .beacon_fd = -1},
         .join = {.namespace_fd = -1,
                  .lifeline_fd = -1,

@@ -221,6 +221,13 @@ struct plan_join {
     size_t cgroup_count;
 };
 
+/* What liteshield-oci adds. */
+struct plan_container {
+    bool is_set;
+    uint64_t file_capabilities; /* fs keeps no others */
+    int binder_fd;              /* a socket to the process that binds ports for net, or -1 */
+};
+
 /* An entry of `user` or `users`. */
 struct plan_user {
     const char *text; /* a name, or UID[:GID] */
@@ -283,6 +290,7 @@ struct plan {
     struct plan_host_user host_user;
     struct plan_manager manager;
     struct plan_join join;
+    struct plan_container container;
     struct plan_scheduling scheduling;
     struct plan_host host;
 };

@@ -4,7 +4,7 @@
 #include "net/switched.h"
 #include "text.h"
 
-static void nudge_net(void) {
+void socket_nudge_net(void) {
     atomic_store(&shared->net.ports_changed, 1);
     current_thread()->wakeups.net = true;
 }
@@ -20,7 +20,7 @@ static bool has_fellow_listener(uint32_t listener) {
     return false;
 }
 
-static void update_published(uint16_t port) {
+void socket_update_published(uint16_t port) {
     for (int i = 0; i < MAX_PUBLISHED && shared->published[i].port; i++) {
         if (shared->published[i].port == port && !shared->published[i].datagrams) {
             uint32_t listener = socket_find_listener(port, NULL);
@@ -29,7 +29,7 @@ static void update_published(uint16_t port) {
                          listener && has_fellow_listener(listener));
             endpoint_raise(listener, &current_thread()->wakeups);
             ipc_wake_keeper();
-            nudge_net();
+            socket_nudge_net();
         }
     }
 }
@@ -49,7 +49,7 @@ long socket_listen(uint32_t endpoint) {
         return -EADDRINUSE;
     }
     socket->state = SOCKET_LISTENING;
-    update_published(socket->local.port);
+    socket_update_published(socket->local.port);
     return 0;
 }
 
@@ -84,7 +84,8 @@ void socket_stop_listening(uint32_t endpoint) {
         end_close_if_unused(client);
     }
     socket_at(endpoint)->state = SOCKET_UNCONNECTED;
-    update_published(socket_at(endpoint)->local.port);
+    socket_update_published(socket_at(endpoint)->local.port);
+    opened_ports_release(socket_at(endpoint));
     endpoint_raise(endpoint, &current_thread()->wakeups);
 }
 
@@ -170,7 +171,7 @@ static uint32_t take_arrival(struct published_port *published, uint32_t listener
         }
         bool ours = atomic_compare_exchange_strong(&published->taken, &taken, taken + 1);
         if (atomic_load(&published->queued) - taken >= ARRIVAL_QUEUE_SIZE) {
-            nudge_net();
+            socket_nudge_net();
         }
         if (alive && ours) {
             return arrival.endpoint;
@@ -274,7 +275,7 @@ void socket_restore_chains(uint32_t endpoint) {
     }
     if (socket->is_bound) {
         socket_link_to_port(endpoint);
-        update_published(socket->local.port);
+        socket_update_published(socket->local.port);
     }
     if (socket->queued_on) {
         enqueue(socket->queued_on, endpoint);

@@ -42,16 +42,21 @@ long socket_await_connection(const struct description *description, int flags) {
                            try_settle, &endpoint);
 }
 
-long socket_ask_route(enum dial_kind kind, uint16_t port, const struct address *target) {
+struct description *socket_ask(const struct dial *dial) {
     /* A socket of its own, because other threads may be asking for the same one. */
     tables_lock();
-    AUTO_RELEASE struct description *question = socket_create(AF_INET, SOCK_DGRAM, 0);
+    struct description *question = socket_create(AF_INET, SOCK_DGRAM, 0);
     if (question) {
-        socket_dial(question->endpoint,
-                    &(struct dial){.kind = kind, .port = port, .peer = *target});
+        socket_dial(question->endpoint, dial);
         socket_at(question->endpoint)->state = SOCKET_CONNECTING;
     }
     tables_unlock();
+    return question;
+}
+
+long socket_ask_route(enum dial_kind kind, uint16_t port, const struct address *target) {
+    AUTO_RELEASE struct description *question =
+        socket_ask(&(struct dial){.kind = kind, .port = port, .peer = *target});
     /* Without an answer the datagram is sent anyway, and net decides then. */
     if (!question || socket_await_net(question->endpoint) < 0) {
         return 0;

@@ -8,7 +8,7 @@ enum {
     EPHEMERAL_PORT_COUNT = 28232,
 };
 
-static bool serves_v4_too(const struct socket *socket) {
+bool socket_serves_v4_too(const struct socket *socket) {
     return address_is_wildcard(&socket->local) && !socket_option(socket, IPPROTO_IPV6, IPV6_V6ONLY);
 }
 
@@ -17,7 +17,7 @@ static bool covers(const struct socket *socket, const struct address *target) {
     if (address_is_v4(&socket->local) == address_is_v4(target)) {
         return address_is_wildcard(&socket->local) || address_same_host(&socket->local, *target);
     }
-    return address_is_v4(target) && serves_v4_too(socket);
+    return address_is_v4(target) && socket_serves_v4_too(socket);
 }
 
 static bool both_set(const struct socket *first, const struct socket *second, int option) {
@@ -89,6 +89,19 @@ void socket_unbind(uint32_t endpoint) {
         }
     }
     socket->is_bound = false;
+    opened_ports_release(socket);
+}
+
+bool socket_address_is_served(int protocol, const struct address *target) {
+    for (uint32_t other = tables()->ports[target->port]; other;
+         other = socket_at(other)->next_on_port) {
+        const struct socket *bound = socket_at(other);
+        if (bound->settings.protocol == protocol && covers(bound, target) &&
+            (socket_is_udp(bound) || bound->state == SOCKET_LISTENING)) {
+            return true;
+        }
+    }
+    return false;
 }
 
 /* A specific address beats a wildcard. For any address at all, IPv4 does, as most clients use it.

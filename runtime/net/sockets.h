@@ -40,6 +40,9 @@ long socket_await_connection(const struct description *description, int flags);
 /* The same for a step that net takes at once, so that only a signal ends the wait. */
 long socket_await_net(uint32_t endpoint);
 
+/* Puts a question to net. The caller awaits the answer on the result, and releases that. */
+struct description *socket_ask(const struct dial *dial);
+
 /* Asks net whether datagrams from `port` can go there. Returns 0 or why not. */
 long socket_ask_route(enum dial_kind kind, uint16_t port, const struct address *target);
 
@@ -132,6 +135,22 @@ long socket_find_unix(const struct unix_name *name, int type);
 
 long socket_listen(uint32_t endpoint);
 void socket_stop_listening(uint32_t endpoint);
+
+/* Tells net which listener has the published port now. */
+void socket_update_published(uint16_t port);
+void socket_nudge_net(void);
+
+/* For an IPv6 socket. */
+bool socket_serves_v4_too(const struct socket *socket);
+
+/* Whether a listener, or for UDP any bound socket, gets what is sent there. */
+bool socket_address_is_served(int protocol, const struct address *target);
+
+/* In a container, opens the socket's port outside too. It waits, so the lock must not be held. */
+long opened_ports_open(const struct socket *socket);
+
+/* Has net close what no other socket serves, once this one has stopped. */
+void opened_ports_release(const struct socket *socket);
 
 /* Queues the other end of the socket's channel on a listener. */
 void socket_connect(uint32_t endpoint, uint32_t listener);

@@ -130,8 +130,15 @@ long sys_bind(int fd, guest_ptr bytes, int size) {
     }
     tables_lock();
     bool named = socket->is_bound || socket->state == SOCKET_CONNECTED;
+    struct address unbound = socket->local;
     result = named ? -EINVAL : socket_bind(description->endpoint, address);
     tables_unlock();
+    if (result == 0 && socket_is_udp(socket) && (result = opened_ports_open(socket)) < 0) {
+        tables_lock();
+        socket_unbind(description->endpoint);
+        socket_at(description->endpoint)->local = unbound;
+        tables_unlock();
+    }
     return result;
 }
 
@@ -145,6 +152,11 @@ long sys_listen(int fd) {
     if (result == 0) {
         tables_lock();
         result = socket_listen(description->endpoint);
+        tables_unlock();
+    }
+    if (result == 0 && (result = opened_ports_open(socket_at(description->endpoint))) < 0) {
+        tables_lock();
+        socket_stop_listening(description->endpoint);
         tables_unlock();
     }
     return result;

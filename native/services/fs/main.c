@@ -43,7 +43,8 @@ void fs_main(const struct fs_setup *setup) {
     close_if_open(&procfs);
     close_if_open(&plan->keeper_fd);
     become_private_process("liteshield-fs");
-    drop_capabilities(kept_capabilities());
+    drop_capabilities(kept_capabilities() &
+                      (plan->container.is_set ? plan->container.file_capabilities : UINT64_MAX));
     volumes_prepare();
     workers_start();
     watches_start();

@@ -170,7 +170,7 @@ static void list_mounts(const struct mount *mounts) {
 static struct mount *build_own(int procfs) {
     struct mount *mounts = staging_enter(procfs);
     root.mount = staging_add_scaffold();
-    bool has_image = plan_has_mount(plan, MOUNT_IMAGE);
+    bool has_image = plan_has_mount(plan, MOUNT_IMAGE) || plan->container.is_set;
     for (size_t i = 0; i < plan->mount_count; i++) {
         if (mounts[i].backend) {
             add_mount(&mounts[i]);

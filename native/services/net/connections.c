@@ -213,8 +213,25 @@ static int try_connecting(const struct connection *connection) {
                : door_take_answer(connection->id);
 }
 
+/* The containers of a pod share their namespace's loopback, which is what `host` rules are about.
+ */
+static int dial_containers_loopback(struct connection *connection) {
+    struct address as_host = address_at_port(address_of_host(), connection->peer.port);
+    if (!plan->container.is_set || !address_is_loopback(&connection->peer) ||
+        !egress_permits(&as_host, PROTOCOL_TCP)) {
+        return -ECONNREFUSED;
+    }
+    connection->stage = STAGE_CONNECTING;
+    return backend_open_stream(&connection->peer, index_of(connection));
+}
+
 static void continue_connecting(struct connection *connection) {
     int error = try_connecting(connection);
+    if (error == -ECONNREFUSED && connection->stage == STAGE_AT_PEERS_DOOR) {
+        backend_close(connection->id);
+        connection->id = dial_containers_loopback(connection);
+        error = connection->id < 0 ? connection->id : try_connecting(connection);
+    }
     if (error == 0) {
         establish(connection);
     } else if (error != -EINPROGRESS) {
@@ -251,9 +268,12 @@ static int dial_address(struct connection *connection, const struct dial *guest)
 }
 
 static int dial_joined_workload(struct connection *connection, const struct dial *guest) {
+    if (guest->request.target == DOOR_TO_ADDRESS) {
+        connection->peer = guest->request.address;
+    }
     connection->stage = STAGE_AT_PEERS_DOOR;
     return plan->door.joins ? door_dial(plan->door.name, guest->request, index_of(connection))
-                            : -ECONNREFUSED;
+                            : dial_containers_loopback(connection);
 }
 
 static int dial_host_socket(struct connection *connection) {
@@ -289,6 +309,12 @@ static void start_outgoing(struct connection *connection, uint32_t guest_state) 
     case DIAL_HOST_SOCKET:
         connection->id = dial_host_socket(connection);
         break;
+    case DIAL_OPEN_PORT:
+        end_dial(connection, opened_ports_open(PROTOCOL_TCP, &guest.peer));
+        return;
+    case DIAL_OPEN_DATAGRAMS:
+        end_dial(connection, opened_ports_open(PROTOCOL_UDP, &guest.peer));
+        return;
     default:
         end_dial(connection, check_datagram_route(&guest));
         return;

@@ -25,6 +25,17 @@ void datagram_port_setup(uint32_t index, int socket) {
     sockets[index] = socket;
 }
 
+void datagram_port_forget(uint32_t index) {
+    sockets[index] = -1;
+    for (size_t set = 0; set < CLIENT_SETS; set++) {
+        for (size_t i = 0; i < CLIENTS_PER_SET; i++) {
+            if (clients[set][i].expiry && clients[set][i].port == index) {
+                clients[set][i].expiry = 0;
+            }
+        }
+    }
+}
+
 static struct client *set_of(const struct address *address) {
     return clients[address->port % CLIENT_SETS];
 }

@@ -110,9 +110,11 @@ static int wait_for_events(struct epoll_event *events, int timeout) {
 }
 
 static void keep_own_descriptors(const struct net_setup *setup) {
-    const int own[] = {STDERR_FILENO,        report_fd,      setup->wake_fd,
-                       setup->alive_fd,      setup->door_fd, setup->offers_fd,
-                       plan->manager.net_fd, setup->link_fd, setup->queue_fd};
+    const int own[] = {STDERR_FILENO,        report_fd,
+                       setup->wake_fd,       setup->alive_fd,
+                       setup->door_fd,       setup->offers_fd,
+                       plan->manager.net_fd, setup->link_fd,
+                       setup->queue_fd,      plan->container.binder_fd};
     int kept[sizeof own / sizeof *own + MAX_PUBLISHED];
     size_t listeners = plan_uses_stack(plan) ? 0 : plan->port_count;
     memcpy(mempcpy(kept, own, sizeof own), setup->listeners, listeners * sizeof *kept);
@@ -136,6 +138,7 @@ void net_main(const struct net_setup *setup) {
     backend_setup(setup);
     switch_setup(setup->queue_fd);
     ports_setup(setup->listeners);
+    opened_ports_setup();
     wire_setup();
     host_sockets_setup(setup->offers_fd);
     door_setup(setup->door_fd);
@@ -152,6 +155,7 @@ void net_main(const struct net_setup *setup) {
         }
         atomic_store(&shared->net.ports_changed, 0);
         connections_hand_in_wanted();
+        opened_ports_sweep();
         timeout = sooner(ports_serve(), door_serve());
         wakeups_deliver(&net_wakeups);
         connections_serve_guest();

@@ -136,6 +136,15 @@ void ports_handle_client(uint32_t index);
 /* Moves clients to the guest. Returns the milliseconds until it must run again, or -1. */
 int ports_serve(void);
 
+/* The plan's port at the index gets a bound socket, or loses it with the clients that wait. */
+void ports_adopt(uint32_t index, int socket);
+void ports_vacate(uint32_t index);
+
+/* A container's ports, which come and go. Opening one returns 0 or -errno. */
+void opened_ports_setup(void);
+int opened_ports_open(enum protocol protocol, const struct address *address);
+void opened_ports_sweep(void);
+
 /* ---- UDP ---- */
 
 /* Finds or makes the way from a guest's port, if the rules allow it. Returns an index or -errno. */
@@ -148,6 +157,7 @@ void flows_close(uint16_t port);
 void flows_revise(void);
 
 void datagram_port_setup(uint32_t index, int socket);
+void datagram_port_forget(uint32_t index);
 void datagram_port_handle_client(uint32_t index);
 
 /* Returns false, and sends nothing, unless the packet is for a client of a published port. */

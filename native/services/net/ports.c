@@ -24,23 +24,31 @@ static struct port {
     struct arrival arrivals[ARRIVAL_QUEUE_SIZE]; /* a copy that the guest cannot change */
 } ports[MAX_PUBLISHED];
 
+void ports_adopt(uint32_t index, int socket) {
+    ports[index].listener = backend_listen(index, socket);
+    if (plan->ports[index].protocol == PROTOCOL_UDP) {
+        datagram_port_setup(index, ports[index].listener);
+    }
+}
+
 void ports_setup(const int *listeners) {
     for (uint32_t index = 0; index < plan->port_count; index++) {
-        ports[index].listener = backend_listen(index, listeners[index]);
-        if (plan->ports[index].protocol == PROTOCOL_UDP) {
-            datagram_port_setup(index, ports[index].listener);
-        }
+        ports_adopt(index, listeners[index]);
     }
 }
 
 void ports_close(void) {
     for (uint32_t index = 0; index < plan->port_count; index++) {
-        backend_close(ports[index].listener);
+        if (plan->ports[index].port) {
+            backend_close(ports[index].listener);
+        }
     }
 }
 
+/* The event may be older than an opened port's closing. */
 void ports_handle_client(uint32_t index) {
-    ports[index].has_clients = true;
+    ports[index].has_clients =
+        plan->ports[index].port && plan->ports[index].protocol == PROTOCOL_TCP;
 }
 
 static void abandon_queued(struct port *port, struct published_port *guest) {
@@ -53,6 +61,18 @@ static void abandon_queued(struct port *port, struct published_port *guest) {
             connection_abandon(&port->arrivals[taken % ARRIVAL_QUEUE_SIZE]);
         }
     }
+}
+
+void ports_vacate(uint32_t index) {
+    struct port *port = &ports[index];
+    atomic_store(&shared->published[index].listener, 0);
+    abandon_queued(port, &shared->published[index]);
+    if (plan->ports[index].protocol == PROTOCOL_UDP) {
+        datagram_port_forget(index);
+    }
+    backend_close(port->listener);
+    port->has_clients = port->has_listened = false;
+    port->grace_ends = 0;
 }
 
 /* Returns the milliseconds until it must run again, or -1. */

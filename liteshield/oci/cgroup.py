@@ -1,0 +1,153 @@
+"""The container's cgroup, which holds all its processes, and by which engines measure and pause it."""
+
+import contextlib
+import errno
+import os
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from liteshield.errors import LiteShieldError, quoted
+
+ROOT = Path("/sys/fs/cgroup")
+
+_PATIENCE = 10.0
+_CREATION_ATTEMPTS = 4
+
+
+class Setting(NamedTuple):
+    name: str
+    """As the bundle or the policy has it."""
+    file: str
+    value: str
+
+
+def is_unified() -> bool:
+    return (ROOT / "cgroup.controllers").exists()
+
+
+def _hierarchies() -> list[Path]:
+    if is_unified():
+        return [ROOT]
+    return sorted(each for each in ROOT.glob("*") if not each.is_symlink() and (each / "cgroup.procs").exists())
+
+
+@dataclass(frozen=True)
+class Cgroup:
+    path: str
+    """Below the root of each hierarchy."""
+
+    @classmethod
+    def named(cls, stated: str) -> "Cgroup":
+        names = [name for name in stated.split("/") if name not in ("", ".")]
+        if not names or ".." in names:
+            raise LiteShieldError(f"linux.cgroupsPath is {quoted(stated)}", "name a cgroup below the root")
+        return cls("/".join(names))
+
+    def missing(self) -> list[str]:
+        """The directories that `make` will create, parents first."""
+        return [str(folder) for folder in self._lineage() if not folder.exists()]
+
+    def make(self) -> None:
+        if not _hierarchies():
+            raise LiteShieldError(f"cannot honour linux.cgroupsPath: no cgroup is mounted at {ROOT}")
+        if self.processes():
+            raise LiteShieldError(f"the cgroup /{self.path} is in use", "give the container one of its own")
+        # The deletion of another container may take a shared parent away.
+        for attempts_left in reversed(range(_CREATION_ATTEMPTS)):
+            try:
+                for folder in self._lineage():
+                    _make_level(folder)
+                return
+            except OSError as error:
+                if error.errno != errno.ENOENT or not attempts_left:
+                    message = f"cannot honour linux.cgroupsPath: cannot make {error.filename}: {error.strerror}"
+                    raise LiteShieldError(message, "run it as root, or in a cgroup that is delegated") from error
+
+    def apply(self, settings: Sequence[Setting]) -> None:
+        """Some values are valid only once another is set, so those that fail get a second turn."""
+        for setting in [each for each in settings if self._write(each)]:
+            if reason := self._write(setting):
+                raise LiteShieldError(f"cannot honour {setting.name}: cannot set {setting.file}: {reason}")
+
+    def enter(self) -> None:
+        for hierarchy in _hierarchies():
+            (hierarchy / self.path / "cgroup.procs").write_text("0")
+
+    def processes(self) -> list[int]:
+        with contextlib.suppress(FileNotFoundError, IndexError):
+            return sorted(set(map(int, (_hierarchies()[0] / self.path / "cgroup.procs").read_text().split())))
+        return []
+
+    def is_frozen(self) -> bool:
+        with contextlib.suppress(FileNotFoundError):
+            if is_unified():
+                return "frozen 1" in self._file("cgroup.events").read_text()
+            return self._file("freezer.state").read_text() == "FROZEN\n"
+        return False
+
+    def freeze(self, frozen: bool) -> None:
+        file, values = ("cgroup.freeze", ("0", "1")) if is_unified() else ("freezer.state", ("THAWED", "FROZEN"))
+        deadline = time.monotonic() + _PATIENCE
+        self.apply([Setting("the pause", file, values[frozen])])
+        while self.is_frozen() != frozen:
+            if time.monotonic() > deadline:
+                self.apply([Setting("the pause", file, values[False])])
+                raise LiteShieldError(f"the cgroup /{self.path} does not {'freeze' if frozen else 'thaw'}")
+            time.sleep(0.002)
+
+    def remove(self, made: Sequence[str]) -> None:
+        """The last processes may take a moment to leave. A parent that others use by now stays."""
+        deadline = time.monotonic() + _PATIENCE
+        for folder in reversed(made):
+            while _is_busy(folder) and folder.endswith(f"/{self.path}"):
+                if time.monotonic() > deadline:
+                    raise LiteShieldError(f"cannot remove {folder}: it is still in use")
+                time.sleep(0.002)
+
+    def _lineage(self) -> Iterator[Path]:
+        for folder in _hierarchies():
+            for name in self.path.split("/"):
+                folder /= name
+                yield folder
+
+    def _file(self, name: str) -> Path:
+        return ROOT / ("" if is_unified() else name.partition(".")[0]) / self.path / name
+
+    def _write(self, setting: Setting) -> str | None:
+        try:
+            with open(os.open(self._file(setting.file), os.O_WRONLY), "wb", buffering=0) as file:
+                file.write(setting.value.encode())
+        except FileNotFoundError:
+            is_about_swap = setting.file.startswith(("memory.memsw.", "memory.swap."))
+            return None if is_about_swap and not _has_swap() else "this host's cgroups lack it"
+        except OSError as error:
+            return error.strerror
+        return None
+
+
+def _make_level(folder: Path) -> None:
+    if is_unified():
+        # A controller that cannot be handed down shows when a limit needs it.
+        for controller in (folder.parent / "cgroup.controllers").read_text().split():
+            with contextlib.suppress(OSError):
+                (folder.parent / "cgroup.subtree_control").write_text(f"+{controller}")
+    folder.mkdir(exist_ok=True)
+    for name in () if is_unified() else ("cpuset.cpus", "cpuset.mems"):
+        if (folder / name).exists() and not (folder / name).read_text().strip():
+            (folder / name).write_text((folder.parent / name).read_text())
+
+
+def _has_swap() -> bool:
+    swaps = Path("/proc/swaps")
+    return swaps.exists() and len(swaps.read_text().splitlines()) > 1
+
+
+def _is_busy(folder: str) -> bool:
+    try:
+        os.rmdir(folder)
+    except OSError as error:
+        return error.errno == errno.EBUSY
+    return False

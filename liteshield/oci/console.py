@@ -1,0 +1,72 @@
+"""A process's standard streams: the command's own, or a new terminal whose master goes to the console socket."""
+
+import contextlib
+import os
+import socket
+import termios
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from liteshield import folders
+from liteshield.errors import LiteShieldError
+
+
+@dataclass(frozen=True)
+class Handover:
+    """How `create`, `run` and `exec` hand a process to their caller."""
+
+    pid_file: str | None = None
+    console_socket: str | None = None
+    detach: bool = True
+
+
+class Console(NamedTuple):
+    streams: tuple[int, int, int]
+    terminal: int | None
+
+
+@contextlib.contextmanager
+def open_console(handover: Handover, wants_terminal: bool, size: tuple[int, int] | None) -> Iterator[Console]:
+    """Without a console socket, a process in the foreground uses the caller's terminal."""
+    if handover.console_socket and not wants_terminal:
+        raise LiteShieldError("--console-socket is given, but process.terminal is false", "leave it out")
+    if wants_terminal and not handover.console_socket and (handover.detach or not os.isatty(0)):
+        raise LiteShieldError("process.terminal is true, but there is no terminal", "give --console-socket")
+    with contextlib.ExitStack() as stack:
+        if not handover.console_socket:
+            stdin, stdout, stderr = (stack.enter_context(folders.closing(os.dup(each))) for each in (0, 1, 2))
+            yield Console((stdin, stdout, stderr), None)
+            return
+        master, terminal = os.openpty()
+        stack.callback(os.close, terminal)
+        with folders.closing(master):
+            if size:
+                termios.tcsetwinsize(terminal, size)
+            _send_master(handover.console_socket, master, os.ttyname(terminal))
+        yield Console((terminal, terminal, terminal), terminal)
+
+
+def _send_master(path: str, master: int, name: str) -> None:
+    try:
+        # The path may not fit in a socket's address.
+        with folders.closing(os.open(path, os.O_PATH)) as place, socket.socket(socket.AF_UNIX) as link:
+            link.connect(f"/proc/self/fd/{place}")
+            socket.send_fds(link, [name.encode()], [master])
+    except OSError as error:
+        raise LiteShieldError(f"cannot use the console socket {path}: {error.strerror}") from error
+
+
+def write_pid_file(handover: Handover, pid: int) -> None:
+    if not handover.pid_file:
+        return
+    folder, name = os.path.split(handover.pid_file)
+    staged = os.path.join(folder, f".{name}.{os.getpid()}")
+    try:
+        with open(staged, "x") as file:
+            file.write(str(pid))
+        os.replace(staged, handover.pid_file)
+    except OSError as error:
+        with contextlib.suppress(OSError):
+            os.unlink(staged)
+        raise LiteShieldError(f"cannot write {handover.pid_file}: {error.strerror}") from error

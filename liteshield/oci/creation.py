@@ -1,0 +1,182 @@
+"""`create`: checks and compiles everything, and leaves a monitor and a stand-in in the container's namespaces."""
+
+import contextlib
+import datetime
+import json
+import os
+import signal
+import socket
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import NoReturn
+
+from liteshield import folders
+from liteshield.compiler.plan import Plan
+from liteshield.compiler.plan_file import encode_plan
+from liteshield.compose.protocol import encode, error_from, error_notice
+from liteshield.errors import LiteShieldError
+from liteshield.oci import kernel, lifecycle, limits, stand_in
+from liteshield.oci.cgroup import Cgroup, Setting, is_unified
+from liteshield.oci.config import read_config, refusal
+from liteshield.oci.console import Console, Handover, open_console, write_pid_file
+from liteshield.oci.hooks import run_hooks
+from liteshield.oci.identity import Identity
+from liteshield.oci.monitor import Monitor
+from liteshield.oci.namespaces import enter_namespaces
+from liteshield.oci.planning import Design, covering, design_container, plan_process, staged
+from liteshield.oci.resources import settings_of
+from liteshield.oci.staging import enter_container, stage
+from liteshield.oci.state import Record, State
+
+
+@dataclass(frozen=True)
+class _Parts:
+    """What the forked processes start from."""
+
+    design: Design
+    plan: Plan
+    identity: Identity
+    cgroup: Cgroup | None
+    console: Console
+    lock: int
+    alive: int
+    listener: socket.socket
+
+
+def create(state: State, bundle: Path, policies: str, handover: Handover, systemd_cgroup: bool = False) -> int:
+    """Returns the stand-in's ID. The caller must have started no thread."""
+    design = design_container(state.name, read_config(bundle), bundle, policies)
+    process = design.config.process
+    plan, identity = plan_process(design, process)
+    plan = covering(plan, policies, str(state.path.parent))
+    encode_plan(plan)
+    settings = settings_of(design.config.linux.resources, design.ceilings, is_unified())
+    cgroup = _choose_cgroup(design, settings, systemd_cgroup)
+    record = _first_record(design, bundle, cgroup)
+    size = (process.console_size.height, process.console_size.width) if process.console_size else None
+    lock = state.claim()
+    try:
+        with folders.closing(lock):
+            state.write(record)
+            if cgroup:
+                cgroup.make()
+                cgroup.apply(settings)
+            with (
+                folders.closing(state.claim_alive()) as alive,
+                state.listen() as listener,
+                open_console(handover, process.terminal, size) as console,
+            ):
+                pid, failure = _fork(_Parts(design, plan, identity, cgroup, console, lock, alive, listener))
+            state.write(record := replace(record, pid=pid))
+        if failure:
+            raise failure
+        for kind in ("prestart", "createRuntime"):
+            run_hooks(state, record, kind, "creating")
+        write_pid_file(handover, pid)
+    except BaseException:
+        with contextlib.suppress(LiteShieldError):
+            lifecycle.delete(state, force=True)
+        raise
+    return pid
+
+
+def _choose_cgroup(design: Design, settings: list[Setting], systemd_cgroup: bool) -> Cgroup | None:
+    stated = design.config.linux.cgroups_path
+    if systemd_cgroup and (stated or settings):
+        hint = "give Podman --cgroup-manager=cgroupfs, or set SystemdCgroup = false for containerd"
+        raise refusal("--systemd-cgroup", hint=hint)
+    if stated or settings:
+        return Cgroup.named(stated or f"liteshield-oci-{design.name[:64]}-{os.urandom(4).hex()}")
+    return None
+
+
+def _first_record(design: Design, bundle: Path, cgroup: Cgroup | None) -> Record:
+    return Record(
+        bundle=str(bundle),
+        created=datetime.datetime.now(datetime.UTC).isoformat(),
+        annotations=design.config.annotations,
+        cgroup=cgroup.path if cgroup else "",
+        made_cgroups=cgroup.missing() if cgroup else [],
+        resources=design.config.linux.resources.model_dump(by_alias=True),
+        ceilings=design.ceilings,
+        hooks=design.config.hooks.model_dump(by_alias=True),
+    )
+
+
+def _fork(parts: _Parts) -> tuple[int, LiteShieldError | None]:
+    """Through a child that ends at once, so that the engine adopts both processes."""
+    reader, notices = os.pipe()
+    if (builder := os.fork()) == 0:
+        with _reporting(notices):
+            _build(parts, notices)
+    os.close(notices)
+    with open(reader, "rb") as lines:
+        received = list(map(json.loads, lines))
+    os.waitpid(builder, 0)
+    pid = next((each["pid"] for each in received if each["kind"] == "done"), 0)
+    failure = next((error_from(each) for each in received if each["kind"] == "error"), None)
+    return pid, failure or (None if pid else LiteShieldError("the container was killed while it was set up"))
+
+
+@contextlib.contextmanager
+def _reporting(notices: int) -> Iterator[None]:
+    """For a forked process, which must never return into its parent's work."""
+    try:
+        yield
+    except Exception as error:
+        failure = error if isinstance(error, LiteShieldError) else LiteShieldError(f"cannot set it up: {error}")
+        os.write(notices, encode(error_notice(failure)))
+    finally:
+        os._exit(0)
+
+
+def _build(parts: _Parts, notices: int) -> None:
+    config = parts.design.config
+    if parts.cgroup:
+        parts.cgroup.enter()
+    if (score := config.process.oom_score_adj) is not None:
+        try:
+            Path("/proc/self/oom_score_adj").write_text(str(score))
+        except OSError as error:
+            raise refusal("process.oomScoreAdj", str(error.strerror)) from error
+    limits.apply_limits(config.process.rlimits)
+    enter_namespaces(config)
+    os.umask(0o022)
+    stage(parts.design.layout.sources)
+    monitors_end, stand_ins_end = socket.socketpair()
+    if os.fork() == 0:
+        _monitor(parts, monitors_end)
+    # Another container that joins the stand-in's namespaces must not find itself in the host's.
+    kernel.make_namespace("pid")
+    signal.pthread_sigmask(signal.SIG_BLOCK, stand_in.RELAYED)
+    if (pid := os.fork()) == 0:
+        _stand_in(parts, stand_ins_end, notices)
+    os.write(notices, encode({"kind": "done", "pid": pid}))
+
+
+def _monitor(parts: _Parts, link: socket.socket) -> NoReturn:
+    try:
+        os.setsid()
+        os.chdir("/")
+        stand_in.keep_only({parts.lock, parts.listener.fileno(), link.fileno(), *parts.console.streams})
+        kernel.name_process("liteshield-ocim")
+        # What the caller ignores or blocks, the workload would too.
+        for number in signal.valid_signals() - {signal.SIGPIPE, signal.SIGXFSZ}:
+            if signal.getsignal(number) == signal.SIG_IGN:
+                signal.signal(number, signal.SIG_DFL)
+        signal.pthread_sigmask(signal.SIG_SETMASK, ())
+        plan = staged(parts.design, parts.plan)
+        Monitor(parts.design, plan, parts.identity, parts.console.streams).run(parts.listener, link)
+    finally:
+        os._exit(0)
+
+
+def _stand_in(parts: _Parts, link: socket.socket, notices: int) -> NoReturn:
+    stand_in.leave_caller(parts.console.terminal, {parts.alive, link.fileno(), notices})
+    if parts.design.config.linux.namespace("cgroup"):
+        kernel.make_namespace("cgroup")
+    enter_container(parts.design.layout.sources)
+    kernel.drop_privileges()
+    os.close(notices)
+    stand_in.stand_in(link)

@@ -1,0 +1,147 @@
+"""The manager of a container's sandbox. It lives from `create` until the workload or the stand-in ends."""
+
+import contextlib
+import os
+import signal
+import socket
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+
+from liteshield.compiler.plan import Plan
+from liteshield.compose.protocol import Message
+from liteshield.errors import LiteShieldError
+from liteshield.oci import limits, network
+from liteshield.oci.binder import serve_ports
+from liteshield.oci.config import Process, parse, refusal
+from liteshield.oci.control import answering
+from liteshield.oci.identity import Identity, take_groups
+from liteshield.oci.planning import Design, plan_process
+from liteshield.oci.stand_in import KILLED, WHOLE_JOB
+from liteshield.sandbox import Child, Sandbox
+from liteshield.sandbox.child import is_ready
+
+_HARMLESS = (signal.SIGCONT, signal.SIGWINCH, signal.SIGTSTP)
+
+
+def _in_thread(work: Callable[..., object], *arguments: object) -> None:
+    threading.Thread(target=work, args=arguments, daemon=True).start()
+
+
+class Monitor:
+    def __init__(self, design: Design, plan: Plan, identity: Identity, streams: tuple[int, int, int]) -> None:
+        self._design = design
+        self._plan = plan
+        self._identity = identity
+        self._streams = streams
+        self._box: Sandbox | None = None
+        self._code: int = KILLED
+        self._ended = threading.Event()
+        self._lock = threading.Lock()
+        """Over the sandbox and its jobs, and over the umask and groups that a launcher inherits."""
+
+    def run(self, listener: socket.socket, stand_in: socket.socket) -> None:
+        """The caller then ends the process, with the lock held, so that nothing more starts."""
+        _in_thread(self._accept, listener)
+        _in_thread(self._relay, stand_in, self._signal)
+        self._ended.wait()
+        self._lock.acquire()
+        code = self._box.close().exit if self._box else self._code
+        with contextlib.suppress(OSError):
+            stand_in.send(bytes([code]))
+
+    def _accept(self, listener: socket.socket) -> None:
+        while True:
+            link, _ = listener.accept()
+            # One at a time, so that no client can pile threads up.
+            with contextlib.suppress(OSError, ValueError), answering(link) as (request, descriptors), self._lock:
+                if request["command"] == "start":
+                    self._start()
+                else:
+                    self._execute(request, descriptors)
+
+    def _relay(self, stand_in: socket.socket, send: Callable[[int, bool], None]) -> None:
+        with contextlib.suppress(OSError):
+            while sent := stand_in.recv(1):
+                with self._lock:
+                    send(sent[0] & ~WHOLE_JOB, bool(sent[0] & WHOLE_JOB))
+        with self._lock:
+            send(signal.SIGKILL, False)
+
+    def _signal(self, number: int, whole_job: bool) -> None:
+        if self._box:
+            self._box.signal(number, whole_job)
+        elif number not in _HARMLESS:
+            self._code = 128 + number
+            self._ended.set()
+
+    @contextlib.contextmanager
+    def _as(self, process: Process, identity: Identity) -> Iterator[None]:
+        take_groups(identity)
+        usual = os.umask(process.user.umask)
+        try:
+            yield
+        finally:
+            os.umask(usual)
+
+    def _start(self) -> None:
+        if self._box or self._ended.is_set():
+            raise LiteShieldError(f"container {self._design.name} has been started")
+        binder, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+        _in_thread(serve_ports, binder, "CAP_NET_BIND_SERVICE" in self._identity.capabilities)
+        with theirs, self._as(self._design.config.process, self._identity):
+            plan = network.connect_workload(self._plan, theirs.fileno() if network.opens_ports(self._plan) else None)
+            self._box = box = Sandbox(plan, *self._streams, {})
+        for stream in set(self._streams):
+            os.close(stream)
+        # One that cannot be set up says why on the container's standard error, and ends with 125.
+        box.wait_ready()
+        _in_thread(self._await_workload, box)
+
+    def _await_workload(self, box: Sandbox) -> None:
+        is_ready(box.exit_fd, None)
+        self._ended.set()
+
+    def _execute(self, request: Message, descriptors: Sequence[int]) -> None:
+        if not self._box:
+            raise LiteShieldError(f"container not running: {self._design.name} has not been started")
+        workload, process = self._box.plan, self._process_of(request)
+        plan, identity = plan_process(self._design, process)
+        self._check_job(process, identity)
+        nofile = tuple(limit for limit in plan.limits if limit.name == "nofile")
+        plan = replace(plan, mounts=workload.mounts, hostname=workload.hostname, limits=nofile)
+        stand_in, stdin, stdout, stderr = descriptors
+        with self._as(process, identity):
+            job = self._box.join(process.args, stdin, stdout, stderr, plan=network.connect_job(plan, workload))
+        link = socket.socket(fileno=os.dup(stand_in))
+        _in_thread(self._await_job, job, link)
+
+    def _process_of(self, request: Message) -> Process:
+        """`changes` are what the flags of `exec` ask for, in place of a file."""
+        if "changes" not in request:
+            return parse(Process, request["process"], "process")
+        own, changes = self._design.config.process.model_dump(by_alias=True), request["changes"]
+        merged = {**own, **changes, "env": [*own["env"], *changes["env"]], "user": own["user"] | changes["user"]}
+        return parse(Process, merged, "process")
+
+    def _check_job(self, process: Process, identity: Identity) -> None:
+        """A job enters the workload's user namespace, and inherits the monitor's limits."""
+        own, host, workload = self._design.config.process, identity.host, self._identity.host
+        if workload.uid != 0 and (host.uid, host.gid) != (workload.uid, workload.gid):
+            raise refusal("process.user", "exec changes the user only in a container that runs as root", "leave it out")
+        if limits.inherited_limits(process.rlimits).items() - limits.inherited_limits(own.rlimits).items():
+            raise refusal("process.rlimits", "exec can change only RLIMIT_NOFILE", "leave it out")
+        if process.oom_score_adj not in (None, own.oom_score_adj):
+            raise refusal("process.oomScoreAdj", "exec cannot change it", "leave it out")
+
+    def _await_job(self, job: Child, stand_in: socket.socket) -> None:
+        relay = threading.Thread(target=self._relay, args=(stand_in, job.signal), daemon=True)
+        relay.start()
+        is_ready(job.exit_fd, None)
+        with self._lock:
+            code = job.close()
+        with contextlib.suppress(OSError):
+            stand_in.send(bytes([code]))
+            stand_in.shutdown(socket.SHUT_RDWR)
+        relay.join()
+        stand_in.close()

@@ -1,0 +1,121 @@
+"""Translates a bundle's root and mounts. It looks at nothing on the host."""
+
+import os
+import posixpath
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from liteshield.compiler.tree import within
+from liteshield.errors import LiteShieldError, Origin, quoted
+from liteshield.oci import kernel
+from liteshield.oci.config import Config, Mount, refusal
+from liteshield.policy.document import Plain
+from liteshield.policy.layer import Layer
+from liteshield.policy.models import AnyMount
+
+Mounts = dict[str, tuple[AnyMount, Origin]]
+
+_RESTRICTING = {"ro": kernel.READ_ONLY, "rro": kernel.READ_ONLY, "noexec": kernel.NO_EXECUTION}
+_PERMITTING = {"rw": kernel.READ_ONLY, "rrw": kernel.READ_ONLY, "exec": kernel.NO_EXECUTION}
+_ACCESS_TIMES = {"relatime": 0x0, "noatime": 0x10, "strictatime": 0x20}
+# No mount has devices or set-ID programs, and none propagates.
+_MET = {
+    *("nosuid", "nodev", "suid", "dev", "defaults", "notmpcopyup"),
+    *(prefix + kind for prefix in ("", "r") for kind in ("private", "slave", "shared", "unbindable")),
+}
+_TMPFS_KEYS = ("size", "mode", "uid", "gid", "nr_inodes")
+_CPU_LISTS = ("devices/system/cpu/online", "devices/system/cpu/possible")
+_EMULATED = ("devpts", "mqueue", "cgroup", "cgroup2")
+
+
+class Source(NamedTuple):
+    """A tree that the kernel mounts before the sandbox gets it: the host's at `host_path`, or else a tmpfs."""
+
+    path: str
+    origin: Origin
+    host_path: str = ""
+    recursive: bool = True
+    attributes: int = 0
+    access_times: int | None = None
+    options: tuple[tuple[str, str], ...] = ()
+    copies_up: bool = False
+
+    @property
+    def writable(self) -> bool:
+        return not self.attributes & kernel.READ_ONLY
+
+
+class Layout(NamedTuple):
+    sources: tuple[Source, ...]
+    """The root comes first, and parents before children."""
+    emulated: Mounts
+    """What the sandbox makes itself."""
+
+
+def lay_out(config: Config, bundle: Path) -> Layout:
+    root = Source(
+        "/", Origin.named("root"), str(bundle / config.root.path), True, kernel.READ_ONLY * config.root.readonly
+    )
+    sources = {"/": root}
+    emulated: Mounts = dict([policy_mount({"path": "/dev", "type": "dev"}, Origin.named("the default devices"))])
+    for index, mount in enumerate(config.mounts):
+        origin, path = Origin.named(f"mounts[{index}]"), normal_path(mount.destination)
+        if path == "/":
+            raise refusal(f"{origin}", "it covers the root")
+        # As in the kernel, it covers whatever was mounted at or below it.
+        sources = {at: each for at, each in sources.items() if not within(at, path)}
+        emulated = {at: each for at, each in emulated.items() if not within(at, path)}
+        if mount.type == "bind" or {"bind", "rbind"} & set(mount.options):
+            sources[path] = _source(mount, path, origin, os.path.join(bundle, mount.source))
+        elif mount.type == "tmpfs" and path != "/dev":
+            sources[path] = _source(mount, path, origin, "")
+        else:
+            emulated |= (policy_mount(each, origin) for each in _emulation(mount, path, origin))
+    for index, stated in enumerate(config.linux.readonly_paths):
+        path = normal_path(stated)
+        above = max((at for at in (*sources, *emulated) if within(path, at)), key=len)
+        below = [each for at, each in sources.items() if at == above or within(at, path)]
+        if any(each.writable for each in below):
+            raise refusal(f"linux.readonlyPaths[{index}]", f"{path} is on a writable mount", "mount it read-only")
+    return Layout(tuple(sorted(sources.values(), key=lambda each: each.path.split("/"))), emulated)
+
+
+def normal_path(path: str) -> str:
+    return posixpath.normpath("/" + path.lstrip("/"))
+
+
+def policy_mount(keys: dict[str, Plain], origin: Origin) -> tuple[str, tuple[AnyMount, Origin]]:
+    [mount] = Layer.from_settings({"filesystem": [keys]}, origin).policy.filesystem
+    return mount.path, (mount, origin)
+
+
+def _emulation(mount: Mount, path: str, origin: Origin) -> Iterator[dict[str, Plain]]:
+    if mount.type in ("proc", "tmpfs"):
+        yield {"path": path, "type": "proc" if mount.type == "proc" else "dev"}
+    elif mount.type == "sysfs":
+        for name in _CPU_LISTS:
+            yield {"path": f"{path}/{name}", "type": "view", "generate": "cpus"}
+    elif mount.type not in _EMULATED:
+        raise refusal(f"{origin}.type", f"it is {quoted(mount.type)}", "mount it on the host, and bind that")
+
+
+def _source(mount: Mount, path: str, origin: Origin, host_path: str) -> Source:
+    if host_path and not mount.source:
+        raise LiteShieldError(f"{origin} binds nothing", "give it a source")
+    source = Source(path, origin, host_path, recursive="rbind" in mount.options)
+    for option in mount.options:
+        key, _, value = option.partition("=")
+        if option in _RESTRICTING:
+            source = source._replace(attributes=source.attributes | _RESTRICTING[option])
+        elif option in _PERMITTING:
+            source = source._replace(attributes=source.attributes & ~_PERMITTING[option])
+        elif option in _ACCESS_TIMES:
+            source = source._replace(access_times=_ACCESS_TIMES[option])
+        elif not host_path and value and key in _TMPFS_KEYS:
+            source = source._replace(options=(*source.options, (key, value)))
+        elif not host_path and option == "tmpcopyup":
+            source = source._replace(copies_up=True)
+        elif option not in (*_MET, "bind", "rbind"):
+            raise refusal(f"{origin}.options", f"it holds {quoted(option)}")
+    return source

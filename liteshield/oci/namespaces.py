@@ -1,0 +1,66 @@
+"""Puts the monitor and the stand-in into the namespaces that the bundle names.
+
+The sandbox nests its own inside them. They matter for the network, and to other containers that join this one's.
+"""
+
+import fcntl
+import os
+import re
+import socket
+import struct
+from pathlib import Path
+
+from liteshield.errors import LiteShieldError, quoted
+from liteshield.oci import kernel
+from liteshield.oci.config import Config, refusal
+
+_SET_INTERFACE_FLAGS, _UP = 0x8914, 0x1
+
+
+def check_namespaces(config: Config) -> None:
+    linux = config.linux
+    if len({each.type for each in linux.namespaces}) < len(linux.namespaces):
+        raise LiteShieldError("linux.namespaces has a type twice", "keep one of the two")
+    if (mount := linux.namespace("mount")) and mount.path:
+        raise refusal("linux.namespaces", "it joins a mount namespace")
+    for key in linux.sysctl:
+        if not re.fullmatch(r"net(\.[\w-]+)+", key):
+            raise refusal("linux.sysctl", f"it sets {quoted(key)}, and only net.* can be set")
+        if not (network := linux.namespace("network")) or (network.path and _is_own(network.path)):
+            raise refusal("linux.sysctl", f"{key} would change the host's network")
+
+
+def _is_own(path: str) -> bool:
+    return os.path.exists(path) and os.path.samefile(path, "/proc/self/ns/net")
+
+
+def enter_namespaces(config: Config) -> None:
+    shared = [each for each in config.linux.namespaces if each.type in ("network", "ipc", "uts")]
+    for namespace in (each for each in shared if each.path):
+        try:
+            kernel.enter_namespace(namespace.type, namespace.path)
+        except OSError as error:
+            message = f"cannot enter the {namespace.type} namespace {namespace.path}: {error.strerror}"
+            raise LiteShieldError(message) from error
+    if os.geteuid() != 0:
+        _gain_capabilities()
+    for namespace in (each for each in shared if not each.path):
+        kernel.make_namespace(namespace.type)
+        if namespace.type == "network":
+            with socket.socket() as any_socket:
+                fcntl.ioctl(any_socket, _SET_INTERFACE_FLAGS, struct.pack("16sH22x", b"lo", _UP))
+        elif namespace.type == "uts" and config.hostname:
+            socket.sethostname(config.hostname)
+    for key, value in config.linux.sysctl.items():
+        try:
+            Path("/proc/sys", *key.split(".")).write_text(value)
+        except OSError as error:
+            raise refusal("linux.sysctl", f"cannot set {key}: {error.strerror}") from error
+
+
+def _gain_capabilities() -> None:
+    """An ordinary user stays who they are, in a user namespace that lets them make the others."""
+    uid, gid = os.geteuid(), os.getegid()
+    kernel.make_namespace("user")
+    for name, text in (("setgroups", "deny"), ("uid_map", f"{uid} {uid} 1"), ("gid_map", f"{gid} {gid} 1")):
+        Path("/proc/self", name).write_text(text)
