@@ -20,7 +20,7 @@ TEST_WORKERS = $(shell echo $$(($$(nproc) < 8 ? $$(nproc) + 1 : 8)))
 COMPOSE_TESTS = $(filter-out %/test_shop_example.py %/test_limits.py,$(wildcard tests/e2e/compose/test_*.py))
 BACKENDS = tmpfs- or overlay- or changes- or ext2-
 
-.PHONY: build setup lint lint-python lint-c lint-ansible format test test-compose test-backends test-images test-volumes test-fleet test-stack test-switch test-cgroup2 conformance demo bench docs clean
+.PHONY: build setup lint lint-python lint-c lint-ansible format test test-compose test-backends test-images test-volumes test-fleet test-stack test-switch test-kvm test-cgroup2 conformance demo bench docs clean
 
 build: setup
 	@$(LOCKED) $(MAKE) --no-print-directory --silent .venv/installed
@@ -100,6 +100,12 @@ test-switch: build
 	LITESHIELD_TEST_SWITCH=all pytest -n $(TEST_WORKERS) --network-mode switch tests/conformance/test_switched.py \
 		tests/e2e/test_switch.py $(STACK_TESTS:%=tests/e2e/test_%.py) \
 		$(STACK_APPLICATIONS:%=tests/e2e/applications/test_%.py) $(PYTEST_ARGS)
+
+KVM_TESTS = real_programs servers exit_and_signals job_control denials streams users udp
+
+test-kvm: build
+	pytest -n $(TEST_WORKERS) --engine kvm tests/conformance/test_conformance.py tests/conformance/test_outside_cases.py \
+		$(KVM_TESTS:%=tests/e2e/test_%.py) tests/e2e/applications $(PYTEST_ARGS)
 
 test-cgroup2: build
 	@$(LOCKED) scripts/setup qemu-system-x86 busybox-static

@@ -38,3 +38,4 @@ endforeach
 subdir('templates')
 subdir('runtime')
 subdir('native')
+subdir('native/kvm')

@@ -24,6 +24,7 @@ groups:
 #           Also `cgroup`, a limit that takes one or a report; `report`; and `manager`, a workload of a composition
 #           `writable` leaves out ext2 volumes, for which there are `volume` and `writable_volume`
 #           `owners` is a writable host mount under `user` or `users`
+#           `kvm` is that engine, and `debugger` is `run --gdb`
 #           Under `mode: stack` net has `stack` in place of the first three, which go to the carrier as `carried_...`,
 #           and `host_streams` only with a door or `unix`. In other modes it always has that
 #           `switch` is `mode: switch`
@@ -169,6 +170,52 @@ host_calls:
     get_tcp_option: {call: getsockopt, needs: switch, why: *ask, args: {1: {one_of: [6]}, 2: {one_of: [1, 2, 3, 4, 5, 6, 11, 12, 13, 18, 25]}}}
     get_ip_option: {call: getsockopt, needs: switch, why: *ask, args: {1: {one_of: [0]}, 2: *ip_options}}
     get_ipv6_option: {call: getsockopt, needs: switch, why: *ask, args: {1: {one_of: [41]}, 2: *ipv6_options}}
+    # Under `engine: kvm` this filter is the monitor's, which adds these for itself.
+    kvm_device:
+      call: ioctl
+      always: true
+      needs: kvm
+      why: Creates each process's virtual machine
+      args: {0: {one_of: [7, 8]}, 1: {one_of: [0xae00, 0xae01, 0xc008ae05]}} # GET_API_VERSION, CREATE_VM, GET_SUPPORTED_CPUID
+    kvm_machine:
+      call: ioctl
+      always: true
+      needs: kvm
+      why: Gives the machine memory and vCPUs, and runs them. It gets no device and no interrupt controller
+      # CREATE_VCPU, SET_USER_MEMORY_REGION, RUN, GET_ and SET_SREGS, SET_MSRS, SET_CPUID2, GET_ and SET_VCPU_EVENTS,
+      # GET_ and SET_XSAVE, SET_XCRS, SET_DEVICE_ATTR
+      args:
+        1:
+          one_of: [0xae41, 0x4020ae46, 0xae80, 0x8138ae83, 0x4138ae84, 0x4008ae89, 0x4008ae90, 0x8040ae9f, 0x4040aea0,
+                   0x9000aea4, 0x5000aea5, 0x4188aea7, 0x4018aee1]
+    kvm_probe:
+      call: madvise
+      always: true
+      needs: kvm
+      why: Finds out whether a guest's page can be touched, and where the vDSO ends
+      args: {2: {one_of: [0, 17, 22, 23]}} # NORMAL, DODUMP, POPULATE_READ, POPULATE_WRITE
+    kvm_layout: {call: getrandom, always: true, needs: kvm, why: Randomises the guest's addresses}
+    kvm_stack:
+      call: prlimit64
+      always: true
+      needs: kvm
+      why: Reads the size of the guest's stack
+      args: {0: {one_of: [0]}, 1: {one_of: [3]}, 2: {one_of: [0]}}
+    kvm_porter:
+      call: clone
+      always: true
+      needs: kvm
+      why: Starts the thread that reads and writes files for a busy guest, which then needs no exit
+      args: {0: {one_of: [0x90f00]}}
+    kvm_porter_exit: {call: exit, always: true, needs: kvm, why: Ends that thread}
+    debugger_read: {call: read, always: true, needs: debugger, why: Takes GDB's packets, args: {0: {one_of: [8]}}}
+    debugger_write: {call: write, always: true, needs: debugger, why: Answers them, args: {0: {one_of: [8]}}}
+    debugger_watch:
+      call: ioctl
+      always: true
+      needs: debugger
+      why: Notices GDB's Ctrl-C while the program runs
+      args: {0: {one_of: [8]}, 1: {one_of: [0x5421, 0x5452]}} # FIONBIO, FIOASYNC
   core:
     epoll_wait: {always: true, why: "Sleeps until a request, a signal or a process's death"}
     epoll_ctl: {always: true, why: Watches processes and standard streams}

@@ -1,5 +1,6 @@
 #include "dispatch.h"
 
+#include "debugging.h"
 #include "patcher.h"
 #include "requests.h"
 #include "signals/signals.h"
@@ -60,4 +61,5 @@ void dispatch(struct thread *thread) {
     } else {
         saved->rax = (uint64_t)-EINTR;
     }
+    debugging_return_to_program(thread);
 }

@@ -2,10 +2,20 @@
  * The gate: the only instructions from which a syscall reaches the kernel. Syscall User Dispatch
  * turns one from anywhere else into SIGSYS. It is no security boundary; the seccomp filter is.
  */
+#include "ipc/monitor.h"
 #include "layout.h"
 #include "symbol.inc"
 
 #include <asm/unistd.h>
+
+/* Inside the virtual machine of `engine: kvm`, the monitor takes the kernel's place. */
+.macro to_host
+#ifdef IN_VM
+    out %al, $MONITOR_PORT
+#else
+    syscall
+#endif
+.endm
 
 /* From (a0, ..., a5, number) as C passes them to what `syscall` takes. */
 .macro load_syscall
@@ -16,10 +26,15 @@
     .text
     .p2align 6
 symbol gate_start
+#ifdef IN_VM
+    /* The monitor sends a `syscall` of the program's here, without the cost of a signal. */
+    movb $1, %gs:THREAD_TRAPPED
+    jmp syscall_entry
+#endif
 
 symbol gate_call
     load_syscall
-    syscall
+    to_host
     ret
 
 /*
@@ -31,7 +46,7 @@ symbol gate_call_interruptible
 symbol interruptible_start
     cmpl $0, %gs:THREAD_PENDING
     jne interruptible_abort
-    syscall
+    to_host
 symbol interruptible_end
     ret
 symbol interruptible_abort
@@ -46,7 +61,7 @@ symbol restore_start
     cmpl $0, %gs:THREAD_PENDING
     jne restore_abort
     mov $__NR_rt_sigreturn, %eax
-    syscall
+    to_host
 symbol restore_abort
     mov %rdx, %rsp
     mov $-ERESTARTNOINTR, %rax
@@ -55,13 +70,13 @@ symbol restore_abort
 /* Where the runtime's own signal handler returns to. */
 symbol gate_signal_return
     mov $__NR_rt_sigreturn, %eax
-    syscall
+    to_host
 
 /* gate_clone(flags, thread, parent_tid, child_tid, tls). A thread's stack ends where it begins. */
 symbol gate_clone
     mov %rcx, %r10
     mov $__NR_clone, %eax
-    syscall
+    to_host
     test %rax, %rax
     jz 1f
     ret
@@ -74,7 +89,7 @@ symbol gate_exit_thread
     movl $0, (%rdi)
     mov %esi, %edi
     mov $__NR_exit, %eax
-    syscall
+    to_host
     ud2 /* The kernel tests the address after a `syscall`, so that must be inside too. */
 symbol gate_end
 

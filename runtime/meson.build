@@ -1,6 +1,6 @@
 # The untrusted side: a freestanding program that runs in every guest process.
 
-executable(
+runtime_code = static_library(
   'runtime',
   files(
     '../native/ipc/channel.c',
@@ -23,13 +23,13 @@ executable(
     'files/name_cache.c',
     'files/open_ahead.c',
     'files/paths.c',
+    'files/porter.c',
     'files/range_locks.c',
     'files/regular.c',
     'files/spinning.c',
     'files/stream.c',
     'files/transfer.c',
     'files/unmounted.c',
-    'gate.S',
     'guest_memory.c',
     'ipc_objects/keyed_queues.c',
     'ipc_objects/listing.c',
@@ -134,8 +134,16 @@ executable(
     # Replies and guest structures are read through casts.
     '-fno-strict-aliasing',
   ],
-  link_args: ['-nostdlib', '-static-pie', '-Wl,-z,noexecstack,-z,norelro,-z,noseparate-code'],
+  pic: false,
   override_options: ['warning_level=2', 'optimization=2'],
-  install: true,
-  install_dir: native_dir,
 )
+
+runtime_link = {
+  'link_whole': runtime_code,
+  'include_directories': '../native',
+  'link_args': ['-nostdlib', '-static-pie', '-Wl,-z,noexecstack,-z,norelro,-z,noseparate-code'],
+}
+executable('runtime', 'gate.S', kwargs: runtime_link, install: true, install_dir: native_dir)
+
+# The same, with a gate that exits to the monitor of `engine: kvm`.
+runtime_in_vm = executable('runtime_in_vm', 'gate.S', c_args: '-DIN_VM', kwargs: runtime_link)

@@ -1,5 +1,6 @@
 /* Where a fresh runtime begins: in the sandbox's first process, and after every exec. */
 #include "clock.h"
+#include "debugging.h"
 #include "ipc_objects/objects.h"
 #include "process/credentials.h"
 #include "process/first.h"
@@ -12,30 +13,7 @@
 #include <linux/prctl.h>
 #include <sys/mman.h>
 
-// NOLINTBEGIN(bugprone-reserved-identifier): the linker's names
-extern const Elf64_Dyn _DYNAMIC[];
-extern const char __ehdr_start[];
-// NOLINTEND(bugprone-reserved-identifier)
-
 static struct process first_process;
-
-/* The runtime is position-independent and has no loader. All its relocations are relative. */
-static void relocate_self(void) {
-    uintptr_t base = (uintptr_t)__ehdr_start;
-    const Elf64_Rela *relocations = NULL;
-    size_t size = 0;
-    for (const Elf64_Dyn *entry = _DYNAMIC; entry->d_tag != DT_NULL; entry++) {
-        if (entry->d_tag == DT_RELA) {
-            relocations = (const Elf64_Rela *)(base + entry->d_un.d_ptr);
-        } else if (entry->d_tag == DT_RELASZ) {
-            size = entry->d_un.d_val;
-        }
-    }
-    for (size_t i = 0; relocations && i < size / sizeof *relocations; i++) {
-        *(uintptr_t *)(base + relocations[i].r_offset) = base + (uintptr_t)relocations[i].r_addend;
-    }
-    atomic_signal_fence(memory_order_seq_cst);
-}
 
 static void map_shared_memory(void) {
     long address =
@@ -77,7 +55,7 @@ static uint64_t derive_randomness(const struct start_stack *stack) {
 }
 
 static _Noreturn void run_program(const struct start_stack *stack,
-                                  const struct script_prefix *prefix) {
+                                  const struct script_prefix *prefix, bool is_first) {
     struct thread *thread = current_thread();
     struct loaded_image image;
     memcpy(thread->name, thread->process->record->program_name, sizeof thread->name);
@@ -92,6 +70,8 @@ static _Noreturn void run_program(const struct start_stack *stack,
              PROT_READ | PROT_WRITE | PROT_EXEC | PROT_GROWSDOWN);
     }
     thread_arm_dispatch();
+    debugging_announce_program(thread, is_first);
+    debugging_return_to_program(thread);
     enter_program();
 }
 
@@ -118,5 +98,5 @@ _Noreturn void runtime_start(uint64_t *stack_bottom) {
     if (is_first) {
         first_process_prepare(&stack, &prefix);
     }
-    run_program(&stack, &prefix);
+    run_program(&stack, &prefix, is_first);
 }

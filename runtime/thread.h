@@ -7,27 +7,15 @@
 #include "guest_memory.h"
 #include "host.h"
 #include "ipc/channel.h"
+#include "ipc/porter.h"
+#include "ipc/signal_context.h"
 #include "lock.h"
 
 #include <signal.h>
 
 enum {
-    SIGNAL_COUNT = 64,
+
     NAME_SIZE = 16,
-};
-
-/* In the order of the kernel's signal frame. */
-struct registers {
-    uint64_t r8, r9, r10, r11, r12, r13, r14, r15;
-    uint64_t rdi, rsi, rbp, rbx, rdx, rax, rcx, rsp, rip, flags;
-};
-
-/* In the layout of rt_sigaction. */
-struct signal_action {
-    guest_ptr handler;
-    uint64_t flags;
-    guest_ptr restorer;
-    uint64_t mask;
 };
 
 struct process {
@@ -104,6 +92,7 @@ struct thread {
     guest_ptr clear_tid; /* for a new thread to pass to set_tid_address */
     guest_ptr robust_list;
     char name[NAME_SIZE];
+    struct tray tray;
     _Atomic uint32_t in_use;
     struct thread *next;        /* every thread block of the address space; none is ever unmapped */
     struct host_wait host_wait; /* It stays with the block. */
@@ -113,6 +102,7 @@ _Static_assert(offsetof(struct thread, registers.rdi) == THREAD_RDI, "see layout
 _Static_assert(offsetof(struct thread, registers.flags) == THREAD_FLAGS, "see layout.h");
 _Static_assert(offsetof(struct thread, self) == THREAD_SELF, "see layout.h");
 _Static_assert(offsetof(struct thread, pending) == THREAD_PENDING, "see layout.h");
+_Static_assert(offsetof(struct thread, trapped) == THREAD_TRAPPED, "see layout.h");
 
 struct thread_block {
     _Alignas(PAGE_BYTES) char signal_stack[SIGNAL_STACK_SIZE];

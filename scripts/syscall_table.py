@@ -61,6 +61,9 @@ def _when(rule: HostRule) -> str:
     when = "always" if rule.always else "if an allowed call needs it"
     facts = {
         "writable": "a writable mount other than ext2",
+        "kvm": "`engine: kvm`",
+        "debugger": "`--gdb`",
+        "futex_hash": "`scheduling.futex_slots`",
         "volume": "an ext2 mount",
         "writable_volume": "a writable ext2 mount",
         "publish": "a published TCP port",

@@ -13,6 +13,7 @@ import pytest
 from tests.support.bundles import Bundles, Sandbox, host_mount
 from tests.support.identity import ORDINARY, Identity
 from tests.support.installation import COMMAND, copy_installation
+from tests.support.kvm import with_kvm
 from tests.support.programs import Programs
 from tests.support.runner import Comparison, Result, Runner
 from tests.support.stage import Stage
@@ -24,6 +25,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addoption(
         "--network-mode", choices=("proxy", "switch", "stack"), default="proxy", help="for bundles that say proxy"
     )
+    parser.addoption("--engine", choices=("kvm",), help="for sandboxes that name none")
 
 
 @pytest.fixture(scope="session")
@@ -68,7 +70,7 @@ def native(identity: Identity, work: Path) -> Runner:
 
 
 @pytest.fixture
-def sandbox(stage: Stage, bundles: Bundles, native: Runner, work: Path) -> Sandbox:
+def sandbox(stage: Stage, bundles: Bundles, native: Runner, work: Path, pytestconfig: pytest.Config) -> Sandbox:
     """Makes runners that see what `native` sees: `base`, the built programs, and `work` at its own path.
 
     Mounts are added, or replace the one with the same path. `without` leaves one out.
@@ -86,7 +88,11 @@ def sandbox(stage: Stage, bundles: Bundles, native: Runner, work: Path) -> Sandb
                 {mount["path"]: mount for mount in (*standard, *mounts) if mount["path"] != without}.values()
             ),
         }
-        return native.with_prefix(bundles.launcher(policy | keys))
+        if engine := pytestconfig.getoption("engine"):
+            policy["engine"] = engine
+        policy |= keys
+        runner = native.with_prefix(bundles.launcher(policy))
+        return with_kvm(runner) if policy.get("engine") == "kvm" else runner
 
     return make
 

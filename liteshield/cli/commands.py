@@ -62,7 +62,7 @@ def run(
     context: typer.Context,
     command: Annotated[list[str] | None, typer.Argument(metavar="CMD", help="Replaces the policy's command.")] = None,
     policies: _Policies = None,
-    engine: Annotated[str | None, typer.Option("--engine", metavar="ENGINE", help="userspace or host.")] = None,
+    engine: Annotated[str | None, typer.Option("--engine", metavar="ENGINE", help="userspace, host or kvm.")] = None,
     volumes: Annotated[
         list[str] | None,
         typer.Option(
@@ -97,6 +97,9 @@ def run(
     host_user: _HostUser = None,
     changes_folder: Annotated[
         str | None, typer.Option("--changes", metavar="DIR", help="Keep what is written to overlays, for `changes`.")
+    ] = None,
+    gdb: Annotated[
+        str | None, typer.Option("--gdb", metavar="SOCKET", help="Wait for GDB on a Unix socket (engine: kvm).")
     ] = None,
 ) -> None:
     """Run one workload in a sandbox.
@@ -135,7 +138,7 @@ def run(
         # The context's object is the cache's entry that missed, if there is one.
         keep = partial(context.obj.keep, tuple(facts)) if context.obj else None
         plan = with_options(plan, report, host_user)
-        # These two have work to do at every start, so their plans are not kept.
+        # These have work to do at every start, so their plans are not kept.
         if plan.images:
             from liteshield.cli.unpacking import showing_progress
             from liteshield.images.mounting import with_cached_images
@@ -146,6 +149,10 @@ def run(
             from liteshield.changes.store import keep_changes
 
             plan, keep = keep_changes(plan, changes_folder), None
+        if gdb is not None:
+            from liteshield.cli.debugging import wait_for_debugger
+
+            plan, keep = wait_for_debugger(plan, gdb), None
         launch(plan, environment, events, keep)
 
 

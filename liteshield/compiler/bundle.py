@@ -37,7 +37,7 @@ def write_bundle(plan: Plan, directory: str | os.PathLike[str], progress: "Progr
             staged.mkdir()
             files = {
                 "run": resources.native("launcher").read_bytes(),
-                "runtime": resources.native("runtime").read_bytes(),
+                "runtime": resources.native("monitor" if plan.engine == "kvm" else "runtime").read_bytes(),
                 "plan": encoded or encode_plan(_with_images(plan, staged, progress)),
             }
             digest = hashlib.sha256(b"".join(files.values())).hexdigest()

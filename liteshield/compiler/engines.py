@@ -11,6 +11,9 @@ def check_engine(policy: MergedPolicy) -> None:
             message = "in the host engine, switching to `users` takes capabilities"
             raise LiteShieldError(message, hint, next(iter(policy.users.values())))
         return
+    if policy.engine == "kvm" and policy.network_mode == "switch":
+        message = "the kvm engine hands no host socket to a workload"
+        raise LiteShieldError(message, "set network.mode to proxy", policy.network_origin)
     for name, origin in policy.capabilities.items():
         hint = "set engine: host, or drop inherited ones with `replace: [capabilities]`"
         raise LiteShieldError(f"the {policy.engine} engine cannot give a workload {name}", hint, origin)

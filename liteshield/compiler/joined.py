@@ -25,6 +25,7 @@ def joined_plan(plan: Plan) -> Plan:
         # A health check or a shell has no use for the speed, and so is not given the wider interface.
         plan = replace(plan, network_mode="proxy")
     facts = {
+        plan.engine,
         *file_facts([mount for mount in plan.mounts if mount.type != "ext2"], has_users=bool(plan.user or plan.users)),
         *network_facts(plan.mounts, (), plan.egress, plan.audit, link=plan.link),
     }

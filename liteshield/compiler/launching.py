@@ -32,6 +32,11 @@ def with_opened_ports(plan: Plan, binder: int) -> Plan:
     return _with_facts(replace(plan, container=plan.container._replace(binder=binder)), "publish", "publish_udp")
 
 
+def with_debugger(plan: Plan, connection: int) -> Plan:
+    """The monitor talks to GDB over `connection`, a descriptor that the launcher inherits."""
+    return _with_facts(replace(plan, debugger=connection), "debugger")
+
+
 def managed(plan: Plan) -> Plan:
     """The services take live updates from the process that starts the sandbox."""
     # No filter can be narrowed later, so the guest gets no call that is only a short cut for a request.

@@ -249,6 +249,8 @@ class Plan:
     capabilities: tuple[tuple[str, Origin], ...] = ()
     sysctls: tuple[tuple[str, str, Origin], ...] = ()
     watches_files: bool = False
+    debugger: int | None = None
+    """The descriptor of a connection to GDB."""
     named_arguments: tuple[tuple[ConditionalSyscall, Origin], ...] = ()
     """In the host engine, the entries of `allow` with conditions, which can lift a guard."""
 

@@ -98,6 +98,8 @@ def _records(plan: Plan, events: int | None) -> Iterator[tuple[Field, ...]]:
         yield ("audit",)
     if events is not None:
         yield "events", events
+    if plan.debugger is not None:
+        yield "debugger", plan.debugger
     if plan.report is not None:
         yield "report", plan.report
     if host := plan.host_user:

@@ -53,6 +53,7 @@ def _plan(policy: MergedPolicy, mounts: tuple[Mount, ...], decisions: tuple[Deci
     served = [decision.syscall for decision in decisions if decision.served]
     operations = permitted_operations(served)
     facts = {
+        policy.engine,
         *file_facts(mounts, has_users=bool(policy.user or policy.users or root_image(policy.filesystem))),
         *network_facts(mounts, ports, egress, audit, link=link_of(policy.network_mode, tap)),
         *switch_facts(policy.engine, policy.network_mode),

@@ -9,6 +9,7 @@ from liteshield.compiler import bpf
 from liteshield.compiler.plan import Filter
 from liteshield.doctor import probes
 from liteshield.doctor.check import Check
+from liteshield.doctor.kvm import check_kvm
 from liteshield.doctor.limits import check_cgroups
 from liteshield.doctor.stack import check_lwip, check_tun
 from liteshield.errors import LiteShieldError
@@ -47,13 +48,17 @@ def check_host() -> list[Check]:
         _native_parts(),
     ]
     can_start = all(check.status != "failed" for check in checks)
-    return checks + check_cgroups() + _stack() if can_start else checks
+    return checks + check_cgroups() + _optional_parts() if can_start else checks
 
 
-def _stack() -> list[Check]:
+def _optional_parts() -> list[Check]:
     return [
         check._replace(name=f"{check.name} (for {use})", status="ok" if check.status == "ok" else "warning")
-        for check, use in ((check_lwip(), "network.mode: stack"), (check_tun(), "network.tap"))
+        for check, use in (
+            (check_lwip(), "network.mode: stack"),
+            (check_tun(), "network.tap"),
+            (check_kvm(), "engine: kvm"),
+        )
     ]
 
 

@@ -8,7 +8,7 @@ from liteshield.policy import kernel_settings, tap, values
 from liteshield.policy.catalogue import ALL_BITS
 from liteshield.policy.document import Null
 
-Engine = Literal["userspace", "host"]
+Engine = Literal["userspace", "host", "kvm"]
 NetworkMode = Literal["none", "proxy", "switch", "stack"]
 OnViolation = Literal["errno", "kill"]
 Operator = Literal["eq", "ne", "lt", "le", "gt", "ge"]

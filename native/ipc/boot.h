@@ -25,7 +25,6 @@ enum {
     FUTEX_HASH_GET_SLOTS = 2,
     INIT_PID = 1,
     WORKLOAD_PID = 2,
-    KEEPER_PID = 3,
 };
 
 /* A syscall's verdict is 0 if the policy allows it, or else some of these bits. */
@@ -71,6 +70,7 @@ struct boot_stream {
 struct boot {
     bool started; /* set by the first process, once it has set the guest up */
     bool patching;
+    bool debugged;
     bool has_egress;
     bool kill_on_violation;
     uint8_t verdicts[SYSCALL_LIMIT];

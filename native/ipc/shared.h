@@ -11,6 +11,7 @@
 #include "ipc/bitset.h"
 #include "ipc/boot.h"
 #include "ipc/door.h"
+#include "ipc/pinned_fds.h"
 
 enum {
     MAX_PROCESSES = 4096,
@@ -27,28 +28,6 @@ enum {
     RING_SIZE = 256 * 1024,
     REQUEST_BUFFER_SIZE = 128 * 1024,
     GUEST_AREA_SIZE = 256 * 1024 * 1024,
-};
-
-/* Host descriptors that every guest process holds. Its filter does not let it close them. */
-enum {
-    STREAM_COUNT = 3,
-    SHARED_MEMORY_FD = 3,
-    RUNTIME_FD = 4,
-    CORE_WAKE_FD = 5,
-    NET_WAKE_FD = 6,
-    SOCKET_QUEUE_FD = 7, /* see switching.h */
-    PINNED_FD_COUNT = 8,
-};
-
-/* Under `mode: switch`, the eventfds that wake threads that are waiting for host sockets. */
-enum {
-    FIRST_BELL_FD = 32,
-    BELL_COUNT = 32,
-};
-
-/* An unassigned syscall number, which seccomp turns into a notification for fs. */
-enum {
-    DOORBELL_SYSCALL = 19539
 };
 
 /* ---- Requests: one slot for each guest thread ---- */
@@ -255,7 +234,8 @@ struct shared {
     struct report_counts reports; /* first, because the launcher keeps only this page mapped */
     struct boot boot;
     _Atomic int32_t
-        foreground_group; /* who gets the caller's terminal's signals; 0 for the workload */
+        foreground_group;       /* who gets the caller's terminal's signals; 0 for the workload */
+    _Atomic int32_t keeper_pid; /* 3, unless KVM has given that to a thread of its own */
     _Atomic uint32_t has_signal_descriptors; /* If so, the keeper must hear of each signal. */
     _Atomic uint32_t revision; /* counts live updates, each of which outdates cached names */
     _Atomic uint32_t process_extent;

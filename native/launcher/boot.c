@@ -122,6 +122,8 @@ static void describe_policy(struct boot *boot) {
     if (!boot->patching && strcmp(patching, "off") != 0) {
         fail("use on or off", "LITESHIELD_PATCHING is \"%s\"", patching);
     }
+    boot->debugged = plan->debugger_fd >= 0;
+    boot->patching &= !boot->debugged;
 }
 
 void boot_describe_host(struct boot *boot) {

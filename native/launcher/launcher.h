@@ -24,6 +24,7 @@ struct sandbox {
     sigset_t caller_mask;
     int runtime_fd;
     int memory_fd;
+    int kvm_fd;
     int go_fd; /* the supervisor reads one byte from it once its user is mapped */
     struct core_setup core;
     struct net_setup net;
@@ -59,6 +60,10 @@ bool secrets_conceal(char *text);
 /* Both do nothing without --host-user. The second is for the launcher, whose files are root's. */
 void host_user_become(void);
 void host_user_write_as_caller(void);
+
+/* For `engine: kvm`. The second is for the workload's process, once its descriptors are pinned. */
+int virtual_machine_open_device(void);
+void virtual_machine_prepare_process(void);
 
 _Noreturn void restrict_main(int argc, char **argv);
 

@@ -75,6 +75,13 @@ static void locate_images(struct plan *loaded) {
     }
 }
 
+/* The monitor holds a runtime, and maps it from its own file. A bundle calls either `runtime`. */
+static int open_runtime(int directory) {
+    bool is_kvm = plan->engine == ENGINE_KVM;
+    const char *name = is_kvm && faccessat(directory, "plan", F_OK, 0) < 0 ? "monitor" : "runtime";
+    return (int)must(openat(directory, name, is_kvm ? O_RDONLY : O_PATH), "open the runtime");
+}
+
 static int create_shared_memory(void) {
     int fd = (int)must(memfd_create("liteshield", MFD_ALLOW_SEALING), "create shared memory");
     if (ftruncate(fd, sizeof *shared) == 0) {
@@ -184,10 +191,13 @@ int main(int argc, char **argv) {
         open_ledger();
     }
     scheduling_apply();
+    if (plan->engine == ENGINE_KVM) {
+        sandbox.kvm_fd = virtual_machine_open_device();
+    }
     host_user_become();
     users_resolve(&loaded);
     views_generate(&loaded);
-    sandbox.runtime_fd = (int)must(openat(directory, "runtime", O_PATH), "open the runtime");
+    sandbox.runtime_fd = open_runtime(directory);
 
     sandbox.memory_fd = create_shared_memory();
     memcpy(shared->boot.streams, streams, sizeof streams);

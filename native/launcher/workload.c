@@ -17,28 +17,36 @@
 
 /* Fills every pinned number, so that fs can never hand a file in at one of them. */
 static void pin_descriptors(const struct sandbox *sandbox) {
+    _Static_assert((int)KVM_FD == SOCKET_QUEUE_FD, "no plan has both");
+    bool is_kvm = plan->engine == ENGINE_KVM;
+    int count = is_kvm ? DEBUGGER_FD + 1 : PINNED_FD_COUNT;
+    int spare = is_kvm ? sandbox->kvm_fd : sandbox->net.wake_fd;
     int queue = sandbox->net.guest_queue_fd;
-    int sources[PINNED_FD_COUNT] = {
+    int sources[DEBUGGER_FD + 1] = {
         [SHARED_MEMORY_FD] = sandbox->memory_fd,
         [RUNTIME_FD] = sandbox->runtime_fd,
         [CORE_WAKE_FD] = sandbox->core.wake_fd,
         [NET_WAKE_FD] = sandbox->net.wake_fd,
-        [SOCKET_QUEUE_FD] = queue >= 0 ? queue : sandbox->net.wake_fd,
+        [SOCKET_QUEUE_FD] = queue >= 0 ? queue : spare,
+        [DEBUGGER_FD] = plan->debugger_fd >= 0 ? plan->debugger_fd : spare,
     };
     /* A source may itself sit at a pinned number, so all move clear first. */
-    for (int fd = STREAM_COUNT; fd < PINNED_FD_COUNT; fd++) {
-        sources[fd] = (int)must(fcntl(sources[fd], F_DUPFD, PINNED_FD_COUNT), "pin a descriptor");
+    for (int fd = STREAM_COUNT; fd < count; fd++) {
+        sources[fd] = (int)must(fcntl(sources[fd], F_DUPFD, count), "pin a descriptor");
     }
-    for (int fd = STREAM_COUNT; fd < PINNED_FD_COUNT; fd++) {
+    for (int fd = STREAM_COUNT; fd < count; fd++) {
         must(dup2(sources[fd], fd), "pin a descriptor");
     }
-    bells_pass_to_guest();
+    bells_pass_to_guest((unsigned)count);
 }
 
 void workload_start(const struct sandbox *sandbox, int fs_socket) {
     cgroups_enter(CGROUP_GUEST);
     send_descriptor(fs_socket, install_doorbell_filter());
     pin_descriptors(sandbox);
+    if (plan->engine == ENGINE_KVM) {
+        virtual_machine_prepare_process();
+    }
     if (shared->boot.ignored_signals >> (SIGCHLD - 1) & 1) {
         (void)signal(SIGCHLD, SIG_IGN);
     }

@@ -288,7 +288,7 @@ static void read_rule(struct plan *plan, const struct field *fields) {
 }
 
 static void read_engine(struct plan *plan, const struct field *fields) {
-    static const char *const names[ENGINE_COUNT] = {"userspace", "host"};
+    static const char *const names[ENGINE_COUNT] = {"userspace", "host", "kvm"};
     plan->engine = choice_in(fields[0], names, ENGINE_COUNT);
 }
 
@@ -386,6 +386,10 @@ static void read_join(struct plan *plan, const struct field *fields) {
     plan->join.is_set = true;
     plan->join.namespace_fd = descriptor_in(fields[0]);
     plan->join.lifeline_fd = descriptor_in(fields[1]);
+}
+
+static void read_debugger(struct plan *plan, const struct field *fields) {
+    plan->debugger_fd = descriptor_in(fields[0]);
 }
 
 static void read_backstage(struct plan *plan, const struct field *fields) {
@@ -488,6 +492,7 @@ static const struct record_type {
     {"cgroup", 2, read_cgroup},
     {"user", 2, read_user},
     {"engine", 1, read_engine},
+    {"debugger", 1, read_debugger},
     {"scheduling", 5, read_scheduling},
     {"rule", 6, read_rule},
     {"capabilities", 1, read_capabilities},
@@ -559,6 +564,7 @@ void plan_parse(char *bytes, size_t size, struct plan *plan) {
         .pins = must_allocate(records, sizeof *plan->pins),
         .conditions = must_allocate(records, sizeof *plan->conditions),
         .secrets = must_allocate(records, sizeof *plan->secrets),
+        .debugger_fd = -1,
         .host = {.rules = must_allocate(records, sizeof *plan->host.rules),
                  .sysctls = must_allocate(records, sizeof *plan->host.sysctls),
                  .backstage_fd = -1},

@@ -15,6 +15,7 @@
 enum engine {
     ENGINE_USERSPACE,
     ENGINE_HOST,
+    ENGINE_KVM,
     ENGINE_COUNT,
 };
 
@@ -248,6 +249,7 @@ struct plan_scheduling {
 
 struct plan {
     enum engine engine;
+    int debugger_fd;    /* a connection to GDB, or -1 */
     char **command;     /* ends with NULL */
     char **environment; /* ends with NULL */
     size_t command_count;

@@ -42,14 +42,14 @@ static void close_between(unsigned first, unsigned last) {
     must(syscall(SYS_close_range, first, last, 0), "close inherited descriptors");
 }
 
-void bells_pass_to_guest(void) {
+void bells_pass_to_guest(unsigned pinned_count) {
     if (bell_count == 0) {
-        close_between(PINNED_FD_COUNT, ~0U);
+        close_between(pinned_count, ~0U);
         return;
     }
     for (int bell = 0; bell < BELL_COUNT; bell++) {
         must(dup2(bells[bell], FIRST_BELL_FD + bell), "move an eventfd");
     }
-    close_between(PINNED_FD_COUNT, FIRST_BELL_FD - 1);
+    close_between(pinned_count, FIRST_BELL_FD - 1);
     close_between(AFTER_GUEST_BELLS, ~0U);
 }

@@ -14,4 +14,4 @@ void keep_only_bells_and(const int *kept, size_t count);
 
 /* For the workload's process: closes every descriptor after the pinned ones, and gives the bells
  * the numbers that the runtime expects. */
-void bells_pass_to_guest(void);
+void bells_pass_to_guest(unsigned pinned_count);

@@ -57,7 +57,7 @@ void asynchronous_send_signals(void) {
 }
 
 static long set_owner(struct description *description, int owner) {
-    if (owner && (owner == -1 || owner == KEEPER_PID || host(SYS_kill, owner, 0) < 0)) {
+    if (owner && (owner == -1 || owner == shared->keeper_pid || host(SYS_kill, owner, 0) < 0)) {
         return -ESRCH;
     }
     description->owner = owner;

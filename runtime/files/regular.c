@@ -2,6 +2,7 @@
 
 #include "files/hot_reads.h"
 #include "files/kept.h"
+#include "files/porter.h"
 #include "patcher.h"
 #include "stubs.h"
 #include "text.h"
@@ -37,7 +38,7 @@ long regular_read_direct(struct description *description, int fd, struct segment
     if (!description->kept && hot_read(description, part.address, part.size, offset)) {
         return (long)part.size;
     }
-    return host(SYS_pread64, fd, part.address, part.size, offset);
+    return porter_transfer(description, SYS_pread64, fd, part, offset);
 }
 
 void regular_note_ahead(const struct description *description, int64_t offset, const char *bytes,
@@ -109,7 +110,7 @@ static long write_at(struct description *description, struct transfer *transfer,
         if (fd) {
             struct segment part = transfer_gather(transfer);
             wanted = part.size;
-            result = host(SYS_pwrite64, fd, part.address, wanted, offset);
+            result = porter_transfer(description, SYS_pwrite64, fd, part, offset);
         } else {
             struct transfer ahead = *transfer;
             wanted = smaller(transfer->left, REQUEST_BUFFER_SIZE);

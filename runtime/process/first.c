@@ -18,18 +18,27 @@ enum {
     WORKLOAD_SLOT = 1,
 };
 
-static void create_slots(uint32_t slot, uint32_t pid) {
+static void create_slots(uint32_t slot) {
     struct process_record *record = &tables()->processes[slot];
     memcpy(record->limits, shared->boot.limits, sizeof record->limits);
     record->umask = shared->boot.umask;
-    record->group = (int32_t)pid;
     record->session = INIT_PID;
     credentials_start(slot);
     record->ignored_signals = shared->boot.ignored_signals;
-    union process_status status = {.pid = pid, .state = PROCESS_ALIVE};
-    atomic_store(&shared->processes[slot], status.word);
     atomic_store(&shared->process_extent, tables()->process_pool.extent = slot + 1);
     thread_slot_create(slot);
+}
+
+static void give_pid(uint32_t slot, int pid) {
+    tables()->processes[slot].group = pid;
+    union process_status status = {.pid = (uint32_t)pid, .state = PROCESS_ALIVE};
+    atomic_store(&shared->processes[slot], status.word);
+}
+
+/* Both sides of the fork do it, since neither waits for the other. */
+static void name_keeper(int pid) {
+    give_pid(KEEPER_SLOT, pid);
+    shared->keeper_pid = pid;
 }
 
 static void take_identity(struct thread *thread, struct process *process, uint32_t slot, int pid) {
@@ -51,8 +60,9 @@ void first_process_confine(struct thread *thread, struct process *process) {
     unsigned short length = shared->boot.filter_length;
     memcpy(program, shared->boot.filter, length * sizeof *program);
     shared->boot.started = true;
-    create_slots(WORKLOAD_SLOT, WORKLOAD_PID);
-    create_slots(KEEPER_SLOT, KEEPER_PID);
+    create_slots(WORKLOAD_SLOT);
+    create_slots(KEEPER_SLOT);
+    give_pid(WORKLOAD_SLOT, WORKLOAD_PID);
 
     uint64_t all = ~0ULL;
     uint64_t inherited = 0;
@@ -61,13 +71,15 @@ void first_process_confine(struct thread *thread, struct process *process) {
     if (keeper == 0) {
         install_filter(program, length);
         host(SYS_prctl, PR_SET_NAME, "liteshield-keep");
-        take_identity(thread, process, KEEPER_SLOT, KEEPER_PID);
+        name_keeper((int)host(SYS_set_tid_address, 0));
+        take_identity(thread, process, KEEPER_SLOT, shared->keeper_pid);
         keeper_run();
     }
     /* The workload leads a group, as a shell's job does. The keeper stays out of it. */
-    if (keeper != KEEPER_PID || host(SYS_setpgid, 0, 0) < 0) {
+    if (keeper < 0 || host(SYS_setpgid, 0, 0) < 0) {
         runtime_fail("cannot start the sandbox's keeper process");
     }
+    name_keeper((int)keeper);
     install_filter(program, length);
     host(SYS_rt_sigprocmask, SIG_SETMASK, &inherited, NULL, sizeof inherited);
     take_identity(thread, process, WORKLOAD_SLOT, WORKLOAD_PID);

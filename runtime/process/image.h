@@ -2,6 +2,7 @@
 #pragma once
 
 #include "files/paths.h"
+#include "ipc/start_stack.h"
 
 #include <elf.h>
 
@@ -47,18 +48,6 @@ long image_load(uint64_t randomness, struct loaded_image *image);
 
 /* Where the heap starts. */
 void heap_start_at(uintptr_t address);
-
-/* The kernel's start-up stack, taken apart. */
-struct start_stack {
-    uint64_t *bottom;
-    size_t argument_count;
-    const char **arguments;
-    const char **environment;
-    Elf64_auxv_t *auxiliary;
-};
-
-struct start_stack stack_parse(uint64_t *bottom);
-uint64_t stack_auxiliary(const struct start_stack *stack, uint64_t type);
 
 /* Builds the program's start-up stack below the kernel's, and returns its stack pointer. */
 uintptr_t stack_build(const struct start_stack *stack, const struct script_prefix *prefix,

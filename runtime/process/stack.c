@@ -7,26 +7,6 @@
 #include "process/credentials.h"
 #include "text.h"
 
-struct start_stack stack_parse(uint64_t *bottom) {
-    struct start_stack stack = {.bottom = bottom, .argument_count = bottom[0]};
-    stack.arguments = (const char **)(bottom + 1);
-    stack.environment = stack.arguments + stack.argument_count + 1;
-    const char **variable = stack.environment;
-    while (*variable) {
-        variable++;
-    }
-    stack.auxiliary = (Elf64_auxv_t *)(variable + 1);
-    return stack;
-}
-
-uint64_t stack_auxiliary(const struct start_stack *stack, uint64_t type) {
-    const Elf64_auxv_t *entry = stack->auxiliary;
-    while (entry->a_type != AT_NULL && entry->a_type != type) {
-        entry++;
-    }
-    return entry->a_un.a_val;
-}
-
 static uint64_t push_text(char **top, const char *text) {
     size_t size = strlen(text) + 1;
     *top -= size;
@@ -67,10 +47,7 @@ uintptr_t stack_build(const struct start_stack *stack, const struct script_prefi
     for (size_t i = 0; i < prefix->count; i++) {
         words[i] = push_text(&top, prefix->words[i]);
     }
-    size_t auxiliary_count = 1;
-    while (stack->auxiliary[auxiliary_count - 1].a_type != AT_NULL) {
-        auxiliary_count++;
-    }
+    size_t auxiliary_count = stack_auxiliary_count(stack);
     /* The arguments that stay, and the environment, with the null pointer after each. */
     const char **kept = stack->arguments + (prefix->count > 0);
     size_t kept_count = (size_t)((const char **)stack->auxiliary - kept);

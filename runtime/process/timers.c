@@ -147,7 +147,7 @@ int64_t timers_expire(void) {
 }
 
 void timer_signal_taken(siginfo_t *info) {
-    if (info->si_code == SI_USER && info->si_pid == KEEPER_PID) {
+    if (info->si_code == SI_USER && info->si_pid == shared->keeper_pid) {
         *info = (siginfo_t){.si_signo = info->si_signo,
                             .si_code = SI_KERNEL}; /* an interval timer, or SIGIO */
     }

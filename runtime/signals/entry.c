@@ -3,10 +3,6 @@
 
 #include <linux/audit.h>
 
-enum {
-    TRAP_BY_USER_DISPATCH = 2 /* si_code */
-};
-
 extern const char syscall_entry[], exit_start[], exit_end[], deliver_pending_trap[];
 extern const char interruptible_start[], interruptible_end[], interruptible_abort[];
 extern const char restore_start[], restore_abort[], guarded_fault[];

@@ -2,19 +2,13 @@
 #include "signals/signals.h"
 
 enum {
-    RED_ZONE = 128,
+
     LEGACY_VECTOR_STATE_SIZE = 512,
     VECTOR_STATE_NOTE_OFFSET =
         464, /* a magic number and the full size, in bytes left to software */
-    VECTOR_STATE_MAGIC = 0x46505853,
+
     TRAP_DIRECTION_RESUME_FLAGS = 0x10500,
     SMALLEST_SIGNAL_STACK = 2048,
-};
-
-struct signal_frame {
-    guest_ptr return_address;
-    struct signal_context context;
-    siginfo_t info;
 };
 
 long gate_restore_context(const struct signal_context *context);

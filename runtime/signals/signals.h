@@ -10,29 +10,8 @@
 
 #include "thread.h"
 
-#define SIGNAL_BIT(number) (1ULL << ((number)-1))
 #define RUNTIME_SIGNALS (SIGNAL_BIT(SIGSYS) | SIGNAL_BIT(SIGSEGV) | SIGNAL_BIT(SIGBUS))
-#define UNBLOCKABLE_SIGNALS (SIGNAL_BIT(SIGKILL) | SIGNAL_BIT(SIGSTOP))
-
-enum {
-    HANDLER_DEFAULT = 0,
-    HANDLER_IGNORE = 1,
-    ACTION_HAS_RESTORER = 0x04000000,
-};
-
 #define STACK_AUTO_DISARM (1U << 31)
-
-/* The kernel's struct ucontext. The C library's is longer. */
-struct signal_context {
-    uint64_t flags;
-    uint64_t link;
-    stack_t stack;
-    struct registers registers;
-    uint64_t segments_and_fault[5];
-    uintptr_t vector_state;
-    uint64_t reserved[8];
-    uint64_t mask;
-};
 
 /* For a fresh runtime. The arguments are what exec preserved. */
 void signals_start(uint64_t ignored, uint64_t blocked);

@@ -1,4 +1,5 @@
 /* New threads and processes. All signals stay blocked until the child can handle one. */
+#include "debugging.h"
 #include "files/descriptions.h"
 #include "guest_rules.h"
 #include "net/host_epoll.h"
@@ -52,6 +53,7 @@ _Noreturn void clone_child_start(struct thread *thread) {
         start_process(thread);
     }
     signals_unblock_all();
+    debugging_return_to_program(thread);
     enter_program();
 }
 
@@ -149,6 +151,7 @@ static void become_forked_child(const struct clone_arguments *clone, struct chil
     process_bind(process, slots.process, 0);
     thread_bind(thread, process, slots.thread);
     thread->held_back = 0;
+    thread->tray.state = TRAY_CLOSED;
     thread->robust_list = 0;
     thread->clear_tid = clone->flags & CLONE_CHILD_CLEARTID ? clone->child_tid : 0;
     thread->registers.rsp = clone->stack ? clone->stack : thread->registers.rsp;

@@ -10,7 +10,15 @@ long sys_getpid(void) {
 }
 
 long sys_getppid(void) {
-    int slot = process_parent(current_process()->slot);
+    const struct process *process = current_process();
+    int slot = process_parent(process->slot);
+    if (slot < 0 && process->record->parent.pid) {
+        /* The parent has died, and its children may be on their way to a subreaper. */
+        processes_reap();
+        tables_lock();
+        slot = process_parent(process->slot);
+        tables_unlock();
+    }
     return slot < 0 ? INIT_PID : process_status((uint32_t)slot).pid;
 }
 

@@ -130,7 +130,7 @@ static long kill_all_others(int number) {
     long result = -ESRCH;
     for (uint32_t slot = 0; slot < atomic_load(&shared->process_extent); slot++) {
         union process_status status = process_status(slot);
-        if (status.state == PROCESS_ALIVE && status.pid != KEEPER_PID &&
+        if (status.state == PROCESS_ALIVE && (int)status.pid != shared->keeper_pid &&
             (int)status.pid != current_process()->pid) {
             long sent = send_signal((int)status.pid, 0, number);
             result = sent == -ESRCH ? result : sent;
@@ -140,7 +140,7 @@ static long kill_all_others(int number) {
 }
 
 long sys_kill(int pid, int number) {
-    if (pid == KEEPER_PID) {
+    if (pid == shared->keeper_pid) {
         return -ESRCH;
     }
     if (pid > 0 && !credentials_may_control(pid)) {
@@ -160,7 +160,7 @@ long sys_tkill(int tid, int number) {
     for (uint32_t slot = 0; result == -ESRCH && slot < atomic_load(&shared->process_extent);
          slot++) {
         union process_status status = process_status(slot);
-        if (status.state == PROCESS_ALIVE && status.pid != KEEPER_PID) {
+        if (status.state == PROCESS_ALIVE && (int)status.pid != shared->keeper_pid) {
             result = sys_tgkill((int)status.pid, tid, number);
         }
     }

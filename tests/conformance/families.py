@@ -30,6 +30,9 @@ _SAMPLED = {
     "tmpfs": {"directories"},
     "overlay": {"directories", "attributes"},
 }
+_SAMPLED_IN_KVM = {"memory", "registers", "signal_frames"}
+KVM_DIFFERENCES = {"status_and_stat_describe_the_process": "KVM adds a thread of its own to each process"}
+"""The cases that `engine: kvm` may fail, and why."""
 _ALL_BACKENDS = "LITESHIELD_TEST_BACKENDS" in os.environ
 
 
@@ -41,10 +44,11 @@ class Variant:
     toolchain: str = "glibc"
     identity: Identity = ORDINARY
     backend: str = "host"
+    engine: str = "userspace"
 
     def __str__(self) -> str:
-        words = (self.backend, self.access, self.consistency, self.toolchain, self.identity.name)
-        unusual = [word for word in words if word not in ("host", "direct", "strict", "glibc", "user")]
+        words = (self.engine, self.backend, self.access, self.consistency, self.toolchain, self.identity.name)
+        unusual = [word for word in words if word not in ("userspace", "host", "direct", "strict", "glibc", "user")]
         return "-".join([*unusual, "patched" if self.patching else "trapped"])
 
 
@@ -65,6 +69,8 @@ def variants_of(family: Path) -> Iterator[Variant]:
             yield Variant(patching, toolchain="musl")
     if family.stem != "permissions":
         yield Variant(identity=ROOT)
+    if family.stem in _SAMPLED_IN_KVM:
+        yield Variant(engine="kvm")
     for backend in (each for each in BACKENDS if (each, family.stem) not in _UNSERVED):
         if family.stem in (_BACKEND_FAMILIES if _ALL_BACKENDS else _SAMPLED.get(backend, ())):
             yield Variant(backend=backend)

@@ -6,12 +6,13 @@ import re
 import tempfile
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import pytest
 
-from tests.conformance.families import FAMILIES, HARNESS, OWN_VALUES, Variant, cases_of, variants_of
+from tests.conformance.families import FAMILIES, HARNESS, KVM_DIFFERENCES, OWN_VALUES, Variant, cases_of, variants_of
 from tests.support.bundles import Sandbox, host_mount
 from tests.support.identity import ROOT, Identity, needs_root
 from tests.support.programs import Programs
@@ -61,6 +62,10 @@ def test_matches_linux(
         pytest.skip(f"the host lacks {expected.stdout.strip()}")
     assert expected.output, "the case observed nothing"
 
+    if variant.engine == "kvm":
+        sandbox = partial(sandbox, engine="kvm")
+    if case in KVM_DIFFERENCES and request.config.getoption("engine") == "kvm":
+        request.applymarker(pytest.mark.xfail(reason=KVM_DIFFERENCES[case], strict=False))
     runner = _on_backend(variant, stage, sandbox, request)
     if not variant.patching:
         runner = runner.with_environment(LITESHIELD_PATCHING="off")

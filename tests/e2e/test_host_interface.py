@@ -31,6 +31,7 @@ def threads_of(root: int) -> list[tuple[str, Path]]:
         (ROLES.get(process.name, "guest"), task)
         for process in process_tree(root)
         for task in Path(f"/proc/{process.pid}/task").iterdir()
+        if not (task / "comm").read_text().startswith("kvm-")  # KVM's own thread never leaves the kernel.
     ]
 
 
@@ -51,7 +52,7 @@ def live_interface(root: int) -> dict[str, list[set[str]]]:
 
 
 def assert_explain_matches(runner: Runner, cli: Runner) -> dict[str, Any]:
-    policy = Path(str(runner.prefix[0])).parents[1] / "policy.yaml"
+    policy = Path(str(runner.prefix[-1])).parents[1] / "policy.yaml"
     explained = json.loads(cli.run("explain", policy, "--format", "json").output)["host_interface"]
     with runner.start("cat") as running:
         running.send("started\n")
@@ -86,6 +87,13 @@ def test_under_switch_the_guest_has_no_call_that_aims_a_socket(sandbox: Sandbox,
     guest = set(assert_explain_matches(sandbox(network=network), cli)["guest"])
     assert {"sendto", "recvfrom"} <= guest
     assert not {"socket", "connect", "bind", "listen", "accept", "accept4", "sendmsg", "sendmmsg", "fcntl"} & guest
+
+
+def test_the_kvm_monitor_adds_nothing_to_the_union(sandbox: Sandbox, cli: Runner, host_port: int) -> None:
+    runner = sandbox(engine="kvm", network={"mode": "proxy", "publish": [f"{host_port}:80"]})
+    explained = assert_explain_matches(runner, cli)
+    assert "ioctl" in explained["guest"]
+    assert len(explained["union"]) <= 80
 
 
 def test_a_narrower_policy_has_narrower_filters(sandbox: Sandbox, cli: Runner, work: Path) -> None:

@@ -22,6 +22,8 @@ def test_every_reference_leads_to_an_entry():
     facts = {rule.needs for rules in known.host_rules.values() for rule in rules.values()}
     assert facts <= {
         None,
+        "kvm",
+        "debugger",
         "writable",
         "publish",
         "publish_udp",

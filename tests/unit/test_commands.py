@@ -34,7 +34,7 @@ def test_version():
         ("run -v data true", 125, "-v data: the path inside the sandbox is missing"),
         ("run -v .:/a:cow true", 125, '-v .:/a:cow: unknown "mode" value'),
         ("run -e =1 true", 125, "not a variable name"),
-        ("run --engine kvm true", 125, "use userspace"),
+        ("run --engine xen true", 125, "userspace"),
         ("explain bad.yaml", 1, "bad.yaml:2:1: error: unknown key"),
         ("explain gone.yaml", 1, "cannot read gone.yaml"),
         ("explain base --format \x1b[2J", 2, "--format"),

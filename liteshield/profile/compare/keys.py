@@ -19,7 +19,7 @@ from liteshield.profile.compare.resources import resource_gains
 from liteshield.profile.compare.secrets import secret_changes, secret_gains
 from liteshield.profile.compare.syscalls import syscall_gains
 
-ENGINE_STRENGTH: Mapping[Engine, int] = {"host": 0, "userspace": 1}
+ENGINE_STRENGTH: Mapping[Engine, int] = {"host": 0, "userspace": 1, "kvm": 2}
 
 
 def _engine_gains(old: Plan, new: Plan) -> Iterator[Gain]:

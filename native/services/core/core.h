@@ -32,3 +32,7 @@ void processes_collect(void);
 
 void streams_setup(void);
 void streams_handle_ready(uint32_t stream);
+
+/* For `run --gdb`. The second takes the workload's wait status. */
+void debugger_setup(void);
+void debugger_tell_end(int status);

@@ -47,7 +47,7 @@ static void serve_requests(void) {
 static pid_t group_for(int number) {
     pid_t guest_group = atomic_load(&shared->foreground_group);
     bool is_for_foreground = number != SIGCONT && number != SIGHUP;
-    return is_for_foreground && guest_group > KEEPER_PID ? guest_group : WORKLOAD_PID;
+    return is_for_foreground && guest_group > WORKLOAD_PID ? guest_group : WORKLOAD_PID;
 }
 
 static void forward_signals(int fd) {
@@ -120,16 +120,10 @@ static void handle_event(struct event_tag tag, const struct core_setup *setup, i
 }
 
 void core_main(const struct core_setup *setup) {
-    const int kept[] = {STDIN_FILENO,
-                        STDOUT_FILENO,
-                        STDERR_FILENO,
-                        report_fd,
-                        setup->wake_fd,
-                        setup->signal_fd,
-                        setup->alive_fd,
-                        plan->manager.core_fd,
-                        plan->manager.beacon_fd,
-                        plan->join.lifeline_fd};
+    const int kept[] = {STDIN_FILENO,      STDOUT_FILENO,         STDERR_FILENO,
+                        report_fd,         setup->wake_fd,        setup->signal_fd,
+                        setup->alive_fd,   plan->manager.core_fd, plan->manager.beacon_fd,
+                        plan->debugger_fd, plan->join.lifeline_fd};
     keep_only_bells_and(kept, sizeof kept / sizeof *kept);
     events_create();
     /* Every write to an eventfd is an edge, so it never has to be read. */
@@ -141,6 +135,9 @@ void core_main(const struct core_setup *setup) {
     watch_if_open(plan->join.lifeline_fd, CORE_EVENT_JOINED_WORKLOAD_ENDED);
     int child_fd = watch_children();
     streams_setup();
+    if (plan->debugger_fd >= 0) {
+        debugger_setup();
+    }
     install_filter(&plan->filters[ROLE_CORE]);
 
     for (int timeout = -1;; timeout = processes_watch_new(timeout >= 0)) {

@@ -106,6 +106,9 @@ static _Noreturn void end_with_workload(int status) {
     kill(-1, SIGKILL);
     while (wait4(-1, NULL, __WALL, NULL) > 0) {
     }
+    if (plan->debugger_fd >= 0) {
+        debugger_tell_end(status);
+    }
     if (plan->kill_on_violation && WIFSIGNALED(status) && WTERMSIG(status) == SIGSYS) {
         outcome->has_violated = true;
     }
@@ -125,7 +128,7 @@ void processes_collect(void) {
         if (pid == WORKLOAD_PID) {
             end_with_workload(status);
         }
-        if (pid == KEEPER_PID) {
+        if (pid == shared->keeper_pid) {
             fail(NULL, "the sandbox's keeper process ended with status %#x", status);
         }
     }

@@ -109,6 +109,9 @@ static struct entry classify_in_process(const char *path, uint32_t pid) {
     if (strcmp(path, "/maps") == 0 || strcmp(path, "/smaps") == 0) {
         return (struct entry){.kind = ENTRY_MAPPINGS, .pid = pid};
     }
+    if (plan->engine == ENGINE_KVM && strcmp(path, "/smaps_rollup") == 0) {
+        return (struct entry){.kind = ENTRY_ABSENT}; /* It would say where the monitor is. */
+    }
     if (strcmp(path, "/status") == 0) {
         return (struct entry){.kind = ENTRY_STATUS, .pid = pid};
     }
@@ -156,7 +159,7 @@ static struct entry classify(const char *path) {
     if (!take_number(&path, &pid)) {
         return (struct entry){.kind = is_listed(system_files, path) ? ENTRY_REAL : ENTRY_ABSENT};
     }
-    if (pid == INIT_PID || pid == KEEPER_PID) {
+    if (pid == INIT_PID || pid == (uint32_t)shared->keeper_pid) {
         return (struct entry){.kind = ENTRY_ABSENT};
     }
     return classify_in_process(path, pid);

@@ -4,6 +4,7 @@
  * read whole and reworded.
  */
 #include "services/fs/proc_text.h"
+#include "ipc/monitor.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -87,6 +88,23 @@ static char *reword_stat(char *end, const char *line, int slot) {
     return stpcpy(end, skip_fields(session, 3));
 }
 
+/* Mappings are listed upwards, each starting with its address. Their details start otherwise. */
+static bool starts_monitors_mappings(const char *line) {
+    char *after;
+    return strtoull(line, &after, 16) >= GUEST_END && *after == '-';
+}
+
+/* Zeroes the fields of `stat` that say where the monitor's code, data and stack are. */
+static void hide_monitors_addresses(char *line) {
+    char *next = strrchr(line, ')');
+    for (int field = 2; next && *next; next++) {
+        field += *next == ' ';
+        if (*next != ' ' && ((field >= 26 && field <= 30) || (field >= 45 && field <= 51))) {
+            *next = '0';
+        }
+    }
+}
+
 static long read_original(struct handle *handle) {
     size_t size = 0;
     for (long step = 1; step > 0; size += (size_t)step) {
@@ -108,7 +126,14 @@ static long reword(struct handle *handle, enum proc_text kind, uint32_t pid) {
     int slot = process_find(pid);
     char *end = reworded.bytes;
     char *rest = original;
-    for (const char *line; (line = strsep(&rest, "\n")) && rest;) {
+    bool has_monitor = plan->engine == ENGINE_KVM;
+    for (char *line; (line = strsep(&rest, "\n")) && rest;) {
+        if (has_monitor && kind == PROC_TEXT_MAPPINGS && starts_monitors_mappings(line)) {
+            break;
+        }
+        if (has_monitor && kind == PROC_TEXT_STAT) {
+            hide_monitors_addresses(line);
+        }
         if (strlen(line) + LONGEST_LINE > (size_t)(reworded.bytes + TEXT_SIZE - end)) {
             return -ENOMEM;
         }

@@ -16,12 +16,15 @@ enum {
     BLOCK_SIZE = 4096,
     PATTERN_PERIOD = 251, /* A prime, so that neighbouring blocks differ. */
     WRITTEN_BLOCKS = 256,
+    LARGE_BLOCK_SIZE = 64 * 1024,
+    LARGE_BLOCKS = 512,
 };
 
 static int file;
 static uint64_t file_size;
 static unsigned char pattern[BLOCK_SIZE + PATTERN_PERIOD];
 static _Alignas(BLOCK_SIZE) unsigned char block[BLOCK_SIZE];
+static _Alignas(BLOCK_SIZE) unsigned char large_block[LARGE_BLOCK_SIZE];
 static uint64_t last_written[WRITTEN_BLOCKS];
 static int event_set;
 static int *counters;
@@ -148,6 +151,26 @@ static void watch_counters(void) {
     }
 }
 
+static void read_large_block(uint64_t iteration) {
+    uint64_t offset = iteration * LARGE_BLOCK_SIZE & (file_size - 1);
+    require(pread(file, large_block, LARGE_BLOCK_SIZE, (off_t)offset) == LARGE_BLOCK_SIZE, "pread");
+    require(large_block[LARGE_BLOCK_SIZE - 1] == *expected_at(offset + LARGE_BLOCK_SIZE - 1),
+            "pread");
+}
+
+static void write_large_block(uint64_t iteration) {
+    off_t offset = (off_t)(iteration % LARGE_BLOCKS) * LARGE_BLOCK_SIZE;
+    large_block[0] = (unsigned char)(iteration % LARGE_BLOCKS);
+    require(pwrite(file, large_block, LARGE_BLOCK_SIZE, offset) == LARGE_BLOCK_SIZE, "pwrite");
+}
+
+static void compare_large_blocks(void) {
+    for (off_t index = 0; index < LARGE_BLOCKS; index++) {
+        require(pread(file, block, 1, index * LARGE_BLOCK_SIZE) == 1, "pread");
+        require(block[0] == (unsigned char)index, "pwrite");
+    }
+}
+
 static void signal_any_counter(uint64_t iteration) {
     uint64_t index = scatter(iteration, crowd_size);
     struct epoll_event events[2];
@@ -161,6 +184,8 @@ const struct operation file_operations[] = {
     {"pread-1", read_byte, open_file, compare_whole_file},
     {"pread-4k", read_block, open_file, compare_whole_file},
     {"pwrite", write_block, create_file, compare_written_file},
+    {"pread-64k", read_large_block, open_file, compare_whole_file},
+    {"pwrite-64k", write_large_block, create_file, compare_large_blocks},
     {"mmap-file", map_block, open_file, NULL},
     {"stat", call_stat, measure_file, NULL},
     {"open-close", open_and_close, hold_files_open, NULL},

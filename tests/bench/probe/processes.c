@@ -3,6 +3,7 @@
 
 #include <linux/futex.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -44,6 +45,20 @@ static void dismiss_crowd(void) {
         int status;
         require(wait(&status) > 0 && status == 0, "wait");
     }
+}
+
+static void count_primes(uint64_t iteration) {
+    (void)iteration;
+    int primes = 0;
+    memset(chunk, 1, sizeof chunk);
+    for (size_t number = 2; number < sizeof chunk; number++) {
+        primes += chunk[number];
+        for (size_t multiple = number * number; chunk[number] && multiple < sizeof chunk;
+             multiple += number) {
+            chunk[multiple] = 0;
+        }
+    }
+    require(primes == 6542, "the sieve");
 }
 
 static void remember_pid(void) {
@@ -158,6 +173,7 @@ static void stop_drain(void) {
 }
 
 const struct operation process_operations[] = {
+    {"sieve", count_primes, NULL, NULL},
     {"getpid", call_getpid, remember_pid, NULL},
     {"mmap", map_page, NULL, NULL},
     {"futex", wake_nobody, NULL, NULL},

@@ -1,0 +1,33 @@
+/* How a guest process reaches the outside. */
+#pragma once
+
+/* Host descriptors that every guest process holds. Its filter does not let it close them. */
+enum {
+    STREAM_COUNT = 3,
+    SHARED_MEMORY_FD = 3,
+    RUNTIME_FD = 4,
+    CORE_WAKE_FD = 5,
+    NET_WAKE_FD = 6,
+    SOCKET_QUEUE_FD = 7, /* see switching.h */
+    PINNED_FD_COUNT = 8,
+};
+
+/* Under `mode: switch`, the eventfds that wake threads that are waiting for host sockets. */
+enum {
+    FIRST_BELL_FD = 32,
+    BELL_COUNT = 32,
+};
+
+/* Under `engine: kvm`, RUNTIME_FD is the monitor, which keeps these two from the guest. */
+enum {
+    KVM_FD = 7,
+    DEBUGGER_FD = 8,
+};
+
+/* An unassigned syscall number, which seccomp turns into a notification for fs. */
+enum {
+    DOORBELL_SYSCALL = 19539
+};
+
+/* Under a larger limit, Linux would put the monitor among the guest's addresses. */
+#define LARGEST_GUEST_STACK (4ULL << 30)

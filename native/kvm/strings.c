@@ -1,0 +1,32 @@
+/* The few functions of <string.h> that the monitor and its compiler call. */
+#include <stddef.h>
+
+void *memcpy(void *restrict to, const void *restrict from, size_t size) {
+    void *next = to;
+    __asm__ volatile("rep movsb" : "+D"(next), "+S"(from), "+c"(size) : : "memory");
+    return to;
+}
+
+void *memmove(void *to, const void *from, size_t size) {
+    char *target = to;
+    const char *source = from;
+    for (size_t done = 0; done < size; done++) {
+        size_t at = target < source ? done : size - 1 - done;
+        target[at] = source[at];
+    }
+    return to;
+}
+
+void *memset(void *to, int byte, size_t size) {
+    void *next = to;
+    __asm__ volatile("rep stosb" : "+D"(next), "+c"(size) : "a"(byte) : "memory");
+    return to;
+}
+
+size_t strlen(const char *text) {
+    size_t length = 0;
+    while (text[length]) {
+        length++;
+    }
+    return length;
+}
