@@ -1,6 +1,8 @@
 """The comparison notices what it must: it is run here on a small module with a known outcome for each case."""
 
 import os
+import threading
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import pytest
@@ -15,11 +17,18 @@ from tests.support.runner import Runner
 PASSED = Outcome("passed")
 
 
+@dataclass(frozen=True)
 class ImpatientExecution(Execution):
     """Gives up on the case that sleeps, and on no other, however slow the machine is."""
 
+    has_given_up: threading.Event = field(default_factory=threading.Event)
+
     def _has_stalled(self, journal: Path, seconds: float) -> bool:
-        return journal.read_text().endswith('test_2_hangs"}\n')
+        # The journal still ends so while the next driver starts.
+        stalled = not self.has_given_up.is_set() and journal.read_text().endswith('test_2_hangs"}\n')
+        if stalled:
+            self.has_given_up.set()
+        return stalled
 
 
 def test_a_hang_or_a_crash_costs_only_its_own_case(tmp_path: Path) -> None:
