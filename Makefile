@@ -1,4 +1,4 @@
-# make setup | build | lint | format | test | test-compose | test-backends | test-images | test-volumes | test-fleet | test-stack | test-switch | conformance | demo | bench | docs | clean
+# make setup | build | lint | format | test | test-compose | test-backends | test-images | test-volumes | test-fleet | test-stack | test-switch | test-host | conformance | demo | bench | docs | clean
 
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 
@@ -19,8 +19,9 @@ TEST_WORKERS = $(shell echo $$(($$(nproc) < 8 ? $$(nproc) + 1 : 8)))
 # Each of these starts the command many times. `make test` keeps the example and the limits.
 COMPOSE_TESTS = $(filter-out %/test_shop_example.py %/test_limits.py,$(wildcard tests/e2e/compose/test_*.py))
 BACKENDS = tmpfs- or overlay- or changes- or ext2-
+HOST_TESTS = $(patsubst %,tests/host/test_%.py,composition files settings terminal)
 
-.PHONY: build setup lint lint-python lint-c lint-ansible format test test-compose test-backends test-images test-volumes test-fleet test-stack test-switch test-kvm test-cgroup2 conformance demo bench docs clean
+.PHONY: build setup lint lint-python lint-c lint-ansible format test test-compose test-backends test-images test-volumes test-fleet test-stack test-switch test-host test-kvm test-cgroup2 conformance demo bench docs clean
 
 build: setup
 	@$(LOCKED) $(MAKE) --no-print-directory --silent .venv/installed
@@ -64,7 +65,7 @@ format: setup
 # The linters run beside the tests, in the time that those leave, and report after them.
 test: build
 	@nice $(MAKE) --no-print-directory --keep-going --assume-old=build --assume-old=setup lint >build/lint.log 2>&1 & \
-	pytest $(addprefix --ignore=,tests/fleet tests/images tests/volumes tests/stack $(COMPOSE_TESTS)) \
+	pytest $(addprefix --ignore=,tests/fleet tests/images tests/volumes tests/stack $(HOST_TESTS) $(COMPOSE_TESTS)) \
 		-n $(TEST_WORKERS) --dist worksteal $(PYTEST_ARGS); tests=$$?; \
 	wait $$!; lint=$$?; grep -v ' generated\.$$' build/lint.log; [ $$tests = 0 ] && [ $$lint = 0 ]
 
@@ -100,6 +101,11 @@ test-switch: build
 	LITESHIELD_TEST_SWITCH=all pytest -n $(TEST_WORKERS) --network-mode switch tests/conformance/test_switched.py \
 		tests/e2e/test_switch.py $(STACK_TESTS:%=tests/e2e/test_%.py) \
 		$(STACK_APPLICATIONS:%=tests/e2e/applications/test_%.py) $(PYTEST_ARGS)
+
+# The host engine, with its conformance in each network mode.
+HOST_MODES = none
+test-host: build
+	LITESHIELD_TEST_HOST_MODES='$(HOST_MODES)' pytest -n $(TEST_WORKERS) tests/host tests/conformance/test_host_engine.py $(PYTEST_ARGS)
 
 KVM_TESTS = real_programs servers exit_and_signals job_control denials streams users udp
 

@@ -60,6 +60,7 @@ executable(
     'host/network.c',
     'host/places.c',
     'host/procfs.c',
+    'host/streams.c',
     'host/sysctls.c',
     'host/terminal.c',
     'host/tree.c',

@@ -104,12 +104,13 @@ guards:
     one_of: [0]
   - &set_id
     why: a set-ID file would work on the host too
-    calls: {chmod: 1, fchmod: 1, fchmodat: 2, fchmodat2: 2, creat: 1, mknod: 1, mknodat: 2, open: 2, openat: 3}
-    needs: lasting
+    calls: {chmod: 1, fchmod: 1, fchmodat: 2, fchmodat2: 2} # under any policy, since a standard stream may be a file
     unless: fsetid
     mask: 0o4000
     one_of: [0]
-  - {<<: *set_id, mask: 0o2010, one_of: [0, 0o10, 0o2000]}
+  - &set_group_id {<<: *set_id, mask: 0o2010, one_of: [0, 0o10, 0o2000]}
+  - {<<: *set_id, needs: lasting, calls: &creating {creat: 1, mknod: 1, mknodat: 2, open: 2, openat: 3}}
+  - {<<: *set_group_id, needs: lasting, calls: *creating}
   - why: no filter can see whether it makes a set-ID file
     calls: {openat2: 0}
     needs: lasting

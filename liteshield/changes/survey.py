@@ -86,6 +86,9 @@ class _Survey:
         after = None if status is None or upper.is_whiteout(status) else Stamp.of(status)
         link = os.readlink(name, dir_fd=folder) if kind_of(after) == "link" else ""
         change = Change(path, before, after, link)
+        if after and not before and upper.is_mount_point(folder, name):
+            yield from self._mount_point(change, folder, name)
+            return
         if before != after and not self._is_only_touched(change, folder, name):
             yield change
         if kind_of(after) == "directory":
@@ -94,6 +97,15 @@ class _Survey:
         else:
             for below in self._baseline.beneath(path):
                 yield Change(below, self._baseline.stamps[below], None)
+
+    def _mount_point(self, change: Change, folder: int, name: str) -> Iterator[Change]:
+        """It counts only if the workload has put something in it."""
+        if change.kind == "directory":
+            with upper.folder_at(folder, [name]) as inner:
+                beneath = list(self.folder(inner, change.path, hides=False))
+            yield from [change, *beneath] if beneath else ()
+        elif change.after and change.after.size:
+            yield change
 
     def _is_only_touched(self, change: Change, folder: int, name: str) -> bool:
         """The kernel copies a file up as soon as it is opened for writing, or gets new times."""

@@ -10,6 +10,7 @@ from typing import BinaryIO
 from liteshield import folders
 
 OPAQUE = "user.overlay.opaque"
+MOUNT_POINT = "user.liteshield.mount-point"
 
 
 def is_whiteout(status: os.stat_result) -> bool:
@@ -24,6 +25,11 @@ def is_opaque(folder: int) -> bool:
         if error.errno != errno.ENODATA:
             raise
         return False
+
+
+def is_mount_point(folder: int, name: str) -> bool:
+    """Whether the host engine made the entry, only to mount something on it or beneath it."""
+    return MOUNT_POINT in os.listxattr(f"/proc/self/fd/{folder}/{name}", follow_symlinks=False)
 
 
 @contextmanager

@@ -8,12 +8,14 @@ from rich.console import RenderableType
 from rich.text import Text
 
 from liteshield.cli.terminal import grid, show, text
+from liteshield.compiler.explanation import guard_reasons, scheduling_settings
 from liteshield.compiler.host_interface import CARRIER, GUEST
 from liteshield.compiler.launching import managed
 from liteshield.compiler.network import switch_facts
 from liteshield.compiler.plan import Decision, Filter, Mount, Plan
 from liteshield.compose.definition import Definition
 from liteshield.compose.explanation import additions
+from liteshield.policy.host_catalogue import host_catalogue
 from liteshield.policy.loader import PRESET_LABEL
 
 _Row = tuple[Text, ...]
@@ -102,6 +104,14 @@ def _workload(plan: Plan) -> Iterator[_Row]:
         yield _entry("secret", f"{places}: from the {secret.kind} {secret.source} ({secret.origin})")
     for limit in plan.limits:
         yield _entry("limit", f"{limit} ({limit.origin})")
+    if plan.scheduling:
+        settings = ", ".join(f"{key} {value}" for key, value in scheduling_settings(plan).items())
+        yield _entry("scheduling", f"{settings} ({plan.scheduling.origin})")
+    if plan.engine == "host":
+        held = " ".join(name for name, _ in plan.capabilities)
+        yield _entry("capabilities", held or "none", style="yellow" if held else "cyan")
+    for name, value, origin in plan.sysctls:
+        yield _entry("sysctl", f"{name} = {value} ({origin})")
 
 
 def _files(plan: Plan) -> Iterator[_Row]:
@@ -194,14 +204,18 @@ def _syscalls(plan: Plan) -> Iterator[_Row]:
     groups = defaultdict(list)
     for decision in plan.decisions:
         if not decision.served:
-            groups[_why_unserved(decision)].append(decision)
+            groups[_why_unserved(decision, plan)].append(decision)
     for (label, description), decisions in sorted(groups.items(), reverse=True):
         yield from _listing(label, description, decisions)
+    for why, calls in guard_reasons(plan).items():
+        yield _entry("guarded", " ".join(calls), why)
+    if plan.engine == "host":
+        yield from _conditions(plan)
     outcome = "ends the sandbox with 159" if plan.on_violation == "kill" else "fails with EPERM, or ENOSYS for a probe"
     yield _entry("on violation", f"a blocked call {outcome}")
 
 
-def _why_unserved(decision: Decision) -> tuple[str, str]:
+def _why_unserved(decision: Decision, plan: Plan) -> tuple[str, str]:
     refusal = decision.refusal
     if refusal is None:
         return "unsupported", "allowed, but failing with ENOSYS in this engine"
@@ -209,6 +223,8 @@ def _why_unserved(decision: Decision) -> tuple[str, str]:
         return "blocked", f"in syscalls.block ({refusal.origin})"
     if refusal.origin:
         return "blocked", f"not in syscalls.allow ({refusal.origin})"
+    if plan.engine == "host" and decision.syscall.name in host_catalogue().grantable:
+        return "blocked", "unless syscalls.allow names them"
     if decision.allowed_at:
         return "blocked", f"by this engine: allowing has no effect ({decision.allowed_at})"
     return "blocked", "by this engine under every policy"
@@ -230,6 +246,11 @@ def _advisory(plan: Plan) -> Iterator[_Row]:
             groups["in block" if decision.refusal.explicit else "not in allow", decision.advisory].append(decision)
     for (label, reason), decisions in sorted(groups.items()):
         yield _entry(label, _names(decisions), reason, style="yellow")
+    if plan.engine != "host":
+        yield from _conditions(plan)
+
+
+def _conditions(plan: Plan) -> Iterator[_Row]:
     for decision in plan.decisions:
         for condition in decision.conditions:
             yield _entry(condition.effect, f"{condition.entry} ({condition.origin})", decision.advisory, style="yellow")

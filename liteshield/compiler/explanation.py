@@ -2,8 +2,10 @@
 
 from typing import Any
 
+from liteshield.compiler.host.guards import active_guards
 from liteshield.compiler.host_interface import GUEST, SUPERVISOR
 from liteshield.compiler.plan import Mount, Plan
+from liteshield.policy.kernel_settings import spell_cpus
 
 
 def explain(plan: Plan) -> dict[str, Any]:
@@ -20,6 +22,9 @@ def explain(plan: Plan) -> dict[str, Any]:
         "environment": [name for name, _ in plan.environment],
         "secrets": [secret._asdict() | {"path": secret.path, "origin": str(secret.origin)} for secret in plan.secrets],
         "resources": {limit.name: limit.amount for limit in plan.limits},
+        "capabilities": [name for name, _ in plan.capabilities],
+        "sysctls": {name: value for name, value, _ in plan.sysctls},
+        "scheduling": scheduling_settings(plan),
         "filesystem": [_mount(mount, plan) for mount in plan.mounts],
         "network": {
             "mode": plan.network_mode,
@@ -37,6 +42,24 @@ def explain(plan: Plan) -> dict[str, Any]:
             "union": plan.host_interface,
         },
     }
+
+
+def scheduling_settings(plan: Plan) -> dict[str, object]:
+    """The keys that the policy sets."""
+    if not (chosen := plan.scheduling):
+        return {}
+    settings = chosen._asdict() | {"cpus": spell_cpus(chosen.cpus) or None, "origin": None}
+    return {key: value for key, value in settings.items() if value is not None}
+
+
+def guard_reasons(plan: Plan) -> dict[str, list[str]]:
+    """For each reason that the host engine refuses some arguments, the allowed calls that it concerns."""
+    served = {decision.syscall.name for decision in plan.decisions if decision.served}
+    reasons: dict[str, set[str]] = {}
+    for guard in active_guards(plan) if plan.engine == "host" else ():
+        if guard.call in served and (guard.values or guard.values_pass):
+            reasons.setdefault(guard.why, set()).add(guard.call)
+    return {why: sorted(calls) for why, calls in reasons.items()}
 
 
 def _mount(mount: Mount, plan: Plan) -> dict[str, object]:
@@ -86,5 +109,6 @@ def _syscalls(plan: Plan) -> dict[str, object]:
             for decision in decisions
             for condition in decision.conditions
         ],
+        "guards": [{"reason": why, "calls": calls} for why, calls in guard_reasons(plan).items()],
         "on_violation": plan.on_violation,
     }

@@ -33,7 +33,11 @@ def additions(definition: Definition) -> dict[str, Any]:
         "host_calls": _added(running, joined),
     }
     return {
-        "door": {"host_calls": {NET: calls} if (calls := door_calls(definition.plan)) else {}},
+        "door": {
+            "host_calls": {"monitor" if running.engine == "host" else NET: calls}
+            if (calls := door_calls(definition.plan))
+            else {}
+        },
         "supervision": {"host_calls": _added(definition.plan, running)},
         "healthcheck": beside if check and check.command else {"syscalls": [], "host_calls": {}},
         "exec": beside,

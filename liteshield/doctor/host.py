@@ -9,6 +9,7 @@ from liteshield.compiler import bpf
 from liteshield.compiler.plan import Filter
 from liteshield.doctor import probes
 from liteshield.doctor.check import Check
+from liteshield.doctor.host_engine import check_landlock
 from liteshield.doctor.kvm import check_kvm
 from liteshield.doctor.limits import check_cgroups
 from liteshield.doctor.stack import check_lwip, check_tun
@@ -55,6 +56,7 @@ def _optional_parts() -> list[Check]:
     return [
         check._replace(name=f"{check.name} (for {use})", status="ok" if check.status == "ok" else "warning")
         for check, use in (
+            (check_landlock(), "engine: host"),
             (check_lwip(), "network.mode: stack"),
             (check_tun(), "network.tap"),
             (check_kvm(), "engine: kvm"),

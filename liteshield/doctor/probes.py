@@ -14,6 +14,8 @@ _MS_NOSUID_NODEV_NOEXEC = 0xE
 _MS_REC_PRIVATE = 0x44000
 _PR_SET_NO_NEW_PRIVS = 38
 _PR_SET_SYSCALL_USER_DISPATCH = 59
+_PR_FUTEX_HASH, _FUTEX_HASH_GET_SLOTS = 78, 2
+_LANDLOCK_VERSION = 1
 _SECCOMP_SET_MODE_FILTER = 1
 _NEW_LISTENER, _WAIT_KILLABLE_RECV = 8, 32
 _NOTIF_SET_FLAGS, _SYNC_WAKE_UP = 0x40082104, 1
@@ -82,6 +84,18 @@ def user_notification() -> int:
 
 def synchronous_wake_up() -> None:
     _syscall("ioctl", user_notification(), _NOTIF_SET_FLAGS, _SYNC_WAKE_UP)
+
+
+def landlock_version() -> int:
+    """0 without Landlock. Asking changes nothing, so it needs no child."""
+    try:
+        return _syscall("landlock_create_ruleset", 0, 0, _LANDLOCK_VERSION)
+    except OSError:
+        return 0
+
+
+def futex_hash() -> None:
+    _syscall("prctl", _PR_FUTEX_HASH, _FUTEX_HASH_GET_SLOTS, 0, 0, 0)
 
 
 def syscall_user_dispatch() -> None:

@@ -7,6 +7,7 @@ import stat
 
 from liteshield.compiler.plan import Image, Mount, Plan, Secret
 from liteshield.doctor.check import Check
+from liteshield.doctor.host_engine import check_engine
 from liteshield.doctor.kvm import check_kvm
 from liteshield.doctor.limits import check_limits
 from liteshield.doctor.stack import check_stack
@@ -30,6 +31,7 @@ def check_workload(plan: Plan) -> list[Check]:
         *summary,
         *(_image(plan, image) for image in plan.images),
         *ports,
+        *check_engine(plan),
         *check_stack(plan),
         *([check_kvm()] if plan.engine == "kvm" else []),
         *map(_secret, plan.secrets),

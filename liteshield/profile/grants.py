@@ -14,6 +14,7 @@ from liteshield.compiler.planner import compile_policy
 from liteshield.compiler.tree import Tree, lineage, moved, within
 from liteshield.errors import Origin
 from liteshield.policy.destinations import is_covered, parse_destination
+from liteshield.policy.host_catalogue import host_catalogue
 from liteshield.policy.host_paths import is_system, sensitive_paths
 from liteshield.policy.merging import MergedPolicy
 from liteshield.policy.models import HostMount, TmpfsMount
@@ -95,6 +96,8 @@ class _Grants:
         if not (decision := self._decisions.get(name)):
             raise _LeftOutError("no such syscall is known")
         if decision.syscall.kind == "blocked":
+            if self._policy.engine == "host" and name in host_catalogue().grantable:
+                raise _LeftOutError("it is blocked by default; name it in syscalls.allow if you mean to allow it")
             raise _LeftOutError("no policy can allow it in this engine")
         if decision.refusal and decision.refusal.explicit:
             raise _LeftOutError(f"{decision.refusal.cause}; remove it from syscalls.block if you mean to allow it")

@@ -35,20 +35,31 @@ enum {
     DEVICE_COUNT = sizeof devices / sizeof *devices
 };
 
-void devices_open(void) {
-    if (!plan_has_mount(plan, MOUNT_DEV)) {
-        return;
-    }
+static int copy_from_host(const struct device *device) {
     AUTO_CLOSE int directory = (int)must(open("/dev", O_PATH), "open the host's /dev");
-    for (struct device *device = devices; device < devices + DEVICE_COUNT; device++) {
-        struct stat status;
-        device->tree = open_tree(directory, device->name, OPEN_TREE_CLONE);
-        if (device->tree < 0 || fstat(device->tree, &status) < 0 || !S_ISCHR(status.st_mode) ||
-            status.st_rdev != makedev(device->major, device->minor)) {
-            fail(NULL, "the host's /dev/%s is missing, or is not that device", device->name);
+    int tree = open_tree(directory, device->name, OPEN_TREE_CLONE);
+    struct stat status;
+    if (tree < 0 || fstat(tree, &status) < 0 || !S_ISCHR(status.st_mode) ||
+        status.st_rdev != makedev(device->major, device->minor)) {
+        fail(NULL, "the host's /dev/%s is missing, or is not that device", device->name);
+    }
+    /* A device can still be written, but not be given another mode or owner. */
+    make_mount_read_only(tree);
+    return tree;
+}
+
+int device_tree_of(dev_t number) {
+    for (const struct device *device = devices; device < devices + DEVICE_COUNT; device++) {
+        if (number == makedev(device->major, device->minor)) {
+            return copy_from_host(device);
         }
-        /* A device can still be written, but not be given another mode or owner. */
-        make_mount_read_only(device->tree);
+    }
+    return -1;
+}
+
+void devices_open(void) {
+    for (size_t i = 0; i < DEVICE_COUNT && plan_has_mount(plan, MOUNT_DEV); i++) {
+        devices[i].tree = copy_from_host(&devices[i]);
     }
 }
 

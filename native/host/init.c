@@ -7,6 +7,7 @@
 #include "host/backstage.h"
 #include "host/network.h"
 #include "host/procfs.h"
+#include "host/streams.h"
 #include "host/terminal.h"
 #include "host/tree.h"
 #include "host/workload.h"
@@ -180,6 +181,7 @@ static void keep_own_descriptors(const struct host_setup *setup, int child_fd, i
 
 void init_main(const struct host_setup *setup) {
     must(setsid(), "start the guest's session");
+    streams_confine();
     enter_network();
     if (plan_uses_host_network(plan)) {
         network_prepare_guest(setup->socket);

@@ -107,11 +107,6 @@ static void grant_path(int ruleset, const char *path, uint64_t access) {
 static void grant_streams(int ruleset) {
     for (int fd = 0; fd < STREAM_COUNT; fd++) {
         int flags = (int)must(fcntl(fd, F_GETFL), "look at a standard stream");
-        struct stat status;
-        must(fstat(fd, &status), "look at a standard stream");
-        if (S_ISDIR(status.st_mode) || flags & O_PATH) {
-            fail("mount it instead", "standard stream %d is a directory or a bare path", fd);
-        }
         grant(ruleset, fd,
               ((flags & O_ACCMODE) != O_WRONLY ? ACCESS_READ_FILE : 0) |
                   ((flags & O_ACCMODE) != O_RDONLY ? ACCESS_WRITE_FILE : 0));

@@ -15,6 +15,7 @@
 #include <sys/mount.h>
 #include <sys/statfs.h>
 #include <sys/statvfs.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
 enum {
@@ -122,7 +123,9 @@ static void imitate_parent(struct spot *spot) {
     struct stat status;
     check(fstat(spot->parent, &status), spot);
     DIR *listing = fdopendir((int)check(openat(spot->parent, ".", O_RDONLY | O_DIRECTORY), spot));
-    check(listing ? 0 : -1, spot);
+    if (!listing) {
+        fail_at(spot->parent_path, spot->origin);
+    }
     const char *staged = backstage_attach(scaffold_make(status.st_mode & 01777));
     int scaffold = (int)check(open(staged, O_PATH | O_DIRECTORY), spot);
     /* If the user namespace lacks the owner, the workload is not that user either. */
@@ -148,6 +151,16 @@ static void remove_from_scaffold(const struct spot *spot) {
     }
     if (remove(path) < 0 && errno != ENOENT) {
         check(-1, spot);
+    }
+}
+
+/* In an overlay whose changes are kept, it is marked so as not to count as the workload's. */
+static void create(const struct spot *spot, bool is_directory) {
+    check(entry_make(spot->parent, spot->name, is_directory), spot);
+    const struct plan_mount *mount = mount_holding(spot->parent_path);
+    if (spot->ground == GROUND_PRIVATE && mount->changes) {
+        AUTO_CLOSE int entry = openat(spot->parent, spot->name, O_RDONLY | O_NOFOLLOW);
+        check(entry < 0 ? -1 : fsetxattr(entry, "user.liteshield.mount-point", "", 0, 0), spot);
     }
 }
 
@@ -199,7 +212,7 @@ static void reach(const char *path, const char *origin, struct spot *spot) {
     (void)snprintf(followed, sizeof followed, "%s", path);
     while (*find_gap(followed, origin, spot)) {
         vacate(spot);
-        check(entry_make(spot->parent, spot->name, true), spot);
+        create(spot, true);
         spot_close(spot);
     }
 }
@@ -223,7 +236,7 @@ void put_tree(const char *path, int tree, const char *origin, char place[PATH_MA
         errno = ENOTDIR;
         check(*spot.name ? 0 : -1, &spot);
         vacate(&spot);
-        check(entry_make(spot.parent, spot.name, S_ISDIR(wanted.st_mode)), &spot);
+        create(&spot, S_ISDIR(wanted.st_mode));
     }
     attach_mount(tree, spot.parent, spot.name);
     close(tree);

@@ -82,6 +82,10 @@ long sys_prctl(int option, unsigned long argument) {
         return host(SYS_prctl, option, argument);
     case PR_GET_CHILD_SUBREAPER:
         return copy_out(argument, &(int){record->is_subreaper}, sizeof(int));
+    case PRCTL_FUTEX_HASH:
+        return shared->boot.futex_slots && argument == FUTEX_HASH_GET_SLOTS
+                   ? host(SYS_prctl, option, argument, 0, 0, 0)
+                   : -EINVAL;
     case PR_GET_SECUREBITS:
         return 0;
     case PR_CAPBSET_READ:

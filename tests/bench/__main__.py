@@ -21,7 +21,7 @@ from .reports.document import as_json
 from .reports.markdown import as_markdown
 from .reports.terminal import print_report
 from .rounds import run_rounds
-from .rows import GROUPS, RECORDING_GROUPS, Row
+from .rows import ENGINES, GROUPS, RECORDING_GROUPS, Row
 from .scratch import scratch_directory
 from .workspace import build_workspace
 
@@ -41,6 +41,7 @@ def parse_options() -> argparse.Namespace:
     add = parser.add_argument
     add("--gvisor", type=Path, default=os.environ.get("RUNSC") or None, metavar="PATH", help="runsc; default: $RUNSC")
     add("--no-gvisor", action="store_true", help="leave gVisor out")
+    add("--engine", choices=ENGINES, default=ENGINES[0], help="for rows that name none; default: %(default)s")
     add("--recording", action="store_true", help="measure recording with bcc instead, as root")
     add("--rounds", type=int, default=3, metavar="N", help="default: %(default)s")
     add("--only", nargs="+", default=[], metavar="NAME", help="rows or groups")
@@ -70,7 +71,8 @@ def select_rows(options: argparse.Namespace) -> dict[str, list[Row]]:
 def benchmark(options: argparse.Namespace, scratch: Path, messages: Console) -> Run:
     groups = select_rows(options)
     workspace = build_workspace(scratch / "work")
-    subject = Recording(scratch / "policy.yaml") if options.recording else LiteShield(workspace, scratch / "liteshield")
+    sandbox = LiteShield(workspace, scratch / "liteshield", engine=options.engine)
+    subject = Recording(scratch / "policy.yaml") if options.recording else sandbox
     platforms: list[Platform] = [Native(), subject]
     if options.gvisor and not options.no_gvisor:
         platforms.append(GVisor(options.gvisor, workspace, scratch / "gvisor"))

@@ -1,5 +1,6 @@
 """The rows of the table. A new row is a function in workloads/ and a line here."""
 
+import itertools
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -12,6 +13,7 @@ from .platforms.native import Native
 from .targets import Target
 from .workloads import Workload, iperf, nginx, redis, udp
 from .workloads.connects import connect_nanoseconds
+from .workloads.engines import beside_neighbour, in_engine
 from .workloads.idle import idle_nanoseconds_per_second
 from .workloads.network_modes import in_mode
 from .workloads.programs import PROGRAMS, program_run
@@ -19,6 +21,7 @@ from .workloads.startup import command_start_milliseconds, start_milliseconds
 from .workloads.syscalls import large_file, lookups_among, new_file, syscall_loop, system_file
 from .workloads.volumes import on_a_volume
 
+ENGINES = ("userspace", "host")
 TWO_PLATFORMS = (Native.name, LiteShield.name)
 THREE_PLATFORMS = (*TWO_PLATFORMS, GVisor.name)
 FOUR_PLATFORMS = (*THREE_PLATFORMS, Bubblewrap.name)
@@ -141,6 +144,33 @@ VOLUMES = tuple(
     if each.name.startswith("fio")
 )
 
+
+def _programs_in(engine: str, *targets: Target) -> Iterator[Row]:
+    for each in PROGRAMS:
+        workload = in_engine(engine, program_run(each))
+        description = f"{each.name}, `engine: {engine}`"
+        yield Row(f"{each.name}-{engine}", description, workload, "ms", targets, TWO_PLATFORMS, warms_up=True)
+
+
+def _neighbours() -> Iterator[Row]:
+    for engine, (name, operation, description), neighbour in itertools.product(
+        ENGINES,
+        (
+            ("futex", "wake-private", "a private `futex` wake"),
+            ("shared-futex", "wake-shared", "a shared `futex` wake"),
+            ("lookup", "lookup", "`stat`, `open` and `close` one of 10,000 files"),
+        ),
+        ("calm", "noisy"),
+    ):
+        workload = in_engine(engine, beside_neighbour(operation, is_noisy=neighbour == "noisy"))
+        text = f"{description}, {neighbour} neighbour, `engine: {engine}`"
+        yield Row(f"{name}-{neighbour}-{engine}", text, workload, platforms=TWO_PLATFORMS)
+    for slots in (0, 4096):
+        workload = in_engine("userspace", beside_neighbour("wake-private", is_noisy=False, threads=1000), slots)
+        text = f"a private `futex` wake among 1,000 own waiters, `futex_slots` {slots or 'unset'}"
+        yield Row(f"futex-slots-{slots}", text, workload, platforms=TWO_PLATFORMS)
+
+
 ON_ONE_CPU = ("taskset", "--cpu-list", str(max(os.sched_getaffinity(0))))
 
 # Pairs of rows whose cost should be the same.
@@ -167,6 +197,8 @@ GROUPS = {
     "servers": tuple(_servers()),
     "stack": STACK,
     "switch": SWITCH,
+    "host-engine": tuple(_programs_in("host", Target("at most", 1.05, Native.name))),
+    "neighbours": tuple(_neighbours()),
     "volumes": VOLUMES,
     "start-up": START,
     "idle": IDLE,

@@ -43,6 +43,12 @@ def ignoring(rule, more=""):
 
 
 FLAWED = [
+    ("dangerous-grant", 'engine: host\nsyscalls: {allow: ["@default", bpf]}'),
+    ("dangerous-grant", "engine: host\ncapabilities: [net_raw]"),
+    (
+        "fragile-hidden",
+        "engine: host\nfilesystem: [{path: /a, type: host, source: /srv/a, mode: rw}, {path: /a/b, type: hidden}]",
+    ),
     ("invalid-policy", "comand: [a]"),
     ("invalid-policy", 'network: {publish: ["1:1"]}'),
     ("invalid-policy", "lint: {ignore: [{rule: open-egress}]}"),

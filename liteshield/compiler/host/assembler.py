@@ -13,6 +13,7 @@ _IF_EQUAL, _IF_GREATER, _IF_AT_LEAST = 0x15, 0x25, 0x35
 _NUMBER, _ARCHITECTURE, _ARGUMENTS = 0, 4, 16
 _X86_64, _X32_BIT, _WORD = 0xC000003E, 0x40000000, 0xFFFFFFFF
 _KILL, _FAIL, _NOTIFY, _ALLOW = 0x80000000, 0x00050000, 0x7FC00000, 0x7FFF0000
+_EXECVE = 59
 _MAX_INSTRUCTIONS, _LONGEST_BRANCH = 4096, 255
 # Whether the test holds for an argument below the value, equal to it, and above it.
 _HOLDS = {
@@ -65,6 +66,9 @@ def _search(ranges: Sequence[tuple[int, _Code]]) -> _Code:
 
 
 def _block(rules: Sequence[CallRule]) -> _Code:
+    # The monitor lets the first execve that it sees go ahead, so that has to be the one that starts the workload.
+    if rules[0].number == _EXECVE and any(rule.verdict != "allowed" for rule in rules):
+        return _returning(_NOTIFY)
     code: _Code = ()
     for rule in reversed(rules):
         own = _returning({"allowed": _ALLOW, "absent": _FAIL | rule.error}.get(rule.verdict, _NOTIFY))

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from liteshield.compiler.bpf import compile_filter
 from liteshield.compiler.decisions import decide
 from liteshield.compiler.host.network import check_network, network_facts
 from liteshield.compiler.host.support import check_mounts
@@ -46,12 +47,14 @@ def with_host_filters(plan: Plan) -> Plan:
         for process, rules in host_catalogue().host_rules.items()
     ]
     guest = Filter(GUEST, (), plan.on_violation, table)
+    guest = guest._replace(rules=tuple(_reachable(guest)))
+    compile_filter(guest)  # So that `lint` too finds a table that is too long.
     supervisor = next(process for process in plan.filters if process.process == SUPERVISOR)
     return replace(
         plan,
         decisions=tuple(decision._replace(advisory="") for decision in plan.decisions),
         operations=(),
-        filters=(guest._replace(rules=tuple(_reachable(guest))), *trusted, supervisor),
+        filters=(guest, *trusted, supervisor),
     )
 
 

@@ -32,8 +32,9 @@ def missing_essential_syscall(subject: Subject) -> Iterator[Problem]:
 
 @rule("unserved-syscall", "warning", "A call is allowed by name, and the engine cannot serve it")
 def unserved_syscall(subject: Subject) -> Iterator[Problem]:
+    served = {decision.syscall.name: decision.syscall for decision in subject.plan.decisions}
     for entry, origin in subject.policy.allow.items():
-        call = catalogue().syscalls.get(entry if isinstance(entry, str) else entry.name)
+        call = served.get(entry if isinstance(entry, str) else entry.name)
         # Libraries expect a probe to fail.
         if call and call.support == "none" and not call.probe:
             outcome = "always refuses it" if call.kind == "blocked" else "answers it with ENOSYS"

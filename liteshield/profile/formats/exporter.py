@@ -11,4 +11,10 @@ def export_plan(plan: Plan, target: str) -> Conversion:
     """Raises `LiteShieldError`."""
     notes = Notes()
     notes.add("wider", "allowed calls reach the host kernel, without the engine's own checks of their arguments")
+    for name, origin in plan.capabilities:
+        notes.add("narrower", "capabilities are not exported", origin, [name])
+    for name, _, origin in plan.sysctls:
+        notes.add("skipped", "sysctls are not exported", origin, [name])
+    if plan.scheduling:
+        notes.add("wider", "`scheduling` is not exported", plan.scheduling.origin)
     return Conversion(_WRITERS[target](plan, notes), notes.listed())

@@ -23,12 +23,15 @@ class LiteShield:
     network_mode: str = "proxy"
     host_port: int = 0
     has_volume: bool = False
+    engine: str = "userspace"
+    futex_slots: int = 0
 
     name = "LiteShield"
 
     def describe(self) -> str:
         return (
-            "a bundle that extends base, on the userspace engine. Files are on a writable host "
+            f"a bundle that extends base, on the {self.engine} engine unless a row names another. "
+            "Files are on a writable host "
             "mount with the default consistency and access. Ports are published in proxy mode, "
             "and in the groups `stack` and `switch` in those modes, the first with the carrier."
         )
@@ -54,7 +57,12 @@ class LiteShield:
     @contextmanager
     def prepare(self, command: Sequence[str], *ports: int, udp: bool = False) -> Iterator[list[str]]:
         bundle = self.directory / "-".join(
-            [self.network_mode, "udp" if udp else "tcp", *map(str, (self.host_port, *ports))]
+            [
+                self.engine,
+                self.network_mode,
+                "udp" if udp else "tcp",
+                *map(str, (self.futex_slots, self.host_port, *ports)),
+            ]
             + ["volume"] * self.has_volume
         )
         policy = bundle.with_suffix(".yaml")
@@ -74,6 +82,8 @@ class LiteShield:
         policy: dict[str, object] = {
             "version": 1,
             "extends": ["base"],
+            "engine": self.engine,
+            "scheduling": {"futex_slots": self.futex_slots} if self.futex_slots else {},
             "environment": ENVIRONMENT,
             "filesystem": [{"path": root, "type": "host", "source": root, "mode": "rw"}, *[volume] * self.has_volume],
         }

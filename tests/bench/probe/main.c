@@ -132,6 +132,7 @@ int main(int argc, char **argv) {
         const struct operation *operation = find(file_operations, argv[2]);
         operation = operation ? operation : find(process_operations, argv[2]);
         operation = operation ? operation : find(socket_operations, argv[2]);
+        operation = operation ? operation : find(neighbour_operations, argv[2]);
         require(operation != NULL, "looking up the operation");
         subject_path = argv[3];
         crowd_size = strtoull(argv[4], NULL, 10);

@@ -19,6 +19,7 @@ struct operation {
 extern const struct operation file_operations[];
 extern const struct operation process_operations[];
 extern const struct operation socket_operations[];
+extern const struct operation neighbour_operations[];
 
 /* Takes clients on the loopback and waits for each to close, until standard input ends. */
 void accept_clients(const char *port);
