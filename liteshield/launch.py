@@ -53,7 +53,7 @@ def launch(
     """
     if not plan.command:
         raise LiteShieldError("there is no command to run", "give one after --, or set `command` in the policy")
-    descriptor = None if events is None else _open_events(events)
+    descriptor = None if events is None else open_events(events)
     encoded = encode_plan(plan, descriptor)
     launcher = str(resources.native("launcher"))
     if keep:
@@ -64,7 +64,7 @@ def launch(
         raise LiteShieldError(f"cannot start {launcher}: {error.strerror}", "run `liteshield doctor`") from error
 
 
-def _open_events(path: str) -> int:
+def open_events(path: str) -> int:
     try:
         return handover.open_events(path)
     except OSError as error:

@@ -37,7 +37,8 @@ sysctls: [net.core.somaxconn, net.ipv4., net.ipv6., net.unix., kernel.msg, kerne
 #   when      by position, values that other arguments must have for the guard to apply
 #   lifts     an entry of `allow` with `eq` on that argument admits its value
 #   unless    a capability that removes the guard
-#   needs     a fact of the plan without which it is left out: `lasting` is a writable host mount or an overlay
+#   needs     a fact of the plan without which it is left out: `lasting` is a writable host mount or an overlay,
+#             and `switch` the network mode
 #   error     what a kernel without the feature gives. The refusal is then reported, and is no violation
 #   probe     it is not reported either, and the error is ENOSYS by default
 guards:
@@ -116,6 +117,45 @@ guards:
     needs: lasting
     unless: fsetid
     probe: true
+  # With these, a socket of the host could be aimed elsewhere. `profile export --listener` writes them too.
+  - why: TCP Fast Open connects without a connect
+    calls: {sendto: 3, sendmsg: 2, sendmmsg: 3}
+    needs: switch
+    error: EOPNOTSUPP
+    mask: 0x20000000
+    one_of: [0]
+  - &steering
+    why: this socket option could steer a socket of the host, or is not known not to
+    calls: {setsockopt: 2}
+    when: {1: [0]} # IP, without OPTIONS, the IPsec policies and UNICAST_IF
+    needs: switch
+    error: ENOPROTOOPT
+    one_of: [1, 2, 3, 6, 7, 8, 10, 11, 12, 13, 15, 18, 19, 20, 21, 23, 24, 25, 26, 32, 33, 34, 35, 36, 37, 38, 39, 40, 41,
+             42, 43, 44, 45, 46, 47, 48, 49, 51]
+  - <<: *steering
+    when: {1: [41]} # IPv6, without ADDRFORM, the extension headers, flow labels, PKTINFO and UNICAST_IF
+    one_of: [2, 3, 4, 5, 7, 8, 11, 16, 17, 18, 19, 20, 21, 23, 24, 25, 26, 29, 31, 33, 36, 42, 43, 44, 45, 46, 47, 48, 49, 51,
+             53, 56, 58, 60, 62, 66, 67, 70, 72, 73, 74, 75, 77, 78]
+  - why: this socket option could steer a socket of the host
+    calls: {setsockopt: 2}
+    when: {1: [1]}
+    needs: switch
+    error: EPERM
+    none_of: [25, 62] # BINDTODEVICE, BINDTOIFINDEX
+  - why: a process that shares descriptors could change them under another's call
+    calls: {clone: 0}
+    needs: switch
+    mask: 0x10400 # THREAD, FILES
+    none_of: [0x400]
+  - why: no filter can see whether it shares descriptors
+    calls: {clone3: 0}
+    needs: switch
+    probe: true
+  - why: a second listener could let the calls through that the first one checks
+    calls: {seccomp: 1}
+    needs: switch
+    mask: 0x8
+    one_of: [0]
 
 # The calls whose paths the monitor looks at: those that `change` under `watch_files`, and all in an audit.
 # One that `opens` has the position of its flags.
@@ -130,7 +170,12 @@ watched:
     access, chdir, execve, execveat, faccessat, faccessat2, lstat, newfstatat, readlink, readlinkat, stat, statfs, statx,
   ]
 
-# As in syscalls.yaml. The supervisor's are there. The fact `watch` means that some call is watched.
+# As in syscalls.yaml. The supervisor's are there. The facts are:
+#   watch      some call is watched
+#   sockets    socket calls are notified, or one of the next holds
+#   relays     a published port, a way out, a door, or the next
+#   switch     the network mode; `fenced` is that in a sandbox, and `stand_ins` in a container
+#   container  the process is that of `liteshield switch`
 host_calls:
   core:
     epoll_wait: {why: Sleeps until a signal or a process's death}
@@ -144,11 +189,13 @@ host_calls:
       # TCGETS, TCSETS, TIOCGPGRP, TIOCGWINSZ, TIOCSWINSZ, FIONREAD, FIONBIO
     exit_group: {why: Ends the process}
   monitor:
-    epoll_wait: {why: Sleeps until a call is refused}
+    poll: {why: Sleeps until a call is notified or a socket is ready}
+    restart_syscall: {why: The kernel resumes that sleep with it after a stop}
+    epoll_wait: {why: Learns which are ready}
     epoll_ctl: {why: Stops watching what has ended}
     ioctl:
       why: Receives and answers notifications
-      args: {1: {one_of: [0xc0502100, 0xc0182101]}} # NOTIF_RECV, _SEND
+      args: {1: {one_of: [0xc0502100, 0xc0182101, 0x40082102]}} # NOTIF_RECV, _SEND, _ID_VALID
     openat: {why: "Opens the caller's name and ID in its root, a read-only procfs"}
     read: {why: Reads them}
     close: {why: Closes them}
@@ -159,6 +206,64 @@ host_calls:
       needs: watch
       why: Follows it in the workload's tree
     readlinkat: {needs: watch, why: Spells where it leads}
+    pidfd_open: {needs: sockets, why: Names a caller}
+    pidfd_getfd: {needs: sockets, why: Copies the socket of a call}
+    read_address: {call: process_vm_readv, needs: sockets, why: Copies its address}
+    getsockopt: {needs: sockets, why: Looks at a socket}
+    connect: {needs: sockets, why: "Learns a socket's state, and connects to a checked copy of an address"}
+    fcntl:
+      needs: sockets
+      why: Keeps a socket from blocking, and carries its flags over
+      args: {1: {one_of: [0, 3, 4, 10, 11, 15, 16]}} # DUPFD, and to get and set FL, SIG and OWN_EX
+    recvmsg: {needs: sockets, why: Takes datagrams}
+    sendmsg: {needs: sockets, why: Sends datagrams, args: {2: {one_of: [0]}}}
+    futex:
+      needs: sockets
+      why: Asks the threads in the other network namespaces for a socket
+      args: {1: {mask: 0xfffffe7f, one_of: [0, 1, 9]}}
+    clock_gettime: {needs: sockets, why: Deadlines where the vDSO has no clock}
+    socket:
+      needs: relays
+      why: TCP and UDP, in each of the three network namespaces
+      args: {0: {one_of: [2, 10]}, 1: {one_of: [0x801, 0x802]}, 2: {one_of: [0]}}
+    door_socket:
+      call: socket
+      needs: door
+      why: Connections to other doors
+      args: {0: {one_of: [1]}, 1: {one_of: [0x801]}, 2: {one_of: [0]}}
+    setsockopt: {needs: relays, why: "Sets its own sockets up, and carries options over"}
+    bind: {needs: relays, why: "Poses as a peer, and binds for the workload"}
+    listen: {needs: relays, why: Listens for the workload}
+    accept4: {needs: relays, why: Takes clients}
+    getsockname: {needs: relays, why: Learns a socket's port}
+    shutdown: {needs: relays, why: Passes on a half close}
+    hand_in:
+      call: ioctl
+      needs: switch
+      why: Puts a socket of the host in another's place
+      args: {1: {one_of: [0x40182103]}} # NOTIF_ADDFD
+    kcmp: {needs: switch, why: Finds a socket's duplicates and epoll sets, args: {2: {one_of: [0, 7]}}}
+    newfstatat: {needs: switch, why: Counts a caller's descriptors and threads}
+    dup3: {needs: switch, why: Registers a socket under the caller's number}
+    epoll_create1: {needs: switch, why: Learns whether a listener is still open}
+    getpeername: {needs: switch, why: Learns whether a socket is connected}
+    process_vm_writev: {needs: fenced, why: Answers getsockname and getpeername}
+    tune_listener:
+      call: ioctl
+      needs: container
+      why: Asks to be woken on the caller's CPU
+      args: {1: {one_of: [0x40082104]}} # NOTIF_SET_FLAGS
+    pwrite64: {needs: stand_ins, why: Answers getsockname and getpeername}
+    clone: {needs: stand_ins, why: Starts a child that makes a Unix socket's call, args: {0: {one_of: [0]}}}
+    wait4: {needs: stand_ins, why: Collects it}
+    fchdir: {needs: stand_ins, why: It takes the caller's directory}
+    chroot: {needs: stand_ins, why: It takes the caller's root}
+    umask: {needs: stand_ins, why: It takes the caller's mask}
+    setgroups: {needs: stand_ins, why: It takes the caller's groups}
+    setresgid: {needs: stand_ins, why: It takes the caller's group}
+    setresuid: {needs: stand_ins, why: It takes the caller's user}
+    capset: {needs: stand_ins, why: It gives up its capabilities}
+    close_range: {needs: stand_ins, why: It gives up its descriptors}
     exit_group: {why: Ends the process}
 
 # How many bits of each argument the kernel reads, if fewer than 64: `i` is 32 and `s` 16. A condition compares only

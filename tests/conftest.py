@@ -25,7 +25,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addoption(
         "--network-mode", choices=("proxy", "switch", "stack"), default="proxy", help="for bundles that say proxy"
     )
-    parser.addoption("--engine", choices=("kvm",), help="for sandboxes that name none")
+    parser.addoption("--engine", choices=("host", "kvm"), help="for sandboxes that name none")
 
 
 @pytest.fixture(scope="session")

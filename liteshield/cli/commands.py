@@ -8,6 +8,7 @@ import typer
 from liteshield.cli import changes, compose, profile, volume
 from liteshield.cli import review as review
 from liteshield.cli.lint import lint
+from liteshield.cli.switch import switch
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None, context_settings={"help_option_names": ["-h", "--help"]})
 app.add_typer(profile.app)
@@ -214,6 +215,7 @@ def _explain_composition(path: str, output_format: Format) -> None:
 
 
 app.command()(lint)
+app.command()(switch)
 
 
 @app.command()

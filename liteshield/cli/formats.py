@@ -1,5 +1,6 @@
 """`profile import` and `profile export`."""
 
+import os
 import sys
 from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated
@@ -60,6 +61,10 @@ def import_profile(
 def export_profile(
     policy: Annotated[str, typer.Argument(metavar="POLICY", help="A policy file, or a preset such as base.")],
     target: Annotated[Target, typer.Option("--to", help="The format.")],
+    listener: Annotated[
+        str | None,
+        typer.Option("--listener", metavar="SOCKET", help="With --to oci: where `liteshield switch` listens."),
+    ] = None,
     output: _Output = None,
 ) -> None:
     """Translate a policy into another tool's profile.
@@ -69,5 +74,8 @@ def export_profile(
     from liteshield import compile_policy, load_policy
     from liteshield.profile.formats.exporter import export_plan
 
+    if listener is not None and (target is not Target.OCI or not listener):
+        raise typer.BadParameter("it takes the path of a socket, and --to oci", param_hint="--listener")
     output = output_file(output, [policy])
-    _deliver(export_plan(compile_policy(load_policy(policy)), target), output)
+    path = None if listener is None else os.path.abspath(listener)
+    _deliver(export_plan(compile_policy(load_policy(policy)), target, path), output)

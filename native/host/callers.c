@@ -1,17 +1,14 @@
 #include "host/callers.h"
 
-#include "confine/descriptors.h"
+#include "host/switch/call.h"
 
 #include <fcntl.h>
 #include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/uio.h>
 #include <time.h>
 #include <unistd.h>
 
 enum {
-    STATUS_SIZE = 4096,
     PAUSE_NANOS = 20 * 1000,
     MAX_PAUSES = 2000,
 };
@@ -22,31 +19,17 @@ int caller_open(const struct seccomp_notif *call, const char *name, int flags) {
     return openat(AT_FDCWD, path, flags);
 }
 
-static void read_text(const struct seccomp_notif *call, const char *name, char *text, size_t size) {
-    AUTO_CLOSE int fd = caller_open(call, name, O_RDONLY);
-    ssize_t length = fd < 0 ? 0 : read(fd, text, size - 1);
-    text[length > 0 ? length : 0] = '\0';
-}
+static int listener;
 
-/* The call, the thread's name, and the process's ID as the guest knows it. */
-static struct request_header describe(const struct seccomp_notif *call) {
-    struct request_header caller = {.syscall = (uint32_t)call->data.nr};
-    char text[STATUS_SIZE];
-    read_text(call, "comm", text, sizeof text);
-    memcpy(caller.name, text, strnlen(text, sizeof caller.name + 1) - (*text != '\0'));
-
-    /* The line lists the ID in the monitor's namespace, and then in the guest's. */
-    read_text(call, "status", text, sizeof text);
-    char *field = strstr(text, "\nNStgid:");
-    if (field && strtoul(field + strlen("\nNStgid:"), &field, 10) > 0) {
-        caller.pid = (uint32_t)strtoul(field, NULL, 10);
-    }
-    return caller;
+void callers_setup(int seccomp_listener, int procfs) {
+    listener = seccomp_listener;
+    calls_setup(procfs);
 }
 
 void caller_report(const struct seccomp_notif *call, struct report_details details) {
     static bool is_stuck; /* as on a full pipe, which is no reason to slow every call down */
-    struct request_header caller = describe(call);
+    struct call waiting = call_from(listener, call);
+    struct request_header caller = call_describe(&waiting);
     details.guest = &caller;
     is_stuck &= shared->reports.printed != shared->reports.sent;
     report_send(&details);

@@ -9,6 +9,8 @@
 #include <limits.h>
 #include <linux/seccomp.h>
 
+void callers_setup(int seccomp_listener, int procfs);
+
 /* Sends a report in the caller's name, and gives the launcher a moment to print it. */
 void caller_report(const struct seccomp_notif *call, struct report_details details);
 

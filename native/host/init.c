@@ -37,7 +37,7 @@ enum init_event {
 };
 
 static void enter_network(void) {
-    if (plan->join.is_set) {
+    if (plan_shares_network(plan)) {
         AUTO_CLOSE int namespace = openat(plan->host.backstage_fd, BACKSTAGE_NETWORK, O_RDONLY);
         must(namespace < 0 ? -1 : setns(namespace, CLONE_NEWNET), "enter the workload's network");
         return;
@@ -183,10 +183,12 @@ void init_main(const struct host_setup *setup) {
     must(setsid(), "start the guest's session");
     streams_confine();
     enter_network();
-    if (plan_uses_host_network(plan)) {
-        network_prepare_guest(setup->socket);
-    }
+    int network = plan_uses_host_network(plan) ? network_open_namespace() : -1;
     enter_files();
+    if (network >= 0) {
+        send_descriptor(setup->socket, network); /* only now, when its sysctls are set */
+        close(network);
+    }
     wait_for_monitor(setup->socket);
     become_private_process("liteshield-core");
 

@@ -4,6 +4,7 @@
 #include "confine/fail.h"
 #include "confine/privileges.h"
 #include "host/places.h"
+#include "host/switch/switch.h"
 #include "services/service.h"
 
 #include <errno.h>
@@ -21,7 +22,10 @@
 enum {
     ABI_NEEDED = 2,
     ABI_WITH_TRUNCATE = 3,
+    ABI_WITH_TCP = 4,
     ABI_WITH_UNIX_SOCKETS = 9,
+
+    ACCESS_TCP = 3, /* to bind and to connect */
 
     ACCESS_TRUNCATE = 1 << 14,
     ACCESS_UNIX_SOCKETS = 1 << 16,
@@ -61,6 +65,11 @@ void landlock_prepare(void) {
     if (abi < ABI_NEEDED) {
         fail("add landlock to the kernel's lsm= parameter, or use the userspace engine",
              "the host engine needs Landlock, which this kernel lacks or has turned off");
+    }
+    if (abi < ABI_WITH_TCP && plan_switches_sockets(plan)) {
+        fail("set network.mode to proxy, or use Linux 6.7 or later",
+             "in the host engine, network mode switch needs Landlock's rules for TCP (%s)",
+             plan->network_origin);
     }
     handled = (ACCESS_ALL & ~(abi < ABI_WITH_TRUNCATE ? ACCESS_TRUNCATE : 0)) |
               (abi < ABI_WITH_UNIX_SOCKETS ? 0 : ACCESS_UNIX_SOCKETS);
@@ -140,7 +149,11 @@ static void withhold_sockets_without_landlock(void) {
 }
 
 void landlock_confine(void) {
-    struct landlock_ruleset_attr attributes = {.handled_access_fs = handled};
+    /* Where it is handed the host's sockets, only the monitor binds and connects TCP for it. */
+    struct {
+        uint64_t files;
+        uint64_t network;
+    } attributes = {handled, plan_switches_sockets(plan) ? ACCESS_TCP : 0};
     AUTO_CLOSE int ruleset =
         (int)must(syscall(SYS_landlock_create_ruleset, &attributes, sizeof attributes, 0),
                   "create a Landlock ruleset");

@@ -15,6 +15,7 @@
 #include "services/outcome.h"
 
 #include <linux/capability.h>
+#include <poll.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/ioctl.h>
@@ -133,7 +134,7 @@ static void decide(const struct seccomp_notif *call) {
             }
             return;
         case CALL_SOCKET:
-            network_take_call(call);
+            switch_take_call(listener, call);
             return;
         case CALL_WATCHED:
             watch_paths(call);
@@ -147,35 +148,52 @@ static void decide(const struct seccomp_notif *call) {
     answer(call, ENOSYS);
 }
 
-static void take_call(uint32_t events) {
+static void take_call(void) {
     struct seccomp_notif call = {0};
-    if (!(events & EPOLLIN)) { /* Its last process is gone. */
-        events_control(EPOLL_CTL_DEL, listener, 0, (struct event_tag){0});
-    } else if (ioctl(listener, SECCOMP_IOCTL_NOTIF_RECV, &call) < 0) {
+    if (ioctl(listener, SECCOMP_IOCTL_NOTIF_RECV, &call) < 0) {
         return; /* The caller was interrupted. */
-    } else if (starts_workload(&call)) {
+    }
+    if (starts_workload(&call)) {
         answer(&call, 0);
     } else {
         decide(&call);
     }
 }
 
+/* Returns whether the workload has ended meanwhile. */
+static bool take_events(int alive_fd) {
+    struct epoll_event events[EVENT_BATCH];
+    int count = epoll_wait(event_set, events, EVENT_BATCH, 0);
+    bool has_ended = false;
+    for (int i = 0; i < count; i++) {
+        struct event_tag tag = event_tag_of(&events[i]);
+        if (tag.source == MONITOR_EVENT_WORKLOAD_ENDED) {
+            events_control(EPOLL_CTL_DEL, alive_fd, 0, tag);
+            has_ended = true;
+        } else {
+            switch_handle_event(tag, events[i].events);
+        }
+    }
+    return has_ended;
+}
+
+/* Only poll, and not epoll, lets the kernel run the monitor on the caller's CPU. */
 static _Noreturn void serve(int alive_fd) {
     bool has_network = plan_uses_host_network(plan);
-    for (bool has_ended = false; !has_ended || (has_network && !network_has_drained());) {
-        struct epoll_event events[EVENT_BATCH];
-        int count =
-            epoll_wait(event_set, events, EVENT_BATCH, has_network ? network_timeout() : -1);
-        for (int i = 0; i < count; i++) {
-            struct event_tag tag = event_tag_of(&events[i]);
-            if (tag.source == MONITOR_EVENT_CALL) {
-                take_call(events[i].events);
-            } else if (tag.source == MONITOR_EVENT_WORKLOAD_ENDED) {
-                events_control(EPOLL_CTL_DEL, alive_fd, 0, tag);
-                has_ended = true;
-            } else {
-                network_handle_event(tag, events[i].events);
-            }
+    struct pollfd sources[] = {{.fd = listener, .events = POLLIN},
+                               {.fd = event_set, .events = POLLIN}};
+    for (bool has_ended = false; !has_ended || (has_network && !switch_has_drained());) {
+        if (poll(sources, sizeof sources / sizeof *sources, has_network ? switch_serve() : -1) <=
+            0) {
+            continue;
+        }
+        if (sources[0].revents & POLLHUP) {
+            sources[0].fd = -1; /* Its last process is gone. */
+        } else if (sources[0].revents & POLLIN) {
+            take_call();
+        }
+        if (sources[1].revents) {
+            has_ended |= take_events(alive_fd);
         }
     }
     _exit(0);
@@ -183,12 +201,10 @@ static _Noreturn void serve(int alive_fd) {
 
 /* These count only over the sandbox's own processes and the files that they can reach. */
 static uint64_t kept_capabilities(void) {
-    uint64_t kept = 0;
+    uint64_t kept = plan_uses_host_network(plan) ? switch_capabilities() : 0;
     for (size_t i = 0; i < plan->host.rule_count; i++) {
         if (plan->host.rules[i].verdict == CALL_WATCHED) {
             kept |= 1U << CAP_SYS_PTRACE | 1U << CAP_DAC_READ_SEARCH;
-        } else if (plan->host.rules[i].verdict == CALL_SOCKET) {
-            kept |= 1U << CAP_SYS_PTRACE;
         }
     }
     return kept;
@@ -205,18 +221,21 @@ static void keep_own_descriptors(const struct host_setup *setup) {
     const int own[] = {STDERR_FILENO, report_fd, event_set, setup->socket, setup->alive_fd};
     int kept[MAX_KEPT_DESCRIPTORS];
     int *end = mempcpy(kept, own, sizeof own);
-    end = plan_uses_host_network(plan) ? network_list_descriptors(end) : end;
+    end = network_list_descriptors(&setup->sandbox->net, end);
     keep_only_descriptors(kept, (size_t)(end - kept));
 }
 
 void monitor_main(const struct host_setup *setup) {
     events_create();
     index_rules();
-    if (plan_uses_host_network(plan)) {
-        network_start(&setup->sandbox->net, setup->socket);
-    }
-    enter_root(procfs_make_for_monitor());
     keep_own_descriptors(setup);
+    int procfs = procfs_make_for_monitor();
+    int doors = network_open_doors();
+    if (plan_uses_host_network(plan)) {
+        network_start(&setup->sandbox->net, setup->socket, procfs);
+    }
+    enter_root(procfs);
+    network_enter_doors(doors);
     become_private_process("liteshield-mon");
     drop_capabilities(kept_capabilities());
     if (write(setup->socket, "", 1) < 0) {
@@ -225,13 +244,10 @@ void monitor_main(const struct host_setup *setup) {
 
     listener = receive_descriptor(setup->socket);
     core_socket = setup->socket;
+    callers_setup(listener, procfs);
     ioctl(listener, NOTIF_SET_FLAGS, NOTIF_SYNC_WAKE_UP); /* Without it, answers are slower. */
-    events_must_watch(listener, EPOLLIN, (struct event_tag){.source = MONITOR_EVENT_CALL});
     events_must_watch(setup->alive_fd, EPOLLIN,
                       (struct event_tag){.source = MONITOR_EVENT_WORKLOAD_ENDED});
-    if (plan_uses_host_network(plan)) {
-        network_attach(listener);
-    }
     install_filter(&plan->filters[ROLE_MONITOR]);
     serve(setup->alive_fd);
 }

@@ -1,47 +1,47 @@
-/* The compiler refuses outside networking in the host engine, so only a damaged plan gets here. */
 #include "host/network.h"
 
+#include "confine/descriptors.h"
 #include "confine/fail.h"
+#include "services/net/root.h"
 
-static _Noreturn void refuse(void) {
-    fail("compile the bundle again", "the host engine has no outside network");
+#include <fcntl.h>
+#include <unistd.h>
+
+bool plan_uses_host_network(const struct plan *source) {
+    for (size_t i = 0; i < source->host.rule_count; i++) {
+        if (source->host.rules[i].verdict == CALL_SOCKET) {
+            return true;
+        }
+    }
+    return source->port_count > 0 || plan_has_egress(source) || source->door.name;
 }
 
-void network_prepare_guest(int monitor_socket) {
-    (void)monitor_socket;
-    refuse();
+int network_open_namespace(void) {
+    return (int)must(open("/proc/self/ns/net", O_RDONLY), "open the workload's network namespace");
 }
 
-void network_start(const struct net_setup *setup, int core_socket) {
-    (void)setup;
-    (void)core_socket;
-    refuse();
+void network_start(const struct net_setup *setup, int core_socket, int procfs) {
+    AUTO_CLOSE int namespace = receive_descriptor(core_socket);
+    switch_prepare(&(struct switch_setup){.network_fd = namespace,
+                                          .procfs = procfs,
+                                          .net = setup,
+                                          .is_fenced = true,
+                                          .shares_network = plan_shares_network(plan)});
 }
 
-void network_attach(int listener) {
-    (void)listener;
-    refuse();
+int *network_list_descriptors(const struct net_setup *setup, int *list) {
+    *list++ = setup->door_fd;
+    return mempcpy(list, setup->listeners, plan->port_count * sizeof *list);
 }
 
-void network_take_call(const struct seccomp_notif *call) {
-    (void)call;
-    refuse();
+int network_open_doors(void) {
+    return plan_dials_doors(plan) ? net_copy_tree(plan->door.directory) : -1;
 }
 
-void network_handle_event(struct event_tag tag, uint32_t events) {
-    (void)tag;
-    (void)events;
-    refuse();
-}
-
-int network_timeout(void) {
-    refuse();
-}
-
-bool network_has_drained(void) {
-    refuse();
-}
-
-int *network_list_descriptors(int *list) {
-    return list;
+/* The monitor's root is a procfs, in which nothing can be attached. */
+void network_enter_doors(int doors) {
+    if (doors >= 0) {
+        must(fchdir(doors), "enter the doors' directory");
+        doors_directory = ".";
+    }
 }

@@ -4,6 +4,7 @@
 #include "confine/fail.h"
 #include "confine/namespaces.h"
 #include "host/engine.h"
+#include "host/switch/container.h"
 #include "launcher/cgroups.h"
 #include "launcher/ending.h"
 #include "launcher/scheduling.h"
@@ -46,6 +47,9 @@ static char **read_plan(int directory, int argc, char **argv, struct plan *loade
     if (takes_options && argc >= 3 && strcmp(argv[1], "--check-volume") == 0) {
         sigprocmask(SIG_SETMASK, &(sigset_t){0}, NULL);
         volumes_check_main(argv[2], argc > 3 && strcmp(argv[3], "--repair") == 0);
+    }
+    if (takes_options && argc == 5 && strcmp(argv[1], "--switch") == 0) {
+        container_main(argv + 2);
     }
     if (takes_options && argc == 3 && strcmp(argv[1], "--plan-fd") == 0) {
         fd = (int)strtol(argv[2], NULL, 10);

@@ -4,22 +4,45 @@ from collections.abc import Mapping, Sequence
 
 from liteshield.compiler.plan import CallRule, Plan
 from liteshield.errors import LiteShieldError
+from liteshield.policy.catalogue import catalogue
+
+SWITCHED_CALLS = ("connect", "bind", "listen", "getsockname", "getpeername")
+LISTENER_METADATA = "liteshield-switch/1"
+"""By which `liteshield switch` knows a profile that notifies those calls and has the guards of the fact `switch`."""
 
 
 def check_network(plan: Plan) -> None:
     if plan.network_mode == "stack":
         message = "the host engine has no network stack but the kernel's"
         raise LiteShieldError(message, "set engine: userspace, or another network.mode", plan.network_origin)
-    for entry, origin in (*plan.publish, *plan.egress):
-        raise LiteShieldError(f"the host engine has no outside network for {entry}", "set engine: userspace", origin)
 
 
 def network_facts(plan: Plan) -> set[str]:
-    """Those that the `needs` of a guard or of a host call can name."""
-    return {"door"} if plan.door else set()
+    """Those that the `needs` of a guard or of a host call can name. The catalogue describes them."""
+    crosses = bool(plan.publish or plan.egress or plan.audit or plan.door)
+    notified = _notified_calls(plan)
+    facts = {
+        "sockets": crosses or any(each.syscall.name in notified and not each.refusal for each in plan.decisions),
+        "relays": crosses or plan.network_mode == "switch",
+        "switch": plan.network_mode == "switch",
+        "fenced": plan.network_mode == "switch",
+        "door": plan.door,
+    }
+    return {fact for fact, holds in facts.items() if holds}
+
+
+def container_facts(plan: Plan) -> set[str]:
+    """Those of the process that serves a container in the monitor's place."""
+    return {"sockets", "relays", "container", *(["switch", "stand_ins"] if plan.network_mode == "switch" else [])}
 
 
 def socket_rules(plan: Plan) -> Mapping[str, Sequence[CallRule]]:
     """By syscall, the rules that send a call to the monitor once the policy has let it pass."""
-    del plan
-    return {}
+    return {name: [CallRule(catalogue().syscalls[name].number, "socket")] for name in _notified_calls(plan)}
+
+
+def _notified_calls(plan: Plan) -> Sequence[str]:
+    if plan.network_mode == "switch":
+        return SWITCHED_CALLS
+    waits_for_listeners = plan.publish or (plan.door and plan.door.joins)
+    return ("connect", "bind", *(["listen"] if waits_for_listeners else []))

@@ -1,6 +1,6 @@
 """What the host engine makes of a policy's syscalls, and the filters of its processes."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 
 from liteshield.compiler.bpf import compile_filter
@@ -42,10 +42,7 @@ def with_host_filters(plan: Plan) -> Plan:
     check_network(plan)
     table = syscall_table(plan)
     facts = network_facts(plan) | ({"watch"} if any(rule.verdict == "watched" for rule in table) else set())
-    trusted = [
-        Filter(process, tuple(rule for rule in rules.values() if rule.needs is None or rule.needs in facts), "kill")
-        for process, rules in host_catalogue().host_rules.items()
-    ]
+    trusted = [trusted_filter(process, facts) for process in host_catalogue().host_rules]
     guest = Filter(GUEST, (), plan.on_violation, table)
     guest = guest._replace(rules=tuple(_reachable(guest)))
     compile_filter(guest)  # So that `lint` too finds a table that is too long.
@@ -56,6 +53,11 @@ def with_host_filters(plan: Plan) -> Plan:
         operations=(),
         filters=(guest, *trusted, supervisor),
     )
+
+
+def trusted_filter(process: str, facts: Collection[str]) -> Filter:
+    rules = host_catalogue().host_rules[process].values()
+    return Filter(process, tuple(rule for rule in rules if rule.needs is None or rule.needs in facts), "kill")
 
 
 def _reachable(guest: Filter) -> Iterator[HostRule]:

@@ -1,14 +1,14 @@
 """Translates a plan into another tool's format."""
 
 from liteshield.compiler.plan import Plan
-from liteshield.profile.formats import oci, spo, systemd_export
+from liteshield.profile.formats import oci, oci_listener, spo, systemd_export
 from liteshield.profile.formats.notes import Conversion, Notes
 
 _WRITERS = {"oci": oci.write, "spo": spo.write, "systemd": systemd_export.write}
 
 
-def export_plan(plan: Plan, target: str) -> Conversion:
-    """Raises `LiteShieldError`."""
+def export_plan(plan: Plan, target: str, listener: str | None = None) -> Conversion:
+    """`listener` is the socket of a `liteshield switch`, for the target "oci". Raises `LiteShieldError`."""
     notes = Notes()
     notes.add("wider", "allowed calls reach the host kernel, without the engine's own checks of their arguments")
     for name, origin in plan.capabilities:
@@ -17,4 +17,5 @@ def export_plan(plan: Plan, target: str) -> Conversion:
         notes.add("skipped", "sysctls are not exported", origin, [name])
     if plan.scheduling:
         notes.add("wider", "`scheduling` is not exported", plan.scheduling.origin)
-    return Conversion(_WRITERS[target](plan, notes), notes.listed())
+    text = _WRITERS[target](plan, notes) if listener is None else oci_listener.write(plan, notes, listener)
+    return Conversion(text, notes.listed())

@@ -1,9 +1,10 @@
 """Seccomp JSON: the OCI runtime specification's, and what Docker and Podman add to it."""
 
 import errno
+import itertools
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal
 
 from liteshield.compiler.plan import Decision, Plan
@@ -176,13 +177,15 @@ def write(plan: Plan, notes: Notes) -> str:
     return json.dumps(profile_of(plan, notes), indent=2) + "\n"
 
 
-def profile_of(plan: Plan, notes: Notes) -> dict[str, Any]:
-    notes.add("wider", "a seccomp profile holds syscalls only; give the container its mounts and network")
+def profile_of(plan: Plan, notes: Notes, guarded: Mapping[str, Sequence[Rule]] | None = None) -> dict[str, Any]:
+    """`guarded` has the only arguments that some calls may take, for a container that a listener serves."""
+    lacking = "mounts" if guarded else "mounts and network"
+    notes.add("wider", f"a seccomp profile holds syscalls only; give the container its {lacking}")
     for limit in plan.limits:
         notes.add("wider", "a seccomp profile holds no limits", limit.origin, [limit.name])
     for secret in plan.secrets:
         notes.add("narrower", "a seccomp profile holds no secrets", secret.origin, [secret.name])
-    rules = {decision.syscall.name: _exported_rules(decision, notes) for decision in plan.decisions}
+    rules = {decision.syscall.name: _exported_rules(decision, notes, guarded or {}) for decision in plan.decisions}
     if () not in rules["execve"]:
         notes.add("wider", "execve is allowed, because the runtime starts the command under the filter")
         rules["execve"] = [()]
@@ -207,11 +210,12 @@ def stated_rules(decision: Decision, effect: Literal["allow", "block"]) -> list[
     return [tuple(Check(c.index, c.op, c.value, c.mask) for c in entry.args) for entry in entries]
 
 
-def _exported_rules(decision: Decision, notes: Notes) -> list[Rule]:
+def _exported_rules(decision: Decision, notes: Notes, guarded: Mapping[str, Sequence[Rule]]) -> list[Rule]:
     if decision.refusal:
         return []
+    pairs = itertools.product(stated_rules(decision, "allow") or [()], guarded.get(decision.syscall.name, [()]))
     try:
-        return seccomp_rules(stated_rules(decision, "allow") or [()], stated_rules(decision, "block"))
+        return seccomp_rules([(*stated, *guard) for stated, guard in pairs], stated_rules(decision, "block"))
     except TooManyRulesError:
         origin = decision.conditions[0].origin
         notes.add("narrower", "refused, as the conditions need too many rules", origin, [decision.syscall.name])

@@ -69,7 +69,7 @@ void door_answer(int connection, int error) {
 
 int door_dial(const char *name, struct door_request request, uint32_t index) {
     char path[sizeof DOORS_DIRECTORY + DOOR_NAME_SIZE];
-    (void)snprintf(path, sizeof path, DOORS_DIRECTORY "/%s", name);
+    (void)snprintf(path, sizeof path, "%s/%s", doors_directory, name);
     int connection = backend_connect_local(path, index);
     if (connection < 0) {
         /* The other sandbox is yet to start, or has more clients than it can queue. */

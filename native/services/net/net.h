@@ -202,6 +202,9 @@ int wire_serve(void);
 /* Returns false if the wire is full. */
 bool wire_send_to_guest(const struct packet *packet, const void *payload);
 
+/* If set, it gets those packets instead: the workload has real sockets, and so no wire. */
+extern bool (*wire_substitute)(const struct packet *packet, const void *payload);
+
 /* The keeper is woken once, at the end of the turn. */
 void wire_alert_keeper(void);
 void wire_wake_guest(void);

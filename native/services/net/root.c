@@ -14,8 +14,10 @@
 #include <sys/mount.h>
 #include <unistd.h>
 
+const char *doors_directory = DOORS_DIRECTORY;
+
 /* A read-only mount still lets sockets be connected to. No link in it leads anywhere. */
-static int copy_tree(const char *source) {
+int net_copy_tree(const char *source) {
     const char *pinned = plan_pinned_path(plan, source);
     AUTO_CLOSE int place = pinned ? open_without_links(pinned, O_PATH) : open(source, O_PATH);
     int tree =
@@ -40,14 +42,14 @@ static void attach(int tree, const char *name) {
 }
 
 void net_enter_root(void) {
-    int doors = plan->door.name ? copy_tree(plan->door.directory) : -1;
+    int doors = plan->door.name ? net_copy_tree(plan->door.directory) : -1;
     int *trees = must_allocate(plan->mount_count, sizeof *trees);
     unsigned count = 0;
     for (const struct plan_mount *mount = plan->mounts; mount < plan->mounts + plan->mount_count;
          mount++) {
         /* A source that is missing is skipped, or else fs says why the sandbox cannot start. */
         if (mount->sockets) {
-            trees[count++] = access(mount->data, F_OK) == 0 ? copy_tree(mount->data) : -1;
+            trees[count++] = access(mount->data, F_OK) == 0 ? net_copy_tree(mount->data) : -1;
         }
     }
     AUTO_CLOSE int root = make_tmpfs("0755", 0);

@@ -3,5 +3,11 @@
 
 #define DOORS_DIRECTORY "/doors"
 
+/* Where this process finds the doors. It is never longer than the default above. */
+extern const char *doors_directory;
+
+/* A detached mount in which sockets can be connected to, and no more. */
+int net_copy_tree(const char *source);
+
 /* For set-up, in a mount namespace of net's own. */
 void net_enter_root(void);

@@ -7,6 +7,8 @@ enum {
 
 static bool keeper_has_news;
 
+bool (*wire_substitute)(const struct packet *packet, const void *payload);
+
 void wire_setup(void) {
     atomic_store(&endpoint_at(WIRE_NET_ENDPOINT)->watchers[0], WATCHER_NET);
 }
@@ -17,6 +19,9 @@ struct span wire_buffer(void) {
 }
 
 bool wire_send_to_guest(const struct packet *packet, const void *payload) {
+    if (wire_substitute) {
+        return wire_substitute(packet, payload);
+    }
     bool fits = ring_copy_in(WIRE_GUEST_ENDPOINT, 0, packet, sizeof *packet) &&
                 ring_copy_in(WIRE_GUEST_ENDPOINT, sizeof *packet, payload, packet->size);
     if (fits) {

@@ -6,6 +6,7 @@ Every address below is on this namespace's loopback. Each TCP port greets a clie
 and echoes. Each UDP port answers with that address. The name server appends each question to ./questions.
 """
 
+import contextlib
 import ipaddress
 import socket
 import struct
@@ -54,7 +55,7 @@ def serve_names(server: socket.socket) -> None:
 
 
 def greet_and_echo(client: socket.socket) -> None:
-    with client:
+    with client, contextlib.suppress(ConnectionError):
         client.sendall(f"{client.getsockname()[0].removeprefix('::ffff:')}\n".encode())
         while data := client.recv(65536):
             client.sendall(data)

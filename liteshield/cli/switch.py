@@ -1,0 +1,39 @@
+"""`liteshield switch`."""
+
+import signal
+import sys
+from contextlib import closing, suppress
+from typing import Annotated
+
+import typer
+
+
+def switch(
+    policies: Annotated[
+        list[str], typer.Option("--policy", "-p", metavar="POLICY", help="Whose network to serve. Later ones win.")
+    ],
+    path: Annotated[str, typer.Option("--socket", metavar="PATH", help="Where runtimes connect: the listenerPath.")],
+    audit: Annotated[bool, typer.Option("--audit", help="Let egress go ahead, and report it.")] = False,
+    events: Annotated[
+        str | None, typer.Option("--events", metavar="FILE", help="Append each denial to FILE as a line of JSON.")
+    ] = None,
+) -> None:
+    """Give rootless containers a policy's network, until interrupted.
+
+    Start them with no network, and with the profile that `profile export --to oci --listener PATH` writes.
+    """
+    from liteshield.containers import Switch, container_plan, listening_at
+    from liteshield.launch import open_events
+    from liteshield.policy.loader import load_policy
+
+    def tell(message: str) -> None:
+        print(message, file=sys.stderr, flush=True)
+
+    plan = container_plan(load_policy(*policies), audit)
+    descriptor = None if events is None else open_events(events)
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, signal.default_int_handler)
+    with suppress(KeyboardInterrupt), listening_at(path) as server, closing(Switch(plan, descriptor, tell)) as own:
+        tell(f"liteshield: listening at {path}, with network mode {plan.network_mode}")
+        own.serve(server)

@@ -1,0 +1,170 @@
+/* Sets the parts up, and takes each call and event to the right one. */
+#include "host/switch/parts.h"
+
+#include "confine/descriptors.h"
+#include "confine/fail.h"
+
+#include <errno.h>
+#include <linux/capability.h>
+#include <sys/syscall.h>
+
+enum {
+    DRAIN_PATIENCE_MILLIS = 5000, /* for clients that have stopped reading */
+    DRAIN_CHECK_MILLIS = 100,
+};
+
+bool hands_in_sockets;
+bool workload_is_fenced;
+bool shares_network;
+
+static int64_t drain_ends; /* 0 while the workload runs */
+
+void switch_prepare(const struct switch_setup *setup) {
+    hands_in_sockets = plan_switches_sockets(plan);
+    workload_is_fenced = setup->is_fenced;
+    shares_network = setup->shares_network;
+    bool with_gateway = !shares_network && (plan->port_count > 0 || plan_has_egress(plan));
+    calls_setup(setup->procfs);
+    places_setup(setup->network_fd, with_gateway);
+    bool with_v6 = with_gateway && gateway_setup(setup->network_fd);
+    relays_reserve();
+    inward_setup(setup->net);
+    if (!shares_network) {
+        datagrams_setup(setup->net, with_gateway, with_v6);
+    }
+    if (hands_in_sockets) {
+        options_setup();
+        swap_setup();
+    }
+    if (hands_in_sockets && !workload_is_fenced) {
+        stand_ins_setup(setup->procfs);
+    }
+    places_drop_capabilities();
+}
+
+uint64_t switch_capabilities(void) {
+    uint64_t kept = 1U << CAP_SYS_PTRACE | 1U << CAP_NET_BIND_SERVICE;
+    if (hands_in_sockets && !workload_is_fenced) {
+        kept |= 1U << CAP_DAC_OVERRIDE | 1U << CAP_SYS_CHROOT | 1U << CAP_SETUID | 1U << CAP_SETGID;
+    }
+    return kept;
+}
+
+static int read_address(const struct call *call, struct guest_address *address) {
+    *address = (struct guest_address){.size = (socklen_t)call->guest.args[2]};
+    if (address->size > sizeof address->storage) {
+        return -EINVAL;
+    }
+    return call_read(call, call->guest.args[1], &address->storage, address->size);
+}
+
+static int describe_socket(int fd, struct guest_socket *socket) {
+    *socket = (struct guest_socket){.fd = fd, .family = socket_get(fd, SOL_SOCKET, SO_DOMAIN)};
+    if (socket->family < 0) {
+        return socket->family;
+    }
+    socket->place = socket_place(fd);
+    if (!family_is_inet(socket->family)) {
+        return 0;
+    }
+    int protocol = socket_get(fd, SOL_SOCKET, SO_PROTOCOL);
+    int type = socket_get(fd, SOL_SOCKET, SO_TYPE);
+    if (type == SOCK_STREAM && (protocol == IPPROTO_TCP || protocol == IPPROTO_MPTCP)) {
+        socket->protocol = IPPROTO_TCP;
+    } else if (type == SOCK_DGRAM) {
+        socket->protocol = protocol;
+    }
+    return 0;
+}
+
+static long take_call(const struct call *call) {
+    AUTO_CLOSE int fd = call_copy_descriptor(call, call_descriptor(call));
+    struct guest_socket socket;
+    int error = fd < 0 ? fd : describe_socket(fd, &socket);
+    if (error) {
+        return error;
+    }
+    struct guest_address address;
+    switch (call->guest.nr) {
+    case SYS_connect:
+        error = read_address(call, &address);
+        return error ? error : take_connect(call, &socket, &address);
+    case SYS_bind:
+        error = read_address(call, &address);
+        return error ? error : take_bind(call, &socket, &address);
+    case SYS_listen:
+        return take_listen(call, &socket);
+    case SYS_getsockname:
+    case SYS_getpeername:
+        return take_name_query(call, &socket);
+    default:
+        return -ENOSYS;
+    }
+}
+
+void switch_take_call(int listener, const struct seccomp_notif *notification) {
+    struct call call = call_from(listener, notification);
+    /* A caller without an ID is outside our PID namespace. */
+    call_answer(&call, call.thread > 0 ? take_call(&call) : -ESRCH);
+}
+
+void switch_handle_event(struct event_tag tag, uint32_t events) {
+    switch (tag.source) {
+    case NET_EVENT_CONNECTION:
+        relay_take_events(tag.index, events);
+        break;
+    case NET_EVENT_CLIENT:
+        inward_handle_client(tag.index);
+        break;
+    case NET_EVENT_DOOR_CLIENT:
+        inward_handle_door_client();
+        break;
+    case NET_EVENT_NAME_SERVER:
+        resolver_handle_reply(tag.index);
+        break;
+    case NET_EVENT_FLOW:
+        flow_handle_reply(tag.index);
+        break;
+    case NET_EVENT_DATAGRAM:
+        datagram_port_handle_client(tag.index);
+        break;
+    case SWITCH_EVENT_AWAITED:
+        waits_handle_event(tag.index);
+        break;
+    case SWITCH_EVENT_PRIVATE_CLIENT:
+        listeners_handle_client(tag.index);
+        break;
+    case SWITCH_EVENT_GATEWAY:
+        datagrams_handle_gateway(tag.index);
+        break;
+    case SWITCH_EVENT_QUERY:
+        datagrams_handle_query(tag.index);
+        break;
+    case SWITCH_EVENT_LOCAL_CLIENT:
+        local_client_handle_reply(tag.index);
+        break;
+    default:
+        break;
+    }
+}
+
+int switch_serve(void) {
+    int timeout = sooner(inward_serve(), outward_serve());
+    timeout = sooner(timeout, sooner(waits_serve(), resolver_serve()));
+    return drain_ends ? sooner(timeout, DRAIN_CHECK_MILLIS) : timeout;
+}
+
+bool switch_has_drained(void) {
+    static uint64_t sent;
+    if (!drain_ends) {
+        inward_close();
+        outward_abandon();
+        datagrams_finish();
+        relays_end_workload();
+    }
+    if (!drain_ends || relays_bytes_sent() != sent) {
+        sent = relays_bytes_sent();
+        drain_ends = now_millis() + DRAIN_PATIENCE_MILLIS;
+    }
+    return relays_count() == 0 || now_millis() >= drain_ends;
+}
