@@ -320,7 +320,8 @@ struct cached_name {
     uint8_t detail;
     _Atomic uint8_t granted; /* R_OK and X_OK, once fs has allowed them */
     _Atomic bool has_run;
-    _Atomic uint16_t kept; /* see files/kept.h */
+    _Atomic uint16_t kept; /* see files/kept.h, for the next too */
+    uint8_t opens;
     struct file_status status;
     char path[];
 };

@@ -5,6 +5,10 @@
 
 #include "stubs.h"
 
+enum {
+    OPENS_BEFORE_KEEPING = 64
+};
+
 static long open_again(uint32_t handle, const struct description *description) {
     request_buffer()[0] = '\0';
     return fs_open(handle, O_RDONLY, 0, index_of(description), 0, 0);
@@ -34,6 +38,13 @@ void kept_consider(struct description *description) {
         name->kept = description->kept = (uint16_t)++tables()->kept_count;
     }
     tables_unlock();
+}
+
+/* Half of the room is left for programs and libraries. Threads may race on the count. */
+void kept_note_open(struct description *description, struct cached_name *name) {
+    if (++name->opens == OPENS_BEFORE_KEEPING && tables()->kept_count < MAX_KEPT_FILES / 2) {
+        kept_consider(description);
+    }
 }
 
 static void set_borrowing(struct description *description, bool borrows) {

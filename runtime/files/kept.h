@@ -2,8 +2,8 @@
  * Programs and libraries that the sandbox keeps open, so that starting one again asks nothing of
  * fs.
  *
- * A file qualifies once it has been mapped, if its name is cached. The tables then hold a
- * description of it for good. Later descriptions borrow that one's handle. A process that is handed
+ * A file with a cached name qualifies once it has been mapped, or opened often, as a server does with
+ * its pages. The tables then hold a description of it for good. Later descriptions borrow that one's handle. A process that is handed
  * the host's descriptor never closes it, so its children, and the programs that they execute,
  * inherit it.
  */
@@ -13,6 +13,7 @@
 
 /* Keeps the file if it qualifies and there is room. */
 void kept_consider(struct description *description);
+void kept_note_open(struct description *description, struct cached_name *name);
 /* A held description of a kept file, or NULL. */
 struct description *kept_open(const struct cached_name *name, uint32_t flags);
 /* The host's descriptor of the description's kept file, fetched if need be, or 0. */

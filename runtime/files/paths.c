@@ -271,5 +271,9 @@ long path_open(const struct path *path, int flags, mode_t mode, struct descripti
         *opened = kept_open(name, kept_flags(flags));
         return *opened ? 0 : -ENFILE;
     }
-    return open_through_fs(path, flags, mode, name, &lookup, opened);
+    long result = open_through_fs(path, flags, mode, name, &lookup, opened);
+    if (result == 0 && name && (*opened)->kind == KIND_FILE) {
+        kept_note_open(*opened, name);
+    }
+    return result;
 }
