@@ -123,7 +123,7 @@ host_calls:
     fsync:
       why: Flushes a standard stream that is a file
       args: {0: {one_of: [0, 1, 2]}}
-    # Net hands in only connected TCP sockets. Nothing here may take an address, or change where one leads.
+    # Net hands in only connected sockets. Nothing here may take an address, or change where one leads.
     take_socket:
       call: recvmsg
       always: true

@@ -52,6 +52,7 @@ runtime_code = static_library(
     'net/rights.c',
     'net/socket_addresses.c',
     'net/stream_socket.c',
+    'net/switched_datagrams.c',
     'net/switched_descriptors.c',
     'net/switched_stream.c',
     'net/udp.c',

@@ -180,7 +180,7 @@ def _network(plan: Plan) -> Iterator[_Row]:
             }
         )
         yield _entry(
-            "sockets", f"the guest holds its outside TCP sockets, and so has {', '.join(calls)}", style="yellow"
+            "sockets", f"the guest holds its connected outside sockets, and so has {', '.join(calls)}", style="yellow"
         )
     if tap := plan.tap:
         routes = f", through {' and '.join(tap.gateways)}" if tap.gateways else ""

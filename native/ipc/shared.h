@@ -171,12 +171,13 @@ struct published_port {
 
 enum dial_kind {
     DIAL_ADDRESS,
-    DIAL_JOINED,            /* to the workload that this sandbox has joined */
-    DIAL_HOST_SOCKET,       /* the one that fs has offered */
-    DIAL_DATAGRAMS,         /* only asks whether they can go from the port to the peer */
-    DIAL_DATAGRAMS_QUIETLY, /* the same, and a refusal is not reported */
-    DIAL_OPEN_PORT,         /* asks for the peer's address to be opened in a container's network */
-    DIAL_OPEN_DATAGRAMS,    /* the same for UDP */
+    DIAL_JOINED,             /* to the workload that this sandbox has joined */
+    DIAL_HOST_SOCKET,        /* the one that fs has offered */
+    DIAL_DATAGRAMS,          /* only asks whether they can go from the port to the peer */
+    DIAL_DATAGRAMS_QUIETLY,  /* the same, and a refusal is not reported */
+    DIAL_OPEN_PORT,          /* asks for the peer's address to be opened in a container's network */
+    DIAL_OPEN_DATAGRAMS,     /* the same for UDP */
+    DIAL_SWITCHED_DATAGRAMS, /* for a host socket that is connected to the peer */
 };
 
 struct dial {

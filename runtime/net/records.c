@@ -7,6 +7,7 @@
 
 #include "net/envelope.h"
 #include "net/rights.h"
+#include "net/switched.h"
 #include "requests.h"
 #include "wait.h"
 
@@ -69,6 +70,9 @@ static bool has_received_all(uint32_t endpoint) {
 
 static long try_receive(void *context) {
     struct record_call *call = context;
+    if (end_is_switched(call->endpoint)) {
+        return -ERESTARTNOINTR; /* Another thread has sent its first datagram. */
+    }
     tables_lock();
     long result = -socket_take_error(call->endpoint);
     if (result == 0 && ring_used(call->endpoint) > 0) {
@@ -148,6 +152,9 @@ long record_receive(const struct description *description, struct transfer *tran
     if (socket->settings.type == SOCK_SEQPACKET && socket->state != SOCKET_CONNECTED) {
         return -ENOTCONN;
     }
+    if (is_switched(description)) {
+        return switched_receive_datagram(description, transfer);
+    }
     long result = attempt_or_wait(description, transfer->flags, socket->settings.receive_timeout,
                                   try_receive, &call);
     if (call.is_from_resolver) {
@@ -160,7 +167,7 @@ long record_send(const struct description *description, struct transfer *transfe
     struct record_call call = {.endpoint = description->endpoint, .transfer = transfer};
     const struct socket *socket = socket_at(call.endpoint);
     if (socket->settings.family != AF_UNIX) {
-        return (socket_is_udp(socket) ? udp_send : netlink_send)(call.endpoint, transfer);
+        return socket_is_udp(socket) ? udp_send(description, transfer) : netlink_send(call.endpoint, transfer);
     }
     if (transfer->left > LARGEST_UNIX_DATAGRAM) {
         return -EMSGSIZE;

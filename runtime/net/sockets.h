@@ -80,7 +80,7 @@ enum {
     UDP_HEADER_SIZE = 8,
 };
 
-long udp_send(uint32_t endpoint, struct transfer *transfer);
+long udp_send(const struct description *description, struct transfer *transfer);
 
 long netlink_send(uint32_t endpoint, struct transfer *transfer);
 long netlink_bind(struct socket *socket, guest_ptr bytes, int size);

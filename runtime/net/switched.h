@@ -9,11 +9,13 @@
 
 #include "files/ends.h"
 
-/* Once net has cut a connection off, the channel alone tells of its end. */
+/* Once the host's socket has been cut off, the channel alone tells what has become of it. */
+static inline bool end_is_switched(uint32_t endpoint) {
+    return (end_state(endpoint) & (CHANNEL_SWITCHED | CHANNEL_RESET)) == CHANNEL_SWITCHED;
+}
+
 static inline bool is_switched(const struct description *description) {
-    return description->kind == KIND_SOCKET &&
-           (end_state(description->endpoint) & (CHANNEL_SWITCHED | CHANNEL_RESET)) ==
-               CHANNEL_SWITCHED;
+    return description->kind == KIND_SOCKET && end_is_switched(description->endpoint);
 }
 
 /* ---- Host descriptors ---- */
@@ -48,6 +50,15 @@ long switched_read(const struct description *description, struct transfer *trans
 long switched_write(const struct description *description, struct transfer *transfer);
 uint32_t switched_poll(const struct description *description);
 long switched_shutdown(const struct description *description, unsigned how);
+
+/* For a datagram to the socket's own peer. Switches it if it can be. Returns 0 or the refusal. */
+long switched_begin_datagrams(const struct description *description);
+
+/* With the lock held, before the socket's peer changes. */
+void switched_end_datagrams(uint32_t endpoint);
+
+long switched_send_datagram(const struct description *description, struct transfer *transfer);
+long switched_receive_datagram(const struct description *description, struct transfer *transfer);
 
 /* FIONREAD or TIOCOUTQ. */
 long switched_count(const struct description *description, unsigned command, guest_ptr count);

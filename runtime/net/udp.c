@@ -7,6 +7,7 @@
 
 #include "net/envelope.h"
 #include "net/interfaces.h"
+#include "net/switched.h"
 #include "requests.h"
 #include "wait.h"
 
@@ -218,7 +219,8 @@ static long check_route(uint32_t endpoint, const struct address *target) {
     return result;
 }
 
-long udp_send(uint32_t endpoint, struct transfer *transfer) {
+long udp_send(const struct description *description, struct transfer *transfer) {
+    uint32_t endpoint = description->endpoint;
     const struct envelope *envelope = transfer->envelope;
     bool is_addressed = envelope && envelope->is_addressed;
     struct udp_call call = {endpoint, is_addressed ? envelope->address : socket_at(endpoint)->peer,
@@ -234,7 +236,12 @@ long udp_send(uint32_t endpoint, struct transfer *transfer) {
         call.target =
             address_at_port(address_loopback(address_is_v4(&call.target)), call.target.port);
     }
-    long result = prepare(endpoint);
+    bool is_to_peer = address_same(&call.target, &socket_at(endpoint)->peer);
+    long result = is_to_peer && is_switched(description) ? 0 : prepare(endpoint);
+    result = result == 0 && is_to_peer ? switched_begin_datagrams(description) : result;
+    if (result == 0 && is_to_peer && is_switched(description)) {
+        return switched_send_datagram(description, transfer);
+    }
     result = result < 0 ? result : check_route(endpoint, &call.target);
     if (result == 0 && (result = try_send(&call)) == -EAGAIN) {
         /* Net empties the wire without waiting for anyone, so even a non-blocking call stays. */

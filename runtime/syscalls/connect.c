@@ -54,6 +54,9 @@ static long connect_datagrams(uint32_t endpoint, struct address peer) {
         return -ENETUNREACH;
     }
     tables_lock();
+    if (!address_same(&socket_at(endpoint)->peer, &peer)) {
+        switched_end_datagrams(endpoint);
+    }
     long result = aim(endpoint, peer);
     tables_unlock();
     return result;
@@ -68,6 +71,7 @@ static bool disconnects(uint32_t endpoint, guest_ptr bytes, int size) {
         return false;
     }
     tables_lock();
+    switched_end_datagrams(endpoint);
     socket->peer = (struct address){0};
     socket->peer_name.size = 0;
     socket->state = SOCKET_UNCONNECTED;

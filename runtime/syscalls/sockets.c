@@ -229,11 +229,11 @@ long sys_accept(int fd, guest_ptr bytes, guest_ptr size_address) {
 
 /* A TCP connection that was reset, or closed in both directions, no longer has a peer. */
 static bool has_peer(const struct description *description) {
-    if (is_switched(description)) {
-        return !(switched_poll(description) & POLLHUP);
-    }
     uint32_t endpoint = description->endpoint;
     const struct socket *socket = socket_at(endpoint);
+    if (is_switched(description)) {
+        return socket_is_udp(socket) || !(switched_poll(description) & POLLHUP);
+    }
     uint32_t state = end_state(endpoint);
     bool over = state & (CHANNEL_RESET | CHANNEL_BROKEN) ||
                 (own_side_has(state, endpoint, SIDE_SHUT_WRITE) &&
@@ -261,8 +261,12 @@ long sys_shutdown(int fd, unsigned how) {
         tables_unlock();
         return 0;
     }
+    /* A UDP socket may return to rings, which have to know too. */
     if (is_switched(description)) {
-        return switched_shutdown(description, how);
+        result = switched_shutdown(description, how);
+        if (!socket_is_udp(socket_at(endpoint))) {
+            return result;
+        }
     }
     if (!has_peer(description)) {
         return -ENOTCONN;

@@ -44,6 +44,14 @@ class Workspace:
         """The same for the whole run, so that few bundles have to be compiled."""
         return tuple(free_port() for _ in range(8))
 
+    @cached_property
+    def site(self) -> Path:
+        """A folder that LiteShield mounts read-only and cached. It is not inside the root, whose mount is writable."""
+        folder = self.root.with_name("site")
+        folder.mkdir()
+        (folder / "index.html").write_bytes(pattern(4096))
+        return folder
+
     def data(self, size: int) -> Path:
         path = self.root / f"data-{size}"
         if not path.exists():

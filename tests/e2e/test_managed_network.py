@@ -10,6 +10,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import pytest
+
 from liteshield import Plan, compile_policy, load_policy
 from liteshield.compiler.doors import with_door
 from liteshield.sandbox import Sandbox
@@ -47,7 +49,8 @@ def managed(plan: Plan) -> Iterator[tuple[Sandbox, socket.socket, int]]:
             box.close()
 
 
-def test_a_rule_that_is_withdrawn_stops_a_socket_that_was_using_it(tmp_path: Path) -> None:
+@pytest.mark.parametrize("mode", ["proxy", "switch"])
+def test_a_rule_that_is_withdrawn_stops_a_socket_that_was_using_it(tmp_path: Path, mode: str) -> None:
     with socket.socket(type=socket.SOCK_DGRAM) as server:
         server.bind(("127.0.0.1", 0))
         server.settimeout(TIMEOUT)
@@ -55,7 +58,7 @@ def test_a_rule_that_is_withdrawn_stops_a_socket_that_was_using_it(tmp_path: Pat
 
         def allowing(*rules: str) -> Plan:
             command = ["/usr/bin/python3", "-c", SENDER, str(port)]
-            return plan_of(tmp_path, command=command, network={"mode": "proxy", "allow": rules})
+            return plan_of(tmp_path, command=command, network={"mode": mode, "allow": rules})
 
         with managed(allowing(f"host:{port}/udp")) as (box, streams, _):
             streams.sendall(b"\n")

@@ -2,14 +2,16 @@
 
 import os
 import socket
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
 
 from tests.e2e.test_managed_network import managed, plan_of
 from tests.support.bundles import Sandbox
-from tests.support.loopback import connect
+from tests.support.loopback import connect, free_port
 from tests.support.process_tree import process_tree
 from tests.support.programs import Programs
 from tests.support.runner import TIMEOUT, Runner, read_until
@@ -56,7 +58,7 @@ except OSError as error:
 def beside_listeners(native: Runner, sandbox: Sandbox, programs: Programs, sources: Path) -> Beside:
     """Runs a command, and returns its `name: value` lines with those of the listeners."""
     outside = native.with_prefix("unshare", "-rn", "python3", programs.copy(sources / "counting_listeners.py"))
-    inside = sandbox(network={"mode": "switch", "allow": ["192.0.2.1:7001", "192.0.2.1:7003"]})
+    inside = sandbox(network={"mode": "switch", "allow": ["192.0.2.1:7001", "192.0.2.1:7003", "192.0.2.1:7004/udp"]})
 
     def run(*command: str | int | Path, timeout: float = TIMEOUT) -> dict[str, str]:
         output = outside.with_prefix(*inside.prefix).run(*command, timeout=timeout).output
@@ -83,7 +85,9 @@ def test_a_socket_that_was_handed_in_cannot_be_aimed_again(beside_listeners: Bes
 
 
 def test_a_copy_that_the_guest_keeps_ends_with_nets(beside_listeners: Beside, reaim: Path) -> None:
-    assert beside_listeners(reaim, "keep")["send"] in ("ECONNRESET", "EPIPE")
+    seen = beside_listeners(reaim, "keep")
+    assert seen["send"] in ("ECONNRESET", "EPIPE")
+    assert (seen["send a datagram"], seen["receive a datagram"]) == ("EPIPE", "EAGAIN")
 
 
 def test_a_slow_connect_stalls_no_other_call(beside_listeners: Beside) -> None:
@@ -109,6 +113,33 @@ def _service_wake_ups(launcher: int) -> int:
     services = [process for process in process_tree(launcher) if process.name.startswith("liteshield-")]
     assert "liteshield-net" in {process.name for process in services}
     return sum(process.activity()[0] for process in services)
+
+
+@contextmanager
+def _udp_echo() -> Iterator[int]:
+    def answer() -> None:
+        while (received := server.recvfrom(99))[0] != b"stop":
+            data, client = received
+            server.sendto(b"%d" % client[1] if data == b"port" else data, client)
+
+    with socket.socket(type=socket.SOCK_DGRAM) as server:
+        server.bind(("127.0.0.1", 0))
+        thread = threading.Thread(target=answer)
+        thread.start()
+        try:
+            yield server.getsockname()[1]
+        finally:
+            server.sendto(b"stop", server.getsockname())
+            thread.join()
+
+
+def test_connected_udp_is_as_in_linux(native: Runner, sandbox: Sandbox, programs: Programs, sources: Path) -> None:
+    program = programs.copy(sources / "connected_udp.py")
+    with _udp_echo() as first, _udp_echo() as second:
+        ports = (first, second, free_port())
+        runner = sandbox(network={"mode": "switch", "allow": [f"host:{port}/udp" for port in ports]})
+        expected = native.run("python3", "-u", program, "127.0.0.1", *ports).output
+        assert runner.run("python3", "-u", program, "host.liteshield.internal", *ports).output == expected
 
 
 def test_a_rule_that_is_withdrawn_resets_a_socket_that_the_guest_holds(tmp_path: Path) -> None:

@@ -74,7 +74,7 @@ FLAWED = [
     ),
     ("system-sockets", "filesystem: [{path: /a, type: host, source: /tmp, sockets: true}]"),
     ("link-local-egress", allowing("169.254.0.0/16:80")),
-    ("unused-switch", 'network: {mode: switch, allow: ["host:53/udp"]}'),
+    ("unused-switch", 'network: {mode: switch, publish: ["5353:53/udp"]}'),
     ("loopback-destination", allowing("127.0.0.1:5432")),
     ("network-without-syscalls", allowing("host:1") + "syscalls: {block: [connect]}"),
     ("secret-in-environment", "environment: {DB_PASSWORD: hunter2}"),

@@ -59,11 +59,10 @@ def network_without_syscalls(subject: Subject) -> Iterator[Problem]:
             yield Problem(f"network.{key} has no effect while the policy refuses {missing}", hint, entries[0][1])
 
 
-@rule("unused-switch", "warning", "The mode is switch, which widens the host interface, and no TCP crosses")
+@rule("unused-switch", "warning", "The mode is switch, which widens the host interface, and nothing is switched")
 def unused_switch(subject: Subject) -> Iterator[Problem]:
     plan = subject.plan
     outside = [entry for entry, _ in plan.egress if not (plan.door and plan.door.leads_to(entry))]
-    protocols = {*(entry.protocol for entry in outside), *(port.protocol for port, _ in plan.publish)}
-    if plan.network_mode == "switch" and "tcp" not in protocols:
-        message = "the network mode is switch, but no TCP port is published and no outside TCP is allowed"
+    if plan.network_mode == "switch" and not outside and all(port.protocol == "udp" for port, _ in plan.publish):
+        message = "the network mode is switch, but no TCP port is published and nothing outside is allowed"
         yield Problem(message, "set network.mode to proxy, whose host interface is narrower", plan.network_origin)

@@ -38,6 +38,7 @@ static struct connection {
     bool is_switched; /* The guest moves its bytes: see switch.h. */
     bool sends_edges;
     bool is_abandoned;
+    enum protocol protocol; /* UDP only if it is switched */
     int id;
     uint32_t generation;
     struct address asked; /* by the guest; the port is 0 unless the rules were what allowed it */
@@ -158,15 +159,20 @@ static void hand_in(const struct connection *connection) {
 }
 
 /* As in Linux, unread bytes make it a reset. That would wait for a copy that is in the queue. */
-static void end_handed_in(const struct connection *connection) {
+static bool ends_with_reset(const struct connection *connection) {
     char unread;
-    bool resets = connection->received_all ||
+    return !connection->is_abandoned && (connection->received_all ||
                   atomic_load(channel_state(guest_endpoint(connection))) & CHANNEL_RESET ||
-                  backend_receive(connection->id, (struct span){&unread, 1}) > 0;
+                  backend_receive(connection->id, (struct span){&unread, 1}) > 0);
+}
+
+static void end_handed_in(const struct connection *connection) {
     if (connection->sends_edges) {
         switch_ignore_edges(connection->id);
     }
-    if (resets && !connection->is_abandoned) {
+    if (connection->protocol == PROTOCOL_UDP) {
+        switch_silence_datagrams(connection->id, &connection->peer);
+    } else if (ends_with_reset(connection)) {
         switch_reset(connection->id, index_of(connection) < FIRST_INCOMING);
     } else {
         switch_finish(connection->id);
@@ -259,12 +265,24 @@ static int dial_address(struct connection *connection, const struct dial *guest)
         connection->stage = STAGE_CONNECTING;
         connection->is_switched = switch_is_on();
         return connection->is_switched
-                   ? switch_open_stream(&connection->peer)
+                   ? switch_open(&connection->peer, PROTOCOL_TCP)
                    : backend_open_stream(&connection->peer, index_of(connection));
     }
     struct door_request request = {.target = DOOR_TO_PORT, .address.port = guest->peer.port};
     connection->stage = STAGE_AT_PEERS_DOOR;
     return door_dial(workload->name, request, index_of(connection));
+}
+
+static int dial_switched_datagrams(struct connection *connection, const struct dial *guest) {
+    connection->asked = guest->peer;
+    connection->peer = guest->peer;
+    connection->protocol = PROTOCOL_UDP;
+    if (!switch_is_on() || !egress_route(&guest->caller, &connection->peer, PROTOCOL_UDP)) {
+        return -ENETUNREACH;
+    }
+    connection->stage = STAGE_CONNECTING;
+    connection->is_switched = true;
+    return switch_open(&connection->peer, PROTOCOL_UDP);
 }
 
 static int dial_joined_workload(struct connection *connection, const struct dial *guest) {
@@ -303,6 +321,9 @@ static void start_outgoing(struct connection *connection, uint32_t guest_state) 
     case DIAL_ADDRESS:
         connection->id = dial_address(connection, &guest);
         break;
+    case DIAL_SWITCHED_DATAGRAMS:
+        connection->id = dial_switched_datagrams(connection, &guest);
+        break;
     case DIAL_JOINED:
         connection->id = dial_joined_workload(connection, &guest);
         break;
@@ -335,7 +356,7 @@ static void serve_stream(struct connection *connection, uint32_t guest_state, bo
 }
 
 static void serve_handed_in(struct connection *connection, uint32_t guest_state, bool closed) {
-    if (closed) {
+    if (closed || guest_state & CHANNEL_RESET) {
         release(connection);
     } else if (guest_state & CHANNEL_WANTS_EDGES && !connection->sends_edges) {
         connection->sends_edges = true;
@@ -489,7 +510,7 @@ void egress_revise(void) {
     for (uint32_t index = 0; index < FIRST_INCOMING && open_count > 0; index++) {
         struct connection *connection = &connections[index];
         if (!connection->open || !connection->asked.port ||
-            egress_permits(&connection->asked, PROTOCOL_TCP)) {
+            egress_permits(&connection->asked, connection->protocol)) {
             continue;
         }
         if (connection->stage == STAGE_ESTABLISHED) {

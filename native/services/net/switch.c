@@ -9,6 +9,10 @@
 #include <string.h>
 #include <unistd.h>
 
+enum {
+    DISCARD_PORT = 9
+};
+
 static int queue_fd = -1;
 
 void switch_setup(int queue) {
@@ -27,9 +31,13 @@ int switch_accept(int listener, struct address *peer) {
     return fd < 0 ? -errno : fd;
 }
 
-int switch_open_stream(const struct address *peer) {
-    int fd = socket(address_is_v4(peer) ? AF_INET : AF_INET6, SOCK_STREAM | SOCK_NONBLOCK, 0);
-    return fd < 0 ? -errno : fd;
+int switch_open(const struct address *peer, enum protocol protocol) {
+    int type = protocol == PROTOCOL_UDP ? SOCK_DGRAM : SOCK_STREAM;
+    int fd = socket(address_is_v4(peer) ? AF_INET : AF_INET6, type | SOCK_NONBLOCK, 0);
+    if (fd < 0) {
+        return errno == EAFNOSUPPORT ? -ENETUNREACH : -errno;
+    }
+    return fd;
 }
 
 static int watch(int socket, uint32_t events, uint32_t index) {
@@ -84,4 +92,14 @@ void switch_reset(int socket, bool is_outgoing) {
     }
     const struct linger at_once = {.l_onoff = 1};
     setsockopt(socket, SOL_SOCKET, SO_LINGER, &at_once, sizeof at_once);
+}
+
+/*
+ * The shutdown stops only sending. Dissolving the connection would be worse, as the guest's next
+ * attempt to send would bind the socket, open to everyone. So it listens to the host's discard port.
+ */
+void switch_silence_datagrams(int socket, const struct address *peer) {
+    struct address nobody = address_at_port(address_wildcard(address_is_v4(peer)), DISCARD_PORT);
+    switch_finish(socket);
+    backend_connect(socket, &nobody);
 }

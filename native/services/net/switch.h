@@ -1,12 +1,12 @@
 /*
- * `mode: switch`: net connects and accepts TCP connections, and hands the sockets in.
+ * `mode: switch`: net connects TCP and UDP sockets and accepts TCP clients, and hands the sockets in.
  *
  * Only a connected socket goes in, and the guest's filter has no call that could aim it elsewhere.
  * Net keeps its own descriptor, with which it ends the connection whatever copies the guest has.
  */
 #pragma once
 
-#include "ipc/address.h"
+#include "plan/plan.h"
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -17,7 +17,7 @@ bool switch_is_on(void);
 
 /* As the backend's calls, but net hears of a socket only while it is connecting. */
 int switch_accept(int listener, struct address *peer);
-int switch_open_stream(const struct address *peer);
+int switch_open(const struct address *peer, enum protocol protocol);
 int switch_connect(int socket, const struct address *peer, uint32_t index);
 
 /* The guest asks again for a socket that did not fit in the queue. */
@@ -30,3 +30,4 @@ void switch_ignore_edges(int socket);
 /* Each ends the connection. The first does so as the last close would. */
 void switch_finish(int socket);
 void switch_reset(int socket, bool is_outgoing);
+void switch_silence_datagrams(int socket, const struct address *peer);

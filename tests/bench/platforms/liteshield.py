@@ -77,7 +77,7 @@ class LiteShield:
             yield ["env", cache, str(EXECUTABLE), "run", "-p", str(policy), "--", *command]
 
     def _policy(self, ports: Sequence[int], suffix: str) -> dict[str, object]:
-        root = str(self.workspace.root)
+        root, site = str(self.workspace.root), str(self.workspace.site)
         volume = {"path": f"{root}/volume", "type": "ext2", "source": f"{self.directory}/volume.img", "mode": "rw"}
         policy: dict[str, object] = {
             "version": 1,

@@ -20,7 +20,7 @@ TEMPORARY_PATHS = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
 READY = "getrlimit(RLIMIT_NOFILE)"
 
 
-def _configure(directory: Path, port: int) -> None:
+def _configure(directory: Path, port: int, site: Path) -> None:
     (directory / "index.html").write_bytes(PAGE)
     (directory / "nginx.conf").write_text(f"""
         daemon off; master_process off; user root; pid nginx.pid; error_log stderr notice;
@@ -28,7 +28,7 @@ def _configure(directory: Path, port: int) -> None:
         http {{
             {" ".join(f"{name}_temp_path .;" for name in TEMPORARY_PATHS)}
             access_log off; sendfile on; tcp_nopush on; keepalive_requests 1000000;
-            server {{ listen {LOOPBACK}:{port} backlog=4096; root .; }}
+            server {{ listen {LOOPBACK}:{port} backlog=4096; root "{site}"; }}
         }}
     """)
 
@@ -44,14 +44,14 @@ def _check_page(port: int) -> None:
         raise BenchError(f"nginx served something else: {page[:80]!r}")
 
 
-def requests_per_second(connections: int) -> Workload:
+def requests_per_second(connections: int, cached: bool = False) -> Workload:
     # wrk's time includes connecting.
     seconds = 1 if connections < 1000 else 2
 
     def measure(platform: Platform, workspace: Workspace) -> Sample:
         port = workspace.ports[0]
         with workspace.fresh_directory() as directory:
-            _configure(directory, port)
+            _configure(directory, port, workspace.site if cached else Path())
             server = ["/usr/sbin/nginx", "-p", str(directory), "-c", "nginx.conf", "-e", "stderr"]
             with serving(platform, [server], READY, port):
                 _check_page(port)

@@ -3,7 +3,7 @@
     unshare -rn python3 counting_listeners.py COMMAND...
 
 192.0.2.1:7001 is "allowed". TCP to 192.0.2.2:7001 or to port 7002, and UDP to either port, is "forbidden".
-192.0.2.1:7003 never answers, because its backlog is full.
+192.0.2.1:7003 never answers, because its backlog is full. UDP 192.0.2.1:7004 keeps writing to its first client.
 """
 
 import select
@@ -12,6 +12,7 @@ import struct
 import subprocess
 import sys
 import threading
+import time
 
 allowed_clients = 0
 
@@ -33,11 +34,21 @@ def serve(listener: socket.socket) -> None:
                 clients.pop(fd).close()
 
 
+def chatter(server: socket.socket) -> None:
+    client = server.recvfrom(1)[1]
+    for _ in range(30000):
+        server.sendto(b"x", client)
+        time.sleep(0.001)
+
+
 def main() -> int:
     script = "link set lo up\naddress add 192.0.2.1 dev lo\naddress add 192.0.2.2 dev lo\n"
     subprocess.run(["ip", "-batch", "-"], input=script, text=True, check=True)
     allowed = socket.create_server(("192.0.2.1", 7001), backlog=4096)
     threading.Thread(target=serve, args=(allowed,), daemon=True).start()
+    talker = socket.socket(type=socket.SOCK_DGRAM)
+    talker.bind(("192.0.2.1", 7004))
+    threading.Thread(target=chatter, args=(talker,), daemon=True).start()
     forbidden = [socket.create_server(address) for address in (("192.0.2.2", 7001), ("0.0.0.0", 7002))]
     for port in (7001, 7002):
         forbidden.append(socket.socket(type=socket.SOCK_DGRAM))

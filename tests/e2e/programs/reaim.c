@@ -1,10 +1,10 @@
 /*
  * A guest that tries to lead a socket of `mode: switch` to a listener that no rule allows. It runs
- * beside counting_listeners.py, and 192.0.2.1:7001 is allowed.
+ * beside counting_listeners.py, and TCP to 192.0.2.1:7001 and UDP to 192.0.2.1:7004 are allowed.
  *
  *   reaim race COUNT   connects while threads rewrite the address, net's copy and the descriptor
  *   reaim calls        tries the calls that can aim a socket, and prints what the kernel said
- *   reaim keep         tells net that a socket is closed, and goes on writing to it
+ *   reaim keep         tells net that a TCP and a UDP socket are closed, and goes on using them
  */
 #include "gate.h"
 #include "ipc/channel.h"
@@ -22,6 +22,7 @@
 enum {
     ALLOWED_PORT = 7001,
     FORBIDDEN_PORT = 7002,
+    CHATTER_PORT = 7004,
     RACED_FD = 20,
     RACED_CHANNELS = 16, /* The lowest free one is always taken. */
     PATIENCE_MILLIS = 20000,
@@ -90,12 +91,13 @@ static int race(long count) {
 }
 
 /* Returns the host's number for it. */
-static long connect_to_allowed(void) {
-    struct sockaddr_in allowed = address_of(1, ALLOWED_PORT);
-    if (connect(socket(AF_INET, SOCK_STREAM, 0), (struct sockaddr *)&allowed, sizeof allowed) < 0) {
+static long connect_to_allowed(int type) {
+    struct sockaddr_in allowed = address_of(1, type == SOCK_STREAM ? ALLOWED_PORT : CHATTER_PORT);
+    int own = socket(AF_INET, type, 0);
+    if (connect(own, (struct sockaddr *)&allowed, sizeof allowed) < 0 || write(own, "x", 1) != 1) {
         exit(3);
     }
-    for (long fd = PINNED_FD_COUNT; fd < FIRST_BELL_FD; fd++) {
+    for (long fd = FIRST_BELL_FD - 1; fd >= PINNED_FD_COUNT; fd--) {
         int unread;
         if (raw(SYS_ioctl, fd, TIOCOUTQ, (long)&unread, 0, 0) == 0) {
             return fd;
@@ -133,7 +135,7 @@ static void try_options(long fd) {
 }
 
 static int try_calls(void) {
-    long fd = connect_to_allowed();
+    long fd = connect_to_allowed(SOCK_STREAM);
     show("plain send", raw(SYS_sendto, fd, (long)"x", 1, 0, 0));
     /* Once a connection is over, Linux lets its socket make another. */
     show("shutdown", raw(SYS_shutdown, fd, SHUT_WR, 0, 0, 0));
@@ -155,6 +157,8 @@ static int try_calls(void) {
     show("addressed sendto", raw6(SYS_sendto, fd, (long)"x", 1, 0, address, size));
     show("fast open", raw6(SYS_sendto, fd, (long)"x", 1, MSG_FASTOPEN, address, size));
     show("fast open to nowhere", raw(SYS_sendto, fd, (long)"x", 1, MSG_FASTOPEN, 0));
+    show("addressed datagram",
+         raw6(SYS_sendto, connect_to_allowed(SOCK_DGRAM), (long)"x", 1, 0, address, size));
     show("sendmsg", raw(SYS_sendmsg, fd, (long)&message, MSG_FASTOPEN, 0, 0));
     show("sendmmsg", raw(SYS_sendmmsg, fd, (long)&message, 1, MSG_FASTOPEN, 0));
     show("recvmsg", raw(SYS_recvmsg, fd, (long)&message, MSG_ERRQUEUE, 0, 0));
@@ -169,8 +173,24 @@ static int try_calls(void) {
     return 0;
 }
 
+static long read_until_quiet(long fd) {
+    for (int turn = 0; turn < 100; turn++) {
+        char byte;
+        while (raw(SYS_recvfrom, fd, (long)&byte, 1, 0, 0) > 0) {
+        }
+        usleep(100 * 1000);
+        long result = raw(SYS_recvfrom, fd, (long)&byte, 1, 0, 0);
+        if (result < 0) {
+            return result;
+        }
+    }
+    return 0;
+}
+
 static int keep_after_closing(void) {
-    long fd = connect_to_allowed();
+    long fd = connect_to_allowed(SOCK_STREAM);
+    long datagrams = connect_to_allowed(SOCK_DGRAM);
+    raw(SYS_ppoll, (long)&(struct pollfd){(int)datagrams, POLLIN, 0}, 1, 0, 0, 0);
     for (uint32_t endpoint = 0; endpoint < 2 * RACED_CHANNELS; endpoint += 2) {
         if (atomic_load(channel_state(endpoint)) & CHANNEL_SWITCHED) {
             atomic_fetch_or(channel_state(endpoint), SIDE_CLOSED | CHANNEL_RESET);
@@ -180,6 +200,9 @@ static int keep_after_closing(void) {
     raw(SYS_write, NET_WAKE_FD, (long)&(uint64_t){1}, sizeof(uint64_t), 0, 0);
     await_end(fd);
     show("send", raw(SYS_sendto, fd, (long)"x", 1, MSG_NOSIGNAL, 0));
+    await_end(datagrams);
+    show("send a datagram", raw(SYS_sendto, datagrams, (long)"x", 1, MSG_NOSIGNAL, 0));
+    show("receive a datagram", read_until_quiet(datagrams));
     return 0;
 }
 
