@@ -80,6 +80,7 @@ struct thread_record {
     uint32_t process;
     _Atomic uint32_t shared_locks;     /* how many it holds or is waiting for */
     _Atomic bool killed;               /* by another thread's exec */
+    _Atomic bool sleeps_in_host;       /* its bucket counts it */
     _Atomic uint32_t holds[MAX_HOLDS]; /* descriptions that its current call uses */
     _Atomic int32_t tid;               /* 0 until the thread has started */
     uint32_t waits_for;                /* a semaphore or a message queue, in its owner's own code */

@@ -7,17 +7,20 @@
 #include <linux/futex.h>
 
 /* The keeper wakes others whenever it is woken, so it shares its bucket with nobody. */
-uint32_t wait_bucket(void) {
-    uint32_t slot = current_thread()->slot;
+uint32_t wait_bucket_of(uint32_t slot) {
     return slot % WAIT_BUCKETS == KEEPER_SLOT && slot != KEEPER_SLOT ? 0 : slot % WAIT_BUCKETS;
 }
 
+static uint32_t own_bucket(void) {
+    return wait_bucket_of(current_thread()->slot);
+}
+
 struct wait wait_begin(void) {
-    return (struct wait){atomic_load(&shared->buckets[wait_bucket()].word) & ~1U};
+    return (struct wait){atomic_load(&shared->buckets[own_bucket()].word) & ~1U};
 }
 
 void wait_on(uint32_t endpoint) {
-    set_bit(endpoint_at(endpoint)->sleepers, wait_bucket());
+    set_bit(endpoint_at(endpoint)->sleepers, own_bucket());
 }
 
 static long futex_wait(_Atomic uint32_t *word, uint32_t value, int flags, int64_t deadline) {
@@ -32,7 +35,7 @@ static long futex_wait(_Atomic uint32_t *word, uint32_t value, int flags, int64_
 }
 
 long wait_sleep(struct wait wait, int64_t deadline) {
-    _Atomic uint32_t *word = &shared->buckets[wait_bucket()].word;
+    _Atomic uint32_t *word = &shared->buckets[own_bucket()].word;
     if (current_thread()->pending) {
         return -EINTR;
     }

@@ -12,7 +12,7 @@ struct wait {
     uint32_t count;
 };
 
-uint32_t wait_bucket(void);
+uint32_t wait_bucket_of(uint32_t slot);
 
 struct wait wait_begin(void);
 void wait_on(uint32_t endpoint);

@@ -2,10 +2,10 @@
  * Programs and libraries that the sandbox keeps open, so that starting one again asks nothing of
  * fs.
  *
- * A file with a cached name qualifies once it has been mapped, or opened often, as a server does with
- * its pages. The tables then hold a description of it for good. Later descriptions borrow that one's handle. A process that is handed
- * the host's descriptor never closes it, so its children, and the programs that they execute,
- * inherit it.
+ * A file with a cached name qualifies once it has been mapped, or opened often, as a server does
+ * with its pages. The tables then hold a description of it for good. Later descriptions borrow that
+ * one's handle. A process that is handed the host's descriptor never closes it, so its children,
+ * and the programs that they execute, inherit it.
  */
 #pragma once
 

@@ -124,15 +124,23 @@ static bool listen_to(struct host_wait *wait, uint32_t bell) {
     return wait->ear != 0;
 }
 
+/* A death between the two steps leaves the count too high, which only rings the bell in vain. */
+void host_wait_forget_sleeper(uint32_t slot) {
+    if (atomic_exchange(&tables()->threads[slot].sleeps_in_host, false)) {
+        atomic_fetch_sub(&shared->buckets[wait_bucket_of(slot)].host_sleepers, 1);
+    }
+}
+
 /* A waker changes the word and then reads the count; this does the same in reverse. */
 static long sleep_in_host(struct host_wait *own, struct wait wait, int64_t deadline) {
-    struct wait_bucket *bucket = &shared->buckets[wait_bucket()];
+    struct wait_bucket *bucket = &shared->buckets[wait_bucket_of(current_thread()->slot)];
     struct pollfd *ear = &own->entries[own->count];
     *ear = (struct pollfd){own->ear, POLLIN, 0};
     atomic_fetch_add(&bucket->host_sleepers, 1);
+    current_thread()->record->sleeps_in_host = true;
     bool is_raised = (atomic_load(&bucket->word) & ~1U) != wait.count;
     long result = is_raised ? 0 : host_poll(own->entries, own->count + 1, deadline);
-    atomic_fetch_sub(&bucket->host_sleepers, 1);
+    host_wait_forget_sleeper(current_thread()->slot);
     if (ear->revents) {
         silence(own->ear);
     }
@@ -147,7 +155,8 @@ long host_wait_sleep(struct wait wait, int64_t deadline) {
     }
     long result = 0;
     if (deadline != 0) {
-        bool hears = own->count > 0 && listen_to(own, wait_bucket() % BELL_COUNT);
+        bool hears =
+            own->count > 0 && listen_to(own, wait_bucket_of(current_thread()->slot) % BELL_COUNT);
         int64_t until =
             hears && !own->is_incomplete
                 ? deadline

@@ -36,5 +36,8 @@ bool host_wait_is_needed(void);
 /* As wait_sleep. With a deadline of 0 it only looks. */
 long host_wait_sleep(struct wait wait, int64_t deadline);
 
+/* For a thread that may have died in its sleep. */
+void host_wait_forget_sleeper(uint32_t slot);
+
 /* The child must not take the parent's edges. */
 void host_wait_after_fork(void);

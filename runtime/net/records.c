@@ -167,7 +167,8 @@ long record_send(const struct description *description, struct transfer *transfe
     struct record_call call = {.endpoint = description->endpoint, .transfer = transfer};
     const struct socket *socket = socket_at(call.endpoint);
     if (socket->settings.family != AF_UNIX) {
-        return socket_is_udp(socket) ? udp_send(description, transfer) : netlink_send(call.endpoint, transfer);
+        return socket_is_udp(socket) ? udp_send(description, transfer)
+                                     : netlink_send(call.endpoint, transfer);
     }
     if (transfer->left > LARGEST_UNIX_DATAGRAM) {
         return -EMSGSIZE;

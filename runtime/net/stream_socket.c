@@ -177,7 +177,8 @@ static uint32_t socket_poll(struct description *description, uint32_t wanted) {
     uint32_t endpoint = description->endpoint;
     const struct socket *socket = socket_at(endpoint);
     if (socket->settings.type == SOCK_DGRAM) {
-        return is_switched(description) ? host_epoll_events(description) : datagram_poll(endpoint, wanted);
+        return is_switched(description) ? host_epoll_events(description)
+                                        : datagram_poll(endpoint, wanted);
     }
     enum socket_state state = socket_settle(endpoint);
     if (state == SOCKET_CONNECTED && is_switched(description)) {

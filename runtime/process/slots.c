@@ -3,6 +3,7 @@
 #include "files/descriptions.h"
 #include "files/range_locks.h"
 #include "ipc_objects/objects.h"
+#include "net/host_poll.h"
 #include "process/credentials.h"
 #include "process/scheduling.h"
 #include "process/timers.h"
@@ -188,6 +189,7 @@ static void release_thread(uint32_t slot) {
         }
     }
     terminal_forget_reader(slot);
+    host_wait_forget_sleeper(slot);
     thread_slot_free(slot);
 }
 

@@ -102,7 +102,13 @@ SWITCH = tuple(
     for name, description, workload, unit, targets in (
         ("redis-get", "Redis GET, 50 connections", redis.gets_per_second(50), "req/s", NEAR_NATIVE),
         ("nginx", "nginx serves 4 KiB to wrk, 50 connections", nginx.requests_per_second(50), "req/s", NEAR_NATIVE),
-        ("nginx-cached", "the same from a cached mount", nginx.requests_per_second(50, cached=True), "req/s", NEAR_NATIVE),
+        (
+            "nginx-cached",
+            "the same from a cached mount",
+            nginx.requests_per_second(50, cached=True),
+            "req/s",
+            NEAR_NATIVE,
+        ),
         ("iperf3", "iperf3 receives, 1 connection", iperf.gigabits_per_second(1), "Gbit/s", NEAR_NATIVE),
         ("connect", "`socket`, `connect` and `close`", connect_nanoseconds, "ns", (Target("at most", 5, Native.name),)),
     )

@@ -161,9 +161,10 @@ static void hand_in(const struct connection *connection) {
 /* As in Linux, unread bytes make it a reset. That would wait for a copy that is in the queue. */
 static bool ends_with_reset(const struct connection *connection) {
     char unread;
-    return !connection->is_abandoned && (connection->received_all ||
-                  atomic_load(channel_state(guest_endpoint(connection))) & CHANNEL_RESET ||
-                  backend_receive(connection->id, (struct span){&unread, 1}) > 0);
+    return !connection->is_abandoned &&
+           (connection->received_all ||
+            atomic_load(channel_state(guest_endpoint(connection))) & CHANNEL_RESET ||
+            backend_receive(connection->id, (struct span){&unread, 1}) > 0);
 }
 
 static void end_handed_in(const struct connection *connection) {

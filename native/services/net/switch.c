@@ -96,7 +96,8 @@ void switch_reset(int socket, bool is_outgoing) {
 
 /*
  * The shutdown stops only sending. Dissolving the connection would be worse, as the guest's next
- * attempt to send would bind the socket, open to everyone. So it listens to the host's discard port.
+ * attempt to send would bind the socket, open to everyone. So it listens to the host's discard
+ * port.
  */
 void switch_silence_datagrams(int socket, const struct address *peer) {
     struct address nobody = address_at_port(address_wildcard(address_is_v4(peer)), DISCARD_PORT);

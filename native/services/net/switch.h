@@ -1,5 +1,6 @@
 /*
- * `mode: switch`: net connects TCP and UDP sockets and accepts TCP clients, and hands the sockets in.
+ * `mode: switch`: net connects TCP and UDP sockets and accepts TCP clients, and hands the sockets
+ * in.
  *
  * Only a connected socket goes in, and the guest's filter has no call that could aim it elsewhere.
  * Net keeps its own descriptor, with which it ends the connection whatever copies the guest has.

@@ -31,8 +31,8 @@ class LiteShield:
     def describe(self) -> str:
         return (
             f"a bundle that extends base, on the {self.engine} engine unless a row names another. "
-            "Files are on a writable host "
-            "mount with the default consistency and access. Ports are published in proxy mode, "
+            "Files are on a writable host mount with the default consistency and access, unless a row says cached. "
+            "Ports are published in proxy mode, "
             "and in the groups `stack` and `switch` in those modes, the first with the carrier."
         )
 
@@ -77,15 +77,19 @@ class LiteShield:
             yield ["env", cache, str(EXECUTABLE), "run", "-p", str(policy), "--", *command]
 
     def _policy(self, ports: Sequence[int], suffix: str) -> dict[str, object]:
-        root, site = str(self.workspace.root), str(self.workspace.site)
+        root = str(self.workspace.root)
         volume = {"path": f"{root}/volume", "type": "ext2", "source": f"{self.directory}/volume.img", "mode": "rw"}
+        mounts = [{"path": root, "type": "host", "source": root, "mode": "rw"}, *[volume] * self.has_volume]
+        if self.network_mode == "switch":
+            site = str(self.workspace.site)
+            mounts.append({"path": site, "type": "host", "source": site, "consistency": "cached"})
         policy: dict[str, object] = {
             "version": 1,
             "extends": ["base"],
             "engine": self.engine,
             "scheduling": {"futex_slots": self.futex_slots} if self.futex_slots else {},
             "environment": ENVIRONMENT,
-            "filesystem": [{"path": root, "type": "host", "source": root, "mode": "rw"}, *[volume] * self.has_volume],
+            "filesystem": mounts,
         }
         if ports or self.host_port:
             published = [f"{LOOPBACK}:{port}:{port}{suffix}" for port in ports]
