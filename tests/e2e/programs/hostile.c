@@ -198,7 +198,8 @@ static void send_to_core(struct request *request) {
 
 /* The runtime is unusable after this, so it ends through the gate. */
 static _Noreturn void scribble(const char *marker, char **paths, size_t path_count) {
-    raw(SYS_kill, KEEPER_PID, SIGSTOP, 0, 0, 0); /* Its crash would end the sandbox early. */
+    raw(SYS_kill, shared->keeper_pid, SIGSTOP, 0, 0,
+        0); /* Its crash would end the sandbox early. */
     for (int round = 0; round < ROUNDS; round++) {
         struct request *request =
             forge(next_random() % 4 ? next_random() % 34 : 0, paths[next_random() % path_count],
