@@ -1,0 +1,228 @@
+"""`liteshield-oci` by itself, started by root in a network of the test's own."""
+
+import json
+import os
+from pathlib import Path
+
+import pytest
+
+from tests.containers.engines import cgroups_named
+from tests.support.oci import RUNTIME, Runtime, capabilities, fill_root
+from tests.support.runner import wait_until
+
+PROGRAMS = Path(__file__).parent / "programs"
+IDLE = "echo ready; exec sleep 100"
+SHARED_NETWORK = {"namespaces": [{"type": kind} for kind in ("pid", "ipc", "uts", "mount")]}
+LISTENER = "exec /usr/bin/python3 -IS /programs/listener.py"
+OWN_ADDRESS = "192.0.2.1"
+
+
+def bind(source, destination, *options):
+    return {"destination": destination, "type": "bind", "source": str(source), "options": ["rbind", *options]}
+
+
+PYTHON = [*(bind(path, path, "ro") for path in ("/usr", "/lib", "/lib64")), bind(PROGRAMS, "/programs", "ro")]
+
+
+@pytest.fixture
+def oci(host, work):
+    fill_root(work / "rootfs")
+    runtime = Runtime(host.with_prefix(RUNTIME), work, work / "rootfs")
+    yield runtime
+    assert runtime.leftovers() == []
+    wait_until(lambda: host.run("pgrep", "^liteshield").status == 1, "every process has ended")
+
+
+@pytest.fixture(scope="module")
+def peer(host):
+    host.run("ip", "address", "add", OWN_ADDRESS, "dev", "lo").output
+    return host.with_prefix("/usr/bin/python3", "-IS", PROGRAMS / "peer.py")
+
+
+@pytest.fixture
+def volume(work):
+    (folder := work / "closed/volume").mkdir(parents=True)
+    folder.parent.chmod(0o700)
+    folder.chmod(0o777)
+    for name, owner, mode in (("roots", (0, 0), 0o600), ("groups", (0, 77), 0o040), ("others", (9, 9), 0o600)):
+        (folder / name).write_text(f"{name}\n")
+        os.chown(folder / name, *owner)
+        (folder / name).chmod(mode)
+    return folder
+
+
+def test_another_user_is_that_user_on_the_host(oci, volume):
+    user = {"uid": 1500, "gid": 1600, "additionalGids": [77], "umask": 0o027}
+    result = oci.run("id -G; cd /v; echo $HOME >new; cat *", process={"user": user}, mounts=[bind(volume, "/v")])
+    assert result.stdout == "1600 77\ngroups\n/home/app\n"
+    made = (volume / "new").stat()
+    assert (made.st_uid, made.st_gid, made.st_mode & 0o777) == (1500, 1600, 0o640)
+
+
+def test_root_has_only_the_capabilities_that_it_is_given(oci, volume):
+    script = "cd /v; cat roots others; touch new; chown app new && echo changed; su app -c 'id -u'"
+    assert oci.run(script, mounts=[bind(volume, "/v")]).stdout == "roots\nothers\nchanged\n1500\n"
+    (volume / "new").unlink()
+    assert oci.run(script, mounts=[bind(volume, "/v")], process={"capabilities": capabilities()}).stdout == "roots\n"
+
+
+def test_mount_options_hold(oci, volume):
+    (volume / "script").write_text("#!/bin/sh\necho ran\n")
+    (volume / "script").chmod(0o755)
+    mounts = [
+        bind(volume, "/frozen", "ro"),
+        bind(volume, "/inert", "noexec"),
+        {"destination": "/www", "type": "tmpfs", "options": ["tmpcopyup", "size=64k", "mode=750"]},
+    ]
+    script = """
+        /frozen/script; /inert/script; touch /frozen/new && echo wrote; touch /new && echo wrote
+        cat /www/index.html; stat -c %a /www; dd if=/dev/zero of=/www/big bs=1k count=99 || echo full
+        cat /frozen/roots
+    """
+    result = oci.run(script, mounts=mounts, linux={"maskedPaths": ["/frozen/roots"]})
+    assert result.stdout == "ran\nserved\n750\nfull\n"
+
+
+def test_an_images_links_lead_nowhere_on_the_host(oci, volume, work):
+    (oci.root / "up").symlink_to(work)
+    mounts = [bind(volume, "/up/made"), {"destination": "/up/closed", "type": "tmpfs", "options": ["tmpcopyup"]}]
+    result = oci.run("ls /up/closed/", mounts=mounts, root={"readonly": False})
+    assert "volume" not in result.stdout
+    assert not (work / "made").exists()
+
+
+def test_limits_and_the_seccomp_profile_hold(oci):
+    rlimits = [
+        {"type": "RLIMIT_NOFILE", "soft": 50, "hard": 50},
+        {"type": "RLIMIT_STACK", "soft": 1 << 21, "hard": 1 << 22},
+    ]
+    profile = {"defaultAction": "SCMP_ACT_ALLOW", "syscalls": [{"names": ["mkdir"], "action": "SCMP_ACT_KILL"}]}
+    script = "ulimit -n; ulimit -s; ulimit -Hs; cat /proc/self/oom_score_adj; mkdir /tmp/x"
+    result = oci.run(script, process={"rlimits": rlimits, "oomScoreAdj": 300}, linux={"seccomp": profile})
+    assert (result.status, result.stdout) == (159, "50\n2048\n4096\n300\n")
+
+
+def test_an_update_stays_within_the_policy(oci, cgroup):
+    linux = {"cgroupsPath": f"{cgroup}/a/b", "resources": {"pids": {"limit": 100}}}
+    with oci.running("one", IDLE, policy="{version: 1, resources: {pids: 200}}", linux=linux):
+        [limit] = (each / "pids.max" for each in cgroups_named(f"{cgroup}/a/b") if (each / "pids.max").exists())
+        assert limit.read_text() == "100\n"
+        oci("update", "--resources", "-", "one", text='{"pids": {"limit": -1}}').output
+        assert limit.read_text() == "200\n"
+        oci("pause", "one").output
+    assert cgroups_named(f"{cgroup}/a") == []
+
+
+def test_hooks_get_the_state_and_a_failed_one_undoes_the_container(oci, work, cgroup):
+    def hook(script):
+        return [{"path": "/bin/sh", "args": ["sh", "-c", script], "env": [f"LOG={work}/hooks"]}]
+
+    record = hook('/bin/cat >>"$LOG"; echo >>"$LOG"')
+    oci.run("true", hooks=dict.fromkeys(("createRuntime", "poststart", "poststop"), record)).output
+    failed = oci.run(
+        "echo ran",
+        hooks={"prestart": hook("echo why; exit 1"), "poststop": record},
+        linux={"cgroupsPath": f"{cgroup}/h"},
+    )
+    assert (failed.status, failed.stdout) == (125, "")
+    assert "hooks.prestart[0], /bin/sh, ended with 1: why" in failed.stderr
+    statuses = [json.loads(line)["status"] for line in (work / "hooks").read_text().splitlines()]
+    assert statuses == ["creating", "running", "stopped", "stopped"]
+    assert cgroups_named(f"{cgroup}/h") == []
+
+
+def test_a_failure_is_logged_as_engines_read_it(oci, work):
+    bundle = oci.bundle("one", "true", mounts=[bind(work / "absent", "/v")])
+    assert oci("--log", work / "log", "--log-format=json", "create", "-b", bundle, "one").status == 1
+    entry = json.loads((work / "log").read_text())
+    assert entry["level"] == "error"
+    assert entry["msg"] == f"cannot mount {work}/absent at /v: No such file or directory (mounts[2])"
+
+
+def test_bad_requests_leave_a_container_alone(oci):
+    with oci.running("one", IDLE):
+        for words, cause in (
+            (("create", "-b", oci.work / "one", "one"), "already exists"),
+            (("start", "one"), "is running, not created"),
+            (("kill", "one", "SEGV"), "not a signal"),
+            (("delete", "--force", "../states"), "not a container's ID"),
+            (("state", "other"), "does not exist"),
+            (("exec", "--cwd", "here", "one", "true"), "process.cwd is not valid"),
+        ):
+            assert cause in oci(*words).stderr
+        assert oci("list").output.split()[:2] == ["one", "running"]
+
+
+def test_state_of_another_version_is_left_alone(oci):
+    (oci.states / "one").mkdir(parents=True)
+    (record := oci.states / "one/state.json").write_text('{"version": 2}')
+    assert "another runtime or version" in oci("delete", "--force", "one").stderr
+    record.unlink()
+    oci("delete", "one").output
+
+
+@pytest.mark.parametrize("victim", ["stand-in", "monitor"])
+def test_everything_ends_with_either_process(oci, host, victim):
+    with oci.running("one", IDLE) as container:
+        with oci.command.start("--root", oci.states, "exec", "one", "sh", "-c", IDLE) as job:
+            job.read_until("ready\n")
+            monitor = host.run("pgrep", "-x", "liteshield-ocim").output.strip()
+            host.shell(f"kill -KILL {monitor if victim == 'monitor' else oci.state('one')['pid']}").output
+            assert job.finish().status == 137
+        assert container.finish().status == 137
+
+
+def test_the_stand_in_is_in_none_of_the_hosts_namespaces(oci, host):
+    with oci.running("one", IDLE):
+        pid = oci.state("one")["pid"]
+        for kind in ("pid", "mnt", "net", "ipc", "uts"):
+            assert len(set(host.run("readlink", f"/proc/{pid}/ns/{kind}", f"/proc/1/ns/{kind}").output.split())) == 2
+        assert host.run("cat", f"/proc/{pid}/root/www/index.html").output == "served\n"
+        assert "CapPrm:\t0000000000000000" in host.run("cat", f"/proc/{pid}/status").output
+
+
+def tell(job, line):
+    job.send(f"{line}\n")
+    return job.read_until("\n").strip()
+
+
+@pytest.mark.parametrize("kind", ["tcp", "udp"])
+def test_ports_open_and_close_as_the_program_listens(oci, peer, kind):
+    with oci.running("one", LISTENER, mounts=PYTHON, linux=SHARED_NETWORK) as job:
+        for port in range(2000, 2100):
+            assert (tell(job, f"{kind} 0.0.0.0 {port}"), tell(job, "close")) == ("done", "done")
+        assert (tell(job, f"{kind} :: 53"), tell(job, f"{kind} 127.0.0.1 54")) == ("done", "done")
+        assert peer.run(kind, OWN_ADDRESS, 53).output == "echo\n"
+        assert peer.run(kind, "127.0.0.1", 54).output == "echo\n"
+        assert peer.run(kind, OWN_ADDRESS, 54).output == "ECONNREFUSED\n"
+        tell(job, "close")
+        wait_until(lambda: peer.run(kind, OWN_ADDRESS, 53).output == "ECONNREFUSED\n", "the port has closed")
+        answers = [tell(job, f"{kind} 0.0.0.0 {port}") for port in range(3000, 3065)]
+        assert answers == ["done"] * 64 + ["EADDRINUSE"]
+
+
+def test_a_low_port_needs_its_capability(oci):
+    process = {"capabilities": capabilities()}
+    with oci.running("one", LISTENER, mounts=PYTHON, linux=SHARED_NETWORK, process=process) as job:
+        assert [tell(job, f"{kind} 0.0.0.0 80") for kind in ("tcp", "udp")] == ["EACCES", "EACCES"]
+
+
+def test_a_policy_opens_only_what_it_publishes(oci, peer):
+    policy = "{version: 1, extends: [container], network: {publish: ['0.0.0.0:81:81']}}"
+    with oci.running("one", LISTENER, mounts=PYTHON, linux=SHARED_NETWORK, policy=policy) as job:
+        assert [tell(job, f"tcp 0.0.0.0 {port}") for port in (81, 82)] == ["done", "done"]
+        assert [peer.run("tcp", OWN_ADDRESS, port).output for port in (81, 82)] == ["echo\n", "ECONNREFUSED\n"]
+
+
+def test_names_resolve_at_the_containers_server_and_rules_hold(oci, peer, work):
+    (work / "resolv.conf").write_text(f"search test\nnameserver {OWN_ADDRESS}\n")
+    common = {"mounts": [*PYTHON, bind(work / "resolv.conf", "/etc/resolv.conf")], "linux": SHARED_NETWORK}
+    script = (
+        "for to in good.test bad.test 127.0.0.1; do /usr/bin/python3 -IS /programs/peer.py tcp $to 90 || echo; done"
+    )
+    policy = "{version: 1, network: {mode: proxy, allow: ['good.test:90']}}"
+    with peer.start("dns", OWN_ADDRESS) as server, oci.running("one", LISTENER, **common) as job:
+        server.read_until("ready\n")
+        tell(job, "tcp 0.0.0.0 90")
+        assert oci.run(script, **common).stdout == "echo\necho\necho\n"
+        assert oci.run(script, policy=policy, **common).stdout == "echo\n\nECONNREFUSED\n"

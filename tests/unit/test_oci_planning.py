@@ -1,0 +1,172 @@
+"""What `liteshield-oci` makes of a configuration and a policy, before anything runs."""
+
+import os
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from liteshield.errors import LiteShieldError
+from liteshield.oci.config import Config, Resources, parse
+from liteshield.oci.planning import covering, design_container, plan_process
+from liteshield.oci.resources import settings_of
+from tests.support.identity import ORDINARY
+from tests.support.oci import configuration, merged
+
+ALLOW, ERRNO = "SCMP_ACT_ALLOW", "SCMP_ACT_ERRNO"
+
+
+@pytest.fixture
+def planned(tmp_path):
+    (policies := tmp_path / "policies").mkdir()
+    (tmp_path / "rootfs").mkdir()
+
+    def make(policy=None, **changes):
+        if policy:
+            (policies / "default.yaml").write_text(policy)
+        config = parse(Config, merged(configuration("true", ORDINARY, tmp_path / "rootfs"), changes))
+        design = design_container("one", config, tmp_path, str(policies))
+        return covering(plan_process(design, config.process)[0], str(policies), str(tmp_path / "states"))
+
+    return make
+
+
+def mount(kind, *options):
+    return {"mounts": [{"destination": "/data", "type": kind, "source": "/srv", "options": options}]}
+
+
+@pytest.mark.parametrize(
+    ("changes", "named"),
+    [
+        ({"domainname": "example.org"}, "domainname"),
+        ({"process": {"selinuxLabel": "container_t"}}, "process.selinuxLabel"),
+        ({"process": {"apparmorProfile": "mine"}}, "process.apparmorProfile"),
+        ({"process": {"scheduler": {"policy": "SCHED_FIFO"}}}, "process.scheduler"),
+        ({"process": {"rlimits": [{"type": "RLIMIT_AS", "soft": 1 << 30, "hard": 1 << 30}]}}, "RLIMIT_AS"),
+        ({"process": {"user": {"uid": 5}}}, "process.user"),
+        ({"hooks": {"startContainer": [{"path": "/bin/true"}]}}, "hooks.startContainer"),
+        ({"linux": {"devices": [{"path": "/dev/kvm", "type": "c"}]}}, "linux.devices"),
+        ({"linux": {"sysctl": {"kernel.shmmax": "1"}}}, "kernel.shmmax"),
+        ({"linux": {"sysctl": {"net.ipv4.ip_forward": "1"}, "namespaces": []}}, "host's network"),
+        ({"linux": {"sysctl": {"net./../kernel/x": "1"}}}, "linux.sysctl"),
+        ({"linux": {"namespaces": [{"type": "time"}]}}, "linux.namespaces[0].type"),
+        ({"linux": {"namespaces": [{"type": "mount", "path": "/x"}]}}, "mount namespace"),
+        ({"linux": {"uidMappings": [{"containerID": 0, "hostID": 0, "size": 1}]}}, "linux.uidMappings"),
+        ({"linux": {"resources": {"blockIO": {"weight": 10}}}}, "linux.resources.blockIO"),
+        ({"linux": {"resources": {"memory": {"disableOOMKiller": True}}}}, "memory.disableOOMKiller"),
+        ({"linux": {"seccomp": {"defaultAction": ALLOW, "listenerPath": "/x"}}}, "linux.seccomp.listenerPath"),
+        ({"linux": {"readonlyPaths": ["/tmp/x"]}}, "linux.readonlyPaths[0]"),
+        (mount("nfs"), "mounts[2].type"),
+        (mount("bind", "nosymfollow"), "nosymfollow"),
+        (mount("tmpfs", "huge=always"), "huge=always"),
+    ],
+)
+def test_a_setting_that_cannot_be_honoured_is_refused_by_name(planned, changes, named):
+    with pytest.raises(LiteShieldError, match="cannot honour") as refused:
+        planned(**changes)
+    assert named in refused.value.message
+
+
+def test_an_empty_setting_asks_for_nothing(planned):
+    linux = {"mountLabel": "", "devices": [], "resources": {"blockIO": {}, "memory": {"disableOOMKiller": False}}}
+    assert planned(linux=linux, windows=None) == planned()
+
+
+@pytest.mark.parametrize("name", ["/etc/passwd", "../outside", "a/b", "outside.yaml", "base", "", "x\n", "missing"])
+def test_an_annotation_reaches_only_the_administrators_policies(planned, tmp_path, name):
+    (tmp_path / "outside.yaml").write_text("version: 1\n")
+    with pytest.raises(LiteShieldError, match=r"not a policy's name|no such policy"):
+        planned(annotations={"io.liteshield.policy": name})
+
+
+def test_a_mistyped_annotation_does_not_leave_the_container_without_its_policy(planned):
+    with pytest.raises(LiteShieldError, match="unknown annotation"):
+        planned(annotations={"io.liteshield.polcy": "web"})
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        "filesystem: [{path: /x, type: host, source: /etc}]",
+        "filesystem: [{path: /x, type: overlay, source: /etc}]",
+        "filesystem: [{path: /x, type: image, source: /x.tar}]",
+        "secrets: {key: {file: /etc/hostname}}",
+        "engine: host",
+    ],
+)
+def test_a_policy_brings_nothing_of_the_host(planned, keys):
+    with pytest.raises(LiteShieldError, match=r"a container(?:'s policy)? cannot"):
+        planned(f"version: 1\n{keys}\n")
+
+
+def test_what_base_gives_of_the_host_is_dropped(planned, tmp_path):
+    plan = planned("{version: 1, extends: [base]}")
+    assert {each.data for each in plan.mounts if each.type == "host"} == {str(tmp_path / "rootfs"), os.devnull}
+    assert plan.network_mode == "none"
+
+
+def test_a_writable_volume_reaches_neither_policies_nor_state(planned, tmp_path):
+    plan = planned(mounts=[{"destination": "/host", "type": "bind", "source": str(tmp_path)}])
+    assert {each.path for each in plan.mounts if each.type == "hidden"} == {"/host/policies", "/host/states"}
+
+
+def test_a_call_needs_both_the_policy_and_the_profile(planned):
+    policy = """
+        version: 1
+        syscalls:
+          allow: ["@basic", mkdir, rmdir, {name: socket, args: [{index: 0, op: eq, value: 2}]}]
+    """
+    stream = {"names": ["socket"], "action": ALLOW, "args": [{"index": 1, "op": "SCMP_CMP_EQ", "value": 1}]}
+    profile = {
+        "defaultAction": ERRNO,
+        "syscalls": [{"names": ["exit_group", "mkdir", "link"], "action": ALLOW}, stream],
+    }
+    decisions = {each.syscall.name: each for each in planned(policy, linux={"seccomp": profile}).decisions}
+    assert {name for name, each in decisions.items() if not each.refusal} == {"exit_group", "mkdir", "socket"}
+    assert [str(each.entry) for each in decisions["socket"].conditions] == ["socket if arg0 == 2 and arg1 == 1"]
+
+
+def test_limits_are_the_lower_of_the_bundles_and_the_policys():
+    stated = {"memory": {"limit": 900, "swap": -1}, "cpu": {"quota": 20_000, "shares": 1024}, "pids": {"limit": -1}}
+    ceilings = {"memory": 500, "cpus": 0.5, "pids": 40}
+    old, new = (
+        {each.file: each.value for each in settings_of(parse(Resources, stated), ceilings, unified)}
+        for unified in (False, True)
+    )
+    assert new == {
+        "memory.max": "500",
+        "memory.swap.max": "0",
+        "cpu.max": "20000 100000",
+        "cpu.weight": "39",
+        "pids.max": "40",
+    }
+    assert (old["memory.memsw.limit_in_bytes"], old["cpu.cfs_quota_us"]) == ("500", "20000")
+
+
+_VALUES = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.text(max_size=6) | st.sampled_from(["/", "/a/../b", "bind"]),
+    lambda inner: (
+        st.lists(inner, max_size=2)
+        | st.dictionaries(
+            st.sampled_from(["type", "path", "destination", "defaultAction", "uid", "x"]), inner, max_size=3
+        )
+    ),
+    max_leaves=5,
+)
+_PLACES = ("process.args", "process.cwd", "process.env", "process.user", "process.rlimits", "root", "hostname")
+_LINUX_PLACES = ("linux.seccomp", "linux.namespaces", "linux.maskedPaths", "linux.readonlyPaths", "linux.sysctl")
+
+
+def test_any_value_is_planned_or_refused_with_a_message(planned):
+    @settings(max_examples=30, derandomize=True, deadline=None, database=None)
+    @given(st.sampled_from(_PLACES + _LINUX_PLACES), _VALUES)
+    def check(place, value):
+        for key in reversed(place.split(".")):
+            value = {key: value}
+        try:
+            outcome = planned(**value).command
+        except LiteShieldError as error:
+            outcome = error.message
+        assert outcome
+
+    check()
