@@ -192,7 +192,7 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--policies", metavar="DIR", default=POLICIES, help=f"the policies on offer ({POLICIES})")
     parser.add_argument("--log", metavar="FILE", help="also append errors to this file")
     parser.add_argument("--log-format", choices=("text", "json"), default="text")
-    parser.add_argument("--systemd-cgroup", action="store_true", help=argparse.SUPPRESS)
+    parser.add_argument("--systemd-cgroup", action="store_true", help="have systemd make the container's cgroup")
     parser.add_argument("--debug", action="store_true", help=argparse.SUPPRESS)
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 

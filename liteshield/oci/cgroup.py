@@ -53,8 +53,6 @@ class Cgroup:
     def make(self) -> None:
         if not _hierarchies():
             raise LiteShieldError(f"cannot honour linux.cgroupsPath: no cgroup is mounted at {ROOT}")
-        if self.processes():
-            raise LiteShieldError(f"the cgroup /{self.path} is in use", "give the container one of its own")
         # The deletion of another container may take a shared parent away.
         for attempts_left in reversed(range(_CREATION_ATTEMPTS)):
             try:
@@ -65,6 +63,12 @@ class Cgroup:
                 if error.errno != errno.ENOENT or not attempts_left:
                     message = f"cannot honour linux.cgroupsPath: cannot make {error.filename}: {error.strerror}"
                     raise LiteShieldError(message, "run it as root, or in a cgroup that is delegated") from error
+
+    def make_room(self, pid: int) -> None:
+        """Takes a process from the parent, which under version 2 can hand controllers down only once it has none."""
+        if is_unified():
+            (ROOT / self.path).mkdir()
+            self._file("cgroup.procs").write_text(str(pid))
 
     def apply(self, settings: Sequence[Setting]) -> None:
         """Some values are valid only once another is set, so those that fail get a second turn."""

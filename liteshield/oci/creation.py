@@ -26,6 +26,7 @@ from liteshield.oci.monitor import Monitor
 from liteshield.oci.namespaces import enter_namespaces
 from liteshield.oci.planning import Design, covering, design_container, plan_process, staged
 from liteshield.oci.resources import settings_of
+from liteshield.oci.scope import held_scope
 from liteshield.oci.staging import enter_container, stage
 from liteshield.oci.state import Record, State
 
@@ -52,13 +53,11 @@ def create(state: State, bundle: Path, policies: str, handover: Handover, system
     plan = covering(plan, policies, str(state.path.parent))
     encode_plan(plan)
     settings = settings_of(design.config.linux.resources, design.ceilings, is_unified())
-    cgroup = _choose_cgroup(design, settings, systemd_cgroup)
-    record = _first_record(design, bundle, cgroup)
     size = (process.console_size.height, process.console_size.width) if process.console_size else None
     lock = state.claim()
     try:
-        with folders.closing(lock):
-            state.write(record)
+        with folders.closing(lock), _chosen_cgroup(design, settings, systemd_cgroup) as cgroup:
+            state.write(record := _first_record(design, bundle, cgroup))
             if cgroup:
                 cgroup.make()
                 cgroup.apply(settings)
@@ -81,14 +80,19 @@ def create(state: State, bundle: Path, policies: str, handover: Handover, system
     return pid
 
 
-def _choose_cgroup(design: Design, settings: list[Setting], systemd_cgroup: bool) -> Cgroup | None:
+@contextlib.contextmanager
+def _chosen_cgroup(design: Design, settings: list[Setting], systemd_cgroup: bool) -> Iterator[Cgroup | None]:
     stated = design.config.linux.cgroups_path
-    if systemd_cgroup and (stated or settings):
-        hint = "give Podman --cgroup-manager=cgroupfs, or set SystemdCgroup = false for containerd"
-        raise refusal("--systemd-cgroup", hint=hint)
-    if stated or settings:
-        return Cgroup.named(stated or f"liteshield-oci-{design.name[:64]}-{os.urandom(4).hex()}")
-    return None
+    own_name = f"liteshield-oci-{design.name[:64]}-{os.urandom(4).hex()}"
+    if not stated and not settings:
+        yield None
+    elif systemd_cgroup:
+        with held_scope(stated or f"::{own_name}") as cgroup:
+            yield cgroup
+    elif (cgroup := Cgroup.named(stated or own_name)).processes():
+        raise LiteShieldError(f"the cgroup /{cgroup.path} is in use", "give the container one of its own")
+    else:
+        yield cgroup
 
 
 def _first_record(design: Design, bundle: Path, cgroup: Cgroup | None) -> Record:

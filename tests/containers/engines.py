@@ -61,6 +61,6 @@ def build_image(home: Path) -> Path:
     tool("umoci", "unpack", "--image", image, bundle)
     fill_root(bundle / "rootfs")
     tool("umoci", "repack", "--image", image, bundle)
-    tool("umoci", "config", "--image", image, "--config.env=PATH=/bin", "--config.cmd=sh")
+    tool("umoci", "config", "--image", image, "--config.env=PATH=/bin", "--config.cmd=sleep", "--config.cmd=1000")
     tool("skopeo", "--insecure-policy", "copy", "--quiet", f"oci:{image}", f"oci-archive:{archive}:localhost/box:1")
     return archive

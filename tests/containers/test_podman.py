@@ -73,7 +73,7 @@ def test_an_annotation_chooses_the_policy_for_exec_too(run, podman):
 
 
 def test_a_terminal_has_its_size_and_ctrl_c(run):
-    with on_terminal(run, "--rm", "-it", "--network=none", IMAGE) as terminal:
+    with on_terminal(run, "--rm", "-it", "--network=none", IMAGE, "sh") as terminal:
         terminal.read_until("# ")
         terminal.type("stty size; sh -c 'echo sleep$((1+1)); exec sleep 100'\n")
         assert f"{ROWS} {COLUMNS}" in terminal.read_until("sleep2")
