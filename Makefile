@@ -1,4 +1,4 @@
-# make setup | build | lint | format | test | test-compose | test-backends | test-images | test-volumes | test-fleet | test-stack | test-switch | test-host | conformance | demo | bench | docs | clean
+# make setup | build | lint | format | test | test-compose | test-backends | test-images | test-volumes | test-containers | test-fleet | test-stack | test-switch | test-host | conformance | demo | bench | docs | clean
 
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 
@@ -21,7 +21,7 @@ COMPOSE_TESTS = $(filter-out %/test_shop_example.py %/test_limits.py,$(wildcard 
 BACKENDS = tmpfs- or overlay- or changes- or ext2-
 HOST_TESTS = $(patsubst %,tests/host/test_%.py,composition files settings terminal)
 
-.PHONY: build setup lint lint-python lint-c lint-ansible format test test-compose test-backends test-images test-volumes test-fleet test-stack test-switch test-host test-kvm test-cgroup2 conformance demo bench docs clean
+.PHONY: build setup lint lint-python lint-c lint-ansible format test test-compose test-backends test-images test-volumes test-containers test-fleet test-stack test-switch test-host test-kvm test-cgroup2 conformance demo bench docs clean
 
 build: setup
 	@$(LOCKED) $(MAKE) --no-print-directory --silent .venv/installed
@@ -65,7 +65,7 @@ format: setup
 # The linters run beside the tests, in the time that those leave, and report after them.
 test: build
 	@nice $(MAKE) --no-print-directory --keep-going --assume-old=build --assume-old=setup lint >build/lint.log 2>&1 & \
-	pytest $(addprefix --ignore=,tests/fleet tests/images tests/volumes tests/stack $(HOST_TESTS) $(COMPOSE_TESTS)) \
+	pytest $(addprefix --ignore=,tests/containers tests/fleet tests/images tests/volumes tests/stack $(HOST_TESTS) $(COMPOSE_TESTS)) \
 		-n $(TEST_WORKERS) --dist worksteal $(PYTEST_ARGS); tests=$$?; \
 	wait $$!; lint=$$?; grep -v ' generated\.$$' build/lint.log; [ $$tests = 0 ] && [ $$lint = 0 ]
 
@@ -83,6 +83,10 @@ test-volumes: build
 test-images: build
 	@$(LOCKED) scripts/setup mmdebstrap
 	pytest tests/images $(PYTEST_ARGS)
+
+test-containers: build
+	@$(LOCKED) scripts/setup podman containerd containernetworking-plugins iptables slirp4netns uidmap
+	pytest tests/containers -n $(TEST_WORKERS) --dist loadfile $(PYTEST_ARGS)
 
 # In one process, because the tests share three hosts.
 test-fleet: build

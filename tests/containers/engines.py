@@ -9,7 +9,7 @@ from pathlib import Path
 from tests.support.identity import ROOT
 from tests.support.images import tool
 from tests.support.oci import fill_root
-from tests.support.runner import Runner
+from tests.support.runner import Result, Runner
 
 ENVIRONMENT = {"PATH": "/usr/bin:/bin:/usr/sbin:/sbin", "TERM": "xterm"}
 
@@ -21,6 +21,10 @@ _PREPARE = """
     exec 3<&0
     cat <&3 & wait
 """
+
+
+def succeeds(result: Result) -> None:
+    assert result.status == 0, result.stdout + result.stderr
 
 
 @contextlib.contextmanager

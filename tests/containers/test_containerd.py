@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from tests.containers.engines import cgroups_named
+from tests.containers.engines import cgroups_named, succeeds
 from tests.support.oci import RUNTIME
 from tests.support.runner import wait_until
 from tests.support.terminal import on_terminal
@@ -70,7 +70,7 @@ def test_a_terminal_works(run):
 
 
 def test_a_task_is_entered_listed_measured_paused_and_killed(run, ctr):
-    run.run("-d", "--memory-limit", 200 << 20, IMAGE, "one", "sleep", "100").output
+    succeeds(run.run("-d", "--memory-limit", 200 << 20, IMAGE, "one", "sleep", "100"))
     assert ctr.run("tasks", "exec", "--exec-id=a", "one", "sh", "-c", "echo kept >/note; exit 4").status == 4
     with on_terminal(ctr, "tasks", "exec", "-t", "--exec-id=b", "one", "sh") as terminal:
         terminal.read_until("# ")
@@ -79,9 +79,9 @@ def test_a_task_is_entered_listed_measured_paused_and_killed(run, ctr):
         assert terminal.job.finish().status == 5
     assert len(ctr.run("tasks", "ps", "one").output.splitlines()) > 3
     assert str(200 << 20) in ctr.run("tasks", "metrics", "one").output
-    ctr.run("tasks", "pause", "one").output
+    succeeds(ctr.run("tasks", "pause", "one"))
     assert status(ctr) == "PAUSED"
-    ctr.run("tasks", "resume", "one").output
-    ctr.run("tasks", "kill", "one").output
+    succeeds(ctr.run("tasks", "resume", "one"))
+    succeeds(ctr.run("tasks", "kill", "one"))
     wait_until(lambda: status(ctr) == "STOPPED", "it has stopped")
     assert "143" in ctr.run("tasks", "delete", "one").stderr

@@ -6,6 +6,7 @@ import subprocess
 
 import pytest
 
+from tests.containers.engines import succeeds
 from tests.support.oci import RUNTIME
 from tests.support.runner import wait_until
 
@@ -69,7 +70,7 @@ def cri(host, image):
     words = ("containerd", "--config", home / "containerd.toml")
     with host.start(*words, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL):
         wait_until(lambda: host.run("ctr", "version").status == 0, "containerd answers")
-        host.run("ctr", "--namespace", "k8s.io", "images", "import", image).output
+        succeeds(host.run("ctr", "--namespace", "k8s.io", "images", "import", image))
         wait_until(lambda: call("ImageService/ImageStatus", {1: {1: IMAGE}}), "the image is known")
         yield call
 

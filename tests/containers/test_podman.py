@@ -5,7 +5,7 @@ import termios
 
 import pytest
 
-from tests.containers.engines import cgroups_named
+from tests.containers.engines import cgroups_named, succeeds
 from tests.support.oci import RUNTIME
 from tests.support.runner import wait_until
 from tests.support.terminal import COLUMNS, ROWS, on_terminal
@@ -66,7 +66,7 @@ def test_a_refusal_reaches_the_user(run):
 
 
 def test_an_annotation_chooses_the_policy_for_exec_too(run, podman):
-    run.run("-d", "--name=strict", "--annotation", "io.liteshield.policy=strict", IMAGE, "sleep", "100").output
+    succeeds(run.run("-d", "--name=strict", "--annotation", "io.liteshield.policy=strict", IMAGE, "sleep", "100"))
     result = podman.run("exec", "strict", "mkdir", "/tmp/new")
     assert result.status == 1
     assert "the policy blocks it (strict.yaml:2)" in result.stderr
@@ -84,7 +84,7 @@ def test_a_terminal_has_its_size_and_ctrl_c(run):
 
 
 def test_exec_shares_files_and_has_its_own_user_and_terminal(run, podman):
-    run.run("-d", "--name=one", "--network=none", IMAGE, "sleep", "100").output
+    succeeds(run.run("-d", "--name=one", "--network=none", IMAGE, "sleep", "100"))
     assert podman.run("exec", "one", "sh", "-c", "echo kept >/note; chmod 600 /note; exit 4").status == 4
     assert podman.run("exec", "one", "cat", "/note").output == "kept\n"
     other = podman.run("exec", "-u", "app", "-w", "/tmp", "one", "sh", "-c", "id; pwd; cat /note")
@@ -104,11 +104,11 @@ def test_exec_shares_files_and_has_its_own_user_and_terminal(run, podman):
 def fetch(host, url):
     return host.run(
         "curl", "--silent", "--max-time", "10", "--retry", "20", "--retry-all-errors", "--retry-delay", "1", url
-    ).output
+    succeeds())
 
 
 def test_a_published_port_reaches_the_server(run, podman, host):
-    run.run("-d", "--name=web", "-p", "8080:80", IMAGE, "httpd", "-f", "-h", "/www").output
+    succeeds(run.run("-d", "--name=web", "-p", "8080:80", IMAGE, "httpd", "-f", "-h", "/www"))
     assert fetch(host, "http://127.0.0.1:8080/") == "served\n"
     [details] = json.loads(podman.run("inspect", "web").output)
     url = f"http://{details['NetworkSettings']['IPAddress']}/"
@@ -119,13 +119,13 @@ def test_a_published_port_reaches_the_server(run, podman, host):
 
 def test_the_containers_of_a_pod_share_its_loopback_and_ports(run, podman, host, cgroup):
     infra = ("--infra-image", IMAGE, "--infra-command", "sleep 100", "--cgroup-parent", cgroup, "--share-parent=false")
-    podman.run("pod", "create", "--name=pod", "-p", "8081:80", *infra).output
+    succeeds(podman.run("pod", "create", "--name=pod", "-p", "8081:80", *infra))
     script = "httpd -p 127.0.0.1:81 -h /www; exec httpd -f -h /www"
-    run.run("-d", "--pod=pod", IMAGE, "sh", "-c", script).output
+    succeeds(run.run("-d", "--pod=pod", IMAGE, "sh", "-c", script))
     assert fetch(host, "http://127.0.0.1:8081/") == "served\n"
     assert run.run("--rm", "--pod=pod", IMAGE, "sh", "-c", "hostname; wget -qO- 127.0.0.1:81").output == "pod\nserved\n"
     assert podman.run("exec", "--latest", "wget", "-qO-", "127.0.0.1:81").output == "served\n"
-    run.run("-d", "--pod=pod", "--name=idle", IMAGE, "sleep", "100").output
+    succeeds(run.run("-d", "--pod=pod", "--name=idle", IMAGE, "sleep", "100"))
     assert podman.run("exec", "idle", "wget", "-qO-", "127.0.0.1:81").output == "served\n"
     assert "Address already in use" in run.run("--rm", "--pod=pod", IMAGE, "httpd", "-f").stderr
 
@@ -133,22 +133,22 @@ def test_the_containers_of_a_pod_share_its_loopback_and_ports(run, podman, host,
 def test_copies_go_to_the_containers_files_and_volumes(run, podman, host, work):
     (work / "volume").mkdir()
     (source := work / "sent").write_text("sent\n")
-    run.run("-d", "--name=one", "--network=none", "-v", f"{work}/volume:/data", IMAGE, "sleep", "100").output
+    succeeds(run.run("-d", "--name=one", "--network=none", "-v", f"{work}/volume:/data", IMAGE, "sleep", "100"))
     for target in ("/www/copy", "/data/copy"):
-        podman.run("cp", source, f"one:{target}").output
+        succeeds(podman.run("cp", source, f"one:{target}"))
     assert podman.run("exec", "one", "cat", "/www/copy").output == "sent\n"
     assert (work / "volume/copy").read_text() == "sent\n"
 
 
 def test_a_container_is_paused_stopped_and_started_again(run, podman):
     script = "trap 'exit 6' TERM; echo up; sleep 100 & wait"
-    run.run("-d", "--name=one", "--network=none", "--read-only", IMAGE, "sh", "-c", script).output
+    succeeds(run.run("-d", "--name=one", "--network=none", "--read-only", IMAGE, "sh", "-c", script))
     for turn in (1, 2):
         wait_until(lambda turn=turn: podman.run("logs", "one").output == "up\n" * turn, "it has started")
         for step in ("pause", "unpause", "stop"):
-            podman.run(step, "one").output
+            succeeds(podman.run(step, "one"))
         assert podman.run("wait", "one").output == "6\n"
-        podman.run("start", "one").output
+        succeeds(podman.run("start", "one"))
 
 
 def test_memory_is_limited(run):

@@ -5,6 +5,7 @@ import pwd
 
 import pytest
 
+from tests.containers.engines import succeeds
 from tests.support.oci import RUNTIME
 from tests.support.runner import wait_until
 
@@ -25,7 +26,7 @@ PREPARE = """
 def podman(host, image, copied_command):
     if not os.path.exists("/dev/net/tun"):
         pytest.skip("the host lacks /dev/net/tun")
-    host.run("sh", "-ec", PREPARE).output
+    succeeds(host.run("sh", "-ec", PREPARE))
     host.directory.chmod(0o755)
     image.parent.chmod(0o755)
     image.chmod(0o644)
@@ -44,7 +45,7 @@ def podman(host, image, copied_command):
 
 def test_a_server_is_published_entered_and_removed(podman, host):
     script = "httpd -h /www; echo up; sleep 100"
-    podman.run("run", "-d", "--pull=never", "--name=web", "-p", "8080:80", IMAGE, "sh", "-c", script).output
+    succeeds(podman.run("run", "-d", "--pull=never", "--name=web", "-p", "8080:80", IMAGE, "sh", "-c", script))
     try:
         wait_until(lambda: podman.run("logs", "web").output == "up\n", "it has started")
         assert host.run("curl", "--silent", "http://127.0.0.1:8080/").output == "served\n"
@@ -52,5 +53,5 @@ def test_a_server_is_published_entered_and_removed(podman, host):
             podman.run("exec", "-u", "app", "web", "sh", "-c", "id -u; wget -qO- 127.0.0.1").output == "1500\nserved\n"
         )
     finally:
-        podman.run("rm", "--force", "--time=0", "web").output
+        succeeds(podman.run("rm", "--force", "--time=0", "web"))
     assert host.run("ls", "/run/nobody/liteshield-oci.state").output == ""

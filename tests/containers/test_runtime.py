@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.containers.engines import cgroups_named
+from tests.containers.engines import cgroups_named, succeeds
 from tests.support.oci import RUNTIME, Runtime, capabilities, fill_root
 from tests.support.runner import wait_until
 
@@ -35,7 +35,7 @@ def oci(host, work):
 
 @pytest.fixture(scope="module")
 def peer(host):
-    host.run("ip", "address", "add", OWN_ADDRESS, "dev", "lo").output
+    succeeds(host.run("ip", "address", "add", OWN_ADDRESS, "dev", "lo"))
     return host.with_prefix("/usr/bin/python3", "-IS", PROGRAMS / "peer.py")
 
 
@@ -107,9 +107,9 @@ def test_an_update_stays_within_the_policy(oci, cgroup):
     with oci.running("one", IDLE, policy="{version: 1, resources: {pids: 200}}", linux=linux):
         [limit] = (each / "pids.max" for each in cgroups_named(f"{cgroup}/a/b") if (each / "pids.max").exists())
         assert limit.read_text() == "100\n"
-        oci("update", "--resources", "-", "one", text='{"pids": {"limit": -1}}').output
+        succeeds(oci("update", "--resources", "-", "one", text='{"pids": {"limit": -1}}'))
         assert limit.read_text() == "200\n"
-        oci("pause", "one").output
+        succeeds(oci("pause", "one"))
     assert cgroups_named(f"{cgroup}/a") == []
 
 
@@ -118,7 +118,7 @@ def test_hooks_get_the_state_and_a_failed_one_undoes_the_container(oci, work, cg
         return [{"path": "/bin/sh", "args": ["sh", "-c", script], "env": [f"LOG={work}/hooks"]}]
 
     record = hook('/bin/cat >>"$LOG"; echo >>"$LOG"')
-    oci.run("true", hooks=dict.fromkeys(("createRuntime", "poststart", "poststop"), record)).output
+    succeeds(oci.run("true", hooks=dict.fromkeys(("createRuntime", "poststart", "poststop"), record)))
     failed = oci.run(
         "echo ran",
         hooks={"prestart": hook("echo why; exit 1"), "poststop": record},
@@ -158,7 +158,7 @@ def test_state_of_another_version_is_left_alone(oci):
     (record := oci.states / "one/state.json").write_text('{"version": 2}')
     assert "another runtime or version" in oci("delete", "--force", "one").stderr
     record.unlink()
-    oci("delete", "one").output
+    succeeds(oci("delete", "one"))
 
 
 @pytest.mark.parametrize("victim", ["stand-in", "monitor"])
@@ -167,7 +167,7 @@ def test_everything_ends_with_either_process(oci, host, victim):
         with oci.command.start("--root", oci.states, "exec", "one", "sh", "-c", IDLE) as job:
             job.read_until("ready\n")
             monitor = host.run("pgrep", "-x", "liteshield-ocim").output.strip()
-            host.shell(f"kill -KILL {monitor if victim == 'monitor' else oci.state('one')['pid']}").output
+            succeeds(host.shell(f"kill -KILL {monitor if victim == 'monitor' else oci.state('one')['pid']}"))
             assert job.finish().status == 137
         assert container.finish().status == 137
 

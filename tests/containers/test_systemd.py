@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from tests.containers.engines import cgroups_named
+from tests.containers.engines import cgroups_named, succeeds
 from tests.support.oci import RUNTIME, Runtime, fill_root
 from tests.support.runner import wait_until
 
@@ -41,9 +41,9 @@ def test_a_container_lives_in_its_scope_and_takes_it_along(managed, cgroup, work
     with oci.running("one", IDLE, linux={"cgroupsPath": "pods-a.slice:engine:one"}):
         assert managed.run("systemctl", "--user", "is-active", "engine-one.scope").output == "active\n"
         assert f"0::{SCOPE}/container\n" in managed.run("cat", f"/proc/{oci.state('one')['pid']}/cgroup").output
-        oci("pause", "one").output
+        succeeds(oci("pause", "one"))
         assert oci.state("one")["status"] == "paused"
-        oci("resume", "one").output
+        succeeds(oci("resume", "one"))
         assert oci("exec", "one", "echo", "thawed").output == "thawed\n"
     wait_until(lambda: not cgroups_named(cgroup + SCOPE), "the scope is gone")
     assert oci.leftovers() == []
