@@ -22,7 +22,7 @@ _CLASSES = {
     ("delegable",): "delegable: served outside the host kernel",
     ("non-delegable",): "non-delegable: passed to the kernel with checked arguments",
     ("delegable", "non-delegable"): "groups of delegable and non-delegable calls",
-    ("blocked",): "blocked: this engine refuses them under every policy",
+    ("blocked",): "blocked: only the host engine can allow some of them",
 }
 # What every YAML parser takes as text, also inside brackets.
 _BARE = re.compile(r"(?:[A-Za-z_/]|\.\.?/|--?[A-Za-z])[A-Za-z0-9_./=+-]*|\.\.?")
