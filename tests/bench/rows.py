@@ -178,6 +178,20 @@ def _neighbours() -> Iterator[Row]:
         yield Row(f"futex-slots-{slots}", text, workload, platforms=TWO_PLATFORMS)
 
 
+KVM = tuple(
+    Row(f"{name}-kvm", f"{description}, `engine: kvm`", in_engine("kvm", workload), "ns", targets, TWO_PLATFORMS)
+    for name, description, workload, bound in (
+        ("sieve", "a sieve of 65,536 numbers", syscall_loop("sieve"), 1.03),
+        ("getpid", "`getpid`", syscall_loop("getpid"), 2),
+        ("pread-64k", "`pread` of 64 KiB, through a 32 MiB file", syscall_loop("pread-64k", large_file), 1.75),
+        ("pwrite-64k", "`pwrite` of 64 KiB", syscall_loop("pwrite-64k", new_file), 1.75),
+        ("exit", "one exit: a `futex` wake with no waiter", syscall_loop("futex"), None),
+        ("mmap", "`mmap` a page, touch it and `munmap`", syscall_loop("mmap"), None),
+        ("fork-exec", "`fork`, `exec` and `wait`", syscall_loop("fork-exec"), None),
+    )
+    for targets in [(Target("at most", bound, Native.name),) if bound else ()]
+)
+
 ON_ONE_CPU = ("taskset", "--cpu-list", str(max(os.sched_getaffinity(0))))
 
 # Pairs of rows whose cost should be the same.
@@ -207,6 +221,7 @@ GROUPS = {
     "host-engine": tuple(_programs_in("host", Target("at most", 1.05, Native.name))),
     "neighbours": tuple(_neighbours()),
     "volumes": VOLUMES,
+    "kvm": KVM,
     "start-up": START,
     "idle": IDLE,
     "one-cpu": tuple(_programs_under("1cpu", "one CPU", prefix=ON_ONE_CPU)),
