@@ -102,9 +102,8 @@ def test_exec_shares_files_and_has_its_own_user_and_terminal(run, podman):
 
 
 def fetch(host, url):
-    return host.run(
-        "curl", "--silent", "--max-time", "10", "--retry", "20", "--retry-all-errors", "--retry-delay", "1", url
-    succeeds())
+    patiently = ("--max-time", "10", "--retry", "20", "--retry-all-errors", "--retry-delay", "1")
+    return host.run("curl", "--silent", *patiently, url).output
 
 
 def test_a_published_port_reaches_the_server(run, podman, host):
