@@ -107,7 +107,7 @@ test-switch: build
 		$(STACK_APPLICATIONS:%=tests/e2e/applications/test_%.py) $(PYTEST_ARGS)
 
 # The host engine, with its conformance in each network mode.
-HOST_MODES = none
+HOST_MODES = none proxy switch
 test-host: build
 	LITESHIELD_TEST_HOST_MODES='$(HOST_MODES)' pytest -n $(TEST_WORKERS) tests/host tests/conformance/test_host_engine.py $(PYTEST_ARGS)
 

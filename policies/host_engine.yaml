@@ -96,6 +96,11 @@ guards:
     error: EPROTONOSUPPORT
     none_of: [33, 115, 132, 256] # DCCP, L2TP, SCTP, SMC
   - {<<: *protocols, probe: true, none_of: [262]} # MPTCP, which Go tries first
+  - <<: *protocols # the types that mean SCTP and DCCP without their being named
+    calls: {socket: 1, socketpair: 1}
+    mask: 0xf
+    error: ESOCKTNOSUPPORT
+    none_of: [5, 6]
   - why: of netlink, only routing is open
     calls: {socket: 2, socketpair: 2}
     when: {0: [16]}
