@@ -4,6 +4,7 @@ Net has no privileges and never binds. native/services/net/opened_ports.c is the
 guest asks for, so every request is hostile.
 """
 
+import contextlib
 import errno
 import ipaddress
 import socket
@@ -17,15 +18,13 @@ _FIRST_UNPRIVILEGED_PORT = Path("/proc/sys/net/ipv4/ip_unprivileged_port_start")
 
 def serve_ports(link: socket.socket, may_bind_low: bool) -> None:
     """Until net ends. Each request gets one byte: an errno, or 0 with the socket."""
-    with link:
+    with link, contextlib.suppress(ConnectionError):
         while len(request := link.recv(_REQUEST.size)) == _REQUEST.size:
             packed, port, datagrams = _REQUEST.unpack(request)
             address = ipaddress.IPv6Address(packed)
             try:
                 with _bind(address.ipv4_mapped or address, port, bool(datagrams), may_bind_low) as bound:
                     socket.send_fds(link, [b"\0"], [bound.fileno()])
-            except BrokenPipeError:
-                return
             except OSError as error:
                 link.send(bytes([error.errno or errno.EIO]))
 

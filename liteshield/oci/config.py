@@ -27,7 +27,7 @@ def refusal(setting: str, why: str = "", hint: str = _ELSEWHERE) -> LiteShieldEr
 def _asks_nothing(value: object) -> bool:
     if isinstance(value, dict):
         return all(map(_asks_nothing, value.values()))
-    return value is None or value is False or value in ("", [])
+    return value in (None, False, "", [])
 
 
 class Section(BaseModel):
@@ -36,7 +36,7 @@ class Section(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _leave_out_blanks(cls, data: object) -> object:
-        """Go writes nulls and empty structures where nothing is asked for."""
+        """Go writes nulls, zeros and empty structures where nothing is asked for."""
         if not isinstance(data, dict):
             return data
         known = {field.alias for field in cls.model_fields.values()}

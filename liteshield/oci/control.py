@@ -49,6 +49,7 @@ def answering(link: socket.socket) -> Iterator[tuple[Message, list[int]]]:
             yield request, descriptors[1:]
         except LiteShieldError as error:
             answer = error_notice(error)
-        except OSError as error:
-            answer = error_notice(LiteShieldError(str(error)))
+        except Exception as error:
+            # The workload goes on, whatever has become of one request.
+            answer = error_notice(LiteShieldError(str(error) or repr(error)))
         link.sendall(encode(answer))

@@ -21,9 +21,9 @@ _OPEN_TREE, _MOVE_MOUNT, _FSOPEN, _FSCONFIG, _FSMOUNT, _MOUNT_SETATTR = 428, 429
 _PIDFD_SEND_SIGNAL = 424
 _AT_FDCWD, _AT_EMPTY_PATH, _AT_RECURSIVE = -100, 0x1000, 0x8000
 _TREE_CLONE, _CLOSE_ON_EXEC = 0x1, 0x1
-_FROM_DESCRIPTOR, _FOLLOW_TARGET = 0x4, 0x10
+_FROM_DESCRIPTOR, _TO_DESCRIPTOR = 0x4, 0x40
 _SET_STRING, _CREATE = 1, 6
-_RECURSIVELY_PRIVATE, _DETACH = 0x44000, 0x2
+_RECURSIVELY, _PRIVATE, _SLAVE, _DETACH = 0x4000, 0x40000, 0x80000, 0x2
 _SET_DUMPABLE, _SET_NAME, _SET_SUBREAPER, _SET_NO_NEW_PRIVILEGES = 4, 15, 36, 38
 _CAPABILITY_VERSION = 0x20080522
 
@@ -40,7 +40,8 @@ def _call(number: int, *arguments: int | str | bytes) -> int:
 def make_namespace(kind: str) -> None:
     _call(_UNSHARE, NAMESPACES[kind])
     if kind == "mount":
-        _call(_MOUNT, 0, "/", 0, _RECURSIVELY_PRIVATE, 0)
+        # What the host unmounts must go here too, or its volumes could not be detached.
+        _call(_MOUNT, 0, "/", 0, _RECURSIVELY | _SLAVE, 0)
 
 
 def enter_namespace(kind: str, path: str) -> None:
@@ -64,12 +65,14 @@ def make_tmpfs(options: dict[str, str]) -> int:
 
 
 def restrict_mount(mount: int, attributes: int, cleared: int = 0, recursive: bool = True) -> None:
-    change = struct.pack("<4Q", attributes, cleared, 0, 0)
+    """Also makes it private."""
+    change = struct.pack("<4Q", attributes, cleared, _PRIVATE, 0)
     _call(_MOUNT_SETATTR, mount, "", _AT_EMPTY_PATH | _AT_RECURSIVE * recursive, change, len(change))
 
 
-def attach_mount(mount: int, path: str) -> None:
-    _call(_MOVE_MOUNT, mount, "", _AT_FDCWD, path, _FROM_DESCRIPTOR | _FOLLOW_TARGET)
+def attach_mount(mount: int, path: str, folder: int = _AT_FDCWD) -> None:
+    """Without a path, on the folder itself. A link at the path's end is covered, not followed."""
+    _call(_MOVE_MOUNT, mount, "", folder, path, _FROM_DESCRIPTOR | _TO_DESCRIPTOR)
 
 
 def enter_root(mount_point: str) -> None:

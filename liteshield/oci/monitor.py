@@ -42,6 +42,8 @@ class Monitor:
 
     def run(self, listener: socket.socket, stand_in: socket.socket) -> None:
         """The caller then ends the process, with the lock held, so that nothing more starts."""
+        # Without one of its threads it would leave commands waiting.
+        threading.excepthook = lambda _: self._ended.set()
         _in_thread(self._accept, listener)
         _in_thread(self._relay, stand_in, self._signal)
         self._ended.wait()

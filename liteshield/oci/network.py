@@ -1,16 +1,18 @@
 """Joins a sandbox's private network to the container's network namespace, in which its net service runs."""
 
+import contextlib
 import ipaddress
 import os
 import re
 from dataclasses import replace
+from pathlib import Path
 
 from liteshield import folders
 from liteshield.compiler.doors import joining, with_door
 from liteshield.compiler.launching import with_opened_ports
 from liteshield.compiler.plan import HostUser, Mount, Plan
 from liteshield.compiler.tree import Tree, moved
-from liteshield.errors import Origin
+from liteshield.errors import LiteShieldError, Origin
 from liteshield.images.root import read_file
 from liteshield.oci.policies import PRESET
 from liteshield.oci.staging import STAGE
@@ -19,9 +21,13 @@ from liteshield.policy.loader import PRESET_LABEL
 
 _DOOR = "liteshield-container"
 _RESOLVER_FILE = "/etc/resolv.conf"
-_RESOLVER = "nameserver 127.0.0.53"
+_HOST_RESOLVER_FILES = (_RESOLVER_FILE, "/run/systemd/resolve/resolv.conf")
+_RESOLVER = "nameserver 127.0.0.53\n"
+_DNS_PORT = 53
 _MAX_RESOLVER_BYTES = 1 << 16
 _MAX_NAME_SERVERS = 3
+
+_Address = ipaddress.IPv4Address | ipaddress.IPv6Address
 
 
 def _is_preset(origin: Origin | None) -> bool:
@@ -62,26 +68,47 @@ def _make_doors(user: HostUser | None) -> str:
 
 
 def _with_names(plan: Plan) -> Plan:
-    """Programs ask the container's name servers themselves if they may reach anything. Otherwise net asks for them."""
-    assert plan.container
+    """Programs ask the container's name servers themselves, unless net has to know what names resolve to."""
     tree = Tree(plan.mounts)
     mount = tree.covering(_RESOLVER_FILE)
-    if not plan.egress or not mount or mount.type != "host":
-        return plan
-    lines = _read_resolver_file(mount).splitlines()
-    servers = [server for line in lines if (server := _name_server(line))][:_MAX_NAME_SERVERS]
-    container = plan.container._replace(name_servers=tuple(map(str, servers)) or ("127.0.0.1",))
-    plan = replace(plan, container=container)
+    text = _read_resolver_file(mount) if mount and mount.type == "host" else None
+    servers = _name_servers(text or "")
     if everywhere := next((origin for _, origin in plan.egress if _is_preset(origin)), None):
         # A query to the loopback goes to net, and no network covers link-local addresses.
         plan = replace(plan, egress=(*plan.egress, (Destination("name", "*", 1, 65535), everywhere)))
-        if not any(server.is_link_local for server in servers):
-            return plan
-    elif not any(destination.kind != "cidr" for destination, _ in plan.egress):
+        servers = servers or [ipaddress.ip_address("127.0.0.1")]
+        needs_view = any(server.is_link_local for server in servers)
+    elif needs_view := any(destination.kind == "name" for destination, _ in plan.egress):
+        servers = _trusted(plan, servers)
+    assert plan.container
+    plan = replace(plan, container=plan.container._replace(name_servers=tuple(map(str, servers[:_MAX_NAME_SERVERS]))))
+    if not needs_view or not mount or text is None:
         return plan
-    content = "".join(f"{line}\n" for line in (_RESOLVER, *lines) if line == _RESOLVER or "nameserver" not in line)
+    content = _RESOLVER + re.sub(r"(?m)^nameserver\b.*\n?", "", text)
     mounts = tree.mounts | {_RESOLVER_FILE: Mount("view", _RESOLVER_FILE, mount.origin, content)}
     return replace(plan, mounts=tuple(sorted(mounts.values(), key=lambda each: each.path.split("/"))))
+
+
+def _trusted(plan: Plan, servers: list[_Address]) -> list[_Address]:
+    """A container's author chooses its servers, and a server decides where an allowed name leads."""
+    if allowed := [server for server in servers if any(_covers(rule, server) for rule, _ in plan.egress)]:
+        return allowed
+    for path in _HOST_RESOLVER_FILES:
+        with contextlib.suppress(OSError):
+            # The host's loopback is not the container's, where the workload could listen.
+            own = _name_servers(Path(path).read_text(errors="replace"))
+            if outside := [server for server in own if not server.is_loopback and not server.is_unspecified]:
+                return outside
+    hint = "allow the container's name server, as in 10.96.0.10:53/udp"
+    raise LiteShieldError("the policy allows names, but the host has no name server for a container", hint)
+
+
+def _covers(rule: Destination, server: _Address) -> bool:
+    if rule.protocol != "udp" or not rule.first_port <= _DNS_PORT <= rule.last_port:
+        return False
+    if server.is_loopback or server.is_unspecified:
+        return rule.kind == "host"
+    return rule.kind == "cidr" and server in rule.network
 
 
 def _read_resolver_file(mount: Mount) -> str:
@@ -91,9 +118,10 @@ def _read_resolver_file(mount: Mount) -> str:
         return read_file(root, path, _MAX_RESOLVER_BYTES).decode(errors="replace").replace("\0", "")
 
 
-def _name_server(line: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
-    found = re.match(r"nameserver\s+([0-9A-Fa-f.:]+)(?:\s|$)", line)
-    try:
-        return ipaddress.ip_address(found[1]) if found else None
-    except ValueError:
-        return None
+def _name_servers(text: str) -> list[_Address]:
+    servers = []
+    for word in re.findall(r"(?m)^nameserver[ \t]+([0-9A-Fa-f.:]+)(?:\s|$)", text):
+        with contextlib.suppress(ValueError):
+            address = ipaddress.ip_address(word)
+            servers.append(getattr(address, "ipv4_mapped", None) or address)
+    return servers

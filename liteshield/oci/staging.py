@@ -7,6 +7,7 @@ that takes a source's place after `create` leads nowhere.
 import contextlib
 import os
 import stat
+import sys
 from collections.abc import Iterator, Sequence
 
 from liteshield import folders
@@ -42,31 +43,36 @@ def stage(sources: Sequence[Source]) -> None:
         with _blaming(source):
             trees.append(_open(source, sources[0].host_path))
     with folders.closing(kernel.make_tmpfs({"mode": "755"})) as cover:
-        kernel.attach_mount(cover, STAGE)
+        kernel.attach_mount(cover, os.path.realpath(STAGE))
     for index, tree in enumerate(trees):
         with _blaming(sources[index]), folders.closing(tree):
-            _attach(tree, staged_path(index))
+            _attach(tree, STAGE, str(index))
 
 
 def enter_container(sources: Sequence[Source]) -> None:
     """Makes the container's files this process's root, as `podman cp` expects of the process that stands for it."""
     kernel.make_namespace("mount")
     trees = [kernel.copy_mount(staged_path(index), True) for index in range(1, len(sources))]
+    # The image must not get to supply a module.
+    sys.meta_path.clear()
     kernel.enter_root(staged_path(0))
-    # From here on no link of the image can lead out of it.
     for source, tree in zip(sources[1:], trees, strict=True):
         # Only a read-only tree lacks room for a mount point, and then nothing can be put there by mistake.
         with folders.closing(tree), contextlib.suppress(OSError):
-            _attach(tree, source.path)
+            _attach(tree, "/", source.path)
 
 
-def _attach(tree: int, path: str) -> None:
-    if stat.S_ISDIR(os.fstat(tree).st_mode):
-        os.makedirs(path, exist_ok=True)
-    elif not os.path.exists(path):
-        os.makedirs(os.path.dirname(path), exist_ok=True)
-        os.mknod(os.path.realpath(path), stat.S_IFREG | 0o644)
-    kernel.attach_mount(tree, path)
+def _attach(tree: int, root: str, path: str) -> None:
+    """The kernel is left no link to follow: one of procfs, in a volume, would lead out of the root."""
+    names = path.split("/")
+    name = "" if stat.S_ISDIR(os.fstat(tree).st_mode) else names.pop()
+    with (
+        folders.closing(os.open(root, os.O_RDONLY | os.O_DIRECTORY)) as top,
+        folders.closing(enter(top, names, lambda parent, new: os.mkdir(new, dir_fd=parent))[0]) as folder,
+    ):
+        if name and not folders.look(folder, name):
+            os.mknod(name, stat.S_IFREG | 0o644, dir_fd=folder)
+        kernel.attach_mount(tree, name, folder)
 
 
 def _open(source: Source, root: str) -> int:

@@ -123,6 +123,9 @@ void network_open(struct net_setup *net) {
     if (plan_has_egress(plan)) {
         host_names_read(&net->names);
     }
+    if (plan->container.is_set) {
+        net->names.entry_count = 0; /* The host's /etc/hosts is not a container's to read. */
+    }
     if (plan->tap.name_server_count > 0) {
         memcpy(net->names.servers, plan->tap.name_servers, sizeof plan->tap.name_servers);
         net->names.server_count = plan->tap.name_server_count;

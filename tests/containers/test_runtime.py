@@ -1,7 +1,10 @@
 """`liteshield-oci` by itself, started by root in a network of the test's own."""
 
+import contextlib
 import json
 import os
+import socket
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -66,6 +69,13 @@ def test_root_has_only_the_capabilities_that_it_is_given(oci, volume):
     assert oci.run(script, mounts=[bind(volume, "/v")], process={"capabilities": capabilities()}).stdout == "roots\n"
 
 
+def test_an_unmount_on_the_host_reaches_the_containers_processes(oci, host):
+    succeeds(host.shell("mount --make-shared /run && mkdir /run/disk && mount -t tmpfs others /run/disk"))
+    with oci.running("one", IDLE):
+        succeeds(host.run("umount", "/run/disk"))
+        assert host.shell("grep -l 'tmpfs others' /proc/[0-9]*/mountinfo").stdout == ""
+
+
 def test_mount_options_hold(oci, volume):
     (volume / "script").write_text("#!/bin/sh\necho ran\n")
     (volume / "script").chmod(0o755)
@@ -88,6 +98,9 @@ def test_an_images_links_lead_nowhere_on_the_host(oci, volume, work):
     mounts = [bind(volume, "/up/made"), {"destination": "/up/closed", "type": "tmpfs", "options": ["tmpcopyup"]}]
     result = oci.run("ls /up/closed/", mounts=mounts, root={"readonly": False})
     assert "volume" not in result.stdout
+    assert not (work / "made").exists()
+    (oci.root / "via").symlink_to(f"/processes/1/root{work}")
+    oci.run("true", mounts=[bind("/proc", "/processes", "ro"), bind(volume, "/via/made")], root={"readonly": False})
     assert not (work / "made").exists()
 
 
@@ -153,6 +166,16 @@ def test_bad_requests_leave_a_container_alone(oci):
         assert oci("list").output.split()[:2] == ["one", "running"]
 
 
+def test_the_monitor_obeys_no_client_that_a_workload_could_be(oci):
+    request = {"command": "exec", "process": {"args": ["true"], "cwd": "/"}}
+    with oci.running("one", IDLE), socket.socket(socket.AF_UNIX) as client:
+        client.connect(str(oci.states / "one/control"))
+        with contextlib.suppress(ConnectionError):
+            client.sendall(f"\n{json.dumps(request)}\n".encode())
+            assert client.recv(1) == b""
+        assert oci("exec", "one", "echo", "obeyed").output == "obeyed\n"
+
+
 def test_state_of_another_version_is_left_alone(oci):
     (oci.states / "one").mkdir(parents=True)
     (record := oci.states / "one/state.json").write_text('{"version": 2}')
@@ -214,15 +237,24 @@ def test_a_policy_opens_only_what_it_publishes(oci, peer):
         assert [peer.run("tcp", OWN_ADDRESS, port).output for port in (81, 82)] == ["echo\n", "ECONNREFUSED\n"]
 
 
-def test_names_resolve_at_the_containers_server_and_rules_hold(oci, peer, work):
+def test_names_resolve_at_the_containers_server_only_if_the_policy_allows_that(oci, host, peer, work):
     (work / "resolv.conf").write_text(f"search test\nnameserver {OWN_ADDRESS}\n")
+    (work / "hosts").write_text(f"{OWN_ADDRESS} private.test\n")
+    (work / "stub.conf").write_text("nameserver 127.0.0.53\n")
     common = {"mounts": [*PYTHON, bind(work / "resolv.conf", "/etc/resolv.conf")], "linux": SHARED_NETWORK}
-    script = (
-        "for to in good.test bad.test 127.0.0.1; do /usr/bin/python3 -IS /programs/peer.py tcp $to 90 || echo; done"
-    )
-    policy = "{version: 1, network: {mode: proxy, allow: ['good.test:90']}}"
-    with peer.start("dns", OWN_ADDRESS) as server, oci.running("one", LISTENER, **common) as job:
-        server.read_until("ready\n")
+    script = "for to in good bad.test 127.0.0.1; do /usr/bin/python3 -IS /programs/peer.py tcp $to 90 || echo; done"
+    policy = "{version: 1, network: {mode: proxy, allow: ['good.test:90', %s]}}"
+    # The host's own name server is on its loopback, and its hosts file is not the container's business.
+    on_host = f'mount --bind {work}/stub.conf /etc/resolv.conf; mount --bind {work}/hosts /etc/hosts; exec "$@"'
+    oci = replace(oci, command=host.with_prefix("unshare", "--mount", "sh", "-ec", on_host, "sh", RUNTIME))
+    with oci.running("one", LISTENER, **common) as job:
         tell(job, "tcp 0.0.0.0 90")
-        assert oci.run(script, **common).stdout == "echo\necho\necho\n"
-        assert oci.run(script, policy=policy, **common).stdout == "echo\n\nECONNREFUSED\n"
+        assert OWN_ADDRESS not in oci.run("nslookup -type=a private.test 127.0.0.53", **common).stdout
+        with peer.start("dns", OWN_ADDRESS) as server:
+            server.read_until("ready\n")
+            assert oci.run(script, **common).stdout == "echo\necho\necho\n"
+            trusting = oci.run(script, policy=policy % f"'{OWN_ADDRESS}:53/udp'", **common)
+            assert trusting.stdout == "echo\n\nECONNREFUSED\n"
+            wary = oci.run(script, policy=policy % "", **common)
+            assert (wary.status, wary.stdout) == (125, "")
+            assert "the host has no name server for a container" in wary.stderr
