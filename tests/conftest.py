@@ -13,7 +13,7 @@ import pytest
 from tests.support.bundles import Bundles, Sandbox, host_mount
 from tests.support.identity import ORDINARY, Identity
 from tests.support.installation import COMMAND, copy_installation
-from tests.support.kvm import with_kvm
+from tests.support.kvm import share_kvm_with_children, with_kvm
 from tests.support.programs import Programs
 from tests.support.runner import Comparison, Result, Runner
 from tests.support.stage import Stage
@@ -26,6 +26,11 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         "--network-mode", choices=("proxy", "switch", "stack"), default="proxy", help="for bundles that say proxy"
     )
     parser.addoption("--engine", choices=("host", "kvm"), help="for sandboxes that name none")
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    if config.getoption("engine") == "kvm":
+        share_kvm_with_children()
 
 
 @pytest.fixture(scope="session")

@@ -1,7 +1,9 @@
 """Gives the ordinary test user a /dev/kvm of its own, in a mount namespace of its own."""
 
+import ctypes
 import functools
 import os
+import subprocess
 from dataclasses import replace
 
 import pytest
@@ -16,7 +18,20 @@ _WITH_DEVICE = """
     mount --bind /dev/pts/kvm /dev/kvm && umount /dev/pts && exec "$@"
 """
 
+_NEW_MOUNT_NAMESPACE = 0x20000
+
 _check = functools.cache(check_kvm)
+
+
+def _has_mode(mode: str) -> bool:
+    return os.stat("/dev/kvm").st_mode & 0o777 == int(mode, 8)
+
+
+def share_kvm_with_children() -> None:
+    """Moves this process to such a namespace, for tests that start a sandbox in ways of their own."""
+    if os.geteuid() == 0 and _check().status == "ok" and not _has_mode("666"):
+        assert ctypes.CDLL(None).unshare(_NEW_MOUNT_NAMESPACE) == 0
+        subprocess.run(["sh", "-c", f"mount --make-rprivate / && {_WITH_DEVICE}", "666", "true"], check=True)
 
 
 def with_kvm(runner: Runner, mode: str = "666") -> Runner:
@@ -24,7 +39,7 @@ def with_kvm(runner: Runner, mode: str = "666") -> Runner:
     if _check().status != "ok":
         pytest.skip(f"the host has no usable KVM ({_check().detail})")
     who = runner.identity
-    if who.uid == os.geteuid():
+    if who.uid == os.geteuid() or _has_mode(mode):
         return runner
     become = ("setpriv", "--reuid", who.uid, "--regid", who.gid, "--clear-groups")
     return replace(
