@@ -9,7 +9,7 @@ PYTHON_SOURCES = liteshield $(call files,scripts templates,-name '*.py')
 C_FILES = $(call files,liteshield native runtime tests examples,-name '*.c' -o -name '*.h')
 PRODUCT_C = $(call files,native runtime,-name '*.c')
 TEST_C = $(call files,tests,-name '*.c')
-TEST_CFLAGS = -std=gnu17 -D_GNU_SOURCE= -iquote native
+TEST_CFLAGS = -std=gnu17 -D_GNU_SOURCE= -iquote native -isystem native/include
 # How far the static analyzer follows one function's paths. Clang's own 225000 takes five times as long.
 ANALYZER_NODES = 40000
 ANALYZER = $(foreach word,-analyzer-config max-nodes=$(ANALYZER_NODES),--extra-arg=-Xclang --extra-arg=$(word))
@@ -18,8 +18,8 @@ TIDY = xargs -r -P $(shell nproc) -I{} clang-tidy --quiet --warnings-as-errors='
 TEST_WORKERS = $(shell echo $$(($$(nproc) < 8 ? $$(nproc) + 1 : 8)))
 # Each of these starts the command many times. `make test` keeps the example and the limits.
 COMPOSE_TESTS = $(filter-out %/test_shop_example.py %/test_limits.py,$(wildcard tests/e2e/compose/test_*.py))
-BACKENDS = tmpfs- or overlay- or changes- or ext2-
 HOST_TESTS = $(patsubst %,tests/host/test_%.py,composition files settings terminal)
+BACKENDS = tmpfs- or overlay- or changes- or ext2- or plugin-
 
 .PHONY: build setup lint lint-python lint-c lint-ansible format test test-compose test-backends test-images test-volumes test-containers test-fleet test-stack test-switch test-host test-kvm test-cgroup2 conformance demo bench docs clean
 

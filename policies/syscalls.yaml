@@ -22,7 +22,8 @@ groups:
 #           published TCP port, `publish_udp` any UDP one, `egress` any `network.allow` rule or an audit, `door` a door of its own in a
 #           composition, `unix` another sandbox's door or a mount with `sockets` to connect to
 #           Also `cgroup`, a limit that takes one or a report; `report`; and `manager`, a workload of a composition
-#           `writable` leaves out ext2 volumes, for which there are `volume` and `writable_volume`
+#           `writable` leaves out ext2 volumes and plugins: `stored` and `writable_stored` are for either, and
+#           `writable_volume` for the first alone
 #           `owners` is a writable host mount under `user` or `users`
 #           `kvm` is that engine, and `debugger` is `run --gdb`
 #           Under `mode: stack` net has `stack` in place of the first three, which go to the carrier as `carried_...`,
@@ -36,7 +37,7 @@ host_calls:
     mmap: {always: true, why: The loader maps programs and the runtime maps its stacks}
     munmap: {always: true, why: Releases mappings}
     mprotect: {always: true, why: The loader sets segment rights and the patcher rewrites call sites}
-    futex:
+    futex: &futex
       always: true
       why: Every sleep and wake-up. Priority inheritance is left out for its record of kernel bugs
       # WAIT, WAKE, REQUEUE, CMP_REQUEUE, WAKE_OP, WAIT_BITSET, WAKE_BITSET; the mask drops two modifier flags
@@ -87,7 +88,7 @@ host_calls:
     lseek:
       why: Moves a standard stream that is a file
       args: {0: {one_of: [0, 1, 2]}}
-    madvise:
+    madvise: &madvise
       why: Allocators return memory with it
       # NORMAL, RANDOM, SEQUENTIAL, WILLNEED, DONTNEED, FREE, DONTFORK, DOFORK, HUGEPAGE, NOHUGEPAGE,
       # DONTDUMP, DODUMP, WIPEONFORK, KEEPONFORK
@@ -110,7 +111,7 @@ host_calls:
     rt_tgsigqueueinfo: {why: Sends a signal with a value to a thread of the guest}
     setsid: {why: Starts a session}
     setpgid: {why: Moves a process between the guest's groups}
-    prlimit64:
+    prlimit64: &limits
       why: Sets the caller's own limits, except on core dumps, which would start the host's crash handler
       args: {0: {one_of: [0]}, 1: {one_of: [0, 1, 2, 3, 5, 6, 8, 9, 10, 11, 12, 13, 14, 15]}}
     getrusage: {why: Reads CPU time and memory use}
@@ -274,15 +275,15 @@ host_calls:
       why: Record locks, O_APPEND and seals
       args: {1: {one_of: [0, 4, 36, 37, 1033, 1034]}} # F_DUPFD, F_SETFL, F_OFD_GETLK, F_OFD_SETLK, F_ADD_SEALS, F_GET_SEALS
     own_new_files: {call: fchownat, always: true, needs: owners, why: Gives a new file to the user who made it}
-    volume_memory: {call: memfd_create, always: true, needs: volume, why: Holds a volume's file that is mapped or locked, args: {1: {one_of: [0]}}}
-    volume_resize: {call: ftruncate, always: true, needs: volume, why: Keeps a mapped file's size}
-    volume_write: {call: pwrite64, always: true, needs: volume, why: "Fills a mapped file, and writes a writable image"}
-    volume_seek: {call: lseek, always: true, needs: volume, why: Finds a mapped file's data and size}
-    volume_loans: {call: fcntl, always: true, needs: volume, why: Learns whether a file is still mapped, args: {1: {one_of: [36, 37]}}}
-    volume_clock: {call: clock_gettime, always: true, needs: writable_volume, why: Time stamps where the vDSO has no clock}
+    volume_memory: {call: memfd_create, always: true, needs: stored, why: Holds a volume's or a plugin's file that is mapped or locked, args: {1: {one_of: [0]}}}
+    volume_resize: {call: ftruncate, always: true, needs: stored, why: Keeps a mapped file's size}
+    volume_write: {call: pwrite64, always: true, needs: stored, why: "Fills a mapped file, and writes a writable image"}
+    volume_seek: {call: lseek, always: true, needs: stored, why: Finds a mapped file's data and size}
+    volume_loans: {call: fcntl, always: true, needs: stored, why: Learns whether a file is still mapped, args: {1: {one_of: [36, 37]}}}
+    volume_clock: {call: clock_gettime, always: true, needs: writable_stored, why: Time stamps where the vDSO has no clock}
     volume_sync: {call: fsync, always: true, needs: writable_volume, why: Makes an image durable}
     volume_zero: {call: fallocate, needs: writable_volume, why: Zeroes blocks that a file reserves or gives up}
-    volume_end: {call: read, always: true, needs: writable_volume, why: Learns that it is time to close the volumes}
+    volume_end: {call: read, always: true, needs: writable_stored, why: Learns that it is time to close volumes and plugins}
     syncfs: {needs: writable, why: Makes all writes to a mount durable}
     memfd_create:
       needs: writable
@@ -382,6 +383,35 @@ host_calls:
     clock_gettime: *clock
     getrandom: {always: true, why: Sequence numbers}
     exit_group: *exit
+  # Each plugin has the `always` calls, and those in its `host_calls`. One that is listed here keeps its conditions.
+  plugin:
+    execveat: {always: true, why: Starts the plugin under its filter, args: {0: {one_of: [4]}, 4: {one_of: [0x1000]}}}
+    arch_prctl: {always: true, why: Sets the thread pointer, args: {0: {one_of: [0x1002]}}}
+    set_tid_address: {always: true, why: Tells the C library its thread's ID}
+    uname: {always: true, why: Before 2.36 glibc checks the kernel's version}
+    getrandom: {always: true, why: Seeds malloc's checks}
+    brk: {always: true, why: Grows the heap}
+    mmap: {always: true, why: Maps the channel and allocates}
+    mremap: {always: true, why: Reallocates}
+    munmap: {always: true, why: Frees}
+    mprotect: {always: true, why: Makes relocations read-only}
+    madvise: {<<: *madvise, always: true}
+    futex: {<<: *futex, why: Passes turns on the channel}
+    write: {always: true, why: Prints messages}
+    writev: {always: true, why: Prints messages with musl}
+    clock_gettime: {always: true, why: Clocks that the vDSO does not serve}
+    rt_sigaction: {always: true, why: "Catches SIGSYS, to name an undeclared call"}
+    rt_sigprocmask: {always: true, why: Aborts}
+    getpid: {always: true, why: Aborts}
+    gettid: {always: true, why: Aborts}
+    tgkill: {always: true, why: Aborts. Its PID namespace holds only its warden}
+    tkill: {always: true, why: Aborts with musl}
+    restart_syscall: {always: true, why: The kernel resumes a timed sleep with it after a stop}
+    exit_group: *exit
+    clone: {why: Threads but not processes, args: {0: {mask: 0xfe83b080, one_of: [0x10000]}}}
+    prctl: {why: Names threads, args: {0: {one_of: [15, 16]}}}
+    prlimit64: *limits
+    mknodat: {why: "Makes files, FIFOs and socket names, never devices", args: {2: {mask: 0x2000, one_of: [0]}}}
   supervisor:
     read: {always: true, why: Takes the services' reports}
     write: {always: true, why: Prints reports and passes signals to core}

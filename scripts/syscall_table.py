@@ -42,7 +42,7 @@ def render() -> str:
         if call.kind == "blocked"
     ]
     host_calls = [
-        (process, f"`{rule.call}`", _when(rule), _arguments(rule), rule.why)
+        (process, f"`{rule.call}`", _when(process, rule), _arguments(rule), rule.why)
         for process, rules in known.host_rules.items()
         for rule in rules.values()
     ]
@@ -57,14 +57,16 @@ def render() -> str:
     )
 
 
-def _when(rule: HostRule) -> str:
-    when = "always" if rule.always else "if an allowed call needs it"
+def _when(process: str, rule: HostRule) -> str:
+    asked = "if it is declared" if process == "plugin" else "if an allowed call needs it"
+    when = "always" if rule.always else asked
     facts = {
-        "writable": "a writable mount other than ext2",
+        "writable": "a writable mount other than ext2 or a plugin",
         "kvm": "`engine: kvm`",
         "debugger": "`--gdb`",
         "futex_hash": "`scheduling.futex_slots`",
-        "volume": "an ext2 mount",
+        "stored": "an ext2 volume or a plugin",
+        "writable_stored": "a writable ext2 volume or plugin",
         "writable_volume": "a writable ext2 mount",
         "publish": "a published TCP port",
         "publish_udp": "a published UDP port",

@@ -240,6 +240,14 @@ def doctor(policies: _Policies = None, output_format: _Format = Format.TEXT) -> 
     raise typer.Exit(0 if ready else 1)
 
 
+@app.command("include-dir")
+def include_dir() -> None:
+    """Print the folder of the C headers that plugins are built with."""
+    from liteshield import resources
+
+    print(resources.data("include"))
+
+
 @app.command()
 def schema(
     composition: Annotated[bool, typer.Option("--composition", help="Print a composition's instead.")] = False,

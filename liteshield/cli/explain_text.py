@@ -112,6 +112,11 @@ def _workload(plan: Plan) -> Iterator[_Row]:
         yield _entry("capabilities", held or "none", style="yellow" if held else "cyan")
     for name, value, origin in plan.sysctls:
         yield _entry("sysctl", f"{name} = {value} ({origin})")
+    for plugin in plan.plugins:
+        declared = f"declares {' '.join(plugin.host_calls) or 'no host call'}"
+        yield _entry("plugin", f"{plugin.path}: {shlex.join((plugin.program, *plugin.arguments))}", declared)
+    for setting in plan.settings:
+        yield _entry("service", f"{setting.service} has {setting.key}: {setting.value} ({setting.origin})")
 
 
 def _files(plan: Plan) -> Iterator[_Row]:
@@ -150,6 +155,8 @@ def _describe(mount: Mount) -> str:
             return f"{shown}, with {kept} kept apart" if mount.writable else shown
         case "ext2":
             return f"the ext2 volume {mount.data}" + f", with a cache of {_size(mount.size)}" * bool(mount.size)
+        case "plugin":
+            return "a plugin" + f" over the host's {mount.data}" * bool(mount.data)
         case "tmpfs":
             return f"tmpfs of {_size(mount.size)}" if mount.size else "tmpfs"
         case "view" | "generated":

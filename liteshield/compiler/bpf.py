@@ -8,14 +8,16 @@ from types import ModuleType
 
 from liteshield.compiler.host.assembler import assemble
 from liteshield.compiler.host_interface import GUEST
-from liteshield.compiler.plan import Filter
+from liteshield.compiler.plan import PLUGIN, Filter
 from liteshield.errors import LiteShieldError
-from liteshield.policy.catalogue import ALL_BITS
+from liteshield.policy.catalogue import ALL_BITS, catalogue
 
 DOORBELL = 19539
 """No Linux syscall has this number. An earlier filter turns it into a notification for the fs service."""
 
 _BINARY_TREE = 2
+# C libraries try these, and do without.
+_PLUGIN_PROBES = ("rseq", "set_robust_list", "prlimit64", "readlink", "readlinkat", "clone3")
 _INSTALL = "install libseccomp 2.5 or later, as in `apt install libseccomp2`"
 
 
@@ -45,7 +47,10 @@ def compile_filter(process: Filter) -> bytes:
 
 
 def _export(process: Filter, seccomp: ModuleType) -> bytes:
-    program = seccomp.SyscallFilter(seccomp.KILL_PROCESS if process.otherwise == "kill" else seccomp.ERRNO(errno.EPERM))
+    is_plugin = process.process.startswith(PLUGIN)
+    otherwise = seccomp.KILL_PROCESS if process.otherwise == "kill" else seccomp.ERRNO(errno.EPERM)
+    # A trap stops the call just as well, and lets the plugin say which it was.
+    program = seccomp.SyscallFilter(seccomp.TRAP if is_plugin else otherwise)
     program.set_attr(seccomp.Attr.ACT_BADARCH, seccomp.KILL_PROCESS)
     program.set_attr(seccomp.Attr.CTL_OPTIMIZE, _BINARY_TREE)
     for rule in process.rules:
@@ -58,6 +63,8 @@ def _export(process: Filter, seccomp: ModuleType) -> bytes:
             ]
             # By number, because the installed libseccomp may be older than the call.
             program.add_rule(seccomp.ALLOW, rule.number, *comparisons)
+    for name in (name for name in _PLUGIN_PROBES if is_plugin and name not in process.calls):
+        program.add_rule(seccomp.ERRNO(errno.ENOSYS), catalogue().syscalls[name].number)
     if process.process == GUEST:
         program.add_rule(seccomp.ALLOW, DOORBELL)
     with open(os.memfd_create("filter"), "w+b", buffering=0) as file:

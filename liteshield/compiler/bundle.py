@@ -5,7 +5,9 @@ import errno
 import hashlib
 import os
 import re
+import stat
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -25,7 +27,7 @@ _RENAME_EXCHANGE = 2
 
 def write_bundle(plan: Plan, directory: str | os.PathLike[str], progress: "Progress | None" = None) -> str:
     """Writes the bundle and returns its digest. `directory` may be missing, empty or an earlier bundle."""
-    encoded = None if plan.images else encode_plan(plan)
+    encoded = None if plan.images or plan.plugins else encode_plan(plan)
     try:
         target = Path(os.path.realpath(directory))
         if target.exists() and not _replaceable(target):
@@ -38,7 +40,7 @@ def write_bundle(plan: Plan, directory: str | os.PathLike[str], progress: "Progr
             files = {
                 "run": resources.native("launcher").read_bytes(),
                 "runtime": resources.native("monitor" if plan.engine == "kvm" else "runtime").read_bytes(),
-                "plan": encoded or encode_plan(_with_images(plan, staged, progress)),
+                "plan": encoded or encode_plan(_with_images(_with_plugins(plan, staged), staged, progress)),
             }
             digest = hashlib.sha256(b"".join(files.values())).hexdigest()
             _publish(files | {"digest": f"{digest}\n".encode()}, staged, target)
@@ -49,13 +51,34 @@ def write_bundle(plan: Plan, directory: str | os.PathLike[str], progress: "Progr
 
 
 def _with_images(plan: Plan, staged: Path, progress: "Progress | None") -> Plan:
+    if not plan.images:
+        return plan
     from liteshield.images.mounting import with_bundled_images
 
     return with_bundled_images(plan, staged, progress)
 
 
-def _holds_images(folder: Path) -> bool:
-    is_folder = folder.name == "images" and folder.is_dir() and not folder.is_symlink()
+def _with_plugins(plan: Plan, staged: Path) -> Plan:
+    """Each program is named by its hash, so the bundle's digest covers it."""
+    plugins = []
+    for plugin in plan.plugins:
+        try:
+            if not stat.S_ISREG(os.stat(plugin.program).st_mode):
+                raise OSError(errno.EINVAL, "it is not a file")
+            program = Path(plugin.program).read_bytes()
+        except OSError as error:
+            message = f"cannot read the plugin {plugin.program}: {error.strerror}"
+            raise LiteShieldError(message, "build it, or correct the mount's `program`", plugin.origin) from error
+        name = f"plugins/{hashlib.sha256(program).hexdigest()}"
+        if not (staged / name).exists():
+            (staged / "plugins").mkdir(exist_ok=True)
+            _write(staged / name, program, 0o777)
+        plugins.append(plugin._replace(bundled=name))
+    return replace(plan, plugins=tuple(plugins))
+
+
+def _holds_parts(folder: Path) -> bool:
+    is_folder = folder.name in ("images", "plugins") and folder.is_dir() and not folder.is_symlink()
     return is_folder and all(re.fullmatch("[0-9a-f]{64}", entry.name) for entry in folder.iterdir())
 
 
@@ -65,20 +88,23 @@ def _replaceable(target: Path) -> bool:
     entries = list(target.iterdir())
     if not entries:
         return True
-    entries = [entry for entry in entries if not _holds_images(entry)]
+    entries = [entry for entry in entries if not _holds_parts(entry)]
     if {entry.name for entry in entries} != _FILES or not all(entry.is_file() for entry in entries):
         return False
     with (target / "plan").open("rb") as plan:
         return plan.read(len(MAGIC)) == MAGIC
 
 
+def _write(path: Path, content: bytes, mode: int) -> None:
+    with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
+        file.write(content)
+        file.flush()
+        os.fsync(file.fileno())
+
+
 def _publish(files: dict[str, bytes], staged: Path, target: Path) -> None:
     for name, content in files.items():
-        mode = 0o777 if name in _PROGRAMS else 0o666
-        with open(os.open(staged / name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
+        _write(staged / name, content, 0o777 if name in _PROGRAMS else 0o666)
     if target.exists() and any(target.iterdir()):
         _swap(staged, target)
     else:

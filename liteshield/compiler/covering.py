@@ -12,10 +12,13 @@ def cover(plan: Plan, folder: str, what: str) -> Plan:
     """Adds a hidden mount wherever the workload could write to `folder`, which `what` names in messages."""
     tree, real, covers = Tree(plan.mounts), os.path.realpath(folder), []
     for mount in plan.mounts:
-        if mount.type == "host" and mount.writable:
+        if mount.writes_host:
             source = os.path.realpath(mount.data)
             if within(source, real):
                 raise LiteShieldError(f"{mount.data} is part of {what}", "mount another folder", mount.origin)
+            if within(real, source) and mount.type == "plugin":
+                message = f"the plugin at {mount.path} could change {what}, which is inside its source"
+                raise LiteShieldError(message, "give it a smaller source", mount.origin)
             if within(real, source):
                 path = moved(real, source, mount.path)
                 # An optional mount that is skipped covers nothing.

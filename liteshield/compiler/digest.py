@@ -24,6 +24,7 @@ def policy_digest(plan: Plan) -> str:
     further: list[object] = [*(limit[:2] for limit in plan.limits), *(secret[:4] for secret in plan.secrets)]
     further += [user[:1] for user in (plan.user, *plan.users) if user]
     further += [image[:2] for image in plan.images]
+    further += [plugin[:4] for plugin in plan.plugins]
     further += [(ascii(plan.tap[:4]),)] if plan.tap else []
     further += [*(held[:1] for held in plan.capabilities), *(sysctl[:2] for sysctl in plan.sysctls)]
     further += [plan.scheduling[:-1]] if plan.scheduling else []

@@ -6,6 +6,9 @@ from liteshield.policy.merging import MergedPolicy
 
 def check_engine(policy: MergedPolicy) -> None:
     if policy.engine == "host":
+        for name, (_, origin) in policy.services.items():
+            hint = "set engine: userspace, or drop inherited settings with `replace: [services]`"
+            raise LiteShieldError(f"the host engine has no service to give `services.{name}`", hint, origin)
         if policy.users and not {"setuid", "setgid"} <= policy.capabilities.keys():
             hint = "add `capabilities: [setuid, setgid]`; a server that starts as root also needs chown and kill"
             message = "in the host engine, switching to `users` takes capabilities"

@@ -25,6 +25,7 @@ def explain(plan: Plan) -> dict[str, Any]:
         "capabilities": [name for name, _ in plan.capabilities],
         "sysctls": {name: value for name, value, _ in plan.sysctls},
         "scheduling": scheduling_settings(plan),
+        "services": {f"{setting.service}.{setting.key}": setting.value for setting in plan.settings},
         "filesystem": [_mount(mount, plan) for mount in plan.mounts],
         "network": {
             "mode": plan.network_mode,
@@ -77,6 +78,11 @@ def _mount(mount: Mount, plan: Plan) -> dict[str, object]:
         described["sockets"] = mount.sockets
     if mount.type in ("overlay", "image", "ext2"):
         described["source"] = mount.data
+    for plugin in (plugin for plugin in plan.plugins if plugin.path == mount.path):
+        described["source"] = mount.data or None
+        described["program"] = plugin.program
+        described["arguments"] = list(plugin.arguments)
+        described["host_calls"] = list(plugin.host_calls)
     if mount.type == "image":
         described["tag"] = next(image.tag for image in plan.images if image.path == mount.path)
     if mount.type == "generated":

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 
-from liteshield.compiler.plan import Filter
+from liteshield.compiler.plan import PLUGIN, Filter
 from liteshield.policy.catalogue import Operation, Syscall, catalogue
 from liteshield.policy.models import OnViolation
 
@@ -14,6 +14,7 @@ SUPERVISOR = "supervisor"
 
 # The processes that run only if the plan has one of these facts.
 _RUNS_WITH = {
+    PLUGIN: frozenset[str](),  # Each has a filter of its own.
     NET: frozenset({"publish", "publish_udp", "egress", "door", "unix", "stack"}),
     CARRIER: frozenset({"carried_publish", "carried_publish_udp", "carried_egress"}),
 }

@@ -10,7 +10,7 @@ from liteshield.compiler.host.planner import decide_for_host, with_host_filters
 from liteshield.compiler.host_interface import permitted_operations, plan_filters
 from liteshield.compiler.mounts import file_facts
 from liteshield.compiler.network import network_facts, switch_facts
-from liteshield.compiler.plan import Decision, Filter, Plan
+from liteshield.compiler.plan import STORED_TYPES, Decision, Filter, Plan
 from liteshield.policy.catalogue import Operation
 from liteshield.policy.merging import MergedPolicy
 
@@ -26,7 +26,9 @@ def joined_plan(plan: Plan) -> Plan:
         plan = replace(plan, network_mode="proxy")
     facts = {
         plan.engine,
-        *file_facts([mount for mount in plan.mounts if mount.type != "ext2"], has_users=bool(plan.user or plan.users)),
+        *file_facts(
+            [mount for mount in plan.mounts if mount.type not in STORED_TYPES], has_users=bool(plan.user or plan.users)
+        ),
         *network_facts(plan.mounts, (), plan.egress, plan.audit, link=plan.link),
     }
     decisions, operations, filters = _default_interface(frozenset(facts))
@@ -40,6 +42,8 @@ def joined_plan(plan: Plan) -> Plan:
         limits=tuple(limit for limit in plan.limits if limit.name == "nofile"),
         report=None,
         scheduling=plan.scheduling and plan.scheduling._replace(futex_slots=None),
+        plugins=(),
+        settings=(),
     )
     if plan.engine == "host":
         joined = with_host_filters(replace(joined, decisions=_default_for_host(), named_arguments=()))

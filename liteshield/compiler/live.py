@@ -5,7 +5,7 @@ from dataclasses import fields
 
 from liteshield.compiler.host_interface import GUEST
 from liteshield.compiler.launching import managed
-from liteshield.compiler.plan import Mount, Plan
+from liteshield.compiler.plan import STORED_TYPES, Mount, Plan
 from liteshield.compiler.tree import within
 from liteshield.errors import Origin
 
@@ -25,6 +25,8 @@ _JUDGED = {
 _KEYS = {
     "tap": "network.tap",
     "images": "filesystem",
+    "plugins": "filesystem",
+    "settings": "services",
     "limits": "resources",
     "publish": "network.publish",
     "on_violation": "syscalls.on_violation",
@@ -61,6 +63,9 @@ def _mounts(current: Plan, new: Plan) -> Iterator[str]:
         return _without_origins(mount._replace(writable=False, audited=False))
 
     before, after = ({mount.path: mount for mount in plan.mounts} for plan in (current, new))
+    # A request that waits for a plugin has been checked against the mounts as they were.
+    if current.plugins and _without_origins(current.mounts) != _without_origins(new.mounts):
+        yield "the mounts change beside a plugin"
     for path, mount in before.items():
         if path not in after:
             yield f"the mount at {path} goes"
@@ -100,7 +105,7 @@ def _syscalls(launched: Plan, new: Plan) -> Iterator[str]:
             yield f"the {process.process} filter lacks {', '.join(sorted(lacking))}"
         # Services refuse a request whatever their filters allow. Only its filter holds the guest back, except that
         # a guest with no writable mount has no file to write to.
-        has_writable_mount = any(mount.writable and mount.type != "ext2" for mount in new.mounts)
+        has_writable_mount = any(mount.writable and mount.type not in STORED_TYPES for mount in new.mounts)
         surplus = {rule.call for rule in rules - set(process.rules) if rule.needs != "writable" or has_writable_mount}
         if surplus and process.process == GUEST:
             yield f"only a new filter can take {', '.join(sorted(surplus))} from the guest"

@@ -3,10 +3,19 @@
 from collections.abc import Sequence
 from pathlib import PurePosixPath
 
-from liteshield.compiler.plan import Image, Mount
+from liteshield.compiler.plan import STORED_TYPES, Image, Mount
 from liteshield.errors import LiteShieldError, Origin
 from liteshield.policy.merging import MergedPolicy
-from liteshield.policy.models import AnyMount, Ext2Mount, HostMount, ImageMount, OverlayMount, TmpfsMount, ViewMount
+from liteshield.policy.models import (
+    AnyMount,
+    Ext2Mount,
+    HostMount,
+    ImageMount,
+    OverlayMount,
+    PluginMount,
+    TmpfsMount,
+    ViewMount,
+)
 from liteshield.policy.root_image import implied_mounts
 
 
@@ -33,11 +42,12 @@ def plan_images(policy: MergedPolicy) -> tuple[Image, ...]:
 
 def file_facts(mounts: Sequence[Mount], has_users: bool) -> set[str]:
     """Those that a host rule's `needs` can name."""
-    writable = [mount for mount in mounts if mount.writable and mount.type != "ext2"]
-    volumes = [mount for mount in mounts if mount.type == "ext2"]
+    writable = [mount for mount in mounts if mount.writable and mount.type not in STORED_TYPES]
+    stored = [mount for mount in mounts if mount.type in STORED_TYPES]
     facts = {
-        "volume": bool(volumes),
-        "writable_volume": any(mount.writable for mount in volumes),
+        "stored": bool(stored),
+        "writable_stored": any(mount.writable for mount in stored),
+        "writable_volume": any(mount.writable and mount.type == "ext2" for mount in stored),
         "writable": bool(writable),
         "owners": has_users and any(mount.type in ("host", "overlay") for mount in writable),
     }
@@ -60,6 +70,8 @@ def _mount(stated: AnyMount, origin: Origin) -> Mount:
             )
         case Ext2Mount():
             return Mount("ext2", stated.path, origin, stated.source, stated.mode == "rw", size=stated.cache or 0)
+        case PluginMount():
+            return Mount("plugin", stated.path, origin, stated.source or "", stated.mode == "rw")
         case TmpfsMount():
             return Mount("tmpfs", stated.path, origin, writable=True, size=stated.size or 0)
         case OverlayMount():

@@ -11,7 +11,10 @@ from liteshield.policy.models import ConditionalSyscall, Engine, NetworkMode, On
 from liteshield.policy.values import PublishedPort, spell_decimal, spell_duration, spell_size
 
 Link = Literal["carrier", "tap"]
-MountType = Literal["host", "tmpfs", "view", "generated", "hidden", "proc", "dev", "overlay", "image", "ext2"]
+MountType = Literal["host", "tmpfs", "view", "generated", "hidden", "proc", "dev", "overlay", "image", "ext2", "plugin"]
+PLUGIN = "plugin"
+STORED_TYPES = ("ext2", "plugin")
+"""The mounts whose files are kept by the fs service or a plugin, and not by the host's kernel."""
 
 
 class Mount(NamedTuple):
@@ -31,6 +34,11 @@ class Mount(NamedTuple):
     sockets: bool = False
     """The host's Unix sockets in it can be connected to."""
 
+    @property
+    def writes_host(self) -> bool:
+        """Whether the sandbox can change the names and files at `data`."""
+        return self.writable and self.type in ("host", "plugin") and bool(self.data)
+
 
 class Image(NamedTuple):
     """Goes with the image mount at `path`."""
@@ -39,6 +47,31 @@ class Image(NamedTuple):
     tag: str | None
     tree: str | None = None
     """Where it has been unpacked. In a bundle, that is relative to the bundle."""
+
+
+class Plugin(NamedTuple):
+    """Goes with the plugin mount at `path`, whose `data` is the source."""
+
+    path: str
+    program: str
+    arguments: tuple[str, ...]
+    host_calls: tuple[str, ...]
+    origin: Origin
+    bundled: str | None = None
+    """Where a bundle has its copy of the program."""
+
+    @property
+    def process(self) -> str:
+        return f"{PLUGIN} {self.path}"
+
+
+class Setting(NamedTuple):
+    """One value under `services`."""
+
+    service: str
+    key: str
+    value: str
+    origin: Origin
 
 
 class Limit(NamedTuple):
@@ -245,6 +278,8 @@ class Plan:
     container: Container | None = None
     keeper: int | None = None
     """A socket to the process that saves those with a size."""
+    plugins: tuple[Plugin, ...] = ()
+    settings: tuple[Setting, ...] = ()
     scheduling: Scheduling | None = None
     capabilities: tuple[tuple[str, Origin], ...] = ()
     sysctls: tuple[tuple[str, str, Origin], ...] = ()

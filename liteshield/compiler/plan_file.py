@@ -8,6 +8,7 @@ from typing import get_args
 from liteshield.compiler.bpf import compile_filter
 from liteshield.compiler.host.records import host_records
 from liteshield.compiler.plan import Door, Mount, Plan
+from liteshield.compiler.plugins import setting_records
 from liteshield.compiler.records import MAGIC as MAGIC
 from liteshield.compiler.records import Field
 from liteshield.compiler.records import encode_records as encode_records
@@ -106,8 +107,13 @@ def _records(plan: Plan, events: int | None) -> Iterator[tuple[Field, ...]]:
         yield "host_user", host.uid, host.gid, struct.pack(f"<{len(host.groups)}I", *host.groups)
     yield "on_violation", plan.on_violation
     yield "operations", _bitmap((operation.number for operation in plan.operations), _OPERATION_BITMAP_BYTES)
-    for process in plan.filters:
-        yield "filter", process.process, compile_filter(process)
+    yield from setting_records(plan)
+    filters = {process.process: compile_filter(process) for process in plan.filters}
+    for plugin in plan.plugins:
+        yield "plugin", plugin.path, plugin.bundled or plugin.program, filters.pop(plugin.process)
+        name = plugin.program.rpartition("/")[2]
+        yield from (("plugin_argument", plugin.path, word) for word in (name, *plugin.arguments))
+    yield from (("filter", *entry) for entry in filters.items())
 
 
 def _flags(mount: Mount) -> str:

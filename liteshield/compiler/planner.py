@@ -13,6 +13,7 @@ from liteshield.compiler.launching import with_cgroups, with_futex_hash
 from liteshield.compiler.mounts import file_facts, plan_images, plan_mounts
 from liteshield.compiler.network import network_facts, plan_egress, plan_ports, plan_tap, switch_facts
 from liteshield.compiler.plan import Decision, Limit, Mount, Plan, link_of
+from liteshield.compiler.plugins import with_plugins
 from liteshield.compiler.scheduling import keep_to_cpus, plan_scheduling
 from liteshield.compiler.secrets import plan_secrets
 from liteshield.errors import LiteShieldError, Origin
@@ -91,7 +92,7 @@ def _plan(policy: MergedPolicy, mounts: tuple[Mount, ...], decisions: tuple[Deci
     if policy.engine == "host":
         named = tuple((entry, origin) for entry, origin in policy.allow.items() if not isinstance(entry, str))
         plan = with_host_filters(replace(plan, named_arguments=named))
-    return with_futex_hash(with_cgroups(plan))
+    return with_futex_hash(with_cgroups(with_plugins(plan, policy)))
 
 
 def _users(policy: MergedPolicy) -> tuple[tuple[str, Origin], ...]:

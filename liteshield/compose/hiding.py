@@ -10,7 +10,7 @@ from liteshield.compiler.tree import within
 from liteshield.errors import LiteShieldError, Origin
 from liteshield.policy.composition import Composition
 from liteshield.policy.merging import MergedPolicy
-from liteshield.policy.models import AnyMount, BareMount, HostMount, OverlayMount
+from liteshield.policy.models import AnyMount, BareMount, HostMount, OverlayMount, PluginMount
 
 _ORIGIN = Origin.named("the composition's state directory")
 
@@ -25,12 +25,15 @@ def hide_state(composition: Composition, state: Path) -> Composition:
         # An optional mount covers nothing if it is skipped.
         certain = [path for path, (mount, _) in policy.filesystem.items() if not getattr(mount, "optional", False)]
         for mount, origin in policy.filesystem.values():
-            if not isinstance(mount, OverlayMount | HostMount):
+            if not isinstance(mount, OverlayMount | HostMount | PluginMount) or not mount.source:
                 continue
             source = resolve(mount.source)
             if within(source, directory):
                 message = f"{mount.source} is part of the composition's state directory"
                 raise LiteShieldError(message, "mount another folder, or move the state with --state-dir", origin)
+            if within(directory, source) and isinstance(mount, PluginMount):
+                message = f"the plugin at {mount.path} would have the composition's state directory in its source"
+                raise LiteShieldError(message, "give it a smaller source, or move the state with --state-dir", origin)
             if within(directory, source):
                 path = os.path.join(mount.path, os.path.relpath(directory, source))
                 if _innermost([mount.path, *certain], path) == mount.path:

@@ -20,7 +20,7 @@ def pin_sources(plans: Mapping[str, Plan], state: Path) -> dict[str, Plan]:
         Path(os.path.realpath(mount.data)): name
         for name, plan in plans.items()
         for mount in plan.mounts
-        if mount.type == "host" and mount.writable and not mount.audited
+        if mount.writes_host and not mount.audited
     }
     # Whoever may write there leaves nothing to protect.
     writers.pop(Path("/"), None)
@@ -49,8 +49,9 @@ def pin_sources(plans: Mapping[str, Plan], state: Path) -> dict[str, Plan]:
 
 
 def _sources(plan: Plan) -> Iterator[tuple[str, Origin]]:
-    sourced = ("host", "overlay", "image", "ext2")
-    yield from ((mount.data, mount.origin) for mount in plan.mounts if mount.type in sourced)
+    sourced = ("host", "overlay", "image", "ext2", "plugin")
+    yield from ((mount.data, mount.origin) for mount in plan.mounts if mount.type in sourced and mount.data)
+    yield from ((plugin.program, plugin.origin) for plugin in plan.plugins)
     yield from ((secret.source, secret.origin) for secret in plan.secrets if secret.kind == "file")
 
 

@@ -31,12 +31,15 @@ def preflight(definitions: Mapping[str, Definition], running: Mapping[str, Defin
 
 def _sources(definition: Definition) -> Iterator[LiteShieldError]:
     for mount in definition.plan.mounts:
-        if mount.type in ("host", "overlay", "ext2") and not mount.optional:
+        if mount.type in ("host", "overlay", "ext2", "plugin") and mount.data and not mount.optional:
             try:
                 os.stat(mount.data)
             except OSError as error:
                 message = f"{definition.name} cannot mount {mount.data}: {error.strerror}"
                 yield LiteShieldError(message, "create it, correct `source` or set optional: true", mount.origin)
+    for plugin in (plugin for plugin in definition.plan.plugins if not os.access(plugin.program, os.X_OK)):
+        message = f"{definition.name} cannot execute the plugin {plugin.program}"
+        yield LiteShieldError(message, "build it, or correct the mount's `program`", plugin.origin)
 
 
 def _secrets(definition: Definition, settings: Settings) -> Iterator[LiteShieldError]:

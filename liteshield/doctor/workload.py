@@ -5,7 +5,7 @@ import os
 import socket
 import stat
 
-from liteshield.compiler.plan import Image, Mount, Plan, Secret
+from liteshield.compiler.plan import Image, Mount, Plan, Plugin, Secret
 from liteshield.doctor.check import Check
 from liteshield.doctor.host_engine import check_engine
 from liteshield.doctor.kvm import check_kvm
@@ -21,7 +21,7 @@ _PORT_FIXES = {
 
 
 def check_workload(plan: Plan) -> list[Check]:
-    sources = [mount for mount in plan.mounts if mount.type in ("host", "overlay", "ext2")]
+    sources = [mount for mount in plan.mounts if mount.type in ("host", "overlay", "ext2", "plugin") and mount.data]
     checks = [_source(mount) for mount in sources if not mount.optional or os.path.exists(mount.data)]
     # One line stands for the sources that are fine, since a preset alone brings some twenty.
     failed = [check for check in checks if check.status != "ok"]
@@ -30,6 +30,7 @@ def check_workload(plan: Plan) -> list[Check]:
     return [
         *summary,
         *(_image(plan, image) for image in plan.images),
+        *map(_plugin, plan.plugins),
         *ports,
         *check_engine(plan),
         *check_stack(plan),
@@ -60,6 +61,12 @@ def _secret(secret: Secret) -> Check:
     if os.stat(secret.source).st_mode & stat.S_IROTH:
         return Check(name, "warning", f"{secret.source} is readable by every user", "give it the mode 0600")
     return Check(name, "ok")
+
+
+def _plugin(plugin: Plugin) -> Check:
+    can_run = os.path.isfile(plugin.program) and os.access(plugin.program, os.X_OK)
+    failure = "" if can_run else f"{plugin.program} is not an executable file"
+    return Check.of(f"plugin at {plugin.path}", failure, f"build it, or correct `program` ({plugin.origin})")
 
 
 def _source(mount: Mount) -> Check:

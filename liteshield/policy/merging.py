@@ -10,15 +10,12 @@ from liteshield.policy.layer import Layer
 from liteshield.policy.models import (
     AnyMount,
     Engine,
-    Ext2Mount,
-    HostMount,
-    ImageMount,
     NetworkMode,
     OnViolation,
-    OverlayMount,
     Secret,
     SyscallEntry,
     Tap,
+    host_paths,
 )
 from liteshield.policy.root_image import yield_to_image
 from liteshield.policy.values import PublishedPort
@@ -60,6 +57,8 @@ class MergedPolicy:
     sysctls: Mapping[str, tuple[str, Origin]] = field(default_factory=dict)
     scheduling: Mapping[str, tuple[object, Origin]] = field(default_factory=dict)
     watch_files: bool = False
+    services: Mapping[str, tuple[str, Origin]] = field(default_factory=dict)
+    """By keys such as "fs.spin"."""
 
 
 def merge(layers: Iterable[Layer]) -> MergedPolicy:
@@ -110,6 +109,7 @@ def _apply(earlier: MergedPolicy, layer: Layer) -> MergedPolicy:
         capabilities=united("capabilities", earlier.capabilities, policy.capabilities),
         sysctls=joined("sysctls", earlier.sysctls, _sysctls(layer)),
         scheduling=joined("scheduling", earlier.scheduling, _scheduling(layer)),
+        services=joined("services", earlier.services, _services(layer)),
         watch_files=earlier.watch_files if policy.watch_files is None else policy.watch_files,
     )
 
@@ -128,6 +128,15 @@ def _scheduling(layer: Layer) -> dict[str, tuple[object, Origin]]:
     return {name: (value, layer.origin("scheduling", name)) for name, value in stated if value is not None}
 
 
+def _services(layer: Layer) -> dict[str, tuple[str, Origin]]:
+    return {
+        f"{service}.{key}": (value, layer.origin("services", service, key))
+        for service, tuning in layer.policy.services
+        for key, value in tuning
+        if value is not None
+    }
+
+
 def _secrets(layer: Layer) -> dict[str, tuple[Secret, Origin]]:
     secrets = {}
     for name, secret in layer.policy.secrets.items():
@@ -144,7 +153,7 @@ def _mounts(layer: Layer) -> dict[str, tuple[AnyMount, Origin]]:
         if mount.path in mounts:
             hint = f"it is already mounted on line {mounts[mount.path][1].line}; keep one of the two"
             raise LiteShieldError(f"{mount.path} is mounted twice", hint, origin)
-        if isinstance(mount, Ext2Mount | ImageMount | OverlayMount | HostMount):
-            mount = mount.model_copy(update={"source": layer.absolute(mount.source, origin)})
+        if stated := host_paths(mount):
+            mount = mount.model_copy(update={key: layer.absolute(path, origin) for key, path in stated.items()})
         mounts[mount.path] = (mount, origin)
     return mounts

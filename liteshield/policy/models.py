@@ -19,6 +19,7 @@ Replaceable = Literal[
     "resources",
     "scheduling",
     "secrets",
+    "services",
     "network.allow",
     "network.publish",
     "network.tap",
@@ -29,6 +30,7 @@ Replaceable = Literal[
 ]
 
 MAX_COMPARISONS = 6
+MAX_PLUGIN_ARGUMENTS = 64
 _SYMBOLS = {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}
 
 
@@ -110,6 +112,25 @@ class Ext2Mount(_Mount):
     cache: values.Size | None = Field(None, description="The most memory for its blocks; 128M, or an eighth of memory")
 
 
+class PluginMount(_Mount):
+    """A file system of your own, served by a program that runs as a confined process."""
+
+    type: Literal["plugin"]
+    program: values.HostPath = Field(description="The static program, relative to the file that states it")
+    arguments: tuple[values.Word, ...] = Field((), description="What it is started with")
+    source: values.HostPath | None = Field(None, description="A file or folder of the host that it finds at /source")
+    mode: Literal["ro", "rw"] = Field("ro", description="Read-only, or both the mount and the source are writable")
+    host_calls: tuple[values.HostCall, ...] = Field(
+        (), fail_fast=True, description="The syscalls that it makes beyond those that every plugin has"
+    )
+
+    @model_validator(mode="after")
+    def _has_few_arguments(self) -> Self:
+        if len(self.arguments) > MAX_PLUGIN_ARGUMENTS:
+            raise ValueError(f"a plugin takes at most {MAX_PLUGIN_ARGUMENTS} arguments", "put the rest in its source")
+        return self
+
+
 class ViewMount(_Mount):
     """A read-only file that the policy supplies."""
 
@@ -130,7 +151,12 @@ class BareMount(_Mount):
     type: Literal["hidden", "proc", "dev"]
 
 
-AnyMount = HostMount | TmpfsMount | Ext2Mount | OverlayMount | ImageMount | ViewMount | BareMount
+AnyMount = HostMount | TmpfsMount | Ext2Mount | OverlayMount | ImageMount | PluginMount | ViewMount | BareMount
+
+
+def host_paths(mount: AnyMount) -> dict[str, str]:
+    """The mount's keys that name a path of the host."""
+    return {key: path for key in ("source", "program") if (path := getattr(mount, key, None))}
 
 
 class ArgumentCheck(Section):
@@ -230,6 +256,22 @@ class Scheduling(Section):
     futex_slots: kernel_settings.FutexSlots | None = Field(None, description="The size of each process's futex hash")
 
 
+class Tuning(Section):
+    """Where a service runs, and how it waits."""
+
+    cpus: kernel_settings.CpuList | None = Field(None, description='The CPUs that it may use, such as 3 or "0-1,4"')
+    spin: values.Spin | None = Field(None, description="How long it polls after work before it sleeps, such as 50us")
+
+
+class Services(Section):
+    """Tuning for the processes that serve the workload."""
+
+    fs: Tuning = Field(default_factory=Tuning)
+    net: Tuning = Field(default_factory=Tuning)
+    core: Tuning = Field(default_factory=Tuning)
+    plugins: Tuning = Field(default_factory=Tuning)
+
+
 class Secret(Section):
     """A value that is read at launch and shown at /run/secrets/NAME."""
 
@@ -286,6 +328,7 @@ class Policy(Section):
     network: Network = Field(default_factory=Network)
     resources: Resources = Field(default_factory=Resources)
     scheduling: Scheduling = Field(default_factory=Scheduling)
+    services: Services = Field(default_factory=Services)
     capabilities: tuple[kernel_settings.Capability, ...] = Field((), description="The most that it holds (host engine)")
     sysctls: dict[kernel_settings.SysctlName, kernel_settings.SysctlValue] = Field(
         {}, description="Settings of its own network and IPC namespaces (host engine)"

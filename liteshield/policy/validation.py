@@ -16,10 +16,13 @@ from liteshield.policy.models import (
     Network,
     Policy,
     Resources,
+    Scheduling,
     Secret,
     Section,
+    Services,
     Suppression,
     Syscalls,
+    Tuning,
 )
 
 _Model = TypeVar("_Model", bound=Section)
@@ -31,6 +34,8 @@ _SECTIONS: dict[str | int, type[Section]] = {
     "lint": Lint,
     "resources": Resources,
     "secrets": Secret,
+    "scheduling": Scheduling,
+    "services": Services,
 }
 _MOUNTS: dict[str | int, type[Section]] = {
     name: model for model in get_args(AnyMount) for name in get_args(model.model_fields["type"].annotation)
@@ -112,6 +117,8 @@ def _locate(steps: Location, root: type[Section]) -> tuple[Location, type[Sectio
         return [*steps[:2], *steps[3:]], _MOUNTS[steps[2]]
     if len(steps) > 3 and steps[0] == "syscalls":
         return [*steps[:3], *steps[4:]], ArgumentCheck if len(steps) > 5 else ConditionalSyscall
+    if len(steps) > 2 and steps[0] == "services":
+        return steps, Tuning
     if len(steps) > 3 and steps[0] == "lint":
         return steps, Suppression
     return steps, _SECTIONS.get(steps[0], Policy) if len(steps) > 1 else root

@@ -12,9 +12,10 @@ from pydantic import PlainValidator, WithJsonSchema
 from pydantic_core import PydanticKnownError
 
 from liteshield.errors import quoted, suggestion
-from liteshield.policy import tap
+from liteshield.policy import spin, tap
 from liteshield.policy.catalogue import catalogue
 from liteshield.policy.destinations import SPELLING, Destination, Protocol, parse_destination, parse_protocol
+from liteshield.policy.plugin_calls import parse_host_call
 
 _NAME = r"[a-z0-9](?:[a-z0-9_-]{0,61}[a-z0-9])?"
 # KILL, and those that the launcher passes on to a workload.
@@ -335,6 +336,10 @@ Publish = Annotated[PublishedPort, from_text(_published_port), _string(pattern=f
 TapName = Annotated[str, from_text(tap.parse_name), _string(pattern=f"^{tap.NAME}$")]
 TapAddress = Annotated[str, from_text(tap.parse_interface), _string()]
 TapHost = Annotated[str, from_text(tap.parse_host), _string()]
+HostCall = Annotated[str, from_text(parse_host_call), _string(pattern="^[a-z0-9_]+$")]
+Spin = Annotated[
+    str, from_text(spin.parse_spin), WithJsonSchema({"type": ["string", "integer"], "pattern": f"^(?:{spin.SPIN})$"})
+]
 Version = Annotated[int, from_text(_version), WithJsonSchema({"const": 1})]
 Name = Annotated[str, from_text(parse_name), _string(pattern=f"^{_NAME}$")]
 WorkloadName = Annotated[str, from_text(_workload_name), _string(pattern=f"^{_NAME}$")]

@@ -150,7 +150,7 @@ class _Grants:
             raise _LeftOutError(_NEVER["hidden"])
         if cover and (cover.writable or not writable):
             return
-        if cover and cover.type in ("image", "ext2"):
+        if cover and cover.type in ("image", "ext2", "plugin"):
             self._filesystem[cover.path] = self._filesystem[cover.path][0].model_copy(update={"mode": "rw"}), _ORIGIN
             self._tree.mounts[cover.path] = cover._replace(writable=True)
             return

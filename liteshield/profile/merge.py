@@ -24,10 +24,12 @@ from liteshield.policy.models import (
     ImageMount,
     NetworkMode,
     OverlayMount,
+    PluginMount,
     Policy,
     Secret,
     SyscallEntry,
     TmpfsMount,
+    host_paths,
 )
 from liteshield.policy.values import PublishedPort
 from liteshield.policy.writer import as_layer
@@ -63,11 +65,12 @@ def unite(inputs: Sequence[str | Mapping[str, Any]], output: str, amend: Amendme
     compile_policy(union)
     parents = _parents(chains, output)
     relative = {
-        layer.absolute(mount.source, layer.origin())
+        layer.absolute(path, layer.origin())
         for chain in chains
         for layer in chain
         for mount in layer.policy.filesystem
-        if isinstance(mount, Ext2Mount | ImageMount | OverlayMount | HostMount) and not os.path.isabs(mount.source)
+        for path in host_paths(mount).values()
+        if not os.path.isabs(path)
     }
     relative |= {
         layer.absolute(secret.file, layer.origin())
@@ -135,6 +138,7 @@ def _union(policies: Sequence[MergedPolicy], notes: list[str]) -> MergedPolicy:
         users={user: origin for policy in policies for user, origin in policy.users.items()},
         capabilities={name: origin for policy in policies for name, origin in policy.capabilities.items()},
         sysctls=_last_of("sysctls", [policy.sysctls for policy in policies], notes),
+        services=_last_of("services", [policy.services for policy in policies], notes),
         scheduling=_last_of("scheduling", [policy.scheduling for policy in policies], notes),
     )
 
@@ -287,6 +291,10 @@ def _shows(parent: AnyMount, child: AnyMount) -> bool:
     return source == os.path.realpath(child.source) and (parent.mode == "rw" or child.mode == "ro")
 
 
+def _same_plugin(first: PluginMount, second: PluginMount) -> bool:
+    return (first.program, first.arguments, first.source) == (second.program, second.arguments, second.source)
+
+
 def _either(earlier: _Entry, later: _Entry, notes: list[str]) -> _Entry:
     (first, first_origin), (second, second_origin) = earlier, later
     if first == second:
@@ -312,6 +320,9 @@ def _either(earlier: _Entry, later: _Entry, notes: list[str]) -> _Entry:
         and (first.source, first.tag) == (second.source, second.tag)
     ):
         return earlier if (first.mode, first.size or 1 << 63) > (second.mode, second.size or 1 << 63) else later
+    if isinstance(first, PluginMount) and isinstance(second, PluginMount) and _same_plugin(first, second):
+        calls = tuple(dict.fromkeys((*first.host_calls, *second.host_calls)))
+        return second.model_copy(update={"host_calls": calls, "mode": max(first.mode, second.mode)}), second_origin
     if isinstance(first, Ext2Mount) and isinstance(second, Ext2Mount) and first.source == second.source:
         return earlier if first.mode > second.mode else later
     if isinstance(first, TmpfsMount) and isinstance(second, TmpfsMount) and not _from_preset(lost[1]):

@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from liteshield.policy.merging import MergedPolicy
-from liteshield.policy.models import AnyMount, Ext2Mount, HostMount, ImageMount, OverlayMount, Secret
+from liteshield.policy.models import AnyMount, Secret, host_paths
 from liteshield.policy.root_image import root_image
 
 
@@ -70,6 +70,7 @@ def restate(
             for name in own("secrets", secrets, given_secrets, valued=True)
         },
         "scheduling": section("scheduling"),
+        "services": _nested(section("services")),
         "capabilities": own("capabilities", policy.capabilities, inherited.capabilities),
         "sysctls": section("sysctls"),
         "watch_files": scalar("watch_files"),
@@ -89,9 +90,16 @@ def relative_path(path: str, folder: str) -> str:
 
 
 def _placed(mount: AnyMount, folder: str, relative: Collection[str]) -> AnyMount:
-    if isinstance(mount, Ext2Mount | ImageMount | OverlayMount | HostMount) and mount.source in relative:
-        return mount.model_copy(update={"source": relative_path(mount.source, folder)})
-    return mount
+    moved = {key: relative_path(path, folder) for key, path in host_paths(mount).items() if path in relative}
+    return mount.model_copy(update=moved)
+
+
+def _nested(settings: Mapping[str, object]) -> dict[str, dict[str, object]]:
+    services: dict[str, dict[str, object]] = {}
+    for name, value in settings.items():
+        service, key = name.split(".")
+        services.setdefault(service, {})[key] = value
+    return services
 
 
 def _placed_secret(secret: Secret, folder: str, relative: Collection[str]) -> Secret:

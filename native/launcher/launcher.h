@@ -3,6 +3,7 @@
  *
  *   launcher            stays outside, forwards signals, prints reports and cleans up
  *   `- supervisor       init of the outer PID namespace: when it ends, everything does
+ *      |- warden        one for each plugin, which is its child
  *      |- fs            in a mount namespace that holds the policy's sources
  *      |- net           only with a published port, a way out or a door
  *      |- carrier       only under `mode: stack` without a tap
@@ -66,6 +67,14 @@ int virtual_machine_open_device(void);
 void virtual_machine_prepare_process(void);
 
 _Noreturn void restrict_main(int argc, char **argv);
+
+/* For the supervisor. The second is for once fs has started, so that no other service has a
+ * channel. */
+void plugins_start(void);
+void plugins_leave_to_fs(void);
+
+/* Gives the calling process the supervisor's confinement. */
+void supervisor_confine(const char *name);
 
 _Noreturn void supervisor_main(struct sandbox *sandbox);
 

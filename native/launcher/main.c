@@ -10,6 +10,7 @@
 #include "launcher/scheduling.h"
 #include "services/fs/ext2/volumes.h"
 #include "services/live.h"
+#include "services/tuning.h"
 
 #include <fcntl.h>
 #include <libgen.h>
@@ -66,15 +67,24 @@ static char **read_plan(int directory, int argc, char **argv, struct plan *loade
     return command;
 }
 
-/* A bundle holds its images, and names them relative to itself so that it can be moved. */
-static void locate_images(struct plan *loaded) {
+static void locate_in_bundle(const char **name) {
+    if (**name != '/') {
+        char own[PATH_MAX];
+        char *path;
+        must(asprintf(&path, "%s/%s", find_own_directory(own), *name), "find a bundle's part");
+        *name = path;
+    }
+}
+
+/* A bundle holds its images and plugins, and names them relative to itself so that it can be moved.
+ */
+static void locate_parts(struct plan *loaded) {
     for (size_t i = 0; i < loaded->mount_count; i++) {
         struct plan_mount *mount = &loaded->mounts[i];
-        if (mount->type == MOUNT_IMAGE && mount->data[0] != '/') {
-            char own[PATH_MAX];
-            char *path;
-            must(asprintf(&path, "%s/%s", find_own_directory(own), mount->data), "find an image");
-            mount->data = path;
+        if (mount->type == MOUNT_IMAGE) {
+            locate_in_bundle(&mount->data);
+        } else if (mount->plugin) {
+            locate_in_bundle(&mount->plugin->program);
         }
     }
 }
@@ -186,7 +196,7 @@ int main(int argc, char **argv) {
     boot_capture_streams(streams);
     int directory = open_own_directory();
     sandbox.command = read_plan(directory, argc, argv, &loaded);
-    locate_images(&loaded);
+    locate_parts(&loaded);
     plan = &loaded;
     ending_prepare();
     secrets_read(&loaded);
@@ -194,6 +204,7 @@ int main(int argc, char **argv) {
     if (plan->manager.is_set) {
         open_ledger();
     }
+    tuning_prepare(); /* A service may have any of the caller's CPUs. */
     scheduling_apply();
     if (plan->engine == ENGINE_KVM) {
         sandbox.kvm_fd = virtual_machine_open_device();

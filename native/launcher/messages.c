@@ -96,7 +96,7 @@ static void describe_read_only(struct message *message, const struct plan_mount 
     set(message->cause, "the mount is read-only (%s)", mount->origin);
     if (mount->type == MOUNT_IMAGE) {
         set(message->hint, "set mode: rw on the image at %s, or mount a tmpfs there", mount->path);
-    } else if (mount->type != MOUNT_HOST && mount->type != MOUNT_EXT2) {
+    } else if (mount->type != MOUNT_HOST && !mount_is_stored(mount)) {
         set(message->hint, "only host and tmpfs mounts can be written: mount one there");
     } else if (strncmp(mount->origin, "-v ", 3) == 0) {
         set(message->hint, "set mode: rw on %s, by ending the flag with :rw", mount->path);

@@ -62,6 +62,7 @@ static pid_t start_carrier(const struct net_setup *net) {
 }
 
 static void start_services(struct sandbox *sandbox, pid_t pids[ROLE_COUNT]) {
+    plugins_start();
     int sockets[2];
     must(socketpair(AF_UNIX, SOCK_SEQPACKET, 0, sockets), "create a socket pair");
     int offers[2] = {-1, -1};
@@ -74,6 +75,7 @@ static void start_services(struct sandbox *sandbox, pid_t pids[ROLE_COUNT]) {
         fs_main(&(struct fs_setup){.socket = sockets[0], .offers_fd = offers[1]});
     }
     close(sockets[0]);
+    plugins_leave_to_fs();
 
     int alive[2];
     must(pipe(alive), "create a pipe");
@@ -121,7 +123,7 @@ static _Noreturn void watch_services(const pid_t pids[ROLE_COUNT]) {
         running += pids[role] != 0;
     }
     int workload_status = -1;
-    bool closes_volumes = plan_has_writable_volume(plan);
+    bool lets_fs_finish = plan_lets_fs_finish(plan);
     while (running > 0) { /* Only those that are waited for count in the CPU time. */
         int status;
         int role = role_of(pids, (pid_t)must(wait4(-1, &status, 0, NULL), "wait for the services"));
@@ -129,13 +131,23 @@ static _Noreturn void watch_services(const pid_t pids[ROLE_COUNT]) {
         if (role == ROLE_CORE && WIFEXITED(status)) {
             workload_status = WEXITSTATUS(status);
             if (pids[ROLE_FS]) {
-                kill(pids[ROLE_FS], closes_volumes ? SIGTERM : SIGKILL);
+                kill(pids[ROLE_FS], lets_fs_finish ? SIGTERM : SIGKILL);
             }
-        } else if (role == ROLE_FS && !closes_volumes ? workload_status < 0 : status != 0) {
-            end_with_service(role, status);
+        } else if (role == ROLE_FS && !lets_fs_finish ? workload_status < 0 : status != 0) {
+            end_with_service(role < ROLE_COUNT ? role : ROLE_SUPERVISOR, status); /* or a warden */
         }
     }
     _exit(workload_status);
+}
+
+void supervisor_confine(const char *name) {
+    must(munmap(shared, sizeof *shared), "leave shared memory");
+    become_private_process(name);
+    drop_capabilities(0);
+    if (cgroups_exist() || plan->report_path) {
+        pins_enforce(); /* It shares the launcher's filter, and has closed what those calls name. */
+    }
+    install_filter(&plan->filters[ROLE_SUPERVISOR]);
 }
 
 void supervisor_main(struct sandbox *sandbox) {
@@ -157,12 +169,6 @@ void supervisor_main(struct sandbox *sandbox) {
     /* The launcher waits for the report pipe to close, so this keeps it open to the end. */
     const int kept[] = {STDERR_FILENO, report_fd};
     keep_only_descriptors(kept, sizeof kept / sizeof *kept);
-    must(munmap(shared, sizeof *shared), "leave shared memory");
-    become_private_process("liteshield-init");
-    drop_capabilities(0);
-    if (cgroups_exist() || plan->report_path) {
-        pins_enforce(); /* It shares the launcher's filter, and has closed what those calls name. */
-    }
-    install_filter(&plan->filters[ROLE_SUPERVISOR]);
+    supervisor_confine("liteshield-init");
     watch_services(pids);
 }

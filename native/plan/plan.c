@@ -26,8 +26,11 @@ const char *const role_names[ROLE_COUNT] = {"guest",   "core",    "fs",        "
 
 const char *const limit_names[LIMIT_COUNT] = {"memory", "cpus", "pids", "nofile", "timeout"};
 
+const char *const tuned_names[TUNED_COUNT] = {"fs", "net", "core", "plugins"};
+
 static const char *const mount_type_names[MOUNT_TYPE_COUNT] = {
-    "host", "tmpfs", "view", "generated", "hidden", "proc", "dev", "overlay", "image", "ext2",
+    "host", "tmpfs",   "view",  "generated", "hidden", "proc",
+    "dev",  "overlay", "image", "ext2",      "plugin",
 };
 
 struct field {
@@ -441,14 +444,50 @@ static void read_operations(struct plan *plan, const struct field *fields) {
     memcpy(&plan->operations, fields[0].bytes, sizeof plan->operations);
 }
 
-static void read_filter(struct plan *plan, const struct field *fields) {
-    size_t length = fields[1].size / sizeof(struct sock_filter);
-    require(fields[1].size % sizeof(struct sock_filter) == 0 && length <= BPF_MAXINSNS,
+static struct sock_fprog filter_in(struct field field) {
+    size_t length = field.size / sizeof(struct sock_filter);
+    require(field.size % sizeof(struct sock_filter) == 0 && length <= BPF_MAXINSNS,
             "a filter has the wrong size");
-    struct sock_fprog *filter = &plan->filters[choice_in(fields[0], role_names, ROLE_COUNT)];
-    filter->len = (unsigned short)length;
-    filter->filter = must_allocate(length, sizeof(struct sock_filter));
-    memcpy(filter->filter, fields[1].bytes, fields[1].size);
+    void *program = must_allocate(length, sizeof(struct sock_filter));
+    return (struct sock_fprog){(unsigned short)length, memcpy(program, field.bytes, field.size)};
+}
+
+static void read_filter(struct plan *plan, const struct field *fields) {
+    plan->filters[choice_in(fields[0], role_names, ROLE_COUNT)] = filter_in(fields[1]);
+}
+
+static struct plan_mount *plugin_mount_in(struct plan *plan, struct field field) {
+    struct plan_mount *mount = (struct plan_mount *)plan_mount_at(plan, field.bytes);
+    require(mount && mount->type == MOUNT_PLUGIN, "it has a plugin for no such mount");
+    return mount;
+}
+
+static void read_plugin(struct plan *plan, const struct field *fields) {
+    struct plan_mount *mount = plugin_mount_in(plan, fields[0]);
+    require(plan->plugin_count++ < MAX_PLUGINS, "there are too many plugins");
+    mount->plugin = must_allocate(1, sizeof *mount->plugin);
+    mount->plugin->program = fields[1].bytes;
+    mount->plugin->filter = filter_in(fields[2]);
+}
+
+static void read_plugin_argument(struct plan *plan, const struct field *fields) {
+    struct plan_plugin *plugin = plugin_mount_in(plan, fields[0])->plugin;
+    require(plugin && plugin->argument_count <= MAX_PLUGIN_ARGUMENTS,
+            "a plugin has too many arguments");
+    plugin->arguments[plugin->argument_count++] = fields[1].bytes;
+}
+
+static void read_cpus(struct plan *plan, const struct field *fields) {
+    struct plan_tuning *tuning = &plan->tunings[choice_in(fields[0], tuned_names, TUNED_COUNT)];
+    require(fields[1].size == MAX_TUNED_CPUS / 8, "a CPU bitmap has the wrong size");
+    tuning->cpus = (const uint8_t *)fields[1].bytes;
+    tuning->cpus_origin = fields[2].bytes;
+}
+
+static void read_spin(struct plan *plan, const struct field *fields) {
+    struct plan_tuning *tuning = &plan->tunings[choice_in(fields[0], tuned_names, TUNED_COUNT)];
+    tuning->has_spin = true;
+    tuning->spin_micros = number_in(fields[1], UINT32_MAX);
 }
 
 static const struct record_type {
@@ -479,6 +518,10 @@ static const struct record_type {
     {"events", 1, read_events},
     {"operations", 1, read_operations},
     {"filter", 2, read_filter},
+    {"plugin", 3, read_plugin},
+    {"plugin_argument", 2, read_plugin_argument},
+    {"cpus", 3, read_cpus},
+    {"spin", 2, read_spin},
     {"door", 3, read_door},
     {"peer", 2, read_peer},
     {"pin", 2, read_pin},
@@ -673,9 +716,9 @@ bool plan_has_mount(const struct plan *plan, enum mount_type type) {
     return false;
 }
 
-static bool has_writable(const struct plan *plan, bool volume) {
+static bool has_writable(const struct plan *plan, bool stored) {
     for (size_t i = 0; i < plan->mount_count; i++) {
-        if (plan->mounts[i].writable && (plan->mounts[i].type == MOUNT_EXT2) == volume) {
+        if (plan->mounts[i].writable && mount_is_stored(&plan->mounts[i]) == stored) {
             return true;
         }
     }
@@ -687,5 +730,14 @@ bool plan_has_writable_mount(const struct plan *plan) {
 }
 
 bool plan_has_writable_volume(const struct plan *plan) {
+    for (size_t i = 0; i < plan->mount_count && !plan->join.is_set; i++) {
+        if (plan->mounts[i].writable && plan->mounts[i].type == MOUNT_EXT2) {
+            return true;
+        }
+    }
+    return false;
+}
+
+bool plan_lets_fs_finish(const struct plan *plan) {
     return !plan->join.is_set && has_writable(plan, true);
 }

@@ -30,6 +30,7 @@ enum mount_type {
     MOUNT_OVERLAY,
     MOUNT_IMAGE,
     MOUNT_EXT2,
+    MOUNT_PLUGIN,
     MOUNT_TYPE_COUNT,
 };
 
@@ -42,6 +43,35 @@ enum process_role {
     ROLE_MONITOR,
     ROLE_SUPERVISOR,
     ROLE_COUNT,
+};
+
+enum {
+    MAX_PLUGINS = 16,
+    MAX_PLUGIN_ARGUMENTS = 64,
+    MAX_TUNED_CPUS = 1024,
+};
+
+struct plan_plugin {
+    const char *program;
+    const char *arguments[1 + MAX_PLUGIN_ARGUMENTS + 1]; /* its name, and at the end NULL */
+    size_t argument_count;
+    struct sock_fprog filter;
+};
+
+enum tuned_service {
+    TUNED_FS,
+    TUNED_NET,
+    TUNED_CORE,
+    TUNED_PLUGINS,
+    TUNED_COUNT,
+};
+
+/* An entry of `services`. */
+struct plan_tuning {
+    const uint8_t *cpus; /* a bitmap of MAX_TUNED_CPUS, or NULL */
+    const char *cpus_origin;
+    bool has_spin;
+    uint64_t spin_micros;
 };
 
 struct plan_mount {
@@ -59,11 +89,17 @@ struct plan_mount {
     const char *origin;
     const char
         *changes; /* the host's folder where what is written to an overlay is kept, or NULL */
+    struct plan_plugin *plugin; /* NULL in a joined sandbox, which starts none */
 };
 
 /* Whether it shows a path of the host, with its owners and its special files. */
 static inline bool mount_shows_host(const struct plan_mount *mount) {
     return mount->type == MOUNT_HOST || mount->type == MOUNT_OVERLAY;
+}
+
+/* Whether its files are kept by fs or a plugin, and not by the host's kernel. */
+static inline bool mount_is_stored(const struct plan_mount *mount) {
+    return mount->type == MOUNT_EXT2 || mount->type == MOUNT_PLUGIN;
 }
 
 static inline bool mount_is_layered(const struct plan_mount *mount) {
@@ -286,6 +322,8 @@ struct plan {
     uint64_t operations;
     struct sock_fprog filters[ROLE_COUNT];
     struct plan_limit limits[LIMIT_COUNT];
+    struct plan_tuning tunings[TUNED_COUNT];
+    size_t plugin_count;
     struct plan_secret *secrets;
     size_t secret_count;
     const char *report_path; /* or NULL */
@@ -299,6 +337,7 @@ struct plan {
 
 extern const char *const role_names[ROLE_COUNT];
 extern const char *const limit_names[LIMIT_COUNT];
+extern const char *const tuned_names[TUNED_COUNT];
 
 /* Fails the sandbox if the file is not a whole, valid plan. */
 void plan_read(int fd, struct plan *plan);
@@ -322,6 +361,9 @@ bool plan_has_mount(const struct plan *plan, enum mount_type type);
 /* The first is about the kernel's file systems. A joined sandbox never has the second. */
 bool plan_has_writable_mount(const struct plan *plan);
 bool plan_has_writable_volume(const struct plan *plan);
+
+/* Whether fs has work to do once the workload has ended: for a writable volume or plugin. */
+bool plan_lets_fs_finish(const struct plan *plan);
 
 static inline bool plan_has_egress(const struct plan *plan) {
     return plan->rule_count > 0 || plan->audit;

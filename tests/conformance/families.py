@@ -15,17 +15,20 @@ FAMILIES = sorted(source for source in SOURCES.glob("*.c") if source != HARNESS)
 _FILE_FAMILIES = {"attributes", "descriptors", "directories", "exec", "file_io", "locks", "paths", "permissions"}
 _FILE_FAMILIES |= {"copies", "extended_attributes", "restricted_paths"}
 
-BACKENDS = ("tmpfs", "overlay", "changes", "ext2")
+BACKENDS = ("tmpfs", "overlay", "changes", "ext2", "plugin")
 """What else the working directory can be on. "changes" is an overlay whose upper layer is on the host's disk."""
 OWN_VALUES = {
-    "by_path.f_type": ("tmpfs", "overlay", "changes"),
+    "by_path.f_type": ("tmpfs", "overlay", "changes", "plugin"),
     # Linux's overlay gives a merged directory one link, as Btrfs does all of them.
     'stat_path(".").st_nlink': ("overlay", "changes"),
 }
 """Observations that Linux itself answers differently on these backends than on the host's disk."""
 _BACKEND_FAMILIES = _FILE_FAMILIES | {"fifos", "inotify", "shared_mappings", "unix_sockets"}
-_UNSERVED = {("ext2", "inotify")}
+_UNSERVED = {("ext2", "inotify"), ("plugin", "inotify")}
+UNSERVED_CASES = {("plugin", "sparse_files_reach_past_four_gibibytes")}
+"""A plugin cannot say where its holes are."""
 _SAMPLED = {
+    "plugin": {"directories", "shared_mappings"},
     "ext2": {"directories", "file_io", "shared_mappings"},
     "tmpfs": {"directories"},
     "overlay": {"directories", "attributes"},

@@ -12,9 +12,19 @@ from typing import Any
 
 import pytest
 
-from tests.conformance.families import FAMILIES, HARNESS, KVM_DIFFERENCES, OWN_VALUES, Variant, cases_of, variants_of
+from tests.conformance.families import (
+    FAMILIES,
+    HARNESS,
+    KVM_DIFFERENCES,
+    OWN_VALUES,
+    UNSERVED_CASES,
+    Variant,
+    cases_of,
+    variants_of,
+)
 from tests.support.bundles import Sandbox, host_mount
 from tests.support.identity import ROOT, Identity, needs_root
+from tests.support.plugins import memory_mount
 from tests.support.programs import Programs
 from tests.support.runner import Result, Runner
 from tests.support.stage import Stage
@@ -28,7 +38,7 @@ NativeResults = dict[tuple[Path, str, Identity], Result]
 def every_run() -> Iterator[Any]:
     for family in FAMILIES:
         for case in cases_of(family):
-            for variant in variants_of(family):
+            for variant in (each for each in variants_of(family) if (each.backend, case) not in UNSERVED_CASES):
                 marks = [needs_root] if variant.identity == ROOT else []
                 name = f"{family.stem}-{case}-{variant}"
                 yield pytest.param(family, case, variant, variant.identity, id=name, marks=marks)
@@ -83,6 +93,8 @@ def _on_backend(variant: Variant, stage: Stage, sandbox: Sandbox, request: pytes
             return sandbox({"path": work, "type": "tmpfs"})
         case "overlay":
             return sandbox({"path": work, "type": "overlay", "source": work})
+        case "plugin":
+            return sandbox(memory_mount(stage, stage.root), without=work)
         case "ext2":
             # One folder up, so that the working directory does not hold lost+found.
             image = make_image(stage.root / "conformance.img", variant.identity)

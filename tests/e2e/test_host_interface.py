@@ -12,8 +12,10 @@ from tests.support.bpf import ARCH_I386, X32_BIT, reachable_syscalls
 from tests.support.bundles import Sandbox, host_mount
 from tests.support.identity import as_both_users
 from tests.support.live_filters import installed_filters
+from tests.support.plugins import EXAMPLES, build_plugin, plugin_mount
 from tests.support.process_tree import process_tree
 from tests.support.runner import Runner, wait_until
+from tests.support.stage import Stage
 
 CATALOGUE = YAML(typ="safe").load(Path(__file__).parents[2] / "policies" / "syscalls.yaml")
 NAMES = {entry["number"]: name for name, entry in CATALOGUE["syscalls"].items()}
@@ -22,14 +24,17 @@ ROLES = {"liteshield": "supervisor", "liteshield-init": "supervisor"} | {
     f"liteshield-{service}": service for service in ("core", "fs", "net")
 }
 ROLES["liteshield-link"] = "carrier"
+ROLES["liteshield-plug"] = "supervisor"
 
 pytestmark = pytest.mark.skipif(os.geteuid() != 0, reason="the kernel shows installed filters only to root")
 
 
 def threads_of(root: int) -> list[tuple[str, Path]]:
+    tree = process_tree(root)
+    plugins = {process_tree(process.pid)[-1] for process in tree if process.name == "liteshield-plug"}
     return [
-        (ROLES.get(process.name, "guest"), task)
-        for process in process_tree(root)
+        ("plugin /p" if process in plugins else ROLES.get(process.name, "guest"), task)
+        for process in tree
         for task in Path(f"/proc/{process.pid}/task").iterdir()
         if not (task / "comm").read_text().startswith("kvm-")  # KVM's own thread never leaves the kernel.
     ]
@@ -94,6 +99,20 @@ def test_the_kvm_monitor_adds_nothing_to_the_union(sandbox: Sandbox, cli: Runner
     explained = assert_explain_matches(runner, cli)
     assert "ioctl" in explained["guest"]
     assert len(explained["union"]) <= 80
+
+
+@as_both_users
+def test_a_plugin_has_what_it_declares_and_no_capability(stage: Stage, sandbox: Sandbox, cli: Runner) -> None:
+    program = build_plugin(stage, EXAMPLES / "memory.c")
+    runner = sandbox(plugin_mount("/p", program, mode="rw", host_calls=["fdatasync", "clone"]))
+    explained = assert_explain_matches(runner, cli)
+    assert "fdatasync" in explained["services"]["plugin /p"]
+    assert "fdatasync" in explained["union"]
+    assert "openat" not in explained["union"]
+    with runner.start("cat") as running:
+        running.send("started\n")
+        running.read_until("started\n")
+        assert {int(status_of(task)["CapPrm"], 16) for role, task in threads_of(running.pid) if role != "fs"} == {0}
 
 
 def test_a_narrower_policy_has_narrower_filters(sandbox: Sandbox, cli: Runner, work: Path) -> None:

@@ -41,7 +41,8 @@ def test_every_reference_leads_to_an_entry():
         "manager",
         "owners",
         "futex_hash",
-        "volume",
+        "stored",
+        "writable_stored",
         "writable_volume",
     }
 

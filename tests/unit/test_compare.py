@@ -29,6 +29,10 @@ def mount(kind, path="/a", **keys):
     return {"path": path, "type": kind, **keys}
 
 
+def plugin(*host_calls, **keys):
+    return mount("plugin", program="/p", host_calls=list(host_calls), **keys)
+
+
 def allow(*destinations):
     return {"network": {"mode": "proxy", "allow": list(destinations)}}
 
@@ -109,6 +113,20 @@ WIDENINGS = [
     ("resources.pids", {"resources": {"pids": 9}}, {}),
     ("resources.nofile", {"resources": {"nofile": 64}}, {"resources": {"nofile": 65}}),
     ("resources.timeout", {"resources": {"timeout": "59s"}}, {"resources": {"timeout": "1m"}}),
+    ("filesystem.program", files(mount("plugin", program="/p")), files(mount("plugin", program="/q"))),
+    ("filesystem.host_calls", files(plugin("read")), files(plugin("read", "openat"))),
+    ("filesystem.host_calls", files(plugin("read"), plugin("openat", path="/b")), files(plugin("read", "openat"))),
+    ("filesystem.source", files(plugin()), files(plugin(source="/srv/a"))),
+    ("filesystem.mode", files(plugin(source="/srv/a")), files(plugin(source="/srv/a", mode="rw"))),
+    ("filesystem.mode", files(plugin()), files(plugin(mode="rw"))),
+    *(
+        (
+            f"services.{name}.cpus",
+            {"scheduling": {"cpus": 0}},
+            {"scheduling": {"cpus": 0}, "services": {name: {"cpus": 1}}},
+        )
+        for name in ("fs", "net", "core", "plugins")
+    ),
     ("user", {"user": "daemon"}, {"user": "root"}),
     ("users", {}, {"users": ["www-data"]}),
     ("secrets.file", {}, {"secrets": {"a": {"file": "/srv/a"}}}),
@@ -168,6 +186,8 @@ def test_a_widening_is_found_and_its_reverse_narrows(key, old, new):
         (calls(allow=[when(op="le")]), calls(allow=[when(op="lt"), when()])),
         (files(host()), files(host(), host("/a/b", "/srv/a/b"))),
         (files(mount("tmpfs", size="1M")), files(mount("tmpfs", size="1024k"))),
+        (files(plugin()), files(plugin("mmap"))),
+        ({"services": {"fs": {"cpus": "1,0", "spin": "1ms"}}}, {"services": {"fs": {"cpus": "0-1", "spin": "1000us"}}}),
         (allow("192.0.2.0/24:1-9"), allow("192.0.2.0/25:1-9", "192.0.2.128/25:1-4", "192.0.2.128/25:5-9")),
         (allow("*.example.org:80"), allow("*.example.org:80", "*.a.example.org:80")),
     ],

@@ -70,7 +70,7 @@ def _find(subject: Subject, program: str) -> _Lookup:
     lookups = [_resolve(tree, os.path.join(workdir, folder, program)) for folder in folders]
     if found := next((lookup for lookup in lookups if lookup.source), None):
         return found
-    if (root := tree.covering("/")) and root.type in ("image", "ext2"):
+    if (root := tree.covering("/")) and root.type in ("image", "ext2", "plugin"):
         return _Lookup()
     # Installed here and still not found inside: the sandbox would not find it either.
     return _Lookup(outside=program) if all(lookup.outside for lookup in lookups) or shutil.which(program) else _Lookup()
@@ -89,7 +89,7 @@ def _resolve(tree: Tree, path: str) -> _Lookup:
     if source := tree.source(current):
         return _Lookup(source if os.path.isfile(source) else "")
     mount = tree.covering(current)
-    if (mount and mount.type in ("view", "image", "ext2", "proc", "dev")) or any(
+    if (mount and mount.type in ("view", "image", "ext2", "plugin", "proc", "dev")) or any(
         within(other, current) for other in tree.mounts
     ):
         return _Lookup()

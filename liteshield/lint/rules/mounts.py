@@ -11,16 +11,20 @@ from liteshield.policy.loader import PRESET_LABEL
 
 
 def _sources(subject: Subject) -> Iterator[tuple[Mount, list[str]]]:
-    """Each host mount and overlay, with its source as written and as its links resolve."""
+    """Each host mount, overlay and plugin, with its source as written and as its links resolve."""
     for mount in subject.plan.mounts:
-        if mount.type in ("host", "overlay") and not mount.origin.label.startswith(PRESET_LABEL):
+        if (
+            mount.type in ("host", "overlay", "plugin")
+            and mount.data
+            and not mount.origin.label.startswith(PRESET_LABEL)
+        ):
             yield mount, [mount.data, os.path.realpath(mount.data)]
 
 
 @rule("writable-system-path", "error", "A system path of the host is mounted writable")
 def writable_system_path(subject: Subject) -> Iterator[Problem]:
     for mount, sources in _sources(subject):
-        if mount.type == "host" and mount.writable and (source := next(filter(is_system, sources), None)):
+        if mount.writes_host and (source := next(filter(is_system, sources), None)):
             hint = "set mode: ro, and mount a tmpfs or a data folder where the workload writes"
             yield Problem(f"the workload can write to the host's {source}", hint, mount.origin)
 
@@ -32,7 +36,7 @@ def sensitive_source(subject: Subject) -> Iterator[Problem]:
 
     def shows(mount: Mount, path: str) -> bool:
         cover = certain.covering(path)
-        return cover is None or within(mount.path, cover.path)
+        return mount.type == "plugin" or cover is None or within(mount.path, cover.path)
 
     for mount, sources in _sources(subject):
         shown = (

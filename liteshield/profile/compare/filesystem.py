@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from liteshield import host_facts
-from liteshield.compiler.plan import Mount, Plan
+from liteshield.compiler.plan import STORED_TYPES, Mount, Plan
 from liteshield.compiler.tree import Tree, lineage, moved, within
 from liteshield.profile.compare.change import Change, Gain
 
@@ -13,7 +13,7 @@ _KEY = "filesystem"
 # The first that is gained describes the gain.
 _RIGHTS = ("connecting to sockets in", "writing", "reading", "direct access for writing to", "direct access to")
 _SHOWING = ("host", "overlay")
-_SOURCED = (*_SHOWING, "image", "ext2")
+_SOURCED = (*_SHOWING, "image", "ext2", "plugin")
 _IN_MEMORY = ("tmpfs", "overlay", "image")
 
 
@@ -25,7 +25,7 @@ class _Reach(Tree):
         stated = Tree(plan.mounts)
         self.by_source: defaultdict[str, list[Mount]] = defaultdict(list)
         for path, mount in self.mounts.items():
-            if mount.type in _SOURCED and not _stays_a_link(stated.mounts[path], mount.data, stated):
+            if _has_source(mount) and not _stays_a_link(stated.mounts[path], mount.data, stated):
                 self.by_source[mount.data].append(mount)
 
     def boundaries(self) -> Iterator[str]:
@@ -41,9 +41,9 @@ class _Reach(Tree):
         for mount in (mount for above in lineage(source) for mount in self.by_source.get(above, ())):
             path = moved(source, mount.data, mount.path)
             # An image's files are not where its source has them, so no other mount covers any of the source.
-            if self.covering(path) is mount or mount.type in ("image", "ext2"):
-                writes = mount.writable and mount.type in ("host", "ext2")
-                is_direct = not mount.delegated and mount.type != "ext2"
+            if self.covering(path) is mount or mount.type not in _SHOWING:
+                writes = mount.writable and mount.type in ("host", *STORED_TYPES)
+                is_direct = not mount.delegated and mount.type not in STORED_TYPES
                 given = (
                     mount.sockets,
                     writes,
@@ -66,8 +66,12 @@ def _stays_a_link(mount: Mount, real: str, tree: Tree) -> bool:
     return is_plain and leads_inside and not within(real, mount.path) and stat.S_ISLNK(host_facts.own_kind(mount.path))
 
 
+def _has_source(mount: Mount) -> bool:
+    return mount.type in _SOURCED and bool(mount.data)
+
+
 def _resolved(mount: Mount) -> Mount:
-    return mount._replace(data=host_facts.real_path(mount.data)) if mount.type in _SOURCED else mount
+    return mount._replace(data=host_facts.real_path(mount.data)) if _has_source(mount) else mount
 
 
 def filesystem_gains(old: Plan, new: Plan) -> Iterator[Gain]:
@@ -106,6 +110,10 @@ def _shown_gains(path: str, before: Tree, after: Tree, mount: Mount) -> Iterator
             yield Gain(_KEY, f"the host's {after.source(path)} under an overlay at {path}", mount.origin, latent=True)
         case "ext2" if not earlier or (was, earlier.path, earlier.data) != ("ext2", mount.path, mount.data):
             yield Gain(_KEY, f"the volume {mount.data} at {path}", mount.origin, latent=True)
+        case "plugin" if mount.writable and not was_writable:
+            yield Gain(_KEY, f"writing to the plugin at {path}", mount.origin)
+        case "plugin" if not earlier or (was, earlier.path, earlier.data) != ("plugin", mount.path, mount.data):
+            yield Gain(_KEY, f"a plugin's files at {path}", mount.origin, latent=True)
         case "proc" | "dev" if was != mount.type:
             yield Gain(_KEY, f"the sandbox's /{mount.type} at {path}", mount.origin)
         case "generated" if not earlier or (earlier.type, earlier.data) != (mount.type, mount.data):

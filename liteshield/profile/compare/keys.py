@@ -15,11 +15,13 @@ from liteshield.profile.compare.kernel import (
     sysctl_gains,
 )
 from liteshield.profile.compare.network import egress_gains, mode_changes, mode_gains, publish_gains, tap_gains
+from liteshield.profile.compare.plugins import plugin_changes, plugin_gains, setting_changes, setting_gains
 from liteshield.profile.compare.resources import resource_gains
 from liteshield.profile.compare.secrets import secret_changes, secret_gains
 from liteshield.profile.compare.syscalls import syscall_gains
 
 ENGINE_STRENGTH: Mapping[Engine, int] = {"host": 0, "userspace": 1, "kvm": 2}
+_SERVICES = ("fs", "net", "core", "plugins")
 
 
 def _engine_gains(old: Plan, new: Plan) -> Iterator[Gain]:
@@ -58,6 +60,8 @@ WIDENS: Mapping[str, Callable[[Plan, Plan], Iterator[Gain]]] = {
         f"filesystem.{key}": filesystem_gains
         for key in ("path", "type", "source", "mode", "access", "optional", "sockets", "size", "generate", "tag")
     },
+    **dict.fromkeys(("filesystem.program", "filesystem.host_calls"), plugin_gains),
+    **{f"services.{service}.cpus": setting_gains for service in _SERVICES},
     "network.mode": mode_gains,
     **{f"network.tap.{key}": tap_gains for key in ("name", "addresses", "gateways", "name_servers")},
     "network.publish": publish_gains,
@@ -74,6 +78,8 @@ NEVER_WIDENS: Mapping[str, str] = {
     "secrets.env": "the workload could read the file into a variable itself",
     "scheduling.futex_slots": "the kernel charges the table to the workload",
     "watch_files": "it only adds reports",
+    "filesystem.arguments": "a plugin is confined whatever it is told",
+    **{f"services.{service}.spin": "it stays within the limit on CPU time" for service in _SERVICES},
     "filesystem.content": "it comes from the policy, not from the host",
     "filesystem.cache": "only speed depends on it",
     "filesystem.consistency": "it only decides when outside changes are seen",
@@ -90,6 +96,8 @@ def compare(old: Plan, new: Plan) -> list[Change]:
         *filesystem_changes(old, new),
         *mode_changes(old, new),
         *secret_changes(old, new),
+        *plugin_changes(old, new),
+        *setting_changes(old, new),
         *scheduling_changes(old, new),
     ]
 

@@ -135,7 +135,7 @@ def _mount(mount: Mount, plan: Plan, notes: Notes) -> Iterator[str]:
     if mount.type == "host":
         source = "-" * mount.optional + _plain_path(mount.data, mount.origin)
         yield f"{'BindPaths' if mount.writable else 'BindReadOnlyPaths'}={_word(source)}:{_word(path)}"
-    elif mount.type in ("overlay", "image", "ext2"):
+    elif mount.type in ("overlay", "image", "ext2", "plugin"):
         hint = "run it under LiteShield, with the unit that `compose unit` writes"
         raise LiteShieldError(f"a systemd unit cannot have the {mount.type} at {mount.path}", hint, mount.origin)
     elif mount.type == "tmpfs":

@@ -8,6 +8,7 @@
 #include "services/live.h"
 #include "services/report.h"
 #include "services/service.h"
+#include "services/tuning.h"
 
 #include <signal.h>
 #include <sys/signalfd.h>
@@ -125,6 +126,7 @@ void core_main(const struct core_setup *setup) {
                         setup->alive_fd,   plan->manager.core_fd, plan->manager.beacon_fd,
                         plan->debugger_fd, plan->join.lifeline_fd};
     keep_only_bells_and(kept, sizeof kept / sizeof *kept);
+    tuning_pin(TUNED_CORE);
     events_create();
     /* Every write to an eventfd is an edge, so it never has to be read. */
     events_must_watch(setup->wake_fd, EPOLLIN | EPOLLET,
@@ -140,9 +142,10 @@ void core_main(const struct core_setup *setup) {
     }
     install_filter(&plan->filters[ROLE_CORE]);
 
-    for (int timeout = -1;; timeout = processes_watch_new(timeout >= 0)) {
+    for (int timeout = -1, count = 0;; timeout = processes_watch_new(timeout >= 0)) {
         struct epoll_event events[EVENT_BATCH];
-        int count = epoll_wait(event_set, events, EVENT_BATCH, timeout);
+        count = epoll_wait(event_set, events, EVENT_BATCH,
+                           tuning_polls(TUNED_CORE, count > 0) ? 0 : timeout);
         for (int i = 0; i < count; i++) {
             handle_event(event_tag_of(&events[i]), setup, child_fd);
         }

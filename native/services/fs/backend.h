@@ -22,6 +22,7 @@ struct mount {
     const struct plan_mount *spec; /* NULL for a directory that only leads to other mounts */
     char staged_name[16];          /* its root in the service's own root directory */
     struct volume *volume;         /* the ext2 backend's */
+    struct plugin *plugin;         /* the plugin backend's */
     bool writable;
     bool cacheable; /* neither the sandbox nor, by the policy's word, anyone else changes it */
     bool direct;

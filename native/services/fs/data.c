@@ -3,6 +3,7 @@
 
 #include "handlers.h"
 #include "services/fs/ext2/volumes.h"
+#include "services/fs/plugins/plugins.h"
 
 #include <string.h>
 #include <unistd.h>
@@ -145,9 +146,10 @@ static long sync_mappings_job(struct call *call, struct handle *handle) {
 
 long handle_fs_sync_mappings(struct call *call, struct fs_sync_mappings_arguments guest) {
     (void)guest;
-    return plan_has_writable_volume(plan)
+    int error = plugins_sync_mappings();
+    return !error && plan_has_writable_volume(plan)
                ? workers_run(call, &(struct handle){.fd = -1}, sync_mappings_job)
-               : 0;
+               : error;
 }
 
 /* Gives the path of the next mount that sync has to flush, and returns the position after it. */

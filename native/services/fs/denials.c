@@ -63,7 +63,8 @@ int check_name_changeable(const struct place *place) {
 int check_new_mode(const struct place *place, int64_t guest_mode, bool directory) {
     bool set_id = guest_mode & S_ISUID || (guest_mode & S_ISGID && guest_mode & S_IXGRP);
     const struct plan_mount *spec = place->mount->spec;
-    if (set_id && !directory && (spec->type == MOUNT_HOST || spec->changes)) {
+    if (set_id && !directory &&
+        (spec->type == MOUNT_HOST || spec->type == MOUNT_PLUGIN || spec->changes)) {
         return deny(REPORT_SET_ID, place, -1, -EPERM);
     }
     return 0;

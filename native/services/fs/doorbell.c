@@ -10,9 +10,10 @@
 #include "services/fs/fs.h"
 
 #include "confine/fail.h"
-#include "handlers.h"
 #include "ipc/cpu.h"
+#include "services/fs/plugins/plugins.h"
 #include "services/fs/revisions.h"
+#include "services/tuning.h"
 
 #include <errno.h>
 #include <linux/seccomp.h>
@@ -39,6 +40,7 @@ enum {
 
 static int listener;
 static uint64_t spin_ticks;
+static uint64_t chosen_ticks; /* by the policy, which then has fs poll after every request */
 
 /* Polling can pay for this sandbox and still take the CPU from others. Then it rests, ever longer.
  */
@@ -74,7 +76,7 @@ static struct hand_in serve(uint32_t guest_slot, bool has_doorbell) {
     revisions_hold();
     handles_close_released();
     call.has_doorbell = has_doorbell;
-    long result = call_is_permitted(&call) ? dispatch_fs(&call) : -EPERM;
+    long result = call_is_permitted(&call) ? detours_dispatch(&call) : -EPERM;
     revisions_release();
     if (!call.deferred) {
         call_finish(&call, result);
@@ -100,13 +102,14 @@ static int poll_until_idle(void) {
     struct fs_mailbox *mailbox = &shared->fs;
     int served = 0;
     uint64_t last_look = cpu_ticks();
-    uint64_t give_up = last_look + SPINS_FOR_FIRST_REQUEST * spin_ticks;
+    uint64_t give_up =
+        last_look + (chosen_ticks ? chosen_ticks : SPINS_FOR_FIRST_REQUEST * spin_ticks);
     while (served < LONGEST_BURST && !atomic_load(&mailbox->doorbells) && last_look < give_up) {
         BITSET_DRAIN(guest_slot, &mailbox->requests) {
             serve((uint32_t)guest_slot, false);
             served++;
             last_look = cpu_ticks();
-            give_up = last_look + spin_ticks;
+            give_up = last_look + (chosen_ticks ? chosen_ticks : spin_ticks);
         }
         cpu_relax();
         uint64_t now = cpu_ticks();
@@ -141,6 +144,8 @@ void doorbell_serve(int listener_fd, bool has_spare_cpu) {
     listener = listener_fd;
     uint32_t guest_ticks = shared->boot.spin_ticks; /* The guest may be running already. */
     spin_ticks = guest_ticks < MOST_SPIN_TICKS ? guest_ticks : MOST_SPIN_TICKS;
+    chosen_ticks = has_spare_cpu ? tuning_spin_ticks(TUNED_FS) : 0;
+    bool adapts = has_spare_cpu && !plan->tunings[TUNED_FS].has_spin;
     wake_on_same_cpu(true);
     int streak = 0;
     int streak_to_poll = SHORTEST_STREAK;
@@ -153,8 +158,8 @@ void doorbell_serve(int listener_fd, bool has_spare_cpu) {
         bool after_a_pause = cpu_ticks() - last_answer > spin_ticks;
         count_doorbell(after_a_pause);
         struct hand_in hand_in = serve((uint32_t)ring.data.args[0], true);
-        streak = after_a_pause || !has_spare_cpu || last_answer < rest.ends ? 0 : streak + 1;
-        if (streak < streak_to_poll || hand_in.fd >= 0) {
+        streak = after_a_pause || !adapts || last_answer < rest.ends ? 0 : streak + 1;
+        if ((streak < streak_to_poll && !chosen_ticks) || hand_in.fd >= 0) {
             answer(ring.id, hand_in);
         } else if (answer_and_poll(ring.id) >= WORTHWHILE_BURST) {
             streak_to_poll = SHORTEST_STREAK;

@@ -23,8 +23,8 @@ struct node {
 
 void tree_build(int procfs);
 
-/* Finishes that, once the volumes are loaded. */
-void tree_settle_volumes(void);
+/* Finishes that, once the volumes and plugins are loaded. */
+void tree_settle(void);
 
 /* The mount for an index into the plan's. One that was skipped has no backend. */
 struct mount *tree_mount(size_t index);

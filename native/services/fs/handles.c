@@ -2,6 +2,7 @@
 #include "services/fs/fs.h"
 
 #include "handlers.h"
+#include "services/fs/plugins/plugins.h"
 
 #include <string.h>
 
@@ -28,13 +29,18 @@ static bool is_in_range(int64_t guest_handle) {
 }
 
 struct handle *handle_find(int64_t guest_handle) {
-    return is_in_range(guest_handle) && handles[guest_handle].mount ? &handles[guest_handle] : NULL;
+    if (!is_in_range(guest_handle)) {
+        return NULL;
+    }
+    detours_note_use(guest_handle);
+    return handles[guest_handle].mount ? &handles[guest_handle] : NULL;
 }
 
 struct handle *handle_vacate(int64_t guest_handle) {
     if (!is_in_range(guest_handle)) {
         return NULL;
     }
+    detours_note_vacating(guest_handle);
     watches_close(guest_handle);
     struct handle *handle = &handles[guest_handle];
     if (handle->mount) {

@@ -8,6 +8,7 @@
 #include "services/fs/fs.h"
 
 #include "handlers.h"
+#include "services/fs/plugins/plugins.h"
 
 #include <string.h>
 #include <sys/file.h>
@@ -26,6 +27,11 @@ static struct lock_owner {
 static size_t extent;
 
 static bool identify(struct call *call, int64_t guest_handle, struct file_identity *file) {
+    const struct handle *handle = handle_find(guest_handle);
+    if (handle && is_plugin(handle->mount)) {
+        *file = plugins_identify(handle);
+        return true;
+    }
     struct place place;
     if (resolve(call, guest_handle, "", RESOLVE_NO_FOLLOW, &place) < 0 || !place.found) {
         return false;

@@ -5,15 +5,21 @@
 #include "confine/privileges.h"
 #include "services/bells.h"
 #include "services/fs/ext2/volumes.h"
+#include "services/fs/plugins/plugins.h"
 #include "services/fs/revisions.h"
 #include "services/service.h"
+#include "services/tuning.h"
 
 #include <linux/capability.h>
 #include <sched.h>
+#include <signal.h>
+#include <sys/signalfd.h>
 #include <unistd.h>
 
 uid_t own_uid;
 gid_t own_gid;
+
+static int end_signals = -1;
 
 /* Root's programs expect to reach every file in their mounts. These count only inside them. */
 static uint64_t kept_capabilities(void) {
@@ -22,6 +28,22 @@ static uint64_t kept_capabilities(void) {
         return reach | 1U << CAP_CHOWN;
     }
     return permissions_are_emulated() ? reach : 0; /* over the caller's own files alone */
+}
+
+/* The supervisor sends SIGTERM when no guest process is left. */
+static _Noreturn void finish_at_the_end(void) {
+    struct signalfd_siginfo information;
+    must(read(end_signals, &information, sizeof information), "wait for the sandbox's end");
+    bool is_whole = plugins_finish(); /* first, since its threads may still use a volume */
+    _exit(volumes_close() && is_whole ? 0 : EXIT_SANDBOX_FAILED);
+}
+
+static void expect_the_end(void) {
+    sigset_t signals;
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGTERM); /* Every signal has been blocked since the launcher began. */
+    end_signals = (int)must(signalfd(-1, &signals, 0), "create a signalfd");
+    threads_start(finish_at_the_end);
 }
 
 void fs_main(const struct fs_setup *setup) {
@@ -34,6 +56,10 @@ void fs_main(const struct fs_setup *setup) {
     own_gid = getegid();
     cpu_set_t cpus;
     must(sched_getaffinity(0, sizeof cpus, &cpus), "list the CPUs");
+    tuning_pin(TUNED_FS);
+    cpu_set_t own_cpus;
+    must(sched_getaffinity(0, sizeof own_cpus, &own_cpus), "list the CPUs");
+    CPU_OR(&cpus, &cpus, &own_cpus); /* The workload's and ours. */
 
     int own_namespace = plan->manager.is_set ? (int)must(open("/proc/self/ns/mnt", O_RDONLY),
                                                          "open the mount namespace")
@@ -46,6 +72,10 @@ void fs_main(const struct fs_setup *setup) {
     drop_capabilities(kept_capabilities() &
                       (plan->container.is_set ? plan->container.file_capabilities : UINT64_MAX));
     volumes_prepare();
+    plugins_prepare();
+    if (plan_lets_fs_finish(plan)) {
+        expect_the_end();
+    }
     workers_start();
     watches_start();
     int listener = receive_descriptor(setup->socket);
@@ -57,7 +87,9 @@ void fs_main(const struct fs_setup *setup) {
     install_filter(&plan->filters[ROLE_FS]);
     revisions_hold();
     volumes_load();
-    tree_settle_volumes();
+    plugins_load();
+    tree_settle();
+    plugins_leave_to_threads();
     revisions_release();
     doorbell_serve(listener, CPU_COUNT(&cpus) > 1);
 }

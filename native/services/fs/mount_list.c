@@ -35,9 +35,9 @@ static void write_path(FILE *stream, const char *path) {
 
 void mount_list_add(const struct place *place) {
     static const char *const types[MOUNT_TYPE_COUNT] = {
-        [MOUNT_HOST] = "host",   [MOUNT_TMPFS] = "tmpfs", [MOUNT_OVERLAY] = "overlay",
-        [MOUNT_IMAGE] = "image", [MOUNT_PROC] = "proc",   [MOUNT_DEV] = "devtmpfs",
-        [MOUNT_EXT2] = "ext2"};
+        [MOUNT_HOST] = "host",   [MOUNT_TMPFS] = "tmpfs",  [MOUNT_OVERLAY] = "overlay",
+        [MOUNT_IMAGE] = "image", [MOUNT_PROC] = "proc",    [MOUNT_DEV] = "devtmpfs",
+        [MOUNT_EXT2] = "ext2",   [MOUNT_PLUGIN] = "plugin"};
     static int count;
     const struct mount *mount = place->mount;
     const char *type = mount->spec ? types[mount->spec->type] : "rootfs";

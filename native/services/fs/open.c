@@ -2,9 +2,10 @@
 #include "services/fs/fs.h"
 
 #include "handlers.h"
-#include "services/fs/ext2/volumes.h"
 #include "services/fs/loans.h"
+#include "services/fs/plugins/plugins.h"
 #include "services/fs/staging.h"
+#include "services/fs/stored_files.h"
 
 #include <string.h>
 #include <unistd.h>
@@ -27,7 +28,7 @@ void fifo_note_created(const struct place *place) {
 
 static bool is_own_fifo(const struct place *place) {
     bool own =
-        is_volume(place->mount) || (place->mount->spec && place->mount->spec->type == MOUNT_TMPFS);
+        is_stored(place->mount) || (place->mount->spec && place->mount->spec->type == MOUNT_TMPFS);
     for (size_t i = 0; i < own_fifo_count && i < MAX_OWN_FIFOS; i++) {
         own |= same_file(own_fifos[i], file_identity_of(&place->status));
     }
@@ -160,7 +161,7 @@ static int check_opened(struct call *call, int64_t guest_handle, const struct ha
     }
     /* Writes through a mapping would leave the set-ID bits in place. */
     bool set_id = place.status.mode & (S_ISUID | S_ISGID);
-    return set_id && !is_volume(place.mount) && (handle->flags & O_ACCMODE) != O_RDONLY ? -EPERM
+    return set_id && !is_stored(place.mount) && (handle->flags & O_ACCMODE) != O_RDONLY ? -EPERM
                                                                                         : 0;
 }
 
@@ -311,10 +312,11 @@ long handle_fs_hand_in(struct call *call, struct fs_hand_in_arguments guest) {
         !(handle->reply.direct || handle->mount->backend->lend)) {
         return -EPERM;
     }
-    if (!call->has_doorbell) {
-        return -EAGAIN;
+    int error = is_plugin(handle->mount) ? plugins_prepare_loan(handle) : 0;
+    if (error || !call->has_doorbell) {
+        return error ? error : -EAGAIN;
     }
-    int error = check_opened(call, guest.handle, handle);
+    error = is_plugin(handle->mount) ? 0 : check_opened(call, guest.handle, handle);
     if (error) {
         return error;
     }

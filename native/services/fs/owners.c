@@ -7,7 +7,7 @@
  */
 #include "services/fs/fs.h"
 
-#include "services/fs/ext2/volumes.h"
+#include "services/fs/stored_files.h"
 
 #include <errno.h>
 
@@ -65,7 +65,7 @@ static int remember(const struct file_status *status, struct identity owner) {
 }
 
 static bool has_real_owners(const struct mount *mount) {
-    return plan->identities.count == 0 || is_volume(mount) ||
+    return plan->identities.count == 0 || is_stored(mount) ||
            (own_uid == 0 && mount->spec && mount_shows_host(mount->spec));
 }
 
@@ -88,8 +88,8 @@ static bool is_about(const struct entry *entry, const struct place *place) {
 }
 
 void owners_translate(struct place *place) {
-    if (is_volume(place->mount)) {
-        place->is_foreign = false; /* A volume stores owners as the guest sees them. */
+    if (is_stored(place->mount)) {
+        place->is_foreign = false; /* Its owners are stored as the guest sees them. */
         return;
     }
     struct file_status *status = &place->status;
@@ -124,7 +124,7 @@ int owners_change(const struct place *place, uid_t user, gid_t group) {
  */
 int owners_change_mode(const struct place *place, mode_t mode) {
     const struct backend *backend = place->mount->backend;
-    bool borrows = permissions_are_emulated() && !is_volume(place->mount) &&
+    bool borrows = permissions_are_emulated() && !is_stored(place->mount) &&
                    has_real_owners(place->mount) && mode & S_ISGID && S_ISDIR(place->status.mode) &&
                    backend->change_owner(place, (uid_t)-1, own_gid) == 0;
     int error = backend->change_mode(place, mode);

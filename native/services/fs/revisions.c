@@ -19,6 +19,7 @@ enum {
 };
 
 static int manager = -1;
+static bool has_threads;
 /* A waiting update stands in the turnstile, so a busy guest cannot keep it from the lock. */
 static pthread_mutex_t turnstile = PTHREAD_MUTEX_INITIALIZER;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -29,8 +30,12 @@ static struct {
     char bytes[ANSWER_SIZE];
 } answer;
 
+void revisions_expect_threads(void) {
+    has_threads = true;
+}
+
 void revisions_hold(void) {
-    if (manager >= 0) {
+    if (has_threads) {
         pthread_mutex_lock(&turnstile);
         pthread_mutex_lock(&lock);
         pthread_mutex_unlock(&turnstile);
@@ -38,7 +43,7 @@ void revisions_hold(void) {
 }
 
 void revisions_release(void) {
-    if (manager >= 0) {
+    if (has_threads) {
         pthread_mutex_unlock(&lock);
     }
 }
@@ -138,6 +143,7 @@ static _Noreturn void await_manager(void) {
 
 void revisions_start(int mount_namespace) {
     manager = plan->manager.fs_fd;
+    revisions_expect_threads();
     threads_start(await_manager);
     FILE *layout =
         fdopen((int)must(memfd_create("liteshield-layout", 0), "describe the mounts"), "w");

@@ -7,6 +7,9 @@
 /* For set-up. Passes the manager what a joined sandbox needs, which also says that all is ready. */
 void revisions_start(int mount_namespace);
 
-/* The main thread brackets each request with these. */
+/* The main thread and the plugins' bracket each request with these. */
 void revisions_hold(void);
 void revisions_release(void);
+
+/* For set-up. Until a second thread may use the tree or the handles, those two do nothing. */
+void revisions_expect_threads(void);

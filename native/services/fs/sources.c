@@ -83,8 +83,7 @@ static void copy_tree(const struct plan_mount *mount, struct source *source) {
          "restrict a mount");
 }
 
-/* As realpath, except that no link is followed to a source that is pinned. */
-static char *find_source(const char *source) {
+char *sources_find(const char *source) {
     const char *pinned = plan_pinned_path(plan, source);
     if (!pinned) {
         return realpath(source, NULL);
@@ -96,8 +95,8 @@ static char *find_source(const char *source) {
     return place < 0 ? NULL : must_copy(pinned);
 }
 
-static void open_source(const struct plan_mount *mount, struct source *source) {
-    source->real_path = find_source(mount->data);
+void sources_open_one(const struct plan_mount *mount, struct source *source) {
+    source->real_path = sources_find(mount->data);
     if (!source->real_path && mount->optional && (errno == ENOENT || errno == ENOTDIR)) {
         return;
     }
@@ -119,7 +118,7 @@ static void open_source(const struct plan_mount *mount, struct source *source) {
 static bool can_be_written(const struct source *sources, const char *real_path) {
     for (size_t i = 0; i < plan->mount_count; i++) {
         const char *other = sources[i].real_path;
-        if (other && plan->mounts[i].writable && plan->mounts[i].type == MOUNT_HOST &&
+        if (other && plan->mounts[i].writable && !mount_is_layered(&plan->mounts[i]) &&
             (is_within(real_path, other) || is_within(other, real_path))) {
             return true;
         }
@@ -132,7 +131,9 @@ struct source *sources_open(void) {
     for (size_t i = 0; i < plan->mount_count; i++) {
         sources[i].tree = -1;
         if (plan->mounts[i].type == MOUNT_HOST || mount_is_layered(&plan->mounts[i])) {
-            open_source(&plan->mounts[i], &sources[i]);
+            sources_open_one(&plan->mounts[i], &sources[i]);
+        } else if (plan->mounts[i].plugin && *plan->mounts[i].data) {
+            sources[i].real_path = sources_find(plan->mounts[i].data); /* Its warden opens it. */
         }
     }
     for (size_t i = 0; i < plan->mount_count; i++) {

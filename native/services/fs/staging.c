@@ -89,10 +89,10 @@ static void choose_backend(struct mount *mount) {
         [MOUNT_VIEW] = &host_backend,    [MOUNT_PROC] = &proc_backend,
         [MOUNT_DEV] = &dev_backend,      [MOUNT_HIDDEN] = &hidden_backend,
         [MOUNT_OVERLAY] = &host_backend, [MOUNT_IMAGE] = &host_backend,
-        [MOUNT_EXT2] = &unread_backend,
+        [MOUNT_EXT2] = &unread_backend,  [MOUNT_PLUGIN] = &unread_backend,
     };
     mount->backend = backends[mount->spec->type];
-    mount->writable = mount->spec->writable && !is_volume(mount); /* until it is loaded */
+    mount->writable = mount->spec->writable && !is_stored(mount); /* until it is loaded */
     mount->direct = mount->backend == &host_backend && !mount->spec->delegated;
 }
 

@@ -71,7 +71,7 @@ static void must_resolve(const char *path, enum resolve_mode mode, const char *o
     }
 }
 
-/* A directory that a volume must have. Whether it does is known only once the volume is loaded. */
+/* A directory that a volume or a plugin must have. Whether it does is known once that is loaded. */
 static struct wanted_directory {
     const char *path;
     const char *origin;
@@ -87,16 +87,17 @@ static void want_directory(const char *path, const char *origin, bool is_for_wor
 }
 
 /* An image's links do not get to decide where a mount goes. */
-void tree_settle_volumes(void) {
+void tree_settle(void) {
     for (const struct wanted_directory *each = wanted; each < wanted + wanted_count; each++) {
         struct place place;
         must_resolve(each->path, each->is_for_workdir ? RESOLVE_FOLLOW : RESOLVE_NAME, each->origin,
                      &place);
         if (place.found && !S_ISDIR(place.status.mode)) {
-            fail("a mount's path cannot lead through a link in a volume",
-                 "%s is not a directory in its volume (%s)", each->path, each->origin);
+            fail("a mount's path cannot lead through a link in a volume or a plugin",
+                 "%s is not a directory in its %s (%s)", each->path,
+                 is_volume(place.mount) ? "volume" : "mount", each->origin);
         }
-        bool real = each->is_for_workdir && is_volume(place.mount) && place.mount->writable;
+        bool real = each->is_for_workdir && is_stored(place.mount) && place.mount->writable;
         if (!place.found && (!real || place.mount->backend->make_directory(&place, 0755) < 0)) {
             insert(place.path, each->scaffold);
         }
@@ -115,7 +116,7 @@ static void make_directories(const char *path, size_t length, const char *origin
         (void)snprintf(prefix, sizeof prefix, "%.*s/", (int)end, path);
         struct place place;
         must_resolve(prefix, RESOLVE_FOLLOW, origin, &place);
-        if (is_volume(place.mount)) {
+        if (is_stored(place.mount)) {
             want_directory(place.length ? place.path : "/", origin, may_write_host);
         }
         if (place.found) {

@@ -5,6 +5,7 @@
 #include "services/fs/fs.h"
 
 #include "confine/fail.h"
+#include "services/fs/plugins/plugins.h"
 #include "services/service.h"
 
 #include <pthread.h>
@@ -54,6 +55,10 @@ static _Noreturn void work(void) {
 
 long workers_run(struct call *call, const struct handle *handle,
                  long (*job)(struct call *call, struct handle *handle)) {
+    if (handle->mount && is_plugin(handle->mount)) {
+        struct handle copy = *handle;
+        return job(call, &copy); /* A plugin has a thread of its own. */
+    }
     pthread_mutex_lock(&lock);
     call->deferred = count < QUEUE_SIZE;
     if (call->deferred) {

@@ -7,6 +7,7 @@
 #include "services/net/root.h"
 #include "services/net/switch.h"
 #include "services/service.h"
+#include "services/tuning.h"
 
 #include <string.h>
 #include <time.h>
@@ -123,6 +124,7 @@ static void keep_own_descriptors(const struct net_setup *setup) {
 
 void net_main(const struct net_setup *setup) {
     keep_own_descriptors(setup);
+    tuning_pin(TUNED_NET);
     if (plan_dials_unix_sockets(plan)) {
         net_enter_root();
     }
@@ -147,9 +149,11 @@ void net_main(const struct net_setup *setup) {
     drop_capabilities(0);
     install_filter(&plan->filters[ROLE_NET]);
 
+    bool polls = false;
     for (int timeout = -1;;) {
         struct epoll_event events[EVENT_BATCH];
-        int count = wait_for_events(events, timeout);
+        int count = wait_for_events(events, polls ? 0 : timeout);
+        polls = tuning_polls(TUNED_NET, count > 0 || guest_has_news());
         for (int i = 0; i < count; i++) {
             handle_event(&events[i]);
         }

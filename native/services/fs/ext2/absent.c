@@ -31,6 +31,10 @@ void volumes_prepare(void) {
 void volumes_load(void) {
 }
 
+bool volumes_close(void) {
+    return true;
+}
+
 int volumes_sync_mappings(void) {
     return 0;
 }

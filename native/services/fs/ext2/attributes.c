@@ -25,9 +25,7 @@ int ext2_change_mode(const struct place *place, mode_t mode) {
 }
 
 int ext2_change_owner(const struct place *place, uid_t user, gid_t group) {
-    bool gives_away =
-        (user != (uid_t)-1 && user != own_uid) || (group != (gid_t)-1 && group != own_gid);
-    if (gives_away && own_uid != 0 && plan->identities.count == 0) {
+    if (stored_permit_owner(user, group) < 0) {
         return -EPERM;
     }
     HOLD_VOLUMES;
@@ -45,14 +43,9 @@ int ext2_change_owner(const struct place *place, uid_t user, gid_t group) {
     return inode_touch(&inode, TIME_CHANGED);
 }
 
-static bool is_valid_time(struct timespec time) {
-    return time.tv_nsec == UTIME_NOW || time.tv_nsec == UTIME_OMIT ||
-           (time.tv_nsec >= 0 && time.tv_nsec < 1000L * 1000 * 1000);
-}
-
 int ext2_set_times(const struct place *place, const struct timespec times[2]) {
     static const enum time_field fields[2] = {TIME_ACCESSED, TIME_MODIFIED};
-    if (!is_valid_time(times[0]) || !is_valid_time(times[1])) {
+    if (!stored_is_valid_time(times[0]) || !stored_is_valid_time(times[1])) {
         return -EINVAL;
     }
     HOLD_VOLUMES;

@@ -5,7 +5,6 @@
 #include "services/fs/fs.h"
 
 #include <string.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
 enum {
@@ -53,18 +52,11 @@ static int ext2_stat_filesystem(const struct place *place, struct statfs *status
     return volume_stat(place->mount->volume, status);
 }
 
-static bool can_read(int flags) {
-    return (flags & O_ACCMODE) == O_RDONLY || (flags & O_ACCMODE) == O_RDWR;
-}
-
-static bool can_write(int flags) {
-    return (flags & O_ACCMODE) == O_WRONLY || (flags & O_ACCMODE) == O_RDWR;
-}
-
 static int resize(struct inode *inode, uint64_t size) {
     const struct open_inode *open = open_inode_find(inode->volume, inode->number);
     int error = contents_resize(inode, size);
-    return error || !open || open->memory_fd < 0 || ftruncate(open->memory_fd, (off_t)size) == 0
+    return error || !open || open->stand_in.memory_fd < 0 ||
+                   ftruncate(open->stand_in.memory_fd, (off_t)size) == 0
                ? error
                : -errno;
 }
@@ -83,7 +75,7 @@ static int open_existing(const struct place *place, int flags, struct inode *ino
 
 static int open_temporary(const struct place *place, int flags, mode_t mode, struct inode *inode) {
     struct inode parent;
-    int error = can_write(flags) ? volume_check_changeable(place->mount->volume) : -EINVAL;
+    int error = stored_can_write(flags) ? volume_check_changeable(place->mount->volume) : -EINVAL;
     error = error ? error : directory_walk(place, place->length, &parent);
     error = error ? error : inode_permit(&parent, W_OK | X_OK);
     error = error ? error : inode_create(&parent, S_IFREG | mode, NULL, inode);
@@ -165,7 +157,8 @@ static int load_file(const struct handle *handle, struct file *file) {
 }
 
 static int load_writable_file(const struct handle *handle, struct file *file) {
-    int error = can_write(handle->flags) ? volume_check_changeable(handle->mount->volume) : -EBADF;
+    int error =
+        stored_can_write(handle->flags) ? volume_check_changeable(handle->mount->volume) : -EBADF;
     error = error ? error : load_file(handle, file);
     if (!error && own_uid != 0 && plan->identities.count == 0) {
         uint16_t *mode = &file->inode.disk.i_mode;
@@ -182,17 +175,17 @@ static int check_range(const struct handle *handle, size_t size, int64_t offset)
 static long ext2_read(struct handle *handle, void *bytes, size_t size, int64_t offset) {
     HOLD_VOLUMES;
     struct file file;
-    int error = can_read(handle->flags) ? load_file(handle, &file) : -EBADF;
+    int error = stored_can_read(handle->flags) ? load_file(handle, &file) : -EBADF;
     if (error || (uint64_t)offset >= inode_size(&file.inode)) {
         return error || offset >= 0 ? error : -EINVAL;
     }
     error = check_range(handle, size, offset);
-    if (error || file.open->memory_fd < 0) {
+    if (error || file.open->stand_in.memory_fd < 0) {
         return error ? error
                      : contents_read(&file.inode, bytes, size, (uint64_t)offset,
                                      handle->flags & O_DIRECT);
     }
-    ssize_t count = pread(file.open->memory_fd, bytes, size, offset);
+    ssize_t count = pread(file.open->stand_in.memory_fd, bytes, size, offset);
     return count < 0 ? -errno : count;
 }
 
@@ -209,8 +202,8 @@ static long write_file(const struct handle *handle, const void *bytes, size_t si
     long count = error ? error
                        : contents_write(&file.inode, bytes, size, (uint64_t)offset,
                                         handle->flags & O_DIRECT);
-    if (count > 0 && file.open->memory_fd >= 0 &&
-        pwrite(file.open->memory_fd, bytes, (size_t)count, offset) != count) {
+    if (count > 0 && file.open->stand_in.memory_fd >= 0 &&
+        pwrite(file.open->stand_in.memory_fd, bytes, (size_t)count, offset) != count) {
         return -ENOMEM;
     }
     return count;
@@ -234,15 +227,11 @@ static long ext2_seek_data(struct handle *handle, int64_t offset, int whence) {
     return error ? error : contents_seek(&file.inode, (uint64_t)offset, whence == SEEK_DATA);
 }
 
-static int ext2_set_append(struct handle *handle, bool append) {
-    handle->flags = append ? handle->flags | O_APPEND : handle->flags & ~O_APPEND;
-    return 0;
-}
-
 static int ext2_truncate(struct handle *handle, int64_t size) {
     HOLD_VOLUMES;
     struct file file;
-    int error = size < 0 || !can_write(handle->flags) ? -EINVAL : load_writable_file(handle, &file);
+    int error =
+        size < 0 || !stored_can_write(handle->flags) ? -EINVAL : load_writable_file(handle, &file);
     return error ? error : resize(&file.inode, (uint64_t)size);
 }
 
@@ -263,7 +252,7 @@ static int ext2_allocate(struct handle *handle, int mode, int64_t offset, int64_
     uint64_t end = (uint64_t)(offset + size);
     error = mode == punch ? contents_punch(&file.inode, (uint64_t)offset, end)
                           : contents_reserve(&file.inode, (uint64_t)offset, end, mode != 0);
-    int fd = file.open->memory_fd;
+    int fd = file.open->stand_in.memory_fd;
     if (error || fd < 0) {
         return error;
     }
@@ -275,17 +264,13 @@ static int ext2_allocate(struct handle *handle, int mode, int64_t offset, int64_
 static int ext2_lend(struct handle *handle) {
     HOLD_VOLUMES;
     struct file file;
-    int error = can_read(handle->flags) ? load_file(handle, &file) : -EACCES;
-    return error ? error : mappings_lend(file.open, can_write(handle->flags));
+    int error = stored_can_read(handle->flags) ? load_file(handle, &file) : -EACCES;
+    return error ? error : mappings_lend(file.open, stored_can_write(handle->flags));
 }
 
 static int ext2_open_for_locks(struct handle *handle) {
     HOLD_VOLUMES;
-    struct open_inode *open = open_inode_of(handle);
-    if (open->lock_fd < 0) {
-        open->lock_fd = memfd_create("liteshield-locks", 0);
-    }
-    return open->lock_fd < 0 ? -errno : host_reopen(open->lock_fd, handle->flags & O_ACCMODE);
+    return stand_in_open_for_locks(&open_inode_of(handle)->stand_in, handle->flags);
 }
 
 const struct backend ext2_backend = {
@@ -301,7 +286,7 @@ const struct backend ext2_backend = {
     .lend = ext2_lend,
     .open_for_locks = ext2_open_for_locks,
     .write = ext2_write,
-    .set_append = ext2_set_append,
+    .set_append = stored_set_append,
     .truncate = ext2_truncate,
     .allocate = ext2_allocate,
     .sync = ext2_sync,

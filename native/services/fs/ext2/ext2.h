@@ -10,6 +10,7 @@
 
 #include "services/fs/ext2/cache.h"
 #include "services/fs/ext2/volumes.h"
+#include "services/fs/stand_ins.h"
 
 #include <ext2fs/ext2fs.h>
 
@@ -97,9 +98,7 @@ struct open_inode {
     struct volume *volume;
     ext2_ino_t number;
     uint32_t handles;
-    int lock_fd;   /* an empty memfd that stands for it in the host's locks, or -1 */
-    int memory_fd; /* its contents, once it has been mapped, or -1 */
-    bool may_hold_stores;
+    struct stand_in stand_in;
     bool may_be_linked;
     struct open_inode *next;
 };

@@ -85,19 +85,6 @@ int inode_touch(struct inode *inode, unsigned times) {
                : inode_store(inode);
 }
 
-static struct identity usual_owner(void) {
-    return plan->identities.count ? plan->identities.list[0] : (struct identity){own_uid, own_gid};
-}
-
-/* An owner that the sandbox does not know is the workload, so a volume can move between users. */
-static uint32_t shown_id(uint32_t id, bool group) {
-    bool knows_everyone = plan->identities.count == 0 && own_uid == 0;
-    if (knows_everyone || identities_have(&plan->identities, group, id)) {
-        return id;
-    }
-    return group ? usual_owner().gid : usual_owner().uid;
-}
-
 void inode_set_owner(struct inode *inode, uid_t user, gid_t group) {
     if (user != (uid_t)-1) {
         inode->disk.i_uid = (uint16_t)user;
@@ -117,10 +104,10 @@ struct file_status inode_status(const struct inode *inode) {
         .blocks = ext2fs_get_stat_i_blocks(fs, (struct ext2_inode *)&inode->disk),
         .mode = inode->disk.i_mode,
         .links = inode->disk.i_links_count,
-        .uid = shown_id(inode_uid(inode->disk), false),
-        .gid = shown_id(inode_gid(inode->disk), true),
+        .uid = stored_shown_id(inode_uid(inode->disk), false),
+        .gid = stored_shown_id(inode_gid(inode->disk), true),
         .block_size = fs->blocksize,
-        .device_minor = volume_device_minor(inode->volume->mount),
+        .device_minor = stored_device_minor(inode->volume->mount),
         .accessed = time_of(inode, TIME_ACCESSED),
         .modified = time_of(inode, TIME_MODIFIED),
         .changed = time_of(inode, TIME_CHANGED),
@@ -130,13 +117,8 @@ struct file_status inode_status(const struct inode *inode) {
     return status;
 }
 
-/* The checks that the host makes for its own files. Where they apply, the workload owns all. */
 int inode_permit(const struct inode *inode, int access) {
-    mode_t mode = inode->disk.i_mode;
-    if (own_uid == 0 || permissions_are_emulated()) {
-        return access & X_OK && !S_ISDIR(mode) && !(mode & 0111) ? -EACCES : 0;
-    }
-    return (int)(mode >> 6 & (mode_t)access) == access ? 0 : -EACCES;
+    return stored_permit(inode->disk.i_mode, access);
 }
 
 /* Its blocks are mapped the ext2 way even beside extents, since such a map only ever gains. */
@@ -176,8 +158,8 @@ int inode_create(const struct inode *parent, mode_t mode, const char *target, st
     }
     bool inherits = parent->disk.i_mode & S_ISGID;
     inode->disk.i_mode = (uint16_t)(mode | (inherits && S_ISDIR(mode) ? S_ISGID : 0));
-    inode_set_owner(inode, usual_owner().uid,
-                    inherits ? inode_gid(parent->disk) : usual_owner().gid);
+    inode_set_owner(inode, stored_usual_owner().uid,
+                    inherits ? inode_gid(parent->disk) : stored_usual_owner().gid);
     return inode_touch(inode, TIME_ACCESSED | TIMES_OF_A_WRITE | TIME_BORN);
 }
 

@@ -2,9 +2,6 @@
  * mmap. A file that the guest maps is copied into one memfd, which from then on serves its reads
  * and gets its writes along with the volume. Stores through a mapping reach only the memfd, and
  * are found by comparing the two.
- *
- * A mapping outlives every handle. To learn when the last one has gone, each lent descriptor holds
- * an open-file lock, which the kernel drops with the last mapping made from it.
  */
 #include "services/fs/ext2/ext2.h"
 
@@ -22,30 +19,13 @@ enum {
     CHUNK_SIZE = REQUEST_BUFFER_SIZE,
 };
 
-/* The locked byte. */
-enum loan {
-    LOAN_READ_ONLY,
-    LOAN_WRITABLE,
-    LOAN_KINDS,
-};
-
 static struct open_inode *mapped[MAX_MAPPED_FILES]; /* the newest last */
 static size_t mapped_count;
 static char in_memory[CHUNK_SIZE];
 static char on_volume[CHUNK_SIZE];
-static _Thread_local int lent_fd = -1;
 
-static void close_lent(void) {
-    close_if_open(&lent_fd);
-    lent_fd = -1;
-}
-
-static bool is_lent(const struct open_inode *open, enum loan weakest) {
-    struct flock probe = {.l_type = F_WRLCK, .l_start = weakest, .l_len = LOAN_KINDS - weakest};
-    return fcntl(open->memory_fd, F_OFD_GETLK, &probe) < 0 || probe.l_type != F_UNLCK;
-}
-
-static int store_chunk(struct inode *inode, size_t size, uint64_t offset) {
+static int store_chunk(void *context, size_t size, uint64_t offset) {
+    struct inode *inode = context;
     long result = contents_read(inode, on_volume, size, offset, false);
     size_t block_size = inode->volume->image.block_size;
     for (size_t done = 0; done < size && result >= 0; done += block_size) {
@@ -58,25 +38,17 @@ static int store_chunk(struct inode *inode, size_t size, uint64_t offset) {
 }
 
 int mappings_store(struct open_inode *open) {
-    if (!open || !open->may_hold_stores) {
+    if (!open || !open->stand_in.may_hold_stores) {
         return 0;
     }
-    bool may_get_more = is_lent(open, LOAN_WRITABLE);
     struct inode inode;
     int error = volume_check_changeable(open->volume);
     error = error ? error : inode_load(open->volume, open->number, &inode);
-    for (off_t offset = 0; !error; offset += CHUNK_SIZE) {
-        offset = lseek(open->memory_fd, offset, SEEK_DATA);
-        if (offset < 0 || (uint64_t)offset >= inode_size(&inode)) {
-            break;
-        }
-        uint64_t left = inode_size(&inode) - (uint64_t)offset;
-        ssize_t size =
-            pread(open->memory_fd, in_memory, left < CHUNK_SIZE ? left : CHUNK_SIZE, offset);
-        error = size < 0 ? -errno : store_chunk(&inode, (size_t)size, (uint64_t)offset);
+    if (error) {
+        return error;
     }
-    open->may_hold_stores = error || may_get_more;
-    return error;
+    struct store_target target = {inode_size(&inode), in_memory, CHUNK_SIZE, store_chunk, &inode};
+    return stand_in_store(&open->stand_in, &target);
 }
 
 int mappings_store_all(const struct volume *volume) {
@@ -96,14 +68,12 @@ void mappings_discard(struct open_inode *open) {
         }
     }
     mapped_count = kept;
-    close_if_open(&open->memory_fd);
-    open->memory_fd = -1;
-    open->may_hold_stores = false;
+    stand_in_drop_memory(&open->stand_in);
     open_inode_drop_if_unused(open);
 }
 
 static uint64_t size_in_memory(const struct open_inode *open) {
-    off_t size = lseek(open->memory_fd, 0, SEEK_END);
+    off_t size = lseek(open->stand_in.memory_fd, 0, SEEK_END);
     return size < 0 ? 0 : (uint64_t)size;
 }
 
@@ -112,7 +82,7 @@ static void discard_unmapped(void) {
     size_t files = 0;
     for (size_t i = mapped_count; i-- > 0;) {
         struct open_inode *open = mapped[i];
-        if (is_lent(open, LOAN_READ_ONLY)) {
+        if (stand_in_is_mapped(&open->stand_in)) {
             continue;
         }
         bytes += size_in_memory(open);
@@ -123,9 +93,9 @@ static void discard_unmapped(void) {
 }
 
 void mappings_note_closed(struct open_inode *open) {
-    close_lent();
-    if (open->memory_fd >= 0 && mappings_store(open) == 0 && size_in_memory(open) > KEPT_BYTES &&
-        !is_lent(open, LOAN_READ_ONLY)) {
+    stand_in_end_loan();
+    if (open->stand_in.memory_fd >= 0 && mappings_store(open) == 0 &&
+        size_in_memory(open) > KEPT_BYTES && !stand_in_is_mapped(&open->stand_in)) {
         mappings_discard(open);
     }
 }
@@ -161,23 +131,13 @@ static int bring_into_memory(struct open_inode *open) {
         close_if_open(&fd);
         return error;
     }
-    open->memory_fd = fd;
+    open->stand_in.memory_fd = fd;
     mapped[mapped_count++] = open;
     return 0;
 }
 
 int mappings_lend(struct open_inode *open, bool writable) {
-    close_lent();
-    int error = open->memory_fd < 0 ? bring_into_memory(open) : 0;
-    if (error) {
-        return error;
-    }
-    lent_fd = host_reopen(open->memory_fd, writable ? O_RDWR : O_RDONLY);
-    struct flock mark = {
-        .l_type = F_RDLCK, .l_start = writable ? LOAN_WRITABLE : LOAN_READ_ONLY, .l_len = 1};
-    if (lent_fd < 0 || fcntl(lent_fd, F_OFD_SETLK, &mark) < 0) {
-        return -ENOMEM;
-    }
-    open->may_hold_stores |= writable;
-    return lent_fd;
+    stand_in_end_loan();
+    int error = open->stand_in.memory_fd < 0 ? bring_into_memory(open) : 0;
+    return error ? error : stand_in_lend(&open->stand_in, writable);
 }

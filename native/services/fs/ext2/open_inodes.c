@@ -31,15 +31,15 @@ struct open_inode *open_inode_add(const struct inode *inode) {
         struct open_inode *open = first_free ? first_free : &entries[extent++];
         first_free = open->next;
         *open = (struct open_inode){
-            .volume = inode->volume, .number = inode->number, .lock_fd = -1, .memory_fd = -1};
+            .volume = inode->volume, .number = inode->number, .stand_in = NO_STAND_IN};
         *link = open;
     }
     return *link;
 }
 
 void open_inode_drop_if_unused(struct open_inode *open) {
-    if (open->volume && open->handles == 0 && open->memory_fd < 0) {
-        close_if_open(&open->lock_fd);
+    if (open->volume && open->handles == 0 && open->stand_in.memory_fd < 0) {
+        close_if_open(&open->stand_in.lock_fd);
         *find_link(open->volume, open->number) = open->next;
         *open = (struct open_inode){.next = first_free};
         first_free = open;

@@ -7,10 +7,7 @@
 #include <malloc.h>
 #include <pthread.h>
 #include <semaphore.h>
-#include <signal.h>
 #include <string.h>
-#include <sys/signalfd.h>
-#include <sys/statvfs.h>
 #include <unistd.h>
 
 enum {
@@ -28,7 +25,6 @@ static size_t volume_count;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static sem_t write_back_wanted;
 static bool write_back_is_due;
-static int end_signals = -1;
 
 int volumes_lock(void) {
     return pthread_mutex_lock(&lock);
@@ -103,8 +99,7 @@ int volume_stat(struct volume *volume, struct statfs *status) {
         .f_files = super->s_inodes_count,
         .f_ffree = super->s_free_inodes_count,
         .f_namelen = EXT2_NAME_LEN,
-        .f_flags = 0x20 /* the flags are valid */ | ST_NOSUID | ST_NODEV | ST_NOATIME |
-                   (volume->mount->writable ? 0 : ST_RDONLY),
+        .f_flags = stored_mount_flags(volume->mount),
     };
     return 0;
 }
@@ -175,12 +170,9 @@ static int close_volume(struct volume *volume) {
     return error ? error : unstored;
 }
 
-/* The supervisor sends SIGTERM when no guest process is left. */
-static _Noreturn void close_at_the_end(void) {
-    struct signalfd_siginfo information;
-    must(read(end_signals, &information, sizeof information), "wait for the sandbox's end");
+bool volumes_close(void) {
     volumes_lock();
-    int status = 0;
+    bool is_whole = true;
     for (struct volume *volume = volumes; volume < volumes + volume_count; volume++) {
         int error = volume->fs && volume->fs->flags & EXT2_FLAG_RW ? close_volume(volume) : 0;
         if (error) {
@@ -188,10 +180,10 @@ static _Noreturn void close_at_the_end(void) {
             (void)snprintf(text, sizeof text, "cannot write everything to the volume %s: %s (%s)",
                            volume->image.path, strerror(-error), volume->image.origin);
             print_message("error", text, "what was not flushed with fsync may be lost");
-            status = EXIT_SANDBOX_FAILED;
+            is_whole = false;
         }
     }
-    _exit(status);
+    return is_whole;
 }
 
 static uint64_t cache_size_for(const struct plan_mount *spec) {
@@ -257,12 +249,7 @@ void volumes_prepare(void) {
     static char unsorted[2][1024];
     qsort(unsorted, sizeof unsorted / sizeof(long), sizeof(long), compare_nothing);
     if (plan_has_writable_volume(plan)) {
-        sigset_t signals;
-        sigemptyset(&signals);
-        sigaddset(&signals, SIGTERM); /* Every signal has been blocked since the launcher began. */
-        end_signals = (int)must(signalfd(-1, &signals, 0), "create a signalfd");
         sem_init(&write_back_wanted, 0, 0);
-        threads_start(close_at_the_end);
         threads_start(write_back_when_dirty);
     }
 }

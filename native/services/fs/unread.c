@@ -1,5 +1,6 @@
-/* A volume that this service has not read: not yet, or never, because the workload has it. */
-#include "services/fs/ext2/volumes.h"
+/* A volume or a plugin that this service has not read: not yet, or never, because the workload has
+ * it. */
+#include "services/fs/stored_files.h"
 
 #include "confine/fail.h"
 #include "services/fs/fs.h"
@@ -10,9 +11,10 @@ static int refuse(const struct place *place) {
     static bool has_explained;
     if (!has_explained) {
         char text[2 * PATH_MAX];
-        (void)snprintf(text, sizeof text,
-                       "%s is on an ext2 volume, which only the workload can use (%s)", place->path,
-                       place->mount->spec->origin);
+        (void)snprintf(
+            text, sizeof text, "%s is on %s, which only the workload can use (%s)", place->path,
+            place->mount->spec->type == MOUNT_EXT2 ? "an ext2 volume" : "a plugin's mount",
+            place->mount->spec->origin);
         print_message("denied", text,
                       "keep what health checks and `compose exec` need on another mount");
         has_explained = true;
@@ -34,7 +36,7 @@ static int unread_stat(const struct place *place, struct file_status *status) {
         .mode = S_IFDIR | 0111,
         .links = 2,
         .block_size = 4096,
-        .device_minor = volume_device_minor(place->mount),
+        .device_minor = stored_device_minor(place->mount),
     };
     return 0;
 }

@@ -1,0 +1,214 @@
+/*
+ * Starts each plugin under a warden. The two have their own PID, mount and network namespaces, and
+ * the filter is installed before the plugin's program is executed. The warden prints what the
+ * plugin writes, so that it holds no terminal, and says why it ended.
+ */
+#include "launcher/launcher.h"
+
+#include "confine/descriptors.h"
+#include "confine/fail.h"
+#include "confine/namespaces.h"
+#include "confine/privileges.h"
+#include "services/fs/sources.h"
+#include "services/plugin_links.h"
+#include "services/tuning.h"
+
+#include <fcntl.h>
+#include <sched.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/mount.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum {
+    PROGRAM_FD = LITESHIELD_CHANNEL_FD + 1, /* the only one that the filter lets it execute */
+    PLUGIN_FD_COUNT,
+    LINE_SIZE = 1024,
+};
+
+struct plugin_link plugin_links[MAX_PLUGINS];
+size_t plugin_count;
+
+static int open_program(const struct plan_mount *spec) {
+    const char *path = sources_find(spec->plugin->program);
+    int fd = path ? open_without_links(path, O_PATH) : -1;
+    if (fd < 0) {
+        fail(errno == ENOENT ? "build it, or correct the mount's `program`" : NULL,
+             "cannot open the plugin %s: %s (%s)", spec->plugin->program, strerror(errno),
+             spec->origin);
+    }
+    return fd;
+}
+
+static void attach_source(int root, const struct source *source) {
+    struct mount_attr attributes = {.attr_set = MOUNT_ATTR_NOEXEC};
+    must(mount_setattr(source->tree, "", AT_EMPTY_PATH | AT_RECURSIVE, &attributes,
+                       sizeof attributes),
+         "restrict a plugin's source");
+    must(source->directory ? mkdirat(root, "source", 0755) : mknodat(root, "source", S_IFREG, 0),
+         "make a place for a plugin's source");
+    attach_mount(source->tree, root, "source");
+}
+
+static void enter_own_root(const struct plan_mount *spec) {
+    struct source source = {.tree = -1};
+    if (*spec->data) {
+        sources_open_one(spec, &source);
+    }
+    int root = make_tmpfs("0755", 0);
+    enter_root(root);
+    if (source.tree >= 0) {
+        attach_source(root, &source);
+    }
+    make_mount_read_only(root);
+}
+
+static void pin_descriptors(int sources[PLUGIN_FD_COUNT]) {
+    /* A source may itself sit at a pinned number, so all move clear first. */
+    for (int fd = 0; fd < PLUGIN_FD_COUNT; fd++) {
+        sources[fd] = (int)must(fcntl(sources[fd], F_DUPFD, PLUGIN_FD_COUNT), "pin a descriptor");
+    }
+    for (int fd = 0; fd < PLUGIN_FD_COUNT; fd++) {
+        must(dup3(sources[fd], fd, fd == PROGRAM_FD ? O_CLOEXEC : 0), "pin a descriptor");
+    }
+    must(syscall(SYS_close_range, PLUGIN_FD_COUNT, ~0U, 0), "close inherited descriptors");
+}
+
+static _Noreturn void execute(const struct plugin_link *link, int descriptors[PLUGIN_FD_COUNT]) {
+    const struct plan_plugin *plugin = link->spec->plugin;
+    tuning_pin(TUNED_PLUGINS);
+    pin_descriptors(descriptors);
+    sigset_t none;
+    sigemptyset(&none);
+    sigprocmask(SIG_SETMASK, &none, NULL);
+    drop_capabilities(0);
+    install_filter(&plugin->filter);
+    syscall(SYS_execveat, PROGRAM_FD, "", plugin->arguments, (char *[]){NULL}, AT_EMPTY_PATH);
+    link->life->start_error = errno;
+    _exit(EXIT_SANDBOX_FAILED);
+}
+
+static void print_line(const struct plan_mount *spec, char *line, size_t length) {
+    char text[PATH_MAX + LINE_SIZE + 8];
+    (void)snprintf(text, sizeof text, "%s: %.*s", spec->path, (int)length, line);
+    print_message("plugin", text, NULL);
+}
+
+static void relay_output(const struct plan_mount *spec, int fd) {
+    char line[LINE_SIZE];
+    size_t length = 0;
+    char bytes[LINE_SIZE];
+    for (ssize_t count; (count = read(fd, bytes, sizeof bytes)) > 0;) {
+        for (ssize_t i = 0; i < count; i++) {
+            if (bytes[i] == '\n' || length == sizeof line) {
+                print_line(spec, line, length);
+                length = 0;
+            }
+            if (bytes[i] != '\n') {
+                line[length++] = bytes[i];
+            }
+        }
+    }
+    if (length > 0) {
+        print_line(spec, line, length);
+    }
+}
+
+static _Noreturn void explain_end(const struct plugin_link *link, int status) {
+    const struct plan_mount *spec = link->spec;
+    int start_error = link->life->start_error;
+    uint32_t plugins_claim = *(volatile uint32_t *)&link->channel->refused_call;
+    if (start_error == ENOENT) {
+        fail("link it with -static: its root holds no loader, library or interpreter",
+             "cannot start the plugin %s: it is not a static program (%s)", spec->plugin->program,
+             spec->origin);
+    }
+    if (start_error) {
+        fail(NULL, "cannot start the plugin %s: %s (%s)", spec->plugin->program,
+             strerror(start_error), spec->origin);
+    }
+    if (plugins_claim || (WIFSIGNALED(status) && WTERMSIG(status) == SIGSYS)) {
+        fail("add the call to the mount's `host_calls`; if it is there, its arguments are refused",
+             "the plugin at %s made a host call that its filter forbids%s%s (%s)", spec->path,
+             plugins_claim ? ": " : "", plugins_claim ? syscall_name(plugins_claim - 1) : "",
+             spec->origin);
+    }
+    if (WIFSIGNALED(status)) {
+        const char *name = sigabbrev_np(WTERMSIG(status));
+        fail(NULL, "the plugin at %s was killed by SIG%s (%s)", spec->path, name ? name : "RT",
+             spec->origin);
+    }
+    fail(NULL, "the plugin at %s exited with %d (%s)", spec->path, WEXITSTATUS(status),
+         spec->origin);
+}
+
+static _Noreturn void run_warden(const struct plugin_link *link, int channel_fd) {
+    secrets_forget();
+    must(setsid(), "start a plugin's session");
+    int program = open_program(link->spec);
+    enter_own_root(link->spec);
+    int input[2];
+    int output[2];
+    must(pipe(input), "create a pipe");
+    must(pipe(output), "create a pipe");
+    pid_t plugin = (pid_t)must(fork(), "start a plugin");
+    if (plugin == 0) {
+        execute(link, (int[]){input[0], output[1], output[1], channel_fd, program});
+    }
+    const int kept[] = {STDERR_FILENO, output[0]};
+    keep_only_descriptors(kept, sizeof kept / sizeof *kept);
+    supervisor_confine("liteshield-plug");
+
+    relay_output(link->spec, output[0]);
+    int status;
+    must(wait4(plugin, &status, 0, NULL), "wait for a plugin");
+    if (status != 0 || atomic_load(&link->life->stage) != PLUGIN_ASKED_TO_FINISH) {
+        explain_end(link, status);
+    }
+    atomic_store(&link->life->stage, PLUGIN_FINISHED);
+    _exit(0);
+}
+
+static void *map_shared(size_t size, int fd) {
+    void *memory =
+        mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | (fd < 0 ? MAP_ANONYMOUS : 0), fd, 0);
+    must(memory == MAP_FAILED ? -1 : 0, "share memory with a plugin");
+    return memory;
+}
+
+static void start(const struct plan_mount *spec) {
+    struct plugin_link *link = &plugin_links[plugin_count];
+    AUTO_CLOSE int fd =
+        (int)must(memfd_create("liteshield-plugin", MFD_ALLOW_SEALING), "create a channel");
+    must(ftruncate(fd, sizeof *link->channel), "create a channel");
+    /* A plugin that could shrink it would crash fs. */
+    must(fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL), "seal a channel");
+    *link = (struct plugin_link){spec, map_shared(sizeof *link->channel, fd),
+                                 map_shared(sizeof *link->life, -1)};
+    link->channel->service_version = LITESHIELD_PLUGIN_VERSION;
+    link->channel->spin_ticks = tuning_spin_ticks(TUNED_PLUGINS);
+
+    if (fork_into_namespaces(CLONE_NEWPID | CLONE_NEWNS | CLONE_NEWNET | CLONE_NEWIPC) == 0) {
+        run_warden(link, fd);
+    }
+    plugin_count++;
+}
+
+void plugins_start(void) {
+    for (size_t i = 0; i < plan->mount_count; i++) {
+        if (plan->mounts[i].plugin) {
+            start(&plan->mounts[i]);
+        }
+    }
+}
+
+void plugins_leave_to_fs(void) {
+    for (const struct plugin_link *link = plugin_links; link < plugin_links + plugin_count;
+         link++) {
+        must(munmap(link->channel, sizeof *link->channel), "leave a plugin's channel");
+        must(munmap(link->life, sizeof *link->life), "leave a plugin's channel");
+    }
+}
