@@ -15,8 +15,9 @@ static long open_again(uint32_t handle, const struct description *description) {
 }
 
 static bool qualifies(const struct description *description) {
+    const uint32_t everyone = S_IRUSR | S_IRGRP | S_IROTH;
     return description->is_fixed && fixed_file_of(description)->name && description->direct &&
-           fixed_file_of(description)->status.mode & S_IROTH &&
+           (fixed_file_of(description)->status.mode & everyone) == everyone &&
            tables()->kept_count + 1 < MAX_KEPT_FILES;
 }
 

@@ -1,6 +1,7 @@
 #include "files/open_ahead.h"
 
 #include "files/regular.h"
+#include "process/credentials.h"
 #include "requests.h"
 #include "text.h"
 
@@ -24,6 +25,7 @@ static struct {
     uint32_t base;
     uint32_t generation;
     uint32_t revision;
+    struct credentials opener;
     uint64_t buffer_use;
     uint32_t count;
     struct ready {
@@ -78,10 +80,21 @@ static uint32_t hash_of(const struct description *directory, const char *name) {
 
 /* ---- The batch ---- */
 
+static bool has_openers_rights(void) {
+    if (shared->boot.identities.count <= 1) {
+        return true;
+    }
+    const struct credentials *then = &batch.opener;
+    const struct credentials *now = current_credentials();
+    return then->user.file == now->user.file && then->group.file == now->group.file &&
+           then->group_count == now->group_count &&
+           memcmp(then->groups, now->groups, sizeof now->groups) == 0;
+}
+
 static struct ready *find_ready(const struct path *path) {
     bool is_current = batch.pid == current_process()->pid && batch.base == index_of(path->base) &&
                       batch.generation == path->base->generation &&
-                      batch.revision == atomic_load(&shared->revision);
+                      batch.revision == atomic_load(&shared->revision) && has_openers_rights();
     for (struct ready *file = batch.files; is_current && file < batch.files + batch.count; file++) {
         if (file->is_there && memcmp(file->name, path->text, path->length + 1) == 0) {
             return file;
@@ -109,6 +122,7 @@ static void begin_batch(const struct description *base) {
     batch.base = index_of(base);
     batch.generation = base->generation;
     batch.revision = atomic_load(&shared->revision);
+    batch.opener = *current_credentials();
     batch.count = 0;
 }
 

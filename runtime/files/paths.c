@@ -202,7 +202,8 @@ static void apply_reply(struct description *description, const struct open_reply
 /* Whether a cached name decides an open. Exec needs to have been allowed once. */
 static bool opens_kept_file(const struct cached_name *name, int flags) {
     int harmless = O_CLOEXEC | O_NONBLOCK | O_NOCTTY | LARGE_FILE_FLAG | OPEN_FOR_EXECUTION;
-    bool may_run = name->has_run && name->status.mode & S_IXOTH;
+    const uint32_t everyone = S_IXUSR | S_IXGRP | S_IXOTH;
+    bool may_run = name->has_run && (name->status.mode & everyone) == everyone;
     return name->kept && !(flags & ~harmless) && (!(flags & OPEN_FOR_EXECUTION) || may_run);
 }
 

@@ -79,6 +79,8 @@ bool permissions_are_emulated(void);
 struct credentials permissions_caller(const struct call *call);
 int permit_access(const struct place *place, int mode);
 int permit_search(const struct place *place);
+/* Whether permit_search says the same to every user of the sandbox. */
+bool permissions_let_all_search(const struct place *place);
 int permit_name_change(const struct place *place);
 int permit_owner(const struct place *place);
 int permit_new_owner(const struct place *place, uid_t user, gid_t group);

@@ -81,6 +81,21 @@ int permit_search(const struct place *place) {
     return 0;
 }
 
+bool permissions_let_all_search(const struct place *place) {
+    const uint32_t everyone = S_IXUSR | S_IXGRP | S_IXOTH;
+    if (plan->identities.count <= 1) {
+        return true;
+    }
+    struct place directory = *place;
+    while (directory.length > place->mount_length) {
+        if (look_at_parent(&directory, &directory) == 0 && S_ISDIR(directory.status.mode) &&
+            (directory.status.mode & everyone) != everyone) {
+            return false;
+        }
+    }
+    return true;
+}
+
 int permit_name_change(const struct place *place) {
     struct credentials caller;
     struct place parent;

@@ -270,8 +270,9 @@ void describe_lookup(const struct place *place) {
     if (unmounted && plan->audit) {
         deny(REPORT_PROBED, place, -1, -ENOENT);
     }
+    bool holds_for_all = place->cacheable && permissions_let_all_search(place);
     place->call->detail =
-        (place->cacheable ? FS_DETAIL_CACHEABLE : 0) | (unmounted ? FS_DETAIL_UNMOUNTED : 0);
+        (holds_for_all ? FS_DETAIL_CACHEABLE : 0) | (unmounted ? FS_DETAIL_UNMOUNTED : 0);
 }
 
 int resolve_existing(struct call *call, int64_t guest_base, int64_t guest_flags,
