@@ -171,7 +171,8 @@ host_calls:
     get_tcp_option: {call: getsockopt, needs: switch, why: *ask, args: {1: {one_of: [6]}, 2: {one_of: [1, 2, 3, 4, 5, 6, 11, 12, 13, 18, 25]}}}
     get_ip_option: {call: getsockopt, needs: switch, why: *ask, args: {1: {one_of: [0]}, 2: *ip_options}}
     get_ipv6_option: {call: getsockopt, needs: switch, why: *ask, args: {1: {one_of: [41]}, 2: *ipv6_options}}
-    # Under `engine: kvm` this filter is the monitor's, which adds these for itself.
+    # Under `engine: kvm` this filter is the monitor's, which adds these for itself. It passes no ioctl on for the
+    # guest, and marks its other calls with a sixth argument that the guest cannot give.
     kvm_device:
       call: ioctl
       always: true
@@ -194,21 +195,21 @@ host_calls:
       always: true
       needs: kvm
       why: Finds out whether a guest's page can be touched, and where the vDSO ends
-      args: {2: {one_of: [0, 17, 22, 23]}} # NORMAL, DODUMP, POPULATE_READ, POPULATE_WRITE
-    kvm_layout: {call: getrandom, always: true, needs: kvm, why: Randomises the guest's addresses}
+      args: {2: {one_of: [0, 17, 22, 23]}, 5: &monitors_own {one_of: [0x6f776e]}} # NORMAL, DODUMP, POPULATE_READ, POPULATE_WRITE
+    kvm_layout: {call: getrandom, always: true, needs: kvm, why: Randomises the guest's addresses, args: {5: *monitors_own}}
     kvm_stack:
       call: prlimit64
       always: true
       needs: kvm
       why: Reads the size of the guest's stack
-      args: {0: {one_of: [0]}, 1: {one_of: [3]}, 2: {one_of: [0]}}
+      args: {0: {one_of: [0]}, 1: {one_of: [3]}, 2: {one_of: [0]}, 5: *monitors_own}
     kvm_porter:
       call: clone
       always: true
       needs: kvm
       why: Starts the thread that reads and writes files for a busy guest, which then needs no exit
-      args: {0: {one_of: [0x90f00]}}
-    kvm_porter_exit: {call: exit, always: true, needs: kvm, why: Ends that thread}
+      args: {0: {one_of: [0x90f00]}, 5: *monitors_own}
+    kvm_porter_exit: {call: exit, always: true, needs: kvm, why: Ends that thread, args: {5: *monitors_own}}
     debugger_read: {call: read, always: true, needs: debugger, why: Takes GDB's packets, args: {0: {one_of: [8]}}}
     debugger_write: {call: write, always: true, needs: debugger, why: Answers them, args: {0: {one_of: [8]}}}
     debugger_watch:

@@ -34,6 +34,9 @@ def plan_scheduling(policy: MergedPolicy) -> Scheduling | None:
         message = "the host engine cannot size a program's futex hash, because execve discards it"
         hint = "leave it out: Linux 6.17 and later give each threaded process a private one"
         raise LiteShieldError(message, hint, origins["futex_slots"])
+    if "futex_slots" in stated and policy.engine == "kvm":
+        message = "the kvm engine cannot size a program's futex hash"
+        raise LiteShieldError(message, "leave it out, or set engine: userspace", origins["futex_slots"])
     cpus = parse_cpus(stated["cpus"]) if "cpus" in stated else ()
     return Scheduling(name, priority, cpus, stated.get("futex_slots"), next(iter(origins.values())))
 

@@ -47,7 +47,7 @@ static long forward(const struct guest_call *call, const uint8_t kinds[6]) {
         checked[i] = kinds[i] == POINTER ? guest_pointer(value) : value;
     }
     long result = host_if_calm(call->number, checked[0], checked[1], checked[2], checked[3],
-                               checked[4], checked[5]);
+                               checked[4], call->number == SYS_futex ? checked[5] : GUESTS_CALL);
     /* The guest must not notice a debugger's interruption. */
     return result == -EINTR && current_thread()->attention == DEBUGGER_CALLS ? -NOT_STARTED
                                                                              : result;

@@ -47,22 +47,25 @@ symbol host_signal_return
     mov $__NR_rt_sigreturn, %eax
     syscall
 
-/* host_clone(flags, stack, parent_tid, child_tid, thread, start) */
+/* host_clone(flags, stack, parent_tid, child_tid, thread, start, whose) */
 symbol host_clone
     mov %rcx, %r10
+    mov %r9, -8(%rsi)
+    mov 8(%rsp), %r9
     mov $__NR_clone, %eax
     syscall
     test %rax, %rax
     jz 1f
     ret
 1:  mov %r8, %rdi
-    call *%r9
+    call *-8(%rsp)
     ud2
 
-/* host_exit_thread(in_use, status): gives up the stack, and exits without touching it again. */
+/* host_exit_thread(in_use, status, whose): gives up the stack, and exits without touching it. */
 symbol host_exit_thread
     movl $0, (%rdi)
     mov %esi, %edi
+    mov %rdx, %r9
     mov $__NR_exit, %eax
     syscall
     ud2

@@ -28,16 +28,20 @@ enum {
     PAGE_FAULT_BY_FETCH = 0x10,
     PROTECTION_CODE_OF_INT_80 = 0x80 * 8 + 2,
     INT_INSTRUCTION_SIZE = 2,
+    SYSCALL_INSTRUCTION_SIZE = 2,
     MISSING_PAGES_BEFORE_SIGBUS = 64,
 };
 
-static void raise_trap(struct thread *thread, const struct registers *registers) {
+static void raise_trap(struct thread *thread, struct registers *registers) {
     siginfo_t info = {.si_signo = SIGSYS, .si_code = TRAP_BY_USER_DISPATCH};
     info.si_call_addr = (void *)registers->rip;
     info.si_syscall = (int)registers->rax;
     info.si_arch = AUDIT_ARCH_X86_64;
     vcpu_set_registers(&thread->vcpu, registers);
-    signals_force(thread, &info, (struct fault){0});
+    if (!signals_force(thread, &info, (struct fault){0}, true)) {
+        registers->rip -= SYSCALL_INSTRUCTION_SIZE;
+        vcpu_set_registers(&thread->vcpu, registers);
+    }
 }
 
 void exit_for_syscall(struct thread *thread) {
@@ -134,7 +138,7 @@ static siginfo_t signal_for(struct vcpu *vcpu, struct fault fault, guest_ptr rip
 
 static void raise_fault(struct thread *thread, const siginfo_t *info, struct fault fault) {
     if (!debugger_takes_fault(thread, info)) {
-        signals_force(thread, info, fault);
+        signals_force(thread, info, fault, info->si_signo != SIGTRAP); /* That one has run. */
     }
 }
 
@@ -171,6 +175,7 @@ void exit_for_missing_page(struct thread *thread) {
         memory_find_absent_page();
         return;
     }
+    vcpu_leave_ring_0(&thread->vcpu); /* A host short of memory can fail a stub's page too. */
     siginfo_t info = describe(SIGBUS, BUS_ADRERR, 0);
     raise_fault(thread, &info, (struct fault){.vector = VECTOR_PAGE_FAULT});
 }

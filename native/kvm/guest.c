@@ -8,7 +8,7 @@ bool guest_can_touch(guest_ptr address, size_t size, bool for_writing) {
     }
     guest_ptr page = round_down(address, PAGE_BYTES);
     int advice = for_writing ? MADV_POPULATE_WRITE : MADV_POPULATE_READ;
-    return host(SYS_madvise, page, address + size - page, advice) == 0;
+    return host_for_monitor(SYS_madvise, page, address + size - page, advice, 0) == 0;
 }
 
 long guest_read(void *to, guest_ptr from, size_t size) {

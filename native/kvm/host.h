@@ -28,6 +28,17 @@ long host_call_if_calm(long a0, long a1, long a2, long a3, long a4, long a5, lon
 #define host(...) HOST_CALL_(host_call, __VA_ARGS__, 0, 0, 0, 0, 0, 0, 0)
 #define host_if_calm(...) HOST_CALL_(host_call_if_calm, __VA_ARGS__, 0, 0, 0, 0, 0, 0, 0)
 
+/*
+ * The filter allows some calls for the monitor's sake, whatever the policy says. Those rules want
+ * this in the sixth argument, where nothing of the guest's is ever put.
+ */
+enum {
+    GUESTS_CALL = 0,
+    OWN_CALL = 0x6f776e,
+};
+
+#define host_for_monitor(number, a0, a1, a2, a3) host(number, a0, a1, a2, a3, 0, OWN_CALL)
+
 static inline bool is_error(long result) {
     return (unsigned long)result > -4096UL;
 }

@@ -123,14 +123,16 @@ static guest_ptr build_stack(const struct start_stack *own, guest_ptr top, guest
 /* A mapping cannot grow under KVM's hands, so the stack has its full size from the start. */
 static uint64_t stack_size(void) {
     struct rlimit limit = {0};
-    monitor_must(host(SYS_prlimit64, 0, RLIMIT_STACK, NULL, &limit), "read the stack's limit");
+    monitor_must(host_for_monitor(SYS_prlimit64, 0, RLIMIT_STACK, NULL, &limit),
+                 "read the stack's limit");
     uint64_t size = round_up(lesser(limit.rlim_cur, LARGEST_GUEST_STACK), PAGE_BYTES);
     return size > SMALLEST_STACK ? size : SMALLEST_STACK;
 }
 
 struct registers loader_load(const struct start_stack *own) {
     struct randomness randomness = {0};
-    monitor_must(host(SYS_getrandom, &randomness, sizeof randomness, 0), "get random bytes");
+    monitor_must(host_for_monitor(SYS_getrandom, &randomness, sizeof randomness, 0, 0),
+                 "get random bytes");
     guest_ptr top = GUEST_END - randomness.stack % RANDOM_PAGES * PAGE_BYTES;
     uint64_t size = stack_size();
     map(top - size, size, PROT_READ | PROT_WRITE,

@@ -7,10 +7,9 @@
 #include "kvm/loader.h"
 #include "kvm/machine.h"
 #include "kvm/signals.h"
+#include "kvm/tasks.h"
 
 #include <asm/prctl.h>
-
-static struct process first_process;
 
 /* The kernel places later mappings right below the first ones. */
 static void check_own_place(const struct start_stack *stack) {
@@ -29,8 +28,8 @@ _Noreturn void monitor_start(uint64_t *stack_bottom) {
     }
     thread->stack_guard = *(const uint64_t *)stack_auxiliary(&stack, AT_RANDOM) << 8;
     host(SYS_arch_prctl, ARCH_SET_FS, thread);
-    thread->process = &first_process;
-    thread->tid = first_process.pid = (int)host(SYS_set_tid_address, 0);
+    thread->process = &own_process;
+    thread->tid = own_process.pid = (int)host(SYS_set_tid_address, 0);
     signals_start(thread);
 
     machine_create();

@@ -216,7 +216,7 @@ long memory_advise(const struct guest_call *call) {
 }
 
 static enum fault_cause enter_if_present(guest_ptr page, int protection, bool for_writing) {
-    if (host(SYS_madvise, page, PAGE_BYTES, MADV_NORMAL) == -ENOMEM) {
+    if (host_for_monitor(SYS_madvise, page, PAGE_BYTES, MADV_NORMAL, 0) == -ENOMEM) {
         return FAULT_UNMAPPED;
     }
     if (!guest_can_touch(page, PAGE_BYTES, for_writing)) {

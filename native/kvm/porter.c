@@ -58,7 +58,7 @@ static _Noreturn void run_porter(struct thread *thread) {
     bool has_paid = serve((struct tray *)porter->tray) >= CALLS_THAT_PAY;
     porter->doublings = has_paid ? 0 : (uint32_t)lesser(porter->doublings + 1, MOST_DOUBLINGS);
     porter->exists = false;
-    host_exit_thread(&thread->in_use, 0);
+    host_exit_thread(&thread->in_use, 0, OWN_CALL);
 }
 
 static struct thread *allocate(void) {
@@ -77,7 +77,7 @@ static bool start_porter(const struct thread *caller) {
     if (thread) {
         thread->process = caller->process;
         thread->stack_guard = caller->stack_guard;
-        result = host_clone(flags, thread, 0, 0, thread, run_porter);
+        result = host_clone(flags, thread, 0, 0, thread, run_porter, OWN_CALL);
     }
     if (thread && result < 0) {
         thread->in_use = 0;

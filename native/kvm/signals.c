@@ -130,8 +130,14 @@ void signals_deliver_arrival(struct thread *thread) {
     signals_release();
 }
 
-void signals_force(struct thread *thread, const siginfo_t *info, struct fault fault) {
+bool signals_force(struct thread *thread, const siginfo_t *info, struct fault fault,
+                   bool can_repeat) {
     host(SYS_rt_sigprocmask, SIG_SETMASK, &every_signal, NULL, sizeof every_signal);
+    /* A step under a debugger takes no signal first. */
+    if (can_repeat && thread->attention & SIGNAL_ARRIVED && !thread->vcpu.steps) {
+        return false; /* The handler's mask would send it back to the kernel, without its details.
+                       */
+    }
     struct signal_action action = action_for(thread, info->si_signo);
     if (action.handler <= HANDLER_IGNORE || thread->mask & SIGNAL_BIT(info->si_signo)) {
         die_of(thread, info->si_signo);
@@ -140,6 +146,7 @@ void signals_force(struct thread *thread, const siginfo_t *info, struct fault fa
     if (!(thread->attention & SIGNAL_ARRIVED)) {
         signals_release();
     }
+    return true;
 }
 
 long signals_return(struct thread *thread) {

@@ -27,8 +27,12 @@ void signals_release(void);
 /* Enters the handler of the signal that has arrived. */
 void signals_deliver_arrival(struct thread *thread);
 
-/* For an exception. Without a handler that can run, the process dies of it. */
-void signals_force(struct thread *thread, const siginfo_t *info, struct fault fault);
+/*
+ * For an exception. Without a handler that can run, the process dies of it. If a signal has arrived
+ * first and the instruction `can_repeat`, it does nothing and returns false.
+ */
+bool signals_force(struct thread *thread, const siginfo_t *info, struct fault fault,
+                   bool can_repeat);
 
 /* rt_sigreturn. Gives -NOT_STARTED, or 0 with every register replaced. */
 long signals_return(struct thread *thread);

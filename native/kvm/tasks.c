@@ -25,6 +25,8 @@ struct clone_request {
     struct vector_state vector_state;
 };
 
+struct process own_process;
+
 static void load_state(struct vcpu *vcpu, struct clone_request *request) {
     vcpu_set_registers(vcpu, &request->registers);
     vcpu_leave_ring_0(vcpu);
@@ -78,7 +80,7 @@ static long start_in_same_memory(struct clone_request *request, struct process *
     child->signal_stack = (stack_t){0};
     load_state(&child->vcpu, request);
     long result = host_clone(request->flags | CLONE_SETTLS, child, request->parent_tid,
-                             request->child_tid, child, start_child);
+                             request->child_tid, child, start_child, GUESTS_CALL);
     if (result < 0 || process->borrows_memory) {
         lock_release_for(&memory_lock, child->vcpu.index);
         child->in_use = 0;
@@ -119,6 +121,9 @@ static long start_in_copied_memory(struct clone_request *request) {
     struct thread *thread = current_thread();
     long result = fork_with_machine(thread, request);
     if (result == 0) {
+        /* That of a vfork's child is on a stack which the next thread may get. */
+        own_process = *thread->process;
+        thread->process = &own_process;
         debugger_leave_child(thread);
         thread->process->pid = 0;
         thread->process->porter.exists = false;
@@ -218,7 +223,9 @@ long task_exit(const struct guest_call *call) {
     }
     robust_list_release(thread);
     if (call->number == SYS_exit && !thread->process->borrows_memory) {
-        host_exit_thread(&thread->in_use, (int)call->arguments[0]);
+        /* Linux 6.1 pauses for each change of a vCPU's thread, and this saves the next user one. */
+        vcpu_finish_instruction(&thread->vcpu);
+        host_exit_thread(&thread->in_use, (int)call->arguments[0], GUESTS_CALL);
     }
     return host(SYS_exit_group, call->arguments[0]);
 }

@@ -11,10 +11,16 @@ static inline bool is_user_address(uint64_t address) {
     return address < (1ULL << 47) - PAGE_BYTES;
 }
 
-/* entry.S. The new thread calls `start` on the stack that ends at `stack`. */
+/* The process that owns this address space. */
+extern struct process own_process;
+
+/*
+ * entry.S. The new thread calls `start` on the stack that ends at `stack`. `whose` is GUESTS_CALL
+ * or OWN_CALL.
+ */
 long host_clone(uint64_t flags, struct thread *stack, guest_ptr parent_tid, guest_ptr child_tid,
-                struct thread *thread, void (*start)(struct thread *));
-_Noreturn void host_exit_thread(_Atomic uint32_t *in_use, int status);
+                struct thread *thread, void (*start)(struct thread *), long whose);
+_Noreturn void host_exit_thread(_Atomic uint32_t *in_use, int status, long whose);
 
 long task_clone(const struct guest_call *call);
 long task_execute(const struct guest_call *call);

@@ -18,10 +18,26 @@ static void control(const struct vcpu *vcpu, unsigned long request, void *argume
     monitor_must(host(SYS_ioctl, vcpu->fd, request, argument), "reach a vCPU's state");
 }
 
-/* The vDSO and the runtime read the CPU's number from the limit of this segment. */
-static void publish_cpu_number(const struct vcpu *vcpu) {
+#define MSR_CPU_NUMBER 0xc0000103
+
+/* KVM refuses this where the processor has no instruction to read it. */
+static void set_cpu_number_register(struct vcpu *vcpu, uint32_t number) {
+    struct {
+        uint32_t count;
+        uint32_t padding;
+        struct kvm_msr_entry entry;
+    } registers = {.count = 1, .entry = {.index = MSR_CPU_NUMBER, .data = number}};
+    host(SYS_ioctl, vcpu->fd, KVM_SET_MSRS, &registers);
+    vcpu->cpu_told = number;
+}
+
+/* The runtime reads the CPU's number from the limit of a segment. The vDSO prefers RDPID. */
+static void publish_cpu_number(struct vcpu *vcpu) {
     const uint64_t readable_data_of_ring_3 = 0x0040f50000000000;
     uint64_t limit = cpu_and_node();
+    if (limit != vcpu->cpu_told) {
+        set_cpu_number_register(vcpu, (uint32_t)limit);
+    }
     system_area->vcpus[vcpu->index].segments[CPU_NUMBER_SELECTOR / 8] =
         readable_data_of_ring_3 | (limit & 0xffff) | (limit >> 16 & 0xf) << 48;
 }
@@ -34,7 +50,7 @@ long vcpu_run(struct vcpu *vcpu) {
 }
 
 /* Until then the instruction pointer is before the `out` on some hosts, and after it on others. */
-static void finish_instruction(struct vcpu *vcpu) {
+void vcpu_finish_instruction(struct vcpu *vcpu) {
     if (vcpu->is_inside_out) {
         vcpu->run->immediate_exit = 1;
         vcpu_run(vcpu);
@@ -60,14 +76,14 @@ void vcpu_set_result(struct vcpu *vcpu, long result) {
     .rip = (from)->rip
 
 struct registers vcpu_registers(struct vcpu *vcpu) {
-    finish_instruction(vcpu);
+    vcpu_finish_instruction(vcpu);
     const struct kvm_regs *from = &vcpu->run->s.regs.regs;
     uint64_t hidden = vcpu->steps ? FLAG_TRAP : 0;
     return (struct registers){GENERAL_REGISTERS_OF(from), .flags = from->rflags & ~hidden};
 }
 
 void vcpu_set_registers(struct vcpu *vcpu, const struct registers *registers) {
-    finish_instruction(vcpu);
+    vcpu_finish_instruction(vcpu);
     uint64_t flags = (registers->flags & FLAGS_OF_RING_3) | FLAGS_ALWAYS_SET;
     vcpu->run->s.regs.regs = (struct kvm_regs){GENERAL_REGISTERS_OF(registers),
                                                .rflags = flags | (vcpu->steps ? FLAG_TRAP : 0)};
@@ -83,6 +99,7 @@ static struct kvm_sregs *special_registers(struct vcpu *vcpu) {
     struct kvm_sregs *special = &vcpu->run->s.regs.sregs;
     if (!(vcpu->run->kvm_dirty_regs & KVM_SYNC_X86_SREGS)) {
         control(vcpu, KVM_GET_SREGS, special);
+        special->tr.type = task_segment_type; /* KVM always says busy. */
     }
     return special;
 }

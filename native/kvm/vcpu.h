@@ -17,6 +17,7 @@ struct vcpu {
     uint32_t index;
     int fd;
     struct kvm_run *run; /* NULL until it is created */
+    uint32_t cpu_told;   /* what RDPID gives */
     bool is_inside_out;  /* KVM has yet to finish the `out` that it exited on */
     bool steps;          /* The trap flag is set for a debugger, and hidden from everyone else. */
 };
@@ -54,6 +55,9 @@ struct segment_bases {
 extern uint64_t vector_features;
 extern uint32_t vector_state_size;
 
+/* The type that the processor itself keeps for a loaded task: busy, except on AMD's. */
+extern uint8_t task_segment_type;
+
 /* Whether every vCPU's time stamp counter is the host's. */
 extern bool vcpus_share_host_counter;
 
@@ -65,6 +69,9 @@ void vcpu_destroy(struct vcpu *vcpu);
 
 /* Returns 0 or -errno. The reason for the exit is in `run`. */
 long vcpu_run(struct vcpu *vcpu);
+
+/* Whatever reads or replaces all the registers does this by itself. */
+void vcpu_finish_instruction(struct vcpu *vcpu);
 
 /* The quick pair, for a host call. */
 struct guest_call vcpu_call(const struct vcpu *vcpu);

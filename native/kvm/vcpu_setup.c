@@ -11,6 +11,7 @@
 
 enum {
     MAX_CPUID_ENTRIES = 256,
+    CPUID_VENDOR = 0,
     CPUID_BASIC_FEATURES = 1,
     CPUID_MORE_FEATURES = 7,
     CPUID_VECTOR_STATE = 0xd,
@@ -20,6 +21,7 @@ enum {
 
     EFER_SYSCALL_LONG_MODE_NO_EXECUTE = 0xd01,
     FLAGS_CLEARED_BY_SYSCALL = 0x47700,
+    SEGMENT_TASK = 9,
     SEGMENT_BUSY_TASK = 11,
     RUN_AREA_BYTES = 2 * PAGE_BYTES, /* struct kvm_run, and the page for the data of ports */
 };
@@ -30,6 +32,7 @@ enum {
 
 uint64_t vector_features = 3;
 uint32_t vector_state_size = BASIC_VECTOR_STATE_SIZE;
+uint8_t task_segment_type = SEGMENT_BUSY_TASK;
 bool vcpus_share_host_counter = true;
 
 static struct {
@@ -72,6 +75,9 @@ void vcpus_prepare(void) {
                  "learn the processor's features");
     if (present(CPUID_BASIC_FEATURES, 0).ecx & bit_OSXSAVE) {
         choose_vector_features();
+    }
+    if (present(CPUID_VENDOR, 0).ebx == signature_AMD_ebx) {
+        task_segment_type = SEGMENT_TASK;
     }
     if (present(CPUID_MORE_FEATURES, 0).ebx & bit_FSGSBASE) {
         cr4 |= X86_CR4_FSGSBASE;
@@ -120,7 +126,7 @@ static void enter_long_mode(const struct vcpu *vcpu) {
     special.tr = (struct kvm_segment){.base = page + offsetof(struct vcpu_page, task),
                                       .limit = sizeof(struct task_state) - 1,
                                       .selector = TASK_SELECTOR,
-                                      .type = SEGMENT_BUSY_TASK,
+                                      .type = task_segment_type,
                                       .present = 1};
     special.gdt =
         (struct kvm_dtable){.base = page, .limit = sizeof system_area->vcpus->segments - 1};

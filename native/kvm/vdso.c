@@ -20,7 +20,7 @@ static size_t image_size;
 
 /* No /proc says where they end. Only a mapping that the kernel made refuses this advice. */
 static bool is_kernels_page(uintptr_t page) {
-    return host(SYS_madvise, page, PAGE_BYTES, MADV_DODUMP) == -EINVAL;
+    return host_for_monitor(SYS_madvise, page, PAGE_BYTES, MADV_DODUMP, 0) == -EINVAL;
 }
 
 static size_t measure(uintptr_t first_page, intptr_t step) {

@@ -30,8 +30,9 @@ static long carry(struct tray *tray) {
 long porter_transfer(const struct description *description, long number, int fd,
                      struct segment part, int64_t offset) {
     struct tray *tray = &current_thread()->tray;
-    bool suits =
-        part.size <= LARGEST_PART && !(description->flags & O_DIRECT) && shared->boot.cpu_count > 1;
+    /* The child of a vfork has descriptors of its own, which its parent's porter does not see. */
+    bool suits = part.size <= LARGEST_PART && !(description->flags & O_DIRECT) &&
+                 shared->boot.cpu_count > 1 && !current_process()->borrows_memory;
     if (suits && tray->state == TRAY_OPEN) {
         tray->is_write = number == SYS_pwrite64;
         tray->fd = (uint64_t)fd;

@@ -132,9 +132,19 @@ static long run_in_borrowed_memory(const struct clone_arguments *clone, struct c
     return result;
 }
 
+/* That of a vfork's child is on a stack which the next thread may get. */
+static struct process *lasting_copy(struct process *process) {
+    static struct process moved;
+    if (!process->borrows_memory || process == &moved) {
+        return process;
+    }
+    moved = *process;
+    return &moved;
+}
+
 static void become_forked_child(const struct clone_arguments *clone, struct child_slots slots) {
     struct thread *thread = current_thread();
-    struct process *process = thread->process;
+    struct process *process = lasting_copy(thread->process);
     for (struct thread *other = &first_thread_block.thread; other; other = other->next) {
         if (other != thread && atomic_load(&other->in_use)) {
             atomic_store(&other->in_use, 0);

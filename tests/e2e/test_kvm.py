@@ -4,6 +4,8 @@ import json
 import re
 from pathlib import Path
 
+import pytest
+
 from tests.support.bundles import Sandbox
 from tests.support.identity import needs_root
 from tests.support.kvm import with_kvm
@@ -36,6 +38,15 @@ def test_back_to_back_transfers_keep_their_bytes_and_their_signal(sandbox: Sandb
     assert sandbox(engine="kvm").shell(script).stdout == native.shell(script).stdout == "153\n4194304\n"
 
 
+@pytest.mark.parametrize("engine", ["kvm", "userspace"])
+@pytest.mark.parametrize("mode", ["signals", "vfork", "cpus"])
+def test_racing_signals_nested_children_and_cpu_numbers_are_as_on_the_host(
+    mode: str, engine: str, sandbox: Sandbox, native: Runner, programs: Programs, sources: Path
+) -> None:
+    program = programs.c(sources / "vm_tasks.c")
+    assert sandbox(engine=engine).run(program, mode).output == native.run(program, mode).output
+
+
 def test_any_limit_on_the_stack_survives_exec(sandbox: Sandbox) -> None:
     script = "ulimit -s; ulimit -s 8192; ulimit -s unlimited 2>/dev/null; sh -c 'echo ran'"
     runner = sandbox(engine="kvm")
@@ -62,6 +73,14 @@ def test_a_guest_that_asks_the_monitor_itself_reaches_none_of_it(
     assert outcomes == ["EFAULT"] * 16 + ranges + ["EBADF", "EBADF", "ENOSYS"] * 4 + ["SIGSEGV"] * 7
 
 
+def test_a_guest_does_not_get_the_calls_that_the_filter_allows_for_the_monitor(
+    sandbox: Sandbox, programs: Programs, sources: Path
+) -> None:
+    runner = sandbox(engine="kvm", syscalls={"block": ["clone", "clone3", "fork", "vfork", "madvise"]})
+    lines = runner.run(programs.c(sources / "vm_guest.c"), "own").stdout.splitlines()
+    assert lines == ["madvise EPERM", "madvise EPERM", "clone EPERM"]
+
+
 def test_the_monitor_knows_every_host_call_of_the_runtime(cli: Runner, work: Path) -> None:
     (work / "policy.yaml").write_text("version: 1\nextends: [base]\n")
     calls = json.loads(cli.run("explain", "policy.yaml", "--format", "json").output)["host_interface"]["guest"]
@@ -81,6 +100,7 @@ def test_without_access_to_the_device_run_refuses_and_doctor_says_why(cli: Runne
     assert "usermod -aG kvm" in result.stdout
 
 
-def test_socket_switching_is_refused(cli: Runner, work: Path) -> None:
-    (work / "policy.yaml").write_text("version: 1\nengine: kvm\nnetwork: {mode: switch}\n")
+@pytest.mark.parametrize("key", ["network: {mode: switch}", "scheduling: {futex_slots: 64}"])
+def test_what_the_engine_cannot_do_is_refused(key: str, cli: Runner, work: Path) -> None:
+    (work / "policy.yaml").write_text(f"version: 1\nengine: kvm\n{key}\n")
     assert "policy.yaml:3:" in cli.run("explain", "policy.yaml").stderr

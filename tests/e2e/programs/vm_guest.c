@@ -89,6 +89,16 @@ static void try_descriptors(void) {
     }
 }
 
+/* With the mark that the monitor puts on its own. */
+static void try_monitors_calls(void) {
+    const uint64_t mark = 0x6f776e;
+    const uint64_t flags_of_porter = 0x90f00;
+    uint64_t own = (uint64_t)ASK(mmap, 0, PAGE, READ_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    TRY(madvise, own, PAGE, MADV_POPULATE_WRITE, 0, 0, mark);
+    TRY(madvise, own, PAGE, MADV_DODUMP, 0, 0, mark);
+    TRY(clone, flags_of_porter, own + PAGE, 0, 0, 0, mark);
+}
+
 static void recover(int number) {
     siglongjmp(recovery, number);
 }
@@ -117,9 +127,13 @@ static void try_instructions(uint64_t target) {
     EXECUTE("other-port", "out %%al, $0x60", 0);
 }
 
-int main(void) {
+int main(int argc, char **argv) {
     char line[32];
     setvbuf(stdout, NULL, _IOLBF, 0);
+    if (argc > 1 && strcmp(argv[1], "own") == 0) {
+        try_monitors_calls();
+        return 0;
+    }
     puts("ready");
     if (!fgets(line, sizeof line, stdin)) {
         return 2;
