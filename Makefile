@@ -21,7 +21,7 @@ COMPOSE_TESTS = $(filter-out %/test_shop_example.py %/test_limits.py,$(wildcard 
 HOST_TESTS = $(patsubst %,tests/host/test_%.py,composition files settings terminal)
 BACKENDS = tmpfs- or overlay- or changes- or ext2- or plugin-
 
-.PHONY: build setup lint lint-python lint-c lint-ansible format test test-compose test-backends test-images test-volumes test-containers test-fleet test-stack test-switch test-host test-kvm test-cgroup2 conformance demo bench docs clean
+.PHONY: build setup lint lint-python lint-c lint-ansible format test test-compose test-backends test-images test-volumes test-containers test-fleet test-stack test-switch test-host test-kvm test-amd-v test-cgroup2 conformance demo bench docs clean
 
 build: setup
 	@$(LOCKED) $(MAKE) --no-print-directory --silent .venv/installed
@@ -116,6 +116,10 @@ KVM_TESTS = real_programs servers exit_and_signals job_control denials streams u
 test-kvm: build
 	pytest -n $(TEST_WORKERS) --engine kvm tests/conformance/test_conformance.py tests/conformance/test_outside_cases.py \
 		$(KVM_TESTS:%=tests/e2e/test_%.py) tests/e2e/applications $(PYTEST_ARGS)
+
+test-amd-v: build
+	@$(LOCKED) scripts/setup qemu-system-x86 busybox-static
+	tests/amd_v/run
 
 test-cgroup2: build
 	@$(LOCKED) scripts/setup qemu-system-x86 busybox-static
