@@ -1,4 +1,4 @@
-# make setup | build | lint | format | test | test-compose | test-backends | test-images | test-volumes | test-containers | test-fleet | test-stack | test-switch | test-host | conformance | demo | bench | docs | clean
+# make setup | build | lint | format | test | test-compose | test-backends | test-images | test-volumes | test-containers | test-fleet | test-stack | test-switch | test-host | test-host-network | conformance | demo | bench | docs | clean
 
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 
@@ -21,7 +21,7 @@ COMPOSE_TESTS = $(filter-out %/test_shop_example.py %/test_limits.py,$(wildcard 
 HOST_TESTS = $(patsubst %,tests/host/test_%.py,composition files settings terminal)
 BACKENDS = tmpfs- or overlay- or changes- or ext2- or plugin-
 
-.PHONY: build setup lint lint-python lint-c lint-ansible format test test-compose test-backends test-images test-volumes test-containers test-fleet test-stack test-switch test-host test-kvm test-amd-v test-cgroup2 conformance demo bench docs clean
+.PHONY: build setup lint lint-python lint-c lint-ansible format test test-compose test-backends test-images test-volumes test-containers test-fleet test-stack test-switch test-host test-host-network test-kvm test-amd-v test-cgroup2 conformance demo bench docs clean
 
 build: setup
 	@$(LOCKED) $(MAKE) --no-print-directory --silent .venv/installed
@@ -106,6 +106,17 @@ test-switch: build
 		tests/e2e/test_switch.py $(STACK_TESTS:%=tests/e2e/test_%.py) \
 		$(STACK_APPLICATIONS:%=tests/e2e/applications/test_%.py) $(PYTEST_ARGS)
 
+# The host engine's network in both modes, and containers. What is left out describes the userspace engine's sockets.
+HOST_NETWORK_TESTS = $(patsubst %,tests/e2e/test_%.py,published_ports udp egress servers) \
+	$(STACK_APPLICATIONS:%=tests/e2e/applications/test_%.py) \
+	-k 'not (net_service or udp_lite or on_the_ipv6_loopback or only_by_udp_rules)'
+
+test-host-network: build
+	@$(LOCKED) scripts/setup runc podman
+	LITESHIELD_TEST_SWITCH=all pytest -n $(TEST_WORKERS) tests/e2e/test_switching.py $(PYTEST_ARGS)
+	pytest -n $(TEST_WORKERS) --engine host --network-mode proxy $(HOST_NETWORK_TESTS) $(PYTEST_ARGS)
+	pytest -n $(TEST_WORKERS) --engine host --network-mode switch tests/conformance/test_switched.py $(HOST_NETWORK_TESTS) $(PYTEST_ARGS)
+
 # The host engine, with its conformance in each network mode.
 HOST_MODES = none proxy switch
 test-host: build
@@ -134,7 +145,7 @@ demo: build
 	@scripts/demo
 
 bench: build
-	@$(LOCKED) scripts/setup bubblewrap fio iperf3 wrk
+	@$(LOCKED) scripts/setup bubblewrap fio iperf3 slirp4netns wrk
 	@.venv/bin/python -m tests.bench $(BENCH_ARGS)
 
 docs: build

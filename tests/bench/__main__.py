@@ -15,6 +15,7 @@ from .platforms.gvisor import GVisor
 from .platforms.liteshield import LiteShield
 from .platforms.native import Native
 from .platforms.recording import Recording
+from .platforms.slirp import Slirp
 from .reports import Run
 from .reports.chart import as_svg
 from .reports.document import as_json
@@ -76,8 +77,8 @@ def benchmark(options: argparse.Namespace, scratch: Path, messages: Console) -> 
     platforms: list[Platform] = [Native(), subject]
     if options.gvisor and not options.no_gvisor:
         platforms.append(GVisor(options.gvisor, workspace, scratch / "gvisor"))
-    if any(Bubblewrap.name in row.platforms for rows in groups.values() for row in rows):
-        platforms.append(Bubblewrap())
+    wanted = {name for rows in groups.values() for row in rows for name in row.platforms}
+    platforms += [yardstick for yardstick in (Bubblewrap(), Slirp()) if yardstick.name in wanted]
     descriptions = {platform.name: platform.describe() for platform in platforms}
 
     # Plain lines, because a spinner's thread would compete with the work being measured.

@@ -10,6 +10,7 @@ from .platforms.bubblewrap import Bubblewrap
 from .platforms.gvisor import GVisor
 from .platforms.liteshield import LiteShield
 from .platforms.native import Native
+from .platforms.slirp import Slirp
 from .targets import Target
 from .workloads import Workload, iperf, nginx, redis, udp
 from .workloads.connects import connect_nanoseconds
@@ -96,23 +97,30 @@ STACK = tuple(
     )
 )
 
-NEAR_NATIVE = (Target("at least", 0.85, Native.name),)
-SWITCH = tuple(
-    Row(f"{name}-switch", f"{description}, `mode: switch`", in_mode("switch", workload), unit, targets, TWO_PLATFORMS)
+QUICK_CONNECTS = (Target("at most", 5, Native.name),)
+
+
+def _switched(engine: str, suffix: str, least: float) -> Iterator[Row]:
+    near_native = (Target("at least", least, Native.name),)
+    sending = (*near_native, Target("at least", 7, Slirp.name))
     for name, description, workload, unit, targets in (
-        ("redis-get", "Redis GET, 50 connections", redis.gets_per_second(50), "req/s", NEAR_NATIVE),
-        ("nginx", "nginx serves 4 KiB to wrk, 50 connections", nginx.requests_per_second(50), "req/s", NEAR_NATIVE),
+        ("redis-get", "Redis GET, 50 connections", redis.gets_per_second(50), "req/s", near_native),
+        ("nginx", "nginx serves 4 KiB to wrk, 50 connections", nginx.requests_per_second(50), "req/s", near_native),
         (
             "nginx-cached",
             "the same from a cached mount",
             nginx.requests_per_second(50, cached=True),
             "req/s",
-            NEAR_NATIVE,
+            near_native,
         ),
-        ("iperf3", "iperf3 receives, 1 connection", iperf.gigabits_per_second(1), "Gbit/s", NEAR_NATIVE),
-        ("connect", "`socket`, `connect` and `close`", connect_nanoseconds, "ns", (Target("at most", 5, Native.name),)),
-    )
-)
+        ("iperf3", "iperf3 receives, 1 connection", iperf.gigabits_per_second(1), "Gbit/s", near_native),
+        ("iperf3-out", "iperf3 sends to the host", iperf.gigabits_sent_per_second, "Gbit/s", sending),
+        ("connect", "`socket`, `connect` and `close`", connect_nanoseconds, "ns", QUICK_CONNECTS),
+    ):
+        platforms = (*TWO_PLATFORMS, *([Slirp.name] if targets is sending else []))
+        text = f"{description}, `engine: {engine}`, `mode: switch`"
+        yield Row(f"{name}-{suffix}", text, in_engine(engine, in_mode("switch", workload)), unit, targets, platforms)
+
 
 BUNDLE_TARGETS = (Target("at most", 0.2, GVisor.name), Target("at most", 2, Bubblewrap.name))
 START = (
@@ -217,7 +225,8 @@ GROUPS = {
     "programs": PLAIN,
     "servers": tuple(_servers()),
     "stack": STACK,
-    "switch": SWITCH,
+    "switch": tuple(_switched("userspace", "switch", 0.85)),
+    "host-switch": tuple(_switched("host", "host-switch", 0.95)),
     "host-engine": tuple(_programs_in("host", Target("at most", 1.05, Native.name))),
     "neighbours": tuple(_neighbours()),
     "volumes": VOLUMES,

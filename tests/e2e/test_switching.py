@@ -165,3 +165,30 @@ def test_a_container_on_the_hosts_network_is_refused(container: Callable[..., Ru
     result = container("crun", "version: 1", "python3", "-c", script, namespaces=("user", "mount", "pid")).run()
     assert 'container "test" is on the host\'s network' in result.stderr
     assert "Function not implemented" in result.stderr
+
+
+if IS_LONG:
+
+    @pytest.mark.parametrize("mode", ["proxy", "switch"])
+    def test_a_server_sees_a_client_of_another_machine_as_it_is(
+        outside: Runner, sandbox: Sandbox, programs: Programs, sources: Path, mode: str
+    ) -> None:
+        ports = ["0.0.0.0:18080:8080", "0.0.0.0:18080:8080/udp"]
+        inside = sandbox(engine="host", network={"mode": mode, "publish": ports})
+        output = outside.run("python3", programs.copy(sources / "remote_clients.py"), *inside.prefix).output
+        assert output.splitlines() == ["('198.51.100.7', 4321)"] * 2
+
+    def test_podman_serves_redis_and_executes_beside_it(
+        outside: Runner, cli: Runner, programs: Programs, sources: Path, work: Path
+    ) -> None:
+        network = {"mode": "switch", "publish": ["18080:6379"], "allow": ["db.example.org:7001"]}
+        (work / "policy.yaml").write_text(json.dumps({"version": 1, "network": network}))
+        export = ("profile", "export", "policy.yaml", "--to", "oci", "--listener", "switch.socket")
+        assert cli.run(*export, "-o", "profile.json").status == 0
+        rootless = outside.with_environment(**cli.environment).with_prefix(
+            "unshare", "--map-user=1000", "--map-group=1000"
+        )
+        script = programs.copy(sources / "podman.sh")
+        result = rootless.run("sh", script, *cli.prefix, "switch", "-p", "policy.yaml", timeout=PATIENCE)
+        assert result.output.split() == ["OK", "hello", "7001"]
+        assert result.stderr.count("serving container") == 1

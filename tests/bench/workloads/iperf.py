@@ -1,4 +1,4 @@
-"""iperf3 receives, and its client sends from outside."""
+"""iperf3 between the platform and the host."""
 
 import json
 import math
@@ -7,9 +7,13 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from typing import NamedTuple
 
+from liteshield.policy.destinations import HOST_NAME
+
 from ..cpu import CpuMeter
 from ..errors import BenchError
-from ..platforms import Platform
+from ..platforms import Platform, slirp
+from ..platforms.liteshield import LiteShield
+from ..platforms.native import Native
 from ..ports import LOOPBACK
 from ..process import Process, start
 from ..workspace import Workspace
@@ -52,6 +56,23 @@ def gigabits_per_second(connections: int) -> Workload:
         return Sample(gigabits / seconds, cpu_seconds / gigabits)
 
     return measure
+
+
+def gigabits_sent_per_second(platform: Platform, workspace: Workspace) -> Sample:
+    """The client is inside, which is the direction that a rootless container's network makes slow."""
+    port, host = workspace.ports[0], slirp.HOST_ADDRESS if isinstance(platform, slirp.Slirp) else LOOPBACK
+    if isinstance(platform, LiteShield):
+        platform, host = platform.reaching(port), HOST_NAME
+    iperf = ["env", f"TMPDIR={workspace.root}", "iperf3", "-i", "0", "-p", str(port)]
+    with (
+        serving(Native(), [[*iperf, "-s", "-B", LOOPBACK, "--forceflush"]], "Server listening"),
+        platform.prepare([*iperf, "-c", host, "-t", "1", "--json"]) as command,
+    ):
+        meter = CpuMeter()
+        with start(command) as client:
+            transfer = _await_transfer(client, 1)
+        cpu_seconds = meter.seconds()
+    return Sample(transfer.gigabits / (transfer.ended - transfer.began), cpu_seconds / transfer.gigabits)
 
 
 def _await_transfer(client: Process, streams: int) -> Transfer:
