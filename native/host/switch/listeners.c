@@ -112,7 +112,7 @@ static int listen_on_host(const struct call *call, const struct guest_socket *so
         close(fresh);
         return error;
     }
-    socket_set(fresh, SOL_SOCKET, SO_REUSEADDR, socket_get(socket->fd, SOL_SOCKET, SO_REUSEADDR));
+    /* SO_REUSEADDR stays, or its closed connections would keep the port from the next launch. */
     socket_set(fresh, SOL_SOCKET, SO_REUSEPORT, socket_get(socket->fd, SOL_SOCKET, SO_REUSEPORT));
     return fresh;
 }
