@@ -5,6 +5,7 @@
 #include "kvm/descriptors.h"
 #include "kvm/gdb/debugger.h"
 #include "kvm/loader.h"
+#include "kvm/machine.h"
 #include "kvm/memory.h"
 #include "kvm/porter.h"
 #include "kvm/signals.h"
@@ -103,21 +104,36 @@ static long serve_arch_prctl(const struct guest_call *call) {
     return 0;
 }
 
-/* Under a larger limit on the stack, the next exec would put the monitor among the guest's
- * addresses. */
+/* The page tables, the whole of the stack and an exec's vectors count as the process's data. */
+static rlim_t with_room_for_monitor(rlim_t limit, rlim_t ceiling) {
+    const uint64_t rest_of_monitor = 16 << 20;
+    uint64_t room = sizeof *system_area + loader_stack_size() + rest_of_monitor;
+    return limit < ceiling ? limit + lesser(room, ceiling - limit) : limit;
+}
+
 static long serve_prlimit(const struct guest_call *call) {
-    if ((uint32_t)call->arguments[1] != RLIMIT_STACK || !call->arguments[2]) {
+    uint64_t pid = call->arguments[0];
+    uint32_t resource = (uint32_t)call->arguments[1];
+    bool is_memory = resource == RLIMIT_AS || resource == RLIMIT_DATA;
+    if ((resource != RLIMIT_STACK && !is_memory) || !call->arguments[2]) {
         return forward(call, (const uint8_t[6]){NUMBER, NUMBER, POINTER, POINTER});
     }
     struct rlimit limit;
+    struct rlimit current = {0};
     if (guest_read(&limit, call->arguments[2], sizeof limit) < 0) {
         return -EFAULT;
     }
-    if (limit.rlim_cur <= limit.rlim_max) {
-        limit.rlim_cur = lesser(limit.rlim_cur, LARGEST_GUEST_STACK);
+    if (limit.rlim_cur > limit.rlim_max) {
+        return -EINVAL;
     }
-    return host(SYS_prlimit64, call->arguments[0], RLIMIT_STACK, &limit,
-                guest_pointer(call->arguments[3]));
+    if (!is_memory) {
+        /* Under a larger one, the next exec would put the monitor among the guest's addresses. */
+        limit.rlim_cur = lesser(limit.rlim_cur, LARGEST_GUEST_STACK);
+    } else if (host(SYS_prlimit64, pid, resource, NULL, &current) == 0) {
+        limit.rlim_cur = with_room_for_monitor(limit.rlim_cur, current.rlim_max);
+        limit.rlim_max = with_room_for_monitor(limit.rlim_max, current.rlim_max);
+    }
+    return host(SYS_prlimit64, pid, resource, &limit, guest_pointer(call->arguments[3]));
 }
 
 /* The runtime stacks the plan's filter before the program starts. That filter refuses this call. */

@@ -59,7 +59,9 @@ void exit_for_syscall(struct thread *thread) {
         raise_trap(thread, &registers);
         return;
     }
-    debugger_enter_syscall(thread, &registers);
+    if (!debugger_enter_syscall(thread, &registers)) {
+        return;
+    }
     registers.rip = thread->syscall_entry;
     registers.flags &= ~(uint64_t)FLAG_TRAP;
     vcpu_set_registers(&thread->vcpu, &registers);

@@ -121,7 +121,7 @@ static guest_ptr build_stack(const struct start_stack *own, guest_ptr top, guest
 }
 
 /* A mapping cannot grow under KVM's hands, so the stack has its full size from the start. */
-static uint64_t stack_size(void) {
+uint64_t loader_stack_size(void) {
     struct rlimit limit = {0};
     monitor_must(host_for_monitor(SYS_prlimit64, 0, RLIMIT_STACK, NULL, &limit),
                  "read the stack's limit");
@@ -134,7 +134,7 @@ struct registers loader_load(const struct start_stack *own) {
     monitor_must(host_for_monitor(SYS_getrandom, &randomness, sizeof randomness, 0, 0),
                  "get random bytes");
     guest_ptr top = GUEST_END - randomness.stack % RANDOM_PAGES * PAGE_BYTES;
-    uint64_t size = stack_size();
+    uint64_t size = loader_stack_size();
     map(top - size, size, PROT_READ | PROT_WRITE,
         MAP_ANONYMOUS | MAP_FIXED_NOREPLACE | MAP_NORESERVE | MAP_STACK, 0);
     memory_start(top - size - STACK_GAP - randomness.mappings % RANDOM_PAGES * PAGE_BYTES);

@@ -11,6 +11,9 @@
 /* `own` is the stack that the monitor was started with. Returns the first registers. */
 struct registers loader_load(const struct start_stack *own);
 
+/* What the main stack takes under the present limit. */
+uint64_t loader_stack_size(void);
+
 bool is_in_runtime(guest_ptr address);
 bool is_in_vdso(guest_ptr address);
 

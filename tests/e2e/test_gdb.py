@@ -90,6 +90,16 @@ def test_a_fault_stops_the_program_and_then_ends_it(start: Start, native: Runner
     assert_in_order(seen, "received signal SIGSEGV", "*nowhere = 1;", "terminated with signal SIGSEGV")
 
 
+@pytest.mark.parametrize("commands", [(), ("print add(1)",)])
+def test_abort_stops_the_program_and_then_ends_it(
+    commands: tuple[str, ...], start: Start, native: Runner, program: Path
+) -> None:
+    with start("abort") as running:
+        seen = native.run(*gdb(program, "continue", "backtrace", *commands, "continue")).stdout
+        assert running.finish().status == 128 + signal.SIGABRT
+    assert_in_order(seen, "received signal SIGABRT", " in main ", "terminated with signal SIGABRT")
+
+
 def test_a_child_meets_no_breakpoint_and_an_exec_is_followed(start: Start, native: Runner, program: Path) -> None:
     with start("children") as running:
         seen = native.run(*gdb(program, "break add", "continue")).stdout

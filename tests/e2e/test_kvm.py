@@ -54,6 +54,13 @@ def test_any_limit_on_the_stack_survives_exec(sandbox: Sandbox) -> None:
     assert raised.run(*runner.prefix, "sh", "-c", script).output == "unlimited\nran\n"
 
 
+@pytest.mark.parametrize("limit", ["-v", "-d"])
+def test_a_limit_on_memory_is_left_to_the_program(limit: str, sandbox: Sandbox) -> None:
+    fill = "dd if=/dev/zero of=/dev/null count=1 status=none 2>/dev/null"
+    script = f"ulimit {limit} 50000; ulimit {limit}; {fill} bs=8M; echo $?; {fill} bs=100M; echo $?"
+    assert sandbox(engine="kvm").shell(script).output == "50000\n0\n1\n"
+
+
 def test_proc_does_not_say_where_the_monitor_is(sandbox: Sandbox) -> None:
     shown = sandbox(engine="kvm").shell("cat /proc/self/maps /proc/self/smaps; echo; cat /proc/self/stat").output
     mappings, _, stat = shown.partition("\n\n")

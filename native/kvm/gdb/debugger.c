@@ -159,8 +159,27 @@ void debugger_leave_program(struct thread *thread, const struct registers *regis
     }
 }
 
-void debugger_enter_syscall(struct thread *thread, struct registers *registers) {
+static bool is_abort(const struct thread *thread, const struct registers *call) {
+    uint64_t tid = (uint64_t)thread->tid;
+    return (call->rax == SYS_tgkill && call->rsi == tid && call->rdx == SIGABRT) ||
+           (call->rax == SYS_tkill && call->rdi == tid && call->rsi == SIGABRT);
+}
+
+/* The kernel would end the process unseen, so GDB is told first, as if the call had been made. */
+static bool lets_abort(struct thread *thread, const struct registers *call) {
+    struct registers after = *call;
+    after.rax = 0;
+    struct stop stop = {.kind = STOP_FAULT, .number = SIGABRT};
+    park(thread, &after, &stop);
+    return stop.is_passed_on || !thread->process->is_debugged;
+}
+
+bool debugger_enter_syscall(struct thread *thread, struct registers *registers) {
     struct watched *watched = &thread->watched;
+    if (thread->process->is_debugged && is_abort(thread, registers) &&
+        !lets_abort(thread, registers)) {
+        return false;
+    }
     watched->is_in_syscall = true;
     watched->syscall = registers->rax;
     if (thread->process->is_debugged && session_catches(watched->syscall)) {
@@ -168,6 +187,7 @@ void debugger_enter_syscall(struct thread *thread, struct registers *registers) 
              &(struct stop){.kind = STOP_SYSCALL_ENTRY, .number = watched->syscall});
     }
     debugger_leave_program(thread, registers);
+    return true;
 }
 
 bool debugger_takes_fault(struct thread *thread, const siginfo_t *info) {

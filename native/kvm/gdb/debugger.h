@@ -16,7 +16,8 @@ long debugger_attach(struct thread *thread, const struct guest_call *call);
 bool debugger_return_to_program(struct thread *thread, guest_ptr registers);
 void debugger_after_signal_return(struct thread *thread);
 
-void debugger_enter_syscall(struct thread *thread, struct registers *registers);
+/* False if GDB has kept the program from making the call, and has set the registers. */
+bool debugger_enter_syscall(struct thread *thread, struct registers *registers);
 void debugger_leave_program(struct thread *thread, const struct registers *registers);
 
 /* True if the program is not to get the signal. */

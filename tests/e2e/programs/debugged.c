@@ -1,4 +1,4 @@
-/* Something to debug. `debugged threads|wait|crash|children` does more than add two numbers. */
+/* Something to debug. `debugged threads|wait|crash|abort|children` does more than add two numbers. */
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -43,6 +43,8 @@ int main(int argc, char **argv) {
         printf("got %c\n", getchar());
     } else if (strcmp(mode, "crash") == 0) {
         *nowhere = 1;
+    } else if (strcmp(mode, "abort") == 0) {
+        abort();
     } else if (strcmp(mode, "children") == 0) {
         run_children();
     }
