@@ -6,6 +6,13 @@
 #include "kvm/machine.h"
 #include "kvm/signals.h"
 
+#include <linux/futex.h>
+
+enum {
+    PAUSE_NANOS = 10 * 1000 * 1000,
+    MOST_PAUSES = 100,
+};
+
 static void exit_for_port(struct thread *thread) {
     const struct kvm_run *run = thread->vcpu.run;
     thread->missing_pages = 0;
@@ -55,15 +62,28 @@ static void attend(struct thread *thread) {
     }
 }
 
+/* Recent kernels start a thread when a machine first runs, which a limit on processes can refuse.
+ */
+static void await_room_for_thread(uint32_t *pauses) {
+    if (++*pauses > MOST_PAUSES) {
+        monitor_fail("start a process: KVM needs a thread for each, and a limit refuses it", 0);
+    }
+    host(SYS_futex, pauses, FUTEX_WAIT_PRIVATE, *pauses,
+         &(struct timespec){.tv_nsec = PAUSE_NANOS});
+}
+
 void thread_run(struct thread *thread) {
-    for (;;) {
+    for (uint32_t pauses = 0;;) {
         attend(thread);
         long result = vcpu_run(&thread->vcpu);
         if (result == 0) {
+            pauses = 0;
             serve_exit(thread);
         } else if (result == -EFAULT) {
             exit_for_missing_page(thread);
-        } else if (result != -EINTR && result != -EAGAIN) {
+        } else if (result == -EAGAIN) {
+            await_room_for_thread(&pauses);
+        } else if (result != -EINTR) {
             monitor_fail("run a vCPU", result);
         }
     }

@@ -61,6 +61,15 @@ def test_a_limit_on_memory_is_left_to_the_program(limit: str, sandbox: Sandbox) 
     assert sandbox(engine="kvm").shell(script).output == "50000\n0\n1\n"
 
 
+@pytest.mark.parametrize("limit", [20, 21])
+def test_a_process_that_a_limit_keeps_from_running_ends(limit: int, sandbox: Sandbox) -> None:
+    """Where KVM adds a thread to each process, one of the two limits allows a fork and not that thread."""
+    deeper = f"ulimit -u {limit}; deeper() {{ (deeper; :); }}; deeper; echo ended"
+    result = sandbox(engine="kvm").run("busybox", "sh", "-c", deeper)
+    assert result.stdout == "ended\n"
+    assert "can't fork" in result.stderr or "a limit refuses it" in result.stderr
+
+
 def test_proc_does_not_say_where_the_monitor_is(sandbox: Sandbox) -> None:
     shown = sandbox(engine="kvm").shell("cat /proc/self/maps /proc/self/smaps; echo; cat /proc/self/stat").output
     mappings, _, stat = shown.partition("\n\n")

@@ -1,4 +1,5 @@
-/* Something to debug. `debugged threads|wait|crash|abort|children` does more than add two numbers. */
+/* Something to debug. `debugged threads|wait|crash|abort|children` does more than add two numbers.
+ */
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
