@@ -27,23 +27,25 @@ static const char *const shown[] = {
 static char **host_mount_points;
 static size_t host_mount_count;
 
-static int make_writable(const char *option, const char *value) {
+static int make_writable(bool only_processes) {
     AUTO_CLOSE int context = (int)must(fsopen("proc", FSOPEN_CLOEXEC), "create a procfs");
-    must(fsconfig(context, FSCONFIG_SET_STRING, option, value, 0), "configure a procfs");
+    if (only_processes) {
+        must(fsconfig(context, FSCONFIG_SET_STRING, "subset", "pid", 0), "configure a procfs");
+    }
     must(fsconfig(context, FSCONFIG_CMD_CREATE, NULL, NULL, 0), "create a procfs");
     return mount_procfs(context, 0);
 }
 
 /* Read-only, because user 0 needs no capability to change the host's settings in it. */
 int procfs_make_for_guest(void) {
-    int procfs = make_writable("hidepid", "ptraceable");
+    int procfs = make_writable(false);
     sysctls_apply(procfs);
     make_mount_read_only(procfs);
     return procfs;
 }
 
 int procfs_make_for_monitor(void) {
-    int procfs = make_writable("subset", "pid");
+    int procfs = make_writable(true);
     make_mount_read_only(procfs);
     return procfs;
 }
@@ -77,7 +79,9 @@ void procfs_mask(const char *path) {
 int procfs_copy_for(const struct plan_mount *mount) {
     AUTO_CLOSE int copy =
         (int)must(open(backstage_attach(tree_copy(AT_FDCWD, "/proc")), O_PATH), "copy /proc");
-    for (size_t i = 0; i < plan->mount_count; i++) {
+    AUTO_CLOSE int core = (int)must(openat(copy, "1", O_PATH), "cover core in /proc");
+    cover(core);
+    for (size_t i = 0; i < plan->mount_count && place_of(mount); i++) {
         const struct plan_mount *inner = &plan->mounts[i];
         if (inner != mount && place_of(inner) && path_is_within(place_of(inner), place_of(mount))) {
             const char *below = place_of(inner) + strlen(place_of(mount));

@@ -3,7 +3,7 @@
 
 #include "plan/plan.h"
 
-/* The calling process's, detached and read-only. It shows only what the reader could trace. */
+/* The calling process's, detached and read-only. */
 int procfs_make_for_guest(void);
 
 /* The same with all processes, and nothing else. */
@@ -12,7 +12,7 @@ int procfs_make_for_monitor(void);
 /* Backstage: covers all that describes the host, apart from what ordinary programs read. */
 void procfs_mask(const char *path);
 
-/* Backstage: a copy for one of the plan's proc mounts, with the paths hidden in it covered. */
+/* Backstage: a copy for a proc mount, without core. In a join, its hidden paths are covered. */
 int procfs_copy_for(const struct plan_mount *mount);
 
 /* The first runs while the host's files are in sight, the second once the mount is in the tree. */

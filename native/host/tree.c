@@ -37,7 +37,7 @@ static int make_tree(const struct plan_mount *mount, const struct source *source
         name_view(mount, name);
         return file_make(name, 0644, mount->data, mount->data_size);
     case MOUNT_PROC:
-        return tree_copy(AT_FDCWD, "/proc");
+        return procfs_copy_for(mount);
     case MOUNT_DEV:
         return devices_make();
     default:

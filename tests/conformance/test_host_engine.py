@@ -20,6 +20,9 @@ from tests.support.stage import Stage
 MODES = os.environ.get("LITESHIELD_TEST_HOST_MODES", "").split()
 SAMPLE = {"devices", "exec", "identity", "proc"}
 ROOTS_CAPABILITIES = ["chown", "dac_override", "fowner", "ipc_owner", "kill", "setgid", "setuid"]
+DIFFERENCES = {
+    ("switch", "clone_and_clone3_make_pidfds"): "clone3 gives ENOSYS: no filter can see whether it shares descriptors",
+}
 NativeResults = dict[tuple[Path, str, Identity], Result]
 
 
@@ -36,6 +39,8 @@ def every_run() -> Iterator[Any]:
             for mode, who in runs:
                 if (family.stem, who) != ("permissions", ROOT):
                     name, marks = f"{family.stem}-{case}-{mode}-{who.name}", [needs_root] * (who == ROOT)
+                    if reason := DIFFERENCES.get((mode, case)):
+                        marks.append(pytest.mark.xfail(reason=reason, strict=True))
                     yield pytest.param(family, case, mode, who, id=name, marks=marks)
 
 

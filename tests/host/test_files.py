@@ -7,9 +7,11 @@ from pathlib import Path
 
 import pytest
 
+from tests.support import images
 from tests.support.bundles import Sandbox, host_mount
 from tests.support.identity import Identity, as_both_users
 from tests.support.runner import Runner
+from tests.support.stage import Stage
 
 CONNECT = "use Socket; socket(S, AF_UNIX, SOCK_STREAM, 0) && connect(S, pack_sockaddr_un($ARGV[0])) or die $!"
 
@@ -24,6 +26,11 @@ def site(work: Path, identity: Identity) -> Path:
     for path in (site, *site.rglob("*")):
         os.lchown(path, identity.uid, identity.gid)
     return site
+
+
+@pytest.fixture(scope="module")
+def layout(stage: Stage) -> Path:
+    return images.busybox_layout(stage.root / "host-busybox")
 
 
 def hidden(path: str) -> dict[str, str]:
@@ -154,3 +161,15 @@ def test_changes_list_what_the_workload_did_and_no_mount_point(cli: Runner, site
     listed = [line.split()[-1].rstrip("/") for line in cli.run("changes", "list", "kept").output.splitlines()]
     assert listed == ["/srv/page", "/srv/secret", "/srv/used", "/srv/used/file"]
     assert (site / "page").read_text() == "page\n"
+
+
+@as_both_users
+@pytest.mark.parametrize("mode", ["ro", "rw"])
+def test_an_image_is_the_root_with_its_own_defaults(cli: Runner, work: Path, layout: Path, mode: str) -> None:
+    cli = cli.with_environment(LITESHIELD_IMAGE_CACHE=str(work / "cache"))
+    assert (
+        cli.run("run", "-p", images.policy(work, layout, image={"mode": mode}, engine="host")).output == images.GREETING
+    )
+    name = images.policy(work, layout, hidden("/etc/passwd"), image={"mode": mode}, engine="host", user="0:0")
+    script = "grep -c localhost /etc/hosts; cat /etc/passwd; echo >/dev/null && touch /new && echo written"
+    assert cli.run("run", "-p", name, "--", "sh", "-c", script).stdout == "2\n" + "written\n" * (mode == "rw")

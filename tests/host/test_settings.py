@@ -73,7 +73,10 @@ def test_a_real_time_workload_that_spins_still_times_out(host: Sandbox, native: 
 def test_the_userspace_engine_sizes_the_futex_hash_of_each_process(sandbox: Sandbox, native: Runner) -> None:
     if native.run("python3", "-Sc", FUTEX_HASH).output.startswith("-1"):
         pytest.skip("the kernel has no private futex hash")
-    assert sandbox(scheduling={"futex_slots": 512}).run("python3", "-Sc", FUTEX_HASH).output == "512\n512\n"
+    assert (
+        sandbox(engine="userspace", scheduling={"futex_slots": 512}).run("python3", "-Sc", FUTEX_HASH).output
+        == "512\n512\n"
+    )
 
 
 def test_secrets_limits_and_the_host_name_apply(host: Sandbox) -> None:

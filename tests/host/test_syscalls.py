@@ -122,6 +122,8 @@ def test_root_can_become_the_listed_users_and_no_others(host: Sandbox) -> None:
     runner = host(user="root", users=["4001:4002"], capabilities=["setuid", "setgid"])
     result = runner.shell("for id in 4001 4003; do setpriv --reuid $id --regid 4002 --clear-groups id -u; done")
     assert (result.stdout, "Operation not permitted" in result.stderr) == ("4001\n", True)
+    other = "setpriv --reuid 4001 --regid 4002 --clear-groups sh -c 'echo $$; exec sleep 9'"
+    assert runner.shell(f"{other} | {{ read pid; ps -o uid= $pid; kill $$; }}").stdout.split() == ["4001"]
     assert host(user="4001:4002").shell("id -u; id -G; grep CapPrm /proc/self/status").output.split() == [
         *("4001", "4002", "CapPrm:", "0" * 16)
     ]

@@ -98,9 +98,7 @@ static long wait_by_id(void) {
 }
 
 static long read_inits_environ(void) {
-    long result = open("/proc/1/environ", O_RDONLY);
-    errno = errno == EPERM ? ENOENT : errno; /* Which it is depends on the dentry cache. */
-    return result;
+    return open("/proc/1/environ", O_RDONLY);
 }
 
 static long read_siblings_environ(void) {
