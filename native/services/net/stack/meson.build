@@ -25,6 +25,7 @@ if has_lwip
       'listeners.c',
       'packets.c',
       'platform.c',
+      'screening.c',
       'sockets.c',
       'stack.c',
       'streams.c',

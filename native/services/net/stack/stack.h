@@ -54,6 +54,9 @@ int packet_failure(const struct ip_packet *packet, struct ip_packet *quoted);
 /* Whether it is the first packet of a TCP connection. */
 bool packet_opens_connection(const struct ip_packet *packet);
 
+/* Whether lwIP may have it from a tap. It has at least one byte, and need not have `transport`. */
+bool screening_admits(const struct ip_packet *packet);
+
 /* These two are for the carrier's link, which has no checksums. */
 void packet_send_datagram(const struct address *source, const struct address *destination,
                           struct span payload);

@@ -7,6 +7,7 @@
 enum {
     OWNER_SLOT = 0, /* of a connection's extension arguments */
     FIRST_TIMEOUT_TICKS = 500 / TCP_SLOW_INTERVAL,
+    SMALLEST_PEAK_WINDOW = 2 * 536,
     SEGMENTS_PER_SEND = 512, /* kept free in the queue, of which one send takes a part */
 };
 
@@ -187,10 +188,16 @@ size_t stream_room(struct stack_socket *socket) {
     return room;
 }
 
+/* lwIP asserts that segments never get smaller, which they would as a tiny window opens. */
+static void keep_segment_size(struct tcp_pcb *pcb) {
+    pcb->snd_wnd_max = LWIP_MAX(pcb->snd_wnd_max, SMALLEST_PEAK_WINDOW);
+}
+
 long stream_send(struct stack_socket *socket, struct span data) {
     if (!socket->stream.pcb) {
         return socket->error ? socket->error : -EPIPE;
     }
+    keep_segment_size(socket->stream.pcb);
     size_t room = stream_room(socket);
     size_t size = LWIP_MIN(data.size, room);
     if (size == 0) {

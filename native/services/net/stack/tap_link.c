@@ -27,11 +27,6 @@ static err_t send_frame(struct netif *interface, struct pbuf *frame) {
     return write(link_fd, bytes, frame->tot_len) < 0 ? ERR_IF : ERR_OK;
 }
 
-/* The guest trusts its loopback, so nobody outside may claim to be on it. */
-static bool is_impossible(const struct address *source) {
-    return address_is_loopback(source) || address_same_host(source, address_of_host());
-}
-
 static void handle_frame(struct span frame) {
     const struct eth_hdr *header = (const struct eth_hdr *)frame.bytes;
     if (frame.size <= SIZEOF_ETH_HDR) {
@@ -44,7 +39,7 @@ static void handle_frame(struct span frame) {
     struct ip_packet packet;
     struct span bytes = {frame.bytes + SIZEOF_ETH_HDR, frame.size - SIZEOF_ETH_HDR};
     bool has_transport = packet_parse(bytes, &packet);
-    if (!is_impossible(&packet.source)) {
+    if (screening_admits(&packet)) {
         stack_input(frame, has_transport ? &packet : NULL);
     }
 }

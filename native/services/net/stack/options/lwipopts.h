@@ -54,5 +54,9 @@
 #define LWIP_TCP_PCB_NUM_EXT_ARGS 1
 
 #define LWIP_HOOK_TCP_ISN(own, own_port, peer, peer_port) random_number()
+#define LWIP_HOOK_TCP_INPACKET_PCB(pcb, header, size, first_size, rest, data)                      \
+    (screening_admits_segment(pcb, header, (first_size) ? (uint8_t *)((header) + 1) : (rest))      \
+         ? ERR_OK                                                                                  \
+         : ERR_VAL)
 #define LWIP_HOOK_IP4_ROUTE_SRC(source, destination) netif_default
 #define LWIP_HOOK_ND6_GET_GW(interface, destination) tap_next_hop(destination)

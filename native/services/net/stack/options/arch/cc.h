@@ -1,10 +1,13 @@
 /* What lwIP asks of its platform. */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
 struct ip6_addr;
+struct tcp_hdr;
+struct tcp_pcb;
 
 void *heap_allocate(size_t size);
 void *heap_allocate_zeroed(size_t count, size_t size);
@@ -14,6 +17,10 @@ _Noreturn void fail_assertion(const char *message);
 
 /* The neighbour that takes a packet for this address, or NULL. */
 const struct ip6_addr *tap_next_hop(const struct ip6_addr *destination);
+
+/* The header's numbers are in the host's order. `options` is their first byte, or NULL. */
+bool screening_admits_segment(const struct tcp_pcb *pcb, const struct tcp_hdr *header,
+                              uint8_t *options);
 
 #define LWIP_RAND() random_number()
 #define LWIP_PLATFORM_ASSERT(message) fail_assertion(message)
