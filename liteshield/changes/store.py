@@ -66,6 +66,7 @@ def keep_changes(plan: Plan, directory: str) -> Plan:
     try:
         os.makedirs(target, exist_ok=True)
         with folders.closing(os.open(target, folders.FOLDER_FLAGS)) as folder:
+            _require_own(folder, directory, "choose a new folder, or one of yours")
             _take_over(folder, directory)
             _fill(folder, directory, recorded, plan.host_user)
         keeper = start_keeper(sized) if sized else None
@@ -80,6 +81,8 @@ def open_changes(directory: str, exclusive: bool = False) -> Iterator[list[Overl
     with ExitStack() as held:
         try:
             folder = held.enter_context(folders.closing(os.open(directory, os.O_RDONLY | os.O_DIRECTORY)))
+            if exclusive:
+                _require_own(folder, directory, "apply them as that user")
             overlays = _open_overlays(folder, directory, exclusive, held)
         except OSError as error:
             hint = "give the folder that `run --changes` wrote, as the user who ran it"
@@ -113,6 +116,12 @@ def _record(mount: Mount) -> dict[str, object]:
     except OSError as error:
         message = f"cannot lay an overlay over {mount.data}: {error.strerror}"
         raise LiteShieldError(message, "give a folder as its source", mount.origin) from error
+
+
+def _require_own(folder: int, directory: str, hint: str) -> None:
+    """Its owner can edit where `apply` writes, and what."""
+    if (owner := os.fstat(folder).st_uid) != os.geteuid():
+        raise LiteShieldError(f"{directory} belongs to another user, with the ID {owner}", hint)
 
 
 def _take_over(folder: int, directory: str) -> None:

@@ -1,6 +1,7 @@
 """What `run --changes` and `changes` refuse."""
 
 import json
+import os
 from pathlib import Path
 
 import pytest
@@ -55,4 +56,16 @@ def test_an_unknown_or_damaged_folder_is_refused(tmp_path: Path, change: dict[st
     manifest = tmp_path / "out/changes.json"
     manifest.write_text(json.dumps(json.loads(manifest.read_text()) | change))
     with pytest.raises(LiteShieldError, match=cause), open_changes(str(tmp_path / "out")):
+        pass
+
+
+def test_a_folder_of_another_users_is_neither_filled_nor_applied(tmp_path: Path) -> None:
+    if os.geteuid() != 0:
+        pytest.skip("giving a folder away takes root")
+    out = tmp_path / "out"
+    keep_changes(plan_of(tmp_path), str(out))
+    os.chown(out, 1234, 1234)
+    with pytest.raises(LiteShieldError, match="belongs to another user"):
+        keep_changes(plan_of(tmp_path), str(out))
+    with pytest.raises(LiteShieldError, match="belongs to another user"), open_changes(str(out), exclusive=True):
         pass
