@@ -27,6 +27,7 @@ if libext2fs[0].found() and libext2fs[1].found()
     'services/fs/ext2/checker.c',
     'services/fs/ext2/contents.c',
     'services/fs/ext2/directories.c',
+    'services/fs/ext2/events.c',
     'services/fs/ext2/image.c',
     'services/fs/ext2/inodes.c',
     'services/fs/ext2/mappings.c',
@@ -38,6 +39,14 @@ else
   libext2fs = []
   volumes = files('services/fs/ext2/absent.c')
 endif
+
+# For `doctor`.
+configure_file(
+  output: 'libext2fs.h',
+  configuration: {'HAS_LIBEXT2FS': libext2fs.length() > 0 ? 1 : 0},
+  install: true,
+  install_dir: native_dir,
+)
 
 executable(
   'launcher',
@@ -135,6 +144,7 @@ executable(
     'services/fs/names.c',
     'services/fs/open.c',
     'services/fs/overlay.c',
+    'services/fs/own_watches.c',
     'services/fs/owners.c',
     'services/fs/permissions.c',
     'services/fs/plugins/attributes.c',

@@ -13,6 +13,7 @@ from liteshield.compiler.host_interface import CARRIER, GUEST
 from liteshield.compiler.launching import managed
 from liteshield.compiler.network import switch_facts
 from liteshield.compiler.plan import Decision, Filter, Mount, Plan
+from liteshield.compiler.recovery import recovery_calls
 from liteshield.compose.definition import Definition
 from liteshield.compose.explanation import additions
 from liteshield.policy.host_catalogue import host_catalogue
@@ -267,6 +268,9 @@ def _host_interface(plan: Plan) -> Iterator[_Row]:
     for process in plan.filters:
         yield text(process.process, "cyan"), text(f"{len(process.calls):2}"), text(_marked_calls(process), "dim")
     yield text("union", "bold"), text(f"{len(plan.host_interface):2}", "bold"), text("host syscalls in all", "bold")
+    if calls := recovery_calls(plan):
+        when = "for e2fsck, only before the start, if a volume was left unclean"
+        yield text("recovery", "cyan"), text(f"{len(calls):2}"), text(f"{when}: {' '.join(calls)}", "dim")
 
 
 def _marked_calls(process: Filter) -> str:

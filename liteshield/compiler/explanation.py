@@ -5,6 +5,7 @@ from typing import Any
 from liteshield.compiler.host.guards import active_guards
 from liteshield.compiler.host_interface import GUEST, SUPERVISOR
 from liteshield.compiler.plan import Mount, Plan
+from liteshield.compiler.recovery import recovery_calls
 from liteshield.policy.kernel_settings import spell_cpus
 
 
@@ -41,6 +42,7 @@ def explain(plan: Plan) -> dict[str, Any]:
             "supervisor": calls.pop(SUPERVISOR),
             "services": calls,
             "union": plan.host_interface,
+            **({"recovery": recovery} if (recovery := recovery_calls(plan)) else {}),
         },
     }
 

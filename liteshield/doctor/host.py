@@ -13,6 +13,7 @@ from liteshield.doctor.host_engine import check_landlock
 from liteshield.doctor.kvm import check_kvm
 from liteshield.doctor.limits import check_cgroups
 from liteshield.doctor.stack import check_lwip, check_tun
+from liteshield.doctor.volumes import check_libext2fs
 from liteshield.errors import LiteShieldError
 
 _OLDEST_KERNEL = (6, 1)
@@ -57,6 +58,7 @@ def _optional_parts() -> list[Check]:
         check._replace(name=f"{check.name} (for {use})", status="ok" if check.status == "ok" else "warning")
         for check, use in (
             (check_landlock(), "engine: host"),
+            (check_libext2fs(), "type: ext2"),
             (check_lwip(), "network.mode: stack"),
             (check_tun(), "network.tap"),
             (check_kvm(), "engine: kvm"),

@@ -11,9 +11,14 @@ from liteshield.doctor.host_engine import check_engine
 from liteshield.doctor.kvm import check_kvm
 from liteshield.doctor.limits import check_limits
 from liteshield.doctor.stack import check_stack
+from liteshield.doctor.volumes import check_volumes
 from liteshield.errors import LiteShieldError, Origin
 from liteshield.policy.values import PublishedPort
 
+_SOURCE_FIXES = {
+    "host": "create it, correct `source` or set optional: true",
+    "ext2": "make it with `liteshield volume create`, or correct `source`",
+}
 _PORT_FIXES = {
     errno.EADDRINUSE: "stop what listens there, or publish another host port",
     errno.EACCES: "publish a host port from 1024 up, or lower net.ipv4.ip_unprivileged_port_start",
@@ -33,6 +38,7 @@ def check_workload(plan: Plan) -> list[Check]:
         *map(_plugin, plan.plugins),
         *ports,
         *check_engine(plan),
+        *check_volumes(plan),
         *check_stack(plan),
         *([check_kvm()] if plan.engine == "kvm" else []),
         *map(_secret, plan.secrets),
@@ -74,7 +80,7 @@ def _source(mount: Mount) -> Check:
     try:
         os.stat(mount.data)
     except OSError as error:
-        fix = f"create it, correct `source` or set optional: true ({mount.origin})"
+        fix = f"{_SOURCE_FIXES.get(mount.type, 'create it, or correct `source`')} ({mount.origin})"
         return Check(name, "failed", f"{mount.data}: {error.strerror}", fix)
     if not os.access(mount.data, os.X_OK if os.path.isdir(mount.data) else os.R_OK):
         return Check(name, "failed", f"{mount.data} is not readable", f"give this user access to it ({mount.origin})")

@@ -3,7 +3,10 @@
 import json
 import os
 import shutil
+import stat
+import subprocess
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -145,6 +148,14 @@ def test_damage_found_later_stops_changes_until_it_is_repaired(on_volume: Runner
     assert cli.run("volume", "check", "--repair", image).output == f"{image}: clean\n"
 
 
+def test_an_image_does_not_choose_the_mode_of_the_folder_that_it_is_exported_to(
+    cli: Runner, image: Path, work: Path
+) -> None:
+    e2fsprogs("debugfs", "-w", "-R", "set_inode_field / mode 040777", image)
+    assert cli.run("volume", "export", image, "out").output == ""
+    assert stat.S_IMODE((work / "out").stat().st_mode) == 0o700
+
+
 def test_a_folder_survives_create_and_export(cli: Runner, native: Runner, work: Path) -> None:
     fill = "mkdir -p in/d; cd in; seq 99999 >d/n; ln d/n hard; ln -s /etc/passwd soft; truncate -s 9M s; chmod 4750 s"
     assert native.shell(fill).output == ""
@@ -191,3 +202,43 @@ def test_files_on_a_volume_alone_take_fewer_host_calls(cli: Runner, work: Path, 
     script = " && ".join(f"/bin/busybox {step}" for step in steps)
     assert cli.run("run", "-p", "policy.yaml", "/bin/busybox", "sh", "-c", script).output == "bin\nc\nlost+found\n"
     assert_clean(image)
+
+
+@contextmanager
+def as_block_device(image: Path) -> Iterator[str]:
+    attached = subprocess.run(["/usr/sbin/losetup", "--find", "--show", image], capture_output=True, text=True)
+    if attached.returncode != 0:
+        pytest.skip("a loop device takes root and /dev/loop-control")
+    try:
+        yield attached.stdout.strip()
+    finally:
+        subprocess.run(["/usr/sbin/losetup", "--detach", attached.stdout.strip()], check=True)
+
+
+def test_an_image_that_the_kernel_holds_is_neither_written_nor_recovered(
+    on_volume: Runner, cli: Runner, image: Path
+) -> None:
+    # This is how a mounted one looks.
+    e2fsprogs("debugfs", "-w", "-R", "set_super_value state 0", image)
+    before = image.read_bytes()
+    with as_block_device(image) as device:
+        for refused in (on_volume.run("true"), cli.run("volume", "check", image)):
+            assert refused.status != 0
+            assert f"it is in use, as {device}" in refused.stderr
+    assert image.read_bytes() == before
+    assert e2fsprogs("e2fsck", "-fy", image).returncode in (0, 1)
+
+
+def test_a_block_device_serves_as_a_volume_unless_it_is_claimed(
+    sandbox: Sandbox, cli: Runner, image: Path, work: Path, identity: Identity
+) -> None:
+    with as_block_device(image) as device:
+        node = work / "disk"
+        os.mknod(node, stat.S_IFBLK | 0o600, os.stat(device).st_rdev)
+        os.chown(node, identity.uid, identity.gid)
+        on_device = sandbox(volume_mount("/data", node))
+        assert on_device.shell("echo kept >/data/file").status == 0
+        assert on_device.shell("cat /data/file").output == "kept\n"
+        with open(os.open(node, os.O_RDONLY | os.O_EXCL), "rb"):
+            for refused in (on_device.run("true"), cli.run("volume", "check", "--repair", node)):
+                assert "it is in use" in refused.stderr

@@ -122,6 +122,7 @@ struct backend {
     long (*get_attribute)(const struct place *place, const char *name, void *value, size_t size);
     long (*list_attributes)(const struct place *place, char *names, size_t size);
     int (*watch)(const struct place *place, int inotify_fd, uint32_t mask);
+    bool tells_own_events; /* through own_watches.h, in place of `watch` */
 
     /* The rest are called for writable mounts only. */
     long (*write)(struct handle *handle, const void *bytes, size_t size, int64_t offset);
@@ -165,6 +166,9 @@ long read_text(struct span text, void *bytes, size_t size, int64_t offset);
 
 /* An O_PATH descriptor for the place, which the caller closes. */
 int host_pin(const struct place *place);
+
+/* inotify_add_watch, for an open host file. */
+int host_watch_descriptor(int fd, int inotify_fd, uint32_t mask);
 
 /* A new open file description of an open host file. */
 int host_reopen(int fd, int flags);

@@ -308,6 +308,12 @@ static int host_remove_attribute(const struct place *place, const char *name) {
     return pin.fd < 0 ? pin.fd : (int)or_errno(removexattr(path, name));
 }
 
+int host_watch_descriptor(int fd, int inotify_fd, uint32_t mask) {
+    char path[FD_PATH_SIZE];
+    spell_descriptor(path, fd);
+    return (int)or_errno(inotify_add_watch(inotify_fd, path, mask));
+}
+
 static int host_watch(const struct place *place, int inotify_fd, uint32_t mask) {
     char path[FD_PATH_SIZE];
     AUTO_RELEASE struct pin pin = pin_and_spell(place, path);

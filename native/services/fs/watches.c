@@ -1,6 +1,7 @@
 /*
  * inotify. Each of the guest's instances is one of the host's, so it also reports what is done
  * outside. No request waits for an event: a thread raises the guest's endpoint when one comes.
+ * The events of volumes come from own_watches.c, and are read first.
  */
 #include "services/fs/fs.h"
 
@@ -10,6 +11,7 @@
 #include "ipc/channel.h"
 #include "services/events.h"
 #include "services/fs/loans.h"
+#include "services/fs/own_watches.h"
 #include "services/fs/staging.h"
 
 #include <errno.h>
@@ -19,7 +21,6 @@
 #include <unistd.h>
 
 enum {
-    MAX_INSTANCES = 32, /* The host allows a user 128, outside the sandbox too. */
     MAX_MOUNT_PARENTS = 1024,
     EVENT_BATCH = 16,
     SCREENED_SIZE = 64 * 1024,
@@ -29,12 +30,12 @@ enum {
 static struct instance {
     int64_t handle; /* the guest's number for it; 0 if free */
     int fd;
-    /* It has watched a mount point's parent, so events count only once they have been looked at. */
+    /* It has watched a volume or a mount point's parent, so events count only once looked at. */
     bool is_screened;
     size_t start; /* This and the next delimit those that have passed. */
     size_t end;
-} instances[MAX_INSTANCES];
-static _Alignas(struct inotify_event) char screened_events[MAX_INSTANCES][SCREENED_SIZE];
+} instances[MAX_INOTIFY_INSTANCES];
+static _Alignas(struct inotify_event) char screened_events[MAX_INOTIFY_INSTANCES][SCREENED_SIZE];
 static size_t instance_count;
 
 /* Watches on directories that hold mount points. What those cover is none of the guest's business.
@@ -46,12 +47,17 @@ static struct mount_parent {
 } mount_parents[MAX_MOUNT_PARENTS];
 
 static struct instance *find_slot(int64_t guest_handle) {
-    for (struct instance *instance = instances; instance < instances + MAX_INSTANCES; instance++) {
+    for (struct instance *instance = instances; instance < instances + MAX_INOTIFY_INSTANCES;
+         instance++) {
         if (instance->handle == guest_handle) {
             return instance;
         }
     }
     return NULL;
+}
+
+static size_t index_of(const struct instance *instance) {
+    return (size_t)(instance - instances);
 }
 
 static struct instance *find_instance(int64_t guest_handle) {
@@ -96,6 +102,7 @@ void watches_close(int64_t guest_handle) {
     struct instance *instance = find_instance(guest_handle);
     if (instance) {
         forget_mount_parents(instance, -1);
+        own_watches_close(index_of(instance));
         close(instance->fd);
         instance->handle = 0;
         instance_count--;
@@ -116,8 +123,19 @@ long handle_fs_create_watcher(struct call *call, struct fs_create_watcher_argume
         return error;
     }
     *instance = (struct instance){.handle = guest.handle, .fd = fd};
+    own_watches_open(index_of(instance), fd, tag.index);
     instance_count++;
     return 0;
+}
+
+static void screen_events(struct instance *instance);
+
+static int add_own_watch(struct instance *instance, const struct place *place, uint32_t mask) {
+    int result = place->mount->backend->access(place, R_OK);
+    result = result ? result : own_watches_add(index_of(instance), place, mask);
+    instance->is_screened = true;
+    screen_events(instance); /* or the echoes of many watches would fill the host's queue */
+    return result;
 }
 
 long handle_fs_add_watch(struct call *call, struct fs_add_watch_arguments guest) {
@@ -127,6 +145,9 @@ long handle_fs_add_watch(struct call *call, struct fs_add_watch_arguments guest)
     error = error ? error : permit_access(&place, R_OK);
     if (error) {
         return error;
+    }
+    if (place.mount->backend->tells_own_events) {
+        return add_own_watch(instance, &place, (uint32_t)guest.mask);
     }
     if (!place.mount->backend->watch || staging_is_host_procfs(&place.status)) {
         return -EOPNOTSUPP;
@@ -144,6 +165,9 @@ long handle_fs_remove_watch(struct call *call, struct fs_remove_watch_arguments 
     const struct instance *instance = find_instance(guest.handle);
     if (!instance) {
         return -EBADF;
+    }
+    if (own_watches_remove(index_of(instance), (int)guest.watch)) {
+        return 0;
     }
     return inotify_rm_watch(instance->fd, (int)guest.watch) < 0 ? -errno : 0;
 }
@@ -167,7 +191,7 @@ static void screen_events(struct instance *instance) {
             if (event->mask & IN_IGNORED) {
                 forget_mount_parents(instance, event->wd);
             }
-            if (!is_covered(instance, event)) {
+            if (!own_watches_is_echo(index_of(instance), event) && !is_covered(instance, event)) {
                 memmove(bytes + instance->end, event, length);
                 instance->end += length;
             }
@@ -198,8 +222,15 @@ long handle_fs_read_events(struct call *call, struct fs_read_events_arguments gu
     }
     if (instance->is_screened) {
         screen_events(instance);
-        return guest.size ? take_screened(instance, call->guest_buffer, (size_t)guest.size)
-                          : (long)(instance->end - instance->start);
+        size_t own = own_watches_waiting(index_of(instance));
+        if (guest.size == 0) {
+            return (long)(own + instance->end - instance->start);
+        }
+        if (own == 0) {
+            return take_screened(instance, call->guest_buffer, (size_t)guest.size);
+        }
+        own = own_watches_take(index_of(instance), call->guest_buffer, (size_t)guest.size);
+        return own ? (long)own : -EINVAL;
     }
     if (guest.size == 0) {
         int waiting = 0;

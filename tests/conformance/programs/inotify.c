@@ -98,6 +98,48 @@ CASE(a_close_is_reported_while_its_process_does_nothing_more) {
     for (size_t size = 0; size < sizeof records;) {
         size += (size_t)MUST(read(fd, (char *)records + size, sizeof records - size));
     }
-    say("%s %s", records[0] + sizeof(struct inotify_event), records[1] + sizeof(struct inotify_event));
+    say("%s %s", records[0] + sizeof(struct inotify_event),
+        records[1] + sizeof(struct inotify_event));
     kill_and_reap(child);
+}
+
+CASE(a_file_that_is_open_reports_under_its_latest_name) {
+    int fd = MUST(inotify_init1(IN_NONBLOCK));
+    MUST(mkdir("first", 0755));
+    MUST(mkdir("second", 0755));
+    int file = MUST(open("first/log", O_WRONLY | O_CREAT, 0644));
+    SHOW(inotify_add_watch(fd, "first", IN_MODIFY | IN_ATTRIB));
+    SHOW(inotify_add_watch(fd, "second", IN_MODIFY | IN_ATTRIB | IN_CREATE));
+    SHOW(inotify_add_watch(fd, "first/log", IN_MODIFY | IN_ONESHOT));
+    SHOW(inotify_add_watch(fd, "first", IN_MODIFY | IN_MASK_CREATE));
+    MUST(write(file, "a", 1));
+    MUST(rename("first/log", "second/old"));
+    MUST(write(file, "b", 1));
+    MUST(write(file, "c", 1));
+    MUST(fchmod(file, 0600));
+    MUST(ftruncate(file, 0));
+    MUST(link("second/old", "second/other"));
+    MUST(utimensat(AT_FDCWD, "second/other", NULL, 0));
+    MUST(chmod("second", 0700));
+    show_events(fd);
+}
+
+CASE(a_queue_that_nobody_reads_ends_in_an_overflow) {
+    int fd = MUST(inotify_init1(IN_NONBLOCK));
+    make_file("a", "");
+    make_file("b", "");
+    MUST(inotify_add_watch(fd, ".", IN_ATTRIB));
+    for (int i = 0; i < 20000; i++) {
+        MUST(chmod(i % 2 ? "a" : "b", 0600));
+    }
+    _Alignas(struct inotify_event) char bytes[PAGE];
+    struct inotify_event last = {0};
+    for (long size; (size = read(fd, bytes, sizeof bytes)) > 0;) {
+        for (long at = 0; at < size; at += (long)(sizeof last + last.len)) {
+            memcpy(&last, bytes + at, sizeof last);
+        }
+    }
+    say("%d %#x", last.wd, last.mask);
+    MUST(chmod("a", 0644));
+    show_events(fd);
 }

@@ -13,6 +13,15 @@ static int find_changeable(const struct place *place, struct inode *inode) {
     return error ? error : directory_walk(place, place->length, inode);
 }
 
+static int touch_and_tell(const struct place *place, struct inode *inode, unsigned times,
+                          uint32_t event) {
+    int error = inode_touch(inode, times);
+    if (!error && event) {
+        events_of_place(place, inode, event);
+    }
+    return error;
+}
+
 int ext2_change_mode(const struct place *place, mode_t mode) {
     HOLD_VOLUMES;
     struct inode inode;
@@ -21,7 +30,7 @@ int ext2_change_mode(const struct place *place, mode_t mode) {
         return error;
     }
     inode.disk.i_mode = (uint16_t)((inode.disk.i_mode & S_IFMT) | mode);
-    return inode_touch(&inode, TIME_CHANGED);
+    return touch_and_tell(place, &inode, TIME_CHANGED, IN_ATTRIB);
 }
 
 int ext2_change_owner(const struct place *place, uid_t user, gid_t group) {
@@ -40,7 +49,7 @@ int ext2_change_owner(const struct place *place, uid_t user, gid_t group) {
     if (is_chown && !S_ISDIR(inode.disk.i_mode)) {
         inode.disk.i_mode &= ~(S_ISUID | (inode.disk.i_mode & S_IXGRP ? S_ISGID : 0));
     }
-    return inode_touch(&inode, TIME_CHANGED);
+    return touch_and_tell(place, &inode, TIME_CHANGED, is_chown ? IN_ATTRIB : 0);
 }
 
 int ext2_set_times(const struct place *place, const struct timespec times[2]) {
@@ -65,7 +74,10 @@ int ext2_set_times(const struct place *place, const struct timespec times[2]) {
             inode_set_time(&inode, fields[i], times[i]);
         }
     }
-    return inode_touch(&inode, touched);
+    uint32_t event = (times[0].tv_nsec == UTIME_OMIT ? 0 : IN_ACCESS) |
+                     (times[1].tv_nsec == UTIME_OMIT ? 0 : IN_MODIFY);
+    return touch_and_tell(place, &inode, touched,
+                          event == (IN_ACCESS | IN_MODIFY) ? IN_ATTRIB : event);
 }
 
 struct attributes {
@@ -149,10 +161,12 @@ long ext2_list_attributes(const struct place *place, char *names, size_t size) {
     return list.used <= size ? (long)list.used : -ERANGE;
 }
 
-static int note_change(struct inode *inode, errcode_t code) {
-    int error = volume_error(inode->volume, code);
-    error = error ? error : inode_load(inode->volume, inode->number, inode);
-    return error ? error : inode_touch(inode, TIME_CHANGED);
+/* It loads the inode again, since the library has changed it. */
+static int note_change(const struct place *place, errcode_t code) {
+    struct inode inode;
+    int error = volume_error(place->mount->volume, code);
+    error = error ? error : directory_walk(place, place->length, &inode);
+    return error ? error : touch_and_tell(place, &inode, TIME_CHANGED, IN_ATTRIB);
 }
 
 int ext2_set_attribute(const struct place *place, const char *name, const void *value, size_t size,
@@ -171,9 +185,7 @@ int ext2_set_attribute(const struct place *place, const char *name, const void *
         return exists ? -EEXIST : -ENODATA;
     }
     error = volume_check_room(attributes.inode.volume);
-    return error ? error
-                 : note_change(&attributes.inode,
-                               ext2fs_xattr_set(attributes.list, name, value, size));
+    return error ? error : note_change(place, ext2fs_xattr_set(attributes.list, name, value, size));
 }
 
 int ext2_remove_attribute(const struct place *place, const char *name) {
@@ -182,5 +194,5 @@ int ext2_remove_attribute(const struct place *place, const char *name) {
     long result = open_attributes(place, W_OK, &attributes);
     result = result < 0 ? result : copy_value(&attributes, name, NULL, 0);
     return result < 0 ? (int)result
-                      : note_change(&attributes.inode, ext2fs_xattr_remove(attributes.list, name));
+                      : note_change(place, ext2fs_xattr_remove(attributes.list, name));
 }

@@ -86,6 +86,20 @@ static int open_temporary(const struct place *place, int flags, mode_t mode, str
     return inode_store(inode);
 }
 
+static void announce_open(const struct place *place, int flags, const struct inode *inode,
+                          struct open_inode *open) {
+    open->is_directory = S_ISDIR(inode->disk.i_mode);
+    if (inode->parent) {
+        events_name_open(open, inode->parent, last_name_of(place));
+    }
+    if (!(flags & O_PATH)) {
+        events_of_open(open, IN_OPEN);
+    }
+    if (flags & O_TRUNC && place->found) {
+        events_of_open(open, IN_MODIFY);
+    }
+}
+
 static int ext2_open(const struct place *place, int flags, mode_t mode, struct handle *handle) {
     bool is_temporary = (flags & O_TMPFILE) == O_TMPFILE;
     if (flags & O_CREAT && flags & O_DIRECTORY) {
@@ -113,6 +127,7 @@ static int ext2_open(const struct place *place, int flags, mode_t mode, struct h
     open->may_be_linked |= is_temporary && !(flags & O_EXCL);
     handle->subject = inode.number;
     handle->flags = flags;
+    announce_open(place, flags, &inode, open);
     return 0;
 }
 
@@ -125,6 +140,10 @@ static void ext2_close(struct handle *handle) {
     close_if_open(&handle->fd);
     struct open_inode *open = open_inode_of(handle);
     struct inode inode;
+    if (!(handle->flags & O_PATH)) {
+        bool only_reads = (handle->flags & O_ACCMODE) == O_RDONLY;
+        events_of_open(open, only_reads ? IN_CLOSE_NOWRITE : IN_CLOSE_WRITE);
+    }
     if (--open->handles > 0) {
         return;
     }
@@ -179,6 +198,7 @@ static long ext2_read(struct handle *handle, void *bytes, size_t size, int64_t o
     if (error || (uint64_t)offset >= inode_size(&file.inode)) {
         return error || offset >= 0 ? error : -EINVAL;
     }
+    events_of_open(file.open, IN_ACCESS);
     error = check_range(handle, size, offset);
     if (error || file.open->stand_in.memory_fd < 0) {
         return error ? error
@@ -206,6 +226,9 @@ static long write_file(const struct handle *handle, const void *bytes, size_t si
         pwrite(file.open->stand_in.memory_fd, bytes, (size_t)count, offset) != count) {
         return -ENOMEM;
     }
+    if (count > 0) {
+        events_of_open(file.open, IN_MODIFY);
+    }
     return count;
 }
 
@@ -232,7 +255,11 @@ static int ext2_truncate(struct handle *handle, int64_t size) {
     struct file file;
     int error =
         size < 0 || !stored_can_write(handle->flags) ? -EINVAL : load_writable_file(handle, &file);
-    return error ? error : resize(&file.inode, (uint64_t)size);
+    error = error ? error : resize(&file.inode, (uint64_t)size);
+    if (!error) {
+        events_of_open(file.open, IN_MODIFY);
+    }
+    return error;
 }
 
 static int ext2_allocate(struct handle *handle, int mode, int64_t offset, int64_t size) {
@@ -249,6 +276,7 @@ static int ext2_allocate(struct handle *handle, int mode, int64_t offset, int64_
     if (error) {
         return error;
     }
+    events_of_open(file.open, IN_MODIFY); /* Even one that fails may have done a part. */
     uint64_t end = (uint64_t)(offset + size);
     error = mode == punch ? contents_punch(&file.inode, (uint64_t)offset, end)
                           : contents_reserve(&file.inode, (uint64_t)offset, end, mode != 0);
@@ -274,6 +302,7 @@ static int ext2_open_for_locks(struct handle *handle) {
 }
 
 const struct backend ext2_backend = {
+    .tells_own_events = true,
     .stat = ext2_stat,
     .read_link = ext2_read_link,
     .access = ext2_access,

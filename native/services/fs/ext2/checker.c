@@ -43,6 +43,7 @@ enum {
     SYSTEM_PATH_COUNT = sizeof system_paths / sizeof *system_paths
 };
 
+/* liteshield/compiler/recovery.py has the same calls, for `explain`. A test compares the two. */
 static void restrict_calls(void) {
     /* clang-format off */
     struct sock_filter program[] = {

@@ -86,6 +86,7 @@ int directory_find(const struct inode *directory, const char *name, size_t lengt
     if (error) {
         return error;
     }
+    inode->parent = directory->number;
     bool is_reserved = number != EXT2_ROOT_INO && number < EXT2_FIRST_INODE(volume->fs->super);
     return is_reserved || inode->disk.i_links_count == 0 || file_type_of(inode) == EXT2_FT_UNKNOWN
                ? volume_damaged(volume, "a name leads to an inode that is no file")

@@ -10,9 +10,11 @@
 
 #include "services/fs/ext2/cache.h"
 #include "services/fs/ext2/volumes.h"
+#include "services/fs/own_watches.h"
 #include "services/fs/stand_ins.h"
 
 #include <ext2fs/ext2fs.h>
+#include <string.h>
 
 struct volume {
     struct image image;
@@ -58,6 +60,7 @@ errcode_t channel_open_filesystem(struct volume *volume, int flags);
 struct inode {
     struct volume *volume;
     ext2_ino_t number;
+    ext2_ino_t parent; /* the directory that it was found in by name, or 0 */
     union {
         struct ext2_inode disk;
         struct ext2_inode_large large;
@@ -101,6 +104,9 @@ struct open_inode {
     struct stand_in stand_in;
     bool may_be_linked;
     struct open_inode *next;
+    bool is_directory;
+    ext2_ino_t parent; /* This and the next are its latest name, for events. 0 if it has none. */
+    char name[EXT2_NAME_LEN + 1];
 };
 
 struct open_inode *open_inode_find(const struct volume *volume, ext2_ino_t number);
@@ -109,6 +115,24 @@ void open_inode_drop_if_unused(struct open_inode *open);
 
 /* Frees every inode that only a handle keeps, as the service ends. */
 void open_inodes_abandon(const struct volume *volume);
+
+/* ---- events.c: inotify. A mask is one of its events. ---- */
+
+void events_name_open(struct open_inode *open, ext2_ino_t parent, const char *name);
+
+/* These two tell the file's watchers and its directory's. */
+void events_of_open(const struct open_inode *open, uint32_t mask);
+void events_of_place(const struct place *place, const struct inode *inode, uint32_t mask);
+
+/* These tell only the directory's, and only the file's. */
+void events_of_entry(const struct inode *parent, const char *name, const struct inode *inode,
+                     uint32_t mask, uint32_t cookie);
+void events_of_inode(const struct inode *inode, uint32_t mask);
+
+static inline const char *last_name_of(const struct place *place) {
+    const char *slash = strrchr(place->path, '/');
+    return slash ? slash + 1 : "";
+}
 
 /* ---- blocks.c: where a file's blocks are ---- */
 

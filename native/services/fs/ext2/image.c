@@ -4,6 +4,7 @@
 #include "confine/fail.h"
 #include "services/fs/ext2/volumes.h"
 
+#include <dirent.h>
 #include <ext2fs/ext2fs.h>
 #include <stdio.h>
 #include <string.h>
@@ -39,6 +40,36 @@ static int claim_device(const struct image *image) {
     return claim;
 }
 
+static bool backs_loop_device(const struct stat *image, const char *device) {
+    char path[PATH_MAX];
+    (void)snprintf(path, sizeof path, "/sys/block/%s/loop/backing_file", device);
+    AUTO_CLOSE int fd = open(path, O_RDONLY);
+    ssize_t size = fd < 0 ? 0 : read(fd, path, sizeof path);
+    if (size <= 0) {
+        return false;
+    }
+    path[size - 1] = '\0'; /* It ends with a newline. */
+    struct stat backing;
+    return stat(path, &backing) == 0 && backing.st_dev == image->st_dev &&
+           backing.st_ino == image->st_ino;
+}
+
+/* The kernel takes no lock on an image that it has mounted, which then looks merely unclean. */
+static void require_no_loop_device(const struct image *image, const struct stat *status) {
+    DIR *devices = opendir("/sys/block");
+    if (!devices) {
+        return;
+    }
+    for (const struct dirent *device; (device = readdir(devices));) {
+        if (strncmp(device->d_name, "loop", 4) == 0 && backs_loop_device(status, device->d_name)) {
+            char cause[NAME_MAX + 32];
+            (void)snprintf(cause, sizeof cause, "it is in use, as /dev/%s", device->d_name);
+            refuse(image, cause, "unmount it on the host, or detach it with `losetup -d`");
+        }
+    }
+    closedir(devices);
+}
+
 static void open_and_lock(struct image *image, bool writable) {
     const int flags = (writable ? O_RDWR : O_RDONLY) | O_NONBLOCK | O_NOCTTY;
     const char *pinned = image->pinned_path;
@@ -63,6 +94,10 @@ static void open_and_lock(struct image *image, bool writable) {
                    "a volume has one writer, or any number of readers: stop the other sandbox");
         }
         usleep(LOCK_PAUSE_MICROS);
+    }
+    if (writable) {
+        require_no_loop_device(image, &status);
+        close(claim_device(image)); /* e2fsck makes a claim of its own. */
     }
     image->size = (uint64_t)must(lseek(image->fd, 0, SEEK_END), "measure a volume");
 }
@@ -129,7 +164,6 @@ void image_open(struct image *image, bool writable) {
     open_and_lock(image, writable);
     require_superblock(image, &super);
     if (is_unclean(&super) && writable) {
-        close(claim_device(image));
         announce_unclean(image, "so it is checked");
         if (!image_check(image, CHECK_REPAIRS)) {
             refuse(image, "it is corrupt, and e2fsck could not repair it", DAMAGE_HINT);

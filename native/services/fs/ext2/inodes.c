@@ -184,6 +184,7 @@ int inode_release(struct inode *inode) {
     error = error ? error : inode_store(inode);
     if (!error) {
         ext2fs_inode_alloc_stats2(volume->fs, inode->number, -1, S_ISDIR(inode->disk.i_mode));
+        own_watches_end((struct watched_file){volume->mount, inode->number});
     }
     return error;
 }

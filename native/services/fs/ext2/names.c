@@ -11,6 +11,7 @@
 enum {
     MOST_LINKS = 32000,
     DEEPEST_DIRECTORY = 1 << 16,
+    OWN_COOKIES = 1 << 30, /* The host counts its own from 1. */
 };
 
 /* A name in a directory, and the inode that has it, if any. */
@@ -70,6 +71,11 @@ static int lose_name(struct inode *inode) {
         inode->disk.i_links_count = 0;
     } else {
         inode->disk.i_links_count--;
+        events_of_inode(inode, IN_ATTRIB);
+    }
+    struct open_inode *open = open_inode_find(inode->volume, inode->number);
+    if (open && open->parent == inode->parent) {
+        events_name_open(open, 0, ""); /* That directory's number may go to another. */
     }
     int error = inode_touch(inode, TIME_CHANGED);
     return error ? error : inode_release(inode);
@@ -89,6 +95,8 @@ int names_create(const struct place *place, mode_t mode, const char *target, str
         count_links(&entry.parent, S_ISDIR(mode) ? -1 : 0, 0); /* ext2fs_mkdir has counted it. */
         return error;
     }
+    inode->parent = entry.parent.number;
+    events_of_entry(&entry.parent, entry.name, inode, IN_CREATE, 0);
     return count_links(&entry.parent, 0, TIMES_OF_A_WRITE);
 }
 
@@ -137,6 +145,8 @@ int ext2_link(const struct place *existing, const struct place *place) {
     if (open) {
         open->may_be_linked = false;
     }
+    events_of_inode(&inode, IN_ATTRIB);
+    events_of_entry(&entry.parent, entry.name, &inode, IN_CREATE, 0);
     return count_links(&entry.parent, 0, TIMES_OF_A_WRITE);
 }
 
@@ -157,7 +167,11 @@ int ext2_remove(const struct place *place, bool directory) {
     error = check_removable(&entry.inode, directory);
     error = error ? error : directory_remove(&entry.parent, entry.name);
     error = error ? error : lose_name(&entry.inode);
-    return error ? error : count_links(&entry.parent, directory ? -1 : 0, TIMES_OF_A_WRITE);
+    if (error) {
+        return error;
+    }
+    events_of_entry(&entry.parent, entry.name, &entry.inode, IN_DELETE, 0);
+    return count_links(&entry.parent, directory ? -1 : 0, TIMES_OF_A_WRITE);
 }
 
 /* Returns `refusal` if the entry is a directory with `start` somewhere beneath it. */
@@ -210,8 +224,17 @@ static int check_rename(const struct entry *from, const struct entry *to, unsign
     return error ? error : check_move(from, to);
 }
 
+static void announce_move(const struct entry *from, const struct entry *to) {
+    static uint32_t moves;
+    uint32_t cookie = ++moves | OWN_COOKIES;
+    events_of_entry(&from->parent, from->name, &from->inode, IN_MOVED_FROM, cookie);
+    events_of_entry(&to->parent, to->name, &from->inode, IN_MOVED_TO, cookie);
+    events_of_inode(&from->inode, IN_MOVE_SELF);
+}
+
 /* What follows once the inode of `from` has the name of `to`. */
 static int settle_move(struct entry *from, struct entry *to) {
+    announce_move(from, to);
     int moved = changes_parent(from, to);
     int error = moved ? directory_replace(&from->inode, "..", &to->parent) : 0;
     error = error ? error : count_links(&from->inode, 0, TIME_CHANGED);
