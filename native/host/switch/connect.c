@@ -41,6 +41,11 @@ static long hand_in(const struct call *call, const struct guest_socket *old,
                     const struct address *target, const struct address *peer) {
     AUTO_CLOSE int fresh = options_make_like(old, PLACE_HOST);
     int result = fresh < 0 ? fresh : socket_connect(fresh, old->family, peer);
+    /* On the host's loopback the outcome is there already, and a failure needs no swap. */
+    if (result == -EINPROGRESS && socket_blocks(old->fd)) {
+        int outcome = socket_conclude(fresh, old->family);
+        result = outcome == -EALREADY ? result : outcome;
+    }
     if (result != 0 && result != -EINPROGRESS) {
         return result;
     }
