@@ -59,7 +59,9 @@ def listening_at(path: str) -> Iterator[socket.socket]:
             server.listen()
         except OSError as error:
             hint = "stop the other `liteshield switch`, or choose another path"
-            if error.errno != errno.EADDRINUSE:
+            if error.errno == errno.EADDRINUSE and not stat.S_ISSOCK(os.lstat(path).st_mode):
+                hint = "a file that is no socket is there: choose another path"
+            elif error.errno != errno.EADDRINUSE:
                 hint = "give --socket a path of at most 107 bytes, in a folder that you can write to"
             raise LiteShieldError(f"cannot listen at {path}: {error.strerror or error}", hint) from error
         finally:

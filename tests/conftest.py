@@ -95,6 +95,8 @@ def sandbox(stage: Stage, bundles: Bundles, native: Runner, work: Path, pytestco
         }
         if engine := pytestconfig.getoption("engine"):
             policy["engine"] = engine
+        if engine == "host" and "users" in keys:
+            policy["capabilities"] = ["chown", "dac_override", "fowner", "kill", "setgid", "setuid"]
         policy |= keys
         runner = native.with_prefix(bundles.launcher(policy))
         return with_kvm(runner) if policy.get("engine") == "kvm" else runner

@@ -1,6 +1,6 @@
 """The outside network of processes with real sockets: under `engine: host`, and in containers.
 
-The outside is a network namespace of the test's own. `make test-switch` runs more.
+The outside is a network namespace of the test's own. `make test-host-network` runs more.
 """
 
 import json
@@ -140,7 +140,7 @@ def test_a_socket_of_the_host_cannot_be_aimed_again(run: Run, races: Path, work:
     assert clients(work) == [1, 0]
 
 
-@pytest.mark.parametrize("way", ["proxy", "switch", *(RUNTIMES if IS_LONG else [])])
+@pytest.mark.parametrize("way", ["switch", *(["proxy", *RUNTIMES] if IS_LONG else [])])
 def test_signals_fail_no_connect(run: Run, races: Path) -> None:
     assert facts(run(races, "signals", CONNECTS // 4)) == {"failures": "0"}
 

@@ -4,7 +4,7 @@
 #include "confine/fail.h"
 #include "confine/namespaces.h"
 #include "confine/privileges.h"
-#include "host/switch/switch.h"
+#include "host/switch/parts.h"
 #include "launcher/launcher.h"
 #include "services/outcome.h"
 
@@ -15,7 +15,6 @@
 #include <sched.h>
 #include <stdlib.h>
 #include <sys/ioctl.h>
-#include <sys/mman.h>
 #include <sys/mount.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -65,9 +64,7 @@ static void raise_file_limit(void) {
 static void set_up(int control_fd, int network_fd) {
     static struct net_setup net;
     /* Code that is shared with the services keeps counts there. No guest sees this one. */
-    shared = mmap(NULL, sizeof *shared, PROT_READ | PROT_WRITE,
-                  MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    must(shared == MAP_FAILED ? -1 : 0, "reserve addresses");
+    shared = reserve_sparse(sizeof *shared);
     outcome = must_allocate(1, sizeof *outcome);
     raise_file_limit();
     network_open(&net);

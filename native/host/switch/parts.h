@@ -202,6 +202,9 @@ struct relay {
     };
 };
 
+/* Memory that counts only where it is touched, even on a host that does not overcommit. */
+void *reserve_sparse(size_t size);
+
 void relays_reserve(void);
 
 /* NULL if there are too many. */

@@ -4,6 +4,7 @@
  */
 #include "host/switch/parts.h"
 
+#include "confine/descriptors.h"
 #include "confine/fail.h"
 
 #include <errno.h>
@@ -28,11 +29,16 @@ static uint32_t open_count;
 static uint64_t bytes_sent;
 static bool workload_ended;
 
+void *reserve_sparse(size_t size) {
+    AUTO_CLOSE int fd = (int)must(memfd_create("liteshield", 0), "reserve addresses");
+    must(ftruncate(fd, (off_t)size), "reserve addresses");
+    void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    must(memory == MAP_FAILED ? -1 : 0, "reserve addresses");
+    return memory;
+}
+
 void relays_reserve(void) {
-    held = mmap(NULL, 2UL * MAX_RELAYS * CHUNK_SIZE, PROT_READ | PROT_WRITE,
-                MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    must(held == MAP_FAILED ? -1 : 0, "reserve addresses for the buffers of connections");
-    madvise(held, 2UL * MAX_RELAYS * CHUNK_SIZE, MADV_NOHUGEPAGE);
+    held = reserve_sparse(2UL * MAX_RELAYS * CHUNK_SIZE);
 }
 
 struct relay *relay_open(void) {
