@@ -106,10 +106,10 @@ test-switch: build
 		tests/e2e/test_switch.py $(STACK_TESTS:%=tests/e2e/test_%.py) \
 		$(STACK_APPLICATIONS:%=tests/e2e/applications/test_%.py) $(PYTEST_ARGS)
 
-# The host engine's network in both modes, and containers. What is left out describes the userspace engine's sockets.
+# The host engine's network in both modes, and containers. What is left out is about the userspace engine's sockets and users.
 HOST_NETWORK_TESTS = $(patsubst %,tests/e2e/test_%.py,published_ports udp egress servers) \
 	$(STACK_APPLICATIONS:%=tests/e2e/applications/test_%.py) \
-	-k 'not (net_service or udp_lite or on_the_ipv6_loopback or only_by_udp_rules)'
+	-k 'not (net_service or udp_lite or on_the_ipv6_loopback or only_by_udp_rules or (nginx and not root))'
 
 test-host-network: build
 	@$(LOCKED) scripts/setup runc podman
