@@ -194,8 +194,9 @@ def _read_manifest(folder: int, directory: str) -> _Manifest:
     damaged = LiteShieldError(f"{directory}/{_MANIFEST} is damaged", "run the workload again")
     try:
         data = json.loads(content)
-        if isinstance(data, dict) and data.get("format") == _FORMAT and data.get("version") != _VERSION:
-            message = f"{directory} is in format {data.get('version')}, and this LiteShield reads {_VERSION}"
+        version = data.get("version") if isinstance(data, dict) and data.get("format") == _FORMAT else None
+        if isinstance(version, int) and version != _VERSION:
+            message = f"{directory} is in format {version}, and this LiteShield reads {_VERSION}"
             raise LiteShieldError(message, "use the LiteShield that wrote it")
         manifest = _Manifest.model_validate(data)
     except (ValueError, ValidationError, RecursionError) as error:

@@ -47,6 +47,7 @@ def test_only_a_run_that_changed_nothing_is_replaced(tmp_path: Path) -> None:
     ("change", "cause"),
     [
         ({"version": 2}, "is in format 2, and this LiteShield reads 1"),
+        ({"version": "1"}, "is damaged"),
         ({"overlays": 3}, "is damaged"),
         ({"overlays": [{"path": "/w", "source": "/tmp", "stamps": [["../x", [0, 0, 0, 0, 0]]]}]}, "is damaged"),
     ],
