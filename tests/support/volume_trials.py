@@ -13,10 +13,10 @@ _PROGRAMS = Path(__file__).parent.parent / "e2e" / "programs"
 
 
 def kill_and_verify(runner: Runner, programs: Programs, image: Path, kills: int) -> None:
-    """`runner` starts on the volume. Each start after a kill has to recover it."""
+    """`runner` starts on the volume. A start after a kill has to recover it, unless fs had time to close it."""
     program = programs.c(_PROGRAMS / "records.c")
     chance = random.Random(kills)
-    durable = 0
+    durable = recoveries = 0
     for _ in range(kills):
         with runner.start(program, durable) as writer:
             printed = writer.read_until(f"{durable + 3}\n")
@@ -25,11 +25,15 @@ def kill_and_verify(runner: Runner, programs: Programs, image: Path, kills: int)
             ended = writer.finish()
         assert ended.status == 128 + signal.SIGKILL, ended.stderr
         durable = int((printed + ended.stdout).split()[-1]) + 1
-        assert not is_marked_clean(image)
+        was_closed = is_marked_clean(image)
+        if was_closed:
+            assert_clean(image)
+        recoveries += not was_closed
         verified = runner.run(program, 0, durable)
         assert verified.output == ""
-        assert "was left unclean" in verified.stderr
+        assert ("was left unclean" in verified.stderr) != was_closed
         assert_clean(image)
+    assert recoveries > kills // 2
 
 
 def match_the_model(runner: Runner, image: Path, seed: int, steps: int) -> None:

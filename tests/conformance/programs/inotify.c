@@ -1,6 +1,7 @@
 // Watching files and directories.
 #include "harness.h"
 
+#include <stdio.h>
 #include <sys/epoll.h>
 #include <sys/inotify.h>
 #include <sys/ioctl.h>
