@@ -14,7 +14,7 @@ from tests.bench.rounds import Result
 from tests.bench.rows import GROUPS
 from tests.bench.workloads import Sample
 
-COSTS = {"native": 1, "LiteShield": 1.25, "gVisor": 4, "bubblewrap": 1}
+COSTS = {"native": 1, "LiteShield": 1.25, "gVisor": 4, "bubblewrap": 1, "slirp4netns": 20}
 
 
 @pytest.fixture
