@@ -881,3 +881,411 @@ syscalls:
   file_setattr: {number: 469, class: delegable, service: fs, groups: [file-system], support: none, probe: true, reason: "File system flags belong to the host"}
   listns: {number: 470, class: blocked, probe: true, reason: "Describes the host's mounts and namespaces"}
   rseq_slice_yield: {number: 471, class: non-delegable, service: kernel, groups: [threads], support: none, probe: true, reason: "rseq is not served"}
+
+# How `run --trace` prints each call.
+trace:
+  # Each is a function `shape_NAME` in runtime/trace/. Those that start with `out_` are filled in by the call.
+  shapes:
+    int: A signed 32-bit number
+    long: A signed 64-bit number
+    size: An unsigned 64-bit number
+    hex: 64 bits
+    bits: 32 bits
+    pointer: An address
+    directory: A descriptor or AT_FDCWD
+    mode: A file's type and permissions
+    new_mode: The same, if the flags before it create a file
+    signal: A signal's number
+    clone_flags: The flags and the signal of a clone
+    path: Text that ends with NUL
+    out_path: Text whose length is the result
+    data: Bytes, whose size follows
+    out_data: Bytes, whose size is the result
+    words: A list of texts
+    variables: A list of texts, which is only counted
+    out_status: struct stat
+    out_statx: struct statx
+    time: struct timespec
+    out_time: struct timespec
+    out_pair: Two descriptors
+    out_wait_status: How a child ended
+    signals: A set of signals
+    out_signals: A set of signals
+    action: struct sigaction
+    open_how: struct open_how
+    clone_arguments: struct clone_args
+    address: A socket's address, whose size follows
+    out_address: A socket's address, and then a pointer to its size
+    segments: A list of struct iovec, whose length follows
+    out_segments: A list of struct iovec, whose length follows
+    message: struct msghdr
+    out_message: struct msghdr
+    polled: A list of struct pollfd, whose length follows
+    event: struct epoll_event
+    out_events: A list of struct epoll_event, whose length is the result
+
+  headers: [fcntl.h, linux/futex.h, linux/openat2.h, netinet/in.h, poll.h, sched.h, signal.h, sys/epoll.h, sys/file.h,
+    sys/inotify.h, sys/ioctl.h, sys/mman.h, sys/prctl.h, sys/resource.h, sys/socket.h, sys/wait.h, time.h, unistd.h]
+
+  # Further shapes: one of `choices`, any of `flags`, or a choice under `mask` and then flags. NAME=VALUE is for a constant
+  # that those headers may lack. A flag of several bits comes before its parts.
+  constants:
+    open:
+      mask: 3
+      choices: O_RDONLY O_WRONLY O_RDWR O_ACCMODE
+      flags: O_CREAT O_EXCL O_NOCTTY O_TRUNC O_APPEND O_NONBLOCK O_SYNC O_DSYNC O_DIRECT O_LARGEFILE=0100000 O_NOFOLLOW
+        O_NOATIME O_CLOEXEC O_PATH O_TMPFILE O_DIRECTORY O_ASYNC
+    descriptor: {flags: O_NONBLOCK O_CLOEXEC O_DIRECT}
+    resolve: {flags: RESOLVE_NO_XDEV RESOLVE_NO_MAGICLINKS RESOLVE_NO_SYMLINKS RESOLVE_BENEATH RESOLVE_IN_ROOT}
+    at: {flags: AT_SYMLINK_NOFOLLOW AT_REMOVEDIR AT_SYMLINK_FOLLOW AT_NO_AUTOMOUNT AT_EMPTY_PATH}
+    access_at: {flags: AT_SYMLINK_NOFOLLOW AT_EACCESS AT_EMPTY_PATH}
+    access: {flags: F_OK R_OK W_OK X_OK}
+    rename: {flags: RENAME_NOREPLACE=1 RENAME_EXCHANGE=2 RENAME_WHITEOUT=4}
+    whence: {choices: SEEK_SET SEEK_CUR SEEK_END SEEK_DATA SEEK_HOLE}
+    file_type: {choices: S_IFREG S_IFDIR S_IFLNK S_IFIFO S_IFSOCK S_IFCHR S_IFBLK}
+    fcntl:
+      choices: F_DUPFD F_GETFD F_SETFD F_GETFL F_SETFL F_GETLK F_SETLK F_SETLKW F_SETOWN F_GETOWN F_SETSIG F_GETSIG
+        F_SETOWN_EX F_GETOWN_EX F_OFD_GETLK F_OFD_SETLK F_OFD_SETLKW F_SETLEASE F_GETLEASE F_NOTIFY F_DUPFD_CLOEXEC
+        F_SETPIPE_SZ F_GETPIPE_SZ F_ADD_SEALS F_GET_SEALS
+    ioctl:
+      choices: TCGETS TCSETS TCSETSW TCSETSF TCSBRK TCXONC TCFLSH TIOCSCTTY TIOCNOTTY TIOCGPGRP TIOCSPGRP TIOCGSID TIOCOUTQ
+        TIOCSTI TIOCGWINSZ TIOCSWINSZ TIOCGPTN TIOCSPTLCK TIOCGPTPEER FIONREAD FIONBIO FIOCLEX FIONCLEX FIOASYNC
+        FICLONE=0x40049409 SIOCGIFCONF SIOCGIFFLAGS SIOCGIFINDEX SIOCGIFNAME
+    flock: {flags: LOCK_SH LOCK_EX LOCK_UN LOCK_NB}
+    allocation: {flags: FALLOC_FL_KEEP_SIZE FALLOC_FL_PUNCH_HOLE FALLOC_FL_ZERO_RANGE}
+    watch:
+      flags: IN_ACCESS IN_MODIFY IN_ATTRIB IN_CLOSE_WRITE IN_CLOSE_NOWRITE IN_OPEN IN_MOVED_FROM IN_MOVED_TO IN_CREATE
+        IN_DELETE IN_DELETE_SELF IN_MOVE_SELF IN_ONLYDIR IN_DONT_FOLLOW IN_EXCL_UNLINK IN_MASK_ADD IN_ONESHOT
+    protection: {flags: PROT_NONE PROT_READ PROT_WRITE PROT_EXEC PROT_GROWSDOWN}
+    map:
+      mask: 15
+      choices: MAP_SHARED MAP_PRIVATE MAP_SHARED_VALIDATE
+      flags: MAP_FIXED MAP_ANONYMOUS MAP_32BIT MAP_GROWSDOWN MAP_DENYWRITE MAP_LOCKED MAP_NORESERVE MAP_POPULATE MAP_STACK
+        MAP_HUGETLB MAP_FIXED_NOREPLACE
+    remap: {flags: MREMAP_MAYMOVE MREMAP_FIXED MREMAP_DONTUNMAP=4}
+    msync: {flags: MS_ASYNC MS_INVALIDATE MS_SYNC}
+    advice:
+      choices: MADV_NORMAL MADV_RANDOM MADV_SEQUENTIAL MADV_WILLNEED MADV_DONTNEED MADV_FREE MADV_REMOVE MADV_DONTFORK
+        MADV_DOFORK MADV_HUGEPAGE MADV_NOHUGEPAGE MADV_DONTDUMP MADV_DODUMP MADV_WIPEONFORK MADV_KEEPONFORK
+    futex:
+      mask: 127
+      choices: FUTEX_WAIT FUTEX_WAKE FUTEX_REQUEUE FUTEX_CMP_REQUEUE FUTEX_WAKE_OP FUTEX_LOCK_PI FUTEX_UNLOCK_PI
+        FUTEX_WAIT_BITSET FUTEX_WAKE_BITSET
+      flags: FUTEX_PRIVATE_FLAG FUTEX_CLOCK_REALTIME
+    clone:
+      flags: CLONE_VM CLONE_FS CLONE_FILES CLONE_SIGHAND CLONE_PIDFD=0x1000 CLONE_PTRACE CLONE_VFORK CLONE_PARENT CLONE_THREAD
+        CLONE_NEWNS CLONE_SYSVSEM CLONE_SETTLS CLONE_PARENT_SETTID CLONE_CHILD_CLEARTID CLONE_UNTRACED CLONE_CHILD_SETTID
+        CLONE_NEWCGROUP CLONE_NEWUTS CLONE_NEWIPC CLONE_NEWUSER CLONE_NEWPID CLONE_NEWNET CLONE_IO
+    wait: {flags: WNOHANG WSTOPPED WEXITED WCONTINUED WNOWAIT __WALL __WCLONE}
+    id_type: {choices: P_ALL P_PID P_PGID P_PIDFD=3}
+    signal:
+      choices: SIGHUP SIGINT SIGQUIT SIGILL SIGTRAP SIGABRT SIGBUS SIGFPE SIGKILL SIGUSR1 SIGSEGV SIGUSR2 SIGPIPE SIGALRM
+        SIGTERM SIGSTKFLT SIGCHLD SIGCONT SIGSTOP SIGTSTP SIGTTIN SIGTTOU SIGURG SIGXCPU SIGXFSZ SIGVTALRM SIGPROF SIGWINCH
+        SIGIO SIGPWR SIGSYS
+    action:
+      flags: SA_NOCLDSTOP SA_NOCLDWAIT SA_SIGINFO SA_RESTORER=0x4000000 SA_ONSTACK SA_RESTART SA_NODEFER SA_RESETHAND
+    masking: {choices: SIG_BLOCK SIG_UNBLOCK SIG_SETMASK}
+    clock:
+      choices: CLOCK_REALTIME CLOCK_MONOTONIC CLOCK_PROCESS_CPUTIME_ID CLOCK_THREAD_CPUTIME_ID CLOCK_MONOTONIC_RAW
+        CLOCK_REALTIME_COARSE CLOCK_MONOTONIC_COARSE CLOCK_BOOTTIME CLOCK_TAI
+    timer: {flags: TIMER_ABSTIME}
+    resource:
+      choices: RLIMIT_CPU RLIMIT_FSIZE RLIMIT_DATA RLIMIT_STACK RLIMIT_CORE RLIMIT_RSS RLIMIT_NPROC RLIMIT_NOFILE
+        RLIMIT_MEMLOCK RLIMIT_AS RLIMIT_LOCKS RLIMIT_SIGPENDING RLIMIT_MSGQUEUE RLIMIT_NICE RLIMIT_RTPRIO RLIMIT_RTTIME
+    prctl:
+      choices: PR_SET_PDEATHSIG PR_GET_PDEATHSIG PR_GET_DUMPABLE PR_SET_DUMPABLE PR_GET_KEEPCAPS PR_SET_KEEPCAPS PR_SET_NAME
+        PR_GET_NAME PR_GET_SECCOMP PR_SET_SECCOMP PR_CAPBSET_READ PR_SET_CHILD_SUBREAPER PR_SET_NO_NEW_PRIVS
+        PR_GET_NO_NEW_PRIVS PR_SET_THP_DISABLE PR_CAP_AMBIENT
+    arch: {choices: ARCH_SET_GS=0x1001 ARCH_SET_FS=0x1002 ARCH_GET_FS=0x1003 ARCH_GET_GS=0x1004}
+    random: {flags: GRND_NONBLOCK=1 GRND_RANDOM=2 GRND_INSECURE=4}
+    family: {choices: AF_UNSPEC AF_UNIX AF_INET AF_INET6 AF_NETLINK AF_PACKET AF_ALG AF_VSOCK}
+    socket: {mask: 15, choices: SOCK_STREAM SOCK_DGRAM SOCK_RAW SOCK_SEQPACKET, flags: SOCK_CLOEXEC SOCK_NONBLOCK}
+    accept: {flags: SOCK_CLOEXEC SOCK_NONBLOCK}
+    level: {choices: SOL_IP SOL_SOCKET SOL_TCP=6 SOL_UDP=17 SOL_IPV6}
+    shutdown: {choices: SHUT_RD SHUT_WR SHUT_RDWR}
+    sending:
+      flags: MSG_OOB MSG_PEEK MSG_DONTROUTE MSG_TRUNC MSG_DONTWAIT MSG_EOR MSG_WAITALL MSG_ERRQUEUE MSG_NOSIGNAL MSG_MORE
+        MSG_FASTOPEN MSG_CMSG_CLOEXEC
+    poll: {flags: POLLIN POLLPRI POLLOUT POLLERR POLLHUP POLLNVAL POLLRDNORM POLLWRNORM POLLRDHUP}
+    epoll: {flags: EPOLLIN EPOLLPRI EPOLLOUT EPOLLERR EPOLLHUP EPOLLRDHUP EPOLLEXCLUSIVE EPOLLONESHOT EPOLLET}
+    epoll_change: {choices: EPOLL_CTL_ADD EPOLL_CTL_DEL EPOLL_CTL_MOD}
+
+  # The arguments, and after -> the result if it is no `long`. Every served call has one. Others get six of `hex`.
+  signatures:
+    accept: int out_address pointer
+    accept4: int out_address pointer accept
+    access: path access
+    alarm: int
+    arch_prctl: arch hex
+    bind: int address int
+    brk: pointer -> hex
+    capget: pointer pointer
+    capset: pointer pointer
+    chdir: path
+    chmod: path mode
+    chown: path int int
+    chroot: path
+    clock_getres: clock out_time
+    clock_gettime: clock out_time
+    clock_nanosleep: clock timer time pointer
+    clone: clone_flags pointer pointer pointer pointer
+    clone3: clone_arguments size
+    close: int
+    close_range: int int bits
+    connect: int address int
+    copy_file_range: int pointer int pointer size bits
+    creat: path mode
+    dup: int
+    dup2: int int
+    dup3: int int descriptor
+    epoll_create: int
+    epoll_create1: descriptor
+    epoll_ctl: int epoll_change int event
+    epoll_pwait: int out_events int int signals size
+    epoll_pwait2: int out_events int time signals size
+    epoll_wait: int out_events int int
+    eventfd: int
+    eventfd2: int descriptor
+    execve: path words variables
+    execveat: directory path words variables at
+    exit: int
+    exit_group: int
+    faccessat: directory path access
+    faccessat2: directory path access access_at
+    fadvise64: int long long int
+    fallocate: int allocation long long
+    fchdir: int
+    fchmod: int mode
+    fchmodat: directory path mode
+    fchmodat2: directory path mode at
+    fchown: int int int
+    fchownat: directory path int int at
+    fcntl: int fcntl hex
+    fdatasync: int
+    fgetxattr: int path out_data size
+    flistxattr: int pointer size
+    flock: int flock
+    fork: ""
+    fremovexattr: int path
+    fsetxattr: int path data size bits
+    fstat: int out_status
+    fstatfs: int pointer
+    fsync: int
+    ftruncate: int long
+    futex: pointer futex int
+    futex_requeue: pointer bits int int
+    futex_wait: pointer hex hex bits time clock
+    futex_wake: pointer hex int bits
+    futimesat: directory path pointer
+    get_robust_list: int pointer pointer
+    getcpu: pointer pointer
+    getcwd: out_path size
+    getdents: int pointer size
+    getdents64: int pointer size
+    getegid: ""
+    geteuid: ""
+    getgid: ""
+    getgroups: int pointer
+    getitimer: int pointer
+    getpeername: int out_address pointer
+    getpgid: int
+    getpgrp: ""
+    getpid: ""
+    getppid: ""
+    getpriority: int int
+    getrandom: pointer size random
+    getresgid: pointer pointer pointer
+    getresuid: pointer pointer pointer
+    getrlimit: resource pointer
+    getrusage: int pointer
+    getsid: int
+    getsockname: int out_address pointer
+    getsockopt: int level int pointer pointer
+    gettid: ""
+    gettimeofday: pointer pointer
+    getuid: ""
+    getxattr: path path out_data size
+    getxattrat: directory path at path pointer size
+    inotify_add_watch: int path watch
+    inotify_init: ""
+    inotify_init1: descriptor
+    inotify_rm_watch: int int
+    ioctl: int ioctl hex
+    kill: int signal
+    lchown: path int int
+    lgetxattr: path path out_data size
+    link: path path
+    linkat: directory path directory path at
+    listen: int int
+    listxattr: path pointer size
+    listxattrat: directory path at pointer size
+    llistxattr: path pointer size
+    lremovexattr: path path
+    lseek: int long whence
+    lsetxattr: path path data size bits
+    lstat: path out_status
+    madvise: pointer size advice
+    membarrier: int bits int
+    memfd_create: path bits
+    mincore: pointer size pointer
+    mkdir: path mode
+    mkdirat: directory path mode
+    mknod: path mode bits
+    mknodat: directory path mode bits
+    mlock: pointer size
+    mlock2: pointer size bits
+    mlockall: bits
+    mmap: pointer size protection map int hex -> hex
+    mount: path path path hex pointer
+    mprotect: pointer size protection
+    mq_getsetattr: int pointer pointer
+    mq_notify: int pointer
+    mq_open: path open new_mode pointer
+    mq_timedreceive: int out_data size pointer time
+    mq_timedsend: int data size int time
+    mq_unlink: path
+    mremap: pointer size size remap -> hex
+    msgctl: int int pointer
+    msgget: bits bits
+    msgrcv: int pointer size long bits
+    msgsnd: int pointer size bits
+    msync: pointer size msync
+    munlock: pointer size
+    munlockall: ""
+    munmap: pointer size
+    nanosleep: time pointer
+    newfstatat: directory path out_status at
+    open: path open new_mode
+    openat: directory path open new_mode
+    openat2: directory path open_how size
+    pause: ""
+    pidfd_open: int bits
+    pidfd_send_signal: int signal pointer bits
+    pipe: out_pair
+    pipe2: out_pair descriptor
+    pivot_root: path path
+    poll: polled size int
+    ppoll: polled size time signals size
+    prctl: prctl hex hex hex hex
+    pread64: int out_data size long
+    preadv: int out_segments int long
+    preadv2: int out_segments int long long bits
+    prlimit64: int resource pointer pointer
+    pselect6: int pointer pointer pointer pointer
+    ptrace: int int pointer pointer
+    pwrite64: int data size long
+    pwritev: int segments int long
+    pwritev2: int segments int long long bits
+    read: int out_data size
+    readahead: int long size
+    readlink: path out_path size
+    readlinkat: directory path out_path size
+    readv: int out_segments int
+    recvfrom: int out_data size sending out_address pointer
+    recvmmsg: int pointer int sending time
+    recvmsg: int out_message sending
+    removexattr: path path
+    removexattrat: directory path at path
+    rename: path path
+    renameat: directory path directory path
+    renameat2: directory path directory path rename
+    restart_syscall: ""
+    rmdir: path
+    rseq: pointer int bits bits
+    rt_sigaction: signal action pointer size
+    rt_sigpending: out_signals size
+    rt_sigprocmask: masking signals out_signals size
+    rt_sigqueueinfo: int signal pointer
+    rt_sigreturn: ""
+    rt_sigsuspend: signals size
+    rt_sigtimedwait: signals pointer time size
+    rt_tgsigqueueinfo: int int signal pointer
+    sched_get_priority_max: int
+    sched_get_priority_min: int
+    sched_getaffinity: int size pointer
+    sched_getattr: int pointer int bits
+    sched_getparam: int pointer
+    sched_getscheduler: int
+    sched_rr_get_interval: int pointer
+    sched_setaffinity: int size pointer
+    sched_setattr: int pointer bits
+    sched_setparam: int pointer
+    sched_setscheduler: int int pointer
+    sched_yield: ""
+    select: int pointer pointer pointer pointer
+    semctl: int int int hex
+    semget: bits int bits
+    semop: int pointer size
+    semtimedop: int pointer size time
+    sendfile: int int pointer size
+    sendmmsg: int pointer int sending
+    sendmsg: int message sending
+    sendto: int data size sending address int
+    set_robust_list: pointer size
+    set_tid_address: pointer
+    setfsgid: int
+    setfsuid: int
+    setgid: int
+    setgroups: int pointer
+    setitimer: int pointer pointer
+    setpgid: int int
+    setpriority: int int int
+    setregid: int int
+    setresgid: int int int
+    setresuid: int int int
+    setreuid: int int
+    setrlimit: resource pointer
+    setsid: ""
+    setsockopt: int level int data int
+    setuid: int
+    setxattr: path path data size bits
+    setxattrat: directory path at path pointer size
+    shmat: int pointer bits -> hex
+    shmctl: int int pointer
+    shmdt: pointer
+    shmget: bits size bits
+    shutdown: int shutdown
+    sigaltstack: pointer pointer
+    signalfd: int signals size
+    signalfd4: int signals size descriptor
+    socket: family socket int
+    socketpair: family socket int out_pair
+    splice: int pointer int pointer size bits
+    stat: path out_status
+    statfs: path pointer
+    statx: directory path at bits out_statx
+    symlink: path path
+    symlinkat: path directory path
+    sync: ""
+    sync_file_range: int long long bits
+    syncfs: int
+    sysinfo: pointer
+    tee: int int size bits
+    tgkill: int int signal
+    time: pointer
+    timer_create: clock pointer pointer
+    timer_delete: int
+    timer_getoverrun: int
+    timer_gettime: int pointer
+    timer_settime: int timer pointer pointer
+    timerfd_create: clock descriptor
+    timerfd_gettime: int pointer
+    timerfd_settime: int timer pointer pointer
+    times: pointer
+    tkill: int signal
+    truncate: path long
+    umask: mode -> mode
+    umount2: path bits
+    uname: pointer
+    unlink: path
+    unlinkat: directory path at
+    unshare: clone
+    utime: path pointer
+    utimensat: directory path pointer at
+    utimes: path pointer
+    vfork: ""
+    vmsplice: int pointer size bits
+    wait4: int out_wait_status wait pointer
+    waitid: id_type int pointer wait pointer
+    write: int data size
+    writev: int segments int

@@ -4,6 +4,7 @@
 #include "patcher.h"
 #include "requests.h"
 #include "signals/signals.h"
+#include "trace/trace.h"
 #include "verdict.h"
 
 enum {
@@ -14,7 +15,8 @@ long forward_to_kernel(long a0, long a1, long a2, long a3, long a4, long a5) {
     return gate_call(a0, a1, a2, a3, a4, a5, current_thread()->syscall);
 }
 
-static long call_handler(const struct registers *saved, uint32_t number) {
+static inline __attribute__((always_inline)) long call_handler(const struct registers *saved,
+                                                               uint32_t number) {
     if (number >= SYSCALL_LIMIT || !syscall_table[number].known) {
         return -ENOSYS; /* Linux has no such call either. */
     }
@@ -33,6 +35,11 @@ static long call_handler(const struct registers *saved, uint32_t number) {
                           (long)saved->r8, (long)saved->r9);
 }
 
+/* A copy of its own keeps the usual path as it is without tracing. */
+static long call_handler_traced(const struct registers *saved, uint32_t number) {
+    return call_handler(saved, number);
+}
+
 static bool restarts(const struct thread *thread, long result) {
     if (result == -ERESTARTNOINTR || !thread->pending) {
         return true;
@@ -49,7 +56,8 @@ void dispatch(struct thread *thread) {
         patcher_note_trap(saved->rip - SYSCALL_INSTRUCTION_SIZE, number);
     }
 
-    long result = call_handler(saved, number);
+    long result = __builtin_expect(trace_is_on, false) ? trace_call(call_handler_traced)
+                                                       : call_handler(saved, number);
 
     if (thread->must_restore_mask) {
         signals_end_temporary_mask();

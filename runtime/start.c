@@ -9,6 +9,7 @@
 #include "requests.h"
 #include "signals/signals.h"
 #include "text.h"
+#include "trace/trace.h"
 
 #include <linux/prctl.h>
 #include <sys/mman.h>
@@ -60,6 +61,11 @@ static _Noreturn void run_program(const struct start_stack *stack,
     struct loaded_image image;
     memcpy(thread->name, thread->process->record->program_name, sizeof thread->name);
     host(SYS_prctl, PR_SET_NAME, thread->name);
+    if (trace_is_on && is_first) {
+        trace_note_first_program(stack->arguments);
+    } else if (trace_is_on) {
+        trace_note_new_program();
+    }
     if (image_load(derive_randomness(stack), &image) < 0) {
         signal_die(SIGSEGV); /* as Linux does when it is too late to fail */
     }
@@ -87,6 +93,7 @@ _Noreturn void runtime_start(uint64_t *stack_bottom) {
     thread_set_signal_stack(thread);
     clock_use_vdso(stack_auxiliary(&stack, AT_SYSINFO_EHDR));
     map_shared_memory();
+    trace_start();
 
     bool is_first = !shared->boot.started;
     if (is_first) {

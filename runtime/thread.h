@@ -78,6 +78,7 @@ struct thread {
     uint64_t buffer_uses;
     struct read_ahead ahead;
     struct spinning spinning;
+    struct traced_call *traced_call; /* the current one, under --trace */
     /* Owed once the tables are unlocked. */
     struct wakeups wakeups;
     bool must_close_released;

@@ -3,6 +3,7 @@
 #include "requests.h"
 #include "tables.h"
 #include "thread.h"
+#include "trace/trace.h"
 
 #include <linux/futex.h>
 
@@ -24,6 +25,7 @@ void wait_on(uint32_t endpoint) {
 }
 
 static long futex_wait(_Atomic uint32_t *word, uint32_t value, int flags, int64_t deadline) {
+    trace_before_waiting();
     struct timespec time = timespec_from(deadline);
     long result =
         host_interruptible(SYS_futex, word, FUTEX_WAIT_BITSET | flags, value,

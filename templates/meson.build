@@ -6,6 +6,8 @@ foreach name : [
   'stubs.h',
   'syscall_names.h',
   'syscall_table.c',
+  'trace_shapes.h',
+  'trace_tables.c',
 ]
   generated += {
     name: custom_target(

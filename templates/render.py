@@ -1,10 +1,15 @@
 """Render one C template from the syscall catalogue: render.py CATALOGUE TEMPLATE OUTPUT."""
 
+import errno
+import os
 import sys
 from pathlib import Path
 
 import jinja2
 from ruamel.yaml import YAML
+
+# Each of these numbers has two names.
+_USUAL_NAMES = ("EAGAIN", "EDEADLK", "EOPNOTSUPP")
 
 
 def main(catalogue: Path, template: Path, output: Path) -> None:
@@ -15,7 +20,9 @@ def main(catalogue: Path, template: Path, output: Path) -> None:
         keep_trailing_newline=True,
     )
     data = YAML(typ="safe").load(catalogue)
-    text = environment.from_string(template.read_text(encoding="utf-8")).render(data)
+    names = errno.errorcode | {getattr(errno, name): name for name in _USUAL_NAMES}
+    errors = [(number, name, os.strerror(number)) for number, name in sorted(names.items())]
+    text = environment.from_string(template.read_text(encoding="utf-8")).render(data, errors=errors)
     notice = f"/* Generated from {catalogue.name} by {template.name}. Do not edit. */\n"
     output.write_text(notice + text, encoding="utf-8")
 

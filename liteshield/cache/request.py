@@ -36,7 +36,7 @@ def parse_request(arguments: Sequence[str], environment: Mapping[bytes, bytes]) 
         word = rest.pop(0)
         if word == "--":
             break
-        if word == "--audit":
+        if word in ("--audit", "--trace"):
             request.shape.append((word, None))
             continue
         flag, equals, text = _SHORT.get(word, word).partition("=")

@@ -99,6 +99,7 @@ def run(
     changes_folder: Annotated[
         str | None, typer.Option("--changes", metavar="DIR", help="Keep what is written to overlays, for `changes`.")
     ] = None,
+    trace: Annotated[bool, typer.Option("--trace", help="Print each syscall to standard error.")] = False,
     gdb: Annotated[
         str | None, typer.Option("--gdb", metavar="SOCKET", help="Wait for GDB on a Unix socket (engine: kvm).")
     ] = None,
@@ -111,6 +112,7 @@ def run(
 
     from liteshield import host_facts
     from liteshield.cli import flags
+    from liteshield.compiler.launching import with_trace
     from liteshield.compiler.planner import compile_audit, compile_policy
     from liteshield.launch import launch, reporting_failure, with_options
     from liteshield.policy.loader import load_layers
@@ -139,6 +141,7 @@ def run(
         # The context's object is the cache's entry that missed, if there is one.
         keep = partial(context.obj.keep, tuple(facts)) if context.obj else None
         plan = with_options(plan, report, host_user)
+        plan = with_trace(plan) if trace else plan
         # These have work to do at every start, so their plans are not kept.
         if plan.images:
             from liteshield.cli.unpacking import showing_progress

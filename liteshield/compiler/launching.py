@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from liteshield.compiler.host_interface import GUEST, SUPERVISOR
 from liteshield.compiler.plan import Plan
+from liteshield.errors import LiteShieldError
 from liteshield.policy.catalogue import catalogue
 from liteshield.policy.host_catalogue import host_catalogue
 
@@ -35,6 +36,14 @@ def with_opened_ports(plan: Plan, binder: int) -> Plan:
 def with_debugger(plan: Plan, connection: int) -> Plan:
     """The monitor talks to GDB over `connection`, a descriptor that the launcher inherits."""
     return _with_facts(replace(plan, debugger=connection), "debugger")
+
+
+def with_trace(plan: Plan) -> Plan:
+    """The runtime prints each syscall, with a host call that it always has."""
+    if plan.engine == "host":
+        message = "--trace cannot follow the host engine, whose syscalls go straight to the kernel"
+        raise LiteShieldError(message, "trace it with --engine userspace or --engine kvm")
+    return replace(plan, traces=True)
 
 
 def managed(plan: Plan) -> Plan:

@@ -258,6 +258,7 @@ class Plan:
     """The name that events carry."""
     digest: str = ""
     audit: bool = False
+    traces: bool = False
     limits: tuple[Limit, ...] = ()
     secrets: tuple[Secret, ...] = ()
     report: str | None = None

@@ -95,6 +95,8 @@ def _records(plan: Plan, events: int | None) -> Iterator[tuple[Field, ...]]:
         yield "scheduling", chosen.policy or "", priority, cpus, chosen.futex_slots or 0, str(chosen.origin)
     yield from host_records(plan) if plan.engine == "host" else (*_conditions(plan), *_refusals(plan))
     yield "identity", plan.workload, plan.digest
+    if plan.traces:
+        yield ("trace",)
     if plan.audit:
         yield ("audit",)
     if events is not None:

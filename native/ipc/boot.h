@@ -67,6 +67,18 @@ struct boot_stream {
     struct file_status status;
 };
 
+enum {
+    TRACED_SECRET_SIZE =
+        1024 /* A longer one is known by its start, since no more of a text is shown. */
+};
+
+struct boot_trace {
+    bool is_on;
+    bool has_secrets;
+    uint32_t secrets_size;
+    char secrets[64 * 1024]; /* to be masked: each is a 16-bit length and that many bytes */
+};
+
 struct boot {
     bool started; /* set by the first process, once it has set the guest up */
     bool patching;
@@ -98,6 +110,7 @@ struct boot {
     struct sock_filter filter[BPF_MAXINSNS];
     uint32_t condition_count;
     struct condition conditions[MAX_CONDITIONS];
+    struct boot_trace trace;
 };
 
 static inline bool bitmap_has(const uint8_t *bitmap, uint32_t item) {

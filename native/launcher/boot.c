@@ -131,6 +131,10 @@ void boot_describe_host(struct boot *boot) {
     note_terminal_type(boot);
     describe_process(boot);
     describe_policy(boot);
+    if (plan->traces) {
+        boot->trace.is_on = true;
+        secrets_tell_trace(&boot->trace);
+    }
     boot->spin_ticks = choose_spin_ticks();
     struct timespec tick;
     must(clock_getres(CLOCK_MONOTONIC_COARSE, &tick), "read the clock's resolution");

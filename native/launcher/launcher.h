@@ -52,6 +52,9 @@ void network_open(struct net_setup *net);
 /* Adds a view for each secret, and its variable if it has one. */
 void secrets_read(struct plan *source);
 
+/* Gives the runtime what to mask. The guest can read each value anyway. */
+void secrets_tell_trace(struct boot_trace *trace);
+
 /* For a fork that has no use for the values. */
 void secrets_forget(void);
 

@@ -92,6 +92,20 @@ void secrets_read(struct plan *source) {
     }
 }
 
+void secrets_tell_trace(struct boot_trace *trace) {
+    trace->has_secrets = value_count > 0;
+    for (const struct value *value = values; value < values + value_count; value++) {
+        uint16_t size =
+            value->line_size < TRACED_SECRET_SIZE ? (uint16_t)value->line_size : TRACED_SECRET_SIZE;
+        if (sizeof size + size > sizeof trace->secrets - trace->secrets_size) {
+            fail("trace with fewer secrets", "--trace cannot mask this many secrets");
+        }
+        char *end = mempcpy(trace->secrets + trace->secrets_size, &size, sizeof size);
+        memcpy(end, value->bytes, size);
+        trace->secrets_size += sizeof size + size;
+    }
+}
+
 void secrets_forget(void) {
     for (struct value *value = values; value < values + value_count; value++) {
         explicit_bzero(value->bytes, value->size);

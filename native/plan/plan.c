@@ -326,6 +326,11 @@ static void read_identity(struct plan *plan, const struct field *fields) {
     plan->digest = fields[1].bytes;
 }
 
+static void read_trace(struct plan *plan, const struct field *fields) {
+    (void)fields;
+    plan->traces = true;
+}
+
 static void read_audit(struct plan *plan, const struct field *fields) {
     (void)fields;
     plan->audit = true;
@@ -515,6 +520,7 @@ static const struct record_type {
     {"condition", 5, read_condition},
     {"identity", 2, read_identity},
     {"audit", 0, read_audit},
+    {"trace", 0, read_trace},
     {"events", 1, read_events},
     {"operations", 1, read_operations},
     {"filter", 2, read_filter},

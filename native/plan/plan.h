@@ -314,6 +314,7 @@ struct plan {
     const char *workload;
     const char *digest;
     bool audit;
+    bool traces;
     int events_fd; /* or -1 */
     int keeper_fd; /* a socket to the process that saves overlays from memory, or -1 */
     bool kill_on_violation;

@@ -4,6 +4,7 @@
 #include "stubs.h"
 #include "terminals/terminals.h"
 #include "text.h"
+#include "trace/trace.h"
 #include "wait.h"
 
 #include <asm/ioctls.h>
@@ -67,6 +68,9 @@ static long call_host(struct description *description, long number, struct segme
             return -EAGAIN;
         }
         part.size = number == SYS_write ? smaller(part.size, PIPE_BUF) : part.size;
+    }
+    if (number == SYS_read && !nonblocking) {
+        trace_before_waiting();
     }
     for (;;) {
         long result = host_interruptible(number, description->device, part.address, part.size);

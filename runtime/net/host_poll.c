@@ -2,6 +2,7 @@
 
 #include "net/host_epoll.h"
 #include "net/switched.h"
+#include "trace/trace.h"
 
 #include <sys/epoll.h>
 #include <sys/mman.h>
@@ -21,6 +22,9 @@ long host_poll(struct pollfd *entries, uint32_t count, int64_t deadline) {
     for (;;) {
         bool is_timed = deadline != NO_DEADLINE;
         struct timespec left = timespec_from(is_timed ? time_until(deadline) : 0);
+        if (!is_timed || left.tv_sec || left.tv_nsec) {
+            trace_before_waiting();
+        }
         long result = host_interruptible(SYS_ppoll, entries, count, is_timed ? &left : NULL);
         if (!was_interrupted(result)) {
             return result > 0 ? 0 : result ? result : -ETIMEDOUT;

@@ -1,5 +1,6 @@
 /* Signal frames on the program's stack, laid out as Linux does, and the return from them. */
 #include "signals/signals.h"
+#include "trace/trace.h"
 
 enum {
 
@@ -118,6 +119,9 @@ static bool can_handle(const struct thread *thread, int number) {
 
 void signal_deliver(int number, const siginfo_t *info, struct signal_context *context) {
     struct thread *thread = current_thread();
+    if (trace_is_on) {
+        trace_note_signal(number, info);
+    }
     if (thread->process->actions[number].handler <= HANDLER_IGNORE) {
         /* The action changed while the signal waited. It is blocked until this handler returns. */
         host(SYS_tgkill, thread->process->pid, thread->tid, number);

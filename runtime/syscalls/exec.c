@@ -3,6 +3,7 @@
 #include "requests.h"
 #include "signals/signals.h"
 #include "text.h"
+#include "trace/trace.h"
 
 #include <sys/mman.h>
 
@@ -22,6 +23,7 @@ static long replace_runtime(guest_ptr arguments, guest_ptr environment) {
     record->executing_thread = thread->slot;
     record->ignored_signals = signals_ignored();
     record->blocked_signals = thread->mask;
+    trace_before_waiting();
     return host_interruptible(SYS_execveat, RUNTIME_FD, "", arguments, environment, AT_EMPTY_PATH);
 }
 

@@ -5,6 +5,7 @@
 #include "process/pidfd.h"
 #include "process/slots.h"
 #include "signals/signals.h"
+#include "trace/trace.h"
 
 #include <sys/wait.h>
 
@@ -43,6 +44,9 @@ long sys_exit(int status) {
 
 long sys_wait4(int pid, guest_ptr status_address, int options, guest_ptr usage) {
     int status = 0;
+    if (!(options & WNOHANG)) {
+        trace_before_waiting();
+    }
     long child = restartable(host_interruptible(SYS_wait4, pid, &status, options, usage));
     if (child <= 0) {
         return child;
@@ -65,6 +69,9 @@ long sys_waitid(int type, int id, guest_ptr info_address, int options, guest_ptr
     }
     if (type != P_ALL && type != P_PID && type != P_PGID) {
         return -EINVAL;
+    }
+    if (blocks && !(options & WNOHANG)) {
+        trace_before_waiting();
     }
     long result = restartable(
         host_interruptible(SYS_waitid, type, id, &info, options | (blocks ? 0 : WNOHANG), usage));

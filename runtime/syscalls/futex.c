@@ -2,6 +2,7 @@
 #include "requests.h"
 
 #include "guest_rules.h"
+#include "trace/trace.h"
 
 #include <linux/futex.h>
 #include <time.h>
@@ -31,6 +32,7 @@ long sys_futex(guest_ptr word, unsigned operation, long value, guest_ptr timeout
     if (command != FUTEX_WAIT && command != FUTEX_WAIT_BITSET) {
         return host(SYS_futex, word, operation, value, timeout, second, bits);
     }
+    trace_before_waiting();
     long result = host_interruptible(SYS_futex, word, operation, value, timeout, second, bits);
     return timeout ? result : restartable(result);
 }

@@ -3,6 +3,7 @@
 
 #include "process/credentials.h"
 #include "signals/descriptor.h"
+#include "trace/trace.h"
 #include "wait.h"
 
 enum {
@@ -97,6 +98,7 @@ long sys_rt_sigtimedwait(guest_ptr set, guest_ptr info, guest_ptr timeout, size_
         return copy_out_if_wanted(info, &taken, sizeof taken) < 0 ? -EFAULT : taken.si_signo;
     }
     siginfo_t taken = {0};
+    trace_before_waiting();
     long number = host_interruptible(SYS_rt_sigtimedwait, set, &taken, timeout, size);
     if (number > 0) {
         signal_complete_info(&taken);

@@ -1,10 +1,12 @@
 """The catalogue agrees with itself, with libseccomp and with the docs."""
 
+import json
 import runpy
 from pathlib import Path
 
 import pytest
 
+from liteshield import resources
 from liteshield.compiler.bpf import binding
 from liteshield.policy.catalogue import catalogue
 
@@ -57,6 +59,12 @@ def test_every_syscall_is_classed_and_explained():
             assert call.service in (["kernel"] if call.kind == "non-delegable" else ["runtime", "core", "fs", "net"])
             assert call.note or call.support != "partial", call.name
             assert call.reason or call.support != "none", call.name
+
+
+def test_every_served_syscall_says_how_it_is_traced():
+    signatures = json.loads(resources.data("syscalls.json").read_text())["trace"]["signatures"]
+    served = {name for name, call in catalogue().syscalls.items() if call.support != "none"}
+    assert served <= signatures.keys() <= catalogue().syscalls.keys()
 
 
 def test_at_least_260_syscalls_are_served():
