@@ -52,7 +52,8 @@ static long find(int tid, struct thread_record **thread) {
 }
 
 static bool may_change(const struct thread_record *thread) {
-    return thread->process != KEEPER_SLOT && credentials_may_control((int)process_status(thread->process).pid);
+    return thread->process != KEEPER_SLOT &&
+           credentials_may_control((int)process_status(thread->process).pid);
 }
 
 static struct attributes attributes_of(const struct thread_record *thread) {
