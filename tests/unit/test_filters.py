@@ -12,6 +12,8 @@ from ruamel.yaml import YAML
 from liteshield import compile_policy, explain, load_policy
 from liteshield.compiler.bpf import DOORBELL, compile_filter
 from liteshield.compiler.host_interface import plan_filters
+from liteshield.compiler.plan import PLUGIN, Filter
+from liteshield.policy.catalogue import catalogue
 from tests.support import bpf
 from tests.support.plans import plan_from
 
@@ -39,7 +41,8 @@ def widest():
     plan = plan_from()
     served = [decision.syscall for decision in plan.decisions if decision.served]
     filters = plan_filters(served, plan.operations, facts, plan.on_violation)
-    return {process.process: compile_filter(process) for process in filters}
+    plugin = Filter(PLUGIN, tuple(catalogue().host_rules[PLUGIN].values()), "kill")
+    return {process.process: compile_filter(process) for process in (*filters, plugin)}
 
 
 def holds(condition, value):
@@ -58,7 +61,7 @@ def edge_values(condition):
 def expected_action(process, call, arguments):
     rules = [rule for name, rule in CATALOGUE["host_calls"][process].items() if rule.get("call", name) == call]
     passes = any(all(holds(test, arguments[at]) for at, test in rule.get("args", {}).items()) for rule in rules)
-    return bpf.ALLOW if passes else EPERM if process == "guest" else bpf.KILL_PROCESS
+    return bpf.ALLOW if passes else {"guest": EPERM, PLUGIN: bpf.TRAP}.get(process, bpf.KILL_PROCESS)
 
 
 CHECKED = [
