@@ -1,4 +1,4 @@
-# make setup | build | lint | format | test | test-compose | test-backends | test-images | test-volumes | test-containers | test-fleet | test-stack | test-switch | test-host | test-host-network | conformance | demo | bench | docs | clean
+# make setup | build | lint | format | test | test-compose | test-backends | test-images | test-volumes | test-containers | test-fleet | test-stack | test-switch | test-host | test-host-network | conformance | fuzz | demo | bench | docs | clean
 
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 
@@ -21,7 +21,7 @@ COMPOSE_TESTS = $(filter-out %/test_shop_example.py %/test_limits.py,$(wildcard 
 HOST_TESTS = $(patsubst %,tests/host/test_%.py,composition files settings terminal)
 BACKENDS = tmpfs- or overlay- or changes- or ext2- or plugin-
 
-.PHONY: build setup lint lint-python lint-c lint-ansible format test test-compose test-backends test-images test-volumes test-containers test-fleet test-stack test-switch test-host test-host-network test-kvm test-amd-v test-cgroup2 conformance demo bench docs clean
+.PHONY: build setup lint lint-python lint-c lint-ansible format test test-compose test-backends test-images test-volumes test-containers test-fleet test-stack test-switch test-host test-host-network test-kvm test-amd-v test-cgroup2 conformance fuzz demo bench docs clean
 
 build: setup
 	@$(LOCKED) $(MAKE) --no-print-directory --silent .venv/installed
@@ -140,6 +140,10 @@ conformance: build
 	@$(LOCKED) scripts/setup libpython3.11-testsuite
 	@$(LOCKED) scripts/setup-sqlite-tests build/cpython-additions
 	@.venv/bin/python -m tests.cpython $(CONFORMANCE_ARGS)
+
+fuzz: build
+	@$(LOCKED) scripts/setup llvm-14
+	@.venv/bin/python -m tests.fuzz $(FUZZ_ARGS)
 
 demo: build
 	@scripts/demo

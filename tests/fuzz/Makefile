@@ -1,0 +1,41 @@
+# Builds the fuzz targets from the product's own sources. tests/fuzz/running.py calls it from the top of the checkout.
+# KIND is `checked`, with sanitisers, or `measured`, with line coverage.
+
+KIND = checked
+OUT = build/fuzz/$(KIND)
+CC = clang-14
+CCACHE = $(shell command -v ccache)
+
+checked_FLAGS = -O1 -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
+measured_FLAGS = -O1 -fprofile-instr-generate -fcoverage-mapping
+FLAGS = -std=gnu17 -D_GNU_SOURCE -gline-tables-only -iquote native -iquote build/templates $($(KIND)_FLAGS)
+
+# As in a build without lwIP and libext2fs. Each target takes from the archives only what it reaches.
+FOLDERS = confine ipc plan services services/core services/fs services/fs/plugins services/net
+PRODUCT = $(wildcard $(FOLDERS:%=native/%/*.c)) native/services/fs/ext2/absent.c native/services/net/stack/absent.c
+HARNESS = $(wildcard tests/fuzz/harness/*.c)
+TARGETS = $(wildcard tests/fuzz/targets/*.c)
+objects = $(1:%=$(OUT)/%.o)
+
+all: $(TARGETS:tests/fuzz/targets/%.c=$(OUT)/%)
+.SECONDARY:
+
+$(OUT)/%: $(OUT)/tests/fuzz/targets/%.c.o $(OUT)/harness.a $(OUT)/product.a
+	$(CC) $(FLAGS) -fsanitize=fuzzer $^ -o $@
+
+$(OUT)/harness.a: $(call objects,$(HARNESS))
+$(OUT)/product.a: $(call objects,$(PRODUCT))
+$(OUT)/%.a:
+	rm -f $@
+	ar rcs $@ $^
+
+# Only the product guides the fuzzer.
+$(OUT)/native/%.o: GUIDANCE = -fsanitize=fuzzer-no-link
+$(OUT)/%.o: % tests/fuzz/Makefile
+	@mkdir -p $(@D)
+	$(CCACHE) $(CC) $(FLAGS) $(GUIDANCE) -MMD -MP -c $< -o $@
+
+DEPENDENCIES = $(wildcard $(patsubst %,$(OUT)/%.d,$(PRODUCT) $(HARNESS) $(TARGETS)))
+$(DEPENDENCIES): ;
+tests/fuzz/Makefile: ;
+include $(DEPENDENCIES)

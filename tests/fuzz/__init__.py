@@ -1,0 +1,1 @@
+"""Coverage-guided fuzzing of the trusted C. docs/fuzzing.md describes it."""

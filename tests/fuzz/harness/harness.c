@@ -1,0 +1,46 @@
+#include "harness.h"
+
+#include <errno.h>
+#include <sanitizer/common_interface_defs.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* The product's standard error is closed, so this goes where the sanitisers write. */
+static _Noreturn void give_up(const char *label, const char *text, const char *cause) {
+    char line[512];
+    (void)snprintf(line, sizeof line, "%s %s%s%s", label, text, *cause ? ": " : "", cause);
+    __sanitizer_report_error_summary(line);
+    abort();
+}
+
+void expect(bool holds, const char *property) {
+    if (!holds) {
+        give_up("BROKEN:", property, "");
+    }
+}
+
+long need(long result, const char *action) {
+    if (result < 0) {
+        give_up("HARNESS: cannot", action, strerror(errno));
+    }
+    return result;
+}
+
+struct input input_part(struct input *input, size_t size) {
+    struct input part = {input->next, size < input->left ? size : input->left};
+    input->next += part.left;
+    input->left -= part.left;
+    return part;
+}
+
+uint64_t input_number(struct input *input, size_t size) {
+    struct input part = input_part(input, size);
+    uint64_t number = 0;
+    memcpy(&number, part.next, part.left);
+    return number;
+}
+
+struct input input_text(struct input *input) {
+    return input_part(input, input_number(input, 1));
+}
