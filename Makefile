@@ -63,11 +63,24 @@ format: setup
 	@echo $(C_FILES) | xargs -r clang-format -i
 
 # The linters run beside the tests, in the time that those leave, and report after them.
-test: build
+test: sanitised
 	@nice $(MAKE) --no-print-directory --keep-going --assume-old=build --assume-old=setup lint >build/lint.log 2>&1 & \
 	pytest $(addprefix --ignore=,tests/containers tests/fleet tests/images tests/volumes tests/stack $(HOST_TESTS) $(COMPOSE_TESTS)) \
 		-n $(TEST_WORKERS) --dist worksteal $(PYTEST_ARGS); tests=$$?; \
 	wait $$!; lint=$$?; grep -v ' generated\.$$' build/lint.log; [ $$tests = 0 ] && [ $$lint = 0 ]
+
+.PHONY: sanitised test-sanitised
+sanitised: build
+	@python -m tests.sanitised.build
+
+# Every variant of conformance, then the network in each mode and engine, with sanitised services.
+SANITISED = pytest -n $(TEST_WORKERS) --dist worksteal --sanitised $(PYTEST_ARGS)
+SANITISED_NETWORK = $(patsubst %,tests/e2e/test_%.py,published_ports udp egress servers host_sockets)
+
+test-sanitised: sanitised
+	LITESHIELD_TEST_BACKENDS=all $(SANITISED) tests/conformance $(SANITISED_NETWORK) tests/e2e/test_switch.py -k 'not changes-'
+	$(SANITISED) --network-mode stack $(SANITISED_NETWORK)
+	$(SANITISED) --engine host --network-mode switch tests/conformance/test_switched.py tests/e2e/test_switching.py
 
 test-compose: build
 	pytest $(COMPOSE_TESTS) -n $(TEST_WORKERS) --dist worksteal $(PYTEST_ARGS)

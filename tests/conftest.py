@@ -10,6 +10,7 @@ from typing import Any
 
 import pytest
 
+from tests.sanitised.bundles import SanitisedBundles
 from tests.support.bundles import Bundles, Sandbox, host_mount
 from tests.support.identity import ORDINARY, Identity
 from tests.support.installation import COMMAND, copy_installation
@@ -26,6 +27,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         "--network-mode", choices=("proxy", "switch", "stack"), default="proxy", help="for bundles that say proxy"
     )
     parser.addoption("--engine", choices=("host", "kvm"), help="for sandboxes that name none")
+    parser.addoption("--sanitised", action="store_true", help="give every `sandbox` the sanitised services")
 
 
 def pytest_configure(config: pytest.Config) -> None:
@@ -54,6 +56,11 @@ def bundles(stage: Stage, pytestconfig: pytest.Config) -> Bundles:
 
 
 @pytest.fixture(scope="session")
+def sanitised_bundles(stage: Stage) -> SanitisedBundles:
+    return SanitisedBundles(stage.root / "sanitised")
+
+
+@pytest.fixture(scope="session")
 def copied_command(stage: Stage) -> Path:
     return copy_installation(stage.root / "packages")
 
@@ -75,14 +82,21 @@ def native(identity: Identity, work: Path) -> Runner:
 
 
 @pytest.fixture
-def sandbox(stage: Stage, bundles: Bundles, native: Runner, work: Path, pytestconfig: pytest.Config) -> Sandbox:
+def sandbox(
+    stage: Stage,
+    bundles: Bundles,
+    sanitised_bundles: SanitisedBundles,
+    native: Runner,
+    work: Path,
+    pytestconfig: pytest.Config,
+) -> Iterator[Sandbox]:
     """Makes runners that see what `native` sees: `base`, the built programs, and `work` at its own path.
 
     Mounts are added, or replace the one with the same path. `without` leaves one out.
-    Other keywords replace keys of the policy.
+    With `sanitised`, a sanitiser's report fails the test. Other keywords replace keys of the policy.
     """
 
-    def make(*mounts: Mapping[str, Any], without: str = "", **keys: Any) -> Runner:
+    def make(*mounts: Mapping[str, Any], without: str = "", sanitised: bool = False, **keys: Any) -> Runner:
         standard = (host_mount(stage.programs, stage.programs), host_mount(work, work, "rw"))
         policy = {
             "version": 1,
@@ -98,10 +112,14 @@ def sandbox(stage: Stage, bundles: Bundles, native: Runner, work: Path, pytestco
         if engine == "host" and "users" in keys:
             policy["capabilities"] = ["chown", "dac_override", "fowner", "kill", "setgid", "setuid"]
         policy |= keys
-        runner = native.with_prefix(bundles.launcher(policy))
+        launcher = bundles.launcher(policy)
+        if sanitised or pytestconfig.getoption("sanitised"):
+            launcher = sanitised_bundles.like(launcher)
+        runner = native.with_prefix(launcher)
         return with_kvm(runner) if policy.get("engine") == "kvm" else runner
 
-    return make
+    yield make
+    sanitised_bundles.assert_no_report()
 
 
 @pytest.fixture

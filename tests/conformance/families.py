@@ -48,11 +48,12 @@ class Variant:
     identity: Identity = ORDINARY
     backend: str = "host"
     engine: str = "userspace"
+    sanitised: bool = False
 
     def __str__(self) -> str:
         words = (self.engine, self.backend, self.access, self.consistency, self.toolchain, self.identity.name)
         unusual = [word for word in words if word not in ("userspace", "host", "direct", "strict", "glibc", "user")]
-        return "-".join([*unusual, "patched" if self.patching else "trapped"])
+        return "-".join([*["sanitised"] * self.sanitised, *unusual, "patched" if self.patching else "trapped"])
 
 
 def cases_of(family: Path) -> list[str]:
@@ -72,6 +73,7 @@ def variants_of(family: Path) -> Iterator[Variant]:
             yield Variant(patching, toolchain="musl")
     if family.stem != "permissions":
         yield Variant(identity=ROOT)
+    yield Variant(sanitised=True)
     if family.stem in _SAMPLED_IN_KVM:
         yield Variant(engine="kvm")
     for backend in (each for each in BACKENDS if (each, family.stem) not in _UNSERVED):

@@ -1,6 +1,5 @@
 """Linux is the specification: every case prints the same and ends the same, natively and sandboxed."""
 
-import difflib
 import os
 import re
 import tempfile
@@ -12,6 +11,7 @@ from typing import Any
 
 import pytest
 
+from tests.conformance.comparing import assert_same, native_result
 from tests.conformance.families import (
     FAMILIES,
     HARNESS,
@@ -30,10 +30,6 @@ from tests.support.runner import Result, Runner
 from tests.support.stage import Stage
 from tests.support.volumes import assert_clean, make_image, volume_mount
 
-SKIPPED = 77
-
-NativeResults = dict[tuple[Path, str, Identity], Result]
-
 
 def every_run() -> Iterator[Any]:
     for family in FAMILIES:
@@ -42,12 +38,6 @@ def every_run() -> Iterator[Any]:
                 marks = [needs_root] if variant.identity == ROOT else []
                 name = f"{family.stem}-{case}-{variant}"
                 yield pytest.param(family, case, variant, variant.identity, id=name, marks=marks)
-
-
-@pytest.fixture(scope="module")
-def native_results() -> NativeResults:
-    """Variants that differ only in the sandbox share one native run."""
-    return {}
 
 
 @pytest.mark.parametrize(("family", "case", "variant", "identity"), list(every_run()))
@@ -59,19 +49,14 @@ def test_matches_linux(
     stage: Stage,
     programs: Programs,
     native: Runner,
-    native_results: NativeResults,
     sandbox: Sandbox,
     request: pytest.FixtureRequest,
 ) -> None:
     program = programs.c(family, HARNESS, toolchain=variant.toolchain)
-    if (program, case, identity) not in native_results:
-        native_results[program, case, identity] = native.run(program, case)
-        stage.reset_work(identity)
-    expected = native_results[program, case, identity]
-    if expected.status == SKIPPED:
-        pytest.skip(f"the host lacks {expected.stdout.strip()}")
-    assert expected.output, "the case observed nothing"
+    expected = native_result(program, case, native, stage)
 
+    if variant.sanitised:
+        sandbox = partial(sandbox, sanitised=True)
     if variant.engine == "kvm":
         sandbox = partial(sandbox, engine="kvm")
     if case in KVM_DIFFERENCES and request.config.getoption("engine") == "kvm":
@@ -79,11 +64,7 @@ def test_matches_linux(
     runner = _on_backend(variant, stage, sandbox, request)
     if not variant.patching:
         runner = runner.with_environment(LITESHIELD_PATCHING="off")
-    expected, observed = (_comparable(each, variant) for each in (expected, runner.run(program, case)))
-
-    if (observed.stdout, observed.status) != (expected.stdout, expected.status):
-        lines = difflib.unified_diff(_lines(expected), _lines(observed), "native", "sandboxed", lineterm="")
-        pytest.fail("\n".join([*lines, observed.stderr]), pytrace=False)
+    assert_same(_comparable(expected, variant), _comparable(runner.run(program, case), variant))
 
 
 def _on_backend(variant: Variant, stage: Stage, sandbox: Sandbox, request: pytest.FixtureRequest) -> Runner:
@@ -114,10 +95,6 @@ def _comparable(result: Result, variant: Variant) -> Result:
         if variant.backend in backends:
             result = replace(result, stdout=re.sub(rf"(?m)^({re.escape(name)} = )\d+$", r"\1N", result.stdout))
     return result
-
-
-def _lines(result: Result) -> list[str]:
-    return [*result.stdout.splitlines(), f"[exit status {result.status}]"]
 
 
 @pytest.mark.parametrize("family", FAMILIES, ids=lambda family: family.stem)

@@ -1,6 +1,5 @@
 """The conformance programs and the outside cases under `engine: host`. `make test-host` runs the whole matrix."""
 
-import difflib
 import os
 from collections.abc import Iterator
 from pathlib import Path
@@ -8,13 +7,13 @@ from typing import Any
 
 import pytest
 
+from tests.conformance.comparing import assert_same, native_result
 from tests.conformance.families import FAMILIES, HARNESS, cases_of
-from tests.conformance.test_conformance import SKIPPED
-from tests.conformance.test_outside_cases import CASES, INTERPRETERS, PRESENT
+from tests.conformance.test_outside_cases import PRESENT, command_for
 from tests.support.bundles import Sandbox
 from tests.support.identity import ORDINARY, ROOT, Identity, needs_root
 from tests.support.programs import Programs
-from tests.support.runner import Result, Runner
+from tests.support.runner import Runner
 from tests.support.stage import Stage
 
 MODES = os.environ.get("LITESHIELD_TEST_HOST_MODES", "").split()
@@ -23,7 +22,6 @@ ROOTS_CAPABILITIES = ["chown", "dac_override", "fowner", "ipc_owner", "kill", "s
 DIFFERENCES = {
     ("switch", "clone_and_clone3_make_pidfds"): "clone3 gives ENOSYS: no filter can see whether it shares descriptors",
 }
-NativeResults = dict[tuple[Path, str, Identity], Result]
 
 
 def keys_for(mode: str, identity: Identity) -> dict[str, Any]:
@@ -44,11 +42,6 @@ def every_run() -> Iterator[Any]:
                     yield pytest.param(family, case, mode, who, id=name, marks=marks)
 
 
-@pytest.fixture(scope="module")
-def native_results() -> NativeResults:
-    return {}
-
-
 @pytest.mark.parametrize(("family", "case", "mode", "identity"), list(every_run()))
 def test_matches_linux(
     family: Path,
@@ -58,24 +51,13 @@ def test_matches_linux(
     stage: Stage,
     programs: Programs,
     native: Runner,
-    native_results: NativeResults,
     sandbox: Sandbox,
 ) -> None:
     program = programs.c(family, HARNESS)
-    if (program, case, identity) not in native_results:
-        native_results[program, case, identity] = native.run(program, case)
-        stage.reset_work(identity)
-    expected = native_results[program, case, identity]
-    if expected.status == SKIPPED:
-        pytest.skip(f"the host lacks {expected.stdout.strip()}")
-    assert expected.output, "the case observed nothing"
+    expected = native_result(program, case, native, stage)
     # With a writable host mount there is no openat2, because it could make a set-ID file there.
     mounts = [{"path": str(stage.work), "type": "tmpfs"}] if family.stem == "restricted_paths" else []
-    observed = sandbox(*mounts, **keys_for(mode, identity)).run(program, case)
-    if (observed.stdout, observed.status) != (expected.stdout, expected.status):
-        sides = ([*each.stdout.splitlines(), f"[exit status {each.status}]"] for each in (expected, observed))
-        lines = difflib.unified_diff(*sides, "native", "sandboxed", lineterm="", n=0)
-        pytest.fail("\n".join([*lines, observed.stderr]), pytrace=False)
+    assert_same(expected, sandbox(*mounts, **keys_for(mode, identity)).run(program, case))
 
 
 if PRESENT and MODES:
@@ -83,7 +65,5 @@ if PRESENT and MODES:
     @pytest.mark.parametrize("mode", MODES)
     @pytest.mark.parametrize("name", PRESENT)
     def test_an_outside_case_passes(name: str, mode: str, programs: Programs, native: Runner, sandbox: Sandbox) -> None:
-        source = CASES / name
-        is_c = source.suffix == ".c"
-        command = [programs.c(source)] if is_c else [INTERPRETERS[source.suffix], programs.copy(source)]
+        command = command_for(name, programs)
         assert sandbox(**keys_for(mode, ORDINARY)).run(*command).output == native.run(*command).output

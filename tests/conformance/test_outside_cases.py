@@ -16,13 +16,17 @@ PRESENT = sorted(case.name for case in CASES.glob("*") if case.suffix in (".c", 
 __test__ = bool(PRESENT)
 
 
+def command_for(name: str, programs: Programs) -> list[str | Path]:
+    source = CASES / name
+    return [programs.c(source)] if source.suffix == ".c" else [INTERPRETERS[source.suffix], programs.copy(source)]
+
+
 @pytest.mark.parametrize("patching", ["on", "off"])
 @pytest.mark.parametrize("name", PRESENT)
 def test_passes_as_it_does_natively(
     name: str, patching: str, programs: Programs, native: Runner, sandbox: Sandbox
 ) -> None:
-    source = CASES / name
-    command = [programs.c(source)] if source.suffix == ".c" else [INTERPRETERS[source.suffix], programs.copy(source)]
+    command = command_for(name, programs)
     runner = sandbox() if patching == "on" else sandbox().with_environment(LITESHIELD_PATCHING="off")
     expected = native.run(*command).output
     assert runner.run(*command).output == expected
