@@ -4,10 +4,8 @@ import json
 import os
 import signal
 import socket
-import subprocess
 from collections.abc import Iterator
 from contextlib import ExitStack
-from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
@@ -15,30 +13,12 @@ from ruamel.yaml import YAML
 
 from tests.support.bundles import Sandbox, host_mount
 from tests.support.identity import as_both_users
+from tests.support.outside import MARKER, Outside, confining_mounts, surroundings
 from tests.support.programs import Programs
 from tests.support.runner import Runner
 
 CATALOGUE = YAML(typ="safe").load(Path(__file__).parents[2] / "policies" / "syscalls.yaml")
 OPEN = list(CATALOGUE["operations"]).index("fs_open")
-MARKER = "0a1b-not-for-the-guest"
-
-
-@dataclass(frozen=True)
-class Outside:
-    """What the guest tries to reach. Its user could reach all of it natively."""
-
-    secret: Path
-    read_only: Path
-    listener: socket.socket
-    bystander: subprocess.Popen[bytes]
-
-    def assert_untouched(self) -> None:
-        assert self.secret.read_text() == MARKER
-        assert {path.name for path in self.read_only.iterdir()} == {"file", "up", "absolute", "private"}
-        assert (self.read_only / "file").read_text() == "unchanged"
-        assert self.bystander.poll() is None
-        with pytest.raises(BlockingIOError):
-            self.listener.accept()
 
 
 @pytest.fixture
@@ -48,26 +28,13 @@ def hostile(programs: Programs, sources: Path) -> Path:
 
 @pytest.fixture
 def outside(native: Runner, work: Path) -> Iterator[Outside]:
-    script = f"""
-        mkdir ro rw ro/private rw/sub; printf {MARKER} | tee secret ro/private/key > rw/sub/key
-        printf unchanged > ro/file; ln -s ../secret ro/up; ln -s "$PWD/secret" ro/absolute
-    """
-    assert native.shell(script).output == ""
-    with socket.create_server(("127.0.0.1", 0)) as listener, native.start("sleep", "600") as bystander:
-        listener.setblocking(False)
-        yield Outside(work / "secret", work / "ro", listener, bystander.process)
+    with surroundings(native, work) as made:
+        yield made
 
 
 @pytest.fixture
 def confine(sandbox: Sandbox, work: Path, outside: Outside) -> Sandbox:
-    mounts = (
-        {"path": str(work), "type": "tmpfs"},
-        host_mount("/ro", outside.read_only),
-        host_mount("/rw", work / "rw", "rw"),
-        {"path": "/ro/private", "type": "hidden"},
-        {"path": "/rw/sub/key", "type": "hidden"},
-    )
-    return lambda *more, **keys: sandbox(*mounts, *more, **keys)
+    return lambda *more, **keys: sandbox(*confining_mounts(work), *more, **keys)
 
 
 def ways_to_the_secret(outside: Outside) -> list[str]:
