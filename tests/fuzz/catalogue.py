@@ -27,6 +27,6 @@ TARGETS = {
     target.name: target
     for target in (
         Target("dns", ("ipc/dns.c",), 1500, 50_000),
-        Target("plan", ("plan/plan.c",), 8192, 10_000),
+        Target("plan", ("plan/plan.c", "plan/fields.c", "plan/records.c"), 8192, 10_000),
     )
 }
