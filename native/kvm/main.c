@@ -10,11 +10,28 @@
 #include "kvm/tasks.h"
 
 #include <asm/prctl.h>
+#include <sys/mman.h>
 
 /* The kernel places later mappings right below the first ones. */
 static void check_own_place(const struct start_stack *stack) {
     if ((uintptr_t)__ehdr_start < MONITOR_START || (uintptr_t)stack->bottom < MONITOR_START) {
         monitor_fail("start in the legacy layout of addresses; turn off vm.legacy_va_layout", 0);
+    }
+}
+
+/* The tables of handlers have been relocated, and never change again. */
+static void freeze_relocated_data(void) {
+    uintptr_t base = (uintptr_t)__ehdr_start;
+    const Elf64_Ehdr *header = (const Elf64_Ehdr *)base;
+    const Elf64_Phdr *segments = (const Elf64_Phdr *)(base + header->e_phoff);
+    for (size_t i = 0; i < header->e_phnum; i++) {
+        if (segments[i].p_type == PT_GNU_RELRO) {
+            uintptr_t start = (base + segments[i].p_vaddr) & -(uintptr_t)PAGE_BYTES;
+            uintptr_t end =
+                (base + segments[i].p_vaddr + segments[i].p_memsz) & -(uintptr_t)PAGE_BYTES;
+            monitor_must(host(SYS_mprotect, start, end - start, PROT_READ),
+                         "protect its own tables");
+        }
     }
 }
 
@@ -31,6 +48,7 @@ _Noreturn void monitor_start(uint64_t *stack_bottom) {
     thread->process = &own_process;
     thread->tid = own_process.pid = (int)host(SYS_set_tid_address, 0);
     signals_start(thread);
+    freeze_relocated_data();
 
     machine_create();
     vcpus_prepare();

@@ -54,7 +54,7 @@ executable(
     # Guest memory and registers are read through casts.
     '-fno-strict-aliasing',
   ],
-  link_args: ['-nostdlib', '-static-pie', '-Wl,-z,noexecstack'],
+  link_args: ['-nostdlib', '-static-pie', '-Wl,-z,relro,-z,now,-z,noexecstack'],
   override_options: ['warning_level=2', 'optimization=2'],
   install: true,
   install_dir: native_dir,
