@@ -12,7 +12,7 @@ _ALSO = {"pipe", "pipe2"}
 def parse_host_call(text: str) -> str:
     known = catalogue().syscalls
     if text not in known:
-        hint = "name each call" if text.startswith("@") else suggestion(text, known)
+        hint = "name each call" if text.startswith("@") else suggestion(text, known) or "use the x86-64 name"
         raise ValueError(f"unknown syscall {quoted(text)}", hint)
     if text in _WITHHELD or (_GROUPS.isdisjoint(known[text].groups) and text not in _ALSO):
         hint = "a plugin has files, memory, threads and clocks, but no sockets, processes or privileges"

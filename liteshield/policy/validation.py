@@ -22,6 +22,7 @@ from liteshield.policy.models import (
     Services,
     Suppression,
     Syscalls,
+    Tap,
     Tuning,
 )
 
@@ -48,6 +49,13 @@ _EXAMPLES = {
     "syscalls": 'syscalls: {allow: ["@basic", "@file-io"], block: [flock]}',
     "resources": "resources: {memory: 256M, cpus: 1.5, pids: 64}",
     "secrets": "secrets: {password: {file: ./password}}",
+    "users": "users: [www-data]",
+    "capabilities": "capabilities: [net_raw]",
+    "sysctls": "sysctls: {net.core.somaxconn: 1024}",
+    "scheduling": 'scheduling: {policy: batch, cpus: "0-1"}',
+    "services": "services: {fs: {cpus: 3, spin: 200us}}",
+    "tap": 'tap: {name: tap0, addresses: ["192.0.2.2/24"]}',
+    "program": "program: ./archive",
     "extends": "extends: [base]",
     "replace": "replace: [network.publish]",
     "version": "version: 1",
@@ -94,7 +102,8 @@ def _translate(finding: ErrorDetails, document: Node, root: type[Section]) -> Li
             hint = suggestion(key, model.model_fields) or f"the keys here are {', '.join(model.model_fields)}"
             return LiteShieldError(f"unknown key {quoted(key)}", hint, document.key_origin(location))
         case "missing":
-            return LiteShieldError(f'missing key "{key}"', f"add it, as in `{_EXAMPLES[key]}`", node.origin)
+            example = _EXAMPLES["tap" if model is Tap else key]
+            return LiteShieldError(f'missing key "{key}"', f"add it, as in `{example}`", node.origin)
         case "union_tag_not_found":
             return LiteShieldError('missing key "type"', f"add one of {', '.join(map(str, _MOUNTS))}", node.origin)
         case "union_tag_invalid":
@@ -117,6 +126,8 @@ def _locate(steps: Location, root: type[Section]) -> tuple[Location, type[Sectio
         return [*steps[:2], *steps[3:]], _MOUNTS[steps[2]]
     if len(steps) > 3 and steps[0] == "syscalls":
         return [*steps[:3], *steps[4:]], ArgumentCheck if len(steps) > 5 else ConditionalSyscall
+    if len(steps) > 2 and tuple(steps[:2]) == ("network", "tap"):
+        return steps, Tap
     if len(steps) > 2 and steps[0] == "services":
         return steps, Tuning
     if len(steps) > 3 and steps[0] == "lint":
@@ -141,7 +152,7 @@ def _wrong_shape(kind: str, location: Location, key: str, document: Node) -> Lit
         hint = 'put quotes around text that holds ": " or starts with [ or {'
         return LiteShieldError(f"{subject} must be a single value", hint, node.origin)
     section = location[2] if len(location) > 2 and location[0] == "workloads" else location[0]
-    hint = f"write it as in `{_EXAMPLES[key if key == 'args' else str(section)]}`"
+    hint = f"write it as in `{_EXAMPLES[key if key in ('args', 'tap') else str(section)]}`"
     if isinstance(node.value, Null):
         return LiteShieldError(f"{subject} has no value", hint, document.key_origin(location))
     shape = "a list" if kind == "tuple_type" else "a mapping"
