@@ -182,6 +182,7 @@ executable(
     'services/net/host_sockets.c',
     'services/net/main.c',
     'services/net/opened_ports.c',
+    'services/net/patience.c',
     'services/net/ports.c',
     'services/net/proxy.c',
     'services/net/resolver.c',

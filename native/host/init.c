@@ -67,21 +67,6 @@ static void wait_for_monitor(int socket) {
     }
 }
 
-static void watch_if_open(int fd, enum init_event source) {
-    if (fd >= 0) {
-        events_must_watch(fd, EPOLLIN, (struct event_tag){.source = source});
-    }
-}
-
-static int watch_children(void) {
-    sigset_t signals;
-    sigemptyset(&signals);
-    sigaddset(&signals, SIGCHLD);
-    int fd = (int)must(signalfd(-1, &signals, SFD_NONBLOCK), "watch for ended children");
-    watch_if_open(fd, INIT_EVENT_CHILD);
-    return fd;
-}
-
 static _Noreturn void end_sandbox(int exit_code) {
     /* The kernel would kill them too, but it counts the CPU time only of those waited for. */
     kill(-1, SIGKILL);
@@ -194,11 +179,11 @@ void init_main(const struct host_setup *setup) {
 
     int signal_fd = setup->sandbox->core.signal_fd;
     events_create();
-    watch_if_open(signal_fd, INIT_EVENT_FORWARDED_SIGNAL);
-    watch_if_open(plan->manager.core_fd, INIT_EVENT_HANG_UP);
-    watch_if_open(plan->join.lifeline_fd, INIT_EVENT_HANG_UP);
-    watch_if_open(setup->socket, INIT_EVENT_HANG_UP);
-    int child_fd = watch_children();
+    events_watch_if_open(signal_fd, INIT_EVENT_FORWARDED_SIGNAL);
+    events_watch_if_open(plan->manager.core_fd, INIT_EVENT_HANG_UP);
+    events_watch_if_open(plan->join.lifeline_fd, INIT_EVENT_HANG_UP);
+    events_watch_if_open(setup->socket, INIT_EVENT_HANG_UP);
+    int child_fd = events_watch_children(INIT_EVENT_CHILD);
     terminal_open(INIT_EVENT_TERMINAL);
 
     int listener = host_workload_start(setup->sandbox);

@@ -3,6 +3,8 @@
 #include "confine/fail.h"
 
 #include <errno.h>
+#include <signal.h>
+#include <sys/signalfd.h>
 
 int event_set = -1;
 
@@ -20,4 +22,19 @@ void events_create(void) {
 
 void events_must_watch(int fd, uint32_t events, struct event_tag tag) {
     must(events_control(EPOLL_CTL_ADD, fd, events, tag), "watch a descriptor");
+}
+
+void events_watch_if_open(int fd, uint32_t source) {
+    if (fd >= 0) {
+        events_must_watch(fd, EPOLLIN, (struct event_tag){.source = source});
+    }
+}
+
+int events_watch_children(uint32_t source) {
+    sigset_t signals;
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGCHLD);
+    int fd = (int)must(signalfd(-1, &signals, SFD_NONBLOCK), "watch for ended children");
+    events_watch_if_open(fd, source);
+    return fd;
 }

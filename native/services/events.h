@@ -14,9 +14,13 @@ extern int event_set;
 /* Returns 0 or -errno. */
 int events_control(int operation, int fd, uint32_t events, struct event_tag tag);
 
-/* These two are for set-up, and fail the sandbox on error. */
+/* These are for set-up, and fail the sandbox on error. */
 void events_create(void);
 void events_must_watch(int fd, uint32_t events, struct event_tag tag);
+void events_watch_if_open(int fd, uint32_t source);
+
+/* Returns a signalfd for SIGCHLD, which must be blocked. */
+int events_watch_children(uint32_t source);
 
 static inline struct event_tag event_tag_of(const struct epoll_event *event) {
     return (struct event_tag){(uint32_t)(event->data.u64 >> 32), (uint32_t)event->data.u64};

@@ -4,13 +4,12 @@
  */
 #include "host/switch/parts.h"
 
-#include "services/report.h"
+#include "services/net/patience.h"
 
 #include <errno.h>
 #include <unistd.h>
 
 enum {
-    START_UP_GRACE_MILLIS = 10000,
     RETRY_MILLIS = 100, /* when descriptors or memory have run out */
     ACCEPTS_PER_TURN = 16,
     MAX_WAYS = 5,
@@ -184,12 +183,10 @@ static int take_clients(struct entrance *entrance, int most) {
 static int serve_port(uint32_t index) {
     struct entrance *port = &ports[index];
     if (port->has_clients && !inward_has_listened(plan->ports[index].port)) {
-        int64_t now = now_millis();
-        port->grace_ends = port->grace_ends ? port->grace_ends : now + START_UP_GRACE_MILLIS;
-        if (now < port->grace_ends) {
-            return (int)(port->grace_ends - now);
+        int left = start_up_grace_left(&port->grace_ends, index);
+        if (left > 0) {
+            return left;
         }
-        report_send(&(struct report_details){.kind = REPORT_NO_LISTENER, .detail = index});
     }
     return take_clients(port, ACCEPTS_PER_TURN);
 }

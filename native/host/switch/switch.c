@@ -3,21 +3,21 @@
 
 #include "confine/descriptors.h"
 #include "confine/fail.h"
+#include "services/net/patience.h"
 
 #include <errno.h>
 #include <linux/capability.h>
 #include <sys/syscall.h>
 
 enum {
-    DRAIN_PATIENCE_MILLIS = 5000, /* for clients that have stopped reading */
-    DRAIN_CHECK_MILLIS = 100,
+    DRAIN_CHECK_MILLIS = 100
 };
 
 bool hands_in_sockets;
 bool workload_is_fenced;
 bool shares_network;
 
-static int64_t drain_ends; /* 0 while the workload runs */
+static struct drain drain; /* It has no end while the workload runs. */
 
 void switch_prepare(const struct switch_setup *setup) {
     hands_in_sockets = plan_switches_sockets(plan);
@@ -119,15 +119,6 @@ void switch_handle_event(struct event_tag tag, uint32_t events) {
     case NET_EVENT_DOOR_CLIENT:
         inward_handle_door_client();
         break;
-    case NET_EVENT_NAME_SERVER:
-        resolver_handle_reply(tag.index);
-        break;
-    case NET_EVENT_FLOW:
-        flow_handle_reply(tag.index);
-        break;
-    case NET_EVENT_DATAGRAM:
-        datagram_port_handle_client(tag.index);
-        break;
     case SWITCH_EVENT_AWAITED:
         waits_handle_event(tag.index);
         break;
@@ -144,6 +135,7 @@ void switch_handle_event(struct event_tag tag, uint32_t events) {
         local_client_handle_reply(tag.index);
         break;
     default:
+        wire_handle_datagram_event(tag);
         break;
     }
 }
@@ -151,20 +143,16 @@ void switch_handle_event(struct event_tag tag, uint32_t events) {
 int switch_serve(void) {
     int timeout = sooner(inward_serve(), outward_serve());
     timeout = sooner(timeout, sooner(waits_serve(), resolver_serve()));
-    return drain_ends ? sooner(timeout, DRAIN_CHECK_MILLIS) : timeout;
+    return drain.ends ? sooner(timeout, DRAIN_CHECK_MILLIS) : timeout;
 }
 
 bool switch_has_drained(void) {
-    static uint64_t sent;
-    if (!drain_ends) {
+    if (!drain.ends) {
         inward_close();
         outward_abandon();
         datagrams_finish();
         relays_end_workload();
     }
-    if (!drain_ends || relays_bytes_sent() != sent) {
-        sent = relays_bytes_sent();
-        drain_ends = now_millis() + DRAIN_PATIENCE_MILLIS;
-    }
-    return relays_count() == 0 || now_millis() >= drain_ends;
+    int patience = drain_patience_left(&drain, relays_bytes_sent());
+    return relays_count() == 0 || patience == 0;
 }

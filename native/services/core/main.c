@@ -66,15 +66,6 @@ static void forward_signals(int fd) {
     ipc_announce_signal();
 }
 
-static int watch_children(void) {
-    sigset_t signals;
-    sigemptyset(&signals);
-    sigaddset(&signals, SIGCHLD);
-    int fd = (int)must(signalfd(-1, &signals, SFD_NONBLOCK), "watch for ended children");
-    events_must_watch(fd, EPOLLIN, (struct event_tag){.source = CORE_EVENT_CHILD});
-    return fd;
-}
-
 /* The runtime's copies only spare it requests. The services' own are what binds a guest. */
 static void tell_runtime_of_update(void) {
     for (uint32_t number = 0; number < SYSCALL_LIMIT; number++) {
@@ -82,12 +73,6 @@ static void tell_runtime_of_update(void) {
     }
     atomic_fetch_add(&shared->revision,
                      1); /* fs is held, so every later answer is the new plan's. */
-}
-
-static void watch_if_open(int fd, enum core_event source) {
-    if (fd >= 0) {
-        events_must_watch(fd, EPOLLIN, (struct event_tag){.source = source});
-    }
 }
 
 static void handle_event(struct event_tag tag, const struct core_setup *setup, int child_fd) {
@@ -133,9 +118,9 @@ void core_main(const struct core_setup *setup) {
                       (struct event_tag){.source = CORE_EVENT_WAKE});
     events_must_watch(setup->signal_fd, EPOLLIN,
                       (struct event_tag){.source = CORE_EVENT_FORWARDED_SIGNAL});
-    watch_if_open(plan->manager.core_fd, CORE_EVENT_MANAGER);
-    watch_if_open(plan->join.lifeline_fd, CORE_EVENT_JOINED_WORKLOAD_ENDED);
-    int child_fd = watch_children();
+    events_watch_if_open(plan->manager.core_fd, CORE_EVENT_MANAGER);
+    events_watch_if_open(plan->join.lifeline_fd, CORE_EVENT_JOINED_WORKLOAD_ENDED);
+    int child_fd = events_watch_children(CORE_EVENT_CHILD);
     streams_setup();
     if (plan->debugger_fd >= 0) {
         debugger_setup();

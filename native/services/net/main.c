@@ -4,6 +4,7 @@
 #include "services/bells.h"
 #include "services/events.h"
 #include "services/live.h"
+#include "services/net/patience.h"
 #include "services/net/root.h"
 #include "services/net/switch.h"
 #include "services/service.h"
@@ -15,8 +16,7 @@
 
 enum {
     EVENT_BATCH = 256,
-    WIRE_TURNS = 16,              /* enough to empty a full wire */
-    DRAIN_PATIENCE_MILLIS = 5000, /* for clients that have stopped reading */
+    WIRE_TURNS = 16, /* enough to empty a full wire */
 };
 
 struct wakeups net_wakeups;
@@ -40,20 +40,15 @@ static _Noreturn void drain_and_exit(void) {
     ports_close();
     door_close();
     connections_end_guest();
-    uint64_t sent = connections_bytes_sent();
-    int64_t give_up = now_millis() + DRAIN_PATIENCE_MILLIS;
-    while (connections_open() > 0) {
-        if (connections_bytes_sent() != sent) {
-            sent = connections_bytes_sent();
-            give_up = now_millis() + DRAIN_PATIENCE_MILLIS;
-        }
-        int64_t patience = give_up - now_millis();
-        if (patience <= 0) {
+    struct drain drain = {0};
+    for (;;) {
+        int patience = drain_patience_left(&drain, connections_bytes_sent());
+        if (patience == 0 || connections_open() == 0) {
             break;
         }
         struct epoll_event events[EVENT_BATCH];
         bool busy = bitset_may_have_members(&shared->watchers[WATCHER_NET].ready);
-        int count = backend_wait(events, EVENT_BATCH, busy ? 0 : (int)patience);
+        int count = backend_wait(events, EVENT_BATCH, busy ? 0 : patience);
         for (int i = 0; i < count; i++) {
             struct event_tag tag = event_tag_of(&events[i]);
             if (tag.source == NET_EVENT_CONNECTION) {
@@ -64,7 +59,7 @@ static _Noreturn void drain_and_exit(void) {
         }
         connections_serve_guest();
     }
-    backend_finish(give_up);
+    backend_finish(drain.ends);
     _exit(0);
 }
 
@@ -80,21 +75,13 @@ static void handle_event(const struct epoll_event *event) {
     case NET_EVENT_DOOR_CLIENT:
         door_handle_client();
         break;
-    case NET_EVENT_NAME_SERVER:
-        resolver_handle_reply(tag.index);
-        break;
-    case NET_EVENT_FLOW:
-        flow_handle_reply(tag.index);
-        break;
-    case NET_EVENT_DATAGRAM:
-        datagram_port_handle_client(tag.index);
-        break;
     case NET_EVENT_MANAGER:
         live_serve(plan->manager.net_fd, egress_revise);
         break;
     case NET_EVENT_GUEST_ENDED:
         drain_and_exit();
     default:
+        wire_handle_datagram_event(tag);
         break;
     }
 }

@@ -8,6 +8,7 @@
 #include "ipc/dns.h"
 #include "ipc/wire.h"
 #include "plan/plan.h"
+#include "services/events.h"
 #include "services/net/host_names.h"
 #include "services/service.h"
 
@@ -198,6 +199,9 @@ struct span wire_buffer(void);
 
 /* Handles the guest's packets. Returns 0 if there are more, or else -1. */
 int wire_serve(void);
+
+/* Takes what a name server, a flow or a published UDP port has. It ignores any other event. */
+void wire_handle_datagram_event(struct event_tag tag);
 
 /* Returns false if the wire is full. */
 bool wire_send_to_guest(const struct packet *packet, const void *payload);

@@ -4,13 +4,12 @@
  */
 #include "services/net/net.h"
 
-#include "services/report.h"
+#include "services/net/patience.h"
 #include "services/service.h"
 
 #include <errno.h>
 
 enum {
-    START_UP_GRACE_MILLIS = 10000,
     RETRY_MILLIS = 100, /* when descriptors or memory have run out */
     ACCEPTS_PER_TURN = 64,
 };
@@ -107,12 +106,10 @@ static int serve_port(uint32_t index) {
     struct published_port *guest = &shared->published[index];
     port->has_listened |= atomic_load(&guest->listener) != 0;
     if (port->has_clients && !port->has_listened) {
-        int64_t now = now_millis();
-        port->grace_ends = port->grace_ends ? port->grace_ends : now + START_UP_GRACE_MILLIS;
-        if (now < port->grace_ends) {
-            return (int)(port->grace_ends - now);
+        int left = start_up_grace_left(&port->grace_ends, index);
+        if (left > 0) {
+            return left;
         }
-        report_send(&(struct report_details){.kind = REPORT_NO_LISTENER, .detail = index});
     }
     int timeout = port->has_clients ? queue_clients(port, guest) : -1;
     abandon_queued(port, guest);

@@ -31,6 +31,22 @@ bool wire_send_to_guest(const struct packet *packet, const void *payload) {
     return fits;
 }
 
+void wire_handle_datagram_event(struct event_tag tag) {
+    switch (tag.source) {
+    case NET_EVENT_NAME_SERVER:
+        resolver_handle_reply(tag.index);
+        break;
+    case NET_EVENT_FLOW:
+        flow_handle_reply(tag.index);
+        break;
+    case NET_EVENT_DATAGRAM:
+        datagram_port_handle_client(tag.index);
+        break;
+    default:
+        break;
+    }
+}
+
 /* Copies the next packet out, so what is checked is what is used. Nonsense empties the ring. */
 static bool take_packet(struct packet *guest) {
     if (ring_used(WIRE_NET_ENDPOINT) == 0) {
