@@ -149,6 +149,11 @@ def run(
 
             with showing_progress() as progress:
                 plan, keep = with_cached_images(plan, plan.host_user, progress), None
+        elif plan.engine == "host":
+            from liteshield.images.hiding import could_forge_seals, with_seals_safe
+
+            if could_forge_seals(plan):
+                plan, keep = with_seals_safe(plan), None
         if changes_folder is not None:
             from liteshield.changes.store import keep_changes
 

@@ -15,6 +15,7 @@ from liteshield.compose.hiding import hide_state
 from liteshield.compose.pinning import pin_sources
 from liteshield.compose.state import State
 from liteshield.errors import LiteShieldError, Origin
+from liteshield.images.hiding import with_seals_safe
 from liteshield.policy.composition import Composition, Workload
 from liteshield.policy.composition_models import WorkloadPolicy
 from liteshield.policy.values import PublishedPort
@@ -81,7 +82,12 @@ def with_images(
         given = _without_origins((plan.images, plan.command, plan.environment, plan.workdir, plan.user, plan.users))
         return dataclasses.replace(definition, plan=plan, meaning=(definition.meaning, given))
 
-    return {name: unpacked(each) if each.plan.images else each for name, each in definitions.items()}
+    def guarded(definition: Definition) -> Definition:
+        return dataclasses.replace(definition, plan=with_seals_safe(definition.plan))
+
+    # In this order, so that a cache which these images bring into being is hidden too.
+    ready = {name: unpacked(each) for name, each in definitions.items() if each.plan.images}
+    return {name: ready.get(name) or guarded(each) for name, each in definitions.items()}
 
 
 def _define(workload: Workload, composition: Composition, doors: str | os.PathLike[str], audit: bool) -> Definition:

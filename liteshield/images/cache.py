@@ -2,7 +2,7 @@
 
 A sandbox may have been given this folder to write to, so an entry counts only with its seal: a list of what each file's
 inode and ctime were, hashed, in a file with the set-user-ID bit. No workload can choose a ctime, and none can set that
-bit on a file of the host or write to one without clearing it.
+bit on a file of the host or write to one without clearing it, except in the host engine: see hiding.py.
 """
 
 import fcntl

@@ -8,7 +8,6 @@ from functools import partial
 from pathlib import Path
 
 from liteshield import folders
-from liteshield.compiler.covering import cover
 from liteshield.compiler.plan import HostUser, Image, Plan
 from liteshield.compiler.tree import Tree
 from liteshield.errors import LiteShieldError
@@ -16,6 +15,7 @@ from liteshield.images import cache
 from liteshield.images.container import Container, open_container
 from liteshield.images.defaults import with_defaults
 from liteshield.images.errors import ImageError
+from liteshield.images.hiding import without_image_cache
 from liteshield.images.manifest import Manifest, read_manifest
 from liteshield.images.unpack import Manner, Step, unpack
 
@@ -32,7 +32,7 @@ def with_cached_images(plan: Plan, host_user: HostUser | None, progress: Progres
         fill = partial(unpack, container, manifest, manner=Manner(owner), report=report)
         return cache.fetch(manifest.tree_digest, owner, fill)
 
-    return _with_images(cover(plan, cache.location(), "the cache of images"), place, "", progress)
+    return _with_images(without_image_cache(plan), place, "", progress)
 
 
 def with_bundled_images(plan: Plan, bundle: Path, progress: Progress | None = None) -> Plan:

@@ -71,6 +71,17 @@ def test_no_sandbox_can_poison_the_cache(cli: Runner, work: Path, layout: Path) 
     assert cli.run("run", "-p", name, "--", "cat", "/srv/new").output == "new\n"
 
 
+def test_the_host_engine_which_could_rewrite_a_seal_does_not_reach_the_cache(
+    cli: Runner, work: Path, layout: Path
+) -> None:
+    listing = ("run", "--engine", "host", "-v", ".:/host:rw", "--", "sh", "-c", "ls /host/cache/*/ || echo nothing")
+    assert cli.run(*listing).output == "nothing\n"
+    assert cli.run("run", "-p", policy(work, layout)).output == GREETING
+    assert cli.run(*listing).output == "nothing\n"
+    refused = cli.run("run", "--engine", "host", "-v", "cache:/cache:rw", "--", "true")
+    assert (refused.status, "is part of the cache of images" in refused.stderr) == (125, True)
+
+
 def test_an_images_links_cannot_lead_a_cover_astray(cli: Runner, work: Path) -> None:
     links = {"a": "/l/work/q", "l/work": "/m", "m/q": "/l"}
     source = images.write_layout(
