@@ -35,7 +35,7 @@ sysctls: [net.core.somaxconn, net.ipv4., net.ipv6., net.unix., kernel.msg, kerne
 #   calls     the position of the argument in each call. Only the bits of `mask` count, by default the low 32
 #   one_of    the values that pass; or `none_of`, those that do not. With neither, none passes
 #   when      by position, values that other arguments must have for the guard to apply
-#   lifts     an entry of `allow` with `eq` on that argument admits its value
+#   lifts     an entry of `allow` with `eq` on that argument admits its value, unless its other checks rule `when` out
 #   unless    a capability that removes the guard
 #   needs     a fact of the plan without which it is left out: `lasting` is a writable host mount or an overlay,
 #             and `switch` the network mode
@@ -112,11 +112,9 @@ guards:
     why: a set-ID file would work on the host too
     calls: {chmod: 1, fchmod: 1, fchmodat: 2, fchmodat2: 2} # under any policy, since a standard stream may be a file
     unless: fsetid
-    mask: 0o4000
+    mask: 0o6000 # Set-group-ID takes group execute as well, but an access list can add that later.
     one_of: [0]
-  - &set_group_id {<<: *set_id, mask: 0o2010, one_of: [0, 0o10, 0o2000]}
-  - {<<: *set_id, needs: lasting, calls: &creating {creat: 1, mknod: 1, mknodat: 2, open: 2, openat: 3}}
-  - {<<: *set_group_id, needs: lasting, calls: *creating}
+  - {<<: *set_id, needs: lasting, calls: {creat: 1, mknod: 1, mknodat: 2, open: 2, openat: 3}}
   - why: no filter can see whether it makes a set-ID file
     calls: {openat2: 0}
     needs: lasting
@@ -132,15 +130,15 @@ guards:
   - &steering
     why: this socket option could steer a socket of the host, or is not known not to
     calls: {setsockopt: 2}
-    when: {1: [0]} # IP, without OPTIONS, the IPsec policies and UNICAST_IF
+    # Linux refuses ADD_MEMBERSHIP on a TCP socket. With the other ways to join a group, the host would announce it.
+    when: {1: [0]} # IP, without those, OPTIONS, the IPsec policies and UNICAST_IF
     needs: switch
     error: ENOPROTOOPT
-    one_of: [1, 2, 3, 6, 7, 8, 10, 11, 12, 13, 15, 18, 19, 20, 21, 23, 24, 25, 26, 32, 33, 34, 35, 36, 37, 38, 39, 40, 41,
-             42, 43, 44, 45, 46, 47, 48, 49, 51]
+    one_of: [1, 2, 3, 6, 7, 8, 10, 11, 12, 13, 15, 18, 19, 20, 21, 23, 24, 25, 26, 32, 33, 34, 35, 36, 49, 51]
   - <<: *steering
-    when: {1: [41]} # IPv6, without ADDRFORM, the extension headers, flow labels, PKTINFO and UNICAST_IF
-    one_of: [2, 3, 4, 5, 7, 8, 11, 16, 17, 18, 19, 20, 21, 23, 24, 25, 26, 29, 31, 33, 36, 42, 43, 44, 45, 46, 47, 48, 49, 51,
-             53, 56, 58, 60, 62, 66, 67, 70, 72, 73, 74, 75, 77, 78]
+    when: {1: [41]} # IPv6, without those, ADDRFORM, the extension headers, flow labels, PKTINFO and UNICAST_IF
+    one_of: [2, 3, 4, 5, 7, 8, 11, 16, 17, 18, 19, 20, 21, 23, 24, 25, 26, 29, 31, 33, 36, 49, 51, 53, 56, 58, 60, 62, 66,
+             67, 70, 72, 73, 74, 75, 77, 78]
   - why: this socket option could steer a socket of the host
     calls: {setsockopt: 2}
     when: {1: [1]}

@@ -31,6 +31,7 @@ NETWORK = {
 }
 CHECKS = [
     "options_survive",
+    "a_listeners_options_reach_its_clients",
     "flags_and_duplicates_survive",
     "epoll_registrations_survive",
     "names_are_the_workloads",
@@ -101,8 +102,9 @@ def clients(work: Path) -> list[int]:
 
 
 @pytest.mark.parametrize("way", ["proxy", "switch", *RUNTIMES])
-def test_sockets_behave_as_if_nothing_stood_between(run: Run, programs: Programs, sources: Path) -> None:
-    result = run("python3", programs.copy(sources / "switched_sockets.py"), *CHECKS)
+def test_sockets_behave_as_if_nothing_stood_between(run: Run, way: str, programs: Programs, sources: Path) -> None:
+    checks = CHECKS if way == "proxy" else ["no_socket_of_the_host_joins_a_group", *CHECKS]
+    result = run("python3", programs.copy(sources / "switched_sockets.py"), *checks)
     assert result.output == "passed\n"
     assert "denied: connect(192.0.2.2:7001) by python3[" in result.stderr
     assert 'denied: lookup("notexample.org") by python3[' in result.stderr

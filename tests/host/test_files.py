@@ -77,10 +77,11 @@ def test_a_hidden_path_in_a_writable_mount_cannot_be_read_changed_or_moved_aside
 
 @as_both_users
 def test_no_file_on_the_host_becomes_set_id(host: Sandbox, site: Path) -> None:
-    create = "perl -MFcntl -e 'sysopen(F, \"site/new\", O_CREAT | O_WRONLY, 04755) or die'"
-    assert succeeding(host(), "chmod u+s site/page", "chmod 2755 site/page", create, "chmod 755 site/page") == [
-        "chmod 755 site/page"
-    ]
+    # An access list could give the group its right to execute afterwards.
+    modes = ("4755", "2755", "2644")
+    changing = [f"chmod {mode} site/page" for mode in modes]
+    creating = [f"perl -MFcntl -e 'sysopen(F, \"site/new\", O_CREAT | O_WRONLY, 0{mode}) or die'" for mode in modes]
+    assert succeeding(host(), *changing, *creating, "chmod 755 site/page") == ["chmod 755 site/page"]
     assert [path.name for path in site.iterdir() if path.lstat().st_mode & 0o6000] == []
 
 

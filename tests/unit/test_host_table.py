@@ -89,6 +89,21 @@ def test_only_an_exact_value_lifts_a_guard_and_only_one_that_may_be_lifted():
     assert exact.digest != on_host().digest
 
 
+@pytest.mark.parametrize(
+    ("family", "position", "value", "meant", "other"),
+    [
+        pytest.param(2, 2, 6, (2, 1, 6), (16, 3, 6), id="TCP, and IPsec's netlink"),
+        pytest.param(1, 1, 5, (1, 5), (2, 5), id="Unix packets, and SCTP"),
+        pytest.param(16, 2, 33, (16, 3, 33), (2, 2, 33), id="a netlink protocol, and DCCP"),
+    ],
+)
+def test_a_value_that_is_named_for_one_family_opens_nothing_in_another(family, position, value, meant, other):
+    entry = {"name": "socket", "args": [*when("socket", 0, family)["args"], *when("socket", position, value)["args"]]}
+    plan = on_host(syscalls={"allow": ["@default", entry]})
+    assert action(plan, "socket", *meant) == bpf.ALLOW
+    assert action(plan, "socket", *other) == action(on_host(), "socket", *other) != bpf.ALLOW
+
+
 def test_the_catalogue_names_real_calls():
     known, calls = host_catalogue(), catalogue().syscalls
     assert all(calls[name].kind == "blocked" for name in known.grantable)

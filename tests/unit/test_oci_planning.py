@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from liteshield.errors import LiteShieldError
 from liteshield.oci.config import Config, Resources, parse
+from liteshield.oci.network import opens_ports
 from liteshield.oci.planning import covering, design_container, plan_process
 from liteshield.oci.resources import settings_of
 from tests.support.identity import ORDINARY
@@ -103,6 +104,13 @@ def test_what_base_gives_of_the_host_is_dropped(planned, tmp_path):
     plan = planned("{version: 1, extends: [base]}")
     assert {each.data for each in plan.mounts if each.type == "host"} == {str(tmp_path / "rootfs"), os.devnull}
     assert plan.network_mode == "none"
+
+
+@pytest.mark.parametrize("mode", ["proxy", "switch", "stack"])
+def test_ports_open_by_themselves_only_in_the_presets_mode(planned, mode):
+    """The binder's sockets have the options that `proxy` needs."""
+    assert opens_ports(planned())
+    assert not opens_ports(planned(f"{{version: 1, extends: [container], network: {{mode: {mode}}}}}"))
 
 
 def test_a_writable_volume_reaches_neither_policies_nor_state(planned, tmp_path):

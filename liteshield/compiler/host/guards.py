@@ -2,12 +2,14 @@
 
 import errno
 import itertools
+import operator
 from collections.abc import Iterator
 
 from liteshield.compiler.host.network import network_facts
 from liteshield.compiler.plan import CallRule, Check, Plan, Verdict
 from liteshield.policy.catalogue import catalogue
 from liteshield.policy.host_catalogue import Guard, host_catalogue
+from liteshield.policy.models import ConditionalSyscall
 
 _WORD = 0xFFFFFFFF
 _OPEN_FLAGS = {"open": 1, "openat": 2}
@@ -31,9 +33,19 @@ def admitted_values(guard: Guard, plan: Plan) -> set[int]:
         check.value & guard.mask
         for entry, _ in plan.named_arguments
         for check in entry.args
-        if guard.lifts and (entry.name, check.index, check.op) == (guard.call, guard.position, "eq")
+        if guard.lifts and (check.index, check.op) == (guard.position, "eq") and _is_about(entry, guard)
     }
     return named - set(guard.values) if guard.values_pass else named & set(guard.values)
+
+
+def _is_about(entry: ConditionalSyscall, guard: Guard) -> bool:
+    """A number means something else in each socket family: IP's protocol 6 is TCP, and netlink's configures IPsec."""
+
+    def admits(position: int, value: int) -> bool:
+        checks = (check for check in entry.args if check.index == position)
+        return all(getattr(operator, check.op)(value & check.mask, check.value) for check in checks)
+
+    return entry.name == guard.call and all(any(admits(at, value) for value in values) for at, values in guard.when)
 
 
 def _lifted(guard: Guard, plan: Plan) -> Guard:

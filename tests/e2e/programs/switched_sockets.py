@@ -63,6 +63,42 @@ def options_survive():
         assert connection.recv(99) == GREETING
 
 
+def a_listeners_options_reach_its_clients():
+    """Those that are set before it listens, and after."""
+    early, late = (socket.IPPROTO_TCP, socket.TCP_NODELAY), (socket.SOL_SOCKET, socket.SO_KEEPALIVE)
+    for value in (0, 1):
+        with socket.socket() as server:
+            server.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            server.setsockopt(*early, value)
+            server.bind(("", 8080))
+            server.listen()
+            server.setsockopt(*late, value)
+            with socket.create_connection(("127.0.0.1", 8080)), server.accept()[0] as accepted:
+                assert [accepted.getsockopt(*early), accepted.getsockopt(*late)] == [value, value]
+
+
+def no_socket_of_the_host_joins_a_group():
+    """The host would announce the group to its network."""
+    loopback, join_group, join_source_group = 1, 42, 46
+    group, source = socket.inet_aton("239.1.2.3"), socket.inet_aton("192.0.2.1")
+    group6, source6 = (socket.inet_pton(socket.AF_INET6, each) for each in ("ff0e::123", "2001:db8::1"))
+    named = struct.pack("=I4xH2x4s120xH2x4s120x", loopback, socket.AF_INET, group, socket.AF_INET, source)
+    named6 = struct.pack("=I4xH6x16s104xH6x16s104x", loopback, socket.AF_INET6, group6, socket.AF_INET6, source6)
+    requests = [
+        (socket.IPPROTO_IP, socket.IP_ADD_MEMBERSHIP, group + source),
+        (socket.IPPROTO_IP, 39, group + source + source),  # IP_ADD_SOURCE_MEMBERSHIP
+        (socket.IPPROTO_IP, join_group, named),
+        (socket.IPPROTO_IP, join_source_group, named),
+        (socket.IPPROTO_IPV6, socket.IPV6_JOIN_GROUP, group6 + struct.pack("I", loopback)),
+        (socket.IPPROTO_IPV6, join_group, named6),
+        (socket.IPPROTO_IPV6, join_source_group, named6),
+    ]
+    for level, name, request in requests:
+        with socket.create_connection(OPEN if level == socket.IPPROTO_IP else ("2001:db8::1", 7001)) as connection:
+            error = fails(connection.setsockopt, level, name, request)
+            assert error in (errno.EPROTO, errno.ENOPROTOOPT, errno.EPERM), (level, name, error)
+
+
 def flags_and_duplicates_survive():
     with socket.socket() as connection:
         far = fcntl.fcntl(connection, fcntl.F_DUPFD, 500)
