@@ -20,7 +20,7 @@ def main(catalogue: Path, template: Path, output: Path) -> None:
         keep_trailing_newline=True,
     )
     data = YAML(typ="safe").load(catalogue)
-    names = errno.errorcode | {getattr(errno, name): name for name in _USUAL_NAMES}
+    names = dict(errno.errorcode) | {getattr(errno, name): name for name in _USUAL_NAMES}
     errors = [(number, name, os.strerror(number)) for number, name in sorted(names.items())]
     text = environment.from_string(template.read_text(encoding="utf-8")).render(data, errors=errors)
     notice = f"/* Generated from {catalogue.name} by {template.name}. Do not edit. */\n"

@@ -111,7 +111,7 @@ static void imitate_entry(const struct spot *spot, int scaffold, const char *nam
     if (entry < 0 && errno == ENOENT) {
         return; /* The host has just removed it. */
     }
-    struct stat status;
+    struct stat status = {0};
     check(entry < 0 ? -1 : fstat(entry, &status), spot);
     check(entry_make(scaffold, name, S_ISDIR(status.st_mode)), spot);
     AUTO_CLOSE int tree = tree_copy(entry, "");

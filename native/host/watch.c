@@ -133,10 +133,13 @@ static bool follow(int root, const char *path, bool follows_last, struct destina
         if (fd >= 0 || errno != ENOENT) {
             char found[PATH_MAX];
             const char *rest = path + strlen(prefix);
-            bool is_spelled = spell(fd, found);
+            if (!spell(fd, found)) {
+                return false;
+            }
             (void)snprintf(destination->path, sizeof destination->path, "%s%s",
-                           *rest && !found[1] ? "" : found, rest + (*rest && rest[1] == '/'));
-            return is_spelled;
+                           *rest && strcmp(found, "/") == 0 ? "" : found,
+                           rest + (*rest && rest[1] == '/'));
+            return true;
         }
         char *slash = strrchr(prefix, '/');
         destination->missing_names += slash[1] != '\0';

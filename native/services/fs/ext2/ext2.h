@@ -98,12 +98,12 @@ static inline uint64_t inode_size(const struct inode *inode) {
 /* ---- open_inodes.c: those with a handle or a mapping ---- */
 
 struct open_inode {
+    struct open_inode *next;
     struct volume *volume;
     ext2_ino_t number;
     uint32_t handles;
     struct stand_in stand_in;
     bool may_be_linked;
-    struct open_inode *next;
     bool is_directory;
     ext2_ino_t parent; /* This and the next are its latest name, for events. 0 if it has none. */
     char name[EXT2_NAME_LEN + 1];
