@@ -149,8 +149,9 @@ def test_memory_does_not_grow_with_the_length_of_a_recording(
     with recorder.start("--", churn, work) as recording:
 
         def resident_kib_after(files: int) -> int:
-            recording.send(f"{files}\n")
-            recording.read_until("done\n")
+            for _ in range(files // 1000):
+                recording.send("1000\n")
+                recording.read_until("done\n")
             # The recorder sleeps only when it has read everything.
             wait_until(lambda: status_field(recording.pid, "State") == "S", "the recorder catches up")
             return int(status_field(recording.pid, "RssAnon"))
