@@ -5,21 +5,7 @@
 
 static bool holds(const struct comparison *comparison, const struct registers *call) {
     const uint64_t arguments[] = {call->rdi, call->rsi, call->rdx, call->r10, call->r8, call->r9};
-    uint64_t argument = arguments[comparison->index % MAX_COMPARISONS] & comparison->mask;
-    switch (comparison->test) {
-    case TEST_EQUAL:
-        return argument == comparison->value;
-    case TEST_NOT_EQUAL:
-        return argument != comparison->value;
-    case TEST_LESS:
-        return argument < comparison->value;
-    case TEST_AT_MOST:
-        return argument <= comparison->value;
-    case TEST_GREATER:
-        return argument > comparison->value;
-    default:
-        return argument >= comparison->value;
-    }
+    return comparison_holds(comparison, arguments[comparison->index % MAX_COMPARISONS]);
 }
 
 static bool matches(const struct condition *condition, const struct registers *call) {

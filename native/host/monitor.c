@@ -35,22 +35,10 @@ static int core_socket = -1;
 static uint64_t *hits; /* for each rule */
 static size_t first_rules[SYSCALL_LIMIT];
 
-static bool holds(const struct comparison *comparison, const struct seccomp_data *data) {
-    uint64_t argument = data->args[comparison->index] & comparison->mask;
-    const bool results[TEST_COUNT] = {
-        [TEST_EQUAL] = argument == comparison->value,
-        [TEST_NOT_EQUAL] = argument != comparison->value,
-        [TEST_LESS] = (argument < comparison->value),
-        [TEST_AT_MOST] = argument <= comparison->value,
-        [TEST_GREATER] = (argument > comparison->value),
-        [TEST_AT_LEAST] = argument >= comparison->value,
-    };
-    return results[comparison->test];
-}
-
 static bool matches(const struct plan_call_rule *rule, const struct seccomp_data *data) {
     for (size_t i = 0; i < rule->comparison_count; i++) {
-        if (!holds(&rule->comparisons[i], data)) {
+        const struct comparison *comparison = &rule->comparisons[i];
+        if (!comparison_holds(comparison, data->args[comparison->index])) {
             return false;
         }
     }

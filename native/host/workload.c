@@ -5,6 +5,7 @@
 #include "host/identity.h"
 #include "host/landlock.h"
 #include "host/terminal.h"
+#include "ipc/exec_failure.h"
 #include "launcher/cgroups.h"
 #include "launcher/scheduling.h"
 
@@ -129,31 +130,13 @@ int host_workload_start(const struct sandbox *sandbox) {
     return progress->listener;
 }
 
-static const char *explain_failure(int error) {
-    switch (error) {
-    case ENOENT:
-    case ENOTDIR:
-        if (progress->program_exists) {
-            return "its interpreter is not found in the sandbox's mounts";
-        }
-        return is_searched() ? "not found in the sandbox's PATH"
-                             : "not found in the sandbox's mounts";
-    case EACCES:
-        return "permission denied: it is not an executable file";
-    case ENOEXEC:
-        return "it is neither an x86-64 program nor a script that starts with #!";
-    case ELOOP:
-        return "too many links or interpreters";
-    default:
-        return strerrordesc_np(error);
-    }
-}
-
 void host_workload_explain_end(void) {
     if (progress->error) {
+        const char *cause =
+            explain_exec_failure(progress->error, progress->program_exists, is_searched());
         char text[1024];
         (void)snprintf(text, sizeof text, "cannot run \"%.512s\": %s", command,
-                       explain_failure(progress->error));
+                       cause ? cause : strerrordesc_np(progress->error));
         report_send(&(struct report_details){.kind = REPORT_CANNOT_RUN, .text = text});
     }
 }

@@ -53,6 +53,24 @@ struct comparison {
     uint64_t value;
 };
 
+static inline bool comparison_holds(const struct comparison *comparison, uint64_t whole_argument) {
+    uint64_t argument = whole_argument & comparison->mask;
+    switch (comparison->test) {
+    case TEST_EQUAL:
+        return argument == comparison->value;
+    case TEST_NOT_EQUAL:
+        return argument != comparison->value;
+    case TEST_LESS:
+        return argument < comparison->value;
+    case TEST_AT_MOST:
+        return argument <= comparison->value;
+    case TEST_GREATER:
+        return argument > comparison->value;
+    default:
+        return argument >= comparison->value;
+    }
+}
+
 struct condition {
     uint32_t syscall;
     bool blocks;

@@ -1,6 +1,7 @@
 #include "process/first.h"
 
 #include "files/stream.h"
+#include "ipc/exec_failure.h"
 #include "process/credentials.h"
 #include "process/slots.h"
 #include "requests.h"
@@ -155,25 +156,6 @@ static long search(const char *command, const char *directories, struct script_p
     }
 }
 
-static const char *explain_failure(long error, bool exists, bool searched) {
-    switch (-error) {
-    case ENOENT:
-    case ENOTDIR:
-        if (exists) {
-            return "its interpreter is not found in the sandbox's mounts";
-        }
-        return searched ? "not found in the sandbox's PATH" : "not found in the sandbox's mounts";
-    case EACCES:
-        return "permission denied: it is not an executable file";
-    case ENOEXEC:
-        return "it is neither an x86-64 program nor a script that starts with #!";
-    case ELOOP:
-        return "too many links or interpreters";
-    default:
-        return "it or its interpreter cannot be read";
-    }
-}
-
 void first_process_prepare(const struct start_stack *stack, struct script_prefix *prefix) {
     current_thread()->syscall = SYS_execve;
     memcpy(current_thread()->name, "liteshield", sizeof "liteshield");
@@ -193,7 +175,8 @@ void first_process_prepare(const struct start_stack *stack, struct script_prefix
     text_add(&message, "cannot run \"");
     text_add_bytes(&message, command, smaller(strlen(command), sizeof line / 2));
     text_add(&message, "\": ");
-    text_add(&message, explain_failure(result, exists, searches));
+    const char *cause = explain_exec_failure((int)-result, exists, searches);
+    text_add(&message, cause ? cause : "it or its interpreter cannot be read");
     report(REPORT_CANNOT_RUN, line);
     host(SYS_exit_group,
          result == -ENOENT || result == -ENOTDIR ? EXIT_NOT_FOUND : EXIT_NOT_EXECUTABLE);
