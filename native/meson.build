@@ -84,6 +84,7 @@ executable(
     'host/switch/outward.c',
     'host/switch/places.c',
     'host/switch/relays.c',
+    'host/switch/restarts.c',
     'host/switch/sockets.c',
     'host/switch/stand_in.c',
     'host/switch/swap.c',

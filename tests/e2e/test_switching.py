@@ -5,6 +5,7 @@ The outside is a network namespace of the test's own. `make test-host-network` r
 
 import json
 import os
+from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
 
@@ -36,6 +37,7 @@ CHECKS = [
     "epoll_registrations_survive",
     "names_are_the_workloads",
     "a_connect_need_not_block",
+    "a_socket_takes_no_second_address",
     "a_refused_socket_can_try_again",
     "a_slow_connect_keeps_its_timeout_and_takes_signals",
     "a_published_listener_is_on_the_loopback",
@@ -144,7 +146,8 @@ def test_a_socket_of_the_host_cannot_be_aimed_again(run: Run, races: Path, work:
 
 @pytest.mark.parametrize("way", ["switch", *(["proxy", *RUNTIMES] if IS_LONG else [])])
 def test_signals_fail_no_connect(run: Run, races: Path) -> None:
-    assert facts(run(races, "signals", CONNECTS // 4)) == {"failures": "0"}
+    result = run(races, "signals", CONNECTS // 4)
+    assert facts(result) == {"failures": "0"}, Counter(result.stderr.splitlines())
 
 
 @pytest.mark.parametrize("runtime", RUNTIMES)

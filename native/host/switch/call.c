@@ -1,6 +1,7 @@
 #include "host/switch/call.h"
 
 #include "confine/descriptors.h"
+#include "host/switch/restarts.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -25,12 +26,6 @@ static struct known_thread {
     int pidfd;
 } threads[THREAD_SLOTS];
 
-/* Without WAIT_KILLABLE_RECV, which some runtimes cannot set, a signal can take a caller away. */
-static struct lost_answer {
-    struct call call;
-    long result;
-} lost_answers[THREAD_SLOTS];
-
 static int processes;
 
 void calls_setup(int procfs) {
@@ -41,33 +36,18 @@ bool call_is_waiting(const struct call *call) {
     return ioctl(call->listener, SECCOMP_IOCTL_NOTIF_ID_VALID, &call->id) == 0;
 }
 
-/* A call that is restarted after it was carried out fails because it has been. */
-static long first_result(const struct call *call, long result) {
-    struct lost_answer *lost = &lost_answers[call->thread % THREAD_SLOTS];
-    if (lost->call.thread != call->thread) {
-        return result;
-    }
-    lost->call.thread = 0;
-    bool is_done =
-        call->guest.nr == SYS_bind ? result == -EINVAL : result == -EISCONN || result == -EALREADY;
-    bool is_same = memcmp(&lost->call.guest, &call->guest, sizeof call->guest) == 0;
-    return is_done && is_same ? lost->result : result;
-}
-
 void call_answer(const struct call *call, long result) {
     if (result == CALL_IS_PENDING) {
         return;
     }
-    result = first_result(call, result);
+    result = restarts_correct(call, result);
     struct seccomp_notif_resp response = {
         .id = call->id,
         .error = result < 0 ? (int32_t)result : 0,
         .flags = result == CALL_CONTINUES ? SECCOMP_USER_NOTIF_FLAG_CONTINUE : 0,
     };
-    if (ioctl(call->listener, SECCOMP_IOCTL_NOTIF_SEND, &response) < 0 &&
-        (result == 0 || result == -EINPROGRESS)) {
-        lost_answers[call->thread % THREAD_SLOTS] = (struct lost_answer){*call, result};
-    }
+    bool was_accepted = ioctl(call->listener, SECCOMP_IOCTL_NOTIF_SEND, &response) == 0;
+    restarts_note_answer(call, result, was_accepted);
 }
 
 static int open_pidfd(const struct call *call, pid_t id, unsigned flags) {

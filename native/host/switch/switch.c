@@ -3,6 +3,7 @@
 
 #include "confine/descriptors.h"
 #include "confine/fail.h"
+#include "host/switch/restarts.h"
 #include "services/net/patience.h"
 
 #include <errno.h>
@@ -50,12 +51,16 @@ uint64_t switch_capabilities(void) {
     return kept;
 }
 
-static int read_address(const struct call *call, struct guest_address *address) {
+static int read_address(const struct call *call, int socket, struct guest_address *address) {
     *address = (struct guest_address){.size = (socklen_t)call->guest.args[2]};
     if (address->size > sizeof address->storage) {
         return -EINVAL;
     }
-    return call_read(call, call->guest.args[1], &address->storage, address->size);
+    int error = call_read(call, call->guest.args[1], &address->storage, address->size);
+    if (!error) {
+        restarts_note_call(call, socket, address);
+    }
+    return error;
 }
 
 static int describe_socket(int fd, struct guest_socket *socket) {
@@ -87,10 +92,10 @@ static long take_call(const struct call *call) {
     struct guest_address address;
     switch (call->guest.nr) {
     case SYS_connect:
-        error = read_address(call, &address);
+        error = read_address(call, fd, &address);
         return error ? error : take_connect(call, &socket, &address);
     case SYS_bind:
-        error = read_address(call, &address);
+        error = read_address(call, fd, &address);
         return error ? error : take_bind(call, &socket, &address);
     case SYS_listen:
         return take_listen(call, &socket);

@@ -145,7 +145,9 @@ static void connect_among_signals(long count) {
     long failures = 0;
     for (long turn = 0; turn < count; turn++) {
         int fd = stream();
-        int error = connect_to(fd, &allowed);
+        const struct sockaddr_in any_port = {AF_INET};
+        int error = turn % 8 == 0 && bind(fd, &any_port, sizeof any_port) < 0 ? errno : 0;
+        error = error ? error : connect_to(fd, &allowed);
         if (error) {
             fprintf(stderr, "%s\n", strerrorname_np(error));
         }

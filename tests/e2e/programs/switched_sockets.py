@@ -159,6 +159,14 @@ def a_connect_need_not_block():
         assert select.select([], [connection], [], 0.05)[1] == []
 
 
+def a_socket_takes_no_second_address():
+    with socket.create_connection(OPEN) as connection:
+        assert connection.connect_ex(CLOSED) == errno.EISCONN
+    with socket.socket() as bound:
+        bound.bind(("127.0.0.1", 4001))
+        assert [fails(bound.bind, ("127.0.0.1", 4002)) for _ in range(2)] == [errno.EINVAL] * 2
+
+
 def a_refused_socket_can_try_again():
     with socket.create_server(("127.0.0.1", 0)) as server:
         for target in (OPEN, server.getsockname()):
