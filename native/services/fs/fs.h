@@ -119,6 +119,7 @@ struct handle *handle_find(int64_t guest_handle);
 struct handle *handle_vacate(int64_t guest_handle);
 void handle_attach(struct handle *handle, const struct place *place);
 const char *handle_path(const struct handle *handle);
+void handles_prepare(void);
 void handles_close_released(void);
 void handles_follow_rename(const struct place *from, const struct place *to, bool exchange);
 

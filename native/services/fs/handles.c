@@ -1,14 +1,23 @@
-/* The table of open files. It is static, so the guest cannot make the service allocate. */
+/* The table of open files. Its size is fixed, so the guest cannot make the service allocate. */
 #include "services/fs/fs.h"
 
+#include "confine/fail.h"
 #include "handlers.h"
 #include "services/fs/plugins/plugins.h"
 
 #include <string.h>
+#include <sys/mman.h>
 
 static struct handle handles[MAX_DESCRIPTIONS];
-static char long_paths[MAX_DESCRIPTIONS][PATH_MAX]; /* costs memory only where it is used */
+static char (*long_paths)[PATH_MAX]; /* one for each handle; costs memory only where it is used */
 static size_t extent;
+
+/* Not static: Linux kills a program as it starts if its static data exceeds the host's memory. */
+void handles_prepare(void) {
+    long_paths = mmap(NULL, MAX_DESCRIPTIONS * sizeof *long_paths, PROT_READ | PROT_WRITE,
+                      MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    must(long_paths == MAP_FAILED ? -1 : 0, "reserve addresses for the paths of open files");
+}
 
 static char *path_storage(const struct handle *handle) {
     size_t index = (size_t)(handle - handles);

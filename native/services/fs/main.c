@@ -65,6 +65,7 @@ void fs_main(const struct fs_setup *setup) {
                                                          "open the mount namespace")
                                              : -1;
     int procfs = plan_has_mount(plan, MOUNT_PROC) ? receive_descriptor(setup->socket) : -1;
+    handles_prepare();
     tree_build(procfs);
     close_if_open(&procfs);
     close_if_open(&plan->keeper_fd);
