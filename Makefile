@@ -21,7 +21,7 @@ COMPOSE_TESTS = $(filter-out %/test_shop_example.py %/test_limits.py,$(wildcard 
 HOST_TESTS = $(patsubst %,tests/host/test_%.py,composition files settings terminal)
 BACKENDS = tmpfs- or overlay- or changes- or ext2- or plugin-
 
-.PHONY: build setup lint lint-python lint-c lint-ansible format test test-compose test-backends test-images test-volumes test-containers test-fleet test-stack test-switch test-host test-host-network test-kvm test-amd-v test-cgroup2 conformance fuzz demo bench docs clean
+.PHONY: build setup lint lint-python lint-c lint-ansible format test test-compose test-backends test-images test-volumes test-containers test-fleet test-stack test-switch test-host test-host-network test-kvm test-amd-v test-cgroup2 test-apparmor conformance fuzz demo bench docs clean
 
 build: setup
 	@$(LOCKED) $(MAKE) --no-print-directory --silent .venv/installed
@@ -148,6 +148,10 @@ test-amd-v: build
 test-cgroup2: build
 	@$(LOCKED) scripts/setup qemu-system-x86 busybox-static
 	tests/cgroup2/run
+
+test-apparmor: build
+	@$(LOCKED) scripts/setup qemu-system-x86 busybox-static
+	tests/apparmor/run
 
 conformance: build
 	@$(LOCKED) scripts/setup libpython3.11-testsuite

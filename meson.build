@@ -23,6 +23,7 @@ endforeach
 install_subdir('liteshield', install_dir: python.get_install_dir(), exclude_directories: bytecode)
 install_subdir('policies/presets', install_dir: data_dir)
 install_subdir('native/include', install_dir: data_dir)
+install_subdir('policies/hosts', install_dir: data_dir)
 install_data('templates/compose.service.j2', install_dir: data_dir)
 
 # Every launch reads the catalogue, and JSON loads some 300 times faster than YAML.

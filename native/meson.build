@@ -55,6 +55,7 @@ executable(
     'confine/descriptors.c',
     'confine/fail.c',
     'confine/namespaces.c',
+    'confine/obstacles.c',
     'confine/pinned.c',
     'confine/privileges.c',
     'host/backstage.c',

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from liteshield.cli import changes, compose, profile, volume
+from liteshield.cli import changes, compose, host_profile, profile, volume
 from liteshield.cli import review as review
 from liteshield.cli.lint import lint
 from liteshield.cli.switch import switch
@@ -15,6 +15,7 @@ app.add_typer(profile.app)
 app.add_typer(compose.app)
 app.add_typer(changes.app)
 app.add_typer(volume.app)
+app.add_typer(host_profile.app)
 
 
 class Format(StrEnum):

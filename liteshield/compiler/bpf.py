@@ -12,8 +12,8 @@ from liteshield.compiler.plan import PLUGIN, Filter
 from liteshield.errors import LiteShieldError
 from liteshield.policy.catalogue import ALL_BITS, catalogue
 
-DOORBELL = 19539
-"""No Linux syscall has this number. An earlier filter turns it into a notification for the fs service."""
+DOORBELL = 215
+"""`epoll_wait_old`, which Linux lacks. An earlier filter turns it into a notification for the fs service."""
 
 _BINARY_TREE = 2
 # C libraries try these, and do without.

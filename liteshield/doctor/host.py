@@ -2,7 +2,6 @@
 
 import os
 import re
-from pathlib import Path
 
 from liteshield import resources
 from liteshield.compiler import bpf
@@ -13,17 +12,11 @@ from liteshield.doctor.host_engine import check_landlock
 from liteshield.doctor.kvm import check_kvm
 from liteshield.doctor.limits import check_cgroups
 from liteshield.doctor.stack import check_lwip, check_tun
+from liteshield.doctor.trial import empty_plan, try_plan
 from liteshield.doctor.volumes import check_libext2fs
 from liteshield.errors import LiteShieldError
 
 _OLDEST_KERNEL = (6, 1)
-_IN_DOCKER = "in Docker, start the container with --security-opt"
-# Each setting that turns user namespaces off, with its value when it does and a value that turns them on.
-_NAMESPACE_SETTINGS = (
-    ("user.max_user_namespaces", "0", "15000"),
-    ("kernel.unprivileged_userns_clone", "0", "1"),
-    ("kernel.apparmor_restrict_unprivileged_userns", "1", "0"),
-)
 
 
 def check_host() -> list[Check]:
@@ -31,10 +24,7 @@ def check_host() -> list[Check]:
     if system.machine != "x86_64":
         # The probes make syscalls by their x86-64 numbers.
         return [Check("x86-64", "failed", system.machine, "use an x86-64 host")]
-    checks = [
-        Check("x86-64", "ok"),
-        check_kernel(system.release),
-        *_namespaces(),
+    needs = [
         Check.of(
             "seccomp user notification",
             probes.attempt(probes.user_notification),
@@ -49,8 +39,12 @@ def check_host() -> list[Check]:
         _libseccomp(),
         _native_parts(),
     ]
-    can_start = all(check.status != "failed" for check in checks)
-    return checks + check_cgroups() + _optional_parts() if can_start else checks
+    checks = [Check("x86-64", "ok"), check_kernel(system.release), *_namespaces(_none_failed(needs)), *needs]
+    return checks + check_cgroups() + _optional_parts() if _none_failed(checks) else checks
+
+
+def _none_failed(checks: list[Check]) -> bool:
+    return all(check.status != "failed" for check in checks)
 
 
 def _optional_parts() -> list[Check]:
@@ -71,20 +65,15 @@ def check_kernel(release: str) -> Check:
     return Check.of("Linux 6.1 or later", release if version < _OLDEST_KERNEL else "", "upgrade the kernel", release)
 
 
-def _namespaces() -> list[Check]:
-    namespaces = Check.of("user namespaces", probes.attempt(probes.user_namespaces), _namespace_fix())
+def _namespaces(can_try: bool) -> list[Check]:
+    """The launcher tries them itself, because AppArmor may grant it what it refuses to Python."""
+    names = ("user namespaces", "private /proc")
+    if not can_try:
+        return [Check(name, "failed", "it cannot be tried yet", "fix the other checks first") for name in names]
+    namespaces = try_plan(names[0], empty_plan())
     if namespaces.status == "failed":
-        return [namespaces, Check("private /proc", "failed", "it needs user namespaces", "fix those first")]
-    fix = f"no mount may cover part of the host's /proc; {_IN_DOCKER} systempaths=unconfined"
-    return [namespaces, Check.of("private /proc", probes.attempt(probes.procfs), fix)]
-
-
-def _namespace_fix() -> str:
-    for name, off, on in _NAMESPACE_SETTINGS:
-        setting = Path("/proc/sys", *name.split("."))
-        if os.access(setting, os.R_OK) and setting.read_text().strip() == off:
-            return f"as root, run `sysctl -w {name}={on}`, and keep the setting in /etc/sysctl.d"
-    return f"run outside any chroot; {_IN_DOCKER} seccomp=unconfined --security-opt apparmor=unconfined"
+        return [namespaces, Check(names[1], "failed", "it needs user namespaces", "fix those first")]
+    return [namespaces, try_plan(names[1], empty_plan(with_proc=True))]
 
 
 def _wake_up() -> Check:

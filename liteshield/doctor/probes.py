@@ -4,14 +4,9 @@ import ctypes
 import os
 import struct
 from collections.abc import Callable
-from pathlib import Path
 
 from liteshield.policy.catalogue import catalogue
 
-_CLONE_NEWNS, _CLONE_NEWUTS, _CLONE_NEWIPC = 0x00020000, 0x04000000, 0x08000000
-_CLONE_NEWUSER, _CLONE_NEWPID, _CLONE_NEWNET = 0x10000000, 0x20000000, 0x40000000
-_MS_NOSUID_NODEV_NOEXEC = 0xE
-_MS_REC_PRIVATE = 0x44000
 _PR_SET_NO_NEW_PRIVS = 38
 _PR_SET_SYSCALL_USER_DISPATCH = 59
 _PR_FUTEX_HASH, _FUTEX_HASH_GET_SLOTS = 78, 2
@@ -57,22 +52,6 @@ def _syscall(name: str, *arguments: int | bytes) -> int:
     if result < 0:
         raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()), name)
     return result
-
-
-def user_namespaces() -> None:
-    user, group = os.geteuid(), os.getegid()
-    _syscall("unshare", _CLONE_NEWUSER | _CLONE_NEWNS | _CLONE_NEWPID | _CLONE_NEWNET | _CLONE_NEWIPC | _CLONE_NEWUTS)
-    for name, text in (("setgroups", "deny"), ("uid_map", f"{user} {user} 1"), ("gid_map", f"{group} {group} 1")):
-        Path("/proc/self", name).write_text(text)
-    # AppArmor can grant the namespace and withhold its capabilities, which only a mount shows.
-    _syscall("mount", 0, b"/", 0, _MS_REC_PRIVATE, 0)
-
-
-def procfs() -> None:
-    user_namespaces()
-    # Only a child is inside the new PID namespace.
-    if failure := attempt(lambda: _syscall("mount", b"proc", b"/proc", b"proc", _MS_NOSUID_NODEV_NOEXEC, 0)):
-        raise OSError(failure)
 
 
 def user_notification() -> int:

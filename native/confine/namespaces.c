@@ -2,10 +2,12 @@
 
 #include "confine/descriptors.h"
 #include "confine/fail.h"
+#include "confine/obstacles.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <linux/capability.h>
 #include <linux/nsfs.h>
 #include <sched.h>
 #include <signal.h>
@@ -14,6 +16,7 @@
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/mount.h>
+#include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -22,8 +25,8 @@ enum {
 };
 
 pid_t fork_into_namespaces(unsigned long namespaces) {
-    return (pid_t)must(syscall(SYS_clone, namespaces | SIGCHLD, NULL, NULL, NULL, 0),
-                       "create the sandbox's namespaces");
+    return (pid_t)must_be_permitted(syscall(SYS_clone, namespaces | SIGCHLD, NULL, NULL, NULL, 0),
+                                    "create the sandbox's namespaces");
 }
 
 bool write_process_file(pid_t pid, const char *name, const char *text) {
@@ -54,12 +57,18 @@ bool map_all_ids(pid_t child, const char *name) {
 static void map_own_id(pid_t child, const char *name, unsigned id) {
     char map[64];
     (void)snprintf(map, sizeof map, "%u %u 1\n", id, id);
-    must(write_process_file(child, name, map) ? 0 : -1, "map the user into the sandbox");
+    bool is_mapped = write_process_file(child, name, map);
+    if (!is_mapped && errno == EPERM && geteuid() == 0 && !prctl(PR_CAPBSET_READ, CAP_SETFCAP)) {
+        fail("start it as an ordinary user, or give root CAP_SETFCAP, as with --cap-add SETFCAP",
+             "cannot map root into the sandbox: %s", strerror(EPERM));
+    }
+    must_be_permitted(is_mapped ? 0 : -1, "map the user into the sandbox");
 }
 
 void map_identity(pid_t child) {
     bool root = geteuid() == 0;
-    must(write_process_file(child, "setgroups", "deny") ? 0 : -1, "map the user into the sandbox");
+    must_be_permitted(write_process_file(child, "setgroups", "deny") ? 0 : -1,
+                      "map the user into the sandbox");
     if (!root || !map_all_ids(child, "uid_map")) {
         map_own_id(child, "uid_map", geteuid());
     }
@@ -75,7 +84,8 @@ void enter_owner_of(int namespace) {
 }
 
 int make_tmpfs(const char *mode, uint64_t size) {
-    AUTO_CLOSE int context = (int)must(fsopen("tmpfs", FSOPEN_CLOEXEC), "create a tmpfs");
+    AUTO_CLOSE int context =
+        (int)must_be_permitted(fsopen("tmpfs", FSOPEN_CLOEXEC), "create a tmpfs");
     must(fsconfig(context, FSCONFIG_SET_STRING, "mode", mode, 0), "set a tmpfs's mode");
     if (size) {
         char text[32];
@@ -88,7 +98,8 @@ int make_tmpfs(const char *mode, uint64_t size) {
 }
 
 int make_procfs(void) {
-    AUTO_CLOSE int context = (int)must(fsopen("proc", FSOPEN_CLOEXEC), "create a procfs");
+    AUTO_CLOSE int context =
+        (int)must_be_permitted(fsopen("proc", FSOPEN_CLOEXEC), "create a procfs");
     must(fsconfig(context, FSCONFIG_CMD_CREATE, NULL, NULL, 0), "create a procfs");
     return mount_procfs(context, MOUNT_ATTR_RDONLY);
 }
@@ -103,7 +114,7 @@ int mount_procfs(int context, unsigned attributes) {
                         attributes | MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV | MOUNT_ATTR_NOEXEC |
                             atime_settings[i]);
     }
-    return (int)must(mount, "mount the sandbox's /proc");
+    return (int)must_mount_procfs(mount);
 }
 
 void attach_mount(int mount, int directory, const char *path) {
@@ -121,7 +132,7 @@ void enter_root(int mount) {
     attach_mount(mount, AT_FDCWD, "/");
     must(fchdir(mount), "enter the new root");
     /* This stacks the old root on the new one, from where it is detached. */
-    must(syscall(SYS_pivot_root, ".", "."), "change the root");
+    must_be_permitted(syscall(SYS_pivot_root, ".", "."), "change the root");
     must(umount2(".", MNT_DETACH), "detach the host's files");
     must(chdir("/"), "enter the new root");
 }

@@ -2,6 +2,7 @@
 
 #include "confine/fail.h"
 #include "confine/namespaces.h"
+#include "confine/obstacles.h"
 #include "host/engine.h"
 #include "host/unmapped_ids.h"
 
@@ -36,14 +37,16 @@ static void map_listed(pid_t supervisor, const char *file, bool group) {
             end += sprintf(end, "%u %u 1\n", id, id);
         }
     }
-    must(write_process_file(supervisor, file, map) ? 0 : -1, "map the users into the sandbox");
+    must_be_permitted(write_process_file(supervisor, file, map) ? 0 : -1,
+                      "map the users into the sandbox");
 }
 
 static void map_caller(pid_t supervisor, const char *file, bool group) {
     char map[MAP_LINE_SIZE];
     uint32_t own = group ? getegid() : geteuid();
     (void)sprintf(map, "%u %u 1\n", plan->identities.count ? id_at(0, group) : own, own);
-    must(write_process_file(supervisor, file, map) ? 0 : -1, "map the user into the sandbox");
+    must_be_permitted(write_process_file(supervisor, file, map) ? 0 : -1,
+                      "map the user into the sandbox");
 }
 
 void identity_prepare(void) {
@@ -60,10 +63,12 @@ void host_map_identities(pid_t supervisor) {
         map_listed(supervisor, "uid_map", false);
         map_listed(supervisor, "gid_map", true);
     } else if (root_maps) {
-        must(map_all_ids(supervisor, "uid_map") && map_all_ids(supervisor, "gid_map") ? 0 : -1,
-             "map the users into the sandbox");
+        must_be_permitted(
+            map_all_ids(supervisor, "uid_map") && map_all_ids(supervisor, "gid_map") ? 0 : -1,
+            "map the users into the sandbox");
     } else {
-        must(write_process_file(supervisor, "setgroups", "deny") ? 0 : -1, "map the user");
+        must_be_permitted(write_process_file(supervisor, "setgroups", "deny") ? 0 : -1,
+                          "map the user");
         map_caller(supervisor, "uid_map", false);
         map_caller(supervisor, "gid_map", true);
     }

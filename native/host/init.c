@@ -3,6 +3,7 @@
 
 #include "confine/descriptors.h"
 #include "confine/fail.h"
+#include "confine/obstacles.h"
 #include "confine/privileges.h"
 #include "host/backstage.h"
 #include "host/network.h"
@@ -42,7 +43,7 @@ static void enter_network(void) {
         must(namespace < 0 ? -1 : setns(namespace, CLONE_NEWNET), "enter the workload's network");
         return;
     }
-    must(unshare(CLONE_NEWNET), "create the sandbox's network namespace");
+    must_be_permitted(unshare(CLONE_NEWNET), "create the sandbox's network namespace");
     AUTO_CLOSE int fd = (int)must(socket(AF_INET, SOCK_DGRAM, 0), "bring the loopback up");
     struct ifreq request = {.ifr_name = "lo", .ifr_flags = IFF_UP | IFF_LOOPBACK | IFF_RUNNING};
     must(ioctl(fd, SIOCSIFFLAGS, &request), "bring the loopback up");

@@ -24,9 +24,13 @@ enum {
     DEBUGGER_FD = 8,
 };
 
-/* An unassigned syscall number, which seccomp turns into a notification for fs. */
+/*
+ * The number of `epoll_wait_old`, which seccomp turns into a notification for fs. Linux has never
+ * implemented it, yet the allow lists of Docker, Podman and systemd have it. That matters because a
+ * refusal by a filter that the sandbox inherits would outrank the notification.
+ */
 enum {
-    DOORBELL_SYSCALL = 19539
+    DOORBELL_SYSCALL = 215
 };
 
 /* Under a larger limit, Linux would put the monitor among the guest's addresses. */

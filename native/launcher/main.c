@@ -3,6 +3,7 @@
 #include "confine/descriptors.h"
 #include "confine/fail.h"
 #include "confine/namespaces.h"
+#include "confine/obstacles.h"
 #include "host/engine.h"
 #include "host/switch/container.h"
 #include "launcher/cgroups.h"
@@ -199,6 +200,9 @@ int main(int argc, char **argv) {
     locate_parts(&loaded);
     plan = &loaded;
     ending_prepare();
+    if (plan->engine != ENGINE_HOST) {
+        require_doorbell();
+    }
     secrets_read(&loaded);
     cgroups_create();
     if (plan->manager.is_set) {

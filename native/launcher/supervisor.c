@@ -4,6 +4,7 @@
 #include "confine/descriptors.h"
 #include "confine/fail.h"
 #include "confine/namespaces.h"
+#include "confine/obstacles.h"
 #include "confine/pinned.h"
 #include "confine/privileges.h"
 #include "host/engine.h"
@@ -39,7 +40,7 @@ static _Noreturn void start_core(const struct sandbox *sandbox, int fs_socket) {
         AUTO_CLOSE int procfs = make_procfs();
         send_descriptor(fs_socket, procfs);
     }
-    must(unshare(CLONE_NEWNET), "create the sandbox's network namespace");
+    must_be_permitted(unshare(CLONE_NEWNET), "create the sandbox's network namespace");
     int empty = make_tmpfs("0555", 0);
     make_mount_read_only(empty);
     enter_root(empty);
@@ -155,8 +156,8 @@ void supervisor_main(struct sandbox *sandbox) {
     cgroups_enter(CGROUP_SERVICES);
     must(setsid(), "leave the caller's session");
     must(chdir("/"), "leave the working directory");
-    must(mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL), "make the mounts private");
-    must(sethostname(plan->hostname, strlen(plan->hostname)), "set the host name");
+    must_be_permitted(mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL), "make the mounts private");
+    must_be_permitted(sethostname(plan->hostname, strlen(plan->hostname)), "set the host name");
 
     pid_t pids[ROLE_COUNT] = {0};
     if (plan->engine == ENGINE_HOST) {

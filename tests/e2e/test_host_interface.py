@@ -19,7 +19,7 @@ from tests.support.stage import Stage
 
 CATALOGUE = YAML(typ="safe").load(Path(__file__).parents[2] / "policies" / "syscalls.yaml")
 NAMES = {entry["number"]: name for name, entry in CATALOGUE["syscalls"].items()}
-DOORBELL = 19539
+DOORBELL = 215
 ROLES = {"liteshield": "supervisor", "liteshield-init": "supervisor"} | {
     f"liteshield-{service}": service for service in ("core", "fs", "net")
 }

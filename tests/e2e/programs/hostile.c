@@ -106,7 +106,10 @@ static bool ends_the_probe(long number) {
 static void probe(void) {
     long bad = UNTOUCHED_ARGUMENT;
     for (long number = 0; number < SYSCALL_LIMIT; number++) {
-        if (!ends_the_probe(number) && raw(number, bad - 1, bad, bad, bad, bad) != -EPERM) {
+        if (number == DOORBELL_SYSCALL || ends_the_probe(number)) {
+            continue; /* The doorbell goes to fs, and to no code of the kernel's. */
+        }
+        if (raw(number, bad - 1, bad, bad, bad, bad) != -EPERM) {
             printf("%ld\n", number);
         }
     }

@@ -7,6 +7,7 @@
 #include "confine/descriptors.h"
 #include "confine/fail.h"
 #include "confine/namespaces.h"
+#include "confine/obstacles.h"
 #include "confine/privileges.h"
 
 #include <errno.h>
@@ -94,7 +95,7 @@ static int bind_image(const struct image *image) {
 }
 
 static void enter_own_root(const struct image *image, bool writable) {
-    must(mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL), "make the mounts private");
+    must_be_permitted(mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL), "make the mounts private");
     int volume = bind_image(image);
     int trees[SYSTEM_PATH_COUNT];
     must(chdir("/"), "confine e2fsck");

@@ -1,0 +1,46 @@
+"""Has the launcher start a sandbox that runs nothing, and takes its message and hint for the result."""
+
+import os
+import re
+
+from liteshield.compiler.plan import Plan
+from liteshield.compiler.plan_file import encode_plan
+from liteshield.compiler.planner import compile_policy
+from liteshield.doctor.check import Check
+from liteshield.errors import LiteShieldError, Origin
+from liteshield.policy.document import Plain
+from liteshield.policy.layer import Layer
+from liteshield.policy.merging import merge
+from liteshield.sandbox.child import Child, Streams, is_ready
+
+_PATIENCE = 30.0
+_STARTED = (124, 127)
+"""It timed out or found no program, so it had been set up."""
+
+
+def empty_plan(with_proc: bool = False) -> Plan:
+    mounts: Plain = [{"path": "/proc", "type": "proc"}] if with_proc else []
+    layer = Layer.from_settings({"command": ["/nothing"], "filesystem": mounts}, Origin.named("a trial"))
+    return compile_policy(merge([layer]))
+
+
+def try_plan(name: str, plan: Plan) -> Check:
+    try:
+        status, text = _launch(plan)
+    except LiteShieldError as error:
+        return Check(name, "failed", error.message, error.hint)
+    except OSError as error:
+        return Check(name, "failed", f"cannot start a trial sandbox: {error.strerror}", "fix the other checks first")
+    if status in _STARTED:
+        return Check(name, "ok")
+    found = re.search(r"liteshield: \w+: (?:cannot enforce .*?\): )?(.*)(?:\n  hint: (.*))?", text)
+    return Check(name, "failed", found[1] if found else "a trial sandbox did not start", (found and found[2]) or "")
+
+
+def _launch(plan: Plan) -> tuple[int, str]:
+    with open(os.memfd_create("liteshield-trial"), "r+b") as messages, open(os.devnull, "r+b") as null:
+        child = Child(encode_plan(plan), Streams(null.fileno(), null.fileno(), messages.fileno()), {}, ())
+        is_ready(child.exit_fd, _PATIENCE)
+        status = child.close()
+        messages.seek(0)
+        return status, messages.read().decode(errors="replace")
