@@ -68,7 +68,8 @@ void mount_list_add(const struct place *place) {
 }
 
 void mount_list_revise(void) {
-    for (const struct mention *each = mentions; each < mentions + mention_count; each++) {
+    for (size_t i = 0; i < mention_count; i++) {
+        const struct mention *each = &mentions[i];
         lists[each->form].text[each->offset + 1] = each->mount->writable ? 'w' : 'o';
     }
 }

@@ -88,7 +88,8 @@ static void want_directory(const char *path, const char *origin, bool is_for_wor
 
 /* An image's links do not get to decide where a mount goes. */
 void tree_settle(void) {
-    for (const struct wanted_directory *each = wanted; each < wanted + wanted_count; each++) {
+    for (size_t i = 0; i < wanted_count; i++) {
+        const struct wanted_directory *each = &wanted[i];
         struct place place;
         must_resolve(each->path, each->is_for_workdir ? RESOLVE_FOLLOW : RESOLVE_NAME, each->origin,
                      &place);

@@ -91,8 +91,8 @@ static bool find_locally(const struct dns_question *question, struct dns_answer 
     if (known && wants_v4) {
         answer->addresses[answer->count++] = address_of_host();
     }
-    for (const struct host_entry *entry = host->entries; entry < host->entries + host->entry_count;
-         entry++) {
+    for (size_t i = 0; i < host->entry_count; i++) {
+        const struct host_entry *entry = &host->entries[i];
         bool matches = strcasecmp(entry->name, question->name) == 0;
         if (matches && address_is_v4(&entry->address) == wants_v4 &&
             answer->count < DNS_MAX_ADDRESSES) {
