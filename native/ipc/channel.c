@@ -34,9 +34,13 @@ static struct span ring_span(uint32_t endpoint, uint32_t count, uint32_t size) {
 }
 
 struct span ring_readable(uint32_t endpoint, uint32_t skip) {
-    uint32_t used = ring_used(endpoint);
-    uint32_t start = atomic_load(&endpoint_at(endpoint)->consumed) + skip;
-    return ring_span(endpoint, start, used > skip ? used - skip : 0);
+    struct endpoint *ring = endpoint_at(endpoint);
+    uint32_t consumed = atomic_load(&ring->consumed);
+    uint32_t used = atomic_load(&ring->written) - consumed;
+    /* Only a forged counter says more, and believing it would have the reader go round for 4 GiB.
+     */
+    bool has_more = used > skip && used <= RING_SIZE;
+    return ring_span(endpoint, consumed + skip, has_more ? used - skip : 0);
 }
 
 void ring_consume(uint32_t endpoint, uint32_t size, struct wakeups *wakeups) {
