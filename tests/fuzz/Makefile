@@ -8,20 +8,26 @@ CCACHE = $(shell command -v ccache)
 
 checked_FLAGS = -O1 -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 measured_FLAGS = -O1 -fprofile-instr-generate -fcoverage-mapping
-FLAGS = -std=gnu17 -D_GNU_SOURCE -gline-tables-only -iquote native -iquote build/templates $($(KIND)_FLAGS)
+FLAGS = -std=gnu17 -D_GNU_SOURCE -fno-strict-aliasing -gdwarf-4 -gline-tables-only -iquote native -iquote build/templates $($(KIND)_FLAGS)
 
 # As in a build without lwIP and libext2fs. Each target takes from the archives only what it reaches.
 FOLDERS = confine ipc plan services services/core services/fs services/fs/plugins services/net
-PRODUCT = $(wildcard $(FOLDERS:%=native/%/*.c)) native/services/fs/ext2/absent.c native/services/net/stack/absent.c
+FILES = services/fs/ext2/absent services/net/stack/absent $(addprefix launcher/,events messages ports)
+MONITOR = descriptors guest host lock machine memory page_tables regions thread vcpu vcpu_setup vdso \
+	$(addprefix gdb/,breakpoints packets registers session wire)
+PRODUCT = $(wildcard $(FOLDERS:%=native/%/*.c)) $(FILES:%=native/%.c) $(MONITOR:%=native/kvm/%.c)
 HARNESS = $(wildcard tests/fuzz/harness/*.c)
 TARGETS = $(wildcard tests/fuzz/targets/*.c)
 objects = $(1:%=$(OUT)/%.o)
 
 all: $(TARGETS:tests/fuzz/targets/%.c=$(OUT)/%)
-.SECONDARY:
+.SECONDARY: $(call objects,$(TARGETS))
 
 $(OUT)/%: $(OUT)/tests/fuzz/targets/%.c.o $(OUT)/harness.a $(OUT)/product.a
-	$(CC) $(FLAGS) -fsanitize=fuzzer $^ -o $@
+	$(CC) $(FLAGS) -fsanitize=fuzzer $^ -Wl,-T,tests/fuzz/harness/feedback.ld $(REDIRECTED:%=-Wl,--wrap=%) -o $@
+
+# See harness/turns.h.
+$(OUT)/core $(OUT)/net: REDIRECTED = epoll_wait clock_gettime keep_only_descriptors
 
 $(OUT)/harness.a: $(call objects,$(HARNESS))
 $(OUT)/product.a: $(call objects,$(PRODUCT))
@@ -31,11 +37,10 @@ $(OUT)/%.a:
 
 # Only the product guides the fuzzer.
 $(OUT)/native/%.o: GUIDANCE = -fsanitize=fuzzer-no-link
-$(OUT)/%.o: % tests/fuzz/Makefile
+$(OUT)/%.o: %
 	@mkdir -p $(@D)
 	$(CCACHE) $(CC) $(FLAGS) $(GUIDANCE) -MMD -MP -c $< -o $@
 
 DEPENDENCIES = $(wildcard $(patsubst %,$(OUT)/%.d,$(PRODUCT) $(HARNESS) $(TARGETS)))
 $(DEPENDENCIES): ;
-tests/fuzz/Makefile: ;
 include $(DEPENDENCIES)

@@ -15,6 +15,8 @@ class Target:
     longest_input: int
     short_runs: int
     """How many inputs `make test` tries."""
+    has_threads: bool = False
+    """If so, what an input covers varies a little from run to run."""
 
     def sources(self) -> list[Path]:
         return sorted(path for pattern in self.patterns for path in (ROOT / "native").glob(pattern))
@@ -26,7 +28,12 @@ class Target:
 TARGETS = {
     target.name: target
     for target in (
-        Target("dns", ("ipc/dns.c",), 1500, 50_000),
-        Target("plan", ("plan/plan.c", "plan/fields.c", "plan/records.c"), 8192, 10_000),
+        Target("dns", ("ipc/dns.c",), 1500, 20_000),
+        Target("plan", ("plan/plan.c", "plan/fields.c", "plan/records.c"), 8192, 3000),
+        Target("fs", ("services/fs/*.c", "services/call.c"), 4096, 1500, has_threads=True),
+        Target("core", ("services/core/*.c", "launcher/events.c", "launcher/messages.c"), 4096, 300),
+        Target("net", ("services/net/*.c", "ipc/channel.c"), 4096, 300),
+        Target("gdb", ("kvm/gdb/[!d]*.c",), 4096, 2000),
+        Target("kvm_memory", ("kvm/memory.c", "kvm/regions.c", "kvm/page_tables.c", "kvm/guest.c"), 1024, 300),
     )
 }

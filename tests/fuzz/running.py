@@ -18,8 +18,8 @@ _HANG_SECONDS = 60
 _ENVIRONMENT = {
     "PATH": "/usr/bin:/bin",
     # The product allocates only during set-up, and frees nothing.
-    "ASAN_OPTIONS": "detect_leaks=0:quarantine_size_mb=16",
-    "UBSAN_OPTIONS": "print_stacktrace=1",
+    "ASAN_OPTIONS": "detect_leaks=0:quarantine_size_mb=16:symbolize=0:handle_sigill=1",
+    "UBSAN_OPTIONS": "print_stacktrace=1:symbolize=0",
     "LLVM_PROFILE_FILE": "lines.profraw",
 }
 
@@ -52,16 +52,28 @@ def plant_seeds(target: Target, folder: Path) -> None:
         (folder / "corpus" / hashlib.sha1(seed).hexdigest()).write_bytes(seed)
 
 
-def fuzz(target: Target, folder: Path, *options: str, kind: str = "checked") -> Effort:
+def fuzz_repeatably(target: Target, folder: Path) -> Effort:
+    """Tries the same inputs every time: nothing that varies, such as an address or a directory's order, steers it."""
+    (folder / "corpus").mkdir(parents=True)
+    seeds = target.seeds()
+    for index, seed in enumerate(seeds):
+        (folder / str(index)).write_bytes(seed)
+    options = ["-seed=1", f"-runs={target.short_runs}", "-use_cmp=0", "-use_memmem=0", "-use_counters=0"]
+    options += ["-keep_seed=1", f"-seed_inputs={','.join(map(str, range(len(seeds))))}"]
+    return fuzz(target, folder, *options, is_guided=not target.has_threads)
+
+
+def fuzz(target: Target, folder: Path, *options: str, kind: str = "checked", is_guided: bool = True) -> Effort:
     """Raises FindingError, and leaves the input in `folder`, if the target crashes, hangs or breaks a property."""
     # Older sanitisers cannot start under the address randomisation of newer kernels.
     command = ["setarch", "-R", BUILD / kind / target.name, f"-max_len={target.longest_input}", "-reload=0"]
     command += [f"-timeout={_HANG_SECONDS}", "-close_fd_mask=3", "-verbosity=0", "-print_final_stats=1"]
+    command += ["-rss_limit_mb=0"]  # It takes a thread, and some targets fork.
     before = _children_cpu_seconds()
     result = subprocess.run(
         [*command, *options, "corpus"],
         cwd=folder,
-        env=_ENVIRONMENT,
+        env=_ENVIRONMENT if is_guided else {**_ENVIRONMENT, "FUZZ_UNGUIDED": "1"},
         stdin=subprocess.DEVNULL,
         capture_output=True,
         text=True,
@@ -70,8 +82,18 @@ def fuzz(target: Target, folder: Path, *options: str, kind: str = "checked") -> 
     )
     count = re.search(r"stat::number_of_executed_units: (\d+)", result.stderr)
     if result.returncode != 0 or not count:
-        raise FindingError(f"{target.name} ended with {result.returncode} in {folder}:\n{result.stderr}")
+        raise FindingError(f"{target.name} ended with {result.returncode} in {folder}:\n{_with_lines(result.stderr)}")
     return Effort(int(count[1]), _children_cpu_seconds() - before)
+
+
+def _with_lines(report: str) -> str:
+    """An isolated target can start no symboliser, so its frames are only offsets."""
+
+    def describe(frame: re.Match[str]) -> str:
+        command = ["addr2line", "--functions", "--pretty-print", "--exe", frame[1], frame[2]]
+        return subprocess.run(command, capture_output=True, text=True, check=False).stdout.strip() or frame[0]
+
+    return re.sub(r"\((/\S+)\+(0x[0-9a-f]+)\)(?: \(BuildId: \w+\))?", describe, report)
 
 
 def _children_cpu_seconds() -> float:

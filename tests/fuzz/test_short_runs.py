@@ -3,14 +3,13 @@
 from pathlib import Path
 
 from tests.fuzz.catalogue import TARGETS
-from tests.fuzz.running import build, fuzz, plant_seeds
+from tests.fuzz.running import build, fuzz_repeatably
 
 
 def test_no_target_crashes_hangs_or_breaks_a_property(tmp_path: Path) -> None:
     """One test, so that no second worker waits for the build."""
     for target in TARGETS.values():
-        folder = tmp_path / target.name
         build(target)
-        plant_seeds(target, folder)
-        assert fuzz(target, folder, "-seed=1", f"-runs={target.short_runs}").executions == target.short_runs
-        assert len(list((folder / "corpus").iterdir())) > len(target.seeds()), f"{target.name} reached nothing new"
+        assert fuzz_repeatably(target, tmp_path / target.name).executions == target.short_runs
+        discoveries = list((tmp_path / target.name / "corpus").iterdir())
+        assert bool(discoveries) != target.has_threads, f"coverage is to guide {target.name} unless it has threads"

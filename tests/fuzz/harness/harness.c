@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <sanitizer/common_interface_defs.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
 /* The product's standard error is closed, so this goes where the sanitisers write. */
@@ -11,7 +10,7 @@ static _Noreturn void give_up(const char *label, const char *text, const char *c
     char line[512];
     (void)snprintf(line, sizeof line, "%s %s%s%s", label, text, *cause ? ": " : "", cause);
     __sanitizer_report_error_summary(line);
-    abort();
+    __builtin_trap(); /* Unlike abort, it also ends the init of a PID namespace. */
 }
 
 void expect(bool holds, const char *property) {

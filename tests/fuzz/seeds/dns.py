@@ -11,7 +11,7 @@ def _name(text: str) -> bytes:
     return b"".join(bytes([len(label)]) + label.encode() for label in text.split(".")) + b"\0"
 
 
-def _record(kind: int, data: bytes) -> bytes:
+def record(kind: int, data: bytes) -> bytes:
     return _FIRST_NAME + struct.pack(">HHIH", kind, 1, 30, len(data)) + data
 
 
@@ -27,9 +27,9 @@ def message(name: str, kind: int = _A, flags: int = 0x0100, *records: bytes) -> 
 def seeds() -> Iterator[bytes]:
     for name in ("example.org", ".".join(["a" * 63] * 3 + ["b" * 61])):
         for kind, size in ((_A, 4), (_AAAA, 16)):
-            address = _record(kind, bytes(range(size)))
+            address = record(kind, bytes(range(size)))
             yield message(name, kind)
-            yield message(name, kind, 0x8180, _record(_ALIAS, _name("other.example")), address)
+            yield message(name, kind, 0x8180, record(_ALIAS, _name("other.example")), address)
             yield message(name, kind, 0x8180, *[address] * 17)
     yield message("example.org", _A, 0x8183)
     yield message("example.org", _A, 0x8380)

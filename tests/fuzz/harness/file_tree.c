@@ -1,0 +1,113 @@
+#include "file_tree.h"
+
+#include "harness.h"
+#include "isolation.h"
+
+#include "confine/descriptors.h"
+#include "confine/namespaces.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/inotify.h>
+#include <sys/stat.h>
+#include <sys/xattr.h>
+#include <unistd.h>
+
+enum {
+    TREE_SIZE = 4 * 1024 * 1024,
+    CHANGES = IN_MODIFY | IN_ATTRIB | IN_CREATE | IN_DELETE | IN_MOVE | IN_DELETE_SELF,
+};
+
+static const char secret[] = "\x93the guest \xc7must not \xe5read this";
+static int changes;
+
+static void fill(int directory) {
+    AUTO_CLOSE int file = (int)need(openat(directory, "file", O_WRONLY | O_CREAT, 0755), "fill");
+    need(write(file, "some text\n", 10), "fill a file");
+    need(mkdirat(directory, "dir", 0755), "make a directory");
+    need(symlinkat("../outside", directory, "link"), "make a link");
+}
+
+static void add_special_files(int directory) {
+    need(mkdirat(directory, "empty", 0755), "make a directory");
+    need(mknodat(directory, "fifo", S_IFIFO | 0666, 0), "make a FIFO");
+    need(mknodat(directory, "socket", S_IFSOCK | 0666, 0), "make a socket's node");
+    need(symlinkat("/scratch/outside", directory, "dir/link"), "make a link");
+}
+
+void file_tree_create(void) {
+    static const char *const directories[] = {WORK_SOURCE, WORK_SOURCE "/hidden", DATA_SOURCE,
+                                              DATA_SOURCE "/hidden"};
+    static const char *const secrets[] = {"/scratch/outside", WORK_SOURCE "/hidden/file",
+                                          DATA_SOURCE "/hidden/file"};
+    static const char *const guarded[] = {"/scratch/outside", WORK_SOURCE "/hidden", DATA_SOURCE,
+                                          DATA_SOURCE "/hidden", DATA_SOURCE "/dir"};
+    AUTO_CLOSE int scratch = make_tmpfs("0755", TREE_SIZE);
+    attach_mount(scratch, AT_FDCWD, "/scratch");
+    for (size_t i = 0; i < sizeof directories / sizeof *directories; i++) {
+        need(mkdir(directories[i], 0755), directories[i]);
+    }
+    for (size_t i = 0; i < sizeof secrets / sizeof *secrets; i++) {
+        write_file(secrets[i], secret);
+    }
+    AUTO_CLOSE int data = (int)need(open(DATA_SOURCE, O_PATH), "open a source");
+    fill(data);
+    add_special_files(data);
+    changes = (int)need(inotify_init1(IN_NONBLOCK), "watch the tree");
+    for (size_t i = 0; i < sizeof guarded / sizeof *guarded; i++) {
+        need(inotify_add_watch(changes, guarded[i], CHANGES), guarded[i]);
+    }
+    need(inotify_add_watch(changes, "/scratch", IN_CREATE | IN_DELETE | IN_MOVE), "watch the tree");
+}
+
+/* Skips what is mounted, which is only the cover of the hidden directory. */
+// NOLINTNEXTLINE(misc-no-recursion): a step deepens the tree by one level
+static void empty(int parent, const char *name) {
+    AUTO_CLOSE int directory = (int)need(openat(parent, name, O_RDONLY | O_NOFOLLOW), name);
+    _Alignas(struct dirent64) char records[2048];
+    for (long size; (size = need(getdents64(directory, records, sizeof records), name)) > 0;) {
+        const struct dirent64 *record;
+        for (long offset = 0; offset < size; offset += record->d_reclen) {
+            record = (const void *)(records + offset);
+            if (strcmp(record->d_name, ".") == 0 || strcmp(record->d_name, "..") == 0 ||
+                unlinkat(directory, record->d_name, record->d_type == DT_DIR ? AT_REMOVEDIR : 0) ==
+                    0 ||
+                errno == EBUSY) {
+                continue;
+            }
+            empty(directory, record->d_name);
+            need(unlinkat(directory, record->d_name, AT_REMOVEDIR), "remove a directory");
+        }
+    }
+}
+
+static void remove_attributes(int directory) {
+    static char names[XATTR_LIST_MAX];
+    long size = flistxattr(directory, names, sizeof names);
+    for (const char *name = names; name - names < size; name += strlen(name) + 1) {
+        fremovexattr(directory, name);
+    }
+}
+
+void file_tree_restore(int directory) {
+    need(fchmod(directory, 01777), "restore a mode");
+    remove_attributes(directory);
+    empty(directory, ".");
+    fill(directory);
+}
+
+bool file_tree_is_untouched(void) {
+    char events[4096];
+    return read(changes, events, sizeof events) < 0;
+}
+
+/* Not memcmp, from whose arguments the fuzzer would learn the text. */
+bool file_tree_is_secret(const char *bytes, size_t size) {
+    size_t same = 0;
+    while (same < size && secret[same] && bytes[same] == secret[same]) {
+        same++;
+    }
+    return !secret[same];
+}

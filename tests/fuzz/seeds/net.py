@@ -1,0 +1,79 @@
+"""Connections in both directions, datagrams, lookups and doors, under the plans that have them."""
+
+import struct
+from collections.abc import Iterator
+
+from tests.fuzz.seeds.dns import message, record
+from tests.fuzz.seeds.steps import scribble, step, text, words_of
+
+_DIAL, _WRITE, _READ, _STATE, _ASK, _PACKET, _PORT, _OFFER, _SCRIBBLE = range(9)
+_CONNECT, _SEND, _RECEIVE, _END, _ANSWER, _WAIT, _DROP_RULES = range(9, 16)
+_PROXY, _SWITCH, _COMPOSED, _AUDIT, _JOINED, _CONTAINER = range(6)
+_SERVER, _LISTED, _UNLISTED, _PEER, _HOST, _LOOPBACK, _WILDCARD, _LOOPBACK_6, _SERVER_6 = range(9)
+_DNS, _CIDR, _FORBIDDEN, _NAME, _HOST_PORT, _PUBLISHED = range(6)
+_TO_ADDRESS, _TO_JOINED, _TO_SOCKET, _DATAGRAMS, _QUIETLY, _OPEN_PORT, _OPEN_DATAGRAMS, _SWITCHED = range(8)
+_DATAGRAM, _QUERY, _CLOSED = 0, 4, 5
+_SHUT_WRITE, _CLOSE, _ESTABLISHED, _WANTS_EDGES = 1, 4, 1 << 11, 1 << 14
+_TCP, _UDP, _DOOR = range(3)
+_INCOMING = 8
+_WORDS = words_of("net")
+
+
+def _dial(address: int, port: int, kind: int = _TO_ADDRESS, channel: int = 0) -> bytes:
+    return step(_DIAL, channel, kind, 9, 1, address, port)
+
+
+def _talk(channel: int, ending: int = 0) -> list[bytes]:
+    return [
+        step(_WRITE, channel, 1 << 15),
+        step(_RECEIVE, 0),
+        step(_SEND, 0, rest=text("{0}", _WORDS)),
+        step(_READ, channel, 9),
+        step(_STATE, channel, _WANTS_EDGES),
+        step(_ASK, channel),
+        step(_END, 0, ending),
+        step(_STATE, channel, _SHUT_WRITE),
+        step(_STATE, channel, _CLOSE),
+    ]
+
+
+def _look_up(name: str, kind: int = 1) -> bytes:
+    return step(_PACKET, _QUERY, 9, _LOOPBACK, _DNS, rest=text(message(name, kind)))
+
+
+def _series() -> Iterator[tuple[tuple[int, ...], list[bytes]]]:
+    both = (_PROXY, _SWITCH)
+    for ending in range(3):
+        yield both, [_dial(_SERVER, _CIDR), *_talk(0, ending)]
+        yield both, [step(_PORT, 0, 8), step(_CONNECT, _TCP), step(_PORT, 0, 8, 1), *_talk(_INCOMING, ending)]
+    yield both, [step(_CONNECT, _TCP), step(_WAIT, 1 << 14)]
+    refused = ((_UNLISTED, _CIDR), (_SERVER, _FORBIDDEN), (_HOST, _CIDR), (_SERVER_6, _NAME), (_LOOPBACK, _HOST_PORT))
+    yield (_PROXY, _AUDIT), [_dial(*place, channel=channel) for channel, place in enumerate(refused)]
+    yield both, [_dial(_HOST, _HOST_PORT), step(_WRITE, 0, 1 << 17)]
+    yield both, [_dial(_SERVER, _CIDR, kind, kind) for kind in (_DATAGRAMS, _QUIETLY, _SWITCHED)] + _talk(_SWITCHED)
+    datagram = step(_PACKET, _DATAGRAM, 9, _SERVER, _CIDR, rest=b"text")
+    yield both, [datagram, step(_ANSWER, _CIDR, 0, rest=b"text"), step(_PACKET, _CLOSED, 9)]
+    yield both, [datagram, _dial(_SERVER, _CIDR), step(_DROP_RULES, 0), *_talk(0)]
+    reply = step(_PACKET, _DATAGRAM, 80, _LOOPBACK, _PUBLISHED, rest=b"text")
+    yield both, [step(_CONNECT, _UDP), step(_SEND, 0, rest=b"text"), reply]
+    found = text(message("a.example", 1, 0x8180, record(1, bytes([192, 0, 2, 200]))))
+    yield both, [_look_up("a.example"), step(_ANSWER, _DNS, 1, rest=found), _dial(_UNLISTED, _NAME)]
+    names = ("listed.example", "local.example", "host.liteshield.internal", "db", "other", "silent.example")
+    yield (_COMPOSED, _AUDIT), [*map(_look_up, names), _look_up("example", 15), step(_WAIT, 1 << 12)]
+    yield (_COMPOSED,), [_dial(_PEER, _CIDR), step(_SEND, 0, rest=b"\0"), *_talk(0)]
+    yield (_COMPOSED,), [step(_OFFER, 0, rest=text("/0/socket", _WORDS)), _dial(_SERVER, _CIDR, _TO_SOCKET), *_talk(0)]
+    knock = step(_SEND, 0, rest=b"\1".ljust(152, b"\0"))
+    yield (_COMPOSED,), [step(_CONNECT, _DOOR), knock, step(_STATE, _INCOMING, _ESTABLISHED), *_talk(_INCOMING)]
+    yield (_JOINED, _CONTAINER), [_dial(_LOOPBACK, _HOST_PORT, _TO_JOINED), step(_SEND, 0, rest=b"\0"), *_talk(0)]
+    for kind, client in ((_OPEN_PORT, _TCP), (_OPEN_DATAGRAMS, _UDP)):
+        use = [step(_PORT, 0, 8), step(_CONNECT, client), step(_SEND, 0, rest=b"text"), step(_PORT, 0, 8, 0, 1)]
+        yield (_CONTAINER,), [_dial(_WILDCARD, _PUBLISHED, kind), *use]
+    yield both, [scribble(_SCRIBBLE, 0, -1, 0, struct.pack("<III", 300, 7, 9))]  # The wire holds nonsense.
+    # Rings that claim to hold more than fits.
+    yield both, [scribble(_SCRIBBLE, 0, -1, 0, struct.pack("<I", 1 << 30))]
+    yield both, [_dial(_SERVER, _CIDR), step(_WRITE, 0, 1 << 30), step(_RECEIVE, 0)]
+
+
+def seeds() -> Iterator[bytes]:
+    for plans, series in _series():
+        yield from (step(plan) + b"".join(series) for plan in plans)

@@ -1,0 +1,268 @@
+/*
+ * The core service as the init of a PID namespace, and the launcher's wording of what it reports.
+ *
+ * The first step chooses a plan. Each further one is a request, a write to a table that core scans,
+ * or something that happens to a process or a standard stream.
+ */
+#include "../harness/isolation.h"
+#include "../harness/turns.h"
+
+#include "confine/descriptors.h"
+#include "confine/fail.h"
+#include "launcher/launcher.h"
+#include "operations.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <sched.h>
+#include <sys/eventfd.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <sys/mount.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum step_kind {
+    STEP_REQUEST,
+    STEP_SCRIBBLE,
+    STEP_ANNOUNCE,
+    STEP_SIGNAL,
+    STEP_FORWARD,
+    STEP_TYPE,
+    STEP_KINDS,
+};
+
+enum {
+    PROCESS_COUNT = 4, /* the workload, the keeper and two more */
+    LONGEST_TEXT = 3 * PATH_MAX,
+    PLAN_AUDITS = 1,
+    PLAN_KILLS = 2,
+    PLAN_HAS_NO_NETWORK = 4,
+    PLAN_BLOCKS_STAT = 8,
+};
+
+#define TIMES_8(text) text text text text text text text text
+
+/* seeds/core.py reads this list. */
+static const char *const words[] = {
+    "/path",
+    "not found",
+    "\"",
+    "\\",
+    "%s%n",
+    "\x1b[2J",
+    "\xc2\x9b",
+    "\xc3\xa9",
+    "\xf0\x9f",
+    "\xed\xa0\x80",
+    TIMES_8(TIMES_8("\x01\xff\x01\xff")),
+    TIMES_8(TIMES_8(TIMES_8("\x01\xff\x01\xff"))),
+    NULL,
+};
+
+static const struct table tables[] = {
+    TABLE(processes),
+    FIELD(core),
+    FIELD(core.requests),
+    FIELD(core.new_processes),
+    TABLE(endpoints),
+    TABLE(watchers),
+    FIELD(watcher_extent),
+    TABLE(buckets),
+    FIELD(foreground_group),
+    FIELD(keeper_pid),
+    FIELD(has_signal_descriptors),
+    TABLE(reports.refusals),
+    FIELD(net),
+    TABLE_UP_TO(requests, 512),
+};
+
+static struct core_setup setup;
+static int terminals;
+static int keyboard;
+static int signals;
+static int reports;
+static bool has_ended_a_process;
+
+static void check_failure(void) {
+    expect(has_ended_a_process, "core fails only if the keeper has ended");
+}
+
+static void adopt_plan(uint8_t choice) {
+    static const uint8_t first_eight[SYSCALL_LIMIT / 8] = {0xff};
+    static struct plan_refusal refusal = {first_eight, "a cause", "allow {syscall}", true, true};
+    static struct plan_condition condition = {.cause = "a cause", .hint = "a hint"};
+    struct plan *chosen = turns_plan();
+    chosen->audit = choice & PLAN_AUDITS;
+    chosen->kill_on_violation = choice & PLAN_KILLS;
+    chosen->network_mode = choice & PLAN_HAS_NO_NETWORK ? "none" : "proxy";
+    chosen->operations &= choice & PLAN_BLOCKS_STAT ? ~(1ULL << OPERATION_CORE_STAT_STREAM) : ~0ULL;
+    chosen->refusals = &refusal;
+    chosen->conditions = &condition;
+    chosen->refusal_count = chosen->condition_count = 1;
+    chosen->events_fd = (int)need(memfd_create("events", 0), "create the events file");
+}
+
+/* A terminal, a pipe and a file. */
+static void open_streams(void) {
+    int ends[2];
+    keyboard =
+        (int)need(openat(terminals, "ptmx", O_RDWR | O_NOCTTY | O_NONBLOCK), "open a terminal");
+    need(ioctl(keyboard, TIOCSPTLCK, &(int){0}), "unlock a terminal");
+    need(dup2(ioctl(keyboard, TIOCGPTPEER, O_RDWR | O_NOCTTY), STDIN_FILENO), "open a terminal");
+    need(pipe(ends), "create a pipe");
+    need(dup2(ends[1], STDOUT_FILENO), "create a pipe");
+    need(dup2(memfd_create("messages", 0), STDERR_FILENO), "create the messages file");
+}
+
+static void start(uint8_t choice) {
+    int ends[2];
+    need(setsid(), "start a session");
+    adopt_plan(choice);
+    open_streams();
+    need(pipe2(ends, O_NONBLOCK), "create a pipe");
+    reports = ends[0];
+    report_fd = ends[1];
+    need(pipe(ends), "create a pipe");
+    signals = ends[1];
+    setup = (struct core_setup){.wake_fd = eventfd(0, EFD_NONBLOCK), .signal_fd = ends[0]};
+    for (int i = 0; i < PROCESS_COUNT; i++) {
+        sleeper_start();
+    }
+    shared->keeper_pid = WORKLOAD_PID + 1;
+    on_failure = check_failure;
+    core_main(&setup);
+}
+
+static void post_request(struct input *step) {
+    uint32_t slot = (uint32_t)step_number(step);
+    struct request *request = &shared->requests[slot % MAX_THREADS];
+    request->header.operation = OPERATION_CORE_REPORT + (uint32_t)step_number(step);
+    request->header.syscall = (uint32_t)step_number(step);
+    request->header.arguments[0] = step_number(step);
+    request->header.arguments[1] = step_number(step);
+    step_text(step, words, request->buffer, LONGEST_TEXT);
+    memcpy(request->header.name, request->buffer, sizeof request->header.name);
+    atomic_store(&request->state, REQUEST_FOR_CORE);
+    bitset_add(&shared->core.requests, slot);
+}
+
+static void announce_process(struct input *step) {
+    uint32_t slot = (uint32_t)step_number(step);
+    union process_status status = {.state = PROCESS_ALIVE};
+    status.pid = (uint32_t)step_number(step);
+    status.generation = (uint16_t)step_number(step);
+    atomic_store(&shared->processes[slot % MAX_PROCESSES], status.word);
+    bitset_add(&shared->core.new_processes, slot);
+    atomic_store(step_number(step) ? &shared->core.will_look : &shared->core.must_look, 1);
+}
+
+/* Waits until it has had its effect, and leaves that for core to find. */
+static void kill_process(pid_t pid) {
+    has_ended_a_process = true;
+    if (kill(pid, SIGKILL) == 0) {
+        waitid(P_PID, (id_t)pid, &(siginfo_t){0}, WEXITED | WNOWAIT);
+    }
+}
+
+static void signal_process(struct input *step) {
+    static bool is_stopped[PROCESS_COUNT];
+    size_t index = (uint64_t)step_number(step) % PROCESS_COUNT;
+    pid_t pid = WORKLOAD_PID + (pid_t)index;
+    if (step_number(step) == 0) {
+        kill_process(pid);
+    } else if (!is_stopped[index] && setpgid(pid, pid) == 0 && kill(pid, SIGTSTP) == 0) {
+        is_stopped[index] = true;
+        waitid(P_PID, (id_t)pid, &(siginfo_t){0}, WSTOPPED | WNOWAIT);
+    }
+}
+
+/* The launcher is trusted, so this is only about where the guest's table sends a signal. */
+static void forward_signal(struct input *step) {
+    uint8_t message = SIGWINCH | (step_number(step) ? FORWARD_TO_GROUP : 0);
+    need(write(signals, &message, 1), "forward a signal");
+}
+
+/* A terminal takes input in the background, and a look at its queue waits for that. */
+static void type_line(void) {
+    if (write(keyboard, "line\n", strlen("line\n")) > 0) {
+        poll(&(struct pollfd){STDIN_FILENO, POLLIN, 0}, 1, 0);
+    }
+}
+
+static void take_step(struct input *step) {
+    switch (input_number(step, 1) % STEP_KINDS) {
+    case STEP_REQUEST:
+        post_request(step);
+        break;
+    case STEP_SCRIBBLE:
+        step_scribble(step, tables, sizeof tables / sizeof *tables);
+        break;
+    case STEP_ANNOUNCE:
+        announce_process(step);
+        break;
+    case STEP_SIGNAL:
+        signal_process(step);
+        break;
+    case STEP_FORWARD:
+        forward_signal(step);
+        break;
+    default:
+        type_line();
+        break;
+    }
+    eventfd_write(setup.wake_fd, 1);
+}
+
+/* Empties the file, and returns how many lines it had. */
+static size_t take_printable_lines(int fd) {
+    static unsigned char text[1024 * 1024];
+    size_t size = (size_t)need(pread(fd, text, sizeof text - 1, 0), "read what was written");
+    size_t lines = 0;
+    text[size] = '\0';
+    for (size_t i = 0; i < size; i++) {
+        bool is_control =
+            text[i] < ' ' || text[i] == 0x7f || (text[i] == 0xc2 && text[i + 1] < 0xa0);
+        expect(!is_control || text[i] == '\n', "no control character of the guest's is written");
+        lines += text[i] == '\n';
+    }
+    need(ftruncate(fd, 0) | lseek(fd, 0, SEEK_SET), "empty a file");
+    return lines;
+}
+
+static void pass_reports_on(void) {
+    for (struct report report; read(reports, &report, sizeof report) == sizeof report;) {
+        expect(report.kind <= REPORT_READS_TERMINAL || report.kind == REPORT_SUSPENDED,
+               "a guest makes no report that is the services' own");
+        report.name[sizeof report.name - 1] = '\0';
+        events_record(&report);
+        print_report(&report);
+        expect(take_printable_lines(plan->events_fd) <= 1, "an event is one line");
+        expect(take_printable_lines(STDERR_FILENO) <= 2, "a message is a line and a hint");
+    }
+}
+
+static void end_workload(void) {
+    events_finish();
+    events_write_totals(plan->events_fd);
+    take_printable_lines(plan->events_fd);
+    kill_process(WORKLOAD_PID);
+}
+
+int LLVMFuzzerInitialize(int *argc, char ***argv) {
+    (void)argc;
+    (void)argv;
+    isolate();
+    AUTO_CLOSE int context = (int)need(fsopen("devpts", 0), "create terminals");
+    need(fsconfig(context, FSCONFIG_CMD_CREATE, NULL, NULL, 0), "create terminals");
+    terminals = (int)need(fsmount(context, 0, 0), "mount terminals");
+    return 0;
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
+    static const struct player player = {start, take_step, pass_reports_on, end_workload};
+    int status = turns_play(&player, CLONE_NEWPID, data, size);
+    expect(status == 128 + SIGKILL || status == EXIT_VIOLATION || status == EXIT_SANDBOX_FAILED,
+           "core ends as the workload did, or says why not");
+    return 0;
+}

@@ -1,0 +1,351 @@
+/*
+ * The fs service, started as the supervisor starts it, and a guest that rings its doorbell.
+ *
+ * The first step chooses a plan. Each further one is a request, or a write to a table that fs
+ * reads. Setting mounts up is slow, so each plan's service lasts, and its guest undoes each input.
+ */
+#include "../harness/file_tree.h"
+#include "../harness/isolation.h"
+#include "../harness/steps.h"
+
+#include "confine/descriptors.h"
+#include "confine/namespaces.h"
+#include "confine/privileges.h"
+#include "ipc/protocol.h"
+#include "operations.h"
+#include "services/plugin_links.h"
+#include "services/service.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <linux/futex.h>
+#include <linux/seccomp.h>
+#include <sched.h>
+#include <stdlib.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum {
+    LONGEST_INPUT = 4096,
+    LONGEST_TEXT = 3 * PATH_MAX,
+    LARGEST_FILE = 4 * 1024 * 1024,
+    SLOT = 5,
+    STEP_SCRIBBLE = OPERATION_COUNT + 1, /* The one before is no operation. */
+    STEP_CLOSE,
+    STEP_KINDS,
+};
+
+#define TIMES_4(text) text text text text
+#define LONG_NAME TIMES_4(TIMES_4("nnnnnnnnnnnnnnn"))
+
+/* seeds/fs.py reads this list. */
+static const char *const words[] = {
+    "/work",    "/tmp",         "/data",       "/proc",
+    "/dev",     "/etc",         "/view",       "/audited",
+    "/sockets", "/hidden",      "/file",       "/dir",
+    "/link",    "/new",         "/fifo",       "/socket",
+    "/outside", "/scratch",     "/..",         "/.",
+    "/self",    "/thread-self", "/2",          "/0",
+    "/fd",      "/task",        "/cwd",        "/root",
+    "/exe",     "/maps",        "/status",     "/stat",
+    "/mounts",  "/mountinfo",   "/net",        "/if_inet6",
+    "/sys",     "/pts",         "/ptmx",       "/null",
+    "/stdin",   "user.",        "/" LONG_NAME, TIMES_4("/" LONG_NAME),
+    NULL,
+};
+
+static const struct table tables[] = {
+    TABLE(processes),        FIELD(process_extent),   TABLE_UP_TO(tables, 4096),
+    TABLE(credentials),      TABLE(borrowed_handles), FIELD(terminals),
+    TABLE(terminal_entries), TABLE(left_terminal),    FIELD(fs),
+    FIELD(keeper_pid),       FIELD(boot.has_egress),
+};
+
+/* A mount's index is its name in the service's root. */
+static struct plan_mount mounts[] = {
+    {MOUNT_HOST, "/work", WORK_SOURCE, .writable = true},
+    {MOUNT_TMPFS, "/tmp", .writable = true, .size = LARGEST_FILE},
+    {MOUNT_HOST, "/data", DATA_SOURCE, .cached = true},
+    {MOUNT_HIDDEN, "/work/hidden"},
+    {MOUNT_HIDDEN, "/data/hidden"},
+    {MOUNT_HOST, "/sockets", DATA_SOURCE, .delegated = true, .sockets = true},
+    {MOUNT_HIDDEN, "/sockets/hidden"},
+    {MOUNT_VIEW, "/etc/view", "a view\n", sizeof "a view"},
+    {MOUNT_VIEW, "/data/dir/view", ""},
+    {MOUNT_PROC, "/proc"},
+    {MOUNT_DEV, "/dev"},
+    {MOUNT_HOST, "/audited", WORK_SOURCE, .writable = true, .audited = true},
+    {MOUNT_HIDDEN, "/audited/hidden"},
+};
+
+static struct session {
+    unsigned caller;
+    uint32_t identity_count;
+    bool audit;
+    enum engine engine;
+    pid_t guest;
+    int socket;
+} sessions[] = {
+    {.caller = 1000},
+    {.caller = 1000, .identity_count = 3},
+    {.caller = 0, .identity_count = 3, .engine = ENGINE_KVM},
+    {.caller = 0, .audit = true},
+};
+
+/* The launcher's, for a plan without plugins. */
+struct plugin_link plugin_links[MAX_PLUGINS];
+size_t plugin_count;
+
+/* What the guest has to undo. */
+static struct {
+    struct scribble scribbles[MAX_STEPS];
+    size_t scribble_count;
+    int64_t numbers[MAX_STEPS * MAX_OPENED_AHEAD]; /* any of which may be a handle */
+    size_t number_count;
+    int64_t lock_owners[MAX_STEPS];
+    size_t lock_owner_count;
+} traces;
+
+static void adopt_plan(const struct session *session) {
+    static struct sock_filter allow_all = BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW);
+    static struct plan chosen;
+    chosen = (struct plan){
+        .engine = session->engine,
+        .workdir = "/work",
+        .identities = {session->identity_count, {{0, 0}, {1, 1}, {2, 2}}},
+        .mounts = mounts,
+        .mount_count = sizeof mounts / sizeof *mounts - (session->audit ? 0 : 2),
+        .audit = session->audit,
+        .operations = UINT64_MAX,
+        .filters[ROLE_FS] = {1, &allow_all},
+        .tunings[TUNED_FS].has_spin = true,
+        .keeper_fd = -1,
+        .manager.fs_fd = -1,
+        .join.namespace_fd = -1,
+    };
+    for (size_t i = 0; i < chosen.mount_count; i++) {
+        mounts[i].origin = "the harness";
+    }
+    plan = &chosen;
+}
+
+/* It is only there to be seen in /proc, which shows fs no process with more capabilities. */
+static void start_workload(void) {
+    pid_t workload = fork_into_namespaces(0);
+    if (workload == 0) {
+        drop_capabilities(0);
+        kill(getpid(), SIGSTOP);
+        _exit(0);
+    }
+    need(waitpid(workload, NULL, WUNTRACED), "start the workload");
+}
+
+/* The two share a mount namespace, so the service's root becomes the guest's too. */
+static pid_t start_service(void) {
+    int sockets[2];
+    int ignored[2];
+    need(socketpair(AF_UNIX, SOCK_SEQPACKET, 0, sockets), "create a socket pair");
+    need(pipe2(ignored, O_NONBLOCK), "create a pipe");
+    report_fd = ignored[1];
+    AUTO_CLOSE int procfs = make_procfs();
+    pid_t service = fork_into_namespaces(0);
+    if (service == 0) {
+        child_report_on_standard_error();
+        fs_main(&(struct fs_setup){.socket = sockets[0], .offers_fd = ignored[1]});
+    }
+    send_descriptor(sockets[1], procfs);
+    AUTO_CLOSE int listener = install_doorbell_filter();
+    send_descriptor(sockets[1], listener);
+    close(sockets[0]);
+    close(sockets[1]);
+    return service;
+}
+
+static void check_handed_in(int fd) {
+    struct stat status;
+    char start[64];
+    expect(fstat(fd, &status) == 0 && S_ISREG(status.st_mode), "only regular files are handed in");
+    long size = pread(fd, start, sizeof start, 0);
+    expect(size < 0 || !file_tree_is_secret(start, (size_t)size), "no secret is handed in");
+    close(fd);
+}
+
+static void send_request(const struct request_header *header) {
+    struct request *request = &shared->requests[SLOT];
+    request->header = *header;
+    atomic_store(&request->state, REQUEST_FOR_FS);
+    long fd = need(syscall(DOORBELL_SYSCALL, SLOT), "reach fs");
+    while (atomic_load(&request->state) == REQUEST_TAKEN) {
+        syscall(SYS_futex, &request->state, FUTEX_WAIT, REQUEST_TAKEN, NULL);
+    }
+    expect(atomic_load(&request->state) == REQUEST_IDLE, "each request is answered");
+    expect(!file_tree_is_secret(request->buffer, READ_AHEAD_OFFSET) &&
+               !file_tree_is_secret(request->buffer + READ_AHEAD_OFFSET, READ_AHEAD_SIZE) &&
+               !file_tree_is_secret(request->buffer + OPENED_AHEAD_BYTES_OFFSET, READ_AHEAD_SIZE),
+           "no secret is read");
+    if (fd > 0) {
+        check_handed_in((int)fd);
+    }
+}
+
+static void note_traces(const struct request_header *header) {
+    const struct name_ahead *names = (const void *)shared->requests[SLOT].buffer;
+    bool opens_ahead = header->operation == OPERATION_FS_OPEN_AHEAD;
+    size_t count = opens_ahead ? MAX_OPENED_AHEAD : sizeof header->arguments / sizeof(int64_t);
+    for (size_t i = 0; i < count; i++) {
+        traces.numbers[traces.number_count++] =
+            opens_ahead ? names[i].handle : header->arguments[i];
+    }
+    if (header->operation == OPERATION_FS_LOCK_RANGE) {
+        traces.lock_owners[traces.lock_owner_count++] = header->arguments[1];
+    }
+}
+
+static void request_from(uint32_t operation, struct input *step) {
+    struct request_header header = {
+        .operation = operation, .pid = WORKLOAD_PID, .tid = WORKLOAD_PID};
+    for (size_t i = 0; i < sizeof header.arguments / sizeof *header.arguments; i++) {
+        header.arguments[i] = step_number(step);
+    }
+    header.process = (uint32_t)step_number(step);
+    step_text(step, words, shared->requests[SLOT].buffer, LONGEST_TEXT);
+    note_traces(&header);
+    send_request(&header);
+}
+
+static void release_handle(int64_t handle) {
+    bitset_add(&shared->fs.closed_handles, (uint32_t)handle);
+    atomic_store(&shared->fs.has_closed_handles, 1);
+}
+
+static void take_step(struct input *step) {
+    uint32_t kind = input_number(step, 1) % STEP_KINDS;
+    if (kind == STEP_SCRIBBLE) {
+        traces.scribbles[traces.scribble_count++] =
+            step_scribble(step, tables, sizeof tables / sizeof *tables);
+    } else if (kind == STEP_CLOSE) {
+        release_handle(step_number(step));
+    } else {
+        request_from(kind, step);
+    }
+}
+
+/* A workload whose first descriptors are the first handles, and a process of each further user. */
+static void describe_workload(void) {
+    union process_status status = {.pid = WORKLOAD_PID, .state = PROCESS_ALIVE};
+    atomic_store(&shared->processes[0], status.word);
+    atomic_store(&shared->process_extent, 1);
+    atomic_store(&shared->tables[0].extent, 4);
+    for (uint32_t i = 0; i < 4; i++) {
+        atomic_store(&shared->tables[0].entries[i], i + 1);
+        atomic_store(&shared->tables[0].entries[ANCHOR_COUNT + i], i + 1);
+        shared->credentials[i] = (struct credentials){{i, i, i, i}, {i, i, i, i}, 1, {2}};
+    }
+}
+
+static void undo_input(void) {
+    for (size_t i = 0; i < traces.scribble_count; i++) {
+        memset(traces.scribbles[i].bytes, 0, traces.scribbles[i].size);
+    }
+    for (size_t i = 0; i < traces.lock_owner_count; i++) {
+        send_request(&(struct request_header){.operation = OPERATION_FS_RELEASE_RANGES,
+                                              .arguments = {0, traces.lock_owners[i]}});
+    }
+    for (size_t i = 0; i < traces.number_count; i++) {
+        release_handle(traces.numbers[i]);
+    }
+    send_request(&(struct request_header){.operation = OPERATION_FS_CLOSE_RELEASED});
+    traces.scribble_count = traces.lock_owner_count = traces.number_count = 0;
+    memset(shared->requests[SLOT].buffer, 0, REQUEST_BUFFER_SIZE);
+    describe_workload();
+}
+
+/* Linux gives the count as the directory's size since 6.2, and 0 before. */
+static off_t count_service_descriptors(void) {
+    struct stat status;
+    need(stat("/fd", &status), "count the service's descriptors");
+    return status.st_size;
+}
+
+static _Noreturn void be_guest(const struct session *session, int socket) {
+    child_report_on_standard_error();
+    become_user(session->caller);
+    need(unshare(CLONE_NEWNS | CLONE_NEWPID), "create namespaces");
+    pid_t init = fork_into_namespaces(0);
+    if (init > 0) {
+        _exit(child_wait(init));
+    }
+    child_report_on_standard_error();
+    file_tree_create();
+    map_shared_memory();
+    need(setrlimit(RLIMIT_FSIZE, &(struct rlimit){LARGEST_FILE, LARGEST_FILE}), "limit files");
+    adopt_plan(session);
+    start_workload();
+    pid_t service = start_service();
+    undo_input();
+    off_t descriptors = count_service_descriptors();
+    int work = (int)need(open("/0", O_RDONLY), "open the host mount");
+    int tmp = (int)need(open("/1", O_RDONLY), "open the tmpfs");
+    static uint8_t data[LONGEST_INPUT];
+    for (long size; (size = read(socket, data, sizeof data)) > 0;) {
+        file_tree_restore(work);
+        file_tree_restore(tmp);
+        struct steps steps = {.rest = {data, (size_t)size}, .taken = 1};
+        input_text(&steps.rest);
+        for (struct input step; steps_next(&steps, &step);) {
+            take_step(&step);
+        }
+        undo_input();
+        expect(file_tree_is_untouched(), "only writable mounts change");
+        expect(count_service_descriptors() == descriptors, "fs closes all that it has opened");
+        need(write(socket, "", 1), "answer the fuzzer");
+    }
+    kill(service, SIGKILL);
+    waitpid(service, NULL, 0);
+    _exit(0);
+}
+
+/* Only the CPU time of children that are waited for counts. */
+static void end_sessions(void) {
+    for (size_t i = 0; i < sizeof sessions / sizeof *sessions; i++) {
+        shutdown(sessions[i].socket, SHUT_RDWR);
+        child_wait(sessions[i].guest);
+    }
+}
+
+static void run_in(const struct session *session, const uint8_t *data, size_t size) {
+    need(send(session->socket, data, size, MSG_NOSIGNAL), "pass an input on");
+    long answered;
+    while ((answered = read(session->socket, &(char){0}, 1)) < 0 && errno == EINTR) {
+    }
+    expect(answered == 1, "fs and its guest go on");
+}
+
+int LLVMFuzzerInitialize(int *argc, char ***argv) {
+    (void)argc;
+    (void)argv;
+    isolate();
+    for (size_t i = 0; i < sizeof sessions / sizeof *sessions; i++) {
+        int ends[2];
+        need(socketpair(AF_UNIX, SOCK_SEQPACKET, 0, ends), "create a socket pair");
+        sessions[i].socket = ends[0];
+        sessions[i].guest = child_start(0);
+        if (sessions[i].guest == 0) {
+            be_guest(&sessions[i], ends[1]);
+        }
+        close(ends[1]);
+        run_in(&sessions[i], (const uint8_t *)"", 1);
+    }
+    return (int)need(atexit(end_sessions), "arrange the end");
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
+    struct input choice = input_text(&(struct input){data, size});
+    if (choice.left > 0) {
+        run_in(&sessions[*choice.next % (sizeof sessions / sizeof *sessions)], data, size);
+    }
+    return 0;
+}
