@@ -165,9 +165,9 @@ guards:
 watched:
   opens: {open: 1, openat: 2}
   change: [
-    chmod, chown, creat, fchmodat, fchmodat2, fchownat, lchown, link, linkat, mkdir, mkdirat, mknod, mknodat, openat2,
-    removexattr, rename, renameat, renameat2, rmdir, setxattr, symlink, symlinkat, truncate, unlink, unlinkat, utime,
-    utimensat, utimes,
+    chmod, chown, creat, fchmodat, fchmodat2, fchownat, file_setattr, futimesat, lchown, link, linkat, lremovexattr,
+    lsetxattr, mkdir, mkdirat, mknod, mknodat, openat2, removexattr, removexattrat, rename, renameat, renameat2, rmdir,
+    setxattr, setxattrat, symlink, symlinkat, truncate, unlink, unlinkat, utime, utimensat, utimes,
   ]
   look: [
     access, chdir, execve, execveat, faccessat, faccessat2, lstat, newfstatat, readlink, readlinkat, stat, statfs, statx,

@@ -26,8 +26,12 @@ enum effect {
     REPLACES_NAME,
 };
 
+/* The headers may be older than these. */
 enum {
-    SYS_FCHMODAT2 = 452
+    SYS_FCHMODAT2 = 452,
+    SYS_SETXATTRAT = 463,
+    SYS_REMOVEXATTRAT = 466,
+    SYS_FILE_SETATTR = 469,
 };
 
 /* With `has_base`, the argument before the path is the directory that it starts from. */
@@ -63,9 +67,15 @@ static const struct path_argument {
     {SYS_fchownat, 1, true, CHANGES_LINK},
     {SYS_utime, 0, false, CHANGES_FILE},
     {SYS_utimes, 0, false, CHANGES_FILE},
+    {SYS_futimesat, 1, true, CHANGES_FILE},
     {SYS_utimensat, 1, true, CHANGES_LINK},
     {SYS_setxattr, 0, false, CHANGES_FILE},
+    {SYS_lsetxattr, 0, false, CHANGES_LINK},
+    {SYS_SETXATTRAT, 1, true, CHANGES_LINK},
     {SYS_removexattr, 0, false, CHANGES_FILE},
+    {SYS_lremovexattr, 0, false, CHANGES_LINK},
+    {SYS_REMOVEXATTRAT, 1, true, CHANGES_LINK},
+    {SYS_FILE_SETATTR, 1, true, CHANGES_LINK},
     {SYS_mkdir, 0, false, ADDS_NAME},
     {SYS_mkdirat, 1, true, ADDS_NAME},
     {SYS_mknod, 0, false, ADDS_NAME},

@@ -2,11 +2,13 @@
 
 import json
 import os
+import re
 import socket
 from pathlib import Path
 
 import pytest
 
+from liteshield.policy.catalogue import catalogue
 from tests.support import images
 from tests.support.bundles import Sandbox, host_mount
 from tests.support.identity import Identity, as_both_users
@@ -144,6 +146,18 @@ def test_watched_files_have_their_denials_named(host: Sandbox, site: Path) -> No
     calls = ['openat("/srv/page", O_WRONLY)', 'mkdir("/srv/.git/new")', 'openat("/srv/secret", O_WRONLY)']
     assert denials == [f"liteshield: denied: {call}" for call in calls]
     assert "hint: set mode: rw on /srv\n" in stderr
+
+
+def test_every_call_that_changes_a_file_by_its_path_is_watched(host: Sandbox, site: Path) -> None:
+    plain = ("lsetxattr", "lremovexattr", "setxattr", "utimes")
+    based = ("futimesat", "setxattrat", "removexattrat", "file_setattr")
+    script = ""
+    for name in (*plain, *based):
+        (site / name).touch()
+        base = "-100, " * (name in based)
+        script += f'my $path = "/srv/{name}"; syscall({catalogue().syscalls[name].number}, {base}$path, 0, 0, 0, 0);'
+    stderr = host(host_mount("/srv", site), watch_files=True).run("perl", "-e", script).stderr
+    assert re.findall(r'denied: (\w+)\("/srv/\1"', stderr) == [*plain, *based]
 
 
 def test_an_audit_lets_writes_through_and_reports_what_is_not_mounted(cli: Runner, site: Path, work: Path) -> None:
