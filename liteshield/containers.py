@@ -35,6 +35,9 @@ _NS_GET_USERNS = 0xB701
 
 def container_plan(policy: MergedPolicy, audit: bool = False) -> Plan:
     """The part of a policy that is served here: its network. The runtime sees to the rest."""
+    if policy.network_mode == "stack":
+        message = "a container has no network stack but the kernel's"
+        raise LiteShieldError(message, "set network.mode to switch or proxy", policy.network_origin)
     network = MergedPolicy(
         engine="host",
         network_mode=policy.network_mode,

@@ -5,6 +5,9 @@ import pytest
 from liteshield.compiler.doors import with_door
 from liteshield.compiler.joined import joined_plan
 from liteshield.compiler.live import obstacle
+from liteshield.containers import container_plan
+from liteshield.errors import LiteShieldError
+from liteshield.policy.merging import MergedPolicy
 from liteshield.profile.compare.keys import compare, excess
 from tests.support.plans import plan_from
 
@@ -50,3 +53,9 @@ def test_switch_widens_and_takes_a_restart(other):
     assert excess(plan=wide, ceiling=narrow)
     assert not excess(plan=narrow, ceiling=wide)
     assert obstacle(narrow, narrow, wide) == obstacle(wide, wide, narrow) == "`network.mode` changes"
+
+
+def test_a_container_is_not_told_to_change_its_engine():
+    with pytest.raises(LiteShieldError, match="a container has no network stack") as refused:
+        container_plan(MergedPolicy(network_mode="stack"))
+    assert refused.value.hint == "set network.mode to switch or proxy"
