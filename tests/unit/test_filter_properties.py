@@ -5,6 +5,7 @@ import operator
 import random
 from collections.abc import Iterator, Sequence
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -32,6 +33,7 @@ CHECKS = st.fixed_dictionaries(
 CONDITIONAL = st.fixed_dictionaries(
     {"name": st.sampled_from(BUSY_CALLS), "args": st.lists(CHECKS, min_size=1, max_size=2)}
 )
+CONDITIONS = st.lists(CONDITIONAL, min_size=3, max_size=6, unique_by=str)
 NAMES = st.sampled_from(sorted(catalogue().syscalls.keys() - {"exit_group"}))
 GROUPS = st.sampled_from(["@threads", "@process", "@file-io", "@file-system", "@network-io", "@ipc", "@memory"])
 MOUNTS = [
@@ -54,9 +56,10 @@ def plans(draw: st.DrawFn, engine: str, may_audit: bool = True) -> Plan:
         "syscalls": {
             "allow": [
                 draw(st.sampled_from(["@default", "@basic"])),
-                *draw(st.lists(CONDITIONAL | GROUPS | NAMES, max_size=8)),
+                *draw(st.lists(GROUPS | NAMES, max_size=6)),
+                *draw(CONDITIONS),
             ],
-            "block": draw(st.lists(CONDITIONAL | CONDITIONAL | GROUPS | NAMES, max_size=4)),
+            "block": [*draw(st.lists(GROUPS | NAMES, max_size=2)), *draw(CONDITIONS)],
             "on_violation": draw(st.sampled_from(["errno", "kill"])),
         },
         "filesystem": draw(st.lists(st.sampled_from(MOUNTS), unique_by=str)),
@@ -78,8 +81,8 @@ def near(edges: Sequence[tuple[int, int]], chance: random.Random, count: int) ->
         arguments = [0] * 6
         for position in range(6):
             value = chance.choice([value for at, value in edges if at == position] or [0, ALL])
-            slip = chance.choice([value + 1, value - 1, value ^ 1 << chance.randrange(64)])
-            arguments[position] = (slip if chance.random() < 0.2 else value) & ALL
+            slip = chance.choice([value + 1, value - 1, value ^ 1 << 32, value ^ 1 << chance.randrange(64)])
+            arguments[position] = (slip if chance.random() < 0.3 else value) & ALL
         yield arguments
 
 
@@ -125,9 +128,11 @@ def check_table(process: Filter, program: bytes, chance: random.Random) -> None:
         assert bpf.run(program, rule.number, arguments) == expected, (rule, arguments)
 
 
-@settings(max_examples=45)
-@given(st.sampled_from(list(MODES)).flatmap(plans), st.integers(0, 2**32))
-def test_each_filter_in_the_plan_file_decides_as_the_plan_says(plan: Plan, seed: int) -> None:
+@pytest.mark.parametrize("engine", MODES)
+@settings(max_examples=20)
+@given(data=st.data(), seed=st.integers(0, 2**32))
+def test_each_filter_in_the_plan_file_decides_as_the_plan_says(engine: str, data: st.DataObject, seed: int) -> None:
+    plan = data.draw(plans(engine))
     programs, chance = programs_of(plan), random.Random(seed)
     assert programs.keys() == {process.process for process in plan.filters}
     for process in plan.filters:

@@ -33,9 +33,9 @@ WHITEOUTS = st.tuples(st.sampled_from(["", "a/", "b/", "a/b/"]), st.sampled_from
 ENTRIES = st.one_of(
     st.builds(Entry, PATHS, st.sampled_from([REGTYPE, DIRTYPE, DIRTYPE, CHRTYPE]), st.sampled_from("xyz"), MODES),
     st.builds(Entry, PATHS, st.just(DIRTYPE), st.just(""), MODES),
-    st.builds(Entry, PATHS, st.just(SYMTYPE), TARGETS),
-    st.builds(Entry, PATHS, st.sampled_from([SYMTYPE, LNKTYPE]), TARGETS),
-    st.builds(Entry, WHITEOUTS.map("".join)),
+    st.builds(Entry, PATHS, st.just(SYMTYPE), TARGETS, MODES),
+    st.builds(Entry, PATHS, st.sampled_from([SYMTYPE, LNKTYPE]), TARGETS, MODES),
+    WHITEOUTS.map("".join).map(Entry),
 )
 LAYERS = st.lists(st.lists(ENTRIES, min_size=1, max_size=4), min_size=1, max_size=3)
 

@@ -140,5 +140,5 @@ def test_an_apparmor_profile_never_gives_more_of_the_hosts_files(drawn: list, da
         )
         mount = tree.covering(path)
         given_modes = set("rw" if mount.writable else "r") if mount and mount.type == "host" else set()
-        # No mount can be written and not read.
+        # No mount can be written and not read, so a denial of reading hides it.
         assert given_modes == (granted - denied if "r" not in denied else set()), path
