@@ -4,6 +4,7 @@ The tree is built from the parser's events, so a limit stops a hostile file as s
 and the models convert them by what the key expects: `no`, `0755` and `1.10` reach a program as they were written.
 """
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
@@ -85,6 +86,12 @@ def _syntax_error(error: MarkedYAMLError, text: str, origin: Origin) -> LiteShie
     if (found := text.rfind("\xa0", 0, index + 1)) >= 0 and place.line - position(text, found, origin).line < 2:
         message = "a no-break space (U+00A0) is used where YAML needs a plain one"
         return LiteShieldError(message, "retype the spaces on this line", position(text, found, origin))
+    if line.startswith("```"):
+        return LiteShieldError("the line is a Markdown fence", "remove it, and the one that ends the block", place)
+    # Only in JSON, which has no blocks of text that could hold such a line.
+    if text.lstrip()[:1] in "{/" and (comment := re.search(r"^ *(//|/\*)", text, re.MULTILINE)):
+        message = f"a comment cannot start with {comment[1]}"
+        return LiteShieldError(message, "start it with #", position(text, comment.start(1), origin))
     if culprit == "@":
         return LiteShieldError('a value cannot start with "@"', 'put a group in quotes, as in "@file-io"', place)
     hint = 'check the indentation, and put quotes around text that holds ": " or starts with a symbol'

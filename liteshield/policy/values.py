@@ -170,16 +170,17 @@ def _memory(text: str) -> int:
 
 
 def _cpus(text: str) -> float:
-    if not re.fullmatch(_DECIMAL, text) or not 0.01 <= float(text) <= 8192:
+    if not re.fullmatch(f"(?:{_DECIMAL})(?:[eE][-+]?[0-9]{{1,2}})?", text) or not 0.01 <= float(text) <= 8192:
         raise ValueError(f"{quoted(text)} is not a number of CPUs", "write 0.01 or more, as in 0.5 or 2")
     return round(float(text), 3)
 
 
 def _count(what: str, lowest: int, highest: int) -> Callable[[str], int]:
     def parse(text: str) -> int:
-        if not re.fullmatch("[0-9]{1,9}", text) or not lowest <= int(text) <= highest:
+        # JSON has one type for 64 and 64.0, and some of its writers give the second.
+        if not re.fullmatch(r"[0-9]{1,9}(\.0+)?", text) or not lowest <= float(text) <= highest:
             raise ValueError(f"{quoted(text)} is not {what}", f"write a whole number from {lowest} to {highest}")
-        return int(text)
+        return int(float(text))
 
     return parse
 

@@ -197,3 +197,21 @@ def test_any_structure_gives_a_plan_or_an_error_with_a_hint(settings, mounts):
 @given(st.integers(0, len(CLEAN)), st.integers(0, 3), st.text("\t\n :-[]{}&*!|>'\"%@#?\\U\x1b\xa0", max_size=4))
 def test_any_slip_of_the_hand_gives_a_plan_or_an_error_with_a_hint(start, length, typed):
     assert_plan_or_placed_error(CLEAN[:start] + typed + CLEAN[start + length :])
+
+
+def test_numbers_may_be_spelled_as_json_writers_do(plan_of):
+    plan = plan_of(b'{"version": 1, "resources": {"cpus": 1.5e+00, "pids": 64.0}}')
+    assert list(map(str, plan.limits)) == ["cpus: 1.5", "pids: 64"]
+
+
+@pytest.mark.parametrize(
+    ("content", "error"),
+    [
+        (b"```yaml\nversion: 1\n```\n", "p.yaml:1:1: error: the line is a Markdown fence"),
+        (b'// Mine\n{\n"version": 1\n}\n', "p.yaml:1:1: error: a comment cannot start with //"),
+        (b'{\n  /* Mine */\n  "version": 1\n}\n', "p.yaml:2:3: error: a comment cannot start with /*"),
+        (b'{"version": 1, "resources": {"pids": 64.5}}', '"64.5" is not a number of'),
+    ],
+)
+def test_what_other_formats_allow_is_named(error_of, content, error):
+    assert error in error_of(content)
