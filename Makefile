@@ -149,6 +149,11 @@ test-cgroup2: build
 	@$(LOCKED) scripts/setup qemu-system-x86 busybox-static
 	tests/cgroup2/run
 
+# The manual's guides, the slow ones too, from a wheel. In one process, which builds it once.
+.PHONY: test-manual
+test-manual: build
+	LITESHIELD_TEST_MANUAL=wheel pytest tests/docs $(PYTEST_ARGS)
+
 test-apparmor: build
 	@$(LOCKED) scripts/setup qemu-system-x86 busybox-static
 	tests/apparmor/run

@@ -76,10 +76,11 @@ def run(
     ] = None,
     workdir: Annotated[str | None, typer.Option("--workdir", "-w", metavar="DIR", help="Where CMD starts.")] = None,
     ports: Annotated[
-        list[str] | None, typer.Option("--publish", metavar="[IP:]HOST_PORT:PORT", help="Publish a TCP port.")
+        list[str] | None,
+        typer.Option("--publish", metavar="[IP:]HOST_PORT:PORT", help="Publish a port. Add /udp for UDP."),
     ] = None,
     destinations: Annotated[
-        list[str] | None, typer.Option("--allow", metavar="HOST:PORT", help="Allow TCP to an address, CIDR or name.")
+        list[str] | None, typer.Option("--allow", metavar="HOST:PORT", help="Allow an address, CIDR or name.")
     ] = None,
     ceilings: Annotated[
         list[str] | None,

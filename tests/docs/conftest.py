@@ -1,0 +1,40 @@
+"""An ordinary user's shell, with `liteshield` on its path."""
+
+import os
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.docs.pages import ROOT
+from tests.support.runner import Runner
+from tests.support.stage import Stage
+
+FROM_WHEEL = os.environ.get("LITESHIELD_TEST_MANUAL") == "wheel"
+
+
+@pytest.fixture(scope="session")
+def wheel_scripts(stage: Stage) -> Path:
+    """Of a clean environment outside the checkout. The dependencies come from the package index."""
+    home, folder = stage.root / "environment", stage.root / "dist"
+    subprocess.run([sys.executable, "-m", "pip", "wheel", "--quiet", "--no-deps", "-w", folder, ROOT], check=True)
+    subprocess.run(["/usr/bin/python3", "-m", "venv", home], check=True)
+    subprocess.run([home / "bin/pip", "install", "--quiet", *folder.glob("*.whl")], check=True)
+    return home / "bin"
+
+
+@pytest.fixture
+def shell(request: pytest.FixtureRequest, native: Runner, work: Path) -> Runner:
+    if FROM_WHEEL:
+        scripts = request.getfixturevalue("wheel_scripts")
+    else:
+        cli: Runner = request.getfixturevalue("cli")
+        scripts = work / "bin"
+        scripts.mkdir()
+        words = ["env", f"PYTHONPATH={cli.environment.get('PYTHONPATH', '')}", *map(str, cli.prefix)]
+        (scripts / "liteshield").write_text(f'#!/bin/sh\nexec {shlex.join(words)} "$@"\n')
+        (scripts / "liteshield").chmod(0o755)
+    path = f"{scripts}:{native.environment['PATH']}"
+    return native.with_environment(PATH=path, HOME=str(work), XDG_RUNTIME_DIR=str(work))
