@@ -7,6 +7,7 @@
 #include "terminals/terminals.h"
 
 #include <poll.h>
+#include <unistd.h>
 
 enum {
     /* The anonymous devices of Linux's own pipes, sockets and event descriptors, by convention. */
@@ -110,6 +111,8 @@ long file_seek(struct description *description, int64_t offset, int whence) {
     case KIND_FILE:
     case KIND_DIRECTORY:
         return regular_seek(description, offset, whence);
+    case KIND_QUEUE:
+        return whence <= SEEK_CUR ? regular_seek(description, offset, whence) : -EINVAL;
     case KIND_STREAM:
         return host(SYS_lseek, description->device, offset, whence);
     case KIND_FIFO:

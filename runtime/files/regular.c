@@ -7,6 +7,7 @@
 #include "stubs.h"
 #include "text.h"
 
+#include <signal.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -14,6 +15,38 @@ enum {
     /* Getting a descriptor costs about as much as this many requests. */
     TRANSFERS_BEFORE_DIRECT = 4,
 };
+
+static uint64_t size_limit(void) {
+    return current_process()->record->limits[RLIMIT_FSIZE].rlim_cur;
+}
+
+static long size_of(struct description *description) {
+    struct file_status status;
+    long result = file_status(description, &status);
+    return result < 0 ? result : (long)status.size;
+}
+
+static long refuse_size(void) {
+    host(SYS_tgkill, current_process()->pid, current_thread()->tid, SIGXFSZ);
+    return -EFBIG;
+}
+
+long regular_check_new_size(struct description *description, uint64_t size) {
+    return size > size_limit() && (int64_t)size > size_of(description) ? refuse_size() : 0;
+}
+
+/* The kernel holds the process's own writes to its limit. This is for those that fs makes. */
+static long room_for_write(struct description *description, int64_t offset, size_t size) {
+    if (size_limit() == RLIM_INFINITY || size == 0) {
+        return (long)size;
+    }
+    long start = description->flags & O_APPEND ? size_of(description) : offset;
+    if (start < 0) {
+        return start;
+    }
+    return (uint64_t)start < size_limit() ? (long)smaller(size, size_limit() - (uint64_t)start)
+                                          : refuse_size();
+}
 
 static int descriptor_for(struct description *description, size_t size) {
     if (description->kept) {
@@ -23,10 +56,7 @@ static int descriptor_for(struct description *description, size_t size) {
     if (fd || !description->direct) {
         return fd;
     }
-    /* Only the process's own call is subject to its limit. */
-    bool limited = current_process()->record->limits[RLIMIT_FSIZE].rlim_cur != RLIM_INFINITY;
-    if (!limited && size <= REQUEST_BUFFER_SIZE &&
-        description->service_transfers < TRANSFERS_BEFORE_DIRECT) {
+    if (size <= REQUEST_BUFFER_SIZE && description->service_transfers < TRANSFERS_BEFORE_DIRECT) {
         description->service_transfers++;
         return 0;
     }
@@ -105,20 +135,25 @@ static long read_at(struct description *description, struct transfer *transfer, 
 
 static long write_at(struct description *description, struct transfer *transfer, int64_t offset) {
     int fd = descriptor_for(description, transfer->left);
+    long room = fd ? (long)transfer->left : room_for_write(description, offset, transfer->left);
+    if (room < 0) {
+        return room;
+    }
     long result = 0;
-    for (size_t wanted = 0; transfer->left > 0 && (size_t)result == wanted; offset += result) {
+    for (size_t wanted = 0; room > 0 && (size_t)result == wanted; offset += result) {
         if (fd) {
             struct segment part = transfer_gather(transfer);
             wanted = part.size;
             result = porter_transfer(description, SYS_pwrite64, fd, part, offset);
         } else {
             struct transfer ahead = *transfer;
-            wanted = smaller(transfer->left, REQUEST_BUFFER_SIZE);
+            wanted = smaller((size_t)room, REQUEST_BUFFER_SIZE);
             result = transfer_load(&ahead, request_buffer(), wanted);
             result =
                 result < 0 ? result : fs_write(handle_of(description), (int64_t)wanted, offset);
         }
         transfer_advance(transfer, result > 0 ? (size_t)result : 0);
+        room -= result;
     }
     return transfer_result(transfer, result);
 }
@@ -137,12 +172,6 @@ static long unlock_offset(struct description *description, bool locked, long res
         lock_release(&description->offset_lock);
     }
     return result;
-}
-
-static long size_of(struct description *description) {
-    struct file_status status;
-    long result = file_status(description, &status);
-    return result < 0 ? result : (long)status.size;
 }
 
 static int64_t current_offset(struct description *description) {

@@ -3,6 +3,9 @@
 
 #include "files/transfer.h"
 
+/* Gives -EFBIG, with SIGXFSZ, if the file would grow past the process's RLIMIT_FSIZE. */
+long regular_check_new_size(struct description *description, uint64_t size);
+
 long regular_seek(struct description *description, int64_t offset, int whence);
 
 /* The bytes, in the request buffer, serve reads of a fixed file until that is next used. */

@@ -306,4 +306,33 @@ static uint32_t queue_poll(struct description *description, uint32_t wanted) {
     return (count ? POLLIN : 0) | (count < queue_of(description)->most_messages ? POLLOUT : 0);
 }
 
-const struct file_operations queue_operations = {.poll = queue_poll};
+/* Pads with spaces, as printf does for a negative width. */
+static void add_field(struct text *line, const char *name, uint64_t value, size_t width) {
+    text_add(line, name);
+    size_t end = line->length + width;
+    text_add_number(line, value, 10);
+    while (line->length < end) {
+        text_add(line, " ");
+    }
+}
+
+/* A queue reads as a line about its state. */
+static long queue_read(struct description *description, struct transfer *transfer) {
+    const struct named_queue *queue = queue_of(description);
+    char bytes[128];
+    struct text line = text_in(bytes, sizeof bytes);
+    tables_lock();
+    add_field(&line, "QSIZE:", messages_measure(number_of(queue)).bytes, 10);
+    add_field(&line, " NOTIFY:", queue->listener && !queue->signal ? SIGEV_NONE : SIGEV_SIGNAL, 5);
+    add_field(&line, " SIGNO:", queue->listener ? (uint64_t)queue->signal : 0, 5);
+    add_field(&line, " NOTIFY_PID:", (uint64_t)queue->listener, 6);
+    text_add(&line, "\n");
+    size_t start = smaller((size_t)description->offset, line.length);
+    size_t size = smaller(transfer->left, line.length - start);
+    long result = transfer_store(transfer, bytes + start, size);
+    description->offset += result < 0 ? 0 : (int64_t)size;
+    tables_unlock();
+    return result < 0 ? result : (long)size;
+}
+
+const struct file_operations queue_operations = {.read = queue_read, .poll = queue_poll};

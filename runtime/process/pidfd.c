@@ -4,6 +4,7 @@
 #include "process/credentials.h"
 #include "process/slots.h"
 #include "process/stopping.h"
+#include "requests.h"
 #include "signals/descriptor.h"
 
 #include <poll.h>
@@ -66,7 +67,15 @@ long sys_pidfd_open(int pid, unsigned flags) {
                          (int)flags); /* It has ended. */
 }
 
+static bool is_directory(int fd) {
+    AUTO_RELEASE struct description *description = description_hold(fd);
+    return description && description->kind == KIND_DIRECTORY;
+}
+
 long sys_pidfd_send_signal(int fd, int number, guest_ptr info, unsigned flags) {
+    if (is_directory(fd)) {
+        return unsupported("an open /proc/PID in place of a pidfd", -EBADF);
+    }
     bool blocks;
     long pid = flags ? -EINVAL : pidfd_process(fd, &blocks);
     if (pid < 0 || !credentials_may_control((int)pid)) {

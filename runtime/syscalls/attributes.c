@@ -1,6 +1,7 @@
 /* Calls that change a file's mode, owner, times or size, or flush it. */
 #include "files/direct.h"
 #include "files/paths.h"
+#include "files/regular.h"
 #include "stubs.h"
 #include "terminals/terminals.h"
 
@@ -157,12 +158,15 @@ long sys_utime(guest_ptr text, guest_ptr guest_times) {
                      0);
 }
 
-static long truncate_open_file(const struct description *file, int64_t size) {
+static long truncate_open_file(struct description *file, int64_t size) {
     if (file->kind == KIND_STREAM && S_ISREG(shared->boot.streams[file->device].status.mode)) {
         return unsupported("truncating a standard stream", -EPERM);
     }
-    return file->kind == KIND_FILE && is_writable(file) ? fs_truncate(handle_of(file), size)
-                                                        : -EINVAL;
+    if (file->kind != KIND_FILE || !is_writable(file)) {
+        return -EINVAL;
+    }
+    long result = regular_check_new_size(file, (uint64_t)size);
+    return result < 0 ? result : fs_truncate(handle_of(file), size);
 }
 
 long sys_ftruncate(int fd, int64_t size) {
@@ -192,7 +196,9 @@ long sys_fallocate(int fd, int mode, int64_t offset, int64_t size) {
     if (file->kind != KIND_FILE) {
         return file->kind == KIND_PIPE ? -ESPIPE : -ENODEV;
     }
-    return fs_allocate(handle_of(file), mode, offset, size);
+    bool extends = mode == 0 || mode == FALLOC_FL_ZERO_RANGE;
+    long result = extends ? regular_check_new_size(file, (uint64_t)offset + (uint64_t)size) : 0;
+    return result < 0 ? result : fs_allocate(handle_of(file), mode, offset, size);
 }
 
 long sys_fsync(int fd) {

@@ -263,6 +263,7 @@ static int proc_open(const struct place *place, int flags, mode_t mode, struct h
 }
 
 static void proc_close(struct handle *handle) {
+    proc_text_forget(handle);
     host_backend.close(handle);
 }
 

@@ -1,7 +1,8 @@
 /*
  * Files of /proc that the kernel words in the host's terms. `maps` names files as this service sees
  * them, `status` names the caller as every process's user, and `stat` knows of no terminal. Each is
- * read whole and reworded.
+ * read whole and reworded when a guest reads its start. The text is kept for the reads that follow,
+ * so that readers who take turns neither repeat that work nor see lines of two versions.
  */
 #include "services/fs/proc_text.h"
 #include "ipc/monitor.h"
@@ -14,14 +15,46 @@
 enum {
     TEXT_SIZE = 32 * 1024 * 1024, /* costs memory only where it is used */
     LONGEST_LINE = 3 * PATH_MAX,
+    MAX_TEXTS = 256,
 };
 
 static char original[TEXT_SIZE];
-static struct {
-    const struct handle *handle; /* whose text it is */
+
+/* The texts lie end to end, oldest first. Those that are kept leave room for one more. */
+static char reworded[2 * TEXT_SIZE];
+static size_t reworded_size;
+static struct text {
+    const struct handle *handle;
+    size_t start;
     size_t size;
-    char bytes[TEXT_SIZE];
-} reworded;
+} texts[MAX_TEXTS];
+static size_t text_count;
+
+static struct text *text_of(const struct handle *handle) {
+    for (struct text *text = texts; text < texts + text_count; text++) {
+        if (text->handle == handle) {
+            return text;
+        }
+    }
+    return NULL;
+}
+
+static void drop_text(struct text *text) {
+    size_t gap = text->size;
+    reworded_size -= gap;
+    memmove(reworded + text->start, reworded + text->start + gap, reworded_size - text->start);
+    for (text_count--; text < texts + text_count; text++) {
+        *text = text[1];
+        text->start -= gap;
+    }
+}
+
+void proc_text_forget(const struct handle *handle) {
+    struct text *text = text_of(handle);
+    if (text) {
+        drop_text(text);
+    }
+}
 
 /* A mapped file's path starts with the number under which its mount is staged. */
 static char *reword_mapping(char *end, const char *line) {
@@ -123,8 +156,12 @@ static long reword(struct handle *handle, enum proc_text kind, uint32_t pid) {
     if (error) {
         return error;
     }
+    while (text_count == MAX_TEXTS || reworded_size > TEXT_SIZE) {
+        drop_text(texts);
+    }
     int slot = process_find(pid);
-    char *end = reworded.bytes;
+    char *start = reworded + reworded_size;
+    char *end = start;
     char *rest = original;
     bool has_monitor = plan->engine == ENGINE_KVM;
     for (char *line; (line = strsep(&rest, "\n")) && rest;) {
@@ -134,7 +171,7 @@ static long reword(struct handle *handle, enum proc_text kind, uint32_t pid) {
         if (has_monitor && kind == PROC_TEXT_STAT) {
             hide_monitors_addresses(line);
         }
-        if (strlen(line) + LONGEST_LINE > (size_t)(reworded.bytes + TEXT_SIZE - end)) {
+        if (strlen(line) + LONGEST_LINE > (size_t)(start + TEXT_SIZE - end)) {
             return -ENOMEM;
         }
         if (kind == PROC_TEXT_MAPPINGS) {
@@ -148,19 +185,21 @@ static long reword(struct handle *handle, enum proc_text kind, uint32_t pid) {
         }
         *end++ = '\n';
     }
-    reworded.handle = handle;
-    reworded.size = (size_t)(end - reworded.bytes);
+    texts[text_count++] = (struct text){handle, reworded_size, (size_t)(end - start)};
+    reworded_size += (size_t)(end - start);
     return 0;
 }
 
 long proc_text_read(struct handle *handle, enum proc_text kind, uint32_t pid, struct span into,
                     int64_t offset) {
-    if (offset == 0 || reworded.handle != handle) {
-        reworded.handle = NULL;
+    if (offset == 0 || !text_of(handle)) {
+        proc_text_forget(handle);
         long error = reword(handle, kind, pid);
         if (error) {
             return error;
         }
     }
-    return read_text((struct span){reworded.bytes, reworded.size}, into.bytes, into.size, offset);
+    const struct text *text = text_of(handle);
+    return read_text((struct span){reworded + text->start, text->size}, into.bytes, into.size,
+                     offset);
 }

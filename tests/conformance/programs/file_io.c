@@ -1,6 +1,7 @@
 // Reading, writing, seeking and resizing regular files.
 #include "harness.h"
 
+#include <sys/resource.h>
 #include <sys/sendfile.h>
 #include <sys/uio.h>
 
@@ -294,4 +295,29 @@ CASE(a_much_read_file_shows_every_change_at_once) {
         MUST(close(fd));
         MUST(unlink("file"));
     }
+}
+
+// Prints the result, and how often SIGXFSZ has come so far.
+#define SHOW_LIMITED(call) (SHOW(call), SHOW(signals_seen))
+
+CASE(no_call_takes_a_file_past_the_size_limit) {
+    int large = open_new("large", "");
+    MUST(ftruncate(large, 3L * PAGE));
+    int fd = open_new("file", "");
+    int appender = MUST(open("file", O_WRONLY | O_APPEND));
+    handle(SIGXFSZ, count_signal, 0);
+    MUST(setrlimit(RLIMIT_FSIZE, &(struct rlimit){PAGE, PAGE}));
+    SHOW_LIMITED(ftruncate(fd, PAGE + 1));
+    SHOW_LIMITED(truncate("file", PAGE + 1));
+    SHOW_LIMITED(fallocate(fd, 0, PAGE, 1));
+    SHOW_LIMITED(ftruncate(large, 2L * PAGE));
+    SHOW_LIMITED(ftruncate(fd, PAGE - 2));
+    SHOW_LIMITED(write(appender, "abcd", 4));
+    SHOW_LIMITED(write(appender, "abcd", 4));
+    for (int i = 0; i < 4; i++) { // Often enough for the file to be handed in.
+        SHOW_LIMITED(pwrite(fd, "abcd", 4, PAGE - 1));
+        SHOW_LIMITED(pwrite(fd, "abcd", 4, PAGE));
+        SHOW_LIMITED(pwrite(fd, "", 0, PAGE));
+    }
+    SHOW(stat_fd(fd).st_size);
 }

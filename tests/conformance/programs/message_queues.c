@@ -76,3 +76,15 @@ CASE(the_first_message_notifies_once) {
     say("%d %d", info.si_code, info.si_value.sival_int);
     SHOW(mq_notify(queue, &event));
 }
+
+CASE(a_queue_reads_as_a_line_about_its_state) {
+    mqd_t queue = make_queue(0);
+    MUST(mq_unlink(name));
+    MUST(mq_send(queue, "hello", 5, 0));
+    char line[128];
+    show_bytes("start", line, read(queue, line, 8));
+    show_bytes("rest", line, read(queue, line, sizeof line));
+    SHOW(read(queue, line, sizeof line));
+    SHOW(lseek(queue, 0, SEEK_SET));
+    show_bytes("again", line, read(queue, line, sizeof line));
+}

@@ -4,6 +4,7 @@
 #include <dirent.h>
 #include <limits.h>
 #include <stdio.h>
+#include <sys/prctl.h>
 
 static bool links_to(const char *path, const char *expected) {
     char target[PATH_MAX] = "";
@@ -146,4 +147,28 @@ CASE(maps_names_files_as_the_program_does) {
     char line_end[PAGE + 2] = " ";
     REQUIRE(realpath("mapped", line_end + 1) != NULL);
     CHECK(strstr(maps, line_end) != NULL);
+}
+
+static size_t read_rest(int fd, char *text, size_t size) {
+    size_t done = 0;
+    for (int count; (count = MUST(read(fd, text + done, size - done))) > 0;) {
+        done += (size_t)count;
+    }
+    return done;
+}
+
+CASE(readers_that_take_turns_each_see_one_version) {
+    static char text[2][4 * PAGE];
+    const char *names[2] = {"first", "a-longer-second"};
+    int readers[2];
+    for (int i = 0; i < 2; i++) {
+        MUST(prctl(PR_SET_NAME, names[i]));
+        readers[i] = MUST(open("/proc/self/status", O_RDONLY));
+        MUST(read(readers[i], text[i], 8));
+    }
+    for (int i = 0; i < 2; i++) {
+        read_rest(readers[i], text[i] + 8, sizeof text[i] - 8);
+        show_bytes("name", text[i], (long)strcspn(text[i], "\n"));
+        close(readers[i]);
+    }
 }
