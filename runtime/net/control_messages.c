@@ -7,6 +7,7 @@
 #include "clock.h"
 #include "net/envelope.h"
 #include "net/interfaces.h"
+#include "net/rights.h"
 #include "process/credentials.h"
 #include "requests.h"
 #include "text.h"
@@ -34,7 +35,8 @@ static long read_rights(const struct socket *socket, const struct control *contr
     }
     int *free_part = envelope->rights + envelope->rights_count;
     envelope->rights_count += (uint32_t)count;
-    return copy_in(free_part, control->data, count * sizeof(int));
+    long result = copy_in(free_part, control->data, count * sizeof(int));
+    return result < 0 ? result : rights_check(free_part, count);
 }
 
 static long check_credentials(const struct control *control) {

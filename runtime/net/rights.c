@@ -23,6 +23,15 @@ static uint32_t entry_of(int fd) {
                                           : 0;
 }
 
+long rights_check(const int *descriptors, size_t count) {
+    for (size_t i = 0; i < count; i++) {
+        if (!entry_of(descriptors[i])) {
+            return -EBADF;
+        }
+    }
+    return 0;
+}
+
 static long attach_all(uint32_t receiver, uint32_t size, const struct envelope *envelope) {
     uint32_t made[MAX_RIGHTS];
     uint32_t start = atomic_load(&endpoint_at(receiver)->written);

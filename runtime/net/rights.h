@@ -7,6 +7,9 @@
 
 #include "files/transfer.h"
 
+/* Linux gives EBADF before it looks at the socket, which might block or raise SIGPIPE. No lock. */
+long rights_check(const int *descriptors, size_t count);
+
 /* Ties the envelope's descriptors to the next `size` bytes that are published to `receiver`. */
 long rights_attach(uint32_t receiver, uint32_t size, struct transfer *transfer);
 

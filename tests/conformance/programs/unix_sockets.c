@@ -251,3 +251,13 @@ CASE(credentials_name_the_other_process) {
     memcpy(&peer, parcel.control + sizeof(struct cmsghdr), sizeof peer);
     CHECK(peer.pid == child);
 }
+
+CASE(a_closed_descriptor_is_refused_whatever_the_state_of_the_socket) {
+    int ends[2];
+    MUST(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends));
+    fill_until_blocked(ends[0]);
+    SHOW(send_descriptor(ends[0], "full", CLOSED_FD));
+    close(ends[1]);
+    SHOW(send_descriptor(ends[0], "broken", CLOSED_FD));
+    SHOW(send_descriptor(MUST(socket(AF_UNIX, SOCK_STREAM, 0)), "unconnected", CLOSED_FD));
+}
