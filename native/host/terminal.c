@@ -149,11 +149,26 @@ static void ask_for_foreground(void) {
     report_send(&(struct report_details){.kind = REPORT_READS_TERMINAL});
 }
 
+/* The caller's terminal is gone, so the workload's goes too. Its readers would wait for ever. */
+static void hang_up(void) {
+    close(outer);
+    close(master);
+    outer = master = -1;
+    is_raw = false;
+}
+
 void terminal_relay(void) {
     int waiting = 0;
+    if (master < 0) {
+        return;
+    }
+    if (ioctl(outer, FIONREAD, &waiting) < 0 && errno == EIO) {
+        hang_up();
+        return;
+    }
     if (is_raw) {
         pump(&typed, outer, master);
-    } else if (ioctl(outer, FIONREAD, &waiting) == 0 && waiting > 0) {
+    } else if (waiting > 0) {
         ask_for_foreground(); /* A shell's `fg` sends no signal to a job that is running. */
     }
     pump(&shown, master, outer);
