@@ -2,6 +2,7 @@
 
 #include "ipc/cpu.h"
 #include "process/stopping.h"
+#include "requests.h"
 #include "tables.h"
 #include "thread.h"
 
@@ -11,6 +12,7 @@
 enum {
     SPINS_BEFORE_SLEEPING = 100,
     OWNER_CHECK_NANOS = 10 * 1000 * 1000,
+    CHECKS_BEFORE_WARNING = 500, /* the 5 s that the launcher's message names */
 };
 
 static const uint32_t has_waiters = 1U << 31;
@@ -21,7 +23,19 @@ static bool owner_is_dead(uint32_t ticket) {
            process_status(owner->process).state == PROCESS_DEAD;
 }
 
+static bool is_shared(const struct lock *lock) {
+    return (uintptr_t)lock - (uintptr_t)shared < sizeof *shared;
+}
+
+/* Not by a request, because the thread may be in the middle of preparing one. */
+static void warn_of_owner(uint32_t ticket) {
+    uint32_t owner = tables()->threads[ticket_slot(ticket)].process;
+    atomic_store(&shared->core.lock_holder, process_status(owner).pid);
+    wake_core();
+}
+
 static bool acquire_contended(struct lock *lock, uint32_t ticket) {
+    uint32_t checks = 0; /* in a row, each of which found the lock as it was */
     for (int spins = 0;; spins++) {
         uint32_t word = atomic_load(&lock->word);
         bool has_slept = spins > SPINS_BEFORE_SLEEPING;
@@ -36,13 +50,13 @@ static bool acquire_contended(struct lock *lock, uint32_t ticket) {
             cpu_relax();
         } else if (atomic_compare_exchange_strong(&lock->word, &word, word | has_waiters)) {
             struct timespec patience = {.tv_nsec = OWNER_CHECK_NANOS};
-            host(SYS_futex, &lock->word, FUTEX_WAIT, word | has_waiters, &patience);
+            long woken = host(SYS_futex, &lock->word, FUTEX_WAIT, word | has_waiters, &patience);
+            checks = woken == -ETIMEDOUT ? checks + 1 : 0;
+            if (checks == CHECKS_BEFORE_WARNING && is_shared(lock)) {
+                warn_of_owner(word & ~has_waiters);
+            }
         }
     }
-}
-
-static bool is_shared(const struct lock *lock) {
-    return (uintptr_t)lock - (uintptr_t)shared < sizeof *shared;
 }
 
 /* Only the thread itself writes its count. The lock's own atomic operations order the store. */

@@ -139,6 +139,7 @@ enum report_kind {
     REPORT_HOST_SOCKET,
     REPORT_SUSPENDED,   /* job control has stopped the workload */
     REPORT_NO_LISTENER, /* the detail is an index into the plan's ports */
+    REPORT_STALLED,     /* the detail is a process that the others have long been waiting for */
 };
 
 /* The size of the kernel's struct termios, which is not libc's. */

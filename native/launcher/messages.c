@@ -205,6 +205,15 @@ static void print_no_listener(const struct plan_port *port) {
     }
 }
 
+static void print_stall(uint32_t pid) {
+    char text[TEXT_SIZE];
+    set(text, "process %u of the sandbox has held a shared lock for 5 s, and others wait for it",
+        pid);
+    if (is_news(text, "")) {
+        print_message("warning", text, "if it was stopped from outside, continue it or kill it");
+    }
+}
+
 void print_report(const struct report *report) {
     /* Most lookups are harmless probes, so they are printed only if there is no file for them. */
     if (report->kind == REPORT_PROBED && plan->events_fd >= 0) {
@@ -224,6 +233,10 @@ void print_report(const struct report *report) {
         if ((uint64_t)report->detail < plan->port_count) {
             print_no_listener(&plan->ports[report->detail]);
         }
+        return;
+    }
+    if (report->kind == REPORT_STALLED) {
+        print_stall((uint32_t)report->detail);
         return;
     }
     struct message message = {0};

@@ -43,6 +43,13 @@ static void serve_requests(void) {
     }
 }
 
+static void report_stall(void) {
+    uint32_t guest_pid = atomic_exchange(&shared->core.lock_holder, 0); /* set before the wake */
+    if (guest_pid) {
+        report_send(&(struct report_details){.kind = REPORT_STALLED, .detail = guest_pid});
+    }
+}
+
 /* A terminal signals a whole job: the workload's group, or the one that its shell has put in front.
  */
 static pid_t group_for(int number) {
@@ -80,6 +87,7 @@ static void handle_event(struct event_tag tag, const struct core_setup *setup, i
     switch (tag.source) {
     case CORE_EVENT_WAKE:
         serve_requests();
+        report_stall();
         break;
     case CORE_EVENT_FORWARDED_SIGNAL:
         forward_signals(setup->signal_fd);
