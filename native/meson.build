@@ -116,6 +116,7 @@ executable(
     'launcher/secrets.c',
     'launcher/summary.c',
     'launcher/supervisor.c',
+    'launcher/sweeper.c',
     'launcher/users.c',
     'launcher/views.c',
     'launcher/virtual_machine.c',

@@ -46,7 +46,9 @@ def write_bundle(plan: Plan, directory: str | os.PathLike[str], progress: "Progr
             _publish(files | {"digest": f"{digest}\n".encode()}, staged, target)
     except OSError as error:
         message = f"cannot write {os.fspath(directory)}: {error.strerror}"
-        raise LiteShieldError(message, "the folder that holds the bundle must be writable") from error
+        is_full = error.errno in (errno.ENOSPC, errno.EDQUOT)
+        hint = "free some space there" if is_full else "the folder that holds the bundle must be writable"
+        raise LiteShieldError(message, hint) from error
     return digest
 
 

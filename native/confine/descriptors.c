@@ -68,7 +68,7 @@ void send_descriptor(int socket, int fd) {
     memcpy(CMSG_DATA(control), &fd, sizeof fd);
     ssize_t sent = sendmsg(socket, &message.header, MSG_NOSIGNAL);
     if (sent < 0 && (errno == EPIPE || errno == ECONNRESET)) {
-        _exit(EXIT_SANDBOX_FAILED);
+        fail_after_peer();
     }
     must(sent, "pass a descriptor to a service");
 }
@@ -76,12 +76,15 @@ void send_descriptor(int socket, int fd) {
 int receive_descriptor(int socket) {
     struct descriptor_message message;
     prepare(&message);
-    if (must(recvmsg(socket, &message.header, 0), "receive a descriptor") == 0) {
-        _exit(EXIT_SANDBOX_FAILED);
+    ssize_t received = recvmsg(socket, &message.header, 0);
+    if (received == 0 || (received < 0 && errno == ECONNRESET)) {
+        fail_after_peer();
     }
+    must(received, "receive a descriptor");
     const struct cmsghdr *control = CMSG_FIRSTHDR(&message.header);
     if (!control) {
-        fail("raise the limit on open files", "cannot receive a descriptor");
+        errno = EMFILE; /* The kernel drops one that does not fit. */
+        fail(NULL, "cannot receive a descriptor: %s", strerrordesc_np(EMFILE));
     }
     int fd;
     memcpy(&fd, CMSG_DATA(control), sizeof fd);

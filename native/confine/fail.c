@@ -13,6 +13,7 @@ enum {
 };
 
 void (*on_failure)(void);
+void (*on_lost_peer)(void);
 const char *message_line_end = "\n";
 
 static struct {
@@ -68,14 +69,26 @@ void print_message(const char *label, const char *message, const char *hint) {
 }
 
 void fail(const char *hint, const char *format, ...) {
+    int error = errno;
     char message[MESSAGE_SIZE];
     va_list arguments;
     va_start(arguments, format);
     (void)vsnprintf(message, sizeof message, format, arguments);
     va_end(arguments);
+    /* Almost any step can run out of descriptors, and its own hint would then mislead. */
+    if (error == EMFILE && strstr(message, strerrordesc_np(EMFILE))) {
+        hint = "raise the hard limit on open files, as with `ulimit -n` or LimitNOFILE= in a unit";
+    }
     print_message("error", message, hint);
     if (on_failure) {
         on_failure();
+    }
+    _exit(EXIT_SANDBOX_FAILED);
+}
+
+void fail_after_peer(void) {
+    if (on_lost_peer) {
+        on_lost_peer();
     }
     _exit(EXIT_SANDBOX_FAILED);
 }

@@ -16,6 +16,10 @@ _Noreturn void fail(const char *hint, const char *format, ...)
 /* If set, `fail` calls it between the message and the exit. */
 extern void (*on_failure)(void);
 
+/* Exits with 125 and no message, because another process has ended, whose end is the cause. */
+_Noreturn void fail_after_peer(void);
+extern void (*on_lost_peer)(void);
+
 /* Returns `result`, or fails with "cannot <action>" and errno's text if it is negative. */
 long must(long result, const char *action);
 

@@ -109,10 +109,13 @@ int mount_procfs(int context, unsigned attributes) {
     static const unsigned atime_settings[] = {MOUNT_ATTR_RELATIME, MOUNT_ATTR_NOATIME,
                                               MOUNT_ATTR_STRICTATIME};
     int mount = -1;
-    for (size_t i = 0; i < sizeof atime_settings / sizeof *atime_settings && mount < 0; i++) {
+    for (size_t i = 0; i < sizeof atime_settings / sizeof *atime_settings; i++) {
         mount = fsmount(context, FSMOUNT_CLOEXEC,
                         attributes | MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV | MOUNT_ATTR_NOEXEC |
                             atime_settings[i]);
+        if (mount >= 0 || errno != EPERM) {
+            break;
+        }
     }
     return (int)must_mount_procfs(mount);
 }

@@ -6,6 +6,7 @@
 #include "host/backstage.h"
 #include "services/service.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <sys/mount.h>
 #include <sys/sysmacros.h>
@@ -38,6 +39,9 @@ enum {
 static int copy_from_host(const struct device *device) {
     AUTO_CLOSE int directory = (int)must(open("/dev", O_PATH), "open the host's /dev");
     int tree = open_tree(directory, device->name, OPEN_TREE_CLONE);
+    if (tree < 0 && errno != ENOENT) {
+        must(tree, "take a device from the host's /dev");
+    }
     struct stat status;
     if (tree < 0 || fstat(tree, &status) < 0 || !S_ISCHR(status.st_mode) ||
         status.st_rdev != makedev(device->major, device->minor)) {

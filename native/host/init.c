@@ -64,7 +64,7 @@ static void enter_files(void) {
 static void wait_for_monitor(int socket) {
     char byte;
     if (read(socket, &byte, 1) != 1) {
-        _exit(EXIT_SANDBOX_FAILED); /* It has said why. */
+        fail_after_peer();
     }
 }
 

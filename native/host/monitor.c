@@ -227,7 +227,7 @@ void monitor_main(const struct host_setup *setup) {
     become_private_process("liteshield-mon");
     drop_capabilities(kept_capabilities());
     if (write(setup->socket, "", 1) < 0) {
-        _exit(EXIT_SANDBOX_FAILED); /* Core has said why. */
+        fail_after_peer();
     }
 
     listener = receive_descriptor(setup->socket);

@@ -179,26 +179,27 @@ static void start_forwarding(int signal_fd) {
 }
 
 static void keep_own_descriptors(int reports, int signal_fd) {
-    const int own[] = {STDERR_FILENO,   terminal_fd,        reports, signal_fd, plan->events_fd,
-                       plan->keeper_fd, summary_directory()};
+    const int own[] = {STDERR_FILENO,       terminal_fd,         reports,
+                       signal_fd,           plan->events_fd,     plan->keeper_fd,
+                       summary_directory(), sweeper_descriptor()};
     int kept[MAX_KEPT_DESCRIPTORS];
     const int *end = cgroups_list_descriptors(mempcpy(kept, own, sizeof own));
     keep_only_descriptors(kept, (size_t)(end - kept));
 }
 
 /* To remove its cgroups and replace the report, root keeps its reach, for pinned calls alone. */
-static void confine_launcher(void) {
+void confine_outsider(const char *name, pid_t child) {
     bool has_chores = cgroups_exist() || plan->report_path;
     if (has_chores) {
         host_user_write_as_caller();
     }
-    become_private_process("liteshield");
+    become_private_process(name);
     drop_capabilities(has_chores ? held_capabilities() & (1U << CAP_DAC_OVERRIDE | 1U << CAP_FOWNER)
                                  : 0);
     if (has_chores) {
         pins_enforce();
     }
-    restrict_kill(supervisor_pid);
+    restrict_kill(child);
     install_filter(&plan->filters[ROLE_SUPERVISOR]);
 }
 
@@ -209,7 +210,7 @@ void attend_sandbox(int reports, int signal_fd) {
     must(munmap((char *)shared + page, sizeof *shared - page), "leave shared memory");
     start_forwarding(signal_fd);
     start_timeout();
-    confine_launcher();
+    confine_outsider("liteshield", supervisor_pid);
 
     struct report report;
     while (read(reports, &report, sizeof report) == sizeof report) {

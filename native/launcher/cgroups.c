@@ -112,8 +112,7 @@ static _Noreturn void refuse(enum controller controller, const struct hierarchy 
                          : strerror(-error));
 }
 
-/* A killed launcher leaves its cgroups behind, unlocked. One that is still in use cannot be
- * removed. */
+/* A launcher that is killed along with its sweeper leaves its cgroups behind, unlocked. */
 static void sweep(int parent) {
     DIR *entries = fdopendir(openat(parent, ".", O_RDONLY | O_DIRECTORY));
     for (const struct dirent *entry; entries && (entry = readdir(entries));) {
@@ -133,29 +132,46 @@ static void sweep(int parent) {
     }
 }
 
-static void plan_removal(struct group *group, int directory, const char *name) {
+static void plan_removal(struct group *group, const char *leaf) {
+    char path[2 * NAME_SIZE];
+    (void)snprintf(path, sizeof path, "%s/%s", group->name, leaf);
     group->removals[group->removal_count++] =
-        pin_call((struct pinned_call){SYS_unlinkat, {directory, pin_text(name), AT_REMOVEDIR}});
+        pin_call((struct pinned_call){SYS_unlinkat, {group->parent, pin_text(path), AT_REMOVEDIR}});
+}
+
+static int plan_directory(struct group *group) {
+    group->directory = -1;
+    group->parent = open(group->hierarchy.directory, O_PATH | O_DIRECTORY);
+    if (group->parent < 0 || faccessat(group->parent, ".", W_OK, AT_EACCESS) < 0) {
+        return -errno;
+    }
+    uint64_t number;
+    must(getrandom(&number, sizeof number, GRND_INSECURE), "name a cgroup");
+    (void)snprintf(group->name, sizeof group->name, CGROUP_PREFIX "%016" PRIx64, number);
+    plan_removal(group, "");
+    group->has_leaves = group == group_of[CONTROLLER_PIDS];
+    for (int side = 0; side < CGROUP_SIDE_COUNT && group->has_leaves; side++) {
+        plan_removal(group, leaf_names[side]);
+    }
+    return 0;
 }
 
 /* Another launcher's sweep may take the directory before it is locked, and then it is made anew. */
 static int make_directory(struct group *group) {
-    group->parent = open(group->hierarchy.directory, O_PATH | O_DIRECTORY);
-    if (group->parent < 0) {
-        return -errno;
-    }
     sweep(group->parent);
     for (int attempt = 0; attempt < CREATION_ATTEMPTS; attempt++) {
-        uint64_t number;
-        must(getrandom(&number, sizeof number, GRND_INSECURE), "name a cgroup");
-        (void)snprintf(group->name, sizeof group->name, CGROUP_PREFIX "%016" PRIx64, number);
-        if (mkdirat(group->parent, group->name, 0711) < 0) { /* Other users cannot lock it. */
+        /* With this mode, other users cannot lock it. */
+        if (mkdirat(group->parent, group->name, 0711) < 0 && errno != EEXIST) {
             return -errno;
         }
         group->directory = openat(group->parent, group->name, O_RDONLY | O_DIRECTORY);
-        if (group->directory >= 0 && flock(group->directory, LOCK_EX | LOCK_NB) == 0 &&
+        if (group->directory < 0 && errno != ENOENT) {
+            int error = -errno;
+            unlinkat(group->parent, group->name, AT_REMOVEDIR);
+            return error;
+        }
+        if (group->directory >= 0 && flock(group->directory, LOCK_EX) == 0 &&
             faccessat(group->parent, group->name, F_OK, 0) == 0) {
-            plan_removal(group, group->parent, group->name);
             return 0;
         }
         close_if_open(&group->directory);
@@ -192,10 +208,10 @@ static int enable_controllers(struct group *group) {
     return hierarchy_enable(&group->hierarchy, needed, end > needed);
 }
 
-static void make_group(struct group *group) {
-    int error = group->hierarchy.is_v2 ? enable_controllers(group) : 0;
-    error = error ? error : make_directory(group);
-    for (int controller = 0; controller < CONTROLLER_COUNT && error; controller++) {
+/* Fails the sandbox if a limit needs the cgroup that cannot be made. */
+static void do_without(struct group *group, int error) {
+    group->removal_count = 0;
+    for (int controller = 0; controller < CONTROLLER_COUNT; controller++) {
         bool is_missing = error != -EOPNOTSUPP ||
                           !hierarchy_offers(&group->hierarchy, controller_names[controller]);
         if (group_of[controller] == group && limit_of(controller) && is_missing) {
@@ -243,14 +259,12 @@ static void limit_cpus(uint64_t thousandths) {
 }
 
 static void limit_pids(uint64_t tasks) {
-    struct group *group = group_of[CONTROLLER_PIDS];
-    group->has_leaves = true;
+    const struct group *group = group_of[CONTROLLER_PIDS];
     if (group->hierarchy.is_v2) {
         set(CONTROLLER_PIDS, "cgroup.subtree_control", "+pids", false);
     }
     for (int side = 0; side < CGROUP_SIDE_COUNT; side++) {
         must(mkdirat(group->directory, leaf_names[side], 0711), "make a cgroup");
-        plan_removal(group, group->directory, leaf_names[side]);
     }
     char text[NAME_SIZE];
     (void)snprintf(text, sizeof text, "%" PRIu64,
@@ -296,12 +310,9 @@ static void open_files(void) {
     }
 }
 
-void cgroups_create(void) {
+bool cgroups_plan(void) {
     if (plan->join.is_set) {
-        for (size_t i = 0; i < plan->join.cgroup_count; i++) {
-            open_entrances(plan->join.cgroups[i].services, plan->join.cgroups[i].guest);
-        }
-        return;
+        return false;
     }
     bool is_limited =
         limit_of(CONTROLLER_MEMORY) || limit_of(CONTROLLER_CPU) || limit_of(CONTROLLER_PIDS);
@@ -313,8 +324,30 @@ void cgroups_create(void) {
             find_group(controller);
         }
     }
+    bool has_any = false;
     for (struct group *group = groups; group < groups + group_count; group++) {
-        make_group(group);
+        int error = group->hierarchy.is_v2 ? enable_controllers(group) : 0;
+        error = error ? error : plan_directory(group);
+        if (error) {
+            do_without(group, error);
+        }
+        has_any |= !error;
+    }
+    return has_any;
+}
+
+void cgroups_create(void) {
+    if (plan->join.is_set) {
+        for (size_t i = 0; i < plan->join.cgroup_count; i++) {
+            open_entrances(plan->join.cgroups[i].services, plan->join.cgroups[i].guest);
+        }
+        return;
+    }
+    for (struct group *group = groups; group < groups + group_count; group++) {
+        int error = group->removal_count ? make_directory(group) : 0;
+        if (error) {
+            do_without(group, error);
+        }
     }
     static void (*const apply[])(uint64_t amount) = {limit_memory, limit_cpus, limit_pids};
     for (int controller = 0; controller < CONTROLLER_CPU_TIME; controller++) {
@@ -395,5 +428,4 @@ void cgroups_remove(void) {
             }
         }
     }
-    hierarchy_restore();
 }

@@ -24,8 +24,11 @@ struct cgroup_usage {
     uint64_t refused_forks;
 };
 
-/* Fails the sandbox if a limit cannot be enforced. A joined sandbox opens its workload's instead.
+/*
+ * Both fail the sandbox if a limit cannot be enforced. The first names the cgroups, after which
+ * cgroups_remove works, and says whether there are any. A joined sandbox opens its workload's.
  */
+bool cgroups_plan(void);
 void cgroups_create(void);
 
 /* Moves the calling process, which has one thread. */

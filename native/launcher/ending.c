@@ -2,6 +2,7 @@
 
 #include "confine/fail.h"
 #include "launcher/cgroups.h"
+#include "launcher/hierarchies.h"
 #include "launcher/launcher.h"
 #include "services/outcome.h"
 
@@ -23,6 +24,8 @@ static _Noreturn void finish(struct summary summary) {
         summary.reason = REASON_ERROR;
     }
     cgroups_remove();
+    sweeper_dismiss();
+    hierarchy_restore();
     if (!summary_write(&summary)) {
         summary.exit = EXIT_SANDBOX_FAILED;
     }
@@ -40,6 +43,10 @@ static void mark_failure(void) {
     outcome->has_failed = true;
 }
 
+static void mark_lost_peer(void) {
+    outcome->has_lost_peer = true;
+}
+
 void ending_prepare(void) {
     int ledger = plan->manager.is_set ? plan->manager.ledger_fd : -1;
     outcome = mmap(NULL, sizeof *outcome, PROT_READ | PROT_WRITE,
@@ -51,6 +58,7 @@ void ending_prepare(void) {
 
 void ending_leave_to_launcher(void) {
     on_failure = mark_failure;
+    on_lost_peer = mark_lost_peer;
 }
 
 static void print_limit(enum limit_kind kind, const char *event) {

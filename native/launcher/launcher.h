@@ -2,6 +2,7 @@
  * The launcher turns a plan into processes:
  *
  *   launcher            stays outside, forwards signals, prints reports and cleans up
+ *   |- sweeper          only with cgroups, which it removes if the launcher is killed
  *   `- supervisor       init of the outer PID namespace: when it ends, everything does
  *      |- warden        one for each plugin, which is its child
  *      |- fs            in a mount namespace that holds the policy's sources
@@ -55,6 +56,9 @@ void secrets_read(struct plan *source);
 /* Gives the runtime what to mask. The guest can read each value anyway. */
 void secrets_tell_trace(struct boot_trace *trace);
 
+/* The services are forks of the launcher, and have no use for the caller's secrets. */
+void forget_environment(void);
+
 /* For a fork that has no use for the values. */
 void secrets_forget(void);
 
@@ -83,6 +87,14 @@ _Noreturn void supervisor_main(struct sandbox *sandbox);
 
 /* Confines the calling process as a guest and executes the runtime. */
 _Noreturn void workload_start(const struct sandbox *sandbox, int fs_socket);
+
+/* The launcher's confinement, which the sweeper shares. It may signal only itself and `child`. */
+void confine_outsider(const char *name, pid_t child);
+
+/* The launcher keeps the descriptor open, and dismisses the sweeper once the cgroups are gone. */
+void sweeper_start(void);
+int sweeper_descriptor(void);
+void sweeper_dismiss(void);
 
 /* Forwards signals and prints reports until the sandbox ends, and then exits as it did. */
 _Noreturn void attend_sandbox(int reports, int signal_fd);

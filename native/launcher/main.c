@@ -162,8 +162,7 @@ static struct pipe_ends make_pipe(bool writer_waits) {
     return (struct pipe_ends){.reader = ends[0], .writer = ends[1]};
 }
 
-/* The services are forks of this process, and have no use for the caller's secrets. */
-static void forget_environment(void) {
+void forget_environment(void) {
     for (char **variable = environ; *variable; variable++) {
         explicit_bzero(*variable, strlen(*variable));
     }
@@ -202,6 +201,9 @@ int main(int argc, char **argv) {
     ending_prepare();
     if (plan->engine != ENGINE_HOST) {
         require_doorbell();
+    }
+    if (cgroups_plan() && !plan->manager.is_set) {
+        sweeper_start(); /* A manager removes them itself. */
     }
     secrets_read(&loaded);
     cgroups_create();

@@ -116,6 +116,12 @@ static int role_of(const pid_t pids[ROLE_COUNT], pid_t pid) {
     return role;
 }
 
+/* Such a service only follows another process, whose end is still to be collected. */
+static bool has_lost_peer(int status) {
+    return outcome->has_lost_peer && WIFEXITED(status) &&
+           WEXITSTATUS(status) == EXIT_SANDBOX_FAILED;
+}
+
 /* Fs is killed once the workload has ended. The others see that, deliver what they hold, and end.
  */
 static _Noreturn void watch_services(const pid_t pids[ROLE_COUNT]) {
@@ -125,16 +131,20 @@ static _Noreturn void watch_services(const pid_t pids[ROLE_COUNT]) {
     }
     int workload_status = -1;
     bool lets_fs_finish = plan_lets_fs_finish(plan);
+    bool has_killed_fs = false;
     while (running > 0) { /* Only those that are waited for count in the CPU time. */
         int status;
         int role = role_of(pids, (pid_t)must(wait4(-1, &status, 0, NULL), "wait for the services"));
         running -= role < ROLE_COUNT;
         if (role == ROLE_CORE && WIFEXITED(status)) {
             workload_status = WEXITSTATUS(status);
-            if (pids[ROLE_FS]) {
+            if (pids[ROLE_FS] && !has_lost_peer(status)) {
                 kill(pids[ROLE_FS], lets_fs_finish ? SIGTERM : SIGKILL);
+                has_killed_fs = !lets_fs_finish;
             }
-        } else if (role == ROLE_FS && !lets_fs_finish ? workload_status < 0 : status != 0) {
+        } else if (has_lost_peer(status)) {
+            continue;
+        } else if (role == ROLE_FS && !lets_fs_finish ? !has_killed_fs : status != 0) {
             end_with_service(role < ROLE_COUNT ? role : ROLE_SUPERVISOR, status); /* or a warden */
         }
     }

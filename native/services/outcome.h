@@ -1,7 +1,7 @@
 /*
  * Why a sandbox ended, which an exit status cannot say: a workload may exit with any. The trusted
  * processes share this one page, and the guest loses it as it executes the runtime. The launcher
- * reads it after they have ended. A manager reads the last three fields: see docs/bundle.md.
+ * reads it after they have ended. A manager reads `denials` and the two fields after it.
  */
 #pragma once
 
@@ -15,7 +15,8 @@ struct outcome {
     uint32_t killing_signal; /* 0 unless it ended a service */
     _Atomic uint64_t denials;
     uint32_t reason;
-    uint32_t limits_met; /* a bit for each kind of limit */
+    uint32_t limits_met;    /* a bit for each kind of limit */
+    uint32_t has_lost_peer; /* a process has given up its start, because another had ended */
 };
 
 extern struct outcome *outcome;

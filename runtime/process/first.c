@@ -81,6 +81,9 @@ void first_process_confine(struct thread *thread, struct process *process) {
         runtime_fail("cannot start the sandbox's keeper process");
     }
     name_keeper((int)keeper);
+    if (host(SYS_kill, keeper, 0) == -ESRCH) { /* Core has collected it without knowing it. */
+        runtime_fail("the keeper was killed as it started");
+    }
     install_filter(program, length);
     host(SYS_rt_sigprocmask, SIG_SETMASK, &inherited, NULL, sizeof inherited);
     take_identity(thread, process, WORKLOAD_SLOT, WORKLOAD_PID);

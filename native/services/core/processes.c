@@ -65,8 +65,7 @@ static void start_watching(uint32_t slot) {
         error = -events_control(EPOLL_CTL_ADD, pidfd, EPOLLIN, tag);
     }
     if (error) {
-        fail("raise the hard limit on open files", "cannot watch a guest process: %s",
-             strerrordesc_np(error));
+        fail(NULL, "cannot watch a guest process: %s", strerrordesc_np(error));
     }
     *watch = (struct watch){.active = true, .pidfd = pidfd, .status = guest};
 }
@@ -115,6 +114,14 @@ static _Noreturn void end_with_workload(int status) {
     _exit(WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status));
 }
 
+static _Noreturn void end_with_keeper(int status) {
+    if (WIFEXITED(status)) {
+        fail(NULL, "the keeper ended with status %d", WEXITSTATUS(status));
+    }
+    const char *name = sigabbrev_np(WTERMSIG(status));
+    fail(NULL, "the keeper was killed by SIG%s", name ? name : "RT");
+}
+
 void processes_collect(void) {
     int status;
     pid_t pid;
@@ -129,7 +136,7 @@ void processes_collect(void) {
             end_with_workload(status);
         }
         if (pid == shared->keeper_pid) {
-            fail(NULL, "the sandbox's keeper process ended with status %#x", status);
+            end_with_keeper(status);
         }
     }
 }

@@ -1,0 +1,59 @@
+/*
+ * Namespaces, mounts and ports end with their processes, but a cgroup stays until it is removed.
+ * The sweeper waits outside the sandbox, and removes the cgroups if the launcher is killed.
+ */
+#include "launcher/launcher.h"
+
+#include "confine/descriptors.h"
+#include "confine/fail.h"
+#include "launcher/cgroups.h"
+#include "launcher/hierarchies.h"
+
+#include <errno.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum {
+    MAX_KEPT_DESCRIPTORS = 32,
+};
+
+static pid_t sweeper;
+static int lifeline = -1;
+
+static _Noreturn void sweep_after_launcher(int reader) {
+    on_failure = NULL;
+    must(setsid(), "leave the caller's session"); /* A whole job may be killed. */
+    must(chdir("/"), "leave the working directory");
+    forget_environment();
+    int kept[MAX_KEPT_DESCRIPTORS] = {reader};
+    keep_only_descriptors(kept, (size_t)(cgroups_list_descriptors(kept + 1) - kept));
+    host_user_become(); /* If it cannot, neither can the launcher, which says so. */
+    confine_outsider("liteshield-tidy", getpid());
+    char dismissal;
+    if (read(reader, &dismissal, 1) == 0) {
+        cgroups_remove();
+        hierarchy_restore();
+    }
+    _exit(0);
+}
+
+void sweeper_start(void) {
+    int ends[2];
+    must(pipe(ends), "create a pipe");
+    sweeper = (pid_t)must(fork(), "start the sweeper");
+    if (sweeper == 0) {
+        sweep_after_launcher(ends[0]);
+    }
+    close(ends[0]);
+    lifeline = ends[1];
+}
+
+int sweeper_descriptor(void) {
+    return lifeline;
+}
+
+void sweeper_dismiss(void) {
+    if (lifeline >= 0 && (write(lifeline, "", 1) == 1 || errno == EPIPE)) {
+        wait4(sweeper, NULL, 0, NULL);
+    }
+}
