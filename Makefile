@@ -1,4 +1,4 @@
-# make setup | build | lint | format | test | test-compose | test-backends | test-images | test-volumes | test-containers | test-fleet | test-stack | test-switch | test-host | test-host-network | conformance | fuzz | demo | bench | docs | clean
+# make setup | build | lint | format | test | test-compose | test-backends | test-images | test-volumes | test-containers | test-fleet | test-stack | test-switch | test-host | test-host-network | test-faults | soak | conformance | fuzz | demo | bench | docs | clean
 
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 
@@ -21,7 +21,7 @@ COMPOSE_TESTS = $(filter-out %/test_shop_example.py %/test_limits.py,$(wildcard 
 HOST_TESTS = $(patsubst %,tests/host/test_%.py,composition files settings terminal)
 BACKENDS = tmpfs- or overlay- or changes- or ext2- or plugin-
 
-.PHONY: build setup lint lint-python lint-c lint-ansible format test test-compose test-backends test-images test-volumes test-containers test-fleet test-stack test-switch test-host test-host-network test-kvm test-amd-v test-cgroup2 test-apparmor conformance fuzz demo bench docs clean
+.PHONY: build setup lint lint-python lint-c lint-ansible format test test-compose test-backends test-images test-volumes test-containers test-fleet test-stack test-switch test-host test-host-network test-kvm test-amd-v test-cgroup2 test-faults soak test-apparmor conformance fuzz demo bench docs clean
 
 build: setup
 	@$(LOCKED) $(MAKE) --no-print-directory --silent .venv/installed
@@ -65,7 +65,7 @@ format: setup
 # The linters run beside the tests, in the time that those leave, and report after them.
 test: sanitised
 	@nice $(MAKE) --no-print-directory --keep-going --assume-old=build --assume-old=setup lint >build/lint.log 2>&1 & \
-	pytest $(addprefix --ignore=,tests/containers tests/fleet tests/images tests/volumes tests/stack $(HOST_TESTS) $(COMPOSE_TESTS)) \
+	pytest $(addprefix --ignore=,tests/containers tests/fleet tests/images tests/volumes tests/stack tests/faults/test_stress.py $(HOST_TESTS) $(COMPOSE_TESTS)) \
 		-n $(TEST_WORKERS) --dist worksteal $(PYTEST_ARGS); tests=$$?; \
 	wait $$!; lint=$$?; grep -v ' generated\.$$' build/lint.log; [ $$tests = 0 ] && [ $$lint = 0 ]
 
@@ -157,6 +157,16 @@ test-manual: build
 test-apparmor: build
 	@$(LOCKED) scripts/setup qemu-system-x86 busybox-static
 	tests/apparmor/run
+
+test-faults: build
+	@$(LOCKED) scripts/setup stress-ng
+	LITESHIELD_TEST_FAULTS=all pytest tests/faults -n $(TEST_WORKERS) --dist worksteal $(PYTEST_ARGS)
+
+# The servers and their clients together use SOAK_CPUS of one core.
+SOAK_SECONDS = 1200
+SOAK_CPUS = 0.25
+soak: build
+	LITESHIELD_SOAK_SECONDS=$(SOAK_SECONDS) LITESHIELD_SOAK_CPUS=$(SOAK_CPUS) pytest -s tests/faults/test_soak.py $(PYTEST_ARGS)
 
 conformance: build
 	@$(LOCKED) scripts/setup libpython3.11-testsuite
