@@ -26,8 +26,9 @@ PRIVATE_SLACK_KIB = 64 if SECONDS >= 600 else 1024
 Usage = dict[str, int]
 
 
-def measure(running: Running) -> Usage:
+def measure(server: Server, running: Running) -> Usage:
     """What LiteShield's own processes hold. They are not dumpable, so this takes root."""
+    server.wait_until_up()  # Fs closes files that were only read when the next request comes.
     usage: Usage = defaultdict(int)
     for process in process_tree(running.pid):
         if process.name.startswith("liteshield"):
@@ -62,19 +63,21 @@ def run_rounds(servers: dict[str, tuple[Server, Running]]) -> dict[str, list[Usa
             server.serve_a_round(running, number)
         if SECONDS:
             time.sleep(max(0, start + (cpu_seconds(sandboxes) - cpu_at_start) / CPU_SHARE - time.monotonic()))
-        for name, (_, running) in servers.items():
-            history[name].append(measure(running))
+        for name, (server, running) in servers.items():
+            history[name].append(measure(server, running))
     return history
 
 
-def assert_no_growth(running: Running, history: list[Usage]) -> None:
+def assert_no_growth(server: Server, running: Running, history: list[Usage]) -> None:
     """The first half warms up. The end, once the last connections have closed, may not be above its peak."""
     peak = {key: max(usage[key] for usage in history[: len(history) // 2]) for key in history[0]}
     slack = {key: PRIVATE_SLACK_KIB if "private" in key else 0 for key in peak}
+    slack["liteshield-fs descriptors"] = 0 if SECONDS >= 600 else 2  # Its last close may or may not be done.
     slack[SHARED_MEMORY] = peak.get(SHARED_MEMORY, 0) // (10 if SECONDS >= 600 else 1)
 
     def grown() -> Usage:
-        return {key: value - peak[key] for key, value in measure(running).items() if value > peak[key] + slack[key]}
+        usage = measure(server, running)
+        return {key: value - peak[key] for key, value in usage.items() if value > peak[key] + slack[key]}
 
     with suppress(AssertionError):
         wait_until(lambda: not grown(), "the sandbox settles")
@@ -100,8 +103,8 @@ def test_redis_and_nginx_answer_rightly_and_no_service_grows(sandbox: Sandbox, n
         history = run_rounds(servers)
         for name, (server, _) in servers.items():
             print_history(name, server.load, history[name])
-        for name, (_, running) in servers.items():
-            assert_no_growth(running, history[name])
+        for name, (server, running) in servers.items():
+            assert_no_growth(server, running, history[name])
             running.process.send_signal(signal.SIGTERM)
             ended = running.finish()
             assert ended.status == 0, ended.stderr
