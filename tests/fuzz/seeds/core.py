@@ -9,6 +9,7 @@ from tests.fuzz.seeds.steps import scribble, step, text, words_of
 
 _REQUEST, _SCRIBBLE, _ANNOUNCE, _SIGNAL, _FORWARD, _TYPE = range(6)
 _REPORT, _POLL, _STAT, _CONTROL = range(4)
+_MAILBOX = 1
 _ENDPOINTS, _WATCHERS, _WATCHER_EXTENT, _BUCKETS, _FOREGROUND = range(4, 9)
 _WORDS = words_of("core")
 
@@ -32,6 +33,7 @@ def _series() -> Iterator[list[bytes]]:
         step(_TYPE),
     ]
     yield [step(_ANNOUNCE, 3, 4, 1, 0), step(_ANNOUNCE, 4, 5, 1, 1), step(_ANNOUNCE, 5, 9, 1, 0), step(_SIGNAL, 2, 0)]
+    yield [scribble(_SCRIBBLE, _MAILBOX, 0, 12, b"\4")]  # A process has long held a lock.
     yield [step(_SIGNAL, 0, 1), scribble(_SCRIBBLE, _FOREGROUND, 0, 0, b"\4"), step(_FORWARD, 1), step(_SIGNAL, 1, 0)]
 
 

@@ -232,7 +232,8 @@ static size_t take_printable_lines(int fd) {
 
 static void pass_reports_on(void) {
     for (struct report report; read(reports, &report, sizeof report) == sizeof report;) {
-        expect(report.kind <= REPORT_READS_TERMINAL || report.kind == REPORT_SUSPENDED,
+        expect(report.kind <= REPORT_READS_TERMINAL || report.kind == REPORT_SUSPENDED ||
+                   report.kind == REPORT_STALLED,
                "a guest makes no report that is the services' own");
         report.name[sizeof report.name - 1] = '\0';
         events_record(&report);
