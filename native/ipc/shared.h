@@ -3,7 +3,8 @@
  *
  * The guest can write every byte of it at any moment. A service therefore copies a value out once,
  * reduces every index modulo its table's size, takes no lock here, and keeps nothing here that it
- * relies on. The file is sparse: only pages that were touched cost memory.
+ * relies on. A flag that it reads is a byte, since a bool must be 0 or 1. The file is sparse: only
+ * pages that were touched cost memory.
  */
 #pragma once
 
@@ -158,7 +159,7 @@ struct arrival {
 struct published_port {
     uint32_t port;
     bool datagrams;            /* Those travel on the wire, so the rest is unused. */
-    _Atomic bool is_shared;    /* among several listeners, so the keeper deals the clients out */
+    _Atomic uint8_t is_shared; /* among several listeners, so the keeper deals the clients out */
     _Atomic uint32_t listener; /* the guest's listening endpoint, or 0 */
     _Atomic uint32_t queued;   /* net's store releases the arrival to the guest */
     _Atomic uint32_t taken;    /* whoever advances it owns the arrival */
@@ -252,7 +253,7 @@ struct shared {
     uint16_t
         borrowed_handles[MAX_DESCRIPTIONS]; /* whose handle a description uses, if not its own */
     struct credentials credentials[MAX_PROCESSES];
-    bool left_terminal[MAX_PROCESSES]; /* it has given up its session's controlling terminal */
+    uint8_t left_terminal[MAX_PROCESSES]; /* it has given up its session's controlling terminal */
     struct terminal_entry terminal_entries[MAX_TERMINALS];
     struct published_port published[MAX_PUBLISHED];
     struct dial dials[FIRST_NET_ENDPOINT / 2];

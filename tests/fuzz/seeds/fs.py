@@ -138,6 +138,8 @@ def _series() -> Iterator[Iterator[bytes]]:
         _attributes("/dev/pts/0", 0),
     )
     yield _reading("/", "/data/dir", "/etc/view", "/data/fifo", "/work/link", "/data/dir/link", "/work/hidden/file")
+    flags = [scribble(_SCRIBBLE, table, 0, 0, b"\t") for table in (7, 10)]  # Two flags are neither 0 nor 1.
+    yield iter((*flags, *_reading("/proc/net/if_inet6", "/proc/2/stat")))
     yield _reading("/dev", "/dev/pts", "/dev/pts/0", "/dev/ptmx", "/dev/null", "/dev/stdin/..")
     yield _reading("/proc", "/proc/self/fd", "/proc/net", "/proc/net/if_inet6", "/proc/mounts", "/proc/2/root")
     yield _reading("/proc/2/maps", "/proc/2/status", "/proc/thread-self/stat", "/proc/2/mountinfo", "/proc/2/cwd")

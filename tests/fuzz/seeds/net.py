@@ -69,6 +69,7 @@ def _series() -> Iterator[tuple[tuple[int, ...], list[bytes]]]:
         use = [step(_PORT, 0, 8), step(_CONNECT, client), step(_SEND, 0, rest=b"text"), step(_PORT, 0, 8, 0, 1)]
         yield (_CONTAINER,), [_dial(_WILDCARD, _PUBLISHED, kind), *use]
     yield both, [scribble(_SCRIBBLE, 0, -1, 0, struct.pack("<III", 300, 7, 9))]  # The wire holds nonsense.
+    yield both, [scribble(_SCRIBBLE, 2, 0, 5, b"\t"), step(_PORT, 0, 8), step(_CONNECT, _TCP)]  # A flag is 9.
     # Rings that claim to hold more than fits.
     yield both, [scribble(_SCRIBBLE, 0, -1, 0, struct.pack("<I", 1 << 30))]
     yield both, [_dial(_SERVER, _CIDR), step(_WRITE, 0, 1 << 30), step(_RECEIVE, 0)]
