@@ -68,7 +68,8 @@ def test_a_workload_that_suspends_itself_gives_the_prompt_back(shell: Terminal) 
 def test_a_reader_that_was_killed_does_not_keep_the_job_from_the_background(shell: Terminal, work: Path) -> None:
     script = "timeout --foreground 0.5 cat; echo waits-$((1 + 1))"
     script += "; until [ -e go ]; do sleep 0.05; done; echo ran-$((1 + 1))"
-    shell.type(f"$RUN sh -c {shlex.quote(script)}\n")
+    # Not dash: on Linux too, a Ctrl-Z that meets its vfork stops the child and leaves the parent waiting.
+    shell.type(f"$RUN bash -c {shlex.quote(script)}\n")
     shell.read_until("waits-2")
     shell.type(CTRL_Z)
     shell.read_until("Stopped")
