@@ -27,6 +27,7 @@ static void *park(void *word) {
     for (;;) {
         syscall(SYS_futex, word, wait_command, 0, NULL);
     }
+    return NULL;
 }
 
 /* Each waits on a word of its own, which lengthens the list in one bucket of a hash. */

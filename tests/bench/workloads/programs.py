@@ -98,10 +98,12 @@ def _fio(order: str, caching: str) -> Program:
     pattern = "write" if order == "sequential" else "randwrite"
     megabytes = 8 if caching == "direct" else 64
 
+    # By default fio drops the file from the page cache before it verifies, which not every sandbox passes on.
     def script(job: Job) -> str:
         return (
             f"fio --name=data --rw={pattern} --bs=4k --size={job.scaled(megabytes)}m --{caching}=1 --ioengine=psync "
-            "--verify=crc32c --verify_state_save=0 --disk_util=0 --clocksource=clock_gettime --output-format=json"
+            "--invalidate=0 --verify=crc32c --verify_state_save=0 --disk_util=0 --clocksource=clock_gettime "
+            "--output-format=json"
         )
 
     description = f"fio writes and verifies {megabytes} MiB in 4 KiB blocks, {order}, {caching}"
