@@ -17,7 +17,8 @@ Start = Callable[..., AbstractContextManager[Running]]
 
 @pytest.fixture
 def program(programs: Programs, sources: Path) -> Path:
-    return programs.c(sources / "debugged.c")
+    """Built from a copy, because the user who runs GDB may have no way into the checkout to show its lines."""
+    return programs.c(programs.copy(sources / "debugged.c"))
 
 
 @pytest.fixture
