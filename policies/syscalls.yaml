@@ -771,7 +771,7 @@ syscalls:
   unshare: {number: 272, class: blocked, reason: "Namespaces open privileged kernel code to the caller"}
   set_robust_list: {number: 273, class: non-delegable, service: kernel, groups: [basic, threads], support: full, host: [set_robust_list]}
   get_robust_list: {number: 274, class: delegable, service: runtime, groups: [threads], support: partial, note: "The caller's own list only"}
-  splice: {number: 275, class: delegable, service: fs, groups: [file-io], support: partial, through: write, probe: true, note: "The bytes are copied. Not from a standard stream that is a pipe"}
+  splice: {number: 275, class: delegable, service: fs, groups: [file-io], support: partial, through: write, probe: true, note: "The bytes are copied. Not from a standard stream that is a pipe. A datagram socket or a switched one must have no other reader"}
   tee: {number: 276, class: delegable, service: fs, groups: [file-io], support: partial, note: "The bytes are copied. Not from a standard stream"}
   sync_file_range: {number: 277, class: delegable, service: fs, groups: [file-io], support: partial, operations: [fs_sync], note: "Waiting flushes the whole file"}
   vmsplice: {number: 278, class: delegable, service: fs, groups: [file-io], support: partial, note: "The bytes are copied"}

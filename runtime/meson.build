@@ -25,6 +25,7 @@ runtime_code = static_library(
     'files/paths.c',
     'files/porter.c',
     'files/range_locks.c',
+    'files/readiness.c',
     'files/regular.c',
     'files/spinning.c',
     'files/stream.c',

@@ -149,7 +149,9 @@ long end_receive(uint32_t endpoint, struct transfer *transfer) {
         return 0;
     }
     struct wakeups wakeups = {0};
-    lock_acquire(&end_at(endpoint)->read_lock);
+    if (!transfer->has_read_lock) {
+        lock_acquire(&end_at(endpoint)->read_lock);
+    }
     /* Descriptors are attached before their bytes are published, so the bytes are counted first. */
     uint32_t arrived = ring_used(endpoint);
     long taken =
@@ -158,7 +160,9 @@ long end_receive(uint32_t endpoint, struct transfer *transfer) {
         rights_deliver(endpoint, (uint32_t)taken, transfer);
         ring_consume(endpoint, (uint32_t)taken, &wakeups);
     }
-    lock_release(&end_at(endpoint)->read_lock);
+    if (!transfer->has_read_lock) {
+        lock_release(&end_at(endpoint)->read_lock);
+    }
     wakeups_deliver(&wakeups);
     return taken;
 }

@@ -1,5 +1,6 @@
 #include "files/stream.h"
 
+#include "files/ends.h"
 #include "files/late_close.h"
 #include "stubs.h"
 #include "terminals/terminals.h"
@@ -60,9 +61,11 @@ static long check_ready(void *context) {
  * O_NONBLOCK is the guest's own here: on the host it would also change the caller's shell. So a
  * non-blocking call asks first, and a blocking one waits if the host's descriptor does not.
  */
-static long call_host(struct description *description, long number, struct segment part) {
+static long call_host(struct description *description, long number, struct segment part,
+                      int flags) {
     struct readiness wanted = {description, number == SYS_read ? POLLIN : POLLOUT};
-    bool nonblocking = is_nonblocking(description);
+    bool nonblocking =
+        !may_wait(description, flags) && !S_ISREG(host_side(description)->status.mode);
     if (nonblocking && !(host_side(description)->flags & O_NONBLOCK)) {
         if (check_ready(&wanted) < 0) {
             return -EAGAIN;
@@ -113,7 +116,7 @@ static long read_terminal(struct description *description, struct segment part) 
     set_bit(shared->reports.terminal_readers, current_thread()->slot);
     stream_wait_for_foreground();
     long result = wait_for_input(description);
-    result = result < 0 ? result : call_host(description, SYS_read, part);
+    result = result < 0 ? result : call_host(description, SYS_read, part, 0);
     terminal_forget_reader(current_thread()->slot);
     return result;
 }
@@ -127,12 +130,14 @@ static long rearm(struct description *description, uint32_t event, long result) 
     return result;
 }
 
-static long read_part(struct description *description, struct segment part, int64_t offset) {
-    if (offset != AT_CURRENT_OFFSET) {
-        return host(SYS_pread64, description->device, part.address, part.size, offset);
+static long read_part(struct description *description, struct segment part,
+                      const struct transfer *transfer) {
+    if (transfer->offset != AT_CURRENT_OFFSET) {
+        return host(SYS_pread64, description->device, part.address, part.size, transfer->offset);
     }
-    return host_side(description)->terminal ? read_terminal(description, part)
-                                            : call_host(description, SYS_read, part);
+    return host_side(description)->terminal
+               ? read_terminal(description, part)
+               : call_host(description, SYS_read, part, transfer->flags);
 }
 
 static long stream_read(struct description *description, struct transfer *transfer) {
@@ -142,7 +147,7 @@ static long stream_read(struct description *description, struct transfer *transf
         part = (struct segment){(guest_ptr)request_buffer(),
                                 smaller(transfer->left, REQUEST_BUFFER_SIZE)};
     }
-    long result = read_part(description, part, transfer->offset);
+    long result = read_part(description, part, transfer);
     if (result > 0 && scattered && transfer_store(transfer, request_buffer(), (size_t)result) < 0) {
         return -EFAULT;
     }
@@ -155,7 +160,7 @@ static long stream_write(struct description *description, struct transfer *trans
     do {
         struct segment part = transfer_gather(transfer);
         result = transfer->offset == AT_CURRENT_OFFSET
-                     ? call_host(description, SYS_write, part)
+                     ? call_host(description, SYS_write, part, transfer->flags)
                      : host(SYS_pwrite64, description->device, part.address, part.size,
                             transfer->offset + (int64_t)transfer->done);
         transfer_advance(transfer, result > 0 ? (size_t)result : 0);

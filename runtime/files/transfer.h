@@ -24,6 +24,7 @@ struct transfer {
     int flags;                 /* MSG_ flags */
     bool discards;             /* as TCP does under MSG_TRUNC */
     bool stops_here;           /* descriptors have arrived, so MSG_WAITALL waits no longer */
+    bool has_read_lock;        /* the caller holds that of the end which it reads */
     struct envelope *envelope; /* NULL for plain reads and writes */
 };
 

@@ -3,6 +3,7 @@
  * only looked at until the destination has taken them, so that a short write loses none.
  */
 #include "files/ends.h"
+#include "files/readiness.h"
 
 #include <limits.h>
 #include <sys/socket.h>
@@ -17,6 +18,7 @@ struct side {
     int64_t offset;    /* AT_CURRENT_OFFSET if it has none, or is written at its own */
     guest_ptr pointer; /* where the program keeps the offset, or 0 */
     int flags;         /* MSG_ flags */
+    bool is_locked;    /* against other readers */
 };
 
 static bool is_pipe(const struct description *file) {
@@ -61,6 +63,7 @@ static long finish(const struct side *from, const struct side *to, long count) {
 static struct transfer transfer_for(const struct side *side, char *chunk, size_t size, int flags) {
     struct transfer transfer = transfer_of((guest_ptr)chunk, size, side->offset);
     transfer.flags = side->flags | flags;
+    transfer.has_read_lock = side->is_locked;
     return transfer;
 }
 
@@ -68,9 +71,14 @@ static void advance(struct side *side, long count) {
     side->offset += side->offset != AT_CURRENT_OFFSET && count > 0 ? count : 0;
 }
 
+/* A standard stream is left to block, because asking core first costs a request for each page. */
+static int flags_for_what_fits(const struct description *file) {
+    return is_pipe(file) && file->kind != KIND_STREAM ? MSG_DONTWAIT : 0;
+}
+
 /* A pipe takes what fits, and is waited for only while it is full. */
 static long write_some(struct side *to, char *chunk, size_t size, bool may_block) {
-    struct transfer transfer = transfer_for(to, chunk, size, is_pipe(to->file) ? MSG_DONTWAIT : 0);
+    struct transfer transfer = transfer_for(to, chunk, size, flags_for_what_fits(to->file));
     long result = file_write(to->file, &transfer);
     if (result == -EAGAIN && is_pipe(to->file) && may_block) {
         transfer = transfer_for(to, chunk, smaller(size, PIPE_BUF), 0);
@@ -95,12 +103,7 @@ static long copy_from_file(struct side *from, struct side *to, size_t size) {
     return done ? (long)done : result;
 }
 
-/* Only what lies in a ring can be looked at without taking it. Callers fall back on EINVAL. */
-static long copy_from_ring(struct side *from, struct side *to, size_t size, bool consumes) {
-    uint8_t kind = from->file->kind;
-    if (kind != KIND_PIPE && kind != KIND_FIFO && kind != KIND_SOCKET) {
-        return -EINVAL;
-    }
+static long copy_chunk(struct side *from, struct side *to, size_t size, bool consumes) {
     char chunk[CHUNK_SIZE];
     struct transfer transfer = transfer_for(from, chunk, smaller(size, sizeof chunk), MSG_PEEK);
     long result = file_read(from->file, &transfer);
@@ -110,6 +113,56 @@ static long copy_from_ring(struct side *from, struct side *to, size_t size, bool
         file_read(from->file, &transfer);
     }
     return result;
+}
+
+/* Nobody else takes the bytes between the look and the taking, so neither side may wait. */
+static long copy_chunk_under_lock(struct side from, struct side *to, size_t size) {
+    struct lock *lock = &end_at(from.file->endpoint)->read_lock;
+    int own_flags = to->flags;
+    to->flags |= MSG_DONTWAIT;
+    from.flags |= MSG_DONTWAIT;
+    from.is_locked = true;
+    lock_acquire(lock);
+    long result = copy_chunk(&from, to, size, true);
+    lock_release(lock);
+    to->flags = own_flags;
+    return result;
+}
+
+static long copy_beside_other_readers(struct side *from, struct side *to, size_t size) {
+    for (;;) {
+        char first;
+        struct transfer look = transfer_for(from, &first, sizeof first, MSG_PEEK);
+        long result = file_read(from->file, &look);
+        if (result <= 0) {
+            return result;
+        }
+        result = copy_chunk_under_lock(*from, to, size);
+        if (result != -EAGAIN) {
+            return result;
+        }
+        result = wait_until_writable(to->file, to->flags);
+        if (result < 0 || current_thread()->pending) {
+            return result < 0 ? result : -ERESTARTSYS;
+        }
+    }
+}
+
+/* Anyone may open a FIFO at any time. */
+static bool may_have_other_readers(const struct description *source) {
+    return source->kind == KIND_FIFO || source->references > 1 || current_process()->threaded ||
+           end_at(source->endpoint)->descriptions > 1;
+}
+
+/* Only what lies in a ring can be looked at without taking it. Callers fall back on EINVAL. */
+static long copy_from_ring(struct side *from, struct side *to, size_t size, bool consumes) {
+    uint8_t kind = from->file->kind;
+    if (kind != KIND_PIPE && kind != KIND_FIFO && kind != KIND_SOCKET) {
+        return -EINVAL;
+    }
+    return consumes && may_have_other_readers(from->file)
+               ? copy_beside_other_readers(from, to, size)
+               : copy_chunk(from, to, size, consumes);
 }
 
 static bool appends(const struct description *file) {
@@ -180,7 +233,7 @@ long sys_vmsplice(int fd, guest_ptr vector, size_t count, unsigned flags) {
     }
     long (*move)(struct description *, struct transfer *) =
         is_writable(pipe) ? file_write : file_read;
-    transfer.flags = MSG_DONTWAIT;
+    transfer.flags = flags & SPLICE_F_NONBLOCK ? MSG_DONTWAIT : flags_for_what_fits(pipe);
     result = move(pipe, &transfer);
     if (result == -EAGAIN && !(flags & SPLICE_F_NONBLOCK)) {
         transfer.flags = 0;

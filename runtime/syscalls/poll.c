@@ -1,10 +1,9 @@
 /* poll and select. Each pass looks at every descriptor, after asking to be woken by it. */
+#include "clock.h"
+#include "files/readiness.h"
 #include "files/transfer.h"
-#include "net/host_poll.h"
-#include "net/switched.h"
 #include "signals/signals.h"
 #include "text.h"
-#include "wait.h"
 
 #include <poll.h>
 
@@ -16,43 +15,7 @@ enum {
 
 static uint32_t poll_descriptor(int fd, uint32_t wanted, bool will_sleep) {
     AUTO_RELEASE struct description *description = description_hold(fd);
-    if (!description) {
-        return POLLNVAL;
-    }
-    if (will_sleep && description->endpoint) {
-        wait_on(description->endpoint);
-    }
-    wanted |= (wanted & POLLRDNORM ? POLLIN : 0) | (wanted & POLLWRNORM ? POLLOUT : 0);
-    if (is_switched(description)) {
-        return host_wait_socket(description, wanted);
-    }
-    uint32_t events = file_poll(description, wanted);
-    if (will_sleep && description->kind == KIND_EPOLL) {
-        host_wait_set(description);
-    }
-    return events;
-}
-
-/* Repeats a pass until it counts something. Host sockets take two, around one look at them all. */
-static long wait_for_pass(long (*pass)(void *, bool), void *context, int64_t deadline) {
-    for (long slept = deadline == 0 ? -ETIMEDOUT : 0;;) {
-        struct wait wait = wait_begin();
-        host_wait_begin();
-        long count = pass(context, slept == 0);
-        bool has_slept = count >= 0 && host_wait_is_needed();
-        if (has_slept) {
-            long reason = host_wait_sleep(wait, count || slept ? 0 : deadline);
-            slept = count || slept ? slept : reason;
-            count = pass(context, false);
-        }
-        if (count != 0) {
-            return count;
-        }
-        if (slept != 0) {
-            return current_thread()->pending ? -EINTR : 0;
-        }
-        slept = has_slept ? 0 : wait_sleep(wait, deadline);
-    }
+    return description ? readiness_of(description, wanted, will_sleep) : POLLNVAL;
 }
 
 struct poll_call {

@@ -9,7 +9,7 @@ import pytest
 
 from tests.support.bundles import Sandbox
 from tests.support.identity import as_both_users
-from tests.support.runner import Comparison, Result, Runner
+from tests.support.runner import TIMEOUT, Comparison, Result, Runner
 from tests.support.terminal import COLUMNS, ROWS, on_terminal
 
 pytestmark = as_both_users
@@ -111,3 +111,21 @@ def test_a_standard_stream_that_is_a_file_can_be_synced(sandbox: Sandbox, work: 
     with (work / "out").open("w") as out:
         assert sandbox().run("dd", "conv=fsync", "status=none", text="kept", stdout=out).output == ""
     assert (work / "out").read_text() == "kept"
+
+
+@pytest.mark.parametrize("company", ["", "os.dup(source)"], ids=["alone", "shared"])
+def test_a_splice_that_must_not_wait_fails_when_the_output_is_full(sandbox: Sandbox, company: str) -> None:
+    script = f"""if 1:
+        import os
+        source, writer = os.pipe()
+        {company}
+        try:
+            while True:
+                os.write(writer, bytes(4096))
+                os.splice(source, 1, 4096, flags=os.SPLICE_F_NONBLOCK)
+        except BlockingIOError:
+            os._exit(len(os.read(source, 8192)) != 4096)
+    """
+    with sandbox().start("python3", "-c", script) as running:
+        assert running.process.wait(TIMEOUT) == 0
+        assert set(running.finish().stdout) == {"\0"}

@@ -75,6 +75,100 @@ CASE(splice_relays_a_stream_whole) {
     SHOW(receive_pattern(MUST(open("copy", O_RDONLY))));
 }
 
+enum {
+    TAKERS = 3,
+    SHARED_BYTES = 2 * MEBIBYTE,
+    SHARE_SIZE = 1000,
+};
+
+static long sum_of_bytes(int fd, long *count) {
+    long sum = 0;
+    unsigned char bytes[SHARE_SIZE];
+    for (long size; (size = MUST(read(fd, bytes, sizeof bytes))) > 0; *count += size) {
+        for (long i = 0; i < size; i++) {
+            sum += bytes[i];
+        }
+    }
+    return sum;
+}
+
+// The first of those who share a source reads it, and the others splice it.
+static _Noreturn void take_a_share(int taker, int source, int sink) {
+    char bytes[SHARE_SIZE];
+    for (long size = 1; size > 0;) {
+        if (taker == 0) {
+            size = MUST(read(source, bytes, sizeof bytes));
+            REQUIRE(write(sink, bytes, (size_t)size) == size);
+        } else {
+            size = MUST(splice(source, NULL, sink, NULL, SHARE_SIZE, 0));
+        }
+    }
+    _exit(0);
+}
+
+static void share_out(const int source[2], const int sink[2]) {
+    if (MUST(fork()) == 0) {
+        send_pattern(source[1], SHARED_BYTES);
+        _exit(0);
+    }
+    MUST(close(source[1]));
+    for (int taker = 0; taker < TAKERS; taker++) {
+        if (MUST(fork()) == 0) {
+            take_a_share(taker, source[0], sink[1]);
+        }
+    }
+    MUST(close(sink[1]));
+    long count = 0;
+    long sum = sum_of_bytes(sink[0], &count);
+    say("%ld bytes that add up to %ld", count, sum);
+    for (int status; wait(&status) > 0;) {
+        show_status(status);
+    }
+}
+
+CASE(each_byte_of_a_shared_pipe_is_spliced_or_read_once) {
+    int source[2];
+    int sink[2];
+    MUST(pipe(source));
+    MUST(pipe(sink));
+    share_out(source, sink);
+    MUST(pipe(source));
+    MUST(socketpair(AF_UNIX, SOCK_STREAM, 0, sink));
+    share_out(source, sink);
+}
+
+CASE(each_byte_of_a_shared_socket_is_spliced_or_read_once) {
+    int source[2];
+    int sink[2];
+    MUST(socketpair(AF_UNIX, SOCK_STREAM, 0, source));
+    MUST(pipe(sink));
+    share_out(source, sink);
+}
+
+CASE(a_splice_that_waits_for_room_leaves_its_source_to_others) {
+    int source[2];
+    int sink[2];
+    MUST(pipe(source));
+    MUST(pipe2(sink, O_NONBLOCK));
+    fill_until_blocked(sink[1]);
+    MUST(fcntl(sink[1], F_SETFL, 0));
+    MUST(write(source[1], "first", 5));
+    pid_t child = MUST(fork());
+    if (child == 0) {
+        _exit(MUST(splice(source[0], NULL, sink[1], NULL, PAGE, 0)));
+    }
+    SHOW(splice(source[0], NULL, sink[1], NULL, PAGE, SPLICE_F_NONBLOCK));
+    handle(SIGALRM, count_signal, 0);
+    tick_every(20000);
+    SHOW(splice(source[0], NULL, sink[1], NULL, PAGE, 0));
+    tick_every(0);
+    show_read(source[0]);
+    MUST(write(source[1], "the second", 10));
+    char page[PAGE];
+    MUST(read(sink[0], page, sizeof page));
+    show_exit(child);
+}
+
 CASE(writes_take_flags) {
     int file = open_new("file", "");
     char bytes[8];
