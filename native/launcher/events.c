@@ -15,7 +15,8 @@
 #include <unistd.h>
 
 enum {
-    MAX_EVENTS = 16384,
+    ROOM_FOR_ANY = 16384,
+    MAX_EVENTS = ROOM_FOR_ANY + 2 * SYSCALL_LIMIT, /* Each call may be refused and unsupported. */
     LONGEST_ESCAPE = sizeof "\\udcff",
     LONGEST_TEXT = LONGEST_ESCAPE * PIPE_BUF, /* room for a whole report's */
     LINE_SIZE = 4 * LONGEST_TEXT,
@@ -28,7 +29,7 @@ static struct event {
     uint64_t unwritten;
     uint32_t revision; /* of the plan under which it was last written */
     struct report report;
-} events[MAX_EVENTS];
+} events[MAX_EVENTS + 1]; /* One stands for those that found no room. */
 static size_t event_count;
 
 static struct {
@@ -55,9 +56,12 @@ static void add_text(const char *key, const char *text) {
     line.used = (size_t)(next - line.bytes);
 }
 
+static bool is_about_call(const struct report *report) {
+    return report->kind == REPORT_REFUSED || report->kind == REPORT_UNSUPPORTED;
+}
+
 static const char *target_of(const struct report *report) {
-    bool about_call = report->kind == REPORT_REFUSED || report->kind == REPORT_UNSUPPORTED;
-    return about_call ? syscall_name(report->syscall) : report->text;
+    return is_about_call(report) ? syscall_name(report->syscall) : report->text;
 }
 
 /* Two of the texts can be long, and each takes at most a quarter of the line. */
@@ -94,8 +98,8 @@ static void write_event(struct event *event) {
 
 static const char *kind_of(const struct report *report) {
     if (report->cut_short) {
-        return "refused"; /* A grant for part of a path would be a grant for a directory above it.
-                           */
+        /* A grant for part of a path would be a grant for a directory above it. */
+        return "refused";
     }
     switch (report->kind) {
     case REPORT_REFUSED:
@@ -126,6 +130,26 @@ static const char *kind_of(const struct report *report) {
     }
 }
 
+/*
+ * An audit must name everything, so it writes each of these out. Otherwise they count as one
+ * event, or a guest could fill the host's disk with lines.
+ */
+static struct event *find_spare(const char *kind, const struct report *report) {
+    static struct event passing;
+    static struct event *further;
+    if (plan->audit) {
+        passing = (struct event){.kind = kind, .report = *report};
+        return &passing;
+    }
+    if (!further) {
+        further = &events[event_count++];
+        *further = (struct event){.kind = "refused", .report = *report};
+        further->report.kind = REPORT_HIDDEN; /* any whose text is its target */
+        strcpy(further->report.text, "(further events)");
+    }
+    return further;
+}
+
 static struct event *find_event(const char *kind, const struct report *report) {
     uint64_t hash =
         hash_texts(kind, target_of(report)) + 2 * (uint64_t)report->syscall + report->audited;
@@ -134,9 +158,11 @@ static struct event *find_event(const char *kind, const struct report *report) {
             return &events[i];
         }
     }
-    /* When the table is full, its last place serves every new event, which is then not counted up.
-     */
-    struct event *event = &events[event_count < MAX_EVENTS - 1 ? event_count++ : event_count];
+    bool is_about_known_call = is_about_call(report) && report->syscall < SYSCALL_LIMIT;
+    if (event_count >= (is_about_known_call ? MAX_EVENTS : ROOM_FOR_ANY)) {
+        return find_spare(kind, report);
+    }
+    struct event *event = &events[event_count++];
     *event = (struct event){.hash = hash, .kind = kind, .report = *report};
     return event;
 }
