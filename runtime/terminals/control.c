@@ -5,8 +5,7 @@
 #include "requests.h"
 #include "text.h"
 
-#include <asm/ioctls.h>
-#include <asm/termbits.h>
+#include <asm/termios.h>
 #include <signal.h>
 
 static bool is_callers(const struct description *description) {
@@ -33,14 +32,17 @@ static uint32_t speed_of(uint32_t control) {
     return (control & CBAUDEX ? fast : slow)[control & CBAUD & ~CBAUDEX];
 }
 
+static long fetch_modes(const struct description *description, struct terminal_modes *modes) {
+    *modes = terminal_of(description)->modes;
+    return is_callers(description) ? stream_ask_host(description, TCGETS, modes, sizeof *modes) : 0;
+}
+
 static long get_modes(const struct description *description, bool with_speeds, guest_ptr argument) {
     struct {
         struct terminal_modes modes;
         uint32_t speeds[2];
-    } answer = {.modes = terminal_of(description)->modes};
-    long result = is_callers(description)
-                      ? stream_ask_host(description, TCGETS, &answer.modes, sizeof answer.modes)
-                      : 0;
+    } answer;
+    long result = fetch_modes(description, &answer.modes);
     answer.speeds[0] = answer.speeds[1] = speed_of(answer.modes.control);
     return result < 0
                ? result
@@ -48,24 +50,72 @@ static long get_modes(const struct description *description, bool with_speeds, g
 }
 
 /* Output never waits in a pseudo-terminal, so there is none to drain. */
-static long set_modes(const struct description *description, bool flushes, guest_ptr argument) {
-    struct terminal_modes modes;
-    long result = check_may_change(description);
-    result = result < 0 ? result : copy_in(&modes, argument, sizeof modes);
-    if (result < 0) {
-        return result;
-    }
+static long apply_modes(const struct description *description, bool flushes,
+                        struct terminal_modes *modes) {
     if (is_callers(description)) {
         stream_wait_for_foreground();
-        return stream_ask_host(description, flushes ? TCSETSF : TCSETS, &modes, sizeof modes);
+        return stream_ask_host(description, flushes ? TCSETSF : TCSETS, modes, sizeof *modes);
     }
     tables_lock();
     if (flushes) {
         discipline_flush_input(terminal_of(description));
     }
-    discipline_change_modes(terminal_of(description), &modes);
+    discipline_change_modes(terminal_of(description), modes);
     tables_unlock();
     return 0;
+}
+
+static long set_modes(const struct description *description, bool flushes, guest_ptr argument) {
+    struct terminal_modes modes;
+    long result = check_may_change(description);
+    result = result < 0 ? result : copy_in(&modes, argument, sizeof modes);
+    return result < 0 ? result : apply_modes(description, flushes, &modes);
+}
+
+/* System V's struct termio has the low half of each set of flags, and the first characters. */
+static long get_short_modes(const struct description *description, guest_ptr argument) {
+    struct terminal_modes modes;
+    long result = fetch_modes(description, &modes);
+    struct termio answer;
+    memset(&answer, 0, sizeof answer); /* It has padding. */
+    answer.c_iflag = (uint16_t)modes.input;
+    answer.c_oflag = (uint16_t)modes.output;
+    answer.c_cflag = (uint16_t)modes.control;
+    answer.c_lflag = (uint16_t)modes.local;
+    answer.c_line = modes.discipline;
+    memcpy(answer.c_cc, modes.characters, sizeof answer.c_cc);
+    return result < 0 ? result : copy_out(argument, &answer, sizeof answer);
+}
+
+static uint32_t with_low_half(uint32_t flags, uint16_t low) {
+    return (flags & ~(uint32_t)UINT16_MAX) | low;
+}
+
+static long set_short_modes(const struct description *description, bool flushes,
+                            guest_ptr argument) {
+    struct termio wanted;
+    struct terminal_modes modes;
+    long result = check_may_change(description);
+    result = result < 0 ? result : copy_in(&wanted, argument, sizeof wanted);
+    result = result < 0 ? result : fetch_modes(description, &modes);
+    if (result < 0) {
+        return result;
+    }
+    modes.input = with_low_half(modes.input, wanted.c_iflag);
+    modes.output = with_low_half(modes.output, wanted.c_oflag);
+    modes.control = with_low_half(modes.control, wanted.c_cflag);
+    modes.local = with_low_half(modes.local, wanted.c_lflag);
+    modes.discipline = wanted.c_line;
+    memcpy(modes.characters, wanted.c_cc, sizeof wanted.c_cc);
+    return apply_modes(description, flushes, &modes);
+}
+
+/* Locking takes a capability that nobody here has. The caller's terminal may have locks. */
+static long get_locked_modes(const struct description *description, guest_ptr argument) {
+    const struct terminal_modes none = {0};
+    return is_callers(description)
+               ? unsupported("the locked modes of the caller's terminal", -ENOTTY)
+               : copy_out(argument, &none, sizeof none);
 }
 
 static long flush(const struct description *description, uint64_t which) {
@@ -240,6 +290,16 @@ long terminal_control(struct description *description, uint32_t command, guest_p
     case TCSETSF:
     case TCSETSF2:
         return set_modes(description, command == TCSETSF || command == TCSETSF2, argument);
+    case TCGETA:
+        return get_short_modes(description, argument);
+    case TCSETA:
+    case TCSETAW:
+    case TCSETAF:
+        return set_short_modes(description, command == TCSETAF, argument);
+    case TIOCGLCKTRMIOS:
+        return get_locked_modes(description, argument);
+    case TIOCSLCKTRMIOS:
+        return -EPERM;
     case TCSBRK:
     case TCSBRKP:
         return check_may_change(description); /* A pseudo-terminal has no line to drain or break. */

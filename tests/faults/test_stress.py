@@ -17,7 +17,7 @@ GROUPS = {
     "file": """access chdir chmod chown close copy-file dentry dir dirdeep dirmany dup fallocate fcntl filename flock
         fpunch fsize fstat getdent hdd inotify iomix lease link locka lockf lockofd mknod open readahead rename revio
         seek symlink sync-file touch utime xattr""",
-    "pipe": "eventfd fifo mq msg pipe pipeherd poll ring-pipe sendfile splice tee vm-splice",
+    "pipe": "eventfd fifo mq msg pipe pipeherd poll pty ring-pipe sendfile splice tee vm-splice",
     "socket": "epoll sock sockabuse sockfd sockmany sockpair udp",
     "signal": """alarm bad-altstack itimer kill pidfd sigabrt sigchld sigfd sigfpe sigio signal signest sigpending
         sigpipe sigq sigrt sigsegv sigsuspend sigtrap timer timerfd""",

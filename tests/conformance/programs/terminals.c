@@ -123,6 +123,28 @@ CASE(raw_reads_follow_vmin_and_vtime) {
     show_read(slave);
 }
 
+CASE(the_short_modes_change_only_what_they_hold) {
+    struct termios whole;
+    struct termio part;
+    open_pair();
+    change_modes(0, EXTPROC, 1, 0);
+    SHOW(ioctl(slave, TCGETA, &part));
+    say("%x %x %x %x", part.c_iflag, part.c_oflag, part.c_cflag, part.c_lflag);
+    show_bytes("characters", part.c_cc, sizeof part.c_cc);
+    static const unsigned long commands[] = {TCSETA, TCSETAW, TCSETAF};
+    for (size_t i = 0; i < sizeof commands / sizeof *commands; i++) {
+        part.c_lflag ^= ECHO;
+        part.c_cc[VINTR]++;
+        SHOW(ioctl(slave, commands[i], &part));
+        MUST(tcgetattr(slave, &whole));
+        say("%x %d %d", whole.c_lflag, whole.c_cc[VINTR], whole.c_cc[VSUSP]);
+    }
+    SHOW(ioctl(slave, TCGETA, bad_pointer()));
+    SHOW(ioctl(slave, TCSETA, bad_pointer()));
+    SHOW(ioctl(slave, TIOCGLCKTRMIOS, &whole));
+    say("%x %d", whole.c_lflag, whole.c_cc[VINTR]);
+}
+
 CASE(output_is_laid_out) {
     open_pair();
     MUST(write(slave, "a\nb\r\tc", 6));
