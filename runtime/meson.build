@@ -44,6 +44,7 @@ runtime_code = static_library(
     'net/host_epoll.c',
     'net/host_poll.c',
     'net/interfaces.c',
+    'net/listing.c',
     'net/loopback.c',
     'net/netlink.c',
     'net/opened_ports.c',

@@ -149,6 +149,7 @@ struct description {
         _Atomic uint64_t counter;        /* of an eventfd */
         _Atomic uint64_t signals;        /* the mask of a signal descriptor */
         _Atomic uint32_t host_additions; /* of an epoll set: see net/host_epoll.c */
+        _Atomic uint64_t bookmark;       /* of a table of sockets: see net/listing.c */
         union process_status process;    /* of a pidfd, while it lives */
     };
 
@@ -372,6 +373,10 @@ static inline struct tables *tables(void) {
 
 static inline struct end *end_at(uint32_t endpoint) {
     return &tables()->ends[endpoint % MAX_ENDPOINTS];
+}
+
+static inline uint64_t end_inode(uint32_t endpoint) {
+    return (uint64_t)end_at(endpoint)->generation * MAX_ENDPOINTS + endpoint;
 }
 
 static inline struct description *description_at(uint32_t entry) {

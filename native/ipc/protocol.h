@@ -52,6 +52,13 @@ enum device {
     DEVICE_TERMINAL,        /* the controlling one */
     DEVICE_TERMINAL_MASTER, /* a new pair */
     DEVICE_TERMINAL_SLAVE,
+
+    /* Files of /proc/net, whose text the runtime writes */
+    DEVICE_TCP_TABLE,
+    DEVICE_TCP6_TABLE,
+    DEVICE_UDP_TABLE,
+    DEVICE_UDP6_TABLE,
+    DEVICE_UNIX_TABLE,
 };
 
 enum {

@@ -86,8 +86,7 @@ long file_status(struct description *description, struct file_status *status) {
         return result;
     }
     *status = (struct file_status){
-        .inode = (uint64_t)end_at(description->endpoint)->generation * MAX_ENDPOINTS +
-                 description->endpoint,
+        .inode = end_inode(description->endpoint),
         .mode = 0600,
         .links = 1,
         .uid = shared->boot.uid,

@@ -3,6 +3,7 @@
 #include "files/hot_reads.h"
 #include "files/kept.h"
 #include "files/porter.h"
+#include "net/listing.h"
 #include "patcher.h"
 #include "stubs.h"
 #include "text.h"
@@ -109,6 +110,9 @@ static long read_through_fs(const struct description *description, struct transf
 }
 
 static long read_at(struct description *description, struct transfer *transfer, int64_t offset) {
+    if (is_socket_table(description)) {
+        return socket_table_read(description, transfer, offset);
+    }
     if (description->is_fixed) {
         long served = read_from_ahead(description, transfer, offset);
         offset += served;

@@ -42,4 +42,21 @@ for host in "169.254.1.1", "fe80::1%eth0":
 
 def test_proc_lists_the_same_ipv6_addresses(sandbox: Sandbox) -> None:
     output = sandbox(network=WAY_OUT).shell("cd /proc/net && ls && cut -c 1-35 if_inet6").output
-    assert output.splitlines() == ["if_inet6", f"{1:032x} 01", f"fe80{1:028x} 02"]
+    assert output.splitlines() == ["if_inet6", "tcp", "tcp6", "udp", "udp6", "unix", f"{1:032x} 01", f"fe80{1:028x} 02"]
+
+
+def test_ss_and_netstat_list_the_sandboxs_own_sockets(sandbox: Sandbox) -> None:
+    script = """
+import socket, subprocess, sys
+with socket.create_server(("127.0.0.1", 8000)), socket.create_server(("::1", 8001), family=socket.AF_INET6):
+    subprocess.run(sys.argv[1:], check=True)
+"""
+
+    def listed(*command: str) -> list[list[str]]:
+        return [line.split() for line in sandbox().run("python3", "-c", script, *command).output.splitlines()]
+
+    lines = listed("ss", "--no-header", "-ltnp")
+    assert [(line[0], line[3]) for line in lines] == [("LISTEN", "127.0.0.1:8000"), ("LISTEN", "[::1]:8001")]
+    assert all('"python3"' in line[5] for line in lines)
+    lines = listed("busybox", "netstat", "-ltn")[2:]
+    assert [(line[5], line[3]) for line in lines] == [("LISTEN", "127.0.0.1:8000"), ("LISTEN", "::1:8001")]

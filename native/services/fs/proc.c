@@ -42,6 +42,24 @@ static const char *const process_files[] = {
     "/oom_score_adj", "/schedstat", "/smaps_rollup", "/statm",  NULL,
 };
 
+static const struct net_name {
+    const char *name;
+    enum device table; /* of sockets, if it is one */
+} net_names[] = {
+    {.name = "."},
+    {.name = ".."},
+    {.name = "if_inet6"},
+    {"tcp", DEVICE_TCP_TABLE},
+    {"tcp6", DEVICE_TCP6_TABLE},
+    {"udp", DEVICE_UDP_TABLE},
+    {"udp6", DEVICE_UDP6_TABLE},
+    {"unix", DEVICE_UNIX_TABLE},
+};
+
+enum {
+    NET_NAME_COUNT = sizeof net_names / sizeof *net_names
+};
+
 enum entry_kind {
     ENTRY_ABSENT,
     ENTRY_REAL,
@@ -53,6 +71,7 @@ enum entry_kind {
     ENTRY_MOUNT_INFO,
     ENTRY_NET_DIRECTORY,
     ENTRY_IPV6_ADDRESSES,
+    ENTRY_SOCKET_TABLE,
     ENTRY_SELF_LINK,
     ENTRY_THREAD_LINK,
     ENTRY_ROOT_LINK,
@@ -62,7 +81,7 @@ enum entry_kind {
 struct entry {
     enum entry_kind kind;
     uint32_t pid;
-    uint32_t table_index; /* of a file link, in the process's descriptor table */
+    uint32_t table_index; /* of a file link in the descriptor table, or in net_names */
     const char *beyond;   /* what follows a link in the path */
 };
 
@@ -97,6 +116,21 @@ static bool take_number(const char **path, uint32_t *number) {
     return true;
 }
 
+static struct entry classify_in_net(const char *path) {
+    if (!*path) {
+        return (struct entry){.kind = ENTRY_NET_DIRECTORY};
+    }
+    if (strcmp(path, "/if_inet6") == 0) {
+        return (struct entry){.kind = ENTRY_IPV6_ADDRESSES};
+    }
+    for (uint32_t i = 0; i < NET_NAME_COUNT; i++) {
+        if (net_names[i].table && strcmp(path + 1, net_names[i].name) == 0) {
+            return (struct entry){.kind = ENTRY_SOCKET_TABLE, .table_index = i};
+        }
+    }
+    return (struct entry){.kind = ENTRY_ABSENT};
+}
+
 static struct entry classify_in_process(const char *path, uint32_t pid) {
     uint32_t number;
     if (take_name(&path, "/task") && *path && !take_number(&path, &number)) {
@@ -105,6 +139,9 @@ static struct entry classify_in_process(const char *path, uint32_t pid) {
     if (strcmp(path, "/mounts") == 0 || strcmp(path, "/mountinfo") == 0) {
         return (struct entry){.kind =
                                   strcmp(path, "/mounts") == 0 ? ENTRY_MOUNTS : ENTRY_MOUNT_INFO};
+    }
+    if (take_name(&path, "/net")) {
+        return classify_in_net(path);
     }
     if (strcmp(path, "/maps") == 0 || strcmp(path, "/smaps") == 0) {
         return (struct entry){.kind = ENTRY_MAPPINGS, .pid = pid};
@@ -150,11 +187,8 @@ static struct entry classify(const char *path) {
     if (strcmp(path, "/mounts") == 0) {
         return (struct entry){.kind = ENTRY_MOUNTS};
     }
-    if (strcmp(path, "/net") == 0) {
-        return (struct entry){.kind = ENTRY_NET_DIRECTORY};
-    }
-    if (strcmp(path, "/net/if_inet6") == 0) {
-        return (struct entry){.kind = ENTRY_IPV6_ADDRESSES};
+    if (take_name(&path, "/net")) {
+        return classify_in_net(path);
     }
     if (!take_number(&path, &pid)) {
         return (struct entry){.kind = is_listed(system_files, path) ? ENTRY_REAL : ENTRY_ABSENT};
@@ -259,6 +293,9 @@ static int proc_open(const struct place *place, int flags, mode_t mode, struct h
     struct entry entry = classify(place->path + place->mount_length);
     handle->variant = entry.kind;
     handle->subject = entry.pid;
+    if (entry.kind == ENTRY_SOCKET_TABLE) {
+        handle->reply.device = net_names[entry.table_index].table;
+    }
     return is_made_up(&entry) ? 0 : host_backend.open(place, flags, mode, handle);
 }
 
@@ -292,11 +329,11 @@ static void list_descriptors(uint32_t pid, uint64_t position, struct listing *li
 }
 
 static void list_net(uint64_t position, struct listing *listing) {
-    static const char *const names[] = {".", "..", "if_inet6"};
-    while (position < sizeof names / sizeof *names &&
-           listing_add(listing, names[position], 1, names[position][0] == '.' ? DT_DIR : DT_REG,
-                       (int64_t)position + 1)) {
-        position++;
+    for (; position < NET_NAME_COUNT; position++) {
+        const char *name = net_names[position].name;
+        if (!listing_add(listing, name, 1, *name == '.' ? DT_DIR : DT_REG, (int64_t)position + 1)) {
+            return;
+        }
     }
 }
 
@@ -333,6 +370,8 @@ static long proc_read(struct handle *handle, void *bytes, size_t size, int64_t o
         return mount_list_read(MOUNT_LIST_FULL, bytes, size, offset);
     case ENTRY_IPV6_ADDRESSES:
         return read_ipv6_addresses(bytes, size, offset);
+    case ENTRY_SOCKET_TABLE:
+        return -EINVAL; /* The runtime does not ask. */
     case ENTRY_MAPPINGS:
         return proc_text_read(handle, PROC_TEXT_MAPPINGS, handle->subject,
                               (struct span){bytes, size}, offset);

@@ -142,6 +142,7 @@ def _series() -> Iterator[Iterator[bytes]]:
     yield iter((*flags, *_reading("/proc/net/if_inet6", "/proc/2/stat")))
     yield _reading("/dev", "/dev/pts", "/dev/pts/0", "/dev/ptmx", "/dev/null", "/dev/stdin/..")
     yield _reading("/proc", "/proc/self/fd", "/proc/net", "/proc/net/if_inet6", "/proc/mounts", "/proc/2/root")
+    yield _reading("/proc/net/tcp", "/proc/2/net", "/proc/2/net/unix")
     yield _reading("/proc/2/maps", "/proc/2/status", "/proc/thread-self/stat", "/proc/2/mountinfo", "/proc/2/cwd")
 
 
