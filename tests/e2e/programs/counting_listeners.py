@@ -6,6 +6,7 @@
 192.0.2.1:7003 never answers, because its backlog is full. UDP 192.0.2.1:7004 keeps writing to its first client.
 """
 
+import os
 import select
 import socket
 import struct
@@ -14,24 +15,26 @@ import sys
 import threading
 import time
 
-allowed_clients = 0
 
+def serve(listener: socket.socket, command: subprocess.Popen[bytes]) -> int:
+    """Counts the clients until the command has ended and none waits in the backlog.
 
-def serve(listener: socket.socket) -> None:
-    """Waits for each client's end and answers with a reset, so that no port stays in TIME_WAIT."""
-    global allowed_clients
+    Waits for each client's end and answers with a reset, so that no port stays in TIME_WAIT.
+    """
     listener.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
-    clients, events = {}, select.epoll()
+    count, clients, events, end = 0, {}, select.epoll(), os.pidfd_open(command.pid)
     events.register(listener, select.EPOLLIN)
-    while True:
+    events.register(end, select.EPOLLIN)
+    while command.poll() is None or select.select([listener], [], [], 0)[0]:
         for fd, _ in events.poll():
             if fd == listener.fileno():
                 client = listener.accept()[0]
-                allowed_clients += 1
+                count += 1
                 clients[client.fileno()] = client
                 events.register(client, select.EPOLLRDHUP)
-            else:
+            elif fd != end:
                 clients.pop(fd).close()
+    return count
 
 
 def chatter(server: socket.socket) -> None:
@@ -45,7 +48,6 @@ def main() -> int:
     script = "link set lo up\naddress add 192.0.2.1 dev lo\naddress add 192.0.2.2 dev lo\n"
     subprocess.run(["ip", "-batch", "-"], input=script, text=True, check=True)
     allowed = socket.create_server(("192.0.2.1", 7001), backlog=4096)
-    threading.Thread(target=serve, args=(allowed,), daemon=True).start()
     talker = socket.socket(type=socket.SOCK_DGRAM)
     talker.bind(("192.0.2.1", 7004))
     threading.Thread(target=chatter, args=(talker,), daemon=True).start()
@@ -54,9 +56,10 @@ def main() -> int:
         forbidden.append(socket.socket(type=socket.SOCK_DGRAM))
         forbidden[-1].bind(("0.0.0.0", port))
     with socket.create_server(("192.0.2.1", 7003), backlog=0) as full, socket.create_connection(full.getsockname()):
-        status = subprocess.run(sys.argv[1:], check=False).returncode
+        command = subprocess.Popen(sys.argv[1:])
+        allowed_clients = serve(allowed, command)
     print(f"allowed: {allowed_clients}\nforbidden: {len(select.select(forbidden, [], [], 0)[0])}")
-    return status
+    return command.returncode
 
 
 if __name__ == "__main__":
