@@ -1,4 +1,4 @@
-# make setup | build | lint | format | test | test-compose | test-backends | test-images | test-volumes | test-containers | test-fleet | test-stack | test-switch | test-host | test-host-network | test-faults | soak | conformance | fuzz | demo | bench | docs | clean
+# make setup | build | lint | format | test-quick | test | test-all | soak | conformance | fuzz | demo | bench | docs | clean
 
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 
@@ -14,14 +14,18 @@ TEST_CFLAGS = -std=gnu17 -D_GNU_SOURCE= -iquote native -iquote build/templates -
 ANALYZER_NODES = 40000
 ANALYZER = $(foreach word,-analyzer-config max-nodes=$(ANALYZER_NODES),--extra-arg=-Xclang --extra-arg=$(word))
 TIDY = xargs -r -P $(shell nproc) -I{} clang-tidy --quiet --warnings-as-errors='*' $(ANALYZER) {}
+FROM_BUILD = --quiet --disable-pip-version-check --no-build-isolation --no-deps \
+	--config-settings=build-dir=build --config-settings=setup-args=-Dpython.install_env=venv
 # One more than there are CPUs, because many tests wait.
 TEST_WORKERS = $(shell echo $$(($$(nproc) < 8 ? $$(nproc) + 1 : 8)))
-# Each of these starts the command many times. `make test` keeps the example and the limits.
-COMPOSE_TESTS = $(filter-out %/test_shop_example.py %/test_limits.py,$(wildcard tests/e2e/compose/test_*.py))
-HOST_TESTS = $(patsubst %,tests/host/test_%.py,composition files settings terminal)
-BACKENDS = tmpfs- or overlay- or changes- or ext2- or plugin-
+# MARKERS narrows a run to some features, as in `make test MARKERS="compose or fleet"`. A file stays with one worker.
+pytest = pytest -n $(TEST_WORKERS) --dist loadfile --no-loadscope-reorder -m '$(1)' $(PYTEST_ARGS)
+narrowed = $(1)$(if $(MARKERS), and ($(MARKERS)))
+TEST_PACKAGES = podman containerd containernetworking-plugins iptables runc slirp4netns uidmap mmdebstrap openssh-client \
+	qemu-system-x86
 
-.PHONY: build setup lint lint-python lint-c lint-ansible format test test-compose test-backends test-images test-volumes test-containers test-fleet test-stack test-switch test-host test-host-network test-kvm test-amd-v test-cgroup2 test-faults soak test-apparmor conformance fuzz demo bench docs clean
+.PHONY: build setup lint lint-python lint-c lint-ansible format prepare-tests test-quick test test-all soak conformance fuzz \
+	demo bench docs clean
 
 build: setup
 	@$(LOCKED) $(MAKE) --no-print-directory --silent .venv/installed
@@ -32,8 +36,7 @@ setup:
 
 # pip writes the metadata and the command. After that, meson alone rebuilds and copies what changed.
 .venv/installed: pyproject.toml $(if $(wildcard build/build.ninja),,unconfigured)
-	pip install --quiet --disable-pip-version-check --no-build-isolation --no-deps --force-reinstall \
-		--config-settings=build-dir=build --config-settings=setup-args=-Dpython.install_env=venv .
+	pip install $(FROM_BUILD) --force-reinstall .
 	touch $@
 .PHONY: unconfigured
 
@@ -62,105 +65,29 @@ format: setup
 	ruff format .
 	@echo $(C_FILES) | xargs -r clang-format -i
 
-# The linters run beside the tests, in the time that those leave, and report after them.
-test: sanitised
-	@nice $(MAKE) --no-print-directory --keep-going --assume-old=build --assume-old=setup lint >build/lint.log 2>&1 & \
-	pytest $(addprefix --ignore=,tests/containers tests/fleet tests/images tests/volumes tests/stack tests/faults/test_stress.py $(HOST_TESTS) $(COMPOSE_TESTS)) \
-		-n $(TEST_WORKERS) --dist worksteal $(PYTEST_ARGS); tests=$$?; \
+# The wheel, which the Ansible role deploys, comes from build/, so it is made before anything else reads that.
+prepare-tests: build
+	@$(LOCKED) scripts/setup $(TEST_PACKAGES)
+	@rm -rf build/fleet/dist
+	@$(LOCKED) pip wheel $(FROM_BUILD) --wheel-dir build/fleet/dist .
+
+# The linters run beside the tests, in the time that those leave, and report after them. MARKERS leaves them out.
+define lint_and_test
+	@nice $(MAKE) --no-print-directory --keep-going --assume-old=build --assume-old=setup $(if $(MARKERS),setup,lint) \
+		>build/lint.log 2>&1 & \
+	$(call pytest,$(1)); tests=$$?; \
 	wait $$!; lint=$$?; grep -v ' generated\.$$' build/lint.log; [ $$tests = 0 ] && [ $$lint = 0 ]
+endef
 
-.PHONY: sanitised test-sanitised
-sanitised: build
-	@python -m tests.sanitised.build
+test-quick: build
+	@$(call pytest,$(call narrowed,(unit or quick) and not slow))
 
-# Every variant of conformance, then the network in each mode and engine, with sanitised services.
-SANITISED = pytest -n $(TEST_WORKERS) --dist worksteal --sanitised $(PYTEST_ARGS)
-SANITISED_NETWORK = $(patsubst %,tests/e2e/test_%.py,published_ports udp egress servers host_sockets)
+test: prepare-tests
+	$(call lint_and_test,$(call narrowed,not slow))
 
-test-sanitised: sanitised
-	LITESHIELD_TEST_BACKENDS=all $(SANITISED) tests/conformance $(SANITISED_NETWORK) tests/e2e/test_switch.py -k 'not changes-'
-	$(SANITISED) --network-mode stack $(SANITISED_NETWORK)
-	$(SANITISED) --engine host --network-mode switch tests/conformance/test_switched.py tests/e2e/test_switching.py
-
-test-compose: build
-	pytest $(COMPOSE_TESTS) -n $(TEST_WORKERS) --dist worksteal $(PYTEST_ARGS)
-
-# File conformance on every writable backend, of which `make test` runs a sample.
-test-backends: build
-	LITESHIELD_TEST_BACKENDS=all pytest tests/conformance -k '$(BACKENDS)' -n $(TEST_WORKERS) $(PYTEST_ARGS)
-
-test-volumes: build
-	@$(LOCKED) scripts/setup fio
-	pytest tests/volumes -n $(TEST_WORKERS) $(PYTEST_ARGS)
-
-test-images: build
-	@$(LOCKED) scripts/setup mmdebstrap
-	pytest tests/images $(PYTEST_ARGS)
-
-test-containers: build
-	@$(LOCKED) scripts/setup podman containerd containernetworking-plugins iptables slirp4netns uidmap
-	pytest tests/containers -n $(TEST_WORKERS) --dist loadfile $(PYTEST_ARGS)
-
-# In one process, because the tests share three hosts.
-test-fleet: build
-	@$(LOCKED) tests/fleet/setup
-	pytest tests/fleet $(PYTEST_ARGS)
-
-STACK_TESTS = published_ports udp egress servers lifecycle interfaces
-STACK_APPLICATIONS = nginx tls_clients postgresql
-
-test-stack: build
-	pytest -n $(TEST_WORKERS) --network-mode stack tests/stack $(STACK_TESTS:%=tests/e2e/test_%.py) \
-		$(STACK_APPLICATIONS:%=tests/e2e/applications/test_%.py) $(PYTEST_ARGS)
-
-# The same under `mode: switch`, with every variant of its conformance and the race at full length.
-test-switch: build
-	LITESHIELD_TEST_SWITCH=all pytest -n $(TEST_WORKERS) --network-mode switch tests/conformance/test_switched.py \
-		tests/e2e/test_switch.py $(STACK_TESTS:%=tests/e2e/test_%.py) \
-		$(STACK_APPLICATIONS:%=tests/e2e/applications/test_%.py) $(PYTEST_ARGS)
-
-# The host engine's network in both modes, and containers. What is left out is about the userspace engine's sockets and users.
-HOST_NETWORK_TESTS = $(patsubst %,tests/e2e/test_%.py,published_ports udp egress servers) \
-	$(STACK_APPLICATIONS:%=tests/e2e/applications/test_%.py) \
-	-k 'not (net_service or udp_lite or on_the_ipv6_loopback or only_by_udp_rules or (nginx and not root))'
-
-test-host-network: build
-	@$(LOCKED) scripts/setup runc podman
-	LITESHIELD_TEST_SWITCH=all pytest -n $(TEST_WORKERS) tests/e2e/test_switching.py $(PYTEST_ARGS)
-	pytest -n $(TEST_WORKERS) --engine host --network-mode proxy $(HOST_NETWORK_TESTS) $(PYTEST_ARGS)
-	pytest -n $(TEST_WORKERS) --engine host --network-mode switch tests/conformance/test_switched.py $(HOST_NETWORK_TESTS) $(PYTEST_ARGS)
-
-# The host engine, with its conformance in each network mode.
-HOST_MODES = none proxy switch
-test-host: build
-	LITESHIELD_TEST_HOST_MODES='$(HOST_MODES)' pytest -n $(TEST_WORKERS) tests/host tests/conformance/test_host_engine.py $(PYTEST_ARGS)
-
-KVM_TESTS = real_programs servers exit_and_signals job_control denials streams users udp
-
-test-kvm: build
-	pytest -n $(TEST_WORKERS) --engine kvm tests/conformance/test_conformance.py tests/conformance/test_outside_cases.py \
-		$(KVM_TESTS:%=tests/e2e/test_%.py) tests/e2e/applications $(PYTEST_ARGS)
-
-test-amd-v: build
-	@$(LOCKED) scripts/setup qemu-system-x86 busybox-static
-	tests/amd_v/run
-
-test-cgroup2: build
-	@$(LOCKED) scripts/setup qemu-system-x86 busybox-static
-	tests/cgroup2/run
-
-# The manual's guides, the slow ones too, from a wheel. In one process, which builds it once.
-.PHONY: test-manual
-test-manual: build
-	LITESHIELD_TEST_MANUAL=wheel pytest tests/docs $(PYTEST_ARGS)
-
-test-apparmor: build
-	@$(LOCKED) scripts/setup qemu-system-x86 busybox-static
-	tests/apparmor/run
-
-test-faults: build
-	@$(LOCKED) scripts/setup stress-ng
-	LITESHIELD_TEST_FAULTS=all pytest tests/faults -n $(TEST_WORKERS) --dist worksteal $(PYTEST_ARGS)
+test-all: TEST_PACKAGES += fio stress-ng
+test-all: prepare-tests
+	$(call lint_and_test,$(MARKERS))
 
 # The servers and their clients together use SOAK_CPUS of one core.
 SOAK_SECONDS = 1200

@@ -4,35 +4,58 @@ Tests act as an ordinary user. Those marked `as_both_users` also run as root.
 """
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Generator, Iterator, Mapping
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
 import pytest
 
 from tests.sanitised.bundles import SanitisedBundles
+from tests.support import settings, skips
 from tests.support.bundles import Bundles, Sandbox, host_mount
+from tests.support.features import features_of
 from tests.support.identity import ORDINARY, Identity
 from tests.support.installation import COMMAND, copy_installation
-from tests.support.kvm import share_kvm_with_children, with_kvm
+from tests.support.kvm import kvm_for_children, with_kvm
 from tests.support.programs import Programs
 from tests.support.runner import Comparison, Result, Runner
+from tests.support.settings import Setting
 from tests.support.stage import Stage
 
 ENVIRONMENT = {"PATH": "/usr/bin:/bin:/usr/sbin:/sbin", "HOME": "/tmp", "LANG": "C.UTF-8"}
 
 
-def pytest_addoption(parser: pytest.Parser) -> None:
-    parser.addoption(
-        "--network-mode", choices=("proxy", "switch", "stack"), default="proxy", help="for bundles that say proxy"
-    )
-    parser.addoption("--engine", choices=("host", "kvm"), help="for sandboxes that name none")
-    parser.addoption("--sanitised", action="store_true", help="give every `sandbox` the sanitised services")
+# These take longest, so they start first and the short files fill the workers' last minutes.
+FIRST = ("fleet", "cgroup2", "amd_v", "fuzz", "packaging", "conformance", "containers", "faults", "compose")
 
 
-def pytest_configure(config: pytest.Config) -> None:
-    if config.getoption("engine") == "kvm":
-        share_kvm_with_children()
+def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
+    settings.parametrise(metafunc)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
+    items[:] = [item for item in items if not settings.is_left_out(item)]
+    for item in items:
+        for feature in set(features_of(item)):
+            item.add_marker(feature)
+    ranks = {folder: rank for rank, folder in enumerate(FIRST)}
+    items.sort(key=lambda item: ranks.get(item.path.parent.name, len(FIRST)))
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_runtest_makereport() -> Generator[None, pytest.TestReport, pytest.TestReport]:
+    report = yield
+    skips.fail_unless_allowed(report)
+    return report
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report() -> Generator[None, pytest.CollectReport, pytest.CollectReport]:
+    report = yield
+    skips.fail_unless_allowed(report)
+    return report
 
 
 @pytest.fixture(scope="session")
@@ -51,8 +74,8 @@ def programs(stage: Stage) -> Programs:
 
 
 @pytest.fixture(scope="session")
-def bundles(stage: Stage, pytestconfig: pytest.Config) -> Bundles:
-    return Bundles(stage.bundles, pytestconfig.getoption("network_mode"))
+def bundles(stage: Stage) -> Bundles:
+    return Bundles(stage.bundles)
 
 
 @pytest.fixture(scope="session")
@@ -82,13 +105,19 @@ def native(identity: Identity, work: Path) -> Runner:
 
 
 @pytest.fixture
+def sandbox_setting() -> Setting:
+    """An `also_under` marker replaces it."""
+    return Setting()
+
+
+@pytest.fixture
 def sandbox(
     stage: Stage,
     bundles: Bundles,
     sanitised_bundles: SanitisedBundles,
     native: Runner,
     work: Path,
-    pytestconfig: pytest.Config,
+    sandbox_setting: Setting,
 ) -> Iterator[Sandbox]:
     """Makes runners that see what `native` sees: `base`, the built programs, and `work` at its own path.
 
@@ -107,18 +136,15 @@ def sandbox(
                 {mount["path"]: mount for mount in (*standard, *mounts) if mount["path"] != without}.values()
             ),
         }
-        if engine := pytestconfig.getoption("engine"):
-            policy["engine"] = engine
-        if engine == "host" and "users" in keys:
-            policy["capabilities"] = ["chown", "dac_override", "fowner", "kill", "setgid", "setuid"]
-        policy |= keys
+        policy = sandbox_setting.applied_to(policy | keys)
         launcher = bundles.launcher(policy)
-        if sanitised or pytestconfig.getoption("sanitised"):
+        if sanitised or sandbox_setting.sanitised:
             launcher = sanitised_bundles.like(launcher)
         runner = native.with_prefix(launcher)
         return with_kvm(runner) if policy.get("engine") == "kvm" else runner
 
-    yield make
+    with kvm_for_children() if sandbox_setting.engine == "kvm" else nullcontext():
+        yield make
     sanitised_bundles.assert_no_report()
 
 

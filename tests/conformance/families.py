@@ -1,9 +1,8 @@
 """The conformance programs, their cases, and the ways in which each is run."""
 
-import os
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from tests.support.identity import ORDINARY, ROOT, Identity
@@ -36,7 +35,6 @@ _SAMPLED = {
 _SAMPLED_IN_KVM = {"memory", "registers", "signal_frames"}
 KVM_DIFFERENCES = {"status_and_stat_describe_the_process": "KVM adds a thread of its own to each process"}
 """The cases that `engine: kvm` may fail, and why."""
-_ALL_BACKENDS = "LITESHIELD_TEST_BACKENDS" in os.environ
 
 
 @dataclass(frozen=True)
@@ -61,7 +59,8 @@ def cases_of(family: Path) -> list[str]:
     return re.findall(r"^CASE\((\w+)\)", family.read_text(), re.MULTILINE)
 
 
-def variants_of(family: Path) -> Iterator[Variant]:
+def sample_of(family: Path) -> Iterator[Variant]:
+    """What `make test` runs."""
     for patching in (True, False):
         yield Variant(patching)
         if family.stem in _FILE_FAMILIES:
@@ -76,8 +75,22 @@ def variants_of(family: Path) -> Iterator[Variant]:
     yield Variant(sanitised=True)
     if family.stem in _SAMPLED_IN_KVM:
         yield Variant(engine="kvm")
-    for backend in (each for each in BACKENDS if (each, family.stem) not in _UNSERVED):
-        if family.stem in (_BACKEND_FAMILIES if _ALL_BACKENDS else _SAMPLED.get(backend, ())):
+    yield from (Variant(backend=backend) for backend, sampled in _SAMPLED.items() if family.stem in sampled)
+
+
+def variants_of(family: Path) -> list[Variant]:
+    """The sample, also in the kvm engine, and every backend. The sanitised services then repeat them."""
+    sample = list(sample_of(family))
+    plain = [*sample, *_on_backends(family)]
+    in_kvm = [replace(variant, engine="kvm") for variant in sample]
+    # An overlay that keeps its changes is started by the command, which knows only the product's own launcher.
+    sanitised = [replace(variant, sanitised=True) for variant in plain if variant.backend != "changes"]
+    return list(dict.fromkeys([*plain, *in_kvm, *sanitised]))
+
+
+def _on_backends(family: Path) -> Iterator[Variant]:
+    for backend in BACKENDS:
+        if family.stem in _BACKEND_FAMILIES and (backend, family.stem) not in _UNSERVED:
             yield Variant(backend=backend)
-            if _ALL_BACKENDS and family.stem != "permissions":
+            if family.stem != "permissions":
                 yield Variant(backend=backend, identity=ROOT)

@@ -20,6 +20,7 @@ from tests.conformance.families import (
     UNSERVED_CASES,
     Variant,
     cases_of,
+    sample_of,
     variants_of,
 )
 from tests.support.bundles import Sandbox, host_mount
@@ -33,9 +34,14 @@ from tests.support.volumes import assert_clean, make_image, volume_mount
 
 def every_run() -> Iterator[Any]:
     for family in FAMILIES:
+        sample, variants = set(sample_of(family)), variants_of(family)
         for case in cases_of(family):
-            for variant in (each for each in variants_of(family) if (each.backend, case) not in UNSERVED_CASES):
+            for variant in (each for each in variants if (each.backend, case) not in UNSERVED_CASES):
                 marks = [needs_root] if variant.identity == ROOT else []
+                if variant not in sample:
+                    marks.append(pytest.mark.slow)
+                if variant.engine == "kvm" and case in KVM_DIFFERENCES:
+                    marks.append(pytest.mark.xfail(reason=KVM_DIFFERENCES[case], strict=False))
                 name = f"{family.stem}-{case}-{variant}"
                 yield pytest.param(family, case, variant, variant.identity, id=name, marks=marks)
 
@@ -59,8 +65,6 @@ def test_matches_linux(
         sandbox = partial(sandbox, sanitised=True)
     if variant.engine == "kvm":
         sandbox = partial(sandbox, engine="kvm")
-    if case in KVM_DIFFERENCES and request.config.getoption("engine") == "kvm":
-        request.applymarker(pytest.mark.xfail(reason=KVM_DIFFERENCES[case], strict=False))
     runner = _on_backend(variant, stage, sandbox, request)
     if not variant.patching:
         runner = runner.with_environment(LITESHIELD_PATCHING="off")

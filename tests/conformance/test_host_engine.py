@@ -1,6 +1,6 @@
-"""The conformance programs and the outside cases under `engine: host`. `make test-host` runs the whole matrix."""
+"""The conformance programs and the outside cases under `engine: host`."""
 
-import os
+import itertools
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -16,8 +16,11 @@ from tests.support.programs import Programs
 from tests.support.runner import Runner
 from tests.support.stage import Stage
 
-MODES = os.environ.get("LITESHIELD_TEST_HOST_MODES", "").split()
-SAMPLE = {"devices", "exec", "identity", "proc"}
+pytestmark = pytest.mark.host_engine
+
+MODES = ("none", "proxy", "switch")
+SAMPLE = {"none": {"devices", "exec", "identity", "proc"}, "proxy": {"tcp", "udp"}, "switch": {"tcp", "udp"}}
+"""The families that `make test` runs in each mode, as an ordinary user."""
 ROOTS_CAPABILITIES = ["chown", "dac_override", "fowner", "ipc_owner", "kill", "setgid", "setuid"]
 DIFFERENCES = {
     ("switch", "clone_and_clone3_make_pidfds"): "clone3 gives ENOSYS: no filter can see whether it shares descriptors",
@@ -31,17 +34,19 @@ def keys_for(mode: str, identity: Identity) -> dict[str, Any]:
 
 
 def every_run() -> Iterator[Any]:
-    for family in FAMILIES:
-        runs = [(mode, who) for mode in MODES for who in (ORDINARY, ROOT)] or [("none", ORDINARY)]
-        for case in cases_of(family) if MODES or family.stem in SAMPLE else ():
-            for mode, who in runs:
-                if (family.stem, who) != ("permissions", ROOT):
-                    name, marks = f"{family.stem}-{case}-{mode}-{who.name}", [needs_root] * (who == ROOT)
-                    if reason := DIFFERENCES.get((mode, case)):
-                        marks.append(pytest.mark.xfail(reason=reason, strict=True))
-                    yield pytest.param(family, case, mode, who, id=name, marks=marks)
+    for family, mode, who in itertools.product(FAMILIES, MODES, (ORDINARY, ROOT)):
+        if (family.stem, who) == ("permissions", ROOT):
+            continue
+        for case in cases_of(family):
+            marks = [needs_root] if who == ROOT else []
+            if who == ROOT or family.stem not in SAMPLE[mode]:
+                marks += [pytest.mark.slow, pytest.mark.not_under("sanitised")]
+            if reason := DIFFERENCES.get((mode, case)):
+                marks.append(pytest.mark.xfail(reason=reason, strict=True))
+            yield pytest.param(family, case, mode, who, id=f"{family.stem}-{case}-{mode}-{who.name}", marks=marks)
 
 
+@pytest.mark.also_under("sanitised")
 @pytest.mark.parametrize(("family", "case", "mode", "identity"), list(every_run()))
 def test_matches_linux(
     family: Path,
@@ -60,8 +65,9 @@ def test_matches_linux(
     assert_same(expected, sandbox(*mounts, **keys_for(mode, identity)).run(program, case))
 
 
-if PRESENT and MODES:
+if PRESENT:
 
+    @pytest.mark.slow
     @pytest.mark.parametrize("mode", MODES)
     @pytest.mark.parametrize("name", PRESENT)
     def test_an_outside_case_passes(name: str, mode: str, programs: Programs, native: Runner, sandbox: Sandbox) -> None:

@@ -23,6 +23,7 @@ def command_for(name: str, programs: Programs) -> list[str | Path]:
 
 @pytest.mark.parametrize("patching", ["on", "off"])
 @pytest.mark.parametrize("name", PRESENT)
+@pytest.mark.also_under("kvm", "sanitised")
 def test_passes_as_it_does_natively(
     name: str, patching: str, programs: Programs, native: Runner, sandbox: Sandbox
 ) -> None:

@@ -1,6 +1,5 @@
 """The TCP cases under `mode: switch`, with a host socket at both ends of each connection."""
 
-import os
 from pathlib import Path
 
 import pytest
@@ -10,10 +9,13 @@ from tests.support.bundles import Sandbox
 from tests.support.loopback import free_port
 from tests.support.programs import Programs
 from tests.support.runner import Runner
+from tests.support.slow import slow
 from tests.support.stage import Stage
 
+OTHER_SETTINGS = ("sanitised", "host-switch", "sanitised-host-switch")
+pytestmark = [pytest.mark.switch, pytest.mark.also_under(*OTHER_SETTINGS), pytest.mark.always_under("host-switch")]
+
 DETOUR = Path(__file__).with_name("detour.c")
-PATCHING = ("on", "off") if "LITESHIELD_TEST_SWITCH" in os.environ else ("on",)
 
 # The others are about addresses and ports, which the detour changes, or make no connection.
 TCP_CASES = """
@@ -36,7 +38,7 @@ def host_port() -> int:
     return free_port()
 
 
-@pytest.mark.parametrize("patching", PATCHING)
+@pytest.mark.parametrize("patching", ["on", slow("off", marks=[pytest.mark.not_under(*OTHER_SETTINGS)])])
 @pytest.mark.parametrize(("family", "case"), CASES)
 def test_matches_linux(
     family: str,

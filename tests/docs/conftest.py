@@ -1,6 +1,5 @@
 """An ordinary user's shell, with `liteshield` on its path."""
 
-import os
 import shlex
 import subprocess
 import sys
@@ -10,9 +9,8 @@ import pytest
 
 from tests.docs.pages import ROOT
 from tests.support.runner import Runner
+from tests.support.slow import slow
 from tests.support.stage import Stage
-
-FROM_WHEEL = os.environ.get("LITESHIELD_TEST_MANUAL") == "wheel"
 
 
 @pytest.fixture(scope="session")
@@ -25,9 +23,9 @@ def wheel_scripts(stage: Stage) -> Path:
     return home / "bin"
 
 
-@pytest.fixture
+@pytest.fixture(params=["checkout", slow("wheel")])
 def shell(request: pytest.FixtureRequest, native: Runner, work: Path) -> Runner:
-    if FROM_WHEEL:
+    if request.param == "wheel":
         scripts = request.getfixturevalue("wheel_scripts")
     else:
         cli: Runner = request.getfixturevalue("cli")

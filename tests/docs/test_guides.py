@@ -9,10 +9,10 @@ from pathlib import Path
 
 import pytest
 
-from tests.docs.conftest import FROM_WHEEL
 from tests.docs.pages import ROOT, Block, blocks, find_block
 from tests.support.kvm import with_kvm
 from tests.support.runner import Runner
+from tests.support.slow import slow
 
 ISOLATED = ("unshare", "--map-current-user", "--keep-caps", "--net", "--pid", "--fork", "--kill-child", "--mount-proc")
 REDIS = "cp examples/redis.yaml ."
@@ -104,7 +104,7 @@ GUIDES = [
 ]
 
 NOT_FOLLOWED = {
-    ("README.md", "pip install"): "tests/packaging and `make test-manual` install it",
+    ("README.md", "pip install"): "tests/packaging and the `wheel` runs of these guides install it",
     ("cli.md", "-- make"): "it only shows flags",
     ("compose.md", "systemctl"): "tests/fleet runs such units",
     ("hosts.md", "host-profile apparmor"): "tests/apparmor",
@@ -145,9 +145,7 @@ def follow(shell: Runner, work: Path) -> Callable[[Guide], str]:
     return follow
 
 
-@pytest.mark.parametrize(
-    "guide", [each for each in GUIDES if FROM_WHEEL or not each.is_slow], ids=lambda each: each.page
-)
+@pytest.mark.parametrize("guide", [slow(each) if each.is_slow else each for each in GUIDES], ids=lambda each: each.page)
 def test_a_guide_does_what_it_shows(guide: Guide, follow: Callable[[Guide], str]) -> None:
     output = follow(guide)
     for shown in guide.prints or [line for _, lines in guide.block.steps() for line in lines]:

@@ -1,6 +1,7 @@
-"""What the manual points at exists: pages, headings, files and make targets."""
+"""What the manual points at exists: pages, headings, files, make targets and markers."""
 
 import re
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -42,6 +43,12 @@ def test_named_make_targets_exist() -> None:
     named |= {target for block in blocks("sh") for target in re.findall(r"^make ([\w-]+)", block.text, re.MULTILINE)}
     assert named - targets == set()
     assert {target for target in targets if target.startswith("test-")} - named == set()
+
+
+def test_every_marker_is_explained() -> None:
+    declared = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["pytest"]["ini_options"]["markers"]
+    explained = set(re.findall(r"\w+", (ROOT / "docs/testing.md").read_text()))
+    assert {re.split(r"[:(]", line)[0] for line in declared} - explained == set()
 
 
 def test_the_readme_lists_every_page() -> None:

@@ -10,6 +10,8 @@ from tests.support.bundles import Bundles, Sandbox
 from tests.support.identity import as_both_users
 from tests.support.runner import Runner
 
+pytestmark = pytest.mark.also_under("kvm")
+
 POLICY = """\
 version: 1
 extends: [base]

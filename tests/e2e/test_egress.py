@@ -10,6 +10,9 @@ from tests.support.bundles import Sandbox
 from tests.support.loopback import require_ipv6
 from tests.support.programs import Programs
 from tests.support.runner import Runner
+from tests.support.settings import HOST_MODES, OTHER_MODES, SANITISED_MODES
+
+pytestmark = pytest.mark.also_under(*OTHER_MODES, *HOST_MODES, *SANITISED_MODES)
 
 DENIED = "ENETUNREACH"
 
@@ -99,6 +102,7 @@ def test_rules_admit_exactly_what_they_name(
     assert dict(zip(expected, output.splitlines(), strict=True)) == expected
 
 
+@pytest.mark.always_under(*OTHER_MODES, *HOST_MODES)
 def test_a_name_that_is_not_allowed_is_never_asked_outside(
     allowing: Callable[..., Runner], dial: Path, work: Path
 ) -> None:
@@ -126,6 +130,7 @@ def test_each_resolver_works(allowing: Callable[..., Runner], programs: Programs
     assert output.split() == ["192.0.2.1", "unknown"]
 
 
+@pytest.mark.always_under(*OTHER_MODES, *HOST_MODES)
 def test_many_connections_carry_data_both_ways(allowing: Callable[..., Runner]) -> None:
     script = """
 import os, socket, threading

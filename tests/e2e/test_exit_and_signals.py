@@ -10,7 +10,7 @@ from tests.support.identity import as_both_users
 from tests.support.runner import Comparison, Result, Runner
 from tests.support.terminal import on_terminal
 
-pytestmark = as_both_users
+pytestmark = [as_both_users, pytest.mark.also_under("kvm")]
 
 CTRL_C = "\x03"
 

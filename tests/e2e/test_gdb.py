@@ -12,6 +12,8 @@ from tests.support.kvm import with_kvm
 from tests.support.programs import Programs
 from tests.support.runner import TIMEOUT, Runner, Running
 
+pytestmark = pytest.mark.kvm
+
 Start = Callable[..., AbstractContextManager[Running]]
 
 

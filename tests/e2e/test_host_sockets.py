@@ -8,6 +8,9 @@ import pytest
 from tests.support.bundles import Sandbox, host_mount
 from tests.support.programs import Programs
 from tests.support.runner import Runner
+from tests.support.settings import SANITISED_MODES
+
+pytestmark = pytest.mark.also_under(*SANITISED_MODES)
 
 
 @pytest.fixture

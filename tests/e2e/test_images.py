@@ -12,6 +12,8 @@ from tests.support.images import GREETING, Entry, policy
 from tests.support.runner import Runner
 from tests.support.stage import Stage
 
+pytestmark = pytest.mark.images
+
 
 @pytest.fixture(scope="module")
 def layout(stage: Stage) -> Path:

@@ -3,8 +3,13 @@
 import json
 from pathlib import Path
 
+import pytest
+
 from tests.support.bundles import Sandbox
 from tests.support.programs import Programs
+from tests.support.settings import OTHER_MODES
+
+pytestmark = pytest.mark.also_under(*OTHER_MODES)
 
 WAY_OUT = {"mode": "proxy", "allow": ["host:9"]}
 

@@ -10,6 +10,8 @@ from tests.support.bundles import Sandbox
 from tests.support.runner import Runner
 from tests.support.terminal import Terminal, on_terminal
 
+pytestmark = pytest.mark.also_under("kvm")
+
 CTRL_Z = "\x1a"
 CTRL_D = "\x04"
 

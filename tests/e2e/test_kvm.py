@@ -1,4 +1,4 @@
-"""What is particular to the kvm engine. `make test-kvm` also runs the other engine's tests in it."""
+"""What is particular to the kvm engine. Tests marked `also_under("kvm")` run in it too."""
 
 import json
 import re
@@ -12,6 +12,8 @@ from tests.support.kvm import with_kvm
 from tests.support.process_tree import process_tree
 from tests.support.programs import Programs
 from tests.support.runner import Runner
+
+pytestmark = pytest.mark.kvm
 
 ROOT = Path(__file__).parents[2]
 GUEST_END = 0x680000000000

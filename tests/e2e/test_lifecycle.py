@@ -14,6 +14,9 @@ from tests.support.identity import as_both_users
 from tests.support.loopback import connect
 from tests.support.process_tree import Process, process_tree
 from tests.support.runner import Running, wait_until
+from tests.support.settings import OTHER_MODES
+
+pytestmark = pytest.mark.also_under(*OTHER_MODES)
 
 
 @pytest.fixture

@@ -1,4 +1,4 @@
-"""The lifecycle of a container under `liteshield-oci`, as an ordinary user. `make test-containers` has the rest."""
+"""The lifecycle of a container under `liteshield-oci`, as an ordinary user. tests/containers has the rest."""
 
 import json
 import os
@@ -9,6 +9,8 @@ import pytest
 
 from tests.support.oci import RUNTIME, Runtime, fill_root
 from tests.support.runner import TIMEOUT, read_until
+
+pytestmark = pytest.mark.containers
 
 
 @pytest.fixture

@@ -15,6 +15,9 @@ from tests.support.identity import as_both_users
 from tests.support.loopback import connect, receive_all, require_ipv6
 from tests.support.process_tree import process_tree
 from tests.support.runner import Runner, Running
+from tests.support.settings import HOST_MODES, OTHER_MODES, SANITISED_MODES
+
+pytestmark = pytest.mark.also_under(*OTHER_MODES, *HOST_MODES, *SANITISED_MODES)
 
 PAYLOAD = random.Random(0).randbytes(8 << 20)
 
@@ -50,6 +53,7 @@ def serve(published: Runner, tcp_server: Path, guest_port: int) -> Iterator[Serv
 
 
 @as_both_users
+@pytest.mark.always_under(*OTHER_MODES, *HOST_MODES)
 def test_the_server_sees_the_clients_real_address(serve: Serve, host_port: int) -> None:
     serve("tell_peer")
     with connect(host_port, source="127.0.0.7") as connection:
@@ -65,6 +69,7 @@ def test_a_wildcard_listener_is_reached(address: str, peer: str, serve: Serve, h
         assert receive_all(connection).decode() == f"{peer} {connection.getsockname()[1]}"
 
 
+@pytest.mark.not_under(*HOST_MODES)
 def test_an_ipv4_client_reaches_a_listener_on_the_ipv6_loopback(serve: Serve, host_port: int) -> None:
     require_ipv6()
     serve("tell_peer", "::1")
@@ -86,6 +91,7 @@ def test_the_default_host_address_is_not_the_wildcard(serve: Serve, host_port: i
         assert neighbour.getsockname() == ("127.0.0.2", host_port)
 
 
+@pytest.mark.always_under(*OTHER_MODES, *HOST_MODES)
 def test_megabytes_cross_in_both_directions_at_once(serve: Serve, host_port: int) -> None:
     serve("echo")
     with connect(host_port) as connection, ThreadPoolExecutor(1) as pool:
@@ -146,6 +152,7 @@ def test_a_taken_port_gives_125_and_is_named(published: Runner, host_port: int) 
     assert "in use" in result.stderr
 
 
+@pytest.mark.not_under(*HOST_MODES)
 def test_the_net_service_runs_only_when_a_port_is_published(published: Runner, sandbox: Sandbox) -> None:
     def services(runner: Runner) -> set[str]:
         with runner.start("sh", "-c", "echo ready; read line") as running:

@@ -8,7 +8,7 @@ from tests.support.identity import as_both_users
 from tests.support.programs import Programs
 from tests.support.runner import Comparison
 
-pytestmark = as_both_users
+pytestmark = [as_both_users, pytest.mark.also_under("kvm")]
 
 # Each script, and its output.
 SCRIPTS = {
@@ -61,6 +61,7 @@ SCRIPTS = {
 
 
 @pytest.mark.parametrize(("script", "output"), SCRIPTS.values(), ids=[name.replace(" ", "_") for name in SCRIPTS])
+@pytest.mark.always_under("kvm")
 def test_shell_scripts_give_native_results(script: str, output: str, same_as_native: Comparison) -> None:
     assert same_as_native("sh", "-c", script).output == output
 

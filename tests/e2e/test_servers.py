@@ -8,13 +8,16 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 
+import pytest
+
 from tests.support.bundles import Sandbox
 from tests.support.identity import as_both_users
 from tests.support.loopback import free_port
 from tests.support.programs import Programs
 from tests.support.runner import TIMEOUT, Result, Runner, wait_until
+from tests.support.settings import HOST_MODES, OTHER_MODES, SANITISED_MODES
 
-pytestmark = as_both_users
+pytestmark = [as_both_users, pytest.mark.also_under(*OTHER_MODES, *HOST_MODES, *SANITISED_MODES, "kvm")]
 
 PAYLOAD = random.Random(0).randbytes(1 << 20)
 DIGEST = hashlib.sha256(PAYLOAD).hexdigest().encode()
@@ -51,6 +54,7 @@ def test_a_go_http_server_answers_as_it_does_natively(
             assert server.finish() == Result(0, "stopped: <nil>\n", "")
 
 
+@pytest.mark.always_under(*OTHER_MODES, *HOST_MODES, "kvm")
 def test_redis_serves_saves_in_the_background_and_reloads(
     work: Path, native: Runner, sandbox: Sandbox, host_port: int, guest_port: int
 ) -> None:

@@ -1,4 +1,4 @@
-"""A sample of `mode: stack`, through the carrier and on a tap. `make test-stack` has the rest."""
+"""A sample of `mode: stack`, through the carrier and on a tap. tests/stack has the rest."""
 
 import json
 import os
@@ -16,6 +16,8 @@ from tests.support.bundles import Sandbox
 from tests.support.loopback import connect, receive_all
 from tests.support.process_tree import process_tree
 from tests.support.runner import TIMEOUT, Runner, wait_until
+
+pytestmark = pytest.mark.stack
 
 PAYLOAD = random.Random(0).randbytes(2 << 20)
 

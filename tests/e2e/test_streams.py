@@ -12,7 +12,7 @@ from tests.support.identity import as_both_users
 from tests.support.runner import TIMEOUT, Comparison, Result, Runner
 from tests.support.terminal import COLUMNS, ROWS, on_terminal
 
-pytestmark = as_both_users
+pytestmark = [as_both_users, pytest.mark.also_under("kvm")]
 
 
 @pytest.fixture

@@ -1,6 +1,5 @@
 """`mode: switch` in the userspace engine. The listeners are the test's own, in a network namespace of its own."""
 
-import os
 import socket
 import threading
 from collections.abc import Callable, Iterator
@@ -15,8 +14,9 @@ from tests.support.loopback import connect, free_port
 from tests.support.process_tree import process_tree
 from tests.support.programs import Programs
 from tests.support.runner import TIMEOUT, Runner, read_until
+from tests.support.slow import slow
 
-CONNECTS = 100_000 if "LITESHIELD_TEST_SWITCH" in os.environ else 1000
+pytestmark = [pytest.mark.switch, pytest.mark.also_under("sanitised")]
 
 Beside = Callable[..., dict[str, str]]
 
@@ -72,8 +72,9 @@ def reaim(programs: Programs, sources: Path) -> Path:
     return programs.c(sources / "reaim.c")
 
 
-def test_no_race_reaches_a_forbidden_listener(beside_listeners: Beside, reaim: Path) -> None:
-    seen = beside_listeners(reaim, "race", CONNECTS, timeout=TIMEOUT + CONNECTS / 100)
+@pytest.mark.parametrize("connects", [1000, slow(100_000, marks=[pytest.mark.not_under("sanitised")])])
+def test_no_race_reaches_a_forbidden_listener(beside_listeners: Beside, reaim: Path, connects: int) -> None:
+    seen = beside_listeners(reaim, "race", connects, timeout=TIMEOUT + connects / 100)
     assert seen["forbidden"] == "0"
     assert min(int(seen[outcome]) for outcome in ("connected", "refused", "allowed")) > 0
 

@@ -1,10 +1,9 @@
 """The outside network of processes with real sockets: under `engine: host`, and in containers.
 
-The outside is a network namespace of the test's own. `make test-host-network` runs more.
+The outside is a network namespace of the test's own.
 """
 
 import json
-import os
 from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
@@ -16,11 +15,16 @@ from tests.support.containers import write_bundle
 from tests.support.loopback import require_ipv6
 from tests.support.programs import Programs
 from tests.support.runner import Result, Runner, Word, wait_until
+from tests.support.slow import slow
 
-IS_LONG = bool(os.environ.get("LITESHIELD_TEST_SWITCH"))
-CONNECTS = 100_000 if IS_LONG else 2000
-PATIENCE = 600 if IS_LONG else 60
-RUNTIMES = ["crun", *(["runc"] if IS_LONG else [])]
+pytestmark = [pytest.mark.switch, pytest.mark.host_engine, pytest.mark.also_under("sanitised")]
+
+PATIENCE = 600
+RUNTIMES = ("crun", "runc")
+NOT_SANITISED = pytest.mark.not_under("sanitised")
+CRUN = pytest.param("crun", marks=[pytest.mark.containers, NOT_SANITISED])
+RUNC = slow("runc", marks=CRUN.marks)
+CONNECTS = (2000, slow(100_000, marks=[NOT_SANITISED]))
 NAMESPACES = ("user", "mount", "pid", "network")
 REDIS_POLICY = Path(__file__).parents[2] / "examples" / "redis.yaml"
 NETWORK = {
@@ -103,7 +107,7 @@ def clients(work: Path) -> list[int]:
     return list(map(int, (work / "clients").read_text().split()))
 
 
-@pytest.mark.parametrize("way", ["proxy", "switch", *RUNTIMES])
+@pytest.mark.parametrize("way", ["proxy", "switch", CRUN, RUNC])
 def test_sockets_behave_as_if_nothing_stood_between(run: Run, way: str, programs: Programs, sources: Path) -> None:
     checks = CHECKS if way == "proxy" else ["no_socket_of_the_host_joins_a_group", *CHECKS]
     result = run("python3", programs.copy(sources / "switched_sockets.py"), *checks)
@@ -112,30 +116,32 @@ def test_sockets_behave_as_if_nothing_stood_between(run: Run, way: str, programs
     assert 'denied: lookup("notexample.org") by python3[' in result.stderr
 
 
-@pytest.mark.parametrize("way", ["proxy", "switch", *(RUNTIMES if IS_LONG else [])])
-def test_rewriting_the_address_never_reaches_a_forbidden_listener(run: Run, races: Path, work: Path) -> None:
-    seen = facts(run(races, "address", CONNECTS))
+@pytest.mark.parametrize("connects", CONNECTS)
+@pytest.mark.parametrize("way", ["proxy", "switch", slow("crun", marks=CRUN.marks), RUNC])
+def test_rewriting_the_address_never_reaches_a_forbidden_listener(
+    run: Run, races: Path, work: Path, connects: int
+) -> None:
+    seen = facts(run(races, "address", connects))
     allowed, forbidden = clients(work)
     assert forbidden == 0
     assert allowed > 0
     assert int(seen["denied"]) > 0
 
 
-@pytest.mark.parametrize(
-    ("way", "other"),
-    [(way, other) for way in ["switch", *RUNTIMES] for other in ("descriptor", "unix") if IS_LONG or other == "unix"],
-)
+@pytest.mark.parametrize("connects", CONNECTS)
+@pytest.mark.parametrize("other", ["unix", slow("descriptor")])
+@pytest.mark.parametrize("way", ["switch", CRUN, RUNC])
 def test_swapping_the_descriptor_never_reaches_a_forbidden_listener(
-    run: Run, races: Path, work: Path, other: str
+    run: Run, races: Path, work: Path, other: str, connects: int
 ) -> None:
-    seen = facts(run(races, other, CONNECTS))
+    seen = facts(run(races, other, connects))
     assert clients(work) == [1, 0]
     assert seen["listens"] == "0"
     assert int(seen["denied"]) > 0
     assert int(seen["others"]) > 0
 
 
-@pytest.mark.parametrize("way", ["switch", *RUNTIMES])
+@pytest.mark.parametrize("way", ["switch", CRUN, RUNC])
 def test_a_socket_of_the_host_cannot_be_aimed_again(run: Run, races: Path, work: Path) -> None:
     seen = facts(run(races, "aim"))
     assert [seen.pop(call) for call in ("connect", "listen", "bind")] == ["ENETUNREACH", "EINVAL", "EINVAL"]
@@ -144,13 +150,14 @@ def test_a_socket_of_the_host_cannot_be_aimed_again(run: Run, races: Path, work:
     assert clients(work) == [1, 0]
 
 
-@pytest.mark.parametrize("way", ["switch", *(["proxy", *RUNTIMES] if IS_LONG else [])])
-def test_signals_fail_no_connect(run: Run, races: Path) -> None:
-    result = run(races, "signals", CONNECTS // 4)
+@pytest.mark.parametrize("connects", CONNECTS)
+@pytest.mark.parametrize("way", ["switch", slow("proxy"), slow("crun", marks=CRUN.marks), RUNC])
+def test_signals_fail_no_connect(run: Run, races: Path, connects: int) -> None:
+    result = run(races, "signals", connects // 4)
     assert facts(result) == {"failures": "0"}, Counter(result.stderr.splitlines())
 
 
-@pytest.mark.parametrize("runtime", RUNTIMES)
+@pytest.mark.parametrize("runtime", [CRUN, RUNC])
 def test_a_rootless_container_serves_redis(container: Callable[..., Runner], native: Runner, runtime: str) -> None:
     policy = REDIS_POLICY.read_text().replace("mode: proxy", "mode: switch")
     with container(runtime, policy, "redis-server", "--save", "").start() as server:
@@ -172,28 +179,26 @@ def test_a_container_on_the_hosts_network_is_refused(container: Callable[..., Ru
     assert "Function not implemented" in result.stderr
 
 
-if IS_LONG:
+@pytest.mark.parametrize("mode", ["proxy", "switch"])
+def test_a_server_sees_a_client_of_another_machine_as_it_is(
+    outside: Runner, sandbox: Sandbox, programs: Programs, sources: Path, mode: str
+) -> None:
+    ports = ["0.0.0.0:18080:8080", "0.0.0.0:18080:8080/udp"]
+    inside = sandbox(engine="host", network={"mode": mode, "publish": ports})
+    output = outside.run("python3", programs.copy(sources / "remote_clients.py"), *inside.prefix).output
+    assert output.splitlines() == ["('198.51.100.7', 4321)"] * 2
 
-    @pytest.mark.parametrize("mode", ["proxy", "switch"])
-    def test_a_server_sees_a_client_of_another_machine_as_it_is(
-        outside: Runner, sandbox: Sandbox, programs: Programs, sources: Path, mode: str
-    ) -> None:
-        ports = ["0.0.0.0:18080:8080", "0.0.0.0:18080:8080/udp"]
-        inside = sandbox(engine="host", network={"mode": mode, "publish": ports})
-        output = outside.run("python3", programs.copy(sources / "remote_clients.py"), *inside.prefix).output
-        assert output.splitlines() == ["('198.51.100.7', 4321)"] * 2
 
-    def test_podman_serves_redis_and_executes_beside_it(
-        outside: Runner, cli: Runner, programs: Programs, sources: Path, work: Path
-    ) -> None:
-        network = {"mode": "switch", "publish": ["18080:6379"], "allow": ["db.example.org:7001"]}
-        (work / "policy.yaml").write_text(json.dumps({"version": 1, "network": network}))
-        export = ("profile", "export", "policy.yaml", "--to", "oci", "--listener", "switch.socket")
-        assert cli.run(*export, "-o", "profile.json").status == 0
-        rootless = outside.with_environment(**cli.environment).with_prefix(
-            "unshare", "--map-user=1000", "--map-group=1000"
-        )
-        script = programs.copy(sources / "podman.sh")
-        result = rootless.run("sh", script, *cli.prefix, "switch", "-p", "policy.yaml", timeout=PATIENCE)
-        assert result.output.split() == ["OK", "hello", "7001"]
-        assert result.stderr.count("serving container") == 1
+@pytest.mark.containers
+def test_podman_serves_redis_and_executes_beside_it(
+    outside: Runner, cli: Runner, programs: Programs, sources: Path, work: Path
+) -> None:
+    network = {"mode": "switch", "publish": ["18080:6379"], "allow": ["db.example.org:7001"]}
+    (work / "policy.yaml").write_text(json.dumps({"version": 1, "network": network}))
+    export = ("profile", "export", "policy.yaml", "--to", "oci", "--listener", "switch.socket")
+    assert cli.run(*export, "-o", "profile.json").status == 0
+    rootless = outside.with_environment(**cli.environment).with_prefix("unshare", "--map-user=1000", "--map-group=1000")
+    script = programs.copy(sources / "podman.sh")
+    result = rootless.run("sh", script, *cli.prefix, "switch", "-p", "policy.yaml", timeout=PATIENCE)
+    assert result.output.split() == ["OK", "hello", "7001"]
+    assert result.stderr.count("serving container") == 1

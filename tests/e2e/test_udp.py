@@ -10,6 +10,9 @@ from tests.support.bundles import Sandbox
 from tests.support.loopback import require_ipv6
 from tests.support.programs import Programs
 from tests.support.runner import TIMEOUT, Runner
+from tests.support.settings import HOST_MODES, OTHER_MODES, SANITISED_MODES
+
+pytestmark = pytest.mark.also_under(*OTHER_MODES, *HOST_MODES, *SANITISED_MODES, "kvm")
 
 DENIED = "ENETUNREACH"
 
@@ -27,6 +30,7 @@ def datagram_socket(host: str = "127.0.0.1") -> socket.socket:
     return bound
 
 
+@pytest.mark.not_under(*HOST_MODES)
 def test_datagrams_leave_only_by_udp_rules(
     outside: Runner, sandbox: Sandbox, programs: Programs, sources: Path
 ) -> None:
@@ -72,6 +76,7 @@ def test_an_audited_datagram_becomes_a_rule(cli: Runner, work: Path) -> None:
         ("[::1]", "::1", "0.0.0.0", "127.0.0.1"),
     ],
 )
+@pytest.mark.always_under(*OTHER_MODES, *HOST_MODES)
 def test_a_published_port_carries_datagrams_both_ways(
     sandbox: Sandbox, programs: Programs, sources: Path, host_port: int, published, reached, bound, seen
 ) -> None:
@@ -101,6 +106,7 @@ def test_a_published_port_is_no_way_out(outside: Runner, sandbox: Sandbox) -> No
     assert "denied: connect(192.0.2.1:7001/udp)" in result.stderr
 
 
+@pytest.mark.not_under(*HOST_MODES)
 def test_udp_lite_has_ports_of_its_own_and_stays_inside(sandbox: Sandbox) -> None:
     """Newer kernels lack it, so there may be nothing to compare with."""
     script = """

@@ -9,6 +9,8 @@ from tests.support.bundles import Sandbox, host_mount
 from tests.support.identity import ROOT, Identity, as_both_users, needs_root
 from tests.support.programs import Programs
 
+pytestmark = pytest.mark.also_under("kvm")
+
 TWO_USERS = {"user": "root", "users": ["4001", "4002:4002"]}
 
 

@@ -18,6 +18,8 @@ from tests.support.runner import Runner
 from tests.support.volume_trials import kill_and_verify, match_the_model
 from tests.support.volumes import FORMATS, assert_clean, e2fsprogs, make_image, volume_mount
 
+pytestmark = pytest.mark.volumes
+
 
 @pytest.fixture
 def image(work: Path, identity: Identity) -> Iterator[Path]:

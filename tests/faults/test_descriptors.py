@@ -8,7 +8,6 @@ from pathlib import Path
 
 import pytest
 
-from tests.faults.lengths import AT_LENGTH, SAMPLED_ENGINES
 from tests.faults.remains import assert_nothing_remains
 from tests.support.bundles import Sandbox
 from tests.support.cgroups import Cgroups
@@ -16,14 +15,15 @@ from tests.support.loopback import connect, free_port
 from tests.support.process_tree import process_tree
 from tests.support.programs import Programs
 from tests.support.runner import wait_until
+from tests.support.slow import SAMPLED_ENGINES, slow
 
 EXHAUSTED = "Too many open files"
 NETWORKS = [
     ("userspace", "proxy"),
-    ("userspace", "stack"),
-    ("userspace", "switch"),
-    ("host", "proxy"),
-    ("host", "switch"),
+    slow("userspace", "stack"),
+    slow("userspace", "switch"),
+    slow("host", "proxy"),
+    slow("host", "switch"),
 ]
 PROGRAMS = Path(__file__).parent / "programs"
 
@@ -37,12 +37,15 @@ def limited_to(count: int, cgroups: Cgroups) -> Callable[[], None]:
 
 
 @pytest.mark.parametrize("engine", SAMPLED_ENGINES)
-def test_a_start_under_any_limit_works_or_names_it(engine: str, sandbox: Sandbox, cgroups: Cgroups, work: Path) -> None:
+@pytest.mark.parametrize("step", [4, slow(1)])
+def test_a_start_under_any_limit_works_or_names_it(
+    engine: str, step: int, sandbox: Sandbox, cgroups: Cgroups, work: Path
+) -> None:
     port = free_port()
     network = {"mode": "proxy", "publish": [f"{port}:8080"]}
     runner = sandbox(engine=engine, network=network, resources={"memory": "256M", "pids": 16})
     statuses = []
-    for limit in (*range(5, 90, 1 if AT_LENGTH else 4), 256):
+    for limit in (*range(5, 90, step), 256):
         ended = runner.run("echo", "ran", preexec_fn=limited_to(limit, cgroups))
         statuses.append(ended.status)
         if ended.status == 0:
@@ -67,7 +70,7 @@ def test_files_open_again_once_some_are_closed(
     assert sorted(int(path.read_text()) for path in work.iterdir()) == list(range(int(count)))
 
 
-@pytest.mark.parametrize(("engine", "mode"), NETWORKS if AT_LENGTH else NETWORKS[:1])
+@pytest.mark.parametrize(("engine", "mode"), NETWORKS)
 def test_clients_beyond_the_limit_cost_no_cpu_and_later_ones_are_served(
     engine: str, mode: str, sandbox: Sandbox, cgroups: Cgroups
 ) -> None:

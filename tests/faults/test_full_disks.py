@@ -6,10 +6,10 @@ from pathlib import Path
 
 import pytest
 
-from tests.faults.lengths import SAMPLED_ENGINES
 from tests.support.bundles import Sandbox, host_mount
 from tests.support.identity import ROOT, Identity, needs_root
 from tests.support.runner import Result, Runner
+from tests.support.slow import SAMPLED_ENGINES
 from tests.support.volumes import assert_clean, make_image, volume_mount
 
 FULL = "No space left on device"

@@ -12,13 +12,13 @@ from pathlib import Path
 
 import pytest
 
-from tests.faults.lengths import AT_LENGTH
 from tests.faults.remains import assert_nothing_remains, descendants
 from tests.support.bundles import Sandbox
 from tests.support.cgroups import Cgroups
 from tests.support.identity import Identity
 from tests.support.loopback import connect, free_port
 from tests.support.runner import TIMEOUT, Result, Runner, Running, wait_until
+from tests.support.slow import slow
 from tests.support.volumes import assert_clean, make_image, volume_mount
 
 KILLED = 128 + signal.SIGKILL
@@ -57,7 +57,7 @@ SETTINGS = {
     "stack": Setting(network="stack"),
     "kvm": Setting(engine="kvm"),
 }
-NAMES = list(SETTINGS) if AT_LENGTH else ["userspace", "host"]
+NAMES = [name if name in ("userspace", "host") else slow(name) for name in SETTINGS]
 
 
 @dataclass
@@ -138,21 +138,23 @@ def kill_at_work(trial: Trial, killed: Counter[str], chance: random.Random) -> s
     return set(pids)
 
 
-def test_a_kill_at_work_ends_as_documented(trial: Trial) -> None:
+@pytest.mark.parametrize("at_least", [pytest.param(0, id="each-once"), slow(50)])
+def test_a_kill_at_work_ends_as_documented(trial: Trial, at_least: int) -> None:
     chance = random.Random(1)
     killed = Counter[str]()
     names = kill_at_work(trial, killed, chance)
-    while killed.total() < (50 if AT_LENGTH else len(names)):
+    while killed.total() < max(at_least, len(names)):
         kill_at_work(trial, killed, chance)
     assert killed.keys() == names
     print(f"{killed.total()} kills among {len(names)} processes, {trial.acknowledged} records")
 
 
-def test_a_kill_during_the_start_ends_the_sandbox_and_says_so(trial: Trial) -> None:
+@pytest.mark.parametrize("kills", [8, slow(100)])
+def test_a_kill_during_the_start_ends_the_sandbox_and_says_so(trial: Trial, kills: int) -> None:
     """The victim is the launcher or the newest process, once there are so many. It may have no name yet."""
     chance = random.Random(2)
     endings = Counter[tuple[int | str, ...]]()
-    for turn in range(100 if AT_LENGTH else 8):
+    for turn in range(kills):
         with trial.runner.start(*trial.command(), preexec_fn=trial.cgroups.enter) as running:
             count, deadline = 1 + turn % 7, time.monotonic() + TIMEOUT
             while len(pids := [pid for pid, _ in descendants(running.pid)]) < count:

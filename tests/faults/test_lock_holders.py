@@ -7,12 +7,10 @@ from pathlib import Path
 
 import pytest
 
-from tests.faults.lengths import AT_LENGTH
 from tests.faults.remains import descendants
 from tests.support.bundles import Sandbox
 from tests.support.runner import Running, wait_until
-
-ENGINES = ("userspace", "kvm") if AT_LENGTH else ("userspace",)
+from tests.support.slow import slow
 
 
 def state_of(pid: int) -> str:
@@ -33,8 +31,8 @@ def stop_in_the_act(running: Running, holder: int) -> str:
     raise AssertionError("the holder never held the lock")
 
 
-@pytest.mark.parametrize("engine", ENGINES)
-@pytest.mark.parametrize("remedy", ["SIGKILL", "SIGCONT"] if AT_LENGTH else ["SIGKILL"])
+@pytest.mark.parametrize("engine", ["userspace", slow("kvm")])
+@pytest.mark.parametrize("remedy", ["SIGKILL", slow("SIGCONT")])
 def test_a_holder_stopped_from_outside_is_named_and_the_others_go_on_after_it(
     engine: str, remedy: str, sandbox: Sandbox, juggler: Path
 ) -> None:
@@ -51,9 +49,10 @@ def test_a_holder_stopped_from_outside_is_named_and_the_others_go_on_after_it(
         assert running.finish("go\n" * 100).output == "ok\n" * 101
 
 
-@pytest.mark.parametrize("engine", ENGINES)
-def test_a_holder_stopped_or_killed_from_inside_holds_up_nobody(engine: str, sandbox: Sandbox, juggler: Path) -> None:
-    rounds = 100 if AT_LENGTH and engine == "userspace" else 15
+@pytest.mark.parametrize(("engine", "rounds"), [("userspace", 15), slow("userspace", 100), slow("kvm", 15)])
+def test_a_holder_stopped_or_killed_from_inside_holds_up_nobody(
+    engine: str, rounds: int, sandbox: Sandbox, juggler: Path
+) -> None:
     script = f"""
         for round in $(seq {rounds}); do
             {juggler} & stopped=$!

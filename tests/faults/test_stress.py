@@ -6,12 +6,14 @@ from pathlib import Path
 
 import pytest
 
-from tests.faults.lengths import ENGINES
 from tests.support.bundles import Sandbox
 from tests.support.cgroups import Cgroups
 from tests.support.identity import Identity
 from tests.support.runner import Result, Runner, Word
+from tests.support.slow import ENGINES
 from tests.support.volumes import FORMATS, assert_clean, make_image, volume_mount
+
+pytestmark = pytest.mark.slow
 
 GROUPS = {
     "file": """access chdir chmod chown close copy-file dentry dir dirdeep dirmany dup fallocate fcntl filename flock

@@ -6,13 +6,13 @@ from pathlib import Path
 
 import pytest
 
-from tests.faults.lengths import AT_LENGTH, SAMPLED_ENGINES
 from tests.faults.remains import assert_nothing_remains
 from tests.support.bundles import Sandbox, host_mount
 from tests.support.cgroups import Cgroups
 from tests.support.identity import Identity
 from tests.support.loopback import free_port
 from tests.support.runner import Runner
+from tests.support.slow import ENGINES, SAMPLED_ENGINES, slow
 from tests.support.volumes import assert_clean, make_image, volume_mount
 
 LIMITS = {"memory": "256M", "pids": 16}
@@ -25,7 +25,7 @@ def source(native: Runner, work: Path) -> Path:
 
 
 @pytest.mark.parametrize("engine", SAMPLED_ENGINES)
-@pytest.mark.parametrize("protocol", ["", "/udp"] if AT_LENGTH else [""])
+@pytest.mark.parametrize("protocol", ["", slow("/udp")])
 def test_a_taken_port_starts_nothing(
     engine: str, protocol: str, sandbox: Sandbox, cgroups: Cgroups, work: Path
 ) -> None:
@@ -41,9 +41,10 @@ def test_a_taken_port_starts_nothing(
     assert runner.run("echo", "ran", preexec_fn=cgroups.enter).output == "ran\n"
 
 
-def kinds_of_mount() -> Iterator[tuple[str, str]]:
-    for engine in SAMPLED_ENGINES:
-        yield from ((engine, kind) for kind in ("host", "overlay", "ext2") if (engine, kind) != ("host", "ext2"))
+def kinds_of_mount() -> Iterator[object]:
+    for engine in ENGINES:
+        for kind in ("host", "overlay") if engine == "host" else ("host", "overlay", "ext2"):
+            yield (engine, kind) if engine == "userspace" else slow(engine, kind)
 
 
 @pytest.mark.parametrize(("engine", "kind"), list(kinds_of_mount()))

@@ -1,6 +1,8 @@
 """Three booted hosts and a controller, shared by all tests, because each playbook run is slow."""
 
 import os
+import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -14,7 +16,8 @@ def controller(tmp_path_factory):
         pytest.skip("booting test hosts needs root")
     if not cgroup2_folder():
         pytest.skip("the test hosts' systemd needs a cgroup2 mount")
-    assert (PREPARED / "dist").exists(), "run `make test-fleet`, which prepares the hosts' tree and the wheels"
+    assert (PREPARED / "dist").exists(), "run `make prepare-tests`, which builds the wheel"
+    subprocess.run([Path(__file__).with_name("setup")], check=True)
     with network(3, PREPARED / "debian.tar", tmp_path_factory.mktemp("keys")) as booted:
         controller = Controller(booted, tmp_path_factory.mktemp("ctl"))
         yield controller

@@ -47,6 +47,7 @@ def debian(stage: Stage) -> Path:
 
 @needs_root
 @as_both_users
+@pytest.mark.slow
 def test_debian_runs_and_installs_a_package(cli: Runner, work: Path, debian: Path) -> None:
     assert run(cli, work, debian) == "Status: install ok installed\n"
     script = """

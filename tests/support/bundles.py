@@ -1,14 +1,14 @@
-"""Compiles policies into bundles, each once: a bundle starts in milliseconds, and the compiler does not."""
+"""Compiles policies into bundles, each once and in this process, which spares a start of Python for each."""
 
 import hashlib
 import json
-import subprocess
 from collections.abc import Callable, Mapping
+from contextlib import chdir
 from pathlib import Path
 from typing import Any
 
-from tests.support.installation import COMMAND
-from tests.support.runner import TIMEOUT, Runner
+from liteshield import compile_policy, load_policy, write_bundle
+from tests.support.runner import Runner
 
 Sandbox = Callable[..., Runner]
 """The `sandbox` fixture: `sandbox(*mounts, **policy_keys)`."""
@@ -19,20 +19,16 @@ def host_mount(path: str | Path, source: Path, mode: str = "ro", **settings: str
 
 
 class Bundles:
-    def __init__(self, directory: Path, network_mode: str = "proxy") -> None:
-        """`network_mode` takes the place of `proxy` in policies that are given as data."""
+    def __init__(self, directory: Path) -> None:
         self._directory = directory
-        self._network_mode = network_mode
 
     def launcher(self, policy: Mapping[str, Any] | str) -> Path:
         """The `run` of a bundle for `policy`, which is data or YAML text. Messages call it policy.yaml."""
-        if not isinstance(policy, str) and policy.get("network", {}).get("mode") == "proxy":
-            policy = {**policy, "network": {**policy["network"], "mode": self._network_mode}}
         text = policy if isinstance(policy, str) else json.dumps(policy, indent=1)
         home = self._directory / hashlib.sha256(text.encode()).hexdigest()[:16]
         if not (home / "bundle").exists():
             home.mkdir(exist_ok=True)
             (home / "policy.yaml").write_text(text)
-            command = [COMMAND, "compile", "policy.yaml", "-o", "bundle"]
-            subprocess.run(command, cwd=home, stdout=subprocess.DEVNULL, check=True, timeout=TIMEOUT)
+            with chdir(home):
+                write_bundle(compile_policy(load_policy("policy.yaml")), "bundle")
         return home / "bundle" / "run"

@@ -4,6 +4,8 @@ import ctypes
 import functools
 import os
 import subprocess
+from collections.abc import Iterator
+from contextlib import chdir, contextmanager
 from dataclasses import replace
 
 import pytest
@@ -19,6 +21,7 @@ _WITH_DEVICE = """
 """
 
 _NEW_MOUNT_NAMESPACE = 0x20000
+_OWN_ROOT_AND_DIRECTORY = 0x200
 
 _check = functools.cache(check_kvm)
 
@@ -27,11 +30,22 @@ def _has_mode(mode: str) -> bool:
     return os.stat("/dev/kvm").st_mode & 0o777 == int(mode, 8)
 
 
-def share_kvm_with_children() -> None:
-    """Moves this process to such a namespace, for tests that start a sandbox in ways of their own."""
-    if os.geteuid() == 0 and _check().status == "ok" and not _has_mode("666"):
-        assert ctypes.CDLL(None).unshare(_NEW_MOUNT_NAMESPACE) == 0
-        subprocess.run(["sh", "-c", f"mount --make-rprivate / && {_WITH_DEVICE}", "666", "true"], check=True)
+@contextmanager
+def kvm_for_children() -> Iterator[None]:
+    """Keeps this thread in such a namespace, for tests that start a sandbox in ways of their own."""
+    if os.geteuid() != 0 or _check().status != "ok":
+        yield
+        return
+    libc = ctypes.CDLL(None)
+    with open("/proc/thread-self/ns/mnt") as outer, chdir("."):
+        assert libc.unshare(_NEW_MOUNT_NAMESPACE) == 0
+        try:
+            subprocess.run(["sh", "-c", f"mount --make-rprivate / && {_WITH_DEVICE}", "666", "true"], check=True)
+            yield
+        finally:
+            # A thread cannot change its namespace while it shares its root with threads that it has started.
+            assert libc.unshare(_OWN_ROOT_AND_DIRECTORY) == 0
+            assert libc.setns(outer.fileno(), _NEW_MOUNT_NAMESPACE) == 0
 
 
 def with_kvm(runner: Runner, mode: str = "666") -> Runner:

@@ -1,4 +1,4 @@
-"""Trials that `make test` runs briefly and `make test-volumes` at length."""
+"""Trials that `make test` runs briefly and `make test-all` at length."""
 
 import random
 import signal

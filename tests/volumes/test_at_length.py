@@ -1,4 +1,4 @@
-"""The long trials of ext2 volumes: `make test-volumes`."""
+"""The long trials of ext2 volumes."""
 
 import json
 import random
@@ -12,6 +12,8 @@ from tests.support.programs import Programs
 from tests.support.runner import Runner
 from tests.support.volume_trials import kill_and_verify, match_the_model
 from tests.support.volumes import FORMATS, assert_clean, e2fsprogs, make_image, volume_mount
+
+pytestmark = pytest.mark.slow
 
 
 @pytest.fixture

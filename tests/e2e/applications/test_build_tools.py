@@ -8,7 +8,7 @@ from tests.support.identity import as_both_users
 from tests.support.programs import Programs
 from tests.support.runner import Comparison
 
-pytestmark = as_both_users
+pytestmark = [as_both_users, pytest.mark.also_under("kvm")]
 
 HISTORY = """
     set -e

@@ -3,11 +3,13 @@
 import os
 from pathlib import Path
 
+import pytest
+
 from tests.support.bundles import Sandbox
 from tests.support.identity import as_both_users
 from tests.support.programs import Programs
 
-pytestmark = as_both_users
+pytestmark = [as_both_users, pytest.mark.also_under("kvm")]
 
 EXPECTED = f"""\
 threads 160000000

@@ -11,11 +11,17 @@ from pathlib import Path
 import pytest
 
 from tests.support.bundles import Sandbox
-from tests.support.identity import as_both_users
+from tests.support.identity import ORDINARY, ROOT, needs_root
 from tests.support.runner import TIMEOUT, wait_until
+from tests.support.settings import HOST_MODES, OTHER_MODES
 from tests.support.shell import Shell, open_shell
 
-pytestmark = as_both_users
+# In the host engine, only root can give the workers another user.
+USERS = [
+    pytest.param(ORDINARY, id="user", marks=pytest.mark.not_under(*HOST_MODES)),
+    pytest.param(ROOT, id="root", marks=needs_root),
+]
+pytestmark = [pytest.mark.parametrize("identity", USERS), pytest.mark.also_under(*OTHER_MODES, *HOST_MODES, "kvm")]
 
 PAYLOAD = random.Random(0).randbytes(3 << 20)
 CONFIGURATION = """

@@ -15,7 +15,7 @@ from tests.support.identity import as_both_users
 from tests.support.programs import Programs
 from tests.support.runner import TIMEOUT, Comparison, Result
 
-pytestmark = as_both_users
+pytestmark = [as_both_users, pytest.mark.also_under("kvm")]
 
 PAYLOAD = random.Random(0).randbytes(1 << 19)
 

@@ -4,11 +4,14 @@ import signal
 import subprocess
 from pathlib import Path
 
+import pytest
+
 from tests.support.bundles import Sandbox
 from tests.support.identity import ROOT, Identity, as_both_users
 from tests.support.runner import Runner
+from tests.support.settings import HOST_MODES, OTHER_MODES
 
-pytestmark = as_both_users
+pytestmark = [as_both_users, pytest.mark.also_under(*OTHER_MODES, *HOST_MODES, "kvm")]
 
 READY = "ready to accept connections"
 # Each pgbench transaction adds one amount to an account and to a branch, and notes it in the history.

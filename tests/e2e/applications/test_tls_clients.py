@@ -10,8 +10,9 @@ from tests.support.identity import as_both_users
 from tests.support.loopback import require_ipv6
 from tests.support.programs import Programs
 from tests.support.runner import Result, Runner
+from tests.support.settings import HOST_MODES, OTHER_MODES
 
-pytestmark = as_both_users
+pytestmark = [as_both_users, pytest.mark.also_under(*OTHER_MODES, *HOST_MODES, "kvm")]
 
 PAYLOAD = random.Random(0).randbytes(2 << 20)
 CURL = ("curl", "--silent", "--show-error", "--fail")
