@@ -5,7 +5,10 @@ from typing import NamedTuple
 
 
 class Origin(NamedTuple):
-    """Where something was said: a place in a policy file, or a flag, which has no line."""
+    """Where something was said: a place in a policy file, or a flag, which has no line.
+
+    Users choose the names of their files, so nothing may be decided from `label` or from the origin as text.
+    """
 
     file: str
     """The path that opens the file from the current directory."""
@@ -13,13 +16,24 @@ class Origin(NamedTuple):
     """The file's name relative to the first policy, which stays the same when both are moved."""
     line: int = 0
     column: int = 0
+    preset: str | None = None
+    """The name of the preset, if the file is one that LiteShield ships."""
+    is_flag: bool = False
 
     @classmethod
     def named(cls, name: str) -> "Origin":
         return cls(name, name)
 
+    @classmethod
+    def of_flag(cls, flag: str) -> "Origin":
+        return cls(flag, flag, is_flag=True)
+
+    @classmethod
+    def of_preset(cls, name: str, file: str) -> "Origin":
+        return cls(file, f"preset {name}", preset=name)
+
     def at(self, line: int, column: int) -> "Origin":
-        return Origin(self.file, self.label, line, column)
+        return Origin(self.file, self.label, line, column, self.preset, self.is_flag)
 
     def __str__(self) -> str:
         return printable(f"{self.label}:{self.line}" if self.line else self.label)
@@ -38,15 +52,29 @@ class LiteShieldError(Exception):
         self.further = tuple(further)
 
     def __str__(self) -> str:
-        if self.origin is None:
-            lines = [f"liteshield: error: {self.message}"]
-        elif self.origin.line:
-            lines = [f"{self.origin.file}:{self.origin.line}:{self.origin.column}: error: {self.message}"]
+        return self.as_text("error")
+
+    def as_text(self, level: str) -> str:
+        """The lines for a terminal, under a label such as "warning"."""
+        if self.origin and self.origin.line:
+            lines = [f"{self._place()}{level}: {self.message}"]
         else:
-            lines = [f"liteshield: error: {self.origin.file}: {self.message}"]
+            lines = [f"liteshield: {level}: {self._place()}{self.message}"]
         if self.hint:
             lines.append(f"  hint: {self.hint}")
-        return "\n".join([*map(printable, lines), *map(str, self.further)])
+        return "\n".join([*map(printable, lines), *(each.as_text(level) for each in self.further)])
+
+    def as_line(self) -> str:
+        """The same on one line and without a label, for a log."""
+        own = f"{self._place()}{self.message}" + (f"; hint: {self.hint}" if self.hint else "")
+        return "; ".join([printable(own), *(each.as_line() for each in self.further)])
+
+    def _place(self) -> str:
+        if self.origin is None:
+            return ""
+        if self.origin.line:
+            return f"{self.origin.file}:{self.origin.line}:{self.origin.column}: "
+        return f"{self.origin.file}: "
 
 
 def printable(text: str) -> str:

@@ -17,7 +17,6 @@ from liteshield.compiler.recovery import recovery_calls
 from liteshield.compose.definition import Definition
 from liteshield.compose.explanation import additions
 from liteshield.policy.host_catalogue import host_catalogue
-from liteshield.policy.loader import PRESET_LABEL
 
 _Row = tuple[Text, ...]
 
@@ -127,7 +126,7 @@ def _files(plan: Plan) -> Iterator[_Row]:
     preset_paths = defaultdict(list)
     for mount in plan.mounts:
         access = "hidden" if mount.type == "hidden" else "writable" if mount.writable else "read-only"
-        if mount.origin.label.startswith(PRESET_LABEL):
+        if mount.origin.preset:
             preset_paths[access, f"{_describe(mount)} ({mount.origin.label})"].append(mount.path)
         else:
             yield _mount_entry(access, f"{mount.path}: {_describe(mount)} ({mount.origin})")

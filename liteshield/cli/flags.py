@@ -29,7 +29,7 @@ def volume(text: str) -> Layer:
     *source, path = parts
     if not source:
         hint = "write SRC:DST[:ro|rw|overlay], as in -v .:/work:rw"
-        raise LiteShieldError("the path inside the sandbox is missing", hint, Origin.named(f"-v {text}"))
+        raise LiteShieldError("the path inside the sandbox is missing", hint, Origin.of_flag(f"-v {text}"))
     if mode == "overlay":
         return _layer(f"-v {text}", {"filesystem": [{"path": path, "type": "overlay", "source": ":".join(source)}]})
     mount: dict[str, Plain] = {"path": path, "type": "host", "source": ":".join(source), "mode": mode}
@@ -63,7 +63,7 @@ def network(ports: Sequence[str], destinations: Sequence[str], earlier: Sequence
 
 
 def _layer(flag: str, settings: Mapping[str, Plain]) -> Layer:
-    return Layer.from_settings(settings, Origin.named(flag))
+    return Layer.from_settings(settings, Origin.of_flag(flag))
 
 
 def _as_given(text: str | bytes) -> str:

@@ -62,10 +62,8 @@ def main() -> int:
 
 def _report(options: _Options, error: LiteShieldError, level: str) -> None:
     """Engines show the last message of the log, on one line."""
-    text = str(error).replace("error: ", f"{level}: ", 1)
-    print(text, file=sys.stderr)
-    message = text.removeprefix(f"liteshield: {level}: ").replace("\n  hint: ", "; hint: ").replace("\n", "; ")
-    entry = {"time": datetime.datetime.now(datetime.UTC).isoformat(), "level": level, "msg": message}
+    print(error.as_text(level), file=sys.stderr)
+    entry = {"time": datetime.datetime.now(datetime.UTC).isoformat(), "level": level, "msg": error.as_line()}
     fields = (f"{key}={value if key == 'level' else json.dumps(value)}" for key, value in entry.items())
     if options.log:
         with contextlib.suppress(OSError), open(options.log, "a") as log:

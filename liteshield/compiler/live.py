@@ -53,7 +53,7 @@ def _without_origins(value: object) -> object:
 
 
 def _fixed_fields(current: Plan, new: Plan) -> Iterator[str]:
-    for name in (field.name for field in fields(Plan) if field.name not in _JUDGED and "origin" not in field.name):
+    for name in (field.name for field in fields(Plan) if field.name not in _JUDGED):
         if _without_origins(getattr(current, name)) != _without_origins(getattr(new, name)):
             yield f"`{_KEYS.get(name, name)}` changes"
 

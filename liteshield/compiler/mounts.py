@@ -32,6 +32,8 @@ def plan_mounts(policy: MergedPolicy) -> tuple[Mount, ...]:
             if parent in views:
                 message = f"{mount.path} is inside the view {parent} ({views[parent]}), which is a file"
                 raise LiteShieldError(message, f"make {parent} a tmpfs, or leave it out", mount.origin)
+    if policy.engine == "host":
+        mounts = [mount._replace(socketless=mount.type == "host" and bool(mount.origin.preset)) for mount in mounts]
     return tuple(sorted(mounts, key=lambda mount: mount.path.split("/")))
 
 

@@ -33,6 +33,8 @@ class Mount(NamedTuple):
     """Read-only by the policy, and writable for an audit."""
     sockets: bool = False
     """The host's Unix sockets in it can be connected to."""
+    socketless: bool = False
+    """The host engine takes it to hold no sockets, as it does the system's folders that presets mount."""
 
     @property
     def writes_host(self) -> bool:

@@ -126,6 +126,8 @@ def _flags(mount: Mount) -> str:
         "d": mount.delegated,
         "o": mount.optional,
         "s": mount.sockets,
+        "n": mount.socketless,
+        "f": mount.origin.is_flag,
     }
     return "".join(letter for letter, chosen in flags.items() if chosen)
 

@@ -57,8 +57,8 @@ def _ports(definition: Definition, held: list[PublishedPort], deadline: float) -
     for port, origin in definition.plan.host_ports:
         if any(clash(port, other) for other in held):
             continue
-        while (check := check_port(port, origin)).status == "failed" and time.monotonic() < deadline:
+        while (check := check_port(port)).status == "failed" and time.monotonic() < deadline:
             time.sleep(_PORT_PAUSE)
         if check.status == "failed":
             message = f"{definition.name} cannot publish {port.host_endpoint}: {check.detail}"
-            yield LiteShieldError(message, check.fix.removesuffix(f" ({origin})"), origin)
+            yield LiteShieldError(message, check.fix, origin)

@@ -10,6 +10,8 @@ class Check(NamedTuple):
     status: Literal["ok", "warning", "failed"]
     detail: str = ""
     fix: str = ""
+    needed_for: str | None = None
+    """The key of a policy that needs it, if not every sandbox does."""
 
     @classmethod
     def of(cls, name: str, failure: str, fix: str, detail: str = "") -> "Check":

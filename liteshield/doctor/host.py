@@ -49,15 +49,17 @@ def _none_failed(checks: list[Check]) -> bool:
 
 def _optional_parts() -> list[Check]:
     return [
-        check._replace(name=f"{check.name} (for {use})", status="ok" if check.status == "ok" else "warning")
-        for check, use in (
-            (check_landlock(), "engine: host"),
-            (check_libext2fs(), "type: ext2"),
-            (check_lwip(), "network.mode: stack"),
-            (check_tun(), "network.tap"),
-            (check_kvm(), "engine: kvm"),
-        )
+        _optional(check_landlock(), "engine: host"),
+        _optional(check_libext2fs(), "type: ext2"),
+        _optional(check_lwip(), "network.mode: stack"),
+        _optional(check_tun(), "network.tap"),
+        _optional(check_kvm(), "engine: kvm"),
     ]
+
+
+def _optional(check: Check, use: str) -> Check:
+    check = check._replace(name=f"{check.name} (for {use})", needed_for=use)
+    return check if check.status == "ok" else check._replace(status="warning")
 
 
 def check_kernel(release: str) -> Check:

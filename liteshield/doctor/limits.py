@@ -16,7 +16,7 @@ _DEADLINE = Limit("timeout", 0.2, Origin.named("a trial"))
 def check_cgroups() -> list[Check]:
     """Only a policy that sets such a limit needs them, so a failure is a warning."""
     limits = [Limit(name, amount, Origin.named("a trial")) for name, amount in _TRIALS.items()]
-    checks = _check(limits, "cgroup for resources.{} (optional)")
+    checks = [check._replace(needed_for="resources") for check in _check(limits, "cgroup for resources.{} (optional)")]
     return [check._replace(status="warning") if check.status == "failed" else check for check in checks]
 
 

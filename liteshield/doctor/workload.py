@@ -31,7 +31,7 @@ def check_workload(plan: Plan) -> list[Check]:
     # One line stands for the sources that are fine, since a preset alone brings some twenty.
     failed = [check for check in checks if check.status != "ok"]
     summary = failed or [Check("mount sources", "ok", f"{len(checks)} found")]
-    ports = [check_port(port, origin) for port, origin in plan.host_ports]
+    ports = [_port(port, origin) for port, origin in plan.host_ports]
     return [
         *summary,
         *(_image(plan, image) for image in plan.images),
@@ -91,7 +91,12 @@ def _source(mount: Mount) -> Check:
     return Check.of(name, failure, f"give this user access to it, or set mode: ro ({mount.origin})")
 
 
-def check_port(port: PublishedPort, origin: Origin) -> Check:
+def _port(port: PublishedPort, origin: Origin) -> Check:
+    check = check_port(port)
+    return check._replace(fix=f"{check.fix} ({origin})") if check.status == "failed" else check
+
+
+def check_port(port: PublishedPort) -> Check:
     name = f"port {port.host_endpoint}"
     try:
         kind = socket.SOCK_STREAM if port.protocol == "tcp" else socket.SOCK_DGRAM
@@ -100,5 +105,5 @@ def check_port(port: PublishedPort, origin: Origin) -> Check:
             listener.bind((port.host_address, port.host_port))
     except OSError as error:
         fix = _PORT_FIXES.get(error.errno or 0, "publish on an address that this host has")
-        return Check(name, "failed", error.strerror or str(error), f"{fix} ({origin})")
+        return Check(name, "failed", error.strerror or str(error), fix)
     return Check(name, "ok", "free")

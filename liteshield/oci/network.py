@@ -17,7 +17,6 @@ from liteshield.images.root import read_file
 from liteshield.oci.policies import PRESET
 from liteshield.oci.staging import STAGE
 from liteshield.policy.destinations import Destination
-from liteshield.policy.loader import PRESET_LABEL
 
 _DOOR = "liteshield-container"
 _RESOLVER_FILE = "/etc/resolv.conf"
@@ -31,7 +30,7 @@ _Address = ipaddress.IPv4Address | ipaddress.IPv6Address
 
 
 def _is_preset(origin: Origin | None) -> bool:
-    return origin is not None and origin.label == PRESET_LABEL + PRESET
+    return origin is not None and origin.preset == PRESET
 
 
 def opens_ports(plan: Plan) -> bool:

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from liteshield.errors import LiteShieldError, quoted
-from liteshield.policy.loader import PRESET_LABEL, load_policy
+from liteshield.policy.loader import load_policy
 from liteshield.policy.merging import MergedPolicy
 from liteshield.policy.values import parse_name
 
@@ -49,11 +49,11 @@ def _narrowing(policy: MergedPolicy) -> MergedPolicy:
     for _, origin in policy.secrets.values():
         hint = "give the container its secrets through Podman or Kubernetes"
         raise LiteShieldError("a container's policy cannot hold secrets", hint, origin)
-    mounts = {path: entry for path, entry in policy.filesystem.items() if not entry[1].label.startswith(PRESET_LABEL)}
+    mounts = {path: entry for path, entry in policy.filesystem.items() if not entry[1].preset}
     for mount, origin in mounts.values():
         if mount.type not in _NARROWING_MOUNTS:
             hint = "make it a volume of the container; `replace: [filesystem]` drops inherited mounts"
             raise LiteShieldError("a container's policy cannot mount the host's files", hint, origin)
-    variables = {name: at for name, at in policy.variable_origins.items() if not at.label.startswith(PRESET_LABEL)}
+    variables = {name: at for name, at in policy.variable_origins.items() if not at.preset}
     environment = {name: policy.environment[name] for name in variables}
     return replace(policy, filesystem=mounts, environment=environment, variable_origins=variables)

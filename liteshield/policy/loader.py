@@ -9,7 +9,6 @@ from liteshield import host_facts, resources
 from liteshield.errors import LiteShieldError, Origin, quoted, suggestion
 from liteshield.policy.layer import Layer
 from liteshield.policy.merging import MergedPolicy, merge
-from liteshield.policy.root_image import PRESET_LABEL as PRESET_LABEL
 from liteshield.policy.source import read_text
 
 MAX_FILES = 64
@@ -60,9 +59,8 @@ class _Chain:
             raise LiteShieldError(f"the `extends` chain has over {MAX_FILES} files", "join some of them", named_at)
         self._seen.add(identity)
         if origin not in self._parsed:
-            is_preset = name in preset_names()
             self._parsed[origin] = (
-                _preset(origin) if is_preset else Layer.from_text(read_text(origin, named_at), origin)
+                _preset(origin) if origin.preset else Layer.from_text(read_text(origin, named_at), origin)
             )
         layer = self._parsed[origin]
         self._unfinished[identity] = origin.label
@@ -81,7 +79,7 @@ def _preset(origin: Origin) -> Layer:
 def _resolve(name: str, named_at: Origin | None) -> Origin:
     presets = preset_names()
     if name in presets:
-        return Origin(str(resources.data("presets") / f"{name}.yaml"), PRESET_LABEL + name)
+        return Origin.of_preset(name, str(resources.data("presets") / f"{name}.yaml"))
     if named_at is None:
         origin = Origin(name, os.path.basename(name))
     else:

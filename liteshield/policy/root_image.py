@@ -10,8 +10,6 @@ from liteshield.policy.models import AnyMount, BareMount, ImageMount, TmpfsMount
 if TYPE_CHECKING:
     from liteshield.policy.merging import MergedPolicy
 
-PRESET_LABEL = "preset "
-
 _Mounts = Mapping[str, tuple[AnyMount, Origin]]
 _SCRATCH = ("/tmp", "/run")
 
@@ -33,13 +31,13 @@ def yield_to_image(policy: "MergedPolicy") -> "MergedPolicy":
         is_scratch = mount.path in _SCRATCH and root[0].mode == "rw"
         return mount.type == "host" or mount.path in ("/etc/passwd", "/etc/group") or is_scratch
 
-    variables = {name: origin for name, origin in policy.variable_origins.items() if not _is_preset(origin)}
+    variables = {name: origin for name, origin in policy.variable_origins.items() if not origin.preset}
     return replace(
         policy,
         filesystem={
             path: (mount, origin)
             for path, (mount, origin) in policy.filesystem.items()
-            if not (_is_preset(origin) and is_replaced(mount))
+            if not (origin.preset and is_replaced(mount))
         },
         environment={name: policy.environment[name] for name in variables},
         variable_origins=variables,
@@ -65,7 +63,3 @@ def implied_mounts(filesystem: _Mounts) -> list[tuple[AnyMount, Origin]]:
         for mount in mounts
         if mount.path not in filesystem and not any(mount.path.startswith(f"{path}/") for path in stated)
     ]
-
-
-def _is_preset(origin: Origin) -> bool:
-    return origin.label.startswith(PRESET_LABEL)

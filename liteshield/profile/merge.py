@@ -15,7 +15,7 @@ from liteshield.compiler.tree import lineage, moved
 from liteshield.errors import Origin
 from liteshield.policy.catalogue import DEFAULT_GROUP, catalogue
 from liteshield.policy.layer import Layer
-from liteshield.policy.loader import PRESET_LABEL, load_layers, load_parents, preset_names
+from liteshield.policy.loader import load_layers, load_parents, preset_names
 from liteshield.policy.merging import MergedPolicy, merge
 from liteshield.policy.models import (
     AnyMount,
@@ -83,7 +83,7 @@ def unite(inputs: Sequence[str | Mapping[str, Any]], output: str, amend: Amendme
     data = restate(union, extends, merge(load_layers(parents)), folder, relative)
     data["lint"] = {"ignore": list(dict.fromkeys(entry for chain in chains for entry in chain[-1].policy.lint.ignore))}
     first = chains[0][-1]
-    return United(as_layer(data).policy, notes, () if _from_preset(first.origin()) else first.header)
+    return United(as_layer(data).policy, notes, () if first.origin().preset else first.header)
 
 
 def _chain(given: str | Mapping[str, Any], folder: str) -> list[Layer]:
@@ -97,8 +97,8 @@ def _parents(chains: Sequence[Sequence[Layer]], output: str) -> list[str]:
     """The presets and the absolute paths that the result extends. None may lead back to `output`."""
     names = []
     for *_, layer in chains:
-        if layer.origin().label.startswith(PRESET_LABEL):
-            names.append(layer.origin().label.removeprefix(PRESET_LABEL))
+        if preset := layer.origin().preset:
+            names.append(preset)
             continue
         names += [
             name if name in preset_names() else layer.absolute(name, layer.origin()) for name in layer.policy.extends
@@ -222,9 +222,9 @@ def _environment(policies: Sequence[MergedPolicy], notes: list[str]) -> dict[str
     for policy in policies:
         for name, value in policy.environment.items():
             origin = policy.variable_origins[name]
-            if name in kept and _from_preset(origin):
+            if name in kept and origin.preset:
                 continue
-            if name in kept and kept[name][0] != value and not _from_preset(kept[name][1]):
+            if name in kept and kept[name][0] != value and not kept[name][1].preset:
                 notes.append(f"the policies differ in the variable {name}; the value from {origin} is kept")
             kept[name] = value, origin
     return {name: value for name, (value, _) in kept.items()}
@@ -241,10 +241,6 @@ def _publish(policies: Sequence[MergedPolicy], notes: list[str]) -> dict[Publish
     return dict(kept.values())
 
 
-def _from_preset(origin: Origin) -> bool:
-    return origin.label.startswith(PRESET_LABEL)
-
-
 def _filesystem(policies: Sequence[MergedPolicy], notes: list[str]) -> dict[str, _Entry]:
     mounts: dict[str, _Entry] = {}
     for policy in policies:
@@ -253,7 +249,7 @@ def _filesystem(policies: Sequence[MergedPolicy], notes: list[str]) -> dict[str,
     kept = {}
     for path, (mount, origin) in mounts.items():
         above = [mounts[parent] for parent in map(str, PurePosixPath(path).parents) if parent in mounts]
-        if not above or _from_preset(origin):
+        if not above or origin.preset:
             kept[path] = mount, origin
             continue
         # Nesting within one policy is meant. Across two, it would uncover or cover something by accident.
@@ -309,8 +305,8 @@ def _either(earlier: _Entry, later: _Entry, notes: list[str]) -> _Entry:
                 # Neither permits direct writes.
                 update["access"] = "delegated"
                 notes.append(f"{first.path} stays delegated ({writer_origin}), although another policy reads directly")
-        return second.model_copy(update=update), first_origin if _from_preset(second_origin) else second_origin
-    keep_first = first.type == "hidden" or (second.type != "hidden" and _from_preset(second_origin))
+        return second.model_copy(update=update), first_origin if second_origin.preset else second_origin
+    keep_first = first.type == "hidden" or (second.type != "hidden" and second_origin.preset)
     kept, lost = (earlier, later) if keep_first else (later, earlier)
     if isinstance(first, OverlayMount) and isinstance(second, OverlayMount) and first.source == second.source:
         return max(earlier, later, key=lambda entry: getattr(entry[0], "size", None) or 1 << 63)
@@ -325,9 +321,9 @@ def _either(earlier: _Entry, later: _Entry, notes: list[str]) -> _Entry:
         return second.model_copy(update={"host_calls": calls, "mode": max(first.mode, second.mode)}), second_origin
     if isinstance(first, Ext2Mount) and isinstance(second, Ext2Mount) and first.source == second.source:
         return earlier if first.mode > second.mode else later
-    if isinstance(first, TmpfsMount) and isinstance(second, TmpfsMount) and not _from_preset(lost[1]):
+    if isinstance(first, TmpfsMount) and isinstance(second, TmpfsMount) and not lost[1].preset:
         return max(earlier, later, key=lambda entry: getattr(entry[0], "size", None) or 1 << 63)
-    if not _from_preset(lost[1]):
+    if not lost[1].preset:
         notes.append(
             f"{first.path} is the {kept[0].type} mount from {kept[1]}; the {lost[0].type} from {lost[1]} is left out"
         )

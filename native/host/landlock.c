@@ -39,10 +39,9 @@ enum {
 static long abi;
 static uint64_t handled;
 
-/* A socket in an overlay or an image leads nowhere, and the presets mount system directories. */
+/* A socket in an overlay or an image leads nowhere. */
 static bool must_withhold_sockets(const struct plan_mount *mount) {
-    return mount->type == MOUNT_HOST && !mount->sockets &&
-           strncmp(mount->origin, "preset ", strlen("preset ")) != 0;
+    return mount->type == MOUNT_HOST && !mount->sockets && !mount->socketless;
 }
 
 static const struct plan_mount *first_to_withhold_sockets(const char *beneath) {

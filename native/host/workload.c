@@ -137,6 +137,7 @@ void host_workload_explain_end(void) {
         char text[1024];
         (void)snprintf(text, sizeof text, "cannot run \"%.512s\": %s", command,
                        cause ? cause : strerrordesc_np(progress->error));
-        report_send(&(struct report_details){.kind = REPORT_CANNOT_RUN, .text = text});
+        report_send(&(struct report_details){
+            .kind = REPORT_CANNOT_RUN, .detail = progress->error, .text = text});
     }
 }

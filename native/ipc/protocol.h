@@ -134,7 +134,7 @@ enum report_kind {
     REPORT_NO_NAME,        /* the text is a name that no rule allows */
     REPORT_UNMOUNTED,      /* the text is a path that the program complained about */
     REPORT_NO_USER,        /* the text is an ID that `user` and `users` do not list */
-    REPORT_CANNOT_RUN,     /* the text is the command and the cause */
+    REPORT_CANNOT_RUN,     /* the text is the command and the cause, and the detail the errno */
     REPORT_READS_TERMINAL, /* the launcher takes it only when its job is in the foreground */
     /* The rest come from the services alone. For a path, the detail is the open flags, or -1. */
     REPORT_PROBED, /* in an audit: any lookup of a path that is not mounted */

@@ -4,6 +4,7 @@
 #include "confine/fail.h"
 #include "syscall_names.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -98,7 +99,7 @@ static void describe_read_only(struct message *message, const struct plan_mount 
         set(message->hint, "set mode: rw on the image at %s, or mount a tmpfs there", mount->path);
     } else if (mount->type != MOUNT_HOST && !mount_is_stored(mount)) {
         set(message->hint, "only host and tmpfs mounts can be written: mount one there");
-    } else if (strncmp(mount->origin, "-v ", 3) == 0) {
+    } else if (mount->from_flag) {
         set(message->hint, "set mode: rw on %s, by ending the flag with :rw", mount->path);
     } else {
         set(message->hint, "set mode: rw on %s", mount->path);
@@ -221,7 +222,7 @@ void print_report(const struct report *report) {
     }
     if (report->kind == REPORT_CANNOT_RUN) {
         if (is_news(report->text, "")) {
-            bool is_missing = strstr(report->text, "not found") != NULL;
+            bool is_missing = report->detail == ENOENT || report->detail == ENOTDIR;
             print_message("error", report->text,
                           is_missing ? "the sandbox sees only its mounts: for a program in this "
                                        "directory, pass -v .:/work -w /work"

@@ -83,8 +83,10 @@ struct plan_mount {
     bool cached;
     bool delegated;
     bool optional;
-    bool sockets; /* the host's Unix sockets in it can be connected to */
-    bool audited; /* read-only by the policy, and writable for an audit */
+    bool sockets;    /* the host's Unix sockets in it can be connected to */
+    bool socketless; /* the host engine takes it to hold none */
+    bool from_flag;  /* a flag states it, and no file, which changes the hints */
+    bool audited;    /* read-only by the policy, and writable for an audit */
     uint64_t size;
     const char *origin;
     const char

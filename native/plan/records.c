@@ -50,7 +50,7 @@ static void read_user(struct plan *plan, const struct field *fields) {
 
 static void read_mount(struct plan *plan, const struct field *fields) {
     const char *flags = fields[3].bytes;
-    require(strspn(flags, "wcdoas") == fields[3].size, "a mount has an unknown flag");
+    require(strspn(flags, "wcdoasnf") == fields[3].size, "a mount has an unknown flag");
     plan->mounts[plan->mount_count++] = (struct plan_mount){
         .type = choice_in(fields[0], mount_type_names, MOUNT_TYPE_COUNT),
         .path = path_in(fields[1]),
@@ -61,6 +61,8 @@ static void read_mount(struct plan *plan, const struct field *fields) {
         .delegated = strchr(flags, 'd') != NULL,
         .optional = strchr(flags, 'o') != NULL,
         .sockets = strchr(flags, 's') != NULL,
+        .socketless = strchr(flags, 'n') != NULL,
+        .from_flag = strchr(flags, 'f') != NULL,
         .audited = strchr(flags, 'a') != NULL,
         .size = number_in(fields[4], INT64_MAX),
         .origin = fields[5].bytes,

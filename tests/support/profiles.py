@@ -42,7 +42,7 @@ class Imported:
     @property
     def mounts(self) -> dict[str, str]:
         """Those that base does not give: ro or rw for a host mount, and otherwise the type."""
-        own = (mount for mount in self.plan.mounts if not mount.origin.label.startswith("preset"))
+        own = (mount for mount in self.plan.mounts if not mount.origin.preset)
         return {m.path: m.type if m.type != "host" else "rw" if m.writable else "ro" for m in own}
 
 

@@ -33,7 +33,7 @@ print(json.dumps(check_host()))
 )
 def test_a_missing_feature_is_reported_with_a_fix(missing, name, expected):
     checks = json.loads(subprocess.check_output([sys.executable, "-c", WITHOUT_A_SYSCALL, missing]))
-    ((status, detail, fix),) = (rest for found, *rest in checks if found == name)
+    ((status, detail, fix, _),) = (rest for found, *rest in checks if found == name)
     assert status == expected
     assert detail
     assert fix

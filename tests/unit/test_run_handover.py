@@ -38,8 +38,8 @@ def test_flags_merge_after_the_policies(handed_over, save, tmp_path):
     assert records["argument"] == [[b"ls"], [b"-v"], [b"--help"]]
     assert records["environment"] + records["workdir"] + records["hostname"] == [[b"A=new=1"], [b"/work"], [b"second"]]
     assert records["mount"] == [
-        [b"host", b"/usr", b"/usr", b"", b"0", b"-v /usr:/usr"],
-        [b"host", b"/work", bytes(tmp_path / "a:b"), b"w", b"0", b"-v ./a:b:/work:rw"],
+        [b"host", b"/usr", b"/usr", b"f", b"0", b"-v /usr:/usr"],
+        [b"host", b"/work", bytes(tmp_path / "a:b"), b"wf", b"0", b"-v ./a:b:/work:rw"],
     ]
     assert records["network"] == [[b"proxy", b"--publish 8080:80"]]
     assert records["publish"] == [[b"127.0.0.1", b"8080", b"80", b"--publish 8080:80", b"tcp"]]

@@ -9,6 +9,10 @@ from pathlib import Path
 from .layout import DeploymentError
 from .step import run
 
+# The unit delegates a cgroup, which `doctor` cannot see from here. A limit that does not hold fails the start.
+# So does `mode: stack` without what it needs, and most hosts never use it.
+_LEFT_TO_THE_START = ("resources", "network.mode: stack", "network.tap")
+
 
 def install(wheels: Path, target: Path) -> None:
     """`wheels` holds `wheel/`, and `wheelhouse/` if the user supplied one."""
@@ -39,13 +43,13 @@ def examine(command: Path, user: pwd.struct_passwd) -> list[str]:
     except ValueError:
         raise DeploymentError(f"`liteshield doctor` does not run as {user.pw_name}", result.stderr) from None
 
+    wanted = [check for check in checks if check.get("needed_for") not in _LEFT_TO_THE_START]
+
     def having(status: str) -> list[str]:
-        return ["{name}: {detail}; fix: {fix}".format(**check) for check in checks if check["status"] == status]
+        return ["{name}: {detail}; fix: {fix}".format(**check) for check in wanted if check["status"] == status]
 
     if failures := having("failed"):
         raise DeploymentError(
             f"`liteshield doctor` finds that {user.pw_name} cannot run sandboxes", "\n".join(failures)
         )
-    # The unit delegates a cgroup, which `doctor` cannot see from here. A limit that does not hold fails the start.
-    # So does `mode: stack` without what it needs, and most hosts never use it.
-    return [warning for warning in having("warning") if not warning.startswith(("cgroup ", "lwIP ", "/dev/net/tun "))]
+    return having("warning")

@@ -7,17 +7,12 @@ from liteshield.compiler.plan import Mount
 from liteshield.compiler.tree import Tree, moved, within
 from liteshield.lint.rule import Problem, Subject, rule
 from liteshield.policy.host_paths import is_system, sensitive_paths
-from liteshield.policy.loader import PRESET_LABEL
 
 
 def _sources(subject: Subject) -> Iterator[tuple[Mount, list[str]]]:
     """Each host mount, overlay and plugin, with its source as written and as its links resolve."""
     for mount in subject.plan.mounts:
-        if (
-            mount.type in ("host", "overlay", "plugin")
-            and mount.data
-            and not mount.origin.label.startswith(PRESET_LABEL)
-        ):
+        if mount.type in ("host", "overlay", "plugin") and mount.data and not mount.origin.preset:
             yield mount, [mount.data, os.path.realpath(mount.data)]
 
 

@@ -29,8 +29,10 @@ long handle_core_report(struct call *call, struct core_report_arguments guest) {
         call_copy_text(call, 0, text, sizeof text) < 0) {
         return -EINVAL;
     }
-    report_send(&(struct report_details){
-        .kind = (enum report_kind)guest.kind, .guest = &call->guest, .detail = -1, .text = text});
+    report_send(&(struct report_details){.kind = (enum report_kind)guest.kind,
+                                         .guest = &call->guest,
+                                         .detail = guest.detail,
+                                         .text = text});
     return 0;
 }
 
