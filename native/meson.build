@@ -99,6 +99,7 @@ executable(
     'host/workload.c',
     'ipc/channel.c',
     'ipc/dns.c',
+    'launcher/accounts.c',
     'launcher/attend.c',
     'launcher/boot.c',
     'launcher/cgroups.c',

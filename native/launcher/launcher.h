@@ -17,7 +17,10 @@
 #include "services/report.h"
 #include "services/service.h"
 
+#include <grp.h>
+#include <pwd.h>
 #include <signal.h>
+#include <stdio.h>
 #include <sys/types.h>
 
 /* Everything that the launcher opens for the sandbox. Each process keeps only its own part. */
@@ -40,9 +43,13 @@ char **boot_environment(void);
 
 /* Fills in the plan's identities. Fails the sandbox if the host lacks a name. */
 void users_resolve(struct plan *source);
-/* NULL if the host has no name for it. */
-const char *host_user_name(uid_t uid);
-const char *host_group_name(gid_t gid);
+/* By name, or without one by ID. NULL if there is none. A result lasts until the next call. */
+const struct passwd *host_find_user(const char *name, uid_t uid);
+const struct group *host_find_group(gid_t gid);
+
+/* The contents of the generated /etc/passwd and /etc/group. */
+void accounts_write_passwd(FILE *view, const struct plan *source);
+void accounts_write_group(FILE *view, const struct plan *source);
 
 /* Turns each generated mount into a view with its content. */
 void views_generate(struct plan *source);

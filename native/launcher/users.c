@@ -10,8 +10,7 @@
 #include <string.h>
 #include <unistd.h>
 
-/* By name, or without one by ID. The result lasts until the next call. */
-static const struct passwd *find_user(const char *name, uid_t uid) {
+const struct passwd *host_find_user(const char *name, uid_t uid) {
     FILE *file = fopen("/etc/passwd", "re");
     const struct passwd *entry = NULL;
     while (file && (entry = fgetpwent(file)) &&
@@ -23,12 +22,7 @@ static const struct passwd *find_user(const char *name, uid_t uid) {
     return entry;
 }
 
-const char *host_user_name(uid_t uid) {
-    const struct passwd *entry = find_user(NULL, uid);
-    return entry ? must_copy(entry->pw_name) : NULL;
-}
-
-const char *host_group_name(gid_t gid) {
+const struct group *host_find_group(gid_t gid) {
     FILE *file = fopen("/etc/group", "re");
     const struct group *entry = NULL;
     while (file && (entry = fgetgrent(file)) && entry->gr_gid != gid) {
@@ -36,7 +30,7 @@ const char *host_group_name(gid_t gid) {
     if (file) {
         (void)fclose(file);
     }
-    return entry ? must_copy(entry->gr_name) : NULL;
+    return entry;
 }
 
 static struct identity resolve_numbers(const char *text) {
@@ -45,12 +39,12 @@ static struct identity resolve_numbers(const char *text) {
     if (*end == ':') {
         return (struct identity){uid, (gid_t)strtoul(end + 1, NULL, 10)};
     }
-    const struct passwd *entry = find_user(NULL, uid);
+    const struct passwd *entry = host_find_user(NULL, uid);
     return (struct identity){uid, entry ? entry->pw_gid : uid};
 }
 
 static struct identity resolve_name(struct plan_user *user) {
-    const struct passwd *entry = find_user(user->text, 0);
+    const struct passwd *entry = host_find_user(user->text, 0);
     if (!entry) {
         fail("create the user, or write it as UID:GID",
              "this host's /etc/passwd has no user \"%s\" (%s)", user->text, user->origin);

@@ -7,58 +7,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
-
-enum {
-    NOBODY = 65534
-};
-
-/* The caller, unless the policy names users. */
-static struct identities listed_identities(const struct plan *source) {
-    return source->identities.count ? source->identities
-                                    : (struct identities){1, {{geteuid(), getegid()}}};
-}
-
-/* Whether the view has a line for the entry's user or group already. */
-static bool is_repeated(struct identities listed, uint32_t index, bool group) {
-    uint32_t id = group ? listed.list[index].gid : listed.list[index].uid;
-    listed.count = index;
-    return id == 0 || id == NOBODY || identities_have(&listed, group, id);
-}
-
-static void write_name(FILE *view, const char *name, uint32_t index, uint32_t id) {
-    (void)fputs(name ? name : "user", view);
-    if (!name && index > 0) {
-        (void)fprintf(view, "%u", id);
-    }
-}
-
-static void write_passwd(FILE *view, const struct plan *source) {
-    struct identities listed = listed_identities(source);
-    (void)fputs("root:x:0:0:root:/tmp:/bin/sh\n", view);
-    for (uint32_t i = 0; i < listed.count; i++) {
-        struct identity user = listed.list[i];
-        const char *name = source->users[i].name;
-        if (!is_repeated(listed, i, false)) {
-            write_name(view, name ? name : host_user_name(user.uid), i, user.uid);
-            (void)fprintf(view, ":x:%u:%u::/tmp:/bin/sh\n", user.uid, user.gid);
-        }
-    }
-    (void)fputs("nobody:x:65534:65534:nobody:/nonexistent:/usr/sbin/nologin\n", view);
-}
-
-static void write_group(FILE *view, const struct plan *source) {
-    struct identities listed = listed_identities(source);
-    (void)fputs("root:x:0:\n", view);
-    for (uint32_t i = 0; i < listed.count; i++) {
-        uint32_t gid = listed.list[i].gid;
-        if (!is_repeated(listed, i, true)) {
-            write_name(view, host_group_name(gid), i, gid);
-            (void)fprintf(view, ":x:%u:\n", gid);
-        }
-    }
-    (void)fputs("nogroup:x:65534:\n", view);
-}
 
 static bool may_reach(const struct plan *source, const struct plan_peer *peer) {
     for (size_t i = 0; i < source->rule_count; i++) {
@@ -110,8 +58,8 @@ static const struct generator {
     const char *name;
     void (*write)(FILE *view, const struct plan *source);
 } generators[] = {
-    {"passwd", write_passwd},
-    {"group", write_group},
+    {"passwd", accounts_write_passwd},
+    {"group", accounts_write_group},
     {"hosts", write_hosts},
     {"cpus", write_cpus},
 };

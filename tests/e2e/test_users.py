@@ -69,8 +69,9 @@ def test_root_becomes_another_user_with_the_usual_tools(sandbox: Sandbox) -> Non
     rules = "auth sufficient pam_rootok.so\naccount required pam_permit.so\nsession required pam_permit.so\n"
     runner = sandbox({"path": "/etc/pam.d/other", "type": "view", "content": rules}, user="root", users=["www-data"])
     tools = [
-        "su www-data -c 'id -un'",
+        "su -s /bin/sh www-data -c 'id -un'",
         "runuser -u www-data -- id -un",
         "setpriv --reuid=33 --regid=33 --init-groups id -un",
     ]
     assert runner.shell("; ".join(tools)).output == "www-data\n" * len(tools)
+    assert "account is currently not available" in runner.run("su", "www-data", "-c", "id").stdout
