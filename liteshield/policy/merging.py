@@ -17,6 +17,7 @@ from liteshield.policy.models import (
     Tap,
     host_paths,
 )
+from liteshield.policy.preset_files import without_replaced_files
 from liteshield.policy.root_image import yield_to_image
 from liteshield.policy.values import PublishedPort
 
@@ -81,6 +82,7 @@ def _apply(earlier: MergedPolicy, layer: Layer) -> MergedPolicy:
     if policy.syscalls.allow is not None:
         allow_origin = layer.document.key_origin(["syscalls", "allow"])
     variables = {name: layer.document.key_origin(["environment", name]) for name in policy.environment}
+    mounts = _mounts(layer)
     return MergedPolicy(
         engine=policy.engine or earlier.engine,
         command=earlier.command if policy.command is None else policy.command,
@@ -92,7 +94,7 @@ def _apply(earlier: MergedPolicy, layer: Layer) -> MergedPolicy:
         allow_origin=allow_origin,
         block=united("syscalls.block", earlier.block, policy.syscalls.block),
         on_violation=policy.syscalls.on_violation or earlier.on_violation,
-        filesystem=joined("filesystem", earlier.filesystem, _mounts(layer)),
+        filesystem=joined("filesystem", without_replaced_files(earlier.filesystem, mounts), mounts),
         network_mode=policy.network.mode or earlier.network_mode,
         network_origin=layer.origin("network", "mode") if policy.network.mode else earlier.network_origin,
         tap=policy.network.tap or (None if "network.tap" in policy.replace else earlier.tap),

@@ -33,7 +33,9 @@ class Places:
         self.base_environment = base.environment
         self._base = {path: mount.type for path, (mount, _) in base.filesystem.items()}
         self._base |= dict.fromkeys(_KERNEL_TREES, "proc")
-        self._above_base = {folder for path in self._base for folder in ancestors(path)}
+        # A host mount whose source is missing is skipped, and the folders above it are not made.
+        present = [path for path, kind in self._base.items() if kind != "host" or os.path.exists(path)]
+        self._above_base = {folder for path in present for folder in ancestors(path)}
         self.tmpfs = {path for path, kind in self._base.items() if kind == "tmpfs"}
         homes = set(_homes(environment))
         self._broad = {"/", *self.tmpfs, *homes, *(folder for home in homes for folder in ancestors(home))}

@@ -97,7 +97,8 @@ char *sources_find(const char *source) {
 
 void sources_open_one(const struct plan_mount *mount, struct source *source) {
     source->real_path = sources_find(mount->data);
-    if (!source->real_path && mount->optional && (errno == ENOENT || errno == ENOTDIR)) {
+    bool is_out_of_reach = errno == ENOENT || errno == ENOTDIR || errno == EACCES;
+    if (!source->real_path && mount->optional && is_out_of_reach) {
         return;
     }
     if (!source->real_path) {
