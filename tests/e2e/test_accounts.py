@@ -53,8 +53,8 @@ def view(sandbox: Sandbox, work: Path) -> View:
     return read
 
 
-@pytest.mark.also_under("host", "kvm")
-@pytest.mark.always_under("host", "kvm")
+@pytest.mark.also_under("host-proxy", "kvm")
+@pytest.mark.always_under("host-proxy", "kvm")
 def test_listed_users_have_the_hosts_shell_and_home_and_nobody_else_shows(view: View) -> None:
     assert view("passwd", user="root", users=["web", "4002"]) == [
         "root:x:0:0::/tmp:/bin/bash",
