@@ -1,37 +1,72 @@
-"""Names what a plan permits with a hash, by which events can be matched to a policy."""
+"""Names what a plan enforces with a hash, by which events are matched to a policy and a reload sees a change.
 
+Every field of every record counts, a new one too, unless `LEFT_OUT` names it.
+"""
+
+import dataclasses
+import functools
 import hashlib
+from collections.abc import Iterable, Mapping
 
-from liteshield.compiler.plan import Plan
+from pydantic import BaseModel
+
+from liteshield.compiler.host.planner import with_host_filters
+from liteshield.compiler.plan import CallRule, Condition, Decision, Door, Plan, Refusal
+from liteshield.errors import Origin
+from liteshield.policy.catalogue import HostRule, Operation, Syscall
+
+LEFT_OUT: Mapping[type, tuple[str, ...]] = {
+    # The command and the environment are what is confined, and may hold secrets that events must not. The workload's
+    # name is made from the command. Watching files only adds reports.
+    Plan: ("command", "environment", "workload", "watches_files", "digest"),
+    # It differs from one run to the next.
+    Door: ("directory",),
+    # The rest is only ever printed, like every origin.
+    CallRule: ("cause", "hint"),
+    Condition: ("cause", "hint"),
+    Decision: ("advisory",),
+    HostRule: ("why",),
+    Refusal: ("cause", "hint"),
+    Syscall: ("note", "reason"),
+}
 
 
 def policy_digest(plan: Plan) -> str:
-    """Origins do not count. Nor do the command and the environment, which may hold secrets that events must not."""
-    permitted = (
-        plan.engine,
-        [[value for value in _without_default(mount, False) if value is not mount.origin] for mount in plan.mounts],
-        plan.network_mode,
-        [_without_default((*port, port.protocol), "tcp") for port, _ in plan.publish],
-        [_without_default(destination, "tcp") for destination, _ in plan.egress],
-        plan.on_violation,
-        [
-            (decision.syscall.number, sorted((check.effect, str(check.entry)) for check in decision.conditions))
-            for decision in plan.decisions
-            if not decision.refusal
-        ],
-    )
-    # Only where they are used, so that other policies keep their digests.
-    further: list[object] = [*(limit[:2] for limit in plan.limits), *(secret[:4] for secret in plan.secrets)]
-    further += [user[:1] for user in (plan.user, *plan.users) if user]
-    further += [image[:2] for image in plan.images]
-    further += [plugin[:4] for plugin in plan.plugins]
-    further += [(ascii(plan.tap[:4]),)] if plan.tap else []
-    further += [*(held[:1] for held in plan.capabilities), *(sysctl[:2] for sysctl in plan.sysctls)]
-    further += [plan.scheduling[:-1]] if plan.scheduling else []
-    further += sorted((str(entry),) for entry, _ in plan.named_arguments)
-    return hashlib.sha256(ascii((*permitted, *further)).encode()).hexdigest()
+    if plan.engine == "host" and plan.watches_files:
+        plan = with_host_filters(dataclasses.replace(plan, watches_files=False))
+    return hashlib.sha256(canonical(plan).encode()).hexdigest()
 
 
-def _without_default(fields: tuple[object, ...], default: object) -> tuple[object, ...]:
-    """Drops a last field that earlier versions lacked, so that their policies keep their digests."""
-    return tuple(fields[:-1] if fields[-1] == default else fields)
+def canonical(value: object) -> str:
+    """Text that is equal for two parts of plans only if they differ in nothing but origins and `LEFT_OUT`."""
+    if value is None or isinstance(value, Origin):
+        return "None"
+    if isinstance(value, (str, bytes, int, float)):
+        return ascii(value)
+    if isinstance(value, (Syscall, HostRule, Operation)):
+        return _from_catalogue(value)
+    if isinstance(value, tuple) and hasattr(value, "_fields"):
+        return _record(value, value._fields)
+    if isinstance(value, (tuple, list)):
+        return f"[{','.join(map(canonical, value))}]"
+    if isinstance(value, (set, frozenset, Mapping)):
+        items = value.items() if isinstance(value, Mapping) else value
+        return f"{{{','.join(sorted(map(canonical, items)))}}}"
+    if isinstance(value, BaseModel):
+        return _record(value, type(value).model_fields)
+    if dataclasses.is_dataclass(value):
+        return _record(value, (field.name for field in dataclasses.fields(value)))
+    raise TypeError(f"a plan holds a {type(value).__name__}, which has no canonical form")
+
+
+def _record(value: object, names: Iterable[str]) -> str:
+    """The type counts too: a UDP port has the fields of a TCP port."""
+    left_out = LEFT_OUT.get(type(value), ())
+    fields = [f"{name}={canonical(getattr(value, name))}" for name in names if name not in left_out]
+    return f"{type(value).__name__}({','.join(fields)})"
+
+
+# They are most of a plan, and the same for all workloads of a composition.
+@functools.lru_cache(maxsize=4096)
+def _from_catalogue(entry: Syscall | HostRule | Operation) -> str:
+    return _record(entry, entry._fields)

@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from dataclasses import fields
 
+from liteshield.compiler.digest import canonical
 from liteshield.compiler.host_interface import GUEST
 from liteshield.compiler.launching import managed
 from liteshield.compiler.plan import STORED_TYPES, Mount, Plan
 from liteshield.compiler.tree import within
-from liteshield.errors import Origin
 
 # Any other field must stay as it is, so one that is added to the plan takes a restart until it is listed here.
 _JUDGED = {
@@ -46,25 +46,19 @@ def obstacle(launched: Plan, current: Plan, new: Plan) -> str | None:
     return found[0] if found else None
 
 
-def _without_origins(value: object) -> object:
-    if isinstance(value, Origin):
-        return None
-    return tuple(map(_without_origins, value)) if isinstance(value, tuple) else value
-
-
 def _fixed_fields(current: Plan, new: Plan) -> Iterator[str]:
     for name in (field.name for field in fields(Plan) if field.name not in _JUDGED):
-        if _without_origins(getattr(current, name)) != _without_origins(getattr(new, name)):
+        if canonical(getattr(current, name)) != canonical(getattr(new, name)):
             yield f"`{_KEYS.get(name, name)}` changes"
 
 
 def _mounts(current: Plan, new: Plan) -> Iterator[str]:
     def kind(mount: Mount) -> object:
-        return _without_origins(mount._replace(writable=False, audited=False))
+        return canonical(mount._replace(writable=False, audited=False))
 
     before, after = ({mount.path: mount for mount in plan.mounts} for plan in (current, new))
     # A request that waits for a plugin has been checked against the mounts as they were.
-    if current.plugins and _without_origins(current.mounts) != _without_origins(new.mounts):
+    if current.plugins and canonical(current.mounts) != canonical(new.mounts):
         yield "the mounts change beside a plugin"
     for path, mount in before.items():
         if path not in after:

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from liteshield.compiler.digest import canonical, policy_digest
 from liteshield.compiler.doors import with_door, without_door
 from liteshield.compiler.plan import HostUser, Plan
 from liteshield.compiler.planner import compile_audit, compile_policy
@@ -79,7 +80,7 @@ def with_images(
         if not plan.command:
             message = f"neither the workload {definition.name} nor its image has a command"
             raise LiteShieldError(message, "add one, as in `command: [redis-server]`", definition.origin)
-        given = _without_origins((plan.images, plan.command, plan.environment, plan.workdir, plan.user, plan.users))
+        given = canonical((plan.images, plan.command, plan.environment, plan.workdir, plan.user, plan.users))
         return dataclasses.replace(definition, plan=plan, meaning=(definition.meaning, given))
 
     def guarded(definition: Definition) -> Definition:
@@ -91,22 +92,22 @@ def with_images(
 
 
 def _define(workload: Workload, composition: Composition, doors: str | os.PathLike[str], audit: bool) -> Definition:
-    compiled = compile_audit(workload.policy) if audit else compile_policy(workload.policy)
-    named = dataclasses.replace(compiled, workload=workload.name)
-    plan = with_door(named, doors, workload.name, composition.workloads)
-    peers = {each.target for each in workload.policy.egress if each.target in composition.workloads}
-    meaning = (_without_origins(workload.policy), peers)
+    def attached(compiled: Plan) -> Plan:
+        return with_door(compiled, doors, workload.name, composition.workloads)
+
+    enforced = attached(compile_policy(workload.policy))
+    plan = attached(compile_audit(workload.policy)) if audit else enforced
+    plan = dataclasses.replace(plan, workload=workload.name, digest=_digest(enforced))
+    meaning = (plan.digest, plan.command, plan.environment, plan.watches_files)
     return Definition(workload.name, workload.origin, workload.keys, plan, meaning)
 
 
-def _without_origins(value: object) -> object:
-    if isinstance(value, Origin):
-        return Origin
-    if dataclasses.is_dataclass(value):
-        return [_without_origins(getattr(value, field.name)) for field in dataclasses.fields(value)]
-    if isinstance(value, Mapping):
-        return {key: _without_origins(item) for key, item in value.items()}
-    return tuple(map(_without_origins, value)) if isinstance(value, tuple) else value
+def _digest(plan: Plan) -> str:
+    """It stays the same as workloads that no rule names come and go."""
+    assert plan.door
+    named = {plan.door.name, *(destination.target for destination, _ in plan.egress)}
+    peers = tuple(peer for peer in plan.door.peers if peer[0] in named)
+    return policy_digest(dataclasses.replace(plan, door=plan.door._replace(peers=peers)))
 
 
 def _check_ports(definitions: Mapping[str, Definition]) -> None:
