@@ -24,6 +24,7 @@ from liteshield.compiler.host.planner import trusted_filter
 from liteshield.compiler.plan import Plan
 from liteshield.compiler.plan_file import encode_plan
 from liteshield.compiler.planner import compile_audit, compile_policy
+from liteshield.control.authentication import is_seccomp_listener
 from liteshield.errors import LiteShieldError, quoted
 from liteshield.policy.merging import MergedPolicy
 
@@ -199,7 +200,8 @@ def _read_state(state: object, descriptors: list[int]) -> _Arrival:
             if rest.get("metadata") != LISTENER_METADATA:
                 hint = "write its profile with `liteshield profile export POLICY --to oci --listener SOCKET`"
                 raise LiteShieldError(f"container {quoted(name)} has a seccomp profile that is not ours", hint)
-            return _Arrival(name, pid, descriptors[names.index("seccompFd")])
+            if is_seccomp_listener(listener := descriptors[names.index("seccompFd")]):
+                return _Arrival(name, pid, listener)
     raise LiteShieldError("a client has sent no container's state and listener", "only a runtime should connect")
 
 

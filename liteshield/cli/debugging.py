@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import re
 import shlex
 import socket
 import sys
@@ -9,8 +10,12 @@ from contextlib import suppress
 
 from liteshield.compiler.launching import with_debugger
 from liteshield.compiler.plan import Plan
+from liteshield.control.authentication import Peer
 from liteshield.doctor.kvm import check_kvm
 from liteshield.errors import LiteShieldError, printable
+
+_PATIENCE = 10.0
+_LONGEST_PACKET = 1 << 14
 
 
 def wait_for_debugger(plan: Plan, path: str) -> Plan:
@@ -25,12 +30,37 @@ def wait_for_debugger(plan: Plan, path: str) -> Plan:
             print(
                 printable(f"liteshield: waiting for: gdb -ex {shlex.quote(f'target remote {path}')}"), file=sys.stderr
             )
-            connection, _ = listener.accept()
+            connection = _accept_debugger(listener)
         finally:
             with suppress(FileNotFoundError):
                 os.unlink(path)
     with connection:
         return with_debugger(plan, fcntl.fcntl(connection, fcntl.F_DUPFD, 3))
+
+
+def _accept_debugger(listener: socket.socket) -> socket.socket:
+    while True:
+        connection, _ = listener.accept()
+        with suppress(OSError), Peer(connection) as peer:
+            if peer.looks_unconfined() and _repeats_first_packet(connection, peer):
+                connection.settimeout(None)
+                return connection
+        connection.close()
+        message = "a client of --gdb is refused, because it is in a sandbox or does not answer as GDB does"
+        hint = "run GDB outside any sandbox, and not under no_new_privs"
+        print(LiteShieldError(message, hint).as_text("warning"), file=sys.stderr)
+
+
+def _repeats_first_packet(connection: socket.socket, peer: Peer) -> bool:
+    """GDB sends a packet again if it is told that the checksum was wrong."""
+    connection.settimeout(_PATIENCE)
+    received = b""
+    while not re.search(rb"#..\Z", received):
+        if len(received) > _LONGEST_PACKET or not (part := connection.recv(_LONGEST_PACKET)):
+            return False
+        received += part
+    peer.prompt(b"-")
+    return peer.answers_prompt()
 
 
 def _bind_privately(listener: socket.socket, path: str) -> None:

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from liteshield.compose import protocol
 from liteshield.compose.protocol import Message
 from liteshield.compose.state import State
+from liteshield.control.connection import connect
 from liteshield.errors import LiteShieldError
 
 
@@ -18,11 +19,9 @@ class Connection:
     @classmethod
     def ask(cls, state: State, command: str, descriptors: Sequence[int] = (), **fields: object) -> "Connection | None":
         """None if the composition is not up."""
-        if (link := state.connect()) is None:
+        if not state.check() or (link := connect(state.path, descriptors)) is None:
             return None
         try:
-            with state.opened() as directory:
-                socket.send_fds(link, [b"\n"], [directory, *descriptors])
             link.sendall(protocol.encode({"version": protocol.VERSION, "command": command, **fields}))
         except ConnectionError:
             link.close()

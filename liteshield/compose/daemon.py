@@ -19,6 +19,7 @@ from liteshield.compose.preflight import preflight
 from liteshield.compose.settings import Settings
 from liteshield.compose.state import fill_standard_streams, private
 from liteshield.compose.supervisor import Supervisor
+from liteshield.control.connection import listen
 from liteshield.errors import LiteShieldError
 
 PROCESS_NAME = "liteshield-up"
@@ -35,7 +36,7 @@ def start_supervisor(definitions: Mapping[str, Definition], settings: Settings, 
         user = settings.host_user
         settings.state.reset(lock, (user.uid, user.gid) if user else None)
         events = inherited.enter_context(_open_events(settings.events)) if settings.events else None
-        listener = inherited.enter_context(settings.state.listen())
+        listener = inherited.enter_context(listen(settings.state.path))
         ours, owner = socket.socketpair()
         inherited.enter_context(owner)
         if os.fork() == 0:

@@ -8,18 +8,16 @@ import contextlib
 import fcntl
 import os
 import shutil
-import socket
 import stat
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from liteshield.control.connection import SOCKET
 from liteshield.errors import LiteShieldError
 
 FORMAT = "1"
 
 _FORMAT_FILE = "liteshield-state"
-_SOCKET = "control"
 _ELSEWHERE = "name another directory with --state-dir"
 
 
@@ -120,43 +118,8 @@ class State:
         self.crash_log.unlink(missing_ok=True)
         self.remove_socket()
 
-    def listen(self) -> socket.socket:
-        listener = socket.socket(socket.AF_UNIX)
-        with self._short_path() as address:
-            os.fchmod(listener.fileno(), 0o600)
-            listener.bind(address)
-        listener.listen(socket.SOMAXCONN)
-        return listener
-
-    def connect(self) -> socket.socket | None:
-        """A connection to the supervisor, or None if there is none."""
-        if not self.check():
-            return None
-        connection = socket.socket(socket.AF_UNIX)
-        try:
-            with self._short_path() as address:
-                connection.connect(address)
-        except (FileNotFoundError, ConnectionRefusedError):
-            connection.close()
-            return None
-        return connection
-
     def remove_socket(self) -> None:
-        (self.path / _SOCKET).unlink(missing_ok=True)
-
-    @contextlib.contextmanager
-    def opened(self) -> Iterator[int]:
-        descriptor = os.open(self.path, os.O_PATH | os.O_DIRECTORY)
-        try:
-            yield descriptor
-        finally:
-            os.close(descriptor)
-
-    @contextlib.contextmanager
-    def _short_path(self) -> Iterator[str]:
-        """A socket's address holds only 107 bytes."""
-        with self.opened() as descriptor:
-            yield f"/proc/self/fd/{descriptor}/{_SOCKET}"
+        (self.path / SOCKET).unlink(missing_ok=True)
 
 
 def private(path: str, flags: int) -> int:

@@ -7,8 +7,6 @@ import json
 import os
 import signal
 import socket
-import stat
-import struct
 import traceback
 from collections.abc import Coroutine, Mapping
 from typing import Any, BinaryIO
@@ -21,13 +19,12 @@ from liteshield.compose.pipes import readable
 from liteshield.compose.preflight import preflight
 from liteshield.compose.protocol import Message
 from liteshield.compose.settings import Settings
+from liteshield.control.connection import admit
 from liteshield.errors import LiteShieldError
 from liteshield.policy.composition import load_composition
 
 _LONGEST_REQUEST = 4 << 20
-_STREAMS = 3
 _FAREWELL_SECONDS = 2.0
-_CREDENTIALS = struct.Struct("iII")
 
 
 @dataclasses.dataclass
@@ -167,19 +164,11 @@ class Supervisor:
     async def _serve(self, connection: socket.socket) -> None:
         with contextlib.ExitStack() as resources, contextlib.suppress(OSError, ValueError):
             resources.enter_context(connection)
-            _, user, _ = _CREDENTIALS.unpack(
-                connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _CREDENTIALS.size)
-            )
-            if user not in (0, os.geteuid()):
-                return
-            await readable(connection.fileno())
-            _, descriptors, _, _ = socket.recv_fds(connection, 1, 1 + _STREAMS)
+            descriptors: list[int] = []
+            for _ in admit(connection, descriptors):
+                await readable(connection.fileno())
             for descriptor in descriptors:
-                os.set_inheritable(descriptor, False)
                 resources.callback(os.close, descriptor)
-            # Another sandbox that has this socket in a mount connects as the same user, but no guest holds a directory.
-            if not descriptors or not stat.S_ISDIR(os.fstat(descriptors.pop(0)).st_mode):
-                return
             reader, writer = await asyncio.open_unix_connection(sock=connection.dup(), limit=_LONGEST_REQUEST)
             resources.callback(writer.close)
             call = _Call(json.loads(await reader.readline()), Watcher(writer), reader, descriptors)

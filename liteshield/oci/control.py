@@ -4,27 +4,22 @@ import contextlib
 import json
 import os
 import socket
-import stat
 from collections.abc import Iterator, Sequence
 
 from liteshield.compose.protocol import Message, encode, error_from, error_notice
+from liteshield.control.connection import admit, connect
 from liteshield.errors import LiteShieldError
 from liteshield.oci.state import State
 
-_MAX_DESCRIPTORS = 5
 _PATIENCE = 10.0
 
 
 def ask(state: State, command: str, descriptors: Sequence[int] = (), **fields: object) -> None:
-    with socket.socket(socket.AF_UNIX) as link, state.socket_address() as (address, directory):
-        try:
-            link.connect(address)
-            socket.send_fds(link, [b"\n"], [directory, *descriptors])
+    answer = b""
+    if link := connect(state.path, descriptors):
+        with link, link.makefile("rb") as lines, contextlib.suppress(ConnectionError):
             link.sendall(encode({"command": command, **fields}))
-            with link.makefile("rb") as lines:
-                answer = lines.readline()
-        except (ConnectionError, FileNotFoundError):
-            answer = b""
+            answer = lines.readline()
     if not answer.endswith(b"\n"):
         raise LiteShieldError(f"container not running: {state.name} has stopped")
     if (notice := json.loads(answer))["kind"] == "error":
@@ -36,17 +31,16 @@ def answering(link: socket.socket) -> Iterator[tuple[Message, list[int]]]:
     """A request and its descriptors, which are closed afterwards. An error from the block is the answer."""
     with link, contextlib.ExitStack() as received:
         link.settimeout(_PATIENCE)
-        descriptors = socket.recv_fds(link, 1, _MAX_DESCRIPTORS)[1]
+        descriptors: list[int] = []
+        for _ in admit(link, descriptors):
+            pass  # Each step waits by itself, up to the timeout.
         for descriptor in descriptors:
             received.callback(os.close, descriptor)
-        # A workload can be given a path to this socket, but can pass no descriptor through it.
-        if not descriptors or not stat.S_ISDIR(os.fstat(descriptors[0]).st_mode):
-            raise ConnectionAbortedError
         with link.makefile("rb") as lines:
             request = json.loads(lines.readline())
         answer: Message = {"kind": "done"}
         try:
-            yield request, descriptors[1:]
+            yield request, descriptors
         except LiteShieldError as error:
             answer = error_notice(error)
         except Exception as error:

@@ -15,6 +15,7 @@ from liteshield import folders
 from liteshield.compiler.plan import Plan
 from liteshield.compiler.plan_file import encode_plan
 from liteshield.compose.protocol import encode, error_from, error_notice
+from liteshield.control.connection import listen
 from liteshield.errors import LiteShieldError
 from liteshield.oci import kernel, lifecycle, limits, stand_in
 from liteshield.oci.cgroup import Cgroup, Setting, is_unified
@@ -63,7 +64,7 @@ def create(state: State, bundle: Path, policies: str, handover: Handover, system
                 cgroup.apply(settings)
             with (
                 folders.closing(state.claim_alive()) as alive,
-                state.listen() as listener,
+                listen(state.path) as listener,
                 open_console(handover, process.terminal, size) as console,
             ):
                 pid, failure = _fork(_Parts(design, plan, identity, cgroup, console, lock, alive, listener))

@@ -8,7 +8,6 @@ import fcntl
 import json
 import os
 import re
-import socket
 import time
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
@@ -17,6 +16,7 @@ from typing import Any, Literal
 
 from liteshield import folders
 from liteshield.compose.state import default_directory, private
+from liteshield.control.connection import SOCKET
 from liteshield.errors import LiteShieldError, quoted
 from liteshield.oci.cgroup import Cgroup
 
@@ -26,7 +26,7 @@ SPECIFICATION = "1.0.2"
 Status = Literal["creating", "created", "running", "paused", "stopped"]
 
 _NAME = r"[A-Za-z0-9_][A-Za-z0-9_.+-]{0,254}"
-_RECORD, _NEXT_RECORD, _ALIVE, _SOCKET = "state.json", "state.json.new", "alive", "control"
+_RECORD, _NEXT_RECORD, _ALIVE = "state.json", "state.json.new", "alive"
 
 
 def default_root() -> Path:
@@ -155,22 +155,9 @@ class State:
             time.sleep(0.002)
         return True
 
-    @contextlib.contextmanager
-    def socket_address(self) -> Iterator[tuple[str, int]]:
-        """A path that fits in a socket's address, and the directory."""
-        with folders.closing(os.open(self.path, os.O_PATH | os.O_DIRECTORY)) as directory:
-            yield f"/proc/self/fd/{directory}/{_SOCKET}", directory
-
-    def listen(self) -> socket.socket:
-        listener = socket.socket(socket.AF_UNIX)
-        with self.socket_address() as (address, _):
-            listener.bind(address)
-        listener.listen(socket.SOMAXCONN)
-        return listener
-
     def remove(self) -> None:
         """The record goes last, so that an interrupted deletion can be repeated."""
-        for name in (_SOCKET, _ALIVE, _NEXT_RECORD, _RECORD):
+        for name in (SOCKET, _ALIVE, _NEXT_RECORD, _RECORD):
             (self.path / name).unlink(missing_ok=True)
         with contextlib.suppress(FileNotFoundError):
             self.path.rmdir()

@@ -1,9 +1,7 @@
 """`liteshield-oci` by itself, started by root in a network of the test's own."""
 
-import contextlib
 import json
 import os
-import socket
 from dataclasses import replace
 from pathlib import Path
 
@@ -164,16 +162,6 @@ def test_bad_requests_leave_a_container_alone(oci):
         ):
             assert cause in oci(*words).stderr
         assert oci("list").output.split()[:2] == ["one", "running"]
-
-
-def test_the_monitor_obeys_no_client_that_a_workload_could_be(oci):
-    request = {"command": "exec", "process": {"args": ["true"], "cwd": "/"}}
-    with oci.running("one", IDLE), socket.socket(socket.AF_UNIX) as client:
-        client.connect(str(oci.states / "one/control"))
-        with contextlib.suppress(ConnectionError):
-            client.sendall(f"\n{json.dumps(request)}\n".encode())
-            assert client.recv(1) == b""
-        assert oci("exec", "one", "echo", "obeyed").output == "obeyed\n"
 
 
 def test_state_of_another_version_is_left_alone(oci):

@@ -115,6 +115,7 @@ def test_bad_packets_are_refused_and_the_program_runs_once_the_client_leaves(sta
         return f"${text}#{sum(text.encode()) % 256:02x}".encode()
 
     exchanges = [
+        (framed("?"), b"-"),  # The first has to be sent again.
         (b"$g#00", b"-"),
         (b"$" + b"x" * 0x4001, b"-"),
         (framed("nonsense"), b"+" + framed("")),
@@ -130,6 +131,15 @@ def test_bad_packets_are_refused_and_the_program_runs_once_the_client_leaves(sta
                     client.sendall(packet)
                     assert replies.read(len(reply)) == reply
         assert running.finish().stdout == "total 42\n"
+
+
+def test_a_sandbox_is_not_taken_for_gdb(start: Start, cli: Runner, native: Runner, program: Path) -> None:
+    script = "import socket; link = socket.socket(socket.AF_UNIX); link.connect('/gdb'); print(link.recv(1))"
+    with start() as running:
+        for engine in ("userspace", "host"):
+            assert cli.run("run", "--engine", engine, "-v", "gdb.sock:/gdb", "python3", "-c", script).output == "b''\n"
+        assert "exited with code 03" in native.run(*gdb(program, "continue")).stdout
+        assert running.finish().stderr.count("a client of --gdb is refused") == 2
 
 
 def test_gdb_needs_the_kvm_engine_and_a_new_name(cli: Runner, work: Path) -> None:

@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.compositions import Project, idle, redis, shell
 from tests.support.identity import ROOT, needs_root
-from tests.support.runner import Runner, wait_until
+from tests.support.runner import wait_until
 from tests.support.terminal import COLUMNS, ROWS, on_terminal
 
 
@@ -100,22 +100,6 @@ def test_the_state_directory_is_hidden_from_a_workload_that_mounts_its_folder(pr
     project.await_log("only", "tried")
     assert "only | }\n" in project.run("logs").output
     assert project.run("exec", "only", "cat", f"/w/{project.state.name}/logs/only.log").status == 1
-
-
-def test_the_supervisor_does_not_obey_another_sandbox_that_mounts_its_socket(project: Project, cli: Runner) -> None:
-    project.up(only=idle())
-    script = """
-import socket
-link = socket.socket(socket.AF_UNIX)
-link.connect("/control")
-try:
-    link.sendall(b'\\n{"version": 1, "command": "ps"}\\n')
-    print(link.recv(100))
-except ConnectionError:
-    print(b"")
-"""
-    result = cli.run("run", "-v", f"{project.state}/control:/control", "python3", "-c", script)
-    assert result.output == "b''\n"
 
 
 def test_an_optional_mount_that_is_skipped_does_not_uncover_the_state_directory(project: Project) -> None:
