@@ -1,31 +1,28 @@
-"""Connects to a port of a running workload through its door. native/ipc/door.h has the protocol."""
+"""Tries a port of a running workload through its door. native/ipc/door.h has the protocol."""
 
+import contextlib
 import errno
 import os
 import socket
 import struct
 
-_VERSION = 1
+_VERSION = 2
 _TO_PORT = 0
 _REQUEST = struct.Struct("<BB16xH132x")
-
-
-def connect(directory: str | os.PathLike[str], name: str, port: int, timeout: float = 1.0) -> socket.socket:
-    """Raises `ConnectionRefusedError` if nothing listens there or the sandbox is down, and `TimeoutError`."""
-    connection = socket.socket(socket.AF_UNIX)
-    try:
-        connection.settimeout(timeout)
-        if not _is_admitted(connection, directory, name, port):
-            raise ConnectionRefusedError(errno.ECONNREFUSED, f"nothing in {name} listens on port {port}")
-    except BaseException:
-        connection.close()
-        raise
-    return connection
+_ORDERLY_END = bytes(4)
 
 
 def knock(directory: str | os.PathLike[str], name: str, port: int, timeout: float = 1.0) -> None:
-    """Connects and hangs up, as a health check does."""
-    connect(directory, name, port, timeout).close()
+    """Connects from the workload's loopback and hangs up, as a health check does.
+
+    Raises `ConnectionRefusedError` if nothing listens there or the sandbox is down, and `TimeoutError`.
+    """
+    with socket.socket(socket.AF_UNIX) as connection:
+        connection.settimeout(timeout)
+        if not _is_admitted(connection, directory, name, port):
+            raise ConnectionRefusedError(errno.ECONNREFUSED, f"nothing in {name} listens on port {port}")
+        with contextlib.suppress(ConnectionError):
+            connection.sendall(_ORDERLY_END)
 
 
 def _is_admitted(connection: socket.socket, directory: str | os.PathLike[str], name: str, port: int) -> bool:

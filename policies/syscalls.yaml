@@ -329,12 +329,14 @@ host_calls:
       why: Hands a connected socket to the guest
       args: {2: {one_of: [0]}}
     finish: {call: shutdown, always: true, needs: switch, why: "Ends a connection, whatever copies the guest has"}
-    reset:
+    reset: &reset
       call: setsockopt
       always: true
       needs: switch
-      why: Passes on a reset
+      why: Resets a connection that is cut short, so that its peer does not take it for whole
       args: {1: {one_of: [1]}, 2: {one_of: [13]}} # SO_LINGER
+    reset_client: {<<: *reset, needs: publish}
+    reset_server: {<<: *reset, needs: egress}
     door_accept: {call: accept4, always: true, needs: door, why: Takes clients of the door}
     unix_socket:
       call: socket

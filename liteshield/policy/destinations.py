@@ -11,10 +11,19 @@ HOST_NAME = "host.liteshield.internal"
 LAST_PORT = 65535
 SPELLING = r"(\[[^\]%]*\](?:/[0-9]{1,3})?|[^:\[\]]+):(\*|[0-9]{1,9}(?:-[0-9]{1,9})?)(?:/(\w+))?"
 
+METADATA_SERVICES = tuple(
+    map(
+        ipaddress.ip_address,
+        ("100.100.100.200", "168.63.129.16", "192.0.0.192", "fd00:ec2::254", "fd00:ec2::23", "fd20:ce::254"),
+    )
+)
+"""Where clouds hand out credentials outside the link-local ranges. native/services/net/egress.c has the same list."""
+
 Protocol = Literal["tcp", "udp"]
 Network = ipaddress.IPv4Network | ipaddress.IPv6Network
 
 _MAPPED_PREFIX = 96
+_DNS_PORT = 53
 _LABEL = r"[a-z0-9_](?:[a-z0-9_-]{0,61}[a-z0-9_])?"
 _NAME_MAX = 253
 _FORMS = 'write ADDRESS, CIDR, NAME, *.NAME or host, then :PORT, as in "example.org:443" or "[2001:db8::/32]:80-90"'
@@ -45,6 +54,15 @@ class Destination(NamedTuple):
     def mapped_prefix(self) -> int:
         """The prefix length with IPv4 counted as mapped into IPv6."""
         return self.network.prefixlen + _MAPPED_PREFIX * (self.network.version == 4)
+
+    @property
+    def may_reach_metadata(self) -> bool:
+        """Whether it is link-local or is a cloud's metadata service. No wider network and no name admits those."""
+        if self.kind != "cidr":
+            return False
+        network = self.network
+        is_service = network.num_addresses == 1 and network.network_address in METADATA_SERVICES
+        return network.is_link_local or (is_service and (self.first_port, self.last_port) != (_DNS_PORT, _DNS_PORT))
 
     def names(self, name: str) -> bool:
         """Whether it admits `name`, which may be a wildcard itself."""
@@ -77,9 +95,10 @@ def _related(destination: Destination, other: Destination) -> bool:
     if destination.kind != "cidr":
         return destination.kind == "host" or other.names(destination.target)
     wanted, given = destination.network, other.network
-    # A network that merely contains link-local or loopback addresses does not admit them.
-    alike = (wanted.is_link_local, wanted.is_loopback) == (given.is_link_local, given.is_loopback)
-    return wanted.version == given.version and alike and wanted.overlaps(given)
+    # A network that merely contains such addresses does not admit them.
+    if wanted.is_loopback != given.is_loopback or (destination.may_reach_metadata and not other.may_reach_metadata):
+        return False
+    return wanted.version == given.version and wanted.overlaps(given)
 
 
 def _fills(destination: Destination, parts: list[Destination]) -> bool:

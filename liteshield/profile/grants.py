@@ -116,8 +116,8 @@ class _Grants:
             raise _LeftOutError("it is not one destination")
         if is_covered(destination, self._egress):
             return
-        if destination.kind == "cidr" and destination.network.is_link_local:
-            raise _LeftOutError("a link-local address may be the cloud's metadata service")
+        if destination.may_reach_metadata:
+            raise _LeftOutError("the address is link-local or may otherwise be the cloud's metadata service")
         self._egress[destination] = _ORIGIN
 
     def _resolve(self, name: str) -> None:

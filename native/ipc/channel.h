@@ -29,9 +29,10 @@ enum {
     CHANNEL_DIALLED = 1 << 10,
     CHANNEL_ESTABLISHED = 1 << 11,
     CHANNEL_RELEASED = 1 << 12,
-    CHANNEL_SWITCHED = 1 << 13,    /* The guest uses net's own socket in place of the rings. */
-    CHANNEL_WANTS_EDGES = 1 << 14, /* Net is to raise the endpoint all the same. */
-    CHANNEL_GENERATION_SHIFT = 15,
+    CHANNEL_SWITCHED = 1 << 13,        /* The guest uses net's own socket in place of the rings. */
+    CHANNEL_WANTS_EDGES = 1 << 14,     /* Net is to raise the endpoint all the same. */
+    CHANNEL_ABORTS_ON_CLOSE = 1 << 15, /* The guest's socket has SO_LINGER with no time. */
+    CHANNEL_GENERATION_SHIFT = 16,
 };
 
 struct span {

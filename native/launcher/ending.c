@@ -129,6 +129,8 @@ void ending_conclude(const struct ending *ending) {
     struct cgroup_usage counted = cgroups_measure();
     struct summary summary = judge(ending, counted.oom_kills > 0);
     summary.limits_met = announce_limits(ending, &counted);
+    print_report(
+        &(struct report){.kind = REPORT_UNDELIVERED, .detail = outcome->unfinished_connections});
     /* Without a cgroup, the kernel knows the time of all that were waited for, and the largest one.
      */
     uint64_t waited_for = micros_in(ending->usage.ru_utime) + micros_in(ending->usage.ru_stime);

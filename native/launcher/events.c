@@ -107,6 +107,7 @@ static const char *kind_of(const struct report *report) {
     case REPORT_UNSUPPORTED:
         return "unsupported";
     case REPORT_NO_ROUTE:
+    case REPORT_NO_SITE:
         return "connect";
     case REPORT_NO_NAME:
         return "resolve";
@@ -124,6 +125,7 @@ static const char *kind_of(const struct report *report) {
     case REPORT_SET_ID:
     case REPORT_SPECIAL_FILE:
     case REPORT_HOST_SOCKET:
+    case REPORT_UNCLEAR_SITE:
         return "refused";
     default:
         return NULL;

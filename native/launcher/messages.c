@@ -88,6 +88,20 @@ static void describe_egress(struct message *message, const struct report *report
     }
 }
 
+static void describe_site(struct message *message, const struct report *report) {
+    set(message->call, "connect(%s)", report->text);
+    if (report->kind == REPORT_NO_SITE) {
+        set(message->cause,
+            "its TLS or HTTP request names this site, and network.allow has no rule for it (%s)",
+            plan->network_origin);
+        set(message->hint, "add \"%s\" to network.allow", report->text);
+    } else {
+        set(message->cause, "its TLS or HTTP request is malformed, so it could be meant for any "
+                            "site at that address");
+        set(message->hint, "allow the server by its address, and not only by its name");
+    }
+}
+
 static void describe_unmounted(struct message *message) {
     set(message->cause, "no mount covers this path");
     set(message->hint, "add it under `filesystem` in the policy, or pass -v SOURCE:PATH[:rw]");
@@ -160,6 +174,10 @@ static void describe(struct message *message, const struct report *report) {
     case REPORT_NO_NAME:
         describe_egress(message, report);
         break;
+    case REPORT_NO_SITE:
+    case REPORT_UNCLEAR_SITE:
+        describe_site(message, report);
+        break;
     default:
         describe_file_denial(message, report);
         break;
@@ -215,6 +233,20 @@ static void print_stall(uint32_t pid) {
     }
 }
 
+static void print_connections(const struct report *report) {
+    char text[TEXT_SIZE];
+    intmax_t count = report->detail;
+    const char *noun = count == 1 ? "connection" : "connections";
+    if (report->kind == REPORT_DRAINING) {
+        set(text, "the workload has ended, and what it sent on %jd %s is still being delivered",
+            count, noun);
+        print_message("note", text, "to give that up, interrupt it");
+    } else if (count > 0) {
+        set(text, "reset %jd %s before all that the workload sent was delivered", count, noun);
+        print_message("warning", text, NULL);
+    }
+}
+
 void print_report(const struct report *report) {
     /* Most lookups are harmless probes, so they are printed only if there is no file for them. */
     if (report->kind == REPORT_PROBED && plan->events_fd >= 0) {
@@ -234,6 +266,10 @@ void print_report(const struct report *report) {
         if ((uint64_t)report->detail < plan->port_count) {
             print_no_listener(&plan->ports[report->detail]);
         }
+        return;
+    }
+    if (report->kind == REPORT_DRAINING || report->kind == REPORT_UNDELIVERED) {
+        print_connections(report);
         return;
     }
     if (report->kind == REPORT_STALLED) {

@@ -17,6 +17,7 @@ struct outcome {
     uint32_t reason;
     uint32_t limits_met;    /* a bit for each kind of limit */
     uint32_t has_lost_peer; /* a process has given up its start, because another had ended */
+    _Atomic uint32_t unfinished_connections; /* They held bytes of the ended workload's. */
 };
 
 extern struct outcome *outcome;

@@ -26,7 +26,8 @@ void report_send(const struct report_details *details) {
         memcpy(report.text, details->text, length);
         report.cut_short = details->text[length] != '\0';
     }
-    if (write(report_fd, &report, sizeof report) == sizeof report) {
+    /* The carrier has no shared memory. */
+    if (write(report_fd, &report, sizeof report) == sizeof report && shared) {
         atomic_fetch_add(&shared->reports.sent, 1); /* The reply to the request releases it. */
     }
 }

@@ -89,6 +89,23 @@ void socket_stop_listening(uint32_t endpoint) {
     endpoint_raise(endpoint, &current_thread()->wakeups);
 }
 
+static bool aborts_on_close(const struct socket *socket) {
+    return socket->settings.linger[0] && socket->settings.linger[1] == 0 &&
+           socket->settings.family != AF_UNIX;
+}
+
+/* Net's peer is always the even endpoint. */
+void socket_publish_linger(uint32_t endpoint) {
+    if (endpoint % 2 != 0) {
+        return;
+    }
+    if (aborts_on_close(socket_at(endpoint))) {
+        atomic_fetch_or(channel_state(endpoint), CHANNEL_ABORTS_ON_CLOSE);
+    } else {
+        atomic_fetch_and(channel_state(endpoint), ~(uint32_t)CHANNEL_ABORTS_ON_CLOSE);
+    }
+}
+
 static void adopt_connected(uint32_t endpoint, uint32_t generation,
                             const struct socket_settings *settings, struct address local,
                             struct address peer) {
@@ -141,12 +158,16 @@ bool listener_has_client(uint32_t listener) {
     return socket_at(listener)->first_queued != 0;
 }
 
-/* A client appears to have reached the listener's own address, in a family that it can show. */
+/*
+ * A client appears to have reached the listener's own address, in a family that it can show.
+ * Servers trust the loopback, so one from elsewhere that has no address in that family gets the
+ * host's.
+ */
 static void adopt_arrival(const struct arrival *arrival, const struct socket *listener) {
     struct address peer = arrival->peer;
     struct address local = listener->local;
     if (listener->settings.family == AF_INET && !address_is_v4(&peer)) {
-        peer = address_loopback(true);
+        peer = address_is_loopback(&peer) ? address_loopback(true) : address_of_host();
         peer.port = arrival->peer.port;
     }
     if (address_is_wildcard(&local)) {
@@ -154,6 +175,9 @@ static void adopt_arrival(const struct arrival *arrival, const struct socket *li
         local.port = listener->local.port;
     }
     adopt_connected(arrival->endpoint, arrival->generation, &listener->settings, local, peer);
+    if (aborts_on_close(listener)) {
+        channel_mark(arrival->endpoint, arrival->generation, CHANNEL_ABORTS_ON_CLOSE);
+    }
 }
 
 /* It is adopted before it is taken, so that recovery closes it if we die in between. */
@@ -215,15 +239,23 @@ static uint32_t find_knocked(const struct door_request *request) {
                                 request->target == DOOR_TO_ADDRESS ? &request->address : NULL);
 }
 
-/* The client appears to be on the loopback, which is what it has been let into. */
+/* Another workload has an address of its own. A health check or a joined sandbox is local. */
+static struct address address_of_knocker(const struct door_request *request,
+                                         const struct socket *server) {
+    if (request->target == DOOR_FROM_PEER) {
+        return request->address;
+    }
+    bool is_exact = request->target == DOOR_TO_ADDRESS;
+    return address_loopback(address_is_v4(is_exact ? &request->address : &server->local));
+}
+
 void door_admit(const struct knock *knock) {
     uint32_t listener = find_knocked(&knock->request);
     uint32_t outcome = side_bits(knock->endpoint, SIDE_CLOSED);
     if (listener) {
         const struct socket *server = socket_at(listener);
-        bool v4 = address_is_v4(knock->request.target == DOOR_TO_ADDRESS ? &knock->request.address
-                                                                         : &server->local);
-        struct address peer = address_at_port(address_loopback(v4), socket_next_ephemeral_port());
+        struct address peer = address_at_port(address_of_knocker(&knock->request, server),
+                                              socket_next_ephemeral_port());
         adopt_arrival(&(struct arrival){knock->endpoint, knock->generation, peer}, server);
         socket_at(knock->endpoint)->name = server->name;
         socket_at(knock->endpoint)->peer_pid = 0; /* as for any process outside the namespace */
@@ -255,11 +287,8 @@ uint32_t socket_closing(uint32_t endpoint) {
     if (socket->is_bound) {
         socket_unbind(endpoint);
     }
-    bool aborts = socket->settings.linger[0] && socket->settings.linger[1] == 0 &&
-                  socket->settings.family != AF_UNIX;
-    return socket->settings.type != SOCK_DGRAM && (aborts || ring_used(endpoint) > 0)
-               ? CHANNEL_RESET
-               : 0;
+    bool aborts = aborts_on_close(socket) || ring_used(endpoint) > 0;
+    return socket->settings.type != SOCK_DGRAM && aborts ? CHANNEL_RESET : 0;
 }
 
 void socket_forget_chains(uint32_t endpoint) {

@@ -26,6 +26,9 @@ void socket_pass_options(const struct socket *socket, int host_fd);
 /* How much of its ring a stream may fill, by the buffer sizes that have been set. */
 uint32_t socket_send_capacity(uint32_t endpoint);
 
+/* Lets net know of SO_LINGER, for a socket whose process ends without closing it. */
+void socket_publish_linger(uint32_t endpoint);
+
 /* Takes the error that a call should report once, or 0. */
 int socket_take_error(uint32_t endpoint);
 

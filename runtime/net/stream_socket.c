@@ -39,10 +39,10 @@ int socket_take_error(uint32_t endpoint) {
     return error && !atomic_exchange(&socket_at(endpoint)->error_reported, true) ? error : 0;
 }
 
+/* An error alone does not say so, as net may still hold bytes that came before it. */
 static bool has_received_all(uint32_t state, uint32_t endpoint) {
     return other_side_has(state, endpoint, SIDE_SHUT_WRITE) ||
-           own_side_has(state, endpoint, SIDE_SHUT_READ) ||
-           state & (CHANNEL_RESET | CHANNEL_BROKEN);
+           own_side_has(state, endpoint, SIDE_SHUT_READ);
 }
 
 static bool cannot_send(uint32_t state, uint32_t endpoint) {

@@ -53,6 +53,9 @@ static uint32_t find_receiver(const struct packet *packet, struct origin *origin
         (receiver =
              socket_find_datagram_receiver(IPPROTO_UDP, packet->port, NULL, &origin->source)) &&
         socket_at(receiver)->settings.family == AF_INET && !address_is_v4(&origin->source)) {
+        if (!address_is_loopback(&origin->source)) {
+            return 0; /* It has no IPv4 address to answer, and must not pass for a local client. */
+        }
         origin->source = address_at_port(address_loopback(true), origin->source.port);
         origin->target = address_at_port(address_loopback(true), packet->port);
     }

@@ -213,7 +213,9 @@ long sys_setsockopt(int fd, int level, int name, guest_ptr address, int size) {
         return set_timeout(find_timeout(socket, level, name), address, size);
     }
     if (level == SOL_SOCKET && name == SO_LINGER) {
-        return read_value(socket->settings.linger, sizeof socket->settings.linger, address, size);
+        result = read_value(socket->settings.linger, sizeof socket->settings.linger, address, size);
+        socket_publish_linger(description->endpoint);
+        return result;
     }
     int index = find_option(level, name);
     int value = 0;

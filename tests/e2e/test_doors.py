@@ -1,5 +1,6 @@
 """Sandboxes reach each other through doors, and only as their rules say."""
 
+import ipaddress
 import json
 import os
 from collections.abc import Callable
@@ -16,9 +17,11 @@ from liteshield.compiler.planner import compile_audit, compile_policy
 from liteshield.errors import LiteShieldError
 from liteshield.policy.loader import load_policy
 from tests.support.bundles import host_mount
-from tests.support.loopback import receive_all
+from tests.support.endings import play
+from tests.support.loopback import require_ipv6
 from tests.support.programs import Programs
 from tests.support.runner import TIMEOUT, Runner
+from tests.support.slow import slow
 
 WORKLOADS = ("cache", "web", "db")
 
@@ -135,10 +138,75 @@ def test_a_knock_tells_a_listener_from_none(cache: Runner, directory: Path) -> N
         doors.knock(directory, "cache", 6379, TIMEOUT)
         with pytest.raises(ConnectionRefusedError):
             doors.knock(directory, "cache", 6380, TIMEOUT)
-        with doors.connect(directory, "cache", 6379, TIMEOUT) as connection:
-            connection.sendall(b"x" * 100_000)
-            connection.shutdown(1)
-            assert receive_all(connection) == b"6379\n" + b"x" * 100_000
+
+
+ENGINES = [("userspace", "userspace"), ("host", "host"), slow("userspace", "host"), slow("host", "userspace")]
+
+
+@pytest.mark.parametrize(("server_engine", "client_engine"), ENGINES)
+@pytest.mark.parametrize("actor", ["server", "client"])
+def test_each_ending_crosses_a_door_as_on_linux(
+    actor, server_engine, client_engine, native, running, plan_of, directory, programs, sources, host_port
+) -> None:
+    endings = programs.copy(sources / "endings.py")
+    server = running(with_door(plan_of(engine=server_engine), directory, "cache", WORKLOADS))
+    client = running(with_door(plan_of("cache:6379", engine=client_engine), directory, "web", WORKLOADS))
+    expected = play(native, native, endings, actor, host_port, ("127.0.0.1", host_port))
+    assert play(server, client, endings, actor, 6379, ("cache", 6379)) == expected
+
+
+@pytest.mark.parametrize("engine", ["userspace", "host"])
+def test_the_peer_of_a_killed_sandbox_sees_a_reset(engine, running, plan_of, directory, programs, sources) -> None:
+    serve = "import socket; s = socket.create_server(('', 1)); print(); input(); s.accept()[0].makefile('rb').read()"
+    sender = programs.copy(sources / "send_and_exit.py")
+    cache = running(with_door(plan_of(engine=engine), directory, "cache", WORKLOADS))
+    web = running(with_door(plan_of("cache:1", engine=engine), directory, "web", WORKLOADS))
+    with cache.start("python3", "-uc", serve) as server:
+        server.read_until("\n")
+        with web.start("python3", sender, "full", "connect", "cache", 1) as client:
+            client.read_until("\n")
+            client.process.kill()
+            client.finish()
+        assert "ConnectionResetError" in server.finish("\n").stderr
+
+
+@pytest.mark.parametrize(
+    ("engine", "mode"),
+    [
+        ("userspace", "proxy"),
+        ("host", "proxy"),
+        ("host", "switch"),
+        slow("userspace", "switch"),
+        slow("userspace", "stack"),
+    ],
+)
+def test_each_peer_has_an_address_of_its_own(engine, mode, running, plan_of, directory, dial, host_port) -> None:
+    require_ipv6()
+    script = """
+import selectors, socket
+waiting = selectors.DefaultSelector()
+for port, address in enumerate(["127.0.0.1", "0.0.0.0", "::1", "::"], 1):
+    family = socket.AF_INET6 if ":" in address else socket.AF_INET
+    waiting.register(socket.create_server((address, port), family=family), selectors.EVENT_READ)
+print("ready", flush=True)
+for _ in range(100):
+    client, peer = waiting.select()[0][0].fileobj.accept()
+    with client:
+        client.sendall(peer[0].encode() + b"\\n")
+"""
+    network = {"mode": mode, "publish": [f"{host_port}:2"] * (mode != "proxy")}
+    cache = with_door(plan_of(engine=engine, network=network), directory, "cache", WORKLOADS)
+    with running(cache).start("python3", "-c", script) as server:
+        server.read_until("ready\n")
+        for name in ("web", "db"):
+            client = running(with_door(plan_of("cache:1-4"), directory, name, WORKLOADS))
+            seen = client.run("python3", dial, *(f"cache:{port}" for port in range(1, 5))).output.split()
+            addresses = [ipaddress.ip_address(text) for text in seen]
+            own = ipaddress.ip_address(dict(cache.door.peers)[name])
+            assert addresses[:2] == [own, own]
+            assert [address.packed[-4:] for address in addresses[2:]] == [own.packed] * 2
+        beside = running(joining(plan_of(), directory, "cache", WORKLOADS))
+        assert beside.run("python3", dial, "127.0.0.1:2").output == "127.0.0.1\n"
 
 
 def test_a_directory_that_others_can_enter_is_refused(cache: Runner, directory: Path) -> None:

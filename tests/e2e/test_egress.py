@@ -164,3 +164,70 @@ def test_an_audit_lets_connections_out_and_records_them(
 def test_a_denial_names_the_latest_name_of_a_shared_address(allowing: Callable[..., Runner], dial: Path) -> None:
     targets = ["a.b.example.org:7001", "twin.example.org:7001", "a.b.example.org:7002"]
     assert "connect(a.b.example.org:7002)" in allowing("*.example.org:7001").run("python3", dial, *targets).stderr
+
+
+ASK_FOR_SITES = """
+import socket, sys
+with socket.create_connection(("a.b.example.org", 7001)) as connection, connection.makefile("rb") as echo:
+    echo.readline()
+    for site in sys.argv[1:]:
+        request = b"PUT / HTTP/1.1\\r\\nHost: %s\\r\\nContent-Length: 99999\\r\\n\\r\\n" % site.encode() + bytes(99999)
+        try:
+            connection.sendall(request)
+            print(echo.read(len(request)) == request)
+        except ConnectionError:
+            print("reset")
+"""
+
+
+@pytest.mark.not_under("switch", "host-switch")
+@pytest.mark.always_under("stack", "host-proxy")
+@pytest.mark.parametrize(
+    ("rule", "last"),
+    [("twin.example.org:7002", "reset"), ("twin.example.org:7001", "True"), ("192.0.2.2:7001", "True")],
+)
+def test_each_http_request_must_name_an_allowed_site(allowing: Callable[..., Runner], rule: str, last: str) -> None:
+    sites = ("a.b.example.org", "192.0.2.2:7001", "twin.example.org")
+    result = allowing("a.b.example.org:7001", rule).run("python3", "-c", ASK_FOR_SITES, *sites)
+    assert result.output.split() == ["True", "True", last]
+    assert ('hint: add "twin.example.org:7001" to network.allow' in result.stderr) == (last == "reset")
+
+
+def test_an_audit_names_a_site_at_an_allowed_address(outside: Runner, cli: Runner, work: Path) -> None:
+    audited = outside.with_prefix(*cli.prefix).with_environment(**cli.environment)
+    flags = ("--allow", "a.b.example.org:7001", "--audit", "--events", "events")
+    assert audited.run("run", *flags, "python3", "-c", ASK_FOR_SITES, "twin.example.org").output == "True\n"
+    events = map(json.loads, (work / "events").read_text().splitlines())
+    assert {event["target"] for event in events if event["kind"] == "connect"} == {"twin.example.org:7001"}
+
+
+@pytest.mark.not_under("host-switch")
+@pytest.mark.always_under("host-proxy")
+def test_a_client_of_another_machine_never_appears_to_be_on_the_loopback(outside: Runner, sandbox: Sandbox) -> None:
+    server = """
+import socket
+streams = [socket.create_server(("127.0.0.1", 1)), socket.create_server(("::1", 2), family=socket.AF_INET6)]
+datagrams = socket.socket(type=socket.SOCK_DGRAM)
+datagrams.bind(("", 1))
+datagrams.settimeout(1)
+print(flush=True)
+for stream in streams * 2:
+    print(stream.accept()[1][0])
+try:
+    print(datagrams.recvfrom(1)[1][0])
+except TimeoutError:
+    pass
+"""
+    clients = """
+import socket, subprocess, sys
+with subprocess.Popen(sys.argv[1:], stdout=subprocess.PIPE, text=True) as server:
+    server.stdout.readline()
+    held = [socket.create_connection((host, port)) for host in ("192.0.2.1", "2001:db8::1") for port in (8001, 8002)]
+    socket.socket(socket.AF_INET6, socket.SOCK_DGRAM).sendto(b"x", ("2001:db8::1", 8001))
+    print(server.stdout.read())
+"""
+    ports = ["[::]:8001:1/udp", *(f"{host}:800{port}:{port}" for host in ("0.0.0.0", "[::]") for port in (1, 2))]
+    inside = sandbox(network={"mode": "proxy", "publish": ports})
+    seen = outside.run("python3", "-c", clients, *inside.prefix, "python3", "-c", server).output.split()
+    assert len(seen) >= 4
+    assert not [text for text in seen if text == "::1" or text.removeprefix("::ffff:").startswith("127.")]

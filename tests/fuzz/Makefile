@@ -11,7 +11,7 @@ measured_FLAGS = -O1 -fprofile-instr-generate -fcoverage-mapping
 FLAGS = -std=gnu17 -D_GNU_SOURCE -fno-strict-aliasing -gdwarf-4 -gline-tables-only -iquote native -iquote build/templates $($(KIND)_FLAGS)
 
 # As in a build without lwIP and libext2fs. Each target takes from the archives only what it reaches.
-FOLDERS = confine ipc plan services services/core services/fs services/fs/plugins services/net
+FOLDERS = confine ipc plan services services/core services/fs services/fs/plugins services/net services/net/sites
 FILES = services/fs/ext2/absent services/net/stack/absent $(addprefix launcher/,events messages ports)
 MONITOR = descriptors guest host lock machine memory page_tables regions thread vcpu vcpu_setup vdso \
 	$(addprefix gdb/,breakpoints packets registers session wire)

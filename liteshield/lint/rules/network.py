@@ -29,11 +29,11 @@ def _open_reach(destination: Destination) -> str:
     return "much of the internet" if wide and not network.is_link_local else ""
 
 
-@rule("link-local-egress", "warning", "A link-local address is allowed, where clouds hand out credentials")
+@rule("link-local-egress", "warning", "An address is allowed at which clouds hand out credentials")
 def link_local_egress(subject: Subject) -> Iterator[Problem]:
     for destination, origin in subject.plan.egress:
-        if destination.kind == "cidr" and destination.network.is_link_local:
-            message = f"{destination} is link-local, where a cloud's metadata service hands out credentials"
+        if destination.may_reach_metadata:
+            message = f"{destination} is where a cloud's metadata service may hand out credentials"
             yield Problem(message, "remove it, and give the workload only the credential that it needs", origin)
 
 

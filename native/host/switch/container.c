@@ -96,6 +96,8 @@ static void print_reports(void) {
 
 static _Noreturn void finish(void) {
     print_reports();
+    print_report(
+        &(struct report){.kind = REPORT_UNDELIVERED, .detail = outcome->unfinished_connections});
     events_finish();
     _exit(0);
 }

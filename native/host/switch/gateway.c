@@ -153,11 +153,10 @@ static int give_address(int inside, struct address address) {
     return transact(inside, &request);
 }
 
-/* To one address, or with the wildcard to all. */
-static void add_route(int netlink, uint8_t table, uint8_t type, struct address target, int link) {
-    uint8_t length = address_is_v4(&target) ? 32 : 128;
+static void add_network_route(int netlink, uint8_t table, uint8_t type, struct address target,
+                              uint8_t prefix_length, int link) {
     struct rtmsg head = {.rtm_family = (uint8_t)family_of(&target),
-                         .rtm_dst_len = address_is_wildcard(&target) ? 0 : length,
+                         .rtm_dst_len = prefix_length,
                          .rtm_table = table,
                          .rtm_protocol = RTPROT_STATIC,
                          .rtm_scope = type == RTN_LOCAL ? RT_SCOPE_HOST : RT_SCOPE_LINK,
@@ -169,6 +168,13 @@ static void add_route(int netlink, uint8_t table, uint8_t type, struct address t
         add_number(&request, RTA_OIF, (uint32_t)link);
     }
     must(transact(netlink, &request), "add a route for the workload's eth0");
+}
+
+/* To one address, or with the wildcard to all. */
+static void add_route(int netlink, uint8_t table, uint8_t type, struct address target, int link) {
+    uint8_t length = address_is_v4(&target) ? 32 : 128;
+    add_network_route(netlink, table, type, target, address_is_wildcard(&target) ? 0 : length,
+                      link);
 }
 
 /* Datagrams are taken by a raw socket, so the kernel would call every port unreachable. */
@@ -218,5 +224,8 @@ bool gateway_setup(int network_fd) {
         return false; /* The kernel has no IPv6, or has it turned off. */
     }
     route_family(inside, gateway, false);
+    struct address any_client = address_wildcard(true);
+    add_network_route(inside, RT_TABLE_LOCAL, RTN_LOCAL, address_standing_in_for(&any_client),
+                      STAND_IN_PREFIX_LENGTH, WORKLOAD_LINK);
     return true;
 }

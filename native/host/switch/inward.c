@@ -39,6 +39,10 @@ bool inward_has_listened(uint16_t port) {
     return listened[port / 8] >> port % 8 & 1;
 }
 
+static bool is_at_door(const struct relay *relay) {
+    return relay->ends[OUTER].socket.kind == PEER_DOOR;
+}
+
 static struct way from_inside(struct address target, uint16_t port) {
     return (struct way){PLACE_INSIDE, address_wildcard(address_is_v4(&target)),
                         address_at_port(target, port)};
@@ -52,8 +56,8 @@ static unsigned list_ways(const struct relay *relay, struct way ways[MAX_WAYS]) 
     unsigned count = 0;
     if (relay->in.is_exact) {
         ways[count++] = from_inside(relay->in.target, port);
-    } else if (relay->in.at_door || address_is_loopback(&client)) {
-        if (!relay->in.at_door && client.port != port) {
+    } else if (address_is_loopback(&client)) {
+        if (!is_at_door(relay) && client.port != port) {
             ways[count++] =
                 (struct way){PLACE_INSIDE, client, address_at_port(address_loopback(v4), port)};
         }
@@ -68,7 +72,8 @@ static unsigned list_ways(const struct relay *relay, struct way ways[MAX_WAYS]) 
         ways[count++] = (struct way){PLACE_GATEWAY, stand_in, address_from_gateway(true, port)};
         ways[count++] =
             (struct way){PLACE_GATEWAY, stand_in, address_at_port(address_of_workload(true), port)};
-        ways[count++] = from_inside(address_loopback(false), port);
+        ways[count++] = (struct way){PLACE_INSIDE, address_standing_in_for(&stand_in),
+                                     address_at_port(address_loopback(false), port)};
     }
     return count;
 }
@@ -102,8 +107,8 @@ static void find_listener(struct relay *relay) {
     unsigned count = list_ways(relay, ways);
     int result = -ECONNREFUSED;
     if (relay->in.attempt > 0) {
-        result =
-            socket_conclude(relay->ends[INNER].fd, family_of(&ways[relay->in.attempt - 1].target));
+        result = socket_conclude(relay->ends[INNER].socket.id,
+                                 family_of(&ways[relay->in.attempt - 1].target));
     }
     while (result != 0 && result != -EALREADY && relay->in.attempt < count) {
         result = try_way(relay, &ways[relay->in.attempt++]);
@@ -111,13 +116,13 @@ static void find_listener(struct relay *relay) {
     if (result == -EALREADY) {
         return;
     }
-    if (relay->in.at_door) {
-        door_answer(relay->ends[OUTER].fd, result ? -ECONNREFUSED : 0);
+    if (is_at_door(relay)) {
+        door_answer(relay->ends[OUTER].socket.id, result ? -ECONNREFUSED : 0);
     }
     if (result == 0) {
         relay_start(relay);
     } else {
-        relay_close(relay, false);
+        relay_abort(relay);
     }
 }
 
@@ -130,18 +135,20 @@ static void start_finding(struct relay *relay) {
 /* A Unix socket needs no door, because its file leads to it from any network namespace. */
 static void await_request(struct relay *relay) {
     struct door_request request;
-    long size =
-        backend_receive(relay->ends[OUTER].fd, (struct span){(char *)&request, sizeof request});
+    long size = backend_receive(relay->ends[OUTER].socket.id,
+                                (struct span){(char *)&request, sizeof request});
     if (size == -EAGAIN) {
         return;
     }
     if (size != sizeof request || request.version != DOOR_VERSION ||
-        (request.target != DOOR_TO_PORT && request.target != DOOR_TO_ADDRESS)) {
-        door_answer(relay->ends[OUTER].fd, -ECONNREFUSED);
-        relay_close(relay, false);
+        request.target == DOOR_TO_UNIX) {
+        door_answer(relay->ends[OUTER].socket.id, -ECONNREFUSED);
+        relay_abort(relay);
         return;
     }
     relay->in.target = request.address;
+    relay->in.client = address_at_port(
+        request.target == DOOR_FROM_PEER ? request.address : address_loopback(true), 0);
     relay->in.is_exact = request.target == DOOR_TO_ADDRESS;
     start_finding(relay);
 }
@@ -153,12 +160,12 @@ static int take_client(const struct entrance *entrance) {
     }
     int client = backend_accept(entrance->listener, relay_index(relay, OUTER), &relay->in.client);
     if (client < 0) {
-        relay_close(relay, false);
+        relay_abort(relay);
         return client;
     }
-    relay->ends[OUTER].fd = client;
-    relay->in.at_door = entrance == &door;
-    if (relay->in.at_door) {
+    relay->ends[OUTER].socket.id = client;
+    if (entrance == &door) {
+        relay->ends[OUTER].socket.kind = PEER_DOOR;
         relay->prepare = await_request;
     } else {
         relay->in.target.port = plan->ports[entrance - ports].port;
@@ -237,7 +244,7 @@ void inward_close(void) {
     close_entrance(&door);
     for (struct relay *relay = NULL; (relay = relay_next(relay));) {
         if (relay->prepare == await_request) {
-            relay_close(relay, false);
+            relay_abort(relay);
         }
     }
 }

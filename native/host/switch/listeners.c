@@ -6,6 +6,7 @@
 #include "host/switch/parts.h"
 
 #include "confine/descriptors.h"
+#include "services/net/backend.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -74,9 +75,13 @@ static bool can_serve(const struct guest_socket *socket, const struct address *n
 
 /*
  * One socket can listen at only one address of the host. The clients of the others come to it as if
- * from the loopback, which is honest only if they do. Returns an index into the plan's, or -1.
+ * from the loopback, which is honest only if they do, and never for the other workloads of a
+ * composition. Returns an index into the plan's, or -1.
  */
 static int choose_port(const struct guest_socket *socket, const struct address *name) {
+    if (plan->door.name) {
+        return -1;
+    }
     int chosen = -1;
     bool is_remote = false;
     for (size_t i = 0; i < plan->port_count; i++) {
@@ -191,11 +196,11 @@ int listener_hand_in(const struct call *call, const struct guest_socket *socket)
 }
 
 static void await_host(struct relay *relay) {
-    int result = socket_conclude(relay->ends[OUTER].fd, family_of(&relay->in.target));
+    int result = socket_conclude(relay->ends[OUTER].socket.id, family_of(&relay->in.target));
     if (result == 0) {
         relay_start(relay);
     } else if (result != -EALREADY) {
-        relay_close(relay, true);
+        relay_abort(relay);
     }
 }
 
@@ -219,6 +224,7 @@ static void relay_to_host(int client, const struct address *peer, const struct l
                     address_same_host(peer, address_of_workload(address_is_v4(peer)));
     struct relay *relay = is_local ? relay_open() : NULL;
     if (!relay) {
+        proxy_reset_on_close(client, true);
         close(client);
         return;
     }
@@ -227,7 +233,7 @@ static void relay_to_host(int client, const struct address *peer, const struct l
         result = dial_host(relay, plan->ports[listener->published].host_address);
     }
     if (result != 0 && result != -EINPROGRESS) {
-        relay_close(relay, true);
+        relay_abort(relay);
     }
 }
 

@@ -6,6 +6,8 @@
  */
 #include "host/switch/parts.h"
 
+#include "services/net/sites/site_check.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <unistd.h>
@@ -29,6 +31,10 @@ static void set_minimum_ttl(const struct relay *relay, int limit) {
                v4 ? IP_MINTTL : IPV6_MINHOPCOUNT, limit);
 }
 
+static bool is_at_door(const struct relay *relay) {
+    return relay->ends[OUTER].socket.kind == PEER_DOOR;
+}
+
 static void release_socket(struct relay *relay) {
     set_minimum_ttl(relay, relay->out.former_limit);
     close(relay->out.socket.fd);
@@ -46,7 +52,7 @@ static void give_up(struct relay *relay, int error) {
     waits_fail(relay->out.socket.fd, error);
     release_socket(relay);
     answer_after_grace(relay, error);
-    relay_close(relay, true);
+    relay_abort(relay);
 }
 
 /* Returns whether the relay goes on. */
@@ -71,7 +77,7 @@ static void answer_workload(struct relay *relay) {
 
 static void await_workload(struct relay *relay) {
     struct address target = target_of(relay);
-    int result = socket_conclude(relay->ends[INNER].fd, family_of(&target));
+    int result = socket_conclude(relay->ends[INNER].socket.id, family_of(&target));
     if (result == 0) {
         set_minimum_ttl(relay, relay->out.former_limit);
         answer_workload(relay);
@@ -102,9 +108,9 @@ static int connect_back(struct relay *relay) {
 }
 
 static void await_peer(struct relay *relay) {
-    int outer = relay->ends[OUTER].fd;
+    int outer = relay->ends[OUTER].socket.id;
     int result =
-        relay->out.at_door ? door_take_answer(outer) : backend_connect(outer, &relay->out.peer);
+        is_at_door(relay) ? door_take_answer(outer) : backend_connect(outer, &relay->out.peer);
     if (result == -EINPROGRESS) {
         return;
     }
@@ -130,15 +136,20 @@ static int open_outer(struct relay *relay, const struct address *peer) {
     uint32_t index = relay_index(relay, OUTER);
     struct address target = target_of(relay);
     const struct plan_peer *workload = egress_peer_at(&target);
-    relay->out.at_door = !peer || workload;
+    struct peer_socket *outer = &relay->ends[OUTER].socket;
     if (!peer) {
+        outer->kind = PEER_DOOR;
         struct door_request request = {.target = DOOR_TO_ADDRESS, .address = target};
-        return door_dial(plan->door.name, request, index);
+        return door_dial_joined(request, index);
+    }
+    if (workload) {
+        outer->kind = PEER_DOOR;
+        return door_dial_peer(workload, target.port, index);
     }
     relay->out.peer = *peer;
-    if (workload) {
-        struct door_request request = {.target = DOOR_TO_PORT, .address.port = target.port};
-        return door_dial(workload->name, request, index);
+    if (egress_rests_on_name(&target)) {
+        struct request_header caller = call_describe(&relay->out.call);
+        outer->site_check = site_check_start(index / 2, &target, &caller);
     }
     return backend_open_stream(peer, index);
 }
@@ -168,16 +179,16 @@ long outward_dial(const struct call *call, const struct guest_socket *socket,
                                   : socket_get(socket->fd, IPPROTO_IPV6, IPV6_MINHOPCOUNT);
     relay->out.grace_ends = now_millis() + DOOR_GRACE_MILLIS;
     graces++;
-    relay->ends[OUTER].fd = relay->out.socket.fd < 0 ? -ENOBUFS : open_outer(relay, peer);
-    if (relay->ends[OUTER].fd < 0) {
-        give_up(relay, relay->ends[OUTER].fd);
+    relay->ends[OUTER].socket.id = relay->out.socket.fd < 0 ? -ENOBUFS : open_outer(relay, peer);
+    if (relay->ends[OUTER].socket.id < 0) {
+        give_up(relay, relay->ends[OUTER].socket.id);
         return CALL_IS_PENDING;
     }
     await_peer(relay);
-    if (is_in_grace(relay) && !relay->out.at_door) {
+    if (is_in_grace(relay) && !is_at_door(relay)) {
         await_peer(relay); /* On the host's loopback the outcome is there already. */
     }
-    if (is_in_grace(relay) && !relay->out.at_door) {
+    if (is_in_grace(relay) && !is_at_door(relay)) {
         end_grace(relay);
     }
     return CALL_IS_PENDING;

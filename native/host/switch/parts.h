@@ -39,6 +39,21 @@ static inline struct address address_of_workload(bool v4) {
               : (struct address){.bytes = {0xfd, 0x00, 0x6c, 0x73, [15] = 1}};
 }
 
+/*
+ * Only a local address can connect to ::1. So that a client from elsewhere does not appear to be on
+ * the loopback, those of fd00:6c73:4::/96 are local too, and it gets the one that ends in its own.
+ */
+enum {
+    STAND_IN_PREFIX_LENGTH = 96
+};
+
+static inline struct address address_standing_in_for(const struct address *v4_client) {
+    struct address address = {.bytes = {0xfd, 0x00, 0x6c, 0x73, 0x00, 0x04}};
+    memcpy(address.bytes + V4_OFFSET, v4_client->bytes + V4_OFFSET,
+           sizeof address.bytes - V4_OFFSET);
+    return address;
+}
+
 /* The kernel derives it from the hardware address. */
 static inline struct address address_on_link(void) {
     return (struct address){.bytes = {0xfe, 0x80, [10] = 0x6c, 0xff, 0xfe, 0x73, 0x00, 0x01}};
@@ -168,12 +183,8 @@ enum {
 };
 
 struct relay_end {
-    int fd;
-    bool readable;
-    bool writable;
-    bool hung_up;
-    bool has_sent_all; /* Nothing more will be written to it. */
-    bool has_failed;
+    struct peer_socket socket;
+    bool has_sent_all;   /* Its stream from the other end is over. */
     uint32_t held_start; /* of what has been read from the other end and waits to be written */
     uint32_t held_size;
 };
@@ -190,13 +201,11 @@ struct relay {
             struct address peer;
             int64_t grace_ends; /* 0 once the call has been answered or waits for the socket */
             int former_limit;
-            bool at_door;
         } out;
         struct {
             struct address client;
             struct address target;
             unsigned attempt;
-            bool at_door;
             bool is_exact;
         } in;
     };
@@ -219,11 +228,16 @@ int relay_make_end(struct relay *relay, int end, enum place place, int family);
 int relay_adopt(struct relay *relay, int end, int socket);
 void relay_close_end(struct relay *relay, int end);
 void relay_start(struct relay *relay);
-void relay_close(struct relay *relay, bool reset);
+
+/* Both ends see a reset. */
+void relay_abort(struct relay *relay);
 void relay_take_events(uint32_t index, uint32_t events);
 
 /* From now on, relays only deliver what the workload wrote and then close. */
 void relays_end_workload(void);
+
+/* Tries to send on every relay, also on those that were full. */
+void relays_retry(void);
 uint32_t relays_count(void);
 uint64_t relays_bytes_sent(void);
 

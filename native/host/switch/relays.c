@@ -6,6 +6,8 @@
 
 #include "confine/descriptors.h"
 #include "confine/fail.h"
+#include "services/net/backend.h"
+#include "services/net/sites/site_check.h"
 
 #include <errno.h>
 #include <netinet/tcp.h>
@@ -18,6 +20,8 @@ enum {
     PROBE_SECONDS = 70,
     TRANSFERS_PER_TURN = 4, /* so that one busy connection cannot starve the others, or a call */
 };
+
+_Static_assert((int)MAX_RELAYS <= MAX_SITE_CHECKS, "each relay has a slot");
 
 static const uint32_t stream_events = EPOLLIN | EPOLLOUT | EPOLLRDHUP | EPOLLET;
 
@@ -50,7 +54,8 @@ struct relay *relay_open(void) {
     }
     extent += lowest_free == extent;
     open_count++;
-    relays[lowest_free] = (struct relay){.is_open = true, .ends = {{.fd = -1}, {.fd = -1}}};
+    relays[lowest_free] =
+        (struct relay){.is_open = true, .ends = {{.socket.id = -1}, {.socket.id = -1}}};
     return &relays[lowest_free];
 }
 
@@ -68,12 +73,13 @@ uint32_t relay_index(const struct relay *relay, int end) {
 
 static int watch(const struct relay *relay, int end, int operation) {
     struct event_tag tag = {NET_EVENT_CONNECTION, relay_index(relay, end)};
-    return events_control(operation, relay->ends[end].fd, stream_events, tag);
+    return events_control(operation, relay->ends[end].socket.id, stream_events, tag);
 }
 
 /* The sender has already decided how to group its bytes. */
 int relay_adopt(struct relay *relay, int end, int socket) {
-    relay->ends[end] = (struct relay_end){.fd = socket};
+    relay->ends[end] = (struct relay_end){.socket.id = socket};
+    proxy_reset_on_close(socket, true);
     socket_set(socket, IPPROTO_TCP, TCP_NODELAY, 1);
     int error = watch(relay, end, EPOLL_CTL_ADD);
     return error ? error : socket;
@@ -85,20 +91,12 @@ int relay_make_end(struct relay *relay, int end, enum place place, int family) {
 }
 
 void relay_close_end(struct relay *relay, int end) {
-    if (relay->ends[end].fd >= 0) {
-        close(relay->ends[end].fd);
-    }
-    relay->ends[end] = (struct relay_end){.fd = -1};
+    peer_socket_close(&relay->ends[end].socket, false);
 }
 
-void relay_close(struct relay *relay, bool reset) {
-    static const struct linger at_once = {.l_onoff = 1};
-    for (int end = INNER; end <= OUTER; end++) {
-        if (reset && relay->ends[end].fd >= 0) {
-            setsockopt(relay->ends[end].fd, SOL_SOCKET, SO_LINGER, &at_once, sizeof at_once);
-        }
-        relay_close_end(relay, end);
-    }
+void relay_abort(struct relay *relay) {
+    relay_close_end(relay, INNER);
+    relay_close_end(relay, OUTER);
     relay->is_open = false;
     open_count--;
     if ((size_t)(relay - relays) < lowest_free) {
@@ -106,18 +104,17 @@ void relay_close(struct relay *relay, bool reset) {
     }
 }
 
+static void close_in_order(struct relay *relay) {
+    peer_socket_close(&relay->ends[INNER].socket, true);
+    peer_socket_close(&relay->ends[OUTER].socket, true);
+    relay_abort(relay); /* It has nothing left to reset. */
+}
+
 /* Returns how much of it the end has taken. */
-static size_t deliver(struct relay_end *to, const char *bytes, size_t size) {
-    long sent = backend_send(to->fd, (struct span){(char *)bytes, size});
-    if (sent < 0 && sent != -EAGAIN) {
-        to->has_sent_all = true;
-        to->has_failed = sent != -EPIPE;
-        return size;
-    }
-    sent = sent < 0 ? 0 : sent;
-    to->writable = (size_t)sent == size;
-    bytes_sent += (uint64_t)sent;
-    return (size_t)sent;
+static uint32_t deliver(struct relay_end *to, char *bytes, size_t size) {
+    size_t sent = peer_socket_send(&to->socket, (struct span){bytes, size});
+    bytes_sent += sent;
+    return (uint32_t)sent;
 }
 
 /* An end that has closed looks like one that has only finished sending, until it is probed. */
@@ -128,36 +125,34 @@ static void probe_when_idle(int socket) {
 
 static void transfer(struct relay_end *from, struct relay_end *to, char *leftovers) {
     static char chunk[CHUNK_SIZE];
-    long size = backend_receive(from->fd, (struct span){chunk, sizeof chunk});
+    long size = peer_socket_receive(&from->socket, (struct span){chunk, sizeof chunk});
     if (size > 0) {
-        from->readable = size == sizeof chunk || from->hung_up;
-        size_t sent = deliver(to, chunk, (size_t)size);
+        uint32_t sent = deliver(to, chunk, (size_t)size);
         to->held_start = 0;
-        to->held_size = (uint32_t)((size_t)size - sent);
+        to->held_size = (uint32_t)size - sent;
         memcpy(leftovers, chunk + sent, to->held_size);
-    } else if (size == -EAGAIN) {
-        from->readable = false;
-    } else if (size == 0 && !from->has_failed) {
-        backend_finish_sending(to->fd);
-        probe_when_idle(from->fd);
-        to->has_sent_all = true;
-    } else {
-        from->has_failed = true;
-        from->has_sent_all = true;
-        to->has_sent_all = true;
+    } else if (size == 0) {
+        to->has_sent_all = peer_socket_end(&to->socket, false);
+        probe_when_idle(from->socket.id);
+    } else if (size != -EAGAIN) {
+        to->has_sent_all = true; /* The error is from's, and ends the relay. */
     }
+}
+
+static bool takes_bytes(const struct relay_end *end) {
+    return end->socket.writable && !end->socket.error && !end->has_sent_all;
 }
 
 static void pump(struct relay *relay, int end) {
     struct relay_end *to = &relay->ends[end];
     struct relay_end *from = &relay->ends[!end];
     char *leftovers = held[relay_index(relay, end)];
-    if (to->held_size > 0 && to->writable && !to->has_sent_all) {
-        size_t sent = deliver(to, leftovers + to->held_start, to->held_size);
-        to->held_start += (uint32_t)sent;
-        to->held_size -= (uint32_t)sent;
+    if (to->held_size > 0 && takes_bytes(to)) {
+        uint32_t sent = deliver(to, leftovers + to->held_start, to->held_size);
+        to->held_start += sent;
+        to->held_size -= sent;
     }
-    for (int turn = 0; from->readable && to->writable && !to->has_sent_all; turn++) {
+    for (int turn = 0; from->socket.readable && takes_bytes(to); turn++) {
         if (turn == TRANSFERS_PER_TURN) {
             watch(relay, !end, EPOLL_CTL_MOD); /* This brings it up again. */
             return;
@@ -166,21 +161,40 @@ static void pump(struct relay *relay, int end) {
     }
 }
 
+/*
+ * What a failed end had sent is still passed on, as far as the other end takes it without waiting.
+ * If that included its orderly end, closing in order lets the other end read it all, and the kernel
+ * resets it if it writes again.
+ */
+static void end_after_failure(struct relay *relay, int failed_end) {
+    const struct relay_end *other = &relay->ends[!failed_end];
+    if (takes_bytes(other) && relay->ends[failed_end].socket.readable) {
+        watch(relay, failed_end, EPOLL_CTL_MOD);
+    } else if (other->has_sent_all && relay->ends[failed_end].socket.error == -EPIPE) {
+        close_in_order(relay);
+    } else {
+        relay_abort(relay);
+    }
+}
+
 static void serve(struct relay *relay) {
-    relay->ends[INNER].has_sent_all |= workload_ended;
+    const struct relay_end *inner = &relay->ends[INNER];
+    const struct relay_end *outer = &relay->ends[OUTER];
     pump(relay, INNER);
     pump(relay, OUTER);
-    if (relay->ends[INNER].has_sent_all && relay->ends[OUTER].has_sent_all) {
-        relay_close(relay, relay->ends[INNER].has_failed || relay->ends[OUTER].has_failed);
+    if (outer->socket.error) {
+        end_after_failure(relay, OUTER);
+    } else if (inner->socket.error) {
+        end_after_failure(relay, INNER);
+    } else if (outer->has_sent_all && (inner->has_sent_all || workload_ended)) {
+        close_in_order(relay);
     }
 }
 
 void relay_start(struct relay *relay) {
     relay->prepare = NULL;
     for (int end = INNER; end <= OUTER; end++) {
-        relay->ends[end].readable = true;
-        relay->ends[end].writable = true;
-        relay->ends[end].hung_up = false;
+        peer_socket_note_events(&relay->ends[end].socket, EPOLLIN | EPOLLOUT);
         watch(relay, end, EPOLL_CTL_MOD);
     }
     serve(relay);
@@ -189,7 +203,7 @@ void relay_start(struct relay *relay) {
 /* An event may be left over from the slot's last socket, so it is only ever a hint. */
 void relay_take_events(uint32_t index, uint32_t events) {
     struct relay *relay = &relays[index / 2 % MAX_RELAYS];
-    struct relay_end *end = &relay->ends[index % 2];
+    struct peer_socket *socket = &relay->ends[index % 2].socket;
     if (!relay->is_open) {
         return;
     }
@@ -197,24 +211,29 @@ void relay_take_events(uint32_t index, uint32_t events) {
         relay->prepare(relay);
         return;
     }
-    end->hung_up |= (events & (EPOLLRDHUP | EPOLLHUP | EPOLLERR)) != 0;
-    end->readable |= (events & EPOLLIN) || end->hung_up;
-    end->writable |= (events & (EPOLLOUT | EPOLLHUP | EPOLLERR)) != 0;
-    /* Once all of it has been read, no read would find the error. */
-    if (events & EPOLLERR && relay->ends[!(index % 2)].has_sent_all &&
-        socket_get(end->fd, SOL_SOCKET, SO_ERROR) > 0) {
-        end->has_sent_all = true;
+    peer_socket_note_events(socket, events);
+    /* No read would find the error once all has been read, or while the other end is full. */
+    if (events & EPOLLERR && socket->kind == PEER_TCP) {
+        int error = socket_get(socket->id, SOL_SOCKET, SO_ERROR);
+        if (error > 0) {
+            peer_socket_fail(socket, -error);
+        }
     }
     serve(relay);
 }
 
-void relays_end_workload(void) {
-    workload_ended = true;
+void relays_retry(void) {
     for (struct relay *relay = NULL; (relay = relay_next(relay));) {
         if (!relay->prepare) {
+            relay->ends[OUTER].socket.writable = true;
             serve(relay);
         }
     }
+}
+
+void relays_end_workload(void) {
+    workload_ended = true;
+    relays_retry();
 }
 
 uint32_t relays_count(void) {

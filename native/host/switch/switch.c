@@ -10,21 +10,18 @@
 #include <linux/capability.h>
 #include <sys/syscall.h>
 
-enum {
-    DRAIN_CHECK_MILLIS = 100
-};
-
 bool hands_in_sockets;
 bool workload_is_fenced;
 bool shares_network;
 
-static struct drain drain; /* It has no end while the workload runs. */
+static bool is_draining;
 
 void switch_prepare(const struct switch_setup *setup) {
     hands_in_sockets = plan_switches_sockets(plan);
     workload_is_fenced = setup->is_fenced;
     shares_network = setup->shares_network;
-    bool with_gateway = !shares_network && (plan->port_count > 0 || plan_has_egress(plan));
+    bool has_outside = plan->port_count > 0 || plan_has_egress(plan) || setup->net->door_fd >= 0;
+    bool with_gateway = has_outside && !shares_network;
     calls_setup(setup->procfs);
     places_setup(setup->network_fd, with_gateway);
     bool with_v6 = with_gateway && gateway_setup(setup->network_fd);
@@ -148,16 +145,18 @@ void switch_handle_event(struct event_tag tag, uint32_t events) {
 int switch_serve(void) {
     int timeout = sooner(inward_serve(), outward_serve());
     timeout = sooner(timeout, sooner(waits_serve(), resolver_serve()));
-    return drain.ends ? sooner(timeout, DRAIN_CHECK_MILLIS) : timeout;
+    return is_draining ? sooner(timeout, DRAIN_RETRY_MILLIS) : timeout;
 }
 
 bool switch_has_drained(void) {
-    if (!drain.ends) {
+    if (!is_draining) {
+        is_draining = true;
         inward_close();
         outward_abandon();
         datagrams_finish();
         relays_end_workload();
+    } else if (drain_retry_is_due()) {
+        relays_retry();
     }
-    int patience = drain_patience_left(&drain, relays_bytes_sent());
-    return relays_count() == 0 || patience == 0;
+    return !drain_goes_on(relays_count(), relays_bytes_sent());
 }

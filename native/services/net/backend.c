@@ -17,9 +17,13 @@ int backend_wait(struct epoll_event *events, int capacity, int timeout) {
     return network->wait(events, capacity, timeout);
 }
 
-void backend_finish(int64_t give_up) {
+struct backlog backend_backlog(void) {
+    return network->backlog ? network->backlog() : (struct backlog){0};
+}
+
+void backend_finish(void) {
     if (network->finish) {
-        network->finish(give_up);
+        network->finish();
     }
 }
 
@@ -67,4 +71,8 @@ void backend_finish_sending(int connection) {
 
 void backend_close(int connection) {
     owner_of(connection)->close(connection);
+}
+
+void backend_close_in_order(int connection) {
+    owner_of(connection)->close_in_order(connection);
 }

@@ -25,11 +25,16 @@ struct net_backend {
     long (*send)(int connection, struct span data);
     void (*finish_sending)(int connection);
     void (*close)(int connection);
+    void (*close_in_order)(int connection);
     int (*wait)(struct epoll_event *events, int capacity, int timeout);
-    void (*finish)(int64_t give_up); /* may be NULL */
+    struct backlog (*backlog)(void); /* may be NULL, like the next */
+    void (*finish)(void);
 };
 
 extern const struct net_backend proxy_backend;
+
+/* Decides whether closing a TCP socket of the host, or dying with it, resets its connection. */
+void proxy_reset_on_close(int socket, bool resets);
 
 /* In a build without lwIP, `stack_open_link` fails the sandbox, and the others are not reached. */
 

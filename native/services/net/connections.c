@@ -6,6 +6,7 @@
 #include "services/net/net.h"
 
 #include "operations.h"
+#include "services/net/sites/site_check.h"
 #include "services/net/switch.h"
 #include "services/service.h"
 
@@ -29,21 +30,22 @@ enum stage {
 static struct connection {
     bool open;
     uint8_t stage;
-    bool reads_stop_short; /* at descriptors from a Unix socket, which the kernel then closes */
-    bool readable;
-    bool writable;
-    bool hung_up; /* so a short read does not mean that there is nothing more to learn */
+    bool
+        is_unix; /* inside. All that the guest wrote to such a socket arrives, however it closes. */
     bool received_all;
     bool sent_all;
+    bool has_told_error;
     bool is_switched; /* The guest moves its bytes: see switch.h. */
     bool sends_edges;
     bool is_abandoned;
     enum protocol protocol; /* UDP only if it is switched */
-    int id;
+    struct peer_socket socket;
     uint32_t generation;
     struct address asked; /* by the guest; the port is 0 unless the rules were what allowed it */
     struct address peer;  /* what that means on the host */
 } connections[MAX_CONNECTIONS];
+
+_Static_assert((int)FIRST_INCOMING <= MAX_SITE_CHECKS, "each outgoing connection has a slot");
 
 static uint32_t open_count;
 static uint64_t bytes_sent;
@@ -76,12 +78,17 @@ static void tell_guest(const struct connection *connection, uint32_t side, uint3
     endpoint_raise(guest_endpoint(connection), &net_wakeups);
 }
 
-static void break_connection(struct connection *connection, long error) {
-    connection->sent_all = true;
-    if (error == -EPIPE) {
-        tell_guest(connection, 0, CHANNEL_BROKEN);
-        return;
+/* The guest's writes fail from now on. Its reads go on until all that has arrived is in the ring.
+ */
+static void tell_guest_of_error(struct connection *connection) {
+    int error = connection->socket.error;
+    if (error && !connection->has_told_error) {
+        connection->has_told_error = true;
+        tell_guest(connection, 0, error == -EPIPE ? CHANNEL_BROKEN : CHANNEL_RESET);
     }
+}
+
+static void reset_guest(struct connection *connection) {
     connection->received_all = true;
     tell_guest(connection, SIDE_SHUT_WRITE | SIDE_CLOSED, CHANNEL_RESET);
 }
@@ -96,7 +103,7 @@ static struct span space_for_guest(const struct connection *connection) {
 }
 
 static void receive(struct connection *connection) {
-    for (int turn = 0; connection->readable && !connection->received_all; turn++) {
+    for (int turn = 0; connection->socket.readable && !connection->received_all; turn++) {
         struct span space = space_for_guest(connection);
         if (space.size == 0) {
             return;
@@ -105,48 +112,33 @@ static void receive(struct connection *connection) {
             serve_again_soon(connection);
             return;
         }
-        long size = backend_receive(connection->id, space);
+        long size = peer_socket_receive(&connection->socket, space);
         if (size > 0) {
             ring_publish(guest_endpoint(connection), (uint32_t)size, &net_wakeups);
-            connection->readable =
-                (size_t)size == space.size || connection->hung_up || connection->reads_stop_short;
         } else if (size == 0) {
             connection->received_all = true;
             tell_guest(connection, SIDE_SHUT_WRITE, 0);
-        } else if (size == -EAGAIN) {
-            connection->readable = false;
-        } else {
-            break_connection(connection, size);
+        } else if (size != -EAGAIN) {
+            reset_guest(connection);
         }
     }
 }
 
-/* `guest_is_done` was read before the ring, so an empty ring then stays empty. */
-static void send(struct connection *connection, bool guest_is_done, bool guest_has_closed) {
-    for (int turn = 0; !connection->sent_all; turn++) {
+/* Returns whether the ring is empty. */
+static bool send(struct connection *connection) {
+    struct peer_socket *socket = &connection->socket;
+    for (int turn = 0;; turn++) {
         struct span data = ring_readable(own_endpoint(connection), 0);
-        if (data.size == 0 && guest_is_done) {
-            if (!guest_has_closed && plan->operations >> OPERATION_NET_HALF_CLOSE & 1) {
-                backend_finish_sending(connection->id);
-            }
-            connection->sent_all = true;
-        }
-        if (data.size == 0 || !connection->writable) {
-            return;
+        if (data.size == 0 || !socket->writable || socket->error) {
+            return data.size == 0;
         }
         if (turn == TRANSFERS_PER_TURN) {
             serve_again_soon(connection);
-            return;
+            return false;
         }
-        long size = backend_send(connection->id, data);
-        if (size >= 0) {
-            bytes_sent += (uint64_t)size;
-            ring_consume(own_endpoint(connection), (uint32_t)size, &net_wakeups);
-        } else if (size == -EAGAIN) {
-            connection->writable = false;
-        } else {
-            break_connection(connection, size);
-        }
+        size_t size = peer_socket_send(socket, data);
+        bytes_sent += size;
+        ring_consume(own_endpoint(connection), (uint32_t)size, &net_wakeups);
     }
 }
 
@@ -155,38 +147,37 @@ static bool is_handed_in(const struct connection *connection) {
 }
 
 static void hand_in(const struct connection *connection) {
-    switch_hand_in(connection->id, guest_endpoint(connection), connection->generation);
+    switch_hand_in(connection->socket.id, guest_endpoint(connection), connection->generation);
 }
 
 /* As in Linux, unread bytes make it a reset. That would wait for a copy that is in the queue. */
 static bool ends_with_reset(const struct connection *connection) {
     char unread;
+    uint32_t guest_state = atomic_load(channel_state(guest_endpoint(connection)));
     return !connection->is_abandoned &&
-           (connection->received_all ||
-            atomic_load(channel_state(guest_endpoint(connection))) & CHANNEL_RESET ||
-            backend_receive(connection->id, (struct span){&unread, 1}) > 0);
+           (connection->received_all || guest_state & (CHANNEL_RESET | CHANNEL_ABORTS_ON_CLOSE) ||
+            backend_receive(connection->socket.id, (struct span){&unread, 1}) > 0);
 }
 
 static void end_handed_in(const struct connection *connection) {
     if (connection->sends_edges) {
-        switch_ignore_edges(connection->id);
+        switch_ignore_edges(connection->socket.id);
     }
     if (connection->protocol == PROTOCOL_UDP) {
-        switch_silence_datagrams(connection->id, &connection->peer);
+        switch_silence_datagrams(connection->socket.id, &connection->peer);
     } else if (ends_with_reset(connection)) {
-        switch_reset(connection->id, index_of(connection) < FIRST_INCOMING);
+        switch_reset(connection->socket.id, index_of(connection) < FIRST_INCOMING);
     } else {
-        switch_finish(connection->id);
+        switch_finish(connection->socket.id);
     }
 }
 
+/* Unless the socket has been closed in order before, its peer sees a reset. */
 static void release(struct connection *connection) {
     if (is_handed_in(connection)) {
         end_handed_in(connection);
     }
-    if (connection->id >= 0) {
-        backend_close(connection->id);
-    }
+    peer_socket_close(&connection->socket, false);
     connection->open = false;
     open_count--;
     if (index_of(connection) < FIRST_INCOMING) {
@@ -203,7 +194,7 @@ static void end_dial(struct connection *connection, int error) {
 
 static void establish(struct connection *connection) {
     connection->stage = STAGE_ESTABLISHED;
-    connection->writable = true;
+    connection->socket.writable = true;
     if (connection->is_switched) {
         hand_in(connection);
     }
@@ -213,11 +204,11 @@ static void establish(struct connection *connection) {
 
 static int try_connecting(const struct connection *connection) {
     if (connection->is_switched) {
-        return switch_connect(connection->id, &connection->peer, index_of(connection));
+        return switch_connect(connection->socket.id, &connection->peer, index_of(connection));
     }
     return connection->stage == STAGE_CONNECTING
-               ? backend_connect(connection->id, &connection->peer)
-               : door_take_answer(connection->id);
+               ? backend_connect(connection->socket.id, &connection->peer)
+               : door_take_answer(connection->socket.id);
 }
 
 /* The containers of a pod share their namespace's loopback, which is what `host` rules are about.
@@ -235,9 +226,9 @@ static int dial_containers_loopback(struct connection *connection) {
 static void continue_connecting(struct connection *connection) {
     int error = try_connecting(connection);
     if (error == -ECONNREFUSED && connection->stage == STAGE_AT_PEERS_DOOR) {
-        backend_close(connection->id);
-        connection->id = dial_containers_loopback(connection);
-        error = connection->id < 0 ? connection->id : try_connecting(connection);
+        peer_socket_close(&connection->socket, false);
+        connection->socket.id = dial_containers_loopback(connection);
+        error = connection->socket.id < 0 ? connection->socket.id : try_connecting(connection);
     }
     if (error == 0) {
         establish(connection);
@@ -262,16 +253,21 @@ static int dial_address(struct connection *connection, const struct dial *guest)
         return -ENETUNREACH;
     }
     const struct plan_peer *workload = egress_peer_at(&guest->peer);
-    if (!workload) {
-        connection->stage = STAGE_CONNECTING;
-        connection->is_switched = switch_is_on();
-        return connection->is_switched
-                   ? switch_open(&connection->peer, PROTOCOL_TCP)
-                   : backend_open_stream(&connection->peer, index_of(connection));
+    if (workload) {
+        connection->stage = STAGE_AT_PEERS_DOOR;
+        connection->socket.kind = PEER_DOOR;
+        return door_dial_peer(workload, guest->peer.port, index_of(connection));
     }
-    struct door_request request = {.target = DOOR_TO_PORT, .address.port = guest->peer.port};
-    connection->stage = STAGE_AT_PEERS_DOOR;
-    return door_dial(workload->name, request, index_of(connection));
+    connection->stage = STAGE_CONNECTING;
+    if (switch_is_on()) {
+        connection->is_switched = true;
+        return switch_open(&connection->peer, PROTOCOL_TCP);
+    }
+    if (egress_rests_on_name(&guest->peer)) {
+        connection->socket.site_check =
+            site_check_start(index_of(connection), &guest->peer, &guest->caller);
+    }
+    return backend_open_stream(&connection->peer, index_of(connection));
 }
 
 static int dial_switched_datagrams(struct connection *connection, const struct dial *guest) {
@@ -290,13 +286,18 @@ static int dial_joined_workload(struct connection *connection, const struct dial
     if (guest->request.target == DOOR_TO_ADDRESS) {
         connection->peer = guest->request.address;
     }
+    if (!plan->door.joins) {
+        return dial_containers_loopback(connection);
+    }
     connection->stage = STAGE_AT_PEERS_DOOR;
-    return plan->door.joins ? door_dial(plan->door.name, guest->request, index_of(connection))
-                            : dial_containers_loopback(connection);
+    connection->is_unix = guest->request.target == DOOR_TO_UNIX;
+    connection->socket.kind = PEER_DOOR;
+    return door_dial_joined(guest->request, index_of(connection));
 }
 
 static int dial_host_socket(struct connection *connection) {
-    connection->reads_stop_short = true;
+    connection->is_unix = true;
+    connection->socket.kind = PEER_UNIX;
     int id = host_socket_dial(index_of(connection));
     if (id >= 0) {
         establish(connection);
@@ -316,20 +317,20 @@ static int check_datagram_route(const struct dial *guest) {
 static void start_outgoing(struct connection *connection, uint32_t guest_state) {
     struct dial guest = read_dial(connection);
     *connection = (struct connection){
-        .open = true, .id = -1, .generation = guest_state >> CHANNEL_GENERATION_SHIFT};
+        .open = true, .socket.id = -1, .generation = guest_state >> CHANNEL_GENERATION_SHIFT};
     open_count++;
     switch (guest.kind) {
     case DIAL_ADDRESS:
-        connection->id = dial_address(connection, &guest);
+        connection->socket.id = dial_address(connection, &guest);
         break;
     case DIAL_SWITCHED_DATAGRAMS:
-        connection->id = dial_switched_datagrams(connection, &guest);
+        connection->socket.id = dial_switched_datagrams(connection, &guest);
         break;
     case DIAL_JOINED:
-        connection->id = dial_joined_workload(connection, &guest);
+        connection->socket.id = dial_joined_workload(connection, &guest);
         break;
     case DIAL_HOST_SOCKET:
-        connection->id = dial_host_socket(connection);
+        connection->socket.id = dial_host_socket(connection);
         break;
     case DIAL_OPEN_PORT:
         end_dial(connection, opened_ports_open(PROTOCOL_TCP, &guest.peer));
@@ -341,17 +342,51 @@ static void start_outgoing(struct connection *connection, uint32_t guest_state) 
         end_dial(connection, check_datagram_route(&guest));
         return;
     }
-    if (connection->id < 0) {
-        end_dial(connection, connection->id);
+    if (connection->socket.id < 0) {
+        end_dial(connection, connection->socket.id);
     }
 }
 
-static void serve_stream(struct connection *connection, uint32_t guest_state, bool closed) {
-    send(connection, closed || guest_state & side_bits(guest_endpoint(connection), SIDE_SHUT_WRITE),
-         closed);
-    if (!closed) {
-        receive(connection);
-    } else if (connection->sent_all) {
+/* In each the state was read before the ring, so a ring that the guest has done with stays empty.
+ */
+
+static void serve_open_stream(struct connection *connection, uint32_t guest_state) {
+    bool has_half_closed = guest_state & side_bits(guest_endpoint(connection), SIDE_SHUT_WRITE) &&
+                           plan->operations >> OPERATION_NET_HALF_CLOSE & 1;
+    if (!connection->sent_all && send(connection) && has_half_closed) {
+        connection->sent_all = peer_socket_end(&connection->socket, false);
+    }
+    receive(connection);
+    tell_guest_of_error(connection);
+}
+
+/* A process that was killed, or that had threads, has not closed its sockets itself. */
+static bool guest_has_aborted(const struct connection *connection, uint32_t guest_state) {
+    uint32_t endpoint = guest_endpoint(connection);
+    if (guest_state & side_bits(endpoint, SIDE_CLOSED)) {
+        return guest_state & CHANNEL_RESET;
+    }
+    return guest_state & (CHANNEL_RESET | CHANNEL_ABORTS_ON_CLOSE) || ring_used(endpoint) > 0;
+}
+
+/* Linux answers that with a reset, without which a peer that only writes would wait for ever. */
+static bool peer_sends_after_close(struct connection *connection) {
+    char byte;
+    return connection->socket.readable &&
+           peer_socket_receive(&connection->socket, (struct span){&byte, 1}) > 0;
+}
+
+static void serve_closed_stream(struct connection *connection, uint32_t guest_state) {
+    struct peer_socket *socket = &connection->socket;
+    bool is_aborted = connection->is_abandoned || guest_has_aborted(connection, guest_state);
+    bool is_empty = connection->sent_all || send(connection);
+    if (!is_empty && !connection->is_unix && peer_sends_after_close(connection)) {
+        is_aborted = true;
+    }
+    if (socket->error || (is_aborted && (is_empty || !connection->is_unix))) {
+        release(connection);
+    } else if (is_empty && (connection->sent_all || peer_socket_end(socket, true))) {
+        peer_socket_close(socket, true);
         release(connection);
     }
 }
@@ -361,7 +396,7 @@ static void serve_handed_in(struct connection *connection, uint32_t guest_state,
         release(connection);
     } else if (guest_state & CHANNEL_WANTS_EDGES && !connection->sends_edges) {
         connection->sends_edges = true;
-        switch_watch_edges(connection->id, index_of(connection));
+        switch_watch_edges(connection->socket.id, index_of(connection));
     }
 }
 
@@ -369,17 +404,18 @@ static void serve_handed_in(struct connection *connection, uint32_t guest_state,
 static void admit_at_door(struct connection *connection, uint32_t guest_state, bool closed) {
     int error = 0;
     if (guest_state & CHANNEL_ESTABLISHED) {
-        door_answer(connection->id, 0);
+        door_answer(connection->socket.id, 0);
         connection->stage = STAGE_ESTABLISHED;
     } else if (closed) {
         error = -ECONNREFUSED;
     } else if (connection->stage == STAGE_AWAITING_REQUEST) {
-        error =
-            door_take_request(connection->id, guest_endpoint(connection), connection->generation);
+        struct knock knock = {guest_endpoint(connection), connection->generation, {0}};
+        error = door_take_request(connection->socket.id, &knock);
+        connection->is_unix = knock.request.target == DOOR_TO_UNIX;
         connection->stage = error ? STAGE_AWAITING_REQUEST : STAGE_AWAITING_GUEST;
     }
     if (error && error != -EAGAIN) {
-        door_answer(connection->id, error);
+        door_answer(connection->socket.id, error);
         release(connection);
     }
 }
@@ -407,8 +443,10 @@ static void serve(struct connection *connection) {
     }
     if (is_handed_in(connection)) {
         serve_handed_in(connection, guest_state, closed);
+    } else if (connection->open && connection->stage == STAGE_ESTABLISHED && closed) {
+        serve_closed_stream(connection, guest_state);
     } else if (connection->open && connection->stage == STAGE_ESTABLISHED) {
-        serve_stream(connection, guest_state, closed);
+        serve_open_stream(connection, guest_state);
     }
 }
 
@@ -427,9 +465,8 @@ static int accept_client(int listener, struct arrival *arrival, bool switches) {
     struct connection *connection = &connections[lowest_free];
     *connection = (struct connection){
         .open = true,
-        .writable = true,
         .is_switched = switches,
-        .id = id,
+        .socket = {.id = id, .writable = true},
         .generation = connection->generation + 1,
     };
     open_count++;
@@ -453,6 +490,7 @@ int connection_accept_at_door(int listener) {
     int error = accept_client(listener, &arrival, false);
     if (!error) {
         connection_of(arrival.endpoint)->stage = STAGE_AWAITING_REQUEST;
+        connection_of(arrival.endpoint)->socket.kind = PEER_DOOR;
         serve(connection_of(arrival.endpoint));
     }
     return error;
@@ -474,13 +512,11 @@ void connection_handle_events(uint32_t index, uint32_t events) {
         serve(connection);
         return;
     }
-    connection->hung_up |= (events & (EPOLLRDHUP | EPOLLHUP | EPOLLERR)) != 0;
-    connection->readable |= (events & EPOLLIN) || connection->hung_up;
-    connection->writable |= (events & (EPOLLOUT | EPOLLHUP | EPOLLERR)) != 0;
+    peer_socket_note_events(&connection->socket, events);
     serve(connection);
-    if (connection->open && events & EPOLLERR && connection->received_all &&
-        !connection->sent_all) {
-        break_connection(connection, -EPIPE); /* Reading has ended, so it would not find this. */
+    if (connection->open && events & EPOLLERR && connection->received_all) {
+        peer_socket_fail(&connection->socket, -EPIPE); /* No read is left that would find it. */
+        serve(connection);
     }
 }
 
@@ -506,16 +542,21 @@ void connections_hand_in_wanted(void) {
     ipc_wake_futex(wanted);
 }
 
+static bool is_still_allowed(const struct connection *connection) {
+    const struct site_check *site_check = connection->socket.site_check;
+    return egress_permits(&connection->asked, connection->protocol) &&
+           (!site_check || site_check_still_holds(site_check));
+}
+
 void egress_revise(void) {
     flows_revise();
     for (uint32_t index = 0; index < FIRST_INCOMING && open_count > 0; index++) {
         struct connection *connection = &connections[index];
-        if (!connection->open || !connection->asked.port ||
-            egress_permits(&connection->asked, connection->protocol)) {
+        if (!connection->open || !connection->asked.port || is_still_allowed(connection)) {
             continue;
         }
         if (connection->stage == STAGE_ESTABLISHED) {
-            break_connection(connection, -ECONNRESET);
+            reset_guest(connection);
             release(connection);
         } else {
             end_dial(connection, -ENETUNREACH);
@@ -523,13 +564,18 @@ void egress_revise(void) {
     }
 }
 
-void connections_end_guest(void) {
-    guest_ended = true;
+void connections_retry(void) {
     for (uint32_t index = 0; index < MAX_CONNECTIONS && open_count > 0; index++) {
         if (connections[index].open) {
+            connections[index].socket.writable = true;
             serve(&connections[index]);
         }
     }
+}
+
+void connections_end_guest(void) {
+    guest_ended = true;
+    connections_retry();
 }
 
 uint32_t connections_open(void) {

@@ -48,18 +48,17 @@ int door_serve(void) {
     return has_clients ? 0 : -1;
 }
 
-int door_take_request(int connection, uint32_t endpoint, uint32_t generation) {
-    struct knock knock = {.endpoint = endpoint, .generation = generation};
-    long size =
-        backend_receive(connection, (struct span){(char *)&knock.request, sizeof knock.request});
+int door_take_request(int connection, struct knock *knock) {
+    struct door_request *request = &knock->request;
+    long size = backend_receive(connection, (struct span){(char *)request, sizeof *request});
     if (size < 0) {
         return (int)size;
     }
-    if (size != sizeof knock.request || knock.request.version != DOOR_VERSION) {
+    if (size != sizeof *request || request->version != DOOR_VERSION) {
         return -EPROTO;
     }
-    struct packet packet = {.kind = PACKET_KNOCK, .size = sizeof knock};
-    return wire_send_to_guest(&packet, &knock) ? 0 : -ENOBUFS;
+    struct packet packet = {.kind = PACKET_KNOCK, .size = sizeof *knock};
+    return wire_send_to_guest(&packet, knock) ? 0 : -ENOBUFS;
 }
 
 void door_answer(int connection, int error) {
@@ -67,7 +66,7 @@ void door_answer(int connection, int error) {
     backend_send(connection, (struct span){&answer, 1}); /* The buffer is empty, so it fits. */
 }
 
-int door_dial(const char *name, struct door_request request, uint32_t index) {
+static int dial(const char *name, struct door_request request, uint32_t index) {
     char path[sizeof DOORS_DIRECTORY + DOOR_NAME_SIZE];
     (void)snprintf(path, sizeof path, "%s/%s", doors_directory, name);
     int connection = backend_connect_local(path, index);
@@ -81,6 +80,21 @@ int door_dial(const char *name, struct door_request request, uint32_t index) {
         return -ECONNREFUSED;
     }
     return connection;
+}
+
+int door_dial_peer(const struct plan_peer *peer, uint16_t port, uint32_t index) {
+    const struct plan_peer *own = egress_peer_named(plan->door.name);
+    if (!own) {
+        return -ECONNREFUSED;
+    }
+    struct door_request request = {.target = DOOR_FROM_PEER,
+                                   .address = address_at_port(own->address, port)};
+    return dial(peer->name, request, index);
+}
+
+int door_dial_joined(struct door_request request, uint32_t index) {
+    bool stays_local = request.target == DOOR_TO_ADDRESS || request.target == DOOR_TO_UNIX;
+    return stays_local ? dial(plan->door.name, request, index) : -ECONNREFUSED;
 }
 
 int door_take_answer(int connection) {

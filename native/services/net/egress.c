@@ -13,6 +13,7 @@ enum {
     MAX_ADMISSIONS = 4096,
     V4_LINK_LOCAL_PREFIX = 96 + 16,
     V6_LINK_LOCAL_PREFIX = 10,
+    WHOLE_ADDRESS_PREFIX = 128,
 };
 
 /* What allowed names have resolved to. When it is full, the oldest give way. */
@@ -94,8 +95,36 @@ static bool has_prefix(const struct address *address, const struct address *netw
             (address->bytes[whole] ^ network->bytes[whole]) >> (8 - length % 8) == 0);
 }
 
-/* How long a rule's prefix must be to cover the address: only a rule for link-local ones does. */
+/*
+ * Where clouds hand out credentials outside the link-local ranges.
+ * liteshield/policy/destinations.py has the same list. Azure's is also its name server, which is no
+ * concern here.
+ */
+static bool is_metadata_service(const struct address *address) {
+    const struct address services[] = {
+        address_v4(100, 100, 100, 200),                         /* Alibaba */
+        address_v4(168, 63, 129, 16),                           /* Azure */
+        address_v4(192, 0, 0, 192),                             /* Oracle */
+        {.bytes = {0xfd, 0x00, 0x0e, 0xc2, [14] = 0x02, 0x54}}, /* Amazon's instances */
+        {.bytes = {0xfd, 0x00, 0x0e, 0xc2, [14] = 0x00, 0x23}}, /* Amazon's pods */
+        {.bytes = {0xfd, 0x20, 0x00, 0xce, [14] = 0x02, 0x54}}, /* Google */
+    };
+    for (size_t i = 0; i < sizeof services / sizeof *services; i++) {
+        if (address_same_host(address, services[i])) {
+            return address->port != DNS_PORT;
+        }
+    }
+    return false;
+}
+
+/*
+ * How long a rule's prefix must be to cover the address. Only a rule that is meant for it covers a
+ * link-local address or a metadata service. For any other address this is 0.
+ */
 static unsigned shortest_prefix_for(const struct address *address) {
+    if (is_metadata_service(address)) {
+        return WHOLE_ADDRESS_PREFIX;
+    }
     struct address v4 = address_v4(169, 254, 0, 0);
     struct address v6 = {.bytes = {0xfe, 0x80}};
     if (has_prefix(address, &v4, V4_LINK_LOCAL_PREFIX)) {
@@ -116,8 +145,7 @@ static bool rule_covers_address(const struct plan_rule *rule, const struct addre
         return rule->prefix_length >= shortest_prefix_for(address) &&
                has_prefix(address, &rule->network, rule->prefix_length);
     }
-    /* Whoever runs a name's server chooses its addresses, so a name never leads to link-local ones.
-     */
+    /* Whoever runs a name's server chooses its addresses, so a name never leads to those. */
     size_t age = 0;
     for (const struct admission *known;
          !shortest_prefix_for(address) && (known = next_admission(address, &age));) {
@@ -128,23 +156,57 @@ static bool rule_covers_address(const struct plan_rule *rule, const struct addre
     return false;
 }
 
+static bool rule_covers_port(const struct plan_rule *rule, enum protocol protocol, uint16_t port) {
+    return rule->protocol == protocol && port >= rule->first_port && port <= rule->last_port;
+}
+
 static bool is_allowed(const struct address *address, enum protocol protocol) {
     const struct plan_peer *peer = egress_peer_at(address);
     for (const struct plan_rule *rule = plan->rules; rule < plan->rules + plan->rule_count;
          rule++) {
-        if (rule->protocol == protocol && address->port >= rule->first_port &&
-            address->port <= rule->last_port && rule_covers_address(rule, address, peer)) {
+        if (rule_covers_port(rule, protocol, address->port) &&
+            rule_covers_address(rule, address, peer)) {
             return true;
         }
     }
     return false;
 }
 
-/* Words the destination as a rule that would allow it. */
-static void report_destination(const struct request_header *guest, const struct address *address,
-                               enum protocol protocol, bool enforced) {
+bool egress_allows_address(const struct address *address) {
+    return is_allowed(address, PROTOCOL_TCP);
+}
+
+bool egress_allows_site(const char *name, uint16_t port) {
+    for (const struct plan_rule *rule = plan->rules; rule < plan->rules + plan->rule_count;
+         rule++) {
+        if (rule->kind == RULE_NAME && rule_covers_port(rule, PROTOCOL_TCP, port) &&
+            rule_covers_name(rule, name)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+bool egress_rests_on_name(const struct address *address) {
+    const struct plan_peer *peer = egress_peer_at(address);
+    bool has_name_rule = false;
+    for (const struct plan_rule *rule = plan->rules; rule < plan->rules + plan->rule_count;
+         rule++) {
+        if (!rule_covers_port(rule, PROTOCOL_TCP, address->port) ||
+            !rule_covers_address(rule, address, peer)) {
+            continue;
+        }
+        if (rule->kind != RULE_NAME) {
+            return false;
+        }
+        has_name_rule = true;
+    }
+    return has_name_rule;
+}
+
+void egress_spell(const struct address *address, enum protocol protocol,
+                  char text[DESTINATION_TEXT_SIZE]) {
     char number[INET6_ADDRSTRLEN];
-    char text[DNS_NAME_SIZE + 16];
     size_t age = 0;
     const struct admission *known =
         shortest_prefix_for(address) ? NULL : next_admission(address, &age);
@@ -153,17 +215,24 @@ static void report_destination(const struct request_header *guest, const struct 
     inet_ntop(v4 ? AF_INET : AF_INET6, address->bytes + (v4 ? V4_OFFSET : 0), number,
               sizeof number);
     if (address_same_host(address, address_of_host())) {
-        (void)snprintf(text, sizeof text, "host:%u", address->port);
+        (void)snprintf(text, DESTINATION_TEXT_SIZE, "host:%u", address->port);
     } else if (peer) {
-        (void)snprintf(text, sizeof text, "%s:%u", peer->name, address->port);
+        (void)snprintf(text, DESTINATION_TEXT_SIZE, "%s:%u", peer->name, address->port);
     } else if (known || v4) {
-        (void)snprintf(text, sizeof text, "%s:%u", known ? known->name : number, address->port);
+        (void)snprintf(text, DESTINATION_TEXT_SIZE, "%s:%u", known ? known->name : number,
+                       address->port);
     } else {
-        (void)snprintf(text, sizeof text, "[%s]:%u", number, address->port);
+        (void)snprintf(text, DESTINATION_TEXT_SIZE, "[%s]:%u", number, address->port);
     }
     if (protocol == PROTOCOL_UDP) {
         memcpy(text + strlen(text), "/udp", sizeof "/udp");
     }
+}
+
+static void report_destination(const struct request_header *guest, const struct address *address,
+                               enum protocol protocol, bool enforced) {
+    char text[DESTINATION_TEXT_SIZE];
+    egress_spell(address, protocol, text);
     report_send(&(struct report_details){
         .kind = REPORT_NO_ROUTE, .guest = guest, .audited = !enforced, .text = text});
 }

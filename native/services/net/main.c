@@ -32,7 +32,13 @@ static bool guest_has_news(void) {
            atomic_load(&shared->net.ports_changed);
 }
 
-/* Delivers what the guest wrote before it ended, for as long as clients keep taking it. */
+static bool has_more_to_deliver(void) {
+    struct backlog backlog = backend_backlog();
+    return drain_goes_on(connections_open() + backlog.closed_connections,
+                         connections_bytes_sent() - backlog.bytes);
+}
+
+/* Delivers what the guest wrote before it ended, for as long as peers keep taking it. */
 static _Noreturn void drain_and_exit(void) {
     for (int turn = 0; turn < WIRE_TURNS && wire_serve() == 0; turn++) {
     }
@@ -40,15 +46,10 @@ static _Noreturn void drain_and_exit(void) {
     ports_close();
     door_close();
     connections_end_guest();
-    struct drain drain = {0};
-    for (;;) {
-        int patience = drain_patience_left(&drain, connections_bytes_sent());
-        if (patience == 0 || connections_open() == 0) {
-            break;
-        }
+    while (has_more_to_deliver()) {
         struct epoll_event events[EVENT_BATCH];
         bool busy = bitset_may_have_members(&shared->watchers[WATCHER_NET].ready);
-        int count = backend_wait(events, EVENT_BATCH, busy ? 0 : patience);
+        int count = backend_wait(events, EVENT_BATCH, busy ? 0 : DRAIN_RETRY_MILLIS);
         for (int i = 0; i < count; i++) {
             struct event_tag tag = event_tag_of(&events[i]);
             if (tag.source == NET_EVENT_CONNECTION) {
@@ -58,8 +59,11 @@ static _Noreturn void drain_and_exit(void) {
             }
         }
         connections_serve_guest();
+        if (drain_retry_is_due()) {
+            connections_retry();
+        }
     }
-    backend_finish(drain.ends);
+    backend_finish();
     _exit(0);
 }
 

@@ -10,6 +10,7 @@
 #include "plan/plan.h"
 #include "services/events.h"
 #include "services/net/host_names.h"
+#include "services/net/peer_socket.h"
 #include "services/service.h"
 
 #include <sys/epoll.h>
@@ -28,7 +29,8 @@ enum net_event {
 };
 
 enum {
-    DATAGRAMS_PER_TURN = 32 /* from one socket, which then stays ready */
+    DATAGRAMS_PER_TURN = 32, /* from one socket, which then stays ready */
+    DESTINATION_TEXT_SIZE = DNS_NAME_SIZE + sizeof ":65535/udp",
 };
 
 /* Collected during one turn of the loop and delivered at its end. */
@@ -50,8 +52,16 @@ void backend_setup(const struct net_setup *setup);
 /* As epoll_wait on `event_set`. Under `mode: stack`, packets move only in here. */
 int backend_wait(struct epoll_event *events, int capacity, int timeout);
 
-/* Delivers what closed connections still hold. Progress puts off the time to give up. */
-void backend_finish(int64_t give_up);
+/* What the backend holds itself and would lose if net exited now. A host's kernel loses nothing. */
+struct backlog {
+    uint32_t closed_connections;
+    uint64_t bytes; /* of open connections too */
+};
+
+struct backlog backend_backlog(void);
+
+/* Just before net exits. */
+void backend_finish(void);
 
 /* For set-up. Clients come as NET_EVENT_CLIENT or NET_EVENT_DATAGRAM `port_index`. */
 int backend_listen(uint32_t port_index, int bound_socket);
@@ -76,7 +86,12 @@ long backend_send_to(int socket, struct span data, const struct address *peer,
 long backend_receive(int connection, struct span space);
 long backend_send(int connection, struct span data);
 void backend_finish_sending(int connection);
+
+/* A TCP connection is reset, as it also is if this process ends with it open. */
 void backend_close(int connection);
+
+/* For a TCP connection whose peer is to get the rest of what was sent, and then its end. */
+void backend_close_in_order(int connection);
 
 /* ---- Connections ---- */
 
@@ -85,7 +100,7 @@ int connection_accept(int listener, struct arrival *arrival);
 
 int connection_accept_at_door(int listener);
 
-/* Closes the guest's side of a connection that no guest will accept. */
+/* Resets a connection that no guest will accept. */
 void connection_abandon(const struct arrival *arrival);
 
 void connection_handle_events(uint32_t index, uint32_t events);
@@ -101,6 +116,9 @@ void egress_revise(void);
 
 /* From now on, connections only deliver what the guest wrote and then close. */
 void connections_end_guest(void);
+
+/* Tries to send on every connection, also on those that were full. */
+void connections_retry(void);
 uint32_t connections_open(void);
 uint64_t connections_bytes_sent(void);
 
@@ -108,6 +126,17 @@ uint64_t connections_bytes_sent(void);
 
 /* Whether the rules, or an audit, let the guest connect there. */
 bool egress_permits(const struct address *address, enum protocol protocol);
+
+/* The same, whether or not this is an audit, for a site that a client asks a server for. */
+bool egress_allows_address(const struct address *address);
+bool egress_allows_site(const char *name, uint16_t port);
+
+/* Whether a TCP connection there rests on a name alone, and so needs a site check. */
+bool egress_rests_on_name(const struct address *address);
+
+/* Words the destination as a rule that would allow it. */
+void egress_spell(const struct address *address, enum protocol protocol,
+                  char text[DESTINATION_TEXT_SIZE]);
 
 /* The workload of the composition that has this stand-in address or this name, or NULL. */
 const struct plan_peer *egress_peer_at(const struct address *address);
@@ -180,12 +209,16 @@ void door_handle_client(void);
 /* Takes the clients that wait. Returns the milliseconds until it must run again, or -1. */
 int door_serve(void);
 
-/* Passes a client's request on to the guest. Returns 0, -EAGAIN if it is yet to come, or -errno. */
-int door_take_request(int connection, uint32_t endpoint, uint32_t generation);
+/*
+ * Fills a client's request in, and passes the knock on to the guest. Returns 0, -EAGAIN if the
+ * request is yet to come, or -errno.
+ */
+int door_take_request(int connection, struct knock *knock);
 void door_answer(int connection, int error);
 
-/* Returns a connection to another sandbox's door, with the request sent, or -errno. */
-int door_dial(const char *name, struct door_request request, uint32_t index);
+/* These return a connection to another sandbox's door, with the request sent, or -errno. */
+int door_dial_peer(const struct plan_peer *peer, uint16_t port, uint32_t index);
+int door_dial_joined(struct door_request request, uint32_t index);
 
 /* Returns 0, -EINPROGRESS or -ECONNREFUSED. */
 int door_take_answer(int connection);

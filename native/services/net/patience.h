@@ -1,6 +1,8 @@
-/* How long outside clients are waited for, by net and by the host engine's monitor alike. */
+/* How long outside peers are waited for, by net, the carrier and the host engine's monitor alike.
+ */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 
 /*
@@ -9,11 +11,20 @@
  */
 int start_up_grace_left(int64_t *ends, uint32_t port_index);
 
-/* The delivery of what the workload wrote before it ended. It starts as zeros. */
-struct drain {
-    uint64_t bytes_sent;
-    int64_t ends;
+enum {
+    /*
+     * Linux calls a socket writable only once a third of its buffer is free, which can take a slow
+     * peer minutes. A drain therefore tries every socket this often, whatever epoll says.
+     */
+    DRAIN_RETRY_MILLIS = 100
 };
 
-/* Returns the milliseconds until clients that take nothing are given up, or 0 if that is now. */
-int drain_patience_left(struct drain *drain, uint64_t bytes_sent);
+/*
+ * After the workload has ended, what it wrote is delivered for as long as peers keep taking it.
+ * `unfinished` counts the connections that still have bytes, and `progress` is any number that
+ * changes when a peer takes some. Returns false when the caller is to exit, which resets those.
+ */
+bool drain_goes_on(uint32_t unfinished, uint64_t progress);
+
+/* Whether DRAIN_RETRY_MILLIS have passed since it last returned true. */
+bool drain_retry_is_due(void);

@@ -36,14 +36,6 @@ void ports_setup(const int *listeners) {
     }
 }
 
-void ports_close(void) {
-    for (uint32_t index = 0; index < plan->port_count; index++) {
-        if (plan->ports[index].port) {
-            backend_close(ports[index].listener);
-        }
-    }
-}
-
 /* The event may be older than an opened port's closing. */
 void ports_handle_client(uint32_t index) {
     ports[index].has_clients =
@@ -62,14 +54,26 @@ static void abandon_queued(struct port *port, struct published_port *guest) {
     }
 }
 
+static void close_port(uint32_t index) {
+    atomic_store(&shared->published[index].listener, 0);
+    abandon_queued(&ports[index], &shared->published[index]);
+    backend_close(ports[index].listener);
+}
+
+void ports_close(void) {
+    for (uint32_t index = 0; index < plan->port_count; index++) {
+        if (plan->ports[index].port) {
+            close_port(index);
+        }
+    }
+}
+
 void ports_vacate(uint32_t index) {
     struct port *port = &ports[index];
-    atomic_store(&shared->published[index].listener, 0);
-    abandon_queued(port, &shared->published[index]);
     if (plan->ports[index].protocol == PROTOCOL_UDP) {
         datagram_port_forget(index);
     }
-    backend_close(port->listener);
+    close_port(index);
     port->has_clients = port->has_listened = false;
     port->grace_ends = 0;
 }

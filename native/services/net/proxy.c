@@ -21,11 +21,19 @@ static int watch(int fd, uint32_t events, struct event_tag tag) {
     return error ? error : fd;
 }
 
+void proxy_reset_on_close(int socket, bool resets) {
+    const struct linger no_time = {.l_onoff = resets};
+    setsockopt(socket, SOL_SOCKET, SO_LINGER, &no_time, sizeof no_time);
+}
+
 static int proxy_accept(int listener, uint32_t index, struct address *peer) {
     union host_address host = {.v6 = {0}};
     socklen_t size = sizeof host;
     int fd = accept4(listener, &host.any, &size, SOCK_NONBLOCK);
     *peer = address_from_host(&host);
+    if (fd >= 0 && host.any.sa_family != AF_UNIX) {
+        proxy_reset_on_close(fd, true);
+    }
     return watch(fd, stream_events, (struct event_tag){NET_EVENT_CONNECTION, index});
 }
 
@@ -39,6 +47,7 @@ static int proxy_open_stream(const struct address *peer, uint32_t index) {
     int on = 1;
     if (fd >= 0) {
         setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
+        proxy_reset_on_close(fd, true);
     }
     return fd;
 }
@@ -153,6 +162,11 @@ static void proxy_close(int connection) {
     close(connection);
 }
 
+static void proxy_close_in_order(int connection) {
+    proxy_reset_on_close(connection, false);
+    close(connection);
+}
+
 static int proxy_listen(uint32_t port_index, int bound_socket) {
     bool is_tcp = plan->ports[port_index].protocol == PROTOCOL_TCP;
     events_must_watch(
@@ -177,5 +191,6 @@ const struct net_backend proxy_backend = {
     .send = proxy_send,
     .finish_sending = proxy_finish_sending,
     .close = proxy_close,
+    .close_in_order = proxy_close_in_order,
     .wait = proxy_wait,
 };

@@ -2,8 +2,8 @@
 
 #include "ipc/switching.h"
 #include "services/events.h"
+#include "services/net/backend.h"
 #include "services/net/host_address.h"
-#include "services/net/net.h"
 
 #include <errno.h>
 #include <string.h>
@@ -90,8 +90,7 @@ void switch_reset(int socket, bool is_outgoing) {
         }
         switch_finish(socket);
     }
-    const struct linger at_once = {.l_onoff = 1};
-    setsockopt(socket, SOL_SOCKET, SO_LINGER, &at_once, sizeof at_once);
+    proxy_reset_on_close(socket, true);
 }
 
 /*

@@ -16,7 +16,7 @@ pytestmark = [as_both_users, pytest.mark.also_under(*OTHER_MODES, *HOST_MODES, "
 
 PAYLOAD = random.Random(0).randbytes(2 << 20)
 CURL = ("curl", "--silent", "--show-error", "--fail")
-UNRESOLVED, UNREACHABLE, UNTRUSTED = 6, 7, 60
+UNRESOLVED, UNREACHABLE, HANDSHAKE_FAILED, UNTRUSTED = 6, 7, 35, 60
 
 
 @pytest.fixture
@@ -53,6 +53,16 @@ def test_curl_reaches_no_other_name_and_trusts_no_stranger(client: Runner, work:
     result = client.shell("".join(f"{' '.join(CURL)} {words}; echo $?\n" for words in attempts))
     assert result.output.split() == [str(status) for status in attempts.values()]
     assert 'liteshield: denied: lookup("example.org")' in result.stderr
+    assert (work / "requests").read_text() == ""
+
+
+@pytest.mark.not_under("switch", "host-switch")
+@pytest.mark.always_under("stack", "host-proxy")
+def test_curl_reaches_no_other_site_at_an_allowed_address(client: Runner, work: Path) -> None:
+    other_site = ("--connect-to", "example.org:443:db.example.org:443", "https://example.org/payload")
+    result = client.run(*CURL, "--cacert", "site.crt", *other_site)
+    assert (result.status, result.stdout) == (HANDSHAKE_FAILED, "")
+    assert "denied: connect(example.org:443) by curl[2]: its TLS or HTTP request names this site" in result.stderr
     assert (work / "requests").read_text() == ""
 
 

@@ -11,7 +11,8 @@
 #include <sys/socket.h>
 
 enum {
-    FINISH_BATCH = 16
+    FINISH_BATCH = 16,
+    FINISH_MILLIS = 1000,
 };
 
 const struct link *stack_link;
@@ -92,20 +93,13 @@ int stack_wait(struct epoll_event *events, int capacity, int timeout) {
     return count + sockets_take_events(events + count, capacity - count);
 }
 
-/* No kernel stays behind to deliver what closed connections hold. */
-static void stack_finish(int64_t give_up) {
-    uint64_t left = streams_unacknowledged();
-    for (int64_t now; (!flush() || left > 0) && (now = now_millis()) < give_up;) {
-        struct epoll_event ignored[FINISH_BATCH];
-        stack_wait(ignored, FINISH_BATCH, (int)(give_up - now));
-        uint64_t before = left;
-        left = streams_unacknowledged();
-        if (left < before) {
-            give_up = now_millis() + STACK_PATIENCE_MILLIS;
-        }
-    }
+/* The last packets, which may be datagrams or resets, still have to cross the link. */
+static void stack_finish(void) {
     streams_reset_all();
-    flush();
+    for (int64_t give_up = now_millis() + FINISH_MILLIS; !flush() && now_millis() < give_up;) {
+        struct epoll_event ignored[FINISH_BATCH];
+        stack_wait(ignored, FINISH_BATCH, FINISH_MILLIS);
+    }
 }
 
 static int stack_listen(uint32_t port_index, int bound_socket) {
@@ -136,12 +130,16 @@ static long stack_send(int id, struct span data) {
 static void stack_close(int id) {
     struct stack_socket *socket = socket_at(id);
     if (socket->kind == SOCKET_STREAM) {
-        stream_close(socket);
+        stream_reset(socket);
     } else if (socket->kind == SOCKET_LISTENER) {
         listener_close(socket);
     } else if (socket->kind == SOCKET_DATAGRAMS) {
         datagrams_close(socket);
     }
+}
+
+static void stack_close_in_order(int id) {
+    stream_close(socket_at(id));
 }
 
 const struct net_backend *stack_start(const struct net_setup *setup) {
@@ -157,7 +155,9 @@ const struct net_backend *stack_start(const struct net_setup *setup) {
         .send = stack_send,
         .finish_sending = stream_finish_sending,
         .close = stack_close,
+        .close_in_order = stack_close_in_order,
         .wait = stack_wait,
+        .backlog = streams_backlog,
         .finish = stack_finish,
     };
     must(unshare(CLONE_NEWNET), "create net's network namespace");

@@ -13,10 +13,6 @@
 #include <lwip/netif.h>
 #include <lwip/pbuf.h>
 
-enum {
-    STACK_PATIENCE_MILLIS = 5000 /* at the end, for peers that have stopped reading */
-};
-
 /* ---- Addresses ---- */
 
 static inline ip_addr_t lwip_address(const struct address *address) {
@@ -191,6 +187,7 @@ int stream_connect(int id, const struct address *peer);
 
 /* Copies out the oldest bytes that have come, which stay until they are consumed. */
 size_t stream_peek(const struct stack_socket *socket, struct span space);
+size_t stream_unread(const struct stack_socket *socket);
 void stream_consume(struct stack_socket *socket, size_t size);
 long stream_receive(struct stack_socket *socket, struct span space);
 
@@ -205,8 +202,8 @@ void stream_reset(struct stack_socket *socket);
 /* Fails the connection that the quoted packet was to open. */
 void streams_handle_failure(const struct ip_packet *quoted, int error);
 
-/* Bytes that peers have yet to acknowledge, where each end of a stream counts as one. */
-uint64_t streams_unacknowledged(void);
+/* What peers have yet to acknowledge. The end of a stream counts as one byte. */
+struct backlog streams_backlog(void);
 void streams_reset_all(void);
 
 /* ---- UDP ---- */

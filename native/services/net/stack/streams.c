@@ -158,6 +158,14 @@ size_t stream_peek(const struct stack_socket *socket, struct span space) {
     return done;
 }
 
+size_t stream_unread(const struct stack_socket *socket) {
+    size_t size = 0;
+    for (const struct pbuf *part = socket->stream.first; part; part = part->next) {
+        size += part->len;
+    }
+    return size - socket->stream.offset;
+}
+
 void stream_consume(struct stack_socket *socket, size_t size) {
     struct stream *stream = &socket->stream;
     for (stream->offset += size; stream->first && stream->offset >= stream->first->len;) {
@@ -261,12 +269,14 @@ void streams_handle_failure(const struct ip_packet *quoted, int error) {
     }
 }
 
-uint64_t streams_unacknowledged(void) {
-    uint64_t total = 0;
+struct backlog streams_backlog(void) {
+    struct backlog backlog = {0};
     for (const struct tcp_pcb *pcb = tcp_active_pcbs; pcb; pcb = pcb->next) {
-        total += pcb->state >= ESTABLISHED ? pcb->snd_lbb - pcb->lastack : 0;
+        uint32_t bytes = pcb->state >= ESTABLISHED ? pcb->snd_lbb - pcb->lastack : 0;
+        backlog.bytes += bytes;
+        backlog.closed_connections += bytes > 0 && !pcb->callback_arg;
     }
-    return total;
+    return backlog;
 }
 
 void streams_reset_all(void) {

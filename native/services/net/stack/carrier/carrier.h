@@ -20,6 +20,13 @@ int relays_accept(uint32_t port_index, int listener);
 void relay_dial(const struct ip_packet *opening);
 
 void relay_handle_events(uint32_t index, uint32_t events);
+
+/* Tries the host's sockets that were full again. Returns the milliseconds until it must run again,
+ * or -1. */
+int relays_retry_full(void);
+
+/* Net has ended, so a relay that it had not finished never will be. */
+void relays_end_link(void);
 uint32_t relays_open(void);
 uint64_t relays_bytes_delivered(void);
 

@@ -3,6 +3,7 @@
 #include "confine/descriptors.h"
 #include "confine/fail.h"
 #include "confine/privileges.h"
+#include "services/net/patience.h"
 
 #include <lwip/prot/ip.h>
 #include <sys/mman.h>
@@ -59,22 +60,20 @@ static _Noreturn void drain_and_exit(const int *listeners) {
     for (uint32_t index = 0; index < plan->port_count; index++) {
         close(listeners[index]);
     }
-    int64_t give_up = now_millis() + STACK_PATIENCE_MILLIS;
-    for (int64_t now; relays_open() > 0 && (now = now_millis()) < give_up;) {
-        uint64_t delivered = relays_bytes_delivered();
-        serve_events((int)(give_up - now));
-        if (relays_bytes_delivered() != delivered) {
-            give_up = now_millis() + STACK_PATIENCE_MILLIS;
-        }
+    relays_end_link();
+    while (drain_goes_on(relays_open(), relays_bytes_delivered())) {
+        serve_events(sooner(relays_retry_full(), DRAIN_RETRY_MILLIS));
     }
     _exit(0);
 }
 
 static void leave_the_rest(const struct net_setup *setup) {
-    int kept[2 + MAX_PUBLISHED] = {STDERR_FILENO, setup->carrier_fd};
-    memcpy(kept + 2, setup->listeners, plan->port_count * sizeof *kept);
-    keep_only_descriptors(kept, 2 + plan->port_count);
+    const int own[] = {STDERR_FILENO, report_fd, setup->carrier_fd};
+    int kept[sizeof own / sizeof *own + MAX_PUBLISHED];
+    memcpy(mempcpy(kept, own, sizeof own), setup->listeners, plan->port_count * sizeof *kept);
+    keep_only_descriptors(kept, sizeof own / sizeof *own + plan->port_count);
     must(munmap(shared, sizeof *shared), "leave shared memory");
+    shared = NULL;
 }
 
 void carrier_main(const struct net_setup *setup) {
@@ -92,7 +91,7 @@ void carrier_main(const struct net_setup *setup) {
     install_filter(&plan->filters[ROLE_CARRIER]);
 
     while (!carrier_link_is_closed()) {
-        serve_events(serve_ports(setup->listeners));
+        serve_events(sooner(serve_ports(setup->listeners), relays_retry_full()));
     }
     drain_and_exit(setup->listeners);
 }

@@ -5,10 +5,10 @@
 #include "services/net/stack/carrier/carrier.h"
 
 #include "confine/fail.h"
+#include "services/net/patience.h"
 
 #include <errno.h>
 #include <lwip/priv/tcp_priv.h>
-#include <sys/socket.h>
 
 enum {
     MAX_RELAYS = 32768,
@@ -27,12 +27,8 @@ enum stage {
 
 static struct relay {
     enum stage stage;
-    int host;
+    struct peer_socket host;
     struct stack_socket *inner;
-    bool host_is_readable;
-    bool host_is_writable;
-    bool host_hung_up;
-    bool host_has_failed;
     bool host_has_ended; /* This and the next mean that the end has been passed on. */
     bool inner_has_ended;
     struct relay *next_free;
@@ -47,6 +43,7 @@ static uint32_t extent;
 static uint32_t open_count;
 static uint32_t handshakes;
 static uint64_t bytes_delivered;
+static bool has_full_sockets;
 static struct tcp_pcb *answerer; /* listens on a port only while it is given a packet for it */
 
 static uint32_t index_of(const struct relay *relay) {
@@ -62,17 +59,16 @@ static struct relay *create_relay(void) {
     } else {
         return NULL;
     }
-    *relay = (struct relay){.stage = STAGE_JOINED, .host = -1, .host_is_writable = true};
+    *relay = (struct relay){.stage = STAGE_JOINED, .host = {.id = -1, .writable = true}};
     open_count++;
     return relay;
 }
 
+/* Unless they have been closed in order before, both sides see a reset. */
 static void release(struct relay *relay) {
-    if (relay->host >= 0) {
-        proxy_backend.close(relay->host);
-    }
+    peer_socket_close(&relay->host, false);
     if (relay->inner) {
-        stream_close(relay->inner);
+        stream_reset(relay->inner);
     }
     if (latest_dials[relay->dialling_port] == relay) {
         latest_dials[relay->dialling_port] = NULL;
@@ -83,33 +79,28 @@ static void release(struct relay *relay) {
     open_count--;
 }
 
-/* Neither side may take a stream that was cut short for a whole one. */
-static void reset(struct relay *relay) {
-    setsockopt(relay->host, SOL_SOCKET, SO_LINGER, &(struct linger){.l_onoff = 1},
-               sizeof(struct linger));
-    if (relay->inner) {
-        stream_reset(relay->inner);
-        relay->inner = NULL;
-    }
+static void close_in_order(struct relay *relay) {
+    peer_socket_close(&relay->host, true);
+    stream_consume(relay->inner, stream_unread(relay->inner)); /* or it would be a reset */
+    stream_close(relay->inner);
+    relay->inner = NULL;
     release(relay);
 }
 
 static void carry_inward(struct relay *relay) {
     for (size_t room;
-         relay->host_is_readable && !relay->host_has_ended && (room = stream_room(relay->inner));) {
+         relay->host.readable && !relay->host_has_ended && (room = stream_room(relay->inner));) {
         struct span data = {wire_buffer().bytes, LWIP_MIN(room, wire_buffer().size)};
-        long size = proxy_backend.receive(relay->host, data);
-        if (size > 0) {
-            relay->host_is_readable = (size_t)size == data.size || relay->host_hung_up;
-            data.size = (size_t)size;
-            size = stream_send(relay->inner, data);
-        } else if (size == 0 && !relay->host_has_failed) {
+        long size = peer_socket_receive(&relay->host, data);
+        if (size < 0) {
+            return;
+        }
+        if (size == 0) {
             relay->host_has_ended = true;
             stream_finish_sending(socket_id(relay->inner));
-        }
-        if (size <= 0) {
-            relay->host_is_readable = false;
-            relay->host_has_failed |= size < 0 && size != -EAGAIN;
+        } else if (stream_send(relay->inner, (struct span){data.bytes, (size_t)size}) != size) {
+            peer_socket_fail(&relay->host, -ENOBUFS);
+            return;
         }
     }
 }
@@ -117,20 +108,15 @@ static void carry_inward(struct relay *relay) {
 /* One write for many segments costs the host less than the copy that gathers them. */
 static void carry_outward(struct relay *relay) {
     const struct stream *stream = &relay->inner->stream;
-    while (stream->first && relay->host_is_writable) {
+    while (stream->first && relay->host.writable && !relay->host.error) {
         struct span data = {wire_buffer().bytes, stream_peek(relay->inner, wire_buffer())};
-        long size = proxy_backend.send(relay->host, data);
-        if (size < 0) {
-            relay->host_is_writable = false;
-            relay->host_has_failed |= size != -EAGAIN;
-            return;
-        }
-        bytes_delivered += (uint64_t)size;
-        stream_consume(relay->inner, (size_t)size);
+        size_t size = peer_socket_send(&relay->host, data);
+        bytes_delivered += size;
+        stream_consume(relay->inner, size);
     }
+    has_full_sockets |= !relay->host.writable;
     if (!stream->first && stream->received_end && !relay->inner_has_ended) {
-        relay->inner_has_ended = true;
-        proxy_backend.finish_sending(relay->host);
+        relay->inner_has_ended = peer_socket_end(&relay->host, false);
     }
 }
 
@@ -144,9 +130,11 @@ static void carry(struct relay *relay) {
     } else if (!inner->error) {
         return;
     }
-    if (relay->host_has_failed || (inner->error && !inner->stream.received_end)) {
-        reset(relay);
-    } else if (relay->inner_has_ended && (relay->host_has_ended || inner->error)) {
+    bool outward_is_whole = relay->inner_has_ended && (relay->host_has_ended || inner->error);
+    bool inward_is_whole = relay->host_has_ended && relay->host.error == -EPIPE;
+    if (outward_is_whole || inward_is_whole) {
+        close_in_order(relay);
+    } else if (relay->host.error || (inner->error && !inner->stream.received_end)) {
         release(relay);
     }
 }
@@ -178,7 +166,7 @@ static void answer(struct relay *relay, const struct ip_packet *opening) {
         relay->inner = stream_adopt(newest);
     }
     if (!relay->inner) {
-        reset(relay);
+        release(relay);
         return;
     }
     relay->stage = STAGE_JOINED;
@@ -194,7 +182,7 @@ static void refuse(const struct ip_packet *opening, int error) {
 static void continue_dialling(struct relay *relay) {
     struct ip_packet opening;
     packet_parse((struct span){relay->opening, relay->opening_size}, &opening);
-    int error = proxy_backend.connect(relay->host, &opening.destination);
+    int error = proxy_backend.connect(relay->host.id, &opening.destination);
     if (error == 0) {
         answer(relay, &opening);
     } else if (error != -EINPROGRESS) {
@@ -221,9 +209,9 @@ void relay_dial(const struct ip_packet *opening) {
         refuse(opening, -ENOBUFS);
         return;
     }
-    relay->host = proxy_backend.open_stream(&opening->destination, index_of(relay));
-    if (relay->host < 0) {
-        refuse(opening, relay->host);
+    relay->host.id = proxy_backend.open_stream(&opening->destination, index_of(relay));
+    if (relay->host.id < 0) {
+        refuse(opening, relay->host.id);
         release(relay);
         return;
     }
@@ -250,7 +238,7 @@ static void introduce(struct relay *relay, const struct address *client, uint32_
     struct address place = next_place(port_index, address_is_v4(client));
     int id = stream_open(&place, INNER_EVENTS + index_of(relay));
     if (id < 0) {
-        reset(relay);
+        release(relay);
         return;
     }
     relay->inner = socket_at(id);
@@ -259,7 +247,7 @@ static void introduce(struct relay *relay, const struct address *client, uint32_
     relay->stage = STAGE_INTRODUCING;
     handshakes++;
     if (stream_connect(id, &place) != -EINPROGRESS) {
-        reset(relay);
+        release(relay);
     }
 }
 
@@ -272,7 +260,7 @@ int relays_accept(uint32_t port_index, int listener) {
         struct address client;
         int host = proxy_backend.accept(listener, index_of(relay), &client);
         if (host >= 0) {
-            relay->host = host;
+            relay->host.id = host;
             introduce(relay, &client, port_index);
             continue;
         }
@@ -287,16 +275,40 @@ int relays_accept(uint32_t port_index, int listener) {
 void relay_handle_events(uint32_t index, uint32_t events) {
     struct relay *relay = &relays[index % MAX_RELAYS];
     if (index < INNER_EVENTS) {
-        relay->host_hung_up |= (events & (EPOLLRDHUP | EPOLLHUP | EPOLLERR)) != 0;
-        relay->host_is_readable |= (events & EPOLLIN) || relay->host_hung_up;
-        relay->host_is_writable |= (events & (EPOLLOUT | EPOLLHUP | EPOLLERR)) != 0;
+        peer_socket_note_events(&relay->host, events);
         /* Until its end has been read, reading finds a failure in its place in the stream. */
-        relay->host_has_failed |= (events & EPOLLERR) && relay->host_has_ended;
+        if (events & EPOLLERR && relay->host_has_ended) {
+            peer_socket_fail(&relay->host, -EPIPE);
+        }
     }
     if (relay->stage == STAGE_DIALLING) {
         continue_dialling(relay);
     } else if (relay->stage != STAGE_FREE) {
         carry(relay);
+    }
+}
+
+/* Net cannot tell a slow peer from one that has stopped unless each little progress shows. */
+int relays_retry_full(void) {
+    if (has_full_sockets && drain_retry_is_due()) {
+        has_full_sockets = false;
+        for (struct relay *relay = relays; relay < relays + extent; relay++) {
+            if (relay->stage == STAGE_JOINED && !relay->host.writable) {
+                relay->host.writable = true;
+                carry(relay);
+            }
+        }
+    }
+    return has_full_sockets ? DRAIN_RETRY_MILLIS : -1;
+}
+
+void relays_end_link(void) {
+    for (struct relay *relay = relays; relay < relays + extent; relay++) {
+        if (relay->stage == STAGE_JOINED && relay->inner->stream.received_end) {
+            carry(relay);
+        } else if (relay->stage != STAGE_FREE) {
+            release(relay);
+        }
     }
 }
 
