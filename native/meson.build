@@ -105,6 +105,7 @@ executable(
     'launcher/cgroups.c',
     'launcher/ending.c',
     'launcher/events.c',
+    'launcher/exclusive.c',
     'launcher/hierarchies.c',
     'launcher/host_user.c',
     'launcher/keeper.c',

@@ -16,6 +16,7 @@ from liteshield.compiler.plan import Decision, Filter, Mount, Plan
 from liteshield.compiler.recovery import recovery_calls
 from liteshield.compose.definition import Definition
 from liteshield.compose.explanation import additions
+from liteshield.policy.command import spell_command
 from liteshield.policy.host_catalogue import host_catalogue
 
 _Row = tuple[Text, ...]
@@ -51,7 +52,7 @@ def _additions(definition: Definition) -> Iterator[_Row]:
     if check and check.tcp:
         yield _entry("health check", f"connects to port {check.tcp} through the door")
     if check and check.command:
-        yield _entry("health check", f"runs {shlex.join(check.command)} as exec does")
+        yield _entry("health check", f"runs {spell_command(check.command)} as exec does")
     beside = f"a second sandbox under @default, which serves {len(added['exec']['syscalls'])} more syscalls"
     yield _entry("exec", beside, *_by_process(added["exec"]))
     yield _entry("union", f"{len(added['union'])} host syscalls while such a sandbox runs", style="bold")
@@ -90,7 +91,7 @@ def _entry(label: str, summary: str, *details: str, style: str = "cyan") -> _Row
 
 def _workload(plan: Plan) -> Iterator[_Row]:
     has_image = any(image.path == "/" for image in plan.images)
-    yield _entry("command", shlex.join(plan.command) or ("the image's" if has_image else "given at launch"))
+    yield _entry("command", spell_command(plan.command) or ("the image's" if has_image else "given at launch"))
     yield _entry("workdir", "the image's" if plan.leaves_workdir else plan.workdir)
     if plan.user or plan.users:
         further = f", and may become {', '.join(user for user, _ in plan.users)}" if plan.users else ""
@@ -147,6 +148,7 @@ def _describe(mount: Mount) -> str:
                 "delegated": mount.delegated,
                 "if present": mount.optional,
                 "with its sockets": mount.sockets,
+                "exclusive": mount.exclusive,
             }
             return ", ".join([source, *(setting for setting, chosen in settings.items() if chosen)])
         case "overlay" | "image":

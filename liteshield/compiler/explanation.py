@@ -6,6 +6,7 @@ from liteshield.compiler.host.guards import active_guards
 from liteshield.compiler.host_interface import GUEST, SUPERVISOR
 from liteshield.compiler.plan import Mount, Plan
 from liteshield.compiler.recovery import recovery_calls
+from liteshield.policy.command import plain_command
 from liteshield.policy.kernel_settings import spell_cpus
 
 
@@ -15,7 +16,7 @@ def explain(plan: Plan) -> dict[str, Any]:
     return {
         "policy_digest": plan.digest,
         "engine": plan.engine,
-        "command": list(plan.command),
+        "command": plain_command(plan.command),
         "workdir": plan.workdir,
         "user": plan.user and plan.user[0],
         "users": [user for user, _ in plan.users],
@@ -78,6 +79,7 @@ def _mount(mount: Mount, plan: Plan) -> dict[str, object]:
         described["access"] = "delegated" if mount.delegated else "direct"
         described["optional"] = mount.optional
         described["sockets"] = mount.sockets
+        described["exclusive"] = mount.exclusive
     if mount.type in ("overlay", "image", "ext2"):
         described["source"] = mount.data
     for plugin in (plugin for plugin in plan.plugins if plugin.path == mount.path):

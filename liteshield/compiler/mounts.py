@@ -69,6 +69,7 @@ def _mount(stated: AnyMount, origin: Origin) -> Mount:
                 delegated=stated.access == "delegated",
                 optional=stated.optional,
                 sockets=stated.sockets,
+                exclusive=stated.exclusive,
             )
         case Ext2Mount():
             return Mount("ext2", stated.path, origin, stated.source, stated.mode == "rw", size=stated.cache or 0)

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 from liteshield.errors import Origin
 from liteshield.policy.catalogue import HostRule, Operation, Syscall
 from liteshield.policy.destinations import Destination
-from liteshield.policy.models import ConditionalSyscall, Engine, NetworkMode, OnViolation, Operator
+from liteshield.policy.models import CommandWord, ConditionalSyscall, Engine, NetworkMode, OnViolation, Operator
 from liteshield.policy.values import PublishedPort, spell_decimal, spell_duration, spell_size
 
 Link = Literal["carrier", "tap"]
@@ -33,6 +33,8 @@ class Mount(NamedTuple):
     """Read-only by the policy, and writable for an audit."""
     sockets: bool = False
     """The host's Unix sockets in it can be connected to."""
+    exclusive: bool = False
+    """No other sandbox may write to the source meanwhile."""
     socketless: bool = False
     """The host engine takes it to hold no sockets, as it does the system's folders that presets mount."""
 
@@ -89,6 +91,10 @@ class Limit(NamedTuple):
         return f"{self.name}: {(spell_duration if self.name == 'timeout' else spell_decimal)(self.amount)}"
 
 
+def secret_path(name: str) -> str:
+    return f"/run/secrets/{name}"
+
+
 class Secret(NamedTuple):
     """Where the launcher reads a value: a plan never holds one. The workload also finds it in `variable`."""
 
@@ -100,7 +106,7 @@ class Secret(NamedTuple):
 
     @property
     def path(self) -> str:
-        return f"/run/secrets/{self.name}"
+        return secret_path(self.name)
 
 
 class HostUser(NamedTuple):
@@ -243,7 +249,7 @@ class Plan:
     """A compiled policy. Mounts come parents first, and there is a decision for every syscall."""
 
     engine: Engine
-    command: tuple[str, ...]
+    command: tuple[CommandWord, ...]
     environment: tuple[tuple[str, str], ...]
     workdir: str
     hostname: str

@@ -7,14 +7,15 @@ from typing import get_args
 
 from liteshield.compiler.bpf import compile_filter
 from liteshield.compiler.host.records import host_records
-from liteshield.compiler.plan import Door, Mount, Plan
+from liteshield.compiler.plan import Door, Mount, Plan, secret_path
 from liteshield.compiler.plugins import setting_records
 from liteshield.compiler.records import MAGIC as MAGIC
 from liteshield.compiler.records import Field
 from liteshield.compiler.records import encode_records as encode_records
 from liteshield.errors import LiteShieldError
+from liteshield.policy.command import with_gaps
 from liteshield.policy.destinations import Destination
-from liteshield.policy.models import Operator
+from liteshield.policy.models import CommandWord, Operator, SecretWord
 from liteshield.policy.tap import of_family
 
 _SYSCALL_BITMAP_BYTES = 64
@@ -39,9 +40,16 @@ def _require_exit(plan: Plan) -> None:
             raise LiteShieldError("the policy refuses exit_group, so no program could end", hint, refusal.origin)
 
 
+def command_records(command: Iterable[CommandWord]) -> Iterator[Record]:
+    for word in command:
+        if isinstance(word, SecretWord):
+            yield "secret_argument", secret_path(word.secret), with_gaps(word)
+        else:
+            yield "argument", word
+
+
 def _records(plan: Plan, events: int | None) -> Iterator[tuple[Field, ...]]:
-    for word in plan.command:
-        yield "argument", word
+    yield from command_records(plan.command)
     for name, value in plan.environment:
         yield "environment", f"{name}={value}"
     yield "workdir", plan.workdir
@@ -126,6 +134,7 @@ def _flags(mount: Mount) -> str:
         "d": mount.delegated,
         "o": mount.optional,
         "s": mount.sockets,
+        "x": mount.exclusive,
         "n": mount.socketless,
         "f": mount.origin.is_flag,
     }

@@ -17,6 +17,7 @@ from liteshield.compiler.plugins import with_plugins
 from liteshield.compiler.scheduling import keep_to_cpus, plan_scheduling
 from liteshield.compiler.secrets import plan_secrets
 from liteshield.errors import LiteShieldError, Origin
+from liteshield.policy.command import program_of
 from liteshield.policy.merging import MergedPolicy
 from liteshield.policy.root_image import root_image
 
@@ -76,7 +77,7 @@ def _plan(policy: MergedPolicy, mounts: tuple[Mount, ...], decisions: tuple[Deci
         filters=filters,
         egress=egress,
         tap=tap,
-        workload=(os.path.basename(policy.command[0]) if policy.command else "") or policy.hostname,
+        workload=os.path.basename(program_of(policy.command)) or policy.hostname,
         audit=audit,
         limits=tuple(Limit(name, *stated) for name, stated in sorted(policy.resources.items())),
         secrets=plan_secrets(policy),

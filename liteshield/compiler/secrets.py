@@ -3,10 +3,12 @@
 from liteshield.compiler.plan import Secret
 from liteshield.compiler.tree import within
 from liteshield.errors import LiteShieldError
+from liteshield.policy.command import require_secrets
 from liteshield.policy.merging import MergedPolicy
 
 
 def plan_secrets(policy: MergedPolicy) -> tuple[Secret, ...]:
+    require_secrets(policy.command, policy.secrets, policy.command_origin)
     secrets = tuple(
         Secret(name, "file" if stated.file else "variable", stated.file or stated.from_env or "", stated.env, origin)
         for name, (stated, origin) in sorted(policy.secrets.items())

@@ -12,6 +12,7 @@ from liteshield.compiler.digest import canonical, policy_digest
 from liteshield.compiler.doors import with_door, without_door
 from liteshield.compiler.plan import HostUser, Plan
 from liteshield.compiler.planner import compile_audit, compile_policy
+from liteshield.compiler.tree import within
 from liteshield.compose.hiding import hide_state
 from liteshield.compose.pinning import pin_sources
 from liteshield.compose.state import State
@@ -62,6 +63,7 @@ def define(composition: Composition, state: State | None = None, audit: bool = F
     definitions = {name: _define(each, composition, doors, audit) for name, each in composition.workloads.items()}
     _check_ports(definitions)
     _check_taps(definitions)
+    _check_exclusive(definitions)
     if state:
         plans = pin_sources({name: each.plan for name, each in definitions.items()}, state.path)
         definitions = {name: dataclasses.replace(each, plan=plans[name]) for name, each in definitions.items()}
@@ -128,6 +130,21 @@ def _check_taps(definitions: Mapping[str, Definition]) -> None:
         if (tap := definition.plan.tap) and (holder := holders.setdefault(tap.name, name)) != name:
             hint = "give each workload a tap of its own; a bridge can join them"
             raise LiteShieldError(f"{name} and {holder} both name the tap {tap.name}", hint, tap.origin)
+
+
+def _check_exclusive(definitions: Mapping[str, Definition]) -> None:
+    """By the sources' names. The launcher also finds those that only links make the same."""
+    writers = [
+        (name, mount)
+        for name, definition in definitions.items()
+        for mount in definition.plan.mounts
+        if mount.writes_host and not mount.audited
+    ]
+    for holder, held in (writer for writer in writers if writer[1].exclusive):
+        for name, mount in writers:
+            if name != holder and (within(mount.data, held.data) or within(held.data, mount.data)):
+                message = f"{name} writes to {mount.data}, and {holder} mounts {held.data} exclusively ({held.origin})"
+                raise LiteShieldError(message, "set mode: ro here, or give each a folder of its own", mount.origin)
 
 
 def clash(one: PublishedPort, other: PublishedPort) -> bool:

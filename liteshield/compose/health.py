@@ -11,6 +11,7 @@ from liteshield.compose.pipes import LinePipe, readable
 from liteshield.doors import knock
 from liteshield.errors import LiteShieldError
 from liteshield.policy.composition_models import Healthcheck
+from liteshield.policy.models import CommandWord
 from liteshield.sandbox import Sandbox
 
 _KEPT_LINES = 5
@@ -44,7 +45,7 @@ async def _knock(check: Healthcheck, sandbox: Sandbox) -> Failure | None:
     return None
 
 
-async def _run(command: Sequence[str], timeout: float, sandbox: Sandbox) -> Failure | None:
+async def _run(command: Sequence[CommandWord], timeout: float, sandbox: Sandbox) -> Failure | None:
     output: collections.deque[bytes] = collections.deque(maxlen=_KEPT_LINES)
     with LinePipe(output.extend) as pipe, open(os.devnull, "rb") as nothing:
         job = sandbox.join(command, stdin=nothing.fileno(), stdout=pipe.writer, stderr=pipe.writer)

@@ -4,6 +4,7 @@ import json
 import textwrap
 from collections.abc import Iterator
 
+from liteshield.policy.command import plain_command
 from liteshield.policy.composition import Composition
 from liteshield.policy.composition_models import WorkloadPolicy
 from liteshield.policy.merging import MergedPolicy
@@ -29,7 +30,7 @@ def _lifecycle(keys: WorkloadPolicy) -> Iterator[tuple[str, str]]:
     yield "depends_on", json.dumps(sorted(set(keys.depends_on)))
     if check := keys.healthcheck:
         spans = {key: _seconds(getattr(check, key)) for key in ("interval", "timeout", "start_period")}
-        probe = {"command": check.command} if check.command else {"tcp": check.tcp}
+        probe = {"command": plain_command(check.command)} if check.command else {"tcp": check.tcp}
         yield "healthcheck", json.dumps({**probe, **spans, "retries": check.retries})
     yield "restart", json.dumps(keys.restart)
     yield "stop_signal", keys.stop_signal.name.removeprefix("SIG")

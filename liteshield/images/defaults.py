@@ -11,6 +11,7 @@ from liteshield.errors import Origin, quoted
 from liteshield.images.errors import ImageError
 from liteshield.images.manifest import Settings
 from liteshield.images.root import read_file
+from liteshield.policy.command import program_of
 
 _PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 _MAX_ACCOUNTS_BYTES = 4 << 20
@@ -76,7 +77,9 @@ def with_defaults(plan: Plan, settings: Settings, tree: int, origin: Origin) -> 
     return replace(
         plan,
         command=command,
-        workload=plan.workload if plan.command or not command else os.path.basename(command[0]) or plan.workload,
+        workload=plan.workload
+        if plan.command or not command
+        else os.path.basename(program_of(command)) or plan.workload,
         environment=tuple(sorted(environment.items())),
         workdir=workdir if plan.leaves_workdir else plan.workdir,
         user=(f"{account.uid}:{account.gid}", user_origin or origin),

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from liteshield.errors import LiteShieldError, Origin, quoted, suggestion
+from liteshield.policy.command import require_secrets
 from liteshield.policy.composition_models import CompositionFile, WorkloadPolicy
 from liteshield.policy.document import Node, parse_document
 from liteshield.policy.layer import Layer
@@ -111,6 +112,8 @@ def _workload(name: str, keys: WorkloadPolicy, document: Node, parsed: dict[Orig
     policy = merge([named, *load_parents(layer, parsed), layer])
     if not policy.command and not root_image(policy.filesystem):
         raise LiteShieldError(f"the workload {name} has no command", "add one, as in `command: [redis-server]`", origin)
+    if keys.healthcheck and keys.healthcheck.command:
+        require_secrets(keys.healthcheck.command, policy.secrets, layer.origin("healthcheck", "command"))
     return Workload(name, origin, keys, layer, policy)
 
 

@@ -5,7 +5,7 @@ from typing import Literal, Self
 from pydantic import Field, model_validator
 
 from liteshield.policy import values
-from liteshield.policy.models import Policy, Section
+from liteshield.policy.models import Command, Policy, Section
 
 Restart = Literal["no", "on-failure", "always"]
 
@@ -13,7 +13,7 @@ Restart = Literal["no", "on-failure", "always"]
 class Healthcheck(Section):
     """How to tell that the workload serves. The first check runs at once."""
 
-    command: tuple[values.Word, ...] | None = Field(None, description="Runs beside the workload; 0 is healthy")
+    command: Command | None = Field(None, description="Runs beside the workload; 0 is healthy")
     tcp: values.Port | None = Field(None, description="A port on the workload's loopback that must accept a connection")
     interval: values.Interval = Field(1.0, description="The pause between checks")
     timeout: values.Interval = Field(10.0, description="How long one check may take")

@@ -9,6 +9,7 @@ from liteshield.policy.destinations import Destination
 from liteshield.policy.layer import Layer
 from liteshield.policy.models import (
     AnyMount,
+    CommandWord,
     Engine,
     NetworkMode,
     OnViolation,
@@ -30,7 +31,7 @@ class MergedPolicy:
     """What a policy says once `extends` and `replace` are applied. Mount sources are absolute."""
 
     engine: Engine = "userspace"
-    command: tuple[str, ...] = ()
+    command: tuple[CommandWord, ...] = ()
     workdir: str = "/"
     hostname: str = "liteshield"
     environment: Mapping[str, str] = field(default_factory=dict)

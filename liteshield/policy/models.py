@@ -1,8 +1,9 @@
 """What one policy file may say. `None` means that the file leaves a key to those it extends."""
 
+import json
 from typing import Annotated, ClassVar, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Discriminator, Field, Tag, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Discriminator, Field, Tag, model_validator
 
 from liteshield.policy import kernel_settings, tap, values
 from liteshield.policy.catalogue import ALL_BITS
@@ -70,6 +71,13 @@ class HostMount(_Mount):
     )
     optional: bool = Field(False, description="Skip the mount if the source is missing")
     sockets: bool = Field(False, description="Let the workload connect to the Unix socket, or those in the folder")
+    exclusive: bool = Field(False, description="While this sandbox runs, no other can mount the source for writing")
+
+    @model_validator(mode="after")
+    def _is_writable_if_exclusive(self) -> Self:
+        if self.exclusive and self.mode == "ro":
+            raise ValueError('"exclusive" is for a mount that is written to, and this one is read-only', "set mode: rw")
+        return self
 
 
 class TmpfsMount(_Mount):
@@ -295,6 +303,42 @@ class Secret(Section):
         return self
 
 
+class SecretWord(Section):
+    """An argument that holds a secret. The launcher fills it in."""
+
+    secret: values.SecretName = Field(description="A name in `secrets`")
+    template: values.Template = Field("{}", description="The argument, with {} where the value goes")
+
+    @property
+    def pieces(self) -> list[str]:
+        """The text before, between and after the places of the value."""
+        return values.template_pieces(self.template)
+
+    def __str__(self) -> str:
+        template = "" if self.template == "{}" else f", template: {json.dumps(self.template, ensure_ascii=False)}"
+        return f"{{secret: {self.secret}{template}}}"
+
+
+CommandWord = str | SecretWord
+
+
+def _word_form(word: object) -> str:
+    is_secret = isinstance(word, SecretWord) or (isinstance(word, dict) and ("secret" in word or "template" in word))
+    return "secret" if is_secret else "text"
+
+
+def _starts_with_program(command: tuple[CommandWord, ...]) -> tuple[CommandWord, ...]:
+    if command and isinstance(command[0], SecretWord):
+        raise ValueError(
+            "the program cannot be a secret, because messages and events name it", "name the program first"
+        )
+    return command
+
+
+_Word = Annotated[Annotated[values.Word, Tag("text")] | Annotated[SecretWord, Tag("secret")], Discriminator(_word_form)]
+Command = Annotated[tuple[_Word, ...], AfterValidator(_starts_with_program)]
+
+
 class Suppression(Section):
     """Silences one lint rule for this file."""
 
@@ -316,7 +360,7 @@ class Policy(Section):
     extends: tuple[values.HostPath, ...] = Field((), description="Presets, or paths relative to this file")
     replace: tuple[Replaceable, ...] = Field((), description="Keys whose inherited entries are dropped")
     engine: Engine | None = Field(None, description="What serves the workload's syscalls")
-    command: tuple[values.Word, ...] | None = Field(None, description="The program and its arguments")
+    command: Command | None = Field(None, description="The program and its arguments")
     workdir: values.SandboxPath | None = Field(None, description="Where the command starts; / by default")
     user: values.User | None = Field(None, description="The name or UID[:GID] that it sees; the caller's by default")
     users: tuple[values.User, ...] = Field((), description="Further users that it may switch to and chown to")

@@ -18,6 +18,7 @@ from liteshield.policy.models import (
     Resources,
     Scheduling,
     Secret,
+    SecretWord,
     Section,
     Services,
     Suppression,
@@ -49,6 +50,7 @@ _EXAMPLES = {
     "syscalls": 'syscalls: {allow: ["@basic", "@file-io"], block: [flock]}',
     "resources": "resources: {memory: 256M, cpus: 1.5, pids: 64}",
     "secrets": "secrets: {password: {file: ./password}}",
+    "secret": '{secret: password, template: "--password={}"}',
     "users": "users: [www-data]",
     "capabilities": "capabilities: [net_raw]",
     "sysctls": "sysctls: {net.core.somaxconn: 1024}",
@@ -120,6 +122,9 @@ def _locate(steps: Location, root: type[Section]) -> tuple[Location, type[Sectio
     if len(steps) > 2 and steps[0] == "workloads":
         inner, model = _locate(steps[2:], get_args(root.model_fields["workloads"].annotation)[1])
         return [*steps[:2], *inner], model
+    depth = 2 if steps and steps[0] == "healthcheck" else 1
+    if len(steps) > depth + 1 and steps[depth - 1] == "command":
+        return [*steps[: depth + 1], *steps[depth + 2 :]], SecretWord
     if len(steps) > 1 and steps[0] == "healthcheck":
         return steps, get_args(root.model_fields["healthcheck"].annotation)[0]
     if len(steps) > 2 and steps[0] == "filesystem":

@@ -191,6 +191,18 @@ def _secret_name(text: str) -> str:
     return text
 
 
+def template_pieces(template: str) -> list[str]:
+    """The text around each `{}`, in which `{{}}` stands for the two braces themselves."""
+    marked = re.sub(r"\{\{\}\}|\{\}", lambda braces: "\0" if braces[0] == "{}" else "{}", template)
+    return marked.split("\0")
+
+
+def _template(text: str) -> str:
+    if len(template_pieces(_word(text))) < 2:
+        raise ValueError("the template has no place for the secret", 'write {} where it goes, as in "--password={}"')
+    return text
+
+
 def _syscall_selector(text: str) -> str:
     known = catalogue()
     if text in known.syscalls or text in known.groups:
@@ -326,6 +338,7 @@ Tasks = Annotated[int, from_text(_count("a number of processes", 1, 4_000_000)),
 OpenFiles = Annotated[int, from_text(_count("a number of open files", 8, 65536)), _COUNT]
 Timeout = Annotated[float, from_text(_timeout), WithJsonSchema({"type": ["string", "number"]})]
 SecretName = Annotated[str, from_text(_secret_name), _string(pattern=f"^{_SECRET_NAME}$")]
+Template = Annotated[str, from_text(_template), _string(pattern=r"\{\}")]
 SyscallSelector = Annotated[str, from_text(_syscall_selector), _SelectorSchema()]
 SyscallName = Annotated[str, from_text(_syscall_name), _string(pattern="^[a-z0-9_]+$")]
 ArgumentIndex = Annotated[int, from_text(_argument_index), WithJsonSchema({"enum": [0, 1, 2, 3, 4, 5]})]

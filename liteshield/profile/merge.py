@@ -259,7 +259,7 @@ def _filesystem(policies: Sequence[MergedPolicy], notes: list[str]) -> dict[str,
             kept[path] = mount, origin
         elif parent.type == "hidden":
             notes.append(f"{path} ({origin}) is left out, because {parent.path} stays hidden ({parent_origin})")
-        elif not _shows(parent, mount):
+        elif not _shows(parent, mount) or (_is_exclusive(mount) and not _is_exclusive(parent)):
             kept[path] = mount, origin
     notes.extend(_restricted(policies, kept))
     return kept
@@ -287,6 +287,14 @@ def _shows(parent: AnyMount, child: AnyMount) -> bool:
     return source == os.path.realpath(child.source) and (parent.mode == "rw" or child.mode == "ro")
 
 
+def _keeps_writes(mount: AnyMount) -> bool:
+    return isinstance(mount, HostMount | Ext2Mount | PluginMount) and mount.mode == "rw"
+
+
+def _is_exclusive(mount: AnyMount) -> bool:
+    return isinstance(mount, HostMount) and mount.exclusive
+
+
 def _same_plugin(first: PluginMount, second: PluginMount) -> bool:
     return (first.program, first.arguments, first.source) == (second.program, second.arguments, second.source)
 
@@ -299,6 +307,8 @@ def _either(earlier: _Entry, later: _Entry, notes: list[str]) -> _Entry:
         # Caching is only right if both assume that nothing changes outside.
         widest = {"mode": "rw", "consistency": "strict", "access": "direct", "optional": True, "sockets": True}
         update = {key: value for key, value in widest.items() if value == getattr(first, key)}
+        # Like a block, it stays although the other policy does without.
+        update["exclusive"] = first.exclusive or second.exclusive
         if first.mode != second.mode:
             writer, writer_origin = earlier if first.mode == "rw" else later
             if first.access != second.access and getattr(writer, "access", None) == "delegated":
@@ -307,6 +317,8 @@ def _either(earlier: _Entry, later: _Entry, notes: list[str]) -> _Entry:
                 notes.append(f"{first.path} stays delegated ({writer_origin}), although another policy reads directly")
         return second.model_copy(update=update), first_origin if second_origin.preset else second_origin
     keep_first = first.type == "hidden" or (second.type != "hidden" and second_origin.preset)
+    # The tmpfs would discard what the earlier policy keeps.
+    keep_first = keep_first or (_keeps_writes(first) and second.type == "tmpfs")
     kept, lost = (earlier, later) if keep_first else (later, earlier)
     if isinstance(first, OverlayMount) and isinstance(second, OverlayMount) and first.source == second.source:
         return max(earlier, later, key=lambda entry: getattr(entry[0], "size", None) or 1 << 63)

@@ -16,8 +16,9 @@ from liteshield.compiler.host_interface import NET
 from liteshield.compiler.joined import joined_plan
 from liteshield.compiler.launching import managed
 from liteshield.compiler.plan import HostUser, Plan
-from liteshield.compiler.plan_file import Record, encode_plan, encode_records
+from liteshield.compiler.plan_file import Record, command_records, encode_plan, encode_records
 from liteshield.errors import LiteShieldError
+from liteshield.policy.models import CommandWord
 from liteshield.sandbox import ledger, updates
 from liteshield.sandbox.child import Child, Streams, is_ready
 from liteshield.sandbox.ledger import Outcome, split_texts
@@ -106,7 +107,7 @@ class Sandbox:
 
     def join(
         self,
-        command: Sequence[str],
+        command: Sequence[CommandWord],
         stdin: int,
         stdout: int,
         stderr: int,
@@ -130,7 +131,7 @@ class Sandbox:
         # A check runs again and again, and the workload's events are not about it.
         with open(os.devnull, "wb") as events:
             records: list[Record] = [
-                *(("argument", word) for word in command),
+                *command_records(command),
                 *(("environment", f"{name}={value}") for name, value in variables.items() if name not in secret),
                 ("events", events.fileno()),
             ]

@@ -7,6 +7,7 @@
 #include "confine/privileges.h"
 #include "launcher/cgroups.h"
 #include "launcher/ending.h"
+#include "launcher/exclusive.h"
 #include "services/live.h"
 
 #include <fcntl.h>
@@ -182,8 +183,9 @@ static void keep_own_descriptors(int reports, int signal_fd) {
     const int own[] = {STDERR_FILENO,       terminal_fd,         reports,
                        signal_fd,           plan->events_fd,     plan->keeper_fd,
                        summary_directory(), sweeper_descriptor()};
-    int kept[MAX_KEPT_DESCRIPTORS];
-    const int *end = cgroups_list_descriptors(mempcpy(kept, own, sizeof own));
+    int *kept = must_allocate(MAX_KEPT_DESCRIPTORS + exclusive_descriptor_count(), sizeof *kept);
+    int *end = cgroups_list_descriptors(mempcpy(kept, own, sizeof own));
+    end = exclusive_list_descriptors(end);
     keep_only_descriptors(kept, (size_t)(end - kept));
 }
 

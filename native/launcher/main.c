@@ -8,6 +8,7 @@
 #include "host/switch/container.h"
 #include "launcher/cgroups.h"
 #include "launcher/ending.h"
+#include "launcher/exclusive.h"
 #include "launcher/scheduling.h"
 #include "services/fs/ext2/volumes.h"
 #include "services/live.h"
@@ -206,6 +207,7 @@ int main(int argc, char **argv) {
         sweeper_start(); /* A manager removes them itself. */
     }
     secrets_read(&loaded);
+    exclusive_acquire();
     cgroups_create();
     if (plan->manager.is_set) {
         open_ledger();
@@ -245,6 +247,7 @@ int main(int argc, char **argv) {
     supervisor_pid = fork_supervisor();
     if (supervisor_pid == 0) {
         ending_leave_to_launcher();
+        exclusive_leave_to_launcher();
         close(go.writer);
         close(signals.writer);
         supervisor_main(&sandbox);

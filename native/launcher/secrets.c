@@ -1,4 +1,4 @@
-/* Reads the plan's secrets, and turns each into a view and perhaps a variable. */
+/* Reads the plan's secrets, and turns each into a view, and perhaps a variable or arguments. */
 #include "launcher/launcher.h"
 
 #include "confine/descriptors.h"
@@ -11,8 +11,8 @@
 
 enum {
     MAX_SECRET_SIZE = 1024 * 1024,
-    MAX_VARIABLE_SIZE = 128 * 1024, /* the kernel's limit */
-    SHORTEST_CONCEALED = 4,         /* Anything shorter is part of most paths by chance. */
+    MAX_TEXT_SIZE = 128 * 1024, /* the kernel's limit for a variable or an argument */
+    SHORTEST_CONCEALED = 4,     /* Anything shorter is part of most paths by chance. */
 };
 
 static struct value {
@@ -22,6 +22,9 @@ static struct value {
     char *assignment;
 } * values;
 static size_t value_count;
+
+static char **filled_arguments;
+static size_t filled_count;
 
 static void read_file(const struct plan_secret *secret, struct value *value) {
     const int flags = O_RDONLY | O_NONBLOCK | O_NOCTTY;
@@ -58,7 +61,7 @@ static void read_variable(const struct plan_secret *secret, struct value *value)
 
 static char *assign(const struct plan_secret *secret, const struct value *value) {
     size_t size = strlen(secret->variable) + value->line_size + 2;
-    if (memchr(value->bytes, '\0', value->line_size) || size > MAX_VARIABLE_SIZE) {
+    if (memchr(value->bytes, '\0', value->line_size) || size > MAX_TEXT_SIZE) {
         fail("leave `env` out, and read the file",
              "the secret %s holds a NUL or is too long for a variable (%s)", secret->path,
              secret->origin);
@@ -66,6 +69,53 @@ static char *assign(const struct plan_secret *secret, const struct value *value)
     char *assignment = must_allocate(size, 1);
     memcpy(stpcpy(stpcpy(assignment, secret->variable), "="), value->bytes, value->line_size);
     return assignment;
+}
+
+static size_t find_secret(const struct plan *source, const char *path) {
+    for (size_t i = 0; i < source->secret_count; i++) {
+        if (strcmp(source->secrets[i].path, path) == 0) {
+            return i;
+        }
+    }
+    fail(NULL, "the command uses the secret %s, which the plan lacks", path);
+}
+
+static char *fill_in(const struct plan_secret_argument *argument, const struct plan_secret *secret,
+                     const struct value *value) {
+    /* To most servers, an empty password means that none is needed. */
+    if (value->line_size == 0) {
+        fail("give it a value", "the secret in %s is empty, and the command needs it (%s)",
+             secret->source, secret->origin);
+    }
+    size_t size = 1;
+    for (size_t i = 0; i < argument->template_size; i++) {
+        size += argument->template[i] ? 1 : value->line_size;
+    }
+    if (memchr(value->bytes, '\0', value->line_size) || size > MAX_TEXT_SIZE) {
+        fail("have the program read the file",
+             "the secret %s holds a NUL or is too long for an argument (%s)", secret->path,
+             secret->origin);
+    }
+    char *filled = must_allocate(size, 1);
+    char *end = filled;
+    for (size_t i = 0; i < argument->template_size; i++) {
+        if (argument->template[i]) {
+            *end++ = argument->template[i];
+        } else {
+            end = mempcpy(end, value->bytes, value->line_size);
+        }
+    }
+    return filled;
+}
+
+static void fill_in_command(struct plan *source) {
+    filled_arguments = must_allocate(source->secret_argument_count, sizeof *filled_arguments);
+    for (; filled_count < source->secret_argument_count; filled_count++) {
+        const struct plan_secret_argument *argument = &source->secret_arguments[filled_count];
+        size_t index = find_secret(source, argument->secret_path);
+        filled_arguments[filled_count] = fill_in(argument, &source->secrets[index], &values[index]);
+        source->command[argument->position] = filled_arguments[filled_count];
+    }
 }
 
 void secrets_read(struct plan *source) {
@@ -90,6 +140,7 @@ void secrets_read(struct plan *source) {
             source->environment[source->environment_count++] = value->assignment;
         }
     }
+    fill_in_command(source);
 }
 
 void secrets_tell_trace(struct boot_trace *trace) {
@@ -114,6 +165,10 @@ void secrets_forget(void) {
         }
     }
     value_count = 0;
+    for (size_t i = 0; i < filled_count; i++) {
+        explicit_bzero(filled_arguments[i], strlen(filled_arguments[i]));
+    }
+    filled_count = 0;
 }
 
 bool secrets_conceal(char *text) {

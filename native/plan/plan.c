@@ -98,6 +98,7 @@ void plan_parse(char *bytes, size_t size, struct plan *plan) {
         .pins = must_allocate(records, sizeof *plan->pins),
         .conditions = must_allocate(records, sizeof *plan->conditions),
         .secrets = must_allocate(records, sizeof *plan->secrets),
+        .secret_arguments = must_allocate(records, sizeof *plan->secret_arguments),
         .debugger_fd = -1,
         .host = {.rules = must_allocate(records, sizeof *plan->host.rules),
                  .sysctls = must_allocate(records, sizeof *plan->host.sysctls),

@@ -86,6 +86,7 @@ struct plan_mount {
     bool sockets;    /* the host's Unix sockets in it can be connected to */
     bool socketless; /* the host engine takes it to hold none */
     bool from_flag;  /* a flag states it, and no file, which changes the hints */
+    bool exclusive;  /* no other sandbox may write to the source meanwhile */
     bool audited;    /* read-only by the policy, and writable for an audit */
     uint64_t size;
     const char *origin;
@@ -216,6 +217,15 @@ struct plan_secret {
     const char *origin;
 };
 
+/* A word of the command that the launcher fills in. Each NUL in the template stands for the value.
+ */
+struct plan_secret_argument {
+    size_t position;
+    const char *secret_path;
+    const char *template;
+    size_t template_size;
+};
+
 struct plan_host_user {
     bool is_set;
     uint32_t uid;
@@ -329,6 +339,8 @@ struct plan {
     size_t plugin_count;
     struct plan_secret *secrets;
     size_t secret_count;
+    struct plan_secret_argument *secret_arguments;
+    size_t secret_argument_count;
     const char *report_path; /* or NULL */
     struct plan_host_user host_user;
     struct plan_manager manager;

@@ -29,6 +29,17 @@ static void read_argument(struct plan *plan, const struct field *fields) {
     plan->command[plan->command_count++] = fields[0].bytes;
 }
 
+static void read_secret_argument(struct plan *plan, const struct field *fields) {
+    require(plan->command_count > 0, "its program is a secret");
+    plan->secret_arguments[plan->secret_argument_count++] = (struct plan_secret_argument){
+        .position = plan->command_count,
+        .secret_path = path_in(fields[0]),
+        .template = fields[1].bytes,
+        .template_size = fields[1].size,
+    };
+    read_argument(plan, fields + 1);
+}
+
 static void read_environment(struct plan *plan, const struct field *fields) {
     plan->environment[plan->environment_count++] = fields[0].bytes;
 }
@@ -50,7 +61,7 @@ static void read_user(struct plan *plan, const struct field *fields) {
 
 static void read_mount(struct plan *plan, const struct field *fields) {
     const char *flags = fields[3].bytes;
-    require(strspn(flags, "wcdoasnf") == fields[3].size, "a mount has an unknown flag");
+    require(strspn(flags, "wcdoasnfx") == fields[3].size, "a mount has an unknown flag");
     plan->mounts[plan->mount_count++] = (struct plan_mount){
         .type = choice_in(fields[0], mount_type_names, MOUNT_TYPE_COUNT),
         .path = path_in(fields[1]),
@@ -63,6 +74,7 @@ static void read_mount(struct plan *plan, const struct field *fields) {
         .sockets = strchr(flags, 's') != NULL,
         .socketless = strchr(flags, 'n') != NULL,
         .from_flag = strchr(flags, 'f') != NULL,
+        .exclusive = strchr(flags, 'x') != NULL,
         .audited = strchr(flags, 'a') != NULL,
         .size = number_in(fields[4], INT64_MAX),
         .origin = fields[5].bytes,
@@ -411,6 +423,7 @@ static const struct record_type {
     void (*read)(struct plan *plan, const struct field *fields);
 } record_types[] = {
     {"argument", 1, read_argument},
+    {"secret_argument", 2, read_secret_argument},
     {"environment", 1, read_environment},
     {"workdir", 1, read_workdir},
     {"hostname", 1, read_hostname},

@@ -14,6 +14,7 @@ from liteshield import compile_policy, load_policy
 from liteshield.cli.commands import app
 from liteshield.compose.definition import define
 from liteshield.lint.config import load_config
+from liteshield.policy.command import plain_command
 from liteshield.policy.composition import load_composition
 from tests.docs.pages import PAGES, ROOT, Block, blocks, liteshield_arguments, prose
 
@@ -48,7 +49,7 @@ def test_yaml_is_what_its_reader_accepts(block: Block, tmp_path: Path) -> None:
         assert keys.keys() <= role["argument_specs"]["main"]["options"].keys()
     else:
         file.write_text(block.text if "version" in keys else f"version: 1\nextends: [base]\n{block.text}")
-        assert list(compile_policy(load_policy(file)).command) == keys.get("command", [])
+        assert plain_command(compile_policy(load_policy(file)).command) == keys.get("command", [])
 
 
 @pytest.mark.parametrize("block", blocks("python"), ids=str)

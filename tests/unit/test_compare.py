@@ -83,6 +83,7 @@ WIDENINGS = [
     ("filesystem.source", files(host()), files(host(source="/srv"))),
     ("filesystem.source", files(host()), files(host(source="/srv/ab"))),
     ("filesystem.mode", files(host()), files(host(mode="rw"))),
+    ("filesystem.exclusive", files(host(mode="rw", exclusive="true")), files(host(mode="rw"))),
     ("filesystem.sockets", files(host()), files(host(sockets="true"))),
     ("filesystem.mode", files(host(mode="rw"), host("/a/x", "/srv/a/x")), files(host(mode="rw"))),
     ("filesystem.access", files(host(access="delegated")), files(host())),
@@ -162,7 +163,7 @@ def effects(old, new):
 
 
 def test_every_policy_key_says_how_it_widens_and_has_an_example():
-    assert keys_of(Policy) | {"syscalls.allow", "syscalls.block"} == {*WIDENS, *NEVER_WIDENS}
+    assert keys_of(Policy) | {"command", "syscalls.allow", "syscalls.block"} == {*WIDENS, *NEVER_WIDENS}
     assert set(get_args(Engine)) == set(ENGINE_STRENGTH)
     assert {key for key, _, _ in WIDENINGS + LATENT} == set(WIDENS)
 

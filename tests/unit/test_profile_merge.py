@@ -92,6 +92,15 @@ def test_blocks_and_hidden_paths_stay_and_conflicts_are_noted(save):
     )
 
 
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_tmpfs_never_takes_the_place_of_a_mount_that_keeps_data(save, order):
+    kinds = ("type: host, source: /srv/none, mode: rw", "type: tmpfs")
+    inputs = [save(f"filesystem: [{{path: /data, {kind}}}]", f"{number}.yaml") for number, kind in enumerate(kinds)]
+    _, plan, notes = merged(*inputs[::order])
+    assert [(mount.type, mount.writable) for mount in plan.mounts] == [("host", True)]
+    assert "the tmpfs from" in notes
+
+
 @pytest.mark.parametrize("inner", ["type: hidden", "type: tmpfs", "type: host, source: /srv/none/b"])
 def test_a_restriction_inside_a_mount_stays_with_a_note(save, inner):
     outer = "{path: /a, type: host, source: /srv/none, mode: rw}"

@@ -14,6 +14,7 @@ from elftools.elf.elffile import ELFFile
 
 from liteshield.compiler.tree import Tree, within
 from liteshield.lint.rule import Problem, Subject, rule
+from liteshield.policy.command import program_of
 from liteshield.policy.composition_models import WorkloadPolicy
 
 _DEFAULT_PATH = "/usr/local/bin:/usr/bin:/bin"
@@ -32,17 +33,17 @@ class _Lookup(NamedTuple):
 
 @rule("command-not-mounted", "error", "The command is outside the mounts")
 def command_not_mounted(subject: Subject) -> Iterator[Problem]:
-    if subject.plan.command and (outside := _find(subject, subject.plan.command[0]).outside):
+    if subject.plan.command and (outside := _find(subject, program_of(subject.plan.command)).outside):
         yield _problem(subject, f"the command {subject.plan.command[0]}", outside)
     check = subject.layer.policy.healthcheck if isinstance(subject.layer.policy, WorkloadPolicy) else None
-    if check and check.command and (outside := _find(subject, check.command[0]).outside):
+    if check and check.command and (outside := _find(subject, program_of(check.command)).outside):
         problem = _problem(subject, f"the health check's command {check.command[0]}", outside)
         yield problem._replace(origin=subject.layer.origin("healthcheck", "command"))
 
 
 @rule("interpreter-not-mounted", "error", "The command's #! interpreter or ELF loader is outside the mounts")
 def interpreter_not_mounted(subject: Subject) -> Iterator[Problem]:
-    pending = list(subject.plan.command[:1])
+    pending = [program_of(subject.plan.command)] if subject.plan.command else []
     for _ in range(_MAX_INTERPRETERS):
         if not pending:
             return

@@ -98,6 +98,17 @@ def filesystem_gains(old: Plan, new: Plan) -> Iterator[Gain]:
             yield Gain(_KEY, f"the image {name} at {image.path}", mount.origin, latent=True)
 
 
+def exclusive_gains(old: Plan, new: Plan) -> Iterator[Gain]:
+    """What `old` writes to alone, and `new` while another sandbox may."""
+    held, still_held = ([_resolved(mount).data for mount in plan.mounts if mount.exclusive] for plan in (old, new))
+    for mount in (_resolved(mount) for mount in new.mounts if mount.writes_host):
+        for source in held:
+            overlap = max(source, mount.data, key=len)
+            is_written = within(overlap, source) and within(overlap, mount.data)
+            if is_written and not any(within(overlap, other) for other in still_held):
+                yield Gain(_KEY, f"writing the host's {overlap} while another sandbox does", mount.origin)
+
+
 def _shown_gains(path: str, before: Tree, after: Tree, mount: Mount) -> Iterator[Gain]:
     earlier = before.covering(path)
     was = earlier.type if earlier else "hidden"

@@ -1,12 +1,12 @@
 """How each key of a policy widens. A test fails for a key that is in neither table."""
 
-import shlex
 from collections.abc import Callable, Iterator, Mapping
 
 from liteshield.compiler.plan import Plan
+from liteshield.policy.command import spell_command
 from liteshield.policy.models import Engine
 from liteshield.profile.compare.change import Change, Gain
-from liteshield.profile.compare.filesystem import filesystem_changes, filesystem_gains
+from liteshield.profile.compare.filesystem import exclusive_gains, filesystem_changes, filesystem_gains
 from liteshield.profile.compare.kernel import (
     capability_gains,
     guard_gains,
@@ -60,6 +60,7 @@ WIDENS: Mapping[str, Callable[[Plan, Plan], Iterator[Gain]]] = {
         f"filesystem.{key}": filesystem_gains
         for key in ("path", "type", "source", "mode", "access", "optional", "sockets", "size", "generate", "tag")
     },
+    "filesystem.exclusive": exclusive_gains,
     **dict.fromkeys(("filesystem.program", "filesystem.host_calls"), plugin_gains),
     **{f"services.{service}.cpus": setting_gains for service in _SERVICES},
     "network.mode": mode_gains,
@@ -75,6 +76,7 @@ NEVER_WIDENS: Mapping[str, str] = {
     "version": "it names the format",
     **dict.fromkeys(("extends", "replace"), "it acts through the keys that it brings or drops"),
     **dict.fromkeys(("command", "workdir", "hostname", "environment"), "the workload could choose its own"),
+    **dict.fromkeys(("command.secret", "command.template"), "the workload could read the file into an argument itself"),
     "secrets.env": "the workload could read the file into a variable itself",
     "scheduling.futex_slots": "the kernel charges the table to the workload",
     "watch_files": "it only adds reports",
@@ -114,7 +116,7 @@ def _gains(old: Plan, new: Plan) -> Iterator[Gain]:
 
 def _workload_changes(old: Plan, new: Plan) -> Iterator[Change]:
     for key, before, after in (
-        ("command", shlex.join(old.command), shlex.join(new.command)),
+        ("command", spell_command(old.command), spell_command(new.command)),
         ("workdir", old.workdir, new.workdir),
         ("hostname", old.hostname, new.hostname),
     ):

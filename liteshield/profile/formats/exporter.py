@@ -15,6 +15,10 @@ def export_plan(plan: Plan, target: str, listener: str | None = None) -> Convers
         notes.add("narrower", "capabilities are not exported", origin, [name])
     for name, _, origin in plan.sysctls:
         notes.add("skipped", "sysctls are not exported", origin, [name])
+    for mount in (mount for mount in plan.mounts if mount.exclusive):
+        notes.add(
+            "wider", "`exclusive` is not exported, so nothing keeps a second writer from", mount.origin, [mount.data]
+        )
     if plan.scheduling:
         notes.add("wider", "`scheduling` is not exported", plan.scheduling.origin)
     text = _WRITERS[target](plan, notes) if listener is None else oci_listener.write(plan, notes, listener)

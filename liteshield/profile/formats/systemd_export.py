@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 from liteshield.compiler.plan import Decision, Mount, Plan
 from liteshield.errors import LiteShieldError, Origin, printable, quoted
+from liteshield.policy.models import SecretWord
 from liteshield.policy.values import spell_decimal
 from liteshield.profile.formats.constants import constants
 from liteshield.profile.formats.notes import Notes
@@ -82,8 +83,11 @@ def _plain_path(path: str, origin: Origin | None) -> str:
 
 
 def _process(plan: Plan, notes: Notes) -> Iterator[str]:
+    for word in (word for word in plan.command if isinstance(word, SecretWord)):
+        hint = "run it under LiteShield, with the unit that `compose unit` writes"
+        raise LiteShieldError(f"a systemd unit cannot put the secret {word.secret} in its command", hint)
     if plan.command:
-        program, *arguments = plan.command
+        program, *arguments = map(str, plan.command)
         # systemd reads these first characters as flags, and + as "run unconfined".
         if "/" in program or not re.match(r"\w", program):
             program = posixpath.normpath(posixpath.join(plan.workdir, program))
