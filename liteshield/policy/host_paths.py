@@ -1,5 +1,6 @@
 """The host's paths that a sandbox should not write or see. They go by name, so every machine gives one answer."""
 
+import os
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
 
@@ -38,6 +39,11 @@ def is_system(path: str) -> bool:
         return any(f"{path}/".startswith(f"{tree}/") for tree in trees)
 
     return path in _SYSTEM_FOLDERS or (under(_SYSTEM_TREES) and not under(_DATA_TREES))
+
+
+def holds_credentials(home: str) -> bool:
+    """Whether this home directory has any of a person's keys. Unlike the rest, it looks at the host."""
+    return any(os.path.lexists(os.path.join(home, name)) for name in _PERSONAL)
 
 
 def sensitive_paths(source: str) -> Iterator[tuple[str, str]]:

@@ -9,9 +9,9 @@ from liteshield.profile.record.recorder import Recording
 
 def appended(path, allow, **keys):
     """The new text and the warnings."""
-    notes = Mock(Notes)
+    notes = Notes()
     text = render_recording(Recording({"syscalls": {"allow": allow}, **keys}, Mock(lost=0)), path, notes)
-    return text, [call.args[0] for call in notes.add.call_args_list]
+    return text, [note.message for note in notes]
 
 
 def test_a_running_process_does_not_move_the_commands_workdir(save):

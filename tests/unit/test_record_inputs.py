@@ -9,49 +9,36 @@ from hypothesis import strategies as st
 from liteshield.profile.record.addresses import Endpoint, unpack_address
 from liteshield.profile.record.network import NetworkUse, Socket
 from liteshield.profile.record.notes import Notes
-from liteshield.profile.record.secrets import without_secrets
+from liteshield.profile.record.secrets import state_command
 
 ADDRESS = bytes([192, 0, 2, 1])
 
 
 @pytest.mark.parametrize(
-    "words",
+    ("word", "template", "value"),
     [
-        ["--requirepass", "hunter2"],
-        ["--db-password=hunter2"],
-        ["--api-key", "hunter2"],
-        ["-Dservice.token=hunter2"],
-        ["PGPASSWORD=hunter2"],
-        ["postgres://app:hunter2@db/app"],
-        ["Authorization: Basic hunter2"],
-        ["server --masterauth hunter2 &"],
-        ["ghp_hunter2" + "x" * 29],
+        ("--db-password=hunter2", "--db-password={}", "hunter2"),
+        ("postgres://app:hunter2@db/app", "postgres://app:{}@db/app", "hunter2"),
+        ("find . -exec mysql -phunter2 {} +", "find . -exec mysql -p{} {{}} +", "hunter2"),
+        ("app --token hunter2; app --token hunter2", "app --token {}; app --token {}", "hunter2"),
+        ("app --token hunter2 --secret hunter3 -v", "app --token {} -v", "hunter2 --secret hunter3"),
+        ("{ghp_hunter2aaaaaaaaaaaaaaaaaaaaa}", "{}", "{ghp_hunter2aaaaaaaaaaaaaaaaaaaaa}"),
     ],
 )
-def test_a_secret_is_left_out_with_a_warning_that_does_not_repeat_it(words):
+def test_a_credential_becomes_a_secret_that_gives_the_same_word(word, template, value):
     notes = Notes()
-    assert without_secrets(["program", "-v", *words, "last"], notes) == ["program", "-v", "last"]
-    (note,) = notes
-    assert "hunter2" not in note.message
+    words, secrets = state_command(["program", word, "last"], notes)
+    assert (words[0], words[1].template, words[2]) == ("program", template, "last")
+    assert value.join(words[1].pieces) == word
+    assert list(secrets) == [words[1].secret]
+    assert "hunter" not in repr((words, secrets, list(notes)))
 
 
-@pytest.mark.parametrize(
-    "words",
-    [
-        ["--password-file", "/run/password"],
-        ["--no-auth", "input"],
-        ["--auth", "--verbose"],
-        ["--auth=none"],
-        ["--max-tokens", "100"],
-        ["--bypass", "cache"],
-        ["--private-key", __file__],
-        ["https://example.org:8443/a@b"],
-    ],
-)
-def test_an_ordinary_argument_stays(words):
-    notes = Notes()
-    assert without_secrets(["program", *words], notes) == ["program", *words]
-    assert list(notes) == []
+def test_equal_values_share_a_secret_and_others_get_their_own():
+    command = ["/opt/7-up.sh", "--password", "one", "--token", "one", "--password", "two"]
+    words, secrets = state_command(command, Notes())
+    assert [word.secret for word in words[2::2]] == ["password", "password", "password_2"]
+    assert secrets == {"password": {"from_env": "UP_SH_PASSWORD"}, "password_2": {"from_env": "UP_SH_PASSWORD_2"}}
 
 
 def answer(name):

@@ -1,22 +1,24 @@
 """Assembles the policy from what an observer learnt."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from liteshield.policy.catalogue import catalogue
+from liteshield.policy.command import with_gaps
 from liteshield.policy.destinations import parse_destination
 from liteshield.profile.record.environment import choose_environment
 from liteshield.profile.record.mounts import draft_mounts
 from liteshield.profile.record.notes import Notes
 from liteshield.profile.record.observer import Observer
 from liteshield.profile.record.places import Places
+from liteshield.profile.record.secrets import StatedCommand
 from liteshield.profile.record.syscalls import choose_syscalls
 
 
 def draft_policy(
     observer: Observer,
     syscalls: Iterable[int],
-    command: Sequence[str] | None,
+    command: StatedCommand | None,
     workdir: str,
     environment: Mapping[str, str],
     places: Places,
@@ -24,17 +26,19 @@ def draft_policy(
     notes: Notes,
 ) -> dict[str, Any]:
     """Plain data in the shape of a policy file."""
-    publish, allow = observer.network.publish(), observer.network.allow(command or ())
+    words = list(map(with_gaps, command.words)) if command else []
+    publish, allow = observer.network.publish(), observer.network.allow(words)
     # In a sandbox, binding a Unix socket to a path is a request to make a node.
     implied = [catalogue().syscalls["mknodat"].number] * observer.makes_socket_files
     looks_up_names = any(parse_destination(rule).kind != "cidr" for rule in allow)
     return {
         "extends": ["base"],
-        "command": command,
+        "command": command and command.words,
         "workdir": workdir,
         **observer.identities.keys(notes),
         "environment": choose_environment(environment, observer, workdir, places),
+        "secrets": command and command.secrets,
         "syscalls": {"allow": choose_syscalls([*syscalls, *implied], exact, looks_up_names, notes)},
-        "filesystem": draft_mounts(observer.files, places, notes, workdir),
+        "filesystem": draft_mounts(observer.files, places, notes, workdir, words),
         "network": {"mode": "proxy", "publish": publish, "allow": allow} if publish or allow else None,
     }

@@ -4,10 +4,10 @@ import os
 import re
 from collections.abc import Mapping
 
+from liteshield.policy.credentials import holds_credential
 from liteshield.profile.record.mounts import is_text
 from liteshield.profile.record.observer import Observer
 from liteshield.profile.record.places import Places, ancestors, is_within
-from liteshield.profile.record.secrets import is_secret_variable
 
 _LOCALE = re.compile(r"LANG|LANGUAGE|LC_[A-Z]+|TZ")
 _SHELL_STATE = {"PATH", "HOME", "PWD", "OLDPWD", "SHELL", "_"}
@@ -28,7 +28,7 @@ def choose_environment(caller: Mapping[str, str], observer: Observer, workdir: s
     chosen = {
         name: value
         for name, value in sorted(caller.items())
-        if name not in _SHELL_STATE and is_text(name + value) and not is_secret_variable(name, value)
+        if name not in _SHELL_STATE and is_text(name + value) and not holds_credential(name, value)
         if _LOCALE.fullmatch(name) or any(leads_to_a_use(name, entry) for entry in value.split(":"))
     }
     standard = places.base_environment["PATH"].split(":")

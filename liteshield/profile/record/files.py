@@ -1,7 +1,7 @@
 """Collects what the workload needs of each path.
 
 The table grows with the files that existed before, never with time: a name that the workload makes is folded into
-its folder at once.
+its folder at once, unless that is too broad to mount.
 """
 
 import os
@@ -10,6 +10,8 @@ from dataclasses import dataclass, field
 from enum import IntEnum
 
 from liteshield.profile.record import birth
+from liteshield.profile.record.guards import Guards
+from liteshield.profile.record.leftovers import LooseNames
 from liteshield.profile.record.links import Detour, Route, follow
 from liteshield.profile.record.notes import Notes
 from liteshield.profile.record.places import Places, ancestors, is_within, parent
@@ -39,6 +41,10 @@ class FileUse:
         """Pairs of folders that a rename or a hard link joined, and that must share a mount."""
         self.links: set[str] = set()
         """Those that the workload looked at, and may have resolved by itself."""
+        self.loose = LooseNames(places)
+        self.guards = Guards()
+        self.tasks: set[int] = set()
+        """The IDs of the workload's processes, which it may put in the names of files."""
         self._places = places
         self._notes = notes
         self._started = birth.now()
@@ -62,12 +68,14 @@ class FileUse:
         route = self._follow(path, follows)
         if not follows and os.path.islink(route.path):
             return self._change_name(route)
+        self.guards.write(route.path)
         return self._need(route, Level.WRITE)
 
     def open_or_create(self, path: str, flags: int) -> str:
         route = self._follow(path, True)
         if self._places.is_synthetic(route.path):
             return self._need(route, Level.WRITE)
+        self.guards.write(route.path)
         # A file that is emptied unread is an output, which need not exist the next time.
         folder = parent(route.path)
         is_guarded = folder not in self._places.tmpfs and (
@@ -75,16 +83,16 @@ class FileUse:
         )
         is_replaced = flags & os.O_TRUNC and not is_guarded and route.path not in self.needs
         if is_replaced or flags & os.O_EXCL or not birth.existed_before(route.path, self._started):
+            self.loose.touch(route.path, replaces=bool(flags & os.O_EXCL), is_private=bool(flags & os.O_EXCL))
             return self._change_name(route)
         return self._need(route, Level.WRITE)
 
-    def change_name(self, path: str) -> str:
-        """The name was created, removed or replaced."""
+    def change_name(self, path: str, is_private: bool = False) -> str:
+        """The name was created, removed or replaced. A folder `is_private` if it was made for its owner alone."""
         route = self._follow(path.rstrip("/") or "/", False)
         if self._places.is_broad(parent(route.path)) and route.path in self.needs and not os.path.isdir(route.path):
             del self.needs[route.path]
-            hint = "a mounted file cannot be removed or replaced: keep it in a folder of its own"
-            self._notes.add(f"{route.path} is not granted, because the workload removes or replaces it", hint)
+        self.loose.touch(route.path, replaces=True, is_private=is_private)
         return self._change_name(route)
 
     def move(self, source: str, target: str) -> None:
@@ -114,9 +122,10 @@ class FileUse:
             self._notes.add(f"the workload opens the device {path}, which is not granted", "a sandbox has no devices")
         if self._places.is_synthetic(path) or (provider == "host" and level < Level.WRITE and not detours):
             return path
-        if folder := self._places.new_within(path):
+        if not self._places.is_broad(path) and (name := self._places.new_name(path)):
             if level == Level.WRITE:
-                self._need(Route(folder, (), ()), level)
+                self.loose.touch(name)
+                self._need(Route(parent(name), (), ()), level)
             return path
         if any(self._holds(folder, max(level, Level.READ)) for folder in ancestors(path)):
             if not detours:

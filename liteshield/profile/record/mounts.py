@@ -3,8 +3,11 @@
 import os
 import stat
 from collections import Counter
+from collections.abc import Sequence
+from typing import Any
 
 from liteshield.profile.record.files import FileUse, Level
+from liteshield.profile.record.leftovers import Leftovers
 from liteshield.profile.record.notes import Notes
 from liteshield.profile.record.places import Places, ancestors, is_within, parent
 
@@ -12,20 +15,24 @@ _MOST_FILES_OF_A_FOLDER = 8
 _PLACEHOLDER = ".keep"
 _OWN_FOLDER = "give the program a folder of its own and record again, or add the mount by hand"
 
-Mount = dict[str, str]
+Mount = dict[str, Any]
 
 
-def draft_mounts(use: FileUse, places: Places, notes: Notes, workdir: str) -> list[Mount]:
-    return _Draft(use, places, notes).mounts(workdir)
+def draft_mounts(use: FileUse, places: Places, notes: Notes, workdir: str, command: Sequence[str]) -> list[Mount]:
+    return _Draft(use, places, notes, command).mounts(workdir)
 
 
 class _Draft:
-    def __init__(self, use: FileUse, places: Places, notes: Notes) -> None:
+    def __init__(self, use: FileUse, places: Places, notes: Notes, command: Sequence[str]) -> None:
         self._use = use
+        self._command = command
         self._places = places
         self._notes = notes
         self._granted: dict[str, Level] = {}
-        self._tmpfs: set[str] = set()
+        self._stand_ins: dict[str, str] = {}
+        """The type of mount that takes the place of a broad folder: tmpfs, or hidden to make writes fail."""
+        self._kept: dict[str, list[str]] = {}
+        """By broad folder, what the workload left in it."""
         self._folders: set[str] = set()
         """Those that only have to exist."""
 
@@ -35,9 +42,12 @@ class _Draft:
         self._join_moves()
         self._gather_siblings()
         mounts = {path: _host(path, path, level) for path, level in self._granted.items() if self._adds(path, level)}
-        mounts |= {path: {"path": path, "type": "tmpfs"} for path in self._tmpfs}
+        mounts |= {
+            path: {"path": path, "type": kind} for path, kind in self._stand_ins.items() if not self._level(path)
+        }
         self._add_links(mounts)
         self._add_folders(mounts, workdir)
+        self._mark_exclusive(mounts)
         for path, mount in mounts.items():
             if mount.get("mode") == "rw" and (self._places.provider(path) == "host" or self._places.is_system(path)):
                 self._notes.add(f"the workload writes to the system's {path}", "remove the mount if it can do without")
@@ -49,7 +59,7 @@ class _Draft:
         except OSError:
             return
         if self._places.is_broad(path):
-            self._refuse(path, level)
+            self._consider_broad(path, level)
         elif not is_text(path):
             self._notes.add(f"{path} is not granted, because its name is not UTF-8", "rename it")
         elif level == Level.EXISTS and self._is_only_listed(path):
@@ -67,17 +77,43 @@ class _Draft:
         folder = self._use.needs.get(parent(path))
         return bool(self._places.is_broad(parent(path)) and folder and folder.listed)
 
-    def _refuse(self, folder: str, level: Level) -> None:
-        if folder in self._places.tmpfs:
+    def _consider_broad(self, folder: str, level: Level) -> None:
+        if folder not in self._places.tmpfs:
+            self._folders.add(folder)
+        if level == Level.WRITE:
+            self._keep(folder, self._use.loose.left_in(folder, self._command, self._use.tasks))
+        elif level == Level.READ and folder not in self._places.tmpfs:
+            self._notes.add(f"the workload lists {folder}, which is never granted", _OWN_FOLDER)
+
+    def _keep(self, folder: str, left: Leftovers) -> None:
+        """Whatever the workload left is mounted, or else the replay fails where it would write it."""
+        needs_folder = left.files or left.unmountable or left.has_temporaries
+        if needs_folder and is_text(folder) and self._places.is_data_home(folder, self._is_used):
+            self._granted[folder] = Level.WRITE
             return
-        self._folders.add(folder)
-        if level == Level.WRITE and folder != "/":
-            self._tmpfs.add(folder)
-            message = f"the workload writes in {folder}, which is never granted: a tmpfs there discards what it writes"
-            self._notes.add(message, _OWN_FOLDER)
-        elif level > Level.EXISTS:
-            action = "lists" if level == Level.READ else "writes in"
-            self._notes.add(f"the workload {action} {folder}, which is never granted", _OWN_FOLDER)
+        self._kept[folder] = list(filter(is_text, (*left.files, *left.folders)))
+        self._granted |= dict.fromkeys(self._kept[folder], Level.WRITE)
+        for path in left.replaced:
+            message = f"the replay cannot replace {path} as the workload does, because {folder} is never granted"
+            self._notes.add_lasting(message, _OWN_FOLDER)
+        if lost := [*left.unmountable, *(path for path in (*left.files, *left.folders) if not is_text(path))]:
+            if folder != "/":
+                self._stand_ins[folder] = "hidden"
+            message = f"the replay can make no file in {folder}, because no mount could keep one like {lost[0]}"
+            self._notes.add_lasting(message, f"{_OWN_FOLDER}; if such files may be discarded, make {folder} a tmpfs")
+        elif left.has_temporaries and folder == "/":
+            self._notes.add("the workload writes in /, which is never granted", _OWN_FOLDER)
+        elif left.has_temporaries and folder not in self._places.tmpfs:
+            self._stand_ins[folder] = "tmpfs"
+            self._notes.add(
+                f"{folder} is never granted, so a tmpfs there holds the workload's temporary files", _OWN_FOLDER
+            )
+
+    def _is_used(self, path: str) -> bool:
+        needs = self._use.needs.items()
+        return path in self._use.loose or any(
+            is_within(each, path) and need.level > Level.EXISTS for each, need in needs
+        )
 
     def _join_moves(self) -> None:
         for first, second in sorted(self._use.moves):
@@ -128,8 +164,11 @@ class _Draft:
             level = self._level(path)
             if not is_text(alias) or self._places.is_broad(alias) or self._level(alias) or _shown(mounts, alias, path):
                 continue
-            if path in self._places.tmpfs or path in self._tmpfs:
-                mounts[alias] = {"path": alias, "type": "tmpfs"}
+            for kept in () if level else self._kept.get(path, ()):
+                name = os.path.join(alias, os.path.basename(kept))
+                mounts[name] = _host(name, kept, Level.WRITE)
+            if not level and (path in self._places.tmpfs or path in self._stand_ins):
+                mounts[alias] = {"path": alias, "type": self._stand_ins.get(path, "tmpfs")}
             elif os.path.isdir(path) and not level:
                 self._folders.add(alias)
             elif level and os.path.exists(path):
@@ -149,6 +188,12 @@ class _Draft:
                 path = f"{folder}/{_PLACEHOLDER}"
                 mounts[path] = {"path": path, "type": "view", "content": ""}
             present.update(ancestors(folder))
+
+    def _mark_exclusive(self, mounts: dict[str, Mount]) -> None:
+        for guard in self._use.guards.of_data():
+            mount = next((mounts[path] for path in (guard, *ancestors(guard)) if path in mounts), {})
+            if mount.get("mode") == "rw":
+                mount["exclusive"] = True
 
 
 def is_text(name: str) -> bool:

@@ -16,6 +16,14 @@ class Notes:
 
     def __init__(self) -> None:
         self._messages: dict[str, dict[str, None]] = {}
+        self.lasting: list[str] = []
+        """Those that the policy's opening comment repeats."""
+
+    def add_lasting(self, message: str, hint: str) -> None:
+        """For what whoever runs the policy has to know."""
+        self.add(message, hint)
+        if message in self._messages[hint]:
+            self.lasting.append(message)
 
     def add(self, message: str, hint: str = "") -> None:
         messages = self._messages.setdefault(hint, {})

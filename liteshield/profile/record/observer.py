@@ -82,6 +82,7 @@ class Observer:
                 self._open(target, flags & (os.O_ACCMODE | os.O_PATH))
 
     def observe(self, event: Event) -> None:
+        self.files.tasks.add(event.task)
         if isinstance(event, Joined):
             self._tasks[event.task] = self._processes.get(event.pid) or _context_of(event.pid)
             return
@@ -156,11 +157,11 @@ class Observer:
                 real = self._open(path, _open_flags(name, argument, call.arguments))
                 context.descriptors[call.result] = _shortest(path, real)
             else:
-                used.append(self._use(context, argument, path, call.arguments))
+                used.append(self._use(context, name, argument, path, call.arguments))
         if len(used) == 2:
             self.files.move(*used)
 
-    def _use(self, context: _Context, argument: PathArgument, path: str, arguments: Sequence[int]) -> str:
+    def _use(self, context: _Context, name: str, argument: PathArgument, path: str, arguments: Sequence[int]) -> str:
         flags = 0 if argument.at_flags is None else arguments[argument.at_flags]
         follows = argument.follows and not flags & _AT_SYMLINK_NOFOLLOW
         match argument.use:
@@ -175,7 +176,14 @@ class Observer:
                 return path
             case Use.WRITE:
                 return self.files.write(path, follows)
-        return self.files.change_name(path)
+            case Use.REMOVE:
+                real = self.files.change_name(path)
+                self.files.guards.remove(real, is_renamed=name.startswith("rename"))
+                return real
+        is_private = name.startswith("mkdir") and arguments[(argument.path or 0) + 1] & 0o777 == 0o700
+        real = self.files.change_name(path, is_private)
+        self.files.guards.write(real)
+        return real
 
     def _open(self, path: str, flags: int) -> str:
         self.network.read_hosts_file |= path == HOSTS_FILE

@@ -27,12 +27,17 @@ def render_recording(recording: Recording, append_to: str | None, notes: Notes) 
     header = ["Recorded by `liteshield profile record`. It permits what the workload did, so review it."]
     if recording.summary.lost:
         header.append(f"{recording.summary.lost} events were lost: files or connections may be missing.")
+    header += (f"Note: {message}." for message in notes.lasting)
     if not append_to or not os.path.isfile(append_to):
         return render_policy(recording.policy, header)
     earlier, added = load_policy(os.path.abspath(append_to)), dict(recording.policy)
     if earlier.command and not added.get("command"):
         # A running process may have left the folder that the command has to start in.
         added.pop("workdir", None)
+    # The policy may by now say where each secret really is.
+    added["secrets"] = {
+        name: each for name, each in (added.get("secrets") or {}).items() if name not in earlier.secrets
+    }
     if earlier.allow and not _has_group(earlier.allow) and _has_group(added["syscalls"]["allow"]):
         hint = "append with `--syscalls exact` to keep a policy to the calls seen"
         notes.add(f"{append_to} allowed single syscalls, and now allows whole groups", hint)

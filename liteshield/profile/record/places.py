@@ -3,11 +3,15 @@
 import contextlib
 import os
 import pwd
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 
+from liteshield.policy.host_paths import holds_credentials, is_system, sensitive_paths
 from liteshield.policy.loader import load_policy
 
 _KERNEL_TREES = ("/sys",)
+_SHARED_IN_HOME = (".cache", ".config", ".local", ".local/share", ".local/state")
+"""All of a user's programs keep their folders in these."""
+_FIRST_PERSON = 1000
 
 
 def parent(path: str) -> str:
@@ -38,7 +42,10 @@ class Places:
         self._above_base = {folder for path in present for folder in ancestors(path)}
         self.tmpfs = {path for path, kind in self._base.items() if kind == "tmpfs"}
         homes = set(_homes(environment))
-        self._broad = {"/", *self.tmpfs, *homes, *(folder for home in homes for folder in ancestors(home))}
+        above_homes = {folder for home in homes for folder in ancestors(home)}
+        shared = {os.path.realpath(os.path.join(home, name)) for home in homes for name in _SHARED_IN_HOME}
+        self._broad = {"/", *self.tmpfs, *homes, *above_homes, *shared}
+        self._only_homes = homes - above_homes - self.tmpfs
         self._held = {folder: _listing(folder) for folder in self._broad - {"/"}}
 
     def provider(self, path: str) -> str | None:
@@ -50,8 +57,21 @@ class Places:
         return self.provider(path) in ("proc", "dev", "view")
 
     def is_broad(self, path: str) -> bool:
-        """Whether this is `/`, a home directory, a folder above one, or a tmpfs of `base`. None is ever mounted."""
+        """Whether this is `/`, a home directory, a folder above one, a ~/.config or the like, or a tmpfs of `base`."""
         return path in self._broad
+
+    def is_data_home(self, folder: str, is_used: Callable[[str], bool]) -> bool:
+        """Whether this is a HOME that is only a program's data folder. No other broad folder is ever mounted.
+
+        It is if a service's account has it, or if it held nothing that the workload did not use.
+        """
+        held = self._held.get(folder)
+        if folder not in self._only_homes or held is None or is_system(folder) or any(sensitive_paths(folder)):
+            return False
+        owners = [account.pw_uid for account in _accounts() if os.path.realpath(account.pw_dir) == folder]
+        if holds_credentials(folder) or not all(0 < uid < _FIRST_PERSON for uid in owners):
+            return False
+        return bool(owners) or all(is_used(os.path.join(folder, name)) for name in held - {"lost+found"})
 
     def is_system(self, path: str) -> bool:
         """Whether `base` picks parts of this folder, as it does of /etc."""
@@ -59,17 +79,30 @@ class Places:
 
     def new_within(self, path: str) -> str | None:
         """The broad folder in which this path, or a folder above it, has appeared since the recording began."""
+        name = self.new_name(path)
+        return name and parent(name)
+
+    def new_name(self, path: str) -> str | None:
+        """What has appeared there."""
         child = path
         for folder in ancestors(path):
             if folder in self._held:
                 held = self._held[folder]
-                return folder if held is not None and child.rpartition("/")[2] not in held else None
+                return child if held is not None and child.rpartition("/")[2] not in held else None
             child = folder
         return None
 
 
+def _accounts() -> list[pwd.struct_passwd]:
+    """A directory service may not list the caller's."""
+    accounts = pwd.getpwall()
+    with contextlib.suppress(KeyError):
+        accounts.append(pwd.getpwuid(os.getuid()))
+    return accounts
+
+
 def _homes(environment: Mapping[str, str]) -> Iterator[str]:
-    accounts = [account for account in pwd.getpwall() if account.pw_uid in (0, os.getuid())]
+    accounts = [account for account in _accounts() if account.pw_uid in (0, os.getuid())]
     with contextlib.suppress(KeyError):
         accounts.append(pwd.getpwnam(environment["SUDO_USER"]))
     named = [environment.get("HOME", ""), *(account.pw_dir for account in accounts)]
@@ -80,5 +113,7 @@ def _homes(environment: Mapping[str, str]) -> Iterator[str]:
 def _listing(folder: str) -> frozenset[str] | None:
     try:
         return frozenset(os.listdir(folder))
+    except FileNotFoundError:
+        return frozenset()
     except OSError:
         return None

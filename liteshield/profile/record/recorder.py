@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from liteshield.errors import LiteShieldError, quoted
+from liteshield.policy.command import with_gaps
 from liteshield.profile.record import procfs
 from liteshield.profile.record.draft import draft_policy
 from liteshield.profile.record.events import Tracer
@@ -16,7 +17,7 @@ from liteshield.profile.record.mounts import is_text
 from liteshield.profile.record.notes import Notes
 from liteshield.profile.record.observer import Observer
 from liteshield.profile.record.places import Places
-from liteshield.profile.record.secrets import without_secrets
+from liteshield.profile.record.secrets import state_command
 from liteshield.profile.record.tracers.bcc_loader import is_privileged
 from liteshield.profile.record.tracers.bcc_tracer import BccTracer
 from liteshield.profile.record.tracers.ptrace_tracer import PtraceTracer
@@ -52,8 +53,8 @@ class Recorder:
 
     def record_command(self, command: Sequence[str], environment: Mapping[str, str], keeps_stdout: bool) -> Recording:
         """Unless it `keeps_stdout`, the command's output goes to standard error."""
-        workdir, stated = os.getcwd(), without_secrets(command, self.notes)
-        for word in (workdir, *stated):
+        workdir, stated = os.getcwd(), state_command(command, self.notes)
+        for word in (workdir, *map(with_gaps, stated.words)):
             if not is_text(word):
                 raise LiteShieldError(f"{quoted(word)} is not UTF-8, so a policy cannot hold it", "rename it")
         # A shell looks at the folder that this names, which has nothing to do with the workload.

@@ -1,54 +1,67 @@
-"""Keeps what looks like a secret out of a recorded command. No warning repeats the value."""
+"""Turns the credentials in a recorded command into secrets, so that the replay fails until they are supplied."""
 
+import itertools
 import os
 import re
 from collections.abc import Sequence
+from typing import NamedTuple
 
+from liteshield.policy.credentials import Credential, find_credentials
+from liteshield.policy.models import CommandWord, SecretWord
 from liteshield.profile.record.notes import Notes
 
-_WORD = (
-    r"(?:pass(?:word|wd|phrase)?|pwd|secret|token|auth|credentials?|(?:api|access|secret|private|license)[-_.]?key)"
-    r"(?<!bypass)(?<!compass)"
-)
-_NAME = re.compile(rf"(?<![a-z0-9])(?:{_WORD}|[a-z]+{_WORD})s?(?![a-z])", re.IGNORECASE)
-_OPTION = re.compile(rf"--?(?!-|no-|skip-|disable-|enable-|ask-)[\w.-]*{_WORD}", re.IGNORECASE)
-_VALUE = re.compile(
-    rf"""
-      {_WORD}["']?\s*[=:]\s*(?!(?:true|false|yes|no|on|off|none)\b)[^\s=]   # a setting, in a header or JSON too
-    | (?:^|\s)--[\w-]*{_WORD}\s+[^\s-]                                      # an option within a script
-    | ://[^/\s:@]*:[^/\s@]+@                                                # a URL with a password
-    | \bauthorization:\s*\S | \bbearer\s+\S{{8}}
-    | -----BEGIN[A-Z\ ]*PRIVATE\ KEY
-    | (?-i:\b(?:gh[pousr]_\w{{20}}|github_pat_\w{{20}}|glpat-[\w-]{{16}}|xox[a-z]-[\w-]{{10}}|A[KS]IA[A-Z0-9]{{16}}
-      |sk[-_][\w-]{{20}}|eyJ[\w-]{{8,}}\.eyJ))
-    """,
-    re.IGNORECASE | re.VERBOSE,
-)
-_HINT = "the command runs without it; give it in full after `--`, or have the program read the secret from a file"
+_LONGEST_NAME = 48
 
 
-def is_secret_variable(name: str, value: str) -> bool:
-    return bool(_NAME.search(name) or _VALUE.search(value))
+class StatedCommand(NamedTuple):
+    words: list[CommandWord]
+    secrets: dict[str, dict[str, str]]
+    """In the shape of a policy's `secrets`."""
 
 
-def without_secrets(command: Sequence[str], notes: Notes) -> list[str]:
-    """An option goes together with its value, since alone it would swallow the next argument."""
-    kept = [command[0]]
-    position = 1
-    while position < len(command):
-        word, *following = command[position : position + 2]
-        option, equals, value = word.partition("=")
-        if _OPTION.fullmatch(word) and following and not following[0].startswith("--") and not _is_file(following[0]):
-            notes.add(f"{word} is left out of the command, because its value looks like a secret", _HINT)
-            position += 1
-        elif _VALUE.search(word) and not _is_file(value):
-            label = option if equals and _OPTION.fullmatch(option) else f"argument {position}"
-            notes.add(f"{label} is left out of the command, because it looks like a secret", _HINT)
-        else:
-            kept.append(word)
-        position += 1
-    return kept
+def state_command(command: Sequence[str], notes: Notes) -> StatedCommand:
+    """No note repeats a value. Equal values share one secret."""
+    stated = StatedCommand(list(command), {})
+    names: dict[str, str] = {}
+    in_arguments = (found for found in find_credentials(command) if found.position > 0)
+    for position, group in itertools.groupby(in_arguments, key=lambda found: found.position):
+        credentials = list(group)
+        pieces, value = _cut(command[position], credentials)
+        if value not in names:
+            name = names[value] = _unused(_identifier(credentials[0].label) or "secret", stated.secrets)
+            # With the program's name in it, no variable that the caller has for another purpose is sent along.
+            variable = f"{_identifier(os.path.basename(command[0]))}_{name}".upper().lstrip("_0123456789")
+            stated.secrets[name] = {"from_env": variable}
+            is_several = len(credentials) >= len(pieces)
+            what = "the text from its first credential to its last" if is_several else "a credential"
+            message = f"argument {position} holds {what}, which is now the secret {name}: set {variable} for the replay"
+            notes.add_lasting(message, "or give the secret a `file` in place of `from_env`")
+        stated.words[position] = SecretWord(secret=names[value], template=_template(pieces))
+    return stated
 
 
-def _is_file(word: str) -> bool:
-    return ("/" in word or "." in word) and os.path.isfile(word)
+def _cut(word: str, credentials: list[Credential]) -> tuple[list[str], str]:
+    """The text around the value, and the value. A word holds one secret, so it spans credentials that differ."""
+    spans = [(found.start, found.end) for found in credentials]
+    if len({word[start:end] for start, end in spans}) > 1:
+        spans = [(spans[0][0], spans[-1][1])]
+    edges = [0, *itertools.chain(*spans), len(word)]
+    pieces = [word[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True)]
+    if SecretWord.model_construct(secret="", template=_template(pieces)).pieces != pieces:
+        # No template can put the value right between two braces.
+        return ["", ""], word
+    return pieces, word[slice(*spans[0])]
+
+
+def _template(pieces: list[str]) -> str:
+    return "{}".join(piece.replace("{}", "{{}}") for piece in pieces)
+
+
+def _identifier(text: str) -> str:
+    return re.sub("[^a-z0-9]+", "_", text.lower())[-_LONGEST_NAME:].strip("_")
+
+
+def _unused(name: str, taken: dict[str, dict[str, str]]) -> str:
+    return next(
+        each for each in itertools.chain([name], (f"{name}_{n}" for n in itertools.count(2))) if each not in taken
+    )

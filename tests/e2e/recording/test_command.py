@@ -171,13 +171,6 @@ def test_append_adds_to_an_earlier_recording(recorder: Recorder, work: Path) -> 
     assert recorder.replay.run("--", "cat", "first", "second").output == "firstsecond"
 
 
-def test_secrets_stay_out_of_the_policy_and_the_messages(recorder: Recorder) -> None:
-    result = recorder.run("--", "true", "--port", "1", "--requirepass", "hunter2", "https://me:hunter2@example.org/")
-    assert recorder.policy()["command"] == ["true", "--port", "1"]
-    assert "warning: --requirepass is left out" in result.stderr
-    assert "hunter2" not in result.stderr + recorder.file.read_text()
-
-
 def test_a_failed_command_and_a_call_that_no_policy_allows_are_pointed_out(recorder: Recorder) -> None:
     result = recorder.record.run("--", "sh", "-c", "unshare --user true; exit 3")
     assert result.status == 0
