@@ -30,6 +30,13 @@ def open_folder(root: int, names: Sequence[str]) -> int:
     return current
 
 
+@contextmanager
+def pinned(folder: int, name: str) -> Iterator[str]:
+    """A path that leads to the entry itself, even to a link, whatever becomes of its name."""
+    with closing(os.open(name, os.O_PATH | os.O_NOFOLLOW, dir_fd=folder)) as descriptor:
+        yield f"/proc/self/fd/{descriptor}"
+
+
 def look(folder: int, name: str) -> os.stat_result | None:
     try:
         return os.lstat(name, dir_fd=folder)
@@ -65,16 +72,17 @@ def remove(folder: int, name: str) -> None:
         # A mount point is EBUSY, whether it is empty or not.
         if error.errno not in (errno.ENOTEMPTY, errno.EEXIST):
             raise
+    if status.st_mode & stat.S_IRWXU != stat.S_IRWXU:
+        with closing(os.open(name, FOLDER_FLAGS | os.O_PATH, dir_fd=folder)) as closed:
+            os.chmod(f"/proc/self/fd/{closed}", stat.S_IRWXU)
     with closing(os.open(name, FOLDER_FLAGS, dir_fd=folder)) as inner:
-        if status.st_mode & stat.S_IRWXU != stat.S_IRWXU:
-            os.fchmod(inner, stat.S_IRWXU)
         for child in os.listdir(inner):
             remove(inner, child)
     os.rmdir(name, dir_fd=folder)
 
 
-def copy_content(source: int, target: int) -> None:
-    """Holes stay holes, or a file that cost the workload nothing could fill the disk."""
+def data_chunks(source: int) -> Iterator[tuple[int, bytes]]:
+    """A file's content without its holes, each piece with its offset."""
     offset, size = 0, os.fstat(source).st_size
     while offset < size:
         try:
@@ -85,8 +93,17 @@ def copy_content(source: int, target: int) -> None:
             break
         end = os.lseek(source, offset, os.SEEK_HOLE)
         while offset < end and (chunk := os.pread(source, min(_CHUNK, end - offset), offset)):
-            offset += os.pwrite(target, chunk, offset)
-    os.ftruncate(target, size)
+            yield offset, chunk
+            offset += len(chunk)
+
+
+def copy_content(source: int, target: int) -> None:
+    """Holes stay holes, or a file that cost the workload nothing could fill the disk."""
+    for offset, chunk in data_chunks(source):
+        written = 0
+        while written < len(chunk):
+            written += os.pwrite(target, chunk[written:], offset + written)
+    os.ftruncate(target, os.fstat(source).st_size)
 
 
 def sync(folder: int) -> None:

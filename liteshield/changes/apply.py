@@ -1,14 +1,30 @@
-"""Applies a run's changes to the sources of its overlays: all of them, or none."""
+"""Applies a run's changes to the sources of its overlays: all of them, or none.
+
+The journal is written before each phase, and the sources are flushed after it. An apply that was interrupted while it
+staged or undid is undone by the next, which then starts again. One that had come further is finished if it can be.
+"""
 
 import os
 import signal
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from typing import NamedTuple
 
+from liteshield import folders
 from liteshield.changes.baseline import Stamp
 from liteshield.changes.conflicts import judge
-from liteshield.changes.source import Source, open_source
+from liteshield.changes.journal import (
+    Journal,
+    Phase,
+    Work,
+    advance_journal,
+    read_journal,
+    remove_journal,
+    write_journal,
+)
+from liteshield.changes.planning import plan_work
+from liteshield.changes.source import PathError, Source, open_source
+from liteshield.changes.staging import stage
 from liteshield.changes.store import Overlay, save_baselines
 from liteshield.changes.survey import Change, survey
 from liteshield.changes.transaction import Transaction
@@ -20,43 +36,59 @@ _ENDING_SIGNALS = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT}
 
 class Applied(NamedTuple):
     overlay: Overlay
+    work: Work
     changes: list[Change]
-    skipped: list[Change]
+    """All of the run's, with those that are skipped."""
 
 
-def apply_changes(overlays: Sequence[Overlay]) -> list[Applied]:
+def apply_changes(overlays: Sequence[Overlay], say: Callable[[str], None]) -> list[Applied]:
+    """`say` is told what became of an apply that was interrupted."""
     with ExitStack() as held:
-        work, conflicts = [], []
-        for overlay in overlays:
-            source = held.enter_context(open_source(overlay.source))
-            changes = survey(overlay, source)
-            try:
-                verdict = judge(changes, overlay, source)
-            except OSError as error:
-                raise LiteShieldError(
-                    f"cannot read {overlay.source}: {error.strerror}", "nothing was changed"
-                ) from error
-            conflicts += [
-                f"conflict: {os.path.join(overlay.source, path)} {cause}" for path, cause in verdict.conflicts
-            ]
-            work.append((source, Applied(overlay, verdict.pending, [each for each in changes if each.skipped])))
-        _refuse(conflicts)
+        sources = [held.enter_context(open_source(overlay.source)) for overlay in overlays]
+        journal = _recover(overlays, sources, say)
+        changes = [survey(overlay, source) for overlay, source in zip(overlays, sources, strict=True)]
+        if not journal:
+            pending, work = _plan(overlays, sources, changes)
+            journal = Journal(Phase.STAGING, work)
+            if any(map(_has_effect, work)):
+                with _signals_deferred():
+                    _Applying(overlays, sources, journal).begin(pending)
+        return list(map(Applied, overlays, journal.work, changes))
+
+
+def _recover(overlays: Sequence[Overlay], sources: Sequence[Source], say: Callable[[str], None]) -> Journal | None:
+    """Returns the journal of an interrupted apply, if it has now been finished."""
+    try:
+        journal = read_journal(overlays[0].folder, len(overlays))
+    except OSError as error:
+        raise LiteShieldError(f"cannot read the record of an interrupted apply: {error.strerror}") from error
+    if not journal:
+        return None
+    with _signals_deferred():
+        is_finished = _Applying(overlays, sources, journal).resume()
+    say(f"{'finished' if is_finished else 'undid'} an apply that was interrupted")
+    return journal if is_finished else None
+
+
+def _plan(
+    overlays: Sequence[Overlay], sources: Sequence[Source], changes: Sequence[list[Change]]
+) -> tuple[list[list[Change]], list[Work]]:
+    pending, work, conflicts = [], [], []
+    for overlay, source, surveyed in zip(overlays, sources, changes, strict=True):
         try:
-            _carry_out([(source, applied) for source, applied in work if applied.changes])
-        except LiteShieldError:
-            with suppress(OSError):
-                for source, applied in work:
-                    _restamp(source, applied)
-                save_baselines(overlays)
-            raise
-        return [applied for _, applied in work]
+            verdict = judge(surveyed, overlay, source)
+            if not verdict.conflicts:
+                pending.append(verdict.pending)
+                work.append(plan_work(verdict.pending, overlay, source))
+        except OSError as error:
+            raise LiteShieldError(f"cannot read {overlay.source}: {error.strerror}", "nothing was changed") from error
+        conflicts += [f"conflict: {os.path.join(overlay.source, path)} {cause}" for path, cause in verdict.conflicts]
+    _refuse(conflicts)
+    return pending, work
 
 
-def _restamp(source: Source, applied: Applied) -> None:
-    """A file that was moved out and back must not be a conflict for the next attempt."""
-    for change in applied.changes:
-        if change.before and (status := source.look(change.path)) and Stamp.of(status).is_moved(change.before):
-            applied.overlay.baseline.stamps[change.path] = Stamp.of(status)
+def _has_effect(work: Work) -> bool:
+    return bool(work.steps) or any(setting.has_effect for setting in work.settings.values())
 
 
 def _refuse(conflicts: list[str]) -> None:
@@ -77,31 +109,129 @@ def _signals_deferred() -> Iterator[None]:
         signal.pthread_sigmask(signal.SIG_SETMASK, earlier)
 
 
-def _carry_out(work: list[tuple[Source, Applied]]) -> None:
-    transactions: list[tuple[str, Transaction]] = []
-    folder, transaction = "", None
-    with _signals_deferred():
+class _Applying:
+    """Takes all sources through the phases together."""
+
+    def __init__(self, overlays: Sequence[Overlay], sources: Sequence[Source], journal: Journal) -> None:
+        self._overlays, self._sources, self._journal = overlays, sources, journal
+        self._folder = overlays[0].folder
+        self._transactions = list(map(Transaction, sources, journal.work))
+
+    def begin(self, pending: Sequence[Sequence[Change]]) -> None:
+        self._write()
         try:
-            for source, applied in work:
-                folder, transaction = applied.overlay.source, None
-                transaction = Transaction(source, applied.overlay.store, applied.changes)
-                transactions.append((folder, transaction))
-                transaction.prepare()
-            for folder, transaction in transactions:  # noqa: B007
-                transaction.commit()
-        except OSError as error:
-            path = os.path.join(folder, transaction.current) if transaction else folder
-            _roll_back(transactions)
-            raise LiteShieldError(f"cannot change {path}: {error.strerror}", "nothing was changed") from error
-        for _, transaction in transactions:
-            transaction.close()
+            self._each(Transaction.open_folders)
+            for index, overlay in enumerate(self._overlays):
+                with _failing_in(overlay):
+                    stage(pending[index], self._journal.work[index], overlay, self._sources[index])
+            self._write()
+            self._enter(Phase.SWAPPING)
+            self._each(Transaction.swap)
+            self._enter(Phase.FINISHING)
+        except LiteShieldError as error:
+            self._undo()
+            raise LiteShieldError(error.message, "nothing was changed") from error
+        self._finish()
+
+    def resume(self) -> bool:
+        """Returns whether it was finished, and not undone."""
+        try:
+            self._each(Transaction.open_folders)
+            if self._journal.phase is Phase.SWAPPING:
+                self._each(Transaction.swap)
+                self._enter(Phase.FINISHING)
+        except LiteShieldError:
+            # Whatever is in the way, the new attempt meets it too, and names it.
+            pass
+        if self._journal.phase is Phase.FINISHING:
+            self._finish()
+            return True
+        self._undo()
+        return False
+
+    def _finish(self) -> None:
+        with _unfinished("the changes are made, but what they replaced is still there"):
+            self._each(Transaction.finish)
+            self._end()
+
+    def _undo(self) -> None:
+        kept = []
+        with _unfinished("a failed apply is not undone yet"):
+            if self._journal.phase is Phase.STAGING:
+                self._each(Transaction.discard_spares)
+            else:
+                self._record(Phase.UNDOING)
+                for overlay, transaction in reversed(list(zip(self._overlays, self._transactions, strict=True))):
+                    with _failing_in(overlay):
+                        kept += [os.path.join(overlay.source, path) for path in transaction.undo()]
+            self._each(Transaction.restore_folders)
+            self._restamp()
+            self._end()
+        if kept:
+            message = "an apply was undone, except for paths that have been changed again since it reached them"
+            raise LiteShieldError(message, f"what they held before is in {', '.join(kept)}")
+
+    def _restamp(self) -> None:
+        """A file that was moved out and back, or linked to, must not be a conflict for the next attempt."""
+        with _recording():
+            for overlay, source, work in zip(self._overlays, self._sources, self._journal.work, strict=True):
+                stamps = overlay.baseline.stamps
+                moved = [step.path for step in work.steps] if self._journal.phase is Phase.UNDOING else []
+                for path in stamps.keys() & {*moved, *work.settings}:
+                    if (status := source.look(path)) and Stamp.of(status).is_moved(stamps[path]):
+                        stamps[path] = Stamp.of(status)
+            save_baselines(self._overlays)
+
+    def _each(self, action: Callable[[Transaction], None]) -> None:
+        for overlay, transaction in zip(self._overlays, self._transactions, strict=True):
+            with _failing_in(overlay):
+                action(transaction)
+
+    def _enter(self, phase: Phase) -> None:
+        self._flush()
+        self._record(phase)
+
+    def _write(self) -> None:
+        with _recording():
+            write_journal(self._folder, self._journal)
+
+    def _record(self, phase: Phase) -> None:
+        with _recording():
+            self._journal = advance_journal(self._folder, self._journal, phase)
+            os.fsync(self._folder)
+
+    def _end(self) -> None:
+        self._flush()
+        with _recording():
+            remove_journal(self._folder, self._journal)
+            os.fsync(self._folder)
+
+    def _flush(self) -> None:
+        for overlay, source in zip(self._overlays, self._sources, strict=True):
+            with _failing_in(overlay):
+                folders.sync(source.root)
 
 
-def _roll_back(transactions: list[tuple[str, Transaction]]) -> None:
-    for folder, transaction in reversed(transactions):
-        try:
-            transaction.roll_back()
-        except OSError as error:
-            hint = f"the files that were replaced are in {os.path.join(folder, transaction.scratch_name)}"
-            raise LiteShieldError(f"cannot undo a failed apply to {folder}: {error.strerror}", hint) from error
-        transaction.close()
+@contextmanager
+def _failing_in(overlay: Overlay) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        path = os.path.join(overlay.source, error.filename) if isinstance(error, PathError) else overlay.source
+        raise LiteShieldError(f"cannot change {path}: {error.strerror}") from error
+
+
+@contextmanager
+def _recording() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise LiteShieldError(f"cannot write to the folder of changes: {error.strerror}") from error
+
+
+@contextmanager
+def _unfinished(state: str) -> Iterator[None]:
+    try:
+        yield
+    except LiteShieldError as error:
+        raise LiteShieldError(error.message, f"{state}; remove the cause, and run `changes apply` again") from error

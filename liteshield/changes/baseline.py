@@ -2,11 +2,14 @@
 
 import os
 import stat
+import time
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import NamedTuple
 
 from liteshield import folders
+from liteshield.changes import attributes
 
 
 class Stamp(NamedTuple):
@@ -32,12 +35,21 @@ class Stamp(NamedTuple):
 class Baseline:
     """Paths are relative to the source, which is itself ""."""
 
-    def __init__(self, stamps: dict[str, Stamp]) -> None:
+    def __init__(self, stamps: dict[str, Stamp], started: int, folder_attributes: dict[str, dict[str, str]]) -> None:
         self.stamps = stamps
+        self.started = started
+        """When the run began, in nanoseconds. The first release did not record it, and has 0."""
+        self.folder_attributes = folder_attributes
+        """The data attributes of the folders that had any, in hexadecimal."""
         self._names: defaultdict[str, list[str]] = defaultdict(list)
         for path in stamps:
             parent, _, name = path.rpartition("/")
             self._names[parent].append(name)
+
+    @property
+    def has_attributes(self) -> bool:
+        """Whether an attribute that the run's copy lacks was removed. With a `size`, the first release saved none."""
+        return bool(self.started)
 
     def names_in(self, path: str) -> list[str]:
         return self._names.get(path, [])
@@ -49,5 +61,13 @@ class Baseline:
             yield from self.beneath(f"{path}/{name}")
 
 
-def take_stamps(source: int) -> dict[str, Stamp]:
-    return {path: Stamp.of(status) for path, status in folders.walk(source)}
+def take_baseline(source: int) -> Baseline:
+    started, stamps, folder_attributes = time.time_ns(), {}, {}
+    for path, status in folders.walk(source):
+        stamps[path] = Stamp.of(status)
+        if stat.S_ISDIR(status.st_mode):
+            # If they cannot be read now, `apply` removes none of them.
+            with suppress(OSError):
+                if data := attributes.data(attributes.read(f"/proc/self/fd/{source}/{path}", follow=False)):
+                    folder_attributes[path] = {name: value.hex() for name, value in data.items()}
+    return Baseline(stamps, started, folder_attributes)

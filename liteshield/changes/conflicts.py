@@ -5,27 +5,20 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from liteshield.changes import upper
+from liteshield.changes.access import Protection, folder_mode, usual_mode
 from liteshield.changes.baseline import Stamp
-from liteshield.changes.source import Source
+from liteshield.changes.remains import leftovers_at_top
+from liteshield.changes.source import Source, parent_of
 from liteshield.changes.store import Overlay
-from liteshield.changes.survey import Change, is_in_git, kind_of, same_content
+from liteshield.changes.survey import Change, kind_of, same_content
 from liteshield.compiler.tree import lineage
 
 
 class Verdict(NamedTuple):
     pending: list[Change]
-    """Parents first. What the source already has is left out."""
+    """Parents first. What the source already has is left out, or is a touch if it is a folder."""
     conflicts: list[tuple[str, str]]
     """A path, and what has happened to it."""
-
-
-def applied_mode(change: Change) -> int:
-    """No set-ID or sticky bit, and no write access for others than the owner, unless the source had given it."""
-    assert change.after
-    same_kind = change.before and kind_of(change.before) == kind_of(change.after)
-    had = change.before.mode if change.before and same_kind else 0
-    inherited = had & (stat.S_ISGID | stat.S_ISVTX) if change.kind == "directory" else 0
-    return change.after.mode & (0o755 | (had & 0o022) | inherited)
 
 
 def judge(changes: Sequence[Change], overlay: Overlay, source: Source) -> Verdict:
@@ -44,17 +37,45 @@ class _Judge:
     def __init__(self, changes: Sequence[Change], overlay: Overlay, source: Source) -> None:
         self.verdict = Verdict([], [])
         self._overlay, self._source = overlay, source
-        self._made = {change.path for change in changes if kind_of(change.after) == "directory"}
-        # A folder stays for the sake of a .git in it.
-        skipped = [change for change in changes if change.skipped and change.before]
-        self._holding_git = {above for each in skipped if is_in_git(each.path) for above in _parents(each.path)}
+        self._made = {each.path for each in changes if kind_of(each.after) == "directory" != kind_of(each.before)}
+        self._absent: set[str] = set()
+        # A folder stays for the sake of what `apply` may not delete in it.
+        skipped = [each for each in changes if each.skipped and each.before and each.skipped != "special file"]
+        self._staying = {above for each in skipped for above in _parents(each.path)}
+        # The first release's apply left new folders at 0700 if it was killed, and could leave a replaced one missing.
+        self._is_half_applied = any(name not in overlay.baseline.stamps for name in leftovers_at_top(source))
 
     def add(self, change: Change) -> None:
-        status = self._source.look(change.path)
+        status = None if parent_of(change.path) in self._absent else self._source.look(change.path)
         now = Stamp.of(status) if status else None
-        if self._is_applied(change, now):
-            return
-        if change.path in self._holding_git and kind_of(change.after) != "directory":
+        if not now:
+            self._absent.add(change.path)
+        if kind_of(now) == kind_of(change.after) == "directory":
+            assert now
+            self._add_folder(change, now)
+        elif change.is_touch:
+            if kind_of(now) == change.kind:
+                self.verdict.pending.append(change._replace(before=now))
+        elif not self._is_applied(change, now):
+            if self._is_half_applied and not now and kind_of(change.before) == "directory" != change.kind:
+                change = change._replace(before=None)
+            self._add_step(change, now)
+
+    def _add_folder(self, change: Change, now: Stamp) -> None:
+        """It stays in place, so at most its mode is at stake."""
+        if kind_of(change.before) != "directory":
+            is_unfinished = self._is_half_applied and stat.S_IMODE(now.mode) == 0o700
+            change = change._replace(before=now, is_touch=not is_unfinished)
+        if not change.is_touch:
+            with self._source.pinned(change.path) as pinned:
+                change = change._replace(is_touch=stat.S_IMODE(now.mode) == folder_mode(change, Protection.of(pinned)))
+        if change.is_touch or now == change.before:
+            self.verdict.pending.append(change)
+        else:
+            self.verdict.conflicts.append((change.path, "was changed since the run began"))
+
+    def _add_step(self, change: Change, now: Stamp | None) -> None:
+        if change.path in self._staying and kind_of(change.after) != "directory":
             if change.after:
                 self.verdict.conflicts.append((change.path, "holds a .git, so nothing can take its place"))
         elif cause := self._conflict(change, now):
@@ -68,7 +89,7 @@ class _Judge:
         if kind_of(now) == "directory" != kind_of(change.after):
             known = set(self._overlay.baseline.names_in(change.path))
             return "" if known.issuperset(self._source.names_in(change.path)) else "has new files since the run began"
-        parent = change.path.rpartition("/")[0]
+        parent = parent_of(change.path)
         if now is None and parent and parent not in self._made:
             status = self._source.look(parent)
             if status is None or not stat.S_ISDIR(status.st_mode):
@@ -78,11 +99,13 @@ class _Judge:
     def _is_applied(self, change: Change, now: Stamp | None) -> bool:
         if not now or not change.after or kind_of(now) != kind_of(change.after):
             return not now and not change.after
+        if now == change.before:
+            return False
         if change.kind == "link":
             return self._source.link(change.path) == change.link
-        if change.kind == "directory":
-            return kind_of(change.before) != "directory" or stat.S_IMODE(now.mode) == applied_mode(change)
-        if (stat.S_IMODE(now.mode), now.size) != (applied_mode(change), change.after.size):
+        # An earlier apply gave it the run's time, and whatever mode its ACL and its group allowed.
+        is_ours = now.modified == change.after.modified and (not change.before or now.inode != change.before.inode)
+        if now.size != change.after.size or not (is_ours or stat.S_IMODE(now.mode) == usual_mode(change)):
             return False
         try:
             with self._source.open(change.path) as old, upper.file_at(self._overlay.store, change.path) as new:

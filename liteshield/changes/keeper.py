@@ -9,12 +9,12 @@ import os
 import socket
 import stat
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from typing import NoReturn
 
 from liteshield import folders
-from liteshield.changes import upper
-from liteshield.errors import LiteShieldError
+from liteshield.changes import acl, attributes, upper
+from liteshield.errors import LiteShieldError, printable
 
 _SAVED = b"y"
 
@@ -55,8 +55,14 @@ def _save(memory: int | None, path: str) -> None:
     with folders.closing(os.open(path, folders.FOLDER_FLAGS)) as store:
         os.mkdir("upper.new", 0o700, dir_fd=store)
         if memory is not None:
+            mode = os.lstat("upper", dir_fd=memory).st_mode
             with upper.folder_at(memory, ["upper"]) as start, upper.folder_at(store, ["upper.new"]) as end:
-                _Copy(end).tree(start, end)
+                copy = _Copy(end)
+                copy.tree(start, end)
+                copy.describe(start, end)
+                os.fchmod(end, stat.S_IMODE(mode))
+            if copy.lost_attributes:
+                os.write(2, f"liteshield: {printable(path)} cannot hold some extended attributes\n".encode())
         folders.sync(store)
         os.rename("upper.new", "upper", src_dir_fd=store, dst_dir_fd=store)
         os.fsync(store)
@@ -66,6 +72,7 @@ class _Copy:
     """Holes and hard links stay as they are, so the copy takes no more room than `size` allowed."""
 
     def __init__(self, root: int) -> None:
+        self.lost_attributes = False
         self._root = root
         self._first_names: dict[int, list[str]] = {}
 
@@ -81,6 +88,7 @@ class _Copy:
                 self._folder(start, end, [*way, name], status.st_mode)
             elif stat.S_ISLNK(status.st_mode):
                 os.symlink(os.readlink(name, dir_fd=start), name, dir_fd=end)
+                os.utime(name, ns=(status.st_atime_ns, status.st_mtime_ns), dir_fd=end, follow_symlinks=False)
             elif stat.S_ISREG(status.st_mode):
                 self._file(start, end, name, status.st_mode)
                 if status.st_nlink > 1:
@@ -88,16 +96,29 @@ class _Copy:
             else:
                 os.mknod(name, stat.S_IFMT(status.st_mode) | 0o600, status.st_rdev, dir_fd=end)
 
+    def describe(self, old: int, new: int) -> None:
+        """Copies the owner, the attributes and the times. An ACL comes last, since it sets the mode too."""
+        status, own = os.fstat(old), attributes.read(old)
+        with suppress(PermissionError):
+            os.fchown(new, status.st_uid, status.st_gid)
+        data = {name: value for name, value in own.items() if name.startswith("user.")}
+        lists = {name: value for name, value in own.items() if name in (acl.ACCESS, acl.DEFAULT)}
+        # The kernel's own marks decide what was deleted, so they come first and must not fail.
+        for name in data.keys() & upper.MARKS:
+            os.setxattr(new, name, data.pop(name))
+        self.lost_attributes |= not attributes.write(new, data | lists)
+        os.utime(new, ns=(status.st_atime_ns, status.st_mtime_ns))
+
     def _folder(self, start: int, end: int, way: list[str], mode: int) -> None:
         os.mkdir(way[-1], 0o700, dir_fd=end)
         with upper.folder_at(start, way[-1:]) as old, upper.folder_at(end, way[-1:]) as new:
-            if upper.is_opaque(old):
-                os.setxattr(new, upper.OPAQUE, b"y")
             self.tree(old, new, way)
+            self.describe(old, new)
             os.fchmod(new, stat.S_IMODE(mode))
 
     def _file(self, start: int, end: int, name: str, mode: int) -> None:
         created = os.open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=end)
         with folders.closing(created), upper.file_in(start, name) as content:
             folders.copy_content(content.fileno(), created)
+            self.describe(content.fileno(), created)
             os.fchmod(created, mode & 0o777)

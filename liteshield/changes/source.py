@@ -4,23 +4,51 @@ import errno
 import os
 import stat
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import BinaryIO
 
 from liteshield import folders
 from liteshield.errors import LiteShieldError
 
 
+class PathError(OSError):
+    """Its `filename` is the path in the source that was being worked on."""
+
+
+@contextmanager
+def naming(path: str) -> Iterator[None]:
+    try:
+        yield
+    except PathError:
+        raise
+    except OSError as error:
+        raise PathError(error.errno, error.strerror, path) from error
+
+
+def parent_of(path: str) -> str:
+    return path.rpartition("/")[0]
+
+
 class Source:
+    """Paths are relative to it, and it is itself the empty path."""
+
     def __init__(self, root: int) -> None:
         self.root = root
+
+    def folder(self, path: str) -> AbstractContextManager[int]:
+        return folders.closing(folders.open_folder(self.root, path.split("/") if path else []))
+
+    @contextmanager
+    def pinned(self, path: str) -> Iterator[str]:
+        with self.parent(path) as (folder, name), folders.pinned(folder, name) as pinned:
+            yield pinned
 
     @contextmanager
     def parent(self, path: str) -> Iterator[tuple[int, str]]:
         """The folder that holds `path`, and its last name."""
-        *way, name = path.split("/")
-        with folders.closing(folders.open_folder(self.root, way)) as folder:
-            yield folder, name
+        above, _, name = path.rpartition("/")
+        with self.folder(above) as folder:
+            yield folder, name or "."
 
     def look(self, path: str) -> os.stat_result | None:
         try:
@@ -30,7 +58,7 @@ class Source:
             return None
 
     def names_in(self, path: str) -> list[str]:
-        with folders.closing(folders.open_folder(self.root, path.split("/"))) as folder:
+        with self.folder(path) as folder:
             return os.listdir(folder)
 
     def link(self, path: str) -> str:

@@ -8,12 +8,13 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
-from typing import Literal, NamedTuple
+from typing import Annotated, Literal, NamedTuple
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, Field, ValidationError
 
 from liteshield import folders
-from liteshield.changes.baseline import Baseline, Stamp, take_stamps
+from liteshield.changes import acl, attributes
+from liteshield.changes.baseline import Baseline, Stamp, take_baseline
 from liteshield.changes.keeper import start_keeper
 from liteshield.compiler.covering import cover
 from liteshield.compiler.plan import HostUser, Mount, Plan
@@ -33,12 +34,14 @@ class _Recorded(BaseModel):
     path: str
     source: str
     stamps: list[tuple[str, Stamp]]
+    started: int = 0
+    folder_attributes: dict[str, dict[str, str]] = {}
 
 
 class _Manifest(BaseModel):
     format: Literal["liteshield-changes"]
     version: Literal[1]
-    overlays: list[_Recorded]
+    overlays: Annotated[list[_Recorded], Field(min_length=1)]
 
 
 class Overlay(NamedTuple):
@@ -92,10 +95,34 @@ def open_changes(directory: str, exclusive: bool = False) -> Iterator[list[Overl
 
 def save_baselines(overlays: Sequence[Overlay]) -> None:
     """`overlays` are all that `open_changes` gave."""
-    recorded: list[dict[str, object]] = [
-        {"path": each.path, "source": each.source, "stamps": list(each.baseline.stamps.items())} for each in overlays
-    ]
-    _write_manifest(overlays[0].folder, recorded)
+    _write_manifest(overlays[0].folder, [_as_recorded(each.path, each.source, each.baseline) for each in overlays])
+
+
+def read_file(folder: int, name: str) -> bytes:
+    with open(os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder), "rb") as file:
+        return file.read()
+
+
+def replace_file(folder: int, name: str, data: object) -> None:
+    """Writes JSON in one step, which is on the disk once this returns."""
+    draft = f"{name}.new"
+    folders.remove(folder, draft)
+    with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=folder), "w") as file:
+        file.write(json.dumps(data))
+        file.flush()
+        os.fsync(file.fileno())
+    os.rename(draft, name, src_dir_fd=folder, dst_dir_fd=folder)
+    os.fsync(folder)
+
+
+def _as_recorded(path: str, source: str, baseline: Baseline) -> dict[str, object]:
+    return {
+        "path": path,
+        "source": source,
+        "stamps": list(baseline.stamps.items()),
+        "started": baseline.started,
+        "folder_attributes": baseline.folder_attributes,
+    }
 
 
 def _check_overlays(overlays: list[Mount], directory: str, target: str) -> None:
@@ -112,7 +139,7 @@ def _record(mount: Mount) -> dict[str, object]:
     source = os.path.realpath(mount.data)
     try:
         with folders.closing(os.open(source, folders.FOLDER_FLAGS)) as folder:
-            return {"path": mount.path, "source": source, "stamps": list(take_stamps(folder).items())}
+            return _as_recorded(mount.path, source, take_baseline(folder))
     except OSError as error:
         message = f"cannot lay an overlay over {mount.data}: {error.strerror}"
         raise LiteShieldError(message, "give a folder as its source", mount.origin) from error
@@ -152,6 +179,7 @@ def _fill(folder: int, directory: str, recorded: list[dict[str, object]], user: 
         message = f"the file system of {directory} cannot hold an overlay's changes: {error.strerror}"
         raise LiteShieldError(message, "choose a folder of yours on ext4, XFS or Btrfs") from error
     # Nobody else may reach what the workload writes, nor edit where `apply` will put it.
+    attributes.write(folder, {acl.ACCESS: None, acl.DEFAULT: None})
     os.fchmod(folder, 0o711 if user else 0o700)
     for index in range(len(recorded)):
         os.mkdir(str(index), 0o700, dir_fd=folder)
@@ -165,13 +193,7 @@ def _fill(folder: int, directory: str, recorded: list[dict[str, object]], user: 
 
 
 def _write_manifest(folder: int, recorded: list[dict[str, object]]) -> None:
-    draft = f"{_MANIFEST}.new"
-    folders.remove(folder, draft)
-    with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=folder), "w") as file:
-        file.write(json.dumps({"format": _FORMAT, "version": _VERSION, "overlays": recorded}))
-        file.flush()
-        os.fsync(file.fileno())
-    os.rename(draft, _MANIFEST, src_dir_fd=folder, dst_dir_fd=folder)
+    replace_file(folder, _MANIFEST, {"format": _FORMAT, "version": _VERSION, "overlays": recorded})
 
 
 def _open_overlays(folder: int, directory: str, exclusive: bool, held: ExitStack) -> list[Overlay]:
@@ -182,15 +204,15 @@ def _open_overlays(folder: int, directory: str, exclusive: bool, held: ExitStack
         _lock(held.enter_context(folders.closing(lock)), directory, exclusive)
         if not folders.look(own, "upper"):
             raise LiteShieldError(f"the run never saved its changes to {recorded.path} in {directory}", "run it again")
-        overlays.append(Overlay(recorded.path, recorded.source, Baseline(dict(recorded.stamps)), own, folder))
+        baseline = Baseline(dict(recorded.stamps), recorded.started, recorded.folder_attributes)
+        overlays.append(Overlay(recorded.path, recorded.source, baseline, own, folder))
     return overlays
 
 
 def _read_manifest(folder: int, directory: str) -> _Manifest:
     if not folders.look(folder, _MANIFEST):
         raise LiteShieldError(f"{directory} holds no changes of a run", "give the folder that `run --changes` wrote")
-    with open(os.open(_MANIFEST, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder), "rb") as file:
-        content = file.read()
+    content = read_file(folder, _MANIFEST)
     damaged = LiteShieldError(f"{directory}/{_MANIFEST} is damaged", "run the workload again")
     try:
         data = json.loads(content)

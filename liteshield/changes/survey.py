@@ -4,16 +4,20 @@ import os
 import stat
 import unicodedata
 from collections.abc import Iterator
+from types import MappingProxyType
 from typing import BinaryIO, Literal, NamedTuple
 
 from liteshield import folders
-from liteshield.changes import upper
+from liteshield.changes import attributes, upper
+from liteshield.changes.attributes import Attributes
 from liteshield.changes.baseline import Stamp
 from liteshield.changes.source import Source
 from liteshield.changes.store import Overlay
 from liteshield.errors import LiteShieldError, quoted
 
-_CHUNK = 1 << 20
+SPARE_PREFIX = ".liteshield-apply-"
+"""Starts the names under which `apply` keeps files while it works."""
+
 _KINDS = {stat.S_IFREG: "file", stat.S_IFDIR: "directory", stat.S_IFLNK: "link"}
 
 
@@ -25,6 +29,11 @@ class Change(NamedTuple):
     after: Stamp | None
     link: str = ""
     """Where it leads afterwards, if it is a link."""
+    status: os.stat_result | None = None
+    """That of the run's own copy, like the next."""
+    attributes: Attributes = MappingProxyType({})
+    is_touch: bool = False
+    """It has at most a new time or, if it is a folder, new attributes. `list` and `diff` leave it out."""
 
     @property
     def action(self) -> Literal["added", "modified", "deleted"]:
@@ -35,10 +44,17 @@ class Change(NamedTuple):
         return kind_of(self.after or self.before)
 
     @property
+    def has_new_time(self) -> bool:
+        """Never for a folder, whose stamp has no time."""
+        return bool(self.before and self.after and self.before.modified != self.after.modified)
+
+    @property
     def skipped(self) -> str:
         """Why `apply` leaves it out, or ""."""
         if is_in_git(self.path):
             return ".git"
+        if f"/{SPARE_PREFIX}" in f"/{self.path}":
+            return "reserved name"
         return "special file" if kind_of(self.after) == "special" else ""
 
 
@@ -53,19 +69,29 @@ def is_in_git(path: str) -> bool:
 
 
 def survey(overlay: Overlay, source: Source) -> list[Change]:
-    """Parents come first. A deleted folder has an entry for all that was in it."""
+    """Parents come first, from the source itself on. A deleted folder has an entry for all that was in it."""
     try:
         with upper.folder_at(overlay.store, ["upper"]) as root:
-            return list(_Survey(overlay, source).folder(root, "", hides=False))
+            status = os.fstat(root)
+            top = Change("", Stamp.of(status), Stamp.of(status), "", status, attributes.read(root), is_touch=True)
+            return [top, *_Survey(overlay, source).folder(root, "", hides=False)]
     except OSError as error:
         raise LiteShieldError(f"cannot read the changes to {overlay.path}: {error.strerror}") from error
 
 
 def same_content(first: BinaryIO, second: BinaryIO) -> bool:
-    while (chunk := first.read(_CHUNK)) == second.read(_CHUNK):
-        if not chunk:
-            return True
-    return False
+    """What is a hole in both is not read, since a workload can make terabytes of that."""
+    one, other = first.fileno(), second.fileno()
+    if os.fstat(one).st_size != os.fstat(other).st_size:
+        return False
+    compared = 0
+    for offset, chunk in folders.data_chunks(one):
+        if os.pread(other, len(chunk), offset) != chunk:
+            return False
+        compared += len(chunk)
+    return compared == os.fstat(one).st_size or all(
+        os.pread(one, len(chunk), offset) == chunk for offset, chunk in folders.data_chunks(other)
+    )
 
 
 class _Survey:
@@ -85,12 +111,15 @@ class _Survey:
         before, status = self._baseline.stamps.get(path), folders.look(folder, name)
         after = None if status is None or upper.is_whiteout(status) else Stamp.of(status)
         link = os.readlink(name, dir_fd=folder) if kind_of(after) == "link" else ""
-        change = Change(path, before, after, link)
-        if after and not before and upper.is_mount_point(folder, name):
+        if status and after:
+            change = Change(path, before, after, link, status, upper.attributes_of(folder, name, status))
+        else:
+            change = Change(path, before, None)
+        if not before and upper.is_mount_point(change.attributes):
             yield from self._mount_point(change, folder, name)
             return
-        if before != after and not self._is_only_touched(change, folder, name):
-            yield change
+        if before or after:
+            yield change._replace(is_touch=True) if self._is_only_touched(change, folder, name) else change
         if kind_of(after) == "directory":
             with upper.folder_at(folder, [name]) as inner:
                 yield from self.folder(inner, path, hides or upper.is_opaque(inner))
@@ -112,13 +141,21 @@ class _Survey:
         before, after = change.before, change.after
         if not before or not after or (before.mode, before.size) != (after.mode, after.size):
             return False
+        if change.kind == "directory":
+            return True
         try:
-            now = self._source.look(change.path)
-            if now is None or Stamp.of(now) != before:
+            if (status := self._source.look(change.path)) is None:
+                return False
+            now = Stamp.of(status)
+            if now != before and not now.is_moved(before._replace(modified=after.modified)):
                 return False
             if change.kind != "file":
                 return change.kind == "special" or self._source.link(change.path) == change.link
             with self._source.open(change.path) as old, upper.file_in(folder, name) as new:
-                return same_content(old, new)
+                return self._has_same_attributes(change, old) and same_content(old, new)
         except PermissionError:
             return False
+
+    def _has_same_attributes(self, change: Change, old: BinaryIO) -> bool:
+        own, present = attributes.data(change.attributes), attributes.data(attributes.read(old.fileno()))
+        return own == present if self._baseline.has_attributes else own.items() <= present.items()

@@ -1,24 +1,25 @@
-"""Changes a source in steps that can all be taken back.
+"""Carries out the steps of a journal in one source, or takes them back.
 
-New files are first written to a scratch folder in the source. Each step is then one rename, and what it displaces is
-kept in that folder until the end.
+A step is one rename within a folder, and what it displaces keeps the spare name until the end. Whether a step has been
+taken is read from the source, so each method can be cut short anywhere and called again. The user may have worked on
+in between, so nothing is deleted that is not known to be the old file or the staged one.
 """
 
 import ctypes
 import errno
 import os
-import secrets
 import stat
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
-from functools import partial
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, suppress
+from itertools import groupby
 
 from liteshield import folders
-from liteshield.changes import upper
+from liteshield.changes import attributes
 from liteshield.changes.baseline import Stamp
-from liteshield.changes.conflicts import applied_mode
-from liteshield.changes.source import Source
-from liteshield.changes.survey import Change, kind_of
+from liteshield.changes.journal import Setting, Step, Work
+from liteshield.changes.omissions import Omitted, omit
+from liteshield.changes.source import Source, naming, parent_of
+from liteshield.changes.survey import kind_of
 
 _RENAME_NOREPLACE = 1
 _RENAME_EXCHANGE = 2
@@ -26,130 +27,165 @@ _libc = ctypes.CDLL(None, use_errno=True)
 
 
 class Transaction:
-    def __init__(self, source: Source, store: int, changes: Sequence[Change]) -> None:
-        self.current = ""
-        """The path that is being worked on."""
-        self._source, self._store = source, store
-        self._changes = list(enumerate(changes))
-        self._undo: list[Callable[[], None]] = []
-        self.scratch_name = f".liteshield-apply-{secrets.token_hex(8)}"
-        os.mkdir(self.scratch_name, 0o700, dir_fd=source.root)
-        self._scratch = folders.open_folder(source.root, [self.scratch_name])
+    def __init__(self, source: Source, work: Work) -> None:
+        self._source, self._work = source, work
+        self._spares = {step.spare for step in work.steps}
 
-    def prepare(self) -> None:
-        for index, change in self._changes:
-            self.current = change.path
-            if kind_of(change.after) == "file":
-                self._write_file(str(index), change)
-            elif change.link:
-                os.symlink(change.link, str(index), dir_fd=self._scratch)
-            elif _makes_folder(change):
-                os.mkdir(str(index), 0o700, dir_fd=self._scratch)
+    def open_folders(self) -> None:
+        """A folder that is read-only, as in Go's module cache, was no obstacle to the workload's chmod either."""
+        for path, pinned, status, setting in self._in_place(self._work.settings):
+            is_closed = stat.S_ISDIR(status.st_mode) and status.st_mode & stat.S_IRWXU != stat.S_IRWXU
+            # Where the mode has to change, this shows in time whether it can.
+            if (is_closed and status.st_uid == os.geteuid()) or setting.mode != setting.old_mode:
+                with naming(path):
+                    os.chmod(pinned, stat.S_IMODE(status.st_mode) | stat.S_IRWXU)
 
-    def commit(self) -> None:
-        for index, change in reversed(self._changes):
-            if change.before and (not change.after or kind_of(change.before) == "directory" != change.kind):
-                self._take_out(f"{index}.old", change)
-        for index, change in self._changes:
-            if change.after and (change.kind != "directory" or _makes_folder(change)):
-                self._put_in(str(index), change)
-        for _, change in reversed(self._changes):
-            if kind_of(change.after) == "directory":
-                self.current = change.path
-                self._set_mode(change)
+    def swap(self) -> None:
+        for folder, name, step in self._located(self._work.steps):
+            with naming(step.path):
+                if folder is not None:
+                    self._take(folder, name, step)
+                elif step.puts:
+                    raise _changed()
 
-    def roll_back(self) -> None:
-        while self._undo:
-            self._undo.pop()()
+    def finish(self) -> None:
+        self.discard_spares()
+        for path, pinned, status, setting in self._in_place(reversed(self._work.settings)):
+            values = {name: None if text is None else bytes.fromhex(text) for name, text in setting.attributes.items()}
+            if not attributes.write(pinned, values):
+                omit(self._work.omissions, Omitted.ATTRIBUTES, path)
+            if not _settle(pinned, status, setting, setting.mode, setting.time):
+                omit(self._work.omissions, Omitted.TIMES, path)
 
-    def close(self) -> None:
-        os.close(self._scratch)
-        folders.remove(self._source.root, self.scratch_name)
+    def undo(self) -> list[str]:
+        """Returns the spare names that have to stay, since their paths have been changed again."""
+        kept = []
+        for folder, name, step in self._located(reversed(self._work.steps)):
+            with naming(step.path):
+                if folder is not None and not self._take_back(folder, name, step):
+                    kept.append(os.path.join(parent_of(step.path), step.spare))
+        return kept
 
-    def _write_file(self, name: str, change: Change) -> None:
-        descriptor = os.open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=self._scratch)
-        with folders.closing(descriptor), upper.file_at(self._store, change.path) as content:
-            folders.copy_content(content.fileno(), descriptor)
-            os.fchmod(descriptor, applied_mode(change))
-            os.fsync(descriptor)
+    def discard_spares(self) -> None:
+        for folder, _, step in self._located(self._work.steps):
+            if folder is not None:
+                with naming(step.path):
+                    folders.remove(folder, step.spare)
 
-    def _take_out(self, held: str, change: Change) -> None:
-        self.current = change.path
-        self._move(change.path, held, _RENAME_NOREPLACE, inward=False)
-        self._undo.append(partial(self._move, change.path, held, _RENAME_NOREPLACE, inward=True))
-        self._check_displaced(held, change)
+    def restore_folders(self) -> None:
+        for _, pinned, status, setting in self._in_place(reversed(self._work.settings)):
+            _settle(pinned, status, setting, setting.old_mode, setting.old_time)
 
-    def _put_in(self, staged: str, change: Change) -> None:
-        self.current = change.path
-        replaces = kind_of(change.before) not in ("nothing", "directory")
-        flags = _RENAME_EXCHANGE if replaces else _RENAME_NOREPLACE
-        with self._source.parent(change.path) as (folder, name):
-            self._adopt(staged, folders.look(folder, name) or os.fstat(folder))
-        self._move(change.path, staged, flags, inward=True)
-        self._undo.append(partial(self._move, change.path, staged, flags, inward=False))
-        if replaces:
-            self._check_displaced(staged, change)
+    def _take(self, folder: int, name: str, step: Step) -> None:
+        spare, now = folders.look(folder, step.spare), folders.look(folder, name)
+        is_due = self._is_staged(spare, step.path) if step.puts else now and not spare
+        if is_due:
+            if not _is_unchanged(now, step.before):
+                raise _changed()
+            if not step.puts:
+                _rename(folder, name, step.spare, _RENAME_NOREPLACE)
+            else:
+                _rename(folder, step.spare, name, _RENAME_EXCHANGE if step.before else _RENAME_NOREPLACE)
+            spare = folders.look(folder, step.spare)
+        elif step.puts and not spare and (not now or _is_same(now, step.before)):
+            raise OSError(errno.ESTALE, "its staged copy is gone")
+        # Somebody may have saved it just before the rename.
+        if spare and not (_is_same(spare, step.before) and self._is_emptied(folder, step.spare, spare)):
+            raise _changed()
 
-    def _adopt(self, staged: str, model: os.stat_result) -> None:
-        """Gives it the owner of what it replaces, or of its folder, as far as the caller may."""
-        with suppress(PermissionError):
-            user = model.st_uid if os.geteuid() == 0 else -1
-            os.chown(staged, user, model.st_gid, dir_fd=self._scratch, follow_symlinks=False)
+    def _take_back(self, folder: int, name: str, step: Step) -> bool:
+        spare, now = folders.look(folder, step.spare), folders.look(folder, name)
+        if spare and not now and not self._is_staged(spare, step.path):
+            _rename(folder, step.spare, name, _RENAME_NOREPLACE)
+        elif step.puts and bool(spare) == bool(step.before) and self._is_staged_whole(folder, name, step.path):
+            _rename(folder, name, step.spare, _RENAME_EXCHANGE if step.before else _RENAME_NOREPLACE)
+        spare = folders.look(folder, step.spare)
+        if spare and self._is_staged(spare, step.path):
+            folders.remove(folder, step.spare)
+            return True
+        return not spare
 
-    def _check_displaced(self, held: str, change: Change) -> None:
-        """Somebody may have saved it since the check for conflicts."""
-        assert change.before
-        found = Stamp.of(os.lstat(held, dir_fd=self._scratch))
-        is_same = found.is_moved(change.before)
-        if is_same and kind_of(found) == "directory":
-            with folders.closing(folders.open_folder(self._scratch, [held])) as folder:
-                is_same = not os.listdir(folder)
-        if not is_same:
-            raise OSError(errno.ESTALE, "it has just been changed")
+    def _is_staged(self, status: os.stat_result | None, path: str) -> bool:
+        staged = self._work.staged.get(path)
+        return bool(status and staged and status.st_ino == staged.inode and _is_same(status, staged))
 
-    def _set_mode(self, change: Change) -> None:
-        with folders.closing(folders.open_folder(self._source.root, change.path.split("/"))) as folder:
-            earlier = stat.S_IMODE(os.fstat(folder).st_mode)
-            os.fchmod(folder, applied_mode(change))
-        self._undo.append(partial(self._restore_mode, change.path, earlier))
+    def _is_staged_whole(self, folder: int, name: str, path: str) -> bool:
+        status = folders.look(folder, name)
+        if not status or not self._is_staged(status, path):
+            return False
+        if not stat.S_ISDIR(status.st_mode):
+            return True
+        # A folder that its owner cannot read has not been worked in.
+        with suppress(PermissionError), folders.closing(folders.open_folder(folder, [name])) as inner:
+            return all(self._is_staged(found, below) for below, found in folders.walk(inner, f"{path}/"))
+        return True
 
-    def _restore_mode(self, path: str, mode: int) -> None:
-        with self._source.parent(path) as (folder, name), _pinned(folder, name) as spelling:
-            os.chmod(spelling, mode)
+    def _is_emptied(self, folder: int, name: str, status: os.stat_result) -> bool:
+        if not stat.S_ISDIR(status.st_mode):
+            return True
+        with folders.closing(folders.open_folder(folder, [name])) as inner:
+            return self._spares.issuperset(os.listdir(inner))
 
-    def _move(self, path: str, held: str, flags: int, inward: bool) -> None:
-        with self._source.parent(path) as (folder, name), ExitStack() as lent:
-            # A folder that is read-only, as in Go's module cache, was no obstacle to the workload's chmod either.
-            status = os.fstat(folder)
-            if not status.st_mode & stat.S_IWUSR and status.st_uid == os.geteuid():
-                os.fchmod(folder, stat.S_IMODE(status.st_mode) | stat.S_IWUSR)
-                lent.callback(os.fchmod, folder, stat.S_IMODE(status.st_mode))
-            ends = (self._scratch, held), (folder, name)
-            start, end = ends if inward else ends[::-1]
-            with folders.closing(os.open(start[1], os.O_PATH | os.O_NOFOLLOW, dir_fd=start[0])) as moved:
-                # Nor can it move to another parent, since its ".." changes.
-                mode, spelling = os.fstat(moved).st_mode, f"/proc/self/fd/{moved}"
-                is_locked = stat.S_ISDIR(mode) and not mode & stat.S_IWUSR
-                if is_locked:
-                    os.chmod(spelling, stat.S_IMODE(mode) | stat.S_IWUSR)
+    def _located(self, steps: Iterable[Step]) -> Iterator[tuple[int | None, str, Step]]:
+        """Each step with its folder and its name there. The folder is None if it is no longer at its path."""
+        for path, together in groupby(steps, lambda step: parent_of(step.path)):
+            with ExitStack() as held:
+                folder = None
+                with naming(path), suppress(FileNotFoundError, NotADirectoryError):
+                    opened = held.enter_context(self._source.folder(path))
+                    folder = opened if os.fstat(opened).st_ino == self._work.settings[path].inode else None
+                for step in together:
+                    yield folder, os.path.basename(step.path), step
+
+    def _in_place(self, paths: Iterable[str]) -> Iterator[tuple[str, str, os.stat_result, Setting]]:
+        """Leaves out what is gone or has been replaced, and a file that has been written since."""
+        for path in paths:
+            setting = self._work.settings[path]
+            with ExitStack() as held:
                 try:
-                    _rename(*start, *end, flags)
-                finally:
-                    if is_locked:
-                        os.chmod(spelling, stat.S_IMODE(mode))
+                    pinned = held.enter_context(self._source.pinned(path))
+                except (FileNotFoundError, NotADirectoryError):
+                    continue
+                status = os.stat(pinned)
+                is_as_found = stat.S_ISDIR(status.st_mode) or status.st_mtime_ns == setting.old_time
+                if status.st_ino == setting.inode and is_as_found:
+                    yield path, pinned, status, setting
 
 
-def _makes_folder(change: Change) -> bool:
-    return kind_of(change.after) == "directory" != kind_of(change.before)
+def _settle(pinned: str, status: os.stat_result, setting: Setting, mode: int, modified: int | None) -> bool:
+    """Returns whether the time could be set. A mode that the user has chosen in the meantime stays."""
+    ours = (setting.old_mode | stat.S_IRWXU, setting.mode | stat.S_IRWXU)
+    if status.st_mode != mode and status.st_mode in ours:
+        os.chmod(pinned, stat.S_IMODE(mode))
+    try:
+        if modified is not None and modified != status.st_mtime_ns:
+            os.utime(pinned, ns=(status.st_atime_ns, modified))
+    except OSError:
+        return False
+    return True
 
 
-@contextmanager
-def _pinned(folder: int, name: str) -> Iterator[str]:
-    with folders.closing(os.open(name, os.O_PATH | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=folder)) as pinned:
-        yield f"/proc/self/fd/{pinned}"
+def _is_same(status: os.stat_result, stamp: Stamp | None) -> bool:
+    """Whether at most a rename lies between the two. A folder may also have been opened up."""
+    if stat.S_ISDIR(status.st_mode):
+        return kind_of(stamp) == "directory"
+    return stamp is not None and Stamp.of(status).is_moved(stamp)
 
 
-def _rename(old_folder: int, old: str, new_folder: int, new: str, flags: int) -> None:
-    if _libc.renameat2(old_folder, os.fsencode(old), new_folder, os.fsencode(new), flags) != 0:
+def _is_unchanged(status: os.stat_result | None, before: Stamp | None) -> bool:
+    """A step for another of its names may have changed a file's ctime."""
+    if not status:
+        return not before
+    if stat.S_ISDIR(status.st_mode) or status.st_nlink > 1:
+        return _is_same(status, before)
+    return Stamp.of(status) == before
+
+
+def _changed() -> OSError:
+    return OSError(errno.ESTALE, "it has just been changed")
+
+
+def _rename(folder: int, old: str, new: str, flags: int) -> None:
+    if _libc.renameat2(folder, os.fsencode(old), folder, os.fsencode(new), flags) != 0:
         code = ctypes.get_errno()
         raise OSError(code, "its file system cannot swap files" if code == errno.EINVAL else os.strerror(code))

@@ -8,9 +8,12 @@ from contextlib import ExitStack, contextmanager
 from typing import BinaryIO
 
 from liteshield import folders
+from liteshield.changes import attributes
 
-OPAQUE = "user.overlay.opaque"
-MOUNT_POINT = "user.liteshield.mount-point"
+_OPAQUE = "user.overlay.opaque"
+_ORIGIN = "user.overlay.origin"
+_MOUNT_POINT = "user.liteshield.mount-point"
+MARKS = (_OPAQUE, _ORIGIN, _MOUNT_POINT)
 
 
 def is_whiteout(status: os.stat_result) -> bool:
@@ -20,16 +23,29 @@ def is_whiteout(status: os.stat_result) -> bool:
 def is_opaque(folder: int) -> bool:
     """Whether the folder took the place of the source's, whose entries are then gone."""
     try:
-        return os.getxattr(folder, OPAQUE) == b"y"
+        return os.getxattr(folder, _OPAQUE) == b"y"
     except OSError as error:
         if error.errno != errno.ENODATA:
             raise
         return False
 
 
-def is_mount_point(folder: int, name: str) -> bool:
+def is_mount_point(own: attributes.Attributes) -> bool:
     """Whether the host engine made the entry, only to mount something on it or beneath it."""
-    return MOUNT_POINT in os.listxattr(f"/proc/self/fd/{folder}/{name}", follow_symlinks=False)
+    return _MOUNT_POINT in own
+
+
+def is_from_source(own: attributes.Attributes) -> bool:
+    """Whether the kernel copied the entry up, under this name or another."""
+    return _ORIGIN in own
+
+
+def attributes_of(folder: int, name: str, status: os.stat_result) -> dict[str, bytes]:
+    kind = stat.S_IFMT(status.st_mode)
+    if status.st_mode & stat.S_IRUSR or kind not in (stat.S_IFREG, stat.S_IFDIR):
+        return attributes.read(f"/proc/self/fd/{folder}/{name}", follow=False)
+    with _entered(folder, name, kind, stat.S_IRUSR) as descriptor:
+        return attributes.read(descriptor)
 
 
 @contextmanager

@@ -11,10 +11,14 @@ import typer
 from liteshield.errors import LiteShieldError, printable
 
 if TYPE_CHECKING:
+    from liteshield.changes.apply import Applied
+    from liteshield.changes.source import Source
     from liteshield.changes.store import Overlay
     from liteshield.changes.survey import Change
 
 app = typer.Typer(name="changes", help="Show or keep what a run wrote to its overlays.", rich_markup_mode=None)
+
+_SKIPPED = {".git": "in .git", "special file": "to FIFOs and sockets", "reserved name": "to .liteshield-apply-*"}
 
 _Directory = Annotated[str, typer.Argument(metavar="DIR", help="The folder that `run --changes` wrote.")]
 
@@ -34,13 +38,13 @@ def list_changes(
 
     from liteshield.changes.source import open_source
     from liteshield.changes.store import open_changes
-    from liteshield.changes.survey import survey
 
     found: list[tuple[Overlay, Change]] = []
     with open_changes(directory) as overlays:
+        _note_interruption(overlays)
         for overlay in overlays:
             with open_source(overlay.source) as source:
-                found += [(overlay, change) for change in survey(overlay, source)]
+                found += [(overlay, change) for change in _shown_changes(overlay, source)]
     if output_format is Format.JSON:
         print(json.dumps([_as_data(*each) for each in found], indent=2))
     else:
@@ -53,12 +57,12 @@ def diff(directory: _Directory) -> None:
     from liteshield.changes.patch import patch_lines
     from liteshield.changes.source import open_source
     from liteshield.changes.store import open_changes
-    from liteshield.changes.survey import survey
 
     with open_changes(directory) as overlays:
+        _note_interruption(overlays)
         for overlay in overlays:
             with open_source(overlay.source) as source:
-                changes = survey(overlay, source)
+                changes = _shown_changes(overlay, source)
                 for change in (change for change in changes if not change.skipped):
                     label = change.path if len(overlays) == 1 else os.path.join(overlay.path, change.path)[1:]
                     try:
@@ -66,22 +70,36 @@ def diff(directory: _Directory) -> None:
                     except OSError as error:
                         raise LiteShieldError(f"cannot compare {change.path}: {error.strerror}") from error
                     _print_lines("\t".join(map(printable, line.split("\t"))) for line in lines)
-            _note_skipped([change for change in changes if change.skipped])
+            _note_skipped(changes)
 
 
 @app.command()
 def apply(directory: _Directory) -> None:
     """Make the changes in the source, except those in .git.
 
-    If one of the paths has also changed in the source since the run began, nothing is changed.
+    If one of the paths has also changed in the source since the run began, nothing is changed. An apply that
+    was interrupted is first finished or undone.
     """
     from liteshield.changes.apply import apply_changes
     from liteshield.changes.store import open_changes
 
     with open_changes(directory, exclusive=True) as overlays:
-        for applied in apply_changes(overlays):
-            _note(f"applied {_count(len(applied.changes))} to {applied.overlay.source}")
-            _note_skipped(applied.skipped)
+        for applied in apply_changes(overlays, _note):
+            _note_applied(applied)
+
+
+def _shown_changes(overlay: "Overlay", source: "Source") -> "list[Change]":
+    from liteshield.changes.journal import unfinished_phase
+    from liteshield.changes.remains import leftovers_at_top
+    from liteshield.changes.survey import survey
+
+    if not unfinished_phase(overlay.folder):
+        _note_leftovers(overlay, leftovers_at_top(source))
+    changes = survey(overlay, source)
+    touched = [each.path for each in changes if each.is_touch and not each.skipped and each.has_new_time]
+    if touched:
+        _note(f"apply also sets the time of {_some(overlay.path, touched)}")
+    return [change for change in changes if not change.is_touch]
 
 
 def _as_data(overlay: "Overlay", change: "Change") -> dict[str, object]:
@@ -117,9 +135,43 @@ def _count(number: int) -> str:
     return f"{number} change" + "s" * (number != 1)
 
 
-def _note_skipped(skipped: "list[Change]") -> None:
-    for reason, where in ((".git", "in .git"), ("special file", "to FIFOs and sockets")):
-        if number := sum(change.skipped == reason for change in skipped):
+def _some(folder: str, paths: list[str]) -> str:
+    return os.path.join(folder, paths[0]) + (f" and {len(paths) - 1} more" if len(paths) > 1 else "")
+
+
+def _note_applied(applied: "Applied") -> None:
+    from liteshield.changes.remains import find_remains
+    from liteshield.changes.source import open_source
+
+    overlay, work, changes = applied
+    _note(f"applied {_count(work.changed)} to {overlay.source}")
+    _note_skipped(changes)
+    for kind, paths in work.omissions.items():
+        _note(f"did not carry over {kind} of {_some(overlay.source, paths)}")
+    with open_source(overlay.source) as source:
+        remains = find_remains(overlay, source, changes)
+    _note_leftovers(overlay, remains.leftovers)
+    if remains.newer and work.changed:
+        newer = _some(overlay.source, remains.newer)
+        _note(f"written after the run's changes, so rebuild it if it is built from them: {newer}")
+
+
+def _note_interruption(overlays: "list[Overlay]") -> None:
+    from liteshield.changes.journal import unfinished_phase
+
+    if unfinished_phase(overlays[0].folder):
+        _note("an apply was interrupted, so the source may be half changed; run `changes apply` again")
+
+
+def _note_leftovers(overlay: "Overlay", paths: list[str]) -> None:
+    if paths:
+        left = _some(overlay.source, paths)
+        _note(f"an interrupted apply left what it replaced in {left}; delete that once you miss nothing")
+
+
+def _note_skipped(changes: "list[Change]") -> None:
+    for reason, where in _SKIPPED.items():
+        if number := sum(change.skipped == reason and not change.is_touch for change in changes):
             _note(f"skipped {_count(number)} {where}")
 
 

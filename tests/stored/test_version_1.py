@@ -120,6 +120,21 @@ def test_changes_are_listed_shown_and_applied(cli: Runner, work: Path) -> None:
     assert snapshot(work / "sized") == {"file": (FILE, b"after\n")}
 
 
+def test_an_apply_that_was_killed_is_completed_and_its_scratch_folders_are_named(cli: Runner, work: Path) -> None:
+    unpack_changes("interrupted.tar.gz", work, cli.identity)
+    scratch = {path: snapshot(path) for path in work.glob("*/.liteshield-apply-*")}
+    assert len(scratch) == 2
+    for command in ("list", "diff", "apply"):
+        result = cli.run("changes", command, "out")
+        assert result.status == 0
+        assert all(f"left what it replaced in {path};" in result.stderr for path in scratch)
+    for path, held in scratch.items():
+        assert snapshot(path) == held
+        shutil.rmtree(path)
+    assert snapshot(work / "src") == APPLIED
+    assert snapshot(work / "sized") == {"file": (FILE, b"after\n")}
+
+
 def test_a_volume_is_sound_and_shows_all_that_it_held(cli: Runner, sandbox: Sandbox, work: Path) -> None:
     image = work / "data.img"
     image.write_bytes(gzip.decompress((SAMPLES / "volume.img.gz").read_bytes()))
