@@ -150,13 +150,15 @@ static void hand_in(const struct connection *connection) {
     switch_hand_in(connection->socket.id, guest_endpoint(connection), connection->generation);
 }
 
-/* As in Linux, unread bytes make it a reset. That would wait for a copy that is in the queue. */
+/* As in Linux, unread bytes make it a reset, and so does never having been accepted. */
 static bool ends_with_reset(const struct connection *connection) {
+    if (connection->is_abandoned) {
+        return guest_ended; /* Until then, a reset would wait for the copy that is in the queue. */
+    }
     char unread;
     uint32_t guest_state = atomic_load(channel_state(guest_endpoint(connection)));
-    return !connection->is_abandoned &&
-           (connection->received_all || guest_state & (CHANNEL_RESET | CHANNEL_ABORTS_ON_CLOSE) ||
-            backend_receive(connection->socket.id, (struct span){&unread, 1}) > 0);
+    return connection->received_all || guest_state & (CHANNEL_RESET | CHANNEL_ABORTS_ON_CLOSE) ||
+           backend_receive(connection->socket.id, (struct span){&unread, 1}) > 0;
 }
 
 static void end_handed_in(const struct connection *connection) {
@@ -481,8 +483,8 @@ static int accept_client(int listener, struct arrival *arrival, bool switches) {
     return 0;
 }
 
-int connection_accept(int listener, struct arrival *arrival) {
-    return accept_client(listener, arrival, switch_is_on());
+int connection_accept(int listener, bool is_expected, struct arrival *arrival) {
+    return accept_client(listener, arrival, is_expected && switch_is_on());
 }
 
 int connection_accept_at_door(int listener) {
@@ -575,6 +577,7 @@ void connections_retry(void) {
 
 void connections_end_guest(void) {
     guest_ended = true;
+    ports_close(); /* first, so that the clients that still wait there are known as such */
     connections_retry();
 }
 

@@ -43,7 +43,6 @@ static _Noreturn void drain_and_exit(void) {
     for (int turn = 0; turn < WIRE_TURNS && wire_serve() == 0; turn++) {
     }
     flows_close(0);
-    ports_close();
     door_close();
     connections_end_guest();
     while (has_more_to_deliver()) {

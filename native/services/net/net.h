@@ -95,8 +95,11 @@ void backend_close_in_order(int connection);
 
 /* ---- Connections ---- */
 
-/* Takes one client and fills in the arrival. Returns 0 or -errno. */
-int connection_accept(int listener, struct arrival *arrival);
+/*
+ * Takes one client and fills in the arrival. Returns 0 or -errno. One that the guest does not
+ * expect, as it has no listener, is never switched, so that it can be reset at once.
+ */
+int connection_accept(int listener, bool is_expected, struct arrival *arrival);
 
 int connection_accept_at_door(int listener);
 
@@ -114,7 +117,7 @@ void connections_hand_in_wanted(void);
 /* Resets the outgoing connections that the rules no longer allow. */
 void egress_revise(void);
 
-/* From now on, connections only deliver what the guest wrote and then close. */
+/* Closes the published ports. Connections only deliver what the guest wrote, and then close. */
 void connections_end_guest(void);
 
 /* Tries to send on every connection, also on those that were full. */

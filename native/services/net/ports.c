@@ -85,7 +85,7 @@ static int queue_clients(struct port *port, struct published_port *guest) {
             return -1; /* The guest wakes net when it takes from a full queue. */
         }
         struct arrival arrival = {0};
-        int error = connection_accept(port->listener, &arrival);
+        int error = connection_accept(port->listener, atomic_load(&guest->listener) != 0, &arrival);
         if (error == -EAGAIN) {
             port->has_clients = false;
             return -1;
