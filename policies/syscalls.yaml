@@ -311,11 +311,13 @@ host_calls:
       why: "Outgoing TCP and UDP, and queries to the host's name server"
       args: {0: {one_of: [2, 10]}, 1: {one_of: [0x801, 0x802]}, 2: {one_of: [0]}} # INET and INET6; non-blocking STREAM and DGRAM
     connect: {always: true, needs: egress, why: Connects to an address that net has checked}
-    setsockopt:
+    tune_tcp: &tune_tcp
+      call: setsockopt
       always: true
       needs: egress
-      why: Turns off Nagle's algorithm, because rings batch already
-      args: {1: {one_of: [6]}, 2: {one_of: [1]}} # TCP_NODELAY
+      why: Turns Nagle's algorithm off and keepalive on for an outgoing connection
+      args: {1: {one_of: [6]}, 2: {one_of: [1, 4]}} # TCP_NODELAY, TCP_KEEPIDLE
+    keep_alive: &keep_alive {<<: *tune_tcp, args: {1: {one_of: [1]}, 2: {one_of: [9]}}} # SO_KEEPALIVE
     recvmsg: {always: true, needs: publish_udp, why: Takes datagrams on published ports}
     sendmsg:
       always: true
@@ -363,16 +365,9 @@ host_calls:
       why: A socket for each connection and UDP flow that net opens
       args: {0: {one_of: [2, 10]}, 1: {one_of: [0x801, 0x802]}, 2: {one_of: [0]}} # as net's
     connect: {always: true, needs: carried_egress, why: Connects to where net's packets go}
-    no_delay:
-      call: setsockopt
-      always: true
-      needs: carried_egress
-      why: Turns off Nagle's algorithm, because rings batch already
-      args: {1: {one_of: [6]}, 2: {one_of: [1]}} # TCP_NODELAY
-    setsockopt:
-      always: true
-      why: Passes on a reset
-      args: {1: {one_of: [1]}, 2: {one_of: [13]}} # SO_LINGER
+    tune_tcp: {<<: *tune_tcp, needs: carried_egress}
+    keep_alive: {<<: *keep_alive, needs: carried_egress}
+    reset: {<<: *reset, needs: null}
     recvmsg: {always: true, needs: carried_publish_udp, why: Takes datagrams on published ports}
     sendmsg:
       always: true

@@ -13,6 +13,7 @@ from pathlib import Path
 
 _REQUEST = struct.Struct("<16sHBx")
 _IP_PKTINFO = 8
+_KEEPALIVE_IDLE_SECONDS = 60
 _FIRST_UNPRIVILEGED_PORT = Path("/proc/sys/net/ipv4/ip_unprivileged_port_start")
 
 
@@ -46,12 +47,14 @@ def _bind(
         options += [(socket.IPPROTO_IP, _IP_PKTINFO) if is_v4 else (socket.IPPROTO_IPV6, socket.IPV6_RECVPKTINFO)]
     else:
         options += [(socket.SOL_SOCKET, socket.SO_REUSEADDR), (socket.IPPROTO_TCP, socket.TCP_NODELAY)]
+        options += [(socket.SOL_SOCKET, socket.SO_KEEPALIVE)]
     try:
         for level, option in options:
             bound.setsockopt(level, option, 1)
         bound.setblocking(False)
         bound.bind((str(address), port))
         if not datagrams:
+            bound.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPIDLE, _KEEPALIVE_IDLE_SECONDS)
             bound.listen(socket.SOMAXCONN)
     except OSError:
         bound.close()

@@ -8,7 +8,6 @@
 #include "services/net/host_address.h"
 
 #include <fcntl.h>
-#include <netinet/tcp.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/eventfd.h>
@@ -36,7 +35,7 @@ static void set_options(int fd, bool is_tcp, bool is_v4) {
     if (is_tcp) {
         enable(fd, SOL_SOCKET, SO_REUSEADDR);
         if (!plan_switches(plan)) {
-            enable(fd, IPPROTO_TCP, TCP_NODELAY); /* Rings batch already. Connections inherit it. */
+            proxy_tune(fd);
         }
     } else {
         /* A reply must come from the address that the client wrote to. */

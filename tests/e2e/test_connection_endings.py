@@ -3,6 +3,7 @@
 import random
 import signal
 import socket
+import subprocess
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -195,6 +196,7 @@ os.kill(os.getpid(), 9)
         assert running.finish().status == 137
 
 
+@pytest.mark.not_under("switch")  # Its socket has been handed in, so it gets an empty stream.
 def test_a_client_that_is_never_accepted_sees_a_reset(publishing: Launch, host_port: int) -> None:
     script = "import select, socket; select.select([socket.create_server(('', 8080))], [], [])"
     with (
@@ -202,3 +204,17 @@ def test_a_client_that_is_never_accepted_sees_a_reset(publishing: Launch, host_p
         pytest.raises(ConnectionResetError),
     ):
         connection.recv(1)
+
+
+@relayed
+def test_a_peer_that_vanishes_is_noticed_by_keepalive(dialling: Runner, publishing: Launch, host_port: int) -> None:
+    client = "import socket, sys; s = socket.create_connection(sys.argv[1:]); s.send(b'!'); input()"
+    server = "import socket; s = socket.create_server(('', 8080)).accept()[0]; s.send(b'!'); input()"
+    for start in (
+        from_sandbox(dialling, "python3", "-c", client),
+        to_sandbox(publishing(host_port), host_port, "python3", "-c", server),
+    ):
+        with start as (_, connection):
+            assert connection.recv(1) == b"!"
+            ends = ("src", "{}:{}".format(*connection.getpeername()), "dst", "{}:{}".format(*connection.getsockname()))
+            wait_until(lambda ends=ends: b"keepalive" in subprocess.check_output(["ss", "-tno", *ends]), "it is probed")

@@ -17,9 +17,13 @@ def idle(**keys: Any) -> dict[str, Any]:
     return {"extends": ["base"], "command": ["sleep", "infinity"], **keys}
 
 
+REDIS = ["redis-server", "--save", "", "--protected-mode", "no"]
+"""Without a password, Redis otherwise serves only its own loopback."""
+
+
 def redis(**keys: Any) -> dict[str, Any]:
     check = {"tcp": 6379, "interval": "50ms", "retries": 600}
-    return {"extends": ["base"], "command": ["redis-server", "--save", ""], "healthcheck": check, **keys}
+    return {"extends": ["base"], "command": REDIS, "healthcheck": check, **keys}
 
 
 @dataclass(frozen=True)

@@ -9,11 +9,14 @@
 #include "confine/fail.h"
 
 #include <errno.h>
+#include <linux/ethtool.h>
 #include <linux/fib_rules.h>
 #include <linux/if.h>
 #include <linux/ip.h>
 #include <linux/rtnetlink.h>
+#include <linux/sockios.h>
 #include <linux/veth.h>
+#include <sys/ioctl.h>
 #include <unistd.h>
 
 enum {
@@ -24,6 +27,8 @@ enum {
     V4_PREFIX_LENGTH = 24,
     REQUEST_SIZE = 512,
     REPLY_SIZE = 8192,
+    MAX_FEATURES = 256,
+    FEATURES_PER_BLOCK = 32,
 };
 
 struct netlink_request {
@@ -206,6 +211,33 @@ static void route_family(int inside, int gateway, bool v4) {
     add_route(gateway, RT_TABLE_LOCAL, RTN_LOCAL, address_wildcard(v4), GATEWAY_LINK);
 }
 
+static void ask_ethtool(int inside, void *command) {
+    struct ifreq request = {.ifr_name = "eth0", .ifr_data = command};
+    must(ioctl(inside, SIOCETHTOOL, &request), "set the features of the workload's eth0");
+}
+
+/* A batch that is sent with UDP_SEGMENT would otherwise reach the gateway as one datagram. */
+static void split_datagram_batches(int inside) {
+    union {
+        struct ethtool_gstrings list;
+        char room[sizeof(struct ethtool_gstrings) + (size_t)MAX_FEATURES * ETH_GSTRING_LEN];
+    } names = {.list = {.cmd = ETHTOOL_GSTRINGS, .string_set = ETH_SS_FEATURES}};
+    ask_ethtool(inside, &names);
+    union {
+        struct ethtool_sfeatures list;
+        char room[sizeof(struct ethtool_sfeatures) +
+                  MAX_FEATURES / FEATURES_PER_BLOCK * sizeof(struct ethtool_set_features_block)];
+    } changes = {.room = {0}};
+    changes.list.cmd = ETHTOOL_SFEATURES;
+    changes.list.size = (names.list.len + FEATURES_PER_BLOCK - 1) / FEATURES_PER_BLOCK;
+    for (size_t i = 0; i < names.list.len; i++) {
+        if (strcmp((char *)names.list.data + i * ETH_GSTRING_LEN, "tx-udp-segmentation") == 0) {
+            changes.list.features[i / FEATURES_PER_BLOCK].valid = 1U << i % FEATURES_PER_BLOCK;
+        }
+    }
+    ask_ethtool(inside, &changes);
+}
+
 static int open_netlink(enum place place) {
     return (int)must(place_socket(place, AF_NETLINK, SOCK_RAW, NETLINK_ROUTE), "open netlink");
 }
@@ -214,6 +246,7 @@ bool gateway_setup(int network_fd) {
     AUTO_CLOSE int inside = open_netlink(PLACE_INSIDE);
     AUTO_CLOSE int gateway = open_netlink(PLACE_GATEWAY);
     create_links(gateway, network_fd);
+    split_datagram_batches(inside);
     raise_link(gateway, GATEWAY_LINK);
     raise_link(inside, WORKLOAD_LINK);
     settle_link(gateway, GATEWAY_LINK);

@@ -33,6 +33,12 @@ struct net_backend {
 
 extern const struct net_backend proxy_backend;
 
+/*
+ * Sets up a TCP socket of the host whose bytes are relayed, or a listener, whose connections
+ * inherit it. The workload's own options stop at the relay, so these stand in for them.
+ */
+void proxy_tune(int socket);
+
 /* Decides whether closing a TCP socket of the host, or dying with it, resets its connection. */
 void proxy_reset_on_close(int socket, bool resets);
 

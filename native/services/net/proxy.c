@@ -10,6 +10,10 @@
 #include <sys/un.h>
 #include <unistd.h>
 
+enum {
+    KEEPALIVE_IDLE_SECONDS = 60
+};
+
 static const uint32_t stream_events = EPOLLIN | EPOLLOUT | EPOLLRDHUP | EPOLLET;
 
 /* Takes what a call that makes a socket has returned. */
@@ -19,6 +23,17 @@ static int watch(int fd, uint32_t events, struct event_tag tag) {
         close(fd);
     }
     return error ? error : fd;
+}
+
+static void set_option(int socket, int level, int option, int value) {
+    setsockopt(socket, level, option, &value, sizeof value);
+}
+
+void proxy_tune(int socket) {
+    set_option(socket, IPPROTO_TCP, TCP_NODELAY, 1); /* The sender has grouped its bytes already. */
+    /* Or a workload would wait for ever on a peer that has vanished, whatever it had asked for. */
+    set_option(socket, IPPROTO_TCP, TCP_KEEPIDLE, KEEPALIVE_IDLE_SECONDS);
+    set_option(socket, SOL_SOCKET, SO_KEEPALIVE, 1);
 }
 
 void proxy_reset_on_close(int socket, bool resets) {
@@ -44,9 +59,8 @@ static int make_socket(const struct address *peer, int type) {
 static int proxy_open_stream(const struct address *peer, uint32_t index) {
     int fd = watch(make_socket(peer, SOCK_STREAM), stream_events,
                    (struct event_tag){NET_EVENT_CONNECTION, index});
-    int on = 1;
     if (fd >= 0) {
-        setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
+        proxy_tune(fd);
         proxy_reset_on_close(fd, true);
     }
     return fd;

@@ -27,7 +27,7 @@ def test_workloads_start_in_order_and_stop_in_reverse(project: Project) -> None:
     project.up(
         front=noting("front", "echo $(redis-cli -h cache ping) >>/w/order", depends_on=["back"], network=peers),
         back=noting("back", "echo ready", depends_on=["cache"]),
-        cache=redis(command=["sh", "-c", "sleep 0.3; exec redis-server --save ''"]),
+        cache=redis(command=["sh", "-c", "sleep 0.3; exec redis-server --save '' --protected-mode no"]),
     )
     order = project.folder / "order"
     wait_until(lambda: order.exists() and order.read_text(), "front has asked")
