@@ -11,12 +11,13 @@ from liteshield.cli.terminal import grid, show, text
 from liteshield.compiler.explanation import guard_reasons, scheduling_settings
 from liteshield.compiler.host_interface import CARRIER, GUEST
 from liteshield.compiler.launching import managed
-from liteshield.compiler.network import switch_facts
+from liteshield.compiler.network import checks_sites, switch_facts
 from liteshield.compiler.plan import Decision, Filter, Mount, Plan
 from liteshield.compiler.recovery import recovery_calls
 from liteshield.compose.definition import Definition
 from liteshield.compose.explanation import additions
 from liteshield.policy.command import spell_command
+from liteshield.policy.destinations import Destination
 from liteshield.policy.host_catalogue import host_catalogue
 
 _Row = tuple[Text, ...]
@@ -175,6 +176,16 @@ def _size(size: int) -> str:
     return f"{size} bytes"
 
 
+def _sites(plan: Plan, destination: Destination) -> str:
+    checks = checks_sites(plan, destination)
+    if checks is None:
+        return ""
+    if checks:
+        return "a TLS or HTTP client must ask for an allowed name"
+    cause = "no name is read in UDP" if destination.protocol == "udp" else "no service sees the bytes under mode switch"
+    return f"and every other site at its addresses, as {cause}"
+
+
 def _network(plan: Plan) -> Iterator[_Row]:
     leaving = "only allowed connections leave it" if plan.egress else "no connection leaves it"
     yield _entry(plan.network_mode, f"a private loopback; {leaving}")
@@ -197,7 +208,8 @@ def _network(plan: Plan) -> Iterator[_Row]:
     if any(process.process == CARRIER for process in plan.filters):
         yield _entry("carrier", "with no tap, a further service takes lwIP's packets to the host's sockets")
     for destination, origin in plan.egress:
-        yield _entry("allow", f"{destination.protocol.upper()} to {destination} ({origin})", style="yellow")
+        rule = f"{destination.protocol.upper()} to {destination} ({origin})"
+        yield _entry("allow", rule, _sites(plan, destination), style="yellow")
     for port, origin in plan.publish:
         yield _entry(
             "publish",

@@ -4,6 +4,7 @@ from typing import Any
 
 from liteshield.compiler.host.guards import active_guards
 from liteshield.compiler.host_interface import GUEST, SUPERVISOR
+from liteshield.compiler.network import checks_sites
 from liteshield.compiler.plan import Mount, Plan
 from liteshield.compiler.recovery import recovery_calls
 from liteshield.policy.command import plain_command
@@ -35,7 +36,14 @@ def explain(plan: Plan) -> dict[str, Any]:
             "publish": [
                 port._asdict() | {"protocol": port.protocol, "origin": str(origin)} for port, origin in plan.publish
             ],
-            "allow": [{"destination": str(destination), "origin": str(origin)} for destination, origin in plan.egress],
+            "allow": [
+                {
+                    "destination": str(destination),
+                    "origin": str(origin),
+                    "checks_sites": checks_sites(plan, destination),
+                }
+                for destination, origin in plan.egress
+            ],
         },
         "syscalls": _syscalls(plan),
         "host_interface": {

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from liteshield.compiler.plan import Door, Link, Mount, Tap
+from liteshield.compiler.plan import Door, Link, Mount, Plan, Tap
 from liteshield.errors import LiteShieldError, Origin
 from liteshield.policy.destinations import Destination
 from liteshield.policy.merging import MergedPolicy
@@ -84,6 +84,13 @@ def network_facts(
 def switch_facts(engine: Engine, mode: NetworkMode) -> set[str]:
     """It does not depend on the rules, so that a live update can take the last one away."""
     return {"switch"} if engine == "userspace" and mode == "switch" else set()
+
+
+def checks_sites(plan: Plan, destination: Destination) -> bool | None:
+    """Whether TLS and HTTP clients are held to the allowed names, or None if the rule is not for a site's name."""
+    if destination.kind != "name" or (plan.door and plan.door.leads_to(destination)):
+        return None
+    return destination.protocol == "tcp" and plan.network_mode != "switch"
 
 
 def _with_streams(facts: set[str]) -> set[str]:

@@ -2,6 +2,7 @@
 
 import pytest
 
+from liteshield import explain
 from liteshield.compiler.doors import with_door
 from liteshield.compiler.joined import joined_plan
 from liteshield.compiler.live import obstacle
@@ -59,3 +60,11 @@ def test_a_container_is_not_told_to_change_its_engine():
     with pytest.raises(LiteShieldError, match="a container has no network stack") as refused:
         container_plan(MergedPolicy(network_mode="stack"))
     assert refused.value.hint == "set network.mode to switch or proxy"
+
+
+@pytest.mark.parametrize("engine", ["userspace", "host"])
+@pytest.mark.parametrize("mode", ["proxy", "switch"])
+def test_explain_says_where_a_name_admits_every_site_at_its_addresses(engine, mode):
+    rules = {"192.0.2.1:443": None, "example.org:443": mode == "proxy", "example.org:443/udp": False}
+    allowed = explain(plan_from(engine=engine, network={"mode": mode, "allow": list(rules)}))["network"]["allow"]
+    assert {rule["destination"]: rule["checks_sites"] for rule in allowed} == rules
