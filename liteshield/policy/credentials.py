@@ -83,7 +83,7 @@ _HARMLESS_VALUE = re.compile(
            | trust | peer | ident | md5 | scram-sha-256 | basic | digest | bearer | ldap | - )
       | (?:\.\.?|~|\0)/.* | /[a-z]+(?:/.*)? | /\.[a-z].*                        # a path
       | [\w./-]+\.(?:json|pem|key|crt|txt|ya?ml|toml|conf|cfg|ini|env)          # a file
-      | (?:env|file|fd):.* | [a-z]+://[^@?]* | \$\{?[A-Z_]+\}? | \W*\0\W*       # where to find it
+      | (?:env|file|fd):.* | [a-z]+://[^@?]* | \$\{?[A-Z_]+\}? | [^\w\0]*\0\W*  # where to find it
       | \d+:\d+                                                                 # two ports""",
     re.VERBOSE | re.DOTALL,
 )

@@ -11,6 +11,8 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from ruamel.yaml import YAML
 
+from liteshield.compose.definition import define
+from liteshield.policy.composition import load_composition
 from tests.fleet.controller import ROOT
 
 LOOKALIKES = ["0o17", "1e3", "no", "null", "~", "8080:22", "2030-01-01", "<<", "=", "", "{{ 6 * 7 }}", "{% if %}", "{#"]
@@ -33,6 +35,20 @@ masking = plugin("module_utils.masking")
 @example(LOOKALIKES)
 def test_a_composition_reads_back_as_the_same_text_in_yaml_1_2(words):
     assert YAML(typ="safe", pure=True).load(to_yaml({"command": words})) == {"command": words}
+
+
+def test_a_release_keeps_secret_arguments_and_exclusive_mounts_and_holds_the_value_in_one_file(tmp_path):
+    workload = {
+        "command": ["app", {"secret": "key", "template": "{}"}, {"secret": "key", "template": "-p{}"}],
+        "secrets": {"key": {}},
+        "filesystem": [{"path": "/data", "type": "host", "source": "/srv/data", "mode": "rw", "exclusive": True}],
+    }
+    files = plugin("plugin_utils.packing").describe("shop", {"app": workload}, {"key": "hunter2"})
+    assert [name for name, content in files.items() if b"hunter2" in content] == ["release/secrets/key"]
+    (tmp_path / "shop.yaml").write_bytes(files[f"release/{plugin('module_utils.layout').COMPOSITION}"])
+    plan = define(load_composition(str(tmp_path / "shop.yaml")))["app"].plan
+    assert [word.pieces for word in plan.command[1:]] == [["", ""], ["-p", ""]]
+    assert plan.mounts[0].exclusive
 
 
 @pytest.fixture(scope="module")

@@ -68,6 +68,7 @@ def test_a_merge_keeps_the_highest_limits_and_relative_secrets(tmp_path):
 def test_an_export_carries_limits_and_secrets_or_says_that_it_cannot():
     plan = plan_from(secrets=KEY, resources={"memory": "1G", "cpus": "1.5", "pids": 9, "timeout": "2m"})
     wanted = {"MemoryMax=1073741824", "CPUQuota=150%", "TasksMax=9", "RuntimeMaxSec=120", "LoadCredential=key:/srv/key"}
+    wanted.add("EnvironmentFile=/etc/credstore/key.env")
     assert wanted <= set(export_plan(plan, "systemd").text.splitlines())
     notes = [note.message for note in export_plan(plan, "oci").notes]
     assert "a seccomp profile holds no limits: cpus, memory, pids, timeout" in notes

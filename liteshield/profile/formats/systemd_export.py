@@ -199,4 +199,9 @@ def _secrets(plan: Plan, notes: Notes) -> Iterator[str]:
         else:
             notes.add("narrower", "a unit has no caller whose variables could supply", secret.origin, [secret.name])
         if secret.variable:
-            notes.add("narrower", "systemd puts no secret in a variable", secret.origin, [secret.variable])
+            # Without the variable a server may ask for no password, so the unit must not start.
+            path = f"/etc/credstore/{secret.name}.env"
+            yield f"EnvironmentFile={path}"
+            notes.add(
+                "narrower", f"the unit does not start until {path} exists; set in it", secret.origin, [secret.variable]
+            )
