@@ -8,7 +8,6 @@ the result.
 import errno
 import os
 import stat
-from contextlib import suppress
 from typing import NamedTuple
 
 from liteshield.changes import acl, attributes, upper
@@ -61,14 +60,20 @@ def folder_mode(change: Change, now: Protection) -> int:
     assert change.before
     assert change.after
     had = change.before.mode
-    mode = _changed_mode(change, now._replace(mode=had)) | had & change.after.mode & (stat.S_ISGID | stat.S_ISVTX)
+    mode = _changed_mode(change, now._replace(mode=stat.S_IMODE(had))) | had & change.after.mode & (
+        stat.S_ISGID | stat.S_ISVTX
+    )
     return mode | had & stat.S_ISVTX if mode & _OTHERS_WRITE else mode
 
 
 def adopt(target: int | str, model: Protection) -> None:
     """Gives it the model's owner and group, as far as the caller may."""
-    with suppress(PermissionError):
+    try:
         os.chown(target, model.user if os.geteuid() == 0 else -1, model.group)
+    except OSError as error:
+        # EINVAL is for an ID that the caller's user namespace lacks.
+        if error.errno not in (errno.EPERM, errno.EINVAL):
+            raise
 
 
 def protect_like(file: int, change: Change, old: Protection) -> Acl:
@@ -136,7 +141,7 @@ def _changed_mode(change: Change, old: Protection) -> int:
     added = wanted & _USUAL & _limit_of_own_acl(change, old.acl)
     if change.status.st_gid != old.group:
         added &= Acl.of(wanted).for_another_group().mode
-    return wanted & old.mode | added
+    return old.acl.with_mode(wanted & old.mode | added).mode
 
 
 def _limit_of_own_acl(change: Change, model: Acl) -> int:

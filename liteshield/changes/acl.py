@@ -47,9 +47,16 @@ class Acl(NamedTuple):
         return self.owner << 6 | group << 3 | other
 
     def with_mode(self, mode: int) -> "Acl":
-        """As `chmod` changes it."""
+        """As `chmod` changes it, except that those whom the list shuts out stay out."""
         plain = Acl.of(mode)
-        return plain if self.mask is None else self._replace(owner=plain.owner, mask=plain.group, other=plain.other)
+        if self.mask is None:
+            return plain
+        other = plain.other
+        # Linux ignores a list whose mask is empty, and counts everyone that it names among the others.
+        if self.mask and not plain.group:
+            for _, granted, _ in self.named:
+                other &= self._masked(granted)
+        return self._replace(owner=plain.owner, mask=plain.group, other=other)
 
     def for_another_group(self) -> "Acl":
         """Nobody gains by the change: the new group's members were others, and the old one's become others."""

@@ -6,6 +6,7 @@ for an instruction. The phase is part of the file's name, so that moving on need
 
 import json
 import os
+import stat
 from contextlib import suppress
 from enum import StrEnum
 from typing import NamedTuple
@@ -55,6 +56,11 @@ class Setting(NamedTuple):
     time: int | None
     attributes: dict[str, str | None]
     """Values are in hexadecimal, and None removes one."""
+
+    @property
+    def working_mode(self) -> int:
+        """A folder's while files are staged in it: open to its owner, and to others no more than before or after."""
+        return self.old_mode & self.mode | stat.S_IRWXU
 
     @property
     def has_effect(self) -> bool:

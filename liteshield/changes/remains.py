@@ -26,6 +26,7 @@ def leftovers_at_top(source: Source) -> list[str]:
 
 def find_remains(overlay: Overlay, source: Source, changes: Sequence[Change]) -> Remains:
     own = {change.path for change in changes}
+    touched = {change.before.inode for change in changes if change.is_touch and change.before}
     written = [
         each.after.modified for each in changes if each.after and kind_of(each.after) == "file" and not each.skipped
     ]
@@ -36,6 +37,7 @@ def find_remains(overlay: Overlay, source: Source, changes: Sequence[Change]) ->
                 remains.leftovers.append(path)
         elif first is not None and stat.S_ISREG(status.st_mode) and status.st_mtime_ns > first and path not in own:
             earlier = overlay.baseline.stamps.get(path)
-            if not (earlier and Stamp.of(status).is_moved(earlier)) and not is_in_git(path):
+            is_as_it_was = status.st_ino in touched or (earlier and Stamp.of(status).is_moved(earlier))
+            if not is_as_it_was and not is_in_git(path):
                 remains.newer.append(path)
     return remains

@@ -34,11 +34,13 @@ class Transaction:
     def open_folders(self) -> None:
         """A folder that is read-only, as in Go's module cache, was no obstacle to the workload's chmod either."""
         for path, pinned, status, setting in self._in_place(self._work.settings):
-            is_closed = stat.S_ISDIR(status.st_mode) and status.st_mode & stat.S_IRWXU != stat.S_IRWXU
+            if not stat.S_ISDIR(status.st_mode) or status.st_mode not in (setting.old_mode, setting.mode):
+                continue
+            is_closed = status.st_mode & stat.S_IRWXU != stat.S_IRWXU
             # Where the mode has to change, this shows in time whether it can.
             if (is_closed and status.st_uid == os.geteuid()) or setting.mode != setting.old_mode:
                 with naming(path):
-                    os.chmod(pinned, stat.S_IMODE(status.st_mode) | stat.S_IRWXU)
+                    os.chmod(pinned, stat.S_IMODE(setting.working_mode))
 
     def swap(self) -> None:
         for folder, name, step in self._located(self._work.steps):
@@ -154,8 +156,7 @@ class Transaction:
 
 def _settle(pinned: str, status: os.stat_result, setting: Setting, mode: int, modified: int | None) -> bool:
     """Returns whether the time could be set. A mode that the user has chosen in the meantime stays."""
-    ours = (setting.old_mode | stat.S_IRWXU, setting.mode | stat.S_IRWXU)
-    if status.st_mode != mode and status.st_mode in ours:
+    if status.st_mode == setting.working_mode != mode:
         os.chmod(pinned, stat.S_IMODE(mode))
     try:
         if modified is not None and modified != status.st_mtime_ns:

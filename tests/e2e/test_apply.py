@@ -77,6 +77,13 @@ def test_an_acl_that_the_run_set_or_moved_gives_nobody_anything(cli: Runner, nat
     assert acl_of(native, "folder") == "user::rwx group::--- other::---"
 
 
+def test_emptying_the_mask_lets_nobody_past_the_acl(cli: Runner, native: Runner) -> None:
+    prepare(native, "touch file; mkdir folder; setfacl -m u:4243:- file folder")
+    edit(cli, "chmod g= file folder")
+    apply(cli)
+    assert native.shell("stat -c %a src/file src/folder").output == "600\n700\n"
+
+
 @needs_root
 def test_a_group_that_cannot_be_kept_passes_its_rights_to_nobody(cli: Runner, native: Runner, work: Path) -> None:
     prepare(native, "touch group all-but listed; chmod 640 group listed; chmod 604 all-but; setfacl -m u:4243:r listed")
@@ -165,6 +172,13 @@ def test_attributes_links_and_holes_are_kept(cli: Runner, native: Runner, work: 
     assert "applied 0 changes" in apply(cli)
 
 
+@on_disk_and_in_memory
+def test_a_narrower_mode_of_the_source_itself_is_said(cli: Runner, native: Runner, size: str) -> None:
+    prepare(native, "true")
+    edit(cli, "chmod 750 .", size)
+    assert apply(cli).splitlines()[1:] == ["liteshield: did not carry over the mode of src/"]
+
+
 def test_a_link_that_cannot_be_kept_is_said(cli: Runner, native: Runner, work: Path) -> None:
     prepare(native, "echo a >open; echo a >shut; setfacl -m u:4243:- shut; echo a >shared; ln shared ../outside")
     edit(cli, "echo b >>open; ln -f open shut; echo b >>shared")
@@ -202,6 +216,19 @@ def test_a_kill_at_any_step_is_made_good(interrupt: Runner, failing: tuple[str],
         assert each["tree"] == whole["tree"], step
         assert each["out"] == ["0", "changes.json"], step
         assert len(each["said"]) == len(each["phase"]), step
+
+
+def test_a_folder_is_closed_before_its_new_files_are_staged(interrupt: Runner, work: Path) -> None:
+    assert interrupt.run("until", "src/read-only/.liteshield-apply-*").output == ""
+    assert stat.S_IMODE((work / "src/read-only").stat().st_mode) == 0o700
+
+
+def test_a_damaged_journal_changes_nothing(cli: Runner, interrupt: Runner, work: Path) -> None:
+    assert interrupt.run("until", "src/new").output == ""
+    (work / "out/journal.swapping").write_text('{"version": 1, "work": [[]]}')
+    before = snapshot(work / "src")
+    assert "the record of an interrupted apply, is damaged" in cli.run("changes", "apply", "out").stderr
+    assert snapshot(work / "src") == before
 
 
 def test_list_and_diff_tell_of_an_interrupted_apply(cli: Runner, interrupt: Runner, work: Path) -> None:
