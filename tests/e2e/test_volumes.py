@@ -111,6 +111,9 @@ def test_mounts_nest_in_a_volume_but_not_through_its_links(
     refused = sandbox(volume_mount("/data", image), host_mount("/data/link/in", work)).run("true")
     assert refused.status == 125
     assert "/data/link is not a directory in its volume" in refused.stderr
+    astray = sandbox(volume_mount("/data", image), {"path": "/data/link/share/doc", "type": "hidden"}).run("true")
+    assert astray.status == 125
+    assert "a hidden path leads through /data/link, which is a link in its volume" in astray.stderr
     assert on_volume.run("true").status == 0
 
 

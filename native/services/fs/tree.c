@@ -86,8 +86,37 @@ static void want_directory(const char *path, const char *origin, bool is_for_wor
         (struct wanted_directory){must_copy(path), origin, is_for_workdir, staging_add_scaffold()};
 }
 
+/* A hidden path in a volume or a plugin. It is placed before any link there can be seen. */
+static struct literal_cover {
+    char *path;
+    const char *origin;
+} * covers;
+static size_t cover_count;
+
+static void note_literal_cover(const char *path, const char *origin) {
+    covers = must_grow(covers, cover_count, sizeof *covers);
+    covers[cover_count++] = (struct literal_cover){must_copy(path), origin};
+}
+
+/* Beneath a link, the cover would leave the file open under its real path. */
+static void check_literal_cover(const struct literal_cover *cover) {
+    for (char *slash; (slash = strrchr(cover->path, '/')) != cover->path;) {
+        *slash = '\0';
+        struct place place;
+        if (resolve(NULL, 0, cover->path, RESOLVE_NAME, &place) == 0 && place.found &&
+            S_ISLNK(place.status.mode)) {
+            fail("hide the path that the link leads to",
+                 "a hidden path leads through %s, which is a link in its %s (%s)", cover->path,
+                 is_volume(place.mount) ? "volume" : "mount", cover->origin);
+        }
+    }
+}
+
 /* An image's links do not get to decide where a mount goes. */
 void tree_settle(void) {
+    for (size_t i = 0; i < cover_count; i++) {
+        check_literal_cover(&covers[i]);
+    }
     for (size_t i = 0; i < wanted_count; i++) {
         const struct wanted_directory *each = &wanted[i];
         struct place place;
@@ -139,6 +168,9 @@ static void add_mount(const struct mount *mount) {
     if (place.length > 0 && spec->type != MOUNT_HIDDEN) {
         size_t parent_length = (size_t)(strrchr(place.path, '/') - place.path);
         make_directories(place.path, parent_length, spec->origin, false);
+    }
+    if (spec->type == MOUNT_HIDDEN && is_stored(place.mount)) {
+        note_literal_cover(place.path, spec->origin);
     }
     if (staging_needs_mask(&place)) {
         staging_mask(&place);
