@@ -3,7 +3,6 @@
 import os
 import select
 import shutil
-import stat
 import subprocess
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -87,13 +86,13 @@ def export_volume(image: str, folder: str) -> None:
             os.makedirs(folder, 0o700)
         elif os.listdir(folder):
             raise LiteShieldError(f"{folder} is not empty", "choose a new or empty folder; nothing was changed")
-        mode = stat.S_IMODE(os.stat(folder).st_mode)
     except OSError as error:
         raise LiteShieldError(f"cannot export to {folder}: {error.strerror}") from error
     volume: dict[str, Plain] = {"type": "ext2", "source": os.path.abspath(image)}
     target: dict[str, Plain] = {"type": "host", "source": os.path.abspath(folder), "mode": "rw"}
     pack = ("--create", "--file=-", "--sparse", "--format=posix", "--mode=ug-s", *_ATTRIBUTES, ".")
-    unpack = ("--extract", "--file=-", "--no-same-owner", "--same-permissions", *_ATTRIBUTES)
+    # The mode of the image's root could open the folder to everyone.
+    unpack = ("--extract", "--file=-", "--no-same-owner", "--same-permissions", "--no-overwrite-dir", *_ATTRIBUTES)
     with _tar(volume, pack, subprocess.DEVNULL, subprocess.PIPE) as packer:
         assert packer.stdout
         if _has_output(packer.stdout.fileno()):
@@ -102,8 +101,6 @@ def export_volume(image: str, folder: str) -> None:
             is_complete = unpacker.returncode == 0
         else:
             is_complete = False
-    with suppress(PermissionError):
-        os.chmod(folder, mode)  # tar has given it that of the image's root, which could open it to everyone.
     with suppress(OSError):
         os.rmdir(os.path.join(folder, "lost+found"))
     if not is_complete or packer.returncode != 0:
