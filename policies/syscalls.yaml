@@ -24,6 +24,7 @@ groups:
 #           Also `cgroup`, a limit that takes one or a report; `report`; and `manager`, a workload of a composition
 #           `writable` leaves out ext2 volumes and plugins: `stored` and `writable_stored` are for either, and
 #           `writable_volume` for the first alone
+#           `writable_host` is a writable mount of the type `host`
 #           `owners` is a writable host mount under `user` or `users`
 #           `kvm` is that engine, and `debugger` is `run --gdb`
 #           Under `mode: stack` net has `stack` in place of the first three, which go to the carrier as `carried_...`,
@@ -291,6 +292,7 @@ host_calls:
       why: Makes files in memory, also for System V segments
       args: {1: {one_of: [0, 2]}} # MFD_ALLOW_SEALING
     getxattr: {why: Reads a user attribute}
+    file_capabilities: {call: getxattr, always: true, needs: writable_host, why: Keeps a program that has capabilities from being mapped for writing}
     listxattr: {why: Lists user attributes}
     setxattr: {needs: writable, why: Sets a user attribute}
     removexattr: {needs: writable, why: Removes a user attribute}

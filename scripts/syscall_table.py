@@ -62,6 +62,7 @@ def _when(process: str, rule: HostRule) -> str:
     when = "always" if rule.always else asked
     facts = {
         "writable": "a writable mount other than ext2 or a plugin",
+        "writable_host": "a writable host mount",
         "kvm": "`engine: kvm`",
         "debugger": "`--gdb`",
         "futex_hash": "`scheduling.futex_slots`",

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.bundles import Bundles, Sandbox, host_mount
-from tests.support.identity import as_both_users
+from tests.support.identity import as_both_users, needs_root
 from tests.support.programs import Programs
 from tests.support.runner import Result, Runner
 
@@ -192,6 +192,24 @@ def test_files_on_the_host_cannot_become_set_id(confined: Runner, site: Path) ->
     create = "import os; os.open('/rw/made', os.O_CREAT | os.O_WRONLY, 0o6755)"
     assert confined.shell(f'chmod 6755 /rw/page; python3 -c "{create}"; echo tried').output == "tried\n"
     assert [path.name for path in site.iterdir() if path.stat().st_mode & 0o6000] == []
+
+
+@needs_root
+@pytest.mark.also_under("kvm")
+@pytest.mark.parametrize("privilege", [("chmod", "u+s"), ("setcap", "cap_chown=p")], ids=["set-id", "capability"])
+def test_a_privileged_program_is_not_rewritten_with_its_privilege(
+    sandbox: Sandbox, native: Runner, work: Path, privilege: tuple[str, str]
+) -> None:
+    assert native.shell("echo old >program; chmod 755 program").output == ""
+    subprocess.run([*privilege, work / "program"], check=True, env=native.environment)
+    # The policy does not ask for the host call that the check makes.
+    runner = sandbox(syscalls={"block": ["getxattr", "lgetxattr", "fgetxattr", "getxattrat"]})
+    opening = "import mmap; file = open('program', 'r+b', 0)"
+    assert runner.run("python3", "-c", f"{opening}; mmap.mmap(file.fileno(), 3)[:] = b'new'").status == 1
+    assert (work / "program").read_text() == "old\n"
+    assert runner.run("python3", "-c", f"{opening}; file.write(b'new')").output == ""
+    assert (work / "program").read_text() == "new\n"
+    assert ((work / "program").stat().st_mode & 0o7777, os.listxattr(work / "program")) == (0o755, [])
 
 
 def test_the_working_directory_exists_without_a_mount(sandbox: Sandbox) -> None:

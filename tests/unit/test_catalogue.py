@@ -27,6 +27,7 @@ def test_every_reference_leads_to_an_entry():
         "kvm",
         "debugger",
         "writable",
+        "writable_host",
         "publish",
         "publish_udp",
         "egress",

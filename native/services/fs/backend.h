@@ -118,7 +118,7 @@ struct backend {
     int (*lend)(struct handle *handle);
     int (*open_for_locks)(struct handle *handle);
 
-    /* These three may be NULL. Only names that start with "user." are asked for. */
+    /* These three may be NULL. The guest asks only for names that start with "user.". */
     long (*get_attribute)(const struct place *place, const char *name, void *value, size_t size);
     long (*list_attributes)(const struct place *place, char *names, size_t size);
     int (*watch)(const struct place *place, int inotify_fd, uint32_t mask);

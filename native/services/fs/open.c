@@ -149,6 +149,21 @@ static struct opened expected_reply(const struct place *place, int flags) {
     return (struct opened){.kind = OPENED_FILE, .direct = place->mount->direct};
 }
 
+/* An empty file has nothing to map, and the kernel drops its capabilities when it grows. */
+static bool has_capabilities(const struct place *place) {
+    if (place->mount->spec->type != MOUNT_HOST || place->status.size == 0) {
+        return false;
+    }
+    long size = place->mount->backend->get_attribute(place, "security.capability", NULL, 0);
+    return size != -ENODATA && size != -EOPNOTSUPP;
+}
+
+/* The kernel takes a program's privileges away on a write, but not on a store through a mapping. */
+static bool is_privileged(const struct place *place) {
+    return !is_stored(place->mount) &&
+           (place->status.mode & (S_ISUID | S_ISGID) || has_capabilities(place));
+}
+
 /* The name may have been given to another file since it was checked, so check what was opened. */
 static int check_opened(struct call *call, int64_t guest_handle, const struct handle *handle) {
     struct place place;
@@ -159,10 +174,8 @@ static int check_opened(struct call *call, int64_t guest_handle, const struct ha
     if (!place.found || !S_ISREG(place.status.mode) || !is_plain(&place)) {
         return -EACCES;
     }
-    /* Writes through a mapping would leave the set-ID bits in place. */
-    bool set_id = place.status.mode & (S_ISUID | S_ISGID);
-    return set_id && !is_stored(place.mount) && (handle->flags & O_ACCMODE) != O_RDONLY ? -EPERM
-                                                                                        : 0;
+    bool writes = (handle->flags & O_ACCMODE) != O_RDONLY;
+    return writes && is_privileged(&place) ? -EPERM : 0;
 }
 
 /* A file without blocks may be one of the kernel's, whose size says nothing about its contents. */
