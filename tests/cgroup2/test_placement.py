@@ -1,4 +1,4 @@
-"""The checks are in `init`, beside this file."""
+"""Where the launcher puts its cgroup under version 2. The checks are in placement/init."""
 
 from pathlib import Path
 
@@ -10,4 +10,4 @@ pytestmark = [pytest.mark.machine, pytest.mark.limits]
 
 
 def test_the_launcher_finds_a_place_in_each_kind_of_cgroup() -> None:
-    run_checks(Path(__file__).with_name("run"))
+    run_checks(Path(__file__).parent / "placement/run")

@@ -69,6 +69,7 @@ def test_a_terminal_works(run):
         assert terminal.job.finish().status == 4
 
 
+@pytest.mark.limits
 def test_a_task_is_entered_listed_measured_paused_and_killed(run, ctr):
     succeeds(run.run("-d", "--memory-limit", 200 << 20, IMAGE, "one", "sleep", "100"))
     assert ctr.run("tasks", "exec", "--exec-id=a", "one", "sh", "-c", "echo kept >/note; exit 4").status == 4

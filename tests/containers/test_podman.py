@@ -150,6 +150,7 @@ def test_a_container_is_paused_stopped_and_started_again(run, podman):
         succeeds(podman.run("start", "one"))
 
 
+@pytest.mark.limits
 def test_memory_is_limited(run):
     result = run.run(
         "--rm", "--network=none", "--memory=64m", IMAGE, "dd", "if=/dev/zero", "of=/dev/null", "bs=200M", "count=1"

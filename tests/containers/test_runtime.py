@@ -113,6 +113,7 @@ def test_limits_and_the_seccomp_profile_hold(oci):
     assert (result.status, result.stdout) == (159, "50\n2048\n4096\n300\n")
 
 
+@pytest.mark.limits
 def test_an_update_stays_within_the_policy(oci, cgroup):
     linux = {"cgroupsPath": f"{cgroup}/a/b", "resources": {"pids": {"limit": 100}}}
     with oci.running("one", IDLE, policy="{version: 1, resources: {pids: 200}}", linux=linux):

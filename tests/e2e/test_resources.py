@@ -9,7 +9,7 @@ from typing import Any
 import pytest
 
 from tests.support.bundles import Sandbox
-from tests.support.cgroups import Cgroups
+from tests.support.cgroups import IS_VERSION_2, Cgroups
 from tests.support.identity import ORDINARY, ROOT, as_both_users, needs_root
 from tests.support.process_tree import process_tree
 from tests.support.runner import Result, Runner, wait_until
@@ -104,7 +104,7 @@ def test_a_limit_that_cannot_be_enforced_starts_nothing_and_doctor_names_it(
     result = box.run("echo", "started", preexec_fn=cgroups.enter)
     assert (result.stdout, ending(result, work)) == ("", (125, "error", []))
     assert "cannot enforce pids: 8 (policy.yaml:1): cannot make a cgroup in" in result.stderr
-    assert "hint: run it as root" in result.stderr
+    assert ("hint: start it with `systemd-run" if IS_VERSION_2 else "hint: run it as root") in result.stderr
     doctor = cli.run("doctor", "-p", "policy.yaml", "--format", "json", preexec_fn=cgroups.enter)
     failed = [check for check in json.loads(doctor.stdout)["checks"] if check["status"] == "failed"]
     assert [(check["name"], "as root" in check["fix"]) for check in failed] == [("resources.pids", True)]

@@ -21,8 +21,7 @@ def test_a_job_ends_with_its_terminal_even_if_the_shell_was_killed(
 ) -> None:
     runner = native.with_environment(RUN=shlex.join(map(str, sandbox(engine=engine).prefix)), TERM="dumb")
     with on_terminal(runner, "bash", "--norc", "--noediting", "-ib") as shell:
-        for directory in cgroups.directories:
-            (directory / "cgroup.procs").write_text(str(shell.job.pid))
+        cgroups.enter(shell.job.pid)
         shell.type(f"{JOB} &\n" if place == "background" else f"{JOB}\n")
         shell.read_until("started-2")
         if place == "suspended":

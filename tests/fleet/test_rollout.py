@@ -40,6 +40,7 @@ def words(play):
     return " ".join(play.output.split())
 
 
+@pytest.mark.slow
 def test_check_mode_shows_a_first_deployment_and_leaves_a_fresh_host_alone(controller):
     host = controller.hosts[0]
     before = snapshot(host)
@@ -65,10 +66,12 @@ def test_check_mode_shows_a_first_deployment_and_leaves_a_fresh_host_alone(contr
         ({"liteshield_wheel": "missing.whl"}, "missing.whl, which the controller does not have"),
     ],
 )
+@pytest.mark.slow
 def test_a_bad_variable_is_named(controller, variables, message):
     assert message in words(controller.play("rollout", fails=True, **variables))
 
 
+@pytest.mark.slow
 def test_a_first_release_that_fails_leaves_no_service(controller):
     host = controller.hosts[0]
     play = controller.play("rollout", "--limit", host.name, greeting="crash", fails=True)
@@ -118,6 +121,7 @@ class TestDeployed:
         assert play.changed() == {"host1": 0, "host2": 0, "host3": 0}
         assert [snapshot(host) for host in controller.hosts] == before
 
+    @pytest.mark.slow
     def test_check_mode_shows_a_change_without_making_it(self, controller):
         host, secret = controller.hosts[0], f"{SECRET_CORE}-next"
         before = snapshot(host)
@@ -128,12 +132,14 @@ class TestDeployed:
         assert '+    - "--new=********"' in play.output
         assert "changed: 'secrets/password'" in play.output
 
+    @pytest.mark.slow
     def test_a_policy_that_fails_lint_changes_nothing(self, controller):
         before = [snapshot(host) for host in controller.hosts]
         play = controller.play("rollout", liteshield_workloads=LINT_ERROR, liteshield_user="other", fails=True)
         assert "[writable-system-path]" in play.output
         assert [snapshot(host) for host in controller.hosts] == before
 
+    @pytest.mark.slow
     def test_a_host_that_fails_doctor_is_left_alone(self, controller):
         # The limit belongs to the test host's own user namespace.
         host, limit = controller.hosts[0], "/proc/sys/user/max_user_namespaces"
@@ -157,6 +163,7 @@ class TestDeployed:
         assert controller.get(first) == answer()
         assert [snapshot(host) for host in others] == before
 
+    @pytest.mark.slow
     def test_a_release_that_keeps_restarting_fails_and_stays_if_rollback_is_off(self, controller):
         host = controller.hosts[0]
         good, unstable = current(host), workloads()
@@ -167,6 +174,7 @@ class TestDeployed:
         assert "idle restarted within 6 s" in words(play) or "idle is restarting" in words(play)
         assert current(host) > good
 
+    @pytest.mark.slow
     def test_an_upgrade_prunes_old_releases_and_their_installation(self, controller, tmp_path):
         host, password = controller.hosts[0], f"{SECRET_CORE}\nrotated\n"
         wheel = shutil.copy(controller.wheel, tmp_path)
@@ -184,6 +192,7 @@ class TestDeployed:
         (new,) = host.output("ls", "/opt/liteshield/installations").split()
         assert new != old
 
+    @pytest.mark.slow
     def test_a_run_repairs_a_release_that_was_edited_on_the_host(self, controller):
         host = controller.hosts[1]
         edited = current(host)

@@ -1,4 +1,4 @@
-"""Gives a test the markers of the features that its folder and its parameters show, so that `-m` finds it."""
+"""Gives a test the markers of the features that its folder, fixtures and parameters show, so that `-m` finds it."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -36,6 +36,8 @@ _BY_PARAMETER = {
 def features_of(item: pytest.Item) -> Iterator[str]:
     """A parameter counts by its own name, or by the name of one of its fields."""
     yield from (_BY_FOLDER[folder] for folder in item.path.relative_to(_TESTS).parts if folder in _BY_FOLDER)
+    if "cgroups" in item.fixturenames:
+        yield "limits"
     parameters = item.callspec.params if hasattr(item, "callspec") else {}
     for (name, value), feature in _BY_PARAMETER.items():
         if parameters.get(name) == value or any(getattr(each, name, None) == value for each in parameters.values()):

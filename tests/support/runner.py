@@ -13,7 +13,8 @@ from typing import Any, Self
 
 from tests.support.identity import Identity
 
-TIMEOUT = 30.0
+TIMEOUT = float(os.environ.get("STEP_TIMEOUT", "30"))
+"""In seconds. An emulated machine needs more."""
 
 Word = str | int | Path
 

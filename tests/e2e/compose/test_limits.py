@@ -19,12 +19,9 @@ while True:
 
 
 @needs_root
-@pytest.mark.parametrize("identity", [ROOT])
+@pytest.mark.parametrize("identity", [ROOT], ids=["root"])
+@pytest.mark.usefixtures("cgroups")
 def test_each_meets_its_limit_and_the_neighbour_keeps_serving(project: Project, host_port: int) -> None:
-    project.write(probe=shell("true", resources={"memory": "32M", "pids": 8, "cpus": 1}))
-    if "cgroup" in (probe := project.run("up")).stdout + probe.stderr:
-        pytest.skip("the host has no writable cgroup with the memory, pids and cpu controllers")
-
     def on_signal(script: str, **resources: object) -> dict[str, object]:
         waiting = "sleep 1000 & trap 'kill $!' USR1; echo ready; wait"
         return shell(f"{waiting}; {script}", resources=resources, environment={"FORKING": FORKING})
