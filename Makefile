@@ -79,8 +79,9 @@ define lint_and_test
 	wait $$!; lint=$$?; grep -v ' generated\.$$' build/lint.log; [ $$tests = 0 ] && [ $$lint = 0 ]
 endef
 
+# Collecting the conformance cases alone would take a fifth of its time.
 test-quick: build
-	@$(call pytest,$(call narrowed,(unit or quick) and not slow))
+	$(call pytest,$(call narrowed,(unit or quick) and not slow)) --ignore=tests/conformance
 
 test: prepare-tests
 	$(call lint_and_test,$(call narrowed,not slow))

@@ -40,13 +40,12 @@ def every_run() -> Iterator[Any]:
         for case in cases_of(family):
             marks = [needs_root] if who == ROOT else []
             if who == ROOT or family.stem not in SAMPLE[mode]:
-                marks += [pytest.mark.slow, pytest.mark.not_under("sanitised")]
+                marks.append(pytest.mark.slow)
             if reason := DIFFERENCES.get((mode, case)):
                 marks.append(pytest.mark.xfail(reason=reason, strict=True))
             yield pytest.param(family, case, mode, who, id=f"{family.stem}-{case}-{mode}-{who.name}", marks=marks)
 
 
-@pytest.mark.also_under("sanitised")
 @pytest.mark.parametrize(("family", "case", "mode", "identity"), list(every_run()))
 def test_matches_linux(
     family: Path,
@@ -63,6 +62,21 @@ def test_matches_linux(
     # With a writable host mount there is no openat2, because it could make a set-ID file there.
     mounts = [{"path": str(stage.work), "type": "tmpfs"}] if family.stem == "restricted_paths" else []
     assert_same(expected, sandbox(*mounts, **keys_for(mode, identity)).run(program, case))
+
+
+@pytest.mark.slow
+@pytest.mark.sanitised
+@pytest.mark.parametrize(
+    ("family", "case"),
+    [(family, case) for family in FAMILIES if family.stem in SAMPLE["none"] for case in cases_of(family)],
+    ids=lambda value: getattr(value, "stem", value),
+)
+def test_the_sanitised_launcher_matches_linux(
+    family: Path, case: str, stage: Stage, programs: Programs, native: Runner, sandbox: Sandbox
+) -> None:
+    program = programs.c(family, HARNESS)
+    expected = native_result(program, case, native, stage)
+    assert_same(expected, sandbox(sanitised=True, **keys_for("none", ORDINARY)).run(program, case))
 
 
 if PRESENT:

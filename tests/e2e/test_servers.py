@@ -55,6 +55,7 @@ def test_a_go_http_server_answers_as_it_does_natively(
 
 
 @pytest.mark.always_under(*OTHER_MODES, *HOST_MODES, "kvm")
+@pytest.mark.quick
 def test_redis_serves_saves_in_the_background_and_reloads(
     work: Path, native: Runner, sandbox: Sandbox, host_port: int, guest_port: int
 ) -> None:

@@ -14,6 +14,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.slow import slow
+
 ROOT = Path(__file__).parents[2]
 TOOLS = {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
 IGNORED = shutil.ignore_patterns(".*", "build", "dist", "__pycache__")
@@ -46,7 +48,8 @@ def requirement(kind, repository, folder):
     return archive
 
 
-@pytest.mark.parametrize("kind", ["wheel", "sdist", "git"])
+# Each builds everything again. Installing the sdist goes by way of a wheel.
+@pytest.mark.parametrize("kind", ["sdist", slow("wheel"), slow("git")])
 def test_an_install_works_outside_the_checkout(kind, repository, tmp_path):
     home = tmp_path / "environment"
     venv.create(home, symlinks=True)

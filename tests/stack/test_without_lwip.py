@@ -8,11 +8,14 @@ import sysconfig
 import venv
 from pathlib import Path
 
+import pytest
+
 from tests.support.loopback import free_port
 
 ROOT = Path(__file__).parents[2]
 
 
+@pytest.mark.slow
 def test_only_the_stack_is_missing(tmp_path: Path) -> None:
     home = tmp_path / "environment"
     venv.create(home, symlinks=True)
