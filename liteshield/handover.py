@@ -21,16 +21,12 @@ def caller_environment() -> dict[bytes, bytes]:
     return {name: value for name, equals, value in reversed(entries) if name and equals}
 
 
-def open_events(path: str) -> int:
-    with open(os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT | os.O_NOCTTY, 0o666), "wb") as file:
-        return _inheritable(file.fileno())
-
-
 def execute(launcher: str, plan: bytes, environment: Mapping[bytes, bytes]) -> "NoReturn":
     with open(os.memfd_create("liteshield-plan"), "wb") as file:
         file.write(plan)
         file.seek(0)
-        descriptor = _inheritable(file.fileno())
+        # Inheritable, and never in the place of a standard stream that the caller left closed.
+        descriptor = fcntl.fcntl(file, fcntl.F_DUPFD, 3)
     # Python ignores these two as it starts, and an ignored signal would stay ignored in the workload.
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
@@ -38,8 +34,3 @@ def execute(launcher: str, plan: bytes, environment: Mapping[bytes, bytes]) -> "
         os.execve(launcher, [launcher, "--plan-fd", str(descriptor)], environment)
     finally:
         os.close(descriptor)
-
-
-def _inheritable(descriptor: int) -> int:
-    # Never in the place of a standard stream that the caller left closed.
-    return fcntl.fcntl(descriptor, fcntl.F_DUPFD, 3)

@@ -1,5 +1,6 @@
 """Replaces this process with the launcher, so that no Python stays behind a sandbox."""
 
+import fcntl
 import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -9,9 +10,10 @@ from typing import NoReturn
 from liteshield import handover, resources
 from liteshield.compiler.launching import with_report
 from liteshield.compiler.plan import Plan
-from liteshield.compiler.plan_file import encode_plan
+from liteshield.compiler.plan_file import encode_plan, encode_records
 from liteshield.errors import LiteShieldError
 from liteshield.host_user import find_host_user
+from liteshield.writable import refuse_planted_links
 
 
 def with_options(plan: Plan, report: str | None, host_user: str | None, to_launch: bool = True) -> Plan:
@@ -24,10 +26,14 @@ def with_options(plan: Plan, report: str | None, host_user: str | None, to_launc
 
 
 @contextmanager
-def reporting_failure(report: str | None) -> Iterator[None]:
-    """Writes the report if the launcher is never reached, so that an earlier run's is not taken for this one's."""
+def reporting_failure(report: str | None) -> Iterator[dict[str, str]]:
+    """Writes the report if the launcher is never reached, so that an earlier run's is not taken for this one's.
+
+    The block adds the policy's writers to what it is given, as soon as it knows them.
+    """
+    writers: dict[str, str] = {}
     try:
-        yield
+        yield writers
     except LiteShieldError:
         if report and not os.path.islink(report) and (os.path.isfile(report) or not os.path.exists(report)):
             import json
@@ -36,6 +42,7 @@ def reporting_failure(report: str | None) -> Iterator[None]:
 
             usage = {"cpu_seconds": 0.0, "peak_memory_bytes": 0, "limits_reached": [], "violations": []}
             with suppress(LiteShieldError):
+                refuse_planted_links([(report, None)], writers)
                 write_file(report, json.dumps({"version": 1, "exit": 125, "reason": "error", **usage}) + "\n")
         raise
 
@@ -44,20 +51,19 @@ def launch(
     plan: Plan,
     environment: Mapping[bytes, bytes],
     events: str | None = None,
-    keep: Callable[[str, bytes, int | None], None] | None = None,
+    keep: Callable[[str, bytes], None] | None = None,
 ) -> NoReturn:
     """Executes the launcher on `plan`. `environment` is the launcher's own; the workload's is in the plan.
 
-    `events` names the file to which the launcher appends them. `keep` is shown the launcher's path, the encoded plan
-    and the events' descriptor.
+    `events` names the file to which the launcher appends them. `keep` is shown the launcher's path and the encoded
+    plan.
     """
     if not plan.command:
         raise LiteShieldError("there is no command to run", "give one after --, or set `command` in the policy")
-    descriptor = None if events is None else open_events(events)
-    encoded = encode_plan(plan, descriptor)
+    encoded = encode_plan(plan) + encode_records([] if events is None else [("events_file", os.fsencode(events))])
     launcher = str(resources.native("launcher"))
     if keep:
-        keep(launcher, encoded, descriptor)
+        keep(launcher, encoded)
     try:
         handover.execute(launcher, encoded, environment)
     except OSError as error:
@@ -65,8 +71,11 @@ def launch(
 
 
 def open_events(path: str) -> int:
+    """For a command that stays, and writes them itself or hands the descriptor on."""
     try:
-        return handover.open_events(path)
+        with open(os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT | os.O_NOCTTY, 0o666), "wb") as file:
+            # Never in the place of a standard stream that the caller left closed.
+            return fcntl.fcntl(file, fcntl.F_DUPFD_CLOEXEC, 3)
     except OSError as error:
         hint = "give --events a file in a folder that exists and is writable"
         raise LiteShieldError(f"cannot write {path}: {error.strerror}", hint) from error

@@ -109,6 +109,7 @@ executable(
     'launcher/hierarchies.c',
     'launcher/host_user.c',
     'launcher/keeper.c',
+    'launcher/links.c',
     'launcher/main.c',
     'launcher/messages.c',
     'launcher/plugins.c',

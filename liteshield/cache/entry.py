@@ -12,6 +12,8 @@ from liteshield.cache.request import Request, parse_request
 from liteshield.cache.template import fill_template, make_template
 
 OFF_SWITCH = "LITESHIELD_NO_CACHE"
+# They say where the home directory and the cache of images are.
+_VARIABLES = ("HOME", "LITESHIELD_IMAGE_CACHE", "CACHE_DIRECTORY", "XDG_CACHE_HOME")
 # A file's times come from a coarse clock, and a few modules were imported before this one could look at its own.
 _SETTLING_NANOSECONDS = 250_000_000
 
@@ -20,13 +22,12 @@ class Entry:
     def __init__(self, path: str, key: bytes, request: Request, environment: Mapping[bytes, bytes]) -> None:
         self._started = time.time_ns()
         self._path, self._key, self._request, self._environment = path, key, request, environment
-        caller = os.getcwd(), os.environ.get("HOME"), os.geteuid(), os.getegid()
+        caller = os.getcwd(), [os.environ.get(name) for name in _VARIABLES], os.geteuid(), os.getegid()
         interpreter = __file__, sys.executable, sys.version, sys.path, sys.getfilesystemencoding()
         self._name = sealing.entry_name(key, ascii((request.shape, caller, interpreter)).encode())
 
     def launch(self) -> None:
         """Returns only on a miss."""
-        events = None
         try:
             content = sealing.unseal(self._key, self._name, folder.read_entry(self._path, self._name))
             if content is None:
@@ -34,21 +35,18 @@ class Entry:
             launcher, facts, template = marshal.loads(content)
             if not host_facts.still_hold(facts):
                 return
-            if self._request.events is not None:
-                events = handover.open_events(self._request.events)
-            handover.execute(launcher, fill_template(template, self._request, events), self._environment)
+            handover.execute(launcher, fill_template(template, self._request), self._environment)
         except OSError:
-            if events is not None:
-                os.close(events)
+            return
 
-    def keep(self, facts: Sequence[host_facts.Fact], launcher: str, plan: bytes, events: int | None) -> None:
+    def keep(self, facts: Sequence[host_facts.Fact], launcher: str, plan: bytes) -> None:
         """Stores the `plan` that `facts` led to, if a hit would give the same."""
         from contextlib import suppress
 
         from liteshield.cache.installation import installed_files
 
         template = make_template(plan, self._request)
-        if fill_template(template, self._request, events) != plan or not host_facts.still_hold(facts):
+        if fill_template(template, self._request) != plan or not host_facts.still_hold(facts):
             return
         with suppress(OSError):
             with host_facts.Journal() as versions:

@@ -21,14 +21,14 @@ def make_template(plan: bytes, request: Request) -> Template:
                 template.append([b"?environment", name])
             case [b"identity", _, digest] if request.command:
                 template.append([b"?identity", hostname, digest])
-            case [b"events", _]:
+            case [b"events_file", _]:
                 template.append([b"?events"])
             case _:
                 template.append(record)
     return template
 
 
-def fill_template(template: Template, request: Request, events: int | None) -> bytes:
+def fill_template(template: Template, request: Request) -> bytes:
     records: list[list[bytes]] = []
     for record in template:
         match record:
@@ -39,7 +39,7 @@ def fill_template(template: Template, request: Request, events: int | None) -> b
             case [b"?identity", hostname, digest]:
                 records.append([b"identity", os.path.basename(request.command[0]) or hostname, digest])
             case [b"?events"]:
-                records.append([b"events", str(events).encode()])
+                records.append([b"events_file", os.fsencode(request.events or "")])
             case _:
                 records.append(record)
     return MAGIC + encode_records(records)

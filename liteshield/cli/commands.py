@@ -112,15 +112,16 @@ def run(
     """
     from functools import partial
 
-    from liteshield import host_facts
+    from liteshield import host_facts, writable
     from liteshield.cli import flags
     from liteshield.compiler.launching import with_trace
     from liteshield.compiler.planner import compile_audit, compile_policy
+    from liteshield.images.hiding import with_image_cache_safe
     from liteshield.launch import launch, reporting_failure, with_options
     from liteshield.policy.loader import load_layers
     from liteshield.policy.merging import merge
 
-    with reporting_failure(report), host_facts.Journal() as facts:
+    with reporting_failure(report) as writers, host_facts.Journal() as facts:
         environment = flags.caller_environment()
         stated = load_layers(policies or ["base"])
         layers = [
@@ -136,10 +137,17 @@ def run(
         ]
         policy = merge(layers)
         plan = compile_audit(policy) if audit else compile_policy(policy)
+        writers.update(writable.writers_of(plan))
         for ceiling in ceilings or ():
             from liteshield.profile.compare.ceiling import enforce_ceiling
 
             enforce_ceiling(plan, compile_policy(merge(load_layers([ceiling]))))
+        # The launcher sees to the paths that it opens itself.
+        opened = [(mount.data, mount.origin) for mount in plan.mounts if mount.type == "image"]
+        options = [(path, None) for path in (changes_folder, gdb) if path]
+        writable.refuse_planted_links([*opened, *options, *writable.resolved_by_loader(facts)], writers)
+        plan = writable.with_policy_safe(plan, writable.policy_files(facts))
+        plan = plan if plan.images else with_image_cache_safe(plan)
         # The context's object is the cache's entry that missed, if there is one.
         keep = partial(context.obj.keep, tuple(facts)) if context.obj else None
         plan = with_options(plan, report, host_user)
@@ -151,11 +159,6 @@ def run(
 
             with showing_progress() as progress:
                 plan, keep = with_cached_images(plan, plan.host_user, progress), None
-        elif plan.engine == "host":
-            from liteshield.images.hiding import could_forge_seals, with_seals_safe
-
-            if could_forge_seals(plan):
-                plan, keep = with_seals_safe(plan), None
         if changes_folder is not None:
             from liteshield.changes.store import keep_changes
 
@@ -178,13 +181,18 @@ def compile_bundle(
 
     Prints the bundle's digest. Start it with DIR/run [CMD...]. --report and --host-user apply to each start.
     """
-    from liteshield import compile_policy, load_policy, write_bundle
+    from liteshield import compile_policy, host_facts, load_policy, writable, write_bundle
     from liteshield.cli.unpacking import showing_progress
     from liteshield.launch import with_options
 
     if not output:
         raise typer.BadParameter("it is empty", param_hint="-o")
-    plan = with_options(compile_policy(load_policy(policy)), report, host_user, to_launch=False)
+    with host_facts.Journal() as facts:
+        plan = with_options(compile_policy(load_policy(policy)), report, host_user, to_launch=False)
+    # Whatever the bundle takes a copy of. Its launcher sees to the rest, where it runs.
+    copied = [(mount.data, mount.origin) for mount in plan.mounts if mount.type == "image"]
+    copied += [(plugin.program, plugin.origin) for plugin in plan.plugins]
+    writable.refuse_planted_links([*copied, *writable.resolved_by_loader(facts)], writable.writers_of(plan))
     with showing_progress() as progress:
         digest = write_bundle(plan, output, progress)
     print(digest)

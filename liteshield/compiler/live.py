@@ -20,7 +20,7 @@ _JUDGED = {
     "filters",
     "digest",
     "workload",
-    "pins",
+    "writers",
 }
 _KEYS = {
     "tap": "network.tap",

@@ -284,6 +284,8 @@ class Plan:
     """The path of each overlay that is written to the host's disk, and the folder there."""
     pins: tuple[tuple[str, str], ...] = ()
     """Sources that a guest could replace with a link, each with the real path at which it must be found."""
+    writers: tuple[tuple[str, str], ...] = ()
+    """The real paths that a composition's workloads can write to, each with a workload's name."""
     container: Container | None = None
     keeper: int | None = None
     """A socket to the process that saves those with a size."""

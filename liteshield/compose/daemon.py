@@ -20,7 +20,8 @@ from liteshield.compose.settings import Settings
 from liteshield.compose.state import fill_standard_streams, private
 from liteshield.compose.supervisor import Supervisor
 from liteshield.control.connection import listen
-from liteshield.errors import LiteShieldError
+from liteshield.launch import open_events
+from liteshield.writable import refuse_planted_links
 
 PROCESS_NAME = "liteshield-up"
 
@@ -35,7 +36,7 @@ def start_supervisor(definitions: Mapping[str, Definition], settings: Settings, 
         preflight(definitions, {}, settings)
         user = settings.host_user
         settings.state.reset(lock, (user.uid, user.gid) if user else None)
-        events = inherited.enter_context(_open_events(settings.events)) if settings.events else None
+        events = inherited.enter_context(_open_events(settings.events, definitions)) if settings.events else None
         listener = inherited.enter_context(listen(settings.state.path))
         ours, owner = socket.socketpair()
         inherited.enter_context(owner)
@@ -45,12 +46,10 @@ def start_supervisor(definitions: Mapping[str, Definition], settings: Settings, 
     return Connection(ours)
 
 
-def _open_events(path: str) -> BinaryIO:
-    try:
-        return open(path, "ab", buffering=0)
-    except OSError as error:
-        hint = "give --events a file in a folder that exists and is writable"
-        raise LiteShieldError(f"cannot write {path}: {error.strerror}", hint) from error
+def _open_events(path: str, definitions: Mapping[str, Definition]) -> BinaryIO:
+    writers = next(iter(definitions.values())).plan.writers
+    refuse_planted_links([(path, None)], dict(writers))
+    return open(open_events(path), "ab", buffering=0)
 
 
 def _supervise(

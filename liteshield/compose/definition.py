@@ -8,16 +8,16 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from liteshield import writable
 from liteshield.compiler.digest import canonical, policy_digest
 from liteshield.compiler.doors import with_door, without_door
 from liteshield.compiler.plan import HostUser, Plan
 from liteshield.compiler.planner import compile_audit, compile_policy
 from liteshield.compiler.tree import within
 from liteshield.compose.hiding import hide_state
-from liteshield.compose.pinning import pin_sources
 from liteshield.compose.state import State
 from liteshield.errors import LiteShieldError, Origin
-from liteshield.images.hiding import with_seals_safe
+from liteshield.images.hiding import with_image_cache_safe
 from liteshield.policy.composition import Composition, Workload
 from liteshield.policy.composition_models import WorkloadPolicy
 from liteshield.policy.values import PublishedPort
@@ -64,10 +64,27 @@ def define(composition: Composition, state: State | None = None, audit: bool = F
     _check_ports(definitions)
     _check_taps(definitions)
     _check_exclusive(definitions)
-    if state:
-        plans = pin_sources({name: each.plan for name, each in definitions.items()}, state.path)
-        definitions = {name: dataclasses.replace(each, plan=plans[name]) for name, each in definitions.items()}
-    return definitions
+    return _safe_from_writers(definitions, composition, state) if state else definitions
+
+
+def _safe_from_writers(
+    definitions: Mapping[str, Definition], composition: Composition, state: State
+) -> dict[str, Definition]:
+    """Each launch refuses planted links too. Here they are found before anything is started or stopped."""
+    writers: dict[str, str] = {}
+    paths = [(str(state.path), None), *writable.resolved_by_loader(composition.facts)]
+    for name, definition in definitions.items():
+        writers |= writable.writers_of(definition.plan, name)
+        paths += writable.sources_of(definition.plan)
+    writable.refuse_planted_links(paths, writers)
+    files = writable.policy_files(composition.facts)
+
+    def safe(definition: Definition) -> Definition:
+        plan = writable.with_policy_safe(definition.plan, files)
+        plan = dataclasses.replace(plan, writers=tuple(writers.items()))
+        return dataclasses.replace(definition, plan=plan, meaning=(definition.meaning, canonical(plan.mounts)))
+
+    return {name: safe(definition) for name, definition in definitions.items()}
 
 
 def with_images(
@@ -86,7 +103,7 @@ def with_images(
         return dataclasses.replace(definition, plan=plan, meaning=(definition.meaning, given))
 
     def guarded(definition: Definition) -> Definition:
-        return dataclasses.replace(definition, plan=with_seals_safe(definition.plan))
+        return dataclasses.replace(definition, plan=with_image_cache_safe(definition.plan))
 
     # In this order, so that a cache which these images bring into being is hidden too.
     ready = {name: unpacked(each) for name, each in definitions.items() if each.plan.images}

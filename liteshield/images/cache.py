@@ -11,7 +11,7 @@ import os
 import stat
 from collections.abc import Callable
 
-from liteshield import folders
+from liteshield import folders, host_facts
 from liteshield.images.errors import ImageError
 
 _FORMAT = "liteshield-image 1"
@@ -22,14 +22,15 @@ _HINT = "set LITESHIELD_IMAGE_CACHE to a folder of yours on a local file system"
 
 
 def location() -> str:
+    """The name of a cached plan depends on the variables that are read here."""
     if chosen := os.environ.get("LITESHIELD_IMAGE_CACHE"):
-        return os.path.realpath(chosen)
+        return host_facts.real_path(chosen)
     for home in (os.environ.get("CACHE_DIRECTORY", "").partition(":")[0], os.environ.get("XDG_CACHE_HOME", "")):
         if os.path.isabs(home):
-            return os.path.realpath(f"{home}/liteshield-images")
+            return host_facts.real_path(f"{home}/liteshield-images")
     # Root's home is closed to the user of --host-user.
     home = "/var/cache" if os.geteuid() == 0 else os.path.expanduser("~/.cache")
-    return os.path.realpath(f"{home}/liteshield-images")
+    return host_facts.real_path(f"{home}/liteshield-images")
 
 
 def fetch(digest: str, owner: tuple[int, int] | None, fill: Callable[[int], None]) -> str:

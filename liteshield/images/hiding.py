@@ -1,11 +1,10 @@
-"""Keeps the cache of images from the host engine's workloads, whether or not they have an image.
+"""Keeps the cache of images from every workload that could write to it, whether or not it has an image.
 
-Linux leaves a file's set-user-ID bit alone when it is written through a mapping, and no filter can tell that mapping
-from another. So such a workload could rewrite a seal.
+A seal is checked only when a sandbox starts, so a writer could change the files of one that runs. In the host engine it
+could also rewrite the seal: Linux leaves a file's set-user-ID bit alone when it is written through a mapping.
 """
 
-import os
-
+from liteshield import host_facts
 from liteshield.compiler.covering import cover
 from liteshield.compiler.plan import Plan
 from liteshield.images import cache
@@ -15,10 +14,7 @@ def without_image_cache(plan: Plan) -> Plan:
     return cover(plan, cache.location(), "the cache of images")
 
 
-def could_forge_seals(plan: Plan) -> bool:
-    return plan.engine == "host" and without_image_cache(plan).mounts != plan.mounts
-
-
-def with_seals_safe(plan: Plan) -> Plan:
-    """For a plan without images. The host engine can hide only what exists."""
-    return without_image_cache(plan) if could_forge_seals(plan) and os.path.isdir(cache.location()) else plan
+def with_image_cache_safe(plan: Plan) -> Plan:
+    """For a plan without images, whose launch will not make the cache if there is none."""
+    can_write = any(mount.writes_host for mount in plan.mounts)
+    return without_image_cache(plan) if can_write and host_facts.kind(cache.location()) else plan

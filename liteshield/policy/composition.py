@@ -7,6 +7,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
+from liteshield import host_facts
 from liteshield.errors import LiteShieldError, Origin, quoted, suggestion
 from liteshield.policy.command import require_secrets
 from liteshield.policy.composition_models import CompositionFile, WorkloadPolicy
@@ -39,6 +40,8 @@ class Composition:
     file: str
     workloads: Mapping[str, Workload]
     """Each comes after those that it depends on, and otherwise in the file's order."""
+    facts: tuple[host_facts.Fact, ...] = ()
+    """What was asked about the host's files to load it."""
 
 
 def is_composition(path: str) -> bool:
@@ -58,14 +61,18 @@ def is_composition(path: str) -> bool:
 def load_composition(path: str | os.PathLike[str]) -> Composition:
     """Raises `LiteShieldError`."""
     file = os.fspath(path)
-    document = _read(file)
-    stated = validate_as(CompositionFile, document)
-    if not stated.workloads:
-        raise LiteShieldError("the composition has no workload", f"add one, {_EXAMPLE}", document.keys["workloads"])
-    parsed: dict[Origin, Layer] = {}
-    workloads = {name: _workload(name, keys, document, parsed) for name, keys in stated.workloads.items()}
+    with host_facts.Journal() as facts:
+        host_facts.real_path(file)
+        document = _read(file)
+        stated = validate_as(CompositionFile, document)
+        if not stated.workloads:
+            raise LiteShieldError("the composition has no workload", f"add one, {_EXAMPLE}", document.keys["workloads"])
+        parsed: dict[Origin, Layer] = {}
+        workloads = {name: _workload(name, keys, document, parsed) for name, keys in stated.workloads.items()}
     name = stated.name or _folder_name(document)
-    return Composition(name, file, {name: workloads[name] for name in _start_order(workloads)})
+    return Composition(
+        name, file, {name: workloads[name] for name in _start_order(workloads)}, tuple(dict.fromkeys(facts))
+    )
 
 
 def composition_name(path: str) -> str:

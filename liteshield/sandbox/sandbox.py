@@ -12,6 +12,7 @@ from pathlib import Path
 from signal import SIGKILL
 
 from liteshield.compiler import live
+from liteshield.compiler.covering import with_spare_covers
 from liteshield.compiler.host_interface import NET
 from liteshield.compiler.joined import joined_plan
 from liteshield.compiler.launching import managed
@@ -67,6 +68,7 @@ class Sandbox:
             theirs.callback(os.close, beacon)
             given.append(beacon)
             encoded = encode_plan(managed(self._as_user(plan)), events) + encode_records([("manager", *given)])
+            encoded += encode_records(("writer", *writer) for writer in plan.writers)
             descriptors = given if events is None else [*given, events]
             if plan.container and plan.container.binder is not None:
                 descriptors = [*descriptors, plan.container.binder]
@@ -148,13 +150,14 @@ class Sandbox:
 
     def update(self, plan: Plan) -> None:
         """Returns once every service enforces `plan`. If it permits something else, running joins are killed."""
+        plan = with_spare_covers(plan, self.plan)
         if plan == self.plan:
             return
         if reason := self.obstacle(plan):
             raise RestartNeeded(reason)
         if self._outcome or not self.wait_ready(updates.PATIENCE):
             raise RestartNeeded("it is not running")
-        encoded = encode_plan(replace(plan, environment=(), pins=()))
+        encoded = encode_plan(replace(plan, environment=(), writers=()))
         records = sum(map(len, (plan.command, plan.mounts, plan.egress, plan.door.peers if plan.door else ())))
         if len(encoded) > ledger.SLOT_SIZE - 4 or records > ledger.MAX_RECORDS:
             raise RestartNeeded("the policy is too large to be applied live")

@@ -9,6 +9,7 @@
 #include "launcher/cgroups.h"
 #include "launcher/ending.h"
 #include "launcher/exclusive.h"
+#include "launcher/links.h"
 #include "launcher/scheduling.h"
 #include "services/fs/ext2/volumes.h"
 #include "services/live.h"
@@ -51,6 +52,9 @@ static char **read_plan(int directory, int argc, char **argv, struct plan *loade
         sigprocmask(SIG_SETMASK, &(sigset_t){0}, NULL);
         volumes_check_main(argv[2], argc > 3 && strcmp(argv[3], "--repair") == 0);
     }
+    if (takes_options && argc >= 3 && strcmp(argv[1], "--check-links") == 0) {
+        links_check_main(argv + 2);
+    }
     if (takes_options && argc == 5 && strcmp(argv[1], "--switch") == 0) {
         container_main(argv + 2);
     }
@@ -88,6 +92,18 @@ static void locate_parts(struct plan *loaded) {
         } else if (mount->plugin) {
             locate_in_bundle(&mount->plugin->program);
         }
+    }
+}
+
+static void open_events(struct plan *loaded) {
+    if (!loaded->events_path) {
+        return;
+    }
+    const int flags = O_WRONLY | O_APPEND | O_CREAT | O_NOCTTY;
+    loaded->events_fd = links_open(loaded->events_path, flags, "--events");
+    if (loaded->events_fd < 0) {
+        fail("give --events a file in a folder that exists and is writable", "cannot write %s: %s",
+             loaded->events_path, strerror(errno));
     }
 }
 
@@ -199,7 +215,10 @@ int main(int argc, char **argv) {
     sandbox.command = read_plan(directory, argc, argv, &loaded);
     locate_parts(&loaded);
     plan = &loaded;
+    links_find_writers(&loaded);
     ending_prepare();
+    links_pin_sources(&loaded);
+    open_events(&loaded);
     if (plan->engine != ENGINE_HOST) {
         require_doorbell();
     }

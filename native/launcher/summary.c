@@ -7,6 +7,7 @@
 #include "confine/fail.h"
 #include "confine/pinned.h"
 #include "launcher/launcher.h"
+#include "launcher/links.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
@@ -33,7 +34,7 @@ void summary_prepare(void) {
         return;
     }
     const char *name = basename(must_copy(plan->report_path));
-    directory = open(dirname(must_copy(plan->report_path)), O_PATH | O_DIRECTORY);
+    directory = links_open(dirname(must_copy(plan->report_path)), O_PATH | O_DIRECTORY, "--report");
     struct stat status;
     bool exists = directory >= 0 && fstatat(directory, name, &status, AT_SYMLINK_NOFOLLOW) == 0;
     if (directory < 0 || (!exists && errno != ENOENT)) {

@@ -95,6 +95,7 @@ void plan_parse(char *bytes, size_t size, struct plan *plan) {
         .refusals = must_allocate(records, sizeof *plan->refusals),
         .rules = must_allocate(records, sizeof *plan->rules),
         .peers = must_allocate(records, sizeof *plan->peers),
+        .writers = must_allocate(records, sizeof *plan->writers),
         .pins = must_allocate(records, sizeof *plan->pins),
         .conditions = must_allocate(records, sizeof *plan->conditions),
         .secrets = must_allocate(records, sizeof *plan->secrets),

@@ -163,6 +163,12 @@ struct plan_pin {
     const char *real_path;
 };
 
+/* A folder of the host, by its real path, in which a workload can make links. */
+struct plan_writer {
+    const char *folder;
+    const char *name; /* the workload's */
+};
+
 /* A workload of the same composition, and the address that stands for it inside. */
 struct plan_peer {
     const char *name;
@@ -319,7 +325,9 @@ struct plan {
     struct plan_door door;
     struct plan_peer *peers;
     size_t peer_count;
-    struct plan_pin *pins;
+    struct plan_writer *writers;
+    size_t writer_count;
+    struct plan_pin *pins; /* The launcher finds them. */
     size_t pin_count;
     struct plan_condition *conditions;
     size_t condition_count;
@@ -341,6 +349,7 @@ struct plan {
     size_t secret_count;
     struct plan_secret_argument *secret_arguments;
     size_t secret_argument_count;
+    const char *events_path; /* or NULL; the launcher opens it as `events_fd` */
     const char *report_path; /* or NULL */
     struct plan_host_user host_user;
     struct plan_manager manager;

@@ -164,8 +164,8 @@ static void read_peer(struct plan *plan, const struct field *fields) {
         (struct plan_peer){workload_name_in(fields[0]), address_in(fields[1])};
 }
 
-static void read_pin(struct plan *plan, const struct field *fields) {
-    plan->pins[plan->pin_count++] = (struct plan_pin){fields[0].bytes, fields[1].bytes};
+static void read_writer(struct plan *plan, const struct field *fields) {
+    plan->writers[plan->writer_count++] = (struct plan_writer){path_in(fields[0]), fields[1].bytes};
 }
 
 static void check_comparisons(const struct comparison *comparisons, size_t count) {
@@ -264,6 +264,10 @@ static int descriptor_in(struct field field) {
 
 static void read_events(struct plan *plan, const struct field *fields) {
     plan->events_fd = descriptor_in(fields[0]);
+}
+
+static void read_events_file(struct plan *plan, const struct field *fields) {
+    plan->events_path = fields[0].bytes;
 }
 
 static void read_keeper(struct plan *plan, const struct field *fields) {
@@ -445,6 +449,7 @@ static const struct record_type {
     {"audit", 0, read_audit},
     {"trace", 0, read_trace},
     {"events", 1, read_events},
+    {"events_file", 1, read_events_file},
     {"operations", 1, read_operations},
     {"filter", 2, read_filter},
     {"plugin", 3, read_plugin},
@@ -453,7 +458,7 @@ static const struct record_type {
     {"spin", 2, read_spin},
     {"door", 3, read_door},
     {"peer", 2, read_peer},
-    {"pin", 2, read_pin},
+    {"writer", 2, read_writer},
     {"limit", 3, read_limit},
     {"secret", 5, read_secret},
     {"report", 1, read_report},

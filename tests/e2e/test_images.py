@@ -69,18 +69,20 @@ def test_no_sandbox_can_poison_the_cache(cli: Runner, work: Path, layout: Path) 
     name = policy(work, layout, {"path": "/host", "type": "host", "source": str(work), "mode": "rw"})
     assert "the path is hidden" in cli.run("run", "-p", name, "--", "sh", "-c", "echo >/host/cache/x").stderr
     script = "cd /cache/*/; echo bad >root/srv/new; cp seal copy; chmod 4400 copy || echo refused; mv -f copy seal"
-    assert cli.run("run", "-v", "cache:/cache:rw", "--", "sh", "-c", script).output == "refused\n"
+    unaware = cli.with_environment(LITESHIELD_IMAGE_CACHE=str(work / "another"))
+    assert unaware.run("run", "-v", "cache:/cache:rw", "--", "sh", "-c", script).output == "refused\n"
     assert cli.run("run", "-p", name, "--", "cat", "/srv/new").output == "new\n"
 
 
-def test_the_host_engine_which_could_rewrite_a_seal_does_not_reach_the_cache(
-    cli: Runner, work: Path, layout: Path
+@pytest.mark.parametrize("engine", ["userspace", "host"])
+def test_a_sandbox_without_an_image_does_not_reach_the_cache(
+    cli: Runner, work: Path, layout: Path, engine: str
 ) -> None:
-    listing = ("run", "--engine", "host", "-v", ".:/host:rw", "--", "sh", "-c", "ls /host/cache/*/ || echo nothing")
+    listing = ("run", "--engine", engine, "-v", ".:/host:rw", "--", "sh", "-c", "ls /host/cache/*/ || echo nothing")
     assert cli.run(*listing).output == "nothing\n"
     assert cli.run("run", "-p", policy(work, layout)).output == GREETING
     assert cli.run(*listing).output == "nothing\n"
-    refused = cli.run("run", "--engine", "host", "-v", "cache:/cache:rw", "--", "true")
+    refused = cli.run("run", "--engine", engine, "-v", "cache:/cache:rw", "--", "true")
     assert (refused.status, "is part of the cache of images" in refused.stderr) == (125, True)
 
 

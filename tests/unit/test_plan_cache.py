@@ -40,7 +40,6 @@ def run(save, cache, monkeypatch):
     monkeypatch.setattr(main.gc, "disable", lambda: None)
     monkeypatch.setattr(handover, "caller_environment", lambda: dict(os.environb))
     monkeypatch.setattr("liteshield.cli.flags.caller_environment", lambda: dict(os.environb))
-    monkeypatch.setattr(handover, "open_events", lambda path: 3 + len(path))
     dispatch, compiled = main._dispatch, []
 
     def execute(launcher, plan, environment):

@@ -46,15 +46,13 @@ def test_flags_merge_after_the_policies(handed_over, save, tmp_path):
 
 
 def test_an_audit_keeps_the_digest_and_hands_over_its_events_file(handed_over):
-    Path("events").write_text("earlier\n")
     enforced = handed_over("--allow", "host:80", "--ceiling", "/dev/stdin", "true", shell_prefix=CEILING)
     audited = handed_over("--allow", "host:80", "--audit", "--events", "events", "true")
     assert enforced["allow"] == [[b"host", b"", b"0", b"80", b"80", b"--allow host:80", b"tcp"]]
     assert enforced["identity"] == audited["identity"]
-    assert not {"audit", "events"} & enforced.keys()
+    assert not {"audit", "events_file"} & enforced.keys()
     assert audited["audit"] == [[]]
-    assert int(audited["events"][0][0]) > 2
-    assert Path("events").read_text() == "earlier\n"
+    assert audited["events_file"] == [[b"events"]]
 
 
 def test_only_named_variables_get_in_and_python_adds_none(handed_over):

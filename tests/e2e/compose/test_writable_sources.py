@@ -30,7 +30,7 @@ def test_a_restart_follows_no_link_that_has_taken_a_sources_place(project: Proje
     project.succeed("exec", "writer", "sh", "-c", "mv /shared/site /shared/old && ln -s ../private /shared/site")
     project.succeed("kill", *readers)
     for name in readers:
-        project.await_log(name, "a link has taken the place of")
+        project.await_log(name, "shared/site is a link in a folder that writer can write")
     assert "private" not in project.run("logs").output
     project.succeed("down")
     refused = project.run("up", "-d")
@@ -48,3 +48,13 @@ def test_links_elsewhere_are_followed_but_not_through_a_writable_mount(project: 
     assert "only | public" in project.run("up").output
     project.write(only=mounting("./indirect"))
     assert "shared/planted is a link in a folder that only can write" in project.run("up").stderr
+
+
+def test_the_events_file_and_the_composition_are_out_of_a_workloads_hands(project: Project, native: Runner) -> None:
+    native.shell("ln -s ../private/page shared/events")
+    project.write(only=idle(filesystem=[SHARED | {"source": "."}]))
+    refused = project.run("up", "-d", "--events", "shared/events")
+    assert "shared/events is a link in a folder that only can write" in refused.stderr
+    native.shell("cp liteshield.yaml own.yaml")
+    assert project.run("-f", "own.yaml", "up", "-d").status == 0
+    assert "Read-only file system" in project.run("exec", "only", "sh", "-c", "echo >>/shared/own.yaml").stderr

@@ -19,7 +19,12 @@ SMALLEST = (
 
 _ADDITIONS = (
     [("argument", "true"), ("environment", "A=b"), ("user", "1:1", "p:2"), ("on_violation", "kill")],
-    [("mount", "overlay", "/a", "/b", "wcdoas", 9, "p:2"), ("changes", "/a", "/c"), ("pin", "/b", "/d"), ("keeper", 3)],
+    [
+        ("mount", "overlay", "/a", "/b", "wcdoas", 9, "p:2"),
+        ("changes", "/a", "/c"),
+        ("writer", "/b", "d"),
+        ("keeper", 3),
+    ],
     [("mount", "ext2", "/v", "/i", "w", 0, "p:2"), ("mount", "hidden", "/v/h", "", "", 0, "p:3")],
     [("mount", "plugin", "/p", "", "w", 0, "p:2"), ("plugin", "/p", "/x", _ALLOW_ALL), ("plugin_argument", "/p", "x")],
     [("network", "stack", "p:1"), ("tap", "tap0", "p:2"), ("tap_address", "10.0.0.2", 24, "10.0.0.1"), ("audit",)],
