@@ -12,6 +12,7 @@ from liteshield.compiler.plugins import setting_records
 from liteshield.compiler.records import MAGIC as MAGIC
 from liteshield.compiler.records import Field
 from liteshield.compiler.records import encode_records as encode_records
+from liteshield.compiler.widths import narrowed
 from liteshield.errors import LiteShieldError
 from liteshield.policy.command import with_gaps
 from liteshield.policy.destinations import Destination
@@ -153,8 +154,8 @@ def _conditions(plan: Plan) -> Iterator[tuple[Field, ...]]:
     for decision in plan.decisions:
         for condition in decision.conditions:
             comparisons = b"".join(
-                struct.pack("<IIQQ", check.index, get_args(Operator).index(check.op), check.mask, check.value)
-                for check in condition.entry.args
+                struct.pack("<IIQQ", check.position, get_args(Operator).index(check.op), check.mask, check.value)
+                for check in (narrowed(condition.entry.name, stated) for stated in condition.entry.args)
             )
             yield "condition", decision.syscall.number, condition.effect, comparisons, condition.cause, condition.hint
 

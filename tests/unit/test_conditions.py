@@ -19,7 +19,7 @@ def test_a_condition_takes_the_place_of_a_refusal_and_is_advisory(plan_of):
     records = read_records(encode_plan(plan))
     ((number, effect, comparisons, cause, _),) = records["condition"]
     assert (int(number), effect) == (SOCKET, b"allow")
-    assert list(struct.iter_unpack("<IIQQ", comparisons)) == [(0, 0, 2**64 - 1, 2), (1, 5, 0xFF, 1)]
+    assert list(struct.iter_unpack("<IIQQ", comparisons)) == [(0, 0, 2**32 - 1, 2), (1, 5, 0xFF, 1)]
     assert b"p.yaml:2" in cause
     assert not any(SOCKET in bits(fields[0]) for fields in records["refusal"])
     assert "inside the guest" in explain(plan)["syscalls"]["advisory"]["socket"]

@@ -8,8 +8,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from liteshield.compiler.host.guards import active_guards, guard_rules
 from liteshield.compiler.host.network import socket_rules
 from liteshield.compiler.plan import CallRule, Check, Condition, Decision, Plan, Verdict
+from liteshield.compiler.widths import narrowed
 from liteshield.policy.host_catalogue import host_catalogue
-from liteshield.policy.models import ArgumentCheck
 
 _WRITING_FLAGS = 0o1103  # O_WRONLY, O_RDWR, O_CREAT and O_TRUNC
 
@@ -76,12 +76,4 @@ def _watching(plan: Plan, decision: Decision) -> Iterator[CallRule]:
 
 
 def _checks(condition: Condition) -> tuple[Check, ...]:
-    return tuple(_narrowed(condition.entry.name, check) for check in condition.entry.args)
-
-
-def _narrowed(call: str, check: ArgumentCheck) -> Check:
-    """To the bits that the kernel reads. A negative number may be written 64 bits wide, as registers hold it."""
-    bits = host_catalogue().bits(call, check.index)
-    read = (1 << bits) - 1
-    is_negative = check.value >> bits - 1 == (1 << 65 - bits) - 1
-    return Check(check.index, check.op, check.mask & read, check.value & read if is_negative else check.value)
+    return tuple(narrowed(condition.entry.name, check) for check in condition.entry.args)
