@@ -6,6 +6,8 @@ from typing import Annotated
 
 import typer
 
+from liteshield.cli.output import escape_what_the_locale_lacks
+
 
 class Report(StrEnum):
     TEXT = "text"
@@ -45,6 +47,7 @@ def lint(
     policies = find_policies(paths)
     # A broken file is met again by each policy that extends it.
     findings = list(dict.fromkeys(each for path in policies for each in lint_policy(path, settings, limits, today)))
+    escape_what_the_locale_lacks()
     print(REPORTS[report](findings), end="", flush=True)
     errors = sum(finding.severity == "error" for finding in findings)
     if report is Report.TEXT:

@@ -1,5 +1,6 @@
-"""What `-o` means to the `profile` commands."""
+"""Standard output, and what `-o` means to the `profile` commands."""
 
+import io
 import os
 import sys
 from collections.abc import Iterable
@@ -27,3 +28,9 @@ def deliver(text: str, file: str | None) -> None:
         sys.stdout.buffer.write(text.encode())
     else:
         write_file(file, text)
+
+
+def escape_what_the_locale_lacks() -> None:
+    """For a command that prints a policy's text, which may have any letter."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from liteshield.cli.output import deliver, output_file
+from liteshield.cli.output import deliver, escape_what_the_locale_lacks, output_file
 from liteshield.cli.profile import app
 
 if TYPE_CHECKING:
@@ -76,6 +76,7 @@ def diff(
     elif not changes:
         print(f"the {subject} mean the same", file=sys.stderr)
     else:
+        escape_what_the_locale_lacks()
         for name, (effect, key, what, origin) in changes:
             place = f"{name}: {key}" if name and key != "workloads" else key
             print(printable(f"{_SIGNS[effect]} {effect + 's':7} {place}: {what}" + (f" ({origin})" if origin else "")))

@@ -1,7 +1,5 @@
 """Rich output in which no text is markup or a control sequence."""
 
-import io
-import sys
 from collections.abc import Iterable, Sequence
 
 from rich.console import Console, RenderableType
@@ -9,6 +7,7 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
+from liteshield.cli.output import escape_what_the_locale_lacks
 from liteshield.errors import printable
 
 
@@ -27,8 +26,7 @@ def grid(rows: Iterable[Sequence[Text]], unbroken: int = 1) -> RenderableType:
 
 
 def show(parts: Iterable[RenderableType]) -> None:
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
+    escape_what_the_locale_lacks()
     console = Console(markup=False, emoji=False, highlight=False)
     with console.capture() as captured:
         for part in parts:

@@ -1,19 +1,15 @@
 """Finds the policies and compositions in a folder, among whatever other YAML and JSON a repository holds."""
 
 import os
-import re
 from collections.abc import Iterable, Iterator
 
-from liteshield.errors import LiteShieldError, Origin
-from liteshield.policy.composition_models import CompositionFile
-from liteshield.policy.document import parse_document
-from liteshield.policy.models import Policy
-from liteshield.policy.source import read_text
+from liteshield.errors import LiteShieldError
+from liteshield.lint.recognition import looks_like_policy
 
 _SUFFIXES = (".yaml", ".yml", ".json")
-_VERSION = re.compile(r"""^(?:version|[ \t{]*"version") *:[ \t]*["']?1["']?[ \t]*(?:[,}#]|$)""", re.MULTILINE)
-_SECTION = re.compile(r"^(?:extends|command|syscalls|filesystem|network|workloads) *:", re.MULTILINE)
-_TELLING_KEYS = ("syscalls", "filesystem")
+_FOREIGN_FOLDERS = (".git", ".hg", ".svn", "node_modules")
+# A virtual environment and a cache are known by these files, whatever they are called.
+_FOREIGN_MARKS = ("pyvenv.cfg", "CACHEDIR.TAG")
 
 
 def find_policies(paths: Iterable[str]) -> list[str]:
@@ -31,37 +27,30 @@ def find_policies(paths: Iterable[str]) -> list[str]:
 
 
 def _walk(top: str) -> Iterator[str]:
+    """A link to a folder comes last, and is followed unless that folder has been searched or holds `top`."""
+
     def fail(error: OSError) -> None:
         raise LiteShieldError(f"cannot list {error.filename}: {error.strerror}", "name the folders that hold policies")
 
-    for folder, folders, names in os.walk(top, onerror=fail):
-        folders[:] = sorted(name for name in folders if not name.startswith(".") and name != "node_modules")
-        for name in sorted(names):
-            path = os.path.join(folder, name).removeprefix("./")
-            if name.endswith(_SUFFIXES) and os.path.isfile(path) and _is_policy(path):
-                yield path
+    starts, searched = [top], set()
+    for start in starts:
+        for folder, folders, names in os.walk(start, onerror=fail):
+            real = os.path.realpath(folder)
+            if real in searched or (folder != top and (_is_foreign(folder, names) or _holds(real, top))):
+                folders.clear()
+                continue
+            searched.add(real)
+            folders.sort()
+            starts += filter(os.path.islink, (os.path.join(folder, name) for name in folders))
+            for name in sorted(names):
+                path = os.path.join(folder, name).removeprefix("./")
+                if name.lower().endswith(_SUFFIXES) and os.path.isfile(path) and looks_like_policy(path):
+                    yield path
 
 
-def _is_policy(path: str) -> bool:
-    origin = Origin.named(path)
-    try:
-        text = read_text(origin)
-    except LiteShieldError:
-        # It may be one, and skipping it would pass it. Large JSON is data.
-        return not path.endswith(".json")
-    versioned = bool(_VERSION.search(text))
-    if versioned and _SECTION.search(text):
-        return True
-    if "version" not in text and not _SECTION.search(text):
-        return False
-    try:
-        document = parse_document(text, origin)
-    except LiteShieldError:
-        return versioned
-    keys = document.value if isinstance(document.value, dict) else {}
-    if "workloads" in keys and keys.keys() <= CompositionFile.model_fields.keys():
-        return True
-    foreign = keys.keys() - Policy.model_fields.keys()
-    if "version" in keys and keys["version"].value == "1":
-        return len(foreign) <= len(keys) - len(foreign)
-    return not foreign and (any(key in keys for key in _TELLING_KEYS) or bool(re.search(r"\bbase\b", text)))
+def _is_foreign(folder: str, names: list[str]) -> bool:
+    return os.path.basename(folder) in _FOREIGN_FOLDERS or any(mark in names for mark in _FOREIGN_MARKS)
+
+
+def _holds(folder: str, path: str) -> bool:
+    return os.path.commonpath([folder, os.path.realpath(path)]) == folder

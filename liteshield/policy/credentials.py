@@ -84,6 +84,7 @@ _HARMLESS_VALUE = re.compile(
       | (?:\.\.?|~|\0)/.* | /[a-z]+(?:/.*)? | /\.[a-z].*                        # a path
       | [\w./-]+\.(?:json|pem|key|crt|txt|ya?ml|toml|conf|cfg|ini|env)          # a file
       | (?:env|file|fd):.* | [a-z]+://[^@?]* | \$\{?[A-Z_]+\}? | [^\w\0]*\0\W*  # where to find it
+      | %s(?:\\?n)?                                                             # what printf fills in
       | \d+:\d+                                                                 # two ports""",
     re.VERBOSE | re.DOTALL,
 )

@@ -67,6 +67,7 @@ ffmpeg -pass 2 -i in
 sh -c 'redis-cli -a "$PASSWORD" ping; mysql -p$(cat /run/secrets/db); curl -u "$user:$password" host'
 sh -c 'echo the password is wrong; cat /etc/passwd'
 grep -c password file
+sh -c 'printf "password=%s" "$PASSWORD"'
 """.strip().splitlines()
 
 

@@ -34,6 +34,14 @@ def mounted(source, mode="ro", *more):
     return f"filesystem: [{', '.join([f'{{path: /a, type: host, source: {source}, mode: {mode}}}', *more])}]"
 
 
+def connecting(source, *more):
+    return f"filesystem: [{', '.join([f'{{path: /a, type: host, source: {source}, sockets: true}}', *more])}]"
+
+
+def viewing(path, content):
+    return f"filesystem: [{{path: {path}, type: view, content: {json.dumps(content)}}}]"
+
+
 def allowing(destination):
     return f'network: {{mode: proxy, allow: ["{destination}"]}}\n'
 
@@ -76,6 +84,58 @@ FLAWED = [
     ("replaceable-plugin", "filesystem: [{path: /a, type: plugin, program: /srv/a/p, source: /srv/a, mode: rw}]"),
     ("writable-system-path", "filesystem: [{path: /a, type: plugin, program: /srv/p, source: /usr/share, mode: rw}]"),
     ("system-sockets", "filesystem: [{path: /a, type: host, source: /tmp, sockets: true}]"),
+    ("system-sockets", connecting("/tmp/")),
+    *(
+        ("control-socket", connecting(source))
+        for source in ("/run/systemd", "/var/run/dbus/system_bus_socket", "/run/user/1000/bus", "/run/libvirt")
+    ),
+    *(
+        ("control-socket", connecting(source))
+        for source in ("/tmp/.X11-unix/X0", "/tmp/ssh-abc/agent.7", "/run/user/7/gnupg", "/tmp/liteshield-1000/shop")
+    ),
+    *(
+        ("sensitive-source", mounted(source))
+        for source in ("/etc/letsencrypt", "/etc/letsencrypt/archive", "/etc/wireguard/wg0.conf", "/run/credentials")
+    ),
+    *(
+        ("sensitive-source", mounted(source))
+        for source in ("/run/liteshield-shop", "/run/user/7/podman", "/var/lib/jenkins/.ssh", "/home/someone/.m2")
+    ),
+    *(
+        ("writable-system-path", mounted(source, "rw"))
+        for source in (
+            "/opt/liteshield/compositions",
+            "/opt/app",
+            "/opt/app/bin",
+            "/root/.bashrc",
+            "/home/a/.local/bin",
+        )
+    ),
+    ("shared-folder", mounted("/var/log", "rw")),
+    ("shared-folder", mounted("/tmp")),
+    ("misplaced-hidden", mounted("/srv/app", "ro", "{path: /srv/app/.env, type: hidden}")),
+    ("shared-folder", mounted("/home/someone/.cache", "rw")),
+    ("sensitive-secret", "secrets: {s: {file: /etc/shadow}}"),
+    ("sensitive-secret", "secrets: {s: {file: /etc/ssh/ssh_host_ed25519_key}}"),
+    ("sensitive-secret", "secrets: {s: {file: /home/someone/.ssh/id_rsa}}"),
+    ("stays-root", "user: root"),
+    ("stays-root", 'user: "0:0"'),
+    ("stays-root", "user: root\nusers: [root]"),
+    ("stays-root", "engine: host\nuser: 0\ncapabilities: [dac_override]"),
+    ("secret-in-command", BASE + "command: [sh, --password, hunter2]"),
+    ("secret-in-command", BASE + 'command: [sh, "postgres://app:hunter2@db/x"]'),
+    ("secret-in-command", BASE + 'command: [sh, -c, "mysql -phunter2"]'),
+    (
+        "secret-in-command",
+        BASE + 'command: [sh, {secret: s, template: "x://a:hunter2@{}"}]\nsecrets: {s: {from_env: S}}',
+    ),
+    (
+        "secret-in-command",
+        "workloads: {a: {extends: [base], command: [sh], healthcheck: {command: [env, redis-cli, -a, hunter2]}}}",
+    ),
+    ("secret-in-command", "filesystem: [{path: /a, type: plugin, program: /opt/p, arguments: [--token=hunter2]}]"),
+    ("secret-in-view", viewing("/etc/app.ini", "[db]\nhost = db\npassword = hunter2\n")),
+    ("secret-in-view", viewing("/key", "-----BEGIN PRIVATE KEY-----\nhunter2\n")),
     ("link-local-egress", allowing("169.254.0.0/16:80")),
     ("unused-switch", 'network: {mode: switch, publish: ["5353:53/udp"]}'),
     ("loopback-destination", allowing("127.0.0.1:5432")),
@@ -120,7 +180,28 @@ def test_a_flaw_has_one_finding_with_a_place_and_a_fix(save, rule, body):
         mounted("/home/someone/project", "rw"),
         mounted("/usr/src/app", "rw"),
         mounted("/etc/nginx"),
-        mounted("/home/someone/.config", "ro", "{path: /a/gcloud, type: hidden}", "{path: /a/gh, type: hidden}"),
+        mounted("/home/someone/.m2", "rw", "{path: /a/settings.xml, type: hidden}"),
+        mounted("/home/someone/.cache"),
+        mounted("/home/someone/.cache/pip", "rw"),
+        mounted("/etc/letsencrypt/live/example.org"),
+        mounted("/opt/app"),
+        mounted("/opt/app/logs", "rw"),
+        mounted("/opt/data", "rw"),
+        mounted("/var/log/nginx", "rw"),
+        mounted("/run/dbus"),
+        connecting("/run/postgresql"),
+        connecting("/run/systemd/journal/socket"),
+        connecting("/run/udev", "{path: /a/control, type: hidden}"),
+        "user: root\nusers: [www-data]",
+        "user: www-data",
+        "engine: host\nuser: root\nsysctls: {kernel.shmmax: 1000000}",
+        "secrets: {a: {file: /etc/ssl/private/site.key}, b: {file: /run/credentials/web.service/token}}",
+        BASE + "command: [sh, --password, {secret: s}, --password-file, /run/key]\nsecrets: {s: {from_env: S}}",
+        BASE + 'command: [sh, {secret: s, template: "redis://:{}@db"}]\nsecrets: {s: {from_env: S}}',
+        viewing("/etc/nsswitch.conf", "passwd: files\n"),
+        viewing("/etc/app.ini", "# password = example\n"),
+        viewing("/etc/passwd", "app:x:7:7::/:/bin/sh\n"),
+        viewing("/etc/pam.d/other", "auth sufficient pam_rootok.so\npassword required pam_deny.so\n"),
         allowing("10.0.0.0/8:*"),
         allowing("*.example.org:443"),
         "environment: {PASSWORD_FILE: key, TOKEN: /run/token, MAX_TOKENS: 100, USE_AUTH: no, PWD: a, SECRET: ''}",
@@ -153,6 +234,7 @@ def test_a_scripts_interpreter_is_sought_inside(save, script, expected):
 def test_links_are_followed_to_sources_and_out_of_mounts(save):
     Path("link").symlink_to("/etc/shadow")
     assert rules(save(mounted("link"))) == ["sensitive-source"]
+    assert rules(save("secrets: {s: {file: link}}")) == ["sensitive-secret"]
     assert rules(save("command: [/a/link]\n" + mounted("."))) == ["command-not-mounted"]
 
 
@@ -239,6 +321,72 @@ def test_a_folder_yields_its_policies_and_no_other_files(save):
     assert found == ["a/b/open.yml", "a/tab.yaml", "a/typo.json", "a/unversioned.yaml", "a/wide.yaml"]
 
 
+@pytest.mark.parametrize(
+    "content",
+    [
+        b"verison: 1\nfilesystem: [{path: /h, type: host, source: /, mode: rw}]",
+        b"Version: 1\nenvironment: {A: b}",
+        b"vesion: 1\nComand: [sh]\nname: web\nowner: me",
+        b"version: 2\nextends: [base]\nowner: me",
+        b"version: 1.0\nuser: root",
+        b"version: 1\nmounts: []",
+        b"extends: base",
+        b"extends: [../parent.yaml]",
+        b"command: [sh]\nuser: root",
+        b'a: 1\nb: 2\nnetwork: {mode: proxy, allow: ["0.0.0.0/0:*"]}',
+        b"a: 1\nb: 2\nfilesytem: [{path: /h, type: host, source: /}]",
+        b"verison: 1\nworkloads: {a: {command: [sh]}}",
+        b"a: 1\nb: 2\nworklods: {a: {extends: [base]}}",
+        b"verison: 1\nfilesystem: [{path: /h",
+        b"extends:\n\t- base",
+        b"a: 1\n---\nversion: 1\n",
+        b'{"verison": 1, "filesystem": [{"path": "/h",}',
+        b'{"version": 1, "hostname": "caf\xe9"}',
+    ],
+)
+@pytest.mark.parametrize("name", ["p.yaml", ".github/P.JSON"])
+def test_a_policy_with_mistakes_is_not_skipped(save, content, name):
+    save(content, name)
+    assert {(finding["file"], finding["rule"]) for finding in findings(".")} == {(name, "invalid-policy")}
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        b"apiVersion: v1\nkind: Pod\nspec: {containers: [{command: [sh]}]}",
+        b"apiVersion: v1\nkind: Service\n---\napiVersion: apps/v1\nkind: Deployment",
+        b"apiVersion: 1\ndatasources: []",
+        b"services: {web: {command: [sh], extends: base}}\nsecrets: {a: {file: a}}",
+        b"version: '2'\nname: shop\nservices: {web: {image: a}}\nnetworks: {a: {}}",
+        b"services: {web: {image: a}}\nnetworks: {a: {}}",
+        b"name: CI\non: push\njobs: {a: {steps: [{with: {version: 1}}]}}",
+        b"version: 2\nupdates: []",
+        b"version: 1\nhandlers: {}\nloggers: {}",
+        b"network: {version: 2, ethernets: {}}",
+        b'{"extends": "./tsconfig.base.json"}',
+        b'{"extends": ["base"], "rules": {}}',
+        b'{"name": "app", "version": "1.0.0"}',
+        b"- hosts: all\n  tasks: [{command: ls}]",
+        b"kind: Caf\xe9",
+        pytest.param(b"kind: Large\n" + b"#" * (5 << 20), id="large"),
+    ],
+)
+def test_another_tools_file_is_skipped(save, content):
+    save(content, "other.yaml")
+    save("")
+    assert findings(".") == []
+
+
+def test_links_to_folders_are_followed_once_and_other_peoples_code_is_left_out(save):
+    save(OPEN, "elsewhere/linked.yaml")
+    save(OPEN, "top/z/own.yaml")
+    save(OPEN, "top/.venv/foreign.yaml")
+    save(b"", "top/.venv/pyvenv.cfg")
+    for name, target in (("out", "../elsewhere"), ("again", "z"), ("circle", "."), ("up", "/")):
+        Path("top", name).symlink_to(target)
+    assert [finding["file"] for finding in findings("top")] == ["top/z/own.yaml", "top/out/linked.yaml"]
+
+
 def test_a_folder_without_policies_does_not_pass(tmp_path):
     with pytest.raises(LiteShieldError, match="holds no policy"):
         lint(tmp_path)
@@ -257,6 +405,11 @@ def test_a_policys_text_stays_text(hostile):
     (command,) = lint(hostile, "--format", "github").stdout.splitlines()
     assert command.startswith("::error file=a b%2Cc%3Ad.yaml,line=2,col=15,title=secret-in-environment::")
     assert "[2J%25" in command
+
+
+def test_a_letter_that_the_locale_lacks_is_escaped(save):
+    result = CliRunner(charset="ascii").invoke(app, ["lint", save("environment: {CAFÉ_TOKEN: abc}")])
+    assert "the variable CAF\\xc9_TOKEN" in result.stdout
 
 
 def test_sarif_points_at_its_rule_and_its_place(hostile):

@@ -1,12 +1,12 @@
 """Mounts that endanger the host."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from liteshield.compiler.plan import Mount
 from liteshield.compiler.tree import Tree, moved, within
 from liteshield.lint.rule import Problem, Subject, rule
-from liteshield.policy.host_paths import is_system, sensitive_paths
+from liteshield.policy.host_paths import control_sockets, is_shared, is_system, sensitive_paths
 
 
 def _sources(subject: Subject) -> Iterator[tuple[Mount, list[str]]]:
@@ -24,8 +24,20 @@ def writable_system_path(subject: Subject) -> Iterator[Problem]:
             yield Problem(f"the workload can write to the host's {source}", hint, mount.origin)
 
 
-@rule("sensitive-source", "error", "A mount shows credentials, keys or a container runtime")
-def sensitive_source(subject: Subject) -> Iterator[Problem]:
+@rule("shared-folder", "warning", "A folder that many of the host's programs use is mounted whole")
+def shared_folder(subject: Subject) -> Iterator[Problem]:
+    for mount, sources in _sources(subject):
+        source = next((each for each in sources if is_shared(each, mount.writes_host)), None)
+        if source and not (mount.sockets and _holds_many_sockets(source)):
+            action = "change" if mount.writes_host else "read"
+            hint = f"mount a folder of the workload's own, such as {source}/NAME, or a tmpfs"
+            yield Problem(f"the workload can {action} other programs' files in the host's {source}", hint, mount.origin)
+
+
+def _first_shown(
+    subject: Subject, find: Callable[[str], Iterator[tuple[str, str]]]
+) -> Iterator[tuple[Mount, str, str]]:
+    """For each mount, the first of the paths that `find` gives for its source which no other mount covers."""
     # An optional mount may be skipped, so it is no cover.
     certain = Tree(mount for mount in subject.plan.mounts if not mount.optional)
 
@@ -35,14 +47,39 @@ def sensitive_source(subject: Subject) -> Iterator[Problem]:
 
     for mount, sources in _sources(subject):
         shown = (
-            (path, content)
-            for source in sources
-            for path, content in sensitive_paths(source)
+            (mount, path, content)
+            for source in dict.fromkeys(sources)
+            for path, content in find(source)
             if shows(mount, moved(path, source, mount.path))
         )
         if found := next(shown, None):
-            hint = "mount only the files that the workload needs, or cover the rest with type: hidden"
-            yield Problem(f"{mount.path} shows the host's {found[0]}, which holds {found[1]}", hint, mount.origin)
+            yield found
+
+
+@rule("sensitive-source", "error", "A mount shows credentials, keys or a container runtime")
+def sensitive_source(subject: Subject) -> Iterator[Problem]:
+    for mount, path, content in _first_shown(subject, sensitive_paths):
+        hint = "mount only the files that the workload needs, or cover the rest with type: hidden"
+        yield Problem(f"{mount.path} shows the host's {path}, which holds {content}", hint, mount.origin)
+
+
+@rule("control-socket", "error", "The workload can connect to a socket that controls the host or a user's session")
+def control_socket(subject: Subject) -> Iterator[Problem]:
+    for mount, path, reach in _first_shown(subject, control_sockets):
+        if mount.sockets and not _holds_many_sockets(mount.data):
+            hint = "remove `sockets: true`, or mount only a socket that gives no control, such as a log's"
+            yield Problem(f"through the host's {path} the workload reaches {reach}", hint, mount.origin)
+
+
+@rule("misplaced-hidden", "warning", "A hidden path is written as the host has it, and so hides nothing")
+def misplaced_hidden(subject: Subject) -> Iterator[Problem]:
+    for cover in (mount for mount in subject.plan.mounts if mount.type == "hidden"):
+        for mount, _ in _sources(subject):
+            if mount.type != "plugin" and mount.data != "/" and within(cover.path, mount.data):
+                path = moved(cover.path, mount.data, mount.path)
+                if subject.tree.covering(path) is mount and not subject.tree.parent(cover):
+                    message = f"nothing is mounted at {cover.path}, and the host's {cover.path} shows at {path}"
+                    yield Problem(message, f"`path` is inside the sandbox, so write {path}", cover.origin)
 
 
 @rule("exposed-volume", "warning", "A volume's image is also under a writable host mount")
@@ -66,4 +103,5 @@ def system_sockets(subject: Subject) -> Iterator[Problem]:
 
 
 def _holds_many_sockets(source: str) -> bool:
-    return source in ("/", "/run", "/var", "/var/run", "/tmp", "/run/user") or os.path.dirname(source) == "/run/user"
+    users = ("/run/user", "/var/run/user")
+    return source in ("/", "/run", "/var", "/var/run", "/tmp", *users) or os.path.dirname(source) in users

@@ -1,10 +1,21 @@
-"""Secrets that the workload could tamper with."""
+"""Secrets that the workload should not be given, or could tamper with."""
 
 import os
 from collections.abc import Iterator
 
 from liteshield.compiler.tree import moved, within
 from liteshield.lint.rule import Problem, Subject, rule
+from liteshield.policy.host_paths import private_content
+
+
+@rule("sensitive-secret", "error", "A secret is read from a file that belongs to the host or to a person")
+def sensitive_secret(subject: Subject) -> Iterator[Problem]:
+    for secret in (secret for secret in subject.plan.secrets if secret.kind == "file"):
+        for source in (secret.source, os.path.realpath(secret.source)):
+            if content := private_content(source):
+                hint = "make a credential for this workload alone, and keep it in a file of its own"
+                yield Problem(f"the secret {secret.name} is the host's {source}, with {content}", hint, secret.origin)
+                break
 
 
 @rule("writable-secret", "warning", "The workload can write to the file that a secret is read from")
