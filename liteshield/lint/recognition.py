@@ -22,6 +22,8 @@ _ONE = re.compile(r"v?1(?:\.0)?")
 
 _WORD_BEFORE_COLON = re.compile(r"""(?<![\w-])(\w{3,12})["']?\s{0,8}:""")
 _SECTIONS = {"extends", "command", "filesystem", "syscalls", "network", "workloads"}
+_PLAIN_VERSION = re.compile(r"^version: 1$", re.MULTILINE)
+_PLAIN_SECTION = re.compile(f"^(?:{'|'.join(_SECTIONS)}):", re.MULTILINE)
 _TELLING_TEXT = re.compile(
     r"""^(?:version|[ \t{]*"version")\ *:[ \t]*["']?1["']?[ \t]*(?:[,}\#]|$)
       | ^(?:filesystem|syscalls|workloads)\ *: | ^extends\ *:[\s\[-]*base\b
@@ -38,6 +40,8 @@ def looks_like_policy(path: str) -> bool:
     except LiteShieldError:
         return _unreadable_may_be_policy(path)
     # Parsing is slow, and most files need none.
+    if _PLAIN_VERSION.search(text) and _PLAIN_SECTION.search(text):
+        return True
     if {"version", *_SECTIONS}.isdisjoint(map(_meant, set(_WORD_BEFORE_COLON.findall(text)))):
         return False
     try:
