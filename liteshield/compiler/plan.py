@@ -282,8 +282,6 @@ class Plan:
     """Whether the image at / chooses it."""
     changes: tuple[tuple[str, str], ...] = ()
     """The path of each overlay that is written to the host's disk, and the folder there."""
-    pins: tuple[tuple[str, str], ...] = ()
-    """Sources that a guest could replace with a link, each with the real path at which it must be found."""
     writers: tuple[tuple[str, str], ...] = ()
     """The real paths that a composition's workloads can write to, each with a workload's name."""
     container: Container | None = None

@@ -73,7 +73,7 @@ def _records(plan: Plan, events: int | None) -> Iterator[tuple[Field, ...]]:
         yield "keeper", plan.keeper
     for secret in plan.secrets:
         yield "secret", secret.path, secret.kind, secret.source, secret.variable or "", str(secret.origin)
-    yield from (("pin", *pin) for pin in plan.pins)
+    yield from (("writer", *writer) for writer in plan.writers)
     for limit in plan.limits:
         yield "limit", limit.name, round(limit.amount * _SCALES.get(limit.name, 1)), f"{limit} ({limit.origin})"
     yield "network", plan.network_mode, str(plan.network_origin or "the default")

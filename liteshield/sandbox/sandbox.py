@@ -68,7 +68,6 @@ class Sandbox:
             theirs.callback(os.close, beacon)
             given.append(beacon)
             encoded = encode_plan(managed(self._as_user(plan)), events) + encode_records([("manager", *given)])
-            encoded += encode_records(("writer", *writer) for writer in plan.writers)
             descriptors = given if events is None else [*given, events]
             if plan.container and plan.container.binder is not None:
                 descriptors = [*descriptors, plan.container.binder]
