@@ -29,10 +29,15 @@ class Target:
         self.file = file or next(filter(os.path.lexists, _DEFAULT_FILES), _DEFAULT_FILES[0])
         self.state_directory = state_directory
         self._given_name = name
+        self._is_named_by_folder = False
 
     @property
     def absolute_file(self) -> str:
         return absolute(self.file)
+
+    @property
+    def folder(self) -> str:
+        return os.path.dirname(self.absolute_file)
 
     @functools.cached_property
     def composition(self) -> "Composition":
@@ -50,7 +55,13 @@ class Target:
 
     @functools.cached_property
     def state(self) -> State:
-        return State(Path(absolute(self.state_directory)) if self.state_directory else default_directory(self.name))
+        if self.state_directory:
+            return State(Path(absolute(self.state_directory)))
+        state = State(default_directory(self.name, outlives_session=True))
+        if self._is_named_by_folder and (rival := state.rival_of(self.folder)):
+            message = f"the composition in {rival} is up under the name {self.name}, which this folder gives too"
+            raise LiteShieldError(message, f"add `name:` to {self.file}, or pass -n {self.name} to act on that one")
+        return state
 
     def ask(self, command: str, descriptors: Sequence[int] = (), **fields: object) -> Connection:
         if connection := Connection.ask(self.state, command, descriptors, **fields):
@@ -64,10 +75,13 @@ class Target:
 
         if self._given_name is None:
             try:
-                return self.composition.name if "composition" in vars(self) else composition_name(self.file)
+                loaded = self.composition if "composition" in vars(self) else None
+                name, is_stated = (loaded.name, loaded.states_name) if loaded else composition_name(self.file)
             except LiteShieldError as error:
                 error.hint = "; ".join(filter(None, (error.hint, "`compose -n NAME` needs no file")))
                 raise
+            self._is_named_by_folder = not is_stated
+            return name
         try:
             return parse_name(self._given_name)
         except ValueError as error:

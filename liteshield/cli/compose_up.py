@@ -31,7 +31,9 @@ def bring_up(target: Target, detach: bool, audit: bool, events: str | None, host
     with showing_progress() as progress:
         definitions = with_images(definitions, user, progress)
     environment = flags.caller_environment()
-    settings = Settings(composition.name, target.state, environment, audit, events and absolute(events), user)
+    settings = Settings(
+        composition.name, target.state, environment, audit, events and absolute(events), user, target.folder
+    )
     deadline = time.monotonic() + _PATIENCE
     with showing_evidence():
         while time.monotonic() < deadline:

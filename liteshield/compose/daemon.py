@@ -35,7 +35,7 @@ def start_supervisor(definitions: Mapping[str, Definition], settings: Settings, 
         inherited.callback(os.close, lock)
         preflight(definitions, {}, settings)
         user = settings.host_user
-        settings.state.reset(lock, (user.uid, user.gid) if user else None)
+        settings.state.reset(lock, (user.uid, user.gid) if user else None, settings.folder)
         events = inherited.enter_context(_open_events(settings.events, definitions)) if settings.events else None
         listener = inherited.enter_context(listen(settings.state.path))
         ours, owner = socket.socketpair()

@@ -16,6 +16,8 @@ class Settings:
     audit: bool = False
     events: str | None = None
     host_user: HostUser | None = None
+    folder: str = ""
+    """Where the composition's file is."""
 
     @property
     def options(self) -> dict[str, object]:

@@ -7,17 +7,22 @@ composition is up exactly while the socket answers, and no process ID is ever st
 import contextlib
 import fcntl
 import os
+import pwd
 import shutil
 import stat
 from dataclasses import dataclass
 from pathlib import Path
 
-from liteshield.control.connection import SOCKET
+from liteshield.control.connection import SOCKET, connect
 from liteshield.errors import LiteShieldError
 
 FORMAT = "1"
 
 _FORMAT_FILE = "liteshield-state"
+_FOLDER_FILE = "folder"
+# systemd removes a user's directory there when their last session ends, unless they linger.
+_SESSIONS = Path("/run/user")
+_LINGERING = Path("/var/lib/systemd/linger")
 _ELSEWHERE = "name another directory with --state-dir"
 
 
@@ -25,20 +30,31 @@ def system_directory(name: str) -> Path:
     return Path("/run", f"liteshield-{name}")
 
 
-def default_directory(name: str) -> Path:
+def default_directory(name: str, outlives_session: bool = False) -> Path:
+    """With `outlives_session`, a new one is not put where it would be removed from under what still runs."""
     system = system_directory(name)
     if _is_mine(system) or (os.geteuid() == 0 and os.access(system.parent, os.W_OK)):
         return system
+    shared = Path("/tmp", f"liteshield-{os.geteuid()}")
     # su and sudo can leave another user's XDG_RUNTIME_DIR behind.
     runtime = Path(os.environ.get("XDG_RUNTIME_DIR", ""))
     if runtime.is_absolute() and _is_mine(runtime):
-        return runtime / system.name
-    shared = Path("/tmp", f"liteshield-{os.geteuid()}")
+        # One that was started before the user began to linger stays where it is.
+        avoids = outlives_session and runtime.parent == _SESSIONS and (not _lingers() or _is_mine(shared / name))
+        if not avoids or _is_mine(runtime / system.name):
+            return runtime / system.name
     with contextlib.suppress(FileExistsError):
         shared.mkdir(0o700)
     if not _is_mine(shared) or shared.lstat().st_mode & 0o077:
-        raise LiteShieldError(f"{shared} is not a private directory of yours", f"set XDG_RUNTIME_DIR, or {_ELSEWHERE}")
+        raise LiteShieldError(f"{shared} is not a private directory of yours", f"remove it, or {_ELSEWHERE}")
     return shared / name
+
+
+def _lingers() -> bool:
+    try:
+        return (_LINGERING / pwd.getpwuid(os.geteuid()).pw_name).exists()
+    except (KeyError, OSError):
+        return False
 
 
 def _is_mine(path: Path) -> bool:
@@ -99,7 +115,7 @@ class State:
             return None
         return descriptor
 
-    def reset(self, lock: int, host_user: tuple[int, int] | None) -> None:
+    def reset(self, lock: int, host_user: tuple[int, int] | None, folder_of_file: str) -> None:
         """Makes the locked directory private, and clears what the last supervisor left."""
         if (owner := os.fstat(lock).st_uid) != os.geteuid():
             raise LiteShieldError(f"{self.path} belongs to user {owner}", f"act as that user, or {_ELSEWHERE}")
@@ -116,7 +132,20 @@ class State:
         if host_user:
             os.chown(self.doors, *host_user)
         self.crash_log.unlink(missing_ok=True)
+        with open(self.path / _FOLDER_FILE, "wb", opener=private) as record:
+            record.write(os.fsencode(folder_of_file))
         self.remove_socket()
+
+    def rival_of(self, folder: str) -> str | None:
+        """The folder whose composition is up here, if that is another one."""
+        try:
+            other = os.fsdecode((self.path / _FOLDER_FILE).read_bytes())
+            if os.path.samefile(other, folder) or not (link := connect(self.path, ())):
+                return None
+        except OSError:
+            return None  # It has been moved, so it may be this one.
+        link.close()
+        return other
 
     def remove_socket(self) -> None:
         (self.path / SOCKET).unlink(missing_ok=True)

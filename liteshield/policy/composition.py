@@ -40,6 +40,8 @@ class Composition:
     file: str
     workloads: Mapping[str, Workload]
     """Each comes after those that it depends on, and otherwise in the file's order."""
+    states_name: bool = True
+    """Otherwise the name is made from the folder's."""
     facts: tuple[host_facts.Fact, ...] = ()
     """What was asked about the host's files to load it."""
 
@@ -70,18 +72,17 @@ def load_composition(path: str | os.PathLike[str]) -> Composition:
         parsed: dict[Origin, Layer] = {}
         workloads = {name: _workload(name, keys, document, parsed) for name, keys in stated.workloads.items()}
     name = stated.name or _folder_name(document)
-    return Composition(
-        name, file, {name: workloads[name] for name in _start_order(workloads)}, tuple(dict.fromkeys(facts))
-    )
+    ordered = {name: workloads[name] for name in _start_order(workloads)}
+    return Composition(name, file, ordered, bool(stated.name), tuple(dict.fromkeys(facts)))
 
 
-def composition_name(path: str) -> str:
-    """Checks nothing else, so that a composition whose file has since gone wrong can still be stopped."""
+def composition_name(path: str) -> tuple[str, bool]:
+    """The name, and whether the file states it. A composition whose file has since gone wrong can still be stopped."""
     document = _read(path)
     assert isinstance(document.value, dict)
     heading = {key: node for key, node in document.value.items() if key in ("version", "name")}
     stated = validate_as(CompositionFile, replace(document, value=heading | {"workloads": Node({}, document.origin)}))
-    return stated.name or _folder_name(document)
+    return stated.name or _folder_name(document), bool(stated.name)
 
 
 def _read(file: str) -> Node:
