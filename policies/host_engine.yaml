@@ -190,7 +190,7 @@ host_calls:
       why: Sets the terminals' modes and size. Nothing that injects input is allowed
       args: {1: {one_of: [0x5401, 0x5402, 0x540f, 0x5413, 0x5414, 0x541b, 0x5421]}}
       # TCGETS, TCSETS, TIOCGPGRP, TIOCGWINSZ, TIOCSWINSZ, FIONREAD, FIONBIO
-    close: {why: Hangs up the workload's terminal when the caller's is gone}
+    close: {why: "Hangs up the workload's terminal when the caller's is gone, and lets go of standard error"}
     exit_group: {why: Ends the process}
   monitor:
     poll: {why: Sleeps until a call is notified or a socket is ready}

@@ -25,7 +25,7 @@ groups:
 #           `writable` leaves out ext2 volumes and plugins: `stored` and `writable_stored` are for either, and
 #           `writable_volume` for the first alone
 #           `writable_host` is a writable mount of the type `host`
-#           `owners` is a writable host mount under `user` or `users`
+#           `owners` is a writable host mount under `user` or `users`, and `layers` an overlay or a writable image
 #           `kvm` is that engine, and `debugger` is `run --gdb`
 #           Under `mode: stack` net has `stack` in place of the first three, which go to the carrier as `carried_...`,
 #           and `host_streams` only with a door or `unix`. In other modes it always has that
@@ -228,7 +228,7 @@ host_calls:
     futex: &wake {always: true, why: Wakes guest threads, args: {1: {one_of: [1]}}}
     read: {always: true, why: Takes forwarded signals and SIGCHLD}
     write: &report {always: true, why: Sends reports to the launcher}
-    close: {always: true, why: Drops pidfds}
+    close: {always: true, why: "Drops pidfds, and a standard stream that the workload has closed"}
     exit_group: &exit {always: true, why: Ends the process}
     statx: {why: Describes a standard stream}
     ioctl:
@@ -238,7 +238,7 @@ host_calls:
   fs:
     ioctl:
       always: true
-      why: Receives and answers the doorbell, and hands files in
+      why: Receives and answers the doorbell, and hands files and standard streams in
       args: {1: {one_of: [0xc0502100, 0xc0182101, 0x40182103, 0x40082104]}} # NOTIF_RECV, _SEND, _ADDFD, _SET_FLAGS
     futex:
       always: true
@@ -249,13 +249,13 @@ host_calls:
     readlinkat: {always: true, why: Reads links to resolve them inside the sandbox}
     faccessat2: {always: true, why: Checks permissions}
     close: {always: true, why: Closes files}
-    write: *report
+    write: {always: true, why: "Sends reports to the launcher, and writes a standard stream that was reopened"}
     exit_group: *exit
     manager_read: {call: read, always: true, needs: manager, why: Takes live updates}
     pread64: {why: Reads files}
     pwrite64: {needs: writable, why: Writes files}
     getdents64: {why: Lists directories}
-    lseek: {why: Positions a directory listing and finds holes}
+    lseek: {why: "Positions a directory listing or a reopened standard stream, and finds holes"}
     mknodat:
       needs: writable
       why: Makes files, FIFOs and socket names, never devices
@@ -418,6 +418,8 @@ host_calls:
     wait4: {always: true, why: Learns that a service or the sandbox ended}
     kill: {always: true, why: "Ends fs after the workload and the sandbox after its timeout, and stops the launcher on Ctrl-Z"}
     rt_sigreturn: {always: true, why: Returns from the handler that forwards signals}
+    close: {always: true, why: Lets go of standard error once the workload has, args: {0: {one_of: [2]}}}
+    fstatfs: {always: true, needs: layers, why: Learns whether an overlay that is not kept was written}
     # A further filter pins every argument of unlinkat, openat2 and renameat2, and their paths are read-only.
     unlinkat: {always: true, needs: cgroup, why: Removes the sandbox's cgroups and a draft of the report}
     futex:
@@ -442,7 +444,9 @@ operations:
   fs_read: {service: fs, always: true, arguments: [handle, size, offset], host: [pread64]}
   fs_hand_in: {service: fs, always: true, arguments: [handle, survives_exec]}
   fs_open_ahead: {service: fs, always: true, arguments: [base, count]}
-  fs_write: {service: fs, arguments: [handle, size, offset], host: [pwrite64]}
+  fs_place_streams: {service: fs, always: true, arguments: [given, taken, closed]}
+  fs_reopen_stream: {service: fs, always: true, arguments: [stream, flags, handle]}
+  fs_write: {service: fs, arguments: [handle, size, offset], host: [pwrite64, lseek]}
   fs_read_link: {service: fs, arguments: [base, flags]}
   fs_get_path: {service: fs, arguments: [handle]}
   fs_list: {service: fs, arguments: [handle, size, position], host: [getdents64, lseek]}
@@ -770,8 +774,8 @@ syscalls:
   unshare: {number: 272, class: blocked, reason: "Namespaces open privileged kernel code to the caller"}
   set_robust_list: {number: 273, class: non-delegable, service: kernel, groups: [basic, threads], support: full, host: [set_robust_list]}
   get_robust_list: {number: 274, class: delegable, service: runtime, groups: [threads], support: partial, note: "The caller's own list only"}
-  splice: {number: 275, class: delegable, service: fs, groups: [file-io], support: partial, through: write, probe: true, note: "The bytes are copied. Not from a standard stream that is a pipe. A datagram socket or a switched one must have no other reader"}
-  tee: {number: 276, class: delegable, service: fs, groups: [file-io], support: partial, note: "The bytes are copied. Not from a standard stream"}
+  splice: {number: 275, class: delegable, service: fs, groups: [file-io], support: partial, through: write, probe: true, note: "The bytes are copied. A datagram socket or a switched one must have no other reader"}
+  tee: {number: 276, class: delegable, service: fs, groups: [file-io], support: partial, note: "The bytes are copied"}
   sync_file_range: {number: 277, class: delegable, service: fs, groups: [file-io], support: partial, operations: [fs_sync], note: "Waiting flushes the whole file"}
   vmsplice: {number: 278, class: delegable, service: fs, groups: [file-io], support: partial, note: "The bytes are copied"}
   move_pages: {number: 279, class: blocked, reason: "Controls the host's physical memory"}

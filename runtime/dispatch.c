@@ -1,6 +1,7 @@
 #include "dispatch.h"
 
 #include "debugging.h"
+#include "files/stream_copies.h"
 #include "patcher.h"
 #include "requests.h"
 #include "signals/signals.h"
@@ -59,6 +60,7 @@ void dispatch(struct thread *thread) {
     long result = __builtin_expect(trace_is_on, false) ? trace_call(call_handler_traced)
                                                        : call_handler(saved, number);
 
+    stream_copies_settle_if_owed(thread);
     if (thread->must_restore_mask) {
         signals_end_temporary_mask();
     }

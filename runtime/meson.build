@@ -29,6 +29,7 @@ runtime_code = static_library(
     'files/regular.c',
     'files/spinning.c',
     'files/stream.c',
+    'files/stream_copies.c',
     'files/transfer.c',
     'files/unmounted.c',
     'guest_memory.c',

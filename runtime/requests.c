@@ -116,7 +116,8 @@ bool wait_for_reports(void) {
 
 static long exchange_with_fs(struct thread *thread) {
     struct request *request = thread->request;
-    bool needs_doorbell = request->header.operation == OPERATION_FS_HAND_IN;
+    bool needs_doorbell = request->header.operation == OPERATION_FS_HAND_IN ||
+                          request->header.operation == OPERATION_FS_PLACE_STREAMS;
     atomic_store_explicit(&request->state, REQUEST_FOR_FS, memory_order_release);
     if (!needs_doorbell && served_by_polling(thread)) {
         return request->result;

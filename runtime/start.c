@@ -1,6 +1,7 @@
 /* Where a fresh runtime begins: in the sandbox's first process, and after every exec. */
 #include "clock.h"
 #include "debugging.h"
+#include "files/stream_copies.h"
 #include "ipc_objects/objects.h"
 #include "process/credentials.h"
 #include "process/first.h"
@@ -39,6 +40,8 @@ static void resume_after_exec(struct thread *thread, struct process *process) {
     credentials_after_exec();
     threads_reap_siblings();
     descriptors_close_on_exec();
+    stream_copies_check();
+    stream_copies_settle_if_owed(thread);
     if (process->record->timers_created || process->record->uses_system_v) {
         tables_lock();
         timers_free_process(process->slot, true);

@@ -51,6 +51,8 @@ struct process_record {
     int32_t hung_up_group; /* of a session leader: the foreground when its terminal hung up */
     struct lock_wait lock_wait;
     uint32_t timers_created;
+    _Atomic uint8_t streams_maybe_held; /* For these two see files/stream_copies.c. */
+    _Atomic uint8_t streams_maybe_missing;
     struct rlimit limits[RLIM_NLIMITS];
     _Atomic uint16_t kept_descriptors[MAX_KEPT_FILES]; /* the host's, or 0 */
     /* From execve to the runtime that it starts. */
@@ -139,8 +141,9 @@ struct description {
     uint32_t endpoint; /* what a waiter waits on; 0 if it is always ready */
     uint32_t watcher;  /* of an epoll set */
     union {
-        uint32_t cursor; /* where an epoll set's next harvest starts */
-        uint32_t object; /* which terminal, process slot or message queue */
+        uint32_t cursor;  /* where an epoll set's next harvest starts */
+        uint32_t object;  /* which terminal, process slot or message queue */
+        uint32_t reopens; /* of a file: one more than the standard stream that it is, or 0 */
     };
     struct lock offset_lock;
     int32_t owner; /* who gets SIGIO, as for kill */
@@ -356,6 +359,7 @@ struct tables {
     _Atomic uint32_t job_signals; /* counts stops and continues, whose SIGCHLD comes later */
     uint32_t net_endpoint_extent; /* how far into net's endpoints the guest has accepted */
     _Atomic bool keeper_follows_closes;
+    _Atomic uint8_t streams_unused; /* a bit for each whose other side is to see it close */
     _Atomic uint32_t name_arena_used;
     uint32_t kept_count;
     uint16_t kept[MAX_KEPT_FILES]; /* their descriptions */

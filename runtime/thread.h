@@ -82,6 +82,7 @@ struct thread {
     /* Owed once the tables are unlocked. */
     struct wakeups wakeups;
     bool must_close_released;
+    bool must_settle_streams; /* owed as the call ends */
 
     uint64_t mask; /* as the program set it; the kernel's never holds the runtime's own signals */
     bool must_restore_mask;

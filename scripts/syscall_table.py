@@ -63,6 +63,7 @@ def _when(process: str, rule: HostRule) -> str:
     facts = {
         "writable": "a writable mount other than ext2 or a plugin",
         "writable_host": "a writable host mount",
+        "layers": "an overlay or a writable image",
         "kvm": "`engine: kvm`",
         "debugger": "`--gdb`",
         "futex_hash": "`scheduling.futex_slots`",

@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from typing import NoReturn
 
-from liteshield import folders
+from liteshield import folders, standard_streams
 from liteshield.changes import acl, attributes, upper
 from liteshield.errors import LiteShieldError, printable
 
@@ -36,22 +36,23 @@ def start_keeper(stores: Sequence[str]) -> int:
 def _keep(launcher: socket.socket, stores: Sequence[str]) -> NoReturn:
     try:
         os.setsid()
+        standard_streams.release(*{0, 1, 2} - {launcher.fileno()})
         memories: list[int] = []
         while received := socket.recv_fds(launcher, 1, 1)[1]:
             memories += received
         for index, store in enumerate(stores):
             try:
-                _save(memories[index] if index < len(memories) else None, store)
+                _save(memories[index] if index < len(memories) else None, store, launcher)
             except OSError as error:
                 failure = LiteShieldError(f"cannot save the changes in {store}: {error.strerror}")
-                os.write(2, f"{failure}\n".encode(errors="backslashreplace"))
+                launcher.send(f"{failure}\n".encode(errors="backslashreplace"))
                 raise
         launcher.send(_SAVED)
     finally:
         os._exit(0)
 
 
-def _save(memory: int | None, path: str) -> None:
+def _save(memory: int | None, path: str, launcher: socket.socket) -> None:
     with folders.closing(os.open(path, folders.FOLDER_FLAGS)) as store:
         os.mkdir("upper.new", 0o700, dir_fd=store)
         if memory is not None:
@@ -62,7 +63,7 @@ def _save(memory: int | None, path: str) -> None:
                 copy.describe(start, end)
                 os.fchmod(end, stat.S_IMODE(mode))
             if copy.lost_attributes:
-                os.write(2, f"liteshield: {printable(path)} cannot hold some extended attributes\n".encode())
+                launcher.send(f"liteshield: {printable(path)} cannot hold some extended attributes\n".encode())
         folders.sync(store)
         os.rename("upper.new", "upper", src_dir_fd=store, dst_dir_fd=store)
         os.fsync(store)

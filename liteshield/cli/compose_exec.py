@@ -6,6 +6,7 @@ import signal
 import termios
 from collections.abc import Iterator
 
+from liteshield import standard_streams
 from liteshield.cli.compose_target import Target
 from liteshield.compose.state import fill_standard_streams
 from liteshield.errors import LiteShieldError
@@ -33,7 +34,8 @@ def execute(target: Target, name: str, command: list[str]) -> int:
         # The command is no part of this job, and would go on reading the terminal.
         signal.signal(signal.SIGTSTP, signal.SIG_IGN)
         signal.pthread_sigmask(signal.SIG_UNBLOCK, relayed)
-        answer = connection.result()
+        with standard_streams.handed_over():
+            answer = connection.result()
     if answer is None:
         raise LiteShieldError("the composition went down while the command ran")
     return int(answer["exit"])

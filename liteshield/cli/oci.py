@@ -15,6 +15,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NoReturn
 
+from liteshield import standard_streams
 from liteshield.compose.state import fill_standard_streams
 from liteshield.errors import LiteShieldError, quoted
 from liteshield.oci import kernel, lifecycle, stand_in
@@ -95,6 +96,11 @@ def _create_only(options: _Options) -> None:
     _create(options)
 
 
+def _attend(pid: int) -> int:
+    with standard_streams.handed_over():
+        return stand_in.attend(pid)
+
+
 def _run(options: _Options) -> int:
     if not options.detach:
         kernel.adopt_orphans()
@@ -107,7 +113,7 @@ def _run(options: _Options) -> int:
         raise
     if options.detach:
         return 0
-    code = stand_in.attend(pid)
+    code = _attend(pid)
     if not options.keep:
         _warning_of_hooks(options, lambda: lifecycle.delete(state, force=True))
     return code
@@ -145,7 +151,7 @@ def _exec(options: _Options) -> int:
         raise _UsageError("--process holds the variables, the directory and the user", "leave their flags out")
     request = {"process": _read_json(options.process)} if options.process else {"changes": _changes(options, words)}
     pid = lifecycle.execute(_state(options), request, _handover(options))
-    return 0 if options.detach else stand_in.attend(pid)
+    return 0 if options.detach else _attend(pid)
 
 
 def _show_state(options: _Options) -> None:

@@ -52,6 +52,7 @@ def file_facts(mounts: Sequence[Mount], has_users: bool) -> set[str]:
         "writable_volume": any(mount.writable and mount.type == "ext2" for mount in stored),
         "writable": bool(writable),
         "writable_host": any(mount.type == "host" for mount in writable),
+        "layers": any(mount.type in ("overlay", "image") for mount in writable),
         "owners": has_users and any(mount.type in ("host", "overlay") for mount in writable),
     }
     return {fact for fact, holds in facts.items() if holds}

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import dataclasses
+import sys
 from collections.abc import Collection
 from dataclasses import dataclass
 from typing import BinaryIO
@@ -40,12 +41,14 @@ class Watcher:
 
 
 class Journal:
-    def __init__(self, state: State, events: BinaryIO | None) -> None:
-        """`events` replaces the state directory's bounded file."""
+    def __init__(self, state: State, events: BinaryIO | None, is_audit: bool) -> None:
+        """`events` replaces the state directory's file, which has a bound unless it is an audit's."""
         self.clock = logs.Clock()
         self.watchers: set[Watcher] = set()
         self.events_file = events
         self._state = state
+        self._own_events = logs.BoundedFile(state.events, sys.maxsize if is_audit else _EVENT_BYTES)
+        self._lost_events = 0
 
     def status(self, status: Status) -> None:
         for watcher in self.watchers:
@@ -70,7 +73,12 @@ class Journal:
     def note(self, workload: str, text: str) -> None:
         self.output(workload, "note", text.encode(errors="backslashreplace").split(b"\n"))
 
-    def events(self, lines: list[bytes]) -> None:
+    def events(self, workload: str, lines: list[bytes]) -> None:
         """Keeps a launcher's events, if they have no file of their own to go to."""
-        with contextlib.suppress(OSError):
-            logs.BoundedFile(self._state.events, _EVENT_BYTES).append(b"".join(line + b"\n" for line in lines))
+        try:
+            if self._own_events.append(b"".join(line + b"\n" for line in lines)):
+                self.note(workload, "the events file is full, so its oldest part was removed; `up --events` keeps all")
+        except OSError as error:
+            earlier, self._lost_events = self._lost_events, self._lost_events + len(lines)
+            if self._lost_events.bit_length() > earlier.bit_length():
+                self.note(workload, f"cannot write events: {error.strerror}; lines lost so far: {self._lost_events}")

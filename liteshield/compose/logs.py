@@ -67,15 +67,21 @@ class BoundedFile:
         with contextlib.suppress(OSError):
             open(self._path, "ab", opener=private).close()
 
-    def append(self, data: bytes) -> None:
-        """Raises `OSError`. The file is opened each time, so that an idle workload holds no descriptor for it."""
+    def append(self, data: bytes) -> bool:
+        """Returns whether old lines were removed, or raises `OSError`.
+
+        The file is opened each time, so that an idle workload holds no descriptor for it.
+        """
+        has_removed = False
         while data:
             with open(self._path, "ab", opener=private) as file:
                 size = file.tell()
                 fitting = data.rfind(b"\n", 0, max(self._limit - size, 0)) + 1 or (0 if size else len(data))
                 file.write(data[:fitting])
             if data := data[fitting:]:
+                has_removed |= _older(self._path).exists()
                 self._path.replace(_older(self._path))
+        return has_removed
 
 
 def log_file(folder: Path, workload: str) -> BoundedFile:

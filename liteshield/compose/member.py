@@ -224,7 +224,9 @@ class Member:
                 stdout=pipe(functools.partial(self._journal.output, self.name, "out")),
                 stderr=pipe(functools.partial(self._journal.output, self.name, "err")),
                 environment=self._settings.environment,
-                events=events.fileno() if events else pipe(self._journal.events, _EVENT_BYTES),
+                events=events.fileno()
+                if events
+                else pipe(functools.partial(self._journal.events, self.name), _EVENT_BYTES),
                 host_user=self._settings.host_user,
             )
 

@@ -11,6 +11,7 @@ import traceback
 from collections.abc import Coroutine, Mapping
 from typing import Any, BinaryIO
 
+from liteshield import standard_streams
 from liteshield.compose import protocol
 from liteshield.compose.definition import Definition, define, with_images
 from liteshield.compose.group import Group
@@ -44,7 +45,7 @@ class _Call:
 class Supervisor:
     def __init__(self, settings: Settings, events: BinaryIO | None) -> None:
         self._settings = settings
-        self._journal = Journal(settings.state, events)
+        self._journal = Journal(settings.state, events, settings.audit)
         self._group = Group(settings, self._journal)
         self._turn = asyncio.Lock()
         self._ending = asyncio.Event()
@@ -241,6 +242,7 @@ class Supervisor:
         sandbox = self._group.find(call.request["name"]).running_sandbox()
         stdin, stdout, stderr = call.descriptors
         job = sandbox.join(call.request["words"], stdin, stdout, stderr, call.request["environment"])
+        standard_streams.release(stdin, stdout, stderr)
         relaying = self._spawn(relay())
         await readable(job.exit_fd)
         relaying.cancel()

@@ -42,6 +42,13 @@ void keep_only_descriptors(const int *kept, size_t count) {
     }
 }
 
+int make_placeholder(void) {
+    int ends[2];
+    must(pipe(ends), "create a pipe");
+    close(ends[1]);
+    return ends[0];
+}
+
 struct descriptor_message {
     struct msghdr header;
     struct iovec vector;

@@ -14,6 +14,9 @@ int open_without_links(const char *path, int flags);
 /* Closes every descriptor that is not listed. Negative entries are ignored. */
 void keep_only_descriptors(const int *kept, size_t count);
 
+/* A descriptor that leads nowhere, to keep a number taken. For set-up. */
+int make_placeholder(void);
+
 /* These exit quietly if the other process is gone, because it has said why. */
 void send_descriptor(int socket, int fd);
 int receive_descriptor(int socket);

@@ -14,6 +14,7 @@ enum {
 
 void (*on_failure)(void);
 void (*on_lost_peer)(void);
+void (*message_route)(const char *text, size_t size);
 const char *message_line_end = "\n";
 
 static struct {
@@ -54,6 +55,14 @@ static void escape_text(char *escaped, size_t size, const char *text) {
     escaped[used] = '\0';
 }
 
+void print_text(const char *text, size_t size) {
+    if (message_route) {
+        message_route(text, size);
+    } else if (write(STDERR_FILENO, text, size) < 0) {
+        return; /* There is nowhere left to say so. */
+    }
+}
+
 void print_message(const char *label, const char *message, const char *hint) {
     char safe_message[MESSAGE_SIZE];
     char safe_hint[MESSAGE_SIZE];
@@ -63,9 +72,7 @@ void print_message(const char *label, const char *message, const char *hint) {
     int length = snprintf(output, sizeof output, "liteshield: %s: %s%s%s%s%s", label, safe_message,
                           *safe_hint ? message_line_end : "", *safe_hint ? "  hint: " : "",
                           safe_hint, message_line_end);
-    if (write(STDERR_FILENO, output, (size_t)length) < 0) {
-        return; /* There is nowhere left to say so. */
-    }
+    print_text(output, (size_t)length);
 }
 
 void fail(const char *hint, const char *format, ...) {

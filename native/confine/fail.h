@@ -40,5 +40,11 @@ size_t printable_length(const unsigned char *text);
 /* For a terminal in raw mode, it has to include the carriage return. */
 extern const char *message_line_end;
 
+/* If set, it takes each finished message in place of standard error. */
+extern void (*message_route)(const char *text, size_t size);
+
 /* Prints "liteshield: <label>: <message>" and the hint in one write, both escaped. */
 void print_message(const char *label, const char *message, const char *hint);
+
+/* The same for a message that is finished already. */
+void print_text(const char *text, size_t size);

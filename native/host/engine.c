@@ -6,6 +6,7 @@
 #include "host/landlock.h"
 #include "host/places.h"
 #include "host/terminal.h"
+#include "services/standard_error.h"
 
 #include <sched.h>
 #include <sys/socket.h>
@@ -27,6 +28,7 @@ void host_start(const struct sandbox *sandbox, pid_t pids[ROLE_COUNT]) {
     pids[ROLE_MONITOR] = fork_into_namespaces(CLONE_NEWNS);
     if (pids[ROLE_MONITOR] == 0) {
         secrets_forget();
+        standard_error_leave();
         close(sockets[1]);
         close(alive[1]);
         monitor_main(&(struct host_setup){sandbox, sockets[0], alive[0]});

@@ -12,7 +12,10 @@
 #include "host/terminal.h"
 #include "host/tree.h"
 #include "host/workload.h"
+#include "services/discards.h"
 #include "services/events.h"
+#include "services/leftovers.h"
+#include "services/standard_error.h"
 
 #include <fcntl.h>
 #include <linux/capability.h>
@@ -69,13 +72,15 @@ static void wait_for_monitor(int socket) {
 }
 
 static _Noreturn void end_sandbox(int exit_code) {
-    /* The kernel would kill them too, but it counts the CPU time only of those waited for. */
-    kill(-1, SIGKILL);
-    while (wait4(-1, NULL, __WALL, NULL) > 0) {
-    }
+    leftovers_kill(0);
     terminal_release();
     host_workload_explain_end();
     _exit(exit_code);
+}
+
+static _Noreturn void end_with_workload(void) {
+    int status = leftovers_command_status();
+    end_sandbox(WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status));
 }
 
 static void collect_children(int child_fd) {
@@ -84,18 +89,23 @@ static void collect_children(int child_fd) {
         return;
     }
     int status;
-    for (pid_t pid; (pid = wait4(-1, &status, WNOHANG | WUNTRACED | __WALL, NULL)) > 0;) {
+    pid_t pid;
+    while ((pid = wait4(-1, &status, WNOHANG | WUNTRACED | __WALL, NULL)) > 0) {
         if (pid != WORKLOAD_PID) {
             continue;
         }
         if (!WIFSTOPPED(status)) {
-            end_sandbox(WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status));
+            leftovers_note_command_end(status);
+            continue;
         }
         /* Under a manager no shell would take the terminal, or continue the launcher. */
         if (WSTOPSIG(status) != SIGSTOP && !plan->manager.is_set && !plan->join.is_set) {
             terminal_release();
             report_send(&(struct report_details){.kind = REPORT_SUSPENDED});
         }
+    }
+    if (pid < 0) {
+        end_with_workload(); /* No process is left. */
     }
 }
 
@@ -123,7 +133,12 @@ static void forward_signals(int fd) {
 static _Noreturn void serve(int signal_fd, int child_fd) {
     for (;;) {
         struct epoll_event events[EVENT_BATCH];
-        int count = epoll_wait(event_set, events, EVENT_BATCH, -1);
+        int grace = leftovers_millis_to_wait();
+        if (grace == 0) {
+            end_with_workload();
+        }
+        int timeout = events_sooner(grace, standard_error_watch());
+        int count = epoll_wait(event_set, events, EVENT_BATCH, timeout);
         for (int i = 0; i < count; i++) {
             switch (event_tag_of(&events[i]).source) {
             case INIT_EVENT_FORWARDED_SIGNAL:
@@ -147,10 +162,7 @@ static _Noreturn void serve(int signal_fd, int child_fd) {
  * the sandbox is gone, where it would otherwise return.
  */
 static void keep_own_descriptors(const struct host_setup *setup, int child_fd, int listener) {
-    const int own[] = {STDIN_FILENO,
-                       STDOUT_FILENO,
-                       STDERR_FILENO,
-                       report_fd,
+    const int own[] = {report_fd,
                        event_set,
                        child_fd,
                        listener,
@@ -161,7 +173,9 @@ static void keep_own_descriptors(const struct host_setup *setup, int child_fd, i
                        plan->manager.beacon_fd,
                        plan->join.lifeline_fd};
     int kept[MAX_KEPT_DESCRIPTORS];
-    const int *end = terminal_list_descriptors(mempcpy(kept, own, sizeof own));
+    int *end = terminal_list_descriptors(mempcpy(kept, own, sizeof own));
+    end = standard_error_prepare_watch(end);
+    standard_error_start_watch();
     keep_only_descriptors(kept, (size_t)(end - kept));
 }
 
@@ -171,6 +185,7 @@ void init_main(const struct host_setup *setup) {
     enter_network();
     int network = plan_uses_host_network(plan) ? network_open_namespace() : -1;
     enter_files();
+    discards_begin();
     if (network >= 0) {
         send_descriptor(setup->socket, network); /* only now, when its sysctls are set */
         close(network);
@@ -188,6 +203,8 @@ void init_main(const struct host_setup *setup) {
     terminal_open(INIT_EVENT_TERMINAL);
 
     int listener = host_workload_start(setup->sandbox);
+    /* The workload has shared this table so far, and is about to be left alone with the streams. */
+    must(unshare(CLONE_FILES), "part with the workload's descriptors");
     send_descriptor(setup->socket, listener);
     secrets_forget();
     keep_own_descriptors(setup, child_fd, listener);

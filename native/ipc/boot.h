@@ -82,6 +82,7 @@ struct boot_stream {
     bool open;
     bool terminal;
     int32_t flags;
+    int32_t pipe_size; /* or -1 */
     struct file_status status;
 };
 

@@ -144,13 +144,16 @@ enum report_kind {
     REPORT_SET_ID,
     REPORT_SPECIAL_FILE,
     REPORT_HOST_SOCKET,
-    REPORT_SUSPENDED,    /* job control has stopped the workload */
-    REPORT_NO_LISTENER,  /* the detail is an index into the plan's ports */
-    REPORT_STALLED,      /* the detail is a process that the others have long been waiting for */
-    REPORT_NO_SITE,      /* the text is a site that a TLS or HTTP client has asked for */
-    REPORT_UNCLEAR_SITE, /* the text is a destination to which it has sent an ambiguous request */
-    REPORT_DRAINING,     /* the detail counts connections that outlast the workload */
-    REPORT_UNDELIVERED,  /* the same for those that were reset in the end */
+    REPORT_SUSPENDED,     /* job control has stopped the workload */
+    REPORT_NO_LISTENER,   /* the detail is an index into the plan's ports */
+    REPORT_STALLED,       /* the detail is a process that the others have long been waiting for */
+    REPORT_MESSAGE,       /* the text is a trusted process's own message, ready to print */
+    REPORT_ERRORS_CLOSED, /* nobody but the launcher holds standard error's pipe any more */
+    REPORT_DISCARDED,     /* what was written to the mount ends with the sandbox */
+    REPORT_NO_SITE,       /* the text is a site that a TLS or HTTP client has asked for */
+    REPORT_UNCLEAR_SITE,  /* the text is a destination to which it has sent an ambiguous request */
+    REPORT_DRAINING,      /* the detail counts connections that outlast the workload */
+    REPORT_UNDELIVERED,   /* the same for those that were reset in the end */
 };
 
 /* The size of the kernel's struct termios, which is not libc's. */

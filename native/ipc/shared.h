@@ -204,10 +204,11 @@ struct fs_mailbox {
 
 /* Most processes end tidily within moments, so core starts watching new ones only now and then. */
 struct core_mailbox {
-    _Atomic uint32_t will_look;    /* so that a new process need not wake it */
-    _Atomic uint32_t must_look;    /* one of them may end untidily right now */
-    _Atomic uint32_t always_looks; /* somebody waits for deaths through a descriptor */
-    _Atomic uint32_t lock_holder;  /* a process ID, from a thread that has waited long for it */
+    _Atomic uint32_t will_look;     /* so that a new process need not wake it */
+    _Atomic uint32_t must_look;     /* one of them may end untidily right now */
+    _Atomic uint32_t always_looks;  /* somebody waits for deaths through a descriptor */
+    _Atomic uint32_t lock_holder;   /* a process ID, from a thread that has waited long for it */
+    _Atomic uint8_t closed_streams; /* a bit for each standard stream that no process has */
     struct bitset requests;
     struct bitset new_processes;
 };

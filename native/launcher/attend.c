@@ -8,10 +8,14 @@
 #include "launcher/cgroups.h"
 #include "launcher/ending.h"
 #include "launcher/exclusive.h"
+#include "launcher/losses.h"
 #include "services/live.h"
+#include "services/outcome.h"
+#include "services/standard_error.h"
 
 #include <fcntl.h>
 #include <linux/capability.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
 #include <time.h>
@@ -30,6 +34,7 @@ static pid_t own_pid;
 static volatile sig_atomic_t is_suspended;
 static volatile sig_atomic_t timeout_steps;
 static volatile sig_atomic_t interruption;
+static volatile sig_atomic_t is_asked_to_stop;
 
 void supervisor_kill(void) {
     if (supervisor_pid > 0) {
@@ -45,6 +50,11 @@ static bool has_manager(void) {
 static void step_towards_the_end(void) {
     static const uint8_t request[] = {SIGTERM | FORWARD_TO_GROUP, SIGCONT | FORWARD_TO_GROUP};
     static const uint8_t order[] = {SIGKILL};
+    static bool has_spared;
+    if (timeout_steps == 0 && outcome->awaits_leftovers && !has_spared) {
+        has_spared = true; /* The command has ended in time. */
+        return;
+    }
     int step = timeout_steps++;
     if (step > 1 ||
         write(forwarding_fd, step ? order : request, step ? sizeof order : sizeof request) < 0) {
@@ -106,6 +116,7 @@ static void forward(int number, siginfo_t *info, void *context) {
         wait_for_foreground();
     }
     is_suspended &= number != SIGCONT;
+    is_asked_to_stop |= number == SIGTERM || number == SIGINT || number == SIGQUIT;
     bool whole_job = info->si_code == SI_KERNEL || (info->si_code == SI_QUEUE && has_manager()) ||
                      number == SIGCONT || number == SIGTSTP;
     uint8_t message = (uint8_t)(number | (whole_job ? FORWARD_TO_GROUP : 0));
@@ -126,9 +137,17 @@ static int find_terminal(void) {
     return -1;
 }
 
+static void take_notice(const struct report *notice) {
+    if (notice->kind == REPORT_MESSAGE) {
+        print_text(notice->text, strlen(notice->text));
+    } else if (notice->kind == REPORT_DISCARDED) {
+        losses_note_discarded(notice->mount);
+    } else {
+        standard_error_release();
+    }
+}
+
 static void take_report(struct report *report) {
-    report->name[sizeof report->name - 1] = '\0';
-    report->text[sizeof report->text - 1] = '\0';
     report->cut_short |= secrets_conceal(report->text); /* Part of a path is no path to grant. */
     secrets_conceal(report->name);
     while (plan->manager.is_set && live_revision < report->revision) {
@@ -180,9 +199,10 @@ static void start_forwarding(int signal_fd) {
 }
 
 static void keep_own_descriptors(int reports, int signal_fd) {
-    const int own[] = {STDERR_FILENO,       terminal_fd,         reports,
-                       signal_fd,           plan->events_fd,     plan->keeper_fd,
-                       summary_directory(), sweeper_descriptor()};
+    int late_output = standard_error_take_own();
+    const int own[] = {STDERR_FILENO,   late_output,         terminal_fd,
+                       reports,         signal_fd,           plan->events_fd,
+                       plan->keeper_fd, summary_directory(), sweeper_descriptor()};
     int *kept = must_allocate(MAX_KEPT_DESCRIPTORS + exclusive_descriptor_count(), sizeof *kept);
     int *end = cgroups_list_descriptors(mempcpy(kept, own, sizeof own));
     end = exclusive_list_descriptors(end);
@@ -215,7 +235,11 @@ void attend_sandbox(int reports, int signal_fd) {
     confine_outsider("liteshield", supervisor_pid);
 
     struct report report;
-    while (read(reports, &report, sizeof report) == sizeof report) {
+    while (report_receive(reports, &report)) {
+        if (report_is_notice(&report)) {
+            take_notice(&report);
+            continue;
+        }
         take_report(&report);
         atomic_fetch_add(&shared->reports.printed, 1);
     }
@@ -227,6 +251,7 @@ void attend_sandbox(int reports, int signal_fd) {
         0; /* It has closed the pipe, so it is ending, and its ID is about to be free. */
     must(wait4(supervisor, &ending.wait_status, 0, &ending.usage), "wait for the sandbox");
     ending.timed_out = timeout_steps > 0;
+    ending.stopped_by_manager = is_asked_to_stop && plan->manager.is_set;
     ending.interruption = WIFSIGNALED(ending.wait_status) ? interruption : 0;
     ending_conclude(&ending);
 }

@@ -26,6 +26,7 @@ void boot_capture_streams(struct boot_stream streams[STREAM_COUNT]) {
             .open = true,
             .terminal = isatty(fd) == 1,
             .flags = fcntl(fd, F_GETFL),
+            .pipe_size = fcntl(fd, F_GETPIPE_SZ),
             .status = file_status_from_statx(&host),
         };
     }

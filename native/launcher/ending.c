@@ -4,6 +4,7 @@
 #include "launcher/cgroups.h"
 #include "launcher/hierarchies.h"
 #include "launcher/launcher.h"
+#include "launcher/losses.h"
 #include "services/outcome.h"
 
 #include <string.h>
@@ -52,6 +53,7 @@ void ending_prepare(void) {
     outcome = mmap(NULL, sizeof *outcome, PROT_READ | PROT_WRITE,
                    MAP_SHARED | (ledger < 0 ? MAP_ANONYMOUS : 0), ledger, 0);
     must(outcome == MAP_FAILED ? -1 : 0, "share a page with the services");
+    losses_prepare();
     summary_prepare();
     on_failure = finish_after_failure;
 }
@@ -59,6 +61,7 @@ void ending_prepare(void) {
 void ending_leave_to_launcher(void) {
     on_failure = mark_failure;
     on_lost_peer = mark_lost_peer;
+    message_route = report_message;
 }
 
 static void print_limit(enum limit_kind kind, const char *event) {
@@ -129,6 +132,8 @@ void ending_conclude(const struct ending *ending) {
     struct cgroup_usage counted = cgroups_measure();
     struct summary summary = judge(ending, counted.oom_kills > 0);
     summary.limits_met = announce_limits(ending, &counted);
+    losses_announce(ending->stopped_by_manager || summary.reason == REASON_TIMEOUT ||
+                    summary.reason == REASON_VIOLATION);
     print_report(
         &(struct report){.kind = REPORT_UNDELIVERED, .detail = outcome->unfinished_connections});
     /* Without a cgroup, the kernel knows the time of all that were waited for, and the largest one.

@@ -18,6 +18,7 @@ struct ending {
     int wait_status; /* the supervisor's */
     struct rusage usage;
     bool timed_out;
+    bool stopped_by_manager;
     int interruption; /* the signal for which the launcher killed the supervisor, or 0 */
 };
 

@@ -5,6 +5,7 @@
 #include "launcher/launcher.h"
 
 #include "confine/fail.h"
+#include "launcher/json.h"
 #include "services/live.h"
 #include "services/outcome.h"
 
@@ -17,9 +18,6 @@
 enum {
     ROOM_FOR_ANY = 16384,
     MAX_EVENTS = ROOM_FOR_ANY + 2 * SYSCALL_LIMIT, /* Each call may be refused and unsupported. */
-    LONGEST_ESCAPE = sizeof "\\udcff",
-    LONGEST_TEXT = LONGEST_ESCAPE * PIPE_BUF, /* room for a whole report's */
-    LINE_SIZE = 4 * LONGEST_TEXT,
 };
 
 static struct event {
@@ -29,59 +27,37 @@ static struct event {
     uint64_t unwritten;
     uint32_t revision; /* of the plan under which it was last written */
     struct report report;
-} events[MAX_EVENTS + 1]; /* One stands for those that found no room. */
+} events[MAX_EVENTS + 2]; /* Two stand for those that found no room, and those that were dropped. */
 static size_t event_count;
-
-static struct {
-    size_t used;
-    char bytes[LINE_SIZE];
-} line;
-
-/* Bytes that are not UTF-8 become lone surrogates, which is how Python spells such file names. */
-static void add_text(const char *key, const char *text) {
-    char *next = line.bytes + line.used;
-    const char *limit = next + LONGEST_TEXT;
-    next += sprintf(next, ", \"%s\": \"", key);
-    for (const unsigned char *byte = (const unsigned char *)text; *byte && next < limit;) {
-        size_t length = *byte == '"' || *byte == '\\' ? 0 : printable_length(byte);
-        if (length) {
-            next = mempcpy(next, byte, length);
-            byte += length;
-        } else {
-            next += sprintf(next, *byte < 0x80 ? "\\u00%02x" : "\\udc%02x", *byte);
-            byte++;
-        }
-    }
-    *next++ = '"';
-    line.used = (size_t)(next - line.bytes);
-}
+static struct event *dropped;
 
 static bool is_about_call(const struct report *report) {
     return report->kind == REPORT_REFUSED || report->kind == REPORT_UNSUPPORTED;
+}
+
+static const char *call_of(const struct event *event) {
+    return event == dropped ? "" : syscall_name(event->report.syscall);
 }
 
 static const char *target_of(const struct report *report) {
     return is_about_call(report) ? syscall_name(report->syscall) : report->text;
 }
 
-/* Two of the texts can be long, and each takes at most a quarter of the line. */
 static void append_event(const struct event *event) {
     static bool has_failed;
     struct timespec now;
     clock_gettime(CLOCK_REALTIME_COARSE, &now); /* the one clock that never needs a host call */
-    line.used = (size_t)sprintf(line.bytes, "{\"time\": %jd.%03ld", (intmax_t)now.tv_sec,
-                                now.tv_nsec / 1000000);
-    add_text("workload", plan->workload);
-    add_text("kind", event->kind);
-    add_text("target", target_of(&event->report));
-    line.used +=
-        (size_t)sprintf(line.bytes + line.used, ", \"count\": %" PRIu64 ", \"enforced\": %s",
-                        event->unwritten, event->report.audited ? "false" : "true");
-    add_text("policy_digest", plan->digest);
-    add_text("call", syscall_name(event->report.syscall));
-    add_text("process", event->report.name);
-    line.used += (size_t)sprintf(line.bytes + line.used, "}\n");
-    if (write(plan->events_fd, line.bytes, line.used) != (ssize_t)line.used && !has_failed) {
+    json_add("{\"time\": %jd.%03ld", (intmax_t)now.tv_sec, now.tv_nsec / 1000000);
+    json_add_member("workload", plan->workload);
+    json_add_member("kind", event->kind);
+    json_add_member("target", target_of(&event->report));
+    json_add(", \"count\": %" PRIu64 ", \"enforced\": %s", event->unwritten,
+             event->report.audited ? "false" : "true");
+    json_add_member("policy_digest", plan->digest);
+    json_add_member("call", call_of(event));
+    json_add_member("process", event->report.name);
+    json_add("}\n");
+    if (!json_write(plan->events_fd) && !has_failed) {
         has_failed = true;
         print_message("warning", "cannot write to the events file, so it is incomplete", NULL);
     }
@@ -132,6 +108,15 @@ static const char *kind_of(const struct report *report) {
     }
 }
 
+/* Returns an event that stands for many different ones. */
+static struct event *add_collective(const char *target, const struct report *report) {
+    struct event *event = &events[event_count++];
+    *event = (struct event){.kind = "refused", .report = *report};
+    event->report.kind = REPORT_HIDDEN; /* any whose text is its target */
+    (void)snprintf(event->report.text, sizeof event->report.text, "%s", target);
+    return event;
+}
+
 /*
  * An audit must name everything, so it writes each of these out. Otherwise they count as one
  * event, or a guest could fill the host's disk with lines.
@@ -144,10 +129,7 @@ static struct event *find_spare(const char *kind, const struct report *report) {
         return &passing;
     }
     if (!further) {
-        further = &events[event_count++];
-        *further = (struct event){.kind = "refused", .report = *report};
-        further->report.kind = REPORT_HIDDEN; /* any whose text is its target */
-        strcpy(further->report.text, "(further events)");
+        further = add_collective("(further events)", report);
     }
     return further;
 }
@@ -182,7 +164,27 @@ static void count_up(struct event *event, uint64_t reported) {
     }
 }
 
+/* Says how many reports the services have dropped, whenever that has doubled and at the end. */
+static void count_dropped(bool is_last_chance) {
+    uint64_t total = atomic_load(&outcome->dropped_reports);
+    uint64_t said = dropped ? dropped->written : 0;
+    if (total == said || (total < 2 * said && !is_last_chance)) {
+        return;
+    }
+    if (!dropped) {
+        dropped = add_collective("(dropped events)", &(struct report){0});
+    }
+    count_up(dropped, total - said);
+    write_event(dropped);
+    char text[128];
+    (void)snprintf(text, sizeof text,
+                   "events came faster than they could be written; dropped so far: %" PRIu64,
+                   total);
+    print_message("warning", text, "standard error's reader may have paused; send it to a file");
+}
+
 void events_record(const struct report *report) {
+    count_dropped(false);
     bool is_wanted = plan->events_fd >= 0 || plan->report_path || plan->manager.is_set;
     const char *kind = is_wanted ? kind_of(report) : NULL;
     if (kind) {
@@ -196,6 +198,7 @@ void events_record(const struct report *report) {
 }
 
 void events_finish(void) {
+    count_dropped(true);
     for (struct event *event = events; event < events + event_count; event++) {
         count_up(event, 0);
         if (event->unwritten) {
@@ -206,15 +209,14 @@ void events_finish(void) {
 
 bool events_write_totals(int fd) {
     for (const struct event *event = events; event < events + event_count; event++) {
-        line.used = (size_t)sprintf(line.bytes, "%s{\"count\": %" PRIu64 ", \"enforced\": %s",
-                                    event > events ? ", " : "", event->written,
-                                    event->report.audited ? "false" : "true");
-        add_text("kind", event->kind);
-        add_text("target", target_of(&event->report));
-        add_text("call", syscall_name(event->report.syscall));
-        add_text("process", event->report.name);
-        line.bytes[line.used++] = '}';
-        if (write(fd, line.bytes, line.used) != (ssize_t)line.used) {
+        json_add("%s{\"count\": %" PRIu64 ", \"enforced\": %s", event > events ? ", " : "",
+                 event->written, event->report.audited ? "false" : "true");
+        json_add_member("kind", event->kind);
+        json_add_member("target", target_of(&event->report));
+        json_add_member("call", call_of(event));
+        json_add_member("process", event->report.name);
+        json_add("}");
+        if (!json_write(fd)) {
             return false;
         }
     }

@@ -1,13 +1,22 @@
 /* The process that saves overlays from memory for --changes. `liteshield run` has started it. */
 #include "launcher/launcher.h"
 
+#include "confine/fail.h"
+
 #include <unistd.h>
 
 bool keeper_finish(void) {
     if (plan->keeper_fd < 0) {
         return true;
     }
-    char answer;
-    bool has_saved = write(plan->keeper_fd, "", 1) == 1 && read(plan->keeper_fd, &answer, 1) == 1;
-    return has_saved && read(plan->keeper_fd, &answer, 1) == 0; /* It is gone before we are. */
+    if (write(plan->keeper_fd, "", 1) < 0) {
+        return false;
+    }
+    /* It sends its messages, and then one byte if they are saved. */
+    char answer[2 * PATH_MAX];
+    ssize_t size;
+    while ((size = read(plan->keeper_fd, answer, sizeof answer)) > 1) {
+        print_text(answer, (size_t)size);
+    }
+    return size == 1 && read(plan->keeper_fd, answer, 1) == 0; /* It is gone before we are. */
 }

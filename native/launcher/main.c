@@ -13,6 +13,7 @@
 #include "launcher/scheduling.h"
 #include "services/fs/ext2/volumes.h"
 #include "services/live.h"
+#include "services/standard_error.h"
 #include "services/tuning.h"
 
 #include <fcntl.h>
@@ -24,10 +25,6 @@
 #include <sys/eventfd.h>
 #include <sys/mman.h>
 #include <unistd.h>
-
-enum {
-    REPORT_BACKLOG = 64
-};
 
 static const char *find_own_directory(char path[PATH_MAX]) {
     path[must(readlink("/proc/self/exe", path, PATH_MAX - 1), "find the launcher")] = '\0';
@@ -236,6 +233,7 @@ int main(int argc, char **argv) {
     if (plan->engine == ENGINE_KVM) {
         sandbox.kvm_fd = virtual_machine_open_device();
     }
+    standard_error_prepare();
     host_user_become();
     users_resolve(&loaded);
     views_generate(&loaded);
@@ -253,12 +251,9 @@ int main(int argc, char **argv) {
     (void)signal(SIGCHLD, SIG_DFL);
 
     struct pipe_ends go = make_pipe(true);
-    struct pipe_ends reports = make_pipe(false);
+    int reports = report_open();
     struct pipe_ends signals = make_pipe(false);
-    fcntl(reports.writer, F_SETPIPE_SZ,
-          REPORT_BACKLOG * PIPE_BUF); /* Without it, fewer can wait. */
     sandbox.go_fd = go.reader;
-    report_fd = reports.writer;
     sandbox.core.signal_fd = signals.reader;
     sandbox.core.wake_fd = (int)must(eventfd(0, EFD_NONBLOCK), "create an eventfd");
     network_open(&sandbox.net);
@@ -267,6 +262,7 @@ int main(int argc, char **argv) {
     if (supervisor_pid == 0) {
         ending_leave_to_launcher();
         exclusive_leave_to_launcher();
+        close(reports);
         close(go.writer);
         close(signals.writer);
         supervisor_main(&sandbox);
@@ -275,5 +271,5 @@ int main(int argc, char **argv) {
         (plan->engine == ENGINE_HOST ? host_map_identities : map_identity)(supervisor_pid);
     }
     must(write(go.writer, "", 1), "start the supervisor");
-    attend_sandbox(reports.reader, signals.writer);
+    attend_sandbox(reports, signals.writer);
 }

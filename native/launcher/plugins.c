@@ -80,6 +80,7 @@ static void pin_descriptors(int sources[PLUGIN_FD_COUNT]) {
 static _Noreturn void execute(const struct plugin_link *link, int descriptors[PLUGIN_FD_COUNT]) {
     const struct plan_plugin *plugin = link->spec->plugin;
     tuning_pin(TUNED_PLUGINS);
+    message_route = NULL; /* It is about to lose the report pipe. */
     pin_descriptors(descriptors);
     sigset_t none;
     sigemptyset(&none);
@@ -158,7 +159,7 @@ static _Noreturn void run_warden(const struct plugin_link *link, int channel_fd)
     if (plugin == 0) {
         execute(link, (int[]){input[0], output[1], output[1], channel_fd, program});
     }
-    const int kept[] = {STDERR_FILENO, output[0]};
+    const int kept[] = {report_fd, output[0]};
     keep_only_descriptors(kept, sizeof kept / sizeof *kept);
     supervisor_confine("liteshield-plug");
 

@@ -6,8 +6,12 @@
 
 #include "confine/fail.h"
 #include "confine/pinned.h"
+#include "launcher/json.h"
 #include "launcher/launcher.h"
 #include "launcher/links.h"
+#include "launcher/losses.h"
+#include "services/outcome.h"
+#include "services/standard_error.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
@@ -71,27 +75,30 @@ int summary_directory(void) {
     return directory;
 }
 
-static bool write_text(int fd, const char *text) {
-    return write(fd, text, strlen(text)) == (ssize_t)strlen(text);
-}
-
 static bool write_summary(int fd, const struct summary *summary) {
     static const char *const reasons[] = {"", "exit", "timeout", "oom", "violation", "error"};
-    char text[512];
-    char *next =
-        text +
-        sprintf(text,
-                "{\"version\": 1, \"exit\": %d, \"reason\": \"%s\", \"cpu_seconds\": %" PRIu64
-                ".%06" PRIu64 ", \"peak_memory_bytes\": %" PRIu64 ", \"limits_reached\": [",
-                summary->exit, reasons[summary->reason], summary->cpu_micros / 1000000,
-                summary->cpu_micros % 1000000, summary->peak_memory);
+    json_add("{\"version\": 1, \"exit\": %d, \"reason\": \"%s\", \"cpu_seconds\": %" PRIu64
+             ".%06" PRIu64 ", \"peak_memory_bytes\": %" PRIu64 ", \"limits_reached\": [",
+             summary->exit, reasons[summary->reason], summary->cpu_micros / 1000000,
+             summary->cpu_micros % 1000000, summary->peak_memory);
+    const char *separator = "";
     for (int kind = 0; kind < LIMIT_COUNT; kind++) {
         if (summary->limits_met >> kind & 1) {
-            next += sprintf(next, "%s\"%s\"", next[-1] == '[' ? "" : ", ", limit_names[kind]);
+            json_add("%s\"%s\"", separator, limit_names[kind]);
+            separator = ", ";
         }
     }
-    (void)stpcpy(next, "], \"violations\": [");
-    return write_text(fd, text) && events_write_totals(fd) && write_text(fd, "]}\n");
+    json_add("], \"violations\": [");
+    if (!json_write(fd) || !events_write_totals(fd)) {
+        return false;
+    }
+    json_add("], \"dropped_events\": %" PRIu64 ", \"late_messages\": %" PRIu64,
+             atomic_load(&outcome->dropped_reports), standard_error_late_messages());
+    if (!losses_write(fd)) {
+        return false;
+    }
+    json_add("}\n");
+    return json_write(fd);
 }
 
 bool summary_write(const struct summary *summary) {

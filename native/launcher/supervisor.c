@@ -9,7 +9,9 @@
 #include "confine/privileges.h"
 #include "host/engine.h"
 #include "launcher/cgroups.h"
+#include "services/discards.h"
 #include "services/outcome.h"
+#include "services/standard_error.h"
 
 #include <fcntl.h>
 #include <sched.h>
@@ -57,6 +59,7 @@ static pid_t start_carrier(const struct net_setup *net) {
     pid_t pid = fork_into_namespaces(0);
     if (pid == 0) {
         secrets_forget();
+        standard_error_leave();
         carrier_main(net);
     }
     return pid;
@@ -87,6 +90,7 @@ static void start_services(struct sandbox *sandbox, pid_t pids[ROLE_COUNT]) {
         pids[ROLE_NET] = fork_into_namespaces(plan_dials_unix_sockets(plan) ? CLONE_NEWNS : 0);
         if (pids[ROLE_NET] == 0) {
             secrets_forget();
+            standard_error_leave();
             net_main(&sandbox->net);
         }
     }
@@ -148,6 +152,7 @@ static _Noreturn void watch_services(const pid_t pids[ROLE_COUNT]) {
             end_with_service(role < ROLE_COUNT ? role : ROLE_SUPERVISOR, status); /* or a warden */
         }
     }
+    discards_report();
     _exit(workload_status);
 }
 
@@ -169,6 +174,7 @@ void supervisor_main(struct sandbox *sandbox) {
     must_be_permitted(mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL), "make the mounts private");
     must_be_permitted(sethostname(plan->hostname, strlen(plan->hostname)), "set the host name");
 
+    discards_prepare();
     pid_t pids[ROLE_COUNT] = {0};
     if (plan->engine == ENGINE_HOST) {
         host_start(sandbox, pids);
@@ -178,8 +184,9 @@ void supervisor_main(struct sandbox *sandbox) {
     secrets_forget();
 
     /* The launcher waits for the report pipe to close, so this keeps it open to the end. */
-    const int kept[] = {STDERR_FILENO, report_fd};
-    keep_only_descriptors(kept, sizeof kept / sizeof *kept);
+    int *kept = must_allocate(1 + plan->mount_count, sizeof *kept);
+    kept[0] = report_fd;
+    keep_only_descriptors(kept, (size_t)(discards_list_descriptors(kept + 1) - kept));
     supervisor_confine("liteshield-init");
     watch_services(pids);
 }

@@ -41,6 +41,7 @@ static void pin_descriptors(const struct sandbox *sandbox) {
 }
 
 void workload_start(const struct sandbox *sandbox, int fs_socket) {
+    message_route = NULL; /* It keeps standard error, and loses the report pipe. */
     cgroups_enter(CGROUP_GUEST);
     send_descriptor(fs_socket, install_doorbell_filter());
     pin_descriptors(sandbox);

@@ -12,7 +12,6 @@
 
 enum {
     AFTER_GUEST_BELLS = FIRST_BELL_FD + BELL_COUNT,
-    MAX_KEPT = 2 * MAX_PUBLISHED,
 };
 
 static int bells[BELL_COUNT];
@@ -32,8 +31,7 @@ void ipc_ring_bell(uint32_t bell) {
 }
 
 void keep_only_bells_and(const int *kept, size_t count) {
-    int all[MAX_KEPT + BELL_COUNT];
-    must(count <= MAX_KEPT ? 0 : -1, "list a service's descriptors");
+    int *all = must_allocate(count + BELL_COUNT, sizeof *all);
     memcpy(mempcpy(all, kept, count * sizeof *kept), bells, sizeof bells);
     keep_only_descriptors(all, count + bell_count);
 }

@@ -18,6 +18,8 @@ struct call {
     bool deferred;  /* set by a handler that will call call_finish later */
     int hand_in_fd; /* set by a handler whose reply is a descriptor */
     bool hand_in_survives_exec;
+    uint8_t streams_to_give; /* This and the next have a bit for each: see fs/streams.h. */
+    uint8_t streams_to_take;
     bool has_doorbell;
     bool uses_real_identity; /* as access does */
     uint64_t restrictions;   /* on resolving its path: the RESOLVE_ flags of openat2 */

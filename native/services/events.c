@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <signal.h>
 #include <sys/signalfd.h>
+#include <time.h>
 
 int event_set = -1;
 
@@ -28,6 +29,16 @@ void events_watch_if_open(int fd, uint32_t source) {
     if (fd >= 0) {
         events_must_watch(fd, EPOLLIN, (struct event_tag){.source = source});
     }
+}
+
+int64_t events_now_millis(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+    return now.tv_sec * 1000 + now.tv_nsec / 1000000;
+}
+
+int events_sooner(int first, int second) {
+    return first >= 0 && (second < 0 || first < second) ? first : second;
 }
 
 int events_watch_children(uint32_t source) {

@@ -22,6 +22,12 @@ void events_watch_if_open(int fd, uint32_t source);
 /* Returns a signalfd for SIGCHLD, which must be blocked. */
 int events_watch_children(uint32_t source);
 
+/* By a coarse clock, which never needs a host call. */
+int64_t events_now_millis(void);
+
+/* The shorter of two timeouts for epoll_wait, where -1 is none. */
+int events_sooner(int first, int second);
+
 static inline struct event_tag event_tag_of(const struct epoll_event *event) {
     return (struct event_tag){(uint32_t)(event->data.u64 >> 32), (uint32_t)event->data.u64};
 }

@@ -8,6 +8,11 @@
 #include <stdatomic.h>
 #include <stdint.h>
 
+enum {
+    MAX_KILLED_NAMES = 8,
+    PROCESS_NAME_SIZE = 16,
+};
+
 struct outcome {
     uint32_t has_failed; /* and whoever failed has said why */
     uint32_t has_violated;
@@ -17,6 +22,12 @@ struct outcome {
     uint32_t reason;
     uint32_t limits_met;    /* a bit for each kind of limit */
     uint32_t has_lost_peer; /* a process has given up its start, because another had ended */
+    /* These two only count, and order nothing. */
+    _Atomic uint32_t waiting_reports;
+    _Atomic uint64_t dropped_reports;
+    _Atomic uint32_t awaits_leftovers; /* The command has ended, and core is about to. */
+    uint32_t killed_processes;         /* as the command ended */
+    char killed_names[MAX_KILLED_NAMES][PROCESS_NAME_SIZE]; /* of some, as the guest gave them */
     _Atomic uint32_t unfinished_connections; /* They held bytes of the ended workload's. */
 };
 

@@ -33,8 +33,27 @@ struct report_details {
     const char *text;
 };
 
-/* Never waits: if the launcher has fallen that far behind, the report is dropped. */
+/* For the launcher: opens the pipe, and returns its reading end. */
+int report_open(void);
+
+/* Takes the next report, with an end to each text. Returns false if there is none. */
+bool report_receive(int fd, struct report *report);
+
+/*
+ * The launcher falls behind while its standard error or events file takes nothing. An audit then
+ * waits for it. Otherwise no service is held up: the report is dropped, and counted in the outcome.
+ */
 void report_send(const struct report_details *details);
+
+/* These two are never dropped, and work without shared memory. The second is a `message_route`. */
+void report_notice(enum report_kind kind, const struct plan_mount *mount);
+void report_message(const char *text, size_t size);
+
+/* Whether it came from one of them, so that no guest is waiting for it to be printed. */
+static inline bool report_is_notice(const struct report *report) {
+    return report->kind == REPORT_MESSAGE || report->kind == REPORT_ERRORS_CLOSED ||
+           report->kind == REPORT_DISCARDED;
+}
 
 /* Reports a syscall that the policy refuses, and ends the sandbox if the policy says so. */
 void report_violation(const struct request_header *guest, int64_t guest_condition, bool audited);

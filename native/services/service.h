@@ -9,7 +9,7 @@
 
 /* Both are set before the first fork. Only a live update changes the plan: see live.h. */
 extern const struct plan *plan;
-extern int report_fd; /* a non-blocking pipe to the launcher */
+extern int report_fd; /* a pipe to the launcher */
 
 struct core_setup {
     int wake_fd;   /* the eventfd that guests write */

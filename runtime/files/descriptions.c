@@ -5,6 +5,7 @@
 #include "files/epoll.h"
 #include "files/fifo.h"
 #include "files/late_close.h"
+#include "files/stream_copies.h"
 #include "net/host_epoll.h"
 #include "net/switched.h"
 #include "terminals/terminals.h"
@@ -123,6 +124,9 @@ void description_drop(struct description *description) {
     if (pass_reference_to_holder(index_of(description))) {
         return;
     }
+    if (description->kind == KIND_STREAM) {
+        current_thread()->must_settle_streams = true;
+    }
     if (direct_is_open(description) && !process_has_other_reference(description)) {
         direct_close(description);
     }
@@ -158,6 +162,9 @@ void description_destroy(struct description *description) {
     }
     if (description->kind == KIND_TERMINAL) {
         terminal_count(description, -1);
+    }
+    if (description->kind == KIND_STREAM && end_at(endpoint)->descriptions == 1) {
+        stream_copies_note_unused(description->device);
     }
     if (description->kind == KIND_EPOLL) {
         epoll_destroy(description);

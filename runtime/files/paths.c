@@ -174,15 +174,16 @@ static long reopen_pipe(uint32_t endpoint, int flags, struct description **opene
 static long reopen(uint32_t index, int flags, struct description **opened) {
     const struct description *target = description_at(index);
     long result = flags & O_DIRECTORY ? -ENOTDIR : -ENXIO;
+    if (result == -ENXIO && target->kind == KIND_STREAM) {
+        return stream_reopen(index, kept_flags(flags) | (flags & O_PATH ? 0 : flags & O_TRUNC),
+                             opened);
+    }
     tables_lock();
     if (result == -ENXIO && target->kind == KIND_TERMINAL) {
         result = terminal_open(target->device, target->object, kept_flags(flags) & ~O_PATH, false,
                                opened);
     } else if (result == -ENXIO && target->kind == KIND_PIPE) {
         result = reopen_pipe(target->endpoint, flags, opened);
-    } else if (result == -ENXIO && target->kind == KIND_STREAM) {
-        *opened = stream_open(target->device, kept_flags(flags) & ~O_PATH);
-        result = *opened ? 0 : -ENFILE;
     }
     tables_unlock();
     return result;

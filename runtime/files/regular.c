@@ -333,6 +333,13 @@ long file_map(struct description *description, uintptr_t address, size_t size, i
     if (!is_readable(description)) {
         return -EACCES;
     }
+    /* Fs hands in no descriptor for a reopened stream, and the stream's own maps the same file. */
+    if (description->kind == KIND_FILE && description->reopens) {
+        bool writes = (flags & MAP_TYPE) != MAP_PRIVATE && protection & PROT_WRITE;
+        return writes && !is_writable(description) ? -EACCES
+                                                   : host(SYS_mmap, address, size, protection,
+                                                          flags, description->reopens - 1, offset);
+    }
     if (description->kind == KIND_FILE) {
         return map_regular(description, address, size, protection, flags, offset);
     }

@@ -2,6 +2,7 @@
 
 #include "files/ends.h"
 #include "files/late_close.h"
+#include "files/stream_copies.h"
 #include "stubs.h"
 #include "terminals/terminals.h"
 #include "text.h"
@@ -28,6 +29,53 @@ struct description *stream_open(uint32_t stream, uint32_t flags) {
     return description;
 }
 
+/* The directions of both, as an access mode, or -1 if they have none in common. */
+static int common_access(int first, int second) {
+    if (first == O_RDWR || first == second) {
+        return second;
+    }
+    return second == O_RDWR ? first : -1;
+}
+
+static long reopen_file(uint32_t stream, uint32_t flags, struct description **opened) {
+    struct description *description = description_create(KIND_PATH, flags & ~O_TRUNC);
+    if (!description) {
+        return -ENFILE;
+    }
+    long result = fs_reopen_stream(stream, flags, index_of(description));
+    if (result < 0) {
+        description_release(&description);
+        return result;
+    }
+    description->reopens = stream + 1;
+    description->kind = KIND_FILE;
+    *opened = description;
+    return 0;
+}
+
+long stream_reopen(uint32_t index, uint32_t flags, struct description **opened) {
+    uint32_t stream = description_at(index)->device % STREAM_COUNT;
+    const struct boot_stream *host = &shared->boot.streams[stream];
+    int access = common_access((int)flags & O_ACCMODE, host->flags & O_ACCMODE);
+    bool is_file = S_ISREG(host->status.mode);
+    if (flags & O_PATH) {
+        access = host->flags & O_ACCMODE;
+    } else if (access < 0 || (is_file && flags & O_TRUNC && !(host->flags & O_ACCMODE))) {
+        return -EACCES;
+    }
+    flags = (flags & ~(O_ACCMODE | O_PATH)) | (uint32_t)access;
+    /* Fs refuses a file that the caller appends to, and one that only the caller could open. */
+    long result = is_file ? reopen_file(stream, flags, opened) : -EACCES;
+    if (result != -EACCES) {
+        return result;
+    }
+    tables_lock(); /* A stream whose last description has gone stays closed. */
+    result = end_at(FIRST_STREAM_ENDPOINT + 2 * stream)->descriptions > 0 ? -ENFILE : -ENOENT;
+    *opened = result == -ENFILE ? stream_open(stream, flags & ~O_TRUNC) : NULL;
+    tables_unlock();
+    return *opened ? 0 : result;
+}
+
 int stream_find_terminal(void) {
     for (int stream = 0; stream < STREAM_COUNT; stream++) {
         const struct boot_stream *candidate = &shared->boot.streams[stream];
@@ -38,12 +86,16 @@ int stream_find_terminal(void) {
     return -1;
 }
 
-static uint32_t stream_poll(struct description *description, uint32_t wanted) {
+static uint32_t poll_host(struct description *description, uint32_t wanted) {
     if (S_ISREG(host_side(description)->status.mode)) {
         return POLLIN | POLLOUT;
     }
     long events = core_poll_stream(description->device, wanted);
     return events < 0 ? POLLERR : (uint32_t)events;
+}
+
+static uint32_t stream_poll(struct description *description, uint32_t wanted) {
+    return poll_host(description, wanted) | (ring_used(description->endpoint) > 0 ? POLLIN : 0);
 }
 
 struct readiness {
@@ -53,7 +105,7 @@ struct readiness {
 
 static long check_ready(void *context) {
     const struct readiness *wanted = context;
-    uint32_t events = stream_poll(wanted->description, wanted->event);
+    uint32_t events = poll_host(wanted->description, wanted->event);
     return events & (wanted->event | POLLERR | POLLHUP) ? 0 : -EAGAIN;
 }
 
@@ -75,6 +127,7 @@ static long call_host(struct description *description, long number, struct segme
     if (number == SYS_read && !nonblocking) {
         trace_before_waiting();
     }
+    stream_copies_require(description->device);
     for (;;) {
         long result = host_interruptible(number, description->device, part.address, part.size);
         if (result != -EAGAIN) {
@@ -140,7 +193,32 @@ static long read_part(struct description *description, struct segment part,
                : call_host(description, SYS_read, part, transfer->flags);
 }
 
+/* The ring is turned: what lay there goes round behind the new bytes. */
+long stream_put_back(const struct description *description, const void *bytes, size_t size) {
+    uint32_t endpoint = description->endpoint;
+    struct wakeups wakeups = {0};
+    char *earlier = request_buffer();
+    lock_acquire(&end_at(endpoint)->read_lock);
+    uint32_t earlier_size = ring_used(endpoint);
+    bool fits = earlier_size <= REQUEST_BUFFER_SIZE &&
+                ring_copy_out(endpoint, 0, earlier, earlier_size) &&
+                ring_copy_in(endpoint, 0, bytes, size) &&
+                ring_copy_in(endpoint, (uint32_t)size, earlier, earlier_size);
+    if (fits) {
+        ring_publish(endpoint, (uint32_t)size + earlier_size, &wakeups);
+        ring_consume(endpoint, earlier_size, &wakeups);
+    }
+    lock_release(&end_at(endpoint)->read_lock);
+    wakeups_deliver(&wakeups);
+    return fits ? 0 : unsupported("so many splices from one standard stream at once", -EIO);
+}
+
 static long stream_read(struct description *description, struct transfer *transfer) {
+    long taken =
+        transfer->offset == AT_CURRENT_OFFSET ? end_receive(description->endpoint, transfer) : 0;
+    if (taken != 0) {
+        return rearm(description, POLLIN, taken);
+    }
     struct segment part = transfer_peek(transfer);
     bool scattered = part.size < transfer->left;
     if (scattered) {
@@ -194,8 +272,17 @@ long stream_ask_host(const struct description *description, uint32_t command, vo
     return result;
 }
 
+long stream_pipe_size(const struct description *description, unsigned at_least) {
+    int32_t size = host_side(description)->pipe_size;
+    if (size < 0) {
+        return -EBADF;
+    }
+    return at_least <= (unsigned)size ? size : -EPERM; /* as beyond Linux's pipe-max-size */
+}
+
 long stream_count_input(const struct description *description, guest_ptr argument) {
     int count = 0;
     long result = stream_ask_host(description, FIONREAD, &count, sizeof count);
+    count += (int)ring_used(description->endpoint);
     return result < 0 ? result : copy_out(argument, &count, sizeof count);
 }

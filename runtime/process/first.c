@@ -1,6 +1,7 @@
 #include "process/first.h"
 
 #include "files/stream.h"
+#include "files/stream_copies.h"
 #include "ipc/exec_failure.h"
 #include "process/credentials.h"
 #include "process/slots.h"
@@ -164,6 +165,7 @@ void first_process_prepare(const struct start_stack *stack, struct script_prefix
     memcpy(current_thread()->name, "liteshield", sizeof "liteshield");
     terminals_start();
     open_streams();
+    stream_copies_start();
     enter_workdir();
     const char *command = stack->arguments[0];
     bool searches = command[0] && command[length_before(command, '/')] == '\0';

@@ -9,6 +9,7 @@
 #include "clock.h"
 #include "files/asynchronous.h"
 #include "files/late_close.h"
+#include "files/stream_copies.h"
 #include "net/sockets.h"
 #include "process/timers.h"
 #include "signals/descriptor.h"
@@ -44,9 +45,11 @@ static int64_t raise_signal_descriptors(void) {
 }
 
 void keeper_run(void) {
+    stream_copies_start();
     for (;;) {
         struct wait wait = wait_begin();
         processes_reap();
+        stream_copies_settle_if_owed(current_thread());
         tables_lock();
         wire_deliver();
         int64_t deadline = timers_expire();

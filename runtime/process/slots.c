@@ -2,6 +2,7 @@
 
 #include "files/descriptions.h"
 #include "files/range_locks.h"
+#include "files/stream_copies.h"
 #include "ipc_objects/objects.h"
 #include "net/host_poll.h"
 #include "process/credentials.h"
@@ -67,6 +68,7 @@ uint32_t process_slot_copy(void) {
     atomic_store(&shared->process_extent, tables()->process_pool.extent);
     atomic_store(&shared->processes[slot], status.word);
     descriptors_copy(parent->slot, slot);
+    stream_copies_inherit(record);
     if (parent->record->uses_system_v) {
         segments_inherit(parent->slot, slot);
     }
@@ -246,6 +248,7 @@ void processes_reap(void) {
         }
     }
     tables_unlock();
+    stream_copies_check();
     if (owed) {
         wake_everyone();
     }

@@ -1,6 +1,7 @@
 /* New threads and processes. All signals stay blocked until the child can handle one. */
 #include "debugging.h"
 #include "files/descriptions.h"
+#include "files/stream_copies.h"
 #include "guest_rules.h"
 #include "net/host_epoll.h"
 #include "net/host_poll.h"
@@ -42,6 +43,7 @@ static void start_process(struct thread *thread) {
     if (!process_announce(process->slot, process->starting, process->pid)) {
         signal_die(SIGKILL); /* The parent was killed in the act, and took our descriptors along. */
     }
+    stream_copies_check();
 }
 
 /* A child that shares its parent's memory starts here, on its own stack. */

@@ -4,6 +4,7 @@
  */
 #include "files/ends.h"
 #include "files/readiness.h"
+#include "files/stream.h"
 
 #include <limits.h>
 #include <sys/socket.h>
@@ -154,9 +155,32 @@ static bool may_have_other_readers(const struct description *source) {
            end_at(source->endpoint)->descriptions > 1;
 }
 
+/* The host's pipe cannot be looked at, so its bytes are read, and those not wanted are put back. */
+static long copy_from_stream(struct side *from, struct side *to, size_t size, bool consumes) {
+    bool takes_all = to->file->kind == KIND_STREAM && may_wait(to->file, to->flags);
+    long result = takes_all ? 0 : wait_until_writable(to->file, to->flags);
+    if (result < 0) {
+        return result;
+    }
+    char chunk[CHUNK_SIZE];
+    struct transfer transfer = transfer_for(from, chunk, smaller(size, sizeof chunk), 0);
+    long count = file_read(from->file, &transfer);
+    if (count <= 0) {
+        return count;
+    }
+    result = write_some(to, chunk, (size_t)count, true);
+    long used = consumes && result > 0 ? result : 0;
+    long error =
+        used < count ? stream_put_back(from->file, chunk + used, (size_t)(count - used)) : 0;
+    return error ? error : result;
+}
+
 /* Only what lies in a ring can be looked at without taking it. Callers fall back on EINVAL. */
 static long copy_from_ring(struct side *from, struct side *to, size_t size, bool consumes) {
     uint8_t kind = from->file->kind;
+    if (kind == KIND_STREAM) {
+        return copy_from_stream(from, to, size, consumes);
+    }
     if (kind != KIND_PIPE && kind != KIND_FIFO && kind != KIND_SOCKET) {
         return -EINVAL;
     }

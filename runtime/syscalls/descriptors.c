@@ -127,8 +127,14 @@ static long control_open_file(struct description *description, int command, uint
     case F_OFD_SETLKW:
         return range_locks_control(description, command, argument);
     case F_GETPIPE_SZ:
+        if (description->kind == KIND_STREAM) {
+            return stream_pipe_size(description, 0);
+        }
         return is_pipe(description) ? (long)end_at(description->endpoint & ~1U)->capacity : -EBADF;
     case F_SETPIPE_SZ:
+        if (description->kind == KIND_STREAM) {
+            return stream_pipe_size(description, (unsigned)argument);
+        }
         return is_pipe(description) ? resize_pipe(description, (unsigned)argument) : -EBADF;
     case F_ADD_SEALS:
     case F_GET_SEALS:

@@ -7,6 +7,7 @@ import subprocess
 
 import pytest
 
+from tests.support.dialogues import DIALOGUES
 from tests.support.oci import RUNTIME, Runtime, fill_root
 from tests.support.runner import TIMEOUT, read_until
 
@@ -54,6 +55,18 @@ def test_a_container_is_created_started_entered_signalled_and_deleted(oci, work)
     finally:
         os.close(reader)
         oci("delete", "--force", "one")
+
+
+@pytest.mark.parametrize("dialogue", DIALOGUES)
+def test_the_other_side_sees_a_containers_stream_close(oci, dialogue):
+    command = oci.command.with_prefix("--root", oci.states, "--policies", oci.policies)
+    dialogue(lambda script, **options: command.start("run", "-b", oci.bundle("one", script), "one", **options))
+    with oci.running("two", "echo ready; read never"):
+        dialogue(lambda script, **options: command.start("exec", "two", "sh", "-c", script, **options))
+
+
+def test_a_container_ends_quietly_with_its_first_process(oci):
+    assert oci.run("sleep 100 & echo written >/tmp/file").stderr == ""
 
 
 def test_an_annotation_chooses_the_policy(oci):

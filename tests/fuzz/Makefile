@@ -12,7 +12,7 @@ FLAGS = -std=gnu17 -D_GNU_SOURCE -fno-strict-aliasing -gdwarf-4 -gline-tables-on
 
 # As in a build without lwIP and libext2fs. Each target takes from the archives only what it reaches.
 FOLDERS = confine ipc plan services services/core services/fs services/fs/plugins services/net services/net/sites
-FILES = services/fs/ext2/absent services/net/stack/absent $(addprefix launcher/,events messages ports)
+FILES = services/fs/ext2/absent services/net/stack/absent $(addprefix launcher/,events json messages ports)
 MONITOR = descriptors guest host lock machine memory page_tables regions thread vcpu vcpu_setup vdso \
 	$(addprefix gdb/,breakpoints packets registers session wire)
 PRODUCT = $(wildcard $(FOLDERS:%=native/%/*.c)) $(FILES:%=native/%.c) $(MONITOR:%=native/kvm/%.c)

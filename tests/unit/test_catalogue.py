@@ -28,6 +28,7 @@ def test_every_reference_leads_to_an_entry():
         "debugger",
         "writable",
         "writable_host",
+        "layers",
         "publish",
         "publish_udp",
         "egress",

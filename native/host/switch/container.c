@@ -87,8 +87,7 @@ static void set_up(int control_fd, int network_fd) {
 
 static void print_reports(void) {
     struct report report;
-    while (read(watched[WATCH_REPORTS].fd, &report, sizeof report) == sizeof report) {
-        report.name[sizeof report.name - 1] = '\0';
+    while (outcome->waiting_reports > 0 && report_receive(watched[WATCH_REPORTS].fd, &report)) {
         events_record(&report);
         print_report(&report);
     }
@@ -127,6 +126,7 @@ static void serve_listeners(void) {
         } else if (listener->revents & POLLIN &&
                    ioctl(listener->fd, SECCOMP_IOCTL_NOTIF_RECV, &notification) == 0) {
             switch_take_call(listener->fd, &notification);
+            print_reports(); /* at once, since nobody else would make room in the pipe */
         }
     }
 }
@@ -136,6 +136,7 @@ static void serve_events(void) {
     int count = epoll_wait(event_set, events, EVENT_BATCH, 0);
     for (int i = 0; i < count; i++) {
         switch_handle_event(event_tag_of(&events[i]), events[i].events);
+        print_reports();
     }
 }
 

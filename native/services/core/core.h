@@ -27,11 +27,16 @@ enum core_event {
 int processes_watch_new(bool has_waited);
 void processes_handle_end(uint32_t index);
 
-/* Collects orphans. Exits with the workload's status once it has ended. */
+/* Collects the workload and orphans. */
 void processes_collect(void);
+
+/* Exits with the workload's status if it has ended, and what it has left has had its moment. */
+void processes_end_if_due(void);
 
 void streams_setup(void);
 void streams_handle_ready(uint32_t stream);
+/* Closes those for which the guest has no descriptor any more. */
+void streams_close_unused(void);
 
 /* For `run --gdb`. The second takes the workload's wait status. */
 void debugger_setup(void);

@@ -5,17 +5,21 @@
 #include "handlers.h"
 #include "services/bells.h"
 #include "services/events.h"
+#include "services/leftovers.h"
 #include "services/live.h"
 #include "services/report.h"
 #include "services/service.h"
+#include "services/standard_error.h"
 #include "services/tuning.h"
 
 #include <signal.h>
+#include <string.h>
 #include <sys/signalfd.h>
 #include <unistd.h>
 
 enum {
-    EVENT_BATCH = 32
+    EVENT_BATCH = 32,
+    MAX_KEPT_DESCRIPTORS = 32,
 };
 
 long handle_core_report(struct call *call, struct core_report_arguments guest) {
@@ -90,6 +94,7 @@ static void handle_event(struct event_tag tag, const struct core_setup *setup, i
     case CORE_EVENT_WAKE:
         serve_requests();
         report_stall();
+        streams_close_unused();
         break;
     case CORE_EVENT_FORWARDED_SIGNAL:
         forward_signals(setup->signal_fd);
@@ -116,11 +121,13 @@ static void handle_event(struct event_tag tag, const struct core_setup *setup, i
 }
 
 void core_main(const struct core_setup *setup) {
-    const int kept[] = {STDIN_FILENO,      STDOUT_FILENO,         STDERR_FILENO,
-                        report_fd,         setup->wake_fd,        setup->signal_fd,
-                        setup->alive_fd,   plan->manager.core_fd, plan->manager.beacon_fd,
-                        plan->debugger_fd, plan->join.lifeline_fd};
-    keep_only_bells_and(kept, sizeof kept / sizeof *kept);
+    const int own[] = {STDIN_FILENO,      STDOUT_FILENO,         STDERR_FILENO,
+                       report_fd,         setup->wake_fd,        setup->signal_fd,
+                       setup->alive_fd,   plan->manager.core_fd, plan->manager.beacon_fd,
+                       plan->debugger_fd, plan->join.lifeline_fd};
+    int kept[MAX_KEPT_DESCRIPTORS];
+    const int *end = standard_error_prepare_watch(mempcpy(kept, own, sizeof own));
+    keep_only_bells_and(kept, (size_t)(end - kept));
     tuning_pin(TUNED_CORE);
     events_create();
     /* Every write to an eventfd is an edge, so it never has to be read. */
@@ -137,7 +144,10 @@ void core_main(const struct core_setup *setup) {
     }
     install_filter(&plan->filters[ROLE_CORE]);
 
-    for (int timeout = -1, count = 0;; timeout = processes_watch_new(timeout >= 0)) {
+    for (int next_look = -1, count = 0;; next_look = processes_watch_new(next_look >= 0)) {
+        processes_end_if_due();
+        int timeout = events_sooner(next_look, leftovers_millis_to_wait());
+        timeout = events_sooner(timeout, standard_error_watch());
         struct epoll_event events[EVENT_BATCH];
         count = epoll_wait(event_set, events, EVENT_BATCH,
                            tuning_polls(TUNED_CORE, count > 0) ? 0 : timeout);

@@ -7,6 +7,7 @@
 #include "confine/fail.h"
 #include "ipc/shared.h"
 #include "services/events.h"
+#include "services/leftovers.h"
 #include "services/outcome.h"
 #include "services/report.h"
 #include "services/service.h"
@@ -18,7 +19,8 @@
 #include <unistd.h>
 
 enum {
-    WATCH_DELAY_MILLIS = 10
+    WATCH_DELAY_MILLIS = 10,
+    SLOTS_SEARCHED_FOR_NAMES = 256,
 };
 
 static struct watch {
@@ -99,12 +101,56 @@ void processes_handle_end(uint32_t index) {
     }
 }
 
-/* The kernel would kill the rest too, but it counts the CPU time only of those that are waited for.
- */
-static _Noreturn void end_with_workload(int status) {
-    kill(-1, SIGKILL);
-    while (wait4(-1, NULL, __WALL, NULL) > 0) {
+static bool is_left_over(uint32_t slot) {
+    union process_status guest = process_status(slot);
+    return slot != KEEPER_SLOT && guest.pid != WORKLOAD_PID &&
+           (guest.state == PROCESS_ALIVE || guest.state == PROCESS_STARTING);
+}
+
+static bool any_is_left_over(void) {
+    uint32_t guest_extent = atomic_load(&shared->process_extent);
+    for (uint32_t slot = 0; slot < guest_extent && slot < MAX_PROCESSES; slot++) {
+        if (is_left_over(slot)) {
+            return true;
+        }
     }
+    return false;
+}
+
+/* Each thread's last request names it. The names are the guest's word, and only for the message. */
+static void note_names_of_leftovers(void) {
+    size_t count = 0;
+    for (size_t slot = 0; slot < SLOTS_SEARCHED_FOR_NAMES && count < MAX_KILLED_NAMES; slot++) {
+        struct request_header guest = shared->requests[slot].header;
+        if (guest.pid == guest.tid && guest.pid == process_status(guest.process).pid &&
+            is_left_over(guest.process)) {
+            memcpy(outcome->killed_names[count++], guest.name, PROCESS_NAME_SIZE);
+        }
+    }
+}
+
+/* The others must see its descriptors close, and their own ends must be noticed at once. */
+static void note_workloads_end(int status) {
+    leftovers_note_command_end(status);
+    int slot = process_find(WORKLOAD_PID);
+    if (slot >= 0 && any_is_left_over()) {
+        mark_dead((uint32_t)slot, process_status((uint32_t)slot));
+        watch_announced();
+    }
+}
+
+void processes_end_if_due(void) {
+    if (!leftovers_command_has_ended()) {
+        return;
+    }
+    if (any_is_left_over()) {
+        if (leftovers_millis_to_wait() > 0) {
+            return;
+        }
+        note_names_of_leftovers();
+    }
+    leftovers_kill(shared->keeper_pid);
+    int status = leftovers_command_status();
     if (plan->debugger_fd >= 0) {
         debugger_tell_end(status);
     }
@@ -133,9 +179,9 @@ void processes_collect(void) {
             continue;
         }
         if (pid == WORKLOAD_PID) {
-            end_with_workload(status);
+            note_workloads_end(status);
         }
-        if (pid == shared->keeper_pid) {
+        if (pid == shared->keeper_pid && !leftovers_command_has_ended()) {
             end_with_keeper(status);
         }
     }

@@ -9,11 +9,13 @@
 #include "ipc/channel.h"
 #include "ipc/protocol.h"
 #include "services/events.h"
+#include "services/standard_error.h"
 
 #include <fcntl.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <termios.h>
+#include <unistd.h>
 
 enum {
     STREAM_EVENTS = EPOLLIN | EPOLLOUT | EPOLLRDHUP
@@ -23,6 +25,7 @@ enum {
 static int probe_set;
 
 static struct stream {
+    bool closed; /* Its number may now be something else's. */
     bool registered;
     bool always_ready;
     uint32_t awaited;
@@ -33,7 +36,7 @@ void streams_setup(void) {
 }
 
 static bool is_stream(int64_t guest_stream) {
-    return guest_stream >= 0 && guest_stream < STREAM_COUNT;
+    return guest_stream >= 0 && guest_stream < STREAM_COUNT && !streams[guest_stream].closed;
 }
 
 static struct event_tag tag_of(int fd) {
@@ -84,6 +87,28 @@ long handle_core_poll_stream(struct call *call, struct core_poll_stream_argument
 void streams_handle_ready(uint32_t stream) {
     streams[stream].awaited = 0;
     endpoint_raise_now(FIRST_STREAM_ENDPOINT + 2 * stream);
+}
+
+static void close_stream(int fd) {
+    /* The caller may share the description, which would then stay in the sets. */
+    if (streams[fd].registered) {
+        epoll_ctl(probe_set, EPOLL_CTL_DEL, fd, NULL);
+        events_control(EPOLL_CTL_DEL, fd, 0, tag_of(fd));
+    }
+    if (fd == STDERR_FILENO) {
+        standard_error_start_watch();
+    }
+    streams[fd].closed = true;
+    close(fd);
+}
+
+void streams_close_unused(void) {
+    uint8_t guest_closed = atomic_load(&shared->core.closed_streams);
+    for (int fd = 0; fd < STREAM_COUNT; fd++) {
+        if (guest_closed >> fd & 1 && !streams[fd].closed) {
+            close_stream(fd);
+        }
+    }
 }
 
 long handle_core_stat_stream(struct call *call, struct core_stat_stream_arguments guest) {

@@ -27,6 +27,7 @@ struct mount {
     bool cacheable; /* neither the sandbox nor, by the policy's word, anyone else changes it */
     bool direct;
     bool nameless; /* it is not in the tree, and its files are reached only through handles */
+    bool fixes_attributes; /* only the contents of its files can be changed */
 };
 
 enum {

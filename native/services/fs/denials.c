@@ -31,6 +31,9 @@ int deny_owner(const struct place *place, uint32_t id) {
 
 static int check_change(enum report_kind kind, const struct place *place, int open_flags) {
     const struct mount *mount = place->mount;
+    if (mount->fixes_attributes && open_flags < 0) {
+        return -EPERM;
+    }
     if (mount->writable && !mount->spec->audited) {
         return 0;
     }

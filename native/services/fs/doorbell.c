@@ -13,6 +13,7 @@
 #include "ipc/cpu.h"
 #include "services/fs/plugins/plugins.h"
 #include "services/fs/revisions.h"
+#include "services/fs/streams.h"
 #include "services/tuning.h"
 
 #include <errno.h>
@@ -68,16 +69,20 @@ struct hand_in {
 
 static const struct hand_in nothing = {.fd = -1};
 
-static struct hand_in serve(uint32_t guest_slot, bool has_doorbell) {
+/* `ring` is NULL for a request that polling has found. */
+static struct hand_in serve(uint32_t guest_slot, const struct seccomp_notif *ring) {
     struct call call;
     if (!call_take(&call, guest_slot, REQUEST_FOR_FS)) {
         return nothing;
     }
     revisions_hold();
     handles_close_released();
-    call.has_doorbell = has_doorbell;
+    call.has_doorbell = ring != NULL;
     long result = call_is_permitted(&call) ? detours_dispatch(&call) : -EPERM;
     revisions_release();
+    if (ring && (call.streams_to_give || call.streams_to_take)) {
+        streams_place(&call, listener, ring->id);
+    }
     if (!call.deferred) {
         call_finish(&call, result);
     }
@@ -106,7 +111,7 @@ static int poll_until_idle(void) {
         last_look + (chosen_ticks ? chosen_ticks : SPINS_FOR_FIRST_REQUEST * spin_ticks);
     while (served < LONGEST_BURST && !atomic_load(&mailbox->doorbells) && last_look < give_up) {
         BITSET_DRAIN(guest_slot, &mailbox->requests) {
-            serve((uint32_t)guest_slot, false);
+            serve((uint32_t)guest_slot, NULL);
             served++;
             last_look = cpu_ticks();
             give_up = last_look + (chosen_ticks ? chosen_ticks : spin_ticks);
@@ -157,7 +162,7 @@ void doorbell_serve(int listener_fd, bool has_spare_cpu) {
         }
         bool after_a_pause = cpu_ticks() - last_answer > spin_ticks;
         count_doorbell(after_a_pause);
-        struct hand_in hand_in = serve((uint32_t)ring.data.args[0], true);
+        struct hand_in hand_in = serve((uint32_t)ring.data.args[0], &ring);
         streak = after_a_pause || !adapts || last_answer < rest.ends ? 0 : streak + 1;
         if ((streak < streak_to_poll && !chosen_ticks) || hand_in.fd >= 0) {
             answer(ring.id, hand_in);

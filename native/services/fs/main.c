@@ -4,15 +4,18 @@
 #include "confine/fail.h"
 #include "confine/privileges.h"
 #include "services/bells.h"
+#include "services/discards.h"
 #include "services/fs/ext2/volumes.h"
 #include "services/fs/plugins/plugins.h"
 #include "services/fs/revisions.h"
+#include "services/fs/streams.h"
 #include "services/service.h"
 #include "services/tuning.h"
 
 #include <linux/capability.h>
 #include <sched.h>
 #include <signal.h>
+#include <string.h>
 #include <sys/signalfd.h>
 #include <unistd.h>
 
@@ -34,6 +37,7 @@ static uint64_t kept_capabilities(void) {
 static _Noreturn void finish_at_the_end(void) {
     struct signalfd_siginfo information;
     must(read(end_signals, &information, sizeof information), "wait for the sandbox's end");
+    streams_close(UINT32_MAX);
     bool is_whole = plugins_finish(); /* first, since its threads may still use a volume */
     _exit(volumes_close() && is_whole ? 0 : EXIT_SANDBOX_FAILED);
 }
@@ -46,11 +50,18 @@ static void expect_the_end(void) {
     threads_start(finish_at_the_end);
 }
 
+static void keep_own_descriptors(const struct fs_setup *setup) {
+    const int own[] = {STDIN_FILENO,        STDOUT_FILENO,           STDERR_FILENO,
+                       report_fd,           setup->socket,           setup->offers_fd,
+                       plan->manager.fs_fd, plan->join.namespace_fd, plan->keeper_fd};
+    int *kept = must_allocate(sizeof own / sizeof *own + plan->mount_count, sizeof *kept);
+    const int *end = discards_list_descriptors(mempcpy(kept, own, sizeof own));
+    keep_only_bells_and(kept, (size_t)(end - kept));
+}
+
 void fs_main(const struct fs_setup *setup) {
-    const int kept[] = {STDERR_FILENO,    report_fd,           setup->socket,
-                        setup->offers_fd, plan->manager.fs_fd, plan->join.namespace_fd,
-                        plan->keeper_fd};
-    keep_only_bells_and(kept, sizeof kept / sizeof *kept);
+    keep_own_descriptors(setup);
+    streams_prepare();
     socket_offers_fd = setup->offers_fd;
     own_uid = geteuid();
     own_gid = getegid();
@@ -67,6 +78,7 @@ void fs_main(const struct fs_setup *setup) {
     int procfs = plan_has_mount(plan, MOUNT_PROC) ? receive_descriptor(setup->socket) : -1;
     handles_prepare();
     tree_build(procfs);
+    discards_begin();
     close_if_open(&procfs);
     close_if_open(&plan->keeper_fd);
     become_private_process("liteshield-fs");

@@ -3,6 +3,7 @@
 #include "confine/descriptors.h"
 #include "confine/fail.h"
 #include "confine/namespaces.h"
+#include "services/discards.h"
 #include "services/service.h"
 
 #include <errno.h>
@@ -31,7 +32,7 @@ static void set_layer(int context, const char *key, int directory, const char *b
 
 /* Before Linux 6.15 a layer has to be attached. On top of our root, no path leads to it. */
 static int open_memory(const struct plan_mount *spec) {
-    int store = make_tmpfs("0700", spec->size);
+    int store = spec->changes ? make_tmpfs("0700", spec->size) : discards_open_store(spec);
     attach_mount(store, AT_FDCWD, "/");
     must(mkdirat(store, "upper", 0700), "create an overlay's upper layer");
     must(mkdirat(store, "work", 0700), "create an overlay's work directory");

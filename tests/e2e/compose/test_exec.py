@@ -5,6 +5,7 @@ import signal
 import pytest
 
 from tests.support.compositions import Project, idle, redis, shell
+from tests.support.dialogues import DIALOGUES
 from tests.support.identity import ROOT, needs_root
 from tests.support.runner import wait_until
 from tests.support.terminal import COLUMNS, ROWS, on_terminal
@@ -23,6 +24,16 @@ def test_a_command_has_the_workloads_files_secrets_and_listeners_and_its_own_exi
     ]
     assert statuses == [127, 126, 125, 125, 125]
     assert not any(b"hunter2" in path.read_bytes() for path in project.state.rglob("*") if path.is_file())
+
+
+@pytest.mark.parametrize("engine", ["userspace", "host"])
+def test_the_other_side_sees_a_commands_stream_close_and_down_is_quiet(project: Project, engine: str) -> None:
+    project.up(only=shell("sleep 1000; :", engine=engine))
+    for dialogue in DIALOGUES:
+        dialogue(lambda script, **options: project.command.start("exec", "only", "--", "sh", "-c", script, **options))
+    assert "killed 1 process" in project.succeed("exec", "only", "--", "sh", "-c", "sleep 1000 & :")
+    project.succeed("down")
+    assert "killed" not in (project.state / "logs/only.log").read_text()
 
 
 def test_a_command_has_the_terminal_and_its_interrupt_key(project: Project) -> None:

@@ -126,6 +126,7 @@ static const char *find_e2fsck(const struct image *image) {
 }
 
 static _Noreturn void become_e2fsck(const struct image *image, unsigned flags) {
+    message_route = NULL; /* It keeps standard error, and loses the report pipe. */
     const char *program = find_e2fsck(image);
     int null = (int)must(open("/dev/null", O_RDWR), "open /dev/null");
     must(dup2(null, STDIN_FILENO), "confine e2fsck");
