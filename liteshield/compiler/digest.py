@@ -14,11 +14,12 @@ from liteshield.compiler.host.planner import with_host_filters
 from liteshield.compiler.plan import CallRule, Condition, Decision, Door, Plan, Refusal
 from liteshield.errors import Origin
 from liteshield.policy.catalogue import HostRule, Operation, Syscall
+from liteshield.policy.models import SecretWord
 
 LEFT_OUT: Mapping[type, tuple[str, ...]] = {
-    # The command and the environment are what is confined, and may hold secrets that events must not. The workload's
-    # name is made from the command. Watching files only adds reports.
-    Plan: ("command", "environment", "workload", "watches_files", "digest"),
+    # The environment may hold secrets that events must not. The workload's name is made from the command. Watching
+    # files only adds reports.
+    Plan: ("environment", "workload", "watches_files", "digest"),
     # It differs from one run to the next.
     Door: ("directory",),
     # The rest is only ever printed, like every origin.
@@ -32,6 +33,9 @@ LEFT_OUT: Mapping[type, tuple[str, ...]] = {
 
 
 def policy_digest(plan: Plan) -> str:
+    """Of the command, which is what is confined, it takes only the names of the secrets that are passed in it."""
+    passed = {word.secret for word in plan.command if isinstance(word, SecretWord)}
+    plan = dataclasses.replace(plan, command=tuple(sorted(passed)))
     if plan.engine == "host" and plan.watches_files:
         plan = with_host_filters(dataclasses.replace(plan, watches_files=False))
     return hashlib.sha256(canonical(plan).encode()).hexdigest()

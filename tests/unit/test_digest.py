@@ -123,6 +123,13 @@ def test_what_runs_and_what_is_reported_do_not_count(engine: str) -> None:
     assert compile_audit(loaded({"p.yaml": other}, "p.yaml")).digest == compiled(plain).digest
 
 
+def test_a_secret_counts_when_it_is_passed_as_an_argument() -> None:
+    def digest(*words: object) -> str:
+        return compiled({"version": 1, "secrets": {"key": {"from_env": "KEY"}}, "command": ["server", *words]}).digest
+
+    assert digest() == digest("key") != digest({"secret": "key"}) == digest("--password", {"secret": "key"})
+
+
 def test_a_name_that_leads_to_a_workload_differs_from_one_that_leads_outside(tmp_path: Path) -> None:
     def digest(*others: str, audit: bool = False) -> str:
         web = {"command": ["web"], "network": {"mode": "proxy", "allow": ["db:5432"]}}
