@@ -159,6 +159,7 @@ executable(
     'services/fs/own_watches.c',
     'services/fs/owners.c',
     'services/fs/permissions.c',
+    'services/fs/pid_files.c',
     'services/fs/plugins/attributes.c',
     'services/fs/plugins/backend.c',
     'services/fs/plugins/channel.c',

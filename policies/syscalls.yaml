@@ -293,6 +293,7 @@ host_calls:
       args: {1: {one_of: [0, 2]}} # MFD_ALLOW_SEALING
     getxattr: {why: Reads a user attribute}
     file_capabilities: {call: getxattr, always: true, needs: writable_host, why: Keeps a program that has capabilities from being mapped for writing}
+    pid_file_marks: {call: fcntl, always: true, needs: writable_host, why: Keeps other sandboxes from a PID file that is in use, args: {1: {one_of: [36, 37]}}}
     listxattr: {why: Lists user attributes}
     setxattr: {needs: writable, why: Sets a user attribute}
     removexattr: {needs: writable, why: Removes a user attribute}

@@ -46,6 +46,11 @@ struct process_record {
     bool exited_tidily;
     bool is_subreaper;
     bool uses_system_v; /* it may have attachments or undo entries */
+    /*
+     * The PID in the PID file that it opened last, if that was live in another sandbox, or 0.
+     * That process and its segments cannot be seen from here, so they are not said to be gone.
+     */
+    _Atomic int32_t foreign_pid;
     _Atomic int32_t group;
     int32_t session;
     int32_t hung_up_group; /* of a session leader: the foreground when its terminal hung up */

@@ -86,9 +86,11 @@ static inline struct file_status terminal_status(uint32_t number, struct identit
 struct open_reply {
     uint8_t kind;
     uint8_t device;
-    uint8_t direct;      /* fs would hand in a descriptor */
-    uint8_t is_fixed;    /* the policy says that it does not change */
-    uint32_t terminal;   /* the number of a slave */
+    uint8_t direct;    /* fs would hand in a descriptor */
+    uint8_t is_fixed;  /* the policy says that it does not change */
+    uint32_t terminal; /* the number of a slave */
+    uint8_t is_pid_file;
+    int32_t foreign_pid; /* what that file holds, if it is live in another sandbox; otherwise 0 */
     uint64_t ahead_size; /* how many of a fixed file's first bytes follow, at READ_AHEAD_OFFSET */
     struct file_status status; /* if the file was there before */
 };
@@ -154,6 +156,8 @@ enum report_kind {
     REPORT_UNCLEAR_SITE,  /* the text is a destination to which it has sent an ambiguous request */
     REPORT_DRAINING,      /* the detail counts connections that outlast the workload */
     REPORT_UNDELIVERED,   /* the same for those that were reset in the end */
+    REPORT_LIVE_PID_FILE,
+    REPORT_UNGUARDED_PID_FILE, /* the detail is how many a sandbox can guard */
 };
 
 /* The size of the kernel's struct termios, which is not libc's. */

@@ -1,16 +1,12 @@
 /*
- * Sandboxes find each other through marks on the host's folders. A mark is a read lock on one byte
- * of a directory, and the byte's offset says what it means. Such a lock belongs to the inode, so it
- * holds for every path to the folder, every user and every namespace. It leaves no file, and it
- * ends with the launcher. It is in no program's way: flock is a separate kind of lock, and nobody
- * can take a write lock on a directory.
- *
- * Every sandbox marks each source that it writes to, and each folder above it. Only then does it
- * look for the marks of others, so that of two which start together at least one sees the other.
+ * Every sandbox marks each source that it writes to, and each folder above it, as folder_marks.h
+ * describes. Only then does it look for the marks of others, so that of two which start together at
+ * least one sees the other. The launcher holds these marks.
  */
 #include "launcher/exclusive.h"
 
 #include "confine/fail.h"
+#include "services/folder_marks.h"
 #include "services/service.h"
 
 #include <errno.h>
@@ -23,21 +19,12 @@
 #include <unistd.h>
 
 /*
- * The top bits of an offset hold the kind. Below them come a subject and the launcher's PID, or
- * for a name the PID, the number of a piece and four letters.
+ * Below the kind, an offset holds a subject and the launcher's PID, or for a name the PID, the
+ * number of a piece and four letters.
  */
-enum mark_kind {
-    MARK_WRITES = 8,
-    MARK_WRITES_BELOW,
-    MARK_EXCLUSIVE,
-    MARK_EXCLUSIVE_BELOW,
-    MARK_NAME,
-};
-
 enum {
-    KIND_SHIFT = 58,
     PID_BITS = 23,
-    SUBJECT_BITS = KIND_SHIFT - PID_BITS,
+    SUBJECT_BITS = MARK_KIND_SHIFT - PID_BITS,
     THE_FOLDER_ITSELF = 0,
     PIECE_SIZE = 4,
     PIECE_BITS = 8 * PIECE_SIZE + 1, /* The spare bit keeps the kernel from joining two locks. */
@@ -68,26 +55,11 @@ static int *descriptors;
 static size_t descriptor_count;
 
 static uint64_t mark_offset(enum mark_kind kind, uint64_t subject) {
-    return (uint64_t)kind << KIND_SHIFT | subject << PID_BITS;
+    return (uint64_t)kind << MARK_KIND_SHIFT | subject << PID_BITS;
 }
 
 static uint64_t piece_offset(uint64_t pid, size_t piece) {
     return mark_offset(MARK_NAME, 0) | (pid * MAX_PIECES + piece) << PIECE_BITS;
-}
-
-static int set_mark(int fd, uint64_t offset) {
-    struct flock mark = {.l_type = F_RDLCK, .l_start = (off_t)offset, .l_len = 1};
-    return fcntl(fd, F_OFD_SETLK, &mark);
-}
-
-/* Finds another's mark among the 2^bits bytes from `first`, and gives its distance from there. */
-static bool find_mark(int fd, uint64_t first, unsigned bits, uint64_t *distance) {
-    struct flock probe = {.l_type = F_WRLCK, .l_start = (off_t)first, .l_len = (off_t)1 << bits};
-    if (fcntl(fd, F_OFD_GETLK, &probe) < 0 || probe.l_type == F_UNLCK || probe.l_len != 1) {
-        return false;
-    }
-    *distance = (uint64_t)probe.l_start - first;
-    return true;
 }
 
 /* Each folder is opened once, so that the sandbox's own marks are never taken for another's. */
@@ -167,14 +139,14 @@ static void write_name(int fd, uint64_t pid) {
         uint32_t letters = 0;
         const char *start = plan->workload + piece * PIECE_SIZE;
         memcpy(&letters, start, strnlen(start, PIECE_SIZE));
-        set_mark(fd, piece_offset(pid, piece) | letters);
+        mark_set(fd, piece_offset(pid, piece) | letters);
     }
 }
 
 static void read_name(const struct rival *rival, char name[MAX_PIECES * PIECE_SIZE]) {
     for (size_t piece = 0; piece < MAX_PIECES; piece++) {
         uint64_t letters = 0;
-        find_mark(rival->step->fd, piece_offset(rival->pid, piece), PIECE_BITS, &letters);
+        mark_find(rival->step->fd, piece_offset(rival->pid, piece), 1ULL << PIECE_BITS, &letters);
         memcpy(name + piece * PIECE_SIZE, &letters, PIECE_SIZE);
     }
 }
@@ -192,7 +164,7 @@ static void set_marks(void) {
         write_name(descriptors[i], pid);
     }
     for (const struct step *step = steps; step < steps + step_count; step++) {
-        if (set_mark(step->fd, mark_offset(own_kind(step), step->subject) | pid) < 0 &&
+        if (mark_set(step->fd, mark_offset(own_kind(step), step->subject) | pid) < 0 &&
             is_essential(step)) {
             fail_to_lock(step);
         }
@@ -216,8 +188,8 @@ static bool find_rival(struct rival *rival) {
     for (const struct step *step = steps; step < steps + step_count; step++) {
         for (enum mark_kind kind = MARK_WRITES; kind < MARK_NAME; kind++) {
             *rival = (struct rival){.step = step, .kind = kind};
-            if (conflicts(step, kind) &&
-                find_mark(step->fd, mark_offset(kind, step->subject), PID_BITS, &rival->pid)) {
+            if (conflicts(step, kind) && mark_find(step->fd, mark_offset(kind, step->subject),
+                                                   1ULL << PID_BITS, &rival->pid)) {
                 return true;
             }
         }

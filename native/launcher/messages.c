@@ -141,6 +141,11 @@ static void describe_file_denial(struct message *message, const struct report *r
         set(message->hint, "set sockets: true on %s, or pass -v for the socket itself",
             mount->path);
         break;
+    case REPORT_LIVE_PID_FILE:
+        set(message->cause, "another sandbox wrote this PID file and is still running (%s)",
+            mount->origin);
+        set(message->hint, "stop that sandbox first, or give each a folder of its own");
+        break;
     case REPORT_SPECIAL_FILE:
         set(message->cause,
             "the mount passes on none of the host's FIFOs, devices or procfs files (%s)",
@@ -233,6 +238,17 @@ static void print_stall(uint32_t pid) {
     }
 }
 
+static void print_unguarded_pid_file(const struct report *report) {
+    char text[TEXT_SIZE];
+    set(text,
+        "a PID file in %s is not guarded against other sandboxes: its folder cannot be locked, or "
+        "%jd are guarded already",
+        plan->mounts[report->mount].path, (intmax_t)report->detail);
+    if (is_news(text, "")) {
+        print_message("warning", text, "if it guards data, set exclusive: true on the mount");
+    }
+}
+
 static void print_connections(const struct report *report) {
     char text[TEXT_SIZE];
     intmax_t count = report->detail;
@@ -270,6 +286,12 @@ void print_report(const struct report *report) {
     }
     if (report->kind == REPORT_DRAINING || report->kind == REPORT_UNDELIVERED) {
         print_connections(report);
+        return;
+    }
+    if (report->kind == REPORT_UNGUARDED_PID_FILE) {
+        if ((size_t)report->mount < plan->mount_count) {
+            print_unguarded_pid_file(report);
+        }
         return;
     }
     if (report->kind == REPORT_STALLED) {

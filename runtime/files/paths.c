@@ -241,6 +241,9 @@ static long open_through_fs(const struct path *path, int flags, mode_t mode,
     uint32_t detail = reply_detail();
     if (result == 0 && (reply->kind != OPENED_DEVICE || reply->device < DEVICE_TERMINAL)) {
         apply_reply(description, reply);
+        if (reply->is_pid_file) {
+            current_process()->record->foreign_pid = reply->foreign_pid;
+        }
         if (reply->is_fixed) {
             note_fixed(description, reply,
                        name ? name : name_cache_add(path, lookup, detail, &reply->status), flags);

@@ -225,5 +225,8 @@ long sys_shmctl(int id, int command, guest_ptr address) {
             command == IPC_STAT ? describe(segment, address) : change(segment, command, address);
     }
     tables_unlock();
+    if (command == IPC_STAT && result == -EINVAL && current_process()->record->foreign_pid) {
+        return -EPERM; /* The ID may be one of the other sandbox's. */
+    }
     return result;
 }

@@ -141,7 +141,7 @@ static long kill_all_others(int number) {
     return result;
 }
 
-long sys_kill(int pid, int number) {
+static long kill_in_sandbox(int pid, int number) {
     if (pid == shared->keeper_pid) {
         return -ESRCH;
     }
@@ -149,6 +149,12 @@ long sys_kill(int pid, int number) {
         return -EPERM;
     }
     return pid == -1 ? kill_all_others(number) : send_signal(pid, 0, number);
+}
+
+long sys_kill(int pid, int number) {
+    long result = kill_in_sandbox(pid, number);
+    bool is_foreign = pid > 0 && pid == current_process()->record->foreign_pid;
+    return result == -ESRCH && is_foreign ? -EPERM : result;
 }
 
 long sys_tgkill(int pid, int tid, int number) {

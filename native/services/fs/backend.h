@@ -168,6 +168,11 @@ long read_text(struct span text, void *bytes, size_t size, int64_t offset);
 /* An O_PATH descriptor for the place, which the caller closes. */
 int host_pin(const struct place *place);
 
+/* Opens the directory that holds a place, which is not its mount's root. The caller closes it. */
+int host_open_parent(const struct place *place);
+
+int host_stat_descriptor(int fd, struct file_status *status);
+
 /* inotify_add_watch, for an open host file. */
 int host_watch_descriptor(int fd, int inotify_fd, uint32_t mask);
 

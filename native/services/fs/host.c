@@ -95,9 +95,17 @@ static const char *last_name(const struct place *place) {
     return strrchr(place->path, '/') + 1;
 }
 
+static size_t parent_length(const struct place *place) {
+    return (size_t)(last_name(place) - 1 - place->path);
+}
+
 /* The place is not its mount's root, so its parent is in the same mount. */
 static struct pin pin_parent(const struct place *place) {
-    return pin_prefix(place, (size_t)(last_name(place) - 1 - place->path));
+    return pin_prefix(place, parent_length(place));
+}
+
+int host_open_parent(const struct place *place) {
+    return open_place(place, parent_length(place), O_RDONLY | O_DIRECTORY, 0);
 }
 
 static int stat_at(int fd, const char *name, struct file_status *status) {
@@ -110,9 +118,13 @@ static int stat_at(int fd, const char *name, struct file_status *status) {
     return 0;
 }
 
+int host_stat_descriptor(int fd, struct file_status *status) {
+    return stat_at(fd, "", status);
+}
+
 static int host_stat(const struct place *place, struct file_status *status) {
     if (place->length > place->mount_length) {
-        int parent = held_descriptor(place, (size_t)(last_name(place) - 1 - place->path));
+        int parent = held_descriptor(place, parent_length(place));
         if (parent >= 0) {
             return stat_at(parent, last_name(place), status);
         }

@@ -6,6 +6,7 @@
 #include "services/bells.h"
 #include "services/discards.h"
 #include "services/fs/ext2/volumes.h"
+#include "services/fs/pid_files.h"
 #include "services/fs/plugins/plugins.h"
 #include "services/fs/revisions.h"
 #include "services/fs/streams.h"
@@ -77,6 +78,7 @@ void fs_main(const struct fs_setup *setup) {
                                              : -1;
     int procfs = plan_has_mount(plan, MOUNT_PROC) ? receive_descriptor(setup->socket) : -1;
     handles_prepare();
+    pid_files_prepare();
     tree_build(procfs);
     discards_begin();
     close_if_open(&procfs);

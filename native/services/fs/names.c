@@ -3,6 +3,7 @@
 
 #include "handlers.h"
 #include "services/fs/loans.h"
+#include "services/fs/pid_files.h"
 
 #include <stdio.h>
 
@@ -87,7 +88,11 @@ long handle_fs_link(struct call *call, struct fs_link_arguments guest) {
     if (error || existing.mount != place.mount) {
         return error ? error : -EXDEV;
     }
-    return place.mount->backend->link(&existing, &place);
+    error = place.mount->backend->link(&existing, &place);
+    if (!error) {
+        (void)pid_files_claim(&place, -1); /* The link is made, whoever else has the file. */
+    }
+    return error;
 }
 
 static bool leads_to_a_visible_mount(const struct node *node) {
@@ -128,9 +133,11 @@ long handle_fs_remove(struct call *call, struct fs_remove_arguments guest) {
     if (!error) {
         error = check_removal(&place, directory);
     }
+    error = error ? error : pid_files_check(&place, -1);
     error = error ? error : place.mount->backend->remove(&place, directory);
     if (!error) {
         owners_note_removed(&place);
+        pid_files_release(&place);
     }
     return error;
 }
@@ -174,6 +181,12 @@ long handle_fs_rename(struct call *call, struct fs_rename_arguments guest) {
         error = check_rename(&from, &to, exchange);
     }
     if (!error) {
+        error = pid_files_check(&from, -1);
+    }
+    if (!error && !(guest.flags & RENAME_NOREPLACE)) {
+        error = pid_files_check(&to, -1);
+    }
+    if (!error) {
         error = from.mount->backend->rename(&from, &to, (unsigned)guest.flags);
     }
     if (!error && !exchange &&
@@ -181,6 +194,7 @@ long handle_fs_rename(struct call *call, struct fs_rename_arguments guest) {
         owners_note_removed(&to);
     }
     if (!error) {
+        pid_files_note_rename(&from, &to);
         handles_follow_rename(&from, &to, exchange);
         loans_follow_rename(from.path, to.path, exchange);
     }

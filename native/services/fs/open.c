@@ -3,6 +3,7 @@
 
 #include "handlers.h"
 #include "services/fs/loans.h"
+#include "services/fs/pid_files.h"
 #include "services/fs/plugins/plugins.h"
 #include "services/fs/staging.h"
 #include "services/fs/stored_files.h"
@@ -38,6 +39,10 @@ static bool is_own_fifo(const struct place *place) {
 static int needed_access(int flags) {
     int access = flags & O_ACCMODE;
     return (access != O_WRONLY ? R_OK : 0) | (access != O_RDONLY || flags & O_TRUNC ? W_OK : 0);
+}
+
+static bool is_for_writing(int flags) {
+    return needed_access(flags) & W_OK;
 }
 
 static bool is_temporary(int flags) {
@@ -76,7 +81,7 @@ static int check_missing(const struct place *place, int flags, int64_t guest_mod
 
 static int check_existing(const struct place *place, int flags, int64_t guest_mode) {
     mode_t type = place->status.mode;
-    bool writes = (flags & O_ACCMODE) != O_RDONLY || flags & O_TRUNC;
+    bool writes = is_for_writing(flags);
     if (flags & O_CREAT && flags & O_EXCL) {
         return -EEXIST;
     }
@@ -193,8 +198,12 @@ static struct open_reply make_reply(const struct place *place, struct handle *ha
         .direct = handle->reply.direct,
         .is_fixed = is_fixed(place, flags),
         .terminal = handle->reply.terminal,
+        .is_pid_file = handle->reply.kind == OPENED_FILE && is_pid_file(place),
         .status = place->status,
     };
+    if (reply.is_pid_file) {
+        reply.foreign_pid = pid_files_read_foreign(place, handle);
+    }
     if (reply.is_fixed && reply.kind == OPENED_FILE && ahead.size > 0) {
         size_t size = place->status.size < ahead.size ? place->status.size : ahead.size;
         long count = handle->mount->backend->read(handle, ahead.bytes, size, 0);
@@ -227,6 +236,9 @@ static int check_and_open(struct place *place, struct handle *handle, int flags,
     describe_lookup(place);
     int error = (place->found ? check_existing : check_missing)(place, flags, guest.mode);
     error = error ? error : check_permission(place, flags, guest.flags & OPEN_FOR_EXECUTION);
+    if (!error && is_for_writing(flags)) {
+        error = pid_files_check(place, flags);
+    }
     return error ? error : open_place(place, handle, flags, guest.mode);
 }
 
@@ -273,6 +285,10 @@ long handle_fs_open(struct call *call, struct fs_open_arguments guest) {
         if (error) {
             return error;
         }
+    }
+    if ((!place.found || is_for_writing(flags)) && pid_files_claim(&place, flags) < 0) {
+        handle_vacate(guest.handle);
+        return -EBUSY;
     }
     size_t ahead = guest.ahead >= 0 && guest.ahead <= READ_AHEAD_SIZE ? (size_t)guest.ahead : 0;
     *(struct open_reply *)call->guest_buffer = make_reply(
