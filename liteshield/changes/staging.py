@@ -18,6 +18,7 @@ from liteshield.changes.acl import Acl
 from liteshield.changes.baseline import Stamp
 from liteshield.changes.journal import Work
 from liteshield.changes.omissions import Omitted, omit
+from liteshield.changes.originals import Originals
 from liteshield.changes.source import Source, naming, parent_of
 from liteshield.changes.store import Overlay
 from liteshield.changes.survey import Change, kind_of
@@ -25,7 +26,8 @@ from liteshield.changes.survey import Change, kind_of
 
 def stage(pending: Sequence[Change], work: Work, overlay: Overlay, source: Source) -> None:
     """Fills in `work.staged`, and adds to `work.omissions`."""
-    _Staging(work, overlay, source).run([change for change in pending if change.after])
+    originals = Originals(pending, overlay.baseline, source)
+    _Staging(work, overlay, source).run([originals.with_acl(change) for change in pending if change.after])
 
 
 class _Staging:
@@ -69,7 +71,7 @@ class _Staging:
         place = self._places[path] if is_new else path
         with (
             self._source.folder(place) as folder,
-            upper.folder_at(self._overlay.store, ["upper", *filter(None, path.split("/"))]) as originals,
+            upper.folder_at(self._overlay.store, ["upper", *filter(None, path.split("/"))]) as run_folder,
         ):
             protection = Protection.of(folder)
             for change in changes:
@@ -78,13 +80,13 @@ class _Staging:
                 name = os.path.basename(self._places[change.path])
                 with naming(change.path):
                     if change.kind == "file":
-                        self._make_file(change, folder, name, protection, originals)
+                        self._make_file(change, folder, name, protection, run_folder)
                     elif change.kind == "link":
                         self._make_link(change, folder, name, protection)
                     else:
                         self._make_folder(change, folder, name, protection)
 
-    def _make_file(self, change: Change, folder: int, name: str, parent: Protection, originals: int) -> None:
+    def _make_file(self, change: Change, folder: int, name: str, parent: Protection, run_folder: int) -> None:
         assert change.status
         inode = change.status.st_ino
         old, kept = self._replaced(change, folder) if kind_of(change.before) == "file" else (None, {})
@@ -92,7 +94,7 @@ class _Staging:
         if change.status.st_nlink > 1 and self._link(change, folder, name, old):
             return
         created = os.open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=folder)
-        with folders.closing(created), upper.file_in(originals, os.path.basename(change.path)) as content:
+        with folders.closing(created), upper.file_in(run_folder, os.path.basename(change.path)) as content:
             granted = access.protect_like(created, change, old) if old else access.protect_new(created, change, parent)
             folders.copy_content(content.fileno(), created)
             self._complete(created, change, granted, kept)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import random
 import shutil
 import stat
 from pathlib import Path
@@ -16,11 +17,11 @@ as_root = pytest.mark.parametrize("identity", [pytest.param(ROOT, id="root", mar
 on_disk_and_in_memory = pytest.mark.parametrize("size", ["", "4M"], ids=["disk", "memory"])
 
 
-def edit(cli: Runner, script: str, size: str = "", **keys: object) -> None:
+def edit(cli: Runner, script: str, size: str = "", **keys: object) -> str:
     mount = {"path": "/work", "type": "overlay", "source": "src"} | ({"size": size} if size else {})
     policy = {"version": 1, "extends": ["base"], "workdir": "/work", "filesystem": [mount], **keys}
     (cli.directory / "policy.yaml").write_text(json.dumps(policy))
-    assert cli.run("run", "-p", "policy.yaml", "--changes", "out", "--", "sh", "-ec", script).output == ""
+    return cli.run("run", "-p", "policy.yaml", "--changes", "out", "--", "sh", "-ec", script).output
 
 
 def prepare(native: Runner, script: str) -> None:
@@ -75,6 +76,14 @@ def test_an_acl_that_the_run_set_or_moved_gives_nobody_anything(cli: Runner, nat
     for name in ("renamed", "new", "old", "denied"):
         assert acl_of(native, name) == f"user::rw- group::{'r--' if name == 'denied' else '---'} other::---"
     assert acl_of(native, "folder") == "user::rwx group::--- other::---"
+
+
+def test_a_copy_does_not_turn_the_mask_into_the_groups_rights(cli: Runner, native: Runner) -> None:
+    prepare(native, "(umask 077; mkdir old; touch old/same old/edited file); setfacl -R -m u:4243:rwX old file")
+    edit(cli, "mv old new; echo more >>new/edited; cp -p file copy; touch plain")
+    assert "did not carry over the changed ACL" in apply(cli)
+    modes = native.shell("cd src; stat -c %a new new/same new/edited copy plain").output.split()
+    assert modes == ["700", "600", "600", "600", "644"]
 
 
 def test_emptying_the_mask_lets_nobody_past_the_acl(cli: Runner, native: Runner) -> None:
@@ -177,6 +186,29 @@ def test_a_narrower_mode_of_the_source_itself_is_said(cli: Runner, native: Runne
     prepare(native, "true")
     edit(cli, "chmod 750 .", size)
     assert apply(cli).splitlines()[1:] == ["liteshield: did not carry over the mode of src/"]
+
+
+@on_disk_and_in_memory
+def test_random_edits_leave_the_source_as_the_sandbox_saw_it(cli: Runner, native: Runner, size: str) -> None:
+    chance = random.Random(size)
+    steps = ["echo {n} >>{0}", "mkdir -p {0}", "mkdir -p {0}", "rm -rf {0}", "rm -rf {0}; mkdir {0}", "chmod {m} {0}"]
+    steps += ["rm -rf {0}; echo {n} >{0}", "rm -rf {0}; ln -s /nowhere/{n} {0}", "mv -fT {0} {1}", "touch -h {0}"]
+    steps += ["touch -hd @{n}000 {0}", "setfattr -n user.a -v {n} {0}", "setfattr -x user.a {0}"]
+
+    def script(choices: list[str]) -> str:
+        def step(tree: int) -> str:
+            paths = ["/".join([str(tree), *chance.choices("ab", k=chance.randint(1, 3))]) for _ in range(2)]
+            return chance.choice(choices).format(*paths, n=chance.randrange(3), m=chance.choice([700, 755, 555]))
+
+        return "; ".join(f"mkdir -p {tree}/a/a; " + "; ".join(step(tree) for _ in range(10)) for tree in range(20))
+
+    show = """export LANG=C; find . -printf '%p %M %T@ %l\\n' | sort; find . -type f -printf '%p %n\\n' | sort
+        grep -r . . | sort; find . ! -type l | sort | xargs getfattr -d"""
+    prepare(native, f"set +e; {script(steps)}; true")
+    seen = edit(cli, f"set +e; {script([*steps, *['test -f {0} && ln -fT {0} {1}'] * 3])}; {show}", size)
+    assert native.shell(f"cd src; {show}").output != seen
+    apply(cli)
+    assert native.shell(f"cd src; {show}").output == seen
 
 
 def test_a_link_that_cannot_be_kept_is_said(cli: Runner, native: Runner, work: Path) -> None:

@@ -14,12 +14,13 @@ import signal
 import sys
 from itertools import count
 
+from liteshield import folders
 from liteshield.changes.apply import apply_changes
 from liteshield.changes.baseline import Stamp
 from liteshield.changes.store import open_changes, save_baselines
 
 CHANGING = {"open", "mkdir", "rmdir", "unlink", "rename", "link", "symlink", "chmod", "fchmod", "chown", "utime"}
-CHANGING |= {"setxattr", "removexattr", "pwrite", "ftruncate", "fsync"}
+CHANGING |= {"setxattr", "removexattr", "pwrite", "ftruncate"}
 ONLY_READING = ("open_folder", "pinned", "_entered", "open", "walk", "open_source")
 
 
@@ -36,7 +37,7 @@ def apply_until(is_time, failing=None):
         if event == "call" and caller == "swap" and failing:
             os.chmod(failing, os.stat(failing).st_mode)
         is_step = event == "c_call" and function.__name__ in CHANGING and caller not in ONLY_READING
-        if (is_step or (event == "call" and caller in ("_rename", "sync"))) and is_time():
+        if (is_step or (event == "call" and caller == "_rename")) and is_time():
             os.kill(os.getpid(), signal.SIGKILL)
 
     if (child := os.fork()) == 0:
@@ -71,6 +72,8 @@ def reset():
 
 
 def every(failing=None):
+    # What a kill leaves does not depend on flushing, and thousands of flushes would wait for a busy disk.
+    folders.sync = os.fsync = lambda descriptor: None
     assert os.system("cp -a src original") == 0
     for step in count():
         reset()
