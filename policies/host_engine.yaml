@@ -182,7 +182,7 @@ watched:
 host_calls:
   core:
     epoll_wait: {why: Sleeps until a signal or a process's death}
-    wait4: {why: Collects the workload and orphans}
+    waitid: {why: Collects the workload and orphans}
     kill: {why: Forwards signals. Its PID namespace holds only the guest}
     read: {why: "Takes forwarded signals and SIGCHLD, and relays the terminal"}
     write: {why: "Sends reports to the launcher, and relays the terminal"}
@@ -259,7 +259,7 @@ host_calls:
       args: {1: {one_of: [0x40082104]}} # NOTIF_SET_FLAGS
     pwrite64: {needs: stand_ins, why: Answers getsockname and getpeername}
     clone: {needs: stand_ins, why: Starts a child that makes a Unix socket's call, args: {0: {one_of: [0]}}}
-    wait4: {needs: stand_ins, why: Collects it}
+    waitid: {needs: stand_ins, why: Collects it}
     fchdir: {needs: stand_ins, why: It takes the caller's directory}
     chroot: {needs: stand_ins, why: It takes the caller's root}
     umask: {needs: stand_ins, why: It takes the caller's mask}

@@ -103,7 +103,6 @@ host_calls:
     execveat:
       why: Replaces the process with a fresh runtime, which loads the program
       args: {0: {one_of: [4]}, 4: {one_of: [0x1000]}} # the runtime's descriptor, AT_EMPTY_PATH
-    wait4: {why: Collects children}
     waitid: {why: Collects children or looks at them}
     set_robust_list: {why: The kernel releases a dead thread's robust mutexes}
     rt_sigtimedwait: {why: Takes a blocked signal}
@@ -223,7 +222,7 @@ host_calls:
     epoll_wait: {always: true, why: "Sleeps until a request, a signal or a process's death"}
     epoll_ctl: {always: true, why: Watches processes and standard streams}
     pidfd_open: {always: true, why: Learns when a guest process dies}
-    wait4: {always: true, why: Collects the workload and orphans}
+    waitid: {always: true, why: Collects the workload and orphans}
     kill: {always: true, why: Forwards signals. Its PID namespace holds only the guest}
     futex: &wake {always: true, why: Wakes guest threads, args: {1: {one_of: [1]}}}
     read: {always: true, why: Takes forwarded signals and SIGCHLD}
@@ -416,7 +415,7 @@ host_calls:
   supervisor:
     read: {always: true, why: Takes the services' reports}
     write: {always: true, why: Prints reports and passes signals to core}
-    wait4: {always: true, why: Learns that a service or the sandbox ended}
+    waitid: {always: true, why: Learns that a service or the sandbox ended}
     kill: {always: true, why: "Ends fs after the workload and the sandbox after its timeout, and stops the launcher on Ctrl-Z"}
     rt_sigreturn: {always: true, why: Returns from the handler that forwards signals}
     close: {always: true, why: Lets go of standard error once the workload has, args: {0: {one_of: [2]}}}
@@ -561,7 +560,7 @@ syscalls:
   vfork: {number: 58, class: non-delegable, service: kernel, groups: [process], support: full, host: [clone]}
   execve: {number: 59, class: non-delegable, service: kernel, groups: [process], support: full, host: [execveat]}
   exit: {number: 60, class: non-delegable, service: kernel, groups: [basic, threads], support: full, host: [exit]}
-  wait4: {number: 61, class: non-delegable, service: kernel, groups: [process], support: full, host: [wait4]}
+  wait4: {number: 61, class: non-delegable, service: kernel, groups: [process], support: full, host: [waitid]}
   kill: {number: 62, class: non-delegable, service: kernel, groups: [signal], support: full}
   uname: {number: 63, class: delegable, service: runtime, groups: [basic], support: full}
   semget: {number: 64, class: delegable, service: runtime, groups: [ipc], support: partial, note: "At most 1,024 sets of 256"}

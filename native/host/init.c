@@ -1,6 +1,7 @@
 /* Core in the host engine: makes the workload's namespaces, and then is its init. */
 #include "host/engine.h"
 
+#include "confine/children.h"
 #include "confine/descriptors.h"
 #include "confine/fail.h"
 #include "confine/obstacles.h"
@@ -90,7 +91,7 @@ static void collect_children(int child_fd) {
     }
     int status;
     pid_t pid;
-    while ((pid = wait4(-1, &status, WNOHANG | WUNTRACED | __WALL, NULL)) > 0) {
+    while ((pid = wait_for_child(-1, &status, WNOHANG | WUNTRACED | __WALL, NULL)) > 0) {
         if (pid != WORKLOAD_PID) {
             continue;
         }

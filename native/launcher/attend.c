@@ -1,6 +1,7 @@
 /* What the launcher does while the sandbox runs. */
 #include "launcher/launcher.h"
 
+#include "confine/children.h"
 #include "confine/descriptors.h"
 #include "confine/fail.h"
 #include "confine/pinned.h"
@@ -249,7 +250,7 @@ void attend_sandbox(int reports, int signal_fd) {
     pid_t supervisor = supervisor_pid;
     supervisor_pid =
         0; /* It has closed the pipe, so it is ending, and its ID is about to be free. */
-    must(wait4(supervisor, &ending.wait_status, 0, &ending.usage), "wait for the sandbox");
+    must(wait_for_child(supervisor, &ending.wait_status, 0, &ending.usage), "wait for the sandbox");
     ending.timed_out = timeout_steps > 0;
     ending.stopped_by_manager = is_asked_to_stop && plan->manager.is_set;
     ending.interruption = WIFSIGNALED(ending.wait_status) ? interruption : 0;

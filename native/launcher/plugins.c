@@ -5,6 +5,7 @@
  */
 #include "launcher/launcher.h"
 
+#include "confine/children.h"
 #include "confine/descriptors.h"
 #include "confine/fail.h"
 #include "confine/namespaces.h"
@@ -165,7 +166,7 @@ static _Noreturn void run_warden(const struct plugin_link *link, int channel_fd)
 
     relay_output(link->spec, output[0]);
     int status;
-    must(wait4(plugin, &status, 0, NULL), "wait for a plugin");
+    must(wait_for_child(plugin, &status, 0, NULL), "wait for a plugin");
     if (status != 0 || atomic_load(&link->life->stage) != PLUGIN_ASKED_TO_FINISH) {
         explain_end(link, status);
     }

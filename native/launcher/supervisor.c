@@ -1,6 +1,7 @@
 /* Starts the services, and ends the sandbox when the workload ends or a service does. */
 #include "launcher/launcher.h"
 
+#include "confine/children.h"
 #include "confine/descriptors.h"
 #include "confine/fail.h"
 #include "confine/namespaces.h"
@@ -138,7 +139,8 @@ static _Noreturn void watch_services(const pid_t pids[ROLE_COUNT]) {
     bool has_killed_fs = false;
     while (running > 0) { /* Only those that are waited for count in the CPU time. */
         int status;
-        int role = role_of(pids, (pid_t)must(wait4(-1, &status, 0, NULL), "wait for the services"));
+        int role = role_of(
+            pids, (pid_t)must(wait_for_child(-1, &status, 0, NULL), "wait for the services"));
         running -= role < ROLE_COUNT;
         if (role == ROLE_CORE && WIFEXITED(status)) {
             workload_status = WEXITSTATUS(status);

@@ -4,6 +4,7 @@
  */
 #include "launcher/launcher.h"
 
+#include "confine/children.h"
 #include "confine/descriptors.h"
 #include "confine/fail.h"
 #include "launcher/cgroups.h"
@@ -54,6 +55,6 @@ int sweeper_descriptor(void) {
 
 void sweeper_dismiss(void) {
     if (lifeline >= 0 && (write(lifeline, "", 1) == 1 || errno == EPIPE)) {
-        wait4(sweeper, NULL, 0, NULL);
+        wait_for_child(sweeper, NULL, 0, NULL);
     }
 }

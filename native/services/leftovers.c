@@ -1,5 +1,6 @@
 #include "services/leftovers.h"
 
+#include "confine/children.h"
 #include "services/events.h"
 #include "services/outcome.h"
 
@@ -52,7 +53,7 @@ void leftovers_kill(pid_t own_helper) {
     outcome->awaits_leftovers = false;
     kill(-1, SIGKILL);
     int status;
-    for (pid_t pid; (pid = wait4(-1, &status, __WALL, NULL)) > 0;) {
+    for (pid_t pid; (pid = wait_for_child(-1, &status, __WALL, NULL)) > 0;) {
         if (pid != own_helper && was_killed_by(status, SIGKILL)) {
             outcome->killed_processes++;
         }

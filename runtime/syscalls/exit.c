@@ -1,12 +1,14 @@
 /* Ending, and waiting for children to end. */
 #include "files/descriptions.h"
 #include "files/range_locks.h"
+#include "ipc/waiting.h"
 #include "process/credentials.h"
 #include "process/pidfd.h"
 #include "process/slots.h"
 #include "signals/signals.h"
 #include "trace/trace.h"
 
+#include <limits.h>
 #include <sys/wait.h>
 
 _Noreturn void gate_exit_thread(_Atomic uint32_t *in_use, int status);
@@ -43,16 +45,27 @@ long sys_exit(int status) {
 }
 
 long sys_wait4(int pid, guest_ptr status_address, int options, guest_ptr usage) {
-    int status = 0;
+    const int known = WNOHANG | WUNTRACED | WCONTINUED | __WNOTHREAD | __WCLONE | __WALL;
+    if (options & ~known) {
+        return -EINVAL;
+    }
+    if (pid == INT_MIN) {
+        return -ESRCH;
+    }
     if (!(options & WNOHANG)) {
         trace_before_waiting();
     }
-    long child = restartable(host_interruptible(SYS_wait4, pid, &status, options, usage));
-    if (child <= 0) {
-        return child;
+    struct child_selector wanted = child_selector_of(pid);
+    siginfo_t info = {0};
+    long result = restartable(
+        host_interruptible(SYS_waitid, wanted.type, wanted.id, &info, options | WEXITED, usage));
+    pid_t child = info.si_pid;
+    if (result < 0 || child == 0) {
+        return result;
     }
+    int status = wait_status_of(&info);
     if (WIFEXITED(status) || WIFSIGNALED(status)) {
-        processes_reap_child((int)child);
+        processes_reap_child(child);
     }
     return copy_out_if_wanted(status_address, &status, sizeof status) < 0 ? -EFAULT : child;
 }

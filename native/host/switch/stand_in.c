@@ -5,6 +5,7 @@
  */
 #include "host/switch/parts.h"
 
+#include "confine/children.h"
 #include "confine/descriptors.h"
 #include "confine/fail.h"
 
@@ -75,7 +76,7 @@ static int become_caller(const struct call *call, int socket) {
 }
 
 long stand_in_for(const struct call *call, int socket, const struct guest_address *address) {
-    while (running > 0 && wait4(-1, NULL, WNOHANG | __WALL, NULL) > 0) {
+    while (running > 0 && wait_for_child(-1, NULL, WNOHANG | __WALL, NULL) > 0) {
         running--;
     }
     pid_t child = running < MAX_STAND_INS ? (pid_t)syscall(SYS_clone, 0, 0, 0, 0, 0) : -1;

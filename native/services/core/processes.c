@@ -4,6 +4,7 @@
  */
 #include "services/core/core.h"
 
+#include "confine/children.h"
 #include "confine/fail.h"
 #include "ipc/shared.h"
 #include "services/events.h"
@@ -171,7 +172,7 @@ static _Noreturn void end_with_keeper(int status) {
 void processes_collect(void) {
     int status;
     pid_t pid;
-    while ((pid = wait4(-1, &status, WNOHANG | WUNTRACED | __WALL, NULL)) > 0) {
+    while ((pid = wait_for_child(-1, &status, WNOHANG | WUNTRACED | __WALL, NULL)) > 0) {
         if (WIFSTOPPED(status)) {
             if (pid == WORKLOAD_PID && WSTOPSIG(status) != SIGSTOP) {
                 report_send(&(struct report_details){.kind = REPORT_SUSPENDED});
