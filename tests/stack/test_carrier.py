@@ -7,6 +7,8 @@ import sys
 from contextlib import ExitStack
 from pathlib import Path
 
+import pytest
+
 from liteshield import compile_policy
 from liteshield.compiler.doors import with_door
 from liteshield.compiler.plan import Plan
@@ -108,4 +110,5 @@ input()
         outside.settimeout(TIMEOUT)
         box.update(allowing())
         assert read_until(ours.fileno(), "\n") == "reset\n"
-        assert outside.recv(1) == b""
+        with pytest.raises(ConnectionResetError):
+            outside.recv(1)
