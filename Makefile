@@ -72,9 +72,9 @@ prepare-tests: build
 	@$(LOCKED) pip wheel $(FROM_BUILD) --wheel-dir build/fleet/dist .
 
 # The linters run beside the tests, in the time that those leave, and report after them. MARKERS leaves them out.
+LINT_BESIDE = nice $(MAKE) --no-print-directory --keep-going --assume-old=build --assume-old=setup lint
 define lint_and_test
-	@nice $(MAKE) --no-print-directory --keep-going --assume-old=build --assume-old=setup $(if $(MARKERS),setup,lint) \
-		>build/lint.log 2>&1 & \
+	@$(if $(MARKERS),true,$(LINT_BESIDE)) >build/lint.log 2>&1 & \
 	$(call pytest,$(1)); tests=$$?; \
 	wait $$!; lint=$$?; grep -v ' generated\.$$' build/lint.log; [ $$tests = 0 ] && [ $$lint = 0 ]
 endef

@@ -4,7 +4,7 @@ Tests act as an ordinary user. Those marked `as_both_users` also run as root.
 """
 
 import os
-from collections.abc import Generator, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,7 @@ from typing import Any
 import pytest
 
 from tests.sanitised.bundles import SanitisedBundles
-from tests.support import settings, skips
+from tests.support import settings
 from tests.support.bundles import Bundles, Sandbox, host_mount
 from tests.support.features import features_of
 from tests.support.identity import ORDINARY, Identity
@@ -22,6 +22,8 @@ from tests.support.programs import Programs
 from tests.support.runner import Comparison, Result, Runner
 from tests.support.settings import Setting
 from tests.support.stage import Stage
+
+pytest_plugins = ["tests.support.skips"]
 
 ENVIRONMENT = {"PATH": "/usr/bin:/bin:/usr/sbin:/sbin", "HOME": "/tmp", "LANG": "C.UTF-8"}
 
@@ -43,20 +45,6 @@ def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item
             item.add_marker(feature)
     ranks = {folder: rank for rank, folder in enumerate(FIRST)}
     items.sort(key=lambda item: ranks.get(item.path.parent.name, len(FIRST)))
-
-
-@pytest.hookimpl(wrapper=True, tryfirst=True)
-def pytest_runtest_makereport() -> Generator[None, pytest.TestReport, pytest.TestReport]:
-    report = yield
-    skips.fail_unless_allowed(report)
-    return report
-
-
-@pytest.hookimpl(wrapper=True)
-def pytest_make_collect_report() -> Generator[None, pytest.CollectReport, pytest.CollectReport]:
-    report = yield
-    skips.fail_unless_allowed(report)
-    return report
 
 
 @pytest.fixture(scope="session")

@@ -1,6 +1,7 @@
 """In CI, a skip is a failure unless it is listed here, so that no feature drops out of the run unnoticed."""
 
 import os
+from collections.abc import Generator
 
 import pytest
 
@@ -11,7 +12,21 @@ ALLOWED = {
 }
 
 
-def fail_unless_allowed(report: pytest.TestReport | pytest.CollectReport) -> None:
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_runtest_makereport() -> Generator[None, pytest.TestReport, pytest.TestReport]:
+    report = yield
+    _fail_unless_allowed(report)
+    return report
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report() -> Generator[None, pytest.CollectReport, pytest.CollectReport]:
+    report = yield
+    _fail_unless_allowed(report)
+    return report
+
+
+def _fail_unless_allowed(report: pytest.TestReport | pytest.CollectReport) -> None:
     if os.environ.get("CI") != "true" or not report.skipped or hasattr(report, "wasxfail"):
         return
     reason = report.longrepr[2].removeprefix("Skipped: ")
