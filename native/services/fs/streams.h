@@ -19,4 +19,4 @@ void streams_prepare(void);
 void streams_place(const struct call *call, int listener, uint64_t notification);
 
 /* Takes a bit for each stream. */
-void streams_close(uint32_t streams);
+void streams_close(uint32_t closed);
