@@ -175,6 +175,9 @@ static long reopen(uint32_t index, int flags, struct description **opened) {
     const struct description *target = description_at(index);
     long result = flags & O_DIRECTORY ? -ENOTDIR : -ENXIO;
     if (result == -ENXIO && target->kind == KIND_STREAM) {
+        if (flags & OPEN_FOR_EXECUTION) {
+            return -EACCES;
+        }
         return stream_reopen(index, kept_flags(flags) | (flags & O_PATH ? 0 : flags & O_TRUNC),
                              opened);
     }
