@@ -82,6 +82,7 @@ static int terminals;
 static int keyboard;
 static int signals;
 static int reports;
+static int messages; /* The launcher's standard error, which stays when core closes its own. */
 static bool has_ended_a_process;
 
 static void check_failure(void) {
@@ -103,6 +104,10 @@ static void adopt_plan(uint8_t choice) {
     chosen->events_fd = (int)need(memfd_create("events", 0), "create the events file");
 }
 
+static void print_as_launcher(const char *text, size_t size) {
+    need(write(messages, text, size), "print a message");
+}
+
 /* A terminal, a pipe and a file. */
 static void open_streams(void) {
     int ends[2];
@@ -112,7 +117,9 @@ static void open_streams(void) {
     need(dup2(ioctl(keyboard, TIOCGPTPEER, O_RDWR | O_NOCTTY), STDIN_FILENO), "open a terminal");
     need(pipe(ends), "create a pipe");
     need(dup2(ends[1], STDOUT_FILENO), "create a pipe");
-    need(dup2(memfd_create("messages", 0), STDERR_FILENO), "create the messages file");
+    messages = (int)need(memfd_create("messages", 0), "create the messages file");
+    need(dup2(messages, STDERR_FILENO), "create the messages file");
+    message_route = print_as_launcher;
 }
 
 static void start(uint8_t choice) {
@@ -239,7 +246,7 @@ static void pass_reports_on(void) {
         events_record(&report);
         print_report(&report);
         expect(take_printable_lines(plan->events_fd) <= 1, "an event is one line");
-        expect(take_printable_lines(STDERR_FILENO) <= 2, "a message is a line and a hint");
+        expect(take_printable_lines(messages) <= 2, "a message is a line and a hint");
     }
 }
 
