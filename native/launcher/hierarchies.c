@@ -140,18 +140,22 @@ bool hierarchy_find(const char *controller, struct hierarchy *found) {
     return located;
 }
 
-/* Whether the file names each of "+memory +pids". */
-static bool lists_all(int directory, const char *name, const char *controllers) {
+/* Returns 0 if the file names each of "+memory +pids", and -EOPNOTSUPP if it lacks one. */
+static int check_listed(int directory, const char *name, const char *controllers) {
+    AUTO_CLOSE int fd = openat(directory, name, O_RDONLY);
+    if (fd < 0) {
+        return -errno;
+    }
     char listed[FILE_SIZE];
     char wanted[sizeof way_back.controllers];
-    read_file(directory, name, listed);
+    read_text(fd, listed);
     (void)snprintf(wanted, sizeof wanted, "%s", controllers);
     for (char *rest = wanted, *word; (word = strsep(&rest, " "));) {
         if (*word && !find_word(listed, word + 1)) {
-            return false;
+            return -EOPNOTSUPP;
         }
     }
-    return true;
+    return 0;
 }
 
 bool hierarchy_offers(const struct hierarchy *hierarchy, const char *controller) {
@@ -225,10 +229,11 @@ int hierarchy_enable(struct hierarchy *hierarchy, const char *controllers, bool 
         *last_name = '\0';
     }
     AUTO_CLOSE int own = open(hierarchy->directory, O_RDONLY | O_DIRECTORY);
-    if (own < 0 || !lists_all(own, "cgroup.controllers", controllers)) {
-        return own < 0 ? -errno : -EOPNOTSUPP;
+    int error = own < 0 ? -errno : check_listed(own, "cgroup.controllers", controllers);
+    if (error) {
+        return error;
     }
-    if (lists_all(own, "cgroup.subtree_control", controllers)) {
+    if (check_listed(own, "cgroup.subtree_control", controllers) == 0) {
         return 0;
     }
     if (!may_rearrange) {

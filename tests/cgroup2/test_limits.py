@@ -16,7 +16,18 @@ from tests.support.slow import slow
 pytestmark = [needs_root, pytest.mark.machine, pytest.mark.limits]
 
 ISOLATED = ("unshare", "--mount", "--pid", "--fork", "--kill-child", "--mount-proc")
-PYTEST = (sys.executable, "-m", "pytest", "-v", "--color=no", "--tb=short", "-p", "no:cacheprovider", "--durations=5")
+PYTEST = (
+    sys.executable,
+    "-m",
+    "pytest",
+    "-q",
+    "-rpfE",
+    "--color=no",
+    "--tb=short",
+    "-p",
+    "no:cacheprovider",
+    "--durations=5",
+)
 
 # Emulation makes each start of Python take seconds, so `make test` has one test for each way to set limits.
 SAMPLE = (
