@@ -122,7 +122,9 @@ _SYSTEM_TREES = (
     *(f"/var/lib/{manager}" for manager in ("dpkg", "apt", "rpm", "pacman", "snapd", "flatpak")),
     *("/var/cache/apt", "/var/cache/dnf", "/var/cache/pacman", "/snap", "/nix", "/home/linuxbrew"),
     *(f"/opt/*/{folder}" for folder in ("bin", "sbin", "lib", "lib64", "libexec")),
-    *("/opt/bin", "/opt/liteshield", "/var/cache/liteshield-images"),
+    *("/opt/bin", "/var/cache/liteshield-images"),
+    # What the Ansible role has deployed. Beside these it lints a copy of the user's files, which nothing runs.
+    *("/opt/liteshield/installations", "/opt/liteshield/compositions"),
     # What a user's next session runs.
     *_in_homes("bin", ".local/bin", ".local/lib", ".cargo/bin", ".cache/liteshield*"),
     *_in_homes(".profile", ".bashrc", ".bash_profile", ".zshrc", ".zshenv", ".gitconfig"),

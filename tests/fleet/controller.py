@@ -20,9 +20,11 @@ SERVICE = "liteshield-shop.service"
 SECRET_CORE = "kumquat7Xq9"
 PASSWORD = f'{SECRET_CORE} "quoted" \\ é'
 GREETING = "{{ 6 * 7 }} $HOME %n `id` \"'\\ \n0o17 é\U0001f600"
+SECRET_ARGUMENT = {"secret": "password", "template": "--password={}"}
 WORKLOADS = {
     "web": {
         "extends": ["web.yaml"],
+        "command": ["python3", "/srv/server.py", SECRET_ARGUMENT],
         "environment": {"GREETING": "{{ greeting }}"},
         "secrets": {"password": {}},
         "filesystem": [{"path": "/data", "type": "host", "source": "/srv/shop data", "mode": "rw"}],

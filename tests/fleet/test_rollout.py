@@ -7,7 +7,7 @@ import zipfile
 
 import pytest
 
-from tests.fleet.controller import GREETING, HOME, PASSWORD, SECRET_CORE, SERVICE, workloads
+from tests.fleet.controller import GREETING, HOME, PASSWORD, SECRET_ARGUMENT, SECRET_CORE, SERVICE, workloads
 
 LINT_ERROR = workloads(filesystem=[{"path": "/host", "type": "host", "source": "/etc", "mode": "rw"}])
 
@@ -125,7 +125,9 @@ class TestDeployed:
     def test_check_mode_shows_a_change_without_making_it(self, controller):
         host, secret = controller.hosts[0], f"{SECRET_CORE}-next"
         before = snapshot(host)
-        changed = workloads(command=["python3", "/srv/server.py", f"--old={PASSWORD}", f"--new={secret}"])
+        changed = workloads(
+            command=["python3", "/srv/server.py", f"--old={PASSWORD}", f"--new={secret}", SECRET_ARGUMENT]
+        )
         variables = {"liteshield_workloads": changed, "liteshield_secrets": {"password": secret}}
         play = controller.play("rollout", "--check", "--limit", host.name, **variables)
         assert snapshot(host) == before

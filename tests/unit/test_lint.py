@@ -104,6 +104,8 @@ FLAWED = [
     *(
         ("writable-system-path", mounted(source, "rw"))
         for source in (
+            "/opt/liteshield",
+            "/opt/liteshield/installations/0a1b",
             "/opt/liteshield/compositions",
             "/opt/app",
             "/opt/app/bin",
@@ -187,6 +189,7 @@ def test_a_flaw_has_one_finding_with_a_place_and_a_fix(save, rule, body):
         mounted("/opt/app"),
         mounted("/opt/app/logs", "rw"),
         mounted("/opt/data", "rw"),
+        mounted("/opt/liteshield/.liteshield-stage-a/release/files/web.yaml", "rw"),
         mounted("/var/log/nginx", "rw"),
         mounted("/run/dbus"),
         connecting("/run/postgresql"),

@@ -34,5 +34,7 @@ class Handler(BaseHTTPRequestHandler):
 
 if os.environ["GREETING"] == "crash":
     sys.exit("cannot log in with " + Path("/run/secrets/password").read_text())
+if sys.argv[-1].rstrip() != "--password=" + Path("/run/secrets/password").read_text().rstrip():
+    sys.exit("the argument does not hold the password")
 TCPServer.allow_reuse_address = True
 TCPServer(("", 8000), Handler).serve_forever()
