@@ -83,7 +83,7 @@ void fail(const char *hint, const char *format, ...) {
     (void)vsnprintf(message, sizeof message, format, arguments);
     va_end(arguments);
     /* Almost any step can run out of descriptors, and its own hint would then mislead. */
-    if (error == EMFILE && strstr(message, strerrordesc_np(EMFILE))) {
+    if (error == EMFILE) {
         hint = "raise the hard limit on open files, as with `ulimit -n` or LimitNOFILE= in a unit";
     }
     print_message("error", message, hint);

@@ -9,7 +9,8 @@ enum {
     EXIT_VIOLATION = 159,
 };
 
-/* Prints "liteshield: error: ..." and, unless `hint` is NULL, the hint. Then exits with 125. */
+/* Prints "liteshield: error: ..." and, unless `hint` is NULL, the hint. Then exits with 125.
+ * If errno is EMFILE, the hint is to raise the limit on open files instead. */
 _Noreturn void fail(const char *hint, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
 

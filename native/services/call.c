@@ -57,6 +57,7 @@ void call_finish(const struct call *call, long result) {
     struct request *request = &shared->requests[call->slot];
     request->result = result;
     request->detail = call->detail;
+    errno = 0; /* The guest has been told of any error, so `fail` must not take it for a cause. */
     atomic_store_explicit(&request->state, REQUEST_IDLE, memory_order_release);
 }
 
