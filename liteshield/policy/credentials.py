@@ -91,7 +91,10 @@ _HARMLESS_VALUE = re.compile(
 _OPTION = re.compile(r"--.*|-\w|-[a-z][a-z-]*(?:=.*)?", re.DOTALL)
 _SCHEME = re.compile(r"pass:|(?i:bearer|basic|token|digest|apikey|negotiate) +")
 
-_SETTING = re.compile(r"""(?<![\w.-])(?P<name>[\w.-]{1,128})(?P<sign>["']?(?: ?=(?!=) ?|: ?))""")
+_SETTING = re.compile(
+    r"""(?<![\w.-])(?P<name>[\w.-]{1,128})(?P<sign>(?:["'][ \t]{0,64}:|["']?[ \t]{0,64}=(?!=)|:)[ \t]*)"""
+)
+_QUOTED = re.compile(r"""'[^']*'|"(?:[^"\\]|\\.)*"|"[^"]*\"""", re.DOTALL)
 _REST_OF_ADDRESS = re.compile(r"\d{1,5}\b|[^\s@]{0,256}@|/")
 _NEXT_SETTING = re.compile(r"[ ;&,] ?\w[\w ]{0,32}=")
 _ENDS_OF_VALUES = {
@@ -110,6 +113,8 @@ _SHAPES = [
     (label, re.compile(pattern, re.DOTALL))
     for label, pattern in (
         ("password", r"://[^/\s:@]{0,256}:(?!\d+(?:[/?,]|\Z))([^\s?#]{1,256})@(?=[\w\[/\0])"),
+        # Clients accept an @ in the user's name, and a ? or # in the password, that is not escaped.
+        ("password", r"://[^/\s:?#\[]{0,256}:(?!\d+[?#,])([^\s/]{1,256})@(?=[\w\[/\0])"),
         ("password", r"(?<![\w/])\w{1,64}:(\S{1,256})@(?:tcp|unix)\("),
         ("password", r"(?:\A|\s)pass:(.+)"),
         ("password", r"(?i)\b(?:password|identified by) '([^']{1,256})'"),
@@ -162,7 +167,13 @@ def _in_command(words: Sequence[str], depth: int) -> Iterator[Credential]:
             spans = _in_text(word, depth)
         yield from (Credential(position, *span) for span in spans)
         if not spans and previous not in _NAMES_SOMETHING:
-            conventions = _conventions_of(word, is_first=position == 0) or conventions
+            conventions = _overriding(_conventions_of(word, is_first=position == 0), conventions)
+
+
+def _overriding(later: list[_Convention], earlier: list[_Convention]) -> list[_Convention]:
+    """A word like "zip" may be a program or only an argument, so it ends no convention about other options."""
+    taken = {option for convention in later for option in convention.options.split()}
+    return later + [each for each in earlier if each not in later and taken.isdisjoint(each.options.split())]
 
 
 def _is_shell(word: str) -> bool:
@@ -253,8 +264,8 @@ def _value_of(setting: re.Match[str], text: str) -> tuple[int, int]:
     is_whole_word = setting.start() == 0 and setting["sign"] == "=" and name.lower() not in ("password", "pwd")
     if is_whole_word:
         return start, len(text)
-    if text.startswith(("'", '"'), start) and (closing := text.find(text[start], start + 1)) > 0:
-        return start + 1, closing
+    if quoted := _QUOTED.match(text, start):
+        return start + 1, quoted.end() - 1
     before = text[setting.start() - 1 : setting.start()]
     if before in ("", "="):
         following = _NEXT_SETTING.search(text, start) if setting["sign"] == "=" else None

@@ -51,6 +51,11 @@ sh -c "sh -c 'redis-cli -a «hunter2» ping'"
 sh -c 'echo "requirepass «hunter2»" > redis.conf'
 ssh host 'mysql -p«hunter2» shop'
 python3 -c "connect(password='«hunter2»', port=1)"
+app '{"password" :  "«hunter\\"2»"}' 'password   = «hunter2»' 'password\t=\t«hunter2»'
+app postgres://me@corp:«hunter2»@db/shop 'postgres://me:«hun#ter?2»@db/shop'
+mysqldump --databases zip -p«hunter2»
+curl -o login -u me:«hunter2» host
+pip install git+ssh://git@example.org:team/app@main 'http://host:80?to=a@b' 'http://[::1]?to=a@b'
 server -p 8080 -a 0.0.0.0 -u me:you
 mkdir -p /var/lib/mysql -pv
 tar -C /var/lib/mysql -pxf a.tar
