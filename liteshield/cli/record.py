@@ -57,10 +57,9 @@ def record(
     from liteshield.profile.record.output import check_output, render_recording
     from liteshield.profile.record.recorder import Recorder
 
-    if output:
-        check_output(output, append)
+    earlier = check_output(output, append) if output else None
     notes, progress = Notes(), ProgressLine(attached=pid is not None)
-    recorder = Recorder(tracer, syscalls is SyscallDetail.EXACT, notes, progress.show)
+    recorder = Recorder(tracer, syscalls is SyscallDetail.EXACT, notes, progress.show, earlier)
     try:
         if pid is None:
             environment = {os.fsdecode(name): os.fsdecode(value) for name, value in caller_environment().items()}

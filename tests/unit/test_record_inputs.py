@@ -6,6 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from liteshield.errors import Origin
+from liteshield.policy.merging import MergedPolicy
+from liteshield.policy.models import Secret, SecretWord
 from liteshield.profile.record.addresses import Endpoint, unpack_address
 from liteshield.profile.record.network import NetworkUse, Socket
 from liteshield.profile.record.notes import Notes
@@ -66,3 +69,17 @@ def test_an_answer_cannot_widen_a_rule(name):
 @given(st.integers(0, len(answer(b"example.org")) - 1), st.binary(max_size=3))
 def test_a_damaged_answer_still_gives_one_rule(end, tail):
     assert len(allowed_after(answer(b"example.org")[:end] + tail)) == 1
+
+
+@pytest.mark.parametrize(
+    ("earlier", "name"),
+    [
+        (("/bin/mysql", SecretWord(secret="password", template="-p{}")), "password"),
+        (("curl", SecretWord(secret="password", template="-ume:{}")), "password_2"),
+        (("mysql",), "password_2"),
+    ],
+)
+def test_an_appended_command_is_not_given_a_secret_that_was_meant_for_another(earlier, name):
+    policy = MergedPolicy(command=earlier, secrets={"password": (Secret(file="/a"), Origin.named("p.yaml"))})
+    words, secrets = state_command(["mysql", "-phunter2"], Notes(), policy)
+    assert (words[1].secret, list(secrets)) == (name, [name])

@@ -6,21 +6,25 @@ from collections.abc import Iterable
 from liteshield.compiler.planner import compile_policy
 from liteshield.errors import LiteShieldError
 from liteshield.policy.loader import load_policy
+from liteshield.policy.merging import MergedPolicy
 from liteshield.policy.writer import render_policy
 from liteshield.profile.merge import unite
 from liteshield.profile.record.notes import Notes
 from liteshield.profile.record.recorder import Recording
 
 
-def check_output(path: str, append: bool) -> None:
-    """Fails before a long recording is made that could not be kept."""
+def check_output(path: str, append: bool) -> MergedPolicy | None:
+    """Fails before a long recording is made that could not be kept. Returns the policy to append to, if any."""
     is_special = os.path.exists(path) and not os.path.isfile(path)
     folder = os.path.dirname(os.path.realpath(path))
     can_write = os.access(path, os.W_OK) if is_special else os.path.isdir(folder) and os.access(folder, os.W_OK)
     if os.path.isdir(path) or not can_write:
         raise LiteShieldError(f"cannot write {path}", "name a file in a folder that exists and is writable")
-    if append and os.path.isfile(path):
-        compile_policy(load_policy(os.path.abspath(path)))
+    if not append or not os.path.isfile(path):
+        return None
+    earlier = load_policy(os.path.abspath(path))
+    compile_policy(earlier)
+    return earlier
 
 
 def render_recording(recording: Recording, append_to: str | None, notes: Notes) -> str:

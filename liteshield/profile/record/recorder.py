@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from liteshield.errors import LiteShieldError, quoted
 from liteshield.policy.command import with_gaps
+from liteshield.policy.merging import MergedPolicy
 from liteshield.profile.record import procfs
 from liteshield.profile.record.draft import draft_policy
 from liteshield.profile.record.events import Tracer
@@ -50,10 +51,12 @@ class Recorder:
     exact: bool
     notes: Notes
     on_progress: Callable[[Progress], None]
+    earlier: MergedPolicy | None
+    """The policy that the recording is appended to."""
 
     def record_command(self, command: Sequence[str], environment: Mapping[str, str], keeps_stdout: bool) -> Recording:
         """Unless it `keeps_stdout`, the command's output goes to standard error."""
-        workdir, stated = os.getcwd(), state_command(command, self.notes)
+        workdir, stated = os.getcwd(), state_command(command, self.notes, self.earlier)
         for word in (workdir, *map(with_gaps, stated.words)):
             if not is_text(word):
                 raise LiteShieldError(f"{quoted(word)} is not UTF-8, so a policy cannot hold it", "rename it")

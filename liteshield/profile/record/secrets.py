@@ -3,10 +3,12 @@
 import itertools
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
+from liteshield.policy.command import program_of
 from liteshield.policy.credentials import Credential, find_credentials
+from liteshield.policy.merging import MergedPolicy
 from liteshield.policy.models import CommandWord, SecretWord
 from liteshield.profile.record.notes import Notes
 
@@ -19,8 +21,9 @@ class StatedCommand(NamedTuple):
     """In the shape of a policy's `secrets`."""
 
 
-def state_command(command: Sequence[str], notes: Notes) -> StatedCommand:
-    """No note repeats a value. Equal values share one secret."""
+def state_command(command: Sequence[str], notes: Notes, earlier: MergedPolicy | None = None) -> StatedCommand:
+    """No note repeats a value. Equal values share one secret. `earlier` is the policy that is appended to."""
+    taken = _meant_for_others(earlier, command[0]) if earlier else set()
     stated = StatedCommand(list(command), {})
     names: dict[str, str] = {}
     in_arguments = (found for found in find_credentials(command) if found.position > 0)
@@ -28,7 +31,7 @@ def state_command(command: Sequence[str], notes: Notes) -> StatedCommand:
         credentials = list(group)
         pieces, value = _cut(command[position], credentials)
         if value not in names:
-            name = names[value] = _unused(_identifier(credentials[0].label) or "secret", stated.secrets)
+            name = names[value] = _unused(_identifier(credentials[0].label) or "secret", {*taken, *stated.secrets})
             # With the program's name in it, no variable that the caller has for another purpose is sent along.
             variable = f"{_identifier(os.path.basename(command[0]))}_{name}".upper().lstrip("_0123456789")
             stated.secrets[name] = {"from_env": variable}
@@ -38,6 +41,14 @@ def state_command(command: Sequence[str], notes: Notes) -> StatedCommand:
             notes.add_lasting(message, "or give the secret a `file` in place of `from_env`")
         stated.words[position] = SecretWord(secret=names[value], template=_template(pieces))
     return stated
+
+
+def _meant_for_others(earlier: MergedPolicy, program: str) -> set[str]:
+    """The secrets that the policy does not pass to this program yet, and that a name in common must not give it."""
+    is_same = os.path.basename(program_of(earlier.command)) == os.path.basename(program)
+    return earlier.secrets.keys() - {
+        word.secret for word in earlier.command if is_same and isinstance(word, SecretWord)
+    }
 
 
 def _cut(word: str, credentials: list[Credential]) -> tuple[list[str], str]:
@@ -61,7 +72,7 @@ def _identifier(text: str) -> str:
     return re.sub("[^a-z0-9]+", "_", text.lower())[-_LONGEST_NAME:].strip("_")
 
 
-def _unused(name: str, taken: dict[str, dict[str, str]]) -> str:
+def _unused(name: str, taken: Collection[str]) -> str:
     return next(
         each for each in itertools.chain([name], (f"{name}_{n}" for n in itertools.count(2))) if each not in taken
     )
