@@ -46,6 +46,8 @@ _CONVENTIONS = (
     _Convention("https?|xh", "-a --auth", "(?:[^:]*:)?(.+)"),
     _Convention("ab", "-A -P", _AFTER_USER),
     _Convention("etcdctl", "--user", _AFTER_USER),
+    _Convention("ttyd|gotty", "-c", _AFTER_USER),
+    _Convention("consul|nomad|serf", "-encrypt --encrypt"),
     _Convention("lftp", "-u", "[^,]*,(.+)"),
     _Convention("smbclient|rpcclient|smbget", "-U --user", "[^%]*%(.+)"),
     _Convention(r"sshpass|mongo(?:sh|dump|restore|export|import|stat|top)?|cqlsh|useradd|usermod|login", "-p"),
@@ -66,6 +68,7 @@ _DEEPEST_SCRIPT = 4
 
 _SECRET_NAME = re.compile(
     r"""(?: pass(?:word|wd|phrase|code|in|out)? | (?<![a-z])pw | pwd | secret(?:[-_]?id)? | token | bearer
+          | root[-_]token[-_]id
           | (?<!o)auth(?:orization)? | credentials? | (?<![a-z])(?:creds|psk|cookie)
           | (?:api|access|secret|private|license|signing|encryption|master|account|app|auth|shared)[-_.]?key
             (?:[-_]base)?
@@ -74,16 +77,18 @@ _SECRET_NAME = re.compile(
 )
 _HARMLESS_NAME = re.compile(
     r"""(?:\A|[-_.]) (?:no|skip|disable|enable|ask|prompt|use|with|without|show|max|eos|bos|pad|unk) [-_]
-      | (?:by|com|sur|one|two|single|multi|first|second|low|high|band)[-_]?pass\Z""",
+      | (?:by|com|sur|one|two|single|multi|first|second|low|high|band)[-_]?pass\Z
+      | initial[-_]cluster[-_]token\Z""",
     re.IGNORECASE | re.VERBOSE,
 )
 _CONFIGURATION_NAMES = ("requirepass", "masterauth", "auth-pass")
 _HARMLESS_VALUE = re.compile(
     r"""(?i: \d? | true | false | yes | no | on | off | none | null | required | optional | enabled | disabled | stdin
-           | trust | peer | ident | md5 | scram-sha-256 | basic | digest | bearer | ldap | - )
+           | trust | peer | ident | md5 | scram-sha-256 | basic | digest | bearer | ldap | simple | - )
       | (?:\.\.?|~|\0)/.* | /[a-z]+(?:/.*)? | /\.[a-z].*                        # a path
       | [\w./-]+\.(?:json|pem|key|crt|txt|ya?ml|toml|conf|cfg|ini|env)          # a file
       | (?:env|file|fd):.* | [a-z]+://[^@?]* | \$\{?[A-Z_]+\}? | [^\w\0]*\0\W*  # where to find it
+      | os\.(?:environ|getenv)\b.*                                              # code that fetches it
       | %s(?:\\?n)?                                                             # what printf fills in
       | \d+:\d+                                                                 # two ports""",
     re.VERBOSE | re.DOTALL,
@@ -207,7 +212,7 @@ def _value_starts(convention: _Convention, previous: str, word: str) -> Iterator
         follows = previous == option or (is_clustered and convention.value == _AFTER_USER)
         if follows and not convention.is_attached and not _OPTION.fullmatch(word):
             yield 0
-        if option.startswith("--") and word.startswith(f"{option}="):
+        if len(option) > 2 and word.startswith(f"{option}="):
             yield len(option) + 1
         # Under openssl, -keyout is no -k.
         is_another_option = re.fullmatch("-[a-z_-]+", word) and not convention.is_attached

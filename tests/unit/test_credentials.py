@@ -39,6 +39,9 @@ mount -o user=me,password=«hunter2»,ro //host/share /mnt
 openssl enc -aes-256-cbc -pass pass:«hunter2» -k «other»
 openssl pkcs12 -passin pass:«hunter2» -passout env:OUT -keyout out
 env PGPASSWORD=«hunter2» MYSQL_PWD=«other» LANG=C psql
+vault server -dev -dev-root-token-id=«hunter2»
+consul agent -encrypt «hunter2» -encrypt=«other»
+ttyd -p 7681 -c me:«hunter2» bash
 docker login -u me -p «hunter2»
 ldapsearch -D cn=me -w «hunter2»
 smbclient -U me%«hunter2» //host/share
@@ -68,6 +71,8 @@ curl -u me https://example.org:8443/a@b http://auth:8080/ -b jar
 server --password-file /run/password --password-stdin input --token /run/secrets/token --credentials key.json
 server --no-auth input --auth --verbose --auth=none --max-tokens 100 --bypass cache --requirepass ''
 initdb --auth=trust --auth scram-sha-256 --pwfile=x
+etcd --initial-cluster-token etcd-cluster-1 --auth-token simple
+python3 -c "password=os.getenv('PASSWORD'); token = os.environ['TOKEN']"
 ffmpeg -pass 2 -i in
 sh -c 'redis-cli -a "$PASSWORD" ping; mysql -p$(cat /run/secrets/db); curl -u "$user:$password" host'
 sh -c 'echo the password is wrong; cat /etc/passwd'
