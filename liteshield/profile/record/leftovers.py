@@ -17,6 +17,7 @@ _VOLATILE = ("/run", "/dev/shm")
 """The host itself keeps nothing there."""
 _RANDOM = re.compile(r"tmp\w{6}|(?=[a-z]*[A-Z0-9])(?=[A-Z]*[a-z0-9])[A-Za-z0-9]{6}")
 _DATED = re.compile(r"\d{4}-\d\d-\d\d|\d{8}")
+_JOURNAL = re.compile(r"(.+)[-.](?:wal|journal)", re.DOTALL)
 
 
 @dataclass
@@ -28,7 +29,7 @@ class Leftovers:
     replaced: list[str] = field(default_factory=list)
     """Those of the files that the workload renames another onto, or makes anew."""
     unmountable: list[str] = field(default_factory=list)
-    """Links, and what the next run will give another name."""
+    """Links, journals that come and go, and what the next run will give another name."""
     has_temporaries: bool = False
 
 
@@ -64,6 +65,7 @@ class LooseNames:
             kind = _kind(path)
             if not self._is_data(path, kind, is_stated):
                 left.has_temporaries = True
+                left.unmountable += [path] if _is_journal(path) else []
                 continue
             if kind == stat.S_IFLNK or (not is_stated and self._varies(path, tasks)):
                 left.unmountable.append(path)
@@ -89,11 +91,17 @@ class LooseNames:
         return has_process_id or bool(_DATED.search(name) or (path in self._private and _RANDOM.search(name)))
 
     def _prune(self) -> None:
-        gone = {path for path in self._names if not os.path.lexists(path)}
+        gone = {path for path in self._names if not os.path.lexists(path) and not _is_journal(path)}
         self._with_temporaries.update(map(parent, gone))
         for paths in (self._names, self._replaced, self._private):
             paths -= gone
         self._most = max(_FEWEST_BEFORE_PRUNING, 2 * len(self._names))
+
+
+def _is_journal(path: str) -> bool:
+    """A database removes its journal at an orderly end. After any other, the journal holds a part of the data."""
+    match = _JOURNAL.fullmatch(path)
+    return bool(match and parent(path) not in _VOLATILE and _kind(match[1]) == stat.S_IFREG)
 
 
 def _kind(path: str) -> int:

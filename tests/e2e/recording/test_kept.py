@@ -97,6 +97,20 @@ def test_what_is_left_in_a_persons_home_is_mounted_by_itself(as_person: Recorder
     as_person.assert_lints_clean()
 
 
+@pytest.mark.parametrize("mode", ["wal", "delete"])
+def test_a_replay_commits_nothing_to_a_journal_that_it_would_lose(as_person: Recorder, home: Path, mode: str) -> None:
+    script = f"""import sqlite3
+database = sqlite3.connect("{home}/app.db", isolation_level=None)
+database.executescript("pragma journal_mode={mode}; create table if not exists runs(a); insert into runs values(1)")
+print("committed")
+database.close()"""
+    as_person.run("--", "/usr/bin/python3", "-c", script)
+    assert as_person.mounts(home) == {".": "hidden", "app.db": "rw"}
+    assert f"no mount could keep one like {home}/app.db-" in as_person.file.read_text()
+    replayed = as_person.replay.run()
+    assert (replayed.status, replayed.stdout) == (1, "")
+
+
 def test_a_home_behind_a_link_keeps_its_files_too(as_person: Recorder, work: Path, home: Path) -> None:
     (work / "link").symlink_to(home)
     as_person.run("--", "sh", "-ec", f"cd {work}/link; echo run >>log; echo >scratch; rm scratch")
