@@ -158,6 +158,7 @@ enum report_kind {
     REPORT_UNDELIVERED,   /* the same for those that were reset in the end */
     REPORT_LIVE_PID_FILE,
     REPORT_UNGUARDED_PID_FILE, /* the detail is how many a sandbox can guard */
+    REPORT_MOUNTED_FILE,
 };
 
 /* The size of the kernel's struct termios, which is not libc's. */

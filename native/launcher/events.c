@@ -102,6 +102,7 @@ static const char *kind_of(const struct report *report) {
     case REPORT_SPECIAL_FILE:
     case REPORT_HOST_SOCKET:
     case REPORT_LIVE_PID_FILE:
+    case REPORT_MOUNTED_FILE:
     case REPORT_UNCLEAR_SITE:
         return "refused";
     default:

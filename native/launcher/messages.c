@@ -146,6 +146,11 @@ static void describe_file_denial(struct message *message, const struct report *r
             mount->origin);
         set(message->hint, "stop that sandbox first, or give each a folder of its own");
         break;
+    case REPORT_MOUNTED_FILE:
+        set(message->cause, "a file that is mounted by itself cannot be removed or replaced (%s)",
+            mount->origin);
+        set(message->hint, "mount only its folder, and keep the policy's files outside that");
+        break;
     case REPORT_SPECIAL_FILE:
         set(message->cause,
             "the mount passes on none of the host's FIFOs, devices or procfs files (%s)",

@@ -93,3 +93,11 @@ def test_a_workload_cannot_edit_its_policy_unless_the_file_is_mounted_writable(
     assert cli.run("run", "-p", "project/policy.yaml", "sh", "-c", script).stdout == "version: 1\n"
     granted = ("-v", "project/policy.yaml:/w/policy.yaml:rw")
     assert cli.run("run", "-p", "project/policy.yaml", *granted, "sh", "-c", attempts[0]).status == 0
+
+
+@pytest.mark.parametrize("command", ["rm policy.yaml", "mv policy.yaml old", "sed -i s/a/b/ policy.yaml"])
+def test_a_refusal_to_replace_the_policy_says_why(cli: Runner, work: Path, command: str) -> None:
+    save(work, "project/policy.yaml", workdir="/w")
+    messages = cli.run("run", "-p", "project/policy.yaml", *command.split()).stderr
+    assert '"/w/policy.yaml"' in messages
+    assert "cannot be removed or replaced (the policy's own file)" in messages

@@ -11,6 +11,15 @@ static bool is_mount_point(const struct place *place) {
     return place->length == place->mount_length;
 }
 
+/* Refuses to remove or move a name of the mount tree. To a program, a file of the host that is
+ * mounted by itself looks like any other, so that refusal is explained. */
+static int refuse_busy(const struct place *place) {
+    const struct plan_mount *spec = place->mount->spec;
+    bool is_host_file = place->found && is_mount_point(place) && spec && spec->type == MOUNT_HOST &&
+                        S_ISREG(place->status.mode);
+    return is_host_file ? deny(REPORT_MOUNTED_FILE, place, -1, -EBUSY) : -EBUSY;
+}
+
 /* Resolves the request's second path, and leaves the first in `first_path`. */
 static int resolve_second(struct call *call, int64_t guest_base, char first_path[PATH_MAX],
                           struct place *place) {
@@ -118,7 +127,7 @@ static int check_removal(const struct place *place, bool directory) {
         return -ENOTDIR;
     }
     if (is_mount_point(place)) {
-        return is_directory && !directory ? -EISDIR : -EBUSY;
+        return is_directory && !directory ? -EISDIR : refuse_busy(place);
     }
     if (directory && leads_to_a_visible_mount(place->node)) {
         return -ENOTEMPTY;
@@ -151,7 +160,7 @@ static int check_rename(const struct place *from, const struct place *to, bool e
     }
     /* Moving a directory above a mount would carry hidden or read-only files out from under it. */
     if (from->node || to->node) {
-        return -EBUSY;
+        return refuse_busy(from->node ? from : to);
     }
     if (from->mount != to->mount) {
         int error = check_parent(to);
