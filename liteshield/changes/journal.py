@@ -16,6 +16,7 @@ from pydantic import TypeAdapter
 from liteshield import folders
 from liteshield.changes.baseline import Stamp
 from liteshield.changes.omissions import Omissions
+from liteshield.changes.source import parent_of
 from liteshield.changes.store import read_file, replace_file
 from liteshield.changes.survey import SPARE_PREFIX
 from liteshield.errors import LiteShieldError
@@ -96,7 +97,9 @@ def read_journal(folder: int, overlays: int) -> Journal | None:
     with suppress(ValueError, TypeError, KeyError, RecursionError):
         stored = json.loads(read_file(folder, phase.file))
         if stored["version"] == _VERSION and len(stored["work"]) == overlays:
-            return Journal(phase, TypeAdapter(list[Work]).validate_python(stored["work"]))
+            work = TypeAdapter(list[Work]).validate_python(stored["work"])
+            if all(parent_of(step.path) in each.settings for each in work for step in each.steps):
+                return Journal(phase, work)
     message = f"{phase.file}, the record of an interrupted apply, is damaged or is of another LiteShield"
     raise LiteShieldError(message, f"use the one that wrote it; what it replaced is in the source, as {SPARE_PREFIX}*")
 

@@ -255,9 +255,10 @@ def test_a_folder_is_closed_before_its_new_files_are_staged(interrupt: Runner, w
     assert stat.S_IMODE((work / "src/read-only").stat().st_mode) == 0o700
 
 
-def test_a_damaged_journal_changes_nothing(cli: Runner, interrupt: Runner, work: Path) -> None:
+@pytest.mark.parametrize("entry", ["[]", '[1, [["new", "spare", null, true]], {}, {}, {}]'])
+def test_a_damaged_journal_changes_nothing(entry: str, cli: Runner, interrupt: Runner, work: Path) -> None:
     assert interrupt.run("until", "src/new").output == ""
-    (work / "out/journal.swapping").write_text('{"version": 1, "work": [[]]}')
+    (work / "out/journal.swapping").write_text(f'{{"version": 1, "work": [{entry}]}}')
     before = snapshot(work / "src")
     assert "the record of an interrupted apply, is damaged" in cli.run("changes", "apply", "out").stderr
     assert snapshot(work / "src") == before
