@@ -34,16 +34,11 @@ static void add_to_list(char list[TEXT_SIZE], const char *item) {
     (void)snprintf(list + used, TEXT_SIZE - used, "%s%s", used ? ", " : "", item);
 }
 
-/* As in any container, a managed workload's image is there to be scribbled on. */
-static bool is_expected(const struct plan_mount *mount) {
-    return mount->type == MOUNT_IMAGE && plan->manager.is_set;
-}
-
 static void announce_discarded(void) {
     char paths[TEXT_SIZE] = "";
     bool has_overlay = false;
     for (size_t i = 0; i < launched->mount_count; i++) {
-        if (was_discarded(i) && !is_expected(&launched->mounts[i])) {
+        if (was_discarded(i)) {
             add_to_list(paths, launched->mounts[i].path);
             has_overlay |= launched->mounts[i].type == MOUNT_OVERLAY;
         }

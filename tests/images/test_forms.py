@@ -73,3 +73,13 @@ def test_a_composition_joins_and_reloads_images_and_overlays(cli: Runner, work: 
     finally:
         compose.run("down")
     assert os.listdir(work / "src") == []
+
+
+def test_a_composition_says_that_it_discards_what_was_written_to_an_image(
+    cli: Runner, work: Path, layout: Path
+) -> None:
+    image = {"path": "/", "type": "image", "source": str(layout), "mode": "rw"}
+    workload = {"filesystem": [image], "command": ["touch", "/rows"]}
+    (work / "liteshield.yaml").write_text(json.dumps({"version": 1, "name": "c", "workloads": {"db": workload}}))
+    result = cli.run("compose", "--state-dir", work / "state", "up")
+    assert "the changes to / were discarded; to keep them, mount a host folder" in result.output + result.stderr
