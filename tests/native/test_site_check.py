@@ -108,6 +108,7 @@ def test_the_byte_that_completes_a_forbidden_name_never_leaves(ask: Ask) -> None
 
 
 GOOD = b"GET / HTTP/1.1\r\nHost: good.example\r\n"
+TUNNEL_THAT_NAMES_THE_PROXY = b"CONNECT mail.example:25 HTTP/1.1\r\nHost: good.example:443\r\n\r\n"
 
 
 @pytest.mark.parametrize(
@@ -129,6 +130,17 @@ GOOD = b"GET / HTTP/1.1\r\nHost: good.example\r\n"
             b"CONNECT good.example:443 HTTP/1.1\r\n\r\nGET / HTTP/1.1\r\nHost: evil.example\r\n",
             "evil.example:443 refused",
         ),
+        (2 * TUNNEL_THAT_NAMES_THE_PROXY, "passed"),
+        (TUNNEL_THAT_NAMES_THE_PROXY + GOOD, "good.example:25 refused"),
+        (TUNNEL_THAT_NAMES_THE_PROXY + b"GET http://good.example/ HTTP/1.1\r\n", "good.example:80 refused"),
+        (b"GET http://mail.example:25/ HTTP/1.1\r\nHost: good.example:443\r\n\r\n", "passed"),
+        (b"GET http://mail.example:25/ HTTP/1.1\r\nHost: evil.example:443\r\n\r\n", "evil.example:25 refused"),
+        (b"GET ftp://good.example/ HTTP/1.1\r\n\r\n", "good.example:21 refused"),
+        (b"GET https://me:p%40ss@good.example/ HTTP/1.1\r\n\r\n", "passed"),
+        (b"GET https://good.example@evil.example/ HTTP/1.1\r\n\r\n", "evil.example:443 refused"),
+        (b"GET https://evil.example/@good.example/ HTTP/1.1\r\n\r\n", "evil.example:443 refused"),
+        (b"GET https://evil.example\\@good.example/ HTTP/1.1\r\n\r\n", "unclear refused"),
+        (b"GET https://me@evil.example@good.example/ HTTP/1.1\r\n\r\n", "unclear refused"),
         (b"GET / HTTP/1.1\r\nHost: evil.example#.fine.example\r\n\r\n", "unclear refused"),
         (b"GET / HTTP/1.1\r\nHost: evil.example\0.fine.example\r\n\r\n", "unclear refused"),
         (b"GET / HTTP/1.1\r\nHost:\r\n evil.example\r\n\r\n", "unclear refused"),

@@ -23,6 +23,7 @@ enum part {
 };
 
 enum {
+    FTP_PORT = 21,
     HTTP_PORT = 80,
     HTTPS_PORT = 443,
 };
@@ -113,14 +114,30 @@ static bool read_authority(const char *text, size_t size, uint16_t *port, struct
 
 /* ---- The request line ---- */
 
-/* Returns the authority of a target such as http://example.org/, or NULL for any other form. */
+static uint16_t usual_port(const char *url) {
+    if (strncasecmp(url, "https:", strlen("https:")) == 0) {
+        return HTTPS_PORT;
+    }
+    return strncasecmp(url, "ftp:", strlen("ftp:")) == 0 ? FTP_PORT : HTTP_PORT;
+}
+
+/* Passes over USER:PASSWORD@, unless it has a character at which a server might end the host. */
+static const char *skip_credentials(const char *authority) {
+    const char *next = authority;
+    while (isalnum((uint8_t)*next) || (*next && strchr("-._~%!$&'()*+,=:", *next))) {
+        next++;
+    }
+    return *next == '@' ? next + 1 : authority;
+}
+
+/* Returns where the host starts in a target such as http://example.org/, or NULL for any other. */
 static const char *find_authority(const char *target, uint16_t *port) {
     size_t scheme_size = strcspn(target, ":/?# ");
     if (strncmp(target + scheme_size, "://", strlen("://")) != 0) {
         return NULL;
     }
-    *port = strncasecmp(target, "https:", strlen("https:")) == 0 ? HTTPS_PORT : HTTP_PORT;
-    return target + scheme_size + strlen("://");
+    *port = usual_port(target);
+    return skip_credentials(target + scheme_size + strlen("://"));
 }
 
 static enum scan_result take_target(struct http_scanner *scanner, const char *target,
@@ -184,6 +201,7 @@ static enum scan_result take_host(const struct http_scanner *scanner, const char
         return SCAN_IS_AMBIGUOUS;
     }
     site->port = scanner->proxied_port;
+    site->may_be_the_proxy = scanner->proxied_port != 0;
     return site->name[0] ? SCAN_FOUND_SITE : SCAN_GOES_ON;
 }
 

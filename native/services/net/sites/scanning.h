@@ -20,6 +20,7 @@ enum scan_result {
 struct site {
     char name[DNS_NAME_SIZE]; /* as it was sent, which need not be a valid name; never has a NUL */
     uint16_t port;            /* what a proxy is asked to connect to, or else 0 */
+    bool may_be_the_proxy;    /* Some clients put the proxy's own name in the Host header. */
 };
 
 /* ---- A TLS ClientHello, with its server_name extension ---- */

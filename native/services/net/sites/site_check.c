@@ -23,10 +23,11 @@ enum stage {
 
 static struct site_check {
     enum stage stage;
+    uint16_t port; /* that of `asked`, until a proxy is asked to open a tunnel to another */
     struct request_header caller;
-    struct address asked; /* Its port becomes that of a tunnel which a proxy is asked to open. */
-    struct site found;    /* The scanners write it. */
-    struct site allowed;  /* the latest that has passed; its port is 0 if there is none */
+    struct address asked;
+    struct site found;   /* The scanners write it. */
+    struct site allowed; /* the latest that has passed; its port is 0 if there is none */
     union {
         struct tls_scanner tls;
         struct http_scanner http;
@@ -36,7 +37,7 @@ static struct site_check {
 struct site_check *site_check_start(uint32_t slot, const struct address *asked,
                                     const struct request_header *caller) {
     struct site_check *check = &checks[slot % MAX_SITE_CHECKS];
-    *check = (struct site_check){.caller = *caller, .asked = *asked};
+    *check = (struct site_check){.caller = *caller, .asked = *asked, .port = asked->port};
     return check;
 }
 
@@ -92,9 +93,14 @@ static bool refuse_ambiguous(struct site_check *check) {
     return refuse(check, REPORT_UNCLEAR_SITE, destination);
 }
 
+static bool is_allowed_as_the_proxy(const struct site_check *check, struct site site) {
+    site.port = check->asked.port;
+    return site.may_be_the_proxy && is_allowed(&site);
+}
+
 static bool judge_site(struct site_check *check) {
     struct site site = check->found;
-    site.port = site.port ? site.port : check->asked.port;
+    site.port = site.port ? site.port : check->port;
     if (!normalise(&site)) {
         return refuse_ambiguous(check);
     }
@@ -102,18 +108,28 @@ static bool judge_site(struct site_check *check) {
         check->allowed = site;
         return true;
     }
+    if (is_allowed_as_the_proxy(check, site)) {
+        return true;
+    }
     char destination[DESTINATION_TEXT_SIZE];
     (void)snprintf(destination, sizeof destination, "%s:%u", site.name, site.port);
     return refuse(check, REPORT_NO_SITE, destination);
 }
 
-static enum scan_result scan_byte(struct site_check *check, uint8_t byte) {
-    if (check->stage == BETWEEN_MESSAGES && tls_starts_with(byte)) {
+static void start_message(struct site_check *check, uint8_t first_byte) {
+    check->found = (struct site){0};
+    if (tls_starts_with(first_byte)) {
         check->stage = IN_TLS;
         check->tls = (struct tls_scanner){0};
-    } else if (check->stage == BETWEEN_MESSAGES) {
+    } else {
         check->stage = IN_HTTP;
         check->http = (struct http_scanner){0};
+    }
+}
+
+static enum scan_result scan_byte(struct site_check *check, uint8_t byte) {
+    if (check->stage == BETWEEN_MESSAGES) {
+        start_message(check, byte);
     }
     return check->stage == IN_TLS ? tls_scan(&check->tls, byte, &check->found)
                                   : http_scan(&check->http, byte, &check->found);
@@ -132,7 +148,7 @@ static bool admit_byte(struct site_check *check, uint8_t byte) {
         return true;
     case SCAN_ENDED_MESSAGE:
         if (check->http.opens_tunnel && check->http.proxied_port) {
-            check->asked.port = check->http.proxied_port;
+            check->port = check->http.proxied_port;
         }
         check->stage = BETWEEN_MESSAGES;
         return true;
