@@ -56,6 +56,7 @@ def test_another_sandbox_can_read_it_but_not_change_it(sandbox: Sandbox, work: P
         "set -C; echo 1 >app.pid",
         "echo 1 >new; mv new app.pid",
         "echo 1 >new; ln new app.pid",
+        "echo 1 >new.pid; ln new.pid app.pid; rm new.pid",
         "echo 1 >app.pid; rm app.pid; echo 2 >app.pid; echo 3 >app.pid",
         "for i in $(seq 200); do echo 1 >$i.pid; mv $i.pid old; done; echo 1 >app.pid",
     ],

@@ -152,17 +152,24 @@ int pid_files_claim(const struct place *place, int open_flags) {
     return 0;
 }
 
-void pid_files_release(const struct place *place) {
+static void release_at(const struct place *place) {
     struct live_file *live = place->found && is_pid_file(place) ? find_live(&place->status) : NULL;
     if (live) {
         release(live);
     }
 }
 
+/* A file that has another name may be a PID file under that one too. */
+void pid_files_release(const struct place *place) {
+    if (place->status.links <= 1) {
+        release_at(place);
+    }
+}
+
 /* After an exchange both names have a file. The rename stands, whoever else has those. */
 void pid_files_note_rename(const struct place *from, const struct place *to) {
-    pid_files_release(from);
-    pid_files_release(to);
+    release_at(from);
+    release_at(to);
     (void)pid_files_claim(to, -1);
     (void)pid_files_claim(from, -1);
 }
