@@ -218,3 +218,19 @@ def test_a_peer_that_vanishes_is_noticed_by_keepalive(dialling: Runner, publishi
             assert connection.recv(1) == b"!"
             ends = ("src", "{}:{}".format(*connection.getpeername()), "dst", "{}:{}".format(*connection.getsockname()))
             wait_until(lambda ends=ends: b"keepalive" in subprocess.check_output(["ss", "-tno", *ends]), "it is probed")
+
+
+@relayed
+def test_bytes_that_follow_a_peers_urgent_byte_arrive(dialling: Runner) -> None:
+    script = """if 1:
+        import socket, sys
+        print(socket.create_connection(sys.argv[1:], timeout=20).makefile().readline(), end="")
+    """
+    with from_sandbox(dialling, "python3", "-c", script) as (running, connection):
+        # All comes in one segment, so no later event makes up for a read that has stopped at that byte.
+        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_CORK, 1)
+        connection.sendall(b"before ")
+        connection.send(b"!", socket.MSG_OOB)
+        connection.sendall(b"after\n")
+        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_CORK, 0)
+        assert running.finish().stdout == "before after\n"

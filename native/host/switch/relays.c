@@ -23,7 +23,7 @@ enum {
 
 _Static_assert((int)MAX_RELAYS <= MAX_SITE_CHECKS, "each relay has a slot");
 
-static const uint32_t stream_events = EPOLLIN | EPOLLOUT | EPOLLRDHUP | EPOLLET;
+static const uint32_t stream_events = EPOLLIN | EPOLLPRI | EPOLLOUT | EPOLLRDHUP | EPOLLET;
 
 static struct relay relays[MAX_RELAYS];
 static char (*held)[CHUNK_SIZE]; /* by the index of the end that is to get it */

@@ -7,6 +7,7 @@
 
 void peer_socket_note_events(struct peer_socket *socket, uint32_t events) {
     socket->hung_up |= (events & (EPOLLRDHUP | EPOLLHUP | EPOLLERR)) != 0;
+    socket->has_had_urgent_data |= (events & EPOLLPRI) != 0;
     socket->readable |= (events & EPOLLIN) || socket->hung_up;
     socket->writable |= (events & (EPOLLOUT | EPOLLHUP | EPOLLERR)) != 0;
 }
@@ -31,7 +32,7 @@ static bool may_have_more(const struct peer_socket *socket, size_t size, size_t 
     case PEER_UNIX:
         return true; /* A read stops short at descriptors, which the kernel then closes. */
     default:
-        return size == room;
+        return size == room || socket->has_had_urgent_data;
     }
 }
 

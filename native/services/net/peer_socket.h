@@ -24,6 +24,7 @@ struct peer_socket {
     bool readable;
     bool writable;
     bool hung_up; /* so a short read does not mean that there is nothing more to learn */
+    bool has_had_urgent_data; /* A read stops short at such a byte, whatever follows it. */
     /*
      * Why nothing more can be sent, or 0. After -EPIPE the peer's own stream is whole, and still
      * ends in order. After any other error, receiving gives what has arrived and then that error.

@@ -14,7 +14,7 @@ enum {
     KEEPALIVE_IDLE_SECONDS = 60
 };
 
-static const uint32_t stream_events = EPOLLIN | EPOLLOUT | EPOLLRDHUP | EPOLLET;
+static const uint32_t stream_events = EPOLLIN | EPOLLPRI | EPOLLOUT | EPOLLRDHUP | EPOLLET;
 
 /* Takes what a call that makes a socket has returned. */
 static int watch(int fd, uint32_t events, struct event_tag tag) {
