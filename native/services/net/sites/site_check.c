@@ -22,16 +22,16 @@ enum stage {
 };
 
 static struct site_check {
-    enum stage stage;
-    uint16_t port; /* that of `asked`, until a proxy is asked to open a tunnel to another */
     struct request_header caller;
-    struct address asked;
-    struct site found;   /* The scanners write it. */
-    struct site allowed; /* the latest that has passed; its port is 0 if there is none */
     union {
         struct tls_scanner tls;
         struct http_scanner http;
     };
+    enum stage stage;
+    uint16_t port; /* that of `asked`, until a proxy is asked to open a tunnel to another */
+    struct address asked;
+    struct site found;   /* The scanners write it. */
+    struct site allowed; /* the latest that has passed; its port is 0 if there is none */
 } checks[MAX_SITE_CHECKS];
 
 struct site_check *site_check_start(uint32_t slot, const struct address *asked,
