@@ -79,7 +79,7 @@ def test_a_composition_says_that_it_discards_what_was_written_to_an_image(
     cli: Runner, work: Path, layout: Path
 ) -> None:
     image = {"path": "/", "type": "image", "source": str(layout), "mode": "rw"}
-    workload = {"filesystem": [image], "command": ["touch", "/rows"]}
+    workload = {"filesystem": [image], "command": ["sh", "-c", "echo 1 >/rows"]}
     (work / "liteshield.yaml").write_text(json.dumps({"version": 1, "name": "c", "workloads": {"db": workload}}))
     result = cli.run("compose", "--state-dir", work / "state", "up")
     assert "the changes to / were discarded; to keep them, mount a host folder" in result.output + result.stderr
