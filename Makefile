@@ -81,7 +81,7 @@ endef
 
 # Collecting the conformance cases alone would take a fifth of its time.
 test-quick: build
-	$(call pytest,$(call narrowed,(unit or quick) and not slow)) --ignore=tests/conformance
+	$(call pytest,$(call narrowed,(unit or quick) and not (slow or not_quick or hypothesis))) --ignore=tests/conformance
 
 test: prepare-tests
 	$(call lint_and_test,$(call narrowed,not slow))

@@ -12,6 +12,8 @@ import jsonschema
 import pytest
 from ruamel.yaml import YAML
 
+pytestmark = pytest.mark.not_quick
+
 ROOT = Path(__file__).parents[2]
 COMMAND = Path(sys.executable).with_name("liteshield")
 

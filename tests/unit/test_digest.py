@@ -22,6 +22,8 @@ from tests.support.plans import read_records
 from tests.unit.test_policy_properties import LEFT_OUT as REMOVED
 from tests.unit.test_policy_properties import POLICIES, changed, loaded, places
 
+pytestmark = pytest.mark.not_quick
+
 OTHER_VALUES = [REMOVED, True, False, 3, "other", "/other", "2M", "ro", "errno", "proxy", "ne", "mount", "5:6"]
 
 

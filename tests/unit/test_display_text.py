@@ -5,6 +5,7 @@ import json
 import tempfile
 from pathlib import Path
 
+import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
@@ -17,6 +18,8 @@ from liteshield.oci.network import opens_ports
 from liteshield.oci.policies import choose_policy
 from liteshield.profile.merge import unite
 from tests.support.plans import read_records
+
+pytestmark = pytest.mark.not_quick
 
 ETC = {"path": "/h", "type": "host", "source": "/etc", "mode": "rw"}
 HIDDEN = {"path": "/h/shadow", "type": "hidden"}

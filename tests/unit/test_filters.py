@@ -17,6 +17,8 @@ from liteshield.policy.catalogue import catalogue
 from tests.support import bpf
 from tests.support.plans import plan_from
 
+pytestmark = pytest.mark.not_quick
+
 # Read afresh, so that a mistake in the compiler's view of the catalogue cannot hide itself.
 CATALOGUE = YAML(typ="safe").load(Path(__file__).parents[2] / "policies/syscalls.yaml")
 NUMBERS = {name: entry["number"] for name, entry in CATALOGUE["syscalls"].items()}

@@ -11,6 +11,8 @@ from liteshield.compiler.planner import compile_audit
 from liteshield.profile.compare.keys import compare, excess
 from tests.support.runner import Runner
 
+pytestmark = pytest.mark.not_quick
+
 IMAGE = "{path: /, type: image, source: /srv/app.tar"
 OVERLAY = "{path: /w, type: overlay, source: /srv/w"
 HOST = "{path: /w, type: host, source: /srv/w"

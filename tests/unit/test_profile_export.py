@@ -13,6 +13,8 @@ from liteshield.profile.formats.checks import Check, none_of, seccomp_rules
 from liteshield.profile.formats.exporter import export_plan
 from tests.support.profiles import import_profile, permits, said
 
+pytestmark = pytest.mark.not_quick
+
 CONDITIONAL = """
 syscalls:
   allow:

@@ -14,6 +14,8 @@ from liteshield.profile.formats.constants import constants
 from tests.support.installation import COMMAND
 from tests.support.profiles import SAMPLES, Imported, import_profile
 
+pytestmark = pytest.mark.not_quick
+
 REAL = Path(__file__).parents[3] / "shared" / "profiles"
 NULL_VALUE = {"index": 0, "value": None, "op": "SCMP_CMP_EQ"}
 FORMATS = {

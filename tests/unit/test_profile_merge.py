@@ -18,6 +18,8 @@ from liteshield.profile.grants import grant
 from liteshield.profile.merge import unite
 from tests.support.plans import plan_from
 
+pytestmark = pytest.mark.not_quick
+
 
 def merged(*inputs, events=(), output="out.yaml"):
     """The file's text, its plan and the notes."""
