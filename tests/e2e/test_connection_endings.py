@@ -111,6 +111,21 @@ def test_a_peer_that_pauses_and_then_reads_slowly_gets_every_byte(dialling: Runn
     assert "warning" not in result.stderr
 
 
+@pytest.mark.also_under("stack")
+@pytest.mark.not_under("plain")
+def test_the_end_does_not_overtake_bytes_that_a_small_window_holds_back(dialling: Runner, sender: Path) -> None:
+    """Each peer takes a little at a time and then pauses, so that for some the window ends inside the last segment."""
+
+    def receive(window: int) -> None:
+        with from_sandbox(dialling, "python3", sender, "full", "connect", window=window) as (running, connection):
+            accepted = int(running.read_until("\n"))
+            size = read_seeded(connection, lambda size: size / 150_000 * (running.process.poll() is None))
+            assert size == accepted
+
+    with ThreadPoolExecutor(12) as pool:
+        list(pool.map(receive, range(4096, 16384, 1024)))
+
+
 def transfer(seed: int, start: Callable[[int], tuple[Running, socket.socket]], longest: float) -> None:
     """The peer keeps to its rate for at most `longest` seconds, and pauses on the way."""
     draw = random.Random(seed)

@@ -7,13 +7,26 @@ stack = declare_dependency(sources: files('absent.c'))
 if has_lwip
   lwip_sources = [lwip_root / 'netif/ethernet.c']
   foreach name : [
-    'def', 'inet_chksum', 'init', 'ip', 'mem', 'memp', 'netif', 'pbuf', 'tcp', 'tcp_in', 'tcp_out', 'timeouts', 'udp',
+    'def', 'inet_chksum', 'init', 'ip', 'mem', 'memp', 'netif', 'pbuf', 'tcp_in', 'tcp_out', 'timeouts', 'udp',
     'ipv4/etharp', 'ipv4/icmp', 'ipv4/ip4', 'ipv4/ip4_addr', 'ipv4/ip4_frag',
     'ipv6/ethip6', 'ipv6/icmp6', 'ipv6/ip6', 'ipv6/ip6_addr', 'ipv6/ip6_frag', 'ipv6/nd6',
   ]
     lwip_sources += lwip_root / 'core' / name + '.c'
   endforeach
   lwip_include = [include_directories('options'), include_directories(lwip_root / 'include', is_system: true)]
+  lwip_settings = {
+    'include_directories': lwip_include,
+    'pic': true,
+    'override_options': ['warning_level=0', 'optimization=2'],
+  }
+  lwip_flags = ['-D_GNU_SOURCE', '-U_FORTIFY_SOURCE', '-D_FORTIFY_SOURCE=2', '-fno-strict-aliasing'] + hardening
+  # Its calls of tcp_send_fin go to streams.c, which says why.
+  lwip_tcp = static_library(
+    'lwip_tcp',
+    lwip_root / 'core/tcp.c',
+    c_args: lwip_flags + ['-Dtcp_send_fin=stream_queue_end'],
+    kwargs: lwip_settings,
+  )
   stack = declare_dependency(
     sources: files(
       'carrier/main.c',
@@ -34,14 +47,7 @@ if has_lwip
       'timers.c',
     ),
     include_directories: lwip_include,
-    link_with: static_library(
-      'lwip',
-      lwip_sources,
-      include_directories: lwip_include,
-      c_args: ['-D_GNU_SOURCE', '-U_FORTIFY_SOURCE', '-D_FORTIFY_SOURCE=2', '-fno-strict-aliasing'] + hardening,
-      pic: true,
-      override_options: ['warning_level=0', 'optimization=2'],
-    ),
+    link_with: static_library('lwip', lwip_sources, link_whole: lwip_tcp, c_args: lwip_flags, kwargs: lwip_settings),
   )
 endif
 

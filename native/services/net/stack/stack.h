@@ -195,6 +195,9 @@ long stream_receive(struct stack_socket *socket, struct span space);
 size_t stream_room(struct stack_socket *socket);
 long stream_send(struct stack_socket *socket, struct span data);
 
+/* lwIP calls this in place of its own tcp_send_fin. */
+err_t stream_queue_end(struct tcp_pcb *pcb);
+
 void stream_finish_sending(int id);
 void stream_close(struct stack_socket *socket);
 void stream_reset(struct stack_socket *socket);
