@@ -29,12 +29,11 @@ PYTEST = (
     "--durations=5",
 )
 
-# Emulation makes each start of Python take seconds, so `make test` has one test for each way to set limits.
+# Emulation makes each start of Python take seconds, and running out of memory minutes on a busy host. So `make test`
+# has only the launcher's and the OCI runtime's handling of cgroups.
 SAMPLE = (
-    "tests/e2e/test_resources.py::test_memory_and_processes_meet_their_limits_and_the_report_says_which[root]",
-    "tests/e2e/compose/test_limits.py::test_each_meets_its_limit_and_the_neighbour_keeps_serving",
+    "tests/e2e/test_resources.py::test_the_next_launch_sweeps_a_killed_launchers_cgroups_and_no_others",
     "tests/containers/test_runtime.py::test_an_update_stays_within_the_policy",
-    "tests/containers/test_podman.py::test_memory_is_limited",
 )
 ALL = ("-m", "limits and not slow and not machine", "--ignore=tests/conformance")
 

@@ -49,7 +49,7 @@ def test_memory_and_processes_meet_their_limits_and_the_report_says_which(
     assert 16 << 20 < reported(work, "peak_memory_bytes") <= 33 << 20
     assert ending(run("exec cat /dev/zero > /tmp/fill"), work) == (137, "oom", ["memory"])
 
-    result = run("for n in 1 2 3 4 5 6; do sleep 9 & echo $n; done")
+    result = run("for n in 1 2 3 4 5 6; do sleep 900 & echo $n; done")
     assert (result.stdout, ending(result, work)) == ("1\n2\n3\n", (2, "exit", ["pids"]))
     result = run("ulimit -n; ulimit -n 21")
     assert (result.stdout, ending(result, work)) == ("20\n", (2, "exit", []))

@@ -222,7 +222,8 @@ long stream_send(struct stack_socket *socket, struct span data) {
 
 /*
  * lwIP would put the FIN on the last segment of data. If it then splits that segment to fit the
- * peer's window, it leaves the FIN on both parts, and the peer takes the first for the stream's end.
+ * peer's window, it leaves the FIN on both parts, and the peer takes the first for the stream's
+ * end.
  */
 err_t stream_queue_end(struct tcp_pcb *pcb) {
     return tcp_enqueue_flags(pcb, TCP_FIN);
