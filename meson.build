@@ -17,7 +17,7 @@ data_dir = package_dir / '_data'
 catalogue = files('policies/syscalls.yaml')
 
 bytecode = ['__pycache__']
-foreach subpackage : ['cache', 'changes', 'cli', 'compiler', 'compiler/host', 'compose', 'doctor', 'images', 'lint', 'lint/rules', 'oci', 'policy', 'profile', 'profile/compare', 'profile/formats', 'profile/scan', 'profile/record', 'profile/record/tracers', 'sandbox']
+foreach subpackage : ['cache', 'changes', 'cli', 'compiler', 'compiler/host', 'compose', 'doctor', 'images', 'lint', 'lint/rules', 'oci', 'policy', 'profile', 'profile/compare', 'profile/formats', 'profile/scan', 'profile/record', 'profile/record/tracers', 'sandbox', 'system']
   bytecode += subpackage / '__pycache__'
 endforeach
 install_subdir('liteshield', install_dir: python.get_install_dir(), exclude_directories: bytecode)

@@ -7,11 +7,12 @@ asks it about the paths that the commands open themselves, and makes a policy's 
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from liteshield import host_facts, resources
+from liteshield import resources
 from liteshield.compiler.covering import read_only
 from liteshield.compiler.plan import Plan
-from liteshield.compiler.tree import within
 from liteshield.errors import LiteShieldError, Origin
+from liteshield.system import host_facts
+from liteshield.system.paths import within
 
 Writers = Mapping[str, str]
 """The real path of each folder that a workload can change, and that workload's name."""

@@ -6,10 +6,11 @@ import sys
 import time
 from collections.abc import Mapping, Sequence
 
-from liteshield import handover, host_facts
+from liteshield import handover
 from liteshield.cache import folder, sealing
 from liteshield.cache.request import Request, parse_request
 from liteshield.cache.template import fill_template, make_template
+from liteshield.system import host_facts
 
 OFF_SWITCH = "LITESHIELD_NO_CACHE"
 # They say where the home directory and the cache of images are.
@@ -65,7 +66,7 @@ def find_entry(arguments: Sequence[str]) -> Entry | None:
         return None
     try:
         # A Python can be built without ctypes.
-        from liteshield.cache.keyring import user_key
+        from liteshield.system.keyring import user_key
 
         return Entry(path, user_key(), request, environment)
     except (ImportError, OSError):

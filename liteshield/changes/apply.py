@@ -10,7 +10,6 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import NamedTuple
 
-from liteshield import folders
 from liteshield.changes.baseline import Stamp
 from liteshield.changes.conflicts import judge
 from liteshield.changes.journal import (
@@ -29,6 +28,7 @@ from liteshield.changes.store import Overlay, save_baselines
 from liteshield.changes.survey import Change, survey
 from liteshield.changes.transaction import Transaction
 from liteshield.errors import LiteShieldError
+from liteshield.system import folders
 
 _MAX_REPORTED = 20
 _ENDING_SIGNALS = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT}

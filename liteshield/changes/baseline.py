@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
-from liteshield import folders
 from liteshield.changes import attributes
+from liteshield.system import folders
 
 
 class Stamp(NamedTuple):

@@ -11,7 +11,7 @@ from liteshield.changes.remains import leftovers_at_top
 from liteshield.changes.source import Source, parent_of
 from liteshield.changes.store import Overlay
 from liteshield.changes.survey import Change, kind_of, same_content
-from liteshield.compiler.tree import lineage
+from liteshield.system.paths import lineage
 
 
 class Verdict(NamedTuple):

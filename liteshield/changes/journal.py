@@ -13,13 +13,13 @@ from typing import NamedTuple
 
 from pydantic import TypeAdapter
 
-from liteshield import folders
 from liteshield.changes.baseline import Stamp
 from liteshield.changes.omissions import Omissions
 from liteshield.changes.source import parent_of
 from liteshield.changes.store import read_file, replace_file
 from liteshield.changes.survey import SPARE_PREFIX
 from liteshield.errors import LiteShieldError
+from liteshield.system import folders
 
 _VERSION = 1
 

@@ -12,9 +12,10 @@ from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from typing import NoReturn
 
-from liteshield import folders, standard_streams
+from liteshield import standard_streams
 from liteshield.changes import acl, attributes, upper
 from liteshield.errors import LiteShieldError, printable
+from liteshield.system import folders
 
 _SAVED = b"y"
 

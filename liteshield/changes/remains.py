@@ -5,11 +5,11 @@ import stat
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from liteshield import folders
 from liteshield.changes.baseline import Stamp
 from liteshield.changes.source import Source
 from liteshield.changes.store import Overlay
 from liteshield.changes.survey import SPARE_PREFIX, Change, is_in_git, kind_of
+from liteshield.system import folders
 
 
 class Remains(NamedTuple):

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from typing import BinaryIO
 
-from liteshield import folders
 from liteshield.errors import LiteShieldError
+from liteshield.system import folders
 
 
 class PathError(OSError):

@@ -11,7 +11,6 @@ import time
 from collections import defaultdict
 from collections.abc import Sequence
 
-from liteshield import folders
 from liteshield.changes import access, attributes, upper
 from liteshield.changes.access import Protection
 from liteshield.changes.acl import Acl
@@ -22,6 +21,7 @@ from liteshield.changes.originals import Originals
 from liteshield.changes.source import Source, naming, parent_of
 from liteshield.changes.store import Overlay
 from liteshield.changes.survey import Change, kind_of
+from liteshield.system import folders
 
 
 def stage(pending: Sequence[Change], work: Work, overlay: Overlay, source: Source) -> None:

@@ -12,14 +12,14 @@ from typing import Annotated, Literal, NamedTuple
 
 from pydantic import BaseModel, Field, ValidationError
 
-from liteshield import folders
 from liteshield.changes import acl, attributes
 from liteshield.changes.baseline import Baseline, Stamp, take_baseline
 from liteshield.changes.keeper import start_keeper
 from liteshield.compiler.covering import cover
 from liteshield.compiler.plan import HostUser, Mount, Plan
-from liteshield.compiler.tree import within
 from liteshield.errors import LiteShieldError
+from liteshield.system import folders
+from liteshield.system.paths import within
 
 _MANIFEST = "changes.json"
 _FORMAT = "liteshield-changes"

@@ -7,13 +7,13 @@ from collections.abc import Iterator
 from types import MappingProxyType
 from typing import BinaryIO, Literal, NamedTuple
 
-from liteshield import folders
 from liteshield.changes import attributes, upper
 from liteshield.changes.attributes import Attributes
 from liteshield.changes.baseline import Stamp
 from liteshield.changes.source import Source
 from liteshield.changes.store import Overlay
 from liteshield.errors import LiteShieldError, quoted
+from liteshield.system import folders
 
 SPARE_PREFIX = ".liteshield-apply-"
 """Starts the names under which `apply` keeps files while it works."""

@@ -5,7 +5,6 @@ taken is read from the source, so each method can be cut short anywhere and call
 in between, so nothing is deleted that is not known to be the old file or the staged one.
 """
 
-import ctypes
 import errno
 import os
 import stat
@@ -13,17 +12,14 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, suppress
 from itertools import groupby
 
-from liteshield import folders
 from liteshield.changes import attributes
 from liteshield.changes.baseline import Stamp
 from liteshield.changes.journal import Setting, Step, Work
 from liteshield.changes.omissions import Omitted, omit
 from liteshield.changes.source import Source, naming, parent_of
 from liteshield.changes.survey import kind_of
-
-_RENAME_NOREPLACE = 1
-_RENAME_EXCHANGE = 2
-_libc = ctypes.CDLL(None, use_errno=True)
+from liteshield.system import folders
+from liteshield.system.folders import RENAME_EXCHANGE, RENAME_NOREPLACE
 
 
 class Transaction:
@@ -85,9 +81,9 @@ class Transaction:
             if not _is_unchanged(now, step.before):
                 raise _changed()
             if not step.puts:
-                _rename(folder, name, step.spare, _RENAME_NOREPLACE)
+                _rename(folder, name, step.spare, RENAME_NOREPLACE)
             else:
-                _rename(folder, step.spare, name, _RENAME_EXCHANGE if step.before else _RENAME_NOREPLACE)
+                _rename(folder, step.spare, name, RENAME_EXCHANGE if step.before else RENAME_NOREPLACE)
             spare = folders.look(folder, step.spare)
         elif step.puts and not spare and (not now or _is_same(now, step.before)):
             raise OSError(errno.ESTALE, "its staged copy is gone")
@@ -98,9 +94,9 @@ class Transaction:
     def _take_back(self, folder: int, name: str, step: Step) -> bool:
         spare, now = folders.look(folder, step.spare), folders.look(folder, name)
         if spare and not now and not self._is_staged(spare, step.path):
-            _rename(folder, step.spare, name, _RENAME_NOREPLACE)
+            _rename(folder, step.spare, name, RENAME_NOREPLACE)
         elif step.puts and bool(spare) == bool(step.before) and self._is_staged_whole(folder, name, step.path):
-            _rename(folder, name, step.spare, _RENAME_EXCHANGE if step.before else _RENAME_NOREPLACE)
+            _rename(folder, name, step.spare, RENAME_EXCHANGE if step.before else RENAME_NOREPLACE)
         spare = folders.look(folder, step.spare)
         if spare and self._is_staged(spare, step.path):
             folders.remove(folder, step.spare)
@@ -187,6 +183,9 @@ def _changed() -> OSError:
 
 
 def _rename(folder: int, old: str, new: str, flags: int) -> None:
-    if _libc.renameat2(folder, os.fsencode(old), folder, os.fsencode(new), flags) != 0:
-        code = ctypes.get_errno()
-        raise OSError(code, "its file system cannot swap files" if code == errno.EINVAL else os.strerror(code))
+    try:
+        folders.rename(old, new, flags, folder)
+    except OSError as error:
+        if error.errno == errno.EINVAL:
+            error.strerror = "its file system cannot swap files"
+        raise

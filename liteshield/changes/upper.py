@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import BinaryIO
 
-from liteshield import folders
 from liteshield.changes import attributes
+from liteshield.system import folders
 
 _OPAQUE = "user.overlay.opaque"
 _ORIGIN = "user.overlay.origin"

@@ -112,7 +112,7 @@ def run(
     """
     from functools import partial
 
-    from liteshield import host_facts, writable
+    from liteshield import writable
     from liteshield.cli import flags
     from liteshield.compiler.launching import with_trace
     from liteshield.compiler.planner import compile_audit, compile_policy
@@ -120,6 +120,7 @@ def run(
     from liteshield.launch import launch, reporting_failure, with_options
     from liteshield.policy.loader import load_layers
     from liteshield.policy.merging import merge
+    from liteshield.system import host_facts
 
     with reporting_failure(report) as writers, host_facts.Journal() as facts:
         environment = flags.caller_environment()
@@ -181,9 +182,10 @@ def compile_bundle(
 
     Prints the bundle's digest. Start it with DIR/run [CMD...]. --report and --host-user apply to each start.
     """
-    from liteshield import compile_policy, host_facts, load_policy, writable, write_bundle
+    from liteshield import compile_policy, load_policy, writable, write_bundle
     from liteshield.cli.unpacking import showing_progress
     from liteshield.launch import with_options
+    from liteshield.system import host_facts
 
     if not output:
         raise typer.BadParameter("it is empty", param_hint="-o")

@@ -4,11 +4,11 @@ import os
 import stat
 from collections.abc import Mapping, Sequence
 
-from liteshield import host_facts
 from liteshield.errors import LiteShieldError, Origin
 from liteshield.handover import caller_environment as caller_environment
 from liteshield.policy.document import Plain
 from liteshield.policy.layer import Layer
+from liteshield.system import host_facts
 
 
 def scalar(flag: str, key: str, text: str | None) -> list[Layer]:

@@ -18,9 +18,10 @@ from typing import Any, NoReturn
 from liteshield import standard_streams
 from liteshield.compose.state import fill_standard_streams
 from liteshield.errors import LiteShieldError, quoted
-from liteshield.oci import kernel, lifecycle, stand_in
+from liteshield.oci import lifecycle, stand_in
 from liteshield.oci.console import Handover
 from liteshield.oci.state import SPECIFICATION, State, default_root
+from liteshield.system import kernel
 
 POLICIES = "/etc/liteshield/oci"
 

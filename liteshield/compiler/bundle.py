@@ -1,6 +1,5 @@
 """Writes a bundle. It is built beside its destination and swapped in, so nobody sees half of one."""
 
-import ctypes
 import errno
 import hashlib
 import os
@@ -15,14 +14,13 @@ from liteshield import resources
 from liteshield.compiler.plan import Plan
 from liteshield.compiler.plan_file import MAGIC, encode_plan
 from liteshield.errors import LiteShieldError
+from liteshield.system import folders
 
 if TYPE_CHECKING:
     from liteshield.images.mounting import Progress
 
 _PROGRAMS = ("run", "runtime")
 _FILES = {*_PROGRAMS, "plan", "digest"}
-_AT_FDCWD = -100
-_RENAME_EXCHANGE = 2
 
 
 def write_bundle(plan: Plan, directory: str | os.PathLike[str], progress: "Progress | None" = None) -> str:
@@ -114,12 +112,12 @@ def _publish(files: dict[str, bytes], staged: Path, target: Path) -> None:
 
 
 def _swap(staged: Path, target: Path) -> None:
-    renameat2 = getattr(ctypes.CDLL(None, use_errno=True), "renameat2", None)
-    if renameat2:
-        if renameat2(_AT_FDCWD, bytes(staged), _AT_FDCWD, bytes(target), _RENAME_EXCHANGE) == 0:
-            return
-        if (code := ctypes.get_errno()) not in (errno.EINVAL, errno.ENOSYS):
-            raise OSError(code, os.strerror(code))
+    try:
+        folders.rename(str(staged), str(target), folders.RENAME_EXCHANGE)
+        return
+    except OSError as error:
+        if error.errno not in (errno.EINVAL, errno.ENOSYS):
+            raise
     # NFS cannot exchange two names, so there the bundle is absent for a moment.
     previous = target.rename(staged.with_name("old"))
     try:

@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from liteshield import host_facts
 from liteshield.compiler.plan import Mount, Plan
-from liteshield.compiler.tree import Tree, moved, within
+from liteshield.compiler.tree import Tree
 from liteshield.errors import LiteShieldError, Origin
+from liteshield.system import host_facts
+from liteshield.system.paths import moved, within
 
 
 def cover(plan: Plan, folder: str, what: str) -> Plan:

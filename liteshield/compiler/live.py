@@ -7,7 +7,7 @@ from liteshield.compiler.digest import canonical
 from liteshield.compiler.host_interface import GUEST
 from liteshield.compiler.launching import managed
 from liteshield.compiler.plan import STORED_TYPES, Mount, Plan
-from liteshield.compiler.tree import within
+from liteshield.system.paths import within
 
 # Any other field must stay as it is, so one that is added to the plan takes a restart until it is listed here.
 _JUDGED = {

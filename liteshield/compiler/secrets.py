@@ -1,10 +1,10 @@
 """Lists a policy's secrets, and checks that nothing else claims their paths and variables. No value is read here."""
 
 from liteshield.compiler.plan import Secret
-from liteshield.compiler.tree import within
 from liteshield.errors import LiteShieldError
 from liteshield.policy.command import require_secrets
 from liteshield.policy.merging import MergedPolicy
+from liteshield.system.paths import within
 
 
 def plan_secrets(policy: MergedPolicy) -> tuple[Secret, ...]:

@@ -1,26 +1,10 @@
 """Answers what a set of mounts shows at a path, and where it shows a path of the host."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
 from liteshield.compiler.plan import Mount
-
-
-def lineage(path: str) -> Iterator[str]:
-    """An absolute, normal path, then each folder above it."""
-    while path != "/":
-        yield path
-        path = path.rpartition("/")[0] or "/"
-    yield path
-
-
-def within(path: str, folder: str) -> bool:
-    return folder in (path, "/") or path.startswith(folder + "/")
-
-
-def moved(path: str, folder: str, to: str) -> str:
-    """`path`, which is within `folder`, with `to` in the folder's place."""
-    return (to.rstrip("/") + path[len(folder.rstrip("/")) :]).rstrip("/") or "/"
+from liteshield.system.paths import lineage, moved
 
 
 class Tree:

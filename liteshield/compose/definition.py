@@ -13,7 +13,6 @@ from liteshield.compiler.digest import canonical, policy_digest
 from liteshield.compiler.doors import with_door, without_door
 from liteshield.compiler.plan import HostUser, Plan
 from liteshield.compiler.planner import compile_audit, compile_policy
-from liteshield.compiler.tree import within
 from liteshield.compose.hiding import hide_state
 from liteshield.compose.state import State
 from liteshield.errors import LiteShieldError, Origin
@@ -21,6 +20,7 @@ from liteshield.images.hiding import with_image_cache_safe
 from liteshield.policy.composition import Composition, Workload
 from liteshield.policy.composition_models import WorkloadPolicy
 from liteshield.policy.values import PublishedPort
+from liteshield.system.paths import within
 
 if TYPE_CHECKING:
     from liteshield.images.mounting import Progress

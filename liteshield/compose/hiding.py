@@ -6,11 +6,11 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
-from liteshield.compiler.tree import within
 from liteshield.errors import LiteShieldError, Origin
 from liteshield.policy.composition import Composition
 from liteshield.policy.merging import MergedPolicy
 from liteshield.policy.models import AnyMount, BareMount, HostMount, OverlayMount, PluginMount
+from liteshield.system.paths import within
 
 _ORIGIN = Origin.named("the composition's state directory")
 

@@ -6,7 +6,6 @@ import re
 from liteshield import resources
 from liteshield.compiler import bpf
 from liteshield.compiler.plan import Filter
-from liteshield.doctor import probes
 from liteshield.doctor.check import Check
 from liteshield.doctor.host_engine import check_landlock
 from liteshield.doctor.kvm import check_kvm
@@ -15,6 +14,7 @@ from liteshield.doctor.stack import check_lwip, check_tun
 from liteshield.doctor.trial import empty_plan, try_plan
 from liteshield.doctor.volumes import check_libext2fs
 from liteshield.errors import LiteShieldError
+from liteshield.system import probes
 
 _OLDEST_KERNEL = (6, 1)
 

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 
 from liteshield.compiler.plan import Plan, Scheduling
 from liteshield.compiler.scheduling import REAL_TIME
-from liteshield.doctor import probes
 from liteshield.doctor.check import Check
 from liteshield.policy.kernel_settings import spell_cpus
+from liteshield.system import probes
 
 _OLDEST_LANDLOCK, _LANDLOCK_WITH_SOCKETS = 2, 9
 _DEFAULT_NICE_LIMIT = 20

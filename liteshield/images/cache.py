@@ -11,8 +11,8 @@ import os
 import stat
 from collections.abc import Callable
 
-from liteshield import folders, host_facts
 from liteshield.images.errors import ImageError
+from liteshield.system import folders, host_facts
 
 _FORMAT = "liteshield-image 1"
 _SEAL = "seal"

@@ -4,10 +4,10 @@ A seal is checked only when a sandbox starts, so a writer could change the files
 could also rewrite the seal: Linux leaves a file's set-user-ID bit alone when it is written through a mapping.
 """
 
-from liteshield import host_facts
 from liteshield.compiler.covering import cover
 from liteshield.compiler.plan import Plan
 from liteshield.images import cache
+from liteshield.system import host_facts
 
 
 def without_image_cache(plan: Plan) -> Plan:

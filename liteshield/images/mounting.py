@@ -7,7 +7,6 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from liteshield import folders
 from liteshield.compiler.plan import HostUser, Image, Plan
 from liteshield.compiler.tree import Tree
 from liteshield.errors import LiteShieldError
@@ -18,6 +17,7 @@ from liteshield.images.errors import ImageError
 from liteshield.images.hiding import without_image_cache
 from liteshield.images.manifest import Manifest, read_manifest
 from liteshield.images.unpack import Manner, Step, unpack
+from liteshield.system import folders
 
 Progress = Callable[[str, Step], None]
 """Is told an image's source, and how far its unpacking is."""

@@ -5,7 +5,7 @@ import os
 import stat
 from collections.abc import Callable, Sequence
 
-from liteshield import folders
+from liteshield.system import folders
 
 _MAX_LINKS = 40
 

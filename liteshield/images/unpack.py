@@ -8,13 +8,13 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import IO, NamedTuple, cast
 
-from liteshield import folders
 from liteshield.errors import quoted
 from liteshield.images.compression import DECODING_ERRORS, decompressed
 from liteshield.images.container import BoundedEntry, Container
 from liteshield.images.errors import ImageError
 from liteshield.images.manifest import Layer, Manifest, hasher_for, open_blob, require_digest, verify
 from liteshield.images.root import enter
+from liteshield.system import folders
 
 _WHITEOUT = ".wh."
 _OPAQUE = ".wh..wh..opq"

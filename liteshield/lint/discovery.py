@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from liteshield.errors import LiteShieldError
 from liteshield.lint.recognition import looks_like_policy
+from liteshield.system.paths import within
 
 _SUFFIXES = (".yaml", ".yml", ".json")
 _FOREIGN_FOLDERS = (".git", ".hg", ".svn", "node_modules")
@@ -32,11 +33,11 @@ def _walk(top: str) -> Iterator[str]:
     def fail(error: OSError) -> None:
         raise LiteShieldError(f"cannot list {error.filename}: {error.strerror}", "name the folders that hold policies")
 
-    starts, searched = [top], set()
+    starts, searched, real_top = [top], set(), os.path.realpath(top)
     for start in starts:
         for folder, folders, names in os.walk(start, onerror=fail):
             real = os.path.realpath(folder)
-            if real in searched or (folder != top and (_is_foreign(folder, names) or _holds(real, top))):
+            if real in searched or (folder != top and (_is_foreign(folder, names) or within(real_top, real))):
                 folders.clear()
                 continue
             searched.add(real)
@@ -50,7 +51,3 @@ def _walk(top: str) -> Iterator[str]:
 
 def _is_foreign(folder: str, names: list[str]) -> bool:
     return os.path.basename(folder) in _FOREIGN_FOLDERS or any(mark in names for mark in _FOREIGN_MARKS)
-
-
-def _holds(folder: str, path: str) -> bool:
-    return os.path.commonpath([folder, os.path.realpath(path)]) == folder

@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from liteshield import folders
 from liteshield.errors import LiteShieldError
+from liteshield.system import folders
 
 
 @dataclass(frozen=True)

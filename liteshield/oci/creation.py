@@ -11,13 +11,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NoReturn
 
-from liteshield import folders
 from liteshield.compiler.plan import Plan
 from liteshield.compiler.plan_file import encode_plan
 from liteshield.compose.protocol import encode, error_from, error_notice
 from liteshield.control.connection import listen
 from liteshield.errors import LiteShieldError
-from liteshield.oci import kernel, lifecycle, limits, stand_in
+from liteshield.oci import lifecycle, limits, stand_in
 from liteshield.oci.cgroup import Cgroup, Setting, is_unified
 from liteshield.oci.config import read_config, refusal
 from liteshield.oci.console import Console, Handover, open_console, write_pid_file
@@ -30,6 +29,7 @@ from liteshield.oci.resources import settings_of
 from liteshield.oci.scope import held_scope
 from liteshield.oci.staging import enter_container, stage
 from liteshield.oci.state import Record, State
+from liteshield.system import folders, kernel
 
 
 @dataclass(frozen=True)

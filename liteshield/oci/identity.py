@@ -10,11 +10,11 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from liteshield import folders
 from liteshield.compiler.plan import HostUser
 from liteshield.compiler.planner import MAX_USERS
 from liteshield.images.root import read_file
 from liteshield.oci.config import IdMapping, Linux, Process, refusal
+from liteshield.system import folders
 
 # With their numbers. The fs service would otherwise keep these for root.
 _FILE_CAPABILITIES = {"CAP_CHOWN": 0, "CAP_DAC_OVERRIDE": 1, "CAP_FOWNER": 3}

@@ -8,14 +8,14 @@ import socket
 from dataclasses import replace
 from typing import Any
 
-from liteshield import folders
 from liteshield.errors import LiteShieldError, quoted
-from liteshield.oci import kernel, stand_in
+from liteshield.oci import stand_in
 from liteshield.oci.cgroup import Cgroup, is_unified
 from liteshield.oci.console import Handover, open_console, write_pid_file
 from liteshield.oci.control import ask
 from liteshield.oci.hooks import run_hooks
 from liteshield.oci.state import Record, State, Status
+from liteshield.system import folders, kernel
 
 _PATIENCE = 30.0
 

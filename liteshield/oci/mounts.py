@@ -6,13 +6,13 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from liteshield.compiler.tree import within
 from liteshield.errors import LiteShieldError, Origin, quoted
-from liteshield.oci import kernel
 from liteshield.oci.config import Config, Mount, refusal
 from liteshield.policy.document import Plain
 from liteshield.policy.layer import Layer
 from liteshield.policy.models import AnyMount
+from liteshield.system import kernel
+from liteshield.system.paths import within
 
 Mounts = dict[str, tuple[AnyMount, Origin]]
 

@@ -11,8 +11,8 @@ import struct
 from pathlib import Path
 
 from liteshield.errors import LiteShieldError, quoted
-from liteshield.oci import kernel
 from liteshield.oci.config import Config, refusal
+from liteshield.system import kernel
 
 _SET_INTERFACE_FLAGS, _UP = 0x8914, 0x1
 

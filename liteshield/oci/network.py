@@ -7,16 +7,17 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
-from liteshield import folders
 from liteshield.compiler.doors import joining, with_door
 from liteshield.compiler.launching import with_opened_ports
 from liteshield.compiler.plan import HostUser, Mount, Plan
-from liteshield.compiler.tree import Tree, moved
+from liteshield.compiler.tree import Tree
 from liteshield.errors import LiteShieldError, Origin
 from liteshield.images.root import read_file
 from liteshield.oci.policies import PRESET
 from liteshield.oci.staging import STAGE
 from liteshield.policy.destinations import Destination
+from liteshield.system import folders
+from liteshield.system.paths import moved
 
 _DOOR = "liteshield-container"
 _RESOLVER_FILE = "/etc/resolv.conf"

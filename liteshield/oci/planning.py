@@ -9,7 +9,6 @@ from pathlib import Path
 from liteshield.compiler.covering import cover
 from liteshield.compiler.plan import Container, Plan
 from liteshield.compiler.planner import compile_policy
-from liteshield.compiler.tree import within
 from liteshield.errors import LiteShieldError, Origin, quoted
 from liteshield.oci import limits
 from liteshield.oci.config import ORIGIN, Config, Process, refusal
@@ -21,6 +20,7 @@ from liteshield.oci.staging import staged_path
 from liteshield.oci.syscalls import within_profile
 from liteshield.policy.merging import MergedPolicy
 from liteshield.policy.models import AnyMount
+from liteshield.system.paths import within
 
 # The engines' own profiles. They forbid mounting, tracing others, and writing to /proc and /sys, as every sandbox does.
 _DEFAULT_APPARMOR = r"|unconfined|containers-default-[0-9.]+|cri-containerd\.apparmor\.d|(docker|nerdctl)-default"

@@ -10,11 +10,10 @@ import stat
 import sys
 from collections.abc import Iterator, Sequence
 
-from liteshield import folders
 from liteshield.errors import LiteShieldError
 from liteshield.images.root import enter
-from liteshield.oci import kernel
 from liteshield.oci.mounts import Source
+from liteshield.system import folders, kernel
 
 # Every host has it and every user can reach it. It is covered only in the container's mount namespace.
 STAGE = "/dev/shm"

@@ -13,7 +13,7 @@ import threading
 from collections.abc import Collection
 from typing import NoReturn
 
-from liteshield.oci import kernel
+from liteshield.system import kernel
 
 WHOLE_JOB = 0x80
 KILLED = 128 + signal.SIGKILL

@@ -14,11 +14,11 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
-from liteshield import folders
 from liteshield.compose.state import default_directory, private
 from liteshield.control.connection import SOCKET
 from liteshield.errors import LiteShieldError, quoted
 from liteshield.oci.cgroup import Cgroup
+from liteshield.system import folders
 
 FORMAT = 1
 SPECIFICATION = "1.0.2"

@@ -7,7 +7,6 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
-from liteshield import host_facts
 from liteshield.errors import LiteShieldError, Origin, quoted, suggestion
 from liteshield.policy.command import require_secrets
 from liteshield.policy.composition_models import CompositionFile, WorkloadPolicy
@@ -18,6 +17,7 @@ from liteshield.policy.merging import MergedPolicy, merge
 from liteshield.policy.root_image import root_image
 from liteshield.policy.source import read_text
 from liteshield.policy.validation import validate_as
+from liteshield.system import host_facts
 
 MAX_WORKLOADS = 1000
 

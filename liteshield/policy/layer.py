@@ -5,11 +5,11 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from liteshield import host_facts
 from liteshield.errors import LiteShieldError, Origin
 from liteshield.policy.document import Node, Plain, parse_document
 from liteshield.policy.models import Policy
 from liteshield.policy.validation import validate
+from liteshield.system import host_facts
 
 
 @dataclass(frozen=True)

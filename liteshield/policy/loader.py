@@ -5,11 +5,12 @@ import os
 import stat
 from collections.abc import Iterable
 
-from liteshield import host_facts, resources
+from liteshield import resources
 from liteshield.errors import LiteShieldError, Origin, quoted, suggestion
 from liteshield.policy.layer import Layer
 from liteshield.policy.merging import MergedPolicy, merge
 from liteshield.policy.source import read_text
+from liteshield.system import host_facts
 
 MAX_FILES = 64
 

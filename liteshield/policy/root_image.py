@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from liteshield.errors import Origin
 from liteshield.policy.models import AnyMount, BareMount, ImageMount, TmpfsMount, ViewMount
+from liteshield.system.paths import within
 
 if TYPE_CHECKING:
     from liteshield.policy.merging import MergedPolicy
@@ -61,5 +62,5 @@ def implied_mounts(filesystem: _Mounts) -> list[tuple[AnyMount, Origin]]:
     return [
         (mount, origin)
         for mount in mounts
-        if mount.path not in filesystem and not any(mount.path.startswith(f"{path}/") for path in stated)
+        if mount.path not in filesystem and not any(within(mount.path, path) for path in stated)
     ]

@@ -3,8 +3,8 @@
 import codecs
 from pathlib import Path
 
-from liteshield import host_facts
 from liteshield.errors import LiteShieldError, Origin
+from liteshield.system import host_facts
 
 MAX_BYTES = 4 << 20
 

@@ -11,7 +11,7 @@ from dataclasses import replace
 from liteshield.compiler.mounts import plan_mounts
 from liteshield.compiler.plan import Mount
 from liteshield.compiler.planner import compile_policy
-from liteshield.compiler.tree import Tree, lineage, moved, within
+from liteshield.compiler.tree import Tree
 from liteshield.errors import Origin
 from liteshield.policy.destinations import is_covered, parse_destination
 from liteshield.policy.host_catalogue import host_catalogue
@@ -19,6 +19,7 @@ from liteshield.policy.host_paths import is_system, sensitive_paths
 from liteshield.policy.merging import MergedPolicy
 from liteshield.policy.models import HostMount, TmpfsMount
 from liteshield.profile.events import Event
+from liteshield.system.paths import lineage, moved, within
 
 _ORIGIN = Origin.named("the events")
 _SCRATCH = ("/tmp", "/var/tmp", "/run", "/dev/shm")

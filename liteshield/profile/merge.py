@@ -11,7 +11,6 @@ from pathlib import PurePosixPath
 from typing import Any, NamedTuple, TypeVar
 
 from liteshield.compiler.planner import compile_policy
-from liteshield.compiler.tree import lineage, moved
 from liteshield.errors import Origin
 from liteshield.policy.catalogue import DEFAULT_GROUP, catalogue
 from liteshield.policy.layer import Layer
@@ -34,6 +33,7 @@ from liteshield.policy.models import (
 from liteshield.policy.values import PublishedPort
 from liteshield.policy.writer import as_layer
 from liteshield.profile.restate import relative_path, restate
+from liteshield.system.paths import lineage, moved
 
 _Value = TypeVar("_Value")
 _Entry = tuple[AnyMount, Origin]

@@ -1,6 +1,5 @@
 """A launcher that is this process's child, in a session of its own."""
 
-import ctypes
 import os
 import select
 import subprocess
@@ -10,6 +9,7 @@ from typing import NamedTuple
 
 from liteshield import resources
 from liteshield.errors import LiteShieldError
+from liteshield.system import kernel
 
 
 class Streams(NamedTuple):
@@ -58,7 +58,7 @@ class Child:
         if self.is_closed:
             return
         if whole_job:
-            ctypes.CDLL(None).sigqueue(self.pid, int(number), None)
+            kernel.queue_signal(self.exit_fd, number)
         else:
             os.kill(self.pid, number)
 

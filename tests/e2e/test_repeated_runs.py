@@ -2,7 +2,7 @@
 
 import pytest
 
-from liteshield.cache.keyring import user_key
+from liteshield.system.keyring import user_key
 
 
 @pytest.fixture

@@ -3,8 +3,9 @@
 import pytest
 
 from liteshield import compile_policy, load_policy
-from liteshield.compiler.tree import Tree, within
+from liteshield.compiler.tree import Tree
 from liteshield.policy.host_paths import sensitive_paths
+from liteshield.system.paths import within
 
 CREDENTIALS = """
     maven/settings.xml maven/settings-security.xml pip.conf npmrc gitconfig wgetrc curlrc gemrc apt/auth.conf

@@ -167,7 +167,7 @@ def test_layers_unpack_as_the_model_says_and_nowhere_else(drawn: list[list[Entry
         home = Path(scratch)
         patch.setenv("LITESHIELD_IMAGE_CACHE", str(home / "cache"))
         # Otherwise each example waits until the whole file system is on the disk.
-        patch.setattr("liteshield.folders.sync", lambda _: None)
+        patch.setattr("liteshield.system.folders.sync", lambda _: None)
         (outside := home / "outside").mkdir()
         (outside / "b").write_text("precious")
         before = [path.stat().st_ctime_ns for path in (outside, outside / "b")], snapshot(outside)

@@ -8,7 +8,8 @@ from pathlib import Path
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from liteshield.compiler.tree import Tree, within
+from liteshield.compiler.tree import Tree
+from liteshield.system.paths import within
 from tests.support.profiles import Imported, import_profile
 
 CALLS = ["dup", "kill", "socket"]

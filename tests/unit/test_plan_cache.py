@@ -9,9 +9,10 @@ from typing import NamedTuple
 
 import pytest
 
-from liteshield import handover, host_facts
-from liteshield.cache import entry, folder, installation, keyring, sealing
+from liteshield import handover
+from liteshield.cache import entry, folder, installation, sealing
 from liteshield.cli import main
+from liteshield.system import host_facts, keyring, libc
 
 
 class Start(NamedTuple):
@@ -243,7 +244,7 @@ def test_an_unusable_cache_is_silently_none(run, cache, tmp_path, monkeypatch, c
         cache.mkdir()
         cache.chmod(0o777)
     else:
-        monkeypatch.setattr(keyring, "_KEYCTL", 100_000)
+        monkeypatch.setitem(libc.NUMBERS, "keyctl", 100_000)
     assert [run("true"), run("true")] == [run("true", cached=False)] * 2
     assert not list(tmp_path.rglob("*.lsplan"))
     assert capfd.readouterr() == ("", "")

@@ -12,10 +12,11 @@ from typing import NamedTuple
 from elftools.common.exceptions import ELFError
 from elftools.elf.elffile import ELFFile
 
-from liteshield.compiler.tree import Tree, within
+from liteshield.compiler.tree import Tree
 from liteshield.lint.rule import Problem, Subject, rule
 from liteshield.policy.command import program_of
 from liteshield.policy.composition_models import WorkloadPolicy
+from liteshield.system.paths import within
 
 _DEFAULT_PATH = "/usr/local/bin:/usr/bin:/bin"
 _MAX_LINKS = 40

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from liteshield.compiler.tree import within
 from liteshield.lint.rule import Problem, Subject, rule
+from liteshield.system.paths import within
 
 _DANGEROUS_CALLS = ("bpf", "modify_ldt", "perf_event_open", "ptrace", "userfaultfd")
 _DANGEROUS_CAPABILITIES = {

@@ -4,9 +4,10 @@ import os
 from collections.abc import Callable, Iterator
 
 from liteshield.compiler.plan import Mount
-from liteshield.compiler.tree import Tree, moved, within
+from liteshield.compiler.tree import Tree
 from liteshield.lint.rule import Problem, Subject, rule
 from liteshield.policy.host_paths import control_sockets, is_shared, is_system, sensitive_paths
+from liteshield.system.paths import moved, within
 
 
 def _sources(subject: Subject) -> Iterator[tuple[Mount, list[str]]]:

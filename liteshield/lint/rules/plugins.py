@@ -4,8 +4,9 @@ import os
 from collections.abc import Iterator
 
 from liteshield.compiler.plugins import further_calls
-from liteshield.compiler.tree import Tree, moved, within
+from liteshield.compiler.tree import Tree
 from liteshield.lint.rule import Problem, Subject, rule
+from liteshield.system.paths import moved, within
 
 _RISKY = {
     "ioctl": "reaches the code of every file system in its source",

@@ -3,9 +3,9 @@
 import os
 from collections.abc import Iterator
 
-from liteshield.compiler.tree import moved, within
 from liteshield.lint.rule import Problem, Subject, rule
 from liteshield.policy.host_paths import private_content
+from liteshield.system.paths import moved, within
 
 
 @rule("sensitive-secret", "error", "A secret is read from a file that belongs to the host or to a person")

@@ -4,10 +4,11 @@ import stat
 from collections import defaultdict
 from collections.abc import Iterator
 
-from liteshield import host_facts
 from liteshield.compiler.plan import STORED_TYPES, Mount, Plan
-from liteshield.compiler.tree import Tree, lineage, moved, within
+from liteshield.compiler.tree import Tree
 from liteshield.profile.compare.change import Change, Gain
+from liteshield.system import host_facts
+from liteshield.system.paths import lineage, moved, within
 
 _KEY = "filesystem"
 # The first that is gained describes the gain.

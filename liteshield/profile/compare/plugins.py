@@ -3,11 +3,11 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from liteshield import host_facts
 from liteshield.compiler.plan import Plan, Setting
 from liteshield.compiler.plugins import further_calls
 from liteshield.policy.kernel_settings import parse_cpus, spell_cpus
 from liteshield.profile.compare.change import Change, Gain
+from liteshield.system import host_facts
 
 
 def plugin_gains(old: Plan, new: Plan) -> Iterator[Gain]:

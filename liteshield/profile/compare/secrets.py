@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from liteshield import host_facts
 from liteshield.compiler.plan import Plan, Secret
 from liteshield.profile.compare.change import Change, Gain
+from liteshield.system import host_facts
 
 
 def _source(secret: Secret) -> str:

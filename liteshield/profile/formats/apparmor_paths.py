@@ -7,6 +7,7 @@ from typing import NamedTuple
 from liteshield.errors import Origin
 from liteshield.profile.formats import tree
 from liteshield.profile.formats.draft import Draft, normal_path
+from liteshield.system.paths import within
 
 _GLOB = re.compile(r"[*?\[{\\]")
 
@@ -60,7 +61,7 @@ def deny_paths(rules: Sequence[FileRule], draft: Draft) -> None:
         if rule.path and rule.reads:
             tree.hide(draft, rule.path, rule.origin)
         elif rule.path and rule.writes:
-            inner = [path for path in tree.all_mounts(draft) if tree.is_inside(path, rule.path)]
+            inner = [path for path in tree.all_mounts(draft) if within(path, normal_path(rule.path))]
             for path in (rule.path, *inner):
                 tree.make_read_only(draft, path, rule.origin)
     for rule in rules:

@@ -13,7 +13,7 @@ from liteshield.profile.formats.constants import constants
 from liteshield.profile.formats.notes import Notes
 from liteshield.profile.formats.oci import stated_rules
 from liteshield.profile.formats.systemd_groups import expand
-from liteshield.profile.formats.tree import is_inside
+from liteshield.system.paths import within
 
 _HARDENING = (
     "NoNewPrivileges=yes",
@@ -153,7 +153,7 @@ def _mount(mount: Mount, plan: Plan, notes: Notes) -> Iterator[str]:
         notes.add("wider", "/proc and /sys show more of the host")
     else:
         notes.add("narrower", "a unit cannot supply", None, [path])
-        if any(other.type == "host" and is_inside(path, other.path) for other in plan.mounts):
+        if any(other.type == "host" and within(path, other.path) for other in plan.mounts):
             yield f"InaccessiblePaths={_word('-' + path)}"
 
 

@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 from liteshield.errors import Origin
 from liteshield.profile.formats import tree
-from liteshield.profile.formats.draft import Draft
+from liteshield.profile.formats.draft import Draft, normal_path
 from liteshield.profile.formats.notes import Effect
 from liteshield.profile.formats.systemd_syntax import Service, Setting, literal
+from liteshield.system.paths import within
 
 _MANAGED = {
     "StateDirectory": "/var/lib",
@@ -92,17 +93,18 @@ def _read_protections(service: Service, draft: Draft, homes: Setting | None) -> 
         if homes.value == "read-only":
             if shows_host:
                 tree.make_read_only(draft, home, homes.origin)
-        elif shows_host or any(tree.is_inside(path, home) for path in draft.mounts):
+        elif shows_host or any(within(path, home) for path in draft.mounts):
             tree.hide(draft, home, homes.origin)
 
 
 def _forget_inside(draft: Draft, folder: str) -> None:
-    draft.mounts = {path: mount for path, mount in draft.mounts.items() if not tree.is_inside(path, folder)}
+    draft.mounts = {path: mount for path, mount in draft.mounts.items() if not within(path, folder)}
 
 
 def _temporary(draft: Draft, path: str, options: list[str], origin: Origin) -> None:
-    _forget_inside(draft, path)
-    if any(tree.is_inside(other, path) and other != path for other in tree.all_mounts(draft)):
+    folder = normal_path(path)
+    _forget_inside(draft, folder)
+    if any(within(other, folder) and other != path for other in tree.all_mounts(draft)):
         draft.notes.add("wider", "the files of base remain inside", origin, [path])
     if "ro" in options:
         if tree.covering(draft, path).get("type") == "host":

@@ -8,16 +8,12 @@ from typing import Any
 from liteshield.errors import Origin
 from liteshield.policy.loader import load_policy
 from liteshield.profile.formats.draft import Draft, normal_path
+from liteshield.system.paths import within
 
 
 @functools.cache
 def _base() -> dict[str, dict[str, Any]]:
     return {path: mount.model_dump() for path, (mount, _) in load_policy("base").filesystem.items()}
-
-
-def is_inside(path: str, folder: str) -> bool:
-    """A folder is inside itself."""
-    return PurePosixPath(path).is_relative_to(folder)
 
 
 def all_mounts(draft: Draft) -> dict[str, dict[str, Any]]:
@@ -40,7 +36,7 @@ def grant(draft: Draft, path: str, writable: bool, origin: Origin, optional: boo
     shown = covering(draft, path)
     if path == "/":
         draft.notes.add("narrower", "the host's root is not mounted; add the folders that the program needs", origin)
-    elif any(is_inside(path, folder) for folder in ("/proc", "/sys", "/dev")) or shown.get("type") == "view":
+    elif any(within(path, folder) for folder in ("/proc", "/sys", "/dev")) or shown.get("type") == "view":
         draft.notes.add("narrower", "the sandbox has its own, or none, of", origin, [path])
     elif path in _base() and shown["type"] == "tmpfs":
         draft.notes.add("narrower", "private to the sandbox, not the host's", origin, [path])
@@ -50,7 +46,7 @@ def grant(draft: Draft, path: str, writable: bool, origin: Origin, optional: boo
 
 def hide(draft: Draft, path: str, origin: Origin) -> None:
     path = normal_path(path)
-    inner = [other for other in all_mounts(draft) if is_inside(other, path) and other != path]
+    inner = [other for other in all_mounts(draft) if within(other, path) and other != path]
     for other in inner:
         draft.mounts.pop(other, None)
     # A mount of base can only be replaced, and would otherwise show through the cover above it.

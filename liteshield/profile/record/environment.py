@@ -7,7 +7,8 @@ from collections.abc import Mapping
 from liteshield.policy.credentials import holds_credential
 from liteshield.profile.record.mounts import is_text
 from liteshield.profile.record.observer import Observer
-from liteshield.profile.record.places import Places, ancestors, is_within
+from liteshield.profile.record.places import Places, ancestors
+from liteshield.system.paths import within
 
 _LOCALE = re.compile(r"LANG|LANGUAGE|LC_[A-Z]+|TZ")
 _SHELL_STATE = {"PATH", "HOME", "PWD", "OLDPWD", "SHELL", "_"}
@@ -45,7 +46,7 @@ def choose_environment(caller: Mapping[str, str], observer: Observer, workdir: s
     home = caller.get("HOME", "")
     real_home = os.path.realpath(home)
     if os.path.isabs(home) and is_text(home) and real_home not in places.tmpfs:
-        project = workdir if not is_within(real_home, workdir) else None
-        if any(is_within(path, real_home) and not (project and is_within(path, project)) for path in used):
+        project = workdir if not within(real_home, workdir) else None
+        if any(within(path, real_home) and not (project and within(path, project)) for path in used):
             chosen["HOME"] = home
     return chosen

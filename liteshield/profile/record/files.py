@@ -9,12 +9,13 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from enum import IntEnum
 
-from liteshield.profile.record import birth
 from liteshield.profile.record.guards import Guards
 from liteshield.profile.record.leftovers import LooseNames
 from liteshield.profile.record.links import Detour, Route, follow
 from liteshield.profile.record.notes import Notes
-from liteshield.profile.record.places import Places, ancestors, is_within, parent
+from liteshield.profile.record.places import Places, ancestors, parent
+from liteshield.system import birth
+from liteshield.system.paths import within
 
 _DEVICES = {"null", "zero", "full", "random", "urandom", "tty", "fd", "stdin", "stdout", "stderr"}
 _MOST_SPELLINGS = 16
@@ -97,7 +98,7 @@ class FileUse:
 
     def move(self, source: str, target: str) -> None:
         first, second = (self._writable_root(parent(path)) for path in (source, target))
-        if not is_within(first, second) and not is_within(second, first):
+        if not within(first, second) and not within(second, first):
             self.moves.add((first, second))
 
     def _writable_root(self, folder: str) -> str:

@@ -8,7 +8,8 @@ import os
 import re
 from collections.abc import Iterator
 
-from liteshield.profile.record.places import ancestors, is_within, parent
+from liteshield.profile.record.places import ancestors, parent
+from liteshield.system.paths import within
 
 _PID_FILE = re.compile(r"(?:.*[._-])?pid(?:file)?", re.IGNORECASE)
 _LOCK_FILE = re.compile(r"(?:.*[._-])?(?:lock|lck|lockfile)", re.IGNORECASE)
@@ -58,7 +59,7 @@ class Guards:
         held = (path for locks in self._held.values() for path, has_guarded in locks.items() if has_guarded)
         beside_data = (path for path in self._pid_files if _holds_data(parent(path)))
         for path in sorted({*filter(is_guard, held), *self._released.values(), *beside_data}):
-            if not is_within(path, "/run"):
+            if not within(path, "/run"):
                 yield path
 
 

@@ -9,7 +9,8 @@ from typing import Any
 from liteshield.profile.record.files import FileUse, Level
 from liteshield.profile.record.leftovers import Leftovers
 from liteshield.profile.record.notes import Notes
-from liteshield.profile.record.places import Places, ancestors, is_within, parent
+from liteshield.profile.record.places import Places, ancestors, parent
+from liteshield.system.paths import within
 
 _MOST_FILES_OF_A_FOLDER = 8
 _PLACEHOLDER = ".keep"
@@ -111,9 +112,7 @@ class _Draft:
 
     def _is_used(self, path: str) -> bool:
         needs = self._use.needs.items()
-        return path in self._use.loose or any(
-            is_within(each, path) and need.level > Level.EXISTS for each, need in needs
-        )
+        return path in self._use.loose or any(within(each, path) and need.level > Level.EXISTS for each, need in needs)
 
     def _join_moves(self) -> None:
         for first, second in sorted(self._use.moves):
@@ -158,7 +157,7 @@ class _Draft:
         }
         for link in self._use.links:
             target = os.path.realpath(link)
-            used = [target] if self._level(target) else [path for path in self._granted if is_within(path, target)]
+            used = [target] if self._level(target) else [path for path in self._granted if within(path, target)]
             aliases |= {link + path[len(target.rstrip("/")) :]: path for path in used}
         for alias, path in sorted(aliases.items()):
             level = self._level(path)

@@ -25,10 +25,6 @@ def ancestors(path: str) -> Iterator[str]:
         yield path
 
 
-def is_within(path: str, folder: str) -> bool:
-    return path == folder or path.startswith(folder.rstrip("/") + "/")
-
-
 class Places:
     """Made before the workload starts, so that it knows what the scratch folders already held."""
 

@@ -1,7 +1,6 @@
 """The process under a recording: a command that is started for it, or one that runs already."""
 
 import contextlib
-import ctypes
 import os
 import select
 import signal
@@ -12,14 +11,11 @@ from typing import NoReturn
 from liteshield.errors import LiteShieldError, quoted
 from liteshield.profile.record import procfs
 from liteshield.profile.record.notes import Notes
+from liteshield.system import kernel
 
-_PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
-_SI_KERNEL = 0x80
 # `timeout` and the like send one signal both to a process and to its group.
 _REPEAT_SECONDS = 0.5
 _STRAGGLER_SECONDS = 0.2
-
-_libc = ctypes.CDLL(None)
 
 
 class Started:
@@ -37,7 +33,7 @@ class Started:
         self._outlived = False
         self._interrupted_at: float | None = None
         # Orphans stay this process's children, to be waited for and signalled.
-        _libc.prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+        kernel.adopt_orphans()
         gate, opener = os.pipe()
         self._failure, reporter = os.pipe()
         self._program = command[0]
@@ -76,7 +72,9 @@ class Started:
         if self._interrupted_at is None:
             self._interrupted_at = now
             # The terminal has told its foreground group already.
-            self._signal(received.si_signo, spared_group=os.getpgrp() if received.si_code == _SI_KERNEL else None)
+            self._signal(
+                received.si_signo, spared_group=os.getpgrp() if received.si_code == kernel.SENT_BY_KERNEL else None
+            )
         elif now - self._interrupted_at > _REPEAT_SECONDS:
             self.abandon()
 
@@ -149,7 +147,7 @@ def _become(
     command: Sequence[str], environment: Mapping[str, str], keeps_stdout: bool, gate: int, reporter: int
 ) -> NoReturn:
     try:
-        _libc.prctl(_PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0)
+        kernel.set_parent_death_signal(signal.SIGKILL)
         if not _has_terminal():
             os.setpgid(0, 0)  # A signal to the recorder's group then arrives once, not twice.
         if not keeps_stdout:

@@ -1,12 +1,12 @@
 """Turns a scan into a policy."""
 
 import os
-from pathlib import PurePath
 from typing import Any
 
 from liteshield.policy.catalogue import catalogue
 from liteshield.policy.loader import load_policy
 from liteshield.profile.scan.scanner import Scan
+from liteshield.system.paths import within
 
 
 def unserved(scan: Scan) -> list[str]:
@@ -19,7 +19,7 @@ def scanned_policy(scan: Scan) -> dict[str, Any]:
     provided = [path for path, (mount, _) in load_policy("base").filesystem.items() if mount.type == "host"]
     # A link into /usr needs its own mount, and so does what a link in /usr leads to.
     paths = sorted({spelling for path in scan.files for spelling in (path, os.path.realpath(path))})
-    outside = [path for path in paths if not any(map(PurePath(path).is_relative_to, provided))]
+    outside = [path for path in paths if not any(within(path, folder) for folder in provided)]
     return {
         "extends": ["base"],
         "command": [scan.files[0]] if scan.runnable else None,

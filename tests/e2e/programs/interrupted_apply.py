@@ -14,10 +14,10 @@ import signal
 import sys
 from itertools import count
 
-from liteshield import folders
 from liteshield.changes.apply import apply_changes
 from liteshield.changes.baseline import Stamp
 from liteshield.changes.store import open_changes, save_baselines
+from liteshield.system import folders
 
 CHANGING = {"open", "mkdir", "rmdir", "unlink", "rename", "link", "symlink", "chmod", "fchmod", "chown", "utime"}
 CHANGING |= {"setxattr", "removexattr", "pwrite", "ftruncate"}

@@ -1,7 +1,6 @@
 """Traces with eBPF. The workload never waits for this process, which reads a ring of fixed size."""
 
 import contextlib
-import ctypes
 import os
 import struct
 from collections.abc import Iterator, Sequence
@@ -11,6 +10,7 @@ from pathlib import Path
 from liteshield.profile.record import captures, procfs
 from liteshield.profile.record.events import Call, Ended, Event, Joined, Spawned
 from liteshield.profile.record.tracers.bcc_loader import load_program
+from liteshield.system import libc
 
 _SOURCE = Path(__file__).with_name("probe.bpf.c")
 _HEADER = struct.Struct("=Q5QqHHI")
@@ -96,7 +96,7 @@ class BccTracer:
         seeds[seeds.Key(int(procfs.status(pid)["NStgid"].split()[-1]))] = seeds.Leaf(pid, awaits_exec)
 
     def _take(self, _context: object, data: int, size: int) -> int:
-        self._messages.append(ctypes.string_at(data, size))
+        self._messages.append(libc.bytes_at(data, size))
         return -1 if len(self._messages) >= _BATCH else 0
 
 

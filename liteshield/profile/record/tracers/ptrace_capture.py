@@ -6,7 +6,7 @@ from liteshield.profile.record import captures
 from liteshield.profile.record.addresses import SOCKET_TYPE_MASK, Endpoint, parse_address
 from liteshield.profile.record.captures import NO_ARGUMENT, Capture, Kind
 from liteshield.profile.record.events import Call
-from liteshield.profile.record.tracers import tracee
+from liteshield.system import tracee
 
 _MSG_IOV_OFFSET = 16
 

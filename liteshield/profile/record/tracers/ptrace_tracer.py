@@ -10,8 +10,8 @@ from liteshield.errors import LiteShieldError
 from liteshield.policy.catalogue import catalogue
 from liteshield.profile.record import procfs
 from liteshield.profile.record.events import Ended, Event, Joined, Spawned
-from liteshield.profile.record.tracers import tracee
 from liteshield.profile.record.tracers.ptrace_capture import Capturer
+from liteshield.system import tracee
 
 _OPTIONS = 0x1F  # TRACESYSGOOD, TRACEFORK, TRACEVFORK, TRACECLONE, TRACEEXEC
 _EXIT_KILL = 1 << 20

@@ -1,10 +1,10 @@
-"""Keeps the cache's key in the user's kernel keyring. No mount can show it, and no policy can allow keyctl."""
+"""Keeps the plan cache's key in the user's kernel keyring. No mount can show it, and no policy can allow keyctl."""
 
-import ctypes
 import errno
 import os
 
-_ADD_KEY, _KEYCTL = 248, 250
+from liteshield.system import libc
+
 _SETPERM, _LINK, _SEARCH, _READ = 5, 8, 10, 11
 _PROCESS_KEYRING, _USER_KEYRING = -2, -4
 _TYPE, _NAME = b"user", b"liteshield:plan-cache"
@@ -18,28 +18,20 @@ def user_key() -> bytes:
     if os.uname().machine != "x86_64" or os.getuid() != os.geteuid():
         raise OSError(errno.ENOKEY, "the user's keyring cannot be used")
     try:
-        serial = _call(_KEYCTL, _SEARCH, _USER_KEYRING, _TYPE, _NAME, 0)
+        serial = libc.call("keyctl", _SEARCH, _USER_KEYRING, _TYPE, _NAME, 0)
     except OSError as error:
         if error.errno not in (errno.ENOKEY, errno.EKEYREVOKED, errno.EKEYEXPIRED):
             raise
         serial = _make_key()
-    key = (ctypes.c_char * _KEY_BYTES)()
-    if _call(_KEYCTL, _READ, serial, ctypes.addressof(key), _KEY_BYTES) != _KEY_BYTES:
+    key = libc.buffer(_KEY_BYTES)
+    if libc.call("keyctl", _READ, serial, key, _KEY_BYTES) != _KEY_BYTES:
         raise OSError(errno.ENOKEY, "the key is not one of ours")
     return key.raw
 
 
 def _make_key() -> int:
     # Only a possessor can set permissions, so it starts in this process's keyring, which an exec discards.
-    serial = _call(_ADD_KEY, _TYPE, _NAME, os.urandom(_KEY_BYTES), _KEY_BYTES, _PROCESS_KEYRING)
-    _call(_KEYCTL, _SETPERM, serial, _PERMISSIONS)
-    _call(_KEYCTL, _LINK, serial, _USER_KEYRING)
+    serial = libc.call("add_key", _TYPE, _NAME, os.urandom(_KEY_BYTES), _KEY_BYTES, _PROCESS_KEYRING)
+    libc.call("keyctl", _SETPERM, serial, _PERMISSIONS)
+    libc.call("keyctl", _LINK, serial, _USER_KEYRING)
     return serial
-
-
-def _call(*arguments: int | bytes) -> int:
-    syscall = ctypes.CDLL(None, use_errno=True).syscall
-    result: int = syscall(*(ctypes.c_long(each) if isinstance(each, int) else each for each in arguments))
-    if result < 0:
-        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
-    return result

@@ -1,13 +1,15 @@
 """Walks and changes trees that somebody hostile has made, by descriptor, so that no link is ever followed."""
 
-import ctypes
 import errno
 import os
 import stat
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
+from liteshield.system import libc
+
 FOLDER_FLAGS = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW | os.O_CLOEXEC
+RENAME_NOREPLACE, RENAME_EXCHANGE = 1, 2
 _CHUNK = 1 << 20
 MAX_DEPTH = 200
 """Each level takes a descriptor and a few frames of Python's stack."""
@@ -108,5 +110,9 @@ def copy_content(source: int, target: int) -> None:
 
 def sync(folder: int) -> None:
     """Makes all that was written to the folder's file system durable."""
-    if ctypes.CDLL(None, use_errno=True).syncfs(folder) != 0:
-        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    libc.call("syncfs", folder)
+
+
+def rename(old: str, new: str, flags: int, folder: int = libc.AT_FDCWD) -> None:
+    """A file system that does not know the flags gives EINVAL."""
+    libc.call("renameat2", folder, old, folder, new, flags)

@@ -1,10 +1,10 @@
 """The ptrace requests that the tracer makes, and reading a stopped task's memory."""
 
-import ctypes
-import os
 import struct
 from pathlib import Path
 from typing import NamedTuple
+
+from liteshield.system import libc
 
 CONTINUE, DETACH, SYSCALL = 7, 17, 24
 SEIZE, INTERRUPT, LISTEN = 0x4206, 0x4207, 0x4208
@@ -13,13 +13,8 @@ _ENTRY = 1
 _AT_EXECFN = 31
 _PAGE_SIZE = 4096
 
-_libc = ctypes.CDLL(None, use_errno=True)
-_libc.ptrace.argtypes = [ctypes.c_long, ctypes.c_long, ctypes.c_void_p, ctypes.c_void_p]
-_libc.ptrace.restype = ctypes.c_long
-_libc.process_vm_readv.argtypes = [ctypes.c_int, *(ctypes.c_void_p,) * 5]
-_libc.process_vm_readv.restype = ctypes.c_ssize_t
-_Vector = ctypes.c_uint64 * 2
-_buffer = ctypes.create_string_buffer(_PAGE_SIZE)
+_VECTOR = struct.Struct("QQ")
+_buffer = libc.buffer(_PAGE_SIZE)
 
 
 class Entry(NamedTuple):
@@ -28,17 +23,17 @@ class Entry(NamedTuple):
 
 
 def request(operation: int, task: int, data: int = 0, address: int = 0) -> None:
-    _check(_libc.ptrace(operation, task, address, data))
+    libc.call("ptrace", operation, task, address, data)
 
 
 def event_message(task: int) -> int:
-    request(_GET_EVENT_MESSAGE, task, ctypes.addressof(_buffer))
+    request(_GET_EVENT_MESSAGE, task, libc.address(_buffer))
     return int(struct.unpack_from("Q", _buffer)[0])
 
 
 def syscall_stop(task: int) -> Entry | int:
     """The call that the task is entering, or the result of the one that it is leaving."""
-    request(_GET_SYSCALL_INFO, task, ctypes.addressof(_buffer), len(_buffer))
+    request(_GET_SYSCALL_INFO, task, libc.address(_buffer), len(_buffer))
     operation, first, *arguments = struct.unpack_from("=B23xq5Q", _buffer)
     return Entry(first, arguments) if operation == _ENTRY else int(first)
 
@@ -46,8 +41,8 @@ def syscall_stop(task: int) -> Entry | int:
 def read(task: int, address: int, size: int) -> bytes:
     """At most a page, and less if the memory ends."""
     size = min(size, len(_buffer))
-    local, remote = _Vector(ctypes.addressof(_buffer), size), _Vector(address, size)
-    return ctypes.string_at(_buffer, _check(_libc.process_vm_readv(task, local, 1, remote, 1, 0)))
+    local, remote = _VECTOR.pack(libc.address(_buffer), size), _VECTOR.pack(address, size)
+    return libc.bytes_at(_buffer, libc.call("process_vm_readv", task, local, 1, remote, 1))
 
 
 def read_word(task: int, address: int) -> int:
@@ -66,9 +61,3 @@ def read_path(task: int, address: int) -> bytes:
 def executed_path(task: int) -> bytes:
     vector = dict(struct.iter_unpack("QQ", Path(f"/proc/{task}/auxv").read_bytes()))
     return read_path(task, vector.get(_AT_EXECFN, 0))
-
-
-def _check(result: int) -> int:
-    if result < 0:
-        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
-    return result

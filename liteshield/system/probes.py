@@ -1,11 +1,10 @@
 """Tries the kernel features that a sandbox needs. A probe changes the process it runs in, so each gets a child."""
 
-import ctypes
 import os
 import struct
 from collections.abc import Callable
 
-from liteshield.policy.catalogue import catalogue
+from liteshield.system import libc
 
 _PR_SET_NO_NEW_PRIVS = 38
 _PR_SET_SYSCALL_USER_DISPATCH = 59
@@ -46,17 +45,15 @@ def _run_and_exit(probe: Callable[[], object], report: int) -> None:
 
 
 def _syscall(name: str, *arguments: int | bytes) -> int:
-    libc = ctypes.CDLL(None, use_errno=True)
-    words = [ctypes.c_long(value) if isinstance(value, int) else value for value in arguments]
-    result: int = libc.syscall(ctypes.c_long(catalogue().syscalls[name].number), *words)
-    if result < 0:
-        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()), name)
-    return result
+    try:
+        return libc.call(name, *arguments)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, name) from error
 
 
 def user_notification() -> int:
-    instructions = ctypes.create_string_buffer(_ALLOW_EVERYTHING)
-    program = struct.pack("HP", 1, ctypes.addressof(instructions))
+    instructions = libc.buffer(_ALLOW_EVERYTHING)
+    program = struct.pack("HP", 1, libc.address(instructions))
     _syscall("prctl", _PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
     return _syscall("seccomp", _SECCOMP_SET_MODE_FILTER, _NEW_LISTENER | _WAIT_KILLABLE_RECV, program)
 
@@ -78,6 +75,6 @@ def futex_hash() -> None:
 
 
 def syscall_user_dispatch() -> None:
-    lets_calls_through = ctypes.c_char(0)
-    _syscall("prctl", _PR_SET_SYSCALL_USER_DISPATCH, 1, 0, 0, ctypes.addressof(lets_calls_through))
+    lets_calls_through = libc.buffer(1)
+    _syscall("prctl", _PR_SET_SYSCALL_USER_DISPATCH, 1, 0, 0, libc.address(lets_calls_through))
     _syscall("prctl", _PR_SET_SYSCALL_USER_DISPATCH, 0, 0, 0, 0)

@@ -1,15 +1,12 @@
 """Tells a file that the workload created from one that it only opened with O_CREAT."""
 
-import ctypes
-import os
 import struct
 import time
 
-_AT_FDCWD = -100
+from liteshield.system import libc
+
 _STATX_BTIME = 0x800
 _CLOCK_REALTIME_COARSE = 5
-
-_libc = ctypes.CDLL(None)
 
 
 def now() -> int:
@@ -19,8 +16,10 @@ def now() -> int:
 
 def existed_before(path: str, moment: int) -> bool:
     """False too if the file is gone, or its filesystem keeps no time of birth."""
-    status = ctypes.create_string_buffer(256)
-    if _libc.statx(_AT_FDCWD, os.fsencode(path), 0, _STATX_BTIME, status) != 0:
+    status = libc.buffer(256)
+    try:
+        libc.call("statx", libc.AT_FDCWD, path, 0, _STATX_BTIME, status)
+    except OSError:
         return False
     mask, seconds, nanoseconds = struct.unpack_from("=I76xqI", status)
     return bool(mask & _STATX_BTIME and seconds * 10**9 + nanoseconds < moment)

@@ -1,0 +1,95 @@
+"""The calls on namespaces, mounts and processes that Python lacks. Each raises `OSError`."""
+
+import os
+import struct
+
+from liteshield.system import libc
+
+NAMESPACES = {
+    "mount": 0x00020000,
+    "cgroup": 0x02000000,
+    "uts": 0x04000000,
+    "ipc": 0x08000000,
+    "user": 0x10000000,
+    "pid": 0x20000000,
+    "network": 0x40000000,
+}
+READ_ONLY, NO_SET_ID, NO_DEVICES, NO_EXECUTION = 0x1, 0x2, 0x4, 0x8
+SENT_BY_QUEUE, SENT_BY_KERNEL = -1, 0x80
+
+_AT_EMPTY_PATH, _AT_RECURSIVE = 0x1000, 0x8000
+_TREE_CLONE, _CLOSE_ON_EXEC = 0x1, 0x1
+_FROM_DESCRIPTOR, _TO_DESCRIPTOR = 0x4, 0x40
+_SET_STRING, _CREATE = 1, 6
+_RECURSIVELY, _PRIVATE, _SLAVE, _DETACH = 0x4000, 0x40000, 0x80000, 0x2
+_SET_DEATH_SIGNAL, _SET_DUMPABLE, _SET_NAME, _SET_SUBREAPER, _SET_NO_NEW_PRIVILEGES = 1, 4, 15, 36, 38
+_CAPABILITY_VERSION = 0x20080522
+
+
+def make_namespace(kind: str) -> None:
+    libc.call("unshare", NAMESPACES[kind])
+    if kind == "mount":
+        # What the host unmounts must go here too, or its volumes could not be detached.
+        libc.call("mount", 0, "/", 0, _RECURSIVELY | _SLAVE, 0)
+
+
+def enter_namespace(kind: str, path: str) -> None:
+    with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY), "rb") as file:
+        libc.call("setns", file.fileno(), NAMESPACES[kind])
+
+
+def copy_mount(path: str, recursive: bool) -> int:
+    return libc.call("open_tree", libc.AT_FDCWD, path, _TREE_CLONE | os.O_CLOEXEC | _AT_RECURSIVE * recursive)
+
+
+def make_tmpfs(options: dict[str, str]) -> int:
+    context = libc.call("fsopen", "tmpfs", _CLOSE_ON_EXEC)
+    try:
+        for key, value in options.items():
+            libc.call("fsconfig", context, _SET_STRING, key, value, 0)
+        libc.call("fsconfig", context, _CREATE)
+        return libc.call("fsmount", context, _CLOSE_ON_EXEC, 0)
+    finally:
+        os.close(context)
+
+
+def restrict_mount(mount: int, attributes: int, cleared: int = 0, recursive: bool = True) -> None:
+    """Also makes it private."""
+    change = struct.pack("<4Q", attributes, cleared, _PRIVATE, 0)
+    libc.call("mount_setattr", mount, "", _AT_EMPTY_PATH | _AT_RECURSIVE * recursive, change, len(change))
+
+
+def attach_mount(mount: int, path: str, folder: int = libc.AT_FDCWD) -> None:
+    """Without a path, on the folder itself. A link at the path's end is covered, not followed."""
+    libc.call("move_mount", mount, "", folder, path, _FROM_DESCRIPTOR | _TO_DESCRIPTOR)
+
+
+def enter_root(mount_point: str) -> None:
+    os.chdir(mount_point)
+    libc.call("pivot_root", ".", ".")
+    libc.call("umount2", ".", _DETACH)
+    os.chdir("/")
+
+
+def queue_signal(pidfd: int, number: int) -> None:
+    """As `sigqueue` does, which the receiver can tell from `kill`."""
+    libc.call("pidfd_send_signal", pidfd, number, struct.pack("<iii116x", number, 0, SENT_BY_QUEUE), 0)
+
+
+def adopt_orphans() -> None:
+    libc.call("prctl", _SET_SUBREAPER, 1)
+
+
+def set_parent_death_signal(number: int) -> None:
+    libc.call("prctl", _SET_DEATH_SIGNAL, number)
+
+
+def name_process(name: str) -> None:
+    libc.call("prctl", _SET_NAME, name)
+
+
+def drop_privileges() -> None:
+    """Also keeps processes without CAP_SYS_PTRACE from this one's memory and descriptors."""
+    libc.call("capset", struct.pack("<Ii", _CAPABILITY_VERSION, 0), bytes(24))
+    libc.call("prctl", _SET_NO_NEW_PRIVILEGES, 1)
+    libc.call("prctl", _SET_DUMPABLE, 0)

@@ -1,0 +1,21 @@
+"""Relations between absolute, normal paths, as text. Nothing here looks at a file."""
+
+from collections.abc import Iterator
+
+
+def lineage(path: str) -> Iterator[str]:
+    """The path, then each folder above it."""
+    while path != "/":
+        yield path
+        path = path.rpartition("/")[0] or "/"
+    yield path
+
+
+def within(path: str, folder: str) -> bool:
+    """A folder is within itself."""
+    return folder in (path, "/") or path.startswith(folder + "/")
+
+
+def moved(path: str, folder: str, to: str) -> str:
+    """`path`, which is within `folder`, with `to` in the folder's place."""
+    return (to.rstrip("/") + path[len(folder.rstrip("/")) :]).rstrip("/") or "/"
