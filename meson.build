@@ -40,4 +40,4 @@ endforeach
 subdir('templates')
 subdir('runtime')
 subdir('native')
-subdir('native/kvm')
+subdir('runtime/kvm')

@@ -26,7 +26,7 @@ def release(*descriptors: int) -> None:
 def handed_over() -> Iterator[None]:
     """For a command that waits for a sandbox which has its streams.
 
-    It keeps standard error for its own messages, by the rule that native/services/standard_error.h explains.
+    It keeps standard error for its own messages, by the rule that native/lib/service/standard_error.h explains.
     """
     release(_STDIN, _STDOUT)
     with select.epoll() as descriptions:

@@ -1,4 +1,4 @@
-/* The guest's half of the exchange that native/services/fs/doorbell.c describes. */
+/* The guest's half of the exchange that native/fs/doorbell.c describes. */
 #include "requests.h"
 
 #include "ipc/cpu.h"

@@ -167,7 +167,7 @@ class Scheduling(NamedTuple):
 
 
 Verdict = Literal["allowed", "absent", "refused", "withheld", "audited", "watched", "socket"]
-"""native/plan/host_plan.h says what each does."""
+"""native/lib/plan/host_plan.h says what each does."""
 
 
 class Check(NamedTuple):

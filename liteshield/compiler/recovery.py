@@ -1,4 +1,4 @@
-"""The host calls of the e2fsck that checks an unclean volume. Its filter is in native/services/fs/ext2/checker.c."""
+"""The host calls of the e2fsck that checks an unclean volume. Its filter is in native/optional/ext2/checker.c."""
 
 from liteshield.compiler.plan import Plan
 

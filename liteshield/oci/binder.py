@@ -1,6 +1,6 @@
 """Binds, in the container's network namespace, the ports that the workload listens on.
 
-Net has no privileges and never binds. native/services/net/opened_ports.c is the other side, and passes on what the
+Net has no privileges and never binds. native/net/opened_ports.c is the other side, and passes on what the
 guest asks for, so every request is hostile.
 """
 

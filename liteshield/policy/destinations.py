@@ -17,7 +17,7 @@ METADATA_SERVICES = tuple(
         ("100.100.100.200", "168.63.129.16", "192.0.0.192", "fd00:ec2::254", "fd00:ec2::23", "fd20:ce::254"),
     )
 )
-"""Where clouds hand out credentials outside the link-local ranges. native/services/net/egress.c has the same list."""
+"""Where clouds hand out credentials outside the link-local ranges. native/lib/network/egress.c has the same list."""
 
 Protocol = Literal["tcp", "udp"]
 Network = ipaddress.IPv4Network | ipaddress.IPv6Network

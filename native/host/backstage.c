@@ -1,9 +1,9 @@
 #include "host/backstage.h"
 
-#include "confine/descriptors.h"
-#include "confine/fail.h"
-#include "confine/namespaces.h"
-#include "services/service.h"
+#include "lib/confine/descriptors.h"
+#include "lib/confine/fail.h"
+#include "lib/confine/namespaces.h"
+#include "lib/service/service.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "services/report.h"
+#include "lib/service/report.h"
 
 #include <limits.h>
 #include <linux/seccomp.h>

@@ -1,10 +1,10 @@
 #include "host/devices.h"
 
-#include "confine/descriptors.h"
-#include "confine/fail.h"
-#include "confine/namespaces.h"
 #include "host/backstage.h"
-#include "services/service.h"
+#include "lib/confine/descriptors.h"
+#include "lib/confine/fail.h"
+#include "lib/confine/namespaces.h"
+#include "lib/service/service.h"
 
 #include <errno.h>
 #include <fcntl.h>

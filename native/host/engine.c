@@ -1,12 +1,12 @@
 #include "host/engine.h"
 
-#include "confine/fail.h"
-#include "confine/namespaces.h"
 #include "host/identity.h"
 #include "host/landlock.h"
 #include "host/places.h"
 #include "host/terminal.h"
-#include "services/standard_error.h"
+#include "lib/confine/fail.h"
+#include "lib/confine/namespaces.h"
+#include "lib/service/standard_error.h"
 
 #include <sched.h>
 #include <sys/socket.h>

@@ -1,11 +1,6 @@
 /* Core in the host engine: makes the workload's namespaces, and then is its init. */
 #include "host/engine.h"
 
-#include "confine/children.h"
-#include "confine/descriptors.h"
-#include "confine/fail.h"
-#include "confine/obstacles.h"
-#include "confine/privileges.h"
 #include "host/backstage.h"
 #include "host/network.h"
 #include "host/procfs.h"
@@ -13,10 +8,15 @@
 #include "host/terminal.h"
 #include "host/tree.h"
 #include "host/workload.h"
-#include "services/discards.h"
-#include "services/events.h"
-#include "services/leftovers.h"
-#include "services/standard_error.h"
+#include "lib/confine/children.h"
+#include "lib/confine/descriptors.h"
+#include "lib/confine/fail.h"
+#include "lib/confine/obstacles.h"
+#include "lib/confine/privileges.h"
+#include "lib/mounts/discards.h"
+#include "lib/service/events.h"
+#include "lib/service/leftovers.h"
+#include "lib/service/standard_error.h"
 
 #include <fcntl.h>
 #include <linux/capability.h>

@@ -1,11 +1,11 @@
 #include "host/landlock.h"
 
-#include "confine/descriptors.h"
-#include "confine/fail.h"
-#include "confine/privileges.h"
 #include "host/places.h"
 #include "host/switch/switch.h"
-#include "services/service.h"
+#include "lib/confine/descriptors.h"
+#include "lib/confine/fail.h"
+#include "lib/confine/privileges.h"
+#include "lib/service/service.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -4,15 +4,15 @@
  */
 #include "host/engine.h"
 
-#include "confine/descriptors.h"
-#include "confine/fail.h"
-#include "confine/namespaces.h"
-#include "confine/privileges.h"
 #include "host/callers.h"
 #include "host/network.h"
 #include "host/procfs.h"
 #include "host/watch.h"
-#include "services/outcome.h"
+#include "lib/confine/descriptors.h"
+#include "lib/confine/fail.h"
+#include "lib/confine/namespaces.h"
+#include "lib/confine/privileges.h"
+#include "lib/service/outcome.h"
 
 #include <linux/capability.h>
 #include <poll.h>

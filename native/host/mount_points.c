@@ -1,10 +1,10 @@
 #include "host/mount_points.h"
 
-#include "confine/descriptors.h"
-#include "confine/fail.h"
-#include "confine/namespaces.h"
 #include "host/backstage.h"
 #include "host/places.h"
+#include "lib/confine/descriptors.h"
+#include "lib/confine/fail.h"
+#include "lib/confine/namespaces.h"
 
 #include <dirent.h>
 #include <errno.h>

@@ -1,8 +1,8 @@
 #include "host/network.h"
 
-#include "confine/descriptors.h"
-#include "confine/fail.h"
-#include "services/net/root.h"
+#include "lib/confine/descriptors.h"
+#include "lib/confine/fail.h"
+#include "lib/network/root.h"
 
 #include <fcntl.h>
 #include <unistd.h>

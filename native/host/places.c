@@ -1,7 +1,7 @@
 #include "host/places.h"
 
-#include "confine/fail.h"
-#include "services/service.h"
+#include "lib/confine/fail.h"
+#include "lib/service/service.h"
 
 #include <limits.h>
 #include <stdio.h>

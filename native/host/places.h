@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "plan/plan.h"
+#include "lib/plan/plan.h"
 
 void places_create(void);
 void place_set(const struct plan_mount *mount, const char *path);

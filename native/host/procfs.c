@@ -1,13 +1,13 @@
 #include "host/procfs.h"
 
-#include "confine/descriptors.h"
-#include "confine/fail.h"
-#include "confine/namespaces.h"
 #include "host/backstage.h"
 #include "host/mount_points.h"
 #include "host/places.h"
 #include "host/sysctls.h"
-#include "services/service.h"
+#include "lib/confine/descriptors.h"
+#include "lib/confine/fail.h"
+#include "lib/confine/namespaces.h"
+#include "lib/service/service.h"
 
 #include <ctype.h>
 #include <dirent.h>

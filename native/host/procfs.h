@@ -1,7 +1,7 @@
 /* The guest's /proc, the settings made through it, and the host's /proc kept out of mounts. */
 #pragma once
 
-#include "plan/plan.h"
+#include "lib/plan/plan.h"
 
 /* The calling process's, detached and read-only. */
 int procfs_make_for_guest(void);

@@ -1,9 +1,9 @@
 #include "host/streams.h"
 
-#include "confine/descriptors.h"
-#include "confine/fail.h"
 #include "host/devices.h"
 #include "ipc/shared.h"
+#include "lib/confine/descriptors.h"
+#include "lib/confine/fail.h"
 
 #include <fcntl.h>
 #include <stdio.h>

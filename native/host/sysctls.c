@@ -1,8 +1,8 @@
 #include "host/sysctls.h"
 
-#include "confine/descriptors.h"
-#include "confine/fail.h"
-#include "services/service.h"
+#include "lib/confine/descriptors.h"
+#include "lib/confine/fail.h"
+#include "lib/service/service.h"
 
 #include <errno.h>
 #include <fcntl.h>

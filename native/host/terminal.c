@@ -1,9 +1,9 @@
 #include "host/terminal.h"
 
-#include "confine/fail.h"
-#include "services/events.h"
-#include "services/report.h"
-#include "services/service.h"
+#include "lib/confine/fail.h"
+#include "lib/service/events.h"
+#include "lib/service/report.h"
+#include "lib/service/service.h"
 
 #include <asm/termbits.h>
 #include <errno.h>

@@ -1,15 +1,15 @@
 #include "host/tree.h"
 
-#include "confine/descriptors.h"
-#include "confine/fail.h"
-#include "confine/namespaces.h"
 #include "host/backstage.h"
 #include "host/devices.h"
 #include "host/mount_points.h"
 #include "host/places.h"
 #include "host/procfs.h"
-#include "services/fs/sources.h"
-#include "services/service.h"
+#include "lib/confine/descriptors.h"
+#include "lib/confine/fail.h"
+#include "lib/confine/namespaces.h"
+#include "lib/mounts/sources.h"
+#include "lib/service/service.h"
 
 #include <fcntl.h>
 #include <sched.h>

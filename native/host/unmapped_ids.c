@@ -1,7 +1,7 @@
 #include "host/unmapped_ids.h"
 
-#include "confine/privileges.h"
-#include "services/service.h"
+#include "lib/confine/privileges.h"
+#include "lib/service/service.h"
 
 #include <errno.h>
 #include <linux/seccomp.h>

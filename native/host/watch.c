@@ -1,10 +1,10 @@
 #include "host/watch.h"
 
-#include "confine/descriptors.h"
 #include "host/callers.h"
 #include "host/places.h"
-#include "services/report.h"
-#include "services/service.h"
+#include "lib/confine/descriptors.h"
+#include "lib/service/report.h"
+#include "lib/service/service.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,13 +1,13 @@
 #include "host/workload.h"
 
-#include "confine/fail.h"
-#include "confine/privileges.h"
 #include "host/identity.h"
 #include "host/landlock.h"
 #include "host/terminal.h"
 #include "ipc/exec_failure.h"
 #include "launcher/cgroups.h"
 #include "launcher/scheduling.h"
+#include "lib/confine/fail.h"
+#include "lib/confine/privileges.h"
 
 #include <errno.h>
 #include <fcntl.h>

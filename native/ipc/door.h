@@ -1,7 +1,7 @@
 /*
  * A door is a Unix socket in a private directory, through which the sandboxes of a composition
  * reach each other. A client sends one request and gets one byte back: 0, after which the
- * connection is the listener's and carries services/net/door_frames.h, or an errno.
+ * connection is the listener's and carries lib/network/door_frames.h, or an errno.
  * liteshield/doors.py is a client too.
  */
 #pragma once

@@ -1,18 +1,18 @@
 /* What the launcher does while the sandbox runs. */
 #include "launcher/launcher.h"
 
-#include "confine/children.h"
-#include "confine/descriptors.h"
-#include "confine/fail.h"
-#include "confine/pinned.h"
-#include "confine/privileges.h"
 #include "launcher/cgroups.h"
 #include "launcher/ending.h"
 #include "launcher/exclusive.h"
 #include "launcher/losses.h"
-#include "services/live.h"
-#include "services/outcome.h"
-#include "services/standard_error.h"
+#include "lib/confine/children.h"
+#include "lib/confine/descriptors.h"
+#include "lib/confine/fail.h"
+#include "lib/confine/pinned.h"
+#include "lib/confine/privileges.h"
+#include "lib/service/live.h"
+#include "lib/service/outcome.h"
+#include "lib/service/standard_error.h"
 
 #include <fcntl.h>
 #include <linux/capability.h>

@@ -1,8 +1,8 @@
 /* Fills in struct boot: the facts that let the runtime answer simple calls without the host. */
 #include "launcher/launcher.h"
 
-#include "confine/fail.h"
 #include "ipc/cpu.h"
+#include "lib/confine/fail.h"
 
 #include <fcntl.h>
 #include <sched.h>

@@ -1,10 +1,10 @@
 #include "launcher/cgroups.h"
 
-#include "confine/descriptors.h"
-#include "confine/fail.h"
-#include "confine/pinned.h"
 #include "launcher/hierarchies.h"
-#include "services/service.h"
+#include "lib/confine/descriptors.h"
+#include "lib/confine/fail.h"
+#include "lib/confine/pinned.h"
+#include "lib/service/service.h"
 
 #include <dirent.h>
 #include <errno.h>

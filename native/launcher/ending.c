@@ -1,11 +1,11 @@
 #include "launcher/ending.h"
 
-#include "confine/fail.h"
 #include "launcher/cgroups.h"
 #include "launcher/hierarchies.h"
 #include "launcher/launcher.h"
 #include "launcher/losses.h"
-#include "services/outcome.h"
+#include "lib/confine/fail.h"
+#include "lib/service/outcome.h"
 
 #include <string.h>
 #include <sys/mman.h>

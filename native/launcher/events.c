@@ -4,10 +4,10 @@
  */
 #include "launcher/launcher.h"
 
-#include "confine/fail.h"
 #include "launcher/json.h"
-#include "services/live.h"
-#include "services/outcome.h"
+#include "lib/confine/fail.h"
+#include "lib/service/live.h"
+#include "lib/service/outcome.h"
 
 #include <inttypes.h>
 #include <stdio.h>

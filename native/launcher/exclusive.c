@@ -5,9 +5,9 @@
  */
 #include "launcher/exclusive.h"
 
-#include "confine/fail.h"
-#include "services/folder_marks.h"
-#include "services/service.h"
+#include "lib/confine/fail.h"
+#include "lib/mounts/folder_marks.h"
+#include "lib/service/service.h"
 
 #include <errno.h>
 #include <fcntl.h>

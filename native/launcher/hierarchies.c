@@ -1,7 +1,7 @@
 #include "launcher/hierarchies.h"
 
-#include "confine/descriptors.h"
-#include "confine/pinned.h"
+#include "lib/confine/descriptors.h"
+#include "lib/confine/pinned.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,6 +1,6 @@
 #include "launcher/json.h"
 
-#include "confine/fail.h"
+#include "lib/confine/fail.h"
 
 #include <limits.h>
 #include <stdarg.h>

@@ -1,7 +1,7 @@
 /* The process that saves overlays from memory for --changes. `liteshield run` has started it. */
 #include "launcher/launcher.h"
 
-#include "confine/fail.h"
+#include "lib/confine/fail.h"
 
 #include <unistd.h>
 

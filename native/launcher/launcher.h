@@ -14,8 +14,8 @@
  */
 #pragma once
 
-#include "services/report.h"
-#include "services/service.h"
+#include "lib/service/report.h"
+#include "lib/service/service.h"
 
 #include <grp.h>
 #include <pwd.h>

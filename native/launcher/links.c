@@ -1,8 +1,8 @@
 /* Resolves the host's paths one name at a time, to learn who can change where they lead. */
 #include "launcher/links.h"
 
-#include "confine/fail.h"
-#include "services/service.h"
+#include "lib/confine/fail.h"
+#include "lib/service/service.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -8,7 +8,7 @@
  */
 #pragma once
 
-#include "plan/plan.h"
+#include "lib/plan/plan.h"
 
 /* Adds the plan's own writable mounts to its writers. It comes before the other calls. */
 void links_find_writers(struct plan *loaded);

@@ -1,9 +1,9 @@
 #include "launcher/losses.h"
 
-#include "confine/fail.h"
 #include "launcher/json.h"
 #include "launcher/launcher.h"
-#include "services/outcome.h"
+#include "lib/confine/fail.h"
+#include "lib/service/outcome.h"
 
 #include <stdio.h>
 #include <string.h>

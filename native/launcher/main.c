@@ -1,9 +1,5 @@
 #include "launcher/launcher.h"
 
-#include "confine/descriptors.h"
-#include "confine/fail.h"
-#include "confine/namespaces.h"
-#include "confine/obstacles.h"
 #include "host/engine.h"
 #include "host/switch/container.h"
 #include "launcher/cgroups.h"
@@ -11,10 +7,14 @@
 #include "launcher/exclusive.h"
 #include "launcher/links.h"
 #include "launcher/scheduling.h"
-#include "services/fs/ext2/volumes.h"
-#include "services/live.h"
-#include "services/standard_error.h"
-#include "services/tuning.h"
+#include "lib/confine/descriptors.h"
+#include "lib/confine/fail.h"
+#include "lib/confine/namespaces.h"
+#include "lib/confine/obstacles.h"
+#include "lib/service/live.h"
+#include "lib/service/standard_error.h"
+#include "lib/service/tuning.h"
+#include "optional/ext2/volumes.h"
 
 #include <fcntl.h>
 #include <libgen.h>

@@ -1,7 +1,7 @@
 /* Words the services' reports. Each is printed once, however often it happens. */
 #include "launcher/launcher.h"
 
-#include "confine/fail.h"
+#include "lib/confine/fail.h"
 #include "syscall_names.h"
 
 #include <errno.h>

@@ -5,14 +5,14 @@
  */
 #include "launcher/launcher.h"
 
-#include "confine/children.h"
-#include "confine/descriptors.h"
-#include "confine/fail.h"
-#include "confine/namespaces.h"
-#include "confine/privileges.h"
-#include "services/fs/sources.h"
-#include "services/plugin_links.h"
-#include "services/tuning.h"
+#include "lib/confine/children.h"
+#include "lib/confine/descriptors.h"
+#include "lib/confine/fail.h"
+#include "lib/confine/namespaces.h"
+#include "lib/confine/privileges.h"
+#include "lib/mounts/sources.h"
+#include "lib/service/plugin_links.h"
+#include "lib/service/tuning.h"
 
 #include <fcntl.h>
 #include <sched.h>

@@ -1,11 +1,11 @@
 /* Published ports and the door are bound before anything starts, so net never binds or listens. */
 #include "launcher/launcher.h"
 
-#include "confine/descriptors.h"
-#include "confine/fail.h"
-#include "services/bells.h"
-#include "services/net/backend.h"
-#include "services/net/host_address.h"
+#include "lib/confine/descriptors.h"
+#include "lib/confine/fail.h"
+#include "lib/network/backend.h"
+#include "lib/network/host_address.h"
+#include "lib/service/bells.h"
 
 #include <fcntl.h>
 #include <stdio.h>

@@ -4,10 +4,10 @@
  */
 #include "launcher/launcher.h"
 
-#include "confine/descriptors.h"
-#include "confine/fail.h"
-#include "confine/namespaces.h"
-#include "services/fs/staging.h"
+#include "fs/staging.h"
+#include "lib/confine/descriptors.h"
+#include "lib/confine/fail.h"
+#include "lib/confine/namespaces.h"
 
 #include <fcntl.h>
 #include <linux/openat2.h>

@@ -1,7 +1,7 @@
 #include "launcher/scheduling.h"
 
-#include "confine/fail.h"
-#include "services/service.h"
+#include "lib/confine/fail.h"
+#include "lib/service/service.h"
 
 #include <errno.h>
 #include <sched.h>

@@ -1,8 +1,8 @@
 /* Reads the plan's secrets, and turns each into a view, and perhaps a variable or arguments. */
 #include "launcher/launcher.h"
 
-#include "confine/descriptors.h"
-#include "confine/fail.h"
+#include "lib/confine/descriptors.h"
+#include "lib/confine/fail.h"
 
 #include <fcntl.h>
 #include <stdlib.h>

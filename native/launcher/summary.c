@@ -4,14 +4,14 @@
  */
 #include "launcher/ending.h"
 
-#include "confine/fail.h"
-#include "confine/pinned.h"
 #include "launcher/json.h"
 #include "launcher/launcher.h"
 #include "launcher/links.h"
 #include "launcher/losses.h"
-#include "services/outcome.h"
-#include "services/standard_error.h"
+#include "lib/confine/fail.h"
+#include "lib/confine/pinned.h"
+#include "lib/service/outcome.h"
+#include "lib/service/standard_error.h"
 
 #include <fcntl.h>
 #include <inttypes.h>

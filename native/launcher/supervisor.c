@@ -1,18 +1,18 @@
 /* Starts the services, and ends the sandbox when the workload ends or a service does. */
 #include "launcher/launcher.h"
 
-#include "confine/children.h"
-#include "confine/descriptors.h"
-#include "confine/fail.h"
-#include "confine/namespaces.h"
-#include "confine/obstacles.h"
-#include "confine/pinned.h"
-#include "confine/privileges.h"
 #include "host/engine.h"
 #include "launcher/cgroups.h"
-#include "services/discards.h"
-#include "services/outcome.h"
-#include "services/standard_error.h"
+#include "lib/confine/children.h"
+#include "lib/confine/descriptors.h"
+#include "lib/confine/fail.h"
+#include "lib/confine/namespaces.h"
+#include "lib/confine/obstacles.h"
+#include "lib/confine/pinned.h"
+#include "lib/confine/privileges.h"
+#include "lib/mounts/discards.h"
+#include "lib/service/outcome.h"
+#include "lib/service/standard_error.h"
 
 #include <fcntl.h>
 #include <sched.h>

@@ -4,11 +4,11 @@
  */
 #include "launcher/launcher.h"
 
-#include "confine/children.h"
-#include "confine/descriptors.h"
-#include "confine/fail.h"
 #include "launcher/cgroups.h"
 #include "launcher/hierarchies.h"
+#include "lib/confine/children.h"
+#include "lib/confine/descriptors.h"
+#include "lib/confine/fail.h"
 
 #include <errno.h>
 #include <sys/wait.h>

@@ -1,6 +1,6 @@
 /* Looks the policy's users up in the host's files. A static launcher cannot use NSS. */
-#include "confine/fail.h"
 #include "launcher/launcher.h"
+#include "lib/confine/fail.h"
 
 #include <ctype.h>
 #include <grp.h>

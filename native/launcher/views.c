@@ -1,7 +1,7 @@
 /* Views whose content depends on who launches the sandbox and where, so no bundle can hold it. */
 #include "launcher/launcher.h"
 
-#include "confine/fail.h"
+#include "lib/confine/fail.h"
 
 #include <sched.h>
 #include <stdio.h>

@@ -1,7 +1,7 @@
-/* The launcher's part of `engine: kvm`. native/kvm has the monitor. */
+/* The launcher's part of `engine: kvm`. runtime/kvm has the monitor. */
 #include "launcher/launcher.h"
 
-#include "confine/fail.h"
+#include "lib/confine/fail.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -4,11 +4,11 @@
  */
 #include "launcher/launcher.h"
 
-#include "confine/descriptors.h"
-#include "confine/fail.h"
-#include "confine/privileges.h"
 #include "launcher/cgroups.h"
-#include "services/bells.h"
+#include "lib/confine/descriptors.h"
+#include "lib/confine/fail.h"
+#include "lib/confine/privileges.h"
+#include "lib/service/bells.h"
 
 #include <fcntl.h>
 #include <string.h>

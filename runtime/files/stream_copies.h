@@ -1,7 +1,7 @@
 /*
  * A stream that is a pipe or a socket has another side, which sees it close only when no process
  * holds it on the host. So each process holds its host copy just while it has a descriptor for the
- * stream, and the services hold theirs while any process does. See native/services/fs/streams.h.
+ * stream, and the services hold theirs while any process does. See native/fs/streams.h.
  */
 #pragma once
 

@@ -102,7 +102,7 @@ def test_a_guest_does_not_get_the_calls_that_the_filter_allows_for_the_monitor(
 def test_the_monitor_knows_every_host_call_of_the_runtime(cli: Runner, work: Path) -> None:
     (work / "policy.yaml").write_text("version: 1\nextends: [base]\n")
     calls = json.loads(cli.run("explain", "policy.yaml", "--format", "json").output)["host_interface"]["guest"]
-    known = re.findall(r"(?:\[|case )SYS_(\w+)", (ROOT / "native/kvm/calls.c").read_text())
+    known = re.findall(r"(?:\[|case )SYS_(\w+)", (ROOT / "runtime/kvm/calls.c").read_text())
     assert set(calls) | {"seccomp"} == set(known)
 
 

@@ -8,14 +8,14 @@ CCACHE = $(shell command -v ccache)
 
 checked_FLAGS = -O1 -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 measured_FLAGS = -O1 -fprofile-instr-generate -fcoverage-mapping
-FLAGS = -std=gnu17 -D_GNU_SOURCE -fno-strict-aliasing -gdwarf-4 -gline-tables-only -iquote native -iquote build/templates $($(KIND)_FLAGS)
+FLAGS = -std=gnu17 -D_GNU_SOURCE -fno-strict-aliasing -gdwarf-4 -gline-tables-only -iquote native -iquote runtime -iquote build/templates $($(KIND)_FLAGS)
 
 # As in a build without lwIP and libext2fs. Each target takes from the archives only what it reaches.
-FOLDERS = confine ipc plan services services/core services/fs services/fs/plugins services/net services/net/sites
-FILES = services/fs/ext2/absent services/net/stack/absent $(addprefix launcher/,events json messages ports)
+FOLDERS = core fs ipc net optional/plugins $(addprefix lib/,confine mounts network network/sites plan service)
+FILES = optional/ext2/absent optional/stack/absent $(addprefix launcher/,events json messages ports)
 MONITOR = descriptors guest host lock machine memory page_tables regions thread vcpu vcpu_setup vdso \
 	$(addprefix gdb/,breakpoints packets registers session wire)
-PRODUCT = $(wildcard $(FOLDERS:%=native/%/*.c)) $(FILES:%=native/%.c) $(MONITOR:%=native/kvm/%.c)
+PRODUCT = $(wildcard $(FOLDERS:%=native/%/*.c)) $(FILES:%=native/%.c) $(MONITOR:%=runtime/kvm/%.c)
 HARNESS = $(wildcard tests/fuzz/harness/*.c)
 TARGETS = $(wildcard tests/fuzz/targets/*.c)
 objects = $(1:%=$(OUT)/%.o)
@@ -36,7 +36,7 @@ $(OUT)/%.a:
 	ar rcs $@ $^
 
 # Only the product guides the fuzzer.
-$(OUT)/native/%.o: GUIDANCE = -fsanitize=fuzzer-no-link
+$(OUT)/native/%.o $(OUT)/runtime/%.o: GUIDANCE = -fsanitize=fuzzer-no-link
 $(OUT)/%.o: %
 	@mkdir -p $(@D)
 	$(CCACHE) $(CC) $(FLAGS) $(GUIDANCE) -MMD -MP -c $< -o $@

@@ -11,7 +11,7 @@ ROOT = Path(__file__).parents[2]
 class Target:
     name: str
     patterns: tuple[str, ...]
-    """Of the sources under native/ that it is about."""
+    """Of the sources that it is about."""
     longest_input: int
     short_runs: int
     """How many inputs `make test` tries."""
@@ -19,21 +19,25 @@ class Target:
     """If so, what an input covers varies a little from run to run."""
 
     def sources(self) -> list[Path]:
-        return sorted(path for pattern in self.patterns for path in (ROOT / "native").glob(pattern))
+        return sorted(path for pattern in self.patterns for path in ROOT.glob(pattern))
 
     def seeds(self) -> list[bytes]:
         return list(import_module(f"tests.fuzz.seeds.{self.name}").seeds())
 
 
+def _within(folder: str, *patterns: str) -> tuple[str, ...]:
+    return tuple(f"{folder}/{pattern}" for pattern in patterns)
+
+
 TARGETS = {
     target.name: target
     for target in (
-        Target("dns", ("ipc/dns.c",), 1500, 20_000),
-        Target("plan", ("plan/plan.c", "plan/fields.c", "plan/records.c"), 8192, 3000),
-        Target("fs", ("services/fs/*.c", "services/call.c"), 4096, 1500, has_threads=True),
-        Target("core", ("services/core/*.c", "launcher/events.c", "launcher/messages.c"), 4096, 300),
-        Target("net", ("services/net/*.c", "ipc/channel.c"), 4096, 300),
-        Target("gdb", ("kvm/gdb/[!d]*.c",), 4096, 2000),
-        Target("kvm_memory", ("kvm/memory.c", "kvm/regions.c", "kvm/page_tables.c", "kvm/guest.c"), 1024, 300),
+        Target("dns", ("native/ipc/dns.c",), 1500, 20_000),
+        Target("plan", _within("native/lib/plan", "plan.c", "fields.c", "records.c"), 8192, 3000),
+        Target("fs", _within("native", "fs/*.c", "lib/mounts/*.c", "lib/service/call.c"), 4096, 1500, has_threads=True),
+        Target("core", _within("native", "core/*.c", "launcher/events.c", "launcher/messages.c"), 4096, 300),
+        Target("net", _within("native", "net/*.c", "lib/network/*.c", "ipc/channel.c"), 4096, 300),
+        Target("gdb", ("runtime/kvm/gdb/[!d]*.c",), 4096, 2000),
+        Target("kvm_memory", _within("runtime/kvm", "memory.c", "regions.c", "page_tables.c", "guest.c"), 1024, 300),
     )
 }

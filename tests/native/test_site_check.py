@@ -21,7 +21,7 @@ Ask = Callable[[list[str]], list[str]]
 @pytest.fixture(scope="module")
 def ask(tmp_path_factory: pytest.TempPathFactory) -> Ask:
     driver = tmp_path_factory.mktemp("egress") / "driver"
-    net = NATIVE / "services" / "net"
+    net = NATIVE / "lib" / "network"
     sources = (Path(__file__).with_name("egress_driver.c"), net / "egress.c", *(net / "sites").glob("*.c"))
     flags = ("-O1", "-D_GNU_SOURCE", "-fsanitize=address,undefined", "-fno-sanitize-recover=all", "-no-pie")
     includes = (f"-iquote{NATIVE}", f"-iquote{NATIVE.parent / 'build' / 'templates'}")

@@ -68,7 +68,7 @@ def _compiler(entry: dict[str, Any]) -> str:
 def _libraries(entries: list[dict[str, Any]]) -> str:
     """They are not ours, and stay as they are. Either can be missing from a build."""
     sources = " ".join(entry["file"] for entry in entries)
-    libraries = {"stack/stack.c": "native/services/net/stack/liblwip.a", "ext2/volumes.c": "-lext2fs -lcom_err"}
+    libraries = {"stack/stack.c": "native/optional/stack/liblwip.a", "ext2/volumes.c": "-lext2fs -lcom_err"}
     return " ".join(library for source, library in libraries.items() if source in sources)
 
 

@@ -6,8 +6,8 @@
  * file `reports` beside the launcher. The plan's filters still judge every call of our own code and
  * of the C library. Only a call made from inside the sanitisers' two libraries passes them.
  */
-#include "confine/fail.h"
-#include "services/service.h"
+#include "lib/confine/fail.h"
+#include "lib/service/service.h"
 
 #include <fcntl.h>
 #include <libgen.h>

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from liteshield import compile_policy, explain, load_policy
 
-CHECKER = Path(__file__).parents[2] / "native/services/fs/ext2/checker.c"
+CHECKER = Path(__file__).parents[2] / "native/optional/ext2/checker.c"
 
 
 def interface_of(folder: Path, mode: str) -> dict[str, object]:

@@ -1,7 +1,7 @@
 """Finds the PID and lock files by which the workload keeps a second copy of itself from its data.
 
 A PID in such a file means nothing to another sandbox, so the folder is mounted with `exclusive`, which holds in every
-engine. native/services/fs/pid_files.c knows PID files by the same names.
+engine. native/fs/pid_files.c knows PID files by the same names.
 """
 
 import os

@@ -1,7 +1,7 @@
 #include "host/switch/call.h"
 
-#include "confine/descriptors.h"
 #include "host/switch/restarts.h"
+#include "lib/confine/descriptors.h"
 
 #include <errno.h>
 #include <fcntl.h>

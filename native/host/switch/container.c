@@ -1,12 +1,12 @@
 #include "host/switch/container.h"
 
-#include "confine/descriptors.h"
-#include "confine/fail.h"
-#include "confine/namespaces.h"
-#include "confine/privileges.h"
 #include "host/switch/parts.h"
 #include "launcher/launcher.h"
-#include "services/outcome.h"
+#include "lib/confine/descriptors.h"
+#include "lib/confine/fail.h"
+#include "lib/confine/namespaces.h"
+#include "lib/confine/privileges.h"
+#include "lib/service/outcome.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -5,7 +5,7 @@
  */
 #include "host/switch/parts.h"
 
-#include "confine/fail.h"
+#include "lib/confine/fail.h"
 
 #include <errno.h>
 #include <netinet/icmp6.h>

@@ -5,8 +5,8 @@
  */
 #include "host/switch/parts.h"
 
-#include "confine/descriptors.h"
-#include "confine/fail.h"
+#include "lib/confine/descriptors.h"
+#include "lib/confine/fail.h"
 
 #include <errno.h>
 #include <linux/ethtool.h>

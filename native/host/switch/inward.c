@@ -4,7 +4,7 @@
  */
 #include "host/switch/parts.h"
 
-#include "services/net/patience.h"
+#include "lib/network/patience.h"
 
 #include <errno.h>
 #include <unistd.h>

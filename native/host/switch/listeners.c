@@ -5,8 +5,8 @@
  */
 #include "host/switch/parts.h"
 
-#include "confine/descriptors.h"
-#include "services/net/backend.h"
+#include "lib/confine/descriptors.h"
+#include "lib/network/backend.h"
 
 #include <errno.h>
 #include <fcntl.h>

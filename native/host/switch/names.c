@@ -4,7 +4,7 @@
  */
 #include "host/switch/parts.h"
 
-#include "confine/descriptors.h"
+#include "lib/confine/descriptors.h"
 
 #include <errno.h>
 #include <fcntl.h>

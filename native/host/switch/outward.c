@@ -6,7 +6,7 @@
  */
 #include "host/switch/parts.h"
 
-#include "services/net/sites/site_check.h"
+#include "lib/network/sites/site_check.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -3,7 +3,7 @@
 
 #include "host/switch/call.h"
 #include "host/switch/switch.h"
-#include "services/net/host_address.h"
+#include "lib/network/host_address.h"
 
 /* ---- The mode ---- */
 

@@ -4,10 +4,10 @@
  */
 #include "host/switch/parts.h"
 
-#include "confine/descriptors.h"
-#include "confine/fail.h"
-#include "services/net/backend.h"
-#include "services/net/sites/site_check.h"
+#include "lib/confine/descriptors.h"
+#include "lib/confine/fail.h"
+#include "lib/network/backend.h"
+#include "lib/network/sites/site_check.h"
 
 #include <errno.h>
 #include <netinet/tcp.h>

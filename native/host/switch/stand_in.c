@@ -5,9 +5,9 @@
  */
 #include "host/switch/parts.h"
 
-#include "confine/children.h"
-#include "confine/descriptors.h"
-#include "confine/fail.h"
+#include "lib/confine/children.h"
+#include "lib/confine/descriptors.h"
+#include "lib/confine/fail.h"
 
 #include <errno.h>
 #include <fcntl.h>

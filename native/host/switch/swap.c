@@ -4,8 +4,8 @@
  */
 #include "host/switch/parts.h"
 
-#include "confine/descriptors.h"
-#include "confine/fail.h"
+#include "lib/confine/descriptors.h"
+#include "lib/confine/fail.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,10 +1,10 @@
 /* Sets the parts up, and takes each call and event to the right one. */
 #include "host/switch/parts.h"
 
-#include "confine/descriptors.h"
-#include "confine/fail.h"
 #include "host/switch/restarts.h"
-#include "services/net/patience.h"
+#include "lib/confine/descriptors.h"
+#include "lib/confine/fail.h"
+#include "lib/network/patience.h"
 
 #include <errno.h>
 #include <linux/capability.h>

@@ -8,9 +8,9 @@
  */
 #pragma once
 
-#include "services/events.h"
-#include "services/net/net.h"
-#include "services/service.h"
+#include "lib/service/events.h"
+#include "lib/service/service.h"
+#include "net/net.h"
 
 #include <linux/seccomp.h>
 

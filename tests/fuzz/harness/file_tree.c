@@ -3,8 +3,8 @@
 #include "harness.h"
 #include "isolation.h"
 
-#include "confine/descriptors.h"
-#include "confine/namespaces.h"
+#include "lib/confine/descriptors.h"
+#include "lib/confine/namespaces.h"
 
 #include <dirent.h>
 #include <errno.h>

@@ -2,10 +2,10 @@
 
 #include "harness.h"
 
-#include "confine/descriptors.h"
-#include "confine/namespaces.h"
 #include "ipc/shared.h"
-#include "services/outcome.h"
+#include "lib/confine/descriptors.h"
+#include "lib/confine/namespaces.h"
+#include "lib/service/outcome.h"
 
 #include <errno.h>
 #include <fcntl.h>

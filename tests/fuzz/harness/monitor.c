@@ -2,10 +2,10 @@
 
 #include "harness.h"
 
-#include "confine/descriptors.h"
 #include "ipc/pinned_fds.h"
 #include "kvm/machine.h"
 #include "kvm/memory.h"
+#include "lib/confine/descriptors.h"
 
 #include <sys/mman.h>
 #include <unistd.h>

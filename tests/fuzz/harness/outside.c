@@ -2,8 +2,8 @@
 
 #include "isolation.h"
 
-#include "confine/descriptors.h"
-#include "services/net/host_address.h"
+#include "lib/confine/descriptors.h"
+#include "lib/network/host_address.h"
 
 #include <errno.h>
 #include <net/if.h>

@@ -2,8 +2,8 @@
 
 #include "isolation.h"
 
-#include "services/events.h"
-#include "services/service.h"
+#include "lib/service/events.h"
+#include "lib/service/service.h"
 
 #include <linux/seccomp.h>
 #include <time.h>

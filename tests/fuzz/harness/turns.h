@@ -8,7 +8,7 @@
 
 #include "steps.h"
 
-#include "plan/plan.h"
+#include "lib/plan/plan.h"
 
 struct player {
     /* Sets the service up under the plan that `choice` stands for, and runs it. */

@@ -7,9 +7,9 @@
 #include "../harness/isolation.h"
 #include "../harness/turns.h"
 
-#include "confine/descriptors.h"
-#include "confine/fail.h"
 #include "launcher/launcher.h"
+#include "lib/confine/descriptors.h"
+#include "lib/confine/fail.h"
 #include "operations.h"
 
 #include <fcntl.h>

@@ -8,13 +8,13 @@
 #include "../harness/isolation.h"
 #include "../harness/steps.h"
 
-#include "confine/descriptors.h"
-#include "confine/namespaces.h"
-#include "confine/privileges.h"
 #include "ipc/protocol.h"
+#include "lib/confine/descriptors.h"
+#include "lib/confine/namespaces.h"
+#include "lib/confine/privileges.h"
+#include "lib/service/plugin_links.h"
+#include "lib/service/service.h"
 #include "operations.h"
-#include "services/plugin_links.h"
-#include "services/service.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -8,12 +8,12 @@
 #include "../harness/outside.h"
 #include "../harness/turns.h"
 
-#include "confine/descriptors.h"
 #include "ipc/wire.h"
 #include "launcher/launcher.h"
-#include "services/net/net.h"
-#include "services/net/root.h"
-#include "services/socket_offers.h"
+#include "lib/confine/descriptors.h"
+#include "lib/network/root.h"
+#include "lib/service/socket_offers.h"
+#include "net/net.h"
 
 #include <arpa/inet.h>
 #include <errno.h>

@@ -4,9 +4,9 @@
  */
 #include "../harness/harness.h"
 
-#include "confine/fail.h"
-#include "services/live.h"
-#include "services/service.h"
+#include "lib/confine/fail.h"
+#include "lib/service/live.h"
+#include "lib/service/service.h"
 
 #include <sanitizer/allocator_interface.h>
 #include <setjmp.h>

@@ -1,0 +1,364 @@
+/*
+ * The backend for kernel mounts. Every path that reaches the kernel goes through open_place, which
+ * forbids links and escapes. Other calls get a descriptor from it and at most one last name.
+ */
+#include "fs/backend.h"
+
+#include "fs/staging.h"
+#include "lib/confine/descriptors.h"
+
+#include <dirent.h>
+#include <linux/openat2.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/inotify.h>
+#include <sys/syscall.h>
+#include <sys/xattr.h>
+#include <unistd.h>
+
+enum {
+    SPELLING_SIZE = PATH_MAX + 32,
+    FD_PATH_SIZE = 16,
+};
+
+static long or_errno(long result) {
+    return result < 0 ? -errno : result;
+}
+
+static int open_at(int directory, const char *path, int flags, mode_t mode, uint64_t resolve) {
+    struct open_how how = {.flags = (uint64_t)flags, .mode = mode, .resolve = resolve};
+    return (int)or_errno(syscall(SYS_openat2, directory, path, &how, sizeof how));
+}
+
+static void spell_descriptor(char path[FD_PATH_SIZE], int fd) {
+    (void)snprintf(path, FD_PATH_SIZE, "fd/%d", fd);
+}
+
+int host_reopen(int fd, int flags) {
+    char path[FD_PATH_SIZE];
+    spell_descriptor(path, fd);
+    return open_at(staging_root(), path, flags & ~(O_NOFOLLOW | O_CREAT | O_EXCL), 0, 0);
+}
+
+static bool has_start(const struct place *place, size_t length) {
+    return place->start && place->start->fd >= 0 && place->start->path_length <= length;
+}
+
+/* The descriptor that we already hold for the first `length` bytes of the path, or -1. */
+static int held_descriptor(const struct place *place, size_t length) {
+    return has_start(place, length) && place->start->path_length == length ? place->start->fd : -1;
+}
+
+/* Opens what the first `length` bytes of the place's path name. */
+static int open_place(const struct place *place, size_t length, int flags, mode_t mode) {
+    if (held_descriptor(place, length) >= 0 && (flags & O_TMPFILE) != O_TMPFILE) {
+        return host_reopen(place->start->fd, flags);
+    }
+    bool from_start = has_start(place, length);
+    size_t known = from_start ? place->start->path_length : place->mount_length;
+    char path[SPELLING_SIZE];
+    char *end = stpcpy(path, from_start ? "." : place->mount->staged_name);
+    *(char *)mempcpy(end, place->path + known, length - known) = '\0';
+    return open_at(from_start ? place->start->fd : staging_root(), path, flags | O_NOFOLLOW, mode,
+                   RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS);
+}
+
+int host_pin(const struct place *place) {
+    return open_place(place, place->length, O_PATH, 0);
+}
+
+/* A descriptor for a place, and whether it is ours to close. */
+struct pin {
+    int fd;
+    bool owned;
+};
+
+static void release_pin(const struct pin *pin) {
+    if (pin->owned) {
+        close_if_open(&pin->fd);
+    }
+}
+
+#define AUTO_RELEASE __attribute__((cleanup(release_pin)))
+
+static struct pin pin_prefix(const struct place *place, size_t length) {
+    int held = held_descriptor(place, length);
+    return held >= 0 ? (struct pin){.fd = held}
+                     : (struct pin){.fd = open_place(place, length, O_PATH, 0), .owned = true};
+}
+
+static struct pin pin_place(const struct place *place) {
+    return pin_prefix(place, place->length);
+}
+
+static const char *last_name(const struct place *place) {
+    return strrchr(place->path, '/') + 1;
+}
+
+static size_t parent_length(const struct place *place) {
+    return (size_t)(last_name(place) - 1 - place->path);
+}
+
+/* The place is not its mount's root, so its parent is in the same mount. */
+static struct pin pin_parent(const struct place *place) {
+    return pin_prefix(place, parent_length(place));
+}
+
+int host_open_parent(const struct place *place) {
+    return open_place(place, parent_length(place), O_RDONLY | O_DIRECTORY, 0);
+}
+
+static int stat_at(int fd, const char *name, struct file_status *status) {
+    struct statx host;
+    if (statx(fd, name, AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW | AT_NO_AUTOMOUNT,
+              STATX_BASIC_STATS | STATX_BTIME, &host) < 0) {
+        return -errno;
+    }
+    *status = file_status_from_statx(&host);
+    return 0;
+}
+
+int host_stat_descriptor(int fd, struct file_status *status) {
+    return stat_at(fd, "", status);
+}
+
+static int host_stat(const struct place *place, struct file_status *status) {
+    if (place->length > place->mount_length) {
+        int parent = held_descriptor(place, parent_length(place));
+        if (parent >= 0) {
+            return stat_at(parent, last_name(place), status);
+        }
+    }
+    AUTO_RELEASE struct pin pin = pin_place(place);
+    return pin.fd < 0 ? pin.fd : stat_at(pin.fd, "", status);
+}
+
+static long host_read_link(const struct place *place, char *target, size_t size) {
+    AUTO_RELEASE struct pin pin = pin_place(place);
+    if (pin.fd < 0) {
+        return pin.fd;
+    }
+    long length = or_errno(readlinkat(pin.fd, "", target, size));
+    return length == -ENOENT ? -EINVAL : length; /* With an empty path, that means "not a link". */
+}
+
+static int host_access(const struct place *place, int mode) {
+    AUTO_RELEASE struct pin pin = pin_place(place);
+    return pin.fd < 0 ? pin.fd
+                      : (int)or_errno(
+                            syscall(SYS_faccessat2, pin.fd, "", mode, AT_EMPTY_PATH | AT_EACCESS));
+}
+
+static int host_stat_filesystem(const struct place *place, struct statfs *status) {
+    AUTO_RELEASE struct pin pin = pin_place(place);
+    return pin.fd < 0 ? pin.fd : (int)or_errno(fstatfs(pin.fd, status));
+}
+
+static int host_open(const struct place *place, int flags, mode_t mode, struct handle *handle) {
+    /* If a FIFO has taken the file's place since it was looked up, opening it must not wait. */
+    handle->flags = flags & O_PATH ? flags : flags | O_NONBLOCK | O_NOCTTY;
+    handle->fd = open_place(place, place->length, handle->flags, mode);
+    return handle->fd < 0 ? handle->fd : 0;
+}
+
+static void host_close(struct handle *handle) {
+    close_if_open(&handle->fd);
+}
+
+static int host_list(struct handle *handle, int64_t position, struct listing *listing) {
+    static _Alignas(8) char records[REQUEST_BUFFER_SIZE];
+    if (position != handle->list_position && lseek(handle->fd, position, SEEK_SET) < 0) {
+        return -errno;
+    }
+    handle->list_position = position;
+    while (listing->used == 0) {
+        long size = or_errno(getdents64(handle->fd, records, listing->capacity));
+        if (size <= 0) {
+            return (int)size;
+        }
+        for (long offset = 0; offset < size;) {
+            const struct directory_record *record = (const void *)(records + offset);
+            listing_add(listing, record->name, record->inode, record->type, record->next);
+            handle->list_position = record->next;
+            offset += record->length;
+        }
+    }
+    return 0;
+}
+
+static long host_read(struct handle *handle, void *bytes, size_t size, int64_t offset) {
+    return or_errno(pread(handle->fd, bytes, size, offset));
+}
+
+static long host_seek_data(struct handle *handle, int64_t offset, int whence) {
+    return or_errno(lseek(handle->fd, offset, whence));
+}
+
+static long host_write(struct handle *handle, const void *bytes, size_t size, int64_t offset) {
+    return or_errno(pwrite(handle->fd, bytes, size, offset));
+}
+
+static int host_set_append(struct handle *handle, bool append) {
+    return (int)or_errno(
+        fcntl(handle->fd, F_SETFL, append ? handle->flags | O_APPEND : handle->flags & ~O_APPEND));
+}
+
+static int host_truncate(struct handle *handle, int64_t size) {
+    return (int)or_errno(ftruncate(handle->fd, size));
+}
+
+static int host_allocate(struct handle *handle, int mode, int64_t offset, int64_t size) {
+    return (int)or_errno(fallocate(handle->fd, mode, offset, size));
+}
+
+static int host_sync(const struct handle *handle, bool whole_mount) {
+    return (int)or_errno(whole_mount ? syncfs(handle->fd) : fsync(handle->fd));
+}
+
+static int host_make_directory(const struct place *place, mode_t mode) {
+    AUTO_RELEASE struct pin parent = pin_parent(place);
+    return parent.fd < 0 ? parent.fd : (int)or_errno(mkdirat(parent.fd, last_name(place), mode));
+}
+
+static int host_make_node(const struct place *place, mode_t mode) {
+    AUTO_RELEASE struct pin parent = pin_parent(place);
+    return parent.fd < 0
+               ? parent.fd
+               : (int)or_errno(syscall(SYS_mknodat, parent.fd, last_name(place), mode, 0));
+}
+
+static int host_make_symlink(const struct place *place, const char *target) {
+    AUTO_RELEASE struct pin parent = pin_parent(place);
+    return parent.fd < 0 ? parent.fd
+                         : (int)or_errno(symlinkat(target, parent.fd, last_name(place)));
+}
+
+static int host_link(const struct place *existing, const struct place *place) {
+    AUTO_RELEASE struct pin file = pin_place(existing);
+    AUTO_RELEASE struct pin parent = pin_parent(place);
+    if (file.fd < 0 || parent.fd < 0) {
+        return file.fd < 0 ? file.fd : parent.fd;
+    }
+    char path[FD_PATH_SIZE];
+    spell_descriptor(path, file.fd);
+    return (int)or_errno(
+        linkat(staging_root(), path, parent.fd, last_name(place), AT_SYMLINK_FOLLOW));
+}
+
+static int host_remove(const struct place *place, bool directory) {
+    AUTO_RELEASE struct pin parent = pin_parent(place);
+    return parent.fd < 0
+               ? parent.fd
+               : (int)or_errno(unlinkat(parent.fd, last_name(place), directory ? AT_REMOVEDIR : 0));
+}
+
+static int host_rename(const struct place *from, const struct place *to, unsigned flags) {
+    AUTO_RELEASE struct pin old_parent = pin_parent(from);
+    AUTO_RELEASE struct pin new_parent = pin_parent(to);
+    if (old_parent.fd < 0 || new_parent.fd < 0) {
+        return old_parent.fd < 0 ? old_parent.fd : new_parent.fd;
+    }
+    return (int)or_errno(syscall(SYS_renameat2, old_parent.fd, last_name(from), new_parent.fd,
+                                 last_name(to), flags));
+}
+
+static int host_change_mode(const struct place *place, mode_t mode) {
+    AUTO_RELEASE struct pin pin = pin_place(place);
+    if (pin.fd < 0) {
+        return pin.fd;
+    }
+    char path[FD_PATH_SIZE];
+    spell_descriptor(path, pin.fd);
+    return (int)or_errno(syscall(SYS_fchmodat, staging_root(), path, mode));
+}
+
+static int host_change_owner(const struct place *place, uid_t user, gid_t group) {
+    AUTO_RELEASE struct pin pin = pin_place(place);
+    int error =
+        pin.fd < 0 ? pin.fd : (int)or_errno(fchownat(pin.fd, "", user, group, AT_EMPTY_PATH));
+    return error == -EINVAL ? -EPERM : error; /* An ID that is not mapped is not ours to give. */
+}
+
+static int host_set_times(const struct place *place, const struct timespec times[2]) {
+    AUTO_RELEASE struct pin pin = pin_place(place);
+    return pin.fd < 0 ? pin.fd : (int)or_errno(utimensat(pin.fd, "", times, AT_EMPTY_PATH));
+}
+
+/*
+ * The calls below take only a path. Our working directory is the staging root, so "fd/N" is one
+ * that leads to exactly the pinned file, even if that is a link.
+ */
+static struct pin pin_and_spell(const struct place *place, char path[FD_PATH_SIZE]) {
+    struct pin pin = pin_place(place);
+    spell_descriptor(path, pin.fd);
+    return pin;
+}
+
+static long host_get_attribute(const struct place *place, const char *name, void *value,
+                               size_t size) {
+    char path[FD_PATH_SIZE];
+    AUTO_RELEASE struct pin pin = pin_and_spell(place, path);
+    return pin.fd < 0 ? pin.fd : or_errno(getxattr(path, name, value, size));
+}
+
+static long host_list_attributes(const struct place *place, char *names, size_t size) {
+    char path[FD_PATH_SIZE];
+    AUTO_RELEASE struct pin pin = pin_and_spell(place, path);
+    return pin.fd < 0 ? pin.fd : or_errno(listxattr(path, names, size));
+}
+
+static int host_set_attribute(const struct place *place, const char *name, const void *value,
+                              size_t size, int flags) {
+    char path[FD_PATH_SIZE];
+    AUTO_RELEASE struct pin pin = pin_and_spell(place, path);
+    return pin.fd < 0 ? pin.fd : (int)or_errno(setxattr(path, name, value, size, flags));
+}
+
+static int host_remove_attribute(const struct place *place, const char *name) {
+    char path[FD_PATH_SIZE];
+    AUTO_RELEASE struct pin pin = pin_and_spell(place, path);
+    return pin.fd < 0 ? pin.fd : (int)or_errno(removexattr(path, name));
+}
+
+int host_watch_descriptor(int fd, int inotify_fd, uint32_t mask) {
+    char path[FD_PATH_SIZE];
+    spell_descriptor(path, fd);
+    return (int)or_errno(inotify_add_watch(inotify_fd, path, mask));
+}
+
+static int host_watch(const struct place *place, int inotify_fd, uint32_t mask) {
+    char path[FD_PATH_SIZE];
+    AUTO_RELEASE struct pin pin = pin_and_spell(place, path);
+    return pin.fd < 0 ? pin.fd : (int)or_errno(inotify_add_watch(inotify_fd, path, mask));
+}
+
+const struct backend host_backend = {
+    .stat = host_stat,
+    .read_link = host_read_link,
+    .access = host_access,
+    .stat_filesystem = host_stat_filesystem,
+    .open = host_open,
+    .close = host_close,
+    .list = host_list,
+    .read = host_read,
+    .seek_data = host_seek_data,
+    .write = host_write,
+    .set_append = host_set_append,
+    .truncate = host_truncate,
+    .allocate = host_allocate,
+    .sync = host_sync,
+    .make_directory = host_make_directory,
+    .make_node = host_make_node,
+    .make_symlink = host_make_symlink,
+    .link = host_link,
+    .remove = host_remove,
+    .rename = host_rename,
+    .change_mode = host_change_mode,
+    .change_owner = host_change_owner,
+    .set_times = host_set_times,
+    .get_attribute = host_get_attribute,
+    .list_attributes = host_list_attributes,
+    .set_attribute = host_set_attribute,
+    .remove_attribute = host_remove_attribute,
+    .watch = host_watch,
+};

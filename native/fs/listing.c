@@ -1,0 +1,101 @@
+/* Directory listings: the backend's entries, and then the mounts inside the directory. */
+#include "fs/fs.h"
+
+#include "handlers.h"
+
+#include <dirent.h>
+#include <stdio.h>
+#include <string.h>
+
+/*
+ * Positions among the mounts. A backend's positions may be any positive number, such as ext4's
+ * hashes, so these use a range that one is very unlikely to hit.
+ */
+static const int64_t first_mount_position = 0x7f5a3c9600000000;
+
+static bool append(struct listing *listing, const char *name, uint64_t inode, uint8_t type,
+                   int64_t next) {
+    size_t name_size = strlen(name) + 1;
+    size_t length = (offsetof(struct directory_record, name) + name_size + 7) & ~(size_t)7;
+    if (length > listing->capacity - listing->used) {
+        listing->overflowed = true;
+        return false;
+    }
+    struct directory_record *record = memset(listing->records + listing->used, 0, length);
+    record->inode = inode;
+    record->next = next;
+    record->length = (uint16_t)length;
+    record->type = type;
+    memcpy(record->name, name, name_size);
+    listing->used += length;
+    listing->position = next;
+    return true;
+}
+
+bool listing_add(struct listing *listing, const char *name, uint64_t inode, uint8_t type,
+                 int64_t next) {
+    const struct node *child = listing->node ? node_child(listing->node, name, strlen(name)) : NULL;
+    if ((child && child->mount) || (listing->shows && !listing->shows(listing, name))) {
+        return true;
+    }
+    return append(listing, name, inode, type, next);
+}
+
+static void list_mounts(struct call *call, int64_t guest_handle, int64_t position,
+                        struct listing *listing) {
+    int64_t next = first_mount_position;
+    for (const struct node *child = listing->node->children; child; child = child->sibling) {
+        struct place place;
+        if (++next > position && child->mount &&
+            resolve(call, guest_handle, child->name, RESOLVE_NAME, &place) == 0 && place.found &&
+            !append(listing, child->name, place.status.inode, IFTODT(place.status.mode), next)) {
+            return;
+        }
+    }
+}
+
+/* A reader asks until it gets nothing. Where nothing changes, that last request can be saved. */
+static bool list_rest(struct handle *handle, struct listing *listing) {
+    struct listing rest = *listing;
+    rest.records += listing->used;
+    rest.capacity -= listing->used;
+    rest.used = 0;
+    bool ended = rest.capacity >= PATH_MAX &&
+                 handle->mount->backend->list(handle, listing->position, &rest) == 0 &&
+                 rest.used == 0 && !rest.overflowed;
+    listing->used += rest.used;
+    return ended;
+}
+
+long handle_fs_list(struct call *call, struct fs_list_arguments guest) {
+    struct handle *handle = handle_find(guest.handle);
+    if (!handle || handle->reply.kind != OPENED_DIRECTORY) {
+        return handle ? -ENOTDIR : -EBADF;
+    }
+    if (guest.size < 0 || guest.size > REQUEST_BUFFER_SIZE || guest.position < 0) {
+        return -EINVAL;
+    }
+    struct place place = {.length = handle->path_length};
+    memcpy(place.path, handle_path(handle), handle->path_length);
+    tree_locate(&place);
+    struct listing listing = {
+        .node = place.node,
+        .path_in_mount = place.path + place.mount_length,
+        .records = call->guest_buffer,
+        .capacity = (size_t)guest.size,
+    };
+
+    bool among_mounts = place.node && guest.position >> 32 == first_mount_position >> 32;
+    int error = among_mounts ? 0 : handle->mount->backend->list(handle, guest.position, &listing);
+    if (!error && listing.used == 0 && !listing.overflowed && place.node) {
+        list_mounts(call, guest.handle, among_mounts ? guest.position : 0, &listing);
+    }
+    if (listing.used > 0 && handle->mount->cacheable && !place.node &&
+        list_rest(handle, &listing)) {
+        call->detail = FS_DETAIL_LISTED;
+    }
+    if (listing.used > 0) {
+        return (long)listing.used;
+    }
+    return listing.overflowed ? -EINVAL : error;
+}

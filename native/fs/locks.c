@@ -1,0 +1,187 @@
+/*
+ * File locks. They are the host's, so they also exclude programs outside. No request waits: the
+ * runtime tries again.
+ *
+ * A process's record locks on a file must behave as one owner's, whichever descriptor it uses. So
+ * each such pair gets its own open file description here, and holds open-file locks through it.
+ */
+#include "fs/fs.h"
+
+#include "handlers.h"
+#include "optional/plugins/plugins.h"
+
+#include <string.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+enum {
+    MAX_LOCK_OWNERS = 4096
+};
+
+static struct lock_owner {
+    int64_t pid; /* 0 if free */
+    struct file_identity file;
+    int fd;
+} owners[MAX_LOCK_OWNERS];
+
+static size_t extent;
+
+static bool identify(struct call *call, int64_t guest_handle, struct file_identity *file) {
+    const struct handle *handle = handle_find(guest_handle);
+    if (handle && is_plugin(handle->mount)) {
+        *file = plugins_identify(handle);
+        return true;
+    }
+    struct place place;
+    if (resolve(call, guest_handle, "", RESOLVE_NO_FOLLOW, &place) < 0 || !place.found) {
+        return false;
+    }
+    *file = file_identity_of(&place.status);
+    return true;
+}
+
+static bool locks_file(const struct lock_owner *owner, struct file_identity file) {
+    return owner->pid && same_file(owner->file, file);
+}
+
+static struct lock_owner *find_owner(int64_t guest_pid, struct file_identity file) {
+    for (size_t i = 0; i < extent; i++) {
+        if (owners[i].pid == guest_pid && locks_file(&owners[i], file)) {
+            return &owners[i];
+        }
+    }
+    return NULL;
+}
+
+static int open_for_locking(const struct handle *handle) {
+    int fd = handle->mount->writable ? host_reopen(handle->fd, O_RDWR | O_NONBLOCK) : -1;
+    if (fd < 0) {
+        fd = host_reopen(handle->fd, (handle->flags & O_ACCMODE) | O_NONBLOCK);
+    }
+    /* The file's mode may no longer allow what it was opened for. */
+    return fd < 0 ? fcntl(handle->fd, F_DUPFD, 0) : fd;
+}
+
+static struct lock_owner *add_owner(int64_t guest_pid, struct file_identity file,
+                                    const struct handle *handle) {
+    size_t index = 0;
+    while (index < extent && owners[index].pid) {
+        index++;
+    }
+    int fd = index < MAX_LOCK_OWNERS ? open_for_locking(handle) : -1;
+    if (fd < 0) {
+        return NULL;
+    }
+    extent = index >= extent ? index + 1 : extent;
+    owners[index] = (struct lock_owner){.pid = guest_pid, .file = file, .fd = fd};
+    return &owners[index];
+}
+
+/* The kernel names no process for an open-file lock. Its owner is the one that it does not block.
+ */
+static pid_t find_holder(struct file_identity file, const struct flock *held) {
+    for (size_t i = 0; i < extent; i++) {
+        struct flock probe = {.l_type = F_WRLCK, .l_start = held->l_start, .l_len = held->l_len};
+        if (locks_file(&owners[i], file) && fcntl(owners[i].fd, F_OFD_GETLK, &probe) == 0 &&
+            (probe.l_type == F_UNLCK || probe.l_start != held->l_start ||
+             probe.l_len != held->l_len)) {
+            return (pid_t)owners[i].pid;
+        }
+    }
+    return -1;
+}
+
+static const struct handle *find_lockable(int64_t guest_handle) {
+    struct handle *handle = handle_find(guest_handle);
+    if (!handle || (handle->reply.kind != OPENED_FILE && handle->reply.kind != OPENED_DIRECTORY)) {
+        return NULL;
+    }
+    if (handle->fd < 0 && handle->mount->backend->open_for_locks) {
+        handle->fd = handle->mount->backend->open_for_locks(handle);
+    }
+    return handle->fd >= 0 ? handle : NULL;
+}
+
+/* A descriptor that only stands for the file does not have its size. */
+static int anchor_range(struct call *call, int64_t guest_handle, struct flock *lock) {
+    struct place place;
+    if (lock->l_whence != SEEK_END || !handle_find(guest_handle)->mount->backend->open_for_locks) {
+        return 0;
+    }
+    int error = resolve(call, guest_handle, "", RESOLVE_NO_FOLLOW, &place);
+    lock->l_whence = SEEK_SET;
+    return error || !__builtin_add_overflow(lock->l_start, place.status.size, &lock->l_start)
+               ? error
+               : -EOVERFLOW;
+}
+
+/* An owner of 0 is the open file itself. */
+long handle_fs_lock_range(struct call *call, struct fs_lock_range_arguments guest) {
+    const struct handle *handle = find_lockable(guest.handle);
+    struct file_identity file;
+    if (!handle || !identify(call, guest.handle, &file)) {
+        return -EBADF;
+    }
+    if (guest.command != F_OFD_GETLK && guest.command != F_OFD_SETLK) {
+        return -EINVAL;
+    }
+    int fd = handle->fd;
+    if (guest.owner) {
+        struct lock_owner *owner = find_owner(guest.owner, file);
+        owner = owner ? owner : add_owner(guest.owner, file, handle);
+        if (!owner) {
+            return -ENOLCK;
+        }
+        fd = owner->fd;
+    }
+    struct flock lock;
+    memcpy(&lock, call->guest_buffer, sizeof lock);
+    lock.l_pid = 0;
+    int error = anchor_range(call, guest.handle, &lock);
+    if (error) {
+        return error;
+    }
+    if (fcntl(fd, (int)guest.command, &lock) < 0) {
+        return -errno;
+    }
+    if (guest.command == F_OFD_GETLK && lock.l_type != F_UNLCK && lock.l_pid == -1) {
+        lock.l_pid = find_holder(file, &lock);
+    }
+    memcpy(call->guest_buffer, &lock, sizeof lock);
+    return 0;
+}
+
+/* Releases the process's locks on the handle's file, or with handle 0 on every file. */
+long handle_fs_release_ranges(struct call *call, struct fs_release_ranges_arguments guest) {
+    struct file_identity file = {0};
+    if (guest.handle && !identify(call, guest.handle, &file)) {
+        return -EBADF;
+    }
+    long remaining = 0;
+    for (struct lock_owner *owner = owners; owner < owners + extent; owner++) {
+        if (!owner->pid || owner->pid != guest.owner) {
+            continue;
+        }
+        if (guest.handle && !locks_file(owner, file)) {
+            remaining++;
+            continue;
+        }
+        /* Closing is not enough if the description is shared with the handle. */
+        fcntl(owner->fd, F_OFD_SETLK, &(struct flock){.l_type = F_UNLCK});
+        close(owner->fd);
+        owner->pid = 0;
+    }
+    return remaining;
+}
+
+long handle_fs_lock_file(struct call *call, struct fs_lock_file_arguments guest) {
+    (void)call;
+    const struct handle *handle = find_lockable(guest.handle);
+    if (!handle) {
+        return -EBADF;
+    }
+    if (guest.command != LOCK_SH && guest.command != LOCK_EX && guest.command != LOCK_UN) {
+        return -EINVAL;
+    }
+    return flock(handle->fd, (int)guest.command | LOCK_NB) < 0 ? -errno : 0;
+}

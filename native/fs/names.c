@@ -1,0 +1,211 @@
+/* Requests that add, remove and move names. */
+#include "fs/fs.h"
+
+#include "fs/loans.h"
+#include "fs/pid_files.h"
+#include "handlers.h"
+
+#include <stdio.h>
+
+static bool is_mount_point(const struct place *place) {
+    return place->length == place->mount_length;
+}
+
+/* Refuses to remove or move a name of the mount tree. To a program, a file of the host that is
+ * mounted by itself looks like any other, so that refusal is explained. */
+static int refuse_busy(const struct place *place) {
+    const struct plan_mount *spec = place->mount->spec;
+    bool is_host_file = place->found && is_mount_point(place) && spec && spec->type == MOUNT_HOST &&
+                        S_ISREG(place->status.mode);
+    return is_host_file ? deny(REPORT_MOUNTED_FILE, place, -1, -EBUSY) : -EBUSY;
+}
+
+/* Resolves the request's second path, and leaves the first in `first_path`. */
+static int resolve_second(struct call *call, int64_t guest_base, char first_path[PATH_MAX],
+                          struct place *place) {
+    char path[PATH_MAX];
+    long length = call_copy_text(call, 0, first_path, PATH_MAX);
+    if (length >= 0) {
+        length = call_copy_text(call, (size_t)length + 1, path, sizeof path);
+    }
+    if (length <= 0) {
+        return length ? (int)length : -ENOENT;
+    }
+    return resolve(call, guest_base, path, RESOLVE_NAME, place);
+}
+
+static int check_new_name(const struct place *place, bool directory) {
+    if (place->found) {
+        return -EEXIST;
+    }
+    if (place->trailing_slash && !directory) {
+        return -ENOENT;
+    }
+    int error = check_writable(place, -1);
+    return error || !is_mount_point(place) ? error : -EBUSY;
+}
+
+long handle_fs_make_directory(struct call *call, struct fs_make_directory_arguments guest) {
+    struct place place;
+    int error = resolve_request(call, guest.base, RESOLVE_NAME, &place);
+    if (!error) {
+        error = check_new_name(&place, true);
+    }
+    error =
+        error ? error : place.mount->backend->make_directory(&place, (mode_t)guest.mode & 07777);
+    return error ? error : owners_note_created(&place);
+}
+
+long handle_fs_make_node(struct call *call, struct fs_make_node_arguments guest) {
+    mode_t mode = (mode_t)guest.mode & (S_IFMT | 07777);
+    if (!S_ISREG(mode) && !S_ISFIFO(mode) && !S_ISSOCK(mode)) {
+        return -EPERM;
+    }
+    struct place place;
+    int error = resolve_request(call, guest.base, RESOLVE_NAME, &place);
+    error = error ? error : check_new_name(&place, false);
+    error = error ? error : check_new_mode(&place, mode, false);
+    error = error ? error : place.mount->backend->make_node(&place, mode);
+    if (!error && !S_ISREG(mode) && place.mount->backend->stat(&place, &place.status) == 0) {
+        (S_ISFIFO(mode) ? fifo_note_created : socket_note_created)(&place);
+    }
+    return error ? error : owners_note_created(&place);
+}
+
+long handle_fs_symlink(struct call *call, struct fs_symlink_arguments guest) {
+    char target[PATH_MAX];
+    struct place place;
+    int error = resolve_second(call, guest.base, target, &place);
+    if (!error) {
+        error = check_new_name(&place, false);
+    }
+    error = error ? error : place.mount->backend->make_symlink(&place, target);
+    return error ? error : owners_note_created(&place);
+}
+
+long handle_fs_link(struct call *call, struct fs_link_arguments guest) {
+    char path[PATH_MAX];
+    struct place existing;
+    struct place place;
+    int error = resolve_existing(call, guest.base, guest.flags, &existing);
+    if (!error) {
+        error = resolve_second(call, guest.new_base, path, &place);
+    }
+    if (!error) {
+        error = check_new_name(&place, false);
+    }
+    if (error || existing.mount != place.mount) {
+        return error ? error : -EXDEV;
+    }
+    error = place.mount->backend->link(&existing, &place);
+    if (!error) {
+        (void)pid_files_claim(&place, -1); /* The link is made, whoever else has the file. */
+    }
+    return error;
+}
+
+static bool leads_to_a_visible_mount(const struct node *node) {
+    for (const struct node *child = node ? node->children : NULL; child; child = child->sibling) {
+        if (child->mount && child->mount->backend != &hidden_backend) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static int check_removal(const struct place *place, bool directory) {
+    static const int errors_for_rmdir[] = {
+        [LAST_IS_DOT] = -EINVAL, [LAST_IS_DOT_DOT] = -ENOTEMPTY, [LAST_IS_ROOT] = -EBUSY};
+    if (place->last != LAST_IS_NAME) {
+        return directory ? errors_for_rmdir[place->last] : -EISDIR;
+    }
+    if (!place->found) {
+        return -ENOENT;
+    }
+    bool is_directory = S_ISDIR(place->status.mode);
+    if (!is_directory && (directory || place->trailing_slash)) {
+        return -ENOTDIR;
+    }
+    if (is_mount_point(place)) {
+        return is_directory && !directory ? -EISDIR : refuse_busy(place);
+    }
+    if (directory && leads_to_a_visible_mount(place->node)) {
+        return -ENOTEMPTY;
+    }
+    return check_name_changeable(place);
+}
+
+long handle_fs_remove(struct call *call, struct fs_remove_arguments guest) {
+    bool directory = guest.flags & AT_REMOVEDIR;
+    struct place place;
+    int error = resolve_request(call, guest.base, RESOLVE_NAME, &place);
+    if (!error) {
+        error = check_removal(&place, directory);
+    }
+    error = error ? error : pid_files_check(&place, -1);
+    error = error ? error : place.mount->backend->remove(&place, directory);
+    if (!error) {
+        owners_note_removed(&place);
+        pid_files_release(&place);
+    }
+    return error;
+}
+
+static int check_rename(const struct place *from, const struct place *to, bool exchange) {
+    if (from->last != LAST_IS_NAME || to->last != LAST_IS_NAME) {
+        return -EBUSY;
+    }
+    if (!from->found) {
+        return -ENOENT;
+    }
+    /* Moving a directory above a mount would carry hidden or read-only files out from under it. */
+    if (from->node || to->node) {
+        return refuse_busy(from->node ? from : to);
+    }
+    if (from->mount != to->mount) {
+        int error = check_parent(to);
+        return error ? error : -EXDEV;
+    }
+    if (!S_ISDIR(from->status.mode) &&
+        (from->trailing_slash || (to->trailing_slash && !exchange))) {
+        return -ENOTDIR;
+    }
+    int error = check_name_changeable(from);
+    return error ? error : check_name_changeable(to);
+}
+
+long handle_fs_rename(struct call *call, struct fs_rename_arguments guest) {
+    if (guest.flags & ~(RENAME_NOREPLACE | RENAME_EXCHANGE)) {
+        return -EINVAL;
+    }
+    bool exchange = guest.flags & RENAME_EXCHANGE;
+    char path[PATH_MAX];
+    struct place from;
+    struct place to;
+    int error = resolve_second(call, guest.new_base, path, &to);
+    if (!error) {
+        error = path[0] ? resolve(call, guest.base, path, RESOLVE_NAME, &from) : -ENOENT;
+    }
+    if (!error) {
+        error = check_rename(&from, &to, exchange);
+    }
+    if (!error) {
+        error = pid_files_check(&from, -1);
+    }
+    if (!error && !(guest.flags & RENAME_NOREPLACE)) {
+        error = pid_files_check(&to, -1);
+    }
+    if (!error) {
+        error = from.mount->backend->rename(&from, &to, (unsigned)guest.flags);
+    }
+    if (!error && !exchange &&
+        !same_file(file_identity_of(&from.status), file_identity_of(&to.status))) {
+        owners_note_removed(&to);
+    }
+    if (!error) {
+        pid_files_note_rename(&from, &to);
+        handles_follow_rename(&from, &to, exchange);
+        loans_follow_rename(from.path, to.path, exchange);
+    }
+    return error;
+}

@@ -1,0 +1,360 @@
+/* Opening files, and handing the guest a descriptor for one. */
+#include "fs/fs.h"
+
+#include "fs/loans.h"
+#include "fs/pid_files.h"
+#include "fs/staging.h"
+#include "fs/stored_files.h"
+#include "handlers.h"
+#include "optional/plugins/plugins.h"
+
+#include <string.h>
+#include <unistd.h>
+
+enum {
+    PASSED_FLAGS = O_ACCMODE | O_CREAT | O_EXCL | O_TRUNC | O_APPEND | O_SYNC | O_DIRECT |
+                   O_TMPFILE | O_NOATIME | O_NOFOLLOW, /* O_TMPFILE includes O_DIRECTORY */
+    MAX_OWN_FIFOS = 4096,
+    PATH_FLAGS = O_PATH | O_DIRECTORY | O_NOFOLLOW,
+};
+
+static struct file_identity own_fifos[MAX_OWN_FIFOS];
+static size_t own_fifo_count;
+
+void fifo_note_created(const struct place *place) {
+    if (place->mount->spec->type == MOUNT_HOST || mount_is_layered(place->mount->spec)) {
+        own_fifos[own_fifo_count++ % MAX_OWN_FIFOS] = file_identity_of(&place->status);
+    }
+}
+
+static bool is_own_fifo(const struct place *place) {
+    bool own =
+        is_stored(place->mount) || (place->mount->spec && place->mount->spec->type == MOUNT_TMPFS);
+    for (size_t i = 0; i < own_fifo_count && i < MAX_OWN_FIFOS; i++) {
+        own |= same_file(own_fifos[i], file_identity_of(&place->status));
+    }
+    return own && S_ISFIFO(place->status.mode);
+}
+
+static int needed_access(int flags) {
+    int access = flags & O_ACCMODE;
+    return (access != O_WRONLY ? R_OK : 0) | (access != O_RDONLY || flags & O_TRUNC ? W_OK : 0);
+}
+
+static bool is_for_writing(int flags) {
+    return needed_access(flags) & W_OK;
+}
+
+static bool is_temporary(int flags) {
+    return (flags & O_TMPFILE) == O_TMPFILE;
+}
+
+/* Everything that a mount of host files passes on. The rest could reach a host process or device.
+ */
+static bool is_plain(const struct place *place) {
+    mode_t mode = place->status.mode;
+    return (S_ISREG(mode) || S_ISDIR(mode)) && !staging_is_host_procfs(&place->status);
+}
+
+static int check_creation(const struct place *place, int flags, int64_t guest_mode) {
+    int error = check_writable(place, flags);
+    if (error) {
+        return error;
+    }
+    return check_new_mode(place, guest_mode, false);
+}
+
+static int check_missing(const struct place *place, int flags, int64_t guest_mode) {
+    if (flags & O_CREAT) {
+        return place->trailing_slash ? -EISDIR : check_creation(place, flags, guest_mode);
+    }
+    if (place->mount->backend == &hidden_backend) {
+        return deny(REPORT_HIDDEN, place, flags, -ENOENT);
+    }
+    /* The program would complain about the link, which is there, and leave its user puzzled. */
+    if (!place->mount->spec && place->last_link && place->last_link->spec &&
+        place->last_link->spec->type == MOUNT_HOST) {
+        return deny(REPORT_UNMOUNTED, place, flags, -ENOENT);
+    }
+    return -ENOENT;
+}
+
+static int check_existing(const struct place *place, int flags, int64_t guest_mode) {
+    mode_t type = place->status.mode;
+    bool writes = is_for_writing(flags);
+    if (flags & O_CREAT && flags & O_EXCL) {
+        return -EEXIST;
+    }
+    if (flags & O_DIRECTORY && !S_ISDIR(type)) {
+        return -ENOTDIR;
+    }
+    if (flags & O_PATH) {
+        return 0;
+    }
+    if (S_ISLNK(type)) {
+        return -ELOOP;
+    }
+    if (is_temporary(flags)) {
+        return check_creation(place, flags, guest_mode);
+    }
+    if (S_ISDIR(type) && (writes || flags & O_CREAT)) {
+        return -EISDIR;
+    }
+    if (place->mount->backend == &dev_backend) {
+        return 0;
+    }
+    if (is_own_fifo(place)) {
+        return place->mount->backend->access(place, needed_access(flags));
+    }
+    if (S_ISSOCK(type)) {
+        return -ENXIO;
+    }
+    if (!is_plain(place)) {
+        return deny(REPORT_SPECIAL_FILE, place, flags, -EACCES);
+    }
+    return writes ? check_writable(place, flags) : 0;
+}
+
+static int check_executable(const struct place *place) {
+    if (!S_ISREG(place->status.mode)) {
+        return -EACCES;
+    }
+    int error = permit_access(place, X_OK);
+    return error ? error : place->mount->backend->access(place, X_OK);
+}
+
+static int check_permission(const struct place *place, int flags, bool executes) {
+    if (executes) {
+        return check_executable(place);
+    }
+    if (!place->found || flags & O_PATH) {
+        return 0;
+    }
+    return permit_access(place, is_temporary(flags) ? W_OK | X_OK : needed_access(flags));
+}
+
+static int note_created(struct call *call, int64_t guest_handle) {
+    struct place place;
+    return permissions_are_emulated() &&
+                   resolve(call, guest_handle, "", RESOLVE_NO_FOLLOW, &place) == 0
+               ? owners_note_created(&place)
+               : 0;
+}
+
+static struct opened expected_reply(const struct place *place, int flags) {
+    if (flags & O_PATH) {
+        return (struct opened){.kind = OPENED_PATH};
+    }
+    if (place->found && S_ISDIR(place->status.mode) && !is_temporary(flags)) {
+        return (struct opened){.kind = OPENED_DIRECTORY};
+    }
+    if (place->found && S_ISFIFO(place->status.mode)) {
+        return (struct opened){.kind = OPENED_FIFO};
+    }
+    return (struct opened){.kind = OPENED_FILE, .direct = place->mount->direct};
+}
+
+/* An empty file has nothing to map, and the kernel drops its capabilities when it grows. */
+static bool has_capabilities(const struct place *place) {
+    if (place->mount->spec->type != MOUNT_HOST || place->status.size == 0) {
+        return false;
+    }
+    long size = place->mount->backend->get_attribute(place, "security.capability", NULL, 0);
+    return size != -ENODATA && size != -EOPNOTSUPP;
+}
+
+/* The kernel takes a program's privileges away on a write, but not on a store through a mapping. */
+static bool is_privileged(const struct place *place) {
+    return !is_stored(place->mount) &&
+           (place->status.mode & (S_ISUID | S_ISGID) || has_capabilities(place));
+}
+
+/* The name may have been given to another file since it was checked, so check what was opened. */
+static int check_opened(struct call *call, int64_t guest_handle, const struct handle *handle) {
+    struct place place;
+    int error = resolve(call, guest_handle, "", RESOLVE_NO_FOLLOW, &place);
+    if (error) {
+        return error;
+    }
+    if (!place.found || !S_ISREG(place.status.mode) || !is_plain(&place)) {
+        return -EACCES;
+    }
+    bool writes = (handle->flags & O_ACCMODE) != O_RDONLY;
+    return writes && is_privileged(&place) ? -EPERM : 0;
+}
+
+/* A file without blocks may be one of the kernel's, whose size says nothing about its contents. */
+static bool is_fixed(const struct place *place, int flags) {
+    return place->found && place->mount->cacheable && !(flags & (O_DIRECT | O_PATH)) &&
+           is_plain(place) && (place->status.blocks > 0 || S_ISDIR(place->status.mode));
+}
+
+/* Nearly every open is followed by a stat and a read. Those of a fixed file come along. */
+static struct open_reply make_reply(const struct place *place, struct handle *handle, int flags,
+                                    struct span ahead) {
+    struct open_reply reply = {
+        .kind = handle->reply.kind,
+        .device = handle->reply.device,
+        .direct = handle->reply.direct,
+        .is_fixed = is_fixed(place, flags),
+        .terminal = handle->reply.terminal,
+        .is_pid_file = handle->reply.kind == OPENED_FILE && is_pid_file(place),
+        .status = place->status,
+    };
+    if (reply.is_pid_file) {
+        reply.foreign_pid = pid_files_read_foreign(place, handle);
+    }
+    if (reply.is_fixed && reply.kind == OPENED_FILE && ahead.size > 0) {
+        size_t size = place->status.size < ahead.size ? place->status.size : ahead.size;
+        long count = handle->mount->backend->read(handle, ahead.bytes, size, 0);
+        reply.ahead_size = count > 0 ? (uint64_t)count : 0;
+    }
+    return reply;
+}
+
+static int open_place(struct place *place, struct handle *handle, int flags, int64_t guest_mode) {
+    bool creates = place->mount->writable && (flags & O_CREAT || is_temporary(flags));
+    flags &= place->mount->writable ? ~0 : ~O_CREAT; /* The file exists. */
+    /* The mode was checked only for a file that did not exist, which this one may yet become. */
+    mode_t mode = (mode_t)guest_mode & (place->found && flags & O_CREAT ? 0777 : 07777);
+    handle->reply = expected_reply(place, flags);
+    if (handle->reply.kind == OPENED_DIRECTORY) {
+        flags |= O_DIRECTORY;
+    } else if (handle->reply.kind == OPENED_FIFO) {
+        flags = O_PATH; /* The kernel's own pipe is never opened. */
+        creates = false;
+    }
+    int error = place->mount->backend->open(place, flags, creates ? mode : 0, handle);
+    if (!error) {
+        handle_attach(handle, place);
+    }
+    return error;
+}
+
+static int check_and_open(struct place *place, struct handle *handle, int flags,
+                          struct fs_open_arguments guest) {
+    describe_lookup(place);
+    int error = (place->found ? check_existing : check_missing)(place, flags, guest.mode);
+    error = error ? error : check_permission(place, flags, guest.flags & OPEN_FOR_EXECUTION);
+    if (!error && is_for_writing(flags)) {
+        error = pid_files_check(place, flags);
+    }
+    return error ? error : open_place(place, handle, flags, guest.mode);
+}
+
+/*
+ * O_EXCL opens nothing that is there, and a backend follows no link, so where nothing can be denied
+ * the name need not be looked up first. After any failure the usual way finds out why.
+ */
+static bool create_unseen(struct call *call, struct place *place, struct handle *handle, int flags,
+                          struct fs_open_arguments guest) {
+    return flags & O_CREAT && flags & O_EXCL && !(flags & O_DIRECTORY) &&
+           !(guest.mode & (S_ISUID | S_ISGID)) && !call->restrictions &&
+           !permissions_are_emulated() &&
+           resolve_request(call, guest.base, RESOLVE_UNSEEN, place) == 0 &&
+           place->last == LAST_IS_NAME && !place->trailing_slash && !place->node &&
+           place->mount->backend == &host_backend && place->mount->writable &&
+           !place->mount->spec->audited &&
+           (!place->start || place->length > place->start->path_length) &&
+           open_place(place, handle, flags, guest.mode) == 0;
+}
+
+/* Under a manager a loan would stand in the way of a live update. */
+static void hand_in_new_file(struct call *call, const struct handle *handle, int64_t guest_handle,
+                             bool is_known_plain) {
+    if (call->has_doorbell && handle->reply.direct && !plan->manager.is_set &&
+        (is_known_plain || check_opened(call, guest_handle, handle) == 0)) {
+        call->hand_in_fd = handle->fd;
+    }
+}
+
+long handle_fs_open(struct call *call, struct fs_open_arguments guest) {
+    int flags = (int)(guest.flags & O_PATH ? guest.flags & PATH_FLAGS : guest.flags & PASSED_FLAGS);
+    bool follow = !(flags & O_NOFOLLOW) && !(flags & O_CREAT && flags & O_EXCL);
+    struct handle *handle = handle_vacate(guest.handle);
+    if (!handle) {
+        return -EBADF;
+    }
+    call->restrictions = (uint64_t)guest.restrictions;
+    struct place place;
+    bool is_created = create_unseen(call, &place, handle, flags, guest);
+    if (!is_created) {
+        int error =
+            resolve_request(call, guest.base, follow ? RESOLVE_FOLLOW : RESOLVE_NO_FOLLOW, &place);
+        error = error ? error : check_and_open(&place, handle, flags, guest);
+        if (error) {
+            return error;
+        }
+    }
+    if ((!place.found || is_for_writing(flags)) && pid_files_claim(&place, flags) < 0) {
+        handle_vacate(guest.handle);
+        return -EBUSY;
+    }
+    size_t ahead = guest.ahead >= 0 && guest.ahead <= READ_AHEAD_SIZE ? (size_t)guest.ahead : 0;
+    *(struct open_reply *)call->guest_buffer = make_reply(
+        &place, handle, flags, (struct span){call->guest_buffer + READ_AHEAD_OFFSET, ahead});
+    if (place.found && !is_temporary(flags)) {
+        return 0;
+    }
+    int error = note_created(call, guest.handle);
+    if (!error && guest.flags & OPEN_WITH_DESCRIPTOR && handle->mount->backend == &host_backend) {
+        hand_in_new_file(call, handle, guest.handle, is_created);
+    }
+    return error;
+}
+
+/* The guest has not asked for these yet, so nothing is opened that could be denied or reported. */
+long handle_fs_open_ahead(struct call *call, struct fs_open_ahead_arguments guest) {
+    struct name_ahead names[MAX_OPENED_AHEAD];
+    memcpy(names, call->guest_buffer, sizeof names);
+    __asm__ volatile("" : "+m"(names));
+    struct open_reply *replies = (struct open_reply *)call->guest_buffer;
+    size_t used = OPENED_AHEAD_BYTES_OFFSET;
+    long count = 0;
+    for (; count < guest.count && count < MAX_OPENED_AHEAD; count++) {
+        struct place place;
+        struct handle *handle = handle_vacate(names[count].handle);
+        names[count].text[sizeof names->text - 1] = '\0';
+        if (!handle ||
+            resolve(call, guest.base, names[count].text, RESOLVE_NO_FOLLOW, &place) != 0 ||
+            !place.found) {
+            break;
+        }
+        struct span ahead = {call->guest_buffer + used, REQUEST_BUFFER_SIZE - used};
+        if (count > 0 && place.status.size > ahead.size) {
+            break;
+        }
+        struct open_reply reply = {.status = place.status};
+        if (is_fixed(&place, O_RDONLY) && permit_access(&place, R_OK) == 0 &&
+            open_place(&place, handle, O_RDONLY, 0) == 0) {
+            reply = make_reply(&place, handle, O_RDONLY, ahead);
+        }
+        used += reply.ahead_size;
+        replies[count] = reply;
+    }
+    return count;
+}
+
+long handle_fs_hand_in(struct call *call, struct fs_hand_in_arguments guest) {
+    struct handle *handle = handle_find(guest.handle);
+    if (!handle || handle->reply.kind != OPENED_FILE ||
+        !(handle->reply.direct || handle->mount->backend->lend)) {
+        return -EPERM;
+    }
+    int error = is_plugin(handle->mount) ? plugins_prepare_loan(handle) : 0;
+    if (error || !call->has_doorbell) {
+        return error ? error : -EAGAIN;
+    }
+    error = is_plugin(handle->mount) ? 0 : check_opened(call, guest.handle, handle);
+    if (error) {
+        return error;
+    }
+    int fd = handle->reply.direct ? handle->fd : handle->mount->backend->lend(handle);
+    if (fd < 0) {
+        return fd;
+    }
+    loans_note(handle_path(handle));
+    call->hand_in_fd = fd;
+    call->hand_in_survives_exec = guest.survives_exec != 0;
+    return -EMFILE; /* what the guest finds if the descriptor does not arrive */
+}

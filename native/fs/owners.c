@@ -1,0 +1,155 @@
+/*
+ * Who the guest sees as a file's owner.
+ *
+ * If root started the sandbox, owners on host mounts are the real ones. Everywhere else the host
+ * knows only the caller, whose files appear to be `user`'s. A file that the guest gives to somebody
+ * else is remembered here, until the sandbox ends.
+ */
+#include "fs/fs.h"
+
+#include "fs/stored_files.h"
+
+#include <errno.h>
+
+enum {
+    UNMAPPED_ID = 65534,
+    MAX_OWNED_FILES = 1 << 20,
+    CHAIN_COUNT = 1 << 16,
+};
+
+/* Entry 0 ends a chain. These cost memory only where they are used. */
+static struct entry {
+    struct file_identity file;
+    struct file_time born; /* The host may give a removed file's number to a new one. */
+    struct identity owner;
+    uint32_t next;
+} entries[MAX_OWNED_FILES];
+static uint32_t chains[CHAIN_COUNT];
+static uint32_t extent = 1;
+static uint32_t first_free;
+
+/* The link that holds the file's entry, or else the end of its chain. */
+static uint32_t *find_link(const struct file_status *status) {
+    struct file_identity file = file_identity_of(status);
+    uint32_t *link = &chains[(file.inode ^ file.device * 31) % CHAIN_COUNT];
+    while (*link && !same_file(entries[*link].file, file)) {
+        link = &entries[*link].next;
+    }
+    return link;
+}
+
+static void forget(const struct file_status *status) {
+    uint32_t *link = find_link(status);
+    uint32_t index = *link;
+    if (index) {
+        *link = entries[index].next;
+        entries[index].next = first_free;
+        first_free = index;
+    }
+}
+
+static int remember(const struct file_status *status, struct identity owner) {
+    struct identity usual = plan->identities.list[0];
+    forget(status);
+    if (owner.uid == usual.uid && owner.gid == usual.gid) {
+        return 0;
+    }
+    if (!first_free && extent == MAX_OWNED_FILES) {
+        return -EDQUOT;
+    }
+    uint32_t index = first_free ? first_free : extent++;
+    first_free = entries[index].next;
+    entries[index] = (struct entry){file_identity_of(status), status->born, owner, 0};
+    *find_link(status) = index;
+    return 0;
+}
+
+static bool has_real_owners(const struct mount *mount) {
+    return plan->identities.count == 0 || is_stored(mount) ||
+           (own_uid == 0 && mount->spec && mount_shows_host(mount->spec));
+}
+
+/*
+ * An ordinary user's namespace maps one user and one group, and the kernel shows every other owner
+ * as nobody. Nearly all such files are root's, and programs such as ssh check that they are.
+ */
+static uint32_t shown_id(uint32_t id, uint32_t own, uint32_t shown_for_own) {
+    if (id == own) {
+        return shown_for_own;
+    }
+    return id == UNMAPPED_ID && own_uid != 0 ? 0 : id;
+}
+
+/* An overlay's file is born again when it is first changed, and only the sandbox removes one. */
+static bool is_about(const struct entry *entry, const struct place *place) {
+    const struct file_time *born = &place->status.born;
+    return (place->mount->spec && mount_is_layered(place->mount->spec)) ||
+           (entry->born.seconds == born->seconds && entry->born.nanos == born->nanos);
+}
+
+void owners_translate(struct place *place) {
+    if (is_stored(place->mount)) {
+        place->is_foreign = false; /* Its owners are stored as the guest sees them. */
+        return;
+    }
+    struct file_status *status = &place->status;
+    bool real = has_real_owners(place->mount);
+    struct identity usual = real ? (struct identity){own_uid, own_gid} : plan->identities.list[0];
+    place->is_foreign = own_uid != 0 && status->uid != own_uid;
+    status->uid = shown_id(status->uid, own_uid, usual.uid);
+    status->gid = shown_id(status->gid, own_gid, usual.gid);
+
+    const struct entry *entry = real ? entries : &entries[*find_link(status)];
+    if (entry != entries && is_about(entry, place)) {
+        status->uid = entry->owner.uid;
+        status->gid = entry->owner.gid;
+    }
+}
+
+int owners_change(const struct place *place, uid_t user, gid_t group) {
+    if (has_real_owners(place->mount)) {
+        return place->mount->backend->change_owner(place, user, group);
+    }
+    if (place->is_foreign) {
+        return -EPERM;
+    }
+    return remember(&place->status,
+                    (struct identity){user == (uid_t)-1 ? place->status.uid : user,
+                                      group == (gid_t)-1 ? place->status.gid : group});
+}
+
+/*
+ * The kernel drops the set-group-ID bit for a group that we are not in. The capability against that
+ * would also keep set-ID bits through writes, so the directory is ours for a moment instead.
+ */
+int owners_change_mode(const struct place *place, mode_t mode) {
+    const struct backend *backend = place->mount->backend;
+    bool borrows = permissions_are_emulated() && !is_stored(place->mount) &&
+                   has_real_owners(place->mount) && mode & S_ISGID && S_ISDIR(place->status.mode) &&
+                   backend->change_owner(place, (uid_t)-1, own_gid) == 0;
+    int error = backend->change_mode(place, mode);
+    int returned = borrows ? backend->change_owner(place, (uid_t)-1, place->status.gid) : 0;
+    return error ? error : returned;
+}
+
+int owners_note_created(struct place *place) {
+    if (!permissions_are_emulated()) {
+        return 0;
+    }
+    struct credentials caller = permissions_caller(place->call);
+    struct place parent;
+    bool inherits_group = look_at_parent(place, &parent) == 0 && parent.status.mode & S_ISGID;
+    if (place->mount->backend->stat(place, &place->status) < 0) {
+        return 0; /* Someone outside has removed it again. */
+    }
+    place->is_foreign = false;
+    return owners_change(place, caller.user.file,
+                         inherits_group ? parent.status.gid : caller.group.file);
+}
+
+void owners_note_removed(const struct place *place) {
+    if (place->found && !has_real_owners(place->mount) &&
+        (place->status.links <= 1 || S_ISDIR(place->status.mode))) {
+        forget(&place->status);
+    }
+}

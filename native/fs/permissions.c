@@ -1,0 +1,134 @@
+/*
+ * Linux's permission checks, for a sandbox whose users the host does not know. They come on top of
+ * the host's own and the policy's, so a guest that lies about who it is gains only what the caller
+ * and the policy allow anyway.
+ */
+#include "fs/fs.h"
+
+#include <errno.h>
+#include <string.h>
+#include <unistd.h>
+
+/* Where one ordinary user stands for another, the host's checks are already the right ones. */
+bool permissions_are_emulated(void) {
+    const struct identities *known = &plan->identities;
+    return known->count > 1 || (known->count == 1 && (own_uid == 0 || known->list[0].uid == 0));
+}
+
+struct credentials permissions_caller(const struct call *call) {
+    struct credentials guest = shared->credentials[call->guest.process % MAX_PROCESSES];
+    __asm__ volatile("" : "+m"(guest));
+    guest.group_count = guest.group_count < MAX_GROUPS ? guest.group_count : MAX_GROUPS;
+    if (call->uses_real_identity) {
+        guest.user.file = guest.user.real;
+        guest.group.file = guest.group.real;
+    }
+    /* A new file gets these as its owner, which must be one that the policy lists. */
+    if (!identities_have(&plan->identities, false, guest.user.file) ||
+        !identities_have(&plan->identities, true, guest.group.file)) {
+        guest.user.file = plan->identities.list[0].uid;
+        guest.group.file = plan->identities.list[0].gid;
+    }
+    return guest;
+}
+
+/* Finds the caller, unless no check applies to it. */
+static bool is_checked(const struct place *place, struct credentials *caller) {
+    if (!place->call || !permissions_are_emulated()) {
+        return false;
+    }
+    *caller = permissions_caller(place->call);
+    return caller->user.file != 0;
+}
+
+static bool is_member(const struct credentials *caller, uint32_t group) {
+    bool member = caller->group.file == group;
+    for (uint32_t i = 0; i < caller->group_count; i++) {
+        member |= caller->groups[i] == group;
+    }
+    return member;
+}
+
+/* The owner of a foreign file is unknown, so its check is left to the host. */
+static int check_mode(const struct credentials *caller, const struct place *place, int mode) {
+    uint32_t granted = place->status.mode;
+    if (caller->user.file == place->status.uid) {
+        granted >>= 6;
+    } else if (is_member(caller, place->status.gid)) {
+        granted >>= 3;
+    }
+    return place->is_foreign || (granted & (uint32_t)mode) == (uint32_t)mode ? 0 : -EACCES;
+}
+
+int permit_access(const struct place *place, int mode) {
+    struct credentials caller;
+    return is_checked(place, &caller) ? check_mode(&caller, place, mode) : 0;
+}
+
+int permit_search(const struct place *place) {
+    struct credentials caller;
+    if (!is_checked(place, &caller)) {
+        return 0;
+    }
+    size_t first = place->start ? place->start->path_length : place->mount_length;
+    struct place directory = *place;
+    while (directory.length > first) {
+        if (look_at_parent(&directory, &directory) == 0 && S_ISDIR(directory.status.mode) &&
+            check_mode(&caller, &directory, X_OK) < 0) {
+            return -EACCES;
+        }
+    }
+    return 0;
+}
+
+bool permissions_let_all_search(const struct place *place) {
+    const uint32_t everyone = S_IXUSR | S_IXGRP | S_IXOTH;
+    if (plan->identities.count <= 1) {
+        return true;
+    }
+    struct place directory = *place;
+    while (directory.length > place->mount_length) {
+        if (look_at_parent(&directory, &directory) == 0 && S_ISDIR(directory.status.mode) &&
+            (directory.status.mode & everyone) != everyone) {
+            return false;
+        }
+    }
+    return true;
+}
+
+int permit_name_change(const struct place *place) {
+    struct credentials caller;
+    struct place parent;
+    if (!is_checked(place, &caller) || look_at_parent(place, &parent) < 0) {
+        return 0;
+    }
+    if (check_mode(&caller, &parent, W_OK | X_OK) < 0) {
+        return -EACCES;
+    }
+    bool owns_one = caller.user.file == parent.status.uid || caller.user.file == place->status.uid;
+    return place->found && parent.status.mode & S_ISVTX && !owns_one ? -EPERM : 0;
+}
+
+int permit_owner(const struct place *place) {
+    struct credentials caller;
+    return is_checked(place, &caller) && caller.user.file != place->status.uid ? -EPERM : 0;
+}
+
+int permit_new_owner(const struct place *place, uid_t user, gid_t group) {
+    bool changes_user = user != (uid_t)-1 && user != place->status.uid;
+    bool changes_group = group != (gid_t)-1 && group != place->status.gid;
+    if (plan->identities.count == 0 || (user == (uid_t)-1 && group == (gid_t)-1)) {
+        return 0;
+    }
+    struct credentials caller = permissions_caller(place->call);
+    if (caller.user.file != 0 && (caller.user.file != place->status.uid || changes_user ||
+                                  (changes_group && !is_member(&caller, group)))) {
+        return -EPERM;
+    }
+    if (changes_user && !identities_have(&plan->identities, false, user)) {
+        return deny_owner(place, user);
+    }
+    return changes_group && !identities_have(&plan->identities, true, group)
+               ? deny_owner(place, group)
+               : 0;
+}

@@ -1,0 +1,157 @@
+#include "fs/revisions.h"
+
+#include "fs/fs.h"
+#include "fs/loans.h"
+#include "fs/staging.h"
+#include "lib/confine/descriptors.h"
+#include "lib/confine/fail.h"
+#include "lib/service/live.h"
+#include "lib/service/service.h"
+
+#include <pthread.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+enum {
+    ANSWER_SIZE = 64 * 1024
+};
+
+static int manager = -1;
+static bool has_threads;
+/* A waiting update stands in the turnstile, so a busy guest cannot keep it from the lock. */
+static pthread_mutex_t turnstile = PTHREAD_MUTEX_INITIALIZER;
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+
+/* A word, and then texts that each end with NUL. */
+static struct {
+    size_t size;
+    char bytes[ANSWER_SIZE];
+} answer;
+
+void revisions_expect_threads(void) {
+    has_threads = true;
+}
+
+void revisions_hold(void) {
+    if (has_threads) {
+        pthread_mutex_lock(&turnstile);
+        pthread_mutex_lock(&lock);
+        pthread_mutex_unlock(&turnstile);
+    }
+}
+
+void revisions_release(void) {
+    if (has_threads) {
+        pthread_mutex_unlock(&lock);
+    }
+}
+
+static bool refuse(const char *path, const char *cause) {
+    answer.size =
+        (size_t)snprintf(answer.bytes, sizeof answer.bytes, "%c%s %s", LIVE_REFUSED, path, cause);
+    return false;
+}
+
+/* Tells the manager of a step: what it is, the plan's path, where that leads, and its staged path.
+ */
+static bool add_step(const char *step, const char *path, const char *place, const char *staged_name,
+                     const char *below) {
+    size_t room = sizeof answer.bytes - answer.size;
+    size_t size = (size_t)snprintf(answer.bytes + answer.size, room, "%s%c%s%c%s%c%s%s", step, 0,
+                                   path, 0, place, 0, staged_name, below) +
+                  1;
+    answer.size += size;
+    return size <= room || refuse(path, "is one change too many");
+}
+
+static bool prepare_hiding(const struct plan_mount *spec, const char **resolved) {
+    struct place place;
+    if (resolve(NULL, 0, spec->path, RESOLVE_NAME, &place) != 0) {
+        return refuse(spec->path, "cannot be looked up");
+    }
+    if (place.node || place.length == 0) {
+        return refuse(spec->path, "holds other mounts");
+    }
+    if (loans_may_reveal(place.path)) {
+        return refuse(spec->path, "holds a file that the workload was handed or watches");
+    }
+    *resolved = must_copy(place.path);
+    bool needs_mask = staging_needs_mask(&place);
+    return add_step("mask", spec->path, place.path, needs_mask ? place.mount->staged_name : "",
+                    needs_mask ? place.path + place.mount_length : "");
+}
+
+/* `places` gets where each new mount's path leads. */
+static bool prepare(const struct plan *next, const char **places) {
+    answer.bytes[0] = LIVE_AGREED;
+    answer.size = 1;
+    bool fits = true;
+    for (size_t i = 0; i < next->mount_count && fits; i++) {
+        const struct plan_mount *spec = &next->mounts[i];
+        const struct mount *mount = tree_mount(i);
+        if (i >= plan->mount_count) {
+            fits = prepare_hiding(spec, &places[i]);
+        } else if (mount->backend && mount->writable && !spec->writable) {
+            fits = add_step("read-only", spec->path, "", mount->staged_name, "");
+        }
+    }
+    return fits;
+}
+
+/* An open directory would lead past the new mount, and an open file is itself hidden now. */
+static void close_handles_beneath(const char *path) {
+    size_t length = strlen(path);
+    for (int64_t index = 1; index < MAX_DESCRIPTIONS; index++) {
+        const struct handle *handle = handle_find(index);
+        if (handle && strncmp(handle_path(handle), path, length) == 0 &&
+            (handle->path_length == length || handle_path(handle)[length] == '/')) {
+            handle_vacate(index);
+        }
+    }
+}
+
+static void commit(const struct plan *next, const char **places) {
+    tree_revise(next, places);
+    for (size_t i = plan->mount_count; i < next->mount_count; i++) {
+        close_handles_beneath(places[i]);
+    }
+    live_apply(next);
+}
+
+static void revise(void) {
+    handles_close_released();
+    const struct plan *next = live_next_plan();
+    const char **places = must_allocate(next->mount_count, sizeof *places);
+    bool fits = prepare(next, places);
+    if (write(manager, answer.bytes, answer.size) > 0 && fits &&
+        live_receive(manager) == LIVE_COMMIT) {
+        commit(next, places);
+        live_acknowledge(manager);
+    }
+}
+
+static _Noreturn void await_manager(void) {
+    while (live_receive(manager) == LIVE_PREPARE) {
+        revisions_hold();
+        revise();
+        revisions_release();
+    }
+    _exit(EXIT_SANDBOX_FAILED); /* A sandbox does not outlive its manager. */
+}
+
+void revisions_start(int mount_namespace) {
+    manager = plan->manager.fs_fd;
+    revisions_expect_threads();
+    threads_start(await_manager);
+    FILE *layout =
+        fdopen((int)must(memfd_create("liteshield-layout", 0), "describe the mounts"), "w");
+    must(layout ? 0 : -1, "describe the mounts");
+    tree_describe(layout);
+    must(fflush(layout), "describe the mounts");
+    send_descriptor(manager, mount_namespace);
+    send_descriptor(manager, staging_root());
+    send_descriptor(manager, fileno(layout));
+    (void)fclose(layout);
+}

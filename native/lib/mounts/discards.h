@@ -1,0 +1,24 @@
+/*
+ * Finds out whether anything was written to the overlays and writable images that are not kept.
+ *
+ * The supervisor makes the tmpfs for the upper layer of each, and holds it. Every change adds an
+ * inode there, a removal too. So it compares two counts, and reads nothing that the workload wrote.
+ */
+#pragma once
+
+#include "lib/plan/plan.h"
+
+/* In the supervisor, before it forks. */
+void discards_prepare(void);
+
+/* Adds at most one descriptor for each of the plan's mounts, and returns the list's end. */
+int *discards_list_descriptors(int *list);
+
+/* In the process that builds the mounts: a new descriptor of the mount's tmpfs. */
+int discards_open_store(const struct plan_mount *mount);
+
+/* In the same, once it has made its own changes. It then holds no tmpfs any more. */
+void discards_begin(void);
+
+/* In the supervisor, once the others have ended: tells the launcher of each that was written. */
+void discards_report(void);

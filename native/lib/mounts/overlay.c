@@ -1,0 +1,116 @@
+#include "lib/mounts/overlay.h"
+
+#include "lib/confine/descriptors.h"
+#include "lib/confine/fail.h"
+#include "lib/confine/namespaces.h"
+#include "lib/mounts/discards.h"
+#include "lib/service/service.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/mount.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum {
+    SPELLING_SIZE = 64
+};
+
+/* By descriptor, because the kernel would split a path at commas and colons. */
+static void spell(char path[SPELLING_SIZE], int directory, const char *below) {
+    (void)snprintf(path, SPELLING_SIZE, "/proc/self/fd/%d%s", directory, below);
+}
+
+static void set_layer(int context, const char *key, int directory, const char *below) {
+    char path[SPELLING_SIZE];
+    spell(path, directory, below);
+    must(fsconfig(context, FSCONFIG_SET_STRING, key, path, 0), "give an overlay its layers");
+}
+
+/* Before Linux 6.15 a layer has to be attached. On top of our root, no path leads to it. */
+static int open_memory(const struct plan_mount *spec) {
+    int store = spec->changes ? make_tmpfs("0700", spec->size) : discards_open_store(spec);
+    attach_mount(store, AT_FDCWD, "/");
+    must(mkdirat(store, "upper", 0700), "create an overlay's upper layer");
+    must(mkdirat(store, "work", 0700), "create an overlay's work directory");
+    return store;
+}
+
+static void detach_memory(int store) {
+    char path[SPELLING_SIZE];
+    spell(path, store, "");
+    must(umount2(path, MNT_DETACH), "detach an overlay's memory");
+}
+
+/* The lock stays open for as long as the service lives, and tells `changes` to wait. */
+static int open_changes(const struct plan_mount *spec) {
+    int store = open(spec->changes, O_PATH | O_DIRECTORY);
+    int lock = store < 0 ? -1 : openat(store, "lock", O_RDONLY | O_NOFOLLOW);
+    if (lock < 0 || flock(lock, LOCK_EX) < 0) {
+        fail(NULL, "cannot keep changes in %s: %s", spec->changes, strerror(errno));
+    }
+    return store;
+}
+
+/* The overlay's root is the upper layer's, so that has to look like the source. */
+static void imitate_source(int store, const struct stat *source) {
+    bool owner_is_set = fchownat(store, "upper", source->st_uid, source->st_gid, 0) == 0;
+    must(owner_is_set || geteuid() != 0 || errno == EINVAL ? 0 : -1, "set an overlay's owner");
+    const struct timespec times[2] = {source->st_atim, source->st_mtim};
+    must(fchmodat(store, "upper", source->st_mode & 07777, 0), "set an overlay's mode");
+    must(utimensat(store, "upper", times, 0), "set an overlay's times");
+}
+
+static int mount_layers(const struct plan_mount *spec, int lower, int store) {
+    AUTO_CLOSE int context = fsopen("overlay", FSOPEN_CLOEXEC);
+    if (context < 0) {
+        fail("load the kernel's module with `modprobe overlay`",
+             "cannot create an overlay: %s (%s)", strerror(errno), spec->origin);
+    }
+    set_layer(context, "lowerdir", lower, "");
+    set_layer(context, "upperdir", store, "/upper");
+    set_layer(context, "workdir", store, "/work");
+    /* This also rules out redirects and metadata-only copies, which `changes` does not read. */
+    must(fsconfig(context, FSCONFIG_SET_FLAG, "userxattr", NULL, 0), "configure an overlay");
+    /* One device number for all files, as programs expect of one mount. */
+    must(fsconfig(context, FSCONFIG_SET_STRING, "xino", "on", 0), "configure an overlay");
+    if (fsconfig(context, FSCONFIG_CMD_CREATE, NULL, NULL, 0) < 0) {
+        fail("the source must have no other mounts inside it, and lie on at most one overlay",
+             "cannot lay an overlay over %s: %s (%s)", spec->data, strerror(errno), spec->origin);
+    }
+    return (int)must(fsmount(context, FSMOUNT_CLOEXEC, MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV),
+                     "mount an overlay");
+}
+
+int overlay_make(const struct plan_mount *spec, const char *real_path) {
+    AUTO_CLOSE int lower = open_without_links(real_path, O_RDONLY | O_DIRECTORY);
+    struct stat source;
+    if (lower < 0 || fstat(lower, &source) < 0) {
+        fail(errno == ENOTDIR ? "give the folder that holds it" : NULL,
+             "cannot lay an overlay over %s: %s (%s)", spec->data, strerror(errno), spec->origin);
+    }
+    /* Linux copies no file up whose owner the user namespace lacks. */
+    if (spec->type == MOUNT_IMAGE && geteuid() != 0 && source.st_uid != geteuid()) {
+        fail("give the bundle to the user who runs it, with `chown -R`",
+             "cannot make the image writable: %s belongs to another user (%s)", spec->data,
+             spec->origin);
+    }
+    /* Only memory can be held to a size. The keeper saves it afterwards. */
+    bool is_on_disk = spec->changes && !spec->size;
+    AUTO_CLOSE int store = is_on_disk ? open_changes(spec) : open_memory(spec);
+    imitate_source(store, &source);
+    int tree = mount_layers(spec, lower, store);
+    if (is_on_disk) {
+        /* The kernel gives it no permissions, which would keep its owner from deleting it. */
+        must(fchmodat(store, "work/work", 0700, 0), "open up an overlay's work directory");
+    } else {
+        detach_memory(store);
+    }
+    if (spec->changes && !is_on_disk) {
+        send_descriptor(plan->keeper_fd, store);
+    }
+    return tree;
+}

@@ -1,0 +1,172 @@
+#include "lib/mounts/sources.h"
+
+#include "lib/confine/descriptors.h"
+#include "lib/confine/fail.h"
+#include "lib/mounts/overlay.h"
+#include "lib/service/service.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mount.h>
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
+#include <unistd.h>
+
+static bool is_within(const char *path, const char *directory) {
+    size_t length = strcmp(directory, "/") == 0 ? 0 : strlen(directory);
+    return strncmp(path, directory, length) == 0 && (path[length] == '/' || path[length] == '\0');
+}
+
+static bool mirrors_host(const struct plan_mount *mount) {
+    return mount->type == MOUNT_HOST && strcmp(mount->path, mount->data) == 0;
+}
+
+/* Whatever the policy puts deeper inside such a mount then applies through the link too. */
+static bool is_mirrored(const char *real_path) {
+    for (size_t i = 0; i < plan->mount_count; i++) {
+        if (mirrors_host(&plan->mounts[i]) && is_within(real_path, plan->mounts[i].path)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/*
+ * Where /bin links into /usr and both are mounted, the link stays a link. Programs then find their
+ * own prefix as they do natively, and a path hidden under one name is hidden under both.
+ */
+static const char *link_to_keep(const struct plan_mount *mount, const char *real_path) {
+    char target[PATH_MAX];
+    bool is_plain = (!mount->writable || mount->audited) && !mount->delegated && !mount->sockets;
+    if (!is_plain || !mirrors_host(mount) || is_within(real_path, mount->path) ||
+        !is_mirrored(real_path)) {
+        return NULL;
+    }
+    ssize_t length = readlink(mount->data, target, sizeof target - 1);
+    if (length < 0) {
+        return NULL;
+    }
+    target[length] = '\0';
+    size_t parent_length = (size_t)(strrchr(mount->path, '/') + 1 - mount->path);
+    bool leads_straight_there = strncmp(real_path, mount->path, parent_length) == 0 &&
+                                strcmp(real_path + parent_length, target) == 0;
+    return leads_straight_there ? must_copy(target) : real_path;
+}
+
+static void copy_tree(const struct plan_mount *mount, struct source *source) {
+    AUTO_CLOSE int place = open_without_links(source->real_path, O_PATH);
+    source->tree =
+        place < 0 ? -1 : open_tree(place, "", OPEN_TREE_CLONE | AT_RECURSIVE | AT_EMPTY_PATH);
+    struct stat status;
+    if (source->tree < 0 || fstat(source->tree, &status) < 0) {
+        fail(NULL, "cannot mount %s: %s (%s)", mount->data, strerror(errno), mount->origin);
+    }
+    source->directory = S_ISDIR(status.st_mode);
+    if (S_ISSOCK(status.st_mode) && !mount->sockets) {
+        fail("set sockets: true on the mount, if the workload may connect to it",
+             "cannot mount %s: it is a socket (%s)", mount->data, mount->origin);
+    }
+    if (!source->directory && !S_ISREG(status.st_mode) && !S_ISSOCK(status.st_mode)) {
+        fail(NULL, "cannot mount %s: it is neither a directory nor a regular file (%s)",
+             mount->data, mount->origin);
+    }
+    struct mount_attr attributes = {
+        .attr_set =
+            MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV | (mount->writable ? 0 : MOUNT_ATTR_RDONLY),
+    };
+    must(mount_setattr(source->tree, "", AT_EMPTY_PATH | AT_RECURSIVE, &attributes,
+                       sizeof attributes),
+         "restrict a mount");
+}
+
+char *sources_find(const char *source) {
+    const char *pinned = plan_pinned_path(plan, source);
+    if (!pinned) {
+        return realpath(source, NULL);
+    }
+    AUTO_CLOSE int place = open_without_links(pinned, O_PATH);
+    if (place < 0 && errno == ELOOP) {
+        fail("remove it: a workload may have made it", "a link has taken the place of %s", pinned);
+    }
+    return place < 0 ? NULL : must_copy(pinned);
+}
+
+void sources_open_one(const struct plan_mount *mount, struct source *source) {
+    source->real_path = sources_find(mount->data);
+    bool is_out_of_reach = errno == ENOENT || errno == ENOTDIR || errno == EACCES;
+    if (!source->real_path && mount->optional && is_out_of_reach) {
+        return;
+    }
+    if (!source->real_path) {
+        fail(errno == ENOENT ? "create it, or correct the mount's source" : NULL,
+             "cannot mount %s at %s: %s (%s)", mount->data, mount->path, strerror(errno),
+             mount->origin);
+    }
+    source->link_target = link_to_keep(mount, source->real_path);
+    if (mount_is_layered(mount) && mount->writable) {
+        source->tree = overlay_make(mount, source->real_path);
+        source->directory = true;
+    } else if (!source->link_target) {
+        copy_tree(mount, source);
+    }
+}
+
+/* The sandbox can change a read-only mount by writing through another one of the same files. */
+static bool can_be_written(const struct source *sources, const char *real_path) {
+    for (size_t i = 0; i < plan->mount_count; i++) {
+        const char *other = sources[i].real_path;
+        if (other && plan->mounts[i].writable && !mount_is_layered(&plan->mounts[i]) &&
+            (is_within(real_path, other) || is_within(other, real_path))) {
+            return true;
+        }
+    }
+    return false;
+}
+
+struct source *sources_open(void) {
+    struct source *sources = must_allocate(plan->mount_count, sizeof *sources);
+    for (size_t i = 0; i < plan->mount_count; i++) {
+        sources[i].tree = -1;
+        if (plan->mounts[i].type == MOUNT_HOST || mount_is_layered(&plan->mounts[i])) {
+            sources_open_one(&plan->mounts[i], &sources[i]);
+        } else if (plan->mounts[i].plugin && *plan->mounts[i].data) {
+            sources[i].real_path = sources_find(plan->mounts[i].data); /* Its warden opens it. */
+        }
+    }
+    for (size_t i = 0; i < plan->mount_count; i++) {
+        const char *real_path = sources[i].real_path;
+        sources[i].cacheable = real_path && plan->mounts[i].cached && !plan->mounts[i].writable &&
+                               !can_be_written(sources, real_path);
+    }
+    return sources;
+}
+
+/* A line of mountinfo is "ID PARENT MAJOR:MINOR ... - TYPE ...", with blanks in paths escaped. */
+static dev_t device_in(const char *line) {
+    char *rest;
+    (void)strtoul(line, &rest, 10);
+    (void)strtoul(rest, &rest, 10);
+    unsigned long major_number = strtoul(rest, &rest, 10);
+    return makedev(major_number, strtoul(rest + 1, NULL, 10));
+}
+
+dev_t *sources_list_procfs(size_t *count) {
+    FILE *mounts = fopen("/proc/self/mountinfo", "re");
+    must(mounts ? 0 : -1, "list the host's mounts");
+    dev_t *devices = NULL;
+    char *line = NULL;
+    size_t size = 0;
+    for (*count = 0; getline(&line, &size, mounts) > 0;) {
+        if (strstr(line, " - proc ")) {
+            devices = must_grow(devices, *count, sizeof *devices);
+            devices[(*count)++] = device_in(line);
+        }
+    }
+    free(line);
+    (void)fclose(mounts);
+    return devices;
+}

@@ -1,0 +1,26 @@
+/* The host's side of host mounts. This runs while the service can still see the host's files. */
+#pragma once
+
+#include "lib/plan/plan.h"
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <sys/types.h>
+
+struct source {
+    int tree; /* a detached copy of the source's mounts, or -1 */
+    bool directory;
+    bool cacheable;
+    const char *link_target; /* set if the guest should see a link, as the host does */
+    const char *real_path;
+};
+
+/* One for each mount of the plan. Fails the sandbox if a required source is unusable. */
+struct source *sources_open(void);
+void sources_open_one(const struct plan_mount *mount, struct source *source);
+
+/* As realpath, except that no link is followed to a source that is pinned. */
+char *sources_find(const char *source);
+
+/* The device of each procfs that the host has mounted. */
+dev_t *sources_list_procfs(size_t *count);

@@ -1,0 +1,210 @@
+/* The backend of `mode: proxy`: the host kernel's sockets. */
+#include "lib/network/backend.h"
+
+#include "lib/network/host_address.h"
+
+#include <errno.h>
+#include <netinet/tcp.h>
+#include <stddef.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+enum {
+    KEEPALIVE_IDLE_SECONDS = 60
+};
+
+static const uint32_t stream_events = EPOLLIN | EPOLLPRI | EPOLLOUT | EPOLLRDHUP | EPOLLET;
+
+/* Takes what a call that makes a socket has returned. */
+static int watch(int fd, uint32_t events, struct event_tag tag) {
+    int error = fd < 0 ? -errno : events_control(EPOLL_CTL_ADD, fd, events, tag);
+    if (error && fd >= 0) {
+        close(fd);
+    }
+    return error ? error : fd;
+}
+
+static void set_option(int socket, int level, int option, int value) {
+    setsockopt(socket, level, option, &value, sizeof value);
+}
+
+void proxy_tune(int socket) {
+    set_option(socket, IPPROTO_TCP, TCP_NODELAY, 1); /* The sender has grouped its bytes already. */
+    /* Or a workload would wait for ever on a peer that has vanished, whatever it had asked for. */
+    set_option(socket, IPPROTO_TCP, TCP_KEEPIDLE, KEEPALIVE_IDLE_SECONDS);
+    set_option(socket, SOL_SOCKET, SO_KEEPALIVE, 1);
+}
+
+void proxy_reset_on_close(int socket, bool resets) {
+    const struct linger no_time = {.l_onoff = resets};
+    setsockopt(socket, SOL_SOCKET, SO_LINGER, &no_time, sizeof no_time);
+}
+
+static int proxy_accept(int listener, uint32_t index, struct address *peer) {
+    union host_address host = {.v6 = {0}};
+    socklen_t size = sizeof host;
+    int fd = accept4(listener, &host.any, &size, SOCK_NONBLOCK);
+    *peer = address_from_host(&host);
+    if (fd >= 0 && host.any.sa_family != AF_UNIX) {
+        proxy_reset_on_close(fd, true);
+    }
+    return watch(fd, stream_events, (struct event_tag){NET_EVENT_CONNECTION, index});
+}
+
+static int make_socket(const struct address *peer, int type) {
+    return socket(address_is_v4(peer) ? AF_INET : AF_INET6, type | SOCK_NONBLOCK, 0);
+}
+
+static int proxy_open_stream(const struct address *peer, uint32_t index) {
+    int fd = watch(make_socket(peer, SOCK_STREAM), stream_events,
+                   (struct event_tag){NET_EVENT_CONNECTION, index});
+    if (fd >= 0) {
+        proxy_tune(fd);
+        proxy_reset_on_close(fd, true);
+    }
+    return fd;
+}
+
+static int proxy_connect(int connection, const struct address *peer) {
+    union host_address host;
+    socklen_t size = host_address_from(peer, &host);
+    if (connect(connection, &host.any, size) == 0 || errno == EISCONN) {
+        return 0;
+    }
+    return errno == EALREADY ? -EINPROGRESS : -errno;
+}
+
+int backend_connect_local(const char *path, uint32_t index) {
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    if (strlen(path) >= sizeof address.sun_path) {
+        return -ENAMETOOLONG;
+    }
+    memcpy(address.sun_path, path, strlen(path));
+    int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0);
+    if (fd >= 0 && connect(fd, (struct sockaddr *)&address, sizeof address) < 0) {
+        int error = errno;
+        close(fd);
+        return -error;
+    }
+    return watch(fd, stream_events, (struct event_tag){NET_EVENT_CONNECTION, index});
+}
+
+static int proxy_open_datagrams(const struct address *peer, enum net_event event, uint32_t index) {
+    int fd = watch(make_socket(peer, SOCK_DGRAM), EPOLLIN, (struct event_tag){event, index});
+    int error = fd < 0 ? 0 : proxy_connect(fd, peer);
+    if (error) {
+        close(fd);
+    }
+    return error ? error : fd;
+}
+
+/* The launcher has asked for IP_PKTINFO or IPV6_PKTINFO, and for no other control message. */
+struct addressed_message {
+    struct msghdr header;
+    struct iovec part;
+    union host_address peer;
+    _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(struct in6_pktinfo))];
+};
+
+static struct cmsghdr *prepare(struct addressed_message *message, struct span bytes) {
+    memset(message, 0, sizeof *message);
+    message->part = (struct iovec){bytes.bytes, bytes.size};
+    message->header = (struct msghdr){
+        .msg_name = &message->peer,
+        .msg_namelen = sizeof message->peer,
+        .msg_iov = &message->part,
+        .msg_iovlen = 1,
+        .msg_control = message->control,
+        .msg_controllen = sizeof message->control,
+    };
+    return (struct cmsghdr *)message->control;
+}
+
+static uint8_t *own_address_in(struct cmsghdr *control, bool v4) {
+    return CMSG_DATA(control) + (v4 ? offsetof(struct in_pktinfo, ipi_spec_dst)
+                                    : offsetof(struct in6_pktinfo, ipi6_addr));
+}
+
+static long proxy_receive_from(int socket, struct span space, struct address *peer,
+                               struct address *own) {
+    struct addressed_message message;
+    struct cmsghdr *control = prepare(&message, space);
+    long size = recvmsg(socket, &message.header, 0);
+    if (size < 0) {
+        return -errno;
+    }
+    *peer = address_from_host(&message.peer);
+    bool v4 = address_is_v4(peer);
+    size_t skip = v4 ? V4_OFFSET : 0;
+    *own = address_wildcard(v4);
+    memcpy(own->bytes + skip, own_address_in(control, v4), sizeof own->bytes - skip);
+    return size;
+}
+
+static long proxy_send_to(int socket, struct span data, const struct address *peer,
+                          const struct address *own) {
+    struct addressed_message message;
+    struct cmsghdr *control = prepare(&message, data);
+    bool v4 = address_is_v4(peer);
+    size_t skip = v4 ? V4_OFFSET : 0;
+    control->cmsg_level = v4 ? IPPROTO_IP : IPPROTO_IPV6;
+    control->cmsg_type = v4 ? IP_PKTINFO : IPV6_PKTINFO;
+    control->cmsg_len = CMSG_LEN(v4 ? sizeof(struct in_pktinfo) : sizeof(struct in6_pktinfo));
+    memcpy(own_address_in(control, v4), own->bytes + skip, sizeof own->bytes - skip);
+    message.header.msg_controllen = control->cmsg_len;
+    message.header.msg_namelen = host_address_from(peer, &message.peer);
+    long size = sendmsg(socket, &message.header, 0);
+    return size < 0 ? -errno : size;
+}
+
+static long proxy_receive(int connection, struct span space) {
+    long size = read(connection, space.bytes, space.size);
+    return size < 0 ? -errno : size;
+}
+
+static long proxy_send(int connection, struct span data) {
+    long size = write(connection, data.bytes, data.size);
+    return size < 0 ? -errno : size;
+}
+
+static void proxy_finish_sending(int connection) {
+    shutdown(connection, SHUT_WR);
+}
+
+static void proxy_close(int connection) {
+    close(connection);
+}
+
+static void proxy_close_in_order(int connection) {
+    proxy_reset_on_close(connection, false);
+    close(connection);
+}
+
+static int proxy_listen(uint32_t port_index, int bound_socket) {
+    bool is_tcp = plan->ports[port_index].protocol == PROTOCOL_TCP;
+    events_must_watch(
+        bound_socket, is_tcp ? EPOLLIN | EPOLLET : EPOLLIN,
+        (struct event_tag){is_tcp ? NET_EVENT_CLIENT : NET_EVENT_DATAGRAM, port_index});
+    return bound_socket;
+}
+
+static int proxy_wait(struct epoll_event *events, int capacity, int timeout) {
+    return epoll_wait(event_set, events, capacity, timeout);
+}
+
+const struct net_backend proxy_backend = {
+    .listen = proxy_listen,
+    .accept = proxy_accept,
+    .open_stream = proxy_open_stream,
+    .connect = proxy_connect,
+    .open_datagrams = proxy_open_datagrams,
+    .receive_from = proxy_receive_from,
+    .send_to = proxy_send_to,
+    .receive = proxy_receive,
+    .send = proxy_send,
+    .finish_sending = proxy_finish_sending,
+    .close = proxy_close,
+    .close_in_order = proxy_close_in_order,
+    .wait = proxy_wait,
+};

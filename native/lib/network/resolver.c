@@ -1,0 +1,213 @@
+/*
+ * Answers the guest's DNS queries, for allowed names only. None of the guest's bytes are passed on:
+ * net asks the host's name server a question of its own, and builds its own reply from the
+ * addresses.
+ */
+#include "net/net.h"
+
+#include "lib/confine/fail.h"
+#include "lib/service/report.h"
+#include "lib/service/service.h"
+
+#include <errno.h>
+#include <strings.h>
+#include <sys/random.h>
+
+enum {
+    MAX_LOOKUPS = 128,
+    PATIENCE_MILLIS = 2000,
+    ID_POOL_SIZE = 128,
+    UPSTREAM_REPLY_SIZE = 4096,
+};
+
+/* The guest's port, and the address at which it has asked. */
+struct resolver_client {
+    uint16_t port;
+    struct address server;
+};
+
+static struct lookup {
+    struct resolver_client client;
+    struct dns_question question; /* the guest's */
+    struct dns_question upstream; /* the same, under an ID that the guest does not know */
+    size_t server;
+    int64_t deadline;
+    int socket;
+    bool active;
+} lookups[MAX_LOOKUPS];
+
+static size_t active_count;
+static const struct host_names *host;
+static uint16_t id_pool[ID_POOL_SIZE];
+
+void resolver_setup(const struct host_names *names) {
+    host = names;
+    must(getrandom(id_pool, sizeof id_pool, 0), "get random numbers");
+}
+
+/* The filter has no getrandom. Each lookup also gets a random port from the kernel. */
+static uint16_t next_id(void) {
+    static size_t uses;
+    uses++;
+    id_pool[uses % ID_POOL_SIZE] += id_pool[(uses + 37) % ID_POOL_SIZE] + (uint16_t)now_millis();
+    return id_pool[uses % ID_POOL_SIZE];
+}
+
+/* The guest has a loopback of its own, so the host's is shown as the address that leads there. */
+static void reply(struct resolver_client client, const struct dns_question *question,
+                  const struct dns_answer *found) {
+    struct dns_answer answer = {.status = found->status};
+    for (size_t i = 0; i < found->count; i++) {
+        struct address address = found->addresses[i];
+        bool local = address_is_loopback(&address) || address_is_wildcard(&address);
+        if (!local || question->type == DNS_TYPE_A) {
+            answer.addresses[answer.count++] = local ? address_of_host() : address;
+            egress_admit(question->name, &address);
+        }
+    }
+    uint8_t message[DNS_MESSAGE_SIZE];
+    struct packet packet = {.kind = PACKET_DATAGRAM,
+                            .size = (uint32_t)dns_write_reply(message, question, &answer),
+                            .port = client.port,
+                            .remote = client.server};
+    wire_send_to_guest(&packet, message);
+}
+
+static void reply_empty(struct resolver_client client, const struct dns_question *question,
+                        enum dns_status status) {
+    reply(client, question, &(struct dns_answer){.status = status});
+}
+
+/* Returns whether the host knows the name without asking, in either family. */
+static bool find_locally(const struct dns_question *question, struct dns_answer *answer) {
+    bool wants_v4 = question->type == DNS_TYPE_A;
+    const struct plan_peer *peer = egress_peer_named(question->name);
+    if (peer) {
+        answer->addresses[0] = peer->address;
+        answer->count = wants_v4;
+        return true;
+    }
+    bool known = strcasecmp(question->name, HOST_NAME) == 0;
+    if (known && wants_v4) {
+        answer->addresses[answer->count++] = address_of_host();
+    }
+    for (size_t i = 0; i < host->entry_count; i++) {
+        const struct host_entry *entry = &host->entries[i];
+        bool matches = strcasecmp(entry->name, question->name) == 0;
+        if (matches && address_is_v4(&entry->address) == wants_v4 &&
+            answer->count < DNS_MAX_ADDRESSES) {
+            answer->addresses[answer->count++] = entry->address;
+        }
+        known |= matches;
+    }
+    return known;
+}
+
+static void finish(struct lookup *lookup, const struct dns_answer *answer) {
+    lookup->active = false;
+    active_count--;
+    reply(lookup->client, &lookup->question, answer);
+}
+
+/* Asks the lookup's current server, or the next that can be asked. */
+static void ask(struct lookup *lookup) {
+    for (; lookup->server < host->server_count; lookup->server++) {
+        uint8_t message[DNS_MESSAGE_SIZE];
+        lookup->upstream = lookup->question;
+        lookup->upstream.id = next_id();
+        struct span query = {(char *)message, dns_write_query(message, &lookup->upstream)};
+        lookup->socket = backend_open_datagrams(
+            &host->servers[lookup->server], NET_EVENT_NAME_SERVER, (uint32_t)(lookup - lookups));
+        if (lookup->socket >= 0 && backend_send(lookup->socket, query) > 0) {
+            lookup->deadline = now_millis() + PATIENCE_MILLIS;
+            return;
+        }
+        if (lookup->socket >= 0) {
+            backend_close(lookup->socket);
+        }
+    }
+    finish(lookup, &(struct dns_answer){.status = DNS_SERVER_FAILURE});
+}
+
+static void ask_next_server(struct lookup *lookup) {
+    backend_close(lookup->socket);
+    lookup->server++;
+    ask(lookup);
+}
+
+static void start_lookup(struct resolver_client client, const struct dns_question *question) {
+    for (struct lookup *lookup = lookups; lookup < lookups + MAX_LOOKUPS; lookup++) {
+        if (!lookup->active) {
+            *lookup = (struct lookup){.active = true, .client = client, .question = *question};
+            active_count++;
+            ask(lookup);
+            return;
+        }
+    }
+    reply_empty(client, question, DNS_SERVER_FAILURE);
+}
+
+void resolver_handle_query(const struct packet *guest, struct span guest_message) {
+    struct resolver_client client = {guest->port, guest->remote};
+    struct dns_question question;
+    if (!dns_read_query((const uint8_t *)guest_message.bytes, guest_message.size, &question)) {
+        return;
+    }
+    bool allowed = egress_allows_name(question.name);
+    if (!dns_asks_for_addresses(&question)) {
+        if (allowed) {
+            report_send(&(struct report_details){.kind = REPORT_UNSUPPORTED,
+                                                 .guest = &guest->caller,
+                                                 .text = "DNS records other than addresses"});
+        }
+        reply_empty(client, &question, allowed ? DNS_FOUND : DNS_NO_SUCH_NAME);
+        return;
+    }
+    if (!allowed) {
+        report_send(&(struct report_details){.kind = REPORT_NO_NAME,
+                                             .guest = &guest->caller,
+                                             .audited = plan->audit,
+                                             .text = question.name});
+    }
+    struct dns_answer answer = {.status = allowed || plan->audit ? DNS_FOUND : DNS_NO_SUCH_NAME};
+    if (answer.status != DNS_FOUND || find_locally(&question, &answer)) {
+        reply(client, &question, &answer);
+    } else {
+        start_lookup(client, &question);
+    }
+}
+
+void resolver_handle_reply(uint32_t index) {
+    struct lookup *lookup = &lookups[index % MAX_LOOKUPS];
+    if (!lookup->active) {
+        return;
+    }
+    uint8_t message[UPSTREAM_REPLY_SIZE];
+    struct dns_answer answer = {.status = DNS_SERVER_FAILURE};
+    long size = backend_receive(lookup->socket, (struct span){(char *)message, sizeof message});
+    if (size == -EAGAIN ||
+        (size >= 0 && !dns_read_reply(message, (size_t)size, &lookup->upstream, &answer))) {
+        return;
+    }
+    if (answer.status == DNS_SERVER_FAILURE) {
+        ask_next_server(lookup);
+    } else {
+        backend_close(lookup->socket);
+        finish(lookup, &answer);
+    }
+}
+
+int resolver_serve(void) {
+    int soonest = -1;
+    for (struct lookup *lookup = lookups; active_count > 0 && lookup < lookups + MAX_LOOKUPS;
+         lookup++) {
+        if (lookup->active && lookup->deadline <= now_millis()) {
+            ask_next_server(lookup);
+        }
+        if (lookup->active) {
+            int64_t left = lookup->deadline - now_millis();
+            soonest = sooner(soonest, left > 0 ? (int)left : 0);
+        }
+    }
+    return soonest;
+}

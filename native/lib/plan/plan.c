@@ -1,0 +1,125 @@
+/* Cuts a plan into records, and checks that they make a whole one. */
+#include "lib/plan/plan.h"
+
+#include "lib/confine/fail.h"
+#include "lib/plan/records.h"
+
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum {
+    MAX_FIELDS = 16,
+    MAX_PLAN_SIZE = 256 * 1024 * 1024,
+};
+
+static const char magic[8] = "LSPLAN1\n";
+
+struct reader {
+    char *next;
+    size_t left;
+};
+
+static char *take_bytes(struct reader *reader, size_t size) {
+    require(size <= reader->left, "it ends in the middle of a record");
+    char *bytes = reader->next;
+    reader->next += size;
+    reader->left -= size;
+    return bytes;
+}
+
+static size_t take_number(struct reader *reader) {
+    uint32_t number;
+    memcpy(&number, take_bytes(reader, sizeof number), sizeof number);
+    return number;
+}
+
+static size_t take_record(struct reader *reader, struct field fields[MAX_FIELDS]) {
+    size_t count = take_number(reader);
+    require(count >= 1 && count <= MAX_FIELDS, "a record has a wrong number of fields");
+    for (size_t i = 0; i < count; i++) {
+        fields[i].size = take_number(reader);
+        fields[i].bytes = take_bytes(reader, fields[i].size + 1);
+        require(fields[i].bytes[fields[i].size] == '\0', "a field does not end with NUL");
+    }
+    return count;
+}
+
+static struct reader read_whole_file(int fd) {
+    struct stat status;
+    must(fstat(fd, &status), "read the plan");
+    require(status.st_size <= MAX_PLAN_SIZE, "it is too large");
+    struct reader reader = {.left = (size_t)status.st_size};
+    reader.next = must_allocate(reader.left, 1);
+    require(must(pread(fd, reader.next, reader.left, 0), "read the plan") == status.st_size,
+            "it changed while it was read");
+    return reader;
+}
+
+static bool has_process(const struct plan *plan, enum process_role role) {
+    bool is_host = plan->engine == ENGINE_HOST;
+    switch (role) {
+    case ROLE_FS:
+        return !is_host;
+    case ROLE_NET:
+        return !is_host && plan_needs_net(plan);
+    case ROLE_CARRIER:
+        return plan_needs_carrier(plan);
+    case ROLE_MONITOR:
+        return is_host;
+    default:
+        return true;
+    }
+}
+
+void plan_read(int fd, struct plan *plan) {
+    struct reader file = read_whole_file(fd);
+    plan_parse(file.next, file.left, plan);
+}
+
+void plan_parse(char *bytes, size_t size, struct plan *plan) {
+    struct reader reader = {.left = size};
+    reader.next = bytes;
+    require(memcmp(take_bytes(&reader, sizeof magic), magic, sizeof magic) == 0,
+            "it does not start like one");
+
+    struct field fields[MAX_FIELDS];
+    size_t records = 0;
+    for (struct reader counter = reader; counter.left > 0; records++) {
+        take_record(&counter, fields);
+    }
+    *plan = (struct plan){
+        .command = must_allocate(records + 1, sizeof(char *)),
+        .environment = must_allocate(records + 1, sizeof(char *)),
+        .mounts = must_allocate(records, sizeof *plan->mounts),
+        .refusals = must_allocate(records, sizeof *plan->refusals),
+        .rules = must_allocate(records, sizeof *plan->rules),
+        .peers = must_allocate(records, sizeof *plan->peers),
+        .writers = must_allocate(records, sizeof *plan->writers),
+        .pins = must_allocate(records, sizeof *plan->pins),
+        .conditions = must_allocate(records, sizeof *plan->conditions),
+        .secrets = must_allocate(records, sizeof *plan->secrets),
+        .secret_arguments = must_allocate(records, sizeof *plan->secret_arguments),
+        .debugger_fd = -1,
+        .host = {.rules = must_allocate(records, sizeof *plan->host.rules),
+                 .sysctls = must_allocate(records, sizeof *plan->host.sysctls),
+                 .backstage_fd = -1},
+        .events_fd = -1,
+        .keeper_fd = -1,
+        .container = {.binder_fd = -1},
+        .manager = {.fs_fd = -1, .core_fd = -1, .net_fd = -1, .beacon_fd = -1},
+        .join = {.namespace_fd = -1,
+                 .lifeline_fd = -1,
+                 .placements = must_allocate(records, sizeof *plan->join.placements)},
+    };
+    while (reader.left > 0) {
+        record_read(plan, fields, take_record(&reader, fields));
+    }
+
+    require(plan->workdir && plan->hostname && plan->network_mode && plan->digest &&
+                (plan->operations || plan->engine == ENGINE_HOST),
+            "a record is missing");
+    for (int role = 0; role < ROLE_COUNT; role++) {
+        require(plan->filters[role].len > 0 || !has_process(plan, role), "a filter is missing");
+    }
+}

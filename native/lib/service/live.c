@@ -1,0 +1,113 @@
+#include "lib/service/live.h"
+
+#include "lib/confine/fail.h"
+#include "lib/service/service.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+enum {
+    WORKSPACE_SIZE =
+        4 * 1024 * 1024 /* for each slot, since a confined process cannot grow its heap */
+};
+
+uint32_t live_revision;
+static char *ledger;
+static char *workspaces;
+
+void live_setup(void) {
+    ledger = mmap(NULL, (size_t)LEDGER_SLOTS * LEDGER_SLOT_SIZE, PROT_READ, MAP_SHARED,
+                  plan->manager.ledger_fd, 0);
+    workspaces = mmap(NULL, (size_t)LEDGER_SLOTS * WORKSPACE_SIZE, PROT_READ | PROT_WRITE,
+                      MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    must(ledger == MAP_FAILED || workspaces == MAP_FAILED ? -1 : 0, "map the ledger");
+    madvise(workspaces, (size_t)LEDGER_SLOTS * WORKSPACE_SIZE, MADV_NOHUGEPAGE);
+}
+
+/* Mounts keep their indices, which reports carry. They can become read-only, and hidden ones come.
+ */
+static void revise_mounts(struct plan *next, const struct plan *given) {
+    next->mounts = must_allocate(plan->mount_count + given->mount_count, sizeof *next->mounts);
+    memcpy(next->mounts, plan->mounts, plan->mount_count * sizeof *next->mounts);
+    for (const struct plan_mount *mount = given->mounts; mount < given->mounts + given->mount_count;
+         mount++) {
+        const struct plan_mount *known = plan_mount_at(plan, mount->path);
+        if (known) {
+            struct plan_mount *kept = &next->mounts[known - plan->mounts];
+            kept->writable &= mount->writable;
+            kept->audited = mount->audited;
+            kept->origin = mount->origin;
+        } else if (mount->type == MOUNT_HIDDEN) {
+            next->mounts[next->mount_count++] = *mount;
+        } else {
+            fail(NULL, "a live update cannot mount %s", mount->path);
+        }
+    }
+}
+
+const struct plan *live_next_plan(void) {
+    size_t slot = live_revision + 1;
+    uint32_t size = LEDGER_SLOT_SIZE;
+    if (slot < LEDGER_SLOTS) {
+        memcpy(&size, ledger + slot * LEDGER_SLOT_SIZE, sizeof size);
+    }
+    if (size > LEDGER_SLOT_SIZE - sizeof size) {
+        fail(NULL, "a live update does not fit the ledger");
+    }
+    allocate_from(workspaces + slot * WORKSPACE_SIZE, WORKSPACE_SIZE);
+    struct plan given;
+    plan_parse(ledger + slot * LEDGER_SLOT_SIZE + sizeof size, size, &given);
+
+    struct plan *next = must_allocate(1, sizeof *next);
+    *next = *plan;
+    revise_mounts(next, &given);
+    for (size_t i = 0; i < plan->port_count && i < given.port_count; i++) {
+        next->ports[i].origin = given.ports[i].origin;
+    }
+    memcpy(next->limits, given.limits, sizeof next->limits);
+    next->network_mode = given.network_mode;
+    next->network_origin = given.network_origin;
+    next->rules = given.rules;
+    next->rule_count = given.rule_count;
+    next->peers = given.peers;
+    next->peer_count = given.peer_count;
+    next->conditions = given.conditions;
+    next->condition_count = given.condition_count;
+    next->refusals = given.refusals;
+    next->refusal_count = given.refusal_count;
+    next->operations = given.operations;
+    next->workload = given.workload;
+    next->digest = given.digest;
+    return next;
+}
+
+void live_apply(const struct plan *next) {
+    plan = next;
+    live_revision++;
+}
+
+int live_receive(int socket) {
+    unsigned char word;
+    ssize_t size;
+    while ((size = read(socket, &word, 1)) < 0 && errno == EINTR) {
+    }
+    return size == 1 ? word : -1;
+}
+
+void live_acknowledge(int socket) {
+    if (write(socket, &(char){LIVE_AGREED}, 1) < 0) {
+        return; /* The manager is gone, which ends the sandbox. */
+    }
+}
+
+bool live_serve(int socket, void (*follow)(void)) {
+    if (live_receive(socket) != LIVE_COMMIT) {
+        return false;
+    }
+    live_apply(live_next_plan());
+    follow();
+    live_acknowledge(socket);
+    return true;
+}

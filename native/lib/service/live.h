@@ -1,0 +1,41 @@
+/*
+ * Live policy updates, for a sandbox that has a manager. docs/bundle.md describes the exchange.
+ *
+ * The manager writes each new plan into the ledger, which every trusted process has mapped
+ * read-only, and then tells each service over a socket of its own. No guest holds any of these.
+ */
+#pragma once
+
+#include "lib/plan/plan.h"
+
+/* How many updates this process has applied. */
+extern uint32_t live_revision;
+
+/* Maps the ledger. The launcher calls it before the first fork. */
+void live_setup(void);
+
+/* The plan in force, with what the ledger's next one may change. It lasts as long as the process.
+ */
+const struct plan *live_next_plan(void);
+void live_apply(const struct plan *next);
+
+/* Waits for a word from the manager, and returns it, or -1 if the manager is gone. */
+int live_receive(int socket);
+void live_acknowledge(int socket);
+
+/* For core and net: applies the next plan and calls `follow`. Returns false if the manager is gone.
+ */
+bool live_serve(int socket, void (*follow)(void));
+
+enum live_word {
+    LIVE_PREPARE = 'p',
+    LIVE_COMMIT = 'c',
+    LIVE_AGREED = 'y',
+    LIVE_REFUSED = 'n',
+};
+
+enum {
+    LEDGER_SLOTS = 256, /* The first holds the outcome, and the paths of the cgroups. */
+    LEDGER_SLOT_SIZE = 1024 * 1024,
+    LEDGER_CGROUPS_OFFSET = 4096,
+};

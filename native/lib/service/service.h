@@ -1,0 +1,47 @@
+/*
+ * What the launcher gives each service, and the services' entry points. A service is a fork of the
+ * launcher. It finishes its set-up, confines itself, and serves until the sandbox ends.
+ */
+#pragma once
+
+#include "lib/network/host_names.h"
+#include "lib/plan/plan.h"
+
+/* Both are set before the first fork. Only a live update changes the plan: see live.h. */
+extern const struct plan *plan;
+extern int report_fd; /* a pipe to the launcher */
+
+struct core_setup {
+    int wake_fd;   /* the eventfd that guests write */
+    int signal_fd; /* a pipe of forwarded signals, one byte each */
+    int alive_fd;  /* held and never written: net sees it close when the workload has ended */
+};
+
+enum {
+    FORWARD_IN_FOREGROUND = 0, /* no signal, but the answer that the host engine's core asks for */
+    FORWARD_TO_GROUP = 0x80,   /* in a forwarded signal's byte: it came from the terminal */
+};
+
+struct fs_setup {
+    int socket;    /* brings the guest's procfs, if it has one, and then the doorbell's listener */
+    int offers_fd; /* see socket_offers.h; or -1 */
+};
+
+struct net_setup {
+    int wake_fd;
+    int alive_fd;
+    int listeners[MAX_PUBLISHED]; /* in the order of plan->ports */
+    int door_fd;                  /* or -1, like the next */
+    int offers_fd;                /* see socket_offers.h */
+    int link_fd;        /* under `mode: stack`, the tap or net's end of the carrier's link; or -1 */
+    int carrier_fd;     /* the other end */
+    uint16_t link_mtu;  /* of a tap */
+    int queue_fd;       /* under `mode: switch`, net's end of the socket queue; or -1 */
+    int guest_queue_fd; /* the other end */
+    struct host_names names;
+};
+
+_Noreturn void core_main(const struct core_setup *setup);
+_Noreturn void fs_main(const struct fs_setup *setup);
+_Noreturn void net_main(const struct net_setup *setup);
+_Noreturn void carrier_main(const struct net_setup *setup);

@@ -1,0 +1,92 @@
+/* Net's end of the wire: see ipc/wire.h. */
+#include "net/net.h"
+
+enum {
+    PACKETS_PER_TURN = 256
+};
+
+static bool keeper_has_news;
+
+bool (*wire_substitute)(const struct packet *packet, const void *payload);
+
+void wire_setup(void) {
+    atomic_store(&endpoint_at(WIRE_NET_ENDPOINT)->watchers[0], WATCHER_NET);
+}
+
+struct span wire_buffer(void) {
+    static char bytes[LARGEST_PAYLOAD];
+    return (struct span){bytes, sizeof bytes};
+}
+
+bool wire_send_to_guest(const struct packet *packet, const void *payload) {
+    if (wire_substitute) {
+        return wire_substitute(packet, payload);
+    }
+    bool fits = ring_copy_in(WIRE_GUEST_ENDPOINT, 0, packet, sizeof *packet) &&
+                ring_copy_in(WIRE_GUEST_ENDPOINT, sizeof *packet, payload, packet->size);
+    if (fits) {
+        ring_publish(WIRE_GUEST_ENDPOINT, sizeof *packet + packet->size, &net_wakeups);
+    }
+    wire_alert_keeper();
+    return fits;
+}
+
+void wire_handle_datagram_event(struct event_tag tag) {
+    switch (tag.source) {
+    case NET_EVENT_NAME_SERVER:
+        resolver_handle_reply(tag.index);
+        break;
+    case NET_EVENT_FLOW:
+        flow_handle_reply(tag.index);
+        break;
+    case NET_EVENT_DATAGRAM:
+        datagram_port_handle_client(tag.index);
+        break;
+    default:
+        break;
+    }
+}
+
+/* Copies the next packet out, so what is checked is what is used. Nonsense empties the ring. */
+static bool take_packet(struct packet *guest) {
+    if (ring_used(WIRE_NET_ENDPOINT) == 0) {
+        return false;
+    }
+    bool is_whole = ring_copy_out(WIRE_NET_ENDPOINT, 0, guest, sizeof *guest);
+    __asm__ volatile("" : "+m"(*guest));
+    is_whole = is_whole && guest->size <= wire_buffer().size &&
+               ring_copy_out(WIRE_NET_ENDPOINT, sizeof *guest, wire_buffer().bytes, guest->size);
+    ring_consume(WIRE_NET_ENDPOINT,
+                 is_whole ? sizeof *guest + guest->size : ring_used(WIRE_NET_ENDPOINT),
+                 &net_wakeups);
+    return is_whole;
+}
+
+int wire_serve(void) {
+    for (int turn = 0; turn < PACKETS_PER_TURN; turn++) {
+        struct packet guest;
+        if (!take_packet(&guest)) {
+            return -1;
+        }
+        struct span payload = {wire_buffer().bytes, guest.size};
+        if (guest.kind == PACKET_DATAGRAM && !datagram_port_reply(&guest, payload)) {
+            flow_send(&guest, payload);
+        } else if (guest.kind == PACKET_QUERY) {
+            resolver_handle_query(&guest, payload);
+        } else if (guest.kind == PACKET_CLOSED) {
+            flows_close(guest.port);
+        }
+    }
+    return 0;
+}
+
+void wire_alert_keeper(void) {
+    keeper_has_news = true;
+}
+
+void wire_wake_guest(void) {
+    if (keeper_has_news) {
+        keeper_has_news = false;
+        ipc_wake_keeper();
+    }
+}

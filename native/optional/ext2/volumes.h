@@ -1,0 +1,31 @@
+/*
+ * What the rest of LiteShield sees of `type: ext2`. An image is untrusted, so libext2fs first meets
+ * it after the service's filter is installed. Until then its mount has `unread_backend`.
+ *
+ * A build without libext2fs has absent.c in place of this folder's other files.
+ */
+#pragma once
+
+#include "fs/stored_files.h"
+
+/* While the host's files are in view: opens and locks each image, and checks the unclean ones. */
+void volumes_open(void);
+
+/* Before the filter: sets memory aside and starts the threads that write back. */
+void volumes_prepare(void);
+
+/* After the filter: reads the images, and gives their mounts the real backend. */
+void volumes_load(void);
+
+/* Makes stores to shared mappings durable. It may run on a worker. */
+int volumes_sync_mappings(void);
+
+/* As the service ends. No request is served afterwards. Says whether all was written. */
+bool volumes_close(void);
+
+/* `launcher --check-volume IMAGE [--repair]`. Exits with 0 if the image is sound afterwards. */
+_Noreturn void volumes_check_main(const char *path, bool repairs);
+
+static inline bool is_volume(const struct mount *mount) {
+    return mount->spec && mount->spec->type == MOUNT_EXT2;
+}

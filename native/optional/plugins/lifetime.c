@@ -1,0 +1,80 @@
+/* The plugins' threads, from the service's start to its end. */
+#include "optional/plugins/plugin.h"
+
+#include "fs/fs.h"
+#include "fs/revisions.h"
+#include "lib/confine/fail.h"
+
+#include <string.h>
+
+struct plugin plugins[MAX_PLUGINS];
+
+static _Noreturn void attend_plugin(void) {
+    static _Atomic size_t thread_count;
+    struct plugin *plugin = &plugins[thread_count++];
+    for (;;) {
+        sem_wait(&plugin->work);
+        revisions_hold();
+        detours_serve(plugin);
+        revisions_release();
+    }
+}
+
+void plugins_prepare(void) {
+    for (size_t i = 0; i < plugin_count; i++) {
+        plugins[i].link = &plugin_links[i];
+        plugins[i].user = plugins; /* Set-up is no thread of theirs. */
+        sem_init(&plugins[i].work, 0, 0);
+    }
+    for (size_t i = 0; i < plugin_count; i++) {
+        revisions_expect_threads();
+        threads_start(attend_plugin);
+    }
+}
+
+static void load(struct plugin *plugin) {
+    const struct plan_mount *spec = plugin->link->spec;
+    struct mount *mount = tree_mount((size_t)(spec - plan->mounts));
+    plugin->mount = mount;
+    channel_greet(plugin);
+    struct file_status root;
+    int error = channel_stat(plugin, LITESHIELD_ROOT, &root);
+    if (error || !S_ISDIR(root.mode)) {
+        fail("its `stat` must describe LITESHIELD_ROOT as a directory",
+             "the plugin at %s has no root: %s (%s)", spec->path,
+             strerror(error ? -error : ENOTDIR), spec->origin);
+    }
+    mount->plugin = plugin;
+    mount->backend = &plugin_backend;
+    mount->writable = spec->writable;
+}
+
+void plugins_load(void) {
+    for (size_t i = 0; i < plugin_count; i++) {
+        load(&plugins[i]);
+    }
+}
+
+void plugins_leave_to_threads(void) {
+    for (size_t i = 0; i < plugin_count; i++) {
+        plugins[i].user = NULL;
+        sem_post(&plugins[i].work); /* The workload may have been killed already. */
+    }
+}
+
+bool plugins_finish(void) {
+    revisions_hold();
+    for (struct plugin *plugin = plugins; plugin < plugins + plugin_count; plugin++) {
+        plugin->is_ending = plugin->link->spec->writable;
+        sem_post(&plugin->work);
+    }
+    revisions_release();
+    bool is_whole = true;
+    for (const struct plugin *plugin = plugins; plugin < plugins + plugin_count; plugin++) {
+        if (plugin->is_ending) {
+            channel_await_exit(plugin);
+            is_whole &= !plugin->has_lost_stores;
+        }
+    }
+    return is_whole;
+}
