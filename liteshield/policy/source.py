@@ -1,20 +1,21 @@
-"""Reads a policy file as text, in whichever Unicode encoding an editor saved it."""
+"""Reads a policy file as text, in the encodings that the YAML library knows."""
 
-import codecs
 from pathlib import Path
+
+from ruamel.yaml.reader import Reader, ReaderError
 
 from liteshield.errors import LiteShieldError, Origin
 from liteshield.system import host_facts
 
 MAX_BYTES = 4 << 20
+_OTHER_ENCODING = "save it as UTF-8; UTF-16 needs a byte-order mark, and UTF-32 is not read"
 
-# UTF-32's little-endian mark begins with UTF-16's, so it is tried first.
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "UTF-32"),
-    (codecs.BOM_UTF32_BE, "UTF-32"),
-    (codecs.BOM_UTF16_LE, "UTF-16"),
-    (codecs.BOM_UTF16_BE, "UTF-16"),
-)
+
+class _Decoder(Reader):
+    """The YAML library's, for other formats too. The parser refuses control characters later, and names their lines."""
+
+    def check_printable(self, data: object) -> None:
+        pass
 
 
 def read_text(origin: Origin, named_at: Origin | None = None) -> str:
@@ -35,21 +36,15 @@ def position(text: str, index: int, origin: Origin) -> Origin:
 
 
 def _decode(content: bytes, origin: Origin) -> str:
-    encoding = _encoding(content)
     try:
-        text = content.decode(encoding)
-    except UnicodeDecodeError as error:
-        before = content[: error.start].decode(encoding, "replace")
-        place = position(before, len(before), origin)
-        raise LiteShieldError(f"the file is not valid {encoding}", "save it as UTF-8", place) from error
+        # The library ends its text with a NUL.
+        text: str = _Decoder(content).buffer[:-1]
+    except ReaderError as error:
+        before = content[: error.position].decode(error.encoding)
+        message = f"the file is not valid {error.encoding.upper()}"
+        raise LiteShieldError(message, _OTHER_ENCODING, position(before, len(before), origin)) from error
+    if "\0" in text:
+        raise LiteShieldError(
+            "the file holds a NUL character", _OTHER_ENCODING, position(text, text.index("\0"), origin)
+        )
     return text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
-
-
-def _encoding(content: bytes) -> str:
-    for mark, encoding in _MARKS:
-        if content.startswith(mark):
-            return encoding
-    # YAML begins with an ASCII character, so without a mark the NUL beside it shows the byte order.
-    if content[:1] == b"\0":
-        return "UTF-16BE"
-    return "UTF-16LE" if content[1:2] == b"\0" else "UTF-8"

@@ -33,15 +33,18 @@ filesystem:
         (codecs.BOM_UTF8, "utf-8"),
         (codecs.BOM_UTF16_LE, "utf-16-le"),
         (codecs.BOM_UTF16_BE, "utf-16-be"),
-        (codecs.BOM_UTF32_LE, "utf-32-le"),
-        (b"", "utf-16-le"),
-        (b"", "utf-16-be"),
     ],
 )
 def test_encodings_and_line_endings_give_the_same_plan(plan_of, mark, encoding, ending):
     plan = plan_of(mark + CLEAN.replace("\n", ending).encode(encoding))
     assert plan == plan_of(CLEAN.encode())
     assert (plan.command[1], plan.mounts[0].data) == ("grüß 🙂", "two\nlines\n")
+
+
+@pytest.mark.parametrize("text", [CLEAN, "version: 1\n"])
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be"])
+def test_other_wide_encodings_are_refused_by_name(error_of, text, encoding):
+    assert "UTF-16 needs a byte-order mark, and UTF-32 is not read" in error_of(text.encode(encoding))
 
 
 @pytest.mark.parametrize("word", ["no", "true", "8080", "0755", "1.10", "1e3", "0x1F", "null", "~", "2024-01-02", "$A"])
