@@ -12,6 +12,10 @@ from liteshield.cache.request import Request, parse_request
 from liteshield.cache.template import fill_template, make_template
 from liteshield.system import host_facts
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from liteshield.policy.merging import MergedPolicy
+
 OFF_SWITCH = "LITESHIELD_NO_CACHE"
 # They say where the home directory and the cache of images are.
 _VARIABLES = ("HOME", "LITESHIELD_IMAGE_CACHE", "CACHE_DIRECTORY", "XDG_CACHE_HOME")
@@ -33,29 +37,39 @@ class Entry:
             content = sealing.unseal(self._key, self._name, folder.read_entry(self._path, self._name))
             if content is None:
                 return
-            launcher, facts, template = marshal.loads(content)
+            launcher, facts, fingerprints, template = marshal.loads(content)
             if not host_facts.still_hold(facts):
                 return
-            handover.execute(launcher, fill_template(template, self._request), self._environment)
+            files = {path: host_facts.read_again(path, size) for path, size, _ in fingerprints}
+            if self._fingerprints(files) == fingerprints:
+                handover.execute(launcher, fill_template(template, self._request, files), self._environment)
         except OSError:
             return
 
-    def keep(self, facts: Sequence[host_facts.Fact], launcher: str, plan: bytes) -> None:
+    def keep(self, facts: Sequence[host_facts.Fact], policy: "MergedPolicy", launcher: str, plan: bytes) -> None:
         """Stores the `plan` that `facts` led to, if a hit would give the same."""
         from contextlib import suppress
 
+        from liteshield.cache.excerpts import find_excerpts
         from liteshield.cache.installation import installed_files
 
-        template = make_template(plan, self._request)
-        if fill_template(template, self._request) != plan or not host_facts.still_hold(facts):
+        if not host_facts.still_hold(facts):
+            return
+        files = {path: answer for _, path, answer in facts if isinstance(answer, bytes)}
+        other_facts = dict.fromkeys(fact for fact in facts if not isinstance(fact[2], bytes))
+        template = make_template(plan, self._request, find_excerpts(policy, files))
+        if template is None or fill_template(template, self._request, files) != plan:
             return
         with suppress(OSError):
             with host_facts.Journal() as versions:
                 last_change = max(host_facts.version(path)[-1] for path in installed_files())
             # Otherwise the code that is running may be older than the files.
             if last_change < self._started - _SETTLING_NANOSECONDS:
-                content = marshal.dumps((launcher, [*versions, *dict.fromkeys(facts)], template))
+                content = marshal.dumps((launcher, [*versions, *other_facts], self._fingerprints(files), template))
                 folder.write_entry(self._path, self._name, sealing.seal(self._key, self._name, content))
+
+    def _fingerprints(self, files: Mapping[str, bytes]) -> list[tuple[str, int, bytes]]:
+        return [(path, len(file), sealing.fingerprint(self._key, self._name, file)) for path, file in files.items()]
 
 
 def find_entry(arguments: Sequence[str]) -> Entry | None:

@@ -1,15 +1,50 @@
-"""An encoded plan with gaps for what a request brings: its command, its variables' values and its events' file."""
+"""An encoded plan with gaps for what must not be stored.
+
+A request brings its command, its variables' values and its events' file. The policy's files bring their private text.
+"""
 
 import os
+from collections.abc import Mapping
 
 from liteshield.cache.request import Request
 from liteshield.compiler.records import MAGIC, decode_records, encode_records
 
-Template = list[list[bytes]]
-"""The plan's records. A gap is a record whose first field starts with "?"."""
+Excerpt = list[bytes | tuple[str, int, int]]
+"""The pieces of a field. Each is public text, or a policy file's path with a start and an end in that file."""
+
+Template = list[tuple[list[bytes], int, Excerpt]]
+"""The plan's records, each with the place and the excerpt of a private field that was taken out, if there is one.
+
+A record whose first field starts with "?" is a gap that the request fills.
+"""
 
 
-def make_template(plan: bytes, request: Request) -> Template:
+def make_template(plan: bytes, request: Request, excerpts: Mapping[bytes, Excerpt]) -> Template | None:
+    """None if the plan has private text for which there is no excerpt."""
+    template: Template = []
+    for record in _with_gaps(plan, request):
+        excerpt: Excerpt | None = []
+        if place := _private_field(record):
+            excerpt = excerpts.get(record.pop(place))
+        if excerpt is None:
+            return None
+        template.append((record, place, excerpt))
+    return template
+
+
+def _private_field(record: list[bytes]) -> int:
+    """Its place, or 0."""
+    match record:
+        case [b"argument" | b"environment", *_]:
+            return 1
+        case [b"secret_argument" | b"plugin_argument", *_]:
+            return 2
+        case [b"mount", b"view", *_]:
+            return 3
+    return 0
+
+
+def _with_gaps(plan: bytes, request: Request) -> list[list[bytes]]:
     records = decode_records(plan.removeprefix(MAGIC))
     hostname = next(fields[0] for name, *fields in records if name == b"hostname")
     template = [[b"?command"]] if request.command else []
@@ -28,10 +63,13 @@ def make_template(plan: bytes, request: Request) -> Template:
     return template
 
 
-def fill_template(template: Template, request: Request) -> bytes:
+def fill_template(template: Template, request: Request, files: Mapping[str, bytes]) -> bytes:
     records: list[list[bytes]] = []
-    for record in template:
+    for record, place, excerpt in template:
         match record:
+            case _ if place:
+                pieces = (each if isinstance(each, bytes) else files[each[0]][each[1] : each[2]] for each in excerpt)
+                records.append([*record[:place], b"".join(pieces), *record[place:]])
             case [b"?command"]:
                 records += ([b"argument", word] for word in request.command)
             case [b"?environment", name]:

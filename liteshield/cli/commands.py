@@ -150,7 +150,7 @@ def run(
         plan = writable.with_policy_safe(plan, writable.policy_files(facts))
         plan = plan if plan.images else with_image_cache_safe(plan)
         # The context's object is the cache's entry that missed, if there is one.
-        keep = partial(context.obj.keep, tuple(facts)) if context.obj else None
+        keep = partial(context.obj.keep, tuple(facts), policy) if context.obj else None
         plan = with_options(plan, report, host_user)
         plan = with_trace(plan) if trace else plan
         # These have work to do at every start, so their plans are not kept.

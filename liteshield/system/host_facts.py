@@ -6,7 +6,6 @@ flags of `run` to a plan must therefore ask here, and never the filesystem itsel
 
 import os
 import stat
-from _blake2 import blake2b  # hashlib would load OpenSSL
 from collections.abc import Callable, Iterable
 
 Fact = tuple[str, str, object]
@@ -50,8 +49,14 @@ def read(path: str, limit: int) -> bytes:
     with open(path, "rb") as file:
         content = file.read(limit)
         is_regular = stat.S_ISREG(os.fstat(file.fileno()).st_mode)
-    _note("content", path, (len(content), blake2b(content).digest()) if is_regular else None)
+    _note("content", path, content if is_regular else None)
     return content
+
+
+def read_again(path: str, size: int) -> bytes:
+    """Enough to tell whether a file still has its `size` bytes. Anything but a regular file gives none."""
+    # What is read from a pipe or a terminal would be lost to the loader.
+    return read(path, size + 1) if stat.S_ISREG(kind(path)) else b""
 
 
 def version(path: str) -> tuple[int, int, int, int]:
@@ -72,11 +77,7 @@ def still_hold(facts: Iterable[Fact]) -> bool:
 def _holds(question: str, path: str, answer: object) -> bool:
     if question != "content":
         return _QUESTIONS[question](path) == answer
-    # What is read from a pipe or a terminal would be lost to the loader.
-    if not isinstance(answer, tuple) or not stat.S_ISREG(kind(path)):
-        return False
-    size, digest = answer
-    return bool(blake2b(read(path, size + 1)).digest() == digest)
+    return isinstance(answer, bytes) and read_again(path, len(answer)) == answer
 
 
 def _kind(look_up: Callable[[str], os.stat_result], path: str) -> int:

@@ -1,5 +1,6 @@
 """The cache of plans, in one process and with the launcher's exec replaced by a record of what it was given."""
 
+import hashlib
 import os
 import random
 import socket
@@ -203,10 +204,53 @@ def test_an_entry_is_private_and_holds_no_arguments_or_values(run, save, cache, 
     assert run("-p", "p.yaml", "-e", "A=hunter2", "-e", "PASSED", "hunter2", "hunter2").plan
     (file,) = cache.iterdir()
     assert (cache.stat().st_mode & 0o777, file.stat().st_mode & 0o777) == (0o700, 0o600)
-    content = sealing.unseal(keyring.user_key(), file.stem, file.read_bytes())
-    assert b"hunter2" not in content
-    assert b"from-the-policy" in content
+    assert b"hunter2" not in file.read_bytes()
     assert b"from-the-policy" not in file.read_bytes()
+
+
+PRIVATE = r"""
+extends: [base]
+command: [sh, -c, "echo \"hunter2\"\thunter2\\", 'hunter2''s', "", {secret: s, template: "hunter2{}hunter2"}]
+secrets: {s: {from_env: S}}
+environment:
+  PLAIN: hunter2 é
+  EMPTY: ""
+  FOLDED: >
+    hunter2
+    hunter2
+filesystem:
+  - {path: /quoted, type: view, content: "hunter2\nhunter2\/\n"}
+  - path: /block
+    type: view
+    content: |
+      hunter2:
+
+        - hunter2
+"""
+PLUGIN = "  - {path: /plugin, type: plugin, program: /bin/true, arguments: [--password, hunter2]}\n"
+
+
+@pytest.mark.parametrize("ending", ["\n", "\r\n"])
+@pytest.mark.parametrize(
+    ("engine", "more"), [("userspace", PLUGIN), ("host", ""), ("kvm", "")], ids=["userspace", "host", "kvm"]
+)
+def test_a_policys_private_text_is_read_from_its_file_and_never_stored(run, save, cache, engine, more, ending):
+    text = f"version: 1{PRIVATE}{more}".replace("\n", ending).encode()
+    save(text)
+    first, second = (run("-p", "p.yaml", "--engine", engine) for _ in range(2))
+    assert b"hunter2" in first.plan
+    assert second == Start(first.plan, True)
+    (file,) = cache.iterdir()
+    assert b"hunter" not in file.read_bytes()
+    # With a plain hash of the file, a guest could test guesses.
+    assert hashlib.blake2b(text).digest()[:16] not in file.read_bytes()
+
+
+@pytest.mark.parametrize(("value", "encoding"), [("hunter2", "utf-16"), (r'"hunter\x32"', "utf-8")])
+def test_private_text_that_its_file_does_not_spell_out_is_not_kept(run, save, cache, value, encoding):
+    save(f"version: 1\nextends: [base]\nenvironment: {{A: {value}}}".encode(encoding))
+    assert b"A=hunter2" in run("-p", "p.yaml", "true").plan
+    assert not cache.exists()
 
 
 DAMAGE = {

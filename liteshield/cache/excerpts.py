@@ -1,0 +1,65 @@
+"""Finds where a policy's files spell its private text, so that an entry can hold the places and not the text.
+
+A guest may be able to read the cache's folder. Private is all that a policy passes on without interpreting it: its
+variables, its views' contents, and the words of its command and its plugins. Only a miss imports this module.
+"""
+
+import os
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from liteshield.cache.template import Excerpt
+from liteshield.errors import Origin
+from liteshield.policy.command import with_gaps
+from liteshield.policy.merging import MergedPolicy
+from liteshield.policy.models import PluginMount, ViewMount
+
+# YAML may put indentation or an escape between any two of these. A NUL stands for a secret in a command's word.
+_TOKEN = re.compile(rb"""[^\s\0"'\\/{}]+|.""", re.DOTALL)
+
+
+def find_excerpts(policy: MergedPolicy, files: Mapping[str, bytes]) -> dict[bytes, Excerpt]:
+    """By the text as a plan has it. What its file does not spell out, as in UTF-16, is left out."""
+    excerpts: dict[bytes, Excerpt] = {}
+    for public, private, origin in _private_texts(policy):
+        prefix, text = (each.encode(errors="surrogateescape") for each in (public, private))
+        path = str(Path(origin.file))
+        if origin.preset:
+            excerpts[prefix + text] = [prefix + text]
+        elif not origin.is_flag and (found := _locate(text, path, files[path], origin)) is not None:
+            excerpts[prefix + text] = [prefix, *found]
+    return excerpts
+
+
+def _private_texts(policy: MergedPolicy) -> Iterator[tuple[str, str, Origin]]:
+    """Each comes after the public start of its field."""
+    for name, value in policy.environment.items():
+        yield f"{name}=", value, policy.variable_origins[name]
+    if origin := policy.command_origin:
+        yield from (("", with_gaps(word), origin) for word in policy.command)
+    for mount, origin in policy.filesystem.values():
+        if isinstance(mount, ViewMount):
+            yield "", mount.content or "", origin
+        elif isinstance(mount, PluginMount):
+            yield os.path.basename(mount.program), "", origin
+            yield from (("", word, origin) for word in mount.arguments)
+
+
+def _locate(text: bytes, path: str, file: bytes, origin: Origin) -> Excerpt | None:
+    """It starts at the text's own entry, because a match in a part that a guest knows would give the text away."""
+    position = sum(map(len, file.splitlines(keepends=True)[: origin.line - 1])) + origin.column - 1
+    excerpt: Excerpt = []
+    for token in _TOKEN.findall(text):
+        if (token.isspace() or token == b"\0") and not file.startswith(token, position):
+            excerpt.append(token)
+            continue
+        start = file.find(token, position)
+        if start < 0:
+            return None
+        position = start + len(token)
+        if excerpt and isinstance(last := excerpt[-1], tuple) and last[2] == start:
+            excerpt[-1] = path, last[1], position
+        else:
+            excerpt.append((path, start, position))
+    return excerpt
