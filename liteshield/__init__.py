@@ -7,13 +7,13 @@ write_bundle(plan, "redis.bundle")
 # Importing `typing` for this would slow every cached start down.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from liteshield.compiler.bundle import write_bundle
-    from liteshield.compiler.explanation import explain
+    from liteshield.bundle import write_bundle
     from liteshield.compiler.plan import Plan
     from liteshield.compiler.planner import compile_policy
     from liteshield.errors import LiteShieldError
     from liteshield.policy.loader import load_policy
     from liteshield.policy.merging import MergedPolicy
+    from liteshield.review.explanation import explain
 
 __all__ = ["LiteShieldError", "MergedPolicy", "Plan", "compile_policy", "explain", "load_policy", "write_bundle"]
 
@@ -23,9 +23,9 @@ _MODULES = {
     "MergedPolicy": "policy.merging",
     "Plan": "compiler.plan",
     "compile_policy": "compiler.planner",
-    "explain": "compiler.explanation",
+    "explain": "review.explanation",
     "load_policy": "policy.loader",
-    "write_bundle": "compiler.bundle",
+    "write_bundle": "bundle",
 }
 
 

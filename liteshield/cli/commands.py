@@ -140,7 +140,7 @@ def run(
         plan = compile_audit(policy) if audit else compile_policy(policy)
         writers.update(writable.writers_of(plan))
         for ceiling in ceilings or ():
-            from liteshield.profile.compare.ceiling import enforce_ceiling
+            from liteshield.review.compare.ceiling import enforce_ceiling
 
             enforce_ceiling(plan, compile_policy(merge(load_layers([ceiling]))))
         # The launcher sees to the paths that it opens itself.

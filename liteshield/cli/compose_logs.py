@@ -9,7 +9,7 @@ from collections.abc import Callable, Collection, Iterable
 from liteshield.cli.compose_target import Target
 from liteshield.compose import logs
 from liteshield.compose.client import Connection
-from liteshield.compose.protocol import Message, unknown_workload
+from liteshield.control.protocol import Message, unknown_workload
 from liteshield.errors import LiteShieldError, printable
 
 _COLOURS = (36, 33, 32, 35, 34, 96, 93, 92, 95, 94)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Self
 
 from liteshield.cli.compose_logs import harmless, write_output
 from liteshield.compose.client import Connection
-from liteshield.compose.protocol import Message, WorkloadError
+from liteshield.control.protocol import Message, WorkloadError
 from liteshield.errors import printable
 
 if TYPE_CHECKING:

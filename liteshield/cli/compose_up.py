@@ -13,8 +13,8 @@ from liteshield.compose.client import Connection
 from liteshield.compose.daemon import start_supervisor
 from liteshield.compose.definition import define, with_images
 from liteshield.compose.notify import notify
-from liteshield.compose.protocol import Message, WorkloadError
 from liteshield.compose.settings import Settings
+from liteshield.control.protocol import Message, WorkloadError
 from liteshield.errors import LiteShieldError
 from liteshield.host_user import find_host_user
 

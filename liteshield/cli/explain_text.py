@@ -8,7 +8,6 @@ from rich.console import RenderableType
 from rich.text import Text
 
 from liteshield.cli.terminal import grid, show, text
-from liteshield.compiler.explanation import guard_reasons, scheduling_settings
 from liteshield.compiler.host_interface import CARRIER, GUEST
 from liteshield.compiler.launching import managed
 from liteshield.compiler.network import checks_sites, switch_facts
@@ -19,6 +18,7 @@ from liteshield.compose.explanation import additions
 from liteshield.policy.command import spell_command
 from liteshield.policy.destinations import Destination
 from liteshield.policy.host_catalogue import host_catalogue
+from liteshield.review.explanation import guard_reasons, scheduling_settings
 
 _Row = tuple[Text, ...]
 

@@ -10,7 +10,7 @@ from liteshield.cli.output import deliver, escape_what_the_locale_lacks, output_
 from liteshield.cli.profile import app
 
 if TYPE_CHECKING:
-    from liteshield.profile.compare import Change
+    from liteshield.review.compare import Change
 
 _SIGNS = {"widen": "+", "narrow": "-", "change": "~"}
 
@@ -89,7 +89,7 @@ def _compare(old: str, new: str) -> tuple[str, list[tuple[str, "Change"]]]:
     from liteshield.compose.comparison import compare_compositions
     from liteshield.compose.definition import define
     from liteshield.policy.composition import is_composition, load_composition
-    from liteshield.profile.compare import compare
+    from liteshield.review.compare import compare
 
     compositions = [path for path in (old, new) if is_composition(path)]
     if len(compositions) == 2:

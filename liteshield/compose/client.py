@@ -5,10 +5,10 @@ import json
 import socket
 from collections.abc import Iterator, Sequence
 
-from liteshield.compose import protocol
-from liteshield.compose.protocol import Message
 from liteshield.compose.state import State
+from liteshield.control import protocol
 from liteshield.control.connection import connect
+from liteshield.control.protocol import Message
 from liteshield.errors import LiteShieldError
 
 

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping
 
 from liteshield.compose.definition import LIFECYCLE_KEYS, Definition
 from liteshield.compose.resolved import lifecycle_values
-from liteshield.profile.compare import Change, compare
-from liteshield.profile.compare.network import egress_gains
+from liteshield.review.compare import Change, compare
+from liteshield.review.compare.network import egress_gains
 
 
 def compare_compositions(old: Mapping[str, Definition], new: Mapping[str, Definition]) -> list[tuple[str, Change]]:

@@ -4,12 +4,12 @@ from collections.abc import Mapping
 from typing import Any
 
 from liteshield.compiler.doors import door_calls
-from liteshield.compiler.explanation import explain
 from liteshield.compiler.host_interface import NET
 from liteshield.compiler.joined import joined_plan
 from liteshield.compiler.launching import managed
 from liteshield.compiler.plan import Plan
 from liteshield.compose.definition import Definition
+from liteshield.review.explanation import explain
 
 
 def explain_composition(name: str, definitions: Mapping[str, Definition]) -> dict[str, Any]:

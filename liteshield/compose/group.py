@@ -8,8 +8,8 @@ from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping
 from liteshield.compose.definition import Definition
 from liteshield.compose.journal import Journal
 from liteshield.compose.member import Member
-from liteshield.compose.protocol import WorkloadError, unknown_workload
 from liteshield.compose.settings import Settings
+from liteshield.control.protocol import WorkloadError, unknown_workload
 from liteshield.sandbox import RestartNeeded
 
 Report = Callable[[str, str], None]

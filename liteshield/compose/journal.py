@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from typing import BinaryIO
 
 from liteshield.compose import logs
-from liteshield.compose.protocol import Message, Status, encode
 from liteshield.compose.state import State
+from liteshield.control.protocol import Message, Status, encode
 
 _EVENT_BYTES = 4 << 20
 _BACKLOG_BYTES = 4 << 20

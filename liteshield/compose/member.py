@@ -13,8 +13,8 @@ from liteshield.compose.definition import Definition
 from liteshield.compose.health import Failure, check_health
 from liteshield.compose.journal import Journal
 from liteshield.compose.pipes import LinePipe, readable
-from liteshield.compose.protocol import Health, Phase, Status, WorkloadError
 from liteshield.compose.settings import Settings
+from liteshield.control.protocol import Health, Phase, Status, WorkloadError
 from liteshield.errors import LiteShieldError
 from liteshield.sandbox import Outcome, Sandbox, Usage
 

@@ -12,15 +12,15 @@ from collections.abc import Coroutine, Mapping
 from typing import Any, BinaryIO
 
 from liteshield import standard_streams
-from liteshield.compose import protocol
 from liteshield.compose.definition import Definition, define, with_images
 from liteshield.compose.group import Group
 from liteshield.compose.journal import Journal, Watcher
 from liteshield.compose.pipes import readable
 from liteshield.compose.preflight import preflight
-from liteshield.compose.protocol import Message
 from liteshield.compose.settings import Settings
+from liteshield.control import protocol
 from liteshield.control.connection import admit
+from liteshield.control.protocol import Message
 from liteshield.errors import LiteShieldError
 from liteshield.policy.composition import load_composition
 

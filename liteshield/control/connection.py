@@ -11,8 +11,8 @@ import socket
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from liteshield.compose.protocol import encode, error_from, error_notice
 from liteshield.control.authentication import Peer, meet_challenge, refusal
+from liteshield.control.protocol import encode, error_from, error_notice
 from liteshield.errors import LiteShieldError
 from liteshield.system import folders
 

@@ -6,8 +6,8 @@ import os
 import socket
 from collections.abc import Iterator, Sequence
 
-from liteshield.compose.protocol import Message, encode, error_from, error_notice
 from liteshield.control.connection import admit, connect
+from liteshield.control.protocol import Message, encode, error_from, error_notice
 from liteshield.errors import LiteShieldError
 from liteshield.oci.state import State
 

@@ -13,8 +13,8 @@ from typing import NoReturn
 
 from liteshield.compiler.plan import Plan
 from liteshield.compiler.plan_file import encode_plan
-from liteshield.compose.protocol import encode, error_from, error_notice
 from liteshield.control.connection import listen
+from liteshield.control.protocol import encode, error_from, error_notice
 from liteshield.errors import LiteShieldError
 from liteshield.oci import lifecycle, limits, stand_in
 from liteshield.oci.cgroup import Cgroup, Setting, is_unified

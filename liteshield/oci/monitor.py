@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 from liteshield.compiler.plan import Plan
-from liteshield.compose.protocol import Message
+from liteshield.control.protocol import Message
 from liteshield.errors import LiteShieldError
 from liteshield.oci import limits, network
 from liteshield.oci.binder import serve_ports

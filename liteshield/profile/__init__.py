@@ -1,1 +1,1 @@
-"""Makes policies from workloads and from other formats, unites them and compares them."""
+"""Makes policies from workloads and from other formats, and unites them."""

@@ -10,7 +10,7 @@ from typing import Any
 import pytest
 
 from liteshield import doors
-from liteshield.compiler.bundle import write_bundle
+from liteshield.bundle import write_bundle
 from liteshield.compiler.doors import door_calls, joining, with_door
 from liteshield.compiler.plan import Plan
 from liteshield.compiler.planner import compile_audit, compile_policy

@@ -12,8 +12,8 @@ from pydantic import BaseModel
 
 from liteshield.policy.catalogue import catalogue
 from liteshield.policy.models import Engine, Policy
-from liteshield.profile.compare import compare, excess
-from liteshield.profile.compare.keys import ENGINE_STRENGTH, NEVER_WIDENS, WIDENS
+from liteshield.review.compare import compare, excess
+from liteshield.review.compare.keys import ENGINE_STRENGTH, NEVER_WIDENS, WIDENS
 from tests.support.plans import plan_from
 
 

@@ -13,7 +13,7 @@ from liteshield.compiler.plan import CallRule, Check
 from liteshield.errors import LiteShieldError
 from liteshield.policy.catalogue import catalogue
 from liteshield.policy.host_catalogue import host_catalogue
-from liteshield.profile.compare.keys import excess
+from liteshield.review.compare.keys import excess
 from tests.support import bpf
 from tests.support.plans import plan_from
 

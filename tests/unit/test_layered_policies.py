@@ -8,7 +8,7 @@ from liteshield import LiteShieldError, compile_policy, explain, load_policy
 from liteshield.compiler.live import obstacle
 from liteshield.compiler.plan import Plan
 from liteshield.compiler.planner import compile_audit
-from liteshield.profile.compare.keys import compare, excess
+from liteshield.review.compare.keys import compare, excess
 from tests.support.runner import Runner
 
 pytestmark = pytest.mark.not_quick

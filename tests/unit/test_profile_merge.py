@@ -12,10 +12,10 @@ from typer.testing import CliRunner
 from liteshield import LiteShieldError, compile_policy, load_policy
 from liteshield.cli.commands import app
 from liteshield.policy.writer import render_policy, write_file
-from liteshield.profile.compare import compare, excess
 from liteshield.profile.events import Event, read_events
 from liteshield.profile.grants import grant
 from liteshield.profile.merge import unite
+from liteshield.review.compare import compare, excess
 from tests.support.plans import plan_from
 
 pytestmark = pytest.mark.not_quick

@@ -3,11 +3,11 @@
 import pytest
 
 from liteshield import LiteShieldError, compile_policy, load_policy
-from liteshield.compiler.explanation import explain
 from liteshield.policy.writer import render_policy
-from liteshield.profile.compare import compare, excess
 from liteshield.profile.formats.exporter import export_plan
 from liteshield.profile.merge import unite
+from liteshield.review.compare import compare, excess
+from liteshield.review.explanation import explain
 
 SECRET = 'command: [app, {secret: key, template: "-p{}"}, {secret: key}]\nsecrets: {key: {from_env: KEY}}'
 

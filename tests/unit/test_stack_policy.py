@@ -8,7 +8,7 @@ from liteshield.compiler.doors import with_door
 from liteshield.compiler.joined import joined_plan
 from liteshield.compiler.live import obstacle
 from liteshield.errors import LiteShieldError
-from liteshield.profile.compare.keys import compare, excess
+from liteshield.review.compare.keys import compare, excess
 from tests.support.plans import plan_from
 from tests.support.tap import on_tap
 

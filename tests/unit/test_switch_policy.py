@@ -9,7 +9,7 @@ from liteshield.compiler.live import obstacle
 from liteshield.containers import container_plan
 from liteshield.errors import LiteShieldError
 from liteshield.policy.merging import MergedPolicy
-from liteshield.profile.compare.keys import compare, excess
+from liteshield.review.compare.keys import compare, excess
 from tests.support.plans import plan_from
 
 SOCKET_CALLS = {"sendto", "recvfrom", "recvmsg", "setsockopt", "getsockopt", "shutdown", "ppoll", "epoll_wait"}

@@ -1,7 +1,7 @@
 """What the tools that read policies make of `type: ext2`."""
 
 from liteshield.compiler.live import obstacle
-from liteshield.profile.compare.filesystem import filesystem_changes, filesystem_gains
+from liteshield.review.compare.filesystem import filesystem_changes, filesystem_gains
 from tests.support.plans import plan_from
 
 

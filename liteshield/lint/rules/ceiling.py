@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from liteshield.compiler.doors import without_door
 from liteshield.lint.rule import Problem, Subject, rule
-from liteshield.profile.compare import excess
+from liteshield.review.compare import excess
 
 
 @rule("exceeds-ceiling", "error", "The policy permits something that the ceiling does not", fixed=True)

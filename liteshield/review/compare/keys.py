@@ -5,20 +5,20 @@ from collections.abc import Callable, Iterator, Mapping
 from liteshield.compiler.plan import Plan
 from liteshield.policy.command import spell_command
 from liteshield.policy.models import Engine
-from liteshield.profile.compare.change import Change, Gain
-from liteshield.profile.compare.filesystem import exclusive_gains, filesystem_changes, filesystem_gains
-from liteshield.profile.compare.kernel import (
+from liteshield.review.compare.change import Change, Gain
+from liteshield.review.compare.filesystem import exclusive_gains, filesystem_changes, filesystem_gains
+from liteshield.review.compare.kernel import (
     capability_gains,
     guard_gains,
     scheduling_changes,
     scheduling_gains,
     sysctl_gains,
 )
-from liteshield.profile.compare.network import egress_gains, mode_changes, mode_gains, publish_gains, tap_gains
-from liteshield.profile.compare.plugins import plugin_changes, plugin_gains, setting_changes, setting_gains
-from liteshield.profile.compare.resources import resource_gains
-from liteshield.profile.compare.secrets import secret_changes, secret_gains
-from liteshield.profile.compare.syscalls import syscall_gains
+from liteshield.review.compare.network import egress_gains, mode_changes, mode_gains, publish_gains, tap_gains
+from liteshield.review.compare.plugins import plugin_changes, plugin_gains, setting_changes, setting_gains
+from liteshield.review.compare.resources import resource_gains
+from liteshield.review.compare.secrets import secret_changes, secret_gains
+from liteshield.review.compare.syscalls import syscall_gains
 
 ENGINE_STRENGTH: Mapping[Engine, int] = {"host": 0, "userspace": 1, "kvm": 2}
 _SERVICES = ("fs", "net", "core", "plugins")

@@ -2,7 +2,7 @@
 
 from liteshield.compiler.plan import Plan
 from liteshield.errors import LiteShieldError
-from liteshield.profile.compare.keys import excess
+from liteshield.review.compare.keys import excess
 
 _MAX_REPORTED = 10
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from liteshield.compiler.plan import Plan, Setting
 from liteshield.compiler.plugins import further_calls
 from liteshield.policy.kernel_settings import parse_cpus, spell_cpus
-from liteshield.profile.compare.change import Change, Gain
+from liteshield.review.compare.change import Change, Gain
 from liteshield.system import host_facts
 
 

@@ -7,7 +7,7 @@ from liteshield.compiler.plan import Plan, Scheduling
 from liteshield.compiler.scheduling import REAL_TIME
 from liteshield.policy.host_catalogue import host_catalogue
 from liteshield.policy.kernel_settings import spell_cpus
-from liteshield.profile.compare.change import Change, Gain
+from liteshield.review.compare.change import Change, Gain
 
 
 def capability_gains(old: Plan, new: Plan) -> Iterator[Gain]:

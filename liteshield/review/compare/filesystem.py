@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from liteshield.compiler.plan import STORED_TYPES, Mount, Plan
 from liteshield.compiler.tree import Tree
-from liteshield.profile.compare.change import Change, Gain
+from liteshield.review.compare.change import Change, Gain
 from liteshield.system import host_facts
 from liteshield.system.paths import lineage, moved, within
 

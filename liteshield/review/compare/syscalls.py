@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from liteshield.compiler.arguments import outcomes
 from liteshield.compiler.plan import Condition, Decision, Plan
 from liteshield.errors import Origin
-from liteshield.profile.compare.change import Gain
+from liteshield.review.compare.change import Gain
 
 
 def syscall_gains(old: Plan, new: Plan) -> Iterator[Gain]:

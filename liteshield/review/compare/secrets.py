@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from liteshield.compiler.plan import Plan, Secret
-from liteshield.profile.compare.change import Change, Gain
+from liteshield.review.compare.change import Change, Gain
 from liteshield.system import host_facts
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from liteshield.compiler.plan import Plan
 from liteshield.policy.destinations import is_covered
 from liteshield.policy.values import PublishedPort
-from liteshield.profile.compare.change import Change, Gain
+from liteshield.review.compare.change import Change, Gain
 
 
 def mode_gains(old: Plan, new: Plan) -> Iterator[Gain]:

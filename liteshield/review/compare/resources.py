@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from liteshield.compiler.plan import Plan
-from liteshield.profile.compare.change import Gain
+from liteshield.review.compare.change import Gain
 
 
 def resource_gains(old: Plan, new: Plan) -> Iterator[Gain]:

@@ -1,0 +1,1 @@
+"""What reads plans for a person or a pipeline: explanations, differences and ceilings."""
