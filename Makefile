@@ -114,6 +114,7 @@ bench: build
 
 docs: build
 	.venv/bin/python scripts/syscall_table.py docs/syscalls.md
+	.venv/bin/python scripts/record_table.py docs/bundle.md
 
 clean:
 	rm -rf build .venv

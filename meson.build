@@ -27,7 +27,7 @@ install_subdir('policies/hosts', install_dir: data_dir)
 install_data('templates/compose.service.j2', install_dir: data_dir)
 
 # Every launch reads the catalogue, and JSON loads some 300 times faster than YAML.
-foreach name : ['syscalls', 'host_engine']
+foreach name : ['syscalls', 'host_engine', 'plan_records']
   custom_target(
     input: 'policies' / name + '.yaml',
     output: name + '.json',

@@ -11,6 +11,7 @@ from liteshield import handover, resources
 from liteshield.compiler.launching import with_report
 from liteshield.compiler.plan import Plan
 from liteshield.compiler.plan_file import encode_plan, encode_records
+from liteshield.compiler.record_table import record
 from liteshield.errors import LiteShieldError
 from liteshield.host_user import find_host_user
 from liteshield.writable import refuse_planted_links
@@ -60,7 +61,9 @@ def launch(
     """
     if not plan.command:
         raise LiteShieldError("there is no command to run", "give one after --, or set `command` in the policy")
-    encoded = encode_plan(plan) + encode_records([] if events is None else [("events_file", os.fsencode(events))])
+    encoded = encode_plan(plan)
+    if events is not None:
+        encoded += encode_records([record("events_file", events_path=os.fsencode(events))])
     launcher = str(resources.native("launcher"))
     if keep:
         keep(launcher, encoded)

@@ -17,4 +17,13 @@ foreach name : [
     ),
   }
 endforeach
+
+# Nearly all trusted C includes the plan's structs, so they are rendered before anything is compiled.
+foreach name : ['plan_readers.h', 'plan_structs.h']
+  configure_file(
+    input: ['render.py', '../policies/plan_records.yaml', name + '.j2'],
+    output: name,
+    command: [python.full_path(), '@INPUT@', '@OUTPUT@'],
+  )
+endforeach
 generated_include = include_directories('.')

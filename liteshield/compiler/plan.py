@@ -167,7 +167,7 @@ class Scheduling(NamedTuple):
 
 
 Verdict = Literal["allowed", "absent", "refused", "withheld", "audited", "watched", "socket"]
-"""native/lib/plan/host_plan.h says what each does."""
+"""policies/plan_records.yaml says what each does."""
 
 
 class Check(NamedTuple):

@@ -3,33 +3,33 @@
 import struct
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from itertools import chain
 from typing import get_args
 
 from liteshield.compiler.bpf import compile_filter
-from liteshield.compiler.host.records import host_records
-from liteshield.compiler.plan import Door, Mount, Plan, secret_path
-from liteshield.compiler.plugins import setting_records
+from liteshield.compiler.host_interface import GUEST
+from liteshield.compiler.plan import Check, Mount, Plan, secret_path
+from liteshield.compiler.record_table import Record, bitmap, record
 from liteshield.compiler.records import MAGIC as MAGIC
-from liteshield.compiler.records import Field
 from liteshield.compiler.records import encode_records as encode_records
 from liteshield.compiler.widths import narrowed
 from liteshield.errors import LiteShieldError
 from liteshield.policy.command import with_gaps
-from liteshield.policy.destinations import Destination
+from liteshield.policy.host_catalogue import host_catalogue
+from liteshield.policy.kernel_settings import parse_cpus
 from liteshield.policy.models import CommandWord, Operator, SecretWord
+from liteshield.policy.spin import micros_in
 from liteshield.policy.tap import of_family
 
-_SYSCALL_BITMAP_BYTES = 64
-_OPERATION_BITMAP_BYTES = 8
 _SCALES = {"cpus": 1000, "timeout": 1000}
-
-Record = tuple[Field, ...]
 
 
 def encode_plan(plan: Plan, events: int | None = None) -> bytes:
     """`events` is the descriptor to which the launcher appends them."""
     _require_exit(plan)
-    return MAGIC + encode_records(_records(plan, events))
+    syscalls = _host_engine(plan) if plan.engine == "host" else (*_conditions(plan), *_refusals(plan))
+    parts = _workload(plan), _files(plan), _limits(plan), _network(plan), _engine(plan), syscalls
+    return MAGIC + encode_records(chain(*parts, _launch(plan, events), _services(plan)))
 
 
 def _require_exit(plan: Plan) -> None:
@@ -44,131 +44,177 @@ def _require_exit(plan: Plan) -> None:
 def command_records(command: Iterable[CommandWord]) -> Iterator[Record]:
     for word in command:
         if isinstance(word, SecretWord):
-            yield "secret_argument", secret_path(word.secret), with_gaps(word)
+            yield record("secret_argument", secret_path=secret_path(word.secret), template=with_gaps(word))
         else:
-            yield "argument", word
+            yield record("argument", word=word)
 
 
-def _records(plan: Plan, events: int | None) -> Iterator[tuple[Field, ...]]:
+def _workload(plan: Plan) -> Iterator[Record]:
     yield from command_records(plan.command)
     for name, value in plan.environment:
-        yield "environment", f"{name}={value}"
-    yield "workdir", plan.workdir
-    yield "hostname", plan.hostname
+        yield record("environment", variable=f"{name}={value}")
+    yield record("workdir", workdir=plan.workdir)
+    yield record("hostname", hostname=plan.hostname)
     if plan.user or plan.users:
         for user, origin in (plan.user or ("", None), *plan.users):
-            yield "user", user, str(origin or "the default")
+            yield record("user", text=user, origin=origin or "the default")
+
+
+def _files(plan: Plan) -> Iterator[Record]:
     trees = {image.path: image.tree for image in plan.images}
     for mount in plan.mounts:
-        if (data := trees.get(mount.path, mount.data)) is None:
-            raise LiteShieldError(f"the image {mount.data} has not been unpacked", origin=mount.origin)
-        yield "mount", mount.type, mount.path, data, _flags(mount), mount.size, str(mount.origin)
-    yield from (("changes", *kept) for kept in plan.changes)
+        yield _mount(mount, trees.get(mount.path, mount.data))
+    for path, folder in plan.changes:
+        yield record("changes", mount_path=path, folder=folder)
     if container := plan.container:
-        yield "container", container.file_capabilities
-        yield from (("name_server", server) for server in container.name_servers)
+        yield record("container", file_capabilities=container.file_capabilities)
+        yield from (record("name_server", address=server) for server in container.name_servers)
         if container.binder is not None:
-            yield "binder", container.binder
+            yield record("binder", binder_fd=container.binder)
     if plan.keeper is not None:
-        yield "keeper", plan.keeper
+        yield record("keeper", keeper_fd=plan.keeper)
     for secret in plan.secrets:
-        yield "secret", secret.path, secret.kind, secret.source, secret.variable or "", str(secret.origin)
-    yield from (("writer", *writer) for writer in plan.writers)
-    for limit in plan.limits:
-        yield "limit", limit.name, round(limit.amount * _SCALES.get(limit.name, 1)), f"{limit} ({limit.origin})"
-    yield "network", plan.network_mode, str(plan.network_origin or "the default")
-    if tap := plan.tap:
-        yield "tap", tap.name, str(tap.origin)
-        for address in tap.addresses:
-            yield "tap_address", *address.split("/"), "".join(of_family(tap.gateways, address))
-        yield from (("name_server", server) for server in tap.name_servers)
-    for port, origin in plan.publish:
-        yield "publish", port.host_address, port.host_port, port.port, str(origin), port.protocol
-    if door := plan.door:
-        yield "door", door.directory, door.name, "joins" if door.joins else "own"
-        yield from (("peer", *peer) for peer in door.peers)
-    for destination, origin in plan.egress:
-        yield (
-            "allow",
-            *_destination(destination, door),
-            destination.first_port,
-            destination.last_port,
-            str(origin),
-            destination.protocol,
+        is_file, variable = secret.kind == "file", secret.variable or ""
+        yield record(
+            "secret", path=secret.path, is_file=is_file, source=secret.source, variable=variable, origin=secret.origin
         )
+    for folder, name in plan.writers:
+        yield record("writer", folder=folder, name=name)
+
+
+def _mount(mount: Mount, data: str | bytes | None) -> Record:
+    if data is None:
+        raise LiteShieldError(f"the image {mount.data} has not been unpacked", origin=mount.origin)
+    flags = mount._asdict() | {"from_flag": mount.origin.is_flag}
+    return record(
+        "mount", type=mount.type, path=mount.path, data=data, flags=flags, size=mount.size, origin=mount.origin
+    )
+
+
+def _limits(plan: Plan) -> Iterator[Record]:
+    for limit in plan.limits:
+        amount = round(limit.amount * _SCALES.get(limit.name, 1))
+        yield record("limit", kind=limit.name, amount=amount, text=f"{limit} ({limit.origin})")
+
+
+def _network(plan: Plan) -> Iterator[Record]:
+    yield record("network", network_mode=plan.network_mode, network_origin=plan.network_origin or "the default")
+    if tap := plan.tap:
+        yield record("tap", name=tap.name, origin=tap.origin)
+        for own in tap.addresses:
+            address, length = own.split("/")
+            gateway = "".join(of_family(tap.gateways, own))
+            yield record("tap_address", address=address, prefix_length=length, gateway=gateway)
+        yield from (record("name_server", address=server) for server in tap.name_servers)
+    for port, origin in plan.publish:
+        host = {"host_address_text": port.host_address, "host_port": port.host_port}
+        yield record("publish", **host, port=port.port, origin=origin, protocol=port.protocol)
+    if door := plan.door:
+        yield record("door", directory=door.directory, name=door.name, joins=door.joins)
+        yield from (record("peer", name=name, address=address) for name, address in door.peers)
+    for destination, origin in plan.egress:
+        kind = "peer" if door and door.leads_to(destination) else destination.kind
+        name, prefix_length = destination.target, 0
+        if kind == "cidr":
+            name, prefix_length = str(destination.network.network_address), destination.mapped_prefix
+        ports = {"first_port": destination.first_port, "last_port": destination.last_port}
+        protocol = destination.protocol
+        yield record(
+            "allow", kind=kind, name=name, prefix_length=prefix_length, **ports, origin=origin, protocol=protocol
+        )
+
+
+def _engine(plan: Plan) -> Iterator[Record]:
     if plan.engine != "userspace":
-        yield "engine", plan.engine
+        yield record("engine", engine=plan.engine)
     if chosen := plan.scheduling:
-        priority = "" if chosen.priority is None else str(chosen.priority)
-        cpus = _bitmap(chosen.cpus, (max(chosen.cpus, default=-1) + 8) // 8)
-        yield "scheduling", chosen.policy or "", priority, cpus, chosen.futex_slots or 0, str(chosen.origin)
-    yield from host_records(plan) if plan.engine == "host" else (*_conditions(plan), *_refusals(plan))
-    yield "identity", plan.workload, plan.digest
-    if plan.traces:
-        yield ("trace",)
-    if plan.audit:
-        yield ("audit",)
-    if events is not None:
-        yield "events", events
-    if plan.debugger is not None:
-        yield "debugger", plan.debugger
-    if plan.report is not None:
-        yield "report", plan.report
-    if host := plan.host_user:
-        yield "host_user", host.uid, host.gid, struct.pack(f"<{len(host.groups)}I", *host.groups)
-    yield "on_violation", plan.on_violation
-    yield "operations", _bitmap((operation.number for operation in plan.operations), _OPERATION_BITMAP_BYTES)
-    yield from setting_records(plan)
-    filters = {process.process: compile_filter(process) for process in plan.filters}
-    for plugin in plan.plugins:
-        yield "plugin", plugin.path, plugin.bundled or plugin.program, filters.pop(plugin.process)
-        name = plugin.program.rpartition("/")[2]
-        yield from (("plugin_argument", plugin.path, word) for word in (name, *plugin.arguments))
-    yield from (("filter", *entry) for entry in filters.items())
+        yield record(
+            "scheduling",
+            policy=chosen.policy,
+            priority=chosen.priority,
+            cpus=bitmap(chosen.cpus, (max(chosen.cpus, default=-1) + 8) // 8),
+            futex_slots=chosen.futex_slots or 0,
+            origin=chosen.origin,
+        )
 
 
-def _flags(mount: Mount) -> str:
-    flags = {
-        "w": mount.writable,
-        "a": mount.audited,
-        "c": mount.cached,
-        "d": mount.delegated,
-        "o": mount.optional,
-        "s": mount.sockets,
-        "x": mount.exclusive,
-        "n": mount.socketless,
-        "f": mount.origin.is_flag,
-    }
-    return "".join(letter for letter, chosen in flags.items() if chosen)
+def _host_engine(plan: Plan) -> Iterator[Record]:
+    numbers = host_catalogue().capabilities
+    yield record("capabilities", capabilities=sum(1 << numbers[name] for name, _ in plan.capabilities))
+    for name, value, origin in plan.sysctls:
+        yield record("sysctl", name=name, value=value, origin=origin)
+    table = next(process.table for process in plan.filters if process.process == GUEST)
+    notifying = {rule.number for rule in table if rule.verdict not in ("allowed", "absent")}
+    for rule in table:
+        if rule.number in notifying:
+            yield record(
+                "rule",
+                syscall=rule.number,
+                verdict=rule.verdict,
+                comparisons=_comparisons(rule.checks),
+                cause=rule.cause,
+                hint=rule.hint,
+                error=rule.error,
+            )
 
 
-def _destination(destination: Destination, door: Door | None) -> tuple[Field, ...]:
-    if door and door.leads_to(destination):
-        return "peer", destination.target, 0
-    if destination.kind == "cidr":
-        return "cidr", str(destination.network.network_address), destination.mapped_prefix
-    return destination.kind, destination.target, 0
-
-
-def _conditions(plan: Plan) -> Iterator[tuple[Field, ...]]:
+def _conditions(plan: Plan) -> Iterator[Record]:
     for decision in plan.decisions:
         for condition in decision.conditions:
-            comparisons = b"".join(
-                struct.pack("<IIQQ", check.position, get_args(Operator).index(check.op), check.mask, check.value)
-                for check in (narrowed(condition.entry.name, stated) for stated in condition.entry.args)
+            yield record(
+                "condition",
+                syscall=decision.syscall.number,
+                blocks=condition.effect == "block",
+                comparisons=_comparisons(narrowed(condition.entry.name, stated) for stated in condition.entry.args),
+                cause=condition.cause,
+                hint=condition.hint,
             )
-            yield "condition", decision.syscall.number, condition.effect, comparisons, condition.cause, condition.hint
 
 
-def _refusals(plan: Plan) -> Iterator[tuple[Field, ...]]:
+def _comparisons(checks: Iterable[Check]) -> bytes:
+    operators = get_args(Operator)
+    return b"".join(
+        struct.pack("<IIQQ", check.position, operators.index(check.op), check.mask, check.value) for check in checks
+    )
+
+
+def _refusals(plan: Plan) -> Iterator[Record]:
     numbers = defaultdict(list)
     for decision in plan.decisions:
         if refusal := decision.refusal:
-            fields = refusal.cause, refusal.hint, int(refusal.explicit), int(refusal.enforced)
-            numbers[fields].append(decision.syscall.number)
-    for fields, refused in numbers.items():
-        yield "refusal", _bitmap(refused, _SYSCALL_BITMAP_BYTES), *fields
+            numbers[refusal.cause, refusal.hint, refusal.explicit, refusal.enforced].append(decision.syscall.number)
+    for (cause, hint, explicit, enforced), refused in numbers.items():
+        yield record("refusal", syscalls=refused, cause=cause, hint=hint, by_name=explicit, enforced=enforced)
 
 
-def _bitmap(items: Iterable[int], size: int) -> bytes:
-    return sum(1 << item for item in items).to_bytes(size, "little")
+def _launch(plan: Plan, events: int | None) -> Iterator[Record]:
+    yield record("identity", workload=plan.workload, digest=plan.digest)
+    if plan.traces:
+        yield record("trace")
+    if plan.audit:
+        yield record("audit")
+    if events is not None:
+        yield record("events", events_fd=events)
+    if plan.debugger is not None:
+        yield record("debugger", debugger_fd=plan.debugger)
+    if plan.report is not None:
+        yield record("report", report_path=plan.report)
+    if host := plan.host_user:
+        yield record("host_user", uid=host.uid, gid=host.gid, groups=struct.pack(f"<{len(host.groups)}I", *host.groups))
+
+
+def _services(plan: Plan) -> Iterator[Record]:
+    yield record("on_violation", kill_on_violation=plan.on_violation == "kill")
+    yield record("operations", operations=[operation.number for operation in plan.operations])
+    for setting in plan.settings:
+        if setting.key == "spin":
+            yield record("spin", service=setting.service, spin_micros=micros_in(setting.value))
+        else:
+            yield record("cpus", service=setting.service, cpus=parse_cpus(setting.value), cpus_origin=setting.origin)
+    filters = {process.process: compile_filter(process) for process in plan.filters}
+    for plugin in plan.plugins:
+        program = plugin.bundled or plugin.program
+        yield record("plugin", mount_path=plugin.path, program=program, filter=filters.pop(plugin.process))
+        for word in (plugin.program.rpartition("/")[2], *plugin.arguments):
+            yield record("plugin_argument", mount_path=plugin.path, word=word)
+    yield from (record("filter", role=role, program=program) for role, program in filters.items())

@@ -1,16 +1,13 @@
 """Plans each plugin's process: its program, and a filter of what all plugins have and what it declares."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from liteshield.compiler.plan import PLUGIN, Filter, Plan, Plugin, Setting
-from liteshield.compiler.records import Field
 from liteshield.errors import LiteShieldError, Origin
 from liteshield.policy.catalogue import HostRule, catalogue
-from liteshield.policy.kernel_settings import MAX_CPUS, parse_cpus
 from liteshield.policy.merging import MergedPolicy
 from liteshield.policy.models import PluginMount
-from liteshield.policy.spin import micros_in
 
 MAX_PLUGINS = 16
 
@@ -49,12 +46,3 @@ def further_calls(plugin: Plugin) -> list[str]:
     """Those that it has only because it declares them."""
     known = catalogue().host_rules[PLUGIN]
     return [name for name in plugin.host_calls if not (name in known and known[name].always)]
-
-
-def setting_records(plan: Plan) -> Iterator[tuple[Field, ...]]:
-    for setting in plan.settings:
-        if setting.key == "spin":
-            yield "spin", setting.service, micros_in(setting.value)
-        else:
-            bitmap = sum(1 << cpu for cpu in parse_cpus(setting.value)).to_bytes(MAX_CPUS // 8, "little")
-            yield "cpus", setting.service, bitmap, str(setting.origin)

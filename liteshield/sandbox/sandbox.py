@@ -17,7 +17,8 @@ from liteshield.compiler.host_interface import NET
 from liteshield.compiler.joined import joined_plan
 from liteshield.compiler.launching import managed
 from liteshield.compiler.plan import HostUser, Plan
-from liteshield.compiler.plan_file import Record, command_records, encode_plan, encode_records
+from liteshield.compiler.plan_file import command_records, encode_plan, encode_records
+from liteshield.compiler.record_table import Record, record
 from liteshield.errors import LiteShieldError
 from liteshield.policy.models import CommandWord
 from liteshield.sandbox import ledger, updates
@@ -67,7 +68,9 @@ class Sandbox:
             ours.callback(os.close, self._lifeline)
             theirs.callback(os.close, beacon)
             given.append(beacon)
-            encoded = encode_plan(managed(self._as_user(plan)), events) + encode_records([("manager", *given)])
+            names = ("ledger_fd", *(f"{service}_fd" for service in _SERVICES), "beacon_fd")
+            manager = record("manager", **dict(zip(names, given, strict=True)))
+            encoded = encode_plan(managed(self._as_user(plan)), events) + encode_records([manager])
             descriptors = given if events is None else [*given, events]
             if plan.container and plan.container.binder is not None:
                 descriptors = [*descriptors, plan.container.binder]
@@ -129,12 +132,13 @@ class Sandbox:
             encoded = self._joined = self._joined or self._encode_joined(joined_plan(self._as_user(self.plan)))
         variables = dict((plan or self.plan).environment) | dict(environment or {})
         secret = {each.variable for each in self.plan.secrets}
+        entries = [f"{name}={value}" for name, value in variables.items() if name not in secret]
         # A check runs again and again, and the workload's events are not about it.
         with open(os.devnull, "wb") as events:
             records: list[Record] = [
                 *command_records(command),
-                *(("environment", f"{name}={value}") for name, value in variables.items() if name not in secret),
-                ("events", events.fileno()),
+                *(record("environment", variable=entry) for entry in entries),
+                record("events", events_fd=events.fileno()),
             ]
             descriptors = (self._namespace, self._root, self._lifeline, events.fileno())
             child = Child(encoded + encode_records(records), Streams(stdin, stdout, stderr), {}, descriptors)
@@ -213,13 +217,13 @@ class Sandbox:
         return encoded + encode_records(self._join_records())
 
     def _join_records(self) -> Iterator[Record]:
-        yield "join", self._namespace, self._lifeline
+        yield record("join", namespace_fd=self._namespace, lifeline_fd=self._lifeline)
         if self.plan.engine == "host":
-            yield "backstage", self._root
-        for place in self._places:
-            yield "placed", *place
-        for entrances in zip(self._ledger.cgroups("services"), self._ledger.cgroups("guest"), strict=True):
-            yield "cgroup", *entrances
+            yield record("backstage", backstage_fd=self._root)
+        for path, name, place, flags in self._places:
+            yield record("placed", path=path, staged_name=name, place=place, cacheable=bool(flags))
+        for services, guest in zip(self._ledger.cgroups("services"), self._ledger.cgroups("guest"), strict=True):
+            yield record("cgroup", services=services, guest=guest)
 
     def _end_joins(self) -> None:
         """Whoever started them still collects their exit codes."""

@@ -98,12 +98,19 @@ static uint32_t choose_spin_ticks(void) {
     return ticks > FEWEST_SPIN_TICKS ? (uint32_t)ticks : FEWEST_SPIN_TICKS;
 }
 
+static void describe_condition(struct condition *test, const struct plan_condition *condition) {
+    test->syscall = condition->syscall;
+    test->blocks = condition->blocks;
+    test->count = (uint8_t)condition->comparison_count;
+    memcpy(test->comparisons, condition->comparisons, test->count * sizeof *test->comparisons);
+}
+
 static void describe_policy(struct boot *boot) {
     for (uint32_t number = 0; number < SYSCALL_LIMIT; number++) {
         boot->verdicts[number] = plan_verdict_of(plan, number);
     }
     for (size_t i = 0; i < plan->condition_count; i++) {
-        boot->conditions[boot->condition_count++] = plan->conditions[i].test;
+        describe_condition(&boot->conditions[boot->condition_count++], &plan->conditions[i]);
     }
     boot->has_egress = plan_has_egress(plan);
     boot->futex_slots = plan->scheduling.futex_slots;

@@ -76,7 +76,7 @@ static void describe_egress(struct message *message, const struct report *report
     bool is_name = report->kind == REPORT_NO_NAME;
     const char *port = is_name ? ":PORT" : "";
     set(message->call, is_name ? "lookup(\"%s\")" : "connect(%s)", report->text);
-    if (strcmp(plan->network_mode, "none") == 0) {
+    if (plan->network_mode == NETWORK_NONE) {
         set(message->cause, "nothing leaves the sandbox under network mode none (%s)",
             plan->network_origin);
         set(message->hint,

@@ -8,8 +8,14 @@
 #include <string.h>
 #include <sys/resource.h>
 
+static const int kernel_policies[SCHEDULING_COUNT] = {
+    [SCHEDULING_OTHER] = SCHED_OTHER, [SCHEDULING_BATCH] = SCHED_BATCH,
+    [SCHEDULING_IDLE] = SCHED_IDLE,   [SCHEDULING_FIFO] = SCHED_FIFO,
+    [SCHEDULING_RR] = SCHED_RR,
+};
+
 static bool is_real_time(void) {
-    return plan->scheduling.policy == SCHED_FIFO || plan->scheduling.policy == SCHED_RR;
+    return plan->scheduling.policy == SCHEDULING_FIFO || plan->scheduling.policy == SCHEDULING_RR;
 }
 
 static void set_cpus(const struct plan_scheduling *scheduling) {
@@ -31,7 +37,7 @@ static void set_policy(const struct plan_scheduling *scheduling) {
     struct sched_param parameter = {.sched_priority =
                                         is_real_time() ? scheduling->priority + 1 : 0};
     bool is_nice = scheduling->has_priority && !is_real_time();
-    if (sched_setscheduler(0, scheduling->policy, &parameter) < 0 ||
+    if (sched_setscheduler(0, kernel_policies[scheduling->policy], &parameter) < 0 ||
         (is_nice && setpriority(PRIO_PROCESS, 0, scheduling->priority) < 0)) {
         fail(is_real_time() ? "start it as root, or with `ulimit -r` above the priority"
                             : "start it as root, or ask for no more than the caller has",

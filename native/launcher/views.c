@@ -54,30 +54,21 @@ static void write_cpus(FILE *view, const struct plan *source) {
     (void)fputs("\n", view);
 }
 
-static const struct generator {
-    const char *name;
-    void (*write)(FILE *view, const struct plan *source);
-} generators[] = {
-    {"passwd", accounts_write_passwd},
-    {"group", accounts_write_group},
-    {"hosts", write_hosts},
-    {"cpus", write_cpus},
+static void (*const generators[GENERATED_COUNT])(FILE *view, const struct plan *source) = {
+    [GENERATED_PASSWD] = accounts_write_passwd,
+    [GENERATED_GROUP] = accounts_write_group,
+    [GENERATED_HOSTS] = write_hosts,
+    [GENERATED_CPUS] = write_cpus,
 };
 
 static void generate(const struct plan *source, struct plan_mount *mount) {
-    for (size_t i = 0; i < sizeof generators / sizeof *generators; i++) {
-        if (strcmp(mount->data, generators[i].name) == 0) {
-            char *content = NULL;
-            FILE *view = open_memstream(&content, &mount->data_size);
-            must(view ? 0 : -1, "generate a view");
-            generators[i].write(view, source);
-            must(fclose(view), "generate a view");
-            mount->type = MOUNT_VIEW;
-            mount->data = content;
-            return;
-        }
-    }
-    fail("compile the bundle again", "the plan asks for an unknown view, \"%s\"", mount->data);
+    char *content = NULL;
+    FILE *view = open_memstream(&content, &mount->data_size);
+    must(view ? 0 : -1, "generate a view");
+    generators[mount->view](view, source);
+    must(fclose(view), "generate a view");
+    mount->type = MOUNT_VIEW;
+    mount->data = content;
 }
 
 void views_generate(struct plan *source) {

@@ -77,13 +77,19 @@ static void follow_stream(const struct address *server, char **rest) {
 int main(void) {
     static struct plan_rule rules[5];
     rules[0] =
-        (struct plan_rule){RULE_NAME, PROTOCOL_TCP, "good.example", {{0}, 0}, 0, HTTPS, HTTPS};
+        (struct plan_rule){RULE_NAME, "good.example", 0, HTTPS, HTTPS, .protocol = PROTOCOL_TCP};
     rules[1] =
-        (struct plan_rule){RULE_NAME, PROTOCOL_TCP, "*.fine.example", {{0}, 0}, 0, HTTPS, HTTPS};
-    rules[2] = (struct plan_rule){RULE_NAME, PROTOCOL_TCP, "mail.example", {{0}, 0}, 0, 25, 25};
-    rules[3] = (struct plan_rule){
-        RULE_CIDR, PROTOCOL_TCP, "", address_wildcard(true), ANY_V4_PREFIX, 9, 53};
-    rules[4] = (struct plan_rule){RULE_CIDR, PROTOCOL_TCP, "", address_wildcard(false), 0, 9, 53};
+        (struct plan_rule){RULE_NAME, "*.fine.example", 0, HTTPS, HTTPS, .protocol = PROTOCOL_TCP};
+    rules[2] = (struct plan_rule){RULE_NAME, "mail.example", 0, 25, 25, .protocol = PROTOCOL_TCP};
+    rules[3] = (struct plan_rule){RULE_CIDR,
+                                  "",
+                                  ANY_V4_PREFIX,
+                                  9,
+                                  53,
+                                  .protocol = PROTOCOL_TCP,
+                                  .network = address_wildcard(true)};
+    rules[4] = (struct plan_rule){
+        RULE_CIDR, "", 0, 9, 53, .protocol = PROTOCOL_TCP, .network = address_wildcard(false)};
     static struct plan own = {.rules = rules, .rule_count = sizeof rules / sizeof *rules};
     plan = &own;
     struct address server = read_address("192.0.2.1", HTTPS);

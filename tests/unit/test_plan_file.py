@@ -1,12 +1,17 @@
 """The plan file, decoded as docs/bundle.md describes it."""
 
+import runpy
+from pathlib import Path
+
 import pytest
 
 from liteshield import LiteShieldError
 from liteshield.compiler.plan_file import encode_plan
+from liteshield.compiler.record_table import record
 from liteshield.policy.catalogue import catalogue
 from tests.support.plans import bits, read_records
 
+ROOT = Path(__file__).parents[2]
 POLICY = """\
 command: [echo, "", é]
 environment: {B: a=b, A: ""}
@@ -88,3 +93,15 @@ def test_a_policy_without_exit_group_cannot_be_launched(plan_of, section, hint):
     with pytest.raises(LiteShieldError, match=r"^p\.yaml:3:\d+: error: the policy refuses exit_group") as caught:
         encode_plan(plan)
     assert hint in caught.value.hint
+
+
+def test_a_record_takes_exactly_its_fields_and_has_them_in_the_order_of_the_table():
+    assert record("door", joins=True, name="web", directory="/d") == ("door", "/d", "web", "joins")
+    with pytest.raises(TypeError, match="the record door has the fields"):
+        record("door", name="web", directory="/d", joins=True, origin="p:1")
+
+
+def test_the_manual_lists_the_records_of_the_table():
+    page = (ROOT / "docs/bundle.md").read_text(encoding="utf-8")
+    if page != runpy.run_path(str(ROOT / "scripts/record_table.py"))["render"](page):
+        pytest.fail("docs/bundle.md is out of date: run `make docs`")

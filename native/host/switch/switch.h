@@ -32,7 +32,7 @@ struct switch_setup {
 };
 
 static inline bool plan_switches_sockets(const struct plan *source) {
-    return strcmp(source->network_mode, "switch") == 0;
+    return source->network_mode == NETWORK_SWITCH;
 }
 
 /* Takes every capability in the user namespace that owns the workload's. Starts two threads. */

@@ -9,7 +9,6 @@
 #include <unistd.h>
 
 enum {
-    MAX_FIELDS = 16,
     MAX_PLAN_SIZE = 256 * 1024 * 1024,
 };
 
@@ -88,35 +87,14 @@ void plan_parse(char *bytes, size_t size, struct plan *plan) {
     for (struct reader counter = reader; counter.left > 0; records++) {
         take_record(&counter, fields);
     }
-    *plan = (struct plan){
-        .command = must_allocate(records + 1, sizeof(char *)),
-        .environment = must_allocate(records + 1, sizeof(char *)),
-        .mounts = must_allocate(records, sizeof *plan->mounts),
-        .refusals = must_allocate(records, sizeof *plan->refusals),
-        .rules = must_allocate(records, sizeof *plan->rules),
-        .peers = must_allocate(records, sizeof *plan->peers),
-        .writers = must_allocate(records, sizeof *plan->writers),
-        .pins = must_allocate(records, sizeof *plan->pins),
-        .conditions = must_allocate(records, sizeof *plan->conditions),
-        .secrets = must_allocate(records, sizeof *plan->secrets),
-        .secret_arguments = must_allocate(records, sizeof *plan->secret_arguments),
-        .debugger_fd = -1,
-        .host = {.rules = must_allocate(records, sizeof *plan->host.rules),
-                 .sysctls = must_allocate(records, sizeof *plan->host.sysctls),
-                 .backstage_fd = -1},
-        .events_fd = -1,
-        .keeper_fd = -1,
-        .container = {.binder_fd = -1},
-        .manager = {.fs_fd = -1, .core_fd = -1, .net_fd = -1, .beacon_fd = -1},
-        .join = {.namespace_fd = -1,
-                 .lifeline_fd = -1,
-                 .placements = must_allocate(records, sizeof *plan->join.placements)},
-    };
+    records_prepare(plan, records);
+    plan->pins = must_allocate(records, sizeof *plan->pins);
     while (reader.left > 0) {
         record_read(plan, fields, take_record(&reader, fields));
     }
+    plan->identities.count = (uint32_t)plan->user_count;
 
-    require(plan->workdir && plan->hostname && plan->network_mode && plan->digest &&
+    require(plan->workdir && plan->hostname && plan->network_origin && plan->digest &&
                 (plan->operations || plan->engine == ENGINE_HOST),
             "a record is missing");
     for (int role = 0; role < ROLE_COUNT; role++) {

@@ -25,12 +25,12 @@ bool plan_reaches_outside(const struct plan *plan) {
 }
 
 bool plan_switches(const struct plan *plan) {
-    return plan->engine == ENGINE_USERSPACE && strcmp(plan->network_mode, "switch") == 0 &&
+    return plan->engine == ENGINE_USERSPACE && plan->network_mode == NETWORK_SWITCH &&
            plan_needs_net(plan);
 }
 
 bool plan_uses_stack(const struct plan *plan) {
-    return strcmp(plan->network_mode, "stack") == 0 &&
+    return plan->network_mode == NETWORK_STACK &&
            (plan->port_count > 0 || plan_reaches_outside(plan));
 }
 
@@ -54,7 +54,7 @@ uint8_t plan_verdict_of(const struct plan *plan, uint32_t syscall) {
                (refusal->enforced ? 0 : VERDICT_AUDITED);
     }
     for (size_t i = 0; i < plan->condition_count; i++) {
-        if (plan->conditions[i].test.syscall == syscall) {
+        if (plan->conditions[i].syscall == syscall) {
             return VERDICT_CONDITIONAL | (plan->audit ? VERDICT_AUDITED : 0);
         }
     }

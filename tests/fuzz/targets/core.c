@@ -96,7 +96,7 @@ static void adopt_plan(uint8_t choice) {
     struct plan *chosen = turns_plan();
     chosen->audit = choice & PLAN_AUDITS;
     chosen->kill_on_violation = choice & PLAN_KILLS;
-    chosen->network_mode = choice & PLAN_HAS_NO_NETWORK ? "none" : "proxy";
+    chosen->network_mode = choice & PLAN_HAS_NO_NETWORK ? NETWORK_NONE : NETWORK_PROXY;
     chosen->operations &= choice & PLAN_BLOCKS_STAT ? ~(1ULL << OPERATION_CORE_STAT_STREAM) : ~0ULL;
     chosen->refusals = &refusal;
     chosen->conditions = &condition;

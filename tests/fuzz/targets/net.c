@@ -85,15 +85,19 @@ static void add_rules(struct plan *chosen, bool has_peer) {
     struct address half = address_v4(192, 0, 2, 0);
     struct address v6 = {.bytes = {0x20, 1, 0xd, 0xb8}};
     struct plan_rule *next = chosen->rules = rules;
-    *next++ = (struct plan_rule){RULE_CIDR, PROTOCOL_TCP, "", half, 96 + 25, CIDR_PORT, CIDR_PORT};
+    *next++ = (struct plan_rule){
+        RULE_CIDR, "", 96 + 25, CIDR_PORT, CIDR_PORT, .protocol = PROTOCOL_TCP, .network = half};
+    *next++ = (struct plan_rule){RULE_CIDR,      "",        96 + 25,
+                                 CIDR_PORT - 1,  CIDR_PORT, .protocol = PROTOCOL_UDP,
+                                 .network = half};
+    *next++ = (struct plan_rule){
+        RULE_CIDR, "", 32, CIDR_PORT, CIDR_PORT, .protocol = PROTOCOL_TCP, .network = v6};
+    *next++ = (struct plan_rule){RULE_NAME, "*.example", 0,
+                                 NAME_PORT, NAME_PORT,   .protocol = PROTOCOL_TCP};
     *next++ =
-        (struct plan_rule){RULE_CIDR, PROTOCOL_UDP, "", half, 96 + 25, CIDR_PORT - 1, CIDR_PORT};
-    *next++ = (struct plan_rule){RULE_CIDR, PROTOCOL_TCP, "", v6, 32, CIDR_PORT, CIDR_PORT};
-    *next++ =
-        (struct plan_rule){RULE_NAME, PROTOCOL_TCP, "*.example", half, 0, NAME_PORT, NAME_PORT};
-    *next++ = (struct plan_rule){RULE_NAME, PROTOCOL_UDP, "example", half, 0, NAME_PORT, NAME_PORT};
-    *next++ = (struct plan_rule){RULE_HOST, PROTOCOL_TCP, "", half, 0, HOST_PORT, HOST_PORT};
-    *next = (struct plan_rule){RULE_PEER, PROTOCOL_TCP, "db", half, 0, CIDR_PORT, CIDR_PORT};
+        (struct plan_rule){RULE_NAME, "example", 0, NAME_PORT, NAME_PORT, .protocol = PROTOCOL_UDP};
+    *next++ = (struct plan_rule){RULE_HOST, "", 0, HOST_PORT, HOST_PORT, .protocol = PROTOCOL_TCP};
+    *next = (struct plan_rule){RULE_PEER, "db", 0, CIDR_PORT, CIDR_PORT, .protocol = PROTOCOL_TCP};
     chosen->rule_count = (size_t)(next - rules) + has_peer;
 }
 
@@ -103,11 +107,13 @@ static void adopt_plan(enum plan_choice choice) {
     struct plan *chosen = turns_plan();
     struct address published = address_at_port(address_loopback(true), PUBLISHED_PORT);
     add_rules(chosen, choice == PLAN_COMPOSED);
-    chosen->network_mode = choice == PLAN_SWITCH ? "switch" : "proxy";
+    chosen->network_mode = choice == PLAN_SWITCH ? NETWORK_SWITCH : NETWORK_PROXY;
     chosen->mounts = &mount;
     chosen->audit = choice == PLAN_AUDIT;
-    chosen->ports[0] = (struct plan_port){PROTOCOL_TCP, "", published, CIDR_PORT, ""};
-    chosen->ports[1] = (struct plan_port){PROTOCOL_UDP, "", published, CIDR_PORT, ""};
+    chosen->ports[0] =
+        (struct plan_port){"", PUBLISHED_PORT, CIDR_PORT, "", PROTOCOL_TCP, published};
+    chosen->ports[1] =
+        (struct plan_port){"", PUBLISHED_PORT, CIDR_PORT, "", PROTOCOL_UDP, published};
     chosen->port_count = choice == PLAN_CONTAINER ? 0 : 2;
     if (choice == PLAN_COMPOSED) {
         peer.address = address_v4(198, 51, 100, 7);
