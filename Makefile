@@ -14,29 +14,34 @@ TEST_CFLAGS = -std=gnu17 -D_GNU_SOURCE= -iquote native -iquote runtime -iquote b
 ANALYZER_NODES = 40000
 ANALYZER = $(foreach word,-analyzer-config max-nodes=$(ANALYZER_NODES),--extra-arg=-Xclang --extra-arg=$(word))
 TIDY = xargs -r -P $(shell nproc) -I{} clang-tidy --quiet --warnings-as-errors='*' $(ANALYZER) {}
-FROM_BUILD = --quiet --disable-pip-version-check --no-build-isolation --no-deps \
-	--config-settings=build-dir=build --config-settings=setup-args=-Dpython.install_env=venv
+# Meson installs below build/, where the sources find what it has built. Debian 12's pip passes on only one setup-args.
+FROM_BUILD = --quiet --disable-pip-version-check --no-build-isolation --no-deps --config-settings=build-dir=build \
+	--config-settings=setup-args=-Dpython.platlibdir=$(CURDIR)/build/installed
+SITE_PACKAGES = $(shell .venv/bin/python -c 'import sysconfig; print(sysconfig.get_path("platlib"))')
 # One more than there are CPUs, because many tests wait.
 TEST_WORKERS = $(shell echo $$(($$(nproc) < 8 ? $$(nproc) + 1 : 8)))
 # MARKERS narrows a run to some features, as in `make test MARKERS="compose or fleet"`. A file stays with one worker.
 pytest = pytest -n $(TEST_WORKERS) --dist loadfile --no-loadscope-reorder -m '$(1)' $(PYTEST_ARGS)
 narrowed = $(1)$(if $(MARKERS), and ($(MARKERS)))
-TEST_PACKAGES = podman containerd containernetworking-plugins iptables runc slirp4netns uidmap mmdebstrap openssh-client \
-	qemu-system-x86
 
 .PHONY: build setup lint lint-python lint-c lint-ansible format prepare-tests test-quick test test-all soak conformance fuzz \
 	demo bench docs clean
 
+# It needs no root, and installs nothing outside .venv and build/.
 build: setup
-	@$(LOCKED) $(MAKE) --no-print-directory --silent .venv/installed
+	@$(LOCKED) $(MAKE) --no-print-directory --silent .venv/linked
 	@$(LOCKED) meson install -C build --only-changed --quiet
+	@$(LOCKED) .venv/bin/python -m compileall -q liteshield
 
 setup:
 	@$(LOCKED) scripts/setup
 
-# pip writes the metadata and the command. After that, meson alone rebuilds and copies what changed.
-.venv/installed: pyproject.toml $(if $(wildcard build/build.ninja),,unconfigured)
+# pip configures the build, and writes the metadata and the commands. A path to the sources replaces its copy of them.
+.venv/linked: pyproject.toml $(if $(wildcard build/build.ninja),,unconfigured)
+	rm -rf build/build.ninja build/meson-private
 	pip install $(FROM_BUILD) --force-reinstall .
+	rm -rf '$(SITE_PACKAGES)/liteshield'
+	echo '$(CURDIR)' >'$(SITE_PACKAGES)/liteshield.pth'
 	touch $@
 .PHONY: unconfigured
 
@@ -65,9 +70,12 @@ format: setup
 	ruff format .
 	@echo $(C_FILES) | xargs -r clang-format -i
 
+# The system's packages come before the build, which looks for lwIP and libext2fs.
 # The wheel, which the Ansible role deploys, comes from build/, so it is made before anything else reads that.
-prepare-tests: build
-	@$(LOCKED) scripts/setup $(TEST_PACKAGES)
+TEST_PURPOSE = test
+prepare-tests:
+	@$(LOCKED) scripts/setup-system $(TEST_PURPOSE)
+	@$(MAKE) --no-print-directory build
 	@rm -rf build/fleet/dist
 	@$(LOCKED) pip wheel $(FROM_BUILD) --wheel-dir build/fleet/dist .
 
@@ -86,7 +94,7 @@ test-quick: build
 test: prepare-tests
 	$(call lint_and_test,$(call narrowed,not slow))
 
-test-all: TEST_PACKAGES += fio stress-ng
+test-all: TEST_PURPOSE = test-all
 test-all: prepare-tests
 	$(call lint_and_test,$(MARKERS))
 
@@ -97,19 +105,21 @@ soak: build
 	LITESHIELD_SOAK_SECONDS=$(SOAK_SECONDS) LITESHIELD_SOAK_CPUS=$(SOAK_CPUS) pytest -s tests/faults/test_soak.py $(PYTEST_ARGS)
 
 conformance: build
-	@$(LOCKED) scripts/setup libpython3.11-testsuite
+	@scripts/setup-system --check conformance
 	@$(LOCKED) scripts/setup-sqlite-tests build/cpython-additions
 	@.venv/bin/python -m tests.cpython $(CONFORMANCE_ARGS)
 
 fuzz: build
-	@$(LOCKED) scripts/setup llvm-14
+	@scripts/setup-system --check fuzz
 	@.venv/bin/python -m tests.fuzz $(FUZZ_ARGS)
 
-demo: build
+demo:
+	@$(LOCKED) scripts/setup-system demo
+	@$(MAKE) --no-print-directory build
 	@scripts/demo
 
 bench: build
-	@$(LOCKED) scripts/setup bubblewrap fio iperf3 slirp4netns wrk
+	@scripts/setup-system --check bench
 	@.venv/bin/python -m tests.bench $(BENCH_ARGS)
 
 docs: build

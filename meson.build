@@ -3,7 +3,7 @@ project(
   'c',
   version: '0.1.0',
   meson_version: '>=1.3',
-  default_options: ['c_std=c17', 'buildtype=release'],
+  default_options: ['c_std=c17', 'buildtype=release', 'python.bytecompile=-1'],
 )
 
 if host_machine.system() != 'linux' or host_machine.cpu_family() != 'x86_64'
@@ -16,9 +16,11 @@ native_dir = package_dir / '_native'
 data_dir = package_dir / '_data'
 catalogue = files('policies/syscalls.yaml')
 
-bytecode = ['__pycache__']
-foreach subpackage : ['cache', 'changes', 'cli', 'compiler', 'compiler/host', 'compose', 'doctor', 'images', 'lint', 'lint/rules', 'oci', 'policy', 'profile', 'profile/compare', 'profile/formats', 'profile/scan', 'profile/record', 'profile/record/tracers', 'sandbox', 'system']
-  bytecode += subpackage / '__pycache__'
+# Python leaves its bytecode beside the sources of a checkout. None of that belongs in a wheel.
+folders = run_command('find', meson.project_source_root() / 'liteshield', '-type', 'd', '-printf', '%P\n', check: true)
+bytecode = []
+foreach folder : folders.stdout().split('\n')
+  bytecode += folder / '__pycache__'
 endforeach
 install_subdir('liteshield', install_dir: python.get_install_dir(), exclude_directories: bytecode)
 install_subdir('policies/presets', install_dir: data_dir)

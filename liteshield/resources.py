@@ -11,12 +11,8 @@ REINSTALL = "reinstall LiteShield with pip, or run `make build` in a checkout"
 @functools.cache
 def _package() -> Path:
     here = Path(__file__).parent
-    if (here / "_data").is_dir():
-        return here
-    # Python started in a checkout imports the sources, and the built files are in its environment.
-    import sysconfig
-
-    return Path(sysconfig.get_path("platlib"), "liteshield")
+    # In a checkout the sources run where they are, and `make build` puts the rest below build/.
+    return here if (here / "_data").is_dir() else here.parent / "build/installed/liteshield"
 
 
 def _installed(folder: str, name: str) -> Path:

@@ -8,6 +8,9 @@ from pathlib import Path
 
 from packaging.requirements import Requirement
 
+import liteshield
+from liteshield import resources
+
 COMMAND = Path(sysconfig.get_path("scripts"), "liteshield")
 
 
@@ -20,6 +23,10 @@ def copy_installation(directory: Path) -> Path:
             shutil.copytree(packages / name, directory / name, copy_function=_copy_for_all)
         else:
             _copy_for_all(packages / name, directory / name)
+    # In a checkout, the sources and what was built from them are in two places, and neither is site-packages.
+    own = {"": Path(liteshield.__file__).parent, "_data": resources.data(""), "_native": resources.native("")}
+    for name, source in own.items():
+        shutil.copytree(source, directory / "liteshield" / name, copy_function=_copy_for_all, dirs_exist_ok=True)
     script = Path(shutil.copyfile(COMMAND, directory / "command.py"))
     for path in (script, *(Path(parent) for parent, _, _ in os.walk(directory))):
         path.chmod(0o755)
