@@ -70,7 +70,9 @@ def create_volume(image: str, size: int, contents: str | None = None) -> None:
 
 def check_volume(image: str, repair: bool = False) -> Verdict:
     """Changes the image only under `repair`, or if it was left unclean."""
-    command = [str(resources.native("launcher")), "--check-volume", os.path.abspath(image), *["--repair"] * repair]
+    command = [str(resources.native("launcher")), "--check-volume", os.path.abspath(image)]
+    if repair:
+        command.append("--repair")
     checked = subprocess.run(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE)
     if checked.returncode == _LAUNCHER_FAILED:
         raise LiteShieldError(f"{image} was not checked")

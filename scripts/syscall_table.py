@@ -28,7 +28,7 @@ def render() -> str:
             call.kind,
             call.service,
             " ".join(f"`{group}`" for group in call.groups),
-            call.support + ", probe" * call.probe,
+            f"{call.support}, probe" if call.probe else call.support,
             ". ".join(
                 filter(None, (call.note, call.reason, call.through and f"Only where `{call.through}` is allowed"))
             ),
@@ -37,7 +37,7 @@ def render() -> str:
         if call.kind != "blocked"
     ]
     blocked = [
-        (f"`{name}`", "probe" * call.probe, call.reason)
+        (f"`{name}`", "probe" if call.probe else "", call.reason)
         for name, call in sorted(known.syscalls.items())
         if call.kind == "blocked"
     ]
@@ -91,7 +91,7 @@ def _when(process: str, rule: HostRule) -> str:
 
 def _arguments(rule: HostRule) -> str:
     masked = {comparison.position: comparison.mask != ALL_BITS for choice in rule.alternatives for comparison in choice}
-    return ", ".join(str(position) + " (bits)" * bits for position, bits in sorted(masked.items()))
+    return ", ".join(f"{position} (bits)" if bits else str(position) for position, bits in sorted(masked.items()))
 
 
 def _table(title: str, header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:

@@ -94,7 +94,7 @@ def _has_effect(work: Work) -> bool:
 def _refuse(conflicts: list[str]) -> None:
     if conflicts:
         hint = "nothing was changed; run the workload again on the source as it is now"
-        last = f" (and {len(conflicts) - _MAX_REPORTED} more)" * (len(conflicts) > _MAX_REPORTED)
+        last = f" (and {len(conflicts) - _MAX_REPORTED} more)" if len(conflicts) > _MAX_REPORTED else ""
         *others, final = conflicts[:_MAX_REPORTED]
         first, *further = [*map(LiteShieldError, others), LiteShieldError(final + last, hint)]
         raise LiteShieldError(first.message, first.hint, further=further)

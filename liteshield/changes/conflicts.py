@@ -33,11 +33,15 @@ def _parents(path: str) -> Iterator[str]:
     return (above[1:] for above in lineage(f"/{path}") if above not in ("/", f"/{path}"))
 
 
+def _only_first_is_folder(first: Stamp | None, second: Stamp | None) -> bool:
+    return kind_of(first) == "directory" and kind_of(second) != "directory"
+
+
 class _Judge:
     def __init__(self, changes: Sequence[Change], overlay: Overlay, source: Source) -> None:
         self.verdict = Verdict([], [])
         self._overlay, self._source = overlay, source
-        self._made = {each.path for each in changes if kind_of(each.after) == "directory" != kind_of(each.before)}
+        self._made = {each.path for each in changes if _only_first_is_folder(each.after, each.before)}
         self._absent: set[str] = set()
         # A folder stays for the sake of what `apply` may not delete in it.
         skipped = [each for each in changes if each.skipped and each.before and each.skipped != "special file"]
@@ -57,7 +61,8 @@ class _Judge:
             if kind_of(now) == change.kind:
                 self.verdict.pending.append(change._replace(before=now))
         elif not self._is_applied(change, now):
-            if self._is_half_applied and not now and kind_of(change.before) == "directory" != change.kind:
+            replaces_folder = kind_of(change.before) == "directory" and change.kind != "directory"
+            if self._is_half_applied and not now and replaces_folder:
                 change = change._replace(before=None)
             self._add_step(change, now)
 
@@ -85,8 +90,10 @@ class _Judge:
 
     def _conflict(self, change: Change, now: Stamp | None) -> str:
         if now != change.before:
-            return f"was {'created' if not change.before else 'changed' if now else 'deleted'} since the run began"
-        if kind_of(now) == "directory" != kind_of(change.after):
+            if not change.before:
+                return "was created since the run began"
+            return "was changed since the run began" if now else "was deleted since the run began"
+        if _only_first_is_folder(now, change.after):
             known = set(self._overlay.baseline.names_in(change.path))
             return "" if known.issuperset(self._source.names_in(change.path)) else "has new files since the run began"
         parent = parent_of(change.path)

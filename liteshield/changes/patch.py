@@ -34,7 +34,8 @@ def patch_lines(change: Change, overlay: Overlay, source: Source, label: str) ->
 
 
 def _mode(stamp: Stamp | None) -> str:
-    return f"{stat.S_IFLNK if kind_of(stamp) == 'link' else stamp.mode if stamp else 0:06o}"
+    mode = stamp.mode if stamp else 0
+    return f"{stat.S_IFLNK if kind_of(stamp) == 'link' else mode:06o}"
 
 
 def _start_of(file: BinaryIO) -> bytes:
@@ -82,7 +83,8 @@ def _file_lines(label: str, old: bytes | None, new: bytes | None, modes: list[st
         yield f"Binary files {first} and {second} differ"
     else:
         # Patch takes a name to end at its first blank, unless a tab follows.
-        yield from (f"{sign} {name}" + "\t" * (" " in name) for sign, name in (("---", first), ("+++", second)))
+        for sign, name in (("---", first), ("+++", second)):
+            yield f"{sign} {name}\t" if " " in name else f"{sign} {name}"
         yield from _hunks(*map(_lines, contents))
 
 
@@ -118,7 +120,9 @@ def _hunks(old: list[str], new: list[str]) -> Iterator[str]:
 
 
 def _span(start: int, end: int) -> str:
-    return str(start + 1) if end - start == 1 else f"{start + (end > start)},{end - start}"
+    if end == start:
+        return f"{start},0"
+    return str(start + 1) if end - start == 1 else f"{start + 1},{end - start}"
 
 
 def _marked(sign: str, lines: list[str]) -> Iterator[str]:

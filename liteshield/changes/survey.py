@@ -37,7 +37,9 @@ class Change(NamedTuple):
 
     @property
     def action(self) -> Literal["added", "modified", "deleted"]:
-        return "added" if not self.before else "modified" if self.after else "deleted"
+        if not self.before:
+            return "added"
+        return "modified" if self.after else "deleted"
 
     @property
     def kind(self) -> str:

@@ -152,7 +152,7 @@ class Transaction:
 
 def _settle(pinned: str, status: os.stat_result, setting: Setting, mode: int, modified: int | None) -> bool:
     """Returns whether the time could be set. A mode that the user has chosen in the meantime stays."""
-    if status.st_mode == setting.working_mode != mode:
+    if status.st_mode == setting.working_mode and status.st_mode != mode:
         os.chmod(pinned, stat.S_IMODE(mode))
     try:
         if modified is not None and modified != status.st_mtime_ns:

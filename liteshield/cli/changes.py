@@ -118,7 +118,9 @@ def _as_line(overlay: "Overlay", change: "Change") -> str:
     def shown(text: str) -> str:
         return printable(text.replace("\\", "\\\\"))
 
-    line = f"{change.action:<9}{shown(os.path.join(overlay.path, change.path))}" + "/" * (change.kind == "directory")
+    line = f"{change.action:<9}{shown(os.path.join(overlay.path, change.path))}"
+    if change.kind == "directory":
+        line += "/"
     if change.link:
         line += f" -> {shown(change.link)}"
     elif change.before and change.after and 0 < change.before.mode ^ change.after.mode <= 0o7777:
@@ -132,7 +134,7 @@ def _print_lines(lines: Iterable[str]) -> None:
 
 
 def _count(number: int) -> str:
-    return f"{number} change" + "s" * (number != 1)
+    return "1 change" if number == 1 else f"{number} changes"
 
 
 def _some(folder: str, paths: list[str]) -> str:

@@ -243,7 +243,7 @@ def unit(
     from liteshield.compose.definition import define
     from liteshield.compose.unit import Unit, render_unit
 
-    if (user is not None) + (host_user is not None) + user_manager > 1:
+    if [user is not None, host_user is not None, user_manager].count(True) > 1:
         raise typer.BadParameter("give only one", param_hint="--user, --host-user and --user-manager")
     target = _target(context)
     file = output_file(output, [target.file])

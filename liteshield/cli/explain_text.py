@@ -127,7 +127,9 @@ def _files(plan: Plan) -> Iterator[_Row]:
         yield _entry("none", "the tree is empty")
     preset_paths = defaultdict(list)
     for mount in plan.mounts:
-        access = "hidden" if mount.type == "hidden" else "writable" if mount.writable else "read-only"
+        access = "writable" if mount.writable else "read-only"
+        if mount.type == "hidden":
+            access = "hidden"
         if mount.origin.preset:
             preset_paths[access, f"{_describe(mount)} ({mount.origin.label})"].append(mount.path)
         else:
@@ -157,9 +159,9 @@ def _describe(mount: Mount) -> str:
             shown = f"an overlay on the host's {mount.data}" if mount.type == "overlay" else f"the image {mount.data}"
             return f"{shown}, with {kept} kept apart" if mount.writable else shown
         case "ext2":
-            return f"the ext2 volume {mount.data}" + f", with a cache of {_size(mount.size)}" * bool(mount.size)
+            return f"the ext2 volume {mount.data}" + (f", with a cache of {_size(mount.size)}" if mount.size else "")
         case "plugin":
-            return "a plugin" + f" over the host's {mount.data}" * bool(mount.data)
+            return f"a plugin over the host's {mount.data}" if mount.data else "a plugin"
         case "tmpfs":
             return f"tmpfs of {_size(mount.size)}" if mount.size else "tmpfs"
         case "view" | "generated":

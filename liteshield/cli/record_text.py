@@ -54,7 +54,7 @@ def _counts(progress: Progress) -> str:
     counts = {"syscall": progress.syscalls, "path": progress.paths, "endpoint": progress.endpoints}
     if progress.lost:
         counts["lost event"] = progress.lost
-    return ", ".join(f"{count} {noun}{'s' * (count != 1)}" for noun, count in counts.items())
+    return ", ".join(f"1 {noun}" if count == 1 else f"{count} {noun}s" for noun, count in counts.items())
 
 
 def _say(text: str) -> None:

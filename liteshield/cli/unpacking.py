@@ -26,7 +26,8 @@ class _Meter:
     def show(self, source: str, step: "Step") -> None:
         percent = 100 * step.done // step.total if step.total else 100
         is_small = step.total < 1 << 24
-        state = source, step.layer, percent if self._on_terminal else 0 if is_small else percent // 25
+        quarter = 0 if is_small else percent // 25
+        state = source, step.layer, percent if self._on_terminal else quarter
         if state == self._shown:
             return
         self._shown = state

@@ -241,7 +241,9 @@ class Tap(NamedTuple):
 
 
 def link_of(mode: NetworkMode, tap: Tap | None) -> Link | None:
-    return ("tap" if tap else "carrier") if mode == "stack" else None
+    if mode != "stack":
+        return None
+    return "tap" if tap else "carrier"
 
 
 @dataclass(frozen=True)

@@ -183,7 +183,8 @@ def _parse(container: Container, blob: Blob, model: type[_Model]) -> _Model:
     except ValidationError as error:
         finding = error.errors()[0]
         place = ".".join(map(str, finding["loc"]))
-        raise ImageError(f"{quoted(blob.name)} is not valid: {place}{': ' * bool(place)}{finding['msg']}") from error
+        fault = f"{place}: {finding['msg']}" if place else finding["msg"]
+        raise ImageError(f"{quoted(blob.name)} is not valid: {fault}") from error
 
 
 def _for_this_platform(entries: list[_Descriptor]) -> list[_Descriptor]:

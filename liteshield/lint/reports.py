@@ -61,8 +61,9 @@ def _sarif(findings: Sequence[Finding]) -> str:
 def _sarif_result(finding: Finding) -> dict[str, object]:
     path = _from_here(finding.file)
     text = printable(finding.message + (f"; hint: {finding.hint}" if finding.hint else ""))
+    scheme = "file://" if os.path.isabs(path) else ""
     location = {
-        "artifactLocation": {"uri": "file://" * os.path.isabs(path) + quote(os.fsencode(path))},
+        "artifactLocation": {"uri": scheme + quote(os.fsencode(path))},
         "region": {"startLine": finding.line, "startColumn": finding.column},
     }
     return {

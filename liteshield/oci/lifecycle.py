@@ -27,7 +27,7 @@ class HookWarning(LiteShieldError):  # noqa: N818
 def _require(state: State, record: Record, *allowed: Status) -> None:
     if (status := state.status(record)) not in allowed:
         # Engines look for the first words.
-        words = "container not running: " * (status == "stopped")
+        words = "container not running: " if status == "stopped" else ""
         raise LiteShieldError(f"{words}container {state.name} is {status}, not {' or '.join(allowed)}")
 
 

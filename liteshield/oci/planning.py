@@ -104,7 +104,7 @@ def plan_process(design: Design, process: Process) -> tuple[Plan, Identity]:
             users=dict.fromkeys(design.accounts.users if identity.may_switch else (), Origin.named("the image")),
         )
     )
-    host_user = identity.host if os.geteuid() == 0 != identity.host.uid else None
+    host_user = identity.host if os.geteuid() == 0 and identity.host.uid != 0 else None
     container = Container(identity.file_capabilities)
     return replace(plan, workload=design.name, host_user=host_user, container=container), identity
 

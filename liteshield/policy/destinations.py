@@ -53,7 +53,7 @@ class Destination(NamedTuple):
     @property
     def mapped_prefix(self) -> int:
         """The prefix length with IPv4 counted as mapped into IPv6."""
-        return self.network.prefixlen + _MAPPED_PREFIX * (self.network.version == 4)
+        return self.network.prefixlen + (_MAPPED_PREFIX if self.network.version == 4 else 0)
 
     @property
     def may_reach_metadata(self) -> bool:
@@ -70,9 +70,9 @@ class Destination(NamedTuple):
         return self.kind == "name" and (below or name == self.target)
 
     def __str__(self) -> str:
-        ports = f"{self.first_port}" + f"-{self.last_port}" * (self.last_port != self.first_port)
+        ports = str(self.first_port) if self.last_port == self.first_port else f"{self.first_port}-{self.last_port}"
         is_every_port = (self.first_port, self.last_port) == (1, LAST_PORT)
-        return f"{self.place}:{'*' if is_every_port else ports}" + "/udp" * (self.protocol == "udp")
+        return f"{self.place}:{'*' if is_every_port else ports}" + ("/udp" if self.protocol == "udp" else "")
 
 
 def is_covered(destination: Destination, allowed: Collection[Destination]) -> bool:

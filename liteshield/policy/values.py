@@ -50,7 +50,7 @@ class PublishedPort(NamedTuple):
     @property
     def host_endpoint(self) -> str:
         address = f"[{self.host_address}]" if ":" in self.host_address else self.host_address
-        return f"{address}:{self.host_port}" + "/udp" * (self.protocol == "udp")
+        return f"{address}:{self.host_port}" + ("/udp" if self.protocol == "udp" else "")
 
     def __str__(self) -> str:
         endpoint, slash, protocol = self.host_endpoint.partition("/")

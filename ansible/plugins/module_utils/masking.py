@@ -23,7 +23,9 @@ def _in_yaml(letter: str) -> str:
     if _YAML_PLAIN.match(letter):
         return letter
     code = ord(letter)
-    return f"\\x{code:02X}" if code < 1 << 8 else f"\\u{code:04X}" if code < 1 << 16 else f"\\U{code:08X}"
+    if code < 1 << 8:
+        return f"\\x{code:02X}"
+    return f"\\u{code:04X}" if code < 1 << 16 else f"\\U{code:08X}"
 
 
 class Mask:

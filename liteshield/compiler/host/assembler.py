@@ -84,7 +84,8 @@ def _test(check: Check, distance: int) -> _Code:
     """Goes on to the next instruction if the check holds, and otherwise `distance` instructions further."""
     is_far = distance + 16 > _LONGEST_BRANCH
     ending: _Code = ((_JUMP, 0, 0, 1), (_JUMP, 0, 0, distance)) if is_far else ()
-    below, equal, above = (0 if holds else 1 if is_far else distance for holds in _HOLDS[check.op])
+    on_failure = 1 if is_far else distance
+    below, equal, above = (0 if holds else on_failure for holds in _HOLDS[check.op])
     offset = _ARGUMENTS + 8 * check.position
     low = _compare(offset, check.mask & _WORD, check.value & _WORD, (below, equal, above))
     if not (check.mask | check.value) >> 32:

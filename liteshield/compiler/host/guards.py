@@ -60,8 +60,13 @@ def guard_rules(guard: Guard) -> Iterator[CallRule]:
     if guard.call in _OPEN_FLAGS and guard.position == _OPEN_FLAGS[guard.call] + 1:
         premises.append([Check(guard.position - 1, "eq", flag, flag) for flag in _CREATING])
     number = catalogue().syscalls[guard.call].number
-    verdict: Verdict = "absent" if guard.probe else "withheld" if guard.error else "refused"
-    error = getattr(errno, guard.error or ("ENOSYS" if guard.probe else "EPERM"))
+    verdict: Verdict
+    if guard.probe:
+        verdict, error = "absent", getattr(errno, guard.error or "ENOSYS")
+    elif guard.error:
+        verdict, error = "withheld", getattr(errno, guard.error)
+    else:
+        verdict, error = "refused", errno.EPERM
     for premise, checks in itertools.product(itertools.product(*premises), refused):
         yield CallRule(number, verdict, (*premise, *checks), guard.why, _hint(guard), error)
 

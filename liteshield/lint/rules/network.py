@@ -53,7 +53,8 @@ def network_without_syscalls(subject: Subject) -> Iterator[Problem]:
         ("publish", subject.plan.publish, ("socket", "bind"), ("listen",)),
         ("allow", subject.plan.egress, ("socket",), ("connect",)),
     ):
-        needed = (*for_udp, *for_tcp * any(entry.protocol == "tcp" for entry, _ in entries))
+        uses_tcp = any(entry.protocol == "tcp" for entry, _ in entries)
+        needed = (*for_udp, *for_tcp) if uses_tcp else for_udp
         if entries and (missing := ", ".join(name for name in needed if name in refused)):
             hint = f'allow "@network-io", or remove network.{key}'
             yield Problem(f"network.{key} has no effect while the policy refuses {missing}", hint, entries[0][1])

@@ -145,7 +145,10 @@ def _word_end(text: str, position: int, origin: Origin) -> int:
             continue
         if not depth and (letter.isspace() or letter in ",}" or (letter == "{" and not following.strip())):
             return position
-        depth += (letter in "{([") - (letter in "})]" and depth > 0)
+        if letter in "{([":
+            depth += 1
+        elif letter in "})]" and depth > 0:
+            depth -= 1
         position += 2 if letter == "\\" else 1
     if depth:
         raise LiteShieldError("a bracket is not closed", "close it", origin)

@@ -91,7 +91,8 @@ class Draft:
 
 def normal_path(path: str) -> str:
     """Without doubled and trailing slashes. A relative path stays one."""
-    return "/" * path.startswith("/") + "/".join(name for name in path.split("/") if name not in ("", ".")) or "."
+    root = "/" if path.startswith("/") else ""
+    return root + "/".join(name for name in path.split("/") if name not in ("", ".")) or "."
 
 
 def _entries(entries: _Entries) -> list[Any]:

@@ -137,13 +137,14 @@ def _families(socket: Decision) -> Iterator[str]:
 def _mount(mount: Mount, plan: Plan, notes: Notes) -> Iterator[str]:
     path = _plain_path(mount.path, mount.origin)
     if mount.type == "host":
-        source = "-" * mount.optional + _plain_path(mount.data, mount.origin)
+        source = ("-" if mount.optional else "") + _plain_path(mount.data, mount.origin)
         yield f"{'BindPaths' if mount.writable else 'BindReadOnlyPaths'}={_word(source)}:{_word(path)}"
     elif mount.type in ("overlay", "image", "ext2", "plugin"):
         hint = "run it under LiteShield, with the unit that `compose unit` writes"
         raise LiteShieldError(f"a systemd unit cannot have the {mount.type} at {mount.path}", hint, mount.origin)
     elif mount.type == "tmpfs":
-        yield f"TemporaryFileSystem={_word(f'{path}:mode=1777' + f',size={mount.size}' * bool(mount.size))}"
+        options = f"mode=1777,size={mount.size}" if mount.size else "mode=1777"
+        yield f"TemporaryFileSystem={_word(f'{path}:{options}')}"
     elif mount.type == "hidden":
         yield f"InaccessiblePaths={_word('-' + path)}"
     elif (mount.type, path) == ("dev", "/dev"):

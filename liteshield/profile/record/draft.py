@@ -29,7 +29,7 @@ def draft_policy(
     words = list(map(with_gaps, command.words)) if command else []
     publish, allow = observer.network.publish(), observer.network.allow(words)
     # In a sandbox, binding a Unix socket to a path is a request to make a node.
-    implied = [catalogue().syscalls["mknodat"].number] * observer.makes_socket_files
+    implied = [catalogue().syscalls["mknodat"].number] if observer.makes_socket_files else []
     looks_up_names = any(parse_destination(rule).kind != "cidr" for rule in allow)
     return {
         "extends": ["base"],

@@ -30,7 +30,7 @@ class Socket:
     peer: Endpoint | None = None
 
     def port(self, address: Endpoint) -> _Port:
-        return address.port, "/udp" * (self.type == socket.SOCK_DGRAM)
+        return address.port, "/udp" if self.type == socket.SOCK_DGRAM else ""
 
 
 class NetworkUse:

@@ -86,7 +86,8 @@ def filesystem_gains(old: Plan, new: Plan) -> Iterator[Gain]:
             paths.add(path)
             if not any(reported.get(above) == (right, mount) for above in lineage(source)):
                 reported[source] = right, mount
-                yield Gain(_KEY, f"{right} the host's {source}" + f" at {path}" * (path != source), mount.origin)
+                where = "" if path == source else f" at {path}"
+                yield Gain(_KEY, f"{right} the host's {source}{where}", mount.origin)
     for path in sorted({*before.mounts, *after.mounts}):
         if (mount_there := after.covering(path)) and not (path in paths and mount_there.type == "host"):
             yield from _shown_gains(path, before, after, mount_there)
@@ -95,7 +96,7 @@ def filesystem_gains(old: Plan, new: Plan) -> Iterator[Gain]:
     for image in new.images:
         mount, earlier = after.mounts[image.path], before.mounts.get(image.path)
         if not earlier or (earlier.type, earlier.data, tags.get(image.path)) != ("image", mount.data, image.tag):
-            name = mount.data + f" with the tag {image.tag}" * bool(image.tag)
+            name = f"{mount.data} with the tag {image.tag}" if image.tag else mount.data
             yield Gain(_KEY, f"the image {name} at {image.path}", mount.origin, latent=True)
 
 
@@ -140,7 +141,7 @@ def _shown_gains(path: str, before: Tree, after: Tree, mount: Mount) -> Iterator
         elif earlier and earlier.type in _IN_MEMORY and earlier.size:
             if not 0 < mount.size <= earlier.size:
                 yield Gain(_KEY, f"over {earlier.size:,} bytes in the {mount.type} at {path}", mount.origin)
-            elif mount.path == path != earlier.path:
+            elif mount.path == path and earlier.path != path:
                 yield Gain(_KEY, f"a further {mount.type} within the limited one, at {path}", mount.origin)
 
 

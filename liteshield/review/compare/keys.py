@@ -30,7 +30,7 @@ def _engine_gains(old: Plan, new: Plan) -> Iterator[Gain]:
 
 
 def _violation_gains(old: Plan, new: Plan) -> Iterator[Gain]:
-    if old.on_violation == "kill" != new.on_violation:
+    if old.on_violation == "kill" and new.on_violation != "kill":
         yield Gain("syscalls.on_violation", "going on after a violation")
 
 
@@ -125,6 +125,9 @@ def _workload_changes(old: Plan, new: Plan) -> Iterator[Change]:
     # Values may be secret.
     had, has = dict(old.environment), dict(new.environment)
     for name in sorted({*had, *has}):
-        if had.get(name) != has.get(name):
-            event = "is added" if name not in had else "is removed" if name not in has else "has another value"
-            yield Change("change", "environment", f"{name} {event}")
+        if name not in had:
+            yield Change("change", "environment", f"{name} is added")
+        elif name not in has:
+            yield Change("change", "environment", f"{name} is removed")
+        elif had[name] != has[name]:
+            yield Change("change", "environment", f"{name} has another value")

@@ -10,9 +10,9 @@ from liteshield.review.compare.change import Change, Gain
 
 
 def mode_gains(old: Plan, new: Plan) -> Iterator[Gain]:
-    if new.network_mode == "switch" != old.network_mode:
+    if new.network_mode == "switch" and old.network_mode != "switch":
         yield Gain("network.mode", "holding the host's sockets, under the network mode switch", new.network_origin)
-    elif old.network_mode == "none" != new.network_mode:
+    elif old.network_mode == "none" and new.network_mode != "none":
         yield Gain("network.mode", f"the network mode {new.network_mode}", new.network_origin, latent=True)
 
 
