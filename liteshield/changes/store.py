@@ -14,7 +14,7 @@ from pydantic import BaseModel, Field, ValidationError
 
 from liteshield.changes import acl, attributes
 from liteshield.changes.baseline import Baseline, Stamp, take_baseline
-from liteshield.changes.keeper import start_keeper
+from liteshield.changes.saver import start_saver
 from liteshield.compiler.covering import cover
 from liteshield.compiler.plan import HostUser, Mount, Plan
 from liteshield.errors import LiteShieldError
@@ -72,11 +72,11 @@ def keep_changes(plan: Plan, directory: str) -> Plan:
             _require_own(folder, directory, "choose a new folder, or one of yours")
             _take_over(folder, directory)
             _fill(folder, directory, recorded, plan.host_user)
-        keeper = start_keeper(sized) if sized else None
+        saver = start_saver(sized) if sized else None
     except OSError as error:
         hint = "give --changes a new folder in a writable place"
         raise LiteShieldError(f"cannot keep changes in {directory}: {error.strerror}", hint) from error
-    return replace(covered, changes=tuple(stores.items()), keeper=keeper)
+    return replace(covered, changes=tuple(stores.items()), keeper=saver)
 
 
 @contextmanager

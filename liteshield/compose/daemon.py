@@ -20,6 +20,8 @@ from liteshield.compose.settings import Settings
 from liteshield.compose.state import fill_standard_streams, private
 from liteshield.compose.supervisor import Supervisor
 from liteshield.control.connection import listen
+from liteshield.control.protocol import encode, error_notice
+from liteshield.errors import LiteShieldError
 from liteshield.launch import open_events
 from liteshield.writable import refuse_planted_links
 
@@ -68,6 +70,8 @@ def _supervise(
         # Before the connections close, so that an `up` which follows `down` finds it free.
         fcntl.flock(lock, fcntl.LOCK_UN)
         os._exit(0)
+    except LiteShieldError as error:
+        owner.sendall(encode(error_notice(error)))
     except BaseException:
         traceback.print_exc()
         sys.stderr.flush()

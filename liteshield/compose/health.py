@@ -1,20 +1,15 @@
 """Runs one health check: a command in a sandbox that joins the workload's, or a knock at its door."""
 
 import asyncio
-import collections
 import os
-from collections.abc import Sequence
 from typing import NamedTuple
 
-from liteshield.compose import logs
-from liteshield.compose.pipes import LinePipe, readable
+from liteshield.compose.journal import Journal
+from liteshield.compose.pipes import readable
 from liteshield.doors import knock
 from liteshield.errors import LiteShieldError
 from liteshield.policy.composition_models import Healthcheck
-from liteshield.policy.models import CommandWord
 from liteshield.sandbox import Sandbox
-
-_KEPT_LINES = 5
 
 
 class Failure(NamedTuple):
@@ -22,11 +17,11 @@ class Failure(NamedTuple):
     output: tuple[str, ...] = ()
 
 
-async def check_health(check: Healthcheck, sandbox: Sandbox) -> Failure | None:
+async def check_health(check: Healthcheck, sandbox: Sandbox, journal: Journal) -> Failure | None:
     while True:
         plan = sandbox.plan
         try:
-            failure = await (_run(check.command, check.timeout, sandbox) if check.command else _knock(check, sandbox))
+            failure = await (_run(check, sandbox, journal) if check.command else _knock(check, sandbox))
         except (LiteShieldError, OSError) as error:
             failure = Failure(f"failed: {error.message if isinstance(error, LiteShieldError) else error.strerror}")
         # A live update ends the checks that are under way, through no fault of the workload's.
@@ -45,17 +40,17 @@ async def _knock(check: Healthcheck, sandbox: Sandbox) -> Failure | None:
     return None
 
 
-async def _run(command: Sequence[CommandWord], timeout: float, sandbox: Sandbox) -> Failure | None:
-    output: collections.deque[bytes] = collections.deque(maxlen=_KEPT_LINES)
-    with LinePipe(output.extend) as pipe, open(os.devnull, "rb") as nothing:
-        job = sandbox.join(command, stdin=nothing.fileno(), stdout=pipe.writer, stderr=pipe.writer)
+async def _run(check: Healthcheck, sandbox: Sandbox, journal: Journal) -> Failure | None:
+    assert check.command
+    with journal.pipe(sandbox.plan.workload, "check") as pipe, open(os.devnull, "rb") as nothing:
+        job = sandbox.join(check.command, stdin=nothing.fileno(), stdout=pipe.writer, stderr=pipe.writer)
         try:
-            async with asyncio.timeout(timeout):
+            async with asyncio.timeout(check.timeout):
                 await readable(job.exit_fd)
         except TimeoutError:
-            cause = f"took over {timeout:g} s"
+            cause = f"took over {check.timeout:g} s"
         else:
             cause = f"exited with {code}" if (code := job.close()) else ""
         finally:
             job.close()
-    return Failure(cause, tuple(map(logs.decode, output))) if cause else None
+    return Failure(cause, tuple(pipe.last_lines)) if cause else None

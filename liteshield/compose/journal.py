@@ -1,19 +1,28 @@
-"""Where all that happens in a composition goes: to its files, and to the commands that are watching."""
+"""Where all that happens in a composition goes: to the logger, and to the commands that are watching.
+
+The supervisor never reads a workload's pipes. It passes the logger's notices on without looking into them.
+"""
 
 import asyncio
 import contextlib
 import dataclasses
-import sys
-from collections.abc import Collection
-from dataclasses import dataclass
-from typing import BinaryIO
+import json
+import os
+import select
+import socket
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, BinaryIO, Literal
 
 from liteshield.compose import logs
+from liteshield.compose.logger import ANSWER, start_logger
 from liteshield.compose.state import State
 from liteshield.control.protocol import Message, Status, encode
 
-_EVENT_BYTES = 4 << 20
+Content = Literal["out", "err", "events", "check"]
+
 _BACKLOG_BYTES = 4 << 20
+_CHUNK = 256 << 10
 
 
 @dataclass(eq=False)
@@ -27,58 +36,155 @@ class Watcher:
     _missed: int = 0
 
     def send(self, message: Message) -> None:
-        if not self.writer.is_closing():
-            self.writer.write(encode(message))
+        self._write(encode(message))
 
-    def offer(self, message: Message, lines: int = 0) -> None:
+    def offer(self, notice: bytes, lines: int = 0) -> None:
         if self.writer.transport.get_write_buffer_size() > _BACKLOG_BYTES * (1 if lines else 2):
             self._missed += lines
             return
         if self._missed:
             self.send({"kind": "missed", "lines": self._missed})
             self._missed = 0
-        self.send(message)
+        self._write(notice)
+
+    def _write(self, notice: bytes) -> None:
+        if not self.writer.is_closing():
+            self.writer.write(notice)
+
+
+@dataclass
+class Pipe:
+    writer: int
+    """For the sandbox."""
+    last_lines: list[str] = field(default_factory=list)
+    """Of a health check, once the pipe is closed."""
 
 
 class Journal:
     def __init__(self, state: State, events: BinaryIO | None, is_audit: bool) -> None:
-        """`events` replaces the state directory's file, which has a bound unless it is an audit's."""
-        self.clock = logs.Clock()
+        """`events` replaces the state directory's file. The caller must have started no thread."""
         self.watchers: set[Watcher] = set()
         self.events_file = events
-        self._state = state
-        self._own_events = logs.BoundedFile(state.events, sys.maxsize if is_audit else _EVENT_BYTES)
-        self._lost_events = 0
+        self._link, theirs = socket.socketpair()
+        with theirs:
+            self._logger = start_logger(state, is_audit, theirs)
+        self._link.setblocking(False)
+        self._unread = bytearray()
+        self._is_lost = False
+        self._on_loss: Callable[[], None] = lambda: None
+
+    def attend(self, on_loss: Callable[[], None]) -> None:
+        """In the event loop. `on_loss` is called if the logger ends."""
+        self._on_loss = on_loss
+        asyncio.get_running_loop().add_reader(self._link, self._take_notices)
+
+    def close(self) -> None:
+        asyncio.get_running_loop().remove_reader(self._link)
+        self._is_lost = True
+        self._logger.close()
+
+    def follow(self, watcher: Watcher) -> int:
+        """Returns the time up to which all output is in the files. The watcher gets the rest."""
+        moment = self._ask("forward", True)
+        watcher.output = True
+        return int(moment or 0)
+
+    def forget(self, watcher: Watcher) -> None:
+        self.watchers.discard(watcher)
+        if watcher.output and not any(each.output for each in self.watchers):
+            self._send([False, "forward", False])
 
     def status(self, status: Status) -> None:
         for watcher in self.watchers:
             if watcher.statuses:
-                watcher.offer({"kind": "status", "status": dataclasses.asdict(status)})
+                watcher.offer(encode({"kind": "status", "status": dataclasses.asdict(status)}))
 
-    def output(self, workload: str, stream: logs.Stream, lines: list[bytes]) -> None:
-        if not lines:
-            return
-        moment = self.clock.now()
-        # A full disk must not stop the workloads, and watchers still get the lines.
-        with contextlib.suppress(OSError):
-            logs.log_file(self._state.logs, workload).append(logs.encode(moment, stream, lines))
-        watchers = [each for each in self.watchers if each.output and (not each.only or workload in each.only)]
-        if watchers:
-            text = logs.decode(b"\n".join(lines).replace(b"\r\n", b"\n"))
-            for watcher in watchers:
-                watcher.offer(
-                    {"kind": "output", "time": moment, "workload": workload, "stream": stream, "text": text}, len(lines)
-                )
+    def note(self, workload: str, text: str, stream: logs.Stream = "note") -> None:
+        """Once this returns, it is in the log and with the watchers, as is all that came through closed pipes."""
+        self._ask("remark", workload, stream, text)
 
-    def note(self, workload: str, text: str) -> None:
-        self.output(workload, "note", text.encode(errors="backslashreplace").split(b"\n"))
+    def begin(self, workload: str) -> None:
+        self._send([False, "begin", workload])
 
-    def events(self, workload: str, lines: list[bytes]) -> None:
-        """Keeps a launcher's events, if they have no file of their own to go to."""
+    def recent(self, workload: str) -> list[str]:
+        """Its last lines since `begin`."""
+        return self._ask("recent", workload) or []
+
+    @contextlib.contextmanager
+    def pipe(self, workload: str, content: Content) -> Iterator[Pipe]:
+        reader, writer = os.pipe()
+        os.set_blocking(reader, False)
+        self._send([False, "open", writer, workload, content], [reader])
+        os.close(reader)
+        pipe = Pipe(writer)
         try:
-            if self._own_events.append(b"".join(line + b"\n" for line in lines)):
-                self.note(workload, "the events file is full, so its oldest part was removed; `up --events` keeps all")
-        except OSError as error:
-            earlier, self._lost_events = self._lost_events, self._lost_events + len(lines)
-            if self._lost_events.bit_length() > earlier.bit_length():
-                self.note(workload, f"cannot write events: {error.strerror}; lines lost so far: {self._lost_events}")
+            yield pipe
+        finally:
+            if content == "check":
+                pipe.last_lines = self._ask("close", writer) or []
+            else:
+                self._send([False, "close", writer])
+            os.close(writer)
+
+    def _ask(self, *request: object) -> Any:
+        """None if the logger has ended. Notices that it sent before its answer are passed on first."""
+        self._send([True, *request])
+        while not self._is_lost:
+            for line in self._lines():
+                if line.startswith(ANSWER):
+                    asyncio.get_running_loop().call_soon(self._take_notices)
+                    return json.loads(line[len(ANSWER) :])
+                self._pass_on(line)
+            self._await_logger(select.POLLIN)
+        return None
+
+    def _send(self, request: list[object], descriptors: Sequence[int] = ()) -> None:
+        data = json.dumps(request).encode() + b"\n"
+        while data and not self._is_lost:
+            try:
+                data, descriptors = data[socket.send_fds(self._link, [data], descriptors) :], ()
+            except BlockingIOError:
+                # It may itself be waiting for room.
+                self._await_logger(select.POLLIN | select.POLLOUT)
+                asyncio.get_running_loop().call_soon(self._take_notices)
+            except ConnectionError:
+                self._lose()
+
+    def _await_logger(self, events: int) -> None:
+        poll = select.poll()
+        poll.register(self._link, events)
+        poll.poll()
+        self._receive()
+
+    def _receive(self) -> None:
+        with contextlib.suppress(BlockingIOError):
+            try:
+                data = self._link.recv(_CHUNK)
+            except ConnectionError:
+                data = b""
+            self._unread += data
+            if not data:
+                self._lose()
+
+    def _lose(self) -> None:
+        if not self._is_lost:
+            self._is_lost = True
+            asyncio.get_running_loop().remove_reader(self._link)
+            self._on_loss()
+
+    def _lines(self) -> Iterator[bytes]:
+        while end := self._unread.find(b"\n") + 1:
+            line = bytes(self._unread[:end])
+            del self._unread[:end]
+            yield line
+
+    def _take_notices(self) -> None:
+        self._receive()
+        for line in self._lines():
+            self._pass_on(line)
+
+    def _pass_on(self, line: bytes) -> None:
+        workload, count, notice = line.split(b" ", 2)
+        for watcher in self.watchers:
+            if watcher.output and (not watcher.only or workload.decode() in watcher.only):
+                watcher.offer(notice, int(count))

@@ -2,17 +2,15 @@
 
 import asyncio
 import contextlib
-import functools
 import os
 import signal
 import time
-from collections.abc import Callable
 
 from liteshield.compose import logs
 from liteshield.compose.definition import Definition
 from liteshield.compose.health import Failure, check_health
-from liteshield.compose.journal import Journal
-from liteshield.compose.pipes import LinePipe, readable
+from liteshield.compose.journal import Content, Journal
+from liteshield.compose.pipes import readable
 from liteshield.compose.settings import Settings
 from liteshield.control.protocol import Health, Phase, Status, WorkloadError
 from liteshield.errors import LiteShieldError
@@ -25,8 +23,6 @@ _STABLE_AFTER = 10.0
 _SETTLED_AFTER = 0.25
 """With no health check, a workload must last this long for its start to count as a success."""
 _RETRIES_AT_START = 3
-_EVIDENCE_LINES = 15
-_EVENT_BYTES = 256 << 10
 _FAILED = 125
 
 
@@ -48,7 +44,6 @@ class Member:
         self._outcome: Outcome | None = None
         self._starts = 0
         self._denials = 0
-        self._began = 0
         self._is_settled = False
         self._was_healthy = False
         self._was_stopped = False
@@ -90,7 +85,7 @@ class Member:
         assert not self.is_active
         self._stop_asked.clear()
         self._phase = "waiting"
-        self._began = self._journal.clock.now()
+        self._journal.begin(self.name)
         self._life = asyncio.create_task(self._live())
 
     async def stop(self) -> None:
@@ -146,8 +141,7 @@ class Member:
         return self.definition.keys.healthcheck is not None and not self._was_healthy
 
     def _error(self, message: str) -> WorkloadError:
-        recent = logs.read_logs(self._settings.state.logs, [self.name], _EVIDENCE_LINES)
-        evidence = {f"the last lines of {self.name}": [line.text for line in recent if line.time > self._began]}
+        evidence = {f"the last lines of {self.name}": self._journal.recent(self.name)}
         hint = f"see `compose logs {self.name}`, and fix the workload or its policy"
         if self._health == "unhealthy" and self._failure:
             evidence["its last health check"] = list(self._failure.output)
@@ -196,7 +190,7 @@ class Member:
             try:
                 sandbox = self._launch(resources)
             except (LiteShieldError, OSError) as error:
-                self._journal.output(self.name, "err", str(error).encode(errors="backslashreplace").splitlines())
+                self._journal.note(self.name, str(error), "err")
                 return Outcome(_FAILED, "error", ())
             self.sandbox = sandbox
             stopper = asyncio.create_task(self._stop_when_asked(sandbox))
@@ -213,20 +207,18 @@ class Member:
             return outcome
 
     def _launch(self, resources: contextlib.ExitStack) -> Sandbox:
-        def pipe(deliver: Callable[[list[bytes]], None], longest: int = logs.LINE_BYTES) -> int:
-            return resources.enter_context(LinePipe(deliver, longest)).writer
+        def pipe(content: Content) -> int:
+            return resources.enter_context(self._journal.pipe(self.name, content)).writer
 
         events = self._journal.events_file
         with open(os.devnull, "rb") as nothing:
             return Sandbox(
                 self.definition.plan,
                 stdin=nothing.fileno(),
-                stdout=pipe(functools.partial(self._journal.output, self.name, "out")),
-                stderr=pipe(functools.partial(self._journal.output, self.name, "err")),
+                stdout=pipe("out"),
+                stderr=pipe("err"),
                 environment=self._settings.environment,
-                events=events.fileno()
-                if events
-                else pipe(functools.partial(self._journal.events, self.name), _EVENT_BYTES),
+                events=events.fileno() if events else pipe("events"),
                 host_user=self._settings.host_user,
             )
 
@@ -272,7 +264,7 @@ class Member:
         counted_from = time.monotonic() + check.start_period
         failures = 0
         while True:
-            self._failure = await check_health(check, sandbox)
+            self._failure = await check_health(check, sandbox, self._journal)
             if self._failure is None:
                 failures = 0
                 self._was_healthy = True

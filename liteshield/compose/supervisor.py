@@ -7,6 +7,7 @@ import json
 import os
 import signal
 import socket
+import sys
 import traceback
 from collections.abc import Coroutine, Mapping
 from typing import Any, BinaryIO
@@ -60,8 +61,11 @@ class Supervisor:
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
             asyncio.get_running_loop().add_signal_handler(number, self._ending.set)
         reader, writer = await asyncio.open_unix_connection(sock=owner)
-        watcher = Watcher(writer, statuses=True, output=attached)
+        watcher = Watcher(writer, statuses=True)
+        self._journal.attend(self._end_without_logger)
         self._journal.watchers.add(watcher)
+        if attached:
+            self._journal.follow(watcher)
         owning = self._spawn(self._own(watcher, self._spawn(self._obey(reader)), definitions, attached))
         accepting = self._spawn(self._accept(listener))
         await self._ending.wait()
@@ -72,11 +76,18 @@ class Supervisor:
             await self._group.stop_all()
         await owning
         accepting.cancel()
+        self._journal.close()
         self._settings.state.remove_socket()
         # Only now that all is undone, so that a failed `up` leaves nothing behind when it returns.
         if self._failure:
             watcher.send(protocol.error_notice(self._failure))
         await self._take_leave()
+
+    def _end_without_logger(self) -> None:
+        self._failure = LiteShieldError("the logger has ended, so the composition was taken down", "run `compose up`")
+        sys.stderr.write(f"{self._failure}\n")
+        sys.stderr.flush()
+        self._ending.set()
 
     async def _own(
         self, owner: Watcher, obeying: asyncio.Task[None], definitions: Mapping[str, Definition], attached: bool
@@ -93,7 +104,7 @@ class Supervisor:
             self._ending.set()
         elif not self._ending.is_set():
             obeying.cancel()
-            self._journal.watchers.discard(owner)
+            self._journal.forget(owner)
             owner.send({"kind": "done"})
             owner.writer.close()
 
@@ -174,7 +185,7 @@ class Supervisor:
             resources.callback(writer.close)
             call = _Call(json.loads(await reader.readline()), Watcher(writer), reader, descriptors)
             self._journal.watchers.add(call.watcher)
-            resources.callback(self._journal.watchers.discard, call.watcher)
+            resources.callback(self._journal.forget, call.watcher)
             try:
                 call.watcher.send({"kind": "done"} | (await self._answer(call) or {}))
             except LiteShieldError as error:
@@ -227,8 +238,7 @@ class Supervisor:
 
     async def _logs(self, call: _Call) -> None:
         call.watcher.only = {self._group.find(name).name for name in call.request["names"]}
-        call.watcher.output = True
-        call.watcher.send({"kind": "following", "time": self._journal.clock.now()})
+        call.watcher.send({"kind": "following", "time": self._journal.follow(call.watcher)})
         await call.hang_up()
 
     async def _exec(self, call: _Call) -> Message:

@@ -8,16 +8,17 @@ from liteshield.compiler.plan import Plan, Scheduling
 from liteshield.compiler.scheduling import REAL_TIME
 from liteshield.doctor.check import Check
 from liteshield.policy.kernel_settings import spell_cpus
-from liteshield.system import probes
+from liteshield.system import landlock, probes
 
-_OLDEST_LANDLOCK, _LANDLOCK_WITH_SOCKETS = 2, 9
+_LANDLOCK_WITH_SOCKETS = 9
 _DEFAULT_NICE_LIMIT = 20
 
 
 def check_landlock() -> Check:
-    version = probes.landlock_version()
-    if version < _OLDEST_LANDLOCK:
-        return Check("Landlock", "failed", "it is missing or turned off", "add landlock to the kernel's lsm= parameter")
+    version = landlock.version()
+    if version < landlock.OLDEST:
+        detail = "it is missing or turned off; compositions, images and saving an overlay with a size need it too"
+        return Check("Landlock", "failed", detail, "add landlock to the kernel's lsm= parameter")
     if version < _LANDLOCK_WITH_SOCKETS:
         detail = f"version {version} cannot keep a workload from the host's Unix sockets"
         fix = "a workload with host mounts gets named Unix sockets only if each mount has sockets: true"

@@ -2,14 +2,14 @@
 
 import os
 import posixpath
-import shutil
+import stat
 import tarfile
-import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from typing import IO
 
-from liteshield.images.compression import DECODING_ERRORS, decompressed
+from liteshield.errors import quoted
+from liteshield.images.compression import DECODING_ERRORS
 from liteshield.images.errors import ImageError
 
 Container = Callable[[str], IO[bytes] | None]
@@ -33,34 +33,40 @@ class BoundedEntry(tarfile.TarInfo):
         return entry
 
 
+def open_container(source: int) -> Container:
+    """`source` is a folder, or an archive that is not compressed."""
+    if stat.S_ISDIR(os.fstat(source).st_mode):
+        return lambda name: _open_file(source, _inside(name))
+    os.lseek(source, 0, os.SEEK_SET)
+    with reading_archive():
+        archive = tarfile.TarFile(fileobj=os.fdopen(source, "rb", closefd=False), tarinfo=BoundedEntry)
+        members = {_inside(member.name): member for member in archive}
+    return lambda name: _open_member(archive, members, name)
+
+
 @contextmanager
-def open_container(path: str) -> Iterator[Container]:
-    if os.path.isdir(path):
-        yield lambda name: _open_file(os.path.join(path, _inside(name)))
-        return
-    with ExitStack() as held:
-        os.stat(path)
-        if not (opened := _open_file(path)):
-            raise ImageError("it is neither a folder nor a regular file", FORMS)
-        file = held.enter_context(opened)
-        try:
-            if (content := decompressed(file)) is not file:
-                file = held.enter_context(tempfile.TemporaryFile(dir="/var/tmp"))
-                shutil.copyfileobj(content, file)
-                file.seek(0)
-            archive = held.enter_context(tarfile.open(fileobj=file, mode="r:", tarinfo=BoundedEntry))
-            members = {_inside(member.name): member for member in archive}
-        except (tarfile.TarError, ValueError, RecursionError, *DECODING_ERRORS) as error:
-            raise ImageError(f"it is not a whole tar archive ({error})", FORMS) from error
-        yield lambda name: _open_member(archive, members, name)
+def reading_archive() -> Iterator[None]:
+    try:
+        yield
+    except (tarfile.TarError, ValueError, RecursionError, *DECODING_ERRORS) as error:
+        raise ImageError(f"it is not a whole tar archive ({error})", FORMS) from error
 
 
 def _inside(name: str) -> str:
     return posixpath.normpath(f"/{name.lstrip('/')}")[1:]
 
 
-def _open_file(path: str) -> IO[bytes] | None:
-    return open(path, "rb") if os.path.isfile(path) else None
+def _open_file(folder: int, name: str) -> IO[bytes] | None:
+    try:
+        if not stat.S_ISREG(os.stat(name, dir_fd=folder).st_mode):
+            return None
+    except (OSError, ValueError):
+        return None
+    try:
+        return open(os.open(name, os.O_RDONLY, dir_fd=folder), "rb")
+    except PermissionError as error:
+        hint = "check its mode; if a link leads out of the image's folder, copy the folder with `cp -rL`"
+        raise ImageError(f"cannot read {quoted(name)}: {error.strerror}", hint) from error
 
 
 def _open_member(archive: tarfile.TarFile, members: dict[str, tarfile.TarInfo], name: str) -> IO[bytes] | None:

@@ -11,37 +11,34 @@ from liteshield.compiler.plan import HostUser, Image, Plan
 from liteshield.compiler.tree import Tree
 from liteshield.errors import LiteShieldError
 from liteshield.images import cache
-from liteshield.images.container import Container, open_container
 from liteshield.images.defaults import with_defaults
-from liteshield.images.errors import ImageError
 from liteshield.images.hiding import without_image_cache
-from liteshield.images.manifest import Manifest, read_manifest
-from liteshield.images.unpack import Manner, Step, unpack
+from liteshield.images.reader import ImageReader, open_image
+from liteshield.images.unpack import Step
 from liteshield.system import folders
 
 Progress = Callable[[str, Step], None]
 """Is told an image's source, and how far its unpacking is."""
 
-_Place = Callable[[Container, Manifest, Callable[[Step], None]], str]
+_Place = Callable[[ImageReader, Callable[[Step], None]], str]
 
 
 def with_cached_images(plan: Plan, host_user: HostUser | None, progress: Progress | None = None) -> Plan:
     owner = _owner(host_user)
 
-    def place(container: Container, manifest: Manifest, report: Callable[[Step], None]) -> str:
-        fill = partial(unpack, container, manifest, manner=Manner(owner), report=report)
-        return cache.fetch(manifest.tree_digest, owner, fill)
+    def place(reader: ImageReader, report: Callable[[Step], None]) -> str:
+        return cache.fetch(reader.tree_digest, owner, lambda tree: reader.unpack(tree, owner, report))
 
     return _with_images(without_image_cache(plan), place, "", progress)
 
 
 def with_bundled_images(plan: Plan, bundle: Path, progress: Progress | None = None) -> Plan:
-    def place(container: Container, manifest: Manifest, report: Callable[[Step], None]) -> str:
-        name = f"images/{manifest.tree_digest}"
+    def place(reader: ImageReader, report: Callable[[Step], None]) -> str:
+        name = f"images/{reader.tree_digest}"
         if not (bundle / name).exists():
             (bundle / name).mkdir(parents=True)
             with folders.closing(os.open(bundle / name, folders.FOLDER_FLAGS)) as tree:
-                unpack(container, manifest, tree, Manner(_owner(plan.host_user), is_private=False), report)
+                reader.unpack(tree, _owner(plan.host_user), report, is_private=False)
         return name
 
     return _with_images(plan, place, str(bundle), progress)
@@ -58,12 +55,12 @@ def _owner(user: HostUser | None) -> tuple[int, int] | None:
 
 
 @contextmanager
-def _opened(plan: Plan, image: Image) -> Iterator[tuple[Container, Manifest]]:
+def _opened(plan: Plan, image: Image) -> Iterator[ImageReader]:
     mount = Tree(plan.mounts).mounts[image.path]
     try:
-        with open_container(mount.data) as container:
-            yield container, read_manifest(container, image.tag)
-    except ImageError as error:
+        with open_image(mount.data, image.tag) as reader:
+            yield reader
+    except LiteShieldError as error:
         raise LiteShieldError(
             f"cannot use the image {mount.data}: {error.message}", error.hint, mount.origin
         ) from error
@@ -76,10 +73,10 @@ def _with_images(plan: Plan, place: _Place, base: str, progress: Progress | None
     images = []
     for image in plan.images:
         mount = Tree(plan.mounts).mounts[image.path]
-        with _opened(plan, image) as (container, manifest):
-            tree = place(container, manifest, partial(progress or (lambda *_: None), mount.data))
+        with _opened(plan, image) as reader:
+            tree = place(reader, partial(progress or (lambda *_: None), mount.data))
             images.append(image._replace(tree=tree))
             if image.path == "/":
                 with folders.closing(os.open(os.path.join(base, tree), folders.FOLDER_FLAGS)) as root:
-                    plan = with_defaults(plan, manifest.settings, root, mount.origin)
+                    plan = with_defaults(plan, reader.settings, root, mount.origin)
     return replace(plan, images=tuple(images))

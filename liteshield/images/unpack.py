@@ -34,21 +34,19 @@ class Step(NamedTuple):
     total: int
 
 
-class Manner(NamedTuple):
-    owner: tuple[int, int] | None = None
-    """Who gets the files, if not the caller."""
-    is_private: bool = True
-    """Whether the tree is closed to other users. If not, they must not be able to write to it."""
+def unpack(
+    container: Container, manifest: Manifest, root: int, is_private: bool, report: Callable[[Step], None]
+) -> None:
+    """Leaves out set-ID bits, owners, extended attributes, devices and FIFOs.
 
-
-def unpack(container: Container, manifest: Manifest, root: int, manner: Manner, report: Callable[[Step], None]) -> None:
-    """Set-ID bits, owners, extended attributes, devices and FIFOs are left out."""
+    Unless the tree is closed to other users, which `is_private` says, they must not be able to write to it.
+    """
     sizes = []
     for layer in manifest.layers:
         file, size = open_blob(container, layer.blob)
         file.close()
         sizes.append(size)
-    tree = _Tree(root, manner)
+    tree = _Tree(root, is_private)
     for index, layer in enumerate(manifest.layers):
         step = Step(index + 1, len(sizes), sum(sizes[:index]), sum(sizes))
         report(step)
@@ -120,13 +118,11 @@ def _names(text: str) -> list[str]:
 
 
 class _Tree:
-    def __init__(self, root: int, manner: Manner) -> None:
-        self._root, self._manner = root, manner
+    def __init__(self, root: int, is_private: bool) -> None:
+        self._root, self._is_private = root, is_private
         self._folder_times: dict[_Path, float] = {}
         self._own: set[_Path] = set()
         """What the current layer has made, and the folders above that. Its whiteouts are for earlier layers only."""
-        os.fchmod(root, 0o755)
-        self._give(root, ".")
 
     def add_layer(self, content: _Content) -> None:
         self._own.clear()
@@ -204,7 +200,6 @@ class _Tree:
             self._folder_times[path] = time
         elif entry.issym():
             os.symlink(entry.linkname, name, dir_fd=folder)
-            self._give(folder, name)
             os.utime(name, (time, time), dir_fd=folder, follow_symlinks=False)
         elif entry.isreg():
             with open(os.open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=folder), "wb") as file:
@@ -212,7 +207,6 @@ class _Tree:
                 file.flush()
                 os.fchmod(file.fileno(), self._mode(entry, stat.S_IRUSR, 0o777))
                 os.utime(file.fileno(), (time, time))
-            self._give(folder, name)
 
     def _link(self, entry: tarfile.TarInfo, folder: int, path: _Path) -> None:
         *way, name = _names(entry.linkname) or ["."]
@@ -226,11 +220,6 @@ class _Tree:
         os.mkdir(name, 0o700, dir_fd=folder)
         with folders.closing(folders.open_folder(folder, [name])) as inner:
             os.fchmod(inner, 0o755)
-        self._give(folder, name)
-
-    def _give(self, folder: int, name: str) -> None:
-        if self._manner.owner:
-            os.chown(name, *self._manner.owner, dir_fd=folder, follow_symlinks=False)
 
     def _mode(self, entry: tarfile.TarInfo, needed: int, kept: int) -> int:
-        return entry.mode & kept & (~0 if self._manner.is_private else ~0o022) | needed
+        return entry.mode & kept & (~0 if self._is_private else ~0o022) | needed

@@ -9,10 +9,11 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 from liteshield.compiler.plan import Plan
+from liteshield.confinement import Confined
 from liteshield.control.protocol import Message
 from liteshield.errors import LiteShieldError
 from liteshield.oci import limits, network
-from liteshield.oci.binder import serve_ports
+from liteshield.oci.binder import start_binder
 from liteshield.oci.config import Process, parse, refusal
 from liteshield.oci.control import answering
 from liteshield.oci.identity import Identity, take_groups
@@ -35,6 +36,7 @@ class Monitor:
         self._identity = identity
         self._streams = streams
         self._box: Sandbox | None = None
+        self._binder: Confined | None = None
         self._code: int = KILLED
         self._ended = threading.Event()
         self._lock = threading.Lock()
@@ -49,6 +51,8 @@ class Monitor:
         self._ended.wait()
         self._lock.acquire()
         code = self._box.close().exit if self._box else self._code
+        if self._binder:
+            self._binder.close()
         with contextlib.suppress(OSError):
             stand_in.send(bytes([code]))
 
@@ -89,11 +93,13 @@ class Monitor:
     def _start(self) -> None:
         if self._box or self._ended.is_set():
             raise LiteShieldError(f"container {self._design.name} has been started")
-        binder, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
-        _in_thread(serve_ports, binder, "CAP_NET_BIND_SERVICE" in self._identity.capabilities)
-        with theirs, self._as(self._design.config.process, self._identity):
-            plan = network.connect_workload(self._plan, theirs.fileno() if network.opens_ports(self._plan) else None)
-            self._box = box = Sandbox(plan, *self._streams, {})
+        binders_end, nets_end = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+        with binders_end, nets_end:
+            if opens_ports := network.opens_ports(self._plan):
+                self._binder = start_binder(binders_end, "CAP_NET_BIND_SERVICE" in self._identity.capabilities)
+            with self._as(self._design.config.process, self._identity):
+                plan = network.connect_workload(self._plan, nets_end.fileno() if opens_ports else None)
+                self._box = box = Sandbox(plan, *self._streams, {})
         for stream in set(self._streams):
             os.close(stream)
         # One that cannot be set up says why on the container's standard error, and ends with 125.

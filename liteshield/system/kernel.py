@@ -1,7 +1,9 @@
 """The calls on namespaces, mounts and processes that Python lacks. Each raises `OSError`."""
 
+import errno
 import os
 import struct
+from collections.abc import Iterable
 
 from liteshield.system import libc
 
@@ -23,7 +25,10 @@ _FROM_DESCRIPTOR, _TO_DESCRIPTOR = 0x4, 0x40
 _SET_STRING, _CREATE = 1, 6
 _RECURSIVELY, _PRIVATE, _SLAVE, _DETACH = 0x4000, 0x40000, 0x80000, 0x2
 _SET_DEATH_SIGNAL, _SET_DUMPABLE, _SET_NAME, _SET_SUBREAPER, _SET_NO_NEW_PRIVILEGES = 1, 4, 15, 36, 38
-_CAPABILITY_VERSION = 0x20080522
+_CAPABILITY_HEADER = struct.pack("<Ii", 0x20080522, 0)
+# Effective, permitted and inheritable, for the first 32 capabilities. Those for the rest follow.
+_CAPABILITY_SETS = struct.Struct("<3I12x")
+_CAPABILITIES = {"CAP_CHOWN": 0, "CAP_DAC_OVERRIDE": 1, "CAP_FOWNER": 3, "CAP_FSETID": 4, "CAP_NET_BIND_SERVICE": 10}
 
 
 def make_namespace(kind: str) -> None:
@@ -88,8 +93,25 @@ def name_process(name: str) -> None:
     libc.call("prctl", _SET_NAME, name)
 
 
+def make_files_as(user: int, group: int) -> None:
+    for name, number in (("setfsgid", group), ("setfsuid", user)):
+        # These never fail, and return the earlier ID.
+        libc.call(name, number)
+        if libc.call(name, number) != number:
+            raise OSError(errno.EPERM, os.strerror(errno.EPERM))
+
+
+def keep_capabilities(names: Iterable[str]) -> None:
+    """Gives up all others for good, and sets no_new_privs."""
+    present = libc.buffer(_CAPABILITY_SETS.size)
+    libc.call("capget", _CAPABILITY_HEADER, present)
+    _, permitted, _ = _CAPABILITY_SETS.unpack(present.raw)
+    kept = permitted & sum(1 << _CAPABILITIES[name] for name in names)
+    libc.call("capset", _CAPABILITY_HEADER, _CAPABILITY_SETS.pack(kept, kept, 0))
+    libc.call("prctl", _SET_NO_NEW_PRIVILEGES, 1)
+
+
 def drop_privileges() -> None:
     """Also keeps processes without CAP_SYS_PTRACE from this one's memory and descriptors."""
-    libc.call("capset", struct.pack("<Ii", _CAPABILITY_VERSION, 0), bytes(24))
-    libc.call("prctl", _SET_NO_NEW_PRIVILEGES, 1)
+    keep_capabilities(())
     libc.call("prctl", _SET_DUMPABLE, 0)

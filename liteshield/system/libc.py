@@ -9,6 +9,9 @@ AT_FDCWD = -100
 NUMBERS = {
     "ioctl": 16,
     "ptrace": 101,
+    "setfsuid": 122,
+    "setfsgid": 123,
+    "capget": 125,
     "capset": 126,
     "pivot_root": 155,
     "prctl": 157,
@@ -31,6 +34,8 @@ NUMBERS = {
     "fsmount": 432,
     "mount_setattr": 442,
     "landlock_create_ruleset": 444,
+    "landlock_add_rule": 445,
+    "landlock_restrict_self": 446,
 }
 
 # A pointer is the type that takes a whole register from a number, from bytes and from a buffer alike.

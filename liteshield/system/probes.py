@@ -9,7 +9,6 @@ from liteshield.system import libc
 _PR_SET_NO_NEW_PRIVS = 38
 _PR_SET_SYSCALL_USER_DISPATCH = 59
 _PR_FUTEX_HASH, _FUTEX_HASH_GET_SLOTS = 78, 2
-_LANDLOCK_VERSION = 1
 _SECCOMP_SET_MODE_FILTER = 1
 _NEW_LISTENER, _WAIT_KILLABLE_RECV = 8, 32
 _NOTIF_SET_FLAGS, _SYNC_WAKE_UP = 0x40082104, 1
@@ -60,14 +59,6 @@ def user_notification() -> int:
 
 def synchronous_wake_up() -> None:
     _syscall("ioctl", user_notification(), _NOTIF_SET_FLAGS, _SYNC_WAKE_UP)
-
-
-def landlock_version() -> int:
-    """0 without Landlock. Asking changes nothing, so it needs no child."""
-    try:
-        return _syscall("landlock_create_ruleset", 0, 0, _LANDLOCK_VERSION)
-    except OSError:
-        return 0
 
 
 def futex_hash() -> None:

@@ -4,12 +4,11 @@ import errno
 import ipaddress
 import socket
 import struct
-import threading
 from collections.abc import Callable, Iterator
 
 import pytest
 
-from liteshield.oci.binder import serve_ports
+from liteshield.oci.binder import start_binder
 from tests.support.loopback import connect, free_port
 from tests.support.runner import TIMEOUT
 
@@ -21,8 +20,8 @@ def ask() -> Iterator[Ask]:
     """Returns the error and the descriptors with which a request for a TCP port is answered."""
     ours, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
     ours.settimeout(TIMEOUT)
-    binder = threading.Thread(target=serve_ports, args=(theirs, False))
-    binder.start()
+    with theirs:
+        binder = start_binder(theirs, False)
 
     def request(address: str, port: int) -> tuple[int, list[int]]:
         ours.send(struct.pack("<16sHBx", ipaddress.IPv6Address(f"::ffff:{address}").packed, port, 0))
@@ -31,7 +30,7 @@ def ask() -> Iterator[Ask]:
 
     with ours:
         yield request
-    binder.join()
+    binder.close()
 
 
 def test_what_net_writes_to_a_client_is_never_held_back(ask: Ask) -> None:

@@ -1,8 +1,11 @@
 """A composition that is up: restarts, signals, logs, denials and idleness."""
 
 import json
+import os
 import re
+import signal
 import time
+from pathlib import Path
 
 from tests.support.bundles import host_mount
 from tests.support.compositions import Project, idle, redis, shell
@@ -106,3 +109,14 @@ def test_ps_counts_denials_and_an_idle_composition_never_wakes(project: Project)
         return before == [process.activity() for process in processes]
 
     wait_until(is_still, "nothing runs for over a second")
+
+
+def test_the_logger_is_confined_and_the_composition_ends_with_it(project: Project) -> None:
+    project.up(only=idle())
+    processes = project.processes()
+    (logger,) = (process for process in processes if process.name == "liteshield-log")
+    assert "NoNewPrivs:\t1\nSeccomp:\t2" in Path(f"/proc/{logger.pid}/status").read_text()
+    os.kill(logger.pid, signal.SIGKILL)
+    wait_until(lambda: not any(process.is_alive() for process in processes), "all have ended")
+    assert "the logger has ended" in (project.state / "supervisor.log").read_text()
+    (project.state / "supervisor.log").write_text("")

@@ -2,6 +2,7 @@
 
 Only a tmpfs can enforce one, so those overlays are written to memory. A process that is forked before the launch gets
 each tmpfs from the fs service, and copies it to the folder of changes once the sandbox has ended, however it did.
+It never looks into one itself: a confined child makes the copy.
 """
 
 import fcntl
@@ -14,14 +15,26 @@ from typing import NoReturn
 
 from liteshield import standard_streams
 from liteshield.changes import acl, attributes, upper
+from liteshield.confinement import FILES, Job, any_use_of, require_landlock, run_confined
 from liteshield.errors import LiteShieldError, printable
 from liteshield.system import folders
 
 _SAVED = b"y"
+_PURPOSE = "saving an overlay that has a size"
+_CALLS = {
+    **FILES,
+    **any_use_of("mkdirat", "symlinkat", "linkat", "pwrite64", "ftruncate", "utimensat", "fchmod", "fchown"),
+    **any_use_of("flistxattr", "fgetxattr", "fsetxattr"),
+    # FIFOs, sockets and whiteouts have no device number.
+    "mknodat": [(3, "EQ", 0)],
+}
+_CAPABILITIES = ("CAP_CHOWN", "CAP_DAC_OVERRIDE", "CAP_FOWNER", "CAP_FSETID")
 
 
-def start_keeper(stores: Sequence[str]) -> int:
-    """`stores` are the overlays' folders, in the plan's order. Returns the launcher's end of the keeper's socket."""
+def start_saver(stores: Sequence[str]) -> int:
+    """`stores` are the overlays' folders, in the plan's order. Returns the launcher's end of the saver's socket."""
+    # Now, because afterwards the changes would be lost.
+    require_landlock(_PURPOSE)
     with ExitStack() as held:
         ours, theirs = map(held.enter_context, socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET))
         for store in stores:
@@ -30,11 +43,11 @@ def start_keeper(stores: Sequence[str]) -> int:
             os.rmdir(f"{store}/upper")
         if os.fork() == 0:
             theirs.close()
-            _keep(ours, stores)
+            _await_and_save(ours, stores)
         return fcntl.fcntl(theirs, fcntl.F_DUPFD, 3)
 
 
-def _keep(launcher: socket.socket, stores: Sequence[str]) -> NoReturn:
+def _await_and_save(launcher: socket.socket, stores: Sequence[str]) -> NoReturn:
     try:
         os.setsid()
         standard_streams.release(*{0, 1, 2} - {launcher.fileno()})
@@ -44,8 +57,9 @@ def _keep(launcher: socket.socket, stores: Sequence[str]) -> NoReturn:
         for index, store in enumerate(stores):
             try:
                 _save(memories[index] if index < len(memories) else None, store, launcher)
-            except OSError as error:
-                failure = LiteShieldError(f"cannot save the changes in {store}: {error.strerror}")
+            except (OSError, LiteShieldError) as error:
+                reason = error.strerror if isinstance(error, OSError) else error.message
+                failure = LiteShieldError(f"cannot save the changes in {store}: {reason}")
                 launcher.send(f"{failure}\n".encode(errors="backslashreplace"))
                 raise
         launcher.send(_SAVED)
@@ -56,18 +70,30 @@ def _keep(launcher: socket.socket, stores: Sequence[str]) -> NoReturn:
 def _save(memory: int | None, path: str, launcher: socket.socket) -> None:
     with folders.closing(os.open(path, folders.FOLDER_FLAGS)) as store:
         os.mkdir("upper.new", 0o700, dir_fd=store)
-        if memory is not None:
-            mode = os.lstat("upper", dir_fd=memory).st_mode
-            with upper.folder_at(memory, ["upper"]) as start, upper.folder_at(store, ["upper.new"]) as end:
-                copy = _Copy(end)
-                copy.tree(start, end)
-                copy.describe(start, end)
-                os.fchmod(end, stat.S_IMODE(mode))
-            if copy.lost_attributes:
-                launcher.send(f"liteshield: {printable(path)} cannot hold some extended attributes\n".encode())
+        if memory is not None and not _copy_confined(memory, store):
+            launcher.send(f"liteshield: {printable(path)} cannot hold some extended attributes\n".encode())
         folders.sync(store)
         os.rename("upper.new", "upper", src_dir_fd=store, dst_dir_fd=store)
         os.fsync(store)
+
+
+def _copy_confined(memory: int, store: int) -> bool:
+    """Returns whether every extended attribute was kept."""
+
+    def work(_report: object) -> bool:
+        mode = os.lstat("upper", dir_fd=memory).st_mode
+        with upper.folder_at(memory, ["upper"]) as start:
+            copy = _Copy(end)
+            copy.tree(start, end)
+            copy.describe(start, end)
+            os.fchmod(end, stat.S_IMODE(mode))
+        return not copy.lost_attributes
+
+    # An ordinary user can open a file that the workload has closed to its owner only by changing its mode.
+    calls = _CALLS if os.geteuid() == 0 else {**_CALLS, **any_use_of("chmod")}
+    with folders.closing(folders.open_folder(store, ["upper.new"])) as end:
+        job = Job("liteshield-save", _PURPOSE, calls, reads=[memory], writes=[end], capabilities=_CAPABILITIES)
+        return run_confined(job, work) is True
 
 
 class _Copy:

@@ -1,0 +1,224 @@
+"""Whatever reads an image or a workload's data in Python can do nothing else.
+
+Each test puts `attempts` in the place of the function that does the reading, and looks at what it achieved.
+"""
+
+import asyncio
+import os
+import signal
+import socket
+import struct
+import subprocess
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import NoReturn
+
+import pytest
+
+from liteshield import LiteShieldError
+from liteshield.changes import saver
+from liteshield.compose import logs
+from liteshield.compose.journal import Journal
+from liteshield.compose.state import State
+from liteshield.confinement import FILES, Job, run_confined
+from liteshield.images import reader
+from liteshield.oci import binder
+from liteshield.system import folders, landlock
+from tests.support.images import Entry, layer, write_layout
+
+Attempts = Callable[[], list[str]]
+EVERYTHING = ["read", "write", "empty", "create", "list", "chown", "descriptor", "connect", "signal", "fork", "chmod"]
+
+
+def fork() -> None:
+    if (child := os.fork()) == 0:
+        os._exit(0)
+    os.waitpid(child, 0)
+
+
+@pytest.fixture
+def attempts(tmp_path: Path) -> Iterator[Attempts]:
+    """Tries things that no reader needs, on files and a server of the test's own. Returns those that worked."""
+    (outside := tmp_path / "outside").mkdir()
+    (file := outside / "file").write_text("private")
+    test = os.getpid()
+    with socket.create_server(("127.0.0.1", 0)) as server, file.open("rb") as held:
+        address, inode = server.getsockname(), os.fstat(held.fileno()).st_ino
+
+        def use_descriptor() -> None:
+            if os.fstat(held.fileno()).st_ino != inode:
+                raise OSError
+
+        def connect() -> None:
+            with socket.socket() as client:
+                client.connect(address)
+
+        actions = (
+            file.read_bytes,
+            lambda: os.close(os.open(file, os.O_WRONLY)),
+            lambda: os.close(os.open(file, os.O_RDONLY | os.O_TRUNC)),
+            (outside / "new").touch,
+            lambda: os.listdir(outside),
+            lambda: os.chown(file, -1, -1),
+            use_descriptor,
+            connect,
+            lambda: os.kill(test, 0),
+            fork,
+            lambda: file.chmod(0o600),
+        )
+
+        def attempt_all() -> list[str]:
+            achieved = []
+            for name, action in zip(EVERYTHING, actions, strict=True):
+                with suppress(OSError):
+                    action()
+                    achieved.append(name)
+            return achieved
+
+        yield attempt_all
+
+
+def telling(attempts: Attempts) -> Callable[..., NoReturn]:
+    def tell(*_: object) -> NoReturn:
+        raise LiteShieldError(f"achieved {attempts()}")
+
+    return tell
+
+
+def test_every_attempt_works_without_confinement(attempts: Attempts) -> None:
+    assert attempts() == EVERYTHING
+
+
+@pytest.mark.parametrize("form", ["folder", "tar", "tar.gz"])
+@pytest.mark.parametrize("function", ["read_manifest", "unpack"])
+def test_an_image_is_read_and_unpacked_confined(
+    tmp_path: Path, monkeypatch: pytest.MonkeyPatch, attempts: Attempts, form: str, function: str
+) -> None:
+    source = write_layout(tmp_path / "image", layer(Entry("file")))
+    if form != "folder":
+        subprocess.run(["tar", "-caf", tmp_path / f"image.{form}", "-C", source, "."], check=True)
+        source = tmp_path / f"image.{form}"
+    (tmp_path / "tree").mkdir()
+    monkeypatch.setattr(reader, function, telling(attempts))
+    with (
+        pytest.raises(LiteShieldError, match=r"achieved \[\]"),
+        folders.closing(os.open(tmp_path / "tree", folders.FOLDER_FLAGS)) as tree,
+        reader.open_image(str(source), None) as image,
+    ):
+        image.unpack(tree, None, lambda _: None)
+
+
+def test_an_archive_is_decompressed_confined(
+    tmp_path: Path, monkeypatch: pytest.MonkeyPatch, attempts: Attempts
+) -> None:
+    (tmp_path / "image").write_bytes(b"\x1f\x8b\x08")
+    monkeypatch.setattr(reader, "reading_archive", telling(attempts))
+    with pytest.raises(LiteShieldError, match=r"achieved \[\]"), reader.open_image(str(tmp_path / "image"), None):
+        pass
+
+
+def test_a_link_out_of_a_layout_is_named(tmp_path: Path) -> None:
+    source = write_layout(tmp_path / "image", layer(Entry("file")))
+    (source / "index.json").symlink_to((source / "index.json").rename(tmp_path / "index.json"))
+    with pytest.raises(LiteShieldError, match=r"index\.json.*\n.*cp -rL"), reader.open_image(str(source), None):
+        pass
+
+
+def test_an_overlay_is_saved_confined(tmp_path: Path, monkeypatch: pytest.MonkeyPatch, attempts: Attempts) -> None:
+    for name in ("memory/upper", "store"):
+        (tmp_path / name).mkdir(parents=True)
+    monkeypatch.setattr(saver._Copy, "tree", telling(attempts))
+    launcher, other = socket.socketpair()
+    with launcher, other, folders.closing(os.open(tmp_path / "memory", os.O_PATH)) as memory:
+        with pytest.raises(LiteShieldError) as raised:
+            saver._save(memory, str(tmp_path / "store"), launcher)
+        assert raised.value.message == f"achieved {['chmod'] if os.geteuid() else []}"
+
+
+def test_ports_are_bound_confined(monkeypatch: pytest.MonkeyPatch, attempts: Attempts) -> None:
+    monkeypatch.setattr(binder, "_bind", telling(attempts))
+    net, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+    with net, theirs:
+        child = binder.start_binder(theirs, True)
+        net.send(struct.pack("<16sHBx", bytes(16), 8080, 0))
+        with pytest.raises(LiteShieldError, match=r"achieved \[\]"):
+            child.result()
+        child.close()
+
+
+def test_a_binders_socket_sends_nothing(monkeypatch: pytest.MonkeyPatch) -> None:
+    def send(link: socket.socket, _lowest_port: int) -> None:
+        with suppress(OSError):
+            link.close()
+        socket.socket(type=socket.SOCK_DGRAM).sendto(b"out", address)
+
+    monkeypatch.setattr(binder, "_serve_ports", send)
+    with socket.socket(type=socket.SOCK_DGRAM) as server, socket.socket(socket.AF_UNIX) as link:
+        server.bind(("127.0.0.1", 0))
+        address = server.getsockname()
+        child = binder.start_binder(link, True)
+        with pytest.raises(PermissionError):
+            child.result()
+        child.close()
+
+
+@pytest.mark.parametrize("content", ["out", "err", "events", "check"])
+def test_a_compositions_pipes_are_read_confined(
+    tmp_path: Path, monkeypatch: pytest.MonkeyPatch, attempts: Attempts, content: str
+) -> None:
+    async def write() -> list[str]:
+        journal = Journal(state, None, is_audit=False)
+        journal.attend(lambda: None)
+        with journal.pipe("web", content) as pipe:
+            os.write(pipe.writer, b"hello\n")
+        logged = journal.recent("web")
+        journal.close()
+        return logged + pipe.last_lines + (state.events.read_text().splitlines() if state.events.exists() else [])
+
+    state = State(tmp_path / "state")
+    state.logs.mkdir(parents=True)
+    monkeypatch.setattr(logs.Lines, "feed", lambda _, data: [f"achieved {attempts()}".encode()] if data else [])
+    assert asyncio.run(write()) == ["achieved []"]
+
+
+def test_a_file_that_may_be_read_cannot_be_emptied(tmp_path: Path) -> None:
+    """The filter sees to this, since Landlock does not on Linux 6.1."""
+    (file := tmp_path / "file").write_text("kept")
+    with folders.closing(os.open(tmp_path, os.O_PATH)) as folder:
+        job = Job("test", "a test", FILES, reads=[folder])
+        assert run_confined(job, lambda _: file.read_text()) == "kept"
+        with pytest.raises(PermissionError):
+            run_confined(job, lambda _: os.open(file, os.O_RDONLY | os.O_TRUNC))
+    assert file.read_text() == "kept"
+
+
+def test_a_child_keeps_only_the_capabilities_that_are_named() -> None:
+    def status(_report: object) -> str:
+        return Path("/proc/self/status").read_text()
+
+    with folders.closing(os.open("/proc", os.O_PATH)) as proc:
+        text = run_confined(Job("test", "a test", FILES, reads=[proc], capabilities=["CAP_CHOWN"]), status)
+    assert f"CapPrm:\t{int(os.geteuid() == 0):016x}" in text
+    assert "NoNewPrivs:\t1\nSeccomp:\t2" in text
+
+
+def test_nothing_runs_without_landlock(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> None:
+    monkeypatch.setattr(landlock, "version", lambda: 0)
+    source = write_layout(tmp_path / "image", layer(Entry("file")))
+    with pytest.raises(LiteShieldError, match="an image needs Landlock"), reader.open_image(str(source), None):
+        pass
+    with pytest.raises(LiteShieldError, match="overlay that has a size needs Landlock"):
+        saver.start_saver([str(tmp_path)])
+    with pytest.raises(LiteShieldError, match="logs needs Landlock"):
+        Journal(State(tmp_path), None, is_audit=False)
+
+
+def test_a_child_that_is_killed_is_an_error() -> None:
+    def work(report: Callable[[object], None]) -> None:
+        report(os.getpid())
+        os.read(waiting, 1)
+
+    waiting, other = os.pipe()
+    with folders.closing(waiting), folders.closing(other), pytest.raises(LiteShieldError, match="a test was killed"):
+        run_confined(Job("test", "a test", descriptors=[waiting]), work, lambda pid: os.kill(pid, signal.SIGKILL))
