@@ -70,8 +70,13 @@ void landlock_prepare(void) {
              "in the host engine, network mode switch needs Landlock's rules for TCP (%s)",
              plan->network_origin);
     }
-    handled = (ACCESS_ALL & ~(abi < ABI_WITH_TRUNCATE ? ACCESS_TRUNCATE : 0)) |
-              (abi < ABI_WITH_UNIX_SOCKETS ? 0 : ACCESS_UNIX_SOCKETS);
+    handled = ACCESS_ALL;
+    if (abi < ABI_WITH_TRUNCATE) {
+        handled &= ~(uint64_t)ACCESS_TRUNCATE;
+    }
+    if (abi >= ABI_WITH_UNIX_SOCKETS) {
+        handled |= ACCESS_UNIX_SOCKETS;
+    }
 }
 
 static void grant(int ruleset, int fd, uint64_t access) {
@@ -101,7 +106,10 @@ static uint64_t access_to(const struct plan_mount *mount) {
              "the host engine cannot keep the sockets in %s out, inside %s with sockets (%s)",
              inner->path, mount->path, inner->origin);
     }
-    return access | ((mount->sockets || shares_sockets) && !inner ? ACCESS_UNIX_SOCKETS : 0);
+    if ((mount->sockets || shares_sockets) && !inner) {
+        access |= ACCESS_UNIX_SOCKETS;
+    }
+    return access;
 }
 
 static void grant_path(int ruleset, const char *path, uint64_t access) {

@@ -49,7 +49,8 @@ static bool is_name_byte(uint8_t byte) {
 static bool take_name(struct cursor *cursor, char name[DNS_NAME_SIZE]) {
     size_t used = 0;
     for (size_t length; (length = *take(cursor, 1)) != 0;) {
-        if (length > LONGEST_LABEL || used + (used > 0) + length > LONGEST_NAME) {
+        size_t start = used > 0 ? used + 1 : 0; /* after a dot */
+        if (length > LONGEST_LABEL || start + length > LONGEST_NAME) {
             return false;
         }
         if (used > 0) {

@@ -57,8 +57,13 @@ static void step_towards_the_end(void) {
         return;
     }
     int step = timeout_steps++;
-    if (step > 1 ||
-        write(forwarding_fd, step ? order : request, step ? sizeof order : sizeof request) < 0) {
+    ssize_t sent = -1;
+    if (step == 0) {
+        sent = write(forwarding_fd, request, sizeof request);
+    } else if (step == 1) {
+        sent = write(forwarding_fd, order, sizeof order);
+    }
+    if (sent < 0) {
         supervisor_kill();
     }
 }

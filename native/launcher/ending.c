@@ -74,17 +74,23 @@ static void print_limit(enum limit_kind kind, const char *event) {
 }
 
 static uint32_t announce_limits(const struct ending *ending, const struct cgroup_usage *usage) {
+    uint32_t reached = 0;
+    if (usage->throttled_periods) {
+        reached |= 1U << LIMIT_CPUS;
+    }
     if (usage->oom_kills) {
+        reached |= 1U << LIMIT_MEMORY;
         print_limit(LIMIT_MEMORY, "the sandbox ran out of memory, and the kernel killed a process");
     }
     if (usage->refused_forks) {
+        reached |= 1U << LIMIT_PIDS;
         print_limit(LIMIT_PIDS, "the workload was refused a new process or thread");
     }
     if (ending->timed_out) {
+        reached |= 1U << LIMIT_TIMEOUT;
         print_limit(LIMIT_TIMEOUT, "the workload timed out");
     }
-    return (usage->oom_kills > 0) << LIMIT_MEMORY | (usage->throttled_periods > 0) << LIMIT_CPUS |
-           (usage->refused_forks > 0) << LIMIT_PIDS | ending->timed_out << LIMIT_TIMEOUT;
+    return reached;
 }
 
 static void announce_killed_service(int role, int number) {

@@ -132,7 +132,9 @@ static bool has_lost_peer(int status) {
 static _Noreturn void watch_services(const pid_t pids[ROLE_COUNT]) {
     int running = 0;
     for (int role = 0; role < ROLE_COUNT; role++) {
-        running += pids[role] != 0;
+        if (pids[role] != 0) {
+            running++;
+        }
     }
     int workload_status = -1;
     bool lets_fs_finish = plan_lets_fs_finish(plan);
@@ -141,7 +143,9 @@ static _Noreturn void watch_services(const pid_t pids[ROLE_COUNT]) {
         int status;
         int role = role_of(
             pids, (pid_t)must(wait_for_child(-1, &status, 0, NULL), "wait for the services"));
-        running -= role < ROLE_COUNT;
+        if (role < ROLE_COUNT) {
+            running--;
+        }
         if (role == ROLE_CORE && WIFEXITED(status)) {
             workload_status = WEXITSTATUS(status);
             if (pids[ROLE_FS] && !has_lost_peer(status)) {
@@ -150,7 +154,11 @@ static _Noreturn void watch_services(const pid_t pids[ROLE_COUNT]) {
             }
         } else if (has_lost_peer(status)) {
             continue;
-        } else if (role == ROLE_FS && !lets_fs_finish ? !has_killed_fs : status != 0) {
+        } else if (role == ROLE_FS && !lets_fs_finish) {
+            if (!has_killed_fs) { /* It never ends of its own accord. */
+                end_with_service(ROLE_FS, status);
+            }
+        } else if (status != 0) {
             end_with_service(role < ROLE_COUNT ? role : ROLE_SUPERVISOR, status); /* or a warden */
         }
     }

@@ -29,7 +29,12 @@ size_t printable_length(const unsigned char *text) {
     if (text[0] < 0xc2 || text[0] > 0xf4 || (text[0] == 0xc2 && text[1] < 0xa0)) {
         return 0;
     }
-    size_t length = 2 + (text[0] >= 0xe0) + (text[0] >= 0xf0);
+    size_t length = 2;
+    if (text[0] >= 0xf0) {
+        length = 4;
+    } else if (text[0] >= 0xe0) {
+        length = 3;
+    }
     for (size_t i = 1; i < length; i++) {
         if ((text[i] & 0xc0) != 0x80) {
             return 0;
@@ -125,7 +130,8 @@ static void *take_from_workspace(size_t count, size_t size) {
 }
 
 void *must_allocate(size_t count, size_t size) {
-    void *memory = (workspace.next ? take_from_workspace : calloc)(count ? count : 1, size);
+    size_t room = count ? count : 1;
+    void *memory = workspace.next ? take_from_workspace(room, size) : calloc(room, size);
     if (!memory) {
         fail(NULL, "out of memory");
     }
@@ -134,7 +140,8 @@ void *must_allocate(size_t count, size_t size) {
 
 void *must_grow(void *array, size_t count, size_t size) {
     bool is_full = (count & (count - 1)) == 0; /* Capacities are powers of two. */
-    void *grown = is_full ? reallocarray(array, count ? 2 * count : 1, size) : array;
+    size_t capacity = count ? 2 * count : 1;
+    void *grown = is_full ? reallocarray(array, capacity, size) : array;
     if (!grown) {
         fail(NULL, "out of memory");
     }

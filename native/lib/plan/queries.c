@@ -15,7 +15,9 @@ const struct plan_refusal *plan_refusal_of(const struct plan *plan, uint32_t sys
 static size_t count_peer_rules(const struct plan *plan) {
     size_t count = 0;
     for (size_t i = 0; i < plan->rule_count; i++) {
-        count += plan->rules[i].kind == RULE_PEER;
+        if (plan->rules[i].kind == RULE_PEER) {
+            count++;
+        }
     }
     return count;
 }
