@@ -131,8 +131,9 @@ static bool starts_monitors_mappings(const char *line) {
 static void hide_monitors_addresses(char *line) {
     char *next = strrchr(line, ')');
     for (int field = 2; next && *next; next++) {
-        field += *next == ' ';
-        if (*next != ' ' && ((field >= 26 && field <= 30) || (field >= 45 && field <= 51))) {
+        if (*next == ' ') {
+            field++;
+        } else if ((field >= 26 && field <= 30) || (field >= 45 && field <= 51)) {
             *next = '0';
         }
     }

@@ -85,7 +85,8 @@ int procfs_copy_for(const struct plan_mount *mount) {
         const struct plan_mount *inner = &plan->mounts[i];
         if (inner != mount && place_of(inner) && path_is_within(place_of(inner), place_of(mount))) {
             const char *below = place_of(inner) + strlen(place_of(mount));
-            AUTO_CLOSE int target = openat(copy, below + (*below == '/'), O_PATH | O_NOFOLLOW);
+            const char *relative = *below == '/' ? below + 1 : below;
+            AUTO_CLOSE int target = openat(copy, relative, O_PATH | O_NOFOLLOW);
             if (target >= 0) {
                 cover(target);
             }

@@ -146,13 +146,17 @@ static bool follow(int root, const char *path, bool follows_last, struct destina
             if (!spell(fd, found)) {
                 return false;
             }
-            (void)snprintf(destination->path, sizeof destination->path, "%s%s",
-                           *rest && strcmp(found, "/") == 0 ? "" : found,
-                           rest + (*rest && rest[1] == '/'));
+            const char *start = *rest && strcmp(found, "/") == 0 ? "" : found;
+            if (*rest && rest[1] == '/') {
+                rest++;
+            }
+            (void)snprintf(destination->path, sizeof destination->path, "%s%s", start, rest);
             return true;
         }
         char *slash = strrchr(prefix, '/');
-        destination->missing_names += slash[1] != '\0';
+        if (slash[1] != '\0') {
+            destination->missing_names++;
+        }
         *slash = '\0';
     }
     return false;

@@ -193,7 +193,9 @@ static void find_group(enum controller controller) {
         same++;
     }
     group_of[controller] = same;
-    group_count += same == group;
+    if (same == group) {
+        group_count++;
+    }
 }
 
 /* Only those that limits need. Counting makes do with what is there. */

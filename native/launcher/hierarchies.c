@@ -50,11 +50,12 @@ static char *read_file(int directory, const char *name, char text[FILE_SIZE]) {
 /* Where `word` stands in a list that commas or white space divide, or NULL. */
 static const char *find_word(const char *list, const char *word) {
     static const char dividers[] = ", \n";
-    for (size_t length; *list; list += length + (list[length] != '\0')) {
-        length = strcspn(list, dividers);
+    while (*list) {
+        size_t length = strcspn(list, dividers);
         if (length == strlen(word) && strncmp(list, word, length) == 0) {
             return list;
         }
+        list += list[length] ? length + 1 : length;
     }
     return NULL;
 }
@@ -62,8 +63,11 @@ static const char *find_word(const char *list, const char *word) {
 unsigned long long cgroup_counter_read(int fd, const char *key) {
     char text[FILE_SIZE];
     read_text(fd, text);
-    const char *found = key ? find_word(text, key) : text;
-    return found ? strtoull(found + (key ? strlen(key) : 0), NULL, 10) : 0;
+    if (!key) {
+        return strtoull(text, NULL, 10);
+    }
+    const char *found = find_word(text, key);
+    return found ? strtoull(found + strlen(key), NULL, 10) : 0;
 }
 
 /* A line is "ID:CONTROLLERS:PATH". That of version 2 names no controller. */

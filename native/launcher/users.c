@@ -13,8 +13,11 @@
 const struct passwd *host_find_user(const char *name, uid_t uid) {
     FILE *file = fopen("/etc/passwd", "re");
     const struct passwd *entry = NULL;
-    while (file && (entry = fgetpwent(file)) &&
-           (name ? strcmp(entry->pw_name, name) != 0 : entry->pw_uid != uid)) {
+    while (file && (entry = fgetpwent(file))) {
+        bool is_wanted = name ? strcmp(entry->pw_name, name) == 0 : entry->pw_uid == uid;
+        if (is_wanted) {
+            break;
+        }
     }
     if (file) {
         (void)fclose(file);

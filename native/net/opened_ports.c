@@ -75,7 +75,9 @@ static void fill(uint32_t index, enum protocol protocol, const struct address *a
         .port = address->port,
         .origin = "",
     };
-    own.port_count += index == own.port_count;
+    if (index == own.port_count) {
+        own.port_count++;
+    }
     struct published_port *entry = &shared->published[index];
     entry->datagrams = protocol == PROTOCOL_UDP;
     entry->opened_at = *address;

@@ -92,7 +92,9 @@ static int choose_port(const struct guest_socket *socket, const struct address *
         if (faces_out && is_remote) {
             return -1;
         }
-        chosen = chosen < 0 || faces_out ? (int)i : chosen;
+        if (chosen < 0 || faces_out) {
+            chosen = (int)i;
+        }
         is_remote |= faces_out;
     }
     return chosen;
@@ -149,7 +151,9 @@ static int replace_listener(const struct call *call, const struct guest_socket *
     if (!listener) {
         return -ENOBUFS;
     }
-    extent += listener == listeners + extent;
+    if (listener == listeners + extent) {
+        extent++;
+    }
     *listener = (struct listener){.is_active = true,
                                   .inner = fcntl(socket->fd, F_DUPFD, 0),
                                   .published = published,

@@ -52,7 +52,9 @@ struct relay *relay_open(void) {
     if (lowest_free == MAX_RELAYS) {
         return NULL;
     }
-    extent += lowest_free == extent;
+    if (lowest_free == extent) {
+        extent++;
+    }
     open_count++;
     relays[lowest_free] =
         (struct relay){.is_open = true, .ends = {{.socket.id = -1}, {.socket.id = -1}}};

@@ -100,8 +100,12 @@ static int take_survey(const struct call *call, int old, struct survey *survey) 
         if (is_open < 0) {
             return is_open;
         }
-        unseen -= is_open;
-        gap = is_open ? 0 : gap + 1;
+        if (is_open) {
+            unseen--;
+            gap = 0;
+        } else {
+            gap++;
+        }
         if (gap > 0 && unseen <= 0 && guest_fd > call_descriptor(call)) {
             break;
         }
@@ -145,8 +149,8 @@ static int control_as(int number, int set, int operation, int socket, struct epo
     if ((displaced < 0 && errno != EBADF) || dup3(socket, number, 0) < 0) {
         return -errno;
     }
-    int result =
-        epoll_ctl(set == number ? displaced : set, operation, number, event) < 0 ? -errno : 0;
+    int moved_set = set == number ? displaced : set;
+    int result = epoll_ctl(moved_set, operation, number, event) < 0 ? -errno : 0;
     must(displaced < 0 ? close(number) : dup3(displaced, number, 0), "restore a descriptor");
     return result;
 }

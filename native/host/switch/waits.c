@@ -69,7 +69,9 @@ static long start_waiting(const struct call *call, int socket, int family, int r
     if (extent == 0) {
         next_check = now_millis() + SIGNAL_CHECK_MILLIS;
     }
-    extent += wait == waits + extent;
+    if (wait == waits + extent) {
+        extent++;
+    }
     *wait = (struct wait){.call = *call,
                           .deadline = deadline_of(own),
                           .socket = own,

@@ -152,7 +152,9 @@ long contents_write(struct inode *inode, const void *bytes, size_t size, uint64_
     if (!error && done > 0 && offset + done > inode_size(inode)) {
         error = set_size(inode, offset + done);
     }
-    error = error ? error : inode_touch(inode, done ? TIMES_OF_A_WRITE : 0);
+    if (!error) {
+        error = inode_touch(inode, done ? TIMES_OF_A_WRITE : 0);
+    }
     volume->metadata_may_wait = false;
     if (error) {
         return error;
@@ -207,7 +209,9 @@ static int fill_holes(struct inode *inode, uint64_t first, uint64_t end) {
         }
         error = error ? error : volume->cache.lost_write;
         error = error ? error : blocks_attach(inode, index, block, true);
-        run.count += !error;
+        if (!error) {
+            run.count++;
+        }
     }
     int zeroed = cache_zero_blocks(&volume->cache, run.first, run.count);
     volume->cache.lost_write = zeroed ? zeroed : volume->cache.lost_write;

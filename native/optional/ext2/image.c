@@ -180,18 +180,19 @@ void image_open(struct image *image, bool writable) {
 }
 
 void volumes_check_main(const char *path, bool repairs) {
-    const unsigned flags = CHECK_PRINTS | CHECK_NEEDS_USER_NAMESPACE;
+    unsigned flags = CHECK_PRINTS | CHECK_NEEDS_USER_NAMESPACE;
     struct image image = {.path = path, .origin = "volume check"};
     struct ext2_super_block super;
     open_and_lock(&image, false);
     bool recovers =
         read_superblock(&image, &super) && is_unclean(&super) && !(super.s_state & EXT2_ERROR_FS);
     if (repairs || recovers) {
+        flags |= CHECK_REPAIRS;
         close(image.fd);
         open_and_lock(&image, true);
     }
     if (recovers) {
         announce_unclean(&image, "so it is recovered");
     }
-    _exit(image_check(&image, flags | (repairs || recovers ? CHECK_REPAIRS : 0)) ? 0 : 1);
+    _exit(image_check(&image, flags) ? 0 : 1);
 }

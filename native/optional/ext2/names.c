@@ -213,7 +213,9 @@ static int check_rename(const struct entry *from, const struct entry *to, unsign
         return -EEXIST;
     }
     int error = check_not_above(from, &to->parent, -EINVAL);
-    error = error ? error : check_not_above(to, &from->parent, exchange ? -EINVAL : -ENOTEMPTY);
+    if (!error) {
+        error = check_not_above(to, &from->parent, exchange ? -EINVAL : -ENOTEMPTY);
+    }
     if (error || (to->exists && to->inode.number == from->inode.number)) {
         return error;
     }

@@ -166,7 +166,9 @@ static int close_volume(struct volume *volume) {
     int error = cache_flush(&volume->cache);
     error = error ? error : volume->cache.lost_write;
     error = error ? error : write_state(volume, 0);
-    error = error ? error : write_state(volume, volume->is_damaged ? EXT2_ERROR_FS : EXT2_VALID_FS);
+    if (!error) {
+        error = write_state(volume, volume->is_damaged ? EXT2_ERROR_FS : EXT2_VALID_FS);
+    }
     return error ? error : unstored;
 }
 

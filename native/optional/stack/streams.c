@@ -283,7 +283,9 @@ struct backlog streams_backlog(void) {
     for (const struct tcp_pcb *pcb = tcp_active_pcbs; pcb; pcb = pcb->next) {
         uint32_t bytes = pcb->state >= ESTABLISHED ? pcb->snd_lbb - pcb->lastack : 0;
         backlog.bytes += bytes;
-        backlog.closed_connections += bytes > 0 && !pcb->callback_arg;
+        if (bytes > 0 && !pcb->callback_arg) {
+            backlog.closed_connections++;
+        }
     }
     return backlog;
 }

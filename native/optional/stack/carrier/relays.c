@@ -73,7 +73,9 @@ static void release(struct relay *relay) {
     if (latest_dials[relay->dialling_port] == relay) {
         latest_dials[relay->dialling_port] = NULL;
     }
-    handshakes -= relay->stage == STAGE_INTRODUCING;
+    if (relay->stage == STAGE_INTRODUCING) {
+        handshakes--;
+    }
     *relay = (struct relay){.next_free = first_free};
     first_free = relay;
     open_count--;
@@ -123,7 +125,9 @@ static void carry_outward(struct relay *relay) {
 static void carry(struct relay *relay) {
     const struct stack_socket *inner = relay->inner;
     if (inner->stream.is_established) {
-        handshakes -= relay->stage == STAGE_INTRODUCING;
+        if (relay->stage == STAGE_INTRODUCING) {
+            handshakes--;
+        }
         relay->stage = STAGE_JOINED;
         carry_outward(relay);
         carry_inward(relay);
