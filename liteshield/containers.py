@@ -24,8 +24,8 @@ from liteshield.compiler.host.planner import trusted_filter
 from liteshield.compiler.plan import Plan
 from liteshield.compiler.plan_file import encode_plan
 from liteshield.compiler.planner import compile_audit, compile_policy
-from liteshield.control.authentication import is_seccomp_listener
 from liteshield.errors import LiteShieldError, quoted
+from liteshield.manager.authentication import is_seccomp_listener
 from liteshield.policy.merging import MergedPolicy
 
 _LONGEST_MESSAGE = 1 << 20

@@ -84,10 +84,9 @@ def up(
 def down(context: typer.Context) -> None:
     """Stop the workloads, each before those that it depends on."""
     from liteshield.cli.compose_text import follow_change
-    from liteshield.compose.client import Connection
 
     target = _target(context)
-    if connection := Connection.ask(target.state, "down"):
+    if connection := target.state.ask("down"):
         follow_change(connection)
     else:
         print(f"{target.name} is not up", file=sys.stderr)
@@ -102,10 +101,8 @@ def ps(
     """List the workloads, with their health, CPU time, memory and denials."""
     import json
 
-    from liteshield.compose.client import Connection
-
     target = _target(context)
-    connection = Connection.ask(target.state, "ps")
+    connection = target.state.ask("ps")
     answer = connection.result() if connection else None
     rows = answer["workloads"] if answer else []
     if output_format is Table.JSON:

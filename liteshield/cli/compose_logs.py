@@ -8,9 +8,8 @@ from collections.abc import Callable, Collection, Iterable
 
 from liteshield.cli.compose_target import Target
 from liteshield.compose import logs
-from liteshield.compose.client import Connection
-from liteshield.control.protocol import Message, unknown_workload
 from liteshield.errors import LiteShieldError, printable
+from liteshield.manager.protocol import Message, unknown_workload
 
 _COLOURS = (36, 33, 32, 35, 34, 96, 93, 92, 95, 94)
 _BATCH = 1000
@@ -67,7 +66,7 @@ def print_logs(target: Target, names: list[str], follow: bool, tail: int | None,
             raise unknown_workload(name, known)
     chosen = list(dict.fromkeys(names)) or known
     printer = LogPrinter(chosen, timestamps)
-    connection = Connection.ask(target.state, "logs", names=names) if follow else None
+    connection = target.state.ask("logs", names=names) if follow else None
     notices = connection.notices() if connection else iter(())
     # What came up to this moment is in the files, and the supervisor sends the rest.
     until = next(notices, {}).get("time")

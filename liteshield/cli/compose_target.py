@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING
 
 import typer
 
-from liteshield.compose.client import Connection
 from liteshield.compose.state import State, default_directory
 from liteshield.errors import LiteShieldError
+from liteshield.manager.client import Connection
 
 if TYPE_CHECKING:
     from liteshield.policy.composition import Composition
@@ -64,7 +64,7 @@ class Target:
         return state
 
     def ask(self, command: str, descriptors: Sequence[int] = (), **fields: object) -> Connection:
-        if connection := Connection.ask(self.state, command, descriptors, **fields):
+        if connection := self.state.ask(command, descriptors, **fields):
             return connection
         raise LiteShieldError(f"{self.name} is not up", "start it with `liteshield compose up -d`")
 

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Self
 
 from liteshield.cli.compose_logs import harmless, write_output
-from liteshield.compose.client import Connection
-from liteshield.control.protocol import Message, WorkloadError
 from liteshield.errors import printable
+from liteshield.manager.client import Connection
+from liteshield.manager.protocol import Message, WorkloadError
 
 if TYPE_CHECKING:
     from liteshield.cli.compose_live import Board

@@ -9,14 +9,14 @@ from liteshield.cli.compose_logs import LogPrinter
 from liteshield.cli.compose_target import Target, absolute
 from liteshield.cli.compose_text import Progress, showing_evidence
 from liteshield.cli.unpacking import showing_progress
-from liteshield.compose.client import Connection
 from liteshield.compose.daemon import start_supervisor
 from liteshield.compose.definition import define, with_images
 from liteshield.compose.notify import notify
 from liteshield.compose.settings import Settings
-from liteshield.control.protocol import Message, WorkloadError
 from liteshield.errors import LiteShieldError
 from liteshield.host_user import find_host_user
+from liteshield.manager.client import Connection
+from liteshield.manager.protocol import Message, WorkloadError
 
 # Between taking the lock and listening, a new supervisor checks the host.
 _PATIENCE = 60.0
@@ -39,7 +39,7 @@ def bring_up(target: Target, detach: bool, audit: bool, events: str | None, host
         while time.monotonic() < deadline:
             if connection := start_supervisor(definitions, settings, attached=not detach):
                 return _Owner(connection, composition.name, list(definitions), detach).attend()
-            if connection := Connection.ask(target.state, "up", file=target.absolute_file, options=settings.options):
+            if connection := target.state.ask("up", file=target.absolute_file, options=settings.options):
                 if connection.result():
                     print(f"{composition.name} is already up", file=sys.stderr)
                     return 0

@@ -10,9 +10,9 @@ from contextlib import suppress
 
 from liteshield.compiler.launching import with_debugger
 from liteshield.compiler.plan import Plan
-from liteshield.control.authentication import Peer
 from liteshield.doctor.kvm import check_kvm
 from liteshield.errors import LiteShieldError, printable
+from liteshield.manager.authentication import Peer
 
 _PATIENCE = 10.0
 _LONGEST_PACKET = 1 << 14

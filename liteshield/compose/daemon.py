@@ -13,16 +13,16 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import BinaryIO, NoReturn
 
-from liteshield.compose.client import Connection
 from liteshield.compose.definition import Definition
 from liteshield.compose.preflight import preflight
 from liteshield.compose.settings import Settings
 from liteshield.compose.state import fill_standard_streams, private
 from liteshield.compose.supervisor import Supervisor
-from liteshield.control.connection import listen
-from liteshield.control.protocol import encode, error_notice
 from liteshield.errors import LiteShieldError
 from liteshield.launch import open_events
+from liteshield.manager.client import Connection
+from liteshield.manager.connection import listen
+from liteshield.manager.protocol import encode, error_notice
 from liteshield.writable import refuse_planted_links
 
 PROCESS_NAME = "liteshield-up"

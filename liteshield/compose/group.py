@@ -9,8 +9,8 @@ from liteshield.compose.definition import Definition
 from liteshield.compose.journal import Journal
 from liteshield.compose.member import Member
 from liteshield.compose.settings import Settings
-from liteshield.control.protocol import WorkloadError, unknown_workload
-from liteshield.sandbox import RestartNeeded
+from liteshield.manager.protocol import WorkloadError, unknown_workload
+from liteshield.manager.updates import RestartNeeded
 
 Report = Callable[[str, str], None]
 """Is told a workload's name, and what is being done about it."""

@@ -5,11 +5,11 @@ import os
 from typing import NamedTuple
 
 from liteshield.compose.journal import Journal
-from liteshield.compose.pipes import readable
 from liteshield.doors import knock
 from liteshield.errors import LiteShieldError
+from liteshield.manager.sandbox import Sandbox
+from liteshield.manager.server import readable
 from liteshield.policy.composition_models import Healthcheck
-from liteshield.sandbox import Sandbox
 
 
 class Failure(NamedTuple):

@@ -17,7 +17,7 @@ from typing import Any, BinaryIO, Literal
 from liteshield.compose import logs
 from liteshield.compose.logger import ANSWER, start_logger
 from liteshield.compose.state import State
-from liteshield.control.protocol import Message, Status, encode
+from liteshield.manager.protocol import Message, Status, encode
 
 Content = Literal["out", "err", "events", "check"]
 

@@ -18,7 +18,7 @@ from typing import NamedTuple
 from liteshield.compose import logs
 from liteshield.compose.state import State
 from liteshield.confinement import FILES, Confined, Job, any_use_of
-from liteshield.control.protocol import encode
+from liteshield.manager.protocol import encode
 from liteshield.system import folders
 
 ANSWER = b"="

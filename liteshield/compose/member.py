@@ -10,11 +10,13 @@ from liteshield.compose import logs
 from liteshield.compose.definition import Definition
 from liteshield.compose.health import Failure, check_health
 from liteshield.compose.journal import Content, Journal
-from liteshield.compose.pipes import readable
 from liteshield.compose.settings import Settings
-from liteshield.control.protocol import Health, Phase, Status, WorkloadError
 from liteshield.errors import LiteShieldError
-from liteshield.sandbox import Outcome, Sandbox, Usage
+from liteshield.manager.ledger import Outcome
+from liteshield.manager.protocol import Health, Phase, Status, WorkloadError
+from liteshield.manager.sandbox import Sandbox
+from liteshield.manager.server import readable
+from liteshield.manager.usage import Usage
 
 _FIRST_DELAY = 0.1
 _LONGEST_DELAY = 30.0

@@ -10,11 +10,13 @@ import os
 import pwd
 import shutil
 import stat
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from liteshield.control.connection import SOCKET, connect
 from liteshield.errors import LiteShieldError
+from liteshield.manager.client import Connection
+from liteshield.manager.connection import SOCKET, connect
 
 FORMAT = "1"
 
@@ -100,6 +102,10 @@ class State:
         if found not in (FORMAT, ""):
             raise LiteShieldError(f"{self.path} is of another LiteShield version", f"use that one, or {_ELSEWHERE}")
         return True
+
+    def ask(self, command: str, descriptors: Sequence[int] = (), **fields: object) -> Connection | None:
+        """None if the composition is not up."""
+        return Connection.ask(self.path, command, descriptors, **fields) if self.check() else None
 
     def lock(self) -> int | None:
         """A descriptor that holds the directory's lock, or None if a supervisor has it."""

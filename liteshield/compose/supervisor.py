@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import dataclasses
 import json
-import os
 import signal
 import socket
 import sys
@@ -16,31 +15,15 @@ from liteshield import standard_streams
 from liteshield.compose.definition import Definition, define, with_images
 from liteshield.compose.group import Group
 from liteshield.compose.journal import Journal, Watcher
-from liteshield.compose.pipes import readable
 from liteshield.compose.preflight import preflight
 from liteshield.compose.settings import Settings
-from liteshield.control import protocol
-from liteshield.control.connection import admit
-from liteshield.control.protocol import Message
 from liteshield.errors import LiteShieldError
+from liteshield.manager import protocol
+from liteshield.manager.protocol import Message
+from liteshield.manager.server import Call, readable, serve, spawn
 from liteshield.policy.composition import load_composition
 
-_LONGEST_REQUEST = 4 << 20
 _FAREWELL_SECONDS = 2.0
-
-
-@dataclasses.dataclass
-class _Call:
-    request: Message
-    watcher: Watcher
-    reader: asyncio.StreamReader
-    descriptors: list[int]
-
-    async def hang_up(self) -> None:
-        """Returns once the command has gone."""
-        with contextlib.suppress(OSError):
-            while await self.reader.read(4096):
-                pass
 
 
 class Supervisor:
@@ -51,7 +34,6 @@ class Supervisor:
         self._turn = asyncio.Lock()
         self._ending = asyncio.Event()
         self._changes: set[asyncio.Task[Any]] = set()
-        self._tasks: set[asyncio.Task[Any]] = set()
         self._failure: LiteShieldError | None = None
 
     async def run(
@@ -66,8 +48,8 @@ class Supervisor:
         self._journal.watchers.add(watcher)
         if attached:
             self._journal.follow(watcher)
-        owning = self._spawn(self._own(watcher, self._spawn(self._obey(reader)), definitions, attached))
-        accepting = self._spawn(self._accept(listener))
+        owning = spawn(self._own(watcher, spawn(self._obey(reader)), definitions, attached))
+        accepting = spawn(serve(listener, self._answer))
         await self._ending.wait()
 
         for change in self._changes:
@@ -136,12 +118,6 @@ class Supervisor:
             drained = asyncio.gather(*(writer.drain() for writer in writers), return_exceptions=True)
             await asyncio.wait_for(drained, _FAREWELL_SECONDS)
 
-    def _spawn(self, job: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
-        task = asyncio.create_task(job)
-        self._tasks.add(task)
-        task.add_done_callback(self._tasks.discard)
-        return task
-
     async def _change(self, job: Coroutine[Any, Any, None]) -> None:
         """Runs `job` in its turn. `down` cuts it short, and the end of the command that asked does not."""
 
@@ -163,35 +139,7 @@ class Supervisor:
             raise LiteShieldError(f"the supervisor failed: {error}", f"see {self._settings.state.crash_log}")
         task.result()
 
-    async def _accept(self, listener: socket.socket) -> None:
-        listener.setblocking(False)
-        while True:
-            try:
-                connection, _ = await asyncio.get_running_loop().sock_accept(listener)
-            except OSError:
-                await asyncio.sleep(1)  # Out of descriptors, which the commands that end give back.
-            else:
-                self._spawn(self._serve(connection))
-
-    async def _serve(self, connection: socket.socket) -> None:
-        with contextlib.ExitStack() as resources, contextlib.suppress(OSError, ValueError):
-            resources.enter_context(connection)
-            descriptors: list[int] = []
-            for _ in admit(connection, descriptors):
-                await readable(connection.fileno())
-            for descriptor in descriptors:
-                resources.callback(os.close, descriptor)
-            reader, writer = await asyncio.open_unix_connection(sock=connection.dup(), limit=_LONGEST_REQUEST)
-            resources.callback(writer.close)
-            call = _Call(json.loads(await reader.readline()), Watcher(writer), reader, descriptors)
-            self._journal.watchers.add(call.watcher)
-            resources.callback(self._journal.forget, call.watcher)
-            try:
-                call.watcher.send({"kind": "done"} | (await self._answer(call) or {}))
-            except LiteShieldError as error:
-                call.watcher.send(protocol.error_notice(error))
-
-    async def _answer(self, call: _Call) -> Message | None:
+    async def _answer(self, call: Call) -> Message | None:
         if call.request["version"] != protocol.VERSION and call.request["command"] != "down":
             raise LiteShieldError("another version of LiteShield started this composition", "run `down`, then `up`")
         handlers = {
@@ -204,18 +152,23 @@ class Supervisor:
             "restart": self._restart,
             "reload": self._reload,
         }
-        return await handlers[call.request["command"]](call)
+        watcher = Watcher(call.writer)
+        self._journal.watchers.add(watcher)
+        try:
+            return await handlers[call.request["command"]](call, watcher)
+        finally:
+            self._journal.forget(watcher)
 
-    def _watch_statuses(self, call: _Call) -> None:
-        call.watcher.statuses = True
+    def _watch_statuses(self, watcher: Watcher) -> None:
+        watcher.statuses = True
         for member in self._group.members.values():
-            call.watcher.send({"kind": "known", "status": dataclasses.asdict(member.status)})
+            watcher.send({"kind": "known", "status": dataclasses.asdict(member.status)})
 
-    async def _ps(self, _call: _Call) -> Message:
+    async def _ps(self, _call: Call, _watcher: Watcher) -> Message:
         members = self._group.members.values()
         return {"workloads": [dataclasses.asdict(member.status) | member.usage()._asdict() for member in members]}
 
-    async def _up(self, call: _Call) -> None:
+    async def _up(self, call: Call, _watcher: Watcher) -> None:
         async def confirm() -> None:
             name = self._settings.name
             for option, value in self._settings.options.items():
@@ -231,17 +184,17 @@ class Supervisor:
             await asyncio.Future()  # The command tries again once this process has ended.
         await self._change(confirm())
 
-    async def _down(self, call: _Call) -> None:
-        self._watch_statuses(call)
+    async def _down(self, _call: Call, watcher: Watcher) -> None:
+        self._watch_statuses(watcher)
         self._ending.set()
         await asyncio.Future()
 
-    async def _logs(self, call: _Call) -> None:
-        call.watcher.only = {self._group.find(name).name for name in call.request["names"]}
-        call.watcher.send({"kind": "following", "time": self._journal.follow(call.watcher)})
+    async def _logs(self, call: Call, watcher: Watcher) -> None:
+        watcher.only = {self._group.find(name).name for name in call.request["names"]}
+        watcher.send({"kind": "following", "time": self._journal.follow(watcher)})
         await call.hang_up()
 
-    async def _exec(self, call: _Call) -> Message:
+    async def _exec(self, call: Call, _watcher: Watcher) -> Message:
         async def relay() -> None:
             with contextlib.suppress(OSError):
                 while line := await call.reader.readline():
@@ -253,32 +206,32 @@ class Supervisor:
         stdin, stdout, stderr = call.descriptors
         job = sandbox.join(call.request["words"], stdin, stdout, stderr, call.request["environment"])
         standard_streams.release(stdin, stdout, stderr)
-        relaying = self._spawn(relay())
+        relaying = spawn(relay())
         await readable(job.exit_fd)
         relaying.cancel()
         return {"exit": job.close()}
 
-    async def _kill(self, call: _Call) -> None:
+    async def _kill(self, call: Call, _watcher: Watcher) -> None:
         named = [self._group.find(name) for name in call.request["names"]]
         for sandbox in [member.running_sandbox() for member in named]:
             sandbox.signal(call.request["signal"])
 
-    async def _restart(self, call: _Call) -> None:
+    async def _restart(self, call: Call, watcher: Watcher) -> None:
         async def restart() -> None:
-            self._watch_statuses(call)
+            self._watch_statuses(watcher)
             await self._group.restart(call.request["names"] or list(self._group.members))
 
         await self._change(restart())
 
-    async def _reload(self, call: _Call) -> None:
+    async def _reload(self, call: Call, watcher: Watcher) -> None:
         def report(name: str, action: str) -> None:
             self._journal.note(name, f"reload: {action}")
-            call.watcher.send({"kind": "action", "workload": name, "text": action})
+            watcher.send({"kind": "action", "workload": name, "text": action})
 
         async def reload() -> None:
             definitions = await self._load(call.request["file"])
             await asyncio.to_thread(preflight, definitions, self._group.definitions, self._settings)
-            self._watch_statuses(call)
+            self._watch_statuses(watcher)
             await self._group.reload(definitions, report)
 
         await self._change(reload())

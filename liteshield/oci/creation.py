@@ -1,5 +1,6 @@
 """`create`: checks and compiles everything, and leaves a monitor and a stand-in in the container's namespaces."""
 
+import asyncio
 import contextlib
 import datetime
 import json
@@ -13,9 +14,9 @@ from typing import NoReturn
 
 from liteshield.compiler.plan import Plan
 from liteshield.compiler.plan_file import encode_plan
-from liteshield.control.connection import listen
-from liteshield.control.protocol import encode, error_from, error_notice
 from liteshield.errors import LiteShieldError
+from liteshield.manager.connection import listen
+from liteshield.manager.protocol import encode, error_from, error_notice
 from liteshield.oci import lifecycle, limits, stand_in
 from liteshield.oci.cgroup import Cgroup, Setting, is_unified
 from liteshield.oci.config import read_config, refusal
@@ -172,7 +173,8 @@ def _monitor(parts: _Parts, link: socket.socket) -> NoReturn:
                 signal.signal(number, signal.SIG_DFL)
         signal.pthread_sigmask(signal.SIG_SETMASK, ())
         plan = staged(parts.design, parts.plan)
-        Monitor(parts.design, plan, parts.identity, parts.console.streams).run(parts.listener, link)
+        monitor = Monitor(parts.design, plan, parts.identity, parts.console.streams)
+        asyncio.new_event_loop().run_until_complete(monitor.run(parts.listener, link))
     finally:
         os._exit(0)
 

@@ -5,14 +5,15 @@ import os
 import re
 import signal
 import socket
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 from liteshield.errors import LiteShieldError, quoted
+from liteshield.manager.client import Connection
 from liteshield.oci import stand_in
 from liteshield.oci.cgroup import Cgroup, is_unified
 from liteshield.oci.console import Handover, open_console, write_pid_file
-from liteshield.oci.control import ask
 from liteshield.oci.hooks import run_hooks
 from liteshield.oci.state import Record, State, Status
 from liteshield.system import folders, kernel
@@ -31,6 +32,12 @@ def _require(state: State, record: Record, *allowed: Status) -> None:
         raise LiteShieldError(f"{words}container {state.name} is {status}, not {' or '.join(allowed)}")
 
 
+def _ask(state: State, command: str, descriptors: Sequence[int] = (), **fields: object) -> None:
+    connection = Connection.ask(state.path, command, descriptors, **fields)
+    if not connection or not connection.result():
+        raise LiteShieldError(f"container not running: {state.name} has stopped")
+
+
 def _run_late_hooks(state: State, record: Record, kind: str, status: Status) -> None:
     try:
         run_hooks(state, record, kind, status)
@@ -41,7 +48,7 @@ def _run_late_hooks(state: State, record: Record, kind: str, status: Status) -> 
 def start(state: State) -> None:
     with state.changing() as record:
         _require(state, record, "created")
-        ask(state, "start")
+        _ask(state, "start")
         # An engine may have deleted a container that ended at once.
         with contextlib.suppress(FileNotFoundError):
             state.write(replace(record, started=True))
@@ -141,7 +148,7 @@ def execute(state: State, request: dict[str, Any], handover: Handover) -> int:
         raise LiteShieldError("the process is not valid: it must be a JSON object")
     ours, theirs = socket.socketpair()
     with ours, theirs, open_console(handover, stated.get("terminal") is True, _console_size(stated)) as console:
-        ask(state, "exec", (theirs.fileno(), *console.streams), **request)
+        _ask(state, "exec", (theirs.fileno(), *console.streams), **request)
         signal.pthread_sigmask(signal.SIG_BLOCK, stand_in.RELAYED)
         if (pid := os.fork()) == 0:
             try:

@@ -1,32 +1,28 @@
 """The manager of a container's sandbox. It lives from `create` until the workload or the stand-in ends."""
 
+import asyncio
 import contextlib
 import os
 import signal
 import socket
-import threading
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 from liteshield.compiler.plan import Plan
 from liteshield.confinement import Confined
-from liteshield.control.protocol import Message
 from liteshield.errors import LiteShieldError
+from liteshield.manager.child import Child
+from liteshield.manager.protocol import Message
+from liteshield.manager.sandbox import Sandbox
+from liteshield.manager.server import Call, readable, serve, spawn
 from liteshield.oci import limits, network
 from liteshield.oci.binder import start_binder
 from liteshield.oci.config import Process, parse, refusal
-from liteshield.oci.control import answering
 from liteshield.oci.identity import Identity, take_groups
 from liteshield.oci.planning import Design, plan_process
 from liteshield.oci.stand_in import KILLED, WHOLE_JOB
-from liteshield.sandbox import Child, Sandbox
-from liteshield.sandbox.child import is_ready
 
 _HARMLESS = (signal.SIGCONT, signal.SIGWINCH, signal.SIGTSTP)
-
-
-def _in_thread(work: Callable[..., object], *arguments: object) -> None:
-    threading.Thread(target=work, args=arguments, daemon=True).start()
 
 
 class Monitor:
@@ -38,41 +34,44 @@ class Monitor:
         self._box: Sandbox | None = None
         self._binder: Confined | None = None
         self._code: int = KILLED
-        self._ended = threading.Event()
-        self._lock = threading.Lock()
-        """Over the sandbox and its jobs, and over the umask and groups that a launcher inherits."""
+        self._ended = asyncio.Event()
 
-    def run(self, listener: socket.socket, stand_in: socket.socket) -> None:
-        """The caller then ends the process, with the lock held, so that nothing more starts."""
-        # Without one of its threads it would leave commands waiting.
-        threading.excepthook = lambda _: self._ended.set()
-        _in_thread(self._accept, listener)
-        _in_thread(self._relay, stand_in, self._signal)
-        self._ended.wait()
-        self._lock.acquire()
+    async def run(self, listener: socket.socket, stand_in: socket.socket) -> None:
+        """The caller then ends the process."""
+        for job in (serve(listener, self._answer), self._relay(stand_in, self._signal)):
+            spawn(job).add_done_callback(self._end_if_failed)
+        await self._ended.wait()
         code = self._box.close().exit if self._box else self._code
         if self._binder:
             self._binder.close()
         with contextlib.suppress(OSError):
             stand_in.send(bytes([code]))
 
-    def _accept(self, listener: socket.socket) -> None:
-        while True:
-            link, _ = listener.accept()
-            # One at a time, so that no client can pile threads up.
-            with contextlib.suppress(OSError, ValueError), answering(link) as (request, descriptors), self._lock:
-                if request["command"] == "start":
-                    self._start()
-                else:
-                    self._execute(request, descriptors)
+    def _end_if_failed(self, task: asyncio.Task[None]) -> None:
+        """Without one of its tasks it would leave commands waiting."""
+        if task.exception():
+            self._ended.set()
 
-    def _relay(self, stand_in: socket.socket, send: Callable[[int, bool], None]) -> None:
+    async def _answer(self, call: Call) -> None:
+        try:
+            if call.request["command"] == "start":
+                self._start()
+            else:
+                self._execute(call.request, call.descriptors)
+        except LiteShieldError:
+            raise
+        except Exception as error:
+            # The workload goes on, whatever has become of one request.
+            raise LiteShieldError(str(error) or repr(error)) from error
+
+    async def _relay(self, stand_in: socket.socket, send: Callable[[int, bool], None]) -> None:
         with contextlib.suppress(OSError):
-            while sent := stand_in.recv(1):
-                with self._lock:
-                    send(sent[0] & ~WHOLE_JOB, bool(sent[0] & WHOLE_JOB))
-        with self._lock:
-            send(signal.SIGKILL, False)
+            while True:
+                await readable(stand_in.fileno())
+                if not (sent := stand_in.recv(1)):
+                    break
+                send(sent[0] & ~WHOLE_JOB, bool(sent[0] & WHOLE_JOB))
+        send(signal.SIGKILL, False)
 
     def _signal(self, number: int, whole_job: bool) -> None:
         if self._box:
@@ -104,13 +103,15 @@ class Monitor:
             os.close(stream)
         # One that cannot be set up says why on the container's standard error, and ends with 125.
         box.wait_ready()
-        _in_thread(self._await_workload, box)
+        spawn(self._await_workload(box)).add_done_callback(self._end_if_failed)
 
-    def _await_workload(self, box: Sandbox) -> None:
-        is_ready(box.exit_fd, None)
+    async def _await_workload(self, box: Sandbox) -> None:
+        await readable(box.exit_fd)
         self._ended.set()
 
     def _execute(self, request: Message, descriptors: Sequence[int]) -> None:
+        if self._ended.is_set():
+            raise LiteShieldError(f"container not running: {self._design.name} has stopped")
         if not self._box:
             raise LiteShieldError(f"container not running: {self._design.name} has not been started")
         workload, process = self._box.plan, self._process_of(request)
@@ -122,7 +123,7 @@ class Monitor:
         with self._as(process, identity):
             job = self._box.join(process.args, stdin, stdout, stderr, plan=network.connect_job(plan, workload))
         link = socket.socket(fileno=os.dup(stand_in))
-        _in_thread(self._await_job, job, link)
+        spawn(self._await_job(job, link)).add_done_callback(self._end_if_failed)
 
     def _process_of(self, request: Message) -> Process:
         """`changes` are what the flags of `exec` ask for, in place of a file."""
@@ -142,14 +143,12 @@ class Monitor:
         if process.oom_score_adj not in (None, own.oom_score_adj):
             raise refusal("process.oomScoreAdj", "exec cannot change it", "leave it out")
 
-    def _await_job(self, job: Child, stand_in: socket.socket) -> None:
-        relay = threading.Thread(target=self._relay, args=(stand_in, job.signal), daemon=True)
-        relay.start()
-        is_ready(job.exit_fd, None)
-        with self._lock:
-            code = job.close()
+    async def _await_job(self, job: Child, stand_in: socket.socket) -> None:
+        relay = spawn(self._relay(stand_in, job.signal))
+        await readable(job.exit_fd)
+        code = job.close()
         with contextlib.suppress(OSError):
             stand_in.send(bytes([code]))
             stand_in.shutdown(socket.SHUT_RDWR)
-        relay.join()
+        await relay
         stand_in.close()

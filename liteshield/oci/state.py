@@ -15,8 +15,8 @@ from pathlib import Path
 from typing import Any, Literal
 
 from liteshield.compose.state import default_directory, private
-from liteshield.control.connection import SOCKET
 from liteshield.errors import LiteShieldError, quoted
+from liteshield.manager.connection import SOCKET
 from liteshield.oci.cgroup import Cgroup
 from liteshield.system import folders
 

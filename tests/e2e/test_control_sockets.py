@@ -12,8 +12,8 @@ from pathlib import Path
 import pytest
 
 from liteshield.compiler.host.network import LISTENER_METADATA
-from liteshield.control.authentication import Peer
-from liteshield.control.connection import connect, listen
+from liteshield.manager.authentication import Peer
+from liteshield.manager.connection import connect, listen
 from tests.e2e.test_oci import oci  # noqa: F401
 from tests.support.compositions import Project, idle
 from tests.support.identity import ROOT, as_both_users, needs_root
@@ -100,7 +100,7 @@ def test_root_is_obeyed_by_a_users_supervisor(project: Project, native: Runner, 
 def test_a_containers_monitor_refuses_guests(oci: Runtime, guest: Guest) -> None:  # noqa: F811
     with oci.running("one", "echo ready; sleep 100"):
         for engine in ("host", "userspace"):
-            script = f"import sys; from liteshield.control.connection import *; connect('{oci.states}/one', ())"
+            script = f"import sys; from liteshield.manager.connection import *; connect('{oci.states}/one', ())"
             assert REFUSED in guest(engine).run("-c", script).stderr
         result = guest("host").run("-c", RUNTIME.read_text(), "--root", oci.states, "exec", "one", "echo", "obeyed")
         assert (result.stdout, REFUSED in result.stderr) == ("", True), result.stderr

@@ -14,7 +14,7 @@ import pytest
 
 from liteshield import Plan, compile_policy, load_policy
 from liteshield.compiler.doors import with_door
-from liteshield.sandbox import Sandbox
+from liteshield.manager.sandbox import Sandbox
 from tests.support.bundles import host_mount
 from tests.support.runner import TIMEOUT, read_until
 

@@ -14,10 +14,10 @@ from liteshield.compiler.doors import with_door
 from liteshield.compiler.plan import Plan
 from liteshield.doors import knock
 from liteshield.errors import Origin
+from liteshield.manager.sandbox import Sandbox as Managed
 from liteshield.policy.layer import Layer
 from liteshield.policy.loader import load_layers
 from liteshield.policy.merging import merge
-from liteshield.sandbox import Sandbox as Managed
 from tests.support.bundles import Sandbox
 from tests.support.identity import needs_root
 from tests.support.loopback import connect, free_port, receive_all

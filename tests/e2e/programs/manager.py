@@ -1,4 +1,4 @@
-"""Manages one sandbox through liteshield.sandbox, so that tests can do so as any user. One JSON request a line."""
+"""Manages one sandbox through liteshield.manager, so that tests can do so as any user. One JSON request a line."""
 
 import json
 import os
@@ -7,8 +7,9 @@ import tempfile
 
 from liteshield import compile_policy, load_policy
 from liteshield.host_user import find_host_user
-from liteshield.sandbox import RestartNeeded, Sandbox
-from liteshield.sandbox.child import is_ready
+from liteshield.manager.child import is_ready
+from liteshield.manager.sandbox import Sandbox
+from liteshield.manager.updates import RestartNeeded
 
 
 def join(*command):

@@ -1,4 +1,4 @@
-"""What commands and the supervisor say to each other: one request, then notices, each a line of JSON."""
+"""What commands and a manager say to each other: one request, then notices, each a line of JSON."""
 
 import json
 from collections.abc import Iterable

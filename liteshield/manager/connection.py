@@ -11,9 +11,9 @@ import socket
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from liteshield.control.authentication import Peer, meet_challenge, refusal
-from liteshield.control.protocol import encode, error_from, error_notice
 from liteshield.errors import LiteShieldError
+from liteshield.manager.authentication import Peer, meet_challenge, refusal
+from liteshield.manager.protocol import encode, error_from, error_notice
 from liteshield.system import folders
 
 SOCKET = "control"

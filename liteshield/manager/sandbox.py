@@ -20,12 +20,12 @@ from liteshield.compiler.plan import HostUser, Plan
 from liteshield.compiler.plan_file import command_records, encode_plan, encode_records
 from liteshield.compiler.record_table import Record, record
 from liteshield.errors import LiteShieldError
+from liteshield.manager import ledger, updates
+from liteshield.manager.child import Child, Streams, is_ready
+from liteshield.manager.ledger import Outcome, split_texts
+from liteshield.manager.updates import RestartNeeded
+from liteshield.manager.usage import Usage, limits_reached, measure
 from liteshield.policy.models import CommandWord
-from liteshield.sandbox import ledger, updates
-from liteshield.sandbox.child import Child, Streams, is_ready
-from liteshield.sandbox.ledger import Outcome, split_texts
-from liteshield.sandbox.updates import RestartNeeded
-from liteshield.sandbox.usage import Usage, limits_reached, measure
 
 _SERVICES = ("fs", "core", NET)
 _MAX_SECRET_SIZE = 1 << 20

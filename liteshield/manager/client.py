@@ -1,15 +1,15 @@
-"""The commands' side of the supervisor's socket."""
+"""The commands' side of a manager's control socket."""
 
 import contextlib
 import json
 import socket
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 
-from liteshield.compose.state import State
-from liteshield.control import protocol
-from liteshield.control.connection import connect
-from liteshield.control.protocol import Message
 from liteshield.errors import LiteShieldError
+from liteshield.manager import protocol
+from liteshield.manager.connection import connect
+from liteshield.manager.protocol import Message
 
 
 class Connection:
@@ -17,9 +17,11 @@ class Connection:
         self._link = link
 
     @classmethod
-    def ask(cls, state: State, command: str, descriptors: Sequence[int] = (), **fields: object) -> "Connection | None":
-        """None if the composition is not up."""
-        if not state.check() or (link := connect(state.path, descriptors)) is None:
+    def ask(
+        cls, directory: Path, command: str, descriptors: Sequence[int] = (), **fields: object
+    ) -> "Connection | None":
+        """None if no manager listens in that state directory."""
+        if (link := connect(directory, descriptors)) is None:
             return None
         try:
             link.sendall(protocol.encode({"version": protocol.VERSION, "command": command, **fields}))
@@ -33,7 +35,7 @@ class Connection:
             self._link.sendall(protocol.encode(message))
 
     def notices(self) -> Iterator[Message]:
-        """All until the supervisor closes the connection. An error among them is raised then."""
+        """All until the manager closes the connection. An error among them is raised then."""
         failure = None
         is_concluded = False
         with self._link, self._link.makefile("rb") as lines, contextlib.suppress(ConnectionResetError):
@@ -49,17 +51,17 @@ class Connection:
         if failure:
             raise failure
         if not is_concluded:
-            raise SupervisorLostError(
+            raise ManagerLostError(
                 "the supervisor has ended, and the workloads with it", "start them again with `compose up`"
             )
 
     def result(self) -> Message | None:
-        """The answer, or None if the composition went down first."""
+        """The answer, or None if the manager ended first."""
         try:
             return next((notice for notice in list(self.notices()) if notice["kind"] == "done"), None)
-        except SupervisorLostError:
+        except ManagerLostError:
             return None
 
 
-class SupervisorLostError(LiteShieldError):
+class ManagerLostError(LiteShieldError):
     pass
