@@ -1,6 +1,5 @@
 """One workload under a manager. It ends when the manager does, however that ends."""
 
-import errno
 import os
 import select
 import socket
@@ -8,7 +7,6 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
-from pathlib import Path
 from signal import SIGKILL
 
 from liteshield.compiler import live
@@ -24,8 +22,9 @@ from liteshield.manager import ledger, updates
 from liteshield.manager.child import Child, Streams, is_ready
 from liteshield.manager.ledger import Outcome, split_texts
 from liteshield.manager.updates import RestartNeeded
-from liteshield.manager.usage import Usage, limits_reached, measure
+from liteshield.manager.usage import Usage, measure
 from liteshield.policy.models import CommandWord
+from liteshield.system import cgroups
 
 _SERVICES = ("fs", "core", NET)
 _MAX_SECRET_SIZE = 1 << 20
@@ -193,7 +192,7 @@ class Sandbox:
         if not self._outcome:
             outcome = self._ledger.outcome(self._child.close())
             # A launcher that was killed has not looked, and has left the cgroups.
-            limits = outcome.limits or limits_reached(self._ledger.cgroups("directory"))
+            limits = outcome.limits or cgroups.limits_reached(self._ledger.cgroups("directory"))
             self._outcome = outcome._replace(limits=limits)
             self._final_denials = self._ledger.denials()
             self._end_joins()
@@ -244,16 +243,7 @@ def _read_secret(path: str) -> bytes | None:
 
 
 def _remove_cgroup(directory: str) -> None:
-    """A launcher that was killed has not. The last processes may take a moment to leave it."""
+    """A launcher that was killed has not."""
     deadline = time.monotonic() + updates.PATIENCE
-    for path in (Path(directory, "services"), Path(directory, "guest"), Path(directory)):
-        while _removal_must_wait(path) and time.monotonic() < deadline:
-            time.sleep(0.002)
-
-
-def _removal_must_wait(cgroup: Path) -> bool:
-    try:
-        cgroup.rmdir()
-    except OSError as error:
-        return error.errno == errno.EBUSY
-    return False
+    for folder in (f"{directory}/services", f"{directory}/guest", directory):
+        cgroups.remove(folder, deadline)

@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from liteshield.errors import LiteShieldError, quoted
-
-ROOT = Path("/sys/fs/cgroup")
+from liteshield.system import cgroups
+from liteshield.system.cgroups import ROOT, hierarchies, is_unified
 
 _PATIENCE = 10.0
 _CREATION_ATTEMPTS = 4
@@ -22,16 +22,6 @@ class Setting(NamedTuple):
     """As the bundle or the policy has it."""
     file: str
     value: str
-
-
-def is_unified() -> bool:
-    return (ROOT / "cgroup.controllers").exists()
-
-
-def _hierarchies() -> list[Path]:
-    if is_unified():
-        return [ROOT]
-    return sorted(each for each in ROOT.glob("*") if not each.is_symlink() and (each / "cgroup.procs").exists())
 
 
 @dataclass(frozen=True)
@@ -51,13 +41,13 @@ class Cgroup:
         return [str(folder) for folder in self._lineage() if not folder.exists()]
 
     def make(self) -> None:
-        if not _hierarchies():
+        if not hierarchies():
             raise LiteShieldError(f"cannot honour linux.cgroupsPath: no cgroup is mounted at {ROOT}")
         # The deletion of another container may take a shared parent away.
         for attempts_left in reversed(range(_CREATION_ATTEMPTS)):
             try:
                 for folder in self._lineage():
-                    _make_level(folder)
+                    cgroups.make(folder)
                 return
             except OSError as error:
                 if error.errno != errno.ENOENT or not attempts_left:
@@ -77,12 +67,12 @@ class Cgroup:
                 raise LiteShieldError(f"cannot honour {setting.name}: cannot set {setting.file}: {reason}")
 
     def enter(self) -> None:
-        for hierarchy in _hierarchies():
+        for hierarchy in hierarchies():
             (hierarchy / self.path / "cgroup.procs").write_text("0")
 
     def processes(self) -> list[int]:
         with contextlib.suppress(FileNotFoundError, IndexError):
-            return sorted(set(map(int, (_hierarchies()[0] / self.path / "cgroup.procs").read_text().split())))
+            return sorted(set(map(int, (hierarchies()[0] / self.path / "cgroup.procs").read_text().split())))
         return []
 
     def is_frozen(self) -> bool:
@@ -103,16 +93,16 @@ class Cgroup:
             time.sleep(0.002)
 
     def remove(self, made: Sequence[str]) -> None:
-        """The last processes may take a moment to leave. A parent that others use by now stays."""
+        """A parent that others use by now stays."""
         deadline = time.monotonic() + _PATIENCE
         for folder in reversed(made):
-            while _is_busy(folder) and folder.endswith(f"/{self.path}"):
-                if time.monotonic() > deadline:
-                    raise LiteShieldError(f"cannot remove {folder}: it is still in use")
-                time.sleep(0.002)
+            if not folder.endswith(f"/{self.path}"):
+                cgroups.remove(folder)
+            elif not cgroups.remove(folder, deadline):
+                raise LiteShieldError(f"cannot remove {folder}: it is still in use")
 
     def _lineage(self) -> Iterator[Path]:
-        for folder in _hierarchies():
+        for folder in hierarchies():
             for name in self.path.split("/"):
                 folder /= name
                 yield folder
@@ -132,26 +122,6 @@ class Cgroup:
         return None
 
 
-def _make_level(folder: Path) -> None:
-    if is_unified():
-        # A controller that cannot be handed down shows when a limit needs it.
-        for controller in (folder.parent / "cgroup.controllers").read_text().split():
-            with contextlib.suppress(OSError):
-                (folder.parent / "cgroup.subtree_control").write_text(f"+{controller}")
-    folder.mkdir(exist_ok=True)
-    for name in () if is_unified() else ("cpuset.cpus", "cpuset.mems"):
-        if (folder / name).exists() and not (folder / name).read_text().strip():
-            (folder / name).write_text((folder.parent / name).read_text())
-
-
 def _has_swap() -> bool:
     swaps = Path("/proc/swaps")
     return swaps.exists() and len(swaps.read_text().splitlines()) > 1
-
-
-def _is_busy(folder: str) -> bool:
-    try:
-        os.rmdir(folder)
-    except OSError as error:
-        return error.errno == errno.EBUSY
-    return False

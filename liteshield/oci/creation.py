@@ -18,7 +18,7 @@ from liteshield.errors import LiteShieldError
 from liteshield.manager.connection import listen
 from liteshield.manager.protocol import encode, error_from, error_notice
 from liteshield.oci import lifecycle, limits, stand_in
-from liteshield.oci.cgroup import Cgroup, Setting, is_unified
+from liteshield.oci.cgroup import Cgroup, Setting
 from liteshield.oci.config import read_config, refusal
 from liteshield.oci.console import Console, Handover, open_console, write_pid_file
 from liteshield.oci.hooks import run_hooks
@@ -31,6 +31,7 @@ from liteshield.oci.scope import held_scope
 from liteshield.oci.staging import enter_container, stage
 from liteshield.oci.state import Record, State
 from liteshield.system import folders, kernel
+from liteshield.system.cgroups import is_unified
 
 
 @dataclass(frozen=True)

@@ -12,11 +12,12 @@ from typing import Any
 from liteshield.errors import LiteShieldError, quoted
 from liteshield.manager.client import Connection
 from liteshield.oci import stand_in
-from liteshield.oci.cgroup import Cgroup, is_unified
+from liteshield.oci.cgroup import Cgroup
 from liteshield.oci.console import Handover, open_console, write_pid_file
 from liteshield.oci.hooks import run_hooks
 from liteshield.oci.state import Record, State, Status
 from liteshield.system import folders, kernel
+from liteshield.system.cgroups import is_unified
 
 _PATIENCE = 30.0
 
