@@ -76,7 +76,7 @@ def keep_changes(plan: Plan, directory: str) -> Plan:
     except OSError as error:
         hint = "give --changes a new folder in a writable place"
         raise LiteShieldError(f"cannot keep changes in {directory}: {error.strerror}", hint) from error
-    return replace(covered, changes=tuple(stores.items()), keeper=saver)
+    return replace(covered, changes=tuple(stores.items()), saver=saver)
 
 
 @contextmanager

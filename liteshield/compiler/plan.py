@@ -287,7 +287,7 @@ class Plan:
     writers: tuple[tuple[str, str], ...] = ()
     """The real paths that a composition's workloads can write to, each with a workload's name."""
     container: Container | None = None
-    keeper: int | None = None
+    saver: int | None = None
     """A socket to the process that saves those with a size."""
     plugins: tuple[Plugin, ...] = ()
     settings: tuple[Setting, ...] = ()

@@ -71,8 +71,8 @@ def _files(plan: Plan) -> Iterator[Record]:
         yield from (record("name_server", address=server) for server in container.name_servers)
         if container.binder is not None:
             yield record("binder", binder_fd=container.binder)
-    if plan.keeper is not None:
-        yield record("keeper", keeper_fd=plan.keeper)
+    if plan.saver is not None:
+        yield record("keeper", keeper_fd=plan.saver)
     for secret in plan.secrets:
         is_file, variable = secret.kind == "file", secret.variable or ""
         yield record(

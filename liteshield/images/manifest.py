@@ -9,8 +9,8 @@ from typing import IO, Annotated, NamedTuple, TypeVar
 from pydantic import BaseModel, ConfigDict, Field, RootModel, StringConstraints, ValidationError
 
 from liteshield.errors import quoted
-from liteshield.images.container import FORMS, Container
 from liteshield.images.errors import ImageError
+from liteshield.images.files import FORMS, ImageFiles
 
 _MAX_DOCUMENT_BYTES = 8 << 20
 _MAX_DOCUMENTS = 256
@@ -102,31 +102,31 @@ class Manifest(NamedTuple):
         return hashlib.sha256(" ".join(layer.content_digest for layer in self.layers).encode()).hexdigest()
 
 
-def read_manifest(container: Container, tag: str | None) -> Manifest:
+def read_manifest(files: ImageFiles, tag: str | None) -> Manifest:
     # Docker 25 and later writes both forms, and only its own says which platform's layers are there.
-    if _has(container, "manifest.json") and not _is_skopeo_folder(container):
-        saved = _parse(container, Blob("manifest.json"), RootModel[list[_Saved]]).root
+    if _has(files, "manifest.json") and not _is_skopeo_folder(files):
+        saved = _parse(files, Blob("manifest.json"), RootModel[list[_Saved]]).root
         image = _choose([(each.tags or [], each) for each in saved], tag)
         named = re.fullmatch(r"(?:.*[/:])?([0-9a-f]{64})(?:\.json)?", image.config)
         config = Blob(image.config, f"sha256:{named[1]}" if named else None)
-        return _assemble(container, config, [Blob(name, _digest_in(name)) for name in image.layers or ()])
-    if not _has(container, "index.json"):
+        return _assemble(files, config, [Blob(name, _digest_in(name)) for name in image.layers or ()])
+    if not _has(files, "index.json"):
         raise ImageError("it has neither an OCI index.json nor docker's manifest.json", FORMS)
-    entries = _for_this_platform(_parse(container, Blob("index.json"), _Document).manifests or [])
+    entries = _for_this_platform(_parse(files, Blob("index.json"), _Document).manifests or [])
     entry = _choose([(list(_names(each)), each) for each in entries], tag)
     for _ in range(_MAX_DOCUMENTS):
-        document = _parse(container, entry.blob, _Document)
+        document = _parse(files, entry.blob, _Document)
         if document.config:
             if encrypted := [each for each in document.layers or () if each.media_type.endswith("+encrypted")]:
                 raise ImageError(f"the layer {encrypted[0].digest} is encrypted", "decrypt it with `skopeo copy`")
-            return _assemble(container, document.config.blob, [each.blob for each in document.layers or ()])
+            return _assemble(files, document.config.blob, [each.blob for each in document.layers or ()])
         entry = _for_this_platform(document.manifests or [])[0]
     raise ImageError("its indexes are nested too deeply")
 
 
-def open_blob(container: Container, blob: Blob) -> tuple[IO[bytes], int]:
+def open_blob(files: ImageFiles, blob: Blob) -> tuple[IO[bytes], int]:
     """The file and its size."""
-    if not (file := container(blob.name)):
+    if not (file := files(blob.name)):
         raise ImageError(f"{quoted(blob.name)} is missing")
     size = file.seek(0, os.SEEK_END)
     file.seek(0)
@@ -153,14 +153,14 @@ def verify(file: IO[bytes], blob: Blob) -> None:
         require_digest(blob.name, hasher, blob.digest)
 
 
-def _has(container: Container, name: str) -> bool:
-    if file := container(name):
+def _has(files: ImageFiles, name: str) -> bool:
+    if file := files(name):
         file.close()
     return file is not None
 
 
-def _is_skopeo_folder(container: Container) -> bool:
-    return _has(container, "version") and not _has(container, "repositories")
+def _is_skopeo_folder(files: ImageFiles) -> bool:
+    return _has(files, "version") and not _has(files, "repositories")
 
 
 def _digest_in(name: str) -> str | None:
@@ -168,8 +168,8 @@ def _digest_in(name: str) -> str | None:
     return f"sha256:{found[1]}" if found else None
 
 
-def _parse(container: Container, blob: Blob, model: type[_Model]) -> _Model:
-    file, size = open_blob(container, blob)
+def _parse(files: ImageFiles, blob: Blob, model: type[_Model]) -> _Model:
+    file, size = open_blob(files, blob)
     with file:
         if size > _MAX_DOCUMENT_BYTES:
             raise ImageError(f"{quoted(blob.name)} is too large for a JSON document")
@@ -223,13 +223,13 @@ def _choose(images: Sequence[tuple[list[str], _Item]], tag: str | None) -> _Item
     raise ImageError(f"{len(matching) or 'none'} of its images have the tag {quoted(tag)}", hint)
 
 
-def _assemble(container: Container, config: Blob, blobs: list[Blob]) -> Manifest:
-    configuration = _parse(container, config, _Configuration)
+def _assemble(files: ImageFiles, config: Blob, blobs: list[Blob]) -> Manifest:
+    configuration = _parse(files, config, _Configuration)
     if str(configuration) != _PLATFORM:
         raise _foreign(str(configuration))
     digests = configuration.rootfs.diff_ids or []
     if len(digests) != len(blobs):
         raise ImageError(f"it has {len(blobs)} layers, and its configuration has digests for {len(digests)}")
     for blob in blobs:
-        open_blob(container, blob)[0].close()
+        open_blob(files, blob)[0].close()
     return Manifest(list(map(Layer, blobs, digests)), configuration.config or Settings.model_validate({}))

@@ -13,8 +13,8 @@ from pydantic import BaseModel, StringConstraints
 
 from liteshield.confinement import FILES, NO_SET_ID, Job, Report, any_use_of, run_confined
 from liteshield.images.compression import decompressed
-from liteshield.images.container import FORMS, open_container, reading_archive
 from liteshield.images.errors import ImageError
+from liteshield.images.files import FORMS, open_files, reading_archive
 from liteshield.images.manifest import Settings, read_manifest
 from liteshield.images.unpack import Step, unpack
 from liteshield.system import folders
@@ -47,11 +47,11 @@ class ImageReader:
         """`owner` gets the files, if not the caller. `is_private` says whether the tree is closed to other users."""
 
         def work(report: Report) -> None:
-            container = open_container(self._source)
-            manifest = read_manifest(container, self._tag)
+            files = open_files(self._source)
+            manifest = read_manifest(files, self._tag)
             if manifest.tree_digest != self.tree_digest:
                 raise ImageError("it changed while it was read", "try again")
-            unpack(container, manifest, root, is_private, report)
+            unpack(files, manifest, root, is_private, report)
 
         os.fchmod(root, 0o755)
         if owner:
@@ -60,7 +60,7 @@ class ImageReader:
         run_confined(job, work, lambda step: progress(Step(*map(int, step))))
 
     def _summarise(self, _report: Report) -> object:
-        manifest = read_manifest(open_container(self._source), self._tag)
+        manifest = read_manifest(open_files(self._source), self._tag)
         return {"tree_digest": manifest.tree_digest, "settings": manifest.settings.model_dump(by_alias=True)}
 
 

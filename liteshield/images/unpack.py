@@ -10,8 +10,8 @@ from typing import IO, NamedTuple, cast
 
 from liteshield.errors import quoted
 from liteshield.images.compression import DECODING_ERRORS, decompressed
-from liteshield.images.container import BoundedEntry, Container
 from liteshield.images.errors import ImageError
+from liteshield.images.files import BoundedEntry, ImageFiles
 from liteshield.images.manifest import Layer, Manifest, hasher_for, open_blob, require_digest, verify
 from liteshield.images.root import enter
 from liteshield.system import folders
@@ -34,23 +34,21 @@ class Step(NamedTuple):
     total: int
 
 
-def unpack(
-    container: Container, manifest: Manifest, root: int, is_private: bool, report: Callable[[Step], None]
-) -> None:
+def unpack(files: ImageFiles, manifest: Manifest, root: int, is_private: bool, report: Callable[[Step], None]) -> None:
     """Leaves out set-ID bits, owners, extended attributes, devices and FIFOs.
 
     Unless the tree is closed to other users, which `is_private` says, they must not be able to write to it.
     """
     sizes = []
     for layer in manifest.layers:
-        file, size = open_blob(container, layer.blob)
+        file, size = open_blob(files, layer.blob)
         file.close()
         sizes.append(size)
     tree = _Tree(root, is_private)
     for index, layer in enumerate(manifest.layers):
         step = Step(index + 1, len(sizes), sum(sizes[:index]), sum(sizes))
         report(step)
-        with open_blob(container, layer.blob)[0] as file:
+        with open_blob(files, layer.blob)[0] as file:
             verify(file, layer.blob)
             _apply(tree, layer, _Content(file, layer, step, report))
     tree.finish()

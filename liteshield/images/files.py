@@ -12,7 +12,7 @@ from liteshield.errors import quoted
 from liteshield.images.compression import DECODING_ERRORS
 from liteshield.images.errors import ImageError
 
-Container = Callable[[str], IO[bytes] | None]
+ImageFiles = Callable[[str], IO[bytes] | None]
 """Opens a file by its name, or returns None if there is none."""
 
 FORMS = "give an OCI layout, an OCI archive, or what `docker save` wrote"
@@ -33,7 +33,7 @@ class BoundedEntry(tarfile.TarInfo):
         return entry
 
 
-def open_container(source: int) -> Container:
+def open_files(source: int) -> ImageFiles:
     """`source` is a folder, or an archive that is not compressed."""
     if stat.S_ISDIR(os.fstat(source).st_mode):
         return lambda name: _open_file(source, _inside(name))
