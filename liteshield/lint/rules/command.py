@@ -16,10 +16,10 @@ from liteshield.compiler.tree import Tree
 from liteshield.lint.rule import Problem, Subject, rule
 from liteshield.policy.command import program_of
 from liteshield.policy.composition_models import WorkloadPolicy
+from liteshield.system.links import follow, target_on_host
 from liteshield.system.paths import within
 
 _DEFAULT_PATH = "/usr/local/bin:/usr/bin:/bin"
-_MAX_LINKS = 40
 _MAX_INTERPRETERS = 5
 _SHEBANG_BYTES = 256
 _PATH_MAX = 4096
@@ -80,14 +80,12 @@ def _find(subject: Subject, program: str) -> _Lookup:
 
 def _resolve(tree: Tree, path: str) -> _Lookup:
     """Follows links as the sandbox would: an absolute target starts from its root, not from the host's."""
-    pending, current, links = path.split("/")[::-1], "/", 0
-    while pending and links <= _MAX_LINKS:
-        current = os.path.normpath(os.path.join(current, pending.pop()))
-        source = tree.source(current)
-        if source and current not in tree.mounts and os.path.islink(source):
-            target = os.readlink(source)
-            pending += target.split("/")[::-1]
-            current, links = "/" if os.path.isabs(target) else os.path.dirname(current), links + 1
+
+    def target_of(link: str) -> str | None:
+        source = tree.source(link)
+        return target_on_host(source) if source and link not in tree.mounts else None
+
+    current = follow(path, target_of).path
     if source := tree.source(current):
         return _Lookup(source if os.path.isfile(source) else "")
     mount = tree.covering(current)

@@ -11,10 +11,10 @@ from enum import IntEnum
 
 from liteshield.profile.record.guards import Guards
 from liteshield.profile.record.leftovers import LooseNames
-from liteshield.profile.record.links import Detour, Route, follow
 from liteshield.profile.record.notes import Notes
 from liteshield.profile.record.places import Places, ancestors, parent
 from liteshield.system import birth
+from liteshield.system.links import Detour, Route, follow, target_on_host
 from liteshield.system.paths import within
 
 _DEVICES = {"null", "zero", "full", "random", "urandom", "tty", "fd", "stdin", "stdout", "stderr"}
@@ -106,10 +106,14 @@ class FileUse:
         return above[-1] if above else self._places.new_within(folder) or folder
 
     def _follow(self, path: str, follows: bool) -> Route:
-        route = follow(path, follows, self._places.is_synthetic)
+        route = follow(path, self._target_of, follows)
         for folder in route.left:
             self._need(Route(folder, (), ()), Level.EXISTS)
         return route
+
+    def _target_of(self, link: str) -> str | None:
+        target = target_on_host(link)
+        return target if target and not self._places.is_synthetic(link) else None
 
     def _change_name(self, route: Route) -> str:
         self._need(_to_folder(route), Level.WRITE)

@@ -1,10 +1,11 @@
-"""Follows a path as the kernel did, and remembers the symbolic links that a sandbox will need on the way."""
+"""Follows a path's symbolic links under any root, as the kernel would, and remembers those on the way.
+
+It goes by names, so it suits only a caller that reports on a path. One that opens it needs descriptors.
+"""
 
 import os
 from collections.abc import Callable
 from typing import NamedTuple
-
-from liteshield.profile.record.places import parent
 
 _MOST_LINKS = 40
 
@@ -23,8 +24,8 @@ class Route(NamedTuple):
     """The folders that `..` climbed out of, which must exist too."""
 
 
-def follow(path: str, follows_last: bool, is_opaque: Callable[[str], bool]) -> Route:
-    """Names that no longer exist are taken as they are, and so are opaque ones."""
+def follow(path: str, target_of: Callable[[str], str | None], follows_last: bool = True) -> Route:
+    """`target_of` is given paths with no link before their last name, and returns None for one that is no link."""
     names = _names(path)
     current = "/"
     detours: list[Detour] = []
@@ -33,20 +34,23 @@ def follow(path: str, follows_last: bool, is_opaque: Callable[[str], bool]) -> R
         name = names.pop()
         if name == "..":
             left.append(current)
-            current = parent(current)
+            current = os.path.dirname(current)
             continue
         current = f"{current.rstrip('/')}/{name}"
         if not (names or follows_last or path.endswith(("/", "/."))) or len(detours) == _MOST_LINKS:
             continue
-        try:
-            target = os.readlink(current)
-        except OSError:
-            continue
-        if not is_opaque(current):
+        if target := target_of(current):
             detours.append(Detour(current, os.path.normpath("/".join([current, *reversed(names)]))))
             names += _names(target)
-            current = "/" if target.startswith("/") else parent(current)
+            current = "/" if target.startswith("/") else os.path.dirname(current)
     return Route(current, tuple(detours), tuple(left))
+
+
+def target_on_host(path: str) -> str | None:
+    try:
+        return os.readlink(path)
+    except OSError:
+        return None
 
 
 def _names(path: str) -> list[str]:
