@@ -13,14 +13,16 @@ from typing import TYPE_CHECKING
 from liteshield import resources
 from liteshield.compiler.plan import Plan
 from liteshield.compiler.plan_file import MAGIC, encode_plan
+from liteshield.compiler.programs import service_programs
 from liteshield.errors import LiteShieldError
 from liteshield.system import folders
 
 if TYPE_CHECKING:
     from liteshield.images.mounting import Progress
 
-_PROGRAMS = ("run", "runtime")
-_FILES = {*_PROGRAMS, "plan", "digest"}
+_DATA = ("plan", "digest")
+_FILES = {"run", "runtime", *_DATA}
+_PART_NAMES = {"images": "[0-9a-f]{64}", "plugins": "[0-9a-f]{64}", "programs": "[a-z-]+-service|carrier|host-monitor"}
 
 
 def write_bundle(plan: Plan, directory: str | os.PathLike[str], progress: "Progress | None" = None) -> str:
@@ -34,12 +36,13 @@ def write_bundle(plan: Plan, directory: str | os.PathLike[str], progress: "Progr
         target.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".liteshield-", dir=target.parent) as scratch:
             staged = Path(scratch, "new")
-            staged.mkdir()
+            (staged / "programs").mkdir(parents=True)
             files = {
                 "run": resources.native("launcher").read_bytes(),
                 "runtime": resources.native("monitor" if plan.engine == "kvm" else "runtime").read_bytes(),
                 "plan": encoded or encode_plan(_with_images(_with_plugins(plan, staged), staged, progress)),
             }
+            files |= {f"programs/{path.name}": path.read_bytes() for path in sorted(service_programs(plan))}
             digest = hashlib.sha256(b"".join(files.values())).hexdigest()
             _publish(files | {"digest": f"{digest}\n".encode()}, staged, target)
     except OSError as error:
@@ -78,8 +81,9 @@ def _with_plugins(plan: Plan, staged: Path) -> Plan:
 
 
 def _holds_parts(folder: Path) -> bool:
-    is_folder = folder.name in ("images", "plugins") and folder.is_dir() and not folder.is_symlink()
-    return is_folder and all(re.fullmatch("[0-9a-f]{64}", entry.name) for entry in folder.iterdir())
+    if folder.name not in _PART_NAMES or not folder.is_dir() or folder.is_symlink():
+        return False
+    return all(re.fullmatch(_PART_NAMES[folder.name], entry.name) for entry in folder.iterdir())
 
 
 def _replaceable(target: Path) -> bool:
@@ -104,7 +108,7 @@ def _write(path: Path, content: bytes, mode: int) -> None:
 
 def _publish(files: dict[str, bytes], staged: Path, target: Path) -> None:
     for name, content in files.items():
-        _write(staged / name, content, 0o777 if name in _PROGRAMS else 0o666)
+        _write(staged / name, content, 0o666 if name in _DATA else 0o777)
     if target.exists() and any(target.iterdir()):
         _swap(staged, target)
     else:

@@ -12,6 +12,7 @@ def installed_files() -> list[str]:
     sources = [path for module in modules if (path := getattr(module, "__file__", None))]
     presets = resources.data("presets")
     built = [resources.native("launcher"), resources.data("syscalls.json"), presets, *presets.iterdir()]
+    built += resources.native("programs").glob("*")
     return sorted({sys.executable, *sources, *map(str, built), *_filter_libraries()})
 
 

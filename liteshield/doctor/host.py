@@ -96,7 +96,7 @@ def _libseccomp() -> Check:
 def _native_parts() -> Check:
     name = "launcher and runtime"
     try:
-        parts = [resources.native("launcher"), resources.native("runtime")]
+        parts = [resources.native("launcher"), resources.native("runtime"), *resources.native("programs").iterdir()]
     except LiteShieldError as error:
         return Check(name, "failed", error.message, error.hint)
     failure = next((f"{part} is not executable" for part in parts if not os.access(part, os.X_OK)), "")

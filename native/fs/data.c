@@ -1,9 +1,9 @@
 /* Requests about an open file's contents. */
 #include "fs/fs.h"
 
+#include "fs/plugins.h"
+#include "fs/volumes.h"
 #include "handlers.h"
-#include "optional/ext2/volumes.h"
-#include "optional/plugins/plugins.h"
 
 #include <string.h>
 #include <unistd.h>

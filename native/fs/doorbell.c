@@ -9,12 +9,12 @@
  */
 #include "fs/fs.h"
 
+#include "fs/plugins.h"
 #include "fs/revisions.h"
 #include "fs/streams.h"
 #include "ipc/cpu.h"
 #include "lib/confine/fail.h"
 #include "lib/service/tuning.h"
-#include "optional/plugins/plugins.h"
 
 #include <errno.h>
 #include <linux/seccomp.h>

@@ -1,9 +1,9 @@
 /* The table of open files. Its size is fixed, so the guest cannot make the service allocate. */
 #include "fs/fs.h"
 
+#include "fs/plugins.h"
 #include "handlers.h"
 #include "lib/confine/fail.h"
-#include "optional/plugins/plugins.h"
 
 #include <string.h>
 #include <sys/mman.h>

@@ -7,8 +7,8 @@
  */
 #include "fs/fs.h"
 
+#include "fs/plugins.h"
 #include "handlers.h"
-#include "optional/plugins/plugins.h"
 
 #include <string.h>
 #include <sys/file.h>

@@ -3,10 +3,10 @@
 
 #include "fs/loans.h"
 #include "fs/pid_files.h"
+#include "fs/plugins.h"
 #include "fs/staging.h"
 #include "fs/stored_files.h"
 #include "handlers.h"
-#include "optional/plugins/plugins.h"
 
 #include <string.h>
 #include <unistd.h>

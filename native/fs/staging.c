@@ -1,11 +1,12 @@
 #include "fs/staging.h"
 
+#include "fs/volumes.h"
 #include "lib/confine/descriptors.h"
 #include "lib/confine/fail.h"
 #include "lib/confine/namespaces.h"
 #include "lib/mounts/sources.h"
+#include "lib/mounts/spares.h"
 #include "lib/service/service.h"
-#include "optional/ext2/volumes.h"
 
 #include <sched.h>
 #include <stdio.h>

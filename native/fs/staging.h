@@ -7,10 +7,6 @@
 
 #include "fs/backend.h"
 
-/* Empty entries with which a live update masks a path. They exist only under a manager. */
-#define SPARE_DIRECTORY "spare-directory"
-#define SPARE_FILE "spare-file"
-
 int staging_root(void);
 
 /* The mount that a path in this root starts with, or NULL. Stores where its name ends. */

@@ -2,9 +2,9 @@
 #include "fs/fs.h"
 
 #include "fs/staging.h"
+#include "fs/volumes.h"
 #include "lib/confine/fail.h"
 #include "lib/service/service.h"
-#include "optional/ext2/volumes.h"
 
 #include <stdio.h>
 #include <string.h>

@@ -4,9 +4,9 @@
  */
 #include "fs/fs.h"
 
+#include "fs/plugins.h"
 #include "lib/confine/fail.h"
 #include "lib/service/service.h"
-#include "optional/plugins/plugins.h"
 
 #include <pthread.h>
 #include <semaphore.h>

@@ -1,10 +1,10 @@
 #include "host/identity.h"
 
-#include "host/engine.h"
 #include "host/unmapped_ids.h"
 #include "lib/confine/fail.h"
 #include "lib/confine/namespaces.h"
 #include "lib/confine/obstacles.h"
+#include "lib/service/service.h"
 
 #include <errno.h>
 #include <grp.h>

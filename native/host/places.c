@@ -1,19 +1,26 @@
 #include "host/places.h"
 
-#include "lib/confine/fail.h"
 #include "lib/service/service.h"
+#include "lib/service/shared_files.h"
 
 #include <limits.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/mman.h>
 
 static char (*places)[PATH_MAX];
 
-void places_create(void) {
-    places = mmap(NULL, (plan->mount_count + 1) * sizeof *places, PROT_READ | PROT_WRITE,
-                  MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    must(places == MAP_FAILED ? -1 : 0, "share the list of mounts");
+static size_t size_of_places(void) {
+    return (plan->mount_count + 1) * sizeof *places;
+}
+
+int places_create(void) {
+    int fd = shared_file_create("liteshield-places", size_of_places());
+    places_attach(fd);
+    return fd;
+}
+
+void places_attach(int fd) {
+    places = shared_file_map(fd, size_of_places());
 }
 
 void place_set(const struct plan_mount *mount, const char *path) {
@@ -23,11 +30,6 @@ void place_set(const struct plan_mount *mount, const char *path) {
 const char *place_of(const struct plan_mount *mount) {
     const char *place = places[mount - plan->mounts];
     return *place ? place : NULL;
-}
-
-bool path_is_within(const char *path, const char *directory) {
-    size_t length = strcmp(directory, "/") == 0 ? 0 : strlen(directory);
-    return strncmp(path, directory, length) == 0 && (path[length] == '/' || path[length] == '\0');
 }
 
 const struct plan_mount *mount_holding(const char *path) {

@@ -4,9 +4,13 @@
  */
 #pragma once
 
+#include "lib/mounts/paths.h"
 #include "lib/plan/plan.h"
 
-void places_create(void);
+/* In the supervisor. Returns what the monitor attaches to. */
+int places_create(void);
+void places_attach(int fd);
+
 void place_set(const struct plan_mount *mount, const char *path);
 
 /* NULL if the mount was skipped, or has not been made yet. */
@@ -14,5 +18,3 @@ const char *place_of(const struct plan_mount *mount);
 
 /* The innermost mount at or above a path without links, or NULL. */
 const struct plan_mount *mount_holding(const char *path);
-
-bool path_is_within(const char *path, const char *directory);

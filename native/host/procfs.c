@@ -27,25 +27,10 @@ static const char *const shown[] = {
 static char **host_mount_points;
 static size_t host_mount_count;
 
-static int make_writable(bool only_processes) {
-    AUTO_CLOSE int context = (int)must(fsopen("proc", FSOPEN_CLOEXEC), "create a procfs");
-    if (only_processes) {
-        must(fsconfig(context, FSCONFIG_SET_STRING, "subset", "pid", 0), "configure a procfs");
-    }
-    must(fsconfig(context, FSCONFIG_CMD_CREATE, NULL, NULL, 0), "create a procfs");
-    return mount_procfs(context, 0);
-}
-
 /* Read-only, because user 0 needs no capability to change the host's settings in it. */
 int procfs_make_for_guest(void) {
-    int procfs = make_writable(false);
+    int procfs = make_writable_procfs(NULL);
     sysctls_apply(procfs);
-    make_mount_read_only(procfs);
-    return procfs;
-}
-
-int procfs_make_for_monitor(void) {
-    int procfs = make_writable(true);
     make_mount_read_only(procfs);
     return procfs;
 }

@@ -6,9 +6,6 @@
 /* The calling process's, detached and read-only. */
 int procfs_make_for_guest(void);
 
-/* The same with all processes, and nothing else. */
-int procfs_make_for_monitor(void);
-
 /* Backstage: covers all that describes the host, apart from what ordinary programs read. */
 void procfs_mask(const char *path);
 

@@ -39,8 +39,7 @@ static bool has_dev(void) {
     return mount && mount->type == MOUNT_DEV;
 }
 
-static bool is_same_terminal(int fd) {
-    const struct boot_stream *streams = shared->boot.streams;
+static bool is_same_terminal(const struct boot_stream *streams, int fd) {
     return streams[fd].terminal && same_file(file_identity_of(&streams[fd].status),
                                              file_identity_of(&streams[STDIN_FILENO].status));
 }
@@ -51,8 +50,9 @@ static bool is_in_background(void) {
     return foreground >= 0 && foreground != getpgrp();
 }
 
-void terminal_prepare(void) {
-    if (!is_same_terminal(STDIN_FILENO) || !is_same_terminal(STDOUT_FILENO) || !has_dev()) {
+void terminal_prepare(const struct boot_stream streams[STREAM_COUNT]) {
+    if (!is_same_terminal(streams, STDIN_FILENO) || !is_same_terminal(streams, STDOUT_FILENO) ||
+        !has_dev()) {
         return;
     }
     const int flags = O_RDWR | O_NONBLOCK | O_NOCTTY;
@@ -61,7 +61,7 @@ void terminal_prepare(void) {
         outer = open("/dev/tty", flags); /* After su, it is another user's. */
     }
     for (int fd = 0; fd < STREAM_COUNT && outer >= 0; fd++) {
-        is_relayed[fd] = is_same_terminal(fd);
+        is_relayed[fd] = is_same_terminal(streams, fd);
     }
     starts_in_background = is_in_background();
     if (is_relayed[STDERR_FILENO]) {

@@ -5,11 +5,14 @@
  */
 #pragma once
 
+#include "ipc/boot.h"
+#include "ipc/pinned_fds.h"
+
 #include <stdbool.h>
 #include <stdint.h>
 
 /* In the launcher, which is in the caller's session: decides whether there will be a relay. */
-void terminal_prepare(void);
+void terminal_prepare(const struct boot_stream streams[STREAM_COUNT]);
 
 /* In core, which leads a session and has the tree as its root. Events get the tag `source`. */
 void terminal_open(uint32_t source);

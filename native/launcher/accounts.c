@@ -6,8 +6,8 @@
  */
 #include "launcher/launcher.h"
 
-#include "host/places.h"
 #include "lib/confine/fail.h"
+#include "lib/mounts/paths.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -105,7 +105,7 @@ static void tell_core_if_in_foreground(void) {
 static bool guest_reads_terminal(void) {
     uint64_t readers = 0;
     for (size_t word = 0; word < MAX_THREADS / 64; word++) {
-        readers |= atomic_load(&shared->reports.terminal_readers[word]);
+        readers |= atomic_load(&report_counts->terminal_readers[word]);
     }
     return readers != 0;
 }
@@ -234,8 +234,10 @@ void confine_outsider(const char *name, pid_t child) {
 void attend_sandbox(int reports, int signal_fd) {
     terminal_fd = find_terminal();
     keep_own_descriptors(reports, signal_fd);
-    size_t page = (size_t)getpagesize();
-    must(munmap((char *)shared + page, sizeof *shared - page), "leave shared memory");
+    if (shared) {
+        size_t page = (size_t)getpagesize();
+        must(munmap((char *)shared + page, sizeof *shared - page), "leave shared memory");
+    }
     start_forwarding(signal_fd);
     start_timeout();
     confine_outsider("liteshield", supervisor_pid);
@@ -247,7 +249,7 @@ void attend_sandbox(int reports, int signal_fd) {
             continue;
         }
         take_report(&report);
-        atomic_fetch_add(&shared->reports.printed, 1);
+        atomic_fetch_add(&report_counts->printed, 1);
     }
     events_finish();
 

@@ -6,9 +6,9 @@
 #include "launcher/losses.h"
 #include "lib/confine/fail.h"
 #include "lib/service/outcome.h"
+#include "lib/service/shared_files.h"
 
 #include <string.h>
-#include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -40,28 +40,14 @@ static void finish_after_failure(void) {
     finish((struct summary){.exit = EXIT_SANDBOX_FAILED, .reason = REASON_ERROR});
 }
 
-static void mark_failure(void) {
-    outcome->has_failed = true;
-}
-
-static void mark_lost_peer(void) {
-    outcome->has_lost_peer = true;
-}
-
-void ending_prepare(void) {
-    int ledger = plan->manager.is_set ? plan->manager.ledger_fd : -1;
-    outcome = mmap(NULL, sizeof *outcome, PROT_READ | PROT_WRITE,
-                   MAP_SHARED | (ledger < 0 ? MAP_ANONYMOUS : 0), ledger, 0);
-    must(outcome == MAP_FAILED ? -1 : 0, "share a page with the services");
+int ending_prepare(void) {
+    int fd = plan->manager.is_set ? plan->manager.ledger_fd
+                                  : shared_file_create("liteshield-outcome", sizeof *outcome);
+    outcome = shared_file_map(fd, sizeof *outcome);
     losses_prepare();
     summary_prepare();
     on_failure = finish_after_failure;
-}
-
-void ending_leave_to_launcher(void) {
-    on_failure = mark_failure;
-    on_lost_peer = mark_lost_peer;
-    message_route = report_message;
+    return fd;
 }
 
 static void print_limit(enum limit_kind kind, const char *event) {

@@ -30,11 +30,9 @@ struct summary {
     uint64_t peak_memory;
 };
 
-/* From here on, a failure of the launcher also writes the report and removes the cgroups. */
-void ending_prepare(void);
-
-/* For the launcher's children, whose failures only mark the outcome. */
-void ending_leave_to_launcher(void);
+/* From here on, a failure of the launcher also writes the report and removes the cgroups.
+ * Returns the descriptor of the outcome. */
+int ending_prepare(void);
 
 _Noreturn void ending_conclude(const struct ending *ending);
 

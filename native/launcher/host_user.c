@@ -12,9 +12,13 @@
 static bool was_root;
 static gid_t callers_group;
 
+bool host_user_is_another(void) {
+    return plan->host_user.is_set && plan->host_user.uid != geteuid();
+}
+
 void host_user_become(void) {
     const struct plan_host_user *user = &plan->host_user;
-    if (!user->is_set || user->uid == geteuid()) {
+    if (!host_user_is_another()) {
         return;
     }
     if (geteuid() != 0) {

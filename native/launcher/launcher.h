@@ -11,11 +11,14 @@
  *      `- core          init of the guest's PID namespace
  *         |- workload   the runtime, which loads the program
  *         `- keeper     the runtime too: timers, and tidying up after the dead
+ *
+ * The sweeper, the supervisor and the wardens are forks of it. The services execute programs of
+ * their own.
  */
 #pragma once
 
-#include "lib/service/report.h"
-#include "lib/service/service.h"
+#include "lib/reports/reports.h"
+#include "lib/service/handover.h"
 
 #include <grp.h>
 #include <pwd.h>
@@ -27,8 +30,10 @@
 struct sandbox {
     char **command;
     sigset_t caller_mask;
+    struct boot *boot; /* in shared memory, if there is a runtime */
+    struct sandbox_files files;
+    int program_fds[ROLE_COUNT]; /* of the services that the plan has */
     int runtime_fd;
-    int memory_fd;
     int kvm_fd;
     int go_fd; /* the supervisor reads one byte from it once its user is mapped */
     struct core_setup core;
@@ -54,8 +59,11 @@ void accounts_write_group(FILE *view, const struct plan *source);
 /* Turns each generated mount into a view with its content. */
 void views_generate(struct plan *source);
 
-/* Binds the published ports and the door, and reads how the host resolves names. */
+/* For the engines that have a runtime. */
 void network_open(struct net_setup *net);
+
+/* Attaches to the plan's tap, and returns the descriptor. */
+int tap_open(uint16_t *mtu);
 
 /* Adds a view for each secret, and its variable if it has one. */
 void secrets_read(struct plan *source);
@@ -63,7 +71,7 @@ void secrets_read(struct plan *source);
 /* Gives the runtime what to mask. The guest can read each value anyway. */
 void secrets_tell_trace(struct boot_trace *trace);
 
-/* The services are forks of the launcher, and have no use for the caller's secrets. */
+/* The launcher and its forks have no use for the caller's secrets. */
 void forget_environment(void);
 
 /* For a fork that has no use for the values. */
@@ -71,6 +79,9 @@ void secrets_forget(void);
 
 /* Replaces each value in the text with asterisks, and says whether there was any. */
 bool secrets_conceal(char *text);
+
+/* Whether --host-user names someone other than the caller. */
+bool host_user_is_another(void);
 
 /* Both do nothing without --host-user. The second is for the launcher, whose files are root's. */
 void host_user_become(void);
@@ -82,10 +93,8 @@ void virtual_machine_prepare_process(void);
 
 _Noreturn void restrict_main(int argc, char **argv);
 
-/* For the supervisor. The second is for once fs has started, so that no other service has a
- * channel. */
-void plugins_start(void);
-void plugins_leave_to_fs(void);
+/* For the supervisor. It stores what fs needs to reach each plugin. */
+void plugins_start(struct plugin_files files[MAX_PLUGINS]);
 
 /* Gives the calling process the supervisor's confinement. */
 void supervisor_confine(const char *name);
@@ -109,17 +118,6 @@ _Noreturn void attend_sandbox(int reports, int signal_fd);
 /* The supervisor, until the launcher has waited for it. Killing it ends the whole sandbox. */
 extern volatile pid_t supervisor_pid;
 void supervisor_kill(void);
-
-/* Both take reports whose texts have been given an end. */
-void print_report(const struct report *report);
-void events_record(const struct report *report);
-void events_finish(void);
-
-/* Writes each event with its total, as the elements of a JSON list. */
-bool events_write_totals(int fd);
-
-const char *syscall_name(uint32_t number);
-uint64_t hash_texts(const char *first, const char *second);
 
 /* Once the sandbox has ended: waits until overlays in memory are saved, and says if they are. */
 bool keeper_finish(void);

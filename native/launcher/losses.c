@@ -1,8 +1,8 @@
 #include "launcher/losses.h"
 
-#include "launcher/json.h"
 #include "launcher/launcher.h"
 #include "lib/confine/fail.h"
+#include "lib/reports/json.h"
 #include "lib/service/outcome.h"
 
 #include <stdio.h>

@@ -1,20 +1,23 @@
 #include "launcher/launcher.h"
 
-#include "host/engine.h"
-#include "host/switch/container.h"
+#include "host/identity.h"
 #include "launcher/cgroups.h"
 #include "launcher/ending.h"
 #include "launcher/exclusive.h"
+#include "launcher/host/engine.h"
 #include "launcher/links.h"
+#include "launcher/programs.h"
 #include "launcher/scheduling.h"
 #include "lib/confine/descriptors.h"
 #include "lib/confine/fail.h"
 #include "lib/confine/namespaces.h"
 #include "lib/confine/obstacles.h"
+#include "lib/network/listeners.h"
 #include "lib/service/live.h"
+#include "lib/service/outcome.h"
+#include "lib/service/shared_files.h"
 #include "lib/service/standard_error.h"
 #include "lib/service/tuning.h"
-#include "optional/ext2/volumes.h"
 
 #include <fcntl.h>
 #include <libgen.h>
@@ -23,7 +26,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/eventfd.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
 static const char *find_own_directory(char path[PATH_MAX]) {
@@ -38,8 +40,8 @@ static int open_own_directory(void) {
 }
 
 /* Reads the plan and returns the command: a bundle's own arguments, or else the plan's. */
-static char **read_plan(int directory, int argc, char **argv, struct plan *loaded) {
-    AUTO_CLOSE int fd = openat(directory, "plan", O_RDONLY);
+static char **read_plan(int directory, int argc, char **argv, struct plan *loaded, int *plan_fd) {
+    int fd = openat(directory, "plan", O_RDONLY);
     bool bundle = fd >= 0;
     bool takes_options = !bundle && errno == ENOENT;
     if (takes_options && argc >= 3 && strcmp(argv[1], "--restrict") == 0) {
@@ -47,13 +49,10 @@ static char **read_plan(int directory, int argc, char **argv, struct plan *loade
     }
     if (takes_options && argc >= 3 && strcmp(argv[1], "--check-volume") == 0) {
         sigprocmask(SIG_SETMASK, &(sigset_t){0}, NULL);
-        volumes_check_main(argv[2], argc > 3 && strcmp(argv[3], "--repair") == 0);
+        programs_execute_volume_checker(directory, argv + 1);
     }
     if (takes_options && argc >= 3 && strcmp(argv[1], "--check-links") == 0) {
         links_check_main(argv + 2);
-    }
-    if (takes_options && argc == 5 && strcmp(argv[1], "--switch") == 0) {
-        container_main(argv + 2);
     }
     if (takes_options && argc == 3 && strcmp(argv[1], "--plan-fd") == 0) {
         fd = (int)strtol(argv[2], NULL, 10);
@@ -63,6 +62,7 @@ static char **read_plan(int directory, int argc, char **argv, struct plan *loade
              strerror(errno));
     }
     plan_read(fd, loaded);
+    *plan_fd = fd;
     char **command = bundle && argc > 1 ? argv + 1 : loaded->command;
     if (!command[0]) {
         fail("give one as arguments, or set `command` in the policy", "there is no command to run");
@@ -111,19 +111,15 @@ static int open_runtime(int directory) {
     return (int)must(openat(directory, name, is_kvm ? O_RDONLY : O_PATH), "open the runtime");
 }
 
-static int create_shared_memory(void) {
-    int fd = (int)must(memfd_create("liteshield", MFD_ALLOW_SEALING), "create shared memory");
-    if (ftruncate(fd, sizeof *shared) == 0) {
-        shared = mmap(NULL, sizeof *shared, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-    }
-    if (!shared || shared == MAP_FAILED) {
-        fail("it is sparse and costs little memory: lift `ulimit -v` and `ulimit -f`",
-             "cannot reserve %zu GiB of addresses for shared memory: %s", sizeof *shared >> 30,
-             strerror(errno));
-    }
-    /* A guest that could shrink it would crash the services. */
-    must(fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL), "seal shared memory");
-    return fd;
+/* The host engine has no runtime, so its processes share only the counts of reports. */
+static void create_shared_memory(struct sandbox *sandbox) {
+    bool has_runtime = plan->engine != ENGINE_HOST;
+    size_t size = has_runtime ? sizeof *shared : sizeof *report_counts;
+    sandbox->files.memory_fd = shared_file_create("liteshield", size);
+    void *memory = shared_file_map(sandbox->files.memory_fd, size);
+    shared = has_runtime ? memory : NULL;
+    report_counts = has_runtime ? &shared->reports : memory;
+    sandbox->boot = has_runtime ? &shared->boot : must_allocate(1, sizeof *sandbox->boot);
 }
 
 /* The runtime keeps each process to the limit, and the services must be able to hold that many. */
@@ -141,7 +137,7 @@ static void limit_open_files(struct boot *boot) {
     }
 }
 
-static void set_host_limits(void) {
+static void set_host_limits(struct boot *boot) {
     /* The services hold a descriptor for each file and connection of the whole sandbox. */
     struct rlimit files;
     must(getrlimit(RLIMIT_NOFILE, &files), "read the limit on open files");
@@ -149,7 +145,7 @@ static void set_host_limits(void) {
     must(setrlimit(RLIMIT_NOFILE, &files), "raise the limit on open files");
 
     /* A real-time guest could starve the host, and no cgroup's quota would hold it. */
-    shared->boot.limits[RLIMIT_RTPRIO] = (struct rlimit){0, 0};
+    boot->limits[RLIMIT_RTPRIO] = (struct rlimit){0, 0};
     must(setrlimit(RLIMIT_RTPRIO, &(struct rlimit){0, 0}), "give up real-time priorities");
 
     /*
@@ -209,11 +205,11 @@ int main(int argc, char **argv) {
     struct boot_stream streams[STREAM_COUNT] = {0};
     boot_capture_streams(streams);
     int directory = open_own_directory();
-    sandbox.command = read_plan(directory, argc, argv, &loaded);
+    sandbox.command = read_plan(directory, argc, argv, &loaded, &sandbox.files.plan_fd);
     locate_parts(&loaded);
     plan = &loaded;
     links_find_writers(&loaded);
-    ending_prepare();
+    sandbox.files.outcome_fd = ending_prepare();
     links_pin_sources(&loaded);
     open_events(&loaded);
     if (plan->engine != ENGINE_HOST) {
@@ -228,24 +224,25 @@ int main(int argc, char **argv) {
     if (plan->manager.is_set) {
         open_ledger();
     }
-    tuning_prepare(); /* A service may have any of the caller's CPUs. */
+    tuning_check(); /* A service may have any of the caller's CPUs. */
     scheduling_apply();
     if (plan->engine == ENGINE_KVM) {
         sandbox.kvm_fd = virtual_machine_open_device();
     }
-    standard_error_prepare();
+    sandbox.core.error_fd = standard_error_prepare();
+    programs_open(&sandbox, directory);
     host_user_become();
     users_resolve(&loaded);
     views_generate(&loaded);
     sandbox.runtime_fd = open_runtime(directory);
 
-    sandbox.memory_fd = create_shared_memory();
-    memcpy(shared->boot.streams, streams, sizeof streams);
-    boot_describe_host(&shared->boot);
-    limit_open_files(&shared->boot);
-    set_host_limits();
+    create_shared_memory(&sandbox);
+    memcpy(sandbox.boot->streams, streams, sizeof streams);
+    boot_describe_host(sandbox.boot);
+    limit_open_files(sandbox.boot);
+    set_host_limits(sandbox.boot);
     if (plan->engine == ENGINE_HOST) {
-        host_prepare();
+        host_prepare(sandbox.boot);
     }
     forget_environment();
     (void)signal(SIGCHLD, SIG_DFL);
@@ -256,11 +253,15 @@ int main(int argc, char **argv) {
     sandbox.go_fd = go.reader;
     sandbox.core.signal_fd = signals.reader;
     sandbox.core.wake_fd = (int)must(eventfd(0, EFD_NONBLOCK), "create an eventfd");
-    network_open(&sandbox.net);
+    if (plan->engine == ENGINE_HOST) {
+        listeners_open(&sandbox.net);
+    } else {
+        network_open(&sandbox.net);
+    }
 
     supervisor_pid = fork_supervisor();
     if (supervisor_pid == 0) {
-        ending_leave_to_launcher();
+        outcome_take_failures();
         exclusive_leave_to_launcher();
         close(reports);
         close(go.writer);

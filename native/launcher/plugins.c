@@ -30,9 +30,6 @@ enum {
     LINE_SIZE = 1024,
 };
 
-struct plugin_link plugin_links[MAX_PLUGINS];
-size_t plugin_count;
-
 static int open_program(const struct plan_mount *spec) {
     const char *path = sources_find(spec->plugin->program);
     int fd = path ? open_without_links(path, O_PATH) : -1;
@@ -174,43 +171,28 @@ static _Noreturn void run_warden(const struct plugin_link *link, int channel_fd)
     _exit(0);
 }
 
-static void *map_shared(size_t size, int fd) {
-    void *memory =
-        mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | (fd < 0 ? MAP_ANONYMOUS : 0), fd, 0);
-    must(memory == MAP_FAILED ? -1 : 0, "share memory with a plugin");
-    return memory;
-}
-
-static void start(const struct plan_mount *spec) {
-    struct plugin_link *link = &plugin_links[plugin_count];
-    AUTO_CLOSE int fd =
-        (int)must(memfd_create("liteshield-plugin", MFD_ALLOW_SEALING), "create a channel");
-    must(ftruncate(fd, sizeof *link->channel), "create a channel");
-    /* A plugin that could shrink it would crash fs. */
-    must(fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL), "seal a channel");
-    *link = (struct plugin_link){spec, map_shared(sizeof *link->channel, fd),
-                                 map_shared(sizeof *link->life, -1)};
-    link->channel->service_version = LITESHIELD_PLUGIN_VERSION;
-    link->channel->spin_ticks = tuning_spin_ticks(TUNED_PLUGINS);
+static struct plugin_files start(const struct plan_mount *spec) {
+    struct plugin_files files = {
+        .channel_fd = shared_file_create("liteshield-plugin", sizeof(struct liteshield_channel)),
+        .life_fd = shared_file_create("liteshield-plugin-life", sizeof(struct plugin_life)),
+    };
+    struct plugin_link link = plugin_link_map(spec, &files);
+    tuning_calibrate();
+    link.channel->service_version = LITESHIELD_PLUGIN_VERSION;
+    link.channel->spin_ticks = tuning_spin_ticks(TUNED_PLUGINS);
 
     if (fork_into_namespaces(CLONE_NEWPID | CLONE_NEWNS | CLONE_NEWNET | CLONE_NEWIPC) == 0) {
-        run_warden(link, fd);
+        run_warden(&link, files.channel_fd);
     }
-    plugin_count++;
+    must(munmap(link.channel, sizeof *link.channel), "leave a plugin's channel");
+    must(munmap(link.life, sizeof *link.life), "leave a plugin's channel");
+    return files;
 }
 
-void plugins_start(void) {
+void plugins_start(struct plugin_files files[MAX_PLUGINS]) {
     for (size_t i = 0; i < plan->mount_count; i++) {
         if (plan->mounts[i].plugin) {
-            start(&plan->mounts[i]);
+            *files++ = start(&plan->mounts[i]);
         }
-    }
-}
-
-void plugins_leave_to_fs(void) {
-    for (const struct plugin_link *link = plugin_links; link < plugin_links + plugin_count;
-         link++) {
-        must(munmap(link->channel, sizeof *link->channel), "leave a plugin's channel");
-        must(munmap(link->life, sizeof *link->life), "leave a plugin's channel");
     }
 }

@@ -4,12 +4,12 @@
  */
 #include "launcher/ending.h"
 
-#include "launcher/json.h"
 #include "launcher/launcher.h"
 #include "launcher/links.h"
 #include "launcher/losses.h"
 #include "lib/confine/fail.h"
 #include "lib/confine/pinned.h"
+#include "lib/reports/json.h"
 #include "lib/service/outcome.h"
 #include "lib/service/standard_error.h"
 

@@ -1,8 +1,9 @@
 /* Starts the services, and ends the sandbox when the workload ends or a service does. */
 #include "launcher/launcher.h"
 
-#include "host/engine.h"
 #include "launcher/cgroups.h"
+#include "launcher/host/engine.h"
+#include "launcher/programs.h"
 #include "lib/confine/children.h"
 #include "lib/confine/descriptors.h"
 #include "lib/confine/fail.h"
@@ -17,6 +18,7 @@
 #include <fcntl.h>
 #include <sched.h>
 #include <string.h>
+#include <sys/auxv.h>
 #include <sys/mman.h>
 #include <sys/mount.h>
 #include <sys/prctl.h>
@@ -34,40 +36,52 @@ static void wait_for_launcher(int go_fd) {
 }
 
 /*
- * Core shares its mount namespace with the supervisor, net and the guest, so emptying it here
- * empties it for all of them. The procfs comes first: mounting one takes a view of the host's.
+ * The supervisor, core, net and the carrier share this process's mount namespace, so emptying it
+ * here empties it for all of them. Where the programs are linked dynamically, they need the host's
+ * files as they load, so this first waits for each to close its end of the pipe.
  */
-static _Noreturn void start_core(const struct sandbox *sandbox, int fs_socket) {
+static void leave_host_files(const int loading[2]) {
+    int empty = make_tmpfs("0555", 0);
+    make_mount_read_only(empty);
+    close(loading[1]);
+    bool is_linked_dynamically = getauxval(AT_BASE) != 0;
+    if (is_linked_dynamically) {
+        char nothing;
+        must(read(loading[0], &nothing, 1), "wait for the services");
+    }
+    enter_root(empty);
+}
+
+/* The procfs comes first: mounting one takes a view of the host's. */
+static _Noreturn void start_core(const struct sandbox *sandbox, int fs_socket,
+                                 const int loading[2]) {
     must(setsid(), "start the guest's session");
     if (plan_has_mount(plan, MOUNT_PROC)) {
         AUTO_CLOSE int procfs = make_procfs();
         send_descriptor(fs_socket, procfs);
     }
     must_be_permitted(unshare(CLONE_NEWNET), "create the sandbox's network namespace");
-    int empty = make_tmpfs("0555", 0);
-    make_mount_read_only(empty);
-    enter_root(empty);
-    become_private_process("liteshield-core");
-    drop_capabilities(0);
     if (must(fork(), "start the workload") == 0) {
+        leave_host_files(loading);
+        drop_capabilities(0);
         workload_start(sandbox, fs_socket);
     }
-    secrets_forget();
-    core_main(&sandbox->core);
+    programs_execute(sandbox, (struct handover){.role = ROLE_CORE, .core = sandbox->core});
 }
 
-static pid_t start_carrier(const struct net_setup *net) {
-    pid_t pid = fork_into_namespaces(0);
+static pid_t start_network_service(const struct sandbox *sandbox, enum process_role role,
+                                   unsigned long namespaces) {
+    pid_t pid = fork_into_namespaces(namespaces);
     if (pid == 0) {
-        secrets_forget();
         standard_error_leave();
-        carrier_main(net);
+        programs_execute(sandbox, (struct handover){.role = role, .net = sandbox->net});
     }
     return pid;
 }
 
-static void start_services(struct sandbox *sandbox, pid_t pids[ROLE_COUNT]) {
-    plugins_start();
+static void start_services(struct sandbox *sandbox, int discards_fd, pid_t pids[ROLE_COUNT]) {
+    struct fs_setup fs = {.discards_fd = discards_fd};
+    plugins_start(fs.plugins);
     int sockets[2];
     must(socketpair(AF_UNIX, SOCK_SEQPACKET, 0, sockets), "create a socket pair");
     int offers[2] = {-1, -1};
@@ -75,33 +89,32 @@ static void start_services(struct sandbox *sandbox, pid_t pids[ROLE_COUNT]) {
         must(pipe2(offers, O_NONBLOCK), "create a pipe");
     }
     sandbox->net.offers_fd = offers[0];
+    fs.offers_fd = offers[1];
+    fs.socket = sockets[0];
     pids[ROLE_FS] = fork_into_namespaces(CLONE_NEWNS);
     if (pids[ROLE_FS] == 0) {
-        fs_main(&(struct fs_setup){.socket = sockets[0], .offers_fd = offers[1]});
+        programs_execute(sandbox, (struct handover){.role = ROLE_FS, .fs = fs});
     }
     close(sockets[0]);
-    plugins_leave_to_fs();
 
     int alive[2];
+    int loading[2];
     must(pipe(alive), "create a pipe");
+    must(pipe(loading), "create a pipe");
     sandbox->net.alive_fd = alive[0];
     sandbox->core.alive_fd = alive[1];
-    /* Before core, which takes the host's files away. */
     if (plan_needs_net(plan)) {
-        pids[ROLE_NET] = fork_into_namespaces(plan_dials_unix_sockets(plan) ? CLONE_NEWNS : 0);
-        if (pids[ROLE_NET] == 0) {
-            secrets_forget();
-            standard_error_leave();
-            net_main(&sandbox->net);
-        }
+        pids[ROLE_NET] = start_network_service(sandbox, ROLE_NET,
+                                               plan_dials_unix_sockets(plan) ? CLONE_NEWNS : 0);
     }
     if (plan_needs_carrier(plan)) {
-        pids[ROLE_CARRIER] = start_carrier(&sandbox->net);
+        pids[ROLE_CARRIER] = start_network_service(sandbox, ROLE_CARRIER, 0);
     }
     pids[ROLE_CORE] = fork_into_namespaces(CLONE_NEWPID);
     if (pids[ROLE_CORE] == 0) {
-        start_core(sandbox, sockets[1]);
+        start_core(sandbox, sockets[1], loading);
     }
+    close(loading[1]);
 }
 
 static _Noreturn void end_with_service(int role, int status) {
@@ -167,7 +180,9 @@ static _Noreturn void watch_services(const pid_t pids[ROLE_COUNT]) {
 }
 
 void supervisor_confine(const char *name) {
-    must(munmap(shared, sizeof *shared), "leave shared memory");
+    if (shared) {
+        must(munmap(shared, sizeof *shared), "leave shared memory");
+    }
     become_private_process(name);
     drop_capabilities(0);
     if (cgroups_exist() || plan->report_path) {
@@ -184,12 +199,12 @@ void supervisor_main(struct sandbox *sandbox) {
     must_be_permitted(mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL), "make the mounts private");
     must_be_permitted(sethostname(plan->hostname, strlen(plan->hostname)), "set the host name");
 
-    discards_prepare();
+    int discards_fd = discards_prepare();
     pid_t pids[ROLE_COUNT] = {0};
     if (plan->engine == ENGINE_HOST) {
         host_start(sandbox, pids);
     } else {
-        start_services(sandbox, pids);
+        start_services(sandbox, discards_fd, pids);
     }
     secrets_forget();
 

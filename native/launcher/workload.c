@@ -23,7 +23,7 @@ static void pin_descriptors(const struct sandbox *sandbox) {
     int spare = is_kvm ? sandbox->kvm_fd : sandbox->net.wake_fd;
     int queue = sandbox->net.guest_queue_fd;
     int sources[DEBUGGER_FD + 1] = {
-        [SHARED_MEMORY_FD] = sandbox->memory_fd,
+        [SHARED_MEMORY_FD] = sandbox->files.memory_fd,
         [RUNTIME_FD] = sandbox->runtime_fd,
         [CORE_WAKE_FD] = sandbox->core.wake_fd,
         [NET_WAKE_FD] = sandbox->net.wake_fd,

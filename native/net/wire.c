@@ -7,21 +7,11 @@ enum {
 
 static bool keeper_has_news;
 
-bool (*wire_substitute)(const struct packet *packet, const void *payload);
-
 void wire_setup(void) {
     atomic_store(&endpoint_at(WIRE_NET_ENDPOINT)->watchers[0], WATCHER_NET);
 }
 
-struct span wire_buffer(void) {
-    static char bytes[LARGEST_PAYLOAD];
-    return (struct span){bytes, sizeof bytes};
-}
-
-bool wire_send_to_guest(const struct packet *packet, const void *payload) {
-    if (wire_substitute) {
-        return wire_substitute(packet, payload);
-    }
+bool packet_send_to_guest(const struct packet *packet, const void *payload) {
     bool fits = ring_copy_in(WIRE_GUEST_ENDPOINT, 0, packet, sizeof *packet) &&
                 ring_copy_in(WIRE_GUEST_ENDPOINT, sizeof *packet, payload, packet->size);
     if (fits) {
@@ -31,22 +21,6 @@ bool wire_send_to_guest(const struct packet *packet, const void *payload) {
     return fits;
 }
 
-void wire_handle_datagram_event(struct event_tag tag) {
-    switch (tag.source) {
-    case NET_EVENT_NAME_SERVER:
-        resolver_handle_reply(tag.index);
-        break;
-    case NET_EVENT_FLOW:
-        flow_handle_reply(tag.index);
-        break;
-    case NET_EVENT_DATAGRAM:
-        datagram_port_handle_client(tag.index);
-        break;
-    default:
-        break;
-    }
-}
-
 /* Copies the next packet out, so what is checked is what is used. Nonsense empties the ring. */
 static bool take_packet(struct packet *guest) {
     if (ring_used(WIRE_NET_ENDPOINT) == 0) {
@@ -54,8 +28,9 @@ static bool take_packet(struct packet *guest) {
     }
     bool is_whole = ring_copy_out(WIRE_NET_ENDPOINT, 0, guest, sizeof *guest);
     __asm__ volatile("" : "+m"(*guest));
-    is_whole = is_whole && guest->size <= wire_buffer().size &&
-               ring_copy_out(WIRE_NET_ENDPOINT, sizeof *guest, wire_buffer().bytes, guest->size);
+    is_whole =
+        is_whole && guest->size <= datagram_buffer().size &&
+        ring_copy_out(WIRE_NET_ENDPOINT, sizeof *guest, datagram_buffer().bytes, guest->size);
     ring_consume(WIRE_NET_ENDPOINT,
                  is_whole ? sizeof *guest + guest->size : ring_used(WIRE_NET_ENDPOINT),
                  &net_wakeups);
@@ -68,7 +43,7 @@ int wire_serve(void) {
         if (!take_packet(&guest)) {
             return -1;
         }
-        struct span payload = {wire_buffer().bytes, guest.size};
+        struct span payload = {datagram_buffer().bytes, guest.size};
         if (guest.kind == PACKET_DATAGRAM && !datagram_port_reply(&guest, payload)) {
             flow_send(&guest, payload);
         } else if (guest.kind == PACKET_QUERY) {

@@ -10,12 +10,12 @@ checked_FLAGS = -O1 -fsanitize=address,undefined -fno-sanitize-recover=all -fno-
 measured_FLAGS = -O1 -fprofile-instr-generate -fcoverage-mapping
 FLAGS = -std=gnu17 -D_GNU_SOURCE -fno-strict-aliasing -gdwarf-4 -gline-tables-only -iquote native -iquote runtime -iquote build/templates $($(KIND)_FLAGS)
 
-# As in a build without lwIP and libext2fs. Each target takes from the archives only what it reaches.
-FOLDERS = core fs ipc net optional/plugins $(addprefix lib/,confine mounts network network/sites plan service)
-FILES = optional/ext2/absent optional/stack/absent $(addprefix launcher/,events json messages ports)
+# The usual services, without optional/. Each target takes from the archives only what it reaches.
+FOLDERS = core fs ipc net $(addprefix lib/,confine mounts network network/sites plan reports service)
+FILES = launcher/network launcher/tap
 MONITOR = descriptors guest host lock machine memory page_tables regions thread vcpu vcpu_setup vdso \
 	$(addprefix gdb/,breakpoints packets registers session wire)
-PRODUCT = $(wildcard $(FOLDERS:%=native/%/*.c)) $(FILES:%=native/%.c) $(MONITOR:%=runtime/kvm/%.c)
+PRODUCT = $(filter-out %/main.c,$(wildcard $(FOLDERS:%=native/%/*.c))) $(FILES:%=native/%.c) $(MONITOR:%=runtime/kvm/%.c)
 HARNESS = $(wildcard tests/fuzz/harness/*.c)
 TARGETS = $(wildcard tests/fuzz/targets/*.c)
 objects = $(1:%=$(OUT)/%.o)

@@ -7,10 +7,13 @@ from elftools.elf.constants import P_FLAGS
 from elftools.elf.elffile import ELFFile
 from elftools.elf.enums import ENUM_DT_FLAGS
 
+from liteshield import resources
+
 BUILD = Path(__file__).parents[2] / "build"
+PROGRAMS = [f"native/{path.name}" for path in sorted(resources.native("programs").iterdir())]
 
 
-@pytest.mark.parametrize("name", ["native/launcher", "runtime/kvm/monitor"])
+@pytest.mark.parametrize("name", ["native/launcher", *PROGRAMS, "runtime/kvm/monitor"])
 def test_it_moves_freezes_its_tables_guards_its_stack_and_runs_no_data(name):
     with (BUILD / name).open("rb") as file:
         program = ELFFile(file)

@@ -1,4 +1,4 @@
-"""Builds the launcher, with all its services, under AddressSanitizer and UndefinedBehaviorSanitizer.
+"""Builds the launcher and the services under AddressSanitizer and UndefinedBehaviorSanitizer.
 
 The product's build knows nothing of it: the commands are Meson's own, with flags added.
 """
@@ -11,8 +11,11 @@ import sysconfig
 from pathlib import Path
 from typing import Any
 
-HERE = Path(__file__).parent
-BUILD = HERE.parents[1] / "build"
+from scripts.trusted_lines import link_map, linked_sources
+
+HERE = Path(__file__).resolve().parent
+ROOT = HERE.parents[1]
+BUILD = ROOT / "build"
 OUTPUT = BUILD / "sanitised"
 
 _SANITISERS = "-fsanitize=address,undefined -fno-sanitize-recover=all"
@@ -21,10 +24,14 @@ _FLAGS = f"{_SANITISERS} -O0 -g1 -U_FORTIFY_SOURCE -Wno-psabi"
 # GCC 12's sanitiser keeps its heap where a newer kernel may load a position-independent program.
 _LINK_FLAGS = f"{_SANITISERS} -no-pie -pthread -Wl,-z,now,--wrap=install_filter"
 _TIMEOUT = 900
+_PROGRAMS = (
+    *("launcher", "core-service", "fs-service", "fs-stored-service"),
+    *("net-service", "net-stack-service", "carrier", "host-monitor"),
+)
 
 
-def build_launchers() -> Path:
-    """Returns the folder with `launcher`, and with `planted`, which has the faults of planted.c as well."""
+def build_programs() -> Path:
+    """Returns the folder with the programs. Its `faulty/fs-service` has the faults of planted.c as well."""
     OUTPUT.mkdir(exist_ok=True)
     with (OUTPUT / "lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
@@ -36,27 +43,33 @@ def build_launchers() -> Path:
 
 def _rules() -> str:
     entries = json.loads((BUILD / "compile_commands.json").read_text())
-    entries = [entry for entry in entries if entry["output"].startswith("native/launcher.p/")]
-    sources = {Path(entry["output"]).stem: entry["file"] for entry in entries} | {"hooks": HERE / "hooks.c"}
-    objects = " ".join(f"sanitised/{name}.o" for name in sources)
-    libraries = _libraries(entries)
-    return "\n".join(
-        [
-            "builddir = sanitised",
-            "rule compile",
-            f"  command = {_compiler(entries[0])} {_FLAGS} -MD -MF $out.d -c $in -o $out",
-            "  depfile = $out.d",
-            "  deps = gcc",
-            "rule link",
-            f"  command = cc {_LINK_FLAGS} $wrapped $in {libraries} -o $out",
-            *(f"build sanitised/{name}.o: compile {source}" for name, source in sources.items()),
-            f"build sanitised/planted.o: compile {HERE / 'planted.c'}",
-            f"build sanitised/launcher: link {objects}",
-            f"build sanitised/planted: link {objects} sanitised/planted.o",
-            "  wrapped = -Wl,--wrap=mkdirat",
-            "",
-        ]
-    )
+    trusted = [entry for entry in entries if entry["output"].startswith("native/")]
+    compilers = {(BUILD / entry["file"]).resolve(): _compiler(entry) for entry in trusted}
+    compilers |= dict.fromkeys((HERE / "hooks.c", HERE / "planted.c"), compilers[ROOT / "native/launcher/main.c"])
+    links = {name: _own_sources(name) for name in _PROGRAMS if link_map(name).exists()}
+    links["faulty/fs-service"] = [*links["fs-service"], HERE / "planted.c"]
+    lines = [
+        "builddir = sanitised",
+        "rule compile",
+        f"  command = $compiler {_FLAGS} -MD -MF $out.d -c $in -o $out",
+        "  depfile = $out.d",
+        "  deps = gcc",
+        "rule link",
+        f"  command = cc {_LINK_FLAGS} $in $further -o $out",
+    ]
+    for source in sorted({source for sources in links.values() for source in sources}):
+        lines += [f"build {_object(source)}: compile {source}", f"  compiler = {compilers[source]}"]
+    for name, sources in links.items():
+        lines += [f"build sanitised/{name}: link {' '.join(map(_object, sources))}", f"  further = {_further(sources)}"]
+    return "\n".join([*lines, ""])
+
+
+def _own_sources(program: str) -> list[Path]:
+    return [*(source for source in linked_sources(program) if source.is_relative_to(ROOT / "native")), HERE / "hooks.c"]
+
+
+def _object(source: Path) -> str:
+    return f"sanitised/{source.relative_to(ROOT)}.o"
 
 
 def _compiler(entry: dict[str, Any]) -> str:
@@ -65,12 +78,15 @@ def _compiler(entry: dict[str, Any]) -> str:
     return shlex.join(words[: words.index("-MD")])
 
 
-def _libraries(entries: list[dict[str, Any]]) -> str:
-    """They are not ours, and stay as they are. Either can be missing from a build."""
-    sources = " ".join(entry["file"] for entry in entries)
-    libraries = {"stack/stack.c": "native/optional/stack/liblwip.a", "ext2/volumes.c": "-lext2fs -lcom_err"}
-    return " ".join(library for source, library in libraries.items() if source in sources)
+def _further(sources: list[Path]) -> str:
+    """The libraries are not ours, and stay as they are. Either can be missing from a build."""
+    words = {
+        "stack/stack.c": "native/optional/stack/liblwip.a",
+        "ext2/volumes.c": "-lext2fs -lcom_err",
+        "planted.c": "-Wl,--wrap=mkdirat",
+    }
+    return " ".join(word for name, word in words.items() if any(source.match(name) for source in sources))
 
 
 if __name__ == "__main__":
-    build_launchers()
+    build_programs()

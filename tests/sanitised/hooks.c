@@ -1,9 +1,9 @@
 /*
  * What the sanitisers need in order to work inside a confined service. It is linked into the
- * sanitised launcher alone, with `--wrap=install_filter`.
+ * sanitised programs alone, with `--wrap=install_filter`.
  *
  * A service has no files and may have a terminal for its errors, so reports go to a mapping of the
- * file `reports` beside the launcher. The plan's filters still judge every call of our own code and
+ * file `reports` beside the program. The plan's filters still judge every call of our own code and
  * of the C library. Only a call made from inside the sanitisers' two libraries passes them.
  */
 #include "lib/confine/fail.h"
@@ -38,6 +38,8 @@ static struct reports {
     char text[64 * 1024];
 } * reports;
 
+static char own_path[PATH_MAX];
+
 const char *__asan_default_options(void) {
     return COMMON_OPTIONS ":detect_leaks=0"; /* A service never frees what its set-up took. */
 }
@@ -46,7 +48,7 @@ const char *__ubsan_default_options(void) {
     return COMMON_OPTIONS ":print_stacktrace=1";
 }
 
-__attribute__((no_sanitize("address", "undefined"))) void __sanitizer_on_print(const char *text) {
+__attribute__((no_sanitize("address", "undefined"))) static void add_text(const char *text) {
     for (; reports && *text; text++) {
         uint32_t place = atomic_fetch_add(&reports->size, 1);
         if (place < sizeof reports->text) {
@@ -55,10 +57,22 @@ __attribute__((no_sanitize("address", "undefined"))) void __sanitizer_on_print(c
     }
 }
 
+__attribute__((no_sanitize("address", "undefined"))) void __sanitizer_on_print(const char *text) {
+    static bool has_heading;
+    if (!has_heading) {
+        has_heading = true;
+        add_text("in the program ");
+        add_text(own_path);
+        add_text("\n");
+    }
+    add_text(text);
+}
+
 __attribute__((constructor)) static void map_reports(void) {
     char path[PATH_MAX] = "";
-    must(readlink("/proc/self/exe", path, sizeof path - 1), "find the launcher");
-    int directory = (int)must(open(dirname(path), O_PATH), "open the launcher's directory");
+    must(readlink("/proc/self/exe", path, sizeof path - 1), "find the program");
+    memcpy(own_path, path, sizeof path);
+    int directory = (int)must(open(dirname(path), O_PATH), "open the program's directory");
     int fd = (int)must(openat(directory, "reports", O_RDWR), "open the sanitisers' reports");
     must(ftruncate(fd, sizeof *reports), "make room for the sanitisers' reports");
     void *memory = mmap(NULL, sizeof *reports, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);

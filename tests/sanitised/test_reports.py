@@ -10,7 +10,7 @@ from tests.support.stage import Stage
 
 @pytest.fixture(scope="module")
 def planted(stage: Stage) -> SanitisedBundles:
-    return SanitisedBundles(stage.root / "planted", "planted")
+    return SanitisedBundles(stage.root / "planted", "faulty")
 
 
 @pytest.fixture

@@ -17,11 +17,13 @@ def contents(folder):
 def test_a_bundle_holds_the_native_parts_the_plan_and_their_digest(plan_of):
     digest = write_bundle(plan_of(""), "new/bundle")
     files = contents("new/bundle")
-    assert sorted(files) == ["digest", "plan", "run", "runtime"]
+    services = ["programs/core-service", "programs/fs-service"]
+    assert sorted(files) == ["digest", "plan", *services, "run", "runtime"]
     assert files["run"] == resources.native("launcher").read_bytes()
-    assert digest == hashlib.sha256(files["run"] + files["runtime"] + files["plan"]).hexdigest()
+    assert digest == hashlib.sha256(b"".join(files[name] for name in ("run", "runtime", "plan", *services))).hexdigest()
     assert files["digest"] == f"{digest}\n".encode()
-    assert sorted(name for name in files if os.access(f"new/bundle/{name}", os.X_OK)) == ["run", "runtime"]
+    executable = sorted(name for name in files if os.access(f"new/bundle/{name}", os.X_OK))
+    assert executable == [*services, "run", "runtime"]
 
 
 def test_the_bundle_does_not_depend_on_where_the_policy_is(save, tmp_path):
@@ -42,7 +44,7 @@ def test_an_empty_folder_and_an_earlier_bundle_are_replaced(plan_of):
     assert os.listdir("out") == ["bundle"]
 
 
-@pytest.mark.parametrize("foreign", ["notes.txt", "plan"])
+@pytest.mark.parametrize("foreign", ["notes.txt", "plan", "programs/notes.txt"])
 def test_a_folder_with_anything_else_in_it_is_left_alone(plan_of, foreign):
     write_bundle(plan_of(""), "bundle")
     Path("bundle", foreign).write_text("mine")

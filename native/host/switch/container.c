@@ -1,11 +1,15 @@
-#include "host/switch/container.h"
-
+/*
+ * The program that `liteshield switch` starts for each container's network namespace. Its arguments
+ * are three descriptors: PLAN CONTROL NETWORK. Seccomp listeners come over CONTROL: the
+ * container's, and one more for each process that is executed in it.
+ */
 #include "host/switch/parts.h"
-#include "launcher/launcher.h"
 #include "lib/confine/descriptors.h"
 #include "lib/confine/fail.h"
 #include "lib/confine/namespaces.h"
 #include "lib/confine/privileges.h"
+#include "lib/network/listeners.h"
+#include "lib/reports/reports.h"
 #include "lib/service/outcome.h"
 
 #include <errno.h>
@@ -13,6 +17,7 @@
 #include <linux/nsfs.h>
 #include <poll.h>
 #include <sched.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <sys/ioctl.h>
 #include <sys/mount.h>
@@ -63,11 +68,9 @@ static void raise_file_limit(void) {
 
 static void set_up(int control_fd, int network_fd) {
     static struct net_setup net;
-    /* Code that is shared with the services keeps counts there. No guest sees this one. */
-    shared = reserve_sparse(sizeof *shared);
     outcome = must_allocate(1, sizeof *outcome);
     raise_file_limit();
-    network_open(&net);
+    listeners_open(&net);
     int reports[2];
     must(pipe2(reports, O_NONBLOCK), "create a pipe");
     report_fd = reports[1];
@@ -144,8 +147,15 @@ static int number_in(const char *text) {
     return (int)strtol(text, NULL, 10);
 }
 
-void container_main(char **descriptors) {
+int main(int argc, char **argv) {
     static struct plan loaded;
+    if (argc != 4) {
+        fail(NULL, "only `liteshield switch` can start this program");
+    }
+    sigset_t all;
+    sigfillset(&all);
+    sigprocmask(SIG_SETMASK, &all, NULL);
+    char **descriptors = argv + 1;
     plan_read(number_in(descriptors[0]), &loaded);
     close(number_in(descriptors[0]));
     plan = &loaded;

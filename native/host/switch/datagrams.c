@@ -127,7 +127,7 @@ static const struct resolver *resolver_at(const struct address *address) {
     return NULL;
 }
 
-static bool deliver(const struct packet *packet, const void *payload) {
+bool packet_send_to_guest(const struct packet *packet, const void *payload) {
     struct address from = packet->remote;
     const struct resolver *resolver = resolver_at(&from);
     if (packet->kind == PACKET_ERROR) {
@@ -269,7 +269,6 @@ static void open_gateway(bool v4) {
 }
 
 void datagrams_setup(const struct net_setup *net, bool with_gateway, bool with_v6) {
-    wire_substitute = deliver;
     resolver_setup(&net->names);
     open_resolver(0, address_v4(127, 0, 0, 53));
     open_resolver(1, address_loopback(true));

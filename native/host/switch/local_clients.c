@@ -94,11 +94,11 @@ void local_client_send(const struct packet *packet, const void *payload) {
 void local_client_handle_reply(uint32_t index) {
     const struct local_client *client = &clients[index % MAX_LOCAL_CLIENTS];
     for (int turn = 0; client->port && turn < DATAGRAMS_PER_TURN; turn++) {
-        long size = backend_receive(client->socket, wire_buffer());
+        long size = backend_receive(client->socket, datagram_buffer());
         if (size < 0) {
             return;
         }
         struct packet guest = {.port = client->port, .remote = client->address};
-        datagram_port_reply(&guest, (struct span){wire_buffer().bytes, (size_t)size});
+        datagram_port_reply(&guest, (struct span){datagram_buffer().bytes, (size_t)size});
     }
 }

@@ -137,7 +137,7 @@ void switch_handle_event(struct event_tag tag, uint32_t events) {
         local_client_handle_reply(tag.index);
         break;
     default:
-        wire_handle_datagram_event(tag);
+        datagram_handle_event(tag);
         break;
     }
 }

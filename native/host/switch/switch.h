@@ -8,9 +8,9 @@
  */
 #pragma once
 
+#include "lib/network/network.h"
 #include "lib/service/events.h"
 #include "lib/service/service.h"
-#include "net/net.h"
 
 #include <linux/seccomp.h>
 

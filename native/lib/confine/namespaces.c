@@ -97,14 +97,7 @@ int make_tmpfs(const char *mode, uint64_t size) {
                      "mount a tmpfs");
 }
 
-int make_procfs(void) {
-    AUTO_CLOSE int context =
-        (int)must_be_permitted(fsopen("proc", FSOPEN_CLOEXEC), "create a procfs");
-    must(fsconfig(context, FSCONFIG_CMD_CREATE, NULL, NULL, 0), "create a procfs");
-    return mount_procfs(context, MOUNT_ATTR_RDONLY);
-}
-
-int mount_procfs(int context, unsigned attributes) {
+static int mount_procfs(int context, unsigned attributes) {
     /* A user namespace has to repeat the host's atime setting, so try each. */
     static const unsigned atime_settings[] = {MOUNT_ATTR_RELATIME, MOUNT_ATTR_NOATIME,
                                               MOUNT_ATTR_STRICTATIME};
@@ -118,6 +111,24 @@ int mount_procfs(int context, unsigned attributes) {
         }
     }
     return (int)must_mount_procfs(mount);
+}
+
+static int create_procfs(const char *subset, unsigned attributes) {
+    AUTO_CLOSE int context =
+        (int)must_be_permitted(fsopen("proc", FSOPEN_CLOEXEC), "create a procfs");
+    if (subset) {
+        must(fsconfig(context, FSCONFIG_SET_STRING, "subset", subset, 0), "configure a procfs");
+    }
+    must(fsconfig(context, FSCONFIG_CMD_CREATE, NULL, NULL, 0), "create a procfs");
+    return mount_procfs(context, attributes);
+}
+
+int make_procfs(void) {
+    return create_procfs(NULL, MOUNT_ATTR_RDONLY);
+}
+
+int make_writable_procfs(const char *subset) {
+    return create_procfs(subset, 0);
 }
 
 void attach_mount(int mount, int directory, const char *path) {

@@ -21,7 +21,7 @@ void enter_owner_of(int namespace);
 /* Detached mounts. A size of 0 is the kernel's default. */
 int make_tmpfs(const char *mode, uint64_t size);
 int make_procfs(void);
-int mount_procfs(int context, unsigned attributes);
+int make_writable_procfs(const char *subset); /* NULL for all of it */
 
 void attach_mount(int mount, int directory, const char *path);
 void make_mount_read_only(int mount);

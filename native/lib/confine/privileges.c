@@ -24,13 +24,31 @@ uint64_t held_capabilities(void) {
     return (uint64_t)sets[1].effective << 32 | sets[0].effective;
 }
 
-void drop_capabilities(uint64_t kept) {
+static long set_capabilities(uint64_t held, uint64_t inheritable) {
     struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
-    struct __user_cap_data_struct sets[2] = {
-        {.effective = (uint32_t)kept, .permitted = (uint32_t)kept},
-        {.effective = (uint32_t)(kept >> 32), .permitted = (uint32_t)(kept >> 32)},
-    };
-    must(syscall(SYS_capset, &header, sets), "drop capabilities");
+    struct __user_cap_data_struct sets[2];
+    for (int half = 0; half < 2; half++) {
+        sets[half].effective = (uint32_t)(held >> (32 * half));
+        sets[half].permitted = sets[half].effective;
+        sets[half].inheritable = (uint32_t)(inheritable >> (32 * half));
+    }
+    return syscall(SYS_capset, &header, sets);
+}
+
+void keep_capabilities_across_exec(void) {
+    uint64_t held = held_capabilities();
+    must(set_capabilities(held, held), "pass capabilities to a service");
+    for (unsigned long capability = 0; capability < 64; capability++) {
+        if (held >> capability & 1) {
+            must(prctl(PR_CAP_AMBIENT, PR_CAP_AMBIENT_RAISE, capability, 0, 0),
+                 "pass capabilities to a service");
+        }
+    }
+}
+
+/* Without inheritable capabilities, there are no ambient ones either. */
+void drop_capabilities(uint64_t kept) {
+    must(set_capabilities(kept, 0), "drop capabilities");
     must(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), "set no_new_privs");
 }
 

@@ -8,6 +8,9 @@
 
 uint64_t held_capabilities(void);
 
+/* Lets the next program of this process start with them all, as only user 0 otherwise would. */
+void keep_capabilities_across_exec(void);
+
 /* Keeps only the capabilities in the mask, and makes sure that exec grants none. */
 void drop_capabilities(uint64_t kept);
 

@@ -4,18 +4,29 @@
 #include "lib/confine/namespaces.h"
 #include "lib/service/report.h"
 #include "lib/service/service.h"
+#include "lib/service/shared_files.h"
 
-#include <sys/mman.h>
+#include <fcntl.h>
 #include <sys/statfs.h>
 #include <unistd.h>
 
 /* The supervisor shares these with its children. */
-static struct store {
-    const struct plan_mount *mount;
-    int fd;
-    uint64_t inodes_at_start; /* 0 if the start was never reached */
+static struct stores {
+    size_t count;
+    struct store {
+        size_t mount; /* an index into the plan's */
+        int fd;
+        uint64_t inodes_at_start; /* 0 if the start was never reached */
+    } list[];
 } * stores;
-static size_t store_count;
+
+static size_t size_of_stores(void) {
+    return sizeof *stores + plan->mount_count * sizeof *stores->list;
+}
+
+static size_t store_count(void) {
+    return stores ? stores->count : 0;
+}
 
 static bool is_discarded(const struct plan_mount *mount) {
     return mount_is_layered(mount) && mount->writable && !mount->changes && !plan->join.is_set;
@@ -27,50 +38,58 @@ static uint64_t count_inodes(const struct store *store) {
     return status.f_files - status.f_ffree;
 }
 
-void discards_prepare(void) {
+int discards_prepare(void) {
+    int list_fd = -1;
     for (size_t i = 0; i < plan->mount_count; i++) {
-        const struct plan_mount *mount = &plan->mounts[i];
-        if (!is_discarded(mount)) {
+        if (!is_discarded(&plan->mounts[i])) {
             continue;
         }
         if (!stores) {
-            stores = mmap(NULL, plan->mount_count * sizeof *stores, PROT_READ | PROT_WRITE,
-                          MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-            must(stores == MAP_FAILED ? -1 : 0, "share a page with the services");
+            list_fd = shared_file_create("liteshield-discards", size_of_stores());
+            discards_attach(list_fd);
         }
-        stores[store_count++] =
-            (struct store){.mount = mount, .fd = make_tmpfs("0700", mount->size)};
+        int fd = make_tmpfs("0700", plan->mounts[i].size);
+        must(fcntl(fd, F_SETFD, 0), "pass an overlay's memory on");
+        stores->list[stores->count++] = (struct store){.mount = i, .fd = fd};
+    }
+    return list_fd;
+}
+
+void discards_attach(int list_fd) {
+    if (list_fd >= 0) {
+        stores = shared_file_map(list_fd, size_of_stores());
     }
 }
 
 int *discards_list_descriptors(int *list) {
-    for (size_t i = 0; i < store_count; i++) {
-        *list++ = stores[i].fd;
+    for (size_t i = 0; i < store_count(); i++) {
+        *list++ = stores->list[i].fd;
     }
     return list;
 }
 
 int discards_open_store(const struct plan_mount *mount) {
     int fd = -1;
-    for (size_t i = 0; i < store_count; i++) {
-        if (stores[i].mount == mount) {
-            fd = stores[i].fd;
+    for (size_t i = 0; i < store_count(); i++) {
+        if (&plan->mounts[stores->list[i].mount] == mount) {
+            fd = stores->list[i].fd;
         }
     }
     return (int)must(dup(fd), "open an overlay's memory");
 }
 
 void discards_begin(void) {
-    for (size_t i = 0; i < store_count; i++) {
-        stores[i].inodes_at_start = count_inodes(&stores[i]);
-        close(stores[i].fd);
+    for (size_t i = 0; i < store_count(); i++) {
+        stores->list[i].inodes_at_start = count_inodes(&stores->list[i]);
+        close(stores->list[i].fd);
     }
 }
 
 void discards_report(void) {
-    for (size_t i = 0; i < store_count; i++) {
-        if (stores[i].inodes_at_start && count_inodes(&stores[i]) > stores[i].inodes_at_start) {
-            report_notice(REPORT_DISCARDED, stores[i].mount);
+    for (size_t i = 0; i < store_count(); i++) {
+        if (stores->list[i].inodes_at_start &&
+            count_inodes(&stores->list[i]) > stores->list[i].inodes_at_start) {
+            report_notice(REPORT_DISCARDED, &plan->mounts[stores->list[i].mount]);
         }
     }
 }

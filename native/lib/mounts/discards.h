@@ -8,8 +8,9 @@
 
 #include "lib/plan/plan.h"
 
-/* In the supervisor, before it forks. */
-void discards_prepare(void);
+/* In the supervisor, before it forks. Returns what fs attaches to, which may be -1. */
+int discards_prepare(void);
+void discards_attach(int list_fd);
 
 /* Adds at most one descriptor for each of the plan's mounts, and returns the list's end. */
 int *discards_list_descriptors(int *list);

@@ -3,6 +3,7 @@
 #include "lib/confine/descriptors.h"
 #include "lib/confine/fail.h"
 #include "lib/mounts/overlay.h"
+#include "lib/mounts/paths.h"
 #include "lib/service/service.h"
 
 #include <errno.h>
@@ -16,11 +17,6 @@
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
-static bool is_within(const char *path, const char *directory) {
-    size_t length = strcmp(directory, "/") == 0 ? 0 : strlen(directory);
-    return strncmp(path, directory, length) == 0 && (path[length] == '/' || path[length] == '\0');
-}
-
 static bool mirrors_host(const struct plan_mount *mount) {
     return mount->type == MOUNT_HOST && strcmp(mount->path, mount->data) == 0;
 }
@@ -28,7 +24,7 @@ static bool mirrors_host(const struct plan_mount *mount) {
 /* Whatever the policy puts deeper inside such a mount then applies through the link too. */
 static bool is_mirrored(const char *real_path) {
     for (size_t i = 0; i < plan->mount_count; i++) {
-        if (mirrors_host(&plan->mounts[i]) && is_within(real_path, plan->mounts[i].path)) {
+        if (mirrors_host(&plan->mounts[i]) && path_is_within(real_path, plan->mounts[i].path)) {
             return true;
         }
     }
@@ -42,7 +38,7 @@ static bool is_mirrored(const char *real_path) {
 static const char *link_to_keep(const struct plan_mount *mount, const char *real_path) {
     char target[PATH_MAX];
     bool is_plain = (!mount->writable || mount->audited) && !mount->delegated && !mount->sockets;
-    if (!is_plain || !mirrors_host(mount) || is_within(real_path, mount->path) ||
+    if (!is_plain || !mirrors_host(mount) || path_is_within(real_path, mount->path) ||
         !is_mirrored(real_path)) {
         return NULL;
     }
@@ -120,7 +116,7 @@ static bool can_be_written(const struct source *sources, const char *real_path) 
     for (size_t i = 0; i < plan->mount_count; i++) {
         const char *other = sources[i].real_path;
         if (other && plan->mounts[i].writable && !mount_is_layered(&plan->mounts[i]) &&
-            (is_within(real_path, other) || is_within(other, real_path))) {
+            (path_is_within(real_path, other) || path_is_within(other, real_path))) {
             return true;
         }
     }

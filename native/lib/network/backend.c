@@ -7,10 +7,8 @@ static const struct net_backend *owner_of(int id) {
     return id < FIRST_STACK_ID ? &proxy_backend : network;
 }
 
-void backend_setup(const struct net_setup *setup) {
-    if (plan_uses_stack(plan)) {
-        network = stack_start(setup);
-    }
+void backend_use(const struct net_backend *backend) {
+    network = backend;
 }
 
 int backend_wait(struct epoll_event *events, int capacity, int timeout) {
@@ -75,4 +73,9 @@ void backend_close(int connection) {
 
 void backend_close_in_order(int connection) {
     owner_of(connection)->close_in_order(connection);
+}
+
+struct span datagram_buffer(void) {
+    static char bytes[LARGEST_PAYLOAD];
+    return (struct span){bytes, sizeof bytes};
 }

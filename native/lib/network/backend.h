@@ -1,12 +1,12 @@
 /*
- * What carries net's bytes: the host's sockets (proxy.c) or lwIP (stack/). net.h describes the
- * calls, and backend.c sends each to the backend that owns the identifier.
+ * What carries net's bytes: the host's sockets (proxy.c) or lwIP (optional/stack/). network.h
+ * describes the calls, and backend.c sends each to the backend that owns the identifier.
  */
 #pragma once
 
+#include "lib/network/network.h"
 #include "lib/service/events.h"
 #include "lib/service/service.h"
-#include "net/net.h"
 
 enum {
     FIRST_STACK_ID = 1 << 30 /* Identifiers below it are the host's descriptors. */
@@ -42,8 +42,5 @@ void proxy_tune(int socket);
 /* Decides whether closing a TCP socket of the host, or dying with it, resets its connection. */
 void proxy_reset_on_close(int socket, bool resets);
 
-/* In a build without lwIP, `stack_open_link` fails the sandbox, and the others are not reached. */
-
-/* For the launcher: attaches to the tap, or makes the link to the carrier. */
-void stack_open_link(struct net_setup *setup);
-const struct net_backend *stack_start(const struct net_setup *setup);
+/* In place of the host's sockets. For set-up. */
+void backend_use(const struct net_backend *backend);

@@ -2,7 +2,7 @@
  * Published UDP ports. Publishing is no way out: the guest can send from such a port only to a
  * client that has written to it lately.
  */
-#include "net/net.h"
+#include "lib/network/network.h"
 
 #include "lib/service/service.h"
 
@@ -56,8 +56,8 @@ static void remember(const struct client *client) {
 void datagram_port_handle_client(uint32_t index) {
     for (int turn = 0; turn < DATAGRAMS_PER_TURN; turn++) {
         struct client client = {.port = index, .expiry = now_millis() + REPLY_WINDOW_MILLIS};
-        long size =
-            backend_receive_from(sockets[index], wire_buffer(), &client.address, &client.reached);
+        long size = backend_receive_from(sockets[index], datagram_buffer(), &client.address,
+                                         &client.reached);
         if (size < 0) {
             return;
         }
@@ -66,7 +66,7 @@ void datagram_port_handle_client(uint32_t index) {
                                 .size = (uint32_t)size,
                                 .port = plan->ports[index].port,
                                 .remote = client.address};
-        wire_send_to_guest(&packet, wire_buffer().bytes);
+        packet_send_to_guest(&packet, datagram_buffer().bytes);
     }
 }
 

@@ -1,6 +1,6 @@
 #include "lib/network/door_frames.h"
 
-#include "net/net.h"
+#include "lib/network/network.h"
 
 #include <errno.h>
 #include <sys/param.h>

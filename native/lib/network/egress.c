@@ -1,6 +1,6 @@
 /* Decides what may leave the sandbox. The address that is checked is the one that is connected to.
  */
-#include "net/net.h"
+#include "lib/network/network.h"
 
 #include "lib/service/report.h"
 #include "lib/service/service.h"

@@ -2,7 +2,7 @@
  * Outgoing UDP. Each pair of a guest's port and a destination has a connected socket of its own on
  * the host, so the kernel lets nobody else answer. When there are too many, the idlest gives way.
  */
-#include "net/net.h"
+#include "lib/network/network.h"
 
 #include <errno.h>
 
@@ -70,7 +70,7 @@ static void pass_on_error(uint16_t port, const struct address *remote, long erro
     if (error != -EAGAIN && error != -ENOBUFS) {
         struct packet packet = {
             .kind = PACKET_ERROR, .error = (int32_t)-error, .port = port, .remote = *remote};
-        wire_send_to_guest(&packet, "");
+        packet_send_to_guest(&packet, "");
     }
 }
 
@@ -88,7 +88,7 @@ void flow_send(const struct packet *guest, struct span payload) {
 void flow_handle_reply(uint32_t index) {
     struct flow *flow = &flows[index % MAX_FLOWS];
     for (int turn = 0; flow->port && turn < DATAGRAMS_PER_TURN; turn++) {
-        long size = backend_receive(flow->socket, wire_buffer());
+        long size = backend_receive(flow->socket, datagram_buffer());
         if (size < 0) {
             pass_on_error(flow->port, &flow->remote, size);
             return;
@@ -98,7 +98,7 @@ void flow_handle_reply(uint32_t index) {
                                 .port = flow->port,
                                 .remote = flow->remote};
         flow->last_use = ++uses;
-        wire_send_to_guest(&packet, wire_buffer().bytes);
+        packet_send_to_guest(&packet, datagram_buffer().bytes);
     }
 }
 

@@ -1,8 +1,10 @@
 #include "lib/network/patience.h"
 
+#include "lib/network/network.h"
 #include "lib/service/outcome.h"
 #include "lib/service/report.h"
-#include "net/net.h"
+
+#include <time.h>
 
 enum {
     START_UP_GRACE_MILLIS = 10000,
@@ -59,4 +61,10 @@ bool drain_retry_is_due(void) {
     }
     due = now + DRAIN_RETRY_MILLIS;
     return true;
+}
+
+int64_t now_millis(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * 1000 + now.tv_nsec / 1000000;
 }

@@ -1,7 +1,7 @@
 #include "lib/network/peer_socket.h"
 
+#include "lib/network/network.h"
 #include "lib/network/sites/site_check.h"
-#include "net/net.h"
 
 #include <errno.h>
 

@@ -3,7 +3,7 @@
  * net asks the host's name server a question of its own, and builds its own reply from the
  * addresses.
  */
-#include "net/net.h"
+#include "lib/network/network.h"
 
 #include "lib/confine/fail.h"
 #include "lib/service/report.h"
@@ -70,7 +70,7 @@ static void reply(struct resolver_client client, const struct dns_question *ques
                             .size = (uint32_t)dns_write_reply(message, question, &answer),
                             .port = client.port,
                             .remote = client.server};
-    wire_send_to_guest(&packet, message);
+    packet_send_to_guest(&packet, message);
 }
 
 static void reply_empty(struct resolver_client client, const struct dns_question *question,

@@ -14,26 +14,26 @@ enum {
     AFTER_GUEST_BELLS = FIRST_BELL_FD + BELL_COUNT,
 };
 
-static int bells[BELL_COUNT];
-static size_t bell_count;
+struct bells bells;
 
 void bells_create(void) {
-    for (; bell_count < BELL_COUNT; bell_count++) {
+    for (; bells.count < BELL_COUNT; bells.count++) {
         AUTO_CLOSE int bell = (int)must(eventfd(0, EFD_NONBLOCK), "create an eventfd");
-        bells[bell_count] = (int)must(fcntl(bell, F_DUPFD, AFTER_GUEST_BELLS), "move an eventfd");
+        bells.fds[bells.count] =
+            (int)must(fcntl(bell, F_DUPFD, AFTER_GUEST_BELLS), "move an eventfd");
     }
 }
 
 void ipc_ring_bell(uint32_t bell) {
-    if (bell < bell_count) {
-        eventfd_write(bells[bell], 1);
+    if (bell < bells.count) {
+        eventfd_write(bells.fds[bell], 1);
     }
 }
 
 void keep_only_bells_and(const int *kept, size_t count) {
     int *all = must_allocate(count + BELL_COUNT, sizeof *all);
-    memcpy(mempcpy(all, kept, count * sizeof *kept), bells, sizeof bells);
-    keep_only_descriptors(all, count + bell_count);
+    memcpy(mempcpy(all, kept, count * sizeof *kept), bells.fds, sizeof bells.fds);
+    keep_only_descriptors(all, count + bells.count);
 }
 
 static void close_between(unsigned first, unsigned last) {
@@ -41,12 +41,12 @@ static void close_between(unsigned first, unsigned last) {
 }
 
 void bells_pass_to_guest(unsigned pinned_count) {
-    if (bell_count == 0) {
+    if (bells.count == 0) {
         close_between(pinned_count, ~0U);
         return;
     }
     for (int bell = 0; bell < BELL_COUNT; bell++) {
-        must(dup2(bells[bell], FIRST_BELL_FD + bell), "move an eventfd");
+        must(dup2(bells.fds[bell], FIRST_BELL_FD + bell), "move an eventfd");
     }
     close_between(pinned_count, FIRST_BELL_FD - 1);
     close_between(AFTER_GUEST_BELLS, ~0U);

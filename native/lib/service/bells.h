@@ -4,7 +4,14 @@
  */
 #pragma once
 
+#include "ipc/pinned_fds.h"
+
 #include <stddef.h>
+
+extern struct bells {
+    int fds[BELL_COUNT];
+    size_t count; /* all of them, or 0 */
+} bells;
 
 /* For the launcher, before it forks. */
 void bells_create(void);

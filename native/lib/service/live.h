@@ -11,7 +11,7 @@
 /* How many updates this process has applied. */
 extern uint32_t live_revision;
 
-/* Maps the ledger. The launcher calls it before the first fork. */
+/* Maps the ledger. It is for set-up. */
 void live_setup(void);
 
 /* The plan in force, with what the ledger's next one may change. It lasts as long as the process.

@@ -32,3 +32,7 @@ struct outcome {
 };
 
 extern struct outcome *outcome;
+
+/* For every process beneath the launcher: `fail` notes it here, and sends the launcher its message.
+ */
+void outcome_take_failures(void);

@@ -1,11 +1,12 @@
 /*
- * What joins the fs service to each plugin. The supervisor maps it all before it starts either.
+ * What joins the fs service to each plugin. The supervisor makes it all before it starts either.
  * Every byte of a channel is the plugin's to change at any moment. It cannot reach the stage.
  */
 #pragma once
 
 #include "include/liteshield/plugin_channel.h"
-#include "lib/plan/plan.h"
+#include "lib/service/service.h"
+#include "lib/service/shared_files.h"
 
 #include <stdatomic.h>
 
@@ -26,5 +27,11 @@ struct plugin_link {
     struct plugin_life *life;
 };
 
-extern struct plugin_link plugin_links[MAX_PLUGINS];
-extern size_t plugin_count;
+static inline struct plugin_link plugin_link_map(const struct plan_mount *spec,
+                                                 const struct plugin_files *files) {
+    return (struct plugin_link){
+        .spec = spec,
+        .channel = shared_file_map(files->channel_fd, sizeof(struct liteshield_channel)),
+        .life = shared_file_map(files->life_fd, sizeof(struct plugin_life)),
+    };
+}

@@ -16,14 +16,20 @@ enum {
 /* The rest of the pipe is for reports that cannot be dropped, so that they seldom wait. */
 static uint32_t room_for_any = UINT32_MAX;
 
+struct report_counts *report_counts;
+
 int report_open(void) {
     int ends[2];
     must(pipe(ends), "create a pipe");
-    report_fd = ends[1];
-    fcntl(report_fd, F_SETPIPE_SZ, WANTED_ROOM * PIPE_BUF); /* Without it, fewer can wait. */
-    uint32_t room = (uint32_t)must(fcntl(report_fd, F_GETPIPE_SZ), "create a pipe") / PIPE_BUF;
-    room_for_any = room - room / 8;
+    fcntl(ends[1], F_SETPIPE_SZ, WANTED_ROOM * PIPE_BUF); /* Without it, fewer can wait. */
+    report_attach(ends[1]);
     return ends[0];
+}
+
+void report_attach(int fd) {
+    report_fd = fd;
+    uint32_t room = (uint32_t)must(fcntl(fd, F_GETPIPE_SZ), "create a pipe") / PIPE_BUF;
+    room_for_any = room - room / 8;
 }
 
 bool report_receive(int fd, struct report *report) {
@@ -92,8 +98,8 @@ void report_send(const struct report_details *details) {
     }
     if (!deliver(&report, may_be_dropped(details))) {
         atomic_fetch_add(&outcome->dropped_reports, details->kind == REPORT_READS_TERMINAL ? 0 : 1);
-    } else if (shared) {                            /* The carrier has no shared memory. */
-        atomic_fetch_add(&shared->reports.sent, 1); /* The reply to the request releases it. */
+    } else if (report_counts) {
+        atomic_fetch_add(&report_counts->sent, 1); /* The reply to the request releases it. */
     }
 }
 

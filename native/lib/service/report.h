@@ -33,8 +33,14 @@ struct report_details {
     const char *text;
 };
 
+/* In a page that a guest may change. NULL in the carrier and in `liteshield switch`. */
+extern struct report_counts *report_counts;
+
 /* For the launcher: opens the pipe, and returns its reading end. */
 int report_open(void);
+
+/* For a service: takes the writing end. */
+void report_attach(int fd);
 
 /* Takes the next report, with an end to each text. Returns false if there is none. */
 bool report_receive(int fd, struct report *report);

@@ -1,14 +1,11 @@
 #include "lib/service/service.h"
 
-#include "lib/service/outcome.h"
-
 #include <limits.h>
 #include <linux/futex.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 struct shared *shared;
-struct outcome *outcome;
 const struct plan *plan;
 int report_fd = -1;
 

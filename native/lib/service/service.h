@@ -1,13 +1,14 @@
 /*
- * What the launcher gives each service, and the services' entry points. A service is a fork of the
- * launcher. It finishes its set-up, confines itself, and serves until the sandbox ends.
+ * What the launcher gives each service, and the services' entry points. A service is a program of
+ * its own, which gets these through handover.h. It finishes its set-up, confines itself, and serves
+ * until the sandbox ends.
  */
 #pragma once
 
 #include "lib/network/host_names.h"
 #include "lib/plan/plan.h"
 
-/* Both are set before the first fork. Only a live update changes the plan: see live.h. */
+/* Both are set as a process begins. Only a live update changes the plan: see live.h. */
 extern const struct plan *plan;
 extern int report_fd; /* a pipe to the launcher */
 
@@ -15,6 +16,7 @@ struct core_setup {
     int wake_fd;   /* the eventfd that guests write */
     int signal_fd; /* a pipe of forwarded signals, one byte each */
     int alive_fd;  /* held and never written: net sees it close when the workload has ended */
+    int error_fd;  /* the launcher's own description of standard error, or -1 */
 };
 
 enum {
@@ -22,9 +24,17 @@ enum {
     FORWARD_TO_GROUP = 0x80,   /* in a forwarded signal's byte: it came from the terminal */
 };
 
+/* See plugin_links.h. */
+struct plugin_files {
+    int channel_fd;
+    int life_fd;
+};
+
 struct fs_setup {
     int socket;    /* brings the guest's procfs, if it has one, and then the doorbell's listener */
     int offers_fd; /* see socket_offers.h; or -1 */
+    int discards_fd;                          /* see discards.h; or -1 */
+    struct plugin_files plugins[MAX_PLUGINS]; /* in the order of their mounts */
 };
 
 struct net_setup {
@@ -41,7 +51,13 @@ struct net_setup {
     struct host_names names;
 };
 
+/* The host engine's monitor also gets a `net_setup`. */
+struct monitor_setup {
+    int socket;    /* to core */
+    int alive_fd;  /* core holds a pipe open, and the monitor sees it close */
+    int places_fd; /* see host/places.h */
+};
+
 _Noreturn void core_main(const struct core_setup *setup);
 _Noreturn void fs_main(const struct fs_setup *setup);
 _Noreturn void net_main(const struct net_setup *setup);
-_Noreturn void carrier_main(const struct net_setup *setup);

@@ -39,14 +39,15 @@ static bool may_be_released(void) {
            (fcntl(STDERR_FILENO, F_GETFL) & O_ACCMODE) != O_RDONLY;
 }
 
-void standard_error_prepare(void) {
+int standard_error_prepare(void) {
     if (may_be_released()) {
         /* This fails for another user's pipe, which the launcher then holds to the end. */
-        own_description = open("/proc/self/fd/2", O_WRONLY | O_NONBLOCK | O_CLOEXEC);
+        own_description = open("/proc/self/fd/2", O_WRONLY | O_NONBLOCK);
     }
     if (own_description >= 0) {
         must(fcntl(own_description, F_SETFL, 0), "reopen standard error");
     }
+    return own_description;
 }
 
 int standard_error_take_own(void) {
@@ -83,7 +84,8 @@ static void add_to_probe(int fd, enum description description) {
     must(epoll_ctl(probe_set, EPOLL_CTL_ADD, fd, &event), "watch standard error");
 }
 
-int *standard_error_prepare_watch(int *list) {
+int *standard_error_prepare_watch(int launchers_description, int *list) {
+    own_description = launchers_description;
     if (own_description >= 0) {
         probe_set = (int)must(epoll_create1(EPOLL_CLOEXEC), "create an epoll set");
     }

@@ -16,8 +16,8 @@
 
 /* ---- In the launcher ---- */
 
-/* Before it forks, and before it changes its user. */
-void standard_error_prepare(void);
+/* Before it forks, and before it changes its user. Returns its own description, or -1. */
+int standard_error_prepare(void);
 /* After it has forked. Returns a further descriptor that it has to keep, or -1. */
 int standard_error_take_own(void);
 /* Later messages go to the launcher's controlling terminal, if it has one. */
@@ -33,7 +33,7 @@ void standard_error_leave(void);
 /* ---- In core ---- */
 
 /* For set-up, while descriptor 2 is the caller's. Adds the descriptors that core has to keep. */
-int *standard_error_prepare_watch(int *list);
+int *standard_error_prepare_watch(int launchers_description, int *list);
 /* From the moment at which the workload may have closed the stream. */
 void standard_error_start_watch(void);
 /* Returns the milliseconds until it must run again, or -1. */

@@ -42,13 +42,18 @@ static void check_cpus(enum tuned_service service) {
     }
 }
 
-void tuning_prepare(void) {
+void tuning_check(void) {
+    for (int service = 0; service < TUNED_COUNT; service++) {
+        if (plan->tunings[service].cpus) {
+            check_cpus(service);
+        }
+    }
+}
+
+void tuning_calibrate(void) {
     uint64_t ticks_per_micro = 0;
     for (int service = 0; service < TUNED_COUNT; service++) {
         const struct plan_tuning *tuning = &plan->tunings[service];
-        if (tuning->cpus) {
-            check_cpus(service);
-        }
         if (tuning->spin_micros && !ticks_per_micro) {
             ticks_per_micro = measure_ticks_per_micro();
         }

@@ -4,7 +4,10 @@
 #include "lib/plan/plan.h"
 
 /* In the launcher. Fails the sandbox if the caller may not use one of the CPUs. */
-void tuning_prepare(void);
+void tuning_check(void);
+
+/* For set-up, in each program that asks for ticks or polls. */
+void tuning_calibrate(void);
 
 /* For set-up. Threads and processes that start later follow. */
 void tuning_pin(enum tuned_service service);

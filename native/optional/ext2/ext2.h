@@ -10,8 +10,8 @@
 
 #include "fs/own_watches.h"
 #include "fs/stand_ins.h"
+#include "fs/volumes.h"
 #include "optional/ext2/cache.h"
-#include "optional/ext2/volumes.h"
 
 #include <ext2fs/ext2fs.h>
 #include <string.h>

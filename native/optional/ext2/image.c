@@ -1,8 +1,8 @@
 #include "optional/ext2/image.h"
 
+#include "fs/volumes.h"
 #include "lib/confine/descriptors.h"
 #include "lib/confine/fail.h"
-#include "optional/ext2/volumes.h"
 
 #include <dirent.h>
 #include <ext2fs/ext2fs.h>

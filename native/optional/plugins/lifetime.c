@@ -8,6 +8,18 @@
 #include <string.h>
 
 struct plugin plugins[MAX_PLUGINS];
+size_t plugin_count;
+
+static struct plugin_link plugin_links[MAX_PLUGINS];
+
+void plugins_attach(const struct plugin_files files[MAX_PLUGINS]) {
+    for (size_t i = 0; i < plan->mount_count; i++) {
+        if (plan->mounts[i].plugin) {
+            plugin_links[plugin_count] = plugin_link_map(&plan->mounts[i], &files[plugin_count]);
+            plugin_count++;
+        }
+    }
+}
 
 static _Noreturn void attend_plugin(void) {
     static _Atomic size_t thread_count;

@@ -1,9 +1,9 @@
 /* The plugin backend's parts. Functions return 0, a count or -errno. */
 #pragma once
 
+#include "fs/plugins.h"
 #include "fs/stand_ins.h"
 #include "lib/service/plugin_links.h"
-#include "optional/plugins/plugins.h"
 
 #include <semaphore.h>
 
@@ -32,6 +32,7 @@ struct plugin {
 };
 
 extern struct plugin plugins[MAX_PLUGINS];
+extern size_t plugin_count;
 extern const struct backend plugin_backend;
 
 /* ---- detours.c ---- */

@@ -3,7 +3,6 @@
 lwip_root = get_option('lwip_source') / 'src'
 has_lwip = import('fs').is_file(lwip_root / 'core/tcp.c')
 
-stack = declare_dependency(sources: files('absent.c'))
 if has_lwip
   lwip_sources = [lwip_root / 'netif/ethernet.c']
   foreach name : [
@@ -27,28 +26,30 @@ if has_lwip
     c_args: lwip_flags + ['-Dtcp_send_fin=stream_queue_end'],
     kwargs: lwip_settings,
   )
-  stack = declare_dependency(
-    sources: files(
-      'carrier/main.c',
-      'carrier/mappings.c',
-      'carrier/relays.c',
-      'carrier_link.c',
-      'datagrams.c',
-      'heap.c',
-      'listeners.c',
-      'packets.c',
-      'platform.c',
-      'screening.c',
-      'sockets.c',
-      'stack.c',
-      'streams.c',
-      'tap_device.c',
-      'tap_link.c',
-      'timers.c',
-    ),
+  lwip = declare_dependency(
     include_directories: lwip_include,
     link_with: static_library('lwip', lwip_sources, link_whole: lwip_tcp, c_args: lwip_flags, kwargs: lwip_settings),
   )
+  stack_sources = files(
+    'carrier_link.c',
+    'datagrams.c',
+    'heap.c',
+    'listeners.c',
+    'packets.c',
+    'platform.c',
+    'screening.c',
+    'sockets.c',
+    'stack.c',
+    'streams.c',
+    'tap_link.c',
+    'timers.c',
+  )
+  stack = static_library('stack', stack_sources, dependencies: lwip, pic: false, kwargs: trusted)
+  carrier_sources = files('carrier/main.c', 'carrier/mappings.c', 'carrier/relays.c')
+  programs += {
+    'net-stack-service': {'whole': net, 'parts': stack},
+    'carrier': {'own': carrier_sources, 'parts': stack, 'dependencies': lwip},
+  }
 endif
 
 # For `doctor`.

@@ -2,6 +2,7 @@
 #include "optional/stack/stack.h"
 
 #include "lib/confine/fail.h"
+#include "net/net.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -18,17 +19,6 @@ enum {
 const struct link *stack_link;
 struct netif stack_interface;
 int link_fd = -1;
-
-void stack_open_link(struct net_setup *setup) {
-    if (plan->tap.name) {
-        setup->link_fd = tap_open(&setup->link_mtu);
-        return;
-    }
-    int ends[2];
-    must(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends), "link net to its carrier");
-    setup->link_fd = ends[0];
-    setup->carrier_fd = ends[1];
-}
 
 void stack_setup(const struct link *link, int fd) {
     stack_link = link;

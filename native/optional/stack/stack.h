@@ -85,8 +85,6 @@ enum {
     FIRST_CARRIED_PORT = 1
 };
 
-/* For the launcher. Returns the descriptor. */
-int tap_open(uint16_t *mtu);
 extern uint16_t tap_mtu;
 
 /* Takes each packet from the carrier's link. */

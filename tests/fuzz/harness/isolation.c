@@ -6,6 +6,7 @@
 #include "lib/confine/descriptors.h"
 #include "lib/confine/namespaces.h"
 #include "lib/service/outcome.h"
+#include "lib/service/report.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -66,9 +67,7 @@ static void share_feedback(void) {
 static void enter_empty_root(void) {
     need(mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL), "make the mounts private");
     AUTO_CLOSE int run = (int)need(open_tree(AT_FDCWD, ".", OPEN_TREE_CLONE), "copy a mount");
-    AUTO_CLOSE int context = (int)need(fsopen("proc", 0), "create a procfs");
-    need(fsconfig(context, FSCONFIG_CMD_CREATE, NULL, NULL, 0), "create a procfs");
-    AUTO_CLOSE int procfs = mount_procfs(context, 0);
+    AUTO_CLOSE int procfs = make_writable_procfs(NULL);
     AUTO_CLOSE int root = make_tmpfs("0755", ROOT_SIZE);
     enter_root(root);
     need(mkdir("/proc", 0755) | mkdir("/run", 0755) | mkdir("/scratch", 0755), "fill the root");
@@ -154,5 +153,6 @@ void map_shared_memory(void) {
     char *reserved = map_anonymous(NULL, sizeof *shared + 3 * GUARD_SIZE, PROT_NONE, MAP_PRIVATE);
     char *start = reserved + 2 * GUARD_SIZE - (uintptr_t)reserved % GUARD_SIZE;
     shared = map_anonymous(start, sizeof *shared, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED);
+    report_counts = &shared->reports;
     outcome = map_anonymous(NULL, sizeof *outcome, PROT_READ | PROT_WRITE, MAP_SHARED);
 }

@@ -7,9 +7,10 @@
 #include "../harness/isolation.h"
 #include "../harness/turns.h"
 
-#include "launcher/launcher.h"
 #include "lib/confine/descriptors.h"
 #include "lib/confine/fail.h"
+#include "lib/reports/reports.h"
+#include "lib/service/service.h"
 #include "operations.h"
 
 #include <fcntl.h>
@@ -132,7 +133,8 @@ static void start(uint8_t choice) {
     report_fd = ends[1];
     need(pipe(ends), "create a pipe");
     signals = ends[1];
-    setup = (struct core_setup){.wake_fd = eventfd(0, EFD_NONBLOCK), .signal_fd = ends[0]};
+    setup = (struct core_setup){
+        .wake_fd = eventfd(0, EFD_NONBLOCK), .signal_fd = ends[0], .error_fd = -1};
     for (int i = 0; i < PROCESS_COUNT; i++) {
         sleeper_start();
     }

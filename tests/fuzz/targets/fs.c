@@ -12,7 +12,6 @@
 #include "lib/confine/descriptors.h"
 #include "lib/confine/namespaces.h"
 #include "lib/confine/privileges.h"
-#include "lib/service/plugin_links.h"
 #include "lib/service/service.h"
 #include "operations.h"
 
@@ -94,10 +93,6 @@ static struct session {
     {.caller = 0, .identity_count = 3, .engine = ENGINE_KVM},
     {.caller = 0, .audit = true},
 };
-
-/* The launcher's, for a plan without plugins. */
-struct plugin_link plugin_links[MAX_PLUGINS];
-size_t plugin_count;
 
 /* What the guest has to undo. */
 static struct {

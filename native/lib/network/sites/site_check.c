@@ -1,8 +1,8 @@
 #include "lib/network/sites/site_check.h"
 
+#include "lib/network/network.h"
 #include "lib/network/sites/scanning.h"
 #include "lib/service/report.h"
-#include "net/net.h"
 
 #include <arpa/inet.h>
 #include <ctype.h>

@@ -4,9 +4,9 @@
 #include "lib/confine/fail.h"
 #include "lib/confine/privileges.h"
 #include "lib/network/patience.h"
+#include "lib/service/handover.h"
 
 #include <lwip/prot/ip.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
 enum {
@@ -67,17 +67,16 @@ static _Noreturn void drain_and_exit(const int *listeners) {
     _exit(0);
 }
 
-static void leave_the_rest(const struct net_setup *setup) {
+static void keep_own_descriptors(const struct net_setup *setup) {
     const int own[] = {STDERR_FILENO, report_fd, setup->carrier_fd};
     int kept[sizeof own / sizeof *own + MAX_PUBLISHED];
     memcpy(mempcpy(kept, own, sizeof own), setup->listeners, plan->port_count * sizeof *kept);
     keep_only_descriptors(kept, sizeof own / sizeof *own + plan->port_count);
-    must(munmap(shared, sizeof *shared), "leave shared memory");
-    shared = NULL;
 }
 
-void carrier_main(const struct net_setup *setup) {
-    leave_the_rest(setup);
+int main(int argc, char **argv) {
+    const struct net_setup *setup = &handover_take(argc, argv)->net;
+    keep_own_descriptors(setup);
     events_create();
     stack_setup(&carrier_link, setup->carrier_fd);
     carrier_link_handler = handle_packet;

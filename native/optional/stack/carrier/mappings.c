@@ -61,13 +61,13 @@ void mapping_send(const struct ip_packet *datagram) {
 void mapping_handle_reply(uint32_t port) {
     const struct mapping *mapping = &mappings[(uint16_t)port];
     for (int turn = 0; mapping->is_open && turn < DATAGRAMS_PER_TURN; turn++) {
-        long size = proxy_backend.receive(mapping->socket, wire_buffer());
+        long size = proxy_backend.receive(mapping->socket, datagram_buffer());
         if (size < 0) {
             pass_on_error(mapping, size);
             return;
         }
         packet_send_datagram(&mapping->peer, &mapping->inner,
-                             (struct span){wire_buffer().bytes, (size_t)size});
+                             (struct span){datagram_buffer().bytes, (size_t)size});
     }
 }
 
@@ -76,12 +76,13 @@ void mapping_handle_client(uint32_t port_index) {
         struct address client;
         struct address reached;
         long size =
-            proxy_backend.receive_from(published[port_index], wire_buffer(), &client, &reached);
+            proxy_backend.receive_from(published[port_index], datagram_buffer(), &client, &reached);
         if (size < 0) {
             return;
         }
         reached.port = (uint16_t)(FIRST_CARRIED_PORT + port_index);
-        packet_send_datagram(&client, &reached, (struct span){wire_buffer().bytes, (size_t)size});
+        packet_send_datagram(&client, &reached,
+                             (struct span){datagram_buffer().bytes, (size_t)size});
     }
 }
 

@@ -92,7 +92,7 @@ static void close_in_order(struct relay *relay) {
 static void carry_inward(struct relay *relay) {
     for (size_t room;
          relay->host.readable && !relay->host_has_ended && (room = stream_room(relay->inner));) {
-        struct span data = {wire_buffer().bytes, LWIP_MIN(room, wire_buffer().size)};
+        struct span data = {datagram_buffer().bytes, LWIP_MIN(room, datagram_buffer().size)};
         long size = peer_socket_receive(&relay->host, data);
         if (size < 0) {
             return;
@@ -111,7 +111,7 @@ static void carry_inward(struct relay *relay) {
 static void carry_outward(struct relay *relay) {
     const struct stream *stream = &relay->inner->stream;
     while (stream->first && relay->host.writable && !relay->host.error) {
-        struct span data = {wire_buffer().bytes, stream_peek(relay->inner, wire_buffer())};
+        struct span data = {datagram_buffer().bytes, stream_peek(relay->inner, datagram_buffer())};
         size_t size = peer_socket_send(&relay->host, data);
         bytes_delivered += size;
         stream_consume(relay->inner, size);

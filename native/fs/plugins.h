@@ -4,14 +4,21 @@
  * The main thread never waits for a plugin. A request that turns out to need one is broken off,
  * before it has changed anything, and starts again on that plugin's own thread: a detour. All these
  * threads run under the lock of revisions.h, and give it up only while a plugin has the turn.
+ *
+ * optional/plugins/ defines these for a policy with such a mount, and without_plugins.c for any
+ * other.
  */
 #pragma once
 
 #include "fs/backend.h"
+#include "lib/service/service.h"
 
 static inline bool is_plugin(const struct mount *mount) {
     return mount->spec && mount->spec->type == MOUNT_PLUGIN;
 }
+
+/* As the program begins: maps what joins it to each plugin. */
+void plugins_attach(const struct plugin_files files[MAX_PLUGINS]);
 
 /* Before the filter: starts the threads. */
 void plugins_prepare(void);

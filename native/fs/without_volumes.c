@@ -1,5 +1,6 @@
-/* For a build without libext2fs. */
-#include "optional/ext2/volumes.h"
+/* Stands for optional/ext2/ in the usual fs service, and everywhere in a build without libext2fs.
+ */
+#include "fs/volumes.h"
 
 #include "lib/confine/fail.h"
 #include "lib/service/service.h"

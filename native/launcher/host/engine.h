@@ -17,13 +17,9 @@ struct host_setup {
 };
 
 /* In the launcher, before it forks: fails the sandbox if this host or caller cannot run it. */
-void host_prepare(void);
-
-/* In the launcher: gives the supervisor's user namespace its users and groups. */
-void host_map_identities(pid_t supervisor);
+void host_prepare(const struct boot *boot);
 
 /* In the supervisor: starts the monitor and core, and stores their IDs by role. */
 void host_start(const struct sandbox *sandbox, pid_t pids[ROLE_COUNT]);
 
-_Noreturn void monitor_main(const struct host_setup *setup);
 _Noreturn void init_main(const struct host_setup *setup);

@@ -1,4 +1,4 @@
-#include "host/workload.h"
+#include "launcher/host/workload.h"
 
 #include "host/identity.h"
 #include "host/landlock.h"
@@ -76,7 +76,7 @@ static void find_program(char **environment, char program[PATH_MAX]) {
 
 /* Undoes what the launcher has changed for its own sake. */
 static void restore_callers_state(const struct sandbox *sandbox) {
-    const struct boot *boot = &shared->boot;
+    const struct boot *boot = sandbox->boot;
     umask(boot->umask);
     must(setrlimit(RLIMIT_NOFILE, &boot->limits[RLIMIT_NOFILE]), "limit open files");
     if (boot->ignored_signals >> (SIGCHLD - 1) & 1) {

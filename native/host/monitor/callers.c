@@ -1,4 +1,4 @@
-#include "host/callers.h"
+#include "host/monitor/callers.h"
 
 #include "host/switch/call.h"
 
@@ -31,9 +31,9 @@ void caller_report(const struct seccomp_notif *call, struct report_details detai
     struct call waiting = call_from(listener, call);
     struct request_header caller = call_describe(&waiting);
     details.guest = &caller;
-    is_stuck &= shared->reports.printed != shared->reports.sent;
+    is_stuck &= report_counts->printed != report_counts->sent;
     report_send(&details);
-    for (int pauses = 0; !is_stuck && shared->reports.printed != shared->reports.sent; pauses++) {
+    for (int pauses = 0; !is_stuck && report_counts->printed != report_counts->sent; pauses++) {
         nanosleep(&(struct timespec){.tv_nsec = PAUSE_NANOS}, NULL);
         is_stuck = pauses == MAX_PAUSES;
     }

@@ -1,7 +1,8 @@
 /* Words the services' reports. Each is printed once, however often it happens. */
-#include "launcher/launcher.h"
+#include "lib/reports/reports.h"
 
 #include "lib/confine/fail.h"
+#include "lib/service/service.h"
 #include "syscall_names.h"
 
 #include <errno.h>

@@ -1,4 +1,4 @@
-#include "launcher/json.h"
+#include "lib/reports/json.h"
 
 #include "lib/confine/fail.h"
 

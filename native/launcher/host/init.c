@@ -1,5 +1,5 @@
 /* Core in the host engine: makes the workload's namespaces, and then is its init. */
-#include "host/engine.h"
+#include "launcher/host/engine.h"
 
 #include "host/backstage.h"
 #include "host/network.h"
@@ -7,7 +7,7 @@
 #include "host/streams.h"
 #include "host/terminal.h"
 #include "host/tree.h"
-#include "host/workload.h"
+#include "launcher/host/workload.h"
 #include "lib/confine/children.h"
 #include "lib/confine/descriptors.h"
 #include "lib/confine/fail.h"
@@ -175,7 +175,7 @@ static void keep_own_descriptors(const struct host_setup *setup, int child_fd, i
                        plan->join.lifeline_fd};
     int kept[MAX_KEPT_DESCRIPTORS];
     int *end = terminal_list_descriptors(mempcpy(kept, own, sizeof own));
-    end = standard_error_prepare_watch(end);
+    end = standard_error_prepare_watch(setup->sandbox->core.error_fd, end);
     standard_error_start_watch();
     keep_only_descriptors(kept, (size_t)(end - kept));
 }

@@ -1,6 +1,6 @@
-#include "host/watch.h"
+#include "host/monitor/watch.h"
 
-#include "host/callers.h"
+#include "host/monitor/callers.h"
 #include "host/places.h"
 #include "lib/confine/descriptors.h"
 #include "lib/service/report.h"

@@ -1,8 +1,8 @@
 /*
- * What the rest of LiteShield sees of `type: ext2`. An image is untrusted, so libext2fs first meets
+ * What the fs service sees of `type: ext2`. An image is untrusted, so libext2fs first meets
  * it after the service's filter is installed. Until then its mount has `unread_backend`.
  *
- * A build without libext2fs has absent.c in place of this folder's other files.
+ * optional/ext2/ defines these for a policy with such a mount, and without_volumes.c for any other.
  */
 #pragma once
 
@@ -23,7 +23,7 @@ int volumes_sync_mappings(void);
 /* As the service ends. No request is served afterwards. Says whether all was written. */
 bool volumes_close(void);
 
-/* `launcher --check-volume IMAGE [--repair]`. Exits with 0 if the image is sound afterwards. */
+/* For `liteshield volume check`. Exits with 0 if the image is sound afterwards. */
 _Noreturn void volumes_check_main(const char *path, bool repairs);
 
 static inline bool is_volume(const struct mount *mount) {

@@ -2,12 +2,13 @@
  * The --events file: one JSON object a line. An event is written at once, again whenever its total
  * has doubled, and when the sandbox ends. Each line counts the occurrences since the last.
  */
-#include "launcher/launcher.h"
+#include "lib/reports/reports.h"
 
-#include "launcher/json.h"
 #include "lib/confine/fail.h"
+#include "lib/reports/json.h"
 #include "lib/service/live.h"
 #include "lib/service/outcome.h"
+#include "lib/service/service.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -157,8 +158,9 @@ static struct event *find_event(const char *kind, const struct report *report) {
 static void count_up(struct event *event, uint64_t reported) {
     uint64_t before = event->unwritten;
     event->unwritten += reported;
-    if (event->report.kind == REPORT_REFUSED && event->report.syscall < SYSCALL_LIMIT) {
-        uint64_t total = atomic_load(&shared->reports.refusals[event->report.syscall]);
+    if (report_counts && event->report.kind == REPORT_REFUSED &&
+        event->report.syscall < SYSCALL_LIMIT) {
+        uint64_t total = atomic_load(&report_counts->refusals[event->report.syscall]);
         event->unwritten = total > event->written ? total - event->written : !event->written;
     }
     if (event->report.kind != REPORT_PROBED) {

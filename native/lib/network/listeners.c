@@ -1,17 +1,16 @@
-/* Published ports and the door are bound before anything starts, so net never binds or listens. */
-#include "launcher/launcher.h"
+#include "lib/network/listeners.h"
 
 #include "lib/confine/descriptors.h"
 #include "lib/confine/fail.h"
 #include "lib/network/backend.h"
 #include "lib/network/host_address.h"
-#include "lib/service/bells.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/eventfd.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/un.h>
 #include <unistd.h>
 
@@ -91,34 +90,11 @@ static int door_bind(const struct plan_door *door) {
     return fd;
 }
 
-/* Sockets go one way only, so the guest can send net nothing through it. */
-static void open_socket_queue(struct net_setup *net) {
-    int ends[2];
-    must(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK, 0, ends), "create a socket pair");
-    must(shutdown(ends[0], SHUT_RD), "make a socket pair one-way");
-    net->queue_fd = ends[0];
-    net->guest_queue_fd = ends[1];
-}
-
-void network_open(struct net_setup *net) {
-    net->wake_fd = (int)must(eventfd(0, EFD_NONBLOCK), "create an eventfd");
-    net->link_fd = net->queue_fd = net->guest_queue_fd = -1;
-    if (plan_switches(plan)) {
-        open_socket_queue(net);
-        bells_create();
-        shared->switching.is_on = true;
-    }
-    if (plan_uses_stack(plan)) {
-        stack_open_link(net);
-    }
+void listeners_open(struct net_setup *net) {
     for (size_t i = 0; i < plan->port_count; i++) {
         net->listeners[i] = plan->tap.name ? -1 : port_bind(&plan->ports[i]);
-        shared->published[i].port = plan->ports[i].port;
-        shared->published[i].datagrams = plan->ports[i].protocol == PROTOCOL_UDP;
     }
     net->door_fd = plan->door.name && !plan->door.joins ? door_bind(&plan->door) : -1;
-    shared->net.joins = plan->door.joins || (plan->container.is_set && plan_has_egress(plan));
-    shared->net.opens_ports = plan->container.binder_fd >= 0;
     if (plan_has_egress(plan)) {
         host_names_read(&net->names);
     }

@@ -1,5 +1,5 @@
 /* Attaches to the administrator's tap. The launcher does it, so net needs no call for it. */
-#include "optional/stack/stack.h"
+#include "launcher/launcher.h"
 
 #include "lib/confine/descriptors.h"
 #include "lib/confine/fail.h"
@@ -9,6 +9,7 @@
 #include <linux/if_tun.h>
 #include <net/if.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 

@@ -2,18 +2,19 @@
  * The monitor holds the listener of the workload's filter. It lets a call go ahead only on the word
  * of its number and registers, which the guest cannot change meanwhile, never of guest memory.
  */
-#include "host/engine.h"
-
-#include "host/callers.h"
+#include "host/monitor/callers.h"
+#include "host/monitor/outside.h"
+#include "host/monitor/watch.h"
 #include "host/network.h"
-#include "host/procfs.h"
-#include "host/watch.h"
+#include "host/places.h"
 #include "lib/confine/descriptors.h"
 #include "lib/confine/fail.h"
 #include "lib/confine/namespaces.h"
 #include "lib/confine/privileges.h"
+#include "lib/service/handover.h"
 #include "lib/service/outcome.h"
 
+#include <errno.h>
 #include <linux/capability.h>
 #include <poll.h>
 #include <stdio.h>
@@ -70,7 +71,7 @@ static void spell_arguments(const struct plan_call_rule *rule, const struct secc
 /* The launcher reads the totals, so it need only be told as they double. */
 static void report_rule(const struct seccomp_notif *call, size_t index) {
     const struct plan_call_rule *rule = &plan->host.rules[index];
-    atomic_fetch_add(&shared->reports.refusals[rule->syscall], 1);
+    atomic_fetch_add(&report_counts->refusals[rule->syscall], 1);
     uint64_t count = ++hits[index];
     if (count & (count - 1)) {
         return;
@@ -205,22 +206,27 @@ static void index_rules(void) {
     }
 }
 
-static void keep_own_descriptors(const struct host_setup *setup) {
+static void keep_own_descriptors(const struct monitor_setup *setup, const struct net_setup *net) {
     const int own[] = {STDERR_FILENO, report_fd, event_set, setup->socket, setup->alive_fd};
     int kept[MAX_KEPT_DESCRIPTORS];
     int *end = mempcpy(kept, own, sizeof own);
-    end = network_list_descriptors(&setup->sandbox->net, end);
+    end = network_list_descriptors(net, end);
     keep_only_descriptors(kept, (size_t)(end - kept));
 }
 
-void monitor_main(const struct host_setup *setup) {
+int main(int argc, char **argv) {
+    const struct handover *handover = handover_take(argc, argv);
+    const struct monitor_setup *setup = &handover->monitor;
+    const struct net_setup *net = &handover->net;
+    places_attach(setup->places_fd);
     events_create();
     index_rules();
-    keep_own_descriptors(setup);
-    int procfs = procfs_make_for_monitor();
+    keep_own_descriptors(setup, net);
+    int procfs = make_writable_procfs("pid");
+    make_mount_read_only(procfs);
     int doors = network_open_doors();
     if (plan_uses_host_network(plan)) {
-        network_start(&setup->sandbox->net, setup->socket, procfs);
+        network_start(net, setup->socket, procfs);
     }
     enter_root(procfs);
     network_enter_doors(doors);

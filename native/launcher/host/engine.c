@@ -1,9 +1,10 @@
-#include "host/engine.h"
+#include "launcher/host/engine.h"
 
 #include "host/identity.h"
 #include "host/landlock.h"
 #include "host/places.h"
 #include "host/terminal.h"
+#include "launcher/programs.h"
 #include "lib/confine/fail.h"
 #include "lib/confine/namespaces.h"
 #include "lib/service/standard_error.h"
@@ -12,10 +13,10 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-void host_prepare(void) {
+void host_prepare(const struct boot *boot) {
     landlock_prepare();
     identity_prepare();
-    terminal_prepare();
+    terminal_prepare(boot->streams);
 }
 
 void host_start(const struct sandbox *sandbox, pid_t pids[ROLE_COUNT]) {
@@ -23,15 +24,14 @@ void host_start(const struct sandbox *sandbox, pid_t pids[ROLE_COUNT]) {
     int alive[2];
     must(socketpair(AF_UNIX, SOCK_SEQPACKET, 0, sockets), "create a socket pair");
     must(pipe(alive), "create a pipe");
-    places_create();
+    int places = places_create();
     /* Before core, which takes the host's files away from the supervisor's mount namespace. */
     pids[ROLE_MONITOR] = fork_into_namespaces(CLONE_NEWNS);
     if (pids[ROLE_MONITOR] == 0) {
-        secrets_forget();
         standard_error_leave();
-        close(sockets[1]);
-        close(alive[1]);
-        monitor_main(&(struct host_setup){sandbox, sockets[0], alive[0]});
+        struct monitor_setup setup = {sockets[0], alive[0], places};
+        programs_execute(sandbox, (struct handover){
+                                      .role = ROLE_MONITOR, .monitor = setup, .net = sandbox->net});
     }
     close(sockets[0]);
     pids[ROLE_CORE] = fork_into_namespaces(CLONE_NEWPID);

@@ -1,0 +1,22 @@
+"""The programs that the launcher executes for a plan. native/launcher/programs.c makes the same choice."""
+
+from pathlib import Path
+
+from liteshield import resources
+from liteshield.compiler.plan import Plan
+
+
+def service_programs(plan: Plan) -> list[Path]:
+    """Without lwIP, an installation lacks the last two, and the launcher says so."""
+    folder = resources.native("programs")
+    if plan.engine == "host":
+        return [folder / "host-monitor"]
+    processes = {each.process for each in plan.filters}
+    stores = any(mount.type in ("ext2", "plugin") for mount in plan.mounts)
+    names = ["core-service", "fs-stored-service" if stores else "fs-service"]
+    if "net" in processes:
+        names.append("net-service")
+    programs = [folder / name for name in names]
+    if plan.network_mode == "stack":
+        programs += filter(Path.exists, [folder / "net-stack-service", folder / "carrier"])
+    return programs

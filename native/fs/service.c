@@ -1,0 +1,110 @@
+#include "fs/fs.h"
+
+#include "fs/pid_files.h"
+#include "fs/plugins.h"
+#include "fs/revisions.h"
+#include "fs/streams.h"
+#include "fs/volumes.h"
+#include "lib/confine/descriptors.h"
+#include "lib/confine/fail.h"
+#include "lib/confine/privileges.h"
+#include "lib/mounts/discards.h"
+#include "lib/service/bells.h"
+#include "lib/service/service.h"
+#include "lib/service/tuning.h"
+
+#include <linux/capability.h>
+#include <sched.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/signalfd.h>
+#include <unistd.h>
+
+uid_t own_uid;
+gid_t own_gid;
+
+static int end_signals = -1;
+
+/* Root's programs expect to reach every file in their mounts. These count only inside them. */
+static uint64_t kept_capabilities(void) {
+    uint64_t reach = 1U << CAP_DAC_OVERRIDE | 1U << CAP_FOWNER;
+    if (own_uid == 0) {
+        return reach | 1U << CAP_CHOWN;
+    }
+    return permissions_are_emulated() ? reach : 0; /* over the caller's own files alone */
+}
+
+/* The supervisor sends SIGTERM when no guest process is left. */
+static _Noreturn void finish_at_the_end(void) {
+    struct signalfd_siginfo information;
+    must(read(end_signals, &information, sizeof information), "wait for the sandbox's end");
+    streams_close(UINT32_MAX);
+    bool is_whole = plugins_finish(); /* first, since its threads may still use a volume */
+    _exit(volumes_close() && is_whole ? 0 : EXIT_SANDBOX_FAILED);
+}
+
+static void expect_the_end(void) {
+    sigset_t signals;
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGTERM); /* Every signal has been blocked since the launcher began. */
+    end_signals = (int)must(signalfd(-1, &signals, 0), "create a signalfd");
+    threads_start(finish_at_the_end);
+}
+
+static void keep_own_descriptors(const struct fs_setup *setup) {
+    const int own[] = {STDIN_FILENO,        STDOUT_FILENO,           STDERR_FILENO,
+                       report_fd,           setup->socket,           setup->offers_fd,
+                       plan->manager.fs_fd, plan->join.namespace_fd, plan->keeper_fd};
+    int *kept = must_allocate(sizeof own / sizeof *own + plan->mount_count, sizeof *kept);
+    const int *end = discards_list_descriptors(mempcpy(kept, own, sizeof own));
+    keep_only_bells_and(kept, (size_t)(end - kept));
+}
+
+void fs_main(const struct fs_setup *setup) {
+    keep_own_descriptors(setup);
+    streams_prepare();
+    socket_offers_fd = setup->offers_fd;
+    own_uid = geteuid();
+    own_gid = getegid();
+    cpu_set_t cpus;
+    must(sched_getaffinity(0, sizeof cpus, &cpus), "list the CPUs");
+    tuning_pin(TUNED_FS);
+    cpu_set_t own_cpus;
+    must(sched_getaffinity(0, sizeof own_cpus, &own_cpus), "list the CPUs");
+    CPU_OR(&cpus, &cpus, &own_cpus); /* The workload's and ours. */
+
+    int own_namespace = plan->manager.is_set ? (int)must(open("/proc/self/ns/mnt", O_RDONLY),
+                                                         "open the mount namespace")
+                                             : -1;
+    int procfs = plan_has_mount(plan, MOUNT_PROC) ? receive_descriptor(setup->socket) : -1;
+    handles_prepare();
+    pid_files_prepare();
+    tree_build(procfs);
+    discards_begin();
+    close_if_open(&procfs);
+    close_if_open(&plan->keeper_fd);
+    become_private_process("liteshield-fs");
+    drop_capabilities(kept_capabilities() &
+                      (plan->container.is_set ? plan->container.file_capabilities : UINT64_MAX));
+    volumes_prepare();
+    plugins_prepare();
+    if (plan_lets_fs_finish(plan)) {
+        expect_the_end();
+    }
+    workers_start();
+    watches_start();
+    int listener = receive_descriptor(setup->socket);
+    close(setup->socket);
+    if (plan->manager.is_set) {
+        revisions_start(own_namespace);
+        close(own_namespace);
+    }
+    install_filter(&plan->filters[ROLE_FS]);
+    revisions_hold();
+    volumes_load();
+    plugins_load();
+    tree_settle();
+    plugins_leave_to_threads();
+    revisions_release();
+    doorbell_serve(listener, CPU_COUNT(&cpus) > 1);
+}

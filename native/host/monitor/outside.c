@@ -1,0 +1,34 @@
+#include "host/monitor/outside.h"
+
+#include "host/network.h"
+#include "lib/confine/descriptors.h"
+#include "lib/confine/fail.h"
+#include "lib/network/root.h"
+
+#include <unistd.h>
+
+void network_start(const struct net_setup *setup, int core_socket, int procfs) {
+    AUTO_CLOSE int namespace = receive_descriptor(core_socket);
+    switch_prepare(&(struct switch_setup){.network_fd = namespace,
+                                          .procfs = procfs,
+                                          .net = setup,
+                                          .is_fenced = true,
+                                          .shares_network = plan_shares_network(plan)});
+}
+
+int *network_list_descriptors(const struct net_setup *setup, int *list) {
+    *list++ = setup->door_fd;
+    return mempcpy(list, setup->listeners, plan->port_count * sizeof *list);
+}
+
+int network_open_doors(void) {
+    return plan_dials_doors(plan) ? net_copy_tree(plan->door.directory) : -1;
+}
+
+/* The monitor's root is a procfs, in which nothing can be attached. */
+void network_enter_doors(int doors) {
+    if (doors >= 0) {
+        must(fchdir(doors), "enter the doors' directory");
+        doors_directory = ".";
+    }
+}

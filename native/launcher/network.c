@@ -1,0 +1,49 @@
+/* Opens all that the net service gets, and tells the runtime what it may expect of it. */
+#include "launcher/launcher.h"
+
+#include "lib/confine/fail.h"
+#include "lib/network/listeners.h"
+#include "lib/service/bells.h"
+
+#include <sys/eventfd.h>
+#include <sys/socket.h>
+
+/* Sockets go one way only, so the guest can send net nothing through it. */
+static void open_socket_queue(struct net_setup *net) {
+    int ends[2];
+    must(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK, 0, ends), "create a socket pair");
+    must(shutdown(ends[0], SHUT_RD), "make a socket pair one-way");
+    net->queue_fd = ends[0];
+    net->guest_queue_fd = ends[1];
+}
+
+static void open_link(struct net_setup *setup) {
+    if (plan->tap.name) {
+        setup->link_fd = tap_open(&setup->link_mtu);
+        return;
+    }
+    int ends[2];
+    must(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends), "link net to its carrier");
+    setup->link_fd = ends[0];
+    setup->carrier_fd = ends[1];
+}
+
+void network_open(struct net_setup *net) {
+    net->wake_fd = (int)must(eventfd(0, EFD_NONBLOCK), "create an eventfd");
+    net->link_fd = net->queue_fd = net->guest_queue_fd = -1;
+    if (plan_switches(plan)) {
+        open_socket_queue(net);
+        bells_create();
+        shared->switching.is_on = true;
+    }
+    if (plan_uses_stack(plan)) {
+        open_link(net);
+    }
+    listeners_open(net);
+    for (size_t i = 0; i < plan->port_count; i++) {
+        shared->published[i].port = plan->ports[i].port;
+        shared->published[i].datagrams = plan->ports[i].protocol == PROTOCOL_UDP;
+    }
+    shared->net.joins = plan->door.joins || (plan->container.is_set && plan_has_egress(plan));
+    shared->net.opens_ports = plan->container.binder_fd >= 0;
+}

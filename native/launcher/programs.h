@@ -1,0 +1,16 @@
+/*
+ * Each service is a program of its own in `programs/`, beside the launcher. It is executed afresh,
+ * so that it shares no addresses, stack canary or memory with the launcher or another service.
+ */
+#pragma once
+
+#include "launcher/launcher.h"
+
+/* Opens those that the plan needs, before the launcher changes its user. */
+void programs_open(struct sandbox *sandbox, int own_directory);
+
+/* For a fork of the supervisor. It keeps its capabilities, which the service's set-up needs. */
+_Noreturn void programs_execute(const struct sandbox *sandbox, struct handover handover);
+
+/* For `launcher --check-volume`, which goes through the launcher for its AppArmor profile. */
+_Noreturn void programs_execute_volume_checker(int own_directory, char **arguments);

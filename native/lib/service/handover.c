@@ -1,0 +1,145 @@
+/* Both sides go through the same `carry` functions, so they cannot disagree about the order. */
+#include "lib/service/handover.h"
+
+#include "lib/confine/fail.h"
+#include "lib/service/bells.h"
+#include "lib/service/live.h"
+#include "lib/service/outcome.h"
+#include "lib/service/report.h"
+#include "lib/service/shared_files.h"
+#include "lib/service/tuning.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+static FILE *stream;
+static bool is_giving;
+
+static void carry(void *bytes, size_t size) {
+    size_t done = is_giving ? fwrite(bytes, 1, size, stream) : fread(bytes, 1, size, stream);
+    must(done == size ? 0 : -1, "hand a service its part");
+}
+
+static void carry_bytes(const char **bytes, size_t *size) {
+    carry(size, sizeof *size);
+    if (!is_giving) {
+        *bytes = must_allocate(*size + 1, 1);
+    }
+    carry((char *)*bytes, *size);
+}
+
+static void carry_text(const char **text) {
+    size_t size = is_giving ? strlen(*text) : 0;
+    carry_bytes(text, &size);
+}
+
+/* Returns the array, which for the taker is new and starts with the `count` that it had. */
+static void *carry_count(void *array, size_t *count, size_t element_size) {
+    size_t had = *count;
+    carry(count, sizeof *count);
+    if (is_giving) {
+        return array;
+    }
+    void *grown = must_allocate(*count, element_size);
+    return had ? memcpy(grown, array, had * element_size) : grown;
+}
+
+static void carry_mounts(struct plan *amended, enum process_role role) {
+    amended->mounts = carry_count(amended->mounts, &amended->mount_count, sizeof *amended->mounts);
+    for (size_t i = 0; i < amended->mount_count; i++) {
+        struct plan_mount *mount = &amended->mounts[i];
+        carry(&mount->type, sizeof mount->type);
+        if (mount->type == MOUNT_IMAGE) {
+            carry_text(&mount->data);
+        } else if (mount->type == MOUNT_VIEW) {
+            carry_text(&mount->path);
+            carry_text(&mount->origin);
+        }
+        if (mount->type == MOUNT_VIEW && role == ROLE_FS) {
+            carry_bytes(&mount->data, &mount->data_size);
+        }
+    }
+}
+
+static void carry_amendments(struct plan *amended, enum process_role role) {
+    carry(&amended->identities, sizeof amended->identities);
+    amended->pins = carry_count(amended->pins, &amended->pin_count, sizeof *amended->pins);
+    for (size_t i = 0; i < amended->pin_count; i++) {
+        carry_text(&amended->pins[i].source);
+        carry_text(&amended->pins[i].real_path);
+    }
+    carry_mounts(amended, role);
+}
+
+static void carry_host_entries(struct host_names *names) {
+    names->entries = carry_count(names->entries, &names->entry_count, sizeof *names->entries);
+    for (size_t i = 0; i < names->entry_count; i++) {
+        carry_text(&names->entries[i].name);
+        carry(&names->entries[i].address, sizeof names->entries[i].address);
+    }
+}
+
+static void carry_process_state(void) {
+    carry(&report_fd, sizeof report_fd);
+    carry(&bells, sizeof bells);
+    carry_text(&message_line_end);
+}
+
+int handover_give(const struct handover *handover) {
+    int fd = (int)must(memfd_create("liteshield-handover", 0), "hand a service its part");
+    stream = fdopen(fd, "w");
+    must(stream ? 0 : -1, "hand a service its part");
+    is_giving = true;
+
+    struct handover numbers = *handover;
+    struct host_names names = handover->net.names;
+    numbers.net.names.entries = NULL;
+    numbers.net.names.entry_count = 0;
+    carry(&numbers, sizeof numbers);
+    carry_process_state();
+    carry_host_entries(&names);
+    struct plan amended = *plan;
+    carry_amendments(&amended, handover->role);
+    must(fflush(stream), "hand a service its part");
+    must(lseek(fd, 0, SEEK_SET), "hand a service its part");
+    return fd;
+}
+
+static void map_memory(enum process_role role, int fd) {
+    if (role == ROLE_MONITOR) {
+        report_counts = shared_file_map(fd, sizeof *report_counts);
+    } else if (role != ROLE_CARRIER) {
+        shared = shared_file_map(fd, sizeof *shared);
+        report_counts = &shared->reports;
+    }
+}
+
+const struct handover *handover_take(int argc, char **argv) {
+    static struct handover handover;
+    static struct plan loaded;
+    stream = argc == 2 ? fdopen((int)strtol(argv[1], NULL, 10), "r") : NULL;
+    if (!stream) {
+        fail(NULL, "only LiteShield's launcher can start this program");
+    }
+    carry(&handover, sizeof handover);
+    carry_process_state();
+    outcome = shared_file_map(handover.files.outcome_fd, sizeof *outcome);
+    report_attach(report_fd);
+    outcome_take_failures();
+
+    carry_host_entries(&handover.net.names);
+    plan_read(handover.files.plan_fd, &loaded);
+    carry_amendments(&loaded, handover.role);
+    (void)fclose(stream);
+    plan = &loaded;
+
+    map_memory(handover.role, handover.files.memory_fd);
+    if (plan->manager.is_set) {
+        live_setup();
+    }
+    tuning_calibrate();
+    return &handover;
+}

@@ -1,0 +1,34 @@
+/*
+ * How a service, which is executed afresh, learns what the launcher knows.
+ *
+ * The launcher writes a memfd, and the service's only argument is its number. Descriptors keep
+ * their numbers across the exec, and the service closes those that are not its own. It reads the
+ * plan again, and the memfd has what the launcher added to that: users, pinned sources and mounts.
+ * Only fs gets the contents of views, and so of secrets. No address crosses.
+ */
+#pragma once
+
+#include "lib/service/service.h"
+
+/* The launcher's descriptors that every service attaches to. */
+struct sandbox_files {
+    int plan_fd;
+    int outcome_fd;
+    int memory_fd; /* `struct shared`, or in the host engine only its `struct report_counts` */
+};
+
+/* Only the parts that the role needs are filled in. */
+struct handover {
+    enum process_role role;
+    struct sandbox_files files;
+    struct core_setup core;
+    struct fs_setup fs;
+    struct net_setup net;
+    struct monitor_setup monitor;
+};
+
+/* For the launcher's fork that is about to execute the service. Returns the memfd. */
+int handover_give(const struct handover *handover);
+
+/* The first step of a service: sets `plan`, `shared`, `outcome` and the route of its messages. */
+const struct handover *handover_take(int argc, char **argv);

@@ -1,0 +1,156 @@
+#include "net/net.h"
+
+#include "lib/confine/privileges.h"
+#include "lib/network/patience.h"
+#include "lib/network/root.h"
+#include "lib/service/bells.h"
+#include "lib/service/events.h"
+#include "lib/service/live.h"
+#include "lib/service/service.h"
+#include "lib/service/tuning.h"
+#include "net/switch.h"
+
+#include <string.h>
+#include <unistd.h>
+
+enum {
+    EVENT_BATCH = 256,
+    WIRE_TURNS = 16, /* enough to empty a full wire */
+};
+
+struct wakeups net_wakeups;
+
+static bool guest_has_news(void) {
+    return bitset_may_have_members(&shared->watchers[WATCHER_NET].ready) ||
+           atomic_load(&shared->net.ports_changed);
+}
+
+static bool has_more_to_deliver(void) {
+    struct backlog backlog = backend_backlog();
+    return drain_goes_on(connections_open() + backlog.closed_connections,
+                         connections_bytes_sent() - backlog.bytes);
+}
+
+/* Delivers what the guest wrote before it ended, for as long as peers keep taking it. */
+static _Noreturn void drain_and_exit(void) {
+    for (int turn = 0; turn < WIRE_TURNS && wire_serve() == 0; turn++) {
+    }
+    flows_close(0);
+    door_close();
+    connections_end_guest();
+    while (has_more_to_deliver()) {
+        struct epoll_event events[EVENT_BATCH];
+        bool busy = bitset_may_have_members(&shared->watchers[WATCHER_NET].ready);
+        int count = backend_wait(events, EVENT_BATCH, busy ? 0 : DRAIN_RETRY_MILLIS);
+        for (int i = 0; i < count; i++) {
+            struct event_tag tag = event_tag_of(&events[i]);
+            if (tag.source == NET_EVENT_CONNECTION) {
+                connection_handle_events(tag.index, events[i].events);
+            } else if (tag.source == NET_EVENT_NAME_SERVER) {
+                resolver_handle_reply(tag.index); /* Its socket would stay ready otherwise. */
+            }
+        }
+        connections_serve_guest();
+        if (drain_retry_is_due()) {
+            connections_retry();
+        }
+    }
+    backend_finish();
+    _exit(0);
+}
+
+static void handle_event(const struct epoll_event *event) {
+    struct event_tag tag = event_tag_of(event);
+    switch (tag.source) {
+    case NET_EVENT_CONNECTION:
+        connection_handle_events(tag.index, event->events);
+        break;
+    case NET_EVENT_CLIENT:
+        ports_handle_client(tag.index);
+        break;
+    case NET_EVENT_DOOR_CLIENT:
+        door_handle_client();
+        break;
+    case NET_EVENT_MANAGER:
+        live_serve(plan->manager.net_fd, egress_revise);
+        break;
+    case NET_EVENT_GUEST_ENDED:
+        drain_and_exit();
+    default:
+        datagram_handle_event(tag);
+        break;
+    }
+}
+
+/* The guest publishes its news and then reads `sleeping`; this does the same in reverse. */
+static int wait_for_events(struct epoll_event *events, int timeout) {
+    if (timeout != 0 && !guest_has_news()) {
+        atomic_store(&shared->net.sleeping, 1);
+    }
+    int count = backend_wait(events, EVENT_BATCH,
+                             atomic_load(&shared->net.sleeping) && !guest_has_news() ? timeout : 0);
+    atomic_store(&shared->net.sleeping, 0);
+    return count;
+}
+
+static void keep_own_descriptors(const struct net_setup *setup) {
+    const int own[] = {STDERR_FILENO,        report_fd,
+                       setup->wake_fd,       setup->alive_fd,
+                       setup->door_fd,       setup->offers_fd,
+                       plan->manager.net_fd, setup->link_fd,
+                       setup->queue_fd,      plan->container.binder_fd};
+    int kept[sizeof own / sizeof *own + MAX_PUBLISHED];
+    size_t listeners = plan_uses_stack(plan) ? 0 : plan->port_count;
+    memcpy(mempcpy(kept, own, sizeof own), setup->listeners, listeners * sizeof *kept);
+    keep_only_bells_and(kept, sizeof own / sizeof *own + listeners);
+}
+
+void net_main(const struct net_setup *setup) {
+    keep_own_descriptors(setup);
+    tuning_pin(TUNED_NET);
+    if (plan_dials_unix_sockets(plan)) {
+        net_enter_root();
+    }
+    events_create();
+    events_must_watch(setup->wake_fd, EPOLLIN | EPOLLET,
+                      (struct event_tag){.source = NET_EVENT_WAKE});
+    events_must_watch(setup->alive_fd, EPOLLIN | EPOLLET,
+                      (struct event_tag){.source = NET_EVENT_GUEST_ENDED});
+    if (plan->manager.is_set) {
+        events_must_watch(plan->manager.net_fd, EPOLLIN | EPOLLET,
+                          (struct event_tag){.source = NET_EVENT_MANAGER});
+    }
+    if (plan_uses_stack(plan)) {
+        backend_use(stack_start(setup));
+    }
+    switch_setup(setup->queue_fd);
+    ports_setup(setup->listeners);
+    opened_ports_setup();
+    wire_setup();
+    host_sockets_setup(setup->offers_fd);
+    door_setup(setup->door_fd);
+    resolver_setup(&setup->names);
+    become_private_process("liteshield-net");
+    drop_capabilities(0);
+    install_filter(&plan->filters[ROLE_NET]);
+
+    bool polls = false;
+    for (int timeout = -1;;) {
+        struct epoll_event events[EVENT_BATCH];
+        int count = wait_for_events(events, polls ? 0 : timeout);
+        polls = tuning_polls(TUNED_NET, count > 0 || guest_has_news());
+        for (int i = 0; i < count; i++) {
+            handle_event(&events[i]);
+        }
+        atomic_store(&shared->net.ports_changed, 0);
+        connections_hand_in_wanted();
+        opened_ports_sweep();
+        timeout = sooner(ports_serve(), door_serve());
+        wakeups_deliver(&net_wakeups);
+        connections_serve_guest();
+        timeout = sooner(timeout, wire_serve());
+        timeout = sooner(timeout, resolver_serve());
+        wire_wake_guest();
+        wakeups_deliver(&net_wakeups);
+    }
+}

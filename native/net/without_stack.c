@@ -1,0 +1,9 @@
+/* Stands for optional/stack/ in the usual net service, which no plan with lwIP executes. */
+#include "net/net.h"
+
+#include "lib/confine/fail.h"
+
+const struct net_backend *stack_start(const struct net_setup *setup) {
+    (void)setup;
+    fail(NULL, "this net service has no lwIP");
+}
