@@ -128,7 +128,8 @@ class Member:
                 assert self._failure
                 raise self._error(f"{self.name} is unhealthy: its check {self._failure.cause}")
             if self._phase == "exited":
-                raise self._error(f"{self.name} {self._ending()}" + " before it was healthy" * self._needed_health())
+                when = " before it was healthy" if self._needed_health() else ""
+                raise self._error(f"{self.name} {self._ending()}{when}")
             if self._phase == "restarting" and self._starts - earlier_starts >= _RETRIES_AT_START:
                 raise self._error(f"{self.name} keeps ending: last it {self._ending()}")
             await self._changed.wait()

@@ -51,7 +51,7 @@ def check_image(plan: Plan, image: Image) -> None:
 
 
 def _owner(user: HostUser | None) -> tuple[int, int] | None:
-    return (user.uid, user.gid) if user and os.geteuid() == 0 != user.uid else None
+    return (user.uid, user.gid) if user and os.geteuid() == 0 and user.uid != 0 else None
 
 
 @contextmanager

@@ -111,7 +111,10 @@ def _names(text: str) -> list[str]:
     for name in text.split("/"):
         if name == ".." and not names:
             raise ImageError(f"a layer has the path {quoted(text)}, which leads out of the image", "do not trust it")
-        names = names[:-1] if name == ".." else names + [name] * (name not in ("", "."))
+        if name == "..":
+            names.pop()
+        elif name not in ("", "."):
+            names.append(name)
     return names
 
 
