@@ -11,7 +11,7 @@ def installed_files() -> list[str]:
     modules = [module for name, module in list(sys.modules.items()) if _counts(name)]
     sources = [path for module in modules if (path := getattr(module, "__file__", None))]
     presets = resources.data("presets")
-    built = [resources.native("launcher"), resources.data("syscalls.json"), presets, *presets.iterdir()]
+    built = [resources.native("launcher"), *presets.parent.glob("*.json"), presets, *presets.iterdir()]
     built += resources.native("programs").glob("*")
     return sorted({sys.executable, *sources, *map(str, built), *_filter_libraries()})
 

@@ -181,6 +181,8 @@ def test_the_installation_includes_the_compiler_its_data_and_its_libraries(run):
     listed = "\n".join(installation.installed_files())
     for part in ("planner.py", "syscalls.json", "base.yaml", "launcher", "/pydantic/", "/ruamel/", "libseccomp"):
         assert part in listed
+    assert "host_engine.json" in listed
+    assert "plan_records.json" in listed
 
 
 @pytest.mark.parametrize("flags", ["-pbase", "--host-user {uid}:0", "-w /a -w=/b", "--nonsense", "-e =x", "-w here"])
