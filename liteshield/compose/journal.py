@@ -78,7 +78,12 @@ class Journal:
         self._on_loss = on_loss
         asyncio.get_running_loop().add_reader(self._link, self._take_notices)
 
+    def flush(self) -> None:
+        """Returns once every note is in its log and with the watchers, as is all that came through closed pipes."""
+        self._ask("flush")
+
     def close(self) -> None:
+        self.flush()
         asyncio.get_running_loop().remove_reader(self._link)
         self._is_lost = True
         self._logger.close()
@@ -100,8 +105,10 @@ class Journal:
                 watcher.offer(encode({"kind": "status", "status": dataclasses.asdict(status)}))
 
     def note(self, workload: str, text: str, stream: logs.Stream = "note") -> None:
-        """Once this returns, it is in the log and with the watchers, as is all that came through closed pipes."""
-        self._ask("remark", workload, stream, text)
+        self._send([False, "remark", workload, stream, text])
+        # Watchers must get it before the status that follows. Otherwise the wait would only slow `down`.
+        if any(watcher.output for watcher in self.watchers):
+            self.flush()
 
     def begin(self, workload: str) -> None:
         self._send([False, "begin", workload])

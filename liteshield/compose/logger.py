@@ -136,6 +136,7 @@ class _Server:
             "remark": self._logger.remark,
             "begin": self._logger.begin,
             "recent": self._logger.recent,
+            "flush": lambda: None,
         }
         for wants_answer, name, *arguments in map(json.loads, requests):
             answer = handlers[name](*arguments)

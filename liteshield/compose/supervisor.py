@@ -80,6 +80,7 @@ class Supervisor:
             self._failure = error
             self._ending.set()
             return
+        self._journal.flush()
         owner.send({"kind": "ready"})
         if attached:
             await self._all_finished()
@@ -157,6 +158,8 @@ class Supervisor:
         try:
             return await handlers[call.request["command"]](call, watcher)
         finally:
+            # The command's caller may read the logs next.
+            self._journal.flush()
             self._journal.forget(watcher)
 
     def _watch_statuses(self, watcher: Watcher) -> None:
