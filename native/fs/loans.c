@@ -1,6 +1,7 @@
 /* A Bloom filter of three kinds of statement about a path. */
 #include "fs/loans.h"
 
+#include "lib/service/hash.h"
 #include "lib/service/service.h"
 
 #include <string.h>
@@ -17,23 +18,15 @@ enum statement {
 
 static uint8_t filter[FILTER_BITS / 8];
 
-static uint64_t hash_of(enum statement statement, const char *path, size_t length) {
-    uint64_t hash = 0xcbf29ce484222325 + statement; /* FNV-1a */
-    for (size_t i = 0; i < length; i++) {
-        hash = (hash ^ (uint8_t)path[i]) * 0x100000001b3;
-    }
-    return hash;
-}
-
 static void add(enum statement statement, const char *path, size_t length) {
-    uint64_t hash = hash_of(statement, path, length);
+    uint64_t hash = hash_bytes(HASH_START + statement, path, length);
     for (int part = 0; part < 2; part++, hash >>= 32) {
         filter[hash % FILTER_BITS / 8] |= 1 << hash % 8;
     }
 }
 
 static bool has(enum statement statement, const char *path, size_t length) {
-    uint64_t hash = hash_of(statement, path, length);
+    uint64_t hash = hash_bytes(HASH_START + statement, path, length);
     return bitmap_has(filter, hash % FILTER_BITS) && bitmap_has(filter, (hash >> 32) % FILTER_BITS);
 }
 

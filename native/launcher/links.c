@@ -2,6 +2,7 @@
 #include "launcher/links.h"
 
 #include "lib/confine/fail.h"
+#include "lib/mounts/paths.h"
 #include "lib/service/service.h"
 
 #include <errno.h>
@@ -28,11 +29,9 @@ struct walk {
 static const struct plan_writer *writer_of(const struct plan *loaded, const char *directory) {
     for (size_t i = 0; i < loaded->writer_count; i++) {
         const char *folder = loaded->writers[i].folder;
-        size_t length = strlen(folder);
         /* Whoever may write there leaves nothing to protect, and presets mount links from both. */
         bool is_system = strcmp(folder, "/") == 0 || strcmp(folder, "/etc") == 0;
-        if (!is_system && strncmp(directory, folder, length) == 0 &&
-            (directory[length] == '/' || directory[length] == '\0')) {
+        if (!is_system && path_is_within(directory, folder)) {
             return &loaded->writers[i];
         }
     }

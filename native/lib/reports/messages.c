@@ -2,6 +2,7 @@
 #include "lib/reports/reports.h"
 
 #include "lib/confine/fail.h"
+#include "lib/service/hash.h"
 #include "lib/service/service.h"
 #include "syscall_names.h"
 
@@ -195,15 +196,8 @@ static void describe(struct message *message, const struct report *report) {
     }
 }
 
-static uint64_t hash_text(uint64_t hash, const char *text) {
-    for (; *text; text++) {
-        hash = (hash ^ (uint8_t)*text) * 0x100000001b3; /* FNV-1a */
-    }
-    return hash;
-}
-
 uint64_t hash_texts(const char *first, const char *second) {
-    return hash_text(hash_text(0xcbf29ce484222325, first), second);
+    return hash_bytes(hash_bytes(HASH_START, first, strlen(first)), second, strlen(second));
 }
 
 static bool is_news(const char *subject, const char *cause) {
