@@ -44,7 +44,7 @@ def write_bundle(plan: Plan, directory: str | os.PathLike[str], progress: "Progr
             }
             files |= {f"programs/{path.name}": path.read_bytes() for path in sorted(service_programs(plan))}
             digest = hashlib.sha256(b"".join(files.values())).hexdigest()
-            _publish(files | {"digest": f"{digest}\n".encode()}, staged, target)
+            _publish(files | {"digest": f"{digest}\n".encode()}, staged, target, plan)
     except OSError as error:
         message = f"cannot write {os.fspath(directory)}: {error.strerror}"
         is_full = error.errno in (errno.ENOSPC, errno.EDQUOT)
@@ -106,9 +106,16 @@ def _write(path: Path, content: bytes, mode: int) -> None:
         os.fsync(file.fileno())
 
 
-def _publish(files: dict[str, bytes], staged: Path, target: Path) -> None:
+def _mode(name: str, plan: Plan) -> int:
+    if name in _DATA:
+        return 0o666
+    # The host user can trace a service whose program it can read, so the launcher would have to copy that.
+    return 0o711 if plan.host_user and name.startswith("programs/") else 0o777
+
+
+def _publish(files: dict[str, bytes], staged: Path, target: Path, plan: Plan) -> None:
     for name, content in files.items():
-        _write(staged / name, content, 0o666 if name in _DATA else 0o777)
+        _write(staged / name, content, _mode(name, plan))
     if target.exists() and any(target.iterdir()):
         _swap(staged, target)
     else:

@@ -34,13 +34,21 @@ static int copy_unreadable(int program) {
     return copy;
 }
 
+/* As in a bundle that was compiled for a host user, which so spares each start the copies. */
+static bool is_unreadable(int program) {
+    struct stat status;
+    must(fstat(program, &status), "look at a service");
+    return status.st_uid != plan->host_user.uid && !(status.st_mode & (S_IRGRP | S_IROTH));
+}
+
 static int open_program(int own_directory, const char *path) {
-    int fd = openat(own_directory, path, (host_user_is_another() ? O_RDONLY : O_PATH) | O_CLOEXEC);
+    bool must_hide = host_user_is_another() && geteuid() == 0;
+    int fd = openat(own_directory, path, (must_hide ? O_RDONLY : O_PATH) | O_CLOEXEC);
     if (fd < 0) {
         fail("copy the whole bundle, or install LiteShield again",
              "cannot open %s beside the launcher: %s", path, strerror(errno));
     }
-    if (!host_user_is_another()) {
+    if (!must_hide || is_unreadable(fd)) {
         return fd;
     }
     AUTO_CLOSE int original = fd;

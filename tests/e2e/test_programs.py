@@ -61,8 +61,14 @@ def test_the_services_share_no_program_canary_or_secret(sandbox: Sandbox, work: 
 
 
 @as_root
-def test_the_host_user_cannot_look_into_the_services(cli: Runner, native: Runner, work: Path) -> None:
+@pytest.mark.parametrize("is_readable", [False, True])
+def test_the_host_user_cannot_look_into_the_services(
+    is_readable: bool, cli: Runner, native: Runner, work: Path
+) -> None:
     assert cli.run("compile", "base", "--host-user", f"{ORDINARY.uid}:{ORDINARY.gid}", "-o", "bundle").status == 0
+    if is_readable:
+        for program in (work / "bundle/programs").iterdir():
+            program.chmod(0o755)
     as_host_user = ("setpriv", f"--reuid={ORDINARY.uid}", f"--regid={ORDINARY.gid}", "--clear-groups")
     with native.start(work / "bundle/run", "sh", "-c", "echo started; read go") as running:
         running.read_until("started\n")
