@@ -161,7 +161,7 @@ class Switch:
             plan.write(encode_plan(replace(self._plan, workload=name), self._events))
             descriptors = [plan.fileno(), theirs.fileno(), namespace]
             process = subprocess.Popen(
-                [resources.native("programs/switch-monitor"), *map(str, descriptors)],
+                [resources.native("programs/switch-broker"), *map(str, descriptors)],
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
                 env={},

@@ -16,7 +16,7 @@ _BEYOND_DEFAULT = {
     "new file systems": ("fsopen", "fspick", "fsconfig", "fsmount"),
     "confinement": ("seccomp", "landlock_create_ruleset", "landlock_add_rule", "landlock_restrict_self"),
     "the doorbell": ("epoll_wait_old",),
-    "the recorder and the host engine's monitor": ("ptrace", "process_vm_readv", "process_vm_writev"),
+    "the recorder and the host engine's broker": ("ptrace", "process_vm_readv", "process_vm_writev"),
     "the host engine's sockets": ("kcmp", "pidfd_getfd", "chroot"),
 }
 """What LiteShield's own processes need besides the calls that a workload may make."""

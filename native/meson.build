@@ -18,13 +18,13 @@ trusted = {
 }
 
 library_sources = files(
-  'host/backstage.c',
+  'host/staging.c',
   'host/devices.c',
   'host/identity.c',
   'host/landlock.c',
   'host/mount_points.c',
   'host/network.c',
-  'host/places.c',
+  'host/mount_table.c',
   'host/procfs.c',
   'host/streams.c',
   'host/sysctls.c',
@@ -92,7 +92,7 @@ launcher_sources = files(
   'launcher/host/init.c',
   'launcher/host/workload.c',
   'launcher/host_user.c',
-  'launcher/keeper.c',
+  'launcher/saver.c',
   'launcher/links.c',
   'launcher/losses.c',
   'launcher/main.c',
@@ -103,8 +103,8 @@ launcher_sources = files(
   'launcher/scheduling.c',
   'launcher/secrets.c',
   'launcher/summary.c',
-  'launcher/supervisor.c',
-  'launcher/sweeper.c',
+  'launcher/outer_init.c',
+  'launcher/cgroup_cleaner.c',
   'launcher/tap.c',
   'launcher/users.c',
   'launcher/views.c',
@@ -170,11 +170,11 @@ net_sources = files(
   'net/wire.c',
 )
 
-monitor_sources = files(
-  'host/monitor/callers.c',
-  'host/monitor/main.c',
-  'host/monitor/outside.c',
-  'host/monitor/watch.c',
+broker_sources = files(
+  'host/broker/callers.c',
+  'host/broker/main.c',
+  'host/broker/outside.c',
+  'host/broker/watch.c',
 )
 
 switch_sources = files(
@@ -259,8 +259,8 @@ programs = {
   'fs-service': {'own': files('fs/without_plugins.c', 'fs/without_volumes.c'), 'whole': fs},
   'fs-stored-service': {'own': plugin_sources, 'whole': fs, 'parts': volumes},
   'net-service': {'own': files('net/without_stack.c'), 'whole': net},
-  'host-monitor': {'own': monitor_sources, 'whole': switch},
-  'switch-monitor': {'own': files('host/switch/container.c'), 'whole': switch},
+  'host-broker': {'own': broker_sources, 'whole': switch},
+  'switch-broker': {'own': files('host/switch/container.c'), 'whole': switch},
   'volume-checker': {'own': files('optional/ext2/check_main.c'), 'parts': volumes},
 }
 subdir('optional/stack')

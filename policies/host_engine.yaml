@@ -160,7 +160,7 @@ guards:
     mask: 0x8
     one_of: [0]
 
-# The calls whose paths the monitor looks at: those that `change` under `watch_files`, and all in an audit.
+# The calls whose paths the broker looks at: those that `change` under `watch_files`, and all in an audit.
 # One that `opens` has the position of its flags.
 watched:
   opens: {open: 1, openat: 2}
@@ -173,7 +173,7 @@ watched:
     access, chdir, execve, execveat, faccessat, faccessat2, lstat, newfstatat, readlink, readlinkat, stat, statfs, statx,
   ]
 
-# As in syscalls.yaml. The supervisor's are there. The facts are:
+# As in syscalls.yaml. The launcher's are there. The facts are:
 #   watch      some call is watched
 #   sockets    socket calls are notified, or one of the next holds
 #   relays     a published port, a way out, a door, or the next
@@ -192,7 +192,7 @@ host_calls:
       # TCGETS, TCSETS, TIOCGPGRP, TIOCGWINSZ, TIOCSWINSZ, FIONREAD, FIONBIO
     close: {why: "Hangs up the workload's terminal when the caller's is gone, and lets go of standard error"}
     exit_group: {why: Ends the process}
-  monitor:
+  monitor: # the syscall broker
     poll: {why: Sleeps until a call is notified or a socket is ready}
     restart_syscall: {why: The kernel resumes that sleep with it after a stop}
     epoll_wait: {why: Learns which are ready}

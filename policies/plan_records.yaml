@@ -31,6 +31,7 @@ shared_bounds:
 #   read      READ_in(field, bound) of fields.c checks it, and returns a `c`. A bitmap has `bits` as its bound.
 #             With `length`, a further member holds the field's size, or the count of its items.
 #   values    One of these words. In C it is `enum TYPE`, with PREFIX_WORD, PREFIX_COUNT and the array `prefix_names`.
+#             `in_c` gives a word another name there.
 #   boolean   The word for false, or the word for true.
 #   letters   Any of these letters. Each has a boolean member of its own.
 types:
@@ -73,7 +74,10 @@ types:
   generated_view: {prefix: GENERATED, values: [passwd, group, hosts, cpus]}
   limit_kind: {prefix: LIMIT, values: [memory, cpus, pids, nofile, timeout]}
   network_mode: {prefix: NETWORK, values: [none, proxy, switch, stack]}
-  process_role: {prefix: ROLE, values: [guest, core, fs, net, carrier, monitor, supervisor]}
+  process_role:
+    prefix: ROLE
+    values: [guest, core, fs, net, carrier, monitor, supervisor]
+    in_c: {monitor: broker, supervisor: launcher} # The words are part of digests and of what `explain` prints.
   protocol: {prefix: PROTOCOL, values: [tcp, udp]}
   scheduling_policy: {prefix: SCHEDULING, values: [other, batch, idle, fifo, rr]}
   tuned_service: {prefix: TUNED, values: [fs, net, core, plugins]}
@@ -107,8 +111,8 @@ types:
       refused: The call gets the error, and is a violation.
       withheld: The call gets the error, and is reported.
       audited: The call is reported, and the next rule that matches decides.
-      watched: The call goes ahead once the monitor has looked at its paths.
-      socket: The monitor performs the call.
+      watched: The call goes ahead once the broker has looked at its paths.
+      socket: The broker performs the call.
   mount_flags:
     letters:
       w: [writable, The workload can write to it.]
@@ -212,8 +216,8 @@ records:
     struct: plan_changes
     then: attach_changes(plan, &item)
     about: Only from `liteshield run --changes`. It names an overlay's folder on the host.
-  keeper:
-    fields: {keeper_fd: descriptor}
+  saver:
+    fields: {saver_fd: descriptor}
     about: Likewise, if an overlay has a size. It is a socket to the process that saves it.
   plugin:
     fields: {mount_path: text, program: text, filter: filter}
@@ -305,7 +309,7 @@ records:
     then: attach_filter(plan, &item)
     about: >-
       `guest`, `core`, `fs` and `supervisor` have one, and `net` and `carrier` if those services run.
-      The host engine has `monitor` in place of `fs` and `net`.
+      The host engine has `monitor`, its syscall broker's, in place of `fs` and `net`. `supervisor` is the launcher's.
   capabilities:
     fields: {capabilities: mask}
     in: host
@@ -324,8 +328,8 @@ records:
     about: >-
       In place of `refusal` and `condition`, ordered by syscall. The first whose comparisons all hold decides.
       Calls that the filter settles alone are left out. The error is never 0.
-  backstage:
-    fields: {backstage_fd: descriptor}
+  staging:
+    fields: {staging_fd: descriptor}
     in: host
     about: Only in a joined sandbox. It is where the workload keeps its network namespace.
 

@@ -404,7 +404,7 @@ host_calls:
     rt_sigprocmask: {always: true, why: Aborts}
     getpid: {always: true, why: Aborts}
     gettid: {always: true, why: Aborts}
-    tgkill: {always: true, why: Aborts. Its PID namespace holds only its warden}
+    tgkill: {always: true, why: Aborts. Its PID namespace holds only its parent}
     tkill: {always: true, why: Aborts with musl}
     restart_syscall: {always: true, why: The kernel resumes a timed sleep with it after a stop}
     exit_group: *exit
@@ -412,7 +412,7 @@ host_calls:
     prctl: {why: Names threads, args: {0: {one_of: [15, 16]}}}
     prlimit64: *limits
     mknodat: {why: "Makes files, FIFOs and socket names, never devices", args: {2: {mask: 0x2000, one_of: [0]}}}
-  supervisor:
+  supervisor: # the launcher, the outer init, the cgroup cleaner and each plugin's parent
     read: {always: true, why: Takes the services' reports}
     write: {always: true, why: Prints reports and passes signals to core}
     waitid: {always: true, why: Learns that a service or the sandbox ended}

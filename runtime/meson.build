@@ -65,7 +65,7 @@ runtime_code = static_library(
     'process/credentials.c',
     'process/first.c',
     'process/image.c',
-    'process/keeper.c',
+    'process/housekeeper.c',
     'process/loader.c',
     'process/pidfd.c',
     'process/scheduling.c',

@@ -93,7 +93,7 @@ static long ring_doorbell(struct thread *thread) {
     do {
         result = host(DOORBELL_SYSCALL, thread->slot);
     } while (result == -EINTR);
-    /* If fs has died, the supervisor is ending the sandbox. The program must not carry on. */
+    /* If fs has died, the outer init is ending the sandbox. The program must not carry on. */
     if (result < 0) {
         sleep_for_ever();
     }

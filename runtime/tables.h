@@ -363,7 +363,7 @@ struct tables {
     uint32_t next_port;
     _Atomic uint32_t job_signals; /* counts stops and continues, whose SIGCHLD comes later */
     uint32_t net_endpoint_extent; /* how far into net's endpoints the guest has accepted */
-    _Atomic bool keeper_follows_closes;
+    _Atomic bool housekeeper_follows_closes;
     _Atomic uint8_t streams_unused; /* a bit for each whose other side is to see it close */
     _Atomic uint32_t name_arena_used;
     uint32_t kept_count;

@@ -7,9 +7,11 @@
 
 #include <linux/futex.h>
 
-/* The keeper wakes others whenever it is woken, so it shares its bucket with nobody. */
+/* The housekeeper wakes others whenever it is woken, so it shares its bucket with nobody. */
 uint32_t wait_bucket_of(uint32_t slot) {
-    return slot % WAIT_BUCKETS == KEEPER_SLOT && slot != KEEPER_SLOT ? 0 : slot % WAIT_BUCKETS;
+    return slot % WAIT_BUCKETS == HOUSEKEEPER_SLOT && slot != HOUSEKEEPER_SLOT
+               ? 0
+               : slot % WAIT_BUCKETS;
 }
 
 static uint32_t own_bucket(void) {

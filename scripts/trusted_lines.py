@@ -22,8 +22,8 @@ PROGRAMS = {
     "fs-stored-service": "a volume or a plugin, in place of `fs-service`",
     "net-stack-service": "`mode: stack`, in place of `net-service`",
     "carrier": "`mode: stack` without a tap",
-    "host-monitor": "the host engine",
-    "switch-monitor": "each container of `liteshield switch`",
+    "host-broker": "the host engine",
+    "switch-broker": "each container of `liteshield switch`",
     "volume-checker": "`liteshield volume check`",
 }
 _ARCHIVES = {"libext2fs.a": "libext2fs", "libcom_err.a": "libext2fs", "libc.a": "C library"}

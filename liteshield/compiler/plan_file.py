@@ -72,7 +72,7 @@ def _files(plan: Plan) -> Iterator[Record]:
         if container.binder is not None:
             yield record("binder", binder_fd=container.binder)
     if plan.saver is not None:
-        yield record("keeper", keeper_fd=plan.saver)
+        yield record("saver", saver_fd=plan.saver)
     for secret in plan.secrets:
         is_file, variable = secret.kind == "file", secret.variable or ""
         yield record(

@@ -10,7 +10,7 @@ def service_programs(plan: Plan) -> list[Path]:
     """Without lwIP, an installation lacks the last two, and the launcher says so."""
     folder = resources.native("programs")
     if plan.engine == "host":
-        return [folder / "host-monitor"]
+        return [folder / "host-broker"]
     processes = {each.process for each in plan.filters}
     stores = any(mount.type in ("ext2", "plugin") for mount in plan.mounts)
     names = ["core-service", "fs-stored-service" if stores else "fs-service"]

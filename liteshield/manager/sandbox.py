@@ -218,7 +218,7 @@ class Sandbox:
     def _join_records(self) -> Iterator[Record]:
         yield record("join", namespace_fd=self._namespace, lifeline_fd=self._lifeline)
         if self.plan.engine == "host":
-            yield record("backstage", backstage_fd=self._root)
+            yield record("staging", staging_fd=self._root)
         for path, name, place, flags in self._places:
             yield record("placed", path=path, staged_name=name, place=place, cacheable=bool(flags))
         for services, guest in zip(self._ledger.cgroups("services"), self._ledger.cgroups("guest"), strict=True):

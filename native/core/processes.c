@@ -1,6 +1,7 @@
 /*
  * Notices when a guest process dies without tidying up. Core only marks its slot and wakes the
- * keeper, an untrusted process that closes its descriptors, so no trusted code walks those tables.
+ * housekeeper, an untrusted process that closes its descriptors, so no trusted code walks those
+ * tables.
  */
 #include "core/core.h"
 
@@ -44,7 +45,7 @@ static void stop_watching(struct watch *watch) {
 
 static void mark_dead(uint32_t slot, union process_status status) {
     if (process_change_state(slot, status, PROCESS_DEAD)) {
-        ipc_wake_keeper();
+        ipc_wake_housekeeper();
     } else {
         ipc_announce_signal(); /* Its parent has had SIGCHLD. */
     }
@@ -104,7 +105,7 @@ void processes_handle_end(uint32_t index) {
 
 static bool is_left_over(uint32_t slot) {
     union process_status guest = process_status(slot);
-    return slot != KEEPER_SLOT && guest.pid != WORKLOAD_PID &&
+    return slot != HOUSEKEEPER_SLOT && guest.pid != WORKLOAD_PID &&
            (guest.state == PROCESS_ALIVE || guest.state == PROCESS_STARTING);
 }
 
@@ -150,7 +151,7 @@ void processes_end_if_due(void) {
         }
         note_names_of_leftovers();
     }
-    leftovers_kill(shared->keeper_pid);
+    leftovers_kill(shared->housekeeper_pid);
     int status = leftovers_command_status();
     if (plan->debugger_fd >= 0) {
         debugger_tell_end(status);
@@ -161,12 +162,12 @@ void processes_end_if_due(void) {
     _exit(WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status));
 }
 
-static _Noreturn void end_with_keeper(int status) {
+static _Noreturn void end_with_housekeeper(int status) {
     if (WIFEXITED(status)) {
-        fail(NULL, "the keeper ended with status %d", WEXITSTATUS(status));
+        fail(NULL, "the housekeeper ended with status %d", WEXITSTATUS(status));
     }
     const char *name = sigabbrev_np(WTERMSIG(status));
-    fail(NULL, "the keeper was killed by SIG%s", name ? name : "RT");
+    fail(NULL, "the housekeeper was killed by SIG%s", name ? name : "RT");
 }
 
 void processes_collect(void) {
@@ -182,8 +183,8 @@ void processes_collect(void) {
         if (pid == WORKLOAD_PID) {
             note_workloads_end(status);
         }
-        if (pid == shared->keeper_pid && !leftovers_command_has_ended()) {
-            end_with_keeper(status);
+        if (pid == shared->housekeeper_pid && !leftovers_command_has_ended()) {
+            end_with_housekeeper(status);
         }
     }
 }

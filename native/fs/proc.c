@@ -1,7 +1,7 @@
 /*
- * /proc: an allow list over the procfs of the guest's PID namespace. Core and the keeper are left
- * out. The links that name a process's files are made up here, from the guest's own tables, because
- * the kernel's would name the runtime's descriptors.
+ * /proc: an allow list over the procfs of the guest's PID namespace. Core and the housekeeper are
+ * left out. The links that name a process's files are made up here, from the guest's own tables,
+ * because the kernel's would name the runtime's descriptors.
  */
 #include "fs/backend.h"
 #include "fs/proc_text.h"
@@ -193,7 +193,7 @@ static struct entry classify(const char *path) {
     if (!take_number(&path, &pid)) {
         return (struct entry){.kind = is_listed(system_files, path) ? ENTRY_REAL : ENTRY_ABSENT};
     }
-    if (pid == INIT_PID || pid == (uint32_t)shared->keeper_pid) {
+    if (pid == INIT_PID || pid == (uint32_t)shared->housekeeper_pid) {
         return (struct entry){.kind = ENTRY_ABSENT};
     }
     return classify_in_process(path, pid);

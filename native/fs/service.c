@@ -34,7 +34,7 @@ static uint64_t kept_capabilities(void) {
     return permissions_are_emulated() ? reach : 0; /* over the caller's own files alone */
 }
 
-/* The supervisor sends SIGTERM when no guest process is left. */
+/* The outer init sends SIGTERM when no guest process is left. */
 static _Noreturn void finish_at_the_end(void) {
     struct signalfd_siginfo information;
     must(read(end_signals, &information, sizeof information), "wait for the sandbox's end");
@@ -54,7 +54,7 @@ static void expect_the_end(void) {
 static void keep_own_descriptors(const struct fs_setup *setup) {
     const int own[] = {STDIN_FILENO,        STDOUT_FILENO,           STDERR_FILENO,
                        report_fd,           setup->socket,           setup->offers_fd,
-                       plan->manager.fs_fd, plan->join.namespace_fd, plan->keeper_fd};
+                       plan->manager.fs_fd, plan->join.namespace_fd, plan->saver_fd};
     int *kept = must_allocate(sizeof own / sizeof *own + plan->mount_count, sizeof *kept);
     const int *end = discards_list_descriptors(mempcpy(kept, own, sizeof own));
     keep_only_bells_and(kept, (size_t)(end - kept));
@@ -82,7 +82,7 @@ void fs_main(const struct fs_setup *setup) {
     tree_build(procfs);
     discards_begin();
     close_if_open(&procfs);
-    close_if_open(&plan->keeper_fd);
+    close_if_open(&plan->saver_fd);
     become_private_process("liteshield-fs");
     drop_capabilities(kept_capabilities() &
                       (plan->container.is_set ? plan->container.file_capabilities : UINT64_MAX));

@@ -1,6 +1,6 @@
 #include "host/devices.h"
 
-#include "host/backstage.h"
+#include "host/staging.h"
 #include "lib/confine/descriptors.h"
 #include "lib/confine/fail.h"
 #include "lib/confine/namespaces.h"
@@ -85,7 +85,7 @@ static void add_entry(int directory, const char *name, int tree, bool is_directo
 }
 
 static int stage_devices(void) {
-    int directory = (int)must(open(backstage_attach(scaffold_make(0755)), O_PATH), "create /dev");
+    int directory = (int)must(open(staging_attach(scaffold_make(0755)), O_PATH), "create /dev");
     for (const struct device *device = devices; device < devices + DEVICE_COUNT; device++) {
         add_entry(directory, device->name, device->tree, false);
     }

@@ -7,5 +7,5 @@
 void devices_open(void);
 int device_tree_of(dev_t number);
 
-/* A detached /dev, made backstage. */
+/* A detached /dev, made in the staging root. */
 int devices_make(void);

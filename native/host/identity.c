@@ -26,7 +26,7 @@ static uint32_t id_at(uint32_t index, bool group) {
 }
 
 /* The kernel then refuses every other ID, whatever the workload's capabilities. */
-static void map_listed(pid_t supervisor, const char *file, bool group) {
+static void map_listed(pid_t outer_init, const char *file, bool group) {
     char map[(MAX_IDENTITIES + 1) * MAP_LINE_SIZE];
     uint32_t own = group ? getegid() : geteuid();
     char *end = map + sprintf(map, "%u %u 1\n", own, own);
@@ -37,15 +37,15 @@ static void map_listed(pid_t supervisor, const char *file, bool group) {
             end += sprintf(end, "%u %u 1\n", id, id);
         }
     }
-    must_be_permitted(write_process_file(supervisor, file, map) ? 0 : -1,
+    must_be_permitted(write_process_file(outer_init, file, map) ? 0 : -1,
                       "map the users into the sandbox");
 }
 
-static void map_caller(pid_t supervisor, const char *file, bool group) {
+static void map_caller(pid_t outer_init, const char *file, bool group) {
     char map[MAP_LINE_SIZE];
     uint32_t own = group ? getegid() : geteuid();
     (void)sprintf(map, "%u %u 1\n", plan->identities.count ? id_at(0, group) : own, own);
-    must_be_permitted(write_process_file(supervisor, file, map) ? 0 : -1,
+    must_be_permitted(write_process_file(outer_init, file, map) ? 0 : -1,
                       "map the user into the sandbox");
 }
 
@@ -58,19 +58,19 @@ void identity_prepare(void) {
     }
 }
 
-void host_map_identities(pid_t supervisor) {
+void host_map_identities(pid_t outer_init) {
     if (root_maps && plan->identities.count > 1) {
-        map_listed(supervisor, "uid_map", false);
-        map_listed(supervisor, "gid_map", true);
+        map_listed(outer_init, "uid_map", false);
+        map_listed(outer_init, "gid_map", true);
     } else if (root_maps) {
         must_be_permitted(
-            map_all_ids(supervisor, "uid_map") && map_all_ids(supervisor, "gid_map") ? 0 : -1,
+            map_all_ids(outer_init, "uid_map") && map_all_ids(outer_init, "gid_map") ? 0 : -1,
             "map the users into the sandbox");
     } else {
-        must_be_permitted(write_process_file(supervisor, "setgroups", "deny") ? 0 : -1,
+        must_be_permitted(write_process_file(outer_init, "setgroups", "deny") ? 0 : -1,
                           "map the user");
-        map_caller(supervisor, "uid_map", false);
-        map_caller(supervisor, "gid_map", true);
+        map_caller(outer_init, "uid_map", false);
+        map_caller(outer_init, "gid_map", true);
     }
 }
 

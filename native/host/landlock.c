@@ -1,6 +1,6 @@
 #include "host/landlock.h"
 
-#include "host/places.h"
+#include "host/mount_table.h"
 #include "host/switch/switch.h"
 #include "lib/confine/descriptors.h"
 #include "lib/confine/fail.h"
@@ -47,8 +47,8 @@ static bool must_withhold_sockets(const struct plan_mount *mount) {
 static const struct plan_mount *first_to_withhold_sockets(const char *beneath) {
     for (size_t i = 0; i < plan->mount_count; i++) {
         const struct plan_mount *mount = &plan->mounts[i];
-        if (must_withhold_sockets(mount) && place_of(mount) &&
-            path_is_within(place_of(mount), beneath)) {
+        if (must_withhold_sockets(mount) && mount_location(mount) &&
+            path_is_within(mount_location(mount), beneath)) {
             return mount;
         }
     }
@@ -100,7 +100,7 @@ static uint64_t access_to(const struct plan_mount *mount) {
     }
     /* To a joined sandbox, its workload's sockets are outside. A rule covers inner mounts too. */
     bool shares_sockets = plan->join.is_set && mount->writable && mount->type != MOUNT_HOST;
-    const struct plan_mount *inner = first_to_withhold_sockets(place_of(mount));
+    const struct plan_mount *inner = first_to_withhold_sockets(mount_location(mount));
     if (mount->sockets && inner) {
         fail("set sockets: true on both, or mount one elsewhere",
              "the host engine cannot keep the sockets in %s out, inside %s with sockets (%s)",
@@ -156,7 +156,7 @@ static void withhold_sockets_without_landlock(void) {
 }
 
 void landlock_confine(void) {
-    /* Where it is handed the host's sockets, only the monitor binds and connects TCP for it. */
+    /* Where it is handed the host's sockets, only the broker binds and connects TCP for it. */
     struct {
         uint64_t files;
         uint64_t network;
@@ -167,8 +167,8 @@ void landlock_confine(void) {
     grant_path(ruleset, "/", ACCESS_READ);
     for (size_t i = 0; i < plan->mount_count; i++) {
         const struct plan_mount *mount = &plan->mounts[i];
-        if (place_of(mount) && mount->type != MOUNT_HIDDEN && mount->type != MOUNT_VIEW) {
-            grant_path(ruleset, place_of(mount), access_to(mount));
+        if (mount_location(mount) && mount->type != MOUNT_HIDDEN && mount->type != MOUNT_VIEW) {
+            grant_path(ruleset, mount_location(mount), access_to(mount));
         }
     }
     grant_streams(ruleset);

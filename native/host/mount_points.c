@@ -1,7 +1,7 @@
 #include "host/mount_points.h"
 
-#include "host/backstage.h"
-#include "host/places.h"
+#include "host/mount_table.h"
+#include "host/staging.h"
 #include "lib/confine/descriptors.h"
 #include "lib/confine/fail.h"
 #include "lib/confine/namespaces.h"
@@ -68,7 +68,7 @@ static enum ground ground_of(int directory, const char *path) {
     must(fstat(directory, &status), "look at a mount");
     must(fstatfs(directory, &system), "look at a mount");
     const struct plan_mount *mount = mount_holding(path);
-    if (is_backstage(&status)) {
+    if (is_in_staging_root(&status)) {
         return GROUND_SCAFFOLD;
     }
     if (system.f_type == PROC_SUPER_MAGIC) {
@@ -126,7 +126,7 @@ static void imitate_parent(struct spot *spot) {
     if (!listing) {
         fail_at(spot->parent_path, spot->origin);
     }
-    const char *staged = backstage_attach(scaffold_make(status.st_mode & 01777));
+    const char *staged = staging_attach(scaffold_make(status.st_mode & 01777));
     int scaffold = (int)check(open(staged, O_PATH | O_DIRECTORY), spot);
     /* If the user namespace lacks the owner, the workload is not that user either. */
     bool has_owner = fchownat(scaffold, "", status.st_uid, status.st_gid, AT_EMPTY_PATH) == 0;
@@ -225,7 +225,7 @@ int directory_ensure(const char *path, const char *origin) {
     return spot.parent;
 }
 
-void put_tree(const char *path, int tree, const char *origin, char place[PATH_MAX]) {
+void put_tree(const char *path, int tree, const char *origin, char location[PATH_MAX]) {
     AUTO_SPOT spot;
     reach(path, origin, &spot);
     struct stat wanted;
@@ -240,10 +240,10 @@ void put_tree(const char *path, int tree, const char *origin, char place[PATH_MA
     }
     attach_mount(tree, spot.parent, spot.name);
     close(tree);
-    join(place, spot.parent_path, spot.name, origin);
+    join(location, spot.parent_path, spot.name, origin);
 }
 
-void put_link(const char *path, const char *target, const char *origin, char place[PATH_MAX]) {
+void put_link(const char *path, const char *target, const char *origin, char location[PATH_MAX]) {
     AUTO_SPOT spot;
     reach(path, origin, &spot);
     char present[PATH_MAX];
@@ -251,7 +251,7 @@ void put_link(const char *path, const char *target, const char *origin, char pla
         vacate(&spot);
         check(symlinkat(target, spot.parent, spot.name), &spot);
     }
-    join(place, spot.parent_path, spot.name, origin);
+    join(location, spot.parent_path, spot.name, origin);
 }
 
 void cover(int target) {
@@ -268,17 +268,17 @@ static void hide_in_place(const char *path, const char *origin) {
     if (present >= 0) {
         cover(present);
     } else {
-        char place[PATH_MAX];
-        put_tree(path, scaffold_make(0111), origin, place);
+        char location[PATH_MAX];
+        put_tree(path, scaffold_make(0111), origin, location);
     }
 }
 
-void hide(const char *path, const char *origin, char place[PATH_MAX]) {
+void hide(const char *path, const char *origin, char location[PATH_MAX]) {
     char followed[PATH_MAX];
     (void)snprintf(followed, sizeof followed, "%s", path);
     AUTO_SPOT spot;
     const char *rest = find_gap(followed, origin, &spot);
-    join(place, spot.parent_path, rest - strlen(spot.name), origin);
+    join(location, spot.parent_path, rest - strlen(spot.name), origin);
     struct stat status;
     bool exists = !*rest && fstatat(spot.parent, spot.name, &status,
                                     AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH) == 0;
@@ -289,7 +289,7 @@ void hide(const char *path, const char *origin, char place[PATH_MAX]) {
             "(%s)",
             path, origin);
     }
-    bool is_full_scaffold = exists && S_ISDIR(status.st_mode) && is_backstage(&status);
+    bool is_full_scaffold = exists && S_ISDIR(status.st_mode) && is_in_staging_root(&status);
     if (is_full_scaffold || (exists && (!*spot.name || spot.ground == GROUND_PROC)) ||
         spot.ground == GROUND_HOST || spot.ground == GROUND_PRIVATE) {
         hide_in_place(path, origin);

@@ -12,9 +12,9 @@
 int directory_ensure(const char *path, const char *origin);
 
 /* Each of these three stores the path without links. The first closes the tree. */
-void put_tree(const char *path, int tree, const char *origin, char place[PATH_MAX]);
-void put_link(const char *path, const char *target, const char *origin, char place[PATH_MAX]);
-void hide(const char *path, const char *origin, char place[PATH_MAX]);
+void put_tree(const char *path, int tree, const char *origin, char location[PATH_MAX]);
+void put_link(const char *path, const char *target, const char *origin, char location[PATH_MAX]);
+void hide(const char *path, const char *origin, char location[PATH_MAX]);
 
 /* Lays an empty directory or file, which nobody may read, over an open one. */
 void cover(int target);

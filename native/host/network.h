@@ -3,7 +3,7 @@
 
 #include "lib/service/service.h"
 
-/* Without this, the monitor has nothing to do with sockets. */
+/* Without this, the broker has nothing to do with sockets. */
 bool plan_uses_host_network(const struct plan *source);
 
 /* A joined sandbox with ways out has its own namespace, and reaches the workload through its door.

@@ -1,8 +1,8 @@
 #include "host/procfs.h"
 
-#include "host/backstage.h"
 #include "host/mount_points.h"
-#include "host/places.h"
+#include "host/mount_table.h"
+#include "host/staging.h"
 #include "host/sysctls.h"
 #include "lib/confine/descriptors.h"
 #include "lib/confine/fail.h"
@@ -63,13 +63,14 @@ void procfs_mask(const char *path) {
 
 int procfs_copy_for(const struct plan_mount *mount) {
     AUTO_CLOSE int copy =
-        (int)must(open(backstage_attach(tree_copy(AT_FDCWD, "/proc")), O_PATH), "copy /proc");
+        (int)must(open(staging_attach(tree_copy(AT_FDCWD, "/proc")), O_PATH), "copy /proc");
     AUTO_CLOSE int core = (int)must(openat(copy, "1", O_PATH), "cover core in /proc");
     cover(core);
-    for (size_t i = 0; i < plan->mount_count && place_of(mount); i++) {
+    for (size_t i = 0; i < plan->mount_count && mount_location(mount); i++) {
         const struct plan_mount *inner = &plan->mounts[i];
-        if (inner != mount && place_of(inner) && path_is_within(place_of(inner), place_of(mount))) {
-            const char *below = place_of(inner) + strlen(place_of(mount));
+        if (inner != mount && mount_location(inner) &&
+            path_is_within(mount_location(inner), mount_location(mount))) {
+            const char *below = mount_location(inner) + strlen(mount_location(mount));
             const char *relative = *below == '/' ? below + 1 : below;
             AUTO_CLOSE int target = openat(copy, relative, O_PATH | O_NOFOLLOW);
             if (target >= 0) {
@@ -101,7 +102,7 @@ void procfs_cover_hosts(const struct plan_mount *mount, const char *real_source)
         }
         if (path_is_within(point, real_source)) {
             char path[2 * PATH_MAX];
-            (void)snprintf(path, sizeof path, "%s/%s", place_of(mount),
+            (void)snprintf(path, sizeof path, "%s/%s", mount_location(mount),
                            point + strlen(real_source));
             AUTO_CLOSE int target = tree_open(path, O_PATH | O_NOFOLLOW);
             if (target >= 0) { /* or else something covers it already, or closes the way to it */

@@ -6,10 +6,12 @@
 /* The calling process's, detached and read-only. */
 int procfs_make_for_guest(void);
 
-/* Backstage: covers all that describes the host, apart from what ordinary programs read. */
+/* In the staging root: covers all that describes the host, apart from what ordinary programs read.
+ */
 void procfs_mask(const char *path);
 
-/* Backstage: a copy for a proc mount, without core. In a join, its hidden paths are covered. */
+/* In the staging root: a copy for a proc mount, without core. In a join, its hidden paths are
+ * covered. */
 int procfs_copy_for(const struct plan_mount *mount);
 
 /* The first runs while the host's files are in sight, the second once the mount is in the tree. */

@@ -1,10 +1,10 @@
 #include "host/tree.h"
 
-#include "host/backstage.h"
 #include "host/devices.h"
 #include "host/mount_points.h"
-#include "host/places.h"
+#include "host/mount_table.h"
 #include "host/procfs.h"
+#include "host/staging.h"
 #include "lib/confine/descriptors.h"
 #include "lib/confine/fail.h"
 #include "lib/confine/namespaces.h"
@@ -46,29 +46,30 @@ static int make_tree(const struct plan_mount *mount, const struct source *source
 }
 
 static void add_mount(const struct plan_mount *mount, const struct source *source) {
-    char place[PATH_MAX] = "";
+    char location[PATH_MAX] = "";
     int tree = make_tree(mount, source);
     if (mount->type == MOUNT_HIDDEN) {
-        hide(mount->path, mount->origin, place);
+        hide(mount->path, mount->origin, location);
     } else if (source->link_target) {
-        put_link(mount->path, source->link_target, mount->origin, place);
+        put_link(mount->path, source->link_target, mount->origin, location);
     } else if (tree >= 0) {
-        put_tree(mount->path, tree, mount->origin, place);
+        put_tree(mount->path, tree, mount->origin, location);
     }
-    place_set(mount, place);
+    mount_table_set(mount, location);
     if (mount->type == MOUNT_HOST && tree >= 0) {
         procfs_cover_hosts(mount, source->real_path);
     }
 }
 
 /* Or else the workload could move a mount aside, and put files of its own in its place. */
-static void pin_directories_above(const char *place) {
+static void pin_directories_above(const char *location) {
     char path[PATH_MAX];
-    (void)snprintf(path, sizeof path, "%s", place);
+    (void)snprintf(path, sizeof path, "%s", location);
     for (char *slash; (slash = strrchr(path, '/')) != path;) {
         *slash = '\0';
         const struct plan_mount *holder = mount_holding(path);
-        if (holder && holder->writable && !holder->audited && strcmp(place_of(holder), path) != 0) {
+        if (holder && holder->writable && !holder->audited &&
+            strcmp(mount_location(holder), path) != 0) {
             AUTO_CLOSE int directory = tree_open(path, O_PATH | O_DIRECTORY);
             directory_pin((int)must(directory, "keep a mount in its place"));
         }
@@ -79,25 +80,25 @@ int tree_enter(int procfs) {
     const struct source *sources = sources_open();
     procfs_list_hosts();
     devices_open();
-    int backstage = backstage_enter(procfs);
+    int staging = staging_enter(procfs);
     procfs_mask("/proc");
     for (size_t i = 0; i < plan->mount_count; i++) {
         add_mount(&plan->mounts[i], &sources[i]);
     }
     close(directory_ensure(plan->workdir, "workdir"));
     for (size_t i = 0; i < plan->mount_count; i++) {
-        if (place_of(&plan->mounts[i])) {
-            pin_directories_above(place_of(&plan->mounts[i]));
+        if (mount_location(&plan->mounts[i])) {
+            pin_directories_above(mount_location(&plan->mounts[i]));
         }
     }
-    backstage_leave();
-    return backstage;
+    staging_leave();
+    return staging;
 }
 
 /* Nothing is looked up through a link: the workload may have changed where those lead. */
 static void replace_procfs(const struct plan_mount *mount, int tree) {
     AUTO_CLOSE int target =
-        (int)must(open_without_links(place_of(mount), O_PATH), "find the workload's /proc");
+        (int)must(open_without_links(mount_location(mount), O_PATH), "find the workload's /proc");
     attach_mount(tree, target, "");
     close(tree);
 }
@@ -108,15 +109,15 @@ void tree_join(int procfs) {
         if (!mount) {
             fail(NULL, "the plan lacks the workload's mount at %s", plan->join.placements[i].path);
         }
-        place_set(mount, plan->join.placements[i].place);
+        mount_table_set(mount, plan->join.placements[i].place);
     }
-    backstage_enter(procfs);
+    staging_enter(procfs);
     procfs_mask("/proc");
     int *trees = must_allocate(plan->mount_count, sizeof *trees);
     for (size_t i = 0; i < plan->mount_count; i++) {
         trees[i] = plan->mounts[i].type == MOUNT_PROC ? procfs_copy_for(&plan->mounts[i]) : -1;
     }
-    backstage_leave();
+    staging_leave();
     must(setns(plan->join.namespace_fd, CLONE_NEWNS), "enter the workload's mounts");
     must(unshare(CLONE_NEWNS), "copy the workload's mounts");
     for (size_t i = 0; i < plan->mount_count; i++) {
@@ -126,20 +127,21 @@ void tree_join(int procfs) {
     }
 }
 
-void tree_hand_over(int backstage) {
+void tree_hand_over(int staging) {
     AUTO_CLOSE int namespace =
-        (int)must(openat(backstage, "proc/self/ns/mnt", O_RDONLY), "open the mount namespace");
+        (int)must(openat(staging, "proc/self/ns/mnt", O_RDONLY), "open the mount namespace");
     AUTO_CLOSE int layout = (int)must(memfd_create("liteshield-layout", 0), "describe the mounts");
     for (size_t i = 0; i < plan->mount_count; i++) {
         const struct plan_mount *mount = &plan->mounts[i];
         char name[VIEW_NAME_SIZE];
         name_view(mount, name);
-        if (place_of(mount)) {
-            must(dprintf(layout, "%s%c%s%c%s%c%c", mount->path, 0, name, 0, place_of(mount), 0, 0),
+        if (mount_location(mount)) {
+            must(dprintf(layout, "%s%c%s%c%s%c%c", mount->path, 0, name, 0, mount_location(mount),
+                         0, 0),
                  "describe the mounts");
         }
     }
     send_descriptor(plan->manager.fs_fd, namespace);
-    send_descriptor(plan->manager.fs_fd, backstage);
+    send_descriptor(plan->manager.fs_fd, staging);
     send_descriptor(plan->manager.fs_fd, layout);
 }

@@ -1,11 +1,11 @@
 /* Builds the workload's files in core's mount namespace, and makes them core's root. */
 #pragma once
 
-/* `procfs` is the guest's, detached. Returns the backstage. */
+/* `procfs` is the guest's, detached. Returns the staging root. */
 int tree_enter(int procfs);
 
 /* For a joined sandbox: takes a copy of the workload's tree, with its own processes in /proc. */
 void tree_join(int procfs);
 
 /* Tells the manager that the sandbox is set up, and gives it what joining takes. */
-void tree_hand_over(int backstage);
+void tree_hand_over(int staging);

@@ -17,7 +17,7 @@ static const struct call_with_ids {
     {SYS_lchown, "-ug"},  {SYS_fchownat, "--ug"},
 };
 
-/* This filter's error would come before the monitor's report. */
+/* This filter's error would come before the broker's report. */
 static bool policy_limits(uint32_t syscall) {
     for (size_t i = 0; i < plan->host.rule_count; i++) {
         enum call_verdict verdict = plan->host.rules[i].verdict;

@@ -158,12 +158,13 @@ struct arrival {
 
 struct published_port {
     uint32_t port;
-    bool datagrams;            /* Those travel on the wire, so the rest is unused. */
-    _Atomic uint8_t is_shared; /* among several listeners, so the keeper deals the clients out */
-    _Atomic uint32_t listener; /* the guest's listening endpoint, or 0 */
-    _Atomic uint32_t queued;   /* net's store releases the arrival to the guest */
-    _Atomic uint32_t taken;    /* whoever advances it owns the arrival */
-    struct address opened_at;  /* This and the next are for a container's opened ports. */
+    bool datagrams; /* Those travel on the wire, so the rest is unused. */
+    _Atomic uint8_t
+        is_shared; /* among several listeners, so the housekeeper deals the clients out */
+    _Atomic uint32_t listener;      /* the guest's listening endpoint, or 0 */
+    _Atomic uint32_t queued;        /* net's store releases the arrival to the guest */
+    _Atomic uint32_t taken;         /* whoever advances it owns the arrival */
+    struct address opened_at;       /* This and the next are for a container's opened ports. */
     _Atomic uint32_t released_port; /* from the guest: net is to close the entry if it has it */
     struct arrival arrivals[ARRIVAL_QUEUE_SIZE];
 };
@@ -238,9 +239,9 @@ struct shared {
     struct report_counts reports; /* first, because the launcher keeps only this page mapped */
     struct boot boot;
     _Atomic int32_t
-        foreground_group;       /* who gets the caller's terminal's signals; 0 for the workload */
-    _Atomic int32_t keeper_pid; /* 3, unless KVM has given that to a thread of its own */
-    _Atomic uint32_t has_signal_descriptors; /* If so, the keeper must hear of each signal. */
+        foreground_group; /* who gets the caller's terminal's signals; 0 for the workload */
+    _Atomic int32_t housekeeper_pid; /* 3, unless KVM has given that to a thread of its own */
+    _Atomic uint32_t has_signal_descriptors; /* If so, the housekeeper must hear of each signal. */
     _Atomic uint32_t revision; /* counts live updates, each of which outdates cached names */
     _Atomic uint32_t process_extent;
     _Atomic uint32_t watcher_extent;
@@ -276,18 +277,18 @@ void ipc_ring_bell(uint32_t bell);
 void ipc_wake_net(void);
 
 enum {
-    KEEPER_SLOT = 2 /* as a process and as a thread, and so also its bucket */
+    HOUSEKEEPER_SLOT = 2 /* as a process and as a thread, and so also its bucket */
 };
 
-static inline void ipc_wake_keeper(void) {
-    _Atomic uint32_t *word = &shared->buckets[KEEPER_SLOT].word;
-    atomic_fetch_add(word, 2); /* The keeper reads it before it looks for work. */
+static inline void ipc_wake_housekeeper(void) {
+    _Atomic uint32_t *word = &shared->buckets[HOUSEKEEPER_SLOT].word;
+    atomic_fetch_add(word, 2); /* The housekeeper reads it before it looks for work. */
     ipc_wake_futex(word);
 }
 
 static inline void ipc_announce_signal(void) {
     if (atomic_load(&shared->has_signal_descriptors)) {
-        ipc_wake_keeper();
+        ipc_wake_housekeeper();
     }
 }
 

@@ -1,7 +1,7 @@
 /*
  * The wire: one channel that carries packets between net and the guest as a whole. Net does not
- * know the guest's sockets, so the keeper takes each packet that arrives to the right one. Guests
- * write under the tables' lock.
+ * know the guest's sockets, so the housekeeper takes each packet that arrives to the right one.
+ * Guests write under the tables' lock.
  */
 #pragma once
 
@@ -32,7 +32,7 @@ struct packet {
     struct request_header caller; /* from the guest, for messages */
 };
 
-/* A client of the door. The keeper establishes its channel, or closes the guest's side. */
+/* A client of the door. The housekeeper establishes its channel, or closes the guest's side. */
 struct knock {
     uint32_t endpoint;
     uint32_t generation;

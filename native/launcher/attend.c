@@ -27,7 +27,7 @@ enum {
     MAX_KEPT_DESCRIPTORS = 32,
 };
 
-volatile pid_t supervisor_pid;
+volatile pid_t outer_init_pid;
 
 static int forwarding_fd;
 static int terminal_fd;
@@ -37,9 +37,9 @@ static volatile sig_atomic_t timeout_steps;
 static volatile sig_atomic_t interruption;
 static volatile sig_atomic_t is_asked_to_stop;
 
-void supervisor_kill(void) {
-    if (supervisor_pid > 0) {
-        kill(supervisor_pid, SIGKILL);
+void outer_init_kill(void) {
+    if (outer_init_pid > 0) {
+        kill(outer_init_pid, SIGKILL);
     }
 }
 
@@ -64,7 +64,7 @@ static void step_towards_the_end(void) {
         sent = write(forwarding_fd, order, sizeof order);
     }
     if (sent < 0) {
-        supervisor_kill();
+        outer_init_kill();
     }
 }
 
@@ -129,7 +129,7 @@ static void forward(int number, siginfo_t *info, void *context) {
     bool has_ended = write(forwarding_fd, &message, 1) < 0 && errno == EPIPE;
     if (has_ended && plan_needs_net(plan) && (number == SIGTERM || number == SIGINT)) {
         interruption = number; /* Only net is left, waiting for a slow client. */
-        supervisor_kill();
+        outer_init_kill();
     }
     errno = saved_errno;
 }
@@ -206,9 +206,9 @@ static void start_forwarding(int signal_fd) {
 
 static void keep_own_descriptors(int reports, int signal_fd) {
     int late_output = standard_error_take_own();
-    const int own[] = {STDERR_FILENO,   late_output,         terminal_fd,
-                       reports,         signal_fd,           plan->events_fd,
-                       plan->keeper_fd, summary_directory(), sweeper_descriptor()};
+    const int own[] = {STDERR_FILENO,  late_output,         terminal_fd,
+                       reports,        signal_fd,           plan->events_fd,
+                       plan->saver_fd, summary_directory(), cgroup_cleaner_descriptor()};
     int *kept = must_allocate(MAX_KEPT_DESCRIPTORS + exclusive_descriptor_count(), sizeof *kept);
     int *end = cgroups_list_descriptors(mempcpy(kept, own, sizeof own));
     end = exclusive_list_descriptors(end);
@@ -228,7 +228,7 @@ void confine_outsider(const char *name, pid_t child) {
         pins_enforce();
     }
     restrict_kill(child);
-    install_filter(&plan->filters[ROLE_SUPERVISOR]);
+    install_filter(&plan->filters[ROLE_LAUNCHER]);
 }
 
 void attend_sandbox(int reports, int signal_fd) {
@@ -240,7 +240,7 @@ void attend_sandbox(int reports, int signal_fd) {
     }
     start_forwarding(signal_fd);
     start_timeout();
-    confine_outsider("liteshield", supervisor_pid);
+    confine_outsider("liteshield", outer_init_pid);
 
     struct report report;
     while (report_receive(reports, &report)) {
@@ -254,10 +254,10 @@ void attend_sandbox(int reports, int signal_fd) {
     events_finish();
 
     struct ending ending = {0};
-    pid_t supervisor = supervisor_pid;
-    supervisor_pid =
+    pid_t outer_init = outer_init_pid;
+    outer_init_pid =
         0; /* It has closed the pipe, so it is ending, and its ID is about to be free. */
-    must(wait_for_child(supervisor, &ending.wait_status, 0, &ending.usage), "wait for the sandbox");
+    must(wait_for_child(outer_init, &ending.wait_status, 0, &ending.usage), "wait for the sandbox");
     ending.timed_out = timeout_steps > 0;
     ending.stopped_by_manager = is_asked_to_stop && plan->manager.is_set;
     ending.interruption = WIFSIGNALED(ending.wait_status) ? interruption : 0;

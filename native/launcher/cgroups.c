@@ -112,7 +112,7 @@ static _Noreturn void refuse(enum controller controller, const struct hierarchy 
                          : strerror(-error));
 }
 
-/* A launcher that is killed along with its sweeper leaves its cgroups behind, unlocked. */
+/* A launcher that is killed along with its cgroup cleaner leaves its cgroups behind, unlocked. */
 static void sweep(int parent) {
     DIR *entries = fdopendir(openat(parent, ".", O_RDONLY | O_DIRECTORY));
     for (const struct dirent *entry; entries && (entry = readdir(entries));) {
@@ -270,7 +270,7 @@ static void limit_pids(uint64_t tasks) {
     }
     char text[NAME_SIZE];
     (void)snprintf(text, sizeof text, "%" PRIu64,
-                   tasks + 1); /* The keeper is not the workload's. */
+                   tasks + 1); /* The housekeeper is not the workload's. */
     set(CONTROLLER_PIDS, "guest/pids.max", text, false);
 }
 

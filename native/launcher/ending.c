@@ -4,6 +4,7 @@
 #include "launcher/hierarchies.h"
 #include "launcher/launcher.h"
 #include "launcher/losses.h"
+#include "launcher/programs.h"
 #include "lib/confine/fail.h"
 #include "lib/service/outcome.h"
 #include "lib/service/shared_files.h"
@@ -19,13 +20,13 @@ enum {
 
 static _Noreturn void finish(struct summary summary) {
     on_failure = NULL;
-    if (!keeper_finish()) {
+    if (!saver_finish()) {
         print_message("error", "the changes of an overlay with a `size` are lost", NULL);
         summary.exit = EXIT_SANDBOX_FAILED;
         summary.reason = REASON_ERROR;
     }
     cgroups_remove();
-    sweeper_dismiss();
+    cgroup_cleaner_dismiss();
     hierarchy_restore();
     if (!summary_write(&summary)) {
         summary.exit = EXIT_SANDBOX_FAILED;
@@ -36,7 +37,7 @@ static _Noreturn void finish(struct summary summary) {
 }
 
 static void finish_after_failure(void) {
-    supervisor_kill();
+    outer_init_kill();
     finish((struct summary){.exit = EXIT_SANDBOX_FAILED, .reason = REASON_ERROR});
 }
 
@@ -81,8 +82,7 @@ static uint32_t announce_limits(const struct ending *ending, const struct cgroup
 
 static void announce_killed_service(int role, int number) {
     char text[128];
-    (void)snprintf(text, sizeof text, "the %s%s was killed by SIG%s", role_names[role % ROLE_COUNT],
-                   role == ROLE_SUPERVISOR ? "" : " service",
+    (void)snprintf(text, sizeof text, "the %s was killed by SIG%s", role_titles[role % ROLE_COUNT],
                    sigabbrev_np(number) ? sigabbrev_np(number) : "RT");
     print_message("error", text,
                   number == SIGSYS ? "it made a host call that its filter forbids" : NULL);
@@ -91,7 +91,7 @@ static void announce_killed_service(int role, int number) {
 static struct summary judge(const struct ending *ending, bool ran_out_of_memory) {
     int status = WEXITSTATUS(ending->wait_status);
     if (WIFSIGNALED(ending->wait_status)) {
-        outcome->killed_role = ROLE_SUPERVISOR;
+        outcome->killed_role = ROLE_LAUNCHER;
         outcome->killing_signal = WTERMSIG(ending->wait_status);
     }
     bool is_broken = outcome->has_failed || outcome->killing_signal;

@@ -15,11 +15,11 @@ enum ending_reason {
 };
 
 struct ending {
-    int wait_status; /* the supervisor's */
+    int wait_status; /* the outer init's */
     struct rusage usage;
     bool timed_out;
     bool stopped_by_manager;
-    int interruption; /* the signal for which the launcher killed the supervisor, or 0 */
+    int interruption; /* the signal for which the launcher killed the outer init, or 0 */
 };
 
 struct summary {

@@ -2,18 +2,18 @@
  * The launcher turns a plan into processes:
  *
  *   launcher            stays outside, forwards signals, prints reports and cleans up
- *   |- sweeper          only with cgroups, which it removes if the launcher is killed
- *   `- supervisor       init of the outer PID namespace: when it ends, everything does
- *      |- warden        one for each plugin, which is its child
+ *   |- cleaner          only with cgroups, which it removes if the launcher is killed
+ *   `- outer init       init of the outer PID namespace: when it ends, everything does
+ *      |- parent        one for each plugin, which is its child
  *      |- fs            in a mount namespace that holds the policy's sources
  *      |- net           only with a published port, a way out or a door
  *      |- carrier       only under `mode: stack` without a tap
  *      `- core          init of the guest's PID namespace
  *         |- workload   the runtime, which loads the program
- *         `- keeper     the runtime too: timers, and tidying up after the dead
+ *         `- housekeeper     the runtime too: timers, and tidying up after the dead
  *
- * The sweeper, the supervisor and the wardens are forks of it. The services execute programs of
- * their own.
+ * The cgroup cleaner, the outer init and the plugin's parents are forks of it. The services execute
+ * programs of their own.
  */
 #pragma once
 
@@ -35,7 +35,7 @@ struct sandbox {
     int program_fds[ROLE_COUNT]; /* of the services that the plan has */
     int runtime_fd;
     int kvm_fd;
-    int go_fd; /* the supervisor reads one byte from it once its user is mapped */
+    int go_fd; /* the outer init reads one byte from it once its user is mapped */
     struct core_setup core;
     struct net_setup net;
 };
@@ -93,31 +93,33 @@ void virtual_machine_prepare_process(void);
 
 _Noreturn void restrict_main(int argc, char **argv);
 
-/* For the supervisor. It stores what fs needs to reach each plugin. */
+/* For the outer init. It stores what fs needs to reach each plugin. */
 void plugins_start(struct plugin_files files[MAX_PLUGINS]);
 
-/* Gives the calling process the supervisor's confinement. */
-void supervisor_confine(const char *name);
+/* Gives the calling process the outer init's confinement. */
+void outer_init_confine(const char *name);
 
-_Noreturn void supervisor_main(struct sandbox *sandbox);
+_Noreturn void outer_init_main(struct sandbox *sandbox);
 
 /* Confines the calling process as a guest and executes the runtime. */
 _Noreturn void workload_start(const struct sandbox *sandbox, int fs_socket);
 
-/* The launcher's confinement, which the sweeper shares. It may signal only itself and `child`. */
+/* The launcher's confinement, which the cgroup cleaner shares. It may signal only itself and
+ * `child`. */
 void confine_outsider(const char *name, pid_t child);
 
-/* The launcher keeps the descriptor open, and dismisses the sweeper once the cgroups are gone. */
-void sweeper_start(void);
-int sweeper_descriptor(void);
-void sweeper_dismiss(void);
+/* The launcher keeps the descriptor open, and dismisses the cgroup cleaner once the cgroups are
+ * gone. */
+void cgroup_cleaner_start(void);
+int cgroup_cleaner_descriptor(void);
+void cgroup_cleaner_dismiss(void);
 
 /* Forwards signals and prints reports until the sandbox ends, and then exits as it did. */
 _Noreturn void attend_sandbox(int reports, int signal_fd);
 
-/* The supervisor, until the launcher has waited for it. Killing it ends the whole sandbox. */
-extern volatile pid_t supervisor_pid;
-void supervisor_kill(void);
+/* The outer init, until the launcher has waited for it. Killing it ends the whole sandbox. */
+extern volatile pid_t outer_init_pid;
+void outer_init_kill(void);
 
 /* Once the sandbox has ended: waits until overlays in memory are saved, and says if they are. */
-bool keeper_finish(void);
+bool saver_finish(void);

@@ -187,7 +187,7 @@ static void open_ledger(void) {
 }
 
 /* A joined sandbox shares its workload's user namespace, which owns the mounts, and no other. */
-static pid_t fork_supervisor(void) {
+static pid_t fork_outer_init(void) {
     if (plan->join.is_set) {
         enter_owner_of(plan->join.namespace_fd);
     }
@@ -216,7 +216,7 @@ int main(int argc, char **argv) {
         require_doorbell();
     }
     if (cgroups_plan() && !plan->manager.is_set) {
-        sweeper_start(); /* A manager removes them itself. */
+        cgroup_cleaner_start(); /* A manager removes them itself. */
     }
     secrets_read(&loaded);
     exclusive_acquire();
@@ -259,18 +259,18 @@ int main(int argc, char **argv) {
         network_open(&sandbox.net);
     }
 
-    supervisor_pid = fork_supervisor();
-    if (supervisor_pid == 0) {
+    outer_init_pid = fork_outer_init();
+    if (outer_init_pid == 0) {
         outcome_take_failures();
         exclusive_leave_to_launcher();
         close(reports);
         close(go.writer);
         close(signals.writer);
-        supervisor_main(&sandbox);
+        outer_init_main(&sandbox);
     }
     if (!plan->join.is_set) {
-        (plan->engine == ENGINE_HOST ? host_map_identities : map_identity)(supervisor_pid);
+        (plan->engine == ENGINE_HOST ? host_map_identities : map_identity)(outer_init_pid);
     }
-    must(write(go.writer, "", 1), "start the supervisor");
+    must(write(go.writer, "", 1), "start the outer init");
     attend_sandbox(reports, signals.writer);
 }

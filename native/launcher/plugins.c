@@ -1,7 +1,7 @@
 /*
- * Starts each plugin under a warden. The two have their own PID, mount and network namespaces, and
- * the filter is installed before the plugin's program is executed. The warden prints what the
- * plugin writes, so that it holds no terminal, and says why it ended.
+ * Starts each plugin under a plugin's parent. The two have their own PID, mount and network
+ * namespaces, and the filter is installed before the plugin's program is executed. The plugin's
+ * parent prints what the plugin writes, so that it holds no terminal, and says why it ended.
  */
 #include "launcher/launcher.h"
 
@@ -144,7 +144,7 @@ static _Noreturn void explain_end(const struct plugin_link *link, int status) {
          spec->origin);
 }
 
-static _Noreturn void run_warden(const struct plugin_link *link, int channel_fd) {
+static _Noreturn void run_parent(const struct plugin_link *link, int channel_fd) {
     secrets_forget();
     must(setsid(), "start a plugin's session");
     int program = open_program(link->spec);
@@ -159,7 +159,7 @@ static _Noreturn void run_warden(const struct plugin_link *link, int channel_fd)
     }
     const int kept[] = {report_fd, output[0]};
     keep_only_descriptors(kept, sizeof kept / sizeof *kept);
-    supervisor_confine("liteshield-plug");
+    outer_init_confine("liteshield-plug");
 
     relay_output(link->spec, output[0]);
     int status;
@@ -182,7 +182,7 @@ static struct plugin_files start(const struct plan_mount *spec) {
     link.channel->spin_ticks = tuning_spin_ticks(TUNED_PLUGINS);
 
     if (fork_into_namespaces(CLONE_NEWPID | CLONE_NEWNS | CLONE_NEWNET | CLONE_NEWIPC) == 0) {
-        run_warden(&link, files.channel_fd);
+        run_parent(&link, files.channel_fd);
     }
     must(munmap(link.channel, sizeof *link.channel), "leave a plugin's channel");
     must(munmap(link.life, sizeof *link.life), "leave a plugin's channel");

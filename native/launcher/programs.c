@@ -14,11 +14,18 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+const char *const role_titles[ROLE_COUNT] = {
+    [ROLE_GUEST] = "workload",          [ROLE_CORE] = "core service",
+    [ROLE_FS] = "fs service",           [ROLE_NET] = "net service",
+    [ROLE_CARRIER] = "carrier service", [ROLE_BROKER] = "syscall broker",
+    [ROLE_LAUNCHER] = "outer init",
+};
+
 /* As each service later names its process. */
 static const char *const process_names[ROLE_COUNT] = {
-    [ROLE_CORE] = "liteshield-core",   [ROLE_FS] = "liteshield-fs",
-    [ROLE_NET] = "liteshield-net",     [ROLE_CARRIER] = "liteshield-link",
-    [ROLE_MONITOR] = "liteshield-mon",
+    [ROLE_CORE] = "liteshield-core",  [ROLE_FS] = "liteshield-fs",
+    [ROLE_NET] = "liteshield-net",    [ROLE_CARRIER] = "liteshield-link",
+    [ROLE_BROKER] = "liteshield-mon",
 };
 
 /*
@@ -70,7 +77,7 @@ static int open_net_with_stack(int own_directory) {
 void programs_open(struct sandbox *sandbox, int own_directory) {
     int *fds = sandbox->program_fds;
     if (plan->engine == ENGINE_HOST) {
-        fds[ROLE_MONITOR] = open_program(own_directory, "programs/host-monitor");
+        fds[ROLE_BROKER] = open_program(own_directory, "programs/host-broker");
         return;
     }
     bool stores = plan_has_mount(plan, MOUNT_EXT2) || plan_has_mount(plan, MOUNT_PLUGIN);
@@ -96,7 +103,7 @@ void programs_execute(const struct sandbox *sandbox, struct handover handover) {
     syscall(SYS_execveat, sandbox->program_fds[handover.role], "", arguments, (char *[]){NULL},
             AT_EMPTY_PATH);
     fail("the programs beside the launcher must be executable by the user who runs the sandbox",
-         "cannot start the %s service: %s", role_names[handover.role], strerror(errno));
+         "cannot start the %s: %s", role_titles[handover.role], strerror(errno));
 }
 
 void programs_execute_volume_checker(int own_directory, char **arguments) {

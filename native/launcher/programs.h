@@ -6,10 +6,13 @@
 
 #include "launcher/launcher.h"
 
+/* What messages call the process in each role. */
+extern const char *const role_titles[ROLE_COUNT];
+
 /* Opens those that the plan needs, before the launcher changes its user. */
 void programs_open(struct sandbox *sandbox, int own_directory);
 
-/* For a fork of the supervisor. It keeps its capabilities, which the service's set-up needs. */
+/* For a fork of the outer init. It keeps its capabilities, which the service's set-up needs. */
 _Noreturn void programs_execute(const struct sandbox *sandbox, struct handover handover);
 
 /* For `launcher --check-volume`, which goes through the launcher for its AppArmor profile. */

@@ -402,7 +402,7 @@ static void serve_handed_in(struct connection *connection, uint32_t guest_state,
     }
 }
 
-/* Once the keeper has been asked, the channel is not reused until it has answered. */
+/* Once the housekeeper has been asked, the channel is not reused until it has answered. */
 static void admit_at_door(struct connection *connection, uint32_t guest_state, bool closed) {
     int error = 0;
     if (guest_state & CHANNEL_ESTABLISHED) {

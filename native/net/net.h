@@ -92,6 +92,6 @@ void wire_setup(void);
 /* Handles the guest's packets. Returns 0 if there are more, or else -1. */
 int wire_serve(void);
 
-/* The keeper is woken once, at the end of the turn. */
-void wire_alert_keeper(void);
+/* The housekeeper is woken once, at the end of the turn. */
+void wire_alert_housekeeper(void);
 void wire_wake_guest(void);

@@ -97,7 +97,7 @@ static int queue_clients(struct port *port, struct published_port *guest) {
         guest->arrivals[port->queued % ARRIVAL_QUEUE_SIZE] = arrival;
         atomic_store(&guest->queued, ++port->queued);
         if (atomic_load(&guest->is_shared)) {
-            wire_alert_keeper();
+            wire_alert_housekeeper();
         } else {
             endpoint_raise(atomic_load(&guest->listener), &net_wakeups);
         }

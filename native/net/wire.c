@@ -5,7 +5,7 @@ enum {
     PACKETS_PER_TURN = 256
 };
 
-static bool keeper_has_news;
+static bool housekeeper_has_news;
 
 void wire_setup(void) {
     atomic_store(&endpoint_at(WIRE_NET_ENDPOINT)->watchers[0], WATCHER_NET);
@@ -17,7 +17,7 @@ bool packet_send_to_guest(const struct packet *packet, const void *payload) {
     if (fits) {
         ring_publish(WIRE_GUEST_ENDPOINT, sizeof *packet + packet->size, &net_wakeups);
     }
-    wire_alert_keeper();
+    wire_alert_housekeeper();
     return fits;
 }
 
@@ -55,13 +55,13 @@ int wire_serve(void) {
     return 0;
 }
 
-void wire_alert_keeper(void) {
-    keeper_has_news = true;
+void wire_alert_housekeeper(void) {
+    housekeeper_has_news = true;
 }
 
 void wire_wake_guest(void) {
-    if (keeper_has_news) {
-        keeper_has_news = false;
-        ipc_wake_keeper();
+    if (housekeeper_has_news) {
+        housekeeper_has_news = false;
+        ipc_wake_housekeeper();
     }
 }

@@ -34,7 +34,7 @@ void asynchronous_switch(struct description *description) {
         switched_ask_for_edges(description);
         look(description);
         bitset_add(&tables()->asynchronous, index_of(description));
-        ipc_wake_keeper();
+        ipc_wake_housekeeper();
     }
     tables_unlock();
 }
@@ -57,7 +57,8 @@ void asynchronous_send_signals(void) {
 }
 
 static long set_owner(struct description *description, int owner) {
-    if (owner && (owner == -1 || owner == shared->keeper_pid || host(SYS_kill, owner, 0) < 0)) {
+    if (owner &&
+        (owner == -1 || owner == shared->housekeeper_pid || host(SYS_kill, owner, 0) < 0)) {
         return -ESRCH;
     }
     description->owner = owner;

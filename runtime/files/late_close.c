@@ -16,8 +16,8 @@ void late_close_mark(const struct description *description) {
         current_thread()->must_close_released = true;
     } else if (description->kind == KIND_FILE && is_writable(description)) {
         atomic_fetch_add(&shared->fs.written_closed, 1);
-        if (!atomic_exchange(&tables()->keeper_follows_closes, true)) {
-            ipc_wake_keeper();
+        if (!atomic_exchange(&tables()->housekeeper_follows_closes, true)) {
+            ipc_wake_housekeeper();
         }
     }
 }
@@ -32,11 +32,11 @@ int64_t late_close_keep_up(void) {
     static uint32_t last_count;
     uint32_t count = atomic_load(&shared->fs.written_closed);
     if (count == last_count) {
-        atomic_store(&tables()->keeper_follows_closes,
+        atomic_store(&tables()->housekeeper_follows_closes,
                      false); /* A closer counts, and then reads this. */
     }
     last_count = count;
     late_close_finish();
-    return atomic_load(&tables()->keeper_follows_closes) ? deadline_after(LONGEST_DELAY_NANOS)
-                                                         : NO_DEADLINE;
+    return atomic_load(&tables()->housekeeper_follows_closes) ? deadline_after(LONGEST_DELAY_NANOS)
+                                                              : NO_DEADLINE;
 }

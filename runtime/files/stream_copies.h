@@ -26,7 +26,7 @@ void stream_copies_note_unused(uint32_t stream);
 /* For a new process, with the tables' lock held. */
 void stream_copies_inherit(struct process_record *child);
 
-/* For the first process and the keeper. */
+/* For the first process and the housekeeper. */
 void stream_copies_start(void);
 
 /* Before a host call that moves the bytes of a stream whose description the caller holds. */

@@ -28,7 +28,7 @@ void socket_update_published(uint16_t port) {
             atomic_store(&shared->published[i].is_shared,
                          listener && has_fellow_listener(listener));
             endpoint_raise(listener, &current_thread()->wakeups);
-            ipc_wake_keeper();
+            ipc_wake_housekeeper();
             socket_nudge_net();
         }
     }

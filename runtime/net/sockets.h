@@ -161,7 +161,7 @@ void socket_connect(uint32_t endpoint, uint32_t listener);
 /* Gives the other end of a socket's channel to net, which connects it. */
 void socket_dial(uint32_t endpoint, const struct dial *dial);
 
-/* For the keeper: takes what net has sent to the sockets that it is for. */
+/* For the housekeeper: takes what net has sent to the sockets that it is for. */
 void wire_deliver(void);
 void listeners_share_arrivals(void);
 void door_admit(const struct knock *knock);

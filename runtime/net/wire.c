@@ -3,7 +3,7 @@
 
 #include "ipc/wire.h"
 
-/* The keeper has other work, so under a flood it comes back for the rest. */
+/* The housekeeper has other work, so under a flood it comes back for the rest. */
 enum {
     PACKETS_PER_TURN = 256
 };
@@ -40,7 +40,7 @@ void wire_deliver(void) {
     struct packet packet;
     for (int turn = 0; ring_copy_out(WIRE_GUEST_ENDPOINT, 0, &packet, sizeof packet); turn++) {
         if (turn == PACKETS_PER_TURN) {
-            ipc_wake_keeper();
+            ipc_wake_housekeeper();
             return;
         }
         deliver(&packet);

@@ -38,9 +38,9 @@ static void give_pid(uint32_t slot, int pid) {
 }
 
 /* Both sides of the fork do it, since neither waits for the other. */
-static void name_keeper(int pid) {
-    give_pid(KEEPER_SLOT, pid);
-    shared->keeper_pid = pid;
+static void name_housekeeper(int pid) {
+    give_pid(HOUSEKEEPER_SLOT, pid);
+    shared->housekeeper_pid = pid;
 }
 
 static void take_identity(struct thread *thread, struct process *process, uint32_t slot, int pid) {
@@ -57,33 +57,34 @@ static void install_filter(struct sock_filter *program, unsigned short length) {
 }
 
 void first_process_confine(struct thread *thread, struct process *process) {
-    /* The keeper may still be installing it when the program starts and can write shared memory. */
+    /* The housekeeper may still be installing it when the program starts and can write shared
+     * memory. */
     struct sock_filter program[BPF_MAXINSNS];
     unsigned short length = shared->boot.filter_length;
     memcpy(program, shared->boot.filter, length * sizeof *program);
     shared->boot.started = true;
     create_slots(WORKLOAD_SLOT);
-    create_slots(KEEPER_SLOT);
+    create_slots(HOUSEKEEPER_SLOT);
     give_pid(WORKLOAD_SLOT, WORKLOAD_PID);
 
     uint64_t all = ~0ULL;
     uint64_t inherited = 0;
     host(SYS_rt_sigprocmask, SIG_SETMASK, &all, &inherited, sizeof all);
-    long keeper = host(SYS_clone, CLONE_PARENT | SIGCHLD);
-    if (keeper == 0) {
+    long housekeeper = host(SYS_clone, CLONE_PARENT | SIGCHLD);
+    if (housekeeper == 0) {
         install_filter(program, length);
         host(SYS_prctl, PR_SET_NAME, "liteshield-keep");
-        name_keeper((int)host(SYS_set_tid_address, 0));
-        take_identity(thread, process, KEEPER_SLOT, shared->keeper_pid);
-        keeper_run();
+        name_housekeeper((int)host(SYS_set_tid_address, 0));
+        take_identity(thread, process, HOUSEKEEPER_SLOT, shared->housekeeper_pid);
+        housekeeper_run();
     }
-    /* The workload leads a group, as a shell's job does. The keeper stays out of it. */
-    if (keeper < 0 || host(SYS_setpgid, 0, 0) < 0) {
-        runtime_fail("cannot start the sandbox's keeper process");
+    /* The workload leads a group, as a shell's job does. The housekeeper stays out of it. */
+    if (housekeeper < 0 || host(SYS_setpgid, 0, 0) < 0) {
+        runtime_fail("cannot start the sandbox's housekeeper process");
     }
-    name_keeper((int)keeper);
-    if (host(SYS_kill, keeper, 0) == -ESRCH) { /* Core has collected it without knowing it. */
-        runtime_fail("the keeper was killed as it started");
+    name_housekeeper((int)housekeeper);
+    if (host(SYS_kill, housekeeper, 0) == -ESRCH) { /* Core has collected it without knowing it. */
+        runtime_fail("the housekeeper was killed as it started");
     }
     install_filter(program, length);
     host(SYS_rt_sigprocmask, SIG_SETMASK, &inherited, NULL, sizeof inherited);

@@ -3,7 +3,8 @@
 
 #include "process/image.h"
 
-/* Sets up the tables, starts the keeper and installs the guest's filter. No guest data is read. */
+/* Sets up the tables, starts the housekeeper and installs the guest's filter. No guest data is
+ * read. */
 void first_process_confine(struct thread *thread, struct process *process);
 
 /* Opens the streams and the working directory, and prepares the command. Exits if it cannot. */

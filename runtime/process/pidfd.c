@@ -51,7 +51,7 @@ long sys_pidfd_open(int pid, unsigned flags) {
     if (pid <= 0 || flags & ~O_NONBLOCK) {
         return -EINVAL;
     }
-    if (pid == shared->keeper_pid || pid == INIT_PID || host(SYS_kill, pid, 0) < 0) {
+    if (pid == shared->housekeeper_pid || pid == INIT_PID || host(SYS_kill, pid, 0) < 0) {
         return -ESRCH;
     }
     int slot = process_find((uint32_t)pid);

@@ -43,7 +43,8 @@ static long find(int tid, struct thread_record **thread) {
         return -EINVAL;
     }
     if (tid == INIT_PID) {
-        *thread = &tables()->threads[KEEPER_SLOT]; /* Both have what the sandbox started with. */
+        *thread =
+            &tables()->threads[HOUSEKEEPER_SLOT]; /* Both have what the sandbox started with. */
         return 0;
     }
     *thread =
@@ -52,7 +53,7 @@ static long find(int tid, struct thread_record **thread) {
 }
 
 static bool may_change(const struct thread_record *thread) {
-    return thread->process != KEEPER_SLOT &&
+    return thread->process != HOUSEKEEPER_SLOT &&
            credentials_may_control((int)process_status(thread->process).pid);
 }
 
@@ -203,7 +204,7 @@ static struct thread_record *next_named(unsigned which, int id, uint32_t *slot) 
         thread = &tables()->threads[*slot];
         bool matches = which == PRIO_PGRP ? tables()->processes[thread->process].group == group
                                           : shared->credentials[thread->process].user.real == user;
-        if (thread->ticket && thread->tid && *slot != KEEPER_SLOT && matches) {
+        if (thread->ticket && thread->tid && *slot != HOUSEKEEPER_SLOT && matches) {
             return thread;
         }
     }

@@ -159,7 +159,7 @@ struct thread_record *thread_find(int tid) {
         bool any_is_starting = false;
         for (uint32_t slot = 1; slot < tables()->thread_pool.extent; slot++) {
             struct thread_record *record = &tables()->threads[slot];
-            if (record->ticket && record->tid == tid && slot != KEEPER_SLOT) {
+            if (record->ticket && record->tid == tid && slot != HOUSEKEEPER_SLOT) {
                 return record;
             }
             any_is_starting |= record->ticket && !record->tid;
@@ -211,7 +211,7 @@ static void abandon_unborn_children(uint32_t parent_slot) {
         if (status.state == PROCESS_STARTING &&
             tables()->processes[slot].parent_slot == parent_slot &&
             process_change_state(slot, status, PROCESS_DEAD)) {
-            ipc_wake_keeper();
+            ipc_wake_housekeeper();
         }
     }
 }

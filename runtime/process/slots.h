@@ -40,5 +40,5 @@ void processes_reap_child(int pid);
 /* For a fresh runtime: releases what the threads that exec killed were holding. */
 void threads_reap_siblings(void);
 
-/* The keeper's whole life. */
-_Noreturn void keeper_run(void);
+/* The housekeeper's whole life. */
+_Noreturn void housekeeper_run(void);

@@ -72,7 +72,7 @@ struct timer_setting timer_read(struct timer *timer) {
     if (timer->kind == TIMER_DESCRIPTOR || timer->signal == 0) {
         timer->expirations += timer_advance(timer);
     }
-    /* One that the keeper has yet to notice is still on. */
+    /* One that the housekeeper has yet to notice is still on. */
     int64_t left = timer->deadline - clock_now(timer->clock);
     return (struct timer_setting){timer->deadline ? (left > 1000 ? left : 1000) : 0,
                                   timer->interval};
@@ -87,7 +87,7 @@ void timer_set(struct timer *timer, struct timer_setting setting, bool absolute)
     timer->expirations = 0;
     timer->signal_is_queued = false;
     if (timer->deadline) {
-        ipc_wake_keeper();
+        ipc_wake_housekeeper();
     }
 }
 
@@ -107,7 +107,7 @@ static void send_posix_signal(struct timer *timer, uint32_t pid, uint64_t count)
     }
 }
 
-/* Returns whether the keeper has to come back for it. */
+/* Returns whether the housekeeper has to come back for it. */
 static bool expire(struct timer *timer) {
     if (timer->kind == TIMER_DESCRIPTOR) {
         uint64_t first = timer->expirations == 0 ? timer_advance(timer) : 0;
@@ -147,7 +147,7 @@ int64_t timers_expire(void) {
 }
 
 void timer_signal_taken(siginfo_t *info) {
-    if (info->si_code == SI_USER && info->si_pid == shared->keeper_pid) {
+    if (info->si_code == SI_USER && info->si_pid == shared->housekeeper_pid) {
         *info = (siginfo_t){.si_signo = info->si_signo,
                             .si_code = SI_KERNEL}; /* an interval timer, or SIGIO */
     }

@@ -1,6 +1,6 @@
 /*
- * Interval timers, POSIX timers and timer descriptors. The keeper makes them expire, so they cost
- * no host call of their own. All but the last three functions need the tables' lock.
+ * Interval timers, POSIX timers and timer descriptors. The housekeeper makes them expire, so they
+ * cost no host call of their own. All but the last three functions need the tables' lock.
  */
 #pragma once
 
@@ -30,14 +30,14 @@ uint64_t timer_advance(struct timer *timer);
 /* Exec keeps the interval timers. */
 void timers_free_process(uint32_t slot, bool keeps_interval_timers);
 
-/* For the keeper. Returns the monotonic time at which to call it again. */
+/* For the housekeeper. Returns the monotonic time at which to call it again. */
 int64_t timers_expire(void);
 
 /* Tells a POSIX timer that its signal has been taken, and puts the overrun in. Safe in a handler.
  */
 void timer_signal_taken(siginfo_t *info);
 
-/* Finds the clock that the keeper can read in place of the program's. */
+/* Finds the clock that the housekeeper can read in place of the program's. */
 long timer_clock(clockid_t clock, clockid_t *readable);
 
 /* The current process's CPU clock, by its ID: 0 counts user and system time, 1 user time alone. */

@@ -1,6 +1,7 @@
 /*
  * Signal descriptors. The kernel tells nobody when a blocked signal arrives, so those who cause one
- * say so: a guest that sends it, and the keeper for timers, ended children and forwarded signals.
+ * say so: a guest that sends it, and the housekeeper for timers, ended children and forwarded
+ * signals.
  */
 #pragma once
 

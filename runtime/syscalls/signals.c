@@ -127,12 +127,12 @@ long sys_rt_sigsuspend(guest_ptr mask, size_t size) {
     return result < 0 ? result : sys_pause();
 }
 
-/* The kernel would include the keeper. */
+/* The kernel would include the housekeeper. */
 static long kill_all_others(int number) {
     long result = -ESRCH;
     for (uint32_t slot = 0; slot < atomic_load(&shared->process_extent); slot++) {
         union process_status status = process_status(slot);
-        if (status.state == PROCESS_ALIVE && (int)status.pid != shared->keeper_pid &&
+        if (status.state == PROCESS_ALIVE && (int)status.pid != shared->housekeeper_pid &&
             (int)status.pid != current_process()->pid) {
             long sent = send_signal((int)status.pid, 0, number);
             result = sent == -ESRCH ? result : sent;
@@ -142,7 +142,7 @@ static long kill_all_others(int number) {
 }
 
 static long kill_in_sandbox(int pid, int number) {
-    if (pid == shared->keeper_pid) {
+    if (pid == shared->housekeeper_pid) {
         return -ESRCH;
     }
     if (pid > 0 && !credentials_may_control(pid)) {
@@ -168,7 +168,7 @@ long sys_tkill(int tid, int number) {
     for (uint32_t slot = 0; result == -ESRCH && slot < atomic_load(&shared->process_extent);
          slot++) {
         union process_status status = process_status(slot);
-        if (status.state == PROCESS_ALIVE && (int)status.pid != shared->keeper_pid) {
+        if (status.state == PROCESS_ALIVE && (int)status.pid != shared->housekeeper_pid) {
             result = sys_tgkill((int)status.pid, tid, number);
         }
     }

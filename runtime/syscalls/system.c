@@ -52,7 +52,7 @@ long sys_prlimit64(int pid, unsigned resource, guest_ptr new_limit, guest_ptr ol
     }
     struct process_record *record = current_process()->record;
     if (pid != 0 && pid != current_process()->pid) {
-        int slot = pid == shared->keeper_pid ? -1 : process_find((uint32_t)pid);
+        int slot = pid == shared->housekeeper_pid ? -1 : process_find((uint32_t)pid);
         if (slot < 0 || !credentials_may_control(pid)) {
             return slot < 0 ? -ESRCH : -EPERM;
         }

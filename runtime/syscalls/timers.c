@@ -224,7 +224,7 @@ static long try_take(void *context) {
     bool goes_on = call->timer->deadline != 0;
     tables_unlock();
     if (count && goes_on) {
-        ipc_wake_keeper();
+        ipc_wake_housekeeper();
     }
     return count ? transfer_store(call->transfer, &count, sizeof count) : -EAGAIN;
 }

@@ -144,7 +144,7 @@ static long check_group(int group) {
     for (uint32_t slot = 1; slot < atomic_load(&shared->process_extent); slot++) {
         const struct process_record *record = &tables()->processes[slot];
         union process_status status = process_status(slot);
-        if (status.state == PROCESS_ALIVE && slot != KEEPER_SLOT &&
+        if (status.state == PROCESS_ALIVE && slot != HOUSEKEEPER_SLOT &&
             (record->group == group || status.pid == (uint32_t)group)) {
             return record->session == current_process()->record->session ? 0 : -EPERM;
         }

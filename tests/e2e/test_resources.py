@@ -83,8 +83,8 @@ def test_the_next_launch_sweeps_a_killed_launchers_cgroups_and_no_others(cgroups
         with box.start("sh", "-c", "echo up; cat", preexec_fn=cgroups.enter) as killed:
             killed.read_until("up\n")
             processes = process_tree(killed.pid)
-            (sweeper,) = (process for process in processes if process.name == "liteshield-tidy")
-            os.kill(sweeper.pid, signal.SIGKILL)
+            (cleaner,) = (process for process in processes if process.name == "liteshield-tidy")
+            os.kill(cleaner.pid, signal.SIGKILL)
             killed.process.kill()
             killed.finish()
         wait_until(lambda: not any(process.is_alive() for process in processes), "the sandbox has ended")

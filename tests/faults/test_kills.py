@@ -24,17 +24,17 @@ from tests.support.volumes import assert_clean, make_image, volume_mount
 KILLED = 128 + signal.SIGKILL
 TERMINATED = 128 + signal.SIGTERM
 
-# What the user sees when each process is killed. Without the sweeper or the juggler, the work goes on.
+# What the user sees when each process is killed. Without the cgroup cleaner or the juggler, the work goes on.
 BYSTANDERS = ("liteshield-tidy", "juggler")
 ENDINGS = {
     "liteshield": (KILLED, ""),
-    "liteshield-init": (125, "the supervisor was killed by SIGKILL"),
+    "liteshield-init": (125, "the outer init was killed by SIGKILL"),
     "liteshield-core": (125, "the core service was killed by SIGKILL"),
     "liteshield-fs": (125, "the fs service was killed by SIGKILL"),
     "liteshield-net": (125, "the net service was killed by SIGKILL"),
     "liteshield-link": (125, "the carrier service was killed by SIGKILL"),
-    "liteshield-mon": (125, "the monitor service was killed by SIGKILL"),
-    "liteshield-keep": (125, "the keeper was killed by SIGKILL"),
+    "liteshield-mon": (125, "the syscall broker was killed by SIGKILL"),
+    "liteshield-keep": (125, "the housekeeper was killed by SIGKILL"),
     "bash": (KILLED, ""),
     "records": (KILLED, ""),
     "cat": (KILLED, ""),

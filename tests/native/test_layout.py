@@ -32,8 +32,8 @@ MAY_LINK = {
     "fs-stored-service": ("fs", "optional/ext2", "optional/plugins"),
     "net-stack-service": ("net", "optional/stack"),
     "carrier": ("optional/stack",),
-    "host-monitor": ("host",),
-    "switch-monitor": ("host",),
+    "host-broker": ("host",),
+    "switch-broker": ("host",),
     "volume-checker": ("optional/ext2", "fs"),
 }
 

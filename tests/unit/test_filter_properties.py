@@ -119,7 +119,7 @@ def calls_to_try(process: Filter, chance: random.Random) -> Iterator[tuple[list[
 
 
 def check_table(process: Filter, program: bytes, chance: random.Random) -> None:
-    """The host engine's, which leaves to the monitor whatever it neither allows nor fails itself."""
+    """The host engine's, which leaves to the broker whatever it neither allows nor fails itself."""
     for rules, arguments in calls_to_try(process, chance):
         rule = first_match(rules, arguments)
         expected = {"allowed": bpf.ALLOW, "absent": bpf.ERRNO | rule.error}.get(rule.verdict, bpf.USER_NOTIF)

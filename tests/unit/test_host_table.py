@@ -59,9 +59,9 @@ def test_the_first_rule_that_matches_decides(drawn, calls):
 def test_the_filter_lets_through_what_explain_says_and_no_other_entry_point():
     plan = on_host(syscalls={"allow": ["@default", "ptrace", "keyctl"], "block": ["@ipc", when("kill", 1, 9)]})
     program, guest = assemble(plan.filters[0].table), explain(plan)["host_interface"]["guest"]
-    by_way_of_the_monitor = {catalogue().syscalls[name].number for name in ("connect", "bind")}
-    assert {bpf.run(program, number) for number in by_way_of_the_monitor} == {bpf.USER_NOTIF}
-    reached = {*bpf.reachable_syscalls([program]), *by_way_of_the_monitor}
+    by_way_of_the_broker = {catalogue().syscalls[name].number for name in ("connect", "bind")}
+    assert {bpf.run(program, number) for number in by_way_of_the_broker} == {bpf.USER_NOTIF}
+    reached = {*bpf.reachable_syscalls([program]), *by_way_of_the_broker}
     assert reached == {catalogue().syscalls[name].number for name in guest}
     assert {"ptrace", "keyctl", "pipe", "kill", "membarrier"} & set(guest) == {"ptrace", "kill", "membarrier"}
     assert bpf.run(program, bpf.X32_BIT) == bpf.run(program, 0, arch=bpf.ARCH_I386) == bpf.KILL_PROCESS

@@ -66,7 +66,7 @@ def _search(ranges: Sequence[tuple[int, _Code]]) -> _Code:
 
 
 def _block(rules: Sequence[CallRule]) -> _Code:
-    # The monitor lets the first execve that it sees go ahead, so that has to be the one that starts the workload.
+    # The broker lets the first execve that it sees go ahead, so that has to be the one that starts the workload.
     if rules[0].number == _EXECVE and any(rule.verdict != "allowed" for rule in rules):
         return _returning(_NOTIFY)
     code: _Code = ()

@@ -32,12 +32,12 @@ def network_facts(plan: Plan) -> set[str]:
 
 
 def container_facts(plan: Plan) -> set[str]:
-    """Those of the process that serves a container in the monitor's place."""
+    """Those of the process that serves a container in the broker's place."""
     return {"sockets", "relays", "container", *(["switch", "stand_ins"] if plan.network_mode == "switch" else [])}
 
 
 def socket_rules(plan: Plan) -> Mapping[str, Sequence[CallRule]]:
-    """By syscall, the rules that send a call to the monitor once the policy has let it pass."""
+    """By syscall, the rules that send a call to the broker once the policy has let it pass."""
     return {name: [CallRule(catalogue().syscalls[name].number, "socket")] for name in _notified_calls(plan)}
 
 

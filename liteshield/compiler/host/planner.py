@@ -37,7 +37,7 @@ def decide_for_host(policy: MergedPolicy) -> tuple[Decision, ...]:
 
 
 def with_host_filters(plan: Plan) -> Plan:
-    """Derives all filters but the supervisor's from the rest of the plan, and refuses what this engine cannot do."""
+    """Derives all filters but the launcher's from the rest of the plan, and refuses what this engine cannot do."""
     check_mounts(plan)
     check_network(plan)
     table = syscall_table(plan)

@@ -162,11 +162,11 @@ int main(int argc, char **argv) {
     set_up(number_in(descriptors[1]), number_in(descriptors[2]));
     become_private_process("liteshield-net");
     drop_capabilities(switch_capabilities());
-    install_filter(&plan->filters[ROLE_MONITOR]);
+    install_filter(&plan->filters[ROLE_BROKER]);
 
     for (bool has_started = false;;) {
         if (has_started && watched_count == FIRST_LISTENER) {
-            close_if_open(&watched[WATCH_CONTROL].fd); /* A later container gets a new monitor. */
+            close_if_open(&watched[WATCH_CONTROL].fd); /* A later container gets a new broker. */
             watched[WATCH_CONTROL].fd = -1;
             if (switch_has_drained()) {
                 finish();

@@ -2,7 +2,7 @@
 
 #include "host/identity.h"
 #include "host/landlock.h"
-#include "host/places.h"
+#include "host/mount_table.h"
 #include "host/terminal.h"
 #include "launcher/programs.h"
 #include "lib/confine/fail.h"
@@ -24,14 +24,14 @@ void host_start(const struct sandbox *sandbox, pid_t pids[ROLE_COUNT]) {
     int alive[2];
     must(socketpair(AF_UNIX, SOCK_SEQPACKET, 0, sockets), "create a socket pair");
     must(pipe(alive), "create a pipe");
-    int places = places_create();
-    /* Before core, which takes the host's files away from the supervisor's mount namespace. */
-    pids[ROLE_MONITOR] = fork_into_namespaces(CLONE_NEWNS);
-    if (pids[ROLE_MONITOR] == 0) {
+    int mount_table = mount_table_create();
+    /* Before core, which takes the host's files away from the outer init's mount namespace. */
+    pids[ROLE_BROKER] = fork_into_namespaces(CLONE_NEWNS);
+    if (pids[ROLE_BROKER] == 0) {
         standard_error_leave();
-        struct monitor_setup setup = {sockets[0], alive[0], places};
-        programs_execute(sandbox, (struct handover){
-                                      .role = ROLE_MONITOR, .monitor = setup, .net = sandbox->net});
+        struct broker_setup setup = {sockets[0], alive[0], mount_table};
+        programs_execute(
+            sandbox, (struct handover){.role = ROLE_BROKER, .broker = setup, .net = sandbox->net});
     }
     close(sockets[0]);
     pids[ROLE_CORE] = fork_into_namespaces(CLONE_NEWPID);

@@ -1,9 +1,9 @@
 /* Core in the host engine: makes the workload's namespaces, and then is its init. */
 #include "launcher/host/engine.h"
 
-#include "host/backstage.h"
 #include "host/network.h"
 #include "host/procfs.h"
+#include "host/staging.h"
 #include "host/streams.h"
 #include "host/terminal.h"
 #include "host/tree.h"
@@ -38,12 +38,12 @@ enum init_event {
     INIT_EVENT_FORWARDED_SIGNAL,
     INIT_EVENT_CHILD,
     INIT_EVENT_TERMINAL,
-    INIT_EVENT_HANG_UP, /* of the monitor, the manager, or the workload that this sandbox joins */
+    INIT_EVENT_HANG_UP, /* of the broker, the manager, or the workload that this sandbox joins */
 };
 
 static void enter_network(void) {
     if (plan_shares_network(plan)) {
-        AUTO_CLOSE int namespace = openat(plan->host.backstage_fd, BACKSTAGE_NETWORK, O_RDONLY);
+        AUTO_CLOSE int namespace = openat(plan->host.staging_fd, STAGING_NETWORK, O_RDONLY);
         must(namespace < 0 ? -1 : setns(namespace, CLONE_NEWNET), "enter the workload's network");
         return;
     }
@@ -59,13 +59,13 @@ static void enter_files(void) {
         tree_join(procfs);
         return;
     }
-    AUTO_CLOSE int backstage = tree_enter(procfs);
+    AUTO_CLOSE int staging = tree_enter(procfs);
     if (plan->manager.is_set) {
-        tree_hand_over(backstage);
+        tree_hand_over(staging);
     }
 }
 
-static void wait_for_monitor(int socket) {
+static void wait_for_broker(int socket) {
     char byte;
     if (read(socket, &byte, 1) != 1) {
         fail_after_peer();
@@ -159,7 +159,7 @@ static _Noreturn void serve(int signal_fd, int child_fd) {
 }
 
 /*
- * Core keeps the listener too. If the monitor ends, a refused call therefore stays blocked until
+ * Core keeps the listener too. If the broker ends, a refused call therefore stays blocked until
  * the sandbox is gone, where it would otherwise return.
  */
 static void keep_own_descriptors(const struct host_setup *setup, int child_fd, int listener) {
@@ -191,7 +191,7 @@ void init_main(const struct host_setup *setup) {
         send_descriptor(setup->socket, network); /* only now, when its sysctls are set */
         close(network);
     }
-    wait_for_monitor(setup->socket);
+    wait_for_broker(setup->socket);
     become_private_process("liteshield-core");
 
     int signal_fd = setup->sandbox->core.signal_fd;

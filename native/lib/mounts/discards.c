@@ -10,7 +10,7 @@
 #include <sys/statfs.h>
 #include <unistd.h>
 
-/* The supervisor shares these with its children. */
+/* The outer init shares these with its children. */
 static struct stores {
     size_t count;
     struct store {

@@ -1,14 +1,14 @@
 /*
  * Finds out whether anything was written to the overlays and writable images that are not kept.
  *
- * The supervisor makes the tmpfs for the upper layer of each, and holds it. Every change adds an
+ * The outer init makes the tmpfs for the upper layer of each, and holds it. Every change adds an
  * inode there, a removal too. So it compares two counts, and reads nothing that the workload wrote.
  */
 #pragma once
 
 #include "lib/plan/plan.h"
 
-/* In the supervisor, before it forks. Returns what fs attaches to, which may be -1. */
+/* In the outer init, before it forks. Returns what fs attaches to, which may be -1. */
 int discards_prepare(void);
 void discards_attach(int list_fd);
 
@@ -21,5 +21,5 @@ int discards_open_store(const struct plan_mount *mount);
 /* In the same, once it has made its own changes. It then holds no tmpfs any more. */
 void discards_begin(void);
 
-/* In the supervisor, once the others have ended: tells the launcher of each that was written. */
+/* In the outer init, once the others have ended: tells the launcher of each that was written. */
 void discards_report(void);

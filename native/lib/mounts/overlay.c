@@ -98,7 +98,7 @@ int overlay_make(const struct plan_mount *spec, const char *real_path) {
              "cannot make the image writable: %s belongs to another user (%s)", spec->data,
              spec->origin);
     }
-    /* Only memory can be held to a size. The keeper saves it afterwards. */
+    /* Only memory can be held to a size. The saver writes it out afterwards. */
     bool is_on_disk = spec->changes && !spec->size;
     AUTO_CLOSE int store = is_on_disk ? open_changes(spec) : open_memory(spec);
     imitate_source(store, &source);
@@ -110,7 +110,7 @@ int overlay_make(const struct plan_mount *spec, const char *real_path) {
         detach_memory(store);
     }
     if (spec->changes && !is_on_disk) {
-        send_descriptor(plan->keeper_fd, store);
+        send_descriptor(plan->saver_fd, store);
     }
     return tree;
 }

@@ -130,7 +130,7 @@ struct source *sources_open(void) {
         if (plan->mounts[i].type == MOUNT_HOST || mount_is_layered(&plan->mounts[i])) {
             sources_open_one(&plan->mounts[i], &sources[i]);
         } else if (plan->mounts[i].plugin && *plan->mounts[i].data) {
-            sources[i].real_path = sources_find(plan->mounts[i].data); /* Its warden opens it. */
+            sources[i].real_path = sources_find(plan->mounts[i].data); /* Its parent opens it. */
         }
     }
     for (size_t i = 0; i < plan->mount_count; i++) {

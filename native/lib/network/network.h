@@ -1,5 +1,5 @@
 /*
- * The outside network, for the net service, the carrier and the monitors that serve real sockets:
+ * The outside network, for the net service, the carrier and the brokers that serve real sockets:
  * the policy's rules, names, datagrams and doors. One thread runs it all, and nothing here waits.
  */
 #pragma once

@@ -1,4 +1,4 @@
-/* How long outside peers are waited for, by net, the carrier and the host engine's monitor alike.
+/* How long outside peers are waited for, by net, the carrier and the host engine's broker alike.
  */
 #pragma once
 

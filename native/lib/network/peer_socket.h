@@ -1,6 +1,6 @@
 /*
  * The trusted side's end of one stream that crosses the sandbox's boundary. Net, the carrier and
- * the host engine's monitor all move their bytes through it, so a connection ends alike in each.
+ * the host engine's broker all move their bytes through it, so a connection ends alike in each.
  *
  * A stream must never look whole when it was cut short. Every socket is therefore set up so that
  * losing it aborts the connection, whether this process closes it, exits or is killed. Only

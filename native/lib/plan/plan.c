@@ -64,7 +64,7 @@ static bool has_process(const struct plan *plan, enum process_role role) {
         return !is_host && plan_needs_net(plan);
     case ROLE_CARRIER:
         return plan_needs_carrier(plan);
-    case ROLE_MONITOR:
+    case ROLE_BROKER:
         return is_host;
     default:
         return true;

@@ -1,6 +1,6 @@
 /*
  * Turns reports into messages for people and into events for programs. The launcher does this for
- * a sandbox, and the monitor of `liteshield switch` for its container.
+ * a sandbox, and the broker of `liteshield switch` for its container.
  */
 #pragma once
 

@@ -24,7 +24,7 @@ struct handover {
     struct core_setup core;
     struct fs_setup fs;
     struct net_setup net;
-    struct monitor_setup monitor;
+    struct broker_setup broker;
 };
 
 /* For the launcher's fork that is about to execute the service. Returns the memfd. */

@@ -1,5 +1,5 @@
 /*
- * What joins the fs service to each plugin. The supervisor makes it all before it starts either.
+ * What joins the fs service to each plugin. The outer init makes it all before it starts either.
  * Every byte of a channel is the plugin's to change at any moment. It cannot reach the stage.
  */
 #pragma once
@@ -12,8 +12,9 @@
 
 enum plugin_stage {
     PLUGIN_RUNNING,
-    PLUGIN_ASKED_TO_FINISH, /* fs stores this before it asks, and the warden reads it at the exit */
-    PLUGIN_FINISHED,        /* the warden's answer, which fs polls for */
+    PLUGIN_ASKED_TO_FINISH, /* fs stores this before it asks, and the plugin's parent reads it at
+                               the exit */
+    PLUGIN_FINISHED,        /* the plugin's parent's answer, which fs polls for */
 };
 
 struct plugin_life {

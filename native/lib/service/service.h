@@ -51,11 +51,11 @@ struct net_setup {
     struct host_names names;
 };
 
-/* The host engine's monitor also gets a `net_setup`. */
-struct monitor_setup {
-    int socket;    /* to core */
-    int alive_fd;  /* core holds a pipe open, and the monitor sees it close */
-    int places_fd; /* see host/places.h */
+/* The host engine's broker also gets a `net_setup`. */
+struct broker_setup {
+    int socket;         /* to core */
+    int alive_fd;       /* core holds a pipe open, and the broker sees it close */
+    int mount_table_fd; /* see host/mount_table.h */
 };
 
 _Noreturn void core_main(const struct core_setup *setup);

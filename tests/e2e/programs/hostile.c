@@ -201,7 +201,7 @@ static void send_to_core(struct request *request) {
 
 /* The runtime is unusable after this, so it ends through the gate. */
 static _Noreturn void scribble(const char *marker, char **paths, size_t path_count) {
-    raw(SYS_kill, shared->keeper_pid, SIGSTOP, 0, 0,
+    raw(SYS_kill, shared->housekeeper_pid, SIGSTOP, 0, 0,
         0); /* Its crash would end the sandbox early. */
     for (int round = 0; round < ROUNDS; round++) {
         struct request *request =

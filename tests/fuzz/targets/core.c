@@ -34,7 +34,7 @@ enum step_kind {
 };
 
 enum {
-    PROCESS_COUNT = 4, /* the workload, the keeper and two more */
+    PROCESS_COUNT = 4, /* the workload, the housekeeper and two more */
     LONGEST_TEXT = 3 * PATH_MAX,
     PLAN_AUDITS = 1,
     PLAN_KILLS = 2,
@@ -71,7 +71,7 @@ static const struct table tables[] = {
     FIELD(watcher_extent),
     TABLE(buckets),
     FIELD(foreground_group),
-    FIELD(keeper_pid),
+    FIELD(housekeeper_pid),
     FIELD(has_signal_descriptors),
     TABLE(reports.refusals),
     FIELD(net),
@@ -87,7 +87,7 @@ static int messages; /* The launcher's standard error, which stays when core clo
 static bool has_ended_a_process;
 
 static void check_failure(void) {
-    expect(has_ended_a_process, "core fails only if the keeper has ended");
+    expect(has_ended_a_process, "core fails only if the housekeeper has ended");
 }
 
 static void adopt_plan(uint8_t choice) {
@@ -138,7 +138,7 @@ static void start(uint8_t choice) {
     for (int i = 0; i < PROCESS_COUNT; i++) {
         sleeper_start();
     }
-    shared->keeper_pid = WORKLOAD_PID + 1;
+    shared->housekeeper_pid = WORKLOAD_PID + 1;
     on_failure = check_failure;
     core_main(&setup);
 }

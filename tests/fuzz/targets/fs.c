@@ -1,5 +1,5 @@
 /*
- * The fs service, started as the supervisor starts it, and a guest that rings its doorbell.
+ * The fs service, started as the outer init starts it, and a guest that rings its doorbell.
  *
  * The first step chooses a plan. Each further one is a request, or a write to a table that fs
  * reads. Setting mounts up is slow, so each plan's service lasts, and its guest undoes each input.
@@ -60,7 +60,7 @@ static const struct table tables[] = {
     TABLE(processes),        FIELD(process_extent),   TABLE_UP_TO(tables, 4096),
     TABLE(credentials),      TABLE(borrowed_handles), FIELD(terminals),
     TABLE(terminal_entries), TABLE(left_terminal),    FIELD(fs),
-    FIELD(keeper_pid),       FIELD(boot.has_egress),
+    FIELD(housekeeper_pid),  FIELD(boot.has_egress),
 };
 
 /* A mount's index is its name in the service's root. */
@@ -117,7 +117,7 @@ static void adopt_plan(const struct session *session) {
         .operations = UINT64_MAX,
         .filters[ROLE_FS] = {1, &allow_all},
         .tunings[TUNED_FS].has_spin = true,
-        .keeper_fd = -1,
+        .saver_fd = -1,
         .manager.fs_fd = -1,
         .join.namespace_fd = -1,
     };

@@ -1,5 +1,5 @@
 /*
- * What the monitor can learn about the thread that waits in a notification. The monitor's root is
+ * What the broker can learn about the thread that waits in a notification. The broker's root is
  * the procfs of its own PID namespace. All of it is for reports alone, since it can be raced.
  */
 #pragma once

@@ -1,12 +1,12 @@
 /*
- * The monitor holds the listener of the workload's filter. It lets a call go ahead only on the word
+ * The broker holds the listener of the workload's filter. It lets a call go ahead only on the word
  * of its number and registers, which the guest cannot change meanwhile, never of guest memory.
  */
-#include "host/monitor/callers.h"
-#include "host/monitor/outside.h"
-#include "host/monitor/watch.h"
+#include "host/broker/callers.h"
+#include "host/broker/outside.h"
+#include "host/broker/watch.h"
+#include "host/mount_table.h"
 #include "host/network.h"
-#include "host/places.h"
 #include "lib/confine/descriptors.h"
 #include "lib/confine/fail.h"
 #include "lib/confine/namespaces.h"
@@ -156,7 +156,7 @@ static bool take_events(int alive_fd) {
     bool has_ended = false;
     for (int i = 0; i < count; i++) {
         struct event_tag tag = event_tag_of(&events[i]);
-        if (tag.source == MONITOR_EVENT_WORKLOAD_ENDED) {
+        if (tag.source == BROKER_EVENT_WORKLOAD_ENDED) {
             events_control(EPOLL_CTL_DEL, alive_fd, 0, tag);
             has_ended = true;
         } else {
@@ -166,7 +166,7 @@ static bool take_events(int alive_fd) {
     return has_ended;
 }
 
-/* Only poll, and not epoll, lets the kernel run the monitor on the caller's CPU. */
+/* Only poll, and not epoll, lets the kernel run the broker on the caller's CPU. */
 static _Noreturn void serve(int alive_fd) {
     bool has_network = plan_uses_host_network(plan);
     struct pollfd sources[] = {{.fd = listener, .events = POLLIN},
@@ -206,7 +206,7 @@ static void index_rules(void) {
     }
 }
 
-static void keep_own_descriptors(const struct monitor_setup *setup, const struct net_setup *net) {
+static void keep_own_descriptors(const struct broker_setup *setup, const struct net_setup *net) {
     const int own[] = {STDERR_FILENO, report_fd, event_set, setup->socket, setup->alive_fd};
     int kept[MAX_KEPT_DESCRIPTORS];
     int *end = mempcpy(kept, own, sizeof own);
@@ -216,9 +216,9 @@ static void keep_own_descriptors(const struct monitor_setup *setup, const struct
 
 int main(int argc, char **argv) {
     const struct handover *handover = handover_take(argc, argv);
-    const struct monitor_setup *setup = &handover->monitor;
+    const struct broker_setup *setup = &handover->broker;
     const struct net_setup *net = &handover->net;
-    places_attach(setup->places_fd);
+    mount_table_attach(setup->mount_table_fd);
     events_create();
     index_rules();
     keep_own_descriptors(setup, net);
@@ -241,7 +241,7 @@ int main(int argc, char **argv) {
     callers_setup(listener, procfs);
     ioctl(listener, NOTIF_SET_FLAGS, NOTIF_SYNC_WAKE_UP); /* Without it, answers are slower. */
     events_must_watch(setup->alive_fd, EPOLLIN,
-                      (struct event_tag){.source = MONITOR_EVENT_WORKLOAD_ENDED});
-    install_filter(&plan->filters[ROLE_MONITOR]);
+                      (struct event_tag){.source = BROKER_EVENT_WORKLOAD_ENDED});
+    install_filter(&plan->filters[ROLE_BROKER]);
     serve(setup->alive_fd);
 }

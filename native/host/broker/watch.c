@@ -1,7 +1,7 @@
-#include "host/monitor/watch.h"
+#include "host/broker/watch.h"
 
-#include "host/monitor/callers.h"
-#include "host/places.h"
+#include "host/broker/callers.h"
+#include "host/mount_table.h"
 #include "lib/confine/descriptors.h"
 #include "lib/service/report.h"
 #include "lib/service/service.h"

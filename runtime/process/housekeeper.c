@@ -1,6 +1,6 @@
 /*
- * The keeper: a guest process that runs no program. It closes what killed processes leave open and
- * sends the timers' signals and SIGIO. Those jobs need someone who is awake when every program
+ * The housekeeper: a guest process that runs no program. It closes what killed processes leave open
+ * and sends the timers' signals and SIGIO. Those jobs need someone who is awake when every program
  * sleeps, and they walk tables that the guest controls, so they are kept out of the trusted
  * services.
  */
@@ -44,7 +44,7 @@ static int64_t raise_signal_descriptors(void) {
     return waited < LAST_REMINDER_NANOS ? now + waited + FIRST_REMINDER_NANOS : NO_DEADLINE;
 }
 
-void keeper_run(void) {
+void housekeeper_run(void) {
     stream_copies_start();
     for (;;) {
         struct wait wait = wait_begin();

@@ -1,6 +1,6 @@
 /*
  * Namespaces, mounts and ports end with their processes, but a cgroup stays until it is removed.
- * The sweeper waits outside the sandbox, and removes the cgroups if the launcher is killed.
+ * The cgroup cleaner waits outside the sandbox, and removes the cgroups if the launcher is killed.
  */
 #include "launcher/launcher.h"
 
@@ -18,7 +18,7 @@ enum {
     MAX_KEPT_DESCRIPTORS = 32,
 };
 
-static pid_t sweeper;
+static pid_t cleaner;
 static int lifeline = -1;
 
 static _Noreturn void sweep_after_launcher(int reader) {
@@ -38,23 +38,23 @@ static _Noreturn void sweep_after_launcher(int reader) {
     _exit(0);
 }
 
-void sweeper_start(void) {
+void cgroup_cleaner_start(void) {
     int ends[2];
     must(pipe(ends), "create a pipe");
-    sweeper = (pid_t)must(fork(), "start the sweeper");
-    if (sweeper == 0) {
+    cleaner = (pid_t)must(fork(), "start the cgroup cleaner");
+    if (cleaner == 0) {
         sweep_after_launcher(ends[0]);
     }
     close(ends[0]);
     lifeline = ends[1];
 }
 
-int sweeper_descriptor(void) {
+int cgroup_cleaner_descriptor(void) {
     return lifeline;
 }
 
-void sweeper_dismiss(void) {
+void cgroup_cleaner_dismiss(void) {
     if (lifeline >= 0 && (write(lifeline, "", 1) == 1 || errno == EPIPE)) {
-        wait_for_child(sweeper, NULL, 0, NULL);
+        wait_for_child(cleaner, NULL, 0, NULL);
     }
 }

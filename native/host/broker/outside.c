@@ -1,4 +1,4 @@
-#include "host/monitor/outside.h"
+#include "host/broker/outside.h"
 
 #include "host/network.h"
 #include "lib/confine/descriptors.h"
@@ -25,7 +25,7 @@ int network_open_doors(void) {
     return plan_dials_doors(plan) ? net_copy_tree(plan->door.directory) : -1;
 }
 
-/* The monitor's root is a procfs, in which nothing can be attached. */
+/* The broker's root is a procfs, in which nothing can be attached. */
 void network_enter_doors(int doors) {
     if (doors >= 0) {
         must(fchdir(doors), "enter the doors' directory");

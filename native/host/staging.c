@@ -1,4 +1,4 @@
-#include "host/backstage.h"
+#include "host/staging.h"
 
 #include "lib/confine/descriptors.h"
 #include "lib/confine/fail.h"
@@ -14,8 +14,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-static int backstage = -1;
-static dev_t backstage_device;
+static int staging = -1;
+static dev_t staging_device;
 
 static const char *new_name(void) {
     static char name[32];
@@ -37,63 +37,63 @@ int tree_copy(int directory, const char *name) {
 static void attach_at(const char *name, int tree) {
     struct stat status;
     must(fstat(tree, &status), "look at a mount");
-    must(entry_make(backstage, name, S_ISDIR(status.st_mode)), "create a mount point");
-    attach_mount(tree, backstage, name);
+    must(entry_make(staging, name, S_ISDIR(status.st_mode)), "create a mount point");
+    attach_mount(tree, staging, name);
     close(tree);
 }
 
-const char *backstage_attach(int tree) {
+const char *staging_attach(int tree) {
     const char *name = new_name();
     attach_at(name, tree);
     return name;
 }
 
-int backstage_enter(int procfs) {
-    backstage = make_tmpfs("0700", 0);
-    enter_root(backstage);
+int staging_enter(int procfs) {
+    staging = make_tmpfs("0700", 0);
+    enter_root(staging);
     struct stat status;
-    must(fstat(backstage, &status), "look at a mount");
-    backstage_device = status.st_dev;
+    must(fstat(staging, &status), "look at a mount");
+    staging_device = status.st_dev;
     attach_at("proc", dup(procfs));
     if (plan->manager.is_set) {
-        attach_at(BACKSTAGE_NETWORK,
-                  (int)must(open_tree(backstage, "proc/self/ns/net", OPEN_TREE_CLONE),
+        attach_at(STAGING_NETWORK,
+                  (int)must(open_tree(staging, "proc/self/ns/net", OPEN_TREE_CLONE),
                             "keep the network namespace"));
     }
-    attach_at(BACKSTAGE_TREE, scaffold_make(0755));
-    return backstage;
+    attach_at(STAGING_TREE, scaffold_make(0755));
+    return staging;
 }
 
-bool is_backstage(const struct stat *status) {
-    return status->st_dev == backstage_device;
+bool is_in_staging_root(const struct stat *status) {
+    return status->st_dev == staging_device;
 }
 
 int scaffold_make(mode_t mode) {
     const char *name = new_name();
     must(mkdir(name, mode), "create a directory for a mount");
-    return tree_copy(backstage, name);
+    return tree_copy(staging, name);
 }
 
 int file_make(const char *name, mode_t mode, const char *content, size_t size) {
     name = name ? name : new_name();
-    AUTO_CLOSE int fd = (int)must(openat(backstage, name, O_WRONLY | O_CREAT | O_EXCL, mode),
+    AUTO_CLOSE int fd = (int)must(openat(staging, name, O_WRONLY | O_CREAT | O_EXCL, mode),
                                   "create a file for a mount");
     while (size > 0) {
         size_t written = (size_t)must(write(fd, content, size), "write a view");
         content += written;
         size -= written;
     }
-    return tree_copy(backstage, name);
+    return tree_copy(staging, name);
 }
 
 void directory_pin(int directory) {
     AUTO_CLOSE int lid = scaffold_make(0);
-    attach_mount(lid, backstage, backstage_attach(tree_copy(directory, "")));
+    attach_mount(lid, staging, staging_attach(tree_copy(directory, "")));
 }
 
 int tree_open(const char *path, int flags) {
     /* Opened anew each time, because a later mount may have covered it. */
-    AUTO_CLOSE int root = (int)must(open(BACKSTAGE_TREE, O_PATH), "open the sandbox's root");
+    AUTO_CLOSE int root = (int)must(open(STAGING_TREE, O_PATH), "open the sandbox's root");
     struct open_how how = {.flags = (unsigned)flags,
                            .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS};
     long fd;
@@ -108,22 +108,22 @@ void tree_locate_file(int fd, char path[PATH_MAX]) {
     char target[PATH_MAX];
     (void)snprintf(link, sizeof link, "/proc/self/fd/%d", fd);
     target[must(readlink(link, target, sizeof target - 1), "locate a mount")] = '\0';
-    const char *inside = target + strlen(BACKSTAGE_TREE);
+    const char *inside = target + strlen(STAGING_TREE);
     (void)snprintf(path, PATH_MAX, "%s", *inside ? inside : "/");
 }
 
 /* On the file system itself, so that it holds for every scaffold and view at once. */
 static void seal(void) {
     AUTO_CLOSE int context =
-        (int)must(fspick(backstage, "", FSPICK_EMPTY_PATH), "make the sandbox's root read-only");
+        (int)must(fspick(staging, "", FSPICK_EMPTY_PATH), "make the sandbox's root read-only");
     must(fsconfig(context, FSCONFIG_SET_FLAG, "ro", NULL, 0), "make the sandbox's root read-only");
     must(fsconfig(context, FSCONFIG_CMD_RECONFIGURE, NULL, NULL, 0),
          "make the sandbox's root read-only");
 }
 
-void backstage_leave(void) {
+void staging_leave(void) {
     seal();
-    AUTO_CLOSE int root = (int)must(open(BACKSTAGE_TREE, O_PATH), "open the sandbox's root");
+    AUTO_CLOSE int root = (int)must(open(STAGING_TREE, O_PATH), "open the sandbox's root");
     attach_mount(root, AT_FDCWD, "/");
     must(fchdir(root), "enter the sandbox's root");
     must(chroot("."), "enter the sandbox's root");

@@ -1,4 +1,4 @@
-#include "host/monitor/callers.h"
+#include "host/broker/callers.h"
 
 #include "host/switch/call.h"
 

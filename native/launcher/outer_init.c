@@ -36,7 +36,7 @@ static void wait_for_launcher(int go_fd) {
 }
 
 /*
- * The supervisor, core, net and the carrier share this process's mount namespace, so emptying it
+ * The outer init, core, net and the carrier share this process's mount namespace, so emptying it
  * here empties it for all of them. Where the programs are linked dynamically, they need the host's
  * files as they load, so this first waits for each to close its end of the pipe.
  */
@@ -172,14 +172,15 @@ static _Noreturn void watch_services(const pid_t pids[ROLE_COUNT]) {
                 end_with_service(ROLE_FS, status);
             }
         } else if (status != 0) {
-            end_with_service(role < ROLE_COUNT ? role : ROLE_SUPERVISOR, status); /* or a warden */
+            end_with_service(role < ROLE_COUNT ? role : ROLE_LAUNCHER,
+                             status); /* or a plugin's parent */
         }
     }
     discards_report();
     _exit(workload_status);
 }
 
-void supervisor_confine(const char *name) {
+void outer_init_confine(const char *name) {
     if (shared) {
         must(munmap(shared, sizeof *shared), "leave shared memory");
     }
@@ -188,10 +189,10 @@ void supervisor_confine(const char *name) {
     if (cgroups_exist() || plan->report_path) {
         pins_enforce(); /* It shares the launcher's filter, and has closed what those calls name. */
     }
-    install_filter(&plan->filters[ROLE_SUPERVISOR]);
+    install_filter(&plan->filters[ROLE_LAUNCHER]);
 }
 
-void supervisor_main(struct sandbox *sandbox) {
+void outer_init_main(struct sandbox *sandbox) {
     wait_for_launcher(sandbox->go_fd);
     cgroups_enter(CGROUP_SERVICES);
     must(setsid(), "leave the caller's session");
@@ -212,6 +213,6 @@ void supervisor_main(struct sandbox *sandbox) {
     int *kept = must_allocate(1 + plan->mount_count, sizeof *kept);
     kept[0] = report_fd;
     keep_only_descriptors(kept, (size_t)(discards_list_descriptors(kept + 1) - kept));
-    supervisor_confine("liteshield-init");
+    outer_init_confine("liteshield-init");
     watch_services(pids);
 }
