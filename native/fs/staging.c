@@ -3,7 +3,7 @@
 #include "fs/volumes.h"
 #include "lib/confine/descriptors.h"
 #include "lib/confine/fail.h"
-#include "lib/confine/namespaces.h"
+#include "lib/mounts/builder.h"
 #include "lib/mounts/sources.h"
 #include "lib/mounts/spares.h"
 #include "lib/service/service.h"

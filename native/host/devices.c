@@ -3,7 +3,7 @@
 #include "host/staging.h"
 #include "lib/confine/descriptors.h"
 #include "lib/confine/fail.h"
-#include "lib/confine/namespaces.h"
+#include "lib/mounts/builder.h"
 #include "lib/service/service.h"
 
 #include <errno.h>
@@ -67,33 +67,22 @@ void devices_open(void) {
     }
 }
 
+/* Pseudo-terminals come from one pool for the whole host, so a sandbox gets only some. */
 static int make_devpts(void) {
-    AUTO_CLOSE int context = (int)must(fsopen("devpts", FSOPEN_CLOEXEC), "create /dev/pts");
-    must(fsconfig(context, FSCONFIG_SET_STRING, "ptmxmode", "0666", 0), "create /dev/pts");
-    must(fsconfig(context, FSCONFIG_SET_STRING, "mode", "0620", 0), "create /dev/pts");
-    /* Pseudo-terminals come from one pool for the whole host. */
-    must(fsconfig(context, FSCONFIG_SET_STRING, "max", "256", 0), "create /dev/pts");
-    must(fsconfig(context, FSCONFIG_CMD_CREATE, NULL, NULL, 0), "create /dev/pts");
-    return (int)must(fsmount(context, FSMOUNT_CLOEXEC, MOUNT_ATTR_NOSUID | MOUNT_ATTR_NOEXEC),
-                     "mount /dev/pts");
-}
-
-static void add_entry(int directory, const char *name, int tree, bool is_directory) {
-    must(entry_make(directory, name, is_directory), "fill /dev");
-    attach_mount(tree, directory, name);
-    close(tree);
+    static const char *const options[] = {"ptmxmode", "0666", "mode", "0620", "max", "256", NULL};
+    return make_file_system("devpts", options, MOUNT_ATTR_NOSUID | MOUNT_ATTR_NOEXEC);
 }
 
 static int stage_devices(void) {
     int directory = (int)must(open(staging_attach(scaffold_make(0755)), O_PATH), "create /dev");
     for (const struct device *device = devices; device < devices + DEVICE_COUNT; device++) {
-        add_entry(directory, device->name, device->tree, false);
+        attach_at_new_name(device->tree, directory, device->name);
     }
     for (size_t i = 0; i < sizeof links / sizeof *links; i++) {
         must(symlinkat(links[i].target, directory, links[i].name), "fill /dev");
     }
-    add_entry(directory, "pts", make_devpts(), true);
-    add_entry(directory, "ptmx", tree_copy(directory, "pts/ptmx"), false);
+    attach_at_new_name(make_devpts(), directory, "pts");
+    attach_at_new_name(tree_copy(directory, "pts/ptmx"), directory, "ptmx");
     return directory;
 }
 

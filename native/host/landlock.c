@@ -5,6 +5,7 @@
 #include "lib/confine/descriptors.h"
 #include "lib/confine/fail.h"
 #include "lib/confine/privileges.h"
+#include "lib/mounts/resolve.h"
 #include "lib/service/service.h"
 
 #include <errno.h>

@@ -4,7 +4,8 @@
 #include "host/staging.h"
 #include "lib/confine/descriptors.h"
 #include "lib/confine/fail.h"
-#include "lib/confine/namespaces.h"
+#include "lib/mounts/builder.h"
+#include "lib/mounts/resolve.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -95,12 +96,6 @@ static void spot_close(const struct spot *spot) {
 
 #define AUTO_SPOT __attribute__((cleanup(spot_close))) struct spot
 
-static bool read_link(int directory, const char *name, char target[PATH_MAX]) {
-    ssize_t length = readlinkat(directory, name, target, PATH_MAX - 1);
-    target[length < 0 ? 0 : length] = '\0';
-    return length >= 0;
-}
-
 static void imitate_entry(const struct spot *spot, int scaffold, const char *name) {
     char target[PATH_MAX];
     if (read_link(spot->parent, name, target)) {
@@ -113,7 +108,7 @@ static void imitate_entry(const struct spot *spot, int scaffold, const char *nam
     }
     struct stat status = {0};
     check(entry < 0 ? -1 : fstat(entry, &status), spot);
-    check(entry_make(scaffold, name, S_ISDIR(status.st_mode)), spot);
+    check(make_mount_point(scaffold, name, S_ISDIR(status.st_mode)), spot);
     AUTO_CLOSE int tree = tree_copy(entry, "");
     attach_mount(tree, scaffold, name);
 }
@@ -156,7 +151,7 @@ static void remove_from_scaffold(const struct spot *spot) {
 
 /* In an overlay whose changes are kept, it is marked so as not to count as the workload's. */
 static void create(const struct spot *spot, bool is_directory) {
-    check(entry_make(spot->parent, spot->name, is_directory), spot);
+    check(make_mount_point(spot->parent, spot->name, is_directory), spot);
     const struct plan_mount *mount = mount_holding(spot->parent_path);
     if (spot->ground == GROUND_PRIVATE && mount->changes) {
         AUTO_CLOSE int entry = openat(spot->parent, spot->name, O_RDONLY | O_NOFOLLOW);
@@ -179,19 +174,14 @@ static void vacate(struct spot *spot) {
  */
 static const char *find_gap(char path[PATH_MAX], const char *origin, struct spot *spot) {
     for (int links = 0; links < MAX_LINKS; links++) {
-        size_t length = strlen(path);
-        int parent = -1;
-        while (parent < 0) {
-            char prefix[PATH_MAX];
-            length = (size_t)((char *)memrchr(path, '/', length) - path);
-            (void)snprintf(prefix, sizeof prefix, "%.*s", (int)length, path);
-            parent = tree_open(prefix, O_PATH | O_DIRECTORY);
-            if (parent < 0 && (errno != ENOENT || length == 0)) {
-                fail_at(path, origin);
-            }
+        AUTO_CLOSE int root = tree_open_root();
+        const char *gap;
+        int parent = open_existing_ancestor(root, path, &gap);
+        if (parent < 0) {
+            fail_at(path, origin);
         }
-        spot_take(spot, parent, path + length + 1, origin);
-        const char *rest = strchrnul(path + length + 1, '/');
+        spot_take(spot, parent, gap + 1, origin);
+        const char *rest = strchrnul(gap + 1, '/');
         char target[PATH_MAX];
         if (!*rest || !read_link(parent, spot->name, target)) {
             return rest;

@@ -6,17 +6,16 @@
 #include "host/sysctls.h"
 #include "lib/confine/descriptors.h"
 #include "lib/confine/fail.h"
-#include "lib/confine/namespaces.h"
+#include "lib/mounts/builder.h"
+#include "lib/mounts/host_mounts.h"
 #include "lib/service/service.h"
 
 #include <ctype.h>
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <mntent.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/mount.h>
 #include <unistd.h>
 
 static const char *const shown[] = {
@@ -29,7 +28,7 @@ static size_t host_mount_count;
 
 /* Read-only, because user 0 needs no capability to change the host's settings in it. */
 int procfs_make_for_guest(void) {
-    int procfs = make_writable_procfs(NULL);
+    int procfs = make_procfs(NULL, 0);
     sysctls_apply(procfs);
     make_mount_read_only(procfs);
     return procfs;
@@ -82,15 +81,14 @@ int procfs_copy_for(const struct plan_mount *mount) {
 }
 
 void procfs_list_hosts(void) {
-    FILE *mounts = setmntent("/proc/self/mounts", "re");
-    must(mounts ? 0 : -1, "list the host's mounts");
-    for (const struct mntent *entry; (entry = getmntent(mounts));) {
-        if (strcmp(entry->mnt_type, "proc") == 0) {
+    FILE *list = host_mounts_open();
+    for (struct host_mount mount; host_mounts_next(list, &mount);) {
+        if (strcmp(mount.type, "proc") == 0) {
             host_mount_points = must_grow(host_mount_points, host_mount_count, sizeof(char *));
-            host_mount_points[host_mount_count++] = must_copy(entry->mnt_dir);
+            host_mount_points[host_mount_count++] = must_copy(mount.point);
         }
     }
-    endmntent(mounts);
+    (void)fclose(list);
 }
 
 void procfs_cover_hosts(const struct plan_mount *mount, const char *real_source) {

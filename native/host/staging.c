@@ -2,16 +2,13 @@
 
 #include "lib/confine/descriptors.h"
 #include "lib/confine/fail.h"
-#include "lib/confine/namespaces.h"
-#include "lib/service/service.h"
+#include "lib/mounts/builder.h"
+#include "lib/mounts/resolve.h"
 
-#include <errno.h>
 #include <fcntl.h>
-#include <linux/openat2.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/mount.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 static int staging = -1;
@@ -24,43 +21,29 @@ static const char *new_name(void) {
     return name;
 }
 
-int entry_make(int directory, const char *name, bool is_directory) {
-    return is_directory ? mkdirat(directory, name, 0755)
-                        : mknodat(directory, name, S_IFREG | 0644, 0);
-}
-
 int tree_copy(int directory, const char *name) {
-    unsigned flags = OPEN_TREE_CLONE | AT_RECURSIVE | AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH;
-    return (int)must(open_tree(directory, name, flags), "copy a mount");
-}
-
-static void attach_at(const char *name, int tree) {
-    struct stat status;
-    must(fstat(tree, &status), "look at a mount");
-    must(entry_make(staging, name, S_ISDIR(status.st_mode)), "create a mount point");
-    attach_mount(tree, staging, name);
-    close(tree);
+    return (int)must(copy_mounts(directory, name), "copy a mount");
 }
 
 const char *staging_attach(int tree) {
     const char *name = new_name();
-    attach_at(name, tree);
+    attach_at_new_name(tree, staging, name);
     return name;
 }
 
-int staging_enter(int procfs) {
+int staging_enter(int procfs, bool keeps_network) {
     staging = make_tmpfs("0700", 0);
     enter_root(staging);
     struct stat status;
     must(fstat(staging, &status), "look at a mount");
     staging_device = status.st_dev;
-    attach_at("proc", dup(procfs));
-    if (plan->manager.is_set) {
-        attach_at(STAGING_NETWORK,
-                  (int)must(open_tree(staging, "proc/self/ns/net", OPEN_TREE_CLONE),
-                            "keep the network namespace"));
+    attach_at_new_name(dup(procfs), staging, "proc");
+    if (keeps_network) {
+        int network = open_tree(staging, "proc/self/ns/net", OPEN_TREE_CLONE);
+        attach_at_new_name((int)must(network, "keep the network namespace"), staging,
+                           STAGING_NETWORK);
     }
-    attach_at(STAGING_TREE, scaffold_make(0755));
+    attach_at_new_name(scaffold_make(0755), staging, STAGING_TREE);
     return staging;
 }
 
@@ -91,23 +74,20 @@ void directory_pin(int directory) {
     attach_mount(lid, staging, staging_attach(tree_copy(directory, "")));
 }
 
+int tree_open_root(void) {
+    return (int)must(open(STAGING_TREE, O_PATH), "open the sandbox's root");
+}
+
 int tree_open(const char *path, int flags) {
-    /* Opened anew each time, because a later mount may have covered it. */
-    AUTO_CLOSE int root = (int)must(open(STAGING_TREE, O_PATH), "open the sandbox's root");
-    struct open_how how = {.flags = (unsigned)flags,
-                           .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS};
-    long fd;
-    do { /* Any rename or mount on the host makes a lookup of ".." ask for another try. */
-        fd = syscall(SYS_openat2, root, *path ? path : "/", &how, sizeof how);
-    } while (fd < 0 && errno == EAGAIN);
-    return (int)fd;
+    AUTO_CLOSE int root = tree_open_root();
+    return open_in_root(root, path, flags);
 }
 
 void tree_locate_file(int fd, char path[PATH_MAX]) {
     char link[32];
     char target[PATH_MAX];
     (void)snprintf(link, sizeof link, "/proc/self/fd/%d", fd);
-    target[must(readlink(link, target, sizeof target - 1), "locate a mount")] = '\0';
+    must(read_link(AT_FDCWD, link, target) ? 0 : -1, "locate a mount");
     const char *inside = target + strlen(STAGING_TREE);
     (void)snprintf(path, PATH_MAX, "%s", *inside ? inside : "/");
 }
@@ -123,7 +103,7 @@ static void seal(void) {
 
 void staging_leave(void) {
     seal();
-    AUTO_CLOSE int root = (int)must(open(STAGING_TREE, O_PATH), "open the sandbox's root");
+    AUTO_CLOSE int root = tree_open_root();
     attach_mount(root, AT_FDCWD, "/");
     must(fchdir(root), "enter the sandbox's root");
     must(chroot("."), "enter the sandbox's root");

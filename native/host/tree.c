@@ -7,7 +7,8 @@
 #include "host/staging.h"
 #include "lib/confine/descriptors.h"
 #include "lib/confine/fail.h"
-#include "lib/confine/namespaces.h"
+#include "lib/mounts/builder.h"
+#include "lib/mounts/resolve.h"
 #include "lib/mounts/sources.h"
 #include "lib/service/service.h"
 
@@ -76,11 +77,11 @@ static void pin_directories_above(const char *location) {
     }
 }
 
-int tree_enter(int procfs) {
+int tree_enter(int procfs, bool is_joinable) {
     const struct source *sources = sources_open();
     procfs_list_hosts();
     devices_open();
-    int staging = staging_enter(procfs);
+    int staging = staging_enter(procfs, is_joinable);
     procfs_mask("/proc");
     for (size_t i = 0; i < plan->mount_count; i++) {
         add_mount(&plan->mounts[i], &sources[i]);
@@ -111,7 +112,7 @@ void tree_join(int procfs) {
         }
         mount_table_set(mount, plan->join.placements[i].place);
     }
-    staging_enter(procfs);
+    staging_enter(procfs, false);
     procfs_mask("/proc");
     int *trees = must_allocate(plan->mount_count, sizeof *trees);
     for (size_t i = 0; i < plan->mount_count; i++) {

@@ -1,8 +1,10 @@
 /* Builds the workload's files in core's mount namespace, and makes them core's root. */
 #pragma once
 
+#include <stdbool.h>
+
 /* `procfs` is the guest's, detached. Returns the staging root. */
-int tree_enter(int procfs);
+int tree_enter(int procfs, bool is_joinable);
 
 /* For a joined sandbox: takes a copy of the workload's tree, with its own processes in /proc. */
 void tree_join(int procfs);

@@ -2,6 +2,8 @@
 
 #include "lib/confine/descriptors.h"
 #include "lib/confine/pinned.h"
+#include "lib/mounts/host_mounts.h"
+#include "lib/mounts/paths.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -91,57 +93,34 @@ static bool find_own_cgroup(const char *controller, char path[PATH_MAX], bool *i
     return found;
 }
 
-/* mountinfo writes blanks and backslashes as in "\040". */
-static char *unescape(char *text) {
-    char *to = text;
-    for (const char *from = text; *from; to++) {
-        bool escaped = *from == '\\' && strspn(from + 1, "01234567") >= 3;
-        *to =
-            (char)(escaped ? (from[1] - '0') << 6 | (from[2] - '0') << 3 | (from[3] - '0') : *from);
-        from += escaped ? 4 : 1;
-    }
-    *to = '\0';
-    return text;
-}
-
-/* A line is "ID PARENT DEVICE ROOT MOUNT_POINT ... - TYPE SOURCE OPTIONS". */
-static bool locate(char *line, const char *controller, const char *own, struct hierarchy *found) {
-    const char *type = strstr(line, found->is_v2 ? " - cgroup2 " : " - cgroup ");
-    if (!type || (!found->is_v2 && !find_word(strrchr(type, ' ') + 1, controller))) {
+/* Whether the mount belongs to the hierarchy, and shows the cgroup `own`. */
+static bool locate(const struct host_mount *mount, const char *controller, const char *own,
+                   struct hierarchy *found) {
+    bool is_hierarchy =
+        found->is_v2 ? strcmp(mount->type, "cgroup2") == 0
+                     : strcmp(mount->type, "cgroup") == 0 && find_word(mount->options, controller);
+    if (!is_hierarchy || !path_is_within(own, mount->root) || strstr(own, "/..")) {
         return false;
     }
-    char *root = NULL;
-    for (int field = 0; field < 4; field++) {
-        root = strsep(&line, " ");
-    }
-    const char *mount_point = unescape(strsep(&line, " "));
-    size_t length = strcmp(unescape(root), "/") == 0 ? 0 : strlen(root);
-    if (strncmp(own, root, length) != 0 || (own[length] && own[length] != '/') ||
-        strstr(own, "/..")) {
-        return false;
-    }
-    const char *below = strcmp(own + length, "/") == 0 ? "" : own + length;
-    found->mount_length = strlen(mount_point);
-    return snprintf(found->directory, PATH_MAX, "%s%s", mount_point, below) < PATH_MAX &&
+    const char *below = strcmp(mount->root, "/") == 0 ? own : own + strlen(mount->root);
+    found->mount_length = strlen(mount->point);
+    return snprintf(found->directory, PATH_MAX, "%s%s", mount->point,
+                    strcmp(below, "/") == 0 ? "" : below) < PATH_MAX &&
            access(found->directory, F_OK) == 0;
 }
 
 bool hierarchy_find(const char *controller, struct hierarchy *found) {
     char own[PATH_MAX];
-    FILE *mounts = find_own_cgroup(controller, own, &found->is_v2)
-                       ? fopen("/proc/self/mountinfo", "re")
-                       : NULL;
-    char *line = NULL;
-    size_t size = 0;
-    bool located = false;
-    while (mounts && !located && getline(&line, &size, mounts) > 0) {
-        located = locate(line, controller, own, found);
+    if (!find_own_cgroup(controller, own, &found->is_v2)) {
+        return false;
     }
-    free(line);
-    if (mounts) {
-        (void)fclose(mounts);
+    FILE *list = host_mounts_open();
+    bool is_located = false;
+    for (struct host_mount mount; !is_located && host_mounts_next(list, &mount);) {
+        is_located = locate(&mount, controller, own, found);
     }
-    return located;
+    (void)fclose(list);
+    return is_located;
 }
 
 /* Returns 0 if the file names each of "+memory +pids", and -EOPNOTSUPP if it lacks one. */

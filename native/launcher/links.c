@@ -1,18 +1,21 @@
-/* Resolves the host's paths one name at a time, to learn who can change where they lead. */
+/*
+ * This is the one walk along a path that is our own. The kernel can refuse all links or none, and
+ * cannot say in whose folder it met one, so the host's paths are read here one name at a time.
+ * Nothing is opened on the strength of the walk: lib/mounts/resolve.h opens what it has found.
+ */
 #include "launcher/links.h"
 
 #include "lib/confine/fail.h"
 #include "lib/mounts/paths.h"
+#include "lib/mounts/resolve.h"
 #include "lib/service/service.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
-#include <linux/openat2.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 enum {
@@ -67,11 +70,9 @@ static bool enter(const struct plan *loaded, struct walk *walk, const char *name
     walk->is_exposed = walk->is_exposed || writer;
     join(walk->real_path, walk->real_path, name);
     char target[PATH_MAX];
-    ssize_t length = readlink(walk->real_path, target, sizeof target - 1);
-    if (length < 0) {
+    if (!read_link(AT_FDCWD, walk->real_path, target)) {
         return false;
     }
-    target[length] = '\0';
     if (writer) {
         walk->planter = writer;
         return true;
@@ -174,10 +175,7 @@ void links_pin_sources(struct plan *loaded) {
 
 int links_open(const char *path, int flags, const char *option) {
     const char *real_path = pinned_path(path, option);
-    struct open_how how = {.flags = (unsigned)flags,
-                           .mode = flags & O_CREAT ? 0666 : 0,
-                           .resolve = real_path ? RESOLVE_NO_SYMLINKS : 0};
-    return (int)syscall(SYS_openat2, AT_FDCWD, real_path ? real_path : path, &how, sizeof how);
+    return real_path ? open_without_links(real_path, flags) : open(path, flags, 0666);
 }
 
 void links_check_main(char **words) {

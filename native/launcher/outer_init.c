@@ -11,6 +11,7 @@
 #include "lib/confine/obstacles.h"
 #include "lib/confine/pinned.h"
 #include "lib/confine/privileges.h"
+#include "lib/mounts/builder.h"
 #include "lib/mounts/discards.h"
 #include "lib/service/outcome.h"
 #include "lib/service/standard_error.h"
@@ -41,15 +42,13 @@ static void wait_for_launcher(int go_fd) {
  * files as they load, so this first waits for each to close its end of the pipe.
  */
 static void leave_host_files(const int loading[2]) {
-    int empty = make_tmpfs("0555", 0);
-    make_mount_read_only(empty);
     close(loading[1]);
     bool is_linked_dynamically = getauxval(AT_BASE) != 0;
     if (is_linked_dynamically) {
         char nothing;
         must(read(loading[0], &nothing, 1), "wait for the services");
     }
-    enter_root(empty);
+    enter_root_with(NULL, 0);
 }
 
 /* The procfs comes first: mounting one takes a view of the host's. */
@@ -57,7 +56,7 @@ static _Noreturn void start_core(const struct sandbox *sandbox, int fs_socket,
                                  const int loading[2]) {
     must(setsid(), "start the guest's session");
     if (plan_has_mount(plan, MOUNT_PROC)) {
-        AUTO_CLOSE int procfs = make_procfs();
+        AUTO_CLOSE int procfs = make_procfs(NULL, MOUNT_ATTR_RDONLY);
         send_descriptor(fs_socket, procfs);
     }
     must_be_permitted(unshare(CLONE_NEWNET), "create the sandbox's network namespace");
@@ -197,7 +196,7 @@ void outer_init_main(struct sandbox *sandbox) {
     cgroups_enter(CGROUP_SERVICES);
     must(setsid(), "leave the caller's session");
     must(chdir("/"), "leave the working directory");
-    must_be_permitted(mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL), "make the mounts private");
+    make_mounts_private();
     must_be_permitted(sethostname(plan->hostname, strlen(plan->hostname)), "set the host name");
 
     int discards_fd = discards_prepare();

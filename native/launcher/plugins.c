@@ -10,6 +10,8 @@
 #include "lib/confine/fail.h"
 #include "lib/confine/namespaces.h"
 #include "lib/confine/privileges.h"
+#include "lib/mounts/builder.h"
+#include "lib/mounts/resolve.h"
 #include "lib/mounts/sources.h"
 #include "lib/service/plugin_links.h"
 #include "lib/service/tuning.h"
@@ -41,27 +43,15 @@ static int open_program(const struct plan_mount *spec) {
     return fd;
 }
 
-static void attach_source(int root, const struct source *source) {
-    struct mount_attr attributes = {.attr_set = MOUNT_ATTR_NOEXEC};
-    must(mount_setattr(source->tree, "", AT_EMPTY_PATH | AT_RECURSIVE, &attributes,
-                       sizeof attributes),
-         "restrict a plugin's source");
-    must(source->directory ? mkdirat(root, "source", 0755) : mknodat(root, "source", S_IFREG, 0),
-         "make a place for a plugin's source");
-    attach_mount(source->tree, root, "source");
-}
-
 static void enter_own_root(const struct plan_mount *spec) {
     struct source source = {.tree = -1};
     if (*spec->data) {
         sources_open_one(spec, &source);
     }
-    int root = make_tmpfs("0755", 0);
-    enter_root(root);
     if (source.tree >= 0) {
-        attach_source(root, &source);
+        restrict_mounts(source.tree, MOUNT_ATTR_NOEXEC);
     }
-    make_mount_read_only(root);
+    enter_root_with(&(struct root_entry){"source", source.tree}, 1);
 }
 
 static void pin_descriptors(int sources[PLUGIN_FD_COUNT]) {

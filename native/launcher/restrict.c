@@ -7,6 +7,8 @@
 #include "lib/confine/descriptors.h"
 #include "lib/confine/fail.h"
 #include "lib/confine/namespaces.h"
+#include "lib/mounts/builder.h"
+#include "lib/mounts/resolve.h"
 #include "lib/mounts/spares.h"
 
 #include <errno.h>
@@ -18,7 +20,6 @@
 #include <string.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 enum {
@@ -50,12 +51,10 @@ static void make_read_only(char **steps) {
 }
 
 static void mask(const char *path) {
-    struct open_how how = {.flags = O_PATH | O_NOFOLLOW,
-                           .resolve = RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS};
     AUTO_CLOSE int target =
-        (int)must(syscall(SYS_openat2, AT_FDCWD, path, &how, sizeof how), "mask a file");
+        open_restricted(AT_FDCWD, path, O_PATH | O_NOFOLLOW, RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS);
     struct stat status;
-    must(fstat(target, &status), "mask a file");
+    must(target < 0 ? -1 : fstat(target, &status), "mask a file");
     const char *cover = S_ISDIR(status.st_mode) ? SPARE_DIRECTORY : SPARE_FILE;
     AUTO_CLOSE int tree = (int)must(open_tree(AT_FDCWD, cover, OPEN_TREE_CLONE), "mask a file");
     attach_mount(tree, target, "");

@@ -3,6 +3,7 @@
 
 #include "lib/confine/descriptors.h"
 #include "lib/confine/fail.h"
+#include "lib/mounts/resolve.h"
 
 #include <fcntl.h>
 #include <stdlib.h>
@@ -27,12 +28,7 @@ static char **filled_arguments;
 static size_t filled_count;
 
 static void read_file(const struct plan_secret *secret, struct value *value) {
-    const int flags = O_RDONLY | O_NONBLOCK | O_NOCTTY;
-    const char *pinned = plan_pinned_path(plan, secret->source);
-    AUTO_CLOSE int fd = pinned ? open_without_links(pinned, flags) : open(secret->source, flags);
-    if (pinned && fd < 0 && errno == ELOOP) {
-        fail("remove it: a workload may have made it", "a link has taken the place of %s", pinned);
-    }
+    AUTO_CLOSE int fd = open_source(secret->source, O_RDONLY | O_NONBLOCK | O_NOCTTY);
     struct stat status;
     if (fd < 0 || fstat(fd, &status) < 0) {
         fail(errno == ENOENT ? "create it, or correct the secret's `file`" : NULL,

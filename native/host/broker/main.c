@@ -9,8 +9,8 @@
 #include "host/network.h"
 #include "lib/confine/descriptors.h"
 #include "lib/confine/fail.h"
-#include "lib/confine/namespaces.h"
 #include "lib/confine/privileges.h"
+#include "lib/mounts/builder.h"
 #include "lib/service/handover.h"
 #include "lib/service/outcome.h"
 
@@ -20,6 +20,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/ioctl.h>
+#include <sys/mount.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -222,8 +223,7 @@ int main(int argc, char **argv) {
     events_create();
     index_rules();
     keep_own_descriptors(setup, net);
-    int procfs = make_writable_procfs("pid");
-    make_mount_read_only(procfs);
+    int procfs = make_procfs("pid", MOUNT_ATTR_RDONLY);
     int doors = network_open_doors();
     if (plan_uses_host_network(plan)) {
         network_start(net, setup->socket, procfs);

@@ -3,12 +3,12 @@
 #include "host/broker/callers.h"
 #include "host/mount_table.h"
 #include "lib/confine/descriptors.h"
+#include "lib/mounts/resolve.h"
 #include "lib/service/report.h"
 #include "lib/service/service.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <linux/openat2.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/syscall.h>
@@ -105,9 +105,7 @@ struct destination {
 static bool spell(int fd, char path[PATH_MAX]) {
     char link[32];
     (void)snprintf(link, sizeof link, "/self/fd/%d", fd);
-    ssize_t length = fd < 0 ? -1 : readlinkat(AT_FDCWD, link, path, PATH_MAX - 1);
-    path[length > 0 ? length : 0] = '\0';
-    return path[0] == '/';
+    return fd >= 0 && read_link(AT_FDCWD, link, path) && path[0] == '/';
 }
 
 static bool read_path(const struct seccomp_notif *call, const struct path_argument *argument,
@@ -131,35 +129,35 @@ static bool read_path(const struct seccomp_notif *call, const struct path_argume
     return true;
 }
 
+static unsigned count_names(const char *path) {
+    unsigned count = 0;
+    for (; *path; path++) {
+        if (path[0] == '/' && path[1] != '/' && path[1] != '\0') {
+            count++;
+        }
+    }
+    return count;
+}
+
 /* Follows the path as far as it exists, and keeps the rest as it is written. */
 static bool follow(int root, const char *path, bool follows_last, struct destination *destination) {
-    char prefix[2 * PATH_MAX];
-    (void)snprintf(prefix, sizeof prefix, "%s", path);
-    for (destination->missing_names = 0; *prefix;) {
-        bool is_last = destination->missing_names == 0;
-        struct open_how how = {.flags = O_PATH | (is_last && !follows_last ? O_NOFOLLOW : 0),
-                               .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS};
-        AUTO_CLOSE int fd = (int)syscall(SYS_openat2, root, prefix, &how, sizeof how);
-        if (fd >= 0 || errno != ENOENT) {
-            char found[PATH_MAX];
-            const char *rest = path + strlen(prefix);
-            if (!spell(fd, found)) {
-                return false;
-            }
-            const char *start = *rest && strcmp(found, "/") == 0 ? "" : found;
-            if (*rest && rest[1] == '/') {
-                rest++;
-            }
-            (void)snprintf(destination->path, sizeof destination->path, "%s%s", start, rest);
-            return true;
-        }
-        char *slash = strrchr(prefix, '/');
-        if (slash[1] != '\0') {
-            destination->missing_names++;
-        }
-        *slash = '\0';
+    const char *rest = "";
+    AUTO_CLOSE int fd = open_in_root(root, path, follows_last ? O_PATH : O_PATH | O_NOFOLLOW);
+    if (fd < 0 && errno == ENOENT) {
+        fd = open_existing_ancestor(root, path, &rest);
     }
-    return false;
+    char found[PATH_MAX];
+    /* An absolute path starts with two slashes, so at `path` even the base directory is gone. */
+    if (rest == path || !spell(fd, found)) {
+        return false;
+    }
+    destination->missing_names = count_names(rest);
+    const char *start = *rest && strcmp(found, "/") == 0 ? "" : found;
+    if (*rest && rest[1] == '/') {
+        rest++;
+    }
+    (void)snprintf(destination->path, sizeof destination->path, "%s%s", start, rest);
+    return true;
 }
 
 static int open_flags_of(const struct seccomp_notif *call, const struct path_argument *argument) {

@@ -6,8 +6,8 @@
 #include "host/switch/parts.h"
 #include "lib/confine/descriptors.h"
 #include "lib/confine/fail.h"
-#include "lib/confine/namespaces.h"
 #include "lib/confine/privileges.h"
+#include "lib/mounts/builder.h"
 #include "lib/network/listeners.h"
 #include "lib/reports/reports.h"
 #include "lib/service/outcome.h"
@@ -55,8 +55,8 @@ static void enter_user_namespace(int network_fd) {
 /* Nothing lies above a mount that is attached nowhere. */
 static int copy_procfs(void) {
     must(unshare(CLONE_NEWNS), "create a mount namespace");
-    must(mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL), "make the mounts private");
-    return (int)must(open_tree(AT_FDCWD, "/proc", OPEN_TREE_CLONE | AT_RECURSIVE), "open /proc");
+    make_mounts_private();
+    return (int)must(copy_mounts(AT_FDCWD, "/proc"), "open /proc");
 }
 
 static void raise_file_limit(void) {
@@ -80,9 +80,7 @@ static void set_up(int control_fd, int network_fd) {
     int procfs = copy_procfs();
     switch_prepare(&(struct switch_setup){.network_fd = network_fd, .procfs = procfs, .net = &net});
     close(network_fd);
-    AUTO_CLOSE int empty = make_tmpfs("0555", 0);
-    make_mount_read_only(empty);
-    enter_root(empty);
+    enter_root_with(NULL, 0);
     watched[WATCH_EVENTS] = (struct pollfd){.fd = event_set, .events = POLLIN};
     watched[WATCH_CONTROL] = (struct pollfd){.fd = control_fd, .events = POLLIN};
     watched[WATCH_REPORTS] = (struct pollfd){.fd = reports[0], .events = POLLIN};

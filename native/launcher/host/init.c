@@ -59,7 +59,7 @@ static void enter_files(void) {
         tree_join(procfs);
         return;
     }
-    AUTO_CLOSE int staging = tree_enter(procfs);
+    AUTO_CLOSE int staging = tree_enter(procfs, plan->manager.is_set);
     if (plan->manager.is_set) {
         tree_hand_over(staging);
     }

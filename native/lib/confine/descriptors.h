@@ -8,9 +8,6 @@ void close_if_open(const int *fd);
 /* Closes the variable's descriptor at the end of its scope, unless it is negative. */
 #define AUTO_CLOSE __attribute__((cleanup(close_if_open)))
 
-/* As open, but a link anywhere in the path gives ELOOP. */
-int open_without_links(const char *path, int flags);
-
 /* Closes every descriptor that is not listed. Negative entries are ignored. */
 void keep_only_descriptors(const int *kept, size_t count);
 

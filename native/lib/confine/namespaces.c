@@ -6,7 +6,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <inttypes.h>
 #include <linux/capability.h>
 #include <linux/nsfs.h>
 #include <sched.h>
@@ -15,7 +14,6 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/ioctl.h>
-#include <sys/mount.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -81,72 +79,4 @@ void enter_owner_of(int namespace) {
     AUTO_CLOSE int owner =
         (int)must(ioctl(namespace, NS_GET_USERNS), "find the workload's user namespace");
     must(setns(owner, CLONE_NEWUSER), "enter the workload's user namespace");
-}
-
-int make_tmpfs(const char *mode, uint64_t size) {
-    AUTO_CLOSE int context =
-        (int)must_be_permitted(fsopen("tmpfs", FSOPEN_CLOEXEC), "create a tmpfs");
-    must(fsconfig(context, FSCONFIG_SET_STRING, "mode", mode, 0), "set a tmpfs's mode");
-    if (size) {
-        char text[32];
-        (void)snprintf(text, sizeof text, "%" PRIu64, size);
-        must(fsconfig(context, FSCONFIG_SET_STRING, "size", text, 0), "set a tmpfs's size");
-    }
-    must(fsconfig(context, FSCONFIG_CMD_CREATE, NULL, NULL, 0), "create a tmpfs");
-    return (int)must(fsmount(context, FSMOUNT_CLOEXEC, MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV),
-                     "mount a tmpfs");
-}
-
-static int mount_procfs(int context, unsigned attributes) {
-    /* A user namespace has to repeat the host's atime setting, so try each. */
-    static const unsigned atime_settings[] = {MOUNT_ATTR_RELATIME, MOUNT_ATTR_NOATIME,
-                                              MOUNT_ATTR_STRICTATIME};
-    int mount = -1;
-    for (size_t i = 0; i < sizeof atime_settings / sizeof *atime_settings; i++) {
-        mount = fsmount(context, FSMOUNT_CLOEXEC,
-                        attributes | MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV | MOUNT_ATTR_NOEXEC |
-                            atime_settings[i]);
-        if (mount >= 0 || errno != EPERM) {
-            break;
-        }
-    }
-    return (int)must_mount_procfs(mount);
-}
-
-static int create_procfs(const char *subset, unsigned attributes) {
-    AUTO_CLOSE int context =
-        (int)must_be_permitted(fsopen("proc", FSOPEN_CLOEXEC), "create a procfs");
-    if (subset) {
-        must(fsconfig(context, FSCONFIG_SET_STRING, "subset", subset, 0), "configure a procfs");
-    }
-    must(fsconfig(context, FSCONFIG_CMD_CREATE, NULL, NULL, 0), "create a procfs");
-    return mount_procfs(context, attributes);
-}
-
-int make_procfs(void) {
-    return create_procfs(NULL, MOUNT_ATTR_RDONLY);
-}
-
-int make_writable_procfs(const char *subset) {
-    return create_procfs(subset, 0);
-}
-
-void attach_mount(int mount, int directory, const char *path) {
-    must(move_mount(mount, "", directory, path, MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH),
-         "attach a mount");
-}
-
-void make_mount_read_only(int mount) {
-    struct mount_attr attributes = {.attr_set = MOUNT_ATTR_RDONLY};
-    must(mount_setattr(mount, "", AT_EMPTY_PATH, &attributes, sizeof attributes),
-         "make a mount read-only");
-}
-
-void enter_root(int mount) {
-    attach_mount(mount, AT_FDCWD, "/");
-    must(fchdir(mount), "enter the new root");
-    /* This stacks the old root on the new one, from where it is detached. */
-    must_be_permitted(syscall(SYS_pivot_root, ".", "."), "change the root");
-    must(umount2(".", MNT_DETACH), "detach the host's files");
-    must(chdir("/"), "enter the new root");
 }

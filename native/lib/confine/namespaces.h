@@ -1,8 +1,7 @@
-/* Making namespaces and the mounts in them. For set-up only; errors fail the sandbox. */
+/* Makes namespaces and gives them their users. It is for set-up, and errors fail the sandbox. */
 #pragma once
 
 #include <stdbool.h>
-#include <stdint.h>
 #include <sys/types.h>
 
 /* Like fork, with the child in new namespaces. */
@@ -17,14 +16,3 @@ bool write_process_file(pid_t pid, const char *name, const char *text);
 
 /* Enters the user namespace that owns another namespace, and so gains every capability there. */
 void enter_owner_of(int namespace);
-
-/* Detached mounts. A size of 0 is the kernel's default. */
-int make_tmpfs(const char *mode, uint64_t size);
-int make_procfs(void);
-int make_writable_procfs(const char *subset); /* NULL for all of it */
-
-void attach_mount(int mount, int directory, const char *path);
-void make_mount_read_only(int mount);
-
-/* Makes a detached mount the root of this mount namespace, and drops all that was there. */
-void enter_root(int mount);

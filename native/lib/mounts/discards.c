@@ -1,7 +1,7 @@
 #include "lib/mounts/discards.h"
 
 #include "lib/confine/fail.h"
-#include "lib/confine/namespaces.h"
+#include "lib/mounts/builder.h"
 #include "lib/service/report.h"
 #include "lib/service/service.h"
 #include "lib/service/shared_files.h"

@@ -2,8 +2,9 @@
 
 #include "lib/confine/descriptors.h"
 #include "lib/confine/fail.h"
-#include "lib/confine/namespaces.h"
+#include "lib/mounts/builder.h"
 #include "lib/mounts/discards.h"
+#include "lib/mounts/resolve.h"
 #include "lib/service/service.h"
 
 #include <errno.h>

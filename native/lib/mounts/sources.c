@@ -2,19 +2,20 @@
 
 #include "lib/confine/descriptors.h"
 #include "lib/confine/fail.h"
+#include "lib/mounts/builder.h"
+#include "lib/mounts/host_mounts.h"
 #include "lib/mounts/overlay.h"
 #include "lib/mounts/paths.h"
+#include "lib/mounts/resolve.h"
 #include "lib/service/service.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
-#include <sys/sysmacros.h>
 #include <unistd.h>
 
 static bool mirrors_host(const struct plan_mount *mount) {
@@ -39,14 +40,9 @@ static const char *link_to_keep(const struct plan_mount *mount, const char *real
     char target[PATH_MAX];
     bool is_plain = (!mount->writable || mount->audited) && !mount->delegated && !mount->sockets;
     if (!is_plain || !mirrors_host(mount) || path_is_within(real_path, mount->path) ||
-        !is_mirrored(real_path)) {
+        !is_mirrored(real_path) || !read_link(AT_FDCWD, mount->data, target)) {
         return NULL;
     }
-    ssize_t length = readlink(mount->data, target, sizeof target - 1);
-    if (length < 0) {
-        return NULL;
-    }
-    target[length] = '\0';
     size_t parent_length = (size_t)(strrchr(mount->path, '/') + 1 - mount->path);
     bool leads_straight_there = strncmp(real_path, mount->path, parent_length) == 0 &&
                                 strcmp(real_path + parent_length, target) == 0;
@@ -54,9 +50,8 @@ static const char *link_to_keep(const struct plan_mount *mount, const char *real
 }
 
 static void copy_tree(const struct plan_mount *mount, struct source *source) {
-    AUTO_CLOSE int place = open_without_links(source->real_path, O_PATH);
-    source->tree =
-        place < 0 ? -1 : open_tree(place, "", OPEN_TREE_CLONE | AT_RECURSIVE | AT_EMPTY_PATH);
+    AUTO_CLOSE int opened = open_without_links(source->real_path, O_PATH);
+    source->tree = opened < 0 ? -1 : copy_mounts(opened, "");
     struct stat status;
     if (source->tree < 0 || fstat(source->tree, &status) < 0) {
         fail(NULL, "cannot mount %s: %s (%s)", mount->data, strerror(errno), mount->origin);
@@ -70,13 +65,8 @@ static void copy_tree(const struct plan_mount *mount, struct source *source) {
         fail(NULL, "cannot mount %s: it is neither a directory nor a regular file (%s)",
              mount->data, mount->origin);
     }
-    struct mount_attr attributes = {
-        .attr_set =
-            MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV | (mount->writable ? 0 : MOUNT_ATTR_RDONLY),
-    };
-    must(mount_setattr(source->tree, "", AT_EMPTY_PATH | AT_RECURSIVE, &attributes,
-                       sizeof attributes),
-         "restrict a mount");
+    unsigned access = mount->writable ? 0 : MOUNT_ATTR_RDONLY;
+    restrict_mounts(source->tree, MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV | access);
 }
 
 char *sources_find(const char *source) {
@@ -84,11 +74,8 @@ char *sources_find(const char *source) {
     if (!pinned) {
         return realpath(source, NULL);
     }
-    AUTO_CLOSE int place = open_without_links(pinned, O_PATH);
-    if (place < 0 && errno == ELOOP) {
-        fail("remove it: a workload may have made it", "a link has taken the place of %s", pinned);
-    }
-    return place < 0 ? NULL : must_copy(pinned);
+    AUTO_CLOSE int opened = open_source(source, O_PATH);
+    return opened < 0 ? NULL : must_copy(pinned);
 }
 
 void sources_open_one(const struct plan_mount *mount, struct source *source) {
@@ -141,28 +128,16 @@ struct source *sources_open(void) {
     return sources;
 }
 
-/* A line of mountinfo is "ID PARENT MAJOR:MINOR ... - TYPE ...", with blanks in paths escaped. */
-static dev_t device_in(const char *line) {
-    char *rest;
-    (void)strtoul(line, &rest, 10);
-    (void)strtoul(rest, &rest, 10);
-    unsigned long major_number = strtoul(rest, &rest, 10);
-    return makedev(major_number, strtoul(rest + 1, NULL, 10));
-}
-
 dev_t *sources_list_procfs(size_t *count) {
-    FILE *mounts = fopen("/proc/self/mountinfo", "re");
-    must(mounts ? 0 : -1, "list the host's mounts");
+    FILE *list = host_mounts_open();
     dev_t *devices = NULL;
-    char *line = NULL;
-    size_t size = 0;
-    for (*count = 0; getline(&line, &size, mounts) > 0;) {
-        if (strstr(line, " - proc ")) {
+    *count = 0;
+    for (struct host_mount mount; host_mounts_next(list, &mount);) {
+        if (strcmp(mount.type, "proc") == 0) {
             devices = must_grow(devices, *count, sizeof *devices);
-            devices[(*count)++] = device_in(line);
+            devices[(*count)++] = mount.device;
         }
     }
-    free(line);
-    (void)fclose(mounts);
+    (void)fclose(list);
     return devices;
 }

@@ -2,7 +2,8 @@
 
 #include "lib/confine/descriptors.h"
 #include "lib/confine/fail.h"
-#include "lib/confine/namespaces.h"
+#include "lib/mounts/builder.h"
+#include "lib/mounts/resolve.h"
 #include "lib/service/service.h"
 
 #include <errno.h>
@@ -18,54 +19,33 @@ const char *doors_directory = DOORS_DIRECTORY;
 
 /* A read-only mount still lets sockets be connected to. No link in it leads anywhere. */
 int net_copy_tree(const char *source) {
-    const char *pinned = plan_pinned_path(plan, source);
-    AUTO_CLOSE int place = pinned ? open_without_links(pinned, O_PATH) : open(source, O_PATH);
-    int tree =
-        place < 0 ? -1 : open_tree(place, "", OPEN_TREE_CLONE | AT_RECURSIVE | AT_EMPTY_PATH);
+    AUTO_CLOSE int opened = open_source(source, O_PATH);
+    int tree = opened < 0 ? -1 : copy_mounts(opened, "");
     if (tree < 0) {
         fail(NULL, "cannot reach the sockets in %s: %s", source, strerror(errno));
     }
-    struct mount_attr attributes = {.attr_set = MOUNT_ATTR_RDONLY | MOUNT_ATTR_NOSYMFOLLOW |
-                                                MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV};
-    must(mount_setattr(tree, "", AT_EMPTY_PATH | AT_RECURSIVE, &attributes, sizeof attributes),
-         "restrict a mount");
+    restrict_mounts(tree, MOUNT_ATTR_RDONLY | MOUNT_ATTR_NOSYMFOLLOW | MOUNT_ATTR_NOSUID |
+                              MOUNT_ATTR_NODEV);
     return tree;
 }
 
-static void attach(int tree, const char *name) {
-    struct stat status;
-    must(fstat(tree, &status), "look at a mount");
-    must(S_ISDIR(status.st_mode) ? mkdir(name, 0755) : mknod(name, S_IFREG | 0644, 0),
-         "create a place for a mount");
-    attach_mount(tree, AT_FDCWD, name);
-    close(tree);
-}
-
 void net_enter_root(void) {
+    struct root_entry *entries = must_allocate(1 + plan->mount_count, sizeof *entries);
     int doors = plan->door.name ? net_copy_tree(plan->door.directory) : -1;
-    int *trees = must_allocate(plan->mount_count, sizeof *trees);
-    unsigned count = 0;
+    entries[0] = (struct root_entry){DOORS_DIRECTORY, doors};
+    size_t count = 1;
     for (const struct plan_mount *mount = plan->mounts; mount < plan->mounts + plan->mount_count;
          mount++) {
-        /* A source that is missing is skipped, or else fs says why the sandbox cannot start. */
         if (mount->sockets) {
-            trees[count++] = access(mount->data, F_OK) == 0 ? net_copy_tree(mount->data) : -1;
+            char name[32];
+            (void)snprintf(name, sizeof name, "/%zu", count - 1);
+            /* A missing source is skipped, or else fs says why the sandbox cannot start. */
+            int tree = access(mount->data, F_OK) == 0 ? net_copy_tree(mount->data) : -1;
+            entries[count++] = (struct root_entry){must_copy(name), tree};
         }
     }
-    AUTO_CLOSE int root = make_tmpfs("0755", 0);
-    enter_root(root);
-    if (doors >= 0) {
-        attach(doors, DOORS_DIRECTORY);
-    }
-    for (unsigned number = 0; number < count; number++) {
-        char name[16];
-        (void)snprintf(name, sizeof name, "/%u", number);
-        if (trees[number] >= 0) {
-            attach(trees[number], name);
-        }
-    }
-    free(trees);
-    make_mount_read_only(root);
+    enter_root_with(entries, count);
+    free(entries);
     /* Abstract sockets belong to the network namespace, so leave the host's where possible. */
     if (!plan_reaches_outside(plan)) {
         must(unshare(CLONE_NEWNET), "create net's network namespace");

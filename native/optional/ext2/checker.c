@@ -9,6 +9,7 @@
 #include "lib/confine/namespaces.h"
 #include "lib/confine/obstacles.h"
 #include "lib/confine/privileges.h"
+#include "lib/mounts/builder.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -71,17 +72,6 @@ static void restrict_calls(void) {
     install_filter(&(struct sock_fprog){sizeof program / sizeof *program, program});
 }
 
-static void show(int root, const char *name, int tree, bool writable) {
-    struct stat status;
-    must(fstat(tree, &status), "confine e2fsck");
-    must(S_ISDIR(status.st_mode) ? mkdirat(root, name, 0755) : mknodat(root, name, S_IFREG, 0),
-         "confine e2fsck");
-    struct mount_attr attributes = {.attr_set = writable ? 0 : MOUNT_ATTR_RDONLY};
-    must(mount_setattr(tree, "", AT_EMPTY_PATH | AT_RECURSIVE, &attributes, sizeof attributes),
-         "confine e2fsck");
-    attach_mount(tree, root, name);
-}
-
 /* A descriptor from another mount namespace cannot be bound, so this goes by the path again. */
 static int bind_image(const struct image *image) {
     int tree = (int)must(open_tree(AT_FDCWD, image->path, OPEN_TREE_CLONE), "bind a volume");
@@ -95,24 +85,18 @@ static int bind_image(const struct image *image) {
 }
 
 static void enter_own_root(const struct image *image, bool writable) {
-    must_be_permitted(mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL), "make the mounts private");
-    int volume = bind_image(image);
-    int trees[SYSTEM_PATH_COUNT];
+    make_mounts_private();
+    struct root_entry entries[1 + SYSTEM_PATH_COUNT] = {{"volume", bind_image(image)}};
+    restrict_mounts(entries[0].tree, writable ? 0 : MOUNT_ATTR_RDONLY);
     must(chdir("/"), "confine e2fsck");
     for (size_t i = 0; i < SYSTEM_PATH_COUNT; i++) {
-        trees[i] = open_tree(AT_FDCWD, system_paths[i], OPEN_TREE_CLONE | AT_RECURSIVE);
-    }
-    int root = make_tmpfs("0755", 0);
-    enter_root(root);
-    must(mkdirat(root, "etc", 0755), "confine e2fsck");
-    must(mkdirat(root, "dev", 0755), "confine e2fsck");
-    for (size_t i = 0; i < SYSTEM_PATH_COUNT; i++) {
-        if (trees[i] >= 0) {
-            show(root, system_paths[i], trees[i], false);
+        int tree = open_tree(AT_FDCWD, system_paths[i], OPEN_TREE_CLONE | AT_RECURSIVE);
+        if (tree >= 0) {
+            restrict_mounts(tree, MOUNT_ATTR_RDONLY);
         }
+        entries[1 + i] = (struct root_entry){system_paths[i], tree};
     }
-    show(root, "volume", volume, writable);
-    make_mount_read_only(root);
+    enter_root_with(entries, 1 + SYSTEM_PATH_COUNT);
 }
 
 static const char *find_e2fsck(const struct image *image) {

@@ -3,6 +3,7 @@
 #include "fs/volumes.h"
 #include "lib/confine/descriptors.h"
 #include "lib/confine/fail.h"
+#include "lib/mounts/resolve.h"
 
 #include <dirent.h>
 #include <ext2fs/ext2fs.h>

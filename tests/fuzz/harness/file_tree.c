@@ -4,7 +4,7 @@
 #include "isolation.h"
 
 #include "lib/confine/descriptors.h"
-#include "lib/confine/namespaces.h"
+#include "lib/mounts/builder.h"
 
 #include <dirent.h>
 #include <errno.h>

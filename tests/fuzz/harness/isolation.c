@@ -5,6 +5,7 @@
 #include "ipc/shared.h"
 #include "lib/confine/descriptors.h"
 #include "lib/confine/namespaces.h"
+#include "lib/mounts/builder.h"
 #include "lib/service/outcome.h"
 #include "lib/service/report.h"
 
@@ -67,7 +68,7 @@ static void share_feedback(void) {
 static void enter_empty_root(void) {
     need(mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL), "make the mounts private");
     AUTO_CLOSE int run = (int)need(open_tree(AT_FDCWD, ".", OPEN_TREE_CLONE), "copy a mount");
-    AUTO_CLOSE int procfs = make_writable_procfs(NULL);
+    AUTO_CLOSE int procfs = make_procfs(NULL, 0);
     AUTO_CLOSE int root = make_tmpfs("0755", ROOT_SIZE);
     enter_root(root);
     need(mkdir("/proc", 0755) | mkdir("/run", 0755) | mkdir("/scratch", 0755), "fill the root");

@@ -12,6 +12,7 @@
 #include "lib/confine/descriptors.h"
 #include "lib/confine/namespaces.h"
 #include "lib/confine/privileges.h"
+#include "lib/mounts/builder.h"
 #include "lib/service/service.h"
 #include "operations.h"
 
@@ -21,6 +22,7 @@
 #include <linux/futex.h>
 #include <linux/seccomp.h>
 #include <sched.h>
+#include <sys/mount.h>
 #include <stdlib.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
@@ -145,7 +147,7 @@ static pid_t start_service(void) {
     need(socketpair(AF_UNIX, SOCK_SEQPACKET, 0, sockets), "create a socket pair");
     need(pipe2(ignored, O_NONBLOCK), "create a pipe");
     report_fd = ignored[1];
-    AUTO_CLOSE int procfs = make_procfs();
+    AUTO_CLOSE int procfs = make_procfs(NULL, MOUNT_ATTR_RDONLY);
     pid_t service = fork_into_namespaces(0);
     if (service == 0) {
         child_report_on_standard_error();
