@@ -123,6 +123,18 @@ int blocks_find(struct inode *inode, uint64_t index, struct location *location) 
                               : find_in_map(inode, index, location, &slot);
 }
 
+/* The groups' counts spare the library a search through the bitmaps of those that are full. */
+errcode_t blocks_find_free(ext2_filsys fs, blk64_t goal, blk64_t *found) {
+    if (goal < fs->super->s_first_data_block || goal >= ext2fs_blocks_count(fs->super)) {
+        goal = fs->super->s_first_data_block;
+    }
+    dgrp_t group = ext2fs_group_of_blk2(fs, goal);
+    while (group + 1 < fs->group_desc_count && ext2fs_bg_free_blocks_count(fs, group) == 0) {
+        goal = ext2fs_group_first_block2(fs, ++group);
+    }
+    return ext2fs_new_block2(fs, goal, fs->block_map, found);
+}
+
 int blocks_allocate(struct volume *volume, uint32_t *block) {
     blk64_t found = 0;
     int error = volume_check_room(volume);

@@ -28,9 +28,10 @@ struct page {
     uint8_t state;
     bool was_used;
     bool is_queued;
+    bool is_verified;
 };
 
-static void *reserve(size_t size) {
+void *cache_reserve(size_t size) {
     void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE,
                         MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     must(memory == MAP_FAILED ? -1 : 0, "reserve a volume's cache");
@@ -43,10 +44,10 @@ void cache_create(struct cache *cache, const struct image *image, uint64_t size)
     count = count > MOST_PAGES ? MOST_PAGES : count;
     *cache = (struct cache){
         .image = image,
-        .memory = reserve(count * image->block_size),
-        .pages = reserve(count * sizeof(struct page)),
-        .chains = reserve(count * sizeof(uint32_t)),
-        .queue = reserve(count * sizeof(uint32_t)),
+        .memory = cache_reserve(count * image->block_size),
+        .pages = cache_reserve(count * sizeof(struct page)),
+        .chains = cache_reserve(count * sizeof(uint32_t)),
+        .queue = cache_reserve(count * sizeof(uint32_t)),
         .capacity = (uint32_t)count,
         .extent = 1,
     };
@@ -87,6 +88,17 @@ static uint32_t *find_link(const struct cache *cache, uint32_t block) {
 
 bool cache_is_dirty(const struct cache *cache, uint32_t block) {
     return cache->pages[*find_link(cache, block)].state > PAGE_CLEAN;
+}
+
+bool cache_is_verified(const struct cache *cache, uint32_t block) {
+    return cache->pages[*find_link(cache, block)].is_verified;
+}
+
+void cache_mark_verified(struct cache *cache, uint32_t block) {
+    uint32_t index = *find_link(cache, block);
+    if (index) {
+        cache->pages[index].is_verified = true;
+    }
 }
 
 void cache_forget(struct cache *cache, uint32_t block) {

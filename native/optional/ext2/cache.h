@@ -34,7 +34,8 @@ enum intent {
     TO_CHANGE_MAP,
 };
 
-/* For set-up. */
+/* For set-up. The first gives zeroed memory that costs nothing until it is used. */
+void *cache_reserve(size_t size);
 void cache_create(struct cache *cache, const struct image *image, uint64_t size);
 
 /* The bytes stay valid until the next call on this cache. */
@@ -42,6 +43,10 @@ int cache_get(struct cache *cache, uint32_t block, enum intent intent, char **by
 
 bool cache_is_dirty(const struct cache *cache, uint32_t block);
 void cache_forget(struct cache *cache, uint32_t block);
+
+/* A mark that a block's checksum was right, which lasts while the block is in the cache. */
+bool cache_is_verified(const struct cache *cache, uint32_t block);
+void cache_mark_verified(struct cache *cache, uint32_t block);
 
 /* Passes everything that waits to the host, which makes it durable only on fsync. */
 int cache_flush(struct cache *cache);

@@ -1,27 +1,9 @@
 /* Looking names up, listing them, and changing a directory's entries. */
-#include "optional/ext2/ext2.h"
+#include "optional/ext2/directory_parts.h"
 
 #include <dirent.h>
 #include <string.h>
 #include <unistd.h>
-
-enum {
-    KNOWN_NAMES = 1 << 15,
-    LONGEST_KNOWN_NAME = 79,
-    LARGEST_BLOCK = 4096,
-    ENTRY_HEADER_SIZE = 8,
-};
-
-/*
- * The library searches a directory from its start, so answers are kept, missing names included.
- * A directory is empty when it is freed, so what is kept about it holds for the next one too.
- */
-static struct known_name {
-    const struct volume *volume;
-    ext2_ino_t directory;
-    ext2_ino_t number; /* 0 if there is no such name */
-    char name[LONGEST_KNOWN_NAME + 1];
-} known_names[KNOWN_NAMES];
 
 static const struct {
     mode_t mode;
@@ -42,46 +24,30 @@ static int file_type_of(const struct inode *inode) {
     return EXT2_FT_UNKNOWN;
 }
 
-static struct known_name *slot_for(const struct inode *directory, const char *name, size_t length) {
-    uint32_t hash = 0x811c9dc5 ^ directory->number; /* FNV-1a */
-    for (size_t i = 0; i < length; i++) {
-        hash = (hash * 0x01000193) ^ (uint8_t)name[i];
+/* An operation on one name, as it goes from block to block. */
+struct operation {
+    struct name name;
+    struct target target; /* what a lookup finds, or what a change stores */
+};
+
+static int search(struct inode *directory, block_visitor *visit, struct operation *operation) {
+    if (is_dots(operation->name)) {
+        return visit(directory, 0, operation);
     }
-    return &known_names[hash * 0x9e3779b1 / (UINT32_MAX / KNOWN_NAMES + 1)];
+    return has_htree(directory) ? htree_search(directory, operation->name, visit, operation)
+                                : index_search(directory, operation->name, visit, operation);
 }
 
-static void remember(const struct inode *directory, const char *name, size_t length,
-                     ext2_ino_t number) {
-    bool is_parent = length == 2 && memcmp(name, "..", 2) == 0;
-    if (length <= LONGEST_KNOWN_NAME && !is_parent) {
-        struct known_name *known = slot_for(directory, name, length);
-        *known = (struct known_name){directory->volume, directory->number, number, ""};
-        memcpy(known->name, name, length);
-    }
+static int find_in_block(struct inode *directory, uint32_t index, void *context) {
+    struct operation *operation = context;
+    return entries_find(directory, index, operation->name, &operation->target.number);
 }
 
-static int look_up(const struct inode *directory, const char *name, size_t length,
-                   ext2_ino_t *number) {
-    const struct known_name *known = slot_for(directory, name, length);
-    if (known->volume == directory->volume && known->directory == directory->number &&
-        strlen(known->name) == length && memcmp(known->name, name, length) == 0) {
-        *number = known->number;
-        return *number ? 0 : -ENOENT;
-    }
-    int error =
-        volume_error(directory->volume, ext2fs_lookup(directory->volume->fs, directory->number,
-                                                      name, (int)length, NULL, number));
-    if (!error || error == -ENOENT) {
-        remember(directory, name, length, error ? 0 : *number);
-    }
-    return error;
-}
-
-int directory_find(const struct inode *directory, const char *name, size_t length,
-                   struct inode *inode) {
+int directory_find(struct inode *directory, const char *name, size_t length, struct inode *inode) {
     struct volume *volume = directory->volume;
-    ext2_ino_t number = 0;
-    int error = directory->disk.i_links_count ? look_up(directory, name, length, &number) : -ENOENT;
+    struct operation lookup = {.name = {name, length}};
+    int error = directory->disk.i_links_count ? search(directory, find_in_block, &lookup) : -ENOENT;
+    ext2_ino_t number = lookup.target.number;
     error = error ? error : inode_load(volume, number, inode);
     if (error) {
         return error;
@@ -112,21 +78,17 @@ int directory_walk(const struct place *place, size_t length, struct inode *inode
     return error;
 }
 
-/* A position is the offset of an entry in the directory. Entries that are in use never move. */
-static int list_block(struct inode *directory, const char *block, uint64_t start, uint64_t position,
+/* A position is the offset of an entry in the directory. */
+static int list_block(struct inode *directory, uint32_t index, uint64_t position,
                       struct listing *listing) {
     ext2_filsys fs = directory->volume->fs;
-    for (unsigned offset = 0, size; offset < fs->blocksize; offset += size) {
-        const struct ext2_dir_entry *entry = (const void *)(block + offset);
-        size = fs->blocksize - offset < ENTRY_HEADER_SIZE ? 0 : entry->rec_len;
-        if (size < ENTRY_HEADER_SIZE || size % 4 || size > fs->blocksize - offset ||
-            (unsigned)ext2fs_dirent_name_len(entry) > size - ENTRY_HEADER_SIZE) {
-            return volume_damaged(directory->volume, "a directory's entry has a wrong length");
-        }
-        if (!entry->inode || start + offset < position) {
+    struct entries entries = entries_of(directory, index);
+    for (const struct ext2_dir_entry *entry; (entry = entries_next(&entries));) {
+        uint64_t end = (uint64_t)index * fs->blocksize + entries.end;
+        if (end - entry->rec_len < position) {
             continue;
         }
-        size_t length = (size_t)ext2fs_dirent_name_len(entry);
+        size_t length = name_of(entry).length;
         char name[EXT2_NAME_LEN + 1];
         *(char *)mempcpy(name, entry->name, length) = '\0';
         if (length == 0 || strcspn(name, "/") != length) {
@@ -134,112 +96,101 @@ static int list_block(struct inode *directory, const char *block, uint64_t start
         }
         int type = ext2fs_has_feature_filetype(fs->super) ? ext2fs_dirent_file_type(entry) : 0;
         if (!listing_add(listing, name, entry->inode, file_types[type % EXT2_FT_MAX].listed,
-                         (int64_t)(start + offset + size))) {
+                         (int64_t)end)) {
             break;
         }
     }
-    return 0;
+    return entries.error;
 }
 
 int directory_list(struct inode *directory, uint64_t position, struct listing *listing) {
-    static _Alignas(
-        struct ext2_dir_entry) char block[LARGEST_BLOCK + sizeof(struct ext2_dir_entry)];
-    ext2_filsys fs = directory->volume->fs;
     int error = directory->disk.i_links_count ? 0 : -ENOENT;
-    for (uint64_t index = position / fs->blocksize;
-         !error && !listing->overflowed && index < inode_size(directory) / fs->blocksize; index++) {
-        struct location location;
-        error = blocks_find(directory, index, &location);
-        if (!error && has_data(location)) {
-            error =
-                volume_error(directory->volume, ext2fs_read_dir_block4(fs, location.block, block, 0,
-                                                                       directory->number));
-            error = error ? error
-                          : list_block(directory, block, index * fs->blocksize, position, listing);
-        }
+    for (uint64_t index = position / directory->volume->image.block_size;
+         !error && !listing->overflowed && index < directory_block_count(directory); index++) {
+        error = list_block(directory, (uint32_t)index, position, listing);
     }
     return error;
 }
 
-static bool has_name(const struct ext2_dir_entry *entry, const char *name) {
-    size_t length = strlen(name);
-    return (size_t)ext2fs_dirent_name_len(entry) == length &&
-           memcmp(entry->name, name, length) == 0;
-}
-
-/* One pass over a directory's entries. */
-struct search {
-    const char *name;
-    const struct inode *replacement;
-    bool has_found;
-};
-
-static int find_any(struct ext2_dir_entry *entry, int offset, int size, char *block,
-                    void *context) {
-    (void)offset;
-    (void)size;
-    (void)block;
-    struct search *search = context;
-    search->has_found = !has_name(entry, ".") && !has_name(entry, "..");
-    return search->has_found ? DIRENT_ABORT : 0;
-}
-
-static int replace_named(struct ext2_dir_entry *entry, int offset, int size, char *block,
-                         void *context) {
-    (void)offset;
-    (void)size;
-    (void)block;
-    struct search *search = context;
-    if (!has_name(entry, search->name)) {
-        return 0;
+static int find_any_in_block(struct inode *directory, uint32_t index, void *context) {
+    (void)context;
+    struct entries entries = entries_of(directory, index);
+    for (const struct ext2_dir_entry *entry; (entry = entries_next(&entries));) {
+        if (!is_dots(name_of(entry))) {
+            return -ENOTEMPTY;
+        }
     }
-    entry->inode = search->replacement->number;
-    if (ext2fs_has_feature_filetype(search->replacement->volume->fs->super)) {
-        ext2fs_dirent_set_file_type(entry, file_type_of(search->replacement));
-    }
-    search->has_found = true;
-    return DIRENT_CHANGED | DIRENT_ABORT;
+    return entries.error ? entries.error : -ENOENT;
 }
 
 int directory_check_empty(const struct inode *directory) {
-    struct search search = {0};
-    errcode_t code =
-        ext2fs_dir_iterate(directory->volume->fs, directory->number, 0, NULL, find_any, &search);
-    return code || !search.has_found ? volume_error(directory->volume, code) : -ENOTEMPTY;
+    struct inode copy = *directory;
+    int result = index_search_all(&copy, find_any_in_block, NULL);
+    return result == -ENOENT ? 0 : result;
 }
 
-static int note_change(const struct inode *directory, const char *name, ext2_ino_t number,
-                       errcode_t code) {
-    if (!code) {
-        remember(directory, name, strlen(name), number);
+static struct operation change_of(const char *name, const struct inode *inode) {
+    return (struct operation){{name, strlen(name)}, {inode->number, file_type_of(inode)}};
+}
+
+static int add_to_block(struct inode *directory, uint32_t index, void *context) {
+    const struct operation *change = context;
+    int error = entries_add(directory, index, change->name, change->target);
+    if (!error) {
+        index_note_added(directory, index, change->name);
     }
-    return volume_error(directory->volume, code);
+    return error;
 }
 
-int directory_add(const struct inode *directory, const char *name, const struct inode *inode) {
-    ext2_filsys fs = directory->volume->fs;
-    int no_room = volume_check_room(directory->volume);
-    if (no_room && directory->disk.i_flags & EXT2_INDEX_FL) {
-        return no_room; /* An indexed directory grows inside ext2fs_link. */
+/* The library splits the full block in which the name belongs. */
+static int grow_htree(const struct inode *directory, const char *name, struct target target) {
+    struct volume *volume = directory->volume;
+    int error = volume_check_room(volume);
+    return error ? error
+                 : volume_error(volume, ext2fs_link(volume->fs, directory->number, name,
+                                                    target.number, target.file_type));
+}
+
+int directory_add(struct inode *directory, const char *name, const struct inode *inode) {
+    struct operation change = change_of(name, inode);
+    int error = inode_load(directory->volume, directory->number, directory);
+    if (error) {
+        return error;
     }
-    errcode_t code = ext2fs_link(fs, directory->number, name, inode->number, file_type_of(inode));
-    if (code == EXT2_ET_DIR_NO_SPACE && !no_room) {
-        code = ext2fs_expand_dir(fs, directory->number);
-        code = code ? code
-                    : ext2fs_link(fs, directory->number, name, inode->number, file_type_of(inode));
+    if (has_htree(directory)) {
+        error = htree_search(directory, change.name, add_to_block, &change);
+        return error == -ENOENT ? grow_htree(directory, name, change.target) : error;
     }
-    return note_change(directory, name, inode->number, code);
+    error = index_search_gaps(directory, add_to_block, &change);
+    return error == -ENOENT ? entries_append(directory, change.name, change.target) : error;
 }
 
-int directory_replace(const struct inode *directory, const char *name, const struct inode *inode) {
-    struct search search = {.name = name, .replacement = inode};
-    errcode_t code = ext2fs_dir_iterate(directory->volume->fs, directory->number, 0, NULL,
-                                        replace_named, &search);
-    return note_change(directory, name, inode->number,
-                       code || search.has_found ? code : EXT2_ET_DIR_CORRUPTED);
+static int change_existing(struct inode *directory, block_visitor *visit, struct operation change) {
+    int error = inode_load(directory->volume, directory->number, directory);
+    error = error ? error : search(directory, visit, &change);
+    return error == -ENOENT ? volume_damaged(directory->volume, "a directory lacks an entry")
+                            : error;
 }
 
-int directory_remove(const struct inode *directory, const char *name) {
-    return note_change(directory, name, 0,
-                       ext2fs_unlink(directory->volume->fs, directory->number, name, 0, 0));
+static int replace_in_block(struct inode *directory, uint32_t index, void *context) {
+    const struct operation *change = context;
+    return entries_replace(directory, index, change->name, change->target);
+}
+
+int directory_replace(struct inode *directory, const char *name, const struct inode *inode) {
+    return change_existing(directory, replace_in_block, change_of(name, inode));
+}
+
+static int remove_from_block(struct inode *directory, uint32_t index, void *context) {
+    const struct operation *change = context;
+    int error = entries_remove(directory, index, change->name);
+    if (!error) {
+        index_note_removed(directory, index, change->name);
+    }
+    return error;
+}
+
+int directory_remove(struct inode *directory, const char *name) {
+    struct operation removal = {.name = {name, strlen(name)}};
+    return change_existing(directory, remove_from_block, removal);
 }

@@ -12,6 +12,7 @@
 #include "fs/stand_ins.h"
 #include "fs/volumes.h"
 #include "optional/ext2/cache.h"
+#include "optional/ext2/index_table.h"
 
 #include <ext2fs/ext2fs.h>
 #include <string.h>
@@ -22,8 +23,11 @@ struct volume {
     struct struct_io_channel channel;
     ext2_filsys fs; /* NULL until it is loaded */
     const struct mount *mount;
+    struct index_table index;
+    uint32_t unindexed_searches; /* blocks that were searched because that table was full */
     uint32_t allocation_goal;
-    bool metadata_may_wait; /* see cache.h */
+    ext2_ino_t latest_inode; /* The next one comes from its group, or from a later one. */
+    bool metadata_may_wait;  /* see cache.h */
     bool is_damaged;
 };
 
@@ -146,6 +150,9 @@ uint64_t blocks_most(const struct volume *volume);
 int blocks_find(struct inode *inode, uint64_t index, struct location *location);
 int blocks_allocate(struct volume *volume, uint32_t *block);
 
+/* The library calls this for each block that it or blocks_allocate needs. */
+errcode_t blocks_find_free(ext2_filsys fs, blk64_t goal, blk64_t *found);
+
 /* Puts a new or unwritten block in its place. The caller stores the inode. */
 int blocks_attach(struct inode *inode, uint64_t index, uint32_t block, bool is_new);
 int blocks_release(struct inode *inode, uint64_t first, uint64_t end);
@@ -179,15 +186,20 @@ void mappings_discard(struct open_inode *open);
 
 /* The inode at the first `length` bytes of the place's path. */
 int directory_walk(const struct place *place, size_t length, struct inode *inode);
-int directory_find(const struct inode *directory, const char *name, size_t length,
-                   struct inode *inode);
+int directory_find(struct inode *directory, const char *name, size_t length, struct inode *inode);
 int directory_list(struct inode *directory, uint64_t position, struct listing *listing);
 int directory_check_empty(const struct inode *directory);
 
-/* Each may change the directory's inode on the disk, and leaves link counts alone. */
-int directory_add(const struct inode *directory, const char *name, const struct inode *inode);
-int directory_replace(const struct inode *directory, const char *name, const struct inode *inode);
-int directory_remove(const struct inode *directory, const char *name);
+/* Each loads the directory's inode again, may change it on the disk, and leaves link counts alone.
+ */
+int directory_add(struct inode *directory, const char *name, const struct inode *inode);
+int directory_replace(struct inode *directory, const char *name, const struct inode *inode);
+int directory_remove(struct inode *directory, const char *name);
+
+/* ---- directory_index.c ---- */
+
+/* For an empty directory that is being freed. */
+void index_forget(const struct inode *directory);
 
 /* ---- names.c and attributes.c: the backend's functions. All but the first take the lock. ---- */
 

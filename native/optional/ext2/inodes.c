@@ -137,11 +137,13 @@ int inode_create(const struct inode *parent, mode_t mode, const char *target, st
     bool takes_a_block = S_ISDIR(mode) || (target && strlen(target) >= sizeof inode->disk.i_block);
     int error = takes_a_block ? volume_check_room(volume) : 0;
     ext2_ino_t number = 0;
-    error = error ? error
-                  : volume_error(volume, ext2fs_new_inode(fs, parent->number, 0, NULL, &number));
+    if (!error) {
+        error = volume_error(volume, ext2fs_new_inode(fs, volume->latest_inode, 0, NULL, &number));
+    }
     if (error) {
         return error;
     }
+    volume->latest_inode = number;
     if (open_inode_find(volume, number)) {
         return volume_damaged(volume, "an inode in use is marked as free");
     }
@@ -172,6 +174,9 @@ int inode_release(struct inode *inode) {
     }
     if (open) {
         mappings_discard(open); /* A mapping that remains keeps its memory, and needs no more. */
+    }
+    if (S_ISDIR(inode->disk.i_mode)) {
+        index_forget(inode);
     }
     int error = ext2fs_inode_has_valid_blocks2(volume->fs, &inode->disk)
                     ? blocks_release(inode, 0, UINT64_MAX)

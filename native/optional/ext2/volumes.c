@@ -13,6 +13,7 @@
 enum {
     DEFAULT_CACHE_SIZE = 128 << 20,
     CACHE_SHARE_OF_LIMIT = 8,
+    CACHE_BYTES_PER_INDEX_RECORD = 64,
     HEAP_SIZE = 16 << 20,
     IMAGE_BYTES_PER_HEAP_BYTE = 2048, /* for the bitmaps and the groups' descriptors */
     CACHED_INODES = 32,
@@ -210,6 +211,8 @@ void volumes_open(void) {
                                            .pinned_path = plan_pinned_path(plan, spec->data)};
             image_open(&volume->image, spec->writable);
             cache_create(&volume->cache, &volume->image, cache_size_for(spec));
+            uint64_t cached = (uint64_t)volume->cache.capacity * volume->image.block_size;
+            index_table_create(&volume->index, cached / CACHE_BYTES_PER_INDEX_RECORD);
         }
     }
 }
@@ -282,6 +285,7 @@ static void load(struct volume *volume, bool writable) {
         fail(DAMAGE_HINT, "cannot use the volume %s: it is corrupt: %s (%s)", volume->image.path,
              code ? error_message(code) : "it has no root directory", volume->image.origin);
     }
+    ext2fs_set_alloc_block_callback(volume->fs, blocks_find_free, NULL);
     ext2fs_set_block_alloc_stats_callback(volume->fs, note_allocation, NULL);
     ext2fs_set_block_alloc_stats_range_callback(volume->fs, note_allocations, NULL);
 }
