@@ -16,7 +16,7 @@
 
 enum {
     BLOCK_SIZE = 512,
-    MOST_MEMBERS = 65536,
+    MOST_MEMBERS = 1 << 18,
 };
 
 struct header {
@@ -30,7 +30,14 @@ static struct member {
     char name[LITESHIELD_NAME_SIZE];
     struct liteshield_status status;
     uint64_t offset; /* of its contents, or of a link's target */
+    liteshield_node first_child;
+    liteshield_node last_child;
+    liteshield_node next_sibling; /* always a later node, or 0 */
+    liteshield_node next_in_chain;
 } members[MOST_MEMBERS];
+
+/* A hash table of the members, by parent and name. */
+static liteshield_node chains[MOST_MEMBERS];
 
 static liteshield_node member_count = LITESHIELD_ROOT + 1;
 static int archive;
@@ -40,27 +47,44 @@ static int archive_stat(liteshield_node node, struct liteshield_status *status) 
     return 0;
 }
 
-static int archive_lookup(liteshield_node directory, const char *name, liteshield_node *found) {
-    for (*found = directory + 1; *found < member_count; ++*found) {
-        if (members[*found].parent == directory && strcmp(members[*found].name, name) == 0) {
-            return 0;
-        }
+/* The link that holds the member, or else the end of its chain. */
+static liteshield_node *find_link(liteshield_node directory, const char *name) {
+    uint64_t hash = directory << 8;
+    for (const char *letter = name; *letter; letter++) {
+        hash = (hash ^ (unsigned char)*letter) * 0x9e3779b97f4a7c15;
     }
-    return -ENOENT;
+    liteshield_node *link = &chains[(hash >> 32) % MOST_MEMBERS];
+    while (*link &&
+           (members[*link].parent != directory || strcmp(members[*link].name, name) != 0)) {
+        link = &members[*link].next_in_chain;
+    }
+    return link;
 }
 
+static int archive_lookup(liteshield_node directory, const char *name, liteshield_node *found) {
+    *found = *find_link(directory, name);
+    return *found ? 0 : -ENOENT;
+}
+
+/* A position is a node: normally the one to list next, but a program may seek to any number. */
 static int archive_list(liteshield_node directory, uint64_t position,
                         struct liteshield_entry *entry) {
-    for (liteshield_node node = position; node < member_count; node++) {
-        if (members[node].parent == directory) {
-            entry->node = node;
-            entry->next = node + 1;
-            entry->mode = members[node].status.mode;
-            memcpy(entry->name, members[node].name, sizeof entry->name);
-            return 1;
-        }
+    if (position >= member_count) {
+        return 0;
     }
-    return 0;
+    liteshield_node node =
+        members[position].parent == directory ? position : members[directory].first_child;
+    while (node && node < position) {
+        node = members[node].next_sibling;
+    }
+    if (!node) {
+        return 0;
+    }
+    entry->node = node;
+    entry->next = members[node].next_sibling ? members[node].next_sibling : member_count;
+    entry->mode = members[node].status.mode;
+    memcpy(entry->name, members[node].name, sizeof entry->name);
+    return 1;
 }
 
 static long archive_read(liteshield_node node, void *bytes, size_t size, uint64_t offset) {
@@ -75,6 +99,20 @@ static long archive_read(liteshield_node node, void *bytes, size_t size, uint64_
 
 static const struct liteshield_status new_directory = {.mode = S_IFDIR | 0755, .links = 1};
 
+static liteshield_node add_child(liteshield_node parent, const char *name) {
+    liteshield_node node = member_count++;
+    members[node] = (struct member){.parent = parent, .status = new_directory};
+    (void)snprintf(members[node].name, sizeof members[node].name, "%s", name);
+    *find_link(parent, name) = node;
+    if (members[parent].last_child) {
+        members[members[parent].last_child].next_sibling = node;
+    } else {
+        members[parent].first_child = node;
+    }
+    members[parent].last_child = node;
+    return node;
+}
+
 /* Finds the member with that path, and adds it and the directories above it if they are new. */
 static struct member *member_at(char *path) {
     liteshield_node node = LITESHIELD_ROOT;
@@ -86,9 +124,7 @@ static struct member *member_at(char *path) {
         if (member_count == MOST_MEMBERS || strcmp(name, "..") == 0) {
             errx(1, "the archive has too many members, or one outside its root");
         }
-        node = member_count++;
-        members[node] = (struct member){.parent = parent, .status = new_directory};
-        (void)snprintf(members[node].name, sizeof members[node].name, "%s", name);
+        node = add_child(parent, name);
     }
     return &members[node];
 }

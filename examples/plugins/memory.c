@@ -17,7 +17,7 @@
 #include <time.h>
 
 enum {
-    MOST_FILES = 1 << 16,
+    MOST_FILES = 1 << 18,
     PAGE_BYTES = 4096,
 };
 
@@ -27,12 +27,20 @@ struct item {
     liteshield_node node;
     char *value;
     size_t size;
+    struct items *owner;
+    struct item *next; /* in its chain, or among its owner's free ones */
 };
 
 struct items {
-    struct item *list;
+    struct item **list;
     size_t count;
+    size_t capacity;
+    size_t used;
+    struct item *first_free;
 };
+
+/* A hash table of all items, by owner and name. */
+static struct item *chains[MOST_FILES];
 
 /* A file's node is its index here. A free one has no mode. */
 static struct file {
@@ -41,7 +49,13 @@ static struct file {
     size_t capacity;
     struct items entries;
     struct items attributes;
+    liteshield_node next_free;
 } files[MOST_FILES];
+
+static liteshield_node first_free_node;
+static liteshield_node first_new_node = LITESHIELD_ROOT + 1;
+static uint64_t used_nodes = 1;
+static uint64_t used_bytes;
 
 static const uint64_t largest_file = 1ULL << 40;
 
@@ -56,28 +70,70 @@ static void note_write(struct file *file) {
     file->status.modified = file->status.changed;
 }
 
-static struct item *find(const struct items *items, const char *name) {
-    for (size_t i = 0; i < items->count; i++) {
-        if (strcmp(items->list[i].name, name) == 0) {
-            return &items->list[i];
-        }
+/* The link that holds the item, or else the end of its chain. */
+static struct item **find_link(const struct items *items, const char *name) {
+    uint64_t hash = (uintptr_t)items;
+    for (const char *letter = name; *letter; letter++) {
+        hash = (hash ^ (unsigned char)*letter) * 0x9e3779b97f4a7c15;
     }
-    return NULL;
+    struct item **link = &chains[(hash >> 32) % MOST_FILES];
+    while (*link && ((*link)->owner != items || strcmp((*link)->name, name) != 0)) {
+        link = &(*link)->next;
+    }
+    return link;
+}
+
+static struct item *find(const struct items *items, const char *name) {
+    return *find_link(items, name);
+}
+
+static bool add_free_item(struct items *items) {
+    if (items->count == items->capacity) {
+        size_t capacity = 2 * items->capacity + 1;
+        struct item **list = realloc(items->list, capacity * sizeof(struct item *));
+        if (!list) {
+            return false;
+        }
+        items->list = list;
+        items->capacity = capacity;
+    }
+    items->first_free = calloc(1, sizeof(struct item));
+    if (!items->first_free) {
+        return false;
+    }
+    items->list[items->count++] = items->first_free;
+    return true;
 }
 
 static struct item *add(struct items *items, const char *name) {
-    struct item *item = find(items, "");
-    if (!item) {
-        struct item *list = realloc(items->list, (items->count + 1) * sizeof *list);
-        if (!list) {
-            return NULL;
-        }
-        items->list = list;
-        item = &list[items->count++];
+    if (!items->first_free && !add_free_item(items)) {
+        return NULL;
     }
-    *item = (struct item){0};
+    struct item *item = items->first_free;
+    items->first_free = item->next;
+    items->used++;
+    *item = (struct item){.owner = items};
     (void)snprintf(item->name, sizeof item->name, "%s", name);
+    *find_link(items, name) = item;
     return item;
+}
+
+static void drop(struct items *items, struct item *item) {
+    *find_link(items, item->name) = item->next;
+    free(item->value);
+    *item = (struct item){.next = items->first_free};
+    items->first_free = item;
+    items->used--;
+}
+
+static void free_items(struct items *items) {
+    for (size_t i = 0; i < items->count; i++) {
+        if (items->list[i]->name[0]) {
+            drop(items, items->list[i]);
+        }
+        free(items->list[i]);
+    }
+    free(items->list);
 }
 
 static int resize(struct file *file, uint64_t size) {
@@ -95,6 +151,7 @@ static int resize(struct file *file, uint64_t size) {
         memset(bytes + size, 0, capacity - size);
     }
     file->bytes = bytes;
+    used_bytes += capacity - file->capacity;
     file->capacity = capacity;
     file->status.size = size;
     file->status.blocks = (size + 511) / 512;
@@ -117,7 +174,7 @@ static int memory_list(liteshield_node directory, uint64_t position,
                        struct liteshield_entry *entry) {
     const struct items *entries = &files[directory].entries;
     for (; position < entries->count; position++) {
-        const struct item *item = &entries->list[position];
+        const struct item *item = entries->list[position];
         if (item->name[0]) {
             entry->node = item->node;
             entry->next = position + 1;
@@ -208,26 +265,26 @@ static int memory_link(liteshield_node directory, const char *name, liteshield_n
 
 static void memory_discard(liteshield_node node) {
     struct file *file = &files[node];
-    for (size_t i = 0; i < file->attributes.count; i++) {
-        free(file->attributes.list[i].value);
-    }
-    free(file->attributes.list);
-    free(file->entries.list);
+    free_items(&file->attributes);
+    free_items(&file->entries);
     if (file->bytes) {
         munmap(file->bytes, file->capacity);
     }
-    *file = (struct file){0};
+    used_bytes -= file->capacity;
+    used_nodes--;
+    *file = (struct file){.next_free = first_free_node};
+    first_free_node = node;
 }
 
 static int memory_create(liteshield_node directory, const char *name,
                          const struct liteshield_status *status, const char *target,
                          liteshield_node *created) {
-    liteshield_node node = LITESHIELD_ROOT;
-    while (files[node].status.mode) {
-        if (++node == MOST_FILES) {
-            return -ENOSPC;
-        }
+    if (!first_free_node && first_new_node == MOST_FILES) {
+        return -ENOSPC;
     }
+    liteshield_node node = first_free_node ? first_free_node : first_new_node++;
+    first_free_node = files[node].next_free;
+    used_nodes++;
     files[node].status = *status;
     note_write(&files[node]);
     files[node].status.accessed = files[node].status.modified;
@@ -246,12 +303,11 @@ static int memory_create(liteshield_node directory, const char *name,
 static void drop_name(liteshield_node directory, const char *name) {
     struct item *entry = find(&files[directory].entries, name);
     count_name(directory, entry->node, -1);
-    *entry = (struct item){0};
+    drop(&files[directory].entries, entry);
 }
 
 static bool has_entries(liteshield_node node) {
-    struct liteshield_entry entry;
-    return memory_list(node, 0, &entry) > 0;
+    return files[node].entries.used > 0;
 }
 
 static int memory_remove(liteshield_node directory, const char *name) {
@@ -306,7 +362,7 @@ static long memory_list_attributes(liteshield_node node, char *names, size_t siz
     const struct items *attributes = &files[node].attributes;
     size_t used = 0;
     for (size_t i = 0; i < attributes->count; i++) {
-        const char *name = attributes->list[i].name;
+        const char *name = attributes->list[i]->name;
         size_t name_size = *name ? strlen(name) + 1 : 0;
         if (name_size > size - used) {
             return -E2BIG;
@@ -338,19 +394,18 @@ static int memory_remove_attribute(liteshield_node node, const char *name) {
     if (!attribute) {
         return -ENODATA;
     }
-    free(attribute->value);
-    *attribute = (struct item){0};
+    drop(&files[node].attributes, attribute);
     note_change(&files[node]);
     return 0;
 }
 
 static int memory_measure(struct liteshield_space *space) {
-    *space = (struct liteshield_space){largest_file, largest_file, MOST_FILES, MOST_FILES};
-    for (const struct file *file = files; file < files + MOST_FILES; file++) {
-        space->free_bytes -=
-            file->capacity < space->free_bytes ? file->capacity : space->free_bytes;
-        space->free_nodes -= file->status.mode != 0;
-    }
+    *space = (struct liteshield_space){
+        .bytes = largest_file,
+        .free_bytes = used_bytes < largest_file ? largest_file - used_bytes : 0,
+        .nodes = MOST_FILES,
+        .free_nodes = MOST_FILES - used_nodes,
+    };
     return 0;
 }
 
