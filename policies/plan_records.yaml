@@ -24,7 +24,7 @@ shared_bounds:
   MAX_COMPARISONS: 6
   MAX_IDENTITIES: 64
   MAX_PUBLISHED: 64
-  DOOR_NAME_SIZE: 64
+  WORKLOAD_NAME_SIZE: 64
 
 # The types of fields. A field whose type ends in `?` may be empty, and has a member `has_FIELD`. A type is one of:
 #
@@ -42,7 +42,7 @@ types:
   any_path: {c: const char *, read: text, bound: PATH_MAX - 1, about: a path shorter than PATH_MAX}
   hostname: {c: const char *, read: text, bound: MAX_HOSTNAME, about: up to $MAX_HOSTNAME bytes}
   digest: {c: const char *, read: text, bound: MAX_DIGEST, about: up to $MAX_DIGEST bytes}
-  workload: {c: const char *, read: workload, about: "a name shorter than $DOOR_NAME_SIZE bytes, without `/` or `.`"}
+  workload: {c: const char *, read: workload, about: "a name shorter than $WORKLOAD_NAME_SIZE bytes, without `/` or `.`"}
   address: {c: struct address, read: address, about: "a numeric IPv4 or IPv6 address, without brackets"}
   port: {c: uint16_t, read: number, bound: UINT16_MAX, about: an unsigned 16-bit number}
   prefix_length: {c: unsigned, read: number, bound: 128, about: a number up to 128}
@@ -65,7 +65,7 @@ types:
 
   bit: {boolean: ["0", "1"]}
   cached: {boolean: ["", c]}
-  door_use: {boolean: [own, joins]}
+  socket_use: {boolean: [own, joins]}
   effect: {boolean: [allow, block]}
   reaction: {boolean: [errno, kill]}
   secret_kind: {boolean: [variable, file]}
@@ -129,7 +129,7 @@ types:
 # its records is the index.
 parts:
   tap: {struct: plan_tap}
-  door: {struct: plan_door}
+  peer_socket: {struct: plan_peer_socket}
   host_user: {struct: plan_host_user}
   manager: {struct: plan_manager}
   join: {struct: plan_join}
@@ -273,14 +273,14 @@ records:
     then: complete_rule(&item)
     about: It allows outgoing connections. The prefix length is 0 except for `cidr`.
   door:
-    fields: {directory: path, name: workload, joins: door_use}
-    in: door
-    about: Only in a composition. It is the Unix socket that the sandbox binds, or whose loopback it shares.
+    fields: {directory: path, name: workload, joins: socket_use}
+    in: peer_socket
+    about: Only in a composition. It is the peer socket that the sandbox binds, or whose loopback it shares.
   peer:
     fields: {name: workload, address: address}
     struct: plan_peer
     list: peers
-    then: require_door(plan)
+    then: require_peer_socket(plan)
     about: After `door`, each workload has one, with the IPv4 address that stands for it.
 
   engine:

@@ -18,7 +18,7 @@ PROGRAMS = {
     "launcher": "every sandbox",
     "core-service": "the userspace and kvm engines",
     "fs-service": "the same",
-    "net-service": "a published port, a way out, a door or a host socket",
+    "net-service": "a published port, a way out, a peer socket or a host socket",
     "fs-stored-service": "a volume or a plugin, in place of `fs-service`",
     "net-stack-service": "`mode: stack`, in place of `net-service`",
     "carrier": "`mode: stack` without a tap",

@@ -10,7 +10,7 @@ bool plan_uses_host_network(const struct plan *source) {
             return true;
         }
     }
-    return source->port_count > 0 || plan_has_egress(source) || source->door.name;
+    return source->port_count > 0 || plan_has_egress(source) || source->peer_socket.name;
 }
 
 int network_open_namespace(void) {

@@ -6,7 +6,8 @@
 /* Without this, the broker has nothing to do with sockets. */
 bool plan_uses_host_network(const struct plan *source);
 
-/* A joined sandbox with ways out has its own namespace, and reaches the workload through its door.
+/* A joined sandbox with ways out has its own namespace, and reaches the workload through its peer
+ * socket.
  */
 static inline bool plan_shares_network(const struct plan *source) {
     return source->join.is_set && !plan_has_egress(source);

@@ -11,7 +11,7 @@
 #include "ipc/address.h"
 #include "ipc/bitset.h"
 #include "ipc/boot.h"
-#include "ipc/door.h"
+#include "ipc/peer_socket.h"
 #include "ipc/pinned_fds.h"
 
 enum {
@@ -158,7 +158,7 @@ struct arrival {
 
 struct published_port {
     uint32_t port;
-    bool datagrams; /* Those travel on the wire, so the rest is unused. */
+    bool datagrams; /* Those travel on the packet channel, so the rest is unused. */
     _Atomic uint8_t
         is_shared; /* among several listeners, so the housekeeper deals the clients out */
     _Atomic uint32_t listener;      /* the guest's listening endpoint, or 0 */
@@ -187,7 +187,7 @@ struct dial {
     struct address peer;
     uint16_t port;
     uint8_t kind;
-    struct door_request request;
+    struct peer_request request;
     int32_t error; /* from net, if it releases the channel without establishing it */
 };
 

@@ -6,8 +6,8 @@
  *   `- outer init       init of the outer PID namespace: when it ends, everything does
  *      |- parent        one for each plugin, which is its child
  *      |- fs            in a mount namespace that holds the policy's sources
- *      |- net           only with a published port, a way out or a door
- *      |- carrier       only under `mode: stack` without a tap
+ *      |- net           only with a published port, a way out or a peer socket
+ *      |- NAT service   only under `mode: stack` without a tap
  *      `- core          init of the guest's PID namespace
  *         |- workload   the runtime, which loads the program
  *         `- housekeeper     the runtime too: timers, and tidying up after the dead

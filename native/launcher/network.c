@@ -23,9 +23,9 @@ static void open_link(struct net_setup *setup) {
         return;
     }
     int ends[2];
-    must(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends), "link net to its carrier");
+    must(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends), "link net to its NAT service");
     setup->link_fd = ends[0];
-    setup->carrier_fd = ends[1];
+    setup->nat_fd = ends[1];
 }
 
 void network_open(struct net_setup *net) {
@@ -44,6 +44,7 @@ void network_open(struct net_setup *net) {
         shared->published[i].port = plan->ports[i].port;
         shared->published[i].datagrams = plan->ports[i].protocol == PROTOCOL_UDP;
     }
-    shared->net.joins = plan->door.joins || (plan->container.is_set && plan_has_egress(plan));
+    shared->net.joins =
+        plan->peer_socket.joins || (plan->container.is_set && plan_has_egress(plan));
     shared->net.opens_ports = plan->container.binder_fd >= 0;
 }

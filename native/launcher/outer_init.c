@@ -37,9 +37,9 @@ static void wait_for_launcher(int go_fd) {
 }
 
 /*
- * The outer init, core, net and the carrier share this process's mount namespace, so emptying it
- * here empties it for all of them. Where the programs are linked dynamically, they need the host's
- * files as they load, so this first waits for each to close its end of the pipe.
+ * The outer init, core, net and the NAT service share this process's mount namespace, so emptying
+ * it here empties it for all of them. Where the programs are linked dynamically, they need the
+ * host's files as they load, so this first waits for each to close its end of the pipe.
  */
 static void leave_host_files(const int loading[2]) {
     close(loading[1]);
@@ -106,7 +106,7 @@ static void start_services(struct sandbox *sandbox, int discards_fd, pid_t pids[
         pids[ROLE_NET] = start_network_service(sandbox, ROLE_NET,
                                                plan_dials_unix_sockets(plan) ? CLONE_NEWNS : 0);
     }
-    if (plan_needs_carrier(plan)) {
+    if (plan_needs_nat(plan)) {
         pids[ROLE_CARRIER] = start_network_service(sandbox, ROLE_CARRIER, 0);
     }
     pids[ROLE_CORE] = fork_into_namespaces(CLONE_NEWPID);

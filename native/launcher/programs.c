@@ -89,7 +89,7 @@ void programs_open(struct sandbox *sandbox, int own_directory) {
     } else if (plan_needs_net(plan)) {
         fds[ROLE_NET] = open_program(own_directory, "programs/net-service");
     }
-    if (plan_needs_carrier(plan)) {
+    if (plan_needs_nat(plan)) {
         fds[ROLE_CARRIER] = open_program(own_directory, "programs/carrier");
     }
 }

@@ -1,6 +1,6 @@
-/* Net's side of lib/service/socket_offers.h. */
-#include "net/net.h"
+#include "net/host_sockets.h"
 
+#include "lib/network/backend.h"
 #include "lib/service/socket_offers.h"
 
 #include <errno.h>

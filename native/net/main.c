@@ -1,4 +1,4 @@
-/* The program of the net service, which net.h describes. */
+/* The program of the net service, which service.c describes. */
 #include "lib/service/handover.h"
 
 int main(int argc, char **argv) {

@@ -2,7 +2,10 @@
  * A container's ports are published as the program listens on them. The manager binds them, and
  * decides which may be bound: see liteshield/oci/binder.py. It answers at once, so net waits.
  */
-#include "net/net.h"
+#include "net/opened_ports.h"
+
+#include "lib/service/service.h"
+#include "net/ports.h"
 
 #include <errno.h>
 #include <sys/socket.h>
@@ -60,7 +63,7 @@ void opened_ports_sweep(void) {
     for (uint32_t index = 0; index < own.port_count; index++) {
         uint16_t port = own.ports[index].port;
         if (port && atomic_load(&shared->published[index].released_port) == port) {
-            ports_vacate(index);
+            port_close(index);
             own.ports[index].port = 0;
             shared->published[index].port = VACANT_PORT;
         }
@@ -106,6 +109,6 @@ int opened_ports_open(enum protocol protocol, const struct address *address) {
         return socket;
     }
     fill(vacant, protocol, address);
-    ports_adopt(vacant, socket);
+    port_open(vacant, socket);
     return 0;
 }

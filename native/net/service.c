@@ -1,13 +1,26 @@
-#include "net/net.h"
-
+/*
+ * The net service bridges rings in shared memory to connections outside. It has one thread and
+ * never waits on a single connection. Published ports were bound by the launcher, and net
+ * connects only with its own copy of an address that it has checked.
+ */
+#include "lib/service/service.h"
 #include "lib/confine/privileges.h"
-#include "lib/network/patience.h"
+#include "lib/network/acceptor.h"
+#include "lib/network/backend.h"
+#include "lib/network/datagrams.h"
+#include "lib/network/drain.h"
+#include "lib/network/resolver.h"
 #include "lib/network/root.h"
 #include "lib/service/bells.h"
 #include "lib/service/events.h"
 #include "lib/service/live.h"
-#include "lib/service/service.h"
 #include "lib/service/tuning.h"
+#include "net/connections.h"
+#include "net/host_sockets.h"
+#include "net/opened_ports.h"
+#include "net/packet_channel.h"
+#include "net/ports.h"
+#include "net/stack.h"
 #include "net/switch.h"
 
 #include <string.h>
@@ -15,30 +28,27 @@
 
 enum {
     EVENT_BATCH = 256,
-    WIRE_TURNS = 16, /* enough to empty a full wire */
+    FINAL_PACKET_TURNS = 16, /* enough to empty a full packet channel */
 };
-
-struct wakeups net_wakeups;
 
 static bool guest_has_news(void) {
     return bitset_may_have_members(&shared->watchers[WATCHER_NET].ready) ||
            atomic_load(&shared->net.ports_changed);
 }
 
-static bool has_more_to_deliver(void) {
-    struct backlog backlog = backend_backlog();
-    return drain_goes_on(connections_open() + backlog.closed_connections,
-                         connections_bytes_sent() - backlog.bytes);
-}
-
 /* Delivers what the guest wrote before it ended, for as long as peers keep taking it. */
 static _Noreturn void drain_and_exit(void) {
-    for (int turn = 0; turn < WIRE_TURNS && wire_serve() == 0; turn++) {
+    for (int turn = 0; turn < FINAL_PACKET_TURNS && packet_channel_serve() == 0; turn++) {
     }
     flows_close(0);
-    door_close();
+    acceptor_close(PEER_ACCEPTOR);
     connections_end_guest();
-    while (has_more_to_deliver()) {
+    for (uint32_t index = 0; index < plan->port_count; index++) {
+        if (plan->ports[index].port) {
+            port_close(index);
+        }
+    }
+    while (drain_goes_on()) {
         struct epoll_event events[EVENT_BATCH];
         bool busy = bitset_may_have_members(&shared->watchers[WATCHER_NET].ready);
         int count = backend_wait(events, EVENT_BATCH, busy ? 0 : DRAIN_RETRY_MILLIS);
@@ -51,9 +61,6 @@ static _Noreturn void drain_and_exit(void) {
             }
         }
         connections_serve_guest();
-        if (drain_retry_is_due()) {
-            connections_retry();
-        }
     }
     backend_finish();
     _exit(0);
@@ -66,18 +73,23 @@ static void handle_event(const struct epoll_event *event) {
         connection_handle_events(tag.index, event->events);
         break;
     case NET_EVENT_CLIENT:
-        ports_handle_client(tag.index);
+        acceptor_note_clients(tag.index);
         break;
-    case NET_EVENT_DOOR_CLIENT:
-        door_handle_client();
+    case NET_EVENT_NAME_SERVER:
+        resolver_handle_reply(tag.index);
+        break;
+    case NET_EVENT_FLOW:
+        flow_handle_reply(tag.index);
+        break;
+    case NET_EVENT_DATAGRAM:
+        datagram_port_handle_client(tag.index);
         break;
     case NET_EVENT_MANAGER:
-        live_serve(plan->manager.net_fd, egress_revise);
+        live_serve(plan->manager.net_fd, connections_revise);
         break;
     case NET_EVENT_GUEST_ENDED:
         drain_and_exit();
     default:
-        datagram_handle_event(tag);
         break;
     }
 }
@@ -94,13 +106,13 @@ static int wait_for_events(struct epoll_event *events, int timeout) {
 }
 
 static void keep_own_descriptors(const struct net_setup *setup) {
-    const int own[] = {STDERR_FILENO,        report_fd,
-                       setup->wake_fd,       setup->alive_fd,
-                       setup->door_fd,       setup->offers_fd,
-                       plan->manager.net_fd, setup->link_fd,
-                       setup->queue_fd,      plan->container.binder_fd};
+    const int own[] = {STDERR_FILENO,         report_fd,
+                       setup->wake_fd,        setup->alive_fd,
+                       setup->peer_socket_fd, setup->offers_fd,
+                       plan->manager.net_fd,  setup->link_fd,
+                       setup->queue_fd,       plan->container.binder_fd};
     int kept[sizeof own / sizeof *own + MAX_PUBLISHED];
-    size_t listeners = plan_uses_stack(plan) ? 0 : plan->port_count;
+    size_t listeners = setup->link_fd >= 0 ? 0 : plan->port_count;
     memcpy(mempcpy(kept, own, sizeof own), setup->listeners, listeners * sizeof *kept);
     keep_only_bells_and(kept, sizeof own / sizeof *own + listeners);
 }
@@ -120,15 +132,18 @@ void net_main(const struct net_setup *setup) {
         events_must_watch(plan->manager.net_fd, EPOLLIN | EPOLLET,
                           (struct event_tag){.source = NET_EVENT_MANAGER});
     }
-    if (plan_uses_stack(plan)) {
+    if (setup->link_fd >= 0) {
         backend_use(stack_start(setup));
     }
     switch_setup(setup->queue_fd);
-    ports_setup(setup->listeners);
+    connections_setup();
+    for (uint32_t index = 0; index < plan->port_count; index++) {
+        port_open(index, setup->listeners[index]);
+    }
     opened_ports_setup();
-    wire_setup();
+    packet_channel_setup();
     host_sockets_setup(setup->offers_fd);
-    door_setup(setup->door_fd);
+    acceptor_open(PEER_ACCEPTOR, setup->peer_socket_fd);
     resolver_setup(&setup->names);
     become_private_process("liteshield-net");
     drop_capabilities(0);
@@ -145,12 +160,13 @@ void net_main(const struct net_setup *setup) {
         atomic_store(&shared->net.ports_changed, 0);
         connections_hand_in_wanted();
         opened_ports_sweep();
-        timeout = sooner(ports_serve(), door_serve());
+        timeout = events_sooner(ports_serve(),
+                                acceptor_serve(PEER_ACCEPTOR, true, connection_accept_peer));
         wakeups_deliver(&net_wakeups);
         connections_serve_guest();
-        timeout = sooner(timeout, wire_serve());
-        timeout = sooner(timeout, resolver_serve());
-        wire_wake_guest();
+        timeout = events_sooner(timeout, packet_channel_serve());
+        timeout = events_sooner(timeout, resolver_serve());
+        housekeeper_wake_if_alerted();
         wakeups_deliver(&net_wakeups);
     }
 }

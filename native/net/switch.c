@@ -2,7 +2,7 @@
 
 #include "ipc/switching.h"
 #include "lib/network/backend.h"
-#include "lib/network/host_address.h"
+#include "lib/network/kernel_socket.h"
 #include "lib/service/events.h"
 
 #include <errno.h>
@@ -21,23 +21,6 @@ void switch_setup(int queue) {
 
 bool switch_is_on(void) {
     return queue_fd >= 0;
-}
-
-int switch_accept(int listener, struct address *peer) {
-    union host_address host = {.v6 = {0}};
-    socklen_t size = sizeof host;
-    int fd = accept4(listener, &host.any, &size, SOCK_NONBLOCK);
-    *peer = address_from_host(&host);
-    return fd < 0 ? -errno : fd;
-}
-
-int switch_open(const struct address *peer, enum protocol protocol) {
-    int type = protocol == PROTOCOL_UDP ? SOCK_DGRAM : SOCK_STREAM;
-    int fd = socket(address_is_v4(peer) ? AF_INET : AF_INET6, type | SOCK_NONBLOCK, 0);
-    if (fd < 0) {
-        return errno == EAFNOSUPPORT ? -ENETUNREACH : -errno;
-    }
-    return fd;
 }
 
 static int watch(int socket, uint32_t events, uint32_t index) {
@@ -84,13 +67,12 @@ void switch_finish(int socket) {
  */
 void switch_reset(int socket, bool is_outgoing) {
     if (is_outgoing) {
-        const struct sockaddr nowhere = {.sa_family = AF_UNSPEC};
-        if (connect(socket, &nowhere, sizeof nowhere) == 0) {
+        if (socket_disconnect(socket) == 0) {
             return;
         }
         switch_finish(socket);
     }
-    proxy_reset_on_close(socket, true);
+    socket_reset_on_close(socket, true);
 }
 
 /*

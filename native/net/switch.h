@@ -16,9 +16,7 @@
 void switch_setup(int queue);
 bool switch_is_on(void);
 
-/* As the backend's calls, but net hears of a socket only while it is connecting. */
-int switch_accept(int listener, struct address *peer);
-int switch_open(const struct address *peer, enum protocol protocol);
+/* As backend_connect, but net hears of the socket only while it is connecting. */
 int switch_connect(int socket, const struct address *peer, uint32_t index);
 
 /* The guest asks again for a socket that did not fit in the queue. */

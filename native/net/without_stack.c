@@ -1,7 +1,7 @@
-/* Stands for optional/stack/ in the usual net service, which no plan with lwIP executes. */
-#include "net/net.h"
-
+/* Replaces optional/stack/ in the usual net service, which no plan with lwIP executes. */
 #include "lib/confine/fail.h"
+#include "lib/network/backend.h"
+#include "net/stack.h"
 
 const struct net_backend *stack_start(const struct net_setup *setup) {
     (void)setup;

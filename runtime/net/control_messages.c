@@ -152,14 +152,14 @@ long control_messages_read(const struct socket *socket, const struct msghdr *mes
     struct cmsghdr header;
     for (size_t at = 0; result == 0 && at + sizeof header <= message->msg_controllen;
          at += CMSG_ALIGN(header.cmsg_len)) {
-        guest_ptr place = (guest_ptr)message->msg_control + at;
-        if (copy_in(&header, place, sizeof header) < 0) {
+        guest_ptr guest_header = (guest_ptr)message->msg_control + at;
+        if (copy_in(&header, guest_header, sizeof header) < 0) {
             return -EFAULT;
         }
         if (header.cmsg_len < sizeof header || header.cmsg_len > message->msg_controllen - at) {
             return -EINVAL;
         }
-        struct control control = {header.cmsg_type, place + sizeof header,
+        struct control control = {header.cmsg_type, guest_header + sizeof header,
                                   header.cmsg_len - sizeof header};
         result = read_one(socket, header.cmsg_level, &control, envelope);
     }
@@ -199,9 +199,10 @@ static void write_one(struct control_writer *writer, int level, int type, const 
     size_t room = message->msg_control ? message->msg_controllen - writer->used : 0;
     struct cmsghdr header = {
         .cmsg_len = smaller(CMSG_LEN(size), room), .cmsg_level = level, .cmsg_type = type};
-    guest_ptr place = (guest_ptr)message->msg_control + writer->used;
-    bool is_written = room >= sizeof header && copy_out(place, &header, sizeof header) == 0 &&
-                      copy_out(place + sizeof header, data, header.cmsg_len - sizeof header) == 0;
+    guest_ptr guest_header = (guest_ptr)message->msg_control + writer->used;
+    bool is_written =
+        room >= sizeof header && copy_out(guest_header, &header, sizeof header) == 0 &&
+        copy_out(guest_header + sizeof header, data, header.cmsg_len - sizeof header) == 0;
     message->msg_flags |= !is_written || room < CMSG_LEN(size) ? MSG_CTRUNC : 0;
     writer->used += is_written ? smaller(CMSG_SPACE(size), room) : 0;
 }

@@ -26,8 +26,11 @@ long host_poll(struct pollfd *entries, uint32_t count, int64_t deadline) {
             trace_before_waiting();
         }
         long result = host_interruptible(SYS_ppoll, entries, count, is_timed ? &left : NULL);
+        if (result == 0) {
+            return -ETIMEDOUT;
+        }
         if (!was_interrupted(result)) {
-            return result > 0 ? 0 : result ? result : -ETIMEDOUT;
+            return result > 0 ? 0 : result;
         }
         if (current_thread()->pending) {
             return -EINTR;

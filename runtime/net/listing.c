@@ -139,7 +139,10 @@ static void describe_unix(struct text *line, uint32_t endpoint) {
     add_hex(line, socket->settings.type, 4, " ");
     add_hex(line, socket->queued_on ? SS_CONNECTING : (uint64_t)state, 2, " ");
     add_decimal(line, inode_of(endpoint), 5, name->size ? " " : "");
-    size_t size = smaller(name->size, sizeof name->bytes) - unix_name_is_path(name);
+    size_t size = smaller(name->size, sizeof name->bytes);
+    if (unix_name_is_path(name)) {
+        size--; /* its NUL */
+    }
     for (size_t i = 0; i < size; i++) {
         text_add_bytes(line, name->bytes[i] ? &name->bytes[i] : "@", 1);
     }

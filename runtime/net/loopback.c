@@ -223,7 +223,7 @@ void listeners_share_arrivals(void) {
     }
 }
 
-static uint32_t find_unix_listener(const struct door_request *request) {
+static uint32_t find_unix_listener(const struct peer_request *request) {
     struct unix_name name = {.file = request->file,
                              .size = (uint8_t)smaller(request->name_size, sizeof name.bytes)};
     memcpy(name.bytes, request->name, name.size);
@@ -231,41 +231,41 @@ static uint32_t find_unix_listener(const struct door_request *request) {
     return found > 0 && socket_at((uint32_t)found)->state == SOCKET_LISTENING ? (uint32_t)found : 0;
 }
 
-static uint32_t find_knocked(const struct door_request *request) {
-    if (request->target == DOOR_TO_UNIX) {
+static uint32_t find_requested(const struct peer_request *request) {
+    if (request->target == PEER_TO_UNIX) {
         return find_unix_listener(request);
     }
     return socket_find_listener(request->address.port,
-                                request->target == DOOR_TO_ADDRESS ? &request->address : NULL);
+                                request->target == PEER_TO_ADDRESS ? &request->address : NULL);
 }
 
 /* Another workload has an address of its own. A health check or a joined sandbox is local. */
-static struct address address_of_knocker(const struct door_request *request,
-                                         const struct socket *server) {
-    if (request->target == DOOR_FROM_PEER) {
+static struct address address_of_client(const struct peer_request *request,
+                                        const struct socket *server) {
+    if (request->target == PEER_FROM_WORKLOAD) {
         return request->address;
     }
-    bool is_exact = request->target == DOOR_TO_ADDRESS;
+    bool is_exact = request->target == PEER_TO_ADDRESS;
     return address_loopback(address_is_v4(is_exact ? &request->address : &server->local));
 }
 
-void door_admit(const struct knock *knock) {
-    uint32_t listener = find_knocked(&knock->request);
-    uint32_t outcome = side_bits(knock->endpoint, SIDE_CLOSED);
+void peer_client_admit(const struct peer_client *client) {
+    uint32_t listener = find_requested(&client->request);
+    uint32_t outcome = side_bits(client->endpoint, SIDE_CLOSED);
     if (listener) {
         const struct socket *server = socket_at(listener);
-        struct address peer = address_at_port(address_of_knocker(&knock->request, server),
+        struct address peer = address_at_port(address_of_client(&client->request, server),
                                               socket_next_ephemeral_port());
-        adopt_arrival(&(struct arrival){knock->endpoint, knock->generation, peer}, server);
-        socket_at(knock->endpoint)->name = server->name;
-        socket_at(knock->endpoint)->peer_pid = 0; /* as for any process outside the namespace */
-        socket_at(knock->endpoint)->leaves_sandbox = true;
-        enqueue(listener, knock->endpoint);
+        adopt_arrival(&(struct arrival){client->endpoint, client->generation, peer}, server);
+        socket_at(client->endpoint)->name = server->name;
+        socket_at(client->endpoint)->peer_pid = 0; /* as for any process outside the namespace */
+        socket_at(client->endpoint)->leaves_sandbox = true;
+        enqueue(listener, client->endpoint);
         endpoint_raise(listener, &current_thread()->wakeups);
         outcome = CHANNEL_ESTABLISHED;
     }
-    channel_mark(knock->endpoint, knock->generation, outcome);
-    endpoint_raise(peer_of(knock->endpoint), &current_thread()->wakeups);
+    channel_mark(client->endpoint, client->generation, outcome);
+    endpoint_raise(peer_of(client->endpoint), &current_thread()->wakeups);
 }
 
 uint32_t listener_take_client(uint32_t listener) {

@@ -7,7 +7,7 @@
 
 #include "files/ends.h"
 #include "ipc/dns.h"
-#include "ipc/wire.h"
+#include "ipc/packet_channel.h"
 #include "net/envelope.h"
 #include "net/socket_addresses.h"
 
@@ -162,13 +162,13 @@ void socket_connect(uint32_t endpoint, uint32_t listener);
 void socket_dial(uint32_t endpoint, const struct dial *dial);
 
 /* For the housekeeper: takes what net has sent to the sockets that it is for. */
-void wire_deliver(void);
+void packets_deliver(void);
 void listeners_share_arrivals(void);
-void door_admit(const struct knock *knock);
+void peer_client_admit(const struct peer_client *client);
 void udp_deliver(const struct packet *packet, struct transfer *payload);
 
-/* Returns 0, -EFAULT, or -EAGAIN if the wire is full. */
-long wire_send_to_net(const struct packet *packet, struct transfer *payload);
+/* Returns 0, -EFAULT, or -EAGAIN if the packet channel is full. */
+long packet_send_to_net(const struct packet *packet, struct transfer *payload);
 
 /* Lets net close what it holds for a socket that gives up its port. */
 void udp_release_port(struct socket *socket);

@@ -1,7 +1,7 @@
 /*
  * UDP. A datagram for the sandbox itself goes straight into its receiver's ring, and any other onto
- * the wire. Port 53 of the loopback, unless a socket has it, is net's resolver. A sandbox with no
- * way out has none, and every name is refused here.
+ * the packet channel. Port 53 of the loopback, unless a socket has it, is net's resolver. A sandbox
+ * with no way out has none, and every name is refused here.
  */
 #include "net/sockets.h"
 
@@ -97,7 +97,7 @@ static long refuse_name(const struct udp_call *call) {
     return 0;
 }
 
-static long send_on_wire(const struct udp_call *call, enum packet_kind kind) {
+static long send_through_net(const struct udp_call *call, enum packet_kind kind) {
     struct packet packet = {
         .kind = kind,
         .size = (uint32_t)call->transfer->left,
@@ -105,7 +105,7 @@ static long send_on_wire(const struct udp_call *call, enum packet_kind kind) {
         .remote = call->target,
     };
     request_name_caller(&packet.caller);
-    return wire_send_to_net(&packet, call->transfer);
+    return packet_send_to_net(&packet, call->transfer);
 }
 
 static struct origin origin_of(const struct udp_call *call) {
@@ -160,10 +160,10 @@ static long send_inside(const struct udp_call *call) {
     if (!is_lite(socket) && udp_port_is_published(origin.source.port) &&
         (outside_clients[call->target.port] == origin.source.port ||
          (!receiver && outside_clients[call->target.port]))) {
-        return send_on_wire(call, PACKET_DATAGRAM);
+        return send_through_net(call, PACKET_DATAGRAM);
     }
     if (!is_lite(socket) && !receiver && call->target.port == DNS_PORT) {
-        return shared->boot.has_egress ? send_on_wire(call, PACKET_QUERY) : refuse_name(call);
+        return shared->boot.has_egress ? send_through_net(call, PACKET_QUERY) : refuse_name(call);
     }
     if (outside_clients[origin.source.port] == call->target.port) {
         outside_clients[origin.source.port] = 0;
@@ -180,7 +180,7 @@ static long try_send(void *context) {
     const struct udp_call *call = context;
     tables_lock();
     long result =
-        address_is_own(&call->target) ? send_inside(call) : send_on_wire(call, PACKET_DATAGRAM);
+        address_is_own(&call->target) ? send_inside(call) : send_through_net(call, PACKET_DATAGRAM);
     tables_unlock();
     return result;
 }
@@ -247,8 +247,9 @@ long udp_send(const struct description *description, struct transfer *transfer) 
     }
     result = result < 0 ? result : check_route(endpoint, &call.target);
     if (result == 0 && (result = try_send(&call)) == -EAGAIN) {
-        /* Net empties the wire without waiting for anyone, so even a non-blocking call stays. */
-        result = retry_when_raised(WIRE_GUEST_ENDPOINT, 0, try_send, &call);
+        /* Net empties the packet channel without waiting for anyone, so even a non-blocking call
+         * stays. */
+        result = retry_when_raised(PACKETS_GUEST_ENDPOINT, 0, try_send, &call);
     }
     return result < 0 ? result : size;
 }
@@ -256,8 +257,8 @@ long udp_send(const struct description *description, struct transfer *transfer) 
 void udp_release_port(struct socket *socket) {
     if (socket->routed.port) {
         struct transfer nothing = {0};
-        wire_send_to_net(&(struct packet){.kind = PACKET_CLOSED, .port = socket->local.port},
-                         &nothing);
+        packet_send_to_net(&(struct packet){.kind = PACKET_CLOSED, .port = socket->local.port},
+                           &nothing);
         socket->routed.port = 0;
     }
 }

@@ -51,7 +51,7 @@ void housekeeper_run(void) {
         processes_reap();
         stream_copies_settle_if_owed(current_thread());
         tables_lock();
-        wire_deliver();
+        packets_deliver();
         int64_t deadline = timers_expire();
         asynchronous_send_signals();
         tables_unlock();

@@ -97,7 +97,7 @@ static long start_connecting(uint32_t endpoint, struct address peer) {
     } else if (listener) {
         socket_connect(endpoint, listener);
     } else if (shared->net.joins) {
-        struct door_request request = {.target = DOOR_TO_ADDRESS, .address = peer};
+        struct peer_request request = {.target = PEER_TO_ADDRESS, .address = peer};
         socket_dial(endpoint, &(struct dial){.kind = DIAL_JOINED, .request = request});
         socket->state = SOCKET_CONNECTING;
     } else {
@@ -177,7 +177,7 @@ static long dial_joined_workload(const struct description *description,
                                  const struct unix_name *name) {
     struct dial dial = {
         .kind = DIAL_JOINED,
-        .request = {.target = DOOR_TO_UNIX, .name_size = name->size, .file = name->file},
+        .request = {.target = PEER_TO_UNIX, .name_size = name->size, .file = name->file},
     };
     memcpy(dial.request.name, name->bytes, name->size);
     return dial_unix(description, name, &dial);

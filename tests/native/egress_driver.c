@@ -6,7 +6,8 @@
  * Any other line is a stream to good.example:443: the most that one send takes, and then its writes
  * in hexadecimal. The answer is how many bytes went out, and what was reported.
  */
-#include "lib/network/network.h"
+#include "lib/network/backend.h"
+#include "lib/network/egress.h"
 #include "lib/network/sites/site_check.h"
 #include "lib/service/report.h"
 

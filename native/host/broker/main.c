@@ -224,12 +224,12 @@ int main(int argc, char **argv) {
     index_rules();
     keep_own_descriptors(setup, net);
     int procfs = make_procfs("pid", MOUNT_ATTR_RDONLY);
-    int doors = network_open_doors();
+    int peers = network_open_peers();
     if (plan_uses_host_network(plan)) {
         network_start(net, setup->socket, procfs);
     }
     enter_root(procfs);
-    network_enter_doors(doors);
+    network_enter_peers(peers);
     become_private_process("liteshield-mon");
     drop_capabilities(kept_capabilities());
     if (write(setup->socket, "", 1) < 0) {

@@ -17,18 +17,18 @@ void network_start(const struct net_setup *setup, int core_socket, int procfs) {
 }
 
 int *network_list_descriptors(const struct net_setup *setup, int *list) {
-    *list++ = setup->door_fd;
+    *list++ = setup->peer_socket_fd;
     return mempcpy(list, setup->listeners, plan->port_count * sizeof *list);
 }
 
-int network_open_doors(void) {
-    return plan_dials_doors(plan) ? net_copy_tree(plan->door.directory) : -1;
+int network_open_peers(void) {
+    return plan_dials_peers(plan) ? net_copy_tree(plan->peer_socket.directory) : -1;
 }
 
 /* The broker's root is a procfs, in which nothing can be attached. */
-void network_enter_doors(int doors) {
-    if (doors >= 0) {
-        must(fchdir(doors), "enter the doors' directory");
-        doors_directory = ".";
+void network_enter_peers(int peers) {
+    if (peers >= 0) {
+        must(fchdir(peers), "enter the peer sockets' directory");
+        peers_directory = ".";
     }
 }

@@ -14,5 +14,5 @@ void network_start(const struct net_setup *setup, int core_socket, int procfs);
 int *network_list_descriptors(const struct net_setup *setup, int *list);
 
 /* To be called before the broker leaves the host's files, and after. */
-int network_open_doors(void);
-void network_enter_doors(int doors);
+int network_open_peers(void);
+void network_enter_peers(int peers);

@@ -2,9 +2,17 @@
  * connect. A host socket is connected once, when only we hold it, to our own copy of an address
  * that the rules allow. After that nothing here gives it an address again.
  */
-#include "host/switch/parts.h"
-
+#include "host/switch/datagrams.h"
+#include "host/switch/gateway.h"
+#include "host/switch/hand_in.h"
+#include "host/switch/inward.h"
+#include "host/switch/netns.h"
+#include "host/switch/outward.h"
+#include "host/switch/socket_calls.h"
+#include "host/switch/sockets.h"
+#include "host/switch/waits.h"
 #include "lib/confine/descriptors.h"
+#include "lib/network/egress.h"
 
 #include <errno.h>
 #include <netinet/tcp.h>
@@ -30,16 +38,16 @@ static bool is_inside(const struct address *target) {
 /* What the workload has bound, with the gaps filled in as a connect through eth0 would. */
 static struct address own_name(const struct guest_socket *old, const struct address *target) {
     struct address bound = socket_own_address(old->fd);
-    if (old->place == PLACE_INSIDE && !address_is_wildcard(&bound)) {
+    if (old->netns == NETNS_WORKLOAD && !address_is_wildcard(&bound)) {
         return bound;
     }
     return address_at_port(address_of_workload(address_is_v4(target)),
-                           old->place == PLACE_INSIDE ? bound.port : 0);
+                           old->netns == NETNS_WORKLOAD ? bound.port : 0);
 }
 
 static long hand_in(const struct call *call, const struct guest_socket *old,
                     const struct address *target, const struct address *peer) {
-    AUTO_CLOSE int fresh = options_make_like(old, PLACE_HOST);
+    AUTO_CLOSE int fresh = options_make_like(old, NETNS_HOST);
     int result = fresh < 0 ? fresh : socket_connect(fresh, old->family, peer);
     /* On the host's loopback the outcome is there already, and a failure needs no swap. */
     if (result == -EINPROGRESS && socket_blocks(old->fd)) {
@@ -59,7 +67,7 @@ static long hand_in(const struct call *call, const struct guest_socket *old,
 static long connect_from_inside(const struct call *call, const struct guest_socket *socket,
                                 const struct guest_address *address, const struct address *peer) {
     struct address target = address_from_host(&address->inet);
-    if (peer || (plan->door.joins && !shares_network && address_is_loopback(&target) &&
+    if (peer || (dials_joined_loopback && address_is_loopback(&target) &&
                  !inward_has_listened(target.port))) {
         return outward_dial(call, socket, address, peer);
     }
@@ -70,15 +78,15 @@ static long connect_from_inside(const struct call *call, const struct guest_sock
 /* A host socket whose connection has failed is tried again, at an address that it cannot serve. */
 static long take_back(const struct call *call, const struct guest_socket *old,
                       const struct guest_address *address, const struct address *peer) {
-    AUTO_CLOSE int fresh = options_make_like(old, PLACE_INSIDE);
+    AUTO_CLOSE int fresh = options_make_like(old, NETNS_WORKLOAD);
     int error = fresh < 0 ? fresh : swap_socket(call, old->fd, fresh);
-    struct guest_socket socket = {fresh, old->family, IPPROTO_TCP, PLACE_INSIDE};
+    struct guest_socket socket = {fresh, old->family, IPPROTO_TCP, NETNS_WORKLOAD};
     return error ? error : connect_from_inside(call, &socket, address, peer);
 }
 
 static bool route(const struct call *call, struct address *peer) {
     struct request_header caller = {0};
-    if (plan->audit || !egress_permits(peer, PROTOCOL_TCP)) {
+    if (!egress_allows(peer, PROTOCOL_TCP)) {
         caller = call_describe(call);
     }
     return egress_route(&caller, peer, PROTOCOL_TCP);
@@ -94,7 +102,7 @@ static long connect_afresh(const struct call *call, const struct guest_socket *s
     if (leaves && hands_in_sockets && !egress_peer_at(target)) {
         return hand_in(call, socket, target, &peer);
     }
-    if (socket->place == PLACE_HOST) {
+    if (socket->netns == NETNS_HOST) {
         return take_back(call, socket, address, leaves ? &peer : NULL);
     }
     return connect_from_inside(call, socket, address, leaves ? &peer : NULL);
@@ -104,7 +112,7 @@ static long connect_stream(const struct call *call, const struct guest_socket *s
                            const struct guest_address *address) {
     struct address target;
     if (!parse_target(socket, address, &target)) {
-        if (socket->place == PLACE_INSIDE) {
+        if (socket->netns == NETNS_WORKLOAD) {
             return call_inside(call, socket, address);
         }
         /* It can only come back through connect_afresh, so letting go does no harm. */
@@ -121,7 +129,7 @@ static long connect_stream(const struct call *call, const struct guest_socket *s
 long take_connect(const struct call *call, const struct guest_socket *socket,
                   const struct guest_address *address) {
     bool is_ours =
-        socket->place == PLACE_INSIDE || (socket->place == PLACE_HOST && hands_in_sockets);
+        socket->netns == NETNS_WORKLOAD || (socket->netns == NETNS_HOST && hands_in_sockets);
     if (socket->protocol == IPPROTO_TCP && is_ours) {
         return connect_stream(call, socket, address);
     }

@@ -3,7 +3,7 @@
  * are three descriptors: PLAN CONTROL NETWORK. Seccomp listeners come over CONTROL: the
  * container's, and one more for each process that is executed in it.
  */
-#include "host/switch/parts.h"
+#include "host/switch/switch.h"
 #include "lib/confine/descriptors.h"
 #include "lib/confine/fail.h"
 #include "lib/confine/privileges.h"
@@ -11,6 +11,7 @@
 #include "lib/network/listeners.h"
 #include "lib/reports/reports.h"
 #include "lib/service/outcome.h"
+#include "lib/service/service.h"
 
 #include <errno.h>
 #include <fcntl.h>

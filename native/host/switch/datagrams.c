@@ -1,11 +1,20 @@
 /*
  * UDP is always relayed, because a host socket could be aimed anywhere with each send. Raw sockets
  * in the gateway take what leaves through eth0, and the resolver has sockets on the loopback. The
- * rest is the net service's flows, published ports and resolver, for which this replaces the wire.
+ * rest is the net service's flows, published ports and resolver, for which this replaces their
+ * packet channel.
  */
-#include "host/switch/parts.h"
+#include "host/switch/datagrams.h"
 
+#include "host/switch/gateway.h"
+#include "host/switch/netns.h"
+#include "host/switch/sockets.h"
+#include "host/switch/switch.h"
+#include "ipc/dns.h"
 #include "lib/confine/fail.h"
+#include "lib/network/backend.h"
+#include "lib/network/datagrams.h"
+#include "lib/network/resolver.h"
 
 #include <errno.h>
 #include <netinet/icmp6.h>
@@ -235,7 +244,7 @@ void datagrams_yield(const struct address *address) {
 static void open_resolver(uint32_t index, struct address address) {
     struct resolver *resolver = &resolvers[index];
     resolver->address = address_at_port(address, DNS_PORT);
-    int socket = place_socket(PLACE_INSIDE, family_of(&address), SOCK_DGRAM, 0);
+    int socket = netns_socket(NETNS_WORKLOAD, family_of(&address), SOCK_DGRAM, 0);
     if (socket >= 0 && socket_bind(socket, family_of(&address), &resolver->address) == 0) {
         resolver->socket = socket;
         events_must_watch(socket, EPOLLIN, (struct event_tag){SWITCH_EVENT_QUERY, index});
@@ -249,7 +258,7 @@ static void must_set(int socket, int level, int option, int value) {
 }
 
 static int open_raw(bool v4, int protocol) {
-    int socket = (int)must(place_socket(PLACE_GATEWAY, v4 ? AF_INET : AF_INET6, SOCK_RAW, protocol),
+    int socket = (int)must(netns_socket(NETNS_GATEWAY, v4 ? AF_INET : AF_INET6, SOCK_RAW, protocol),
                            "open a raw socket in the gateway");
     must_set(socket, v4 ? IPPROTO_IP : IPPROTO_IPV6, v4 ? IP_FREEBIND : IPV6_FREEBIND, 1);
     return socket;
@@ -281,7 +290,7 @@ void datagrams_setup(const struct net_setup *net, bool with_gateway, bool with_v
     }
     for (uint32_t index = 0; index < plan->port_count; index++) {
         if (plan->ports[index].protocol == PROTOCOL_UDP) {
-            datagram_port_setup(index, backend_listen(index, net->listeners[index]));
+            datagram_port_open(index, net->listeners[index]);
         }
     }
 }

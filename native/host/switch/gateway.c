@@ -3,10 +3,12 @@
  * every address but the workload's is local and which leads nowhere. Our sockets there can
  * therefore pose as any peer, and the workload's own listeners never catch what is meant for one.
  */
-#include "host/switch/parts.h"
+#include "host/switch/gateway.h"
 
+#include "host/switch/netns.h"
 #include "lib/confine/descriptors.h"
 #include "lib/confine/fail.h"
+#include "lib/network/host_address.h"
 
 #include <errno.h>
 #include <linux/ethtool.h>
@@ -37,9 +39,9 @@ struct netlink_request {
 };
 
 static void *append(struct netlink_request *request, const void *bytes, size_t size) {
-    void *place = (char *)request + request->header.nlmsg_len;
+    void *end = (char *)request + request->header.nlmsg_len;
     request->header.nlmsg_len += NLMSG_ALIGN(size);
-    return memcpy(place, bytes, size);
+    return memcpy(end, bytes, size);
 }
 
 static void begin(struct netlink_request *request, uint16_t type, uint16_t flags, const void *head,
@@ -238,13 +240,13 @@ static void split_datagram_batches(int inside) {
     ask_ethtool(inside, &changes);
 }
 
-static int open_netlink(enum place place) {
-    return (int)must(place_socket(place, AF_NETLINK, SOCK_RAW, NETLINK_ROUTE), "open netlink");
+static int open_netlink(enum netns netns) {
+    return (int)must(netns_socket(netns, AF_NETLINK, SOCK_RAW, NETLINK_ROUTE), "open netlink");
 }
 
 bool gateway_setup(int network_fd) {
-    AUTO_CLOSE int inside = open_netlink(PLACE_INSIDE);
-    AUTO_CLOSE int gateway = open_netlink(PLACE_GATEWAY);
+    AUTO_CLOSE int inside = open_netlink(NETNS_WORKLOAD);
+    AUTO_CLOSE int gateway = open_netlink(NETNS_GATEWAY);
     create_links(gateway, network_fd);
     split_datagram_batches(inside);
     raise_link(gateway, GATEWAY_LINK);
@@ -258,7 +260,7 @@ bool gateway_setup(int network_fd) {
     }
     route_family(inside, gateway, false);
     struct address any_client = address_wildcard(true);
-    add_network_route(inside, RT_TABLE_LOCAL, RTN_LOCAL, address_standing_in_for(&any_client),
-                      STAND_IN_PREFIX_LENGTH, WORKLOAD_LINK);
+    add_network_route(inside, RT_TABLE_LOCAL, RTN_LOCAL, address_mapped_from(&any_client),
+                      MAPPED_PREFIX_LENGTH, WORKLOAD_LINK);
     return true;
 }

@@ -4,7 +4,13 @@
  * A call that continues reads its descriptor again, and by then another thread may have put a host
  * socket under that number. So it continues only where that is impossible or gains nothing.
  */
-#include "host/switch/parts.h"
+#include "host/switch/datagrams.h"
+#include "host/switch/hand_in.h"
+#include "host/switch/inward.h"
+#include "host/switch/netns.h"
+#include "host/switch/socket_calls.h"
+#include "host/switch/sockets.h"
+#include "host/switch/waits.h"
 
 #include <errno.h>
 #include <sys/syscall.h>
@@ -38,14 +44,14 @@ static bool may_continue(const struct call *call, const struct guest_socket *soc
 
 long call_inside(const struct call *call, const struct guest_socket *socket,
                  const struct guest_address *address) {
-    if (socket->place == PLACE_HOST) {
+    if (socket->netns == NETNS_HOST) {
         return -EPERM;
     }
     if (may_continue(call, socket)) {
         return CALL_CONTINUES;
     }
     if (!family_is_inet(socket->family) && !workload_is_fenced) {
-        return stand_in_for(call, socket->fd, address);
+        return impersonate_caller(call, socket->fd, address);
     }
     if (call->guest.nr != SYS_connect) {
         return call_make(call, socket->fd, address);
@@ -57,12 +63,12 @@ long call_inside(const struct call *call, const struct guest_socket *socket,
 long take_bind(const struct call *call, const struct guest_socket *socket,
                const struct guest_address *address) {
     struct address wanted = address_from_host(&address->inet);
-    if (socket->protocol == IPPROTO_TCP && socket->place == PLACE_HOST) {
+    if (socket->protocol == IPPROTO_TCP && socket->netns == NETNS_HOST) {
         return -EINVAL; /* as for any socket that is bound */
     }
     if (socket->protocol == IPPROTO_TCP) {
         listeners_sweep(wanted.port);
-    } else if (socket->protocol == IPPROTO_UDP && socket->place == PLACE_INSIDE) {
+    } else if (socket->protocol == IPPROTO_UDP && socket->netns == NETNS_WORKLOAD) {
         datagrams_yield(&wanted);
         local_clients_note_bind(socket->fd, &wanted);
     }
@@ -70,10 +76,10 @@ long take_bind(const struct call *call, const struct guest_socket *socket,
 }
 
 long take_listen(const struct call *call, const struct guest_socket *socket) {
-    if (socket->protocol != IPPROTO_TCP || socket->place == PLACE_OTHER) {
+    if (socket->protocol != IPPROTO_TCP || socket->netns == NETNS_OTHER) {
         return call_inside(call, socket, NULL);
     }
-    if (socket->place == PLACE_HOST) {
+    if (socket->netns == NETNS_HOST) {
         /* It is bound to a published port for good, so even after a shutdown it gets no other. */
         return listener_name(socket->fd) ? call_make(call, socket->fd, NULL) : -EINVAL;
     }

@@ -1,32 +1,32 @@
-/*
- * Clients of published ports and of the door, which are relayed to a listener inside. Published
- * ports listen from launch, so a client that comes before the program listens waits for a while.
- */
-#include "host/switch/parts.h"
+/* Clients of published ports and of the peer socket, which are relayed to a listener inside. */
+#include "host/switch/inward.h"
 
-#include "lib/network/patience.h"
+#include "host/switch/connections.h"
+#include "host/switch/gateway.h"
+#include "host/switch/hand_in.h"
+#include "host/switch/netns.h"
+#include "host/switch/sockets.h"
+#include "lib/network/acceptor.h"
+#include "lib/network/backend.h"
+#include "lib/network/peer_sockets.h"
 
 #include <errno.h>
 #include <unistd.h>
 
 enum {
-    RETRY_MILLIS = 100, /* when descriptors or memory have run out */
-    ACCEPTS_PER_TURN = 16,
-    MAX_WAYS = 5,
+    MAX_WAYS = 5
 };
 
-static struct entrance {
+static struct port {
     int listener;
-    bool has_clients;
     bool is_retired;
-    int64_t grace_ends; /* 0 until the first client comes */
-} ports[MAX_PUBLISHED], door = {.listener = -1};
+} ports[MAX_PUBLISHED];
 
 static uint8_t listened[(UINT16_MAX + 1) / 8];
 
 /* A way to reach a listener. With a wildcard source the kernel chooses. */
 struct way {
-    enum place place;
+    enum netns netns;
     struct address source;
     struct address target;
 };
@@ -39,49 +39,50 @@ bool inward_has_listened(uint16_t port) {
     return listened[port / 8] >> port % 8 & 1;
 }
 
-static bool is_at_door(const struct relay *relay) {
-    return relay->ends[OUTER].socket.kind == PEER_DOOR;
+static bool is_on_peer_socket(const struct connection *connection) {
+    return connection->relay.outer.kind == RELAY_SOCKET_PEER;
 }
 
 static struct way from_inside(struct address target, uint16_t port) {
-    return (struct way){PLACE_INSIDE, address_wildcard(address_is_v4(&target)),
+    return (struct way){NETNS_WORKLOAD, address_wildcard(address_is_v4(&target)),
                         address_at_port(target, port)};
 }
 
 /* First come those that show the client's own address. Returns how many there are. */
-static unsigned list_ways(const struct relay *relay, struct way ways[MAX_WAYS]) {
-    struct address client = relay->in.client;
+static unsigned list_ways(const struct connection *connection, struct way ways[MAX_WAYS]) {
+    struct address client = connection->in.client;
     bool v4 = address_is_v4(&client);
-    uint16_t port = relay->in.target.port;
+    uint16_t port = connection->in.target.port;
     unsigned count = 0;
-    if (relay->in.is_exact) {
-        ways[count++] = from_inside(relay->in.target, port);
+    if (connection->in.is_exact) {
+        ways[count++] = from_inside(connection->in.target, port);
     } else if (address_is_loopback(&client)) {
-        if (!is_at_door(relay) && client.port != port) {
+        if (!is_on_peer_socket(connection) && client.port != port) {
             ways[count++] =
-                (struct way){PLACE_INSIDE, client, address_at_port(address_loopback(v4), port)};
+                (struct way){NETNS_WORKLOAD, client, address_at_port(address_loopback(v4), port)};
         }
         ways[count++] = from_inside(address_loopback(true), port);
         ways[count++] = from_inside(address_loopback(false), port);
         ways[count++] = from_inside(address_of_workload(true), port);
     } else {
         struct address target = address_from_gateway(v4, port);
-        struct address stand_in = v4 ? address_at_port(client, 0) : address_of_host();
-        ways[count++] = (struct way){PLACE_GATEWAY, client, target};
-        ways[count++] = (struct way){PLACE_GATEWAY, address_at_port(client, 0), target};
-        ways[count++] = (struct way){PLACE_GATEWAY, stand_in, address_from_gateway(true, port)};
-        ways[count++] =
-            (struct way){PLACE_GATEWAY, stand_in, address_at_port(address_of_workload(true), port)};
-        ways[count++] = (struct way){PLACE_INSIDE, address_standing_in_for(&stand_in),
+        struct address v4_client = v4 ? address_at_port(client, 0) : address_of_host();
+        ways[count++] = (struct way){NETNS_GATEWAY, client, target};
+        ways[count++] = (struct way){NETNS_GATEWAY, address_at_port(client, 0), target};
+        ways[count++] = (struct way){NETNS_GATEWAY, v4_client, address_from_gateway(true, port)};
+        ways[count++] = (struct way){NETNS_GATEWAY, v4_client,
+                                     address_at_port(address_of_workload(true), port)};
+        ways[count++] = (struct way){NETNS_WORKLOAD, address_mapped_from(&v4_client),
                                      address_at_port(address_loopback(false), port)};
     }
     return count;
 }
 
-static int try_way(struct relay *relay, const struct way *way) {
+static int try_way(struct connection *connection, const struct way *way) {
     int family = family_of(&way->target);
-    relay_close_end(relay, INNER);
-    int fd = relay_make_end(relay, INNER, way->place, family);
+    relay_socket_close(&connection->inner, false);
+    int fd = connection_adopt(connection, &connection->inner,
+                              netns_socket(way->netns, family, SOCK_STREAM, 0));
     if (fd < 0) {
         return fd;
     }
@@ -102,149 +103,103 @@ static int try_way(struct relay *relay, const struct way *way) {
     return result == -EINPROGRESS ? socket_conclude(fd, family) : result;
 }
 
-static void find_listener(struct relay *relay) {
+static void find_listener(struct connection *connection) {
     struct way ways[MAX_WAYS];
-    unsigned count = list_ways(relay, ways);
+    unsigned count = list_ways(connection, ways);
     int result = -ECONNREFUSED;
-    if (relay->in.attempt > 0) {
-        result = socket_conclude(relay->ends[INNER].socket.id,
-                                 family_of(&ways[relay->in.attempt - 1].target));
+    if (connection->in.attempt > 0) {
+        result = socket_conclude(connection->inner.id,
+                                 family_of(&ways[connection->in.attempt - 1].target));
     }
-    while (result != 0 && result != -EALREADY && relay->in.attempt < count) {
-        result = try_way(relay, &ways[relay->in.attempt++]);
+    while (result != 0 && result != -EALREADY && connection->in.attempt < count) {
+        result = try_way(connection, &ways[connection->in.attempt++]);
     }
     if (result == -EALREADY) {
         return;
     }
-    if (is_at_door(relay)) {
-        door_answer(relay->ends[OUTER].socket.id, result ? -ECONNREFUSED : 0);
+    if (is_on_peer_socket(connection)) {
+        peer_socket_answer(connection->relay.outer.id, result ? -ECONNREFUSED : 0);
     }
     if (result == 0) {
-        relay_start(relay);
+        connection_start(connection);
     } else {
-        relay_abort(relay);
+        connection_abort(connection);
     }
 }
 
-static void start_finding(struct relay *relay) {
-    listeners_sweep(relay->in.target.port);
-    relay->prepare = find_listener;
-    find_listener(relay);
+static void start_finding(struct connection *connection) {
+    listeners_sweep(connection->in.target.port);
+    connection->prepare = find_listener;
+    find_listener(connection);
 }
 
-/* A Unix socket needs no door, because its file leads to it from any network namespace. */
-static void await_request(struct relay *relay) {
-    struct door_request request;
-    long size = backend_receive(relay->ends[OUTER].socket.id,
-                                (struct span){(char *)&request, sizeof request});
-    if (size == -EAGAIN) {
+/* No request is for a Unix socket, because its file leads to it from any network namespace. */
+static void await_request(struct connection *connection) {
+    struct peer_request request;
+    int error = peer_socket_take_request(connection->relay.outer.id, &request);
+    if (error == -EINPROGRESS) {
         return;
     }
-    if (size != sizeof request || request.version != DOOR_VERSION ||
-        request.target == DOOR_TO_UNIX) {
-        door_answer(relay->ends[OUTER].socket.id, -ECONNREFUSED);
-        relay_abort(relay);
+    if (error || request.target == PEER_TO_UNIX) {
+        peer_socket_answer(connection->relay.outer.id, -ECONNREFUSED);
+        connection_abort(connection);
         return;
     }
-    relay->in.target = request.address;
-    relay->in.client = address_at_port(
-        request.target == DOOR_FROM_PEER ? request.address : address_loopback(true), 0);
-    relay->in.is_exact = request.target == DOOR_TO_ADDRESS;
-    start_finding(relay);
+    connection->in.target = request.address;
+    connection->in.client = address_at_port(
+        request.target == PEER_FROM_WORKLOAD ? request.address : address_loopback(true), 0);
+    connection->in.is_exact = request.target == PEER_TO_ADDRESS;
+    start_finding(connection);
 }
 
-static int take_client(const struct entrance *entrance) {
-    struct relay *relay = relay_open();
-    if (!relay) {
+static int take_client(uint32_t index, int listener) {
+    struct connection *connection = connection_open();
+    if (!connection) {
         return -EMFILE;
     }
-    int client = backend_accept(entrance->listener, relay_index(relay, OUTER), &relay->in.client);
+    int client = backend_accept(listener, connection->relay.index, &connection->in.client);
     if (client < 0) {
-        relay_abort(relay);
+        connection_abort(connection);
         return client;
     }
-    relay->ends[OUTER].socket.id = client;
-    if (entrance == &door) {
-        relay->ends[OUTER].socket.kind = PEER_DOOR;
-        relay->prepare = await_request;
+    connection->relay.outer.id = client;
+    if (index == PEER_ACCEPTOR) {
+        connection->relay.outer.kind = RELAY_SOCKET_PEER;
+        connection->prepare = await_request;
     } else {
-        relay->in.target.port = plan->ports[entrance - ports].port;
-        start_finding(relay);
+        connection->in.target.port = plan->ports[index].port;
+        start_finding(connection);
     }
     return 0;
 }
 
-/* Returns the milliseconds until it must run again, or -1. */
-static int take_clients(struct entrance *entrance, int most) {
-    for (int turn = 0; entrance->has_clients && turn < most; turn++) {
-        int error = take_client(entrance);
-        if (error == -EAGAIN || error == -EINVAL) {
-            entrance->has_clients = false;
-        } else if (error && error != -ECONNABORTED) {
-            return RETRY_MILLIS;
-        }
-    }
-    return entrance->has_clients ? 0 : -1;
-}
-
-static int serve_port(uint32_t index) {
-    struct entrance *port = &ports[index];
-    if (port->has_clients && !inward_has_listened(plan->ports[index].port)) {
-        int left = start_up_grace_left(&port->grace_ends, index);
-        if (left > 0) {
-            return left;
-        }
-    }
-    return take_clients(port, ACCEPTS_PER_TURN);
-}
-
 int inward_serve(void) {
-    int soonest = take_clients(&door, ACCEPTS_PER_TURN);
+    int soonest = acceptor_serve(PEER_ACCEPTOR, true, take_client);
     for (uint32_t index = 0; index < plan->port_count; index++) {
-        soonest = sooner(soonest, serve_port(index));
+        bool has_listened = inward_has_listened(plan->ports[index].port);
+        soonest = events_sooner(soonest, acceptor_serve(index, has_listened, take_client));
     }
     return soonest;
 }
 
 void inward_setup(const struct net_setup *net) {
     for (uint32_t index = 0; index < plan->port_count; index++) {
-        ports[index].listener = -1;
         if (plan->ports[index].protocol == PROTOCOL_TCP) {
             ports[index].listener = net->listeners[index];
-            events_must_watch(net->listeners[index], EPOLLIN | EPOLLET,
-                              (struct event_tag){NET_EVENT_CLIENT, index});
+            acceptor_open(index, net->listeners[index]);
         }
     }
-    door.listener = net->door_fd;
-    if (door.listener >= 0) {
-        events_must_watch(door.listener, EPOLLIN | EPOLLET,
-                          (struct event_tag){.source = NET_EVENT_DOOR_CLIENT});
-    }
-}
-
-void inward_handle_client(uint32_t index) {
-    ports[index].has_clients = ports[index].listener >= 0 && !ports[index].is_retired;
-}
-
-void inward_handle_door_client(void) {
-    door.has_clients = door.listener >= 0;
-}
-
-static void close_entrance(struct entrance *entrance) {
-    if (entrance->listener >= 0) {
-        close(entrance->listener);
-    }
-    *entrance = (struct entrance){.listener = -1};
+    acceptor_open(PEER_ACCEPTOR, net->peer_socket_fd);
 }
 
 void inward_close(void) {
+    acceptors_close();
     for (uint32_t index = 0; index < plan->port_count; index++) {
-        close_entrance(&ports[index]);
+        ports[index] = (struct port){.listener = -1};
     }
-    close_entrance(&door);
-    for (struct relay *relay = NULL; (relay = relay_next(relay));) {
-        if (relay->prepare == await_request) {
-            relay_abort(relay);
+    for (struct connection *connection = NULL; (connection = connection_next(connection));) {
+        if (connection->prepare == await_request) {
+            connection_abort(connection);
         }
     }
 }
@@ -255,19 +210,20 @@ void inward_share(uint32_t index) {
 
 /* The socket stays bound, and without SO_REUSEADDR that keeps others off the port. */
 void inward_retire(uint32_t index) {
-    struct entrance *port = &ports[index];
+    struct port *port = &ports[index];
     if (!port->is_retired) {
-        port->has_clients = true;
-        take_clients(port, SOMAXCONN);
+        acceptor_note_clients(index);
+        for (int taken = 0; taken < SOMAXCONN && acceptor_serve(index, true, take_client) == 0;) {
+            taken += ACCEPTS_PER_TURN;
+        }
         shutdown(port->listener, SHUT_RD);
         socket_set(port->listener, SOL_SOCKET, SO_REUSEADDR, 0);
-        port->has_clients = false;
         port->is_retired = true;
     }
 }
 
 int inward_resume(uint32_t index) {
-    struct entrance *port = &ports[index];
+    struct port *port = &ports[index];
     if (!port->is_retired) {
         return 0;
     }

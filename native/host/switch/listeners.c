@@ -3,18 +3,25 @@
  * socket that the launcher has bound. We keep the workload's own socket listening, and relay its
  * clients to the new one, so the port is still taken and reachable on the private loopback.
  */
-#include "host/switch/parts.h"
-
+#include "host/switch/connections.h"
+#include "host/switch/gateway.h"
+#include "host/switch/hand_in.h"
+#include "host/switch/inward.h"
+#include "host/switch/netns.h"
+#include "host/switch/socket_calls.h"
+#include "host/switch/sockets.h"
+#include "host/switch/switch.h"
 #include "lib/confine/descriptors.h"
+#include "lib/network/acceptor.h"
 #include "lib/network/backend.h"
+#include "lib/service/service.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <unistd.h>
 
 enum {
-    MAX_LISTENERS = 1024,
-    ACCEPTS_PER_TURN = 16,
+    MAX_LISTENERS = 1024
 };
 
 static struct listener {
@@ -79,7 +86,7 @@ static bool can_serve(const struct guest_socket *socket, const struct address *n
  * composition. Returns an index into the plan's, or -1.
  */
 static int choose_port(const struct guest_socket *socket, const struct address *name) {
-    if (plan->door.name) {
+    if (plan->peer_socket.name) {
         return -1;
     }
     int chosen = -1;
@@ -103,7 +110,7 @@ static int choose_port(const struct guest_socket *socket, const struct address *
 static int listen_on_host(const struct call *call, const struct guest_socket *socket,
                           uint32_t published) {
     const struct address *address = &plan->ports[published].host_address;
-    int fresh = options_make_like(socket, PLACE_HOST);
+    int fresh = options_make_like(socket, NETNS_HOST);
     if (fresh < 0) {
         return fresh;
     }
@@ -199,45 +206,47 @@ int listener_hand_in(const struct call *call, const struct guest_socket *socket)
     return error;
 }
 
-static void await_host(struct relay *relay) {
-    int result = socket_conclude(relay->ends[OUTER].socket.id, family_of(&relay->in.target));
+static void await_host(struct connection *connection) {
+    int result = socket_conclude(connection->relay.outer.id, family_of(&connection->in.target));
     if (result == 0) {
-        relay_start(relay);
+        connection_start(connection);
     } else if (result != -EALREADY) {
-        relay_abort(relay);
+        connection_abort(connection);
     }
 }
 
 /* The launcher's socket keeps the port bound, so nothing but the workload can be listening. */
-static int dial_host(struct relay *relay, struct address target) {
+static int dial_host(struct connection *connection, struct address target) {
     bool v4 = address_is_v4(&target);
     struct address source = address_loopback(v4);
-    relay->in.target = address_is_wildcard(&target) ? address_at_port(source, target.port) : target;
-    relay->prepare = await_host;
-    int fd = relay_make_end(relay, OUTER, PLACE_HOST, family_of(&target));
+    connection->in.target =
+        address_is_wildcard(&target) ? address_at_port(source, target.port) : target;
+    connection->prepare = await_host;
+    int fd = connection_adopt(connection, &connection->relay.outer,
+                              netns_socket(NETNS_HOST, family_of(&target), SOCK_STREAM, 0));
     if (fd < 0) {
         return fd;
     }
     socket_set(fd, IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT, 1);
     socket_bind(fd, family_of(&target), &source);
-    return socket_connect(fd, family_of(&target), &relay->in.target);
+    return socket_connect(fd, family_of(&target), &connection->in.target);
 }
 
 static void relay_to_host(int client, const struct address *peer, const struct listener *listener) {
     bool is_local = address_is_loopback(peer) ||
                     address_same_host(peer, address_of_workload(address_is_v4(peer)));
-    struct relay *relay = is_local ? relay_open() : NULL;
-    if (!relay) {
-        proxy_reset_on_close(client, true);
+    struct connection *connection = is_local ? connection_open() : NULL;
+    if (!connection) {
+        socket_reset_on_close(client, true);
         close(client);
         return;
     }
-    int result = relay_adopt(relay, INNER, client);
+    int result = connection_adopt(connection, &connection->inner, client);
     if (result >= 0) {
-        result = dial_host(relay, plan->ports[listener->published].host_address);
+        result = dial_host(connection, plan->ports[listener->published].host_address);
     }
     if (result != 0 && result != -EINPROGRESS) {
-        relay_abort(relay);
+        connection_abort(connection);
     }
 }
 
@@ -250,12 +259,11 @@ void listeners_handle_client(uint32_t index) {
                            (struct event_tag){SWITCH_EVENT_PRIVATE_CLIENT, index});
             return;
         }
-        union host_address host = {.v6 = {0}};
-        int client = accept4(listener->inner, &host.any, &(socklen_t){sizeof host}, SOCK_NONBLOCK);
+        struct address peer;
+        int client = socket_accept(listener->inner, &peer);
         if (client < 0) {
             return;
         }
-        struct address peer = address_from_host(&host);
         relay_to_host(client, &peer, listener);
     }
 }

@@ -2,7 +2,13 @@
  * Clients of a published UDP port that are on the host's loopback. A reply to such an address never
  * leaves the workload's namespace, so each has a socket there that poses as it.
  */
-#include "host/switch/parts.h"
+#include "host/switch/datagrams.h"
+#include "host/switch/netns.h"
+#include "host/switch/sockets.h"
+#include "host/switch/switch.h"
+#include "lib/network/backend.h"
+#include "lib/network/datagrams.h"
+#include "lib/service/service.h"
 
 #include <unistd.h>
 
@@ -20,15 +26,19 @@ static struct local_client {
 
 static uint64_t uses;
 
-/* For each published port, whether the workload has bound it for IPv6 and for IPv4. */
-static bool is_bound[MAX_PUBLISHED][2];
+/* For each published port, the families for which the workload has bound it. */
+static struct {
+    bool v4;
+    bool v6;
+} bound[MAX_PUBLISHED];
 
 void local_clients_note_bind(int socket, const struct address *address) {
     for (size_t i = 0; i < plan->port_count; i++) {
         if (plan->ports[i].port == address->port) {
-            is_bound[i][address_is_v4(address)] = true;
-            is_bound[i][true] |=
+            bool takes_both =
                 address_is_wildcard(address) && socket_get(socket, IPPROTO_IPV6, IPV6_V6ONLY) == 0;
+            bound[i].v4 |= address_is_v4(address) || takes_both;
+            bound[i].v6 |= !address_is_v4(address);
         }
     }
 }
@@ -36,8 +46,8 @@ void local_clients_note_bind(int socket, const struct address *address) {
 static bool goes_by_v4(const struct address *client, uint16_t port) {
     bool v4 = address_is_v4(client);
     for (size_t i = 0; i < plan->port_count; i++) {
-        if (plan->ports[i].port == port && !is_bound[i][v4] && is_bound[i][!v4]) {
-            return !v4;
+        if (plan->ports[i].port == port && bound[i].v4 != bound[i].v6 && bound[i].v4 != v4) {
+            return bound[i].v4;
         }
     }
     return v4;
@@ -46,7 +56,7 @@ static bool goes_by_v4(const struct address *client, uint16_t port) {
 /* If its own port is taken inside, or is the one that it wants, it gets another. */
 static int pose_as(struct address client, uint16_t port, bool v4, uint32_t index) {
     struct address target = address_at_port(address_loopback(v4), port);
-    int socket = place_socket(PLACE_INSIDE, family_of(&target), SOCK_DGRAM, 0);
+    int socket = netns_socket(NETNS_WORKLOAD, family_of(&target), SOCK_DGRAM, 0);
     if (socket < 0) {
         return socket;
     }

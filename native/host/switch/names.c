@@ -2,9 +2,13 @@
  * getsockname and getpeername, which show a host socket under the addresses that the workload
  * knows. This is for compatibility: the real ones are no secret from whoever holds the socket.
  */
-#include "host/switch/parts.h"
-
+#include "host/switch/gateway.h"
+#include "host/switch/hand_in.h"
+#include "host/switch/netns.h"
+#include "host/switch/socket_calls.h"
+#include "host/switch/sockets.h"
 #include "lib/confine/descriptors.h"
+#include "lib/service/service.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -83,7 +87,7 @@ static bool write_at(const struct call *call, int memory, uint64_t guest_pointer
 
 long take_name_query(const struct call *call, const struct guest_socket *socket) {
     struct address name;
-    if (!hands_in_sockets || socket->place != PLACE_HOST || socket->protocol != IPPROTO_TCP ||
+    if (!hands_in_sockets || socket->netns != NETNS_HOST || socket->protocol != IPPROTO_TCP ||
         !find_name(call, socket->fd, &name)) {
         return CALL_CONTINUES;
     }

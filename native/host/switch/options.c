@@ -1,9 +1,10 @@
 /*
- * Carries socket options over to the socket that takes another's place. Only those that differ
+ * Carries socket options over to the socket that replaces another. Only those that differ
  * from a new socket's are set, so the host's defaults and its tuning of buffers stay in force.
  */
-#include "host/switch/parts.h"
-
+#include "host/switch/hand_in.h"
+#include "host/switch/netns.h"
+#include "host/switch/sockets.h"
 #include "lib/confine/descriptors.h"
 
 #include <errno.h>
@@ -84,8 +85,8 @@ static struct value read_value(int socket, const struct option *option) {
 }
 
 void options_setup(void) {
-    AUTO_CLOSE int v4 = place_socket(PLACE_INSIDE, AF_INET, SOCK_STREAM, 0);
-    AUTO_CLOSE int v6 = place_socket(PLACE_INSIDE, AF_INET6, SOCK_STREAM, 0);
+    AUTO_CLOSE int v4 = netns_socket(NETNS_WORKLOAD, AF_INET, SOCK_STREAM, 0);
+    AUTO_CLOSE int v6 = netns_socket(NETNS_WORKLOAD, AF_INET6, SOCK_STREAM, 0);
     for (size_t i = 0; i < OPTION_COUNT; i++) {
         defaults[i] = read_value(options[i].level == IPPROTO_IPV6 ? v6 : v4, &options[i]);
     }
@@ -95,8 +96,8 @@ static bool is_buffer_size(const struct option *option) {
     return option->level == SOL_SOCKET && (option->name == SO_SNDBUF || option->name == SO_RCVBUF);
 }
 
-int options_make_like(const struct guest_socket *old, enum place place) {
-    int fresh = place_socket(place, old->family, SOCK_STREAM, 0);
+int options_make_like(const struct guest_socket *old, enum netns netns) {
+    int fresh = netns_socket(netns, old->family, SOCK_STREAM, 0);
     for (size_t i = 0; fresh >= 0 && i < OPTION_COUNT; i++) {
         const struct option *option = &options[i];
         if (option->level == IPPROTO_IPV6 && old->family != AF_INET6) {

@@ -4,8 +4,16 @@
  * deaf to that while we connect outside. Then a socket of ours takes the peer's address and
  * connects back, with a TTL that is heard, and TCP joins the two as a simultaneous open.
  */
-#include "host/switch/parts.h"
+#include "host/switch/outward.h"
 
+#include "host/switch/connections.h"
+#include "host/switch/netns.h"
+#include "host/switch/waits.h"
+#include "lib/network/backend.h"
+#include "lib/network/clock.h"
+#include "lib/network/egress.h"
+#include "lib/network/kernel_socket.h"
+#include "lib/network/peer_sockets.h"
 #include "lib/network/sites/site_check.h"
 
 #include <errno.h>
@@ -15,87 +23,88 @@
 enum {
     HIGHEST_TTL = 255,
     /* A socket that is left to hear a refusal does so when it repeats its SYN, a second later. */
-    DOOR_GRACE_MILLIS = 50,
+    PEER_GRACE_MILLIS = 50,
 };
 
 static unsigned graces;
 
-static struct address target_of(const struct relay *relay) {
-    return address_from_host(&relay->out.address.inet);
+static struct address target_of(const struct connection *connection) {
+    return address_from_host(&connection->out.address.inet);
 }
 
-static void set_minimum_ttl(const struct relay *relay, int limit) {
-    struct address target = target_of(relay);
+static void set_minimum_ttl(const struct connection *connection, int limit) {
+    struct address target = target_of(connection);
     bool v4 = address_is_v4(&target);
-    socket_set(relay->out.socket.fd, v4 ? IPPROTO_IP : IPPROTO_IPV6,
+    socket_set(connection->out.socket.fd, v4 ? IPPROTO_IP : IPPROTO_IPV6,
                v4 ? IP_MINTTL : IPV6_MINHOPCOUNT, limit);
 }
 
-static bool is_at_door(const struct relay *relay) {
-    return relay->ends[OUTER].socket.kind == PEER_DOOR;
+static bool is_on_peer_socket(const struct connection *connection) {
+    return connection->relay.outer.kind == RELAY_SOCKET_PEER;
 }
 
-static void release_socket(struct relay *relay) {
-    set_minimum_ttl(relay, relay->out.former_limit);
-    close(relay->out.socket.fd);
+static void release_socket(struct connection *connection) {
+    set_minimum_ttl(connection, connection->out.former_limit);
+    close(connection->out.socket.fd);
 }
 
-static void answer_after_grace(struct relay *relay, long result) {
-    if (relay->out.grace_ends) {
-        relay->out.grace_ends = 0;
+static void answer_after_grace(struct connection *connection, long result) {
+    if (connection->out.grace_ends) {
+        connection->out.grace_ends = 0;
         graces--;
-        call_answer(&relay->out.call, result);
+        call_answer(&connection->out.call, result);
     }
 }
 
-static void give_up(struct relay *relay, int error) {
-    waits_fail(relay->out.socket.fd, error);
-    release_socket(relay);
-    answer_after_grace(relay, error);
-    relay_abort(relay);
+static void give_up(struct connection *connection, int error) {
+    waits_fail(connection->out.socket.fd, error);
+    release_socket(connection);
+    answer_after_grace(connection, error);
+    connection_abort(connection);
 }
 
 /* Returns whether the relay goes on. */
-static bool start_workload(struct relay *relay) {
-    const struct guest_socket *socket = &relay->out.socket;
-    set_minimum_ttl(relay, HIGHEST_TTL);
-    int result = socket_start_connecting(socket->fd, &relay->out.address);
+static bool start_workload(struct connection *connection) {
+    const struct guest_socket *socket = &connection->out.socket;
+    set_minimum_ttl(connection, HIGHEST_TTL);
+    int result = socket_start_connecting(socket->fd, &connection->out.address);
     if (result != -EINPROGRESS) {
-        give_up(relay, result);
+        give_up(connection, result);
         return false;
     }
     return true;
 }
 
-static void answer_workload(struct relay *relay) {
-    const struct guest_socket *socket = &relay->out.socket;
-    if (relay->out.grace_ends) {
-        answer_after_grace(
-            relay, wait_if_blocking(&relay->out.call, socket->fd, socket->family, -EINPROGRESS));
+static void answer_workload(struct connection *connection) {
+    const struct guest_socket *socket = &connection->out.socket;
+    if (connection->out.grace_ends) {
+        answer_after_grace(connection, wait_if_blocking(&connection->out.call, socket->fd,
+                                                        socket->family, -EINPROGRESS));
     }
 }
 
-static void await_workload(struct relay *relay) {
-    struct address target = target_of(relay);
-    int result = socket_conclude(relay->ends[INNER].socket.id, family_of(&target));
+static void await_workload(struct connection *connection) {
+    struct address target = target_of(connection);
+    int result = socket_conclude(connection->inner.id, family_of(&target));
     if (result == 0) {
-        set_minimum_ttl(relay, relay->out.former_limit);
-        answer_workload(relay);
-        close(relay->out.socket.fd);
-        relay_start(relay);
+        set_minimum_ttl(connection, connection->out.former_limit);
+        answer_workload(connection);
+        close(connection->out.socket.fd);
+        connection_start(connection);
     } else if (result == -EALREADY) {
-        answer_workload(relay);
+        answer_workload(connection);
     } else {
-        give_up(relay, -ECONNABORTED);
+        give_up(connection, -ECONNABORTED);
     }
 }
 
-static int connect_back(struct relay *relay) {
-    struct address target = target_of(relay);
-    struct address workload = socket_own_address(relay->out.socket.fd);
+static int connect_back(struct connection *connection) {
+    struct address target = target_of(connection);
+    struct address workload = socket_own_address(connection->out.socket.fd);
     int family = family_of(&target);
-    enum place place = address_is_loopback(&target) ? PLACE_INSIDE : PLACE_GATEWAY;
-    int fd = relay_make_end(relay, INNER, place, family);
+    enum netns netns = address_is_loopback(&target) ? NETNS_WORKLOAD : NETNS_GATEWAY;
+    int fd = connection_adopt(connection, &connection->inner,
+                              netns_socket(netns, family, SOCK_STREAM, 0));
     if (fd < 0) {
         return fd;
     }
@@ -107,110 +116,110 @@ static int connect_back(struct relay *relay) {
     return error ? error : socket_connect(fd, family, &workload);
 }
 
-static void await_peer(struct relay *relay) {
-    int outer = relay->ends[OUTER].socket.id;
-    int result =
-        is_at_door(relay) ? door_take_answer(outer) : backend_connect(outer, &relay->out.peer);
+static void await_peer(struct connection *connection) {
+    int outer = connection->relay.outer.id;
+    int result = is_on_peer_socket(connection) ? peer_socket_take_answer(outer)
+                                               : backend_connect(outer, &connection->out.peer);
     if (result == -EINPROGRESS) {
         return;
     }
-    if (result == 0 && relay->out.grace_ends && !start_workload(relay)) {
+    if (result == 0 && connection->out.grace_ends && !start_workload(connection)) {
         return;
     }
-    result = result ? result : connect_back(relay);
+    result = result ? result : connect_back(connection);
     if (result == -EINPROGRESS) {
-        relay->prepare = await_workload;
-        await_workload(relay);
+        connection->prepare = await_workload;
+        await_workload(connection);
     } else {
-        give_up(relay, result);
+        give_up(connection, result);
     }
 }
 
-static void end_grace(struct relay *relay) {
-    if (start_workload(relay)) {
-        answer_workload(relay);
+static void end_grace(struct connection *connection) {
+    if (start_workload(connection)) {
+        answer_workload(connection);
     }
 }
 
-static int open_outer(struct relay *relay, const struct address *peer) {
-    uint32_t index = relay_index(relay, OUTER);
-    struct address target = target_of(relay);
+static int open_outer(struct connection *connection, const struct address *peer) {
+    struct address target = target_of(connection);
     const struct plan_peer *workload = egress_peer_at(&target);
-    struct peer_socket *outer = &relay->ends[OUTER].socket;
     if (!peer) {
-        outer->kind = PEER_DOOR;
-        struct door_request request = {.target = DOOR_TO_ADDRESS, .address = target};
-        return door_dial_joined(request, index);
+        struct peer_request request = {.target = PEER_TO_ADDRESS, .address = target};
+        return peer_socket_dial_joined(&connection->relay, request);
     }
     if (workload) {
-        outer->kind = PEER_DOOR;
-        return door_dial_peer(workload, target.port, index);
+        return peer_socket_dial(&connection->relay, workload, target.port);
     }
-    relay->out.peer = *peer;
+    connection->out.peer = *peer;
     if (egress_rests_on_name(&target)) {
-        struct request_header caller = call_describe(&relay->out.call);
-        outer->site_check = site_check_start(index / 2, &target, &caller);
+        struct request_header caller = call_describe(&connection->out.call);
+        connection->relay.outer.site_check =
+            site_check_start(connection->relay.index, &target, &caller);
     }
-    return backend_open_stream(peer, index);
+    return backend_open_stream(peer, connection->relay.index);
 }
 
-static bool is_dialling(const struct relay *relay) {
-    return relay->is_open && (relay->prepare == await_peer || relay->prepare == await_workload);
+static bool is_dialling(const struct connection *connection) {
+    return connection->relay.is_open &&
+           (connection->prepare == await_peer || connection->prepare == await_workload);
 }
 
-static bool is_in_grace(const struct relay *relay) {
-    return is_dialling(relay) && relay->out.grace_ends;
+static bool is_in_grace(const struct connection *connection) {
+    return is_dialling(connection) && connection->out.grace_ends;
 }
 
 long outward_dial(const struct call *call, const struct guest_socket *socket,
                   const struct guest_address *address, const struct address *peer) {
-    struct relay *relay = relay_open();
-    if (!relay) {
+    struct connection *connection = connection_open();
+    if (!connection) {
         return -ENOBUFS;
     }
     struct address target = address_from_host(&address->inet);
-    relay->prepare = await_peer;
-    relay->out.call = *call;
-    relay->out.address = *address;
-    relay->out.socket = *socket;
-    relay->out.socket.fd = fcntl(socket->fd, F_DUPFD, 0);
-    relay->out.former_limit = address_is_v4(&target)
-                                  ? socket_get(socket->fd, IPPROTO_IP, IP_MINTTL)
-                                  : socket_get(socket->fd, IPPROTO_IPV6, IPV6_MINHOPCOUNT);
-    relay->out.grace_ends = now_millis() + DOOR_GRACE_MILLIS;
+    connection->prepare = await_peer;
+    connection->out.call = *call;
+    connection->out.address = *address;
+    connection->out.socket = *socket;
+    connection->out.socket.fd = fcntl(socket->fd, F_DUPFD, 0);
+    connection->out.former_limit = address_is_v4(&target)
+                                       ? socket_get(socket->fd, IPPROTO_IP, IP_MINTTL)
+                                       : socket_get(socket->fd, IPPROTO_IPV6, IPV6_MINHOPCOUNT);
+    connection->out.grace_ends = now_millis() + PEER_GRACE_MILLIS;
     graces++;
-    relay->ends[OUTER].socket.id = relay->out.socket.fd < 0 ? -ENOBUFS : open_outer(relay, peer);
-    if (relay->ends[OUTER].socket.id < 0) {
-        give_up(relay, relay->ends[OUTER].socket.id);
+    connection->relay.outer.id =
+        connection->out.socket.fd < 0 ? -ENOBUFS : open_outer(connection, peer);
+    if (connection->relay.outer.id < 0) {
+        give_up(connection, connection->relay.outer.id);
         return CALL_IS_PENDING;
     }
-    await_peer(relay);
-    if (is_in_grace(relay) && !is_at_door(relay)) {
-        await_peer(relay); /* On the host's loopback the outcome is there already. */
+    await_peer(connection);
+    if (is_in_grace(connection) && !is_on_peer_socket(connection)) {
+        await_peer(connection); /* On the host's loopback the outcome is there already. */
     }
-    if (is_in_grace(relay) && !is_at_door(relay)) {
-        end_grace(relay);
+    if (is_in_grace(connection) && !is_on_peer_socket(connection)) {
+        end_grace(connection);
     }
     return CALL_IS_PENDING;
 }
 
 int outward_serve(void) {
     int soonest = -1;
-    for (struct relay *relay = NULL; graces > 0 && (relay = relay_next(relay));) {
-        int64_t left = is_in_grace(relay) ? relay->out.grace_ends - now_millis() : 0;
+    for (struct connection *connection = NULL;
+         graces > 0 && (connection = connection_next(connection));) {
+        int64_t left = is_in_grace(connection) ? connection->out.grace_ends - now_millis() : 0;
         if (left > 0) {
-            soonest = sooner(soonest, (int)left);
-        } else if (is_in_grace(relay)) {
-            end_grace(relay);
+            soonest = events_sooner(soonest, (int)left);
+        } else if (is_in_grace(connection)) {
+            end_grace(connection);
         }
     }
     return soonest;
 }
 
 void outward_abandon(void) {
-    for (struct relay *relay = NULL; (relay = relay_next(relay));) {
-        if (relay->prepare == await_peer) {
-            give_up(relay, -ECONNABORTED);
+    for (struct connection *connection = NULL; (connection = connection_next(connection));) {
+        if (connection->prepare == await_peer) {
+            give_up(connection, -ECONNABORTED);
         }
     }
 }

@@ -1,5 +1,7 @@
 #include "host/switch/restarts.h"
 
+#include "host/switch/socket_calls.h"
+
 #include <errno.h>
 #include <sys/syscall.h>
 

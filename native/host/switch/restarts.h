@@ -9,7 +9,8 @@
  */
 #pragma once
 
-#include "host/switch/parts.h"
+#include "host/switch/call.h"
+#include "host/switch/sockets.h"
 
 /* Before a connect or a bind is carried out. */
 void restarts_note_call(const struct call *call, int socket, const struct guest_address *address);

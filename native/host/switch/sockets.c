@@ -1,5 +1,4 @@
-/* Small operations on a socket, ours or a copy of the workload's. */
-#include "host/switch/parts.h"
+#include "host/switch/sockets.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -19,10 +18,6 @@ int socket_get(int socket, int level, int option) {
     int value = 0;
     return getsockopt(socket, level, option, &value, &(socklen_t){sizeof value}) < 0 ? -errno
                                                                                      : value;
-}
-
-int socket_set(int socket, int level, int option, int value) {
-    return setsockopt(socket, level, option, &value, sizeof value) < 0 ? -errno : 0;
 }
 
 uint64_t socket_cookie(int socket) {
@@ -78,9 +73,4 @@ int socket_conclude(int socket, int family) {
                                      .size = sizeof unusable.inet};
     int result = socket_start_connecting(socket, &unusable);
     return result == -EAFNOSUPPORT ? -EINVAL : result;
-}
-
-int socket_disconnect(int socket) {
-    struct sockaddr nowhere = {.sa_family = AF_UNSPEC};
-    return connect(socket, &nowhere, sizeof nowhere) < 0 ? -errno : 0;
 }

@@ -1,9 +1,8 @@
 /*
- * Puts one socket in the place of another throughout the caller's process: under every descriptor
+ * Replaces one socket with another throughout the caller's process: under every descriptor
  * that has it, and in every epoll set. What is read here decides nothing about access.
  */
-#include "host/switch/parts.h"
-
+#include "host/switch/hand_in.h"
 #include "lib/confine/descriptors.h"
 #include "lib/confine/fail.h"
 
@@ -12,6 +11,7 @@
 #include <linux/kcmp.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/epoll.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -123,8 +123,8 @@ static const char *information_on(char name[NAME_SIZE], int guest_fd) {
 
 /* The number after the key, or 0. */
 static uint64_t field_of(const char *line, const char *key, int base) {
-    const char *place = strstr(line, key);
-    return place ? strtoull(place + strlen(key), NULL, base) : 0;
+    const char *found = strstr(line, key);
+    return found ? strtoull(found + strlen(key), NULL, base) : 0;
 }
 
 static int replace(const struct call *call, int guest_fd, int fresh) {

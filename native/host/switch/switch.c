@@ -1,10 +1,24 @@
 /* Sets the parts up, and takes each call and event to the right one. */
-#include "host/switch/parts.h"
+#include "host/switch/switch.h"
 
+#include "host/switch/connections.h"
+#include "host/switch/datagrams.h"
+#include "host/switch/gateway.h"
+#include "host/switch/hand_in.h"
+#include "host/switch/inward.h"
+#include "host/switch/netns.h"
+#include "host/switch/outward.h"
 #include "host/switch/restarts.h"
+#include "host/switch/socket_calls.h"
+#include "host/switch/sockets.h"
+#include "host/switch/waits.h"
 #include "lib/confine/descriptors.h"
 #include "lib/confine/fail.h"
-#include "lib/network/patience.h"
+#include "lib/network/acceptor.h"
+#include "lib/network/backend.h"
+#include "lib/network/datagrams.h"
+#include "lib/network/drain.h"
+#include "lib/network/resolver.h"
 
 #include <errno.h>
 #include <linux/capability.h>
@@ -12,22 +26,23 @@
 
 bool hands_in_sockets;
 bool workload_is_fenced;
-bool shares_network;
+bool dials_joined_loopback;
 
 static bool is_draining;
 
 void switch_prepare(const struct switch_setup *setup) {
     hands_in_sockets = plan_switches_sockets(plan);
     workload_is_fenced = setup->is_fenced;
-    shares_network = setup->shares_network;
-    bool has_outside = plan->port_count > 0 || plan_has_egress(plan) || setup->net->door_fd >= 0;
-    bool with_gateway = has_outside && !shares_network;
+    dials_joined_loopback = plan->peer_socket.joins && !setup->shares_network;
+    bool has_outside =
+        plan->port_count > 0 || plan_has_egress(plan) || setup->net->peer_socket_fd >= 0;
+    bool with_gateway = has_outside && !setup->shares_network;
     calls_setup(setup->procfs);
-    places_setup(setup->network_fd, with_gateway);
+    netns_setup(setup->network_fd, with_gateway);
     bool with_v6 = with_gateway && gateway_setup(setup->network_fd);
-    relays_reserve();
+    connections_setup();
     inward_setup(setup->net);
-    if (!shares_network) {
+    if (!setup->shares_network) {
         datagrams_setup(setup->net, with_gateway, with_v6);
     }
     if (hands_in_sockets) {
@@ -35,9 +50,9 @@ void switch_prepare(const struct switch_setup *setup) {
         swap_setup();
     }
     if (hands_in_sockets && !workload_is_fenced) {
-        stand_ins_setup(setup->procfs);
+        impersonation_setup(setup->procfs);
     }
-    places_drop_capabilities();
+    netns_drop_capabilities();
 }
 
 uint64_t switch_capabilities(void) {
@@ -65,7 +80,7 @@ static int describe_socket(int fd, struct guest_socket *socket) {
     if (socket->family < 0) {
         return socket->family;
     }
-    socket->place = socket_place(fd);
+    socket->netns = netns_of(fd);
     if (!family_is_inet(socket->family)) {
         return 0;
     }
@@ -113,13 +128,20 @@ void switch_take_call(int listener, const struct seccomp_notif *notification) {
 void switch_handle_event(struct event_tag tag, uint32_t events) {
     switch (tag.source) {
     case NET_EVENT_CONNECTION:
-        relay_take_events(tag.index, events);
+    case NET_EVENT_INNER:
+        connection_handle_event(tag, events);
         break;
     case NET_EVENT_CLIENT:
-        inward_handle_client(tag.index);
+        acceptor_note_clients(tag.index);
         break;
-    case NET_EVENT_DOOR_CLIENT:
-        inward_handle_door_client();
+    case NET_EVENT_NAME_SERVER:
+        resolver_handle_reply(tag.index);
+        break;
+    case NET_EVENT_FLOW:
+        flow_handle_reply(tag.index);
+        break;
+    case NET_EVENT_DATAGRAM:
+        datagram_port_handle_client(tag.index);
         break;
     case SWITCH_EVENT_AWAITED:
         waits_handle_event(tag.index);
@@ -137,15 +159,14 @@ void switch_handle_event(struct event_tag tag, uint32_t events) {
         local_client_handle_reply(tag.index);
         break;
     default:
-        datagram_handle_event(tag);
         break;
     }
 }
 
 int switch_serve(void) {
-    int timeout = sooner(inward_serve(), outward_serve());
-    timeout = sooner(timeout, sooner(waits_serve(), resolver_serve()));
-    return is_draining ? sooner(timeout, DRAIN_RETRY_MILLIS) : timeout;
+    int timeout = events_sooner(inward_serve(), outward_serve());
+    timeout = events_sooner(timeout, events_sooner(waits_serve(), resolver_serve()));
+    return is_draining ? events_sooner(timeout, DRAIN_RETRY_MILLIS) : timeout;
 }
 
 bool switch_has_drained(void) {
@@ -154,9 +175,7 @@ bool switch_has_drained(void) {
         inward_close();
         outward_abandon();
         datagrams_finish();
-        relays_end_workload();
-    } else if (drain_retry_is_due()) {
-        relays_retry();
+        connections_end_workload();
     }
-    return !drain_goes_on(relays_count(), relays_bytes_sent());
+    return !drain_goes_on();
 }

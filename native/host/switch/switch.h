@@ -8,7 +8,6 @@
  */
 #pragma once
 
-#include "lib/network/network.h"
 #include "lib/service/events.h"
 #include "lib/service/service.h"
 

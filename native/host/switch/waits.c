@@ -2,7 +2,11 @@
  * Blocking connects. The socket connects in the background and the call is answered later. Once we
  * have taken a call, only a fatal signal wakes its thread, so we look for the others ourselves.
  */
-#include "host/switch/parts.h"
+#include "host/switch/waits.h"
+
+#include "host/switch/sockets.h"
+#include "host/switch/switch.h"
+#include "lib/network/clock.h"
 
 #include <errno.h>
 #include <fcntl.h>

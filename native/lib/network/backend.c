@@ -1,6 +1,8 @@
 #include "lib/network/backend.h"
 
-/* Doors and the host's Unix sockets are the host's descriptors in every mode. */
+#include "ipc/packet_channel.h"
+
+/* Peer sockets and the host's Unix sockets are the host's descriptors in every mode. */
 static const struct net_backend *network = &proxy_backend;
 
 static const struct net_backend *owner_of(int id) {

@@ -1,16 +1,78 @@
 /*
- * What carries net's bytes: the host's sockets (proxy.c) or lwIP (optional/stack/). network.h
- * describes the calls, and backend.c sends each to the backend that owns the identifier.
+ * What carries the bytes: the host's sockets (proxy.c) or lwIP (optional/stack/). Each call goes to
+ * the backend that owns the identifier, returns a count or -errno, and never blocks.
  */
 #pragma once
 
-#include "lib/network/network.h"
+#include "ipc/channel.h"
 #include "lib/service/events.h"
-#include "lib/service/service.h"
+
+enum net_event {
+    NET_EVENT_WAKE,
+    NET_EVENT_GUEST_ENDED,
+    NET_EVENT_MANAGER,
+    NET_EVENT_CLIENT,
+    NET_EVENT_CONNECTION, /* on a relay's outer end */
+    NET_EVENT_INNER,      /* on its inner end, if that is a socket */
+    NET_EVENT_NAME_SERVER,
+    NET_EVENT_FLOW,
+    NET_EVENT_DATAGRAM,
+    NET_EVENT_LINK, /* The backend has dealt with it. */
+};
 
 enum {
-    FIRST_STACK_ID = 1 << 30 /* Identifiers below it are the host's descriptors. */
+    FIRST_STACK_ID = 1 << 30, /* Identifiers below it are the host's descriptors. */
+    DATAGRAMS_PER_TURN = 32,  /* from one socket, which then stays ready */
 };
+
+static const uint32_t stream_events = EPOLLIN | EPOLLPRI | EPOLLOUT | EPOLLRDHUP | EPOLLET;
+
+/* As epoll_wait on `event_set`. Under `mode: stack`, packets move only in here. */
+int backend_wait(struct epoll_event *events, int capacity, int timeout);
+
+/* What the backend holds itself and would lose if net exited now. A host's kernel loses nothing. */
+struct backlog {
+    uint32_t closed_connections;
+    uint64_t bytes; /* of open connections too */
+};
+
+struct backlog backend_backlog(void);
+
+/* Just before net exits. */
+void backend_finish(void);
+
+/* For set-up. Clients come as NET_EVENT_CLIENT or NET_EVENT_DATAGRAM `port_index`. */
+int backend_listen(uint32_t port_index, int bound_socket);
+
+/* Returns the new connection's identifier; its readiness comes as NET_EVENT_CONNECTION `index`. */
+int backend_accept(int listener, uint32_t index, struct address *peer);
+int backend_open_stream(const struct address *peer, uint32_t index);
+
+/* Connects to a Unix socket in net's own root, which takes no time. */
+int backend_connect_local(const char *path, uint32_t index);
+
+/* Starts connecting, and when called again says how it went: 0, -EINPROGRESS or the failure. */
+int backend_connect(int connection, const struct address *peer);
+
+int backend_open_datagrams(const struct address *peer, enum net_event event, uint32_t index);
+
+/* For a published UDP port. `own` is the address that the client has reached. */
+long backend_receive_from(int socket, struct span space, struct address *peer, struct address *own);
+long backend_send_to(int socket, struct span data, const struct address *peer,
+                     const struct address *own);
+
+long backend_receive(int connection, struct span space);
+long backend_send(int connection, struct span data);
+void backend_finish_sending(int connection);
+
+/* A TCP connection is reset, as it also is if this process ends with it open. */
+void backend_close(int connection);
+
+/* For a TCP connection whose peer is to get the rest of what was sent, and then its end. */
+void backend_close_in_order(int connection);
+
+/* Room for one payload, which lasts until the next packet is handled. */
+struct span datagram_buffer(void);
 
 struct net_backend {
     int (*listen)(uint32_t port_index, int bound_socket);
@@ -32,15 +94,6 @@ struct net_backend {
 };
 
 extern const struct net_backend proxy_backend;
-
-/*
- * Sets up a TCP socket of the host whose bytes are relayed, or a listener, whose connections
- * inherit it. The workload's own options stop at the relay, so these stand in for them.
- */
-void proxy_tune(int socket);
-
-/* Decides whether closing a TCP socket of the host, or dying with it, resets its connection. */
-void proxy_reset_on_close(int socket, bool resets);
 
 /* In place of the host's sockets. For set-up. */
 void backend_use(const struct net_backend *backend);

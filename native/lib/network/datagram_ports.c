@@ -2,8 +2,9 @@
  * Published UDP ports. Publishing is no way out: the guest can send from such a port only to a
  * client that has written to it lately.
  */
-#include "lib/network/network.h"
-
+#include "lib/network/backend.h"
+#include "lib/network/clock.h"
+#include "lib/network/datagrams.h"
 #include "lib/service/service.h"
 
 enum {
@@ -21,11 +22,12 @@ static struct client {
 
 static int sockets[MAX_PUBLISHED];
 
-void datagram_port_setup(uint32_t index, int socket) {
-    sockets[index] = socket;
+void datagram_port_open(uint32_t index, int bound_socket) {
+    sockets[index] = backend_listen(index, bound_socket);
 }
 
-void datagram_port_forget(uint32_t index) {
+void datagram_port_close(uint32_t index) {
+    backend_close(sockets[index]);
     sockets[index] = -1;
     for (size_t set = 0; set < CLIENT_SETS; set++) {
         for (size_t i = 0; i < CLIENTS_PER_SET; i++) {
@@ -42,15 +44,15 @@ static struct client *set_of(const struct address *address) {
 
 static void remember(const struct client *client) {
     struct client *set = set_of(&client->address);
-    struct client *place = set;
+    struct client *slot = set;
     for (struct client *known = set; known < set + CLIENTS_PER_SET; known++) {
         if (known->port == client->port && address_same(&known->address, &client->address)) {
-            place = known;
+            slot = known;
             break;
         }
-        place = known->expiry < place->expiry ? known : place;
+        slot = known->expiry < slot->expiry ? known : slot;
     }
-    *place = *client;
+    *slot = *client;
 }
 
 void datagram_port_handle_client(uint32_t index) {

@@ -1,6 +1,6 @@
 /* Decides what may leave the sandbox. The address that is checked is the one that is connected to.
  */
-#include "lib/network/network.h"
+#include "lib/network/egress.h"
 
 #include "lib/service/report.h"
 #include "lib/service/service.h"
@@ -60,6 +60,15 @@ bool egress_allows_name(const char *name) {
         }
     }
     return false;
+}
+
+bool egress_may_resolve(const struct request_header *guest, const char *name) {
+    if (egress_allows_name(name)) {
+        return true;
+    }
+    report_send(&(struct report_details){
+        .kind = REPORT_NO_NAME, .guest = guest, .audited = plan->audit, .text = name});
+    return plan->audit;
 }
 
 /* The most recent one from `*age` on, or NULL. */
@@ -160,7 +169,7 @@ static bool rule_covers_port(const struct plan_rule *rule, enum protocol protoco
     return rule->protocol == protocol && port >= rule->first_port && port <= rule->last_port;
 }
 
-static bool is_allowed(const struct address *address, enum protocol protocol) {
+bool egress_allows(const struct address *address, enum protocol protocol) {
     const struct plan_peer *peer = egress_peer_at(address);
     for (const struct plan_rule *rule = plan->rules; rule < plan->rules + plan->rule_count;
          rule++) {
@@ -170,10 +179,6 @@ static bool is_allowed(const struct address *address, enum protocol protocol) {
         }
     }
     return false;
-}
-
-bool egress_allows_address(const struct address *address) {
-    return is_allowed(address, PROTOCOL_TCP);
 }
 
 bool egress_allows_site(const char *name, uint16_t port) {
@@ -243,7 +248,7 @@ static bool is_audited(const struct address *address, enum protocol protocol) {
 }
 
 bool egress_permits(const struct address *address, enum protocol protocol) {
-    return is_allowed(address, protocol) || is_audited(address, protocol);
+    return egress_allows(address, protocol) || is_audited(address, protocol);
 }
 
 bool egress_route(const struct request_header *guest, struct address *address,
@@ -253,7 +258,7 @@ bool egress_route(const struct request_header *guest, struct address *address,
         (address_is_v4(address) && address->bytes[V4_OFFSET] == 0)) {
         return false;
     }
-    if (!is_allowed(address, protocol)) {
+    if (!egress_allows(address, protocol)) {
         bool goes_ahead = is_audited(address, protocol);
         report_destination(guest, address, protocol, !goes_ahead);
         if (!goes_ahead) {

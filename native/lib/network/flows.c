@@ -2,7 +2,9 @@
  * Outgoing UDP. Each pair of a guest's port and a destination has a connected socket of its own on
  * the host, so the kernel lets nobody else answer. When there are too many, the idlest gives way.
  */
-#include "lib/network/network.h"
+#include "lib/network/backend.h"
+#include "lib/network/datagrams.h"
+#include "lib/network/egress.h"
 
 #include <errno.h>
 
@@ -60,7 +62,7 @@ int flow_open(const struct request_header *guest, uint16_t port, const struct ad
     flow = vacate_flow();
     int socket = backend_open_datagrams(&peer, NET_EVENT_FLOW, (uint32_t)(flow - flows));
     if (socket < 0) {
-        return socket == -EAFNOSUPPORT ? -ENETUNREACH : socket;
+        return socket;
     }
     *flow = (struct flow){port, *remote, socket, ++uses};
     return (int)(flow - flows);

@@ -11,6 +11,10 @@ union host_address {
     struct sockaddr_in6 v6;
 };
 
+static inline int family_of(const struct address *address) {
+    return address_is_v4(address) ? AF_INET : AF_INET6;
+}
+
 /* Returns the size of what it has filled in. */
 static inline socklen_t host_address_from(const struct address *address, union host_address *host) {
     memset(host, 0, sizeof *host);

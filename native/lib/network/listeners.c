@@ -2,8 +2,7 @@
 
 #include "lib/confine/descriptors.h"
 #include "lib/confine/fail.h"
-#include "lib/network/backend.h"
-#include "lib/network/host_address.h"
+#include "lib/network/kernel_socket.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -26,15 +25,14 @@ static const char *hint_for(int error) {
 }
 
 static void enable(int fd, int level, int option) {
-    int on = 1;
-    must(setsockopt(fd, level, option, &on, sizeof on), "set an option on a published port");
+    must(socket_set(fd, level, option, 1), "set an option on a published port");
 }
 
 static void set_options(int fd, bool is_tcp, bool is_v4) {
     if (is_tcp) {
         enable(fd, SOL_SOCKET, SO_REUSEADDR);
         if (!plan_switches(plan)) {
-            proxy_tune(fd);
+            socket_tune_for_relay(fd);
         }
     } else {
         /* A reply must come from the address that the client wrote to. */
@@ -63,29 +61,31 @@ static int port_bind(const struct plan_port *port) {
 }
 
 /* Whoever can enter the directory reaches every port of every workload. */
-static int open_door_directory(const char *path) {
+static int open_peers_directory(const char *path) {
     struct stat status;
     int fd = open(path, O_PATH | O_DIRECTORY);
     if (fd < 0 || fstat(fd, &status) < 0) {
-        fail(NULL, "cannot open the doors' directory %s: %s", path, strerror(errno));
+        fail(NULL, "cannot open the peer sockets' directory %s: %s", path, strerror(errno));
     }
     if (status.st_mode & (S_IRWXG | S_IRWXO)) {
-        fail("give it the mode 0700", "the doors' directory %s is open to other users", path);
+        fail("give it the mode 0700", "the peer sockets' directory %s is open to other users",
+             path);
     }
     return fd;
 }
 
-static int door_bind(const struct plan_door *door) {
-    AUTO_CLOSE int directory = open_door_directory(door->directory);
+static int peer_socket_bind(const struct plan_peer_socket *own) {
+    AUTO_CLOSE int directory = open_peers_directory(own->directory);
     struct sockaddr_un address = {.sun_family = AF_UNIX};
     /* The directory's own path may not fit. */
     (void)snprintf(address.sun_path, sizeof address.sun_path, "/proc/self/fd/%d/%s", directory,
-                   door->name);
-    unlinkat(directory, door->name, 0); /* An earlier run leaves its socket behind. */
+                   own->name);
+    unlinkat(directory, own->name, 0); /* An earlier run leaves its socket behind. */
     int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0);
     if (fd < 0 || bind(fd, (struct sockaddr *)&address, sizeof address) < 0 ||
-        fchmodat(directory, door->name, 0666, 0) < 0 || listen(fd, SOMAXCONN) < 0) {
-        fail(NULL, "cannot make the door %s/%s: %s", door->directory, door->name, strerror(errno));
+        fchmodat(directory, own->name, 0666, 0) < 0 || listen(fd, SOMAXCONN) < 0) {
+        fail(NULL, "cannot make the peer socket %s/%s: %s", own->directory, own->name,
+             strerror(errno));
     }
     return fd;
 }
@@ -94,7 +94,9 @@ void listeners_open(struct net_setup *net) {
     for (size_t i = 0; i < plan->port_count; i++) {
         net->listeners[i] = plan->tap.name ? -1 : port_bind(&plan->ports[i]);
     }
-    net->door_fd = plan->door.name && !plan->door.joins ? door_bind(&plan->door) : -1;
+    net->peer_socket_fd = plan->peer_socket.name && !plan->peer_socket.joins
+                              ? peer_socket_bind(&plan->peer_socket)
+                              : -1;
     if (plan_has_egress(plan)) {
         host_names_read(&net->names);
     }

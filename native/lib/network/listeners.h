@@ -1,4 +1,5 @@
-/* Published ports and the door are bound before anything starts, so net never binds or listens. */
+/* Published ports and the peer socket are bound before anything starts, so net never binds or
+ * listens. */
 #pragma once
 
 #include "lib/service/service.h"

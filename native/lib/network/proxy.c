@@ -1,67 +1,38 @@
 /* The backend of `mode: proxy`: the host kernel's sockets. */
 #include "lib/network/backend.h"
 
-#include "lib/network/host_address.h"
+#include "lib/network/kernel_socket.h"
+#include "lib/service/service.h"
 
 #include <errno.h>
-#include <netinet/tcp.h>
 #include <stddef.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 #include <unistd.h>
 
-enum {
-    KEEPALIVE_IDLE_SECONDS = 60
-};
-
-static const uint32_t stream_events = EPOLLIN | EPOLLPRI | EPOLLOUT | EPOLLRDHUP | EPOLLET;
-
-/* Takes what a call that makes a socket has returned. */
+/* Takes a new socket or -errno, and returns the same or another failure. */
 static int watch(int fd, uint32_t events, struct event_tag tag) {
-    int error = fd < 0 ? -errno : events_control(EPOLL_CTL_ADD, fd, events, tag);
+    int error = fd < 0 ? fd : events_control(EPOLL_CTL_ADD, fd, events, tag);
     if (error && fd >= 0) {
         close(fd);
     }
     return error ? error : fd;
 }
 
-static void set_option(int socket, int level, int option, int value) {
-    setsockopt(socket, level, option, &value, sizeof value);
-}
-
-void proxy_tune(int socket) {
-    set_option(socket, IPPROTO_TCP, TCP_NODELAY, 1); /* The sender has grouped its bytes already. */
-    /* Or a workload would wait for ever on a peer that has vanished, whatever it had asked for. */
-    set_option(socket, IPPROTO_TCP, TCP_KEEPIDLE, KEEPALIVE_IDLE_SECONDS);
-    set_option(socket, SOL_SOCKET, SO_KEEPALIVE, 1);
-}
-
-void proxy_reset_on_close(int socket, bool resets) {
-    const struct linger no_time = {.l_onoff = resets};
-    setsockopt(socket, SOL_SOCKET, SO_LINGER, &no_time, sizeof no_time);
-}
-
 static int proxy_accept(int listener, uint32_t index, struct address *peer) {
-    union host_address host = {.v6 = {0}};
-    socklen_t size = sizeof host;
-    int fd = accept4(listener, &host.any, &size, SOCK_NONBLOCK);
-    *peer = address_from_host(&host);
-    if (fd >= 0 && host.any.sa_family != AF_UNIX) {
-        proxy_reset_on_close(fd, true);
+    int fd = socket_accept(listener, peer);
+    if (fd >= 0 && !address_is_wildcard(peer)) { /* It is a TCP socket. */
+        socket_reset_on_close(fd, true);
     }
     return watch(fd, stream_events, (struct event_tag){NET_EVENT_CONNECTION, index});
 }
 
-static int make_socket(const struct address *peer, int type) {
-    return socket(address_is_v4(peer) ? AF_INET : AF_INET6, type | SOCK_NONBLOCK, 0);
-}
-
 static int proxy_open_stream(const struct address *peer, uint32_t index) {
-    int fd = watch(make_socket(peer, SOCK_STREAM), stream_events,
+    int fd = watch(socket_open(peer, SOCK_STREAM), stream_events,
                    (struct event_tag){NET_EVENT_CONNECTION, index});
     if (fd >= 0) {
-        proxy_tune(fd);
-        proxy_reset_on_close(fd, true);
+        socket_tune_for_relay(fd);
+        socket_reset_on_close(fd, true);
     }
     return fd;
 }
@@ -82,7 +53,10 @@ int backend_connect_local(const char *path, uint32_t index) {
     }
     memcpy(address.sun_path, path, strlen(path));
     int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0);
-    if (fd >= 0 && connect(fd, (struct sockaddr *)&address, sizeof address) < 0) {
+    if (fd < 0) {
+        return -errno;
+    }
+    if (connect(fd, (struct sockaddr *)&address, sizeof address) < 0) {
         int error = errno;
         close(fd);
         return -error;
@@ -91,7 +65,7 @@ int backend_connect_local(const char *path, uint32_t index) {
 }
 
 static int proxy_open_datagrams(const struct address *peer, enum net_event event, uint32_t index) {
-    int fd = watch(make_socket(peer, SOCK_DGRAM), EPOLLIN, (struct event_tag){event, index});
+    int fd = watch(socket_open(peer, SOCK_DGRAM), EPOLLIN, (struct event_tag){event, index});
     int error = fd < 0 ? 0 : proxy_connect(fd, peer);
     if (error) {
         close(fd);
@@ -177,7 +151,7 @@ static void proxy_close(int connection) {
 }
 
 static void proxy_close_in_order(int connection) {
-    proxy_reset_on_close(connection, false);
+    socket_reset_on_close(connection, false);
     close(connection);
 }
 

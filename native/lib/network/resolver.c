@@ -3,11 +3,14 @@
  * net asks the host's name server a question of its own, and builds its own reply from the
  * addresses.
  */
-#include "lib/network/network.h"
+#include "lib/network/resolver.h"
 
 #include "lib/confine/fail.h"
+#include "lib/network/backend.h"
+#include "lib/network/clock.h"
+#include "lib/network/datagrams.h"
+#include "lib/network/egress.h"
 #include "lib/service/report.h"
-#include "lib/service/service.h"
 
 #include <errno.h>
 #include <strings.h>
@@ -15,8 +18,8 @@
 
 enum {
     MAX_LOOKUPS = 128,
-    PATIENCE_MILLIS = 2000,
-    ID_POOL_SIZE = 128,
+    QUERY_TIMEOUT_MILLIS = 2000,
+    QUERY_ID_COUNT = 4096,
     UPSTREAM_REPLY_SIZE = 4096,
 };
 
@@ -38,19 +41,19 @@ static struct lookup {
 
 static size_t active_count;
 static const struct host_names *host;
-static uint16_t id_pool[ID_POOL_SIZE];
+
+/*
+ * The kernel draws these before the filter forbids it, and they are used in turn. Only somebody who
+ * can read the queries could tell that they repeat. Each query also leaves from a random port.
+ */
+static uint16_t query_ids[QUERY_ID_COUNT];
+static size_t query_count;
 
 void resolver_setup(const struct host_names *names) {
     host = names;
-    must(getrandom(id_pool, sizeof id_pool, 0), "get random numbers");
-}
-
-/* The filter has no getrandom. Each lookup also gets a random port from the kernel. */
-static uint16_t next_id(void) {
-    static size_t uses;
-    uses++;
-    id_pool[uses % ID_POOL_SIZE] += id_pool[(uses + 37) % ID_POOL_SIZE] + (uint16_t)now_millis();
-    return id_pool[uses % ID_POOL_SIZE];
+    if (host->server_count > 0 && getrandom(query_ids, sizeof query_ids, 0) != sizeof query_ids) {
+        fail(NULL, "cannot get random numbers for DNS queries");
+    }
 }
 
 /* The guest has a loopback of its own, so the host's is shown as the address that leads there. */
@@ -84,7 +87,7 @@ static bool find_locally(const struct dns_question *question, struct dns_answer 
     const struct plan_peer *peer = egress_peer_named(question->name);
     if (peer) {
         answer->addresses[0] = peer->address;
-        answer->count = wants_v4;
+        answer->count = wants_v4 ? 1 : 0;
         return true;
     }
     bool known = strcasecmp(question->name, HOST_NAME) == 0;
@@ -114,12 +117,12 @@ static void ask(struct lookup *lookup) {
     for (; lookup->server < host->server_count; lookup->server++) {
         uint8_t message[DNS_MESSAGE_SIZE];
         lookup->upstream = lookup->question;
-        lookup->upstream.id = next_id();
+        lookup->upstream.id = query_ids[query_count++ % QUERY_ID_COUNT];
         struct span query = {(char *)message, dns_write_query(message, &lookup->upstream)};
         lookup->socket = backend_open_datagrams(
             &host->servers[lookup->server], NET_EVENT_NAME_SERVER, (uint32_t)(lookup - lookups));
         if (lookup->socket >= 0 && backend_send(lookup->socket, query) > 0) {
-            lookup->deadline = now_millis() + PATIENCE_MILLIS;
+            lookup->deadline = now_millis() + QUERY_TIMEOUT_MILLIS;
             return;
         }
         if (lookup->socket >= 0) {
@@ -153,8 +156,8 @@ void resolver_handle_query(const struct packet *guest, struct span guest_message
     if (!dns_read_query((const uint8_t *)guest_message.bytes, guest_message.size, &question)) {
         return;
     }
-    bool allowed = egress_allows_name(question.name);
     if (!dns_asks_for_addresses(&question)) {
+        bool allowed = egress_allows_name(question.name);
         if (allowed) {
             report_send(&(struct report_details){.kind = REPORT_UNSUPPORTED,
                                                  .guest = &guest->caller,
@@ -163,14 +166,10 @@ void resolver_handle_query(const struct packet *guest, struct span guest_message
         reply_empty(client, &question, allowed ? DNS_FOUND : DNS_NO_SUCH_NAME);
         return;
     }
-    if (!allowed) {
-        report_send(&(struct report_details){.kind = REPORT_NO_NAME,
-                                             .guest = &guest->caller,
-                                             .audited = plan->audit,
-                                             .text = question.name});
-    }
-    struct dns_answer answer = {.status = allowed || plan->audit ? DNS_FOUND : DNS_NO_SUCH_NAME};
-    if (answer.status != DNS_FOUND || find_locally(&question, &answer)) {
+    struct dns_answer answer = {.status = DNS_FOUND};
+    if (!egress_may_resolve(&guest->caller, question.name)) {
+        reply_empty(client, &question, DNS_NO_SUCH_NAME);
+    } else if (find_locally(&question, &answer)) {
         reply(client, &question, &answer);
     } else {
         start_lookup(client, &question);
@@ -206,7 +205,7 @@ int resolver_serve(void) {
         }
         if (lookup->active) {
             int64_t left = lookup->deadline - now_millis();
-            soonest = sooner(soonest, left > 0 ? (int)left : 0);
+            soonest = events_sooner(soonest, left > 0 ? (int)left : 0);
         }
     }
     return soonest;

@@ -15,7 +15,7 @@
 #include <sys/mount.h>
 #include <unistd.h>
 
-const char *doors_directory = DOORS_DIRECTORY;
+const char *peers_directory = PEERS_DIRECTORY;
 
 /* A read-only mount still lets sockets be connected to. No link in it leads anywhere. */
 int net_copy_tree(const char *source) {
@@ -31,8 +31,8 @@ int net_copy_tree(const char *source) {
 
 void net_enter_root(void) {
     struct root_entry *entries = must_allocate(1 + plan->mount_count, sizeof *entries);
-    int doors = plan->door.name ? net_copy_tree(plan->door.directory) : -1;
-    entries[0] = (struct root_entry){DOORS_DIRECTORY, doors};
+    int peers = plan->peer_socket.name ? net_copy_tree(plan->peer_socket.directory) : -1;
+    entries[0] = (struct root_entry){PEERS_DIRECTORY, peers};
     size_t count = 1;
     for (const struct plan_mount *mount = plan->mounts; mount < plan->mounts + plan->mount_count;
          mount++) {

@@ -1,10 +1,10 @@
 /* The few files that net sees, if it connects to Unix sockets. Otherwise it shares core's none. */
 #pragma once
 
-#define DOORS_DIRECTORY "/doors"
+#define PEERS_DIRECTORY "/peers"
 
-/* Where this process finds the doors. It is never longer than the default above. */
-extern const char *doors_directory;
+/* Where this process finds the peer sockets. It is never longer than the default above. */
+extern const char *peers_directory;
 
 /* A detached mount in which sockets can be connected to, and no more. */
 int net_copy_tree(const char *source);

@@ -25,7 +25,7 @@ const char *path_in(struct field field) {
 
 const char *workload_in(struct field field) {
     require_of(field, field.size > 0 && !strpbrk(field.bytes, "/."), "is no workload's name");
-    return text_in(field, DOOR_NAME_SIZE - 1);
+    return text_in(field, WORKLOAD_NAME_SIZE - 1);
 }
 
 uint64_t number_in(struct field field, uint64_t most) {

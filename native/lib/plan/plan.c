@@ -63,7 +63,7 @@ static bool has_process(const struct plan *plan, enum process_role role) {
     case ROLE_NET:
         return !is_host && plan_needs_net(plan);
     case ROLE_CARRIER:
-        return plan_needs_carrier(plan);
+        return plan_needs_nat(plan);
     case ROLE_BROKER:
         return is_host;
     default:

@@ -61,11 +61,11 @@ static inline bool plan_has_egress(const struct plan *plan) {
 
 /* Whether anything but other workloads can be connected to. */
 bool plan_reaches_outside(const struct plan *plan);
-bool plan_dials_doors(const struct plan *plan);
+bool plan_dials_peers(const struct plan *plan);
 bool plan_has_host_sockets(const struct plan *plan);
 
 static inline bool plan_dials_unix_sockets(const struct plan *plan) {
-    return plan_dials_doors(plan) || plan_has_host_sockets(plan);
+    return plan_dials_peers(plan) || plan_has_host_sockets(plan);
 }
 
 /* Whether net hands sockets in to a runtime. */
@@ -74,12 +74,12 @@ bool plan_switches(const struct plan *plan);
 /* Whether lwIP has anything to carry. */
 bool plan_uses_stack(const struct plan *plan);
 
-static inline bool plan_needs_carrier(const struct plan *plan) {
+static inline bool plan_needs_nat(const struct plan *plan) {
     return plan_uses_stack(plan) && !plan->tap.name;
 }
 
 static inline bool plan_needs_net(const struct plan *plan) {
-    return plan->port_count > 0 || plan_has_egress(plan) || plan->door.name ||
+    return plan->port_count > 0 || plan_has_egress(plan) || plan->peer_socket.name ||
            plan_has_host_sockets(plan);
 }
 

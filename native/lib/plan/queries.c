@@ -45,8 +45,9 @@ bool plan_has_host_sockets(const struct plan *plan) {
     return false;
 }
 
-bool plan_dials_doors(const struct plan *plan) {
-    return plan->door.name && (plan->door.joins || plan->audit || count_peer_rules(plan) > 0);
+bool plan_dials_peers(const struct plan *plan) {
+    return plan->peer_socket.name &&
+           (plan->peer_socket.joins || plan->audit || count_peer_rules(plan) > 0);
 }
 
 uint8_t plan_verdict_of(const struct plan *plan, uint32_t syscall) {

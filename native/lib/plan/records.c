@@ -89,8 +89,8 @@ static void complete_rule(struct plan_rule *rule) {
     }
 }
 
-static void require_door(const struct plan *plan) {
-    require(plan->door.name != NULL, "it has a peer and no door");
+static void require_peer_socket(const struct plan *plan) {
+    require(plan->peer_socket.name != NULL, "it has a peer and no door");
 }
 
 static void check_condition(const struct plan_condition *condition) {

@@ -33,7 +33,7 @@ struct report_details {
     const char *text;
 };
 
-/* In a page that a guest may change. NULL in the carrier and in `liteshield switch`. */
+/* In a page that a guest may change. NULL in the NAT service and in `liteshield switch`. */
 extern struct report_counts *report_counts;
 
 /* For the launcher: opens the pipe, and returns its reading end. */

@@ -41,10 +41,10 @@ struct net_setup {
     int wake_fd;
     int alive_fd;
     int listeners[MAX_PUBLISHED]; /* in the order of plan->ports */
-    int door_fd;                  /* or -1, like the next */
+    int peer_socket_fd;           /* or -1, like the next */
     int offers_fd;                /* see socket_offers.h */
-    int link_fd;        /* under `mode: stack`, the tap or net's end of the carrier's link; or -1 */
-    int carrier_fd;     /* the other end */
+    int link_fd; /* under `mode: stack`, the tap or net's end of the NAT service's link; or -1 */
+    int nat_fd;  /* the other end */
     uint16_t link_mtu;  /* of a tap */
     int queue_fd;       /* under `mode: switch`, net's end of the socket queue; or -1 */
     int guest_queue_fd; /* the other end */

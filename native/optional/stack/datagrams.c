@@ -40,13 +40,13 @@ static void on_datagram(void *argument, struct udp_pcb *pcb, struct pbuf *data,
     pbuf_free(data);
 }
 
-static int open_at(const struct address *place, struct event_tag tag) {
-    ip_addr_t address = lwip_address(place);
+static int open_at(const struct address *own, struct event_tag tag) {
+    ip_addr_t address = lwip_address(own);
     struct udp_pcb *pcb = udp_new_ip_type(IP_GET_TYPE(&address));
     if (!pcb) {
         return -ENOBUFS;
     }
-    bool is_bound = udp_bind(pcb, &address, place->port) == ERR_OK;
+    bool is_bound = udp_bind(pcb, &address, own->port) == ERR_OK;
     struct stack_socket *socket = is_bound ? socket_create(SOCKET_DATAGRAMS) : NULL;
     if (!socket) {
         udp_remove(pcb);
@@ -58,8 +58,8 @@ static int open_at(const struct address *place, struct event_tag tag) {
     return socket_id(socket);
 }
 
-int datagrams_listen(const struct address *place, uint32_t port_index) {
-    return open_at(place, (struct event_tag){NET_EVENT_DATAGRAM, port_index});
+int datagrams_listen(const struct address *own, uint32_t port_index) {
+    return open_at(own, (struct event_tag){NET_EVENT_DATAGRAM, port_index});
 }
 
 static bool is_taken(uint16_t port) {
@@ -152,8 +152,8 @@ long datagrams_send(struct stack_socket *socket, struct span data) {
 
 void datagrams_close(struct stack_socket *socket) {
     struct udp_pcb *pcb = socket->datagrams.pcb;
-    if (stack_link == &carrier_link && pcb->remote_port) {
-        struct address peer = peer_of_flow(pcb); /* The carrier closes its socket on this. */
+    if (stack_link == &nat_link && pcb->remote_port) {
+        struct address peer = peer_of_flow(pcb); /* The NAT service closes its socket on this. */
         packet_send_failure(IP_PROTO_UDP, &peer, &socket->datagrams.own, ECONNREFUSED);
     }
     while (socket->datagrams.first) {

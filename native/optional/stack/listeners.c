@@ -19,21 +19,25 @@ static err_t on_client(void *argument, struct tcp_pcb *pcb, err_t error) {
     }
     stream_establish(client);
     client->stream.peer = address_from_lwip(&pcb->remote_ip, pcb->remote_port);
-    *(listener->client_count++ ? &listener->last_client->stream.next_client
-                               : &listener->first_client) = client;
+    if (listener->client_count > 0) {
+        listener->last_client->stream.next_client = client;
+    } else {
+        listener->first_client = client;
+    }
+    listener->client_count++;
     listener->last_client = client;
     socket_raise(socket, EPOLLIN);
     return ERR_OK;
 }
 
-int listener_open(const struct address *place, uint32_t port_index) {
-    ip_addr_t address = lwip_address(place);
+int listener_open(const struct address *own, uint32_t port_index) {
+    ip_addr_t address = lwip_address(own);
     struct stack_socket *socket = socket_create(SOCKET_LISTENER);
     struct tcp_pcb *pcb = tcp_new_ip_type(IP_GET_TYPE(&address));
     if (!socket || !pcb) {
         return -ENOMEM;
     }
-    if (tcp_bind(pcb, &address, place->port) != ERR_OK) {
+    if (tcp_bind(pcb, &address, own->port) != ERR_OK) {
         return -EADDRINUSE;
     }
     socket->listener.pcb = tcp_listen(pcb);

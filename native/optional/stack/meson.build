@@ -31,10 +31,10 @@ if has_lwip
     link_with: static_library('lwip', lwip_sources, link_whole: lwip_tcp, c_args: lwip_flags, kwargs: lwip_settings),
   )
   stack_sources = files(
-    'carrier_link.c',
     'datagrams.c',
     'heap.c',
     'listeners.c',
+    'nat_link.c',
     'packets.c',
     'platform.c',
     'screening.c',
@@ -45,10 +45,10 @@ if has_lwip
     'timers.c',
   )
   stack = static_library('stack', stack_sources, dependencies: lwip, pic: false, kwargs: trusted)
-  carrier_sources = files('carrier/main.c', 'carrier/mappings.c', 'carrier/relays.c')
+  nat_sources = files('nat/connections.c', 'nat/main.c', 'nat/mappings.c')
   programs += {
     'net-stack-service': {'whole': net, 'parts': stack},
-    'carrier': {'own': carrier_sources, 'parts': stack, 'dependencies': lwip},
+    'carrier': {'own': nat_sources, 'parts': stack, 'dependencies': lwip},
   }
 endif
 

@@ -1,4 +1,4 @@
-/* lwIP ignores ICMP's errors, and the carrier speaks for addresses that are not its own. */
+/* lwIP ignores ICMP's errors, and the NAT service speaks for addresses that are not its own. */
 #include "optional/stack/stack.h"
 
 #include <errno.h>

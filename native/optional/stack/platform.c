@@ -2,6 +2,7 @@
 #include "optional/stack/stack.h"
 
 #include "lib/confine/fail.h"
+#include "lib/network/clock.h"
 
 #include <lwip/sys.h>
 #include <sys/random.h>

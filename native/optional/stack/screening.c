@@ -55,10 +55,10 @@ static bool admits_icmp_v6(const struct icmp6_hdr *header) {
 
 /* In fragments, ICMP and further headers would get past this. */
 static bool admits_fragment_v6(const struct ip6_frag_hdr *header, size_t size) {
-    uint16_t place = lwip_ntohs(header->_fragment_offset);
+    uint16_t fragment = lwip_ntohs(header->_fragment_offset);
     return is_transport(header->_nexth) &&
-           is_sound_fragment(place & IP6_FRAG_OFFSET_MASK, size - IP6_FRAG_HLEN,
-                             !(place & IP6_FRAG_MORE_FLAG));
+           is_sound_fragment(fragment & IP6_FRAG_OFFSET_MASK, size - IP6_FRAG_HLEN,
+                             !(fragment & IP6_FRAG_MORE_FLAG));
 }
 
 static bool admits_v6(const struct ip_packet *packet) {

@@ -2,7 +2,8 @@
 #include "optional/stack/stack.h"
 
 #include "lib/confine/fail.h"
-#include "net/net.h"
+#include "lib/network/clock.h"
+#include "net/stack.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -71,10 +72,10 @@ static bool flush(void) {
 }
 
 int stack_wait(struct epoll_event *events, int capacity, int timeout) {
-    timeout = sooner(timeout, timers_serve());
+    timeout = events_sooner(timeout, timers_serve());
     flush();
     int count = epoll_wait(event_set, events, capacity / 2, sockets_have_events() ? 0 : timeout);
-    count = count < 0 ? 0 : count;
+    count = LWIP_MAX(count, 0);
     for (int i = 0; i < count; i++) {
         if (event_tag_of(&events[i]).source == NET_EVENT_LINK && events[i].events != EPOLLOUT) {
             stack_link->receive();
@@ -93,11 +94,11 @@ static void stack_finish(void) {
 }
 
 static int stack_listen(uint32_t port_index, int bound_socket) {
-    (void)bound_socket; /* It is the carrier's, if there is one. */
+    (void)bound_socket; /* It is the NAT service's, if there is one. */
     const struct plan_port *port = &plan->ports[port_index];
-    struct address place = stack_link->place_of(port_index);
-    int id = port->protocol == PROTOCOL_TCP ? listener_open(&place, port_index)
-                                            : datagrams_listen(&place, port_index);
+    struct address own = stack_link->published_address(port_index);
+    int id = port->protocol == PROTOCOL_TCP ? listener_open(&own, port_index)
+                                            : datagrams_listen(&own, port_index);
     if (id < 0) {
         fail("publish another port", "cannot publish port %u: %s (%s)", port->host_address.port,
              strerror(-id), port->origin);
@@ -152,6 +153,6 @@ const struct net_backend *stack_start(const struct net_setup *setup) {
     };
     must(unshare(CLONE_NEWNET), "create net's network namespace");
     tap_mtu = setup->link_mtu;
-    stack_setup(plan->tap.name ? &tap_link : &carrier_link, setup->link_fd);
+    stack_setup(plan->tap.name ? &tap_link : &nat_link, setup->link_fd);
     return &backend;
 }

@@ -1,6 +1,6 @@
 /*
  * The backend of `mode: stack`: lwIP, on a link that is either an administrator's tap or a stream
- * to the carrier, a second process with this same code. All of it runs in one thread.
+ * to the NAT service, a second process with this same code. All of it runs in one thread.
  *
  * lwIP's callbacks only queue data and raise events, which `stack_wait` hands out as epoll would.
  * So nothing that calls into lwIP is ever called from inside it.
@@ -8,6 +8,7 @@
 #pragma once
 
 #include "lib/network/backend.h"
+#include "lib/service/service.h"
 
 #include <lwip/ip_addr.h>
 #include <lwip/netif.h>
@@ -53,7 +54,7 @@ bool packet_opens_connection(const struct ip_packet *packet);
 /* Whether lwIP may have it from a tap. It has at least one byte, and need not have `transport`. */
 bool screening_admits(const struct ip_packet *packet);
 
-/* These two are for the carrier's link, which has no checksums. */
+/* These two are for the NAT service's link, which has no checksums. */
 void packet_send_datagram(const struct address *source, const struct address *destination,
                           struct span payload);
 /* Tells `sender` that what it sent to `target` has failed. */
@@ -71,28 +72,28 @@ struct link {
     bool (*source_for)(const struct address *peer, struct address *own);
 
     /* Where a published port is on the link. */
-    struct address (*place_of)(uint32_t port_index);
+    struct address (*published_address)(uint32_t port_index);
 };
 
 extern const struct link tap_link;
-extern const struct link carrier_link;
+extern const struct link nat_link;
 extern const struct link *stack_link;
 extern struct netif stack_interface;
 extern int link_fd;
 
-/* On the carrier's link, a published port's number is its index in the plan plus this. */
+/* On the NAT service's link, a published port's number is its index in the plan plus this. */
 enum {
-    FIRST_CARRIED_PORT = 1
+    FIRST_NAT_PORT = 1
 };
 
 extern uint16_t tap_mtu;
 
-/* Takes each packet from the carrier's link. */
-extern void (*carrier_link_handler)(const struct ip_packet *packet);
+/* Takes each packet from the NAT service's link. */
+extern void (*nat_link_handler)(const struct ip_packet *packet);
 
 /* Gives the packet to lwIP, as its own whatever the destination. */
-void carrier_link_deliver(const struct ip_packet *packet);
-bool carrier_link_is_closed(void);
+void nat_link_deliver(const struct ip_packet *packet);
+bool nat_link_is_closed(void);
 
 /* ---- The stack ---- */
 
@@ -172,7 +173,7 @@ int sockets_take_events(struct epoll_event *events, int capacity);
 
 /* ---- TCP. Calls with an identifier are those of `struct net_backend`. ---- */
 
-int listener_open(const struct address *place, uint32_t port_index);
+int listener_open(const struct address *own, uint32_t port_index);
 int listener_accept(int id, uint32_t index, struct address *peer);
 void listener_close(struct stack_socket *socket);
 
@@ -209,7 +210,7 @@ void streams_reset_all(void);
 
 /* ---- UDP ---- */
 
-int datagrams_listen(const struct address *place, uint32_t port_index);
+int datagrams_listen(const struct address *own, uint32_t port_index);
 int datagrams_open(const struct address *peer, enum net_event event, uint32_t index);
 long datagrams_receive_from(int id, struct span space, struct address *peer, struct address *own);
 long datagrams_send_to(int id, struct span data, const struct address *peer,

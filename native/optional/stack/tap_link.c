@@ -87,7 +87,7 @@ static bool source_for(const struct address *peer, struct address *own) {
     return given->has_gateway || is_neighbour(peer);
 }
 
-static struct address place_of(uint32_t port_index) {
+static struct address published_address(uint32_t port_index) {
     const struct address *published = &plan->ports[port_index].host_address;
     const struct plan_tap_address *own = own_address(address_is_v4(published));
     return own ? address_at_port(own->address, published->port) : *published;
@@ -137,5 +137,5 @@ const struct link tap_link = {
     .initialize = initialize,
     .receive = receive,
     .source_for = source_for,
-    .place_of = place_of,
+    .published_address = published_address,
 };

@@ -2,6 +2,8 @@
  */
 #include "optional/stack/stack.h"
 
+#include "lib/network/clock.h"
+
 #include <lwip/etharp.h>
 #include <lwip/ip4_frag.h>
 #include <lwip/ip6_frag.h>
@@ -30,7 +32,7 @@ static bool needs_timer(const struct tcp_pcb *pcb) {
            tcp_is_flag_set(pcb, TF_ACK_DELAY | TF_ACK_NOW | TF_CLOSEPEND);
 }
 
-/* The newest come first. Nothing is delayed on the carrier's link, so there none is needed. */
+/* The newest come first. Nothing is delayed on the NAT service's link, so there none is needed. */
 static void limit_time_waits(void) {
     size_t room = stack_link == &tap_link ? MAX_TIME_WAITS : 0;
     for (struct tcp_pcb *pcb = tcp_tw_pcbs, *next; pcb; pcb = next) {
@@ -49,8 +51,8 @@ static void tick_tcp(void) {
     is_armed = false;
     for (struct tcp_pcb *pcb = tcp_active_pcbs, *next; pcb; pcb = next) {
         next = pcb->next;
-        if (is_orphan(pcb) && stack_link == &carrier_link) {
-            tcp_abort(pcb); /* The carrier has everything, and so learns that nobody reads. */
+        if (is_orphan(pcb) && stack_link == &nat_link) {
+            tcp_abort(pcb); /* The NAT service has everything, and so learns that nobody reads. */
         } else {
             is_armed |= needs_timer(pcb);
         }
@@ -81,5 +83,5 @@ static int serve_neighbours(int64_t now) {
 
 int timers_serve(void) {
     int64_t now = now_millis();
-    return sooner(serve_tcp(now), stack_link == &tap_link ? serve_neighbours(now) : -1);
+    return events_sooner(serve_tcp(now), stack_link == &tap_link ? serve_neighbours(now) : -1);
 }

@@ -9,7 +9,7 @@
  *   hostile scribble SEED MARKER PATH...      random requests and writes; exits 3 on seeing MARKER
  */
 #include "gate.h"
-#include "ipc/wire.h"
+#include "ipc/packet_channel.h"
 
 #include <arpa/inet.h>
 #include <errno.h>
@@ -178,8 +178,8 @@ static void scribble_everywhere(void) {
     scribble_on(&shared->endpoints[FIRST_NET_ENDPOINT], 8 * sizeof(struct endpoint));
     scribble_on(shared->watchers, 4 * sizeof(struct watcher));
     scribble_on(&shared->tables[1], 64);
-    scribble_on(&shared->endpoints[WIRE_GUEST_ENDPOINT], 2 * sizeof(struct endpoint));
-    scribble_on(shared->rings[WIRE_NET_ENDPOINT], 2 * sizeof(struct packet));
+    scribble_on(&shared->endpoints[PACKETS_GUEST_ENDPOINT], 2 * sizeof(struct endpoint));
+    scribble_on(shared->rings[PACKETS_NET_ENDPOINT], 2 * sizeof(struct packet));
     scribble_on(shared->dials, 4 * sizeof(struct dial));
     bitset_add(&shared->watchers[WATCHER_NET].ready, next_random() % 8);
     bitset_add(&shared->watchers[WATCHER_NET].ready, FIRST_NET_ENDPOINT + next_random() % 8);

@@ -40,7 +40,7 @@ void outside_prepare(void) {
     write_file("/proc/sys/net/ipv4/tcp_max_tw_buckets", "0");
     write_file("/proc/sys/net/ipv4/tcp_wmem", "4096 4096 4096"); /* so that sockets fill up */
     write_file("/proc/sys/net/ipv4/tcp_rmem", "4096 4096 4096");
-    need(mkdir(DOORS_SOURCE, 0700) | mkdir(SOCKETS_SOURCE, 0700) | mkdir("/etc", 0755),
+    need(mkdir(PEERS_SOURCE, 0700) | mkdir(SOCKETS_SOURCE, 0700) | mkdir("/etc", 0755),
          "make directories");
     write_file("/etc/resolv.conf", "nameserver 192.0.2.1\nnameserver 198.51.100.1\n");
     write_file("/etc/hosts",
@@ -81,7 +81,7 @@ void outside_listen(void) {
         listeners[i] = (int)need(outside_bind(&address, SOCK_STREAM), "start a server");
         servers[i] = (int)need(outside_bind(&address, SOCK_DGRAM), "start a server");
     }
-    listeners[SERVER_COUNT] = listen_locally(DOORS_SOURCE "/db");
+    listeners[SERVER_COUNT] = listen_locally(PEERS_SOURCE "/db");
     listeners[SERVER_COUNT + 1] = listen_locally(SOCKETS_SOURCE "/socket");
 }
 
@@ -134,8 +134,8 @@ void outside_connect(const struct address *address, int type) {
     add_client(&host.any, size, type);
 }
 
-void outside_knock(const char *door) {
-    struct sockaddr_un address = local_address(door);
+void outside_connect_local(const char *path) {
+    struct sockaddr_un address = local_address(path);
     add_client((struct sockaddr *)&address, sizeof address, SOCK_STREAM);
 }
 

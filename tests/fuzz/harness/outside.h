@@ -1,7 +1,7 @@
 /*
  * What the net target's service finds around it, all in the fuzzer's own network namespace:
- * servers, clients, a name server, another workload's door and a Unix socket. 192.0.2.0/24 is local
- * there, and there is no other route.
+ * servers, clients, a name server, another workload's peer socket and a Unix socket. 192.0.2.0/24
+ * is local there, and there is no other route.
  */
 #pragma once
 
@@ -9,7 +9,7 @@
 
 #include "ipc/address.h"
 
-#define DOORS_SOURCE "/scratch/doors"
+#define PEERS_SOURCE "/scratch/peers"
 #define SOCKETS_SOURCE "/scratch/sockets"
 
 /* Each has a TCP and a UDP server, at every address. */
@@ -33,9 +33,9 @@ void outside_accept(bool is_enforced);
 /* Returns a bound socket, which listens unless it is for datagrams, or -errno. */
 int outside_bind(const struct address *address, int type);
 
-/* Each adds a peer: a client of a published port, or of the sandbox's door. */
+/* Each adds a peer: a client of a published port, or of the sandbox's peer socket. */
 void outside_connect(const struct address *address, int type);
-void outside_knock(const char *door);
+void outside_connect_local(const char *path);
 
 /* The socket of a client or an accepted connection, or -1. */
 int outside_peer(int64_t number);

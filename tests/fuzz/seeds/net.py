@@ -1,4 +1,4 @@
-"""Connections in both directions, datagrams, lookups and doors, under the plans that have them."""
+"""Connections in both directions, datagrams, lookups and peer sockets, under the plans that have them."""
 
 import struct
 from collections.abc import Iterator
@@ -14,7 +14,7 @@ _DNS, _CIDR, _FORBIDDEN, _NAME, _HOST_PORT, _PUBLISHED = range(6)
 _TO_ADDRESS, _TO_JOINED, _TO_SOCKET, _DATAGRAMS, _QUIETLY, _OPEN_PORT, _OPEN_DATAGRAMS, _SWITCHED = range(8)
 _DATAGRAM, _QUERY, _CLOSED = 0, 4, 5
 _SHUT_WRITE, _CLOSE, _ESTABLISHED, _WANTS_EDGES = 1, 4, 1 << 11, 1 << 14
-_TCP, _UDP, _DOOR = range(3)
+_TCP, _UDP, _PEER = range(3)
 _INCOMING = 8
 _WORDS = words_of("net")
 
@@ -62,13 +62,13 @@ def _series() -> Iterator[tuple[tuple[int, ...], list[bytes]]]:
     yield (_COMPOSED, _AUDIT), [*map(_look_up, names), _look_up("example", 15), step(_WAIT, 1 << 12)]
     yield (_COMPOSED,), [_dial(_PEER, _CIDR), step(_SEND, 0, rest=b"\0"), *_talk(0)]
     yield (_COMPOSED,), [step(_OFFER, 0, rest=text("/0/socket", _WORDS)), _dial(_SERVER, _CIDR, _TO_SOCKET), *_talk(0)]
-    knock = step(_SEND, 0, rest=b"\1".ljust(152, b"\0"))
-    yield (_COMPOSED,), [step(_CONNECT, _DOOR), knock, step(_STATE, _INCOMING, _ESTABLISHED), *_talk(_INCOMING)]
+    request = step(_SEND, 0, rest=b"\1".ljust(152, b"\0"))
+    yield (_COMPOSED,), [step(_CONNECT, _PEER), request, step(_STATE, _INCOMING, _ESTABLISHED), *_talk(_INCOMING)]
     yield (_JOINED, _CONTAINER), [_dial(_LOOPBACK, _HOST_PORT, _TO_JOINED), step(_SEND, 0, rest=b"\0"), *_talk(0)]
     for kind, client in ((_OPEN_PORT, _TCP), (_OPEN_DATAGRAMS, _UDP)):
         use = [step(_PORT, 0, 8), step(_CONNECT, client), step(_SEND, 0, rest=b"text"), step(_PORT, 0, 8, 0, 1)]
         yield (_CONTAINER,), [_dial(_WILDCARD, _PUBLISHED, kind), *use]
-    yield both, [scribble(_SCRIBBLE, 0, -1, 0, struct.pack("<III", 300, 7, 9))]  # The wire holds nonsense.
+    yield both, [scribble(_SCRIBBLE, 0, -1, 0, struct.pack("<III", 300, 7, 9))]  # The packet channel holds nonsense.
     yield both, [scribble(_SCRIBBLE, 2, 0, 5, b"\t"), step(_PORT, 0, 8), step(_CONNECT, _TCP)]  # A flag is 9.
     # Rings that claim to hold more than fits.
     yield both, [scribble(_SCRIBBLE, 0, -1, 0, struct.pack("<I", 1 << 30))]

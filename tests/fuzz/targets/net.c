@@ -2,18 +2,18 @@
  * The net service, set up as the launcher does it, between a guest and harness/outside.h.
  *
  * The first step chooses a plan. Each further one is something that the guest does to a channel,
- * the wire or a table that net reads, or something that a peer outside does.
+ * the packet channel or a table that net reads, or something that a peer outside does.
  */
 #include "../harness/isolation.h"
 #include "../harness/outside.h"
 #include "../harness/turns.h"
 
-#include "ipc/wire.h"
+#include "ipc/packet_channel.h"
 #include "launcher/launcher.h"
 #include "lib/confine/descriptors.h"
 #include "lib/network/root.h"
 #include "lib/service/socket_offers.h"
-#include "net/net.h"
+#include "net/connections.h"
 
 #include <arpa/inet.h>
 #include <errno.h>
@@ -25,7 +25,7 @@
 enum plan_choice {
     PLAN_PROXY,
     PLAN_SWITCH,
-    PLAN_COMPOSED, /* with a door, a peer and a mount of sockets */
+    PLAN_COMPOSED, /* with a peer socket, a peer and a mount of sockets */
     PLAN_AUDIT,
     PLAN_JOINED,
     PLAN_CONTAINER,
@@ -117,11 +117,11 @@ static void adopt_plan(enum plan_choice choice) {
     chosen->port_count = choice == PLAN_CONTAINER ? 0 : 2;
     if (choice == PLAN_COMPOSED) {
         peer.address = address_v4(198, 51, 100, 7);
-        chosen->door = (struct plan_door){DOORS_SOURCE, "web", false};
+        chosen->peer_socket = (struct plan_peer_socket){PEERS_SOURCE, "web", false};
         chosen->peers = &peer;
         chosen->peer_count = chosen->mount_count = 1;
     } else if (choice == PLAN_JOINED) {
-        chosen->door = (struct plan_door){DOORS_SOURCE, "db", true};
+        chosen->peer_socket = (struct plan_peer_socket){PEERS_SOURCE, "db", true};
     } else if (choice == PLAN_CONTAINER) {
         int ends[2];
         need(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK, 0, ends), "create a socket pair");
@@ -218,9 +218,9 @@ static void send_packet(struct input *step) {
         packet.remote.port = ntohs(client.sin_port);
     }
     packet.size = (uint32_t)step_text(step, words, text, sizeof text);
-    if (ring_copy_in(WIRE_NET_ENDPOINT, 0, &packet, sizeof packet) &&
-        ring_copy_in(WIRE_NET_ENDPOINT, sizeof packet, text, packet.size)) {
-        atomic_fetch_add(&endpoint_at(WIRE_NET_ENDPOINT)->written, sizeof packet + packet.size);
+    if (ring_copy_in(PACKETS_NET_ENDPOINT, 0, &packet, sizeof packet) &&
+        ring_copy_in(PACKETS_NET_ENDPOINT, sizeof packet, text, packet.size)) {
+        atomic_fetch_add(&endpoint_at(PACKETS_NET_ENDPOINT)->written, sizeof packet + packet.size);
     }
 }
 
@@ -245,7 +245,7 @@ static void connect_client(struct input *step) {
     uint64_t kind = (uint64_t)step_number(step) % 3;
     struct address address = address_at_port(address_loopback(true), PUBLISHED_PORT);
     if (kind == 2) {
-        outside_knock(DOORS_DIRECTORY "/web");
+        outside_connect_local(PEERS_DIRECTORY "/web");
     } else {
         outside_connect(&address, kind ? SOCK_DGRAM : SOCK_STREAM);
     }
@@ -283,7 +283,7 @@ static void pass_time(struct input *step) {
 /* What a live update does once it has read its plan. */
 static void drop_rules(struct input *step) {
     ((struct plan *)plan)->rule_count = (uint64_t)step_number(step) % (plan->rule_count + 1);
-    egress_revise();
+    connections_revise();
 }
 
 /* seeds/net.py has the same order. */

@@ -1,8 +1,10 @@
 #include "lib/network/sites/site_check.h"
 
-#include "lib/network/network.h"
+#include "lib/network/backend.h"
+#include "lib/network/egress.h"
 #include "lib/network/sites/scanning.h"
 #include "lib/service/report.h"
+#include "lib/service/service.h"
 
 #include <arpa/inet.h>
 #include <ctype.h>
@@ -75,7 +77,7 @@ static bool normalise(struct site *site) {
 
 static bool is_allowed(const struct site *site) {
     struct address address;
-    return read_address(site, &address) ? egress_allows_address(&address)
+    return read_address(site, &address) ? egress_allows(&address, PROTOCOL_TCP)
                                         : egress_allows_site(site->name, site->port);
 }
 

@@ -1,0 +1,12 @@
+/* The guest's name server. Its replies go through `packet_send_to_guest`. */
+#pragma once
+
+#include "ipc/packet_channel.h"
+#include "lib/network/host_names.h"
+
+void resolver_setup(const struct host_names *names);
+void resolver_handle_query(const struct packet *guest, struct span guest_message);
+void resolver_handle_reply(uint32_t index);
+
+/* Gives up on silent servers. Returns the milliseconds until it must run again, or -1. */
+int resolver_serve(void);
