@@ -7,7 +7,7 @@ import time
 from collections.abc import Mapping, Sequence
 
 from liteshield import handover
-from liteshield.cache import folder, sealing
+from liteshield.cache import folder, mac
 from liteshield.cache.request import Request, parse_request
 from liteshield.cache.template import fill_template, make_template
 from liteshield.system import host_facts
@@ -29,12 +29,12 @@ class Entry:
         self._path, self._key, self._request, self._environment = path, key, request, environment
         caller = os.getcwd(), [os.environ.get(name) for name in _VARIABLES], os.geteuid(), os.getegid()
         interpreter = __file__, sys.executable, sys.version, sys.path, sys.getfilesystemencoding()
-        self._name = sealing.entry_name(key, ascii((request.shape, caller, interpreter)).encode())
+        self._name = mac.entry_name(key, ascii((request.shape, caller, interpreter)).encode())
 
     def launch(self) -> None:
         """Returns only on a miss."""
         try:
-            content = sealing.unseal(self._key, self._name, folder.read_entry(self._path, self._name))
+            content = mac.verify(self._key, self._name, folder.read_entry(self._path, self._name))
             if content is None:
                 return
             launcher, facts, fingerprints, template = marshal.loads(content)
@@ -61,15 +61,15 @@ class Entry:
         if template is None or fill_template(template, self._request, files) != plan:
             return
         with suppress(OSError):
-            with host_facts.Journal() as versions:
+            with host_facts.Collector() as versions:
                 last_change = max(host_facts.version(path)[-1] for path in installed_files())
             # Otherwise the code that is running may be older than the files.
             if last_change < self._started - _SETTLING_NANOSECONDS:
                 content = marshal.dumps((launcher, [*versions, *other_facts], self._fingerprints(files), template))
-                folder.write_entry(self._path, self._name, sealing.seal(self._key, self._name, content))
+                folder.write_entry(self._path, self._name, mac.sign(self._key, self._name, content))
 
     def _fingerprints(self, files: Mapping[str, bytes]) -> list[tuple[str, int, bytes]]:
-        return [(path, len(file), sealing.fingerprint(self._key, self._name, file)) for path, file in files.items()]
+        return [(path, len(file), mac.fingerprint(self._key, self._name, file)) for path, file in files.items()]
 
 
 def find_entry(arguments: Sequence[str]) -> Entry | None:

@@ -34,8 +34,8 @@ class _Staging:
     def __init__(self, work: Work, overlay: Overlay, source: Source) -> None:
         self._work, self._overlay, self._source = work, overlay, source
         self._runner = os.fstat(overlay.store)
-        self._places = {step.path: os.path.join(parent_of(step.path), step.spare) for step in work.steps}
-        self._staying = work.settings.keys() - self._places.keys()
+        self._staged_paths = {step.path: os.path.join(parent_of(step.path), step.spare) for step in work.steps}
+        self._staying = work.settings.keys() - self._staged_paths.keys()
         self._new_folders: list[tuple[Change, int, Acl]] = []
         # For each inode of the run's that has several names: what protects the first of them that the source has, and
         # where its copies are. Names that the source protects differently cannot share one.
@@ -68,7 +68,7 @@ class _Staging:
 
     def _fill(self, path: str, changes: Sequence[Change]) -> None:
         is_new = path not in self._staying
-        place = self._places[path] if is_new else path
+        place = self._staged_paths[path] if is_new else path
         with (
             self._source.folder(place) as folder,
             upper.folder_at(self._overlay.store, ["upper", *filter(None, path.split("/"))]) as run_folder,
@@ -76,8 +76,8 @@ class _Staging:
             protection = Protection.of(folder)
             for change in changes:
                 if is_new:
-                    self._places[change.path] = os.path.join(place, os.path.basename(change.path))
-                name = os.path.basename(self._places[change.path])
+                    self._staged_paths[change.path] = os.path.join(place, os.path.basename(change.path))
+                name = os.path.basename(self._staged_paths[change.path])
                 with naming(change.path):
                     if change.kind == "file":
                         self._make_file(change, folder, name, protection, run_folder)
@@ -127,7 +127,7 @@ class _Staging:
                 return True
         if copies:
             omit(self._work.omissions, Omitted.LINKS, change.path)
-        copies[old] = self._places[change.path]
+        copies[old] = self._staged_paths[change.path]
         return False
 
     def _make_link(self, change: Change, folder: int, name: str, parent: Protection) -> None:
@@ -149,7 +149,7 @@ class _Staging:
             self._new_folders.append((change, os.fstat(made).st_ino, access.protect_new(made, change, parent)))
 
     def _close_folder(self, change: Change, inode: int, granted: Acl) -> None:
-        with self._source.folder(self._places[change.path]) as folder:
+        with self._source.folder(self._staged_paths[change.path]) as folder:
             status = os.fstat(folder)
             _require(status.st_ino == inode)
             self._complete(folder, change, granted, {}, status.st_mode & stat.S_ISGID)

@@ -122,7 +122,7 @@ def run(
     from liteshield.policy.merging import merge
     from liteshield.system import host_facts
 
-    with reporting_failure(report) as writers, host_facts.Journal() as facts:
+    with reporting_failure(report) as writers, host_facts.Collector() as facts:
         environment = flags.caller_environment()
         stated = load_layers(policies or ["base"])
         layers = [
@@ -189,7 +189,7 @@ def compile_bundle(
 
     if not output:
         raise typer.BadParameter("it is empty", param_hint="-o")
-    with host_facts.Journal() as facts:
+    with host_facts.Collector() as facts:
         plan = with_options(compile_policy(load_policy(policy)), report, host_user, to_launch=False)
     # Whatever the bundle takes a copy of. Its launcher sees to the rest, where it runs.
     copied = [(mount.data, mount.origin) for mount in plan.mounts if mount.type == "image"]

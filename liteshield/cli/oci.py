@@ -18,8 +18,8 @@ from typing import Any, NoReturn
 from liteshield import standard_streams
 from liteshield.compose.state import fill_standard_streams
 from liteshield.errors import LiteShieldError, quoted
-from liteshield.oci import lifecycle, stand_in
-from liteshield.oci.console import Handover
+from liteshield.oci import lifecycle, pid_holder
+from liteshield.oci.console import Delivery
 from liteshield.oci.state import SPECIFICATION, State, default_root
 from liteshield.system import kernel
 
@@ -80,17 +80,17 @@ def _state(options: _Options) -> State:
     return State(_root(options), options.id)
 
 
-def _handover(options: _Options) -> Handover:
+def _delivery(options: _Options) -> Delivery:
     if options.preserve_fds:
         raise LiteShieldError("cannot honour --preserve-fds: a workload gets only its standard streams")
-    return Handover(options.pid_file, options.console_socket, options.detach)
+    return Delivery(options.pid_file, options.console_socket, options.detach)
 
 
 def _create(options: _Options) -> int:
     from liteshield.oci.creation import create
 
     bundle, policies = Path(options.bundle).absolute(), os.path.abspath(options.policies)
-    return create(_state(options), bundle, policies, _handover(options), options.systemd_cgroup)
+    return create(_state(options), bundle, policies, _delivery(options), options.systemd_cgroup)
 
 
 def _create_only(options: _Options) -> None:
@@ -99,14 +99,14 @@ def _create_only(options: _Options) -> None:
 
 def _attend(pid: int) -> int:
     with standard_streams.handed_over():
-        return stand_in.attend(pid)
+        return pid_holder.attend(pid)
 
 
 def _run(options: _Options) -> int:
     if not options.detach:
         kernel.adopt_orphans()
     state, pid = _state(options), _create(options)
-    signal.pthread_sigmask(signal.SIG_BLOCK, () if options.detach else stand_in.RELAYED)
+    signal.pthread_sigmask(signal.SIG_BLOCK, () if options.detach else pid_holder.RELAYED)
     try:
         _warning_of_hooks(options, lambda: lifecycle.start(state))
     except LiteShieldError:
@@ -151,7 +151,7 @@ def _exec(options: _Options) -> int:
     if options.process and (options.env or options.cwd or options.user):
         raise _UsageError("--process holds the variables, the directory and the user", "leave their flags out")
     request = {"process": _read_json(options.process)} if options.process else {"changes": _changes(options, words)}
-    pid = lifecycle.execute(_state(options), request, _handover(options))
+    pid = lifecycle.execute(_state(options), request, _delivery(options))
     return 0 if options.detach else _attend(pid)
 
 

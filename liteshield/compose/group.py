@@ -6,7 +6,7 @@ import dataclasses
 from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping
 
 from liteshield.compose.definition import Definition
-from liteshield.compose.journal import Journal
+from liteshield.compose.log_router import LogRouter
 from liteshield.compose.member import Member
 from liteshield.compose.settings import Settings
 from liteshield.manager.protocol import WorkloadError, unknown_workload
@@ -19,10 +19,10 @@ Report = Callable[[str, str], None]
 class Group:
     """Its callers take turns: only `stop_all` may begin while another method waits."""
 
-    def __init__(self, settings: Settings, journal: Journal) -> None:
+    def __init__(self, settings: Settings, router: LogRouter) -> None:
         self.members: dict[str, Member] = {}
         self._settings = settings
-        self._journal = journal
+        self._router = router
         self._unstarted: set[str] = set()
         """Those whose last start failed, or was called off because another's did."""
 
@@ -129,7 +129,7 @@ class Group:
     def _adopt(self, definitions: Mapping[str, Definition]) -> None:
         members = {}
         for name, definition in definitions.items():
-            members[name] = self.members.get(name) or Member(definition, self._settings, self._journal)
+            members[name] = self.members.get(name) or Member(definition, self._settings, self._router)
             members[name].redefine(definition)
         self.members = members
 

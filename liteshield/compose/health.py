@@ -4,7 +4,7 @@ import asyncio
 import os
 from typing import NamedTuple
 
-from liteshield.compose.journal import Journal
+from liteshield.compose.log_router import LogRouter
 from liteshield.doors import knock
 from liteshield.errors import LiteShieldError
 from liteshield.manager.sandbox import Sandbox
@@ -17,11 +17,11 @@ class Failure(NamedTuple):
     output: tuple[str, ...] = ()
 
 
-async def check_health(check: Healthcheck, sandbox: Sandbox, journal: Journal) -> Failure | None:
+async def check_health(check: Healthcheck, sandbox: Sandbox, router: LogRouter) -> Failure | None:
     while True:
         plan = sandbox.plan
         try:
-            failure = await (_run(check, sandbox, journal) if check.command else _knock(check, sandbox))
+            failure = await (_run(check, sandbox, router) if check.command else _knock(check, sandbox))
         except (LiteShieldError, OSError) as error:
             failure = Failure(f"failed: {error.message if isinstance(error, LiteShieldError) else error.strerror}")
         # A live update ends the checks that are under way, through no fault of the workload's.
@@ -40,9 +40,9 @@ async def _knock(check: Healthcheck, sandbox: Sandbox) -> Failure | None:
     return None
 
 
-async def _run(check: Healthcheck, sandbox: Sandbox, journal: Journal) -> Failure | None:
+async def _run(check: Healthcheck, sandbox: Sandbox, router: LogRouter) -> Failure | None:
     assert check.command
-    with journal.pipe(sandbox.plan.workload, "check") as pipe, open(os.devnull, "rb") as nothing:
+    with router.pipe(sandbox.plan.workload, "check") as pipe, open(os.devnull, "rb") as nothing:
         job = sandbox.join(check.command, stdin=nothing.fileno(), stdout=pipe.writer, stderr=pipe.writer)
         try:
             async with asyncio.timeout(check.timeout):

@@ -9,7 +9,7 @@ import time
 from liteshield.compose import logs
 from liteshield.compose.definition import Definition
 from liteshield.compose.health import Failure, check_health
-from liteshield.compose.journal import Content, Journal
+from liteshield.compose.log_router import Content, LogRouter
 from liteshield.compose.settings import Settings
 from liteshield.errors import LiteShieldError
 from liteshield.manager.ledger import Outcome
@@ -34,12 +34,12 @@ def restart_delay(quick_ends: int) -> float:
 
 
 class Member:
-    def __init__(self, definition: Definition, settings: Settings, journal: Journal) -> None:
+    def __init__(self, definition: Definition, settings: Settings, router: LogRouter) -> None:
         self.definition = definition
         self.name = definition.name
         self.sandbox: Sandbox | None = None
         self._settings = settings
-        self._journal = journal
+        self._router = router
         self._phase: Phase = "waiting"
         self._health: Health = "none"
         self._failure: Failure | None = None
@@ -87,7 +87,7 @@ class Member:
         assert not self.is_active
         self._stop_asked.clear()
         self._phase = "waiting"
-        self._journal.begin(self.name)
+        self._router.begin(self.name)
         self._life = asyncio.create_task(self._live())
 
     async def stop(self) -> None:
@@ -118,7 +118,7 @@ class Member:
             self._announce()
 
     def note(self, text: str) -> None:
-        self._journal.note(self.name, text)
+        self._router.note(self.name, text)
 
     async def until_ready(self, settled: bool = False) -> None:
         """Raises `WorkloadError` once it is clear that the workload will not be."""
@@ -144,7 +144,7 @@ class Member:
         return self.definition.keys.healthcheck is not None and not self._was_healthy
 
     def _error(self, message: str) -> WorkloadError:
-        evidence = {f"the last lines of {self.name}": self._journal.recent(self.name)}
+        evidence = {f"the last lines of {self.name}": self._router.recent(self.name)}
         hint = f"see `compose logs {self.name}`, and fix the workload or its policy"
         if self._health == "unhealthy" and self._failure:
             evidence["its last health check"] = list(self._failure.output)
@@ -159,7 +159,7 @@ class Member:
 
     def _announce(self, phase: Phase | None = None) -> None:
         self._phase = phase or self._phase
-        self._journal.status(self.status)
+        self._router.status(self.status)
         self._changed.set()
         self._changed = asyncio.Event()
 
@@ -193,7 +193,7 @@ class Member:
             try:
                 sandbox = self._launch(resources)
             except (LiteShieldError, OSError) as error:
-                self._journal.note(self.name, str(error), "err")
+                self._router.note(self.name, str(error), "err")
                 return Outcome(_FAILED, "error", ())
             self.sandbox = sandbox
             stopper = asyncio.create_task(self._stop_when_asked(sandbox))
@@ -211,9 +211,9 @@ class Member:
 
     def _launch(self, resources: contextlib.ExitStack) -> Sandbox:
         def pipe(content: Content) -> int:
-            return resources.enter_context(self._journal.pipe(self.name, content)).writer
+            return resources.enter_context(self._router.pipe(self.name, content)).writer
 
-        events = self._journal.events_file
+        events = self._router.events_file
         with open(os.devnull, "rb") as nothing:
             return Sandbox(
                 self.definition.plan,
@@ -267,7 +267,7 @@ class Member:
         counted_from = time.monotonic() + check.start_period
         failures = 0
         while True:
-            self._failure = await check_health(check, sandbox, self._journal)
+            self._failure = await check_health(check, sandbox, self._router)
             if self._failure is None:
                 failures = 0
                 self._was_healthy = True

@@ -14,7 +14,7 @@ from typing import Any, BinaryIO
 from liteshield import standard_streams
 from liteshield.compose.definition import Definition, define, with_images
 from liteshield.compose.group import Group
-from liteshield.compose.journal import Journal, Watcher
+from liteshield.compose.log_router import LogRouter, Watcher
 from liteshield.compose.preflight import preflight
 from liteshield.compose.settings import Settings
 from liteshield.errors import LiteShieldError
@@ -29,8 +29,8 @@ _FAREWELL_SECONDS = 2.0
 class Supervisor:
     def __init__(self, settings: Settings, events: BinaryIO | None) -> None:
         self._settings = settings
-        self._journal = Journal(settings.state, events, settings.audit)
-        self._group = Group(settings, self._journal)
+        self._router = LogRouter(settings.state, events, settings.audit)
+        self._group = Group(settings, self._router)
         self._turn = asyncio.Lock()
         self._ending = asyncio.Event()
         self._changes: set[asyncio.Task[Any]] = set()
@@ -44,10 +44,10 @@ class Supervisor:
             asyncio.get_running_loop().add_signal_handler(number, self._ending.set)
         reader, writer = await asyncio.open_unix_connection(sock=owner)
         watcher = Watcher(writer, statuses=True)
-        self._journal.attend(self._end_without_logger)
-        self._journal.watchers.add(watcher)
+        self._router.attend(self._end_without_logger)
+        self._router.watchers.add(watcher)
         if attached:
-            self._journal.follow(watcher)
+            self._router.follow(watcher)
         owning = spawn(self._own(watcher, spawn(self._obey(reader)), definitions, attached))
         accepting = spawn(serve(listener, self._answer))
         await self._ending.wait()
@@ -58,7 +58,7 @@ class Supervisor:
             await self._group.stop_all()
         await owning
         accepting.cancel()
-        self._journal.close()
+        self._router.close()
         self._settings.state.remove_socket()
         # Only now that all is undone, so that a failed `up` leaves nothing behind when it returns.
         if self._failure:
@@ -80,14 +80,14 @@ class Supervisor:
             self._failure = error
             self._ending.set()
             return
-        self._journal.flush()
+        self._router.flush()
         owner.send({"kind": "ready"})
         if attached:
             await self._all_finished()
             self._ending.set()
         elif not self._ending.is_set():
             obeying.cancel()
-            self._journal.forget(owner)
+            self._router.forget(owner)
             owner.send({"kind": "done"})
             owner.writer.close()
 
@@ -110,8 +110,8 @@ class Supervisor:
             await active.until_ended()
 
     async def _take_leave(self) -> None:
-        writers = [watcher.writer for watcher in self._journal.watchers]
-        for watcher in self._journal.watchers:
+        writers = [watcher.writer for watcher in self._router.watchers]
+        for watcher in self._router.watchers:
             watcher.send({"kind": "down"})
             watcher.writer.transport.set_write_buffer_limits(0)
         # The connections close as this process ends, by which time the lock is free as well.
@@ -154,13 +154,13 @@ class Supervisor:
             "reload": self._reload,
         }
         watcher = Watcher(call.writer)
-        self._journal.watchers.add(watcher)
+        self._router.watchers.add(watcher)
         try:
             return await handlers[call.request["command"]](call, watcher)
         finally:
             # The command's caller may read the logs next.
-            self._journal.flush()
-            self._journal.forget(watcher)
+            self._router.flush()
+            self._router.forget(watcher)
 
     def _watch_statuses(self, watcher: Watcher) -> None:
         watcher.statuses = True
@@ -194,7 +194,7 @@ class Supervisor:
 
     async def _logs(self, call: Call, watcher: Watcher) -> None:
         watcher.only = {self._group.find(name).name for name in call.request["names"]}
-        watcher.send({"kind": "following", "time": self._journal.follow(watcher)})
+        watcher.send({"kind": "following", "time": self._router.follow(watcher)})
         await call.hang_up()
 
     async def _exec(self, call: Call, _watcher: Watcher) -> Message:
@@ -228,7 +228,7 @@ class Supervisor:
 
     async def _reload(self, call: Call, watcher: Watcher) -> None:
         def report(name: str, action: str) -> None:
-            self._journal.note(name, f"reload: {action}")
+            self._router.note(name, f"reload: {action}")
             watcher.send({"kind": "action", "workload": name, "text": action})
 
         async def reload() -> None:

@@ -1,6 +1,6 @@
 """Unpacked images, by the digests of their layers.
 
-A sandbox may have been given this folder to write to, so an entry counts only with its seal: a list of what each file's
+A sandbox may have been given this folder to write to, so an entry counts only with its checksum: a list of what each file's
 inode and ctime were, hashed, in a file with the set-user-ID bit. No workload can choose a ctime, and none can set that
 bit on a file of the host or write to one without clearing it, except in the host engine: see hiding.py.
 """
@@ -15,8 +15,8 @@ from liteshield.images.errors import ImageError
 from liteshield.system import folders, host_facts
 
 _FORMAT = "liteshield-image 1"
-_SEAL = "seal"
-_SEAL_MODE = stat.S_IFREG | stat.S_ISUID | stat.S_IRUSR
+_CHECKSUM = "seal"
+_CHECKSUM_MODE = stat.S_IFREG | stat.S_ISUID | stat.S_IRUSR
 _TREE = "root"
 _HINT = "set LITESHIELD_IMAGE_CACHE to a folder of yours on a local file system"
 
@@ -67,7 +67,7 @@ def _open_cache(path: str) -> int:
     return cache
 
 
-def _seal_of(entry: int, name: str) -> bytes:
+def _checksum_of(entry: int, name: str) -> bytes:
     hasher = hashlib.sha256()
     with folders.closing(folders.open_folder(entry, [_TREE])) as tree:
         for path, status in (("", os.fstat(tree)), *folders.walk(tree)):
@@ -79,10 +79,10 @@ def _is_sound(cache: int, name: str) -> bool:
     try:
         with folders.closing(folders.open_folder(cache, [name])) as entry:
             flags = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
-            with folders.closing(os.open(_SEAL, flags, dir_fd=entry)) as seal:
-                status = os.fstat(seal)
-                is_ours = (status.st_mode, status.st_uid) == (_SEAL_MODE, os.geteuid())
-                return is_ours and os.read(seal, 4096) == _seal_of(entry, name)
+            with folders.closing(os.open(_CHECKSUM, flags, dir_fd=entry)) as checksum:
+                status = os.fstat(checksum)
+                is_ours = (status.st_mode, status.st_uid) == (_CHECKSUM_MODE, os.geteuid())
+                return is_ours and os.read(checksum, 4096) == _checksum_of(entry, name)
     except OSError:
         return False
 
@@ -97,7 +97,7 @@ def _make(cache: int, name: str, owner: tuple[int, int] | None, fill: Callable[[
             os.mkdir(_TREE, 0o700, dir_fd=entry)
             with folders.closing(folders.open_folder(entry, [_TREE])) as tree:
                 fill(tree)
-            _write_seal(entry, name)
+            _write_checksum(entry, name)
             if owner:
                 os.fchown(entry, *owner)
         folders.remove(cache, name)
@@ -106,11 +106,11 @@ def _make(cache: int, name: str, owner: tuple[int, int] | None, fill: Callable[[
         folders.remove(cache, draft)
 
 
-def _write_seal(entry: int, name: str) -> None:
-    # After a power cut, a sealed tree must not have empty files.
+def _write_checksum(entry: int, name: str) -> None:
+    # After a power cut, a tree with a checksum must not have empty files.
     folders.sync(entry)
-    with folders.closing(os.open(_SEAL, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=entry)) as seal:
-        os.write(seal, _seal_of(entry, name))
-        os.fchmod(seal, stat.S_IMODE(_SEAL_MODE))
-        if os.fstat(seal).st_mode != _SEAL_MODE:
+    with folders.closing(os.open(_CHECKSUM, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=entry)) as checksum:
+        os.write(checksum, _checksum_of(entry, name))
+        os.fchmod(checksum, stat.S_IMODE(_CHECKSUM_MODE))
+        if os.fstat(checksum).st_mode != _CHECKSUM_MODE:
             raise ImageError(f"the file system of the cache {location()} does not keep modes", _HINT)

@@ -20,20 +20,20 @@ from liteshield.system import folders
 Progress = Callable[[str, Step], None]
 """Is told an image's source, and how far its unpacking is."""
 
-_Place = Callable[[ImageReader, Callable[[Step], None]], str]
+_Unpacker = Callable[[ImageReader, Callable[[Step], None]], str]
 
 
 def with_cached_images(plan: Plan, host_user: HostUser | None, progress: Progress | None = None) -> Plan:
     owner = _owner(host_user)
 
-    def place(reader: ImageReader, report: Callable[[Step], None]) -> str:
+    def unpacked(reader: ImageReader, report: Callable[[Step], None]) -> str:
         return cache.fetch(reader.tree_digest, owner, lambda tree: reader.unpack(tree, owner, report))
 
-    return _with_images(without_image_cache(plan), place, "", progress)
+    return _with_images(without_image_cache(plan), unpacked, "", progress)
 
 
 def with_bundled_images(plan: Plan, bundle: Path, progress: Progress | None = None) -> Plan:
-    def place(reader: ImageReader, report: Callable[[Step], None]) -> str:
+    def unpacked(reader: ImageReader, report: Callable[[Step], None]) -> str:
         name = f"images/{reader.tree_digest}"
         if not (bundle / name).exists():
             (bundle / name).mkdir(parents=True)
@@ -41,7 +41,7 @@ def with_bundled_images(plan: Plan, bundle: Path, progress: Progress | None = No
                 reader.unpack(tree, _owner(plan.host_user), report, is_private=False)
         return name
 
-    return _with_images(plan, place, str(bundle), progress)
+    return _with_images(plan, unpacked, str(bundle), progress)
 
 
 def check_image(plan: Plan, image: Image) -> None:
@@ -69,12 +69,12 @@ def _opened(plan: Plan, image: Image) -> Iterator[ImageReader]:
         raise LiteShieldError(message, "check the mount's `source`", mount.origin) from error
 
 
-def _with_images(plan: Plan, place: _Place, base: str, progress: Progress | None) -> Plan:
+def _with_images(plan: Plan, unpacked: _Unpacker, base: str, progress: Progress | None) -> Plan:
     images = []
     for image in plan.images:
         mount = Tree(plan.mounts).mounts[image.path]
         with _opened(plan, image) as reader:
-            tree = place(reader, partial(progress or (lambda *_: None), mount.data))
+            tree = unpacked(reader, partial(progress or (lambda *_: None), mount.data))
             images.append(image._replace(tree=tree))
             if image.path == "/":
                 with folders.closing(os.open(os.path.join(base, tree), folders.FOLDER_FLAGS)) as root:

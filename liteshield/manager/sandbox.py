@@ -51,7 +51,7 @@ class Sandbox:
         self._joined: bytes | None = None
         self._outcome: Outcome | None = None
         self._namespace = self._root = -1
-        self._places: list[tuple[str, ...]] = []
+        self._layout: list[tuple[str, ...]] = []
         """For each mount: the plan's path, its name in fs's root, where it is in the tree, and flags."""
         self._sockets: dict[str, socket.socket] = {}
         with ExitStack() as ours, ExitStack() as theirs:
@@ -82,8 +82,8 @@ class Sandbox:
 
     def wait_ready(self, timeout: float | None = None) -> bool:
         """Whether the mounts are made, the ports bound and the limits set. If it has ended, it has said why."""
-        if self._places or self._outcome or not is_ready(self.ready_fd, timeout):
-            return bool(self._places)
+        if self._layout or self._outcome or not is_ready(self.ready_fd, timeout):
+            return bool(self._layout)
         with ExitStack() as received:
             descriptors = []
             for _ in range(3):
@@ -97,7 +97,7 @@ class Sandbox:
             self._namespace, self._root = os.dup(namespace), os.dup(root)
             self._held.callback(os.close, self._namespace)
             self._held.callback(os.close, self._root)
-            self._places = split_texts(os.pread(layout, os.fstat(layout).st_size, 0), 4)
+            self._layout = split_texts(os.pread(layout, os.fstat(layout).st_size, 0), 4)
         return True
 
     def signal(self, number: int, whole_job: bool = False) -> None:
@@ -173,7 +173,7 @@ class Sandbox:
             raise RestartNeeded(f"the update failed, so the sandbox was ended: {error}") from error
         if (plan.digest, plan.door and plan.door.peers) != (self.plan.digest, self.plan.door and self.plan.door.peers):
             self._end_joins()
-        self._places += [(step.path, "", step.place, "") for step in steps if step.kind == "mask"]
+        self._layout += [(step.path, "", step.place, "") for step in steps if step.kind == "mask"]
         self._revision += 1
         self.plan, self._joined = plan, None
 
@@ -208,7 +208,7 @@ class Sandbox:
 
     def _staged(self, path: str) -> str:
         """The file that the workload has at the mount `path`, for a process that holds fs's root."""
-        return f"/proc/self/fd/{self._root}/{next(name for each, name, *_ in self._places if each == path)}"
+        return f"/proc/self/fd/{self._root}/{next(name for each, name, *_ in self._layout if each == path)}"
 
     def _encode_joined(self, plan: Plan) -> bytes:
         secrets = tuple(secret._replace(kind="file", source=self._staged(secret.path)) for secret in plan.secrets)
@@ -219,7 +219,7 @@ class Sandbox:
         yield record("join", namespace_fd=self._namespace, lifeline_fd=self._lifeline)
         if self.plan.engine == "host":
             yield record("staging", staging_fd=self._root)
-        for path, name, place, flags in self._places:
+        for path, name, place, flags in self._layout:
             yield record("placed", path=path, staged_name=name, place=place, cacheable=bool(flags))
         for services, guest in zip(self._ledger.cgroups("services"), self._ledger.cgroups("guest"), strict=True):
             yield record("cgroup", services=services, guest=guest)

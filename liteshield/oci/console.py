@@ -13,7 +13,7 @@ from liteshield.system import folders
 
 
 @dataclass(frozen=True)
-class Handover:
+class Delivery:
     """How `create`, `run` and `exec` hand a process to their caller."""
 
     pid_file: str | None = None
@@ -27,14 +27,14 @@ class Console(NamedTuple):
 
 
 @contextlib.contextmanager
-def open_console(handover: Handover, wants_terminal: bool, size: tuple[int, int] | None) -> Iterator[Console]:
+def open_console(delivery: Delivery, wants_terminal: bool, size: tuple[int, int] | None) -> Iterator[Console]:
     """Without a console socket, a process in the foreground uses the caller's terminal."""
-    if handover.console_socket and not wants_terminal:
+    if delivery.console_socket and not wants_terminal:
         raise LiteShieldError("--console-socket is given, but process.terminal is false", "leave it out")
-    if wants_terminal and not handover.console_socket and (handover.detach or not os.isatty(0)):
+    if wants_terminal and not delivery.console_socket and (delivery.detach or not os.isatty(0)):
         raise LiteShieldError("process.terminal is true, but there is no terminal", "give --console-socket")
     with contextlib.ExitStack() as stack:
-        if not handover.console_socket:
+        if not delivery.console_socket:
             stdin, stdout, stderr = (stack.enter_context(folders.closing(os.dup(each))) for each in (0, 1, 2))
             yield Console((stdin, stdout, stderr), None)
             return
@@ -43,7 +43,7 @@ def open_console(handover: Handover, wants_terminal: bool, size: tuple[int, int]
         with folders.closing(master):
             if size:
                 termios.tcsetwinsize(terminal, size)
-            _send_master(handover.console_socket, master, os.ttyname(terminal))
+            _send_master(delivery.console_socket, master, os.ttyname(terminal))
         yield Console((terminal, terminal, terminal), terminal)
 
 
@@ -57,16 +57,16 @@ def _send_master(path: str, master: int, name: str) -> None:
         raise LiteShieldError(f"cannot use the console socket {path}: {error.strerror}") from error
 
 
-def write_pid_file(handover: Handover, pid: int) -> None:
-    if not handover.pid_file:
+def write_pid_file(delivery: Delivery, pid: int) -> None:
+    if not delivery.pid_file:
         return
-    folder, name = os.path.split(handover.pid_file)
+    folder, name = os.path.split(delivery.pid_file)
     staged = os.path.join(folder, f".{name}.{os.getpid()}")
     try:
         with open(staged, "x") as file:
             file.write(str(pid))
-        os.replace(staged, handover.pid_file)
+        os.replace(staged, delivery.pid_file)
     except OSError as error:
         with contextlib.suppress(OSError):
             os.unlink(staged)
-        raise LiteShieldError(f"cannot write {handover.pid_file}: {error.strerror}") from error
+        raise LiteShieldError(f"cannot write {delivery.pid_file}: {error.strerror}") from error

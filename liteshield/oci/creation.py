@@ -1,4 +1,4 @@
-"""`create`: checks and compiles everything, and leaves a monitor and a stand-in in the container's namespaces."""
+"""`create`: checks and compiles everything, and leaves a shim and a PID holder in the container's namespaces."""
 
 import asyncio
 import contextlib
@@ -17,13 +17,13 @@ from liteshield.compiler.plan_file import encode_plan
 from liteshield.errors import LiteShieldError
 from liteshield.manager.connection import listen
 from liteshield.manager.protocol import encode, error_from, error_notice
-from liteshield.oci import lifecycle, limits, stand_in
+from liteshield.oci import lifecycle, limits, pid_holder
 from liteshield.oci.cgroup import Cgroup, Setting
 from liteshield.oci.config import read_config, refusal
-from liteshield.oci.console import Console, Handover, open_console, write_pid_file
+from liteshield.oci.console import Console, Delivery, open_console, write_pid_file
 from liteshield.oci.hooks import run_hooks
 from liteshield.oci.identity import Identity
-from liteshield.oci.monitor import Monitor
+from liteshield.oci.shim import Shim
 from liteshield.oci.namespaces import enter_namespaces
 from liteshield.oci.planning import Design, covering, design_container, plan_process, staged
 from liteshield.oci.resources import settings_of
@@ -48,8 +48,8 @@ class _Parts:
     listener: socket.socket
 
 
-def create(state: State, bundle: Path, policies: str, handover: Handover, systemd_cgroup: bool = False) -> int:
-    """Returns the stand-in's ID. The caller must have started no thread."""
+def create(state: State, bundle: Path, policies: str, delivery: Delivery, systemd_cgroup: bool = False) -> int:
+    """Returns the PID holder's ID. The caller must have started no thread."""
     design = design_container(state.name, read_config(bundle), bundle, policies)
     process = design.config.process
     plan, identity = plan_process(design, process)
@@ -67,7 +67,7 @@ def create(state: State, bundle: Path, policies: str, handover: Handover, system
             with (
                 folders.closing(state.claim_alive()) as alive,
                 listen(state.path) as listener,
-                open_console(handover, process.terminal, size) as console,
+                open_console(delivery, process.terminal, size) as console,
             ):
                 pid, failure = _fork(_Parts(design, plan, identity, cgroup, console, lock, alive, listener))
             state.write(record := replace(record, pid=pid))
@@ -75,7 +75,7 @@ def create(state: State, bundle: Path, policies: str, handover: Handover, system
             raise failure
         for kind in ("prestart", "createRuntime"):
             run_hooks(state, record, kind, "creating")
-        write_pid_file(handover, pid)
+        write_pid_file(delivery, pid)
     except BaseException:
         with contextlib.suppress(LiteShieldError):
             lifecycle.delete(state, force=True)
@@ -151,22 +151,22 @@ def _build(parts: _Parts, notices: int) -> None:
     enter_namespaces(config)
     os.umask(0o022)
     stage(parts.design.layout.sources)
-    monitors_end, stand_ins_end = socket.socketpair()
+    shims_end, holders_end = socket.socketpair()
     if os.fork() == 0:
-        _monitor(parts, monitors_end)
-    # Another container that joins the stand-in's namespaces must not find itself in the host's.
+        _shim(parts, shims_end)
+    # Another container that joins the PID holder's namespaces must not find itself in the host's.
     kernel.make_namespace("pid")
-    signal.pthread_sigmask(signal.SIG_BLOCK, stand_in.RELAYED)
+    signal.pthread_sigmask(signal.SIG_BLOCK, pid_holder.RELAYED)
     if (pid := os.fork()) == 0:
-        _stand_in(parts, stand_ins_end, notices)
+        _pid_holder(parts, holders_end, notices)
     os.write(notices, encode({"kind": "done", "pid": pid}))
 
 
-def _monitor(parts: _Parts, link: socket.socket) -> NoReturn:
+def _shim(parts: _Parts, link: socket.socket) -> NoReturn:
     try:
         os.setsid()
         os.chdir("/")
-        stand_in.keep_only({parts.lock, parts.listener.fileno(), link.fileno(), *parts.console.streams})
+        pid_holder.keep_only({parts.lock, parts.listener.fileno(), link.fileno(), *parts.console.streams})
         kernel.name_process("liteshield-ocim")
         # What the caller ignores or blocks, the workload would too.
         for number in signal.valid_signals() - {signal.SIGPIPE, signal.SIGXFSZ}:
@@ -174,17 +174,17 @@ def _monitor(parts: _Parts, link: socket.socket) -> NoReturn:
                 signal.signal(number, signal.SIG_DFL)
         signal.pthread_sigmask(signal.SIG_SETMASK, ())
         plan = staged(parts.design, parts.plan)
-        monitor = Monitor(parts.design, plan, parts.identity, parts.console.streams)
-        asyncio.new_event_loop().run_until_complete(monitor.run(parts.listener, link))
+        shim = Shim(parts.design, plan, parts.identity, parts.console.streams)
+        asyncio.new_event_loop().run_until_complete(shim.run(parts.listener, link))
     finally:
         os._exit(0)
 
 
-def _stand_in(parts: _Parts, link: socket.socket, notices: int) -> NoReturn:
-    stand_in.leave_caller(parts.console.terminal, {parts.alive, link.fileno(), notices})
+def _pid_holder(parts: _Parts, link: socket.socket, notices: int) -> NoReturn:
+    pid_holder.leave_caller(parts.console.terminal, {parts.alive, link.fileno(), notices})
     if parts.design.config.linux.namespace("cgroup"):
         kernel.make_namespace("cgroup")
     enter_container(parts.design.layout.sources)
     kernel.drop_privileges()
     os.close(notices)
-    stand_in.stand_in(link)
+    pid_holder.relay_until_exit(link)

@@ -11,9 +11,9 @@ from typing import Any
 
 from liteshield.errors import LiteShieldError, quoted
 from liteshield.manager.client import Connection
-from liteshield.oci import stand_in
+from liteshield.oci import pid_holder
 from liteshield.oci.cgroup import Cgroup
-from liteshield.oci.console import Handover, open_console, write_pid_file
+from liteshield.oci.console import Delivery, open_console, write_pid_file
 from liteshield.oci.hooks import run_hooks
 from liteshield.oci.state import Record, State, Status
 from liteshield.system import folders, kernel
@@ -59,7 +59,7 @@ def start(state: State) -> None:
 def parse_signal(text: str) -> int:
     name = "SIG" + text.upper().removeprefix("SIG")
     number = int(text) if re.fullmatch("[0-9]{1,2}", text) else signal.Signals.__members__.get(name, -1)
-    if number not in (0, signal.SIGKILL, *stand_in.RELAYED):
+    if number not in (0, signal.SIGKILL, *pid_holder.RELAYED):
         hint = "use HUP, INT, QUIT, ABRT, KILL, USR1, USR2, ALRM, TERM, CONT, TSTP, WINCH, PWR or a real-time number"
         raise LiteShieldError(f"{quoted(text)} is not a signal that a workload can be sent", hint)
     return number
@@ -72,10 +72,10 @@ def kill(state: State, number: int, whole_job: bool = False) -> None:
 
 
 def _send(state: State, record: Record, number: int, whole_job: bool) -> bool:
-    if (pidfd := state.open_stand_in(record)) is None:
+    if (pidfd := state.open_pid_holder(record)) is None:
         return False
     with folders.closing(pidfd), contextlib.suppress(ProcessLookupError):
-        if whole_job and number in stand_in.RELAYED:
+        if whole_job and number in pid_holder.RELAYED:
             kernel.queue_signal(pidfd, number)
         else:
             signal.pidfd_send_signal(pidfd, number)
@@ -141,24 +141,24 @@ def update(state: State, changes: object) -> None:
         state.write(replace(record, resources=merged))
 
 
-def execute(state: State, request: dict[str, Any], handover: Handover) -> int:
-    """Returns the ID of the job's stand-in, a child of this process. `request` has a `process` or `changes` to it."""
+def execute(state: State, request: dict[str, Any], delivery: Delivery) -> int:
+    """Returns the ID of the job's PID holder, a child of this process. `request` has a `process` or `changes` to it."""
     _require(state, state.read(), "running")
     stated = request.get("process", request.get("changes"))
     if not isinstance(stated, dict):
         raise LiteShieldError("the process is not valid: it must be a JSON object")
     ours, theirs = socket.socketpair()
-    with ours, theirs, open_console(handover, stated.get("terminal") is True, _console_size(stated)) as console:
+    with ours, theirs, open_console(delivery, stated.get("terminal") is True, _console_size(stated)) as console:
         _ask(state, "exec", (theirs.fileno(), *console.streams), **request)
-        signal.pthread_sigmask(signal.SIG_BLOCK, stand_in.RELAYED)
+        signal.pthread_sigmask(signal.SIG_BLOCK, pid_holder.RELAYED)
         if (pid := os.fork()) == 0:
             try:
-                stand_in.leave_caller(console.terminal, {ours.fileno()})
-                stand_in.stand_in(ours)
+                pid_holder.leave_caller(console.terminal, {ours.fileno()})
+                pid_holder.relay_until_exit(ours)
             finally:
-                os._exit(stand_in.KILLED)
+                os._exit(pid_holder.KILLED)
     try:
-        write_pid_file(handover, pid)
+        write_pid_file(delivery, pid)
     except LiteShieldError:
         os.kill(pid, signal.SIGKILL)
         raise
@@ -166,7 +166,7 @@ def execute(state: State, request: dict[str, Any], handover: Handover) -> int:
 
 
 def _console_size(process: dict[str, Any]) -> tuple[int, int] | None:
-    """The monitor refuses one that is not valid."""
+    """The shim refuses one that is not valid."""
     match process.get("consoleSize"):
         case {"height": int(height), "width": int(width)} if 0 <= min(height, width) <= max(height, width) < 1 << 16:
             return height, width

@@ -1,4 +1,4 @@
-"""process.rlimits. Launchers inherit them from the monitor, except for the one on open files, which is the plan's."""
+"""process.rlimits. Launchers inherit them from the shim, except for the one on open files, which is the plan's."""
 
 import resource
 from collections.abc import Sequence

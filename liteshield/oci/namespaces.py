@@ -1,4 +1,4 @@
-"""Puts the monitor and the stand-in into the namespaces that the bundle names.
+"""Puts the shim and the PID holder into the namespaces that the bundle names.
 
 The sandbox nests its own inside them. They matter for the network, and to other containers that join this one's.
 """

@@ -116,6 +116,6 @@ def covering(plan: Plan, policies: str, states: str) -> Plan:
 
 def staged(design: Design, plan: Plan) -> Plan:
     """The plan for a process that is in the container's namespaces."""
-    places = {source.path: staged_path(index) for index, source in enumerate(design.layout.sources)}
-    mounts = tuple(each._replace(data=places[each.path]) if each.type == "host" else each for each in plan.mounts)
+    sources = {source.path: staged_path(index) for index, source in enumerate(design.layout.sources)}
+    mounts = tuple(each._replace(data=sources[each.path]) if each.type == "host" else each for each in plan.mounts)
     return replace(plan, mounts=mounts, hostname=design.config.hostname or socket.gethostname())

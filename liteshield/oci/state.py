@@ -1,6 +1,6 @@
 """The directory of one container.
 
-Locks, not process IDs, say what runs: the monitor holds one on the directory, and the stand-in one on `alive`.
+Locks, not process IDs, say what runs: the shim holds one on the directory, and the PID holder one on `alive`.
 """
 
 import contextlib
@@ -40,7 +40,7 @@ class Record:
     created: str = ""
     annotations: dict[str, str] = field(default_factory=dict)
     pid: int = 0
-    """The stand-in's, once the container is created."""
+    """The PID holder's, once the container is created."""
     started: bool = False
     cgroup: str = ""
     made_cgroups: list[str] = field(default_factory=list)
@@ -135,7 +135,7 @@ class State:
             "annotations": record.annotations,
         }
 
-    def open_stand_in(self, record: Record) -> int | None:
+    def open_pid_holder(self, record: Record) -> int | None:
         """A pidfd. While the lock is held after it was opened, the ID has not passed to another process."""
         try:
             pidfd = os.pidfd_open(record.pid)
@@ -147,7 +147,7 @@ class State:
         return None
 
     def await_end(self, seconds: float) -> bool:
-        """Whether the monitor and the stand-in have ended."""
+        """Whether the shim and the PID holder have ended."""
         deadline = time.monotonic() + seconds
         while _is_locked(self.path) or _is_locked(self.path / _ALIVE):
             if time.monotonic() > deadline:

@@ -63,7 +63,7 @@ def is_composition(path: str) -> bool:
 def load_composition(path: str | os.PathLike[str]) -> Composition:
     """Raises `LiteShieldError`."""
     file = os.fspath(path)
-    with host_facts.Journal() as facts:
+    with host_facts.Collector() as facts:
         host_facts.real_path(file)
         document = _read(file)
         stated = validate_as(CompositionFile, document)

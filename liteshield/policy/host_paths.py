@@ -13,11 +13,11 @@ def _in_run(*names: str) -> list[str]:
     return [f"{run}/{name}" for name in names for run in ("/run", "/var/run")]
 
 
-class _Places:
+class _Patterns:
     """Patterns of paths, each with what is there. A wildcard stands for a part of one name."""
 
-    def __init__(self, places: Mapping[str, Iterable[str]]) -> None:
-        self._patterns = [(_names(pattern), content) for content, patterns in places.items() for pattern in patterns]
+    def __init__(self, known: Mapping[str, Iterable[str]]) -> None:
+        self._patterns = [(_names(pattern), content) for content, patterns in known.items() for pattern in patterns]
 
     def shown_by(self, source: str, in_part: bool = True) -> Iterator[tuple[str, str]]:
         """Those that `source` is or holds, and with `in_part` those that it lies in."""
@@ -56,7 +56,7 @@ _PERSONAL_FILES = (
     *(".password-store", ".local/share/keyrings", ".mozilla", ".config/google-chrome", ".config/chromium"),
 )
 # No part of these is meant for a workload.
-_PRIVATE = _Places(
+_PRIVATE = _Patterns(
     {
         "password hashes": (
             *("/etc/shadow", "/etc/shadow-", "/etc/gshadow", "/etc/gshadow-", "/etc/security/opasswd"),
@@ -85,9 +85,9 @@ _PRIVATE = _Places(
     }
 )
 # A file in these may be the workload's own, and is then passed as a secret.
-_KEY_FOLDERS = _Places({"private keys": ("/etc/ssl/private", "/etc/pki/tls/private")})
+_KEY_FOLDERS = _Patterns({"private keys": ("/etc/ssl/private", "/etc/pki/tls/private")})
 # These have an entry for each site or service, so only the whole is too much.
-_KEY_STORES = _Places(
+_KEY_STORES = _Patterns(
     {
         "the private keys of every site": (
             *("/etc/letsencrypt/archive", "/etc/letsencrypt/keys", "/etc/letsencrypt/live"),
@@ -96,7 +96,7 @@ _KEY_STORES = _Places(
         "the secrets of every service": ("/etc/credstore", "/var/lib/private", *_in_run("credentials")),
     }
 )
-_CONTROL_SOCKETS = _Places(
+_CONTROL_SOCKETS = _Patterns(
     {
         "systemd, which starts any program": _in_run("systemd/private", "systemd/io.systemd.*", "user/*/systemd"),
         "D-Bus, and so the host's services": _in_run("dbus", "user/*/bus"),

@@ -11,18 +11,18 @@ from collections.abc import Callable, Iterable
 Fact = tuple[str, str, object]
 """A question, the path that it is about, and the answer."""
 
-_journals: list[list[Fact]] = []
+_collections: list[list[Fact]] = []
 
 
-class Journal:
+class Collector:
     """Collects the facts that are learnt inside a `with` block."""
 
     def __enter__(self) -> list[Fact]:
-        _journals.append([])
-        return _journals[-1]
+        _collections.append([])
+        return _collections[-1]
 
     def __exit__(self, *_: object) -> None:
-        _journals.pop()
+        _collections.pop()
 
 
 def real_path(path: str) -> str:
@@ -88,8 +88,8 @@ def _kind(look_up: Callable[[str], os.stat_result], path: str) -> int:
 
 
 def _note(question: str, path: str, answer: object) -> None:
-    for journal in _journals:
-        journal.append((question, str(path), answer))
+    for collection in _collections:
+        collection.append((question, str(path), answer))
 
 
 _QUESTIONS: dict[str, Callable[[str], object]] = {

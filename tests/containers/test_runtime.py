@@ -173,18 +173,18 @@ def test_state_of_another_version_is_left_alone(oci):
     succeeds(oci("delete", "one"))
 
 
-@pytest.mark.parametrize("victim", ["stand-in", "monitor"])
+@pytest.mark.parametrize("victim", ["PID holder", "shim"])
 def test_everything_ends_with_either_process(oci, host, victim):
     with oci.running("one", IDLE) as container:
         with oci.command.start("--root", oci.states, "exec", "one", "sh", "-c", IDLE) as job:
             job.read_until("ready\n")
-            monitor = host.run("pgrep", "-x", "liteshield-ocim").output.strip()
-            succeeds(host.shell(f"kill -KILL {monitor if victim == 'monitor' else oci.state('one')['pid']}"))
+            shim = host.run("pgrep", "-x", "liteshield-ocim").output.strip()
+            succeeds(host.shell(f"kill -KILL {shim if victim == 'shim' else oci.state('one')['pid']}"))
             assert job.finish().status == 137
         assert container.finish().status == 137
 
 
-def test_the_stand_in_is_in_none_of_the_hosts_namespaces(oci, host):
+def test_the_pid_holder_is_in_none_of_the_hosts_namespaces(oci, host):
     with oci.running("one", IDLE):
         pid = oci.state("one")["pid"]
         for kind in ("pid", "mnt", "net", "ipc", "uts"):

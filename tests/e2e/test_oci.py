@@ -43,11 +43,11 @@ def test_a_container_is_created_started_entered_signalled_and_deleted(oci, work)
         assert (job.status, job.stdout) == (3, "seen\n0 box\n")
         assert "is running" in oci("delete", "one").stderr
 
-        stand_in = os.pidfd_open(state["pid"])
+        pid_holder = os.pidfd_open(state["pid"])
         assert oci("kill", "one", "TERM").output == ""
         assert read_until(reader, "\n") == "ending\n"
-        assert select.select([stand_in], [], [], TIMEOUT)[0]
-        os.close(stand_in)
+        assert select.select([pid_holder], [], [], TIMEOUT)[0]
+        os.close(pid_holder)
         assert os.read(reader, 1) == b""
         assert oci.state("one")["status"] == "stopped"
         assert oci("delete", "one").output == ""

@@ -19,11 +19,11 @@ import pytest
 from liteshield import LiteShieldError
 from liteshield.changes import saver
 from liteshield.compose import logs
-from liteshield.compose.journal import Journal
+from liteshield.compose.log_router import LogRouter
 from liteshield.compose.state import State
 from liteshield.confinement import FILES, Job, run_confined
 from liteshield.images import reader
-from liteshield.oci import binder
+from liteshield.oci import port_binder
 from liteshield.system import folders, landlock
 from tests.support.images import Entry, layer, write_layout
 
@@ -137,27 +137,27 @@ def test_an_overlay_is_saved_confined(tmp_path: Path, monkeypatch: pytest.Monkey
 
 
 def test_ports_are_bound_confined(monkeypatch: pytest.MonkeyPatch, attempts: Attempts) -> None:
-    monkeypatch.setattr(binder, "_bind", telling(attempts))
+    monkeypatch.setattr(port_binder, "_bind", telling(attempts))
     net, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
     with net, theirs:
-        child = binder.start_binder(theirs, True)
+        child = port_binder.start_port_binder(theirs, True)
         net.send(struct.pack("<16sHBx", bytes(16), 8080, 0))
         with pytest.raises(LiteShieldError, match=r"achieved \[\]"):
             child.result()
         child.close()
 
 
-def test_a_binders_socket_sends_nothing(monkeypatch: pytest.MonkeyPatch) -> None:
+def test_a_port_binders_socket_sends_nothing(monkeypatch: pytest.MonkeyPatch) -> None:
     def send(link: socket.socket, _lowest_port: int) -> None:
         with suppress(OSError):
             link.close()
         socket.socket(type=socket.SOCK_DGRAM).sendto(b"out", address)
 
-    monkeypatch.setattr(binder, "_serve_ports", send)
+    monkeypatch.setattr(port_binder, "_serve_ports", send)
     with socket.socket(type=socket.SOCK_DGRAM) as server, socket.socket(socket.AF_UNIX) as link:
         server.bind(("127.0.0.1", 0))
         address = server.getsockname()
-        child = binder.start_binder(link, True)
+        child = port_binder.start_port_binder(link, True)
         with pytest.raises(PermissionError):
             child.result()
         child.close()
@@ -168,12 +168,12 @@ def test_a_compositions_pipes_are_read_confined(
     tmp_path: Path, monkeypatch: pytest.MonkeyPatch, attempts: Attempts, content: str
 ) -> None:
     async def write() -> list[str]:
-        journal = Journal(state, None, is_audit=False)
-        journal.attend(lambda: None)
-        with journal.pipe("web", content) as pipe:
+        router = LogRouter(state, None, is_audit=False)
+        router.attend(lambda: None)
+        with router.pipe("web", content) as pipe:
             os.write(pipe.writer, b"hello\n")
-        logged = journal.recent("web")
-        journal.close()
+        logged = router.recent("web")
+        router.close()
         return logged + pipe.last_lines + (state.events.read_text().splitlines() if state.events.exists() else [])
 
     state = State(tmp_path / "state")
@@ -211,7 +211,7 @@ def test_nothing_runs_without_landlock(tmp_path: Path, monkeypatch: pytest.Monke
     with pytest.raises(LiteShieldError, match="overlay that has a size needs Landlock"):
         saver.start_saver([str(tmp_path)])
     with pytest.raises(LiteShieldError, match="logs needs Landlock"):
-        Journal(State(tmp_path), None, is_audit=False)
+        LogRouter(State(tmp_path), None, is_audit=False)
 
 
 def test_a_child_that_is_killed_is_an_error() -> None:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import pytest
 
 from liteshield import handover
-from liteshield.cache import entry, folder, installation, sealing
+from liteshield.cache import entry, folder, installation, mac
 from liteshield.cli import main
 from liteshield.system import host_facts, keyring, libc
 
@@ -259,7 +259,7 @@ DAMAGE = {
     "swapped": lambda file, other: file.write_bytes(other),
     "flipped": lambda file, other: file.write_bytes(file.read_bytes()[:-1] + bytes([file.read_bytes()[-1] ^ 1])),
     "cut": lambda file, other: os.truncate(file, 20),
-    "other key": lambda file, other: file.write_bytes(sealing.seal(bytes(32), file.stem, b"content")),
+    "other key": lambda file, other: file.write_bytes(mac.sign(bytes(32), file.stem, b"content")),
     "fifo": lambda file, other: (file.unlink(), os.mkfifo(file)),
     "link": lambda file, other: _relink(file, os.path.abspath("kept")),
 }

@@ -10,7 +10,7 @@ from liteshield.profile.record.environment import choose_environment
 from liteshield.profile.record.mounts import draft_mounts
 from liteshield.profile.record.notes import Notes
 from liteshield.profile.record.observer import Observer
-from liteshield.profile.record.places import Places
+from liteshield.profile.record.host_layout import HostLayout
 from liteshield.profile.record.secrets import StatedCommand
 from liteshield.profile.record.syscalls import choose_syscalls
 
@@ -21,7 +21,7 @@ def draft_policy(
     command: StatedCommand | None,
     workdir: str,
     environment: Mapping[str, str],
-    places: Places,
+    layout: HostLayout,
     exact: bool,
     notes: Notes,
 ) -> dict[str, Any]:
@@ -36,9 +36,9 @@ def draft_policy(
         "command": command and command.words,
         "workdir": workdir,
         **observer.identities.keys(notes),
-        "environment": choose_environment(environment, observer, workdir, places),
+        "environment": choose_environment(environment, observer, workdir, layout),
         "secrets": command and command.secrets,
         "syscalls": {"allow": choose_syscalls([*syscalls, *implied], exact, looks_up_names, notes)},
-        "filesystem": draft_mounts(observer.files, places, notes, workdir, words),
+        "filesystem": draft_mounts(observer.files, layout, notes, workdir, words),
         "network": {"mode": "proxy", "publish": publish, "allow": allow} if publish or allow else None,
     }

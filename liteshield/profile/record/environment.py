@@ -7,14 +7,14 @@ from collections.abc import Mapping
 from liteshield.policy.credentials import holds_credential
 from liteshield.profile.record.mounts import is_text
 from liteshield.profile.record.observer import Observer
-from liteshield.profile.record.places import Places, ancestors
+from liteshield.profile.record.host_layout import HostLayout, ancestors
 from liteshield.system.paths import within
 
 _LOCALE = re.compile(r"LANG|LANGUAGE|LC_[A-Z]+|TZ")
 _SHELL_STATE = {"PATH", "HOME", "PWD", "OLDPWD", "SHELL", "_"}
 
 
-def choose_environment(caller: Mapping[str, str], observer: Observer, workdir: str, places: Places) -> dict[str, str]:
+def choose_environment(caller: Mapping[str, str], observer: Observer, workdir: str, layout: HostLayout) -> dict[str, str]:
     used = observer.files.needs
     reached = {place for path in used for place in (path, *ancestors(path))}
 
@@ -22,7 +22,7 @@ def choose_environment(caller: Mapping[str, str], observer: Observer, workdir: s
         if not entry or not (os.path.isabs(entry) or name.endswith("PATH")):
             return False
         path = os.path.realpath(os.path.join(workdir, entry))
-        is_general = places.is_broad(path) or places.is_system(path)
+        is_general = layout.is_broad(path) or layout.is_system(path)
         # Many variables name the project's folder, and only a search path is likely to matter.
         return path in reached and (name.endswith(("PATH", "DIR", "HOME")) or path != workdir) and not is_general
 
@@ -32,7 +32,7 @@ def choose_environment(caller: Mapping[str, str], observer: Observer, workdir: s
         if name not in _SHELL_STATE and is_text(name + value) and not holds_credential(name, value)
         if _LOCALE.fullmatch(name) or any(leads_to_a_use(name, entry) for entry in value.split(":"))
     }
-    standard = places.base_environment["PATH"].split(":")
+    standard = layout.base_environment["PATH"].split(":")
     searched = [
         entry
         for entry in caller.get("PATH", "").split(":")
@@ -45,7 +45,7 @@ def choose_environment(caller: Mapping[str, str], observer: Observer, workdir: s
         chosen["SHELL"] = shell
     home = caller.get("HOME", "")
     real_home = os.path.realpath(home)
-    if os.path.isabs(home) and is_text(home) and real_home not in places.tmpfs:
+    if os.path.isabs(home) and is_text(home) and real_home not in layout.tmpfs:
         project = workdir if not within(real_home, workdir) else None
         if any(within(path, real_home) and not (project and within(path, project)) for path in used):
             chosen["HOME"] = home

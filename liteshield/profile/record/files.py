@@ -12,7 +12,7 @@ from enum import IntEnum
 from liteshield.profile.record.guards import Guards
 from liteshield.profile.record.leftovers import LooseNames
 from liteshield.profile.record.notes import Notes
-from liteshield.profile.record.places import Places, ancestors, parent
+from liteshield.profile.record.host_layout import HostLayout, ancestors, parent
 from liteshield.system import birth
 from liteshield.system.links import Detour, Route, follow, target_on_host
 from liteshield.system.paths import within
@@ -36,17 +36,17 @@ class Need:
 
 
 class FileUse:
-    def __init__(self, places: Places, notes: Notes) -> None:
+    def __init__(self, layout: HostLayout, notes: Notes) -> None:
         self.needs: dict[str, Need] = {}
         self.moves: set[tuple[str, str]] = set()
         """Pairs of folders that a rename or a hard link joined, and that must share a mount."""
         self.links: set[str] = set()
         """Those that the workload looked at, and may have resolved by itself."""
-        self.loose = LooseNames(places)
+        self.loose = LooseNames(layout)
         self.guards = Guards()
         self.tasks: set[int] = set()
         """The IDs of the workload's processes, which it may put in the names of files."""
-        self._places = places
+        self._layout = layout
         self._notes = notes
         self._started = birth.now()
 
@@ -74,13 +74,13 @@ class FileUse:
 
     def open_or_create(self, path: str, flags: int) -> str:
         route = self._follow(path, True)
-        if self._places.is_synthetic(route.path):
+        if self._layout.is_synthetic(route.path):
             return self._need(route, Level.WRITE)
         self.guards.write(route.path)
         # A file that is emptied unread is an output, which need not exist the next time.
         folder = parent(route.path)
-        is_guarded = folder not in self._places.tmpfs and (
-            self._places.is_broad(folder) or self._places.is_system(folder)
+        is_guarded = folder not in self._layout.tmpfs and (
+            self._layout.is_broad(folder) or self._layout.is_system(folder)
         )
         is_replaced = flags & os.O_TRUNC and not is_guarded and route.path not in self.needs
         if is_replaced or flags & os.O_EXCL or not birth.existed_before(route.path, self._started):
@@ -91,7 +91,7 @@ class FileUse:
     def change_name(self, path: str, is_private: bool = False) -> str:
         """The name was created, removed or replaced. A folder `is_private` if it was made for its owner alone."""
         route = self._follow(path.rstrip("/") or "/", False)
-        if self._places.is_broad(parent(route.path)) and route.path in self.needs and not os.path.isdir(route.path):
+        if self._layout.is_broad(parent(route.path)) and route.path in self.needs and not os.path.isdir(route.path):
             del self.needs[route.path]
         self.loose.touch(route.path, replaces=True, is_private=is_private)
         return self._change_name(route)
@@ -103,7 +103,7 @@ class FileUse:
 
     def _writable_root(self, folder: str) -> str:
         above = [up for up in ancestors(folder) if self._holds(up, Level.WRITE)]
-        return above[-1] if above else self._places.new_within(folder) or folder
+        return above[-1] if above else self._layout.new_within(folder) or folder
 
     def _follow(self, path: str, follows: bool) -> Route:
         route = follow(path, self._target_of, follows)
@@ -113,7 +113,7 @@ class FileUse:
 
     def _target_of(self, link: str) -> str | None:
         target = target_on_host(link)
-        return target if target and not self._places.is_synthetic(link) else None
+        return target if target and not self._layout.is_synthetic(link) else None
 
     def _change_name(self, route: Route) -> str:
         self._need(_to_folder(route), Level.WRITE)
@@ -121,13 +121,13 @@ class FileUse:
 
     def _need(self, route: Route, level: Level) -> str:
         path = route.path
-        provider = self._places.provider(path)
+        provider = self._layout.provider(path)
         detours = tuple(self._unmounted(route.detours))
         if provider == "dev" and level > Level.EXISTS and path != "/dev" and path.split("/")[2] not in _DEVICES:
             self._notes.add(f"the workload opens the device {path}, which is not granted", "a sandbox has no devices")
-        if self._places.is_synthetic(path) or (provider == "host" and level < Level.WRITE and not detours):
+        if self._layout.is_synthetic(path) or (provider == "host" and level < Level.WRITE and not detours):
             return path
-        if not self._places.is_broad(path) and (name := self._places.new_name(path)):
+        if not self._layout.is_broad(path) and (name := self._layout.new_name(path)):
             if level == Level.WRITE:
                 self.loose.touch(name)
                 self._need(Route(parent(name), (), ()), level)
@@ -149,13 +149,13 @@ class FileUse:
         return (
             detour
             for detour in detours
-            if self._places.provider(detour.link) in (None, "tmpfs")
-            and not self._places.new_within(detour.link)
+            if self._layout.provider(detour.link) in (None, "tmpfs")
+            and not self._layout.new_within(detour.link)
             and not any(self._holds(folder, Level.READ) for folder in ancestors(detour.link))
         )
 
     def _holds(self, folder: str, level: Level) -> bool:
-        return folder in self.needs and self.needs[folder].level >= level and not self._places.is_broad(folder)
+        return folder in self.needs and self.needs[folder].level >= level and not self._layout.is_broad(folder)
 
 
 def _to_folder(route: Route) -> Route:

@@ -8,7 +8,7 @@ import os
 import re
 from collections.abc import Iterator
 
-from liteshield.profile.record.places import ancestors, parent
+from liteshield.profile.record.host_layout import ancestors, parent
 from liteshield.system.paths import within
 
 _PID_FILE = re.compile(r"(?:.*[._-])?pid(?:file)?", re.IGNORECASE)

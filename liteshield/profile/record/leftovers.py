@@ -10,7 +10,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
 from liteshield.profile.record.guards import is_guard
-from liteshield.profile.record.places import Places, parent
+from liteshield.profile.record.host_layout import HostLayout, parent
 
 _FEWEST_BEFORE_PRUNING = 4096
 _VOLATILE = ("/run", "/dev/shm")
@@ -34,8 +34,8 @@ class Leftovers:
 
 
 class LooseNames:
-    def __init__(self, places: Places) -> None:
-        self._places = places
+    def __init__(self, layout: HostLayout) -> None:
+        self._layout = layout
         self._names: set[str] = set()
         self._replaced: set[str] = set()
         self._private: set[str] = set()
@@ -47,7 +47,7 @@ class LooseNames:
 
     def touch(self, path: str, replaces: bool = False, is_private: bool = False) -> None:
         """`is_private` says that it was made as mkstemp and mkdtemp make theirs."""
-        if not self._places.is_broad(parent(path)) or self._places.is_broad(path):
+        if not self._layout.is_broad(parent(path)) or self._layout.is_broad(path):
             return
         self._names.add(path)
         if replaces:
@@ -79,7 +79,7 @@ class LooseNames:
     def _is_data(self, path: str, kind: int, is_stated: bool) -> bool:
         if parent(path) in _VOLATILE or is_guard(path):
             return False
-        if kind == stat.S_IFDIR and parent(path) in self._places.tmpfs and not is_stated:
+        if kind == stat.S_IFDIR and parent(path) in self._layout.tmpfs and not is_stated:
             # Runtimes leave empty folders in /tmp, which a replay must not depend on.
             inside = (os.path.join(top, name) for top, _, names in os.walk(path) for name in names)
             return any(_kind(each) == stat.S_IFREG for each in inside)

@@ -9,7 +9,7 @@ from typing import Any
 from liteshield.profile.record.files import FileUse, Level
 from liteshield.profile.record.leftovers import Leftovers
 from liteshield.profile.record.notes import Notes
-from liteshield.profile.record.places import Places, ancestors, parent
+from liteshield.profile.record.host_layout import HostLayout, ancestors, parent
 from liteshield.system.paths import within
 
 _MOST_FILES_OF_A_FOLDER = 8
@@ -19,18 +19,18 @@ _OWN_FOLDER = "give the program a folder of its own and record again, or add the
 Mount = dict[str, Any]
 
 
-def draft_mounts(use: FileUse, places: Places, notes: Notes, workdir: str, command: Sequence[str]) -> list[Mount]:
-    return _Draft(use, places, notes, command).mounts(workdir)
+def draft_mounts(use: FileUse, layout: HostLayout, notes: Notes, workdir: str, command: Sequence[str]) -> list[Mount]:
+    return _Draft(use, layout, notes, command).mounts(workdir)
 
 
 class _Draft:
-    def __init__(self, use: FileUse, places: Places, notes: Notes, command: Sequence[str]) -> None:
+    def __init__(self, use: FileUse, layout: HostLayout, notes: Notes, command: Sequence[str]) -> None:
         self._use = use
         self._command = command
-        self._places = places
+        self._layout = layout
         self._notes = notes
         self._granted: dict[str, Level] = {}
-        self._stand_ins: dict[str, str] = {}
+        self._substitutes: dict[str, str] = {}
         """The type of mount that takes the place of a broad folder: tmpfs, or hidden to make writes fail."""
         self._kept: dict[str, list[str]] = {}
         """By broad folder, what the workload left in it."""
@@ -44,13 +44,13 @@ class _Draft:
         self._gather_siblings()
         mounts = {path: _host(path, path, level) for path, level in self._granted.items() if self._adds(path, level)}
         mounts |= {
-            path: {"path": path, "type": kind} for path, kind in self._stand_ins.items() if not self._level(path)
+            path: {"path": path, "type": kind} for path, kind in self._substitutes.items() if not self._level(path)
         }
         self._add_links(mounts)
         self._add_folders(mounts, workdir)
         self._mark_exclusive(mounts)
         for path, mount in mounts.items():
-            if mount.get("mode") == "rw" and (self._places.provider(path) == "host" or self._places.is_system(path)):
+            if mount.get("mode") == "rw" and (self._layout.provider(path) == "host" or self._layout.is_system(path)):
                 self._notes.add(f"the workload writes to the system's {path}", "remove the mount if it can do without")
         return [mounts[path] for path in sorted(mounts, key=lambda path: path.split("/"))]
 
@@ -59,7 +59,7 @@ class _Draft:
             mode = os.lstat(path).st_mode
         except OSError:
             return
-        if self._places.is_broad(path):
+        if self._layout.is_broad(path):
             self._consider_broad(path, level)
         elif not is_text(path):
             self._notes.add(f"{path} is not granted, because its name is not UTF-8", "rename it")
@@ -76,20 +76,20 @@ class _Draft:
     def _is_only_listed(self, path: str) -> bool:
         """`ls -l` looks at every entry, which must not grant a home directory file by file."""
         folder = self._use.needs.get(parent(path))
-        return bool(self._places.is_broad(parent(path)) and folder and folder.listed)
+        return bool(self._layout.is_broad(parent(path)) and folder and folder.listed)
 
     def _consider_broad(self, folder: str, level: Level) -> None:
-        if folder not in self._places.tmpfs:
+        if folder not in self._layout.tmpfs:
             self._folders.add(folder)
         if level == Level.WRITE:
             self._keep(folder, self._use.loose.left_in(folder, self._command, self._use.tasks))
-        elif level == Level.READ and folder not in self._places.tmpfs:
+        elif level == Level.READ and folder not in self._layout.tmpfs:
             self._notes.add(f"the workload lists {folder}, which is never granted", _OWN_FOLDER)
 
     def _keep(self, folder: str, left: Leftovers) -> None:
         """Whatever the workload left is mounted, or else the replay fails where it would write it."""
         needs_folder = left.files or left.unmountable or left.has_temporaries
-        if needs_folder and is_text(folder) and self._places.is_data_home(folder, self._is_used):
+        if needs_folder and is_text(folder) and self._layout.is_data_home(folder, self._is_used):
             self._granted[folder] = Level.WRITE
             return
         self._kept[folder] = list(filter(is_text, (*left.files, *left.folders)))
@@ -99,13 +99,13 @@ class _Draft:
             self._notes.add_lasting(message, _OWN_FOLDER)
         if lost := [*left.unmountable, *(path for path in (*left.files, *left.folders) if not is_text(path))]:
             if folder != "/":
-                self._stand_ins[folder] = "hidden"
+                self._substitutes[folder] = "hidden"
             message = f"the replay can make no file in {folder}, because no mount could keep one like {lost[0]}"
             self._notes.add_lasting(message, f"{_OWN_FOLDER}; if such files may be discarded, make {folder} a tmpfs")
         elif left.has_temporaries and folder == "/":
             self._notes.add("the workload writes in /, which is never granted", _OWN_FOLDER)
-        elif left.has_temporaries and folder not in self._places.tmpfs:
-            self._stand_ins[folder] = "tmpfs"
+        elif left.has_temporaries and folder not in self._layout.tmpfs:
+            self._substitutes[folder] = "tmpfs"
             self._notes.add(
                 f"{folder} is never granted, so a tmpfs there holds the workload's temporary files", _OWN_FOLDER
             )
@@ -119,7 +119,7 @@ class _Draft:
             shared = os.path.commonpath([first, second])
             if self._level(shared) == Level.WRITE:
                 continue
-            if self._may_stand_in(shared):
+            if self._may_grant_whole(shared):
                 self._granted[shared] = Level.WRITE
                 hint = "a rename or a hard link cannot cross mounts"
                 self._notes.add(f"{shared} is writable, because files move from {first} to {second}", hint)
@@ -133,19 +133,19 @@ class _Draft:
             readers = (path for path, level in self._granted.items() if level == Level.READ)
             counts = Counter(parent(path) for path in readers if path.count("/") == depth)
             for folder, count in counts.items():
-                if count > _MOST_FILES_OF_A_FOLDER and self._may_stand_in(folder):
+                if count > _MOST_FILES_OF_A_FOLDER and self._may_grant_whole(folder):
                     self._granted.setdefault(folder, Level.READ)
 
-    def _may_stand_in(self, folder: str) -> bool:
+    def _may_grant_whole(self, folder: str) -> bool:
         """Whether a folder that the workload did not ask for can be granted for the sake of its contents."""
-        return folder.count("/") > 1 and not self._places.is_broad(folder) and not self._places.is_system(folder)
+        return folder.count("/") > 1 and not self._layout.is_broad(folder) and not self._layout.is_system(folder)
 
     def _level(self, path: str) -> int:
-        inherited = Level.READ if self._places.provider(path) == "host" else 0
+        inherited = Level.READ if self._layout.provider(path) == "host" else 0
         return max(inherited, *(self._granted.get(place, 0) for place in (path, *ancestors(path))))
 
     def _adds(self, path: str, level: Level) -> bool:
-        return level > self._level(parent(path)) and (level == Level.WRITE or self._places.provider(path) != "host")
+        return level > self._level(parent(path)) and (level == Level.WRITE or self._layout.provider(path) != "host")
 
     def _add_links(self, mounts: dict[str, Mount]) -> None:
         """Where no mount shows a link, the file is also mounted under the name that the workload used."""
@@ -161,13 +161,13 @@ class _Draft:
             aliases |= {link + path[len(target.rstrip("/")) :]: path for path in used}
         for alias, path in sorted(aliases.items()):
             level = self._level(path)
-            if not is_text(alias) or self._places.is_broad(alias) or self._level(alias) or _shown(mounts, alias, path):
+            if not is_text(alias) or self._layout.is_broad(alias) or self._level(alias) or _shown(mounts, alias, path):
                 continue
             for kept in () if level else self._kept.get(path, ()):
                 name = os.path.join(alias, os.path.basename(kept))
                 mounts[name] = _host(name, kept, Level.WRITE)
-            if not level and (path in self._places.tmpfs or path in self._stand_ins):
-                mounts[alias] = {"path": alias, "type": self._stand_ins.get(path, "tmpfs")}
+            if not level and (path in self._layout.tmpfs or path in self._substitutes):
+                mounts[alias] = {"path": alias, "type": self._substitutes.get(path, "tmpfs")}
             elif os.path.isdir(path) and not level:
                 self._folders.add(alias)
             elif level and os.path.exists(path):
@@ -178,10 +178,10 @@ class _Draft:
         present = {"/", *(folder for path in mounts for folder in (path, *ancestors(path)))}
         for folder in sorted(self._folders, reverse=True):
             is_mounted = self._level(folder) or _shown(mounts, folder, os.path.realpath(folder))
-            if folder in present or is_mounted or self._places.is_system(folder):
+            if folder in present or is_mounted or self._layout.is_system(folder):
                 continue
-            in_tmpfs = self._places.provider(folder) == "tmpfs"
-            if in_tmpfs and not self._places.is_broad(os.path.realpath(folder)):
+            in_tmpfs = self._layout.provider(folder) == "tmpfs"
+            if in_tmpfs and not self._layout.is_broad(os.path.realpath(folder)):
                 mounts[folder] = _host(folder, folder, Level.READ)
             elif folder not in (workdir, *ancestors(workdir)):
                 path = f"{folder}/{_PLACEHOLDER}"

@@ -19,7 +19,7 @@ from liteshield.profile.record.files import FileUse
 from liteshield.profile.record.identities import SWITCHES, IdentityUse
 from liteshield.profile.record.network import HOSTS_FILE, NetworkUse, Socket
 from liteshield.profile.record.notes import Notes
-from liteshield.profile.record.places import Places
+from liteshield.profile.record.host_layout import HostLayout
 
 _AT_FDCWD = -100
 _AT_SYMLINK_NOFOLLOW = 0x100
@@ -43,15 +43,15 @@ class _Context:
 
 
 class Observer:
-    def __init__(self, places: Places, notes: Notes, identity: tuple[int, int] | None = None) -> None:
+    def __init__(self, layout: HostLayout, notes: Notes, identity: tuple[int, int] | None = None) -> None:
         """`identity` is the UID and GID that the workload starts with, if they are not this process's."""
-        self.files = FileUse(places, notes)
+        self.files = FileUse(layout, notes)
         self.network = NetworkUse(notes)
         self.identities = IdentityUse(*(identity or (os.geteuid(), os.getegid())))
         self.makes_socket_files = False
         self.program_folders: set[str] = set()
         self.system_programs: set[str] = set()
-        self._places = places
+        self._layout = layout
         self._notes = notes
         self._names = {call.number: call.name for call in catalogue().syscalls.values()}
         self._tasks: dict[int, _Context] = {}
@@ -202,11 +202,11 @@ class Observer:
             if path is None:
                 return
             real = self.files.read(path)
-            if depth == 0 and not self._places.new_within(real):
+            if depth == 0 and not self._layout.new_within(real):
                 self.program_folders.add(os.path.dirname(os.path.normpath(path)))
-            if self._places.provider(real) == "host":
+            if self._layout.provider(real) == "host":
                 self.system_programs.add(real)
-            name = None if self._places.is_synthetic(real) else interpreter(real)
+            name = None if self._layout.is_synthetic(real) else interpreter(real)
 
 
 def _context_of(pid: int) -> _Context:

@@ -17,7 +17,7 @@ from liteshield.profile.record.events import Tracer
 from liteshield.profile.record.mounts import is_text
 from liteshield.profile.record.notes import Notes
 from liteshield.profile.record.observer import Observer
-from liteshield.profile.record.places import Places
+from liteshield.profile.record.host_layout import HostLayout
 from liteshield.profile.record.secrets import state_command
 from liteshield.profile.record.tracers.bcc_loader import is_privileged
 from liteshield.profile.record.tracers.bcc_tracer import BccTracer
@@ -62,24 +62,24 @@ class Recorder:
                 raise LiteShieldError(f"{quoted(word)} is not UTF-8, so a policy cannot hold it", "rename it")
         # A shell looks at the folder that this names, which has nothing to do with the workload.
         environment = {name: value for name, value in environment.items() if name != "OLDPWD"}
-        places = Places(environment)
+        layout = HostLayout(environment)
         with contextlib.closing(self._open_tracer(os.getpid())) as tracer:
             _hold_signals()
-            observer = Observer(places, self.notes)
+            observer = Observer(layout, self.notes)
             self.on_progress(_progress(tracer, observer, 0, False))
             workload = Started(command, environment, keeps_stdout, tracer.follow_from_exec)
             observer.expect(workload.pid, workdir)
             summary = self._watch(workload, tracer, observer)
-        policy = draft_policy(observer, tracer.syscalls(), stated, workdir, environment, places, self.exact, self.notes)
+        policy = draft_policy(observer, tracer.syscalls(), stated, workdir, environment, layout, self.exact, self.notes)
         return Recording(policy, summary)
 
     def record_process(self, pid: int, duration: float | None) -> Recording:
         workload = Attached(pid, duration)
         environment, workdir = procfs.environment(pid), procfs.link(pid, "cwd") or "/"
-        places = Places(environment)
+        layout = HostLayout(environment)
         with contextlib.closing(self._open_tracer(pid)) as tracer:
             _hold_signals()
-            observer = Observer(places, self.notes, procfs.identity(pid))
+            observer = Observer(layout, self.notes, procfs.identity(pid))
             family = workload.family()
             waiting = {number for member in family for number in procfs.calls_in_progress(member)}
             tracer.attach(family)
@@ -96,7 +96,7 @@ class Recorder:
         seen = tracer.syscalls() | waiting
         workdir = workdir if is_text(workdir) else "/"
         return Recording(
-            draft_policy(observer, seen, None, workdir, environment, places, self.exact, self.notes), summary
+            draft_policy(observer, seen, None, workdir, environment, layout, self.exact, self.notes), summary
         )
 
     def _open_tracer(self, neighbour: int) -> Tracer:

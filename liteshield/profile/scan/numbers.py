@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 
 from liteshield.profile.scan.functions import Instruction
 from liteshield.profile.scan.operands import Storage, sources
-from liteshield.profile.scan.reachability import CallGraph, Place, Site
+from liteshield.profile.scan.reachability import CallGraph, Location, Site
 
 # A loop that pushes would move a slot for ever.
 _MAX_FRAME = 1 << 16
@@ -51,7 +51,7 @@ class _Tracer:
     def __init__(self, graph: CallGraph) -> None:
         self.numbers = Numbers()
         self._graph = graph
-        self._flows: dict[Place, _Flow] = {}
+        self._flows: dict[Location, _Flow] = {}
 
     def trace(self) -> Numbers:
         pending = [(site, Storage("rax")) for site in self._graph.syscalls]
@@ -64,14 +64,14 @@ class _Tracer:
         return self.numbers
 
     def _flow(self, site: Site) -> _Flow:
-        function = Place(site.image, site.function)
+        function = Location(site.image, site.function)
         if function not in self._flows:
             self._flows[function] = _Flow(self._graph.functions[site.image].decode(site.function))
         return self._flows[function]
 
     def _step_back(self, site: Site, storage: Storage) -> Iterator[tuple[Site, Storage]]:
         """From the value in `storage` just before `site`, to the same before each instruction that leads there."""
-        flow, place = self._flow(site), Place(site.image, site.address)
+        flow, place = self._flow(site), Location(site.image, site.address)
         entries = self._graph.entries.get(place, [])
         local = flow.before.get(site.address, [])
         if place in self._graph.address_taken or (site.address == site.function and not entries):
@@ -89,10 +89,10 @@ class _Tracer:
             else:
                 yield entry, storage
 
-    def _is_function(self, place: Place) -> bool:
+    def _is_function(self, place: Location) -> bool:
         """Calls pass over a linkage stub, and nothing runs the byte before a signal restorer."""
         is_stub = self._graph.functions[place.image].stub_slot(place.address) is not None
-        return not is_stub and Place(place.image, place.address + 1) not in self._graph.address_taken
+        return not is_stub and Location(place.image, place.address + 1) not in self._graph.address_taken
 
     def _through(self, site: Site, storage: Storage) -> Iterator[tuple[Site, Storage]]:
         for source in sources(self._flow(site).at[site.address], storage):

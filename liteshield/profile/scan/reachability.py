@@ -13,7 +13,7 @@ from liteshield.profile.scan.functions import Functions, Instruction
 from liteshield.profile.scan.libraries import Process
 
 
-class Place(NamedTuple):
+class Location(NamedTuple):
     image: Image
     address: int
 
@@ -31,39 +31,39 @@ class CallGraph:
         self.syscalls: list[Site] = []
         self.legacy_calls: list[Site] = []
         """Uses of the 32-bit entry point."""
-        self.entries: dict[Place, list[Site]] = defaultdict(list)
+        self.entries: dict[Location, list[Site]] = defaultdict(list)
         """The calls to an address, and what jumps or runs into it from another function."""
-        self.address_taken: set[Place] = set()
+        self.address_taken: set[Location] = set()
         self.imports: dict[str, Image] = {}
         """Each symbol that reached code uses, and the first file that does."""
-        self.exports: dict[str, list[Place]] = {}
+        self.exports: dict[str, list[Location]] = {}
         for image in reversed(process.images):
-            self.exports |= {name: [Place(image, at) for at in found] for name, found in image.exports.items()}
+            self.exports |= {name: [Location(image, at) for at in found] for name, found in image.exports.items()}
         whole = [image for image in process.images if image in subjects or not image.unwound]
         self.functions = {image: Functions(image, guess_starts=image in whole) for image in process.images}
-        self._pending = [Place(image, start) for image in whole for start in self.functions[image].starts]
-        self._visited: set[Place] = set()
+        self._pending = [Location(image, start) for image in whole for start in self.functions[image].starts]
+        self._visited: set[Location] = set()
         if process.loader:
-            self._pending.append(Place(process.loader, process.loader.entry))
+            self._pending.append(Location(process.loader, process.loader.entry))
         for image in process.images:
             for target in image.pointers:
                 self._take_address(image, target)
         self._walk()
 
     def _walk(self) -> None:
-        seen: set[Place] = set()
+        seen: set[Location] = set()
         while self._pending:
             image, address = place = self._pending.pop()
             if place in seen:
                 continue
             seen.add(place)
             start = self.functions[image].start_of(address)
-            self._visit(Place(image, start))
+            self._visit(Location(image, start))
             # The unwind entry of a signal restorer starts a byte early, which can hide its first instruction.
             if address == start + 1:
                 self._visit(place)
 
-    def _visit(self, function: Place) -> None:
+    def _visit(self, function: Location) -> None:
         if function not in self._visited:
             self._visited.add(function)
             if instructions := self.functions[function.image].decode(function.address):
@@ -107,12 +107,12 @@ class CallGraph:
     def _take_address(self, image: Image, target: Target) -> None:
         self.address_taken.update(self._reach(image, target))
 
-    def _reach(self, image: Image, target: Target) -> list[Place]:
+    def _reach(self, image: Image, target: Target) -> list[Location]:
         if isinstance(target, int) and (slot := self.functions[image].stub_slot(target)) is not None:
             target = image.slots[slot]
         if isinstance(target, str):
             self.imports.setdefault(target, image)
-        candidates = self.exports.get(target, []) if isinstance(target, str) else [Place(image, target)]
+        candidates = self.exports.get(target, []) if isinstance(target, str) else [Location(image, target)]
         places = [place for place in candidates if place.image.code_at(place.address, 1)]
         self._pending += places
         return places

@@ -19,13 +19,13 @@ def fingerprint(key: bytes, name: str, file: bytes) -> bytes:
     return _mac(key, b"file", name, file)
 
 
-def seal(key: bytes, name: str, content: bytes) -> bytes:
+def sign(key: bytes, name: str, content: bytes) -> bytes:
     return _mac(key, b"tag", name, content) + content
 
 
-def unseal(key: bytes, name: str, sealed: bytes) -> bytes | None:
-    """None unless this format sealed it with this key under this name."""
-    tag, content = sealed[:_TAG_BYTES], sealed[_TAG_BYTES:]
+def verify(key: bytes, name: str, signed: bytes) -> bytes | None:
+    """None unless this format signed it with this key under this name."""
+    tag, content = signed[:_TAG_BYTES], signed[_TAG_BYTES:]
     return content if _compare_digest(tag, _mac(key, b"tag", name, content)) else None
 
 

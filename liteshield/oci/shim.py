@@ -1,4 +1,4 @@
-"""The manager of a container's sandbox. It lives from `create` until the workload or the stand-in ends."""
+"""The manager of a container's sandbox. It lives from `create` until the workload or the PID holder ends."""
 
 import asyncio
 import contextlib
@@ -16,36 +16,36 @@ from liteshield.manager.protocol import Message
 from liteshield.manager.sandbox import Sandbox
 from liteshield.manager.server import Call, readable, serve, spawn
 from liteshield.oci import limits, network
-from liteshield.oci.binder import start_binder
+from liteshield.oci.port_binder import start_port_binder
 from liteshield.oci.config import Process, parse, refusal
 from liteshield.oci.identity import Identity, take_groups
 from liteshield.oci.planning import Design, plan_process
-from liteshield.oci.stand_in import KILLED, WHOLE_JOB
+from liteshield.oci.pid_holder import KILLED, WHOLE_JOB
 
 _HARMLESS = (signal.SIGCONT, signal.SIGWINCH, signal.SIGTSTP)
 
 
-class Monitor:
+class Shim:
     def __init__(self, design: Design, plan: Plan, identity: Identity, streams: tuple[int, int, int]) -> None:
         self._design = design
         self._plan = plan
         self._identity = identity
         self._streams = streams
         self._box: Sandbox | None = None
-        self._binder: Confined | None = None
+        self._port_binder: Confined | None = None
         self._code: int = KILLED
         self._ended = asyncio.Event()
 
-    async def run(self, listener: socket.socket, stand_in: socket.socket) -> None:
+    async def run(self, listener: socket.socket, pid_holder: socket.socket) -> None:
         """The caller then ends the process."""
-        for job in (serve(listener, self._answer), self._relay(stand_in, self._signal)):
+        for job in (serve(listener, self._answer), self._relay(pid_holder, self._signal)):
             spawn(job).add_done_callback(self._end_if_failed)
         await self._ended.wait()
         code = self._box.close().exit if self._box else self._code
-        if self._binder:
-            self._binder.close()
+        if self._port_binder:
+            self._port_binder.close()
         with contextlib.suppress(OSError):
-            stand_in.send(bytes([code]))
+            pid_holder.send(bytes([code]))
 
     def _end_if_failed(self, task: asyncio.Task[None]) -> None:
         """Without one of its tasks it would leave commands waiting."""
@@ -64,11 +64,11 @@ class Monitor:
             # The workload goes on, whatever has become of one request.
             raise LiteShieldError(str(error) or repr(error)) from error
 
-    async def _relay(self, stand_in: socket.socket, send: Callable[[int, bool], None]) -> None:
+    async def _relay(self, pid_holder: socket.socket, send: Callable[[int, bool], None]) -> None:
         with contextlib.suppress(OSError):
             while True:
-                await readable(stand_in.fileno())
-                if not (sent := stand_in.recv(1)):
+                await readable(pid_holder.fileno())
+                if not (sent := pid_holder.recv(1)):
                     break
                 send(sent[0] & ~WHOLE_JOB, bool(sent[0] & WHOLE_JOB))
         send(signal.SIGKILL, False)
@@ -95,7 +95,7 @@ class Monitor:
         binders_end, nets_end = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
         with binders_end, nets_end:
             if opens_ports := network.opens_ports(self._plan):
-                self._binder = start_binder(binders_end, "CAP_NET_BIND_SERVICE" in self._identity.capabilities)
+                self._port_binder = start_port_binder(binders_end, "CAP_NET_BIND_SERVICE" in self._identity.capabilities)
             with self._as(self._design.config.process, self._identity):
                 plan = network.connect_workload(self._plan, nets_end.fileno() if opens_ports else None)
                 self._box = box = Sandbox(plan, *self._streams, {})
@@ -119,10 +119,10 @@ class Monitor:
         self._check_job(process, identity)
         nofile = tuple(limit for limit in plan.limits if limit.name == "nofile")
         plan = replace(plan, mounts=workload.mounts, hostname=workload.hostname, limits=nofile)
-        stand_in, stdin, stdout, stderr = descriptors
+        pid_holder, stdin, stdout, stderr = descriptors
         with self._as(process, identity):
             job = self._box.join(process.args, stdin, stdout, stderr, plan=network.connect_job(plan, workload))
-        link = socket.socket(fileno=os.dup(stand_in))
+        link = socket.socket(fileno=os.dup(pid_holder))
         spawn(self._await_job(job, link)).add_done_callback(self._end_if_failed)
 
     def _process_of(self, request: Message) -> Process:
@@ -134,7 +134,7 @@ class Monitor:
         return parse(Process, merged, "process")
 
     def _check_job(self, process: Process, identity: Identity) -> None:
-        """A job enters the workload's user namespace, and inherits the monitor's limits."""
+        """A job enters the workload's user namespace, and inherits the shim's limits."""
         own, host, workload = self._design.config.process, identity.host, self._identity.host
         if workload.uid != 0 and (host.uid, host.gid) != (workload.uid, workload.gid):
             raise refusal("process.user", "exec changes the user only in a container that runs as root", "leave it out")
@@ -143,12 +143,12 @@ class Monitor:
         if process.oom_score_adj not in (None, own.oom_score_adj):
             raise refusal("process.oomScoreAdj", "exec cannot change it", "leave it out")
 
-    async def _await_job(self, job: Child, stand_in: socket.socket) -> None:
-        relay = spawn(self._relay(stand_in, job.signal))
+    async def _await_job(self, job: Child, pid_holder: socket.socket) -> None:
+        relay = spawn(self._relay(pid_holder, job.signal))
         await readable(job.exit_fd)
         code = job.close()
         with contextlib.suppress(OSError):
-            stand_in.send(bytes([code]))
-            stand_in.shutdown(socket.SHUT_RDWR)
+            pid_holder.send(bytes([code]))
+            pid_holder.shutdown(socket.SHUT_RDWR)
         await relay
-        stand_in.close()
+        pid_holder.close()

@@ -1,7 +1,7 @@
 """Binds, in the container's network namespace, the ports that the workload listens on.
 
 Net has no privileges and never binds. native/net/opened_ports.c is the other side, and passes on what the
-guest asks for, so every request is hostile. A confined child of the monitor reads them, which can make and bind
+guest asks for, so every request is hostile. A confined child of the shim reads them, which can make and bind
 sockets, but cannot connect one or send through one.
 """
 
@@ -22,7 +22,7 @@ _OTHER_FAMILIES = 0xFFFFFFFF & ~(socket.AF_INET ^ socket.AF_INET6)
 _FIRST_UNPRIVILEGED_PORT = Path("/proc/sys/net/ipv4/ip_unprivileged_port_start")
 
 
-def start_binder(link: socket.socket, may_bind_low: bool) -> Confined:
+def start_port_binder(link: socket.socket, may_bind_low: bool) -> Confined:
     lowest_port = 0 if may_bind_low else int(_FIRST_UNPRIVILEGED_PORT.read_text())
     job = Job(
         "liteshield-bind",

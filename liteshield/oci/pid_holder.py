@@ -1,6 +1,6 @@
 """The process whose ID an engine gets for a container or an `exec`.
 
-It passes the signals that it gets to the monitor, a byte each, and ends with the exit code that the monitor sends.
+It passes the signals that it gets to the shim, a byte each, and ends with the exit code that the shim sends.
 """
 
 import contextlib
@@ -44,7 +44,7 @@ def leave_caller(terminal: int | None, kept: Collection[int]) -> None:
     kernel.name_process("liteshield-oci")
 
 
-def stand_in(link: socket.socket) -> NoReturn:
+def relay_until_exit(link: socket.socket) -> NoReturn:
     """The caller has blocked `RELAYED`."""
     threading.Thread(target=_await_exit, args=(link,), daemon=True).start()
     while True:
@@ -63,7 +63,7 @@ def _await_exit(link: socket.socket) -> NoReturn:
 
 
 def attend(child: int) -> int:
-    """Passes signals on to a stand-in until it ends, and returns its exit code. The caller has blocked `RELAYED`."""
+    """Passes signals on to a PID holder until it ends, and returns its exit code. The caller has blocked `RELAYED`."""
     pidfd = os.pidfd_open(child)
     signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGCHLD])
     while not (ended := os.waitpid(child, os.WNOHANG))[0]:

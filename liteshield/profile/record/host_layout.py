@@ -25,7 +25,7 @@ def ancestors(path: str) -> Iterator[str]:
         yield path
 
 
-class Places:
+class HostLayout:
     """Made before the workload starts, so that it knows what the scratch folders already held."""
 
     def __init__(self, environment: Mapping[str, str]) -> None:

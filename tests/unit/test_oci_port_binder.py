@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 
 import pytest
 
-from liteshield.oci.binder import start_binder
+from liteshield.oci.port_binder import start_port_binder
 from tests.support.loopback import connect, free_port
 from tests.support.runner import TIMEOUT
 
@@ -21,7 +21,7 @@ def ask() -> Iterator[Ask]:
     ours, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
     ours.settimeout(TIMEOUT)
     with theirs:
-        binder = start_binder(theirs, False)
+        binder = start_port_binder(theirs, False)
 
     def request(address: str, port: int) -> tuple[int, list[int]]:
         ours.send(struct.pack("<16sHBx", ipaddress.IPv6Address(f"::ffff:{address}").packed, port, 0))

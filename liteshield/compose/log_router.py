@@ -60,7 +60,7 @@ class Pipe:
     """Of a health check, once the pipe is closed."""
 
 
-class Journal:
+class LogRouter:
     def __init__(self, state: State, events: BinaryIO | None, is_audit: bool) -> None:
         """`events` replaces the state directory's file. The caller must have started no thread."""
         self.watchers: set[Watcher] = set()
