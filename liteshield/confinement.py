@@ -32,7 +32,7 @@ Calls = Mapping[str, Collection[Condition]]
 Report = Callable[[object], None]
 
 NO_SET_ID = stat.S_ISUID | stat.S_ISGID
-_LONGEST_MESSAGE = 64 << 20
+_LONGEST_MESSAGE = 128 << 20
 
 
 def any_use_of(*names: str) -> Calls:
@@ -107,8 +107,9 @@ class Confined:
                     on_report(report)
                 case ["result", result]:
                     return result
-                case ["error", str(message), str(hint)]:
-                    raise LiteShieldError(message, hint)
+                case ["error", *errors]:
+                    first, *further = (LiteShieldError(str(message), str(hint)) for message, hint in errors)
+                    raise LiteShieldError(first.message, first.hint, further=further)
                 case ["errno", int(number), str(reason)]:
                     raise OSError(number, reason)
         raise LiteShieldError(f"the process for {self._job.purpose} was killed", "check that there is enough memory")
@@ -127,6 +128,11 @@ def run_confined(job: Job, work: Callable[[Report], object], on_report: Callable
         return child.result(on_report)
     finally:
         child.close()
+
+
+def read_confined(name: str, purpose: str, folder: int, work: Callable[[], object]) -> Any:
+    """For a function that only reads beneath one folder."""
+    return run_confined(Job(name, purpose, FILES, reads=[folder], capabilities=["CAP_DAC_OVERRIDE"]), lambda _: work())
 
 
 def _filter_for(job: Job) -> Any:
@@ -149,11 +155,11 @@ def _live(job: Job, work: Callable[[Report], object], program: Any, parent: int,
         send("result", None)
         send("result", work(lambda report: send("report", report)))
     except LiteShieldError as error:
-        send("error", error.message, error.hint)
+        send("error", *((each.message, each.hint) for each in (error, *error.further)))
     except OSError as error:
         send("errno", error.errno or 0, error.strerror or str(error))
     except Exception as error:
-        send("error", f"{job.purpose} failed: {error!r}", "")
+        send("error", (f"{job.purpose} failed: {error!r}", ""))
     finally:
         os._exit(0)
 

@@ -1,6 +1,7 @@
-"""The one error type, and the places that errors and denials point to."""
+"""The one error type, and the origins that errors and denials point to."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import NamedTuple
 
 
@@ -75,6 +76,15 @@ class LiteShieldError(Exception):
         if self.origin.line:
             return f"{self.origin.file}:{self.origin.line}:{self.origin.column}: "
         return f"{self.origin.file}: "
+
+
+@contextmanager
+def failing_as(what: str, hint: str = "", origin: Origin | None = None) -> Iterator[None]:
+    """Turns an `OSError` into a `LiteShieldError` that says `what`, and then the system's reason."""
+    try:
+        yield
+    except OSError as error:
+        raise LiteShieldError(f"{what}: {error.strerror or error}", hint, origin) from error
 
 
 def printable(text: str) -> str:

@@ -5,9 +5,8 @@ staged or undid is undone by the next, which then starts again. One that had com
 """
 
 import os
-import signal
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from typing import NamedTuple
 
 from liteshield.changes.baseline import Stamp
@@ -22,16 +21,16 @@ from liteshield.changes.journal import (
     write_journal,
 )
 from liteshield.changes.planning import plan_work
-from liteshield.changes.source import PathError, Source, open_source
+from liteshield.changes.source import PathError, Source
 from liteshield.changes.staging import stage
 from liteshield.changes.store import Overlay, save_baselines
 from liteshield.changes.survey import Change, survey
 from liteshield.changes.transaction import Transaction
-from liteshield.errors import LiteShieldError
+from liteshield.errors import LiteShieldError, failing_as
 from liteshield.system import folders
 
 _MAX_REPORTED = 20
-_ENDING_SIGNALS = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT}
+_CANNOT_RECORD = "cannot write to the folder of changes"
 
 
 class Applied(NamedTuple):
@@ -41,33 +40,28 @@ class Applied(NamedTuple):
     """All of the run's, with those that are skipped."""
 
 
-def apply_changes(overlays: Sequence[Overlay], say: Callable[[str], None]) -> list[Applied]:
+def apply_changes(
+    overlays: Sequence[Overlay],
+    sources: Sequence[Source],
+    say: Callable[[str], None],
+    before_writing: Callable[[], None],
+) -> list[Applied]:
     """`say` is told what became of an apply that was interrupted."""
-    with ExitStack() as held:
-        sources = [held.enter_context(open_source(overlay.source)) for overlay in overlays]
-        journal = _recover(overlays, sources, say)
-        changes = [survey(overlay, source) for overlay, source in zip(overlays, sources, strict=True)]
-        if not journal:
-            pending, work = _plan(overlays, sources, changes)
-            journal = Journal(Phase.STAGING, work)
-            if any(map(_has_effect, work)):
-                with _signals_deferred():
-                    _Applying(overlays, sources, journal).begin(pending)
-        return list(map(Applied, overlays, journal.work, changes))
-
-
-def _recover(overlays: Sequence[Overlay], sources: Sequence[Source], say: Callable[[str], None]) -> Journal | None:
-    """Returns the journal of an interrupted apply, if it has now been finished."""
-    try:
+    with failing_as("cannot read the record of an interrupted apply"):
         journal = read_journal(overlays[0].folder, len(overlays))
-    except OSError as error:
-        raise LiteShieldError(f"cannot read the record of an interrupted apply: {error.strerror}") from error
-    if not journal:
-        return None
-    with _signals_deferred():
+    if journal:
+        before_writing()
         is_finished = _Applying(overlays, sources, journal).resume()
-    say(f"{'finished' if is_finished else 'undid'} an apply that was interrupted")
-    return journal if is_finished else None
+        say(f"{'finished' if is_finished else 'undid'} an apply that was interrupted")
+        journal = journal if is_finished else None
+    changes = [survey(overlay, source) for overlay, source in zip(overlays, sources, strict=True)]
+    if not journal:
+        pending, work = _plan(overlays, sources, changes)
+        journal = Journal(Phase.STAGING, work)
+        if any(map(_has_effect, work)):
+            before_writing()
+            _Applying(overlays, sources, journal).begin(pending)
+    return list(map(Applied, overlays, journal.work, changes))
 
 
 def _plan(
@@ -98,15 +92,6 @@ def _refuse(conflicts: list[str]) -> None:
         *others, final = conflicts[:_MAX_REPORTED]
         first, *further = [*map(LiteShieldError, others), LiteShieldError(final + last, hint)]
         raise LiteShieldError(first.message, first.hint, further=further)
-
-
-@contextmanager
-def _signals_deferred() -> Iterator[None]:
-    earlier = signal.pthread_sigmask(signal.SIG_BLOCK, _ENDING_SIGNALS)
-    try:
-        yield
-    finally:
-        signal.pthread_sigmask(signal.SIG_SETMASK, earlier)
 
 
 class _Applying:
@@ -173,7 +158,7 @@ class _Applying:
 
     def _restamp(self) -> None:
         """A file that was moved out and back, or linked to, must not be a conflict for the next attempt."""
-        with _recording():
+        with failing_as(_CANNOT_RECORD):
             for overlay, source, work in zip(self._overlays, self._sources, self._journal.work, strict=True):
                 stamps = overlay.baseline.stamps
                 moved = [step.path for step in work.steps] if self._journal.phase is Phase.UNDOING else []
@@ -192,17 +177,17 @@ class _Applying:
         self._record(phase)
 
     def _write(self) -> None:
-        with _recording():
+        with failing_as(_CANNOT_RECORD):
             write_journal(self._folder, self._journal)
 
     def _record(self, phase: Phase) -> None:
-        with _recording():
+        with failing_as(_CANNOT_RECORD):
             self._journal = advance_journal(self._folder, self._journal, phase)
             os.fsync(self._folder)
 
     def _end(self) -> None:
         self._flush()
-        with _recording():
+        with failing_as(_CANNOT_RECORD):
             remove_journal(self._folder, self._journal)
             os.fsync(self._folder)
 
@@ -219,14 +204,6 @@ def _failing_in(overlay: Overlay) -> Iterator[None]:
     except OSError as error:
         path = os.path.join(overlay.source, error.filename) if isinstance(error, PathError) else overlay.source
         raise LiteShieldError(f"cannot change {path}: {error.strerror}") from error
-
-
-@contextmanager
-def _recording() -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise LiteShieldError(f"cannot write to the folder of changes: {error.strerror}") from error
 
 
 @contextmanager

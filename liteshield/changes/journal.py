@@ -16,7 +16,7 @@ from pydantic import TypeAdapter
 from liteshield.changes.baseline import Stamp
 from liteshield.changes.omissions import Omissions
 from liteshield.changes.source import parent_of
-from liteshield.changes.store import read_file, replace_file
+from liteshield.changes.store import replace_file
 from liteshield.changes.survey import SPARE_PREFIX
 from liteshield.errors import LiteShieldError
 from liteshield.system import folders
@@ -81,6 +81,10 @@ class Work(NamedTuple):
     omissions: Omissions
 
 
+# Made now, because pydantic imports modules for it, which the confined child cannot.
+_STORED_WORK = TypeAdapter(list[Work])
+
+
 class Journal(NamedTuple):
     phase: Phase
     work: list[Work]
@@ -95,9 +99,9 @@ def read_journal(folder: int, overlays: int) -> Journal | None:
     if not (phase := unfinished_phase(folder)):
         return None
     with suppress(ValueError, TypeError, KeyError, RecursionError):
-        stored = json.loads(read_file(folder, phase.file))
+        stored = json.loads(folders.read_file(folder, phase.file))
         if stored["version"] == _VERSION and len(stored["work"]) == overlays:
-            work = TypeAdapter(list[Work]).validate_python(stored["work"])
+            work = _STORED_WORK.validate_python(stored["work"])
             if all(parent_of(step.path) in each.settings for each in work for step in each.steps):
                 return Journal(phase, work)
     message = f"{phase.file}, the record of an interrupted apply, is damaged or is of another LiteShield"

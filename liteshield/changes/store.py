@@ -98,11 +98,6 @@ def save_baselines(overlays: Sequence[Overlay]) -> None:
     _write_manifest(overlays[0].folder, [_as_recorded(each.path, each.source, each.baseline) for each in overlays])
 
 
-def read_file(folder: int, name: str) -> bytes:
-    with open(os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder), "rb") as file:
-        return file.read()
-
-
 def replace_file(folder: int, name: str, data: object) -> None:
     """Writes JSON in one step, which is on the disk once this returns."""
     draft = f"{name}.new"
@@ -212,7 +207,7 @@ def _open_overlays(folder: int, directory: str, exclusive: bool, held: ExitStack
 def _read_manifest(folder: int, directory: str) -> _Manifest:
     if not folders.look(folder, _MANIFEST):
         raise LiteShieldError(f"{directory} holds no changes of a run", "give the folder that `run --changes` wrote")
-    content = read_file(folder, _MANIFEST)
+    content = folders.read_file(folder, _MANIFEST)
     damaged = LiteShieldError(f"{directory}/{_MANIFEST} is damaged", "run the workload again")
     try:
         data = json.loads(content)

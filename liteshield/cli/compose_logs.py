@@ -1,27 +1,17 @@
 """Prints workloads' output, each line behind its workload's name and harmless to a terminal."""
 
 import datetime
-import itertools
 import os
 import sys
 from collections.abc import Callable, Collection, Iterable
 
 from liteshield.cli.compose_target import Target
+from liteshield.cli.output import harmless, write_output
 from liteshield.compose import logs
-from liteshield.errors import LiteShieldError, printable
+from liteshield.errors import LiteShieldError
 from liteshield.manager.protocol import Message, unknown_workload
 
 _COLOURS = (36, 33, 32, 35, 34, 96, 93, 92, 95, 94)
-_BATCH = 1000
-
-
-def harmless(line: str) -> str:
-    return "\t".join(map(printable, line.split("\t")))
-
-
-def write_output(text: str) -> None:
-    sys.stdout.buffer.write(text.encode(sys.stdout.encoding, "backslashreplace"))
-    sys.stdout.buffer.flush()
 
 
 class LogPrinter:
@@ -34,9 +24,7 @@ class LogPrinter:
         self._colours: dict[str, int] | None = {} if os.isatty(1) and not os.environ.get("NO_COLOR") else None
 
     def print(self, lines: Iterable[logs.Line]) -> None:
-        formatted = (self._prefix(line) + harmless(line.text) + "\n" for line in lines)
-        while batch := "".join(itertools.islice(formatted, _BATCH)):
-            self._write(batch)
+        self._write("".join(f"{self._prefix(line)}{harmless(line.text)}\n" for line in lines))
 
     def take(self, notice: Message) -> None:
         if notice["kind"] == "output":
@@ -58,6 +46,8 @@ class LogPrinter:
 
 
 def print_logs(target: Target, names: list[str], follow: bool, tail: int | None, timestamps: bool) -> None:
+    from liteshield.compose.log_reader import read_stored
+
     if not target.state.check():
         raise LiteShieldError(f"{target.name} has no logs", "start it with `liteshield compose up -d`")
     known = logs.logged_workloads(target.state.logs)
@@ -70,7 +60,6 @@ def print_logs(target: Target, names: list[str], follow: bool, tail: int | None,
     notices = connection.notices() if connection else iter(())
     # What came up to this moment is in the files, and the supervisor sends the rest.
     until = next(notices, {}).get("time")
-    stored = logs.read_logs(target.state.logs, chosen, tail)
-    printer.print(stored if until is None else itertools.takewhile(lambda line: line.time < until, stored))
+    read_stored(target.state.logs, chosen, tail, until, printer.print)
     for notice in notices:
         printer.take(notice)

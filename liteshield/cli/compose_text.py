@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Self
 
-from liteshield.cli.compose_logs import harmless, write_output
+from liteshield.cli.output import harmless, write_output
 from liteshield.errors import printable
 from liteshield.manager.client import Connection
 from liteshield.manager.protocol import Message, WorkloadError

@@ -7,6 +7,8 @@ from collections.abc import Iterable
 
 import typer
 
+from liteshield.errors import printable
+
 _STANDARD_OUTPUT = ("-", "/dev/stdout")
 
 
@@ -28,6 +30,30 @@ def deliver(text: str, file: str | None) -> None:
         sys.stdout.buffer.write(text.encode())
     else:
         write_file(file, text)
+
+
+def write_output(text: str) -> None:
+    sys.stdout.buffer.write(text.encode(sys.stdout.encoding, "backslashreplace"))
+    sys.stdout.buffer.flush()
+
+
+def print_json(data: object) -> None:
+    import json
+
+    print(json.dumps(data, indent=2))
+
+
+def note(text: str) -> None:
+    print(f"liteshield: {printable(text)}", file=sys.stderr)
+
+
+def harmless(line: str) -> str:
+    """As `printable`, but tabs stay."""
+    return "\t".join(map(printable, line.split("\t")))
+
+
+def counted(number: int, one: str, several: str = "") -> str:
+    return f"{number:,} {one if number == 1 else several or one + 's'}"
 
 
 def escape_what_the_locale_lacks() -> None:

@@ -17,7 +17,7 @@ _DEFAULT_NICE_LIMIT = 20
 def check_landlock() -> Check:
     version = landlock.version()
     if version < landlock.OLDEST:
-        detail = "it is missing or turned off; compositions, images and saving an overlay with a size need it too"
+        detail = "it is missing or turned off; compositions, images, containers and `changes` need it too"
         return Check("Landlock", "failed", detail, "add landlock to the kernel's lsm= parameter")
     if version < _LANDLOCK_WITH_SOCKETS:
         detail = f"version {version} cannot keep a workload from the host's Unix sockets"

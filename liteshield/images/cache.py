@@ -1,8 +1,8 @@
 """Unpacked images, by the digests of their layers.
 
-A sandbox may have been given this folder to write to, so an entry counts only with its checksum: a list of what each file's
-inode and ctime were, hashed, in a file with the set-user-ID bit. No workload can choose a ctime, and none can set that
-bit on a file of the host or write to one without clearing it, except in the host engine: see hiding.py.
+A sandbox may have been given this folder to write to, so an entry counts only with its checksum: a list of what each
+file's inode and ctime were, hashed, in a file with the set-user-ID bit. No workload can choose a ctime, and none can
+set that bit on a file of the host or write to one without clearing it, except in the host engine: see hiding.py.
 """
 
 import fcntl
@@ -68,11 +68,19 @@ def _open_cache(path: str) -> int:
 
 
 def _checksum_of(entry: int, name: str) -> bytes:
-    hasher = hashlib.sha256()
+    # Here, because every launch imports this module for `location`.
+    from liteshield.confinement import read_confined
+
     with folders.closing(folders.open_folder(entry, [_TREE])) as tree:
-        for path, status in (("", os.fstat(tree)), *folders.walk(tree)):
-            hasher.update(f"{path!a} {status.st_ino} {status.st_ctime_ns} {status.st_size} {status.st_mode}\n".encode())
-    return f"{_FORMAT}\n{name}\n{hasher.hexdigest()}\n".encode()
+        digest = read_confined("liteshield-img", "checking an unpacked image", tree, lambda: _hash_tree(tree))
+    return f"{_FORMAT}\n{name}\n{digest}\n".encode()
+
+
+def _hash_tree(tree: int) -> str:
+    hasher = hashlib.sha256()
+    for path, status in (("", os.fstat(tree)), *folders.walk(tree)):
+        hasher.update(f"{path!a} {status.st_ino} {status.st_ctime_ns} {status.st_size} {status.st_mode}\n".encode())
+    return hasher.hexdigest()
 
 
 def _is_sound(cache: int, name: str) -> bool:

@@ -1,64 +1,48 @@
 """Fills in what a policy leaves to the image at its root: the command, variables, working directory and user."""
 
 import os
-import posixpath
 import re
 from dataclasses import replace
-from typing import NamedTuple
 
 from liteshield.compiler.plan import Plan
 from liteshield.errors import Origin, quoted
+from liteshield.images.accounts import ID, Account, read_accounts
 from liteshield.images.errors import ImageError
 from liteshield.images.manifest import Settings
-from liteshield.images.root import read_file
 from liteshield.policy.command import program_of
+from liteshield.system.paths import normal
 
 _PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
-_MAX_ACCOUNTS_BYTES = 4 << 20
 _MAX_ID = (1 << 32) - 2
-_ID = "[0-9]{1,10}"
 
 
-class _Account(NamedTuple):
-    name: str
-    uid: int
-    gid: int
-    home: str
-
-
-class _Accounts:
+class _Lookup:
     def __init__(self, tree: int) -> None:
-        passwd, group = (
-            read_file(tree, path, _MAX_ACCOUNTS_BYTES).decode(errors="surrogateescape").replace("\0", "")
-            for path in ("/etc/passwd", "/etc/group")
-        )
-        found = re.findall(rf"(?m)^([^:\n]+):[^:\n]*:({_ID}):({_ID}):[^:\n]*:([^:\n]*)", passwd)
-        self._users = [_Account(name, int(uid), int(gid), home) for name, uid, gid, home in found]
-        self._users.append(_Account("root", 0, 0, "/"))
-        groups = re.findall(rf"(?m)^([^:\n]+):[^:\n]*:({_ID})(?::|$)", group)
-        self._groups = {"root": 0} | {name: int(gid) for name, gid in reversed(groups)}
+        users, groups = read_accounts(tree)
+        self._users = [*users, Account("root", 0, 0, "/")]
+        self._groups = {"root": 0} | dict(reversed(groups))
 
-    def find(self, text: str, stated_by: str) -> _Account:
+    def find(self, text: str, stated_by: str) -> Account:
         """`text` is USER or USER:GROUP, each a name or a number. A number need not be listed."""
         user, _, group = text.partition(":")
         user = user or "0"
-        if re.fullmatch(_ID, user):
-            account = next((each for each in self._users if each.uid == int(user)), _Account("", int(user), 0, "/"))
+        if re.fullmatch(ID, user):
+            account = next((each for each in self._users if each.uid == int(user)), Account("", int(user), 0, "/"))
         elif named := [each for each in self._users if each.name == user]:
             account = named[0]
         else:
             raise ImageError(f"its /etc/passwd has no user {quoted(user)} ({stated_by})", "set `user` to UID:GID")
-        if group and not re.fullmatch(_ID, group) and group not in self._groups:
+        if group and not re.fullmatch(ID, group) and group not in self._groups:
             raise ImageError(f"its /etc/group has no group {quoted(group)} ({stated_by})", "set `user` to UID:GID")
         if group:
-            account = account._replace(gid=int(group) if re.fullmatch(_ID, group) else self._groups[group])
+            account = account._replace(gid=int(group) if re.fullmatch(ID, group) else self._groups[group])
         if max(account.uid, account.gid) > _MAX_ID:
             raise ImageError(f"the IDs of {quoted(text)} are too large ({stated_by})", "set `user` to UID:GID")
         return account
 
 
 def with_defaults(plan: Plan, settings: Settings, tree: int, origin: Origin) -> Plan:
-    accounts = _Accounts(tree)
+    accounts = _Lookup(tree)
     user, user_origin = plan.user or (settings.user or "0", None)
     account = accounts.find(user, str(user_origin or "its own default"))
     further = [(accounts.find(name, str(where)), where) for name, where in plan.users]
@@ -73,7 +57,7 @@ def with_defaults(plan: Plan, settings: Settings, tree: int, origin: Origin) -> 
         environment.pop(secret.variable or "", None)
     entrypoint = [] if settings.entrypoint == [""] else settings.entrypoint or []
     command = plan.command or (*entrypoint, *(settings.arguments or ()))
-    workdir = posixpath.normpath("/" + (settings.workdir or "").lstrip("/"))
+    workdir = normal(settings.workdir or "")
     return replace(
         plan,
         command=command,

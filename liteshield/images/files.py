@@ -11,6 +11,7 @@ from typing import IO
 from liteshield.errors import quoted
 from liteshield.images.compression import DECODING_ERRORS
 from liteshield.images.errors import ImageError
+from liteshield.system.paths import normal
 
 ImageFiles = Callable[[str], IO[bytes] | None]
 """Opens a file by its name, or returns None if there is none."""
@@ -53,7 +54,7 @@ def reading_archive() -> Iterator[None]:
 
 
 def _inside(name: str) -> str:
-    return posixpath.normpath(f"/{name.lstrip('/')}")[1:]
+    return normal(name)[1:]
 
 
 def _open_file(folder: int, name: str) -> IO[bytes] | None:

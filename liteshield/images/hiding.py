@@ -1,6 +1,6 @@
 """Keeps the cache of images from every workload that could write to it, whether or not it has an image.
 
-A checksum is checked only when a sandbox starts, so a writer could change the files of one that runs. In the host engine it
+A checksum counts only when a sandbox starts, so a writer could change the files of one that runs. In the host engine it
 could also rewrite the checksum: Linux leaves a file's set-user-ID bit alone when it is written through a mapping.
 """
 

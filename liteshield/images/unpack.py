@@ -13,8 +13,8 @@ from liteshield.images.compression import DECODING_ERRORS, decompressed
 from liteshield.images.errors import ImageError
 from liteshield.images.files import BoundedEntry, ImageFiles
 from liteshield.images.manifest import Layer, Manifest, hasher_for, open_blob, require_digest, verify
-from liteshield.images.root import enter
 from liteshield.system import folders
+from liteshield.system.links import enter
 
 _WHITEOUT = ".wh."
 _OPAQUE = ".wh..wh..opq"
@@ -156,7 +156,7 @@ class _Tree:
         if name.startswith(_WHITEOUT) and name != _OPAQUE:
             self._white_out(way, name.removeprefix(_WHITEOUT))
             return
-        folder, real = enter(self._root, way, self._make_folder)
+        folder, real = enter(self._root, "/".join(way), self._make_folder)
         with folders.closing(folder):
             self._own.update(tuple(real[: length + 1]) for length in range(len(real)))
             if name == _OPAQUE:
@@ -170,7 +170,7 @@ class _Tree:
         if name in ("", ".", ".."):
             raise ImageError(f"a layer has a whiteout for {quoted(name)}, which is no file's name", "do not trust it")
         try:
-            folder, real = enter(self._root, way)
+            folder, real = enter(self._root, "/".join(way))
         except (FileNotFoundError, NotADirectoryError):
             return
         with folders.closing(folder):
@@ -211,7 +211,7 @@ class _Tree:
 
     def _link(self, entry: tarfile.TarInfo, folder: int, path: _Path) -> None:
         *way, name = _names(entry.linkname) or ["."]
-        origin, real = enter(self._root, way)
+        origin, real = enter(self._root, "/".join(way))
         with folders.closing(origin):
             if (*real, name) != path:
                 folders.remove(folder, path[-1])

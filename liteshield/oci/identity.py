@@ -6,21 +6,19 @@ checks its access to files.
 
 import itertools
 import os
-import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from liteshield.compiler.plan import HostUser
 from liteshield.compiler.planner import MAX_USERS
-from liteshield.images.root import read_file
+from liteshield.images.accounts import read_accounts
 from liteshield.oci.config import IdMapping, Linux, Process, refusal
-from liteshield.system import folders
+from liteshield.system import folders, kernel
 
-# With their numbers. The fs service would otherwise keep these for root.
-_FILE_CAPABILITIES = {"CAP_CHOWN": 0, "CAP_DAC_OVERRIDE": 1, "CAP_FOWNER": 3}
+# The fs service would otherwise keep these for root.
+_FILE_CAPABILITIES = frozenset({"CAP_CHOWN", "CAP_DAC_OVERRIDE", "CAP_FOWNER"})
 _SWITCHING = frozenset({"CAP_SETUID", "CAP_SETGID", "CAP_CHOWN"})
-_MAX_ACCOUNTS_BYTES = 4 << 20
-_ENTRY = r"(?m)^[^:\n]+:[^:\n]*:([0-9]{1,9}):"
+_IDS_BELOW = 10**9
 
 
 class Identity(NamedTuple):
@@ -33,7 +31,7 @@ class Identity(NamedTuple):
 
     @property
     def file_capabilities(self) -> int:
-        return sum(1 << number for name, number in _FILE_CAPABILITIES.items() if name in self.capabilities)
+        return sum(1 << kernel.CAPABILITIES[name] for name in _FILE_CAPABILITIES & self.capabilities)
 
 
 def identity_of(process: Process, linux: Linux) -> Identity:
@@ -66,25 +64,22 @@ def _mapped(number: int, mappings: Sequence[IdMapping], kind: str) -> int:
     raise refusal("process.user", f"linux.{kind}Mappings does not map {number}", "map it, or choose another user")
 
 
-class Accounts(NamedTuple):
-    users: tuple[str, ...]
+class ImageUsers(NamedTuple):
+    pairs: tuple[str, ...]
     """UID:GID pairs that cover the image's users and groups. If there are too many, the last ones count."""
     homes: dict[int, str]
 
 
-def read_accounts(root: str) -> Accounts:
-    with folders.closing(os.open(root, os.O_RDONLY | os.O_DIRECTORY)) as tree:
-        passwd, group = (
-            read_file(tree, path, _MAX_ACCOUNTS_BYTES).decode(errors="replace").replace("\0", "")
-            for path in ("/etc/passwd", "/etc/group")
-        )
-    pairs = itertools.zip_longest(_numbers(passwd), _numbers(group), fillvalue=0)
-    homes = re.findall(rf"{_ENTRY}[^:\n]*:[^:\n]*:([^:\n]+)", passwd)
-    return Accounts(tuple(f"{uid}:{gid}" for uid, gid in pairs), {int(uid): home for uid, home in reversed(homes)})
+def read_users(root: str) -> ImageUsers:
+    with folders.opened(root) as tree:
+        users, groups = read_accounts(tree)
+    uids, gids = _last_distinct(user.uid for user in users), _last_distinct(gid for _, gid in groups)
+    pairs = tuple(f"{uid}:{gid}" for uid, gid in itertools.zip_longest(uids, gids, fillvalue=0))
+    return ImageUsers(pairs, {user.uid: user.home for user in reversed(users) if user.home})
 
 
-def _numbers(accounts: str) -> list[int]:
-    return list(dict.fromkeys(map(int, re.findall(_ENTRY, accounts))))[-MAX_USERS:]
+def _last_distinct(numbers: Iterable[int]) -> list[int]:
+    return list(dict.fromkeys(number for number in numbers if number < _IDS_BELOW))[-MAX_USERS:]
 
 
 def take_groups(identity: Identity) -> None:

@@ -1,7 +1,6 @@
 """Translates a bundle's root and mounts. It looks at nothing on the host."""
 
 import os
-import posixpath
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -12,7 +11,7 @@ from liteshield.policy.document import Plain
 from liteshield.policy.layer import Layer
 from liteshield.policy.models import AnyMount
 from liteshield.system import kernel
-from liteshield.system.paths import within
+from liteshield.system.paths import normal, within
 
 Mounts = dict[str, tuple[AnyMount, Origin]]
 
@@ -60,7 +59,7 @@ def lay_out(config: Config, bundle: Path) -> Layout:
     sources = {"/": root}
     emulated: Mounts = dict([policy_mount({"path": "/dev", "type": "dev"}, Origin.named("the default devices"))])
     for index, mount in enumerate(config.mounts):
-        origin, path = Origin.named(f"mounts[{index}]"), normal_path(mount.destination)
+        origin, path = Origin.named(f"mounts[{index}]"), normal(mount.destination)
         if path == "/":
             raise refusal(f"{origin}", "it covers the root")
         # As in the kernel, it covers whatever was mounted at or below it.
@@ -73,16 +72,12 @@ def lay_out(config: Config, bundle: Path) -> Layout:
         else:
             emulated |= (policy_mount(each, origin) for each in _emulation(mount, path, origin))
     for index, stated in enumerate(config.linux.readonly_paths):
-        path = normal_path(stated)
+        path = normal(stated)
         above = max((at for at in (*sources, *emulated) if within(path, at)), key=len)
         below = [each for at, each in sources.items() if at == above or within(at, path)]
         if any(each.writable for each in below):
             raise refusal(f"linux.readonlyPaths[{index}]", f"{path} is on a writable mount", "mount it read-only")
     return Layout(tuple(sorted(sources.values(), key=lambda each: each.path.split("/"))), emulated)
-
-
-def normal_path(path: str) -> str:
-    return posixpath.normpath("/" + path.lstrip("/"))
 
 
 def policy_mount(keys: dict[str, Plain], origin: Origin) -> tuple[str, tuple[AnyMount, Origin]]:

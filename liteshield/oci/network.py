@@ -11,12 +11,13 @@ from liteshield.compiler.doors import joining, with_door
 from liteshield.compiler.launching import with_opened_ports
 from liteshield.compiler.plan import HostUser, Mount, Plan
 from liteshield.compiler.tree import Tree
+from liteshield.confinement import read_confined
 from liteshield.errors import LiteShieldError, Origin
-from liteshield.images.root import read_file
 from liteshield.oci.policies import PRESET
 from liteshield.oci.staging import STAGE
 from liteshield.policy.destinations import Destination
 from liteshield.system import folders
+from liteshield.system.links import read_in_root
 from liteshield.system.paths import moved
 
 _DOOR = "liteshield-container"
@@ -71,8 +72,7 @@ def _with_names(plan: Plan) -> Plan:
     """Programs ask the container's name servers themselves, unless net has to know what names resolve to."""
     tree = Tree(plan.mounts)
     mount = tree.covering(_RESOLVER_FILE)
-    text = _read_resolver_file(mount) if mount and mount.type == "host" else None
-    servers = _name_servers(text or "")
+    servers, options = _read_resolver_file(mount) if mount and mount.type == "host" else ([], None)
     if everywhere := next((origin for _, origin in plan.egress if _is_preset(origin)), None):
         # A query to the loopback goes to net, and no network covers link-local addresses.
         plan = replace(plan, egress=(*plan.egress, (Destination("name", "*", 1, 65535), everywhere)))
@@ -82,10 +82,9 @@ def _with_names(plan: Plan) -> Plan:
         servers = _trusted(plan, servers)
     assert plan.container
     plan = replace(plan, container=plan.container._replace(name_servers=tuple(map(str, servers[:_MAX_NAME_SERVERS]))))
-    if not needs_view or not mount or text is None:
+    if not needs_view or not mount or options is None:
         return plan
-    content = _RESOLVER + re.sub(r"(?m)^nameserver\b.*\n?", "", text)
-    mounts = tree.mounts | {_RESOLVER_FILE: Mount("view", _RESOLVER_FILE, mount.origin, content)}
+    mounts = tree.mounts | {_RESOLVER_FILE: Mount("view", _RESOLVER_FILE, mount.origin, _RESOLVER + options)}
     return replace(plan, mounts=tuple(sorted(mounts.values(), key=lambda each: each.path.split("/"))))
 
 
@@ -111,11 +110,18 @@ def _covers(rule: Destination, server: _Address) -> bool:
     return rule.kind == "cidr" and server in rule.network
 
 
-def _read_resolver_file(mount: Mount) -> str:
+def _read_resolver_file(mount: Mount) -> tuple[list[_Address], str]:
+    """Its name servers, and its other lines. It may be the image's own."""
+
+    def parse() -> object:
+        text = read_in_root(root, path, _MAX_RESOLVER_BYTES)
+        return list(map(str, _name_servers(text))), re.sub(r"(?m)^nameserver\b.*\n?", "", text)
+
     is_file = mount.path == _RESOLVER_FILE
     folder, path = os.path.split(mount.data) if is_file else (mount.data, moved(_RESOLVER_FILE, mount.path, "/"))
-    with folders.closing(os.open(folder, os.O_RDONLY | os.O_DIRECTORY)) as root:
-        return read_file(root, path, _MAX_RESOLVER_BYTES).decode(errors="replace").replace("\0", "")
+    with folders.opened(folder) as root:
+        servers, options = read_confined("liteshield-img", "reading a container's resolv.conf", root, parse)
+    return list(map(ipaddress.ip_address, servers)), str(options)
 
 
 def _name_servers(text: str) -> list[_Address]:

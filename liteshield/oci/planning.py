@@ -12,15 +12,15 @@ from liteshield.compiler.planner import compile_policy
 from liteshield.errors import LiteShieldError, Origin, quoted
 from liteshield.oci import limits
 from liteshield.oci.config import ORIGIN, Config, Process, refusal
-from liteshield.oci.identity import Accounts, Identity, identity_of, read_accounts
-from liteshield.oci.mounts import Layout, Mounts, Source, lay_out, normal_path, policy_mount
+from liteshield.oci.identity import Identity, ImageUsers, identity_of, read_users
+from liteshield.oci.mounts import Layout, Mounts, Source, lay_out, policy_mount
 from liteshield.oci.namespaces import check_namespaces
 from liteshield.oci.policies import choose_policy
 from liteshield.oci.staging import staged_path
 from liteshield.oci.syscalls import within_profile
 from liteshield.policy.merging import MergedPolicy
 from liteshield.policy.models import AnyMount
-from liteshield.system.paths import within
+from liteshield.system.paths import normal, within
 
 # The engines' own profiles. They forbid mounting, tracing others, and writing to /proc and /sys, as every sandbox does.
 _DEFAULT_APPARMOR = r"|unconfined|containers-default-[0-9.]+|cri-containerd\.apparmor\.d|(docker|nerdctl)-default"
@@ -38,7 +38,7 @@ class Design:
     """With the bundle's mounts and seccomp profile."""
     ceilings: dict[str, float]
     """The policy's limits that the container's cgroup enforces."""
-    accounts: Accounts
+    users: ImageUsers
 
 
 def design_container(name: str, config: Config, bundle: Path, policies: str) -> Design:
@@ -53,13 +53,13 @@ def design_container(name: str, config: Config, bundle: Path, policies: str) -> 
         filesystem=_filesystem(config, layout, policy),
         resources={key: entry for key, entry in policy.resources.items() if key not in _IN_CGROUP},
     )
-    return Design(name, config, layout, policy, ceilings, read_accounts(root))
+    return Design(name, config, layout, policy, ceilings, read_users(root))
 
 
 def _filesystem(config: Config, layout: Layout, policy: MergedPolicy) -> Mounts:
     mounts = layout.emulated | dict(map(_host_mount, layout.sources))
     masks = (
-        policy_mount({"path": normal_path(path), "type": "hidden"}, Origin.named("linux.maskedPaths"))
+        policy_mount({"path": normal(path), "type": "hidden"}, Origin.named("linux.maskedPaths"))
         for path in config.linux.masked_paths
     )
     for path, entry in (*policy.filesystem.items(), *masks):
@@ -96,12 +96,12 @@ def plan_process(design: Design, process: Process) -> tuple[Plan, Identity]:
         replace(
             policy,
             command=process.args,
-            workdir=normal_path(process.cwd),
-            environment={"HOME": design.accounts.homes.get(process.user.uid, "/"), **policy.environment, **stated},
+            workdir=normal(process.cwd),
+            environment={"HOME": design.users.homes.get(process.user.uid, "/"), **policy.environment, **stated},
             resources=resources,
             user=identity.shown,
             user_origin=ORIGIN,
-            users=dict.fromkeys(design.accounts.users if identity.may_switch else (), Origin.named("the image")),
+            users=dict.fromkeys(design.users.pairs if identity.may_switch else (), Origin.named("the image")),
         )
     )
     host_user = identity.host if os.geteuid() == 0 and identity.host.uid != 0 else None

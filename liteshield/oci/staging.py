@@ -10,15 +10,18 @@ import stat
 import sys
 from collections.abc import Iterator, Sequence
 
+from liteshield.confinement import FILES, Job, any_use_of, run_confined
 from liteshield.errors import LiteShieldError
-from liteshield.images.root import enter
 from liteshield.oci.mounts import Source
 from liteshield.system import folders, kernel
+from liteshield.system.links import enter
 
 # Every host has it and every user can reach it. It is covered only in the container's mount namespace.
 STAGE = "/dev/shm"
 
 _ACCESS_TIME_BITS = 0x70
+_COPYING_CALLS = {**FILES, **any_use_of("mkdirat", "symlinkat", "pwrite64", "ftruncate", "fchownat", "fchmod")}
+_COPYING_CAPABILITIES = ("CAP_CHOWN", "CAP_DAC_OVERRIDE", "CAP_FOWNER", "CAP_FSETID")
 
 
 def staged_path(index: int) -> str:
@@ -63,11 +66,10 @@ def enter_container(sources: Sequence[Source]) -> None:
 
 def _attach(tree: int, root: str, path: str) -> None:
     """The kernel is left no link to follow: one of procfs, in a volume, would lead out of the root."""
-    names = path.split("/")
-    name = "" if stat.S_ISDIR(os.fstat(tree).st_mode) else names.pop()
+    way, name = (path, "") if stat.S_ISDIR(os.fstat(tree).st_mode) else os.path.split(path)
     with (
         folders.closing(os.open(root, os.O_RDONLY | os.O_DIRECTORY)) as top,
-        folders.closing(enter(top, names, lambda parent, new: os.mkdir(new, dir_fd=parent))[0]) as folder,
+        folders.closing(enter(top, way, lambda parent, new: os.mkdir(new, dir_fd=parent))[0]) as folder,
     ):
         if name and not folders.look(folder, name):
             os.mknod(name, stat.S_IFREG | 0o644, dir_fd=folder)
@@ -89,12 +91,20 @@ def _make_tmpfs(source: Source, root: str) -> int:
     with contextlib.ExitStack() as stack:
         image = stack.enter_context(folders.closing(os.open(root, os.O_RDONLY | os.O_DIRECTORY)))
         try:
-            covered = stack.enter_context(folders.closing(enter(image, source.path.split("/"))[0]))
+            covered = stack.enter_context(folders.closing(enter(image, source.path)[0]))
         except (FileNotFoundError, NotADirectoryError):
             return kernel.make_tmpfs(dict(source.options))
         tree = kernel.make_tmpfs({"mode": f"{stat.S_IMODE(os.fstat(covered).st_mode):o}", **dict(source.options)})
-        if source.copies_up:
-            _copy_folder(covered, tree, 0)
+        if source.copies_up and os.listdir(covered):
+            job = Job(
+                "liteshield-img",
+                "copying an image's folder to a tmpfs",
+                _COPYING_CALLS,
+                reads=[covered],
+                writes=[tree],
+                capabilities=_COPYING_CAPABILITIES,
+            )
+            run_confined(job, lambda _: _copy_folder(covered, tree, 0))
         return tree
 
 
@@ -106,20 +116,24 @@ def _copy_folder(source: int, target: int, depth: int) -> None:
         status = os.lstat(name, dir_fd=source)
         if stat.S_ISLNK(status.st_mode):
             os.symlink(os.readlink(name, dir_fd=source), name, dir_fd=target)
+            _copy_owner(status, target, name)
         elif stat.S_ISDIR(status.st_mode):
             os.mkdir(name, 0o700, dir_fd=target)
             with _both(name, source, folders.FOLDER_FLAGS, target, folders.FOLDER_FLAGS) as (inner, copy):
                 _copy_folder(inner, copy, depth + 1)
+                _copy_owner(status, target, name)
+                os.fchmod(copy, stat.S_IMODE(status.st_mode))
         elif stat.S_ISREG(status.st_mode):
             reading, writing = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, os.O_WRONLY | os.O_CREAT | os.O_EXCL
             with _both(name, source, reading, target, writing) as (file, copy):
                 folders.copy_content(file, copy)
-        else:
-            continue
-        if os.geteuid() == 0:
-            os.chown(name, status.st_uid, status.st_gid, dir_fd=target, follow_symlinks=False)
-        if not stat.S_ISLNK(status.st_mode):
-            os.chmod(name, stat.S_IMODE(status.st_mode), dir_fd=target)
+                _copy_owner(status, target, name)
+                os.fchmod(copy, stat.S_IMODE(status.st_mode))
+
+
+def _copy_owner(status: os.stat_result, folder: int, name: str) -> None:
+    if os.geteuid() == 0:
+        os.chown(name, status.st_uid, status.st_gid, dir_fd=folder, follow_symlinks=False)
 
 
 @contextlib.contextmanager

@@ -3,8 +3,8 @@
 import errno
 import os
 import stat
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 
 from liteshield.system import libc
 
@@ -23,11 +23,18 @@ def closing(descriptor: int) -> Iterator[int]:
         os.close(descriptor)
 
 
-def open_folder(root: int, names: Sequence[str]) -> int:
-    """A new descriptor for the folder that `names` lead to. A link on the way is ENOTDIR."""
+def opened(path: str | os.PathLike[str], flags: int = os.O_RDONLY) -> AbstractContextManager[int]:
+    """A folder that the caller has chosen, so links are followed."""
+    return closing(os.open(path, flags | os.O_DIRECTORY))
+
+
+def open_folder(root: int, names: Sequence[str], make: Callable[[int, str], None] | None = None) -> int:
+    """A new descriptor for the folder that `names` lead to. A link on the way is ENOTDIR. `make` adds missing ones."""
     current = os.open(".", FOLDER_FLAGS, dir_fd=root)
     for name in names:
         with closing(current):
+            if make and not look(current, name):
+                make(current, name)
             current = os.open(name, FOLDER_FLAGS, dir_fd=current)
     return current
 
@@ -44,6 +51,11 @@ def look(folder: int, name: str) -> os.stat_result | None:
         return os.lstat(name, dir_fd=folder)
     except FileNotFoundError:
         return None
+
+
+def read_file(folder: int, name: str, limit: int = -1) -> bytes:
+    with open(os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY, dir_fd=folder), "rb") as file:
+        return file.read(limit)
 
 
 def walk(folder: int, prefix: str = "") -> Iterator[tuple[str, os.stat_result]]:

@@ -26,9 +26,17 @@ _SET_STRING, _CREATE = 1, 6
 _RECURSIVELY, _PRIVATE, _SLAVE, _DETACH = 0x4000, 0x40000, 0x80000, 0x2
 _SET_DEATH_SIGNAL, _SET_DUMPABLE, _SET_NAME, _SET_SUBREAPER, _SET_NO_NEW_PRIVILEGES = 1, 4, 15, 36, 38
 _CAPABILITY_HEADER = struct.pack("<Ii", 0x20080522, 0)
-# Effective, permitted and inheritable, for the first 32 capabilities. Those for the rest follow.
-_CAPABILITY_SETS = struct.Struct("<3I12x")
-_CAPABILITIES = {"CAP_CHOWN": 0, "CAP_DAC_OVERRIDE": 1, "CAP_FOWNER": 3, "CAP_FSETID": 4, "CAP_NET_BIND_SERVICE": 10}
+# Effective, permitted and inheritable, for the first 32 capabilities and then for the rest.
+_CAPABILITY_SETS = struct.Struct("<6I")
+CAPABILITIES = {
+    "CAP_CHOWN": 0,
+    "CAP_DAC_OVERRIDE": 1,
+    "CAP_FOWNER": 3,
+    "CAP_FSETID": 4,
+    "CAP_NET_BIND_SERVICE": 10,
+    "CAP_SYS_ADMIN": 21,
+    "CAP_MAC_ADMIN": 33,
+}
 
 
 def make_namespace(kind: str) -> None:
@@ -105,9 +113,10 @@ def keep_capabilities(names: Iterable[str]) -> None:
     """Gives up all others for good, and sets no_new_privs."""
     present = libc.buffer(_CAPABILITY_SETS.size)
     libc.call("capget", _CAPABILITY_HEADER, present)
-    _, permitted, _ = _CAPABILITY_SETS.unpack(present.raw)
-    kept = permitted & sum(1 << _CAPABILITIES[name] for name in names)
-    libc.call("capset", _CAPABILITY_HEADER, _CAPABILITY_SETS.pack(kept, kept, 0))
+    _, permitted_low, _, _, permitted_high, _ = _CAPABILITY_SETS.unpack(present.raw)
+    wanted_high, wanted_low = divmod(sum(1 << CAPABILITIES[name] for name in names), 1 << 32)
+    low, high = permitted_low & wanted_low, permitted_high & wanted_high
+    libc.call("capset", _CAPABILITY_HEADER, _CAPABILITY_SETS.pack(low, low, 0, high, high, 0))
     libc.call("prctl", _SET_NO_NEW_PRIVILEGES, 1)
 
 

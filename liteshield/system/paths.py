@@ -1,6 +1,12 @@
 """Relations between absolute, normal paths, as text. Nothing here looks at a file."""
 
+import posixpath
 from collections.abc import Iterator
+
+
+def normal(path: str) -> str:
+    """A relative path starts at the root, and `..` never climbs above that."""
+    return posixpath.normpath("/" + path.lstrip("/"))
 
 
 def lineage(path: str) -> Iterator[str]:

@@ -324,9 +324,10 @@ def test_a_workload_can_forge_neither_a_journal_nor_a_spare_name(cli: Runner, na
 def test_each_phase_is_on_the_disk_before_the_next_begins(cli: Runner, native: Runner, work: Path) -> None:
     prepare(native, "echo a >file")
     edit(cli, "echo b >file")
-    traced = Runner(cli.identity, work, cli.environment, ("strace", "-otrace", "-e/sync|rename|unlink", *cli.prefix))
+    traced = Runner(cli.identity, work, cli.environment, ("strace", "-fotrace", "-e/sync|rename|unlink", *cli.prefix))
     apply(traced)
-    calls = [line for line in (work / "trace").read_text().splitlines() if "(" in line and ".pyc" not in line]
+    lines = (work / "trace").read_text().splitlines()
+    calls = [line.split(maxsplit=1)[1] for line in lines if "(" in line and ".pyc" not in line]
     assert [call.partition("(")[0] + "".join(call.split('"')[-2:-1]).partition("-")[0] for call in calls] == [
         *["fsync", "renameatjournal.staging", "fsync"] * 2,
         *["syncfs", "renameatjournal.swapping", "fsync", "renameat2file"],

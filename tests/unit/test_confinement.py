@@ -10,20 +10,23 @@ import socket
 import struct
 import subprocess
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import NoReturn
 
 import pytest
 
-from liteshield import LiteShieldError
-from liteshield.changes import saver
-from liteshield.compose import logs
+from liteshield import LiteShieldError, compile_policy, load_policy
+from liteshield.changes import saver, store
+from liteshield.changes.confined import Opened, work_on_changes
+from liteshield.compiler.plan import Mount
+from liteshield.compose import log_reader, logs
 from liteshield.compose.log_router import LogRouter
 from liteshield.compose.state import State
 from liteshield.confinement import FILES, Job, run_confined
-from liteshield.images import reader
-from liteshield.oci import port_binder
+from liteshield.errors import Origin
+from liteshield.images import accounts, cache, reader
+from liteshield.oci import network, port_binder
 from liteshield.system import folders, landlock
 from tests.support.images import Entry, layer, write_layout
 
@@ -134,6 +137,78 @@ def test_an_overlay_is_saved_confined(tmp_path: Path, monkeypatch: pytest.Monkey
         with pytest.raises(LiteShieldError) as raised:
             saver._save(memory, str(tmp_path / "store"), launcher)
         assert raised.value.message == f"achieved {['chmod'] if os.geteuid() else []}"
+
+
+def test_an_images_users_and_name_servers_are_read_confined(
+    tmp_path: Path, monkeypatch: pytest.MonkeyPatch, attempts: Attempts
+) -> None:
+    (root := tmp_path / "root").mkdir()
+    monkeypatch.setattr(accounts, "read_in_root", telling(attempts))
+    monkeypatch.setattr(network, "read_in_root", telling(attempts))
+    with pytest.raises(LiteShieldError, match=r"achieved \[\]"), folders.opened(root) as tree:
+        accounts.read_accounts(tree)
+    with pytest.raises(LiteShieldError, match=r"achieved \[\]"):
+        network._read_resolver_file(Mount("host", "/", Origin.named("root"), str(root)))
+
+
+def test_an_unpacked_image_is_walked_confined(
+    tmp_path: Path, monkeypatch: pytest.MonkeyPatch, attempts: Attempts
+) -> None:
+    monkeypatch.setenv("LITESHIELD_IMAGE_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr(folders, "walk", telling(attempts))
+    with pytest.raises(LiteShieldError, match=r"achieved \[\]"):
+        cache.fetch("0" * 64, None, lambda _: None)
+
+
+@pytest.fixture
+def changes(tmp_path: Path) -> str:
+    (tmp_path / "source").mkdir()
+    (policy := tmp_path / "policy.yaml").write_text("{version: 1, filesystem: [{path: /w, type: overlay, source: source}]}")
+    store.keep_changes(compile_policy(load_policy(policy)), str(tmp_path / "out"))
+    return str(tmp_path / "out")
+
+
+@pytest.mark.parametrize("applies", [False, True])
+def test_changes_are_read_and_applied_confined(changes: str, attempts: Attempts, applies: bool) -> None:
+    def work(opened: Opened) -> None:
+        opened.report(attempts())
+        os.mkdir("new", dir_fd=opened.sources[0].root)
+
+    achieved: list[str] = []
+    with nullcontext() if applies else pytest.raises(PermissionError):
+        work_on_changes(changes, work, achieved.extend, applies)
+    # Landlock does not cover these two.
+    reading = ["chmod"] if os.geteuid() else []
+    assert achieved == (["chown", "chmod"] if applies else reading)
+
+
+@pytest.mark.parametrize("has_begun", [False, True])
+def test_an_interruption_waits_only_for_an_apply_that_has_begun_to_write(changes: str, has_begun: bool) -> None:
+    def work(opened: Opened) -> None:
+        if has_begun:
+            opened.before_writing()
+        opened.report("interrupt")
+        opened.report("finished")
+
+    def take(report: str) -> None:
+        heard.append(report)
+        signal.raise_signal(signal.SIGINT)
+
+    heard: list[str] = []
+    earlier = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            work_on_changes(changes, work, take, applies=True)
+    finally:
+        signal.signal(signal.SIGINT, earlier)
+    assert heard == (["interrupt", "finished"] if has_begun else ["interrupt"])
+
+
+def test_stored_logs_are_read_confined(tmp_path: Path, monkeypatch: pytest.MonkeyPatch, attempts: Attempts) -> None:
+    (tmp_path / "logs").mkdir()
+    monkeypatch.setattr(log_reader, "read_logs", telling(attempts))
+    with pytest.raises(LiteShieldError, match=r"achieved \[\]"):
+        log_reader.read_stored(tmp_path / "logs", ["web"], None, None, lambda _: None)
 
 
 def test_ports_are_bound_confined(monkeypatch: pytest.MonkeyPatch, attempts: Attempts) -> None:

@@ -1,10 +1,14 @@
-"""The walk that lint and the recorder share leads where the kernel does."""
+"""The one walk of links leads where the kernel does."""
 
+import errno
 import os
 import random
 from pathlib import Path
 
-from liteshield.system.links import Detour, follow, target_on_host
+import pytest
+
+from liteshield.system import folders
+from liteshield.system.links import Detour, enter, follow, read_in_root, target_on_host
 
 
 def test_an_absolute_target_starts_at_the_root_and_nothing_climbs_above_it():
@@ -17,6 +21,22 @@ def test_an_absolute_target_starts_at_the_root_and_nothing_climbs_above_it():
 
 def test_a_loop_of_links_ends():
     assert follow("/a", {"/a": "b", "/b": "/a"}.get).path in ("/a", "/b")
+
+
+def test_what_is_opened_or_made_under_a_root_stays_there(tmp_path: Path):
+    (root := tmp_path / "root").mkdir()
+    for folder in (tmp_path, root):
+        (folder / "file").write_text(folder.name)
+    for name, target in {"up": "../..", "dangling": "/new/../made", "linked": "up/../file", "loop": "loop"}.items():
+        (root / name).symlink_to(target)
+    with folders.opened(root) as top:
+        assert [read_in_root(top, path, 99) for path in ("linked", "/up/file", "loop", "up")] == ["root"] * 2 + [""] * 2
+        folder, names = enter(top, "up/dangling/inner", lambda parent, name: os.mkdir(name, dir_fd=parent))
+        with folders.closing(folder):
+            assert names == ["made", "inner"]
+            assert os.path.samestat(os.fstat(folder), (root / "made/inner").stat())
+        with pytest.raises(OSError, match=os.strerror(errno.ELOOP)):
+            enter(top, "loop/inner")
 
 
 def test_every_path_that_opens_leads_to_the_kernels_file(tmp_path: Path):

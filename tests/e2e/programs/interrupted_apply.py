@@ -16,6 +16,7 @@ from itertools import count
 
 from liteshield.changes.apply import apply_changes
 from liteshield.changes.baseline import Stamp
+from liteshield.changes.source import open_source
 from liteshield.changes.store import open_changes, save_baselines
 from liteshield.system import folders
 
@@ -25,8 +26,8 @@ ONLY_READING = ("open_folder", "pinned", "_entered", "open", "walk", "open_sourc
 
 
 def apply(say=lambda text: None):
-    with open_changes("out", exclusive=True) as overlays:
-        apply_changes(overlays, say)
+    with open_changes("out", exclusive=True) as (overlay,), open_source(overlay.source) as source:
+        apply_changes([overlay], [source], say, lambda: None)
 
 
 def apply_until(is_time, failing=None):
