@@ -32,7 +32,7 @@ _MODULES = {
 def __getattr__(name: str) -> object:
     if name not in _MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    # Only here, because `from liteshield import handover` asks too, at every cached start.
+    # Only here, because `from liteshield import launcher_exec` asks too, at every cached start.
     import importlib
 
     return getattr(importlib.import_module(f"{__name__}.{_MODULES[name]}"), name)

@@ -14,7 +14,7 @@ from liteshield import resources
 from liteshield.compiler.plan import Plan
 from liteshield.compiler.plan_file import MAGIC, encode_plan
 from liteshield.compiler.programs import service_programs
-from liteshield.errors import LiteShieldError
+from liteshield.errors import LiteShieldError, failing_as
 from liteshield.system import folders
 
 if TYPE_CHECKING:
@@ -65,13 +65,11 @@ def _with_plugins(plan: Plan, staged: Path) -> Plan:
     """Each program is named by its hash, so the bundle's digest covers it."""
     plugins = []
     for plugin in plan.plugins:
-        try:
+        hint = "build it, or correct the mount's `program`"
+        with failing_as(f"cannot read the plugin {plugin.program}", hint, plugin.origin):
             if not stat.S_ISREG(os.stat(plugin.program).st_mode):
                 raise OSError(errno.EINVAL, "it is not a file")
             program = Path(plugin.program).read_bytes()
-        except OSError as error:
-            message = f"cannot read the plugin {plugin.program}: {error.strerror}"
-            raise LiteShieldError(message, "build it, or correct the mount's `program`", plugin.origin) from error
         name = f"plugins/{hashlib.sha256(program).hexdigest()}"
         if not (staged / name).exists():
             (staged / "plugins").mkdir(exist_ok=True)

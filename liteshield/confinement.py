@@ -25,6 +25,7 @@ from typing import Any, NoReturn
 from liteshield.compiler.bpf import binding
 from liteshield.errors import LiteShieldError
 from liteshield.system import kernel, landlock
+from liteshield.system.process import close_all_but
 
 Condition = tuple[int, str, *tuple[int, ...]]
 """An argument's position, then a comparison of libseccomp's and its operands."""
@@ -108,8 +109,7 @@ class Confined:
                 case ["result", result]:
                     return result
                 case ["error", *errors]:
-                    first, *further = (LiteShieldError(str(message), str(hint)) for message, hint in errors)
-                    raise LiteShieldError(first.message, first.hint, further=further)
+                    raise LiteShieldError.together([LiteShieldError(str(what), str(hint)) for what, hint in errors])
                 case ["errno", int(number), str(reason)]:
                     raise OSError(number, reason)
         raise LiteShieldError(f"the process for {self._job.purpose} was killed", "check that there is enough memory")
@@ -173,9 +173,7 @@ def _confine(job: Job, program: Any, parent: int, writer: int) -> None:
     kept = {writer, *job.descriptors, *job.reads, *job.writes}
     try:
         kernel.name_process(job.name)
-        for descriptor in {*map(int, os.listdir("/proc/self/fd"))} - kept:
-            with suppress(OSError):  # The listing's own is closed already.
-                os.close(descriptor)
+        close_all_but(kept)
         if job.owner:
             kernel.make_files_as(*job.owner)
         kernel.keep_capabilities(job.capabilities)

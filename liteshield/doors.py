@@ -6,6 +6,8 @@ import os
 import socket
 import struct
 
+from liteshield.system import sockets
+
 _VERSION = 2
 _TO_PORT = 0
 _REQUEST = struct.Struct("<BB16xH132x")
@@ -27,12 +29,7 @@ def knock(directory: str | os.PathLike[str], name: str, port: int, timeout: floa
 
 def _is_admitted(connection: socket.socket, directory: str | os.PathLike[str], name: str, port: int) -> bool:
     try:
-        # A socket's path holds only 107 bytes, and the directory's may be longer.
-        descriptor = os.open(directory, os.O_PATH | os.O_DIRECTORY)
-        try:
-            connection.connect(f"/proc/self/fd/{descriptor}/{name}")
-        finally:
-            os.close(descriptor)
+        sockets.connect(connection, os.path.join(directory, name))
         connection.sendall(_REQUEST.pack(_VERSION, _TO_PORT, port))
         return connection.recv(1) == b"\0"
     except (FileNotFoundError, BlockingIOError, ConnectionError):

@@ -52,25 +52,30 @@ class LiteShieldError(Exception):
         self.origin = origin
         self.further = tuple(further)
 
+    @staticmethod
+    def together(errors: Sequence["LiteShieldError"]) -> "LiteShieldError":
+        """The first, with the others as its `further`."""
+        return LiteShieldError(errors[0].message, errors[0].hint, errors[0].origin, errors[1:])
+
     def __str__(self) -> str:
         return self.as_text("error")
 
     def as_text(self, level: str) -> str:
         """The lines for a terminal, under a label such as "warning"."""
         if self.origin and self.origin.line:
-            lines = [f"{self._place()}{level}: {self.message}"]
+            lines = [f"{self._prefix()}{level}: {self.message}"]
         else:
-            lines = [f"liteshield: {level}: {self._place()}{self.message}"]
+            lines = [f"liteshield: {level}: {self._prefix()}{self.message}"]
         if self.hint:
             lines.append(f"  hint: {self.hint}")
         return "\n".join([*map(printable, lines), *(each.as_text(level) for each in self.further)])
 
     def as_line(self) -> str:
         """The same on one line and without a label, for a log."""
-        own = f"{self._place()}{self.message}" + (f"; hint: {self.hint}" if self.hint else "")
+        own = f"{self._prefix()}{self.message}" + (f"; hint: {self.hint}" if self.hint else "")
         return "; ".join([printable(own), *(each.as_line() for each in self.further)])
 
-    def _place(self) -> str:
+    def _prefix(self) -> str:
         if self.origin is None:
             return ""
         if self.origin.line:

@@ -7,12 +7,12 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import NoReturn
 
-from liteshield import handover, resources
+from liteshield import launcher_exec, resources
 from liteshield.compiler.launching import with_report
 from liteshield.compiler.plan import Plan
 from liteshield.compiler.plan_file import encode_plan, encode_records
 from liteshield.compiler.record_table import record
-from liteshield.errors import LiteShieldError
+from liteshield.errors import LiteShieldError, failing_as
 from liteshield.host_user import find_host_user
 from liteshield.writable import refuse_planted_links
 
@@ -67,18 +67,16 @@ def launch(
     launcher = str(resources.native("launcher"))
     if keep:
         keep(launcher, encoded)
-    try:
-        handover.execute(launcher, encoded, environment)
-    except OSError as error:
-        raise LiteShieldError(f"cannot start {launcher}: {error.strerror}", "run `liteshield doctor`") from error
+    with failing_as(f"cannot start {launcher}", "run `liteshield doctor`"):
+        launcher_exec.execute(launcher, encoded, environment)
 
 
 def open_events(path: str) -> int:
     """For a command that stays, and writes them itself or hands the descriptor on."""
-    try:
-        with open(os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT | os.O_NOCTTY, 0o666), "wb") as file:
-            # Never in the place of a standard stream that the caller left closed.
-            return fcntl.fcntl(file, fcntl.F_DUPFD_CLOEXEC, 3)
-    except OSError as error:
-        hint = "give --events a file in a folder that exists and is writable"
-        raise LiteShieldError(f"cannot write {path}: {error.strerror}", hint) from error
+    hint = "give --events a file in a folder that exists and is writable"
+    with (
+        failing_as(f"cannot write {path}", hint),
+        open(os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT | os.O_NOCTTY, 0o666), "wb") as file,
+    ):
+        # Never in the place of a standard stream that the caller left closed.
+        return fcntl.fcntl(file, fcntl.F_DUPFD_CLOEXEC, 3)

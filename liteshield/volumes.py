@@ -12,11 +12,13 @@ from typing import NamedTuple
 from liteshield import resources
 from liteshield.compiler.plan_file import encode_plan
 from liteshield.compiler.planner import compile_policy
-from liteshield.errors import LiteShieldError, Origin, printable
+from liteshield.errors import LiteShieldError, Origin, failing_as, printable
 from liteshield.policy.document import Plain
 from liteshield.policy.layer import Layer
 from liteshield.policy.loader import load_layers
 from liteshield.policy.merging import merge
+from liteshield.system.paths import within
+from liteshield.system.process import is_ready, memory_file
 
 SMALLEST = 1 << 20
 LARGEST = (1 << 44) - 4096
@@ -40,9 +42,7 @@ def create_volume(image: str, size: int, contents: str | None = None) -> None:
     if contents is not None and not os.path.isdir(contents):
         raise LiteShieldError(f"{contents} is not a folder", "give --from the folder whose files the volume gets")
     folder = os.path.dirname(os.path.abspath(image))
-    if contents is not None and (os.path.realpath(folder) + "/").startswith(
-        os.path.join(os.path.realpath(contents), "")
-    ):
+    if contents is not None and within(os.path.realpath(folder), os.path.realpath(contents)):
         raise LiteShieldError(f"{image} would be copied into itself", f"put it outside {contents}")
     mke2fs = shutil.which("mke2fs", path=f"{os.environ.get('PATH', os.defpath)}:/usr/sbin:/sbin")
     if not mke2fs:
@@ -82,14 +82,12 @@ def check_volume(image: str, repair: bool = False) -> Verdict:
 
 def export_volume(image: str, folder: str) -> None:
     """One sandbox packs the volume and another, which can write only to `folder`, unpacks it."""
-    try:
+    with failing_as(f"cannot export to {folder}"):
         is_new = not os.path.lexists(folder)
         if is_new:
             os.makedirs(folder, 0o700)
         elif os.listdir(folder):
             raise LiteShieldError(f"{folder} is not empty", "choose a new or empty folder; nothing was changed")
-    except OSError as error:
-        raise LiteShieldError(f"cannot export to {folder}: {error.strerror}") from error
     volume: dict[str, Plain] = {"type": "ext2", "source": os.path.abspath(image)}
     target: dict[str, Plain] = {"type": "host", "source": os.path.abspath(folder), "mode": "rw"}
     pack = ("--create", "--file=-", "--sparse", "--format=posix", "--mode=ug-s", *_ATTRIBUTES, ".")
@@ -97,7 +95,8 @@ def export_volume(image: str, folder: str) -> None:
     unpack = ("--extract", "--file=-", "--no-same-owner", "--same-permissions", "--no-overwrite-dir", *_ATTRIBUTES)
     with _tar(volume, pack, subprocess.DEVNULL, subprocess.PIPE) as packer:
         assert packer.stdout
-        if _has_output(packer.stdout.fileno()):
+        # The packer may end without writing anything.
+        if is_ready(packer.stdout.fileno(), None) & select.POLLIN:
             with _tar(target, unpack, packer.stdout.fileno(), subprocess.DEVNULL) as unpacker:
                 packer.stdout.close()
             is_complete = unpacker.returncode == 0
@@ -113,13 +112,6 @@ def export_volume(image: str, folder: str) -> None:
         raise LiteShieldError(f"{image} was not exported")
 
 
-def _has_output(pipe: int) -> bool:
-    """Waits for the first bytes, or for the writer to end without any."""
-    poller = select.poll()
-    poller.register(pipe, select.POLLIN)
-    return bool(poller.poll()[0][1] & select.POLLIN)
-
-
 @contextmanager
 def _tar(
     mount: dict[str, Plain], arguments: Sequence[str], stdin: int, stdout: int
@@ -132,9 +124,7 @@ def _tar(
         "filesystem": [{"path": "/volume", **mount}],
     }
     layers = [*load_layers(["base"]), Layer.from_settings(settings, Origin.named("volume export"))]
-    with open(os.memfd_create("liteshield-plan"), "w+b") as plan:
-        plan.write(encode_plan(compile_policy(merge(layers))))
-        plan.seek(0)
-        command = [str(resources.native("launcher")), "--plan-fd", str(plan.fileno())]
-        with subprocess.Popen(command, stdin=stdin, stdout=stdout, pass_fds=[plan.fileno()]) as process:
+    with memory_file("liteshield-plan", encode_plan(compile_policy(merge(layers)))) as plan:
+        command = [str(resources.native("launcher")), "--plan-fd", str(plan)]
+        with subprocess.Popen(command, stdin=stdin, stdout=stdout, pass_fds=[plan]) as process:
             yield process

@@ -388,7 +388,7 @@ records:
     in: container
     about: Likewise. It is a socket over which net asks for the ports that the workload listens on.
   manager:
-    fields: {ledger_fd: descriptor, fs_fd: descriptor, core_fd: descriptor, net_fd: descriptor, beacon_fd: descriptor}
+    fields: {control_block_fd: descriptor, fs_fd: descriptor, core_fd: descriptor, net_fd: descriptor, beacon_fd: descriptor}
     in: manager
     sets: is_set
     about: >-

@@ -6,7 +6,7 @@ import sys
 import time
 from collections.abc import Mapping, Sequence
 
-from liteshield import handover
+from liteshield import launcher_exec
 from liteshield.cache import folder, mac
 from liteshield.cache.request import Request, parse_request
 from liteshield.cache.template import fill_template, make_template
@@ -42,7 +42,7 @@ class Entry:
                 return
             files = {path: host_facts.read_again(path, size) for path, size, _ in fingerprints}
             if self._fingerprints(files) == fingerprints:
-                handover.execute(launcher, fill_template(template, self._request, files), self._environment)
+                launcher_exec.execute(launcher, fill_template(template, self._request, files), self._environment)
         except OSError:
             return
 
@@ -74,7 +74,7 @@ class Entry:
 
 def find_entry(arguments: Sequence[str]) -> Entry | None:
     """`arguments` follow `run`. None if they cannot be cached, or nothing can."""
-    environment = handover.caller_environment()
+    environment = launcher_exec.caller_environment()
     request, path = parse_request(arguments, environment), folder.location()
     if os.environ.get(OFF_SWITCH) or request is None or path is None:
         return None

@@ -13,7 +13,7 @@ Excerpt = list[bytes | tuple[str, int, int]]
 """The pieces of a field. Each is public text, or a policy file's path with a start and an end in that file."""
 
 Template = list[tuple[list[bytes], int, Excerpt]]
-"""The plan's records, each with the place and the excerpt of a private field that was taken out, if there is one.
+"""The plan's records, each with the index and the excerpt of a private field that was taken out, if there is one.
 
 A record whose first field starts with "?" is a gap that the request fills.
 """
@@ -24,16 +24,16 @@ def make_template(plan: bytes, request: Request, excerpts: Mapping[bytes, Excerp
     template: Template = []
     for record in _with_gaps(plan, request):
         excerpt: Excerpt | None = []
-        if place := _private_field(record):
-            excerpt = excerpts.get(record.pop(place))
+        if index := _private_field(record):
+            excerpt = excerpts.get(record.pop(index))
         if excerpt is None:
             return None
-        template.append((record, place, excerpt))
+        template.append((record, index, excerpt))
     return template
 
 
 def _private_field(record: list[bytes]) -> int:
-    """Its place, or 0."""
+    """Its index, or 0."""
     match record:
         case [b"argument" | b"environment", *_]:
             return 1
@@ -65,11 +65,11 @@ def _with_gaps(plan: bytes, request: Request) -> list[list[bytes]]:
 
 def fill_template(template: Template, request: Request, files: Mapping[str, bytes]) -> bytes:
     records: list[list[bytes]] = []
-    for record, place, excerpt in template:
+    for record, index, excerpt in template:
         match record:
-            case _ if place:
+            case _ if index:
                 pieces = (each if isinstance(each, bytes) else files[each[0]][each[1] : each[2]] for each in excerpt)
-                records.append([*record[:place], b"".join(pieces), *record[place:]])
+                records.append([*record[:index], b"".join(pieces), *record[index:]])
             case [b"?command"]:
                 records += ([b"argument", word] for word in request.command)
             case [b"?environment", name]:

@@ -69,13 +69,11 @@ def _plan(
 ) -> tuple[list[list[Change]], list[Work]]:
     pending, work, conflicts = [], [], []
     for overlay, source, surveyed in zip(overlays, sources, changes, strict=True):
-        try:
+        with failing_as(f"cannot read {overlay.source}", "nothing was changed"):
             verdict = judge(surveyed, overlay, source)
             if not verdict.conflicts:
                 pending.append(verdict.pending)
                 work.append(plan_work(verdict.pending, overlay, source))
-        except OSError as error:
-            raise LiteShieldError(f"cannot read {overlay.source}: {error.strerror}", "nothing was changed") from error
         conflicts += [f"conflict: {os.path.join(overlay.source, path)} {cause}" for path, cause in verdict.conflicts]
     _refuse(conflicts)
     return pending, work
@@ -90,8 +88,7 @@ def _refuse(conflicts: list[str]) -> None:
         hint = "nothing was changed; run the workload again on the source as it is now"
         last = f" (and {len(conflicts) - _MAX_REPORTED} more)" if len(conflicts) > _MAX_REPORTED else ""
         *others, final = conflicts[:_MAX_REPORTED]
-        first, *further = [*map(LiteShieldError, others), LiteShieldError(final + last, hint)]
-        raise LiteShieldError(first.message, first.hint, further=further)
+        raise LiteShieldError.together([*map(LiteShieldError, others), LiteShieldError(final + last, hint)])
 
 
 class _Applying:

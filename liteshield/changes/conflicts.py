@@ -11,7 +11,7 @@ from liteshield.changes.remains import leftovers_at_top
 from liteshield.changes.source import Source, parent_of
 from liteshield.changes.store import Overlay
 from liteshield.changes.survey import Change, kind_of, same_content
-from liteshield.system.paths import lineage
+from liteshield.system.paths import ancestors
 
 
 class Verdict(NamedTuple):
@@ -30,7 +30,7 @@ def judge(changes: Sequence[Change], overlay: Overlay, source: Source) -> Verdic
 
 
 def _parents(path: str) -> Iterator[str]:
-    return (above[1:] for above in lineage(f"/{path}") if above not in ("/", f"/{path}"))
+    return (above[1:] for above in ancestors(f"/{path}") if above != "/")
 
 
 def _only_first_is_folder(first: Stamp | None, second: Stamp | None) -> bool:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from typing import BinaryIO
 
-from liteshield.errors import LiteShieldError
+from liteshield.errors import failing_as
 from liteshield.system import folders
 
 
@@ -77,15 +77,13 @@ class Source:
 @contextmanager
 def open_source(path: str) -> Iterator[Source]:
     """`path` had no link in it as the run began, so one that has appeared since leads somewhere else."""
-    try:
+    hint = "changes are compared with the folder that they were made on; put it back"
+    with failing_as(f"cannot open the source {path}", hint):
         folder = os.open("/", os.O_PATH)
         for name in filter(None, path.split("/")):
             with folders.closing(folder):
                 folder = os.open(name, os.O_PATH | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=folder)
         with folders.closing(folder):
             root = folders.open_folder(folder, [])
-    except OSError as error:
-        hint = "changes are compared with the folder that they were made on; put it back"
-        raise LiteShieldError(f"cannot open the source {path}: {error.strerror}", hint) from error
     with folders.closing(root):
         yield Source(root)

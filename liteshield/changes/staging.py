@@ -68,15 +68,15 @@ class _Staging:
 
     def _fill(self, path: str, changes: Sequence[Change]) -> None:
         is_new = path not in self._staying
-        place = self._staged_paths[path] if is_new else path
+        staged_path = self._staged_paths[path] if is_new else path
         with (
-            self._source.folder(place) as folder,
+            self._source.folder(staged_path) as folder,
             upper.folder_at(self._overlay.store, ["upper", *filter(None, path.split("/"))]) as run_folder,
         ):
             protection = Protection.of(folder)
             for change in changes:
                 if is_new:
-                    self._staged_paths[change.path] = os.path.join(place, os.path.basename(change.path))
+                    self._staged_paths[change.path] = os.path.join(staged_path, os.path.basename(change.path))
                 name = os.path.basename(self._staged_paths[change.path])
                 with naming(change.path):
                     if change.kind == "file":

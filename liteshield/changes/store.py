@@ -17,7 +17,7 @@ from liteshield.changes.baseline import Baseline, Stamp, take_baseline
 from liteshield.changes.saver import start_saver
 from liteshield.compiler.covering import cover
 from liteshield.compiler.plan import HostUser, Mount, Plan
-from liteshield.errors import LiteShieldError
+from liteshield.errors import LiteShieldError, failing_as
 from liteshield.system import folders
 from liteshield.system.paths import within
 
@@ -66,30 +66,26 @@ def keep_changes(plan: Plan, directory: str) -> Plan:
     recorded = [_record(mount) for mount in overlays]
     stores = {mount.path: f"{target}/{index}" for index, mount in enumerate(overlays)}
     sized = [stores[mount.path] for mount in overlays if mount.size]
-    try:
+    hint = "give --changes a new folder in a writable place"
+    with failing_as(f"cannot keep changes in {directory}", hint):
         os.makedirs(target, exist_ok=True)
         with folders.closing(os.open(target, folders.FOLDER_FLAGS)) as folder:
             _require_own(folder, directory, "choose a new folder, or one of yours")
             _take_over(folder, directory)
             _fill(folder, directory, recorded, plan.host_user)
         saver = start_saver(sized) if sized else None
-    except OSError as error:
-        hint = "give --changes a new folder in a writable place"
-        raise LiteShieldError(f"cannot keep changes in {directory}: {error.strerror}", hint) from error
     return replace(covered, changes=tuple(stores.items()), saver=saver)
 
 
 @contextmanager
 def open_changes(directory: str, exclusive: bool = False) -> Iterator[list[Overlay]]:
     with ExitStack() as held:
-        try:
-            folder = held.enter_context(folders.closing(os.open(directory, os.O_RDONLY | os.O_DIRECTORY)))
+        hint = "give the folder that `run --changes` wrote, as the user who ran it"
+        with failing_as(f"cannot read the changes in {directory}", hint):
+            folder = held.enter_context(folders.opened(directory))
             if exclusive:
                 _require_own(folder, directory, "apply them as that user")
             overlays = _open_overlays(folder, directory, exclusive, held)
-        except OSError as error:
-            hint = "give the folder that `run --changes` wrote, as the user who ran it"
-            raise LiteShieldError(f"cannot read the changes in {directory}: {error.strerror}", hint) from error
         yield overlays
 
 
@@ -132,12 +128,11 @@ def _check_overlays(overlays: list[Mount], directory: str, target: str) -> None:
 
 def _record(mount: Mount) -> dict[str, object]:
     source = os.path.realpath(mount.data)
-    try:
-        with folders.closing(os.open(source, folders.FOLDER_FLAGS)) as folder:
-            return _as_recorded(mount.path, source, take_baseline(folder))
-    except OSError as error:
-        message = f"cannot lay an overlay over {mount.data}: {error.strerror}"
-        raise LiteShieldError(message, "give a folder as its source", mount.origin) from error
+    with (
+        failing_as(f"cannot lay an overlay over {mount.data}", "give a folder as its source", mount.origin),
+        folders.closing(os.open(source, folders.FOLDER_FLAGS)) as folder,
+    ):
+        return _as_recorded(mount.path, source, take_baseline(folder))
 
 
 def _require_own(folder: int, directory: str, hint: str) -> None:
@@ -167,12 +162,10 @@ def _is_untouched(overlay: Overlay) -> bool:
 
 
 def _fill(folder: int, directory: str, recorded: list[dict[str, object]], user: HostUser | None) -> None:
-    try:
+    failure = f"the file system of {directory} cannot hold an overlay's changes"
+    with failing_as(failure, "choose a folder of yours on ext4, XFS or Btrfs"):
         os.setxattr(folder, _PROBE, b"")
         os.removexattr(folder, _PROBE)
-    except OSError as error:
-        message = f"the file system of {directory} cannot hold an overlay's changes: {error.strerror}"
-        raise LiteShieldError(message, "choose a folder of yours on ext4, XFS or Btrfs") from error
     # Nobody else may reach what the workload writes, nor edit where `apply` will put it.
     attributes.write(folder, {acl.ACCESS: None, acl.DEFAULT: None})
     os.fchmod(folder, 0o711 if user else 0o700)

@@ -12,7 +12,7 @@ from liteshield.changes.attributes import Attributes
 from liteshield.changes.baseline import Stamp
 from liteshield.changes.source import Source
 from liteshield.changes.store import Overlay
-from liteshield.errors import LiteShieldError, quoted
+from liteshield.errors import LiteShieldError, failing_as, quoted
 from liteshield.system import folders
 
 SPARE_PREFIX = ".liteshield-apply-"
@@ -72,13 +72,10 @@ def is_in_git(path: str) -> bool:
 
 def survey(overlay: Overlay, source: Source) -> list[Change]:
     """Parents come first, from the source itself on. A deleted folder has an entry for all that was in it."""
-    try:
-        with upper.folder_at(overlay.store, ["upper"]) as root:
-            status = os.fstat(root)
-            top = Change("", Stamp.of(status), Stamp.of(status), "", status, attributes.read(root), is_touch=True)
-            return [top, *_Survey(overlay, source).folder(root, "", hides=False)]
-    except OSError as error:
-        raise LiteShieldError(f"cannot read the changes to {overlay.path}: {error.strerror}") from error
+    with failing_as(f"cannot read the changes to {overlay.path}"), upper.folder_at(overlay.store, ["upper"]) as root:
+        status = os.fstat(root)
+        top = Change("", Stamp.of(status), Stamp.of(status), "", status, attributes.read(root), is_touch=True)
+        return [top, *_Survey(overlay, source).folder(root, "", hides=False)]
 
 
 def same_content(first: BinaryIO, second: BinaryIO) -> bool:

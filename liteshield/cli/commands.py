@@ -1,6 +1,5 @@
 """The commands and their options. Each imports what it needs when it runs, to keep `run` quick to start."""
 
-from enum import StrEnum
 from typing import Annotated
 
 import typer
@@ -8,6 +7,8 @@ import typer
 from liteshield.cli import changes, compose, host_profile, profile, volume
 from liteshield.cli import review as review
 from liteshield.cli.lint import lint
+from liteshield.cli.options import AuditOption, EventsOption, Format, FormatOption, PolicyArgument
+from liteshield.cli.output import print_json
 from liteshield.cli.switch import switch
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None, context_settings={"help_option_names": ["-h", "--help"]})
@@ -18,28 +19,15 @@ app.add_typer(volume.app)
 app.add_typer(host_profile.app)
 
 
-class Format(StrEnum):
-    TEXT = "text"
-    JSON = "json"
-
-
-_Policy = Annotated[str, typer.Argument(metavar="POLICY", help="A policy file, or a preset such as base.")]
 _Policies = Annotated[
     list[str] | None, typer.Option("--policy", "-p", metavar="POLICY", help="A policy file or preset. Later ones win.")
 ]
-_Format = Annotated[Format, typer.Option("--format", help="The output's format.")]
 _Report = Annotated[
     str | None, typer.Option("--report", metavar="FILE", help="Write how the workload ended and what it used, as JSON.")
 ]
 _HostUser = Annotated[
     str | None, typer.Option("--host-user", metavar="NAME", help="When started by root, act on the host as NAME.")
 ]
-
-
-def _print_json(data: object) -> None:
-    import json
-
-    print(json.dumps(data, indent=2))
 
 
 def _print_version(asked: bool) -> None:
@@ -86,12 +74,8 @@ def run(
         list[str] | None,
         typer.Option("--ceiling", metavar="POLICY", help="Refuse to start with more than POLICY permits."),
     ] = None,
-    audit: Annotated[
-        bool, typer.Option("--audit", help="Let syscalls, writes to mounts and egress go ahead, and report them.")
-    ] = False,
-    events: Annotated[
-        str | None, typer.Option("--events", metavar="FILE", help="Append each denial to FILE as a line of JSON.")
-    ] = None,
+    audit: AuditOption = False,
+    events: EventsOption = None,
     timeout: Annotated[
         str | None,
         typer.Option("--timeout", metavar="T", help="End the workload after T, as in 30s, and exit with 124."),
@@ -118,12 +102,13 @@ def run(
     from liteshield.compiler.planner import compile_audit, compile_policy
     from liteshield.images.hiding import with_image_cache_safe
     from liteshield.launch import launch, reporting_failure, with_options
+    from liteshield.launcher_exec import caller_environment
     from liteshield.policy.loader import load_layers
     from liteshield.policy.merging import merge
     from liteshield.system import host_facts
 
     with reporting_failure(report) as writers, host_facts.Collector() as facts:
-        environment = flags.caller_environment()
+        environment = caller_environment()
         stated = load_layers(policies or ["base"])
         layers = [
             *stated,
@@ -173,7 +158,7 @@ def run(
 
 @app.command("compile")
 def compile_bundle(
-    policy: _Policy,
+    policy: PolicyArgument,
     output: Annotated[str, typer.Option("--output", "-o", metavar="DIR", help="The bundle's folder.")],
     report: _Report = None,
     host_user: _HostUser = None,
@@ -203,7 +188,7 @@ def compile_bundle(
 @app.command()
 def explain(
     policy: Annotated[str, typer.Argument(metavar="POLICY", help="A policy file, a preset or a composition.")],
-    output_format: _Format = Format.TEXT,
+    output_format: FormatOption = Format.TEXT,
 ) -> None:
     """Show what a policy or a composition lets its workloads reach."""
     import liteshield
@@ -214,7 +199,7 @@ def explain(
         return
     plan = liteshield.compile_policy(liteshield.load_policy(policy))
     if output_format is Format.JSON:
-        _print_json(liteshield.explain(plan))
+        print_json(liteshield.explain(plan))
     else:
         from liteshield.cli.explain_text import print_plan
 
@@ -229,7 +214,7 @@ def _explain_composition(path: str, output_format: Format) -> None:
 
     composition = load_composition(path)
     if output_format is Format.JSON:
-        _print_json(explain_composition(composition.name, define(composition)))
+        print_json(explain_composition(composition.name, define(composition)))
     else:
         print_composition(define(composition))
 
@@ -239,7 +224,7 @@ app.command()(switch)
 
 
 @app.command()
-def doctor(policies: _Policies = None, output_format: _Format = Format.TEXT) -> None:
+def doctor(policies: _Policies = None, output_format: FormatOption = Format.TEXT) -> None:
     """Check this host, and say how to fix it.
 
     With -p, also check the policy's mount sources, ports, secrets and limits.
@@ -252,7 +237,7 @@ def doctor(policies: _Policies = None, output_format: _Format = Format.TEXT) -> 
     checks = check_host() + workload
     ready = all(check.status != "failed" for check in checks)
     if output_format is Format.JSON:
-        _print_json({"ok": ready, "checks": [check._asdict() for check in checks]})
+        print_json({"ok": ready, "checks": [check._asdict() for check in checks]})
     else:
         from liteshield.cli.doctor_text import print_checks
 
@@ -275,4 +260,4 @@ def schema(
     """Print the policy's JSON Schema, for editors."""
     from liteshield.policy.schema import composition_schema, policy_schema
 
-    _print_json(composition_schema() if composition else policy_schema())
+    print_json(composition_schema() if composition else policy_schema())

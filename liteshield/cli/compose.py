@@ -6,6 +6,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from liteshield.cli.options import AuditOption, EventsOption, Format, FormatOption, OutputOption
+from liteshield.cli.output import deliver, output_file, print_json
+
 if TYPE_CHECKING:
     from liteshield.cli.compose_target import Target
 
@@ -14,23 +17,12 @@ _EXEC_FAILED = 125
 app = typer.Typer(name="compose", rich_markup_mode=None, no_args_is_help=True)
 
 
-class Table(StrEnum):
-    TEXT = "text"
-    JSON = "json"
-
-
 class Document(StrEnum):
     YAML = "yaml"
     JSON = "json"
 
 
 _Names = Annotated[list[str] | None, typer.Argument(metavar="NAME", help="Workloads; all by default.")]
-_Audit = Annotated[
-    bool, typer.Option("--audit", help="Let syscalls, writes to mounts and egress go ahead, and report them.")
-]
-_Events = Annotated[
-    str | None, typer.Option("--events", metavar="FILE", help="Append each denial to FILE as a line of JSON.")
-]
 
 
 @app.callback()
@@ -65,8 +57,8 @@ def _target(context: typer.Context) -> "Target":
 def up(
     context: typer.Context,
     detach: Annotated[bool, typer.Option("--detach", "-d", help="Return once all are healthy.")] = False,
-    audit: _Audit = False,
-    events: _Events = None,
+    audit: AuditOption = False,
+    events: EventsOption = None,
     host_user: Annotated[
         str | None, typer.Option("--host-user", metavar="NAME", help="As root, have the sandboxes act as this user.")
     ] = None,
@@ -95,18 +87,16 @@ def down(context: typer.Context) -> None:
 @app.command()
 def ps(
     context: typer.Context,
-    output_format: Annotated[Table, typer.Option("--format", help="The output's format.")] = Table.TEXT,
+    output_format: FormatOption = Format.TEXT,
     check: Annotated[bool, typer.Option("--check", help="Exit with 1 unless all are healthy or finished.")] = False,
 ) -> None:
     """List the workloads, with their health, CPU time, memory and denials."""
-    import json
-
     target = _target(context)
     connection = target.state.ask("ps")
     answer = connection.result() if connection else None
     rows = answer["workloads"] if answer else []
-    if output_format is Table.JSON:
-        print(json.dumps(rows, indent=2))
+    if output_format is Format.JSON:
+        print_json(rows)
     elif rows:
         from liteshield.cli.compose_text import print_table
 
@@ -204,7 +194,6 @@ def config(
 
     from ruamel.yaml import YAML
 
-    from liteshield.cli.output import deliver
     from liteshield.compose.definition import define
     from liteshield.compose.resolved import render_composition
 
@@ -219,13 +208,13 @@ def config(
 @app.command()
 def unit(
     context: typer.Context,
-    output: Annotated[str | None, typer.Option("--output", "-o", metavar="FILE", help="Write it to FILE.")] = None,
+    output: OutputOption = None,
     user: Annotated[str | None, typer.Option("--user", metavar="NAME", help="Run all of it as this user.")] = None,
     host_user: Annotated[
         str | None, typer.Option("--host-user", metavar="NAME", help="Stay root, and pass this to `up`.")
     ] = None,
-    audit: _Audit = False,
-    events: _Events = None,
+    audit: AuditOption = False,
+    events: EventsOption = None,
     installed_at: Annotated[
         str | None, typer.Option("--installed-at", metavar="FILE", help="Where the composition will be.")
     ] = None,
@@ -236,7 +225,6 @@ def unit(
 ) -> None:
     """Print a systemd unit that keeps the composition up. Install it as liteshield-NAME.service."""
     from liteshield.cli.compose_target import absolute
-    from liteshield.cli.output import deliver, output_file
     from liteshield.compose.definition import define
     from liteshield.compose.unit import Unit, render_unit
 

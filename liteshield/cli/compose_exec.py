@@ -8,8 +8,8 @@ from collections.abc import Iterator
 
 from liteshield import standard_streams
 from liteshield.cli.compose_target import Target
-from liteshield.compose.state import fill_standard_streams
 from liteshield.errors import LiteShieldError
+from liteshield.system.process import fill_standard_streams
 
 _FROM_TERMINAL = (signal.SIGINT, signal.SIGQUIT, signal.SIGWINCH)
 _FROM_OTHERS = (signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2)

@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING
 
 import typer
 
-from liteshield.compose.state import State, default_directory
+from liteshield.compose.state import State
 from liteshield.errors import LiteShieldError
 from liteshield.manager.client import Connection
+from liteshield.manager.directory import default_directory
 
 if TYPE_CHECKING:
     from liteshield.policy.composition import Composition

@@ -4,7 +4,6 @@ import signal
 import sys
 import time
 
-from liteshield.cli import flags
 from liteshield.cli.compose_logs import LogPrinter
 from liteshield.cli.compose_target import Target, absolute
 from liteshield.cli.compose_text import Progress, showing_evidence
@@ -15,6 +14,7 @@ from liteshield.compose.notify import notify
 from liteshield.compose.settings import Settings
 from liteshield.errors import LiteShieldError
 from liteshield.host_user import find_host_user
+from liteshield.launcher_exec import caller_environment
 from liteshield.manager.client import Connection
 from liteshield.manager.protocol import Message, WorkloadError
 
@@ -30,7 +30,7 @@ def bring_up(target: Target, detach: bool, audit: bool, events: str | None, host
     user = None if host_user is None else find_host_user(host_user)
     with showing_progress() as progress:
         definitions = with_images(definitions, user, progress)
-    environment = flags.caller_environment()
+    environment = caller_environment()
     settings = Settings(
         composition.name, target.state, environment, audit, events and absolute(events), user, target.folder
     )

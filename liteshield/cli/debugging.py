@@ -13,6 +13,7 @@ from liteshield.compiler.plan import Plan
 from liteshield.doctor.kvm import check_kvm
 from liteshield.errors import LiteShieldError, printable
 from liteshield.manager.authentication import Peer
+from liteshield.system import sockets
 
 _PATIENCE = 10.0
 _LONGEST_PACKET = 1 << 14
@@ -67,12 +68,9 @@ def _bind_privately(listener: socket.socket, path: str) -> None:
     """Whoever connects can read the workload's memory, with its secrets."""
     if not path:
         raise LiteShieldError("--gdb needs a path", "name a socket to create, as in --gdb ./gdb.sock")
-    mask = os.umask(0o177)
     try:
-        listener.bind(path)
+        sockets.bind_privately(listener, path)
     except OSError as error:
         cause = "it exists" if os.path.lexists(path) else error.strerror or str(error)
         hint = "give --gdb a new name of under 108 bytes, in a folder that you can write to"
         raise LiteShieldError(f"cannot listen on {path}: {cause}", hint) from error
-    finally:
-        os.umask(mask)

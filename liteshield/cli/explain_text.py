@@ -102,8 +102,8 @@ def _workload(plan: Plan) -> Iterator[_Row]:
         "environment", " ".join(name for name, _ in plan.environment) or ("the image's" if has_image else "empty")
     )
     for secret in plan.secrets:
-        places = " and ".join(filter(None, (secret.path, secret.variable)))
-        yield _entry("secret", f"{places}: from the {secret.kind} {secret.source} ({secret.origin})")
+        shown_as = " and ".join(filter(None, (secret.path, secret.variable)))
+        yield _entry("secret", f"{shown_as}: from the {secret.kind} {secret.source} ({secret.origin})")
     for limit in plan.limits:
         yield _entry("limit", f"{limit} ({limit.origin})")
     if plan.scheduling:

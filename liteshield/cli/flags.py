@@ -5,7 +5,6 @@ import stat
 from collections.abc import Mapping, Sequence
 
 from liteshield.errors import LiteShieldError, Origin
-from liteshield.handover import caller_environment as caller_environment
 from liteshield.policy.document import Plain
 from liteshield.policy.layer import Layer
 from liteshield.system import host_facts

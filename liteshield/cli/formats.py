@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from liteshield.cli.options import OutputOption, PolicyArgument
 from liteshield.cli.output import deliver, output_file
 
 if TYPE_CHECKING:
@@ -29,11 +30,6 @@ class Target(StrEnum):
     SYSTEMD = "systemd"
 
 
-_Output = Annotated[
-    str | None, typer.Option("--output", "-o", metavar="FILE", help="Where to write; standard output by default.")
-]
-
-
 def _deliver(conversion: "Conversion", output: str | None) -> None:
     deliver(conversion.text, output)
     for note in conversion.notes:
@@ -46,7 +42,7 @@ def import_profile(
     document: Annotated[
         str | None, typer.Option("--document", metavar="NAME|N", help="Which profile, if the file holds several.")
     ] = None,
-    output: _Output = None,
+    output: OutputOption = None,
 ) -> None:
     """Translate another tool's profile into a policy.
 
@@ -59,13 +55,13 @@ def import_profile(
 
 
 def export_profile(
-    policy: Annotated[str, typer.Argument(metavar="POLICY", help="A policy file, or a preset such as base.")],
+    policy: PolicyArgument,
     target: Annotated[Target, typer.Option("--to", help="The format.")],
     listener: Annotated[
         str | None,
         typer.Option("--listener", metavar="SOCKET", help="With --to oci: where `liteshield switch` listens."),
     ] = None,
-    output: _Output = None,
+    output: OutputOption = None,
 ) -> None:
     """Translate a policy into another tool's profile.
 

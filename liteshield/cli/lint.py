@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from liteshield.cli.output import escape_what_the_locale_lacks
+from liteshield.cli.output import counted, escape_what_the_locale_lacks
 
 
 class Report(StrEnum):
@@ -51,12 +51,8 @@ def lint(
     print(REPORTS[report](findings), end="", flush=True)
     errors = sum(finding.severity == "error" for finding in findings)
     if report is Report.TEXT:
-        counts = f"{_count(errors, 'error', 'errors')}, {_count(len(findings) - errors, 'warning', 'warnings')}"
+        counts = f"{counted(errors, 'error')}, {counted(len(findings) - errors, 'warning')}"
         print(
-            f"{_count(len(policies), 'policy', 'policies')}: {counts if findings else 'no findings'}", file=sys.stderr
+            f"{counted(len(policies), 'policy', 'policies')}: {counts if findings else 'no findings'}", file=sys.stderr
         )
     raise typer.Exit(1 if errors or (strict and findings) else 0)
-
-
-def _count(number: int, one: str, several: str) -> str:
-    return f"{number:,} {one if number == 1 else several}"

@@ -16,12 +16,12 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from liteshield import standard_streams
-from liteshield.compose.state import fill_standard_streams
 from liteshield.errors import LiteShieldError, quoted
 from liteshield.oci import lifecycle, pid_holder
 from liteshield.oci.console import Delivery
 from liteshield.oci.state import SPECIFICATION, State, default_root
 from liteshield.system import kernel
+from liteshield.system.process import fill_standard_streams
 
 POLICIES = "/etc/liteshield/oci"
 

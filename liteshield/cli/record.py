@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from liteshield.cli.options import OutputOption
 from liteshield.cli.output import deliver, output_file
 
 
@@ -22,9 +23,7 @@ class SyscallDetail(StrEnum):
 
 def record(
     command: Annotated[list[str] | None, typer.Argument(metavar="CMD", help="The workload to start.")] = None,
-    output: Annotated[
-        str | None, typer.Option("--output", "-o", metavar="FILE", help="Where the policy goes, if not to stdout.")
-    ] = None,
+    output: OutputOption = None,
     tracer: Annotated[
         TracerChoice, typer.Option("--tracer", help="bcc is fast and needs root; ptrace is slow and does not.")
     ] = TracerChoice.AUTO,
@@ -51,8 +50,8 @@ def record(
     if append and output is None:
         raise typer.BadParameter("it needs -o FILE", param_hint="--append")
 
-    from liteshield.cli.flags import caller_environment
     from liteshield.cli.record_text import ProgressLine, print_notes
+    from liteshield.launcher_exec import caller_environment
     from liteshield.profile.record.notes import Notes
     from liteshield.profile.record.output import check_output, render_recording
     from liteshield.profile.record.recorder import Recorder

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from liteshield.cli.output import deliver, escape_what_the_locale_lacks, output_file
+from liteshield.cli.options import Format, FormatOption
+from liteshield.cli.output import deliver, escape_what_the_locale_lacks, note, output_file, print_json
 from liteshield.cli.profile import app
 
 if TYPE_CHECKING:
@@ -18,11 +19,6 @@ _SIGNS = {"widen": "+", "narrow": "-", "change": "~"}
 class FailOn(StrEnum):
     CHANGE = "change"
     WIDEN = "widen"
-
-
-class Format(StrEnum):
-    TEXT = "text"
-    JSON = "json"
 
 
 @app.command()
@@ -39,7 +35,6 @@ def merge(
     """
     import functools
 
-    from liteshield.errors import printable
     from liteshield.policy.writer import render_policy
     from liteshield.profile.events import read_events
     from liteshield.profile.grants import grant
@@ -49,8 +44,8 @@ def merge(
     # On standard output, relative sources start from the current folder.
     united = unite(policies, file or "", functools.partial(grant, read_events(events or ())))
     deliver(render_policy(united.policy, united.header), file)
-    for note in united.notes:
-        print(f"liteshield: note: {printable(note)}", file=sys.stderr)
+    for text in united.notes:
+        note(f"note: {text}")
 
 
 @app.command()
@@ -58,11 +53,9 @@ def diff(
     old: Annotated[str, typer.Argument(metavar="OLD", help="A policy file, a preset or a composition.")],
     new: Annotated[str, typer.Argument(metavar="NEW", help="A policy file, a preset or a composition.")],
     fail_on: Annotated[FailOn | None, typer.Option("--fail-on", help="When to exit with 1.")] = None,
-    output_format: Annotated[Format, typer.Option("--format", help="The output's format.")] = Format.TEXT,
+    output_format: FormatOption = Format.TEXT,
 ) -> None:
     """Compare what two policies or compositions permit, not their text."""
-    import json
-
     from liteshield.errors import printable
 
     subject, changes = _compare(old, new)
@@ -72,14 +65,14 @@ def diff(
             change._asdict() | {"origin": change.origin and str(change.origin)} | ({"workload": name} if name else {})
             for name, change in changes
         ]
-        print(json.dumps({"changed": bool(changes), "widens": widens, "changes": listed}, indent=2))
+        print_json({"changed": bool(changes), "widens": widens, "changes": listed})
     elif not changes:
         print(f"the {subject} mean the same", file=sys.stderr)
     else:
         escape_what_the_locale_lacks()
         for name, (effect, key, what, origin) in changes:
-            place = f"{name}: {key}" if name and key != "workloads" else key
-            print(printable(f"{_SIGNS[effect]} {effect + 's':7} {place}: {what}" + (f" ({origin})" if origin else "")))
+            label = f"{name}: {key}" if name and key != "workloads" else key
+            print(printable(f"{_SIGNS[effect]} {effect + 's':7} {label}: {what}" + (f" ({origin})" if origin else "")))
     raise typer.Exit(1 if (fail_on is FailOn.CHANGE and changes) or (fail_on is FailOn.WIDEN and widens) else 0)
 
 

@@ -7,6 +7,8 @@ from typing import Annotated
 
 import typer
 
+from liteshield.cli.options import EventsOption
+
 
 def switch(
     policies: Annotated[
@@ -14,17 +16,15 @@ def switch(
     ],
     path: Annotated[str, typer.Option("--socket", metavar="PATH", help="Where runtimes connect: the listenerPath.")],
     audit: Annotated[bool, typer.Option("--audit", help="Let egress go ahead, and report it.")] = False,
-    events: Annotated[
-        str | None, typer.Option("--events", metavar="FILE", help="Append each denial to FILE as a line of JSON.")
-    ] = None,
+    events: EventsOption = None,
 ) -> None:
     """Give rootless containers a policy's network, until interrupted.
 
     Start them with no network, and with the profile that `profile export --to oci --listener PATH` writes.
     """
-    from liteshield.containers import Switch, container_plan, listening_at
     from liteshield.launch import open_events
     from liteshield.policy.loader import load_policy
+    from liteshield.switch import Switch, container_plan, listening_at
 
     def tell(message: str) -> None:
         print(message, file=sys.stderr, flush=True)

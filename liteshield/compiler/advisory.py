@@ -20,26 +20,28 @@ def mark_advisory(
 ) -> tuple[Decision, ...]:
     guest = next(process for process in filters if process.process == GUEST)
     # Each open host call and operation, with the allowed syscalls that keep it open: none if it is always open.
-    keepers: dict[str, list[str]] = {}
+    needed_by: dict[str, list[str]] = {}
     served = [decision.syscall for decision in decisions if decision.served]
     for name, always in [(rule.name, rule.always) for rule in guest.rules] + [(o.name, o.always) for o in operations]:
-        keepers[name] = [] if always else [call.name for call in served if name in call.host or name in call.operations]
+        needed_by[name] = (
+            [] if always else [call.name for call in served if name in call.host or name in call.operations]
+        )
     return tuple(
-        decision._replace(advisory=_way_round(decision, keepers))
+        decision._replace(advisory=_way_round(decision, needed_by))
         if (decision.refusal or decision.conditions) and decision.syscall.support != "none"
         else decision
         for decision in decisions
     )
 
 
-def _way_round(decision: Decision, keepers: dict[str, list[str]]) -> str:
+def _way_round(decision: Decision, needed_by: dict[str, list[str]]) -> str:
     call = decision.syscall
     if decision.conditions:
         return _CONDITIONS
     if call.service in ("runtime", "net"):
         return _IN_GUEST
     gates = _gates(call)
-    still_open = [keepers[gate] for gate in gates if gate in keepers]
+    still_open = [needed_by[gate] for gate in gates if gate in needed_by]
     if not gates or not all(still_open):
         return _ALWAYS_OPEN
     if not still_open:

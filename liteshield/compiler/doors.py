@@ -16,7 +16,7 @@ from liteshield.errors import LiteShieldError, quoted
 
 _NAME = r"[a-z0-9_](?:[a-z0-9_-]{0,61}[a-z0-9_])?"
 # Reserved, and so not the address of anything that a workload might want to reach.
-_STAND_INS = ipaddress.IPv4Network("240.0.0.0/5")
+_PEER_ADDRESSES = ipaddress.IPv4Network("240.0.0.0/5")
 
 
 def with_door(plan: Plan, directory: str | os.PathLike[str], name: str, workloads: Iterable[str]) -> Plan:
@@ -58,7 +58,7 @@ def _peers(workloads: frozenset[str]) -> tuple[tuple[str, str], ...]:
             raise LiteShieldError(f"{quoted(workload)} cannot be a workload's host name", hint)
         # From the name alone, so that it stays as other workloads come and go.
         number = int.from_bytes(hashlib.sha256(workload.encode()).digest()[:8])
-        while (address := _STAND_INS[number % _STAND_INS.num_addresses]) in addresses:
+        while (address := _PEER_ADDRESSES[number % _PEER_ADDRESSES.num_addresses]) in addresses:
             number += 1
         addresses[address] = workload
     return tuple((workload, str(address)) for address, workload in addresses.items())

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable
 
 from liteshield.compiler.plan import Mount
-from liteshield.system.paths import lineage, moved
+from liteshield.system.paths import lineage, moved, within
 
 
 class Tree:
@@ -17,6 +17,13 @@ class Tree:
 
     def parent(self, mount: Mount) -> Mount | None:
         return None if mount.path == "/" else self.covering(os.path.dirname(mount.path))
+
+    def exposes(self, mount: Mount, source: str, file: str) -> bool:
+        """Whether the host's `file` is reached through `mount`, whose source is really at `source`."""
+        if not within(file, source):
+            return False
+        # A plugin may show its source under any names, so no other mount covers it.
+        return mount.type == "plugin" or self.covering(moved(file, source, mount.path)) is mount
 
     def source(self, path: str) -> str | None:
         """The host's path for `path`, if that is on a host mount or an overlay."""

@@ -5,7 +5,6 @@ import contextlib
 import fcntl
 import os
 import resource
-import signal
 import socket
 import sys
 import traceback
@@ -16,13 +15,15 @@ from typing import BinaryIO, NoReturn
 from liteshield.compose.definition import Definition
 from liteshield.compose.preflight import preflight
 from liteshield.compose.settings import Settings
-from liteshield.compose.state import fill_standard_streams, private
 from liteshield.compose.supervisor import Supervisor
 from liteshield.errors import LiteShieldError
 from liteshield.launch import open_events
 from liteshield.manager.client import Connection
 from liteshield.manager.connection import listen
+from liteshield.manager.directory import private
 from liteshield.manager.protocol import encode, error_notice
+from liteshield.system import kernel
+from liteshield.system.process import detach, fill_standard_streams, reset_signals
 from liteshield.writable import refuse_planted_links
 
 PROCESS_NAME = "liteshield-up"
@@ -64,7 +65,7 @@ def _supervise(
     events: BinaryIO | None,
 ) -> NoReturn:
     try:
-        _leave_caller(settings.state.crash_log)
+        _leave_caller(settings.state.crash_log, [lock, *(each.fileno() for each in (listener, owner, events) if each)])
         supervisor = Supervisor(settings, events)
         asyncio.new_event_loop().run_until_complete(supervisor.run(definitions, listener, owner, attached))
         # Before the connections close, so that an `up` which follows `down` finds it free.
@@ -79,25 +80,11 @@ def _supervise(
         os._exit(1)
 
 
-def _leave_caller(crash_log: Path) -> None:
-    """Keeps nothing of the caller's that somebody could be waiting on: session, directory, pipes or locks."""
-    os.setsid()
-    os.chdir("/")
-    nothing, log = os.open(os.devnull, os.O_RDWR), private(str(crash_log), os.O_WRONLY | os.O_CREAT | os.O_APPEND)
-    for source, stream in ((nothing, 0), (nothing, 1), (log, 2)):
-        os.dup2(source, stream)
-    os.close(nothing)
-    os.close(log)
-    # Python's own descriptors are not inheritable, so those that are came from the caller.
-    for descriptor in map(int, os.listdir("/proc/self/fd")):
-        with contextlib.suppress(OSError):
-            if descriptor > 2 and os.get_inheritable(descriptor):
-                os.close(descriptor)
-    # What the caller ignores, as a shell does for background jobs, the workloads would ignore too.
-    for number in signal.valid_signals() - {signal.SIGPIPE, signal.SIGXFSZ}:
-        if signal.getsignal(number) == signal.SIG_IGN:
-            signal.signal(number, signal.SIG_DFL)
-    signal.pthread_sigmask(signal.SIG_SETMASK, ())
+def _leave_caller(crash_log: Path, kept: list[int]) -> None:
+    detach(kept)
+    with open(crash_log, "ab", opener=private) as log:
+        os.dup2(log.fileno(), 2)
+    reset_signals()
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
-    Path("/proc/self/comm").write_text(PROCESS_NAME)
+    kernel.name_process(PROCESS_NAME)

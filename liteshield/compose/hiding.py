@@ -3,14 +3,13 @@
 import dataclasses
 import functools
 import os
-from collections.abc import Iterable
 from pathlib import Path
 
 from liteshield.errors import LiteShieldError, Origin
 from liteshield.policy.composition import Composition
 from liteshield.policy.merging import MergedPolicy
 from liteshield.policy.models import AnyMount, BareMount, HostMount, OverlayMount, PluginMount
-from liteshield.system.paths import within
+from liteshield.system.paths import lineage, moved, within
 
 _ORIGIN = Origin.named("the composition's state directory")
 
@@ -35,8 +34,8 @@ def hide_state(composition: Composition, state: Path) -> Composition:
                 message = f"the plugin at {mount.path} would have the composition's state directory in its source"
                 raise LiteShieldError(message, "give it a smaller source, or move the state with --state-dir", origin)
             if within(directory, source):
-                path = os.path.join(mount.path, os.path.relpath(directory, source))
-                if _innermost([mount.path, *certain], path) == mount.path:
+                path = moved(directory, source, mount.path)
+                if next(above for above in lineage(path) if above in (mount.path, *certain)) == mount.path:
                     covers[path] = BareMount(path=path, type="hidden"), _ORIGIN
         return dataclasses.replace(policy, filesystem={**policy.filesystem, **covers})
 
@@ -44,7 +43,3 @@ def hide_state(composition: Composition, state: Path) -> Composition:
         name: dataclasses.replace(each, policy=hiding(each.policy)) for name, each in composition.workloads.items()
     }
     return dataclasses.replace(composition, workloads=workloads)
-
-
-def _innermost(mounts: Iterable[str], path: str) -> str:
-    return max((other for other in mounts if within(path, other)), key=len)

@@ -27,5 +27,7 @@ def read_stored(
         take(Line(int(time), workloads[index], str(stream), str(text)) for time, index, stream, text in batch)
 
     with folders.opened(folder) as logs:
-        job = Job("liteshield-log", "reading a composition's logs", FILES, reads=[logs], capabilities=["CAP_DAC_OVERRIDE"])
+        job = Job(
+            "liteshield-log", "reading a composition's logs", FILES, reads=[logs], capabilities=["CAP_DAC_OVERRIDE"]
+        )
         run_confined(job, read, check)

@@ -18,6 +18,7 @@ from liteshield.compose import logs
 from liteshield.compose.logger import ANSWER, start_logger
 from liteshield.compose.state import State
 from liteshield.manager.protocol import Message, Status, encode
+from liteshield.system.process import is_ready
 
 Content = Literal["out", "err", "events", "check"]
 
@@ -158,9 +159,7 @@ class LogRouter:
                 self._lose()
 
     def _await_logger(self, events: int) -> None:
-        poll = select.poll()
-        poll.register(self._link, events)
-        poll.poll()
+        is_ready(self._link.fileno(), None, events)
         self._receive()
 
     def _receive(self) -> None:

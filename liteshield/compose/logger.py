@@ -37,7 +37,7 @@ _CALLS = {
 
 
 def start_logger(state: State, is_audit: bool, supervisor: socket.socket) -> Confined:
-    with folders.closing(os.open(state.path, os.O_RDONLY | os.O_DIRECTORY)) as folder:
+    with folders.opened(state.path) as folder:
         job = Job(
             "liteshield-log",
             "keeping a composition's logs",

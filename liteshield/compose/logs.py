@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from liteshield.compose.state import private
+from liteshield.manager.directory import private
 
 Stream = Literal["out", "err", "note"]
 """A note is the supervisor's own remark about the workload."""

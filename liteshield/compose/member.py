@@ -12,7 +12,7 @@ from liteshield.compose.health import Failure, check_health
 from liteshield.compose.log_router import Content, LogRouter
 from liteshield.compose.settings import Settings
 from liteshield.errors import LiteShieldError
-from liteshield.manager.ledger import Outcome
+from liteshield.manager.control_block import Outcome
 from liteshield.manager.protocol import Health, Phase, Status, WorkloadError
 from liteshield.manager.sandbox import Sandbox
 from liteshield.manager.server import readable

@@ -26,7 +26,7 @@ def preflight(definitions: Mapping[str, Definition], running: Mapping[str, Defin
         for error in (*_sources(definition), *_secrets(definition, settings), *_ports(definition, held, deadline))
     ]
     if errors:
-        raise LiteShieldError(errors[0].message, errors[0].hint, errors[0].origin, errors[1:_MAX_REPORTED])
+        raise LiteShieldError.together(errors[:_MAX_REPORTED])
 
 
 def _sources(definition: Definition) -> Iterator[LiteShieldError]:

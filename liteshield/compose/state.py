@@ -7,64 +7,20 @@ composition is up exactly while the socket answers, and no process ID is ever st
 import contextlib
 import fcntl
 import os
-import pwd
 import shutil
-import stat
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from liteshield.errors import LiteShieldError
+from liteshield.errors import LiteShieldError, failing_as
 from liteshield.manager.client import Connection
 from liteshield.manager.connection import SOCKET, connect
+from liteshield.manager.directory import ELSEWHERE, private
 
 FORMAT = "1"
 
 _FORMAT_FILE = "liteshield-state"
 _FOLDER_FILE = "folder"
-# systemd removes a user's directory there when their last session ends, unless they linger.
-_SESSIONS = Path("/run/user")
-_LINGERING = Path("/var/lib/systemd/linger")
-_ELSEWHERE = "name another directory with --state-dir"
-
-
-def system_directory(name: str) -> Path:
-    return Path("/run", f"liteshield-{name}")
-
-
-def default_directory(name: str, outlives_session: bool = False) -> Path:
-    """With `outlives_session`, a new one is not put where it would be removed from under what still runs."""
-    system = system_directory(name)
-    if _is_mine(system) or (os.geteuid() == 0 and os.access(system.parent, os.W_OK)):
-        return system
-    shared = Path("/tmp", f"liteshield-{os.geteuid()}")
-    # su and sudo can leave another user's XDG_RUNTIME_DIR behind.
-    runtime = Path(os.environ.get("XDG_RUNTIME_DIR", ""))
-    if runtime.is_absolute() and _is_mine(runtime):
-        # One that was started before the user began to linger stays where it is.
-        avoids = outlives_session and runtime.parent == _SESSIONS and (not _lingers() or _is_mine(shared / name))
-        if not avoids or _is_mine(runtime / system.name):
-            return runtime / system.name
-    with contextlib.suppress(FileExistsError):
-        shared.mkdir(0o700)
-    if not _is_mine(shared) or shared.lstat().st_mode & 0o077:
-        raise LiteShieldError(f"{shared} is not a private directory of yours", f"remove it, or {_ELSEWHERE}")
-    return shared / name
-
-
-def _lingers() -> bool:
-    try:
-        return (_LINGERING / pwd.getpwuid(os.geteuid()).pw_name).exists()
-    except (KeyError, OSError):
-        return False
-
-
-def _is_mine(path: Path) -> bool:
-    try:
-        status = path.lstat()
-    except OSError:
-        return False
-    return stat.S_ISDIR(status.st_mode) and status.st_uid == os.geteuid()
 
 
 @dataclass(frozen=True)
@@ -93,14 +49,14 @@ class State:
         try:
             owner = self.path.stat().st_uid
             if os.geteuid() not in (0, owner):
-                raise LiteShieldError(f"{self.path} belongs to user {owner}", f"act as that user, or {_ELSEWHERE}")
+                raise LiteShieldError(f"{self.path} belongs to user {owner}", f"act as that user, or {ELSEWHERE}")
             found = (self.path / _FORMAT_FILE).read_text(errors="replace").strip()
         except FileNotFoundError:
             return False
         except OSError as error:
-            raise LiteShieldError(f"cannot use {self.path}: {error.strerror}", _ELSEWHERE) from error
+            raise LiteShieldError(f"cannot use {self.path}: {error.strerror}", ELSEWHERE) from error
         if found not in (FORMAT, ""):
-            raise LiteShieldError(f"{self.path} is of another LiteShield version", f"use that one, or {_ELSEWHERE}")
+            raise LiteShieldError(f"{self.path} is of another LiteShield version", f"use that one, or {ELSEWHERE}")
         return True
 
     def ask(self, command: str, descriptors: Sequence[int] = (), **fields: object) -> Connection | None:
@@ -109,11 +65,9 @@ class State:
 
     def lock(self) -> int | None:
         """A descriptor that holds the directory's lock, or None if a supervisor has it."""
-        try:
+        with failing_as(f"cannot use {self.path}", ELSEWHERE):
             self.path.mkdir(0o700, parents=True, exist_ok=True)
             descriptor = os.open(self.path, os.O_RDONLY | os.O_DIRECTORY)
-        except OSError as error:
-            raise LiteShieldError(f"cannot use {self.path}: {error.strerror}", _ELSEWHERE) from error
         try:
             fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
@@ -124,7 +78,7 @@ class State:
     def reset(self, lock: int, host_user: tuple[int, int] | None, folder_of_file: str) -> None:
         """Makes the locked directory private, and clears what the last supervisor left."""
         if (owner := os.fstat(lock).st_uid) != os.geteuid():
-            raise LiteShieldError(f"{self.path} belongs to user {owner}", f"act as that user, or {_ELSEWHERE}")
+            raise LiteShieldError(f"{self.path} belongs to user {owner}", f"act as that user, or {ELSEWHERE}")
         if not self.check() and os.listdir(lock):
             raise LiteShieldError(f"{self.path} holds other files", "give --state-dir a new or empty directory")
         # Sandboxes that act as another user pass through to their doors. All else inside is closed to them.
@@ -155,15 +109,3 @@ class State:
 
     def remove_socket(self) -> None:
         (self.path / SOCKET).unlink(missing_ok=True)
-
-
-def private(path: str, flags: int) -> int:
-    """An opener for files of the state directory."""
-    return os.open(path, flags | os.O_NOFOLLOW | os.O_NONBLOCK, 0o600)
-
-
-def fill_standard_streams() -> None:
-    """Otherwise the lock or the socket could land in the place of one that the caller left closed."""
-    while (descriptor := os.open(os.devnull, os.O_RDWR)) <= 2:
-        pass
-    os.close(descriptor)

@@ -8,10 +8,11 @@ from liteshield.compiler.plan_file import encode_plan
 from liteshield.compiler.planner import compile_policy
 from liteshield.doctor.check import Check
 from liteshield.errors import LiteShieldError, Origin
-from liteshield.manager.child import Child, Streams, is_ready
+from liteshield.manager.child import Child, Streams
 from liteshield.policy.document import Plain
 from liteshield.policy.layer import Layer
 from liteshield.policy.merging import merge
+from liteshield.system.process import is_ready
 
 _PATIENCE = 30.0
 _STARTED = (124, 127)

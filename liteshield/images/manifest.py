@@ -182,8 +182,8 @@ def _parse(files: ImageFiles, blob: Blob, model: type[_Model]) -> _Model:
         return model.model_validate_json(content)
     except ValidationError as error:
         finding = error.errors()[0]
-        place = ".".join(map(str, finding["loc"]))
-        fault = f"{place}: {finding['msg']}" if place else finding["msg"]
+        location = ".".join(map(str, finding["loc"]))
+        fault = f"{location}: {finding['msg']}" if location else finding["msg"]
         raise ImageError(f"{quoted(blob.name)} is not valid: {fault}") from error
 
 

@@ -69,7 +69,7 @@ def open_image(path: str, tag: str | None) -> Iterator[ImageReader]:
     with ExitStack() as held:
         mode = os.stat(path).st_mode
         if stat.S_ISDIR(mode):
-            source = held.enter_context(folders.closing(os.open(path, os.O_PATH | os.O_DIRECTORY)))
+            source = held.enter_context(folders.opened(path, os.O_PATH))
         elif stat.S_ISREG(mode):
             source = _without_compression(held.enter_context(open(path, "rb", buffering=0)), held)
         else:

@@ -11,13 +11,13 @@ any namespace of its own. So a client is admitted only on one of two facts, for 
 import contextlib
 import os
 import re
-import select
 import socket
 import struct
 from pathlib import Path
 from typing import NamedTuple
 
 from liteshield.errors import LiteShieldError
+from liteshield.system.process import is_ready
 
 _CREDENTIALS = struct.Struct("iII")
 _NUMBER = struct.Struct("<I")
@@ -64,7 +64,7 @@ class Peer:
     def prompt(self, text: bytes) -> None:
         """Sends `text`, which the client must answer. All that it has sent so far must have been read."""
         self._link.setsockopt(socket.SOL_SOCKET, socket.SO_PASSCRED, True)
-        self._was_silent = not _has_input(self._link)
+        self._was_silent = not is_ready(self._link.fileno(), 0)
         self._link.sendall(text)
 
     def challenge(self) -> None:
@@ -128,12 +128,6 @@ def _receive(link: socket.socket, size: int, flags: int = 0) -> tuple[bytes, int
     link.setsockopt(socket.SOL_SOCKET, socket.SO_PASSCRED, False)
     senders = (_CREDENTIALS.unpack(extra)[0] for _, kind, extra in extras if kind == socket.SCM_CREDENTIALS)
     return data, next(senders, 0)
-
-
-def _has_input(link: socket.socket) -> bool:
-    poll = select.poll()
-    poll.register(link, select.POLLIN)
-    return bool(poll.poll(0))
 
 
 def _pid_in_proc(pidfd: int) -> int:

@@ -1,15 +1,15 @@
 """A launcher that is this process's child, in a session of its own."""
 
 import os
-import select
 import subprocess
 from collections.abc import Collection, Mapping
 from signal import SIGKILL
 from typing import NamedTuple
 
 from liteshield import resources
-from liteshield.errors import LiteShieldError
+from liteshield.errors import failing_as
 from liteshield.system import kernel
+from liteshield.system.process import memory_file
 
 
 class Streams(NamedTuple):
@@ -18,33 +18,25 @@ class Streams(NamedTuple):
     stderr: int
 
 
-def is_ready(fd: int, timeout: float | None, events: int = select.POLLIN) -> bool:
-    poller = select.poll()
-    poller.register(fd, events)
-    return bool(poller.poll(None if timeout is None else timeout * 1000))
-
-
 class Child:
     def __init__(
         self, encoded_plan: bytes, streams: Streams, environment: Mapping[bytes, bytes], descriptors: Collection[int]
     ) -> None:
         """`descriptors` are those that the plan names."""
         launcher = resources.native("launcher")
-        try:
-            with open(os.memfd_create("liteshield-plan"), "wb") as file:
-                file.write(encoded_plan)
-                file.flush()
-                self._process = subprocess.Popen(
-                    [launcher, "--plan-fd", str(file.fileno())],
-                    stdin=streams.stdin,
-                    stdout=streams.stdout,
-                    stderr=streams.stderr,
-                    env=environment,
-                    pass_fds=(file.fileno(), *descriptors),
-                    start_new_session=True,
-                )
-        except OSError as error:
-            raise LiteShieldError(f"cannot start {launcher}: {error.strerror}", "run `liteshield doctor`") from error
+        with (
+            failing_as(f"cannot start {launcher}", "run `liteshield doctor`"),
+            memory_file("liteshield-plan", encoded_plan) as plan,
+        ):
+            self._process = subprocess.Popen(
+                [launcher, "--plan-fd", str(plan)],
+                stdin=streams.stdin,
+                stdout=streams.stdout,
+                stderr=streams.stderr,
+                env=environment,
+                pass_fds=(plan, *descriptors),
+                start_new_session=True,
+            )
         self.pid = self._process.pid
         self.exit_fd = os.pidfd_open(self.pid)
         """Readable once the launcher has ended."""

@@ -14,7 +14,7 @@ from pathlib import Path
 from liteshield.errors import LiteShieldError
 from liteshield.manager.authentication import Peer, meet_challenge, refusal
 from liteshield.manager.protocol import encode, error_from, error_notice
-from liteshield.system import folders
+from liteshield.system import folders, sockets
 
 SOCKET = "control"
 
@@ -25,9 +25,9 @@ _LONGEST_REFUSAL = 4096
 
 def listen(directory: Path) -> socket.socket:
     listener = socket.socket(socket.AF_UNIX)
-    with _opened(directory) as descriptor:
-        os.fchmod(listener.fileno(), 0o600)
-        listener.bind(_address(descriptor))
+    # A socket's address holds only 107 bytes.
+    with folders.opened(directory, os.O_PATH) as folder:
+        sockets.bind_privately(listener, f"/proc/self/fd/{folder}/{SOCKET}")
     listener.listen(socket.SOMAXCONN)
     return listener
 
@@ -59,14 +59,16 @@ def _refuse(link: socket.socket, error: LiteShieldError) -> None:
 
 def connect(directory: Path, descriptors: Sequence[int]) -> socket.socket | None:
     """A connection that is ready for a request, or None if nothing listens. Raises `LiteShieldError` if refused."""
-    with contextlib.suppress(FileNotFoundError, ConnectionError), _opened(directory) as opened:
-        with _connected(opened) as link:
+    with contextlib.suppress(FileNotFoundError, ConnectionError):
+        with socket.socket(socket.AF_UNIX) as link:
+            sockets.connect(link, directory / SOCKET)
             if meet_challenge(link, _GREETING):
                 _await_admission(link)
                 socket.send_fds(link, [b"\n"], descriptors)
                 return link.dup()
         # The first release hangs up on a greeting, and wants the directory before the other descriptors.
-        with _connected(opened) as link:
+        with socket.socket(socket.AF_UNIX) as link, folders.opened(directory, os.O_PATH) as opened:
+            sockets.connect(link, directory / SOCKET)
             socket.send_fds(link, [b"\n"], [opened, *descriptors])
             return link.dup()
     return None
@@ -78,19 +80,3 @@ def _await_admission(link: socket.socket) -> None:
         raise ConnectionResetError
     if verdict != _ADMITTED:
         raise error_from(json.loads(verdict))
-
-
-def _opened(directory: Path) -> contextlib.AbstractContextManager[int]:
-    return folders.closing(os.open(directory, os.O_PATH | os.O_DIRECTORY))
-
-
-@contextlib.contextmanager
-def _connected(directory: int) -> Iterator[socket.socket]:
-    with socket.socket(socket.AF_UNIX) as link:
-        link.connect(_address(directory))
-        yield link
-
-
-def _address(directory: int) -> str:
-    """A socket's address holds only 107 bytes."""
-    return f"/proc/self/fd/{directory}/{SOCKET}"

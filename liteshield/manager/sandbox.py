@@ -18,13 +18,14 @@ from liteshield.compiler.plan import HostUser, Plan
 from liteshield.compiler.plan_file import command_records, encode_plan, encode_records
 from liteshield.compiler.record_table import Record, record
 from liteshield.errors import LiteShieldError
-from liteshield.manager import ledger, updates
-from liteshield.manager.child import Child, Streams, is_ready
-from liteshield.manager.ledger import Outcome, split_texts
+from liteshield.manager import control_block, updates
+from liteshield.manager.child import Child, Streams
+from liteshield.manager.control_block import Outcome, split_texts
 from liteshield.manager.updates import RestartNeeded
 from liteshield.manager.usage import Usage, measure
 from liteshield.policy.models import CommandWord
 from liteshield.system import cgroups
+from liteshield.system.process import is_ready
 
 _SERVICES = ("fs", "core", NET)
 _MAX_SECRET_SIZE = 1 << 20
@@ -55,9 +56,9 @@ class Sandbox:
         """For each mount: the plan's path, its name in fs's root, where it is in the tree, and flags."""
         self._sockets: dict[str, socket.socket] = {}
         with ExitStack() as ours, ExitStack() as theirs:
-            self._ledger = ledger.Ledger()
-            ours.callback(self._ledger.close)
-            given = [self._ledger.fd]
+            self._control_block = control_block.ControlBlock()
+            ours.callback(self._control_block.close)
+            given = [self._control_block.fd]
             for service in _SERVICES:
                 own, other = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
                 self._sockets[service] = ours.enter_context(own)
@@ -67,7 +68,7 @@ class Sandbox:
             ours.callback(os.close, self._lifeline)
             theirs.callback(os.close, beacon)
             given.append(beacon)
-            names = ("ledger_fd", *(f"{service}_fd" for service in _SERVICES), "beacon_fd")
+            names = ("control_block_fd", *(f"{service}_fd" for service in _SERVICES), "beacon_fd")
             manager = record("manager", **dict(zip(names, given, strict=True)))
             encoded = encode_plan(managed(self._as_user(plan)), events) + encode_records([manager])
             descriptors = given if events is None else [*given, events]
@@ -106,7 +107,7 @@ class Sandbox:
     def usage(self) -> Usage:
         if self._outcome:
             return Usage(0.0, 0, self._final_denials)
-        return measure(self.pid, self._ledger.cgroups("directory"), self._ledger.denials())
+        return measure(self.pid, self._control_block.cgroups("directory"), self._control_block.denials())
 
     def join(
         self,
@@ -146,7 +147,7 @@ class Sandbox:
 
     def obstacle(self, plan: Plan) -> str | None:
         """Why `plan` cannot apply without a restart, as far as the plans tell."""
-        if self._revision + 1 == ledger.SLOTS:
+        if self._revision + 1 == control_block.SLOTS:
             return f"it has been updated {self._revision} times"
         return live.obstacle(self._launched, self.plan, plan)
 
@@ -161,9 +162,9 @@ class Sandbox:
             raise RestartNeeded("it is not running")
         encoded = encode_plan(replace(plan, environment=(), writers=()))
         records = sum(map(len, (plan.command, plan.mounts, plan.egress, plan.door.peers if plan.door else ())))
-        if len(encoded) > ledger.SLOT_SIZE - 4 or records > ledger.MAX_RECORDS:
+        if len(encoded) > control_block.SLOT_SIZE - 4 or records > control_block.MAX_RECORDS:
             raise RestartNeeded("the policy is too large to be applied live")
-        self._ledger.write_plan(self._revision + 1, encoded)
+        self._control_block.write_plan(self._revision + 1, encoded)
         running = {process.process for process in self._launched.filters}
         others = [self._sockets[service] for service in ("core", NET) if service in running]
         try:
@@ -190,15 +191,15 @@ class Sandbox:
     def close(self) -> Outcome:
         """Kills the sandbox if it still runs, and returns once nothing of it is left."""
         if not self._outcome:
-            outcome = self._ledger.outcome(self._child.close())
+            outcome = self._control_block.outcome(self._child.close())
             # A launcher that was killed has not looked, and has left the cgroups.
-            limits = outcome.limits or cgroups.limits_reached(self._ledger.cgroups("directory"))
+            limits = outcome.limits or cgroups.limits_reached(self._control_block.cgroups("directory"))
             self._outcome = outcome._replace(limits=limits)
-            self._final_denials = self._ledger.denials()
+            self._final_denials = self._control_block.denials()
             self._end_joins()
             for service in self._sockets.values():
                 is_ready(service.fileno(), updates.PATIENCE, select.POLLHUP)
-            for directory in self._ledger.cgroups("directory"):
+            for directory in self._control_block.cgroups("directory"):
                 _remove_cgroup(directory)
             self._held.close()
         return self._outcome
@@ -221,7 +222,9 @@ class Sandbox:
             yield record("staging", staging_fd=self._root)
         for path, name, place, flags in self._layout:
             yield record("placed", path=path, staged_name=name, place=place, cacheable=bool(flags))
-        for services, guest in zip(self._ledger.cgroups("services"), self._ledger.cgroups("guest"), strict=True):
+        for services, guest in zip(
+            self._control_block.cgroups("services"), self._control_block.cgroups("guest"), strict=True
+        ):
             yield record("cgroup", services=services, guest=guest)
 
     def _end_joins(self) -> None:

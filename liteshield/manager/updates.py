@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from liteshield import resources
-from liteshield.manager.ledger import split_texts
+from liteshield.manager.control_block import split_texts
 
 PATIENCE = 10.0
 

@@ -209,14 +209,14 @@ def read_config(bundle: Path) -> Config:
     return parse(Config, document)
 
 
-def parse(model: type[_Model], document: object, *place: str) -> _Model:
-    """`place` is where config.json has such a section."""
+def parse(model: type[_Model], document: object, *location: str) -> _Model:
+    """`location` is where config.json has such a section."""
     try:
         return model.model_validate(document)
     except RecursionError as error:
         raise LiteShieldError("the configuration is nested too deeply") from error
     except ValidationError as error:
-        problems = [(_spell(*place, *each["loc"]), each) for each in error.errors()]
+        problems = [(_spell(*location, *each["loc"]), each) for each in error.errors()]
     for name, problem in problems:
         if problem["type"] == "literal_error":
             raise refusal(name, f"it is {quoted(str(problem['input']))}")

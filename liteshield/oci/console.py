@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from liteshield.errors import LiteShieldError
-from liteshield.system import folders
+from liteshield.errors import LiteShieldError, failing_as
+from liteshield.system import folders, sockets
 
 
 @dataclass(frozen=True)
@@ -48,13 +48,9 @@ def open_console(delivery: Delivery, wants_terminal: bool, size: tuple[int, int]
 
 
 def _send_master(path: str, master: int, name: str) -> None:
-    try:
-        # The path may not fit in a socket's address.
-        with folders.closing(os.open(path, os.O_PATH)) as place, socket.socket(socket.AF_UNIX) as link:
-            link.connect(f"/proc/self/fd/{place}")
-            socket.send_fds(link, [name.encode()], [master])
-    except OSError as error:
-        raise LiteShieldError(f"cannot use the console socket {path}: {error.strerror}") from error
+    with failing_as(f"cannot use the console socket {path}"), socket.socket(socket.AF_UNIX) as link:
+        sockets.connect(link, path)
+        socket.send_fds(link, [name.encode()], [master])
 
 
 def write_pid_file(delivery: Delivery, pid: int) -> None:

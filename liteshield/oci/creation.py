@@ -23,15 +23,16 @@ from liteshield.oci.config import read_config, refusal
 from liteshield.oci.console import Console, Delivery, open_console, write_pid_file
 from liteshield.oci.hooks import run_hooks
 from liteshield.oci.identity import Identity
-from liteshield.oci.shim import Shim
 from liteshield.oci.namespaces import enter_namespaces
 from liteshield.oci.planning import Design, covering, design_container, plan_process, staged
 from liteshield.oci.resources import settings_of
 from liteshield.oci.scope import held_scope
+from liteshield.oci.shim import Shim
 from liteshield.oci.staging import enter_container, stage
 from liteshield.oci.state import Record, State
 from liteshield.system import folders, kernel
 from liteshield.system.cgroups import is_unified
+from liteshield.system.process import detach, reset_signals
 
 
 @dataclass(frozen=True)
@@ -164,15 +165,9 @@ def _build(parts: _Parts, notices: int) -> None:
 
 def _shim(parts: _Parts, link: socket.socket) -> NoReturn:
     try:
-        os.setsid()
-        os.chdir("/")
-        pid_holder.keep_only({parts.lock, parts.listener.fileno(), link.fileno(), *parts.console.streams})
+        detach({parts.lock, parts.listener.fileno(), link.fileno(), *parts.console.streams})
         kernel.name_process("liteshield-ocim")
-        # What the caller ignores or blocks, the workload would too.
-        for number in signal.valid_signals() - {signal.SIGPIPE, signal.SIGXFSZ}:
-            if signal.getsignal(number) == signal.SIG_IGN:
-                signal.signal(number, signal.SIG_DFL)
-        signal.pthread_sigmask(signal.SIG_SETMASK, ())
+        reset_signals()
         plan = staged(parts.design, parts.plan)
         shim = Shim(parts.design, plan, parts.identity, parts.console.streams)
         asyncio.new_event_loop().run_until_complete(shim.run(parts.listener, link))

@@ -10,7 +10,7 @@ import socket
 import struct
 from pathlib import Path
 
-from liteshield.errors import LiteShieldError, quoted
+from liteshield.errors import LiteShieldError, failing_as, quoted
 from liteshield.oci.config import Config, refusal
 from liteshield.system import kernel
 
@@ -37,11 +37,8 @@ def _is_own(path: str) -> bool:
 def enter_namespaces(config: Config) -> None:
     shared = [each for each in config.linux.namespaces if each.type in ("network", "ipc", "uts")]
     for namespace in (each for each in shared if each.path):
-        try:
+        with failing_as(f"cannot enter the {namespace.type} namespace {namespace.path}"):
             kernel.enter_namespace(namespace.type, namespace.path)
-        except OSError as error:
-            message = f"cannot enter the {namespace.type} namespace {namespace.path}: {error.strerror}"
-            raise LiteShieldError(message) from error
     if os.geteuid() != 0:
         _gain_capabilities()
     for namespace in (each for each in shared if not each.path):

@@ -14,6 +14,7 @@ from collections.abc import Collection
 from typing import NoReturn
 
 from liteshield.system import kernel
+from liteshield.system.process import detach
 
 WHOLE_JOB = 0x80
 KILLED = 128 + signal.SIGKILL
@@ -23,24 +24,11 @@ RELAYED = frozenset({*(signal.Signals[f"SIG{name}"] for name in _NAMED), *range(
 """Those that a launcher passes on."""
 
 
-def keep_only(descriptors: Collection[int]) -> None:
-    """The standard streams become /dev/null. The process must end without running Python's finalizers."""
-    nothing = os.open(os.devnull, os.O_RDWR)
-    for stream in (0, 1, 2):
-        os.dup2(nothing, stream)
-    for descriptor in map(int, os.listdir("/proc/self/fd")):
-        if descriptor > 2 and descriptor not in descriptors:
-            with contextlib.suppress(OSError):
-                os.close(descriptor)
-
-
 def leave_caller(terminal: int | None, kept: Collection[int]) -> None:
     """As the leader of the terminal's session it gets Ctrl-C and resizes."""
-    os.setsid()
-    os.chdir("/")
+    detach(kept if terminal is None else (terminal, *kept))
     if terminal is not None:
         fcntl.ioctl(terminal, termios.TIOCSCTTY, 0)
-    keep_only(kept if terminal is None else (terminal, *kept))
     kernel.name_process("liteshield-oci")
 
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from liteshield.compiler.covering import cover
+from liteshield.compiler.launching import CGROUP_LIMITS
 from liteshield.compiler.plan import Container, Plan
 from liteshield.compiler.planner import compile_policy
 from liteshield.errors import LiteShieldError, Origin, quoted
@@ -24,7 +25,6 @@ from liteshield.system.paths import normal, within
 
 # The engines' own profiles. They forbid mounting, tracing others, and writing to /proc and /sys, as every sandbox does.
 _DEFAULT_APPARMOR = r"|unconfined|containers-default-[0-9.]+|cri-containerd\.apparmor\.d|(docker|nerdctl)-default"
-_IN_CGROUP = ("memory", "cpus", "pids")
 
 
 @dataclass(frozen=True)
@@ -47,11 +47,11 @@ def design_container(name: str, config: Config, bundle: Path, policies: str) -> 
     if not os.path.isdir(root := layout.sources[0].host_path):
         raise LiteShieldError(f"root.path is {root}, which is not a folder")
     policy = within_profile(choose_policy(config.annotations, policies), config.linux.seccomp)
-    ceilings = {key: amount for key, (amount, _) in policy.resources.items() if key in _IN_CGROUP}
+    ceilings = {key: amount for key, (amount, _) in policy.resources.items() if key in CGROUP_LIMITS}
     policy = replace(
         policy,
         filesystem=_filesystem(config, layout, policy),
-        resources={key: entry for key, entry in policy.resources.items() if key not in _IN_CGROUP},
+        resources={key: entry for key, entry in policy.resources.items() if key not in CGROUP_LIMITS},
     )
     return Design(name, config, layout, policy, ceilings, read_users(root))
 

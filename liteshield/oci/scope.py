@@ -7,7 +7,7 @@ import subprocess
 from collections.abc import Iterator
 from pathlib import Path
 
-from liteshield.errors import LiteShieldError, quoted
+from liteshield.errors import LiteShieldError, failing_as, quoted
 from liteshield.oci.cgroup import Cgroup
 
 _PATH = r"(?P<slice>(?:[\w.-]+\.slice)?):(?P<prefix>[\w.-]*):(?P<name>[\w.+-]+)"
@@ -27,12 +27,10 @@ def held_scope(stated: str) -> Iterator[Cgroup]:
     manager = "--system" if os.access("/run/systemd/system", os.W_OK) else "--user"
     words = ["systemd-run", manager, "--scope", "--quiet", "--collect", "--property=Delegate=yes", f"--unit={unit}"]
     words += [f"--slice={path['slice']}"] if path["slice"] else []
-    try:
+    with failing_as("cannot honour --systemd-cgroup: cannot run systemd-run"):
         placeholder = subprocess.Popen(
             [*words, "cat"], stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.PIPE, bufsize=0
         )
-    except OSError as error:
-        raise LiteShieldError(f"cannot honour --systemd-cgroup: cannot run systemd-run: {error.strerror}") from error
     with placeholder:
         try:
             yield _settle(placeholder, unit)

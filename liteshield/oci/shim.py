@@ -16,11 +16,11 @@ from liteshield.manager.protocol import Message
 from liteshield.manager.sandbox import Sandbox
 from liteshield.manager.server import Call, readable, serve, spawn
 from liteshield.oci import limits, network
-from liteshield.oci.port_binder import start_port_binder
 from liteshield.oci.config import Process, parse, refusal
 from liteshield.oci.identity import Identity, take_groups
-from liteshield.oci.planning import Design, plan_process
 from liteshield.oci.pid_holder import KILLED, WHOLE_JOB
+from liteshield.oci.planning import Design, plan_process
+from liteshield.oci.port_binder import start_port_binder
 
 _HARMLESS = (signal.SIGCONT, signal.SIGWINCH, signal.SIGTSTP)
 
@@ -95,7 +95,9 @@ class Shim:
         binders_end, nets_end = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
         with binders_end, nets_end:
             if opens_ports := network.opens_ports(self._plan):
-                self._port_binder = start_port_binder(binders_end, "CAP_NET_BIND_SERVICE" in self._identity.capabilities)
+                self._port_binder = start_port_binder(
+                    binders_end, "CAP_NET_BIND_SERVICE" in self._identity.capabilities
+                )
             with self._as(self._design.config.process, self._identity):
                 plan = network.connect_workload(self._plan, nets_end.fileno() if opens_ports else None)
                 self._box = box = Sandbox(plan, *self._streams, {})

@@ -68,7 +68,7 @@ def _attach(tree: int, root: str, path: str) -> None:
     """The kernel is left no link to follow: one of procfs, in a volume, would lead out of the root."""
     way, name = (path, "") if stat.S_ISDIR(os.fstat(tree).st_mode) else os.path.split(path)
     with (
-        folders.closing(os.open(root, os.O_RDONLY | os.O_DIRECTORY)) as top,
+        folders.opened(root) as top,
         folders.closing(enter(top, way, lambda parent, new: os.mkdir(new, dir_fd=parent))[0]) as folder,
     ):
         if name and not folders.look(folder, name):
@@ -89,7 +89,7 @@ def _open(source: Source, root: str) -> int:
 def _make_tmpfs(source: Source, root: str) -> int:
     """Without a mode of its own it has that of the folder that it covers, as with other runtimes."""
     with contextlib.ExitStack() as stack:
-        image = stack.enter_context(folders.closing(os.open(root, os.O_RDONLY | os.O_DIRECTORY)))
+        image = stack.enter_context(folders.opened(root))
         try:
             covered = stack.enter_context(folders.closing(enter(image, source.path)[0]))
         except (FileNotFoundError, NotADirectoryError):

@@ -14,9 +14,9 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
-from liteshield.compose.state import default_directory, private
 from liteshield.errors import LiteShieldError, quoted
 from liteshield.manager.connection import SOCKET
+from liteshield.manager.directory import default_directory, private
 from liteshield.oci.cgroup import Cgroup
 from liteshield.system import folders
 

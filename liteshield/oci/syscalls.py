@@ -49,21 +49,12 @@ def _as_policy(profile: Mapping[str, Any]) -> MergedPolicy:
     for key, value in profile.items():
         if key not in _KEYS and value:
             raise refusal(f"linux.seccomp.{key}")
-    draft, fields = Draft(_ORIGIN), Fields(_tree(profile), "linux.seccomp")
+    draft, fields = Draft(_ORIGIN), Fields(Node.of(profile, _ORIGIN), "linux.seccomp")
     for flag in fields.texts("flags"):
         if flag not in _FLAGS:
             raise refusal("linux.seccomp.flags", f"it holds {flag}")
     oci.read_profile(fields, draft)
-    return merge([Layer.from_settings({"syscalls": _tree(draft.policy()["syscalls"]).plain()}, _ORIGIN)])
-
-
-def _tree(value: object) -> Node:
-    if isinstance(value, list):
-        return Node(list(map(_tree, value)), _ORIGIN)
-    if isinstance(value, Mapping):
-        items = {key: _tree(item) for key, item in value.items() if item is not None}
-        return Node(items, _ORIGIN, dict.fromkeys(items, _ORIGIN))
-    return Node(str(value), _ORIGIN)
+    return merge([Layer.from_settings({"syscalls": draft.policy()["syscalls"]}, _ORIGIN)])
 
 
 def _allowing(decision: Decision) -> list[ConditionalSyscall]:

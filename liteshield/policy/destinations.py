@@ -43,7 +43,7 @@ class Destination(NamedTuple):
         return ipaddress.ip_network(self.target)
 
     @property
-    def place(self) -> str:
+    def host(self) -> str:
         if self.kind != "cidr":
             return self.target or "host"
         network = self.network
@@ -72,7 +72,7 @@ class Destination(NamedTuple):
     def __str__(self) -> str:
         ports = str(self.first_port) if self.last_port == self.first_port else f"{self.first_port}-{self.last_port}"
         is_every_port = (self.first_port, self.last_port) == (1, LAST_PORT)
-        return f"{self.place}:{'*' if is_every_port else ports}" + ("/udp" if self.protocol == "udp" else "")
+        return f"{self.host}:{'*' if is_every_port else ports}" + ("/udp" if self.protocol == "udp" else "")
 
 
 def is_covered(destination: Destination, allowed: Collection[Destination]) -> bool:
@@ -116,13 +116,13 @@ def parse_destination(text: str) -> Destination:
     match = re.fullmatch(SPELLING, text)
     if not match:
         raise ValueError(f"{quoted(text)} is not a destination", _FORMS)
-    place, ports, protocol = match[1], match[2], parse_protocol(match[3])
+    host, ports, protocol = match[1], match[2], parse_protocol(match[3])
     first, last = _ports(ports)
-    name = place.lower().removesuffix(".")
+    name = host.lower().removesuffix(".")
     if name in ("host", HOST_NAME):
         return Destination("host", "", first, last, protocol)
-    if place.startswith("[") or "/" in place or name.rpartition(".")[2].isdigit():
-        return Destination("cidr", str(_network(place)), first, last, protocol)
+    if host.startswith("[") or "/" in host or name.rpartition(".")[2].isdigit():
+        return Destination("cidr", str(_network(host)), first, last, protocol)
     return Destination("name", _name(name), first, last, protocol)
 
 
@@ -144,15 +144,15 @@ def _ports(text: str) -> tuple[int, int]:
     return numbers[0], numbers[-1]
 
 
-def _network(place: str) -> Network:
+def _network(host: str) -> Network:
     try:
-        stated = ipaddress.ip_interface(place.replace("[", "").replace("]", ""))
+        stated = ipaddress.ip_interface(host.replace("[", "").replace("]", ""))
     except ValueError:
-        raise ValueError(f"{quoted(place)} is not an IP address or a CIDR", _FORMS) from None
+        raise ValueError(f"{quoted(host)} is not an IP address or a CIDR", _FORMS) from None
     network = stated.network
     if stated.ip != network.network_address:
         hint = f"write {network} for the network, or {stated.ip} for the one address"
-        raise ValueError(f"{quoted(place)} has bits set beyond its prefix", hint)
+        raise ValueError(f"{quoted(host)} has bits set beyond its prefix", hint)
     if isinstance(network, ipaddress.IPv6Network) and (mapped := network.network_address.ipv4_mapped):
         return ipaddress.IPv4Network((mapped, network.prefixlen - _MAPPED_PREFIX))
     return network

@@ -5,7 +5,7 @@ and the models convert them by what the key expects: `no`, `0755` and `1.10` rea
 """
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
@@ -35,6 +35,16 @@ class Node:
     value: "str | list[Node] | dict[str, Node]"
     origin: Origin
     keys: dict[str, Origin] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, value: object, origin: Origin) -> "Node":
+        """For data that comes from no file. Keys whose value is None are left out."""
+        if isinstance(value, list):
+            return cls([cls.of(item, origin) for item in value], origin)
+        if isinstance(value, Mapping):
+            items = {key: cls.of(item, origin) for key, item in value.items() if item is not None}
+            return cls(items, origin, dict.fromkeys(items, origin))
+        return cls(value if isinstance(value, str) else str(value), origin)
 
     def plain(self) -> Plain:
         if isinstance(self.value, list):
@@ -78,27 +88,27 @@ def parse_document(text: str, origin: Origin) -> Node:
 
 def _syntax_error(error: MarkedYAMLError, text: str, origin: Origin) -> LiteShieldError:
     index = error.problem_mark.index
-    place = position(text, index, origin)
+    where = position(text, index, origin)
     culprit = text[index : index + 1]
-    line = text[index - place.column + 1 :].partition("\n")[0]
+    line = text[index - where.column + 1 :].partition("\n")[0]
     if culprit == "\t" or "\t" in line[: len(line) - len(line.lstrip())]:
-        return LiteShieldError("a tab is used where YAML needs spaces", "replace the tab with spaces", place)
-    if (found := text.rfind("\xa0", 0, index + 1)) >= 0 and place.line - position(text, found, origin).line < 2:
+        return LiteShieldError("a tab is used where YAML needs spaces", "replace the tab with spaces", where)
+    if (found := text.rfind("\xa0", 0, index + 1)) >= 0 and where.line - position(text, found, origin).line < 2:
         message = "a no-break space (U+00A0) is used where YAML needs a plain one"
         return LiteShieldError(message, "retype the spaces on this line", position(text, found, origin))
     if line.startswith("```"):
-        return LiteShieldError("the line is a Markdown fence", "remove it, and the one that ends the block", place)
+        return LiteShieldError("the line is a Markdown fence", "remove it, and the one that ends the block", where)
     # Only in JSON, which has no blocks of text that could hold such a line.
     if text.lstrip()[:1] in "{/" and (comment := re.search(r"^ *(//|/\*)", text, re.MULTILINE)):
         message = f"a comment cannot start with {comment[1]}"
         return LiteShieldError(message, "start it with #", position(text, comment.start(1), origin))
     if culprit == "@":
-        return LiteShieldError('a value cannot start with "@"', 'put a group in quotes, as in "@file-io"', place)
+        return LiteShieldError('a value cannot start with "@"', 'put a group in quotes, as in "@file-io"', where)
     hint = 'check the indentation, and put quotes around text that holds ": " or starts with a symbol'
     if error.context and error.context_mark and error.context_mark.line != error.problem_mark.line:
         hint = f"the parser was {error.context.removeprefix('while ')} from line {error.context_mark.line + 1}"
         hint += "; check the indentation, brackets and quotes from there"
-    return LiteShieldError(f"invalid YAML: {error.problem}", hint, place)
+    return LiteShieldError(f"invalid YAML: {error.problem}", hint, where)
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,8 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from liteshield.errors import LiteShieldError, Origin
-from liteshield.policy.document import Node, Plain, parse_document
+from liteshield.errors import Origin, failing_as
+from liteshield.policy.document import Node, parse_document
 from liteshield.policy.models import Policy
 from liteshield.policy.validation import validate
 from liteshield.system import host_facts
@@ -29,9 +29,9 @@ class Layer:
         return cls(validate(document), document, os.path.dirname(origin.file), header)
 
     @classmethod
-    def from_settings(cls, settings: Mapping[str, Plain], origin: Origin) -> "Layer":
+    def from_settings(cls, settings: Mapping[str, object], origin: Origin) -> "Layer":
         """Settings that come from no file, such as a flag's. They are checked as a file's are."""
-        document = _tree({"version": "1", **settings}, origin)
+        document = Node.of({"version": "1", **settings}, origin)
         return cls(validate(document), document, os.curdir)
 
     def origin(self, *location: str | int) -> Origin:
@@ -39,22 +39,11 @@ class Layer:
 
     def absolute(self, source: str, origin: Origin) -> str:
         """`source` as an absolute path. Its own links stay, because the launcher keeps those into /usr as links."""
-        try:
+        with failing_as("cannot find the current directory", "give an absolute source", origin):
             folder = os.sep if os.path.isabs(source) else host_facts.real_path(self.folder)
-        except OSError as error:
-            message = f"cannot find the current directory: {error.strerror}"
-            raise LiteShieldError(message, "give an absolute source", origin) from error
         path = os.path.join(folder, source.lstrip(os.sep))
         # After a link, ".." leads to the parent of its target, so it cannot just cancel the name before it.
         before, parent, after = f"{path}/".rpartition("/../")
         return os.path.normpath(
             os.path.join(host_facts.real_path(before + parent), after.lstrip(os.sep)) if parent else path
         )
-
-
-def _tree(value: Plain, origin: Origin) -> Node:
-    if isinstance(value, list):
-        return Node([_tree(item, origin) for item in value], origin)
-    if isinstance(value, dict):
-        return Node({key: _tree(item, origin) for key, item in value.items()}, origin)
-    return Node(value, origin)

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from liteshield.errors import Origin
 from liteshield.policy.models import AnyMount
+from liteshield.system.paths import parent, within
 
 _Mounts = Mapping[str, tuple[AnyMount, Origin]]
 # These are no one tool's, and few programs would start without what a preset puts in them.
@@ -12,13 +13,13 @@ _SHARED_FOLDERS = ("/", "/etc", "/etc/ssl")
 
 def without_replaced_files(inherited: _Mounts, own: _Mounts) -> _Mounts:
     """Drops the host's files that a preset has put inside one of the `own` mounts."""
-    folders = tuple(
-        f"{path}/"
+    folders = [
+        path
         for path, (mount, _) in own.items()
         if path not in _SHARED_FOLDERS and not (mount.type == "host" and mount.optional)
-    )
+    ]
     return {
         path: (mount, origin)
         for path, (mount, origin) in inherited.items()
-        if not (origin.preset and mount.type == "host" and path.startswith(folders))
+        if not (origin.preset and mount.type == "host" and any(within(parent(path), each) for each in folders))
     }

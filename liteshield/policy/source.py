@@ -4,7 +4,7 @@ from pathlib import Path
 
 from ruamel.yaml.reader import Reader, ReaderError
 
-from liteshield.errors import LiteShieldError, Origin
+from liteshield.errors import LiteShieldError, Origin, failing_as
 from liteshield.system import host_facts
 
 MAX_BYTES = 4 << 20
@@ -20,11 +20,9 @@ class _Decoder(Reader):
 
 def read_text(origin: Origin, named_at: Origin | None = None) -> str:
     """The text of `origin.file`. A file that cannot be read is blamed on the `extends` entry `named_at`."""
-    try:
+    hint = "paths in `extends` are relative to the file that states them" if named_at else "give a policy file"
+    with failing_as(f"cannot read {origin.file}", hint, named_at):
         content = host_facts.read(str(Path(origin.file)), MAX_BYTES + 1)
-    except OSError as error:
-        hint = "paths in `extends` are relative to the file that states them" if named_at else "give a policy file"
-        raise LiteShieldError(f"cannot read {origin.file}: {error.strerror}", hint, named_at) from error
     if len(content) > MAX_BYTES:
         raise LiteShieldError("the policy is over 4 MiB", "mount large content from a file with type: host", origin)
     return _decode(content, origin)

@@ -81,8 +81,8 @@ def validate_as(root: type[_Model], document: Node) -> _Model:
         return root.model_validate(document.plain())
     except ValidationError as failure:
         findings = sorted(failure.errors(include_url=False), key=lambda finding: _rank(finding, document, root))
-        first, *rest = (_translate(finding, document, root) for finding in findings[:_MAX_REPORTED])
-        raise LiteShieldError(first.message, first.hint, first.origin, rest) from None
+        errors = [_translate(finding, document, root) for finding in findings[:_MAX_REPORTED]]
+        raise LiteShieldError.together(errors) from None
 
 
 def _rank(finding: ErrorDetails, document: Node, root: type[Section]) -> tuple[bool, Origin]:

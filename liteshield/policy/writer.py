@@ -10,7 +10,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from liteshield.errors import LiteShieldError, Origin, printable, quoted
+from liteshield.errors import LiteShieldError, Origin, failing_as, printable, quoted
 from liteshield.policy.catalogue import catalogue
 from liteshield.policy.destinations import Destination
 from liteshield.policy.layer import Layer
@@ -56,15 +56,12 @@ def as_layer(settings: Mapping[str, Any]) -> Layer:
 
 def write_file(path: str | os.PathLike[str], text: str) -> None:
     """Replaces the file in one step and keeps its mode. A link is followed, and a device or a pipe is written to."""
-    try:
+    with failing_as(f"cannot write {os.fspath(path)}", "name a file in a folder that exists and is writable"):
         if os.path.exists(path) and not os.path.isfile(path):
             with open(path, "w", encoding="utf-8") as file:
                 file.write(text)
         else:
             _replace(os.path.realpath(path), text)
-    except OSError as error:
-        message = f"cannot write {os.fspath(path)}: {error.strerror}"
-        raise LiteShieldError(message, "name a file in a folder that exists and is writable") from error
 
 
 def _replace(target: str, text: str) -> None:

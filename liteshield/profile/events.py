@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from liteshield.errors import LiteShieldError, Origin
+from liteshield.errors import LiteShieldError, Origin, failing_as
 
 _MAX_LINE = 1 << 16
 _HINT = "give a file that `liteshield run --events` wrote"
@@ -24,13 +24,10 @@ def read_events(paths: Iterable[str]) -> list[Event]:
 
 
 def _read(path: str) -> Iterator[Event]:
-    try:
-        with open(path, encoding="utf-8-sig", errors="surrogateescape") as file:
-            for number, line in enumerate(iter(lambda: file.readline(_MAX_LINE), ""), 1):
-                if line.strip():
-                    yield _parse(line, Origin.named(path).at(number, 1))
-    except OSError as error:
-        raise LiteShieldError(f"cannot read {path}: {error.strerror}", _HINT) from error
+    with failing_as(f"cannot read {path}", _HINT), open(path, encoding="utf-8-sig", errors="surrogateescape") as file:
+        for number, line in enumerate(iter(lambda: file.readline(_MAX_LINE), ""), 1):
+            if line.strip():
+                yield _parse(line, Origin.named(path).at(number, 1))
 
 
 def _parse(line: str, origin: Origin) -> Event:

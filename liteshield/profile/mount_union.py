@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from pathlib import PurePosixPath
 
 from liteshield.errors import Origin
 from liteshield.policy.merging import MergedPolicy
@@ -15,7 +14,7 @@ from liteshield.policy.models import (
     PluginMount,
     TmpfsMount,
 )
-from liteshield.system.paths import lineage, moved
+from liteshield.system.paths import ancestors, lineage, moved
 
 _Entry = tuple[AnyMount, Origin]
 
@@ -27,7 +26,7 @@ def unite_mounts(policies: Sequence[MergedPolicy], notes: list[str]) -> dict[str
             mounts[path] = _either(mounts[path], entry, notes) if path in mounts else entry
     kept = {}
     for path, (mount, origin) in mounts.items():
-        above = [mounts[parent] for parent in map(str, PurePosixPath(path).parents) if parent in mounts]
+        above = [mounts[parent] for parent in ancestors(path) if parent in mounts]
         if not above or origin.preset:
             kept[path] = mount, origin
             continue

@@ -24,19 +24,10 @@ def restate(
     def scalar(name: str) -> object:
         return None if getattr(policy, name) == getattr(inherited, name) else getattr(policy, name)
 
-    def section(key: str) -> dict[str, object]:
+    def section(key: str) -> dict[str, Any]:
         wanted, given = ({name: entry[0] for name, entry in getattr(each, key).items()} for each in (policy, inherited))
         return {name: wanted[name] for name in own(key, wanted, given, valued=True)}
 
-    mounts, given_mounts = (
-        {path: mount for path, (mount, _) in each.filesystem.items()} for each in (policy, inherited)
-    )
-    limits, given_limits = (
-        {name: amount for name, (amount, _) in each.resources.items()} for each in (policy, inherited)
-    )
-    secrets, given_secrets = (
-        {name: secret for name, (secret, _) in each.secrets.items()} for each in (policy, inherited)
-    )
     variables = own("environment", policy.environment, inherited.environment, valued=True)
     allow = own("syscalls.allow", policy.allow, inherited.allow)
     if inherited.allow_origin and not policy.allow_origin and "syscalls.allow" not in replaced:
@@ -55,20 +46,15 @@ def restate(
             "block": own("syscalls.block", policy.block, inherited.block),
             "on_violation": scalar("on_violation"),
         },
-        "filesystem": [
-            _placed(mounts[path], folder, relative) for path in own("filesystem", mounts, given_mounts, valued=True)
-        ],
+        "filesystem": [_mount_from(folder, mount, relative) for mount in section("filesystem").values()],
         "network": {
             "mode": scalar("network_mode"),
             "tap": scalar("tap"),
             "publish": own("network.publish", policy.publish, inherited.publish),
             "allow": own("network.allow", policy.egress, inherited.egress),
         },
-        "resources": {name: limits[name] for name in own("resources", limits, given_limits, valued=True)},
-        "secrets": {
-            name: _placed_secret(secrets[name], folder, relative)
-            for name in own("secrets", secrets, given_secrets, valued=True)
-        },
+        "resources": section("resources"),
+        "secrets": {name: _secret_from(folder, secret, relative) for name, secret in section("secrets").items()},
         "scheduling": section("scheduling"),
         "services": _nested(section("services")),
         "capabilities": own("capabilities", policy.capabilities, inherited.capabilities),
@@ -89,7 +75,7 @@ def relative_path(path: str, folder: str) -> str:
     return way if way.partition("/")[0] in (".", "..") else f"./{way}"
 
 
-def _placed(mount: AnyMount, folder: str, relative: Collection[str]) -> AnyMount:
+def _mount_from(folder: str, mount: AnyMount, relative: Collection[str]) -> AnyMount:
     moved = {key: relative_path(path, folder) for key, path in host_paths(mount).items() if path in relative}
     return mount.model_copy(update=moved)
 
@@ -102,7 +88,7 @@ def _nested(settings: Mapping[str, object]) -> dict[str, dict[str, object]]:
     return services
 
 
-def _placed_secret(secret: Secret, folder: str, relative: Collection[str]) -> Secret:
+def _secret_from(folder: str, secret: Secret, relative: Collection[str]) -> Secret:
     if secret.file and secret.file in relative:
         return secret.model_copy(update={"file": relative_path(secret.file, folder)})
     return secret

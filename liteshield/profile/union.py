@@ -10,11 +10,7 @@ from typing import TypeVar
 from liteshield.errors import Origin
 from liteshield.policy.catalogue import DEFAULT_GROUP, catalogue
 from liteshield.policy.merging import MergedPolicy
-from liteshield.policy.models import (
-    NetworkMode,
-    Secret,
-    SyscallEntry,
-)
+from liteshield.policy.models import NetworkMode, Secret, SyscallEntry
 from liteshield.policy.values import PublishedPort
 from liteshield.profile.mount_union import unite_mounts
 

@@ -9,12 +9,21 @@ def normal(path: str) -> str:
     return posixpath.normpath("/" + path.lstrip("/"))
 
 
+def parent(path: str) -> str:
+    return path.rpartition("/")[0] or "/"
+
+
+def ancestors(path: str) -> Iterator[str]:
+    """The nearest first."""
+    while path != "/":
+        path = parent(path)
+        yield path
+
+
 def lineage(path: str) -> Iterator[str]:
     """The path, then each folder above it."""
-    while path != "/":
-        yield path
-        path = path.rpartition("/")[0] or "/"
     yield path
+    yield from ancestors(path)
 
 
 def within(path: str, folder: str) -> bool:

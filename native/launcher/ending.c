@@ -42,7 +42,7 @@ static void finish_after_failure(void) {
 }
 
 int ending_prepare(void) {
-    int fd = plan->manager.is_set ? plan->manager.ledger_fd
+    int fd = plan->manager.is_set ? plan->manager.control_block_fd
                                   : shared_file_create("liteshield-outcome", sizeof *outcome);
     outcome = shared_file_map(fd, sizeof *outcome);
     losses_prepare();

@@ -178,12 +178,13 @@ void forget_environment(void) {
     }
 }
 
-static void open_ledger(void) {
+static void open_control_block(void) {
     live_setup();
-    FILE *stream = fdopen(dup(plan->manager.ledger_fd), "w");
-    must(stream ? fseek(stream, LEDGER_CGROUPS_OFFSET, SEEK_SET) : -1, "write to the ledger");
+    FILE *stream = fdopen(dup(plan->manager.control_block_fd), "w");
+    must(stream ? fseek(stream, CONTROL_BLOCK_CGROUPS_OFFSET, SEEK_SET) : -1,
+         "write to the control block");
     cgroups_describe(stream);
-    must(fclose(stream), "write to the ledger");
+    must(fclose(stream), "write to the control block");
 }
 
 /* A joined sandbox shares its workload's user namespace, which owns the mounts, and no other. */
@@ -222,7 +223,7 @@ int main(int argc, char **argv) {
     exclusive_acquire();
     cgroups_create();
     if (plan->manager.is_set) {
-        open_ledger();
+        open_control_block();
     }
     tuning_check(); /* A service may have any of the caller's CPUs. */
     scheduling_apply();

@@ -1,6 +1,6 @@
 /*
  * A container's ports are published as the program listens on them. The manager binds them, and
- * decides which may be bound: see liteshield/oci/binder.py. It answers at once, so net waits.
+ * decides which may be bound: see liteshield/oci/port_binder.py. It answers at once, so net waits.
  */
 #include "net/opened_ports.h"
 

@@ -1,4 +1,4 @@
-"""A supervisor, a container's monitor and `switch` obey their user's commands, and no sandbox."""
+"""A supervisor, a container's shim and `switch` obey their user's commands, and no sandbox."""
 
 import json
 import os
@@ -97,7 +97,7 @@ def test_root_is_obeyed_by_a_users_supervisor(project: Project, native: Runner, 
 
 
 @pytest.mark.containers
-def test_a_containers_monitor_refuses_guests(oci: Runtime, guest: Guest) -> None:  # noqa: F811
+def test_a_containers_shim_refuses_guests(oci: Runtime, guest: Guest) -> None:  # noqa: F811
     with oci.running("one", "echo ready; sleep 100"):
         for engine in ("host", "userspace"):
             script = f"import sys; from liteshield.manager.connection import *; connect('{oci.states}/one', ())"

@@ -163,7 +163,9 @@ def test_an_unpacked_image_is_walked_confined(
 @pytest.fixture
 def changes(tmp_path: Path) -> str:
     (tmp_path / "source").mkdir()
-    (policy := tmp_path / "policy.yaml").write_text("{version: 1, filesystem: [{path: /w, type: overlay, source: source}]}")
+    (policy := tmp_path / "policy.yaml").write_text(
+        "{version: 1, filesystem: [{path: /w, type: overlay, source: source}]}"
+    )
     store.keep_changes(compile_policy(load_policy(policy)), str(tmp_path / "out"))
     return str(tmp_path / "out")
 

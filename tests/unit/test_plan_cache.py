@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import pytest
 
-from liteshield import handover
+from liteshield import launcher_exec
 from liteshield.cache import entry, folder, installation, mac
 from liteshield.cli import main
 from liteshield.system import host_facts, keyring, libc
@@ -40,14 +40,13 @@ def run(save, cache, monkeypatch):
     monkeypatch.delenv(entry.OFF_SWITCH, raising=False)
     monkeypatch.setattr(entry, "_SETTLING_NANOSECONDS", 0)
     monkeypatch.setattr(main.gc, "disable", lambda: None)
-    monkeypatch.setattr(handover, "caller_environment", lambda: dict(os.environb))
-    monkeypatch.setattr("liteshield.cli.flags.caller_environment", lambda: dict(os.environb))
+    monkeypatch.setattr(launcher_exec, "caller_environment", lambda: dict(os.environb))
     dispatch, compiled = main._dispatch, []
 
     def execute(launcher, plan, environment):
         raise Executed(plan)
 
-    monkeypatch.setattr(handover, "execute", execute)
+    monkeypatch.setattr(launcher_exec, "execute", execute)
     monkeypatch.setattr(main, "_dispatch", lambda *given: compiled.append(True) or dispatch(*given))
 
     def run(*arguments: str, cached: bool = True) -> Start:

@@ -6,10 +6,10 @@ from liteshield import explain
 from liteshield.compiler.doors import with_door
 from liteshield.compiler.joined import joined_plan
 from liteshield.compiler.live import obstacle
-from liteshield.containers import container_plan
 from liteshield.errors import LiteShieldError
 from liteshield.policy.merging import MergedPolicy
 from liteshield.review.compare.keys import compare, excess
+from liteshield.switch import container_plan
 from tests.support.plans import plan_from
 
 SOCKET_CALLS = {"sendto", "recvfrom", "recvmsg", "setsockopt", "getsockopt", "shutdown", "ppoll", "epoll_wait"}

@@ -9,20 +9,16 @@ import shutil
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from elftools.common.exceptions import ELFError
-from elftools.elf.elffile import ELFFile
-
 from liteshield.compiler.tree import Tree
 from liteshield.lint.rule import Problem, Subject, rule
 from liteshield.policy.command import program_of
 from liteshield.policy.composition_models import WorkloadPolicy
+from liteshield.profile.interpreters import interpreter_of
 from liteshield.system.links import follow, target_on_host
 from liteshield.system.paths import within
 
 _DEFAULT_PATH = "/usr/local/bin:/usr/bin:/bin"
 _MAX_INTERPRETERS = 5
-_SHEBANG_BYTES = 256
-_PATH_MAX = 4096
 
 
 class _Lookup(NamedTuple):
@@ -98,22 +94,15 @@ def _resolve(tree: Tree, path: str) -> _Lookup:
 
 def _interpreters(source: str) -> tuple[str, ...]:
     try:
-        return _read_interpreters(source, os.stat(source).st_ctime_ns)
-    except (OSError, ELFError, ValueError, OverflowError):
+        words = _read_interpreter(source, os.stat(source).st_ctime_ns)
+    except OSError:
         return ()
+    if words and os.path.basename(words[0]) == "env":
+        named = [word for word in words[1:] if word != "-S" and "=" not in word][:1]
+        return (words[0], *(word for word in named if not word.startswith("-")))
+    return tuple(words[:1])
 
 
 @functools.lru_cache(maxsize=256)
-def _read_interpreters(source: str, _changed: int) -> tuple[str, ...]:
-    with open(source, "rb") as file:
-        start = file.read(_SHEBANG_BYTES)
-        if start.startswith(b"#!"):
-            words = os.fsdecode(start[2:].partition(b"\n")[0].partition(b"\0")[0]).split()
-            if words and os.path.basename(words[0]) == "env":
-                named = [word for word in words[1:] if word != "-S" and "=" not in word][:1]
-                return (words[0], *(word for word in named if not word.startswith("-")))
-            return tuple(words[:1])
-        for segment in ELFFile(file).iter_segments("PT_INTERP"):
-            file.seek(segment["p_offset"])
-            return (os.fsdecode(file.read(_PATH_MAX).partition(b"\0")[0]),)
-    return ()
+def _read_interpreter(source: str, _changed: int) -> list[str]:
+    return interpreter_of(source)

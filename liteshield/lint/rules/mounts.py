@@ -85,12 +85,11 @@ def misplaced_hidden(subject: Subject) -> Iterator[Problem]:
 
 @rule("exposed-volume", "warning", "A volume's image is also under a writable host mount")
 def exposed_volume(subject: Subject) -> Iterator[Problem]:
-    tree = Tree(subject.plan.mounts)
     for volume in (mount for mount in subject.plan.mounts if mount.type == "ext2"):
         image = os.path.realpath(volume.data)
         for mount, (_, source) in _sources(subject):
-            path = moved(image, source, mount.path)
-            if mount.type == "host" and mount.writable and within(image, source) and tree.covering(path) is mount:
+            if mount.type == "host" and mount.writable and subject.tree.exposes(mount, source, image):
+                path = moved(image, source, mount.path)
                 hint = f"keep the image elsewhere, or cover {path} with type: hidden"
                 yield Problem(f"the workload can overwrite the image {image}, at {path}", hint, volume.origin)
 

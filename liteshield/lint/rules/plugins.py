@@ -4,9 +4,7 @@ import os
 from collections.abc import Iterator
 
 from liteshield.compiler.plugins import further_calls
-from liteshield.compiler.tree import Tree
 from liteshield.lint.rule import Problem, Subject, rule
-from liteshield.system.paths import moved, within
 
 _RISKY = {
     "ioctl": "reaches the code of every file system in its source",
@@ -25,13 +23,11 @@ def risky_plugin_call(subject: Subject) -> Iterator[Problem]:
 
 @rule("replaceable-plugin", "error", "A plugin's program is under a writable mount")
 def replaceable_plugin(subject: Subject) -> Iterator[Problem]:
-    tree = Tree(subject.plan.mounts)
     for plugin in subject.plan.plugins:
         for mount in (mount for mount in subject.plan.mounts if mount.writes_host):
             source = os.path.realpath(mount.data)
             folder, name = os.path.split(plugin.program)
             for program in {os.path.realpath(plugin.program), os.path.join(os.path.realpath(folder), name)}:
-                is_shown = mount.type == "plugin" or tree.covering(moved(program, source, mount.path)) is mount
-                if within(program, source) and is_shown:
+                if subject.tree.exposes(mount, source, program):
                     message = f"the plugin {program} can be replaced through {mount.path}, and the next launch runs it"
                     yield Problem(message, "keep the program outside the writable mounts", plugin.origin)

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 
 from liteshield.lint.rule import Problem, Subject, rule
 from liteshield.policy.host_paths import private_content
-from liteshield.system.paths import moved, within
 
 
 @rule("sensitive-secret", "error", "A secret is read from a file that belongs to the host or to a person")
@@ -25,8 +24,6 @@ def writable_secret(subject: Subject) -> Iterator[Problem]:
     for secret in (secret for secret in subject.plan.secrets if secret.kind == "file"):
         name = os.path.join(os.path.realpath(os.path.dirname(secret.source)), os.path.basename(secret.source))
         for mount in writable:
-            folder = os.path.realpath(mount.data)
-            is_shown = mount.type == "plugin" or subject.tree.covering(moved(name, folder, mount.path)) is mount
-            if within(name, folder) and is_shown:
+            if subject.tree.exposes(mount, os.path.realpath(mount.data), name):
                 hint = "keep the file outside writable mounts, or cover it with type: hidden"
                 yield Problem(f"the secret {secret.name} can be replaced through {mount.path}", hint, secret.origin)

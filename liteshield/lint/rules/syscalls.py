@@ -45,14 +45,19 @@ def unserved_syscall(subject: Subject) -> Iterator[Problem]:
 @rule("allowed-and-blocked", "warning", "An entry of allow has no effect, because block beats it")
 def allowed_and_blocked(subject: Subject) -> Iterator[Problem]:
     policy, expand = subject.policy, catalogue().expand
-    blocked = {name: place for entry, place in policy.block.items() if isinstance(entry, str) for name in expand(entry)}
+    blocked = {
+        name: blocked_at
+        for entry, blocked_at in policy.block.items()
+        if isinstance(entry, str)
+        for name in expand(entry)
+    }
     for entry, origin in policy.allow.items():
         names = expand(entry if isinstance(entry, str) else entry.name)
-        place = policy.block.get(entry) or (blocked[names[0]] if all(name in blocked for name in names) else None)
+        blocked_at = policy.block.get(entry) or (blocked[names[0]] if all(name in blocked for name in names) else None)
         # Blocking what an extended file allows is how a policy is tightened.
-        if place and origin.file in (place.file, subject.layer.origin().file):
+        if blocked_at and origin.file in (blocked_at.file, subject.layer.origin().file):
             yield Problem(
-                f"{entry} is allowed, and also blocked ({place})", "block wins; remove one of the two", origin
+                f"{entry} is allowed, and also blocked ({blocked_at})", "block wins; remove one of the two", origin
             )
 
 

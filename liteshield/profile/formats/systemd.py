@@ -126,9 +126,9 @@ def _read_network(service: Service, draft: Draft) -> None:
     # systemd lets IPAddressAllow= beat IPAddressDeny=, and the policy denies the rest anyway.
     for setting in allowed:
         for word in setting.words():
-            for place in _NETWORKS.get(word, (word,)):
+            for address in _NETWORKS.get(word, (word,)):
                 try:
-                    network = None if word == "localhost" else ipaddress.ip_network(place, strict=False)
+                    network = None if word == "localhost" else ipaddress.ip_network(address, strict=False)
                 except ValueError:
                     draft.notes.add("narrower", "addresses that are not translated", setting.origin, [word])
                     continue

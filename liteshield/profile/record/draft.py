@@ -7,10 +7,10 @@ from liteshield.policy.catalogue import catalogue
 from liteshield.policy.command import with_gaps
 from liteshield.policy.destinations import parse_destination
 from liteshield.profile.record.environment import choose_environment
+from liteshield.profile.record.host_layout import HostLayout
 from liteshield.profile.record.mounts import draft_mounts
 from liteshield.profile.record.notes import Notes
 from liteshield.profile.record.observer import Observer
-from liteshield.profile.record.host_layout import HostLayout
 from liteshield.profile.record.secrets import StatedCommand
 from liteshield.profile.record.syscalls import choose_syscalls
 

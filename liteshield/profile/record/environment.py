@@ -5,18 +5,20 @@ import re
 from collections.abc import Mapping
 
 from liteshield.policy.credentials import holds_credential
+from liteshield.profile.record.host_layout import HostLayout
 from liteshield.profile.record.mounts import is_text
 from liteshield.profile.record.observer import Observer
-from liteshield.profile.record.host_layout import HostLayout, ancestors
-from liteshield.system.paths import within
+from liteshield.system.paths import lineage, within
 
 _LOCALE = re.compile(r"LANG|LANGUAGE|LC_[A-Z]+|TZ")
 _SHELL_STATE = {"PATH", "HOME", "PWD", "OLDPWD", "SHELL", "_"}
 
 
-def choose_environment(caller: Mapping[str, str], observer: Observer, workdir: str, layout: HostLayout) -> dict[str, str]:
+def choose_environment(
+    caller: Mapping[str, str], observer: Observer, workdir: str, layout: HostLayout
+) -> dict[str, str]:
     used = observer.files.needs
-    reached = {place for path in used for place in (path, *ancestors(path))}
+    reached = {above for path in used for above in lineage(path)}
 
     def leads_to_a_use(name: str, entry: str) -> bool:
         if not entry or not (os.path.isabs(entry) or name.endswith("PATH")):

@@ -10,12 +10,12 @@ from dataclasses import dataclass, field
 from enum import IntEnum
 
 from liteshield.profile.record.guards import Guards
+from liteshield.profile.record.host_layout import HostLayout
 from liteshield.profile.record.leftovers import LooseNames
 from liteshield.profile.record.notes import Notes
-from liteshield.profile.record.host_layout import HostLayout, ancestors, parent
 from liteshield.system import birth
 from liteshield.system.links import Detour, Route, follow, target_on_host
-from liteshield.system.paths import within
+from liteshield.system.paths import ancestors, parent, within
 
 _DEVICES = {"null", "zero", "full", "random", "urandom", "tty", "fd", "stdin", "stdout", "stderr"}
 _MOST_SPELLINGS = 16

@@ -8,8 +8,7 @@ import os
 import re
 from collections.abc import Iterator
 
-from liteshield.profile.record.host_layout import ancestors, parent
-from liteshield.system.paths import within
+from liteshield.system.paths import ancestors, parent, within
 
 _PID_FILE = re.compile(r"(?:.*[._-])?pid(?:file)?", re.IGNORECASE)
 _LOCK_FILE = re.compile(r"(?:.*[._-])?(?:lock|lck|lockfile)", re.IGNORECASE)

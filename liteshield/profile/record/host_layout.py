@@ -7,22 +7,12 @@ from collections.abc import Callable, Iterator, Mapping
 
 from liteshield.policy.host_paths import holds_credentials, is_system, sensitive_paths
 from liteshield.policy.loader import load_policy
+from liteshield.system.paths import ancestors, lineage, parent
 
 _KERNEL_TREES = ("/sys",)
 _SHARED_IN_HOME = (".cache", ".config", ".local", ".local/share", ".local/state")
 """All of a user's programs keep their folders in these."""
 _FIRST_PERSON = 1000
-
-
-def parent(path: str) -> str:
-    return path.rpartition("/")[0] or "/"
-
-
-def ancestors(path: str) -> Iterator[str]:
-    """The nearest first."""
-    while path != "/":
-        path = parent(path)
-        yield path
 
 
 class HostLayout:
@@ -46,7 +36,7 @@ class HostLayout:
 
     def provider(self, path: str) -> str | None:
         """The type of the mount of `base` that shows this path."""
-        return self._base.get(path) or next((self._base[up] for up in ancestors(path) if up in self._base), None)
+        return next((self._base[up] for up in lineage(path) if up in self._base), None)
 
     def is_synthetic(self, path: str) -> bool:
         """Whether the sandbox has its own version of this path, or none, whatever the host has there."""

@@ -10,7 +10,9 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
 from liteshield.profile.record.guards import is_guard
-from liteshield.profile.record.host_layout import HostLayout, parent
+from liteshield.profile.record.host_layout import HostLayout
+from liteshield.system.host_facts import own_kind
+from liteshield.system.paths import parent
 
 _FEWEST_BEFORE_PRUNING = 4096
 _VOLATILE = ("/run", "/dev/shm")
@@ -62,7 +64,7 @@ class LooseNames:
         left = Leftovers(has_temporaries=folder in self._with_temporaries)
         for path in sorted(path for path in self._names if parent(path) == folder):
             is_stated = any(os.path.basename(path) in word for word in command)
-            kind = _kind(path)
+            kind = own_kind(path)
             if not self._is_data(path, kind, is_stated):
                 left.has_temporaries = True
                 left.unmountable += [path] if _is_journal(path) else []
@@ -82,7 +84,7 @@ class LooseNames:
         if kind == stat.S_IFDIR and parent(path) in self._layout.tmpfs and not is_stated:
             # Runtimes leave empty folders in /tmp, which a replay must not depend on.
             inside = (os.path.join(top, name) for top, _, names in os.walk(path) for name in names)
-            return any(_kind(each) == stat.S_IFREG for each in inside)
+            return any(own_kind(each) == stat.S_IFREG for each in inside)
         return kind in (stat.S_IFDIR, stat.S_IFREG, stat.S_IFLNK)
 
     def _varies(self, path: str, tasks: Collection[int]) -> bool:
@@ -101,11 +103,4 @@ class LooseNames:
 def _is_journal(path: str) -> bool:
     """A database removes its journal at an orderly end. After any other, the journal holds a part of the data."""
     match = _JOURNAL.fullmatch(path)
-    return bool(match and parent(path) not in _VOLATILE and _kind(match[1]) == stat.S_IFREG)
-
-
-def _kind(path: str) -> int:
-    try:
-        return stat.S_IFMT(os.lstat(path).st_mode)
-    except OSError:
-        return 0
+    return bool(match and parent(path) not in _VOLATILE and own_kind(match[1]) == stat.S_IFREG)

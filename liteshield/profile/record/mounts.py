@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from liteshield.profile.record.files import FileUse, Level
+from liteshield.profile.record.host_layout import HostLayout
 from liteshield.profile.record.leftovers import Leftovers
 from liteshield.profile.record.notes import Notes
-from liteshield.profile.record.host_layout import HostLayout, ancestors, parent
-from liteshield.system.paths import within
+from liteshield.system.paths import ancestors, lineage, parent, within
 
 _MOST_FILES_OF_A_FOLDER = 8
 _PLACEHOLDER = ".keep"
@@ -142,7 +142,7 @@ class _Draft:
 
     def _level(self, path: str) -> int:
         inherited = Level.READ if self._layout.provider(path) == "host" else 0
-        return max(inherited, *(self._granted.get(place, 0) for place in (path, *ancestors(path))))
+        return max(inherited, *(self._granted.get(above, 0) for above in lineage(path)))
 
     def _adds(self, path: str, level: Level) -> bool:
         return level > self._level(parent(path)) and (level == Level.WRITE or self._layout.provider(path) != "host")
@@ -175,7 +175,7 @@ class _Draft:
 
     def _add_folders(self, mounts: dict[str, Mount], workdir: str) -> None:
         """A folder that was only looked at appears empty and read-only, so that a later write fails aloud."""
-        present = {"/", *(folder for path in mounts for folder in (path, *ancestors(path)))}
+        present = {"/", *(folder for path in mounts for folder in lineage(path))}
         for folder in sorted(self._folders, reverse=True):
             is_mounted = self._level(folder) or _shown(mounts, folder, os.path.realpath(folder))
             if folder in present or is_mounted or self._layout.is_system(folder):
@@ -183,14 +183,14 @@ class _Draft:
             in_tmpfs = self._layout.provider(folder) == "tmpfs"
             if in_tmpfs and not self._layout.is_broad(os.path.realpath(folder)):
                 mounts[folder] = _host(folder, folder, Level.READ)
-            elif folder not in (workdir, *ancestors(workdir)):
+            elif folder not in lineage(workdir):
                 path = f"{folder}/{_PLACEHOLDER}"
                 mounts[path] = {"path": path, "type": "view", "content": ""}
             present.update(ancestors(folder))
 
     def _mark_exclusive(self, mounts: dict[str, Mount]) -> None:
         for guard in self._use.guards.of_data():
-            mount = next((mounts[path] for path in (guard, *ancestors(guard)) if path in mounts), {})
+            mount = next((mounts[path] for path in lineage(guard) if path in mounts), {})
             if mount.get("mode") == "rw":
                 mount["exclusive"] = True
 

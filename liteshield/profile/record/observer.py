@@ -10,16 +10,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from liteshield.policy.catalogue import catalogue
+from liteshield.profile.interpreters import interpreter_of
 from liteshield.profile.record import procfs
 from liteshield.profile.record.addresses import SOCKET_TYPE_MASK, Endpoint, parse_address
 from liteshield.profile.record.captures import PATH_CALLS, Kind, PathArgument, Use, captures
 from liteshield.profile.record.events import Call, Ended, Event, Joined, Spawned
-from liteshield.profile.record.executables import interpreter
 from liteshield.profile.record.files import FileUse
+from liteshield.profile.record.host_layout import HostLayout
 from liteshield.profile.record.identities import SWITCHES, IdentityUse
 from liteshield.profile.record.network import HOSTS_FILE, NetworkUse, Socket
 from liteshield.profile.record.notes import Notes
-from liteshield.profile.record.host_layout import HostLayout
 
 _AT_FDCWD = -100
 _AT_SYMLINK_NOFOLLOW = 0x100
@@ -206,7 +206,7 @@ class Observer:
                 self.program_folders.add(os.path.dirname(os.path.normpath(path)))
             if self._layout.provider(real) == "host":
                 self.system_programs.add(real)
-            name = None if self._layout.is_synthetic(real) else interpreter(real)
+            name = None if self._layout.is_synthetic(real) else next(iter(interpreter_of(real)), None)
 
 
 def _context_of(pid: int) -> _Context:

@@ -14,10 +14,10 @@ from liteshield.policy.merging import MergedPolicy
 from liteshield.profile.record import procfs
 from liteshield.profile.record.draft import draft_policy
 from liteshield.profile.record.events import Tracer
+from liteshield.profile.record.host_layout import HostLayout
 from liteshield.profile.record.mounts import is_text
 from liteshield.profile.record.notes import Notes
 from liteshield.profile.record.observer import Observer
-from liteshield.profile.record.host_layout import HostLayout
 from liteshield.profile.record.secrets import state_command
 from liteshield.profile.record.tracers.bcc_loader import is_privileged
 from liteshield.profile.record.tracers.bcc_tracer import BccTracer

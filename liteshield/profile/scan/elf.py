@@ -14,7 +14,7 @@ from elftools.elf.dynamic import DynamicSegment
 from elftools.elf.elffile import ELFFile
 from elftools.elf.sections import SymbolTableSection
 
-from liteshield.errors import LiteShieldError, Origin
+from liteshield.errors import LiteShieldError, Origin, failing_as
 
 _EXECUTABLE_SEGMENT = 1
 _EXECUTABLE_SECTION = 4
@@ -66,11 +66,8 @@ def read_image(path: str) -> Image:
     origin = Origin.named(path)
     if os.path.exists(path) and not os.path.isfile(path):
         raise LiteShieldError("not a regular file", "name a program or a shared library", origin)
-    try:
-        with open(path, "rb") as file:
-            content = file.read()
-    except OSError as error:
-        raise LiteShieldError(f"cannot read {path}: {error.strerror}", "name a program or a shared library") from error
+    with failing_as(f"cannot read {path}", "name a program or a shared library"), open(path, "rb") as file:
+        content = file.read()
     if content.startswith(b"#!"):
         raise LiteShieldError("a script is not an ELF file", "scan its interpreter, or use `profile record`", origin)
     if not content.startswith(b"\x7fELF"):
@@ -154,14 +151,14 @@ def _read_dynamic(image: Image, elf: ELFFile, segment: Any, content: bytes) -> N
         elif symbol["st_info"]["type"] == "STT_FUNC" and symbol["st_info"]["bind"] != "STB_WEAK":
             image.required.add(symbol.name)
     _read_relocations(image, segment, table("DT_RELA", "DT_RELASZ") + table("DT_JMPREL", "DT_PLTRELSZ"))
-    image.pointers += [int.from_bytes(read(place, 8), "little") for place in _unpack(table("DT_RELR", "DT_RELRSZ"))]
+    image.pointers += [int.from_bytes(read(slot, 8), "little") for slot in _unpack(table("DT_RELR", "DT_RELRSZ"))]
 
 
 def _read_relocations(image: Image, segment: Any, table: bytes) -> None:
     # Large libraries have a million of these, which pyelftools would take a minute over.
-    for place, kind, symbol, addend in struct.iter_unpack("<QIIq", table):
+    for slot, kind, symbol, addend in struct.iter_unpack("<QIIq", table):
         if kind in (_GLOBAL_DATA, _JUMP_SLOT):
-            image.slots[place] = segment.get_symbol(symbol).name
+            image.slots[slot] = segment.get_symbol(symbol).name
         elif kind == _ABSOLUTE:
             image.pointers.append(segment.get_symbol(symbol).name)
         elif kind in (_RELATIVE, _INDIRECT):

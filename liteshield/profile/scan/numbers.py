@@ -71,11 +71,11 @@ class _Tracer:
 
     def _step_back(self, site: Site, storage: Storage) -> Iterator[tuple[Site, Storage]]:
         """From the value in `storage` just before `site`, to the same before each instruction that leads there."""
-        flow, place = self._flow(site), Location(site.image, site.address)
-        entries = self._graph.entries.get(place, [])
+        flow, location = self._flow(site), Location(site.image, site.address)
+        entries = self._graph.entries.get(location, [])
         local = flow.before.get(site.address, [])
-        if place in self._graph.address_taken or (site.address == site.function and not entries):
-            if self._is_function(place):
+        if location in self._graph.address_taken or (site.address == site.function and not entries):
+            if self._is_function(location):
                 self.numbers.indirect.add(site)
         elif not local and not entries:
             local = flow.switches
@@ -89,10 +89,10 @@ class _Tracer:
             else:
                 yield entry, storage
 
-    def _is_function(self, place: Location) -> bool:
+    def _is_function(self, location: Location) -> bool:
         """Calls pass over a linkage stub, and nothing runs the byte before a signal restorer."""
-        is_stub = self._graph.functions[place.image].stub_slot(place.address) is not None
-        return not is_stub and Location(place.image, place.address + 1) not in self._graph.address_taken
+        is_stub = self._graph.functions[location.image].stub_slot(location.address) is not None
+        return not is_stub and Location(location.image, location.address + 1) not in self._graph.address_taken
 
     def _through(self, site: Site, storage: Storage) -> Iterator[tuple[Site, Storage]]:
         for source in sources(self._flow(site).at[site.address], storage):

@@ -53,15 +53,15 @@ class CallGraph:
     def _walk(self) -> None:
         seen: set[Location] = set()
         while self._pending:
-            image, address = place = self._pending.pop()
-            if place in seen:
+            image, address = location = self._pending.pop()
+            if location in seen:
                 continue
-            seen.add(place)
+            seen.add(location)
             start = self.functions[image].start_of(address)
             self._visit(Location(image, start))
             # The unwind entry of a signal restorer starts a byte early, which can hide its first instruction.
             if address == start + 1:
-                self._visit(place)
+                self._visit(location)
 
     def _visit(self, function: Location) -> None:
         if function not in self._visited:
@@ -101,8 +101,8 @@ class CallGraph:
             self._take_address(site.image, site.image.slots[reference])
 
     def _enter(self, site: Site, target: Target) -> None:
-        for place in self._reach(site.image, target):
-            self.entries[place].append(site)
+        for location in self._reach(site.image, target):
+            self.entries[location].append(site)
 
     def _take_address(self, image: Image, target: Target) -> None:
         self.address_taken.update(self._reach(image, target))
@@ -113,6 +113,6 @@ class CallGraph:
         if isinstance(target, str):
             self.imports.setdefault(target, image)
         candidates = self.exports.get(target, []) if isinstance(target, str) else [Location(image, target)]
-        places = [place for place in candidates if place.image.code_at(place.address, 1)]
-        self._pending += places
-        return places
+        locations = [location for location in candidates if location.image.code_at(location.address, 1)]
+        self._pending += locations
+        return locations

@@ -20,4 +20,4 @@ def enforce_ceiling(plan: Plan, ceiling: Plan) -> None:
         for change in excess(plan, ceiling)[:_MAX_REPORTED]
     ]
     if errors:
-        raise LiteShieldError(errors[0].message, errors[0].hint, errors[0].origin, errors[1:])
+        raise LiteShieldError.together(errors)

@@ -14,16 +14,16 @@ enum {
 };
 
 uint32_t live_revision;
-static char *ledger;
+static char *control_block;
 static char *workspaces;
 
 void live_setup(void) {
-    ledger = mmap(NULL, (size_t)LEDGER_SLOTS * LEDGER_SLOT_SIZE, PROT_READ, MAP_SHARED,
-                  plan->manager.ledger_fd, 0);
-    workspaces = mmap(NULL, (size_t)LEDGER_SLOTS * WORKSPACE_SIZE, PROT_READ | PROT_WRITE,
+    control_block = mmap(NULL, (size_t)CONTROL_BLOCK_SLOTS * CONTROL_BLOCK_SLOT_SIZE, PROT_READ,
+                         MAP_SHARED, plan->manager.control_block_fd, 0);
+    workspaces = mmap(NULL, (size_t)CONTROL_BLOCK_SLOTS * WORKSPACE_SIZE, PROT_READ | PROT_WRITE,
                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    must(ledger == MAP_FAILED || workspaces == MAP_FAILED ? -1 : 0, "map the ledger");
-    madvise(workspaces, (size_t)LEDGER_SLOTS * WORKSPACE_SIZE, MADV_NOHUGEPAGE);
+    must(control_block == MAP_FAILED || workspaces == MAP_FAILED ? -1 : 0, "map the control block");
+    madvise(workspaces, (size_t)CONTROL_BLOCK_SLOTS * WORKSPACE_SIZE, MADV_NOHUGEPAGE);
 }
 
 /* Mounts keep their indices, which reports carry. They can become read-only, and hidden ones come.
@@ -49,16 +49,16 @@ static void revise_mounts(struct plan *next, const struct plan *given) {
 
 const struct plan *live_next_plan(void) {
     size_t slot = live_revision + 1;
-    uint32_t size = LEDGER_SLOT_SIZE;
-    if (slot < LEDGER_SLOTS) {
-        memcpy(&size, ledger + slot * LEDGER_SLOT_SIZE, sizeof size);
+    uint32_t size = CONTROL_BLOCK_SLOT_SIZE;
+    if (slot < CONTROL_BLOCK_SLOTS) {
+        memcpy(&size, control_block + slot * CONTROL_BLOCK_SLOT_SIZE, sizeof size);
     }
-    if (size > LEDGER_SLOT_SIZE - sizeof size) {
-        fail(NULL, "a live update does not fit the ledger");
+    if (size > CONTROL_BLOCK_SLOT_SIZE - sizeof size) {
+        fail(NULL, "a live update does not fit the control block");
     }
     allocate_from(workspaces + slot * WORKSPACE_SIZE, WORKSPACE_SIZE);
     struct plan given;
-    plan_parse(ledger + slot * LEDGER_SLOT_SIZE + sizeof size, size, &given);
+    plan_parse(control_block + slot * CONTROL_BLOCK_SLOT_SIZE + sizeof size, size, &given);
 
     struct plan *next = must_allocate(1, sizeof *next);
     *next = *plan;

@@ -1,7 +1,7 @@
 /*
  * Live policy updates, for a sandbox that has a manager. docs/bundle.md describes the exchange.
  *
- * The manager writes each new plan into the ledger, which every trusted process has mapped
+ * The manager writes each new plan into the control block, which every trusted process has mapped
  * read-only, and then tells each service over a socket of its own. No guest holds any of these.
  */
 #pragma once
@@ -11,10 +11,11 @@
 /* How many updates this process has applied. */
 extern uint32_t live_revision;
 
-/* Maps the ledger. It is for set-up. */
+/* Maps the control block. It is for set-up. */
 void live_setup(void);
 
-/* The plan in force, with what the ledger's next one may change. It lasts as long as the process.
+/* The plan in force, with what the control block's next one may change. It lasts as long as the
+ * process.
  */
 const struct plan *live_next_plan(void);
 void live_apply(const struct plan *next);
@@ -35,7 +36,7 @@ enum live_word {
 };
 
 enum {
-    LEDGER_SLOTS = 256, /* The first holds the outcome, and the paths of the cgroups. */
-    LEDGER_SLOT_SIZE = 1024 * 1024,
-    LEDGER_CGROUPS_OFFSET = 4096,
+    CONTROL_BLOCK_SLOTS = 256, /* The first holds the outcome, and the paths of the cgroups. */
+    CONTROL_BLOCK_SLOT_SIZE = 1024 * 1024,
+    CONTROL_BLOCK_CGROUPS_OFFSET = 4096,
 };

@@ -7,9 +7,9 @@ import tempfile
 
 from liteshield import compile_policy, load_policy
 from liteshield.host_user import find_host_user
-from liteshield.manager.child import is_ready
 from liteshield.manager.sandbox import Sandbox
 from liteshield.manager.updates import RestartNeeded
+from liteshield.system.process import is_ready
 
 
 def join(*command):

@@ -21,7 +21,7 @@ enum {
 };
 
 static jmp_buf refusal;
-static int ledger_fd;
+static int control_block_fd;
 
 /* A plan lasts as long as its process, so nothing in the product frees one. */
 static _Thread_local bool notes_blocks;
@@ -48,10 +48,11 @@ int LLVMFuzzerInitialize(int *argc, char ***argv) {
     (void)argv;
     on_failure = return_from_failure;
     __sanitizer_install_malloc_and_free_hooks(note_block, ignore_release);
-    ledger_fd = (int)need(memfd_create("ledger", 0), "create the ledger");
-    need(ftruncate(ledger_fd, (off_t)LEDGER_SLOTS * LEDGER_SLOT_SIZE), "size the ledger");
+    control_block_fd = (int)need(memfd_create("control_block", 0), "create the control block");
+    need(ftruncate(control_block_fd, (off_t)CONTROL_BLOCK_SLOTS * CONTROL_BLOCK_SLOT_SIZE),
+         "size the control block");
     static struct plan managed;
-    managed.manager.ledger_fd = ledger_fd;
+    managed.manager.control_block_fd = control_block_fd;
     plan = &managed;
     live_setup();
     return 0;
@@ -82,8 +83,10 @@ static void ask_about(const struct plan *read) {
 }
 
 static void update_live(const struct plan *read, const uint8_t *data, uint32_t size) {
-    need(pwrite(ledger_fd, &size, sizeof size, LEDGER_SLOT_SIZE), "write to the ledger");
-    need(pwrite(ledger_fd, data, size, LEDGER_SLOT_SIZE + sizeof size), "write to the ledger");
+    need(pwrite(control_block_fd, &size, sizeof size, CONTROL_BLOCK_SLOT_SIZE),
+         "write to the control block");
+    need(pwrite(control_block_fd, data, size, CONTROL_BLOCK_SLOT_SIZE + sizeof size),
+         "write to the control block");
     plan = read;
     const struct plan *next = live_next_plan();
     for (size_t i = 0; i < read->mount_count; i++) {

@@ -1,4 +1,4 @@
-"""The file that a manager shares with a sandbox's trusted processes. docs/bundle.md describes it."""
+"""The memory that a manager shares with a sandbox's trusted processes. docs/managing.md describes it."""
 
 import os
 import struct
@@ -28,9 +28,9 @@ def split_texts(data: bytes, width: int) -> list[tuple[str, ...]]:
     return [tuple(texts[start : start + width]) for start in range(0, len(texts) - width + 1, width)]
 
 
-class Ledger:
+class ControlBlock:
     def __init__(self) -> None:
-        self.fd = os.memfd_create("liteshield-ledger")
+        self.fd = os.memfd_create("liteshield-control_block")
         os.ftruncate(self.fd, SLOTS * SLOT_SIZE)
 
     def denials(self) -> int:

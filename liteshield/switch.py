@@ -27,6 +27,8 @@ from liteshield.compiler.planner import compile_audit, compile_policy
 from liteshield.errors import LiteShieldError, quoted
 from liteshield.manager.authentication import is_seccomp_listener
 from liteshield.policy.merging import MergedPolicy
+from liteshield.system import sockets
+from liteshield.system.process import memory_file
 
 _LONGEST_MESSAGE = 1 << 20
 _MOST_DESCRIPTORS = 16
@@ -56,10 +58,9 @@ def container_plan(policy: MergedPolicy, audit: bool = False) -> Plan:
 def listening_at(path: str) -> Iterator[socket.socket]:
     """Only this user can connect. A socket that nobody listens at is replaced."""
     with socket.socket(socket.AF_UNIX) as server:
-        mask = os.umask(0o177)
         try:
             _remove_if_stale(path)
-            server.bind(path)
+            sockets.bind_privately(server, path)
             server.listen()
         except OSError as error:
             hint = "stop the other `liteshield switch`, or choose another path"
@@ -68,8 +69,6 @@ def listening_at(path: str) -> Iterator[socket.socket]:
             elif error.errno != errno.EADDRINUSE:
                 hint = "give --socket a path of at most 107 bytes, in a folder that you can write to"
             raise LiteShieldError(f"cannot listen at {path}: {error.strerror or error}", hint) from error
-        finally:
-            os.umask(mask)
         try:
             yield server
         finally:
@@ -157,9 +156,9 @@ class Switch:
 
     def _start(self, name: str, namespace: int) -> _Served:
         own, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
-        with theirs, open(os.memfd_create("liteshield-plan"), "wb", buffering=0) as plan:
-            plan.write(encode_plan(replace(self._plan, workload=name), self._events))
-            descriptors = [plan.fileno(), theirs.fileno(), namespace]
+        encoded = encode_plan(replace(self._plan, workload=name), self._events)
+        with theirs, memory_file("liteshield-plan", encoded) as plan:
+            descriptors = [plan, theirs.fileno(), namespace]
             process = subprocess.Popen(
                 [resources.native("programs/switch-broker"), *map(str, descriptors)],
                 stdin=subprocess.DEVNULL,
