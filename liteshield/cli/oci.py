@@ -6,6 +6,7 @@ An engine starts it several times for each container, so it parses with argparse
 import argparse
 import contextlib
 import datetime
+import gc
 import json
 import os
 import re
@@ -40,6 +41,16 @@ class _Parser(argparse.ArgumentParser):
 
 
 def main() -> int:
+    # A command is mostly imports, which make no garbage.
+    gc.disable()
+    try:
+        return _run_command()
+    finally:
+        # Otherwise Python's exit would search all objects for it.
+        gc.freeze()
+
+
+def _run_command() -> int:
     fill_standard_streams()
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     options = _Options(log=None, log_format="text", detach=True)

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import fcntl
+import gc
 import os
 import resource
 import socket
@@ -66,6 +67,8 @@ def _supervise(
 ) -> NoReturn:
     try:
         _leave_caller(settings.state.crash_log, [lock, *(each.fileno() for each in (listener, owner, events) if each)])
+        # A collection writes to every object that it visits, which would copy the pages shared with the logger.
+        gc.freeze()
         supervisor = Supervisor(settings, events)
         asyncio.new_event_loop().run_until_complete(supervisor.run(definitions, listener, owner, attached))
         # Before the connections close, so that an `up` which follows `down` finds it free.

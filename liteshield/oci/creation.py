@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import datetime
+import gc
 import json
 import os
 import signal
@@ -168,6 +169,8 @@ def _shim(parts: _Parts, link: socket.socket) -> NoReturn:
         detach({parts.lock, parts.listener.fileno(), link.fileno(), *parts.console.streams})
         kernel.name_process("liteshield-ocim")
         reset_signals()
+        gc.freeze()
+        gc.enable()
         plan = staged(parts.design, parts.plan)
         shim = Shim(parts.design, plan, parts.identity, parts.console.streams)
         asyncio.new_event_loop().run_until_complete(shim.run(parts.listener, link))
