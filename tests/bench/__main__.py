@@ -101,6 +101,7 @@ def main() -> int:
     messages = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+    os.umask(0o022)
     try:
         with scratch_directory() as scratch:
             run = benchmark(options, scratch, messages)

@@ -8,11 +8,21 @@ from .platforms.gvisor import GVisor
 from .platforms.liteshield import LiteShield
 from .platforms.native import Native
 from .rounds import Result
-from .rows import GROUPS, SCALES
+from .rows import GROUPS, LARGE_FOLDERS, SCALES
 
-AVERAGED_GROUPS = ("syscalls", "programs", "servers")
-MEAN_BOUND = 1.5
-ROW_BOUNDS = {"programs": 2.5, "one-cpu": 2, "eight-sandboxes": 2}
+MEAN_BOUNDS = {
+    "syscalls": 1.5,
+    "programs": 1.5,
+    "files": 1.2,
+    "files-overlay": 0.85,
+    "builds": 1.5,
+    "builds-overlay": 1.5,
+    "servers": 1.5,
+}
+AVERAGED_GROUPS = tuple(MEAN_BOUNDS)
+# So that no sandbox reaches its time by spinning on another CPU.
+CPU_MEAN_BOUNDS = {group: MEAN_BOUNDS[group] * 1.15 for group in ("files", "files-overlay")}
+ROW_BOUNDS = {"programs": 2.5, "files": 1.5, "one-cpu": 2, "eight-sandboxes": 2}
 # Ten times the load also fills the processor's caches, natively too.
 FLAT_BOUND = 1.25
 
@@ -31,8 +41,9 @@ class Mean:
     rows: int
 
 
-def geometric_mean(results: Sequence[Result], group: str, platform: str) -> Mean | None:
-    costs = [cost for result in results if result.group == group and (cost := result.cost(platform))]
+def geometric_mean(results: Sequence[Result], group: str, platform: str, *, of_cpu: bool = False) -> Mean | None:
+    members = [result for result in results if result.group == group and result.row.in_mean]
+    costs = [cost for result in members if (cost := result.cpu_cost(platform) if of_cpu else result.cost(platform))]
     return Mean(statistics.geometric_mean(costs), len(costs)) if costs else None
 
 
@@ -45,14 +56,16 @@ def _verdict(*, missed: bool, complete: bool) -> str:
 
 
 def _means(results: Sequence[Result]) -> Iterator[Goal]:
-    for group in AVERAGED_GROUPS:
-        if mean := geometric_mean(results, group, LiteShield.name):
-            complete = mean.rows == len(GROUPS[group])
-            yield Goal(
-                f"{group}: geometric mean at most {MEAN_BOUND:g}x native",
-                f"{mean.cost:.2f}x" + ("" if complete else f" over {mean.rows} of {len(GROUPS[group])} rows"),
-                _verdict(missed=complete and mean.cost > MEAN_BOUND, complete=complete),
-            )
+    for bounds, of_cpu in ((MEAN_BOUNDS, False), (CPU_MEAN_BOUNDS, True)):
+        for group, bound in bounds.items():
+            if mean := geometric_mean(results, group, LiteShield.name, of_cpu=of_cpu):
+                total = sum(row.in_mean for row in GROUPS[group])
+                complete = mean.rows == total
+                yield Goal(
+                    f"{group}: geometric mean{' of CPU time' * of_cpu} at most {bound:.3g}x native",
+                    f"{mean.cost:.2f}x" + ("" if complete else f" over {mean.rows} of {total} rows"),
+                    _verdict(missed=complete and mean.cost > bound, complete=complete),
+                )
 
 
 def _bounds(results: Sequence[Result]) -> Iterator[Goal]:
@@ -91,12 +104,14 @@ def _row_targets(results: Sequence[Result]) -> Iterator[Goal]:
 
 def _flatness(results: Sequence[Result]) -> Iterator[Goal]:
     medians = {result.row.name: result.medians for result in results}
-    for few, many in SCALES:
+    failed = {result.row.name for result in results if LiteShield.name in result.failures}
+    for few, many in (*SCALES, *LARGE_FOLDERS):
         if few.name in medians and many.name in medians:
             before, after = medians[few.name], medians[many.name]
             growth = {name: after[name] / before[name] for name in before.keys() & after.keys()}
+            missed = growth.get(LiteShield.name, 0) > FLAT_BOUND or many.name in failed
             yield Goal(
                 f"{many.name}: at most {FLAT_BOUND:g}x {few.name}",
                 ", ".join(f"{name} {growth[name]:.2f}x" for name in (LiteShield.name, Native.name) if name in growth),
-                _verdict(missed=growth.get(LiteShield.name, 0) > FLAT_BOUND, complete=LiteShield.name in growth),
+                _verdict(missed=missed, complete=LiteShield.name in growth),
             )

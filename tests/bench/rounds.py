@@ -44,6 +44,11 @@ class Result:
         over, under = (baseline, platform) if self.row.is_rate else (platform, baseline)
         return medians[over] / medians[under] if over in medians and medians.get(under) else None
 
+    def cpu_cost(self, platform: str = LiteShield.name) -> float | None:
+        """How many times as much CPU time the same work takes as natively, if both were measured."""
+        medians = self.cpu_medians
+        return medians[platform] / medians[Native.name] if platform in medians and medians.get(Native.name) else None
+
     def fail(self, platform: str, cause: str) -> None:
         # A median of only the rounds that worked would flatter the platform.
         self.samples.pop(platform, None)

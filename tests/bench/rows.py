@@ -2,7 +2,7 @@
 
 import itertools
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,11 +15,13 @@ from .targets import Target
 from .workloads import Workload, iperf, nginx, redis, udp
 from .workloads.connects import connect_nanoseconds
 from .workloads.engines import beside_neighbour, in_engine
+from .workloads.everyday import BUILDS, MOSTLY_FILES, Job, job_run
+from .workloads.folders import in_large_folder
 from .workloads.idle import idle_nanoseconds_per_second
 from .workloads.network_modes import in_mode
 from .workloads.programs import PROGRAMS, program_run
 from .workloads.startup import command_start_milliseconds, start_milliseconds
-from .workloads.syscalls import large_file, lookups_among, new_file, syscall_loop, system_file
+from .workloads.syscalls import large_file, lookups_among, missing_file, new_file, syscall_loop, system_file
 from .workloads.volumes import on_a_volume
 
 ENGINES = ("userspace", "host")
@@ -39,6 +41,8 @@ class Row:
     platforms: tuple[str, ...] = THREE_PLATFORMS
     warms_up: bool = False
     """Whether it first runs once unrecorded, so that the column which goes first does not pay for a cold page cache."""
+    in_mean: bool = True
+    """False if it waits for the disk or sits in fio's loop, which would pull its group's mean towards 1."""
 
     @property
     def is_rate(self) -> bool:
@@ -50,8 +54,8 @@ SYSCALLS = (
     Row("getpid", "`getpid`", syscall_loop("getpid"), targets=FASTER_THAN_NATIVE),
     Row("pread", "`pread` of 4 KiB, through a 32 MiB file", syscall_loop("pread-4k", large_file)),
     Row("pwrite", "`pwrite` of 4 KiB", syscall_loop("pwrite", new_file)),
-    Row("stat", "`stat` on a host mount", syscall_loop("stat")),
-    Row("open-close", "`open` and `close`", syscall_loop("open-close")),
+    Row("stat", "`stat` on a host mount", syscall_loop("stat"), targets=FASTER_THAN_NATIVE),
+    Row("open-close", "`open` and `close`", syscall_loop("open-close"), targets=(Target("at most", 1.5, Native.name),)),
     Row("mmap", "`mmap` a page, touch it and `munmap`", syscall_loop("mmap")),
     Row("futex", "a `futex` wake with no waiter", syscall_loop("futex")),
     Row("fork", "`fork` and `wait`", syscall_loop("fork")),
@@ -64,6 +68,12 @@ SPECIAL_CASES = (
     Row("pread-1", "`pread` of 1 B from a much-read file", syscall_loop("pread-1"), targets=FASTER_THAN_NATIVE),
     Row("pread-4k", "`pread` of 4 KiB from a much-read file", syscall_loop("pread-4k"), targets=FASTER_THAN_NATIVE),
     Row("stat-cached", "`stat` under /usr", syscall_loop("stat", system_file), targets=FASTER_THAN_NATIVE),
+    Row(
+        "stat-missing",
+        "`stat` of a missing name on a host mount",
+        syscall_loop("stat-missing", missing_file),
+        targets=FASTER_THAN_NATIVE,
+    ),
     Row("pipe-64k", "pipe throughput, for each 64 KiB", syscall_loop("pipe-64k"), targets=FASTER_THAN_NATIVE),
     Row("mmap-file", "`mmap` a page of a file, read it and `munmap`", syscall_loop("mmap-file")),
 )
@@ -102,10 +112,11 @@ QUICK_CONNECTS = (Target("at most", 5, Native.name),)
 
 def _switched(engine: str, suffix: str, least: float) -> Iterator[Row]:
     near_native = (Target("at least", least, Native.name),)
+    serving = (Target("at least", max(least, 0.87), Native.name),)  # At most 1.15 times the time.
     sending = (*near_native, Target("at least", 7, Slirp.name))
     for name, description, workload, unit, targets in (
         ("redis-get", "Redis GET, 50 connections", redis.gets_per_second(50), "req/s", near_native),
-        ("nginx", "nginx serves 4 KiB to wrk, 50 connections", nginx.requests_per_second(50), "req/s", near_native),
+        ("nginx", "nginx serves 4 KiB to wrk, 50 connections", nginx.requests_per_second(50), "req/s", serving),
         (
             "nginx-cached",
             "the same from a cached mount",
@@ -136,7 +147,21 @@ START = (
 )
 IDLE = (Row("idle-cpu", "CPU time of an idle sandbox", idle_nanoseconds_per_second, "ns/s", (Target("at most", 0),)),)
 
-PLAIN = tuple(Row(each.name, each.description, program_run(each), "ms", warms_up=True) for each in PROGRAMS)
+PLAIN = tuple(
+    Row(each.name, each.description, program_run(each), "ms", warms_up=True, in_mean=each.in_mean) for each in PROGRAMS
+)
+
+
+def _on_a_host_mount(jobs: Sequence[Job]) -> Iterator[Row]:
+    for job in jobs:
+        # gVisor is set up to run everything as root.
+        platforms = TWO_PLATFORMS if job.refuses_root else THREE_PLATFORMS
+        yield Row(f"{job.name}-mount", job.description, job_run(job, "host"), "ms", (), platforms, warms_up=True)
+
+
+def _on_an_overlay(jobs: Sequence[Job]) -> Iterator[Row]:
+    for job in jobs:
+        yield Row(f"{job.name}-overlay", job.description, job_run(job, "overlay"), "ms", (), TWO_PLATFORMS)
 
 
 def _programs_under(suffix: str, condition: str, **options: Any) -> Iterator[Row]:
@@ -219,10 +244,37 @@ SCALES = tuple(
     )
 )
 
+LARGE_FOLDERS = tuple(
+    tuple(
+        Row(
+            f"{operation}-{suffix}-{count}",
+            f"{description} among {count:,} files, on {place}",
+            in_large_folder(operation, storage, count),
+            platforms=TWO_PLATFORMS,
+        )
+        for count in (20_000, 200_000)
+    )
+    for storage, suffix, place in (
+        ("host", "mount", "a host mount"),
+        ("tmpfs", "tmpfs", "a tmpfs"),
+        ("overlay", "overlay", "an overlay"),
+        ("ext2", "ext2", "a volume"),
+    )
+    for operation, description in (
+        ("lookup", "`stat`, `open` and `close` one"),
+        ("create", "create, rename and remove one"),
+        ("list", "list one"),
+    )
+)
+
 GROUPS = {
     "syscalls": SYSCALLS,
     "special-cases": SPECIAL_CASES,
     "programs": PLAIN,
+    "files": tuple(_on_a_host_mount(MOSTLY_FILES)),
+    "files-overlay": tuple(_on_an_overlay(MOSTLY_FILES)),
+    "builds": tuple(_on_a_host_mount(BUILDS)),
+    "builds-overlay": tuple(_on_an_overlay(BUILDS)),
     "servers": tuple(_servers()),
     "stack": STACK,
     "switch": tuple(_switched("userspace", "switch", 0.85)),
@@ -236,6 +288,7 @@ GROUPS = {
     "one-cpu": tuple(_programs_under("1cpu", "one CPU", prefix=ON_ONE_CPU)),
     "eight-sandboxes": tuple(_programs_under("x8", "eight smaller jobs", sandboxes=8)),
     "scaling": tuple(row for pair in SCALES for row in pair),
+    "large-folders": tuple(row for pair in LARGE_FOLDERS for row in pair),
 }
 
 RECORDING_GROUPS = {

@@ -19,6 +19,7 @@ from .errors import BenchError
 def scratch_directory() -> Iterator[Path]:
     # Not /tmp, which is often in memory, where fsync and direct I/O mean nothing.
     directory = Path(tempfile.mkdtemp(prefix="liteshield-bench-", dir=os.environ.get("TMPDIR", "/var/tmp"))).resolve()
+    directory.chmod(0o755)  # Root runs some jobs as an ordinary user.
     try:
         yield directory
     finally:

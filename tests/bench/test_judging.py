@@ -36,7 +36,31 @@ def test_a_lower_rate_is_a_higher_cost(results: dict[str, Result]) -> None:
     mean = geometric_mean(list(results.values()), "servers", "gVisor")
     assert mean
     assert mean.cost == pytest.approx(4)
-    assert verdicts(results, "geometric mean") + verdicts(results, "each row") == ["met"] * 7
+    assert verdicts(results, "servers: geometric mean") + verdicts(results, "each row") == ["met"] * 6
+
+
+def test_work_on_files_has_tighter_bounds_also_for_cpu_time(results: dict[str, Result]) -> None:
+    assert verdicts(results, "files: geometric") + verdicts(results, "files-overlay:") == [
+        *("missed", "met"),
+        *("missed", "missed"),
+    ]
+    for row in GROUPS["files"]:
+        results[row.name].samples["LiteShield"] = [Sample(1.1, cpu_seconds=1)]
+    assert verdicts(results, "files: geometric") == ["met", "missed"]
+
+
+def test_rows_that_wait_for_the_disk_or_sit_in_fio_leave_the_mean(results: dict[str, Result]) -> None:
+    for name in ("sqlite", "fio-seq-buffered", "fio-rand-direct"):
+        results[name].samples["LiteShield"] = [Sample(0.01)]
+    mean = geometric_mean(list(results.values()), "programs", "LiteShield")
+    assert mean
+    assert mean.cost == pytest.approx(1.25)
+    assert verdicts(results, "programs: geometric") == ["met"]
+
+
+def test_a_large_folder_that_never_fills_is_not_flat(results: dict[str, Result]) -> None:
+    results["create-ext2-200000"].fail("LiteShield", "never printed 'ready'")
+    assert verdicts(results, "create-ext2-200000") + verdicts(results, "create-tmpfs-200000") == ["missed", "met"]
 
 
 def test_one_slow_row_misses_its_bounds(results: dict[str, Result]) -> None:

@@ -4,7 +4,7 @@ import os
 import shlex
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
@@ -68,6 +68,16 @@ class Workspace:
             _flush(folder)
         return folder
 
+    def generated(self, name: str, make: Callable[[Path], None]) -> Path:
+        path = self.root / name
+        if not path.exists():
+            make(path)
+            _flush(path)
+        return path
+
+    def flush(self) -> None:
+        _flush(self.root)
+
     def archive_of(self, folder: Path) -> Path:
         archive = self.root / f"{folder.name}.tar"
         if not archive.exists():
@@ -79,7 +89,7 @@ class Workspace:
     def fresh_directory(self) -> Iterator[Path]:
         with tempfile.TemporaryDirectory(prefix="run-", dir=self.root) as directory:
             yield Path(directory)
-        _flush(self.root)
+        self.flush()
 
     def _compile(self, name: str) -> Path:
         compiler = shlex.split(os.environ.get("CC", "cc"))

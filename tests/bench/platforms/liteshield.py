@@ -22,7 +22,7 @@ class LiteShield:
     bundled: bool = True
     network_mode: str = "proxy"
     host_port: int = 0
-    has_volume: bool = False
+    storage: str = "host"
     engine: str = "userspace"
     futex_slots: int = 0
 
@@ -31,7 +31,7 @@ class LiteShield:
     def describe(self) -> str:
         return (
             f"a bundle that extends base, on the {self.engine} engine unless a row names another. "
-            "Files are on a writable host mount with the default consistency and access, unless a row says cached. "
+            "Files are on a writable host mount with the default consistency and access, unless a row names another. "
             "Ports are published in proxy mode, "
             "and in the groups `stack` and `switch` in those modes, the first with the carrier."
         )
@@ -46,24 +46,25 @@ class LiteShield:
         """With a way out to that port of the host's loopback."""
         return replace(self, host_port=port)
 
-    def with_volume(self) -> Self:
-        """The workspace's `volume` folder is a new ext2 volume."""
-        image = self.directory / "volume.img"
-        self.directory.mkdir(exist_ok=True)
-        image.unlink(missing_ok=True)
-        run([str(EXECUTABLE), "volume", "create", str(image), "--size", "1G"])
-        return replace(self, has_volume=True)
+    def on(self, storage: str) -> Self:
+        """An `overlay` covers the whole workspace. A `tmpfs`, or a new `ext2` volume, is its folder `volume`."""
+        if storage == "ext2":
+            image = self.directory / "volume.img"
+            self.directory.mkdir(exist_ok=True)
+            image.unlink(missing_ok=True)
+            run([str(EXECUTABLE), "volume", "create", str(image), "--size", "2G"])
+        return replace(self, storage=storage)
 
     @contextmanager
     def prepare(self, command: Sequence[str], *ports: int, udp: bool = False) -> Iterator[list[str]]:
         bundle = self.directory / "-".join(
             [
                 self.engine,
+                self.storage,
                 self.network_mode,
                 "udp" if udp else "tcp",
                 *map(str, (self.futex_slots, self.host_port, *ports)),
             ]
-            + ["volume"] * self.has_volume
         )
         policy = bundle.with_suffix(".yaml")
         if not bundle.exists():
@@ -76,10 +77,19 @@ class LiteShield:
             cache = f"XDG_CACHE_HOME={self.directory / 'cache'}"
             yield ["env", cache, str(EXECUTABLE), "run", "-p", str(policy), "--", *command]
 
-    def _policy(self, ports: Sequence[int], suffix: str) -> dict[str, object]:
+    def _mounts(self) -> list[dict[str, str]]:
         root = str(self.workspace.root)
-        volume = {"path": f"{root}/volume", "type": "ext2", "source": f"{self.directory}/volume.img", "mode": "rw"}
-        mounts = [{"path": root, "type": "host", "source": root, "mode": "rw"}, *[volume] * self.has_volume]
+        host = {"path": root, "type": "host", "source": root, "mode": "rw"}
+        image = f"{self.directory}/volume.img"
+        return {
+            "host": [host],
+            "overlay": [{"path": root, "type": "overlay", "source": root}],
+            "tmpfs": [host, {"path": f"{root}/volume", "type": "tmpfs"}],
+            "ext2": [host, {"path": f"{root}/volume", "type": "ext2", "source": image, "mode": "rw"}],
+        }[self.storage]
+
+    def _policy(self, ports: Sequence[int], suffix: str) -> dict[str, object]:
+        mounts = self._mounts()
         if self.network_mode == "switch":
             site = str(self.workspace.site)
             mounts.append({"path": site, "type": "host", "source": site, "consistency": "cached"})

@@ -1,9 +1,8 @@
 /* Operations on files and descriptors. */
 #include "probe.h"
 
+#include <errno.h>
 #include <fcntl.h>
-#include <limits.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/epoll.h>
@@ -114,30 +113,23 @@ static void call_stat(uint64_t iteration) {
     require(stat(subject_path, &attributes) == 0 && attributes.st_size == (off_t)file_size, "stat");
 }
 
-static void open_and_close_path(const char *path) {
-    int descriptor = open(path, O_RDONLY);
-    require(descriptor >= 0, "open");
-    require(close(descriptor) == 0, "close");
+static void stat_missing_name(uint64_t iteration) {
+    (void)iteration;
+    struct stat attributes;
+    require(stat(subject_path, &attributes) == -1 && errno == ENOENT, "stat");
 }
 
 static void open_and_close(uint64_t iteration) {
     (void)iteration;
-    open_and_close_path(subject_path);
+    int descriptor = open(subject_path, O_RDONLY);
+    require(descriptor >= 0, "open");
+    require(close(descriptor) == 0, "close");
 }
 
 static void hold_files_open(void) {
     for (uint64_t count = 0; count < crowd_size; count++) {
         require(open(subject_path, O_RDONLY) >= 0, "open");
     }
-}
-
-/* The subject is a folder of empty files whose names are numbers. */
-static void stat_and_open_any(uint64_t iteration) {
-    char path[PATH_MAX];
-    struct stat attributes;
-    snprintf(path, sizeof path, "%s/%ju", subject_path, (uintmax_t)scatter(iteration, crowd_size));
-    require(stat(path, &attributes) == 0 && S_ISREG(attributes.st_mode), "stat");
-    open_and_close_path(path);
 }
 
 static void watch_counters(void) {
@@ -188,8 +180,8 @@ const struct operation file_operations[] = {
     {"pwrite-64k", write_large_block, create_file, compare_large_blocks},
     {"mmap-file", map_block, open_file, NULL},
     {"stat", call_stat, measure_file, NULL},
+    {"stat-missing", stat_missing_name, NULL, NULL},
     {"open-close", open_and_close, hold_files_open, NULL},
-    {"lookup", stat_and_open_any, NULL, NULL},
     {"epoll", signal_any_counter, watch_counters, NULL},
     {0},
 };

@@ -1,12 +1,12 @@
 /* Times work from inside a sandbox, so that the sandbox's own start is no part of the figure.
  *
  *   probe repeat OPERATION PATH CROWD   repeats one operation, after a warm-up
- *   probe run SCRIPT                    runs a shell script once
+ *   probe run SCRIPT [CHECK]            runs a shell script once, and at the end another, untimed
  *   probe idle                          prints "waiting" and sleeps until standard input ends
  *   probe accept PORT                   the same, while it takes the clients of `connect`
  *
  * The first two print "ready", wait for a byte of input, work, print "N operations in T ns", and
- * clean up once the input ends. The caller reads the machine's CPU time in the two pauses.
+ * clean up once the input ends. The caller reads the CPU time in the two pauses.
  */
 #include "probe.h"
 
@@ -100,9 +100,7 @@ static void measure(const struct operation *operation) {
     }
 }
 
-static void run_script(const char *script) {
-    await_start();
-    uint64_t start = now();
+static void run_shell(const char *script) {
     pid_t child = fork();
     require(child >= 0, "fork");
     if (child == 0) {
@@ -110,7 +108,16 @@ static void run_script(const char *script) {
         _exit(127);
     }
     require_clean_exit(child);
+}
+
+static void run_script(const char *script, const char *check) {
+    await_start();
+    uint64_t start = now();
+    run_shell(script);
     report((struct timing){1, now() - start});
+    if (check) {
+        run_shell(check);
+    }
 }
 
 static const struct operation *find(const struct operation *table, const char *name) {
@@ -126,10 +133,11 @@ int main(int argc, char **argv) {
         require(!pause_for_caller(), "read");
     } else if (argc == 3 && strcmp(argv[1], "accept") == 0) {
         accept_clients(argv[2]);
-    } else if (argc == 3 && strcmp(argv[1], "run") == 0) {
-        run_script(argv[2]);
+    } else if ((argc == 3 || argc == 4) && strcmp(argv[1], "run") == 0) {
+        run_script(argv[2], argv[3]);
     } else if (argc == 5 && strcmp(argv[1], "repeat") == 0) {
         const struct operation *operation = find(file_operations, argv[2]);
+        operation = operation ? operation : find(folder_operations, argv[2]);
         operation = operation ? operation : find(process_operations, argv[2]);
         operation = operation ? operation : find(socket_operations, argv[2]);
         operation = operation ? operation : find(neighbour_operations, argv[2]);
@@ -138,8 +146,9 @@ int main(int argc, char **argv) {
         crowd_size = strtoull(argv[4], NULL, 10);
         measure(operation);
     } else {
-        fputs("usage: probe repeat OPERATION PATH CROWD | run SCRIPT | idle | accept PORT\n",
-              stderr);
+        fputs(
+            "usage: probe repeat OPERATION PATH CROWD | run SCRIPT [CHECK] | idle | accept PORT\n",
+            stderr);
         return 2;
     }
     return EXIT_SUCCESS;

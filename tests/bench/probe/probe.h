@@ -17,6 +17,7 @@ struct operation {
 
 /* Each ends with an entry that has no name. */
 extern const struct operation file_operations[];
+extern const struct operation folder_operations[];
 extern const struct operation process_operations[];
 extern const struct operation socket_operations[];
 extern const struct operation neighbour_operations[];

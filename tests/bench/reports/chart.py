@@ -12,7 +12,7 @@ from .tables import TIMES
 
 COLOURS = {LiteShield.name: "#0b6bcb", GVisor.name: "#c77700"}
 # The other groups vary these rows, or have no native figure to compare with.
-CHARTED = ("syscalls", "special-cases", "programs", "servers", "recording")
+CHARTED = ("syscalls", "special-cases", "programs", "files", "builds", "servers", "recording")
 WIDTH, LEFT, RIGHT, TOP, LINE, BAR = 760, 170, 50, 56, 24, 9
 
 
@@ -58,7 +58,7 @@ def as_svg(run: Run) -> str:
 
 def _draw_row(svg: Element, axis: Axis, result: Result, names: list[str], y: int) -> None:
     _add(svg, "text", result.row.name, x=20, y=y + 14)
-    for index, name in enumerate(names):
+    for index, name in enumerate(name for name in names if name in result.row.platforms):
         cost, top = result.cost(name), y + index * (BAR + 1)
         left, right = sorted((axis.position(1), axis.position(cost or 1)))
         label = "failed" if not cost else f"{cost:.2f}" if cost < 10 else f"{cost:.0f}"

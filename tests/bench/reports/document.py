@@ -38,6 +38,8 @@ def _row(result: Result) -> dict[str, object]:
         "cpu_seconds": {name: [sample.cpu_seconds for sample in samples] for name, samples in result.samples.items()},
         "ratios": {name: ratio(medians, name) for name in medians if name != LiteShield.name},
         "costs": {name: result.cost(name) for name in medians},
+        "cpu_costs": {name: result.cpu_cost(name) for name in medians},
+        "in_mean": result.row.in_mean,
         "failures": result.failures,
         "target": targets[0] if targets else None,
         "targets": targets,

@@ -2,7 +2,7 @@
 
 import statistics
 
-from ..goals import AVERAGED_GROUPS, geometric_mean
+from ..goals import AVERAGED_GROUPS, Mean, geometric_mean
 from ..platforms.gvisor import GVisor
 from ..platforms.liteshield import LiteShield
 from ..platforms.native import Native
@@ -27,7 +27,8 @@ def setup_lines(run: Run) -> dict[str, str]:
     )
     lines["CPU"] = (
         "the whole machine's, without the clients', for each operation, run, request, packet or gigabit, "
-        "in the order of the columns. It means nothing on a busy machine."
+        "in the order of the columns. It means nothing on a busy machine. In the groups `files`, `builds` and "
+        "`large-folders`, and their overlays, it is that of the sandbox's own processes."
     )
     return lines
 
@@ -35,30 +36,38 @@ def setup_lines(run: Run) -> dict[str, str]:
 def group_table(run: Run, group: str, *, described: bool) -> list[list[str]]:
     """The headings, a line for each row, and perhaps the mean."""
     results = run.groups[group]
-    columns = [name for name in run.platforms if name in results[0].row.platforms]
+    columns = [name for name in run.platforms if any(name in result.row.platforms for result in results)]
     sandboxes = [name for name in (LiteShield.name, GVisor.name) if name in columns]
-    table = [[group, *columns, "CPU", *(f"{name} cost" for name in sandboxes)]]
+    table = [[group, *columns, "CPU", *(f"{name} cost" for name in sandboxes), "CPU cost"]]
     for result in results:
         cpu = result.cpu_medians
         table.append(
             [
-                result.row.description if described else result.row.name,
+                (result.row.description if described else result.row.name)
+                + " (not in the mean)" * (not result.row.in_mean),
                 *(_figure(result, name) for name in columns),
                 _durations([cpu.get(name) for name in columns]),
                 *(_cost(result.cost(name, Native.name)) for name in sandboxes),
+                _cost(result.cpu_cost()),
             ]
         )
     if group in AVERAGED_GROUPS:
         means = [geometric_mean(results, group, name) for name in sandboxes]
-        cells = [
-            _cost(mean.cost) + ("" if mean.rows == len(results) else f" ({mean.rows} rows)") if mean else "-"
-            for mean in means
-        ]
+        means.append(geometric_mean(results, group, LiteShield.name, of_cpu=True))
+        cells = [_mean(mean, sum(result.row.in_mean for result in results)) for mean in means]
         table.append(["geometric mean", *[""] * (len(columns) + 1), *cells])
     return table
 
 
+def _mean(mean: Mean | None, rows: int) -> str:
+    if not mean:
+        return "-"
+    return _cost(mean.cost) + ("" if mean.rows == rows else f" ({mean.rows} rows)")
+
+
 def _figure(result: Result, platform: str) -> str:
+    if platform not in result.row.platforms:
+        return "-"
     values = result.values.get(platform)
     if not values:
         return "failed"

@@ -60,6 +60,7 @@ class Program:
     script: Callable[[Job], str]
     read: Callable[[Path], tuple[float | None, str]] = _read_files
     """From the folder: the seconds, if the program reports them, and the fingerprint."""
+    in_mean: bool = True
 
 
 def _python(job: Job) -> str:
@@ -107,14 +108,13 @@ def _fio(order: str, caching: str) -> Program:
         )
 
     description = f"fio writes and verifies {megabytes} MiB in 4 KiB blocks, {order}, {caching}"
-    return Program(
-        f"fio-{order[:3] if order == 'sequential' else 'rand'}-{caching}", description, script, _read_fio_report
-    )
+    name = f"fio-{order[:3] if order == 'sequential' else 'rand'}-{caching}"
+    return Program(name, description, script, _read_fio_report, in_mean=False)
 
 
 PROGRAMS = (
     Program("python", "Python imports 19 standard modules, four times", _python),
-    Program("sqlite", "SQLite makes 400 inserts, one transaction each", _sqlite),
+    Program("sqlite", "SQLite makes 400 inserts, one transaction each", _sqlite, in_mean=False),
     Program("tar", "`tar` packs /usr/include", _tar),
     Program("untar", "`tar` unpacks it", _untar),
     Program("grep", "`grep -r` searches it", lambda job: f"grep -rn ETIMEDOUT {job.headers}"),

@@ -25,6 +25,10 @@ def new_file(workspace: Workspace) -> Path:
     return path
 
 
+def missing_file(workspace: Workspace) -> Path:
+    return workspace.root / "missing"
+
+
 def system_file(_: Workspace) -> Path:
     return Path("/usr/include/stdio.h")
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from typing import NamedTuple
 
-from ..cpu import CpuMeter
+from ..cpu import CpuMeter, family_seconds
 from ..errors import BenchError
 from ..platforms import Platform
 from ..process import start
@@ -41,3 +41,16 @@ def run_probes(
         for process in processes:
             process.finish()
         return [parse_timings(process.output())[-1] for process in processes], cpu_seconds
+
+
+def run_probe(platform: Platform, command: Sequence[str], prefix: Sequence[str] = ()) -> tuple[Timing, float, str]:
+    """Returns the timing, the CPU time of the sandbox's own processes, and what was printed after the timing."""
+    with platform.prepare(command) as launch, start([*prefix, *launch]) as process:
+        process.await_output("ready\n")
+        before = family_seconds(process.pid)
+        process.send(b"\n")
+        process.await_output(" ns\n")
+        cpu_seconds = family_seconds(process.pid) - before
+        timed = process.output()
+        process.finish()
+        return parse_timings(timed)[-1], cpu_seconds, process.output().removeprefix(timed)

@@ -15,13 +15,10 @@ def on_a_volume(program: Program) -> Workload:
     """Only the program's standard output is kept, so it has to verify its files itself."""
 
     def measure(platform: Platform, workspace: Workspace) -> Sample:
-        folder = workspace.root / "volume"
+        folder = workspace.generated("volume", lambda path: path.mkdir())
         moved = replace(program, script=lambda job: f"cd {shlex.quote(str(folder))}; {program.script(job)}")
-        folder.mkdir()
         try:
-            return program_run(moved)(
-                platform.with_volume() if isinstance(platform, LiteShield) else platform, workspace
-            )
+            return program_run(moved)(platform.on("ext2") if isinstance(platform, LiteShield) else platform, workspace)
         finally:
             shutil.rmtree(folder)
 
