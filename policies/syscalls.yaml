@@ -67,7 +67,7 @@ host_calls:
     set_tid_address: {always: true, why: Tells a thread its ID and wakes whoever joins it}
     clock_gettime: {always: true, why: Clocks that the vDSO does not serve}
     kill: {always: true, why: Signals and timers. The PID namespace and a private session bound its reach}
-    tgkill: {always: true, why: Signals one thread of the guest}
+    rt_tgsigqueueinfo: {always: true, why: "Signals one thread of the guest, with or without a value"}
     close:
       always: true
       why: Drops a file that fs handed in. Descriptors 0 to 7 are pinned, so execveat can only run the runtime
@@ -108,7 +108,6 @@ host_calls:
     rt_sigtimedwait: {why: Takes a blocked signal}
     rt_sigpending: {why: Lists blocked signals that wait}
     rt_sigqueueinfo: {why: Sends a signal with a value to a process of the guest}
-    rt_tgsigqueueinfo: {why: Sends a signal with a value to a thread of the guest}
     setsid: {why: Starts a session}
     setpgid: {why: Moves a process between the guest's groups}
     prlimit64: &limits
@@ -721,7 +720,7 @@ syscalls:
   restart_syscall: {number: 219, class: non-delegable, service: kernel, groups: [basic], support: full, forward: true}
   semtimedop: {number: 220, class: delegable, service: runtime, groups: [ipc], support: full}
   fadvise64: {number: 221, class: delegable, service: runtime, groups: [file-io], support: partial, note: "The advice is checked and not acted on"}
-  timer_create: {number: 222, class: delegable, service: runtime, groups: [time], support: partial, host: [rt_sigqueueinfo, rt_tgsigqueueinfo], note: "Not on a thread's CPU time"}
+  timer_create: {number: 222, class: delegable, service: runtime, groups: [time], support: partial, host: [rt_sigqueueinfo], note: "Not on a thread's CPU time"}
   timer_settime: {number: 223, class: delegable, service: runtime, groups: [time], support: full}
   timer_gettime: {number: 224, class: delegable, service: runtime, groups: [time], support: full}
   timer_getoverrun: {number: 225, class: delegable, service: runtime, groups: [time], support: full}
@@ -796,7 +795,7 @@ syscalls:
   inotify_init1: {number: 294, class: delegable, service: fs, groups: [io-event], support: partial, operations: [fs_create_watcher, fs_read_events], note: "At most 32 instances in a sandbox"}
   preadv: {number: 295, class: delegable, service: fs, groups: [file-io], support: full}
   pwritev: {number: 296, class: delegable, service: fs, groups: [file-io], support: full, host: [pwrite64], operations: [fs_write]}
-  rt_tgsigqueueinfo: {number: 297, class: non-delegable, service: kernel, groups: [signal], support: full, host: [rt_tgsigqueueinfo]}
+  rt_tgsigqueueinfo: {number: 297, class: non-delegable, service: kernel, groups: [signal], support: full}
   perf_event_open: {number: 298, class: blocked, reason: "Observes or programs the host kernel"}
   recvmmsg: {number: 299, class: delegable, service: net, groups: [network-io], support: partial, note: "No urgent data; control messages on Unix sockets only"}
   fanotify_init: {number: 300, class: blocked, reason: "Administers the host"}

@@ -13,6 +13,8 @@ enum {
     HANDLER_IGNORE = 1,
     ACTION_HAS_RESTORER = 0x04000000,
     TRAP_BY_USER_DISPATCH = 2, /* si_code */
+    /* The si_code that SI_TKILL travels as. Linux lets a thread claim that one only to itself. */
+    SENT_TO_THREAD = -0x746b696c,
     RED_ZONE = 128,
     VECTOR_STATE_MAGIC = 0x46505853,
 };

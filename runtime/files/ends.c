@@ -4,6 +4,7 @@
 #include "net/rights.h"
 #include "net/sockets.h"
 #include "process/timers.h"
+#include "signals/signals.h"
 #include "text.h"
 #include "wait.h"
 
@@ -197,7 +198,7 @@ long end_send(uint32_t endpoint, struct transfer *transfer, uint32_t capacity, s
 
 long end_broken(const struct transfer *transfer) {
     if (!(transfer->flags & MSG_NOSIGNAL)) {
-        host(SYS_tgkill, current_process()->pid, current_thread()->tid, SIGPIPE);
+        signal_raise(SIGPIPE);
     }
     return -EPIPE;
 }

@@ -5,6 +5,7 @@
 #include "files/porter.h"
 #include "net/listing.h"
 #include "patcher.h"
+#include "signals/signals.h"
 #include "stubs.h"
 #include "text.h"
 
@@ -28,7 +29,7 @@ static long size_of(struct description *description) {
 }
 
 static long refuse_size(void) {
-    host(SYS_tgkill, current_process()->pid, current_thread()->tid, SIGXFSZ);
+    signal_raise(SIGXFSZ);
     return -EFBIG;
 }
 

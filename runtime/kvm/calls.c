@@ -193,7 +193,6 @@ static const struct call_rule rules[] = {
     [SYS_rt_tgsigqueueinfo] = FORWARD(NUMBER, NUMBER, NUMBER, POINTER),
     [SYS_restart_syscall] = FORWARD(NUMBER),
     [SYS_kill] = FORWARD(NUMBER),
-    [SYS_tgkill] = FORWARD(NUMBER),
 
     [SYS_close] = SERVE(descriptor_close),
     [SYS_read] = FORWARD(DESCRIPTOR, POINTER),

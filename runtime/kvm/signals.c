@@ -98,7 +98,7 @@ static _Noreturn void die_of(const struct thread *thread, int number) {
     uint64_t others = ~SIGNAL_BIT(number);
     for (;;) {
         tell_kernel(number, &(struct signal_action){.handler = HANDLER_DEFAULT});
-        host(SYS_tgkill, thread->process->pid, thread->tid, number);
+        signals_send(thread, number);
         host(SYS_rt_sigprocmask, SIG_SETMASK, &others, NULL, sizeof others);
     }
 }
@@ -124,7 +124,7 @@ void signals_deliver_arrival(struct thread *thread) {
         enter_handler(thread, &action, &thread->arrival, (struct fault){0});
     } else {
         /* The action or the mask has changed meanwhile, so the kernel decides again. */
-        host(SYS_tgkill, thread->process->pid, thread->tid, number);
+        host(SYS_rt_tgsigqueueinfo, thread->process->pid, thread->tid, number, &thread->arrival);
     }
     thread->attention &= ~(uint32_t)SIGNAL_ARRIVED;
     signals_release();

@@ -7,6 +7,13 @@
 
 #include "kvm/thread.h"
 
+/* Does the work of tgkill, which the filter lacks, for a thread of the monitor's own process. */
+static inline void signals_send(const struct thread *thread, int number) {
+    siginfo_t info = {.si_signo = number, .si_code = SENT_TO_THREAD};
+    info.si_pid = thread->process->pid;
+    host(SYS_rt_tgsigqueueinfo, thread->process->pid, thread->tid, number, &info);
+}
+
 /* What the processor said about an exception, for the frame. */
 struct fault {
     uint64_t code;

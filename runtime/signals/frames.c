@@ -124,7 +124,7 @@ void signal_deliver(int number, const siginfo_t *info, struct signal_context *co
     }
     if (thread->process->actions[number].handler <= HANDLER_IGNORE) {
         /* The action changed while the signal waited. It is blocked until this handler returns. */
-        host(SYS_tgkill, thread->process->pid, thread->tid, number);
+        signal_raise(number);
         thread->mask = thread->must_restore_mask ? thread->saved_mask : thread->mask;
     } else if (!enter_handler(thread, number, info, context)) {
         siginfo_t fault = {.si_signo = SIGSEGV, .si_code = SI_KERNEL};

@@ -39,6 +39,10 @@ long signal_stack_change(const stack_t *stack, uintptr_t rsp);
 /* Rewrites the context so that returning to it runs the program's handler. */
 void signal_deliver(int number, const siginfo_t *info, struct signal_context *context);
 
+/* Does the work of tgkill, which the filter lacks. Both are safe in a handler. */
+long signal_send_to_thread(int pid, int tid, int number);
+void signal_raise(int number);
+
 /* Puts in what the kernel cannot know about a signal that has been taken. Safe in a handler. */
 void signal_complete_info(siginfo_t *info);
 

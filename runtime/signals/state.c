@@ -68,7 +68,7 @@ void signals_release_held_back(void) {
     for (uint64_t due = thread->held_back & ~thread->mask; due; due &= due - 1) {
         int number = __builtin_ctzll(due) + 1;
         thread->held_back &= ~SIGNAL_BIT(number);
-        host(SYS_tgkill, thread->process->pid, thread->tid, number);
+        signal_raise(number);
     }
 }
 
@@ -124,18 +124,31 @@ void signals_end_temporary_mask(void) {
     }
 }
 
+long signal_send_to_thread(int pid, int tid, int number) {
+    siginfo_t info = {.si_signo = number, .si_code = SENT_TO_THREAD};
+    info.si_pid = current_process()->pid;
+    info.si_uid = current_credentials()->user.real;
+    return host(SYS_rt_tgsigqueueinfo, pid, tid, number, &info);
+}
+
+void signal_raise(int number) {
+    signal_send_to_thread(current_process()->pid, current_thread()->tid, number);
+}
+
 void signal_die(int number) {
-    struct thread *thread = current_thread();
     struct signal_action by_default = {0};
     uint64_t signal = SIGNAL_BIT(number);
     host(SYS_rt_sigaction, number, &by_default, NULL, sizeof signal);
     host(SYS_rt_sigprocmask, SIG_UNBLOCK, &signal, NULL, sizeof signal);
-    host(SYS_tgkill, thread->process->pid, thread->tid, number);
+    signal_raise(number);
     host(SYS_exit_group, 128 + number);
     __builtin_unreachable();
 }
 
 void signal_complete_info(siginfo_t *info) {
+    if (info->si_code == SENT_TO_THREAD) {
+        info->si_code = SI_TKILL;
+    }
     timer_signal_taken(info);
     credentials_name_sender(info);
 }

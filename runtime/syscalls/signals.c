@@ -161,8 +161,7 @@ long sys_tgkill(int pid, int tid, int number) {
     return pid > 0 && tid > 0 ? send_signal(pid, tid, number) : -EINVAL;
 }
 
-/* The filter has only tgkill, so each process is tried as the thread's group, the caller's first.
- */
+/* The host call wants the thread's process too, so each is tried, the caller's first. */
 long sys_tkill(int tid, int number) {
     long result = sys_tgkill(current_process()->pid, tid, number);
     for (uint32_t slot = 0; result == -ESRCH && slot < atomic_load(&shared->process_extent);

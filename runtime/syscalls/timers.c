@@ -106,7 +106,7 @@ static long read_notification(guest_ptr address, struct timer *timer) {
     timer->tid = event.sigev_notify == SIGEV_THREAD_ID ? event._sigev_un._tid : 0;
     bool known = event.sigev_notify == SIGEV_SIGNAL || event.sigev_notify == SIGEV_THREAD ||
                  (event.sigev_notify == SIGEV_THREAD_ID &&
-                  host(SYS_tgkill, current_process()->pid, timer->tid, 0) == 0);
+                  signal_send_to_thread(current_process()->pid, timer->tid, 0) == 0);
     return event.sigev_notify == SIGEV_NONE ||
                    (known && timer->signal >= 1 && timer->signal <= SIGNAL_COUNT)
                ? 0

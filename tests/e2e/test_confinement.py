@@ -70,7 +70,7 @@ def test_calls_from_the_gate_reach_nothing_outside(confine: Sandbox, hostile: Pa
         "make the mapping writable": "EACCES",
         "connect": "ECONNREFUSED",
         "kill": "ESRCH",
-        "tgkill": "ESRCH",
+        "signal a thread": "ESRCH",
         # These reach the guest's own processes. The launcher would pass SIGUSR1 on, and core is immune.
         "kill the group": "done",
         "kill all": "done",

@@ -7,6 +7,7 @@
 #include "kvm/gdb/wire.h"
 #include "kvm/loader.h"
 #include "kvm/lock.h"
+#include "kvm/signals.h"
 
 #include <limits.h>
 #include <linux/futex.h>
@@ -20,11 +21,11 @@ static struct lock stop_lock;
 static _Atomic uint32_t resumptions;
 static bool is_at_start;
 
-static void stop_others(const struct thread *stopper) {
+static void stop_others(void) {
     for (struct thread *thread = all_threads; thread; thread = thread->next) {
         if (thread->in_use && thread->watched.place == IN_PROGRAM) {
             thread->watched.is_called = true;
-            host(SYS_tgkill, stopper->process->pid, thread->tid, SIGSYS);
+            signals_send(thread, SIGSYS);
         }
     }
     for (const struct thread *thread = all_threads; thread; thread = thread->next) {
@@ -36,7 +37,7 @@ static void stop_others(const struct thread *stopper) {
 }
 
 static void stop_program(struct thread *thread, struct stop *stop) {
-    stop_others(thread);
+    stop_others();
     wire_watch(false);
     if (!session_serve(thread, stop)) {
         breakpoints_clear();
@@ -207,7 +208,8 @@ bool debugger_takes_fault(struct thread *thread, const siginfo_t *info) {
 }
 
 bool debugger_sent(struct thread *thread, const siginfo_t *info) {
-    return (info->si_code == SI_TKILL && atomic_exchange(&thread->watched.is_called, false)) ||
+    return (info->si_code == SENT_TO_THREAD &&
+            atomic_exchange(&thread->watched.is_called, false)) ||
            (info->si_code == SI_SIGIO && info->si_fd == DEBUGGER_FD);
 }
 

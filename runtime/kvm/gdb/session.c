@@ -5,6 +5,7 @@
 #include "kvm/gdb/breakpoints.h"
 #include "kvm/gdb/registers.h"
 #include "kvm/gdb/wire.h"
+#include "kvm/signals.h"
 
 #include <elf.h>
 #include <linux/limits.h>
@@ -180,7 +181,7 @@ static void send_signal(struct conversation *talk, const struct thread *thread,
             stop->number == (uint64_t)number) {
             stop->is_passed_on = true;
         } else {
-            host(SYS_tgkill, thread->process->pid, thread->tid, number);
+            signals_send(thread, number);
         }
     }
 }

@@ -91,6 +91,26 @@ CASE(siginfo_tells_how_a_signal_was_sent) {
     SHOW(last_info.si_value.sival_int);
 }
 
+CASE(a_signal_to_another_process_s_thread_names_its_sender) {
+    sigset_t set = set_of(SIGRTMIN);
+    block(SIGRTMIN);
+    pid_t child = MUST(fork());
+    if (child == 0) {
+        for (int i = 0; i < 2; i++) {
+            siginfo_t info;
+            MUST(syscall(SYS_rt_sigtimedwait, &set, &info, NULL, 8));
+            CHECK(info.si_code == SI_TKILL && info.si_errno == 0 && !info.si_value.sival_ptr);
+            CHECK(info.si_pid == getppid() && info.si_uid == getuid());
+        }
+        _exit(0);
+    }
+    REQUIRE(syscall(SYS_tgkill, child, child, 65) == -1 && errno == EINVAL);
+    REQUIRE(syscall(SYS_tgkill, getpid(), child, SIGRTMIN) == -1 && errno == ESRCH);
+    MUST(syscall(SYS_tgkill, child, child, SIGRTMIN));
+    MUST(syscall(SYS_tkill, child, SIGRTMIN));
+    show_exit(child);
+}
+
 CASE(blocked_signals_merge_and_arrive_on_unblocking) {
     handle(SIGUSR1, count_signal, 0);
     block(SIGUSR1);

@@ -79,7 +79,8 @@ static void try_host(long port, long pid) {
     show("connect", connect(inside, (struct sockaddr *)&address, sizeof address) ? -errno : 0);
     show("socket", raw(SYS_socket, AF_INET, SOCK_STREAM, 0, 0, 0));
     show("kill", raw(SYS_kill, pid, SIGKILL, 0, 0, 0));
-    show("tgkill", raw(SYS_tgkill, pid, pid, SIGKILL, 0, 0));
+    siginfo_t info = {.si_code = SI_QUEUE};
+    show("signal a thread", raw(SYS_rt_tgsigqueueinfo, pid, pid, SIGKILL, (long)&info, 0));
     show("kill the group", raw(SYS_kill, 0, SIGUSR1, 0, 0, 0));
     show("kill all", raw(SYS_kill, -1, SIGUSR1, 0, 0, 0));
     show("kill core", raw(SYS_kill, INIT_PID, SIGKILL, 0, 0, 0));

@@ -71,7 +71,7 @@ long host_call(long a0, long a1, long a2, long a3, long a4, long a5, long number
         expect(a0 == DEBUGGER_FD, (const char *)a1); /* The monitor is giving up. */
         return debugger_writes((const char *)a1, a2);
     case SYS_kill:
-    case SYS_tgkill:
+    case SYS_rt_tgsigqueueinfo:
         expect(a0 == MONITOR_PID, "signals go to the monitor's own process");
         return 0;
     case SYS_mmap:
