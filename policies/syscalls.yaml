@@ -46,8 +46,7 @@ host_calls:
     exit_group: {always: true, why: Ends a process}
     rt_sigaction: {always: true, why: The runtime receives each handled signal first}
     rt_sigprocmask: {always: true, why: Keeps the kernel's mask in step with the program's}
-    rt_sigreturn: {always: true, why: Returns from traps and handlers}
-    sigaltstack: {always: true, why: Traps run on a stack of the runtime's}
+    rt_sigreturn: {always: true, why: "Returns from traps and handlers, and gives each thread the stack that they run on"}
     restart_syscall: {always: true, why: The kernel resumes a timed sleep with it after a stop}
     arch_prctl:
       always: true

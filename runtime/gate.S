@@ -72,6 +72,24 @@ symbol gate_signal_return
     mov $__NR_rt_sigreturn, %eax
     to_host
 
+/*
+ * gate_load_context(context): makes rt_sigreturn load the context's stack and mask, and come back
+ * as a function does. The vector registers are reset. No signal may arrive before it has ended.
+ */
+symbol gate_load_context
+    pop CONTEXT_REGISTERS + THREAD_RIP(%rdi)
+    mov %rsp, CONTEXT_REGISTERS + THREAD_RSP(%rdi)
+    mov %rbx, CONTEXT_REGISTERS + THREAD_RBX(%rdi)
+    mov %rbp, CONTEXT_REGISTERS + THREAD_RBP(%rdi)
+    mov %r12, CONTEXT_REGISTERS + THREAD_R12(%rdi)
+    mov %r13, CONTEXT_REGISTERS + THREAD_R13(%rdi)
+    mov %r14, CONTEXT_REGISTERS + THREAD_R14(%rdi)
+    mov %r15, CONTEXT_REGISTERS + THREAD_R15(%rdi)
+    mov %cs, CONTEXT_CS(%rdi)
+    mov %ss, CONTEXT_SS(%rdi)
+    mov %rdi, %rsp
+    jmp gate_signal_return
+
 /* gate_clone(flags, thread, parent_tid, child_tid, tls). A thread's stack ends where it begins. */
 symbol gate_clone
     mov %rcx, %r10
@@ -92,5 +110,13 @@ symbol gate_exit_thread
     to_host
     ud2 /* The kernel tests the address after a `syscall`, so that must be inside too. */
 symbol gate_end
+
+    .section .rodata
+symbol runs_in_vm
+#ifdef IN_VM
+    .byte 1
+#else
+    .byte 0
+#endif
 
     .section .note.GNU-stack, "", @progbits

@@ -14,6 +14,9 @@ enum {
     PAGE_BYTES = 4096
 };
 
+/* Whether the gate leads to the monitor of `engine: kvm`, which serves some calls by itself. */
+extern const bool runs_in_vm;
+
 long gate_call(long a0, long a1, long a2, long a3, long a4, long a5, long number);
 
 /* Gives -ERESTARTNOINTR in place of starting the call while a signal waits to be delivered. */

@@ -78,6 +78,7 @@ runtime_code = static_library(
     'signals/descriptor.c',
     'signals/entry.c',
     'signals/frames.c',
+    'signals/stack.c',
     'signals/state.c',
     'start.c',
     'syscalls/attributes.c',

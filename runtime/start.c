@@ -93,7 +93,6 @@ _Noreturn void runtime_start(uint64_t *stack_bottom) {
     thread->self = thread;
     thread->in_use = 1;
     thread_set_current(thread);
-    thread_set_signal_stack(thread);
     clock_use_vdso(stack_auxiliary(&stack, AT_SYSINFO_EHDR));
     map_shared_memory();
     trace_start();

@@ -62,11 +62,6 @@ void thread_set_current(struct thread *thread) {
     host(SYS_arch_prctl, ARCH_SET_GS, thread);
 }
 
-void thread_set_signal_stack(struct thread *thread) {
-    stack_t stack = {.ss_sp = block_of(thread)->signal_stack, .ss_size = SIGNAL_STACK_SIZE};
-    host(SYS_sigaltstack, &stack);
-}
-
 void thread_arm_dispatch(void) {
     if (host(SYS_prctl, PR_SET_SYSCALL_USER_DISPATCH, PR_SYS_DISPATCH_ON, gate_start,
              (uintptr_t)gate_end - (uintptr_t)gate_start) < 0) {

@@ -105,6 +105,8 @@ _Static_assert(offsetof(struct thread, registers.flags) == THREAD_FLAGS, "see la
 _Static_assert(offsetof(struct thread, self) == THREAD_SELF, "see layout.h");
 _Static_assert(offsetof(struct thread, pending) == THREAD_PENDING, "see layout.h");
 _Static_assert(offsetof(struct thread, trapped) == THREAD_TRAPPED, "see layout.h");
+_Static_assert(offsetof(struct signal_context, registers) == CONTEXT_REGISTERS, "see layout.h");
+_Static_assert(offsetof(struct signal_context, segments_and_fault) == CONTEXT_CS, "see layout.h");
 
 struct thread_block {
     _Alignas(PAGE_BYTES) char signal_stack[SIGNAL_STACK_SIZE];
@@ -141,7 +143,6 @@ void thread_set_id(struct thread *thread, int tid);
 
 /* These are for a new host thread, which inherits none of it. */
 void thread_set_current(struct thread *thread);
-void thread_set_signal_stack(struct thread *thread);
 void thread_arm_dispatch(void);
 
 _Noreturn void enter_program(void);

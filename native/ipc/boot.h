@@ -102,6 +102,7 @@ struct boot {
     bool started; /* set by the first process, once it has set the guest up */
     bool patching;
     bool debugged;
+    bool has_xsave;     /* whether programs may use that instruction */
     uint8_t has_egress; /* Fs reads it too: see shared.h. */
     bool kill_on_violation;
     uint8_t verdicts[SYSCALL_LIMIT];

@@ -4,6 +4,7 @@
 #include "ipc/cpu.h"
 #include "lib/confine/fail.h"
 
+#include <cpuid.h>
 #include <fcntl.h>
 #include <sched.h>
 #include <stdio.h>
@@ -98,6 +99,13 @@ static uint32_t choose_spin_ticks(void) {
     return ticks > FEWEST_SPIN_TICKS ? (uint32_t)ticks : FEWEST_SPIN_TICKS;
 }
 
+static bool has_xsave(void) {
+    unsigned ignored;
+    unsigned features;
+    __cpuid(1, ignored, ignored, features, ignored);
+    return features & bit_OSXSAVE;
+}
+
 static void describe_condition(struct condition *test, const struct plan_condition *condition) {
     test->syscall = condition->syscall;
     test->blocks = condition->blocks;
@@ -143,6 +151,7 @@ void boot_describe_host(struct boot *boot) {
         boot->trace.is_on = true;
         secrets_tell_trace(&boot->trace);
     }
+    boot->has_xsave = has_xsave();
     boot->spin_ticks = choose_spin_ticks();
     struct timespec tick;
     must(clock_getres(CLOCK_MONOTONIC_COARSE, &tick), "read the clock's resolution");

@@ -17,6 +17,12 @@
 void signals_start(uint64_t ignored, uint64_t blocked);
 uint64_t signals_ignored(void);
 
+/*
+ * Tells the kernel the stack for the runtime's handler, and the thread's mask. Every signal that
+ * has a handler must be blocked until then.
+ */
+void signals_open_thread(void);
+
 /* Records the program's action and tells the kernel its part of it. */
 void signals_set_action(int number, const struct signal_action *action);
 

@@ -39,18 +39,18 @@ void signals_set_action(int number, const struct signal_action *action) {
 
 void signals_start(uint64_t ignored, uint64_t blocked) {
     struct thread *thread = current_thread();
+    uint64_t handled = RUNTIME_SIGNALS;
+    uint64_t inherited = 0;
+    host(SYS_rt_sigprocmask, SIG_BLOCK, &handled, &inherited, sizeof handled);
+    thread->mask = blocked | inherited;
     for (int number = 1; number <= SIGNAL_COUNT; number++) {
         struct signal_action *action = &thread->process->actions[number];
         action->handler = ignored & SIGNAL_BIT(number) ? HANDLER_IGNORE : HANDLER_DEFAULT;
-        if (RUNTIME_SIGNALS & SIGNAL_BIT(number)) {
+        if (handled & SIGNAL_BIT(number)) {
             tell_kernel(number, action);
         }
     }
-    uint64_t needed = RUNTIME_SIGNALS;
-    uint64_t inherited = 0;
-    thread->mask = blocked;
-    host(SYS_rt_sigprocmask, SIG_UNBLOCK, &needed, &inherited, sizeof needed);
-    thread->mask |= inherited;
+    signals_open_thread();
 }
 
 uint64_t signals_ignored(void) {

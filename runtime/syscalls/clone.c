@@ -49,12 +49,11 @@ static void start_process(struct thread *thread) {
 /* A child that shares its parent's memory starts here, on its own stack. */
 _Noreturn void clone_child_start(struct thread *thread) {
     thread_set_current(thread);
-    thread_set_signal_stack(thread);
     learn_identity(thread);
     if (thread->process->pid == 0) {
         start_process(thread);
     }
-    signals_unblock_all();
+    signals_open_thread();
     debugging_return_to_program(thread);
     enter_program();
 }

@@ -179,6 +179,28 @@ CASE(avx_registers_survive_calls_and_handlers) {
     CHECK(intact == 3 * HOT);
 }
 
+CASE(a_vforks_child_inherits_the_avx_registers) {
+    if (!__builtin_cpu_supports("avx")) {
+        skip("a CPU with AVX");
+    }
+    const uint64_t before[4] = {1, 2, 3, 4};
+    uint64_t in_child[4] = {0};
+    long child = SYS_vfork;
+    __asm__ volatile("vmovdqu %[before], %%ymm9\n"
+                     "syscall\n"
+                     "test %%eax, %%eax\n"
+                     "jnz 1f\n"
+                     "vmovdqu %%ymm9, %[in_child]\n"
+                     "mov %[exit], %%eax\n"
+                     "syscall\n"
+                     "1:"
+                     : "+a"(child), [in_child] "+m"(in_child)
+                     : [before] "m"(before), [exit] "i"(SYS_exit), "D"(0)
+                     : "rcx", "r11", "cc", "xmm9");
+    show_exit((pid_t)child);
+    CHECK(memcmp(before, in_child, sizeof before) == 0);
+}
+
 static void change_rounding(int number) {
     say("signal %d starts with rounding %#x", number, _MM_GET_ROUNDING_MODE());
     _MM_SET_ROUNDING_MODE(_MM_ROUND_DOWN);
