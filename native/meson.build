@@ -121,6 +121,7 @@ core_sources = files(
   'core/debugger.c',
   'core/main.c',
   'core/processes.c',
+  'core/scheduling.c',
   'core/service.c',
   'core/streams.c',
 )

@@ -115,8 +115,6 @@ host_calls:
     getrusage: {why: Reads CPU time and memory use}
     getrandom: {why: "Random bytes, also for /dev/urandom"}
     sched_yield: {why: Gives up the CPU}
-    sched_setattr: {why: Lowers a guest thread's priority or changes its policy}
-    sched_setaffinity: {why: Pins a guest thread to CPUs}
     mlock2: {why: "Keeps memory out of swap, within the caller's limit"}
     munlock: {why: Undoes that}
     fsync:
@@ -228,6 +226,8 @@ host_calls:
     close: {always: true, why: "Drops pidfds, and a standard stream that the workload has closed"}
     exit_group: &exit {always: true, why: Ends the process}
     statx: {why: Describes a standard stream}
+    sched_setattr: {why: Lowers a guest thread's priority or changes its policy}
+    sched_setaffinity: {why: Pins a guest thread to CPUs}
     ioctl:
       why: Reads and sets terminal modes. Nothing that injects input is allowed
       args: {0: {one_of: [0, 1, 2]}, 1: {one_of: [0x5401, 0x5402, 0x540b, 0x5413, 0x541b]}}
@@ -484,6 +484,8 @@ operations:
   core_poll_stream: {service: core, always: true, arguments: [stream, events]}
   core_stat_stream: {service: core, arguments: [stream], host: [statx]}
   core_control_terminal: {service: core, arguments: [stream, command], host: [ioctl]}
+  core_set_scheduling: {service: core, arguments: [thread], host: [sched_setattr]}
+  core_set_affinity: {service: core, arguments: [thread], host: [sched_setaffinity]}
   net_half_close: {service: net, host: [shutdown], arguments: []} # asked for through a channel's state
 
 # One entry for each syscall.
@@ -638,10 +640,10 @@ syscalls:
   fstatfs: {number: 138, class: delegable, service: fs, groups: [file-io], support: full, operations: [fs_stat_filesystem]}
   sysfs: {number: 139, class: blocked, probe: true, reason: "Describes the host's mounts and namespaces"}
   getpriority: {number: 140, class: delegable, service: runtime, groups: [threads], support: full}
-  setpriority: {number: 141, class: non-delegable, service: kernel, groups: [threads], support: full, host: [sched_setattr]}
-  sched_setparam: {number: 142, class: non-delegable, service: kernel, groups: [threads], support: partial, host: [sched_setattr], note: "No real-time or deadline policy"}
+  setpriority: {number: 141, class: delegable, service: core, groups: [threads], support: full, operations: [core_set_scheduling]}
+  sched_setparam: {number: 142, class: delegable, service: core, groups: [threads], support: partial, operations: [core_set_scheduling], note: "No real-time or deadline policy"}
   sched_getparam: {number: 143, class: delegable, service: runtime, groups: [threads], support: partial, note: "Changes from outside the sandbox do not show"}
-  sched_setscheduler: {number: 144, class: non-delegable, service: kernel, groups: [threads], support: partial, host: [sched_setattr], note: "No real-time or deadline policy"}
+  sched_setscheduler: {number: 144, class: delegable, service: core, groups: [threads], support: partial, operations: [core_set_scheduling], note: "No real-time or deadline policy"}
   sched_getscheduler: {number: 145, class: delegable, service: runtime, groups: [threads], support: partial, note: "Changes from outside the sandbox do not show"}
   sched_get_priority_max: {number: 146, class: delegable, service: runtime, groups: [threads], support: full}
   sched_get_priority_min: {number: 147, class: delegable, service: runtime, groups: [threads], support: full}
@@ -700,7 +702,7 @@ syscalls:
   tkill: {number: 200, class: non-delegable, service: kernel, groups: [signal], support: full}
   time: {number: 201, class: delegable, service: runtime, groups: [time], support: full}
   futex: {number: 202, class: non-delegable, service: kernel, groups: [basic, threads], support: partial, note: "No priority inheritance"}
-  sched_setaffinity: {number: 203, class: non-delegable, service: kernel, groups: [threads], support: full, host: [sched_setaffinity]}
+  sched_setaffinity: {number: 203, class: delegable, service: core, groups: [threads], support: full, operations: [core_set_affinity]}
   sched_getaffinity: {number: 204, class: delegable, service: runtime, groups: [threads], support: partial, note: "Changes from outside the sandbox do not show"}
   set_thread_area: {number: 205, class: blocked, reason: "Serves 16-bit and 32-bit programs and other execution domains"}
   io_setup: {number: 206, class: blocked, probe: true, reason: "Kernel AIO works on host descriptors"}
@@ -811,7 +813,7 @@ syscalls:
   process_vm_writev: {number: 311, class: blocked, reason: "Reaches into another process"}
   kcmp: {number: 312, class: blocked, reason: "Reaches into another process"}
   finit_module: {number: 313, class: blocked, reason: "Administers the host"}
-  sched_setattr: {number: 314, class: non-delegable, service: kernel, groups: [threads], support: partial, host: [sched_setattr], note: "No real-time or deadline policy"}
+  sched_setattr: {number: 314, class: delegable, service: core, groups: [threads], support: partial, operations: [core_set_scheduling], note: "No real-time or deadline policy"}
   sched_getattr: {number: 315, class: delegable, service: runtime, groups: [threads], support: partial, note: "Changes from outside the sandbox do not show"}
   renameat2: {number: 316, class: delegable, service: fs, groups: [file-system], support: full, operations: [fs_rename]}
   seccomp: {number: 317, class: blocked, probe: true, reason: "It would confine the runtime's host calls, not the program's"}

@@ -179,8 +179,6 @@ static const struct call_rule rules[] = {
     [SYS_seccomp] = SERVE(serve_seccomp),
     [SYS_getrusage] = FORWARD(NUMBER, POINTER),
     [SYS_sched_yield] = FORWARD(NUMBER),
-    [SYS_sched_setattr] = FORWARD(NUMBER, POINTER),
-    [SYS_sched_setaffinity] = FORWARD(NUMBER, NUMBER, POINTER),
     [SYS_clock_gettime] = FORWARD(NUMBER, POINTER),
     [SYS_getrandom] = FORWARD(POINTER),
 

@@ -2,22 +2,14 @@
 
 #include "clock.h"
 #include "ipc/cpu.h"
+#include "ipc/scheduling_attributes.h"
 #include "process/credentials.h"
 #include "process/slots.h"
+#include "stubs.h"
 #include "text.h"
 
 #include <linux/sched.h>
 #include <sys/resource.h>
-
-/* The first version of struct sched_attr. */
-struct attributes {
-    uint32_t size;
-    uint32_t policy;
-    uint64_t flags;
-    int32_t nice;
-    uint32_t priority;
-    uint64_t deadline_times[3];
-};
 
 enum {
     LARGEST_ATTRIBUTES = 56,
@@ -57,20 +49,20 @@ static bool may_change(const struct thread_record *thread) {
            credentials_may_control((int)process_status(thread->process).pid);
 }
 
-static struct attributes attributes_of(const struct thread_record *thread) {
-    return (struct attributes){
-        .size = sizeof(struct attributes),
+static struct scheduling_attributes attributes_of(const struct thread_record *thread) {
+    return (struct scheduling_attributes){
+        .size = sizeof(struct scheduling_attributes),
         .policy = (uint32_t)thread->scheduling.policy,
         .flags = thread->scheduling.resets_on_fork ? SCHED_FLAG_RESET_ON_FORK : 0,
         .nice = thread->scheduling.nice,
     };
 }
 
-static long apply(struct thread_record *thread, struct attributes wanted) {
-    wanted.size = sizeof wanted;
+static long apply(struct thread_record *thread, struct scheduling_attributes wanted) {
     wanted.nice =
         wanted.nice < PRIO_MIN ? PRIO_MIN : (wanted.nice < PRIO_MAX ? wanted.nice : PRIO_MAX - 1);
-    long result = may_change(thread) ? host(SYS_sched_setattr, thread->tid, &wanted, 0) : -EPERM;
+    memcpy(request_buffer(), &wanted, sizeof wanted);
+    long result = may_change(thread) ? core_set_scheduling(thread->tid) : -EPERM;
     if (result == 0) {
         thread->scheduling.policy = (int32_t)wanted.policy;
         thread->scheduling.nice =
@@ -82,7 +74,7 @@ static long apply(struct thread_record *thread, struct attributes wanted) {
 
 long sys_sched_setattr(int tid, guest_ptr address, unsigned flags) {
     struct thread_record *thread = NULL;
-    struct attributes wanted = {0};
+    struct scheduling_attributes wanted = {0};
     long result = !address || flags ? -EINVAL : copy_in(&wanted.size, address, sizeof wanted.size);
     size_t size = wanted.size ? wanted.size : sizeof wanted;
     if (result == 0) {
@@ -97,14 +89,15 @@ long sys_sched_setattr(int tid, guest_ptr address, unsigned flags) {
 
 long sys_sched_getattr(int tid, guest_ptr address, unsigned size, unsigned flags) {
     struct thread_record *thread = NULL;
-    long result = !address || flags || size < sizeof(struct attributes) || size > PAGE_BYTES
-                      ? -EINVAL
-                      : find(tid, &thread);
+    long result =
+        !address || flags || size < sizeof(struct scheduling_attributes) || size > PAGE_BYTES
+            ? -EINVAL
+            : find(tid, &thread);
     if (result < 0) {
         return result;
     }
     struct {
-        struct attributes first;
+        struct scheduling_attributes first;
         uint32_t utilisation[2];
     } answer = {.first = attributes_of(thread)};
     answer.first.size = (uint32_t)smaller(size, LARGEST_ATTRIBUTES);
@@ -121,7 +114,7 @@ static long set_policy(int tid, int policy, guest_ptr parameters) {
     if (result < 0) {
         return result;
     }
-    struct attributes wanted = attributes_of(thread);
+    struct scheduling_attributes wanted = attributes_of(thread);
     wanted.priority = priority;
     if (policy >= 0) {
         wanted.policy = (uint32_t)policy & ~SCHED_RESET_ON_FORK;
@@ -184,8 +177,8 @@ long sys_sched_setaffinity(int tid, unsigned size, guest_ptr address) {
     for (size_t i = 0; i < sizeof mask; i++) {
         mask[i] &= shared->boot.affinity[i];
     }
-    long result =
-        may_change(thread) ? host(SYS_sched_setaffinity, thread->tid, sizeof mask, mask) : -EPERM;
+    memcpy(request_buffer(), mask, sizeof mask);
+    long result = may_change(thread) ? core_set_affinity(thread->tid) : -EPERM;
     if (result == 0) {
         memcpy(thread->scheduling.affinity, mask, sizeof mask);
     }
@@ -227,7 +220,7 @@ long sys_setpriority(unsigned which, int id, int nice) {
     uint32_t slot = 0;
     for (struct thread_record *thread;
          which <= PRIO_USER && (thread = next_named(which, id, &slot));) {
-        struct attributes wanted = attributes_of(thread);
+        struct scheduling_attributes wanted = attributes_of(thread);
         wanted.nice = nice;
         long changed = apply(thread, wanted);
         changed = changed == -EPERM && may_change(thread) ? -EACCES : changed;
