@@ -63,7 +63,6 @@ host_calls:
       needs: futex_hash
       why: Gives a process a futex hash of the size that `scheduling.futex_slots` asks for
       args: {0: {one_of: [78]}} # PR_FUTEX_HASH
-    set_tid_address: {always: true, why: Tells a thread its ID and wakes whoever joins it}
     clock_gettime: {always: true, why: Clocks that the vDSO does not serve}
     kill: {always: true, why: Signals and timers. The PID namespace and a private session bound its reach}
     rt_tgsigqueueinfo: {always: true, why: "Signals one thread of the guest, with or without a value"}
@@ -192,6 +191,7 @@ host_calls:
       needs: kvm
       why: Finds out whether a guest's page can be touched, and where the vDSO ends
       args: {2: {one_of: [0, 17, 22, 23]}, 5: &monitors_own {one_of: [0x6f776e]}} # NORMAL, DODUMP, POPULATE_READ, POPULATE_WRITE
+    kvm_identity: {call: set_tid_address, always: true, needs: kvm, why: Tells each of the monitor's threads its ID}
     kvm_layout: {call: getrandom, always: true, needs: kvm, why: Randomises the guest's addresses, args: {5: *monitors_own}}
     kvm_stack:
       call: prlimit64
@@ -717,7 +717,7 @@ syscalls:
   epoll_wait_old: {number: 215, class: blocked, probe: true, reason: "Obsolete or never implemented in Linux"}
   remap_file_pages: {number: 216, class: blocked, reason: "Controls the host's physical memory"}
   getdents64: {number: 217, class: delegable, service: fs, groups: [file-io], support: full, operations: [fs_list]}
-  set_tid_address: {number: 218, class: non-delegable, service: kernel, groups: [basic, threads], support: full, forward: true}
+  set_tid_address: {number: 218, class: delegable, service: runtime, groups: [basic, threads], support: partial, note: "The word is cleared when its thread calls `exit`, and not when the whole process ends"}
   restart_syscall: {number: 219, class: non-delegable, service: kernel, groups: [basic], support: full, forward: true}
   semtimedop: {number: 220, class: delegable, service: runtime, groups: [ipc], support: full}
   fadvise64: {number: 221, class: delegable, service: runtime, groups: [file-io], support: partial, note: "The advice is checked and not acted on"}

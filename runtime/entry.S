@@ -136,6 +136,20 @@ symbol guarded_copy_text
     jmp 1b
 2:  ret
 
+/* guarded_exchange(word, expected, desired) returns whether the word held `expected`. */
+symbol guarded_exchange
+    mov %esi, %eax
+    lock cmpxchg %edx, (%rdi)
+    sete %al
+    movzbl %al, %eax
+    ret
+
+/* guarded_store(word, value) writes all 32 bits at once. */
+symbol guarded_store
+    mov %esi, (%rdi)
+    xor %eax, %eax
+    ret
+
 symbol guarded_fault
     mov $-EFAULT, %rax
     ret

@@ -10,6 +10,10 @@ typedef uintptr_t guest_ptr;
 long guarded_copy(uintptr_t to, uintptr_t from, size_t size);
 long guarded_copy_text(char *to, guest_ptr from, size_t size);
 
+/* For a futex word, which other threads watch. The first gives 1 if it has replaced `expected`. */
+long guarded_exchange(guest_ptr word, uint32_t expected, uint32_t desired);
+long guarded_store(guest_ptr word, uint32_t value);
+
 static inline long copy_in(void *to, guest_ptr from, size_t size) {
     return guarded_copy((uintptr_t)to, from, size);
 }

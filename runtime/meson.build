@@ -72,6 +72,7 @@ runtime_code = static_library(
     'process/slots.c',
     'process/stack.c',
     'process/stopping.c',
+    'process/thread_end.c',
     'process/timers.c',
     'recovery.c',
     'requests.c',

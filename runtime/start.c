@@ -27,13 +27,28 @@ static void map_shared_memory(void) {
     shared = (struct shared *)address;
 }
 
-static void resume_after_exec(struct thread *thread, struct process *process) {
-    thread->tid = (int)host(SYS_set_tid_address, 0);
-    int slot = process_find((uint32_t)thread->tid);
-    if (slot < 0) {
-        runtime_fail("a process is missing from the sandbox's table");
+/* The filter has no getpid, but Linux lets a thread claim SI_USER only to itself. */
+static bool is_own_pid(int pid) {
+    siginfo_t info = {.si_code = SI_USER};
+    return host(SYS_rt_tgsigqueueinfo, pid, pid, 0, &info) == 0;
+}
+
+static uint32_t find_own_slot(void) {
+    struct bitset *executing = &tables()->executing;
+    for (uint32_t slot = 1; slot < atomic_load(&shared->process_extent); slot++) {
+        if (bitset_has(executing, slot) && process_status(slot).state == PROCESS_ALIVE &&
+            is_own_pid((int)process_status(slot).pid)) {
+            bitset_remove(executing, slot);
+            return slot;
+        }
     }
-    process_bind(process, (uint32_t)slot, thread->tid);
+    runtime_fail("a process is missing from the sandbox's table");
+}
+
+static void resume_after_exec(struct thread *thread, struct process *process) {
+    uint32_t slot = find_own_slot();
+    thread->tid = (int)process_status(slot).pid;
+    process_bind(process, slot, thread->tid);
     thread_bind(thread, process, process->record->executing_thread);
     thread_set_id(thread, thread->tid);
     thread->syscall = SYS_execve;

@@ -345,6 +345,7 @@ struct tables {
     struct pool item_pool;
     struct pool parcel_pool;
     struct pool timer_pool;
+    struct bitset executing;          /* processes in execve, and some that were killed there */
     struct bitset asynchronous;       /* descriptions that have, or have had, O_ASYNC */
     struct bitset signal_descriptors; /* their descriptions, and some that have since closed */
     struct description descriptions[MAX_DESCRIPTIONS];

@@ -91,7 +91,8 @@ struct thread {
     stack_t signal_stack;       /* the program's */
     siginfo_t pending_info;
 
-    guest_ptr clear_tid; /* for a new thread to pass to set_tid_address */
+    guest_ptr set_tid;   /* where a new thread owes the program its ID */
+    guest_ptr clear_tid; /* cleared and woken as the thread ends */
     guest_ptr robust_list;
     char name[NAME_SIZE];
     struct tray tray;

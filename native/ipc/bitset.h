@@ -40,6 +40,11 @@ static inline void bitset_add(struct bitset *set, uint32_t member) {
     set_bit(set->summary, member / 64);
 }
 
+static inline bool bitset_has(struct bitset *set, uint32_t member) {
+    member %= BITSET_SIZE;
+    return atomic_load(&set->words[member / 64]) & bit_of(member);
+}
+
 /* May be true of an empty set, until the next search tidies the summary. */
 static inline bool bitset_may_have_members(struct bitset *set) {
     uint64_t any = 0;

@@ -70,11 +70,13 @@ void first_process_confine(struct thread *thread, struct process *process) {
     uint64_t all = ~0ULL;
     uint64_t inherited = 0;
     host(SYS_rt_sigprocmask, SIG_SETMASK, &all, &inherited, sizeof all);
-    long housekeeper = host(SYS_clone, CLONE_PARENT | SIGCHLD);
+    int own_pid = 0;
+    long housekeeper =
+        host(SYS_clone, CLONE_PARENT | CLONE_CHILD_SETTID | SIGCHLD, 0, NULL, &own_pid);
     if (housekeeper == 0) {
         install_filter(program, length);
         host(SYS_prctl, PR_SET_NAME, "liteshield-keep");
-        name_housekeeper((int)host(SYS_set_tid_address, 0));
+        name_housekeeper(own_pid);
         take_identity(thread, process, HOUSEKEEPER_SLOT, shared->housekeeper_pid);
         housekeeper_run();
     }

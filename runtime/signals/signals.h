@@ -29,7 +29,11 @@ void signals_set_action(int number, const struct signal_action *action);
 /* These give -ERESTARTNOINTR, and change nothing, if a signal has to be delivered first. */
 long signals_set_mask(uint64_t mask);
 long signals_block_all(void);
+long signals_block_programs(void); /* A bad pointer can still be survived. */
 void signals_unblock_all(void);
+
+/* For a thread that is about to give up its stack, whatever has arrived. */
+void signals_block_at_end(void);
 
 /* Applies a mask until the current call ends, as for ppoll. A null address changes nothing. */
 long signals_use_temporary_mask(guest_ptr address, size_t size);

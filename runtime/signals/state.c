@@ -93,6 +93,15 @@ long signals_block_all(void) {
                               sizeof every_signal);
 }
 
+long signals_block_programs(void) {
+    uint64_t programs = ~RUNTIME_SIGNALS;
+    return host_interruptible(SYS_rt_sigprocmask, SIG_SETMASK, &programs, NULL, sizeof programs);
+}
+
+void signals_block_at_end(void) {
+    host(SYS_rt_sigprocmask, SIG_SETMASK, &every_signal, NULL, sizeof every_signal);
+}
+
 void signals_unblock_all(void) {
     uint64_t for_kernel = current_thread()->mask & ~RUNTIME_SIGNALS;
     host(SYS_rt_sigprocmask, SIG_SETMASK, &for_kernel, NULL, sizeof for_kernel);

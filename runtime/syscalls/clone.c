@@ -8,6 +8,7 @@
 #include "process/pidfd.h"
 #include "process/scheduling.h"
 #include "process/slots.h"
+#include "process/thread_end.h"
 #include "requests.h"
 #include "signals/signals.h"
 #include "text.h"
@@ -28,12 +29,30 @@ struct clone_arguments {
     guest_ptr pidfd; /* where to store one, or 0 */
 };
 
-long gate_clone(uint64_t flags, struct thread *child, guest_ptr parent_tid, guest_ptr child_tid,
+long gate_clone(uint64_t flags, struct thread *child, guest_ptr parent_tid, int *child_tid,
                 guest_ptr tls);
 
-/* set_tid_address is the filter's one way to learn a thread's ID. It repeats what clone has set. */
+/* The kernel writes the child's ID into its thread block. The program's own words are left to us.
+ */
+static uint64_t flags_for_kernel(const struct clone_arguments *clone) {
+    return (clone->flags & ~(uint64_t)CLONE_CHILD_CLEARTID) | CLONE_CHILD_SETTID;
+}
+
+static void note_tid_words(struct thread *child, const struct clone_arguments *clone) {
+    child->set_tid = clone->flags & CLONE_CHILD_SETTID ? clone->child_tid : 0;
+    child->clear_tid = clone->flags & CLONE_CHILD_CLEARTID ? clone->child_tid : 0;
+}
+
+/* The pointer may be bad, so signals must be unblocked. */
+static void tell_program_tid(struct thread *thread) {
+    if (thread->set_tid) {
+        guarded_store(thread->set_tid, (uint32_t)thread->tid);
+        thread->set_tid = 0;
+    }
+}
+
 static void learn_identity(struct thread *thread) {
-    thread_set_id(thread, (int)host(SYS_set_tid_address, thread->clear_tid));
+    thread_set_id(thread, thread->tid);
     thread_arm_dispatch();
 }
 
@@ -54,6 +73,7 @@ _Noreturn void clone_child_start(struct thread *thread) {
         start_process(thread);
     }
     signals_open_thread();
+    tell_program_tid(thread);
     debugging_return_to_program(thread);
     enter_program();
 }
@@ -64,13 +84,13 @@ static void inherit(struct thread *child, const struct clone_arguments *clone) {
     child->registers.rax = 0;
     child->registers.rsp = clone->stack ? clone->stack : parent->registers.rsp;
     child->mask = parent->mask;
-    child->clear_tid = clone->flags & CLONE_CHILD_CLEARTID ? clone->child_tid : 0;
+    note_tid_words(child, clone);
     __builtin_memcpy(child->name, parent->name, sizeof child->name);
 }
 
 static long start_on_own_stack(struct thread *child, const struct clone_arguments *clone) {
     inherit(child, clone);
-    return gate_clone(clone->flags, child, clone->parent_tid, clone->child_tid, clone->tls);
+    return gate_clone(flags_for_kernel(clone), child, clone->parent_tid, &child->tid, clone->tls);
 }
 
 /* Neither fork nor exec keeps the hash, and with a second thread a new size takes far longer. */
@@ -129,6 +149,10 @@ static long run_in_borrowed_memory(const struct clone_arguments *clone, struct c
     thread_bind(child, &process, slots.thread);
     child->signal_stack = current_thread()->signal_stack;
     long result = start_on_own_stack(child, clone);
+    if (result > 0 && child->clear_tid) {
+        signals_block_programs(); /* The pointer may be bad. */
+        thread_wake_joiner(child);
+    }
     atomic_store(&child->in_use, 0);
     return result;
 }
@@ -164,7 +188,7 @@ static void become_forked_child(const struct clone_arguments *clone, struct chil
     thread->held_back = 0;
     thread->tray.state = TRAY_CLOSED;
     thread->robust_list = 0;
-    thread->clear_tid = clone->flags & CLONE_CHILD_CLEARTID ? clone->child_tid : 0;
+    note_tid_words(thread, clone);
     thread->registers.rsp = clone->stack ? clone->stack : thread->registers.rsp;
     learn_identity(thread);
     start_process(thread);
@@ -172,7 +196,8 @@ static void become_forked_child(const struct clone_arguments *clone, struct chil
 
 static long run_in_copied_memory(const struct clone_arguments *clone, struct child_slots slots) {
     lock_acquire(&memory_lock);
-    long result = host(SYS_clone, clone->flags, 0, clone->parent_tid, clone->child_tid, clone->tls);
+    long result = host(SYS_clone, flags_for_kernel(clone), 0, clone->parent_tid,
+                       &current_thread()->tid, clone->tls);
     if (result == 0) {
         become_forked_child(clone, slots);
     } else {
@@ -255,6 +280,7 @@ static long create(struct clone_arguments clone) {
     }
     result = clone.flags & CLONE_THREAD ? create_thread(&clone) : create_process(&clone);
     signals_unblock_all();
+    tell_program_tid(current_thread());
     return result;
 }
 

@@ -24,7 +24,11 @@ static long replace_runtime(guest_ptr arguments, guest_ptr environment) {
     record->ignored_signals = signals_ignored();
     record->blocked_signals = thread->mask;
     trace_before_waiting();
-    return host_interruptible(SYS_execveat, RUNTIME_FD, "", arguments, environment, AT_EMPTY_PATH);
+    bitset_add(&tables()->executing, thread->process->slot);
+    long error =
+        host_interruptible(SYS_execveat, RUNTIME_FD, "", arguments, environment, AT_EMPTY_PATH);
+    bitset_remove(&tables()->executing, thread->process->slot);
+    return error;
 }
 
 static long run_script(const struct script_prefix *prefix, guest_ptr arguments,

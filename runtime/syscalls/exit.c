@@ -5,6 +5,7 @@
 #include "process/credentials.h"
 #include "process/pidfd.h"
 #include "process/slots.h"
+#include "process/thread_end.h"
 #include "signals/signals.h"
 #include "trace/trace.h"
 
@@ -33,14 +34,17 @@ long sys_exit(int status) {
     if (!thread->process->threaded) {
         return sys_exit_group(status);
     }
-    long result = signals_block_all();
+    long result = signals_block_programs();
     if (result < 0) {
         return result;
     }
+    thread_release_robust_list();
     tables_lock(); /* Whoever looks through the threads' holds does so under it. */
     thread->record = NULL;
     tables_unlock();
     thread_slot_free(thread->slot);
+    thread_wake_joiner(thread);
+    signals_block_at_end();
     gate_exit_thread(&thread->in_use, status);
 }
 

@@ -99,6 +99,11 @@ long sys_prctl(int option, unsigned long argument) {
     }
 }
 
+long sys_set_tid_address(guest_ptr word) {
+    current_thread()->clear_tid = word;
+    return current_thread()->tid;
+}
+
 long sys_gettid(void) {
     return current_thread()->tid;
 }

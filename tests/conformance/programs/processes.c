@@ -73,6 +73,23 @@ CASE(clone_runs_a_function_on_a_new_stack) {
     SHOW(clone(store_and_exit, stack, CLONE_SIGHAND, &word));
 }
 
+static int compare_tid_word(void *word) {
+    return *(int *)word != syscall(SYS_gettid);
+}
+
+CASE(clone_sets_and_clears_the_childs_tid_word) {
+    const int words = CLONE_CHILD_SETTID | CLONE_CHILD_CLEARTID | SIGCHLD;
+    const int sharing[] = {0, CLONE_VM | CLONE_VFORK};
+    char *stack = map_anonymous(MEBIBYTE) + MEBIBYTE;
+    for (size_t i = 0; i < sizeof sharing / sizeof *sharing; i++) {
+        int word = -1;
+        int flags = sharing[i] | words;
+        show_exit(MUST(clone(compare_tid_word, stack, flags, &word, NULL, NULL, &word)));
+        SHOW(word);
+        show_exit(MUST(clone(compare_tid_word, stack, flags, &word, NULL, NULL, bad_pointer())));
+    }
+}
+
 CASE(many_children_come_and_go) {
     int total = 0;
     for (int batch = 0; batch < 6; batch++) {

@@ -316,6 +316,22 @@ CASE(exit_clears_and_wakes_the_tid_address) {
     SHOW(exit_word);
 }
 
+static void *exit_with_bad_addresses(void *unused) {
+    MUST(syscall(SYS_set_tid_address, bad_pointer()));
+    MUST(syscall(SYS_set_robust_list, bad_pointer(), 3 * sizeof(long)));
+    exit_word = (int)syscall(SYS_gettid);
+    syscall(SYS_exit, 0);
+    return unused;
+}
+
+CASE(exit_survives_a_bad_tid_address_and_robust_list) {
+    start_thread(exit_with_bad_addresses, NULL);
+    while (exit_word == 1 || syscall(SYS_tgkill, getpid(), exit_word, 0) == 0) {
+        pause_milliseconds(1);
+    }
+    SHOW(syscall(SYS_tgkill, getpid(), exit_word, 0));
+}
+
 CASE(futex_checks_values_and_times_out) {
     int words[2] = {1, 1};
     struct timespec brief = {0, 1000000};
