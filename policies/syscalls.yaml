@@ -78,7 +78,7 @@ host_calls:
       always: true
       why: Writes the standard streams and wakes core and net
       args: {0: {one_of: [0, 1, 2, 5, 6]}}
-    pread64: {always: true, why: Reads a file that fs handed in}
+    pread64: {always: true, why: "Reads a file that fs handed in, and random bytes"}
     pwrite64: {needs: writable, why: Writes a file that fs handed in}
     utimensat:
       needs: writable
@@ -112,7 +112,6 @@ host_calls:
       why: Sets the caller's own limits, except on core dumps, which would start the host's crash handler
       args: {0: {one_of: [0]}, 1: {one_of: [0, 1, 2, 3, 5, 6, 8, 9, 10, 11, 12, 13, 14, 15]}}
     getrusage: {why: Reads CPU time and memory use}
-    getrandom: {why: "Random bytes, also for /dev/urandom"}
     sched_yield: {why: Gives up the CPU}
     mlock2: {why: "Keeps memory out of swap, within the caller's limit"}
     munlock: {why: Undoes that}
@@ -153,6 +152,7 @@ host_calls:
       needs: switch
       why: Half closes a socket that net handed in
       args: {0: {any_bit: 0xffff8}}
+    switch_random: {call: getrandom, always: true, needs: switch, why: Random bytes. The queue of sockets has the place of /dev/urandom}
     count_queued: {call: ioctl, needs: switch, why: Counts a socket's queued bytes, args: {1: {one_of: [0x5411, 0x541b]}}} # TIOCOUTQ, FIONREAD
     # SO_SNDBUF, SO_RCVBUF, SO_KEEPALIVE, SO_OOBINLINE, SO_PRIORITY. With SO_LINGER, net's close could block.
     set_socket_option: {call: setsockopt, needs: switch, why: &tune Tunes a socket that net handed in, args: {1: {one_of: [1]}, 2: {one_of: [7, 8, 9, 10, 12]}}}
@@ -192,7 +192,7 @@ host_calls:
       why: Finds out whether a guest's page can be touched, and where the vDSO ends
       args: {2: {one_of: [0, 17, 22, 23]}, 5: &monitors_own {one_of: [0x6f776e]}} # NORMAL, DODUMP, POPULATE_READ, POPULATE_WRITE
     kvm_identity: {call: set_tid_address, always: true, needs: kvm, why: Tells each of the monitor's threads its ID}
-    kvm_layout: {call: getrandom, always: true, needs: kvm, why: Randomises the guest's addresses, args: {5: *monitors_own}}
+    kvm_random: {call: getrandom, always: true, needs: kvm, why: "Random bytes, also for the guest's addresses. /dev/kvm has the place of /dev/urandom"}
     kvm_stack:
       call: prlimit64
       always: true
@@ -817,7 +817,7 @@ syscalls:
   sched_getattr: {number: 315, class: delegable, service: runtime, groups: [threads], support: partial, note: "Changes from outside the sandbox do not show"}
   renameat2: {number: 316, class: delegable, service: fs, groups: [file-system], support: full, operations: [fs_rename]}
   seccomp: {number: 317, class: blocked, probe: true, reason: "It would confine the runtime's host calls, not the program's"}
-  getrandom: {number: 318, class: non-delegable, service: kernel, groups: [basic], support: full, forward: true, host: [getrandom]}
+  getrandom: {number: 318, class: delegable, service: runtime, groups: [basic], support: full}
   memfd_create: {number: 319, class: delegable, service: fs, groups: [file-io, memory], support: partial, probe: true, operations: [fs_create_memory_file], note: "Needs a writable mount in the policy; no huge pages"}
   kexec_file_load: {number: 320, class: blocked, reason: "Administers the host"}
   bpf: {number: 321, class: blocked, reason: "Observes or programs the host kernel"}

@@ -8,6 +8,7 @@ enum {
     RUNTIME_FD = 4,
     CORE_WAKE_FD = 5,
     NET_WAKE_FD = 6,
+    RANDOM_FD = 7,       /* /dev/urandom, for reading, unless the next or KVM_FD has its place */
     SOCKET_QUEUE_FD = 7, /* see switching.h */
     PINNED_FD_COUNT = 8,
 };

@@ -34,8 +34,8 @@ struct sandbox {
     struct sandbox_files files;
     int program_fds[ROLE_COUNT]; /* of the services that the plan has */
     int runtime_fd;
-    int kvm_fd;
-    int go_fd; /* the outer init reads one byte from it once its user is mapped */
+    int device_fd; /* /dev/kvm for that engine, and otherwise /dev/urandom */
+    int go_fd;     /* the outer init reads one byte from it once its user is mapped */
     struct core_setup core;
     struct net_setup net;
 };
@@ -100,6 +100,9 @@ void plugins_start(struct plugin_files files[MAX_PLUGINS]);
 void outer_init_confine(const char *name);
 
 _Noreturn void outer_init_main(struct sandbox *sandbox);
+
+/* Opens /dev/urandom, once it gives what getrandom would. */
+int workload_open_random_device(void);
 
 /* Confines the calling process as a guest and executes the runtime. */
 _Noreturn void workload_start(const struct sandbox *sandbox, int fs_socket);

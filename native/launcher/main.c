@@ -228,7 +228,9 @@ int main(int argc, char **argv) {
     tuning_check(); /* A service may have any of the caller's CPUs. */
     scheduling_apply();
     if (plan->engine == ENGINE_KVM) {
-        sandbox.kvm_fd = virtual_machine_open_device();
+        sandbox.device_fd = virtual_machine_open_device();
+    } else if (plan->engine == ENGINE_USERSPACE) {
+        sandbox.device_fd = workload_open_random_device();
     }
     sandbox.core.error_fd = standard_error_prepare();
     programs_open(&sandbox, directory);

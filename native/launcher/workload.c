@@ -12,23 +12,37 @@
 
 #include <fcntl.h>
 #include <string.h>
+#include <sys/random.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
+#include <sys/sysmacros.h>
 #include <unistd.h>
+
+int workload_open_random_device(void) {
+    char byte; /* This waits until the kernel's generator is seeded, which a read does not. */
+    must(getrandom(&byte, sizeof byte, 0), "get random numbers");
+    int fd = (int)must(open("/dev/urandom", O_RDONLY | O_CLOEXEC), "open /dev/urandom");
+    struct stat status;
+    must(fstat(fd, &status), "examine /dev/urandom");
+    if (!S_ISCHR(status.st_mode) || status.st_rdev != makedev(1, 9)) {
+        fail(NULL, "/dev/urandom is not the kernel's source of random bytes");
+    }
+    return fd;
+}
 
 /* Fills every pinned number, so that fs can never hand a file in at one of them. */
 static void pin_descriptors(const struct sandbox *sandbox) {
-    _Static_assert((int)KVM_FD == SOCKET_QUEUE_FD, "no plan has both");
+    _Static_assert((int)KVM_FD == RANDOM_FD && RANDOM_FD == SOCKET_QUEUE_FD, "a plan has one");
     bool is_kvm = plan->engine == ENGINE_KVM;
     int count = is_kvm ? DEBUGGER_FD + 1 : PINNED_FD_COUNT;
-    int spare = is_kvm ? sandbox->kvm_fd : sandbox->net.wake_fd;
     int queue = sandbox->net.guest_queue_fd;
     int sources[DEBUGGER_FD + 1] = {
         [SHARED_MEMORY_FD] = sandbox->files.memory_fd,
         [RUNTIME_FD] = sandbox->runtime_fd,
         [CORE_WAKE_FD] = sandbox->core.wake_fd,
         [NET_WAKE_FD] = sandbox->net.wake_fd,
-        [SOCKET_QUEUE_FD] = queue >= 0 ? queue : spare,
-        [DEBUGGER_FD] = plan->debugger_fd >= 0 ? plan->debugger_fd : spare,
+        [SOCKET_QUEUE_FD] = queue >= 0 ? queue : sandbox->device_fd,
+        [DEBUGGER_FD] = plan->debugger_fd >= 0 ? plan->debugger_fd : sandbox->device_fd,
     };
     /* A source may itself sit at a pinned number, so all move clear first. */
     for (int fd = STREAM_COUNT; fd < count; fd++) {

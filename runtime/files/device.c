@@ -1,5 +1,6 @@
 /* The devices of /dev. */
 #include "files/transfer.h"
+#include "random.h"
 
 static long read_zeros(struct transfer *transfer) {
     static const char zeros[PAGE_BYTES];
@@ -14,7 +15,7 @@ static long read_random(struct transfer *transfer) {
     long result = 0;
     while (transfer->left > 0 && result >= 0) {
         struct segment part = transfer_peek(transfer);
-        result = host(SYS_getrandom, part.address, part.size, 0);
+        result = random_fill(part.address, part.size);
         transfer_advance(transfer, result > 0 ? (size_t)result : 0);
     }
     return transfer_result(transfer, result);

@@ -131,8 +131,7 @@ uint64_t loader_stack_size(void) {
 
 struct registers loader_load(const struct start_stack *own) {
     struct randomness randomness = {0};
-    monitor_must(host_for_monitor(SYS_getrandom, &randomness, sizeof randomness, 0, 0),
-                 "get random bytes");
+    monitor_must(host(SYS_getrandom, &randomness, sizeof randomness), "get random bytes");
     guest_ptr top = GUEST_END - randomness.stack % RANDOM_PAGES * PAGE_BYTES;
     uint64_t size = loader_stack_size();
     map(top - size, size, PROT_READ | PROT_WRITE,

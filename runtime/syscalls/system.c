@@ -2,8 +2,11 @@
 #include "clock.h"
 #include "guest_rules.h"
 #include "process/credentials.h"
+#include "random.h"
 #include "requests.h"
 #include "tables.h"
+
+#include <linux/random.h>
 
 long sys_uname(guest_ptr names) {
     return copy_out(names, &shared->boot.uname, sizeof shared->boot.uname);
@@ -13,6 +16,16 @@ long sys_sysinfo(guest_ptr address) {
     struct sysinfo info = shared->boot.sysinfo;
     info.uptime = clock_now(CLOCK_BOOTTIME) / NANOS_PER_SECOND + 1;
     return copy_out(address, &info, sizeof info);
+}
+
+/* The launcher has waited for the generator, and from then on the flags make no difference. */
+long sys_getrandom(guest_ptr to, size_t size, unsigned flags) {
+    const size_t longest_read = 0x7ffff000;
+    const unsigned sources = GRND_RANDOM | GRND_INSECURE;
+    if (flags & ~(GRND_NONBLOCK | sources) || (flags & sources) == sources) {
+        return -EINVAL;
+    }
+    return random_fill(to, smaller(size, longest_read));
 }
 
 /* The shared memory's addresses are the runtime's, and should not count against the program. */

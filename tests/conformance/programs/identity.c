@@ -141,6 +141,13 @@ CASE(getrandom_fills_the_buffer) {
     CHECK(memcmp(first, second, sizeof first) != 0);
     SHOW(getrandom(first, sizeof first, 0x100));
     SHOW(syscall(SYS_getrandom, bad_pointer(), 8, 0));
+    SHOW(syscall(SYS_getrandom, bad_pointer(), 0, 0));
+    SHOW(syscall(SYS_getrandom, first, sizeof first, GRND_RANDOM));
+    SHOW(syscall(SYS_getrandom, first, sizeof first, GRND_INSECURE));
+    SHOW(syscall(SYS_getrandom, first, sizeof first, GRND_INSECURE | GRND_RANDOM));
+    char *pages = map_anonymous(2 * PAGE);
+    MUST(mprotect(pages + PAGE, PAGE, PROT_NONE));
+    SHOW(syscall(SYS_getrandom, pages, 2 * PAGE, 0));
 }
 
 CASE(unassigned_numbers_give_enosys) {
