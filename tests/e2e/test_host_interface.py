@@ -94,7 +94,7 @@ def test_under_switch_the_guest_has_no_call_that_aims_a_socket(sandbox: Sandbox,
     assert not {"socket", "connect", "bind", "listen", "accept", "accept4", "sendmsg", "sendmmsg", "fcntl"} & guest
 
 
-def test_the_kvm_monitor_adds_nothing_to_the_union(sandbox: Sandbox, cli: Runner, host_port: int) -> None:
+def test_the_kvm_engine_stays_within_80_calls(sandbox: Sandbox, cli: Runner, host_port: int) -> None:
     runner = sandbox(engine="kvm", network={"mode": "proxy", "publish": [f"{host_port}:80"]})
     explained = assert_explain_matches(runner, cli)
     assert "ioctl" in explained["guest"]
