@@ -61,14 +61,14 @@ def connect(directory: Path, descriptors: Sequence[int]) -> socket.socket | None
     """A connection that is ready for a request, or None if nothing listens. Raises `LiteShieldError` if refused."""
     with contextlib.suppress(FileNotFoundError, ConnectionError):
         with socket.socket(socket.AF_UNIX) as link:
-            sockets.connect(link, directory / SOCKET)
+            sockets.connect(link, os.path.join(directory, SOCKET))
             if meet_challenge(link, _GREETING):
                 _await_admission(link)
                 socket.send_fds(link, [b"\n"], descriptors)
                 return link.dup()
         # The first release hangs up on a greeting, and wants the directory before the other descriptors.
         with socket.socket(socket.AF_UNIX) as link, folders.opened(directory, os.O_PATH) as opened:
-            sockets.connect(link, directory / SOCKET)
+            sockets.connect(link, os.path.join(directory, SOCKET))
             socket.send_fds(link, [b"\n"], [opened, *descriptors])
             return link.dup()
     return None

@@ -26,8 +26,10 @@ from liteshield.compose.state import State
 from liteshield.confinement import FILES, Job, run_confined
 from liteshield.errors import Origin
 from liteshield.images import accounts, cache, reader
-from liteshield.oci import network, port_binder
+from liteshield.oci import network, port_binder, staging
+from liteshield.oci.mounts import Source
 from liteshield.system import folders, landlock
+from tests.support.identity import needs_root
 from tests.support.images import Entry, layer, write_layout
 
 Attempts = Callable[[], list[str]]
@@ -149,6 +151,14 @@ def test_an_images_users_and_name_servers_are_read_confined(
         accounts.read_accounts(tree)
     with pytest.raises(LiteShieldError, match=r"achieved \[\]"):
         network._read_resolver_file(Mount("host", "/", Origin.named("root"), str(root)))
+
+
+@needs_root
+def test_a_folder_is_copied_up_confined(tmp_path: Path, monkeypatch: pytest.MonkeyPatch, attempts: Attempts) -> None:
+    (tmp_path / "root/www/page").mkdir(parents=True)
+    monkeypatch.setattr(staging, "_copy_folder", telling(attempts))
+    with pytest.raises(LiteShieldError, match=r"achieved \[\]"):
+        staging._make_tmpfs(Source("/www", Origin.named("a test"), copies_up=True), str(tmp_path / "root"))
 
 
 def test_an_unpacked_image_is_walked_confined(
