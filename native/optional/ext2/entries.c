@@ -38,22 +38,52 @@ static int verify_checksum(const struct inode *directory, uint32_t block) {
     return volume_error(volume, code);
 }
 
+static struct known_block *slot_for(const struct inode *directory, uint32_t index) {
+    const uint32_t golden_ratio = 0x9e3779b1;
+    return &directory->volume
+                ->known_blocks[(directory->number * golden_ratio + index) % KNOWN_BLOCKS];
+}
+
+void entries_forget(const struct inode *directory) {
+    for (uint32_t index = 0; index < directory_block_count(directory) && index < KNOWN_BLOCKS;
+         index++) {
+        struct known_block *known = slot_for(directory, index);
+        if (known->directory == directory->number) {
+            *known = (struct known_block){0};
+        }
+    }
+}
+
+/* The library searches extents one by one, and a large directory has many. A hole is block 0. */
+static int locate(struct inode *directory, uint32_t index, uint32_t *block) {
+    struct known_block *known = slot_for(directory, index);
+    if (known->directory != directory->number || known->index != index) {
+        struct location location;
+        int error = blocks_find(directory, index, &location);
+        if (error || !has_data(location)) {
+            *block = 0;
+            return error;
+        }
+        *known = (struct known_block){directory->number, index, location.block};
+    }
+    *block = known->block;
+    return 0;
+}
+
 static int load(struct entries *entries, uint32_t index) {
     struct inode *directory = entries->directory;
     struct volume *volume = directory->volume;
     if (directory_block_count(directory) > volume->fs->super->s_blocks_count) {
         return volume_damaged(volume, "a directory is larger than the volume");
     }
-    struct location location;
-    int error = blocks_find(directory, index, &location);
-    if (error || !has_data(location)) {
+    int error = locate(directory, index, &entries->block);
+    if (error || !entries->block) {
         return error;
     }
     char *bytes = NULL;
-    error = verify_checksum(directory, location.block);
-    error = error ? error : cache_get(&volume->cache, location.block, TO_READ, &bytes);
+    error = verify_checksum(directory, entries->block);
+    error = error ? error : cache_get(&volume->cache, entries->block, TO_READ, &bytes);
     entries->bytes = bytes;
-    entries->block = location.block;
     return error;
 }
 

@@ -17,12 +17,24 @@
 #include <ext2fs/ext2fs.h>
 #include <string.h>
 
+enum {
+    KNOWN_BLOCKS = 1 << 14
+};
+
+/* Where a directory's block was found. It stays there until the directory is freed. */
+struct known_block {
+    ext2_ino_t directory;
+    uint32_t index;
+    uint32_t block;
+};
+
 struct volume {
     struct image image;
     struct cache cache;
     struct struct_io_channel channel;
     ext2_filsys fs; /* NULL until it is loaded */
     const struct mount *mount;
+    struct known_block *known_blocks; /* KNOWN_BLOCKS of them */
     struct index_table index;
     uint32_t unindexed_searches; /* blocks that were searched because that table was full */
     uint32_t allocation_goal;
@@ -196,9 +208,9 @@ int directory_add(struct inode *directory, const char *name, const struct inode 
 int directory_replace(struct inode *directory, const char *name, const struct inode *inode);
 int directory_remove(struct inode *directory, const char *name);
 
-/* ---- directory_index.c ---- */
+/* ---- entries.c and directory_index.c: for an empty directory that is being freed ---- */
 
-/* For an empty directory that is being freed. */
+void entries_forget(const struct inode *directory);
 void index_forget(const struct inode *directory);
 
 /* ---- names.c and attributes.c: the backend's functions. All but the first take the lock. ---- */

@@ -176,6 +176,7 @@ int inode_release(struct inode *inode) {
         mappings_discard(open); /* A mapping that remains keeps its memory, and needs no more. */
     }
     if (S_ISDIR(inode->disk.i_mode)) {
+        entries_forget(inode);
         index_forget(inode);
     }
     int error = ext2fs_inode_has_valid_blocks2(volume->fs, &inode->disk)

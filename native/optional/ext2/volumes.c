@@ -211,6 +211,7 @@ void volumes_open(void) {
                                            .pinned_path = plan_pinned_path(plan, spec->data)};
             image_open(&volume->image, spec->writable);
             cache_create(&volume->cache, &volume->image, cache_size_for(spec));
+            volume->known_blocks = cache_reserve(KNOWN_BLOCKS * sizeof(struct known_block));
             uint64_t cached = (uint64_t)volume->cache.capacity * volume->image.block_size;
             index_table_create(&volume->index, cached / CACHE_BYTES_PER_INDEX_RECORD);
         }
