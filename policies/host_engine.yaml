@@ -176,7 +176,7 @@ watched:
 # As in syscalls.yaml. The launcher's are there. The facts are:
 #   watch      some call is watched
 #   sockets    socket calls are notified, or one of the next holds
-#   relays     a published port, a way out, a door, or the next
+#   relays     a published port, a way out, a peer socket, or the next
 #   switch     the network mode; `fenced` is that in a sandbox, and `stand_ins` in a container
 #   container  the process is that of `liteshield switch`
 host_calls:
@@ -230,10 +230,10 @@ host_calls:
       needs: relays
       why: TCP and UDP, in each of the three network namespaces
       args: {0: {one_of: [2, 10]}, 1: {one_of: [0x801, 0x802]}, 2: {one_of: [0]}}
-    door_socket:
+    dial_peer:
       call: socket
-      needs: door
-      why: Connections to other doors
+      needs: peer_socket
+      why: Connections to other peer sockets
       args: {0: {one_of: [1]}, 1: {one_of: [0x801]}, 2: {one_of: [0]}}
     setsockopt: {needs: relays, why: "Sets its own sockets up, and carries options over"}
     bind: {needs: relays, why: "Poses as a peer, and binds for the workload"}

@@ -77,7 +77,7 @@ types:
   process_role:
     prefix: ROLE
     values: [guest, core, fs, net, carrier, monitor, supervisor]
-    in_c: {monitor: broker, supervisor: launcher} # The words are part of digests and of what `explain` prints.
+    in_c: {carrier: nat, monitor: broker, supervisor: launcher} # The words are part of digests and of what `explain` prints.
   protocol: {prefix: PROTOCOL, values: [tcp, udp]}
   scheduling_policy: {prefix: SCHEDULING, values: [other, batch, idle, fifo, rr]}
   tuned_service: {prefix: TUNED, values: [fs, net, core, plugins]}

@@ -19,16 +19,16 @@ groups:
 # The host calls that each process may be given. The key names the rule, and the call too unless `call` does.
 #   always  the process has it under every policy; otherwise an allowed syscall or operation must ask for it
 #   needs   a fact of the plan without which it is left out: `writable` is any writable mount, `publish` any
-#           published TCP port, `publish_udp` any UDP one, `egress` any `network.allow` rule or an audit, `door` a door of its own in a
-#           composition, `unix` another sandbox's door or a mount with `sockets` to connect to
+#           published TCP port, `publish_udp` any UDP one, `egress` any `network.allow` rule or an audit, `peer_socket` one of its own in a
+#           composition, `unix` another sandbox's peer socket or a mount with `sockets` to connect to
 #           Also `cgroup`, a limit that takes one or a report; `report`; and `manager`, a workload of a composition
 #           `writable` leaves out ext2 volumes and plugins: `stored` and `writable_stored` are for either, and
 #           `writable_volume` for the first alone
 #           `writable_host` is a writable mount of the type `host`
 #           `owners` is a writable host mount under `user` or `users`, and `layers` an overlay or a writable image
 #           `kvm` is that engine, and `debugger` is `run --gdb`
-#           Under `mode: stack` net has `stack` in place of the first three, which go to the carrier as `carried_...`,
-#           and `host_streams` only with a door or `unix`. In other modes it always has that
+#           Under `mode: stack` net has `stack` in place of the first three, which go to the NAT service as `nat_...`,
+#           and `host_streams` only with a peer socket or `unix`. In other modes it always has that
 #           `switch` is `mode: switch`
 #   args    conditions by argument position, which must all hold:
 #             one_of: [values], optionally under `mask`; without a mask all 64 bits are compared
@@ -339,7 +339,7 @@ host_calls:
       args: {1: {one_of: [1]}, 2: {one_of: [13]}} # SO_LINGER
     reset_client: {<<: *reset, needs: publish}
     reset_server: {<<: *reset, needs: egress}
-    door_accept: {call: accept4, always: true, needs: door, why: Takes clients of the door}
+    peer_accept: {call: accept4, always: true, needs: peer_socket, why: Takes clients of the peer socket}
     unix_socket:
       call: socket
       always: true
@@ -358,20 +358,20 @@ host_calls:
   carrier:
     epoll_wait: {always: true, why: Sleeps until a socket or its link to net is ready}
     epoll_ctl: {always: true, why: Watches connections}
-    accept4: {always: true, needs: carried_publish, why: Takes clients of published ports}
+    accept4: {always: true, needs: nat_publish, why: Takes clients of published ports}
     socket:
       always: true
-      needs: carried_egress
+      needs: nat_egress
       why: A socket for each connection and UDP flow that net opens
       args: {0: {one_of: [2, 10]}, 1: {one_of: [0x801, 0x802]}, 2: {one_of: [0]}} # as net's
-    connect: {always: true, needs: carried_egress, why: Connects to where net's packets go}
-    tune_tcp: {<<: *tune_tcp, needs: carried_egress}
-    keep_alive: {<<: *keep_alive, needs: carried_egress}
+    connect: {always: true, needs: nat_egress, why: Connects to where net's packets go}
+    tune_tcp: {<<: *tune_tcp, needs: nat_egress}
+    keep_alive: {<<: *keep_alive, needs: nat_egress}
     reset: {<<: *reset, needs: null}
-    recvmsg: {always: true, needs: carried_publish_udp, why: Takes datagrams on published ports}
+    recvmsg: {always: true, needs: nat_publish_udp, why: Takes datagrams on published ports}
     sendmsg:
       always: true
-      needs: carried_publish_udp
+      needs: nat_publish_udp
       why: Answers a client of a published UDP port
       args: {2: {one_of: [0]}} # no flags, so it cannot connect a TCP socket
     read: {always: true, why: Takes packets from net and bytes from sockets}

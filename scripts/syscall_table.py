@@ -74,17 +74,17 @@ def _when(process: str, rule: HostRule) -> str:
         "publish_udp": "a published UDP port",
         "egress": "`network.allow` or an audit",
         "owners": "`user` or `users` and a writable host mount",
-        "door": "a door",
+        "peer_socket": "a peer socket",
         "host_streams": "any socket of the host's",
         "switch": "`mode: switch`",
         "stack": "`mode: stack`",
-        "carried_publish": "a published TCP port",
-        "carried_publish_udp": "a published UDP port",
-        "carried_egress": "`network.allow` or an audit",
+        "nat_publish": "a published TCP port",
+        "nat_publish_udp": "a published UDP port",
+        "nat_egress": "`network.allow` or an audit",
         "cgroup": "a `memory`, `cpus` or `pids` limit or `--report`",
         "report": "`--report`",
         "manager": "`compose`",
-        "unix": "a door or a host socket to connect to",
+        "unix": "a peer socket or a host socket to connect to",
     }
     return f"{when}, with {facts[rule.needs]}" if rule.needs else when
 

@@ -21,7 +21,7 @@ PROGRAMS = {
     "net-service": "a published port, a way out, a peer socket or a host socket",
     "fs-stored-service": "a volume or a plugin, in place of `fs-service`",
     "net-stack-service": "`mode: stack`, in place of `net-service`",
-    "carrier": "`mode: stack` without a tap",
+    "nat-service": "`mode: stack` without a tap",
     "host-broker": "the host engine",
     "switch-broker": "each container of `liteshield switch`",
     "volume-checker": "`liteshield volume check`",

@@ -8,7 +8,7 @@ from rich.console import RenderableType
 from rich.text import Text
 
 from liteshield.cli.terminal import grid, show, text
-from liteshield.compiler.host_interface import CARRIER, GUEST
+from liteshield.compiler.host_interface import GUEST, NAT
 from liteshield.compiler.launching import managed
 from liteshield.compiler.network import checks_sites, switch_facts
 from liteshield.compiler.plan import Decision, Filter, Mount, Plan
@@ -47,11 +47,11 @@ def _additions(definition: Definition) -> Iterator[_Row]:
     added = additions(definition)
     for destination, origin in definition.inward_plan.egress:
         yield _entry("reaches", f"the workload {destination} ({origin})", style="yellow")
-    yield _entry("door", "lets in other workloads and health checks", *_by_process(added["door"]))
+    yield _entry("door", "a peer socket, for other workloads and health checks", *_by_process(added["door"]))
     yield _entry("supervision", "measures the sandbox and updates its policy", *_by_process(added["supervision"]))
     check = definition.keys.healthcheck
     if check and check.tcp:
-        yield _entry("health check", f"connects to port {check.tcp} through the door")
+        yield _entry("health check", f"connects to port {check.tcp} through the peer socket")
     if check and check.command:
         yield _entry("health check", f"runs {spell_command(check.command)} as exec does")
     beside = f"a second sandbox under @default, which serves {len(added['exec']['syscalls'])} more syscalls"
@@ -207,7 +207,7 @@ def _network(plan: Plan) -> Iterator[_Row]:
     if tap := plan.tap:
         routes = f", through {' and '.join(tap.gateways)}" if tap.gateways else ""
         yield _entry("tap", f"lwIP in net is {' and '.join(tap.addresses)} on {tap.name}{routes} ({tap.origin})")
-    if any(process.process == CARRIER for process in plan.filters):
+    if any(process.process == NAT for process in plan.filters):
         yield _entry("carrier", "with no tap, a further service takes lwIP's packets to the host's sockets")
     for destination, origin in plan.egress:
         rule = f"{destination.protocol.upper()} to {destination} ({origin})"

@@ -11,7 +11,7 @@ from collections.abc import Iterable, Mapping
 from pydantic import BaseModel
 
 from liteshield.compiler.host.planner import with_host_filters
-from liteshield.compiler.plan import CallRule, Condition, Decision, Door, Plan, Refusal
+from liteshield.compiler.plan import CallRule, Condition, Decision, PeerSocket, Plan, Refusal
 from liteshield.errors import Origin
 from liteshield.policy.catalogue import HostRule, Operation, Syscall
 from liteshield.policy.models import SecretWord
@@ -21,7 +21,7 @@ LEFT_OUT: Mapping[type, tuple[str, ...]] = {
     # files only adds reports.
     Plan: ("environment", "workload", "watches_files", "digest"),
     # It differs from one run to the next.
-    Door: ("directory",),
+    PeerSocket: ("directory",),
     # The rest is only ever printed, like every origin.
     CallRule: ("cause", "hint"),
     Condition: ("cause", "hint"),

@@ -9,14 +9,14 @@ from liteshield.policy.models import OnViolation
 
 GUEST = "guest"
 NET = "net"
-CARRIER = "carrier"
+NAT = "carrier"
 SUPERVISOR = "supervisor"
 
 # The processes that run only if the plan has one of these facts.
 _RUNS_WITH = {
     PLUGIN: frozenset[str](),  # Each has a filter of its own.
-    NET: frozenset({"publish", "publish_udp", "egress", "door", "unix", "stack"}),
-    CARRIER: frozenset({"carried_publish", "carried_publish_udp", "carried_egress"}),
+    NET: frozenset({"publish", "publish_udp", "egress", "peer_socket", "unix", "stack"}),
+    NAT: frozenset({"nat_publish", "nat_publish_udp", "nat_egress"}),
 }
 
 

@@ -5,11 +5,11 @@ from dataclasses import replace
 
 from liteshield.compiler.advisory import mark_advisory
 from liteshield.compiler.decisions import decide
-from liteshield.compiler.doors import joining
 from liteshield.compiler.host.planner import decide_for_host, with_host_filters
 from liteshield.compiler.host_interface import permitted_operations, plan_filters
 from liteshield.compiler.mounts import file_facts
 from liteshield.compiler.network import network_facts, switch_facts
+from liteshield.compiler.peer_sockets import joining
 from liteshield.compiler.plan import STORED_TYPES, Decision, Filter, Plan
 from liteshield.policy.catalogue import Operation
 from liteshield.policy.merging import MergedPolicy
@@ -19,7 +19,7 @@ def joined_plan(plan: Plan) -> Plan:
     """It has the workload's files, secrets, environment, user and ways out, under "@default" syscalls."""
     if plan.tap:
         # The workload holds the tap, and the host's network is not the one that its rules are about.
-        inside = tuple(entry for entry in plan.egress if plan.door and plan.door.leads_to(entry[0]))
+        inside = tuple(entry for entry in plan.egress if plan.peer_socket and plan.peer_socket.leads_to(entry[0]))
         plan = replace(plan, tap=None, egress=inside, audit=False)
     if switch_facts(plan.engine, plan.network_mode):
         # A health check or a shell has no use for the speed, and so is not given the wider interface.
@@ -47,8 +47,12 @@ def joined_plan(plan: Plan) -> Plan:
     )
     if plan.engine == "host":
         joined = with_host_filters(replace(joined, decisions=_default_for_host(), named_arguments=()))
-    door = plan.door
-    return joining(joined, door.directory, door.name, (name for name, _ in door.peers)) if door else joined
+    peer_socket = plan.peer_socket
+    return (
+        joining(joined, peer_socket.directory, peer_socket.name, (name for name, _ in peer_socket.peers))
+        if peer_socket
+        else joined
+    )
 
 
 @functools.cache

@@ -14,7 +14,7 @@ _JUDGED = {
     "mounts",
     "network_mode",
     "egress",
-    "door",
+    "peer_socket",
     "decisions",
     "operations",
     "filters",
@@ -80,13 +80,13 @@ def _mounts(current: Plan, new: Plan) -> Iterator[str]:
 
 def _network(launched: Plan, new: Plan) -> Iterator[str]:
     def ways_out(plan: Plan) -> set[tuple[bool, str]]:
-        return {(bool(plan.door and plan.door.leads_to(rule)), rule.protocol) for rule, _ in plan.egress}
+        return {(bool(plan.peer_socket and plan.peer_socket.leads_to(rule)), rule.protocol) for rule, _ in plan.egress}
 
     if launched.link != new.link or (launched.network_mode == "switch") != (new.network_mode == "switch"):
         yield "`network.mode` changes"
-    doors = [plan.door and plan.door._replace(peers=()) for plan in (launched, new)]
-    if doors[0] != doors[1]:
-        yield "its door changes"
+    peers_directory = [plan.peer_socket and plan.peer_socket._replace(peers=()) for plan in (launched, new)]
+    if peers_directory[0] != peers_directory[1]:
+        yield "its peer socket changes"
     if not new.audit and not ways_out(new) <= ways_out(launched):
         yield "it needs a kind of way out that it was launched without"
 

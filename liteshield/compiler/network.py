@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from liteshield.compiler.plan import Door, Link, Mount, Plan, Tap
+from liteshield.compiler.plan import Link, Mount, PeerSocket, Plan, Tap
 from liteshield.errors import LiteShieldError, Origin
 from liteshield.policy.destinations import Destination
 from liteshield.policy.merging import MergedPolicy
@@ -62,23 +62,23 @@ def network_facts(
     publish: Sequence[tuple[PublishedPort, Origin]],
     egress: Sequence[tuple[Destination, Origin]],
     audit: bool,
-    door: Door | None = None,
+    peer_socket: PeerSocket | None = None,
     link: Link | None = None,
 ) -> set[str]:
     """The facts of the catalogue's `needs` that concern net. Without any, there is no such service."""
-    peer_rules = sum(door.leads_to(destination) for destination, _ in egress) if door else 0
+    peer_rules = sum(peer_socket.leads_to(destination) for destination, _ in egress) if peer_socket else 0
     facts = {
         "publish": any(port.protocol == "tcp" for port, _ in publish),
         "publish_udp": any(port.protocol == "udp" for port, _ in publish),
         "egress": audit or len(egress) > peer_rules,
-        "door": door and not door.joins,
-        "unix": any(mount.sockets for mount in mounts) or (door and (door.joins or audit or peer_rules)),
+        "peer_socket": peer_socket and not peer_socket.joins,
+        "unix": any(mount.sockets for mount in mounts) or (peer_socket and (peer_socket.joins or audit or peer_rules)),
     }
     held = {fact for fact, holds in facts.items() if holds}
     outside = held & {"publish", "publish_udp", "egress"}
     if not link or not outside:
         return _with_streams(held)
-    return {"stack", *_with_streams(held - outside), *(f"carried_{fact}" for fact in outside if link == "carrier")}
+    return {"stack", *_with_streams(held - outside), *(f"nat_{fact}" for fact in outside if link == "nat")}
 
 
 def switch_facts(engine: Engine, mode: NetworkMode) -> set[str]:
@@ -88,7 +88,7 @@ def switch_facts(engine: Engine, mode: NetworkMode) -> set[str]:
 
 def checks_sites(plan: Plan, destination: Destination) -> bool | None:
     """Whether TLS and HTTP clients are held to the allowed names, or None if the rule is not for a site's name."""
-    if destination.kind != "name" or (plan.door and plan.door.leads_to(destination)):
+    if destination.kind != "name" or (plan.peer_socket and plan.peer_socket.leads_to(destination)):
         return None
     return destination.protocol == "tcp" and plan.network_mode != "switch"
 

@@ -10,7 +10,7 @@ from liteshield.policy.destinations import Destination
 from liteshield.policy.models import CommandWord, ConditionalSyscall, Engine, NetworkMode, OnViolation, Operator
 from liteshield.policy.values import PublishedPort, spell_decimal, spell_duration, spell_size
 
-Link = Literal["carrier", "tap"]
+Link = Literal["nat", "tap"]
 MountType = Literal["host", "tmpfs", "view", "generated", "hidden", "proc", "dev", "overlay", "image", "ext2", "plugin"]
 PLUGIN = "plugin"
 STORED_TYPES = ("ext2", "plugin")
@@ -205,7 +205,7 @@ class Filter(NamedTuple):
         return sorted({rule.call for rule in self.rules})
 
 
-class Door(NamedTuple):
+class PeerSocket(NamedTuple):
     """A sandbox's place in a composition: the Unix socket `directory/name`."""
 
     directory: str
@@ -213,7 +213,7 @@ class Door(NamedTuple):
     peers: tuple[tuple[str, str], ...]
     """Each workload's name, and the address that stands for it inside."""
     joins: bool
-    """Whether the door is another sandbox's, whose loopback this one shares."""
+    """Whether the peer socket is another sandbox's, whose loopback this one shares."""
 
     def leads_to(self, destination: Destination) -> bool:
         return destination.kind == "name" and any(destination.target == name for name, _ in self.peers)
@@ -243,7 +243,7 @@ class Tap(NamedTuple):
 def link_of(mode: NetworkMode, tap: Tap | None) -> Link | None:
     if mode != "stack":
         return None
-    return "tap" if tap else "carrier"
+    return "tap" if tap else "nat"
 
 
 @dataclass(frozen=True)
@@ -277,7 +277,7 @@ class Plan:
     user: tuple[str, Origin | None] | None = None
     """Who the workload sees itself as, if not the caller. Names are looked up at launch."""
     users: tuple[tuple[str, Origin], ...] = ()
-    door: Door | None = None
+    peer_socket: PeerSocket | None = None
     tap: Tap | None = None
     images: tuple[Image, ...] = ()
     leaves_workdir: bool = False

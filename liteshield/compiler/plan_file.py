@@ -109,11 +109,11 @@ def _network(plan: Plan) -> Iterator[Record]:
     for port, origin in plan.publish:
         host = {"host_address_text": port.host_address, "host_port": port.host_port}
         yield record("publish", **host, port=port.port, origin=origin, protocol=port.protocol)
-    if door := plan.door:
-        yield record("door", directory=door.directory, name=door.name, joins=door.joins)
-        yield from (record("peer", name=name, address=address) for name, address in door.peers)
+    if peer_socket := plan.peer_socket:
+        yield record("door", directory=peer_socket.directory, name=peer_socket.name, joins=peer_socket.joins)
+        yield from (record("peer", name=name, address=address) for name, address in peer_socket.peers)
     for destination, origin in plan.egress:
-        kind = "peer" if door and door.leads_to(destination) else destination.kind
+        kind = "peer" if peer_socket and peer_socket.leads_to(destination) else destination.kind
         name, prefix_length = destination.target, 0
         if kind == "cidr":
             name, prefix_length = str(destination.network.network_address), destination.mapped_prefix

@@ -18,5 +18,5 @@ def service_programs(plan: Plan) -> list[Path]:
         names.append("net-service")
     programs = [folder / name for name in names]
     if plan.network_mode == "stack":
-        programs += filter(Path.exists, [folder / "net-stack-service", folder / "carrier"])
+        programs += filter(Path.exists, [folder / "net-stack-service", folder / "nat-service"])
     return programs

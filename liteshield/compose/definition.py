@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from liteshield import writable
 from liteshield.compiler.digest import canonical, policy_digest
-from liteshield.compiler.doors import with_door, without_door
+from liteshield.compiler.peer_sockets import with_peer_socket, without_peer_socket
 from liteshield.compiler.plan import HostUser, Plan
 from liteshield.compiler.planner import compile_audit, compile_policy
 from liteshield.compose.hiding import hide_state
@@ -42,7 +42,7 @@ class Definition:
     @property
     def outward_plan(self) -> Plan:
         """Without the rules that name other workloads."""
-        return without_door(self.plan)
+        return without_peer_socket(self.plan)
 
     @property
     def inward_plan(self) -> Plan:
@@ -59,8 +59,10 @@ def define(composition: Composition, state: State | None = None, audit: bool = F
     """In starting order. Without `state` the plans are for review, and the host is not looked at."""
     if state:
         composition = hide_state(composition, state.path)
-    doors = state.doors if state else "/"
-    definitions = {name: _define(each, composition, doors, audit) for name, each in composition.workloads.items()}
+    peers_directory = state.peers_directory if state else "/"
+    definitions = {
+        name: _define(each, composition, peers_directory, audit) for name, each in composition.workloads.items()
+    }
     _check_ports(definitions)
     _check_taps(definitions)
     _check_exclusive(definitions)
@@ -110,9 +112,11 @@ def with_images(
     return {name: ready.get(name) or guarded(each) for name, each in definitions.items()}
 
 
-def _define(workload: Workload, composition: Composition, doors: str | os.PathLike[str], audit: bool) -> Definition:
+def _define(
+    workload: Workload, composition: Composition, peers_directory: str | os.PathLike[str], audit: bool
+) -> Definition:
     def attached(compiled: Plan) -> Plan:
-        return with_door(compiled, doors, workload.name, composition.workloads)
+        return with_peer_socket(compiled, peers_directory, workload.name, composition.workloads)
 
     enforced = attached(compile_policy(workload.policy))
     plan = attached(compile_audit(workload.policy)) if audit else enforced
@@ -123,10 +127,10 @@ def _define(workload: Workload, composition: Composition, doors: str | os.PathLi
 
 def _digest(plan: Plan) -> str:
     """It stays the same as workloads that no rule names come and go."""
-    assert plan.door
-    named = {plan.door.name, *(destination.target for destination, _ in plan.egress)}
-    peers = tuple(peer for peer in plan.door.peers if peer[0] in named)
-    return policy_digest(dataclasses.replace(plan, door=plan.door._replace(peers=peers)))
+    assert plan.peer_socket
+    named = {plan.peer_socket.name, *(destination.target for destination, _ in plan.egress)}
+    peers = tuple(peer for peer in plan.peer_socket.peers if peer[0] in named)
+    return policy_digest(dataclasses.replace(plan, peer_socket=plan.peer_socket._replace(peers=peers)))
 
 
 def _check_ports(definitions: Mapping[str, Definition]) -> None:

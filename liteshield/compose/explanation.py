@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
-from liteshield.compiler.doors import door_calls
 from liteshield.compiler.host_interface import NET
 from liteshield.compiler.joined import joined_plan
 from liteshield.compiler.launching import managed
+from liteshield.compiler.peer_sockets import peer_socket_calls
 from liteshield.compiler.plan import Plan
 from liteshield.compose.definition import Definition
 from liteshield.review.explanation import explain
@@ -35,7 +35,7 @@ def additions(definition: Definition) -> dict[str, Any]:
     return {
         "door": {
             "host_calls": {"monitor" if running.engine == "host" else NET: calls}
-            if (calls := door_calls(definition.plan))
+            if (calls := peer_socket_calls(definition.plan))
             else {}
         },
         "supervision": {"host_calls": _added(definition.plan, running)},

@@ -119,9 +119,9 @@ class Group:
             member.definition = dataclasses.replace(earlier, plan=definition.plan, meaning=definition.meaning)
         elif sandbox:
             # So that denials cite the lines as they are now. Only an audit needs to know of all other workloads.
-            door = definition.plan.door if self._settings.audit else sandbox.plan.door
+            peer_socket = definition.plan.peer_socket if self._settings.audit else sandbox.plan.peer_socket
             with contextlib.suppress(RestartNeeded):
-                sandbox.update(dataclasses.replace(definition.plan, door=door))
+                sandbox.update(dataclasses.replace(definition.plan, peer_socket=peer_socket))
         if (earlier.meaning, earlier.lifecycle) != (definition.meaning, definition.lifecycle):
             report(member.name, "updated without a restart")
         return None

@@ -1,14 +1,14 @@
-"""Runs one health check: a command in a sandbox that joins the workload's, or a knock at its door."""
+"""Runs one health check: a command in a sandbox that joins the workload's, or a probe through its peer socket."""
 
 import asyncio
 import os
 from typing import NamedTuple
 
 from liteshield.compose.log_router import LogRouter
-from liteshield.doors import knock
 from liteshield.errors import LiteShieldError
 from liteshield.manager.sandbox import Sandbox
 from liteshield.manager.server import readable
+from liteshield.peer_probe import probe_port
 from liteshield.policy.composition_models import Healthcheck
 
 
@@ -21,7 +21,7 @@ async def check_health(check: Healthcheck, sandbox: Sandbox, router: LogRouter) 
     while True:
         plan = sandbox.plan
         try:
-            failure = await (_run(check, sandbox, router) if check.command else _knock(check, sandbox))
+            failure = await (_run(check, sandbox, router) if check.command else _probe(check, sandbox))
         except (LiteShieldError, OSError) as error:
             failure = Failure(f"failed: {error.message if isinstance(error, LiteShieldError) else error.strerror}")
         # A live update ends the checks that are under way, through no fault of the workload's.
@@ -29,12 +29,12 @@ async def check_health(check: Healthcheck, sandbox: Sandbox, router: LogRouter) 
             return failure
 
 
-async def _knock(check: Healthcheck, sandbox: Sandbox) -> Failure | None:
-    door = sandbox.plan.door
-    assert door
+async def _probe(check: Healthcheck, sandbox: Sandbox) -> Failure | None:
+    peer_socket = sandbox.plan.peer_socket
+    assert peer_socket
     assert check.tcp
     try:
-        await asyncio.to_thread(knock, door.directory, door.name, check.tcp, check.timeout)
+        await asyncio.to_thread(probe_port, peer_socket.directory, peer_socket.name, check.tcp, check.timeout)
     except TimeoutError:
         return Failure(f"got no answer from port {check.tcp} in {check.timeout:g} s")
     return None

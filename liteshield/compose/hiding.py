@@ -1,4 +1,4 @@
-"""Keeps the state directory from workloads: it has their neighbours' logs and doors, and the supervisor's socket."""
+"""Keeps the state directory from workloads: it has their neighbours' logs and sockets, and the supervisor's."""
 
 import dataclasses
 import functools

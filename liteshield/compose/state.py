@@ -1,4 +1,4 @@
-"""The directory of one composition: its supervisor's socket, its doors, its logs and its events.
+"""The directory of one composition: its supervisor's socket, its peer sockets, its logs and its events.
 
 Nothing in it says what runs. The supervisor holds a lock on the directory and its workloads end with it, so a
 composition is up exactly while the socket answers, and no process ID is ever stored.
@@ -33,7 +33,7 @@ class State:
         return self.path / "logs"
 
     @property
-    def doors(self) -> Path:
+    def peers_directory(self) -> Path:
         return self.path / "doors"
 
     @property
@@ -81,16 +81,16 @@ class State:
             raise LiteShieldError(f"{self.path} belongs to user {owner}", f"act as that user, or {ELSEWHERE}")
         if not self.check() and os.listdir(lock):
             raise LiteShieldError(f"{self.path} holds other files", "give --state-dir a new or empty directory")
-        # Sandboxes that act as another user pass through to their doors. All else inside is closed to them.
+        # Sandboxes that act as another user pass through to their peer sockets. All else inside is closed to them.
         os.fchmod(lock, 0o711 if host_user else 0o700)
         with open(self.path / _FORMAT_FILE, "w", opener=private) as file:
             file.write(FORMAT + "\n")
-        for folder in (self.logs, self.doors):
+        for folder in (self.logs, self.peers_directory):
             with contextlib.suppress(FileNotFoundError):
                 shutil.rmtree(folder)
             folder.mkdir(0o700)
         if host_user:
-            os.chown(self.doors, *host_user)
+            os.chown(self.peers_directory, *host_user)
         self.crash_log.unlink(missing_ok=True)
         with open(self.path / _FOLDER_FILE, "wb", opener=private) as record:
             record.write(os.fsencode(folder_of_file))

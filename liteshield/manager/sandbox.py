@@ -161,7 +161,9 @@ class Sandbox:
         if self._outcome or not self.wait_ready(updates.PATIENCE):
             raise RestartNeeded("it is not running")
         encoded = encode_plan(replace(plan, environment=(), writers=()))
-        records = sum(map(len, (plan.command, plan.mounts, plan.egress, plan.door.peers if plan.door else ())))
+        records = sum(
+            map(len, (plan.command, plan.mounts, plan.egress, plan.peer_socket.peers if plan.peer_socket else ()))
+        )
         if len(encoded) > control_block.SLOT_SIZE - 4 or records > control_block.MAX_RECORDS:
             raise RestartNeeded("the policy is too large to be applied live")
         self._control_block.write_plan(self._revision + 1, encoded)
@@ -172,7 +174,10 @@ class Sandbox:
         except OSError as error:
             self.signal(SIGKILL)
             raise RestartNeeded(f"the update failed, so the sandbox was ended: {error}") from error
-        if (plan.digest, plan.door and plan.door.peers) != (self.plan.digest, self.plan.door and self.plan.door.peers):
+        if (plan.digest, plan.peer_socket and plan.peer_socket.peers) != (
+            self.plan.digest,
+            self.plan.peer_socket and self.plan.peer_socket.peers,
+        ):
             self._end_joins()
         self._layout += [(step.path, "", step.place, "") for step in steps if step.kind == "mask"]
         self._revision += 1

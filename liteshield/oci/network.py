@@ -7,8 +7,8 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
-from liteshield.compiler.doors import joining, with_door
 from liteshield.compiler.launching import with_opened_ports
+from liteshield.compiler.peer_sockets import joining, with_peer_socket
 from liteshield.compiler.plan import HostUser, Mount, Plan
 from liteshield.compiler.tree import Tree
 from liteshield.confinement import read_confined
@@ -20,7 +20,7 @@ from liteshield.system import folders
 from liteshield.system.links import read_in_root
 from liteshield.system.paths import moved
 
-_DOOR = "liteshield-container"
+_SOCKET_NAME = "liteshield-container"
 _RESOLVER_FILE = "/etc/resolv.conf"
 _HOST_RESOLVER_FILES = (_RESOLVER_FILE, "/run/systemd/resolve/resolv.conf")
 _RESOLVER = "nameserver 127.0.0.53\n"
@@ -42,7 +42,7 @@ def opens_ports(plan: Plan) -> bool:
 
 def connect_workload(plan: Plan, binder: int | None) -> Plan:
     """At the start, by when the engine has written the container's resolv.conf."""
-    plan = with_door(_with_names(plan), _make_doors(plan.host_user), _DOOR, ())
+    plan = with_peer_socket(_with_names(plan), _make_peers_directory(plan.host_user), _SOCKET_NAME, ())
     return plan if binder is None else with_opened_ports(plan, binder)
 
 
@@ -50,16 +50,16 @@ def connect_job(plan: Plan, workload: Plan) -> Plan:
     """The plan of a process that `exec` starts beside the workload."""
     assert plan.container
     assert workload.container
-    assert workload.door
-    doors = _make_doors(plan.host_user)
-    if not os.path.exists(door := f"{doors}/{_DOOR}"):
-        os.link(f"{workload.door.directory}/{_DOOR}", door)
+    assert workload.peer_socket
+    peers_directory = _make_peers_directory(plan.host_user)
+    if not os.path.exists(peer_socket := f"{peers_directory}/{_SOCKET_NAME}"):
+        os.link(f"{workload.peer_socket.directory}/{_SOCKET_NAME}", peer_socket)
     container = plan.container._replace(name_servers=workload.container.name_servers)
-    return joining(replace(plan, egress=workload.egress, container=container), doors, _DOOR, ())
+    return joining(replace(plan, egress=workload.egress, container=container), peers_directory, _SOCKET_NAME, ())
 
 
-def _make_doors(user: HostUser | None) -> str:
-    """Only its owner may enter a directory of doors, so each user has one."""
+def _make_peers_directory(user: HostUser | None) -> str:
+    """Only its owner may enter a directory of peer sockets, so each user has one."""
     uid, gid = (user.uid, user.gid) if user else (os.geteuid(), os.getegid())
     if not os.path.isdir(path := f"{STAGE}/doors-{uid}"):
         os.mkdir(path)

@@ -83,7 +83,7 @@ def _host_mount(source: Source) -> tuple[str, tuple[AnyMount, Origin]]:
 
 
 def plan_process(design: Design, process: Process) -> tuple[Plan, Identity]:
-    """The plan still names its sources as the host does, and has no door."""
+    """The plan still names its sources as the host does, and has no peer socket."""
     if not re.fullmatch(_DEFAULT_APPARMOR, process.apparmor_profile):
         raise refusal("process.apparmorProfile", f"it is {quoted(process.apparmor_profile)}")
     limits.inherited_limits(process.rlimits)

@@ -240,7 +240,7 @@ class Network(Section):
     """What reaches the sandbox's private loopback, and what leaves it."""
 
     mode: NetworkMode | None = Field(None, description="none (default); proxy, switch or stack for publish and allow")
-    tap: Tap | None = Field(None, description="For mode stack; without one, a carrier uses the host's sockets")
+    tap: Tap | None = Field(None, description="For mode stack; without one, a NAT service uses the host's sockets")
     publish: tuple[values.Publish, ...] = Field((), description="[HOST_IP:]HOST_PORT:PORT, on 127.0.0.1 by default")
     allow: tuple[values.Allow, ...] = Field((), description="Outgoing TCP: ADDRESS, CIDR, NAME, *.NAME or host, :PORT")
 

@@ -2,7 +2,7 @@
  * A peer socket is a Unix socket in a private directory, through which the sandboxes of a
  * composition reach each other. A client sends one request and gets one byte back: 0, after which
  * the connection is the listener's and carries lib/network/peer_frames.h, or an errno.
- * liteshield/doors.py is a client too.
+ * liteshield/peer_probe.py is a client too.
  */
 #pragma once
 

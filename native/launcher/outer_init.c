@@ -107,7 +107,7 @@ static void start_services(struct sandbox *sandbox, int discards_fd, pid_t pids[
                                                plan_dials_unix_sockets(plan) ? CLONE_NEWNS : 0);
     }
     if (plan_needs_nat(plan)) {
-        pids[ROLE_CARRIER] = start_network_service(sandbox, ROLE_CARRIER, 0);
+        pids[ROLE_NAT] = start_network_service(sandbox, ROLE_NAT, 0);
     }
     pids[ROLE_CORE] = fork_into_namespaces(CLONE_NEWPID);
     if (pids[ROLE_CORE] == 0) {

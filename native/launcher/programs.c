@@ -15,16 +15,16 @@
 #include <unistd.h>
 
 const char *const role_titles[ROLE_COUNT] = {
-    [ROLE_GUEST] = "workload",          [ROLE_CORE] = "core service",
-    [ROLE_FS] = "fs service",           [ROLE_NET] = "net service",
-    [ROLE_CARRIER] = "carrier service", [ROLE_BROKER] = "syscall broker",
+    [ROLE_GUEST] = "workload",      [ROLE_CORE] = "core service",
+    [ROLE_FS] = "fs service",       [ROLE_NET] = "net service",
+    [ROLE_NAT] = "carrier service", [ROLE_BROKER] = "syscall broker",
     [ROLE_LAUNCHER] = "outer init",
 };
 
 /* As each service later names its process. */
 static const char *const process_names[ROLE_COUNT] = {
     [ROLE_CORE] = "liteshield-core",  [ROLE_FS] = "liteshield-fs",
-    [ROLE_NET] = "liteshield-net",    [ROLE_CARRIER] = "liteshield-link",
+    [ROLE_NET] = "liteshield-net",    [ROLE_NAT] = "liteshield-link",
     [ROLE_BROKER] = "liteshield-mon",
 };
 
@@ -90,7 +90,7 @@ void programs_open(struct sandbox *sandbox, int own_directory) {
         fds[ROLE_NET] = open_program(own_directory, "programs/net-service");
     }
     if (plan_needs_nat(plan)) {
-        fds[ROLE_CARRIER] = open_program(own_directory, "programs/carrier");
+        fds[ROLE_NAT] = open_program(own_directory, "programs/nat-service");
     }
 }
 

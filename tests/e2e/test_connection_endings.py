@@ -165,7 +165,7 @@ def test_transfers_arrive_whole_though_the_sender_exits_at_once(count, longest, 
 
 
 @relayed
-@pytest.mark.parametrize("ending", ["interrupt", slow("patience")])
+@pytest.mark.parametrize("ending", ["interrupt", slow("timeout")])
 def test_a_peer_that_is_given_up_sees_a_reset_and_the_user_is_told(ending: str, dialling: Runner, sender: Path) -> None:
     with from_sandbox(dialling, "python3", sender, "full", "connect", window=4096) as (running, connection):
         read_until(running.process.stderr.fileno(), "what it sent on 1 connection is still being delivered")

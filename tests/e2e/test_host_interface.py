@@ -79,7 +79,7 @@ def test_base_with_a_published_port_stays_within_80_calls(sandbox: Sandbox, cli:
     assert len(explained["union"]) <= 80
 
 
-def test_under_stack_only_the_carrier_has_socket_calls(sandbox: Sandbox, cli: Runner, host_port: int) -> None:
+def test_under_stack_only_the_nat_service_has_socket_calls(sandbox: Sandbox, cli: Runner, host_port: int) -> None:
     network = {"mode": "stack", "publish": [f"{host_port}:80", f"{host_port}:80/udp"], "allow": ["host:9"]}
     services = assert_explain_matches(sandbox(network=network), cli)["services"]
     socket_calls = {"socket", "connect", "accept4", "setsockopt", "sendmsg", "recvmsg"}

@@ -13,7 +13,7 @@ from typing import Any
 import pytest
 
 from liteshield import Plan, compile_policy, load_policy
-from liteshield.compiler.doors import with_door
+from liteshield.compiler.peer_sockets import with_peer_socket
 from liteshield.manager.sandbox import Sandbox
 from tests.support.bundles import host_mount
 from tests.support.runner import TIMEOUT, read_until
@@ -71,11 +71,11 @@ def test_a_rule_that_is_withdrawn_stops_a_socket_that_was_using_it(tmp_path: Pat
 
 
 def test_a_joined_command_reaches_the_workloads_sockets_and_the_hosts(tmp_path: Path, sources: Path) -> None:
-    for name in ("doors", "shared"):
+    for name in ("peers", "shared"):
         (tmp_path / name).mkdir(0o700)
     mounts = [host_mount("/programs", sources), host_mount("/shared", tmp_path / "shared") | {"sockets": True}]
     command = ["/usr/bin/python3", "/programs/greeter.py", "/run/own"]
-    plan = with_door(plan_of(tmp_path, command=command, filesystem=mounts), tmp_path / "doors", "web", ["web"])
+    plan = with_peer_socket(plan_of(tmp_path, command=command, filesystem=mounts), tmp_path / "peers", "web", ["web"])
     folder = os.open(tmp_path / "shared", os.O_PATH)
     with socket.create_server(f"/proc/self/fd/{folder}/host", family=socket.AF_UNIX) as server:
         os.close(folder)

@@ -1,4 +1,4 @@
-"""A sample of `mode: stack`, through the carrier and on a tap. tests/stack has the rest."""
+"""A sample of `mode: stack`, through the NAT service and on a tap. tests/stack has the rest."""
 
 import json
 import os
@@ -42,7 +42,7 @@ def private_tap() -> Iterator[None]:
         yield
 
 
-def test_the_carrier_brings_a_client_and_ends_with_the_sandbox(
+def test_the_nat_service_brings_a_client_and_ends_with_the_sandbox(
     published: Runner, tcp_server: Path, host_port: int
 ) -> None:
     with published.start("python3", tcp_server, "echo", "127.0.0.1", 80, 1) as server:
@@ -54,12 +54,12 @@ def test_the_carrier_brings_a_client_and_ends_with_the_sandbox(
     assert not [process for process in processes if process.is_alive()]
 
 
-def test_a_carrier_that_dies_ends_the_sandbox_with_125(published: Runner) -> None:
+def test_a_nat_service_that_dies_ends_the_sandbox_with_125(published: Runner) -> None:
     with published.start("sh", "-c", "echo ready; sleep 100") as running:
         running.read_until("ready\n")
         wait_until(lambda: "liteshield-link" in {each.name for each in process_tree(running.pid)}, "it is named")
-        (carrier,) = (process for process in process_tree(running.pid) if process.name == "liteshield-link")
-        os.kill(carrier.pid, signal.SIGKILL)
+        (nat,) = (process for process in process_tree(running.pid) if process.name == "liteshield-link")
+        os.kill(nat.pid, signal.SIGKILL)
         result = running.finish()
     assert result.status == 125
     assert "carrier service was killed" in result.stderr
@@ -82,7 +82,7 @@ input()
 
 
 @pytest.mark.usefixtures("private_tap")
-def test_a_tap_serves_both_families_with_no_carrier(sandbox: Sandbox, tcp_server: Path) -> None:
+def test_a_tap_serves_both_families_with_no_nat_service(sandbox: Sandbox, tcp_server: Path) -> None:
     runner = tap.as_its_owner(sandbox(network=tap.on_tap(publish=["0.0.0.0:80:8080", "[::]:80:8080"])))
     with runner.start("python3", tcp_server, "echo", "::", 8080, 2) as server:
         server.read_until("ready\n")

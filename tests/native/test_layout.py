@@ -31,7 +31,7 @@ MAY_LINK = {
     "net-service": ("net",),
     "fs-stored-service": ("fs", "optional/ext2", "optional/plugins"),
     "net-stack-service": ("net", "optional/stack"),
-    "carrier": ("optional/stack",),
+    "nat-service": ("optional/stack",),
     "host-broker": ("host",),
     "switch-broker": ("host",),
     "volume-checker": ("optional/ext2", "fs"),

@@ -4,9 +4,9 @@ import re
 
 import pytest
 
-from liteshield.compiler.doors import with_door
 from liteshield.compiler.joined import joined_plan
 from liteshield.compiler.live import obstacle
+from liteshield.compiler.peer_sockets import with_peer_socket
 from liteshield.errors import LiteShieldError
 from liteshield.review.compare.keys import compare, excess
 from tests.support.plans import plan_from
@@ -25,16 +25,16 @@ def test_on_a_tap_no_process_has_a_socket_call():
     assert not SOCKET_CALLS & set(plan.host_interface)
 
 
-def test_a_carrier_with_nothing_allowed_cannot_connect():
-    carrier = services(plan_from(network={"mode": "stack", "publish": ["80:80"]}))["carrier"]
-    assert "accept4" in carrier
-    assert not {"socket", "connect", "sendmsg"} & carrier
+def test_a_nat_service_with_nothing_allowed_cannot_connect():
+    nat = services(plan_from(network={"mode": "stack", "publish": ["80:80"]}))["carrier"]
+    assert "accept4" in nat
+    assert not {"socket", "connect", "sendmsg"} & nat
 
 
-def test_there_is_no_carrier_with_nothing_to_carry():
+def test_there_is_no_nat_service_with_nothing_to_carry():
     assert not {"net", "carrier"} & services(plan_from(network={"mode": "stack"})).keys()
     inward = plan_from(network={"mode": "stack", "allow": ["cache:6379"]})
-    assert "carrier" not in services(with_door(inward, "/", "web", ["cache"]))
+    assert "carrier" not in services(with_peer_socket(inward, "/", "web", ["cache"]))
 
 
 @pytest.mark.parametrize(
@@ -69,7 +69,7 @@ def test_rules_change_live_and_the_link_does_not():
 
 
 def test_a_command_beside_a_tap_reaches_workloads_and_nothing_outside():
-    plan = with_door(plan_from(network=on_tap(allow=["cache:6379", "192.0.2.1:80"])), "/", "web", ["cache"])
+    plan = with_peer_socket(plan_from(network=on_tap(allow=["cache:6379", "192.0.2.1:80"])), "/", "web", ["cache"])
     joined = joined_plan(plan)
     assert [str(rule) for rule, _ in joined.egress] == ["cache:6379"]
     assert not joined.tap

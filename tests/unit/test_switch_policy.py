@@ -3,9 +3,9 @@
 import pytest
 
 from liteshield import explain
-from liteshield.compiler.doors import with_door
 from liteshield.compiler.joined import joined_plan
 from liteshield.compiler.live import obstacle
+from liteshield.compiler.peer_sockets import with_peer_socket
 from liteshield.errors import LiteShieldError
 from liteshield.policy.merging import MergedPolicy
 from liteshield.review.compare.keys import compare, excess
@@ -38,8 +38,8 @@ def test_net_cannot_connect_for_published_ports_alone():
     assert not {"socket", "connect"} & calls(plan_from(network={"mode": "switch", "publish": ["80:80"]}), "net")
 
 
-def test_a_door_keeps_the_mode_and_a_joined_command_does_without_it():
-    member = with_door(in_mode("switch"), "/", "web", ["web"])
+def test_a_peer_socket_keeps_the_mode_and_a_joined_command_does_without_it():
+    member = with_peer_socket(in_mode("switch"), "/", "web", ["web"])
     assert "sendmsg" in calls(member, "net")
     joined = joined_plan(member)
     assert joined.network_mode == "proxy"

@@ -19,14 +19,14 @@ def check_network(plan: Plan) -> None:
 
 def network_facts(plan: Plan) -> set[str]:
     """Those that the `needs` of a guard or of a host call can name. The catalogue describes them."""
-    crosses = bool(plan.publish or plan.egress or plan.audit or plan.door)
+    crosses = bool(plan.publish or plan.egress or plan.audit or plan.peer_socket)
     notified = _notified_calls(plan)
     facts = {
         "sockets": crosses or any(each.syscall.name in notified and not each.refusal for each in plan.decisions),
         "relays": crosses or plan.network_mode == "switch",
         "switch": plan.network_mode == "switch",
         "fenced": plan.network_mode == "switch",
-        "door": plan.door,
+        "peer_socket": plan.peer_socket,
     }
     return {fact for fact, holds in facts.items() if holds}
 
@@ -44,5 +44,5 @@ def socket_rules(plan: Plan) -> Mapping[str, Sequence[CallRule]]:
 def _notified_calls(plan: Plan) -> Sequence[str]:
     if plan.network_mode == "switch":
         return SWITCHED_CALLS
-    waits_for_listeners = plan.publish or (plan.door and plan.door.joins)
+    waits_for_listeners = plan.publish or (plan.peer_socket and plan.peer_socket.joins)
     return ("connect", "bind", *(["listen"] if waits_for_listeners else []))

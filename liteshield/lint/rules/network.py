@@ -63,7 +63,7 @@ def network_without_syscalls(subject: Subject) -> Iterator[Problem]:
 @rule("unused-switch", "warning", "The mode is switch, which widens the host interface, and nothing is switched")
 def unused_switch(subject: Subject) -> Iterator[Problem]:
     plan = subject.plan
-    outside = [entry for entry, _ in plan.egress if not (plan.door and plan.door.leads_to(entry))]
+    outside = [entry for entry, _ in plan.egress if not (plan.peer_socket and plan.peer_socket.leads_to(entry))]
     if plan.network_mode == "switch" and not outside and all(port.protocol == "udp" for port, _ in plan.publish):
         message = "the network mode is switch, but no TCP port is published and nothing outside is allowed"
         yield Problem(message, "set network.mode to proxy, whose host interface is narrower", plan.network_origin)

@@ -62,7 +62,7 @@ static bool has_process(const struct plan *plan, enum process_role role) {
         return !is_host;
     case ROLE_NET:
         return !is_host && plan_needs_net(plan);
-    case ROLE_CARRIER:
+    case ROLE_NAT:
         return plan_needs_nat(plan);
     case ROLE_BROKER:
         return is_host;

@@ -111,7 +111,7 @@ int handover_give(const struct handover *handover) {
 static void map_memory(enum process_role role, int fd) {
     if (role == ROLE_BROKER) {
         report_counts = shared_file_map(fd, sizeof *report_counts);
-    } else if (role != ROLE_CARRIER) {
+    } else if (role != ROLE_NAT) {
         shared = shared_file_map(fd, sizeof *shared);
         report_counts = &shared->reports;
     }

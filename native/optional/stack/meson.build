@@ -48,7 +48,7 @@ if has_lwip
   nat_sources = files('nat/connections.c', 'nat/main.c', 'nat/mappings.c')
   programs += {
     'net-stack-service': {'whole': net, 'parts': stack},
-    'carrier': {'own': nat_sources, 'parts': stack, 'dependencies': lwip},
+    'nat-service': {'own': nat_sources, 'parts': stack, 'dependencies': lwip},
   }
 endif
 

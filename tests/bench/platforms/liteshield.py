@@ -33,7 +33,7 @@ class LiteShield:
             f"a bundle that extends base, on the {self.engine} engine unless a row names another. "
             "Files are on a writable host mount with the default consistency and access, unless a row names another. "
             "Ports are published in proxy mode, "
-            "and in the groups `stack` and `switch` in those modes, the first with the carrier."
+            "and in the groups `stack` and `switch` in those modes, the first with the NAT service."
         )
 
     def without_bundle(self) -> Self:

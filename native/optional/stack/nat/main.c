@@ -97,7 +97,7 @@ int main(int argc, char **argv) {
     }
     become_private_process("liteshield-link");
     drop_capabilities(0);
-    install_filter(&plan->filters[ROLE_CARRIER]);
+    install_filter(&plan->filters[ROLE_NAT]);
 
     while (!nat_link_is_closed()) {
         serve_events(events_sooner(serve_ports(), connections_retry_full()));

@@ -1,4 +1,4 @@
-"""Sandboxes reach each other through doors, and only as their rules say."""
+"""Sandboxes reach each other through peer sockets, and only as their rules say."""
 
 import ipaddress
 import json
@@ -9,9 +9,9 @@ from typing import Any
 
 import pytest
 
-from liteshield import doors
+from liteshield import peer_probe
 from liteshield.bundle import write_bundle
-from liteshield.compiler.doors import door_calls, joining, with_door
+from liteshield.compiler.peer_sockets import joining, peer_socket_calls, with_peer_socket
 from liteshield.compiler.plan import Plan
 from liteshield.compiler.planner import compile_audit, compile_policy
 from liteshield.errors import LiteShieldError
@@ -28,7 +28,7 @@ WORKLOADS = ("cache", "web", "db")
 
 @pytest.fixture
 def directory(native: Runner, work: Path) -> Path:
-    path = work / ("long" * 30) / "doors"
+    path = work / ("long" * 30) / "peers"
     native.run("mkdir", "-p", "-m", "700", path).output  # noqa: B018
     return path
 
@@ -70,12 +70,12 @@ def running(native: Runner, work: Path) -> Callable[[Plan], Runner]:
 
 @pytest.fixture
 def cache(running: Callable[[Plan], Runner], plan_of: Callable[..., Plan], directory: Path, greeter: Path) -> Runner:
-    return running(with_door(plan_of(), directory, "cache", WORKLOADS)).with_prefix("python3", greeter)
+    return running(with_peer_socket(plan_of(), directory, "cache", WORKLOADS)).with_prefix("python3", greeter)
 
 
 def test_a_workload_reaches_only_the_ports_that_it_is_allowed(cache, running, plan_of, directory, dial) -> None:
-    web = running(with_door(plan_of("cache:6379-6380", "0.0.0.0/0:9"), directory, "web", WORKLOADS))
-    address = dict(with_door(plan_of(), directory, "web", WORKLOADS).door.peers)["cache"]
+    web = running(with_peer_socket(plan_of("cache:6379-6380", "0.0.0.0/0:9"), directory, "web", WORKLOADS))
+    address = dict(with_peer_socket(plan_of(), directory, "web", WORKLOADS).peer_socket.peers)["cache"]
     targets = {
         "cache:6379": "6379",
         "CACHE.:6379": "6379",
@@ -93,7 +93,7 @@ def test_a_workload_reaches_only_the_ports_that_it_is_allowed(cache, running, pl
 
 
 def test_a_client_outlives_restarts_of_the_server(cache, running, plan_of, directory, dial) -> None:
-    web = running(with_door(plan_of("cache:6379"), directory, "web", WORKLOADS))
+    web = running(with_peer_socket(plan_of("cache:6379"), directory, "web", WORKLOADS))
     with web.start("sh", "-c", f"while read line; do python3 {dial} cache:6379; done") as client:
         for _ in range(2):
             client.send("\n")
@@ -106,7 +106,7 @@ def test_a_client_outlives_restarts_of_the_server(cache, running, plan_of, direc
 
 
 def test_an_audit_lets_a_connection_through_and_names_its_rule(cache, running, plan_of, directory, dial) -> None:
-    web = running(with_door(plan_of(compiler=compile_audit), directory, "web", WORKLOADS))
+    web = running(with_peer_socket(plan_of(compiler=compile_audit), directory, "web", WORKLOADS))
     with cache.start("127.0.0.1:6379") as server:
         server.read_until("ready\n")
         result = web.run("python3", dial, "cache:6379")
@@ -130,14 +130,14 @@ def test_a_joined_sandbox_finds_the_workloads_listeners(cache, running, plan_of,
     assert dict(zip(targets, observed.split(), strict=True)) == targets
 
 
-def test_a_knock_tells_a_listener_from_none(cache: Runner, directory: Path) -> None:
+def test_a_probe_tells_a_listener_from_none(cache: Runner, directory: Path) -> None:
     with pytest.raises(ConnectionRefusedError):
-        doors.knock(directory, "cache", 6379)
+        peer_probe.probe_port(directory, "cache", 6379)
     with cache.start("127.0.0.1:6379") as server:
         server.read_until("ready\n")
-        doors.knock(directory, "cache", 6379, TIMEOUT)
+        peer_probe.probe_port(directory, "cache", 6379, TIMEOUT)
         with pytest.raises(ConnectionRefusedError):
-            doors.knock(directory, "cache", 6380, TIMEOUT)
+            peer_probe.probe_port(directory, "cache", 6380, TIMEOUT)
 
 
 ENGINES = [("userspace", "userspace"), ("host", "host"), slow("userspace", "host"), slow("host", "userspace")]
@@ -145,12 +145,12 @@ ENGINES = [("userspace", "userspace"), ("host", "host"), slow("userspace", "host
 
 @pytest.mark.parametrize(("server_engine", "client_engine"), ENGINES)
 @pytest.mark.parametrize("actor", ["server", "client"])
-def test_each_ending_crosses_a_door_as_on_linux(
+def test_each_ending_crosses_a_peer_socket_as_on_linux(
     actor, server_engine, client_engine, native, running, plan_of, directory, programs, sources, host_port
 ) -> None:
     endings = programs.copy(sources / "endings.py")
-    server = running(with_door(plan_of(engine=server_engine), directory, "cache", WORKLOADS))
-    client = running(with_door(plan_of("cache:6379", engine=client_engine), directory, "web", WORKLOADS))
+    server = running(with_peer_socket(plan_of(engine=server_engine), directory, "cache", WORKLOADS))
+    client = running(with_peer_socket(plan_of("cache:6379", engine=client_engine), directory, "web", WORKLOADS))
     expected = play(native, native, endings, actor, host_port, ("127.0.0.1", host_port))
     assert play(server, client, endings, actor, 6379, ("cache", 6379)) == expected
 
@@ -159,8 +159,8 @@ def test_each_ending_crosses_a_door_as_on_linux(
 def test_the_peer_of_a_killed_sandbox_sees_a_reset(engine, running, plan_of, directory, programs, sources) -> None:
     serve = "import socket; s = socket.create_server(('', 1)); print(); input(); s.accept()[0].makefile('rb').read()"
     sender = programs.copy(sources / "send_and_exit.py")
-    cache = running(with_door(plan_of(engine=engine), directory, "cache", WORKLOADS))
-    web = running(with_door(plan_of("cache:1", engine=engine), directory, "web", WORKLOADS))
+    cache = running(with_peer_socket(plan_of(engine=engine), directory, "cache", WORKLOADS))
+    web = running(with_peer_socket(plan_of("cache:1", engine=engine), directory, "web", WORKLOADS))
     with cache.start("python3", "-uc", serve) as server:
         server.read_until("\n")
         with web.start("python3", sender, "full", "connect", "cache", 1) as client:
@@ -195,14 +195,14 @@ for _ in range(100):
         client.sendall(peer[0].encode() + b"\\n")
 """
     network = {"mode": mode, "publish": [f"{host_port}:2"] * (mode != "proxy")}
-    cache = with_door(plan_of(engine=engine, network=network), directory, "cache", WORKLOADS)
+    cache = with_peer_socket(plan_of(engine=engine, network=network), directory, "cache", WORKLOADS)
     with running(cache).start("python3", "-c", script) as server:
         server.read_until("ready\n")
         for name in ("web", "db"):
-            client = running(with_door(plan_of("cache:1-4"), directory, name, WORKLOADS))
+            client = running(with_peer_socket(plan_of("cache:1-4"), directory, name, WORKLOADS))
             seen = client.run("python3", dial, *(f"cache:{port}" for port in range(1, 5))).output.split()
             addresses = [ipaddress.ip_address(text) for text in seen]
-            own = ipaddress.ip_address(dict(cache.door.peers)[name])
+            own = ipaddress.ip_address(dict(cache.peer_socket.peers)[name])
             assert addresses[:2] == [own, own]
             assert [address.packed[-4:] for address in addresses[2:]] == [own.packed] * 2
         beside = running(joining(plan_of(), directory, "cache", WORKLOADS))
@@ -216,14 +216,14 @@ def test_a_directory_that_others_can_enter_is_refused(cache: Runner, directory: 
     assert "is open to other users" in result.stderr
 
 
-def test_a_door_adds_host_calls_to_net_alone(plan_of: Callable[..., Plan]) -> None:
+def test_a_peer_socket_adds_host_calls_to_net_alone(plan_of: Callable[..., Plan]) -> None:
     plain = plan_of("cache:6379", "192.0.2.1:80")
-    plan = with_door(plain, "/", "web", WORKLOADS)
+    plan = with_peer_socket(plain, "/", "web", WORKLOADS)
     assert [each for each in plan.filters if each.process != "net"] == [
         each for each in plain.filters if each.process != "net"
     ]
-    assert door_calls(plan) == ["accept4"]
-    assert {"accept4", "read"} <= set(door_calls(with_door(plan_of(), "/", "web", WORKLOADS)))
-    assert "socket" not in with_door(plan_of(), "/", "web", WORKLOADS).host_interface
+    assert peer_socket_calls(plan) == ["accept4"]
+    assert {"accept4", "read"} <= set(peer_socket_calls(with_peer_socket(plan_of(), "/", "web", WORKLOADS)))
+    assert "socket" not in with_peer_socket(plan_of(), "/", "web", WORKLOADS).host_interface
     with pytest.raises(LiteShieldError, match="cannot be a workload's host name"):
-        with_door(plain, "/", "../web", WORKLOADS)
+        with_peer_socket(plain, "/", "../web", WORKLOADS)

@@ -1,4 +1,4 @@
-"""Tries a port of a running workload through its door. native/ipc/door.h has the protocol."""
+"""Tries a port of a running workload through its peer socket. native/ipc/peer_socket.h has the protocol."""
 
 import contextlib
 import errno
@@ -14,7 +14,7 @@ _REQUEST = struct.Struct("<BB16xH132x")
 _ORDERLY_END = bytes(4)
 
 
-def knock(directory: str | os.PathLike[str], name: str, port: int, timeout: float = 1.0) -> None:
+def probe_port(directory: str | os.PathLike[str], name: str, port: int, timeout: float = 1.0) -> None:
     """Connects from the workload's loopback and hangs up, as a health check does.
 
     Raises `ConnectionRefusedError` if nothing listens there or the sandbox is down, and `TimeoutError`.

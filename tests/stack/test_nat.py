@@ -1,4 +1,4 @@
-"""What the carrier must pass on besides bytes, and that it keeps nothing of what has ended."""
+"""What the NAT service must pass on besides bytes, and that it keeps nothing of what has ended."""
 
 import os
 import socket
@@ -10,11 +10,11 @@ from pathlib import Path
 import pytest
 
 from liteshield import compile_policy
-from liteshield.compiler.doors import with_door
+from liteshield.compiler.peer_sockets import with_peer_socket
 from liteshield.compiler.plan import Plan
-from liteshield.doors import knock
 from liteshield.errors import Origin
 from liteshield.manager.sandbox import Sandbox as Managed
+from liteshield.peer_probe import probe_port
 from liteshield.policy.layer import Layer
 from liteshield.policy.loader import load_layers
 from liteshield.policy.merging import merge
@@ -25,9 +25,9 @@ from tests.support.process_tree import process_tree
 from tests.support.runner import TIMEOUT, read_until, wait_until
 
 
-def descriptors_of_carrier(root: int) -> int:
-    (carrier,) = (process for process in process_tree(root) if process.name == "liteshield-link")
-    return len(os.listdir(f"/proc/{carrier.pid}/fd"))
+def descriptors_of_nat_service(root: int) -> int:
+    (nat,) = (process for process in process_tree(root) if process.name == "liteshield-link")
+    return len(os.listdir(f"/proc/{nat.pid}/fd"))
 
 
 def test_a_clients_reset_reaches_the_server(sandbox: Sandbox) -> None:
@@ -52,10 +52,10 @@ def test_sockets_close_although_their_clients_stay(sandbox: Sandbox, tcp_server:
     runner = sandbox(network={"mode": "stack", "publish": [f"{port}:80"]})
     with runner.start("python3", tcp_server, "tell_peer", "0.0.0.0", 80, 501) as server, ExitStack() as stack:
         server.read_until("ready\n")
-        before = descriptors_of_carrier(server.pid)
+        before = descriptors_of_nat_service(server.pid)
         clients = [stack.enter_context(connect(port)) for _ in range(500)]
         assert all(receive_all(client).decode() == f"127.0.0.1 {client.getsockname()[1]}" for client in clients)
-        wait_until(lambda: descriptors_of_carrier(server.pid) == before, "the carrier has closed them")
+        wait_until(lambda: descriptors_of_nat_service(server.pid) == before, "the NAT service has closed them")
 
 
 @needs_root
@@ -74,12 +74,12 @@ input()
         runner = sandbox(network={"mode": "stack", "allow": [f"host:{port}/udp"]})
         with runner.start("python3", "-c", script, port) as running:
             assert server.recv(1) == b"!"
-            during = descriptors_of_carrier(running.pid)
+            during = descriptors_of_nat_service(running.pid)
             running.send("\n")
-            wait_until(lambda: descriptors_of_carrier(running.pid) == during - 1, "the carrier has closed it")
+            wait_until(lambda: descriptors_of_nat_service(running.pid) == during - 1, "the NAT service has closed it")
 
 
-def test_a_door_works_beside_the_stack_and_a_withdrawn_rule_ends_its_connection(tmp_path: Path) -> None:
+def test_a_peer_socket_works_beside_the_stack_and_a_withdrawn_rule_ends_its_connection(tmp_path: Path) -> None:
     script = """
 import socket, sys
 listener = socket.create_server(("", 80))
@@ -99,13 +99,13 @@ input()
         def allowing(*rules: str) -> Plan:
             keys = {"command": ["python3", "-c", script, str(port)], "network": {"mode": "stack", "allow": list(rules)}}
             layers = [*load_layers(["base"]), Layer.from_settings(keys, Origin.named("test"))]
-            return with_door(compile_policy(merge(layers)), tmp_path, "web", ["web"])
+            return with_peer_socket(compile_policy(merge(layers)), tmp_path, "web", ["web"])
 
         ours, theirs = map(stack.enter_context, socket.socketpair())
         box = Managed(allowing(f"host:{port}"), theirs.fileno(), theirs.fileno(), sys.stderr.fileno(), {})
         stack.callback(box.close)
         read_until(ours.fileno(), "ready\n")
-        knock(tmp_path, "web", 80, TIMEOUT)
+        probe_port(tmp_path, "web", 80, TIMEOUT)
         outside = stack.enter_context(server.accept()[0])
         outside.settimeout(TIMEOUT)
         box.update(allowing())
