@@ -24,7 +24,10 @@ groups:
 #           Also `cgroup`, a limit that takes one or a report; `report`; and `manager`, a workload of a composition
 #           `writable` leaves out ext2 volumes and plugins: `stored` and `writable_stored` are for either, and
 #           `writable_volume` for the first alone
-#           `writable_host` is a writable mount of the type `host`
+#           `writable_host` is a writable mount of the type `host`, and `strict_host` any such mount that is not `cached`
+#           `private` is a tmpfs, an overlay or a writable image, which the runtime keeps unless there is a manager, and
+#           `writable_tree` a mount whose names fs changes: a writable host mount, or one of those under a manager
+#           `changes` is `run --changes`, and `watches` says that the guest's cache of the host's names has inotify
 #           `owners` is a writable host mount under `user` or `users`, and `layers` an overlay or a writable image
 #           `kvm` is that engine, and `debugger` is `run --gdb`
 #           Under `mode: stack` net has `stack` in place of the first three, which go to the NAT service as `nat_...`,
@@ -80,8 +83,17 @@ host_calls:
       args: {0: {one_of: [0, 1, 2, 5, 6]}}
     pread64: {always: true, why: "Reads a file that fs handed in, and random bytes"}
     pwrite64: {needs: writable, why: Writes a file that fs handed in}
+    private_write: {call: pwrite64, always: true, needs: private, why: Writes a private file that is large or mapped}
+    private_release: {call: madvise, always: true, needs: private, why: Returns the memory of deleted private files, args: {2: {one_of: [9]}}} # REMOVE
+    poll_events: {call: ppoll, always: true, needs: watches_strict, why: Learns that no name on a strict mount has changed unseen}
+    fstat: {always: true, needs: watches_strict, why: Reads the attributes of a file that fs handed in, args: {0: {any_bit: 0xffff8}}}
+    ftruncate: {needs: writable_host, why: "Changes the size of a file that fs handed in, as fs would on request", args: {0: {any_bit: 0xffff8}}}
+    fcntl:
+      needs: writable_host
+      why: Locks a file that fs handed in, as fs would on request
+      args: {0: {any_bit: 0xffff8}, 1: {one_of: [36, 37]}} # F_OFD_GETLK, F_OFD_SETLK
     utimensat:
-      needs: writable
+      needs: writable_host
       why: Dates a file that fs handed in, as fs would on request. It takes no path
       args: {0: {any_bit: 0xffff8}, 1: {one_of: [0]}, 3: {one_of: [0]}}
     lseek:
@@ -254,17 +266,17 @@ host_calls:
     getdents64: {why: Lists directories}
     lseek: {why: "Positions a directory listing or a reopened standard stream, and finds holes"}
     mknodat:
-      needs: writable
+      needs: writable_tree
       why: Makes files, FIFOs and socket names, never devices
       args: {2: {mask: 0x2000, one_of: [0]}} # both kinds of device have this bit in their type
-    mkdirat: {needs: writable, why: Makes directories}
-    unlinkat: {needs: writable, why: Removes names}
-    renameat2: {needs: writable, why: Renames}
-    linkat: {needs: writable, why: Makes hard links}
-    symlinkat: {needs: writable, why: Makes symbolic links}
-    fchmodat: {needs: writable, why: Changes modes}
-    fchownat: {needs: writable, why: Changes owners}
-    utimensat: {needs: writable, why: Changes times}
+    mkdirat: {needs: writable_tree, why: Makes directories}
+    unlinkat: {needs: writable_tree, why: Removes names}
+    renameat2: {needs: writable_tree, why: Renames}
+    linkat: {needs: writable_tree, why: Makes hard links}
+    symlinkat: {needs: writable_tree, why: Makes symbolic links}
+    fchmodat: {needs: writable_tree, why: Changes modes}
+    fchownat: {needs: writable_tree, why: Changes owners}
+    utimensat: {needs: writable_tree, why: Changes times}
     ftruncate: {needs: writable, why: Changes sizes}
     fallocate: {needs: writable, why: Reserves space and punches holes}
     fsync: {needs: writable, why: Makes writes durable}
@@ -273,6 +285,25 @@ host_calls:
     fcntl:
       why: Record locks, O_APPEND and seals
       args: {1: {one_of: [0, 4, 36, 37, 1033, 1034]}} # F_DUPFD, F_SETFL, F_OFD_GETLK, F_OFD_SETLK, F_ADD_SEALS, F_GET_SEALS
+    flush: {call: fcntl, always: true, needs: writable_host, why: "Copies a descriptor, whose close tells of a failed write", args: {1: {one_of: [0]}}}
+    whiteout: {call: mknodat, always: true, needs: changes, why: Marks a name as removed in an overlay's changes, args: {3: {one_of: [0]}}} # the device 0:0
+    changes_mkdirat: &changes {call: mkdirat, always: true, needs: changes, why: Repeats an overlay's changes on the disk}
+    changes_symlinkat: {<<: *changes, call: symlinkat}
+    changes_linkat: {<<: *changes, call: linkat}
+    changes_unlinkat: {<<: *changes, call: unlinkat}
+    changes_renameat2: {<<: *changes, call: renameat2}
+    changes_fchmodat: {<<: *changes, call: fchmodat}
+    changes_utimensat: {<<: *changes, call: utimensat}
+    changes_setxattr: {<<: *changes, call: setxattr}
+    changes_removexattr: {<<: *changes, call: removexattr}
+    changes_syncfs: {<<: *changes, call: syncfs}
+    private_memory: &private {call: memfd_create, always: true, needs: private, why: Holds a private file that is large or mapped, args: {1: {one_of: [0, 2]}}}
+    private_write: {<<: *private, call: pwrite64, args: {}}
+    private_resize: {<<: *private, call: ftruncate, args: {}}
+    private_seek: {<<: *private, call: lseek, args: {}}
+    lower_list: &lower {call: getdents64, always: true, needs: layers, why: Reads an overlay's lower layer}
+    lower_names: {<<: *lower, call: listxattr}
+    lower_values: {<<: *lower, call: getxattr}
     own_new_files: {call: fchownat, always: true, needs: owners, why: Gives a new file to the user who made it}
     volume_memory: {call: memfd_create, always: true, needs: stored, why: Holds a volume's or a plugin's file that is mapped or locked, args: {1: {one_of: [0]}}}
     volume_resize: {call: ftruncate, always: true, needs: stored, why: Keeps a mapped file's size}
@@ -283,7 +314,7 @@ host_calls:
     volume_sync: {call: fsync, always: true, needs: writable_volume, why: Makes an image durable}
     volume_zero: {call: fallocate, needs: writable_volume, why: Zeroes blocks that a file reserves or gives up}
     volume_end: {call: read, always: true, needs: writable_stored, why: Learns that it is time to close volumes and plugins}
-    syncfs: {needs: writable, why: Makes all writes to a mount durable}
+    syncfs: {needs: writable_tree, why: Makes all writes to a mount durable}
     memfd_create:
       needs: writable
       why: Makes files in memory, also for System V segments
@@ -292,8 +323,8 @@ host_calls:
     file_capabilities: {call: getxattr, always: true, needs: writable_host, why: Keeps a program that has capabilities from being mapped for writing}
     pid_file_marks: {call: fcntl, always: true, needs: writable_host, why: Keeps other sandboxes from a PID file that is in use, args: {1: {one_of: [36, 37]}}}
     listxattr: {why: Lists user attributes}
-    setxattr: {needs: writable, why: Sets a user attribute}
-    removexattr: {needs: writable, why: Removes a user attribute}
+    setxattr: {needs: writable_tree, why: Sets a user attribute}
+    removexattr: {needs: writable_tree, why: Removes a user attribute}
     inotify_init1: {why: "Watches files, for changes from outside too"}
     inotify_add_watch: {why: Watches a file that fs has resolved}
     inotify_rm_watch: {why: Ends a watch}
@@ -432,21 +463,24 @@ host_calls:
 
 # The requests that a guest can send. A service refuses one that no allowed syscall asks for.
 #   arguments  up to six numbers; paths and data travel in the caller's buffer
+#   needs      a fact of the plan that permits it, whatever syscalls are allowed
 #   host       the service's host calls that the handler makes, beyond those it always has
 # `base` is the open directory that a path starts from; with an empty path it is the file itself.
 operations:
-  fs_open: {service: fs, always: true, arguments: [base, flags, mode, handle, restrictions, ahead]}
+  fs_open: {service: fs, always: true, arguments: [base, flags, mode, handle, ahead]}
   fs_close_released: {service: fs, always: true, arguments: []}
-  fs_stat: {service: fs, always: true, arguments: [base, flags]}
+  fs_look: {service: fs, always: true, arguments: [base, flags]}
+  fs_look_ahead: {service: fs, always: true, arguments: [base, count]}
   fs_access: {service: fs, always: true, arguments: [base, flags, mode]}
+  fs_get_path: {service: fs, always: true, arguments: [handle]}
+  fs_catch_up: {service: fs, always: true, arguments: [is_last]}
+  fs_watch_names: {service: fs, needs: watches, arguments: [wants_descriptor], host: [inotify_init1, inotify_add_watch, inotify_rm_watch, read, fstatfs]}
+  fs_flush: {service: fs, always: true, arguments: [handle]}
   fs_read: {service: fs, always: true, arguments: [handle, size, offset], host: [pread64]}
   fs_hand_in: {service: fs, always: true, arguments: [handle, survives_exec]}
-  fs_open_ahead: {service: fs, always: true, arguments: [base, count]}
   fs_place_streams: {service: fs, always: true, arguments: [given, taken, closed]}
   fs_reopen_stream: {service: fs, always: true, arguments: [stream, flags, handle]}
   fs_write: {service: fs, arguments: [handle, size, offset], host: [pwrite64, lseek]}
-  fs_read_link: {service: fs, arguments: [base, flags]}
-  fs_get_path: {service: fs, arguments: [handle]}
   fs_list: {service: fs, arguments: [handle, size, position], host: [getdents64, lseek]}
   fs_seek_data: {service: fs, arguments: [handle, offset, whence], host: [lseek]}
   fs_make_directory: {service: fs, arguments: [base, flags, mode], host: [mkdirat]}
@@ -463,7 +497,7 @@ operations:
   fs_sync: {service: fs, arguments: [handle], host: [fsync]}
   fs_stat_filesystem: {service: fs, arguments: [base, flags], host: [fstatfs]}
   fs_set_append: {service: fs, arguments: [handle, append], host: [fcntl]}
-  fs_lock_range: {service: fs, arguments: [handle, owner, command], host: [fcntl]}
+  fs_lock_range: {service: fs, arguments: [handle, owner, command, wants_descriptor], host: [fcntl]}
   fs_release_ranges: {service: fs, always: true, arguments: [handle, owner]}
   fs_lock_file: {service: fs, arguments: [handle, command], host: [flock]}
   fs_offer_socket: {service: fs, arguments: [base, channel]}
@@ -473,6 +507,8 @@ operations:
   fs_remove_attribute: {service: fs, arguments: [base, flags], host: [removexattr]}
   fs_create_watcher: {service: fs, arguments: [handle, endpoint], host: [inotify_init1, epoll_ctl, epoll_wait]}
   fs_add_watch: {service: fs, arguments: [base, flags, handle, mask], host: [inotify_add_watch, inotify_rm_watch]}
+  fs_add_private_watch: {service: fs, arguments: [handle, file, is_directory, mask], host: [inotify_add_watch, inotify_rm_watch, memfd_create]}
+  fs_tell_event: {service: fs, arguments: [file, mask, cookie]}
   fs_remove_watch: {service: fs, arguments: [handle, watch], host: [inotify_rm_watch]}
   fs_read_events: {service: fs, arguments: [handle, size], host: [read, count_events]}
   fs_create_memory_file: {service: fs, arguments: [handle, can_be_sealed, size], host: [memfd_create, ftruncate]}
@@ -571,14 +607,14 @@ syscalls:
   msgsnd: {number: 69, class: delegable, service: runtime, groups: [ipc], support: full}
   msgrcv: {number: 70, class: delegable, service: runtime, groups: [ipc], support: partial, note: "No MSG_COPY"}
   msgctl: {number: 71, class: delegable, service: runtime, groups: [ipc], support: full}
-  fcntl: {number: 72, class: delegable, service: fs, groups: [file-io], support: partial, operations: [fs_set_append, fs_lock_range, fs_seal], note: "No leases or F_NOTIFY. A pipe, socket or stream takes record locks only where memfd_create works"}
+  fcntl: {number: 72, class: delegable, service: fs, groups: [file-io], support: partial, host: [fcntl], operations: [fs_set_append, fs_lock_range, fs_seal], note: "No leases or F_NOTIFY"}
   flock: {number: 73, class: delegable, service: fs, groups: [file-io], support: full, operations: [fs_lock_file]}
   fsync: {number: 74, class: delegable, service: fs, groups: [file-io], support: full, host: [fsync], operations: [fs_sync]}
   fdatasync: {number: 75, class: delegable, service: fs, groups: [file-io], support: full, host: [fsync], operations: [fs_sync]}
-  truncate: {number: 76, class: delegable, service: fs, groups: [file-io], support: full, operations: [fs_truncate]}
-  ftruncate: {number: 77, class: delegable, service: fs, groups: [file-io], support: full, operations: [fs_truncate]}
+  truncate: {number: 76, class: delegable, service: fs, groups: [file-io], support: full, host: [ftruncate], operations: [fs_truncate]}
+  ftruncate: {number: 77, class: delegable, service: fs, groups: [file-io], support: full, host: [ftruncate], operations: [fs_truncate]}
   getdents: {number: 78, class: delegable, service: fs, groups: [file-io], support: full, through: getdents64}
-  getcwd: {number: 79, class: delegable, service: fs, groups: [file-io], support: full, operations: [fs_get_path]}
+  getcwd: {number: 79, class: delegable, service: fs, groups: [file-io], support: full}
   chdir: {number: 80, class: delegable, service: fs, groups: [file-io], support: full}
   fchdir: {number: 81, class: delegable, service: fs, groups: [file-io], support: full}
   rename: {number: 82, class: delegable, service: fs, groups: [file-system], support: full, operations: [fs_rename]}
@@ -588,7 +624,7 @@ syscalls:
   link: {number: 86, class: delegable, service: fs, groups: [file-system], support: full, operations: [fs_link]}
   unlink: {number: 87, class: delegable, service: fs, groups: [file-system], support: full, operations: [fs_remove]}
   symlink: {number: 88, class: delegable, service: fs, groups: [file-system], support: full, operations: [fs_symlink]}
-  readlink: {number: 89, class: delegable, service: fs, groups: [file-io], support: full, operations: [fs_read_link]}
+  readlink: {number: 89, class: delegable, service: fs, groups: [file-io], support: full}
   chmod: {number: 90, class: delegable, service: fs, groups: [file-system], support: partial, operations: [fs_change_mode], note: "Files on host mounts cannot be made set-user-ID or set-group-ID"}
   fchmod: {number: 91, class: delegable, service: fs, groups: [file-system], support: partial, operations: [fs_change_mode], note: "Files on host mounts cannot be made set-user-ID or set-group-ID"}
   chown: {number: 92, class: delegable, service: fs, groups: [file-system], support: full, operations: [fs_change_owner]}
@@ -660,7 +696,7 @@ syscalls:
   arch_prctl: {number: 158, class: non-delegable, service: kernel, groups: [basic], support: partial, note: "The FS base only"}
   adjtimex: {number: 159, class: blocked, reason: "The clock belongs to the host"}
   setrlimit: {number: 160, class: non-delegable, service: kernel, groups: [basic], support: partial, host: [prlimit64], note: "The caller's own limits only"}
-  chroot: {number: 161, class: blocked, reason: "The policy alone shapes the file tree"}
+  chroot: {number: 161, class: delegable, service: runtime, groups: [file-system], support: full}
   sync: {number: 162, class: delegable, service: fs, groups: [file-io], support: partial, operations: [fs_sync_mount, fs_next_disk], note: "Flushes the file systems of the writable mounts"}
   acct: {number: 163, class: blocked, reason: "Administers the host"}
   settimeofday: {number: 164, class: blocked, reason: "The clock belongs to the host"}
@@ -753,7 +789,7 @@ syscalls:
   ioprio_set: {number: 251, class: non-delegable, service: kernel, groups: [threads], support: none, reason: "Most I/O is done by fs, which the caller's priority would not reach"}
   ioprio_get: {number: 252, class: non-delegable, service: kernel, groups: [threads], support: none, reason: "Most I/O is done by fs, which the caller's priority would not reach"}
   inotify_init: {number: 253, class: delegable, service: fs, groups: [io-event], support: partial, operations: [fs_create_watcher, fs_read_events], note: "At most 32 instances in a sandbox"}
-  inotify_add_watch: {number: 254, class: delegable, service: fs, groups: [io-event], support: partial, operations: [fs_add_watch], note: "Not in /proc or /dev"}
+  inotify_add_watch: {number: 254, class: delegable, service: fs, groups: [io-event], support: partial, operations: [fs_add_watch, fs_add_private_watch, fs_tell_event], note: "Not in /proc"}
   inotify_rm_watch: {number: 255, class: delegable, service: fs, groups: [io-event], support: full, operations: [fs_remove_watch]}
   migrate_pages: {number: 256, class: blocked, reason: "Controls the host's physical memory"}
   openat: {number: 257, class: delegable, service: fs, groups: [file-io], support: partial, note: "Device nodes in mounts, and FIFOs that the host made, do not open"}
@@ -766,7 +802,7 @@ syscalls:
   renameat: {number: 264, class: delegable, service: fs, groups: [file-system], support: full, operations: [fs_rename]}
   linkat: {number: 265, class: delegable, service: fs, groups: [file-system], support: full, operations: [fs_link]}
   symlinkat: {number: 266, class: delegable, service: fs, groups: [file-system], support: full, operations: [fs_symlink]}
-  readlinkat: {number: 267, class: delegable, service: fs, groups: [file-io], support: full, operations: [fs_read_link]}
+  readlinkat: {number: 267, class: delegable, service: fs, groups: [file-io], support: full}
   fchmodat: {number: 268, class: delegable, service: fs, groups: [file-system], support: partial, operations: [fs_change_mode], note: "Files on host mounts cannot be made set-user-ID or set-group-ID"}
   faccessat: {number: 269, class: delegable, service: fs, groups: [file-io], support: full}
   pselect6: {number: 270, class: delegable, service: runtime, groups: [io-event], support: full}

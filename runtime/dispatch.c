@@ -6,6 +6,7 @@
 #include "requests.h"
 #include "signals/signals.h"
 #include "trace/trace.h"
+#include "tree/host/recent.h"
 #include "verdict.h"
 
 enum {
@@ -70,6 +71,9 @@ void dispatch(struct thread *thread) {
         saved->rip -= SYSCALL_INSTRUCTION_SIZE;
     } else {
         saved->rax = (uint64_t)-EINTR;
+    }
+    if (atomic_load_explicit(&thread->process->has_recent_reply, memory_order_relaxed)) {
+        recent_end_call(thread);
     }
     debugging_return_to_program(thread);
 }

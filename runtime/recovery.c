@@ -11,6 +11,7 @@
 #include "net/sockets.h"
 #include "tables.h"
 #include "terminals/terminals.h"
+#include "tree/private/transaction.h"
 
 static void set_unused(struct pool *pool, uint32_t index, bool unused) {
     if (unused) {
@@ -28,13 +29,23 @@ static void count_table(uint32_t slot) {
     tables()->processes[slot].lowest_free_descriptor = 0;
 }
 
+static void count_references_of(struct description *description) {
+    if (!is_in_tree(description)) {
+        return;
+    }
+    description->references += description->kind == KIND_FILE && description->is_pinned ? 1 : 0;
+    description_at(description->lender)->references++;
+    description_at(description->contents)->references++;
+    description_at(description->lower_contents)->references++;
+}
+
 static void count_references(void) {
     struct tables *all = tables();
     for (uint32_t i = 0; i < all->description_pool.extent; i++) {
         all->descriptions[i].references = 0;
     }
-    for (uint32_t i = 1; i <= all->kept_count; i++) {
-        description_at(all->kept[i])->references++;
+    for (uint32_t i = 1; i < all->description_pool.extent; i++) {
+        count_references_of(&all->descriptions[i]);
     }
     for (uint32_t slot = 1; slot < all->process_pool.extent; slot++) {
         set_unused(&all->process_pool, slot, process_status(slot).state == PROCESS_FREE);
@@ -66,7 +77,6 @@ static void count_descriptions(void) {
         end_at(endpoint)->descriptions = 0;
         end_at(endpoint)->first_item = 0;
         end_at(endpoint)->parcels = 0;
-        description_at(end_at(endpoint)->lock_file)->references++;
         end_at(endpoint)->fifo.readers = 0;
         end_at(endpoint)->fifo.writers = 0;
         socket_forget_chains(endpoint);
@@ -147,10 +157,12 @@ static void release_orphans(void) {
 }
 
 void tables_recover(void) {
+    transaction_recover();
     count_references();
     count_descriptions();
     count_parcels_and_timers();
     ipc_objects_recover();
     rebuild_chains();
+    transaction_finish_recovery();
     release_orphans();
 }

@@ -116,8 +116,9 @@ bool wait_for_reports(void) {
 
 static long exchange_with_fs(struct thread *thread) {
     struct request *request = thread->request;
-    bool needs_doorbell = request->header.operation == OPERATION_FS_HAND_IN ||
-                          request->header.operation == OPERATION_FS_PLACE_STREAMS;
+    bool needs_doorbell =
+        thread->uses_doorbell || request->header.operation == OPERATION_FS_PLACE_STREAMS;
+    thread->uses_doorbell = false;
     atomic_store_explicit(&request->state, REQUEST_FOR_FS, memory_order_release);
     if (!needs_doorbell && served_by_polling(thread)) {
         return request->result;
@@ -129,6 +130,15 @@ static long exchange_with_fs(struct thread *thread) {
 long request_send_to_fs(void) {
     long result = exchange_with_fs(current_thread());
     wait_for_reports();
+    return result;
+}
+
+long request_descriptor(uint32_t handle, bool survives_exec) {
+    long result;
+    do {
+        request_use_doorbell();
+        result = fs_hand_in(handle, survives_exec);
+    } while (result == -EAGAIN);
     return result;
 }
 

@@ -19,6 +19,14 @@ static inline uint32_t reply_detail(void) {
 void request_begin(enum operation operation);
 void request_name_caller(struct request_header *header);
 
+/* Only a request that rings the doorbell can bring a descriptor. This is for the next one. */
+static inline void request_use_doorbell(void) {
+    current_thread()->uses_doorbell = true;
+}
+
+/* Has fs hand a file in. Returns the host's descriptor. */
+long request_descriptor(uint32_t handle, bool survives_exec);
+
 /* Each waits for the result. Signals wait too, so a request is never half done. */
 long request_send_to_fs(void);
 long request_send_to_core(void);

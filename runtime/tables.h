@@ -13,6 +13,8 @@
 #include "ipc_objects/records.h"
 #include "lock.h"
 #include "terminals/records.h"
+#include "tree/host/records.h"
+#include "tree/private/records.h"
 
 #include <limits.h>
 #include <linux/limits.h>
@@ -24,10 +26,6 @@ struct pool {
 };
 
 /* ---- Processes and threads ---- */
-
-enum {
-    MAX_KEPT_FILES = 256
-};
 
 /* A wait for a record lock, by which others find a deadlock. */
 struct lock_wait {
@@ -41,8 +39,9 @@ struct process_record {
     union process_status parent;
     uint32_t lowest_free_descriptor; /* none below it is free */
     _Atomic uint32_t umask;
-    _Atomic uint32_t range_lock_uses; /* 0 if it holds no record lock */
+    _Atomic uint32_t range_lock_uses; /* 0 if it holds no record lock on the host */
     _Atomic uint32_t stops; /* changes with each stop signal; odd while one is being sent */
+    bool has_own_locks;     /* it may hold one of files/own_locks.h */
     bool exited_tidily;
     bool is_subreaper;
     bool uses_system_v; /* it may have attachments or undo entries */
@@ -59,7 +58,9 @@ struct process_record {
     _Atomic uint8_t streams_maybe_held; /* For these two see files/stream_copies.c. */
     _Atomic uint8_t streams_maybe_missing;
     struct rlimit limits[RLIM_NLIMITS];
-    _Atomic uint16_t kept_descriptors[MAX_KEPT_FILES]; /* the host's, or 0 */
+    /* These two are host descriptors that last through fork and exec, or 0. See tree/host/. */
+    _Atomic int32_t event_queue;
+    _Atomic uint32_t kept_descriptors[MAX_KEPT_FILES];
     /* From execve to the runtime that it starts. */
     uint32_t executing_thread;
     uint64_t ignored_signals;
@@ -69,7 +70,7 @@ struct process_record {
 };
 
 enum {
-    MAX_HOLDS = 6,
+    MAX_HOLDS = 10,
     HOLD_OWNS_REFERENCE = MAX_DESCRIPTIONS,
     TICKET_SLOT_BITS = 14,
 };
@@ -102,7 +103,7 @@ static inline uint32_t ticket_slot(uint32_t ticket) {
 
 enum description_kind {
     KIND_NONE,
-    KIND_FILE, /* This and the next four have a handle in fs. */
+    KIND_FILE, /* This and the next four are in the tree: fs has a handle, or they are private. */
     KIND_DIRECTORY,
     KIND_PATH,
     KIND_DEVICE,
@@ -137,14 +138,20 @@ struct description {
     union {
         bool is_semaphore; /* of an eventfd */
         bool is_listed;    /* of a directory: its offset is known to be the end */
-        bool is_new;       /* of a file: it came with its host descriptor */
+        bool is_pinned;    /* of a file: it has a reference that no other description holds */
     };
     uint16_t service_transfers;
     _Atomic uint32_t flags; /* as F_GETFL gives them */
     uint32_t references;    /* table entries, and holds that own one */
     uint32_t generation;
     uint32_t endpoint; /* what a waiter waits on; 0 if it is always ready */
-    uint32_t watcher;  /* of an epoll set */
+    union {
+        uint32_t watcher; /* of an epoll set */
+        struct {          /* of a file in the tree: indices into the tree of mounts */
+            uint16_t mount;
+            uint16_t tree_entry; /* if the file itself is there */
+        };
+    };
     union {
         uint32_t cursor;  /* where an epoll set's next harvest starts */
         uint32_t object;  /* which terminal, process slot or message queue */
@@ -157,21 +164,33 @@ struct description {
         _Atomic uint64_t counter;        /* of an eventfd */
         _Atomic uint64_t signals;        /* the mask of a signal descriptor */
         _Atomic uint32_t host_additions; /* of an epoll set: see net/host_epoll.c */
-        _Atomic uint64_t bookmark;       /* of a table of sockets: see net/listing.c */
         union process_status process;    /* of a pidfd, while it lives */
+        struct { /* of a private file. The last two are references: see tree/private/storage.h. */
+            uint32_t node;
+            uint16_t contents;
+            uint16_t lower_contents;
+        };
     };
 
     uint8_t owner_signal;
-    bool is_fixed; /* The policy says that the file does not change, so it has a fixed_file. */
-    bool borrows;  /* fs has no handle for it, and the kept file's serves */
-    uint16_t kept;
+    bool is_fixed; /* The policy says that the file does not change, so its first status holds. */
+    bool has_written_through_fs;
+    bool borrows;    /* fs has no handle for it, and the lender's serves */
+    uint16_t lender; /* a reference to a description of the same file, or 0 */
+    uint16_t kept;   /* the slot that has the lender, or 0 */
 };
 
 _Static_assert(sizeof(struct description) == 64, "a description fills one cache line");
 
-struct fixed_file {
-    uint32_t name; /* the cached name by which it was opened, or 0 */
-    struct file_status status;
+/* What else is known of a description that has a mount. */
+struct open_file {
+    struct file_status status; /* as it was opened */
+    struct identity host_owner;
+    uint32_t owner_changes; /* the sandbox's count, as it was opened */
+    uint32_t name;          /* of a private file: the entry by which it was opened */
+    uint64_t key;           /* under which it may be kept, or 0 */
+    bool may_run;
+    _Atomic uint64_t bookmark; /* of a table of sockets: see net/listing.c */
 };
 
 enum socket_state {
@@ -255,7 +274,6 @@ struct end {
     struct lock write_lock;
     _Atomic uint32_t parcels;
     uint32_t timer;
-    uint32_t lock_file;       /* a description of a file that stands in for it in record locks */
     uint32_t signalled_count; /* what had arrived, and was ready, at the last SIGIO */
     uint32_t signalled_events;
     struct fifo fifo;
@@ -312,30 +330,6 @@ struct timer {
     _Atomic bool signal_is_queued;
 };
 
-/* ---- Cached lookups ---- */
-
-enum {
-    NAME_CHAIN_COUNT = 4096,
-    NAME_ARENA_SIZE = 16 * 1024 * 1024,
-};
-
-/* It never changes once it is in a chain, except for what is learnt about the same file. */
-struct cached_name {
-    uint32_t next; /* where in the arena, or 0 */
-    uint32_t hash;
-    uint32_t revision;
-    uint16_t length;
-    bool follows;
-    bool exists;
-    uint8_t detail;
-    _Atomic uint8_t granted; /* R_OK and X_OK, once fs has allowed them */
-    _Atomic bool has_run;
-    _Atomic uint16_t kept; /* see files/kept.h, for the next too */
-    uint8_t opens;
-    struct file_status status;
-    char path[];
-};
-
 struct tables {
     struct pool process_pool;
     struct pool thread_pool;
@@ -353,7 +347,7 @@ struct tables {
     struct process_record processes[MAX_PROCESSES];
     struct end ends[MAX_ENDPOINTS];
     struct socket sockets[MAX_ENDPOINTS];
-    struct fixed_file fixed_files[MAX_DESCRIPTIONS];
+    struct open_file open_files[MAX_DESCRIPTIONS];
     struct epoll_item items[MAX_EPOLL_ITEMS];
     struct parcel parcels[MAX_PARCELS];
     struct timer timers[MAX_TIMERS];
@@ -366,13 +360,12 @@ struct tables {
     uint32_t net_endpoint_extent; /* how far into net's endpoints the guest has accepted */
     _Atomic bool housekeeper_follows_closes;
     _Atomic uint8_t streams_unused; /* a bit for each whose other side is to see it close */
-    _Atomic uint32_t name_arena_used;
-    uint32_t kept_count;
-    uint16_t kept[MAX_KEPT_FILES]; /* their descriptions */
+    _Atomic uint32_t owner_changes; /* counts chown on the files that fs serves */
+    struct kept_file kept[MAX_KEPT_FILES];
     struct terminal terminals[MAX_TERMINALS];
     struct ipc_tables ipc;
-    _Atomic uint32_t name_chains[NAME_CHAIN_COUNT];
-    _Alignas(8) char name_arena[NAME_ARENA_SIZE];
+    struct private_files private_files;
+    struct name_cache names;
 };
 
 _Static_assert(sizeof(struct tables) <= GUEST_AREA_SIZE, "the tables must fit their area");
@@ -397,13 +390,13 @@ static inline uint32_t index_of(const struct description *description) {
     return (uint32_t)(description - tables()->descriptions);
 }
 
-static inline struct fixed_file *fixed_file_of(const struct description *description) {
-    return &tables()->fixed_files[index_of(description)];
+static inline struct open_file *open_file_of(const struct description *description) {
+    return &tables()->open_files[index_of(description)];
 }
 
 /* What fs calls it. */
 static inline uint32_t handle_of(const struct description *description) {
-    return description->borrows ? tables()->kept[description->kept] : index_of(description);
+    return description->borrows ? description->lender : index_of(description);
 }
 
 /* A thread may nest these. The last unlock delivers the wake-ups that the changes owe. */

@@ -44,6 +44,24 @@ size_t strlen(const char *text) {
 
 // NOLINTEND(readability-inconsistent-declaration-parameter-name)
 
+static uint64_t mix(uint64_t hash, uint64_t word) {
+    unsigned __int128 product = (unsigned __int128)(hash ^ word) * 0x9e3779b97f4a7c15;
+    return (uint64_t)product ^ (uint64_t)(product >> 64);
+}
+
+uint64_t hash_text(uint64_t seed, const char *text, size_t length) {
+    uint64_t hash = mix(seed, length);
+    uint64_t word = 0;
+    for (; length >= sizeof word; text += sizeof word, length -= sizeof word) {
+        __builtin_memcpy(&word, text, sizeof word);
+        hash = mix(hash, word);
+    }
+    for (word = 0; length > 0; length--) {
+        word = word << 8 | (uint8_t)text[length - 1];
+    }
+    return mix(hash, word);
+}
+
 struct text text_in(char *bytes, size_t capacity) {
     bytes[0] = '\0';
     return (struct text){.bytes = bytes, .capacity = capacity};

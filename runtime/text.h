@@ -5,6 +5,8 @@
 #include <stdint.h>
 #include <string.h>
 
+uint64_t hash_text(uint64_t seed, const char *text, size_t length);
+
 /* Builds a NUL-terminated string in a fixed buffer. What does not fit is dropped. */
 struct text {
     char *bytes;

@@ -10,6 +10,7 @@
 #include "ipc/porter.h"
 #include "ipc/signal_context.h"
 #include "lock.h"
+#include "tree/private/records.h"
 
 #include <signal.h>
 
@@ -27,7 +28,13 @@ struct process {
     bool borrows_memory;           /* it runs in its parent's memory, as after vfork */
     union process_status starting; /* its slot's status as the parent left it */
     struct lock exec_lock;
+    _Atomic bool has_recent_reply; /* For this and the next see tree/host/recent.h. */
+    _Atomic uint32_t news;
     struct signal_action actions[SIGNAL_COUNT + 1];
+};
+
+enum {
+    MOST_WASTED_READS = 4
 };
 
 /* Bytes of a file that came with a reply. */
@@ -38,6 +45,22 @@ struct read_ahead {
     const char *bytes;
     size_t size;
     uint64_t buffer_use; /* They last until the thread's count moves on from this. */
+    bool reaches_end;
+    /* What the thread has done with the last files that it opened for reading on a strict mount */
+    bool prefers_descriptor; /* It read one, but not at once. */
+    uint8_t wastes;          /* It has read none of so many. */
+};
+
+/* See tree/host/recent.h. */
+struct recent_reply {
+    uint64_t arrived; /* in the CPU's ticks */
+    uint64_t buffer_use;
+    uint32_t news;
+    uint32_t description; /* the file that was opened, or where the path starts */
+    uint32_t generation;
+    uint32_t path_length; /* 0 for an open */
+    bool serves_call;     /* the current one */
+    char path[256];
 };
 
 /* See files/spinning.h. */
@@ -77,6 +100,11 @@ struct thread {
     struct request *request;
     uint64_t buffer_uses;
     struct read_ahead ahead;
+    struct recent_reply recent;
+    struct need need;
+    uint32_t redirection; /* see tree/walk.h */
+    int close_error;      /* of the host, during the current close */
+    bool uses_doorbell;   /* for the next request */
     struct spinning spinning;
     struct traced_call *traced_call; /* the current one, under --trace */
     /* Owed once the tables are unlocked. */

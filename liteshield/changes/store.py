@@ -16,6 +16,7 @@ from liteshield.changes import acl, attributes
 from liteshield.changes.baseline import Baseline, Stamp, take_baseline
 from liteshield.changes.saver import start_saver
 from liteshield.compiler.covering import cover
+from liteshield.compiler.launching import with_changes
 from liteshield.compiler.plan import HostUser, Mount, Plan
 from liteshield.errors import LiteShieldError, failing_as
 from liteshield.system import folders
@@ -74,7 +75,7 @@ def keep_changes(plan: Plan, directory: str) -> Plan:
             _take_over(folder, directory)
             _fill(folder, directory, recorded, plan.host_user)
         saver = start_saver(sized) if sized else None
-    return replace(covered, changes=tuple(stores.items()), saver=saver)
+    return with_changes(replace(covered, changes=tuple(stores.items()), saver=saver))
 
 
 @contextmanager

@@ -20,9 +20,13 @@ _RUNS_WITH = {
 }
 
 
-def permitted_operations(served: Sequence[Syscall]) -> tuple[Operation, ...]:
+def permitted_operations(served: Sequence[Syscall], facts: Collection[str]) -> tuple[Operation, ...]:
     asked = {name for call in served for name in call.operations}
-    return tuple(operation for name, operation in catalogue().operations.items() if operation.always or name in asked)
+    return tuple(
+        operation
+        for name, operation in catalogue().operations.items()
+        if operation.always or name in asked or operation.needs in facts
+    )
 
 
 def plan_filters(

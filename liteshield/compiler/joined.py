@@ -27,7 +27,9 @@ def joined_plan(plan: Plan) -> Plan:
     facts = {
         plan.engine,
         *file_facts(
-            [mount for mount in plan.mounts if mount.type not in STORED_TYPES], has_users=bool(plan.user or plan.users)
+            [mount for mount in plan.mounts if mount.type not in STORED_TYPES],
+            has_users=bool(plan.user or plan.users),
+            is_managed=True,
         ),
         *network_facts(plan.mounts, (), plan.egress, plan.audit, link=plan.link),
     }
@@ -64,6 +66,6 @@ def _default_for_host() -> tuple[Decision, ...]:
 def _default_interface(facts: frozenset[str]) -> tuple[tuple[Decision, ...], tuple[Operation, ...], tuple[Filter, ...]]:
     decisions = decide(MergedPolicy())
     served = [decision.syscall for decision in decisions if decision.served]
-    operations = permitted_operations(served)
+    operations = permitted_operations(served, facts)
     filters = plan_filters(served, operations, facts, "errno")
     return mark_advisory(decisions, operations, filters), operations, filters

@@ -3,13 +3,14 @@
 from dataclasses import replace
 
 from liteshield.compiler.host_interface import GUEST, SUPERVISOR
-from liteshield.compiler.plan import Plan
+from liteshield.compiler.mounts import file_facts
+from liteshield.compiler.plan import Filter, Plan
 from liteshield.errors import LiteShieldError
 from liteshield.policy.catalogue import catalogue
 from liteshield.policy.host_catalogue import host_catalogue
 
 CGROUP_LIMITS = ("memory", "cpus", "pids")
-_SHORT_CUTS = ("utimensat",)
+_SHORT_CUTS = ("fcntl", "ftruncate", "utimensat")
 
 
 def with_cgroups(plan: Plan) -> Plan:
@@ -46,16 +47,29 @@ def with_trace(plan: Plan) -> Plan:
     return replace(plan, traces=True)
 
 
+def with_changes(plan: Plan) -> Plan:
+    """Fs repeats what the runtime changes in an overlay on the disk."""
+    return _with_facts(plan, "changes")
+
+
 def managed(plan: Plan) -> Plan:
-    """The services take live updates from the process that starts the sandbox."""
-    # No filter can be narrowed later, so the guest gets no call that is only a short cut for a request.
-    filters = tuple(
-        process._replace(rules=tuple(rule for rule in process.rules if rule.name not in _SHORT_CUTS))
-        if process.process == GUEST and not process.table
-        else process
-        for process in plan.filters
-    )
-    return _with_facts(replace(plan, filters=filters), "manager")
+    """The services take live updates from the process that starts the sandbox, and the kernel keeps every tmpfs."""
+    facts = file_facts(plan.mounts, has_users=bool(plan.user or plan.users), is_managed=True)
+    asked = {name for operation in plan.operations if operation.service == "fs" for name in operation.host}
+
+    def revised(process: Filter) -> Filter:
+        if process.table:
+            return process
+        rules = [rule for rule in process.rules if rule.needs != "private"]
+        if process.process == GUEST:
+            # No filter can be narrowed later, so the guest gets no call that is only a short cut for a request.
+            rules = [rule for rule in rules if rule.name not in _SHORT_CUTS]
+        elif process.process == "fs":
+            known = catalogue().host_rules["fs"].values()
+            rules += [rule for rule in known if rule.needs in facts and (rule.always or rule.name in asked)]
+        return process._replace(rules=tuple(dict.fromkeys(rules)))
+
+    return _with_facts(replace(plan, filters=tuple(map(revised, plan.filters))), "manager")
 
 
 def _with_facts(plan: Plan, *facts: str) -> Plan:

@@ -5,6 +5,7 @@ from pathlib import PurePosixPath
 
 from liteshield.compiler.plan import STORED_TYPES, Image, Mount
 from liteshield.errors import LiteShieldError, Origin
+from liteshield.policy.catalogue import Syscall
 from liteshield.policy.merging import MergedPolicy
 from liteshield.policy.models import (
     AnyMount,
@@ -42,20 +43,36 @@ def plan_images(policy: MergedPolicy) -> tuple[Image, ...]:
     return tuple(Image(mount.path, mount.tag) for mount in stated if isinstance(mount, ImageMount))
 
 
-def file_facts(mounts: Sequence[Mount], has_users: bool) -> set[str]:
+def file_facts(mounts: Sequence[Mount], has_users: bool, is_managed: bool = False) -> set[str]:
     """Those that a host rule's `needs` can name."""
     writable = [mount for mount in mounts if mount.writable and mount.type not in STORED_TYPES]
     stored = [mount for mount in mounts if mount.type in STORED_TYPES]
+    with_owners = ("host", "overlay") if is_managed else ("host",)
     facts = {
         "stored": bool(stored),
         "writable_stored": any(mount.writable for mount in stored),
         "writable_volume": any(mount.writable and mount.type == "ext2" for mount in stored),
         "writable": bool(writable),
         "writable_host": any(mount.type == "host" for mount in writable),
+        "private": not is_managed and any(mount.type != "host" for mount in writable),
+        "writable_tree": any(is_managed or mount.type == "host" for mount in writable),
         "layers": any(mount.type in ("overlay", "image") for mount in writable),
-        "owners": has_users and any(mount.type in ("host", "overlay") for mount in writable),
+        "owners": has_users and any(mount.type in with_owners for mount in writable),
     }
     return {fact for fact, holds in facts.items() if holds}
+
+
+def watch_facts(mounts: Sequence[Mount], served: Sequence[Syscall]) -> set[str]:
+    """The cache of the host's names gets inotify where a program may have it anyway, or where it pays most.
+
+    That is on a strict mount that is only read, such as a server's pages.
+    """
+    hosts = [mount for mount in mounts if mount.type == "host"]
+    strict = [mount for mount in hosts if mount.writable or not mount.cached]
+    has_inotify = any(call.name == "inotify_add_watch" for call in served)
+    if not hosts or not (has_inotify or any(not mount.writable for mount in strict)):
+        return set()
+    return {"watches", "watches_strict"} if strict else {"watches"}
 
 
 def _mount(stated: AnyMount, origin: Origin) -> Mount:

@@ -10,7 +10,7 @@ from liteshield.compiler.engines import check_engine
 from liteshield.compiler.host.planner import decide_for_host, with_host_filters
 from liteshield.compiler.host_interface import permitted_operations, plan_filters
 from liteshield.compiler.launching import with_cgroups, with_futex_hash
-from liteshield.compiler.mounts import file_facts, plan_images, plan_mounts
+from liteshield.compiler.mounts import file_facts, plan_images, plan_mounts, watch_facts
 from liteshield.compiler.network import network_facts, plan_egress, plan_ports, plan_tap, switch_facts
 from liteshield.compiler.plan import Decision, Limit, Mount, Plan, link_of
 from liteshield.compiler.plugins import with_plugins
@@ -53,13 +53,14 @@ def _plan(policy: MergedPolicy, mounts: tuple[Mount, ...], decisions: tuple[Deci
     egress = plan_egress(policy)
     tap = plan_tap(policy)
     served = [decision.syscall for decision in decisions if decision.served]
-    operations = permitted_operations(served)
     facts = {
         policy.engine,
         *file_facts(mounts, has_users=bool(policy.user or policy.users or root_image(policy.filesystem))),
+        *watch_facts(mounts, served),
         *network_facts(mounts, ports, egress, audit, link=link_of(policy.network_mode, tap)),
         *switch_facts(policy.engine, policy.network_mode),
     }
+    operations = permitted_operations(served, facts)
     filters = plan_filters(served, operations, facts, policy.on_violation)
     plan = Plan(
         engine=policy.engine,

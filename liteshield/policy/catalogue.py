@@ -45,6 +45,7 @@ class Operation(NamedTuple):
     service: str
     always: bool
     host: tuple[str, ...]
+    needs: str | None
 
 
 class Syscall(NamedTuple):
@@ -94,7 +95,14 @@ def catalogue() -> Catalogue:
             for process, rules in entries["host_calls"].items()
         },
         operations={
-            name: Operation(name, number, entry["service"], entry.get("always", False), tuple(entry.get("host", ())))
+            name: Operation(
+                name,
+                number,
+                entry["service"],
+                entry.get("always", False),
+                tuple(entry.get("host", ())),
+                entry.get("needs"),
+            )
             for number, (name, entry) in enumerate(entries["operations"].items())
         },
         syscalls=syscalls,

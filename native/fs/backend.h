@@ -24,7 +24,12 @@ struct mount {
     struct volume *volume;         /* the ext2 backend's */
     struct plugin *plugin;         /* the plugin backend's */
     bool writable;
-    bool cacheable; /* neither the sandbox nor, by the policy's word, anyone else changes it */
+    bool cacheable;  /* neither the sandbox nor, by the policy's word, anyone else changes it */
+    bool is_private; /* The guest keeps its files. Here it is empty, or an overlay's lower layer. */
+    const struct mount *upper; /* where such an overlay's changes are kept, or NULL */
+    bool is_upper;
+    bool is_file; /* This and the next are about its root. */
+    bool is_link;
     bool direct;
     bool nameless; /* it is not in the tree, and its files are reached only through handles */
     bool fixes_attributes; /* only the contents of its files can be changed */
@@ -39,7 +44,6 @@ struct opened {
     uint8_t kind;
     uint8_t device;
     uint8_t direct; /* fs would hand in a descriptor */
-    uint32_t terminal;
 };
 
 /* An open file. */
@@ -55,13 +59,6 @@ struct handle {
     char short_path[SHORT_PATH_SIZE];
 };
 
-enum last_name {
-    LAST_IS_NAME,
-    LAST_IS_DOT,
-    LAST_IS_DOT_DOT,
-    LAST_IS_ROOT,
-};
-
 /* A resolved path. */
 struct place {
     struct call *call; /* NULL during set-up */
@@ -70,13 +67,11 @@ struct place {
     const struct node *node; /* the mount tree's node at exactly this path, if any */
     /* An open file at or above the place, in the same mount. It stays right through renames. */
     struct handle *start;
-    enum last_name last;
+    bool is_in_changes; /* It is meant in an overlay's upper layer. */
     bool trailing_slash;
-    bool cacheable;
-    const struct mount *last_link; /* the mount of the last link that was followed, if any */
     bool found;
     struct file_status status; /* if found */
-    bool is_foreign; /* the host lets an ordinary caller see only that somebody else owns it */
+    struct identity host_owner;
     size_t length;
     char path[PATH_MAX]; /* absolute, and empty for the root */
 };
@@ -112,12 +107,8 @@ struct backend {
     /* May be NULL. Puts in the owner of a file that belongs to one of the guest's own users. */
     void (*name_owner)(const struct place *place, struct file_status *status);
 
-    /*
-     * For a backend whose files are not the host's, and otherwise NULL. Each returns a descriptor:
-     * one to map, which stays the backend's, and one to lock, which becomes the handle's.
-     */
+    /* For files that are not the host's: a descriptor to map, which stays the backend's. */
     int (*lend)(struct handle *handle);
-    int (*open_for_locks)(struct handle *handle);
 
     /* These three may be NULL. The guest asks only for names that start with "user.". */
     long (*get_attribute)(const struct place *place, const char *name, void *value, size_t size);
@@ -148,7 +139,6 @@ struct backend {
 /* Kernel mounts: host directories, tmpfs, views and the directories that lead to mounts. */
 extern const struct backend host_backend;
 extern const struct backend proc_backend;
-extern const struct backend dev_backend;
 extern const struct backend hidden_backend;
 
 enum mount_list_form {
@@ -169,12 +159,15 @@ long read_text(struct span text, void *bytes, size_t size, int64_t offset);
 int host_pin(const struct place *place);
 
 /* Opens the directory that holds a place, which is not its mount's root. The caller closes it. */
-int host_open_parent(const struct place *place);
+int host_open_parent(const struct place *place, int flags);
 
 int host_stat_descriptor(int fd, struct file_status *status);
 
 /* inotify_add_watch, for an open host file. */
 int host_watch_descriptor(int fd, int inotify_fd, uint32_t mask);
+
+/* Where an open host file is now, below its mount's root. Returns the length of that path. */
+long host_find_path(const struct handle *handle, char path[PATH_MAX]);
 
 /* A new open file description of an open host file. */
 int host_reopen(int fd, int flags);

@@ -1,10 +1,14 @@
 /* Requests about an open file's contents. */
-#include "fs/fs.h"
-
+#include "fs/handles.h"
 #include "fs/plugins.h"
+#include "fs/resolve.h"
+#include "fs/tree.h"
 #include "fs/volumes.h"
+#include "fs/workers.h"
 #include "handlers.h"
+#include "lib/service/service.h"
 
+#include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -100,6 +104,17 @@ long handle_fs_set_append(struct call *call, struct fs_set_append_arguments gues
     return handle ? handle->mount->backend->set_append(handle, guest.append != 0) : 0;
 }
 
+/* Some file systems report a failed write only as a descriptor is closed. */
+long handle_fs_flush(struct call *call, struct fs_flush_arguments guest) {
+    (void)call;
+    const struct handle *handle = find_writable_file(guest.handle);
+    if (!handle || handle->mount->nameless || handle->mount->spec->type != MOUNT_HOST) {
+        return 0;
+    }
+    int copy = fcntl(handle->fd, F_DUPFD, 0);
+    return copy < 0 || close(copy) < 0 ? -errno : 0;
+}
+
 long handle_fs_truncate(struct call *call, struct fs_truncate_arguments guest) {
     struct handle *handle = find_writable_file(guest.handle);
     if (!handle) {
@@ -155,7 +170,8 @@ long handle_fs_sync_mappings(struct call *call, struct fs_sync_mappings_argument
 /* Gives the path of the next mount that sync has to flush, and returns the position after it. */
 long handle_fs_next_disk(struct call *call, struct fs_next_disk_arguments guest) {
     for (uint64_t i = (uint64_t)guest.position; i < plan->mount_count; i++) {
-        if (plan->mounts[i].writable && plan->mounts[i].type != MOUNT_TMPFS) {
+        const struct mount *mount = tree_mount(i);
+        if (mount->backend && (has_a_disk(mount) || mount->upper)) {
             *stpncpy(call->guest_buffer, plan->mounts[i].path, PATH_MAX) = '\0';
             return (long)i + 1;
         }

@@ -1,7 +1,10 @@
 /* What the policy forbids a guest to do to a place, and the reports that say so. */
-#include "fs/fs.h"
+#include "fs/denials.h"
 
+#include "fs/permissions.h"
+#include "fs/resolve.h"
 #include "lib/service/report.h"
+#include "lib/service/service.h"
 #include <stdio.h>
 
 static void report_place(enum report_kind kind, const struct place *place, int open_flags,
@@ -27,6 +30,10 @@ int deny_owner(const struct place *place, uint32_t id) {
     report_send(&(struct report_details){
         .kind = REPORT_NO_USER, .guest = &place->call->guest, .text = text});
     return -EPERM;
+}
+
+int note_missing(const struct place *place) {
+    return !place->mount->spec && plan->audit ? deny(REPORT_PROBED, place, -1, -ENOENT) : -ENOENT;
 }
 
 static int check_change(enum report_kind kind, const struct place *place, int open_flags) {

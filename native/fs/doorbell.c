@@ -7,13 +7,16 @@
  * which costs no syscall on either side. It stops as soon as it is idle, and starts less readily
  * each time that polling does not pay, as when all CPUs are busy.
  */
-#include "fs/fs.h"
+#include "fs/doorbell.h"
 
+#include "fs/admission.h"
+#include "fs/handles.h"
 #include "fs/plugins.h"
 #include "fs/revisions.h"
 #include "fs/streams.h"
 #include "ipc/cpu.h"
 #include "lib/confine/fail.h"
+#include "lib/service/service.h"
 #include "lib/service/tuning.h"
 
 #include <errno.h>
@@ -78,7 +81,7 @@ static struct hand_in serve(uint32_t guest_slot, const struct seccomp_notif *rin
     revisions_hold();
     handles_close_released();
     call.has_doorbell = ring != NULL;
-    long result = call_is_permitted(&call) ? detours_dispatch(&call) : -EPERM;
+    long result = admit(&call) ? detours_dispatch(&call) : -EPERM;
     revisions_release();
     if (ring && (call.streams_to_give || call.streams_to_take)) {
         streams_place(&call, listener, ring->id);

@@ -2,8 +2,9 @@
  * Extended attributes, in the user namespace only. The others hold capabilities, labels and access
  * lists, which the host would act on. A request has the path, the name and then the value.
  */
-#include "fs/fs.h"
-
+#include "fs/denials.h"
+#include "fs/permissions.h"
+#include "fs/resolve.h"
 #include "handlers.h"
 
 #include <errno.h>
@@ -22,6 +23,10 @@ static bool is_users(const char *name) {
     return strncmp(name, user_prefix, strlen(user_prefix)) == 0;
 }
 
+static bool is_overlays(const char *name) {
+    return strncmp(name, OVERLAY_ATTRIBUTE_PREFIX, strlen(OVERLAY_ATTRIBUTE_PREFIX)) == 0;
+}
+
 static int find_attribute(struct call *call, int64_t guest_base, int64_t guest_flags, int access,
                           struct attribute *attribute) {
     size_t name_offset = strnlen(call->guest_buffer, PATH_MAX) + 1;
@@ -35,6 +40,11 @@ static int find_attribute(struct call *call, int64_t guest_base, int64_t guest_f
     int error = resolve_existing(call, guest_base, guest_flags, &attribute->place);
     if (error || !is_users(attribute->name) || !place->mount->backend->get_attribute) {
         return error ? error : -EOPNOTSUPP;
+    }
+    /* An opaque directory would have `changes apply` delete what is mounted or hidden in it. */
+    if (access == W_OK && place->mount->is_upper && place->node && S_ISDIR(place->status.mode) &&
+        is_overlays(attribute->name)) {
+        return -EBUSY;
     }
     error = access == W_OK ? check_writable(place, -1) : 0;
     return error ? error : permit_access(place, access);

@@ -6,6 +6,7 @@
 
 #include "fs/staging.h"
 #include "lib/confine/descriptors.h"
+#include "lib/mounts/paths.h"
 
 #include <dirent.h>
 #include <linux/openat2.h>
@@ -38,6 +39,22 @@ int host_reopen(int fd, int flags) {
     char path[FD_PATH_SIZE];
     spell_descriptor(path, fd);
     return open_at(staging_root(), path, flags & ~(O_NOFOLLOW | O_CREAT | O_EXCL), 0, 0);
+}
+
+long host_find_path(const struct handle *handle, char path[PATH_MAX]) {
+    char link[FD_PATH_SIZE];
+    char target[SPELLING_SIZE];
+    spell_descriptor(link, handle->fd);
+    long length = or_errno(readlinkat(staging_root(), link, target, sizeof target - 1));
+    if (length < 0) {
+        return length;
+    }
+    target[length] = '\0';
+    const char *below = target + 1 + strlen(handle->mount->staged_name);
+    if (!path_is_within(target + 1, handle->mount->staged_name) || strlen(below) >= PATH_MAX) {
+        return -ENOENT;
+    }
+    return stpcpy(path, below) - path;
 }
 
 static bool has_start(const struct place *place, size_t length) {
@@ -104,8 +121,8 @@ static struct pin pin_parent(const struct place *place) {
     return pin_prefix(place, parent_length(place));
 }
 
-int host_open_parent(const struct place *place) {
-    return open_place(place, parent_length(place), O_RDONLY | O_DIRECTORY, 0);
+int host_open_parent(const struct place *place, int flags) {
+    return open_place(place, parent_length(place), flags | O_DIRECTORY, 0);
 }
 
 static int stat_at(int fd, const char *name, struct file_status *status) {

@@ -1,6 +1,7 @@
 /* Directory listings: the backend's entries, and then the mounts inside the directory. */
-#include "fs/fs.h"
-
+#include "fs/handles.h"
+#include "fs/resolve.h"
+#include "fs/tree.h"
 #include "handlers.h"
 
 #include <dirent.h>
@@ -46,15 +47,17 @@ static void list_mounts(struct call *call, int64_t guest_handle, int64_t positio
     int64_t next = first_mount_position;
     for (const struct node *child = listing->node->children; child; child = child->sibling) {
         struct place place;
+        char path[NAME_MAX + 2];
+        (void)snprintf(path, sizeof path, "/%s", child->name);
         if (++next > position && child->mount &&
-            resolve(call, guest_handle, child->name, RESOLVE_NAME, &place) == 0 && place.found &&
+            resolve(call, guest_handle, path, RESOLVE_NAME, &place) == 0 && place.found &&
             !append(listing, child->name, place.status.inode, IFTODT(place.status.mode), next)) {
             return;
         }
     }
 }
 
-/* A reader asks until it gets nothing. Where nothing changes, that last request can be saved. */
+/* A reader asks until it gets nothing. That last request can usually be saved. */
 static bool list_rest(struct handle *handle, struct listing *listing) {
     struct listing rest = *listing;
     rest.records += listing->used;
@@ -75,9 +78,12 @@ long handle_fs_list(struct call *call, struct fs_list_arguments guest) {
     if (guest.size < 0 || guest.size > REQUEST_BUFFER_SIZE || guest.position < 0) {
         return -EINVAL;
     }
-    struct place place = {.length = handle->path_length};
-    memcpy(place.path, handle_path(handle), handle->path_length);
-    tree_locate(&place);
+    struct place place;
+    int error = resolve_unseen(call, guest.handle, "", &place);
+    if (error) {
+        return error;
+    }
+    call->only_mount = NULL; /* It is past the check, and the mounts inside are looked at. */
     struct listing listing = {
         .node = place.node,
         .path_in_mount = place.path + place.mount_length,
@@ -86,11 +92,11 @@ long handle_fs_list(struct call *call, struct fs_list_arguments guest) {
     };
 
     bool among_mounts = place.node && guest.position >> 32 == first_mount_position >> 32;
-    int error = among_mounts ? 0 : handle->mount->backend->list(handle, guest.position, &listing);
+    error = among_mounts ? 0 : handle->mount->backend->list(handle, guest.position, &listing);
     if (!error && listing.used == 0 && !listing.overflowed && place.node) {
         list_mounts(call, guest.handle, among_mounts ? guest.position : 0, &listing);
     }
-    if (listing.used > 0 && handle->mount->cacheable && !place.node &&
+    if (listing.used > 0 && handle->mount->backend == &host_backend && !place.node &&
         list_rest(handle, &listing)) {
         call->detail = FS_DETAIL_LISTED;
     }

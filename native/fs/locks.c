@@ -1,15 +1,16 @@
 /*
- * File locks. They are the host's, so they also exclude programs outside. No request waits: the
- * runtime tries again.
+ * Locks on the host's files. They are the host's, so they also exclude programs outside. No request
+ * waits: the runtime tries again.
  *
  * A process's record locks on a file must behave as one owner's, whichever descriptor it uses. So
  * each such pair gets its own open file description here, and holds open-file locks through it.
  */
-#include "fs/fs.h"
-
-#include "fs/plugins.h"
+#include "fs/handles.h"
+#include "fs/open.h"
 #include "handlers.h"
+#include "lib/service/service.h"
 
+#include <stdio.h>
 #include <string.h>
 #include <sys/file.h>
 #include <unistd.h>
@@ -26,17 +27,12 @@ static struct lock_owner {
 
 static size_t extent;
 
-static bool identify(struct call *call, int64_t guest_handle, struct file_identity *file) {
-    const struct handle *handle = handle_find(guest_handle);
-    if (handle && is_plugin(handle->mount)) {
-        *file = plugins_identify(handle);
-        return true;
-    }
-    struct place place;
-    if (resolve(call, guest_handle, "", RESOLVE_NO_FOLLOW, &place) < 0 || !place.found) {
+static bool identify(const struct handle *handle, struct file_identity *file) {
+    struct file_status status;
+    if (!handle || host_stat_descriptor(handle->fd, &status) < 0) {
         return false;
     }
-    *file = file_identity_of(&place.status);
+    *file = file_identity_of(&status);
     return true;
 }
 
@@ -92,34 +88,29 @@ static pid_t find_holder(struct file_identity file, const struct flock *held) {
 }
 
 static const struct handle *find_lockable(int64_t guest_handle) {
-    struct handle *handle = handle_find(guest_handle);
+    const struct handle *handle = handle_find(guest_handle);
     if (!handle || (handle->reply.kind != OPENED_FILE && handle->reply.kind != OPENED_DIRECTORY)) {
         return NULL;
-    }
-    if (handle->fd < 0 && handle->mount->backend->open_for_locks) {
-        handle->fd = handle->mount->backend->open_for_locks(handle);
     }
     return handle->fd >= 0 ? handle : NULL;
 }
 
-/* A descriptor that only stands for the file does not have its size. */
-static int anchor_range(struct call *call, int64_t guest_handle, struct flock *lock) {
-    struct place place;
-    if (lock->l_whence != SEEK_END || !handle_find(guest_handle)->mount->backend->open_for_locks) {
-        return 0;
+/* It gives no more than the file's own descriptor, which is open for both reading and writing. */
+static long hand_in_owner(struct call *call, const struct handle *handle, int64_t guest_handle,
+                          int fd) {
+    if (!handle->reply.direct || (handle->flags & O_ACCMODE) != O_RDWR || plan_is_managed(plan) ||
+        check_opened(call, guest_handle, handle) < 0) {
+        return -EPERM;
     }
-    int error = resolve(call, guest_handle, "", RESOLVE_NO_FOLLOW, &place);
-    lock->l_whence = SEEK_SET;
-    return error || !__builtin_add_overflow(lock->l_start, place.status.size, &lock->l_start)
-               ? error
-               : -EOVERFLOW;
+    call->hand_in_fd = fd;
+    return -EMFILE; /* what the guest finds if the descriptor does not arrive */
 }
 
 /* An owner of 0 is the open file itself. */
 long handle_fs_lock_range(struct call *call, struct fs_lock_range_arguments guest) {
     const struct handle *handle = find_lockable(guest.handle);
     struct file_identity file;
-    if (!handle || !identify(call, guest.handle, &file)) {
+    if (!identify(handle, &file)) {
         return -EBADF;
     }
     if (guest.command != F_OFD_GETLK && guest.command != F_OFD_SETLK) {
@@ -133,14 +124,13 @@ long handle_fs_lock_range(struct call *call, struct fs_lock_range_arguments gues
             return -ENOLCK;
         }
         fd = owner->fd;
+        if (guest.wants_descriptor) {
+            return hand_in_owner(call, handle, guest.handle, fd);
+        }
     }
     struct flock lock;
     memcpy(&lock, call->guest_buffer, sizeof lock);
     lock.l_pid = 0;
-    int error = anchor_range(call, guest.handle, &lock);
-    if (error) {
-        return error;
-    }
     if (fcntl(fd, (int)guest.command, &lock) < 0) {
         return -errno;
     }
@@ -153,8 +143,9 @@ long handle_fs_lock_range(struct call *call, struct fs_lock_range_arguments gues
 
 /* Releases the process's locks on the handle's file, or with handle 0 on every file. */
 long handle_fs_release_ranges(struct call *call, struct fs_release_ranges_arguments guest) {
+    (void)call;
     struct file_identity file = {0};
-    if (guest.handle && !identify(call, guest.handle, &file)) {
+    if (guest.handle && !identify(find_lockable(guest.handle), &file)) {
         return -EBADF;
     }
     long remaining = 0;

@@ -1,4 +1,4 @@
-/* The program of the fs service, which fs.h describes. */
+/* The fs service: checks each file that the guest names against the policy, and keeps it open. */
 #include "fs/plugins.h"
 #include "lib/mounts/discards.h"
 #include "lib/service/handover.h"

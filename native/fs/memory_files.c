@@ -1,18 +1,25 @@
-/* memfd: files in memory that no mount holds. System V segments are made of them too. */
-#include "fs/fs.h"
+/* They hold the private files that are large or mapped, and System V segments. */
+#include "fs/memory_files.h"
 
+#include "fs/handles.h"
 #include "handlers.h"
 #include "lib/confine/descriptors.h"
+#include "lib/service/service.h"
 
 #include <errno.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 static const struct plan_mount spec = {
     .type = MOUNT_TMPFS, .path = "", .writable = true, .origin = "memfd"};
-static const struct mount mount = {
-    .backend = &host_backend, .spec = &spec, .writable = true, .direct = true, .nameless = true};
+const struct mount memory_file_mount = {.backend = &host_backend,
+                                        .spec = &spec,
+                                        .writable = true,
+                                        .direct = true,
+                                        .nameless = true,
+                                        .fixes_attributes = true};
 
 long handle_fs_create_memory_file(struct call *call, struct fs_create_memory_file_arguments guest) {
     static const char prefix[] = "/memfd:";
@@ -20,7 +27,7 @@ long handle_fs_create_memory_file(struct call *call, struct fs_create_memory_fil
     if (!plan_has_writable_mount(plan)) {
         return -ENOSYS;
     }
-    struct place place = {.mount = &mount};
+    struct place place = {.mount = &memory_file_mount};
     char *name = stpcpy(place.path, prefix);
     struct handle *handle = handle_vacate(guest.handle);
     if (!handle || call_copy_text(call, 0, name, NAME_MAX) < 0) {
@@ -42,7 +49,7 @@ long handle_fs_create_memory_file(struct call *call, struct fs_create_memory_fil
 long handle_fs_seal(struct call *call, struct fs_seal_arguments guest) {
     (void)call;
     const struct handle *handle = handle_find(guest.handle);
-    if (!handle || handle->fd < 0 || (guest.adds && handle->mount != &mount)) {
+    if (!handle || handle->fd < 0 || (guest.adds && handle->mount != &memory_file_mount)) {
         return handle && handle->mount->spec && handle->mount->spec->type == MOUNT_TMPFS ? -EPERM
                                                                                          : -EINVAL;
     }

@@ -1,7 +1,6 @@
 /* The text of /proc/mounts and mountinfo: the guest's own tree, with nothing of the host's paths.
  */
-#include "fs/fs.h"
-
+#include "fs/stored_files.h"
 #include "lib/confine/fail.h"
 
 #include <stdio.h>
@@ -21,10 +20,14 @@ static struct mention {
 } * mentions;
 static size_t mention_count;
 
+static bool is_writable(const struct mount *mount) {
+    return mount->is_private ? mount->spec->writable : mount->writable;
+}
+
 static void write_access(enum mount_list_form form, const struct mount *mount) {
     mentions = must_grow(mentions, mention_count, sizeof *mentions);
     mentions[mention_count++] = (struct mention){mount, form, ftell(lists[form].stream)};
-    (void)fputs(mount->writable ? "rw" : "ro", lists[form].stream);
+    (void)fputs(is_writable(mount) ? "rw" : "ro", lists[form].stream);
 }
 
 static void write_path(FILE *stream, const char *path) {
@@ -56,8 +59,9 @@ void mount_list_add(const struct place *place) {
     (void)fprintf(brief, " %s ", type);
     write_access(MOUNT_LIST_BRIEF, mount);
     (void)fputs(",nosuid 0 0\n", brief);
-    (void)fprintf(full, "%d 1 %u:%u / ", ++count, place->status.device_major,
-                  place->status.device_minor);
+    (void)fprintf(full, "%d 1 %u:%u / ", ++count,
+                  mount->is_private ? 0 : place->status.device_major,
+                  mount->is_private ? made_up_device_minor(mount) : place->status.device_minor);
     write_path(full, place->path);
     (void)fputc(' ', full);
     write_access(MOUNT_LIST_FULL, mount);
@@ -70,7 +74,7 @@ void mount_list_add(const struct place *place) {
 void mount_list_revise(void) {
     for (size_t i = 0; i < mention_count; i++) {
         const struct mention *each = &mentions[i];
-        lists[each->form].text[each->offset + 1] = each->mount->writable ? 'w' : 'o';
+        lists[each->form].text[each->offset + 1] = is_writable(each->mount) ? 'w' : 'o';
     }
 }
 

@@ -1,14 +1,24 @@
 /* Requests that add, remove and move names. */
-#include "fs/fs.h"
-
+#include "fs/denials.h"
+#include "fs/freshness.h"
+#include "fs/handles.h"
 #include "fs/loans.h"
+#include "fs/owners.h"
+#include "fs/permissions.h"
 #include "fs/pid_files.h"
+#include "fs/resolve.h"
+#include "fs/special_files.h"
+#include "fs/tree.h"
 #include "handlers.h"
 
 #include <stdio.h>
 
 static bool is_mount_point(const struct place *place) {
     return place->length == place->mount_length;
+}
+
+static bool is_its_start(const struct place *place) {
+    return place->start && place->start->path_length == place->length;
 }
 
 /* Refuses to remove or move a name of the mount tree. To a program, a file of the host that is
@@ -28,10 +38,12 @@ static int resolve_second(struct call *call, int64_t guest_base, char first_path
     if (length >= 0) {
         length = call_copy_text(call, (size_t)length + 1, path, sizeof path);
     }
-    if (length <= 0) {
-        return length ? (int)length : -ENOENT;
+    if (length < 0) {
+        return (int)length;
     }
-    return resolve(call, guest_base, path, RESOLVE_NAME, place);
+    int error = resolve(call, guest_base, path, RESOLVE_NAME, place);
+    call->detail = error == -FS_LINK ? FS_DETAIL_SECOND_PATH : 0;
+    return error;
 }
 
 static int check_new_name(const struct place *place, bool directory) {
@@ -41,8 +53,26 @@ static int check_new_name(const struct place *place, bool directory) {
     if (place->trailing_slash && !directory) {
         return -ENOENT;
     }
+    /* In an upper layer, anything else would stand for the removal of the mounts beneath it. */
+    if (place->mount->is_upper && place->node && !directory) {
+        return -EBUSY;
+    }
     int error = check_writable(place, -1);
     return error || !is_mount_point(place) ? error : -EBUSY;
+}
+
+static int finish_creation(int error, struct place *place) {
+    if (error) {
+        return error;
+    }
+    error = owners_note_created(place);
+    freshness_catch_up();
+    return error;
+}
+
+/* In an upper layer, a character device with the number 0 says that the name has been removed. */
+static bool is_whiteout(mode_t mode, int64_t guest_base) {
+    return mode == S_IFCHR && guest_base == CHANGES_BASE;
 }
 
 long handle_fs_make_directory(struct call *call, struct fs_make_directory_arguments guest) {
@@ -53,12 +83,12 @@ long handle_fs_make_directory(struct call *call, struct fs_make_directory_argume
     }
     error =
         error ? error : place.mount->backend->make_directory(&place, (mode_t)guest.mode & 07777);
-    return error ? error : owners_note_created(&place);
+    return finish_creation(error, &place);
 }
 
 long handle_fs_make_node(struct call *call, struct fs_make_node_arguments guest) {
     mode_t mode = (mode_t)guest.mode & (S_IFMT | 07777);
-    if (!S_ISREG(mode) && !S_ISFIFO(mode) && !S_ISSOCK(mode)) {
+    if (!S_ISREG(mode) && !S_ISFIFO(mode) && !S_ISSOCK(mode) && !is_whiteout(mode, guest.base)) {
         return -EPERM;
     }
     struct place place;
@@ -66,10 +96,11 @@ long handle_fs_make_node(struct call *call, struct fs_make_node_arguments guest)
     error = error ? error : check_new_name(&place, false);
     error = error ? error : check_new_mode(&place, mode, false);
     error = error ? error : place.mount->backend->make_node(&place, mode);
-    if (!error && !S_ISREG(mode) && place.mount->backend->stat(&place, &place.status) == 0) {
+    if (!error && !S_ISREG(mode) && !place.mount->is_upper &&
+        place.mount->backend->stat(&place, &place.status) == 0) {
         (S_ISFIFO(mode) ? fifo_note_created : socket_note_created)(&place);
     }
-    return error ? error : owners_note_created(&place);
+    return finish_creation(error, &place);
 }
 
 long handle_fs_symlink(struct call *call, struct fs_symlink_arguments guest) {
@@ -80,7 +111,7 @@ long handle_fs_symlink(struct call *call, struct fs_symlink_arguments guest) {
         error = check_new_name(&place, false);
     }
     error = error ? error : place.mount->backend->make_symlink(&place, target);
-    return error ? error : owners_note_created(&place);
+    return finish_creation(error, &place);
 }
 
 long handle_fs_link(struct call *call, struct fs_link_arguments guest) {
@@ -100,6 +131,7 @@ long handle_fs_link(struct call *call, struct fs_link_arguments guest) {
     error = place.mount->backend->link(&existing, &place);
     if (!error) {
         (void)pid_files_claim(&place, -1); /* The link is made, whoever else has the file. */
+        freshness_catch_up();
     }
     return error;
 }
@@ -114,11 +146,6 @@ static bool leads_to_a_visible_mount(const struct node *node) {
 }
 
 static int check_removal(const struct place *place, bool directory) {
-    static const int errors_for_rmdir[] = {
-        [LAST_IS_DOT] = -EINVAL, [LAST_IS_DOT_DOT] = -ENOTEMPTY, [LAST_IS_ROOT] = -EBUSY};
-    if (place->last != LAST_IS_NAME) {
-        return directory ? errors_for_rmdir[place->last] : -EISDIR;
-    }
     if (!place->found) {
         return -ENOENT;
     }
@@ -132,27 +159,35 @@ static int check_removal(const struct place *place, bool directory) {
     if (directory && leads_to_a_visible_mount(place->node)) {
         return -ENOTEMPTY;
     }
-    return check_name_changeable(place);
+    /* The open file itself has no name to remove. */
+    return is_its_start(place) ? -EINVAL : check_name_changeable(place);
 }
 
 long handle_fs_remove(struct call *call, struct fs_remove_arguments guest) {
     bool directory = guest.flags & AT_REMOVEDIR;
     struct place place;
-    int error = resolve_request(call, guest.base, RESOLVE_NAME, &place);
-    if (!error) {
-        error = check_removal(&place, directory);
+    DECLARE_WATCHED_PARENT(parent);
+    int error = resolve_request_unseen(call, guest.base, &place);
+    if (!error && guest.flags & FS_WANTS_TICKETS && !permissions_are_emulated()) {
+        freshness_catch_up();
+        freshness_watch_parent(&place, &parent);
     }
+    error = error ? error : resolve_look(&place, RESOLVE_NAME);
+    error = error ? error : check_removal(&place, directory);
     error = error ? error : pid_files_check(&place, -1);
     error = error ? error : place.mount->backend->remove(&place, directory);
     if (!error) {
         owners_note_removed(&place);
         pid_files_release(&place);
+        freshness_catch_up();
+        parent.tickets.name.version++; /* It holds if the removal is the only change. */
+        ((struct file_reply *)call->guest_buffer)->tickets = parent.tickets;
     }
     return error;
 }
 
 static int check_rename(const struct place *from, const struct place *to, bool exchange) {
-    if (from->last != LAST_IS_NAME || to->last != LAST_IS_NAME) {
+    if (is_its_start(from) || is_its_start(to)) {
         return -EBUSY;
     }
     if (!from->found) {
@@ -184,7 +219,7 @@ long handle_fs_rename(struct call *call, struct fs_rename_arguments guest) {
     struct place to;
     int error = resolve_second(call, guest.new_base, path, &to);
     if (!error) {
-        error = path[0] ? resolve(call, guest.base, path, RESOLVE_NAME, &from) : -ENOENT;
+        error = resolve(call, guest.base, path, RESOLVE_NAME, &from);
     }
     if (!error) {
         error = check_rename(&from, &to, exchange);
@@ -206,6 +241,7 @@ long handle_fs_rename(struct call *call, struct fs_rename_arguments guest) {
         pid_files_note_rename(&from, &to);
         handles_follow_rename(&from, &to, exchange);
         loans_follow_rename(from.path, to.path, exchange);
+        freshness_catch_up();
     }
     return error;
 }

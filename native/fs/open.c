@@ -1,13 +1,21 @@
-/* Opening files, and handing the guest a descriptor for one. */
-#include "fs/fs.h"
+#include "fs/open.h"
 
+#include "fs/denials.h"
+#include "fs/freshness.h"
+#include "fs/handles.h"
 #include "fs/loans.h"
+#include "fs/owners.h"
+#include "fs/permissions.h"
 #include "fs/pid_files.h"
 #include "fs/plugins.h"
+#include "fs/resolve.h"
+#include "fs/special_files.h"
 #include "fs/staging.h"
 #include "fs/stored_files.h"
 #include "handlers.h"
+#include "lib/service/service.h"
 
+#include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -65,18 +73,17 @@ static int check_creation(const struct place *place, int flags, int64_t guest_mo
 }
 
 static int check_missing(const struct place *place, int flags, int64_t guest_mode) {
+    if (flags & O_CREAT && place->mount->is_upper && place->node) {
+        return -EBUSY; /* A file there would stand for the removal of the mounts beneath it. */
+    }
     if (flags & O_CREAT) {
+        (void)note_missing(place);
         return place->trailing_slash ? -EISDIR : check_creation(place, flags, guest_mode);
     }
     if (place->mount->backend == &hidden_backend) {
         return deny(REPORT_HIDDEN, place, flags, -ENOENT);
     }
-    /* The program would complain about the link, which is there, and leave its user puzzled. */
-    if (!place->mount->spec && place->last_link && place->last_link->spec &&
-        place->last_link->spec->type == MOUNT_HOST) {
-        return deny(REPORT_UNMOUNTED, place, flags, -ENOENT);
-    }
-    return -ENOENT;
+    return note_missing(place);
 }
 
 static int check_existing(const struct place *place, int flags, int64_t guest_mode) {
@@ -99,9 +106,6 @@ static int check_existing(const struct place *place, int flags, int64_t guest_mo
     }
     if (S_ISDIR(type) && (writes || flags & O_CREAT)) {
         return -EISDIR;
-    }
-    if (place->mount->backend == &dev_backend) {
-        return 0;
     }
     if (is_own_fifo(place)) {
         return place->mount->backend->access(place, needed_access(flags));
@@ -133,14 +137,6 @@ static int check_permission(const struct place *place, int flags, bool executes)
     return permit_access(place, is_temporary(flags) ? W_OK | X_OK : needed_access(flags));
 }
 
-static int note_created(struct call *call, int64_t guest_handle) {
-    struct place place;
-    return permissions_are_emulated() &&
-                   resolve(call, guest_handle, "", RESOLVE_NO_FOLLOW, &place) == 0
-               ? owners_note_created(&place)
-               : 0;
-}
-
 static struct opened expected_reply(const struct place *place, int flags) {
     if (flags & O_PATH) {
         return (struct opened){.kind = OPENED_PATH};
@@ -169,47 +165,48 @@ static bool is_privileged(const struct place *place) {
            (place->status.mode & (S_ISUID | S_ISGID) || has_capabilities(place));
 }
 
-/* The name may have been given to another file since it was checked, so check what was opened. */
-static int check_opened(struct call *call, int64_t guest_handle, const struct handle *handle) {
-    struct place place;
-    int error = resolve(call, guest_handle, "", RESOLVE_NO_FOLLOW, &place);
-    if (error) {
-        return error;
-    }
-    if (!place.found || !S_ISREG(place.status.mode) || !is_plain(&place)) {
+static int check_lendable(const struct place *opened, const struct handle *handle) {
+    if (!opened->found || !S_ISREG(opened->status.mode) || !is_plain(opened)) {
         return -EACCES;
     }
     bool writes = (handle->flags & O_ACCMODE) != O_RDONLY;
-    return writes && is_privileged(&place) ? -EPERM : 0;
+    return writes && is_privileged(opened) ? -EPERM : 0;
+}
+
+/* The name may have been given to another file since it was checked, so check what was opened. */
+int check_opened(struct call *call, int64_t guest_handle, const struct handle *handle) {
+    struct place opened;
+    int error = resolve(call, guest_handle, "", RESOLVE_NO_FOLLOW, &opened);
+    return error ? error : check_lendable(&opened, handle);
 }
 
 /* A file without blocks may be one of the kernel's, whose size says nothing about its contents. */
-static bool is_fixed(const struct place *place, int flags) {
-    return place->found && place->mount->cacheable && !(flags & (O_DIRECT | O_PATH)) &&
-           is_plain(place) && (place->status.blocks > 0 || S_ISDIR(place->status.mode));
+static bool can_be_read_ahead(const struct place *opened, const struct handle *handle) {
+    return handle->reply.kind == OPENED_FILE && !(handle->flags & O_DIRECT) &&
+           (handle->flags & O_ACCMODE) == O_RDONLY && is_plain(opened) &&
+           opened->status.blocks > 0 && !is_plugin(opened->mount);
 }
 
-/* Nearly every open is followed by a stat and a read. Those of a fixed file come along. */
-static struct open_reply make_reply(const struct place *place, struct handle *handle, int flags,
-                                    struct span ahead) {
+/* Nearly every open is followed by a stat and a read, so those come along. */
+static void write_reply(const struct place *opened, struct handle *handle, int64_t guest_ahead) {
     struct open_reply reply = {
         .kind = handle->reply.kind,
         .device = handle->reply.device,
         .direct = handle->reply.direct,
-        .is_fixed = is_fixed(place, flags),
-        .terminal = handle->reply.terminal,
-        .is_pid_file = handle->reply.kind == OPENED_FILE && is_pid_file(place),
-        .status = place->status,
+        .is_pid_file = handle->reply.kind == OPENED_FILE && is_pid_file(opened),
+        .host_owner = opened->host_owner,
+        .status = opened->status,
     };
     if (reply.is_pid_file) {
-        reply.foreign_pid = pid_files_read_foreign(place, handle);
+        reply.foreign_pid = pid_files_read_foreign(opened, handle);
     }
-    if (reply.is_fixed && reply.kind == OPENED_FILE && ahead.size > 0) {
-        size_t size = place->status.size < ahead.size ? place->status.size : ahead.size;
-        long count = handle->mount->backend->read(handle, ahead.bytes, size, 0);
+    char *buffer = opened->call->guest_buffer;
+    if (guest_ahead > 0 && guest_ahead <= READ_AHEAD_SIZE && can_be_read_ahead(opened, handle)) {
+        long count = handle->mount->backend->read(handle, buffer + READ_AHEAD_OFFSET,
+                                                  (size_t)guest_ahead, 0);
         reply.ahead_size = count > 0 ? (uint64_t)count : 0;
     }
-    return reply;
+    *(struct open_reply *)buffer = reply;
 }
 
 static int open_place(struct place *place, struct handle *handle, int flags, int64_t guest_mode) {
@@ -233,7 +230,9 @@ static int open_place(struct place *place, struct handle *handle, int flags, int
 
 static int check_and_open(struct place *place, struct handle *handle, int flags,
                           struct fs_open_arguments guest) {
-    describe_lookup(place);
+    if (place->mount->cacheable) {
+        permissions_describe(place);
+    }
     int error = (place->found ? check_existing : check_missing)(place, flags, guest.mode);
     error = error ? error : check_permission(place, flags, guest.flags & OPEN_FOR_EXECUTION);
     if (!error && is_for_writing(flags)) {
@@ -246,93 +245,70 @@ static int check_and_open(struct place *place, struct handle *handle, int flags,
  * O_EXCL opens nothing that is there, and a backend follows no link, so where nothing can be denied
  * the name need not be looked up first. After any failure the usual way finds out why.
  */
-static bool create_unseen(struct call *call, struct place *place, struct handle *handle, int flags,
-                          struct fs_open_arguments guest) {
+static bool create_unseen(struct place *place, struct handle *handle, int flags,
+                          int64_t guest_mode) {
     return flags & O_CREAT && flags & O_EXCL && !(flags & O_DIRECTORY) &&
-           !(guest.mode & (S_ISUID | S_ISGID)) && !call->restrictions &&
-           !permissions_are_emulated() &&
-           resolve_request(call, guest.base, RESOLVE_UNSEEN, place) == 0 &&
-           place->last == LAST_IS_NAME && !place->trailing_slash && !place->node &&
-           place->mount->backend == &host_backend && place->mount->writable &&
-           !place->mount->spec->audited &&
+           !(guest_mode & (S_ISUID | S_ISGID)) && !permissions_are_emulated() &&
+           !place->trailing_slash && !place->node && place->mount->backend == &host_backend &&
+           place->mount->writable && !place->mount->spec->audited &&
            (!place->start || place->length > place->start->path_length) &&
-           open_place(place, handle, flags, guest.mode) == 0;
+           open_place(place, handle, flags, guest_mode) == 0;
 }
 
 /* Under a manager a loan would stand in the way of a live update. */
-static void hand_in_new_file(struct call *call, const struct handle *handle, int64_t guest_handle,
-                             bool is_known_plain) {
-    if (call->has_doorbell && handle->reply.direct && !plan->manager.is_set &&
-        (is_known_plain || check_opened(call, guest_handle, handle) == 0)) {
-        call->hand_in_fd = handle->fd;
+static void hand_in_at_once(const struct place *opened, const struct handle *handle) {
+    if (opened->call->has_doorbell && handle->reply.direct && !plan->manager.is_set &&
+        check_lendable(opened, handle) == 0) {
+        opened->call->hand_in_fd = handle->fd;
     }
+}
+
+/* Makes the place that of the open file, since its name may have gone to another meanwhile. */
+static int look_at_opened(struct place *place, struct handle *handle, bool is_new) {
+    struct call *call = place->call;
+    place->start = handle;
+    place->trailing_slash = false;
+    int error = is_new ? owners_note_created(place) : 0;
+    if (error ||
+        (!is_new && handle->mount->backend != &host_backend && !(handle->flags & O_TRUNC))) {
+        return error;
+    }
+    place->call = NULL; /* The caller's rights have been checked. */
+    error = resolve_look(place, RESOLVE_NAME);
+    place->call = call;
+    return error;
 }
 
 long handle_fs_open(struct call *call, struct fs_open_arguments guest) {
     int flags = (int)(guest.flags & O_PATH ? guest.flags & PATH_FLAGS : guest.flags & PASSED_FLAGS);
-    bool follow = !(flags & O_NOFOLLOW) && !(flags & O_CREAT && flags & O_EXCL);
+    bool follows = !(flags & O_NOFOLLOW) && !(flags & O_CREAT && flags & O_EXCL);
     struct handle *handle = handle_vacate(guest.handle);
-    if (!handle) {
-        return -EBADF;
-    }
-    call->restrictions = (uint64_t)guest.restrictions;
     struct place place;
-    bool is_created = create_unseen(call, &place, handle, flags, guest);
-    if (!is_created) {
-        int error =
-            resolve_request(call, guest.base, follow ? RESOLVE_FOLLOW : RESOLVE_NO_FOLLOW, &place);
+    int error = handle ? resolve_request_unseen(call, guest.base, &place) : -EBADF;
+    if (!error && !create_unseen(&place, handle, flags, guest.mode)) {
+        error = resolve_look(&place, follows ? RESOLVE_FOLLOW : RESOLVE_NO_FOLLOW);
         error = error ? error : check_and_open(&place, handle, flags, guest);
-        if (error) {
-            return error;
-        }
     }
+    if (error) {
+        return error;
+    }
+    bool is_new = !place.found || is_temporary(flags);
     if ((!place.found || is_for_writing(flags)) && pid_files_claim(&place, flags) < 0) {
+        error = -EBUSY;
+    }
+    error = error ? error : look_at_opened(&place, handle, is_new);
+    if (error) {
         handle_vacate(guest.handle);
-        return -EBUSY;
+        return error;
     }
-    size_t ahead = guest.ahead >= 0 && guest.ahead <= READ_AHEAD_SIZE ? (size_t)guest.ahead : 0;
-    *(struct open_reply *)call->guest_buffer = make_reply(
-        &place, handle, flags, (struct span){call->guest_buffer + READ_AHEAD_OFFSET, ahead});
-    if (place.found && !is_temporary(flags)) {
-        return 0;
+    if (is_new) {
+        freshness_catch_up();
     }
-    int error = note_created(call, guest.handle);
-    if (!error && guest.flags & OPEN_WITH_DESCRIPTOR && handle->mount->backend == &host_backend) {
-        hand_in_new_file(call, handle, guest.handle, is_created);
+    write_reply(&place, handle, guest.ahead);
+    if (guest.flags & OPEN_WITH_DESCRIPTOR) {
+        hand_in_at_once(&place, handle);
     }
-    return error;
-}
-
-/* The guest has not asked for these yet, so nothing is opened that could be denied or reported. */
-long handle_fs_open_ahead(struct call *call, struct fs_open_ahead_arguments guest) {
-    struct name_ahead names[MAX_OPENED_AHEAD];
-    memcpy(names, call->guest_buffer, sizeof names);
-    __asm__ volatile("" : "+m"(names));
-    struct open_reply *replies = (struct open_reply *)call->guest_buffer;
-    size_t used = OPENED_AHEAD_BYTES_OFFSET;
-    long count = 0;
-    for (; count < guest.count && count < MAX_OPENED_AHEAD; count++) {
-        struct place place;
-        struct handle *handle = handle_vacate(names[count].handle);
-        names[count].text[sizeof names->text - 1] = '\0';
-        if (!handle ||
-            resolve(call, guest.base, names[count].text, RESOLVE_NO_FOLLOW, &place) != 0 ||
-            !place.found) {
-            break;
-        }
-        struct span ahead = {call->guest_buffer + used, REQUEST_BUFFER_SIZE - used};
-        if (count > 0 && place.status.size > ahead.size) {
-            break;
-        }
-        struct open_reply reply = {.status = place.status};
-        if (is_fixed(&place, O_RDONLY) && permit_access(&place, R_OK) == 0 &&
-            open_place(&place, handle, O_RDONLY, 0) == 0) {
-            reply = make_reply(&place, handle, O_RDONLY, ahead);
-        }
-        used += reply.ahead_size;
-        replies[count] = reply;
-    }
-    return count;
+    return 0;
 }
 
 long handle_fs_hand_in(struct call *call, struct fs_hand_in_arguments guest) {

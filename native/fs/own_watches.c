@@ -204,15 +204,14 @@ static int add_new(struct own_watcher *watcher, struct watched_file file, uint32
     return number;
 }
 
-int own_watches_add(size_t watcher, const struct place *place, uint32_t mask) {
+int own_watches_add(size_t watcher, struct watched_file file, bool is_directory, uint32_t mask) {
     if (mask == 0 || (mask & IN_MASK_ADD && mask & IN_MASK_CREATE)) {
         return -EINVAL;
     }
-    if (mask & IN_ONLYDIR && !S_ISDIR(place->status.mode)) {
+    if (mask & IN_ONLYDIR && !is_directory) {
         return -ENOTDIR;
     }
     HOLD_WATCHES;
-    struct watched_file file = {place->mount, place->status.inode};
     for (struct watch *watch = *chain_of(file); watch; watch = watch->next) {
         if (watch->watcher != &watchers[watcher] || !is_on(watch, file)) {
             continue;

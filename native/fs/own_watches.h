@@ -1,6 +1,6 @@
 /*
- * inotify for files that the host's kernel never sees. Their backend says what happens to them, and
- * the events wait here for the guest. Every function may run on any thread.
+ * inotify for files that the host's kernel never sees. Their backend or the guest says what happens
+ * to them, and the events wait here for the guest. Every function may run on any thread.
  */
 #pragma once
 
@@ -13,7 +13,7 @@ enum {
 };
 
 struct watched_file {
-    const struct mount *mount;
+    const struct mount *mount; /* NULL for one of the guest's private files */
     uint64_t inode;
 };
 
@@ -31,7 +31,7 @@ void own_watches_open(size_t watcher, int inotify_fd, uint32_t endpoint);
 void own_watches_close(size_t watcher);
 
 /* Returns the watch's number, which the host's instance supplies, so that no other has it. */
-int own_watches_add(size_t watcher, const struct place *place, uint32_t mask);
+int own_watches_add(size_t watcher, struct watched_file file, bool is_directory, uint32_t mask);
 
 /* Returns false if the number is not one of these watches. */
 bool own_watches_remove(size_t watcher, int number);

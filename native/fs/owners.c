@@ -5,17 +5,24 @@
  * knows only the caller, whose files appear to be `user`'s. A file that the guest gives to somebody
  * else is remembered here, until the sandbox ends.
  */
-#include "fs/fs.h"
+#include "fs/owners.h"
 
+#include "fs/permissions.h"
+#include "fs/resolve.h"
 #include "fs/stored_files.h"
+#include "lib/service/service.h"
 
 #include <errno.h>
+#include <stdio.h>
 
 enum {
     UNMAPPED_ID = 65534,
     MAX_OWNED_FILES = 1 << 20,
     CHAIN_COUNT = 1 << 16,
 };
+
+uid_t own_uid;
+gid_t own_gid;
 
 /* Entry 0 ends a chain. These cost memory only where they are used. */
 static struct entry {
@@ -87,15 +94,11 @@ static bool is_about(const struct entry *entry, const struct place *place) {
            (entry->born.seconds == born->seconds && entry->born.nanos == born->nanos);
 }
 
-void owners_translate(struct place *place) {
-    if (is_stored(place->mount)) {
-        place->is_foreign = false; /* Its owners are stored as the guest sees them. */
-        return;
-    }
+static void translate_hosts(struct place *place) {
     struct file_status *status = &place->status;
     bool real = has_real_owners(place->mount);
     struct identity usual = real ? (struct identity){own_uid, own_gid} : plan->identities.list[0];
-    place->is_foreign = own_uid != 0 && status->uid != own_uid;
+    place->status.is_foreign = own_uid != 0 && status->uid != own_uid;
     status->uid = shown_id(status->uid, own_uid, usual.uid);
     status->gid = shown_id(status->gid, own_gid, usual.gid);
 
@@ -106,11 +109,21 @@ void owners_translate(struct place *place) {
     }
 }
 
+void owners_translate(struct place *place) {
+    place->host_owner = (struct identity){place->status.uid, place->status.gid};
+    if (!is_stored(place->mount)) { /* Its owners are stored as the guest sees them. */
+        translate_hosts(place);
+    }
+    if (place->mount->backend->name_owner) {
+        place->mount->backend->name_owner(place, &place->status);
+    }
+}
+
 int owners_change(const struct place *place, uid_t user, gid_t group) {
     if (has_real_owners(place->mount)) {
         return place->mount->backend->change_owner(place, user, group);
     }
-    if (place->is_foreign) {
+    if (place->status.is_foreign) {
         return -EPERM;
     }
     return remember(&place->status,
@@ -124,8 +137,9 @@ int owners_change(const struct place *place, uid_t user, gid_t group) {
  */
 int owners_change_mode(const struct place *place, mode_t mode) {
     const struct backend *backend = place->mount->backend;
-    bool borrows = permissions_are_emulated() && !is_stored(place->mount) &&
-                   has_real_owners(place->mount) && mode & S_ISGID && S_ISDIR(place->status.mode) &&
+    bool borrows = permissions_are_emulated() && !place->mount->is_upper &&
+                   !is_stored(place->mount) && has_real_owners(place->mount) && mode & S_ISGID &&
+                   S_ISDIR(place->status.mode) &&
                    backend->change_owner(place, (uid_t)-1, own_gid) == 0;
     int error = backend->change_mode(place, mode);
     int returned = borrows ? backend->change_owner(place, (uid_t)-1, place->status.gid) : 0;
@@ -133,7 +147,7 @@ int owners_change_mode(const struct place *place, mode_t mode) {
 }
 
 int owners_note_created(struct place *place) {
-    if (!permissions_are_emulated()) {
+    if (!permissions_are_emulated() || place->mount->is_upper) {
         return 0;
     }
     struct credentials caller = permissions_caller(place->call);
@@ -142,7 +156,6 @@ int owners_note_created(struct place *place) {
     if (place->mount->backend->stat(place, &place->status) < 0) {
         return 0; /* Someone outside has removed it again. */
     }
-    place->is_foreign = false;
     return owners_change(place, caller.user.file,
                          inherits_group ? parent.status.gid : caller.group.file);
 }

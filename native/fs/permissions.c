@@ -3,7 +3,12 @@
  * the host's own and the policy's, so a guest that lies about who it is gains only what the caller
  * and the policy allow anyway.
  */
-#include "fs/fs.h"
+#include "fs/permissions.h"
+
+#include "fs/denials.h"
+#include "fs/owners.h"
+#include "fs/resolve.h"
+#include "lib/service/service.h"
 
 #include <errno.h>
 #include <string.h>
@@ -32,9 +37,9 @@ struct credentials permissions_caller(const struct call *call) {
     return guest;
 }
 
-/* Finds the caller, unless no check applies to it. */
+/* Finds the caller, unless no check applies to it. The runtime checks its private files itself. */
 static bool is_checked(const struct place *place, struct credentials *caller) {
-    if (!place->call || !permissions_are_emulated()) {
+    if (!place->call || !permissions_are_emulated() || place->mount->is_private) {
         return false;
     }
     *caller = permissions_caller(place->call);
@@ -57,7 +62,7 @@ static int check_mode(const struct credentials *caller, const struct place *plac
     } else if (is_member(caller, place->status.gid)) {
         granted >>= 3;
     }
-    return place->is_foreign || (granted & (uint32_t)mode) == (uint32_t)mode ? 0 : -EACCES;
+    return place->status.is_foreign || (granted & (uint32_t)mode) == (uint32_t)mode ? 0 : -EACCES;
 }
 
 int permit_access(const struct place *place, int mode) {
@@ -81,19 +86,15 @@ int permit_search(const struct place *place) {
     return 0;
 }
 
-bool permissions_let_all_search(const struct place *place) {
+void permissions_describe(const struct place *place) {
     const uint32_t everyone = S_IXUSR | S_IXGRP | S_IXOTH;
-    if (plan->identities.count <= 1) {
-        return true;
-    }
-    struct place directory = *place;
-    while (directory.length > place->mount_length) {
-        if (look_at_parent(&directory, &directory) == 0 && S_ISDIR(directory.status.mode) &&
-            (directory.status.mode & everyone) != everyone) {
-            return false;
-        }
-    }
-    return true;
+    struct place parent;
+    bool lets_all_search =
+        plan->identities.count <= 1 || place->length == place->mount_length ||
+        (look_at_parent(place, &parent) == 0 && (parent.status.mode & everyone) == everyone);
+    /* A hidden path is asked about each time, so that each try is reported. */
+    bool is_hidden = place->mount->backend == &hidden_backend;
+    place->call->detail = lets_all_search && !is_hidden ? FS_DETAIL_MAY_KEEP : 0;
 }
 
 int permit_name_change(const struct place *place) {

@@ -8,12 +8,13 @@
  */
 #include "fs/pid_files.h"
 
-#include "fs/fs.h"
+#include "fs/denials.h"
 #include "lib/confine/descriptors.h"
 #include "lib/confine/fail.h"
 #include "lib/mounts/folder_marks.h"
 #include "lib/service/report.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
@@ -76,7 +77,7 @@ static bool is_live_elsewhere(const struct place *place) {
     if (!place->found || !is_pid_file(place)) {
         return false;
     }
-    AUTO_CLOSE int folder_fd = host_open_parent(place);
+    AUTO_CLOSE int folder_fd = host_open_parent(place, O_RDONLY);
     return folder_fd >= 0 && has_foreign_mark(folder_fd, &place->status);
 }
 
@@ -116,7 +117,7 @@ static struct live_file *add_live(const struct place *place, int file_fd,
     if (live_count == MAX_LIVE_FILES) {
         return NULL;
     }
-    int folder_fd = host_open_parent(place);
+    int folder_fd = host_open_parent(place, O_RDONLY);
     if (folder_fd < 0 || mark_set(folder_fd, first_offset(file) | own_workload) < 0) {
         close_if_open(&folder_fd);
         return NULL;

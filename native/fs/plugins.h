@@ -47,6 +47,3 @@ int plugins_prepare_loan(const struct handle *handle);
 
 /* Makes stores to shared mappings durable. */
 int plugins_sync_mappings(void);
-
-/* It asks the plugin nothing, so a lock is never granted to a process that died waiting. */
-struct file_identity plugins_identify(const struct handle *handle);

@@ -5,6 +5,7 @@
  */
 #include "fs/backend.h"
 #include "fs/proc_text.h"
+#include "lib/service/service.h"
 
 #include <dirent.h>
 #include <stdio.h>
@@ -201,10 +202,8 @@ static struct entry classify(const char *path) {
 
 static uint32_t description_at(uint32_t pid, uint32_t table_index) {
     int slot = process_find(pid);
-    uint32_t index =
-        slot < 0 ? 0 : atomic_load(&shared->tables[slot].entries[table_index]) & ENTRY_DESCRIPTION;
-    uint32_t borrowed = shared->borrowed_handles[index];
-    return borrowed ? borrowed : index;
+    return slot < 0 ? 0
+                    : atomic_load(&shared->tables[slot].entries[table_index]) & ENTRY_DESCRIPTION;
 }
 
 static int find(const struct place *place, struct entry *entry) {
@@ -267,7 +266,8 @@ static long proc_read_link(const struct place *place, char *target, size_t size)
     case ENTRY_THREAD_LINK:
         return snprintf(target, size, "%u/task/%u", place->call->guest.pid, place->call->guest.tid);
     case ENTRY_ROOT_LINK:
-        return snprintf(target, size, "/");
+        place->call->detail = description_at(entry.pid, ANCHOR_ROOT);
+        return place->call->detail ? -FS_REDIRECT : snprintf(target, size, "/");
     case ENTRY_FILE_LINK:
         place->call->detail = description_at(entry.pid, entry.table_index);
         return -FS_REDIRECT;

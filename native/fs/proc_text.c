@@ -6,6 +6,7 @@
  */
 #include "fs/proc_text.h"
 #include "ipc/monitor.h"
+#include "lib/service/service.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -56,8 +57,26 @@ void proc_text_forget(const struct handle *handle) {
     }
 }
 
+/* The guest names the memfd that holds a private file after that file. Returns NULL for any other.
+ */
+static char *reword_private_mapping(char *end, const char *line) {
+    static const char prefix[] = " /memfd:" PRIVATE_FILE_PREFIX;
+    static const char suffix[] = " (deleted)";
+    const char *found = strstr(line, prefix);
+    if (!found || strlen(found) < strlen(prefix) + strlen(suffix)) {
+        return NULL;
+    }
+    const char *path = found + strlen(prefix);
+    end = mempcpy(end, line, (size_t)(found + 1 - line));
+    return mempcpy(end, path, strlen(path) - strlen(suffix));
+}
+
 /* A mapped file's path starts with the number under which its mount is staged. */
 static char *reword_mapping(char *end, const char *line) {
+    char *after_private = reword_private_mapping(end, line);
+    if (after_private) {
+        return after_private;
+    }
     const char *path = strstr(line, " /");
     char *rest = NULL;
     const struct plan_mount *mount = path ? staging_find(path + 2, &rest) : NULL;

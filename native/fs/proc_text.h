@@ -1,6 +1,5 @@
 #pragma once
 
-#include "fs/fs.h"
 #include "fs/staging.h"
 #include "ipc/channel.h"
 

@@ -1,8 +1,11 @@
 #include "fs/revisions.h"
 
-#include "fs/fs.h"
+#include "fs/handles.h"
 #include "fs/loans.h"
+#include "fs/policy_paths.h"
 #include "fs/staging.h"
+#include "fs/tree.h"
+#include "fs/workers.h"
 #include "lib/confine/descriptors.h"
 #include "lib/confine/fail.h"
 #include "lib/service/live.h"
@@ -68,7 +71,7 @@ static bool add_step(const char *step, const char *path, const char *place, cons
 
 static bool prepare_hiding(const struct plan_mount *spec, const char **resolved) {
     struct place place;
-    if (resolve(NULL, 0, spec->path, RESOLVE_NAME, &place) != 0) {
+    if (policy_path_resolve(spec->path, RESOLVE_NAME, &place) != 0) {
         return refuse(spec->path, "cannot be looked up");
     }
     if (place.node || place.length == 0) {

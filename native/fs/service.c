@@ -1,27 +1,32 @@
-#include "fs/fs.h"
-
+#include "lib/service/service.h"
+#include "fs/doorbell.h"
+#include "fs/freshness.h"
+#include "fs/handles.h"
+#include "fs/owners.h"
+#include "fs/permissions.h"
 #include "fs/pid_files.h"
 #include "fs/plugins.h"
 #include "fs/revisions.h"
+#include "fs/special_files.h"
 #include "fs/streams.h"
+#include "fs/tree.h"
 #include "fs/volumes.h"
+#include "fs/watches.h"
+#include "fs/workers.h"
 #include "lib/confine/descriptors.h"
 #include "lib/confine/fail.h"
 #include "lib/confine/privileges.h"
 #include "lib/mounts/discards.h"
 #include "lib/service/bells.h"
-#include "lib/service/service.h"
 #include "lib/service/tuning.h"
 
 #include <linux/capability.h>
 #include <sched.h>
 #include <signal.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/signalfd.h>
 #include <unistd.h>
-
-uid_t own_uid;
-gid_t own_gid;
 
 static int end_signals = -1;
 
@@ -78,6 +83,7 @@ void fs_main(const struct fs_setup *setup) {
                                              : -1;
     int procfs = plan_has_mount(plan, MOUNT_PROC) ? receive_descriptor(setup->socket) : -1;
     handles_prepare();
+    freshness_prepare();
     pid_files_prepare();
     tree_build(procfs);
     discards_begin();

@@ -1,6 +1,7 @@
 /* Fs's side of lib/service/socket_offers.h. */
-#include "fs/fs.h"
-
+#include "fs/denials.h"
+#include "fs/resolve.h"
+#include "fs/special_files.h"
 #include "handlers.h"
 #include "lib/service/service.h"
 #include "lib/service/socket_offers.h"

@@ -36,6 +36,7 @@ bool staging_is_host_procfs(const struct file_status *status) {
 /* The plan's mounts are the first to be named, in its order. */
 const struct plan_mount *staging_find(const char *path, char **rest) {
     unsigned long index = strtoul(path, rest, 10);
+    *rest += *rest > path && **rest == 'u' ? 1 : 0; /* an upper layer */
     return *rest > path && index < plan->mount_count ? &plan->mounts[index] : NULL;
 }
 
@@ -69,6 +70,8 @@ static void attach(const char *name, int tree, bool directory) {
 
 static void stage_host(struct mount *mount, const struct source *source) {
     mount->cacheable = source->cacheable;
+    mount->is_link = source->link_target != NULL;
+    mount->is_file = !source->directory;
     if (source->link_target) {
         must(symlinkat(source->link_target, root, mount->staged_name), "create a link for a mount");
     } else if (source->tree >= 0) {
@@ -77,6 +80,21 @@ static void stage_host(struct mount *mount, const struct source *source) {
     } else {
         mount->backend = NULL;
     }
+}
+
+/* It takes the lower layer's place for requests that ask for it: see tree_locate. */
+static void stage_upper(struct mount *lower, int tree) {
+    struct mount *upper = must_allocate(1, sizeof *upper);
+    *upper = (struct mount){.backend = &host_backend,
+                            .spec = lower->spec,
+                            .writable = true,
+                            .is_private = true,
+                            .is_upper = true,
+                            .direct = true};
+    (void)snprintf(upper->staged_name, sizeof upper->staged_name, "%zuu",
+                   (size_t)(lower->spec - plan->mounts));
+    attach_at_new_name(tree, root, upper->staged_name);
+    lower->upper = upper;
 }
 
 static void stage_tmpfs(struct mount *mount) {
@@ -88,12 +106,14 @@ static void choose_backend(struct mount *mount) {
     static const struct backend *const backends[MOUNT_TYPE_COUNT] = {
         [MOUNT_HOST] = &host_backend,    [MOUNT_TMPFS] = &host_backend,
         [MOUNT_VIEW] = &host_backend,    [MOUNT_PROC] = &proc_backend,
-        [MOUNT_DEV] = &dev_backend,      [MOUNT_HIDDEN] = &hidden_backend,
+        [MOUNT_DEV] = &host_backend,     [MOUNT_HIDDEN] = &hidden_backend,
         [MOUNT_OVERLAY] = &host_backend, [MOUNT_IMAGE] = &host_backend,
         [MOUNT_EXT2] = &unread_backend,  [MOUNT_PLUGIN] = &unread_backend,
     };
     mount->backend = backends[mount->spec->type];
-    mount->writable = mount->spec->writable && !is_stored(mount); /* until it is loaded */
+    mount->is_private = plan_keeps_private(plan, mount->spec);
+    /* A volume or a plugin becomes writable as it is loaded. */
+    mount->writable = mount->spec->writable && !is_stored(mount) && !mount->is_private;
     mount->direct = mount->backend == &host_backend && !mount->spec->delegated;
 }
 
@@ -105,13 +125,21 @@ static void stage(struct mount *mount, const struct source *source, int procfs) 
     case MOUNT_OVERLAY:
     case MOUNT_IMAGE:
         stage_host(mount, source);
+        if (source->upper >= 0) {
+            stage_upper(mount, source->upper);
+        }
         break;
     case MOUNT_TMPFS:
-        stage_tmpfs(mount);
+    case MOUNT_DEV:
+        if (mount->is_private) {
+            make_entry(mount->staged_name, true);
+        } else {
+            stage_tmpfs(mount);
+        }
         break;
     case MOUNT_VIEW:
         make_file(mount->staged_name, mount->spec->data, mount->spec->data_size);
-        mount->cacheable = true;
+        mount->cacheable = mount->is_file = true;
         break;
     case MOUNT_PROC:
         (void)strcpy(mount->staged_name, "proc");
@@ -153,6 +181,11 @@ void staging_adopt(struct mount *mount, const struct plan_placement *placement) 
     }
     mount->cacheable = placement->cacheable;
     (void)snprintf(mount->staged_name, sizeof mount->staged_name, "%s", placement->staged_name);
+    struct stat status;
+    if (fstatat(root, mount->staged_name, &status, AT_SYMLINK_NOFOLLOW) == 0) {
+        mount->is_link = S_ISLNK(status.st_mode);
+        mount->is_file = !S_ISDIR(status.st_mode);
+    }
 }
 
 struct mount *staging_enter(int procfs) {

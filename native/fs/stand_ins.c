@@ -48,13 +48,6 @@ void stand_in_drop_memory(struct stand_in *stand_in) {
     stand_in->may_hold_stores = false;
 }
 
-int stand_in_open_for_locks(struct stand_in *stand_in, int flags) {
-    if (stand_in->lock_fd < 0) {
-        stand_in->lock_fd = memfd_create("liteshield-locks", 0);
-    }
-    return stand_in->lock_fd < 0 ? -errno : host_reopen(stand_in->lock_fd, flags & O_ACCMODE);
-}
-
 static int store_chunks(int fd, const struct store_target *target) {
     int error = 0;
     for (off_t offset = 0; !error; offset += (off_t)target->buffer_size) {

@@ -1,6 +1,6 @@
 /*
  * What stands in, on the host, for a file that the host does not have: a volume's or a plugin's.
- * One memfd holds its contents while it is mapped, and an empty one takes its locks.
+ * A memfd holds its contents while it is mapped.
  *
  * A mapping outlives every handle. To learn when the last one has gone, each lent descriptor holds
  * an open-file lock, which the kernel drops with the last mapping made from it.
@@ -12,13 +12,12 @@
 #include <stdint.h>
 
 struct stand_in {
-    int lock_fd; /* or -1, like the next */
-    int memory_fd;
+    int memory_fd;        /* or -1 */
     bool may_hold_stores; /* through a mapping, which the backend has not seen */
     uint32_t loan_count;  /* A store that waits for a plugin may be overtaken by a loan. */
 };
 
-#define NO_STAND_IN ((struct stand_in){.lock_fd = -1, .memory_fd = -1})
+#define NO_STAND_IN ((struct stand_in){.memory_fd = -1})
 
 /* A descriptor for the guest to map. It stays open until this thread lends or ends a loan. */
 int stand_in_lend(struct stand_in *stand_in, bool writable);
@@ -26,9 +25,6 @@ void stand_in_end_loan(void);
 
 bool stand_in_is_mapped(const struct stand_in *stand_in);
 void stand_in_drop_memory(struct stand_in *stand_in);
-
-/* A new descriptor, which is the caller's. */
-int stand_in_open_for_locks(struct stand_in *stand_in, int flags);
 
 /* Where stores go. `store` gets each chunk in `buffer`, and writes what differs from its own. */
 struct store_target {

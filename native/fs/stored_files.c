@@ -1,6 +1,8 @@
 #include "fs/stored_files.h"
 
-#include "fs/fs.h"
+#include "fs/owners.h"
+#include "fs/permissions.h"
+#include "lib/service/service.h"
 
 #include <sys/statvfs.h>
 #include <unistd.h>

@@ -17,7 +17,10 @@ static inline bool is_stored(const struct mount *mount) {
 }
 
 /* A device number that the host is unlikely to use. */
-static inline uint32_t stored_device_minor(const struct mount *mount) {
+static inline uint32_t made_up_device_minor(const struct mount *mount) {
+    if (mount->spec->type == MOUNT_DEV) {
+        return DEVTMPFS_MINOR;
+    }
     return 0xf0000 + (uint32_t)strtoul(mount->staged_name, NULL, 10);
 }
 

@@ -1,12 +1,14 @@
 #include "fs/streams.h"
 
-#include "fs/fs.h"
+#include "fs/handles.h"
 #include "handlers.h"
 #include "lib/confine/descriptors.h"
 #include "lib/confine/fail.h"
+#include "lib/service/service.h"
 
 #include <errno.h>
 #include <linux/seccomp.h>
+#include <stdio.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 

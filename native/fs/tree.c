@@ -1,6 +1,8 @@
 /* The mount tree. Mount points need not exist in the mount above: listings merge them in. */
-#include "fs/fs.h"
+#include "fs/tree.h"
 
+#include "fs/guest_tree.h"
+#include "fs/policy_paths.h"
 #include "fs/staging.h"
 #include "fs/volumes.h"
 #include "lib/confine/fail.h"
@@ -42,6 +44,9 @@ void tree_locate(struct place *place) {
         slash = end;
     }
     place->node = node;
+    if (place->is_in_changes && place->mount->upper) {
+        place->mount = place->mount->upper;
+    }
     if (place->start &&
         (place->start->mount != place->mount || place->start->path_length > place->length)) {
         place->start = NULL;
@@ -65,7 +70,7 @@ static void insert(const char *path, const struct mount *mount) {
 
 static void must_resolve(const char *path, enum resolve_mode mode, const char *origin,
                          struct place *place) {
-    int error = resolve(NULL, 0, path, mode, place);
+    int error = policy_path_resolve(path, mode, place);
     if (error) {
         fail(NULL, "cannot create %s in the sandbox: %s (%s)", path, strerror(-error), origin);
     }
@@ -103,7 +108,7 @@ static void check_literal_cover(const struct literal_cover *cover) {
     for (char *slash; (slash = strrchr(cover->path, '/')) != cover->path;) {
         *slash = '\0';
         struct place place;
-        if (resolve(NULL, 0, cover->path, RESOLVE_NAME, &place) == 0 && place.found &&
+        if (policy_path_resolve(cover->path, RESOLVE_NAME, &place) == 0 && place.found &&
             S_ISLNK(place.status.mode)) {
             fail("hide the path that the link leads to",
                  "a hidden path leads through %s, which is a link in its %s (%s)", cover->path,
@@ -133,6 +138,7 @@ void tree_settle(void) {
         }
     }
     mount_list_revise();
+    guest_tree_publish(&root);
 }
 
 /* Makes every directory in the first `length` bytes of a resolved path exist. */
@@ -153,6 +159,10 @@ static void make_directories(const char *path, size_t length, const char *origin
             continue;
         }
         const struct mount *mount = place.mount;
+        if (mount->is_private && mount->spec->writable &&
+            (may_write_host || mount->spec->type == MOUNT_TMPFS)) {
+            continue; /* The runtime makes it. */
+        }
         bool real = mount->writable && !mount->spec->audited &&
                     (may_write_host || mount->spec->type == MOUNT_TMPFS);
         if (!real || mount->backend->make_directory(&place, 0755) < 0) {
@@ -194,7 +204,7 @@ static void list_mounts(const struct mount *mounts) {
     mount_list_add(&place);
     for (size_t i = 0; i < plan->mount_count && plan_has_mount(plan, MOUNT_PROC); i++) {
         if (mounts[i].backend &&
-            resolve(NULL, 0, plan->mounts[i].path, RESOLVE_NAME, &place) == 0 &&
+            policy_path_resolve(plan->mounts[i].path, RESOLVE_NAME, &place) == 0 &&
             place.mount == &mounts[i] && place.length > 0) {
             mount_list_add(&place);
         }

@@ -2,9 +2,10 @@
  * it. */
 #include "fs/stored_files.h"
 
-#include "fs/fs.h"
 #include "lib/confine/fail.h"
+#include "lib/service/service.h"
 
+#include <stdio.h>
 #include <string.h>
 
 static int refuse(const struct place *place) {
@@ -36,7 +37,7 @@ static int unread_stat(const struct place *place, struct file_status *status) {
         .mode = S_IFDIR | 0111,
         .links = 2,
         .block_size = 4096,
-        .device_minor = stored_device_minor(place->mount),
+        .device_minor = made_up_device_minor(place->mount),
     };
     return 0;
 }

@@ -3,18 +3,25 @@
  * outside. No request waits for an event: a thread raises the guest's endpoint when one comes.
  * The events of volumes come from own_watches.c, and are read first.
  */
-#include "fs/fs.h"
+#include "fs/watches.h"
 
+#include "fs/handles.h"
 #include "fs/loans.h"
 #include "fs/own_watches.h"
+#include "fs/permissions.h"
+#include "fs/resolve.h"
 #include "fs/staging.h"
+#include "fs/tree.h"
+#include "fs/workers.h"
 #include "handlers.h"
 #include "ipc/channel.h"
 #include "lib/confine/descriptors.h"
 #include "lib/confine/fail.h"
 #include "lib/service/events.h"
+#include "lib/service/service.h"
 
 #include <errno.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/inotify.h>
 #include <sys/ioctl.h>
@@ -130,12 +137,31 @@ long handle_fs_create_watcher(struct call *call, struct fs_create_watcher_argume
 
 static void screen_events(struct instance *instance);
 
-static int add_own_watch(struct instance *instance, const struct place *place, uint32_t mask) {
-    int result = place->mount->backend->access(place, R_OK);
-    result = result ? result : own_watches_add(index_of(instance), place, mask);
+static int add_own_watch(struct instance *instance, struct watched_file file, bool is_directory,
+                         uint32_t mask) {
+    int result = own_watches_add(index_of(instance), file, is_directory, mask);
     instance->is_screened = true;
     screen_events(instance); /* or the echoes of many watches would fill the host's queue */
     return result;
+}
+
+long handle_fs_add_private_watch(struct call *call, struct fs_add_private_watch_arguments guest) {
+    (void)call;
+    struct instance *instance = find_instance(guest.handle);
+    struct watched_file file = {.inode = (uint64_t)guest.file};
+    if (!instance || !plan_has_writable_mount(plan)) {
+        return instance ? -EOPNOTSUPP : -EBADF;
+    }
+    return add_own_watch(instance, file, guest.is_directory, (uint32_t)guest.mask);
+}
+
+/* The name is at the buffer's end, since the guest may be amid another request. */
+long handle_fs_tell_event(struct call *call, struct fs_tell_event_arguments guest) {
+    char name[NAME_MAX + 1];
+    long length = call_copy_text(call, REQUEST_BUFFER_SIZE - sizeof name, name, sizeof name);
+    own_watches_tell((struct watched_file){.inode = (uint64_t)guest.file}, (uint32_t)guest.mask,
+                     (uint32_t)guest.cookie, length > 0 ? name : NULL);
+    return 0;
 }
 
 long handle_fs_add_watch(struct call *call, struct fs_add_watch_arguments guest) {
@@ -147,7 +173,11 @@ long handle_fs_add_watch(struct call *call, struct fs_add_watch_arguments guest)
         return error;
     }
     if (place.mount->backend->tells_own_events) {
-        return add_own_watch(instance, &place, (uint32_t)guest.mask);
+        error = place.mount->backend->access(&place, R_OK);
+        return error
+                   ? error
+                   : add_own_watch(instance, (struct watched_file){place.mount, place.status.inode},
+                                   S_ISDIR(place.status.mode), (uint32_t)guest.mask);
     }
     if (!place.mount->backend->watch || staging_is_host_procfs(&place.status)) {
         return -EOPNOTSUPP;

@@ -42,8 +42,3 @@ int plugins_prepare_loan(const struct handle *handle) {
 int plugins_sync_mappings(void) {
     return 0;
 }
-
-struct file_identity plugins_identify(const struct handle *handle) {
-    (void)handle;
-    return (struct file_identity){0};
-}

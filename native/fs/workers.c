@@ -2,7 +2,7 @@
  * Threads that wait for the disk, so that one guest's fsync or fallocate does not stall every other
  * request. They start before the filter is installed, which therefore needs no call to create them.
  */
-#include "fs/fs.h"
+#include "fs/workers.h"
 
 #include "fs/plugins.h"
 #include "lib/confine/fail.h"

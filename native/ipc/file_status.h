@@ -19,7 +19,8 @@ struct file_status {
     uint32_t uid;
     uint32_t gid;
     uint32_t block_size;
-    uint32_t has_birth_time;
+    uint16_t has_birth_time;
+    uint16_t is_foreign; /* The host lets an ordinary caller see only that somebody else owns it. */
     uint32_t device_major;
     uint32_t device_minor;
     uint32_t special_major;

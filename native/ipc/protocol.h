@@ -1,47 +1,86 @@
 /*
  * What requests and replies carry besides their numbers, which the catalogue lists.
  *
- * A request's buffer holds its path, and a second path directly after the first one's NUL. The
- * reply overwrites them. A handle is the index of the guest's open file description, so the guest
- * chooses it, and closing the description is all that it takes to free the handle.
+ * A handle is the index of the guest's open file description, so the guest chooses it, and closing
+ * the description is all that it takes to free the handle.
+ *
+ * A file is named by a base and a path. The base is a handle, or 0 for the root. The path is in the
+ * request's buffer, and a second one directly after the first one's NUL. It has a slash before each
+ * name, and no `.` or `..`. An empty one is the base itself, and one that ends with a slash must be
+ * a directory's. The reply overwrites the paths.
  */
 #pragma once
 
 #include "ipc/credentials.h"
 
 #include "ipc/file_status.h"
+#include "ipc/mount_tree.h"
 
 #include <errno.h>
+#include <linux/limits.h>
 #include <stdint.h>
 
-/* Results that are for the runtime, beyond every errno. */
+/* A base like 0, but the path is in the upper layer on the host of an overlay that has one. */
 enum {
-    /* The path is a link to an open file, as in /proc/self/fd. The detail names the description. */
+    CHANGES_BASE = -1
+};
+
+/* Results beyond every errno. */
+enum {
+    /* The link names an open file, as in /proc/self/fd. The detail is the description. */
     FS_REDIRECT = 1000,
-    /* What is to be changed is a terminal, which the runtime keeps. The detail is its number. */
-    FS_TERMINAL = 1001,
+    /* The path leads through a link, which the reply describes. Nothing was done. */
+    FS_LINK = 1001,
 };
 
-/* Bits in the detail of a reply to any other request with a path. */
+/* Bits in the detail of a reply to a request with a path. */
 enum {
-    FS_DETAIL_CACHEABLE = 1, /* the answer holds for the sandbox's lifetime */
-    FS_DETAIL_UNMOUNTED = 2, /* ENOENT, because no mount covers the path */
+    FS_DETAIL_SECOND_PATH = 1, /* is the one that FS_LINK is about */
+    FS_DETAIL_MAY_KEEP = 2,    /* The answer to a look or an open is the same for every user. */
 };
 
-/* Flags of an open, in bits that Linux does not give to programs. */
+/* Flags beside the O_ or AT_ flags of a request, in bits that Linux does not give to programs. */
 enum {
-    OPEN_FOR_EXECUTION = 0x20, /* the file must be regular and executable */
-
-    OPEN_WITH_DESCRIPTOR = 0x08, /* a new file is handed in at once, if that is cheap */
+    OPEN_FOR_EXECUTION = 0x20,   /* the file must be regular and executable */
+    OPEN_WITH_DESCRIPTOR = 0x08, /* the file is handed in at once, if it can be */
     OPEN_OWN_FLAGS = OPEN_FOR_EXECUTION | OPEN_WITH_DESCRIPTOR,
+
+    FS_WANTS_TICKETS = 1 << 29,
+    FS_WANTS_TARGET = 1 << 30,
+};
+
+/* See fs/freshness.h. */
+struct tickets {
+    struct file_identity parent; /* the directory that the first two are about */
+    struct ticket directory;
+    struct ticket name;
+    struct ticket attributes; /* of a directory or a mounted file, where those may be kept */
+};
+
+/* The reply of a look, and of any request that gives FS_LINK. */
+struct file_reply {
+    struct file_status status;
+    struct tickets tickets;
+    uint32_t tail;          /* how many bytes of the path follow the link, without a last slash */
+    uint32_t description;   /* what the link names in place of a target, or 0 */
+    uint32_t target_length; /* If both are 0, the link has just been replaced. */
+    char target[PATH_MAX];
+};
+
+/*
+ * Looking ahead. The request has a directory's path and then names in it, each with its NUL. The
+ * reply has a status for each at LOOK_AHEAD_OFFSET, whose mode is 0 if the look would fail.
+ */
+enum {
+    MAX_LOOKED_AHEAD = 256,
+    LOOK_AHEAD_OFFSET = 72 * 1024,
 };
 
 enum open_kind {
     OPENED_FILE,
     OPENED_DIRECTORY,
     OPENED_PATH,
-    OPENED_DEVICE, /* The runtime serves the reads and writes of these two. */
-    OPENED_FIFO,
+    OPENED_FIFO, /* The runtime serves its reads and writes. */
 };
 
 enum device {
@@ -67,32 +106,15 @@ enum {
     TERMINAL_SLAVE_MAJOR = 136,
 };
 
-/* What /dev/pts/N and a descriptor of it both show. ttyname compares the two. */
-static inline struct file_status terminal_status(uint32_t number, struct identity owner,
-                                                 uint32_t mode) {
-    return (struct file_status){
-        .inode = number + 3,
-        .mode = S_IFCHR | (mode & 07777),
-        .links = 1,
-        .uid = owner.uid,
-        .gid = owner.gid,
-        .block_size = 1024,
-        .device_minor = DEVPTS_MINOR,
-        .special_major = TERMINAL_SLAVE_MAJOR,
-        .special_minor = number,
-    };
-}
-
 struct open_reply {
     uint8_t kind;
-    uint8_t device;
-    uint8_t direct;    /* fs would hand in a descriptor */
-    uint8_t is_fixed;  /* the policy says that it does not change */
-    uint32_t terminal; /* the number of a slave */
+    uint8_t device; /* of a table of sockets */
+    uint8_t direct; /* fs would hand in a descriptor */
     uint8_t is_pid_file;
     int32_t foreign_pid; /* what that file holds, if it is live in another sandbox; otherwise 0 */
-    uint64_t ahead_size; /* how many of a fixed file's first bytes follow, at READ_AHEAD_OFFSET */
-    struct file_status status; /* if the file was there before */
+    uint64_t ahead_size; /* how many of the file's first bytes follow, at READ_AHEAD_OFFSET */
+    struct identity host_owner; /* as fstat shows it */
+    struct file_status status;
 };
 
 enum {
@@ -100,24 +122,16 @@ enum {
     READ_AHEAD_SIZE = 64 * 1024,
 };
 
-/*
- * Opening ahead. The request holds names in one directory. The reply has an open_reply for each of
- * the first few that exist, with `is_fixed` set if it was opened, and then their bytes in that
- * order.
- */
-enum {
-    MAX_OPENED_AHEAD = 16,
-    OPENED_AHEAD_BYTES_OFFSET = 4096,
-};
+/* How the names of the attributes start that an upper layer has for the overlay's own use. */
+#define OVERLAY_ATTRIBUTE_PREFIX "user.overlay."
 
-struct name_ahead {
-    uint32_t handle;
-    char text[52];
-};
+/* How the name of a memfd starts that holds a private file. The file's path follows. */
+#define PRIVATE_FILE_PREFIX "private:"
 
-/* In the detail of a listing: nothing follows it. */
+/* In the detail of a listing: nothing follows it. In that of a path: the file has been deleted. */
 enum {
-    FS_DETAIL_LISTED = 1
+    FS_DETAIL_LISTED = 1,
+    FS_DETAIL_DELETED = 1,
 };
 
 /* A record of getdents64. */

@@ -11,6 +11,7 @@
 #include "ipc/address.h"
 #include "ipc/bitset.h"
 #include "ipc/boot.h"
+#include "ipc/mount_tree.h"
 #include "ipc/peer_socket.h"
 #include "ipc/pinned_fds.h"
 
@@ -26,10 +27,13 @@ enum {
     MAX_TERMINALS = 256,
     ARRIVAL_QUEUE_SIZE = 128,
     WAIT_BUCKETS = 256,
+    CHANGED_OVERLAY_BITS = 4096,
     RING_SIZE = 256 * 1024,
     REQUEST_BUFFER_SIZE = 128 * 1024,
     GUEST_AREA_SIZE = 256 * 1024 * 1024,
 };
+
+#define PRIVATE_FILES_SIZE (16ULL << 30)
 
 /* ---- Requests: one slot for each guest thread ---- */
 
@@ -85,8 +89,8 @@ enum anchor {
     ANCHOR_PROGRAM,
     ANCHOR_NEXT_PROGRAM,
     ANCHOR_NEXT_INTERPRETER,
-    ANCHOR_OPENED_AHEAD, /* the first of sixteen */
-    ANCHOR_COUNT = ANCHOR_OPENED_AHEAD + 16,
+    ANCHOR_ROOT, /* only after chroot */
+    ANCHOR_COUNT,
 };
 
 enum {
@@ -232,7 +236,9 @@ struct report_counts {
     _Atomic uint32_t sent;
     _Atomic uint32_t printed;
     _Atomic uint64_t terminal_readers[MAX_THREADS / 64]; /* the bits of threads in a read of it */
-    _Atomic uint32_t refusals[SYSCALL_LIMIT];            /* counted by the guest, for events */
+    /* A bit for each overlay that holds changes, at its index in the plan modulo their number */
+    _Atomic uint64_t changed_overlays[CHANGED_OVERLAY_BITS / 64];
+    _Atomic uint32_t refusals[SYSCALL_LIMIT]; /* counted by the guest, for events */
 };
 
 struct shared {
@@ -252,11 +258,10 @@ struct shared {
     _Atomic uint64_t processes[MAX_PROCESSES];      /* union process_status */
     _Atomic uint64_t terminals[MAX_TERMINALS / 64]; /* the bits of those that /dev/pts lists */
     struct wait_bucket buckets[WAIT_BUCKETS];
-    uint16_t
-        borrowed_handles[MAX_DESCRIPTIONS]; /* whose handle a description uses, if not its own */
     struct credentials credentials[MAX_PROCESSES];
     uint8_t left_terminal[MAX_PROCESSES]; /* it has given up its session's controlling terminal */
     struct terminal_entry terminal_entries[MAX_TERMINALS];
+    struct mount_tree tree;
     struct published_port published[MAX_PUBLISHED];
     struct dial dials[FIRST_NET_ENDPOINT / 2];
     struct endpoint endpoints[MAX_ENDPOINTS];
@@ -265,6 +270,7 @@ struct shared {
     struct descriptor_table tables[MAX_PROCESSES];
     struct request requests[MAX_THREADS];
     _Alignas(4096) char rings[MAX_ENDPOINTS][RING_SIZE];
+    char private_files[PRIVATE_FILES_SIZE]; /* the runtime's too */
 };
 
 _Static_assert(sizeof(struct report_counts) <= 4096, "the launcher keeps one page");

@@ -181,7 +181,8 @@ static _Noreturn void watch_services(const pid_t pids[ROLE_COUNT]) {
 
 void outer_init_confine(const char *name) {
     if (shared) {
-        must(munmap(shared, sizeof *shared), "leave shared memory");
+        size_t page = (size_t)getpagesize(); /* It says which overlays hold changes. */
+        must(munmap((char *)shared + page, sizeof *shared - page), "leave shared memory");
     }
     become_private_process(name);
     drop_capabilities(0);

@@ -5,11 +5,13 @@
 #include "files/epoll.h"
 #include "files/fifo.h"
 #include "files/late_close.h"
+#include "files/own_locks.h"
 #include "files/stream_copies.h"
 #include "net/host_epoll.h"
 #include "net/switched.h"
 #include "terminals/terminals.h"
 #include "text.h"
+#include "tree/private/opening.h"
 
 static _Atomic uint32_t *push_hold(struct thread *thread) {
     return &thread->record->holds[thread->hold_count++];
@@ -120,6 +122,27 @@ static bool process_has_other_reference(const struct description *description) {
                                            find_hold(index_of(description) | HOLD_OWNS_REFERENCE));
 }
 
+static bool has_host_descriptor(const struct description *file) {
+    return direct_is_open(file) || direct_is_open(description_at(file->contents)) ||
+           direct_is_open(description_at(file->lower_contents));
+}
+
+static void close_host_descriptors(const struct description *file) {
+    direct_close(file);
+    direct_close(description_at(file->contents));
+    direct_close(description_at(file->lower_contents));
+}
+
+void description_pin(struct description *file) {
+    file->references++;
+    file->is_pinned = true;
+}
+
+void description_unpin(struct description *file) {
+    file->is_pinned = false;
+    description_unreference(file);
+}
+
 void description_drop(struct description *description) {
     if (pass_reference_to_holder(index_of(description))) {
         return;
@@ -127,8 +150,9 @@ void description_drop(struct description *description) {
     if (description->kind == KIND_STREAM) {
         current_thread()->must_settle_streams = true;
     }
-    if (direct_is_open(description) && !process_has_other_reference(description)) {
-        direct_close(description);
+    if (description->kind == KIND_FILE && has_host_descriptor(description) &&
+        !process_has_other_reference(description)) {
+        close_host_descriptors(description);
     }
     if (switched_may_be_unused(description) && !process_has_other_reference(description)) {
         switched_close(description);
@@ -145,13 +169,30 @@ void description_unreference(struct description *description) {
     }
 }
 
+// NOLINTBEGIN(misc-no-recursion): a description that another one refers to refers to at most a
+// lender
+static void leave_tree(struct description *description) {
+    if (description->node || description->contents || description->lower_contents) {
+        private_close(description);
+    } else if (!description->borrows) {
+        late_close_mark(description);
+    }
+    uint16_t lender = description->lender;
+    description->lender = 0;
+    if (lender) {
+        description_unreference(description_at(lender));
+    }
+}
+
 /* Every step before the last may be repeated by recovery. */
 void description_destroy(struct description *description) {
     uint32_t endpoint = description->endpoint;
-    if (description->kept) {
-        shared->borrowed_handles[index_of(description)] = 0;
+    if (description->has_been_locked) {
+        own_locks_release_description(description);
     }
-    if ((has_handle(description) && !description->borrows) || description->kind == KIND_WATCHER) {
+    if (is_in_tree(description)) {
+        leave_tree(description);
+    } else if (description->kind == KIND_WATCHER) {
         late_close_mark(description);
     }
     if (endpoint) {
@@ -176,3 +217,4 @@ void description_destroy(struct description *description) {
         end_close_if_unused(endpoint);
     }
 }
+// NOLINTEND(misc-no-recursion)

@@ -42,8 +42,20 @@ static inline struct description *description_hold(int fd) {
     return description;
 }
 
-static inline bool has_handle(const struct description *description) {
+static inline bool is_in_tree(const struct description *description) {
     return description->kind >= KIND_FILE && description->kind <= KIND_FIFO;
+}
+
+static inline bool is_private(const struct description *description) {
+    return is_in_tree(description) && description->node;
+}
+
+/* What Linux keeps of the flags of open. O_TMPFILE includes O_DIRECTORY. */
+static inline uint32_t kept_flags(int flags) {
+    const int beside_path = O_PATH | O_DIRECTORY | O_NOFOLLOW;
+    const int usual =
+        O_ACCMODE | O_APPEND | O_NONBLOCK | O_SYNC | O_DIRECT | O_NOATIME | O_NOFOLLOW | O_TMPFILE;
+    return (uint32_t)(flags & O_PATH ? flags & beside_path : (flags & usual) | LARGE_FILE_FLAG);
 }
 
 static inline bool is_nonblocking(const struct description *description) {
@@ -60,7 +72,11 @@ static inline bool is_writable(const struct description *description) {
     return mode == O_WRONLY || mode == O_RDWR;
 }
 
-/* The next three need the tables' lock. */
+/* The next five need the tables' lock. */
+
+/* Gives a file a reference that outlasts every process, or takes that away. */
+void description_pin(struct description *file);
+void description_unpin(struct description *file);
 
 /* Gives up a reference that the current process has just removed from its table or its holds. */
 void description_drop(struct description *description);

@@ -125,8 +125,7 @@ void descriptors_copy(uint32_t from_slot, uint32_t to_slot) {
     atomic_store(&to->extent, extent);
     for (uint32_t i = 0; i < ANCHOR_COUNT + extent; i++) {
         uint32_t entry = atomic_load(&from->entries[i]);
-        /* A file that was opened ahead may yet be locked, and a copy would keep the lock alive. */
-        if (entry && (i < ANCHOR_OPENED_AHEAD || i >= ANCHOR_COUNT)) {
+        if (entry) {
             description_at(entry)->references++;
             atomic_store_explicit(&to->entries[i], entry, memory_order_relaxed);
         }

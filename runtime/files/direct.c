@@ -1,12 +1,20 @@
 #include "files/direct.h"
 
 #include "files/hot_reads.h"
-#include "files/kept.h"
 #include "stubs.h"
+#include "tree/host/kept.h"
+#include "tree/mounts.h"
+#include "wait.h"
+
+enum {
+    OPEN_NAP_NANOS = 20 * 1000
+};
 
 struct direct_entry direct_entries[MAX_DESCRIPTIONS];
 
-void direct_adopt(const struct description *description, int fd) {
+static _Atomic uint32_t opens_in_progress;
+
+static void direct_adopt(const struct description *description, int fd) {
     struct direct_entry *entry = &direct_entries[index_of(description)];
     /* A fork can leave one behind that only another thread of the parent was using. */
     int stale = atomic_exchange(&entry->fd, 0);
@@ -31,9 +39,7 @@ int direct_open(struct description *description) {
     lock_acquire(&memory_lock);
     long fd = direct_cached(description);
     if (!fd) {
-        do {
-            fd = fs_hand_in(handle_of(description), false);
-        } while (fd == -EAGAIN);
+        fd = request_descriptor(handle_of(description), false);
     }
     if (fd > 0 && fd != direct_cached(description)) {
         direct_adopt(description, (int)fd);
@@ -45,10 +51,42 @@ int direct_open(struct description *description) {
     return fd > 0 ? (int)fd : 0;
 }
 
+int direct_short_cut(const struct description *description) {
+    bool may = description->kind == KIND_FILE && !description->node &&
+               mount_of(description)->has_short_cuts;
+    return may ? direct_cached(description) : 0;
+}
+
+void direct_expect(void) {
+    lock_acquire(&memory_lock);
+    opens_in_progress++;
+    lock_release(&memory_lock);
+}
+
+/* No other thread knows of the description yet. */
+void direct_receive(const struct description *description, long result) {
+    if (result > 0) {
+        direct_adopt(description, (int)result);
+    }
+    opens_in_progress--;
+}
+
+void direct_wait_for_opens(void) {
+    while (opens_in_progress > 0) {
+        nap(OPEN_NAP_NANOS);
+    }
+}
+
 void direct_close(const struct description *description) {
+    if (!direct_is_open(description)) {
+        return;
+    }
     lock_acquire(&memory_lock);
     struct direct_entry *entry = &direct_entries[index_of(description)];
     hot_reads_unmap(entry);
-    host(SYS_close, atomic_exchange(&entry->fd, 0));
+    long result = host(SYS_close, atomic_exchange(&entry->fd, 0));
+    if (result < 0 && result != -EINTR) {
+        current_thread()->close_error = (int)result;
+    }
     lock_release(&memory_lock);
 }

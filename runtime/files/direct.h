@@ -29,11 +29,20 @@ static inline int direct_cached(const struct description *description) {
 }
 
 static inline bool direct_is_open(const struct description *description) {
-    return description->kind == KIND_FILE && !description->borrows && direct_cached(description);
+    return description->kind == KIND_FILE && direct_cached(description);
 }
 
 /* The descriptor, fetched if need be, or 0 if this file or process cannot have one. */
 int direct_open(struct description *description);
-/* Takes one that came with a reply. No other thread may be able to fork meanwhile. */
-void direct_adopt(const struct description *description, int fd);
+
+/* The descriptor, if the process has it and the filter lets it change the file through it, or 0. */
+int direct_short_cut(const struct description *description);
+
+/* These bracket an open whose result may be a descriptor. A fork waits until the second is over. */
+void direct_expect(void);
+void direct_receive(const struct description *description, long result);
+/* With the memory lock. */
+void direct_wait_for_opens(void);
+
+/* Closes the descriptor, if the process has one. The host's error goes to the thread's record. */
 void direct_close(const struct description *description);

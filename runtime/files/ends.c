@@ -69,11 +69,6 @@ void end_close_if_unused(uint32_t endpoint) {
         bits |= socket_closing(endpoint);
         rights_drop_all(endpoint);
     }
-    if (end->lock_file) {
-        struct description *lock_file = description_at(end->lock_file);
-        end->lock_file = 0;
-        description_drop(lock_file);
-    }
     if (end->timer) {
         struct timer *timer = &tables()->timers[end->timer];
         end->timer = 0;

@@ -3,8 +3,9 @@
 
 #include "files/regular.h"
 #include "files/stream.h"
-#include "stubs.h"
 #include "terminals/terminals.h"
+#include "tree/host/opening.h"
+#include "tree/private/status.h"
 
 #include <poll.h>
 #include <unistd.h>
@@ -68,9 +69,9 @@ uint32_t file_poll(struct description *description, uint32_t wanted) {
 }
 
 long file_status(struct description *description, struct file_status *status) {
-    if (description->is_fixed) {
-        *status = fixed_file_of(description)->status;
-        return 0;
+    if (is_in_tree(description)) {
+        return description->node ? private_status(description, status)
+                                 : host_status(description, status);
     }
     if (is_terminal(description)) {
         *status = terminal_describe(description);
@@ -78,12 +79,6 @@ long file_status(struct description *description, struct file_status *status) {
     }
     if (description->kind == KIND_STREAM) {
         return stream_status(description, status);
-    }
-    if (has_handle(description)) {
-        request_buffer()[0] = '\0';
-        long result = fs_stat(handle_of(description), AT_SYMLINK_NOFOLLOW);
-        *status = *(const struct file_status *)request_buffer();
-        return result;
     }
     *status = (struct file_status){
         .inode = end_inode(description->endpoint),

@@ -1,8 +1,11 @@
 #include "files/range_locks.h"
 
-#include "files/kept.h"
+#include "files/host_locks.h"
+#include "files/own_locks.h"
 #include "files/regular.h"
 #include "stubs.h"
+#include "tree/host/kept.h"
+#include "tree/mounts.h"
 #include "wait.h"
 
 #include <sys/file.h>
@@ -20,46 +23,34 @@ static bool pause_longer(int64_t *pause) {
     return sleep_until(CLOCK_MONOTONIC, deadline_after(*pause)) != -EINTR;
 }
 
-static bool is_held_by_fs(const struct description *file) {
+static bool has_offset(const struct description *file) {
     return file->kind == KIND_FILE || file->kind == KIND_DIRECTORY;
 }
 
-static long refuse_lock(void) {
-    return unsupported("this lock on a pipe, socket, device or standard stream", -ENOLCK);
+static bool has_host_locks(const struct description *file) {
+    return has_offset(file) && !file->node && mount_of(file)->has_host_locks;
 }
 
-/* Devices have no endpoint, and share the first. */
-static struct end *end_of(const struct description *file) {
-    return end_at(file->endpoint ? file->endpoint : 1);
-}
-
-/* The handle that fs locks: the file's own, or that of an empty file that stands in for it, or 0.
- */
-static uint32_t lock_handle(const struct description *file) {
-    return is_held_by_fs(file) ? handle_of(file) : end_of(file)->lock_file;
-}
-
-/* Parallel builds lock their output. All descriptions share the stand-in, so it suits only a
- * process's locks. */
-static long prepare_lockable(struct description *file, bool by_process) {
-    if (is_held_by_fs(file) || (by_process && lock_handle(file))) {
-        return file->borrows ? kept_stop_borrowing(file) : 0;
+/* Fs knows the end of one of the host's files, but not our offset in it. */
+static long make_absolute(struct description *file, struct flock *lock) {
+    struct file_status status = {0};
+    if (lock->l_whence > SEEK_END || lock->l_whence < 0) {
+        return -EINVAL;
     }
-    AUTO_RELEASE struct description *stand_in = NULL;
-    if (!by_process || shared->boot.verdicts[SYS_memfd_create] ||
-        regular_create_in_memory("locks", false, 0, &stand_in) < 0) {
-        return refuse_lock();
+    if (lock->l_whence == SEEK_SET || (lock->l_whence == SEEK_END && has_host_locks(file))) {
+        return 0;
     }
-    tables_lock();
-    if (!end_of(file)->lock_file) {
-        stand_in->references++;
-        end_of(file)->lock_file = index_of(stand_in);
+    long base = lock->l_whence == SEEK_END ? file_status(file, &status) : 0;
+    if (base == 0 && has_offset(file)) {
+        base = lock->l_whence == SEEK_END ? (long)status.size : regular_seek(file, 0, SEEK_CUR);
     }
-    tables_unlock();
-    return 0;
+    lock->l_whence = SEEK_SET;
+    if (base < 0) {
+        return base;
+    }
+    return __builtin_add_overflow(lock->l_start, base, &lock->l_start) ? -EOVERFLOW : 0;
 }
 
-/* fs holds the file with an offset of its own, so a range relative to ours is made absolute. */
 static long read_range(struct description *file, bool sets, guest_ptr argument,
                        struct flock *lock) {
     if (copy_in(lock, argument, sizeof *lock) < 0) {
@@ -69,40 +60,40 @@ static long read_range(struct description *file, bool sets, guest_ptr argument,
                  (lock->l_type == F_WRLCK && !is_writable(file)))) {
         return -EBADF;
     }
-    if (lock->l_whence == SEEK_CUR && is_held_by_fs(file)) {
-        lock->l_whence = SEEK_SET;
-        if (__builtin_add_overflow(lock->l_start, regular_seek(file, 0, SEEK_CUR),
-                                   &lock->l_start)) {
-            return -EOVERFLOW;
-        }
-    }
-    return 0;
+    return make_absolute(file, lock);
 }
 
-static long send_lock(const struct description *file, bool by_process, int command,
-                      const struct flock *lock) {
-    struct process *process = current_process();
-    *(struct flock *)request_buffer() = *lock;
-    /* Counted before, in case we are killed, and after, for range_locks_before_close. */
-    process->record->range_lock_uses += by_process;
-    long result = fs_lock_range(lock_handle(file), by_process ? process->pid : 0, command);
-    process->record->range_lock_uses += by_process;
+/* A lock of the description has to be on a handle of its own. */
+static long prepare_description(struct description *file) {
+    long result = has_host_locks(file) && file->borrows ? kept_stop_borrowing(file) : 0;
+    file->has_been_locked |= result == 0;
     return result;
+}
+
+static long set_lock(struct description *file, bool by_process, struct flock lock) {
+    return has_host_locks(file)
+               ? host_locks_control(file, by_process, F_OFD_SETLK, &lock)
+               : own_locks_set(file, by_process ? LOCK_OF_PROCESS : LOCK_OF_DESCRIPTION, &lock);
+}
+
+static long find_lock(struct description *file, bool by_process, struct flock *lock) {
+    return has_host_locks(file)
+               ? host_locks_control(file, by_process, F_OFD_GETLK, lock)
+               : own_locks_find(file, by_process ? LOCK_OF_PROCESS : LOCK_OF_DESCRIPTION, lock);
 }
 
 /*
  * Whether the holder of the lock waits, perhaps through others, for the caller. Waiters only poll,
  * so one counts if it has looked since the caller began. The last to begin is the one that is told.
  */
-static bool would_deadlock(const struct description *file, const struct flock *lock) {
+static bool would_deadlock(struct description *file, struct flock lock) {
     struct lock_wait *own = &current_process()->record->lock_wait;
     int64_t now = clock_now(CLOCK_MONOTONIC);
-    const struct flock *found = (const struct flock *)request_buffer();
-    if (send_lock(file, true, F_OFD_GETLK, lock) < 0 || found->l_type == F_UNLCK) {
+    if (find_lock(file, true, &lock) < 0 || lock.l_type == F_UNLCK) {
         return false;
     }
     own->started = own->holder ? atomic_load(&own->started) : now;
-    own->holder = found->l_pid;
+    own->holder = lock.l_pid;
     own->checked = now;
     int holder = own->holder;
     for (int depth = 0; depth < LONGEST_DEADLOCK && holder != current_process()->pid; depth++) {
@@ -116,15 +107,13 @@ static bool would_deadlock(const struct description *file, const struct flock *l
     return holder == current_process()->pid;
 }
 
-static long wait_for_lock(const struct description *file, bool by_process,
-                          const struct flock *lock) {
+static long wait_for_lock(struct description *file, bool by_process, const struct flock *lock) {
     long result = -EAGAIN;
     for (int64_t pause = 0; result == -EAGAIN;) {
-        if (by_process && would_deadlock(file, lock)) {
+        if (by_process && would_deadlock(file, *lock)) {
             result = -EDEADLK;
         } else {
-            result = pause_longer(&pause) ? send_lock(file, by_process, F_OFD_SETLK, lock)
-                                          : -ERESTARTSYS;
+            result = pause_longer(&pause) ? set_lock(file, by_process, *lock) : -ERESTARTSYS;
         }
     }
     current_process()->record->lock_wait.holder = 0;
@@ -136,30 +125,37 @@ long range_locks_control(struct description *file, int command, guest_ptr argume
     bool asks = command == F_GETLK || command == F_OFD_GETLK;
     bool waits = command == F_SETLKW || command == F_OFD_SETLKW;
     struct flock lock;
-    long result = prepare_lockable(file, by_process);
-    result = result < 0 ? result : read_range(file, !asks, argument, &lock);
+    long result = read_range(file, !asks, argument, &lock);
     if (result < 0 || (!by_process && lock.l_pid != 0) ||
         (command == F_GETLK && lock.l_type == F_UNLCK)) {
         return result < 0 ? result : -EINVAL;
     }
-    file->has_been_locked |= !by_process;
-    result = send_lock(file, by_process, asks ? F_OFD_GETLK : F_OFD_SETLK, &lock);
-    if (result == -EAGAIN && waits) {
-        result = wait_for_lock(file, by_process, &lock);
+    result = by_process ? 0 : prepare_description(file);
+    if (result == 0 && asks) {
+        result = find_lock(file, by_process, &lock);
+        size_t size = lock.l_type == F_UNLCK ? sizeof lock.l_type : sizeof lock;
+        return result < 0 ? result : copy_out(argument, &lock, size);
     }
-    if (result < 0 || !asks) {
-        return result;
+    result = result < 0 ? result : set_lock(file, by_process, lock);
+    return result == -EAGAIN && waits ? wait_for_lock(file, by_process, &lock) : result;
+}
+
+static long set_whole_file_lock(const struct description *file, int operation) {
+    if (operation != LOCK_SH && operation != LOCK_EX && operation != LOCK_UN) {
+        return -EINVAL;
     }
-    const struct flock *found = (const struct flock *)request_buffer();
-    return copy_out(argument, found,
-                    found->l_type == F_UNLCK ? sizeof found->l_type : sizeof *found);
+    if (has_host_locks(file)) {
+        return fs_lock_file(index_of(file), operation);
+    }
+    short type = operation == LOCK_SH ? F_RDLCK : F_WRLCK;
+    return own_locks_set(file, LOCK_OF_WHOLE_FILE,
+                         &(struct flock){.l_type = operation == LOCK_UN ? (short)F_UNLCK : type});
 }
 
 long whole_file_lock(struct description *file, int operation) {
-    long result = prepare_lockable(file, false);
-    file->has_been_locked = result == 0;
+    long result = prepare_description(file);
     for (int64_t pause = 0; result == 0;) {
-        result = fs_lock_file(index_of(file), operation & ~LOCK_NB);
+        result = set_whole_file_lock(file, operation & ~LOCK_NB);
         if (result != -EAGAIN || operation & LOCK_NB) {
             break;
         }
@@ -170,20 +166,22 @@ long whole_file_lock(struct description *file, int operation) {
 
 void range_locks_before_close(int fd) {
     struct process *process = current_process();
-    uint32_t uses = atomic_load(&process->record->range_lock_uses);
-    if (uses == 0) {
+    if (!process->record->has_own_locks && atomic_load(&process->record->range_lock_uses) == 0) {
         return;
     }
     AUTO_RELEASE struct description *file = description_hold(fd);
-    if (file && lock_handle(file) && fs_release_ranges(lock_handle(file), process->pid) == 0) {
-        /* That was its last locked file, unless another thread has locked one meanwhile. */
-        atomic_compare_exchange_strong(&process->record->range_lock_uses, &uses, 0);
+    if (file && has_host_locks(file) && atomic_load(&process->record->range_lock_uses)) {
+        host_locks_before_close(file);
+    } else if (file && process->record->has_own_locks) {
+        tables_lock();
+        process->record->has_own_locks = own_locks_release_process((uint32_t)process->pid, file);
+        tables_unlock();
     }
 }
 
 void range_locks_release_all(struct process_record *record, uint32_t pid) {
-    if (atomic_load(&record->range_lock_uses)) {
-        fs_release_ranges(0, pid);
-        atomic_store(&record->range_lock_uses, 0);
+    host_locks_release_all(record, pid);
+    if (record->has_own_locks) {
+        record->has_own_locks = own_locks_release_process(pid, NULL);
     }
 }

@@ -1,4 +1,5 @@
-/* File locks. fs never waits for one, so a call that should wait tries again at growing intervals.
+/* File locks. Neither fs nor the runtime's table waits for one, so a call that should wait tries
+ * again at growing intervals.
  */
 #pragma once
 

@@ -1,16 +1,17 @@
 #include "files/regular.h"
 
 #include "files/hot_reads.h"
-#include "files/kept.h"
 #include "files/porter.h"
 #include "net/listing.h"
-#include "patcher.h"
 #include "signals/signals.h"
 #include "stubs.h"
 #include "text.h"
+#include "tree/host/kept.h"
+#include "tree/host/recent.h"
+#include "tree/mounts.h"
+#include "tree/private/contents.h"
 
 #include <signal.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
 enum {
@@ -33,8 +34,15 @@ static long refuse_size(void) {
     return -EFBIG;
 }
 
-long regular_check_new_size(struct description *description, uint64_t size) {
+static long check_new_size(struct description *description, uint64_t size) {
     return size > size_limit() && (int64_t)size > size_of(description) ? refuse_size() : 0;
+}
+
+long regular_room_for_write(uint64_t start, size_t size) {
+    if (size == 0) {
+        return 0;
+    }
+    return start < size_limit() ? (long)smaller(size, size_limit() - start) : refuse_size();
 }
 
 /* The kernel holds the process's own writes to its limit. This is for those that fs makes. */
@@ -43,11 +51,7 @@ static long room_for_write(struct description *description, int64_t offset, size
         return (long)size;
     }
     long start = description->flags & O_APPEND ? size_of(description) : offset;
-    if (start < 0) {
-        return start;
-    }
-    return (uint64_t)start < size_limit() ? (long)smaller(size, size_limit() - (uint64_t)start)
-                                          : refuse_size();
+    return start < 0 ? start : regular_room_for_write((uint64_t)start, size);
 }
 
 static int descriptor_for(struct description *description, size_t size) {
@@ -58,7 +62,8 @@ static int descriptor_for(struct description *description, size_t size) {
     if (fd || !description->direct) {
         return fd;
     }
-    if (size <= REQUEST_BUFFER_SIZE && description->service_transfers < TRANSFERS_BEFORE_DIRECT) {
+    if (size <= REQUEST_BUFFER_SIZE && !description->borrows &&
+        description->service_transfers < TRANSFERS_BEFORE_DIRECT) {
         description->service_transfers++;
         return 0;
     }
@@ -74,24 +79,46 @@ long regular_read_direct(struct description *description, int fd, struct segment
 }
 
 void regular_note_ahead(const struct description *description, int64_t offset, const char *bytes,
-                        size_t size) {
-    current_thread()->ahead = (struct read_ahead){
-        index_of(description),        description->generation, offset, bytes, size,
-        current_thread()->buffer_uses};
+                        size_t size, size_t wanted) {
+    struct read_ahead *ahead = &current_thread()->ahead;
+    ahead->description = index_of(description);
+    ahead->generation = description->generation;
+    ahead->offset = offset;
+    ahead->bytes = bytes;
+    ahead->size = size;
+    ahead->buffer_use = current_thread()->buffer_uses;
+    ahead->reaches_end = size > 0 && size < wanted;
+    if (description->kind == KIND_FILE && !description->is_fixed && !is_writable(description) &&
+        ahead->wastes < MOST_WASTED_READS) {
+        ahead->wastes++;
+    }
 }
 
-/* Returns how many bytes it has served from what came with an earlier reply, or -EFAULT. */
-static long read_from_ahead(const struct description *description, struct transfer *transfer,
-                            int64_t offset) {
+/* What the first read of a file tells of how the thread's next open should come. */
+static void learn_habit(const struct description *description) {
+    struct read_ahead *ahead = &current_thread()->ahead;
+    if (!description->is_fixed && !is_writable(description) && description->mount) {
+        ahead->wastes = 0;
+        ahead->prefers_descriptor = !recent_serves_open_file(description);
+    }
+}
+
+/* Serves what it can from the bytes that came with a reply. Returns whether the read is then over.
+ */
+static bool read_from_ahead(const struct description *description, struct transfer *transfer,
+                            int64_t *offset, long *result) {
     const struct read_ahead *ahead = &current_thread()->ahead;
-    uint64_t skipped = (uint64_t)(offset - ahead->offset);
+    uint64_t skipped = (uint64_t)(*offset - ahead->offset);
     if (ahead->description != index_of(description) ||
         ahead->generation != description->generation ||
-        ahead->buffer_use != current_thread()->buffer_uses || skipped >= ahead->size) {
-        return 0;
+        ahead->buffer_use != current_thread()->buffer_uses || skipped > ahead->size ||
+        (!description->is_fixed && !recent_serves_open_file(description))) {
+        return false;
     }
     size_t size = smaller(transfer->left, ahead->size - skipped);
-    return transfer_store(transfer, ahead->bytes + skipped, size) < 0 ? -EFAULT : (long)size;
+    *result = transfer_store(transfer, ahead->bytes + skipped, size);
+    *offset += (int64_t)size;
+    return *result < 0 || transfer->left == 0 || ahead->reaches_end;
 }
 
 static long read_through_fs(const struct description *description, struct transfer *transfer,
@@ -104,26 +131,23 @@ static long read_through_fs(const struct description *description, struct transf
         return size;
     }
     if (reads_ahead) {
-        regular_note_ahead(description, offset, bytes, (size_t)size);
+        regular_note_ahead(description, offset, bytes, (size_t)size, READ_AHEAD_SIZE);
     }
     size = (long)smaller((size_t)size, wanted);
     return transfer_store(transfer, bytes, (size_t)size) < 0 ? -EFAULT : size;
 }
 
-static long read_at(struct description *description, struct transfer *transfer, int64_t offset) {
-    if (is_socket_table(description)) {
-        return socket_table_read(description, transfer, offset);
-    }
-    if (description->is_fixed) {
-        long served = read_from_ahead(description, transfer, offset);
-        offset += served;
-        if (served < 0 || transfer->left == 0 ||
-            (uint64_t)offset >= fixed_file_of(description)->status.size) {
-            return transfer_result(transfer, served);
-        }
-    }
-    int fd = descriptor_for(description, transfer->left);
+long regular_read_from(struct description *description, struct transfer *transfer, int64_t offset) {
     long result = 0;
+    if (offset == 0) {
+        learn_habit(description);
+    }
+    if (read_from_ahead(description, transfer, &offset, &result) ||
+        (description->is_fixed && (uint64_t)offset >= open_file_of(description)->status.size)) {
+        return transfer_result(transfer, result);
+    }
+    current_thread()->recent.serves_call = false;
+    int fd = descriptor_for(description, transfer->left);
     for (size_t wanted = 0; transfer->left > 0 && (size_t)result == wanted; offset += result) {
         if (fd) {
             struct segment part = transfer_peek(transfer);
@@ -138,8 +162,16 @@ static long read_at(struct description *description, struct transfer *transfer, 
     return transfer_result(transfer, result);
 }
 
-static long write_at(struct description *description, struct transfer *transfer, int64_t offset) {
+static long read_at(struct description *description, struct transfer *transfer, int64_t offset) {
+    if (is_socket_table(description)) {
+        return socket_table_read(description, transfer, offset);
+    }
+    return (description->node ? contents_read : regular_read_from)(description, transfer, offset);
+}
+
+long regular_write_to(struct description *description, struct transfer *transfer, int64_t offset) {
     int fd = descriptor_for(description, transfer->left);
+    description->has_written_through_fs |= !fd;
     long room = fd ? (long)transfer->left : room_for_write(description, offset, transfer->left);
     if (room < 0) {
         return room;
@@ -161,6 +193,11 @@ static long write_at(struct description *description, struct transfer *transfer,
         room -= result;
     }
     return transfer_result(transfer, result);
+}
+
+static long write_at(struct description *description, struct transfer *transfer, int64_t *offset) {
+    return description->node ? contents_write(description, transfer, offset)
+                             : regular_write_to(description, transfer, *offset);
 }
 
 /* Returns whether it took the lock, which nobody else could want for an unshared description. */
@@ -200,15 +237,17 @@ static long regular_read(struct description *description, struct transfer *trans
 
 /* Under O_APPEND the kernel ignores the offset, which keeps appends atomic among processes. */
 static long regular_write(struct description *description, struct transfer *transfer) {
-    if (transfer->offset != AT_CURRENT_OFFSET) {
-        return write_at(description, transfer, transfer->offset);
+    int64_t offset = transfer->offset;
+    if (offset != AT_CURRENT_OFFSET) {
+        return write_at(description, transfer, &offset);
     }
     bool appends = description->flags & O_APPEND;
     bool locked = lock_offset(description);
-    long result = write_at(description, transfer, appends ? 0 : current_offset(description));
+    offset = appends ? 0 : current_offset(description);
+    long result = write_at(description, transfer, &offset);
     if (result > 0) {
-        description->offset += result;
-        description->offset_is_end = appends;
+        description->offset = offset + result;
+        description->offset_is_end = appends && !description->node;
     }
     return unlock_offset(description, locked, result);
 }
@@ -218,7 +257,11 @@ const struct file_operations regular_operations = {.read = regular_read, .write 
 static long new_offset(struct description *description, int64_t offset, int whence) {
     long base = 0;
     if (whence == SEEK_DATA || whence == SEEK_HOLE) {
-        return fs_seek_data(handle_of(description), offset, whence);
+        if (!is_private(description)) {
+            return fs_seek_data(handle_of(description), offset, whence);
+        }
+        return description->kind == KIND_FILE ? contents_seek_data(description, offset, whence)
+                                              : -EINVAL;
     }
     if (whence == SEEK_CUR) {
         base = current_offset(description);
@@ -244,6 +287,39 @@ long regular_seek(struct description *description, int64_t offset, int whence) {
     return unlock_offset(description, locked, result);
 }
 
+long regular_truncate(struct description *description, int64_t size) {
+    long result = check_new_size(description, (uint64_t)size);
+    if (result < 0 || description->node) {
+        return result < 0 ? result : contents_truncate(description, (uint64_t)size);
+    }
+    int fd = direct_short_cut(description);
+    return fd ? host(SYS_ftruncate, fd, size) : fs_truncate(handle_of(description), size);
+}
+
+long regular_allocate(struct description *description, int mode, int64_t offset, int64_t size) {
+    bool extends = mode == 0 || mode == FALLOC_FL_ZERO_RANGE;
+    long result = extends ? check_new_size(description, (uint64_t)offset + (uint64_t)size) : 0;
+    if (result < 0) {
+        return result;
+    }
+    return description->node
+               ? contents_allocate(description, mode, (uint64_t)offset, (uint64_t)size)
+               : fs_allocate(handle_of(description), mode, offset, size);
+}
+
+long regular_sync(struct description *description, bool whole_mount) {
+    if (description->node) {
+        return contents_sync(description, whole_mount);
+    }
+    return whole_mount ? fs_sync_mount(handle_of(description)) : fs_sync(handle_of(description));
+}
+
+long regular_flush(const struct description *description) {
+    bool is_needed = description->kind == KIND_FILE && description->has_written_through_fs &&
+                     mount_of(description)->is_hosts && !description->node;
+    return is_needed ? fs_flush(handle_of(description)) : 0;
+}
+
 long regular_read_at(struct description *description, void *bytes, size_t size, int64_t offset) {
     struct transfer transfer = transfer_of((guest_ptr)bytes, size, offset);
     return read_at(description, &transfer, offset);
@@ -258,97 +334,4 @@ long regular_create_in_memory(const char *name, bool can_be_sealed, int64_t size
     (*created)->direct = true;
     memcpy(request_buffer(), name, strlen(name) + 1);
     return fs_create_memory_file(index_of(*created), can_be_sealed, size);
-}
-
-/* Without a descriptor, a private mapping is a copy. A shared one cannot be kept coherent. */
-static long map_copy(struct description *description, uintptr_t address, size_t size,
-                     int protection, int flags, int64_t offset) {
-    if ((flags & MAP_TYPE) != MAP_PRIVATE) {
-        return unsupported("shared mappings of files that are not `access: direct`", -ENODEV);
-    }
-    long start =
-        host(SYS_mmap, address, size, PROT_READ | PROT_WRITE, flags | MAP_ANONYMOUS, -1, 0);
-    if (is_error(start)) {
-        return start;
-    }
-    long result = 0;
-    for (size_t done = 0; done < page_ceiling(size); done += (size_t)result) {
-        result = regular_read_at(description, (char *)start + done, page_ceiling(size) - done,
-                                 offset + (int64_t)done);
-        if (result <= 0) {
-            break;
-        }
-    }
-    result = result < 0 ? result : host(SYS_mprotect, start, size, protection);
-    if (result < 0) {
-        host(SYS_munmap, start, size);
-    }
-    return result < 0 ? result : start;
-}
-
-/* Fork keeps this with the mappings, and exec drops both. */
-static bool shares_a_volumes_file;
-
-long regular_sync_mappings(void) {
-    return shares_a_volumes_file ? fs_sync_mappings() : 0;
-}
-
-/* A file on a volume has a descriptor only to be mapped. Its reads and writes stay with fs. */
-static long map_indirect(struct description *description, uintptr_t address, size_t size,
-                         int protection, int flags, int64_t offset) {
-    lock_acquire(&memory_lock); /* A fork must not inherit the descriptor. */
-    long fd = -EAGAIN;
-    while (fd == -EAGAIN) {
-        fd = fs_hand_in(handle_of(description), false);
-    }
-    long start = fd;
-    if (fd > 0) {
-        start = host(SYS_mmap, address, size, protection, flags, fd, offset);
-        host(SYS_close, fd);
-        shares_a_volumes_file |= (flags & MAP_TYPE) != MAP_PRIVATE && is_writable(description);
-    }
-    lock_release(&memory_lock);
-    return fd > 0 || fd == -ENOMEM
-               ? start
-               : map_copy(description, address, size, protection, flags, offset);
-}
-
-static long map_regular(struct description *description, uintptr_t address, size_t size,
-                        int protection, int flags, int64_t offset) {
-    kept_consider(description);
-    int fd = direct_open(description);
-    long start = fd ? host(SYS_mmap, address, size, protection, flags, fd, offset)
-                    : map_indirect(description, address, size, protection, flags, offset);
-    if (!is_error(start) && protection == (PROT_READ | PROT_EXEC) &&
-        (flags & MAP_TYPE) == MAP_PRIVATE) {
-        patcher_add_code((uintptr_t)start, page_ceiling(size));
-    }
-    return start;
-}
-
-long file_map(struct description *description, uintptr_t address, size_t size, int protection,
-              int flags, int64_t offset) {
-    if (offset % PAGE_BYTES != 0 || size == 0) {
-        return -EINVAL;
-    }
-    if (!is_readable(description)) {
-        return -EACCES;
-    }
-    /* Fs hands in no descriptor for a reopened stream, and the stream's own maps the same file. */
-    if (description->kind == KIND_FILE && description->reopens) {
-        bool writes = (flags & MAP_TYPE) != MAP_PRIVATE && protection & PROT_WRITE;
-        return writes && !is_writable(description) ? -EACCES
-                                                   : host(SYS_mmap, address, size, protection,
-                                                          flags, description->reopens - 1, offset);
-    }
-    if (description->kind == KIND_FILE) {
-        return map_regular(description, address, size, protection, flags, offset);
-    }
-    if (description->kind == KIND_STREAM) {
-        return host(SYS_mmap, address, size, protection, flags, description->device, offset);
-    }
-    if (description->kind == KIND_DEVICE && description->device == DEVICE_ZERO) {
-        return host(SYS_mmap, address, size, protection, flags | MAP_ANONYMOUS, -1, 0);
-    }
-    return -ENODEV;
 }

@@ -3,14 +3,27 @@
 
 #include "files/transfer.h"
 
-/* Gives -EFBIG, with SIGXFSZ, if the file would grow past the process's RLIMIT_FSIZE. */
-long regular_check_new_size(struct description *description, uint64_t size);
-
 long regular_seek(struct description *description, int64_t offset, int whence);
 
-/* The bytes, in the request buffer, serve reads of a fixed file until that is next used. */
+/* Each gives -EFBIG, with SIGXFSZ, if the file would grow past the process's RLIMIT_FSIZE. */
+long regular_truncate(struct description *description, int64_t size);
+long regular_allocate(struct description *description, int mode, int64_t offset, int64_t size);
+/* How much of a write is within that limit. */
+long regular_room_for_write(uint64_t start, size_t size);
+
+/* It is for a directory too. */
+long regular_sync(struct description *description, bool whole_mount);
+
+/* Before a close: the error that the host has for writes that went through fs. */
+long regular_flush(const struct description *description);
+
+/* The bytes are in the request buffer, and came for a request of `wanted` at `offset`. */
 void regular_note_ahead(const struct description *description, int64_t offset, const char *bytes,
-                        size_t size);
+                        size_t size, size_t wanted);
+
+/* pread and pwrite, for a file that fs holds. */
+long regular_read_from(struct description *description, struct transfer *transfer, int64_t offset);
+long regular_write_to(struct description *description, struct transfer *transfer, int64_t offset);
 
 /* pread, for a process that holds the file's descriptor `fd`. */
 long regular_read_direct(struct description *description, int fd, struct segment part,
@@ -22,10 +35,3 @@ long regular_read_at(struct description *description, void *bytes, size_t size, 
 /* A memfd. The caller releases `*created`, whatever the result. */
 long regular_create_in_memory(const char *name, bool can_be_sealed, int64_t size,
                               struct description **created);
-
-/* mmap, for any description. */
-long file_map(struct description *description, uintptr_t address, size_t size, int protection,
-              int flags, int64_t offset);
-
-/* What msync has to do beyond the kernel's part. */
-long regular_sync_mappings(void);

@@ -1,6 +1,7 @@
 /* System V shared memory. A segment is a file in memory, and attaching maps it. */
 #include "ipc_objects/objects.h"
 
+#include "files/mapping.h"
 #include "files/regular.h"
 #include "patcher.h"
 #include "requests.h"

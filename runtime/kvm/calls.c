@@ -198,6 +198,10 @@ static const struct call_rule rules[] = {
     [SYS_pwrite64] = SERVE(serve_transfer),
     [SYS_lseek] = FORWARD(DESCRIPTOR),
     [SYS_fsync] = FORWARD(DESCRIPTOR),
+    [SYS_fstat] = FORWARD(DESCRIPTOR, POINTER),
+    [SYS_ftruncate] = FORWARD(DESCRIPTOR),
+    [SYS_fcntl] = FORWARD(DESCRIPTOR, NUMBER, POINTER),
+    [SYS_ppoll] = FORWARD(POINTER, NUMBER, POINTER, POINTER),
     [SYS_utimensat] = FORWARD(DESCRIPTOR, POINTER, POINTER),
 };
 

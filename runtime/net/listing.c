@@ -196,7 +196,7 @@ static uint32_t endpoint_after(uint32_t endpoint) {
 }
 
 long socket_table_read(struct description *table, struct transfer *transfer, int64_t offset) {
-    union bookmark mark = {.word = table->bookmark};
+    union bookmark mark = {.word = open_file_of(table)->bookmark};
     mark.word = offset < mark.offset ? 0 : mark.word;
     long result = 0;
     while (mark.endpoint < MAX_ENDPOINTS && transfer->left > 0) {
@@ -215,6 +215,6 @@ long socket_table_read(struct description *table, struct transfer *transfer, int
         mark.endpoint = endpoint_after(mark.endpoint);
         mark.offset += (uint32_t)line.length;
     }
-    table->bookmark = mark.word;
+    open_file_of(table)->bookmark = mark.word;
     return transfer_result(transfer, result);
 }

@@ -4,9 +4,8 @@
  */
 #include "net/sockets.h"
 
-#include "files/paths.h"
-#include "stubs.h"
 #include "text.h"
+#include "tree/paths.h"
 
 #include <sys/un.h>
 #include <unistd.h>
@@ -63,9 +62,8 @@ long unix_name_create(struct unix_name *name) {
         return 0;
     }
     DECLARE_PATH(path);
-    mode_t mode = S_IFSOCK | (0777 & ~current_process()->record->umask);
     long result = path_take(&path, AT_FDCWD, (guest_ptr)name->bytes, 0);
-    result = result < 0 ? result : fs_make_node(path_prepare(&path), 0, mode);
+    result = result < 0 ? result : path_make(&path, S_IFSOCK | 0777, NULL);
     if (result < 0) {
         return result == -EEXIST ? -EADDRINUSE : result;
     }
@@ -79,7 +77,7 @@ long unix_name_look_up(struct unix_name *name) {
     DECLARE_PATH(path);
     long result = path_take(&path, AT_FDCWD, (guest_ptr)name->bytes, 0);
     result = result < 0 ? result : identify(&path, name);
-    result = result < 0 ? result : fs_access(path_prepare(&path), 0, W_OK);
+    result = result < 0 ? result : path_access(&path, 0, W_OK);
     return result == -EROFS ? 0 : result;
 }
 
@@ -87,7 +85,7 @@ long unix_name_offer(const struct unix_name *name, uint32_t endpoint) {
     DECLARE_PATH(path);
     long result = unix_name_is_path(name) ? path_take(&path, AT_FDCWD, (guest_ptr)name->bytes, 0)
                                           : -ECONNREFUSED;
-    return result < 0 ? result : fs_offer_socket(path_prepare(&path), endpoint / 2);
+    return result < 0 ? result : path_offer_socket(&path, endpoint / 2);
 }
 
 uint16_t unix_name_chain(const struct unix_name *name) {

@@ -7,8 +7,10 @@
 #include "process/slots.h"
 #include "requests.h"
 #include "signals/signals.h"
+#include "stubs.h"
 #include "terminals/terminals.h"
 #include "text.h"
+#include "tree/private/journal.h"
 
 #include <linux/prctl.h>
 #include <linux/sched.h>
@@ -103,11 +105,38 @@ static void open_streams(void) {
     }
 }
 
-static void enter_workdir(void) {
+static long open_workdir(struct description **directory) {
     DECLARE_PATH(path);
+    long result = path_take(&path, AT_FDCWD, (guest_ptr)shared->boot.workdir, 0);
+    return result < 0 ? result : path_open(&path, O_PATH | O_DIRECTORY, 0, directory);
+}
+
+/* Fs has made what was missing on the way, except in private mounts. */
+static void make_workdir(void) {
+    DECLARE_PATH(path);
+    struct file_status status;
+    size_t length = strlen(shared->boot.workdir);
+    private_files()->is_setting_up = true;
+    for (path.length = 1; path.length <= length; path.length++) {
+        memcpy(path.text, shared->boot.workdir, path.length);
+        path.text[path.length] = '\0';
+        if ((path.length == length || shared->boot.workdir[path.length] == '/') &&
+            path_status(&path, 0, &status) == -ENOENT) {
+            path_make(&path, S_IFDIR | 0755, NULL);
+        }
+    }
+    private_files()->is_setting_up = false;
+}
+
+static void enter_workdir(void) {
     AUTO_RELEASE struct description *directory = NULL;
-    if (path_take(&path, AT_FDCWD, (guest_ptr)shared->boot.workdir, 0) < 0 ||
-        path_open(&path, O_PATH | O_DIRECTORY, 0, &directory) < 0) {
+    fs_close_released(); /* Once fs answers, the tree of mounts is there. */
+    long result = open_workdir(&directory);
+    if (result == -ENOENT) {
+        make_workdir();
+        result = open_workdir(&directory);
+    }
+    if (result < 0) {
         runtime_fail("the workdir is not a directory that the sandbox can enter");
     }
     descriptor_replace(ANCHOR_CWD, directory, false);

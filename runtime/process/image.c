@@ -70,8 +70,7 @@ long elf_read(struct description *file, struct elf_file *elf) {
 }
 
 static long open_executable(const struct path *path, int flags, struct description **file) {
-    long result =
-        path_is_foreign(path) ? -EACCES : path_open(path, flags | OPEN_FOR_EXECUTION, 0, file);
+    long result = path_open(path, flags | OPEN_FOR_EXECUTION, 0, file);
     if (result == 0 && (*file)->kind != KIND_FILE) {
         result = -EACCES;
     }

@@ -1,8 +1,8 @@
 /* Finding what an exec would run, while failing is still possible, and then loading it. */
 #pragma once
 
-#include "files/paths.h"
 #include "ipc/start_stack.h"
+#include "tree/paths.h"
 
 #include <elf.h>
 

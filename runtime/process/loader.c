@@ -1,8 +1,7 @@
 /* Maps a program and its interpreter, as the kernel would. */
 #include "process/image.h"
 
-#include "files/direct.h"
-#include "files/kept.h"
+#include "files/mapping.h"
 #include "files/regular.h"
 #include "text.h"
 
@@ -56,7 +55,8 @@ static long map_segment(struct description *file, const Elf64_Phdr *segment, uin
         return -ENOEXEC;
     }
     if (segment->p_filesz > 0) {
-        result = file_map(file, start, file_end - start, protection, MAP_PRIVATE | MAP_FIXED,
+        result = file_map(file, start, file_end - start, protection,
+                          MAP_PRIVATE | MAP_FIXED | MAP_DENYWRITE,
                           (int64_t)page_floor(segment->p_offset));
         start = page_ceiling(file_end);
     }
@@ -74,8 +74,7 @@ static long map_segment(struct description *file, const Elf64_Phdr *segment, uin
 /* Maps the file near `hint` if it can be moved, and stores how far it was. */
 static long map_file(struct description *file, struct elf_file *elf, uintptr_t hint,
                      uintptr_t *bias) {
-    kept_consider(file);
-    direct_open(file);
+    mapping_prepare(file);
     long result = elf_read(file, elf);
     if (result < 0) {
         return result;

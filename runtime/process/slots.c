@@ -58,6 +58,7 @@ uint32_t process_slot_copy(void) {
     record->session = parent->record->session;
     shared->left_terminal[slot] = shared->left_terminal[parent->slot];
     credentials_copy(parent->slot, slot);
+    record->event_queue = atomic_load(&parent->record->event_queue);
     memcpy(record->kept_descriptors, parent->record->kept_descriptors,
            sizeof record->kept_descriptors);
     record->parent_slot = parent->slot;

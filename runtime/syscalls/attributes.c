@@ -1,9 +1,8 @@
 /* Calls that change a file's mode, owner, times or size, or flush it. */
-#include "files/direct.h"
-#include "files/paths.h"
 #include "files/regular.h"
 #include "stubs.h"
 #include "terminals/terminals.h"
+#include "tree/paths.h"
 
 #include <sys/time.h>
 #include <utime.h>
@@ -13,32 +12,20 @@ enum {
 };
 
 /* `taken` is what making the path returned. */
-static long check_changeable(long taken, const struct path *path) {
-    return taken == 0 && path_is_foreign(path) ? -FS_REDIRECT : taken;
-}
-
-static long finish_change(long result) {
-    return result == -FS_REDIRECT || result == -FS_TERMINAL
-               ? unsupported("changing the attributes of pipes, sockets and standard streams",
-                             -EPERM)
-               : result;
-}
-
-/* The number of the pseudo-terminal that a change turned out to be about, or 0. */
-static uint32_t terminal_meant(long result, const struct path *path) {
+static long apply(long taken, const struct path *path, int flags, const struct change *change) {
+    long result = taken < 0 ? taken : path_change(path, flags, change);
     if (result != -FS_REDIRECT) {
-        return result == -FS_TERMINAL ? reply_detail() : 0;
+        return result;
     }
-    const struct description *target =
-        path_is_foreign(path) ? path->base : description_at(reply_detail());
-    return target->kind == KIND_TERMINAL && !is_master(target) ? target->object : 0;
+    const struct description *target = description_at(path_redirection());
+    if (target->kind == KIND_TERMINAL && !is_master(target)) {
+        return terminal_change(target->object, change);
+    }
+    return unsupported("changing the attributes of pipes, sockets and standard streams", -EPERM);
 }
 
 static long change_mode(long taken, const struct path *path, mode_t mode, int flags) {
-    long result = check_changeable(taken, path);
-    result = result < 0 ? result : fs_change_mode(path_prepare(path), flags, mode);
-    uint32_t terminal = terminal_meant(result, path);
-    return terminal ? terminal_change_mode(terminal, mode) : finish_change(result);
+    return apply(taken, path, flags, &(struct change){.kind = CHANGE_MODE, .mode = mode});
 }
 
 long sys_fchmodat2(int directory_fd, guest_ptr text, mode_t mode, int flags) {
@@ -61,10 +48,8 @@ long sys_fchmod(int fd, mode_t mode) {
 }
 
 static long change_owner(long taken, const struct path *path, uid_t user, gid_t group, int flags) {
-    long result = check_changeable(taken, path);
-    result = result < 0 ? result : fs_change_owner(path_prepare(path), flags, user, group);
-    uint32_t terminal = terminal_meant(result, path);
-    return terminal ? terminal_change_owner(terminal, user, group) : finish_change(result);
+    return apply(taken, path, flags,
+                 &(struct change){.kind = CHANGE_OWNER, .owner = {user, group}});
 }
 
 long sys_fchownat(int directory_fd, guest_ptr text, uid_t user, gid_t group, int flags) {
@@ -88,14 +73,6 @@ long sys_fchown(int fd, uid_t user, gid_t group) {
 
 static const struct timespec both_now[2] = {{.tv_nsec = UTIME_NOW}, {.tv_nsec = UTIME_NOW}};
 
-/* Whoever unpacks or copies a tree dates each file. Only fs knows the rights of the sandbox's own
- * users. */
-static int descriptor_of_new_file(const struct description *file) {
-    return file->kind == KIND_FILE && file->is_new && shared->boot.identities.count == 0
-               ? direct_cached(file)
-               : 0;
-}
-
 static long set_times(int directory_fd, guest_ptr text, const struct timespec times[2], int flags) {
     if (flags & ~PATH_FLAGS || (!text && flags && directory_fd != AT_FDCWD)) {
         return -EINVAL;
@@ -104,16 +81,8 @@ static long set_times(int directory_fd, guest_ptr text, const struct timespec ti
     long result = text || directory_fd == AT_FDCWD
                       ? path_take(&path, directory_fd, text, text ? flags : 0)
                       : path_of_descriptor(&path, directory_fd);
-    result = check_changeable(result, &path);
-    int fd = result == 0 && path.length == 0 ? descriptor_of_new_file(path.base) : 0;
-    if (fd) {
-        return host(SYS_utimensat, fd, NULL, times, 0);
-    }
-    if (result == 0) {
-        result = fs_set_times(path_prepare(&path), flags, times[0].tv_sec, times[0].tv_nsec,
-                              times[1].tv_sec, times[1].tv_nsec);
-    }
-    return finish_change(result);
+    return apply(result, &path, flags,
+                 &(struct change){.kind = CHANGE_TIMES, .times = {times[0], times[1]}});
 }
 
 long sys_utimensat(int directory_fd, guest_ptr text, guest_ptr guest_times, int flags) {
@@ -165,8 +134,7 @@ static long truncate_open_file(struct description *file, int64_t size) {
     if (file->kind != KIND_FILE || !is_writable(file)) {
         return -EINVAL;
     }
-    long result = regular_check_new_size(file, (uint64_t)size);
-    return result < 0 ? result : fs_truncate(handle_of(file), size);
+    return regular_truncate(file, size);
 }
 
 long sys_ftruncate(int fd, int64_t size) {
@@ -196,9 +164,7 @@ long sys_fallocate(int fd, int mode, int64_t offset, int64_t size) {
     if (file->kind != KIND_FILE) {
         return file->kind == KIND_PIPE ? -ESPIPE : -ENODEV;
     }
-    bool extends = mode == 0 || mode == FALLOC_FL_ZERO_RANGE;
-    long result = extends ? regular_check_new_size(file, (uint64_t)offset + (uint64_t)size) : 0;
-    return result < 0 ? result : fs_allocate(handle_of(file), mode, offset, size);
+    return regular_allocate(file, mode, offset, size);
 }
 
 long sys_fsync(int fd) {
@@ -209,7 +175,7 @@ long sys_fsync(int fd) {
     if (file->kind == KIND_STREAM) {
         return host(SYS_fsync, file->device);
     }
-    return file->kind == KIND_FILE || file->kind == KIND_DIRECTORY ? fs_sync(handle_of(file))
+    return file->kind == KIND_FILE || file->kind == KIND_DIRECTORY ? regular_sync(file, false)
                                                                    : -EINVAL;
 }
 
@@ -222,8 +188,7 @@ long sys_syncfs(int fd) {
     if (!file) {
         return -EBADF;
     }
-    return file->kind == KIND_FILE || file->kind == KIND_DIRECTORY ? fs_sync_mount(handle_of(file))
-                                                                   : 0;
+    return file->kind == KIND_FILE || file->kind == KIND_DIRECTORY ? regular_sync(file, true) : 0;
 }
 
 long sys_sync(void) {
@@ -232,7 +197,7 @@ long sys_sync(void) {
         AUTO_RELEASE struct description *root = NULL;
         if (path_take(&path, AT_FDCWD, (guest_ptr)request_buffer(), 0) == 0 &&
             path_open(&path, O_RDONLY, 0, &root) == 0) {
-            fs_sync_mount(handle_of(root));
+            regular_sync(root, true);
         }
     }
     return 0;
@@ -248,7 +213,7 @@ long sys_sync_file_range(int fd, int64_t offset, int64_t size, unsigned flags) {
         return -ESPIPE;
     }
     /* Without a wait it promises nothing that can be seen. */
-    return flags & waits ? fs_sync(handle_of(file)) : 0;
+    return flags & waits ? regular_sync(file, false) : 0;
 }
 
 long sys_fadvise64(int fd, int64_t offset, int64_t size, unsigned advice) {

@@ -8,6 +8,7 @@
 #include "net/switched.h"
 #include "stubs.h"
 #include "terminals/terminals.h"
+#include "tree/private/contents.h"
 
 #include <linux/close_range.h>
 #include <sys/ioctl.h>
@@ -17,8 +18,17 @@ enum {
     CHANGEABLE_FLAGS = O_APPEND | O_NONBLOCK | O_NOATIME
 };
 
+static long flush(int fd) {
+    AUTO_RELEASE struct description *description = description_hold(fd);
+    return description ? regular_flush(description) : 0;
+}
+
+/* Some file systems report a failed write only now. The descriptor is closed all the same. */
 long sys_close(int fd) {
-    return descriptor_close(fd);
+    struct thread *thread = current_thread();
+    thread->close_error = (int)flush(fd);
+    long result = descriptor_close(fd);
+    return result < 0 ? result : thread->close_error;
 }
 
 static long set_close_on_exec(int fd, bool enabled) {
@@ -82,7 +92,8 @@ static long set_flags(struct description *description, uint32_t flags) {
     if (changed & O_ASYNC && description->endpoint) {
         asynchronous_switch(description);
     }
-    if (changed & O_APPEND && description->kind == KIND_FILE) {
+    if (changed & O_APPEND && description->kind == KIND_FILE && !description->node &&
+        is_writable(description)) {
         regular_seek(description, 0,
                      SEEK_CUR); /* Settles where the appends have left the offset. */
         long result = fs_set_append(index_of(description), flags & O_APPEND);
@@ -140,6 +151,9 @@ static long control_open_file(struct description *description, int command, uint
     case F_GET_SEALS:
         if (command == F_ADD_SEALS && !is_writable(description)) {
             return -EPERM;
+        }
+        if (description->kind == KIND_FILE && description->node) {
+            return contents_seal(description, command == F_ADD_SEALS, (int)argument);
         }
         return description->kind == KIND_FILE
                    ? fs_seal(handle_of(description), command == F_ADD_SEALS, (int)argument)

@@ -4,6 +4,7 @@
 #include "signals/signals.h"
 #include "text.h"
 #include "trace/trace.h"
+#include "tree/host/cache.h"
 
 #include <sys/mman.h>
 
@@ -88,6 +89,7 @@ long sys_execveat(int directory_fd, guest_ptr text, guest_ptr arguments, guest_p
     char name_bytes[PATH_MAX + 32];
     struct text name = text_in(name_bytes, sizeof name_bytes);
     struct script_prefix prefix;
+    cache_before_exec();
     lock_acquire(&current_process()->exec_lock);
     long result = prepare(directory_fd, text, flags, &name, &prefix);
     if (result == 0) {

@@ -8,6 +8,7 @@
 #include "process/thread_end.h"
 #include "signals/signals.h"
 #include "trace/trace.h"
+#include "tree/host/watching.h"
 
 #include <limits.h>
 #include <sys/wait.h>
@@ -17,6 +18,9 @@ _Noreturn void gate_exit_thread(_Atomic uint32_t *in_use, int status);
 /* With other threads still running, the closing is left to the parent or the housekeeper. */
 long sys_exit_group(int status) {
     struct process *process = current_process();
+    if (process->pid == WORKLOAD_PID) {
+        watching_stop();
+    }
     if (!process->threaded) {
         range_locks_release_all(process->record, (uint32_t)process->pid);
         tables_lock();

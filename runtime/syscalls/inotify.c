@@ -1,8 +1,8 @@
 /* inotify. fs holds the host's instance, under the description's number, and raises its endpoint.
  */
 #include "files/ends.h"
-#include "files/paths.h"
 #include "requests.h"
+#include "tree/paths.h"
 
 #include "stubs.h"
 
@@ -64,8 +64,7 @@ long sys_inotify_add_watch(int fd, guest_ptr text, uint32_t mask) {
     if (result < 0) {
         return result;
     }
-    result = fs_add_watch(path_prepare(&path), mask & IN_DONT_FOLLOW ? AT_SYMLINK_NOFOLLOW : 0,
-                          index_of(description), mask);
+    result = path_watch(&path, description, mask);
     return result == -FS_REDIRECT || result == -EOPNOTSUPP
                ? unsupported("watching this kind of file", -EOPNOTSUPP)
                : result;

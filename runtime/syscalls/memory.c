@@ -1,7 +1,8 @@
-#include "files/regular.h"
+#include "files/mapping.h"
 #include "guest_rules.h"
 #include "patcher.h"
 #include "process/image.h"
+#include "tree/host/recent.h"
 
 #include <sys/mman.h>
 
@@ -39,6 +40,9 @@ long sys_mmap(uintptr_t address, size_t size, int protection, int flags, int fd,
         patcher_forget_code(address, size);
     }
     if (flags & MAP_ANONYMOUS) {
+        if ((flags & MAP_TYPE) != MAP_PRIVATE) {
+            recent_note_shared_memory();
+        }
         return host(SYS_mmap, address, size, protection, flags, -1, offset);
     }
     AUTO_RELEASE struct description *file = description_hold(fd);
@@ -73,7 +77,7 @@ long sys_madvise(uintptr_t address, size_t size, unsigned advice) {
 
 long sys_msync(uintptr_t address, size_t size, int flags) {
     long result = host(SYS_msync, address, size, flags);
-    return result == 0 && flags & MS_SYNC ? regular_sync_mappings() : result;
+    return result == 0 && flags & MS_SYNC ? mapping_sync() : result;
 }
 
 long sys_mlock(uintptr_t address, size_t size) {

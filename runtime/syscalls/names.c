@@ -1,12 +1,12 @@
 /* Calls that add, remove and move names. */
-#include "files/paths.h"
-#include "stubs.h"
+#include "tree/paths.h"
+
+#include <stdio.h>
 
 long sys_mkdirat(int directory_fd, guest_ptr text, mode_t mode) {
     DECLARE_PATH(path);
     long result = path_take(&path, directory_fd, text, 0);
-    mode &= ~current_process()->record->umask;
-    return result < 0 ? result : fs_make_directory(path_prepare(&path), 0, mode);
+    return result < 0 ? result : path_make(&path, S_IFDIR | (mode & 07777), NULL);
 }
 
 long sys_mkdir(guest_ptr text, mode_t mode) {
@@ -15,12 +15,12 @@ long sys_mkdir(guest_ptr text, mode_t mode) {
 
 long sys_mknodat(int directory_fd, guest_ptr text, mode_t mode) {
     DECLARE_PATH(path);
-    mode = (mode & S_IFMT ? mode : mode | S_IFREG) & ~current_process()->record->umask;
+    mode = (mode & S_IFMT ? mode : mode | S_IFREG) & (S_IFMT | 07777);
     if (!S_ISREG(mode) && !S_ISFIFO(mode) && !S_ISSOCK(mode)) {
         return S_ISCHR(mode) || S_ISBLK(mode) || S_ISDIR(mode) ? -EPERM : -EINVAL;
     }
     long result = path_take(&path, directory_fd, text, 0);
-    return result < 0 ? result : fs_make_node(path_prepare(&path), 0, mode);
+    return result < 0 ? result : path_make(&path, mode, NULL);
 }
 
 long sys_mknod(guest_ptr text, mode_t mode) {
@@ -30,7 +30,7 @@ long sys_mknod(guest_ptr text, mode_t mode) {
 long sys_unlinkat(int directory_fd, guest_ptr text, int flags) {
     DECLARE_PATH(path);
     long result = flags & ~AT_REMOVEDIR ? -EINVAL : path_take(&path, directory_fd, text, 0);
-    return result < 0 ? result : fs_remove(path_prepare(&path), flags);
+    return result < 0 ? result : path_remove(&path, flags & AT_REMOVEDIR);
 }
 
 long sys_unlink(guest_ptr text) {
@@ -42,13 +42,14 @@ long sys_rmdir(guest_ptr text) {
 }
 
 long sys_renameat2(int old_fd, guest_ptr old_text, int new_fd, guest_ptr new_text, unsigned flags) {
+    if (flags > (RENAME_NOREPLACE | RENAME_EXCHANGE) - 1) { /* They exclude each other. */
+        return -EINVAL;
+    }
     DECLARE_PATH(from);
     DECLARE_PATH(to);
     long result = path_take(&from, old_fd, old_text, 0);
     result = result < 0 ? result : path_take(&to, new_fd, new_text, 0);
-    return result < 0
-               ? result
-               : fs_rename(path_prepare(&from), flags, path_prepare_second(&to, from.length));
+    return result < 0 ? result : path_rename(&from, &to, flags);
 }
 
 long sys_renameat(int old_fd, guest_ptr old_text, int new_fd, guest_ptr new_text) {
@@ -67,12 +68,9 @@ long sys_linkat(int old_fd, guest_ptr old_text, int new_fd, guest_ptr new_text, 
     DECLARE_PATH(path);
     long result = path_take(&existing, old_fd, old_text, flags);
     result = result < 0 ? result : path_take(&path, new_fd, new_text, 0);
-    if (result < 0 || path_is_foreign(&existing)) {
-        return result < 0 ? result : -EXDEV;
-    }
-    result = fs_link(path_prepare(&existing), flags & AT_SYMLINK_FOLLOW ? 0 : AT_SYMLINK_NOFOLLOW,
-                     path_prepare_second(&path, existing.length));
-    return result == -FS_REDIRECT ? -EXDEV : result;
+    return result < 0
+               ? result
+               : path_link(&existing, flags & AT_SYMLINK_FOLLOW ? 0 : AT_SYMLINK_NOFOLLOW, &path);
 }
 
 long sys_link(guest_ptr old_text, guest_ptr new_text) {
@@ -84,11 +82,7 @@ long sys_symlinkat(guest_ptr target_text, int directory_fd, guest_ptr text) {
     DECLARE_PATH(path);
     long result = path_take(&target, AT_FDCWD, target_text, 0);
     result = result < 0 ? result : path_take(&path, directory_fd, text, 0);
-    if (result < 0) {
-        return result;
-    }
-    path_prepare(&target);
-    return fs_symlink(path_prepare_second(&path, target.length), 0);
+    return result < 0 ? result : path_make(&path, S_IFLNK | 0777, &target);
 }
 
 long sys_symlink(guest_ptr target_text, guest_ptr text) {

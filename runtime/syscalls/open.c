@@ -1,9 +1,10 @@
-/* Opening files, and the working directory. */
-#include "files/open_ahead.h"
-#include "files/paths.h"
-#include "files/regular.h"
+/* Opening files, the working directory and the root. */
+#include "process/credentials.h"
 #include "stubs.h"
 #include "text.h"
+#include "tree/paths.h"
+#include "tree/private/listing.h"
+#include "tree/private/opening.h"
 
 #include <linux/openat2.h>
 #include <sys/mman.h>
@@ -32,7 +33,7 @@ static long open_restricted(int directory_fd, guest_ptr text, int flags, mode_t 
         return -EMFILE; /* before the file is changed */
     }
     AUTO_RELEASE struct description *opened = NULL;
-    result = path_open(&path, flags & ~OPEN_OWN_FLAGS, mode, &opened);
+    result = path_open(&path, flags & ALL_OPEN_FLAGS, mode, &opened);
     return result < 0 ? result : descriptor_install(opened, flags & O_CLOEXEC, 0);
 }
 
@@ -75,7 +76,7 @@ long sys_memfd_create(guest_ptr text, unsigned flags) {
         return length < 0 ? length : -EINVAL;
     }
     AUTO_RELEASE struct description *file = NULL;
-    long result = regular_create_in_memory(name, flags & MFD_ALLOW_SEALING, 0, &file);
+    long result = private_create_memfd(name, flags & MFD_ALLOW_SEALING, &file);
     return result < 0 ? result : descriptor_install(file, flags & MFD_CLOEXEC, 0);
 }
 
@@ -83,39 +84,54 @@ long sys_umask(mode_t mask) {
     return atomic_exchange(&current_process()->record->umask, mask & 0777);
 }
 
-static long change_directory(int directory_fd, guest_ptr text, int flags) {
+static long check_search(struct description *directory) {
+    struct path itself;
+    itself.base = directory;
+    itself.restrictions = 0;
+    itself.length = 0;
+    itself.text[0] = '\0';
+    return path_access(&itself, AT_EACCESS, X_OK);
+}
+
+static long set_anchor(enum anchor anchor, int directory_fd, guest_ptr text, int flags) {
     DECLARE_PATH(path);
-    long result = path_take(&path, directory_fd, text, flags);
-    if (result < 0 || path_is_foreign(&path)) {
-        return result < 0 ? result : -ENOTDIR;
-    }
     AUTO_RELEASE struct description *directory = NULL;
-    result = path_open(&path, O_PATH | O_DIRECTORY, 0, &directory);
-    if (result == 0) {
-        request_buffer()[0] = '\0';
-        result = fs_access(index_of(directory), 0, X_OK);
+    long result = path_take(&path, directory_fd, text, flags);
+    result = result < 0 ? result : path_open(&path, O_PATH | O_DIRECTORY, 0, &directory);
+    result = result < 0 ? result : check_search(directory);
+    if (result == 0 && anchor == ANCHOR_ROOT && !is_superuser()) {
+        return -EPERM;
     }
     if (result == 0) {
-        descriptor_replace(ANCHOR_CWD, directory, false);
+        descriptor_replace(anchor, directory, false);
     }
     return result;
 }
 
 long sys_chdir(guest_ptr text) {
-    return change_directory(AT_FDCWD, text, 0);
+    return set_anchor(ANCHOR_CWD, AT_FDCWD, text, 0);
 }
 
 long sys_fchdir(int fd) {
-    return fd < 0 ? -EBADF : change_directory(fd, 0, AT_EMPTY_PATH);
+    return fd < 0 ? -EBADF : set_anchor(ANCHOR_CWD, fd, 0, AT_EMPTY_PATH);
+}
+
+long sys_chroot(guest_ptr text) {
+    return set_anchor(ANCHOR_ROOT, AT_FDCWD, text, 0);
 }
 
 long sys_getcwd(guest_ptr buffer, size_t size) {
     AUTO_RELEASE struct description *directory = description_hold_entry(ANCHOR_CWD);
-    long length = fs_get_path(index_of(directory));
-    if (length < 0 || (size_t)length >= size) {
-        return length < 0 ? length : -ERANGE;
+    char path[PATH_MAX];
+    bool is_deleted;
+    long length = path_of_open_file(directory, path, &is_deleted);
+    if (length < 0 || is_deleted) {
+        return length < 0 ? length : -ENOENT;
     }
-    return copy_out(buffer, request_buffer(), (size_t)length + 1) < 0 ? -EFAULT : length + 1;
+    if ((size_t)length >= size) {
+        return -ERANGE;
+    }
+    return copy_out(buffer, path, (size_t)length + 1) < 0 ? -EFAULT : length + 1;
 }
 
 static int64_t position_after(const char *records, size_t size) {
@@ -141,19 +157,21 @@ static void convert_to_old_records(char *records, size_t size) {
     }
 }
 
+static long next_records(const struct description *directory, size_t size) {
+    if (directory->node) {
+        return private_list(directory, size, directory->offset);
+    }
+    return directory->is_listed ? 0
+                                : fs_list(index_of(directory), (int64_t)size, directory->offset);
+}
+
 static long list_directory(int fd, guest_ptr records, unsigned size, bool wants_old_records) {
     AUTO_RELEASE struct description *directory = description_hold(fd);
     if (!directory || directory->kind != KIND_DIRECTORY) {
         return directory ? -ENOTDIR : -EBADF;
     }
     lock_acquire(&directory->offset_lock);
-    long result = directory->is_listed
-                      ? 0
-                      : fs_list(index_of(directory), (int64_t)smaller(size, REQUEST_BUFFER_SIZE),
-                                directory->offset);
-    if (result > 0) {
-        open_ahead_note_listing(directory, request_buffer(), (size_t)result);
-    }
+    long result = next_records(directory, smaller(size, REQUEST_BUFFER_SIZE));
     if (result > 0 && wants_old_records) {
         convert_to_old_records(request_buffer(), (size_t)result);
     }
@@ -162,7 +180,7 @@ static long list_directory(int fd, guest_ptr records, unsigned size, bool wants_
     }
     if (result > 0) {
         directory->offset = position_after(request_buffer(), (size_t)result);
-        directory->is_listed = reply_detail() & FS_DETAIL_LISTED;
+        directory->is_listed = !directory->node && reply_detail() & FS_DETAIL_LISTED;
     }
     lock_release(&directory->offset_lock);
     return result;

@@ -1,8 +1,7 @@
 #include "files/direct.h"
 #include "files/regular.h"
-#include "files/unmounted.h"
 #include "requests.h"
-#include "stubs.h"
+#include "tree/host/unmounted.h"
 
 #include <sys/uio.h>
 #include <unistd.h>
@@ -101,7 +100,7 @@ long sys_preadv2(int fd, guest_ptr vector, size_t count, int64_t offset, long hi
 static long write_and_flush(struct description *description, struct transfer *transfer) {
     long result = file_write(description, transfer);
     long flushed =
-        result > 0 && description->kind == KIND_FILE ? fs_sync(handle_of(description)) : 0;
+        result > 0 && description->kind == KIND_FILE ? regular_sync(description, false) : 0;
     return flushed < 0 ? flushed : result;
 }
 

@@ -1,8 +1,7 @@
 /* Calls that look at a file without opening or changing it. */
-#include "files/paths.h"
-#include "stubs.h"
 #include "terminals/terminals.h"
 #include "text.h"
+#include "tree/paths.h"
 
 #include <linux/magic.h>
 #include <sys/statfs.h>
@@ -104,7 +103,7 @@ long sys_faccessat2(int directory_fd, guest_ptr text, int mode, int flags) {
     if (result < 0 || mode == F_OK) {
         return result < 0 ? result : path_status(&path, flags & AT_SYMLINK_NOFOLLOW, &status);
     }
-    result = path_is_foreign(&path) ? -FS_REDIRECT : path_access(&path, flags, mode);
+    result = path_access(&path, flags, mode);
     if (result == -FS_REDIRECT) {
         return mode & X_OK ? -EACCES : 0;
     }
@@ -120,7 +119,7 @@ long sys_access(guest_ptr text, int mode) {
 }
 
 /* Writes what /proc/self/fd shows for a file without a path, and returns its length. */
-static long name_open_file(uint32_t index) {
+static long name_open_file(uint32_t index, char text[PATH_MAX]) {
     static const char *const anonymous_names[KIND_COUNT] = {
         [KIND_EVENTFD] = "anon_inode:[eventfd]",  [KIND_TIMER] = "anon_inode:[timerfd]",
         [KIND_SIGNALS] = "anon_inode:[signalfd]", [KIND_EPOLL] = "anon_inode:[eventpoll]",
@@ -132,7 +131,7 @@ static long name_open_file(uint32_t index) {
     if (!target || file_status(target, &status) < 0) {
         return -ENOENT;
     }
-    struct text name = text_in(request_buffer(), PATH_MAX);
+    struct text name = text_in(text, PATH_MAX);
     if (anonymous_names[target->kind]) {
         text_add(&name, anonymous_names[target->kind]);
     } else if (is_master(target)) {
@@ -156,18 +155,19 @@ long sys_readlinkat(int directory_fd, guest_ptr text, guest_ptr buffer, int size
     DECLARE_PATH(path);
     long result =
         size <= 0 ? -EINVAL : path_take(&path, directory_fd, text, text ? AT_EMPTY_PATH : 0);
-    if (result < 0 || path_is_foreign(&path)) {
-        return result < 0 ? result : -ENOENT;
+    if (result < 0) {
+        return result;
     }
-    result = path_read_link(&path);
+    char target[PATH_MAX];
+    result = path_read_link(&path, target);
     if (result == -FS_REDIRECT) {
-        result = name_open_file(reply_detail());
+        result = name_open_file(path_redirection(), target);
     }
     if (result < 0) {
         return result == -EINVAL && path.length == 0 ? -ENOENT : result;
     }
     size_t length = smaller((size_t)result, (size_t)size);
-    return copy_out(buffer, request_buffer(), length) < 0 ? -EFAULT : (long)length;
+    return copy_out(buffer, target, length) < 0 ? -EFAULT : (long)length;
 }
 
 long sys_readlink(guest_ptr text, guest_ptr buffer, int size) {
@@ -177,11 +177,10 @@ long sys_readlink(guest_ptr text, guest_ptr buffer, int size) {
 static long stat_filesystem(int directory_fd, guest_ptr text, int flags, guest_ptr buffer) {
     DECLARE_PATH(path);
     long result = path_take(&path, directory_fd, text, flags);
-    if (result == 0) {
-        result = path_is_foreign(&path) ? -FS_REDIRECT : fs_stat_filesystem(path_prepare(&path), 0);
-    }
+    struct statfs status;
+    result = result < 0 ? result : path_stat_filesystem(&path, &status);
     if (result == -FS_REDIRECT) {
-        bool is_socket = path.length == 0 && path.base->kind == KIND_SOCKET;
+        bool is_socket = description_at(path_redirection())->kind == KIND_SOCKET;
         struct statfs anonymous = {
             .f_type = is_socket ? SOCKFS_MAGIC : PIPEFS_MAGIC,
             .f_bsize = PAGE_BYTES,
@@ -190,7 +189,7 @@ static long stat_filesystem(int directory_fd, guest_ptr text, int flags, guest_p
         };
         return copy_out(buffer, &anonymous, sizeof anonymous);
     }
-    return result < 0 ? result : copy_out(buffer, request_buffer(), sizeof(struct statfs));
+    return result < 0 ? result : copy_out(buffer, &status, sizeof status);
 }
 
 long sys_statfs(guest_ptr text, guest_ptr buffer) {

@@ -1,11 +1,10 @@
-/* Extended attributes. A request holds the path, then the name, then any value. */
-#include "files/paths.h"
+/* Extended attributes. */
 #include "requests.h"
 #include "text.h"
-
-#include "stubs.h"
+#include "tree/paths.h"
 
 #include <linux/limits.h>
+#include <sys/xattr.h>
 
 enum {
     PATH_FLAGS = AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH,
@@ -25,25 +24,25 @@ struct value {
     uint32_t flags;
 };
 
-static long take_target(struct path *path, struct target *target) {
-    bool is_open = target->flags == OPEN_FILE;
-    target->flags = is_open ? 0 : target->flags;
-    long result = is_open ? path_of_descriptor(path, target->fd)
-                          : path_take(path, target->fd, target->text, target->flags);
-    return result == 0 && path_is_foreign(path) ? -FS_REDIRECT : result;
-}
-
-/* Returns where the value goes. */
-static long put_name(const struct path *path, guest_ptr name) {
-    long length = guarded_copy_text(request_buffer() + path->length + 1, name, XATTR_NAME_MAX + 1);
+static long take_name(struct attribute_call *call, guest_ptr name) {
+    long length = guarded_copy_text(call->name, name, sizeof call->name);
     if (length <= 0 || length > XATTR_NAME_MAX) {
         return length < 0 ? length : -ERANGE;
     }
-    return (long)path->length + 1 + length + 1;
+    return 0;
 }
 
-static long finish(long result) {
-    return result == -FS_REDIRECT ? -EOPNOTSUPP : result;
+static long use(struct target target, const struct attribute_call *call) {
+    DECLARE_PATH(path);
+    bool is_open = target.flags == OPEN_FILE;
+    int flags = is_open ? 0 : target.flags;
+    long result = is_open ? path_of_descriptor(&path, target.fd)
+                          : path_take(&path, target.fd, target.text, flags);
+    result = result < 0 ? result : path_use_attribute(&path, flags, call);
+    if (result == -FS_REDIRECT) {
+        return call->kind == ATTRIBUTE_LIST ? 0 : -EOPNOTSUPP;
+    }
+    return result;
 }
 
 static long store_reply(long size, guest_ptr bytes, size_t room) {
@@ -57,40 +56,30 @@ static long store_reply(long size, guest_ptr bytes, size_t room) {
 }
 
 static long getxattr_on(struct target target, guest_ptr name, guest_ptr bytes, size_t size) {
-    DECLARE_PATH(path);
-    long result = take_target(&path, &target);
-    result = result < 0 ? result : put_name(&path, name);
-    result = result < 0 ? result
-                        : fs_get_attribute(path_prepare(&path), target.flags,
-                                           (int64_t)smaller(size, XATTR_SIZE_MAX));
-    return store_reply(finish(result), bytes, size);
+    struct attribute_call call = {.kind = ATTRIBUTE_GET, .size = smaller(size, XATTR_SIZE_MAX)};
+    long result = take_name(&call, name);
+    return result < 0 ? result : store_reply(use(target, &call), bytes, size);
 }
 
 static long listxattr_on(struct target target, guest_ptr bytes, size_t size) {
-    DECLARE_PATH(path);
-    long result = take_target(&path, &target);
-    result = result < 0 ? result : fs_list_attributes(path_prepare(&path), target.flags);
-    return result == -FS_REDIRECT ? 0 : store_reply(result, bytes, size);
+    return store_reply(use(target, &(struct attribute_call){.kind = ATTRIBUTE_LIST}), bytes, size);
 }
 
 static long setxattr_on(struct target target, guest_ptr name, guest_ptr bytes, size_t size,
                         int mode) {
-    DECLARE_PATH(path);
-    long result = take_target(&path, &target);
-    result = result < 0 ? result : put_name(&path, name);
-    if (result >= 0) {
-        result = size > XATTR_SIZE_MAX ? -E2BIG : copy_in(request_buffer() + result, bytes, size);
+    struct attribute_call call = {
+        .kind = ATTRIBUTE_SET, .flags = mode, .value = bytes, .size = size};
+    long result = mode & ~(XATTR_CREATE | XATTR_REPLACE) ? -EINVAL : take_name(&call, name);
+    if (result < 0 || size > XATTR_SIZE_MAX) {
+        return result < 0 ? result : -E2BIG;
     }
-    return finish(result < 0
-                      ? result
-                      : fs_set_attribute(path_prepare(&path), target.flags, (int64_t)size, mode));
+    return use(target, &call);
 }
 
 static long removexattr_on(struct target target, guest_ptr name) {
-    DECLARE_PATH(path);
-    long result = take_target(&path, &target);
-    result = result < 0 ? result : put_name(&path, name);
-    return finish(result < 0 ? result : fs_remove_attribute(path_prepare(&path), target.flags));
+    struct attribute_call call = {.kind = ATTRIBUTE_REMOVE};
+    long result = take_name(&call, name);
+    return result < 0 ? result : use(target, &call);
 }
 
 long sys_getxattr(guest_ptr text, guest_ptr name, guest_ptr bytes, size_t size) {

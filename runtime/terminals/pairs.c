@@ -5,6 +5,7 @@
 #include "files/ends.h"
 #include "files/stream.h"
 #include "process/credentials.h"
+#include "requests.h"
 #include "wait.h"
 
 #include <asm/termbits.h>
@@ -119,9 +120,23 @@ long terminal_open(enum device device, uint32_t number, uint32_t flags, bool may
     return result;
 }
 
+struct file_status terminal_slave_status(uint32_t number) {
+    const struct terminal_entry *entry = entry_of(terminal_at(number));
+    return (struct file_status){
+        .inode = number + 3,
+        .mode = S_IFCHR | (entry->mode & 07777),
+        .links = 1,
+        .uid = entry->owner.uid,
+        .gid = entry->owner.gid,
+        .block_size = 1024,
+        .device_minor = DEVPTS_MINOR,
+        .special_major = TERMINAL_SLAVE_MAJOR,
+        .special_minor = number,
+    };
+}
+
 struct file_status terminal_describe(const struct description *description) {
-    const struct terminal_entry *entry = entry_of(terminal_of(description));
-    struct file_status status = terminal_status(description->object, entry->owner, entry->mode);
+    struct file_status status = terminal_slave_status(description->object);
     if (is_master(description)) {
         status.inode = 2;
         status.mode = S_IFCHR | 0666;
@@ -135,7 +150,7 @@ static bool may_change(const struct terminal_entry *entry) {
     return is_superuser() || current_credentials()->user.file == entry->owner.uid;
 }
 
-long terminal_change_mode(uint32_t number, mode_t mode) {
+static long change_mode(uint32_t number, mode_t mode) {
     struct terminal_entry *entry = entry_of(terminal_at(number));
     if (!may_change(entry)) {
         return -EPERM;
@@ -144,7 +159,7 @@ long terminal_change_mode(uint32_t number, mode_t mode) {
     return 0;
 }
 
-long terminal_change_owner(uint32_t number, uid_t user, gid_t group) {
+static long change_owner(uint32_t number, uid_t user, gid_t group) {
     struct terminal_entry *entry = entry_of(terminal_at(number));
     struct identity owner = {user == (uid_t)-1 ? entry->owner.uid : user,
                              group == (gid_t)-1 ? entry->owner.gid : group};
@@ -155,6 +170,14 @@ long terminal_change_owner(uint32_t number, uid_t user, gid_t group) {
     }
     entry->owner = owner;
     return 0;
+}
+
+long terminal_change(uint32_t number, const struct change *change) {
+    if (change->kind == CHANGE_TIMES) {
+        return unsupported("changing the times of a terminal", -EPERM);
+    }
+    return change->kind == CHANGE_MODE ? change_mode(number, change->mode)
+                                       : change_owner(number, change->owner.uid, change->owner.gid);
 }
 
 struct terminal_call {

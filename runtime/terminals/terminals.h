@@ -5,7 +5,7 @@
 #pragma once
 
 #include "files/descriptions.h"
-#include "files/transfer.h"
+#include "tree/paths.h"
 
 static inline struct terminal *terminal_at(uint32_t number) {
     return &tables()->terminals[number % MAX_TERMINALS];
@@ -52,8 +52,9 @@ long terminal_open(enum device device, uint32_t number, uint32_t flags, bool may
 /* With the tables' lock: adds the description to its side's count, or takes it away. */
 void terminal_count(const struct description *description, int change);
 struct file_status terminal_describe(const struct description *description);
-long terminal_change_mode(uint32_t number, mode_t mode);
-long terminal_change_owner(uint32_t number, uid_t user, gid_t group);
+/* What /dev/pts/N and a descriptor of it both show. ttyname compares the two. */
+struct file_status terminal_slave_status(uint32_t number);
+long terminal_change(uint32_t number, const struct change *change);
 
 /* ---- Sessions and job control: jobs.c ---- */
 

@@ -63,11 +63,9 @@ def test_size_limits_what_is_written(sandbox: Sandbox, source: Path) -> None:
     assert "No space left on device" in result.stderr
 
 
-def test_a_folder_of_the_source_is_renamed_as_if_across_file_systems(sandbox: Sandbox, source: Path) -> None:
-    script = (
-        "cd /app; mkdir own; perl -e 'rename(q(own), q(ours)) or die; rename(q(lib), q(l)) or print $!+0'; mv lib l"
-    )
-    assert sandbox(overlay(source)).shell(f"{script}; cat l/deep/b; test ! -e lib").output == "18b\n"
+def test_a_folder_of_the_source_is_renamed(sandbox: Sandbox, source: Path) -> None:
+    script = "cd /app; perl -e 'rename(q(lib), q(l)) or die'; cat l/deep/b; test ! -e lib"
+    assert sandbox(overlay(source)).shell(script).output == "b\n"
 
 
 def test_hidden_paths_stay_hidden(sandbox: Sandbox, source: Path) -> None:

@@ -1,5 +1,6 @@
 #include "lib/mounts/discards.h"
 
+#include "ipc/shared.h"
 #include "lib/confine/fail.h"
 #include "lib/mounts/builder.h"
 #include "lib/service/report.h"
@@ -14,8 +15,8 @@
 static struct stores {
     size_t count;
     struct store {
-        size_t mount; /* an index into the plan's */
-        int fd;
+        size_t mount;             /* an index into the plan's */
+        int fd;                   /* or -1 if the runtime keeps the mount */
         uint64_t inodes_at_start; /* 0 if the start was never reached */
     } list[];
 } * stores;
@@ -48,8 +49,11 @@ int discards_prepare(void) {
             list_fd = shared_file_create("liteshield-discards", size_of_stores());
             discards_attach(list_fd);
         }
-        int fd = make_tmpfs("0700", plan->mounts[i].size);
-        must(fcntl(fd, F_SETFD, 0), "pass an overlay's memory on");
+        int fd = -1;
+        if (!plan_keeps_private(plan, &plan->mounts[i])) {
+            fd = make_tmpfs("0700", plan->mounts[i].size);
+            must(fcntl(fd, F_SETFD, 0), "pass an overlay's memory on");
+        }
         stores->list[stores->count++] = (struct store){.mount = i, .fd = fd};
     }
     return list_fd;
@@ -80,15 +84,24 @@ int discards_open_store(const struct plan_mount *mount) {
 
 void discards_begin(void) {
     for (size_t i = 0; i < store_count(); i++) {
-        stores->list[i].inodes_at_start = count_inodes(&stores->list[i]);
-        close(stores->list[i].fd);
+        if (stores->list[i].fd >= 0) {
+            stores->list[i].inodes_at_start = count_inodes(&stores->list[i]);
+            close(stores->list[i].fd);
+        }
     }
+}
+
+static bool was_written(const struct store *store) {
+    if (store->fd < 0) {
+        uint32_t bit = (uint32_t)store->mount % CHANGED_OVERLAY_BITS;
+        return atomic_load(&shared->reports.changed_overlays[bit / 64]) & bit_of(bit);
+    }
+    return store->inodes_at_start && count_inodes(store) > store->inodes_at_start;
 }
 
 void discards_report(void) {
     for (size_t i = 0; i < store_count(); i++) {
-        if (stores->list[i].inodes_at_start &&
-            count_inodes(&stores->list[i]) > stores->list[i].inodes_at_start) {
+        if (was_written(&stores->list[i])) {
             report_notice(REPORT_DISCARDED, &plan->mounts[stores->list[i].mount]);
         }
     }

@@ -1,8 +1,9 @@
 /*
  * Finds out whether anything was written to the overlays and writable images that are not kept.
  *
- * The outer init makes the tmpfs for the upper layer of each, and holds it. Every change adds an
- * inode there, a removal too. So it compares two counts, and reads nothing that the workload wrote.
+ * The runtime says so for those that it keeps. For the kernel's, the outer init makes the tmpfs for
+ * the upper layer, and holds it. Every change adds an inode there, a removal too. So it compares
+ * two counts, and reads nothing that the workload wrote.
  */
 #pragma once
 

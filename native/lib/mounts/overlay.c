@@ -86,32 +86,63 @@ static int mount_layers(const struct plan_mount *spec, int lower, int store) {
                      "mount an overlay");
 }
 
-int overlay_make(const struct plan_mount *spec, const char *real_path) {
-    AUTO_CLOSE int lower = open_without_links(real_path, O_RDONLY | O_DIRECTORY);
-    struct stat source;
-    if (lower < 0 || fstat(lower, &source) < 0) {
+static int open_lower(const struct plan_mount *spec, const char *real_path, struct stat *source) {
+    int lower = open_without_links(real_path, O_RDONLY | O_DIRECTORY);
+    if (lower < 0 || fstat(lower, source) < 0) {
         fail(errno == ENOTDIR ? "give the folder that holds it" : NULL,
              "cannot lay an overlay over %s: %s (%s)", spec->data, strerror(errno), spec->origin);
     }
+    return lower;
+}
+
+/* Only memory can be held to a size. The saver writes it out afterwards. */
+static bool is_on_disk(const struct plan_mount *spec) {
+    return spec->changes && !spec->size;
+}
+
+static int open_store(const struct plan_mount *spec, const struct stat *source) {
+    int store = is_on_disk(spec) ? open_changes(spec) : open_memory(spec);
+    imitate_source(store, source);
+    return store;
+}
+
+static void finish_store(const struct plan_mount *spec, int store) {
+    if (!is_on_disk(spec)) {
+        detach_memory(store);
+    }
+    if (spec->changes && !is_on_disk(spec)) {
+        send_descriptor(plan->saver_fd, store);
+    }
+}
+
+int overlay_make(const struct plan_mount *spec, const char *real_path) {
+    struct stat source;
+    AUTO_CLOSE int lower = open_lower(spec, real_path, &source);
     /* Linux copies no file up whose owner the user namespace lacks. */
     if (spec->type == MOUNT_IMAGE && geteuid() != 0 && source.st_uid != geteuid()) {
         fail("give the bundle to the user who runs it, with `chown -R`",
              "cannot make the image writable: %s belongs to another user (%s)", spec->data,
              spec->origin);
     }
-    /* Only memory can be held to a size. The saver writes it out afterwards. */
-    bool is_on_disk = spec->changes && !spec->size;
-    AUTO_CLOSE int store = is_on_disk ? open_changes(spec) : open_memory(spec);
-    imitate_source(store, &source);
+    AUTO_CLOSE int store = open_store(spec, &source);
     int tree = mount_layers(spec, lower, store);
-    if (is_on_disk) {
+    if (is_on_disk(spec)) {
         /* The kernel gives it no permissions, which would keep its owner from deleting it. */
         must(fchmodat(store, "work/work", 0700, 0), "open up an overlay's work directory");
-    } else {
-        detach_memory(store);
     }
-    if (spec->changes && !is_on_disk) {
-        send_descriptor(plan->saver_fd, store);
+    finish_store(spec, store);
+    return tree;
+}
+
+int overlay_make_upper(const struct plan_mount *spec, const char *real_path) {
+    struct stat source;
+    close(open_lower(spec, real_path, &source));
+    if (!spec->changes) {
+        return -1;
     }
+    AUTO_CLOSE int store = open_store(spec, &source);
+    int tree = (int)must(copy_mounts(store, "upper"), "mount an overlay's upper layer");
+    restrict_mounts(tree, MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV);
+    finish_store(spec, store);
     return tree;
 }

@@ -65,7 +65,7 @@ static void copy_tree(const struct plan_mount *mount, struct source *source) {
         fail(NULL, "cannot mount %s: it is neither a directory nor a regular file (%s)",
              mount->data, mount->origin);
     }
-    unsigned access = mount->writable ? 0 : MOUNT_ATTR_RDONLY;
+    unsigned access = mount->writable && !plan_keeps_private(plan, mount) ? 0 : MOUNT_ATTR_RDONLY;
     restrict_mounts(source->tree, MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV | access);
 }
 
@@ -90,7 +90,10 @@ void sources_open_one(const struct plan_mount *mount, struct source *source) {
              mount->origin);
     }
     source->link_target = link_to_keep(mount, source->real_path);
-    if (mount_is_layered(mount) && mount->writable) {
+    if (plan_keeps_private(plan, mount)) {
+        source->upper = overlay_make_upper(mount, source->real_path);
+        copy_tree(mount, source);
+    } else if (mount_is_layered(mount) && mount->writable) {
         source->tree = overlay_make(mount, source->real_path);
         source->directory = true;
     } else if (!source->link_target) {
@@ -113,7 +116,7 @@ static bool can_be_written(const struct source *sources, const char *real_path) 
 struct source *sources_open(void) {
     struct source *sources = must_allocate(plan->mount_count, sizeof *sources);
     for (size_t i = 0; i < plan->mount_count; i++) {
-        sources[i].tree = -1;
+        sources[i].tree = sources[i].upper = -1;
         if (plan->mounts[i].type == MOUNT_HOST || mount_is_layered(&plan->mounts[i])) {
             sources_open_one(&plan->mounts[i], &sources[i]);
         } else if (plan->mounts[i].plugin && *plan->mounts[i].data) {

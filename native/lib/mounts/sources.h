@@ -8,7 +8,8 @@
 #include <sys/types.h>
 
 struct source {
-    int tree; /* a detached copy of the source's mounts, or -1 */
+    int tree;  /* a detached copy of the source's mounts, or -1 */
+    int upper; /* the same for the layer in which a private overlay keeps its changes */
     bool directory;
     bool cacheable;
     const char *link_target; /* set if the guest should see a link, as the host does */

@@ -52,6 +52,19 @@ bool plan_has_mount(const struct plan *plan, enum mount_type type);
 bool plan_has_writable_mount(const struct plan *plan);
 bool plan_has_writable_volume(const struct plan *plan);
 
+/* Whether a manager has started it. A joined sandbox has no socket to that. */
+static inline bool plan_is_managed(const struct plan *plan) {
+    return plan->manager.is_set || plan->join.is_set;
+}
+
+/*
+ * Whether the runtime keeps the mount's files in the guest's memory. Under a manager the kernel
+ * keeps them, since other sandboxes join the workload there, and may not share its memory.
+ */
+bool plan_keeps_private(const struct plan *plan, const struct plan_mount *mount);
+/* The same for any mount that can be written. */
+bool plan_has_private_files(const struct plan *plan);
+
 /* Whether fs has work to do once the workload has ended: for a writable volume or plugin. */
 bool plan_lets_fs_finish(const struct plan *plan);
 

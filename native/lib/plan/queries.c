@@ -104,6 +104,23 @@ bool plan_has_writable_mount(const struct plan *plan) {
     return has_writable(plan, false);
 }
 
+bool plan_keeps_private(const struct plan *plan, const struct plan_mount *mount) {
+    if (plan->engine == ENGINE_HOST) {
+        return false;
+    }
+    bool is_scratch = mount->type == MOUNT_TMPFS || (mount_is_layered(mount) && mount->writable);
+    return mount->type == MOUNT_DEV || (is_scratch && !plan_is_managed(plan));
+}
+
+bool plan_has_private_files(const struct plan *plan) {
+    for (size_t i = 0; i < plan->mount_count; i++) {
+        if (plan->mounts[i].writable && plan_keeps_private(plan, &plan->mounts[i])) {
+            return true;
+        }
+    }
+    return false;
+}
+
 bool plan_has_writable_volume(const struct plan *plan) {
     for (size_t i = 0; i < plan->mount_count && !plan->join.is_set; i++) {
         if (plan->mounts[i].writable && plan->mounts[i].type == MOUNT_EXT2) {

@@ -21,8 +21,8 @@ struct call {
     uint8_t streams_to_give; /* This and the next have a bit for each: see fs/streams.h. */
     uint8_t streams_to_take;
     bool has_doorbell;
-    bool uses_real_identity; /* as access does */
-    uint64_t restrictions;   /* on resolving its path: the RESOLVE_ flags of openat2 */
+    bool uses_real_identity;        /* as access does */
+    const struct mount *only_mount; /* that the request may reach, if any: see fs/admission.h */
 };
 
 /* Takes the slot's request if it is in state `expected`. */

@@ -1,7 +1,7 @@
 /* Modes, owners, times and extended attributes. */
 #include "optional/ext2/ext2.h"
 
-#include "fs/fs.h"
+#include "fs/tree.h"
 #include "operations.h"
 
 #include <string.h>

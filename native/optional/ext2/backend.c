@@ -1,9 +1,12 @@
 /* The backend's lookups and open files. A handle's subject is its inode's number. */
 #include "optional/ext2/ext2.h"
 
-#include "fs/fs.h"
+#include "fs/owners.h"
+#include "fs/tree.h"
 #include "lib/confine/descriptors.h"
+#include "lib/service/service.h"
 
+#include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -296,11 +299,6 @@ static int ext2_lend(struct handle *handle) {
     return error ? error : mappings_lend(file.open, stored_can_write(handle->flags));
 }
 
-static int ext2_open_for_locks(struct handle *handle) {
-    HOLD_VOLUMES;
-    return stand_in_open_for_locks(&open_inode_of(handle)->stand_in, handle->flags);
-}
-
 const struct backend ext2_backend = {
     .tells_own_events = true,
     .stat = ext2_stat,
@@ -313,7 +311,6 @@ const struct backend ext2_backend = {
     .read = ext2_read,
     .seek_data = ext2_seek_data,
     .lend = ext2_lend,
-    .open_for_locks = ext2_open_for_locks,
     .write = ext2_write,
     .set_append = stored_set_append,
     .truncate = ext2_truncate,

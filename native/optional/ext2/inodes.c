@@ -1,7 +1,8 @@
 /* An inode's fields, its owner as the guest sees it, and its birth and death. */
 #include "optional/ext2/ext2.h"
 
-#include "fs/fs.h"
+#include "fs/stored_files.h"
+#include "fs/tree.h"
 
 #include <string.h>
 #include <time.h>
@@ -107,7 +108,7 @@ struct file_status inode_status(const struct inode *inode) {
         .uid = stored_shown_id(inode_uid(inode->disk), false),
         .gid = stored_shown_id(inode_gid(inode->disk), true),
         .block_size = fs->blocksize,
-        .device_minor = stored_device_minor(inode->volume->mount),
+        .device_minor = made_up_device_minor(inode->volume->mount),
         .accessed = time_of(inode, TIME_ACCESSED),
         .modified = time_of(inode, TIME_MODIFIED),
         .changed = time_of(inode, TIME_CHANGED),

@@ -39,7 +39,6 @@ struct open_inode *open_inode_add(const struct inode *inode) {
 
 void open_inode_drop_if_unused(struct open_inode *open) {
     if (open->volume && open->handles == 0 && open->stand_in.memory_fd < 0) {
-        close_if_open(&open->stand_in.lock_fd);
         *find_link(open->volume, open->number) = open->next;
         *open = (struct open_inode){.next = first_free};
         first_free = open;

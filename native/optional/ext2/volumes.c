@@ -1,12 +1,15 @@
 /* A volume's life: opened, loaded, written back from time to time, and closed at the end. */
 #include "optional/ext2/ext2.h"
 
-#include "fs/fs.h"
+#include "fs/tree.h"
+#include "fs/workers.h"
 #include "lib/confine/fail.h"
+#include "lib/service/service.h"
 
 #include <malloc.h>
 #include <pthread.h>
 #include <semaphore.h>
+#include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 

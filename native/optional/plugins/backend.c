@@ -233,14 +233,6 @@ static int plugin_lend(struct handle *handle) {
     return stand_in_lend(&files_of(handle)->stand_in, stored_can_write(handle->flags));
 }
 
-static int plugin_open_for_locks(struct handle *handle) {
-    return stand_in_open_for_locks(&files_of(handle)->stand_in, handle->flags);
-}
-
-struct file_identity plugins_identify(const struct handle *handle) {
-    return (struct file_identity){stored_device_minor(handle->mount), files_of(handle)->node};
-}
-
 const struct backend plugin_backend = {
     .stat = plugin_stat,
     .read_link = plugin_read_link,
@@ -252,7 +244,6 @@ const struct backend plugin_backend = {
     .read = plugin_read,
     .seek_data = plugin_seek_data,
     .lend = plugin_lend,
-    .open_for_locks = plugin_open_for_locks,
     .write = plugin_write,
     .set_append = stored_set_append,
     .truncate = plugin_truncate,

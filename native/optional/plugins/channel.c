@@ -169,7 +169,7 @@ static struct file_status checked_status(const struct plugin *plugin, liteshield
         .uid = stored_shown_id(claimed->uid, false),
         .gid = stored_shown_id(claimed->gid, true),
         .block_size = STORED_BLOCK_SIZE,
-        .device_minor = stored_device_minor(plugin->mount),
+        .device_minor = made_up_device_minor(plugin->mount),
         .accessed = checked_time(plugin, claimed->accessed),
         .modified = checked_time(plugin, claimed->modified),
         .changed = checked_time(plugin, claimed->changed),

@@ -8,7 +8,6 @@
  */
 #include "optional/plugins/plugin.h"
 
-#include "fs/fs.h"
 #include "handlers.h"
 
 #include <setjmp.h>

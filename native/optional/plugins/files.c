@@ -90,7 +90,6 @@ static void tidy(struct plugin_file *file) {
         mappings_drop_if_unused(file);
     }
     if (file->stand_in.memory_fd < 0) {
-        close_if_open(&file->stand_in.lock_fd);
         *find_link(file->plugin, file->node) = file->next;
         *file = (struct plugin_file){.next = first_free};
         first_free = file;

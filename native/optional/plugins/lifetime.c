@@ -1,9 +1,11 @@
 /* The plugins' threads, from the service's start to its end. */
 #include "optional/plugins/plugin.h"
 
-#include "fs/fs.h"
 #include "fs/revisions.h"
+#include "fs/tree.h"
+#include "fs/workers.h"
 #include "lib/confine/fail.h"
+#include "lib/service/service.h"
 
 #include <string.h>
 

@@ -1,0 +1,16 @@
+/* Who the guest sees as a file's owner. */
+#pragma once
+
+#include "fs/backend.h"
+
+/* The caller's identity, which the service shares. */
+extern uid_t own_uid;
+extern gid_t own_gid;
+
+/* Changes the owner in a place's status from the host's to what the guest sees. */
+void owners_translate(struct place *place);
+int owners_change(const struct place *place, uid_t user, gid_t group);
+int owners_change_mode(const struct place *place, mode_t mode);
+/* Gives a new file to the caller. */
+int owners_note_created(struct place *place);
+void owners_note_removed(const struct place *place);

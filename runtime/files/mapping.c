@@ -1,0 +1,138 @@
+#include "files/mapping.h"
+
+#include "files/direct.h"
+#include "files/regular.h"
+#include "patcher.h"
+#include "stubs.h"
+#include "tree/host/kept.h"
+#include "tree/host/recent.h"
+#include "tree/private/contents.h"
+
+#include <sys/mman.h>
+
+/* Without a descriptor, a private mapping is a copy. A shared one cannot be kept coherent. */
+static long map_copy(struct description *description, uintptr_t address, size_t size,
+                     int protection, int flags, int64_t offset) {
+    if ((flags & MAP_TYPE) != MAP_PRIVATE) {
+        return unsupported("shared mappings of files that are not `access: direct`", -ENODEV);
+    }
+    long start =
+        host(SYS_mmap, address, size, PROT_READ | PROT_WRITE, flags | MAP_ANONYMOUS, -1, 0);
+    if (is_error(start)) {
+        return start;
+    }
+    long result = 0;
+    for (size_t done = 0; done < page_ceiling(size); done += (size_t)result) {
+        result = regular_read_at(description, (char *)start + done, page_ceiling(size) - done,
+                                 offset + (int64_t)done);
+        if (result <= 0) {
+            break;
+        }
+    }
+    result = result < 0 ? result : host(SYS_mprotect, start, size, protection);
+    if (result < 0) {
+        host(SYS_munmap, start, size);
+    }
+    return result < 0 ? result : start;
+}
+
+/* Fork keeps this with the mappings, and exec drops both. */
+static bool shares_a_volumes_file;
+
+long mapping_sync(void) {
+    return shares_a_volumes_file ? fs_sync_mappings() : 0;
+}
+
+/* A file on a volume has a descriptor only to be mapped. Its reads and writes stay with fs. */
+static long map_indirect(struct description *description, uintptr_t address, size_t size,
+                         int protection, int flags, int64_t offset) {
+    lock_acquire(&memory_lock); /* A fork must not inherit the descriptor. */
+    long fd = request_descriptor(handle_of(description), false);
+    long start = fd;
+    if (fd > 0) {
+        start = host(SYS_mmap, address, size, protection, flags, fd, offset);
+        host(SYS_close, fd);
+        shares_a_volumes_file |= (flags & MAP_TYPE) != MAP_PRIVATE && is_writable(description);
+    }
+    lock_release(&memory_lock);
+    return fd > 0 || fd == -ENOMEM
+               ? start
+               : map_copy(description, address, size, protection, flags, offset);
+}
+
+void mapping_prepare(struct description *description) {
+    struct description *file = description;
+    if (description->node && (contents_for_mapping(description, false, true, &file) < 0 || !file)) {
+        return;
+    }
+    kept_consider(file);
+    direct_open(file);
+}
+
+static long map_hosts(struct description *description, uintptr_t address, size_t size,
+                      int protection, int flags, int64_t offset) {
+    if (description->is_fixed) {
+        kept_consider(description);
+    }
+    int fd = direct_open(description);
+    return fd ? host(SYS_mmap, address, size, protection, flags, fd, offset)
+              : map_indirect(description, address, size, protection, flags, offset);
+}
+
+/* Whatever the description may do, the descriptor of a memfd can write. */
+static long map_private(struct description *description, uintptr_t address, size_t size,
+                        int protection, int flags, int64_t offset) {
+    bool is_shared = (flags & MAP_TYPE) != MAP_PRIVATE;
+    if (is_shared && protection & PROT_WRITE && !is_writable(description)) {
+        return -EACCES;
+    }
+    struct description *contents;
+    long result = contents_for_mapping(description, is_shared,
+                                       protection & PROT_EXEC || flags & MAP_DENYWRITE, &contents);
+    if (result < 0) {
+        return result;
+    }
+    return contents ? map_hosts(contents, address, size, protection, flags, offset)
+                    : map_copy(description, address, size, protection, flags, offset);
+}
+
+static long map_regular(struct description *description, uintptr_t address, size_t size,
+                        int protection, int flags, int64_t offset) {
+    long start = (description->node ? map_private : map_hosts)(description, address, size,
+                                                               protection, flags, offset);
+    if (!is_error(start) && protection == (PROT_READ | PROT_EXEC) &&
+        (flags & MAP_TYPE) == MAP_PRIVATE) {
+        patcher_add_code((uintptr_t)start, page_ceiling(size));
+    }
+    return start;
+}
+
+long file_map(struct description *description, uintptr_t address, size_t size, int protection,
+              int flags, int64_t offset) {
+    if (offset % PAGE_BYTES != 0 || size == 0) {
+        return -EINVAL;
+    }
+    if (!is_readable(description)) {
+        return -EACCES;
+    }
+    if ((flags & MAP_TYPE) != MAP_PRIVATE && !description->is_fixed) {
+        recent_note_shared_memory();
+    }
+    /* Fs hands in no descriptor for a reopened stream, and the stream's own maps the same file. */
+    if (description->kind == KIND_FILE && description->reopens) {
+        bool writes = (flags & MAP_TYPE) != MAP_PRIVATE && protection & PROT_WRITE;
+        return writes && !is_writable(description) ? -EACCES
+                                                   : host(SYS_mmap, address, size, protection,
+                                                          flags, description->reopens - 1, offset);
+    }
+    if (description->kind == KIND_FILE) {
+        return map_regular(description, address, size, protection, flags, offset);
+    }
+    if (description->kind == KIND_STREAM) {
+        return host(SYS_mmap, address, size, protection, flags, description->device, offset);
+    }
+    if (description->kind == KIND_DEVICE && description->device == DEVICE_ZERO) {
+        return host(SYS_mmap, address, size, protection, flags | MAP_ANONYMOUS, -1, 0);
+    }
+    return -ENODEV;
+}

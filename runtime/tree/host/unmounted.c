@@ -1,0 +1,88 @@
+#include "tree/host/unmounted.h"
+
+#include "files/descriptions.h"
+#include "requests.h"
+#include "text.h"
+
+#include <unistd.h>
+
+enum {
+    REMEMBERED_COUNT = 8,
+    REMEMBERED_PATH_SIZE = 248,
+    LONGEST_COMPLAINT = 4096,
+};
+
+/* Threads race on these, which at worst garbles a message. The last byte always stays NUL. */
+static struct miss {
+    int syscall;
+    bool named;
+    uint32_t length;
+    char path[REMEMBERED_PATH_SIZE];
+} misses[REMEMBERED_COUNT];
+static unsigned miss_count;
+
+long unmounted_remember(const struct walk *walk) {
+    const char *path = walk->given->text;
+    size_t length = walk->given->length;
+    if (length < REMEMBERED_PATH_SIZE) {
+        struct miss *miss = &misses[miss_count++ % REMEMBERED_COUNT];
+        memcpy(miss->path, path, length + 1);
+        miss->length = (uint32_t)length;
+        miss->named = false;
+        miss->syscall = current_thread()->syscall;
+    }
+    return -ENOENT;
+}
+
+/* The program would complain about the link, which is there, and leave its user puzzled. */
+long unmounted_refuse(const struct walk *walk, int flags) {
+    if (walk->has_left_host_link) {
+        char path[PATH_MAX];
+        struct text text = text_in(path, sizeof path);
+        text_add_bytes(&text, walk->path, walk->length);
+        report_detailed(REPORT_UNMOUNTED, flags & ~OPEN_OWN_FLAGS, path);
+    }
+    return unmounted_remember(walk);
+}
+
+static bool continues_a_path(char byte) {
+    return (byte >= 'a' && byte <= 'z') || (byte >= 'A' && byte <= 'Z') ||
+           (byte >= '0' && byte <= '9') || byte == '/' || byte == '_' || byte == '-';
+}
+
+static bool names_path(const char *text, size_t size, const struct miss *miss) {
+    size_t length = miss->length;
+    for (size_t at = 0; length && at + length <= size; at++) {
+        if (memcmp(text + at, miss->path, length) == 0 &&
+            (at == 0 || !continues_a_path(text[at - 1])) &&
+            (at + length == size || !continues_a_path(text[at + length]))) {
+            return true;
+        }
+    }
+    return false;
+}
+
+void unmounted_check_complaint(guest_ptr bytes, size_t size) {
+    char text[LONGEST_COMPLAINT];
+    size = smaller(size, sizeof text);
+    if (miss_count == 0 || size == 0 || copy_in(text, bytes, size) < 0) {
+        return;
+    }
+    AUTO_RELEASE struct description *errors = description_hold(STDERR_FILENO);
+    if (!errors || errors->kind == KIND_DEVICE) {
+        return; /* Whoever silenced the complaint does not want its explanation either. */
+    }
+    struct thread *thread = current_thread();
+    int writing_call = thread->syscall;
+    for (struct miss *miss = misses; miss < misses + REMEMBERED_COUNT; miss++) {
+        miss->named |= names_path(text, size, miss);
+        /* Programs write a complaint in pieces, and the report should not land among them. */
+        if (miss->named && text[size - 1] == '\n') {
+            miss->named = false;
+            miss->length = 0;
+            thread->syscall = miss->syscall;
+            report(REPORT_UNMOUNTED, miss->path);
+        }
+    }
+    thread->syscall = writing_call;
+}

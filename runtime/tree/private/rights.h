@@ -1,0 +1,15 @@
+/* Linux's permission checks, for private files. They make programs work, and confine nothing. */
+#pragma once
+
+#include "tree/private/nodes.h"
+
+/* Each gives 0 or the errno that Linux would. `mode` has bits such as R_OK. */
+long rights_to_access(const struct node *node, int mode);
+long rights_by_status(const struct file_status *status, int mode, bool uses_real_identity);
+long rights_of_owner(const struct node *node);
+/* `removed` is the file whose name is to go, or NULL. */
+long rights_to_change_names(const struct node *directory, const struct node *removed);
+long rights_to_give(const struct node *node, struct identity owner);
+
+bool rights_are_roots(void);
+bool rights_include_group(uint32_t group);
