@@ -4,6 +4,7 @@ Tests act as an ordinary user. Those marked `as_both_users` also run as root.
 """
 
 import os
+import signal
 from collections.abc import Iterator, Mapping
 from contextlib import nullcontext
 from pathlib import Path
@@ -30,6 +31,11 @@ ENVIRONMENT = {"PATH": "/usr/bin:/bin:/usr/sbin:/sbin", "HOME": "/tmp", "LANG": 
 
 # These take longest, so they start first and the short files fill the workers' last minutes.
 FIRST = ("fleet", "cgroup2", "amd_v", "fuzz", "packaging", "conformance", "containers", "faults", "compose")
+
+
+def pytest_sessionstart() -> None:
+    # A shell starts its background jobs with SIGINT ignored, which the programs under test would inherit.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:

@@ -22,9 +22,9 @@ def mark_advisory(
     # Each open host call and operation, with the allowed syscalls that keep it open: none if it is always open.
     needed_by: dict[str, list[str]] = {}
     served = [decision.syscall for decision in decisions if decision.served]
-    for name, always in [(rule.name, rule.always) for rule in guest.rules] + [
-        (o.name, o.always or bool(o.needs)) for o in operations
-    ]:
+    gates = [(rule.name, rule.always) for rule in guest.rules]
+    gates += [(operation.name, operation.always or bool(operation.needs)) for operation in operations]
+    for name, always in gates:
         needed_by[name] = (
             [] if always else [call.name for call in served if name in call.host or name in call.operations]
         )
