@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 _DATA = ("plan", "digest")
 _FILES = {"run", "runtime", *_DATA}
-_PART_NAMES = {"images": "[0-9a-f]{64}", "plugins": "[0-9a-f]{64}", "programs": "[a-z-]+-service|host-broker"}
+_PART_NAMES = {"images": "[0-9a-f]{64}", "plugins": "[0-9a-f]{64}", "programs": "[a-z-]+-service|host-[a-z]+"}
 
 
 def write_bundle(plan: Plan, directory: str | os.PathLike[str], progress: "Progress | None" = None) -> str:

@@ -171,6 +171,7 @@ derived:
 #   in        The part that takes it. Otherwise `struct plan` itself does.
 #   struct    Its fields make this struct. Otherwise they are members of the part, or its only field is a list's item.
 #   list      Each such record is added to this list, which ends with a zeroed item. `things` has a `thing_count`.
+#   grows     Other records add to that list too, so it has room for all of the plan's.
 #   array     The same, but the part holds room for `most` items.
 #   sets      A boolean member that says that there was such a record.
 #   then      A call to records.c, which checks and completes the `item`, and stores one that goes in no list.
@@ -180,6 +181,7 @@ records:
   argument:
     fields: {word: word}
     list: command
+    grows: true
     about: There is one for each word of the command.
   secret_argument:
     fields: {secret_path: path, template: bytes}
@@ -190,6 +192,7 @@ records:
   environment:
     fields: {variable: word}
     list: environment
+    grows: true
     about: Each is `NAME=value`.
   workdir:
     fields: {workdir: path}
@@ -207,6 +210,7 @@ records:
     fields: {type: mount_type, path: path, data: bytes, flags: mount_flags, size: amount, origin: text}
     struct: plan_mount
     list: mounts
+    grows: true
     then: choose_view(&item)
     about: >-
       Parents come before children. The size is the limit in bytes of a tmpfs, an overlay or a writable image, or 0
@@ -238,6 +242,7 @@ records:
     fields: {folder: path, name: text}
     struct: plan_writer
     list: writers
+    grows: true
     about: Only in a composition. The named workload can write at this real path, so no link in it is followed.
 
   network:

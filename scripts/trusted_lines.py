@@ -22,7 +22,8 @@ PROGRAMS = {
     "fs-stored-service": "a volume or a plugin, in place of `fs-service`",
     "net-stack-service": "`mode: stack`, in place of `net-service`",
     "nat-service": "`mode: stack` without a tap",
-    "host-broker": "the host engine",
+    "host-init": "the host engine",
+    "host-broker": "the same",
     "switch-broker": "each container of `liteshield switch`",
     "volume-checker": "`liteshield volume check`",
 }

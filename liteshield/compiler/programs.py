@@ -1,4 +1,4 @@
-"""The programs that the launcher executes for a plan. native/launcher/programs.c makes the same choice."""
+"""The programs that the launcher executes for a plan. Its engines, in native/launcher, make the same choice."""
 
 from pathlib import Path
 
@@ -10,7 +10,7 @@ def service_programs(plan: Plan) -> list[Path]:
     """Without lwIP, an installation lacks the last two, and the launcher says so."""
     folder = resources.native("programs")
     if plan.engine == "host":
-        return [folder / "host-broker"]
+        return [folder / "host-broker", folder / "host-init"]
     processes = {each.process for each in plan.filters}
     stores = any(mount.type in ("ext2", "plugin") for mount in plan.mounts)
     names = ["core-service", "fs-stored-service" if stores else "fs-service"]

@@ -1,5 +1,4 @@
-/* A workload that is killed cannot tell GDB so. Core does, for every kind of end. */
-#include "core/core.h"
+#include "core/debugger.h"
 
 #include "ipc/gdb_numbers.h"
 #include "lib/confine/fail.h"

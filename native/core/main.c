@@ -1,4 +1,5 @@
-/* The program of the core service, which core.h describes. */
+/* The program of the core service, which service.h describes. */
+#include "core/service.h"
 #include "lib/confine/privileges.h"
 #include "lib/service/handover.h"
 

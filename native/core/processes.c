@@ -1,15 +1,10 @@
-/*
- * Notices when a guest process dies without tidying up. Core only marks its slot and wakes the
- * housekeeper, an untrusted process that closes its descriptors, so no trusted code walks those
- * tables.
- */
-#include "core/core.h"
+#include "core/processes.h"
 
+#include "core/debugger.h"
+#include "core/service.h"
 #include "ipc/shared.h"
-#include "lib/confine/children.h"
 #include "lib/confine/fail.h"
 #include "lib/service/events.h"
-#include "lib/service/leftovers.h"
 #include "lib/service/outcome.h"
 #include "lib/service/report.h"
 #include "lib/service/service.h"
@@ -132,8 +127,7 @@ static void note_names_of_leftovers(void) {
 }
 
 /* The others must see its descriptors close, and their own ends must be noticed at once. */
-static void note_workloads_end(int status) {
-    leftovers_note_command_end(status);
+static void note_workloads_end(void) {
     int slot = process_find(WORKLOAD_PID);
     if (slot >= 0 && any_is_left_over()) {
         mark_dead((uint32_t)slot, process_status((uint32_t)slot));
@@ -142,24 +136,24 @@ static void note_workloads_end(int status) {
 }
 
 void processes_end_if_due(void) {
-    if (!leftovers_command_has_ended()) {
+    if (!init_workload_has_ended()) {
         return;
     }
     if (any_is_left_over()) {
-        if (leftovers_millis_to_wait() > 0) {
+        if (!init_grace_is_over()) {
             return;
         }
         note_names_of_leftovers();
     }
-    leftovers_kill(shared->housekeeper_pid);
-    int status = leftovers_command_status();
+    init_kill_leftovers(shared->housekeeper_pid);
+    int status = init_workload_status();
     if (plan->debugger_fd >= 0) {
         debugger_tell_end(status);
     }
     if (plan->kill_on_violation && WIFSIGNALED(status) && WTERMSIG(status) == SIGSYS) {
         outcome->has_violated = true;
     }
-    _exit(WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status));
+    _exit(init_workload_exit_code());
 }
 
 static _Noreturn void end_with_housekeeper(int status) {
@@ -171,20 +165,14 @@ static _Noreturn void end_with_housekeeper(int status) {
 }
 
 void processes_collect(void) {
-    int status;
-    pid_t pid;
-    while ((pid = wait_for_child(-1, &status, WNOHANG | WUNTRACED | __WALL, NULL)) > 0) {
-        if (WIFSTOPPED(status)) {
-            if (pid == WORKLOAD_PID && WSTOPSIG(status) != SIGSTOP) {
-                report_send(&(struct report_details){.kind = REPORT_SUSPENDED});
-            }
-            continue;
-        }
-        if (pid == WORKLOAD_PID) {
-            note_workloads_end(status);
-        }
-        if (pid == shared->housekeeper_pid && !leftovers_command_has_ended()) {
-            end_with_housekeeper(status);
-        }
+    struct child_changes changes = init_collect_children(shared->housekeeper_pid);
+    if (changes.workload_is_suspended) {
+        report_send(&(struct report_details){.kind = REPORT_SUSPENDED});
+    }
+    if (changes.workload_has_ended) {
+        note_workloads_end();
+    }
+    if (changes.helper_has_ended && !init_workload_has_ended()) {
+        end_with_housekeeper(changes.helper_status);
     }
 }

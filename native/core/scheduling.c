@@ -2,8 +2,6 @@
  * Priorities, policies and CPUs of guest threads. Core sees only the guest's PID namespace and has
  * no capability, so the kernel grants it what it would grant the thread itself.
  */
-#include "core/core.h"
-
 #include "handlers.h"
 #include "ipc/scheduling_attributes.h"
 #include "ipc/shared.h"

@@ -1,9 +1,6 @@
-/*
- * The standard streams. The guest reads and writes them itself, which keeps ordering, offsets and
- * blocking exactly as they are natively. Core does the rest: readiness, attributes, terminal modes.
- */
-#include "core/core.h"
+#include "core/streams.h"
 
+#include "core/service.h"
 #include "handlers.h"
 #include "ipc/channel.h"
 #include "ipc/protocol.h"

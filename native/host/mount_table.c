@@ -1,5 +1,6 @@
 #include "host/mount_table.h"
 
+#include "lib/confine/fail.h"
 #include "lib/service/service.h"
 #include "lib/service/shared_files.h"
 
@@ -7,10 +8,12 @@
 #include <stdio.h>
 #include <string.h>
 
-static char (*locations)[PATH_MAX];
+/* The paths are packed, because each page that is touched slows the start. */
+static size_t *offsets; /* for each mount, of its path in `paths` */
+static char *paths;     /* It starts with an empty one. */
 
 static size_t size_of_table(void) {
-    return (plan->mount_count + 1) * sizeof *locations;
+    return plan->mount_count * (sizeof *offsets + PATH_MAX) + 1;
 }
 
 int mount_table_create(void) {
@@ -20,15 +23,22 @@ int mount_table_create(void) {
 }
 
 void mount_table_attach(int fd) {
-    locations = shared_file_map(fd, size_of_table());
+    offsets = shared_file_map(fd, size_of_table());
+    paths = (char *)(offsets + plan->mount_count);
 }
 
 void mount_table_set(const struct plan_mount *mount, const char *path) {
-    (void)snprintf(locations[mount - plan->mounts], sizeof *locations, "%s", path);
+    static size_t used = 1;
+    if (used > (plan->mount_count - 1) * PATH_MAX + 1) {
+        fail(NULL, "the mount table has no room for %s", mount->path);
+    }
+    offsets[mount - plan->mounts] = used;
+    (void)snprintf(paths + used, PATH_MAX, "%s", path);
+    used += strlen(paths + used) + 1;
 }
 
 const char *mount_location(const struct plan_mount *mount) {
-    const char *location = locations[mount - plan->mounts];
+    const char *location = paths + offsets[mount - plan->mounts];
     return *location ? location : NULL;
 }
 
@@ -36,7 +46,8 @@ const struct plan_mount *mount_holding(const char *path) {
     const struct plan_mount *holder = NULL;
     for (size_t i = 0; i < plan->mount_count; i++) {
         /* Of two that hold the path, the later is the inner one or has covered it. */
-        if (*locations[i] && path_is_within(path, locations[i])) {
+        const char *location = mount_location(&plan->mounts[i]);
+        if (location && path_is_within(path, location)) {
             holder = &plan->mounts[i];
         }
     }

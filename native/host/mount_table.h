@@ -1,5 +1,5 @@
 /*
- * Where each of the plan's mounts ended up, once the links on its path were followed. Core writes
+ * Where each of the plan's mounts ended up, once the links on its path were followed. Init writes
  * the list before the workload starts, and the broker reads it afterwards. No guest has it mapped.
  */
 #pragma once
@@ -7,7 +7,7 @@
 #include "lib/mounts/paths.h"
 #include "lib/plan/plan.h"
 
-/* In the outer init. Returns what the broker attaches to. */
+/* In init. Returns what the broker attaches to. */
 int mount_table_create(void);
 void mount_table_attach(int fd);
 

@@ -13,5 +13,5 @@ static inline bool plan_shares_network(const struct plan *source) {
     return source->join.is_set && !plan_has_egress(source);
 }
 
-/* In core, inside the workload's network namespace, while it still sees the host's files. */
+/* In init, inside the workload's network namespace, while it still sees the host's files. */
 int network_open_namespace(void);

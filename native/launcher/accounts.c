@@ -1,11 +1,6 @@
-/*
- * Writes the sandbox's /etc/passwd and /etc/group. They list the policy's users, or else the
- * caller, and nothing about the host's other accounts. Servers decide from a shell and a home
- * whether an account may log in and where its keys are, so a listed user has the host's. Password
- * fields and full names are never copied.
- */
-#include "launcher/launcher.h"
+#include "launcher/accounts.h"
 
+#include "launcher/users.h"
 #include "lib/confine/fail.h"
 #include "lib/mounts/paths.h"
 

@@ -1,21 +1,26 @@
-/* What the launcher does while the sandbox runs. */
-#include "launcher/launcher.h"
+#include "launcher/attend.h"
 
+#include "ipc/shared.h"
+#include "launcher/cgroup_cleaner.h"
 #include "launcher/cgroups.h"
+#include "launcher/confinement.h"
 #include "launcher/ending.h"
 #include "launcher/exclusive.h"
 #include "launcher/losses.h"
+#include "launcher/outer_init.h"
+#include "launcher/secrets.h"
+#include "launcher/summary.h"
 #include "lib/confine/children.h"
 #include "lib/confine/descriptors.h"
 #include "lib/confine/fail.h"
-#include "lib/confine/pinned.h"
-#include "lib/confine/privileges.h"
+#include "lib/reports/event_log.h"
+#include "lib/reports/messages.h"
 #include "lib/service/live.h"
 #include "lib/service/outcome.h"
 #include "lib/service/standard_error.h"
 
+#include <errno.h>
 #include <fcntl.h>
-#include <linux/capability.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
@@ -27,8 +32,7 @@ enum {
     MAX_KEPT_DESCRIPTORS = 32,
 };
 
-volatile pid_t outer_init_pid;
-
+static bool relays_terminal;
 static int forwarding_fd;
 static int terminal_fd;
 static pid_t own_pid;
@@ -36,16 +40,6 @@ static volatile sig_atomic_t is_suspended;
 static volatile sig_atomic_t timeout_steps;
 static volatile sig_atomic_t interruption;
 static volatile sig_atomic_t is_asked_to_stop;
-
-void outer_init_kill(void) {
-    if (outer_init_pid > 0) {
-        kill(outer_init_pid, SIGKILL);
-    }
-}
-
-static bool has_manager(void) {
-    return plan->manager.is_set || plan->join.is_set;
-}
 
 /* Asks the workload to end, then kills it, and at last gives up on the services too. */
 static void step_towards_the_end(void) {
@@ -95,10 +89,10 @@ static void wait_for_foreground(void) {
 }
 
 /* With SIGTTIN blocked, the same read fails in the background instead. */
-static void tell_core_if_in_foreground(void) {
+static void tell_init_if_in_foreground(void) {
     uint8_t answer = FORWARD_IN_FOREGROUND;
     if (read(terminal_fd, &answer, 0) == 0 && write(forwarding_fd, &answer, 1) < 0) {
-        return; /* Core has ended. */
+        return; /* Init has ended. */
     }
 }
 
@@ -121,10 +115,14 @@ static void forward(int number, siginfo_t *info, void *context) {
     if (number == SIGCONT && is_suspended && guest_reads_terminal()) {
         wait_for_foreground();
     }
-    is_suspended &= number != SIGCONT;
-    is_asked_to_stop |= number == SIGTERM || number == SIGINT || number == SIGQUIT;
-    bool whole_job = info->si_code == SI_KERNEL || (info->si_code == SI_QUEUE && has_manager()) ||
-                     number == SIGCONT || number == SIGTSTP;
+    if (number == SIGCONT) {
+        is_suspended = false;
+    } else if (number == SIGTERM || number == SIGINT || number == SIGQUIT) {
+        is_asked_to_stop = true;
+    }
+    bool whole_job = info->si_code == SI_KERNEL ||
+                     (info->si_code == SI_QUEUE && plan_is_managed(plan)) || number == SIGCONT ||
+                     number == SIGTSTP;
     uint8_t message = (uint8_t)(number | (whole_job ? FORWARD_TO_GROUP : 0));
     bool has_ended = write(forwarding_fd, &message, 1) < 0 && errno == EPIPE;
     if (has_ended && plan_needs_net(plan) && (number == SIGTERM || number == SIGINT)) {
@@ -157,15 +155,15 @@ static void take_report(struct report *report) {
     report->cut_short |= secrets_conceal(report->text); /* Part of a path is no path to grant. */
     secrets_conceal(report->name);
     while (plan->manager.is_set && live_revision < report->revision) {
-        events_finish(); /* under the digest that they had */
+        event_log_finish(); /* under the digest that they had */
         live_apply(live_next_plan());
     }
-    if (report->kind == REPORT_READS_TERMINAL && plan->engine == ENGINE_HOST) {
-        tell_core_if_in_foreground();
+    if (report->kind == REPORT_READS_TERMINAL && relays_terminal) {
+        tell_init_if_in_foreground();
         return;
     }
     bool is_job_control = report->kind == REPORT_READS_TERMINAL || report->kind == REPORT_SUSPENDED;
-    if (is_job_control && has_manager()) {
+    if (is_job_control && plan_is_managed(plan)) {
         return; /* No shell would continue the launcher. */
     }
     if (report->kind == REPORT_READS_TERMINAL) {
@@ -174,7 +172,7 @@ static void take_report(struct report *report) {
         is_suspended = true;
         kill(own_pid, SIGSTOP);
     } else {
-        events_record(report);
+        event_log_record(report);
         print_report(report);
     }
 }
@@ -198,7 +196,7 @@ static void start_forwarding(int signal_fd) {
             must(sigaction(number, &action, NULL), "handle a signal");
         }
     }
-    if (plan->engine != ENGINE_HOST) {
+    if (!relays_terminal) {
         sigaddset(&handled, SIGTTIN); /* with its default action */
     }
     sigprocmask(SIG_UNBLOCK, &handled, NULL);
@@ -215,23 +213,8 @@ static void keep_own_descriptors(int reports, int signal_fd) {
     keep_only_descriptors(kept, (size_t)(end - kept));
 }
 
-/* To remove its cgroups and replace the report, root keeps its reach, for pinned calls alone. */
-void confine_outsider(const char *name, pid_t child) {
-    bool has_chores = cgroups_exist() || plan->report_path;
-    if (has_chores) {
-        host_user_write_as_caller();
-    }
-    become_private_process(name);
-    drop_capabilities(has_chores ? held_capabilities() & (1U << CAP_DAC_OVERRIDE | 1U << CAP_FOWNER)
-                                 : 0);
-    if (has_chores) {
-        pins_enforce();
-    }
-    restrict_kill(child);
-    install_filter(&plan->filters[ROLE_LAUNCHER]);
-}
-
-void attend_sandbox(int reports, int signal_fd) {
+void attend_sandbox(const struct engine_steps *engine, int reports, int signal_fd) {
+    relays_terminal = engine->relays_terminal;
     terminal_fd = find_terminal();
     keep_own_descriptors(reports, signal_fd);
     if (shared) {
@@ -251,12 +234,12 @@ void attend_sandbox(int reports, int signal_fd) {
         take_report(&report);
         atomic_fetch_add(&report_counts->printed, 1);
     }
-    events_finish();
+    event_log_finish();
 
     struct ending ending = {0};
     pid_t outer_init = outer_init_pid;
-    outer_init_pid =
-        0; /* It has closed the pipe, so it is ending, and its ID is about to be free. */
+    /* It has closed the pipe, so it is ending, and its ID is about to be free. */
+    outer_init_pid = 0;
     must(wait_for_child(outer_init, &ending.wait_status, 0, &ending.usage), "wait for the sandbox");
     ending.timed_out = timeout_steps > 0;
     ending.stopped_by_manager = is_asked_to_stop && plan->manager.is_set;

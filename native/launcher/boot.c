@@ -1,8 +1,10 @@
-/* Fills in struct boot: the facts that let the runtime answer simple calls without the host. */
-#include "launcher/launcher.h"
+#include "launcher/boot.h"
 
 #include "ipc/cpu.h"
+#include "launcher/secrets.h"
+#include "lib/confine/descriptors.h"
 #include "lib/confine/fail.h"
+#include "lib/service/service.h"
 
 #include <cpuid.h>
 #include <fcntl.h>
@@ -15,7 +17,9 @@
 #include <time.h>
 #include <unistd.h>
 
-void boot_capture_streams(struct boot_stream streams[STREAM_COUNT]) {
+static struct boot_stream streams[STREAM_COUNT];
+
+void boot_capture_streams(void) {
     for (int fd = 0; fd < STREAM_COUNT; fd++) {
         struct statx host;
         if (statx(fd, "", AT_EMPTY_PATH, STATX_BASIC_STATS, &host) < 0) {
@@ -35,11 +39,10 @@ void boot_capture_streams(struct boot_stream streams[STREAM_COUNT]) {
 
 static char terminal_variable[64];
 
-static void note_terminal_type(const struct boot *boot) {
+static void note_terminal_type(void) {
     const char *type = getenv("TERM");
     for (int fd = 0; fd < STREAM_COUNT && type; fd++) {
-        if (boot->streams[fd].terminal &&
-            strlen(type) < sizeof terminal_variable - strlen("TERM=")) {
+        if (streams[fd].terminal && strlen(type) < sizeof terminal_variable - strlen("TERM=")) {
             stpcpy(stpcpy(terminal_variable, "TERM="), type);
         }
     }
@@ -50,7 +53,9 @@ char **boot_environment(void) {
     bool wants_type = terminal_variable[0];
     for (size_t i = 0; i < plan->environment_count; i++) {
         variables[i] = plan->environment[i];
-        wants_type &= strncmp(variables[i], "TERM=", strlen("TERM=")) != 0;
+        if (strncmp(variables[i], "TERM=", strlen("TERM=")) == 0) {
+            wants_type = false;
+        }
     }
     variables[plan->environment_count] = wants_type ? terminal_variable : NULL;
     return variables;
@@ -139,12 +144,49 @@ static void describe_policy(struct boot *boot) {
         fail("use on or off", "LITESHIELD_PATCHING is \"%s\"", patching);
     }
     boot->debugged = plan->debugger_fd >= 0;
-    boot->patching &= !boot->debugged;
+    boot->patching = boot->patching && !boot->debugged;
+}
+
+/* The runtime keeps each process to the limit, and the services must be able to hold that many. */
+static void limit_open_files(struct boot *boot) {
+    const struct plan_limit *limit = &plan->limits[LIMIT_NOFILE];
+    struct rlimit wanted = {limit->amount, limit->amount};
+    if (limit->amount > boot->limits[RLIMIT_NOFILE].rlim_max &&
+        setrlimit(RLIMIT_NOFILE, &wanted) < 0) {
+        fail("lower it, or raise the caller's, as with LimitNOFILE= in a unit",
+             "cannot enforce %s: the caller's hard limit on open files is %ju", limit->text,
+             (uintmax_t)boot->limits[RLIMIT_NOFILE].rlim_max);
+    }
+    if (limit->amount) {
+        boot->limits[RLIMIT_NOFILE] = wanted;
+    }
+}
+
+static void set_host_limits(struct boot *boot) {
+    /* The services hold a descriptor for each file and connection of the whole sandbox. */
+    struct rlimit files;
+    must(getrlimit(RLIMIT_NOFILE, &files), "read the limit on open files");
+    files.rlim_cur = files.rlim_max;
+    must(setrlimit(RLIMIT_NOFILE, &files), "raise the limit on open files");
+
+    /* A real-time guest could starve the host, and no cgroup's quota would hold it. */
+    boot->limits[RLIMIT_RTPRIO] = (struct rlimit){0, 0};
+    must(setrlimit(RLIMIT_RTPRIO, &(struct rlimit){0, 0}), "give up real-time priorities");
+
+    /*
+     * A limit of one byte is the kernel's sign to start no crash handler. Where the hard limit is
+     * already 0, the filter at least keeps the sparse gigabytes out of the dump.
+     */
+    if (setrlimit(RLIMIT_CORE, &(struct rlimit){1, 1}) < 0) {
+        AUTO_CLOSE int fd = (int)must(open("/proc/self/coredump_filter", O_WRONLY), "limit dumps");
+        must(write(fd, "0", 1), "limit dumps");
+    }
 }
 
 void boot_describe_host(struct boot *boot) {
+    memcpy(boot->streams, streams, sizeof streams);
     describe_identity(boot);
-    note_terminal_type(boot);
+    note_terminal_type();
     describe_process(boot);
     describe_policy(boot);
     if (plan->traces) {
@@ -160,4 +202,6 @@ void boot_describe_host(struct boot *boot) {
     must(uname(&boot->uname), "read the kernel's version");
     (void)strncpy(boot->uname.nodename, plan->hostname, sizeof boot->uname.nodename - 1);
     (void)strncpy(boot->uname.domainname, "(none)", sizeof boot->uname.domainname - 1);
+    limit_open_files(boot);
+    set_host_limits(boot);
 }

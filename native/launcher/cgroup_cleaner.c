@@ -1,11 +1,10 @@
-/*
- * Namespaces, mounts and ports end with their processes, but a cgroup stays until it is removed.
- * The cgroup cleaner waits outside the sandbox, and removes the cgroups if the launcher is killed.
- */
-#include "launcher/launcher.h"
+#include "launcher/cgroup_cleaner.h"
 
 #include "launcher/cgroups.h"
+#include "launcher/confinement.h"
 #include "launcher/hierarchies.h"
+#include "launcher/host_user.h"
+#include "launcher/secrets.h"
 #include "lib/confine/children.h"
 #include "lib/confine/descriptors.h"
 #include "lib/confine/fail.h"
@@ -21,11 +20,11 @@ enum {
 static pid_t cleaner;
 static int lifeline = -1;
 
-static _Noreturn void sweep_after_launcher(int reader) {
+static _Noreturn void clean_up_after_launcher(int reader) {
     on_failure = NULL;
     must(setsid(), "leave the caller's session"); /* A whole job may be killed. */
     must(chdir("/"), "leave the working directory");
-    forget_environment();
+    secrets_forget_environment();
     int kept[MAX_KEPT_DESCRIPTORS] = {reader};
     keep_only_descriptors(kept, (size_t)(cgroups_list_descriptors(kept + 1) - kept));
     host_user_become(); /* If it cannot, neither can the launcher, which says so. */
@@ -43,7 +42,7 @@ void cgroup_cleaner_start(void) {
     must(pipe(ends), "create a pipe");
     cleaner = (pid_t)must(fork(), "start the cgroup cleaner");
     if (cleaner == 0) {
-        sweep_after_launcher(ends[0]);
+        clean_up_after_launcher(ends[0]);
     }
     close(ends[0]);
     lifeline = ends[1];

@@ -49,10 +49,7 @@ static struct group {
 static size_t group_count;
 static struct group *group_of[CONTROLLER_COUNT];
 
-/* The files that a process writes to enter, or -1. */
-static int entrances[MAX_CGROUPS][CGROUP_SIDE_COUNT];
-static size_t entrance_count;
-static bool only_counts; /* A report can do without cgroups, and a limit cannot. */
+static struct cgroup_entry entries[CGROUP_SIDE_COUNT];
 
 enum counter {
     COUNTER_CPU_TIME,
@@ -113,9 +110,9 @@ static _Noreturn void refuse(enum controller controller, const struct hierarchy 
 }
 
 /* A launcher that is killed along with its cgroup cleaner leaves its cgroups behind, unlocked. */
-static void sweep(int parent) {
-    DIR *entries = fdopendir(openat(parent, ".", O_RDONLY | O_DIRECTORY));
-    for (const struct dirent *entry; entries && (entry = readdir(entries));) {
+static void remove_stale(int parent) {
+    DIR *list = fdopendir(openat(parent, ".", O_RDONLY | O_DIRECTORY));
+    for (const struct dirent *entry; list && (entry = readdir(list));) {
         const char *name = entry->d_name;
         bool is_ours = strncmp(name, CGROUP_PREFIX, strlen(CGROUP_PREFIX)) == 0 &&
                        strlen(name) == strlen(CGROUP_PREFIX) + 16 &&
@@ -127,8 +124,8 @@ static void sweep(int parent) {
             unlinkat(parent, name, AT_REMOVEDIR);
         }
     }
-    if (entries) {
-        closedir(entries);
+    if (list) {
+        closedir(list);
     }
 }
 
@@ -156,9 +153,9 @@ static int plan_directory(struct group *group) {
     return 0;
 }
 
-/* Another launcher's sweep may take the directory before it is locked, and then it is made anew. */
+/* Another launcher may take the directory for stale before it is locked. It is then made anew. */
 static int make_directory(struct group *group) {
-    sweep(group->parent);
+    remove_stale(group->parent);
     for (int attempt = 0; attempt < CREATION_ATTEMPTS; attempt++) {
         /* With this mode, other users cannot lock it. */
         if (mkdirat(group->parent, group->name, 0711) < 0 && errno != EEXIST) {
@@ -247,8 +244,8 @@ static void limit_memory(uint64_t bytes) {
         set(CONTROLLER_MEMORY, "memory.limit_in_bytes", text, false);
         set(CONTROLLER_MEMORY, "memory.memsw.limit_in_bytes", text, true);
         set(CONTROLLER_MEMORY, "memory.swappiness", "0", true);
-        set(CONTROLLER_MEMORY, "memory.oom_control", "0",
-            true); /* Without the killer it would hang. */
+        /* Without the killer it would hang. */
+        set(CONTROLLER_MEMORY, "memory.oom_control", "0", true);
     }
 }
 
@@ -269,8 +266,8 @@ static void limit_pids(uint64_t tasks) {
         must(mkdirat(group->directory, leaf_names[side], 0711), "make a cgroup");
     }
     char text[NAME_SIZE];
-    (void)snprintf(text, sizeof text, "%" PRIu64,
-                   tasks + 1); /* The housekeeper is not the workload's. */
+    /* The housekeeper is not the workload's. */
+    (void)snprintf(text, sizeof text, "%" PRIu64, tasks + 1);
     set(CONTROLLER_PIDS, "guest/pids.max", text, false);
 }
 
@@ -286,20 +283,19 @@ static void spell_entrance(const struct group *group, enum cgroup_side side,
 }
 
 /* The kernel judges a move by whoever opened the file, so this comes before any change of user. */
-static void open_entrances(const char *services, const char *guest) {
-    int *pair = entrances[entrance_count++];
-    pair[CGROUP_SERVICES] = (int)must(open(services, O_WRONLY), "open the sandbox's cgroup");
-    pair[CGROUP_GUEST] =
-        *guest ? (int)must(open(guest, O_WRONLY), "open the sandbox's cgroup") : -1;
+static void open_entrance(enum cgroup_side side, const char *path) {
+    struct cgroup_entry *entry = &entries[side];
+    if (*path || side == CGROUP_SERVICES) {
+        entry->fds[entry->count++] = (int)must(open(path, O_WRONLY), "open the sandbox's cgroup");
+    }
 }
 
 static void open_files(void) {
     for (const struct group *group = groups; group < groups + group_count; group++) {
-        char paths[CGROUP_SIDE_COUNT][2 * PATH_MAX];
-        if (group->removal_count) {
-            spell_entrance(group, CGROUP_SERVICES, paths[CGROUP_SERVICES]);
-            spell_entrance(group, CGROUP_GUEST, paths[CGROUP_GUEST]);
-            open_entrances(paths[CGROUP_SERVICES], paths[CGROUP_GUEST]);
+        for (int side = 0; side < CGROUP_SIDE_COUNT && group->removal_count; side++) {
+            char path[2 * PATH_MAX];
+            spell_entrance(group, side, path);
+            open_entrance(side, path);
         }
     }
     for (int counter = 0; counter < COUNTER_COUNT; counter++) {
@@ -313,16 +309,14 @@ static void open_files(void) {
 }
 
 bool cgroups_plan(void) {
-    if (plan->join.is_set) {
-        return false;
-    }
     bool is_limited =
         limit_of(CONTROLLER_MEMORY) || limit_of(CONTROLLER_CPU) || limit_of(CONTROLLER_PIDS);
-    only_counts = !is_limited;
+    entries[CGROUP_SERVICES].is_optional = !is_limited;
+    entries[CGROUP_GUEST].is_optional = !is_limited;
     bool is_counted = plan->report_path || (plan->manager.is_set && is_limited);
     for (int controller = 0; controller < CONTROLLER_COUNT; controller++) {
-        if (limit_of(controller) || (is_counted && (controller == CONTROLLER_MEMORY ||
-                                                    controller == CONTROLLER_CPU_TIME))) {
+        bool counts = controller == CONTROLLER_MEMORY || controller == CONTROLLER_CPU_TIME;
+        if (limit_of(controller) || (is_counted && counts)) {
             find_group(controller);
         }
     }
@@ -332,19 +326,21 @@ bool cgroups_plan(void) {
         error = error ? error : plan_directory(group);
         if (error) {
             do_without(group, error);
+        } else {
+            has_any = true;
         }
-        has_any |= !error;
     }
     return has_any;
 }
 
-void cgroups_create(void) {
-    if (plan->join.is_set) {
-        for (size_t i = 0; i < plan->join.cgroup_count; i++) {
-            open_entrances(plan->join.cgroups[i].services, plan->join.cgroups[i].guest);
-        }
-        return;
+void cgroups_join(void) {
+    for (size_t i = 0; i < plan->join.cgroup_count; i++) {
+        open_entrance(CGROUP_SERVICES, plan->join.cgroups[i].services);
+        open_entrance(CGROUP_GUEST, plan->join.cgroups[i].guest);
     }
+}
+
+void cgroups_create(void) {
     for (struct group *group = groups; group < groups + group_count; group++) {
         int error = group->removal_count ? make_directory(group) : 0;
         if (error) {
@@ -360,12 +356,8 @@ void cgroups_create(void) {
     open_files();
 }
 
-void cgroups_enter(enum cgroup_side side) {
-    for (size_t i = 0; i < entrance_count; i++) {
-        if (entrances[i][side] >= 0 && write(entrances[i][side], "0", 1) < 0 && !only_counts) {
-            must(-1, "enter the sandbox's cgroup");
-        }
-    }
+const struct cgroup_entry *cgroups_entry(enum cgroup_side side) {
+    return &entries[side];
 }
 
 void cgroups_describe(FILE *stream) {

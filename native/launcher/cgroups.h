@@ -5,8 +5,8 @@
  */
 #pragma once
 
-#include <stdbool.h>
-#include <stdint.h>
+#include "lib/confine/cgroup_entry.h"
+
 #include <stdio.h>
 
 enum cgroup_side {
@@ -26,13 +26,15 @@ struct cgroup_usage {
 
 /*
  * Both fail the sandbox if a limit cannot be enforced. The first names the cgroups, after which
- * cgroups_remove works, and says whether there are any. A joined sandbox opens its workload's.
+ * cgroups_remove works, and says whether there are any.
  */
 bool cgroups_plan(void);
 void cgroups_create(void);
 
-/* Moves the calling process, which has one thread. */
-void cgroups_enter(enum cgroup_side side);
+/* In place of both, a joined sandbox opens its workload's. */
+void cgroups_join(void);
+
+const struct cgroup_entry *cgroups_entry(enum cgroup_side side);
 
 /* For the manager: pairs of a key and a path, each ending with NUL. */
 void cgroups_describe(FILE *stream);

@@ -1,14 +1,18 @@
 #include "launcher/ending.h"
 
+#include "launcher/cgroup_cleaner.h"
 #include "launcher/cgroups.h"
 #include "launcher/hierarchies.h"
-#include "launcher/launcher.h"
 #include "launcher/losses.h"
+#include "launcher/outer_init.h"
 #include "launcher/programs.h"
+#include "launcher/summary.h"
 #include "lib/confine/fail.h"
+#include "lib/reports/messages.h"
 #include "lib/service/outcome.h"
 #include "lib/service/shared_files.h"
 
+#include <stdio.h>
 #include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -18,9 +22,26 @@ enum {
     EXIT_KILLED = 128 + SIGKILL,
 };
 
+/* `liteshield run` has started a process that saves overlays from memory, for --changes. */
+static bool wait_for_saver(void) {
+    if (plan->saver_fd < 0) {
+        return true;
+    }
+    if (write(plan->saver_fd, "", 1) < 0) {
+        return false;
+    }
+    /* It sends its messages, and then one byte if they are saved. */
+    char answer[2 * PATH_MAX];
+    ssize_t size;
+    while ((size = read(plan->saver_fd, answer, sizeof answer)) > 1) {
+        print_text(answer, (size_t)size);
+    }
+    return size == 1 && read(plan->saver_fd, answer, 1) == 0; /* It is gone before we are. */
+}
+
 static _Noreturn void finish(struct summary summary) {
     on_failure = NULL;
-    if (!saver_finish()) {
+    if (!wait_for_saver()) {
         print_message("error", "the changes of an overlay with a `size` are lost", NULL);
         summary.exit = EXIT_SANDBOX_FAILED;
         summary.reason = REASON_ERROR;
@@ -106,7 +127,8 @@ static struct summary judge(const struct ending *ending, bool ran_out_of_memory)
     }
     /* The kernel may pick a service, or a child whose parent then gives up with a code of its own.
      */
-    if (ran_out_of_memory && (is_broken || status == EXIT_KILLED || (status > 0 && status < 128))) {
+    bool may_be_from_memory = is_broken || status == EXIT_KILLED || (status > 0 && status < 128);
+    if (ran_out_of_memory && may_be_from_memory) {
         return (struct summary){.exit = is_broken ? EXIT_KILLED : status, .reason = REASON_OOM};
     }
     if (outcome->killing_signal) {

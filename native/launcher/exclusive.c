@@ -225,9 +225,6 @@ static bool writes_to_source(const struct plan_mount *mount) {
 }
 
 void exclusive_acquire(void) {
-    if (plan->join.is_set) {
-        return; /* It is part of its workload, and ends with it. */
-    }
     for (size_t i = 0; i < plan->mount_count; i++) {
         if (writes_to_source(&plan->mounts[i])) {
             add_source(&plan->mounts[i]);

@@ -197,8 +197,8 @@ static int evacuate_and_enable(int directory, const char *controllers) {
         char text[FILE_SIZE];
         char *rest = read_file(directory, "cgroup.procs", text);
         for (char *pid; (pid = strsep(&rest, "\n")) && rest;) {
-            cgroup_file_write(directory, CALLERS_LEAF "/cgroup.procs",
-                              pid); /* It may have ended. */
+            /* It may have ended. */
+            cgroup_file_write(directory, CALLERS_LEAF "/cgroup.procs", pid);
         }
         error = cgroup_file_write(directory, "cgroup.subtree_control", controllers);
     }
@@ -232,9 +232,8 @@ int hierarchy_enable(struct hierarchy *hierarchy, const char *controllers, bool 
         *last_name = '\0'; /* It has the controllers enabled, or our own would not list them. */
         return 0;
     }
-    return is_ours || !parent_is_writable || is_alone_in(own)
-               ? evacuate_and_enable(own, controllers)
-               : -EBUSY;
+    bool may_evacuate = is_ours || !parent_is_writable || is_alone_in(own);
+    return may_evacuate ? evacuate_and_enable(own, controllers) : -EBUSY;
 }
 
 void hierarchy_restore(void) {

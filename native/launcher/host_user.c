@@ -1,7 +1,7 @@
-/* --host-user: root's launcher takes another user's identity, which all that it starts inherits. */
-#include "launcher/launcher.h"
+#include "launcher/host_user.h"
 
 #include "lib/confine/fail.h"
+#include "lib/service/service.h"
 
 #include <grp.h>
 #include <linux/securebits.h>

@@ -135,7 +135,7 @@ void links_find_writers(struct plan *loaded) {
             continue;
         }
         const char *folder = realpath(mount->data, NULL);
-        if (folder) { /* The plan's arrays have a place for every record. */
+        if (folder) { /* The list has room for every record. */
             loaded->writers[loaded->writer_count++] = (struct plan_writer){folder, "the workload"};
         }
     }

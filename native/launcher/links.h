@@ -21,7 +21,7 @@ int links_open(const char *path, int flags, const char *option);
 
 /*
  * `launcher --check-links FOLDER... -- PATH...`, for the paths that the commands open themselves.
- * For the first that is refused, it prints the places of the path and the folder in their lists,
+ * For the first that is refused, it prints the indices of the path and the folder in their lists,
  * and the link, with a blank between them.
  */
 _Noreturn void links_check_main(char **words);

@@ -1,9 +1,11 @@
 #include "launcher/losses.h"
 
-#include "launcher/launcher.h"
+#include "ipc/shared.h"
+#include "launcher/secrets.h"
 #include "lib/confine/fail.h"
 #include "lib/reports/json.h"
 #include "lib/service/outcome.h"
+#include "lib/service/service.h"
 
 #include <stdio.h>
 #include <string.h>

@@ -1,31 +1,34 @@
-#include "launcher/launcher.h"
-
-#include "host/identity.h"
+/* The launcher's program. sandbox.h says what it starts. */
+#include "launcher/attend.h"
+#include "launcher/boot.h"
+#include "launcher/cgroup_cleaner.h"
 #include "launcher/cgroups.h"
 #include "launcher/ending.h"
 #include "launcher/exclusive.h"
-#include "launcher/host/engine.h"
+#include "launcher/host_user.h"
 #include "launcher/links.h"
+#include "launcher/outer_init.h"
 #include "launcher/programs.h"
+#include "launcher/restrict.h"
 #include "launcher/scheduling.h"
-#include "lib/confine/descriptors.h"
+#include "launcher/secrets.h"
+#include "launcher/users.h"
+#include "launcher/views.h"
 #include "lib/confine/fail.h"
 #include "lib/confine/namespaces.h"
-#include "lib/confine/obstacles.h"
-#include "lib/network/listeners.h"
 #include "lib/service/live.h"
 #include "lib/service/outcome.h"
-#include "lib/service/shared_files.h"
+#include "lib/service/report.h"
 #include "lib/service/standard_error.h"
 #include "lib/service/tuning.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <libgen.h>
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/eventfd.h>
 #include <unistd.h>
 
 static const char *find_own_directory(char path[PATH_MAX]) {
@@ -79,8 +82,7 @@ static void locate_in_bundle(const char **name) {
     }
 }
 
-/* A bundle holds its images and plugins, and names them relative to itself so that it can be moved.
- */
+/* A bundle holds its images and plugins, and names them relative to itself so that it can move. */
 static void locate_parts(struct plan *loaded) {
     for (size_t i = 0; i < loaded->mount_count; i++) {
         struct plan_mount *mount = &loaded->mounts[i];
@@ -104,80 +106,6 @@ static void open_events(struct plan *loaded) {
     }
 }
 
-/* The monitor holds a runtime, and maps it from its own file. A bundle calls either `runtime`. */
-static int open_runtime(int directory) {
-    bool is_kvm = plan->engine == ENGINE_KVM;
-    const char *name = is_kvm && faccessat(directory, "plan", F_OK, 0) < 0 ? "monitor" : "runtime";
-    return (int)must(openat(directory, name, is_kvm ? O_RDONLY : O_PATH), "open the runtime");
-}
-
-/* The host engine has no runtime, so its processes share only the counts of reports. */
-static void create_shared_memory(struct sandbox *sandbox) {
-    bool has_runtime = plan->engine != ENGINE_HOST;
-    size_t size = has_runtime ? sizeof *shared : sizeof *report_counts;
-    sandbox->files.memory_fd = shared_file_create("liteshield", size);
-    void *memory = shared_file_map(sandbox->files.memory_fd, size);
-    shared = has_runtime ? memory : NULL;
-    report_counts = has_runtime ? &shared->reports : memory;
-    sandbox->boot = has_runtime ? &shared->boot : must_allocate(1, sizeof *sandbox->boot);
-}
-
-/* The runtime keeps each process to the limit, and the services must be able to hold that many. */
-static void limit_open_files(struct boot *boot) {
-    const struct plan_limit *limit = &plan->limits[LIMIT_NOFILE];
-    struct rlimit wanted = {limit->amount, limit->amount};
-    if (limit->amount > boot->limits[RLIMIT_NOFILE].rlim_max &&
-        setrlimit(RLIMIT_NOFILE, &wanted) < 0) {
-        fail("lower it, or raise the caller's, as with LimitNOFILE= in a unit",
-             "cannot enforce %s: the caller's hard limit on open files is %ju", limit->text,
-             (uintmax_t)boot->limits[RLIMIT_NOFILE].rlim_max);
-    }
-    if (limit->amount) {
-        boot->limits[RLIMIT_NOFILE] = wanted;
-    }
-}
-
-static void set_host_limits(struct boot *boot) {
-    /* The services hold a descriptor for each file and connection of the whole sandbox. */
-    struct rlimit files;
-    must(getrlimit(RLIMIT_NOFILE, &files), "read the limit on open files");
-    files.rlim_cur = files.rlim_max;
-    must(setrlimit(RLIMIT_NOFILE, &files), "raise the limit on open files");
-
-    /* A real-time guest could starve the host, and no cgroup's quota would hold it. */
-    boot->limits[RLIMIT_RTPRIO] = (struct rlimit){0, 0};
-    must(setrlimit(RLIMIT_RTPRIO, &(struct rlimit){0, 0}), "give up real-time priorities");
-
-    /*
-     * A limit of one byte is the kernel's sign to start no crash handler. Where the hard limit is
-     * already 0, the filter at least keeps the sparse gigabytes out of the dump.
-     */
-    if (setrlimit(RLIMIT_CORE, &(struct rlimit){1, 1}) < 0) {
-        AUTO_CLOSE int fd = (int)must(open("/proc/self/coredump_filter", O_WRONLY), "limit dumps");
-        must(write(fd, "0", 1), "limit dumps");
-    }
-}
-
-struct pipe_ends {
-    int reader;
-    int writer;
-};
-
-static struct pipe_ends make_pipe(bool writer_waits) {
-    int ends[2];
-    must(pipe(ends), "create a pipe");
-    if (!writer_waits) {
-        must(fcntl(ends[1], F_SETFL, O_NONBLOCK), "create a pipe");
-    }
-    return (struct pipe_ends){.reader = ends[0], .writer = ends[1]};
-}
-
-void forget_environment(void) {
-    for (char **variable = environ; *variable; variable++) {
-        explicit_bzero(*variable, strlen(*variable));
-    }
-}
-
 static void open_control_block(void) {
     live_setup();
     FILE *stream = fdopen(dup(plan->manager.control_block_fd), "w");
@@ -187,13 +115,51 @@ static void open_control_block(void) {
     must(fclose(stream), "write to the control block");
 }
 
+/* Takes what the sandbox holds on the host. A joined one is part of its workload, which has it. */
+static void claim_resources(struct plan *loaded) {
+    if (plan->join.is_set) {
+        secrets_read(loaded);
+        cgroups_join();
+        return;
+    }
+    if (cgroups_plan() && !plan->manager.is_set) {
+        cgroup_cleaner_start(); /* A manager removes them itself. */
+    }
+    secrets_read(loaded); /* only now, so that the cleaner never has them */
+    exclusive_acquire();
+    cgroups_create();
+}
+
 /* A joined sandbox shares its workload's user namespace, which owns the mounts, and no other. */
-static pid_t fork_outer_init(void) {
+static _Noreturn void run(struct sandbox *sandbox) {
+    int go[2];
+    int signals[2];
+    must(pipe(go), "create a pipe");
+    must(pipe(signals), "create a pipe");
+    must(fcntl(signals[1], F_SETFL, O_NONBLOCK), "create a pipe");
+    sandbox->core.signal_fd = signals[0];
+    int reports = report_open();
+
+    unsigned long namespaces = CLONE_NEWPID | CLONE_NEWNS | CLONE_NEWUTS | CLONE_NEWIPC;
     if (plan->join.is_set) {
         enter_owner_of(plan->join.namespace_fd);
+    } else {
+        namespaces |= CLONE_NEWUSER;
     }
-    return fork_into_namespaces((plan->join.is_set ? 0 : CLONE_NEWUSER) | CLONE_NEWPID |
-                                CLONE_NEWNS | CLONE_NEWUTS | CLONE_NEWIPC);
+    outer_init_pid = fork_into_namespaces(namespaces);
+    if (outer_init_pid == 0) {
+        outcome_take_failures();
+        exclusive_leave_to_launcher();
+        close(reports);
+        close(go[1]);
+        close(signals[1]);
+        outer_init_main(sandbox, go[0]);
+    }
+    if (namespaces & CLONE_NEWUSER) {
+        sandbox->engine->map_users(outer_init_pid);
+    }
+    must(write(go[1], "", 1), "start the outer init");
+    attend_sandbox(sandbox->engine, reports, signals[1]);
 }
 
 int main(int argc, char **argv) {
@@ -203,77 +169,30 @@ int main(int argc, char **argv) {
     sigfillset(&all);
     sigprocmask(SIG_SETMASK, &all, &sandbox.caller_mask);
 
-    struct boot_stream streams[STREAM_COUNT] = {0};
-    boot_capture_streams(streams);
-    int directory = open_own_directory();
-    sandbox.command = read_plan(directory, argc, argv, &loaded, &sandbox.files.plan_fd);
+    boot_capture_streams();
+    sandbox.own_directory = open_own_directory();
+    sandbox.command = read_plan(sandbox.own_directory, argc, argv, &loaded, &sandbox.files.plan_fd);
+    sandbox.engine = loaded.engine == ENGINE_HOST ? &host_engine : &runtime_engine;
     locate_parts(&loaded);
     plan = &loaded;
     links_find_writers(&loaded);
     sandbox.files.outcome_fd = ending_prepare();
     links_pin_sources(&loaded);
     open_events(&loaded);
-    if (plan->engine != ENGINE_HOST) {
-        require_doorbell();
-    }
-    if (cgroups_plan() && !plan->manager.is_set) {
-        cgroup_cleaner_start(); /* A manager removes them itself. */
-    }
-    secrets_read(&loaded);
-    exclusive_acquire();
-    cgroups_create();
+    claim_resources(&loaded);
     if (plan->manager.is_set) {
         open_control_block();
     }
     tuning_check(); /* A service may have any of the caller's CPUs. */
     scheduling_apply();
-    if (plan->engine == ENGINE_KVM) {
-        sandbox.device_fd = virtual_machine_open_device();
-    } else if (plan->engine == ENGINE_USERSPACE) {
-        sandbox.device_fd = workload_open_random_device();
-    }
     sandbox.core.error_fd = standard_error_prepare();
-    programs_open(&sandbox, directory);
+    sandbox.engine->open_programs(&sandbox);
+
     host_user_become();
     users_resolve(&loaded);
     views_generate(&loaded);
-    sandbox.runtime_fd = open_runtime(directory);
-
-    create_shared_memory(&sandbox);
-    memcpy(sandbox.boot->streams, streams, sizeof streams);
-    boot_describe_host(sandbox.boot);
-    limit_open_files(sandbox.boot);
-    set_host_limits(sandbox.boot);
-    if (plan->engine == ENGINE_HOST) {
-        host_prepare(sandbox.boot);
-    }
-    forget_environment();
+    sandbox.engine->prepare(&sandbox);
+    secrets_forget_environment();
     (void)signal(SIGCHLD, SIG_DFL);
-
-    struct pipe_ends go = make_pipe(true);
-    int reports = report_open();
-    struct pipe_ends signals = make_pipe(false);
-    sandbox.go_fd = go.reader;
-    sandbox.core.signal_fd = signals.reader;
-    sandbox.core.wake_fd = (int)must(eventfd(0, EFD_NONBLOCK), "create an eventfd");
-    if (plan->engine == ENGINE_HOST) {
-        listeners_open(&sandbox.net);
-    } else {
-        network_open(&sandbox.net);
-    }
-
-    outer_init_pid = fork_outer_init();
-    if (outer_init_pid == 0) {
-        outcome_take_failures();
-        exclusive_leave_to_launcher();
-        close(reports);
-        close(go.writer);
-        close(signals.writer);
-        outer_init_main(&sandbox);
-    }
-    if (!plan->join.is_set) {
-        (plan->engine == ENGINE_HOST ? host_map_identities : map_identity)(outer_init_pid);
-    }
-    must(write(go.writer, "", 1), "start the outer init");
-    attend_sandbox(reports, signals.writer);
+    run(&sandbox);
 }

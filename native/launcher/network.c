@@ -1,6 +1,7 @@
-/* Opens all that the net service gets, and tells the runtime what it may expect of it. */
-#include "launcher/launcher.h"
+#include "launcher/network.h"
 
+#include "ipc/shared.h"
+#include "launcher/tap.h"
 #include "lib/confine/fail.h"
 #include "lib/network/listeners.h"
 #include "lib/service/bells.h"

@@ -1,10 +1,7 @@
-/*
- * Starts each plugin under a plugin's parent. The two have their own PID, mount and network
- * namespaces, and the filter is installed before the plugin's program is executed. The plugin's
- * parent prints what the plugin writes, so that it holds no terminal, and says why it ended.
- */
-#include "launcher/launcher.h"
+#include "launcher/plugins.h"
 
+#include "launcher/confinement.h"
+#include "launcher/secrets.h"
 #include "lib/confine/children.h"
 #include "lib/confine/descriptors.h"
 #include "lib/confine/fail.h"
@@ -13,11 +10,14 @@
 #include "lib/mounts/builder.h"
 #include "lib/mounts/resolve.h"
 #include "lib/mounts/sources.h"
+#include "lib/reports/messages.h"
 #include "lib/service/plugin_links.h"
 #include "lib/service/tuning.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <sched.h>
+#include <signal.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -54,22 +54,13 @@ static void enter_own_root(const struct plan_mount *spec) {
     enter_root_with(&(struct root_entry){"source", source.tree}, 1);
 }
 
-static void pin_descriptors(int sources[PLUGIN_FD_COUNT]) {
-    /* A source may itself sit at a pinned number, so all move clear first. */
-    for (int fd = 0; fd < PLUGIN_FD_COUNT; fd++) {
-        sources[fd] = (int)must(fcntl(sources[fd], F_DUPFD, PLUGIN_FD_COUNT), "pin a descriptor");
-    }
-    for (int fd = 0; fd < PLUGIN_FD_COUNT; fd++) {
-        must(dup3(sources[fd], fd, fd == PROGRAM_FD ? O_CLOEXEC : 0), "pin a descriptor");
-    }
-    must(syscall(SYS_close_range, PLUGIN_FD_COUNT, ~0U, 0), "close inherited descriptors");
-}
-
 static _Noreturn void execute(const struct plugin_link *link, int descriptors[PLUGIN_FD_COUNT]) {
     const struct plan_plugin *plugin = link->spec->plugin;
     tuning_pin(TUNED_PLUGINS);
     message_route = NULL; /* It is about to lose the report pipe. */
-    pin_descriptors(descriptors);
+    move_descriptors(descriptors, 0, PLUGIN_FD_COUNT);
+    must(fcntl(PROGRAM_FD, F_SETFD, FD_CLOEXEC), "pin a descriptor");
+    must(syscall(SYS_close_range, PLUGIN_FD_COUNT, ~0U, 0), "close inherited descriptors");
     sigset_t none;
     sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, NULL);
@@ -149,7 +140,7 @@ static _Noreturn void run_parent(const struct plugin_link *link, int channel_fd)
     }
     const int kept[] = {report_fd, output[0]};
     keep_only_descriptors(kept, sizeof kept / sizeof *kept);
-    outer_init_confine("liteshield-plug");
+    confine_insider("liteshield-plug");
 
     relay_output(link->spec, output[0]);
     int status;

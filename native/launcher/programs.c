@@ -1,12 +1,16 @@
-/* liteshield/compiler/programs.py makes the same choice, for a bundle. */
 #include "launcher/programs.h"
 
-#include "lib/confine/descriptors.h"
+#include "launcher/host_user.h"
 #include "lib/confine/fail.h"
+#include "lib/confine/obstacles.h"
 #include "lib/confine/privileges.h"
+#include "lib/service/standard_error.h"
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
+#include <sched.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/sendfile.h>
@@ -48,62 +52,62 @@ static bool is_unreadable(int program) {
     return status.st_uid != plan->host_user.uid && !(status.st_mode & (S_IRGRP | S_IROTH));
 }
 
-static int open_program(int own_directory, const char *path) {
+void programs_open(struct sandbox *sandbox, enum process_role role, const char *path) {
     bool must_hide = host_user_is_another() && geteuid() == 0;
-    int fd = openat(own_directory, path, (must_hide ? O_RDONLY : O_PATH) | O_CLOEXEC);
+    int fd = openat(sandbox->own_directory, path, (must_hide ? O_RDONLY : O_PATH) | O_CLOEXEC);
     if (fd < 0) {
         fail("copy the whole bundle, or install LiteShield again",
              "cannot open %s beside the launcher: %s", path, strerror(errno));
     }
-    if (!must_hide || is_unreadable(fd)) {
-        return fd;
+    sandbox->program_fds[role] = fd;
+    if (must_hide && !is_unreadable(fd)) {
+        sandbox->program_fds[role] = copy_unreadable(fd);
+        close(fd);
     }
-    AUTO_CLOSE int original = fd;
-    return copy_unreadable(original);
 }
 
-static int open_net_with_stack(int own_directory) {
-    static const char path[] = "programs/net-stack-service";
-    if (faccessat(own_directory, path, F_OK, 0) < 0 && errno == ENOENT) {
-        fail(
-            "unpack lwIP 2.1's source at /usr/local/src/lwip (on Debian, scripts/setup-lwip does), "
-            "and install LiteShield again",
-            "network.mode is stack (%s), but this LiteShield was built without lwIP",
-            plan->network_origin);
-    }
-    return open_program(own_directory, path);
-}
-
-void programs_open(struct sandbox *sandbox, int own_directory) {
-    int *fds = sandbox->program_fds;
-    if (plan->engine == ENGINE_HOST) {
-        fds[ROLE_BROKER] = open_program(own_directory, "programs/host-broker");
-        return;
-    }
-    bool stores = plan_has_mount(plan, MOUNT_EXT2) || plan_has_mount(plan, MOUNT_PLUGIN);
-    fds[ROLE_CORE] = open_program(own_directory, "programs/core-service");
-    fds[ROLE_FS] =
-        open_program(own_directory, stores ? "programs/fs-stored-service" : "programs/fs-service");
-    if (plan_uses_stack(plan)) {
-        fds[ROLE_NET] = open_net_with_stack(own_directory);
-    } else if (plan_needs_net(plan)) {
-        fds[ROLE_NET] = open_program(own_directory, "programs/net-service");
-    }
-    if (plan_needs_nat(plan)) {
-        fds[ROLE_NAT] = open_program(own_directory, "programs/nat-service");
-    }
+static _Noreturn void execute(const struct sandbox *sandbox, enum process_role role,
+                              int handover_fd) {
+    char number[16];
+    (void)snprintf(number, sizeof number, "%d", handover_fd);
+    const char *arguments[] = {process_names[role], number, NULL};
+    syscall(SYS_execveat, sandbox->program_fds[role], "", arguments, (char *[]){NULL},
+            AT_EMPTY_PATH);
+    fail("the programs beside the launcher must be executable by the user who runs the sandbox",
+         "cannot start the %s: %s", role_titles[role], strerror(errno));
 }
 
 void programs_execute(const struct sandbox *sandbox, struct handover handover) {
     handover.files = sandbox->files;
-    char number[16];
-    (void)snprintf(number, sizeof number, "%d", handover_give(&handover));
-    const char *arguments[] = {process_names[handover.role], number, NULL};
+    execute(sandbox, handover.role, handover_give(&handover));
+}
+
+/* It runs in its parent's memory, so it changes only what the kernel keeps for each process. */
+static _Noreturn void become_service(const struct sandbox *sandbox, enum process_role role,
+                                     int handover_fd, bool has_own_mounts) {
+    if (has_own_mounts) {
+        must_be_permitted(unshare(CLONE_NEWNS), "create the sandbox's namespaces");
+    }
+    bool passes_streams_on = role == ROLE_CORE || role == ROLE_FS;
+    if (!passes_streams_on) {
+        standard_error_leave();
+    }
     keep_capabilities_across_exec();
-    syscall(SYS_execveat, sandbox->program_fds[handover.role], "", arguments, (char *[]){NULL},
-            AT_EMPTY_PATH);
-    fail("the programs beside the launcher must be executable by the user who runs the sandbox",
-         "cannot start the %s: %s", role_titles[handover.role], strerror(errno));
+    execute(sandbox, role, handover_fd);
+}
+
+/* A fork would copy page tables only for the exec to throw them away, which slows each start. */
+pid_t programs_start(const struct sandbox *sandbox, struct handover handover, bool has_own_mounts) {
+    handover.files = sandbox->files;
+    int handover_fd = handover_give(&handover);
+    pid_t pid = vfork(); /* NOLINT(clang-analyzer-security.insecureAPI.vfork) */
+    if (pid == 0) {
+        /* NOLINTNEXTLINE(clang-analyzer-unix.Vfork) */
+        become_service(sandbox, handover.role, handover_fd, has_own_mounts);
+    }
+    must(pid, "start a service");
+    close(handover_fd);
+    return pid;
 }
 
 void programs_execute_volume_checker(int own_directory, char **arguments) {

@@ -4,16 +4,19 @@
  */
 #pragma once
 
-#include "launcher/launcher.h"
+#include "launcher/sandbox.h"
 
 /* What messages call the process in each role. */
 extern const char *const role_titles[ROLE_COUNT];
 
-/* Opens those that the plan needs, before the launcher changes its user. */
-void programs_open(struct sandbox *sandbox, int own_directory);
+/* Before the launcher changes its user. */
+void programs_open(struct sandbox *sandbox, enum process_role role, const char *path);
 
-/* For a fork of the outer init. It keeps its capabilities, which the service's set-up needs. */
+/* For a fork of the outer init that becomes a service whose set-up needs no capability. */
 _Noreturn void programs_execute(const struct sandbox *sandbox, struct handover handover);
+
+/* For the outer init: starts a service with every capability, perhaps in a new mount namespace. */
+pid_t programs_start(const struct sandbox *sandbox, struct handover handover, bool has_own_mounts);
 
 /* For `launcher --check-volume`, which goes through the launcher for its AppArmor profile. */
 _Noreturn void programs_execute_volume_checker(int own_directory, char **arguments);

@@ -1,8 +1,4 @@
-/*
- * `launcher --restrict FD (read-only NAME | mask PATH)...` does the kernel's part of a live update,
- * in the mount namespace FD of a running fs service, which is confined and cannot do it itself.
- */
-#include "launcher/launcher.h"
+#include "launcher/restrict.h"
 
 #include "lib/confine/descriptors.h"
 #include "lib/confine/fail.h"

@@ -14,10 +14,6 @@ static const int kernel_policies[SCHEDULING_COUNT] = {
     [SCHEDULING_RR] = SCHED_RR,
 };
 
-static bool is_real_time(void) {
-    return plan->scheduling.policy == SCHEDULING_FIFO || plan->scheduling.policy == SCHEDULING_RR;
-}
-
 static void set_cpus(const struct plan_scheduling *scheduling) {
     cpu_set_t wanted;
     cpu_set_t available;
@@ -35,12 +31,12 @@ static void set_cpus(const struct plan_scheduling *scheduling) {
 
 static void set_policy(const struct plan_scheduling *scheduling) {
     struct sched_param parameter = {.sched_priority =
-                                        is_real_time() ? scheduling->priority + 1 : 0};
-    bool is_nice = scheduling->has_priority && !is_real_time();
+                                        plan_is_real_time(plan) ? scheduling->priority + 1 : 0};
+    bool is_nice = scheduling->has_priority && !plan_is_real_time(plan);
     if (sched_setscheduler(0, kernel_policies[scheduling->policy], &parameter) < 0 ||
         (is_nice && setpriority(PRIO_PROCESS, 0, scheduling->priority) < 0)) {
-        fail(is_real_time() ? "start it as root, or with `ulimit -r` above the priority"
-                            : "start it as root, or ask for no more than the caller has",
+        fail(plan_is_real_time(plan) ? "start it as root, or with `ulimit -r` above the priority"
+                                     : "start it as root, or ask for no more than the caller has",
              "cannot apply `scheduling`: %s (%s)", strerror(errno), scheduling->origin);
     }
     must(setrlimit(RLIMIT_NICE, &(struct rlimit){0, 0}), "keep the priority from rising");
@@ -52,12 +48,5 @@ void scheduling_apply(void) {
     }
     if (plan->scheduling.has_policy) {
         set_policy(&plan->scheduling);
-    }
-}
-
-void scheduling_yield_to_launcher(void) {
-    if (plan->scheduling.has_policy && is_real_time()) {
-        struct sched_param parameter = {.sched_priority = plan->scheduling.priority};
-        must(sched_setparam(0, &parameter), "take the workload's priority");
     }
 }

@@ -1,13 +1,14 @@
-/* Reads the plan's secrets, and turns each into a view, and perhaps a variable or arguments. */
-#include "launcher/launcher.h"
+#include "launcher/secrets.h"
 
 #include "lib/confine/descriptors.h"
 #include "lib/confine/fail.h"
 #include "lib/mounts/resolve.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 enum {
@@ -125,7 +126,7 @@ void secrets_read(struct plan *source) {
                                         value->bytes[value->line_size - 1] == '\r')) {
             value->line_size--;
         }
-        /* The plan's arrays have a place for every record. */
+        /* These lists have room for every record. */
         source->mounts[source->mount_count++] = (struct plan_mount){.type = MOUNT_VIEW,
                                                                     .path = secret->path,
                                                                     .data = value->bytes,
@@ -150,6 +151,12 @@ void secrets_tell_trace(struct boot_trace *trace) {
         char *end = mempcpy(trace->secrets + trace->secrets_size, &size, sizeof size);
         memcpy(end, value->bytes, size);
         trace->secrets_size += sizeof size + size;
+    }
+}
+
+void secrets_forget_environment(void) {
+    for (char **variable = environ; *variable; variable++) {
+        explicit_bzero(*variable, strlen(*variable));
     }
 }
 

@@ -1,18 +1,16 @@
-/*
- * The --report file. It is written beside its place under a random name and renamed, after the
- * guest has ended, so a guest that can write to the same directory cannot redirect it.
- */
-#include "launcher/ending.h"
+#include "launcher/summary.h"
 
-#include "launcher/launcher.h"
 #include "launcher/links.h"
 #include "launcher/losses.h"
 #include "lib/confine/fail.h"
 #include "lib/confine/pinned.h"
+#include "lib/reports/event_log.h"
 #include "lib/reports/json.h"
 #include "lib/service/outcome.h"
+#include "lib/service/service.h"
 #include "lib/service/standard_error.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <libgen.h>
@@ -20,6 +18,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/random.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -89,7 +88,7 @@ static bool write_summary(int fd, const struct summary *summary) {
         }
     }
     json_add("], \"violations\": [");
-    if (!json_write(fd) || !events_write_totals(fd)) {
+    if (!json_write(fd) || !event_log_write_totals(fd)) {
         return false;
     }
     json_add("], \"dropped_events\": %" PRIu64 ", \"late_messages\": %" PRIu64,

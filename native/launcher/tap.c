@@ -1,8 +1,8 @@
-/* Attaches to the administrator's tap. The launcher does it, so net needs no call for it. */
-#include "launcher/launcher.h"
+#include "launcher/tap.h"
 
 #include "lib/confine/descriptors.h"
 #include "lib/confine/fail.h"
+#include "lib/service/service.h"
 
 #include <errno.h>
 #include <fcntl.h>

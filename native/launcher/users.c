@@ -1,10 +1,8 @@
-/* Looks the policy's users up in the host's files. A static launcher cannot use NSS. */
-#include "launcher/launcher.h"
+#include "launcher/users.h"
+
 #include "lib/confine/fail.h"
 
 #include <ctype.h>
-#include <grp.h>
-#include <pwd.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -62,9 +60,10 @@ void users_resolve(struct plan *source) {
         struct identity *identity = &source->identities.list[i];
         if (!user->text[0]) {
             *identity = (struct identity){geteuid(), getegid()};
+        } else if (isdigit((unsigned char)user->text[0])) {
+            *identity = resolve_numbers(user->text);
         } else {
-            *identity = isdigit((unsigned char)user->text[0]) ? resolve_numbers(user->text)
-                                                              : resolve_name(user);
+            *identity = resolve_name(user);
         }
     }
 }

@@ -1,6 +1,6 @@
-/* Views whose content depends on who launches the sandbox and where, so no bundle can hold it. */
-#include "launcher/launcher.h"
+#include "launcher/views.h"
 
+#include "launcher/accounts.h"
 #include "lib/confine/fail.h"
 
 #include <sched.h>

@@ -1,14 +1,16 @@
-/* The launcher's part of `engine: kvm`. runtime/kvm has the monitor. */
-#include "launcher/launcher.h"
+#include "launcher/virtual_machine.h"
 
 #include "lib/confine/fail.h"
+#include "lib/service/service.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/kvm.h>
+#include <signal.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/personality.h>
+#include <sys/resource.h>
 
 int virtual_machine_open_device(void) {
     int fd = open("/dev/kvm", O_RDWR);

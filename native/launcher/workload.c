@@ -1,15 +1,15 @@
-/*
- * The step from trusted code to the runtime. The runtime stacks the guest's filter before it reads
- * a byte of the program, because that filter does not allow the calls that lead up to it.
- */
-#include "launcher/launcher.h"
+#include "launcher/workload.h"
 
+#include "ipc/shared.h"
+#include "launcher/boot.h"
 #include "launcher/cgroups.h"
+#include "launcher/virtual_machine.h"
 #include "lib/confine/descriptors.h"
 #include "lib/confine/fail.h"
 #include "lib/confine/privileges.h"
 #include "lib/service/bells.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <string.h>
 #include <sys/random.h>
@@ -44,19 +44,13 @@ static void pin_descriptors(const struct sandbox *sandbox) {
         [SOCKET_QUEUE_FD] = queue >= 0 ? queue : sandbox->device_fd,
         [DEBUGGER_FD] = plan->debugger_fd >= 0 ? plan->debugger_fd : sandbox->device_fd,
     };
-    /* A source may itself sit at a pinned number, so all move clear first. */
-    for (int fd = STREAM_COUNT; fd < count; fd++) {
-        sources[fd] = (int)must(fcntl(sources[fd], F_DUPFD, count), "pin a descriptor");
-    }
-    for (int fd = STREAM_COUNT; fd < count; fd++) {
-        must(dup2(sources[fd], fd), "pin a descriptor");
-    }
+    move_descriptors(sources, STREAM_COUNT, count);
     bells_pass_to_guest((unsigned)count);
 }
 
 void workload_start(const struct sandbox *sandbox, int fs_socket) {
     message_route = NULL; /* It keeps standard error, and loses the report pipe. */
-    cgroups_enter(CGROUP_GUEST);
+    cgroup_enter(cgroups_entry(CGROUP_GUEST));
     send_descriptor(fs_socket, install_doorbell_filter());
     pin_descriptors(sandbox);
     if (plan->engine == ENGINE_KVM) {

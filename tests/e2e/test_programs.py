@@ -11,7 +11,7 @@ from tests.support.bundles import Sandbox
 from tests.support.identity import ORDINARY, ROOT, needs_root
 from tests.support.loopback import free_port
 from tests.support.process_tree import process_tree
-from tests.support.runner import Runner
+from tests.support.runner import Runner, wait_until
 
 SECRET = "only-fs-and-the-workload-need-this"
 _AT_RANDOM = (25).to_bytes(8, "little")
@@ -57,6 +57,22 @@ def test_the_services_share_no_program_canary_or_secret(sandbox: Sandbox, work: 
         for process in services.values():
             assert SECRET not in (process / "cmdline").read_text() + (process / "environ").read_text()
             assert "CapAmb:\t0000000000000000" in (process / "status").read_text()
+        assert running.finish("go\n").status == 0
+
+
+@as_root
+def test_the_host_engines_init_is_a_program_of_its_own_and_keeps_no_secret(sandbox: Sandbox, work: Path) -> None:
+    (work / "key").write_text(SECRET)
+    box = sandbox(engine="host", secrets={"key": {"file": str(work / "key"), "env": "KEY"}})
+    with box.start("sh", "-c", 'echo "$KEY" $(cat /run/secrets/key); read go') as running:
+        assert running.read_until("\n") == f"{SECRET} {SECRET}\n"
+        services = services_of(running.pid)
+        init = services["liteshield-core"]
+        assert (init / "exe").readlink().name == "host-init"
+        assert canary_seed(init) != canary_seed(services["liteshield"])
+        wait_until(lambda: "CapAmb:\t0000000000000000" in (init / "status").read_text(), "init has confined itself")
+        assert SECRET.encode() not in heap_and_stack(init)
+        assert SECRET not in (init / "cmdline").read_text() + (init / "environ").read_text()
         assert running.finish("go\n").status == 0
 
 

@@ -11,7 +11,7 @@ measured_FLAGS = -O1 -fprofile-instr-generate -fcoverage-mapping
 FLAGS = -std=gnu17 -D_GNU_SOURCE -fno-strict-aliasing -gdwarf-4 -gline-tables-only -iquote native -iquote runtime -iquote build/templates $($(KIND)_FLAGS)
 
 # The usual services, without optional/. Each target takes from the archives only what it reaches.
-FOLDERS = core fs ipc net $(addprefix lib/,confine mounts network network/sites plan reports service)
+FOLDERS = core fs ipc net $(addprefix lib/,confine init mounts network network/sites plan reports service)
 FILES = launcher/network launcher/tap
 MONITOR = descriptors guest host lock machine memory page_tables regions thread vcpu vcpu_setup vdso \
 	$(addprefix gdb/,breakpoints packets registers session wire)

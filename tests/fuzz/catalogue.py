@@ -35,7 +35,7 @@ TARGETS = {
         Target("dns", ("native/ipc/dns.c",), 1500, 20_000),
         Target("plan", _within("native/lib/plan", "plan.c", "fields.c", "records.c"), 8192, 3000),
         Target("fs", _within("native", "fs/*.c", "lib/mounts/*.c", "lib/service/call.c"), 4096, 1500, has_threads=True),
-        Target("core", _within("native", "core/*.c", "lib/reports/*.c"), 4096, 300),
+        Target("core", _within("native", "core/*.c", "lib/init/*.c", "lib/reports/*.c"), 4096, 300),
         Target("net", _within("native", "net/*.c", "lib/network/*.c", "ipc/channel.c"), 4096, 300),
         Target("gdb", ("runtime/kvm/gdb/[!d]*.c",), 4096, 2000),
         Target("kvm_memory", _within("runtime/kvm", "memory.c", "regions.c", "page_tables.c", "guest.c"), 1024, 300),

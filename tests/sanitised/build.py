@@ -26,7 +26,7 @@ _LINK_FLAGS = f"{_SANITISERS} -no-pie -pthread -Wl,-z,now,--wrap=install_filter"
 _TIMEOUT = 900
 _PROGRAMS = (
     *("launcher", "core-service", "fs-service", "fs-stored-service"),
-    *("net-service", "net-stack-service", "nat-service", "host-broker"),
+    *("net-service", "net-stack-service", "nat-service", "host-init", "host-broker"),
 )
 
 

@@ -33,7 +33,7 @@ enum {
 };
 
 static int listener = -1;
-static int core_socket = -1;
+static int init_socket = -1;
 static uint64_t *hits; /* for each rule */
 static size_t first_rules[SYSCALL_LIMIT];
 
@@ -85,14 +85,14 @@ static void report_rule(const struct seccomp_notif *call, size_t index) {
                                                 .text = arguments});
 }
 
-/* The call gets no answer. Core ends the sandbox, and gives the caller's terminal back. */
+/* The call gets no answer. Init ends the sandbox, and gives the caller's terminal back. */
 static void end_for_violation(void) {
     outcome->has_violated = true;
-    close_if_open(&core_socket);
-    core_socket = -1;
+    close_if_open(&init_socket);
+    init_socket = -1;
 }
 
-/* The first execve is core's own, of the policy's command. Nothing else runs before it. */
+/* The first execve is init's own, of the policy's command. Nothing else runs before it. */
 static bool starts_workload(const struct seccomp_notif *call) {
     static bool has_started;
     bool is_first = !has_started && call->data.nr == SYS_execve;
@@ -219,7 +219,6 @@ int main(int argc, char **argv) {
     const struct handover *handover = handover_take(argc, argv);
     const struct broker_setup *setup = &handover->broker;
     const struct net_setup *net = &handover->net;
-    mount_table_attach(setup->mount_table_fd);
     events_create();
     index_rules();
     keep_own_descriptors(setup, net);
@@ -236,8 +235,11 @@ int main(int argc, char **argv) {
         fail_after_peer();
     }
 
+    int mount_table = receive_descriptor(setup->socket);
+    mount_table_attach(mount_table);
+    close(mount_table);
     listener = receive_descriptor(setup->socket);
-    core_socket = setup->socket;
+    init_socket = setup->socket;
     callers_setup(listener, procfs);
     ioctl(listener, NOTIF_SET_FLAGS, NOTIF_SYNC_WAKE_UP); /* Without it, answers are slower. */
     events_must_watch(setup->alive_fd, EPOLLIN,

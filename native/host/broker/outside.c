@@ -7,8 +7,8 @@
 
 #include <unistd.h>
 
-void network_start(const struct net_setup *setup, int core_socket, int procfs) {
-    AUTO_CLOSE int namespace = receive_descriptor(core_socket);
+void network_start(const struct net_setup *setup, int init_socket, int procfs) {
+    AUTO_CLOSE int namespace = receive_descriptor(init_socket);
     switch_prepare(&(struct switch_setup){.network_fd = namespace,
                                           .procfs = procfs,
                                           .net = setup,

@@ -7,8 +7,8 @@ enum {
     BROKER_EVENT_WORKLOAD_ENDED = SWITCH_EVENT_COUNT
 };
 
-/* In the broker, before it confines itself. Core sends that namespace over the socket. */
-void network_start(const struct net_setup *setup, int core_socket, int procfs);
+/* In the broker, before it confines itself. Init sends that namespace over the socket. */
+void network_start(const struct net_setup *setup, int init_socket, int procfs);
 
 /* Adds the descriptors that the broker must keep, and returns the list's new end. */
 int *network_list_descriptors(const struct net_setup *setup, int *list);

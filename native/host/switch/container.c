@@ -9,7 +9,8 @@
 #include "lib/confine/privileges.h"
 #include "lib/mounts/builder.h"
 #include "lib/network/listeners.h"
-#include "lib/reports/reports.h"
+#include "lib/reports/event_log.h"
+#include "lib/reports/messages.h"
 #include "lib/service/outcome.h"
 #include "lib/service/service.h"
 
@@ -90,7 +91,7 @@ static void set_up(int control_fd, int network_fd) {
 static void print_reports(void) {
     struct report report;
     while (outcome->waiting_reports > 0 && report_receive(watched[WATCH_REPORTS].fd, &report)) {
-        events_record(&report);
+        event_log_record(&report);
         print_report(&report);
     }
 }
@@ -99,7 +100,7 @@ static _Noreturn void finish(void) {
     print_reports();
     print_report(
         &(struct report){.kind = REPORT_UNDELIVERED, .detail = outcome->unfinished_connections});
-    events_finish();
+    event_log_finish();
     _exit(0);
 }
 

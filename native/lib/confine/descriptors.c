@@ -36,6 +36,16 @@ void keep_only_descriptors(const int *kept, size_t count) {
     }
 }
 
+void move_descriptors(int *sources, int first, int end) {
+    /* A source may itself sit at one of those numbers, so all move clear first. */
+    for (int fd = first; fd < end; fd++) {
+        sources[fd] = (int)must(fcntl(sources[fd], F_DUPFD, end), "pin a descriptor");
+    }
+    for (int fd = first; fd < end; fd++) {
+        must(dup2(sources[fd], fd), "pin a descriptor");
+    }
+}
+
 int make_placeholder(void) {
     int ends[2];
     must(pipe(ends), "create a pipe");

@@ -11,6 +11,9 @@ void close_if_open(const int *fd);
 /* Closes every descriptor that is not listed. Negative entries are ignored. */
 void keep_only_descriptors(const int *kept, size_t count);
 
+/* Copies `sources[fd]` to each number `fd` from `first` to before `end`. It changes the list. */
+void move_descriptors(int *sources, int first, int end);
+
 /* A descriptor that leads nowhere, to keep a number taken. For set-up. */
 int make_placeholder(void);
 

@@ -24,7 +24,7 @@ static struct {
 
 size_t printable_length(const unsigned char *text) {
     if (text[0] < 0x80) {
-        return text[0] >= ' ' && text[0] != 0x7f;
+        return text[0] >= ' ' && text[0] != 0x7f ? 1 : 0;
     }
     if (text[0] < 0xc2 || text[0] > 0xf4 || (text[0] == 0xc2 && text[1] < 0xa0)) {
         return 0;

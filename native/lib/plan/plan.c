@@ -83,12 +83,13 @@ void plan_parse(char *bytes, size_t size, struct plan *plan) {
             "it does not start like one");
 
     struct field fields[MAX_FIELDS];
-    size_t records = 0;
-    for (struct reader counter = reader; counter.left > 0; records++) {
+    struct record_counts counts = {0};
+    for (struct reader counter = reader; counter.left > 0;) {
         take_record(&counter, fields);
+        record_count(&counts, fields[0].bytes);
     }
-    records_prepare(plan, records);
-    plan->pins = must_allocate(records, sizeof *plan->pins);
+    records_prepare(plan, &counts);
+    plan->pins = must_allocate(counts.total, sizeof *plan->pins);
     while (reader.left > 0) {
         record_read(plan, fields, take_record(&reader, fields));
     }

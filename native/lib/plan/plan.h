@@ -47,6 +47,10 @@ const char *plan_pinned_path(const struct plan *plan, const char *source);
 /* Why the policy does not allow the syscall, or NULL if it does. */
 const struct plan_refusal *plan_refusal_of(const struct plan *plan, uint32_t syscall);
 
+static inline bool plan_is_real_time(const struct plan *plan) {
+    return plan->scheduling.policy == SCHEDULING_FIFO || plan->scheduling.policy == SCHEDULING_RR;
+}
+
 bool plan_has_mount(const struct plan *plan, enum mount_type type);
 /* The first is about the kernel's file systems. A joined sandbox never has the second. */
 bool plan_has_writable_mount(const struct plan *plan);

@@ -116,6 +116,16 @@ static const struct record_type *record_type_named(const char *name) {
     return NULL;
 }
 
+void record_count(struct record_counts *counts, const char *name) {
+    _Static_assert(sizeof record_types / sizeof *record_types <= MAX_RECORD_TYPES,
+                   "each has a count");
+    const struct record_type *type = record_type_named(name);
+    counts->total++;
+    if (type) {
+        counts->of_type[type - record_types]++;
+    }
+}
+
 void record_read(struct plan *plan, struct field *fields, size_t count) {
     const struct record_type *type = record_type_named(fields[0].bytes);
     require(type != NULL, "it holds an unknown record");

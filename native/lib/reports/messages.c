@@ -1,5 +1,4 @@
-/* Words the services' reports. Each is printed once, however often it happens. */
-#include "lib/reports/reports.h"
+#include "lib/reports/messages.h"
 
 #include "lib/confine/fail.h"
 #include "lib/service/hash.h"

@@ -3,8 +3,6 @@
 #include "lib/confine/fail.h"
 
 #include <errno.h>
-#include <signal.h>
-#include <sys/signalfd.h>
 #include <time.h>
 
 int event_set = -1;
@@ -39,13 +37,4 @@ int64_t events_now_millis(void) {
 
 int events_sooner(int first, int second) {
     return first >= 0 && (second < 0 || first < second) ? first : second;
-}
-
-int events_watch_children(uint32_t source) {
-    sigset_t signals;
-    sigemptyset(&signals);
-    sigaddset(&signals, SIGCHLD);
-    int fd = (int)must(signalfd(-1, &signals, SFD_NONBLOCK), "watch for ended children");
-    events_watch_if_open(fd, source);
-    return fd;
 }

@@ -19,9 +19,6 @@ void events_create(void);
 void events_must_watch(int fd, uint32_t events, struct event_tag tag);
 void events_watch_if_open(int fd, uint32_t source);
 
-/* Returns a signalfd for SIGCHLD, which must be blocked. */
-int events_watch_children(uint32_t source);
-
 /* By a coarse clock, which never needs a host call. */
 int64_t events_now_millis(void);
 

@@ -16,6 +16,7 @@
 #include <unistd.h>
 
 static FILE *stream;
+static char buffer[BUFSIZ]; /* the stream's, which may hold secrets */
 static bool is_giving;
 
 static void carry(void *bytes, size_t size) {
@@ -47,7 +48,22 @@ static void *carry_count(void *array, size_t *count, size_t element_size) {
     return had ? memcpy(grown, array, had * element_size) : grown;
 }
 
+static void carry_words(char ***words) {
+    size_t count = 0;
+    while (is_giving && *words && (*words)[count]) {
+        count++;
+    }
+    carry(&count, sizeof count);
+    if (!is_giving) {
+        *words = must_allocate(count + 1, sizeof **words);
+    }
+    for (size_t i = 0; i < count; i++) {
+        carry_text((const char **)&(*words)[i]);
+    }
+}
+
 static void carry_mounts(struct plan *amended, enum process_role role) {
+    bool builds_files = role == (amended->engine == ENGINE_HOST ? ROLE_CORE : ROLE_FS);
     amended->mounts = carry_count(amended->mounts, &amended->mount_count, sizeof *amended->mounts);
     for (size_t i = 0; i < amended->mount_count; i++) {
         struct plan_mount *mount = &amended->mounts[i];
@@ -58,7 +74,7 @@ static void carry_mounts(struct plan *amended, enum process_role role) {
             carry_text(&mount->path);
             carry_text(&mount->origin);
         }
-        if (mount->type == MOUNT_VIEW && role == ROLE_FS) {
+        if (mount->type == MOUNT_VIEW && builds_files) {
             carry_bytes(&mount->data, &mount->data_size);
         }
     }
@@ -82,34 +98,49 @@ static void carry_host_entries(struct host_names *names) {
     }
 }
 
+static void carry_lists(struct handover *handover) {
+    carry_host_entries(&handover->net.names);
+    carry_words(&handover->command);
+    carry_words(&handover->environment);
+}
+
 static void carry_process_state(void) {
     carry(&report_fd, sizeof report_fd);
     carry(&bells, sizeof bells);
     carry_text(&message_line_end);
 }
 
+static int close_stream(void) {
+    int result = fclose(stream);
+    explicit_bzero(buffer, sizeof buffer);
+    return result;
+}
+
 int handover_give(const struct handover *handover) {
     int fd = (int)must(memfd_create("liteshield-handover", 0), "hand a service its part");
-    stream = fdopen(fd, "w");
+    stream = fdopen(dup(fd), "w");
     must(stream ? 0 : -1, "hand a service its part");
+    (void)setvbuf(stream, buffer, _IOFBF, sizeof buffer);
     is_giving = true;
 
     struct handover numbers = *handover;
-    struct host_names names = handover->net.names;
     numbers.net.names.entries = NULL;
     numbers.net.names.entry_count = 0;
+    numbers.command = NULL;
+    numbers.environment = NULL;
     carry(&numbers, sizeof numbers);
     carry_process_state();
-    carry_host_entries(&names);
+    struct handover lists = *handover;
+    carry_lists(&lists);
     struct plan amended = *plan;
     carry_amendments(&amended, handover->role);
-    must(fflush(stream), "hand a service its part");
+    must(close_stream(), "hand a service its part");
     must(lseek(fd, 0, SEEK_SET), "hand a service its part");
     return fd;
 }
 
 static void map_memory(enum process_role role, int fd) {
-    if (role == ROLE_BROKER) {
+    if (plan->engine == ENGINE_HOST) {
         report_counts = shared_file_map(fd, sizeof *report_counts);
     } else if (role != ROLE_NAT) {
         shared = shared_file_map(fd, sizeof *shared);
@@ -124,16 +155,17 @@ const struct handover *handover_take(int argc, char **argv) {
     if (!stream) {
         fail(NULL, "only LiteShield's launcher can start this program");
     }
+    (void)setvbuf(stream, buffer, _IOFBF, sizeof buffer);
     carry(&handover, sizeof handover);
     carry_process_state();
     outcome = shared_file_map(handover.files.outcome_fd, sizeof *outcome);
     report_attach(report_fd);
     outcome_take_failures();
 
-    carry_host_entries(&handover.net.names);
+    carry_lists(&handover);
     plan_read(handover.files.plan_fd, &loaded);
     carry_amendments(&loaded, handover.role);
-    (void)fclose(stream);
+    (void)close_stream();
     plan = &loaded;
 
     map_memory(handover.role, handover.files.memory_fd);
@@ -142,4 +174,20 @@ const struct handover *handover_take(int argc, char **argv) {
     }
     tuning_calibrate();
     return &handover;
+}
+
+static void wipe_words(char **words) {
+    for (; *words; words++) {
+        explicit_bzero(*words, strlen(*words));
+    }
+}
+
+void handover_forget_secrets(const struct handover *handover) {
+    for (size_t i = 0; i < plan->mount_count; i++) {
+        if (plan->mounts[i].type == MOUNT_VIEW) {
+            explicit_bzero((char *)plan->mounts[i].data, plan->mounts[i].data_size);
+        }
+    }
+    wipe_words(handover->command + 1);
+    wipe_words(handover->environment);
 }

@@ -97,7 +97,9 @@ void report_send(const struct report_details *details) {
         report.cut_short = details->text[length] != '\0';
     }
     if (!deliver(&report, may_be_dropped(details))) {
-        atomic_fetch_add(&outcome->dropped_reports, details->kind == REPORT_READS_TERMINAL ? 0 : 1);
+        if (details->kind != REPORT_READS_TERMINAL) {
+            atomic_fetch_add(&outcome->dropped_reports, 1);
+        }
     } else if (report_counts) {
         atomic_fetch_add(&report_counts->sent, 1); /* The reply to the request releases it. */
     }

@@ -20,7 +20,7 @@ struct core_setup {
 };
 
 enum {
-    FORWARD_IN_FOREGROUND = 0, /* no signal, but the answer that the host engine's core asks for */
+    FORWARD_IN_FOREGROUND = 0, /* no signal, but the answer that the host engine's init asks for */
     FORWARD_TO_GROUP = 0x80,   /* in a forwarded signal's byte: it came from the terminal */
 };
 
@@ -53,11 +53,9 @@ struct net_setup {
 
 /* The host engine's broker also gets a `net_setup`. */
 struct broker_setup {
-    int socket;         /* to core */
-    int alive_fd;       /* core holds a pipe open, and the broker sees it close */
-    int mount_table_fd; /* see host/mount_table.h */
+    int socket;   /* to init */
+    int alive_fd; /* init holds a pipe open, and the broker sees it close */
 };
 
-_Noreturn void core_main(const struct core_setup *setup);
 _Noreturn void fs_main(const struct fs_setup *setup);
 _Noreturn void net_main(const struct net_setup *setup);

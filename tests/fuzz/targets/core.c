@@ -7,9 +7,11 @@
 #include "../harness/isolation.h"
 #include "../harness/turns.h"
 
+#include "core/service.h"
 #include "lib/confine/descriptors.h"
 #include "lib/confine/fail.h"
-#include "lib/reports/reports.h"
+#include "lib/reports/event_log.h"
+#include "lib/reports/messages.h"
 #include "lib/service/service.h"
 #include "operations.h"
 
@@ -245,7 +247,7 @@ static void pass_reports_on(void) {
                    report.kind == REPORT_STALLED,
                "a guest makes no report that is the services' own");
         report.name[sizeof report.name - 1] = '\0';
-        events_record(&report);
+        event_log_record(&report);
         print_report(&report);
         expect(take_printable_lines(plan->events_fd) <= 1, "an event is one line");
         expect(take_printable_lines(messages) <= 2, "a message is a line and a hint");
@@ -253,8 +255,8 @@ static void pass_reports_on(void) {
 }
 
 static void end_workload(void) {
-    events_finish();
-    events_write_totals(plan->events_fd);
+    event_log_finish();
+    event_log_write_totals(plan->events_fd);
     take_printable_lines(plan->events_fd);
     kill_process(WORKLOAD_PID);
 }

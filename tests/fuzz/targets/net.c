@@ -9,7 +9,7 @@
 #include "../harness/turns.h"
 
 #include "ipc/packet_channel.h"
-#include "launcher/launcher.h"
+#include "launcher/network.h"
 #include "lib/confine/descriptors.h"
 #include "lib/network/root.h"
 #include "lib/service/socket_offers.h"

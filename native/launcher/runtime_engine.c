@@ -1,0 +1,166 @@
+/*
+ * The userspace and kvm engines, in which the runtime answers the workload's syscalls.
+ *
+ *   outer init
+ *   |- parent          one for each plugin, which is its child
+ *   |- fs              in a mount namespace that holds the policy's sources
+ *   |- net             only with a published port, a way out or a peer socket
+ *   |- NAT service     only under `mode: stack` without a tap
+ *   `- core            init of the guest's PID namespace
+ *      |- workload     the runtime, which loads the program
+ *      `- housekeeper  the runtime too: timers, and tidying up after the dead
+ */
+#include "ipc/shared.h"
+#include "launcher/boot.h"
+#include "launcher/network.h"
+#include "launcher/plugins.h"
+#include "launcher/programs.h"
+#include "launcher/virtual_machine.h"
+#include "launcher/workload.h"
+#include "lib/confine/descriptors.h"
+#include "lib/confine/fail.h"
+#include "lib/confine/namespaces.h"
+#include "lib/confine/obstacles.h"
+#include "lib/confine/privileges.h"
+#include "lib/mounts/builder.h"
+#include "lib/service/report.h"
+#include "lib/service/shared_files.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sched.h>
+#include <sys/auxv.h>
+#include <sys/eventfd.h>
+#include <sys/mount.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+static void open_net_with_stack(struct sandbox *sandbox) {
+    static const char path[] = "programs/net-stack-service";
+    if (faccessat(sandbox->own_directory, path, F_OK, 0) < 0 && errno == ENOENT) {
+        fail(
+            "unpack lwIP 2.1's source at /usr/local/src/lwip (on Debian, scripts/setup-lwip does), "
+            "and install LiteShield again",
+            "network.mode is stack (%s), but this LiteShield was built without lwIP",
+            plan->network_origin);
+    }
+    programs_open(sandbox, ROLE_NET, path);
+}
+
+/* liteshield/compiler/programs.py makes the same choice, for a bundle. */
+static void open_programs(struct sandbox *sandbox) {
+    require_doorbell();
+    if (plan->engine == ENGINE_KVM) {
+        sandbox->device_fd = virtual_machine_open_device();
+    } else {
+        sandbox->device_fd = workload_open_random_device();
+    }
+    bool stores = plan_has_mount(plan, MOUNT_EXT2) || plan_has_mount(plan, MOUNT_PLUGIN);
+    programs_open(sandbox, ROLE_CORE, "programs/core-service");
+    programs_open(sandbox, ROLE_FS, stores ? "programs/fs-stored-service" : "programs/fs-service");
+    if (plan_uses_stack(plan)) {
+        open_net_with_stack(sandbox);
+    } else if (plan_needs_net(plan)) {
+        programs_open(sandbox, ROLE_NET, "programs/net-service");
+    }
+    if (plan_needs_nat(plan)) {
+        programs_open(sandbox, ROLE_NAT, "programs/nat-service");
+    }
+}
+
+/* The monitor holds a runtime, and maps it from its own file. A bundle calls either `runtime`. */
+static int open_runtime(int directory) {
+    bool is_kvm = plan->engine == ENGINE_KVM;
+    const char *name = is_kvm && faccessat(directory, "plan", F_OK, 0) < 0 ? "monitor" : "runtime";
+    return (int)must(openat(directory, name, is_kvm ? O_RDONLY : O_PATH), "open the runtime");
+}
+
+static void prepare(struct sandbox *sandbox) {
+    sandbox->runtime_fd = open_runtime(sandbox->own_directory);
+    sandbox->files.memory_fd = shared_file_create("liteshield", sizeof *shared);
+    shared = shared_file_map(sandbox->files.memory_fd, sizeof *shared);
+    report_counts = &shared->reports;
+    boot_describe_host(&shared->boot);
+    sandbox->core.wake_fd = (int)must(eventfd(0, EFD_NONBLOCK), "create an eventfd");
+    network_open(&sandbox->net);
+}
+
+/*
+ * The outer init, core, net and the NAT service share this process's mount namespace, so emptying
+ * it here empties it for all of them. Where the programs are linked dynamically, they need the
+ * host's files as they load, so this first waits for each to close its end of the pipe.
+ */
+static void leave_host_files(const int loading[2]) {
+    close(loading[1]);
+    bool is_linked_dynamically = getauxval(AT_BASE) != 0;
+    if (is_linked_dynamically) {
+        char nothing;
+        must(read(loading[0], &nothing, 1), "wait for the services");
+    }
+    enter_root_with(NULL, 0);
+}
+
+/* The procfs comes first: mounting one takes a view of the host's. */
+static _Noreturn void start_core(const struct sandbox *sandbox, int fs_socket,
+                                 const int loading[2]) {
+    must(setsid(), "start the guest's session");
+    if (plan_has_mount(plan, MOUNT_PROC)) {
+        AUTO_CLOSE int procfs = make_procfs(NULL, MOUNT_ATTR_RDONLY);
+        send_descriptor(fs_socket, procfs);
+    }
+    must_be_permitted(unshare(CLONE_NEWNET), "create the sandbox's network namespace");
+    if (must(fork(), "start the workload") == 0) {
+        leave_host_files(loading);
+        drop_capabilities(0);
+        workload_start(sandbox, fs_socket);
+    }
+    programs_execute(sandbox, (struct handover){.role = ROLE_CORE, .core = sandbox->core});
+}
+
+/* Returns the socket through which fs gets what core and the workload make for it. */
+static int start_fs(struct sandbox *sandbox, int discards_fd, pid_t *pid) {
+    struct fs_setup fs = {.discards_fd = discards_fd};
+    plugins_start(fs.plugins);
+    int sockets[2];
+    must(socketpair(AF_UNIX, SOCK_SEQPACKET, 0, sockets), "create a socket pair");
+    int offers[2] = {-1, -1};
+    if (plan_has_host_sockets(plan)) {
+        must(pipe2(offers, O_NONBLOCK), "create a pipe");
+    }
+    sandbox->net.offers_fd = offers[0];
+    fs.offers_fd = offers[1];
+    fs.socket = sockets[0];
+    *pid = programs_start(sandbox, (struct handover){.role = ROLE_FS, .fs = fs}, true);
+    close(sockets[0]);
+    return sockets[1];
+}
+
+static void start(struct sandbox *sandbox, int discards_fd, pid_t pids[ROLE_COUNT]) {
+    int fs_socket = start_fs(sandbox, discards_fd, &pids[ROLE_FS]);
+    int alive[2];
+    int loading[2];
+    must(pipe(alive), "create a pipe");
+    must(pipe(loading), "create a pipe");
+    sandbox->net.alive_fd = alive[0];
+    sandbox->core.alive_fd = alive[1];
+    if (plan_needs_net(plan)) {
+        struct handover net = {.role = ROLE_NET, .net = sandbox->net};
+        pids[ROLE_NET] = programs_start(sandbox, net, plan_dials_unix_sockets(plan));
+    }
+    if (plan_needs_nat(plan)) {
+        struct handover nat = {.role = ROLE_NAT, .net = sandbox->net};
+        pids[ROLE_NAT] = programs_start(sandbox, nat, false);
+    }
+    pids[ROLE_CORE] = fork_into_namespaces(CLONE_NEWPID);
+    if (pids[ROLE_CORE] == 0) {
+        start_core(sandbox, fs_socket, loading);
+    }
+    close(loading[1]);
+}
+
+const struct engine_steps runtime_engine = {
+    .open_programs = open_programs,
+    .prepare = prepare,
+    .map_users = map_identity,
+    .start = start,
+};
