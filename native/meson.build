@@ -153,6 +153,7 @@ fs_sources = files(
   'fs/tree.c',
   'fs/unread.c',
   'fs/watches.c',
+  'fs/whereabouts.c',
   'fs/workers.c',
 )
 

@@ -473,6 +473,7 @@ operations:
   fs_look_ahead: {service: fs, always: true, arguments: [base, count]}
   fs_access: {service: fs, always: true, arguments: [base, flags, mode]}
   fs_get_path: {service: fs, always: true, arguments: [handle]}
+  fs_open_parent: {service: fs, always: true, arguments: [base, handle]}
   fs_catch_up: {service: fs, always: true, arguments: [is_last]}
   fs_watch_names: {service: fs, needs: watches, arguments: [wants_descriptor], host: [inotify_init1, inotify_add_watch, inotify_rm_watch, read, fstatfs]}
   fs_flush: {service: fs, always: true, arguments: [handle]}

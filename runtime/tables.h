@@ -70,7 +70,7 @@ struct process_record {
 };
 
 enum {
-    MAX_HOLDS = 10,
+    MAX_HOLDS = 12,
     HOLD_OWNS_REFERENCE = MAX_DESCRIPTIONS,
     TICKET_SLOT_BITS = 14,
 };

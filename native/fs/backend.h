@@ -166,6 +166,10 @@ int host_stat_descriptor(int fd, struct file_status *status);
 /* inotify_add_watch, for an open host file. */
 int host_watch_descriptor(int fd, int inotify_fd, uint32_t mask);
 
+/* An O_PATH descriptor for what `..` is now in an open directory. Gives -EXDEV at a mount's root.
+ */
+int host_open_dot_dot(int fd);
+
 /* Where an open host file is now, below its mount's root. Returns the length of that path. */
 long host_find_path(const struct handle *handle, char path[PATH_MAX]);
 

@@ -48,12 +48,12 @@ static void describe_mount(const struct mount *mount, struct tree_entry *entry) 
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): as deep as the policy's longest path */
-static uint16_t publish(const struct node *node, uint16_t parent, char *path, char *end) {
+static uint16_t publish(struct node *node, uint16_t parent, char *path, char *end) {
     size_t length = (size_t)(end - path);
     if (entry_count == MAX_TREE_ENTRIES || length >= TREE_TEXT_SIZE - text_size) {
         fail("mount their folder in place of single files", "the policy has too many mounts");
     }
-    uint16_t index = (uint16_t)entry_count++;
+    uint16_t index = node->guest_index = (uint16_t)entry_count++;
     struct tree_entry entry = {.parent = parent,
                                .path = (uint32_t)text_size,
                                .path_length = (uint16_t)length,
@@ -64,7 +64,7 @@ static uint16_t publish(const struct node *node, uint16_t parent, char *path, ch
         describe_mount(node->mount, &entry);
     }
     uint16_t *link = &entry.first_child;
-    for (const struct node *child = node->children; child; child = child->sibling) {
+    for (struct node *child = node->children; child; child = child->sibling) {
         uint16_t added = publish(child, index, path, stpcpy(stpcpy(end, "/"), child->name));
         *link = added;
         link = &shared->tree.entries[added].sibling;
@@ -73,7 +73,7 @@ static uint16_t publish(const struct node *node, uint16_t parent, char *path, ch
     return index;
 }
 
-void guest_tree_publish(const struct node *root) {
+void guest_tree_publish(struct node *root) {
     char path[PATH_MAX] = "";
     shared->tree.entries[NO_TREE_ENTRY] =
         (struct tree_entry){.kind = TREE_SERVED, .has_host_locks = true};

@@ -4,4 +4,4 @@
 #include "fs/tree.h"
 
 /* For set-up. Fails the sandbox if the tree is too large. */
-void guest_tree_publish(const struct node *root);
+void guest_tree_publish(struct node *root);

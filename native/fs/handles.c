@@ -1,14 +1,11 @@
 /* The table of open files. Its size is fixed, so the guest cannot make the service allocate. */
 #include "fs/handles.h"
 
-#include "fs/loans.h"
 #include "fs/plugins.h"
-#include "fs/resolve.h"
 #include "fs/watches.h"
 #include "handlers.h"
 #include "lib/confine/fail.h"
 
-#include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
 
@@ -35,6 +32,10 @@ const char *handle_path(const struct handle *handle) {
 static void set_path(struct handle *handle, const char *path, size_t length) {
     handle->path_length = length;
     memcpy(path_storage(handle), path, length + 1);
+}
+
+void handle_move(struct handle *handle, const char *path) {
+    set_path(handle, path, strlen(path));
 }
 
 static bool is_in_range(int64_t guest_handle) {
@@ -115,49 +116,4 @@ void handles_follow_rename(const struct place *from, const struct place *to, boo
             move_if_beneath(&handles[i], to, from);
         }
     }
-}
-
-static bool look_at_handle(struct call *call, int64_t guest_handle, struct place *place) {
-    return resolve(call, guest_handle, "", RESOLVE_NO_FOLLOW, place) == 0 && place->found;
-}
-
-static bool leads_to(struct call *call, const char *path, const struct place *file) {
-    struct place named;
-    return resolve(call, 0, path, RESOLVE_NAME, &named) == 0 && named.found &&
-           named.mount == file->mount &&
-           same_file(file_identity_of(&named.status), file_identity_of(&file->status));
-}
-
-/* The host may have moved the file. Returns false if it has no name in the sandbox any more. */
-static bool follow_host(struct call *call, struct handle *handle, const struct place *file) {
-    char below[PATH_MAX];
-    char path[PATH_MAX];
-    if (host_find_path(handle, below) < 0 ||
-        snprintf(path, sizeof path, "%.*s%s", (int)file->mount_length, file->path, below) >=
-            PATH_MAX) {
-        return false;
-    }
-    if (strcmp(path, file->path) == 0 && file->length > file->mount_length) {
-        return true;
-    }
-    if (!leads_to(call, path, file)) {
-        return false;
-    }
-    loans_follow_rename(file->path, path, false);
-    set_path(handle, path, strlen(path));
-    return true;
-}
-
-long handle_fs_get_path(struct call *call, struct fs_get_path_arguments guest) {
-    struct handle *handle = handle_find(guest.handle);
-    struct place file;
-    if (!handle) {
-        return -EBADF;
-    }
-    bool has_name = look_at_handle(call, guest.handle, &file) && file.status.links > 0;
-    if (has_name && handle->mount->backend == &host_backend && !handle->mount->nameless) {
-        has_name = follow_host(call, handle, &file);
-    }
-    call->detail = has_name ? 0 : FS_DETAIL_DELETED;
-    return stpcpy(call->guest_buffer, handle_path(handle)) - call->guest_buffer;
 }

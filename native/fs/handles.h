@@ -13,5 +13,6 @@ struct handle *handle_find(int64_t guest_handle);
 struct handle *handle_vacate(int64_t guest_handle);
 void handle_attach(struct handle *handle, const struct place *place);
 const char *handle_path(const struct handle *handle);
+void handle_move(struct handle *handle, const char *path);
 void handles_close_released(void);
 void handles_follow_rename(const struct place *from, const struct place *to, bool exchange);

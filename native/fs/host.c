@@ -41,6 +41,10 @@ int host_reopen(int fd, int flags) {
     return open_at(staging_root(), path, flags & ~(O_NOFOLLOW | O_CREAT | O_EXCL), 0, 0);
 }
 
+int host_open_dot_dot(int fd) {
+    return open_at(fd, "..", O_PATH | O_DIRECTORY, 0, RESOLVE_NO_XDEV | RESOLVE_NO_SYMLINKS);
+}
+
 long host_find_path(const struct handle *handle, char path[PATH_MAX]) {
     char link[FD_PATH_SIZE];
     char target[SPELLING_SIZE];

@@ -217,9 +217,12 @@ long handle_fs_rename(struct call *call, struct fs_rename_arguments guest) {
     char path[PATH_MAX];
     struct place from;
     struct place to;
-    int error = resolve_second(call, guest.new_base, path, &to);
+    int error = resolve_request(call, guest.base, RESOLVE_NAME, &from);
+    if (!error && !from.found) {
+        error = check_parent(&from);
+    }
     if (!error) {
-        error = resolve(call, guest.base, path, RESOLVE_NAME, &from);
+        error = resolve_second(call, guest.new_base, path, &to);
     }
     if (!error) {
         error = check_rename(&from, &to, exchange);

@@ -10,6 +10,7 @@ struct node {
     const struct mount *mount; /* NULL if the node only leads to others */
     struct node *children;
     struct node *sibling;
+    uint16_t guest_index; /* in the guest's copy, or 0 if a live update has added it */
 };
 
 void tree_build(int procfs);

@@ -17,10 +17,20 @@ static _Atomic uint32_t *push_hold(struct thread *thread) {
     return &thread->record->holds[thread->hold_count++];
 }
 
+static _Atomic uint32_t *fill_gap_or_push_hold(struct thread *thread) {
+    for (uint32_t position = 0; position < thread->hold_count; position++) {
+        if (!atomic_load_explicit(&thread->record->holds[position], memory_order_relaxed)) {
+            return &thread->record->holds[position];
+        }
+    }
+    return push_hold(thread);
+}
+
 /* With the lock held. */
 static struct description *hold_with_reference(struct description *description) {
     description->references++;
-    atomic_store(push_hold(current_thread()), index_of(description) | HOLD_OWNS_REFERENCE);
+    atomic_store(fill_gap_or_push_hold(current_thread()),
+                 index_of(description) | HOLD_OWNS_REFERENCE);
     return description;
 }
 
@@ -46,8 +56,25 @@ struct description *description_hold_index(uint32_t index) {
     return description;
 }
 
-static void release_hold(struct thread *thread) {
-    _Atomic uint32_t *slot = &thread->record->holds[--thread->hold_count];
+/* The newest hold on the description. Those that were released before their turn leave gaps. */
+static _Atomic uint32_t *pop_hold(struct thread *thread, uint32_t index) {
+    _Atomic uint32_t *holds = thread->record->holds;
+    uint32_t position = thread->hold_count - 1;
+    while (position > 0 && (atomic_load_explicit(&holds[position], memory_order_relaxed) &
+                            ENTRY_DESCRIPTION) != index) {
+        position--;
+    }
+    if (position == thread->hold_count - 1) {
+        do {
+            thread->hold_count--;
+        } while (thread->hold_count > 0 &&
+                 !atomic_load_explicit(&holds[thread->hold_count - 1], memory_order_relaxed));
+    }
+    return &holds[position];
+}
+
+static void release_hold(struct thread *thread, uint32_t index) {
+    _Atomic uint32_t *slot = pop_hold(thread, index);
     uint32_t hold = atomic_load_explicit(slot, memory_order_relaxed);
     if (!(hold & HOLD_OWNS_REFERENCE)) {
         if (!thread->process->threaded) {
@@ -81,13 +108,13 @@ struct description *description_hold_entry(uint32_t table_index) {
         if ((atomic_load(entry) & ENTRY_DESCRIPTION) == index) {
             return description_at(index);
         }
-        release_hold(thread);
+        release_hold(thread, index);
     }
 }
 
 void description_release(struct description *const *held) {
     if (*held) {
-        release_hold(current_thread());
+        release_hold(current_thread(), index_of(*held));
     }
 }
 

@@ -3,8 +3,7 @@
  *
  * A call that uses a description holds it, by naming it in its thread's record. A hold costs no
  * lock and no count. When a descriptor is closed under a thread that holds its description, the
- * closer passes its reference to that hold. Holds are released in the reverse order of their
- * taking.
+ * closer passes its reference to that hold.
  */
 #pragma once
 

@@ -62,7 +62,8 @@ static long map_indirect(struct description *description, uintptr_t address, siz
 
 void mapping_prepare(struct description *description) {
     struct description *file = description;
-    if (description->node && (contents_for_mapping(description, false, true, &file) < 0 || !file)) {
+    if (description->node &&
+        (contents_for_mapping(description, false, NO_COPY, &file) < 0 || !file)) {
         return;
     }
     kept_consider(file);
@@ -86,9 +87,11 @@ static long map_private(struct description *description, uintptr_t address, size
     if (is_shared && protection & PROT_WRITE && !is_writable(description)) {
         return -EACCES;
     }
+    /* A copy has no name, for those who look their code up in /proc. */
+    bool is_code = protection & PROT_EXEC || flags & MAP_DENYWRITE;
     struct description *contents;
     long result = contents_for_mapping(description, is_shared,
-                                       protection & PROT_EXEC || flags & MAP_DENYWRITE, &contents);
+                                       is_code ? NO_COPY : (uint64_t)offset + size, &contents);
     if (result < 0) {
         return result;
     }

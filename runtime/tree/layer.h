@@ -17,6 +17,8 @@ struct layer {
     long (*open)(struct walk *walk, int flags, mode_t mode, struct description **opened);
     /* For a walk that is at its start: where that file is now, from the real root. */
     long (*find_path)(const struct walk *walk, char path[PATH_MAX], bool *is_deleted);
+    /* The same for its parent, which it opens with O_PATH. The caller releases `*parent`. */
+    long (*open_parent)(const struct walk *walk, struct description **parent);
 
     long (*make)(struct walk *walk, mode_t mode, const struct path *link_target);
     long (*remove)(struct walk *walk, bool directory);

@@ -180,7 +180,12 @@ long path_open(const struct path *path, int flags, mode_t mode, struct descripti
     while (walk_next(&walk, &result)) {
         description_release(opened);
         *opened = NULL;
-        result = layer_of(&walk)->open(&walk, flags, mode, opened);
+        if (flags & O_CREAT && walk.trailing_slash && walk.last == LAST_IS_NAME) {
+            result = walk_check_parent(&walk);
+            result = result < 0 ? result : -EISDIR;
+        } else {
+            result = layer_of(&walk)->open(&walk, flags, mode, opened);
+        }
     }
     if (result != -FS_REDIRECT) {
         return result;
@@ -226,7 +231,17 @@ long path_remove(const struct path *path, bool directory) {
 }
 
 static bool both_next(struct walk *first, struct walk *second, long *result) {
-    return walk_next(first, result) && (*result = walk_advance(second)) == 0;
+    while (walk_next(first, result)) {
+        long error = walk_advance(second);
+        if (error == 0) {
+            return true;
+        }
+        struct file_status status; /* Linux tells of an error in the first path first. */
+        *result = first->mode == WALK_NAME ? walk_check_parent(first)
+                                           : layer_of(first)->look(first, &status);
+        *result = *result < 0 ? *result : error;
+    }
+    return false;
 }
 
 /* Fs compares its own mounts. */

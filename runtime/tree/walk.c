@@ -1,9 +1,9 @@
 #include "tree/walk.h"
 
 #include "tree/layer.h"
-#include "tree/private/nodes.h"
 
 #include <linux/openat2.h>
+#include <unistd.h>
 
 enum {
     MAX_LINKS = 40,
@@ -33,10 +33,16 @@ static void start_at_real_root(struct walk *walk) {
 
 static void start_at(struct walk *walk, struct description *start) {
     walk->start = start;
-    walk->start_node = node_reference_to(start->node);
     walk->mount = mount_of(start);
     walk->entry = start->tree_entry ? tree_at(start->tree_entry) : NULL;
     walk->mount_length = walk->length = 0;
+}
+
+/* Takes the caller's hold over. */
+static void start_at_held(struct walk *walk, struct description *start) {
+    description_release(&walk->held);
+    walk->held = start;
+    start_at(walk, start);
 }
 
 /* What an absolute path starts from and `..` stops at, if that is not the real root. */
@@ -50,8 +56,9 @@ static struct description *scope_of(const struct walk *walk) {
 
 static void start_at_root(struct walk *walk) {
     struct description *scope = scope_of(walk);
+    scope = scope ? description_hold_index(index_of(scope)) : NULL;
     if (scope) {
-        start_at(walk, scope);
+        start_at_held(walk, scope);
     } else {
         start_at_real_root(walk);
     }
@@ -179,66 +186,71 @@ long walk_follow_to_open_file(struct walk *walk, size_t end, uint32_t descriptio
     if (result < 0 || forbids(walk, RESOLVE_BENEATH | RESOLVE_IN_ROOT)) {
         return result < 0 ? result : -EXDEV;
     }
-    struct description *target = description_at(description);
+    struct description *target = description_hold_index(description);
+    if (!target) {
+        return -ENOENT;
+    }
     if (!is_in_tree(target)) {
+        description_release(&target);
         current_thread()->redirection = description;
         return *walk->rest ? -ENOTDIR : -FS_REDIRECT;
     }
-    start_at(walk, target);
+    start_at_held(walk, target);
     return -WALK_AGAIN;
 }
 
 /* ---- Going up ---- */
 
-static long look_at_directory(struct walk *walk, struct file_status *status) {
-    if (is_at_start(walk) && !walk->start->node) {
-        *status = open_file_of(walk->start)->status;
-        return S_ISDIR(status->mode) ? 0 : -ENOTDIR;
-    }
+static long check_search(struct walk *walk) {
     walk->follows = walk->trailing_slash = true;
-    return layer_of(walk)->look(walk, status);
+    return layer_of(walk)->access(walk, X_OK, false);
 }
 
-static bool is_at_scope(const struct walk *walk, const struct file_status *status) {
+/* Gives 1 if it is, and 0 if it is not. */
+static long is_at_scope(struct walk *walk) {
     const struct description *scope = scope_of(walk);
-    return scope && walk->mount == mount_of(scope) &&
-           same_file(file_identity_of(status), file_identity_of(&open_file_of(scope)->status));
-}
-
-/* The directory may have been moved since it was opened, so its layer says where it is now. */
-static long leave_start(struct walk *walk) {
-    if (walk->start->node && node_step_up(&walk->start_node)) {
+    if (!scope || walk->mount != mount_of(scope)) {
         return 0;
     }
-    bool is_deleted;
-    long length = layer_of(walk)->find_path(walk, walk->path, &is_deleted);
-    if (length < 0) {
-        return length;
+    struct file_identity identity = file_identity_of(&open_file_of(scope)->status);
+    struct file_status status;
+    walk->follows = walk->trailing_slash = true;
+    long result = layer_of(walk)->look(walk, &status);
+    return result < 0 ? result : same_file(file_identity_of(&status), identity);
+}
+
+/* An open directory may have been moved or removed since, so its layer finds the parent. */
+static long go_up(struct walk *walk) {
+    spell_start(walk);
+    if (!is_at_start(walk)) {
+        long result = check_search(walk);
+        if (result == 0) {
+            cut(walk, parent_length(walk, walk->length));
+        }
+        return result;
     }
-    walk->start = NULL;
-    cut(walk, parent_length(walk, (size_t)length));
+    struct description *parent = NULL;
+    long result = layer_of(walk)->open_parent(walk, &parent);
+    if (result < 0) {
+        description_release(&parent);
+        return result;
+    }
+    start_at_held(walk, parent);
     return 0;
 }
 
 static long step_through_dot_dot(struct walk *walk) {
-    struct file_status status;
-    long result = look_at_directory(walk, &status);
+    long result = is_at_scope(walk);
+    if (result > 0 && forbids(walk, RESOLVE_BENEATH)) {
+        return -EXDEV;
+    }
+    result = result == 0 ? go_up(walk) : result;
     if (result < 0) {
         return result;
     }
-    if (!is_at_scope(walk, &status)) {
-        spell_start(walk);
-        if (is_at_start(walk)) {
-            result = leave_start(walk);
-        } else {
-            cut(walk, parent_length(walk, walk->length));
-        }
-    } else if (forbids(walk, RESOLVE_BENEATH)) {
-        return -EXDEV;
-    }
     walk->rest = skip_slashes(walk->rest) + sizeof ".." - 1;
     walk->last = LAST_IS_DOT_DOT;
-    return result < 0 ? result : -WALK_AGAIN;
+    return -WALK_AGAIN;
 }
 
 /* ---- The whole ---- */
@@ -247,6 +259,7 @@ void walk_begin(struct walk *walk, const struct path *path, enum walk_mode mode)
     walk->given = path;
     walk->mode = mode;
     walk->links = 0;
+    walk->held = NULL;
     walk->has_left_host_link = false;
     walk->last = path->text[0] == '/' ? LAST_IS_ROOT : LAST_IS_NAME;
     walk->rest = walk->text + sizeof walk->text;
@@ -256,6 +269,10 @@ void walk_begin(struct walk *walk, const struct path *path, enum walk_mode mode)
     } else {
         start_at(walk, path->base);
     }
+}
+
+void walk_end(struct walk *walk) {
+    description_release(&walk->held);
 }
 
 static bool has_left_first_mount(const struct walk *walk) {
@@ -270,7 +287,11 @@ long walk_advance(struct walk *walk) {
         if (forbids(walk, RESOLVE_NO_XDEV) && has_left_first_mount(walk)) {
             return -EXDEV;
         }
-        result = result == REACHED_DOT_DOT ? step_through_dot_dot(walk) : result;
+        if (result == REACHED_DOT_DOT) {
+            result = step_through_dot_dot(walk);
+        } else if (result == 0 && walk->last == LAST_IS_DOT && !is_at_start(walk)) {
+            result = check_search(walk);
+        }
     } while (result == -WALK_AGAIN);
     walk->trailing_slash = *walk->rest != '\0';
     walk->follows = walk->mode == WALK_FOLLOW || walk->last != LAST_IS_NAME ||
@@ -288,7 +309,6 @@ long walk_check_parent(struct walk *walk) {
         return result;
     }
     cut(walk, kept);
-    struct file_status status;
-    result = look_at_directory(walk, &status);
+    result = check_search(walk);
     return result < 0 ? result : walk_advance(walk);
 }

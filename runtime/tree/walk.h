@@ -44,14 +44,9 @@ struct walk {
     /* The rest is for layers. */
     const struct tree_entry *mount;
     const struct tree_entry *entry; /* the tree's at exactly this path, if any */
-    /*
-     * Where the path starts, or NULL for the sandbox's root. No mount lies beneath a start. One
-     * that a link in /proc has named is not held: if its owner closes it, the walk fails or finds a
-     * later one.
-     */
+    /* Where the path starts, or NULL for the sandbox's root. No mount lies beneath a start. */
     struct description *start;
-    struct node_reference
-        start_node; /* in a private mount, which `..` may have moved from the start */
+    struct description *held; /* the start, if it is not the given path's base */
     enum last_name last;
     bool follows;
     bool trailing_slash;
@@ -61,9 +56,10 @@ struct walk {
 };
 
 void walk_begin(struct walk *walk, const struct path *path, enum walk_mode mode);
+void walk_end(struct walk *walk);
 
 #define DECLARE_WALK(name, path, mode)                                                             \
-    struct walk name;                                                                              \
+    __attribute__((cleanup(walk_end))) struct walk name;                                           \
     walk_begin(&(name), path, mode)
 
 /* Goes to the path's end. It may be called again there. */
@@ -74,7 +70,7 @@ static inline bool walk_next(struct walk *walk, long *result) {
     return *result == -WALK_AGAIN && (*result = walk_advance(walk)) == 0;
 }
 
-/* 0 if the last name's parent is a directory. It may give -WALK_AGAIN. */
+/* 0 if the last name's parent is a directory that may be searched. It may give -WALK_AGAIN. */
 long walk_check_parent(struct walk *walk);
 
 /*

@@ -207,6 +207,7 @@ const struct layer host_layer = {
     .stat_filesystem = host_stat_filesystem,
     .open = host_open,
     .find_path = host_find_path,
+    .open_parent = host_open_parent,
     .make = host_make,
     .remove = host_remove,
     .rename = host_rename,

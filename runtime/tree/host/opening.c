@@ -157,6 +157,16 @@ long host_open_prepared(int64_t base, const struct tree_entry *mount, int flags,
     return 0;
 }
 
+long host_open_parent(const struct walk *walk, struct description **parent) {
+    *parent = description_create(KIND_PATH, O_PATH);
+    long result = *parent ? fs_open_parent(handle_of(walk->start), index_of(*parent)) : -ENFILE;
+    if (result >= 0) {
+        take_reply(*parent, walk->mount, O_PATH);
+        (*parent)->tree_entry = (uint16_t)result;
+    }
+    return result < 0 ? result : 0;
+}
+
 /* ---- Opening without fs ---- */
 
 /* inotify does not tell of a change of mode through another link, so the file itself is asked. */

@@ -13,4 +13,7 @@ long host_open(struct walk *walk, int flags, mode_t mode, struct description **o
 long host_open_prepared(int64_t base, const struct tree_entry *mount, int flags, mode_t mode,
                         struct description **opened);
 
+/* The host layer's `open_parent`. */
+long host_open_parent(const struct walk *walk, struct description **parent);
+
 long host_status(struct description *description, struct file_status *status);

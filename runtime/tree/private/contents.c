@@ -15,12 +15,17 @@ enum {
 };
 
 static void unlock_data(struct node *const *node) {
+    (*node)->is_resizing = false;
     lock_release(&(*node)->data_lock);
 }
 
 static struct node *lock_data(const struct description *description) {
     struct node *node = node_at(description->node);
     lock_acquire(&node->data_lock);
+    if (node->is_resizing) {
+        node->status.size = storage_true_size(node);
+        node->is_sparse = true;
+    }
     return node;
 }
 
@@ -150,6 +155,7 @@ static long write_storage(struct description *description, struct node *node,
     }
     struct description *contents;
     long result = storage_contents(description, &contents);
+    node->is_resizing = start + transfer->left > node->status.size;
     return result < 0 ? result : regular_write_to(contents, transfer, (int64_t)start);
 }
 
@@ -179,6 +185,7 @@ static long resize_storage(struct description *description, struct node *node, u
     }
     struct description *contents;
     long result = storage_contents(description, &contents);
+    node->is_resizing = true;
     result = result < 0 ? result : fs_truncate(handle_of(contents), (int64_t)size);
     if (result == 0) {
         node->is_sparse = size > 0 && (node->is_sparse || size > page_ceiling(node->status.size));
@@ -207,6 +214,7 @@ static long allocate_in_block(struct node *node, int mode, uint64_t end) {
 
 static long allocate_in_file(struct description *description, struct node *node, int mode,
                              uint64_t offset, uint64_t size) {
+    node->is_resizing = true;
     struct description *contents;
     long result = storage_contents(description, &contents);
     result = result < 0 ? result
@@ -292,17 +300,18 @@ long contents_sync(struct description *description, bool whole_mount) {
     return whole_mount ? fs_sync_mount(index_of(saved)) : fs_sync(index_of(saved));
 }
 
-/* A copy would not show later writes, and has no name for those who look their code up in /proc. */
-static bool suits_copy(const struct node *node, bool is_code) {
-    return !is_code && node->writers == 0 && node->status.size <= LARGEST_COPIED_MAPPING;
+/* A copy would not show later writes, or end where the file does. */
+static bool suits_copy(const struct node *node, uint64_t end) {
+    return end <= page_ceiling(node->status.size) && node->writers == 0 &&
+           node->status.size <= LARGEST_COPIED_MAPPING;
 }
 
-long contents_for_mapping(struct description *description, bool is_shared, bool is_code,
+long contents_for_mapping(struct description *description, bool is_shared, uint64_t copy_end,
                           struct description **contents) {
     DECLARE_LOCKED_NODE(node, description);
     *contents = NULL;
     if (node->storage == STORAGE_BLOCK) {
-        if (!is_shared && suits_copy(node, is_code)) {
+        if (!is_shared && suits_copy(node, copy_end)) {
             return 0;
         }
         if (storage_move_to_memfd(node, is_shared) < 0) {

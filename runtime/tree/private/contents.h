@@ -17,6 +17,7 @@ long contents_seal(struct description *description, bool adds, int seals);
 /* It is for a directory too. */
 long contents_sync(struct description *description, bool whole_mount);
 
-/* What is to be mapped in the file's place, or NULL if a copy of it will do. */
-long contents_for_mapping(struct description *description, bool is_shared, bool is_code,
+/* What is to be mapped in the file's place, or NULL if a copy up to `copy_end` will do. */
+#define NO_COPY UINT64_MAX
+long contents_for_mapping(struct description *description, bool is_shared, uint64_t copy_end,
                           struct description **contents);

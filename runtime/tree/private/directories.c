@@ -136,6 +136,9 @@ static void unchain(struct entry *entry) {
     struct node *node = node_at(entry->node);
     if (node->first_name == heap_place(entry) && !entry->next_name) {
         JOURNAL_SET(entry->is_deleted, true);
+        if (is_directory(node)) {
+            JOURNAL_SET(parent_of(entry)->opens, parent_of(entry)->opens + 1);
+        }
         node_consider_freeing(node);
         return;
     }

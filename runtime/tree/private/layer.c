@@ -48,14 +48,11 @@ static long find_name_of_memfd(const struct node *node, char path[PATH_MAX]) {
 
 static long private_find_path(const struct walk *walk, char path[PATH_MAX], bool *is_deleted) {
     tables_lock();
-    const struct node *node = node_referred_to(walk->start_node);
-    long result = -ENOENT;
-    if (node) {
-        *is_deleted = !node_has_name(node);
-        result = node->mount == NO_TREE_ENTRY
-                     ? find_name_of_memfd(node, path)
-                     : node_path(node, open_file_of(walk->start)->name, path);
-    }
+    const struct node *node = node_at(walk->start->node);
+    *is_deleted = !node_has_name(node);
+    long result = node->mount == NO_TREE_ENTRY
+                      ? find_name_of_memfd(node, path)
+                      : node_path(node, open_file_of(walk->start)->name, path);
     tables_unlock();
     return result;
 }
@@ -87,6 +84,7 @@ const struct layer private_layer = {
     .stat_filesystem = private_stat_filesystem,
     .open = private_open,
     .find_path = private_find_path,
+    .open_parent = private_open_parent,
     .make = private_make,
     .remove = private_remove,
     .rename = private_rename,

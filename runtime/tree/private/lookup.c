@@ -10,8 +10,8 @@
 
 static long find_start(const struct walk *walk, struct node **start) {
     if (walk->start) {
-        *start = node_referred_to(walk->start_node);
-        return *start ? 0 : -ENOENT;
+        *start = node_at(walk->start->node);
+        return 0;
     }
     *start = root_of(walk->mount);
     return *start ? 0 : -ENOSPC;

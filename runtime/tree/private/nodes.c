@@ -109,11 +109,8 @@ static void give_blocks(const struct node *node) {
     }
 }
 
-void nodes_free_orphan(void) {
-    struct node *node = node_at(private_files()->orphan);
-    if (!node) {
-        return;
-    }
+static void free_node(struct node *node) {
+    struct node *parent = is_directory(node) ? parent_of(entry_at(node->first_name)) : NULL;
     struct private_mount *state = mount_state(node_mount(node));
     events_tell_itself(node, IN_DELETE_SELF);
     give_blocks(node);
@@ -125,11 +122,21 @@ void nodes_free_orphan(void) {
     JOURNAL_SET(private_files()->first_free_node, node_id(node));
     JOURNAL_SET(state->node_count, state->node_count - 1);
     JOURNAL_SET(private_files()->orphan, 0);
+    if (parent) { /* A removed directory has kept it for its `..`. */
+        JOURNAL_SET(parent->opens, parent->opens - 1);
+        node_consider_freeing(parent);
+    }
     journal_commit();
     state->charged -= node->charged;
     if (node->holder) {
         private_files()->memfd_count--;
         description_unpin(description_at(node->holder));
+    }
+}
+
+void nodes_free_orphan(void) {
+    while (private_files()->orphan) {
+        free_node(node_at(private_files()->orphan));
     }
 }
 
@@ -195,17 +202,4 @@ long node_path(const struct node *node, uint32_t name, char path[PATH_MAX]) {
     }
     path[length] = '\0';
     return (long)length;
-}
-
-bool node_step_up(struct node_reference *directory) {
-    tables_lock();
-    const struct node *node = node_referred_to(*directory);
-    const struct node *parent =
-        node && node->first_name ? parent_of(entry_at(node->first_name)) : NULL;
-    bool moves = parent && !is_root_node(parent) && !node_mount(node)->first_child;
-    if (moves) {
-        *directory = node_reference_to(node_id(parent));
-    }
-    tables_unlock();
-    return moves;
 }

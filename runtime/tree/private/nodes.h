@@ -79,6 +79,3 @@ long node_path(const struct node *node, uint32_t name, char path[PATH_MAX]);
 
 /* The entry `name` if the node still has it, or else another of its own, or NULL. */
 struct entry *node_name(const struct node *node, uint32_t name);
-
-/* Moves to the parent, unless that may be in the tree of mounts. It takes the lock itself. */
-bool node_step_up(struct node_reference *directory);

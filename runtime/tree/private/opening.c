@@ -267,6 +267,41 @@ long private_open(struct walk *walk, int flags, mode_t mode, struct description 
     }
 }
 
+/* The directory's own place in the tree of mounts, or NULL. */
+static const struct tree_entry *find_in_tree(const struct node *directory) {
+    const struct tree_entry *entry = node_mount(directory);
+    if (is_root_node(directory)) {
+        return entry;
+    }
+    char path[PATH_MAX];
+    long length =
+        entry->first_child && node_has_name(directory) ? node_path(directory, 0, path) : -1;
+    for (long start = entry->path_length, end; entry && start < length; start = end) {
+        for (end = start + 1; end < length && path[end] != '/'; end++) {
+        }
+        entry = tree_child(entry, path + start + 1, (size_t)(end - start - 1));
+    }
+    return length < 0 ? NULL : entry;
+}
+
+long private_open_parent(const struct walk *walk, struct description **parent) {
+    *parent = description_create(KIND_PATH, O_PATH);
+    if (!*parent) {
+        return -ENFILE;
+    }
+    tables_lock();
+    const struct node *node = node_at(walk->start->node);
+    long result = is_directory(node) ? rights_to_access(node, X_OK) : -ENOTDIR;
+    if (result == 0) {
+        struct node *directory = parent_of(entry_at(node->first_name));
+        attach(*parent, directory, 0);
+        (*parent)->tree_entry = tree_index(find_in_tree(directory));
+    }
+    transaction_finish(result);
+    tables_unlock();
+    return result;
+}
+
 long private_create_memfd(const char *name, bool can_be_sealed, struct description **created) {
     *created = description_create(KIND_FILE, O_RDWR | LARGE_FILE_FLAG);
     AUTO_RELEASE struct description *memfd = NULL;

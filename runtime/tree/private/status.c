@@ -33,7 +33,9 @@ struct file_status node_status(struct node *node) {
     }
     storage_measure(node);
     mirror_fetch_times(node);
-    return node->status;
+    struct file_status status = node->status;
+    status.size = node->is_resizing ? storage_true_size(node) : status.size;
+    return status;
 }
 
 long private_status(const struct description *description, struct file_status *status) {

@@ -25,17 +25,25 @@ static void set_charge(struct node *node, uint64_t charged) {
     node->status.blocks = charged / SECTOR_SIZE;
 }
 
-void storage_measure(struct node *node) {
-    if (!node->is_sparse || (!node->holder && !node_has_name(node))) {
-        return;
-    }
+/* If it succeeds, the last reply has the status of the file that fs holds for the node. */
+static bool look_at_storage(const struct node *node) {
     tables_lock();
     request_buffer()[0] = '\0';
-    int64_t base = node->holder ? node->holder : (int64_t)CHANGES_BASE;
-    if ((node->holder || mirror_put_path(node) >= 0) && fs_look(base, AT_SYMLINK_NOFOLLOW) == 0) {
+    bool is_found = node->holder ? fs_look(node->holder, AT_SYMLINK_NOFOLLOW) == 0
+                                 : node_has_name(node) && mirror_put_path(node) >= 0 &&
+                                       fs_look(CHANGES_BASE, AT_SYMLINK_NOFOLLOW) == 0;
+    tables_unlock();
+    return is_found;
+}
+
+void storage_measure(struct node *node) {
+    if (node->is_sparse && look_at_storage(node)) {
         set_charge(node, last_reply()->status.blocks * SECTOR_SIZE);
     }
-    tables_unlock();
+}
+
+uint64_t storage_true_size(const struct node *node) {
+    return look_at_storage(node) ? last_reply()->status.size : node->status.size;
 }
 
 long storage_charge(struct node *node, uint64_t size) {

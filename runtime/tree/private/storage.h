@@ -22,6 +22,9 @@ long storage_charge(struct node *node, uint64_t size);
 /* Makes the share of a sparse file what it really takes. Either lock will do. */
 void storage_measure(struct node *node);
 
+/* The size of a file that `is_resizing`. Either lock will do. */
+uint64_t storage_true_size(const struct node *node);
+
 /* Gives a file in a block room for `size` bytes there, or else moves it to a memfd. */
 long storage_make_room(struct node *node, uint64_t size, bool is_sparse);
 
