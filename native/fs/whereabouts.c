@@ -1,6 +1,6 @@
 /*
- * Where an open file is now. The host may have moved it since it was opened, so the kernel is asked,
- * and its answer is then located in the mount tree like any path of the guest's.
+ * Where an open file is now. The host may have moved it since it was opened, so the kernel is
+ * asked, and its answer is then located in the mount tree like any path of the guest's.
  */
 #include "fs/handles.h"
 #include "fs/loans.h"
@@ -61,11 +61,13 @@ long handle_fs_get_path(struct call *call, struct fs_get_path_arguments guest) {
 /* The place of the child's parent, as far as fs knew it. */
 static int locate_parent(struct call *call, const struct place *child, struct place *parent) {
     char path[PATH_MAX];
-    (void)snprintf(path, sizeof path, "%.*s", (int)(strrchr(child->path, '/') - child->path), child->path);
+    (void)snprintf(path, sizeof path, "%.*s", (int)(strrchr(child->path, '/') - child->path),
+                   child->path);
     return resolve_unseen(call, child->is_in_changes ? CHANGES_BASE : 0, path, parent);
 }
 
-static int open_parent_by_path(const struct place *child, struct place *parent, struct handle *handle) {
+static int open_parent_by_path(const struct place *child, struct place *parent,
+                               struct handle *handle) {
     int error = child->mount->backend->access(child, X_OK);
     error = error ? error : resolve_look(parent, RESOLVE_NAME);
     if (error || !parent->found || !S_ISDIR(parent->status.mode)) {
@@ -101,7 +103,8 @@ static int settle_parent(struct call *call, int64_t guest_handle, struct handle 
     return look_at_handle(call, guest_handle, parent) && parent->mount == mount ? 0 : -ENOENT;
 }
 
-/* Returns the parent's index in the guest's tree, or 0. The guest leaves a mount's root by itself. */
+/* Returns the parent's index in the guest's tree, or 0. The guest leaves a mount's root by itself.
+ */
 long handle_fs_open_parent(struct call *call, struct fs_open_parent_arguments guest) {
     struct handle *handle = handle_vacate(guest.handle);
     struct place child;
@@ -125,6 +128,7 @@ long handle_fs_open_parent(struct call *call, struct fs_open_parent_arguments gu
         handle_vacate(guest.handle);
         return error;
     }
-    *(struct open_reply *)call->guest_buffer = (struct open_reply){.kind = OPENED_PATH, .status = parent.status};
+    *(struct open_reply *)call->guest_buffer =
+        (struct open_reply){.kind = OPENED_PATH, .status = parent.status};
     return parent.node ? parent.node->guest_index : 0;
 }

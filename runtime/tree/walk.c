@@ -289,7 +289,7 @@ long walk_advance(struct walk *walk) {
         }
         if (result == REACHED_DOT_DOT) {
             result = step_through_dot_dot(walk);
-        } else if (result == 0 && walk->last == LAST_IS_DOT && !is_at_start(walk)) {
+        } else if (result == 0 && walk->last == LAST_IS_DOT) {
             result = check_search(walk);
         }
     } while (result == -WALK_AGAIN);

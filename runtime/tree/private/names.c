@@ -229,7 +229,8 @@ static bool is_within(const struct node *directory, const struct node *ancestor)
 static long check_paths(const struct name_call *call, const struct found *from,
                         const struct found *to) {
     bool exchanges = call->flags & RENAME_EXCHANGE;
-    if (!from->node || (exchanges && !to->node)) {
+    if (!from->node || (exchanges && !to->node) ||
+        (to->directory && !node_has_name(to->directory))) {
         return -ENOENT;
     }
     /* Moving a directory above a mount would carry it out from under that. */

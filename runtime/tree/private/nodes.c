@@ -160,12 +160,11 @@ void node_count_as_changed(struct node *node) {
 
 /* The lower layer's other names for the file do not see the change, so it becomes another file. */
 void node_note_change(struct node *node) {
-    node_count_as_changed(node);
-    if (node->origin.place && !is_directory(node) && node->status.links > 1 &&
-        node->status.inode < first_overlay_inode) {
+    if (!node->is_changed && node->origin.place && !is_directory(node) && node->status.links > 1) {
         node->status.links = node_has_name(node) ? 1 : 0;
         node->status.inode = inode_for(node_mount(node), node->serial);
     }
+    node_count_as_changed(node);
     node->status.changed = time_now();
 }
 

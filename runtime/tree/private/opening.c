@@ -214,6 +214,10 @@ static long open_regular(const struct open_call *call, struct node *node) {
         result = storage_copy_up(node, truncates ? 0 : UINT64_MAX);
         lock_release(&node->data_lock);
     }
+    if (result == 0 && truncates && node->storage == STORAGE_UPPER && !is_writable(description) &&
+        !description->contents) {
+        result = storage_open_upper(description, O_RDWR);
+    }
     /* These have to be open before the file can lose its name. */
     if (result == 0 && (node->storage == STORAGE_LOWER || node->storage == STORAGE_UPPER)) {
         struct description *contents;

@@ -300,6 +300,15 @@ static long open_upper(const struct node *node, uint32_t flags, struct descripti
     return result;
 }
 
+long storage_open_upper(struct description *description, uint32_t flags) {
+    AUTO_RELEASE struct description *opened = NULL;
+    long result = open_upper(node_at(description->node), flags, &opened);
+    if (result == 0) {
+        storage_attach(description, opened, false);
+    }
+    return result;
+}
+
 long storage_contents(struct description *description, struct description **contents) {
     struct node *node = node_at(description->node);
     enum storage storage = node->storage;

@@ -48,6 +48,9 @@ long storage_copy_lower(struct node *node, const struct description *to, uint64_
 /* What serves a file that is not in a block, opened if need be. It lasts as long as `description`.
  */
 long storage_contents(struct description *description, struct description **contents);
+/* Opens it ahead of that, for a file in the upper layer, with other flags than the description's.
+ */
+long storage_open_upper(struct description *description, uint32_t flags);
 void storage_attach(struct description *description, struct description *contents, bool is_lower);
 
 /* A held description that keeps the node from being freed, or NULL. */
