@@ -50,7 +50,6 @@ host_calls:
     rt_sigaction: {always: true, why: The runtime receives each handled signal first}
     rt_sigprocmask: {always: true, why: Keeps the kernel's mask in step with the program's}
     rt_sigreturn: {always: true, why: "Returns from traps and handlers, and gives each thread the stack that they run on"}
-    restart_syscall: {always: true, why: The kernel resumes a timed sleep with it after a stop}
     arch_prctl:
       always: true
       why: FS is the program's thread pointer and GS the runtime's
@@ -755,7 +754,7 @@ syscalls:
   remap_file_pages: {number: 216, class: blocked, reason: "Controls the host's physical memory"}
   getdents64: {number: 217, class: delegable, service: fs, groups: [file-io], support: full, operations: [fs_list]}
   set_tid_address: {number: 218, class: delegable, service: runtime, groups: [basic, threads], support: partial, note: "The word is cleared when its thread calls `exit`, and not when the whole process ends"}
-  restart_syscall: {number: 219, class: non-delegable, service: kernel, groups: [basic], support: full, forward: true}
+  restart_syscall: {number: 219, class: delegable, service: runtime, groups: [basic], support: full}
   semtimedop: {number: 220, class: delegable, service: runtime, groups: [ipc], support: full}
   fadvise64: {number: 221, class: delegable, service: runtime, groups: [file-io], support: partial, note: "The advice is checked and not acted on"}
   timer_create: {number: 222, class: delegable, service: runtime, groups: [time], support: partial, host: [rt_sigqueueinfo], note: "Not on a thread's CPU time"}

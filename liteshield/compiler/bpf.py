@@ -18,6 +18,9 @@ DOORBELL = 215
 _BINARY_TREE = 2
 # C libraries try these, and do without.
 _PLUGIN_PROBES = ("rseq", "set_robust_list", "prlimit64", "readlink", "readlinkat", "clone3")
+# Where the guest's filter lacks these, it answers them, and the runtime does their work.
+# The kernel makes restart_syscall by itself, to resume a timed sleep after a stop.
+_GUEST_ANSWERS = {"restart_syscall": errno.EINTR}
 _INSTALL = "install libseccomp 2.5 or later, as in `apt install libseccomp2`"
 
 
@@ -67,6 +70,9 @@ def _export(process: Filter, seccomp: ModuleType) -> bytes:
         program.add_rule(seccomp.ERRNO(errno.ENOSYS), catalogue().syscalls[name].number)
     if process.process == GUEST:
         program.add_rule(seccomp.ALLOW, DOORBELL)
+        for name, error in _GUEST_ANSWERS.items():
+            if name not in process.calls:
+                program.add_rule(seccomp.ERRNO(error), catalogue().syscalls[name].number)
     with open(os.memfd_create("filter"), "w+b", buffering=0) as file:
         program.export_bpf(file)
         file.seek(0)

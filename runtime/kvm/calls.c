@@ -188,7 +188,6 @@ static const struct call_rule rules[] = {
     [SYS_rt_sigtimedwait] = FORWARD(POINTER, POINTER, POINTER),
     [SYS_rt_sigqueueinfo] = FORWARD(NUMBER, NUMBER, POINTER),
     [SYS_rt_tgsigqueueinfo] = FORWARD(NUMBER, NUMBER, NUMBER, POINTER),
-    [SYS_restart_syscall] = FORWARD(NUMBER),
     [SYS_kill] = FORWARD(NUMBER),
 
     [SYS_close] = SERVE(descriptor_close),

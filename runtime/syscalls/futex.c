@@ -1,6 +1,7 @@
 /* Futexes. The newer calls are spelt as the old one, which is the only one that the filter has. */
 #include "requests.h"
 
+#include "clock.h"
 #include "guest_rules.h"
 #include "trace/trace.h"
 
@@ -20,6 +21,41 @@ struct futex_word {
     uint32_t reserved;
 };
 
+static bool ended_without_handler(long result) {
+    return result == -EINTR && !current_thread()->pending;
+}
+
+/*
+ * After a stop the kernel would resume a timed wait with restart_syscall. The filter answers that
+ * with EINTR, so the wait is resumed here, until its first deadline.
+ */
+static long wait_with_timeout(guest_ptr word, unsigned operation, long value, guest_ptr timeout,
+                              long bits) {
+    bool is_relative = (operation & FUTEX_CMD_MASK) == FUTEX_WAIT;
+    int64_t start = is_relative ? clock_now(CLOCK_MONOTONIC) : 0;
+    long result = host_interruptible(SYS_futex, word, operation, value, timeout, 0, bits);
+    if (!ended_without_handler(result)) {
+        return result;
+    }
+    int64_t nanos = read_timespec(timeout);
+    if (nanos < 0) {
+        return nanos;
+    }
+    struct timespec deadline =
+        timespec_from(nanos < NO_DEADLINE - start ? start + nanos : NO_DEADLINE);
+    operation = (operation & ~FUTEX_CMD_MASK) | FUTEX_WAIT_BITSET;
+    bits = is_relative ? FUTEX_BITSET_MATCH_ANY : bits;
+    do {
+        result = host_interruptible(SYS_futex, word, operation, value, &deadline, 0, bits);
+    } while (ended_without_handler(result));
+    return was_interrupted(result) ? -EINTR : result;
+}
+
+/* No call of the program's is ever left for this one to resume. */
+long sys_restart_syscall(void) {
+    return -EINTR;
+}
+
 long sys_futex(guest_ptr word, unsigned operation, long value, guest_ptr timeout, guest_ptr second,
                long bits) {
     unsigned command = operation & FUTEX_CMD_MASK;
@@ -33,8 +69,8 @@ long sys_futex(guest_ptr word, unsigned operation, long value, guest_ptr timeout
         return host(SYS_futex, word, operation, value, timeout, second, bits);
     }
     trace_before_waiting();
-    long result = host_interruptible(SYS_futex, word, operation, value, timeout, second, bits);
-    return timeout ? result : restartable(result);
+    return timeout ? wait_with_timeout(word, operation, value, timeout, bits)
+                   : restartable(host_interruptible(SYS_futex, word, operation, value, 0, 0, bits));
 }
 
 static bool is_plain_word(unsigned flags) {

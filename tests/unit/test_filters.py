@@ -134,6 +134,12 @@ def test_on_violation_sets_the_guests_default_alone(setting, action):
     assert verdicts == dict.fromkeys(["core", "fs", "supervisor"], bpf.KILL_PROCESS) | {"guest": action}
 
 
+@pytest.mark.parametrize("setting", ["errno", "kill"])
+def test_a_call_whose_work_the_runtime_does_is_answered_and_is_no_violation(setting):
+    guest = programs(plan_from(syscalls={"on_violation": setting}))["guest"]
+    assert bpf.run(guest, NUMBERS["restart_syscall"]) == bpf.ERRNO | errno.EINTR
+
+
 def test_read_only_mounts_mean_no_write_calls(widest):
     compiled = programs(plan_from(filesystem=[{"path": "/a", "type": "host", "source": "/a"}]))
     writing = {NUMBERS[call] for call in ("pwrite64", "unlinkat", "renameat2", "mkdirat", "ftruncate", "fchmodat")}

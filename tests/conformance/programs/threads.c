@@ -332,6 +332,34 @@ CASE(exit_survives_a_bad_tid_address_and_robust_list) {
     SHOW(syscall(SYS_tgkill, getpid(), exit_word, 0));
 }
 
+static void wait_through_stops(int operation) {
+    const long millis = 200;
+    pid_t child = MUST(fork());
+    if (child == 0) {
+        int word = 0;
+        long start = now_milliseconds();
+        long end = operation == FUTEX_WAIT ? millis : start + millis;
+        struct timespec timeout = {end / 1000, end % 1000 * 1000000};
+        SHOW(syscall(SYS_futex, &word, operation | FUTEX_PRIVATE, 0, &timeout, NULL, -1));
+        CHECK(now_milliseconds() - start >= millis);
+        _exit(0);
+    }
+    // A wait that started afresh after each stop would never end.
+    siginfo_t info = {0};
+    while (info.si_code != CLD_EXITED && info.si_code != CLD_KILLED) {
+        pause_milliseconds(20);
+        MUST(kill(child, SIGSTOP));
+        MUST(waitid(P_PID, child, &info, WSTOPPED | WEXITED | WNOWAIT));
+        MUST(kill(child, SIGCONT));
+    }
+    show_exit(child);
+}
+
+CASE(a_timed_futex_wait_keeps_its_deadline_through_stops) {
+    wait_through_stops(FUTEX_WAIT);
+    wait_through_stops(FUTEX_WAIT_BITSET);
+}
+
 CASE(futex_checks_values_and_times_out) {
     int words[2] = {1, 1};
     struct timespec brief = {0, 1000000};

@@ -110,7 +110,8 @@ static void probe(void) {
         if (number == DOORBELL_SYSCALL || ends_the_probe(number)) {
             continue; /* The doorbell goes to fs, and to no code of the kernel's. */
         }
-        if (raw(number, bad - 1, bad, bad, bad, bad) != -EPERM) {
+        long refusal = number == SYS_restart_syscall ? -EINTR : -EPERM;
+        if (raw(number, bad - 1, bad, bad, bad, bad) != refusal) {
             printf("%ld\n", number);
         }
     }
