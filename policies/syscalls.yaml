@@ -104,7 +104,9 @@ host_calls:
       # DONTDUMP, DODUMP, WIPEONFORK, KEEPONFORK
       args: {2: {one_of: [0, 1, 2, 3, 4, 8, 10, 11, 14, 15, 16, 17, 18, 19]}}
     mremap: {why: Moves and resizes mappings}
-    msync: {why: Flushes a shared mapping}
+    msync: {needs: writable_host, why: Flushes a shared mapping of a host file}
+    msync_layers: {call: msync, needs: layers, why: Flushes a shared mapping of an overlay's file}
+    find_holes: {call: madvise, why: Checks that a range is mapped, args: {2: {one_of: [17]}}} # DODUMP
     clone:
       why: Threads and processes, without new namespaces, tracing or pidfds
       args: {0: {mask: 0xfe82b080, one_of: [0]}}
@@ -561,7 +563,7 @@ syscalls:
   select: {number: 23, class: delegable, service: runtime, groups: [io-event], support: full}
   sched_yield: {number: 24, class: non-delegable, service: kernel, groups: [threads], support: full, forward: true, host: [sched_yield]}
   mremap: {number: 25, class: non-delegable, service: kernel, groups: [memory], support: full, host: [mremap]}
-  msync: {number: 26, class: non-delegable, service: kernel, groups: [memory], support: full, host: [msync], operations: [fs_sync_mappings]}
+  msync: {number: 26, class: non-delegable, service: kernel, groups: [memory], support: partial, note: "Where no mount keeps what is written on a disk, MS_INVALIDATE does not fail on locked pages", host: [msync, msync_layers, find_holes, fsync], operations: [fs_sync_mappings]}
   mincore: {number: 27, class: non-delegable, service: kernel, groups: [memory], support: none, reason: "It would show which of the host's files are cached"}
   madvise: {number: 28, class: non-delegable, service: kernel, groups: [memory], support: partial, host: [madvise], note: "Common advice only"}
   shmget: {number: 29, class: delegable, service: runtime, groups: [ipc], support: partial, operations: [fs_create_memory_file], note: "Needs a writable mount in the policy; at most 1,024 segments"}

@@ -4,7 +4,9 @@
 #include "process/image.h"
 #include "tree/host/recent.h"
 
+#include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 
 static uintptr_t heap_start;
 static uintptr_t heap_end;
@@ -75,8 +77,59 @@ long sys_madvise(uintptr_t address, size_t size, unsigned advice) {
                                                    : -EINVAL;
 }
 
+/*
+ * No guest dumps core, so this advice changes nothing. It stops with EINVAL at a special mapping,
+ * such as the vDSO, which is then narrowed down.
+ */
+static bool is_mapped(uintptr_t address, size_t size) {
+    for (size_t step = size; size > 0;) {
+        long result = host(SYS_madvise, address, step, MADV_DODUMP);
+        if (result == -ENOMEM) {
+            return false;
+        }
+        if (result == -EINVAL && step > PAGE_BYTES) {
+            step = page_floor(step / 2);
+        } else {
+            address += step;
+            size -= step;
+            step = size;
+        }
+    }
+    return true;
+}
+
+/* Only a file that is open both ways can be written through a mapping. */
+static long sync_mappable_streams(void) {
+    for (int fd = 0; fd < STREAM_COUNT; fd++) {
+        const struct boot_stream *stream = &shared->boot.streams[fd];
+        bool is_file = S_ISREG(stream->status.mode) || S_ISBLK(stream->status.mode);
+        long result = is_file && (stream->flags & O_ACCMODE) == O_RDWR ? host(SYS_fsync, fd) : 0;
+        if (result < 0) {
+            return result;
+        }
+    }
+    return 0;
+}
+
+/* The filter has no msync if the only files on a disk that can be written are standard streams. */
+static long sync_without_disks(uintptr_t address, size_t size, int flags) {
+    if (flags & ~(MS_ASYNC | MS_INVALIDATE | MS_SYNC) || (flags & MS_ASYNC && flags & MS_SYNC) ||
+        address % PAGE_BYTES) {
+        return -EINVAL;
+    }
+    size = page_ceiling(size);
+    if (address + size < address) {
+        return -ENOMEM;
+    }
+    long result = size > 0 && flags & MS_SYNC ? sync_mappable_streams() : 0;
+    return result < 0 || is_mapped(address, size) ? result : -ENOMEM;
+}
+
 long sys_msync(uintptr_t address, size_t size, int flags) {
     long result = host(SYS_msync, address, size, flags);
+    if (result == -ENOSYS) {
+        result = sync_without_disks(address, size, flags);
+    }
     return result == 0 && flags & MS_SYNC ? mapping_sync() : result;
 }
 

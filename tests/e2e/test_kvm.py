@@ -94,7 +94,7 @@ def test_a_guest_that_asks_the_monitor_itself_reaches_none_of_it(
 def test_a_guest_does_not_get_the_calls_that_the_filter_allows_for_the_monitor(
     sandbox: Sandbox, programs: Programs, sources: Path
 ) -> None:
-    runner = sandbox(engine="kvm", syscalls={"block": ["clone", "clone3", "fork", "vfork", "madvise"]})
+    runner = sandbox(engine="kvm", syscalls={"block": ["clone", "clone3", "fork", "vfork", "madvise", "msync"]})
     lines = runner.run(programs.c(sources / "vm_guest.c"), "own").stdout.splitlines()
     assert lines == ["madvise EPERM", "madvise EPERM", "clone EPERM"]
 
@@ -103,7 +103,7 @@ def test_the_monitor_knows_every_host_call_of_the_runtime(cli: Runner, work: Pat
     (work / "policy.yaml").write_text("version: 1\nextends: [base]\n")
     calls = json.loads(cli.run("explain", "policy.yaml", "--format", "json").output)["host_interface"]["guest"]
     known = re.findall(r"(?:\[|case )SYS_(\w+)", (ROOT / "runtime/kvm/calls.c").read_text())
-    assert set(calls) | {"getrandom", "seccomp", "sigaltstack"} == set(known)
+    assert set(calls) | {"getrandom", "msync", "seccomp", "sigaltstack"} == set(known)
 
 
 @needs_root

@@ -138,6 +138,7 @@ def test_on_violation_sets_the_guests_default_alone(setting, action):
 def test_a_call_whose_work_the_runtime_does_is_answered_and_is_no_violation(setting):
     guest = programs(plan_from(syscalls={"on_violation": setting}))["guest"]
     assert bpf.run(guest, NUMBERS["restart_syscall"]) == bpf.ERRNO | errno.EINTR
+    assert bpf.run(guest, NUMBERS["msync"]) == bpf.ERRNO | errno.ENOSYS
 
 
 def test_read_only_mounts_mean_no_write_calls(widest):

@@ -1,6 +1,8 @@
 // MAP_SHARED on files, which `access: delegated` does not offer.
 #include "harness.h"
 
+#include <sys/auxv.h>
+
 static char *mapping;
 
 static void map_shared(int fd, size_t size) {
@@ -18,6 +20,16 @@ CASE(stores_and_writes_see_each_other) {
     SHOW(msync(mapping, PAGE, MS_SYNC));
     SHOW(msync(mapping, PAGE, MS_SYNC | MS_ASYNC));
     SHOW(msync(mapping + 1, PAGE, MS_SYNC));
+    SHOW(msync(mapping, PAGE, MS_ASYNC | MS_INVALIDATE));
+    SHOW(msync(mapping, PAGE, 8));
+    SHOW(msync(mapping, -(size_t)PAGE, MS_SYNC));
+    SHOW(msync(NULL, 0, MS_SYNC));
+    SHOW(msync((void *)getauxval(AT_SYSINFO_EHDR), PAGE + 1, MS_ASYNC));
+    char *holed = map_anonymous(3 * PAGE);
+    MUST(munmap(holed + PAGE, PAGE));
+    SHOW(msync(holed, PAGE, MS_ASYNC));
+    SHOW(msync(holed, PAGE + 1, MS_ASYNC));
+    SHOW(msync(holed, 3 * PAGE, MS_SYNC));
 }
 
 static void store_through_own_mapping(void) {
