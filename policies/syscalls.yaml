@@ -33,6 +33,7 @@ groups:
 #           Under `mode: stack` net has `stack` in place of the first three, which go to the NAT service as `nat_...`,
 #           and `host_streams` only with a peer socket or `unix`. In other modes it always has that
 #           `switch` is `mode: switch`
+#           `no_fsgsbase` is a host that does not let programs use those instructions
 #   args    conditions by argument position, which must all hold:
 #             one_of: [values], optionally under `mask`; without a mask all 64 bits are compared
 #             any_bit: at least one of these bits is set
@@ -50,8 +51,10 @@ host_calls:
     rt_sigaction: {always: true, why: The runtime receives each handled signal first}
     rt_sigprocmask: {always: true, why: Keeps the kernel's mask in step with the program's}
     rt_sigreturn: {always: true, why: "Returns from traps and handlers, and gives each thread the stack that they run on"}
-    arch_prctl:
+    segment_bases:
+      call: arch_prctl
       always: true
+      needs: no_fsgsbase
       why: FS is the program's thread pointer and GS the runtime's
       args: {0: {one_of: [0x1001, 0x1002, 0x1003]}} # SET_GS, SET_FS, GET_FS
     prctl:
@@ -204,6 +207,7 @@ host_calls:
       needs: kvm
       why: Finds out whether a guest's page can be touched, and where the vDSO ends
       args: {2: {one_of: [0, 17, 22, 23]}, 5: &monitors_own {one_of: [0x6f776e]}} # NORMAL, DODUMP, POPULATE_READ, POPULATE_WRITE
+    kvm_thread: {call: arch_prctl, always: true, needs: kvm, why: Sets the monitor's thread pointer, args: {0: {one_of: [0x1002]}}} # SET_FS
     kvm_identity: {call: set_tid_address, always: true, needs: kvm, why: Tells each of the monitor's threads its ID}
     kvm_random: {call: getrandom, always: true, needs: kvm, why: "Random bytes, also for the guest's addresses. /dev/kvm has the place of /dev/urandom"}
     kvm_stack:

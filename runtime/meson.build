@@ -75,6 +75,7 @@ runtime_code = static_library(
     'process/timers.c',
     'recovery.c',
     'requests.c',
+    'segment_bases.c',
     'signals/descriptor.c',
     'signals/entry.c',
     'signals/frames.c',

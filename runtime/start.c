@@ -8,6 +8,7 @@
 #include "process/slots.h"
 #include "process/timers.h"
 #include "requests.h"
+#include "segment_bases.h"
 #include "signals/signals.h"
 #include "text.h"
 #include "trace/trace.h"
@@ -107,6 +108,7 @@ _Noreturn void runtime_start(uint64_t *stack_bottom) {
     prefix.count = 0;
     thread->self = thread;
     thread->in_use = 1;
+    segment_bases_start(stack_auxiliary(&stack, AT_HWCAP2));
     thread_set_current(thread);
     clock_use_vdso(stack_auxiliary(&stack, AT_SYSINFO_EHDR));
     map_shared_memory();

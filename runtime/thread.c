@@ -1,6 +1,7 @@
 #include "thread.h"
 
 #include "requests.h"
+#include "segment_bases.h"
 #include "tables.h"
 #include "text.h"
 
@@ -59,7 +60,7 @@ void thread_set_id(struct thread *thread, int tid) {
 }
 
 void thread_set_current(struct thread *thread) {
-    host(SYS_arch_prctl, ARCH_SET_GS, thread);
+    segment_bases_control(ARCH_SET_GS, (uintptr_t)thread);
 }
 
 void thread_arm_dispatch(void) {

@@ -67,6 +67,7 @@ def _when(process: str, rule: HostRule) -> str:
         "kvm": "`engine: kvm`",
         "debugger": "`--gdb`",
         "futex_hash": "`scheduling.futex_slots`",
+        "no_fsgsbase": "a CPU without FSGSBASE",
         "stored": "an ext2 volume or a plugin",
         "writable_stored": "a writable ext2 volume or plugin",
         "writable_volume": "a writable ext2 mount",

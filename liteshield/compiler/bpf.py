@@ -20,7 +20,7 @@ _BINARY_TREE = 2
 _PLUGIN_PROBES = ("rseq", "set_robust_list", "prlimit64", "readlink", "readlinkat", "clone3")
 # Where the guest's filter lacks these, it answers them, and the runtime does their work.
 # The kernel makes restart_syscall by itself, to resume a timed sleep after a stop.
-_GUEST_ANSWERS = {"restart_syscall": errno.EINTR, "msync": errno.ENOSYS}
+_GUEST_ANSWERS = {"restart_syscall": errno.EINTR, "msync": errno.ENOSYS, "arch_prctl": errno.ENOSYS}
 _INSTALL = "install libseccomp 2.5 or later, as in `apt install libseccomp2`"
 
 

@@ -20,6 +20,7 @@ from liteshield.errors import LiteShieldError, Origin
 from liteshield.policy.command import program_of
 from liteshield.policy.merging import MergedPolicy
 from liteshield.policy.root_image import root_image
+from liteshield.system import host_facts
 
 MAX_USERS = 63
 
@@ -60,6 +61,8 @@ def _plan(policy: MergedPolicy, mounts: tuple[Mount, ...], decisions: tuple[Deci
         *network_facts(mounts, ports, egress, audit, link=link_of(policy.network_mode, tap)),
         *switch_facts(policy.engine, policy.network_mode),
     }
+    if policy.engine == "userspace" and not host_facts.offers_fsgsbase():
+        facts.add("no_fsgsbase")
     operations = permitted_operations(served, facts)
     filters = plan_filters(served, operations, facts, policy.on_violation)
     plan = Plan(

@@ -67,6 +67,19 @@ def version(path: str) -> tuple[int, int, int, int]:
     return answer
 
 
+def offers_fsgsbase(path: str = "/proc/self/auxv") -> bool:
+    """Whether the kernel lets programs set their own segment bases, as its auxiliary vector says."""
+    at_hwcap2, fsgsbase = 26, 2
+    try:
+        with open(path, "rb") as file:
+            words = memoryview(file.read()).cast("Q")
+        answer = bool(dict(zip(words[::2], words[1::2], strict=True)).get(at_hwcap2, 0) & fsgsbase)
+    except OSError:
+        answer = False  # A process that has changed its user may not read it. The filter then suits any host.
+    _note("fsgsbase", path, answer)
+    return answer
+
+
 def still_hold(facts: Iterable[Fact]) -> bool:
     try:
         return all(_holds(*fact) for fact in facts)
@@ -97,4 +110,5 @@ _QUESTIONS: dict[str, Callable[[str], object]] = {
     "kind": kind,
     "own kind": own_kind,
     "version": version,
+    "fsgsbase": offers_fsgsbase,
 }

@@ -1,8 +1,8 @@
 /* Calls about the running thread: its registers, its name and its robust futexes. */
-#include "guest_rules.h"
 #include "ipc/cpu.h"
 #include "process/credentials.h"
 #include "requests.h"
+#include "segment_bases.h"
 #include "tables.h"
 #include "text.h"
 
@@ -34,8 +34,8 @@ long sys_arch_prctl(unsigned operation, guest_ptr address) {
     if (operation == ARCH_SET_GS || operation == ARCH_GET_GS) {
         return unsupported("the GS register, which the runtime uses", -EINVAL);
     }
-    return filter_allows_arch_prctl_argument0(operation) ? host(SYS_arch_prctl, operation, address)
-                                                         : -EINVAL;
+    bool is_known = operation == ARCH_SET_FS || operation == ARCH_GET_FS;
+    return is_known ? segment_bases_control(operation, address) : -EINVAL;
 }
 
 static long set_name(guest_ptr text) {

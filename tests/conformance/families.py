@@ -33,7 +33,10 @@ _SAMPLED = {
     "overlay": {"directories", "attributes"},
 }
 _SAMPLED_IN_KVM = {"memory", "registers", "signal_frames"}
-KVM_DIFFERENCES = {"status_and_stat_describe_the_process": "KVM adds a thread of its own to each process"}
+KVM_DIFFERENCES = {
+    "msync_finds_the_vdso_mapped": "the vDSO lies among the monitor's addresses",
+    "status_and_stat_describe_the_process": "KVM adds a thread of its own to each process",
+}
 """The cases that `engine: kvm` may fail, and why."""
 
 

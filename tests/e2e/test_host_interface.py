@@ -73,10 +73,11 @@ def assert_explain_matches(runner: Runner, cli: Runner) -> dict[str, Any]:
 
 
 @as_both_users
-def test_base_with_a_published_port_stays_within_80_calls(sandbox: Sandbox, cli: Runner, host_port: int) -> None:
+def test_base_with_a_published_port_stays_within_74_calls(sandbox: Sandbox, cli: Runner, host_port: int) -> None:
+    """The runner's working folder is a writable host mount, which adds msync."""
     explained = assert_explain_matches(sandbox(network={"mode": "proxy", "publish": [f"{host_port}:80"]}), cli)
     assert explained["services"].keys() == {"core", "fs", "net"}
-    assert len(explained["union"]) <= 80
+    assert len(explained["union"]) <= 74
 
 
 def test_under_stack_only_the_nat_service_has_socket_calls(sandbox: Sandbox, cli: Runner, host_port: int) -> None:
@@ -94,11 +95,11 @@ def test_under_switch_the_guest_has_no_call_that_aims_a_socket(sandbox: Sandbox,
     assert not {"socket", "connect", "bind", "listen", "accept", "accept4", "sendmsg", "sendmmsg", "fcntl"} & guest
 
 
-def test_the_kvm_engine_stays_within_80_calls(sandbox: Sandbox, cli: Runner, host_port: int) -> None:
+def test_the_kvm_engine_adds_three_calls_to_the_union(sandbox: Sandbox, cli: Runner, host_port: int) -> None:
     runner = sandbox(engine="kvm", network={"mode": "proxy", "publish": [f"{host_port}:80"]})
     explained = assert_explain_matches(runner, cli)
     assert "ioctl" in explained["guest"]
-    assert len(explained["union"]) <= 80
+    assert len(explained["union"]) <= 77
 
 
 @as_both_users

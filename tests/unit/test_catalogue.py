@@ -45,6 +45,7 @@ def test_every_reference_leads_to_an_entry():
         "manager",
         "owners",
         "futex_hash",
+        "no_fsgsbase",
         "stored",
         "writable_stored",
         "writable_volume",

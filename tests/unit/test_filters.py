@@ -14,6 +14,7 @@ from liteshield.compiler.bpf import DOORBELL, compile_filter
 from liteshield.compiler.host_interface import plan_filters
 from liteshield.compiler.plan import PLUGIN, Filter
 from liteshield.policy.catalogue import catalogue
+from liteshield.system import host_facts
 from tests.support import bpf
 from tests.support.plans import plan_from
 
@@ -141,6 +142,18 @@ def test_a_call_whose_work_the_runtime_does_is_answered_and_is_no_violation(sett
     assert bpf.run(guest, NUMBERS["msync"]) == bpf.ERRNO | errno.ENOSYS
 
 
+@pytest.mark.parametrize("has_instructions", [False, True])
+def test_only_a_host_without_fsgsbase_gives_the_guest_arch_prctl(monkeypatch, has_instructions):
+    monkeypatch.setattr(host_facts, "offers_fsgsbase", lambda: has_instructions)
+    assert (NUMBERS["arch_prctl"] in reachable(programs(plan_from())["guest"])) != has_instructions
+
+
+def test_only_a_mount_that_writes_to_a_disk_gives_the_guest_msync():
+    on_disk = [{"path": "/a", "type": "host", "source": "/a", "mode": "rw"}]
+    assert NUMBERS["msync"] in reachable(programs(plan_from(filesystem=on_disk))["guest"])
+    assert NUMBERS["msync"] not in reachable(programs(plan_from(filesystem=WRITABLE))["guest"])
+
+
 def test_read_only_mounts_mean_no_write_calls(widest):
     compiled = programs(plan_from(filesystem=[{"path": "/a", "type": "host", "source": "/a"}]))
     writing = {NUMBERS[call] for call in ("pwrite64", "unlinkat", "renameat2", "mkdirat", "ftruncate", "fchmodat")}
@@ -148,6 +161,7 @@ def test_read_only_mounts_mean_no_write_calls(widest):
     assert not writing & (reachable(compiled["fs"]) | reachable(compiled["guest"]))
 
 
-def test_base_with_a_published_port_reaches_at_most_80_host_calls(save):
+def test_base_with_a_published_port_reaches_at_most_73_host_calls(save):
     plan = compile_policy(load_policy("base", save('network: {mode: proxy, publish: ["8080:80"]}')))
-    assert len(set().union(*map(reachable, programs(plan).values()))) <= 80
+    assert len(set().union(*map(reachable, programs(plan).values()))) <= 73
+    assert len(reachable(programs(plan)["guest"])) <= 38

@@ -126,6 +126,7 @@ CASE(prctl_and_arch_prctl_answer_queries) {
     CHECK(base == __builtin_thread_pointer());
     SHOW(syscall(SYS_arch_prctl, ARCH_SET_FS, base));
     SHOW(syscall(SYS_arch_prctl, ARCH_GET_FS, bad_pointer()));
+    SHOW(syscall(SYS_arch_prctl, ARCH_SET_FS, 1UL << 62));
     SHOW(syscall(SYS_arch_prctl, 0x7777, 0));
     SHOW(prctl(PR_GET_DUMPABLE, 0, 0, 0, 0));
     SHOW(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0));

@@ -24,7 +24,6 @@ CASE(stores_and_writes_see_each_other) {
     SHOW(msync(mapping, PAGE, 8));
     SHOW(msync(mapping, -(size_t)PAGE, MS_SYNC));
     SHOW(msync(NULL, 0, MS_SYNC));
-    SHOW(msync((void *)getauxval(AT_SYSINFO_EHDR), PAGE + 1, MS_ASYNC));
     char *holed = map_anonymous(3 * PAGE);
     MUST(munmap(holed + PAGE, PAGE));
     SHOW(msync(holed, PAGE, MS_ASYNC));
@@ -96,4 +95,8 @@ CASE(a_memfd_is_shared_with_a_child) {
     show_exit(child);
     say("%s, %d links", bytes, (int)stat_fd(fd).st_nlink);
     SHOW(syscall(SYS_memfd_create, "name", 0x100));
+}
+
+CASE(msync_finds_the_vdso_mapped) {
+    SHOW(msync((void *)getauxval(AT_SYSINFO_EHDR), PAGE + 1, MS_ASYNC));
 }

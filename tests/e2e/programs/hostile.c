@@ -104,14 +104,22 @@ static bool ends_the_probe(long number) {
     return false;
 }
 
+/* The filter answers these in the kernel's place. */
+static long filters_answer(long number) {
+    if (number == SYS_restart_syscall) {
+        return -EINTR;
+    }
+    return number == SYS_msync || number == SYS_arch_prctl ? -ENOSYS : -EPERM;
+}
+
 static void probe(void) {
     long bad = UNTOUCHED_ARGUMENT;
     for (long number = 0; number < SYSCALL_LIMIT; number++) {
         if (number == DOORBELL_SYSCALL || ends_the_probe(number)) {
             continue; /* The doorbell goes to fs, and to no code of the kernel's. */
         }
-        long refusal = number == SYS_restart_syscall ? -EINTR : -EPERM;
-        if (raw(number, bad - 1, bad, bad, bad, bad) != refusal) {
+        long result = raw(number, bad - 1, bad, bad, bad, bad);
+        if (result != -EPERM && result != filters_answer(number)) {
             printf("%ld\n", number);
         }
     }
