@@ -208,7 +208,7 @@ host_calls:
       why: Finds out whether a guest's page can be touched, and where the vDSO ends
       args: {2: {one_of: [0, 17, 22, 23]}, 5: &monitors_own {one_of: [0x6f776e]}} # NORMAL, DODUMP, POPULATE_READ, POPULATE_WRITE
     kvm_thread: {call: arch_prctl, always: true, needs: kvm, why: Sets the monitor's thread pointer, args: {0: {one_of: [0x1002]}}} # SET_FS
-    kvm_identity: {call: set_tid_address, always: true, needs: kvm, why: Tells each of the monitor's threads its ID}
+    kvm_identity: {call: set_tid_address, always: true, needs: kvm, why: "Tells each thread its ID, and wakes whoever joins it"}
     kvm_random: {call: getrandom, always: true, needs: kvm, why: "Random bytes, also for the guest's addresses. /dev/kvm has the place of /dev/urandom"}
     kvm_stack:
       call: prlimit64

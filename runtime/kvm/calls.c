@@ -168,6 +168,7 @@ static const struct call_rule rules[] = {
     [SYS_exit] = SERVE(task_exit),
     [SYS_exit_group] = SERVE(task_exit),
     [SYS_set_robust_list] = SERVE(robust_list_set),
+    [SYS_set_tid_address] = FORWARD(POINTER),
     [SYS_waitid] = FORWARD(NUMBER, NUMBER, POINTER, NUMBER, POINTER),
     [SYS_setsid] = FORWARD(NUMBER),
     [SYS_setpgid] = FORWARD(NUMBER),

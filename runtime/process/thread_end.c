@@ -5,6 +5,8 @@
  */
 #include "process/thread_end.h"
 
+#include "signals/signals.h"
+
 #include <linux/futex.h>
 
 enum {
@@ -66,7 +68,7 @@ static void walk(guest_ptr list) {
     }
 }
 
-void thread_release_robust_list(void) {
+static void release_robust_list(void) {
     guest_ptr list = current_thread()->robust_list;
     if (list) {
         walk(list);
@@ -79,4 +81,20 @@ void thread_wake_joiner(const struct thread *thread) {
         guarded_store(thread->clear_tid, 0);
         wake_one(thread->clear_tid);
     }
+}
+
+long thread_begin_end(void) {
+    return runs_in_vm ? signals_block_all() : signals_block_programs();
+}
+
+void thread_complete_end(void) {
+    const struct thread *thread = current_thread();
+    if (runs_in_vm) {
+        /* The monitor has the call. With it the vCPU is free before the joiner wants another. */
+        host(SYS_set_tid_address, thread->clear_tid);
+        return;
+    }
+    release_robust_list();
+    thread_wake_joiner(thread);
+    signals_block_at_end();
 }

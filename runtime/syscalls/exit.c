@@ -38,17 +38,15 @@ long sys_exit(int status) {
     if (!thread->process->threaded) {
         return sys_exit_group(status);
     }
-    long result = signals_block_programs();
+    long result = thread_begin_end();
     if (result < 0) {
         return result;
     }
-    thread_release_robust_list();
     tables_lock(); /* Whoever looks through the threads' holds does so under it. */
     thread->record = NULL;
     tables_unlock();
     thread_slot_free(thread->slot);
-    thread_wake_joiner(thread);
-    signals_block_at_end();
+    thread_complete_end();
     gate_exit_thread(&thread->in_use, status);
 }
 

@@ -103,7 +103,7 @@ def test_the_monitor_knows_every_host_call_of_the_runtime(cli: Runner, work: Pat
     (work / "policy.yaml").write_text("version: 1\nextends: [base]\n")
     calls = json.loads(cli.run("explain", "policy.yaml", "--format", "json").output)["host_interface"]["guest"]
     known = re.findall(r"(?:\[|case )SYS_(\w+)", (ROOT / "runtime/kvm/calls.c").read_text())
-    assert set(calls) | {"arch_prctl", "getrandom", "msync", "seccomp", "sigaltstack"} == set(known)
+    assert set(calls) | {"arch_prctl", "getrandom", "msync", "seccomp", "set_tid_address", "sigaltstack"} == set(known)
 
 
 @needs_root
