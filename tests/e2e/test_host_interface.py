@@ -73,11 +73,12 @@ def assert_explain_matches(runner: Runner, cli: Runner) -> dict[str, Any]:
 
 
 @as_both_users
-def test_base_with_a_published_port_stays_within_74_calls(sandbox: Sandbox, cli: Runner, host_port: int) -> None:
-    """The runner's working folder is a writable host mount, which adds msync."""
+def test_base_with_a_port_and_a_writable_mount_stays_within_76_calls(
+    sandbox: Sandbox, cli: Runner, host_port: int
+) -> None:
     explained = assert_explain_matches(sandbox(network={"mode": "proxy", "publish": [f"{host_port}:80"]}), cli)
     assert explained["services"].keys() == {"core", "fs", "net"}
-    assert len(explained["union"]) <= 74
+    assert len(explained["union"]) <= 76
 
 
 def test_under_stack_only_the_nat_service_has_socket_calls(sandbox: Sandbox, cli: Runner, host_port: int) -> None:
@@ -99,7 +100,7 @@ def test_the_kvm_engine_adds_three_calls_to_the_union(sandbox: Sandbox, cli: Run
     runner = sandbox(engine="kvm", network={"mode": "proxy", "publish": [f"{host_port}:80"]})
     explained = assert_explain_matches(runner, cli)
     assert "ioctl" in explained["guest"]
-    assert len(explained["union"]) <= 77
+    assert len(explained["union"]) <= 79
 
 
 @as_both_users

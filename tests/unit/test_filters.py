@@ -161,7 +161,7 @@ def test_read_only_mounts_mean_no_write_calls(widest):
     assert not writing & (reachable(compiled["fs"]) | reachable(compiled["guest"]))
 
 
-def test_base_with_a_published_port_reaches_at_most_73_host_calls(save):
+def test_base_with_a_published_port_reaches_at_most_61_host_calls(save):
     plan = compile_policy(load_policy("base", save('network: {mode: proxy, publish: ["8080:80"]}')))
-    assert len(set().union(*map(reachable, programs(plan).values()))) <= 73
+    assert len(set().union(*map(reachable, programs(plan).values()))) <= 61
     assert len(reachable(programs(plan)["guest"])) <= 38
