@@ -100,10 +100,12 @@ def test_a_guest_does_not_get_the_calls_that_the_filter_allows_for_the_monitor(
 
 
 def test_the_monitor_knows_every_host_call_of_the_runtime(cli: Runner, work: Path) -> None:
-    (work / "policy.yaml").write_text("version: 1\nextends: [base]\n")
+    (work / "data").mkdir()
+    mount = "{path: /data, source: ./data, type: host, mode: rw}"
+    (work / "policy.yaml").write_text(f"version: 1\nextends: [base]\nfilesystem: [{mount}]\n")
     calls = json.loads(cli.run("explain", "policy.yaml", "--format", "json").output)["host_interface"]["guest"]
     known = re.findall(r"(?:\[|case )SYS_(\w+)", (ROOT / "runtime/kvm/calls.c").read_text())
-    assert set(calls) | {"arch_prctl", "getrandom", "msync", "seccomp", "set_tid_address", "sigaltstack"} == set(known)
+    assert set(calls) | {"arch_prctl", "getrandom", "seccomp", "set_tid_address", "sigaltstack"} == set(known)
 
 
 @needs_root
