@@ -115,6 +115,7 @@ core_sources = files(
 )
 
 fs_sources = files(
+  'fs/acl.c',
   'fs/admission.c',
   'fs/attributes.c',
   'fs/data.c',

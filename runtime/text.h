@@ -1,11 +1,17 @@
 /* The little of a C library that the runtime needs. text.c also defines the standard functions. */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <string.h>
 
 uint64_t hash_text(uint64_t seed, const char *text, size_t length);
+
+static inline bool text_equals(const char *first, const char *second) {
+    size_t length = strlen(first);
+    return length == strlen(second) && memcmp(first, second, length) == 0;
+}
 
 /* Builds a NUL-terminated string in a fixed buffer. What does not fit is dropped. */
 struct text {

@@ -99,7 +99,7 @@ def protect_new(target: int, change: Change, folder: Protection) -> Acl:
     default = folder.default_acl if inherits else None
     model = default or Acl.of(_USUAL)
     granted = model.with_mode(change.status.st_mode & model.mode & _limit_of_own_acl(change, model))
-    group_is_meant = os.fstat(target).st_gid == change.status.st_gid or (inherits and folder.mode & stat.S_ISGID)
+    group_is_meant = os.fstat(target).st_gid == change.group or (inherits and folder.mode & stat.S_ISGID)
     return granted if group_is_meant else granted.for_another_group()
 
 
@@ -122,13 +122,13 @@ def compare(change: Change, result: Protection, runner: os.stat_result, omission
     status, own = change.status, change.attributes
     if stat.S_IMODE(status.st_mode) & ~result.mode:
         omit(omissions, Omitted.PERMISSIONS, change.path)
-    if status.st_uid not in (result.user, runner.st_uid) or status.st_gid not in (result.group, runner.st_gid):
+    if status.st_uid not in (result.user, runner.st_uid) or change.group not in (result.group, runner.st_gid):
         omit(omissions, Omitted.OWNER, change.path)
     controls = dict(result.controls)
-    own_acl = Acl.of(status.st_mode, own.get(acl.ACCESS))
+    own_acl = Acl.of(status.st_mode, own.get(acl.ACCESS)).seen_as(result.acl)
     if (own_acl.named or upper.is_from_source(own)) and own_acl.named != result.acl.named:
         omit(omissions, Omitted.ACL, change.path)
-    if acl.DEFAULT in own and own[acl.DEFAULT] != controls.get(acl.DEFAULT):
+    if acl.DEFAULT in own and Acl.of(0, own[acl.DEFAULT]).seen_as(result.default_acl) != result.default_acl:
         omit(omissions, Omitted.ACL, change.path)
     if any(name not in controls and name not in (acl.ACCESS, acl.DEFAULT) for name in attributes.controls(own)):
         omit(omissions, Omitted.PRIVILEGES, change.path)
@@ -139,7 +139,7 @@ def _changed_mode(change: Change, old: Protection) -> int:
     assert change.status
     wanted = change.status.st_mode & 0o777
     added = wanted & _USUAL & _limit_of_own_acl(change, old.acl)
-    if change.status.st_gid != old.group:
+    if change.group != old.group:
         added &= Acl.of(wanted).for_another_group().mode
     return old.acl.with_mode(wanted & old.mode | added).mode
 
@@ -148,5 +148,5 @@ def _limit_of_own_acl(change: Change, model: Acl) -> int:
     """The run's ACL is not carried over, so its mask must not become the rights of the file's group."""
     if not (stored := change.attributes.get(acl.ACCESS)):
         return 0o777
-    own = Acl.of(0, stored)
+    own = Acl.of(0, stored).seen_as(model)
     return 0o777 if (own.group, own.named) == (model.group, model.named) else own.plain_mode

@@ -12,6 +12,13 @@ _OWNER, _NAMED_USER, _GROUP, _NAMED_GROUP, _MASK, _OTHER = 1, 2, 4, 8, 16, 32
 _NO_ID = 0xFFFFFFFF
 
 
+def is_well_formed(stored: bytes) -> bool:
+    if not stored.startswith(_HEADER) or len(stored) % _ENTRY.size != len(_HEADER):
+        return False
+    entries = list(_ENTRY.iter_unpack(stored[len(_HEADER) :]))
+    return {tag for tag, _, _ in entries} >= {_OWNER, _GROUP, _OTHER} and all(bits <= 7 for _, bits, _ in entries)
+
+
 class Acl(NamedTuple):
     """Each number holds the three bits of rwx. A plain mode is a list without a mask."""
 
@@ -45,6 +52,14 @@ class Acl(NamedTuple):
             if tag == _NAMED_USER:
                 group &= granted
         return self.owner << 6 | group << 3 | other
+
+    def seen_as(self, model: "Acl | None") -> "Acl":
+        """With the model's IDs, if it differs from that at most in those that a user namespace hid from the run."""
+        if not model or len(self.named) != len(model.named):
+            return self
+        pairs = zip(self.named, model.named, strict=True)
+        is_alike = all(own[:2] == other[:2] and own[2] in (other[2], _NO_ID) for own, other in pairs)
+        return self._replace(named=model.named) if is_alike else self
 
     def with_mode(self, mode: int) -> "Acl":
         """As `chmod` changes it, except that those whom the list shuts out stay out."""

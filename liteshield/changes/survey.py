@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from types import MappingProxyType
 from typing import BinaryIO, Literal, NamedTuple
 
-from liteshield.changes import attributes, upper
+from liteshield.changes import attributes, marks, upper
 from liteshield.changes.attributes import Attributes
 from liteshield.changes.baseline import Stamp
 from liteshield.changes.source import Source
@@ -30,8 +30,9 @@ class Change(NamedTuple):
     link: str = ""
     """Where it leads afterwards, if it is a link."""
     status: os.stat_result | None = None
-    """That of the run's own copy, like the next."""
+    """That of the run's own copy, like the next two."""
     attributes: Attributes = MappingProxyType({})
+    group: int = 0
     is_touch: bool = False
     """It has at most a new time or, if it is a folder, new attributes. `list` and `diff` leave it out."""
 
@@ -74,7 +75,8 @@ def survey(overlay: Overlay, source: Source) -> list[Change]:
     """Parents come first, from the source itself on. A deleted folder has an entry for all that was in it."""
     with failing_as(f"cannot read the changes to {overlay.path}"), upper.folder_at(overlay.store, ["upper"]) as root:
         status = os.fstat(root)
-        top = Change("", Stamp.of(status), Stamp.of(status), "", status, attributes.read(root), is_touch=True)
+        own = marks.with_acls(attributes.read(root), status.st_mode)
+        top = Change("", Stamp.of(status), Stamp.of(status), "", status, own, status.st_gid, is_touch=True)
         return [top, *_Survey(overlay, source).folder(root, "", hides=False)]
 
 
@@ -91,6 +93,14 @@ def same_content(first: BinaryIO, second: BinaryIO) -> bool:
     return compared == os.fstat(one).st_size or all(
         os.pread(one, len(chunk), offset) == chunk for offset, chunk in folders.data_chunks(other)
     )
+
+
+def _with_kept_bits(change: Change) -> Change:
+    """With the set-ID bits that the source has at the path, and that the run has not taken away."""
+    if not change.before or not change.after:
+        return change
+    kept = change.before.mode & marks.set_id_bits(change.attributes)
+    return change._replace(after=change.after._replace(mode=change.after.mode | kept))
 
 
 class _Survey:
@@ -111,14 +121,17 @@ class _Survey:
         after = None if status is None or upper.is_whiteout(status) else Stamp.of(status)
         link = os.readlink(name, dir_fd=folder) if kind_of(after) == "link" else ""
         if status and after:
-            change = Change(path, before, after, link, status, upper.attributes_of(folder, name, status))
+            own = marks.with_acls(upper.attributes_of(folder, name, status), status.st_mode)
+            group = marks.group_of(own, status, self._baseline, self._source)
+            change = Change(path, before, after, link, status, own, group)
         else:
             change = Change(path, before, None)
         if not before and upper.is_mount_point(change.attributes):
             yield from self._mount_point(change, folder, name)
             return
         if before or after:
-            yield change._replace(is_touch=True) if self._is_only_touched(change, folder, name) else change
+            touch = _with_kept_bits(change)._replace(is_touch=True)
+            yield touch if self._is_only_touched(touch, folder, name) else change
         if kind_of(after) == "directory":
             with upper.folder_at(folder, [name]) as inner:
                 yield from self.folder(inner, path, hides or upper.is_opaque(inner))
@@ -136,7 +149,7 @@ class _Survey:
             yield change
 
     def _is_only_touched(self, change: Change, folder: int, name: str) -> bool:
-        """The kernel copies a file up as soon as it is opened for writing, or gets new times."""
+        """A file is copied up as soon as it is opened for writing, or gets new times."""
         before, after = change.before, change.after
         if not before or not after or (before.mode, before.size) != (after.mode, after.size):
             return False

@@ -1,4 +1,4 @@
-"""Reads the kernel's upper layer of an overlay. The workload chose every name, link and mode in it."""
+"""Reads the upper layer of an overlay. The workload chose every name, link and mode in it."""
 
 import errno
 import os
@@ -7,13 +7,13 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import BinaryIO
 
-from liteshield.changes import attributes
+from liteshield.changes import attributes, marks
 from liteshield.system import folders
 
 _OPAQUE = "user.overlay.opaque"
 _ORIGIN = "user.overlay.origin"
 _MOUNT_POINT = "user.liteshield.mount-point"
-MARKS = (_OPAQUE, _ORIGIN, _MOUNT_POINT)
+MARKS = (_OPAQUE, _ORIGIN, _MOUNT_POINT, *marks.NAMES)
 
 
 def is_whiteout(status: os.stat_result) -> bool:
@@ -36,7 +36,7 @@ def is_mount_point(own: attributes.Attributes) -> bool:
 
 
 def is_from_source(own: attributes.Attributes) -> bool:
-    """Whether the kernel copied the entry up, under this name or another."""
+    """Whether the entry was copied up, under this name or another."""
     return _ORIGIN in own
 
 

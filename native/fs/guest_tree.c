@@ -1,6 +1,7 @@
 #include "fs/guest_tree.h"
 
 #include "fs/freshness.h"
+#include "fs/owners.h"
 #include "fs/stored_files.h"
 #include "lib/confine/fail.h"
 #include "lib/service/service.h"
@@ -41,6 +42,8 @@ static void describe_mount(const struct mount *mount, struct tree_entry *entry) 
     if (mount->spec) {
         entry->is_hosts = mount->spec->type == MOUNT_HOST;
         entry->has_short_cuts = entry->is_hosts && mount->writable && !plan_is_managed(plan);
+        entry->is_image = mount->spec->type == MOUNT_IMAGE;
+        entry->saves_as_root = own_uid == 0 && owners_are_real(mount);
         entry->plan_index = (uint32_t)(mount->spec - plan->mounts);
         entry->device_minor = made_up_device_minor(mount);
         entry->size = mount->spec->size;

@@ -71,7 +71,7 @@ static int remember(const struct file_status *status, struct identity owner) {
     return 0;
 }
 
-static bool has_real_owners(const struct mount *mount) {
+bool owners_are_real(const struct mount *mount) {
     return plan->identities.count == 0 || is_stored(mount) ||
            (own_uid == 0 && mount->spec && mount_shows_host(mount->spec));
 }
@@ -96,7 +96,7 @@ static bool is_about(const struct entry *entry, const struct place *place) {
 
 static void translate_hosts(struct place *place) {
     struct file_status *status = &place->status;
-    bool real = has_real_owners(place->mount);
+    bool real = owners_are_real(place->mount);
     struct identity usual = real ? (struct identity){own_uid, own_gid} : plan->identities.list[0];
     place->status.is_foreign = own_uid != 0 && status->uid != own_uid;
     status->uid = shown_id(status->uid, own_uid, usual.uid);
@@ -119,8 +119,35 @@ void owners_translate(struct place *place) {
     }
 }
 
+bool owners_is_listed(bool group, uint32_t id) {
+    if (plan->identities.count == 0) {
+        return own_uid == 0 || id == (group ? own_gid : own_uid);
+    }
+    return identities_have(&plan->identities, group, id);
+}
+
+static uint32_t id_in(struct identity identity, bool group) {
+    return group ? identity.gid : identity.uid;
+}
+
+uint32_t owners_id_for_guest(const struct mount *mount, bool group, uint32_t id) {
+    bool is_ours = id == (group ? own_gid : own_uid);
+    return is_ours && !owners_are_real(mount) ? id_in(plan->identities.list[0], group) : id;
+}
+
+bool owners_id_for_host(const struct mount *mount, bool group, uint32_t *id) {
+    if (owners_are_real(mount)) {
+        return owners_is_listed(group, *id);
+    }
+    if (*id != id_in(plan->identities.list[0], group)) {
+        return false;
+    }
+    *id = group ? own_gid : own_uid;
+    return true;
+}
+
 int owners_change(const struct place *place, uid_t user, gid_t group) {
-    if (has_real_owners(place->mount)) {
+    if (owners_are_real(place->mount)) {
         return place->mount->backend->change_owner(place, user, group);
     }
     if (place->status.is_foreign) {
@@ -138,7 +165,7 @@ int owners_change(const struct place *place, uid_t user, gid_t group) {
 int owners_change_mode(const struct place *place, mode_t mode) {
     const struct backend *backend = place->mount->backend;
     bool borrows = permissions_are_emulated() && !place->mount->is_upper &&
-                   !is_stored(place->mount) && has_real_owners(place->mount) && mode & S_ISGID &&
+                   !is_stored(place->mount) && owners_are_real(place->mount) && mode & S_ISGID &&
                    S_ISDIR(place->status.mode) &&
                    backend->change_owner(place, (uid_t)-1, own_gid) == 0;
     int error = backend->change_mode(place, mode);
@@ -161,7 +188,7 @@ int owners_note_created(struct place *place) {
 }
 
 void owners_note_removed(const struct place *place) {
-    if (place->found && !has_real_owners(place->mount) &&
+    if (place->found && !owners_are_real(place->mount) &&
         (place->status.links <= 1 || S_ISDIR(place->status.mode))) {
         forget(&place->status);
     }

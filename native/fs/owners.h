@@ -9,6 +9,14 @@ extern gid_t own_gid;
 
 /* Changes the owner in a place's status from the host's to what the guest sees. */
 void owners_translate(struct place *place);
+/* Whether the guest sees and sets the owners that the mount's files really have. */
+bool owners_are_real(const struct mount *mount);
+/* Whether the policy has the user or group. Without `user` and `users`, root has them all. */
+bool owners_is_listed(bool group, uint32_t id);
+/* For an access list. The second fails if the policy has no such ID on the host. */
+uint32_t owners_id_for_guest(const struct mount *mount, bool group, uint32_t id);
+bool owners_id_for_host(const struct mount *mount, bool group, uint32_t *id);
+
 int owners_change(const struct place *place, uid_t user, gid_t group);
 int owners_change_mode(const struct place *place, mode_t mode);
 /* Gives a new file to the caller. */

@@ -50,6 +50,8 @@ struct tree_entry {
     bool has_host_locks : 1; /* The host's kernel keeps its file locks. */
     bool has_short_cuts : 1; /* The guest may lock, truncate and date a file that it was handed. */
     bool keeps_changes : 1;  /* an overlay with an upper layer on the host: see CHANGES_BASE */
+    bool saves_as_root : 1;  /* What is made there is shown as root's, whoever `user` is. */
+    bool is_image : 1;
     uint32_t plan_index;
     uint32_t device_minor; /* of a private mount */
     uint64_t size;         /* of a private mount, in bytes; 0 for the default */

@@ -124,6 +124,8 @@ enum {
 
 /* How the names of the attributes start that an upper layer has for the overlay's own use. */
 #define OVERLAY_ATTRIBUTE_PREFIX "user.overlay."
+/* Those among them that mean nothing to Linux: see runtime/tree/private/marks.h. */
+#define MARK_PREFIX OVERLAY_ATTRIBUTE_PREFIX "liteshield."
 
 /* How the name of a memfd starts that holds a private file. The file's path follows. */
 #define PRIVATE_FILE_PREFIX "private:"

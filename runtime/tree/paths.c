@@ -171,11 +171,16 @@ long path_read_link(const struct path *path, char target[PATH_MAX]) {
 
 /* ---- Opening ---- */
 
+/* The private layer applies the umask itself, unless a default access list takes its place. */
+static mode_t masked(const struct walk *walk, mode_t mode) {
+    bool applies = layer_of(walk) == &host_layer && !S_ISLNK(mode);
+    return applies ? mode & ~current_process()->record->umask : mode;
+}
+
 long path_open(const struct path *path, int flags, mode_t mode, struct description **opened) {
     flags &= flags & O_PATH ? O_PATH | O_DIRECTORY | O_NOFOLLOW : ~0;
     bool is_exclusive = flags & O_CREAT && flags & O_EXCL;
     DECLARE_WALK(walk, path, flags & O_NOFOLLOW || is_exclusive ? WALK_NO_FOLLOW : WALK_FOLLOW);
-    mode &= 07777 & ~current_process()->record->umask;
     long result = first_result(path);
     while (walk_next(&walk, &result)) {
         description_release(opened);
@@ -184,7 +189,7 @@ long path_open(const struct path *path, int flags, mode_t mode, struct descripti
             result = walk_check_parent(&walk);
             result = result < 0 ? result : -EISDIR;
         } else {
-            result = layer_of(&walk)->open(&walk, flags, mode, opened);
+            result = layer_of(&walk)->open(&walk, flags, masked(&walk, mode & 07777), opened);
         }
     }
     if (result != -FS_REDIRECT) {
@@ -206,11 +211,11 @@ static long refuse_directory(struct walk *walk, long error) {
 
 long path_make(const struct path *path, mode_t mode, const struct path *link_target) {
     DECLARE_WALK(walk, path, WALK_NAME);
-    mode &= S_ISLNK(mode) ? ~0U : ~current_process()->record->umask;
     long result = -WALK_AGAIN;
     while (walk_next(&walk, &result)) {
-        result = walk.last == LAST_IS_NAME ? layer_of(&walk)->make(&walk, mode, link_target)
-                                           : refuse_directory(&walk, -EEXIST);
+        result = walk.last == LAST_IS_NAME
+                     ? layer_of(&walk)->make(&walk, masked(&walk, mode), link_target)
+                     : refuse_directory(&walk, -EEXIST);
     }
     return result;
 }

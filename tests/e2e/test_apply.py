@@ -60,7 +60,7 @@ def test_acls_come_out_as_the_same_edits_leave_them_natively(cli: Runner, native
     script = """echo b >>named; echo b >>denied; echo b >>plain; sed -i s/a/b/ swapped; chmod 750 folder; echo n >new
         echo n >private/new; mkdir -p shared/a/b private/a; echo n >shared/a/b/new; mv moved shared"""
     both_ways(cli, native, script)
-    assert apply(cli).splitlines()[1:] == ["liteshield: did not carry over the wider permissions of src/new"]
+    assert apply(cli).splitlines()[1:] == []
     assert protections(native, "src") == protections(native, "direct")
     assert "applied 0 changes" in apply(cli)
 
@@ -334,3 +334,22 @@ def test_each_phase_is_on_the_disk_before_the_next_begins(cli: Runner, native: R
         *["syncfs", "renameatjournal.finishing", "fsync", "unlinkat.liteshield"],
         *["syncfs", "unlinkatjournal.finishing", "fsync"],
     ]
+
+
+@as_root
+def test_a_moved_file_passes_its_groups_rights_to_no_other_group(cli: Runner, native: Runner) -> None:
+    prepare(native, "touch moved kept; chgrp 4242 moved kept; chmod 640 moved; chmod 600 kept")
+    edit(cli, "mv moved renamed; chmod 640 kept")
+    apply(cli)
+    assert native.shell("cd src; stat -c '%a %g' renamed kept").output.splitlines() == ["600 0", "640 4242"]
+
+
+@pytest.mark.parametrize("value", [b"", b"../outside", b"\xff" * 12, b"\2\0\0\0" + b"\xff" * 24], ids=len)
+def test_damaged_marks_widen_nothing(cli: Runner, native: Runner, work: Path, value: bytes) -> None:
+    prepare(native, "echo a >old; chmod 640 old")
+    edit(cli, "echo b >new; chmod 644 new old")
+    for name in ("new", "old"):
+        for mark in ("source", "status", "acl", "default-acl"):
+            os.setxattr(work / "out/0/upper" / name, f"user.overlay.liteshield.{mark}", value)
+    apply(cli)
+    assert native.shell("stat -c %a src/new src/old").output == "600\n640\n"

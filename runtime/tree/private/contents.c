@@ -88,6 +88,9 @@ static long note_modification(const struct description *description, struct node
     node->lacks_times = node->storage == STORAGE_UPPER;
     if (node->status.mode & (S_ISUID | S_ISGID) && !rights_are_roots()) {
         node->status.mode &= ~(S_ISUID | (node->status.mode & S_IXGRP ? S_ISGID : 0));
+        tables_lock();
+        transaction_finish(mirror_rights(node, false));
+        tables_unlock();
     }
     events_tell_of_open_file(description, IN_MODIFY);
     return result;

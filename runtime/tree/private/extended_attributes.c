@@ -2,6 +2,7 @@
 #include "tree/private/extended_attributes.h"
 
 #include "tree/host/messages.h"
+#include "tree/private/acl.h"
 #include "tree/private/events.h"
 #include "tree/private/lower.h"
 #include "tree/private/mirror.h"
@@ -56,6 +57,14 @@ static const struct record *find(const struct node *node, const char *name) {
     return NULL;
 }
 
+struct attribute_value attributes_find(const struct node *node, const char *name) {
+    const struct record *record = find(node, name);
+    if (!record) {
+        return (struct attribute_value){0};
+    }
+    return (struct attribute_value){record->name + record->name_size, record->value_size};
+}
+
 bool attributes_next(const struct node *node, size_t *position, struct attribute_call *call) {
     if (*position >= node->attributes_size) {
         return false;
@@ -68,11 +77,13 @@ bool attributes_next(const struct node *node, size_t *position, struct attribute
     return true;
 }
 
-/* Sets or removes the attribute that the call names. */
-static long rewrite(struct node *node, const struct attribute_call *call) {
-    const struct record *old = find(node, call->name);
-    size_t name_size = strlen(call->name) + 1;
-    size_t added = call->kind == ATTRIBUTE_SET ? size_for(name_size, call->size) : 0;
+long attributes_store(struct node *node, const char *name, struct attribute_value value) {
+    const struct record *old = find(node, name);
+    if (!old && !value.bytes) {
+        return 0;
+    }
+    size_t name_size = strlen(name) + 1;
+    size_t added = value.bytes ? size_for(name_size, value.size) : 0;
     size_t size = node->attributes_size - (old ? size_of(old) : 0) + added;
     struct block block = size <= MOST_BYTES ? heap_take(size) : (struct block){0};
     if (!block.place) {
@@ -85,11 +96,9 @@ static long rewrite(struct node *node, const struct attribute_call *call) {
     }
     if (added) {
         struct record *record = (struct record *)next;
-        *record = (struct record){(uint32_t)call->size, (uint32_t)name_size};
-        memcpy(record->name, call->name, name_size);
-        if (copy_in(record->name + name_size, call->value, call->size) < 0) {
-            return -EFAULT;
-        }
+        *record = (struct record){(uint32_t)value.size, (uint32_t)name_size};
+        memcpy(record->name, name, name_size);
+        memcpy(record->name + name_size, value.bytes, value.size);
     }
     heap_give(node->attributes);
     JOURNAL_SET(node->attributes, block);
@@ -123,11 +132,10 @@ static long fetch_one(struct node *node, struct attribute_call *call) {
     if (size < 0 || starts_with(call->name, OVERLAY_ATTRIBUTE_PREFIX)) {
         return size == -ENODATA || size == -EACCES || size >= 0 ? 0 : size;
     }
-    call->kind = ATTRIBUTE_SET;
-    call->value = (guest_ptr)request_buffer();
-    call->size = (size_t)size;
+    struct attribute_value value = {request_buffer(), (size_t)size};
     tables_lock();
-    long result = transaction_finish(node->lacks_attributes ? rewrite(node, call) : 0);
+    long result =
+        transaction_finish(node->lacks_attributes ? attributes_store(node, call->name, value) : 0);
     tables_unlock();
     return result;
 }
@@ -173,6 +181,9 @@ static long list(const struct node *node) {
 }
 
 static long get(const struct node *node, const struct attribute_call *call) {
+    if (acl_is_named(call->name)) {
+        return acl_get(node, call->name);
+    }
     const struct record *record = find(node, call->name);
     if (!record) {
         return -ENODATA;
@@ -183,6 +194,9 @@ static long get(const struct node *node, const struct attribute_call *call) {
 
 static long check_use(const struct node *node, const struct attribute_call *call) {
     bool changes = call->kind != ATTRIBUTE_GET;
+    if (acl_is_named(call->name) && node_mount(node)->kind != TREE_DEVICES) {
+        return changes && !S_ISLNK(node->status.mode) ? rights_of_owner(node) : 0;
+    }
     if (!starts_with(call->name, "user.") || node_mount(node)->kind == TREE_DEVICES ||
         (node_mount(node)->kind == TREE_OVERLAY &&
          starts_with(call->name, OVERLAY_ATTRIBUTE_PREFIX))) {
@@ -198,13 +212,33 @@ static long check_use(const struct node *node, const struct attribute_call *call
     return result == 0 && strlen(call->name) == strlen("user.") ? -EINVAL : result;
 }
 
+static long change_in_memory(struct node *node, const struct attribute_call *call) {
+    if (call->kind == ATTRIBUTE_REMOVE) {
+        return attributes_store(node, call->name, (struct attribute_value){0});
+    }
+    if (copy_in(request_buffer(), call->value, call->size) < 0) {
+        return -EFAULT;
+    }
+    return attributes_store(node, call->name,
+                            (struct attribute_value){request_buffer(), call->size});
+}
+
+static long change_acl(struct node *node, const struct attribute_call *call) {
+    long result = saving_need(node);
+    result = result < 0 ? result : acl_change(node, call);
+    return result < 0 ? result : mirror_rights(node, false);
+}
+
 static long change(struct node *node, const struct attribute_call *call) {
+    if (acl_is_named(call->name)) {
+        return change_acl(node, call);
+    }
     bool exists = find(node, call->name) != NULL;
     if (!exists && (call->kind == ATTRIBUTE_REMOVE || call->flags & XATTR_REPLACE)) {
         return -ENODATA;
     }
     long result = exists && call->flags & XATTR_CREATE ? -EEXIST : saving_need(node);
-    result = result < 0 ? result : rewrite(node, call);
+    result = result < 0 ? result : change_in_memory(node, call);
     if (result == 0 && node->is_saved && node_has_name(node)) {
         result = mirror_put_path(node);
         result = result < 0 ? result

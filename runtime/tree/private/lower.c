@@ -160,7 +160,8 @@ static struct node *add_name(struct node *directory, const char *name, size_t le
     text_add(&origin, origin_of(directory));
     text_add(&origin, "/");
     text_add_bytes(&origin, name, length);
-    node->lacks_status = node->lacks_attributes = true;
+    node->lacks_status = true;
+    node->lacks_attributes = !node_mount(directory)->is_image; /* Unpacking drops them. */
     struct entry *entry = directory_add(directory, name, length, node);
     if (entry) {
         entry->covers_lower = true;

@@ -3,6 +3,7 @@
 #include "stubs.h"
 #include "tree/host/messages.h"
 #include "tree/host/opening.h"
+#include "tree/private/marks.h"
 
 #include <dirent.h>
 #include <stdio.h>
@@ -105,8 +106,13 @@ static long remove_directory(const char *path) {
 
 /* ---- The steps. Each can be taken again from any point at which it was broken off. ---- */
 
+/* Fs refuses a set-ID file, and tells the user. Only an image's changes keep one, by a mark. */
+static mode_t mode_to_ask_for(const struct node *node) {
+    return node_mount(node)->is_image ? mode_on_host(node) : node->status.mode & 07777;
+}
+
 static long create(const struct node *node, struct description **opened) {
-    mode_t mode = node->status.mode;
+    mode_t mode = (node->status.mode & S_IFMT) | mode_to_ask_for(node);
     if (step()->kind == STEP_LINK) {
         put(step()->source);
         int64_t base = step()->source_handle ? step()->source_handle : (int64_t)CHANGES_BASE;
@@ -148,6 +154,39 @@ static long take_make_step(struct description **opened) {
     return step()->met_whiteout && is_directory(node)
                ? make_opaque_whatever_its_mode(step()->path, node->status.mode & 07777)
                : result;
+}
+
+static long take_mode_step(mode_t mode) {
+    long result = fs_change_mode(put(step()->path), 0, mode);
+    return result < 0 ? result : marks_write(node_at(step()->node), CHANGES_BASE);
+}
+
+/* Nothing is repeated there for a file until it has a name. */
+static long describe_made(void) {
+    struct node *node = node_at(step()->node);
+    if (step()->kind == STEP_MAKE) {
+        return marks_write(node, CHANGES_BASE);
+    }
+    if (!step()->source_handle) {
+        return 0;
+    }
+    long result = marks_write_first(node, CHANGES_BASE);
+    return result < 0 ? result : fs_change_mode(put(step()->path), 0, mode_on_host(node));
+}
+
+static long make_and_describe(struct description **opened) {
+    long result = take_make_step(opened);
+    if (result < 0) {
+        return result;
+    }
+    result = describe_made();
+    if (result < 0) {
+        fs_remove(put(step()->path), is_directory(node_at(step()->node)) ? AT_REMOVEDIR : 0);
+    }
+    if (result < 0 && step()->met_whiteout) {
+        make_whiteout(step()->path);
+    }
+    return result;
 }
 
 static long take_remove_step(void) {
@@ -212,13 +251,13 @@ static long take_step(struct description **opened, bool is_repeat) {
         result = take_rename_step(is_repeat);
         break;
     case STEP_MODE:
-        result = fs_change_mode(put(step()->path), 0, node_at(step()->node)->status.mode);
+        result = take_mode_step(step()->flags);
         break;
     case STEP_TIMES:
         result = take_times_step();
         break;
     default:
-        result = take_make_step(opened);
+        result = make_and_describe(opened);
         break;
     }
     if (result >= 0) {
@@ -269,13 +308,26 @@ long mirror_link(const struct entry *added, const struct description *unnamed) {
     return result < 0 ? result : take_step(NULL, false);
 }
 
-long mirror_attributes(struct node *node, bool is_for_times) {
+static long mirror_status(struct node *node, unsigned kind, uint32_t flags) {
     if (!node->is_saved || !node_has_name(node)) {
         return 0;
     }
-    begin_step(is_for_times ? STEP_TIMES : STEP_MODE, node);
+    begin_step(kind, node);
+    step()->flags = flags;
     long result = node_path(node, 0, step()->path);
     return result < 0 ? result : take_step(NULL, false);
+}
+
+long mirror_times(struct node *node) {
+    return mirror_status(node, STEP_TIMES, 0);
+}
+
+long mirror_rights(struct node *node, bool is_for_chmod) {
+    if (S_ISLNK(node->status.mode)) {
+        return 0;
+    }
+    return mirror_status(node, STEP_MODE,
+                         is_for_chmod ? mode_to_ask_for(node) : mode_on_host(node));
 }
 
 long mirror_prepare_removal(const struct found *found) {

@@ -23,7 +23,9 @@ static inline bool is_mirrored(const struct node *node) {
  */
 long mirror_make(const struct entry *entry, int flags, struct description **opened);
 long mirror_link(const struct entry *added, const struct description *unnamed);
-long mirror_attributes(struct node *node, bool is_for_times); /* or else for the mode */
+long mirror_times(struct node *node);
+/* The mode, the owner and the access lists. */
+long mirror_rights(struct node *node, bool is_for_chmod);
 
 /* These two go before the change in memory, while the names still stand, and mirror_finish after
  * it. */

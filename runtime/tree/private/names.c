@@ -1,6 +1,7 @@
 #include "tree/private/names.h"
 
 #include "tree/layer.h"
+#include "tree/private/acl.h"
 #include "tree/private/directories.h"
 #include "tree/private/events.h"
 #include "tree/private/lower.h"
@@ -47,6 +48,7 @@ static long check_change(const struct node *directory, const struct node *remove
 
 long names_check_creation(const struct found *found) {
     long result = check_change(found->directory, NULL);
+    result = result < 0 ? result : attributes_need_all(found->directory);
     return result < 0 ? result : saving_need(found->directory);
 }
 
@@ -69,7 +71,8 @@ long names_create(struct found *found, mode_t mode) {
         return -ENOSPC;
     }
     node_count_as_changed(node);
-    return add(found, node);
+    long result = add(found, node);
+    return result < 0 ? result : acl_inherit(node, found->directory);
 }
 
 void names_note_added(const struct found *found) {

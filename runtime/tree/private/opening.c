@@ -5,6 +5,7 @@
 #include "stubs.h"
 #include "terminals/terminals.h"
 #include "tree/host/opening.h"
+#include "tree/private/acl.h"
 #include "tree/private/contents.h"
 #include "tree/private/devices.h"
 #include "tree/private/events.h"
@@ -25,6 +26,11 @@ struct open_call {
     mode_t mode;
     struct description *description;
     bool is_new;
+};
+
+struct parent_call {
+    const struct walk *walk;
+    struct description *parent;
 };
 
 static int needed_access(int flags) {
@@ -83,15 +89,16 @@ static long create_unnamed(struct open_call *call, struct found *found) {
         return -ENOSPC;
     }
     found->node->is_unlinkable = call->flags & O_EXCL;
-    if (!is_mirrored(directory)) {
-        return 0;
+    result = acl_inherit(found->node, directory);
+    if (result < 0 || !is_mirrored(directory)) {
+        return result;
     }
     AUTO_RELEASE struct description *contents = NULL;
     result = mirror_put_path(directory);
     result = result < 0
                  ? result
                  : host_open_prepared(CHANGES_BASE, NULL, O_TMPFILE | contents_flags(call->flags),
-                                      call->mode, &contents);
+                                      S_IRUSR | S_IWUSR, &contents);
     if (result == 0) {
         found->node->storage = STORAGE_UPPER;
         found->node->is_saved = true;
@@ -149,7 +156,7 @@ static long check_existing(struct node *node, int flags) {
         return result;
     }
     struct file_status status = is_terminal_node(node) ? node_status(node) : node->status;
-    result = rights_by_status(&status, needed_access(flags), false);
+    result = rights_by_status(node, &status, needed_access(flags), false);
     result = result == 0 && flags & O_NOATIME ? rights_of_owner(node) : result;
     mode_t type = node->status.mode;
     if (result < 0 || S_ISDIR(type) || S_ISSOCK(type)) {
@@ -288,22 +295,22 @@ static const struct tree_entry *find_in_tree(const struct node *directory) {
     return length < 0 ? NULL : entry;
 }
 
-long private_open_parent(const struct walk *walk, struct description **parent) {
-    *parent = description_create(KIND_PATH, O_PATH);
-    if (!*parent) {
-        return -ENFILE;
-    }
-    tables_lock();
-    const struct node *node = node_at(walk->start->node);
+static long attempt_open_parent(void *context) {
+    const struct parent_call *call = context;
+    const struct node *node = node_at(call->walk->start->node);
     long result = is_directory(node) ? rights_to_access(node, X_OK) : -ENOTDIR;
     if (result == 0) {
         struct node *directory = parent_of(entry_at(node->first_name));
-        attach(*parent, directory, 0);
-        (*parent)->tree_entry = tree_index(find_in_tree(directory));
+        attach(call->parent, directory, 0);
+        call->parent->tree_entry = tree_index(find_in_tree(directory));
     }
-    transaction_finish(result);
-    tables_unlock();
     return result;
+}
+
+long private_open_parent(const struct walk *walk, struct description **parent) {
+    *parent = description_create(KIND_PATH, O_PATH);
+    return *parent ? transaction_run(attempt_open_parent, &(struct parent_call){walk, *parent})
+                   : -ENFILE;
 }
 
 long private_create_memfd(const char *name, bool can_be_sealed, struct description **created) {

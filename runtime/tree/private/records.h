@@ -64,6 +64,7 @@ struct node {
     bool lacks_times; /* It has changed in the upper layer on the host, whose times count. */
     bool is_saved;    /* It is in the upper layer on the host. */
     bool is_resizing; /* outside its block. If the process is killed, only fs knows the size. */
+    bool has_marks;   /* Its file there may have some: see marks.h. */
     bool is_sparse;   /* `charged` may be more than it takes. */
     bool is_watched;
     bool is_mapped;     /* It has been, for writing, so those times may change at any moment. */

@@ -6,46 +6,23 @@
 #include "tree/private/directories.h"
 #include "tree/private/extended_attributes.h"
 #include "tree/private/lower.h"
+#include "tree/private/marks.h"
 #include "tree/private/mirror.h"
 #include "tree/private/storage.h"
 
-/* No set-ID file can be made there, and `changes apply` would add no such bit. */
-static mode_t mode_on_host(const struct node *node) {
-    return node->status.mode & (is_directory(node) ? 07777 : 01777);
-}
-
-/* For the requests below, the node is `handle`, or with CHANGES_BASE the file at its path. */
-static int64_t put_node(const struct node *node, int64_t handle) {
-    if (handle != CHANGES_BASE || mirror_put_path(node) < 0) {
-        request_buffer()[0] = '\0';
-    }
-    return handle;
-}
-
 static long copy_mode_and_times(const struct node *node, int64_t handle) {
     const struct file_status *status = &node->status;
-    long result =
-        S_ISLNK(status->mode) ? 0 : fs_change_mode(put_node(node, handle), 0, mode_on_host(node));
+    long result = S_ISLNK(status->mode)
+                      ? 0
+                      : fs_change_mode(marks_put_node(node, handle), 0, mode_on_host(node));
     return result < 0 ? result
-                      : fs_set_times(put_node(node, handle), AT_SYMLINK_NOFOLLOW,
+                      : fs_set_times(marks_put_node(node, handle), AT_SYMLINK_NOFOLLOW,
                                      status->accessed.seconds, status->accessed.nanos,
                                      status->modified.seconds, status->modified.nanos);
 }
 
-/* The first tells `changes apply` that the file came from the source. */
-static long copy_extended_attributes(const struct node *node, int64_t handle) {
-    struct attribute_call call = {.kind = ATTRIBUTE_SET, .name = OVERLAY_ATTRIBUTE_PREFIX "origin"};
-    size_t position = 0;
-    long result;
-    do {
-        result = host_use_attribute_prepared(put_node(node, handle), AT_SYMLINK_NOFOLLOW, &call);
-    } while (result == 0 && attributes_next(node, &position, &call));
-    return result;
-}
-
-static long copy_all_attributes(const struct node *node, int64_t handle) {
-    bool can_have_extended = is_directory(node) || S_ISREG(node->status.mode);
-    long result = can_have_extended ? copy_extended_attributes(node, handle) : 0;
+static long copy_all_attributes(struct node *node, int64_t handle) {
+    long result = marks_write_first(node, handle);
     return result < 0 ? result : copy_mode_and_times(node, handle);
 }
 
@@ -58,7 +35,7 @@ static long open_up(struct node *directory) {
     mirror_fetch_times(directory);
     bool is_open = (directory->status.mode & S_IRWXU) == S_IRWXU;
     return is_open ? 0
-                   : fs_change_mode(put_node(directory, CHANGES_BASE), 0,
+                   : fs_change_mode(marks_put_node(directory, CHANGES_BASE), 0,
                                     mode_on_host(directory) | S_IRWXU);
 }
 
@@ -77,7 +54,7 @@ static long finish_saving(struct node *node, long result) {
 static long give_name(const struct node *node, const struct description *draft) {
     long result = -EEXIST;
     for (int attempt = 0; attempt < 2 && result == -EEXIST; attempt++) {
-        result = attempt ? fs_remove(put_node(node, CHANGES_BASE), 0) : 0;
+        result = attempt ? fs_remove(marks_put_node(node, CHANGES_BASE), 0) : 0;
         request_buffer()[0] = '\0';
         result = result < 0 ? result : node_path(node, 0, request_buffer() + 1);
         result = result < 0 ? result : fs_link(index_of(draft), AT_SYMLINK_NOFOLLOW, CHANGES_BASE);
@@ -90,7 +67,7 @@ static long begin_draft(const struct node *node, struct description **draft) {
     struct node *parent = node_has_name(node) ? parent_of_node(node) : NULL;
     long result = parent ? open_up(parent) : -ENOENT;
     if (result == 0) {
-        result = host_open_prepared(put_node(parent, CHANGES_BASE), NULL, O_TMPFILE | O_RDWR,
+        result = host_open_prepared(marks_put_node(parent, CHANGES_BASE), NULL, O_TMPFILE | O_RDWR,
                                     S_IRUSR | S_IWUSR, draft);
     }
     tables_unlock();
@@ -139,10 +116,11 @@ static long meet_for_file(const struct need *need) {
 
 static long create_on_host(const struct node *node) {
     if (is_directory(node)) {
-        return fs_make_directory(put_node(node, CHANGES_BASE), 0, S_IRWXU);
+        return fs_make_directory(marks_put_node(node, CHANGES_BASE), 0, S_IRWXU);
     }
     if (!S_ISLNK(node->status.mode)) {
-        return fs_make_node(put_node(node, CHANGES_BASE), 0, node->status.mode & (S_IFMT | 0777));
+        return fs_make_node(marks_put_node(node, CHANGES_BASE), 0,
+                            node->status.mode & (S_IFMT | 0777));
     }
     char *target = memcpy(request_buffer(), heap_at(node->data.place), node->status.size + 1);
     long result = node_path(node, 0, target + node->status.size + 1);

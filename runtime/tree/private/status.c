@@ -59,13 +59,28 @@ long private_look(struct walk *walk, struct file_status *status) {
     return transaction_run(attempt_look, &(struct status_call){.walk = walk, .status = status});
 }
 
-long private_access(struct walk *walk, int mode, bool uses_real_identity) {
-    struct file_status status;
-    long result = private_look(walk, &status);
-    if (result == 0 && mode & W_OK && walk->mount->kind == TREE_DEVICES && !S_ISCHR(status.mode)) {
+struct access_call {
+    struct walk *walk;
+    int mode;
+    bool uses_real_identity;
+};
+
+static long attempt_access(void *context) {
+    const struct access_call *call = context;
+    struct found found;
+    long result = lookup_existing(call->walk, &found);
+    if (result < 0) {
+        return result;
+    }
+    struct file_status status = node_status(found.node);
+    if (call->mode & W_OK && call->walk->mount->kind == TREE_DEVICES && !S_ISCHR(status.mode)) {
         return -EROFS;
     }
-    return result < 0 ? result : rights_by_status(&status, mode, uses_real_identity);
+    return rights_by_status(found.node, &status, call->mode, call->uses_real_identity);
+}
+
+long private_access(struct walk *walk, int mode, bool uses_real_identity) {
+    return transaction_run(attempt_access, &(struct access_call){walk, mode, uses_real_identity});
 }
 
 static void count_room(const struct tree_entry *mount, struct statfs *status) {
@@ -126,13 +141,6 @@ static long check_change(const struct node *node, const struct change *change) {
     }
 }
 
-static void set_mode(struct node *node, mode_t mode) {
-    if (!rights_are_roots() && !rights_include_group(node->status.gid)) {
-        mode &= ~S_ISGID;
-    }
-    JOURNAL_SET(node->status.mode, (node->status.mode & S_IFMT) | (mode & 07777));
-}
-
 static void set_owner(struct node *node, struct identity owner) {
     struct file_status *status = &node->status;
     JOURNAL_SET(status->uid, owner.uid == (uid_t)-1 ? status->uid : owner.uid);
@@ -141,6 +149,13 @@ static void set_owner(struct node *node, struct identity owner) {
         JOURNAL_SET(status->mode,
                     status->mode & ~(S_ISUID | (status->mode & S_IXGRP ? S_ISGID : 0)));
     }
+}
+
+static bool changes_rights(const struct node *node, struct identity owner) {
+    const struct file_status *status = &node->status;
+    return (owner.uid != (uid_t)-1 && owner.uid != status->uid) ||
+           (owner.gid != (gid_t)-1 && owner.gid != status->gid) ||
+           status->mode & (S_ISUID | S_ISGID);
 }
 
 static void set_time(struct file_time *time, struct timespec given, struct file_time now) {
@@ -177,24 +192,28 @@ static long attempt_change(void *context) {
     }
     struct node *node = found.node;
     result = check_change(node, change);
-    /* The upper layer has no place for an owner. */
-    result = result < 0 || change->kind == CHANGE_OWNER ? result : saving_need(node);
+    if (result == 0 && (change->kind != CHANGE_OWNER || changes_rights(node, change->owner))) {
+        result = is_root_node(node) ? attributes_need_all(node) : saving_need(node);
+    }
     if (result < 0) {
         return result;
     }
     mirror_fetch_times(node);
     node_note_change(node);
-    mode_t old_mode = node->status.mode;
+    struct file_status old = node->status;
     if (change->kind == CHANGE_MODE) {
-        set_mode(node, change->mode);
+        rights_set_mode(node, change->mode);
     } else if (change->kind == CHANGE_OWNER) {
         set_owner(node, change->owner);
     } else {
         set_time(&node->status.accessed, change->times[0], node->status.changed);
         set_time(&node->status.modified, change->times[1], node->status.changed);
     }
-    if (change->kind == CHANGE_TIMES || node->status.mode != old_mode) {
-        result = mirror_attributes(node, change->kind == CHANGE_TIMES);
+    if (change->kind == CHANGE_TIMES) {
+        result = mirror_times(node);
+    } else if (node->status.mode != old.mode || node->status.uid != old.uid ||
+               node->status.gid != old.gid) {
+        result = mirror_rights(node, change->kind == CHANGE_MODE);
     }
     if (result == 0) {
         events_tell(node, found_name(call->walk, &found), event_for(change));

@@ -1,0 +1,11 @@
+/* POSIX access control lists of host files, with IDs as the guest sees them. */
+#pragma once
+
+#include "fs/backend.h"
+
+/* Whether the attribute is such a list, on a mount that can have them. */
+bool acl_is_served(const struct place *place, const char *attribute);
+
+long acl_get(const struct place *place, const char *attribute, char *guest_value, size_t size);
+int acl_set(const struct place *place, const char *attribute, const char *guest_value, size_t size);
+int acl_remove(const struct place *place, const char *attribute);
