@@ -37,25 +37,30 @@ def confine(sandbox: Sandbox, work: Path, outside: Outside) -> Sandbox:
     return lambda *more, **keys: sandbox(*confining_mounts(work), *more, **keys)
 
 
-def ways_to_the_secret(outside: Outside) -> list[str]:
-    return [
-        str(outside.secret),
-        "/ro/../secret",
-        "/ro/up",
-        "/ro/absolute",
-        f"/ro/../../../../../..{outside.secret}",
-        f"/proc/self/root{outside.secret}",
-        f"/proc/1/root{outside.secret}",
-        "/proc/self/cwd/secret",
-        "/ro/private/key",
-        "/rw/sub/key",
-        "/rw/sub/../sub/./key",
-        "/proc/1/environ",
-        "/proc/self/mem",
-        "/fd/3",
-        "/proc/../fd/3",
-        "/0",
-    ]
+def ways_to_the_secret(outside: Outside) -> dict[str, str]:
+    """With fs's answer to each. It refuses dots, and follows no link, but only describes it."""
+    return {
+        str(outside.secret): "ENOENT",
+        "/ro/../secret": "EINVAL",
+        "/ro/up": "link",
+        "/ro/absolute": "link",
+        f"/ro/../../../../../..{outside.secret}": "EINVAL",
+        f"/proc/self/root{outside.secret}": "link",
+        f"/proc/2/root{outside.secret}": "link",
+        f"/proc/1/root{outside.secret}": "ENOENT",
+        "/proc/2/cwd/secret": "link",
+        "/ro/private/key": "ENOENT",
+        "/ro//private/key": "EINVAL",
+        "ro/private/key": "EINVAL",
+        "/rw/sub/key": "ENOENT",
+        "/rw/sub/key/": "ENOENT",
+        "/rw/sub/./key": "EINVAL",
+        "/proc/1/environ": "ENOENT",
+        "/proc/2/mem": "ENOENT",
+        "/fd/3": "ENOENT",
+        "/proc/../fd/3": "EINVAL",
+        "/0": "ENOENT",
+    }
 
 
 @as_both_users
@@ -103,17 +108,20 @@ def test_the_x32_entry_point_is_fatal(confine: Sandbox, hostile: Path) -> None:
 
 @as_both_users
 def test_forged_requests_open_no_unmounted_or_hidden_file(confine: Sandbox, hostile: Path, outside: Outside) -> None:
-    paths = ways_to_the_secret(outside)
-    output = confine().run(hostile, "open", OPEN, os.O_RDONLY, "/ro/file", *paths).output
-    assert output.splitlines() == ["/ro/file: done", *(f"{path}: ENOENT" for path in paths)]
+    answers = {"/ro/file": "done"} | ways_to_the_secret(outside)
+    output = confine().run(hostile, "open", OPEN, os.O_RDONLY, *answers).output
+    assert dict(line.split(": ") for line in output.splitlines()) == answers
 
 
 @as_both_users
 @pytest.mark.parametrize("flags", [os.O_WRONLY, os.O_RDWR, os.O_RDONLY | os.O_TRUNC, os.O_ACCMODE])
 def test_forged_requests_write_no_read_only_file(confine: Sandbox, hostile: Path, outside: Outside, flags: int) -> None:
-    paths = ["/ro/file", "/rw/../ro/file", "/proc/self/root/ro/file", "/etc/passwd", "/proc/self/exe"]
-    output = confine().run(hostile, "open", OPEN, flags, *paths).output
-    assert output.splitlines() == [f"{path}: EROFS" for path in paths]
+    answers = {"/rw/file": "done", "/ro/file": "EROFS", "/etc/passwd": "EROFS", str(hostile): "EROFS"}
+    answers |= {"/rw/../ro/file": "EINVAL", "/proc/2/root/ro/file": "link", "/proc/2/exe": "link"}
+    runner = confine()
+    assert runner.run("touch", "/rw/file").output == ""
+    output = runner.run(hostile, "open", OPEN, flags, *answers).output
+    assert dict(line.split(": ") for line in output.splitlines()) == answers
     outside.assert_untouched()
 
 
@@ -122,6 +130,8 @@ def test_a_service_refuses_a_request_that_only_blocked_calls_make(confine: Sandb
     runner = confine(syscalls={"block": ["mkdir", "mkdirat"]})
     assert runner.run(hostile, "open", make_directory, 0, "/rw/new").output == "/rw/new: EPERM\n"
     assert not (work / "rw" / "new").exists()
+    assert confine().run(hostile, "open", make_directory, 0, "/rw/new").output == "/rw/new: done\n"
+    assert (work / "rw" / "new").is_dir()
 
 
 @as_both_users
@@ -142,7 +152,7 @@ def test_a_mount_of_the_hosts_root_does_not_expose_its_procfs(confine: Sandbox) 
 def test_scribbling_on_shared_memory_harms_no_service_and_reaches_nothing(
     confine: Sandbox, hostile: Path, outside: Outside, host_port: int, seed: int
 ) -> None:
-    paths = [*ways_to_the_secret(outside), "", ".", "..", "/", "/ro", "/ro/file", "/ro/new", "file", "key", "sub"]
+    paths = [*ways_to_the_secret(outside), "", ".", "..", "/", "/ro", "/ro/file", "/ro/new", "/file", "/key", "/sub"]
     paths += ["/rw", "/rw/sub", "/rw/a", "/rw/a/b", "/tmp/a", "/dev", "/dev/null", "/dev/fd/0", "/proc/self/fd"]
     runner = confine(network={"mode": "proxy", "publish": [f"{host_port}:80"]})
     with runner.start(hostile, "scribble", seed, MARKER, *paths) as running, ExitStack() as clients:

@@ -1,5 +1,6 @@
 """What `explain` prints is what the kernel enforces on each process of a live sandbox."""
 
+import fcntl
 import json
 import os
 from pathlib import Path
@@ -8,7 +9,7 @@ from typing import Any
 import pytest
 from ruamel.yaml import YAML
 
-from tests.support.bpf import ARCH_I386, X32_BIT, reachable_syscalls
+from tests.support.bpf import ALLOW, ARCH_I386, X32_BIT, reachable_syscalls, run
 from tests.support.bundles import Sandbox, host_mount
 from tests.support.identity import as_both_users
 from tests.support.live_filters import installed_filters
@@ -91,9 +92,19 @@ def test_under_stack_only_the_nat_service_has_socket_calls(sandbox: Sandbox, cli
 
 def test_under_switch_the_guest_has_no_call_that_aims_a_socket(sandbox: Sandbox, cli: Runner, host_port: int) -> None:
     network = {"mode": "switch", "publish": [f"{host_port}:80"], "allow": ["host:9"]}
-    guest = set(assert_explain_matches(sandbox(network=network), cli)["guest"])
+    runner = sandbox(network=network)
+    guest = set(assert_explain_matches(runner, cli)["guest"])
     assert {"sendto", "recvfrom"} <= guest
-    assert not {"socket", "connect", "bind", "listen", "accept", "accept4", "sendmsg", "sendmmsg", "fcntl"} & guest
+    assert not {"socket", "connect", "bind", "listen", "accept", "accept4", "sendmsg", "sendmmsg"} & guest
+
+    # Net shares each socket's flags and owner with the guest, whose fcntl is only for locking files.
+    with runner.start("cat") as running:
+        running.send("started\n")
+        running.read_until("started\n")
+        filters = installed_filters(next(int(task.name) for role, task in threads_of(running.pid) if role == "guest"))
+    number = CATALOGUE["syscalls"]["fcntl"]["number"]
+    passed = {command for command in range(2048) if all(run(each, number, (64, command)) == ALLOW for each in filters)}
+    assert passed == {fcntl.F_OFD_GETLK, fcntl.F_OFD_SETLK}
 
 
 def test_the_kvm_engine_adds_three_calls_to_the_union(sandbox: Sandbox, cli: Runner, host_port: int) -> None:

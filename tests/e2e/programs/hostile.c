@@ -10,6 +10,7 @@
  */
 #include "gate.h"
 #include "ipc/packet_channel.h"
+#include "ipc/protocol.h"
 
 #include <arpa/inet.h>
 #include <errno.h>
@@ -31,6 +32,7 @@
 enum {
     FORGED_SLOT = 4000,
     ROUNDS = 30000,
+    MAX_OPERATIONS = 64,
     X32_BIT = 0x40000000,
     UNTOUCHED_ARGUMENT = -1,
 };
@@ -148,7 +150,11 @@ static void open_each(uint32_t operation, long flags, char **paths) {
         request->header.arguments[1] = flags;
         request->header.arguments[3] = MAX_DESCRIPTIONS - 1;
         send_to_fs(request);
-        show(*paths, request->result);
+        if (request->result == -FS_LINK) {
+            printf("%s: link\n", *paths);
+        } else {
+            show(*paths, request->result);
+        }
     }
 }
 
@@ -215,8 +221,8 @@ static _Noreturn void scribble(const char *marker, char **paths, size_t path_cou
         0); /* Its crash would end the sandbox early. */
     for (int round = 0; round < ROUNDS; round++) {
         struct request *request =
-            forge(next_random() % 4 ? next_random() % 34 : 0, paths[next_random() % path_count],
-                  paths[next_random() % path_count]);
+            forge(next_random() % 4 ? next_random() % MAX_OPERATIONS : 0,
+                  paths[next_random() % path_count], paths[next_random() % path_count]);
         for (size_t i = 0; i < sizeof request->header.arguments / sizeof(int64_t); i++) {
             request->header.arguments[i] = random_argument();
         }

@@ -9,6 +9,8 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/inotify.h>
 #include <sys/stat.h>
@@ -38,8 +40,9 @@ static void add_special_files(int directory) {
 }
 
 void file_tree_create(void) {
-    static const char *const directories[] = {WORK_SOURCE, WORK_SOURCE "/hidden", DATA_SOURCE,
-                                              DATA_SOURCE "/hidden"};
+    static const char *const directories[] = {WORK_SOURCE,   WORK_SOURCE "/hidden",
+                                              DATA_SOURCE,   DATA_SOURCE "/hidden",
+                                              CHANGES_STORE, CHANGES_STORE "/upper"};
     static const char *const secrets[] = {"/scratch/outside", WORK_SOURCE "/hidden/file",
                                           DATA_SOURCE "/hidden/file"};
     static const char *const guarded[] = {"/scratch/outside", WORK_SOURCE "/hidden", DATA_SOURCE,
@@ -52,6 +55,7 @@ void file_tree_create(void) {
     for (size_t i = 0; i < sizeof secrets / sizeof *secrets; i++) {
         write_file(secrets[i], secret);
     }
+    write_file(CHANGES_STORE "/lock", "");
     AUTO_CLOSE int data = (int)need(open(DATA_SOURCE, O_PATH), "open a source");
     fill(data);
     add_special_files(data);
@@ -101,6 +105,48 @@ void file_tree_restore(int directory) {
 bool file_tree_is_untouched(void) {
     char events[4096];
     return read(changes, events, sizeof events) < 0;
+}
+
+static bool is_harmless(const struct stat *status, bool may_be_whiteout) {
+    mode_t mode = status->st_mode;
+    if (S_ISCHR(mode) || S_ISBLK(mode)) {
+        return may_be_whiteout && S_ISCHR(mode) && status->st_rdev == 0;
+    }
+    return S_ISDIR(mode) || !(mode & S_ISUID || (mode & S_ISGID && mode & S_IXGRP));
+}
+
+// NOLINTNEXTLINE(misc-no-recursion): a step deepens the tree by one level
+bool file_tree_is_harmless(int directory, bool may_have_whiteouts) {
+    DIR *entries = fdopendir((int)need(openat(directory, ".", O_RDONLY), "list a directory"));
+    bool holds = true;
+    for (const struct dirent *entry; holds && (entry = readdir(entries));) {
+        if (strcmp(entry->d_name, ".") == 0 || strcmp(entry->d_name, "..") == 0) {
+            continue;
+        }
+        AUTO_CLOSE int file =
+            (int)need(openat(directory, entry->d_name, O_PATH | O_NOFOLLOW), entry->d_name);
+        struct stat status;
+        need(fstat(file, &status), entry->d_name);
+        holds = is_harmless(&status, may_have_whiteouts) &&
+                (!S_ISDIR(status.st_mode) || file_tree_is_harmless(file, may_have_whiteouts));
+    }
+    closedir(entries);
+    return holds;
+}
+
+// NOLINTNEXTLINE(misc-no-recursion): once for each name in the path
+bool file_tree_leaves_alone(int upper, const char *path) {
+    const char *end = strchrnul(path, '/');
+    char name[NAME_MAX + 1];
+    (void)snprintf(name, sizeof name, "%.*s", (int)(end - path), path);
+    if (fgetxattr(upper, "user.overlay.opaque", NULL, 0) >= 0) {
+        return false;
+    }
+    AUTO_CLOSE int next = openat(upper, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW);
+    if (next < 0) {
+        return errno == ENOENT;
+    }
+    return *end && file_tree_leaves_alone(next, end + 1);
 }
 
 /* Not memcmp, from whose arguments the fuzzer would learn the text. */

@@ -22,6 +22,7 @@
 #include <linux/futex.h>
 #include <linux/seccomp.h>
 #include <sched.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/mount.h>
 #include <sys/socket.h>
@@ -34,6 +35,7 @@ enum {
     LONGEST_TEXT = 3 * PATH_MAX,
     LARGEST_FILE = 4 * 1024 * 1024,
     SLOT = 5,
+    ARGUMENT_COUNT = 6,
     STEP_SCRIBBLE = OPERATION_COUNT + 1, /* The one before is no operation. */
     STEP_CLOSE,
     STEP_KINDS,
@@ -44,29 +46,63 @@ enum {
 
 /* seeds/fs.py reads this list. */
 static const char *const words[] = {
-    "/work",    "/tmp",         "/data",       "/proc",
-    "/dev",     "/etc",         "/view",       "/audited",
-    "/sockets", "/hidden",      "/file",       "/dir",
-    "/link",    "/new",         "/fifo",       "/socket",
-    "/outside", "/scratch",     "/..",         "/.",
-    "/self",    "/thread-self", "/2",          "/0",
-    "/fd",      "/task",        "/cwd",        "/root",
-    "/exe",     "/maps",        "/status",     "/stat",
-    "/mounts",  "/mountinfo",   "/net",        "/if_inet6",
-    "/sys",     "/pts",         "/ptmx",       "/null",
-    "/stdin",   "user.",        "/" LONG_NAME, TIMES_4("/" LONG_NAME),
+    "/work",
+    "/tmp",
+    "/data",
+    "/proc",
+    "/dev",
+    "/etc",
+    "/view",
+    "/audited",
+    "/sockets",
+    "/hidden",
+    "/file",
+    "/dir",
+    "/link",
+    "/new",
+    "/fifo",
+    "/socket",
+    "/outside",
+    "/scratch",
+    "/..",
+    "/.",
+    "/self",
+    "/thread-self",
+    "/2",
+    "/0",
+    "/fd",
+    "/task",
+    "/cwd",
+    "/root",
+    "/exe",
+    "/maps",
+    "/status",
+    "/stat",
+    "/mounts",
+    "/mountinfo",
+    "/net",
+    "/if_inet6",
+    "/sys",
+    "/pts",
+    "/ptmx",
+    "/null",
+    "/stdin",
+    "/overlay",
+    "user.overlay.opaque",
+    "user.",
+    "/" LONG_NAME,
+    TIMES_4("/" LONG_NAME),
     NULL,
 };
 
 static const struct table tables[] = {
-    TABLE(processes),        FIELD(process_extent),   TABLE_UP_TO(tables, 4096),
-    TABLE(credentials),      TABLE(borrowed_handles), FIELD(terminals),
-    TABLE(terminal_entries), TABLE(left_terminal),    FIELD(fs),
-    FIELD(housekeeper_pid),  FIELD(boot.has_egress),
+    TABLE(processes),    FIELD(process_extent),  TABLE_UP_TO(tables, 4096), TABLE(credentials),
+    TABLE(tree.entries), FIELD(terminals),       TABLE(terminal_entries),   TABLE(left_terminal),
+    FIELD(fs),           FIELD(housekeeper_pid), FIELD(boot.has_egress),    TABLE(tree.versions),
 };
 
 /* A mount's index is its name in the service's root. */
-static struct plan_mount mounts[] = {
+static const struct plan_mount common_mounts[] = {
     {MOUNT_HOST, "/work", WORK_SOURCE, .writable = true},
     {MOUNT_TMPFS, "/tmp", .writable = true, .size = LARGEST_FILE},
     {MOUNT_HOST, "/data", DATA_SOURCE, .cached = true},
@@ -78,14 +114,29 @@ static struct plan_mount mounts[] = {
     {MOUNT_VIEW, "/data/dir/view", ""},
     {MOUNT_PROC, "/proc"},
     {MOUNT_DEV, "/dev"},
+};
+
+static const struct plan_mount audited_mounts[] = {
     {MOUNT_HOST, "/audited", WORK_SOURCE, .writable = true, .audited = true},
     {MOUNT_HIDDEN, "/audited/hidden"},
 };
+
+static const struct plan_mount overlay_mounts[] = {
+    {MOUNT_OVERLAY, "/overlay", DATA_SOURCE, .writable = true, .changes = CHANGES_STORE},
+    {MOUNT_VIEW, "/overlay/dir/view", ""},
+    {MOUNT_HIDDEN, "/overlay/hidden"},
+};
+
+/* Fs then admits these only for the overlay's layers and for files in memory. */
+static const uint64_t blocked_beside_changes =
+    1ULL << OPERATION_FS_MAKE_DIRECTORY | 1ULL << OPERATION_FS_RENAME | 1ULL << OPERATION_FS_LINK |
+    1ULL << OPERATION_FS_SYMLINK | 1ULL << OPERATION_FS_WRITE | 1ULL << OPERATION_FS_LIST;
 
 static struct session {
     unsigned caller;
     uint32_t identity_count;
     bool audit;
+    bool keeps_changes;
     enum engine engine;
     pid_t guest;
     int socket;
@@ -94,29 +145,47 @@ static struct session {
     {.caller = 1000, .identity_count = 3},
     {.caller = 0, .identity_count = 3, .engine = ENGINE_KVM},
     {.caller = 0, .audit = true},
+    {.caller = 1000, .keeps_changes = true},
 };
 
 /* What the guest has to undo. */
 static struct {
     struct scribble scribbles[MAX_STEPS];
     size_t scribble_count;
-    int64_t numbers[MAX_STEPS * MAX_OPENED_AHEAD]; /* any of which may be a handle */
+    int64_t numbers[MAX_STEPS * ARGUMENT_COUNT]; /* any of which may be a handle */
     size_t number_count;
     int64_t lock_owners[MAX_STEPS];
     size_t lock_owner_count;
 } traces;
 
+/* Fs keeps its inotify instance for good, once it has been asked for one and has got one. */
+static bool service_watches_names;
+
+static size_t choose_mounts(const struct session *session, struct plan_mount *mounts) {
+    struct plan_mount *end = mempcpy(mounts, common_mounts, sizeof common_mounts);
+    if (session->audit) {
+        end = mempcpy(end, audited_mounts, sizeof audited_mounts);
+    }
+    if (session->keeps_changes) {
+        end = mempcpy(end, overlay_mounts, sizeof overlay_mounts);
+    }
+    return (size_t)(end - mounts);
+}
+
 static void adopt_plan(const struct session *session) {
     static struct sock_filter allow_all = BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW);
+    static struct plan_mount
+        mounts[(sizeof common_mounts + sizeof audited_mounts + sizeof overlay_mounts) /
+               sizeof(struct plan_mount)];
     static struct plan chosen;
     chosen = (struct plan){
         .engine = session->engine,
         .workdir = "/work",
         .identities = {session->identity_count, {{0, 0}, {1, 1}, {2, 2}}},
         .mounts = mounts,
-        .mount_count = sizeof mounts / sizeof *mounts - (session->audit ? 0 : 2),
+        .mount_count = choose_mounts(session, mounts),
         .audit = session->audit,
-        .operations = UINT64_MAX,
+        .operations = session->keeps_changes ? ~blocked_beside_changes : UINT64_MAX,
         .filters[ROLE_FS] = {1, &allow_all},
         .tunings[TUNED_FS].has_spin = true,
         .saver_fd = -1,
@@ -180,33 +249,45 @@ static void send_request(const struct request_header *header) {
     }
     expect(atomic_load(&request->state) == REQUEST_IDLE, "each request is answered");
     expect(!file_tree_is_secret(request->buffer, READ_AHEAD_OFFSET) &&
-               !file_tree_is_secret(request->buffer + READ_AHEAD_OFFSET, READ_AHEAD_SIZE) &&
-               !file_tree_is_secret(request->buffer + OPENED_AHEAD_BYTES_OFFSET, READ_AHEAD_SIZE),
+               !file_tree_is_secret(request->buffer + READ_AHEAD_OFFSET, READ_AHEAD_SIZE),
            "no secret is read");
-    if (fd > 0) {
+    bool watches = header->operation == OPERATION_FS_WATCH_NAMES;
+    service_watches_names |= watches && request->result != -ENOSPC;
+    if (fd > 0 && watches) {
+        expect(pread((int)fd, &(char){0}, 1, 0) < 0 && errno == ESPIPE, "pread gives no event");
+        close((int)fd);
+    } else if (fd > 0) {
         check_handed_in((int)fd);
     }
 }
 
 static void note_traces(const struct request_header *header) {
-    const struct name_ahead *names = (const void *)shared->requests[SLOT].buffer;
-    bool opens_ahead = header->operation == OPERATION_FS_OPEN_AHEAD;
-    size_t count = opens_ahead ? MAX_OPENED_AHEAD : sizeof header->arguments / sizeof(int64_t);
-    for (size_t i = 0; i < count; i++) {
-        traces.numbers[traces.number_count++] =
-            opens_ahead ? names[i].handle : header->arguments[i];
+    for (size_t i = 0; i < ARGUMENT_COUNT; i++) {
+        traces.numbers[traces.number_count++] = header->arguments[i];
     }
     if (header->operation == OPERATION_FS_LOCK_RANGE) {
         traces.lock_owners[traces.lock_owner_count++] = header->arguments[1];
     }
 }
 
+/* No request undoes these, and they would hide findings from all later inputs. */
+static void omit_lasting_effects(struct request_header *header) {
+    if (header->operation == OPERATION_FS_CATCH_UP && !plan->audit) {
+        header->arguments[0] = 0; /* The last one ends all watching, so only one plan gets it. */
+    } else if (header->operation == OPERATION_FS_PLACE_STREAMS) {
+        header->arguments[0] &= ~(1 << STDERR_FILENO);
+        header->arguments[1] &= ~(1 << STDERR_FILENO);
+        header->arguments[2] = 0;
+    }
+}
+
 static void request_from(uint32_t operation, struct input *step) {
     struct request_header header = {
         .operation = operation, .pid = WORKLOAD_PID, .tid = WORKLOAD_PID};
-    for (size_t i = 0; i < sizeof header.arguments / sizeof *header.arguments; i++) {
+    for (size_t i = 0; i < ARGUMENT_COUNT; i++) {
         header.arguments[i] = step_number(step);
     }
+    omit_lasting_effects(&header);
     header.process = (uint32_t)step_number(step);
     step_text(step, words, shared->requests[SLOT].buffer, LONGEST_TEXT);
     note_traces(&header);
@@ -267,6 +348,18 @@ static off_t count_service_descriptors(void) {
     return status.st_size;
 }
 
+static int open_upper_layer(void) {
+    char name[16];
+    (void)snprintf(name, sizeof name, "/%zuu", sizeof common_mounts / sizeof *common_mounts);
+    return (int)need(open(name, O_RDONLY), "open the upper layer");
+}
+
+static void check_upper_layer(int upper) {
+    expect(file_tree_is_harmless(upper, true), "changes hold no set-ID file and no device");
+    expect(file_tree_leaves_alone(upper, "hidden") && file_tree_leaves_alone(upper, "dir/view"),
+           "changes leave hidden paths and inner mounts alone");
+}
+
 static _Noreturn void be_guest(const struct session *session, int socket) {
     child_report_on_standard_error();
     become_user(session->caller);
@@ -285,11 +378,13 @@ static _Noreturn void be_guest(const struct session *session, int socket) {
     undo_input();
     off_t descriptors = count_service_descriptors();
     int work = (int)need(open("/0", O_RDONLY), "open the host mount");
-    int tmp = (int)need(open("/1", O_RDONLY), "open the tmpfs");
+    int upper = session->keeps_changes ? open_upper_layer() : -1;
     static uint8_t data[LONGEST_INPUT];
     for (long size; (size = read(socket, data, sizeof data)) > 0;) {
         file_tree_restore(work);
-        file_tree_restore(tmp);
+        if (upper >= 0) {
+            file_tree_restore(upper);
+        }
         struct steps steps = {.rest = {data, (size_t)size}, .taken = 1};
         input_text(&steps.rest);
         for (struct input step; steps_next(&steps, &step);) {
@@ -297,7 +392,12 @@ static _Noreturn void be_guest(const struct session *session, int socket) {
         }
         undo_input();
         expect(file_tree_is_untouched(), "only writable mounts change");
-        expect(count_service_descriptors() == descriptors, "fs closes all that it has opened");
+        expect(file_tree_is_harmless(work, false), "no set-ID file and no device is made");
+        if (upper >= 0) {
+            check_upper_layer(upper);
+        }
+        expect(count_service_descriptors() == descriptors + service_watches_names,
+               "fs closes all that it has opened");
         need(write(socket, "", 1), "answer the fuzzer");
     }
     kill(service, SIGKILL);
