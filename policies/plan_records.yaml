@@ -122,6 +122,7 @@ types:
       o: [optional, It is skipped if the source is missing.]
       s: [sockets, The host's Unix sockets in it can be connected to.]
       x: [exclusive, No other sandbox may write to the source meanwhile.]
+      m: [create, The source is made if it is missing.]
       n: [socketless, The host engine takes it to hold no sockets.]
       f: [from_flag, "A flag states it, and no file, which changes the hints."]
 
@@ -215,6 +216,14 @@ records:
     about: >-
       Parents come before children. The size is the limit in bytes of a tmpfs, an overlay or a writable image, or 0
       for the kernel's default.
+  hide:
+    fields: {mount_path: path, names: any_path, is_negated: bit, is_for_folders: bit}
+    struct: plan_pattern
+    list: patterns
+    then: check_pattern(plan, &item)
+    about: >-
+      A pattern of a host mount or an overlay. Its names start at the mount's root, and have a `/` between them. Each is
+      for `fnmatch` without escapes, or `**`, which is never the last.
   changes:
     fields: {mount_path: text, folder: path}
     struct: plan_changes
@@ -407,13 +416,13 @@ records:
       Only in a joined sandbox, like the next two. It has the workload's mount namespace, and the other end of its
       beacon.
   placed:
-    fields: {path: text, staged_name: text, place: text, cacheable: cached}
+    fields: {path: text, staged_name: text, place: text, cacheable: cached, source: any_path}
     in: join
     struct: plan_placement
     list: placements
     about: >-
       It gives a mount's name in fs's root, and where it is in the tree. The path is empty for a directory that only
-      leads to other mounts.
+      leads to other mounts. The source is the real path that the workload's fs found, or empty.
   cgroup:
     fields: {services: path, guest: text}
     in: join

@@ -476,6 +476,8 @@ operations:
   fs_close_released: {service: fs, always: true, arguments: []}
   fs_look: {service: fs, always: true, arguments: [base, flags]}
   fs_look_ahead: {service: fs, always: true, arguments: [base, count]}
+  fs_check_hidden: {service: fs, always: true, arguments: [open_flags, new_type]}
+  fs_check_move: {service: fs, always: true, arguments: []}
   fs_access: {service: fs, always: true, arguments: [base, flags, mode]}
   fs_get_path: {service: fs, always: true, arguments: [handle]}
   fs_open_parent: {service: fs, always: true, arguments: [base, handle]}

@@ -5,7 +5,10 @@ from collections.abc import Mapping, Sequence
 
 _SHORT = {"-p": "--policy", "-v": "--volume", "-e": "--env", "-w": "--workdir"}
 # Not --host-user: only the host's name services know whether the user is still the same.
-_WITH_VALUE = {*_SHORT.values(), "--engine", "--publish", "--allow", "--ceiling", "--timeout", "--report", "--events"}
+_WITH_VALUE = {
+    *_SHORT.values(),
+    *("--engine", "--publish", "--allow", "--ceiling", "--timeout", "--report", "--events", "--hide"),
+}
 
 
 class Request:

@@ -9,6 +9,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from liteshield.changes import attributes
+from liteshield.changes.hidden import Hidden
 from liteshield.system import folders
 
 
@@ -35,12 +36,16 @@ class Stamp(NamedTuple):
 class Baseline:
     """Paths are relative to the source, which is itself ""."""
 
-    def __init__(self, stamps: dict[str, Stamp], started: int, folder_attributes: dict[str, dict[str, str]]) -> None:
+    def __init__(
+        self, stamps: dict[str, Stamp], started: int, folder_attributes: dict[str, dict[str, str]], hidden: Hidden
+    ) -> None:
         self.stamps = stamps
         self.started = started
         """When the run began, in nanoseconds. The first release did not record it, and has 0."""
         self.folder_attributes = folder_attributes
         """The data attributes of the folders that had any, in hexadecimal."""
+        self.hidden = hidden
+        """What the run could not see. It has no stamps."""
         self._names: defaultdict[str, list[str]] = defaultdict(list)
         for path in stamps:
             parent, _, name = path.rpartition("/")
@@ -61,13 +66,15 @@ class Baseline:
             yield from self.beneath(f"{path}/{name}")
 
 
-def take_baseline(source: int) -> Baseline:
+def take_baseline(source: int, hidden: Hidden) -> Baseline:
     started, stamps, folder_attributes = time.time_ns(), {}, {}
     for path, status in folders.walk(source):
+        if hidden.holds(path, status.st_mode):
+            continue
         stamps[path] = Stamp.of(status)
         if stat.S_ISDIR(status.st_mode):
             # If they cannot be read now, `apply` removes none of them.
             with suppress(OSError):
                 if data := attributes.data(attributes.read(f"/proc/self/fd/{source}/{path}", follow=False)):
                     folder_attributes[path] = {name: value.hex() for name, value in data.items()}
-    return Baseline(stamps, started, folder_attributes)
+    return Baseline(stamps, started, folder_attributes, hidden)

@@ -45,7 +45,10 @@ class _Judge:
         self._absent: set[str] = set()
         # A folder stays for the sake of what `apply` may not delete in it.
         skipped = [each for each in changes if each.skipped and each.before and each.skipped != "special file"]
-        self._staying = {above for each in skipped for above in _parents(each.path)}
+        self._staying = {above: "a .git" for each in skipped for above in _parents(each.path)}
+        for each in changes:
+            if _only_first_is_folder(each.before, each.after) and self._holds_hidden(each.path):
+                self._staying |= dict.fromkeys((each.path, *_parents(each.path)), "hidden files")
         # The first release's apply left new folders at 0700 if it was killed, and could leave a replaced one missing.
         self._is_half_applied = any(name not in overlay.baseline.stamps for name in leftovers_at_top(source))
 
@@ -66,6 +69,15 @@ class _Judge:
                 change = change._replace(before=None)
             self._add_step(change, now)
 
+    def _holds_hidden(self, folder: str) -> bool:
+        """As it is now, since the host may have made such a file during the run."""
+        hidden = self._overlay.baseline.hidden
+        status = self._source.look(folder) if hidden.hidings else None
+        if not status or not stat.S_ISDIR(status.st_mode):
+            return False
+        paths = (f"{folder}/{name}" for name in self._source.names_in(folder))
+        return any(hidden.holds(path, found.st_mode) for path in paths if (found := self._source.look(path)))
+
     def _add_folder(self, change: Change, now: Stamp) -> None:
         """It stays in place, so at most its mode is at stake."""
         if kind_of(change.before) != "directory":
@@ -82,7 +94,9 @@ class _Judge:
     def _add_step(self, change: Change, now: Stamp | None) -> None:
         if change.path in self._staying and kind_of(change.after) != "directory":
             if change.after:
-                self.verdict.conflicts.append((change.path, "holds a .git, so nothing can take its place"))
+                self.verdict.conflicts.append(
+                    (change.path, f"holds {self._staying[change.path]}, so nothing can take its place")
+                )
         elif cause := self._conflict(change, now):
             self.verdict.conflicts.append((change.path, cause))
         else:

@@ -14,11 +14,14 @@ from pydantic import BaseModel, Field, ValidationError
 
 from liteshield.changes import acl, attributes
 from liteshield.changes.baseline import Baseline, Stamp, take_baseline
+from liteshield.changes.hidden import Hidden
 from liteshield.changes.saver import start_saver
 from liteshield.compiler.covering import cover
+from liteshield.compiler.hiding import Hiding, hidings_of
 from liteshield.compiler.launching import with_changes
 from liteshield.compiler.plan import HostUser, Mount, Plan
 from liteshield.errors import LiteShieldError, failing_as
+from liteshield.policy.patterns import Progress
 from liteshield.system import folders
 from liteshield.system.paths import within
 
@@ -37,6 +40,7 @@ class _Recorded(BaseModel):
     stamps: list[tuple[str, Stamp]]
     started: int = 0
     folder_attributes: dict[str, dict[str, str]] = {}
+    hide: list[Hiding] = []
 
 
 class _Manifest(BaseModel):
@@ -64,7 +68,7 @@ def keep_changes(plan: Plan, directory: str) -> Plan:
     overlays = [mount for mount in plan.mounts if mount.type == "overlay"]
     _check_overlays(overlays, directory, target)
     covered = cover(plan, target, "the folder of --changes")
-    recorded = [_record(mount) for mount in overlays]
+    recorded = [_record(mount, hidings_of(plan.mounts)) for mount in overlays]
     stores = {mount.path: f"{target}/{index}" for index, mount in enumerate(overlays)}
     sized = [stores[mount.path] for mount in overlays if mount.size]
     hint = "give --changes a new folder in a writable place"
@@ -114,6 +118,7 @@ def _as_recorded(path: str, source: str, baseline: Baseline) -> dict[str, object
         "stamps": list(baseline.stamps.items()),
         "started": baseline.started,
         "folder_attributes": baseline.folder_attributes,
+        "hide": baseline.hidden.hidings,
     }
 
 
@@ -127,13 +132,13 @@ def _check_overlays(overlays: list[Mount], directory: str, target: str) -> None:
             raise LiteShieldError(message, "choose a folder outside it, as in --changes ../out", mount.origin)
 
 
-def _record(mount: Mount) -> dict[str, object]:
+def _record(mount: Mount, hidings: Sequence[Hiding]) -> dict[str, object]:
     source = os.path.realpath(mount.data)
     with (
         failing_as(f"cannot lay an overlay over {mount.data}", "give a folder as its source", mount.origin),
         folders.closing(os.open(source, folders.FOLDER_FLAGS)) as folder,
     ):
-        return _as_recorded(mount.path, source, take_baseline(folder))
+        return _as_recorded(mount.path, source, take_baseline(folder, Hidden(source, hidings)))
 
 
 def _require_own(folder: int, directory: str, hint: str) -> None:
@@ -193,7 +198,8 @@ def _open_overlays(folder: int, directory: str, exclusive: bool, held: ExitStack
         _lock(held.enter_context(folders.closing(lock)), directory, exclusive)
         if not folders.look(own, "upper"):
             raise LiteShieldError(f"the run never saved its changes to {recorded.path} in {directory}", "run it again")
-        baseline = Baseline(dict(recorded.stamps), recorded.started, recorded.folder_attributes)
+        hidden = Hidden(recorded.source, recorded.hide)
+        baseline = Baseline(dict(recorded.stamps), recorded.started, recorded.folder_attributes, hidden)
         overlays.append(Overlay(recorded.path, recorded.source, baseline, own, folder))
     return overlays
 
@@ -210,6 +216,8 @@ def _read_manifest(folder: int, directory: str) -> _Manifest:
             message = f"{directory} is in format {version}, and this LiteShield reads {_VERSION}"
             raise LiteShieldError(message, "use the LiteShield that wrote it")
         manifest = _Manifest.model_validate(data)
+        for hiding in (hiding for overlay in manifest.overlays for hiding in overlay.hide):
+            Progress.at_root(hiding.patterns)
     except (ValueError, ValidationError, RecursionError) as error:
         raise damaged from error
     for overlay in manifest.overlays:

@@ -119,6 +119,8 @@ class _Survey:
     def _entry(self, folder: int, name: str, path: str, hides: bool) -> Iterator[Change]:
         before, status = self._baseline.stamps.get(path), folders.look(folder, name)
         after = None if status is None or upper.is_whiteout(status) else Stamp.of(status)
+        if after and self._baseline.hidden.holds(path, after.mode):
+            return  # Fs lets the run make no such name, and `apply` does not rest on that.
         link = os.readlink(name, dir_fd=folder) if kind_of(after) == "link" else ""
         if status and after:
             own = marks.with_acls(upper.attributes_of(folder, name, status), status.st_mode)

@@ -59,6 +59,10 @@ def run(
             "--volume", "-v", metavar="SRC:DST[:ro|rw|overlay]", help="Mount a host path, read-only by default."
         ),
     ] = None,
+    hidden: Annotated[
+        list[str] | None,
+        typer.Option("--hide", metavar="PATTERN", help="Hide what matches in the mounts, as in .gitignore."),
+    ] = None,
     variables: Annotated[
         list[str] | None, typer.Option("--env", "-e", metavar="K[=V]", help="Set a variable, or pass the caller's in.")
     ] = None,
@@ -121,7 +125,7 @@ def run(
             *flags.scalar("--events", "watch_files", None if events is None else "true"),
             *flags.command(command),
         ]
-        policy = merge(layers)
+        policy = flags.hiding(hidden or (), merge(layers))
         plan = compile_audit(policy) if audit else compile_policy(policy)
         writers.update(writable.writers_of(plan))
         for ceiling in ceilings or ():

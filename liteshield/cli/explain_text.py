@@ -133,7 +133,8 @@ def _files(plan: Plan) -> Iterator[_Row]:
         if mount.origin.preset:
             preset_paths[access, f"{_describe(mount)} ({mount.origin.label})"].append(mount.path)
         else:
-            yield _mount_entry(access, f"{mount.path}: {_describe(mount)} ({mount.origin})")
+            hiding = [f"hides {' '.join(mount.hide)}"] if mount.hide else []
+            yield _mount_entry(access, f"{mount.path}: {_describe(mount)} ({mount.origin})", *hiding)
     for (access, description), paths in sorted(preset_paths.items(), reverse=True):
         yield _mount_entry(access, description, " ".join(paths))
 
@@ -152,6 +153,7 @@ def _describe(mount: Mount) -> str:
                 "if present": mount.optional,
                 "with its sockets": mount.sockets,
                 "exclusive": mount.exclusive,
+                "made if missing": mount.create,
             }
             return ", ".join([source, *(setting for setting, chosen in settings.items() if chosen)])
         case "overlay" | "image":

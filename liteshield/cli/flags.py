@@ -3,10 +3,14 @@
 import os
 import stat
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from liteshield.errors import LiteShieldError, Origin
 from liteshield.policy.document import Plain
 from liteshield.policy.layer import Layer
+from liteshield.policy.merging import MergedPolicy
+from liteshield.policy.models import hide_of, with_hide
+from liteshield.policy.patterns import checked_pattern, joined_patterns
 from liteshield.system import host_facts
 
 
@@ -40,6 +44,23 @@ def volume(text: str) -> Layer:
 def _is_socket(path: str) -> bool:
     """Not through a link, with which a checked-out tree could pass any socket off as one of its files."""
     return stat.S_ISSOCK(host_facts.own_kind(path))
+
+
+def hiding(patterns: Sequence[str], policy: MergedPolicy) -> MergedPolicy:
+    """--hide, for each host mount and overlay but the presets', whose files programs need in order to start."""
+    filesystem = dict(policy.filesystem)
+    for text in patterns:
+        flag = Origin.of_flag(f"--hide {text}")
+        try:
+            pattern = checked_pattern(_as_given(text))
+        except ValueError as error:
+            raise LiteShieldError(error.args[0], error.args[1], flag) from None
+        own = [entry for entry in filesystem.values() if entry[0].type in ("host", "overlay") and not entry[1].preset]
+        if not own:
+            raise LiteShieldError("there is no host mount or overlay to hide it in", "add one, as in -v .:/work", flag)
+        for mount, origin in own:
+            filesystem[mount.path] = with_hide(mount, joined_patterns(hide_of(mount), [pattern])), origin
+    return replace(policy, filesystem=filesystem)
 
 
 def variable(text: str, environment: Mapping[bytes, bytes]) -> Layer:

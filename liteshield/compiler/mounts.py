@@ -89,6 +89,8 @@ def _mount(stated: AnyMount, origin: Origin) -> Mount:
                 optional=stated.optional,
                 sockets=stated.sockets,
                 exclusive=stated.exclusive,
+                create=stated.create,
+                hide=stated.hide,
             )
         case Ext2Mount():
             return Mount("ext2", stated.path, origin, stated.source, stated.mode == "rw", size=stated.cache or 0)
@@ -97,7 +99,9 @@ def _mount(stated: AnyMount, origin: Origin) -> Mount:
         case TmpfsMount():
             return Mount("tmpfs", stated.path, origin, writable=True, size=stated.size or 0)
         case OverlayMount():
-            return Mount("overlay", stated.path, origin, stated.source, writable=True, size=stated.size or 0)
+            return Mount(
+                "overlay", stated.path, origin, stated.source, writable=True, size=stated.size or 0, hide=stated.hide
+            )
         case ImageMount():
             writable = stated.mode == "rw"
             return Mount("image", stated.path, origin, stated.source, writable, not writable, size=stated.size or 0)

@@ -37,6 +37,10 @@ class Mount(NamedTuple):
     """No other sandbox may write to the source meanwhile."""
     socketless: bool = False
     """The host engine takes it to hold no sockets, as it does the system's folders that presets mount."""
+    create: bool = False
+    """The launcher makes the source if it is missing."""
+    hide: tuple[str, ...] = ()
+    """Patterns, as the policy states them. They hold for the source's files through every mount."""
 
     @property
     def writes_host(self) -> bool:

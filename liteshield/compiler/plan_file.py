@@ -18,6 +18,7 @@ from liteshield.policy.command import with_gaps
 from liteshield.policy.host_catalogue import host_catalogue
 from liteshield.policy.kernel_settings import parse_cpus
 from liteshield.policy.models import CommandWord, Operator, SecretWord
+from liteshield.policy.patterns import parse_pattern
 from liteshield.policy.spin import micros_in
 from liteshield.policy.tap import of_family
 
@@ -64,6 +65,7 @@ def _files(plan: Plan) -> Iterator[Record]:
     trees = {image.path: image.tree for image in plan.images}
     for mount in plan.mounts:
         yield _mount(mount, trees.get(mount.path, mount.data))
+        yield from (_pattern(mount, text) for text in mount.hide)
     for path, folder in plan.changes:
         yield record("changes", mount_path=path, folder=folder)
     if container := plan.container:
@@ -88,6 +90,13 @@ def _mount(mount: Mount, data: str | bytes | None) -> Record:
     flags = mount._asdict() | {"from_flag": mount.origin.is_flag}
     return record(
         "mount", type=mount.type, path=mount.path, data=data, flags=flags, size=mount.size, origin=mount.origin
+    )
+
+
+def _pattern(mount: Mount, text: str) -> Record:
+    names, is_negated, is_for_folders = parse_pattern(text)
+    return record(
+        "hide", mount_path=mount.path, names="/".join(names), is_negated=is_negated, is_for_folders=is_for_folders
     )
 
 

@@ -31,7 +31,7 @@ def preflight(definitions: Mapping[str, Definition], running: Mapping[str, Defin
 
 def _sources(definition: Definition) -> Iterator[LiteShieldError]:
     for mount in definition.plan.mounts:
-        if mount.type in ("host", "overlay", "ext2", "plugin") and mount.data and not mount.optional:
+        if mount.type in ("host", "overlay", "ext2", "plugin") and mount.data and not (mount.optional or mount.create):
             try:
                 os.stat(mount.data)
             except OSError as error:

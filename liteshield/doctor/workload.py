@@ -27,7 +27,7 @@ _PORT_FIXES = {
 
 def check_workload(plan: Plan) -> list[Check]:
     sources = [mount for mount in plan.mounts if mount.type in ("host", "overlay", "ext2", "plugin") and mount.data]
-    checks = [_source(mount) for mount in sources if not mount.optional or os.path.exists(mount.data)]
+    checks = [_source(mount) for mount in sources if not (mount.optional or mount.create) or os.path.exists(mount.data)]
     # One line stands for the sources that are fine, since a preset alone brings dozens.
     failed = [check for check in checks if check.status != "ok"]
     summary = failed or [Check("mount sources", "ok", f"{len(checks)} found")]

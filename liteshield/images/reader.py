@@ -24,6 +24,7 @@ _UNPACKING_CALLS = {
     **FILES,
     **any_use_of("mkdirat", "symlinkat", "linkat", "unlinkat", "utimensat"),
     "fchmod": [(1, "MASKED_EQ", NO_SET_ID, 0)],
+    "mknodat": [(2, "EQ", stat.S_IFIFO | 0o600)],
 }
 
 

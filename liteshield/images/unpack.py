@@ -35,7 +35,7 @@ class Step(NamedTuple):
 
 
 def unpack(files: ImageFiles, manifest: Manifest, root: int, is_private: bool, report: Callable[[Step], None]) -> None:
-    """Leaves out set-ID bits, owners, extended attributes, devices and FIFOs.
+    """Leaves out set-ID bits, owners, extended attributes and devices.
 
     Unless the tree is closed to other users, which `is_private` says, they must not be able to write to it.
     """
@@ -202,6 +202,12 @@ class _Tree:
         elif entry.issym():
             os.symlink(entry.linkname, name, dir_fd=folder)
             os.utime(name, (time, time), dir_fd=folder, follow_symlinks=False)
+        elif entry.isfifo():
+            # Only a descriptor's mode can be changed here, and nobody else has the FIFO yet.
+            os.mkfifo(name, 0o600, dir_fd=folder)
+            with folders.closing(os.open(name, os.O_RDWR | os.O_NOFOLLOW, dir_fd=folder)) as fifo:
+                os.fchmod(fifo, self._mode(entry, stat.S_IRUSR, 0o777))
+                os.utime(fifo, (time, time))
         elif entry.isreg():
             with open(os.open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=folder), "wb") as file:
                 shutil.copyfileobj(cast(IO[bytes], archive.extractfile(entry)), file)

@@ -98,7 +98,7 @@ class Sandbox:
             self._namespace, self._root = os.dup(namespace), os.dup(root)
             self._held.callback(os.close, self._namespace)
             self._held.callback(os.close, self._root)
-            self._layout = split_texts(os.pread(layout, os.fstat(layout).st_size, 0), 4)
+            self._layout = split_texts(os.pread(layout, os.fstat(layout).st_size, 0), 5)
         return True
 
     def signal(self, number: int, whole_job: bool = False) -> None:
@@ -225,8 +225,8 @@ class Sandbox:
         yield record("join", namespace_fd=self._namespace, lifeline_fd=self._lifeline)
         if self.plan.engine == "host":
             yield record("staging", staging_fd=self._root)
-        for path, name, place, flags in self._layout:
-            yield record("placed", path=path, staged_name=name, place=place, cacheable=bool(flags))
+        for path, name, place, flags, source in self._layout:
+            yield record("placed", path=path, staged_name=name, place=place, cacheable=bool(flags), source=source)
         for services, guest in zip(
             self._control_block.cgroups("services"), self._control_block.cgroups("guest"), strict=True
         ):

@@ -16,8 +16,11 @@ from liteshield.policy.models import (
     Secret,
     SyscallEntry,
     Tap,
+    hide_of,
     host_paths,
+    with_hide,
 )
+from liteshield.policy.patterns import joined_patterns
 from liteshield.policy.preset_files import without_replaced_files
 from liteshield.policy.root_image import yield_to_image
 from liteshield.policy.values import PublishedPort
@@ -83,7 +86,7 @@ def _apply(earlier: MergedPolicy, layer: Layer) -> MergedPolicy:
     if policy.syscalls.allow is not None:
         allow_origin = layer.document.key_origin(["syscalls", "allow"])
     variables = {name: layer.document.key_origin(["environment", name]) for name in policy.environment}
-    mounts = _mounts(layer)
+    mounts = _mounts(layer, {} if "filesystem" in policy.replace else earlier.filesystem)
     return MergedPolicy(
         engine=policy.engine or earlier.engine,
         command=earlier.command if policy.command is None else policy.command,
@@ -149,7 +152,7 @@ def _secrets(layer: Layer) -> dict[str, tuple[Secret, Origin]]:
     return secrets
 
 
-def _mounts(layer: Layer) -> dict[str, tuple[AnyMount, Origin]]:
+def _mounts(layer: Layer, inherited: Mapping[str, tuple[AnyMount, Origin]]) -> dict[str, tuple[AnyMount, Origin]]:
     mounts: dict[str, tuple[AnyMount, Origin]] = {}
     for index, mount in enumerate(layer.policy.filesystem):
         origin = layer.origin("filesystem", index)
@@ -158,5 +161,8 @@ def _mounts(layer: Layer) -> dict[str, tuple[AnyMount, Origin]]:
             raise LiteShieldError(f"{mount.path} is mounted twice", hint, origin)
         if stated := host_paths(mount):
             mount = mount.model_copy(update={key: layer.absolute(path, origin) for key, path in stated.items()})
+        # Like a `hidden` entry, patterns outlast the mount that they were stated for.
+        if mount.path in inherited and (patterns := hide_of(inherited[mount.path][0])):
+            mount = with_hide(mount, joined_patterns(patterns, hide_of(mount)))
         mounts[mount.path] = (mount, origin)
     return mounts

@@ -72,6 +72,14 @@ class HostMount(_Mount):
     optional: bool = Field(False, description="Skip the mount if the source is missing")
     sockets: bool = Field(False, description="Let the workload connect to the Unix socket, or those in the folder")
     exclusive: bool = Field(False, description="While this sandbox runs, no other can mount the source for writing")
+    create: bool = Field(False, description="Make the source, as a folder, if it is missing")
+    hide: tuple[values.HidePattern, ...] = Field((), description="What is hidden in it, in .gitignore's syntax")
+
+    @model_validator(mode="after")
+    def _has_one_use_for_a_missing_source(self) -> Self:
+        if self.create and self.optional:
+            raise ValueError('"create" makes a missing source, and "optional" skips it', "keep one of the two")
+        return self
 
     @model_validator(mode="after")
     def _is_writable_if_exclusive(self) -> Self:
@@ -93,6 +101,7 @@ class OverlayMount(_Mount):
     type: Literal["overlay"]
     source: values.HostPath = Field(description="The host's folder, relative to the file that states it")
     size: values.Size | None = Field(None, description="The most that may be written, such as 1G")
+    hide: tuple[values.HidePattern, ...] = Field((), description="What is hidden in it, in .gitignore's syntax")
 
 
 class ImageMount(_Mount):
@@ -160,6 +169,15 @@ class BareMount(_Mount):
 
 
 AnyMount = HostMount | TmpfsMount | Ext2Mount | OverlayMount | ImageMount | PluginMount | ViewMount | BareMount
+
+
+def hide_of(mount: AnyMount) -> tuple[str, ...]:
+    return mount.hide if isinstance(mount, HostMount | OverlayMount) else ()
+
+
+def with_hide(mount: AnyMount, patterns: tuple[str, ...]) -> AnyMount:
+    """A mount of a type that takes no patterns stays as it is."""
+    return mount.model_copy(update={"hide": patterns}) if isinstance(mount, HostMount | OverlayMount) else mount
 
 
 def host_paths(mount: AnyMount) -> dict[str, str]:

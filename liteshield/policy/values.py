@@ -15,6 +15,7 @@ from liteshield.errors import quoted, suggestion
 from liteshield.policy import spin, tap
 from liteshield.policy.catalogue import catalogue
 from liteshield.policy.destinations import SPELLING, Destination, Protocol, parse_destination, parse_protocol
+from liteshield.policy.patterns import checked_pattern
 from liteshield.policy.plugin_calls import parse_host_call
 
 _NAME = r"[a-z0-9](?:[a-z0-9_-]{0,61}[a-z0-9])?"
@@ -329,6 +330,7 @@ Word = Annotated[str, from_text(_word), _ANY_SCALAR]
 VariableName = Annotated[str, from_text(_variable_name), _string()]
 SandboxPath = Annotated[str, from_text(_sandbox_path), _string(pattern="^/")]
 HostPath = Annotated[str, from_text(_host_path), _string(minLength=1)]
+HidePattern = Annotated[str, from_text(checked_pattern), _string(minLength=1)]
 Hostname = Annotated[str, from_text(_hostname), _string(pattern=f"^{_HOSTNAME}$")]
 User = Annotated[str, from_text(_user), WithJsonSchema({"type": ["string", "integer"], "pattern": f"^(?:{_USER})$"})]
 Size = Annotated[int, from_text(parse_size), WithJsonSchema({"type": ["string", "integer"], "pattern": f"^{_SIZE}$"})]

@@ -166,7 +166,10 @@ class _Grants:
         self._check_covers(path, source, cover)
         # What is carved out of a mount keeps that mount's other settings.
         stated = self._filesystem[cover.path][0] if cover else HostMount(path=path, type="host", source=source)
-        update = {"path": path, "source": source, "mode": "rw" if writable else "ro"}
+        update: dict[str, object] = {"path": path, "source": source, "mode": "rw" if writable else "ro"}
+        if cover and cover.path != path:
+            # The patterns of the mount around it still hold, from that one's root.
+            update |= {"hide": (), "create": False}
         self._filesystem[path] = stated.model_copy(update=update), _ORIGIN
         self._tree.mounts[path] = Mount("host", path, _ORIGIN, source, writable=writable)
 

@@ -13,7 +13,10 @@ from liteshield.policy.models import (
     OverlayMount,
     PluginMount,
     TmpfsMount,
+    hide_of,
+    with_hide,
 )
+from liteshield.policy.patterns import joined_patterns
 from liteshield.system.paths import ancestors, lineage, moved
 
 _Entry = tuple[AnyMount, Origin]
@@ -23,7 +26,7 @@ def unite_mounts(policies: Sequence[MergedPolicy], notes: list[str]) -> dict[str
     mounts: dict[str, _Entry] = {}
     for policy in policies:
         for path, entry in policy.filesystem.items():
-            mounts[path] = _either(mounts[path], entry, notes) if path in mounts else entry
+            mounts[path] = _unite(mounts[path], entry, notes) if path in mounts else entry
     kept = {}
     for path, (mount, origin) in mounts.items():
         above = [mounts[parent] for parent in ancestors(path) if parent in mounts]
@@ -37,7 +40,7 @@ def unite_mounts(policies: Sequence[MergedPolicy], notes: list[str]) -> dict[str
             kept[path] = mount, origin
         elif parent.type == "hidden":
             notes.append(f"{path} ({origin}) is left out, because {parent.path} stays hidden ({parent_origin})")
-        elif not _shows(parent, mount) or (_is_exclusive(mount) and not _is_exclusive(parent)):
+        elif not _shows(parent, mount) or _has_own_settings(mount, parent):
             kept[path] = mount, origin
     notes.extend(_restricted(policies, kept))
     return kept
@@ -73,8 +76,28 @@ def _is_exclusive(mount: AnyMount) -> bool:
     return isinstance(mount, HostMount) and mount.exclusive
 
 
+def _has_own_settings(mount: AnyMount, parent: AnyMount) -> bool:
+    is_made = isinstance(mount, HostMount) and mount.create
+    return is_made or bool(hide_of(mount)) or (_is_exclusive(mount) and not _is_exclusive(parent))
+
+
 def _same_plugin(first: PluginMount, second: PluginMount) -> bool:
     return (first.program, first.arguments, first.source) == (second.program, second.arguments, second.source)
+
+
+def _unite(earlier: _Entry, later: _Entry, notes: list[str]) -> _Entry:
+    """What either hides stays hidden, so the exceptions of one must not follow the patterns of the other."""
+    mount, origin = _either(earlier, later, notes)
+    first, second = sorted((hide_of(earlier[0]), hide_of(later[0])), key=lambda patterns: not _exceptions(patterns))
+    if first == second:
+        return mount, origin
+    if dropped := _exceptions(second):
+        notes.append(f"{mount.path} goes without {', '.join(dropped)}, which could show what another policy hides")
+    return with_hide(mount, joined_patterns(first, (each for each in second if each not in dropped))), origin
+
+
+def _exceptions(patterns: Sequence[str]) -> list[str]:
+    return [pattern for pattern in patterns if pattern.startswith("!")]
 
 
 def _either(earlier: _Entry, later: _Entry, notes: list[str]) -> _Entry:
@@ -87,6 +110,8 @@ def _either(earlier: _Entry, later: _Entry, notes: list[str]) -> _Entry:
         update = {key: value for key, value in widest.items() if value == getattr(first, key)}
         # Like a block, it stays although the other policy does without.
         update["exclusive"] = first.exclusive or second.exclusive
+        if first.create or second.create:
+            update |= {"create": True, "optional": False}
         if first.mode != second.mode:
             writer, writer_origin = earlier if first.mode == "rw" else later
             if first.access != second.access and getattr(writer, "access", None) == "delegated":

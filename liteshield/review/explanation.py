@@ -88,6 +88,9 @@ def _mount(mount: Mount, plan: Plan) -> dict[str, object]:
         described["optional"] = mount.optional
         described["sockets"] = mount.sockets
         described["exclusive"] = mount.exclusive
+        described["create"] = mount.create
+    if mount.type in ("host", "overlay"):
+        described["hide"] = list(mount.hide)
     if mount.type in ("overlay", "image", "ext2"):
         described["source"] = mount.data
     for plugin in (plugin for plugin in plan.plugins if plugin.path == mount.path):

@@ -3,6 +3,7 @@
 #include "fs/owners.h"
 #include "fs/permissions.h"
 #include "fs/resolve.h"
+#include "fs/special_files.h"
 #include "handlers.h"
 
 #include <unistd.h>
@@ -22,7 +23,8 @@ long handle_fs_change_mode(struct call *call, struct fs_change_mode_arguments gu
                     : check_new_mode(&place, guest.mode, S_ISDIR(place.status.mode));
     }
     error = error ? error : permit_owner(&place);
-    return error ? error : owners_change_mode(&place, (mode_t)guest.mode & 07777);
+    return error ? error
+                 : owners_change_mode(&place, fifo_mode_to_set(&place, (mode_t)guest.mode & 07777));
 }
 
 long handle_fs_change_owner(struct call *call, struct fs_change_owner_arguments guest) {

@@ -8,6 +8,7 @@
  */
 #pragma once
 
+#include "fs/patterns.h"
 #include "ipc/channel.h"
 #include "ipc/protocol.h"
 #include "lib/plan/plan.h"
@@ -26,7 +27,10 @@ struct mount {
     bool writable;
     bool cacheable;  /* neither the sandbox nor, by the policy's word, anyone else changes it */
     bool is_private; /* The guest keeps its files. Here it is empty, or an overlay's lower layer. */
-    const struct mount *upper; /* where such an overlay's changes are kept, or NULL */
+    const char *source;              /* its real path on the host, or NULL */
+    const struct progress *progress; /* at its root; NULL if no `hide` pattern can match in it */
+    struct mount *cover;             /* for what its own patterns hide, or NULL */
+    struct mount *upper;             /* where such an overlay's changes are kept, or NULL */
     bool is_upper;
     bool is_file; /* This and the next are about its root. */
     bool is_link;
@@ -69,7 +73,9 @@ struct place {
     struct handle *start;
     bool is_in_changes; /* It is meant in an overlay's upper layer. */
     bool trailing_slash;
+    struct covers covers; /* see fs/hidden.h */
     bool found;
+    bool is_marked_fifo;
     struct file_status status; /* if found */
     struct identity host_owner;
     size_t length;
@@ -79,6 +85,7 @@ struct place {
 struct listing {
     const struct node *node;
     const char *path_in_mount;
+    const struct progress *progress; /* of the `hide` patterns, or NULL */
     bool (*shows)(const struct listing *listing, const char *name); /* NULL shows all */
     char *records;
     size_t capacity;

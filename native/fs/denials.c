@@ -45,7 +45,8 @@ static int check_change(enum report_kind kind, const struct place *place, int op
         return 0;
     }
     if (mount->backend == &hidden_backend) {
-        return deny(REPORT_HIDDEN, place, open_flags, place->node ? -EACCES : -ENOENT);
+        bool is_beneath = !place->node && place->length > place->mount_length;
+        return deny(REPORT_HIDDEN, place, open_flags, is_beneath ? -ENOENT : -EACCES);
     }
     int error = place->found ? 0 : check_parent(place);
     if (error && mount->spec) {

@@ -39,6 +39,7 @@ static void describe_mount(const struct mount *mount, struct tree_entry *entry) 
     entry->is_directory = !mount->is_file && !mount->is_link;
     entry->has_host_locks = mount->backend == &host_backend && !mount->is_private;
     entry->keeps_changes = mount->upper != NULL;
+    entry->has_patterns = mount->progress != NULL;
     if (mount->spec) {
         entry->is_hosts = mount->spec->type == MOUNT_HOST;
         entry->has_short_cuts = entry->is_hosts && mount->writable && !plan_is_managed(plan);

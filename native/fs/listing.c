@@ -1,5 +1,6 @@
 /* Directory listings: the backend's entries, and then the mounts inside the directory. */
 #include "fs/handles.h"
+#include "fs/hidden.h"
 #include "fs/resolve.h"
 #include "fs/tree.h"
 #include "handlers.h"
@@ -37,6 +38,9 @@ bool listing_add(struct listing *listing, const char *name, uint64_t inode, uint
                  int64_t next) {
     const struct node *child = listing->node ? node_child(listing->node, name, strlen(name)) : NULL;
     if ((child && child->mount) || (listing->shows && !listing->shows(listing, name))) {
+        return true;
+    }
+    if (listing->progress && hidden_has_name(listing->progress, name, DTTOIF(type))) {
         return true;
     }
     return append(listing, name, inode, type, next);
@@ -80,8 +84,8 @@ long handle_fs_list(struct call *call, struct fs_list_arguments guest) {
     }
     struct place place;
     int error = resolve_unseen(call, guest.handle, "", &place);
-    if (error) {
-        return error;
+    if (error || hidden_settle(&place, S_IFDIR) || place.mount->backend == &hidden_backend) {
+        return error ? error : -ENOENT; /* The host has moved it to a hidden name. */
     }
     call->only_mount = NULL; /* It is past the check, and the mounts inside are looked at. */
     struct listing listing = {
@@ -90,6 +94,11 @@ long handle_fs_list(struct call *call, struct fs_list_arguments guest) {
         .records = call->guest_buffer,
         .capacity = (size_t)guest.size,
     };
+    struct progress progress;
+    if (place.mount->progress && !place.mount->is_upper) {
+        progress = hidden_progress_in(&place);
+        listing.progress = &progress;
+    }
 
     bool among_mounts = place.node && guest.position >> 32 == first_mount_position >> 32;
     error = among_mounts ? 0 : handle->mount->backend->list(handle, guest.position, &listing);

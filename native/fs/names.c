@@ -2,6 +2,7 @@
 #include "fs/denials.h"
 #include "fs/freshness.h"
 #include "fs/handles.h"
+#include "fs/hidden.h"
 #include "fs/loans.h"
 #include "fs/owners.h"
 #include "fs/permissions.h"
@@ -46,10 +47,12 @@ static int resolve_second(struct call *call, int64_t guest_base, char first_path
     return error;
 }
 
-static int check_new_name(const struct place *place, bool directory) {
+static int check_new_name(struct place *place, mode_t type) {
+    bool directory = S_ISDIR(type);
     if (place->found) {
         return -EEXIST;
     }
+    hidden_settle(place, type);
     if (place->trailing_slash && !directory) {
         return -ENOENT;
     }
@@ -79,7 +82,7 @@ long handle_fs_make_directory(struct call *call, struct fs_make_directory_argume
     struct place place;
     int error = resolve_request(call, guest.base, RESOLVE_NAME, &place);
     if (!error) {
-        error = check_new_name(&place, true);
+        error = check_new_name(&place, S_IFDIR);
     }
     error =
         error ? error : place.mount->backend->make_directory(&place, (mode_t)guest.mode & 07777);
@@ -93,9 +96,10 @@ long handle_fs_make_node(struct call *call, struct fs_make_node_arguments guest)
     }
     struct place place;
     int error = resolve_request(call, guest.base, RESOLVE_NAME, &place);
-    error = error ? error : check_new_name(&place, false);
+    error = error ? error : check_new_name(&place, mode);
     error = error ? error : check_new_mode(&place, mode, false);
-    error = error ? error : place.mount->backend->make_node(&place, mode);
+    error =
+        error ? error : place.mount->backend->make_node(&place, fifo_mode_to_create(&place, mode));
     if (!error && !S_ISREG(mode) && !place.mount->is_upper &&
         place.mount->backend->stat(&place, &place.status) == 0) {
         (S_ISFIFO(mode) ? fifo_note_created : socket_note_created)(&place);
@@ -108,7 +112,7 @@ long handle_fs_symlink(struct call *call, struct fs_symlink_arguments guest) {
     struct place place;
     int error = resolve_second(call, guest.base, target, &place);
     if (!error) {
-        error = check_new_name(&place, false);
+        error = check_new_name(&place, S_IFLNK);
     }
     error = error ? error : place.mount->backend->make_symlink(&place, target);
     return finish_creation(error, &place);
@@ -123,7 +127,7 @@ long handle_fs_link(struct call *call, struct fs_link_arguments guest) {
         error = resolve_second(call, guest.new_base, path, &place);
     }
     if (!error) {
-        error = check_new_name(&place, false);
+        error = check_new_name(&place, S_IFREG);
     }
     if (error || existing.mount != place.mount) {
         return error ? error : -EXDEV;
@@ -186,7 +190,16 @@ long handle_fs_remove(struct call *call, struct fs_remove_arguments guest) {
     return error;
 }
 
-static int check_rename(const struct place *from, const struct place *to, bool exchange) {
+/* Whether the `hide` patterns let the file at `from` have the other name. */
+static int check_stays_visible(const struct place *from, struct place *to) {
+    hidden_settle(to, from->status.mode);
+    if (to->mount->backend == &hidden_backend) {
+        return check_name_changeable(to);
+    }
+    return S_ISDIR(from->status.mode) ? hidden_check_move(from, to) : 0;
+}
+
+static int check_rename(struct place *from, struct place *to, bool exchange) {
     if (is_its_start(from) || is_its_start(to)) {
         return -EBUSY;
     }
@@ -197,15 +210,22 @@ static int check_rename(const struct place *from, const struct place *to, bool e
     if (from->node || to->node) {
         return refuse_busy(from->node ? from : to);
     }
+    int error = check_stays_visible(from, to);
+    if (!error && exchange && to->found) {
+        error = check_stays_visible(to, from);
+    }
+    if (error) {
+        return error;
+    }
     if (from->mount != to->mount) {
-        int error = check_parent(to);
+        error = check_parent(to);
         return error ? error : -EXDEV;
     }
     if (!S_ISDIR(from->status.mode) &&
         (from->trailing_slash || (to->trailing_slash && !exchange))) {
         return -ENOTDIR;
     }
-    int error = check_name_changeable(from);
+    error = check_name_changeable(from);
     return error ? error : check_name_changeable(to);
 }
 

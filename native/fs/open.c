@@ -3,6 +3,7 @@
 #include "fs/denials.h"
 #include "fs/freshness.h"
 #include "fs/handles.h"
+#include "fs/hidden.h"
 #include "fs/loans.h"
 #include "fs/owners.h"
 #include "fs/permissions.h"
@@ -22,27 +23,8 @@
 enum {
     PASSED_FLAGS = O_ACCMODE | O_CREAT | O_EXCL | O_TRUNC | O_APPEND | O_SYNC | O_DIRECT |
                    O_TMPFILE | O_NOATIME | O_NOFOLLOW, /* O_TMPFILE includes O_DIRECTORY */
-    MAX_OWN_FIFOS = 4096,
     PATH_FLAGS = O_PATH | O_DIRECTORY | O_NOFOLLOW,
 };
-
-static struct file_identity own_fifos[MAX_OWN_FIFOS];
-static size_t own_fifo_count;
-
-void fifo_note_created(const struct place *place) {
-    if (place->mount->spec->type == MOUNT_HOST || mount_is_layered(place->mount->spec)) {
-        own_fifos[own_fifo_count++ % MAX_OWN_FIFOS] = file_identity_of(&place->status);
-    }
-}
-
-static bool is_own_fifo(const struct place *place) {
-    bool own =
-        is_stored(place->mount) || (place->mount->spec && place->mount->spec->type == MOUNT_TMPFS);
-    for (size_t i = 0; i < own_fifo_count && i < MAX_OWN_FIFOS; i++) {
-        own |= same_file(own_fifos[i], file_identity_of(&place->status));
-    }
-    return own && S_ISFIFO(place->status.mode);
-}
 
 static int needed_access(int flags) {
     int access = flags & O_ACCMODE;
@@ -107,7 +89,7 @@ static int check_existing(const struct place *place, int flags, int64_t guest_mo
     if (S_ISDIR(type) && (writes || flags & O_CREAT)) {
         return -EISDIR;
     }
-    if (is_own_fifo(place)) {
+    if (fifo_is_for_guests(place)) {
         return place->mount->backend->access(place, needed_access(flags));
     }
     if (S_ISSOCK(type)) {
@@ -194,6 +176,7 @@ static void write_reply(const struct place *opened, struct handle *handle, int64
         .device = handle->reply.device,
         .direct = handle->reply.direct,
         .is_pid_file = handle->reply.kind == OPENED_FILE && is_pid_file(opened),
+        .is_inherited = handle->reply.kind == OPENED_FIFO && fifo_is_inherited(opened),
         .host_owner = opened->host_owner,
         .status = opened->status,
     };
@@ -233,6 +216,9 @@ static int check_and_open(struct place *place, struct handle *handle, int flags,
     if (place->mount->cacheable) {
         permissions_describe(place);
     }
+    if (!place->found && flags & O_CREAT) {
+        hidden_settle(place, S_IFREG);
+    }
     int error = (place->found ? check_existing : check_missing)(place, flags, guest.mode);
     error = error ? error : check_permission(place, flags, guest.flags & OPEN_FOR_EXECUTION);
     if (!error && is_for_writing(flags)) {
@@ -249,8 +235,9 @@ static bool create_unseen(struct place *place, struct handle *handle, int flags,
                           int64_t guest_mode) {
     return flags & O_CREAT && flags & O_EXCL && !(flags & O_DIRECTORY) &&
            !(guest_mode & (S_ISUID | S_ISGID)) && !permissions_are_emulated() &&
-           !place->trailing_slash && !place->node && place->mount->backend == &host_backend &&
-           place->mount->writable && !place->mount->spec->audited &&
+           !place->trailing_slash && !place->node && !place->covers.of_file &&
+           place->mount->backend == &host_backend && place->mount->writable &&
+           !place->mount->spec->audited &&
            (!place->start || place->length > place->start->path_length) &&
            open_place(place, handle, flags, guest_mode) == 0;
 }
@@ -276,7 +263,7 @@ static int look_at_opened(struct place *place, struct handle *handle, bool is_ne
     place->call = NULL; /* The caller's rights have been checked. */
     error = resolve_look(place, RESOLVE_NAME);
     place->call = call;
-    return error;
+    return error || place->mount == handle->mount ? error : -ENOENT; /* It is of a hidden type. */
 }
 
 long handle_fs_open(struct call *call, struct fs_open_arguments guest) {
@@ -293,6 +280,9 @@ long handle_fs_open(struct call *call, struct fs_open_arguments guest) {
         return error;
     }
     bool is_new = !place.found || is_temporary(flags);
+    if (is_temporary(flags)) {
+        place.covers = (struct covers){0}; /* They were about its directory's name. */
+    }
     if ((!place.found || is_for_writing(flags)) && pid_files_claim(&place, flags) < 0) {
         error = -EBUSY;
     }

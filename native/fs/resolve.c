@@ -6,8 +6,10 @@
 
 #include "fs/denials.h"
 #include "fs/handles.h"
+#include "fs/hidden.h"
 #include "fs/owners.h"
 #include "fs/permissions.h"
+#include "fs/special_files.h"
 #include "fs/tree.h"
 
 #include <string.h>
@@ -20,10 +22,12 @@ static void go_up(struct place *place) {
 
 static int look(struct place *place) {
     int error = place->mount->backend->stat(place, &place->status);
-    if (!error) {
-        owners_translate(place);
+    if (error || hidden_settle(place, place->status.mode)) {
+        return error ? error : -ENOENT;
     }
-    return error;
+    fifo_take_mark(place);
+    owners_translate(place);
+    return 0;
 }
 
 /* A nameless file's path is the guest's own text, `..` and all, so nothing may be added to it. */
@@ -90,6 +94,9 @@ int resolve_unseen(struct call *call, int64_t guest_base, const char *path, stru
 }
 
 long place_read_link(const struct place *place, struct file_reply *reply) {
+    if (place->covers.of_file || place->mount->backend == &hidden_backend) {
+        return -ENOENT; /* On the way to a name, it has passed for a folder. */
+    }
     long length = place->mount->backend->read_link(place, reply->target, sizeof reply->target);
     reply->target_length = length > 0 ? (uint32_t)length : 0;
     reply->description = length == -FS_REDIRECT ? place->call->detail : 0;

@@ -3,9 +3,16 @@
 
 #include "fs/backend.h"
 
-/* A FIFO connects guests only, so on a host mount just those that the sandbox has made will open.
- */
+/* The modes for the host, with the mark by which later runs know a sandbox's FIFO. */
+mode_t fifo_mode_to_create(const struct place *place, mode_t mode);
+mode_t fifo_mode_to_set(const struct place *place, mode_t mode);
+
+/* Moves that mark from a fresh status to the place. */
+void fifo_take_mark(struct place *place);
+
 void fifo_note_created(const struct place *place);
+bool fifo_is_for_guests(const struct place *place); /* false for any other type of file */
+bool fifo_is_inherited(const struct place *place);  /* It was on the host before this run. */
 
 /* A socket's node that the sandbox has made is no denied socket of the host's. */
 void socket_note_created(const struct place *place);

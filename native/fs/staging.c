@@ -120,6 +120,7 @@ static void choose_backend(struct mount *mount) {
 static void stage(struct mount *mount, const struct source *source, int procfs) {
     name_mount(mount);
     choose_backend(mount);
+    mount->source = source->real_path;
     switch (mount->spec->type) {
     case MOUNT_HOST:
     case MOUNT_OVERLAY:
@@ -180,6 +181,7 @@ void staging_adopt(struct mount *mount, const struct plan_placement *placement) 
         choose_backend(mount);
     }
     mount->cacheable = placement->cacheable;
+    mount->source = *placement->source ? placement->source : NULL;
     (void)snprintf(mount->staged_name, sizeof mount->staged_name, "%s", placement->staged_name);
     struct stat status;
     if (fstatat(root, mount->staged_name, &status, AT_SYMLINK_NOFOLLOW) == 0) {

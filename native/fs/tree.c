@@ -2,6 +2,7 @@
 #include "fs/tree.h"
 
 #include "fs/guest_tree.h"
+#include "fs/hidden.h"
 #include "fs/policy_paths.h"
 #include "fs/staging.h"
 #include "fs/volumes.h"
@@ -24,6 +25,7 @@ const struct node *node_child(const struct node *node, const char *name, size_t 
 }
 
 void tree_locate(struct place *place) {
+    place->covers = (struct covers){0};
     if (place->start && place->start->mount->nameless &&
         place->length == place->start->path_length) {
         place->mount = place->start->mount;
@@ -50,6 +52,9 @@ void tree_locate(struct place *place) {
     if (place->start &&
         (place->start->mount != place->mount || place->start->path_length > place->length)) {
         place->start = NULL;
+    }
+    if (place->mount->progress) {
+        hidden_locate(place);
     }
 }
 
@@ -213,6 +218,7 @@ static void list_mounts(const struct mount *mounts) {
 
 static struct mount *build_own(int procfs) {
     struct mount *mounts = staging_enter(procfs);
+    hidden_prepare(mounts);
     root.mount = staging_add_scaffold();
     bool has_image = plan_has_mount(plan, MOUNT_IMAGE) || plan->container.is_set;
     for (size_t i = 0; i < plan->mount_count; i++) {
@@ -248,6 +254,7 @@ static struct mount *build_joined(int procfs) {
     if (!root.mount) {
         fail(NULL, "the plan lacks the workload's root");
     }
+    hidden_prepare(mounts);
     return mounts;
 }
 
@@ -268,9 +275,9 @@ struct mount *tree_mount(size_t index) {
 static void describe_node(FILE *stream, const struct node *node, char *path, char *end) {
     const struct mount *mount = node->mount;
     if (mount) {
-        (void)fprintf(stream, "%s%c%s%c%.*s%c%s%c", mount->spec ? mount->spec->path : "", 0,
+        (void)fprintf(stream, "%s%c%s%c%.*s%c%s%c%s%c", mount->spec ? mount->spec->path : "", 0,
                       mount->staged_name, 0, (int)(end - path), path, 0,
-                      mount->cacheable ? "c" : "", 0);
+                      mount->cacheable ? "c" : "", 0, mount->source ? mount->source : "", 0);
     }
     for (const struct node *child = node->children; child; child = child->sibling) {
         describe_node(stream, child, path, stpcpy(stpcpy(end, "/"), child->name));
@@ -293,6 +300,9 @@ void tree_revise(const struct plan *next, const char *const *places) {
             insert(places[i], revised[i]);
         }
         revised[i]->spec = &next->mounts[i];
+        if (revised[i]->cover) {
+            revised[i]->cover->spec = revised[i]->spec;
+        }
         revised[i]->writable &= next->mounts[i].writable;
     }
     mounts_by_index = revised;

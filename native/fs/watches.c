@@ -6,6 +6,7 @@
 #include "fs/watches.h"
 
 #include "fs/handles.h"
+#include "fs/hidden.h"
 #include "fs/loans.h"
 #include "fs/own_watches.h"
 #include "fs/permissions.h"
@@ -29,6 +30,7 @@
 
 enum {
     MAX_MOUNT_PARENTS = 1024,
+    MAX_HIDING_WATCHES = 32768,
     EVENT_BATCH = 16,
     SCREENED_SIZE = 64 * 1024,
     MAX_SCREENING_TURNS = 128, /* enough for the longest queue that the host usually keeps */
@@ -37,7 +39,7 @@ enum {
 static struct instance {
     int64_t handle; /* the guest's number for it; 0 if free */
     int fd;
-    /* It has watched a volume or a mount point's parent, so events count only once looked at. */
+    /* It has watched a volume, or names that may be hidden, so events count only once looked at. */
     bool is_screened;
     size_t start; /* This and the next delimit those that have passed. */
     size_t end;
@@ -52,6 +54,14 @@ static struct mount_parent {
     int watch;
     const struct node *node;
 } mount_parents[MAX_MOUNT_PARENTS];
+
+/* Watches on directories in which `hide` patterns can match. */
+static struct hiding_watch {
+    const struct instance *instance;
+    int watch;
+} hiding_watches[MAX_HIDING_WATCHES];
+static struct progress hiding_progress[MAX_HIDING_WATCHES]; /* apart, so that a search is quick */
+static size_t hiding_count;
 
 static struct instance *find_slot(int64_t guest_handle) {
     for (struct instance *instance = instances; instance < instances + MAX_INOTIFY_INSTANCES;
@@ -72,6 +82,17 @@ static struct instance *find_instance(int64_t guest_handle) {
 }
 
 /* With a watch of -1, for all of the instance's. */
+static void forget_hiding(const struct instance *instance, int watch) {
+    for (size_t i = hiding_count; i-- > 0;) {
+        if (hiding_watches[i].instance == instance &&
+            (watch < 0 || hiding_watches[i].watch == watch)) {
+            hiding_count--;
+            hiding_watches[i] = hiding_watches[hiding_count];
+            hiding_progress[i] = hiding_progress[hiding_count];
+        }
+    }
+}
+
 static void forget_mount_parents(const struct instance *instance, int watch) {
     for (size_t i = 0; i < MAX_MOUNT_PARENTS; i++) {
         if (mount_parents[i].instance == instance &&
@@ -94,6 +115,24 @@ static int note_mount_parent(struct instance *instance, int watch, const struct 
     return -ENOSPC;
 }
 
+/* The caller has seen to the room. */
+static void note_hiding(struct instance *instance, int watch, const struct place *directory) {
+    instance->is_screened = true;
+    forget_hiding(instance, watch);
+    hiding_watches[hiding_count] = (struct hiding_watch){instance, watch};
+    hiding_progress[hiding_count++] = hidden_progress_in(directory);
+}
+
+static bool is_hidden(const struct instance *instance, const struct inotify_event *event) {
+    for (size_t i = 0; i < hiding_count && event->len > 0; i++) {
+        if (hiding_watches[i].instance == instance && hiding_watches[i].watch == event->wd) {
+            return hidden_has_name(&hiding_progress[i], event->name,
+                                   event->mask & IN_ISDIR ? S_IFDIR : S_IFREG);
+        }
+    }
+    return false;
+}
+
 static bool is_covered(const struct instance *instance, const struct inotify_event *event) {
     for (size_t i = 0; i < MAX_MOUNT_PARENTS && event->len > 0; i++) {
         if (mount_parents[i].instance == instance && mount_parents[i].watch == event->wd) {
@@ -108,6 +147,7 @@ static bool is_covered(const struct instance *instance, const struct inotify_eve
 void watches_close(int64_t guest_handle) {
     struct instance *instance = find_instance(guest_handle);
     if (instance) {
+        forget_hiding(instance, -1);
         forget_mount_parents(instance, -1);
         own_watches_close(index_of(instance));
         close(instance->fd);
@@ -164,6 +204,20 @@ long handle_fs_tell_event(struct call *call, struct fs_tell_event_arguments gues
     return 0;
 }
 
+static int add_host_watch(struct instance *instance, const struct place *place, uint32_t mask) {
+    bool hides = place->mount->progress != NULL;
+    bool holds_mounts = place->node && place->node->children;
+    if (hides && hiding_count == MAX_HIDING_WATCHES) {
+        return -ENOSPC;
+    }
+    loans_note_watch(place->path);
+    int watch = place->mount->backend->watch(place, instance->fd, mask);
+    if (watch >= 0 && hides) {
+        note_hiding(instance, watch, place);
+    }
+    return watch >= 0 && holds_mounts ? note_mount_parent(instance, watch, place->node) : watch;
+}
+
 long handle_fs_add_watch(struct call *call, struct fs_add_watch_arguments guest) {
     struct instance *instance = find_instance(guest.handle);
     struct place place;
@@ -182,12 +236,7 @@ long handle_fs_add_watch(struct call *call, struct fs_add_watch_arguments guest)
     if (!place.mount->backend->watch || staging_is_host_procfs(&place.status)) {
         return -EOPNOTSUPP;
     }
-    loans_note_watch(place.path);
-    int watch =
-        place.mount->backend->watch(&place, instance->fd, (uint32_t)guest.mask & ~IN_DONT_FOLLOW);
-    return watch >= 0 && place.node && place.node->children
-               ? note_mount_parent(instance, watch, place.node)
-               : watch;
+    return add_host_watch(instance, &place, (uint32_t)guest.mask & ~IN_DONT_FOLLOW);
 }
 
 long handle_fs_remove_watch(struct call *call, struct fs_remove_watch_arguments guest) {
@@ -219,9 +268,11 @@ static void screen_events(struct instance *instance) {
             const struct inotify_event *event = (const void *)(bytes + offset);
             length = size_of(event);
             if (event->mask & IN_IGNORED) {
+                forget_hiding(instance, event->wd);
                 forget_mount_parents(instance, event->wd);
             }
-            if (!own_watches_is_echo(index_of(instance), event) && !is_covered(instance, event)) {
+            if (!own_watches_is_echo(index_of(instance), event) && !is_covered(instance, event) &&
+                !is_hidden(instance, event)) {
                 memmove(bytes + instance->end, event, length);
                 instance->end += length;
             }

@@ -52,6 +52,7 @@ struct tree_entry {
     bool keeps_changes : 1;  /* an overlay with an upper layer on the host: see CHANGES_BASE */
     bool saves_as_root : 1;  /* What is made there is shown as root's, whoever `user` is. */
     bool is_image : 1;
+    bool has_patterns : 1; /* `hide` patterns can match in it */
     uint32_t plan_index;
     uint32_t device_minor; /* of a private mount */
     uint64_t size;         /* of a private mount, in bytes; 0 for the default */

@@ -111,8 +111,9 @@ struct open_reply {
     uint8_t device; /* of a table of sockets */
     uint8_t direct; /* fs would hand in a descriptor */
     uint8_t is_pid_file;
-    int32_t foreign_pid; /* what that file holds, if it is live in another sandbox; otherwise 0 */
-    uint64_t ahead_size; /* how many of the file's first bytes follow, at READ_AHEAD_OFFSET */
+    uint8_t is_inherited; /* a FIFO that is older than the sandbox */
+    int32_t foreign_pid;  /* what that file holds, if it is live in another sandbox; otherwise 0 */
+    uint64_t ahead_size;  /* how many of the file's first bytes follow, at READ_AHEAD_OFFSET */
     struct identity host_owner; /* as fstat shows it */
     struct file_status status;
 };
@@ -153,6 +154,7 @@ enum report_kind {
     REPORT_UNMOUNTED,      /* the text is a path that the program complained about */
     REPORT_NO_USER,        /* the text is an ID that `user` and `users` do not list */
     REPORT_CANNOT_RUN,     /* the text is the command and the cause, and the detail the errno */
+    REPORT_LONE_FIFO,      /* the text is a FIFO whose other end is long in coming */
     REPORT_READS_TERMINAL, /* the launcher takes it only when its job is in the foreground */
     /* The rest come from the services alone. For a path, the detail is the open flags, or -1. */
     REPORT_PROBED, /* in an audit: any lookup of a path that is not mounted */
@@ -175,6 +177,7 @@ enum report_kind {
     REPORT_LIVE_PID_FILE,
     REPORT_UNGUARDED_PID_FILE, /* the detail is how many a sandbox can guard */
     REPORT_MOUNTED_FILE,
+    REPORT_HIDING_FOLDER, /* moving it would change what patterns hide in it */
 };
 
 /* The size of the kernel's struct termios, which is not libc's. */

@@ -135,6 +135,11 @@ void links_find_writers(struct plan *loaded) {
             continue;
         }
         const char *folder = realpath(mount->data, NULL);
+        if (!folder && mount->create) {
+            struct walk walk;
+            resolve(&(struct plan){0}, mount->data, &walk);
+            folder = must_copy(walk.real_path);
+        }
         if (folder) { /* The list has room for every record. */
             loaded->writers[loaded->writer_count++] = (struct plan_writer){folder, "the workload"};
         }

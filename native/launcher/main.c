@@ -7,6 +7,7 @@
 #include "launcher/exclusive.h"
 #include "launcher/host_user.h"
 #include "launcher/links.h"
+#include "launcher/new_sources.h"
 #include "launcher/outer_init.h"
 #include "launcher/programs.h"
 #include "launcher/restrict.h"
@@ -178,6 +179,7 @@ int main(int argc, char **argv) {
     links_find_writers(&loaded);
     sandbox.files.outcome_fd = ending_prepare();
     links_pin_sources(&loaded);
+    new_sources_create();
     open_events(&loaded);
     claim_resources(&loaded);
     if (plan->manager.is_set) {

@@ -1,9 +1,12 @@
 #include "files/fifo.h"
 
 #include "files/ends.h"
+#include "requests.h"
 #include "wait.h"
 
 #include <poll.h>
+
+static const int64_t nanos_before_warning = 3LL * 1000 * 1000 * 1000;
 
 struct fifo_call {
     struct description *description;
@@ -73,7 +76,7 @@ static long try_meet(void *context) {
                : -EAGAIN;
 }
 
-long fifo_open(struct description *description, struct file_identity node) {
+long fifo_open(struct description *description, struct file_identity node, const char *inherited) {
     struct fifo_call call = {.description = description};
     tables_lock();
     long result = join(description, node);
@@ -82,6 +85,13 @@ long fifo_open(struct description *description, struct file_identity node) {
         result = is_nonblocking(description) ? 0 : try_meet(&call);
     }
     tables_unlock();
+    if (result == -EAGAIN && inherited) {
+        result = retry_when_raised(description->endpoint, nanos_before_warning, try_meet, &call);
+        result = result == -EINTR ? -ERESTARTSYS : result;
+        if (result == -EAGAIN) {
+            report(REPORT_LONE_FIFO, inherited);
+        }
+    }
     return result == -EAGAIN ? retry_when_raised(description->endpoint, 0, try_meet, &call)
                              : result;
 }

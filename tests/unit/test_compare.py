@@ -84,6 +84,8 @@ WIDENINGS = [
     ("filesystem.source", files(host()), files(host(source="/srv/ab"))),
     ("filesystem.mode", files(host()), files(host(mode="rw"))),
     ("filesystem.exclusive", files(host(mode="rw", exclusive="true")), files(host(mode="rw"))),
+    ("filesystem.create", files(host()), files(host(create="true"))),
+    ("filesystem.hide", files(host(hide=["*.pem"])), files(host())),
     ("filesystem.sockets", files(host()), files(host(sockets="true"))),
     ("filesystem.mode", files(host(mode="rw"), host("/a/x", "/srv/a/x")), files(host(mode="rw"))),
     ("filesystem.access", files(host(access="delegated")), files(host())),

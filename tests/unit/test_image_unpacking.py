@@ -49,14 +49,14 @@ def test_whiteouts_act_on_earlier_layers_only(tmp_path: Path) -> None:
     assert files_of(write_layout(tmp_path / "image", first, second, layer(Entry("no/.wh.such")), b"")) == expected
 
 
-def test_links_lead_where_they_would_inside_and_nothing_special_is_made(tmp_path: Path) -> None:
+def test_links_lead_where_they_would_inside_and_no_device_is_made(tmp_path: Path) -> None:
     entries = (
         Entry("usr/lib", DIRTYPE, mode=0o555),
         Entry("lib", SYMTYPE, "/../usr/lib"),
         Entry("/lib/tool", data="x", mode=0o6755),
         Entry("./twin", LNKTYPE, "lib/tool"),
         Entry("null", CHRTYPE),
-        Entry("pipe", FIFOTYPE),
+        Entry("pipe", FIFOTYPE, mode=0o640),
     )
     assert snapshot(unpacked(plan_of(write_layout(tmp_path / "image", layer(*entries))))) == {
         "usr": ("drwxr-xr-x", None),
@@ -64,6 +64,7 @@ def test_links_lead_where_they_would_inside_and_nothing_special_is_made(tmp_path
         "usr/lib/tool": ("-rwxr-xr-x", b"x"),
         "twin": ("-rwxr-xr-x", b"x"),
         "lib": ("lrwxrwxrwx", "/../usr/lib"),
+        "pipe": ("prw-r-----", None),
     }
 
 

@@ -45,7 +45,7 @@ POLICIES = {
         "filesystem": [
             {"path": "/data", "type": "host", "source": "data", "mode": "rw", "optional": True, "sockets": True},
             {"path": "/tmp", "type": "tmpfs", "size": "1M"},
-            {"path": "/copy", "type": "overlay", "source": "/usr", "size": "1M"},
+            {"path": "/copy", "type": "overlay", "source": "/usr", "size": "1M", "hide": ["*.pem"]},
             {"path": "/disk", "type": "ext2", "source": "disk.img", "mode": "rw", "cache": "16M"},
             {"path": "/own", "type": "plugin", "program": "own", "arguments": ["x"], "host_calls": ["getrandom"]},
             {"path": "/proc", "type": "proc"},

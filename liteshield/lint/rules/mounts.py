@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterator
 
+from liteshield.compiler.hiding import hiding_of, hidings_of
 from liteshield.compiler.plan import Mount
 from liteshield.compiler.tree import Tree
 from liteshield.lint.rule import Problem, Subject, rule
@@ -41,6 +42,11 @@ def _first_shown(
     """For each mount, the first of the paths that `find` gives for its source which no other mount covers."""
     # An optional mount may be skipped, so it is no cover.
     certain = Tree(mount for mount in subject.plan.mounts if not mount.optional)
+    hidings = hidings_of(subject.plan.mounts)
+
+    def is_hidden(source: str, path: str) -> bool:
+        real = moved(path, source, os.path.realpath(source))
+        return any(hiding.hides(real, is_folder=not os.path.isfile(real)) for hiding in hidings)
 
     def shows(mount: Mount, path: str) -> bool:
         cover = certain.covering(path)
@@ -51,7 +57,7 @@ def _first_shown(
             (mount, path, content)
             for source in dict.fromkeys(sources)
             for path, content in find(source)
-            if shows(mount, moved(path, source, mount.path))
+            if shows(mount, moved(path, source, mount.path)) and not is_hidden(source, path)
         )
         if found := next(shown, None):
             yield found
@@ -81,6 +87,28 @@ def misplaced_hidden(subject: Subject) -> Iterator[Problem]:
                 if subject.tree.covering(path) is mount and not subject.tree.parent(cover):
                     message = f"nothing is mounted at {cover.path}, and the host's {cover.path} shows at {path}"
                     yield Problem(message, f"`path` is inside the sandbox, so write {path}", cover.origin)
+
+
+@rule("misplaced-pattern", "warning", "A `hide` pattern is written as a whole path, and so hides nothing")
+def misplaced_pattern(subject: Subject) -> Iterator[Problem]:
+    for mount in subject.plan.mounts:
+        for pattern in mount.hide:
+            root = next((each for each in (mount.data, mount.path) if pattern.startswith(f"{each}/")), None)
+            if root and not os.path.lexists(mount.data + root):
+                message = f"the pattern {pattern} stands for {mount.path}{pattern}"
+                hint = f"patterns start at the mount's root, so write {pattern.removeprefix(root)}"
+                yield Problem(message, hint, mount.origin)
+
+
+@rule("hidden-source", "error", "A mount would show what the `hide` patterns of another cover")
+def hidden_source(subject: Subject) -> Iterator[Problem]:
+    for owner in (mount for mount in subject.plan.mounts if mount.hide):
+        hiding = hiding_of(owner)
+        for mount, (_, source) in _sources(subject):
+            is_hidden = hiding.hides(source, is_folder=not os.path.isfile(source)) and not mount.optional
+            if is_hidden or (mount.type == "plugin" and hiding.overlaps(source)):
+                message = f"{mount.path} would show what {owner.path} hides ({owner.origin}), so the launch will fail"
+                yield Problem(message, "give it another source, or change the patterns", mount.origin)
 
 
 @rule("exposed-volume", "warning", "A volume's image is also under a writable host mount")

@@ -19,6 +19,11 @@ def export_plan(plan: Plan, target: str, listener: str | None = None) -> Convers
         notes.add(
             "wider", "`exclusive` is not exported, so nothing keeps a second writer from", mount.origin, [mount.data]
         )
+    for mount in plan.mounts:
+        if mount.hide:
+            notes.add("wider", "`hide` is not exported, so nothing hides", mount.origin, mount.hide)
+        if mount.create:
+            notes.add("narrower", "`create` is not exported, so nothing makes", mount.origin, [mount.data])
     if plan.scheduling:
         notes.add("wider", "`scheduling` is not exported", plan.scheduling.origin)
     text = _WRITERS[target](plan, notes) if listener is None else oci_listener.write(plan, notes, listener)

@@ -1,5 +1,6 @@
 """Compares mounts twice: by the host's files that they reach, wherever those appear, and by what each path shows."""
 
+import os
 import stat
 from collections import defaultdict
 from collections.abc import Iterator
@@ -109,6 +110,14 @@ def exclusive_gains(old: Plan, new: Plan) -> Iterator[Gain]:
             is_written = within(overlap, source) and within(overlap, mount.data)
             if is_written and not any(within(overlap, other) for other in still_held):
                 yield Gain(_KEY, f"writing the host's {overlap} while another sandbox does", mount.origin)
+
+
+def creation_gains(old: Plan, new: Plan) -> Iterator[Gain]:
+    """A folder that `old` neither makes nor lets its workload make."""
+    for mount in (_resolved(mount) for mount in new.mounts if mount.create):
+        is_made = any(each.create and within(_resolved(each).data, mount.data) for each in old.mounts)
+        if not is_made and "writing" not in _Reach(old).rights(os.path.dirname(mount.data)):
+            yield Gain(_KEY, f"making the host's folder {mount.data}", mount.origin)
 
 
 def _shown_gains(path: str, before: Tree, after: Tree, mount: Mount) -> Iterator[Gain]:

@@ -6,7 +6,8 @@ from liteshield.compiler.plan import Plan
 from liteshield.policy.command import spell_command
 from liteshield.policy.models import Engine
 from liteshield.review.compare.change import Change, Gain
-from liteshield.review.compare.filesystem import exclusive_gains, filesystem_changes, filesystem_gains
+from liteshield.review.compare.filesystem import creation_gains, exclusive_gains, filesystem_changes, filesystem_gains
+from liteshield.review.compare.hiding import hiding_gains
 from liteshield.review.compare.kernel import (
     capability_gains,
     guard_gains,
@@ -61,6 +62,8 @@ WIDENS: Mapping[str, Callable[[Plan, Plan], Iterator[Gain]]] = {
         for key in ("path", "type", "source", "mode", "access", "optional", "sockets", "size", "generate", "tag")
     },
     "filesystem.exclusive": exclusive_gains,
+    "filesystem.create": creation_gains,
+    "filesystem.hide": hiding_gains,
     **dict.fromkeys(("filesystem.program", "filesystem.host_calls"), plugin_gains),
     **{f"services.{service}.cpus": setting_gains for service in _SERVICES},
     "network.mode": mode_gains,

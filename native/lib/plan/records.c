@@ -43,6 +43,12 @@ static void attach_changes(struct plan *plan, const struct plan_changes *changes
     earlier_mount(plan, changes->mount_path, MOUNT_OVERLAY)->changes = changes->folder;
 }
 
+static void check_pattern(const struct plan *plan, const struct plan_pattern *pattern) {
+    const struct plan_mount *mount = plan_mount_at(plan, pattern->mount_path);
+    require(mount && mount_shows_host(mount), "a record is about no mount of its type");
+    require(strcmp(basename(pattern->names), "**") != 0, "a pattern ends with **");
+}
+
 static void attach_plugin(struct plan *plan, const struct plan_plugin *plugin) {
     struct plan_mount *mount = earlier_mount(plan, plugin->mount_path, MOUNT_PLUGIN);
     require(plan->plugin_count++ < MAX_PLUGINS, "there are too many plugins");

@@ -101,6 +101,7 @@ static const char *kind_of(const struct report *report) {
     case REPORT_HOST_SOCKET:
     case REPORT_LIVE_PID_FILE:
     case REPORT_MOUNTED_FILE:
+    case REPORT_HIDING_FOLDER:
     case REPORT_UNCLEAR_SITE:
         return "refused";
     default:

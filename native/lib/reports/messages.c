@@ -131,7 +131,17 @@ static void describe_file_denial(struct message *message, const struct report *r
     switch (report->kind) {
     case REPORT_HIDDEN:
         set(message->cause, "the path is hidden (%s)", mount->origin);
-        set(message->hint, "remove the hidden entry for %s", mount->path);
+        if (mount->type == MOUNT_HIDDEN) {
+            set(message->hint, "remove the hidden entry for %s", mount->path);
+        } else {
+            set(message->hint, "remove the pattern of %s that matches it, from `hide` or --hide",
+                mount->path);
+        }
+        break;
+    case REPORT_HIDING_FOLDER:
+        set(message->cause, "moving the folder would change what `hide` patterns cover in it (%s)",
+            mount->origin);
+        set(message->hint, "copy it, or use patterns that name no folder, such as *.pem");
         break;
     case REPORT_SET_ID:
         set(message->cause, "a set-ID file would work on the host too (%s)", mount->origin);
@@ -237,6 +247,15 @@ static void print_stall(uint32_t pid) {
     }
 }
 
+static void print_lone_fifo(const struct report *report) {
+    char text[TEXT_SIZE];
+    set(text, "%s is waiting for the other end of the FIFO %s", report->name, report->text);
+    if (is_news(text, "")) {
+        print_message("warning", text,
+                      "only a process of this sandbox can be that, and none of the host");
+    }
+}
+
 static void print_unguarded_pid_file(const struct report *report) {
     char text[TEXT_SIZE];
     set(text,
@@ -291,6 +310,10 @@ void print_report(const struct report *report) {
         if ((size_t)report->mount < plan->mount_count) {
             print_unguarded_pid_file(report);
         }
+        return;
+    }
+    if (report->kind == REPORT_LONE_FIFO) {
+        print_lone_fifo(report);
         return;
     }
     if (report->kind == REPORT_STALLED) {

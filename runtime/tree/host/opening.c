@@ -215,7 +215,8 @@ static long open_through_fs(struct walk *walk, struct lookup *lookup, int flags,
     struct description *description = *opened;
     description->tree_entry = (flags & O_TMPFILE) == O_TMPFILE ? 0 : tree_index(walk->entry);
     if (reply->kind == OPENED_FIFO) {
-        return fifo_open(description, file_identity_of(&reply->status));
+        return fifo_open(description, file_identity_of(&reply->status),
+                         reply->is_inherited ? walk->path : NULL);
     }
     /* One that is not hot yet may still be kept when it is mapped. */
     bool can_be_found = keeps_attributes(walk->mount) || (cache_is_hot(lookup) && watching_is_on());

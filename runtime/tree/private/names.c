@@ -81,19 +81,21 @@ void names_note_added(const struct found *found) {
                      found->length);
 }
 
-static long find_free_name(struct walk *walk, bool is_for_directory, struct found *found) {
+static long find_free_name(struct walk *walk, mode_t type, struct found *found) {
     long result = lookup_for_change(walk, found);
     if (result < 0 || found->node) {
         return result < 0 ? result : -EEXIST;
     }
-    return walk->trailing_slash && !is_for_directory ? -ENOENT : names_check_creation(found);
+    result =
+        walk->trailing_slash && !S_ISDIR(type) ? -ENOENT : hiding_check_new_name(found, type, -1);
+    return result < 0 ? result : names_check_creation(found);
 }
 
 static long attempt_make(void *context) {
     const struct name_call *call = context;
     const struct path *target = call->link_target;
     struct found found;
-    long result = find_free_name(call->walk, S_ISDIR(call->mode), &found);
+    long result = find_free_name(call->walk, call->mode, &found);
     mode_t kept_bits = S_ISDIR(call->mode) ? S_IFMT | 01777 : S_IFMT | 07777;
     result = result < 0 ? result : names_create(&found, call->mode & kept_bits);
     if (result == 0 && target) {
@@ -120,7 +122,7 @@ static long attempt_link(void *context) {
     struct found existing;
     struct found added;
     long result = lookup_existing(call->walk, &existing);
-    result = result < 0 ? result : find_free_name(call->second, false, &added);
+    result = result < 0 ? result : find_free_name(call->second, S_IFREG, &added);
     if (result < 0 || is_directory(existing.node)) {
         return result < 0 ? result : -EPERM;
     }
@@ -326,6 +328,8 @@ static long attempt_rename(void *context) {
         return result;
     }
     result = check_rename(call, &from, &to);
+    result = result < 0 ? result : hiding_check_move(&from, &to);
+    result = result < 0 || !exchanges ? result : hiding_check_move(&to, &from);
     result = result < 0 ? result : saving_need_all(from.node);
     if (result == 0) {
         result = exchanges ? saving_need_all(to.node) : saving_need(to.directory);

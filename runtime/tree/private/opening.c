@@ -61,7 +61,9 @@ static void attach(struct description *description, struct node *node, uint32_t 
 /* ---- Under the lock ---- */
 
 static long create_named(struct open_call *call, struct found *found) {
-    long result = call->walk->trailing_slash ? -EISDIR : names_check_creation(found);
+    long result =
+        call->walk->trailing_slash ? -EISDIR : hiding_check_new_name(found, S_IFREG, call->flags);
+    result = result < 0 ? result : names_check_creation(found);
     result = result < 0 ? result : names_create(found, S_IFREG | call->mode);
     if (result < 0) {
         return result;
@@ -159,7 +161,7 @@ static long check_existing(struct node *node, int flags) {
     result = rights_by_status(node, &status, needed_access(flags), false);
     result = result == 0 && flags & O_NOATIME ? rights_of_owner(node) : result;
     mode_t type = node->status.mode;
-    if (result < 0 || S_ISDIR(type) || S_ISSOCK(type)) {
+    if (result < 0 || S_ISDIR(type) || S_ISFIFO(type) || S_ISSOCK(type)) {
         return result == 0 && S_ISSOCK(type) ? -ENXIO : result;
     }
     if (!S_ISREG(type)) {
@@ -252,6 +254,9 @@ long private_open(struct walk *walk, int flags, mode_t mode, struct description 
     struct open_call call = {.walk = walk, .flags = flags, .mode = mode};
     call.description = *opened = description_create(KIND_PATH, kept_flags(flags));
     long result = *opened ? transaction_run(attempt_open, &call) : -ENFILE;
+    if (result == -ENOENT) {
+        hiding_note_missing(walk, flags);
+    }
     if (result == -EROFS &&
         !walk->start) { /* Fs has the mount as read-only too, and tells the user. */
         description_release(opened);
@@ -270,7 +275,8 @@ long private_open(struct walk *walk, int flags, mode_t mode, struct description 
         call.description->kind = KIND_DIRECTORY;
         return 0;
     case S_IFIFO:
-        return fifo_open(call.description, file_identity_of(&node->status));
+        return fifo_open(call.description, file_identity_of(&node->status),
+                         node->origin.place ? walk->path : NULL);
     case S_IFCHR:
         return open_device(&call, node, opened);
     default:

@@ -21,6 +21,7 @@ _ADDITIONS = (
     [("argument", "true"), ("environment", "A=b"), ("user", "1:1", "p:2"), ("on_violation", "kill")],
     [
         ("mount", "overlay", "/a", "/b", "wcdoas", 9, "p:2"),
+        ("hide", "/a", "**/*.pem", 0, 0),
         ("changes", "/a", "/c"),
         ("writer", "/b", "d"),
         ("saver", 3),
@@ -36,7 +37,7 @@ _ADDITIONS = (
     [("sysctl", "a.b", 1, "p:2"), ("staging", 3), ("scheduling", "fifo", 5, b"\1", 16, "p:2")],
     [("cpus", "fs", b"\1" * 128, "p:2"), ("spin", "net", 50), ("limit", "pids", 9, "pids"), ("trace",)],
     [("secret", "/s", "file", "/t", "S", "p:2"), ("report", "/r"), ("host_user", 1, 1, b"\1\0\0\0"), ("events", 3)],
-    [("manager", 3, 4, 5, 6, 7), ("join", 8, 9), ("placed", "/a", "0", "/a", "c"), ("cgroup", "/s", "/g")],
+    [("manager", 3, 4, 5, 6, 7), ("join", 8, 9), ("placed", "/a", "0", "/a", "c", "/b"), ("cgroup", "/s", "/g")],
     [("argument", "true"), ("secret_argument", "/s", "-p\0"), ("events_file", "/e")],
     [("container", 3), ("binder", 4), ("engine", "kvm"), ("debugger", 5)],
 )

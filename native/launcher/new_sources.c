@@ -1,0 +1,85 @@
+/*
+ * The part of the path that exists is opened like any source, so through no link that a workload
+ * could have planted. Each folder below it is made and entered by its name, through no link at all.
+ */
+#include "launcher/new_sources.h"
+
+#include "lib/confine/descriptors.h"
+#include "lib/confine/fail.h"
+#include "lib/mounts/resolve.h"
+#include "lib/service/service.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/openat2.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+static _Noreturn void fail_to_create(const struct plan_mount *mount) {
+    fail("create it yourself, or correct the mount's source",
+         "cannot create the folder %s for the mount at %s: %s (%s)", mount->data, mount->path,
+         strerror(errno), mount->origin);
+}
+
+/* Opens the deepest folder of the path that exists. `*rest` then has the names that follow it. */
+static int open_existing_part(const char *path, bool is_pinned, const char **rest) {
+    char part[PATH_MAX];
+    size_t length = strnlen(path, sizeof part - 1);
+    for (;;) {
+        *(char *)mempcpy(part, path, length) = '\0';
+        int fd = open_restricted(AT_FDCWD, length ? part : "/", O_PATH | O_DIRECTORY,
+                                 is_pinned ? RESOLVE_NO_SYMLINKS : 0);
+        const char *slash = strrchr(part, '/');
+        if (fd >= 0 || errno != ENOENT || !slash) {
+            *rest = path + length;
+            return fd;
+        }
+        length = (size_t)(slash - part);
+    }
+}
+
+static bool is_empty(int folder) {
+    DIR *listing = fdopendir(openat(folder, ".", O_RDONLY | O_DIRECTORY));
+    size_t count = 0;
+    while (listing && readdir(listing)) {
+        count++;
+    }
+    return listing && closedir(listing) == 0 && count <= 2;
+}
+
+static void create_source(const struct plan_mount *mount) {
+    const char *pinned = plan_pinned_path(plan, mount->data);
+    const char *rest;
+    AUTO_CLOSE int folder = open_existing_part(pinned ? pinned : mount->data, pinned, &rest);
+    bool is_new = false;
+    while (folder >= 0 && rest[0] == '/' && rest[1]) {
+        char name[PATH_MAX];
+        size_t length = strcspn(rest + 1, "/");
+        *(char *)mempcpy(name, rest + 1, length) = '\0';
+        rest += 1 + length;
+        is_new = mkdirat(folder, name, 0755) == 0;
+        if (!is_new && errno != EEXIST) { /* Another launch may be making it too. */
+            fail_to_create(mount);
+        }
+        AUTO_CLOSE int above = folder;
+        folder = open_restricted(above, name, O_PATH | O_DIRECTORY, RESOLVE_NO_SYMLINKS);
+    }
+    if (folder < 0) {
+        fail_to_create(mount);
+    }
+    /* Whoever can write to the folder above could have put another, with files, in its place. */
+    if (is_new && plan->host_user.is_set && is_empty(folder) &&
+        fchownat(folder, "", plan->host_user.uid, plan->host_user.gid, AT_EMPTY_PATH) < 0) {
+        fail_to_create(mount);
+    }
+}
+
+void new_sources_create(void) {
+    for (size_t i = 0; i < plan->mount_count && !plan->join.is_set; i++) {
+        if (plan->mounts[i].create && plan->mounts[i].data_size < PATH_MAX) {
+            create_source(&plan->mounts[i]);
+        }
+    }
+}
