@@ -79,7 +79,8 @@ struct place {
     struct file_status status; /* if found */
     struct identity host_owner;
     size_t length;
-    char path[PATH_MAX]; /* absolute, and empty for the root */
+    char path[PATH_MAX];      /* absolute, and empty for the root */
+    struct progress progress; /* inside the place; set only if its mount has one */
 };
 
 struct listing {

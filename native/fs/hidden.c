@@ -19,6 +19,8 @@ const struct backend hidden_backend = {.stat = hidden_stat};
 
 /* ---- Set-up ---- */
 
+static const struct mount *last_cover;
+
 static bool has_patterns(const struct plan_mount *spec) {
     for (size_t i = 0; i < plan->pattern_count; i++) {
         if (strcmp(plan->patterns[i].mount_path, spec->path) == 0) {
@@ -63,6 +65,7 @@ void hidden_prepare(struct mount *mounts) {
         if (mount->source && has_patterns(mount->spec)) {
             mount->cover = must_allocate(1, sizeof *mount->cover);
             *mount->cover = (struct mount){.backend = &hidden_backend, .spec = mount->spec};
+            last_cover = mount->cover;
             patterns_add(mount->cover, mount->source);
         }
     }
@@ -86,12 +89,19 @@ static void cover_place(struct place *place, const struct mount *cover, size_t r
     place->status = (struct file_status){0};
 }
 
-/* A handle's path does not follow the host's renames, so the kernel is asked where it is now. */
+/*
+ * A handle's path may be stale, so the kernel is asked where it is now. If it has left the mount,
+ * or lies too deep to be named, everything in it is hidden.
+ */
 static struct covers follow_host(const struct place *place, struct progress *progress) {
     char path[2 * PATH_MAX];
-    long known = place->start ? host_find_path(place->start, path) : -ENOENT;
-    const char *below = place->path + (known < 0 ? place->mount_length : place->start->path_length);
-    memcpy(path + (known < 0 ? 0 : known), below, strlen(below) + 1);
+    long known = place->start ? host_find_path(place->start, path) : 0;
+    if (known < 0) {
+        return (struct covers){last_cover, last_cover};
+    }
+    const char *below =
+        place->path + (place->start ? place->start->path_length : place->mount_length);
+    memcpy(path + known, below, strlen(below) + 1);
     const char *rest;
     *progress = *place->mount->progress;
     return patterns_follow(progress, path, &rest);
@@ -103,14 +113,15 @@ static bool is_open_file(const struct place *place) {
 }
 
 void hidden_locate(struct place *place) {
+    place->progress = *place->mount->progress;
     if (is_open_file(place)) {
         return;
     }
-    struct progress progress = *place->mount->progress;
     const char *rest;
-    struct covers covers = patterns_follow(&progress, place->path + place->mount_length, &rest);
+    struct covers covers =
+        patterns_follow(&place->progress, place->path + place->mount_length, &rest);
     if (place->start) {
-        struct covers now = follow_host(place, &progress);
+        struct covers now = follow_host(place, &place->progress);
         covers.of_folder = now.of_folder ? now.of_folder : covers.of_folder;
         covers.of_file = now.of_file ? now.of_file : covers.of_file;
     }
@@ -130,12 +141,6 @@ bool hidden_settle(struct place *place, mode_t type) {
     return true;
 }
 
-struct progress hidden_progress_in(const struct place *directory) {
-    struct progress progress;
-    follow_host(directory, &progress);
-    return progress;
-}
-
 /* A type of 0 is not known. */
 bool hidden_has_name(const struct progress *directory, const char *name, mode_t type) {
     if (strcmp(name, ".") == 0 || strcmp(name, "..") == 0) {
@@ -150,9 +155,9 @@ int hidden_check_move(const struct place *from, const struct place *to) {
     if (!from->mount->progress || from->mount != to->mount) {
         return 0;
     }
-    struct progress before = hidden_progress_in(from);
-    struct progress after = hidden_progress_in(to);
-    return progress_is_same(&before, &after) ? 0 : deny(REPORT_HIDING_FOLDER, from, -1, -EBUSY);
+    return progress_is_same(&from->progress, &to->progress)
+               ? 0
+               : deny(REPORT_HIDING_FOLDER, from, -1, -EBUSY);
 }
 
 /*

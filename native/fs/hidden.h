@@ -18,9 +18,6 @@ void hidden_locate(struct place *place);
 /* Covers the place, and says so, if it is hidden for a file of this type. */
 bool hidden_settle(struct place *place, mode_t type);
 
-/* For a directory in a mount with `progress`. */
-struct progress hidden_progress_in(const struct place *directory);
-
 bool hidden_has_name(const struct progress *directory, const char *name, mode_t type);
 
 /* 0 if moving a directory between the places leaves the same files hidden in it. */

@@ -94,10 +94,8 @@ long handle_fs_list(struct call *call, struct fs_list_arguments guest) {
         .records = call->guest_buffer,
         .capacity = (size_t)guest.size,
     };
-    struct progress progress;
     if (place.mount->progress && !place.mount->is_upper) {
-        progress = hidden_progress_in(&place);
-        listing.progress = &progress;
+        listing.progress = &place.progress;
     }
 
     bool among_mounts = place.node && guest.position >> 32 == first_mount_position >> 32;

@@ -120,7 +120,7 @@ static void note_hiding(struct instance *instance, int watch, const struct place
     instance->is_screened = true;
     forget_hiding(instance, watch);
     hiding_watches[hiding_count] = (struct hiding_watch){instance, watch};
-    hiding_progress[hiding_count++] = hidden_progress_in(directory);
+    hiding_progress[hiding_count++] = directory->progress;
 }
 
 static bool is_hidden(const struct instance *instance, const struct inotify_event *event) {

@@ -132,6 +132,32 @@ def test_patterns_hold_through_other_mounts_of_the_source(sandbox: Sandbox, sour
     assert (result.status, "a pattern of /app hides it" in result.stderr) == (125, True)
 
 
+def test_a_folder_whose_path_has_grown_too_long_reveals_nothing(sandbox: Sandbox, source: Path) -> None:
+    """Its handle keeps the old path, and follows the next file that has that, to where no pattern applies."""
+    script = """
+import os
+name = "n" * 250
+os.makedirs("config/low/" + "/".join([name] * 10))
+os.makedirs(high := "config/high/" + "/".join([name] * 10))
+stale = "config/low/" + "/".join([name] * 10)
+held = os.open(stale, os.O_RDONLY)
+print("ready", flush=True)
+input()
+os.rename("config/low", high + "/low")
+os.makedirs(os.path.dirname(stale))
+open(stale, "x").close()
+os.rename(stale, "elsewhere")
+print(os.access("token", os.R_OK, dir_fd=held))
+"""
+    runner = sandbox(hiding(source, patterns=["/config/**/token"]), workdir="/app")
+    with runner.start("/usr/bin/python3", "-c", script) as running:
+        running.read_until("ready\n")
+        source.joinpath("config/low", *["n" * 250] * 10, "token").touch()
+        result = running.finish("go\n")
+    source.joinpath("config/high", *["n" * 250] * 10, "low").rename(source / "short")  # so that it can be removed
+    assert result.output == "False\n"
+
+
 def test_what_the_host_makes_or_moves_during_the_run_is_hidden(sandbox: Sandbox, source: Path) -> None:
     script = "cd /app/plain; cat late.pem; echo ready; read go; cat late.pem ../late.pem token; ls; ls /app"
     with sandbox(hiding(source)).start("sh", "-c", script) as running:

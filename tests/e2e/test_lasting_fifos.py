@@ -2,10 +2,12 @@
 
 import os
 import select
+import tarfile
 from pathlib import Path
 
 import pytest
 
+from tests.support import images
 from tests.support.bundles import Sandbox
 from tests.support.identity import as_both_users
 from tests.support.runner import Runner, read_until
@@ -27,6 +29,15 @@ def test_a_fifo_in_an_overlays_source_connects_processes(sandbox: Sandbox, nativ
     assert native.shell("mkdir src; mkfifo src/pipe").output == ""
     overlay = {"path": "/app", "type": "overlay", "source": str(work / "src")}
     assert sandbox(overlay, workdir="/app").shell(TALK).output == "hello\n"
+
+
+@pytest.mark.parametrize("mode", ["ro", "rw"])
+def test_a_fifo_in_an_image_connects_processes(cli: Runner, work: Path, mode: str) -> None:
+    source = images.write_layout(work / "image", images.layer(images.Entry("pipe", tarfile.FIFOTYPE)))
+    mount = f"{{path: /app, type: image, source: {source}, mode: {mode}}}"
+    (work / "policy.yaml").write_text(f"version: 1\nextends: [base]\nworkdir: /app\nfilesystem: [{mount}]\n")
+    cached = cli.with_environment(LITESHIELD_IMAGE_CACHE=str(work / "cache"))
+    assert cached.run("run", "-p", "policy.yaml", "sh", "-c", TALK).output == "hello\n"
 
 
 def test_the_workload_cannot_make_a_fifo_of_the_host_its_own(sandbox: Sandbox, native: Runner) -> None:

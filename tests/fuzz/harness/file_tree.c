@@ -44,7 +44,7 @@ void file_tree_create(void) {
                                               DATA_SOURCE,   DATA_SOURCE "/hidden",
                                               CHANGES_STORE, CHANGES_STORE "/upper"};
     static const char *const secrets[] = {"/scratch/outside", WORK_SOURCE "/hidden/file",
-                                          DATA_SOURCE "/hidden/file"};
+                                          DATA_SOURCE "/hidden/file", DATA_SOURCE "/outside"};
     static const char *const guarded[] = {"/scratch/outside", WORK_SOURCE "/hidden", DATA_SOURCE,
                                           DATA_SOURCE "/hidden", DATA_SOURCE "/dir"};
     AUTO_CLOSE int scratch = make_tmpfs("0755", TREE_SIZE);

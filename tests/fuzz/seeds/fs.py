@@ -97,7 +97,7 @@ def _removed_directory(mount: str, base: int = 0) -> Iterator[bytes]:
 def _removals() -> Iterator[bytes]:
     """In an upper layer, where some of them would take a hidden path or a mount along."""
     yield request("remove", "/overlay/dir", base=_CHANGES, flags=_REMOVE_DIRECTORY)
-    for path in ("/overlay/new", "/overlay/dir", "/overlay/dir/view", "/overlay/hidden"):
+    for path in ("/overlay/new", "/overlay/dir", "/overlay/dir/view", "/overlay/hidden", "/overlay/outside"):
         yield request("make_node", path, base=_CHANGES, mode=stat.S_IFCHR)
         yield request("rename", f"/overlay/link\0{path}", base=_CHANGES, new_base=_CHANGES)
         yield request("make_directory", path, base=_CHANGES, mode=0o755)
@@ -166,6 +166,7 @@ def _series() -> Iterator[Iterator[bytes]]:
     yield from (_contents("/overlay", _CHANGES), _names("/overlay", 0, _CHANGES), _removals())
     yield from (_attributes("/overlay/file", 0, _CHANGES), _removed_directory("/overlay", _CHANGES))
     yield from (_tickets("/work"), _tickets("/data"), _removed_directory("/work"))
+    yield _reading("/data/outside", "/sockets/outside", "/overlay/outside")
     yield _reading("/data/empty", "/proc/cpuinfo", "/proc/2/task")
     yield from (
         _locks(),

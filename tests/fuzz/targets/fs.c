@@ -172,6 +172,9 @@ static size_t choose_mounts(const struct session *session, struct plan_mount *mo
     return (size_t)(end - mounts);
 }
 
+/* It has to hold through the other mounts of that source too. */
+static struct plan_pattern pattern = {.mount_path = "/data", .names = "outside"};
+
 static void adopt_plan(const struct session *session) {
     static struct sock_filter allow_all = BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW);
     static struct plan_mount
@@ -184,6 +187,8 @@ static void adopt_plan(const struct session *session) {
         .identities = {session->identity_count, {{0, 0}, {1, 1}, {2, 2}}},
         .mounts = mounts,
         .mount_count = choose_mounts(session, mounts),
+        .patterns = &pattern,
+        .pattern_count = 1,
         .audit = session->audit,
         .operations = session->keeps_changes ? ~blocked_beside_changes : UINT64_MAX,
         .filters[ROLE_FS] = {1, &allow_all},
@@ -356,7 +361,8 @@ static int open_upper_layer(void) {
 
 static void check_upper_layer(int upper) {
     expect(file_tree_is_harmless(upper, true), "changes hold no set-ID file and no device");
-    expect(file_tree_leaves_alone(upper, "hidden") && file_tree_leaves_alone(upper, "dir/view"),
+    expect(file_tree_leaves_alone(upper, "hidden") && file_tree_leaves_alone(upper, "outside") &&
+               file_tree_leaves_alone(upper, "dir/view"),
            "changes leave hidden paths and inner mounts alone");
 }
 
