@@ -228,7 +228,7 @@ records:
     fields: {mount_path: text, folder: path}
     struct: plan_changes
     then: attach_changes(plan, &item)
-    about: Only from `liteshield run --changes`. It names an overlay's folder on the host.
+    about: Only from `liteshield run --changes`. It names the folder on the host of an overlay or a writable image.
   saver:
     fields: {saver_fd: descriptor}
     about: Likewise, if an overlay has a size. It is a socket to the process that saves it.

@@ -149,6 +149,7 @@ runtime_code = static_library(
     'tree/private/names.c',
     'tree/private/nodes.c',
     'tree/private/opening.c',
+    'tree/private/resuming.c',
     'tree/private/rights.c',
     'tree/private/roots.c',
     'tree/private/saving.c',

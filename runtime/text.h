@@ -13,6 +13,10 @@ static inline bool text_equals(const char *first, const char *second) {
     return length == strlen(second) && memcmp(first, second, length) == 0;
 }
 
+static inline bool text_starts_with(const char *text, const char *prefix) {
+    return strlen(text) >= strlen(prefix) && memcmp(text, prefix, strlen(prefix)) == 0;
+}
+
 /* Builds a NUL-terminated string in a fixed buffer. What does not fit is dropped. */
 struct text {
     char *bytes;

@@ -46,7 +46,7 @@ def apply_changes(
     say: Callable[[str], None],
     before_writing: Callable[[], None],
 ) -> list[Applied]:
-    """`say` is told what became of an apply that was interrupted."""
+    """`say` is told what became of an apply that was interrupted. An image is never changed."""
     with failing_as("cannot read the record of an interrupted apply"):
         journal = read_journal(overlays[0].folder, len(overlays))
     if journal:
@@ -54,7 +54,7 @@ def apply_changes(
         is_finished = _Applying(overlays, sources, journal).resume()
         say(f"{'finished' if is_finished else 'undid'} an apply that was interrupted")
         journal = journal if is_finished else None
-    changes = [survey(overlay, source) for overlay, source in zip(overlays, sources, strict=True)]
+    changes = [[] if each.is_image else survey(each, source) for each, source in zip(overlays, sources, strict=True)]
     if not journal:
         pending, work = _plan(overlays, sources, changes)
         journal = Journal(Phase.STAGING, work)

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from liteshield.changes.source import Source, open_source
 from liteshield.changes.store import Overlay, open_changes
 from liteshield.confinement import FILES, Calls, Job, Report, any_use_of, run_confined
+from liteshield.errors import LiteShieldError
 
 
 class Opened(NamedTuple):
@@ -55,6 +56,9 @@ def work_on_changes(
             on_report(report)
 
     with open_changes(directory, exclusive=applies) as overlays, ExitStack() as held:
+        if applies and all(overlay.is_image for overlay in overlays):
+            message = f"{directory} holds only changes to an image, which is never changed"
+            raise LiteShieldError(message, f"use them with `run --changes {directory} --resume`")
         sources = [held.enter_context(open_source(overlay.source)) for overlay in overlays]
         permission, permit = os.pipe()
         held.callback(os.close, permission)
@@ -66,7 +70,11 @@ def _job(overlays: Sequence[Overlay], sources: Sequence[Source], permission: int
     name, kept = "liteshield-chg", [permission, *(overlay.store for overlay in overlays)]
     trees = [overlays[0].folder, *(source.root for source in sources)]
     if applies:
-        return Job(name, "applying changes", _APPLYING, kept, writes=trees, capabilities=_APPLYING_CAPABILITIES)
+        images = [source.root for overlay, source in zip(overlays, sources, strict=True) if overlay.is_image]
+        written = [tree for tree in trees if tree not in images]
+        return Job(
+            name, "applying changes", _APPLYING, kept, reads=images, writes=written, capabilities=_APPLYING_CAPABILITIES
+        )
     # An ordinary user can open a file that the workload has closed to its owner only by changing its mode.
     calls = _READING if os.geteuid() == 0 else {**_READING, **any_use_of("chmod")}
     return Job(name, "reading changes", calls, kept, reads=trees, capabilities=["CAP_DAC_OVERRIDE"])

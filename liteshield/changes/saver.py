@@ -2,7 +2,7 @@
 
 Only a tmpfs can enforce one, so those overlays are written to memory. A process that is forked before the launch gets
 each tmpfs from the fs service, and copies it to the folder of changes once the sandbox has ended, however it did.
-It never looks into one itself: a confined child makes the copy.
+For `--resume` it first fills the tmpfs from there. It never looks into one itself: a confined child makes each copy.
 """
 
 import fcntl
@@ -15,23 +15,28 @@ from typing import NoReturn
 
 from liteshield import standard_streams
 from liteshield.changes import acl, attributes, upper
-from liteshield.confinement import FILES, Job, any_use_of, require_landlock, run_confined
+from liteshield.compiler.plan import HostUser
+from liteshield.confinement import FILES, Calls, Job, any_use_of, require_landlock, run_confined
 from liteshield.errors import LiteShieldError, printable
 from liteshield.system import folders
 
-_SAVED = b"y"
+RESUMED = "resumed"
+"""A file in an overlay's folder, which says that the upper layer there is to be continued."""
+
+_DONE = b"y"
+_DRAFT = "upper.new"
 _PURPOSE = "saving an overlay that has a size"
 _CALLS = {
     **FILES,
     **any_use_of("mkdirat", "symlinkat", "linkat", "pwrite64", "ftruncate", "utimensat", "fchmod", "fchown"),
-    **any_use_of("flistxattr", "fgetxattr", "fsetxattr"),
+    **any_use_of("flistxattr", "fgetxattr", "fsetxattr", "unlinkat"),
     # FIFOs, sockets and whiteouts have no device number.
     "mknodat": [(3, "EQ", 0)],
 }
 _CAPABILITIES = ("CAP_CHOWN", "CAP_DAC_OVERRIDE", "CAP_FOWNER", "CAP_FSETID")
 
 
-def start_saver(stores: Sequence[str]) -> int:
+def start_saver(stores: Sequence[str], user: HostUser | None = None) -> int:
     """`stores` are the overlays' folders, in the plan's order. Returns the launcher's end of the saver's socket."""
     # Now, because afterwards the changes would be lost.
     require_landlock(_PURPOSE)
@@ -40,59 +45,99 @@ def start_saver(stores: Sequence[str]) -> int:
         for store in stores:
             fcntl.flock(held.enter_context(open(f"{store}/lock", "rb")), fcntl.LOCK_EX)
             # Until it is back, `changes` knows that nothing was saved.
-            os.rmdir(f"{store}/upper")
+            if not _is_resumed(store):
+                os.rmdir(f"{store}/upper")
         if os.fork() == 0:
             theirs.close()
-            _await_and_save(ours, stores)
+            _await_and_save(ours, stores, user)
         return fcntl.fcntl(theirs, fcntl.F_DUPFD, 3)
 
 
-def _await_and_save(launcher: socket.socket, stores: Sequence[str]) -> NoReturn:
+def _is_resumed(store: str) -> bool:
+    return os.path.lexists(f"{store}/{RESUMED}")
+
+
+def _reason(error: OSError | LiteShieldError) -> str:
+    return str(error.strerror if isinstance(error, OSError) else error.message)
+
+
+def _await_and_save(launcher: socket.socket, stores: Sequence[str], user: HostUser | None) -> NoReturn:
     try:
         os.setsid()
         standard_streams.release(*{0, 1, 2} - {launcher.fileno()})
-        memories: list[int] = []
+        memories: list[int | None] = []
         while received := socket.recv_fds(launcher, 1, 1)[1]:
-            memories += received
+            store = stores[len(memories)]
+            is_whole = not _is_resumed(store) or _fill(received[0], store, launcher, user)
+            memories.append(received[0] if is_whole else None)
         for index, store in enumerate(stores):
             try:
                 _save(memories[index] if index < len(memories) else None, store, launcher)
             except (OSError, LiteShieldError) as error:
-                reason = error.strerror if isinstance(error, OSError) else error.message
-                failure = LiteShieldError(f"cannot save the changes in {store}: {reason}")
+                failure = LiteShieldError(f"cannot save the changes in {store}: {_reason(error)}")
                 launcher.send(f"{failure}\n".encode(errors="backslashreplace"))
                 raise
-        launcher.send(_SAVED)
+        launcher.send(_DONE)
     finally:
         os._exit(0)
 
 
+def _fill(memory: int, path: str, launcher: socket.socket, user: HostUser | None) -> bool:
+    """The sandbox waits for the answer. Its tmpfs takes files only from a user that it knows."""
+    try:
+        with folders.closing(os.open(path, folders.FOLDER_FLAGS)) as store:
+            is_whole = _copy_confined(store, memory, "upper", (user.uid, user.gid) if user else None)
+        answer = _DONE if is_whole else b"memory cannot hold some extended attributes"
+    except (OSError, LiteShieldError) as error:
+        answer = printable(_reason(error)).encode()
+    with suppress(BrokenPipeError):
+        launcher.send(answer)
+    return answer == _DONE
+
+
 def _save(memory: int | None, path: str, launcher: socket.socket) -> None:
+    resumes = _is_resumed(path)
+    if resumes and memory is None:
+        return
     with folders.closing(os.open(path, folders.FOLDER_FLAGS)) as store:
-        os.mkdir("upper.new", 0o700, dir_fd=store)
-        if memory is not None and not _copy_confined(memory, store):
+        _remove_draft(store)
+        os.mkdir(_DRAFT, 0o700, dir_fd=store)
+        if memory is not None and not _copy_confined(memory, store, _DRAFT):
             launcher.send(f"liteshield: {printable(path)} cannot hold some extended attributes\n".encode())
         folders.sync(store)
-        os.rename("upper.new", "upper", src_dir_fd=store, dst_dir_fd=store)
+        folders.rename(_DRAFT, "upper", folders.RENAME_EXCHANGE if resumes else 0, store)
         os.fsync(store)
+        _remove_draft(store)
 
 
-def _copy_confined(memory: int, store: int) -> bool:
-    """Returns whether every extended attribute was kept."""
+def _calls() -> Calls:
+    """An ordinary user can open a file that the workload has closed to its owner only by changing its mode."""
+    return _CALLS if os.geteuid() == 0 else {**_CALLS, **any_use_of("chmod")}
+
+
+def _remove_draft(store: int) -> None:
+    if folders.look(store, _DRAFT):
+        calls = {**_CALLS, **any_use_of("chmod")}
+        job = Job("liteshield-save", _PURPOSE, calls, writes=[store], capabilities=_CAPABILITIES)
+        run_confined(job, lambda _: folders.remove(store, _DRAFT))
+
+
+def _copy_confined(origin: int, destination: int, name: str, owner: tuple[int, int] | None = None) -> bool:
+    """From `upper` in one folder to `name` in the other. Returns whether every extended attribute was kept."""
 
     def work(_report: object) -> bool:
-        mode = os.lstat("upper", dir_fd=memory).st_mode
-        with upper.folder_at(memory, ["upper"]) as start:
+        mode = os.lstat("upper", dir_fd=origin).st_mode
+        with upper.folder_at(origin, ["upper"]) as start:
             copy = _Copy(end)
             copy.tree(start, end)
             copy.describe(start, end)
             os.fchmod(end, stat.S_IMODE(mode))
         return not copy.lost_attributes
 
-    # An ordinary user can open a file that the workload has closed to its owner only by changing its mode.
-    calls = _CALLS if os.geteuid() == 0 else {**_CALLS, **any_use_of("chmod")}
-    with folders.closing(folders.open_folder(store, ["upper.new"])) as end:
-        job = Job("liteshield-save", _PURPOSE, calls, reads=[memory], writes=[end], capabilities=_CAPABILITIES)
+    with folders.closing(folders.open_folder(destination, [name])) as end:
+        job = Job(
+            "liteshield-save", _PURPOSE, _calls(), reads=[origin], writes=[end], capabilities=_CAPABILITIES, owner=owner
+        )
         return run_confined(job, work) is True
 
 

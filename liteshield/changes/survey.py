@@ -107,6 +107,7 @@ class _Survey:
     def __init__(self, overlay: Overlay, source: Source) -> None:
         self._baseline = overlay.baseline
         self._source = source
+        self._is_image = overlay.is_image
 
     def folder(self, folder: int, path: str, hides: bool) -> Iterator[Change]:
         """`hides` says that the source's entries no longer show through."""
@@ -125,6 +126,8 @@ class _Survey:
         if status and after:
             own = marks.with_acls(upper.attributes_of(folder, name, status), status.st_mode)
             group = marks.group_of(own, status, self._baseline, self._source)
+            if self._is_image:
+                after = after._replace(mode=after.mode | marks.set_id_bits(own))
             change = Change(path, before, after, link, status, own, group)
         else:
             change = Change(path, before, None)

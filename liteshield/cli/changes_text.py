@@ -40,6 +40,9 @@ def report_diff(opened: Opened) -> None:
 def apply_and_report(opened: Opened) -> None:
     applied = apply_changes(opened.overlays, opened.sources, lambda text: _note(opened, text), opened.before_writing)
     for (overlay, work, changes), source in zip(applied, opened.sources, strict=True):
+        if overlay.is_image:
+            _note(opened, f"left out the changes to the image at {overlay.path}")
+            continue
         _note(opened, f"applied {_count(work.changed)} to {overlay.source}")
         _note_skipped(opened, changes)
         for kind, paths in work.omissions.items():

@@ -89,6 +89,7 @@ def run(
     changes_folder: Annotated[
         str | None, typer.Option("--changes", metavar="DIR", help="Keep what is written to overlays, for `changes`.")
     ] = None,
+    resume: Annotated[bool, typer.Option("--resume", help="Continue from what --changes DIR holds.")] = False,
     trace: Annotated[bool, typer.Option("--trace", help="Print each syscall to standard error.")] = False,
     gdb: Annotated[
         str | None, typer.Option("--gdb", metavar="SOCKET", help="Wait for GDB on a Unix socket (engine: kvm).")
@@ -104,6 +105,7 @@ def run(
     from liteshield.cli import flags
     from liteshield.compiler.launching import with_trace
     from liteshield.compiler.planner import compile_audit, compile_policy
+    from liteshield.errors import LiteShieldError
     from liteshield.images.hiding import with_image_cache_safe
     from liteshield.launch import launch, reporting_failure, with_options
     from liteshield.launcher_exec import caller_environment
@@ -112,6 +114,8 @@ def run(
     from liteshield.system import host_facts
 
     with reporting_failure(report) as writers, host_facts.Collector() as facts:
+        if resume and changes_folder is None:
+            raise LiteShieldError("--resume needs --changes", "name the earlier run's folder, as in --changes ../out")
         environment = caller_environment()
         stated = load_layers(policies or ["base"])
         layers = [
@@ -150,9 +154,9 @@ def run(
             with showing_progress() as progress:
                 plan, keep = with_cached_images(plan, plan.host_user, progress), None
         if changes_folder is not None:
-            from liteshield.changes.store import keep_changes
+            from liteshield.changes.keeping import keep_changes
 
-            plan, keep = keep_changes(plan, changes_folder), None
+            plan, keep = keep_changes(plan, changes_folder, resume), None
         if gdb is not None:
             from liteshield.cli.debugging import wait_for_debugger
 

@@ -38,11 +38,9 @@ static void add_to_list(char list[TEXT_SIZE], const char *item) {
 
 static void announce_discarded(void) {
     char paths[TEXT_SIZE] = "";
-    bool has_overlay = false;
     for (size_t i = 0; i < launched->mount_count; i++) {
         if (was_discarded(i)) {
             add_to_list(paths, launched->mounts[i].path);
-            has_overlay |= launched->mounts[i].type == MOUNT_OVERLAY;
         }
     }
     if (!*paths) {
@@ -50,7 +48,7 @@ static void announce_discarded(void) {
     }
     char text[2 * TEXT_SIZE];
     (void)snprintf(text, sizeof text, "the changes to %s were discarded; to keep them, %s", paths,
-                   has_overlay && !plan->manager.is_set
+                   !plan->manager.is_set
                        ? "use `liteshield run --changes DIR`"
                        : "mount a host folder with mode: rw where they are written");
     print_message("note", text, NULL);

@@ -11,6 +11,7 @@
 #include "terminals/terminals.h"
 #include "text.h"
 #include "tree/private/journal.h"
+#include "tree/private/resuming.h"
 
 #include <linux/prctl.h>
 #include <linux/sched.h>
@@ -131,6 +132,7 @@ static void make_workdir(void) {
 static void enter_workdir(void) {
     AUTO_RELEASE struct description *directory = NULL;
     fs_close_released(); /* Once fs answers, the tree of mounts is there. */
+    resume_changes();
     long result = open_workdir(&directory);
     if (result == -ENOENT) {
         make_workdir();

@@ -53,7 +53,7 @@ def test_a_writable_image_forgets_what_was_written(cli: Runner, work: Path, layo
         result = cli.run("run", "-p", name, "--", "sh", "-c", f"{script}; dd if=/dev/zero of=/big bs=1M count=2")
         assert result.stdout == "new\napp\napp\n"
         assert "No space left on device" in result.stderr
-        assert "note: the changes to / were discarded; to keep them, mount a host folder" in result.stderr
+        assert "note: the changes to / were discarded; to keep them, use `liteshield run --changes" in result.stderr
     name = policy(work, layout, image={"mode": "rw"})
     for engine in ("userspace", "host"):
         assert cli.run("run", "-p", name, "--engine", engine, "--", "cat", "/srv/new").stderr == ""

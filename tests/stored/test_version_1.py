@@ -120,6 +120,30 @@ def test_changes_are_listed_shown_and_applied(cli: Runner, work: Path) -> None:
     assert snapshot(work / "sized") == {"file": (FILE, b"after\n")}
 
 
+@pytest.mark.parametrize("engine", ["userspace", "host"])
+def test_changes_are_resumed(cli: Runner, work: Path, engine: str) -> None:
+    unpack_changes("changes.tar.gz", work, cli.identity)
+    mounts = ("-v", "src:/work:overlay", "-v", "sized:/sized:overlay", "-w", "/work", "--engine", engine)
+    script = "ls . redo; cat notes /sized/file; rm a-new/file"
+    seen = cli.run("run", *mounts, "--changes", "out", "--resume", "--", "sh", "-ec", script).output
+    assert seen.split() == [
+        ".:",
+        "a-new",
+        "link",
+        "notes",
+        "redo",
+        "same",
+        "tool",
+        "redo:",
+        "fresh",
+        "one",
+        "two",
+        "after",
+    ]
+    assert cli.run("changes", "apply", "out").output == ""
+    assert snapshot(work / "src") == {path: held for path, held in APPLIED.items() if path != "a-new/file"}
+
+
 def test_an_apply_that_was_killed_is_completed_and_its_scratch_folders_are_named(cli: Runner, work: Path) -> None:
     unpack_changes("interrupted.tar.gz", work, cli.identity)
     scratch = {path: snapshot(path) for path in work.glob("*/.liteshield-apply-*")}

@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 
 from liteshield import LiteShieldError, compile_policy, load_policy
-from liteshield.changes.store import keep_changes, open_changes
+from liteshield.changes.keeping import keep_changes
+from liteshield.changes.store import open_changes
 from liteshield.compiler.plan import Plan
 
 

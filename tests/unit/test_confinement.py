@@ -17,7 +17,7 @@ from typing import NoReturn
 import pytest
 
 from liteshield import LiteShieldError, compile_policy, load_policy
-from liteshield.changes import saver, store
+from liteshield.changes import keeping, saver
 from liteshield.changes.confined import Opened, work_on_changes
 from liteshield.compiler.plan import Mount
 from liteshield.compose import log_reader, logs
@@ -176,7 +176,7 @@ def changes(tmp_path: Path) -> str:
     (policy := tmp_path / "policy.yaml").write_text(
         "{version: 1, filesystem: [{path: /w, type: overlay, source: source}]}"
     )
-    store.keep_changes(compile_policy(load_policy(policy)), str(tmp_path / "out"))
+    keeping.keep_changes(compile_policy(load_policy(policy)), str(tmp_path / "out"))
     return str(tmp_path / "out")
 
 

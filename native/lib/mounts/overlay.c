@@ -100,18 +100,37 @@ static bool is_on_disk(const struct plan_mount *spec) {
     return spec->changes && !spec->size;
 }
 
+static bool is_resumed(const struct plan_mount *spec) {
+    AUTO_CLOSE int store = spec->changes ? open(spec->changes, O_PATH | O_DIRECTORY) : -1;
+    return store >= 0 && faccessat(store, "resumed", F_OK, 0) == 0;
+}
+
+/* It answers with one byte, or with what went wrong. */
+static void wait_until_saver_has_filled(const struct plan_mount *spec) {
+    char answer[PATH_MAX] = "";
+    if (read(plan->saver_fd, answer, sizeof answer - 1) != 1) {
+        fail(NULL, "cannot resume the changes to %s: %s (%s)", spec->path, answer, spec->origin);
+    }
+}
+
 static int open_store(const struct plan_mount *spec, const struct stat *source) {
     int store = is_on_disk(spec) ? open_changes(spec) : open_memory(spec);
-    imitate_source(store, source);
+    bool resumes = is_resumed(spec);
+    if (!resumes) {
+        imitate_source(store, source);
+    }
+    if (spec->changes && !is_on_disk(spec)) {
+        send_descriptor(plan->saver_fd, store);
+        if (resumes) {
+            wait_until_saver_has_filled(spec);
+        }
+    }
     return store;
 }
 
 static void finish_store(const struct plan_mount *spec, int store) {
     if (!is_on_disk(spec)) {
         detach_memory(store);
-    }
-    if (spec->changes && !is_on_disk(spec)) {
-        send_descriptor(plan->saver_fd, store);
     }
 }
 

@@ -40,7 +40,10 @@ static struct plan_mount *earlier_mount(struct plan *plan, const char *path, enu
 }
 
 static void attach_changes(struct plan *plan, const struct plan_changes *changes) {
-    earlier_mount(plan, changes->mount_path, MOUNT_OVERLAY)->changes = changes->folder;
+    struct plan_mount *mount = (struct plan_mount *)plan_mount_at(plan, changes->mount_path);
+    require(mount && mount_is_layered(mount) && mount->writable,
+            "a record is about no mount of its type");
+    mount->changes = changes->folder;
 }
 
 static void check_pattern(const struct plan *plan, const struct plan_pattern *pattern) {

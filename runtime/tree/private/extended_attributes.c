@@ -28,10 +28,6 @@ struct use {
     const struct attribute_call *call;
 };
 
-static bool starts_with(const char *name, const char *prefix) {
-    return strlen(name) >= strlen(prefix) && memcmp(name, prefix, strlen(prefix)) == 0;
-}
-
 /* ---- Records ---- */
 
 static size_t size_for(size_t name_size, size_t value_size) {
@@ -129,7 +125,7 @@ static long fetch_one(struct node *node, struct attribute_call *call) {
     call->kind = ATTRIBUTE_GET;
     call->size = XATTR_SIZE_MAX;
     long size = ask_lower(node, call);
-    if (size < 0 || starts_with(call->name, OVERLAY_ATTRIBUTE_PREFIX)) {
+    if (size < 0 || text_starts_with(call->name, OVERLAY_ATTRIBUTE_PREFIX)) {
         return size == -ENODATA || size == -EACCES || size >= 0 ? 0 : size;
     }
     struct attribute_value value = {request_buffer(), (size_t)size};
@@ -197,9 +193,9 @@ static long check_use(const struct node *node, const struct attribute_call *call
     if (acl_is_named(call->name) && node_mount(node)->kind != TREE_DEVICES) {
         return changes && !S_ISLNK(node->status.mode) ? rights_of_owner(node) : 0;
     }
-    if (!starts_with(call->name, "user.") || node_mount(node)->kind == TREE_DEVICES ||
+    if (!text_starts_with(call->name, "user.") || node_mount(node)->kind == TREE_DEVICES ||
         (node_mount(node)->kind == TREE_OVERLAY &&
-         starts_with(call->name, OVERLAY_ATTRIBUTE_PREFIX))) {
+         text_starts_with(call->name, OVERLAY_ATTRIBUTE_PREFIX))) {
         return -EOPNOTSUPP;
     }
     if (!is_directory(node) && !S_ISREG(node->status.mode)) {

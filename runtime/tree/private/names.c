@@ -29,13 +29,6 @@ static void count_link(struct node *node, int change) {
     JOURNAL_SET(node->status.links, node->status.links + (uint32_t)change);
 }
 
-/* Some file systems give every directory one link, and a lower layer's count then stays so. */
-static void count_subdirectory(struct node *directory, const struct node *node, int change) {
-    if (is_directory(node) && directory->status.links > (change < 0 ? 2U : 1U)) {
-        count_link(directory, change);
-    }
-}
-
 /* Gives 0 if the directory's names may change. `removed` is the file that loses one, or NULL. */
 static long check_change(const struct node *directory, const struct node *removed) {
     if (node_mount(directory)->kind == TREE_DEVICES) {
@@ -58,7 +51,7 @@ static long add(struct found *found, struct node *node) {
         return -ENOSPC;
     }
     found->node = node;
-    count_subdirectory(found->directory, node, 1);
+    node_count_subdirectory(found->directory, node, 1);
     if (!is_directory(node)) {
         count_link(node, 1);
     }
@@ -163,7 +156,7 @@ static long check_empty(const struct walk *walk, struct node *directory) {
 static void take_name_away(const struct found *found) {
     struct node *node = found->node;
     node_note_change(node);
-    count_subdirectory(found->directory, node, -1);
+    node_count_subdirectory(found->directory, node, -1);
     if (is_directory(node)) {
         JOURNAL_SET(node->status.links, 0);
     } else {
@@ -287,8 +280,8 @@ static bool add_as(const struct found *moved, const struct found *to) {
     if (entry) {
         entry->covers_lower =
             to->entry ? to->entry->covers_lower : to->directory->origin.place != 0;
-        count_subdirectory(to->directory, moved->node, 1);
-        count_subdirectory(moved->directory, moved->node, -1);
+        node_count_subdirectory(to->directory, moved->node, 1);
+        node_count_subdirectory(moved->directory, moved->node, -1);
     }
     return entry != NULL;
 }

@@ -202,3 +202,26 @@ long node_path(const struct node *node, uint32_t name, char path[PATH_MAX]) {
     path[length] = '\0';
     return (long)length;
 }
+
+const struct tree_entry *node_in_tree(const struct node *directory) {
+    const struct tree_entry *entry = node_mount(directory);
+    if (is_root_node(directory)) {
+        return entry;
+    }
+    char path[PATH_MAX];
+    long length =
+        entry->first_child && node_has_name(directory) ? node_path(directory, 0, path) : -1;
+    for (long start = entry->path_length, end; entry && start < length; start = end) {
+        for (end = start + 1; end < length && path[end] != '/'; end++) {
+        }
+        entry = tree_child(entry, path + start + 1, (size_t)(end - start - 1));
+    }
+    return length < 0 ? NULL : entry;
+}
+
+/* Some file systems give every directory one link, and a lower layer's count then stays so. */
+void node_count_subdirectory(struct node *directory, const struct node *node, int change) {
+    if (is_directory(node) && directory->status.links > (change < 0 ? 2U : 1U)) {
+        JOURNAL_SET(directory->status.links, directory->status.links + (uint32_t)change);
+    }
+}

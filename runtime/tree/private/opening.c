@@ -284,23 +284,6 @@ long private_open(struct walk *walk, int flags, mode_t mode, struct description 
     }
 }
 
-/* The directory's own place in the tree of mounts, or NULL. */
-static const struct tree_entry *find_in_tree(const struct node *directory) {
-    const struct tree_entry *entry = node_mount(directory);
-    if (is_root_node(directory)) {
-        return entry;
-    }
-    char path[PATH_MAX];
-    long length =
-        entry->first_child && node_has_name(directory) ? node_path(directory, 0, path) : -1;
-    for (long start = entry->path_length, end; entry && start < length; start = end) {
-        for (end = start + 1; end < length && path[end] != '/'; end++) {
-        }
-        entry = tree_child(entry, path + start + 1, (size_t)(end - start - 1));
-    }
-    return length < 0 ? NULL : entry;
-}
-
 static long attempt_open_parent(void *context) {
     const struct parent_call *call = context;
     const struct node *node = node_at(call->walk->start->node);
@@ -308,7 +291,7 @@ static long attempt_open_parent(void *context) {
     if (result == 0) {
         struct node *directory = parent_of(entry_at(node->first_name));
         attach(call->parent, directory, 0);
-        call->parent->tree_entry = tree_index(find_in_tree(directory));
+        call->parent->tree_entry = tree_index(node_in_tree(directory));
     }
     return result;
 }
