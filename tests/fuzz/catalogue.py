@@ -19,8 +19,7 @@ class Target:
     """If so, what an input covers varies a little from run to run."""
 
     def sources(self) -> list[Path]:
-        """Without each program's `main.c`, whose place the harness takes."""
-        return sorted(path for pattern in self.patterns for path in ROOT.glob(pattern) if path.name != "main.c")
+        return sorted(path for pattern in self.patterns for path in ROOT.glob(pattern))
 
     def seeds(self) -> list[bytes]:
         return list(import_module(f"tests.fuzz.seeds.{self.name}").seeds())

@@ -102,11 +102,11 @@ def _children_cpu_seconds() -> float:
 
 
 def line_coverage(target: Target, folder: Path) -> dict[Path, tuple[int, int]]:
-    """For each of the target's sources, how many lines the corpus reaches and how many there are."""
+    """For each source that is linked into the target, how many lines the corpus reaches and how many there are."""
     build(target, "measured")
     fuzz(target, folder, "-runs=0", kind="measured")
     subprocess.run(["llvm-profdata-14", "merge", "lines.profraw", "-o", "lines.profdata"], cwd=folder, check=True)
     command = ["llvm-cov-14", "export", "-summary-only", "-instr-profile=lines.profdata"]
     report = subprocess.check_output([*command, BUILD / "measured" / target.name, *target.sources()], cwd=folder)
     lines = {Path(file["filename"]): file["summary"]["lines"] for file in json.loads(report)["data"][0]["files"]}
-    return {source: (lines[source]["covered"], lines[source]["count"]) for source in target.sources()}
+    return {path: (lines[path]["covered"], lines[path]["count"]) for path in target.sources() if path in lines}

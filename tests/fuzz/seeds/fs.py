@@ -74,6 +74,16 @@ def _attributes(path: str, process: int, base: int = 0) -> Iterator[bytes]:
     yield request("remove_attribute", f"{path}\0user.a", process, base=base)
 
 
+def _access_lists(path: str, base: int = 0) -> Iterator[bytes]:
+    names = f"{path}\0system.posix_acl_access\0".encode()
+    for user in (0, 1, 1000):
+        entries = ((1, 7, -1), (2, 5, user), (4, 5, -1), (16, 5, -1), (32, 0, -1))  # owner, user, group, mask, others
+        value = struct.pack("<I", 2) + b"".join(struct.pack("<HHi", *entry) for entry in entries)
+        yield request("set_attribute", names + value, base=base, size=len(value))
+    yield request("get_attribute", names, base=base, size=64)
+    yield request("remove_attribute", names, base=base)
+
+
 def _tickets(mount: str) -> Iterator[bytes]:
     yield request("watch_names", wants_descriptor=1)
     for name in ("", "/file", "/dir", "/new", "/link/file", "/hidden"):
@@ -165,6 +175,7 @@ def _series() -> Iterator[Iterator[bytes]]:
         yield from (_contents(mount), _names(mount, 1), _attributes(f"{mount}/file", 1), _watches(mount))
     yield from (_contents("/overlay", _CHANGES), _names("/overlay", 0, _CHANGES), _removals())
     yield from (_attributes("/overlay/file", 0, _CHANGES), _removed_directory("/overlay", _CHANGES))
+    yield from (_access_lists("/work/file"), _access_lists("/overlay/file", _CHANGES))
     yield from (_tickets("/work"), _tickets("/data"), _removed_directory("/work"))
     yield _reading("/data/outside", "/sockets/outside", "/overlay/outside")
     yield _reading("/data/empty", "/proc/cpuinfo", "/proc/2/task")
