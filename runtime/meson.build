@@ -139,6 +139,7 @@ runtime_code = static_library(
     'tree/private/events.c',
     'tree/private/extended_attributes.c',
     'tree/private/heap.c',
+    'tree/private/hiding.c',
     'tree/private/journal.c',
     'tree/private/layer.c',
     'tree/private/listing.c',

@@ -4,6 +4,7 @@
 #include "tree/private/acl.h"
 #include "tree/private/directories.h"
 #include "tree/private/events.h"
+#include "tree/private/hiding.h"
 #include "tree/private/lower.h"
 #include "tree/private/mirror.h"
 #include "tree/private/rights.h"

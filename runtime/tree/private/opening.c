@@ -10,6 +10,7 @@
 #include "tree/private/devices.h"
 #include "tree/private/events.h"
 #include "tree/private/extended_attributes.h"
+#include "tree/private/hiding.h"
 #include "tree/private/lower.h"
 #include "tree/private/mirror.h"
 #include "tree/private/names.h"
