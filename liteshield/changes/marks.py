@@ -19,7 +19,7 @@ _SOURCE, _STATUS = f"{_PREFIX}source", f"{_PREFIX}status"
 _ACLS = {acl.ACCESS: f"{_PREFIX}acl", acl.DEFAULT: f"{_PREFIX}default-acl"}
 NAMES = (_SOURCE, _STATUS, *_ACLS.values())
 
-_OWNER_AND_BITS = struct.Struct("<III")
+_OWNER_AND_MODE = struct.Struct("<III")
 _UNKNOWN_GROUP = -1
 
 
@@ -39,10 +39,25 @@ def with_acls(own: Attributes, mode: int) -> Attributes:
     return {**own, **found}
 
 
-def set_id_bits(own: Attributes) -> int:
+def _recorded_mode(own: Attributes, mode: int) -> int:
+    """Without the file's type. The mark no longer counts once the host engine has set other permissions."""
     stored = own.get(_STATUS, b"")
-    bits: int = _OWNER_AND_BITS.unpack(stored)[2] if len(stored) == _OWNER_AND_BITS.size else 0
-    return bits & (stat.S_ISUID | stat.S_ISGID)
+    recorded: int = _OWNER_AND_MODE.unpack(stored)[2] if len(stored) == _OWNER_AND_MODE.size else mode
+    searchable = stat.S_IXUSR if stat.S_ISDIR(mode) else 0
+    return stat.S_IMODE(mode if ((recorded | searchable) ^ mode) & 0o777 else recorded)
+
+
+def set_id_bits(own: Attributes, mode: int) -> int:
+    return _recorded_mode(own, mode) & (stat.S_ISUID | stat.S_ISGID)
+
+
+def as_closed(own: Attributes, status: os.stat_result) -> os.stat_result:
+    """A folder there lets its owner search it, even if the workload has taken that right away."""
+    withheld = status.st_mode & ~_recorded_mode(own, status.st_mode) & stat.S_IXUSR
+    if not withheld:
+        return status
+    times = {name: getattr(status, name) for name in ("st_atime_ns", "st_mtime_ns", "st_ctime_ns")}
+    return os.stat_result((status.st_mode ^ withheld, *status[1:]), times)
 
 
 def group_of(own: Attributes, status: os.stat_result, baseline: Baseline, source: Source) -> int:

@@ -99,7 +99,7 @@ def _with_kept_bits(change: Change) -> Change:
     """With the set-ID bits that the source has at the path, and that the run has not taken away."""
     if not change.before or not change.after:
         return change
-    kept = change.before.mode & marks.set_id_bits(change.attributes)
+    kept = change.before.mode & marks.set_id_bits(change.attributes, change.after.mode)
     return change._replace(after=change.after._replace(mode=change.after.mode | kept))
 
 
@@ -124,10 +124,12 @@ class _Survey:
             return  # Fs lets the run make no such name, and `apply` does not rest on that.
         link = os.readlink(name, dir_fd=folder) if kind_of(after) == "link" else ""
         if status and after:
-            own = marks.with_acls(upper.attributes_of(folder, name, status), status.st_mode)
+            own = upper.attributes_of(folder, name, status)
+            status = marks.as_closed(own, status)
+            after, own = Stamp.of(status), dict(marks.with_acls(own, status.st_mode))
             group = marks.group_of(own, status, self._baseline, self._source)
             if self._is_image:
-                after = after._replace(mode=after.mode | marks.set_id_bits(own))
+                after = after._replace(mode=after.mode | marks.set_id_bits(own, after.mode))
             change = Change(path, before, after, link, status, own, group)
         else:
             change = Change(path, before, None)

@@ -21,13 +21,13 @@ echo y >becomes-file/y; echo key >private/key; echo open >private/open; echo t >
 FIRST = """echo two >>notes; rm -r old redo; mkdir redo; echo fresh >redo/fresh; chmod 555 tool; ln -sf lib link
 rm becomes-folder; mkdir becomes-folder; echo z >becomes-folder/z; rm -r becomes-file; echo file >becomes-file
 mv lib/deep moved; echo h >first; ln first lib/second; truncate -s 1M hole; setfattr -n user.note -v n notes
-mkdir -p closed/inner; echo c >closed/inner/c; chmod 0 closed/inner/c closed/inner closed; chmod 750 lib"""
+mkdir -p closed/inner; echo c >closed/inner/c; chmod 100 closed/inner/c closed/inner closed; chmod 750 lib"""
 
 SECOND = """chmod 700 closed closed/inner; chmod 600 closed/inner/c; echo more >>first; mkdir old; rm notes link
 rm -r redo; mv moved lib/deep; echo again >lib/a; chmod 755 tool"""
 
 LOOK = r"""find . -mindepth 1 \( -type d -printf '%p %m\n' -o -printf '%p %y %m %s %n %l\n' \) \
-    -name closed -perm 0 -prune | sort; cat lib/second lib/a; getfattr -d *s 2>&1 || true"""
+    -name closed -perm 100 -prune | sort; cat lib/second lib/a; getfattr -d *s 2>&1 || true"""
 
 
 def run(
@@ -84,6 +84,15 @@ def test_owners_lists_and_fifos_are_as_they_were_left(cli: Runner) -> None:
     left = run(cli, f"{script}; {look}", user="root").output
     assert "user:9:r--" in left
     assert run(cli, f"{look}; echo through >pipe & cat pipe", "--resume", user="root").output == f"{left}through\n"
+
+
+def test_a_closed_folder_stays_so_and_what_is_open_beneath_it_can_be_changed(cli: Runner, native: Runner) -> None:
+    assert run(cli, "cd lib/deep; chmod 600 /work/lib; echo more >>b; chmod 640 b; touch new").output == ""
+    assert run(cli, "stat -c %a lib; ls lib/deep 2>/dev/null || echo closed", "--resume").output == "600\nclosed\n"
+    assert "/work/lib/  (mode 755 to 600)" in cli.run("changes", "list", "out").output
+    assert cli.run("changes", "apply", "out").output == ""
+    look = "cd src; stat -c %a lib; chmod 700 lib; stat -c %a lib/deep/b; ls lib/deep"
+    assert native.shell(look).output.split() == ["600", "640", "b", "new"]
 
 
 def test_a_list_that_the_host_engine_left_can_be_changed(cli: Runner) -> None:

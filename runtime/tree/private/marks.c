@@ -30,8 +30,7 @@ static long store(const struct node *node, int64_t handle, const char *name,
 
 static struct status_mark status_mark_of(const struct node *node) {
     const struct file_status *status = &node->status;
-    return (struct status_mark){{status->uid, status->gid},
-                                status->mode & 07777 & ~mode_on_host(node)};
+    return (struct status_mark){{status->uid, status->gid}, status->mode & 07777};
 }
 
 /* Whether fs would show the file there as the node is. A root is the source's owner's. */
@@ -41,8 +40,8 @@ static bool has_plain_status(const struct node *node) {
     if (node_mount(node)->saves_as_root) {
         shown = (struct identity){0, 0};
     }
-    return mark.owner.uid == shown.uid && mark.owner.gid == shown.gid && !mark.set_id_bits &&
-           !is_root_node(node);
+    return mark.owner.uid == shown.uid && mark.owner.gid == shown.gid &&
+           mark.mode == mode_on_host(node) && !is_root_node(node);
 }
 
 /* A user attribute can be set only on what its owner may write. */

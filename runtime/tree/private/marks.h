@@ -15,15 +15,16 @@
 
 struct status_mark {
     struct identity owner;
-    uint32_t set_id_bits;
+    uint32_t mode; /* It no longer counts once Linux has given the file other permissions. */
 };
 
 static inline bool can_have_marks(const struct node *node) {
     return is_directory(node) || S_ISREG(node->status.mode);
 }
 
+/* Fs goes by path there, also to a file that the workload holds open beneath a closed directory. */
 static inline mode_t mode_on_host(const struct node *node) {
-    return node->status.mode & (is_directory(node) ? 07777 : 01777);
+    return is_directory(node) ? (node->status.mode & 07777) | S_IXUSR : node->status.mode & 01777;
 }
 
 /* For a request about the node, which is `handle`, or with CHANGES_BASE the file at its path. */

@@ -108,7 +108,7 @@ static long remove_directory(const char *path) {
 
 /* Fs refuses a set-ID file, and tells the user. Only an image's changes keep one, by a mark. */
 static mode_t mode_to_ask_for(const struct node *node) {
-    return node_mount(node)->is_image ? mode_on_host(node) : node->status.mode & 07777;
+    return mode_on_host(node) | (node_mount(node)->is_image ? 0 : node->status.mode & 07777);
 }
 
 static long create(const struct node *node, struct description **opened) {
@@ -152,7 +152,7 @@ static long take_make_step(struct description **opened) {
         entry_at(node->first_name)->covers_lower = true;
     }
     return step()->met_whiteout && is_directory(node)
-               ? make_opaque_whatever_its_mode(step()->path, node->status.mode & 07777)
+               ? make_opaque_whatever_its_mode(step()->path, mode_on_host(node))
                : result;
 }
 
@@ -343,7 +343,7 @@ long mirror_prepare_removal(const struct found *found) {
 /* A directory that moves has all its files with it, and must show none of the lower layer's. */
 static long hide_lower(const struct found *moved, const char *path) {
     return moved->node && is_directory(moved->node)
-               ? make_opaque_whatever_its_mode(path, moved->node->status.mode & 07777)
+               ? make_opaque_whatever_its_mode(path, mode_on_host(moved->node))
                : 0;
 }
 

@@ -105,10 +105,14 @@ static long store(struct node *node, const char *name, struct attribute_value va
 
 static void take_status_mark(struct node *node, struct attribute_value value) {
     const struct status_mark *mark = value.bytes;
-    if (value.size == sizeof *mark) {
-        node->status.uid = mark->owner.uid;
-        node->status.gid = mark->owner.gid;
-        node->status.mode |= mark->set_id_bits & (S_ISUID | S_ISGID);
+    if (value.size != sizeof *mark) {
+        return;
+    }
+    node->status.uid = mark->owner.uid;
+    node->status.gid = mark->owner.gid;
+    uint32_t searchable = is_directory(node) ? S_IXUSR : 0;
+    if ((((mark->mode | searchable) ^ node->status.mode) & 0777) == 0) {
+        node->status.mode = (node->status.mode & S_IFMT) | (mark->mode & 07777);
     }
 }
 
