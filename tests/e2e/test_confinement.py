@@ -14,6 +14,7 @@ from ruamel.yaml import YAML
 from tests.support.bundles import Sandbox, host_mount
 from tests.support.identity import as_both_users
 from tests.support.outside import MARKER, Outside, confining_mounts, surroundings
+from tests.support.process_tree import process_tree
 from tests.support.programs import Programs
 from tests.support.runner import Runner
 
@@ -150,13 +151,16 @@ def test_a_mount_of_the_hosts_root_does_not_expose_its_procfs(confine: Sandbox) 
 @as_both_users
 @pytest.mark.parametrize("seed", [1, 2, 3])
 def test_scribbling_on_shared_memory_harms_no_service_and_reaches_nothing(
-    confine: Sandbox, hostile: Path, outside: Outside, host_port: int, seed: int
+    confine: Sandbox, native: Runner, hostile: Path, outside: Outside, host_port: int, seed: int
 ) -> None:
     paths = [*ways_to_the_secret(outside), "", ".", "..", "/", "/ro", "/ro/file", "/ro/new", "/file", "/key", "/sub"]
     paths += ["/rw", "/rw/sub", "/rw/a", "/rw/a/b", "/tmp/a", "/dev", "/dev/null", "/dev/fd/0", "/proc/self/fd"]
     runner = confine(network={"mode": "proxy", "publish": [f"{host_port}:80"]})
     with runner.start(hostile, "scribble", seed, MARKER, *paths) as running, ExitStack() as clients:
         running.read_until("ready\n")
+        # The sandbox has no memory limit, and a random size for a file in memory could take all the host has.
+        (fs,) = (each.pid for each in process_tree(running.pid) if each.name == "liteshield-fs")
+        assert native.run("prlimit", f"--pid={fs}", f"--fsize={16 << 20}").status == 0
         for _ in range(4):
             clients.enter_context(socket.create_connection(("127.0.0.1", host_port))).sendall(b"x" * 1000)
         clients.close()
