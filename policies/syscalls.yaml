@@ -256,7 +256,7 @@ host_calls:
       args: {1: {one_of: [0xc0502100, 0xc0182101, 0x40182103, 0x40082104]}} # NOTIF_RECV, _SEND, _ADDFD, _SET_FLAGS
     futex:
       always: true
-      why: Passes slow requests to workers
+      why: Lets its threads take turns and asks the file finder
       args: {1: {mask: 0xfffffe7f, one_of: [0, 1, 9]}}
     openat2: {always: true, why: Opens beneath a mount without following links}
     statx: {always: true, why: Reads attributes}

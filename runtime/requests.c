@@ -88,7 +88,11 @@ static _Noreturn void sleep_for_ever(void) {
 
 /* Returns the descriptor that fs handed in, or 0. */
 static long ring_doorbell(struct thread *thread) {
-    atomic_fetch_add(&shared->fs.doorbells, 1);
+    /* A thread that stops listening changes the shift first, and then looks for this mark. */
+    bitset_add(&shared->fs.ringing, thread->slot);
+    if (atomic_load(&shared->fs.shift) % 2 == 0) {
+        host(SYS_futex, &shared->fs.shift, FUTEX_WAKE, 1);
+    }
     long result;
     do {
         result = host(DOORBELL_SYSCALL, thread->slot);

@@ -3,8 +3,9 @@
  * are done before a backend is called, so it sees only places inside its own mount, with no `..` in
  * them. It must never follow a symbolic link: on meeting one before the last name, return -ELOOP.
  *
- * Functions return a count or 0, or -errno. All run on the service's main thread, except that
- * `write`, `truncate`, `allocate` and `sync` may run on a worker, with a copy of the handle.
+ * Functions return a count or 0, or -errno. They are called with the service's lock, which they may
+ * give up while they wait: see turns.h. A volume's `write`, `truncate`, `allocate` and `sync` are
+ * called without it.
  */
 #pragma once
 
@@ -32,7 +33,8 @@ struct mount {
     struct mount *cover;             /* for what its own patterns hide, or NULL */
     struct mount *upper;             /* where such an overlay's changes are kept, or NULL */
     bool is_upper;
-    bool is_file; /* This and the next are about its root. */
+    bool is_remote; /* Some of its files are served by a process or another machine. */
+    bool is_file;   /* This and the next are about its root. */
     bool is_link;
     bool direct;
     bool nameless; /* it is not in the tree, and its files are reached only through handles */
@@ -71,7 +73,8 @@ struct place {
     const struct node *node; /* the mount tree's node at exactly this path, if any */
     /* An open file at or above the place, in the same mount. It stays right through renames. */
     struct handle *start;
-    bool is_in_changes; /* It is meant in an overlay's upper layer. */
+    size_t start_length; /* how much of the path names it */
+    bool is_in_changes;  /* It is meant in an overlay's upper layer. */
     bool trailing_slash;
     struct covers covers; /* see fs/hidden.h */
     bool found;
@@ -115,7 +118,7 @@ struct backend {
     /* May be NULL. Puts in the owner of a file that belongs to one of the guest's own users. */
     void (*name_owner)(const struct place *place, struct file_status *status);
 
-    /* For files that are not the host's: a descriptor to map, which stays the backend's. */
+    /* For files that are not the host's: a descriptor to map, which the caller closes. */
     int (*lend)(struct handle *handle);
 
     /* These three may be NULL. The guest asks only for names that start with "user.". */
@@ -169,6 +172,7 @@ int host_pin(const struct place *place);
 /* Opens the directory that holds a place, which is not its mount's root. The caller closes it. */
 int host_open_parent(const struct place *place, int flags);
 
+/* It asks no server, so it suits a file's identity and type. */
 int host_stat_descriptor(int fd, struct file_status *status);
 
 /* inotify_add_watch, for an open host file. */

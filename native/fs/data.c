@@ -3,19 +3,14 @@
 #include "fs/plugins.h"
 #include "fs/resolve.h"
 #include "fs/tree.h"
+#include "fs/turns.h"
 #include "fs/volumes.h"
-#include "fs/workers.h"
 #include "handlers.h"
 #include "lib/service/service.h"
 
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
-
-enum {
-    QUICK_SIZE =
-        1024 * 1024 /* Allocating or freeing less costs about as much as waking a worker. */
-};
 
 static struct handle *find_file(int64_t guest_handle) {
     struct handle *handle = handle_find(guest_handle);
@@ -31,41 +26,9 @@ static bool fits_buffer(int64_t guest_size) {
     return guest_size >= 0 && guest_size <= REQUEST_BUFFER_SIZE;
 }
 
-/* What may take long is written as a job, which can run here or on a worker. */
-
-static long write_job(struct call *call, struct handle *handle) {
-    struct fs_write_arguments guest;
-    memcpy(&guest, call->guest.arguments, sizeof guest);
-    return handle->mount->backend->write(handle, call->guest_buffer, (size_t)guest.size,
-                                         guest.offset);
-}
-
-static long truncate_job(struct call *call, struct handle *handle) {
-    struct fs_truncate_arguments guest;
-    memcpy(&guest, call->guest.arguments, sizeof guest);
-    return handle->mount->backend->truncate(handle, guest.size);
-}
-
-static long allocate_job(struct call *call, struct handle *handle) {
-    struct fs_allocate_arguments guest;
-    memcpy(&guest, call->guest.arguments, sizeof guest);
-    return handle->mount->backend->allocate(handle, (int)guest.mode, guest.offset, guest.size);
-}
-
-static long sync_job(struct call *call, struct handle *handle) {
-    (void)call;
-    return handle->mount->backend->sync(handle, false);
-}
-
-static long sync_mount_job(struct call *call, struct handle *handle) {
-    (void)call;
-    return handle->mount->backend->sync(handle, true);
-}
-
-static bool is_large(struct call *call, int64_t guest_handle) {
-    struct place place;
-    return resolve(call, guest_handle, "", RESOLVE_NO_FOLLOW, &place) == 0 &&
-           place.status.size > QUICK_SIZE;
+/* Volumes have a lock of their own. The other backends give the service's up by themselves. */
+static const struct mount *if_volume(const struct handle *handle) {
+    return is_volume(handle->mount) ? handle->mount : NULL;
 }
 
 long handle_fs_read(struct call *call, struct fs_read_arguments guest) {
@@ -82,10 +45,9 @@ long handle_fs_write(struct call *call, struct fs_write_arguments guest) {
     if (!handle || !fits_buffer(guest.size)) {
         return handle ? -EINVAL : -EBADF;
     }
-    /* A volume is locked during a direct write, so a worker would only add its wake-up. */
-    int slow_flags = is_volume(handle->mount) ? O_DSYNC : O_DSYNC | O_DIRECT;
-    return handle->flags & slow_flags ? workers_run(call, handle, write_job)
-                                      : write_job(call, handle);
+    WAIT_FOR(if_volume(handle));
+    return handle->mount->backend->write(handle, call->guest_buffer, (size_t)guest.size,
+                                         guest.offset);
 }
 
 long handle_fs_seek_data(struct call *call, struct fs_seek_data_arguments guest) {
@@ -111,60 +73,64 @@ long handle_fs_flush(struct call *call, struct fs_flush_arguments guest) {
     if (!handle || handle->mount->nameless || handle->mount->spec->type != MOUNT_HOST) {
         return 0;
     }
+    WAIT_FOR(handle->mount);
     int copy = fcntl(handle->fd, F_DUPFD, 0);
     return copy < 0 || close(copy) < 0 ? -errno : 0;
 }
 
 long handle_fs_truncate(struct call *call, struct fs_truncate_arguments guest) {
+    (void)call;
     struct handle *handle = find_writable_file(guest.handle);
     if (!handle) {
         return -EINVAL;
     }
-    return is_large(call, guest.handle) ? workers_run(call, handle, truncate_job)
-                                        : truncate_job(call, handle);
+    WAIT_FOR(if_volume(handle));
+    return handle->mount->backend->truncate(handle, guest.size);
 }
 
 long handle_fs_allocate(struct call *call, struct fs_allocate_arguments guest) {
+    (void)call;
     struct handle *handle = find_writable_file(guest.handle);
     if (!handle) {
         return -EBADF;
     }
-    return guest.size > QUICK_SIZE ? workers_run(call, handle, allocate_job)
-                                   : allocate_job(call, handle);
+    WAIT_FOR(if_volume(handle));
+    return handle->mount->backend->allocate(handle, (int)guest.mode, guest.offset, guest.size);
 }
 
 static bool has_a_disk(const struct mount *mount) {
     return mount->writable && mount->spec->type != MOUNT_TMPFS;
 }
 
-long handle_fs_sync(struct call *call, struct fs_sync_arguments guest) {
-    const struct handle *handle = handle_find(guest.handle);
-    if (!handle) {
-        return -EBADF;
+static long sync_file(int64_t guest_handle, bool whole_mount) {
+    const struct handle *handle = handle_find(guest_handle);
+    if (!handle || !has_a_disk(handle->mount)) {
+        return handle ? 0 : -EBADF;
     }
-    return has_a_disk(handle->mount) ? workers_run(call, handle, sync_job) : 0;
+    WAIT_FOR(if_volume(handle));
+    return handle->mount->backend->sync(handle, whole_mount);
+}
+
+long handle_fs_sync(struct call *call, struct fs_sync_arguments guest) {
+    (void)call;
+    return sync_file(guest.handle, false);
 }
 
 long handle_fs_sync_mount(struct call *call, struct fs_sync_mount_arguments guest) {
-    const struct handle *handle = handle_find(guest.handle);
-    if (!handle) {
-        return -EBADF;
-    }
-    return has_a_disk(handle->mount) ? workers_run(call, handle, sync_mount_job) : 0;
-}
-
-static long sync_mappings_job(struct call *call, struct handle *handle) {
     (void)call;
-    (void)handle;
-    return volumes_sync_mappings();
+    return sync_file(guest.handle, true);
 }
 
 long handle_fs_sync_mappings(struct call *call, struct fs_sync_mappings_arguments guest) {
+    static const struct mount all_volumes;
+    (void)call;
     (void)guest;
     int error = plugins_sync_mappings();
-    return !error && plan_has_writable_volume(plan)
-               ? workers_run(call, &(struct handle){.fd = -1}, sync_mappings_job)
-               : error;
+    if (error || !plan_has_writable_volume(plan)) {
+        return error;
+    }
+    WAIT_FOR(&all_volumes);
+    return volumes_sync_mappings();
 }
 
 /* Gives the path of the next mount that sync has to flush, and returns the position after it. */

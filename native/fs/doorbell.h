@@ -3,4 +3,7 @@
 
 #include <stdbool.h>
 
+/* For the other serving threads. They sleep until doorbell_serve has begun and needs them. */
+_Noreturn void doorbell_assist(void);
+
 _Noreturn void doorbell_serve(int listener_fd, bool has_spare_cpu);

@@ -103,7 +103,7 @@ long handle_fs_remove_attribute(struct call *call, struct fs_remove_attribute_ar
 }
 
 long handle_fs_list_attributes(struct call *call, struct fs_list_attributes_arguments guest) {
-    static char names[XATTR_LIST_MAX + 1];
+    char names[XATTR_LIST_MAX + 1];
     struct place place;
     int error = resolve_existing(call, guest.base, guest.flags, &place);
     if (error || !place.mount->backend->list_attributes) {

@@ -1,6 +1,7 @@
 #include "fs/freshness.h"
 
 #include "fs/resolve.h"
+#include "fs/turns.h"
 #include "handlers.h"
 #include "lib/confine/descriptors.h"
 #include "lib/service/hash.h"
@@ -103,7 +104,8 @@ void freshness_catch_up(void) {
 }
 
 /* Whether every change to its names passes through this kernel. */
-static bool is_local(int fd) {
+static bool is_local(int fd, const struct mount *mount) {
+    WAIT_FOR(mount->is_remote ? mount : NULL);
     struct statfs status;
     switch (fstatfs(fd, &status) < 0 ? 0 : (uint32_t)status.f_type) {
     case EXT4_SUPER_MAGIC:
@@ -129,7 +131,7 @@ static int watch_file(int fd, struct file_identity file, const struct mount *mou
         versions[known->ticket.slot] == known->ticket.version) {
         return known->watch;
     }
-    if (watch_count >= MAX_WATCHES || !is_local(fd)) {
+    if (!is_local(fd, mount) || watch_count >= MAX_WATCHES) {
         return -1;
     }
     int watch = host_watch_descriptor(fd, instance, events | IN_MASK_ADD);
@@ -152,7 +154,7 @@ void freshness_release(struct watched_parent *parent) {
 }
 
 void freshness_watch_parent(struct place *place, struct watched_parent *parent) {
-    size_t known = place->start ? place->start->path_length : place->mount_length;
+    size_t known = place->start ? place->start_length : place->mount_length;
     if (!may_be_watched(place) || place->length <= known) {
         return;
     }
@@ -169,8 +171,8 @@ void freshness_watch_parent(struct place *place, struct watched_parent *parent) 
                                            .directory = ticket_for(watch, all_names),
                                            .name = ticket_for(watch, name)};
         directory->mount = place->mount;
-        directory->path_length = (size_t)(name - 1 - place->path);
         place->start = directory;
+        place->start_length = (size_t)(name - 1 - place->path);
     }
 }
 

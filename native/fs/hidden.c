@@ -99,8 +99,7 @@ static struct covers follow_host(const struct place *place, struct progress *pro
     if (known < 0) {
         return (struct covers){last_cover, last_cover};
     }
-    const char *below =
-        place->path + (place->start ? place->start->path_length : place->mount_length);
+    const char *below = place->path + (place->start ? place->start_length : place->mount_length);
     memcpy(path + known, below, strlen(below) + 1);
     const char *rest;
     *progress = *place->mount->progress;
@@ -108,7 +107,7 @@ static struct covers follow_host(const struct place *place, struct progress *pro
 }
 
 static bool is_open_file(const struct place *place) {
-    return place->start && place->start->path_length == place->length &&
+    return place->start && place->start_length == place->length &&
            place->start->reply.kind == OPENED_FILE;
 }
 

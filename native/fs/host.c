@@ -1,12 +1,18 @@
 /*
  * The backend for kernel mounts. Every path that reaches the kernel goes through open_place, which
  * forbids links and escapes. Other calls get a descriptor from it and at most one last name.
+ *
+ * The calls run without the service's lock. Meanwhile they use only the request's own place and the
+ * descriptors of its pinned handles. Another request may give a name to another file in between.
  */
 #include "fs/backend.h"
 
+#include "fs/single_files.h"
 #include "fs/staging.h"
+#include "fs/turns.h"
 #include "lib/confine/descriptors.h"
 #include "lib/mounts/paths.h"
+#include "lib/service/service.h"
 
 #include <dirent.h>
 #include <linux/openat2.h>
@@ -24,6 +30,22 @@ enum {
 
 static long or_errno(long result) {
     return result < 0 ? -errno : result;
+}
+
+/* The kernel makes up /proc at once, and proc_text.c keeps it in buffers that need the lock. */
+static const struct mount *for_contents(const struct mount *mount) {
+    return mount->backend == &proc_backend ? NULL : mount;
+}
+
+/*
+ * `hide` patterns judge a rename by what its names lead to, and a live update finds open files by
+ * their paths. Where the guest can rename, these need paths to be used by one request at a time. A
+ * live update does without that on a remote mount, whose server can rename files anyway.
+ */
+static const struct mount *for_names(const struct mount *mount) {
+    bool is_revisable = plan->manager.is_set && !mount->is_remote;
+    bool is_serial = mount->writable && (mount->progress || is_revisable);
+    return is_serial ? NULL : for_contents(mount);
 }
 
 static int open_at(int directory, const char *path, int flags, mode_t mode, uint64_t resolve) {
@@ -48,6 +70,9 @@ int host_open_dot_dot(int fd) {
 long host_find_path(const struct handle *handle, char path[PATH_MAX]) {
     char link[FD_PATH_SIZE];
     char target[SPELLING_SIZE];
+    if (single_file_is_followed(handle->mount)) {
+        return stpcpy(path, "") - path; /* The mount has only the one name. */
+    }
     spell_descriptor(link, handle->fd);
     long length = or_errno(readlinkat(staging_root(), link, target, sizeof target - 1));
     if (length < 0) {
@@ -62,12 +87,34 @@ long host_find_path(const struct handle *handle, char path[PATH_MAX]) {
 }
 
 static bool has_start(const struct place *place, size_t length) {
-    return place->start && place->start->fd >= 0 && place->start->path_length <= length;
+    return place->start && place->start->fd >= 0 && place->start_length <= length;
 }
 
 /* The descriptor that we already hold for the first `length` bytes of the path, or -1. */
 static int held_descriptor(const struct place *place, size_t length) {
-    return has_start(place, length) && place->start->path_length == length ? place->start->fd : -1;
+    return has_start(place, length) && place->start_length == length ? place->start->fd : -1;
+}
+
+static bool is_removed(const struct mount *mount) {
+    struct statx status;
+    return statx(staging_root(), mount->staged_name, AT_SYMLINK_NOFOLLOW, STATX_NLINK, &status) ==
+               0 &&
+           status.stx_nlink == 0;
+}
+
+/* What was written to a file that the host has replaced, and that we cannot follow, would be lost.
+ */
+static int open_single_file(const struct mount *mount, int flags, mode_t mode) {
+    bool is_followed = single_file_is_followed(mount);
+    if (is_followed && single_file_may_have_changed(mount)) {
+        AUTO_CLOSE int found = single_file_find(mount);
+        return found < 0 ? found : host_reopen(found, flags);
+    }
+    if (!is_followed && (flags & O_ACCMODE) != O_RDONLY && is_removed(mount)) {
+        return -ESTALE;
+    }
+    return open_at(staging_root(), mount->staged_name, flags | O_NOFOLLOW, mode,
+                   RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS);
 }
 
 /* Opens what the first `length` bytes of the place's path name. */
@@ -75,8 +122,11 @@ static int open_place(const struct place *place, size_t length, int flags, mode_
     if (held_descriptor(place, length) >= 0 && (flags & O_TMPFILE) != O_TMPFILE) {
         return host_reopen(place->start->fd, flags);
     }
+    if (place->mount->is_file && length == place->mount_length) {
+        return open_single_file(place->mount, flags, mode);
+    }
     bool from_start = has_start(place, length);
-    size_t known = from_start ? place->start->path_length : place->mount_length;
+    size_t known = from_start ? place->start_length : place->mount_length;
     char path[SPELLING_SIZE];
     char *end = stpcpy(path, from_start ? "." : place->mount->staged_name);
     *(char *)mempcpy(end, place->path + known, length - known) = '\0';
@@ -85,6 +135,7 @@ static int open_place(const struct place *place, size_t length, int flags, mode_
 }
 
 int host_pin(const struct place *place) {
+    WAIT_FOR(for_names(place->mount));
     return open_place(place, place->length, O_PATH, 0);
 }
 
@@ -126,12 +177,13 @@ static struct pin pin_parent(const struct place *place) {
 }
 
 int host_open_parent(const struct place *place, int flags) {
+    WAIT_FOR(for_names(place->mount));
     return open_place(place, parent_length(place), flags | O_DIRECTORY, 0);
 }
 
-static int stat_at(int fd, const char *name, struct file_status *status) {
+static int stat_at(int fd, const char *name, int flags, struct file_status *status) {
     struct statx host;
-    if (statx(fd, name, AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW | AT_NO_AUTOMOUNT,
+    if (statx(fd, name, flags | AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW | AT_NO_AUTOMOUNT,
               STATX_BASIC_STATS | STATX_BTIME, &host) < 0) {
         return -errno;
     }
@@ -140,21 +192,23 @@ static int stat_at(int fd, const char *name, struct file_status *status) {
 }
 
 int host_stat_descriptor(int fd, struct file_status *status) {
-    return stat_at(fd, "", status);
+    return stat_at(fd, "", AT_STATX_DONT_SYNC, status);
 }
 
 static int host_stat(const struct place *place, struct file_status *status) {
+    WAIT_FOR(for_names(place->mount));
     if (place->length > place->mount_length) {
         int parent = held_descriptor(place, parent_length(place));
         if (parent >= 0) {
-            return stat_at(parent, last_name(place), status);
+            return stat_at(parent, last_name(place), 0, status);
         }
     }
     AUTO_RELEASE struct pin pin = pin_place(place);
-    return pin.fd < 0 ? pin.fd : stat_at(pin.fd, "", status);
+    return pin.fd < 0 ? pin.fd : stat_at(pin.fd, "", 0, status);
 }
 
 static long host_read_link(const struct place *place, char *target, size_t size) {
+    WAIT_FOR(for_names(place->mount));
     AUTO_RELEASE struct pin pin = pin_place(place);
     if (pin.fd < 0) {
         return pin.fd;
@@ -164,6 +218,7 @@ static long host_read_link(const struct place *place, char *target, size_t size)
 }
 
 static int host_access(const struct place *place, int mode) {
+    WAIT_FOR(for_names(place->mount));
     AUTO_RELEASE struct pin pin = pin_place(place);
     return pin.fd < 0 ? pin.fd
                       : (int)or_errno(
@@ -171,11 +226,13 @@ static int host_access(const struct place *place, int mode) {
 }
 
 static int host_stat_filesystem(const struct place *place, struct statfs *status) {
+    WAIT_FOR(for_names(place->mount));
     AUTO_RELEASE struct pin pin = pin_place(place);
     return pin.fd < 0 ? pin.fd : (int)or_errno(fstatfs(pin.fd, status));
 }
 
 static int host_open(const struct place *place, int flags, mode_t mode, struct handle *handle) {
+    WAIT_FOR(for_names(place->mount));
     /* If a FIFO has taken the file's place since it was looked up, opening it must not wait. */
     handle->flags = flags & O_PATH ? flags : flags | O_NONBLOCK | O_NOCTTY;
     handle->fd = open_place(place, place->length, handle->flags, mode);
@@ -186,21 +243,28 @@ static void host_close(struct handle *handle) {
     close_if_open(&handle->fd);
 }
 
-static int host_list(struct handle *handle, int64_t position, struct listing *listing) {
-    static _Alignas(8) char records[REQUEST_BUFFER_SIZE];
-    if (position != handle->list_position && lseek(handle->fd, position, SEEK_SET) < 0) {
+static long read_records(const struct handle *handle, bool seeks, int64_t position,
+                         struct span records) {
+    WAIT_FOR(for_contents(handle->mount));
+    if (seeks && lseek(handle->fd, position, SEEK_SET) < 0) {
         return -errno;
     }
-    handle->list_position = position;
+    return or_errno(getdents64(handle->fd, records.bytes, records.size));
+}
+
+static int host_list(struct handle *handle, int64_t position, struct listing *listing) {
+    _Alignas(8) char records[REQUEST_BUFFER_SIZE];
     while (listing->used == 0) {
-        long size = or_errno(getdents64(handle->fd, records, listing->capacity));
+        long size = read_records(handle, position != handle->list_position, position,
+                                 (struct span){records, listing->capacity});
         if (size <= 0) {
+            handle->list_position = size == 0 ? position : -1;
             return (int)size;
         }
         for (long offset = 0; offset < size;) {
             const struct directory_record *record = (const void *)(records + offset);
             listing_add(listing, record->name, record->inode, record->type, record->next);
-            handle->list_position = record->next;
+            position = handle->list_position = record->next;
             offset += record->length;
         }
     }
@@ -208,14 +272,17 @@ static int host_list(struct handle *handle, int64_t position, struct listing *li
 }
 
 static long host_read(struct handle *handle, void *bytes, size_t size, int64_t offset) {
+    WAIT_FOR(for_contents(handle->mount));
     return or_errno(pread(handle->fd, bytes, size, offset));
 }
 
 static long host_seek_data(struct handle *handle, int64_t offset, int whence) {
+    WAIT_FOR(for_contents(handle->mount));
     return or_errno(lseek(handle->fd, offset, whence));
 }
 
 static long host_write(struct handle *handle, const void *bytes, size_t size, int64_t offset) {
+    WAIT_FOR(for_contents(handle->mount));
     return or_errno(pwrite(handle->fd, bytes, size, offset));
 }
 
@@ -225,23 +292,28 @@ static int host_set_append(struct handle *handle, bool append) {
 }
 
 static int host_truncate(struct handle *handle, int64_t size) {
+    WAIT_FOR(for_contents(handle->mount));
     return (int)or_errno(ftruncate(handle->fd, size));
 }
 
 static int host_allocate(struct handle *handle, int mode, int64_t offset, int64_t size) {
+    WAIT_FOR(for_contents(handle->mount));
     return (int)or_errno(fallocate(handle->fd, mode, offset, size));
 }
 
 static int host_sync(const struct handle *handle, bool whole_mount) {
+    WAIT_FOR(for_contents(handle->mount));
     return (int)or_errno(whole_mount ? syncfs(handle->fd) : fsync(handle->fd));
 }
 
 static int host_make_directory(const struct place *place, mode_t mode) {
+    WAIT_FOR(for_names(place->mount));
     AUTO_RELEASE struct pin parent = pin_parent(place);
     return parent.fd < 0 ? parent.fd : (int)or_errno(mkdirat(parent.fd, last_name(place), mode));
 }
 
 static int host_make_node(const struct place *place, mode_t mode) {
+    WAIT_FOR(for_names(place->mount));
     AUTO_RELEASE struct pin parent = pin_parent(place);
     return parent.fd < 0
                ? parent.fd
@@ -249,12 +321,14 @@ static int host_make_node(const struct place *place, mode_t mode) {
 }
 
 static int host_make_symlink(const struct place *place, const char *target) {
+    WAIT_FOR(for_names(place->mount));
     AUTO_RELEASE struct pin parent = pin_parent(place);
     return parent.fd < 0 ? parent.fd
                          : (int)or_errno(symlinkat(target, parent.fd, last_name(place)));
 }
 
 static int host_link(const struct place *existing, const struct place *place) {
+    WAIT_FOR(for_names(place->mount));
     AUTO_RELEASE struct pin file = pin_place(existing);
     AUTO_RELEASE struct pin parent = pin_parent(place);
     if (file.fd < 0 || parent.fd < 0) {
@@ -267,6 +341,7 @@ static int host_link(const struct place *existing, const struct place *place) {
 }
 
 static int host_remove(const struct place *place, bool directory) {
+    WAIT_FOR(for_names(place->mount));
     AUTO_RELEASE struct pin parent = pin_parent(place);
     return parent.fd < 0
                ? parent.fd
@@ -274,6 +349,7 @@ static int host_remove(const struct place *place, bool directory) {
 }
 
 static int host_rename(const struct place *from, const struct place *to, unsigned flags) {
+    WAIT_FOR(for_names(from->mount));
     AUTO_RELEASE struct pin old_parent = pin_parent(from);
     AUTO_RELEASE struct pin new_parent = pin_parent(to);
     if (old_parent.fd < 0 || new_parent.fd < 0) {
@@ -284,9 +360,16 @@ static int host_rename(const struct place *from, const struct place *to, unsigne
 }
 
 static int host_change_mode(const struct place *place, mode_t mode) {
+    WAIT_FOR(for_names(place->mount));
     AUTO_RELEASE struct pin pin = pin_place(place);
     if (pin.fd < 0) {
         return pin.fd;
+    }
+    /* Set-ID bits that were allowed for a directory must not reach a file that took its name. */
+    struct file_status pinned;
+    if (mode & (S_ISUID | S_ISGID) && S_ISDIR(place->status.mode) &&
+        (host_stat_descriptor(pin.fd, &pinned) < 0 || !S_ISDIR(pinned.mode))) {
+        return -EPERM;
     }
     char path[FD_PATH_SIZE];
     spell_descriptor(path, pin.fd);
@@ -294,6 +377,7 @@ static int host_change_mode(const struct place *place, mode_t mode) {
 }
 
 static int host_change_owner(const struct place *place, uid_t user, gid_t group) {
+    WAIT_FOR(for_names(place->mount));
     AUTO_RELEASE struct pin pin = pin_place(place);
     int error =
         pin.fd < 0 ? pin.fd : (int)or_errno(fchownat(pin.fd, "", user, group, AT_EMPTY_PATH));
@@ -301,6 +385,7 @@ static int host_change_owner(const struct place *place, uid_t user, gid_t group)
 }
 
 static int host_set_times(const struct place *place, const struct timespec times[2]) {
+    WAIT_FOR(for_names(place->mount));
     AUTO_RELEASE struct pin pin = pin_place(place);
     return pin.fd < 0 ? pin.fd : (int)or_errno(utimensat(pin.fd, "", times, AT_EMPTY_PATH));
 }
@@ -317,12 +402,14 @@ static struct pin pin_and_spell(const struct place *place, char path[FD_PATH_SIZ
 
 static long host_get_attribute(const struct place *place, const char *name, void *value,
                                size_t size) {
+    WAIT_FOR(for_names(place->mount));
     char path[FD_PATH_SIZE];
     AUTO_RELEASE struct pin pin = pin_and_spell(place, path);
     return pin.fd < 0 ? pin.fd : or_errno(getxattr(path, name, value, size));
 }
 
 static long host_list_attributes(const struct place *place, char *names, size_t size) {
+    WAIT_FOR(for_names(place->mount));
     char path[FD_PATH_SIZE];
     AUTO_RELEASE struct pin pin = pin_and_spell(place, path);
     return pin.fd < 0 ? pin.fd : or_errno(listxattr(path, names, size));
@@ -330,12 +417,14 @@ static long host_list_attributes(const struct place *place, char *names, size_t 
 
 static int host_set_attribute(const struct place *place, const char *name, const void *value,
                               size_t size, int flags) {
+    WAIT_FOR(for_names(place->mount));
     char path[FD_PATH_SIZE];
     AUTO_RELEASE struct pin pin = pin_and_spell(place, path);
     return pin.fd < 0 ? pin.fd : (int)or_errno(setxattr(path, name, value, size, flags));
 }
 
 static int host_remove_attribute(const struct place *place, const char *name) {
+    WAIT_FOR(for_names(place->mount));
     char path[FD_PATH_SIZE];
     AUTO_RELEASE struct pin pin = pin_and_spell(place, path);
     return pin.fd < 0 ? pin.fd : (int)or_errno(removexattr(path, name));
@@ -347,6 +436,7 @@ int host_watch_descriptor(int fd, int inotify_fd, uint32_t mask) {
     return (int)or_errno(inotify_add_watch(inotify_fd, path, mask));
 }
 
+/* It keeps the lock, without which the instance could be closed. */
 static int host_watch(const struct place *place, int inotify_fd, uint32_t mask) {
     char path[FD_PATH_SIZE];
     AUTO_RELEASE struct pin pin = pin_and_spell(place, path);

@@ -7,6 +7,7 @@
  */
 #include "fs/handles.h"
 #include "fs/open.h"
+#include "fs/turns.h"
 #include "handlers.h"
 #include "lib/service/service.h"
 
@@ -95,14 +96,18 @@ static const struct handle *find_lockable(int64_t guest_handle) {
     return handle->fd >= 0 ? handle : NULL;
 }
 
-/* It gives no more than the file's own descriptor, which is open for both reading and writing. */
-static long hand_in_owner(struct call *call, const struct handle *handle, int64_t guest_handle,
-                          int fd) {
-    if (!handle->reply.direct || (handle->flags & O_ACCMODE) != O_RDWR || plan_is_managed(plan) ||
-        check_opened(call, guest_handle, handle) < 0) {
-        return -EPERM;
-    }
-    call->hand_in_fd = fd;
+/* An owner's descriptor gives no more than the file's own, if that is open for reading and writing.
+ */
+static bool may_hand_in_owner(struct call *call, const struct handle *handle,
+                              int64_t guest_handle) {
+    return handle->reply.direct && (handle->flags & O_ACCMODE) == O_RDWR &&
+           !plan_is_managed(plan) && check_opened(call, guest_handle, handle) == 0;
+}
+
+/* The guest gets a copy, since another request may close the owner's before the reply. */
+static long hand_in_owner(struct call *call, int fd) {
+    call->hand_in_fd = fcntl(fd, F_DUPFD, 0);
+    call->closes_hand_in = call->hand_in_fd >= 0;
     return -EMFILE; /* what the guest finds if the descriptor does not arrive */
 }
 
@@ -116,6 +121,9 @@ long handle_fs_lock_range(struct call *call, struct fs_lock_range_arguments gues
     if (guest.command != F_OFD_GETLK && guest.command != F_OFD_SETLK) {
         return -EINVAL;
     }
+    if (guest.wants_descriptor && !may_hand_in_owner(call, handle, guest.handle)) {
+        return -EPERM;
+    }
     int fd = handle->fd;
     if (guest.owner) {
         struct lock_owner *owner = find_owner(guest.owner, file);
@@ -125,7 +133,7 @@ long handle_fs_lock_range(struct call *call, struct fs_lock_range_arguments gues
         }
         fd = owner->fd;
         if (guest.wants_descriptor) {
-            return hand_in_owner(call, handle, guest.handle, fd);
+            return hand_in_owner(call, fd);
         }
     }
     struct flock lock;
@@ -174,5 +182,6 @@ long handle_fs_lock_file(struct call *call, struct fs_lock_file_arguments guest)
     if (guest.command != LOCK_SH && guest.command != LOCK_EX && guest.command != LOCK_UN) {
         return -EINVAL;
     }
+    WAIT_FOR(handle->mount->is_remote ? handle->mount : NULL);
     return flock(handle->fd, (int)guest.command | LOCK_NB) < 0 ? -errno : 0;
 }

@@ -19,7 +19,7 @@ static bool is_mount_point(const struct place *place) {
 }
 
 static bool is_its_start(const struct place *place) {
-    return place->start && place->start->path_length == place->length;
+    return place->start && place->start_length == place->length;
 }
 
 /* Refuses to remove or move a name of the mount tree. To a program, a file of the host that is

@@ -237,8 +237,7 @@ static bool create_unseen(struct place *place, struct handle *handle, int flags,
            !(guest_mode & (S_ISUID | S_ISGID)) && !permissions_are_emulated() &&
            !place->trailing_slash && !place->node && !place->covers.of_file &&
            place->mount->backend == &host_backend && place->mount->writable &&
-           !place->mount->spec->audited &&
-           (!place->start || place->length > place->start->path_length) &&
+           !place->mount->spec->audited && (!place->start || place->length > place->start_length) &&
            open_place(place, handle, flags, guest_mode) == 0;
 }
 
@@ -254,6 +253,7 @@ static void hand_in_at_once(const struct place *opened, const struct handle *han
 static int look_at_opened(struct place *place, struct handle *handle, bool is_new) {
     struct call *call = place->call;
     place->start = handle;
+    place->start_length = place->length;
     place->trailing_slash = false;
     int error = is_new ? owners_note_created(place) : 0;
     if (error ||
@@ -263,7 +263,11 @@ static int look_at_opened(struct place *place, struct handle *handle, bool is_ne
     place->call = NULL; /* The caller's rights have been checked. */
     error = resolve_look(place, RESOLVE_NAME);
     place->call = call;
-    return error || place->mount == handle->mount ? error : -ENOENT; /* It is of a hidden type. */
+    if (error || place->mount != handle->mount) {
+        return error ? error : -ENOENT; /* It is of a hidden type. */
+    }
+    bool holds_data = handle->reply.kind == OPENED_FILE || handle->reply.kind == OPENED_DIRECTORY;
+    return holds_data && place->found && !is_plain(place) ? -EACCES : 0;
 }
 
 long handle_fs_open(struct call *call, struct fs_open_arguments guest) {
@@ -321,6 +325,7 @@ long handle_fs_hand_in(struct call *call, struct fs_hand_in_arguments guest) {
     }
     loans_note(handle_path(handle));
     call->hand_in_fd = fd;
+    call->closes_hand_in = !handle->reply.direct;
     call->hand_in_survives_exec = guest.survives_exec != 0;
     return -EMFILE; /* what the guest finds if the descriptor does not arrive */
 }

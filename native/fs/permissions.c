@@ -75,7 +75,7 @@ int permit_search(const struct place *place) {
     if (!is_checked(place, &caller)) {
         return 0;
     }
-    size_t first = place->start ? place->start->path_length : place->mount_length;
+    size_t first = place->start ? place->start_length : place->mount_length;
     struct place directory = *place;
     while (directory.length > first) {
         if (look_at_parent(&directory, &directory) == 0 && S_ISDIR(directory.status.mode) &&

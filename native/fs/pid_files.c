@@ -110,16 +110,11 @@ static void release_removed(void) {
     }
 }
 
-/* Takes over `file_fd`, unless it returns NULL. */
-static struct live_file *add_live(const struct place *place, int file_fd,
-                                  const struct file_status *file) {
+/* Takes over both descriptors, unless it returns NULL. */
+static struct live_file *add_live(int file_fd, int folder_fd, const struct file_status *file) {
     release_removed();
-    if (live_count == MAX_LIVE_FILES) {
-        return NULL;
-    }
-    int folder_fd = host_open_parent(place, O_RDONLY);
-    if (folder_fd < 0 || mark_set(folder_fd, first_offset(file) | own_workload) < 0) {
-        close_if_open(&folder_fd);
+    if (live_count == MAX_LIVE_FILES || folder_fd < 0 ||
+        mark_set(folder_fd, first_offset(file) | own_workload) < 0) {
         return NULL;
     }
     live_files[live_count] = (struct live_file){file_identity_of(file), file_fd, folder_fd};
@@ -132,15 +127,18 @@ int pid_files_claim(const struct place *place, int open_flags) {
         return 0;
     }
     int file_fd = host_pin(place);
+    int folder_fd = host_open_parent(place, O_RDONLY);
     struct file_status file;
     if (file_fd < 0 || host_stat_descriptor(file_fd, &file) < 0 || !S_ISREG(file.mode) ||
         find_live(&file)) {
         close_if_open(&file_fd);
+        close_if_open(&folder_fd);
         return 0;
     }
-    struct live_file *live = add_live(place, file_fd, &file);
+    struct live_file *live = add_live(file_fd, folder_fd, &file);
     if (!live) {
         close(file_fd);
+        close_if_open(&folder_fd);
         report_send(&(struct report_details){.kind = REPORT_UNGUARDED_PID_FILE,
                                              .mount = place->mount->spec,
                                              .detail = MAX_LIVE_FILES});

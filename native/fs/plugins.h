@@ -1,9 +1,8 @@
 /*
  * What the rest of the fs service sees of `type: plugin`.
  *
- * The main thread never waits for a plugin. A request that turns out to need one is broken off,
- * before it has changed anything, and starts again on that plugin's own thread: a detour. All these
- * threads run under the lock of revisions.h, and give it up only while a plugin has the turn.
+ * A request waits for a plugin as it does for any file: see turns.h. Each plugin also has a thread
+ * of its own, which tells it of closed files and of the sandbox's end.
  *
  * optional/plugins/ defines these for a policy with such a mount, and without_plugins.c for any
  * other.
@@ -26,23 +25,17 @@ void plugins_prepare(void);
 /* After it, with the lock held: waits for each plugin, and gives its mount the real backend. */
 void plugins_load(void);
 
-/* Ends the set-up. */
-void plugins_leave_to_threads(void);
-
 /* When no guest process is left. Returns once the writable ones have exited, and says whether they
  * were given everything. */
 bool plugins_finish(void);
 
-/* dispatch_fs. It defers a call that needs a plugin. */
-long detours_dispatch(struct call *call);
+/* Makes the mount's plugin, if it has one, this thread's alone. Any exchange does so too. */
+void plugins_claim(const struct mount *mount);
 
-/* Each look at a handle is noted, so that a detour ends with EBADF if that one is closed under it.
- */
-void detours_note_use(int64_t handle_number);
-void detours_note_vacating(int64_t handle_number);
+/* At the end of a request, of a live update and of set-up. */
+void plugins_release(void);
 
-/* Only the main thread can hand a descriptor in, so this does all that `lend` needs a plugin for.
- */
+/* Copies a file into memory for `lend`. */
 int plugins_prepare_loan(const struct handle *handle);
 
 /* Makes stores to shared mappings durable. */

@@ -9,6 +9,7 @@
 #include "fs/hidden.h"
 #include "fs/owners.h"
 #include "fs/permissions.h"
+#include "fs/plugins.h"
 #include "fs/special_files.h"
 #include "fs/tree.h"
 
@@ -48,7 +49,11 @@ static int start_at(struct place *place, int64_t guest_base, const char *path) {
     if (*path && !may_be_directory(base)) {
         return -ENOTDIR;
     }
+    if (place->call && place->call->has_turn) {
+        plugins_claim(base->mount); /* before its path is read, which a rename there may change */
+    }
     place->start = base;
+    place->start_length = base->path_length;
     place->is_in_changes = base->mount->is_upper;
     place->length = base->path_length;
     memcpy(place->path, handle_path(base), base->path_length + 1);
@@ -105,7 +110,7 @@ long place_read_link(const struct place *place, struct file_reply *reply) {
 
 int resolve_find_link(struct place *place, struct file_reply *reply) {
     size_t whole = place->length;
-    size_t known = place->start ? place->start->path_length : place->mount_length;
+    size_t known = place->start ? place->start_length : place->mount_length;
     long result;
     while ((result = place_read_link(place, reply)) == -ELOOP && place->length > known) {
         go_up(place);
@@ -127,7 +132,7 @@ static int describe_link(struct place *place) {
 
 int resolve_look(struct place *place, enum resolve_mode mode) {
     bool must_be_directory = place->trailing_slash && mode != RESOLVE_NAME;
-    bool is_open_file = place->start && place->length == place->start->path_length;
+    bool is_open_file = place->start && place->length == place->start_length;
     bool follows = (must_be_directory || mode == RESOLVE_FOLLOW) && !is_open_file;
     int error = look(place);
     if (error == -ELOOP || (!error && follows && S_ISLNK(place->status.mode))) {

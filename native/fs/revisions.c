@@ -2,16 +2,17 @@
 
 #include "fs/handles.h"
 #include "fs/loans.h"
+#include "fs/plugins.h"
 #include "fs/policy_paths.h"
 #include "fs/staging.h"
+#include "fs/threads.h"
 #include "fs/tree.h"
-#include "fs/workers.h"
+#include "fs/turns.h"
 #include "lib/confine/descriptors.h"
 #include "lib/confine/fail.h"
 #include "lib/service/live.h"
 #include "lib/service/service.h"
 
-#include <pthread.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -22,34 +23,12 @@ enum {
 };
 
 static int manager = -1;
-static bool has_threads;
-/* A waiting update stands in the turnstile, so a busy guest cannot keep it from the lock. */
-static pthread_mutex_t turnstile = PTHREAD_MUTEX_INITIALIZER;
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
 /* A word, and then texts that each end with NUL. */
 static struct {
     size_t size;
     char bytes[ANSWER_SIZE];
 } answer;
-
-void revisions_expect_threads(void) {
-    has_threads = true;
-}
-
-void revisions_hold(void) {
-    if (has_threads) {
-        pthread_mutex_lock(&turnstile);
-        pthread_mutex_lock(&lock);
-        pthread_mutex_unlock(&turnstile);
-    }
-}
-
-void revisions_release(void) {
-    if (has_threads) {
-        pthread_mutex_unlock(&lock);
-    }
-}
 
 static bool refuse(const char *path, const char *cause) {
     answer.size =
@@ -103,50 +82,42 @@ static bool prepare(const struct plan *next, const char **places) {
     return fits;
 }
 
-/* An open directory would lead past the new mount, and an open file is itself hidden now. */
-static void close_handles_beneath(const char *path) {
-    size_t length = strlen(path);
-    for (int64_t index = 1; index < MAX_DESCRIPTIONS; index++) {
-        const struct handle *handle = handle_find(index);
-        if (handle && strncmp(handle_path(handle), path, length) == 0 &&
-            (handle->path_length == length || handle_path(handle)[length] == '/')) {
-            handle_vacate(index);
-        }
-    }
-}
-
 static void commit(const struct plan *next, const char **places) {
     tree_revise(next, places);
     for (size_t i = plan->mount_count; i < next->mount_count; i++) {
-        close_handles_beneath(places[i]);
+        /* An open directory would lead past the new mount, and an open file is hidden now. */
+        handles_close_beneath(places[i]);
     }
     live_apply(next);
 }
 
 static void revise(void) {
+    bool is_quiet = turns_pause();
     handles_close_released();
     const struct plan *next = live_next_plan();
     const char **places = must_allocate(next->mount_count, sizeof *places);
-    bool fits = prepare(next, places);
+    bool fits = is_quiet ? prepare(next, places)
+                         : refuse("a file", "has not answered the workload for 10 s");
+    plugins_release();
     if (write(manager, answer.bytes, answer.size) > 0 && fits &&
         live_receive(manager) == LIVE_COMMIT) {
         commit(next, places);
         live_acknowledge(manager);
     }
+    turns_continue();
 }
 
 static _Noreturn void await_manager(void) {
     while (live_receive(manager) == LIVE_PREPARE) {
-        revisions_hold();
+        lock_take();
         revise();
-        revisions_release();
+        lock_release();
     }
     _exit(EXIT_SANDBOX_FAILED); /* A sandbox does not outlive its manager. */
 }
 
 void revisions_start(int mount_namespace) {
     manager = plan->manager.fs_fd;
-    revisions_expect_threads();
     threads_start(await_manager);
     FILE *layout =
         fdopen((int)must(memfd_create("liteshield-layout", 0), "describe the mounts"), "w");

@@ -1,18 +1,19 @@
 #include "lib/service/service.h"
+#include "fs/capabilities.h"
 #include "fs/doorbell.h"
 #include "fs/freshness.h"
 #include "fs/handles.h"
 #include "fs/owners.h"
-#include "fs/permissions.h"
 #include "fs/pid_files.h"
 #include "fs/plugins.h"
 #include "fs/revisions.h"
 #include "fs/special_files.h"
 #include "fs/streams.h"
+#include "fs/threads.h"
 #include "fs/tree.h"
+#include "fs/turns.h"
 #include "fs/volumes.h"
 #include "fs/watches.h"
-#include "fs/workers.h"
 #include "lib/confine/descriptors.h"
 #include "lib/confine/fail.h"
 #include "lib/confine/privileges.h"
@@ -20,7 +21,6 @@
 #include "lib/service/bells.h"
 #include "lib/service/tuning.h"
 
-#include <linux/capability.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdio.h>
@@ -29,15 +29,6 @@
 #include <unistd.h>
 
 static int end_signals = -1;
-
-/* Root's programs expect to reach every file in their mounts. These count only inside them. */
-static uint64_t kept_capabilities(void) {
-    uint64_t reach = 1U << CAP_DAC_OVERRIDE | 1U << CAP_FOWNER;
-    if (own_uid == 0) {
-        return reach | 1U << CAP_CHOWN;
-    }
-    return permissions_are_emulated() ? reach : 0; /* over the caller's own files alone */
-}
 
 /* The outer init sends SIGTERM when no guest process is left. */
 static _Noreturn void finish_at_the_end(void) {
@@ -65,6 +56,19 @@ static void keep_own_descriptors(const struct fs_setup *setup) {
     keep_only_bells_and(kept, (size_t)(end - kept));
 }
 
+/* The two overlap, unless the tree takes a volume's checker or a change of namespace, which threads
+ * rule out. */
+static void build_tree_and_start_threads(int procfs) {
+    bool can_overlap = !plan->join.is_set && !plan_has_mount(plan, MOUNT_EXT2);
+    if (can_overlap) {
+        threads_start_serving(doorbell_assist);
+    }
+    tree_build(procfs);
+    if (!can_overlap) {
+        threads_start_serving(doorbell_assist);
+    }
+}
+
 void fs_main(const struct fs_setup *setup) {
     keep_own_descriptors(setup);
     streams_prepare();
@@ -85,19 +89,18 @@ void fs_main(const struct fs_setup *setup) {
     handles_prepare();
     freshness_prepare();
     pid_files_prepare();
-    tree_build(procfs);
+    lock_take();
+    build_tree_and_start_threads(procfs);
     discards_begin();
     close_if_open(&procfs);
     close_if_open(&plan->saver_fd);
     become_private_process("liteshield-fs");
-    drop_capabilities(kept_capabilities() &
-                      (plan->container.is_set ? plan->container.file_capabilities : UINT64_MAX));
+    capabilities_drop();
     volumes_prepare();
     plugins_prepare();
     if (plan_lets_fs_finish(plan)) {
         expect_the_end();
     }
-    workers_start();
     watches_start();
     int listener = receive_descriptor(setup->socket);
     close(setup->socket);
@@ -105,12 +108,13 @@ void fs_main(const struct fs_setup *setup) {
         revisions_start(own_namespace);
         close(own_namespace);
     }
+    threads_await_start();
     install_filter(&plan->filters[ROLE_FS]);
-    revisions_hold();
     volumes_load();
     plugins_load();
     tree_settle();
-    plugins_leave_to_threads();
-    revisions_release();
+    plugins_release();
+    turns_open();
+    lock_release();
     doorbell_serve(listener, CPU_COUNT(&cpus) > 1);
 }

@@ -1,5 +1,6 @@
 #include "fs/staging.h"
 
+#include "fs/single_files.h"
 #include "fs/volumes.h"
 #include "lib/confine/descriptors.h"
 #include "lib/confine/fail.h"
@@ -17,16 +18,15 @@
 #include <unistd.h>
 
 static int root = -1;
-static dev_t *procfs_devices;
-static size_t procfs_count;
+static struct host_survey host;
 
 int staging_root(void) {
     return root;
 }
 
 bool staging_is_host_procfs(const struct file_status *status) {
-    for (size_t i = 0; i < procfs_count; i++) {
-        if (procfs_devices[i] == makedev(status->device_major, status->device_minor)) {
+    for (size_t i = 0; i < host.procfs_count; i++) {
+        if (host.procfs_devices[i] == makedev(status->device_major, status->device_minor)) {
             return true;
         }
     }
@@ -72,6 +72,7 @@ static void stage_host(struct mount *mount, const struct source *source) {
     mount->cacheable = source->cacheable;
     mount->is_link = source->link_target != NULL;
     mount->is_file = !source->directory;
+    mount->is_remote = source->real_path && sources_may_be_remote(&host, source->real_path);
     if (source->link_target) {
         must(symlinkat(source->link_target, root, mount->staged_name), "create a link for a mount");
     } else if (source->tree >= 0) {
@@ -163,7 +164,7 @@ static void replace_mount(const char *name, int tree) {
 }
 
 void staging_join(int procfs) {
-    procfs_devices = sources_list_procfs(&procfs_count);
+    host = sources_survey_host();
     AUTO_CLOSE int own_descriptors = copy_own_descriptors();
     must(setns(plan->join.namespace_fd, CLONE_NEWNS), "enter the workload's mounts");
     close(plan->join.namespace_fd);
@@ -179,6 +180,8 @@ void staging_adopt(struct mount *mount, const struct plan_placement *placement) 
     mount->backend = &host_backend;
     if (mount->spec) {
         choose_backend(mount);
+        mount->is_remote =
+            mount->spec->type == MOUNT_HOST && sources_may_be_remote(&host, mount->spec->data);
     }
     mount->cacheable = placement->cacheable;
     mount->source = *placement->source ? placement->source : NULL;
@@ -193,7 +196,8 @@ void staging_adopt(struct mount *mount, const struct plan_placement *placement) 
 struct mount *staging_enter(int procfs) {
     volumes_open();
     struct source *sources = sources_open();
-    procfs_devices = sources_list_procfs(&procfs_count);
+    single_files_open_folders(sources);
+    host = sources_survey_host();
     AUTO_CLOSE int own_descriptors = copy_own_descriptors();
 
     root = make_tmpfs("0755", 0);

@@ -1,6 +1,7 @@
 /*
  * The fs service's own root directory: a read-only tmpfs with one numbered entry for each mount,
  * and "fd", the service's /proc/self/fd, through which it reopens files that it holds.
+ * single_files.h adds a covered directory.
  * Everything here except the first three functions is for set-up, and fails the sandbox on error.
  */
 #pragma once

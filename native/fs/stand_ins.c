@@ -13,19 +13,12 @@ enum loan {
     LOAN_KINDS,
 };
 
-static _Thread_local int lent_fd = -1;
-
-void stand_in_end_loan(void) {
-    close_if_open(&lent_fd);
-    lent_fd = -1;
-}
-
 int stand_in_lend(struct stand_in *stand_in, bool writable) {
-    stand_in_end_loan();
-    lent_fd = host_reopen(stand_in->memory_fd, writable ? O_RDWR : O_RDONLY);
+    int lent_fd = host_reopen(stand_in->memory_fd, writable ? O_RDWR : O_RDONLY);
     struct flock mark = {
         .l_type = F_RDLCK, .l_start = writable ? LOAN_WRITABLE : LOAN_READ_ONLY, .l_len = 1};
     if (lent_fd < 0 || fcntl(lent_fd, F_OFD_SETLK, &mark) < 0) {
+        close_if_open(&lent_fd);
         return -ENOMEM;
     }
     stand_in->may_hold_stores |= writable;

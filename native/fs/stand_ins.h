@@ -19,9 +19,8 @@ struct stand_in {
 
 #define NO_STAND_IN ((struct stand_in){.memory_fd = -1})
 
-/* A descriptor for the guest to map. It stays open until this thread lends or ends a loan. */
+/* A descriptor for the guest to map. The caller closes it. */
 int stand_in_lend(struct stand_in *stand_in, bool writable);
-void stand_in_end_loan(void);
 
 bool stand_in_is_mapped(const struct stand_in *stand_in);
 void stand_in_drop_memory(struct stand_in *stand_in);

@@ -4,6 +4,7 @@
 #include "fs/guest_tree.h"
 #include "fs/hidden.h"
 #include "fs/policy_paths.h"
+#include "fs/single_files.h"
 #include "fs/staging.h"
 #include "fs/volumes.h"
 #include "lib/confine/fail.h"
@@ -26,8 +27,7 @@ const struct node *node_child(const struct node *node, const char *name, size_t 
 
 void tree_locate(struct place *place) {
     place->covers = (struct covers){0};
-    if (place->start && place->start->mount->nameless &&
-        place->length == place->start->path_length) {
+    if (place->start && place->start->mount->nameless && place->length == place->start_length) {
         place->mount = place->start->mount;
         place->mount_length = 0;
         place->node = NULL;
@@ -50,7 +50,7 @@ void tree_locate(struct place *place) {
         place->mount = place->mount->upper;
     }
     if (place->start &&
-        (place->start->mount != place->mount || place->start->path_length > place->length)) {
+        (place->start->mount != place->mount || place->start_length > place->length)) {
         place->start = NULL;
     }
     if (place->mount->progress) {
@@ -232,6 +232,7 @@ static struct mount *build_own(int procfs) {
     struct place workdir;
     must_resolve(plan->workdir, RESOLVE_FOLLOW, "workdir", &workdir);
     make_directories(workdir.path, workdir.length, "workdir", true);
+    single_files_start(mounts);
     staging_seal();
     return mounts;
 }

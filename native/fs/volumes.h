@@ -17,7 +17,7 @@ void volumes_prepare(void);
 /* After the filter: reads the images, and gives their mounts the real backend. */
 void volumes_load(void);
 
-/* Makes stores to shared mappings durable. It may run on a worker. */
+/* Makes stores to shared mappings durable. It needs no lock. */
 int volumes_sync_mappings(void);
 
 /* As the service ends. No request is served afterwards. Says whether all was written. */

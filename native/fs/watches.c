@@ -12,8 +12,8 @@
 #include "fs/permissions.h"
 #include "fs/resolve.h"
 #include "fs/staging.h"
+#include "fs/threads.h"
 #include "fs/tree.h"
-#include "fs/workers.h"
 #include "handlers.h"
 #include "ipc/channel.h"
 #include "lib/confine/descriptors.h"
@@ -219,12 +219,12 @@ static int add_host_watch(struct instance *instance, const struct place *place, 
 }
 
 long handle_fs_add_watch(struct call *call, struct fs_add_watch_arguments guest) {
-    struct instance *instance = find_instance(guest.handle);
     struct place place;
-    int error = instance ? resolve_existing(call, guest.base, guest.flags, &place) : -EBADF;
+    int error = resolve_existing(call, guest.base, guest.flags, &place);
     error = error ? error : permit_access(&place, R_OK);
-    if (error) {
-        return error;
+    struct instance *instance = find_instance(guest.handle); /* Nothing gives up the lock now. */
+    if (error || !instance) {
+        return instance ? error : -EBADF;
     }
     if (place.mount->backend->tells_own_events) {
         error = place.mount->backend->access(&place, R_OK);

@@ -199,11 +199,13 @@ struct dial {
 
 struct fs_mailbox {
     _Alignas(64) _Atomic uint32_t spinning_cpu; /* one more than fs's CPU while it polls, else 0 */
-    _Alignas(64) _Atomic uint32_t doorbells; /* rung and not yet received; they end the polling */
+    _Alignas(
+        64) _Atomic uint32_t shift; /* odd while a thread of fs listens; the idle sleep on it */
     _Atomic uint32_t has_closed_handles;
     _Atomic uint32_t written_closed; /* counts those that were open for writing */
     _Atomic uint32_t written_closed_by_fs;
     struct bitset requests;
+    struct bitset ringing; /* slots whose doorbell fs has yet to receive; they end the polling */
     struct bitset closed_handles;
 };
 

@@ -18,7 +18,7 @@ enum {
     MAX_START_NAPS = 10000,
 };
 
-/* A request of a slot's last owner may still be with a worker. */
+/* A request of a slot's last owner may still be with fs. */
 static bool is_reusable(uint32_t slot) {
     return atomic_load(&tables()->threads[slot].ticket) == 0 &&
            atomic_load(&shared->requests[slot].state) == REQUEST_IDLE;
@@ -179,6 +179,7 @@ static void release_thread(uint32_t slot) {
         uint32_t unserved = state;
         atomic_compare_exchange_strong(&shared->requests[slot].state, &unserved, REQUEST_IDLE);
     }
+    bitset_remove(&shared->fs.ringing, slot);
     for (int i = 0; i < MAX_HOLDS; i++) {
         uint32_t hold = atomic_exchange(&record->holds[i], 0);
         struct description *description = description_at(hold);

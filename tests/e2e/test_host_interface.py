@@ -24,6 +24,7 @@ DOORBELL = 215
 ROLES = {"liteshield": "supervisor", "liteshield-init": "supervisor"} | {
     f"liteshield-{service}": service for service in ("core", "fs", "net")
 }
+ROLES["liteshield-find"] = "fs"  # The file finder is a fork of it, with its filter.
 ROLES["liteshield-link"] = "carrier"
 ROLES["liteshield-plug"] = "supervisor"
 

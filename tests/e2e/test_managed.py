@@ -94,6 +94,18 @@ def test_a_join_sees_the_workloads_files_and_secrets_under_filters_of_its_own(st
     assert manager("collect") == 137
 
 
+def test_a_single_file_that_is_not_followed_refuses_writes_once_the_host_has_replaced_it(
+    start: Start, native: Runner, work: Path
+) -> None:
+    native.shell("echo one | tee log >settings")
+    manager = start(host_mount("/log", work / "log", "rw"), host_mount("/settings", work / "settings"))
+    assert manager("say", "open('/log', 'a').close()") == "None"
+    native.shell("sed -i s/one/two/ log settings")
+    assert manager("say", "open('/settings').read(3)") == "'two'"
+    assert manager("say", "open('/log', 'a')") == "ESTALE"
+    assert manager("join", "sh", "-c", "echo lost >>/log")[0] != 0
+
+
 def test_a_join_has_the_tree_of_the_launch_wherever_links_lead_now(start: Start, native: Runner) -> None:
     native.shell("ln -s private data/link")
     manager = start(hidden("/data/link/later"))

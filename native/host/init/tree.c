@@ -77,6 +77,20 @@ static void pin_directories_above(const char *location) {
     }
 }
 
+/* The kernel's mount stays on the file, and nothing here can tell when the host replaces that. */
+static void note_single_file(const struct plan_mount *mount, const struct source *source) {
+    if (mount->type != MOUNT_HOST || !mount->writable || mount->audited || mount->sockets ||
+        source->tree < 0 || source->directory || plan->container.is_set) {
+        return;
+    }
+    char text[2 * PATH_MAX];
+    (void)snprintf(text, sizeof text,
+                   "if the host replaces %s, later writes to %s will be lost; to keep them, mount "
+                   "its folder (%s)",
+                   mount->data, mount->path, mount->origin);
+    print_message("note", text, NULL);
+}
+
 int tree_enter(int procfs, bool is_joinable) {
     const struct source *sources = sources_open();
     procfs_list_hosts();
@@ -84,6 +98,7 @@ int tree_enter(int procfs, bool is_joinable) {
     int staging = staging_enter(procfs, is_joinable);
     procfs_mask("/proc");
     for (size_t i = 0; i < plan->mount_count; i++) {
+        note_single_file(&plan->mounts[i], &sources[i]);
         add_mount(&plan->mounts[i], &sources[i]);
     }
     close(directory_ensure(plan->workdir, "workdir"));

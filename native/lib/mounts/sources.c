@@ -131,16 +131,42 @@ struct source *sources_open(void) {
     return sources;
 }
 
-dev_t *sources_list_procfs(size_t *count) {
+/* Each also stands for its variants, such as nfs4 and fuse.sshfs. */
+static bool is_remote_type(const char *type) {
+    static const char *const prefixes[] = {"9p",     "afs", "ceph", "cifs",   "fuse",
+                                           "lustre", "nfs", "smb",  "vboxsf", "virtiofs"};
+    for (size_t i = 0; i < sizeof prefixes / sizeof *prefixes; i++) {
+        if (strncmp(type, prefixes[i], strlen(prefixes[i])) == 0) {
+            return true;
+        }
+    }
+    return false;
+}
+
+struct host_survey sources_survey_host(void) {
     FILE *list = host_mounts_open();
-    dev_t *devices = NULL;
-    *count = 0;
+    struct host_survey survey = {0};
     for (struct host_mount mount; host_mounts_next(list, &mount);) {
         if (strcmp(mount.type, "proc") == 0) {
-            devices = must_grow(devices, *count, sizeof *devices);
-            devices[(*count)++] = mount.device;
+            survey.procfs_devices =
+                must_grow(survey.procfs_devices, survey.procfs_count, sizeof(dev_t));
+            survey.procfs_devices[survey.procfs_count++] = mount.device;
+        } else if (is_remote_type(mount.type)) {
+            survey.remote_points =
+                must_grow(survey.remote_points, survey.remote_count, sizeof(char *));
+            survey.remote_points[survey.remote_count++] = must_copy(mount.point);
         }
     }
     (void)fclose(list);
-    return devices;
+    return survey;
+}
+
+bool sources_may_be_remote(const struct host_survey *survey, const char *real_path) {
+    for (size_t i = 0; i < survey->remote_count; i++) {
+        const char *point = survey->remote_points[i];
+        if (path_is_within(real_path, point) || path_is_within(point, real_path)) {
+            return true;
+        }
+    }
+    return false;
 }

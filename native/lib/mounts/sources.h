@@ -23,5 +23,15 @@ void sources_open_one(const struct plan_mount *mount, struct source *source);
 /* As realpath, except that no link is followed to a source that is pinned. */
 char *sources_find(const char *source);
 
-/* The device of each procfs that the host has mounted. */
-dev_t *sources_list_procfs(size_t *count);
+/* What the host has mounted that needs care. */
+struct host_survey {
+    dev_t *procfs_devices;
+    size_t procfs_count;
+    const char **remote_points; /* of file systems that a process or another machine serves */
+    size_t remote_count;
+};
+
+struct host_survey sources_survey_host(void);
+
+/* Whether a remote file system is at, above or beneath the path. */
+bool sources_may_be_remote(const struct host_survey *survey, const char *real_path);

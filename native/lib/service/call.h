@@ -15,12 +15,13 @@ struct call {
     /* Shared memory, REQUEST_BUFFER_SIZE bytes. Only opaque data and replies are used in place. */
     char *guest_buffer;
     uint32_t detail;
-    bool deferred;  /* set by a handler that will call call_finish later */
     int hand_in_fd; /* set by a handler whose reply is a descriptor */
     bool hand_in_survives_exec;
+    bool closes_hand_in;     /* It was made for the guest, and no handle holds it. */
     uint8_t streams_to_give; /* This and the next have a bit for each: see fs/streams.h. */
     uint8_t streams_to_take;
     bool has_doorbell;
+    bool has_turn;                  /* see fs/turns.h */
     bool uses_real_identity;        /* as access does */
     const struct mount *only_mount; /* that the request may reach, if any: see fs/admission.h */
 };

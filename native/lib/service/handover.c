@@ -182,12 +182,16 @@ static void wipe_words(char **words) {
     }
 }
 
-void handover_forget_secrets(const struct handover *handover) {
+void handover_forget_views(void) {
     for (size_t i = 0; i < plan->mount_count; i++) {
         if (plan->mounts[i].type == MOUNT_VIEW) {
             explicit_bzero((char *)plan->mounts[i].data, plan->mounts[i].data_size);
         }
     }
+}
+
+void handover_forget_secrets(const struct handover *handover) {
+    handover_forget_views();
     wipe_words(handover->command + 1);
     wipe_words(handover->environment);
 }

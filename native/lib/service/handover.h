@@ -40,3 +40,4 @@ const struct handover *handover_take(int argc, char **argv);
 
 /* Wipes all that may hold a secret: views, variables, and the command but for its program. */
 void handover_forget_secrets(const struct handover *handover);
+void handover_forget_views(void);

@@ -171,7 +171,6 @@ struct file {
     struct inode inode;
 };
 
-/* A worker has a copy of the handle, whose file a hostile guest may have closed since. */
 static int load_file(const struct handle *handle, struct file *file) {
     file->open = open_inode_of(handle);
     int error = file->open ? inode_load(file->open->volume, handle->subject, &file->inode) : -EBADF;

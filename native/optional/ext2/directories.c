@@ -60,8 +60,8 @@ int directory_find(struct inode *directory, const char *name, size_t length, str
 }
 
 int directory_walk(const struct place *place, size_t length, struct inode *inode) {
-    bool has_start = place->start && place->start->path_length <= length;
-    size_t walked = has_start ? place->start->path_length : place->mount_length;
+    bool has_start = place->start && place->start_length <= length;
+    size_t walked = has_start ? place->start_length : place->mount_length;
     int error =
         inode_load(place->mount->volume, has_start ? place->start->subject : EXT2_ROOT_INO, inode);
     while (!error && walked < length) {

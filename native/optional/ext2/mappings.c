@@ -93,7 +93,6 @@ static void discard_unmapped(void) {
 }
 
 void mappings_note_closed(struct open_inode *open) {
-    stand_in_end_loan();
     if (open->stand_in.memory_fd >= 0 && mappings_store(open) == 0 &&
         size_in_memory(open) > KEPT_BYTES && !stand_in_is_mapped(&open->stand_in)) {
         mappings_discard(open);
@@ -137,7 +136,6 @@ static int bring_into_memory(struct open_inode *open) {
 }
 
 int mappings_lend(struct open_inode *open, bool writable) {
-    stand_in_end_loan();
     int error = open->stand_in.memory_fd < 0 ? bring_into_memory(open) : 0;
     return error ? error : stand_in_lend(&open->stand_in, writable);
 }

@@ -1,8 +1,8 @@
 /* A volume's life: opened, loaded, written back from time to time, and closed at the end. */
 #include "optional/ext2/ext2.h"
 
+#include "fs/threads.h"
 #include "fs/tree.h"
-#include "fs/workers.h"
 #include "lib/confine/fail.h"
 #include "lib/service/service.h"
 

@@ -122,7 +122,6 @@ static int plugin_open(const struct place *place, int flags, mode_t mode, struct
 
 static void plugin_close(struct handle *handle) {
     close_if_open(&handle->fd);
-    stand_in_end_loan();
     files_release(files_of(handle));
 }
 
@@ -174,6 +173,7 @@ static int plugin_sync(const struct handle *handle, bool whole_mount) {
     struct plugin_file *file = files_of(handle);
     struct liteshield_request request = {.operation = LITESHIELD_SYNC,
                                          .node = whole_mount ? 0 : file->node};
+    claim_plugin(file->plugin);
     int error = whole_mount ? mappings_write_back_all(file->plugin) : mappings_write_back(file);
     return error ? error : channel_order(file->plugin, &request);
 }

@@ -5,8 +5,8 @@
  */
 #include "optional/plugins/plugin.h"
 
-#include "fs/revisions.h"
 #include "fs/stored_files.h"
+#include "fs/turns.h"
 #include "ipc/cpu.h"
 #include "lib/confine/fail.h"
 #include "lib/service/tuning.h"
@@ -112,21 +112,23 @@ void channel_await_exit(const struct plugin *plugin) {
     }
 }
 
+static void let_plugin_answer(const struct plugin *plugin) {
+    WAIT_FOR(plugin->mount);
+    pass_turn(plugin->link->channel);
+    await_turn(plugin->link->channel);
+}
+
 /* Returns an error, or a count of at most `most`. `sent` and `reply` may be NULL. */
 static long exchange(struct plugin *plugin, const struct liteshield_request *request,
                      const void *sent, uint64_t most, struct liteshield_reply *reply) {
-    detours_claim(plugin);
+    claim_plugin(plugin);
     struct liteshield_channel *channel = plugin->link->channel;
     channel->request = *request;
     if (sent) {
         memcpy(channel->data, sent, request->size);
     }
-    revisions_release();
-    pass_turn(channel);
-    await_turn(channel);
-    revisions_hold();
+    let_plugin_answer(plugin);
     plugin->answer_count++;
-    detours_check_handles();
 
     struct liteshield_reply copy;
     copy_out(&copy, &channel->reply, sizeof copy);

@@ -1,6 +1,6 @@
 /*
  * The table of plugins' files that have a handle or a mapping. It costs memory only where it is
- * used. A close comes on the main thread, so what it means for the plugin is left to files_tidy.
+ * used. A close must not wait, so what it means for the plugin is left to files_tidy.
  */
 #include "optional/plugins/plugin.h"
 

@@ -1,9 +1,8 @@
 /* The plugins' threads, from the service's start to its end. */
 #include "optional/plugins/plugin.h"
 
-#include "fs/revisions.h"
+#include "fs/threads.h"
 #include "fs/tree.h"
-#include "fs/workers.h"
 #include "lib/confine/fail.h"
 #include "lib/service/service.h"
 
@@ -14,6 +13,10 @@ size_t plugin_count;
 
 static struct plugin_link plugin_links[MAX_PLUGINS];
 
+/* The workload may be killed before they are. */
+static bool are_loaded;
+static pthread_cond_t loaded = PTHREAD_COND_INITIALIZER;
+
 void plugins_attach(const struct plugin_files files[MAX_PLUGINS]) {
     for (size_t i = 0; i < plan->mount_count; i++) {
         if (plan->mounts[i].plugin) {
@@ -23,25 +26,35 @@ void plugins_attach(const struct plugin_files files[MAX_PLUGINS]) {
     }
 }
 
-static _Noreturn void attend_plugin(void) {
+static void attend_plugin(void) {
     static _Atomic size_t thread_count;
     struct plugin *plugin = &plugins[thread_count++];
     for (;;) {
         sem_wait(&plugin->work);
-        revisions_hold();
-        detours_serve(plugin);
-        revisions_release();
+        lock_take();
+        claim_plugin(plugin); /* That tidies its files. */
+        if (plugin->is_ending) {
+            break;
+        }
+        plugins_release();
+        lock_release();
+    }
+    files_release_all(plugin);
+    channel_ask_to_finish(plugin);
+    lock_release();
+    for (;;) {
+        sem_wait(
+            &plugin->work); /* The plugin stays claimed. A thread's exit is not in the filter. */
     }
 }
 
 void plugins_prepare(void) {
     for (size_t i = 0; i < plugin_count; i++) {
         plugins[i].link = &plugin_links[i];
-        plugins[i].user = plugins; /* Set-up is no thread of theirs. */
         sem_init(&plugins[i].work, 0, 0);
+        pthread_cond_init(&plugins[i].released, NULL);
     }
     for (size_t i = 0; i < plugin_count; i++) {
-        revisions_expect_threads();
         threads_start(attend_plugin);
     }
 }
@@ -67,22 +80,20 @@ void plugins_load(void) {
     for (size_t i = 0; i < plugin_count; i++) {
         load(&plugins[i]);
     }
-}
-
-void plugins_leave_to_threads(void) {
-    for (size_t i = 0; i < plugin_count; i++) {
-        plugins[i].user = NULL;
-        sem_post(&plugins[i].work); /* The workload may have been killed already. */
-    }
+    are_loaded = true;
+    pthread_cond_signal(&loaded);
 }
 
 bool plugins_finish(void) {
-    revisions_hold();
+    lock_take();
+    while (!are_loaded) {
+        lock_await(&loaded);
+    }
     for (struct plugin *plugin = plugins; plugin < plugins + plugin_count; plugin++) {
         plugin->is_ending = plugin->link->spec->writable;
         sem_post(&plugin->work);
     }
-    revisions_release();
+    lock_release();
     bool is_whole = true;
     for (const struct plugin *plugin = plugins; plugin < plugins + plugin_count; plugin++) {
         if (plugin->is_ending) {

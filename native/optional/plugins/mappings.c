@@ -37,24 +37,17 @@ static int copy_range(const struct plugin_file *file, int fd, uint64_t offset, u
     return 0;
 }
 
-/* The plugin keeps the descriptor, since this request may be broken off in the middle. */
 static int copy_to_memory(struct plugin_file *file, uint64_t size) {
-    struct plugin *plugin = file->plugin;
-    if (plugin->has_draft) {
-        close(plugin->draft_fd);
+    int fd = memfd_create("liteshield-plugin-file", 0);
+    int error =
+        fd < 0 || ftruncate(fd, (off_t)size) < 0 ? -ENOMEM : copy_range(file, fd, 0, size, true);
+    if (error) {
+        close_if_open(&fd);
+        return error;
     }
-    plugin->draft_fd = memfd_create("liteshield-plugin-file", 0);
-    plugin->has_draft = plugin->draft_fd >= 0;
-    if (!plugin->has_draft || ftruncate(plugin->draft_fd, (off_t)size) < 0) {
-        return -ENOMEM;
-    }
-    int error = copy_range(file, plugin->draft_fd, 0, size, true);
-    if (!error) {
-        plugin->has_draft = false;
-        file->stand_in.memory_fd = plugin->draft_fd;
-        plugin->mapped[plugin->mapped_count++] = file;
-    }
-    return error;
+    file->stand_in.memory_fd = fd;
+    file->plugin->mapped[file->plugin->mapped_count++] = file;
+    return 0;
 }
 
 int mappings_load(struct plugin_file *file) {
@@ -167,10 +160,21 @@ void mappings_drop_if_unused(struct plugin_file *file) {
 }
 
 int plugins_prepare_loan(const struct handle *handle) {
+    plugins_claim(handle->mount);
     return stored_can_read(handle->flags) ? mappings_load(files_of(handle)) : -EACCES;
 }
 
+static bool may_have_stores(const struct plugin *plugin) {
+    for (size_t i = 0; i < plugin->mapped_count; i++) {
+        if (plugin->mapped[i]->stand_in.may_hold_stores) {
+            return true;
+        }
+    }
+    return false;
+}
+
 static int sync_mappings(struct plugin *plugin) {
+    claim_plugin(plugin);
     int error = 0;
     for (size_t i = 0; i < plugin->mapped_count && !error; i++) {
         struct plugin_file *file = plugin->mapped[i];
@@ -186,7 +190,7 @@ static int sync_mappings(struct plugin *plugin) {
 int plugins_sync_mappings(void) {
     int error = 0;
     for (size_t i = 0; i < plugin_count && !error; i++) {
-        error = sync_mappings(&plugins[i]);
+        error = may_have_stores(&plugins[i]) ? sync_mappings(&plugins[i]) : 0;
     }
     return error;
 }

@@ -32,8 +32,8 @@ static int name_in(const struct file_status *directory, const char *name, size_t
 int names_walk(const struct place *place, size_t length, struct file_status *status) {
     struct plugin *plugin = place->mount->plugin;
     const struct handle *start =
-        place->start && place->start->path_length <= length ? place->start : NULL;
-    size_t walked = start ? start->path_length : place->mount_length;
+        place->start && place->start_length <= length ? place->start : NULL;
+    size_t walked = start ? place->start_length : place->mount_length;
     int error = channel_stat(plugin, start ? files_of(start)->node : LITESHIELD_ROOT, status);
     while (!error && walked < length) {
         const char *name = place->path + walked + 1;
@@ -109,7 +109,6 @@ int plugin_link(const struct place *existing, const struct place *place) {
     return error;
 }
 
-/* It is noted first, so that it is discarded even if the request is broken off. */
 static int expect_to_lose_name(const struct place *place) {
     struct plugin_file *file = files_add(place->mount->plugin, place->status.inode);
     if (!file) {

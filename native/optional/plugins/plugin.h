@@ -5,6 +5,7 @@
 #include "fs/stand_ins.h"
 #include "lib/service/plugin_links.h"
 
+#include <pthread.h>
 #include <semaphore.h>
 
 enum {
@@ -15,19 +16,16 @@ enum {
 struct plugin {
     const struct plugin_link *link;
     const struct mount *mount;
-    sem_t work;                    /* posted whenever its thread may have something to do */
-    const void *user;              /* the thread that has it for a whole request, or NULL */
+    sem_t work; /* posted whenever its thread may have something to do */
+    bool is_claimed;
+    pthread_cond_t released;
     _Atomic uint64_t answer_count; /* tells the thread that ends the service of progress */
-    struct detour *first_detour;
-    struct detour *last_detour;
     struct plugin_file *untidy;
     struct plugin_file *mapped[MAX_MAPPED_FILES];
     size_t mapped_count;
-    int draft_fd; /* a stand-in that is being filled, if `has_draft` */
-    bool has_draft;
     bool is_ending;
     bool has_lost_stores;
-    char in_memory[CHUNK_SIZE]; /* These two are its user's. */
+    char in_memory[CHUNK_SIZE]; /* These two are its claimant's. */
     char in_plugin[CHUNK_SIZE];
 };
 
@@ -35,16 +33,10 @@ extern struct plugin plugins[MAX_PLUGINS];
 extern size_t plugin_count;
 extern const struct backend plugin_backend;
 
-/* ---- detours.c ---- */
+/* ---- claims.c ---- */
 
-/* Makes the plugin this request's until it ends. If that takes a detour, it does not return. */
-void detours_claim(struct plugin *plugin);
-
-/* After the lock has been given up. If a handle of the request has gone, it does not return. */
-void detours_check_handles(void);
-
-/* Does whatever waits for the plugin, unless another thread has it. */
-void detours_serve(struct plugin *plugin);
+/* Waits until the plugin is this thread's. What was read about its files before may be stale. */
+void claim_plugin(struct plugin *plugin);
 
 /* ---- channel.c: one function for each exchange. What they return has been checked. ---- */
 
