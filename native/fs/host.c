@@ -263,6 +263,7 @@ static int host_list(struct handle *handle, int64_t position, struct listing *li
         }
         for (long offset = 0; offset < size;) {
             const struct directory_record *record = (const void *)(records + offset);
+            /* NOLINTNEXTLINE(clang-analyzer-core.CallAndMessage): getdents64 has filled it in */
             listing_add(listing, record->name, record->inode, record->type, record->next);
             position = handle->list_position = record->next;
             offset += record->length;

@@ -46,7 +46,7 @@ void turns_continue(void);
 
 /* Gives the lock up for the rest of the block, unless the mount is NULL. */
 #define WAIT_FOR(which)                                                                            \
-    __attribute__((cleanup(turns_stop_waiting))) const struct mount *const awaited =               \
+    __attribute__((cleanup(turns_stop_waiting), unused)) const struct mount *const awaited =       \
         turns_start_waiting(which)
 
 const struct mount *turns_start_waiting(const struct mount *mount);
