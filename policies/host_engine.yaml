@@ -1,6 +1,7 @@
 # The host engine's part of the catalogue. There, a syscall that the policy allows goes to the kernel as it is.
 
-# Blocked calls that a policy may allow by name. The others would undo the sandbox, or do nothing in a user namespace.
+# Calls that a policy may allow only by name: blocked ones, and chroot, which the other engines emulate.
+# The other blocked calls would undo the sandbox, or do nothing in a user namespace.
 grantable: [
   adjtimex, bpf, chroot, clock_adjtime, get_thread_area, io_cancel, io_destroy, io_getevents, io_pgetevents, io_setup,
   io_submit, kcmp, landlock_add_rule, landlock_create_ruleset, landlock_restrict_self, lsm_get_self_attr,

@@ -21,7 +21,7 @@ pytestmark = pytest.mark.host_engine
 MODES = ("none", "proxy", "switch")
 SAMPLE = {"none": {"devices", "exec", "identity", "proc"}, "proxy": {"tcp", "udp"}, "switch": {"tcp", "udp"}}
 """The families that `make test` runs in each mode, as an ordinary user."""
-ROOTS_CAPABILITIES = ["chown", "dac_override", "fowner", "ipc_owner", "kill", "setgid", "setuid"]
+ROOTS_CAPABILITIES = ["chown", "dac_override", "fowner", "ipc_owner", "kill", "setgid", "setuid", "sys_chroot"]
 DIFFERENCES = {
     ("switch", "clone_and_clone3_make_pidfds"): "clone3 gives ENOSYS: no filter can see whether it shares descriptors",
 }
@@ -30,7 +30,12 @@ DIFFERENCES = {
 def keys_for(mode: str, identity: Identity) -> dict[str, Any]:
     """Nothing connects to the destination. It only brings the code for outside networking into play."""
     network = {"mode": mode, "allow": [] if mode == "none" else ["192.0.2.1:9"]}
-    return {"engine": "host", "network": network, "capabilities": ROOTS_CAPABILITIES if identity == ROOT else []}
+    return {
+        "engine": "host",
+        "network": network,
+        "capabilities": ROOTS_CAPABILITIES if identity == ROOT else [],
+        "syscalls": {"allow": ["@default", "chroot"]},
+    }
 
 
 def every_run() -> Iterator[Any]:

@@ -65,13 +65,13 @@ def test_a_path_too_long_for_an_event_is_never_offered_as_a_grant(cli: Runner, w
 
 
 FLOOD = """
-import contextlib, os
+import contextlib, os, socket
 for number in range(20000):
     with contextlib.suppress(OSError):
         os.mkdir(f"/usr/{number}")
 for _ in range(5):
     with contextlib.suppress(OSError):
-        os.chroot("/")
+        socket.sethostname("other")
 """
 
 
@@ -80,5 +80,5 @@ def test_a_flood_of_different_events_is_counted_in_bounded_space(cli: Runner, wo
     events = [json.loads(line) for line in (work / "events").read_text().splitlines()]
     assert len(events) < 16384 + 30
     assert sum(event["count"] for event in events if event["call"] == "mkdir") == 20000
-    assert sum(event["count"] for event in events if event["target"] == "chroot") == 5
+    assert sum(event["count"] for event in events if event["target"] == "sethostname") == 5
     assert ("refused", "(further events)") in {(event["kind"], event["target"]) for event in events}

@@ -67,6 +67,16 @@ def test_the_filter_lets_through_what_explain_says_and_no_other_entry_point():
     assert bpf.run(program, bpf.X32_BIT) == bpf.run(program, 0, arch=bpf.ARCH_I386) == bpf.KILL_PROCESS
 
 
+@pytest.mark.parametrize("name", sorted(host_catalogue().grantable))
+def test_no_group_grants_a_call_that_must_be_named(name):
+    assert action(on_host(syscalls={"allow": list(catalogue().groups)}), name) != bpf.ALLOW
+
+
+def test_chroot_reaches_the_kernel_only_by_name():
+    assert action(on_host(), "chroot") == bpf.USER_NOTIF
+    assert action(on_host(syscalls={"allow": ["@default", "chroot"]}), "chroot") == bpf.ALLOW
+
+
 def test_a_condition_compares_the_bits_that_the_kernel_reads():
     plan = on_host(syscalls={"block": [when("kill", 0, ALL), when("fchmod", 1, 0o777), when("munmap", 1, 4096)]})
     assert action(plan, "kill", 2**32 - 1) == action(plan, "kill", ALL) == bpf.USER_NOTIF
@@ -106,7 +116,7 @@ def test_a_value_that_is_named_for_one_family_opens_nothing_in_another(family, p
 
 def test_the_catalogue_names_real_calls():
     known, calls = host_catalogue(), catalogue().syscalls
-    assert all(calls[name].kind == "blocked" for name in known.grantable)
+    assert {name for name in known.grantable if calls[name].kind != "blocked"} == {"chroot"}
     assert {*known.widths, *(name for names in known.watched.values() for name in names)} <= set(calls)
     assert {guard.unless for guard in known.guards} <= {None, *known.capabilities}
 

@@ -18,6 +18,7 @@ def plugin(**keys):
     ("keys", "message"),
     [
         *((plugin(host_calls=[call]), f"no plugin can have {call}") for call in ("ptrace", "socket", "fork", "clone3")),
+        (plugin(host_calls=["chroot"]), "no plugin can have chroot"),
         (plugin(host_calls=["opnat"]), 'did you mean "openat"'),
         (plugin(host_calls=["@file-io"]), "name each call"),
         (plugin(arguments=["a"] * 65), "at most 64 arguments"),

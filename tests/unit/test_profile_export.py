@@ -68,6 +68,17 @@ def test_a_seccomp_profile_reads_back_as_the_same_permissions(plan_of, tmp_path,
         assert back.permits("mmap", 0, 0, value) == permits(plan, "mmap", 0, 0, value)
 
 
+@pytest.mark.parametrize("target", ["oci", "spo", "systemd"])
+def test_only_the_host_engines_chroot_is_exported(plan_of, target):
+    def exports_it(policy: str) -> bool:
+        lines = export_plan(plan_of(policy), target).text.splitlines()
+        return any("chroot" in line for line in lines if not line.startswith("#"))
+
+    assert not exports_it('syscalls: {allow: ["@default"]}')
+    assert not exports_it('engine: host\nsyscalls: {allow: ["@default"]}')
+    assert exports_it('engine: host\nsyscalls: {allow: ["@default", chroot]}')
+
+
 def test_probed_calls_get_enosys_unless_violations_kill(plan_of):
     failing = json.loads(export_plan(plan_of('syscalls: {allow: ["@basic"]}'), "oci").text)
     assert [rule["errnoRet"] for rule in failing["syscalls"] if "clone3" in rule["names"]] == [38]

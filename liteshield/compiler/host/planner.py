@@ -15,21 +15,24 @@ from liteshield.policy.host_catalogue import host_catalogue
 from liteshield.policy.merging import MergedPolicy
 
 _GRANT = 'name {syscall} in syscalls.allow, beside "@default", if the workload may have it'
+_ONLY_EMULATED = "The other engines emulate it, and here it would reach the kernel"
 _GOES_AHEAD = ("allowed", "watched", "socket")
 
 
 def decide_for_host(policy: MergedPolicy) -> tuple[Decision, ...]:
-    """Every call that is not blocked is the kernel's, and so is a grantable one that the policy names."""
+    """Every call that is not blocked is the kernel's, but a grantable one only if the policy names it."""
     grantable = host_catalogue().grantable
     named = grantable & {entry if isinstance(entry, str) else entry.name for entry in policy.allow}
 
     def as_served(call: Syscall) -> Syscall:
         if call.kind == "blocked" and call.name not in named:
             return call
+        if call.name in grantable - named:
+            return call._replace(kind="blocked", service="", groups=(), support="none", reason=_ONLY_EMULATED)
         return call._replace(kind="non-delegable", service="kernel", support="full")
 
     return tuple(
-        decision._replace(refusal=decision.refusal._replace(hint=_GRANT))
+        decision._replace(refusal=decision.refusal._replace(hint=_GRANT), allowed_at=None)
         if decision.refusal and decision.syscall.kind == "blocked" and decision.syscall.name in grantable
         else decision
         for decision in decide(policy, map(as_served, catalogue().syscalls.values()))

@@ -1,6 +1,9 @@
 """Translates a plan into another tool's format."""
 
-from liteshield.compiler.plan import Plan
+from dataclasses import replace
+
+from liteshield.compiler.plan import Decision, Plan, Refusal
+from liteshield.policy.host_catalogue import host_catalogue
 from liteshield.profile.formats import oci, oci_listener, spo, systemd_export
 from liteshield.profile.formats.notes import Conversion, Notes
 
@@ -26,5 +29,16 @@ def export_plan(plan: Plan, target: str, listener: str | None = None) -> Convers
             notes.add("narrower", "`create` is not exported, so nothing makes", mount.origin, [mount.data])
     if plan.scheduling:
         notes.add("wider", "`scheduling` is not exported", plan.scheduling.origin)
+    if plan.engine != "host":
+        plan = replace(plan, decisions=tuple(_for_the_kernel(decision, notes) for decision in plan.decisions))
     text = _WRITERS[target](plan, notes) if listener is None else oci_listener.write(plan, notes, listener)
     return Conversion(text, notes.listed())
+
+
+def _for_the_kernel(decision: Decision, notes: Notes) -> Decision:
+    """Leave to have a call emulated is no leave to have the kernel's, if the host engine wants that one named."""
+    if decision.refusal or decision.syscall.name not in host_catalogue().grantable:
+        return decision
+    cause = "exported only if a policy with `engine: host` names it"
+    notes.add("narrower", cause, None, [decision.syscall.name])
+    return decision._replace(refusal=Refusal(cause, "", explicit=False, origin=None), conditions=())

@@ -322,6 +322,38 @@ CASE(repeated_lookups_see_another_process_change_names) {
     show_file("link");
 }
 
+CASE(chroot_checks_its_path_before_the_caller) {
+    make_tree();
+    SHOW(chroot("missing"));
+    SHOW(chroot("file"));
+    SHOW(chroot(""));
+    SHOW(chroot(bad_pointer()));
+    SHOW(chroot("dir"));
+}
+
+static void show_file_at_root(void) {
+    show_file("/inner");
+}
+
+// For anyone but root, this shows that a refused call changes nothing.
+CASE(chroot_bounds_absolute_paths_links_and_dots) {
+    make_tree();
+    MUST(symlink("/inner", "dir/sub/absolute"));
+    MUST(symlink("../../../inner", "dir/sub/climbing"));
+    SHOW(chroot("dir"));
+    show_file("file"); // The working directory stays outside.
+    MUST(chdir("dir/sub"));
+    SHOW(access("absolute", F_OK));
+    SHOW(access("climbing", F_OK));
+    SHOW(access("/../inner", F_OK));
+    SHOW(access("../../file", F_OK));
+    if (geteuid() == 0) {
+        start[0] = '\0';
+        run_in_child(show_file_at_root);
+    }
+    show_working_directory();
+}
+
 CASE(overlong_names_are_refused) {
     static char path[PATH_MAX + 1];
     memset(path, 'n', NAME_MAX);
