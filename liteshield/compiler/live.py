@@ -1,12 +1,14 @@
 """Decides whether a running sandbox can take another plan, within the filters and mounts that it was launched with."""
 
 from collections.abc import Iterator
-from dataclasses import fields
+from dataclasses import fields, replace
 
 from liteshield.compiler.digest import canonical
 from liteshield.compiler.host_interface import GUEST
 from liteshield.compiler.launching import managed
-from liteshield.compiler.plan import STORED_TYPES, Mount, Plan
+from liteshield.compiler.mounts import file_facts
+from liteshield.compiler.plan import Filter, Mount, Plan
+from liteshield.policy.catalogue import HostRule
 from liteshield.system.paths import within
 
 # Any other field must stay as it is, so one that is added to the plan takes a restart until it is listed here.
@@ -31,6 +33,10 @@ _KEYS = {
     "publish": "network.publish",
     "on_violation": "syscalls.on_violation",
 }
+# The cache of the host's names is right with inotify and without, so a sandbox goes on as it was launched.
+_WATCH_FACTS = {"watches", "watches_strict"}
+# Without such a mount, the guest has no file to write to or to flush.
+_WRITING_FACTS = {"writable", "writable_host"}
 
 
 def obstacle(launched: Plan, current: Plan, new: Plan) -> str | None:
@@ -44,6 +50,12 @@ def obstacle(launched: Plan, current: Plan, new: Plan) -> str | None:
         *_syscalls(launched, new),
     )
     return found[0] if found else None
+
+
+def as_applied(launched: Plan, new: Plan) -> Plan:
+    """What the services get. The runtime may go on asking for the watches that it was launched with."""
+    kept = [operation for operation in launched.operations if operation.needs in _WATCH_FACTS]
+    return replace(new, operations=(*(each for each in new.operations if each.needs not in _WATCH_FACTS), *kept))
 
 
 def _fixed_fields(current: Plan, new: Plan) -> Iterator[str]:
@@ -91,16 +103,27 @@ def _network(launched: Plan, new: Plan) -> Iterator[str]:
         yield "it needs a kind of way out that it was launched without"
 
 
+def _required_rules(plan: Plan, process: Filter) -> set[HostRule]:
+    """All but those that only the cache's watches use."""
+    served = [operation for operation in plan.operations if operation.service == process.process]
+    for_watches = {name for operation in served if operation.needs in _WATCH_FACTS for name in operation.host}
+    for_watches -= {name for operation in served if operation.needs not in _WATCH_FACTS for name in operation.host}
+    return {
+        rule
+        for rule in process.rules
+        if rule.needs not in _WATCH_FACTS and (rule.always or rule.name not in for_watches)
+    }
+
+
 def _syscalls(launched: Plan, new: Plan) -> Iterator[str]:
     installed = {process.process: set(process.rules) for process in managed(launched).filters}
+    harmless = _WATCH_FACTS | (_WRITING_FACTS - file_facts(new.mounts, has_users=False, is_managed=True))
     for process in managed(new).filters:
         rules = installed.get(process.process, set())
-        if lacking := {rule.call for rule in process.rules if rule not in rules}:
+        if lacking := {rule.call for rule in _required_rules(new, process) - rules}:
             yield f"the {process.process} filter lacks {', '.join(sorted(lacking))}"
-        # Services refuse a request whatever their filters allow. Only its filter holds the guest back, except that
-        # a guest with no writable mount has no file to write to.
-        has_writable_mount = any(mount.writable and mount.type not in STORED_TYPES for mount in new.mounts)
-        surplus = {rule.call for rule in rules - set(process.rules) if rule.needs != "writable" or has_writable_mount}
+        # Services refuse a request whatever their filters allow. Only its filter holds the guest back.
+        surplus = {rule.call for rule in rules - set(process.rules) if rule.needs not in harmless}
         if surplus and process.process == GUEST:
             yield f"only a new filter can take {', '.join(sorted(surplus))} from the guest"
 

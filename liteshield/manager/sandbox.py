@@ -160,7 +160,7 @@ class Sandbox:
             raise RestartNeeded(reason)
         if self._outcome or not self.wait_ready(updates.PATIENCE):
             raise RestartNeeded("it is not running")
-        encoded = encode_plan(replace(plan, environment=(), writers=()))
+        encoded = encode_plan(replace(live.as_applied(self._launched, plan), environment=(), writers=()))
         records = sum(
             map(len, (plan.command, plan.mounts, plan.egress, plan.peer_socket.peers if plan.peer_socket else ()))
         )

@@ -5,7 +5,7 @@ import pytest
 from liteshield import LiteShieldError, compile_policy, load_policy
 from liteshield.compiler.joined import joined_plan
 from liteshield.compiler.launching import managed, with_report
-from liteshield.compiler.live import obstacle
+from liteshield.compiler.live import as_applied, obstacle
 from liteshield.policy.writer import render_policy
 from liteshield.profile.formats.exporter import export_plan
 from liteshield.profile.merge import unite
@@ -97,3 +97,29 @@ def test_what_fits_a_live_update(keys, reason):
     launched = plan_from(filesystem=[DATA])
     found = obstacle(launched, launched, plan_from(**{"filesystem": [DATA]} | keys))
     assert reason in found if reason else found is None
+
+
+def watches_names(plan):
+    return "fs_watch_names" in {operation.name for operation in plan.operations}
+
+
+def test_a_live_update_leaves_the_watches_of_the_cache_as_they_were_launched():
+    no_inotify = {"block": ["inotify_init", "inotify_init1", "inotify_add_watch", "inotify_rm_watch"]}
+    unwatched = plan_from(filesystem=[DATA], syscalls=no_inotify)
+    read_only = plan_from(filesystem=[DATA | {"mode": "ro"}], syscalls=no_inotify)
+    watched = plan_from(filesystem=[DATA])
+    assert list(map(watches_names, (unwatched, read_only, watched))) == [False, True, True]
+
+    assert obstacle(unwatched, unwatched, read_only) is None
+    assert not watches_names(as_applied(unwatched, read_only))
+    assert obstacle(watched, watched, unwatched) is None
+    assert watches_names(as_applied(watched, unwatched))
+    assert "the fs filter lacks" in obstacle(unwatched, unwatched, watched)
+
+
+def test_the_guest_keeps_a_call_that_writes_only_if_nothing_is_left_to_write():
+    launched = plan_from(filesystem=[DATA])
+    assert ("guest", "msync") in calls(managed(launched))
+    assert obstacle(launched, launched, plan_from(filesystem=[DATA | {"mode": "ro"}])) is None
+    without = plan_from(filesystem=[DATA], syscalls={"block": ["msync"]})
+    assert obstacle(launched, launched, without) == "only a new filter can take madvise, msync from the guest"
