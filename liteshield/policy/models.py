@@ -64,7 +64,7 @@ class HostMount(_Mount):
     source: values.HostPath = Field(description="The host's path, relative to the file that states it")
     mode: Literal["ro", "rw"] = Field("ro", description="Read-only or writable")
     consistency: Literal["strict", "cached"] = Field(
-        "strict", description="strict sees outside changes at once; cached assumes that there are none"
+        "strict", description="strict sees outside changes at once; cached, if read-only, at exec or within 50 ms"
     )
     access: Literal["direct", "delegated"] = Field(
         "direct", description="direct may hand the guest an open file; delegated sends all I/O through the service"
