@@ -8,9 +8,12 @@
 
 #define REQUEST(name) (1ULL << OPERATION_FS_##name)
 
-/* The first argument of each is a handle, or the base of a path. */
-static const uint64_t for_contents =
-    REQUEST(WRITE) | REQUEST(TRUNCATE) | REQUEST(ALLOCATE) | REQUEST(SEEK_DATA);
+/*
+ * The first argument of each is a handle, or the base of a path. Fs's filter must have the host
+ * calls of each whatever the policy blocks: see the rules that need `private`, `layers` or
+ * `changes`.
+ */
+static const uint64_t for_contents = REQUEST(WRITE) | REQUEST(TRUNCATE) | REQUEST(SEEK_DATA);
 static const uint64_t for_lower_layers =
     REQUEST(LIST) | REQUEST(SEEK_DATA) | REQUEST(GET_ATTRIBUTE) | REQUEST(LIST_ATTRIBUTES);
 static const uint64_t for_changes = REQUEST(MAKE_DIRECTORY) | REQUEST(MAKE_NODE) |
@@ -35,8 +38,13 @@ static const struct mount *mount_meant(struct call *call) {
     if (handle) {
         return handle->mount;
     }
+    char path[PATH_MAX];
+    long length = call_copy_text(call, 0, path, sizeof path);
+    if (length >= 0 && call->guest.operation == OPERATION_FS_SYMLINK) {
+        length = call_copy_text(call, (size_t)length + 1, path, sizeof path); /* after the target */
+    }
     struct place place;
-    return resolve_request_unseen(call, guest_base, &place) == 0 ? place.mount : NULL;
+    return length >= 0 && resolve_unseen(call, guest_base, path, &place) == 0 ? place.mount : NULL;
 }
 
 bool admit(struct call *call) {

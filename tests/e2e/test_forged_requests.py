@@ -9,11 +9,12 @@ import stat
 import struct
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import pytest
 
 from tests.support.bundles import Sandbox, host_mount
-from tests.support.forger import BUFFER, CHANGES, Forger, forging
+from tests.support.forger import BUFFER, CATALOGUE, CHANGES, REQUESTS, Forger, forging
 from tests.support.identity import as_both_users
 from tests.support.outside import MARKER, Outside, confining_mounts, surroundings
 from tests.support.programs import Programs
@@ -387,3 +388,87 @@ def test_changes_hold_no_set_id_file_and_no_device_but_a_whiteout(
     (upper,) = work.glob("changes/**/upper")
     modes = {path.name: (path.lstat().st_mode, path.lstat().st_rdev) for path in upper.iterdir()}
     assert modes == {"removed": (stat.S_IFCHR, 0), "file": (stat.S_IFREG | 0o755, 0)}
+
+
+def blocking_every_request() -> dict[str, Any]:
+    """Of those that a policy can do without."""
+    needs_none = {name for name, entry in CATALOGUE["operations"].items() if entry.get("always")}
+    asking = {name: set(entry.get("operations", ())) - needs_none for name, entry in CATALOGUE["syscalls"].items()}
+    return {"block": [name for name, asked in asking.items() if any(each.startswith("fs_") for each in asked)]}
+
+
+def test_what_is_admitted_for_private_files_stays_blocked_on_a_host_mount(
+    confine: Sandbox, forger: Path, cli: Runner, work: Path
+) -> None:
+    before = contents_of(work / "rw/sub"), (work / "rw/file").stat()
+    with forging(keeping_changes(confine(syscalls=blocking_every_request()), cli), forger) as guest:
+
+        def try_contents(handle: int) -> set[str]:
+            return {guest.outcome(name, handle=handle, size=1) for name in ("write", "truncate")}
+
+        private, hosts = guest.open("/overlay/file", CREATE, CHANGES), guest.open("/rw/file", os.O_RDWR)
+        assert try_contents(private) == try_contents(guest.handle_from("create_memory_file", "name")) == {"done"}
+        assert try_contents(hosts) == {"EPERM"}
+        assert guest.outcome("list", handle=guest.open("/overlay"), size=512) == "done"
+        assert guest.outcome("list", handle=guest.open("/rw"), size=512) == "EPERM"
+
+        # The first argument is what gets these admitted, and the path then leads to another mount.
+        assert guest.outcome("list_attributes", "/deep", base=guest.open("/overlay")) == "done"
+        assert guest.outcome("list_attributes", "/deep/inner", base=guest.open("/overlay")) == "EXDEV"
+        assert guest.outcome("rename", "/overlay/file", "/rw/new", base=CHANGES) == "EXDEV"
+        assert guest.outcome("link", "", "/rw/new", base=private) == "EXDEV"
+        assert guest.outcome("symlink", "/overlay/new", "/rw/new", base=CHANGES) == "EPERM"
+
+        outcomes = try_changes(guest, CHANGES, "/overlay")
+        assert outcomes == dict.fromkeys(outcomes, "done")
+        for base, directory in ((0, "/rw"), (guest.open("/rw"), "")):
+            outcomes = try_changes(guest, base, directory)
+            assert {outcome for name, outcome in outcomes.items() if name in REQUESTS and name != "write"} == {"EPERM"}
+        fd = guest.descriptor(hosts)
+        assert {guest.call_kernel(name, fd).outcome for name in ("ftruncate", "utimensat", "fallocate")} == {"EPERM"}
+    assert (contents_of(work / "rw/sub"), (work / "rw/file").stat()) == before
+    assert {path.name for path in (work / "rw").iterdir()} == {"sub", "file", "new0", "new1"}
+
+
+def test_a_link_that_moves_is_kept_in_the_changes_though_the_policy_blocks_symlink(
+    confine: Sandbox, cli: Runner, work: Path
+) -> None:
+    (work / "src/link").symlink_to("file")
+    runner = keeping_changes(confine(syscalls={"block": ["symlink", "symlinkat"]}), cli)
+    assert runner.run("mv", "/overlay/link", "/overlay/moved").output == ""
+    (upper,) = work.glob("changes/**/upper")
+    assert os.readlink(upper / "moved") == "file"
+
+
+def open_each_kind(guest: Forger) -> Iterator[tuple[int, str]]:
+    """Bases with a path from each. Those that a policy has no place for are left as numbers that are not in use."""
+    for base, mount in ((0, "/rw"), (0, "/overlay"), (CHANGES, "/overlay"), (0, "/tmp"), (0, "/proc")):
+        yield from ((base, f"{mount}/{name}") for name in ("file", "new"))
+        for path, flags in ((mount, os.O_RDONLY), (f"{mount}/file", os.O_RDONLY), (f"{mount}/file", CREATE)):
+            handle = guest.new_handle()
+            guest.request("open", path, base=base, flags=flags, mode=0o644, handle=handle)
+            yield handle, ""
+    for name in ("create_memory_file", "create_watcher"):
+        handle = guest.new_handle()
+        guest.request(name, handle=handle)
+        yield handle, ""
+
+
+@pytest.mark.parametrize("blocks", [False, True], ids=["allowed", "blocked"])
+@pytest.mark.parametrize("writable", ["everything", "changes", "memory", "nothing"])
+def test_no_request_takes_fs_to_a_call_that_its_filter_lacks(
+    confine: Sandbox, forger: Path, cli: Runner, work: Path, writable: str, blocks: bool
+) -> None:
+    read_only = {"everything": (), "nothing": ("/rw", "/overlay", "/tmp", "/run", "/dev/shm", str(work))}
+    mounts = [host_mount(path, work / "src") for path in read_only.get(writable, ("/rw",))]
+    runner = confine(*mounts, **({"syscalls": blocking_every_request()} if blocks else {}))
+    usual = {"size": 8, "count": 1, "whence": os.SEEK_DATA, "owner": 2, "mask": 0xFFF, "mode": 0, "stream": 3}
+    with forging(keeping_changes(runner, cli) if writable in ("everything", "changes") else runner, forger) as guest:
+        for name in REQUESTS:
+            usual["command"] = fcntl.LOCK_SH if name == "lock_file" else fcntl.F_OFD_GETLK
+            for base, path in open_each_kind(guest):
+                given = {"handle": guest.new_handle() if "base" in REQUESTS[name] else base, "base": base, **usual}
+                given |= {"new_base": base} | ({"mode": stat.S_IFREG | 0o755} if name != "allocate" else {})
+                second = "user.a" if "attribute" in name else f"{path}-2"
+                guest.request(name, path, second, **{key: given.get(key, 0) for key in REQUESTS[name]})
+        assert guest.read(guest.open("/ro/file")) == "unchanged"
