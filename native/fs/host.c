@@ -367,7 +367,7 @@ static int host_change_mode(const struct place *place, mode_t mode) {
         return pin.fd;
     }
     /* Set-ID bits that were allowed for a directory must not reach a file that took its name. */
-    struct file_status pinned;
+    struct file_status pinned = {0};
     if (mode & (S_ISUID | S_ISGID) && S_ISDIR(place->status.mode) &&
         (host_stat_descriptor(pin.fd, &pinned) < 0 || !S_ISDIR(pinned.mode))) {
         return -EPERM;

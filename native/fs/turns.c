@@ -80,11 +80,14 @@ static bool has_room(const struct mount *mount) {
     size_t waiting = 0;
     bool is_awaited = false;
     for (const struct holder *holder = holders; holder; holder = holder->next) {
+        if (!holder->awaited) {
+            continue;
+        }
         if (holder->awaited == mount && (holder->is_closing || is_plugin(mount))) {
             return false;
         }
         is_awaited |= holder->awaited == mount;
-        waiting += holder->awaited ? 1 : 0;
+        waiting++;
     }
     return !is_awaited || waiting < CROWD;
 }

@@ -17,12 +17,12 @@ struct plugin {
     const struct plugin_link *link;
     const struct mount *mount;
     sem_t work; /* posted whenever its thread may have something to do */
-    bool is_claimed;
     pthread_cond_t released;
     _Atomic uint64_t answer_count; /* tells the thread that ends the service of progress */
     struct plugin_file *untidy;
     struct plugin_file *mapped[MAX_MAPPED_FILES];
     size_t mapped_count;
+    bool is_claimed;
     bool is_ending;
     bool has_lost_stores;
     char in_memory[CHUNK_SIZE]; /* These two are its claimant's. */
