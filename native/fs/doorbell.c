@@ -40,6 +40,8 @@
 #endif
 
 enum {
+    TOLERATED_FAILURES = 8,
+    NAP_NANOS = 1000 * 1000,
     SHORTEST_STREAK = 32,
     LONGEST_STREAK = 8192,
     WORTHWHILE_BURST = 16,
@@ -260,13 +262,22 @@ static int answer_and_poll(uint64_t ring) {
     return served;
 }
 
-static bool receive(struct seccomp_notif *ring) {
-    if (ioctl(listener, SECCOMP_IOCTL_NOTIF_RECV, ring) < 0) {
+/* Once no guest is left, newer kernels fail at once, and core needs the CPU to end us. */
+static void nap_if_failures_repeat(int failure_count) {
+    uint32_t never = 0;
+    if (failure_count > TOLERATED_FAILURES) {
+        syscall(SYS_futex, &never, FUTEX_WAIT_PRIVATE, 0, &(struct timespec){.tv_nsec = NAP_NANOS});
+    }
+}
+
+static void receive(struct seccomp_notif *ring) {
+    for (int count = 1; ioctl(listener, SECCOMP_IOCTL_NOTIF_RECV, ring) < 0; count++) {
+        /* The caller was interrupted or killed first. */
         must(errno == EINTR || errno == ENOENT ? 0 : -1, "receive the guest's requests");
-        return false; /* The caller was interrupted or killed first. */
+        nap_if_failures_repeat(count);
+        *ring = (struct seccomp_notif){0};
     }
     bitset_remove(&shared->fs.ringing, (uint32_t)ring->data.args[0]);
-    return true;
 }
 
 /* Returns when another thread has become the listener. */
@@ -275,9 +286,7 @@ static void listen_for_requests(void) {
     int streak = 0;
     for (uint64_t last_answer = 0; is_listening; last_answer = cpu_ticks()) {
         struct seccomp_notif ring = {0};
-        if (!receive(&ring)) {
-            continue;
-        }
+        receive(&ring);
         bool after_a_pause = cpu_ticks() - last_answer > spin_ticks;
         streak = after_a_pause || !adapts || last_answer < rest.ends ? 0 : streak + 1;
         struct outcome outcome = serve((uint32_t)ring.data.args[0], &ring);

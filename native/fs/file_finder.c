@@ -6,6 +6,7 @@
 #include "lib/confine/privileges.h"
 #include "lib/mounts/resolve.h"
 #include "lib/service/handover.h"
+#include "lib/service/outcome.h"
 #include "lib/service/service.h"
 
 #include <errno.h>
@@ -87,9 +88,11 @@ void finder_start(char *const *paths) {
         mmap(NULL, sizeof *channel, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     must(channel == MAP_FAILED ? -1 : 0, "start the file finder");
     /* As the outer init's child, it takes the sandbox with it if it fails. */
-    if (fork_into_namespaces(CLONE_FILES | CLONE_PARENT) == 0) {
+    pid_t pid = fork_into_namespaces(CLONE_FILES | CLONE_PARENT);
+    if (pid == 0) {
         serve(paths);
     }
+    outcome->file_finder_pid = pid;
 }
 
 int finder_ask(size_t mount_index) {

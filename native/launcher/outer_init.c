@@ -69,8 +69,11 @@ static _Noreturn void watch_services(const pid_t pids[ROLE_COUNT]) {
     bool has_killed_fs = false;
     while (running > 0) { /* Only those that are waited for count in the CPU time. */
         int status;
-        int role = role_of(
-            pids, (pid_t)must(wait_for_child(-1, &status, 0, NULL), "wait for the services"));
+        pid_t ended = (pid_t)must(wait_for_child(-1, &status, 0, NULL), "wait for the services");
+        if (ended == outcome->file_finder_pid) {
+            end_with_service(ROLE_FS, status);
+        }
+        int role = role_of(pids, ended);
         if (role < ROLE_COUNT) {
             running--;
         }

@@ -31,7 +31,7 @@ ENDINGS = {
     "liteshield-init": (125, "the outer init was killed by SIGKILL"),
     "liteshield-core": (125, "the core service was killed by SIGKILL"),
     "liteshield-fs": (125, "the fs service was killed by SIGKILL"),
-    "liteshield-find": (125, "was killed by SIGKILL"),
+    "liteshield-find": (125, "the fs service was killed by SIGKILL"),
     "liteshield-net": (125, "the net service was killed by SIGKILL"),
     "liteshield-link": (125, "the carrier service was killed by SIGKILL"),
     "liteshield-mon": (125, "the syscall broker was killed by SIGKILL"),

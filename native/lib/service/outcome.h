@@ -29,6 +29,7 @@ struct outcome {
     uint32_t killed_processes;         /* as the command ended */
     char killed_names[MAX_KILLED_NAMES][PROCESS_NAME_SIZE]; /* of some, as the guest gave them */
     _Atomic uint32_t unfinished_connections; /* They held bytes of the ended workload's. */
+    int32_t file_finder_pid;                 /* Fs forks it as a child of the outer init. */
 };
 
 extern struct outcome *outcome;
