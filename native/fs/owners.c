@@ -126,6 +126,13 @@ bool owners_is_listed(bool group, uint32_t id) {
     return identities_have(&plan->identities, group, id);
 }
 
+bool owners_may_own(const struct mount *mount, bool group, uint32_t id) {
+    bool is_scratch =
+        mount->spec && (mount->spec->type == MOUNT_TMPFS || mount_is_layered(mount->spec));
+    return owners_is_listed(group, id) ||
+           (identities_are_open(&plan->identities) && is_scratch && !owners_are_real(mount));
+}
+
 static uint32_t id_in(struct identity identity, bool group) {
     return group ? identity.gid : identity.uid;
 }
@@ -178,6 +185,12 @@ int owners_note_created(struct place *place) {
         return 0;
     }
     struct credentials caller = permissions_caller(place->call);
+    /* The guest may have changed them since they were checked. */
+    if (!owners_may_own(place->mount, false, caller.user.file) ||
+        !owners_may_own(place->mount, true, caller.group.file)) {
+        caller.user.file = plan->identities.list[0].uid;
+        caller.group.file = plan->identities.list[0].gid;
+    }
     struct place parent;
     bool inherits_group = look_at_parent(place, &parent) == 0 && parent.status.mode & S_ISGID;
     if (place->mount->backend->stat(place, &place->status) < 0) {

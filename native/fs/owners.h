@@ -13,6 +13,8 @@ void owners_translate(struct place *place);
 bool owners_are_real(const struct mount *mount);
 /* Whether the policy has the user or group. Without `user` and `users`, root has them all. */
 bool owners_is_listed(bool group, uint32_t id);
+/* The same, or any ID of a virtual root's on a mount that ends with the sandbox. */
+bool owners_may_own(const struct mount *mount, bool group, uint32_t id);
 /* For an access list. The second fails if the policy has no such ID on the host. */
 uint32_t owners_id_for_guest(const struct mount *mount, bool group, uint32_t id);
 bool owners_id_for_host(const struct mount *mount, bool group, uint32_t *id);

@@ -28,11 +28,13 @@ struct credentials permissions_caller(const struct call *call) {
         guest.user.file = guest.user.real;
         guest.group.file = guest.group.real;
     }
-    /* A new file gets these as its owner, which must be one that the policy lists. */
-    if (!identities_have(&plan->identities, false, guest.user.file) ||
-        !identities_have(&plan->identities, true, guest.group.file)) {
-        guest.user.file = plan->identities.list[0].uid;
-        guest.group.file = plan->identities.list[0].gid;
+    /* Where the guest can be root, no other ID that it claims gives it more. */
+    const struct identities *known = &plan->identities;
+    bool is_listed = identities_have(known, false, guest.user.file) &&
+                     identities_have(known, true, guest.group.file);
+    if (!is_listed && !identities_are_open(known)) {
+        guest.user.file = known->list[0].uid;
+        guest.group.file = known->list[0].gid;
     }
     return guest;
 }
@@ -90,16 +92,34 @@ void permissions_describe(const struct place *place) {
     const uint32_t everyone = S_IXUSR | S_IXGRP | S_IXOTH;
     struct place parent;
     bool lets_all_search =
-        plan->identities.count <= 1 || place->length == place->mount_length ||
+        !identities_vary(&plan->identities) || place->length == place->mount_length ||
         (look_at_parent(place, &parent) == 0 && (parent.status.mode & everyone) == everyone);
     /* A hidden path is asked about each time, so that each try is reported. */
     bool is_hidden = place->mount->backend == &hidden_backend;
     place->call->detail = lets_all_search && !is_hidden ? FS_DETAIL_MAY_KEEP : 0;
 }
 
+/* A new file gets the caller's IDs. */
+static int permit_as_new_owner(const struct place *place) {
+    if (!place->call || !identities_are_open(&plan->identities) || place->mount->is_private) {
+        return 0;
+    }
+    struct credentials caller = permissions_caller(place->call);
+    if (!owners_may_own(place->mount, false, caller.user.file)) {
+        return deny_owner(place, caller.user.file);
+    }
+    return owners_may_own(place->mount, true, caller.group.file)
+               ? 0
+               : deny_owner(place, caller.group.file);
+}
+
 int permit_name_change(const struct place *place) {
     struct credentials caller;
     struct place parent;
+    int error = place->found ? 0 : permit_as_new_owner(place);
+    if (error) {
+        return error;
+    }
     if (!is_checked(place, &caller) || look_at_parent(place, &parent) < 0) {
         return 0;
     }
@@ -126,10 +146,9 @@ int permit_new_owner(const struct place *place, uid_t user, gid_t group) {
                                   (changes_group && !is_member(&caller, group)))) {
         return -EPERM;
     }
-    if (changes_user && !identities_have(&plan->identities, false, user)) {
+    if (changes_user && !owners_may_own(place->mount, false, user)) {
         return deny_owner(place, user);
     }
-    return changes_group && !identities_have(&plan->identities, true, group)
-               ? deny_owner(place, group)
-               : 0;
+    return changes_group && !owners_may_own(place->mount, true, group) ? deny_owner(place, group)
+                                                                       : 0;
 }

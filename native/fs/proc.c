@@ -247,7 +247,8 @@ static int proc_stat(const struct place *place, struct file_status *status) {
 static void proc_name_owner(const struct place *place, struct file_status *status) {
     const char *path = place->path + place->mount_length;
     uint32_t pid;
-    int slot = plan->identities.count > 1 && take_number(&path, &pid) ? process_find(pid) : -1;
+    int slot =
+        identities_vary(&plan->identities) && take_number(&path, &pid) ? process_find(pid) : -1;
     if (slot >= 0) {
         status->uid = shared->credentials[slot].user.effective;
         status->gid = shared->credentials[slot].group.effective;

@@ -41,6 +41,16 @@ struct identities {
     struct identity list[MAX_IDENTITIES];
 };
 
+/* A workload that starts as root can take any ID. Only those of the list can own a host file. */
+static inline bool identities_are_open(const struct identities *known) {
+    return known->count > 0 && known->list[0].uid == 0;
+}
+
+/* Whether two processes can be different users. */
+static inline bool identities_vary(const struct identities *known) {
+    return known->count > 1 || identities_are_open(known);
+}
+
 static inline bool identities_have(const struct identities *known, bool group, uint32_t id) {
     for (uint32_t i = 0; i < known->count && i < MAX_IDENTITIES; i++) {
         if ((group ? known->list[i].gid : known->list[i].uid) == id) {

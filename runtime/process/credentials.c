@@ -7,7 +7,7 @@
 
 /* -1 if the process is unknown, or all processes have one user. */
 static int slot_of(int pid) {
-    return shared->boot.identities.count > 1 ? process_find_even_dead(pid) : -1;
+    return identities_vary(&shared->boot.identities) ? process_find_even_dead(pid) : -1;
 }
 
 struct identity identity_of_process(int pid) {
@@ -57,9 +57,9 @@ void credentials_name_sender(siginfo_t *info) {
     }
 }
 
-/* With one user there is nobody to change to, and so root has no capabilities either. */
+/* With nobody to change to, root has no capabilities either. */
 static bool has_capabilities(void) {
-    return shared->boot.identities.count > 1;
+    return identities_vary(&shared->boot.identities);
 }
 
 bool credentials_may_take_any(bool group) {

@@ -1,4 +1,5 @@
-/* Who the process is. It can be any of the policy's users, and has no other capability. */
+/* Who the process is. It can be any of the policy's users, or anybody if it starts as root, and has
+ * no other capability. */
 #include "process/credentials.h"
 #include "process/slots.h"
 #include "requests.h"
@@ -73,7 +74,8 @@ static bool may_take(bool group, uint32_t id) {
     if (id == unchanged || id == ids->real || id == ids->effective || id == ids->saved) {
         return true;
     }
-    bool is_listed = identities_have(&shared->boot.identities, group, id);
+    const struct identities *known = &shared->boot.identities;
+    bool is_listed = identities_are_open(known) || identities_have(known, group, id);
     if (credentials_may_take_any(group) && !is_listed) {
         char digits[16];
         struct text text = text_in(digits, sizeof digits);

@@ -217,6 +217,9 @@ long sys_setsockopt(int fd, int level, int name, guest_ptr address, int size) {
         socket_publish_linger(description->endpoint);
         return result;
     }
+    if (level == SOL_SOCKET && (name == SO_SNDBUFFORCE || name == SO_RCVBUFFORCE)) {
+        return -EPERM; /* as for any process without CAP_NET_ADMIN */
+    }
     int index = find_option(level, name);
     int value = 0;
     /* IPv4's options may also be given as one byte. */

@@ -44,12 +44,36 @@ def test_a_new_file_does_not_inherit_a_removed_ones_owner(sandbox: Sandbox) -> N
 
 
 @as_both_users
-@pytest.mark.parametrize("command", ["touch f; chown 4003 f", "python3 -c 'import os; os.setuid(4003)'"])
-def test_an_unlisted_user_is_refused_with_the_fix(command: str, sandbox: Sandbox) -> None:
+@pytest.mark.parametrize(
+    "command",
+    [
+        "touch f; chown 4003 f",
+        "mkdir -m 777 open; setpriv --reuid=4003 touch open/f",
+        "setpriv --regid=4003 --clear-groups mkdir f",
+    ],
+)
+def test_an_unlisted_user_owns_no_host_file_and_is_told_the_fix(command: str, sandbox: Sandbox, work: Path) -> None:
     result = sandbox(**TWO_USERS).run("sh", "-c", command)
     assert result.status == 1
     assert "(4003)" in result.stderr
     assert "to `users`" in result.stderr
+    assert all(4003 not in (path.stat().st_uid, path.stat().st_gid) for path in work.rglob("*"))
+
+
+def test_only_a_workload_that_starts_as_root_takes_an_unlisted_id(sandbox: Sandbox) -> None:
+    assert (
+        "PermissionError"
+        in sandbox(user="4001", users=["root"]).run("python3", "-c", "import os; os.setuid(4003)").stderr
+    )
+
+
+@as_both_users
+def test_root_takes_any_id_and_has_only_that_ones_rights(sandbox: Sandbox) -> None:
+    script = """umask 077; echo secret | tee roots >/tmp/roots; cat roots; test -r roots
+        setpriv --reuid=4003 --regid=4004 --clear-groups sh -c '
+            id -u; touch /tmp/own; stat -c %u:%g /tmp/own; cat roots /tmp/roots; test -r roots || echo closed
+            setpriv --reuid=0 true || echo stays'"""
+    assert sandbox(user="root").shell(script).output.split() == ["secret", "4003", "4003:4004", "closed", "stays"]
 
 
 def test_a_name_that_the_host_lacks_is_an_error(sandbox: Sandbox) -> None:

@@ -201,7 +201,7 @@ void cache_note_name_sufficed(const struct walk *walk, const struct lookup *look
 
 /* What one user was granted says nothing about another. */
 void cache_note_granted(struct lookup *lookup, int mode) {
-    if (shared->boot.identities.count <= 1) {
+    if (!identities_vary(&shared->boot.identities)) {
         lookup->facts.granted |= (uint8_t)(mode & (R_OK | X_OK));
         names_store(&lookup->key, &lookup->facts, lookup->target);
     }

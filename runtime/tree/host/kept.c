@@ -86,7 +86,7 @@ static void fill_slot(uint32_t slot, struct description *holder, const struct op
 /* With several users, what one of them was allowed must hold for all. */
 static bool is_for_all(mode_t mode, mode_t access) {
     mode_t everyone = access << 6 | access << 3 | access;
-    return shared->boot.identities.count <= 1 || (mode & everyone) == everyone;
+    return !identities_vary(&shared->boot.identities) || (mode & everyone) == everyone;
 }
 
 static bool qualifies(const struct description *description) {
