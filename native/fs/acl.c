@@ -111,6 +111,7 @@ static int write_list(const struct place *place, const char *attribute, const st
     struct handle handle = {.mount = place->mount, .fd = fd, .path_length = place->length};
     struct place pinned = *place;
     pinned.start = &handle;
+    pinned.start_length = place->length;
     return list ? host_backend.set_attribute(&pinned, attribute, list, size, 0)
                 : host_backend.remove_attribute(&pinned, attribute);
 }
