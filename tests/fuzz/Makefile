@@ -13,9 +13,10 @@ FLAGS = -std=gnu17 -D_GNU_SOURCE -fno-strict-aliasing -gdwarf-4 -gline-tables-on
 # The usual services, without optional/. Each target takes from the archives only what it reaches.
 FOLDERS = core fs ipc net $(addprefix lib/,confine init mounts network network/sites plan reports service)
 FILES = launcher/network launcher/tap
-MONITOR = descriptors guest host lock machine memory page_tables regions thread vcpu vcpu_setup vdso \
+MONITOR_FILES = descriptors guest host lock machine memory page_tables regions thread vcpu vcpu_setup vdso \
 	$(addprefix gdb/,breakpoints packets registers session wire)
-PRODUCT = $(filter-out %/main.c,$(wildcard $(FOLDERS:%=native/%/*.c))) $(FILES:%=native/%.c) $(MONITOR:%=runtime/kvm/%.c)
+PRODUCT = $(filter-out %/main.c,$(wildcard $(FOLDERS:%=native/%/*.c))) $(FILES:%=native/%.c)
+MONITOR = $(MONITOR_FILES:%=runtime/kvm/%.c)
 HARNESS = $(wildcard tests/fuzz/harness/*.c)
 TARGETS = $(wildcard tests/fuzz/targets/*.c)
 objects = $(1:%=$(OUT)/%.o)
@@ -23,17 +24,22 @@ objects = $(1:%=$(OUT)/%.o)
 all: $(TARGETS:tests/fuzz/targets/%.c=$(OUT)/%)
 .SECONDARY: $(call objects,$(TARGETS))
 
+# The monitor is a program of its own, whose names may be those of a service's functions too.
+$(addprefix $(OUT)/,gdb kvm_memory): $(OUT)/monitor.a
+
 $(OUT)/%: $(OUT)/tests/fuzz/targets/%.c.o $(OUT)/harness.a $(OUT)/product.a
-	$(CC) $(FLAGS) -fsanitize=fuzzer $^ -Wl,-T,tests/fuzz/harness/feedback.ld $(REDIRECTED:%=-Wl,--wrap=%) -o $@
+	$(CC) $(FLAGS) -fsanitize=fuzzer $(filter-out %/product.a,$^) $(OUT)/product.a \
+		-Wl,-T,tests/fuzz/harness/feedback.ld $(REDIRECTED:%=-Wl,--wrap=%) -o $@
 
 # See harness/turns.h.
 $(OUT)/core $(OUT)/net: REDIRECTED = epoll_wait clock_gettime keep_only_descriptors
 
 $(OUT)/harness.a: $(call objects,$(HARNESS))
-$(OUT)/product.a: $(call objects,$(PRODUCT))
+$(OUT)/product.a: $(call objects,$(PRODUCT)) tests/fuzz/Makefile
+$(OUT)/monitor.a: $(call objects,$(MONITOR))
 $(OUT)/%.a:
 	rm -f $@
-	ar rcs $@ $^
+	ar rcs $@ $(filter %.o,$^)
 
 # Only the product guides the fuzzer.
 $(OUT)/native/%.o $(OUT)/runtime/%.o: GUIDANCE = -fsanitize=fuzzer-no-link
@@ -41,6 +47,6 @@ $(OUT)/%.o: %
 	@mkdir -p $(@D)
 	$(CCACHE) $(CC) $(FLAGS) $(GUIDANCE) -MMD -MP -c $< -o $@
 
-DEPENDENCIES = $(wildcard $(patsubst %,$(OUT)/%.d,$(PRODUCT) $(HARNESS) $(TARGETS)))
+DEPENDENCIES = $(wildcard $(patsubst %,$(OUT)/%.d,$(PRODUCT) $(MONITOR) $(HARNESS) $(TARGETS)))
 $(DEPENDENCIES): ;
 include $(DEPENDENCIES)
