@@ -731,18 +731,18 @@ syscalls:
   security: {number: 185, class: blocked, probe: true, reason: "Obsolete or never implemented in Linux"}
   gettid: {number: 186, class: delegable, service: runtime, groups: [basic], support: full}
   readahead: {number: 187, class: delegable, service: runtime, groups: [file-io], support: partial, note: "The advice is checked and not acted on"}
-  setxattr: {number: 188, class: delegable, service: fs, groups: [file-system], support: partial, operations: [fs_set_attribute], note: "Only names that start with `user.`"}
-  lsetxattr: {number: 189, class: delegable, service: fs, groups: [file-system], support: partial, operations: [fs_set_attribute], note: "Only names that start with `user.`"}
-  fsetxattr: {number: 190, class: delegable, service: fs, groups: [file-system], support: partial, operations: [fs_set_attribute], note: "Only names that start with `user.`"}
-  getxattr: {number: 191, class: delegable, service: fs, groups: [file-io], support: partial, operations: [fs_get_attribute], note: "Only names that start with `user.`"}
-  lgetxattr: {number: 192, class: delegable, service: fs, groups: [file-io], support: partial, operations: [fs_get_attribute], note: "Only names that start with `user.`"}
-  fgetxattr: {number: 193, class: delegable, service: fs, groups: [file-io], support: partial, operations: [fs_get_attribute], note: "Only names that start with `user.`"}
-  listxattr: {number: 194, class: delegable, service: fs, groups: [file-io], support: partial, operations: [fs_list_attributes], note: "Only names that start with `user.`"}
-  llistxattr: {number: 195, class: delegable, service: fs, groups: [file-io], support: partial, operations: [fs_list_attributes], note: "Only names that start with `user.`"}
-  flistxattr: {number: 196, class: delegable, service: fs, groups: [file-io], support: partial, operations: [fs_list_attributes], note: "Only names that start with `user.`"}
-  removexattr: {number: 197, class: delegable, service: fs, groups: [file-system], support: partial, operations: [fs_remove_attribute], note: "Only names that start with `user.`"}
-  lremovexattr: {number: 198, class: delegable, service: fs, groups: [file-system], support: partial, operations: [fs_remove_attribute], note: "Only names that start with `user.`"}
-  fremovexattr: {number: 199, class: delegable, service: fs, groups: [file-system], support: partial, operations: [fs_remove_attribute], note: "Only names that start with `user.`"}
+  setxattr: {number: 188, class: delegable, service: fs, groups: [file-system], support: partial, operations: [fs_set_attribute], note: "Only access lists, and names that start with `user.`"}
+  lsetxattr: {number: 189, class: delegable, service: fs, groups: [file-system], support: partial, operations: [fs_set_attribute], note: "Only access lists, and names that start with `user.`"}
+  fsetxattr: {number: 190, class: delegable, service: fs, groups: [file-system], support: partial, operations: [fs_set_attribute], note: "Only access lists, and names that start with `user.`"}
+  getxattr: {number: 191, class: delegable, service: fs, groups: [file-io], support: partial, operations: [fs_get_attribute], note: "Only access lists, and names that start with `user.`"}
+  lgetxattr: {number: 192, class: delegable, service: fs, groups: [file-io], support: partial, operations: [fs_get_attribute], note: "Only access lists, and names that start with `user.`"}
+  fgetxattr: {number: 193, class: delegable, service: fs, groups: [file-io], support: partial, operations: [fs_get_attribute], note: "Only access lists, and names that start with `user.`"}
+  listxattr: {number: 194, class: delegable, service: fs, groups: [file-io], support: partial, operations: [fs_list_attributes], note: "Only access lists, and names that start with `user.`"}
+  llistxattr: {number: 195, class: delegable, service: fs, groups: [file-io], support: partial, operations: [fs_list_attributes], note: "Only access lists, and names that start with `user.`"}
+  flistxattr: {number: 196, class: delegable, service: fs, groups: [file-io], support: partial, operations: [fs_list_attributes], note: "Only access lists, and names that start with `user.`"}
+  removexattr: {number: 197, class: delegable, service: fs, groups: [file-system], support: partial, operations: [fs_remove_attribute], note: "Only access lists, and names that start with `user.`"}
+  lremovexattr: {number: 198, class: delegable, service: fs, groups: [file-system], support: partial, operations: [fs_remove_attribute], note: "Only access lists, and names that start with `user.`"}
+  fremovexattr: {number: 199, class: delegable, service: fs, groups: [file-system], support: partial, operations: [fs_remove_attribute], note: "Only access lists, and names that start with `user.`"}
   tkill: {number: 200, class: non-delegable, service: kernel, groups: [signal], support: full}
   time: {number: 201, class: delegable, service: runtime, groups: [time], support: full}
   futex: {number: 202, class: non-delegable, service: kernel, groups: [basic, threads], support: partial, note: "No priority inheritance"}
@@ -919,10 +919,10 @@ syscalls:
   lsm_set_self_attr: {number: 460, class: blocked, probe: true, reason: "It would confine the runtime's host calls, not the program's"}
   lsm_list_modules: {number: 461, class: blocked, probe: true, reason: "It would confine the runtime's host calls, not the program's"}
   mseal: {number: 462, class: non-delegable, service: kernel, groups: [memory], support: none, probe: true, reason: "The runtime has to change mappings in order to patch them"}
-  setxattrat: {number: 463, class: delegable, service: fs, groups: [file-system], support: partial, probe: true, operations: [fs_set_attribute], note: "Only names that start with `user.`"}
-  getxattrat: {number: 464, class: delegable, service: fs, groups: [file-io], support: partial, probe: true, operations: [fs_get_attribute], note: "Only names that start with `user.`"}
-  listxattrat: {number: 465, class: delegable, service: fs, groups: [file-io], support: partial, probe: true, operations: [fs_list_attributes], note: "Only names that start with `user.`"}
-  removexattrat: {number: 466, class: delegable, service: fs, groups: [file-system], support: partial, probe: true, operations: [fs_remove_attribute], note: "Only names that start with `user.`"}
+  setxattrat: {number: 463, class: delegable, service: fs, groups: [file-system], support: partial, probe: true, operations: [fs_set_attribute], note: "Only access lists, and names that start with `user.`"}
+  getxattrat: {number: 464, class: delegable, service: fs, groups: [file-io], support: partial, probe: true, operations: [fs_get_attribute], note: "Only access lists, and names that start with `user.`"}
+  listxattrat: {number: 465, class: delegable, service: fs, groups: [file-io], support: partial, probe: true, operations: [fs_list_attributes], note: "Only access lists, and names that start with `user.`"}
+  removexattrat: {number: 466, class: delegable, service: fs, groups: [file-system], support: partial, probe: true, operations: [fs_remove_attribute], note: "Only access lists, and names that start with `user.`"}
   open_tree_attr: {number: 467, class: blocked, reason: "The policy alone shapes the file tree"}
   file_getattr: {number: 468, class: delegable, service: fs, groups: [file-io], support: none, probe: true, reason: "File system flags belong to the host"}
   file_setattr: {number: 469, class: delegable, service: fs, groups: [file-system], support: none, probe: true, reason: "File system flags belong to the host"}
