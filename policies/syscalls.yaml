@@ -511,7 +511,7 @@ operations:
   fs_offer_socket: {service: fs, arguments: [base, channel]}
   fs_get_attribute: {service: fs, arguments: [base, flags, size], host: [getxattr]}
   fs_list_attributes: {service: fs, arguments: [base, flags], host: [listxattr]}
-  fs_set_attribute: {service: fs, arguments: [base, flags, size, mode], host: [setxattr]}
+  fs_set_attribute: {service: fs, arguments: [base, flags, size, mode], host: [setxattr, getxattr]}
   fs_remove_attribute: {service: fs, arguments: [base, flags], host: [removexattr]}
   fs_create_watcher: {service: fs, arguments: [handle, endpoint], host: [inotify_init1, epoll_ctl, epoll_wait]}
   fs_add_watch: {service: fs, arguments: [base, flags, handle, mask], host: [inotify_add_watch, inotify_rm_watch]}

@@ -7,11 +7,11 @@ from liteshield.compiler.advisory import mark_advisory
 from liteshield.compiler.decisions import decide
 from liteshield.compiler.host.planner import decide_for_host, with_host_filters
 from liteshield.compiler.host_interface import permitted_operations, plan_filters
-from liteshield.compiler.mounts import file_facts
+from liteshield.compiler.mounts import file_facts, watch_facts
 from liteshield.compiler.network import network_facts, switch_facts
 from liteshield.compiler.peer_sockets import joining
 from liteshield.compiler.plan import STORED_TYPES, Decision, Filter, Plan
-from liteshield.policy.catalogue import Operation
+from liteshield.policy.catalogue import Operation, Syscall
 from liteshield.policy.merging import MergedPolicy
 
 
@@ -31,6 +31,7 @@ def joined_plan(plan: Plan) -> Plan:
             has_users=bool(plan.user or plan.users),
             is_managed=True,
         ),
+        *watch_facts(plan.mounts, _served_by_default()),
         *network_facts(plan.mounts, (), plan.egress, plan.audit, link=plan.link),
     }
     decisions, operations, filters = _default_interface(frozenset(facts))
@@ -63,9 +64,17 @@ def _default_for_host() -> tuple[Decision, ...]:
 
 
 @functools.cache
+def _default_decisions() -> tuple[Decision, ...]:
+    return decide(MergedPolicy())
+
+
+def _served_by_default() -> list[Syscall]:
+    return [decision.syscall for decision in _default_decisions() if decision.served]
+
+
+@functools.cache
 def _default_interface(facts: frozenset[str]) -> tuple[tuple[Decision, ...], tuple[Operation, ...], tuple[Filter, ...]]:
-    decisions = decide(MergedPolicy())
-    served = [decision.syscall for decision in decisions if decision.served]
+    decisions, served = _default_decisions(), _served_by_default()
     operations = permitted_operations(served, facts)
     filters = plan_filters(served, operations, facts, "errno")
     return mark_advisory(decisions, operations, filters), operations, filters

@@ -179,7 +179,7 @@ class Sandbox:
             self.plan.peer_socket and self.plan.peer_socket.peers,
         ):
             self._end_joins()
-        self._layout += [(step.path, "", step.place, "") for step in steps if step.kind == "mask"]
+        self._layout += [(step.path, "", step.place, "", "") for step in steps if step.kind == "mask"]
         self._revision += 1
         self.plan, self._joined = plan, None
 

@@ -53,6 +53,12 @@ static void take_status(struct node *node, const struct file_status *lower) {
         state->lower_device = device;
     }
     node->status = *lower;
+    if (is_root_node(node) && lower->is_foreign) {
+        /* An ordinary caller may work in an overlay of somebody else's folder. */
+        node->status.uid = shared->boot.uid;
+        node->status.gid = shared->boot.gid;
+        node->status.is_foreign = false;
+    }
     node->status.inode ^= (uint64_t)((device ^ state->lower_device) & INT16_MAX) << DEVICE_SHIFT;
     node->status.device_major = 0;
     node->status.device_minor = node_mount(node)->device_minor;
