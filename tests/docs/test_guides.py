@@ -49,7 +49,7 @@ GUIDES = [
         "overlays.md",
         "./untrusted.sh",
         "mkdir -p src .git/hooks && touch Makefile\n"
-        + saving("untrusted.sh", "#!/bin/sh\necho all: >Makefile\ntouch src/new.c .git/hooks/pre-commit\n")
+        + saving("untrusted.sh", "#!/bin/sh\necho all test: >Makefile\ntouch src/new.c .git/hooks/pre-commit\n")
         + "chmod +x untrusted.sh",
         check="test -s Makefile -a -e src/new.c -a ! -e .git/hooks/pre-commit",
     ),
@@ -109,6 +109,7 @@ NOT_FOLLOWED = {
     ("compose.md", "systemctl"): "tests/fleet runs such units",
     ("hosts.md", "host-profile apparmor"): "tests/apparmor",
     ("hosts.md", "docker run"): "tests/e2e/test_blocked_hosts.py",
+    ("images.md", "--resume"): "tests/e2e/test_packages.py",
     ("kvm.md", "--gdb"): "tests/e2e/test_gdb.py",
     ("resources.md", "systemd-run"): "tests/cgroup2",
     ("switch.md", "podman run"): "tests/e2e/test_switching.py",

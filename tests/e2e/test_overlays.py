@@ -195,8 +195,9 @@ def test_an_overlay_with_a_size_is_saved_as_the_run_ends(cli: Runner, native: Ru
 def test_what_the_workload_closed_to_its_owner_is_saved(cli: Runner, source: Path, work: Path) -> None:
     script = "mkdir shut; echo kept >shut/file; ln shut/file twin; mkfifo fifo; rm notes; chmod 0 twin shut"
     assert cli.run(*sized_policy(work), script).output == ""
-    assert [(work / "out/0/upper" / name).stat().st_mode & 0o777 for name in ("shut", "twin")] == [0, 0]
     assert "+kept" in cli.run("changes", "diff", "out").output
+    assert cli.run("changes", "apply", "out").status == 0
+    assert [(source / name).stat().st_mode & 0o777 for name in ("shut", "twin")] == [0, 0]
 
 
 def test_an_overlay_with_a_size_is_saved_after_a_kill(cli: Runner, source: Path, work: Path) -> None:

@@ -1,9 +1,11 @@
 """A fault in a sanitised service fails the test that met it, and the service is as confined as ever."""
 
+from pathlib import Path
+
 import pytest
 
 from tests.sanitised.bundles import SanitisedBundles
-from tests.support.bundles import Bundles
+from tests.support.bundles import Bundles, host_mount
 from tests.support.runner import Runner
 from tests.support.stage import Stage
 
@@ -14,8 +16,9 @@ def planted(stage: Stage) -> SanitisedBundles:
 
 
 @pytest.fixture
-def faulty(planted: SanitisedBundles, bundles: Bundles, native: Runner) -> Runner:
-    return native.with_prefix(planted.like(bundles.launcher({"version": 1, "extends": ["base"]})))
+def faulty(planted: SanitisedBundles, bundles: Bundles, native: Runner, work: Path) -> Runner:
+    policy = {"version": 1, "extends": ["base"], "filesystem": [host_mount("/work", work, "rw")]}
+    return native.with_prefix(planted.like(bundles.launcher(policy)))
 
 
 @pytest.mark.parametrize(
@@ -24,15 +27,15 @@ def faulty(planted: SanitisedBundles, bundles: Bundles, native: Runner) -> Runne
 def test_a_report_fails_the_test_and_names_the_place(
     name: str, finding: str, faulty: Runner, planted: SanitisedBundles
 ) -> None:
-    assert faulty.run("mkdir", f"/tmp/{name}").status == 125
+    assert faulty.run("mkdir", f"/work/{name}").status == 125
     with pytest.raises(pytest.fail.Exception, match=rf"(?s){finding}.*__wrap_mkdirat at \S*planted.c:\d+"):
         planted.assert_no_report()
 
-    assert faulty.run("mkdir", "/tmp/harmless").status == 0
+    assert faulty.run("mkdir", "/work/harmless").status == 0
     planted.assert_no_report()
 
 
 def test_the_filter_still_ends_a_service_that_makes_a_forbidden_call(faulty: Runner) -> None:
-    result = faulty.run("mkdir", "/tmp/forbidden")
+    result = faulty.run("mkdir", "/work/forbidden")
     assert result.status == 125
     assert "SIGSYS" in result.stderr

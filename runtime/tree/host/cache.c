@@ -3,6 +3,7 @@
 #include "ipc/cpu.h"
 #include "stubs.h"
 #include "tree/host/messages.h"
+#include "tree/host/unmounted.h"
 #include "tree/host/watching.h"
 
 #include <unistd.h>
@@ -270,7 +271,10 @@ long cache_find(struct walk *walk, enum cache_use use, struct lookup *lookup) {
     lookup->use = use;
     lookup->has_key = false;
     lookup->path_hash = walk->mount->consistency == CONSISTENCY_NONE ? 0 : hash_path(walk);
-    return !is_at_start(walk) && may_be_used(walk, lookup) ? descend(walk, lookup) : CACHE_MISS;
+    if (is_at_start(walk) || is_in_scaffold(walk)) {
+        return CACHE_MISS; /* An audit names the whole of a path that is not mounted. */
+    }
+    return may_be_used(walk, lookup) ? descend(walk, lookup) : CACHE_MISS;
 }
 
 /* ---- The sandbox's own removals, as of a journal or a lock file, which a look often follows ----
