@@ -171,6 +171,7 @@ runtime_code = static_library(
   c_args: [
     '-D_GNU_SOURCE',
     '-U_FORTIFY_SOURCE',
+    '-Werror=implicit-function-declaration',
     '-Wshadow',
     '-ffreestanding',
     '-fPIE',

@@ -58,8 +58,9 @@ bool freshness_can_watch(void) {
 }
 
 static uint32_t slot_of(int watch, const char *name) {
-    uint64_t hash =
-        hash_bytes(hash_bytes(secret, name, strlen(name)), (char *)&watch, sizeof watch);
+    char number[sizeof watch];
+    memcpy(number, &watch, sizeof number);
+    uint64_t hash = hash_bytes(hash_bytes(secret, name, strlen(name)), number, sizeof number);
     return 1 + (uint32_t)((hash ^ hash >> 32) % (NAME_VERSION_COUNT - 1));
 }
 

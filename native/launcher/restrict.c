@@ -49,7 +49,7 @@ static void make_read_only(char **steps) {
 static void mask(const char *path) {
     AUTO_CLOSE int target =
         open_restricted(AT_FDCWD, path, O_PATH | O_NOFOLLOW, RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS);
-    struct stat status;
+    struct stat status = {0};
     must(target < 0 ? -1 : fstat(target, &status), "mask a file");
     const char *cover = S_ISDIR(status.st_mode) ? SPARE_DIRECTORY : SPARE_FILE;
     AUTO_CLOSE int tree = (int)must(open_tree(AT_FDCWD, cover, OPEN_TREE_CLONE), "mask a file");

@@ -190,14 +190,14 @@ void description_drop(struct description *description) {
     description_unreference(description);
 }
 
+// NOLINTBEGIN(misc-no-recursion): a description that another one refers to refers to at most a
+// lender
 void description_unreference(struct description *description) {
     if (--description->references == 0) {
         description_destroy(description);
     }
 }
 
-// NOLINTBEGIN(misc-no-recursion): a description that another one refers to refers to at most a
-// lender
 static void leave_tree(struct description *description) {
     if (description->node || description->contents || description->lower_contents) {
         private_close(description);

@@ -24,6 +24,12 @@ from tests.support.plans import read_records
 
 ALL = 2**64 - 1
 EXECVE = catalogue().syscalls["execve"].number
+GUEST_ANSWERS = {
+    DOORBELL: bpf.ALLOW,
+    catalogue().syscalls["restart_syscall"].number: bpf.ERRNO | errno.EINTR,
+    catalogue().syscalls["msync"].number: bpf.ERRNO | errno.ENOSYS,
+    catalogue().syscalls["arch_prctl"].number: bpf.ERRNO | errno.ENOSYS,
+}
 BUSY_CALLS = ["socket", "prctl", "futex", "ioctl", "openat", "clone", "fchmod", "mmap", "setsockopt", "connect", "kill"]
 VALUES = st.sampled_from([0, 1, 2, 5, 6, 10, 16, 38, 53, 0o4755, 2**32 - 1, 2**32 + 2, ALL])
 CHECKS = st.fixed_dictionaries(
@@ -96,9 +102,9 @@ def check_listed_calls(process: Filter, program: bytes, chance: random.Random) -
         for arguments in near(edges, chance, 8 if edges else 1):
             passes = any(all(arguments[at] & mask == value for at, mask, value in each) for each in alternatives)
             assert bpf.run(program, number, arguments) == (bpf.ALLOW if passes else refusal), (process.process, number)
-    for number in {*chance.sample(range(512), 24), DOORBELL} - listed:
-        rings = (number, process.process) == (DOORBELL, "guest")
-        assert bpf.run(program, number) == (bpf.ALLOW if rings else refusal), (process.process, number)
+    for number in {*chance.sample(range(512), 24), *GUEST_ANSWERS} - listed:
+        expected = GUEST_ANSWERS.get(number, refusal) if process.process == "guest" else refusal
+        assert bpf.run(program, number) == expected, (process.process, number)
 
 
 def first_match(rules: Sequence[CallRule], arguments: Sequence[int]) -> CallRule:

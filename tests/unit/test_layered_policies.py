@@ -42,10 +42,10 @@ def test_an_image_at_the_root_replaces_the_hosts_share_of_base(tmp_path: Path) -
     assert [mount.path for mount in covered.mounts] == ["/", "/dev", "/etc", "/proc"]
 
 
-def test_neither_adds_a_host_call(tmp_path: Path) -> None:
+def test_neither_adds_a_host_call_but_the_flush_of_a_mapping(tmp_path: Path) -> None:
     base = compile_policy(load_policy("base")).host_interface
     for mounts in (OVERLAY, f"{IMAGE}, mode: rw"):
-        assert plan_of(tmp_path, mounts, "extends: [base]").host_interface == base
+        assert plan_of(tmp_path, mounts, "extends: [base]").host_interface == sorted([*base, "msync"])
 
 
 @pytest.mark.parametrize(
@@ -93,6 +93,7 @@ def test_explain_audit_and_live_updates_know_them(tmp_path: Path) -> None:
         "origin": "",
         "source": "/srv/w",
         "size": 1024,
+        "hide": [],
     }
     assert compile_audit(load_policy(tmp_path / "policy.yaml")).mounts[0].audited
     assert obstacle(plan, plan, plan_of(tmp_path, f"{IMAGE}, tag: b}}, {OVERLAY}, size: 1K")) == "`filesystem` changes"

@@ -31,7 +31,7 @@ static struct node *lock_data(const struct description *description) {
 
 /* Holds the file's own lock to the end of the scope. */
 #define DECLARE_LOCKED_NODE(name, description)                                                     \
-    __attribute__((cleanup(unlock_data))) struct node *name = lock_data(description)
+    __attribute__((cleanup(unlock_data))) struct node *(name) = lock_data(description)
 
 static char *bytes_of(const struct node *node) {
     return heap_at(node->data.place);

@@ -81,7 +81,7 @@ long node_path(const struct node *node, uint32_t name, char path[PATH_MAX]);
 struct entry *node_name(const struct node *node, uint32_t name);
 
 /* Its place in the tree of mounts, or NULL if no mount lies at or beneath it. */
-const struct tree_entry *node_in_tree(const struct node *node);
+const struct tree_entry *node_in_tree(const struct node *directory);
 
 /* Keeps a directory's count of links as `node` enters or leaves it. */
 void node_count_subdirectory(struct node *directory, const struct node *node, int change);

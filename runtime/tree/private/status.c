@@ -6,6 +6,7 @@
 #include "tree/host/messages.h"
 #include "tree/private/devices.h"
 #include "tree/private/events.h"
+#include "tree/private/extended_attributes.h"
 #include "tree/private/mirror.h"
 #include "tree/private/rights.h"
 #include "tree/private/saving.h"
