@@ -90,7 +90,7 @@ static _Noreturn void sleep_for_ever(void) {
 static long ring_doorbell(struct thread *thread) {
     /* A thread that stops listening changes the shift first, and then looks for this mark. */
     bitset_add(&shared->fs.ringing, thread->slot);
-    if (atomic_load(&shared->fs.shift) % 2 == 0) {
+    if (atomic_load(&shared->fs.shift) % 2 == 0 && !atomic_load(&shared->fs.has_standby)) {
         host(SYS_futex, &shared->fs.shift, FUTEX_WAKE, 1);
     }
     long result;

@@ -9,8 +9,8 @@
  *
  * Only one thread listens at a time, since the kernel would wake them all. It stops listening to
  * serve a request, and starts again before it replies. A guest that rings in between wakes an idle
- * thread, which becomes the listener. So a single caller is served by a single thread at no extra
- * cost, and there are as many busy threads as there are waiting callers.
+ * thread, which stands by and becomes the listener if that request takes long. So quick requests,
+ * which cost less than waking a thread, are served by one, and each slow one gets its own.
  */
 #include "fs/doorbell.h"
 
@@ -42,6 +42,8 @@
 enum {
     TOLERATED_FAILURES = 8,
     NAP_NANOS = 1000 * 1000,
+    STANDBY_NAP_NANOS = 100 * 1000,
+    STANDBY_NAPS = 100,
     SHORTEST_STREAK = 32,
     LONGEST_STREAK = 8192,
     WORTHWHILE_BURST = 16,
@@ -61,6 +63,7 @@ static bool adapts;
 /* Odd while a thread listens, which at first is the main one. The guest sees a copy. */
 static _Atomic uint32_t shift = 1;
 static _Thread_local bool is_listening;
+static atomic_flag has_standby = ATOMIC_FLAG_INIT; /* The guest sees a copy of this too. */
 
 /* For each slot, whether its caller has given up polling and sleeps. It needs the lock. */
 static bool is_slept_on[MAX_THREADS];
@@ -99,9 +102,31 @@ static void stop_listening(void) {
     }
     is_listening = false;
     atomic_store(&shared->fs.shift, atomic_fetch_add(&shift, 1) + 1);
-    if (bitset_may_have_members(&shared->fs.ringing)) {
+    if (bitset_may_have_members(&shared->fs.ringing) && !atomic_load(&shared->fs.has_standby)) {
         syscall(SYS_futex, &shared->fs.shift, FUTEX_WAKE, 1);
     }
+}
+
+static void nap(long nanos) {
+    uint32_t never = 0;
+    syscall(SYS_futex, &never, FUTEX_WAIT_PRIVATE, 0, &(struct timespec){.tv_nsec = nanos});
+}
+
+/* Returns once a whole nap has passed in one request or in none, and otherwise after a while. */
+static void stand_by(void) {
+    if (atomic_flag_test_and_set(&has_standby)) {
+        return;
+    }
+    atomic_store(&shared->fs.has_standby, 1);
+    for (int naps = 0; naps < STANDBY_NAPS; naps++) {
+        uint32_t seen = atomic_load(&shift);
+        nap(STANDBY_NAP_NANOS);
+        if (atomic_load(&shift) == seen) {
+            break;
+        }
+    }
+    atomic_store(&shared->fs.has_standby, 0);
+    atomic_flag_clear(&has_standby);
 }
 
 static void sleep_until_listening(void) {
@@ -112,6 +137,7 @@ static void sleep_until_listening(void) {
             atomic_store(&shared->fs.spinning_cpu, 0); /* The last listener may have polled. */
         } else {
             syscall(SYS_futex, &shared->fs.shift, FUTEX_WAIT, seen, NULL);
+            stand_by();
         }
     }
 }
@@ -264,9 +290,8 @@ static int answer_and_poll(uint64_t ring) {
 
 /* Once no guest is left, newer kernels fail at once, and core needs the CPU to end us. */
 static void nap_if_failures_repeat(int failure_count) {
-    uint32_t never = 0;
     if (failure_count > TOLERATED_FAILURES) {
-        syscall(SYS_futex, &never, FUTEX_WAIT_PRIVATE, 0, &(struct timespec){.tv_nsec = NAP_NANOS});
+        nap(NAP_NANOS);
     }
 }
 
