@@ -46,9 +46,7 @@ struct read_ahead {
     size_t size;
     uint64_t buffer_use; /* They last until the thread's count moves on from this. */
     bool reaches_end;
-    /* What the thread has done with the last files that it opened for reading on a strict mount */
-    bool prefers_descriptor; /* It read one, but not at once. */
-    uint8_t wastes;          /* It has read none of so many. */
+    uint8_t wastes; /* The thread has opened so many files on a strict mount and read none. */
 };
 
 /* See tree/host/recent.h. */

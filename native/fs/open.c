@@ -241,14 +241,6 @@ static bool create_unseen(struct place *place, struct handle *handle, int flags,
            open_place(place, handle, flags, guest_mode) == 0;
 }
 
-/* Under a manager a loan would stand in the way of a live update. */
-static void hand_in_at_once(const struct place *opened, const struct handle *handle) {
-    if (opened->call->has_doorbell && handle->reply.direct && !plan->manager.is_set &&
-        check_lendable(opened, handle) == 0) {
-        opened->call->hand_in_fd = handle->fd;
-    }
-}
-
 /* Makes the place that of the open file, since its name may have gone to another meanwhile. */
 static int look_at_opened(struct place *place, struct handle *handle, bool is_new) {
     struct call *call = place->call;
@@ -299,9 +291,6 @@ long handle_fs_open(struct call *call, struct fs_open_arguments guest) {
         freshness_catch_up();
     }
     write_reply(&place, handle, guest.ahead);
-    if (guest.flags & OPEN_WITH_DESCRIPTOR) {
-        hand_in_at_once(&place, handle);
-    }
     return 0;
 }
 

@@ -41,9 +41,7 @@ enum {
 
 /* Flags beside the O_ or AT_ flags of a request, in bits that Linux does not give to programs. */
 enum {
-    OPEN_FOR_EXECUTION = 0x20,   /* the file must be regular and executable */
-    OPEN_WITH_DESCRIPTOR = 0x08, /* the file is handed in at once, if it can be */
-    OPEN_OWN_FLAGS = OPEN_FOR_EXECUTION | OPEN_WITH_DESCRIPTOR,
+    OPEN_FOR_EXECUTION = 0x20, /* the file must be regular and executable */
 
     FS_WANTS_TICKETS = 1 << 29,
     FS_WANTS_TARGET = 1 << 30,

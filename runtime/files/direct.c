@@ -4,15 +4,8 @@
 #include "stubs.h"
 #include "tree/host/kept.h"
 #include "tree/mounts.h"
-#include "wait.h"
-
-enum {
-    OPEN_NAP_NANOS = 20 * 1000
-};
 
 struct direct_entry direct_entries[MAX_DESCRIPTIONS];
-
-static _Atomic uint32_t opens_in_progress;
 
 static void direct_adopt(const struct description *description, int fd) {
     struct direct_entry *entry = &direct_entries[index_of(description)];
@@ -55,26 +48,6 @@ int direct_short_cut(const struct description *description) {
     bool may = description->kind == KIND_FILE && !description->node &&
                mount_of(description)->has_short_cuts;
     return may ? direct_cached(description) : 0;
-}
-
-void direct_expect(void) {
-    lock_acquire(&memory_lock);
-    opens_in_progress++;
-    lock_release(&memory_lock);
-}
-
-/* No other thread knows of the description yet. */
-void direct_receive(const struct description *description, long result) {
-    if (result > 0) {
-        direct_adopt(description, (int)result);
-    }
-    opens_in_progress--;
-}
-
-void direct_wait_for_opens(void) {
-    while (opens_in_progress > 0) {
-        nap(OPEN_NAP_NANOS);
-    }
 }
 
 void direct_close(const struct description *description) {

@@ -38,11 +38,5 @@ int direct_open(struct description *description);
 /* The descriptor, if the process has it and the filter lets it change the file through it, or 0. */
 int direct_short_cut(const struct description *description);
 
-/* These bracket an open whose result may be a descriptor. A fork waits until the second is over. */
-void direct_expect(void);
-void direct_receive(const struct description *description, long result);
-/* With the memory lock. */
-void direct_wait_for_opens(void);
-
 /* Closes the descriptor, if the process has one. The host's error goes to the thread's record. */
 void direct_close(const struct description *description);

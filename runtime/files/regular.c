@@ -15,8 +15,8 @@
 #include <unistd.h>
 
 enum {
-    /* Getting a descriptor costs about as much as this many requests. */
-    TRANSFERS_BEFORE_DIRECT = 4,
+    /* Getting a descriptor costs about as much as this many polled requests. */
+    TRANSFERS_BEFORE_DIRECT = 16,
 };
 
 static uint64_t size_limit(void) {
@@ -99,7 +99,6 @@ static void learn_habit(const struct description *description) {
     struct read_ahead *ahead = &current_thread()->ahead;
     if (!description->is_fixed && !is_writable(description) && description->mount) {
         ahead->wastes = 0;
-        ahead->prefers_descriptor = !recent_serves_open_file(description);
     }
 }
 

@@ -197,7 +197,6 @@ static void become_forked_child(const struct clone_arguments *clone, struct chil
 
 static long run_in_copied_memory(const struct clone_arguments *clone, struct child_slots slots) {
     lock_acquire(&memory_lock);
-    direct_wait_for_opens();
     long result = host(SYS_clone, flags_for_kernel(clone), 0, clone->parent_tid,
                        &current_thread()->tid, clone->tls);
     if (result == 0) {

@@ -115,18 +115,6 @@ static size_t bytes_to_bring(const struct tree_entry *mount, int flags) {
     return mount->consistency == CONSISTENCY_STRICT && pays ? READ_AHEAD_SIZE : 0;
 }
 
-/* Whoever opens a file to change it is about to use it. Under a lock, fork could not wait for that.
- */
-static bool wants_descriptor(const struct tree_entry *mount, int flags) {
-    const struct thread *thread = current_thread();
-    if (!mount || !mount->has_host_locks || thread->process->borrows_memory || thread->lock_depth) {
-        return false;
-    }
-    bool will_read = thread->ahead.prefers_descriptor && thread->ahead.wastes < MOST_WASTED_READS;
-    return flags & O_ACCMODE ||
-           (only_reads(flags) && will_read && mount->consistency == CONSISTENCY_STRICT);
-}
-
 long host_open_prepared(int64_t base, const struct tree_entry *mount, int flags, mode_t mode,
                         struct description **opened) {
     struct description *description = *opened = description_create(KIND_PATH, kept_flags(flags));
@@ -134,18 +122,9 @@ long host_open_prepared(int64_t base, const struct tree_entry *mount, int flags,
         return -ENFILE;
     }
     open_file_of(description)->owner_changes = tables()->owner_changes;
-    bool hands_in = wants_descriptor(mount, flags);
-    size_t ahead = hands_in ? 0 : bytes_to_bring(mount, flags);
+    size_t ahead = bytes_to_bring(mount, flags);
     uint32_t expected = recent_expect();
-    if (hands_in) {
-        direct_expect();
-        request_use_doorbell();
-    }
-    long result = fs_open(base, flags | (hands_in ? OPEN_WITH_DESCRIPTOR : 0), mode,
-                          index_of(description), (int64_t)ahead);
-    if (hands_in) {
-        direct_receive(description, result);
-    }
+    long result = fs_open(base, flags, mode, index_of(description), (int64_t)ahead);
     if (result < 0) {
         return result;
     }

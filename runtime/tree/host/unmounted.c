@@ -40,7 +40,7 @@ long unmounted_refuse(const struct walk *walk, int flags) {
         char path[PATH_MAX];
         struct text text = text_in(path, sizeof path);
         text_add_bytes(&text, walk->path, walk->length);
-        report_detailed(REPORT_UNMOUNTED, flags & ~OPEN_OWN_FLAGS, path);
+        report_detailed(REPORT_UNMOUNTED, flags & ~OPEN_FOR_EXECUTION, path);
     }
     return unmounted_remember(walk);
 }
