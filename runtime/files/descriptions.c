@@ -41,8 +41,9 @@ struct description *description_create(enum description_kind kind, uint32_t flag
     if (description) {
         *description =
             (struct description){.flags = flags, .generation = description->generation + 1};
-        hold_with_reference(description);
+        /* The kind comes first: recovery frees a slot without one, whatever holds it. */
         description->kind = (uint8_t)kind;
+        hold_with_reference(description);
     }
     tables_unlock();
     return description;

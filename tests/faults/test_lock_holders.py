@@ -49,7 +49,7 @@ def test_a_holder_stopped_from_outside_is_named_and_the_others_go_on_after_it(
         assert running.finish("go\n" * 100).output == "ok\n" * 101
 
 
-@pytest.mark.parametrize(("engine", "rounds"), [("userspace", 15), slow("userspace", 100), slow("kvm", 15)])
+@pytest.mark.parametrize(("engine", "rounds"), [("userspace", 15), slow("userspace", 2000), slow("kvm", 15)])
 def test_a_holder_stopped_or_killed_from_inside_holds_up_nobody(
     engine: str, rounds: int, sandbox: Sandbox, juggler: Path
 ) -> None:
@@ -62,5 +62,5 @@ def test_a_holder_stopped_or_killed_from_inside_holds_up_nobody(
             kill -KILL $stopped; wait
         done
     """
-    result = sandbox(engine=engine).shell(script, timeout=120)
+    result = sandbox(engine=engine).shell(script, timeout=120 + rounds)
     assert (result.output, result.stderr) == ("ok\n" * rounds, "")
