@@ -44,16 +44,22 @@ static bool follow_host(struct call *call, struct handle *handle, const struct p
     return true;
 }
 
+/* Some of the host's file systems count no links for a directory, so there the path decides. */
+static bool is_named(struct call *call, struct handle *handle, const struct place *file) {
+    if (handle->mount->backend != &host_backend || handle->mount->nameless) {
+        return file->status.links > 0;
+    }
+    return (file->status.links > 0 || S_ISDIR(file->status.mode)) &&
+           follow_host(call, handle, file);
+}
+
 long handle_fs_get_path(struct call *call, struct fs_get_path_arguments guest) {
     struct handle *handle = handle_find(guest.handle);
     struct place file;
     if (!handle) {
         return -EBADF;
     }
-    bool has_name = look_at_handle(call, guest.handle, &file) && file.status.links > 0;
-    if (has_name && handle->mount->backend == &host_backend && !handle->mount->nameless) {
-        has_name = follow_host(call, handle, &file);
-    }
+    bool has_name = look_at_handle(call, guest.handle, &file) && is_named(call, handle, &file);
     call->detail = has_name ? 0 : FS_DETAIL_DELETED;
     return stpcpy(call->guest_buffer, handle_path(handle)) - call->guest_buffer;
 }
@@ -93,12 +99,9 @@ static int settle_parent(struct call *call, int64_t guest_handle, struct handle 
     if (!look_at_handle(call, guest_handle, parent)) {
         return -ENOENT;
     }
-    if (parent->status.links == 0) {
+    if (!is_named(call, handle, parent)) {
         parent->node = NULL;
-        return 0;
-    }
-    if (mount->backend == &host_backend && !follow_host(call, handle, parent)) {
-        return -ENOENT;
+        return parent->status.links == 0 ? 0 : -ENOENT;
     }
     return look_at_handle(call, guest_handle, parent) && parent->mount == mount ? 0 : -ENOENT;
 }
