@@ -291,6 +291,7 @@ host_calls:
       why: Record locks, O_APPEND and seals
       args: {1: {one_of: [0, 4, 36, 37, 1033, 1034]}} # F_DUPFD, F_SETFL, F_OFD_GETLK, F_OFD_SETLK, F_ADD_SEALS, F_GET_SEALS
     flush: {call: fcntl, always: true, needs: writable_host, why: "Copies a descriptor, whose close tells of a failed write", args: {1: {one_of: [0]}}}
+    flush_by_sync: {call: fsync, always: true, needs: writable_host, why: "Tells of a failed write when no descriptor is left to copy"}
     whiteout: {call: mknodat, always: true, needs: changes, why: Marks a name as removed in an overlay's changes, args: {3: {one_of: [0]}}} # the device 0:0
     changes_mkdirat: &changes {call: mkdirat, always: true, needs: changes, why: Repeats an overlay's changes on the disk}
     changes_symlinkat: {<<: *changes, call: symlinkat}

@@ -75,7 +75,8 @@ long handle_fs_flush(struct call *call, struct fs_flush_arguments guest) {
     }
     WAIT_FOR(handle->mount);
     int copy = fcntl(handle->fd, F_DUPFD, 0);
-    return copy < 0 || close(copy) < 0 ? -errno : 0;
+    /* With no descriptor to spare, a sync finds the same errors. */
+    return (copy < 0 ? fsync(handle->fd) : close(copy)) < 0 ? -errno : 0;
 }
 
 long handle_fs_truncate(struct call *call, struct fs_truncate_arguments guest) {

@@ -58,8 +58,8 @@ bool freshness_can_watch(void) {
 }
 
 static uint32_t slot_of(int watch, const char *name) {
-    char number[sizeof watch];
-    memcpy(number, &watch, sizeof number);
+    const char number[] = {(char)watch, (char)(watch >> 8), (char)(watch >> 16),
+                           (char)(watch >> 24)};
     uint64_t hash = hash_bytes(hash_bytes(secret, name, strlen(name)), number, sizeof number);
     return 1 + (uint32_t)((hash ^ hash >> 32) % (NAME_VERSION_COUNT - 1));
 }

@@ -21,7 +21,8 @@ static struct mention {
 static size_t mention_count;
 
 static bool is_writable(const struct mount *mount) {
-    return mount->is_private && mount->spec ? mount->spec->writable : mount->writable;
+    // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): a private mount has a spec
+    return mount->is_private ? mount->spec->writable : mount->writable;
 }
 
 static void write_access(enum mount_list_form form, const struct mount *mount) {

@@ -63,7 +63,7 @@ def test_a_limit_on_memory_is_left_to_the_program(limit: str, sandbox: Sandbox) 
     assert sandbox(engine="kvm").shell(script).output == "50000\n0\n1\n"
 
 
-@pytest.mark.parametrize("limit", [20, 21])
+@pytest.mark.parametrize("limit", [40, 41])
 def test_a_process_that_a_limit_keeps_from_running_ends(limit: int, sandbox: Sandbox) -> None:
     """Where KVM adds a thread to each process, one of the two limits allows a fork and not that thread."""
     deeper = f"ulimit -u {limit}; deeper() {{ (deeper; :); }}; deeper; echo ended"
