@@ -6,19 +6,21 @@ import struct
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from elftools.common.exceptions import ELFError
 from elftools.construct.core import ConstructError
 from elftools.elf.dynamic import DynamicSegment
 from elftools.elf.elffile import ELFFile
-from elftools.elf.sections import SymbolTableSection
 
 from liteshield.errors import LiteShieldError, Origin, failing_as
 
 _EXECUTABLE_SEGMENT = 1
 _EXECUTABLE_SECTION = 4
 _ABSOLUTE, _GLOBAL_DATA, _JUMP_SLOT, _RELATIVE, _INDIRECT = 1, 6, 7, 8, 37
+_UNTYPED, _FUNCTION, _INDIRECT_FUNCTION = 0, 2, 10
+_WEAK = 2
+_SYMBOL = struct.Struct("<IBxHQ8x")
 # Version 1, with 32-bit counts and 32-bit offsets from the header. Linkers write nothing else.
 _UNWIND_HEADER = b"\x01\x1b\x03\x3b"
 # pyelftools passes on whatever a damaged table makes its parsers raise.
@@ -62,6 +64,35 @@ class Image:
         return b""
 
 
+class _Symbol(NamedTuple):
+    name: str
+    kind: int
+    is_weak: bool
+    is_defined: bool
+    address: int
+
+    @property
+    def is_defined_function(self) -> bool:
+        return self.is_defined and self.kind in (_FUNCTION, _INDIRECT_FUNCTION)
+
+
+class _SymbolTable(NamedTuple):
+    """Large programs have 200,000 symbols, which pyelftools would take many seconds over."""
+
+    content: bytes
+    offset: int
+    names_offset: int
+
+    def symbol(self, number: int) -> _Symbol:
+        name, info, section, address = _SYMBOL.unpack_from(self.content, self.offset + number * _SYMBOL.size)
+        start = self.names_offset + name
+        text = self.content[start : self.content.index(0, start)].decode(errors="replace")
+        return _Symbol(text, info & 0xF, info >> 4 == _WEAK, section != 0, address)
+
+    def first(self, count: int) -> Iterator[_Symbol]:
+        return map(self.symbol, range(count))
+
+
 def read_image(path: str) -> Image:
     origin = Origin.named(path)
     if os.path.exists(path) and not os.path.isfile(path):
@@ -99,25 +130,21 @@ def _parse(elf: ELFFile, content: bytes, origin: Origin) -> Image:
             _read_dynamic(image, elf, segment, content)
     if not image.code:
         raise LiteShieldError("it holds no code that can be loaded", "scan the linked program", origin)
-    _read_sections(image, elf)
+    _read_sections(image, elf, content)
     return image
 
 
-def _read_sections(image: Image, elf: ELFFile) -> None:
+def _read_sections(image: Image, elf: ELFFile, content: bytes) -> None:
     """Sections are optional. They tell code from the constants in its segment, and name functions."""
     code = {}
     for section in elf.iter_sections():
         if section["sh_flags"] & _EXECUTABLE_SECTION:
             code[section["sh_addr"]] = image.code_at(section["sh_addr"], section["sh_size"])
-        elif isinstance(section, SymbolTableSection) and section["sh_type"] == "SHT_SYMTAB":
-            functions = filter(_is_defined_function, section.iter_symbols())
-            image.names = {symbol["st_value"]: symbol.name for symbol in functions} | image.names
+        elif section["sh_type"] == "SHT_SYMTAB":
+            table = _SymbolTable(content, section["sh_offset"], elf.get_section(section["sh_link"])["sh_offset"])
+            symbols = table.first(section["sh_size"] // _SYMBOL.size)
+            image.names = {each.address: each.name for each in symbols if each.is_defined_function} | image.names
     image.code = {start: data for start, data in code.items() if data} or image.code
-
-
-def _is_defined_function(symbol: Any) -> bool:
-    # pyelftools knows STT_GNU_IFUNC by the name of the range that it opens.
-    return symbol["st_shndx"] != "SHN_UNDEF" and symbol["st_info"]["type"] in ("STT_FUNC", "STT_LOOS")
 
 
 def _read_dynamic(image: Image, elf: ELFFile, segment: Any, content: bytes) -> None:
@@ -144,23 +171,24 @@ def _read_dynamic(image: Image, elf: ELFFile, segment: Any, content: bytes) -> N
     def table(address_tag: str, size_tag: str) -> bytes:
         return read(tags.get(address_tag, 0), tags.get(size_tag, 0))
 
-    for symbol in segment.iter_symbols():
-        if _is_defined_function(symbol) or (symbol["st_info"]["type"] == "STT_NOTYPE" and symbol["st_value"]):
-            image.exports[symbol.name].append(symbol["st_value"])
-            image.names[symbol["st_value"]] = symbol.name
-        elif symbol["st_info"]["type"] == "STT_FUNC" and symbol["st_info"]["bind"] != "STB_WEAK":
+    symbols = _SymbolTable(content, segment.get_table_offset("DT_SYMTAB")[1], segment.get_table_offset("DT_STRTAB")[1])
+    for symbol in symbols.first(segment.num_symbols()):
+        if symbol.is_defined_function or (symbol.kind == _UNTYPED and symbol.address):
+            image.exports[symbol.name].append(symbol.address)
+            image.names[symbol.address] = symbol.name
+        elif symbol.kind == _FUNCTION and not symbol.is_weak:
             image.required.add(symbol.name)
-    _read_relocations(image, segment, table("DT_RELA", "DT_RELASZ") + table("DT_JMPREL", "DT_PLTRELSZ"))
+    _read_relocations(image, symbols, table("DT_RELA", "DT_RELASZ") + table("DT_JMPREL", "DT_PLTRELSZ"))
     image.pointers += [int.from_bytes(read(slot, 8), "little") for slot in _unpack(table("DT_RELR", "DT_RELRSZ"))]
 
 
-def _read_relocations(image: Image, segment: Any, table: bytes) -> None:
+def _read_relocations(image: Image, symbols: _SymbolTable, table: bytes) -> None:
     # Large libraries have a million of these, which pyelftools would take a minute over.
     for slot, kind, symbol, addend in struct.iter_unpack("<QIIq", table):
         if kind in (_GLOBAL_DATA, _JUMP_SLOT):
-            image.slots[slot] = segment.get_symbol(symbol).name
+            image.slots[slot] = symbols.symbol(symbol).name
         elif kind == _ABSOLUTE:
-            image.pointers.append(segment.get_symbol(symbol).name)
+            image.pointers.append(symbols.symbol(symbol).name)
         elif kind in (_RELATIVE, _INDIRECT):
             image.pointers.append(addend)
 

@@ -1,4 +1,4 @@
-"""Splits a file's code into functions and disassembles them.
+"""Splits a file's code into functions and decodes them.
 
 A function runs from one known start to the next. Unwind tables also give ends, but clone's stops short of its syscall.
 """
@@ -6,15 +6,14 @@ A function runs from one known start to the next. Unwind tables also give ends, 
 import bisect
 import re
 from collections.abc import Iterator
-from typing import NamedTuple
 
-import capstone
+from iced_x86 import Decoder, FlowControl, Instruction, Mnemonic
 
 from liteshield.profile.scan.elf import Image
 
-_PADDING = ("nop", "int3")
-_NO_RETURN = ("jmp", "ret", "hlt", "ud2", "int3")
-_RELATIVE = re.compile(r"\[rip ([+-]) (\w+)\]")
+_PADDING = (Mnemonic.NOP, Mnemonic.INT3)
+_NO_RETURN = (Mnemonic.JMP, Mnemonic.RET, Mnemonic.HLT, Mnemonic.UD2, Mnemonic.INT3)
+_THROUGH_POINTERS = (FlowControl.INDIRECT_BRANCH, FlowControl.INDIRECT_CALL)
 # endbr64 and bnd are optional before `jmp [rip + offset]`.
 _STUB = re.compile(rb"(?:\xf3\x0f\x1e\xfa)?\xf2?\xff\x25(.{4})", re.DOTALL)
 _CALL = re.compile(rb"\xe8(?=(.{3}[\x00\xff]))", re.DOTALL)
@@ -23,39 +22,20 @@ _BEFORE_FUNCTION = (b"\xc3", b"\xcc", b"\x90", b"\x00")
 _FUNCTION_ALIGNMENT = 16
 
 
-class Instruction(NamedTuple):
-    address: int
-    size: int
-    mnemonic: str
-    operands: str
+def is_call(instruction: Instruction) -> bool:
+    return instruction.mnemonic == Mnemonic.CALL
 
-    @property
-    def operation(self) -> str:
-        """The mnemonic without prefixes such as lock and notrack."""
-        return self.mnemonic.rpartition(" ")[2]
 
-    @property
-    def is_branch(self) -> bool:
-        return self.operation.startswith(("j", "call", "loop", "xbegin"))
+def is_branch(instruction: Instruction) -> bool:
+    return bool(instruction.near_branch_target) or instruction.flow_control in _THROUGH_POINTERS
 
-    @property
-    def is_padding(self) -> bool:
-        return self.operation in _PADDING
 
-    @property
-    def continues(self) -> bool:
-        return self.operation not in _NO_RETURN
+def is_padding(instruction: Instruction) -> bool:
+    return instruction.mnemonic in _PADDING
 
-    @property
-    def destination(self) -> int | None:
-        """Where a direct call or jump leads."""
-        return int(self.operands, 0) if self.is_branch and re.fullmatch(r"0x\w+|\d", self.operands) else None
 
-    @property
-    def reference(self) -> int | None:
-        """The address of an operand that is relative to the instruction."""
-        found = _RELATIVE.search(self.operands)
-        return self.address + self.size + int(found[1] + found[2], 0) if found else None
+def continues(instruction: Instruction) -> bool:
+    return instruction.mnemonic not in _NO_RETURN
 
 
 class Functions:
@@ -65,21 +45,23 @@ class Functions:
         if guess_starts:
             starts.update(_called_addresses(image))
         self.starts = sorted(start for start in starts if image.code_at(start, 1))
-        self._disassembler = capstone.Cs(capstone.CS_ARCH_X86, capstone.CS_MODE_64)
-        self._disassembler.skipdata = True
 
     def start_of(self, address: int) -> int:
         return self.starts[bisect.bisect_right(self.starts, address) - 1]
 
     def decode(self, start: int) -> list[Instruction]:
-        """The instructions from `start` to the next function."""
+        """The instructions from `start` to the next function. A byte that starts none is an invalid one."""
         following = bisect.bisect_right(self.starts, start)
         size = self.starts[following] - start if following < len(self.starts) else 1 << 62
-        decoded = list(map(Instruction._make, self._disassembler.disasm_lite(self._image.code_at(start, size), start)))
+        code = self._image.code_at(start, size)
+        decoded = list(Decoder(64, code, ip=start))
+        if all(decoded):
+            return decoded
+        decoded = list(_skipping_bad_bytes(code, start))
         end = start + self._image.unwound.get(start, size)
         # Assembly keeps tables between its functions, and they show themselves by not decoding.
-        if any(instruction.mnemonic == ".byte" and instruction.address >= end for instruction in decoded):
-            return [instruction for instruction in decoded if instruction.address < end]
+        if any(instruction.is_invalid and instruction.ip >= end for instruction in decoded):
+            return [instruction for instruction in decoded if instruction.ip < end]
         return decoded
 
     def stub_slot(self, address: int) -> int | None:
@@ -87,6 +69,18 @@ class Functions:
         found = _STUB.match(self._image.code_at(address, 11))
         slot = address + found.end() + int.from_bytes(found[1], "little", signed=True) if found else None
         return slot if slot in self._image.slots else None
+
+
+def _skipping_bad_bytes(code: bytes, start: int) -> Iterator[Instruction]:
+    """The decoder itself would skip all that it has read, and with it the start of what follows."""
+    decoder = Decoder(64, code, ip=start)
+    for instruction in decoder:
+        if instruction.is_invalid:
+            address = instruction.ip
+            instruction.len = 1
+            instruction.next_ip = decoder.ip = address + 1
+            decoder.position = address + 1 - start
+        yield instruction
 
 
 def _called_addresses(image: Image) -> Iterator[int]:

@@ -8,7 +8,9 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from liteshield.profile.scan.functions import Instruction
+from iced_x86 import Instruction, Register
+
+from liteshield.profile.scan.functions import continues, is_branch, is_call, is_padding
 from liteshield.profile.scan.operands import Storage, sources
 from liteshield.profile.scan.reachability import CallGraph, Location, Site
 
@@ -30,21 +32,21 @@ class _Flow:
     """The ways between the instructions of one function."""
 
     def __init__(self, instructions: Sequence[Instruction]) -> None:
-        self.at = {instruction.address: instruction for instruction in instructions}
+        self.at = {instruction.ip: instruction for instruction in instructions}
         self.before: dict[int, list[int]] = defaultdict(list)
         self.switches = []
         live = True
         for instruction in instructions:
             # Padding after a jump leads nowhere, unless something jumps to it.
-            live = live or not instruction.is_padding or instruction.address in self.before
-            if instruction.is_branch and instruction.operation != "call":
-                if instruction.destination is not None:
-                    self.before[instruction.destination].append(instruction.address)
-                elif instruction.reference is None:
-                    self.switches.append(instruction.address)
-            live = live and instruction.continues
+            live = live or not is_padding(instruction) or instruction.ip in self.before
+            if is_branch(instruction) and not is_call(instruction):
+                if instruction.near_branch_target:
+                    self.before[instruction.near_branch_target].append(instruction.ip)
+                elif not instruction.is_ip_rel_memory_operand:
+                    self.switches.append(instruction.ip)
+            live = live and continues(instruction)
             if live:
-                self.before[instruction.address + instruction.size].append(instruction.address)
+                self.before[instruction.next_ip].append(instruction.ip)
 
 
 class _Tracer:
@@ -54,7 +56,7 @@ class _Tracer:
         self._flows: dict[Location, _Flow] = {}
 
     def trace(self) -> Numbers:
-        pending = [(site, Storage("rax")) for site in self._graph.syscalls]
+        pending = [(site, Storage(Register.RAX)) for site in self._graph.syscalls]
         seen = set(pending)
         while pending:
             for earlier in self._step_back(*pending.pop()):
@@ -72,7 +74,7 @@ class _Tracer:
     def _step_back(self, site: Site, storage: Storage) -> Iterator[tuple[Site, Storage]]:
         """From the value in `storage` just before `site`, to the same before each instruction that leads there."""
         flow, location = self._flow(site), Location(site.image, site.address)
-        entries = self._graph.entries.get(location, [])
+        entries = self._graph.entries(location)
         local = flow.before.get(site.address, [])
         if location in self._graph.address_taken or (site.address == site.function and not entries):
             if self._is_function(location):
@@ -82,10 +84,10 @@ class _Tracer:
         for address in local:
             yield from self._through(site._replace(address=address), storage)
         for entry in entries:
-            if self._flow(entry).at[entry.address].operation != "call":
+            if not is_call(self._flow(entry).at[entry.address]):
                 yield from self._through(entry, storage)
-            elif storage.register == "rsp" and storage.offset is not None:
-                yield entry, Storage("rsp", storage.offset - 8)
+            elif storage.register == Register.RSP and storage.offset is not None:
+                yield entry, Storage(Register.RSP, storage.offset - 8)
             else:
                 yield entry, storage
 
@@ -101,7 +103,7 @@ class _Tracer:
             elif source is None or abs(source.offset or 0) > _MAX_FRAME:
                 self.numbers.computed.add(site)
             # Nothing lives below the red zone, so such a path runs on from a call that never returns.
-            elif source.register != "rsp" or (source.offset or 0) >= -_RED_ZONE:
+            elif source.register != Register.RSP or (source.offset or 0) >= -_RED_ZONE:
                 yield site, source
 
 
