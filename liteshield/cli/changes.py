@@ -1,19 +1,21 @@
 """The `changes` commands. A confined child does their work, and whatever it reports is escaped here."""
 
-from typing import Annotated, Any
+from typing import Any
 
-import typer
+import click
 
-from liteshield.cli.options import Format, FormatOption
+from liteshield.cli.options import Format, Group, format_option
 from liteshield.cli.output import harmless, note, print_json, write_output
 
-app = typer.Typer(name="changes", help="Show or keep what a run wrote to its overlays.", rich_markup_mode=None)
+app = Group("changes", help="Show or keep what a run wrote to its overlays.")
 
-_Directory = Annotated[str, typer.Argument(metavar="DIR", help="The folder that `run --changes` wrote.")]
+_directory_argument = click.argument("directory", metavar="DIR", help="The folder that `run --changes` wrote.")
 
 
 @app.command("list")
-def list_changes(directory: _Directory, output_format: FormatOption = Format.TEXT) -> None:
+@_directory_argument
+@format_option
+def list_changes(directory: str, output_format: Format) -> None:
     """List the paths that were added, modified and deleted."""
     from liteshield.changes.confined import work_on_changes
     from liteshield.cli.changes_text import report_data, report_list
@@ -34,7 +36,8 @@ def list_changes(directory: _Directory, output_format: FormatOption = Format.TEX
 
 
 @app.command()
-def diff(directory: _Directory) -> None:
+@_directory_argument
+def diff(directory: str) -> None:
     """Show how the files differ from the source's, as a unified diff."""
     from liteshield.changes.confined import work_on_changes
     from liteshield.cli.changes_text import report_diff
@@ -43,7 +46,8 @@ def diff(directory: _Directory) -> None:
 
 
 @app.command()
-def apply(directory: _Directory) -> None:
+@_directory_argument
+def apply(directory: str) -> None:
     """Make the changes in the source, except those in .git.
 
     If one of the paths has also changed in the source since the run began, nothing is changed. An apply that

@@ -1,99 +1,86 @@
-"""The commands and their options. Each imports what it needs when it runs, to keep `run` quick to start."""
+"""The commands and their options. Each imports what it needs when it runs, so that none pays for another."""
 
-from typing import Annotated
-
-import typer
+import click
+from click.exceptions import Exit
 
 from liteshield.cli import changes, compose, host_profile, profile, volume
-from liteshield.cli import review as review
 from liteshield.cli.lint import lint
-from liteshield.cli.options import AuditOption, EventsOption, Format, FormatOption, PolicyArgument
+from liteshield.cli.options import Format, Group, audit_option, events_option, format_option, policy_argument
 from liteshield.cli.output import print_json
 from liteshield.cli.switch import switch
 
-app = typer.Typer(add_completion=False, rich_markup_mode=None, context_settings={"help_option_names": ["-h", "--help"]})
-app.add_typer(profile.app)
-app.add_typer(compose.app)
-app.add_typer(changes.app)
-app.add_typer(volume.app)
-app.add_typer(host_profile.app)
+_policies_option = click.option(
+    "--policy", "-p", "policies", metavar="POLICY", multiple=True, help="A policy file or preset. Later ones win."
+)
+_report_option = click.option(
+    "--report", metavar="FILE", help="Write how the workload ended and what it used, as JSON."
+)
+_host_user_option = click.option("--host-user", metavar="NAME", help="When started by root, act on the host as NAME.")
 
 
-_Policies = Annotated[
-    list[str] | None, typer.Option("--policy", "-p", metavar="POLICY", help="A policy file or preset. Later ones win.")
-]
-_Report = Annotated[
-    str | None, typer.Option("--report", metavar="FILE", help="Write how the workload ended and what it used, as JSON.")
-]
-_HostUser = Annotated[
-    str | None, typer.Option("--host-user", metavar="NAME", help="When started by root, act on the host as NAME.")
-]
-
-
-def _print_version(asked: bool) -> None:
-    if asked:
-        from importlib.metadata import version
-
-        print(f"liteshield {version('liteshield')}")
-        raise typer.Exit
-
-
-@app.callback()
-def _options(
-    _version: Annotated[
-        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
-    ] = False,
-) -> None:
+@click.group(cls=Group, context_settings={"help_option_names": ["-h", "--help"], "show_default": True})
+@click.version_option(package_name="liteshield", message="liteshield %(version)s", help="Print the version.")
+def app() -> None:
     """Run Linux programs from a YAML policy, behind a thin host interface."""
 
 
 @app.command(context_settings={"allow_interspersed_args": False})
+@click.argument("command", metavar="[CMD]...", nargs=-1, help="Replaces the policy's command.")
+@_policies_option
+@click.option("--engine", metavar="ENGINE", help="userspace, host or kvm.")
+@click.option(
+    "--volume",
+    "-v",
+    "volumes",
+    metavar="SRC:DST[:ro|rw|overlay]",
+    multiple=True,
+    help="Mount a host path, read-only by default.",
+)
+@click.option(
+    "--hide", "hidden", metavar="PATTERN", multiple=True, help="Hide what matches in the mounts, as in .gitignore."
+)
+@click.option(
+    "--env", "-e", "variables", metavar="K[=V]", multiple=True, help="Set a variable, or pass the caller's in."
+)
+@click.option("--workdir", "-w", metavar="DIR", help="Where CMD starts.")
+@click.option(
+    "--publish", "ports", metavar="[IP:]HOST_PORT:PORT", multiple=True, help="Publish a port. Add /udp for UDP."
+)
+@click.option("--allow", "destinations", metavar="HOST:PORT", multiple=True, help="Allow an address, CIDR or name.")
+@click.option(
+    "--ceiling", "ceilings", metavar="POLICY", multiple=True, help="Refuse to start with more than POLICY permits."
+)
+@audit_option
+@events_option
+@click.option("--timeout", metavar="T", help="End the workload after T, as in 30s, and exit with 124.")
+@_report_option
+@_host_user_option
+@click.option("--changes", "changes_folder", metavar="DIR", help="Keep what is written to overlays, for `changes`.")
+@click.option("--resume", is_flag=True, help="Continue from what --changes DIR holds.")
+@click.option("--trace", is_flag=True, help="Print each syscall to standard error.")
+@click.option("--gdb", metavar="SOCKET", help="Wait for GDB on a Unix socket (engine: kvm).")
+@click.pass_context
 def run(
-    context: typer.Context,
-    command: Annotated[list[str] | None, typer.Argument(metavar="CMD", help="Replaces the policy's command.")] = None,
-    policies: _Policies = None,
-    engine: Annotated[str | None, typer.Option("--engine", metavar="ENGINE", help="userspace, host or kvm.")] = None,
-    volumes: Annotated[
-        list[str] | None,
-        typer.Option(
-            "--volume", "-v", metavar="SRC:DST[:ro|rw|overlay]", help="Mount a host path, read-only by default."
-        ),
-    ] = None,
-    hidden: Annotated[
-        list[str] | None,
-        typer.Option("--hide", metavar="PATTERN", help="Hide what matches in the mounts, as in .gitignore."),
-    ] = None,
-    variables: Annotated[
-        list[str] | None, typer.Option("--env", "-e", metavar="K[=V]", help="Set a variable, or pass the caller's in.")
-    ] = None,
-    workdir: Annotated[str | None, typer.Option("--workdir", "-w", metavar="DIR", help="Where CMD starts.")] = None,
-    ports: Annotated[
-        list[str] | None,
-        typer.Option("--publish", metavar="[IP:]HOST_PORT:PORT", help="Publish a port. Add /udp for UDP."),
-    ] = None,
-    destinations: Annotated[
-        list[str] | None, typer.Option("--allow", metavar="HOST:PORT", help="Allow an address, CIDR or name.")
-    ] = None,
-    ceilings: Annotated[
-        list[str] | None,
-        typer.Option("--ceiling", metavar="POLICY", help="Refuse to start with more than POLICY permits."),
-    ] = None,
-    audit: AuditOption = False,
-    events: EventsOption = None,
-    timeout: Annotated[
-        str | None,
-        typer.Option("--timeout", metavar="T", help="End the workload after T, as in 30s, and exit with 124."),
-    ] = None,
-    report: _Report = None,
-    host_user: _HostUser = None,
-    changes_folder: Annotated[
-        str | None, typer.Option("--changes", metavar="DIR", help="Keep what is written to overlays, for `changes`.")
-    ] = None,
-    resume: Annotated[bool, typer.Option("--resume", help="Continue from what --changes DIR holds.")] = False,
-    trace: Annotated[bool, typer.Option("--trace", help="Print each syscall to standard error.")] = False,
-    gdb: Annotated[
-        str | None, typer.Option("--gdb", metavar="SOCKET", help="Wait for GDB on a Unix socket (engine: kvm).")
-    ] = None,
+    context: click.Context,
+    command: tuple[str, ...],
+    policies: tuple[str, ...],
+    engine: str | None,
+    volumes: tuple[str, ...],
+    hidden: tuple[str, ...],
+    variables: tuple[str, ...],
+    workdir: str | None,
+    ports: tuple[str, ...],
+    destinations: tuple[str, ...],
+    ceilings: tuple[str, ...],
+    audit: bool,
+    events: str | None,
+    timeout: str | None,
+    report: str | None,
+    host_user: str | None,
+    changes_folder: str | None,
+    resume: bool,
+    trace: bool,
+    gdb: str | None,
 ) -> None:
     """Run one workload in a sandbox.
 
@@ -122,17 +109,17 @@ def run(
             *stated,
             *flags.scalar("--engine", "engine", engine),
             *flags.scalar("-w", "workdir", workdir),
-            *map(flags.volume, volumes or ()),
-            *(flags.variable(text, environment) for text in variables or ()),
-            *flags.network(ports or (), destinations or (), stated),
+            *map(flags.volume, volumes),
+            *(flags.variable(text, environment) for text in variables),
+            *flags.network(ports, destinations, stated),
             *flags.timeout(timeout),
             *flags.scalar("--events", "watch_files", None if events is None else "true"),
             *flags.command(command),
         ]
-        policy = flags.hiding(hidden or (), merge(layers))
+        policy = flags.hiding(hidden, merge(layers))
         plan = compile_audit(policy) if audit else compile_policy(policy)
         writers.update(writable.writers_of(plan))
-        for ceiling in ceilings or ():
+        for ceiling in ceilings:
             from liteshield.review.compare.ceiling import enforce_ceiling
 
             enforce_ceiling(plan, compile_policy(merge(load_layers([ceiling]))))
@@ -165,12 +152,11 @@ def run(
 
 
 @app.command("compile")
-def compile_bundle(
-    policy: PolicyArgument,
-    output: Annotated[str, typer.Option("--output", "-o", metavar="DIR", help="The bundle's folder.")],
-    report: _Report = None,
-    host_user: _HostUser = None,
-) -> None:
+@policy_argument
+@click.option("--output", "-o", metavar="DIR", required=True, help="The bundle's folder.")
+@_report_option
+@_host_user_option
+def compile_bundle(policy: str, output: str, report: str | None, host_user: str | None) -> None:
     """Write a bundle that starts without Python.
 
     Prints the bundle's digest. Start it with DIR/run [CMD...]. --report and --host-user apply to each start.
@@ -181,7 +167,7 @@ def compile_bundle(
     from liteshield.system import host_facts
 
     if not output:
-        raise typer.BadParameter("it is empty", param_hint="-o")
+        raise click.BadParameter("it is empty", param_hint="-o")
     with host_facts.Collector() as facts:
         plan = with_options(compile_policy(load_policy(policy)), report, host_user, to_launch=False)
     # Whatever the bundle takes a copy of. Its launcher sees to the rest, where it runs.
@@ -194,10 +180,9 @@ def compile_bundle(
 
 
 @app.command()
-def explain(
-    policy: Annotated[str, typer.Argument(metavar="POLICY", help="A policy file, a preset or a composition.")],
-    output_format: FormatOption = Format.TEXT,
-) -> None:
+@click.argument("policy", metavar="POLICY", help="A policy file, a preset or a composition.")
+@format_option
+def explain(policy: str, output_format: Format) -> None:
     """Show what a policy or a composition lets its workloads reach."""
     import liteshield
     from liteshield.policy.composition import is_composition
@@ -227,12 +212,14 @@ def _explain_composition(path: str, output_format: Format) -> None:
         print_composition(define(composition))
 
 
-app.command()(lint)
-app.command()(switch)
+app.add_command(lint)
+app.add_command(switch)
 
 
 @app.command()
-def doctor(policies: _Policies = None, output_format: FormatOption = Format.TEXT) -> None:
+@_policies_option
+@format_option
+def doctor(policies: tuple[str, ...], output_format: Format) -> None:
     """Check this host, and say how to fix it.
 
     With -p, also check the policy's mount sources, ports, secrets and limits.
@@ -250,7 +237,7 @@ def doctor(policies: _Policies = None, output_format: FormatOption = Format.TEXT
         from liteshield.cli.doctor_text import print_checks
 
         print_checks(checks)
-    raise typer.Exit(0 if ready else 1)
+    raise Exit(0 if ready else 1)
 
 
 @app.command("include-dir")
@@ -262,10 +249,13 @@ def include_dir() -> None:
 
 
 @app.command()
-def schema(
-    composition: Annotated[bool, typer.Option("--composition", help="Print a composition's instead.")] = False,
-) -> None:
+@click.option("--composition", is_flag=True, help="Print a composition's instead.")
+def schema(composition: bool) -> None:
     """Print the policy's JSON Schema, for editors."""
     from liteshield.policy.schema import composition_schema, policy_schema
 
     print_json(composition_schema() if composition else policy_schema())
+
+
+for group in (profile.app, compose.app, changes.app, volume.app, host_profile.app):
+    app.add_command(group)

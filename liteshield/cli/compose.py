@@ -2,11 +2,12 @@
 
 import sys
 from enum import StrEnum
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
-import typer
+import click
+from click.exceptions import Exit
 
-from liteshield.cli.options import AuditOption, EventsOption, Format, FormatOption, OutputOption
+from liteshield.cli.options import EnumChoice, Format, Group, audit_option, events_option, format_option, output_option
 from liteshield.cli.output import deliver, output_file, print_json
 
 if TYPE_CHECKING:
@@ -14,66 +15,56 @@ if TYPE_CHECKING:
 
 _EXEC_FAILED = 125
 
-app = typer.Typer(name="compose", rich_markup_mode=None, no_args_is_help=True)
-
 
 class Document(StrEnum):
     YAML = "yaml"
     JSON = "json"
 
 
-_Names = Annotated[list[str] | None, typer.Argument(metavar="NAME", help="Workloads; all by default.")]
+_names_argument = click.argument("names", metavar="[NAME]...", nargs=-1, help="Workloads; all by default.")
 
 
-@app.callback()
-def _options(
-    context: typer.Context,
-    file: Annotated[
-        str | None, typer.Option("--file", "-f", metavar="FILE", help="The composition; liteshield.yaml by default.")
-    ] = None,
-    name: Annotated[
-        str | None, typer.Option("--name", "-n", metavar="NAME", help="Its name, in place of the file's.")
-    ] = None,
-    state: Annotated[
-        str | None,
-        typer.Option("--state-dir", metavar="DIR", envvar="LITESHIELD_STATE_DIR", help="Its socket and logs."),
-    ] = None,
-) -> None:
+@click.group("compose", cls=Group)
+@click.option("--file", "-f", metavar="FILE", help="The composition; liteshield.yaml by default.")
+@click.option("--name", "-n", metavar="NAME", help="Its name, in place of the file's.")
+@click.option(
+    "--state-dir", "state", metavar="DIR", envvar="LITESHIELD_STATE_DIR", show_envvar=True, help="Its socket and logs."
+)
+@click.pass_context
+def app(context: click.Context, file: str | None, name: str | None, state: str | None) -> None:
     """Run several workloads together, each in its own sandbox."""
     from liteshield.cli.compose_target import Target
 
     for option, value in (("--file", file), ("--name", name), ("--state-dir", state)):
         if value == "":
-            raise typer.BadParameter("it is empty", param_hint=option)
+            raise click.BadParameter("it is empty", param_hint=option)
     context.obj = Target(file, name, state)
 
 
-def _target(context: typer.Context) -> "Target":
+def _target(context: click.Context) -> "Target":
     target: Target = context.obj
     return target
 
 
 @app.command()
-def up(
-    context: typer.Context,
-    detach: Annotated[bool, typer.Option("--detach", "-d", help="Return once all are healthy.")] = False,
-    audit: AuditOption = False,
-    events: EventsOption = None,
-    host_user: Annotated[
-        str | None, typer.Option("--host-user", metavar="NAME", help="As root, have the sandboxes act as this user.")
-    ] = None,
-) -> None:
+@click.option("--detach", "-d", is_flag=True, help="Return once all are healthy.")
+@audit_option
+@events_option
+@click.option("--host-user", metavar="NAME", help="As root, have the sandboxes act as this user.")
+@click.pass_context
+def up(context: click.Context, detach: bool, audit: bool, events: str | None, host_user: str | None) -> None:
     """Start the workloads in order, and wait until they are healthy.
 
     Without -d, stay and print their output until interrupted. If one fails to start, all are stopped again.
     """
     from liteshield.cli.compose_up import bring_up
 
-    raise typer.Exit(bring_up(_target(context), detach, audit, events, host_user))
+    raise Exit(bring_up(_target(context), detach, audit, events, host_user))
 
 
 @app.command()
-def down(context: typer.Context) -> None:
+@click.pass_context
+def down(context: click.Context) -> None:
     """Stop the workloads, each before those that it depends on."""
     from liteshield.cli.compose_text import follow_change
 
@@ -85,11 +76,10 @@ def down(context: typer.Context) -> None:
 
 
 @app.command()
-def ps(
-    context: typer.Context,
-    output_format: FormatOption = Format.TEXT,
-    check: Annotated[bool, typer.Option("--check", help="Exit with 1 unless all are healthy or finished.")] = False,
-) -> None:
+@format_option
+@click.option("--check", is_flag=True, help="Exit with 1 unless all are healthy or finished.")
+@click.pass_context
+def ps(context: click.Context, output_format: Format, check: bool) -> None:
     """List the workloads, with their health, CPU time, memory and denials."""
     target = _target(context)
     connection = target.state.ask("ps")
@@ -103,31 +93,27 @@ def ps(
         print_table(rows)
     else:
         print(f"{target.name} is not up", file=sys.stderr)
-    raise typer.Exit(1 if check and not (rows and all(row["ready"] for row in rows)) else 0)
+    raise Exit(1 if check and not (rows and all(row["ready"] for row in rows)) else 0)
 
 
 @app.command()
-def logs(
-    context: typer.Context,
-    names: _Names = None,
-    follow: Annotated[bool, typer.Option("--follow", "-f", help="Go on until the composition is down.")] = False,
-    tail: Annotated[
-        int | None, typer.Option("--tail", metavar="N", min=0, help="Only each workload's last N lines.")
-    ] = None,
-    timestamps: Annotated[bool, typer.Option("--timestamps", "-t", help="Show when each line came.")] = False,
-) -> None:
+@_names_argument
+@click.option("--follow", "-f", is_flag=True, help="Go on until the composition is down.")
+@click.option("--tail", metavar="N", type=click.IntRange(min=0), help="Only each workload's last N lines.")
+@click.option("--timestamps", "-t", is_flag=True, help="Show when each line came.")
+@click.pass_context
+def logs(context: click.Context, names: tuple[str, ...], follow: bool, tail: int | None, timestamps: bool) -> None:
     """Print the workloads' output. It is kept until the next `up`."""
     from liteshield.cli.compose_logs import print_logs
 
-    print_logs(_target(context), names or [], follow, tail, timestamps)
+    print_logs(_target(context), names, follow, tail, timestamps)
 
 
 @app.command("exec", context_settings={"allow_interspersed_args": False})
-def execute(
-    context: typer.Context,
-    name: Annotated[str, typer.Argument(metavar="NAME", help="A running workload.")],
-    command: Annotated[list[str], typer.Argument(metavar="CMD", help="The program and its arguments.")],
-) -> None:
+@click.argument("name", metavar="NAME", help="A running workload.")
+@click.argument("command", metavar="CMD...", nargs=-1, required=True, help="The program and its arguments.")
+@click.pass_context
+def execute(context: click.Context, name: str, command: tuple[str, ...]) -> None:
     """Run a command with a workload's files, network and secrets.
 
     Exits with the command's code, or 125 if LiteShield fails.
@@ -141,35 +127,37 @@ def execute(
     except (LiteShieldError, OSError) as error:
         print(error if isinstance(error, LiteShieldError) else LiteShieldError(str(error)), file=sys.stderr)
         status = _EXEC_FAILED
-    raise typer.Exit(status)
+    raise Exit(status)
 
 
 @app.command()
-def kill(
-    context: typer.Context,
-    names: Annotated[list[str], typer.Argument(metavar="NAME", help="Workloads.")],
-    signal: Annotated[str, typer.Option("--signal", "-s", metavar="SIG", help="The signal.")] = "KILL",
-) -> None:
+@click.argument("names", metavar="NAME...", nargs=-1, required=True, help="Workloads.")
+@click.option("--signal", "-s", metavar="SIG", default="KILL", help="The signal.")
+@click.pass_context
+def kill(context: click.Context, names: tuple[str, ...], signal: str) -> None:
     """Send workloads a signal. Their `restart` stays in force."""
     from liteshield.policy.values import parse_signal
 
     try:
         number = parse_signal(signal)
     except ValueError as error:
-        raise typer.BadParameter("; ".join(error.args), param_hint="--signal") from None
+        raise click.BadParameter("; ".join(error.args), param_hint="--signal") from None
     _target(context).ask("kill", names=names, signal=number).result()
 
 
 @app.command()
-def restart(context: typer.Context, names: _Names = None) -> None:
+@_names_argument
+@click.pass_context
+def restart(context: click.Context, names: tuple[str, ...]) -> None:
     """Stop workloads and start them again as they were defined, and wait until they are healthy."""
     from liteshield.cli.compose_text import follow_change
 
-    follow_change(_target(context).ask("restart", names=names or []))
+    follow_change(_target(context).ask("restart", names=names))
 
 
 @app.command()
-def reload(context: typer.Context) -> None:
+@click.pass_context
+def reload(context: click.Context) -> None:
     """Apply the file to the running composition, touching only what changed.
 
     Everything is validated first. If a workload then fails, the previous definitions are put back.
@@ -185,10 +173,11 @@ def reload(context: typer.Context) -> None:
 
 
 @app.command()
-def config(
-    context: typer.Context,
-    output_format: Annotated[Document, typer.Option("--format", help="The output's format.")] = Document.YAML,
-) -> None:
+@click.option(
+    "--format", "output_format", type=EnumChoice(Document), default=Document.YAML.value, help="The output's format."
+)
+@click.pass_context
+def config(context: click.Context, output_format: Document) -> None:
     """Validate the composition, and print it with `extends` and the defaults worked in."""
     import json
 
@@ -206,22 +195,25 @@ def config(
 
 
 @app.command()
+@output_option
+@click.option("--user", metavar="NAME", help="Run all of it as this user.")
+@click.option("--host-user", metavar="NAME", help="Stay root, and pass this to `up`.")
+@audit_option
+@events_option
+@click.option("--installed-at", metavar="FILE", help="Where the composition will be.")
+@click.option("--executable", metavar="PATH", help="The liteshield to run; this one by default.")
+@click.option("--user-manager", is_flag=True, help="For `systemctl --user`.")
+@click.pass_context
 def unit(
-    context: typer.Context,
-    output: OutputOption = None,
-    user: Annotated[str | None, typer.Option("--user", metavar="NAME", help="Run all of it as this user.")] = None,
-    host_user: Annotated[
-        str | None, typer.Option("--host-user", metavar="NAME", help="Stay root, and pass this to `up`.")
-    ] = None,
-    audit: AuditOption = False,
-    events: EventsOption = None,
-    installed_at: Annotated[
-        str | None, typer.Option("--installed-at", metavar="FILE", help="Where the composition will be.")
-    ] = None,
-    executable: Annotated[
-        str | None, typer.Option("--executable", metavar="PATH", help="The liteshield to run; this one by default.")
-    ] = None,
-    user_manager: Annotated[bool, typer.Option("--user-manager", help="For `systemctl --user`.")] = False,
+    context: click.Context,
+    output: str | None,
+    user: str | None,
+    host_user: str | None,
+    audit: bool,
+    events: str | None,
+    installed_at: str | None,
+    executable: str | None,
+    user_manager: bool,
 ) -> None:
     """Print a systemd unit that keeps the composition up. Install it as liteshield-NAME.service."""
     from liteshield.cli.compose_target import absolute
@@ -229,7 +221,7 @@ def unit(
     from liteshield.compose.unit import Unit, render_unit
 
     if [user is not None, host_user is not None, user_manager].count(True) > 1:
-        raise typer.BadParameter("give only one", param_hint="--user, --host-user and --user-manager")
+        raise click.BadParameter("give only one", param_hint="--user, --host-user and --user-manager")
     target = _target(context)
     file = output_file(output, [target.file])
     define(target.composition)

@@ -15,7 +15,7 @@ _FROM_TERMINAL = (signal.SIGINT, signal.SIGQUIT, signal.SIGWINCH)
 _FROM_OTHERS = (signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2)
 
 
-def execute(target: Target, name: str, command: list[str]) -> int:
+def execute(target: Target, name: str, command: tuple[str, ...]) -> int:
     fill_standard_streams()
     on_terminal = any(map(os.isatty, (0, 1, 2)))
     environment = {"TERM": os.environ["TERM"]} if on_terminal and "TERM" in os.environ else {}

@@ -45,7 +45,7 @@ class LogPrinter:
         return prefix + " "
 
 
-def print_logs(target: Target, names: list[str], follow: bool, tail: int | None, timestamps: bool) -> None:
+def print_logs(target: Target, names: tuple[str, ...], follow: bool, tail: int | None, timestamps: bool) -> None:
     from liteshield.compose.log_reader import read_stored
 
     if not target.state.check():

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import typer
+import click
 
 from liteshield.compose.state import State
 from liteshield.errors import LiteShieldError
@@ -86,4 +86,4 @@ class Target:
         try:
             return parse_name(self._given_name)
         except ValueError as error:
-            raise typer.BadParameter("; ".join(error.args), param_hint="--name") from None
+            raise click.BadParameter("; ".join(error.args), param_hint="--name") from None

@@ -3,11 +3,11 @@
 import os
 import sys
 from enum import StrEnum
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
-import typer
+import click
 
-from liteshield.cli.options import OutputOption, PolicyArgument
+from liteshield.cli.options import EnumChoice, output_option, policy_argument
 from liteshield.cli.output import deliver, output_file
 
 if TYPE_CHECKING:
@@ -36,14 +36,12 @@ def _deliver(conversion: "Conversion", output: str | None) -> None:
         print(note, file=sys.stderr)
 
 
-def import_profile(
-    file: Annotated[str, typer.Argument(metavar="FILE", help="Another tool's profile.")],
-    source: Annotated[Source | None, typer.Option("--from", help="Its format; detected by default.")] = None,
-    document: Annotated[
-        str | None, typer.Option("--document", metavar="NAME|N", help="Which profile, if the file holds several.")
-    ] = None,
-    output: OutputOption = None,
-) -> None:
+@click.command("import")
+@click.argument("file", metavar="FILE", help="Another tool's profile.")
+@click.option("--from", "source", type=EnumChoice(Source), help="Its format; detected by default.")
+@click.option("--document", metavar="NAME|N", help="Which profile, if the file holds several.")
+@output_option
+def import_profile(file: str, source: Source | None, document: str | None, output: str | None) -> None:
     """Translate another tool's profile into a policy.
 
     Lists whatever the policy permits more or less of, and whatever has no counterpart.
@@ -54,15 +52,12 @@ def import_profile(
     _deliver(import_file(file, source, document), output)
 
 
-def export_profile(
-    policy: PolicyArgument,
-    target: Annotated[Target, typer.Option("--to", help="The format.")],
-    listener: Annotated[
-        str | None,
-        typer.Option("--listener", metavar="SOCKET", help="With --to oci: where `liteshield switch` listens."),
-    ] = None,
-    output: OutputOption = None,
-) -> None:
+@click.command("export")
+@policy_argument
+@click.option("--to", "target", type=EnumChoice(Target), required=True, help="The format.")
+@click.option("--listener", metavar="SOCKET", help="With --to oci: where `liteshield switch` listens.")
+@output_option
+def export_profile(policy: str, target: Target, listener: str | None, output: str | None) -> None:
     """Translate a policy into another tool's profile.
 
     Lists whatever the profile permits more or less of.
@@ -71,7 +66,7 @@ def export_profile(
     from liteshield.profile.formats.exporter import export_plan
 
     if listener is not None and (target is not Target.OCI or not listener):
-        raise typer.BadParameter("it takes the path of a socket, and --to oci", param_hint="--listener")
+        raise click.BadParameter("it takes the path of a socket, and --to oci", param_hint="--listener")
     output = output_file(output, [policy])
     path = None if listener is None else os.path.abspath(listener)
     _deliver(export_plan(compile_policy(load_policy(policy)), target, path), output)

@@ -1,9 +1,8 @@
 """The `host-profile` commands."""
 
-from typing import Annotated
+import click
 
-import typer
-
+from liteshield.cli.options import Group
 from liteshield.cli.output import deliver
 
 _HELP = """Print a profile for a host that blocks user namespaces.
@@ -22,19 +21,16 @@ For a container, on its host. Without AppArmor, leave out what names it:
       --security-opt apparmor=liteshield-container IMAGE liteshield doctor
 """
 
-app = typer.Typer(name="host-profile", help=_HELP, rich_markup_mode=None, add_completion=False)
+app = Group("host-profile", help=_HELP)
 
 
 @app.command()
-def apparmor(
-    bundles: Annotated[
-        list[str] | None, typer.Option("--bundle", metavar="DIR", help="Cover this bundle too. Repeat it for more.")
-    ] = None,
-) -> None:
+@click.option("--bundle", "bundles", metavar="DIR", multiple=True, help="Cover this bundle too. Repeat it for more.")
+def apparmor(bundles: tuple[str, ...]) -> None:
     """The AppArmor profile for this installation."""
     from liteshield.host_profiles import launcher_apparmor
 
-    deliver(launcher_apparmor(bundles or ()), None)
+    deliver(launcher_apparmor(bundles), None)
 
 
 @app.command("container-seccomp")

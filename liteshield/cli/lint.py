@@ -2,10 +2,11 @@
 
 import sys
 from enum import StrEnum
-from typing import Annotated
 
-import typer
+import click
+from click.exceptions import Exit
 
+from liteshield.cli.options import EnumChoice
 from liteshield.cli.output import counted, escape_what_the_locale_lacks
 
 
@@ -16,16 +17,16 @@ class Report(StrEnum):
     GITHUB = "github"
 
 
+@click.command()
+@click.argument(
+    "paths", metavar="PATH...", nargs=-1, required=True, help="Policies, compositions, or folders to search."
+)
+@click.option("--format", "report", type=EnumChoice(Report), default=Report.TEXT.value, help="The output's format.")
+@click.option("--strict", is_flag=True, help="Fail on warnings too.")
+@click.option("--config", "configs", metavar="FILE", multiple=True, help="Set severities and forbid suppressions.")
+@click.option("--ceiling", "ceilings", metavar="POLICY", multiple=True, help="Fail whatever permits more than POLICY.")
 def lint(
-    paths: Annotated[list[str], typer.Argument(metavar="PATH", help="Policies, compositions, or folders to search.")],
-    report: Annotated[Report, typer.Option("--format", help="The output's format.")] = Report.TEXT,
-    strict: Annotated[bool, typer.Option("--strict", help="Fail on warnings too.")] = False,
-    configs: Annotated[
-        list[str] | None, typer.Option("--config", metavar="FILE", help="Set severities and forbid suppressions.")
-    ] = None,
-    ceilings: Annotated[
-        list[str] | None, typer.Option("--ceiling", metavar="POLICY", help="Fail whatever permits more than POLICY.")
-    ] = None,
+    paths: tuple[str, ...], report: Report, strict: bool, configs: tuple[str, ...], ceilings: tuple[str, ...]
 ) -> None:
     """Find what is dangerous in policies, and what will break their programs.
 
@@ -39,10 +40,10 @@ def lint(
     from liteshield.lint.linter import lint_policy
     from liteshield.lint.reports import REPORTS
 
-    if configs and len(configs) > 1:
-        raise typer.BadParameter("give it once", param_hint="--config")
+    if len(configs) > 1:
+        raise click.BadParameter("give it once", param_hint="--config")
     settings = load_config(configs[0]) if configs else Config()
-    limits = [compile_policy(load_policy(ceiling)) for ceiling in ceilings or ()]
+    limits = [compile_policy(load_policy(ceiling)) for ceiling in ceilings]
     today = datetime.datetime.now(datetime.UTC).date()
     policies = find_policies(paths)
     # A broken file is met again by each policy that extends it.
@@ -55,4 +56,4 @@ def lint(
         print(
             f"{counted(len(policies), 'policy', 'policies')}: {counts if findings else 'no findings'}", file=sys.stderr
         )
-    raise typer.Exit(1 if errors or (strict and findings) else 0)
+    raise Exit(1 if errors or (strict and findings) else 0)

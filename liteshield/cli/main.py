@@ -31,18 +31,30 @@ def _try_cache(arguments: list[str]) -> object:
     return entry
 
 
-def _dispatch(arguments: list[str], running: bool, entry: object) -> int:
-    import typer
+def _invoke(arguments: list[str], entry: object) -> int:
+    from click.exceptions import Exit
 
     from liteshield.cli.commands import app
+
+    try:
+        with app.make_context("liteshield", arguments, obj=entry) as context:
+            app.invoke(context)
+    except Exit as ending:
+        return ending.exit_code
+    return 0
+
+
+def _dispatch(arguments: list[str], running: bool, entry: object) -> int:
+    from click import UsageError
+
     from liteshield.errors import LiteShieldError
 
     try:
-        status = app(arguments or ["--help"], prog_name="liteshield", standalone_mode=False, obj=entry)
+        status = _invoke(arguments.copy() or ["--help"], entry)
         if sys.stdout:
             sys.stdout.flush()
-    except typer.TyperException as error:
-        command = getattr(getattr(error, "ctx", None), "command_path", "liteshield")
+    except UsageError as error:
+        command = error.ctx.command_path if error.ctx else "liteshield"
         failure, status = LiteShieldError(error.format_message(), f"see `{command} --help`"), _WRONG_USAGE
         running |= command == "liteshield compose exec"
     except LiteShieldError as error:
@@ -54,7 +66,7 @@ def _dispatch(arguments: list[str], running: bool, entry: object) -> int:
             return _FAILED
         failure, status = LiteShieldError(str(error)), _FAILED
     else:
-        return int(status or 0) if arguments else _WRONG_USAGE
+        return status if arguments else _WRONG_USAGE
     if sys.stderr:
         print(failure, file=sys.stderr)
     # Any other code from `run` or `compose exec` would look like the workload's own.

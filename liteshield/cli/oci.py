@@ -1,6 +1,6 @@
 """`liteshield-oci`. Its command line is runc's, which is what container engines speak.
 
-An engine starts it several times for each container, so it parses with argparse, which loads much faster than Typer.
+An engine starts it several times for each container, so it parses with argparse, which loads faster than Click.
 """
 
 import argparse

@@ -1,9 +1,27 @@
-"""The options that several commands share."""
+"""The options and the kinds of parameter that several commands share."""
 
 from enum import StrEnum
-from typing import Annotated
+from typing import Any
 
-import typer
+import click
+
+
+class Group(click.Group):
+    """Its help lists the commands in the order in which they were added, and leaving the command out is wrong usage."""
+
+    def __init__(self, *arguments: Any, **settings: Any) -> None:
+        super().__init__(*arguments, **settings)
+        self.no_args_is_help = False
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
+
+
+class EnumChoice(click.Choice[StrEnum]):
+    """A member of an enumeration, spelt as its value. Click itself would ask for its name."""
+
+    def normalize_choice(self, choice: object, ctx: click.Context | None) -> str:
+        return str(choice)
 
 
 class Format(StrEnum):
@@ -11,14 +29,12 @@ class Format(StrEnum):
     JSON = "json"
 
 
-FormatOption = Annotated[Format, typer.Option("--format", help="The output's format.")]
-PolicyArgument = Annotated[str, typer.Argument(metavar="POLICY", help="A policy file, or a preset such as base.")]
-OutputOption = Annotated[
-    str | None, typer.Option("--output", "-o", metavar="FILE", help="Where to write; standard output by default.")
-]
-AuditOption = Annotated[
-    bool, typer.Option("--audit", help="Let syscalls, writes to mounts and egress go ahead, and report them.")
-]
-EventsOption = Annotated[
-    str | None, typer.Option("--events", metavar="FILE", help="Append each denial to FILE as a line of JSON.")
-]
+format_option = click.option(
+    "--format", "output_format", type=EnumChoice(Format), default=Format.TEXT.value, help="The output's format."
+)
+policy_argument = click.argument("policy", help="A policy file, or a preset such as base.")
+output_option = click.option("--output", "-o", metavar="FILE", help="Where to write; standard output by default.")
+audit_option = click.option(
+    "--audit", is_flag=True, help="Let syscalls, writes to mounts and egress go ahead, and report them."
+)
+events_option = click.option("--events", metavar="FILE", help="Append each denial to FILE as a line of JSON.")

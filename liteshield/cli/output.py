@@ -5,7 +5,7 @@ import os
 import sys
 from collections.abc import Iterable
 
-import typer
+import click
 
 from liteshield.errors import printable
 
@@ -15,11 +15,11 @@ _STANDARD_OUTPUT = ("-", "/dev/stdout")
 def output_file(output: str | None, inputs: Iterable[str] = ()) -> str | None:
     """The file that `-o` names, or None for standard output. It may not be one of `inputs`."""
     if output == "":
-        raise typer.BadParameter("it is empty", param_hint="-o")
+        raise click.BadParameter("it is empty", param_hint="-o")
     if output is None or output in _STANDARD_OUTPUT:
         return None
     if os.path.isfile(output) and any(os.path.realpath(output) == os.path.realpath(each) for each in inputs):
-        raise typer.BadParameter("it would replace an input; name another file", param_hint="-o")
+        raise click.BadParameter("it would replace an input; name another file", param_hint="-o")
     return output
 
 

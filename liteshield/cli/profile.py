@@ -1,15 +1,13 @@
-"""The `profile` commands. Each module that `commands` imports for the purpose adds its own to `app`."""
-
-import typer
+"""The `profile` commands."""
 
 from liteshield.cli.formats import export_profile, import_profile
+from liteshield.cli.options import Group
 from liteshield.cli.record import record
+from liteshield.cli.review import diff, merge
 from liteshield.cli.scan import scan
 
-app = typer.Typer(
-    name="profile", help="Record, convert, unite and compare policies.", rich_markup_mode=None, add_completion=False
+app = Group(
+    "profile",
+    [record, scan, import_profile, export_profile, merge, diff],
+    help="Record, convert, unite and compare policies.",
 )
-app.command(context_settings={"allow_interspersed_args": False})(record)
-app.command()(scan)
-app.command("import")(import_profile)
-app.command("export")(export_profile)

@@ -2,11 +2,10 @@
 
 import os
 from enum import StrEnum
-from typing import Annotated
 
-import typer
+import click
 
-from liteshield.cli.options import OutputOption
+from liteshield.cli.options import EnumChoice, output_option
 from liteshield.cli.output import deliver, output_file
 
 
@@ -21,34 +20,44 @@ class SyscallDetail(StrEnum):
     EXACT = "exact"
 
 
+@click.command(context_settings={"allow_interspersed_args": False})
+@click.argument("command", metavar="[CMD]...", nargs=-1, help="The workload to start.")
+@output_option
+@click.option(
+    "--tracer",
+    type=EnumChoice(TracerChoice),
+    default=TracerChoice.AUTO.value,
+    help="bcc is fast and needs root; ptrace is slow and does not.",
+)
+@click.option(
+    "--syscalls",
+    type=EnumChoice(SyscallDetail),
+    default=SyscallDetail.GROUPS.value,
+    help="Allow the groups of the calls seen, or only those calls.",
+)
+@click.option("--append", is_flag=True, help="Add to the policy in FILE.")
+@click.option("--pid", metavar="PID", type=click.IntRange(min=1), help="Record a running process in place of CMD.")
+@click.option("--duration", metavar="S", type=float, help="With --pid, stop after this many seconds.")
 def record(
-    command: Annotated[list[str] | None, typer.Argument(metavar="CMD", help="The workload to start.")] = None,
-    output: OutputOption = None,
-    tracer: Annotated[
-        TracerChoice, typer.Option("--tracer", help="bcc is fast and needs root; ptrace is slow and does not.")
-    ] = TracerChoice.AUTO,
-    syscalls: Annotated[
-        SyscallDetail, typer.Option("--syscalls", help="Allow the groups of the calls seen, or only those calls.")
-    ] = SyscallDetail.GROUPS,
-    append: Annotated[bool, typer.Option("--append", help="Add to the policy in FILE.")] = False,
-    pid: Annotated[
-        int | None, typer.Option("--pid", metavar="PID", min=1, help="Record a running process in place of CMD.")
-    ] = None,
-    duration: Annotated[
-        float | None, typer.Option("--duration", metavar="S", help="With --pid, stop after this many seconds.")
-    ] = None,
+    command: tuple[str, ...],
+    output: str | None,
+    tracer: TracerChoice,
+    syscalls: SyscallDetail,
+    append: bool,
+    pid: int | None,
+    duration: float | None,
 ) -> None:
     """Trace a workload into a policy.
 
     The workload runs unconfined. Exercise it, then press Ctrl-C or let it end.
     """
     if bool(command) == (pid is not None) or (command and not command[0]):
-        raise typer.BadParameter("give either a command after `--`, or --pid", param_hint="CMD")
+        raise click.BadParameter("give either a command after `--`, or --pid", param_hint="CMD")
     if duration is not None and (pid is None or not duration > 0):
-        raise typer.BadParameter("it takes seconds above 0, and needs --pid", param_hint="--duration")
-    output = output_file(output, [word for word in (command or ())[:1] if "/" in word])
+        raise click.BadParameter("it takes seconds above 0, and needs --pid", param_hint="--duration")
+    output = output_file(output, [word for word in command[:1] if "/" in word])
     if append and output is None:
-        raise typer.BadParameter("it needs -o FILE", param_hint="--append")
+        raise click.BadParameter("it needs -o FILE", param_hint="--append")
 
     from liteshield.cli.record_text import ProgressLine, print_notes
     from liteshield.launcher_exec import caller_environment
@@ -62,7 +71,7 @@ def record(
     try:
         if pid is None:
             environment = {os.fsdecode(name): os.fsdecode(value) for name, value in caller_environment().items()}
-            recording = recorder.record_command(command or (), environment, keeps_stdout=output is not None)
+            recording = recorder.record_command(command, environment, keeps_stdout=output is not None)
         else:
             recording = recorder.record_process(pid, duration)
     finally:

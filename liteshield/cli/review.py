@@ -2,13 +2,13 @@
 
 import sys
 from enum import StrEnum
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
-import typer
+import click
+from click.exceptions import Exit
 
-from liteshield.cli.options import Format, FormatOption
+from liteshield.cli.options import EnumChoice, Format, format_option
 from liteshield.cli.output import deliver, escape_what_the_locale_lacks, note, output_file, print_json
-from liteshield.cli.profile import app
 
 if TYPE_CHECKING:
     from liteshield.review.compare import Change
@@ -21,14 +21,11 @@ class FailOn(StrEnum):
     WIDEN = "widen"
 
 
-@app.command()
-def merge(
-    policies: Annotated[list[str], typer.Argument(metavar="POLICY", help="Policy files or presets.")],
-    output: Annotated[str, typer.Option("--output", "-o", metavar="FILE", help="The result; it may be an input.")],
-    events: Annotated[
-        list[str] | None, typer.Option("--events", metavar="FILE", help="Grant what `run --events` reported.")
-    ] = None,
-) -> None:
+@click.command()
+@click.argument("policies", metavar="POLICY...", nargs=-1, required=True, help="Policy files or presets.")
+@click.option("--output", "-o", metavar="FILE", required=True, help="The result; it may be an input.")
+@click.option("--events", metavar="FILE", multiple=True, help="Grant what `run --events` reported.")
+def merge(policies: tuple[str, ...], output: str, events: tuple[str, ...]) -> None:
     """Unite policies, and what an audit reported.
 
     Says on standard error what it left out, and why.
@@ -40,21 +37,20 @@ def merge(
     from liteshield.profile.grants import grant
     from liteshield.profile.merge import unite
 
-    file = output_file(output, events or ())
+    file = output_file(output, events)
     # On standard output, relative sources start from the current folder.
-    united = unite(policies, file or "", functools.partial(grant, read_events(events or ())))
+    united = unite(policies, file or "", functools.partial(grant, read_events(events)))
     deliver(render_policy(united.policy, united.header), file)
     for text in united.notes:
         note(f"note: {text}")
 
 
-@app.command()
-def diff(
-    old: Annotated[str, typer.Argument(metavar="OLD", help="A policy file, a preset or a composition.")],
-    new: Annotated[str, typer.Argument(metavar="NEW", help="A policy file, a preset or a composition.")],
-    fail_on: Annotated[FailOn | None, typer.Option("--fail-on", help="When to exit with 1.")] = None,
-    output_format: FormatOption = Format.TEXT,
-) -> None:
+@click.command()
+@click.argument("old", metavar="OLD", help="A policy file, a preset or a composition.")
+@click.argument("new", metavar="NEW", help="A policy file, a preset or a composition.")
+@click.option("--fail-on", type=EnumChoice(FailOn), help="When to exit with 1.")
+@format_option
+def diff(old: str, new: str, fail_on: FailOn | None, output_format: Format) -> None:
     """Compare what two policies or compositions permit, not their text."""
     from liteshield.errors import printable
 
@@ -73,7 +69,7 @@ def diff(
         for name, (effect, key, what, origin) in changes:
             label = f"{name}: {key}" if name and key != "workloads" else key
             print(printable(f"{_SIGNS[effect]} {effect + 's':7} {label}: {what}" + (f" ({origin})" if origin else "")))
-    raise typer.Exit(1 if (fail_on is FailOn.CHANGE and changes) or (fail_on is FailOn.WIDEN and widens) else 0)
+    raise Exit(1 if (fail_on is FailOn.CHANGE and changes) or (fail_on is FailOn.WIDEN and widens) else 0)
 
 
 def _compare(old: str, new: str) -> tuple[str, list[tuple[str, "Change"]]]:

@@ -1,27 +1,23 @@
 """`profile scan`."""
 
-from typing import Annotated
+import click
 
-import typer
-
-from liteshield.cli.options import OutputOption
+from liteshield.cli.options import output_option
 from liteshield.cli.output import counted, deliver, note, output_file
 
 
-def scan(
-    elf: Annotated[str, typer.Argument(metavar="ELF", help="An x86-64 program or shared library.")],
-    output: OutputOption = None,
-    plugins: Annotated[
-        list[str] | None, typer.Option("--library", metavar="FILE", help="A library that it loads as it runs.")
-    ] = None,
-) -> None:
+@click.command()
+@click.argument("elf", metavar="ELF", help="An x86-64 program or shared library.")
+@output_option
+@click.option("--library", "plugins", metavar="FILE", multiple=True, help="A library that it loads as it runs.")
+def scan(elf: str, output: str | None, plugins: tuple[str, ...]) -> None:
     """Write a policy from a program's code, without running it."""
     from liteshield.policy.writer import render_policy
     from liteshield.profile.scan import scanner
     from liteshield.profile.scan.policy import scanned_policy, unserved
 
-    output = output_file(output, [elf, *(plugins or ())])
-    found = scanner.scan(elf, plugins or ())
+    output = output_file(output, [elf, *plugins])
+    found = scanner.scan(elf, plugins)
     remarks = [f"unresolved: {finding}" for finding in found.unresolved]
     if refused := unserved(found):
         remarks.append(f"left out, as the engine does not serve them: {', '.join(refused)}")

@@ -3,21 +3,26 @@
 import signal
 import sys
 from contextlib import closing, suppress
-from typing import Annotated
 
-import typer
+import click
 
-from liteshield.cli.options import EventsOption
+from liteshield.cli.options import events_option
 
 
-def switch(
-    policies: Annotated[
-        list[str], typer.Option("--policy", "-p", metavar="POLICY", help="Whose network to serve. Later ones win.")
-    ],
-    path: Annotated[str, typer.Option("--socket", metavar="PATH", help="Where runtimes connect: the listenerPath.")],
-    audit: Annotated[bool, typer.Option("--audit", help="Let egress go ahead, and report it.")] = False,
-    events: EventsOption = None,
-) -> None:
+@click.command()
+@click.option(
+    "--policy",
+    "-p",
+    "policies",
+    metavar="POLICY",
+    multiple=True,
+    required=True,
+    help="Whose network to serve. Later ones win.",
+)
+@click.option("--socket", "path", metavar="PATH", required=True, help="Where runtimes connect: the listenerPath.")
+@click.option("--audit", is_flag=True, help="Let egress go ahead, and report it.")
+@events_option
+def switch(policies: tuple[str, ...], path: str, audit: bool, events: str | None) -> None:
     """Give rootless containers a policy's network, until interrupted.
 
     Start them with no network, and with the profile that `profile export --to oci --listener PATH` writes.

@@ -1,23 +1,21 @@
 """The `volume` commands."""
 
 import sys
-from typing import Annotated
 
-import typer
+import click
 
-app = typer.Typer(
-    name="volume", help="Make, check and export ext2 images.", rich_markup_mode=None, add_completion=False
-)
+from liteshield.cli.options import Group
 
-_Image = Annotated[str, typer.Argument(metavar="IMG", help="The image's file.")]
+app = Group("volume", help="Make, check and export ext2 images.")
+
+_image_argument = click.argument("image", metavar="IMG", help="The image's file.")
 
 
 @app.command()
-def create(
-    image: _Image,
-    size: Annotated[str, typer.Option("--size", metavar="N", help="Its size, as in 1G. The file is sparse.")],
-    contents: Annotated[str | None, typer.Option("--from", metavar="DIR", help="Copy this folder's files in.")] = None,
-) -> None:
+@_image_argument
+@click.option("--size", metavar="N", required=True, help="Its size, as in 1G. The file is sparse.")
+@click.option("--from", "contents", metavar="DIR", help="Copy this folder's files in.")
+def create(image: str, size: str, contents: str | None) -> None:
     """Make an image for a mount of type ext2."""
     from liteshield.policy.values import parse_size
     from liteshield.volumes import create_volume
@@ -25,15 +23,14 @@ def create(
     try:
         amount = parse_size(size)
     except ValueError as error:
-        raise typer.BadParameter(f"{error.args[0]}; write it as in 64M or 1G", param_hint="--size") from None
+        raise click.BadParameter(f"{error.args[0]}; write it as in 64M or 1G", param_hint="--size") from None
     create_volume(image, amount, contents)
 
 
 @app.command()
-def check(
-    image: _Image,
-    repair: Annotated[bool, typer.Option("--repair", help="Accept every repair that e2fsck offers.")] = False,
-) -> None:
+@_image_argument
+@click.option("--repair", is_flag=True, help="Accept every repair that e2fsck offers.")
+def check(image: str, repair: bool) -> None:
     """Check an image, and recover it if it was left unclean. Exits with 1 if it is corrupt."""
     from liteshield.errors import LiteShieldError, printable
     from liteshield.volumes import check_volume
@@ -49,7 +46,9 @@ def check(
 
 
 @app.command()
-def export(image: _Image, folder: Annotated[str, typer.Argument(metavar="DIR", help="A new or empty folder.")]) -> None:
+@_image_argument
+@click.argument("folder", metavar="DIR", help="A new or empty folder.")
+def export(image: str, folder: str) -> None:
     """Copy an image's files to the host. They become the caller's, without set-ID bits."""
     from liteshield.volumes import export_volume
 

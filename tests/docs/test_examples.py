@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import click
 import pytest
-import typer.main
 from ruamel.yaml import YAML
 
 from liteshield import compile_policy, load_policy
@@ -18,7 +18,7 @@ from liteshield.policy.command import plain_command
 from liteshield.policy.composition import load_composition
 from tests.docs.pages import PAGES, ROOT, Block, blocks, liteshield_arguments, prose
 
-COMMAND: Any = typer.main.get_command(app)
+COMMAND: Any = app
 SHELL = blocks("sh", "console")
 SHOWN_FILES = [Block(each.page, each.line, "yaml", text) for each in SHELL for text in each.files().values()]
 
@@ -81,7 +81,7 @@ def test_command_lines_parse(block: Block) -> None:
 @pytest.mark.parametrize("line", ["liteshield run --mount a", "true && liteshield compose up -x", "liteshield lint"])
 def test_wrong_usage_would_be_noticed(line: str) -> None:
     (arguments,) = liteshield_arguments(line)
-    with pytest.raises(typer.TyperException):
+    with pytest.raises(click.UsageError):
         parse(arguments)
 
 

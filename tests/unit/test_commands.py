@@ -48,6 +48,7 @@ def test_version():
         ("run --ceiling base --audit true", 125, "cannot keep to a ceiling"),
         ("run --ceiling base --ceiling wide.yaml -p wide.yaml true", 125, "the ceiling does not permit"),
         ("lint", 2, "PATH"),
+        ("compose", 2, "Missing command"),
         ("lint base --config bad.yaml --config bad.yaml", 2, "give it once"),
         ("profile scan bad.yaml -o ./bad.yaml", 2, "would replace an input"),
         ("profile import bad.yaml -o bad.yaml", 2, "would replace an input"),

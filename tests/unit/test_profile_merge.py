@@ -5,9 +5,9 @@ import json
 from pathlib import Path
 
 import pytest
+from click.testing import CliRunner
 from hypothesis import given
 from hypothesis import strategies as st
-from typer.testing import CliRunner
 
 from liteshield import LiteShieldError, compile_policy, load_policy
 from liteshield.cli.commands import app
