@@ -55,6 +55,7 @@ library_sources = files(
   'lib/network/sites/site_check.c',
   'lib/network/sites/tls.c',
   'lib/plan/fields.c',
+  'lib/plan/framing.c',
   'lib/plan/plan.c',
   'lib/plan/queries.c',
   'lib/plan/records.c',

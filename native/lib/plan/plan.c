@@ -14,41 +14,11 @@ enum {
 
 static const char magic[8] = "LSPLAN1\n";
 
-struct reader {
-    char *next;
-    size_t left;
-};
-
-static char *take_bytes(struct reader *reader, size_t size) {
-    require(size <= reader->left, "it ends in the middle of a record");
-    char *bytes = reader->next;
-    reader->next += size;
-    reader->left -= size;
-    return bytes;
-}
-
-static size_t take_number(struct reader *reader) {
-    uint32_t number;
-    memcpy(&number, take_bytes(reader, sizeof number), sizeof number);
-    return number;
-}
-
-static size_t take_record(struct reader *reader, struct field fields[MAX_FIELDS]) {
-    size_t count = take_number(reader);
-    require(count >= 1 && count <= MAX_FIELDS, "a record has a wrong number of fields");
-    for (size_t i = 0; i < count; i++) {
-        fields[i].size = take_number(reader);
-        fields[i].bytes = take_bytes(reader, fields[i].size + 1);
-        require(fields[i].bytes[fields[i].size] == '\0', "a field does not end with NUL");
-    }
-    return count;
-}
-
-static struct reader read_whole_file(int fd) {
+static struct record_reader read_whole_file(int fd) {
     struct stat status;
     must(fstat(fd, &status), "read the plan");
     require(status.st_size <= MAX_PLAN_SIZE, "it is too large");
-    struct reader reader = {.left = (size_t)status.st_size};
+    struct record_reader reader = {.left = (size_t)status.st_size};
     reader.next = must_allocate(reader.left, 1);
     require(must(pread(fd, reader.next, reader.left, 0), "read the plan") == status.st_size,
             "it changed while it was read");
@@ -72,19 +42,19 @@ static bool has_process(const struct plan *plan, enum process_role role) {
 }
 
 void plan_read(int fd, struct plan *plan) {
-    struct reader file = read_whole_file(fd);
+    struct record_reader file = read_whole_file(fd);
     plan_parse(file.next, file.left, plan);
 }
 
 void plan_parse(char *bytes, size_t size, struct plan *plan) {
-    struct reader reader = {.left = size};
+    struct record_reader reader = {.left = size};
     reader.next = bytes;
     require(memcmp(take_bytes(&reader, sizeof magic), magic, sizeof magic) == 0,
             "it does not start like one");
 
     struct field fields[MAX_FIELDS];
     struct record_counts counts = {0};
-    for (struct reader counter = reader; counter.left > 0;) {
+    for (struct record_reader counter = reader; counter.left > 0;) {
         take_record(&counter, fields);
         record_count(&counts, fields[0].bytes);
     }

@@ -1,10 +1,9 @@
 #pragma once
 
-#include "lib/plan/fields.h"
+#include "lib/plan/framing.h"
 
 enum {
-    MAX_FIELDS = 16, /* with the record's name */
-    MAX_RECORD_TYPES = 64,
+    MAX_RECORD_TYPES = 64
 };
 
 struct record_counts {
