@@ -40,6 +40,7 @@ setup:
 .venv/linked: pyproject.toml $(if $(wildcard build/build.ninja),,unconfigured)
 	rm -rf build/build.ninja build/meson-private
 	pip install $(FROM_BUILD) --force-reinstall .
+	meson configure build -Dbindir='$(CURDIR)/.venv/bin' >/dev/null
 	rm -rf '$(SITE_PACKAGES)/liteshield'
 	echo '$(CURDIR)' >'$(SITE_PACKAGES)/liteshield.pth'
 	touch $@

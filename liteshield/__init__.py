@@ -4,8 +4,9 @@ plan = compile_policy(load_policy("redis.yaml"))
 write_bundle(plan, "redis.bundle")
 """
 
-# Importing `typing` for this would slow every cached start down.
-TYPE_CHECKING = False
+import importlib
+from typing import TYPE_CHECKING
+
 if TYPE_CHECKING:
     from liteshield.bundle import write_bundle
     from liteshield.compiler.plan import Plan
@@ -32,7 +33,4 @@ _MODULES = {
 def __getattr__(name: str) -> object:
     if name not in _MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    # Only here, because `from liteshield import launcher_exec` asks too, at every cached start.
-    import importlib
-
     return getattr(importlib.import_module(f"{__name__}.{_MODULES[name]}"), name)

@@ -1,13 +1,10 @@
-"""The last steps before the launcher, which a compiled and a cached plan share. Failures are `OSError`."""
+"""The last steps before the launcher. Failures are `OSError`."""
 
 import fcntl
 import os
 import signal
 from collections.abc import Mapping
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import NoReturn
+from typing import NoReturn
 
 
 def caller_environment() -> dict[bytes, bytes]:
@@ -21,7 +18,7 @@ def caller_environment() -> dict[bytes, bytes]:
     return {name: value for name, equals, value in reversed(entries) if name and equals}
 
 
-def execute(launcher: str, plan: bytes, environment: Mapping[bytes, bytes]) -> "NoReturn":
+def execute(launcher: str, plan: bytes, environment: Mapping[bytes, bytes]) -> NoReturn:
     with open(os.memfd_create("liteshield-plan"), "wb") as file:
         file.write(plan)
         file.seek(0)

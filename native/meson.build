@@ -75,6 +75,16 @@ library_sources = files(
   'lib/service/tuning.c',
 )
 
+command_sources = files(
+  'command/blake2b.c',
+  'command/buffer.c',
+  'command/cache.c',
+  'command/key.c',
+  'command/main.c',
+  'command/request.c',
+  'command/template.c',
+)
+
 launcher_sources = files(
   'launcher/accounts.c',
   'launcher/attend.c',
@@ -281,7 +291,8 @@ net = static_library('net', net_sources, pic: false, kwargs: trusted)
 switch = static_library('switch', switch_sources, pic: false, kwargs: trusted)
 
 programs = {
-  'launcher': {'own': launcher_sources},
+  'liteshield': {'own': command_sources, 'folder': get_option('bindir')},
+  'launcher': {'own': launcher_sources, 'folder': native_dir},
   'core-service': {'own': core_sources},
   'fs-service': {'own': files('fs/without_plugins.c', 'fs/without_volumes.c'), 'whole': fs},
   'fs-stored-service': {'own': plugin_sources, 'whole': fs, 'parts': volumes},
@@ -307,7 +318,7 @@ foreach name, program : programs
     ],
     dependencies: [dependency('threads'), program.get('dependencies', [])],
     install: true,
-    install_dir: name == 'launcher' ? native_dir : native_dir / 'programs',
+    install_dir: program.get('folder', native_dir / 'programs'),
     kwargs: trusted,
   )
 endforeach

@@ -15,6 +15,7 @@ BUILD = ROOT / "build"
 NATIVE = ROOT / "native"
 
 PROGRAMS = {
+    "liteshield": "each command, up to Python or a cached plan's launcher",
     "launcher": "every sandbox",
     "core-service": "the userspace and kvm engines",
     "fs-service": "the same",

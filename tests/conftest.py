@@ -149,7 +149,7 @@ def cli(request: pytest.FixtureRequest, native: Runner, identity: Identity) -> R
     if identity.uid == os.geteuid():
         return native.with_prefix(COMMAND)
     script = request.getfixturevalue("copied_command")
-    return native.with_prefix("/usr/bin/python3", script).with_environment(PYTHONPATH=str(script.parent))
+    return native.with_prefix(script.with_name("command")).with_environment(PYTHONPATH=str(script.parent))
 
 
 @pytest.fixture

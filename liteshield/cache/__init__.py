@@ -1,4 +1,4 @@
-"""Keeps compiled plans, so that a repeated `liteshield run` needs neither the parsers nor the compiler.
+"""Keeps compiled plans, so that a repeated `liteshield run` starts no Python.
 
-A hit imports these modules and little else. Keep them free of `typing`, `pathlib`, `dataclasses` and the like.
+This package makes the entries. The `liteshield` program, in native/command/, names, signs and reads them.
 """

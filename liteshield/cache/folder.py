@@ -1,36 +1,17 @@
-"""The cache's files. A guest may have put anything in their place, so no link is followed. Failures are `OSError`."""
+"""Writes the cache's files. A guest may have put anything in their place, so no link is followed.
+
+Failures are `OSError`.
+"""
 
 import errno
 import os
 import stat
 
 MAX_ENTRIES = 128
-MAX_ENTRY_BYTES = 1 << 20
 _SUFFIX = ".lsplan"
 
 
-def location() -> str | None:
-    home = os.environ.get("XDG_CACHE_HOME", "")
-    if not os.path.isabs(home):
-        home = os.path.join(os.environ.get("HOME", ""), ".cache")
-    return os.path.join(home, "liteshield") if os.path.isabs(home) else None
-
-
-def read_entry(path: str, name: str) -> bytes:
-    folder = _open_private(path)
-    try:
-        descriptor = os.open(name + _SUFFIX, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY, dir_fd=folder)
-    finally:
-        os.close(folder)
-    try:
-        return os.read(descriptor, MAX_ENTRY_BYTES) if stat.S_ISREG(os.fstat(descriptor).st_mode) else b""
-    finally:
-        os.close(descriptor)
-
-
 def write_entry(path: str, name: str, content: bytes) -> None:
-    if len(content) > MAX_ENTRY_BYTES:
-        return
     _make_folders(path)
     folder = _open_private(path)
     # Named as an entry is, so that one left by a crash is evicted in its turn.
@@ -39,7 +20,7 @@ def write_entry(path: str, name: str, content: bytes) -> None:
         _evict(folder)
         with open(os.open(staged, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=folder), "wb") as file:
             file.write(content)
-        os.rename(staged, name + _SUFFIX, src_dir_fd=folder, dst_dir_fd=folder)
+        os.rename(staged, name, src_dir_fd=folder, dst_dir_fd=folder)
     except OSError:
         os.unlink(staged, dir_fd=folder)
         raise

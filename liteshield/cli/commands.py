@@ -86,9 +86,8 @@ def run(
 
     Without -p the policy is the base preset. Exits with the workload's code, or 125 if LiteShield fails.
     """
-    from functools import partial
-
     from liteshield import writable
+    from liteshield.cache.entry import Miss
     from liteshield.cli import flags
     from liteshield.compiler.launching import with_trace
     from liteshield.compiler.planner import compile_audit, compile_policy
@@ -129,8 +128,9 @@ def run(
         writable.refuse_planted_links([*opened, *options, *writable.resolved_by_loader(facts)], writers)
         plan = writable.with_policy_safe(plan, writable.policy_files(facts))
         plan = plan if plan.images else with_image_cache_safe(plan)
-        # The context's object is the cache's entry that missed, if there is one.
-        keep = partial(context.obj.keep, tuple(facts), policy) if context.obj else None
+        keep = None
+        if start := context.obj:
+            keep = Miss(start.command, start.arguments[1:], environment, start.time_ns, tuple(facts), policy).keep
         plan = with_options(plan, report, host_user)
         plan = with_trace(plan) if trace else plan
         # These have work to do at every start, so their plans are not kept.

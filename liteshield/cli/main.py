@@ -1,56 +1,66 @@
 """The entry point. It turns every failure into a message and an exit code."""
 
+import atexit
 import gc
 import os
 import signal
 import sys
+import time
+from typing import NamedTuple
+
+from liteshield.errors import LiteShieldError
 
 _RUN_FAILED = 125
 _FAILED = 1
 _WRONG_USAGE = 2
+_OBJECTS_BETWEEN_COLLECTIONS = 200_000
+
+
+class Start(NamedTuple):
+    """How the `liteshield` program, in native/command/, has started this script."""
+
+    command: str
+    arguments: list[str]
+    time_ns: int
 
 
 def main() -> int:
-    # Start-up is mostly imports, which make no garbage, and `run` ends in an exec.
-    running = sys.argv[1:2] == ["run"]
-    if running:
-        gc.disable()
+    start = None
+    if sys.argv[1:2] == ["--started-as"] and sys.argv[2:]:
+        del sys.argv[:2]
+        start = Start(sys.argv[0], sys.argv[1:], time.time_ns())
+    _collect_rarely()
     try:
-        entry = _try_cache(sys.argv[2:]) if running else None
-        return _dispatch(sys.argv[1:], running, entry)
+        return _dispatch(sys.argv[1:], start)
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
 
 
-def _try_cache(arguments: list[str]) -> object:
-    """Returns only on a miss, with the entry that `run` should fill, if any."""
-    from liteshield.cache.entry import find_entry
-
-    if entry := find_entry(arguments):
-        entry.launch()
-    return entry
+def _collect_rarely() -> None:
+    """Most commands are mostly imports, which make no garbage. Python's exit would search all objects for it too."""
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)
 
 
-def _invoke(arguments: list[str], entry: object) -> int:
+def _invoke(arguments: list[str], start: Start | None) -> int:
     from click.exceptions import Exit
 
     from liteshield.cli.commands import app
 
     try:
-        with app.make_context("liteshield", arguments, obj=entry) as context:
+        with app.make_context("liteshield", arguments, obj=start) as context:
             app.invoke(context)
     except Exit as ending:
         return ending.exit_code
     return 0
 
 
-def _dispatch(arguments: list[str], running: bool, entry: object) -> int:
+def _dispatch(arguments: list[str], start: Start | None) -> int:
     from click import UsageError
 
-    from liteshield.errors import LiteShieldError
-
+    running = arguments[:1] == ["run"]
     try:
-        status = _invoke(arguments.copy() or ["--help"], entry)
+        status = _invoke(arguments.copy() or ["--help"], start)
         if sys.stdout:
             sys.stdout.flush()
     except UsageError as error:

@@ -2,11 +2,12 @@
 
 A cached plan is used only while each question that led to it still has the same answer. Code on the way from the
 flags of `run` to a plan must therefore ask here, and never the filesystem itself.
+native/command/template.c asks them again.
 """
 
 import os
 import stat
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 
 Fact = tuple[str, str, object]
 """A question, the path that it is about, and the answer."""
@@ -53,12 +54,6 @@ def read(path: str, limit: int) -> bytes:
     return content
 
 
-def read_again(path: str, size: int) -> bytes:
-    """Enough to tell whether a file still has its `size` bytes. Anything but a regular file gives none."""
-    # What is read from a pipe or a terminal would be lost to the loader.
-    return read(path, size + 1) if stat.S_ISREG(kind(path)) else b""
-
-
 def version(path: str) -> tuple[int, int, int, int]:
     """Differs once the file has been changed or replaced. The last item is when that happened, in nanoseconds."""
     status = os.stat(path)
@@ -80,19 +75,6 @@ def offers_fsgsbase(path: str = "/proc/self/auxv") -> bool:
     return answer
 
 
-def still_hold(facts: Iterable[Fact]) -> bool:
-    try:
-        return all(_holds(*fact) for fact in facts)
-    except OSError:
-        return False
-
-
-def _holds(question: str, path: str, answer: object) -> bool:
-    if question != "content":
-        return _QUESTIONS[question](path) == answer
-    return isinstance(answer, bytes) and read_again(path, len(answer)) == answer
-
-
 def _kind(look_up: Callable[[str], os.stat_result], path: str) -> int:
     try:
         return stat.S_IFMT(look_up(path).st_mode)
@@ -103,12 +85,3 @@ def _kind(look_up: Callable[[str], os.stat_result], path: str) -> int:
 def _note(question: str, path: str, answer: object) -> None:
     for collection in _collections:
         collection.append((question, str(path), answer))
-
-
-_QUESTIONS: dict[str, Callable[[str], object]] = {
-    "real path": real_path,
-    "kind": kind,
-    "own kind": own_kind,
-    "version": version,
-    "fsgsbase": offers_fsgsbase,
-}

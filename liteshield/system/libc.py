@@ -5,7 +5,7 @@ import os
 
 AT_FDCWD = -100
 
-# For x86-64. The catalogue has them too, but reading it would slow a cached start down.
+# For x86-64. The catalogue has them too, but reading it would slow `liteshield-oci` down.
 NUMBERS = {
     "ioctl": 16,
     "ptrace": 101,
@@ -17,8 +17,6 @@ NUMBERS = {
     "prctl": 157,
     "mount": 165,
     "umount2": 166,
-    "add_key": 248,
-    "keyctl": 250,
     "unshare": 272,
     "syncfs": 306,
     "setns": 308,

@@ -40,7 +40,7 @@ def like_dockers_default() -> dict[str, Any]:
 @pytest.fixture
 def container(stage: Stage, native: Runner, cli: Runner, work: Path) -> Container:
     """Runs a shell script in crun, with no capabilities. `liteshield` is the command there."""
-    installation = [Path(cli.prefix[0]).parents[1]] if len(cli.prefix) == 1 else []
+    installation = [] if "PYTHONPATH" in cli.environment else [Path(cli.prefix[0]).parents[1]]
     function = (
         f'liteshield() {{ PYTHONPATH={cli.environment.get("PYTHONPATH", "")} {" ".join(map(str, cli.prefix))} "$@"; }}'
     )

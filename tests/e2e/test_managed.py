@@ -46,7 +46,7 @@ def data(work: Path, native: Runner) -> Path:
 @pytest.fixture
 def start(cli: Runner, programs: Programs, sources: Path, work: Path, data: Path) -> Iterator[Start]:
     evaluator, script = (programs.copy(sources / name) for name in ("evaluator.py", "manager.py"))
-    python = replace(cli, prefix=(cli.prefix[0] if len(cli.prefix) > 1 else sys.executable, script))
+    python = replace(cli, prefix=("/usr/bin/python3" if "PYTHONPATH" in cli.environment else sys.executable, script))
 
     def write_policy(*mounts: dict[str, str], **keys: Any) -> None:
         standard = (host_mount("/evaluator.py", evaluator), host_mount("/data", data, "rw"))

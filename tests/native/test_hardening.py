@@ -13,7 +13,7 @@ BUILD = Path(__file__).parents[2] / "build"
 PROGRAMS = [f"native/{path.name}" for path in sorted(resources.native("programs").iterdir())]
 
 
-@pytest.mark.parametrize("name", ["native/launcher", *PROGRAMS, "runtime/kvm/monitor"])
+@pytest.mark.parametrize("name", ["native/liteshield", "native/launcher", *PROGRAMS, "runtime/kvm/monitor"])
 def test_it_moves_freezes_its_tables_guards_its_stack_and_runs_no_data(name):
     with (BUILD / name).open("rb") as file:
         program = ELFFile(file)

@@ -19,12 +19,14 @@ MAY_INCLUDE = {
     "net": ("lib",),
     "host": ("lib",),
     "launcher": ("lib",),
+    "command": ("lib",),
     "optional/ext2": ("lib", "fs"),
     "optional/plugins": ("lib", "fs"),
     "optional/stack": ("lib", "net"),
     "include": (),
 }
 MAY_LINK = {
+    "liteshield": ("command",),
     "launcher": ("launcher",),
     "core-service": ("core",),
     "fs-service": ("fs",),

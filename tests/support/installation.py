@@ -15,7 +15,7 @@ COMMAND = Path(sysconfig.get_path("scripts"), "liteshield")
 
 
 def copy_installation(directory: Path) -> Path:
-    """Afterwards, `PYTHONPATH=DIRECTORY /usr/bin/python3 RESULT` is the command."""
+    """Returns the Python script, which finds its packages beside it. So does the program, there named `command`."""
     packages = Path(sysconfig.get_path("platlib"))
     directory.mkdir()
     for name in _top_level_names("liteshield") & set(os.listdir(packages)):
@@ -27,7 +27,9 @@ def copy_installation(directory: Path) -> Path:
     own = {"": Path(liteshield.__file__).parent, "_data": resources.data(""), "_native": resources.native("")}
     for name, source in own.items():
         shutil.copytree(source, directory / "liteshield" / name, copy_function=_copy_for_all, dirs_exist_ok=True)
-    script = Path(shutil.copyfile(COMMAND, directory / "command.py"))
+    _copy_for_all(COMMAND, directory / "command")
+    script = directory / "liteshield-python"
+    script.write_text(f"#!/usr/bin/python3\n{COMMAND.with_name(script.name).read_text()}")
     for path in (script, *(Path(parent) for parent, _, _ in os.walk(directory))):
         path.chmod(0o755)
     return script

@@ -1,9 +1,14 @@
-"""The cache of plans, in one process and with the launcher's exec replaced by a record of what it was given."""
+"""The cache of plans. A copy of the `liteshield` program looks for each entry, and after a miss Python goes on in
+this process. Either way the launcher is replaced by a record of the plan that it was given.
+"""
 
+import errno
 import hashlib
 import os
 import random
+import shutil
 import socket
+import subprocess
 import sys
 from pathlib import Path
 from typing import NamedTuple
@@ -11,9 +16,15 @@ from typing import NamedTuple
 import pytest
 
 from liteshield import launcher_exec
-from liteshield.cache import entry, folder, installation, mac
+from liteshield.cache import entry, folder, installation
 from liteshield.cli import main
-from liteshield.system import host_facts, keyring, libc
+from liteshield.compiler.bpf import binding
+from liteshield.system import host_facts, kernel
+from tests.support.installation import COMMAND
+from tests.support.keyring import require_keyrings, stored_key
+
+OFF_SWITCH = "LITESHIELD_NO_CACHE"
+MISSED = 99
 
 
 class Start(NamedTuple):
@@ -30,37 +41,80 @@ def cache(tmp_path) -> Path:
     return tmp_path / "cache" / "liteshield"
 
 
+@pytest.fixture(scope="module")
+def command(tmp_path_factory) -> Path:
+    scripts = tmp_path_factory.mktemp("scripts")
+    for name, body in (("liteshield-python", f"exit {MISSED}"), ("launcher", "exec /bin/cat /dev/fd/$2")):
+        (scripts / name).write_text(f"#!/bin/sh\n{body}\n")
+        (scripts / name).chmod(0o755)
+    return Path(shutil.copy(COMMAND, scripts))
+
+
 @pytest.fixture
-def run(save, cache, monkeypatch):
-    try:
-        keyring.user_key()
-    except OSError as error:
-        pytest.skip(f"this host has no kernel keyrings: {error}")
+def run(save, cache, command, monkeypatch):
+    require_keyrings()
     monkeypatch.setenv("XDG_CACHE_HOME", str(cache.parent))
-    monkeypatch.delenv(entry.OFF_SWITCH, raising=False)
     monkeypatch.setattr(entry, "_SETTLING_NANOSECONDS", 0)
-    monkeypatch.setattr(main.gc, "disable", lambda: None)
+    monkeypatch.setattr(main, "_collect_rarely", lambda: None)
     monkeypatch.setattr(launcher_exec, "caller_environment", lambda: dict(os.environb))
-    dispatch, compiled = main._dispatch, []
+    keep = entry.Miss.keep
 
     def execute(launcher, plan, environment):
         raise Executed(plan)
 
     monkeypatch.setattr(launcher_exec, "execute", execute)
-    monkeypatch.setattr(main, "_dispatch", lambda *given: compiled.append(True) or dispatch(*given))
+    monkeypatch.setattr(entry.Miss, "keep", lambda miss, _, plan: keep(miss, str(command.with_name("launcher")), plan))
 
     def run(*arguments: str, cached: bool = True) -> Start:
-        compiled.clear()
         with monkeypatch.context() as patch:
-            patch.setattr(sys, "argv", ["liteshield", "run", *arguments])
-            patch.setenv(entry.OFF_SWITCH, "" if cached else "1")
+            patch.setenv(OFF_SWITCH, "" if cached else "1")
+            found = subprocess.run([command, "run", *arguments], stdout=subprocess.PIPE, check=False)
+            if found.returncode != MISSED:
+                found.check_returncode()
+                return Start(found.stdout, True)
+            patch.setattr(sys, "argv", ["liteshield-python", "--started-as", str(command), "run", *arguments])
             try:
                 assert main.main() == 125
             except Executed as executed:
-                return Start(executed.args[0], not compiled)
+                return Start(executed.args[0], False)
         return Start(None, False)
 
     return run
+
+
+def _in_each_child(patch, prepare) -> None:
+    start = subprocess.run
+    patch.setattr(subprocess, "run", lambda *words, **options: start(*words, **options, preexec_fn=prepare))
+
+
+def _enter_user_namespace(gid: int) -> None:
+    """It has keyrings of its own."""
+    maps = {"setgroups": "deny", "uid_map": f"{os.geteuid()} {os.geteuid()} 1", "gid_map": f"{gid} {os.getegid()} 1"}
+    kernel.make_namespace("user")
+    for name, text in maps.items():
+        Path("/proc/self", name).write_text(text)
+
+
+def _change_group() -> None:
+    if os.geteuid() == 0:
+        os.setegid(12345)
+    else:
+        _enter_user_namespace(12345)
+
+
+def _refuse_keyctl() -> None:
+    program = binding().SyscallFilter(binding().ALLOW)
+    program.add_rule(binding().ERRNO(errno.ENOSYS), "keyctl")
+    program.load()
+
+
+def _tag(key: bytes, name: str, content: bytes) -> bytes:
+    return hashlib.blake2b(name.encode() + b"\0" + content, key=key, person=b"LSCACHE3tag", digest_size=32).digest()
+
+
+def _sign_with_another_key(file: Path) -> None:
+    content = file.read_bytes()[32:]
+    file.write_bytes(_tag(bytes(32), file.name, content) + content)
 
 
 FLAGS = (
@@ -123,10 +177,11 @@ CHANGES = {
     "link that only the ceiling follows": lambda patch: _relink("data", "/var"),
     "kind of source": lambda patch: _make_socket("source"),
     "directory": lambda patch: patch.chdir("a"),
+    "path of modules": lambda patch: patch.setenv("PYTHONPATH", "/elsewhere"),
     "home": lambda patch: patch.setenv("HOME", "/elsewhere"),
-    "group": lambda patch: patch.setattr(os, "getegid", lambda: 12345),
+    "group": lambda patch: _in_each_child(patch, _change_group),
     "installation": lambda patch: Path("module.py").write_text("changed"),
-    "key": lambda patch: patch.setattr(keyring, "user_key", lambda: bytes(32)),
+    "key": lambda patch: _in_each_child(patch, lambda: _enter_user_namespace(os.getegid())),
 }
 
 
@@ -150,6 +205,15 @@ def test_a_change_is_a_miss(run, save, monkeypatch, tmp_path, change):
     assert run(*arguments) == run(*arguments, cached=False)
 
 
+def test_the_order_of_the_environment_does_not_matter(run, monkeypatch):
+    for names in (("PYTHONA", "PYTHONB"), ("PYTHONB", "PYTHONA")):
+        with monkeypatch.context() as patch:
+            for name in names:
+                patch.setenv(name, "1")
+            start = run("true")
+    assert start[1]
+
+
 def test_the_compiler_asks_about_files_only_through_host_facts(run, save, monkeypatch, tmp_path):
     mounts = "{path: /a, type: host, source: a/../b}, {path: /a/c, type: host, source: c, optional: true}"
     save(f"extends: [base]\nfilesystem: [{mounts}]\nsecrets: {{s: {{file: s}}}}")
@@ -159,7 +223,7 @@ def test_the_compiler_asks_about_files_only_through_host_facts(run, save, monkey
     def watched(function):
         def call(*given, **options):
             frame = sys._getframe(1)
-            while not frame.f_globals["__name__"].startswith(("liteshield", "ruamel", __name__)):
+            while not frame.f_globals["__name__"].startswith(("liteshield", "ruamel", "gettext", __name__)):
                 frame = frame.f_back
             askers.add(frame.f_globals["__name__"])
             return function(*given, **options)
@@ -168,11 +232,12 @@ def test_the_compiler_asks_about_files_only_through_host_facts(run, save, monkey
 
     assert run(*arguments, cached=False).plan
     with monkeypatch.context() as patch:
+        patch.setattr(entry.Miss, "keep", lambda *_: None)
         for name in ("stat", "lstat", "readlink", "access", "listdir", "scandir", "getcwd"):
             patch.setattr(os, name, watched(getattr(os, name)))
         assert run(*arguments, cached=False).plan
-    # These two look only at the installation.
-    assert askers - {"liteshield.resources", "ruamel.yaml.main"} == {host_facts.__name__}
+    # These look only at the installation.
+    assert askers - {"liteshield.resources", "ruamel.yaml.main", "gettext"} == {host_facts.__name__}
 
 
 def test_the_installation_includes_the_compiler_its_data_and_its_libraries(run):
@@ -258,7 +323,7 @@ DAMAGE = {
     "swapped": lambda file, other: file.write_bytes(other),
     "flipped": lambda file, other: file.write_bytes(file.read_bytes()[:-1] + bytes([file.read_bytes()[-1] ^ 1])),
     "cut": lambda file, other: os.truncate(file, 20),
-    "other key": lambda file, other: file.write_bytes(mac.sign(bytes(32), file.stem, b"content")),
+    "other key": lambda file, other: _sign_with_another_key(file),
     "fifo": lambda file, other: (file.unlink(), os.mkfifo(file)),
     "link": lambda file, other: _relink(file, os.path.abspath("kept")),
 }
@@ -289,18 +354,29 @@ def test_an_unusable_cache_is_silently_none(run, cache, tmp_path, monkeypatch, c
         cache.mkdir()
         cache.chmod(0o777)
     else:
-        monkeypatch.setitem(libc.NUMBERS, "keyctl", 100_000)
+        _in_each_child(monkeypatch, _refuse_keyctl)
     assert [run("true"), run("true")] == [run("true", cached=False)] * 2
     assert not list(tmp_path.rglob("*.lsplan"))
     assert capfd.readouterr() == ("", "")
 
 
-def test_the_cache_is_bounded_and_removes_only_its_own_files(cache):
-    folder.write_entry(str(cache), "large", bytes(folder.MAX_ENTRY_BYTES + 1))
+def test_an_entry_of_any_length_carries_the_tag_that_hashlib_computes(run, cache):
+    for length in range(1, 129):
+        run("-w", "/" + "d" * length, "true")
+    entries = {file.name: file.read_bytes() for file in cache.iterdir()}
+    assert len({len(content) % 128 for content in entries.values()}) == 128
+    for name, content in entries.items():
+        assert content[:32] == _tag(stored_key(), name, content[32:])
+
+
+def test_the_cache_is_bounded_and_removes_only_its_own_files(run, save, cache):
+    paths = (f"/{number}/{'/'.join(['d' * 250] * 15)}" for number in range(300))
+    save(f"extends: [base]\nfilesystem: [{', '.join(f'{{path: {path}, type: tmpfs}}' for path in paths)}]")
+    assert len(run("-p", "p.yaml", "true").plan) > 1 << 20
     assert not cache.exists()
     cache.mkdir(0o700, parents=True)
     (cache / "notes").touch()
     for number in range(folder.MAX_ENTRIES + 5):
-        folder.write_entry(str(cache), str(number), b"entry")
+        folder.write_entry(str(cache), f"{number}.lsplan", b"entry")
     assert len(list(cache.glob("*.lsplan"))) == folder.MAX_ENTRIES
     assert (cache / "notes").exists()

@@ -29,8 +29,9 @@ def install(wheels: Path, target: Path) -> None:
 def move(source: Path, target: Path) -> None:
     """Only the scripts' first lines name the environment's folder."""
     for script in (source / "bin").iterdir():
-        if script.is_file() and not script.is_symlink():
-            script.write_bytes(script.read_bytes().replace(os.fsencode(source), os.fsencode(target)))
+        content = script.read_bytes() if script.is_file() and not script.is_symlink() else b""
+        if content and not content.startswith(b"\x7fELF"):
+            script.write_bytes(content.replace(os.fsencode(source), os.fsencode(target)))
     source.rename(target)
 
 
