@@ -24,7 +24,7 @@ static bool owner_is_dead(uint32_t ticket) {
 }
 
 static bool is_shared(const struct lock *lock) {
-    return (uintptr_t)lock - (uintptr_t)shared < sizeof *shared;
+    return (uintptr_t)lock - (uintptr_t)shared < areas.size;
 }
 
 /* Not by a request, because the thread may be in the middle of preparing one. */

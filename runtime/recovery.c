@@ -22,7 +22,7 @@ static void set_unused(struct pool *pool, uint32_t index, bool unused) {
 }
 
 static void count_table(uint32_t slot) {
-    struct descriptor_table *table = &shared->tables[slot];
+    struct descriptor_table *table = descriptor_table_at(slot);
     for (uint32_t i = 0; i < ANCHOR_COUNT + atomic_load(&table->extent); i++) {
         description_at(atomic_load(&table->entries[i]))->references++;
     }

@@ -16,6 +16,7 @@ enum {
 };
 
 struct shared *shared;
+struct shared_layout areas;
 
 static void write_eventfd(int fd) {
     static const uint64_t one = 1;

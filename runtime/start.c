@@ -19,8 +19,12 @@
 static struct process first_process;
 
 static void map_shared_memory(void) {
+    uint64_t area_limit = LARGEST_AREA_LIMIT;
+    host(SYS_pread64, SHARED_MEMORY_FD, &area_limit, sizeof area_limit,
+         offsetof(struct shared, boot.area_limit));
+    areas = layout_within(area_limit);
     long address =
-        host(SYS_mmap, 0, sizeof *shared, PROT_READ | PROT_WRITE, MAP_SHARED, SHARED_MEMORY_FD, 0);
+        host(SYS_mmap, 0, areas.size, PROT_READ | PROT_WRITE, MAP_SHARED, SHARED_MEMORY_FD, 0);
     if (is_error(address)) {
         runtime_fail(
             "cannot map the sandbox's shared memory; is the limit on address space too low?");

@@ -50,7 +50,7 @@ void thread_bind(struct thread *thread, struct process *process, uint32_t slot) 
     thread->slot = slot;
     thread->record = &tables()->threads[slot];
     thread->ticket = atomic_load(&thread->record->ticket);
-    thread->request = &shared->requests[slot];
+    thread->request = request_at(slot);
     thread->buffer_uses++;
 }
 

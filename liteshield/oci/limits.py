@@ -8,7 +8,7 @@ from liteshield.oci.config import Rlimit, refusal
 _NOFILE = "RLIMIT_NOFILE"
 _FEWEST_FILES, _MOST_FILES = 8, 65536
 _UNLIMITED = 2**63 - 1
-# A sandbox's shared memory is a sparse file of many gigabytes, which each process maps.
+# They would bind the sandbox's services and its shared memory too, and leave the workload less than is stated.
 _UNBEARABLE = ("RLIMIT_AS", "RLIMIT_DATA", "RLIMIT_FSIZE")
 _NUMBERS = {name: number for name, number in vars(resource).items() if name.startswith("RLIMIT_")} | {
     "RLIMIT_LOCKS": 10

@@ -2,7 +2,7 @@
 
 #include "core/debugger.h"
 #include "core/service.h"
-#include "ipc/shared.h"
+#include "ipc/areas.h"
 #include "lib/confine/fail.h"
 #include "lib/service/events.h"
 #include "lib/service/outcome.h"
@@ -118,7 +118,7 @@ static bool any_is_left_over(void) {
 static void note_names_of_leftovers(void) {
     size_t count = 0;
     for (size_t slot = 0; slot < SLOTS_SEARCHED_FOR_NAMES && count < MAX_KILLED_NAMES; slot++) {
-        struct request_header guest = shared->requests[slot].header;
+        struct request_header guest = request_at(slot)->header;
         if (guest.pid == guest.tid && guest.pid == process_status(guest.process).pid &&
             is_left_over(guest.process)) {
             memcpy(outcome->killed_names[count++], guest.name, PROCESS_NAME_SIZE);

@@ -42,10 +42,11 @@ static _Thread_local struct {
     } pins[MAX_PINS];
 } request;
 
-/* Not static: Linux kills a program as it starts if its static data exceeds the host's memory. */
+/* Not static: Linux kills a program as it starts if its static data exceeds the host's memory. Not
+ * private: that would count against `ulimit -d`. */
 void handles_prepare(void) {
     long_paths = mmap(NULL, MAX_ENTRIES * sizeof *long_paths, PROT_READ | PROT_WRITE,
-                      MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+                      MAP_SHARED | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     must(long_paths == MAP_FAILED ? -1 : 0, "reserve addresses for the paths of open files");
 }
 

@@ -5,6 +5,7 @@
  */
 #include "fs/backend.h"
 #include "fs/proc_text.h"
+#include "ipc/areas.h"
 #include "lib/service/service.h"
 
 #include <dirent.h>
@@ -202,8 +203,9 @@ static struct entry classify(const char *path) {
 
 static uint32_t description_at(uint32_t pid, uint32_t table_index) {
     int slot = process_find(pid);
-    return slot < 0 ? 0
-                    : atomic_load(&shared->tables[slot].entries[table_index]) & ENTRY_DESCRIPTION;
+    return slot < 0
+               ? 0
+               : atomic_load(&descriptor_table_at(slot)->entries[table_index]) & ENTRY_DESCRIPTION;
 }
 
 static int find(const struct place *place, struct entry *entry) {
@@ -318,11 +320,11 @@ static void list_descriptors(uint32_t pid, uint64_t position, struct listing *li
         }
     }
     int slot = process_find(pid);
-    uint32_t extent = slot < 0 ? 0 : atomic_load(&shared->tables[slot].extent);
+    uint32_t extent = slot < 0 ? 0 : atomic_load(&descriptor_table_at(slot)->extent);
     for (uint64_t fd = position - 2; fd < extent && fd < MAX_DESCRIPTORS; fd++) {
         char name[16];
         (void)snprintf(name, sizeof name, "%u", (unsigned)fd);
-        if (atomic_load(&shared->tables[slot].entries[ANCHOR_COUNT + fd]) &&
+        if (atomic_load(&descriptor_table_at(slot)->entries[ANCHOR_COUNT + fd]) &&
             !listing_add(listing, name, fd + 2, DT_LNK, (int64_t)fd + 3)) {
             return;
         }

@@ -99,7 +99,8 @@ struct boot_trace {
 };
 
 struct boot {
-    bool started; /* set by the first process, once it has set the guest up */
+    uint64_t area_limit; /* see areas.h */
+    bool started;        /* set by the first process, once it has set the guest up */
     bool patching;
     bool debugged;
     bool has_xsave;     /* whether programs may use that instruction */

@@ -28,7 +28,7 @@ static struct span ring_span(uint32_t endpoint, uint32_t count, uint32_t size) {
     uint32_t offset = (count - atomic_load(&endpoint_at(endpoint)->origin)) % RING_SIZE;
     uint32_t to_end = RING_SIZE - offset;
     return (struct span){
-        .bytes = &shared->rings[endpoint % MAX_ENDPOINTS][offset],
+        .bytes = ring_at(endpoint) + offset,
         .size = size < to_end ? size : to_end,
     };
 }

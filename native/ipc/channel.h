@@ -13,7 +13,7 @@
  */
 #pragma once
 
-#include "ipc/shared.h"
+#include "ipc/areas.h"
 
 #include <stddef.h>
 

@@ -1,5 +1,5 @@
 /*
- * The layout of the one memfd that the guest and the services share.
+ * The layout of the one memfd that the guest and the services share. areas.h describes its end.
  *
  * The guest can write every byte of it at any moment. A service therefore copies a value out once,
  * reduces every index modulo its table's size, takes no lock here, and keeps nothing here that it
@@ -30,7 +30,7 @@ enum {
     CHANGED_OVERLAY_BITS = 4096,
     RING_SIZE = 256 * 1024,
     REQUEST_BUFFER_SIZE = 128 * 1024,
-    GUEST_AREA_SIZE = 256 * 1024 * 1024,
+    GUEST_AREA_SIZE = 192 * 1024 * 1024,
 };
 
 #define PRIVATE_FILES_SIZE (16ULL << 30)
@@ -270,10 +270,6 @@ struct shared {
     struct endpoint endpoints[MAX_ENDPOINTS];
     struct watcher watchers[MAX_WATCHERS];
     _Alignas(65536) char guest_area[GUEST_AREA_SIZE]; /* the runtime's; no service reads it */
-    struct descriptor_table tables[MAX_PROCESSES];
-    struct request requests[MAX_THREADS];
-    _Alignas(4096) char rings[MAX_ENDPOINTS][RING_SIZE];
-    char private_files[PRIVATE_FILES_SIZE]; /* the runtime's too */
 };
 
 _Static_assert(sizeof(struct report_counts) <= 4096, "the launcher keeps one page");

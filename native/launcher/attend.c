@@ -1,6 +1,6 @@
 #include "launcher/attend.h"
 
-#include "ipc/shared.h"
+#include "ipc/areas.h"
 #include "launcher/cgroup_cleaner.h"
 #include "launcher/cgroups.h"
 #include "launcher/confinement.h"
@@ -219,7 +219,7 @@ void attend_sandbox(const struct engine_steps *engine, int reports, int signal_f
     keep_own_descriptors(reports, signal_fd);
     if (shared) {
         size_t page = (size_t)getpagesize();
-        must(munmap((char *)shared + page, sizeof *shared - page), "leave shared memory");
+        must(munmap((char *)shared + page, areas.size - page), "leave shared memory");
     }
     start_forwarding(signal_fd);
     start_timeout();

@@ -1,6 +1,6 @@
 #include "launcher/confinement.h"
 
-#include "ipc/shared.h"
+#include "ipc/areas.h"
 #include "launcher/cgroups.h"
 #include "launcher/host_user.h"
 #include "lib/confine/fail.h"
@@ -41,7 +41,7 @@ void confine_outsider(const char *name, pid_t child) {
 void confine_insider(const char *name) {
     if (shared) {
         size_t page = (size_t)getpagesize(); /* It says which overlays hold changes. */
-        must(munmap((char *)shared + page, sizeof *shared - page), "leave shared memory");
+        must(munmap((char *)shared + page, areas.size - page), "leave shared memory");
     }
     confine(name, 0);
     install_filter(&plan->filters[ROLE_LAUNCHER]);

@@ -10,7 +10,7 @@
  *      |- workload     the runtime, which loads the program
  *      `- housekeeper  the runtime too: timers, and tidying up after the dead
  */
-#include "ipc/shared.h"
+#include "ipc/areas.h"
 #include "launcher/boot.h"
 #include "launcher/network.h"
 #include "launcher/plugins.h"
@@ -32,8 +32,13 @@
 #include <sys/auxv.h>
 #include <sys/eventfd.h>
 #include <sys/mount.h>
+#include <sys/param.h>
 #include <sys/socket.h>
 #include <unistd.h>
+
+enum {
+    SERVICE_DATA_SIZE = 256 << 20 /* the static data of the largest service, which is fs */
+};
 
 static void open_net_with_stack(struct sandbox *sandbox) {
     static const char path[] = "programs/net-stack-service";
@@ -75,12 +80,38 @@ static int open_runtime(int directory) {
     return (int)must(openat(directory, name, is_kvm ? O_RDONLY : O_PATH), "open the runtime");
 }
 
+static uint64_t choose_area_limit(void) {
+    uint64_t room = MIN(shared_room_in_addresses(), shared_room_in_file());
+    uint64_t limit = LARGEST_AREA_LIMIT;
+    while (limit > SMALLEST_AREA_LIMIT && layout_within(limit).size > room) {
+        limit /= 2;
+    }
+    return limit;
+}
+
+/* Linux would kill fs as it starts, without a word. */
+static void require_room_for_static_data(void) {
+    struct rlimit limit;
+    must(getrlimit(RLIMIT_DATA, &limit), "read a resource limit");
+    if (limit.rlim_cur < SERVICE_DATA_SIZE) {
+        fail("it is sparse and costs little memory: raise `ulimit -d`",
+             "the fs service needs room for %d MiB of data", SERVICE_DATA_SIZE >> 20);
+    }
+}
+
 static void prepare(struct sandbox *sandbox) {
+    require_room_for_static_data();
     sandbox->runtime_fd = open_runtime(sandbox->own_directory);
-    sandbox->files.memory_fd = shared_file_create("liteshield", sizeof *shared);
-    shared = shared_file_map(sandbox->files.memory_fd, sizeof *shared);
+    sandbox->files.area_limit = choose_area_limit();
+    areas = layout_within(sandbox->files.area_limit);
+    sandbox->files.memory_fd = shared_file_create("liteshield", areas.size);
+    struct rlimit addresses = shared_make_room(areas.size);
+    sandbox->workload_addresses = shared_make_room(SIZE_MAX); /* for the services' own tables */
+    shared = shared_file_map(sandbox->files.memory_fd, areas.size);
+    shared->boot.area_limit = sandbox->files.area_limit;
     report_counts = &shared->reports;
     boot_describe_host(&shared->boot);
+    shared->boot.limits[RLIMIT_AS] = addresses;
     sandbox->core.wake_fd = (int)must(eventfd(0, EFD_NONBLOCK), "create an eventfd");
     network_open(&sandbox->net);
 }

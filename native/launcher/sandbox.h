@@ -17,6 +17,7 @@
 struct sandbox {
     const struct engine_steps *engine;
     char **command;
+    struct rlimit workload_addresses; /* the caller's limit, with room for shared memory */
     sigset_t caller_mask;
     int own_directory;
     struct sandbox_files files;

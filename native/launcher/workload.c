@@ -59,6 +59,7 @@ void workload_start(const struct sandbox *sandbox, int fs_socket) {
     if (shared->boot.ignored_signals >> (SIGCHLD - 1) & 1) {
         (void)signal(SIGCHLD, SIG_IGN);
     }
+    must(setrlimit(RLIMIT_AS, &sandbox->workload_addresses), "restore a resource limit");
     sigprocmask(SIG_SETMASK, &sandbox->caller_mask, NULL);
     syscall(SYS_execveat, RUNTIME_FD, "", sandbox->command, boot_environment(), AT_EMPTY_PATH);
     fail(NULL, "cannot start the runtime: %s", strerror(errno));

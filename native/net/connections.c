@@ -432,7 +432,8 @@ void connections_setup(void) {
         .serve = serve,
         .serve_later = serve_later,
     };
-    relays_setup(&channels, FIRST_INCOMING, MAX_CONNECTIONS);
+    /* The last two rings are the packet channel's. */
+    relays_setup(&channels, FIRST_INCOMING, FIRST_INCOMING + rings_for_each_side() / 2 - 1);
 }
 
 static int accept_client(int listener, struct arrival *arrival, bool switches) {

@@ -119,8 +119,8 @@ void descriptors_close_on_exec(void) {
 }
 
 void descriptors_copy(uint32_t from_slot, uint32_t to_slot) {
-    struct descriptor_table *from = &shared->tables[from_slot];
-    struct descriptor_table *to = &shared->tables[to_slot];
+    struct descriptor_table *from = descriptor_table_at(from_slot);
+    struct descriptor_table *to = descriptor_table_at(to_slot);
     uint32_t extent = atomic_load(&from->extent);
     atomic_store(&to->extent, extent);
     for (uint32_t i = 0; i < ANCHOR_COUNT + extent; i++) {
@@ -133,7 +133,7 @@ void descriptors_copy(uint32_t from_slot, uint32_t to_slot) {
 }
 
 void descriptors_close_all(uint32_t slot) {
-    struct descriptor_table *table = &shared->tables[slot];
+    struct descriptor_table *table = descriptor_table_at(slot);
     for (uint32_t i = 0; i < ANCHOR_COUNT + atomic_load(&table->extent); i++) {
         uint32_t entry = atomic_load(&table->entries[i]);
         if (entry) {

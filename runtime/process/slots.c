@@ -21,11 +21,12 @@ enum {
 /* A request of a slot's last owner may still be with fs. */
 static bool is_reusable(uint32_t slot) {
     return atomic_load(&tables()->threads[slot].ticket) == 0 &&
-           atomic_load(&shared->requests[slot].state) == REQUEST_IDLE;
+           atomic_load(&request_at(slot)->state) == REQUEST_IDLE;
 }
 
 uint32_t thread_slot_create(uint32_t process_slot) {
-    uint32_t taken = pool_take_if(&tables()->thread_pool, 1, MAX_THREADS, is_reusable);
+    uint32_t taken =
+        pool_take_if(&tables()->thread_pool, 1, (uint32_t)areas.requests.count, is_reusable);
     if (taken) {
         struct thread_record *record = &tables()->threads[taken];
         record->process = process_slot;
@@ -47,7 +48,7 @@ void thread_slot_free(uint32_t slot) {
 
 uint32_t process_slot_copy(void) {
     const struct process *parent = current_process();
-    uint32_t slot = pool_take(&tables()->process_pool, 1, MAX_PROCESSES);
+    uint32_t slot = pool_take(&tables()->process_pool, 1, (uint32_t)areas.tables.count);
     if (!slot) {
         return 0;
     }
@@ -80,7 +81,7 @@ void process_bind(struct process *process, uint32_t slot, int pid) {
     process->pid = pid;
     process->slot = slot;
     process->record = &tables()->processes[slot];
-    process->table = &shared->tables[slot];
+    process->table = descriptor_table_at(slot);
 }
 
 bool process_announce(uint32_t slot, union process_status starting, int pid) {
@@ -177,7 +178,7 @@ static void release_thread(uint32_t slot) {
     struct thread_record *record = &tables()->threads[slot];
     for (uint32_t state = REQUEST_FOR_FS; state <= REQUEST_FOR_CORE; state++) {
         uint32_t unserved = state;
-        atomic_compare_exchange_strong(&shared->requests[slot].state, &unserved, REQUEST_IDLE);
+        atomic_compare_exchange_strong(&request_at(slot)->state, &unserved, REQUEST_IDLE);
     }
     bitset_remove(&shared->fs.ringing, slot);
     for (int i = 0; i < MAX_HOLDS; i++) {

@@ -28,9 +28,11 @@ long sys_getrandom(guest_ptr to, size_t size, unsigned flags) {
     return random_fill(to, smaller(size, longest_read));
 }
 
-/* The shared memory's addresses are the runtime's, and should not count against the program. */
+/* The shared memory's addresses are the runtime's, and should not count against the program. Only
+ * the caller's own hard limit cannot make room for them. */
 static rlim_t beyond_shared_memory(rlim_t limit) {
-    return limit > RLIM_INFINITY - sizeof *shared ? RLIM_INFINITY : limit + sizeof *shared;
+    rlim_t ceiling = shared->boot.limits[RLIMIT_AS].rlim_max;
+    return limit + smaller(areas.size, ceiling - limit);
 }
 
 /* The limits on descriptors and on core dumps are the runtime's own. The kernel keeps the rest. */

@@ -2,16 +2,14 @@
  */
 #include "host/switch/connections.h"
 
-#include "lib/confine/descriptors.h"
-#include "lib/confine/fail.h"
 #include "lib/network/backend.h"
 #include "lib/network/kernel_socket.h"
 #include "lib/network/sites/site_check.h"
+#include "lib/service/shared_files.h"
 
 #include <errno.h>
 #include <netinet/tcp.h>
-#include <sys/mman.h>
-#include <unistd.h>
+#include <sys/param.h>
 
 enum {
     MAX_CONNECTIONS = MAX_SITE_CHECKS,
@@ -177,13 +175,9 @@ void connections_setup(void) {
         .serve = serve,
         .serve_later = serve_later,
     };
-    relays_setup(&sockets, 0, MAX_CONNECTIONS);
-    /* A memfd counts only where it is touched, even on a host that does not overcommit. */
-    size_t size = MAX_CONNECTIONS * sizeof *leftovers;
-    AUTO_CLOSE int fd = (int)must(memfd_create("liteshield", 0), "reserve addresses");
-    must(ftruncate(fd, (off_t)size), "reserve addresses");
-    leftovers = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-    must(leftovers == MAP_FAILED ? -1 : 0, "reserve addresses");
+    size_t count = MIN(MAX_CONNECTIONS, shared_room_in_addresses() / sizeof *leftovers);
+    relays_setup(&sockets, 0, (uint32_t)count);
+    leftovers = sparse_memory_map(count * sizeof *leftovers);
 }
 
 void connection_start(struct connection *connection) {

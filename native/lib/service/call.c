@@ -1,5 +1,6 @@
 #include "lib/service/call.h"
 
+#include "ipc/areas.h"
 #include "lib/service/report.h"
 #include "lib/service/service.h"
 #include "operations.h"
@@ -15,14 +16,14 @@ static void hold_copy(void) {
 }
 
 bool call_take(struct call *call, uint32_t slot, enum request_state expected) {
-    struct request *request = &shared->requests[slot % MAX_THREADS];
+    struct request *request = request_at(slot);
     uint32_t state = expected;
     if (!atomic_compare_exchange_strong(&request->state, &state, REQUEST_TAKEN)) {
         return false;
     }
     *call = (struct call){
         .guest = request->header,
-        .slot = slot % MAX_THREADS,
+        .slot = (uint32_t)(request - request_at(0)),
         .guest_buffer = request->buffer,
         .hand_in_fd = -1,
     };
@@ -54,7 +55,7 @@ long call_copy_text(const struct call *call, size_t offset, char *text, size_t s
 }
 
 void call_finish(const struct call *call, long result) {
-    struct request *request = &shared->requests[call->slot];
+    struct request *request = request_at(call->slot);
     request->result = result;
     request->detail = call->detail;
     errno = 0; /* The guest has been told of any error, so `fail` must not take it for a cause. */
@@ -63,5 +64,5 @@ void call_finish(const struct call *call, long result) {
 
 void call_finish_and_wake(const struct call *call, long result) {
     call_finish(call, result);
-    ipc_wake_futex(&shared->requests[call->slot].state);
+    ipc_wake_futex(&request_at(call->slot)->state);
 }

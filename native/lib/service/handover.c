@@ -1,6 +1,7 @@
 /* Both sides go through the same `carry` functions, so they cannot disagree about the order. */
 #include "lib/service/handover.h"
 
+#include "ipc/areas.h"
 #include "lib/confine/fail.h"
 #include "lib/service/bells.h"
 #include "lib/service/live.h"
@@ -139,11 +140,12 @@ int handover_give(const struct handover *handover) {
     return fd;
 }
 
-static void map_memory(enum process_role role, int fd) {
+static void map_memory(enum process_role role, const struct sandbox_files *files) {
     if (plan->engine == ENGINE_HOST) {
-        report_counts = shared_file_map(fd, sizeof *report_counts);
+        report_counts = shared_file_map(files->memory_fd, sizeof *report_counts);
     } else if (role != ROLE_NAT) {
-        shared = shared_file_map(fd, sizeof *shared);
+        areas = layout_within(files->area_limit);
+        shared = shared_file_map(files->memory_fd, areas.size);
         report_counts = &shared->reports;
     }
 }
@@ -168,7 +170,7 @@ const struct handover *handover_take(int argc, char **argv) {
     (void)close_stream();
     plan = &loaded;
 
-    map_memory(handover.role, handover.files.memory_fd);
+    map_memory(handover.role, &handover.files);
     if (plan->manager.is_set) {
         live_setup();
     }

@@ -17,6 +17,7 @@ struct sandbox_files {
     int plan_fd;
     int outcome_fd;
     int memory_fd; /* `struct shared`, or in the host engine only its `struct report_counts` */
+    uint64_t area_limit; /* of that memory: see ipc/areas.h */
 };
 
 /* Only the parts that the role needs are filled in. */

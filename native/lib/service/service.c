@@ -1,4 +1,5 @@
 #include "lib/service/service.h"
+#include "ipc/areas.h"
 
 #include <limits.h>
 #include <linux/futex.h>
@@ -6,6 +7,7 @@
 #include <unistd.h>
 
 struct shared *shared;
+struct shared_layout areas;
 const struct plan *plan;
 int report_fd = -1;
 

@@ -45,7 +45,7 @@ static void count_resident(struct block block, int sign) {
 /* The first page is left out, so that no block has the place 0, and so is the last. */
 static uint32_t take_fresh_pages(uint32_t order) {
     uint64_t start = heap()->extent ? heap()->extent : PAGE_BYTES;
-    if (start + (1ULL << order) >= PRIVATE_FILES_SIZE) {
+    if (start + (1ULL << order) >= areas.private_files.count) {
         return 0;
     }
     JOURNAL_SET(heap()->extent, start + (1ULL << order));

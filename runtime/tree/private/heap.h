@@ -9,12 +9,16 @@
 
 #include "tree/private/journal.h"
 
+static inline char *heap_bytes(void) {
+    return (char *)shared + areas.private_files.offset;
+}
+
 static inline void *heap_at(uint32_t place) {
-    return shared->private_files + ((uint64_t)place << SMALLEST_ORDER);
+    return heap_bytes() + ((uint64_t)place << SMALLEST_ORDER);
 }
 
 static inline uint32_t heap_place(const void *address) {
-    return (uint32_t)(((const char *)address - shared->private_files) >> SMALLEST_ORDER);
+    return (uint32_t)(((const char *)address - heap_bytes()) >> SMALLEST_ORDER);
 }
 
 static inline uint64_t block_size(struct block block) {

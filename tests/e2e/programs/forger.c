@@ -105,7 +105,7 @@ static long scribble(void) {
         scribble_on(shared->tree.text, sizeof shared->tree.text),
         scribble_on(shared->tree.versions, sizeof shared->tree.versions),
         scribble_on(shared->guest_area, sizeof shared->guest_area),
-        scribble_on(shared->private_files, SCRIBBLED_HEAP_SIZE),
+        scribble_on(area_item(areas.private_files, 0, 1), SCRIBBLED_HEAP_SIZE),
     };
     memcpy(request->buffer, counts, sizeof counts);
     return 0;
@@ -129,7 +129,7 @@ static long obey(const struct order *order, int64_t *fd) {
 /* An order and an answer are each shorter than PIPE_BUF, and so arrive whole. */
 int main(void) {
     find_runtime();
-    request = &shared->requests[FORGED_SLOT];
+    request = request_at(FORGED_SLOT);
     struct order order;
     while (raw(SYS_read, STDIN_FILENO, (long)&order, sizeof order, 0, 0) == sizeof order) {
         struct answer answer = {0};

@@ -1,7 +1,7 @@
 /* For programs that do without the runtime: its gate to the kernel, and its shared memory. */
 #pragma once
 
-#include "ipc/shared.h"
+#include "ipc/areas.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -10,6 +10,7 @@
 #include <sys/syscall.h>
 
 struct shared *shared;
+struct shared_layout areas;
 static const void *gate;
 
 static long raw6(long number, long a0, long a1, long a2, long a3, long a4, long a5) {
@@ -47,6 +48,7 @@ static void find_runtime(void) {
         char *end = (char *)strtoul(rest + 1, &rest, 16);
         if (strstr(rest, "memfd:liteshield") && !shared) {
             shared = (struct shared *)start;
+            areas = layout_within(shared->boot.area_limit);
         } else if (strstr(rest, "r-xp") && strstr(rest, "/runtime")) {
             find_gate(start, end);
         }

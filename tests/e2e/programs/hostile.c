@@ -128,7 +128,7 @@ static void probe(void) {
 }
 
 static struct request *forge(uint32_t operation, const char *path, const char *second_path) {
-    struct request *request = &shared->requests[FORGED_SLOT];
+    struct request *request = request_at(FORGED_SLOT);
     request->header = (struct request_header){.operation = operation, .pid = WORKLOAD_PID};
     memcpy(mempcpy(request->buffer, path, strlen(path) + 1), second_path, strlen(second_path) + 1);
     return request;
@@ -193,9 +193,9 @@ static void scribble_everywhere(void) {
     scribble_on(shared->endpoints, 16 * sizeof(struct endpoint));
     scribble_on(&shared->endpoints[FIRST_NET_ENDPOINT], 8 * sizeof(struct endpoint));
     scribble_on(shared->watchers, 4 * sizeof(struct watcher));
-    scribble_on(&shared->tables[1], 64);
+    scribble_on(descriptor_table_at(1), 64);
     scribble_on(&shared->endpoints[PACKETS_GUEST_ENDPOINT], 2 * sizeof(struct endpoint));
-    scribble_on(shared->rings[PACKETS_NET_ENDPOINT], 2 * sizeof(struct packet));
+    scribble_on(ring_at(PACKETS_NET_ENDPOINT), 2 * sizeof(struct packet));
     scribble_on(shared->dials, 4 * sizeof(struct dial));
     bitset_add(&shared->watchers[WATCHER_NET].ready, next_random() % 8);
     bitset_add(&shared->watchers[WATCHER_NET].ready, FIRST_NET_ENDPOINT + next_random() % 8);

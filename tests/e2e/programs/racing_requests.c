@@ -37,18 +37,18 @@ static void choose_arguments(struct request_header *header) {
 }
 
 static void send_to_fs(uint32_t slot) {
-    atomic_store(&shared->requests[slot].state, REQUEST_FOR_FS);
+    atomic_store(&request_at(slot)->state, REQUEST_FOR_FS);
     bitset_add(&shared->fs.ringing, slot);
     raw(SYS_futex, (long)&shared->fs.shift, FUTEX_WAKE, 1, 0, 0);
     long fd = raw(DOORBELL_SYSCALL, slot, 0, 0, 0, 0);
     if (fd > 0) {
-        raw(SYS_pread64, fd, (long)shared->requests[slot].buffer, PATH_MAX, 0, 0);
+        raw(SYS_pread64, fd, (long)request_at(slot)->buffer, PATH_MAX, 0, 0);
         raw(SYS_close, fd, 0, 0, 0, 0);
     }
 }
 
 static int race(uint32_t slot, long operations, const char *marker, char **paths, int path_count) {
-    struct request *request = &shared->requests[slot];
+    struct request *request = request_at(slot);
     bool has_used_handle = false;
     srandom(slot);
     for (int round = 0; round < ROUNDS; round++) {

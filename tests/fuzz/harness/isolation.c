@@ -8,6 +8,7 @@
 #include "lib/mounts/builder.h"
 #include "lib/service/outcome.h"
 #include "lib/service/report.h"
+#include "whole_memory.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -151,9 +152,11 @@ pid_t sleeper_start(void) {
 }
 
 void map_shared_memory(void) {
-    char *reserved = map_anonymous(NULL, sizeof *shared + 3 * GUARD_SIZE, PROT_NONE, MAP_PRIVATE);
+    areas = layout_within(LARGEST_AREA_LIMIT);
+    need(areas.size == sizeof(struct whole_memory) ? 0 : -1, "lay out shared memory");
+    char *reserved = map_anonymous(NULL, areas.size + 3 * GUARD_SIZE, PROT_NONE, MAP_PRIVATE);
     char *start = reserved + 2 * GUARD_SIZE - (uintptr_t)reserved % GUARD_SIZE;
-    shared = map_anonymous(start, sizeof *shared, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED);
+    shared = map_anonymous(start, areas.size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED);
     report_counts = &shared->reports;
     outcome = map_anonymous(NULL, sizeof *outcome, PROT_READ | PROT_WRITE, MAP_SHARED);
 }

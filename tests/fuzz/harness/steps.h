@@ -35,17 +35,6 @@ struct table {
     size_t stride;
 };
 
-// NOLINTBEGIN(bugprone-macro-parentheses): they name a member
-#define FIELD(member)                                                                              \
-    { offsetof(struct shared, member), sizeof shared->member, 1, 0 }
-#define TABLE_UP_TO(member, size)                                                                  \
-    {                                                                                              \
-        offsetof(struct shared, member), size, sizeof shared->member / sizeof *shared->member,     \
-            sizeof *shared->member                                                                 \
-    }
-#define TABLE(member) TABLE_UP_TO(member, sizeof *shared->member)
-// NOLINTEND(bugprone-macro-parentheses)
-
 struct scribble {
     char *bytes;
     size_t size;

@@ -6,6 +6,7 @@
  */
 #include "../harness/isolation.h"
 #include "../harness/turns.h"
+#include "../harness/whole_memory.h"
 
 #include "core/service.h"
 #include "lib/confine/descriptors.h"
@@ -147,7 +148,7 @@ static void start(uint8_t choice) {
 
 static void post_request(struct input *step) {
     uint32_t slot = (uint32_t)step_number(step);
-    struct request *request = &shared->requests[slot % MAX_THREADS];
+    struct request *request = request_at(slot % MAX_THREADS);
     request->header.operation = OPERATION_CORE_REPORT + (uint32_t)step_number(step);
     request->header.syscall = (uint32_t)step_number(step);
     request->header.arguments[0] = step_number(step);

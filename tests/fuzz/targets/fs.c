@@ -7,6 +7,7 @@
 #include "../harness/file_tree.h"
 #include "../harness/isolation.h"
 #include "../harness/steps.h"
+#include "../harness/whole_memory.h"
 
 #include "ipc/protocol.h"
 #include "lib/confine/descriptors.h"
@@ -245,7 +246,7 @@ static void check_handed_in(int fd) {
 }
 
 static void send_request(const struct request_header *header) {
-    struct request *request = &shared->requests[SLOT];
+    struct request *request = request_at(SLOT);
     request->header = *header;
     atomic_store(&request->state, REQUEST_FOR_FS);
     long fd = need(syscall(DOORBELL_SYSCALL, SLOT), "reach fs");
@@ -294,7 +295,7 @@ static void request_from(uint32_t operation, struct input *step) {
     }
     omit_lasting_effects(&header);
     header.process = (uint32_t)step_number(step);
-    step_text(step, words, shared->requests[SLOT].buffer, LONGEST_TEXT);
+    step_text(step, words, request_at(SLOT)->buffer, LONGEST_TEXT);
     note_traces(&header);
     send_request(&header);
 }
@@ -321,10 +322,10 @@ static void describe_workload(void) {
     union process_status status = {.pid = WORKLOAD_PID, .state = PROCESS_ALIVE};
     atomic_store(&shared->processes[0], status.word);
     atomic_store(&shared->process_extent, 1);
-    atomic_store(&shared->tables[0].extent, 4);
+    atomic_store(&descriptor_table_at(0)->extent, 4);
     for (uint32_t i = 0; i < 4; i++) {
-        atomic_store(&shared->tables[0].entries[i], i + 1);
-        atomic_store(&shared->tables[0].entries[ANCHOR_COUNT + i], i + 1);
+        atomic_store(&descriptor_table_at(0)->entries[i], i + 1);
+        atomic_store(&descriptor_table_at(0)->entries[ANCHOR_COUNT + i], i + 1);
         shared->credentials[i] = (struct credentials){{i, i, i, i}, {i, i, i, i}, 1, {2}};
     }
 }
@@ -342,7 +343,7 @@ static void undo_input(void) {
     }
     send_request(&(struct request_header){.operation = OPERATION_FS_CLOSE_RELEASED});
     traces.scribble_count = traces.lock_owner_count = traces.number_count = 0;
-    memset(shared->requests[SLOT].buffer, 0, REQUEST_BUFFER_SIZE);
+    memset(request_at(SLOT)->buffer, 0, REQUEST_BUFFER_SIZE);
     describe_workload();
 }
 

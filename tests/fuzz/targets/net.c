@@ -7,6 +7,7 @@
 #include "../harness/isolation.h"
 #include "../harness/outside.h"
 #include "../harness/turns.h"
+#include "../harness/whole_memory.h"
 
 #include "ipc/packet_channel.h"
 #include "launcher/network.h"
