@@ -1,4 +1,7 @@
-/* How a call becomes text. Its arguments' shapes come from `signatures` in the catalogue. */
+/*
+ * How a call becomes text. Its arguments' shapes come from `signatures` in the catalogue.
+ * The tables hold no pointers, which every exec would have to relocate, traced or not.
+ */
 #pragma once
 
 #include "guest_memory.h"
@@ -28,10 +31,10 @@ struct argument {
 typedef void shape(struct text *line, struct argument argument);
 
 struct signature {
-    const char *name;
-    shape *result;
-    shape *arguments[MAX_ARGUMENTS]; /* ends early with NULL */
-    uint8_t input_count;             /* those before the first that the call fills in */
+    char name[32];
+    uint8_t result;                   /* This and the next are of enum shape_number. */
+    uint8_t arguments[MAX_ARGUMENTS]; /* ends early with NO_SHAPE */
+    uint8_t input_count;              /* those before the first that the call fills in */
 };
 
 extern const struct signature signatures[SYSCALL_LIMIT];
@@ -42,11 +45,11 @@ void add_decimal(struct text *line, int64_t number);
 void add_hex(struct text *line, uint64_t number);
 void add_octal(struct text *line, uint64_t number);
 
-/* ---- names.c. Each table ends with a NULL name. ---- */
+/* ---- names.c. Each table ends with an empty name. ---- */
 
 struct named {
-    uint64_t value;
-    const char *name;
+    uint32_t value;
+    char name[52];
 };
 
 #define NAMED(constant)                                                                            \

@@ -12,10 +12,10 @@ enum {
 };
 
 const char *name_of(const struct named *table, uint64_t value) {
-    while (table->name && table->value != value) {
+    while (table->name[0] && table->value != value) {
         table++;
     }
-    return table->name;
+    return table->name[0] ? table->name : NULL;
 }
 
 void add_choice(struct text *line, const struct named *choices, uint32_t value) {
@@ -30,7 +30,7 @@ void add_choice(struct text *line, const struct named *choices, uint32_t value) 
 /* A flag of several bits comes before its parts in the table. */
 static void add_further_flags(struct text *line, const struct named *flags, uint32_t value,
                               const char *separator) {
-    for (; flags->name; flags++) {
+    for (; flags->name[0]; flags++) {
         if (flags->value && (value & flags->value) == flags->value) {
             text_add(line, separator);
             text_add(line, flags->name);

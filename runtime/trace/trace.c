@@ -60,16 +60,17 @@ static void print(struct text *line) {
 
 static const struct signature *signature_of(const struct traced_call *call) {
     static const struct signature unknown = {
-        .result = shape_long,
-        .arguments = {shape_hex, shape_hex, shape_hex, shape_hex, shape_hex, shape_hex},
+        .result = SHAPE_LONG,
+        .arguments = {SHAPE_HEX, SHAPE_HEX, SHAPE_HEX, SHAPE_HEX, SHAPE_HEX, SHAPE_HEX},
         .input_count = MAX_ARGUMENTS,
     };
-    return call->number < SYSCALL_LIMIT && signatures[call->number].name ? &signatures[call->number]
-                                                                         : &unknown;
+    return call->number < SYSCALL_LIMIT && signatures[call->number].name[0]
+               ? &signatures[call->number]
+               : &unknown;
 }
 
 static void add_name(struct text *line, const struct traced_call *call) {
-    if (signature_of(call)->name) {
+    if (signature_of(call)->name[0]) {
         text_add(line, signature_of(call)->name);
     } else {
         text_add(line, "syscall_");
@@ -79,12 +80,12 @@ static void add_name(struct text *line, const struct traced_call *call) {
 
 /* A shape that adds nothing stands for an argument that this call does not use. */
 static void add_arguments(struct text *line, const struct traced_call *call, size_t end) {
-    shape *const *shapes = signature_of(call)->arguments;
+    const uint8_t *shapes = signature_of(call)->arguments;
     for (size_t i = call->shown; i < end && shapes[i]; i++) {
         size_t before = line->length;
         text_add(line, i > call->shown ? ", " : "");
         size_t start = line->length;
-        shapes[i](line, (struct argument){call, i, call->arguments[i]});
+        add_in_shape(line, shapes[i], (struct argument){call, i, call->arguments[i]});
         line->length = line->length == start && start + 1 < line->capacity ? before : line->length;
     }
 }
@@ -117,7 +118,8 @@ static void print_result(const struct traced_call *call) {
     if (is_error(call->result)) {
         add_error(&line, call->result);
     } else {
-        signature_of(call)->result(&line, (struct argument){call, 0, (uint64_t)call->result});
+        add_in_shape(&line, signature_of(call)->result,
+                     (struct argument){call, 0, (uint64_t)call->result});
     }
     print(&line);
 }
