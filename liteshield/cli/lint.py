@@ -39,6 +39,7 @@ def lint(
     from liteshield.lint.discovery import find_policies
     from liteshield.lint.linter import lint_policy
     from liteshield.lint.reports import REPORTS
+    from liteshield.system import host_facts
 
     if len(configs) > 1:
         raise click.BadParameter("give it once", param_hint="--config")
@@ -47,7 +48,8 @@ def lint(
     today = datetime.datetime.now(datetime.UTC).date()
     policies = find_policies(paths)
     # A broken file is met again by each policy that extends it.
-    findings = list(dict.fromkeys(each for path in policies for each in lint_policy(path, settings, limits, today)))
+    with host_facts.remembering_links():
+        findings = list(dict.fromkeys(each for path in policies for each in lint_policy(path, settings, limits, today)))
     escape_what_the_locale_lacks()
     print(REPORTS[report](findings), end="", flush=True)
     errors = sum(finding.severity == "error" for finding in findings)

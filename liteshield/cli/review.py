@@ -53,8 +53,10 @@ def merge(policies: tuple[str, ...], output: str, events: tuple[str, ...]) -> No
 def diff(old: str, new: str, fail_on: FailOn | None, output_format: Format) -> None:
     """Compare what two policies or compositions permit, not their text."""
     from liteshield.errors import printable
+    from liteshield.system import host_facts
 
-    subject, changes = _compare(old, new)
+    with host_facts.remembering_links():
+        subject, changes = _compare(old, new)
     widens = any(change.effect == "widen" for _, change in changes)
     if output_format is Format.JSON:
         listed = [

@@ -4,6 +4,8 @@ The runtime lives inside the guest, so a hostile program can go round it. A refu
 also closes something outside: a call in the guest's filter, or a request that a service accepts.
 """
 
+import functools
+from collections import defaultdict
 from collections.abc import Sequence
 
 from liteshield.compiler.host_interface import GUEST
@@ -19,15 +21,14 @@ def mark_advisory(
     decisions: Sequence[Decision], operations: Sequence[Operation], filters: Sequence[Filter]
 ) -> tuple[Decision, ...]:
     guest = next(process for process in filters if process.process == GUEST)
-    # Each open host call and operation, with the allowed syscalls that keep it open: none if it is always open.
-    needed_by: dict[str, list[str]] = {}
-    served = [decision.syscall for decision in decisions if decision.served]
+    users: defaultdict[str, list[str]] = defaultdict(list)
+    for call in (decision.syscall for decision in decisions if decision.served):
+        for name in (*call.host, *call.operations):
+            users[name].append(call.name)
     gates = [(rule.name, rule.always) for rule in guest.rules]
     gates += [(operation.name, operation.always or bool(operation.needs)) for operation in operations]
-    for name, always in gates:
-        needed_by[name] = (
-            [] if always else [call.name for call in served if name in call.host or name in call.operations]
-        )
+    # Each open host call and operation, with the allowed syscalls that keep it open: none if it is always open.
+    needed_by = {name: [] if always else users[name] for name, always in gates}
     return tuple(
         decision._replace(advisory=_way_round(decision, needed_by))
         if (decision.refusal or decision.conditions) and decision.syscall.support != "none"
@@ -51,6 +52,7 @@ def _way_round(decision: Decision, needed_by: dict[str, list[str]]) -> str:
     return f"what it needs stays open for {', '.join(sorted({name for names in still_open for name in names}))}"
 
 
+@functools.cache
 def _gates(call: Syscall) -> list[str]:
     """The host calls and operations that give the call's effect. None, if those that are always open are enough."""
     known = catalogue()

@@ -1,5 +1,6 @@
 """Decides each syscall: allowed, or refused with the cause and the fix that a denial will show."""
 
+import functools
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
@@ -30,7 +31,7 @@ def decide(policy: MergedPolicy, calls: Iterable[Syscall] | None = None) -> tupl
         elif call.kind == "blocked":
             refusal = Refusal(_as_clause(call.reason), never, explicit=False, origin=None)
         elif policy.allow_origin and not allowed_at:
-            refusal = _left_out(call, policy.allow_origin)
+            refusal = _left_out(policy.allow_origin, is_served=call.support != "none")
         decisions.append(Decision(call, refusal, allowed_at, conditions=() if refusal else tuple(own)))
     kept = [condition for decision in decisions for condition in decision.conditions]
     if len(kept) > _MAX_CONDITIONS:
@@ -71,9 +72,11 @@ def _blocked_by_policy(call: Syscall, selector: str, origin: Origin, never: str)
     return Refusal(f"the policy blocks it ({origin})", hint, explicit=True, origin=origin)
 
 
-def _left_out(call: Syscall, origin: Origin) -> Refusal:
+# Hundreds of calls share the two.
+@functools.lru_cache(maxsize=2)
+def _left_out(origin: Origin, is_served: bool) -> Refusal:
     hint = "add {syscall} to syscalls.allow"
-    if call.support == "none":
+    if not is_served:
         hint += ", and it will fail with ENOSYS: the userspace engine does not serve it"
     return Refusal(f"the policy does not allow it ({origin})", hint, explicit=False, origin=origin)
 

@@ -6,12 +6,14 @@ Every field of every record counts, a new one too, unless `LEFT_OUT` names it.
 import dataclasses
 import functools
 import hashlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from types import NoneType
+from typing import Any
 
 from pydantic import BaseModel
 
 from liteshield.compiler.host.planner import with_host_filters
-from liteshield.compiler.plan import CallRule, Condition, Decision, PeerSocket, Plan, Refusal
+from liteshield.compiler.plan import CallRule, Condition, Decision, Filter, Mount, PeerSocket, Plan, Refusal
 from liteshield.errors import Origin
 from liteshield.policy.catalogue import HostRule, Operation, Syscall
 from liteshield.policy.models import SecretWord
@@ -31,6 +33,11 @@ LEFT_OUT: Mapping[type, tuple[str, ...]] = {
     Syscall: ("note", "reason"),
 }
 
+# They are most of a plan, and mostly the same for all workloads of a composition.
+_RECURRING = (Decision, Filter, HostRule, Mount, Operation, Refusal, Syscall)
+
+_Spelling = Callable[[Any], str]
+
 
 def policy_digest(plan: Plan) -> str:
     """Of the command, which is what is confined, it takes only the names of the secrets that are passed in it."""
@@ -43,34 +50,47 @@ def policy_digest(plan: Plan) -> str:
 
 def canonical(value: object) -> str:
     """Text that is equal for two parts of plans only if they differ in nothing but origins and `LEFT_OUT`."""
-    if value is None or isinstance(value, Origin):
-        return "None"
-    if isinstance(value, (str, bytes, int, float)):
-        return ascii(value)
-    if isinstance(value, (Syscall, HostRule, Operation)):
-        return _from_catalogue(value)
-    if isinstance(value, tuple) and hasattr(value, "_fields"):
-        return _record(value, value._fields)
-    if isinstance(value, (tuple, list)):
-        return f"[{','.join(map(canonical, value))}]"
-    if isinstance(value, (set, frozenset, Mapping)):
-        items = value.items() if isinstance(value, Mapping) else value
-        return f"{{{','.join(sorted(map(canonical, items)))}}}"
-    if isinstance(value, BaseModel):
-        return _record(value, type(value).model_fields)
-    if dataclasses.is_dataclass(value):
-        return _record(value, (field.name for field in dataclasses.fields(value)))
-    raise TypeError(f"a plan holds a {type(value).__name__}, which has no canonical form")
+    return _SPELLINGS[type(value)](value)
 
 
-def _record(value: object, names: Iterable[str]) -> str:
+class _Spellings(dict[type, _Spelling]):
+    """How each type is spelt is worked out once, because a plan has thousands of values of a few dozen types."""
+
+    def __missing__(self, kind: type) -> _Spelling:
+        spelling = _spelling_of(kind)
+        self[kind] = functools.lru_cache(maxsize=4096)(spelling) if kind in _RECURRING else spelling
+        return self[kind]
+
+
+_SPELLINGS = _Spellings()
+
+
+def _spelling_of(kind: type) -> _Spelling:
+    if kind in (NoneType, Origin):
+        return lambda _: "None"
+    if issubclass(kind, (str, bytes, int, float)):
+        return ascii
+    if issubclass(kind, tuple) and hasattr(kind, "_fields"):
+        return _record(kind, kind._fields)
+    if issubclass(kind, (tuple, list)):
+        return lambda items: f"[{','.join(map(canonical, items))}]"
+    if issubclass(kind, (set, frozenset)):
+        return _unordered
+    if issubclass(kind, Mapping):
+        return lambda mapping: _unordered(mapping.items())
+    if issubclass(kind, BaseModel):
+        return _record(kind, kind.model_fields)
+    if dataclasses.is_dataclass(kind):
+        return _record(kind, (field.name for field in dataclasses.fields(kind)))
+    raise TypeError(f"a plan holds a {kind.__name__}, which has no canonical form")
+
+
+def _unordered(items: Iterable[object]) -> str:
+    return f"{{{','.join(sorted(map(canonical, items)))}}}"
+
+
+def _record(kind: type, names: Iterable[str]) -> _Spelling:
     """The type counts too: a UDP port has the fields of a TCP port."""
-    left_out = LEFT_OUT.get(type(value), ())
-    fields = [f"{name}={canonical(getattr(value, name))}" for name in names if name not in left_out]
-    return f"{type(value).__name__}({','.join(fields)})"
-
-
-# They are most of a plan, and the same for all workloads of a composition.
-@functools.lru_cache(maxsize=4096)
-def _from_catalogue(entry: Syscall | HostRule | Operation) -> str:
-    return _record(entry, entry._fields)
+    counted = [name for name in names if name not in LEFT_OUT.get(kind, ())]
+    form = f"{kind.__name__}({','.join(f'{name}=%s' for name in counted)})"
+    return lambda record: form % tuple([canonical(getattr(record, name)) for name in counted])

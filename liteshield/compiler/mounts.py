@@ -1,7 +1,6 @@
 """Orders a policy's mounts, parents first, and checks that they can form a tree."""
 
 from collections.abc import Sequence
-from pathlib import PurePosixPath
 
 from liteshield.compiler.plan import STORED_TYPES, Image, Mount
 from liteshield.errors import LiteShieldError, Origin
@@ -18,6 +17,7 @@ from liteshield.policy.models import (
     ViewMount,
 )
 from liteshield.policy.root_image import implied_mounts
+from liteshield.system.paths import ancestors
 
 
 def plan_mounts(policy: MergedPolicy) -> tuple[Mount, ...]:
@@ -29,7 +29,7 @@ def plan_mounts(policy: MergedPolicy) -> tuple[Mount, ...]:
         raise LiteShieldError(message, "choose a folder for `workdir`", views[policy.workdir])
     mounts = [_mount(*entry) for entry in (*policy.filesystem.values(), *implied_mounts(policy.filesystem))]
     for mount in mounts:
-        for parent in map(str, PurePosixPath(mount.path).parents):
+        for parent in ancestors(mount.path):
             if parent in views:
                 message = f"{mount.path} is inside the view {parent} ({views[parent]}), which is a file"
                 raise LiteShieldError(message, f"make {parent} a tmpfs, or leave it out", mount.origin)

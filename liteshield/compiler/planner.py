@@ -27,10 +27,15 @@ MAX_USERS = 63
 
 def compile_policy(policy: MergedPolicy) -> Plan:
     """Raises `LiteShieldError` if the policy contradicts itself."""
+    plan = compile_without_digest(policy)
+    return replace(plan, digest=policy_digest(plan))
+
+
+def compile_without_digest(policy: MergedPolicy) -> Plan:
+    """For a plan that is only looked at, or is yet to be changed."""
     check_engine(policy)
     decisions = decide_for_host(policy) if policy.engine == "host" else decide(policy)
-    plan = _plan(policy, plan_mounts(policy), keep_to_cpus(decisions, policy), audit=False)
-    return replace(plan, digest=policy_digest(plan))
+    return _plan(policy, plan_mounts(policy), keep_to_cpus(decisions, policy), audit=False)
 
 
 def compile_audit(policy: MergedPolicy) -> Plan:

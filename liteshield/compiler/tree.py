@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable
 
 from liteshield.compiler.plan import Mount
-from liteshield.system.paths import lineage, moved, within
+from liteshield.system.paths import moved, parent, within
 
 
 class Tree:
@@ -13,7 +13,9 @@ class Tree:
 
     def covering(self, path: str) -> Mount | None:
         """The mount that `path` is on."""
-        return next((self.mounts[above] for above in lineage(path) if above in self.mounts), None)
+        while path not in self.mounts and path != "/":
+            path = parent(path)
+        return self.mounts.get(path)
 
     def parent(self, mount: Mount) -> Mount | None:
         return None if mount.path == "/" else self.covering(os.path.dirname(mount.path))

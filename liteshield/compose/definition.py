@@ -12,7 +12,7 @@ from liteshield import writable
 from liteshield.compiler.digest import canonical, policy_digest
 from liteshield.compiler.peer_sockets import with_peer_socket, without_peer_socket
 from liteshield.compiler.plan import HostUser, Plan
-from liteshield.compiler.planner import compile_audit, compile_policy
+from liteshield.compiler.planner import compile_audit, compile_without_digest
 from liteshield.compose.hiding import hide_state
 from liteshield.compose.state import State
 from liteshield.errors import LiteShieldError, Origin
@@ -118,7 +118,7 @@ def _define(
     def attached(compiled: Plan) -> Plan:
         return with_peer_socket(compiled, peers_directory, workload.name, composition.workloads)
 
-    enforced = attached(compile_policy(workload.policy))
+    enforced = attached(compile_without_digest(workload.policy))
     plan = attached(compile_audit(workload.policy)) if audit else enforced
     plan = dataclasses.replace(plan, workload=workload.name, digest=_digest(enforced))
     meaning = (plan.digest, plan.command, plan.environment, plan.watches_files)

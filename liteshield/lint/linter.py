@@ -4,7 +4,7 @@ import datetime
 from collections.abc import Iterator, Sequence
 
 from liteshield.compiler.plan import Plan
-from liteshield.compiler.planner import compile_policy
+from liteshield.compiler.planner import compile_without_digest
 from liteshield.compiler.tree import Tree
 from liteshield.compose.definition import define
 from liteshield.errors import LiteShieldError, Origin, quoted
@@ -31,7 +31,7 @@ def lint_policy(path: str, config: Config, ceilings: Sequence[Plan], today: date
 def _policy(path: str, ceilings: Sequence[Plan]) -> Subject:
     layers = load_layers([path])
     policy = merge(layers)
-    plan = compile_policy(policy)
+    plan = compile_without_digest(policy)
     return Subject(layers[-1], policy, plan, Tree(plan.mounts), ceilings)
 
 

@@ -76,11 +76,15 @@ class Catalogue:
 
     def expand(self, selector: str) -> list[str]:
         """The syscalls that a name or a group in a policy stands for."""
-        if selector in self.syscalls:
-            return [selector]
-        if selector == DEFAULT_GROUP:
-            return [call.name for call in self.syscalls.values() if call.kind != "blocked"]
-        return [call.name for call in self.syscalls.values() if selector in call.groups]
+        return [selector] if selector in self.syscalls else list(self._members.get(selector, ()))
+
+    @functools.cached_property
+    def _members(self) -> dict[str, list[str]]:
+        members = {DEFAULT_GROUP: [call.name for call in self.syscalls.values() if call.kind != "blocked"]}
+        for call in self.syscalls.values():
+            for group in call.groups:
+                members.setdefault(group, []).append(call.name)
+        return members
 
 
 @functools.cache

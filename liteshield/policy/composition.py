@@ -53,8 +53,8 @@ def is_composition(path: str) -> bool:
         return False
     text = ""
     try:
-        text = read_text(Origin.named(path))
-        document = parse_document(text, Origin.named(path)) if "workloads" in text else None
+        text = read_text(_origin(path))
+        document = parse_document(text, _origin(path)) if "workloads" in text else None
     except LiteShieldError:
         return re.search("^workloads *:", text, re.MULTILINE) is not None
     return document is not None and isinstance(document.value, dict) and "workloads" in document.value
@@ -85,8 +85,12 @@ def composition_name(path: str) -> tuple[str, bool]:
     return stated.name or _folder_name(document), bool(stated.name)
 
 
+def _origin(file: str) -> Origin:
+    return Origin(file, os.path.basename(file))
+
+
 def _read(file: str) -> Node:
-    origin = Origin(file, os.path.basename(file))
+    origin = _origin(file)
     if not os.path.isfile(file):
         cause = "is not a regular file" if os.path.exists(file) else "does not exist"
         raise LiteShieldError(f"{file} {cause}", "name the composition's file, as in `liteshield compose -f FILE up`")

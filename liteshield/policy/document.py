@@ -4,6 +4,7 @@ The tree is built from the parser's events, so a limit stops a hostile file as s
 and the models convert them by what the key expects: `no`, `0755` and `1.10` reach a program as they were written.
 """
 
+import functools
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -71,6 +72,8 @@ class Node:
         return parent.keys.get(str(location[-1]), parent.origin)
 
 
+# A file is parsed to tell a composition from a policy, and again to load it. `diff` does each to two files.
+@functools.lru_cache(maxsize=2)
 def parse_document(text: str, origin: Origin) -> Node:
     stream = YAML(typ="safe", pure=True).parse(text)
     try:

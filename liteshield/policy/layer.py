@@ -1,13 +1,14 @@
 """One validated file or flag, before it is merged with the others."""
 
+import functools
 import itertools
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from liteshield.errors import Origin, failing_as
+from liteshield.errors import LiteShieldError, Origin, failing_as
 from liteshield.policy.document import Node, parse_document
-from liteshield.policy.models import Policy
+from liteshield.policy.models import AnyMount, Policy, host_paths
 from liteshield.policy.validation import validate
 from liteshield.system import host_facts
 
@@ -36,6 +37,20 @@ class Layer:
 
     def origin(self, *location: str | int) -> Origin:
         return self.document.find(location).origin
+
+    @functools.cached_property
+    def mounts(self) -> Mapping[str, tuple[AnyMount, Origin]]:
+        """By path, with absolute sources. Kept, because a thousand policies may extend one preset."""
+        mounts: dict[str, tuple[AnyMount, Origin]] = {}
+        for index, mount in enumerate(self.policy.filesystem):
+            origin = self.origin("filesystem", index)
+            if mount.path in mounts:
+                hint = f"it is already mounted on line {mounts[mount.path][1].line}; keep one of the two"
+                raise LiteShieldError(f"{mount.path} is mounted twice", hint, origin)
+            if stated := host_paths(mount):
+                mount = mount.model_copy(update={key: self.absolute(path, origin) for key, path in stated.items()})
+            mounts[mount.path] = mount, origin
+        return mounts
 
     def absolute(self, source: str, origin: Origin) -> str:
         """`source` as an absolute path. Its own links stay, because the launcher keeps those into /usr as links."""

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import TypeVar
 
-from liteshield.errors import LiteShieldError, Origin
+from liteshield.errors import Origin
 from liteshield.policy.destinations import Destination
 from liteshield.policy.layer import Layer
 from liteshield.policy.models import (
@@ -17,7 +17,6 @@ from liteshield.policy.models import (
     SyscallEntry,
     Tap,
     hide_of,
-    host_paths,
     with_hide,
 )
 from liteshield.policy.patterns import joined_patterns
@@ -153,16 +152,10 @@ def _secrets(layer: Layer) -> dict[str, tuple[Secret, Origin]]:
 
 
 def _mounts(layer: Layer, inherited: Mapping[str, tuple[AnyMount, Origin]]) -> dict[str, tuple[AnyMount, Origin]]:
-    mounts: dict[str, tuple[AnyMount, Origin]] = {}
-    for index, mount in enumerate(layer.policy.filesystem):
-        origin = layer.origin("filesystem", index)
-        if mount.path in mounts:
-            hint = f"it is already mounted on line {mounts[mount.path][1].line}; keep one of the two"
-            raise LiteShieldError(f"{mount.path} is mounted twice", hint, origin)
-        if stated := host_paths(mount):
-            mount = mount.model_copy(update={key: layer.absolute(path, origin) for key, path in stated.items()})
-        # Like a `hidden` entry, patterns outlast the mount that they were stated for.
-        if mount.path in inherited and (patterns := hide_of(inherited[mount.path][0])):
-            mount = with_hide(mount, joined_patterns(patterns, hide_of(mount)))
-        mounts[mount.path] = (mount, origin)
+    """Like a `hidden` entry, patterns outlast the mount that they were stated for."""
+    mounts = dict(layer.mounts)
+    for path in mounts.keys() & inherited.keys():
+        if patterns := hide_of(inherited[path][0]):
+            mount, origin = mounts[path]
+            mounts[path] = with_hide(mount, joined_patterns(patterns, hide_of(mount))), origin
     return mounts

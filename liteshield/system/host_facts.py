@@ -5,14 +5,17 @@ flags of `run` to a plan must therefore ask here, and never the filesystem itsel
 native/command/template.c asks them again.
 """
 
+import contextlib
+import functools
 import os
 import stat
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 Fact = tuple[str, str, object]
 """A question, the path that it is about, and the answer."""
 
 _collections: list[list[Fact]] = []
+_resolvers: list[Callable[[str], str]] = [os.path.realpath]
 
 
 class Collector:
@@ -26,8 +29,18 @@ class Collector:
         _collections.pop()
 
 
+@contextlib.contextmanager
+def remembering_links() -> Iterator[None]:
+    """Inside, each real path is looked up once. It is for reviewing many policies, never for launching one."""
+    _resolvers.append(functools.cache(os.path.realpath))
+    try:
+        yield
+    finally:
+        _resolvers.pop()
+
+
 def real_path(path: str) -> str:
-    answer = os.path.realpath(path)
+    answer = _resolvers[-1](path)
     _note("real path", path, answer)
     return answer
 

@@ -64,8 +64,10 @@ def _stays_a_link(mount: Mount, real: str, tree: Tree) -> bool:
         return each.type == "host" and each.path == each.data
 
     is_plain = mirrors(mount) and not (mount.writable or mount.delegated or mount.sockets)
-    leads_inside = any(mirrors(each) and within(real, each.path) for each in tree.mounts.values())
-    return is_plain and leads_inside and not within(real, mount.path) and stat.S_ISLNK(host_facts.own_kind(mount.path))
+    if not is_plain or within(real, mount.path):
+        return False
+    leads_inside = any(mirrors(tree.mounts[above]) for above in lineage(real) if above in tree.mounts)
+    return leads_inside and stat.S_ISLNK(host_facts.own_kind(mount.path))
 
 
 def _has_source(mount: Mount) -> bool:
