@@ -39,6 +39,21 @@ foreach name : ['syscalls', 'host_engine', 'plan_records']
   )
 endforeach
 
+# Prepended, because pip passes the build's requirements in the same variable.
+with_sources = environment()
+with_sources.prepend('PYTHONPATH', meson.project_source_root())
+foreach name : ['base', 'container']
+  custom_target(
+    input: 'policies/presets' / name + '.yaml',
+    output: name + '.preset.json',
+    command: [python, '-B', files('scripts/store_preset.py'), '@INPUT@', '@OUTPUT@'],
+    env: with_sources,
+    depend_files: files('liteshield/policy/document.py', 'liteshield/policy/stored_tree.py'),
+    install: true,
+    install_dir: data_dir,
+  )
+endforeach
+
 subdir('templates')
 subdir('runtime')
 subdir('native')

@@ -24,10 +24,13 @@ class Layer:
 
     @classmethod
     def from_text(cls, text: str, origin: Origin) -> "Layer":
-        document = parse_document(text, origin)
+        return cls.from_document(parse_document(text, origin), text)
+
+    @classmethod
+    def from_document(cls, document: Node, text: str) -> "Layer":
         comments = itertools.takewhile(lambda line: line.startswith("#"), text.split("\n"))
         header = tuple(line[1:].removeprefix(" ") for line in comments)
-        return cls(validate(document), document, os.path.dirname(origin.file), header)
+        return cls(validate(document), document, os.path.dirname(document.origin.file), header)
 
     @classmethod
     def from_settings(cls, settings: Mapping[str, object], origin: Origin) -> "Layer":

@@ -10,6 +10,7 @@ from liteshield.errors import LiteShieldError, Origin, quoted, suggestion
 from liteshield.policy.layer import Layer
 from liteshield.policy.merging import MergedPolicy, merge
 from liteshield.policy.source import read_text
+from liteshield.policy.stored_tree import restore
 from liteshield.system import host_facts
 
 MAX_FILES = 64
@@ -73,8 +74,9 @@ class _Chain:
 
 @functools.cache
 def _preset(origin: Origin) -> Layer:
-    """Parsed once, however many policies are linted."""
-    return Layer.from_text(read_text(origin), origin)
+    """Read once, however many policies are linted."""
+    text, stored = read_text(origin), resources.data(f"{origin.preset}.preset.json").read_bytes()
+    return Layer.from_document(restore(stored, text, origin), text)
 
 
 def _resolve(name: str, named_at: Origin | None) -> Origin:

@@ -7,10 +7,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from liteshield import LiteShieldError, compile_policy, load_policy
+from liteshield import LiteShieldError, compile_policy, load_policy, resources
 from liteshield.errors import Origin
+from liteshield.policy.document import parse_document
 from liteshield.policy.layer import Layer
+from liteshield.policy.loader import preset_names
 from liteshield.policy.merging import merge
+from liteshield.policy.stored_tree import restore
 
 CLEAN = """\
 version: 1
@@ -218,3 +221,11 @@ def test_numbers_may_be_spelled_as_json_writers_do(plan_of):
 )
 def test_what_other_formats_allow_is_named(error_of, content, error):
     assert error in error_of(content)
+
+
+@pytest.mark.parametrize("name", preset_names())
+def test_a_stored_preset_is_what_parsing_gives_even_after_an_edit(name):
+    text = (resources.data("presets") / f"{name}.yaml").read_text()
+    stored, origin = resources.data(f"{name}.preset.json").read_bytes(), Origin.of_preset(name, "file")
+    for each in (text, f"hostname: edited\n{text}"):
+        assert restore(stored, each, origin) == parse_document(each, origin)
