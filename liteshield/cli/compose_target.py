@@ -13,6 +13,7 @@ from liteshield.compose.state import State
 from liteshield.errors import LiteShieldError
 from liteshield.manager.client import Connection
 from liteshield.manager.directory import default_directory
+from liteshield.policy.names import parse_name
 
 if TYPE_CHECKING:
     from liteshield.policy.composition import Composition
@@ -71,10 +72,9 @@ class Target:
 
     @property
     def _own_name(self) -> str:
-        from liteshield.policy.composition import composition_name
-        from liteshield.policy.values import parse_name
-
         if self._given_name is None:
+            from liteshield.policy.composition_file import composition_name
+
             try:
                 loaded = self.composition if "composition" in vars(self) else None
                 name, is_stated = (loaded.name, loaded.states_name) if loaded else composition_name(self.file)

@@ -11,7 +11,7 @@ from dataclasses import replace
 from liteshield.errors import LiteShieldError, quoted
 from liteshield.policy.loader import load_policy
 from liteshield.policy.merging import MergedPolicy
-from liteshield.policy.values import parse_name
+from liteshield.policy.names import parse_name
 
 ANNOTATION = "io.liteshield.policy"
 PRESET = "container"

@@ -5,10 +5,11 @@ import itertools
 import os
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from liteshield.errors import LiteShieldError, Origin, quoted, suggestion
 from liteshield.policy.command import require_secrets
+from liteshield.policy.composition_file import EXAMPLE, folder_name, origin_of, read_document
 from liteshield.policy.composition_models import CompositionFile, WorkloadPolicy
 from liteshield.policy.document import Node, parse_document
 from liteshield.policy.layer import Layer
@@ -18,10 +19,6 @@ from liteshield.policy.root_image import root_image
 from liteshield.policy.source import read_text
 from liteshield.policy.validation import validate_as
 from liteshield.system import host_facts
-
-MAX_WORKLOADS = 1000
-
-_EXAMPLE = "as in `workloads: {web: {extends: [base], command: [python3, app.py]}}`"
 
 
 @dataclass(frozen=True)
@@ -53,8 +50,8 @@ def is_composition(path: str) -> bool:
         return False
     text = ""
     try:
-        text = read_text(_origin(path))
-        document = parse_document(text, _origin(path)) if "workloads" in text else None
+        text = read_text(origin_of(path))
+        document = parse_document(text, origin_of(path)) if "workloads" in text else None
     except LiteShieldError:
         return re.search("^workloads *:", text, re.MULTILINE) is not None
     return document is not None and isinstance(document.value, dict) and "workloads" in document.value
@@ -65,56 +62,15 @@ def load_composition(path: str | os.PathLike[str]) -> Composition:
     file = os.fspath(path)
     with host_facts.Collector() as facts:
         host_facts.real_path(file)
-        document = _read(file)
+        document = read_document(file)
         stated = validate_as(CompositionFile, document)
         if not stated.workloads:
-            raise LiteShieldError("the composition has no workload", f"add one, {_EXAMPLE}", document.keys["workloads"])
+            raise LiteShieldError("the composition has no workload", f"add one, {EXAMPLE}", document.keys["workloads"])
         parsed: dict[Origin, Layer] = {}
         workloads = {name: _workload(name, keys, document, parsed) for name, keys in stated.workloads.items()}
-    name = stated.name or _folder_name(document)
+    name = stated.name or folder_name(document)
     ordered = {name: workloads[name] for name in _start_order(workloads)}
     return Composition(name, file, ordered, bool(stated.name), tuple(dict.fromkeys(facts)))
-
-
-def composition_name(path: str) -> tuple[str, bool]:
-    """The name, and whether the file states it. A composition whose file has since gone wrong can still be stopped."""
-    document = _read(path)
-    assert isinstance(document.value, dict)
-    heading = {key: node for key, node in document.value.items() if key in ("version", "name")}
-    stated = validate_as(CompositionFile, replace(document, value=heading | {"workloads": Node({}, document.origin)}))
-    return stated.name or _folder_name(document), bool(stated.name)
-
-
-def _origin(file: str) -> Origin:
-    return Origin(file, os.path.basename(file))
-
-
-def _read(file: str) -> Node:
-    origin = _origin(file)
-    if not os.path.isfile(file):
-        cause = "is not a regular file" if os.path.exists(file) else "does not exist"
-        raise LiteShieldError(f"{file} {cause}", "name the composition's file, as in `liteshield compose -f FILE up`")
-    document = parse_document(read_text(origin), origin)
-    if not isinstance(document.value, dict):
-        raise LiteShieldError("a composition must be a mapping of keys", "start it with `version: 1`", document.origin)
-    if "services" in document.value:
-        hint = f"list them under `workloads`, each as a policy, {_EXAMPLE}"
-        raise LiteShieldError('a composition has no "services"', hint, document.keys["services"])
-    if "command" in document.value and "workloads" not in document.value:
-        hint = "run it with `liteshield run -p`, or name it in a workload's `extends`"
-        raise LiteShieldError("this is a policy, not a composition", hint, document.keys["command"])
-    workloads = document.value.get("workloads")
-    if workloads and isinstance(workloads.value, dict) and len(workloads.value) > MAX_WORKLOADS:
-        raise LiteShieldError(f"there are over {MAX_WORKLOADS:,} workloads", "split the composition", workloads.origin)
-    # Such keys hold anchors that workloads share.
-    return replace(document, value={key: node for key, node in document.value.items() if not key.startswith("x-")})
-
-
-def _folder_name(document: Node) -> str:
-    folder = os.path.basename(os.path.dirname(os.path.abspath(document.origin.file)))
-    if name := re.sub("[^a-z0-9_]+", "-", folder.lower())[:63].strip("-_"):
-        return name
-    raise LiteShieldError("the folder's name does not make a composition's name", "add `name:`", document.origin)
 
 
 def _workload(name: str, keys: WorkloadPolicy, document: Node, parsed: dict[Origin, Layer]) -> Workload:

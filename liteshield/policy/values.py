@@ -15,10 +15,10 @@ from liteshield.errors import quoted, suggestion
 from liteshield.policy import spin, tap
 from liteshield.policy.catalogue import catalogue
 from liteshield.policy.destinations import SPELLING, Destination, Protocol, parse_destination, parse_protocol
+from liteshield.policy.names import NAME, parse_name
 from liteshield.policy.patterns import checked_pattern
 from liteshield.policy.plugin_calls import parse_host_call
 
-_NAME = r"[a-z0-9](?:[a-z0-9_-]{0,61}[a-z0-9])?"
 # KILL, and those that the launcher passes on to a workload.
 _SIGNALS = ("TERM", "INT", "QUIT", "HUP", "USR1", "USR2", "WINCH", "ALRM", "ABRT", "CONT", "PWR", "KILL")
 _PATH_MAX = 4096
@@ -270,14 +270,6 @@ def _version(text: str) -> int:
     return 1
 
 
-def parse_name(text: str) -> str:
-    """Names become host names, file names and unit names. Raises `ValueError(message, hint)`."""
-    if not re.fullmatch(_NAME, text):
-        hint = 'use up to 63 lower-case letters and digits, with "-" and "_" between them'
-        raise ValueError(f"{quoted(text)} is not a name", hint)
-    return text
-
-
 def parse_signal(text: str) -> signal.Signals:
     """Raises `ValueError(message, hint)`."""
     known = {spelling: signal.Signals[f"SIG{name}"] for name in _SIGNALS for spelling in (name, f"SIG{name}")}
@@ -357,8 +349,8 @@ Spin = Annotated[
     str, from_text(spin.parse_spin), WithJsonSchema({"type": ["string", "integer"], "pattern": f"^(?:{spin.SPIN})$"})
 ]
 Version = Annotated[int, from_text(_version), WithJsonSchema({"const": 1})]
-Name = Annotated[str, from_text(parse_name), _string(pattern=f"^{_NAME}$")]
-WorkloadName = Annotated[str, from_text(_workload_name), _string(pattern=f"^{_NAME}$")]
+Name = Annotated[str, from_text(parse_name), _string(pattern=f"^{NAME}$")]
+WorkloadName = Annotated[str, from_text(_workload_name), _string(pattern=f"^{NAME}$")]
 Signal = Annotated[signal.Signals, from_text(parse_signal), WithJsonSchema({"type": ["string", "integer"]})]
 Duration = Annotated[float, from_text(parse_duration), WithJsonSchema({"type": ["string", "number"]})]
 Interval = Annotated[float, from_text(_interval), WithJsonSchema({"type": ["string", "number"]})]
