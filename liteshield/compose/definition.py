@@ -14,7 +14,6 @@ from liteshield.compiler.peer_sockets import with_peer_socket, without_peer_sock
 from liteshield.compiler.plan import HostUser, Plan
 from liteshield.compiler.planner import compile_audit, compile_without_digest
 from liteshield.compose.hiding import hide_state
-from liteshield.compose.state import State
 from liteshield.errors import LiteShieldError, Origin
 from liteshield.images.hiding import with_image_cache_safe
 from liteshield.policy.composition import Composition, Workload
@@ -23,6 +22,7 @@ from liteshield.policy.values import PublishedPort
 from liteshield.system.paths import within
 
 if TYPE_CHECKING:
+    from liteshield.compose.state import State
     from liteshield.images.mounting import Progress
 
 LIFECYCLE_KEYS = ("depends_on", "healthcheck", "restart", "stop_signal", "stop_timeout")
@@ -55,7 +55,7 @@ class Definition:
         return tuple(getattr(self.keys, key) for key in LIFECYCLE_KEYS)
 
 
-def define(composition: Composition, state: State | None = None, audit: bool = False) -> dict[str, Definition]:
+def define(composition: Composition, state: "State | None" = None, audit: bool = False) -> dict[str, Definition]:
     """In starting order. Without `state` the plans are for review, and the host is not looked at."""
     if state:
         composition = hide_state(composition, state.path)
@@ -70,7 +70,7 @@ def define(composition: Composition, state: State | None = None, audit: bool = F
 
 
 def _safe_from_writers(
-    definitions: Mapping[str, Definition], composition: Composition, state: State
+    definitions: Mapping[str, Definition], composition: Composition, state: "State"
 ) -> dict[str, Definition]:
     """Each launch refuses planted links too. Here they are found before anything is started or stopped."""
     writers: dict[str, str] = {}

@@ -1,7 +1,7 @@
 """What one policy file may say. `None` means that the file leaves a key to those it extends."""
 
 import json
-from typing import Annotated, ClassVar, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Discriminator, Field, Tag, model_validator
 
@@ -51,6 +51,11 @@ class Section(BaseModel):
             for key, value in data.items()
             if not isinstance(value, Null) or key in cls.needs_value or key not in cls.model_fields
         }
+
+
+def _empty_section() -> Any:
+    """The outer model's validator makes it. Calling its class would have pydantic build a second one."""
+    return Field(default_factory=dict, validate_default=True)
 
 
 class _Mount(Section):
@@ -292,10 +297,10 @@ class Tuning(Section):
 class Services(Section):
     """Tuning for the processes that serve the workload."""
 
-    fs: Tuning = Field(default_factory=Tuning)
-    net: Tuning = Field(default_factory=Tuning)
-    core: Tuning = Field(default_factory=Tuning)
-    plugins: Tuning = Field(default_factory=Tuning)
+    fs: Tuning = _empty_section()
+    net: Tuning = _empty_section()
+    core: Tuning = _empty_section()
+    plugins: Tuning = _empty_section()
 
 
 class Secret(Section):
@@ -385,15 +390,15 @@ class Policy(Section):
     hostname: values.Hostname | None = Field(None, description="The sandbox's name; liteshield by default")
     environment: dict[values.VariableName, values.Word] = Field({}, description="The workload's only variables")
     secrets: dict[values.SecretName, Secret] = Field({}, description="Values read at launch, by name")
-    syscalls: Syscalls = Field(default_factory=Syscalls)
+    syscalls: Syscalls = _empty_section()
     filesystem: tuple[Annotated[AnyMount, Field(discriminator="type")], ...] = Field((), description="The mounts")
-    network: Network = Field(default_factory=Network)
-    resources: Resources = Field(default_factory=Resources)
-    scheduling: Scheduling = Field(default_factory=Scheduling)
-    services: Services = Field(default_factory=Services)
+    network: Network = _empty_section()
+    resources: Resources = _empty_section()
+    scheduling: Scheduling = _empty_section()
+    services: Services = _empty_section()
     capabilities: tuple[kernel_settings.Capability, ...] = Field((), description="The most that it holds (host engine)")
     sysctls: dict[kernel_settings.SysctlName, kernel_settings.SysctlValue] = Field(
         {}, description="Settings of its own network and IPC namespaces (host engine)"
     )
     watch_files: bool | None = Field(None, description="Name refused writes in the host engine too, at a cost in speed")
-    lint: Lint = Field(default_factory=Lint)
+    lint: Lint = _empty_section()

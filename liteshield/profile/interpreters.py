@@ -1,12 +1,28 @@
 """Finds the file that the kernel itself opens to run a program, and that no syscall names."""
 
 import os
-
-from elftools.common.exceptions import ELFError
-from elftools.elf.elffile import ELFFile
+import struct
+from typing import IO, NamedTuple
 
 _SCRIPT_LINE_SIZE = 256
 _PATH_MAX = 4096
+_PT_INTERP = 3
+
+
+class _Layout(NamedTuple):
+    """Importing pyelftools for these five numbers would take a tenth of `lint`'s time."""
+
+    header: struct.Struct
+    """The offset of the table of segments, the size of an entry, and their count."""
+    segment: struct.Struct
+    """Its type and its offset."""
+
+
+# By the magic number, the class and the byte order.
+_LAYOUTS = {
+    b"\x7fELF\x01\x01": _Layout(struct.Struct("<28xI10xHH"), struct.Struct("<II")),
+    b"\x7fELF\x02\x01": _Layout(struct.Struct("<32xQ14xHH"), struct.Struct("<I4xQ")),
+}
 
 
 def interpreter_of(program: str) -> list[str]:
@@ -18,9 +34,21 @@ def interpreter_of(program: str) -> list[str]:
             start = file.readline(_SCRIPT_LINE_SIZE)
             if start.startswith(b"#!"):
                 return list(map(os.fsdecode, start[2:].partition(b"\0")[0].split()))
-            for segment in ELFFile(file).iter_segments("PT_INTERP"):
-                file.seek(segment["p_offset"])
-                return [os.fsdecode(file.read(_PATH_MAX).partition(b"\0")[0])]
-    except (OSError, ELFError, ValueError, OverflowError):
-        pass
+            layout = _LAYOUTS.get(start[:6])
+            return _loader(file, layout) if layout else []
+    except (OSError, struct.error, ValueError, OverflowError):
+        return []
+
+
+def _loader(file: IO[bytes], layout: _Layout) -> list[str]:
+    table, entry_size, count = layout.header.unpack(_read(file, 0, layout.header.size))
+    for index in range(count):
+        kind, offset = layout.segment.unpack(_read(file, table + index * entry_size, layout.segment.size))
+        if kind == _PT_INTERP:
+            return [os.fsdecode(_read(file, offset, _PATH_MAX).partition(b"\0")[0])]
     return []
+
+
+def _read(file: IO[bytes], offset: int, size: int) -> bytes:
+    file.seek(offset)
+    return file.read(size)
