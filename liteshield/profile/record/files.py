@@ -19,6 +19,7 @@ from liteshield.system.paths import ancestors, parent, within
 
 _DEVICES = {"null", "zero", "full", "random", "urandom", "tty", "fd", "stdin", "stdout", "stderr"}
 _MOST_SPELLINGS = 16
+_MOST_SYSTEM_ROUTES = 16384
 
 
 class Level(IntEnum):
@@ -49,6 +50,8 @@ class FileUse:
         self._layout = layout
         self._notes = notes
         self._started = birth.now()
+        self._system_routes: dict[tuple[str, bool], Route] = {}
+        """A build looks up the same libraries and headers for each file. These hold until it changes such a name."""
 
     def look(self, path: str, follows: bool = True) -> str:
         """Like `read` and `write`, returns the path without its links."""
@@ -106,9 +109,17 @@ class FileUse:
         return above[-1] if above else self._layout.new_within(folder) or folder
 
     def _follow(self, path: str, follows: bool) -> Route:
-        route = follow(path, self._target_of, follows)
+        route = self._system_routes.get((path, follows)) or self._find_route(path, follows)
         for folder in route.left:
             self._need(Route(folder, (), ()), Level.EXISTS)
+        return route
+
+    def _find_route(self, path: str, follows: bool) -> Route:
+        route = follow(path, self._target_of, follows)
+        on_the_way = (path, route.path, *route.left, *(detour.link for detour in route.detours))
+        is_system = all(self._layout.provider(each) == "host" for each in on_the_way)
+        if is_system and len(self._system_routes) < _MOST_SYSTEM_ROUTES:
+            self._system_routes[path, follows] = route
         return route
 
     def _target_of(self, link: str) -> str | None:
@@ -116,13 +127,15 @@ class FileUse:
         return target if target and not self._layout.is_synthetic(link) else None
 
     def _change_name(self, route: Route) -> str:
+        if self._layout.provider(route.path) == "host" or self._layout.is_system(route.path):
+            self._system_routes.clear()
         self._need(_to_folder(route), Level.WRITE)
         return route.path
 
     def _need(self, route: Route, level: Level) -> str:
         path = route.path
         provider = self._layout.provider(path)
-        detours = tuple(self._unmounted(route.detours))
+        detours = tuple(self._unmounted(route.detours)) if route.detours else ()
         if provider == "dev" and level > Level.EXISTS and path != "/dev" and path.split("/")[2] not in _DEVICES:
             self._notes.add(f"the workload opens the device {path}, which is not granted", "a sandbox has no devices")
         if self._layout.is_synthetic(path) or (provider == "host" and level < Level.WRITE and not detours):

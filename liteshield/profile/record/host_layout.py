@@ -1,6 +1,7 @@
 """Where a host path stands: in what `base` provides, in scratch space, or in a folder too broad to grant."""
 
 import contextlib
+import functools
 import os
 import pwd
 from collections.abc import Callable, Iterator, Mapping
@@ -13,6 +14,7 @@ _KERNEL_TREES = ("/sys",)
 _SHARED_IN_HOME = (".cache", ".config", ".local", ".local/share", ".local/state")
 """All of a user's programs keep their folders in these."""
 _FIRST_PERSON = 1000
+_RECENT_PATHS = 1024
 
 
 class HostLayout:
@@ -23,6 +25,7 @@ class HostLayout:
         self.base_environment = base.environment
         self._base = {path: mount.type for path, (mount, _) in base.filesystem.items()}
         self._base |= dict.fromkeys(_KERNEL_TREES, "proc")
+        self.provider = functools.lru_cache(maxsize=_RECENT_PATHS)(self._find_provider)
         # A host mount whose source is missing is skipped, and the folders above it are not made.
         present = [path for path, kind in self._base.items() if kind != "host" or os.path.exists(path)]
         self._above_base = {folder for path in present for folder in ancestors(path)}
@@ -34,7 +37,7 @@ class HostLayout:
         self._only_homes = homes - above_homes - self.tmpfs
         self._held = {folder: _listing(folder) for folder in self._broad - {"/"}}
 
-    def provider(self, path: str) -> str | None:
+    def _find_provider(self, path: str) -> str | None:
         """The type of the mount of `base` that shows this path."""
         return next((self._base[up] for up in lineage(path) if up in self._base), None)
 
