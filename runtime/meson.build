@@ -67,6 +67,7 @@ runtime_code = static_library(
     'process/image.c',
     'process/loader.c',
     'process/pidfd.c',
+    'process/prefetch.c',
     'process/scheduling.c',
     'process/slots.c',
     'process/stack.c',

@@ -57,6 +57,7 @@ struct process_record {
     uint32_t timers_created;
     _Atomic uint8_t streams_maybe_held; /* For these two see files/stream_copies.c. */
     _Atomic uint8_t streams_maybe_missing;
+    _Atomic uint64_t wanted_by_children[MAX_KEPT_FILES / 64]; /* see process/prefetch.h */
     struct rlimit limits[RLIM_NLIMITS];
     /* These two are host descriptors that last through fork and exec, or 0. See tree/host/. */
     _Atomic int32_t event_queue;

@@ -7,6 +7,7 @@
 #include "net/host_epoll.h"
 #include "net/host_poll.h"
 #include "process/pidfd.h"
+#include "process/prefetch.h"
 #include "process/scheduling.h"
 #include "process/slots.h"
 #include "process/thread_end.h"
@@ -209,6 +210,7 @@ static long run_in_copied_memory(const struct clone_arguments *clone, struct chi
 
 static long create_process(const struct clone_arguments *clone) {
     struct child_slots slots = {0};
+    prefetch_for_children();
     tables_lock();
     slots.process = process_slot_copy();
     if (slots.process) {

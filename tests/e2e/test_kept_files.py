@@ -27,3 +27,15 @@ def test_later_opens_ask_nothing_of_fs_and_share_no_offset(sandbox: Sandbox) -> 
         running.read_until("done\n")
         assert fs.activity()[0] - before < 10
         assert running.finish().status == 0
+
+
+def test_a_program_that_a_shell_runs_again_and_again_starts_without_fs(sandbox: Sandbox) -> None:
+    script = "for half in 1 2; do i=0; while [ $((i += 1)) -le 300 ]; do /bin/true; done; echo done; read line; done"
+    with sandbox().start("sh", "-c", script) as running:
+        running.read_until("done\n")
+        fs = next(process for process in process_tree(running.pid) if process.name == "liteshield-fs")
+        before, _ = fs.activity()
+        running.send("\n")
+        running.read_until("done\n")
+        assert fs.activity()[0] - before < 100
+        assert running.finish("\n").status == 0

@@ -1,6 +1,7 @@
 #include "tree/host/cache.h"
 
 #include "ipc/cpu.h"
+#include "process/prefetch.h"
 #include "stubs.h"
 #include "tree/host/messages.h"
 #include "tree/host/unmounted.h"
@@ -67,7 +68,11 @@ static void add_heat(const struct lookup *lookup, unsigned added) {
 static void begin_epoch(void) {
     atomic_store(&cache()->epoch_began, cpu_ticks());
     if (watching_is_on()) {
-        watching_catch_up(current_process()->record->event_queue != 0);
+        bool has_queue = current_process()->record->event_queue != 0;
+        if (!has_queue) {
+            prefetch_ask_parent(PREFETCH_EVENT_QUEUE);
+        }
+        watching_catch_up(has_queue);
     }
     atomic_fetch_add(&cache()->epoch, 1);
 }
@@ -222,7 +227,9 @@ static long step(struct walk *walk, size_t end, struct lookup *lookup) {
     }
     bool wants_tickets = (is_repeat || is_strict) && watching_is_on() &&
                          walk->mount->consistency != CONSISTENCY_FIXED;
-    if (end == walk->length && lookup->use == USE_OPEN && !is_repeat && !is_strict) {
+    /* The reply to an open teaches the cache, unless it meets a link. That heats the path. */
+    if (end == walk->length && lookup->use == USE_OPEN && !is_repeat && !is_strict &&
+        !cache_is_hot(lookup)) {
         lookup->has_key = true;
         begin_facts(&lookup->facts);
         return CACHE_MISS;

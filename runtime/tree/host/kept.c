@@ -1,5 +1,6 @@
 #include "tree/host/kept.h"
 
+#include "process/prefetch.h"
 #include "stubs.h"
 
 enum {
@@ -157,14 +158,17 @@ long kept_stop_borrowing(struct description *description) {
 
 /* No thread can be using the descriptor of an earlier file, since nothing borrowed that at its end.
  */
-int kept_descriptor(const struct description *description) {
-    _Atomic uint32_t *own = &current_process()->record->kept_descriptors[description->kept];
-    uint32_t generation = tables()->kept[description->kept].generation;
+static int descriptor_of_slot(uint32_t slot, bool is_for_parent_too) {
+    _Atomic uint32_t *own = &current_process()->record->kept_descriptors[slot];
+    uint32_t generation = tables()->kept[slot].generation;
     uint32_t known = atomic_load(own);
     if (known && known >> DESCRIPTOR_BITS == generation) {
         return (uint16_t)known;
     }
-    long fd = request_descriptor(description->lender, true);
+    if (is_for_parent_too) {
+        prefetch_ask_parent(slot);
+    }
+    long fd = request_descriptor(tables()->kept[slot].holder, true);
     if (fd <= 0) {
         return 0;
     }
@@ -176,4 +180,18 @@ int kept_descriptor(const struct description *description) {
     }
     known = atomic_load(own);
     return known >> DESCRIPTOR_BITS == generation ? (uint16_t)known : 0;
+}
+
+/* A file that may change may also be deleted, and a parent would hold on to its space. */
+int kept_descriptor(const struct description *description) {
+    return descriptor_of_slot(description->kept, description->is_fixed);
+}
+
+void kept_prefetch(uint32_t slot) {
+    tables_lock();
+    AUTO_RELEASE struct description *holder = description_hold_index(tables()->kept[slot].holder);
+    tables_unlock();
+    if (holder) {
+        descriptor_of_slot(slot, true);
+    }
 }

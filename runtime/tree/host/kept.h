@@ -22,5 +22,8 @@ struct description *kept_open(uint64_t key, const struct file_status *status, in
 /* The host's descriptor of the description's kept file, fetched if need be, or 0. */
 int kept_descriptor(const struct description *description);
 
+/* Fetches the descriptor of whichever file the slot has now. */
+void kept_prefetch(uint32_t slot);
+
 /* Gives the description a handle of its own, for what belongs to one open file, such as a lock. */
 long kept_stop_borrowing(struct description *description);

@@ -1,5 +1,6 @@
 #include "tree/host/watching.h"
 
+#include "process/prefetch.h"
 #include "stubs.h"
 
 #include <poll.h>
@@ -18,9 +19,10 @@ void watching_note_repeat(void) {
 }
 
 /* Children, and the programs that they execute, inherit it. A second thread gives its own back. */
-static int queue_descriptor(void) {
+int watching_queue_descriptor(void) {
     _Atomic int32_t *own = &current_process()->record->event_queue;
     if (!atomic_load(own)) {
+        prefetch_ask_parent(PREFETCH_EVENT_QUEUE);
         request_use_doorbell();
         long fd = fs_watch_names(true);
         int32_t none = 0;
@@ -32,7 +34,7 @@ static int queue_descriptor(void) {
 }
 
 static bool is_queue_empty(void) {
-    struct pollfd queue = {.fd = queue_descriptor(), .events = POLLIN};
+    struct pollfd queue = {.fd = watching_queue_descriptor(), .events = POLLIN};
     struct timespec at_once = {0};
     return queue.fd > 0 && host(SYS_ppoll, &queue, 1, &at_once, NULL, 0) == 0 &&
            !atomic_load(&shared->tree.is_catching_up);

@@ -10,6 +10,9 @@ static inline bool watching_is_on(void) {
 /* Counts a request that a ticket would have saved. Enough of them make fs start to watch. */
 void watching_note_repeat(void);
 
+/* The process's descriptor of the queue of events, fetched if need be, or 0. */
+int watching_queue_descriptor(void);
+
 /* Returns once the shared versions tell of every change that was made before the call. */
 void watching_catch_up(bool may_poll);
 
