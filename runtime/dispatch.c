@@ -2,7 +2,7 @@
 
 #include "debugging.h"
 #include "files/stream_copies.h"
-#include "patcher.h"
+#include "patching/patcher.h"
 #include "requests.h"
 #include "signals/signals.h"
 #include "trace/trace.h"

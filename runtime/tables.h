@@ -12,6 +12,7 @@
 #include "ipc/protocol.h"
 #include "ipc_objects/records.h"
 #include "lock.h"
+#include "patching/records.h"
 #include "terminals/records.h"
 #include "tree/host/records.h"
 #include "tree/private/records.h"
@@ -363,6 +364,7 @@ struct tables {
     _Atomic uint8_t streams_unused; /* a bit for each whose other side is to see it close */
     _Atomic uint32_t owner_changes; /* counts chown on the files that fs serves */
     struct kept_file kept[MAX_KEPT_FILES];
+    struct surveys surveys;
     struct terminal terminals[MAX_TERMINALS];
     struct ipc_tables ipc;
     struct private_files private_files;

@@ -2,7 +2,7 @@
 
 #include "files/direct.h"
 #include "files/regular.h"
-#include "patcher.h"
+#include "patching/patcher.h"
 #include "stubs.h"
 #include "tree/host/kept.h"
 #include "tree/host/recent.h"
@@ -60,14 +60,21 @@ static long map_indirect(struct description *description, uintptr_t address, siz
                : map_copy(description, address, size, protection, flags, offset);
 }
 
-void mapping_prepare(struct description *description) {
+/* The host's file that has the description's bytes, or NULL. */
+static struct description *host_file_of(struct description *description) {
     struct description *file = description;
-    if (description->node &&
-        (contents_for_mapping(description, false, NO_COPY, &file) < 0 || !file)) {
-        return;
+    if (description->node && contents_for_mapping(description, false, NO_COPY, &file) < 0) {
+        return NULL;
     }
-    kept_consider(file);
-    direct_open(file);
+    return file;
+}
+
+void mapping_prepare(struct description *description) {
+    struct description *file = host_file_of(description);
+    if (file) {
+        kept_consider(file);
+        direct_open(file);
+    }
 }
 
 static long map_hosts(struct description *description, uintptr_t address, size_t size,
@@ -105,7 +112,9 @@ static long map_regular(struct description *description, uintptr_t address, size
                                                                protection, flags, offset);
     if (!is_error(start) && protection == (PROT_READ | PROT_EXEC) &&
         (flags & MAP_TYPE) == MAP_PRIVATE) {
-        patcher_add_code((uintptr_t)start, page_ceiling(size));
+        const struct description *file = host_file_of(description);
+        patcher_add_code((uintptr_t)start, page_ceiling(size),
+                         file && file->is_fixed ? &open_file_of(file)->status : NULL, offset);
     }
     return start;
 }

@@ -3,7 +3,7 @@
 
 #include "files/mapping.h"
 #include "files/regular.h"
-#include "patcher.h"
+#include "patching/patcher.h"
 #include "requests.h"
 
 #include <sys/mman.h>

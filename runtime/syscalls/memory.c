@@ -1,6 +1,6 @@
 #include "files/mapping.h"
 #include "guest_rules.h"
-#include "patcher.h"
+#include "patching/patcher.h"
 #include "process/image.h"
 #include "tree/host/recent.h"
 

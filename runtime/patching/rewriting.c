@@ -2,14 +2,14 @@
  * A patch always replaces one whole instruction with a jump of the same length, in a single store.
  * So no thread can be half-way through it, and any jump into the code still finds an instruction.
  *
- *   mov $number, %eax   becomes   jmp trampoline     The `syscall` stays, for code that jumps to
- * it. syscall                       syscall
+ *   mov $number, %eax   becomes   jmp trampoline
+ *   syscall                       syscall          (which stays, for code that jumps to it)
  *
  * Where no such `mov` comes first, the `syscall` itself becomes a two-byte jump to an island: a
  * full jump hidden in alignment padding nearby. The padding stays harmless to code that runs
  * through it. A site that fits neither form keeps trapping, which is only slower.
  */
-#include "patcher.h"
+#include "patching/rewriting.h"
 
 #include "text.h"
 #include "thread.h"
@@ -17,14 +17,10 @@
 #include <sys/mman.h>
 
 enum {
-    TRAPS_BEFORE_PATCHING = 24, /* A patch costs about as much as this many. */
-    COUNTER_COUNT = 256,
-    MAX_REGIONS = 256,
     MAX_TRAMPOLINE_PAGES = 64,
     TRAMPOLINE_SIZE = 32,
     CACHE_LINE = 64,
     JUMP_SIZE = 5,
-    SYSCALL_SIZE = 2,
     SHORT_REACH = 120,
     OPCODE_MOV_EAX = 0xb8,
     OPCODE_JUMP = 0xe9,
@@ -33,56 +29,17 @@ enum {
     OPCODE_BREAKPOINT = 0xcc,
 };
 
+_Static_assert(MAX_SITES_AT_ONCE <= PAGE_BYTES / TRAMPOLINE_SIZE, "they share a page");
+
 static const intptr_t jump_reach = 0x7ff00000;
 
 extern const char syscall_entry[];
-
-static struct region {
-    uintptr_t start;
-    uintptr_t end;
-} regions[MAX_REGIONS];
-static _Atomic size_t region_count;
 
 static struct trampoline_page {
     uintptr_t address;
     size_t used;
 } pages[MAX_TRAMPOLINE_PAGES];
 static size_t page_count;
-
-/* Threads race on these, which at worst patches a little early or late. */
-static struct counter {
-    uintptr_t site;
-    uint32_t traps;
-} counters[COUNTER_COUNT];
-
-void patcher_add_code(uintptr_t start, size_t size) {
-    lock_acquire(&memory_lock);
-    if (region_count < MAX_REGIONS) {
-        regions[region_count++] = (struct region){start, start + size};
-    }
-    lock_release(&memory_lock);
-}
-
-void patcher_forget_code(uintptr_t start, size_t size) {
-    lock_acquire(&memory_lock);
-    for (size_t i = 0; i < region_count;) {
-        if (regions[i].start < start + size && start < regions[i].end) {
-            regions[i] = regions[--region_count];
-        } else {
-            i++;
-        }
-    }
-    lock_release(&memory_lock);
-}
-
-static const struct region *find_region(uintptr_t site) {
-    for (size_t i = 0; i < region_count; i++) {
-        if (regions[i].start <= site && site < regions[i].end) {
-            return &regions[i];
-        }
-    }
-    return NULL;
-}
 
 static bool is_near(uintptr_t first, uintptr_t second) {
     intptr_t distance = (intptr_t)(first - second);
@@ -106,34 +63,31 @@ static uintptr_t map_page_near(uintptr_t site) {
     return 0;
 }
 
-static uintptr_t allocate_trampoline(uintptr_t site) {
-    struct trampoline_page *page = pages;
-    while (page < pages + page_count &&
-           (page->used == PAGE_BYTES || !is_near(page->address, site))) {
-        page++;
-    }
-    if (page == pages + page_count) {
-        uintptr_t address = page_count < MAX_TRAMPOLINE_PAGES ? map_page_near(site) : 0;
-        if (!address) {
-            return 0;
+/* One with room for `count` more trampolines, or NULL. */
+static struct trampoline_page *find_page_near(uintptr_t site, size_t count) {
+    for (struct trampoline_page *page = pages; page < pages + page_count; page++) {
+        if (page->used + count * TRAMPOLINE_SIZE <= PAGE_BYTES && is_near(page->address, site)) {
+            return page;
         }
-        pages[page_count++] = (struct trampoline_page){.address = address};
     }
-    page->used += TRAMPOLINE_SIZE;
-    return page->address + page->used - TRAMPOLINE_SIZE;
+    uintptr_t address = page_count < MAX_TRAMPOLINE_PAGES ? map_page_near(site) : 0;
+    if (!address) {
+        return NULL;
+    }
+    pages[page_count] = (struct trampoline_page){.address = address};
+    return &pages[page_count++];
 }
 
-static bool set_writable(uintptr_t start, uintptr_t end, bool writable) {
-    return host(SYS_mprotect, page_floor(start), page_ceiling(end) - page_floor(start),
+static bool set_writable(struct code_range range, bool writable) {
+    uintptr_t start = page_floor(range.start);
+    return host(SYS_mprotect, start, page_ceiling(range.end) - start,
                 PROT_READ | PROT_EXEC | (writable ? PROT_WRITE : 0)) == 0;
 }
 
 /* `load` is the replaced `mov`, or NULL. */
-static uintptr_t make_trampoline(uintptr_t site, const uint8_t *load) {
-    uintptr_t address = allocate_trampoline(site);
-    if (!address || !set_writable(address, address + TRAMPOLINE_SIZE, true)) {
-        return 0;
-    }
+static uintptr_t add_trampoline(struct trampoline_page *page, uintptr_t site, const uint8_t *load) {
+    uintptr_t address = page->address + page->used;
+    page->used += TRAMPOLINE_SIZE;
     struct __attribute__((packed)) {
         uint8_t load_return_address[3]; /* lea return(%rip), %rcx */
         int32_t return_distance;
@@ -147,7 +101,6 @@ static uintptr_t make_trampoline(uintptr_t site, const uint8_t *load) {
         memcpy((void *)address, load, offset);
     }
     memcpy((void *)(address + offset), &code, sizeof code);
-    set_writable(address, address + TRAMPOLINE_SIZE, false);
     return address;
 }
 
@@ -182,15 +135,11 @@ static bool starts_with_load(const uint8_t *site, uint32_t number) {
            !may_be_a_tail && fits_one_line((uintptr_t)load, JUMP_SIZE);
 }
 
-static void patch_load(uintptr_t site) {
+static void patch_load(struct trampoline_page *page, uintptr_t site) {
     uintptr_t load = site - JUMP_SIZE;
-    uintptr_t trampoline = make_trampoline(site, (const uint8_t *)load);
-    if (trampoline && set_writable(load, site, true)) {
-        uint8_t jump[JUMP_SIZE];
-        encode_jump(jump, load, trampoline);
-        store_at_once(load, jump, sizeof jump);
-        set_writable(load, site, false);
-    }
+    uint8_t jump[JUMP_SIZE];
+    encode_jump(jump, load, add_trampoline(page, site, (const uint8_t *)load));
+    store_at_once(load, jump, sizeof jump);
 }
 
 enum padding {
@@ -224,63 +173,56 @@ static enum padding padding_before(const uint8_t *end) {
     return unused ? PADDING_BREAKPOINTS : PADDING_NONE;
 }
 
-static void patch_through_island(uintptr_t site, uintptr_t end, enum padding padding) {
+static void patch_through_island(struct trampoline_page *page, uintptr_t site, uintptr_t end,
+                                 enum padding padding) {
     uintptr_t island = end - JUMP_SIZE;
-    uintptr_t low = smaller(site, end - 8);
-    uintptr_t high = site + SYSCALL_SIZE > end ? site + SYSCALL_SIZE : end;
-    uintptr_t trampoline = make_trampoline(site, NULL);
-    if (!trampoline || !set_writable(low, high, true)) {
-        return;
-    }
     uint8_t bytes[2 + JUMP_SIZE] = {OPCODE_SHORT_JUMP, JUMP_SIZE};
-    encode_jump(bytes + 2, island, trampoline);
+    encode_jump(bytes + 2, island, add_trampoline(page, site, NULL));
     size_t skipped = padding == PADDING_SEVEN_NOP ? 0 : 2;
     store_at_once(island - 2 + skipped, bytes + skipped, sizeof bytes - skipped);
     uint8_t short_jump[] = {OPCODE_SHORT_JUMP, (uint8_t)(island - (site + SYSCALL_SIZE))};
     store_at_once(site, short_jump, sizeof short_jump);
-    set_writable(low, high, false);
 }
 
 /* Looks after the site first, where its own function's padding is. */
-static void patch_syscall(uintptr_t site, const struct region *region) {
+static void patch_syscall(struct trampoline_page *page, uintptr_t site, struct code_range code) {
     for (intptr_t step = 1; step >= -1 && fits_one_line(site, SYSCALL_SIZE); step -= 2) {
         for (intptr_t distance = 0; distance * step <= SHORT_REACH; distance += step) {
             uintptr_t end = site + (uintptr_t)distance;
-            bool inside = end >= region->start + 16 && end <= region->end;
+            bool inside = end >= code.start + 16 && end <= code.end;
             enum padding padding = inside ? padding_before((const uint8_t *)end) : PADDING_NONE;
             if (padding != PADDING_NONE) {
-                patch_through_island(site, end, padding);
+                patch_through_island(page, site, end, padding);
                 return;
             }
         }
     }
 }
 
-static void patch(uintptr_t site, uint32_t number) {
-    const struct region *region = find_region(site);
-    const uint8_t *code = (const uint8_t *)site;
-    if (!region || site < region->start + 8 || code[0] != 0x0f || code[1] != 0x05) {
+static void patch(struct trampoline_page *page, struct site site, struct code_range code) {
+    const uint8_t *bytes = (const uint8_t *)site.address;
+    if (site.address < code.start + 8 || site.address + SYSCALL_SIZE > code.end ||
+        !is_near(page->address, site.address) || bytes[0] != 0x0f || bytes[1] != 0x05) {
         return;
     }
-    if (starts_with_load(code, number)) {
-        patch_load(site);
+    if (starts_with_load(bytes, site.number)) {
+        patch_load(page, site.address);
     } else {
-        patch_syscall(site, region);
+        patch_syscall(page, site.address, code);
     }
 }
 
-void patcher_note_trap(uintptr_t site, uint32_t number) {
-    struct counter *counter = &counters[(site ^ site >> 8) % COUNTER_COUNT];
-    if (counter->site != site) {
-        /* Two busy sites that share a counter must not keep resetting each other. */
-        *counter =
-            (struct counter){site, counter->traps < TRAPS_BEFORE_PATCHING ? counter->traps : 0};
+void rewrite_sites(struct code_range code, const struct site *sites, size_t count) {
+    struct trampoline_page *page = count ? find_page_near(sites[0].address, count) : NULL;
+    if (!page) {
+        return;
     }
-    /* Unwinders recognise a signal frame by the bytes of the call that returns from it. */
-    if (++counter->traps == TRAPS_BEFORE_PATCHING && number != SYS_rt_sigreturn &&
-        shared->boot.patching) {
-        lock_acquire(&memory_lock);
-        patch(site, number);
-        lock_release(&memory_lock);
+    struct code_range trampolines = {page->address, page->address + PAGE_BYTES};
+    if (set_writable(trampolines, true) && set_writable(code, true)) {
+        for (size_t i = 0; i < count; i++) {
+            patch(page, sites[i], code);
+        }
+        set_writable(code, false);
     }
+    set_writable(trampolines, false);
 }
