@@ -33,8 +33,8 @@ static inline __attribute__((always_inline)) long call_handler(const struct regi
     if (!entry->handler) {
         return entry->probe ? -ENOSYS : unsupported("", -ENOSYS);
     }
-    return entry->handler((long)saved->rdi, (long)saved->rsi, (long)saved->rdx, (long)saved->r10,
-                          (long)saved->r8, (long)saved->r9);
+    return syscall_handlers[entry->handler]((long)saved->rdi, (long)saved->rsi, (long)saved->rdx,
+                                            (long)saved->r10, (long)saved->r8, (long)saved->r9);
 }
 
 /* A copy of its own keeps the usual path as it is without tracing. */

@@ -6,13 +6,16 @@
 typedef long syscall_handler(long a0, long a1, long a2, long a3, long a4, long a5);
 
 struct syscall_entry {
-    syscall_handler *handler; /* NULL if the call is not served */
-    bool probe;               /* libraries try it and fall back on ENOSYS */
+    uint16_t handler; /* its index in syscall_handlers, or 0 if the call is not served */
+    bool probe;       /* libraries try it and fall back on ENOSYS */
     bool known;
     uint16_t through; /* the call that the policy has to allow as well, or 0 */
 };
 
 extern const struct syscall_entry syscall_table[SYSCALL_LIMIT];
+
+/* Every exec relocates these, so they lie close together. */
+extern syscall_handler *const syscall_handlers[];
 
 /* The handler of calls that the kernel serves as they are, and that do not sleep. */
 syscall_handler forward_to_kernel;

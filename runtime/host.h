@@ -14,6 +14,12 @@ enum {
     PAGE_BYTES = 4096
 };
 
+/*
+ * For static data that most processes never touch. The linker sorts it behind the rest, which then
+ * takes few pages: each is a fault after every fork and exec.
+ */
+#define RARELY_USED __attribute__((section(".bss.rarely_used")))
+
 /* Whether the gate leads to the monitor of `engine: kvm`, which serves some calls by itself. */
 extern const bool runs_in_vm;
 

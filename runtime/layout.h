@@ -27,7 +27,7 @@
 #define CONTEXT_CS 184
 #define CONTEXT_SS 190
 
-#define RUNTIME_STACK_SIZE 0x20000
+#define RUNTIME_STACK_SIZE 0x20b00 /* Its top shares a page with the thread. */
 #define SIGNAL_STACK_SIZE 0x10000
 
 /* Results that become EINTR or a restart on the way back to the program, as inside Linux. */

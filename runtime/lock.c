@@ -18,7 +18,7 @@ enum {
 static const uint32_t has_waiters = 1U << 31;
 
 static bool owner_is_dead(uint32_t ticket) {
-    struct thread_record *owner = &tables()->threads[ticket_slot(ticket)];
+    struct thread_record *owner = thread_record_at(ticket_slot(ticket));
     return atomic_load(&owner->ticket) != ticket || atomic_load(&owner->killed) ||
            process_status(owner->process).state == PROCESS_DEAD;
 }
@@ -29,7 +29,7 @@ static bool is_shared(const struct lock *lock) {
 
 /* Not by a request, because the thread may be in the middle of preparing one. */
 static void warn_of_owner(uint32_t ticket) {
-    uint32_t owner = tables()->threads[ticket_slot(ticket)].process;
+    uint32_t owner = thread_record_at(ticket_slot(ticket))->process;
     atomic_store(&shared->core.lock_holder, process_status(owner).pid);
     wake_core();
 }
@@ -61,7 +61,7 @@ static bool acquire_contended(struct lock *lock, uint32_t ticket) {
 
 /* Only the thread itself writes its count. The lock's own atomic operations order the store. */
 static uint32_t count_shared_locks(const struct thread *thread, int change) {
-    _Atomic uint32_t *count = &tables()->threads[thread->slot].shared_locks;
+    _Atomic uint32_t *count = &thread_record_at(thread->slot)->shared_locks;
     uint32_t changed = atomic_load_explicit(count, memory_order_relaxed) + (uint32_t)change;
     atomic_store_explicit(count, changed, memory_order_relaxed);
     return changed;

@@ -193,7 +193,12 @@ runtime_code = static_library(
 runtime_link = {
   'link_whole': runtime_code,
   'include_directories': '../native',
-  'link_args': ['-nostdlib', '-static-pie', '-Wl,-z,noexecstack,-z,norelro,-z,noseparate-code'],
+  'link_args': [
+    '-nostdlib',
+    '-static-pie',
+    '-Wl,-z,noexecstack,-z,norelro,-z,noseparate-code',
+    '-Wl,--sort-section=name', # See RARELY_USED in host.h.
+  ],
 }
 executable('runtime', 'gate.S', kwargs: runtime_link, install: true, install_dir: native_dir)
 

@@ -7,7 +7,7 @@
 
 /* Returns the count, which a signal can cut short, or -errno. */
 static inline long random_fill(guest_ptr to, size_t size) {
-    bool has_device = !runs_in_vm && !shared->switching.is_on;
+    bool has_device = !runs_in_vm && !shared->boot.switches;
     return has_device ? host(SYS_pread64, RANDOM_FD, to, size, 0)
                       : host(SYS_getrandom, to, size, 0);
 }

@@ -26,7 +26,7 @@ static void count_table(uint32_t slot) {
     for (uint32_t i = 0; i < ANCHOR_COUNT + atomic_load(&table->extent); i++) {
         description_at(atomic_load(&table->entries[i]))->references++;
     }
-    tables()->processes[slot].lowest_free_descriptor = 0;
+    process_record_at(slot)->lowest_free_descriptor = 0;
 }
 
 static void count_references_of(struct description *description) {
@@ -42,17 +42,17 @@ static void count_references_of(struct description *description) {
 static void count_references(void) {
     struct tables *all = tables();
     for (uint32_t i = 0; i < all->description_pool.extent; i++) {
-        all->descriptions[i].references = 0;
+        description_at(i)->references = 0;
     }
     for (uint32_t i = 1; i < all->description_pool.extent; i++) {
-        count_references_of(&all->descriptions[i]);
+        count_references_of(description_at(i));
     }
     for (uint32_t slot = 1; slot < all->process_pool.extent; slot++) {
         set_unused(&all->process_pool, slot, process_status(slot).state == PROCESS_FREE);
         count_table(slot);
     }
     for (uint32_t slot = 1; slot < all->thread_pool.extent; slot++) {
-        struct thread_record *thread = &all->threads[slot];
+        struct thread_record *thread = thread_record_at(slot);
         set_unused(&all->thread_pool, slot, atomic_load(&thread->ticket) == 0);
         for (int i = 0; i < MAX_HOLDS; i++) {
             uint32_t hold = atomic_load(&thread->holds[i]);
@@ -90,7 +90,7 @@ static void count_descriptions(void) {
         set_unused(&all->watcher_pool, watcher, true);
     }
     for (uint32_t i = 1; i < all->description_pool.extent; i++) {
-        struct description *description = &all->descriptions[i];
+        struct description *description = description_at(i);
         set_unused(&all->description_pool, i, description->kind == KIND_NONE);
         if (description->kind != KIND_NONE) {
             end_at(description->endpoint)->descriptions++;
@@ -147,8 +147,8 @@ static void rebuild_chains(void) {
 static void release_orphans(void) {
     struct tables *all = tables();
     for (uint32_t i = 1; i < all->description_pool.extent; i++) {
-        if (all->descriptions[i].kind != KIND_NONE && all->descriptions[i].references == 0) {
-            description_destroy(&all->descriptions[i]);
+        if (description_at(i)->kind != KIND_NONE && description_at(i)->references == 0) {
+            description_destroy(description_at(i));
         }
     }
     for (uint32_t endpoint = FIRST_FREE_ENDPOINT; endpoint; endpoint = next_endpoint(endpoint)) {

@@ -168,7 +168,7 @@ void report_detailed(enum report_kind kind, int detail, const char *text) {
 
 long unsupported(const char *what, long error) {
     /* Programs that poll with such a call should not pay for a report each time. */
-    static const char *last_reported[SYSCALL_LIMIT];
+    static const char *last_reported[SYSCALL_LIMIT] RARELY_USED;
     const char **last = &last_reported[(unsigned)current_thread()->syscall % SYSCALL_LIMIT];
     if (*last != what) {
         *last = what;

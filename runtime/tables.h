@@ -332,30 +332,26 @@ struct timer {
     _Atomic bool signal_is_queued;
 };
 
-struct tables {
-    struct pool process_pool;
-    struct pool thread_pool;
-    struct pool description_pool;
-    struct pool channel_pool;
-    struct pool watcher_pool;
-    struct pool item_pool;
-    struct pool parcel_pool;
-    struct pool timer_pool;
-    struct bitset executing;          /* processes in execve, and some that were killed there */
-    struct bitset asynchronous;       /* descriptions that have, or have had, O_ASYNC */
-    struct bitset signal_descriptors; /* their descriptions, and some that have since closed */
-    struct description descriptions[MAX_DESCRIPTIONS];
-    struct thread_record threads[MAX_THREADS];
-    struct process_record processes[MAX_PROCESSES];
-    struct end ends[MAX_ENDPOINTS];
-    struct socket sockets[MAX_ENDPOINTS];
-    struct open_file open_files[MAX_DESCRIPTIONS];
-    struct epoll_item items[MAX_EPOLL_ITEMS];
-    struct parcel parcels[MAX_PARCELS];
-    struct timer timers[MAX_TIMERS];
-    uint16_t ports[PORT_COUNT];           /* the first endpoint bound to each */
-    uint16_t outside_clients[PORT_COUNT]; /* by a client's UDP port, the published one that it wrote
-                                             to */
+/*
+ * A new process pays a page fault for each 64 KiB of shared memory that it looks at. Low indices
+ * are handed out first, so tables that are used together are interleaved.
+ */
+struct file_slot {
+    struct description description;
+    struct open_file open_file;
+};
+
+enum {
+    THREADS_PER_TASK_SLOT = MAX_THREADS / MAX_PROCESSES
+};
+
+struct task_slot {
+    struct thread_record threads[THREADS_PER_TASK_SLOT]; /* of any process */
+    struct process_record process;
+};
+
+/* What every process uses comes first, for the same reason. */
+struct tables { // NOLINT(clang-analyzer-optin.performance.Padding): gaps are never touched
     struct lock lock;
     uint32_t next_port;
     _Atomic uint32_t job_signals; /* counts stops and continues, whose SIGCHLD comes later */
@@ -363,18 +359,47 @@ struct tables {
     _Atomic bool housekeeper_follows_closes;
     _Atomic uint8_t streams_unused; /* a bit for each whose other side is to see it close */
     _Atomic uint32_t owner_changes; /* counts chown on the files that fs serves */
+    struct pool process_pool;
+    struct pool thread_pool;
+    struct pool description_pool;
+    struct pool channel_pool;
+    struct bitset executing; /* processes in execve, and some that were killed there */
     struct kept_file kept[MAX_KEPT_FILES];
     struct surveys surveys;
+    _Alignas(65536) struct task_slot tasks[MAX_PROCESSES];
+    _Alignas(65536) struct file_slot files[MAX_DESCRIPTIONS];
+    struct pool watcher_pool;
+    struct pool item_pool;
+    struct pool parcel_pool;
+    struct pool timer_pool;
+    struct bitset asynchronous;       /* descriptions that have, or have had, O_ASYNC */
+    struct bitset signal_descriptors; /* their descriptions, and some that have since closed */
+    struct end ends[MAX_ENDPOINTS];
+    struct socket sockets[MAX_ENDPOINTS];
+    struct epoll_item items[MAX_EPOLL_ITEMS];
+    struct parcel parcels[MAX_PARCELS];
+    struct timer timers[MAX_TIMERS];
+    uint16_t ports[PORT_COUNT];           /* the first endpoint bound to each */
+    uint16_t outside_clients[PORT_COUNT]; /* by a client's UDP port, the published one that it wrote
+                                             to */
     struct terminal terminals[MAX_TERMINALS];
     struct ipc_tables ipc;
     struct private_files private_files;
-    struct name_cache names;
+    _Alignas(65536) struct name_cache names;
 };
 
 _Static_assert(sizeof(struct tables) <= GUEST_AREA_SIZE, "the tables must fit their area");
 
 static inline struct tables *tables(void) {
     return (struct tables *)shared->guest_area;
+}
+
+static inline struct process_record *process_record_at(uint32_t slot) {
+    return &tables()->tasks[slot].process;
+}
+
+static inline struct thread_record *thread_record_at(uint32_t slot) {
+    return &tables()->tasks[slot / THREADS_PER_TASK_SLOT].threads[slot % THREADS_PER_TASK_SLOT];
 }
 
 static inline struct end *end_at(uint32_t endpoint) {
@@ -386,15 +411,15 @@ static inline uint64_t end_inode(uint32_t endpoint) {
 }
 
 static inline struct description *description_at(uint32_t entry) {
-    return &tables()->descriptions[entry & ENTRY_DESCRIPTION];
+    return &tables()->files[entry & ENTRY_DESCRIPTION].description;
 }
 
 static inline uint32_t index_of(const struct description *description) {
-    return (uint32_t)(description - tables()->descriptions);
+    return (uint32_t)((const struct file_slot *)description - tables()->files);
 }
 
 static inline struct open_file *open_file_of(const struct description *description) {
-    return &tables()->open_files[index_of(description)];
+    return &((struct file_slot *)description)->open_file;
 }
 
 /* What fs calls it. */

@@ -11,7 +11,8 @@
 
 extern const char gate_start[], gate_end[];
 
-struct thread_block first_thread_block;
+/* Its alignment would leave a gap amid the other data. */
+struct thread_block first_thread_block __attribute__((section(".bss.first_thread")));
 struct lock memory_lock;
 
 static struct thread *find_or_map_block(void) {
@@ -48,7 +49,7 @@ struct thread *thread_allocate(void) {
 void thread_bind(struct thread *thread, struct process *process, uint32_t slot) {
     thread->process = process;
     thread->slot = slot;
-    thread->record = &tables()->threads[slot];
+    thread->record = thread_record_at(slot);
     thread->ticket = atomic_load(&thread->record->ticket);
     thread->request = request_at(slot);
     thread->buffer_uses++;

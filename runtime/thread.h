@@ -141,6 +141,9 @@ struct thread_block {
     struct thread thread;
 };
 
+_Static_assert(RUNTIME_STACK_SIZE % PAGE_BYTES + sizeof(struct thread) <= PAGE_BYTES,
+               "see layout.h");
+
 extern struct thread_block first_thread_block;
 
 /* Guards what the threads of one address space share: thread blocks, the heap, patches, files. */

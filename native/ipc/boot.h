@@ -92,7 +92,6 @@ enum {
 };
 
 struct boot_trace {
-    bool is_on;
     bool has_secrets;
     uint32_t secrets_size;
     char secrets[64 * 1024]; /* to be masked: each is a 16-bit length and that many bytes */
@@ -103,6 +102,8 @@ struct boot {
     bool started;        /* set by the first process, once it has set the guest up */
     bool patching;
     bool debugged;
+    bool traced;
+    bool switches;      /* the network's mode is `switch` */
     bool has_xsave;     /* whether programs may use that instruction */
     uint8_t has_egress; /* Fs reads it too: see shared.h. */
     bool kill_on_violation;

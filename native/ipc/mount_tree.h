@@ -68,7 +68,7 @@ struct mount_tree {
     bool can_watch; /* fs_watch_names may be asked for */
     bool is_audited;
     _Atomic uint32_t is_catching_up; /* Fs has read events, and has yet to change the versions. */
+    _Atomic uint32_t versions[NAME_VERSION_COUNT];
     struct tree_entry entries[MAX_TREE_ENTRIES];
     char text[TREE_TEXT_SIZE];
-    _Atomic uint32_t versions[NAME_VERSION_COUNT];
 };

@@ -229,7 +229,6 @@ struct net_mailbox {
 };
 
 struct switch_mailbox {
-    bool is_on;              /* from the launcher */
     _Atomic uint32_t wanted; /* an endpoint, until net has put its socket in the queue */
     _Atomic uint16_t arrivals[MAX_ENDPOINTS / 2]; /* counted under CHANNEL_WANTS_EDGES */
 };
@@ -244,9 +243,9 @@ struct report_counts {
     _Atomic uint32_t refusals[SYSCALL_LIMIT]; /* counted by the guest, for events */
 };
 
+/* A new process faults once for each 64 KiB that it looks at, so what all use lies together. */
 struct shared {
     struct report_counts reports; /* first, because the launcher keeps only this page mapped */
-    struct boot boot;
     _Atomic int32_t
         foreground_group; /* who gets the caller's terminal's signals; 0 for the workload */
     _Atomic int32_t housekeeper_pid; /* 3, unless KVM has given that to a thread of its own */
@@ -255,16 +254,17 @@ struct shared {
     _Atomic uint32_t process_extent;
     _Atomic uint32_t watcher_extent;
     struct net_mailbox net;
-    struct switch_mailbox switching;
-    struct fs_mailbox fs;
     struct core_mailbox core;
-    _Atomic uint64_t processes[MAX_PROCESSES];      /* union process_status */
-    _Atomic uint64_t terminals[MAX_TERMINALS / 64]; /* the bits of those that /dev/pts lists */
+    _Atomic uint64_t processes[MAX_PROCESSES]; /* union process_status */
+    uint8_t left_terminal[MAX_PROCESSES]; /* it has given up its session's controlling terminal */
+    struct boot boot;
+    struct switch_mailbox switching;
+    _Alignas(65536) struct fs_mailbox fs;
     struct wait_bucket buckets[WAIT_BUCKETS];
     struct credentials credentials[MAX_PROCESSES];
-    uint8_t left_terminal[MAX_PROCESSES]; /* it has given up its session's controlling terminal */
+    _Alignas(65536) struct mount_tree tree;
+    _Atomic uint64_t terminals[MAX_TERMINALS / 64]; /* the bits of those that /dev/pts lists */
     struct terminal_entry terminal_entries[MAX_TERMINALS];
-    struct mount_tree tree;
     struct published_port published[MAX_PUBLISHED];
     struct dial dials[FIRST_NET_ENDPOINT / 2];
     struct endpoint endpoints[MAX_ENDPOINTS];

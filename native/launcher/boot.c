@@ -190,7 +190,7 @@ void boot_describe_host(struct boot *boot) {
     describe_process(boot);
     describe_policy(boot);
     if (plan->traces) {
-        boot->trace.is_on = true;
+        boot->traced = true;
         secrets_tell_trace(&boot->trace);
     }
     boot->has_xsave = has_xsave();

@@ -35,7 +35,7 @@ void network_open(struct net_setup *net) {
     if (plan_switches(plan)) {
         open_socket_queue(net);
         bells_create();
-        shared->switching.is_on = true;
+        shared->boot.switches = true;
     }
     if (plan_uses_stack(plan)) {
         open_link(net);

@@ -5,7 +5,7 @@
 #include "tree/host/kept.h"
 #include "tree/mounts.h"
 
-struct direct_entry direct_entries[MAX_DESCRIPTIONS];
+struct direct_entry direct_entries[MAX_DESCRIPTIONS] RARELY_USED;
 
 static void direct_adopt(const struct description *description, int fd) {
     struct direct_entry *entry = &direct_entries[index_of(description)];

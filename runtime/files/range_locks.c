@@ -98,7 +98,7 @@ static bool would_deadlock(struct description *file, struct flock lock) {
     int holder = own->holder;
     for (int depth = 0; depth < LONGEST_DEADLOCK && holder != current_process()->pid; depth++) {
         int slot = holder > 0 ? process_find((uint32_t)holder) : -1;
-        const struct lock_wait *other = slot < 0 ? NULL : &tables()->processes[slot].lock_wait;
+        const struct lock_wait *other = slot < 0 ? NULL : &process_record_at(slot)->lock_wait;
         if (!other || other->checked < own->started || other->started > own->started) {
             return false;
         }

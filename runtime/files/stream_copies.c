@@ -10,7 +10,7 @@ static uint8_t streams_with_another_side(void) {
     uint8_t streams = 0;
     for (int stream = 0; stream < STREAM_COUNT; stream++) {
         uint32_t mode = shared->boot.streams[stream].status.mode;
-        bool takes_trace = stream == STDERR_FILENO && shared->boot.trace.is_on;
+        bool takes_trace = stream == STDERR_FILENO && shared->boot.traced;
         if ((S_ISFIFO(mode) || S_ISSOCK(mode)) && !takes_trace) {
             streams |= 1U << stream;
         }
@@ -32,7 +32,7 @@ static uint8_t streams_in_use(const struct process *process) {
     uint32_t first = process->threaded ? 1 : current_thread()->slot;
     uint32_t end = process->threaded ? tables()->thread_pool.extent : first + 1;
     for (uint32_t slot = first; slot < end; slot++) {
-        const struct thread_record *thread = &tables()->threads[slot];
+        const struct thread_record *thread = thread_record_at(slot);
         for (int i = 0; thread->ticket && thread->process == process->slot && i < MAX_HOLDS; i++) {
             streams |= stream_named_by(&thread->holds[i]);
         }

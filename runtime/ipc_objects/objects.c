@@ -138,7 +138,7 @@ void object_note_use(struct ipc_object *object, int which, int pid) {
 long count_waiters(uint32_t code) {
     long count = 0;
     for (uint32_t slot = 1; slot < tables()->thread_pool.extent; slot++) {
-        count += tables()->threads[slot].ticket && tables()->threads[slot].waits_for == code;
+        count += thread_record_at(slot)->ticket && thread_record_at(slot)->waits_for == code;
     }
     return count;
 }

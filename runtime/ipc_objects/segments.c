@@ -36,7 +36,7 @@ static bool add_attachment(struct attachment wanted) {
         return false;
     }
     ipc_tables()->attachment_extent += entry == attachments_end();
-    tables()->processes[wanted.process].uses_system_v = true;
+    process_record_at(wanted.process)->uses_system_v = true;
     *entry = (struct attachment){0, wanted.segment, wanted.address};
     atomic_signal_fence(memory_order_seq_cst); /* The commit comes last. */
     entry->process = wanted.process;

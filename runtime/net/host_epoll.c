@@ -16,12 +16,12 @@ static struct host_set {
     _Atomic int fd;
     uint32_t generation;        /* of the set's description */
     _Atomic uint32_t additions; /* the set's count, when this last watched all its items */
-} host_sets[MAX_WATCHERS];
+} host_sets[MAX_WATCHERS] RARELY_USED;
 
 static struct sighting {
     uint64_t harvest;
     uint32_t events;
-} sightings[MAX_ENDPOINTS / 2];
+} sightings[MAX_ENDPOINTS / 2] RARELY_USED;
 
 static uint64_t harvest = 1;
 
@@ -241,7 +241,7 @@ __attribute__((noinline)) static void survey_ready(const struct description *set
 }
 
 void host_epoll_begin_harvest(struct description *set, int limit) {
-    if (!shared->switching.is_on) {
+    if (!shared->boot.switches) {
         return;
     }
     update(set);

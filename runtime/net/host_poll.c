@@ -133,7 +133,7 @@ static bool listen_to(struct host_wait *wait, uint32_t bell) {
 
 /* A death between the two steps leaves the count too high, which only rings the bell in vain. */
 void host_wait_forget_sleeper(uint32_t slot) {
-    if (atomic_exchange(&tables()->threads[slot].sleeps_in_host, false)) {
+    if (atomic_exchange(&thread_record_at(slot)->sleeps_in_host, false)) {
         atomic_fetch_sub(&shared->buckets[wait_bucket_of(slot)].host_sleepers, 1);
     }
 }

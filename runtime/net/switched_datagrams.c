@@ -37,7 +37,7 @@ static long try_outcome(void *context) {
 
 long switched_begin_datagrams(const struct description *description) {
     uint32_t endpoint = description->endpoint;
-    if (!shared->switching.is_on || !shared->boot.has_egress || !may_switch(endpoint)) {
+    if (!shared->boot.switches || !shared->boot.has_egress || !may_switch(endpoint)) {
         return 0;
     }
     tables_lock();

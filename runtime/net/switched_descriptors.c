@@ -20,7 +20,7 @@ enum {
 static struct cached_socket {
     uint32_t generation;
     _Atomic int fd;
-} cache[MAX_ENDPOINTS / 2];
+} cache[MAX_ENDPOINTS / 2] RARELY_USED;
 
 static struct cached_socket *cached_at(uint32_t endpoint) {
     return &cache[endpoint % MAX_ENDPOINTS / 2];

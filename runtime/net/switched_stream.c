@@ -217,7 +217,7 @@ long switched_get_option(const struct description *description, int level, int n
 }
 
 void switched_ask_for_edges(const struct description *description) {
-    if (description->kind == KIND_SOCKET && shared->switching.is_on) {
+    if (description->kind == KIND_SOCKET && shared->boot.switches) {
         end_mark(description->endpoint, CHANNEL_WANTS_EDGES);
     }
 }

@@ -13,7 +13,7 @@ static struct region {
     struct code_range code;
     struct code_survey *survey; /* to which its traps are reported, or NULL */
     int surveyor;               /* Only the process that mapped it reports, and not its forks. */
-} regions[MAX_REGIONS];
+} regions[MAX_REGIONS] __attribute__((section(".bss.code_regions"))); /* Most stay unused. */
 static size_t region_count;
 static bool any_is_surveyed;
 

@@ -24,7 +24,7 @@ enum {
 };
 
 static void create_slots(uint32_t slot) {
-    struct process_record *record = &tables()->processes[slot];
+    struct process_record *record = process_record_at(slot);
     memcpy(record->limits, shared->boot.limits, sizeof record->limits);
     record->umask = shared->boot.umask;
     record->session = INIT_PID;
@@ -35,7 +35,7 @@ static void create_slots(uint32_t slot) {
 }
 
 static void give_pid(uint32_t slot, int pid) {
-    tables()->processes[slot].group = pid;
+    process_record_at(slot)->group = pid;
     union process_status status = {.pid = (uint32_t)pid, .state = PROCESS_ALIVE};
     atomic_store(&shared->processes[slot], status.word);
 }
@@ -174,7 +174,7 @@ static size_t length_before(const char *text, char end) {
 
 static long search(const char *command, const char *directories, struct script_prefix *prefix,
                    bool *exists) {
-    static char candidate[PATH_MAX + 1]; /* A script's prefix points into it. */
+    static char candidate[PATH_MAX + 1] RARELY_USED; /* A script's prefix points into it. */
     long failure = -ENOENT;
     for (;; directories++) {
         size_t length = length_before(directories, ':');

@@ -3,6 +3,10 @@
 #include "files/regular.h"
 #include "text.h"
 
+enum {
+    FIRST_READ_SIZE = 1024 /* a script's first line, or the headers of nearly any program */
+};
+
 static bool is_blank(char byte) {
     return byte == ' ' || byte == '\t';
 }
@@ -50,7 +54,7 @@ static long take_script_line(char *line, struct script_prefix *prefix) {
 
 long elf_read(struct description *file, struct elf_file *elf) {
     const Elf64_Ehdr *header = &elf->header;
-    long size = regular_read_at(file, elf, sizeof *elf, 0);
+    long size = regular_read_at(file, elf, FIRST_READ_SIZE, 0);
     if (size < (long)sizeof *header) {
         return size < 0 ? size : -ENOEXEC;
     }
@@ -63,7 +67,7 @@ long elf_read(struct description *file, struct elf_file *elf) {
     }
     /* Nearly always they follow the header, and have been read with it. */
     size -= (long)sizeof *header;
-    if (header->e_phoff != sizeof *header) {
+    if (header->e_phoff != sizeof *header || size < (long)segments_size) {
         size = regular_read_at(file, elf->segments, segments_size, (int64_t)header->e_phoff);
     }
     return size < (long)segments_size ? -ENOEXEC : 0;

@@ -8,7 +8,7 @@
 void prefetch_ask_parent(uint32_t item) {
     int parent = process_parent(current_process()->slot);
     if (parent >= 0) {
-        set_bit(tables()->processes[parent].wanted_by_children, item);
+        set_bit(process_record_at(parent)->wanted_by_children, item);
     }
 }
 

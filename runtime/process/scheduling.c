@@ -35,8 +35,7 @@ static long find(int tid, struct thread_record **thread) {
         return -EINVAL;
     }
     if (tid == INIT_PID) {
-        *thread =
-            &tables()->threads[HOUSEKEEPER_SLOT]; /* Both have what the sandbox started with. */
+        *thread = thread_record_at(HOUSEKEEPER_SLOT); /* Both have what the sandbox started with. */
         return 0;
     }
     *thread =
@@ -194,8 +193,8 @@ static struct thread_record *next_named(unsigned which, int id, uint32_t *slot) 
     int group = id ? id : current_process()->record->group;
     uint32_t user = id ? (uint32_t)id : current_credentials()->user.real;
     while (++*slot < tables()->thread_pool.extent) {
-        thread = &tables()->threads[*slot];
-        bool matches = which == PRIO_PGRP ? tables()->processes[thread->process].group == group
+        thread = thread_record_at(*slot);
+        bool matches = which == PRIO_PGRP ? process_record_at(thread->process)->group == group
                                           : shared->credentials[thread->process].user.real == user;
         if (thread->ticket && thread->tid && *slot != HOUSEKEEPER_SLOT && matches) {
             return thread;

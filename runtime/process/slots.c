@@ -20,7 +20,7 @@ enum {
 
 /* A request of a slot's last owner may still be with fs. */
 static bool is_reusable(uint32_t slot) {
-    return atomic_load(&tables()->threads[slot].ticket) == 0 &&
+    return atomic_load(&thread_record_at(slot)->ticket) == 0 &&
            atomic_load(&request_at(slot)->state) == REQUEST_IDLE;
 }
 
@@ -28,7 +28,7 @@ uint32_t thread_slot_create(uint32_t process_slot) {
     uint32_t taken =
         pool_take_if(&tables()->thread_pool, 1, (uint32_t)areas.requests.count, is_reusable);
     if (taken) {
-        struct thread_record *record = &tables()->threads[taken];
+        struct thread_record *record = thread_record_at(taken);
         record->process = process_slot;
         record->killed = false;
         record->shared_locks = 0;
@@ -42,7 +42,7 @@ uint32_t thread_slot_create(uint32_t process_slot) {
 }
 
 void thread_slot_free(uint32_t slot) {
-    atomic_store(&tables()->threads[slot].ticket, 0);
+    atomic_store(&thread_record_at(slot)->ticket, 0);
     pool_return(&tables()->thread_pool, slot);
 }
 
@@ -52,7 +52,7 @@ uint32_t process_slot_copy(void) {
     if (!slot) {
         return 0;
     }
-    struct process_record *record = &tables()->processes[slot];
+    struct process_record *record = process_record_at(slot);
     memset(record, 0, offsetof(struct process_record, limits));
     memcpy(record->limits, parent->record->limits, sizeof record->limits);
     record->group = atomic_load(&parent->record->group);
@@ -80,13 +80,16 @@ uint32_t process_slot_copy(void) {
 void process_bind(struct process *process, uint32_t slot, int pid) {
     process->pid = pid;
     process->slot = slot;
-    process->record = &tables()->processes[slot];
+    process->record = process_record_at(slot);
     process->table = descriptor_table_at(slot);
 }
 
 bool process_announce(uint32_t slot, union process_status starting, int pid) {
     union process_status alive = {
         .pid = (uint32_t)pid, .generation = starting.generation, .state = PROCESS_ALIVE};
+    if (process_status(slot).word == alive.word) {
+        return true; /* The other side of the fork has done it. */
+    }
     if (!atomic_compare_exchange_strong(&shared->processes[slot], &starting.word, alive.word)) {
         return starting.word == alive.word;
     }
@@ -126,9 +129,9 @@ static bool has_parent(const struct process_record *record) {
 
 /* The nearest ancestor that has asked for orphans takes a dead parent's place. */
 static int heir_of(uint32_t slot) {
-    for (int depth = 0; depth < MAX_PROCESSES && has_parent(&tables()->processes[slot]); depth++) {
-        slot = tables()->processes[slot].parent_slot;
-        if (tables()->processes[slot].is_subreaper && !tables()->processes[slot].exited_tidily) {
+    for (int depth = 0; depth < MAX_PROCESSES && has_parent(process_record_at(slot)); depth++) {
+        slot = process_record_at(slot)->parent_slot;
+        if (process_record_at(slot)->is_subreaper && !process_record_at(slot)->exited_tidily) {
             return (int)slot;
         }
     }
@@ -136,18 +139,18 @@ static int heir_of(uint32_t slot) {
 }
 
 int process_parent(uint32_t slot) {
-    const struct process_record *record = &tables()->processes[slot];
+    const struct process_record *record = process_record_at(slot);
     if (!has_parent(record)) {
         return -1;
     }
-    return tables()->processes[record->parent_slot].exited_tidily ? heir_of(record->parent_slot)
-                                                                  : (int)record->parent_slot;
+    return process_record_at(record->parent_slot)->exited_tidily ? heir_of(record->parent_slot)
+                                                                 : (int)record->parent_slot;
 }
 
 static void pass_on_children(uint32_t dead_slot, union process_status dead) {
     int heir = heir_of(dead_slot);
     for (uint32_t slot = 1; heir >= 0 && slot < tables()->process_pool.extent; slot++) {
-        struct process_record *child = &tables()->processes[slot];
+        struct process_record *child = process_record_at(slot);
         if (child->parent_slot == dead_slot && child->parent.pid == dead.pid) {
             child->parent_slot = (uint32_t)heir;
             child->parent = process_status((uint32_t)heir);
@@ -160,7 +163,7 @@ struct thread_record *thread_find(int tid) {
     for (int naps = 0; naps < MAX_START_NAPS; naps++) {
         bool any_is_starting = false;
         for (uint32_t slot = 1; slot < tables()->thread_pool.extent; slot++) {
-            struct thread_record *record = &tables()->threads[slot];
+            struct thread_record *record = thread_record_at(slot);
             if (record->ticket && record->tid == tid && slot != HOUSEKEEPER_SLOT) {
                 return record;
             }
@@ -175,7 +178,7 @@ struct thread_record *thread_find(int tid) {
 }
 
 static void release_thread(uint32_t slot) {
-    struct thread_record *record = &tables()->threads[slot];
+    struct thread_record *record = thread_record_at(slot);
     for (uint32_t state = REQUEST_FOR_FS; state <= REQUEST_FOR_CORE; state++) {
         uint32_t unserved = state;
         atomic_compare_exchange_strong(&request_at(slot)->state, &unserved, REQUEST_IDLE);
@@ -200,7 +203,7 @@ static void release_thread(uint32_t slot) {
 
 static void release_other_threads(uint32_t process_slot) {
     for (uint32_t slot = 1; slot < tables()->thread_pool.extent; slot++) {
-        const struct thread_record *record = &tables()->threads[slot];
+        const struct thread_record *record = thread_record_at(slot);
         if (record->ticket && record->process == process_slot && slot != current_thread()->slot) {
             release_thread(slot);
         }
@@ -212,7 +215,7 @@ static void abandon_unborn_children(uint32_t parent_slot) {
     for (uint32_t slot = 1; slot < tables()->process_pool.extent; slot++) {
         union process_status status = process_status(slot);
         if (status.state == PROCESS_STARTING &&
-            tables()->processes[slot].parent_slot == parent_slot &&
+            process_record_at(slot)->parent_slot == parent_slot &&
             process_change_state(slot, status, PROCESS_DEAD)) {
             ipc_wake_housekeeper();
         }
@@ -221,7 +224,7 @@ static void abandon_unborn_children(uint32_t parent_slot) {
 
 /* Returns whether the process may have owed wake-ups. */
 static bool reap(uint32_t slot, union process_status status) {
-    struct process_record *record = &tables()->processes[slot];
+    struct process_record *record = process_record_at(slot);
     range_locks_release_all(record, status.pid);
     release_other_threads(slot);
     descriptors_close_all(slot);
@@ -271,7 +274,7 @@ void threads_reap_siblings(void) {
     bool any = false;
     /* First without the lock, which one of them may have died holding. */
     for (uint32_t slot = 1; slot < tables()->thread_pool.extent; slot++) {
-        struct thread_record *record = &tables()->threads[slot];
+        struct thread_record *record = thread_record_at(slot);
         if (record->ticket && record->process == self->process->slot && slot != self->slot) {
             record->killed = true;
             any = true;

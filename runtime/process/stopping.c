@@ -28,7 +28,7 @@ static void announce(int pid, bool begins) {
     for (uint32_t slot = 1; slot < atomic_load(&shared->process_extent); slot++) {
         if (is_target(slot, pid)) {
             /* A thread takes its lock and then reads this; below, we do the same in reverse. */
-            _Atomic uint32_t *stops = &tables()->processes[slot].stops;
+            _Atomic uint32_t *stops = &process_record_at(slot)->stops;
             atomic_store(stops, begins ? (*stops + 2) | 1 : (*stops + 2) & ~1U);
         }
     }
@@ -37,7 +37,7 @@ static void announce(int pid, bool begins) {
 static void wait_for_locks(int pid) {
     int naps = 0;
     for (uint32_t slot = 1; slot < tables()->thread_pool.extent; slot++) {
-        const struct thread_record *thread = &tables()->threads[slot];
+        const struct thread_record *thread = thread_record_at(slot);
         while (atomic_load(&thread->ticket) && is_target(thread->process, pid) &&
                atomic_load(&thread->shared_locks) > 0 && naps++ < MAX_NAPS) {
             nap(NAP_NANOS);

@@ -161,7 +161,7 @@ static long run_in_borrowed_memory(const struct clone_arguments *clone, struct c
 
 /* That of a vfork's child is on a stack which the next thread may get. */
 static struct process *lasting_copy(struct process *process) {
-    static struct process moved;
+    static struct process moved RARELY_USED;
     if (!process->borrows_memory || process == &moved) {
         return process;
     }
@@ -177,7 +177,7 @@ static void become_forked_child(const struct clone_arguments *clone, struct chil
             atomic_store(&other->in_use, 0);
         }
     }
-    if (shared->switching.is_on) {
+    if (shared->boot.switches) {
         host_wait_after_fork();
         host_epoll_after_fork();
     }
@@ -214,11 +214,11 @@ static long create_process(const struct clone_arguments *clone) {
     tables_lock();
     slots.process = process_slot_copy();
     if (slots.process) {
-        struct process_record *record = &tables()->processes[slots.process];
+        struct process_record *record = process_record_at(slots.process);
         slots.thread = thread_slot_create(slots.process);
         slots.starting = process_status(slots.process);
         if (slots.thread) {
-            scheduling_after_fork(&tables()->threads[slots.thread].scheduling);
+            scheduling_after_fork(&thread_record_at(slots.thread)->scheduling);
         }
         if (clone->flags & CLONE_PARENT) {
             record->parent = current_process()->record->parent;

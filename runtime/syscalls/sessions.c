@@ -33,10 +33,10 @@ static const struct process_record *record_of(int pid) {
     }
     const struct thread_record *thread = pid > 0 ? thread_find(pid) : NULL;
     if (thread) {
-        return &tables()->processes[thread->process];
+        return process_record_at(thread->process);
     }
     int slot = pid > 0 && host(SYS_kill, pid, 0) == 0 ? process_find_even_dead(pid) : -1;
-    return slot < 0 ? NULL : &tables()->processes[slot];
+    return slot < 0 ? NULL : process_record_at(slot);
 }
 
 long sys_getpgid(int pid) {
@@ -59,7 +59,7 @@ long sys_setpgid(int pid, int group) {
     long result = host(SYS_setpgid, pid, group);
     int slot = result == 0 ? process_find_even_dead(pid) : -1;
     if (slot >= 0) {
-        tables()->processes[slot].group = group ? group : pid;
+        process_record_at(slot)->group = group ? group : pid;
     }
     tables_unlock();
     return result;

@@ -71,7 +71,7 @@ long sys_prlimit64(int pid, unsigned resource, guest_ptr new_limit, guest_ptr ol
         if (slot < 0 || !credentials_may_control(pid)) {
             return slot < 0 ? -ESRCH : -EPERM;
         }
-        record = &tables()->processes[slot];
+        record = process_record_at(slot);
     }
     if (resource >= RLIM_NLIMITS) {
         return -EINVAL;

@@ -75,7 +75,7 @@ long terminal_give_up_control(struct terminal *terminal) {
 void terminal_hang_up(struct terminal *terminal) {
     int leader = terminal->session ? process_find((uint32_t)terminal->session) : -1;
     if (leader >= 0) {
-        tables()->processes[leader].hung_up_group = terminal->foreground;
+        process_record_at(leader)->hung_up_group = terminal->foreground;
         send_hang_up(terminal->session, true);
     }
     terminal->session = 0;
@@ -107,12 +107,12 @@ void terminal_signal_foreground(const struct terminal *terminal, int signal) {
 static bool is_orphaned(const struct process_record *own) {
     for (uint32_t slot = 1; slot < atomic_load(&shared->process_extent); slot++) {
         if (process_status(slot).state != PROCESS_ALIVE ||
-            tables()->processes[slot].group != own->group) {
+            process_record_at(slot)->group != own->group) {
             continue;
         }
         int parent = process_parent(slot);
-        int32_t group = parent < 0 ? INIT_PID : atomic_load(&tables()->processes[parent].group);
-        int32_t session = parent < 0 ? INIT_PID : tables()->processes[parent].session;
+        int32_t group = parent < 0 ? INIT_PID : atomic_load(&process_record_at(parent)->group);
+        int32_t session = parent < 0 ? INIT_PID : process_record_at(parent)->session;
         if (group != own->group && session == own->session) {
             return false;
         }
@@ -142,7 +142,7 @@ long terminal_check_foreground(const struct terminal *terminal, int signal) {
 /* A group whose only members have ended has no running record, and is taken on trust. */
 static long check_group(int group) {
     for (uint32_t slot = 1; slot < atomic_load(&shared->process_extent); slot++) {
-        const struct process_record *record = &tables()->processes[slot];
+        const struct process_record *record = process_record_at(slot);
         union process_status status = process_status(slot);
         if (status.state == PROCESS_ALIVE && slot != HOUSEKEEPER_SLOT &&
             (record->group == group || status.pid == (uint32_t)group)) {

@@ -20,7 +20,7 @@ enum {
 bool trace_is_on;
 
 void trace_start(void) {
-    trace_is_on = shared->boot.trace.is_on;
+    trace_is_on = shared->boot.traced;
 }
 
 static struct text begin_line(char bytes[PIPE_BUF]) {

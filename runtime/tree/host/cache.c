@@ -66,8 +66,9 @@ static void add_heat(const struct lookup *lookup, unsigned added) {
 /* ---- What still holds ---- */
 
 static void begin_epoch(void) {
+    bool is_watching = watching_is_on(); /* A read comes first: its fault maps the nearby pages. */
     atomic_store(&cache()->epoch_began, cpu_ticks());
-    if (watching_is_on()) {
+    if (is_watching) {
         bool has_queue = current_process()->record->event_queue != 0;
         if (!has_queue) {
             prefetch_ask_parent(PREFETCH_EVENT_QUEUE);
