@@ -65,6 +65,7 @@ runtime_code = static_library(
     'patching/survey.c',
     'process/credentials.c',
     'process/first.c',
+    'process/futex_waiters.c',
     'process/housekeeper.c',
     'process/image.c',
     'process/loader.c',

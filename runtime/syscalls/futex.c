@@ -3,6 +3,7 @@
 
 #include "clock.h"
 #include "guest_rules.h"
+#include "process/futex_waiters.h"
 #include "trace/trace.h"
 
 #include <linux/futex.h>
@@ -56,8 +57,29 @@ long sys_restart_syscall(void) {
     return -EINTR;
 }
 
+static long wait_on_word(guest_ptr word, unsigned operation, long value, guest_ptr timeout,
+                         long bits) {
+    trace_before_waiting();
+    futex_waiters_add(word);
+    long result =
+        timeout ? wait_with_timeout(word, operation, value, timeout, bits)
+                : restartable(host_interruptible(SYS_futex, word, operation, value, 0, 0, bits));
+    futex_waiters_remove(word);
+    return result;
+}
+
+/* The kernel says what is wrong with any other word. */
+static bool is_valid_private_word(guest_ptr word) {
+    const guest_ptr end_of_addresses = (1ULL << 47) - PAGE_BYTES;
+    return word % sizeof(uint32_t) == 0 && word < end_of_addresses;
+}
+
 long sys_futex(guest_ptr word, unsigned operation, long value, guest_ptr timeout, guest_ptr second,
                long bits) {
+    if (operation == FUTEX_WAKE_PRIVATE && is_valid_private_word(word) &&
+        !futex_may_have_waiters(word)) {
+        return 0;
+    }
     unsigned command = operation & FUTEX_CMD_MASK;
     if (!filter_allows_futex_argument1(operation)) {
         /* The C library tests for priority inheritance by unlocking, and then does without. */
@@ -65,12 +87,13 @@ long sys_futex(guest_ptr word, unsigned operation, long value, guest_ptr timeout
             command == FUTEX_LOCK_PI || command == FUTEX_TRYLOCK_PI || command == FUTEX_LOCK_PI2;
         return locks ? unsupported("priority inheritance", -ENOSYS) : -ENOSYS;
     }
-    if (command != FUTEX_WAIT && command != FUTEX_WAIT_BITSET) {
-        return host(SYS_futex, word, operation, value, timeout, second, bits);
+    if (command == FUTEX_WAIT || command == FUTEX_WAIT_BITSET) {
+        return wait_on_word(word, operation, value, timeout, bits);
     }
-    trace_before_waiting();
-    return timeout ? wait_with_timeout(word, operation, value, timeout, bits)
-                   : restartable(host_interruptible(SYS_futex, word, operation, value, 0, 0, bits));
+    if (command == FUTEX_REQUEUE || command == FUTEX_CMP_REQUEUE) {
+        futex_waiters_note_requeue(second);
+    }
+    return host(SYS_futex, word, operation, value, timeout, second, bits);
 }
 
 static bool is_plain_word(unsigned flags) {

@@ -374,6 +374,33 @@ CASE(futex_checks_values_and_times_out) {
     SHOW(syscall(SYS_futex, words, FUTEX_WAIT, 1, bad_pointer()));
 }
 
+CASE(a_private_wake_without_waiters_checks_only_the_address) {
+    int word = 0;
+    SHOW(syscall(SYS_futex, &word, FUTEX_WAKE | FUTEX_PRIVATE, 1));
+    SHOW(syscall(SYS_futex, bad_pointer(), FUTEX_WAKE | FUTEX_PRIVATE, 1));
+    SHOW(syscall(SYS_futex, (char *)&word + 1, FUTEX_WAKE | FUTEX_PRIVATE, 1));
+    SHOW(syscall(SYS_futex, -(long)PAGE, FUTEX_WAKE | FUTEX_PRIVATE, 1));
+}
+
+static void *wait_privately(void *word) {
+    return (void *)syscall(SYS_futex, word, FUTEX_WAIT | FUTEX_PRIVATE, 0, NULL);
+}
+
+CASE(a_private_wake_finds_a_waiter_that_was_moved_to_its_word) {
+    static int words[8];
+    for (int i = 1; i < 8; i++) {
+        pthread_t waiter;
+        CHECK(pthread_create(&waiter, NULL, wait_privately, words) == 0);
+        while (!MUST(
+            syscall(SYS_futex, words, FUTEX_CMP_REQUEUE | FUTEX_PRIVATE, 0, 1L, words + i, 0))) {
+            pause_milliseconds(1);
+        }
+        SHOW(syscall(SYS_futex, words, FUTEX_WAKE | FUTEX_PRIVATE, 1));
+        SHOW(syscall(SYS_futex, words + i, FUTEX_WAKE | FUTEX_PRIVATE, 1));
+        CHECK(pthread_join(waiter, NULL) == 0);
+    }
+}
+
 CASE(a_shared_futex_wakes_another_process) {
     int *word = mmap(NULL, PAGE, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     pid_t child = MUST(fork());
