@@ -56,9 +56,10 @@ def test_a_port_can_pass_from_one_workload_to_another(project: Project, host_por
 def test_rules_and_mounts_that_fit_apply_without_a_restart(project: Project) -> None:
     data = project.folder / "data"
     data.mkdir()
-    (data / "private").write_text("seen")
+    (data / "private").touch()
+    # It opens no file, since one that it has opened often would be handed to it, and hiding that takes a restart.
     script = """while :; do
-        echo "$(redis-cli -h one ping),$(redis-cli -h two ping),$(cat /d/private)."
+        echo "$(redis-cli -h one ping),$(redis-cli -h two ping),$(ls /d/private)."
         sleep 0.2
     done 2>/dev/null"""
 
@@ -66,7 +67,7 @@ def test_rules_and_mounts_that_fit_apply_without_a_restart(project: Project) -> 
         return shell(script, network={"mode": "proxy", "allow": [f"{peer}:6379"]}, filesystem=filesystem)
 
     project.up(one=redis(), two=redis(), client=client("one", host_mount("/d", data)))
-    project.await_log("client", "PONG,,seen.")
+    project.await_log("client", "PONG,,/d/private.")
     before = project.pids()
     hidden = {"path": "/d/private", "type": "hidden"}
     result = project.reload(one=redis(), two=redis(), client=client("two", host_mount("/d", data), hidden))
