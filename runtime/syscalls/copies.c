@@ -94,12 +94,13 @@ static long copy_from_file(struct side *from, struct side *to, size_t size) {
     long result = 0;
     for (bool whole = true; whole && done < size && !(done && current_thread()->pending);) {
         char chunk[CHUNK_SIZE];
-        struct transfer transfer = transfer_for(from, chunk, smaller(size - done, sizeof chunk), 0);
+        size_t wanted = smaller(size - done, sizeof chunk);
+        struct transfer transfer = transfer_for(from, chunk, wanted, 0);
         long count = file_read(from->file, &transfer);
         result = count > 0 ? write_some(to, chunk, (size_t)count, done == 0) : count;
         advance(from, result);
         done += result > 0 ? (size_t)result : 0;
-        whole = count > 0 && result == count;
+        whole = result == (long)wanted;
     }
     return done ? (long)done : result;
 }
@@ -267,11 +268,17 @@ long sys_vmsplice(int fd, guest_ptr vector, size_t count, unsigned flags) {
     return result;
 }
 
-static long check_regular(struct description *file, struct file_status *status) {
-    long result = file ? file_status(file, status) : -EBADF;
-    if (result == 0 && !S_ISREG(status->mode)) {
-        return S_ISDIR(status->mode) ? -EISDIR : -EINVAL;
+/* A file of the tree keeps the type and the identity that it was opened with. */
+static long check_regular(struct description *file, struct file_identity *identity) {
+    if (!file) {
+        return -EBADF;
     }
+    struct file_status status = open_file_of(file)->status;
+    long result = file->kind == KIND_FILE && !file->reopens ? 0 : file_status(file, &status);
+    if (result == 0 && !S_ISREG(status.mode)) {
+        return S_ISDIR(status.mode) ? -EISDIR : -EINVAL;
+    }
+    *identity = file_identity_of(&status);
     return result;
 }
 
@@ -286,15 +293,16 @@ long sys_copy_file_range(int from_fd, guest_ptr from_offset, int to_fd, guest_pt
     AUTO_RELEASE struct description *destination = description_hold(to_fd);
     struct side from = {.file = source, .pointer = from_offset};
     struct side to = {.file = destination, .pointer = to_offset};
-    struct file_status statuses[2] = {0};
-    long result = source && destination && flags ? -EINVAL : check_regular(source, &statuses[0]);
-    result = result < 0 ? result : check_regular(destination, &statuses[1]);
+    struct file_identity files[2] = {0};
+    long result = source && destination && flags ? -EINVAL : check_regular(source, &files[0]);
+    result = result < 0 ? result : check_regular(destination, &files[1]);
     result = result < 0 ? result : (appends(destination) ? -EBADF : begin(&from, &to));
     if (result < 0) {
         return result;
     }
-    if (same_file(file_identity_of(&statuses[0]), file_identity_of(&statuses[1]))) {
-        size = smaller(size, statuses[0].size - smaller(statuses[0].size, (size_t)from.offset));
+    struct file_status status;
+    if (same_file(files[0], files[1]) && file_status(source, &status) == 0) {
+        size = smaller(size, status.size - smaller(status.size, (size_t)from.offset));
         if (overlap(&from, &to, size)) {
             return -EINVAL;
         }
