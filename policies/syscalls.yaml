@@ -476,7 +476,7 @@ operations:
   fs_open: {service: fs, always: true, arguments: [base, flags, mode, handle, ahead]}
   fs_close_released: {service: fs, always: true, arguments: []}
   fs_look: {service: fs, always: true, arguments: [base, flags]}
-  fs_look_ahead: {service: fs, always: true, arguments: [base, count]}
+  fs_look_ahead: {service: fs, always: true, arguments: [base, count, wants_bytes]}
   fs_check_hidden: {service: fs, always: true, arguments: [open_flags, new_type]}
   fs_check_move: {service: fs, always: true, arguments: []}
   fs_access: {service: fs, always: true, arguments: [base, flags, mode]}

@@ -191,7 +191,9 @@ struct open_file {
     uint32_t owner_changes; /* the sandbox's count, as it was opened */
     uint32_t name;          /* of a private file: the entry by which it was opened */
     uint64_t key;           /* under which it may be kept, or 0 */
+    struct lower_copy copy; /* of a private file: what it was opened with */
     bool may_run;
+    bool may_fail_close;       /* by the type of its file system on the host */
     _Atomic uint64_t bookmark; /* of a table of sockets: see net/listing.c */
 };
 

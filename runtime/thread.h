@@ -47,6 +47,12 @@ struct read_ahead {
     uint64_t buffer_use; /* They last until the thread's count moves on from this. */
     bool reaches_end;
     uint8_t wastes; /* The thread has opened so many files on a strict mount and read none. */
+    uint8_t wasted_listings; /* The same for directories, on any mount. */
+};
+
+struct description_reference {
+    uint32_t index;
+    uint32_t generation;
 };
 
 /* See tree/host/recent.h. */
@@ -54,10 +60,11 @@ struct recent_reply {
     uint64_t arrived; /* in the CPU's ticks */
     uint64_t buffer_use;
     uint32_t news;
-    uint32_t description; /* the file that was opened, or where the path starts */
-    uint32_t generation;
-    uint32_t path_length; /* 0 for an open */
-    bool serves_call;     /* the current one */
+    struct description_reference opened; /* if the reply is an open's */
+    struct description_reference start;  /* of the path */
+    uint32_t path_length;                /* 0 if it answers no look */
+    struct file_status status;
+    bool serves_call; /* the current one */
     char path[256];
 };
 

@@ -1,13 +1,12 @@
 #include "fs/freshness.h"
 
+#include "fs/file_systems.h"
 #include "fs/resolve.h"
-#include "fs/turns.h"
 #include "handlers.h"
 #include "lib/confine/descriptors.h"
 #include "lib/service/hash.h"
 #include "lib/service/service.h"
 
-#include <linux/magic.h>
 #include <string.h>
 #include <sys/auxv.h>
 #include <sys/inotify.h>
@@ -23,13 +22,11 @@ enum {
     /* Contents are not watched on a strict mount, where that would double the cost of a write. */
     NAME_EVENTS = IN_CREATE | IN_DELETE | IN_MOVE | IN_ATTRIB | IN_DELETE_SELF | IN_MOVE_SELF,
     CONTENT_EVENTS = IN_MODIFY | IN_CLOSE_WRITE,
-
-    ZFS_MAGIC = 0x2fc12fc1,
 };
 
 /* What else has a version beside a directory's names. No name has a slash. */
-static const char all_names[] = "/";
-static const char own_attributes[] = "//";
+static const char *const all_names = "/";
+static const char *const own_attributes = "//";
 
 static bool can_watch;
 static uint64_t secret; /* so that a slot does not say which hidden name has changed */
@@ -104,26 +101,6 @@ void freshness_catch_up(void) {
     atomic_store(&shared->tree.is_catching_up, 0);
 }
 
-/* Whether every change to its names passes through this kernel. */
-static bool is_local(int fd, const struct mount *mount) {
-    WAIT_FOR(mount->is_remote ? mount : NULL);
-    struct statfs status;
-    switch (fstatfs(fd, &status) < 0 ? 0 : (uint32_t)status.f_type) {
-    case EXT4_SUPER_MAGIC:
-    case XFS_SUPER_MAGIC:
-    case BTRFS_SUPER_MAGIC:
-    case F2FS_SUPER_MAGIC:
-    case ZFS_MAGIC:
-    case TMPFS_MAGIC:
-    case OVERLAYFS_SUPER_MAGIC:
-    case SQUASHFS_MAGIC:
-    case EROFS_SUPER_MAGIC_V1:
-        return true;
-    default:
-        return false;
-    }
-}
-
 /* The file's watch, or -1. */
 static int watch_file(int fd, struct file_identity file, const struct mount *mount) {
     uint32_t events = NAME_EVENTS | (mount->cacheable ? CONTENT_EVENTS : 0);
@@ -132,7 +109,7 @@ static int watch_file(int fd, struct file_identity file, const struct mount *mou
         versions[known->ticket.slot] == known->ticket.version) {
         return known->watch;
     }
-    if (!is_local(fd, mount) || watch_count >= MAX_WATCHES) {
+    if (!file_system_is_local(fd, file, mount) || watch_count >= MAX_WATCHES) {
         return -1;
     }
     int watch = host_watch_descriptor(fd, instance, events | IN_MASK_ADD);

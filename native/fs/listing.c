@@ -1,4 +1,5 @@
-/* Directory listings: the backend's entries, and then the mounts inside the directory. */
+#include "fs/listing.h"
+
 #include "fs/handles.h"
 #include "fs/hidden.h"
 #include "fs/resolve.h"
@@ -74,16 +75,14 @@ static bool list_rest(struct handle *handle, struct listing *listing) {
     return ended;
 }
 
-long handle_fs_list(struct call *call, struct fs_list_arguments guest) {
-    struct handle *handle = handle_find(guest.handle);
+long listing_read(struct call *call, int64_t guest_handle, int64_t position, struct span records,
+                  bool *is_all) {
+    struct handle *handle = handle_find(guest_handle);
     if (!handle || handle->reply.kind != OPENED_DIRECTORY) {
         return handle ? -ENOTDIR : -EBADF;
     }
-    if (guest.size < 0 || guest.size > REQUEST_BUFFER_SIZE || guest.position < 0) {
-        return -EINVAL;
-    }
     struct place place;
-    int error = resolve_unseen(call, guest.handle, "", &place);
+    int error = resolve_unseen(call, guest_handle, "", &place);
     if (error || hidden_settle(&place, S_IFDIR) || place.mount->backend == &hidden_backend) {
         return error ? error : -ENOENT; /* The host has moved it to a hidden name. */
     }
@@ -91,24 +90,33 @@ long handle_fs_list(struct call *call, struct fs_list_arguments guest) {
     struct listing listing = {
         .node = place.node,
         .path_in_mount = place.path + place.mount_length,
-        .records = call->guest_buffer,
-        .capacity = (size_t)guest.size,
+        .records = records.bytes,
+        .capacity = records.size,
     };
     if (place.mount->progress && !place.mount->is_upper) {
         listing.progress = &place.progress;
     }
 
-    bool among_mounts = place.node && guest.position >> 32 == first_mount_position >> 32;
-    error = among_mounts ? 0 : handle->mount->backend->list(handle, guest.position, &listing);
+    bool among_mounts = place.node && position >> 32 == first_mount_position >> 32;
+    error = among_mounts ? 0 : handle->mount->backend->list(handle, position, &listing);
     if (!error && listing.used == 0 && !listing.overflowed && place.node) {
-        list_mounts(call, guest.handle, among_mounts ? guest.position : 0, &listing);
+        list_mounts(call, guest_handle, among_mounts ? position : 0, &listing);
     }
-    if (listing.used > 0 && handle->mount->backend == &host_backend && !place.node &&
-        list_rest(handle, &listing)) {
-        call->detail = FS_DETAIL_LISTED;
-    }
+    *is_all = listing.used > 0 && handle->mount->backend == &host_backend && !place.node &&
+              list_rest(handle, &listing);
     if (listing.used > 0) {
         return (long)listing.used;
     }
     return listing.overflowed ? -EINVAL : error;
+}
+
+long handle_fs_list(struct call *call, struct fs_list_arguments guest) {
+    if (guest.size < 0 || guest.size > REQUEST_BUFFER_SIZE || guest.position < 0) {
+        return -EINVAL;
+    }
+    bool is_all = false;
+    struct span records = {call->guest_buffer, (size_t)guest.size};
+    long result = listing_read(call, guest.handle, guest.position, records, &is_all);
+    call->detail = is_all ? FS_DETAIL_LISTED : 0;
+    return result;
 }

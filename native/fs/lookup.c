@@ -43,32 +43,6 @@ long handle_fs_look(struct call *call, struct fs_look_arguments guest) {
     return error < 0 ? error : 0;
 }
 
-/* The guest has not asked for these yet, so it hears of nothing that could be denied or reported.
- */
-long handle_fs_look_ahead(struct call *call, struct fs_look_ahead_arguments guest) {
-    struct file_status *statuses = (struct file_status *)(call->guest_buffer + LOOK_AHEAD_OFFSET);
-    char path[PATH_MAX + NAME_MAX + 2];
-    long known = call_copy_text(call, 0, path, PATH_MAX);
-    if (known < 0 || guest.count < 0 || guest.count > MAX_LOOKED_AHEAD) {
-        return -EINVAL;
-    }
-    path[known] = '/';
-    size_t offset = (size_t)known + 1;
-    for (int64_t i = 0; i < guest.count; i++) {
-        long length = call_copy_text(call, offset, path + known + 1, NAME_MAX + 1);
-        if (length < 0) {
-            return length;
-        }
-        offset += (size_t)length + 1;
-        struct place place;
-        bool is_there = resolve_unseen(call, guest.base, path, &place) == 0 &&
-                        place.mount->backend == &host_backend &&
-                        resolve_look(&place, RESOLVE_NAME) == 0 && place.found;
-        statuses[i] = is_there ? place.status : (struct file_status){0};
-    }
-    return 0;
-}
-
 long handle_fs_access(struct call *call, struct fs_access_arguments guest) {
     struct place place;
     call->uses_real_identity = !(guest.flags & AT_EACCESS);

@@ -1,9 +1,11 @@
 #include "fs/open.h"
 
 #include "fs/denials.h"
+#include "fs/file_systems.h"
 #include "fs/freshness.h"
 #include "fs/handles.h"
 #include "fs/hidden.h"
+#include "fs/listing.h"
 #include "fs/loans.h"
 #include "fs/owners.h"
 #include "fs/permissions.h"
@@ -15,6 +17,7 @@
 #include "fs/stored_files.h"
 #include "handlers.h"
 #include "lib/service/service.h"
+#include "operations.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -169,27 +172,52 @@ static bool can_be_read_ahead(const struct place *opened, const struct handle *h
            opened->status.blocks > 0 && !is_plugin(opened->mount);
 }
 
-/* Nearly every open is followed by a stat and a read, so those come along. */
-static void write_reply(const struct place *opened, struct handle *handle, int64_t guest_ahead) {
+static bool can_be_listed_ahead(const struct handle *handle) {
+    const struct mount *mount = handle->mount;
+    return handle->reply.kind == OPENED_DIRECTORY && mount->backend == &host_backend &&
+           !mount->is_remote && plan->operations >> OPERATION_FS_LIST & 1;
+}
+
+static void read_ahead(const struct place *opened, struct handle *handle,
+                       struct fs_open_arguments guest, struct open_reply *reply) {
+    if (guest.ahead <= 0 || guest.ahead > READ_AHEAD_SIZE) {
+        return;
+    }
+    struct span ahead = {opened->call->guest_buffer + READ_AHEAD_OFFSET, (size_t)guest.ahead};
+    long count = 0;
+    if (can_be_read_ahead(opened, handle)) {
+        count = handle->mount->backend->read(handle, ahead.bytes, ahead.size, 0);
+    } else if (can_be_listed_ahead(handle)) {
+        count = listing_read(opened->call, guest.handle, 0, ahead, &reply->is_listed);
+    }
+    reply->ahead_size = count > 0 ? (uint64_t)count : 0;
+}
+
+static bool may_fail_close(const struct place *opened, const struct handle *handle) {
+    return handle->reply.kind == OPENED_FILE && (handle->flags & O_ACCMODE) != O_RDONLY &&
+           handle->mount->backend == &host_backend && !handle->mount->nameless &&
+           handle->mount->spec->type == MOUNT_HOST &&
+           file_system_may_fail_close(handle->fd, file_identity_of(&opened->status), handle->mount);
+}
+
+/* Nearly every open is followed by a stat and a read or a listing, so those come along. */
+static void write_reply(const struct place *opened, struct handle *handle,
+                        struct fs_open_arguments guest) {
     struct open_reply reply = {
         .kind = handle->reply.kind,
         .device = handle->reply.device,
         .direct = handle->reply.direct,
         .is_pid_file = handle->reply.kind == OPENED_FILE && is_pid_file(opened),
         .is_inherited = handle->reply.kind == OPENED_FIFO && fifo_is_inherited(opened),
+        .may_fail_close = may_fail_close(opened, handle),
         .host_owner = opened->host_owner,
         .status = opened->status,
     };
     if (reply.is_pid_file) {
         reply.foreign_pid = pid_files_read_foreign(opened, handle);
     }
-    char *buffer = opened->call->guest_buffer;
-    if (guest_ahead > 0 && guest_ahead <= READ_AHEAD_SIZE && can_be_read_ahead(opened, handle)) {
-        long count = handle->mount->backend->read(handle, buffer + READ_AHEAD_OFFSET,
-                                                  (size_t)guest_ahead, 0);
-        reply.ahead_size = count > 0 ? (uint64_t)count : 0;
-    }
-    *(struct open_reply *)buffer = reply;
+    read_ahead(opened, handle, guest, &reply);
+    *(struct open_reply *)opened->call->guest_buffer = reply;
 }
 
 static int open_place(struct place *place, struct handle *handle, int flags, int64_t guest_mode) {
@@ -290,7 +318,7 @@ long handle_fs_open(struct call *call, struct fs_open_arguments guest) {
     if (is_new) {
         freshness_catch_up();
     }
-    write_reply(&place, handle, guest.ahead);
+    write_reply(&place, handle, guest);
     return 0;
 }
 

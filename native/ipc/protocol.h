@@ -67,12 +67,17 @@ struct file_reply {
 
 /*
  * Looking ahead. The request has a directory's path and then names in it, each with its NUL. The
- * reply has a status for each at LOOK_AHEAD_OFFSET, whose mode is 0 if the look would fail.
+ * reply has a status for each at LOOK_AHEAD_OFFSET, which is all zeros if the look would fail. If
+ * bytes are wanted, those of each file follow the last status, and one that has none is all zeros.
  */
 enum {
     MAX_LOOKED_AHEAD = 256,
-    LOOK_AHEAD_OFFSET = 72 * 1024,
+    LOOK_AHEAD_OFFSET = 16 * 1024,
 };
+
+static inline uint64_t looked_ahead_bytes_offset(uint64_t count) {
+    return LOOK_AHEAD_OFFSET + count * sizeof(struct file_status);
+}
 
 enum open_kind {
     OPENED_FILE,
@@ -109,9 +114,11 @@ struct open_reply {
     uint8_t device; /* of a table of sockets */
     uint8_t direct; /* fs would hand in a descriptor */
     uint8_t is_pid_file;
-    uint8_t is_inherited; /* a FIFO that is older than the sandbox */
-    int32_t foreign_pid;  /* what that file holds, if it is live in another sandbox; otherwise 0 */
-    uint64_t ahead_size;  /* how many of the file's first bytes follow, at READ_AHEAD_OFFSET */
+    uint8_t is_inherited;   /* a FIFO that is older than the sandbox */
+    uint8_t may_fail_close; /* Writes through fs need fs_flush. */
+    bool is_listed;         /* The records that follow are all of the directory's. */
+    int32_t foreign_pid; /* what that file holds, if it is live in another sandbox; otherwise 0 */
+    uint64_t ahead_size; /* how many of its first bytes or records follow, at READ_AHEAD_OFFSET */
     struct identity host_owner; /* as fstat shows it */
     struct file_status status;
 };

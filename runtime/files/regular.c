@@ -315,7 +315,7 @@ long regular_sync(struct description *description, bool whole_mount) {
 
 long regular_flush(const struct description *description) {
     bool is_needed = description->kind == KIND_FILE && description->has_written_through_fs &&
-                     mount_of(description)->is_hosts && !description->node;
+                     mount_of(description)->is_hosts && open_file_of(description)->may_fail_close;
     return is_needed ? fs_flush(handle_of(description)) : 0;
 }
 

@@ -2,6 +2,7 @@
 #include "process/credentials.h"
 #include "stubs.h"
 #include "text.h"
+#include "tree/host/listing.h"
 #include "tree/paths.h"
 #include "tree/private/listing.h"
 #include "tree/private/opening.h"
@@ -157,12 +158,12 @@ static void convert_to_old_records(char *records, size_t size) {
     }
 }
 
-static long next_records(const struct description *directory, size_t size) {
+static long next_records(const struct description *directory, size_t size, struct listed *listed) {
     if (directory->node) {
+        *listed = (struct listed){.records = request_buffer()};
         return private_list(directory, size, directory->offset);
     }
-    return directory->is_listed ? 0
-                                : fs_list(index_of(directory), (int64_t)size, directory->offset);
+    return directory->is_listed ? 0 : host_list(directory, size, directory->offset, listed);
 }
 
 static long list_directory(int fd, guest_ptr records, unsigned size, bool wants_old_records) {
@@ -171,16 +172,17 @@ static long list_directory(int fd, guest_ptr records, unsigned size, bool wants_
         return directory ? -ENOTDIR : -EBADF;
     }
     lock_acquire(&directory->offset_lock);
-    long result = next_records(directory, smaller(size, REQUEST_BUFFER_SIZE));
+    struct listed listed;
+    long result = next_records(directory, smaller(size, REQUEST_BUFFER_SIZE), &listed);
     if (result > 0 && wants_old_records) {
-        convert_to_old_records(request_buffer(), (size_t)result);
+        convert_to_old_records(listed.records, (size_t)result);
     }
-    if (result > 0 && copy_out(records, request_buffer(), (size_t)result) < 0) {
+    if (result > 0 && copy_out(records, listed.records, (size_t)result) < 0) {
         result = -EFAULT;
     }
     if (result > 0) {
-        directory->offset = position_after(request_buffer(), (size_t)result);
-        directory->is_listed = !directory->node && reply_detail() & FS_DETAIL_LISTED;
+        directory->offset = position_after(listed.records, (size_t)result);
+        directory->is_listed = listed.is_all;
     }
     lock_release(&directory->offset_lock);
     return result;

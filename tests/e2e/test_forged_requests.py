@@ -182,6 +182,23 @@ def test_looking_ahead_describes_nothing_hidden_or_outside(guest: Forger, work: 
     assert guest.outcome("look_ahead", "/ro", count=257) == guest.outcome("look_ahead", "/ro", count=-1) == "EINVAL"
 
 
+def test_reading_ahead_reads_only_the_visible_files_of_a_lower_layer(guest: Forger, work: Path) -> None:
+    (work / "src/link").symlink_to(work / "secret")
+    (work / "src/out").symlink_to(work)
+    os.mkfifo(work / "src/fifo")
+    names = ("file", "sub", "sub/key", "link", "out/secret", "fifo", "..", "../secret", "")
+    assert guest.look_ahead("/overlay", *names, wants_bytes=1) == ["file"]
+    assert guest.look_ahead("/overlay/sub", "key", wants_bytes=1) == []
+    assert guest.look_ahead("/overlay/out", "secret", wants_bytes=1) == []
+    assert guest.look_ahead("", "ro/file", "rw/file", "overlay/file", wants_bytes=1) == ["overlay/file"]
+
+
+def test_the_listing_that_comes_with_an_open_has_no_hidden_name(guest: Forger) -> None:
+    reply = guest.request("open", "/ro", handle=guest.new_handle(), ahead=512).text
+    assert b"file\0" in reply
+    assert b"private" not in reply
+
+
 def test_a_parent_is_never_outside_its_mount_or_hidden(guest: Forger, work: Path) -> None:
     def parent_of(handle: int) -> str:
         return guest.outcome("open_parent", base=handle, handle=guest.new_handle())
@@ -411,6 +428,7 @@ def test_what_is_admitted_for_private_files_stays_blocked_on_a_host_mount(
         assert try_contents(hosts) == {"EPERM"}
         assert guest.outcome("list", handle=guest.open("/overlay"), size=512) == "done"
         assert guest.outcome("list", handle=guest.open("/rw"), size=512) == "EPERM"
+        assert b"file" not in guest.request("open", "/rw", handle=guest.new_handle(), ahead=512).text
 
         # The first argument is what gets these admitted, and the path then leads to another mount.
         assert guest.outcome("list_attributes", "/deep", base=guest.open("/overlay")) == "done"

@@ -84,9 +84,9 @@ class Forger:
     def path_of(self, handle: int) -> str:
         return _filled(self.request("get_path", handle=handle))
 
-    def look_ahead(self, directory: str, *names: str, base: int = 0) -> list[str]:
-        """Those of the names that fs describes."""
-        assert self.outcome("look_ahead", directory, *names, base=base, count=len(names)) == "done"
+    def look_ahead(self, directory: str, *names: str, **arguments: int) -> list[str]:
+        """Those of the names that fs describes, or with `wants_bytes` reads."""
+        assert self.outcome("look_ahead", directory, *names, count=len(names), **arguments) == "done"
         return [name for index, name in enumerate(names) if self._order(_SHOW_LOOKED_AHEAD, index).result]
 
     def call_kernel(self, name: str, *arguments: int, text: bytes = b"") -> Answer:

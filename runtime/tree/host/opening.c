@@ -6,6 +6,7 @@
 #include "stubs.h"
 #include "tree/host/cache.h"
 #include "tree/host/kept.h"
+#include "tree/host/listing.h"
 #include "tree/host/messages.h"
 #include "tree/host/recent.h"
 #include "tree/host/unmounted.h"
@@ -91,6 +92,7 @@ static void take_reply(struct description *description, const struct tree_entry 
     file->status = reply->status;
     file->host_owner = reply->host_owner;
     file->may_run = flags & OPEN_FOR_EXECUTION;
+    file->may_fail_close = reply->may_fail_close;
     file->key = 0;
     file->bookmark = 0;
     description->mount = tree_index(mount);
@@ -105,6 +107,9 @@ static void take_reply(struct description *description, const struct tree_entry 
 
 /* What is read on a strict mount serves only the calls that follow at once, and may be wasted. */
 static size_t bytes_to_bring(const struct tree_entry *mount, int flags) {
+    if (flags & O_DIRECTORY && only_reads(flags & ~O_DIRECTORY)) {
+        return host_listing_to_bring();
+    }
     if (!mount || !only_reads(flags)) {
         return 0;
     }
@@ -112,7 +117,8 @@ static size_t bytes_to_bring(const struct tree_entry *mount, int flags) {
         return flags & OPEN_FOR_EXECUTION ? PAGE_BYTES : READ_AHEAD_SIZE;
     }
     bool pays = current_thread()->ahead.wastes < MOST_WASTED_READS && !(flags & OPEN_FOR_EXECUTION);
-    return mount->consistency == CONSISTENCY_STRICT && pays ? READ_AHEAD_SIZE : 0;
+    return mount->consistency == CONSISTENCY_STRICT && pays && recent_can_serve() ? READ_AHEAD_SIZE
+                                                                                  : 0;
 }
 
 long host_open_prepared(int64_t base, const struct tree_entry *mount, int flags, mode_t mode,
@@ -131,8 +137,9 @@ long host_open_prepared(int64_t base, const struct tree_entry *mount, int flags,
     take_reply(description, mount, flags);
     recent_note_open(expected, description);
     const struct open_reply *reply = (const struct open_reply *)last_reply();
-    regular_note_ahead(description, 0, (const char *)reply + READ_AHEAD_OFFSET, reply->ahead_size,
-                       ahead);
+    regular_note_ahead(description, 0, (const char *)reply + READ_AHEAD_OFFSET,
+                       description->kind == KIND_FILE ? reply->ahead_size : 0, ahead);
+    host_listing_note_open(description, flags & O_DIRECTORY ? ahead : 0);
     return 0;
 }
 
@@ -196,6 +203,9 @@ static long open_through_fs(struct walk *walk, struct lookup *lookup, int flags,
     if (reply->kind == OPENED_FIFO) {
         return fifo_open(description, file_identity_of(&reply->status),
                          reply->is_inherited ? walk->path : NULL);
+    }
+    if (only_reads(flags & ~O_DIRECTORY) && walk->mount->consistency == CONSISTENCY_STRICT) {
+        recent_note_opened_path(walk);
     }
     /* One that is not hot yet may still be kept when it is mapped. */
     bool can_be_found = keeps_attributes(walk->mount) || (cache_is_hot(lookup) && watching_is_on());

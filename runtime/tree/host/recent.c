@@ -17,57 +17,83 @@ void recent_note_shared_memory(void) {
     shares_memory = true;
 }
 
+bool recent_can_serve(void) {
+    return !shares_memory;
+}
+
 uint32_t recent_expect(void) {
     struct process *process = current_process();
     atomic_store(&process->has_recent_reply, true); /* From here on, other threads count news. */
     return atomic_load(&process->news);
 }
 
-static void note(uint32_t expected, const struct description *subject, size_t path_length) {
+static struct description_reference reference_to(const struct description *description) {
+    return description
+               ? (struct description_reference){index_of(description), description->generation}
+               : (struct description_reference){0};
+}
+
+static bool refers_to(struct description_reference reference,
+                      const struct description *description) {
+    struct description_reference other = reference_to(description);
+    return reference.index == other.index && reference.generation == other.generation;
+}
+
+/* The reply is news to the other threads. If one of them has had news meanwhile, it serves no call.
+ */
+static void note(uint32_t expected, const struct description *opened,
+                 const struct file_status *status) {
     struct thread *thread = current_thread();
     struct recent_reply *recent = &thread->recent;
+    atomic_fetch_add(&thread->process->news, 1);
     recent->arrived = cpu_ticks();
     recent->buffer_use = thread->buffer_uses;
-    recent->news = expected;
-    recent->description = subject ? index_of(subject) : 0;
-    recent->generation = subject ? subject->generation : 0;
-    recent->path_length = (uint32_t)path_length;
+    recent->news = expected + 1;
+    recent->opened = reference_to(opened);
+    recent->path_length = 0;
+    recent->status = *status;
     recent->serves_call = true;
 }
 
 void recent_note_open(uint32_t expected, const struct description *description) {
-    note(expected, description, 0);
+    note(expected, description, &open_file_of(description)->status);
 }
 
-void recent_note_status(uint32_t expected, const struct walk *walk) {
+void recent_note_opened_path(const struct walk *walk) {
     struct recent_reply *recent = &current_thread()->recent;
-    if (walk->length > 0 && walk->length <= sizeof recent->path) {
+    if (walk->length <= sizeof recent->path) {
         memcpy(recent->path, walk->path, walk->length);
-        note(expected, walk->start, walk->length);
+        recent->path_length = (uint32_t)walk->length;
+        recent->start = reference_to(walk->start);
     }
 }
 
-static bool is_about(const struct description *subject, size_t path_length) {
+void recent_note_status(uint32_t expected, const struct walk *walk) {
+    note(expected, NULL, &last_reply()->status);
+    recent_note_opened_path(walk);
+}
+
+static bool still_serves(void) {
     const struct thread *thread = current_thread();
     const struct recent_reply *recent = &thread->recent;
-    return recent->buffer_use == thread->buffer_uses && recent->path_length == path_length &&
-           recent->description == (subject ? index_of(subject) : 0) &&
-           recent->generation == (subject ? subject->generation : 0) && !shares_memory &&
+    return recent->buffer_use == thread->buffer_uses && !shares_memory &&
            recent->news == atomic_load(&thread->process->news) &&
            cpu_ticks() - recent->arrived < LIFETIME_TICKS;
 }
 
 bool recent_serves_open_file(const struct description *description) {
-    return current_thread()->recent.serves_call = is_about(description, 0);
+    struct recent_reply *recent = &current_thread()->recent;
+    return recent->serves_call = refers_to(recent->opened, description) && still_serves();
 }
 
 bool recent_find_status(const struct walk *walk, struct file_status *status) {
     struct recent_reply *recent = &current_thread()->recent;
-    if (walk->length == 0 || !is_about(walk->start, walk->length) ||
+    if (walk->length == 0 || recent->path_length != walk->length ||
+        !refers_to(recent->start, walk->start) || !still_serves() ||
         memcmp(recent->path, walk->path, walk->length) != 0) {
         return false;
     }
-    *status = last_reply()->status;
+    *status = recent->status;
     bool is_plain = S_ISDIR(status->mode) || (!walk->trailing_slash && !S_ISLNK(status->mode));
     return recent->serves_call = is_plain;
 }

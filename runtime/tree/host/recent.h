@@ -16,6 +16,9 @@ uint32_t recent_expect(void);
 void recent_note_open(uint32_t expected, const struct description *description);
 void recent_note_status(uint32_t expected, const struct walk *walk);
 
+/* After recent_note_open: the reply also answers a look at the path that was opened. */
+void recent_note_opened_path(const struct walk *walk);
+
 /* Whether the last reply is that of the file's open, and may answer the current call. */
 bool recent_serves_open_file(const struct description *description);
 
@@ -23,6 +26,7 @@ bool recent_serves_open_file(const struct description *description);
 bool recent_find_status(const struct walk *walk, struct file_status *status);
 
 void recent_note_shared_memory(void);
+bool recent_can_serve(void);
 
 /* After each syscall of a process that `has_recent_reply`. */
 void recent_end_call(struct thread *thread);

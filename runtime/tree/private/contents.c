@@ -5,6 +5,7 @@
 #include "tree/host/opening.h"
 #include "tree/private/events.h"
 #include "tree/private/mirror.h"
+#include "tree/private/read_ahead.h"
 #include "tree/private/rights.h"
 #include "tree/private/storage.h"
 
@@ -58,8 +59,13 @@ static long read_storage(struct description *description, struct transfer *trans
             return read_block(node, transfer, (uint64_t)offset);
         }
     }
+    long result;
+    if (node_at(description->node)->storage == STORAGE_LOWER &&
+        read_ahead_read(description, transfer, (uint64_t)offset, &result)) {
+        return result;
+    }
     struct description *contents;
-    long result = storage_contents(description, &contents);
+    result = storage_contents(description, &contents);
     return result < 0 ? result : regular_read_from(contents, transfer, offset);
 }
 

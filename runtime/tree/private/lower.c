@@ -2,6 +2,7 @@
 
 #include "stubs.h"
 #include "tree/host/kept.h"
+#include "tree/host/listing.h"
 #include "tree/host/messages.h"
 #include "tree/host/opening.h"
 #include "tree/private/devices.h"
@@ -12,12 +13,13 @@
 enum {
     NAMES_BEFORE_LISTING =
         8, /* A program's start looks up a few names in each of many directories. */
-    MOST_BATCH_DOUBLINGS = 8,
-    OPENS_BEFORE_KEEPING = 8,
+    SMALLEST_BATCH = 16,
+    MOST_BATCH_DOUBLINGS = 4,
     DEVICE_SHIFT = 48,
 };
 
-_Static_assert(1 << MOST_BATCH_DOUBLINGS <= MAX_LOOKED_AHEAD, "a batch is one request");
+_Static_assert(SMALLEST_BATCH << MOST_BATCH_DOUBLINGS <= MAX_LOOKED_AHEAD,
+               "a batch is one request");
 
 size_t lower_put_origin(const struct node *node) {
     size_t length = strlen(origin_of(node));
@@ -41,6 +43,51 @@ static long unlock(long result) {
 static long prepare_request(struct node_reference reference) {
     const struct node *node = lock_node(reference);
     return unlock(node ? (long)lower_put_origin(node) : -ENOENT);
+}
+
+/* ---- Many files of a directory at once ---- */
+
+/* One that was renamed or linked into the directory has its origin elsewhere. */
+static bool is_at_origin(const struct entry *entry, const char *directory, size_t length) {
+    const struct node *node = node_at(entry->node);
+    const char *origin = node->origin.place ? origin_of(node) : "";
+    return strlen(origin) == length + 1 + entry->length && memcmp(origin, directory, length) == 0 &&
+           origin[length] == '/' && memcmp(origin + length + 1, entry->name, entry->length) == 0;
+}
+
+void lower_prepare_batch(const struct node *first, bool (*suits)(const struct node *node),
+                         uint32_t most, struct lower_batch *batch) {
+    const struct entry *entry = entry_at(first->first_name);
+    const struct node *directory = entry && !entry->is_deleted ? parent_of(entry) : NULL;
+    batch->count = 0;
+    if (!directory || !directory->origin.place) {
+        return;
+    }
+    size_t length = lower_put_origin(directory);
+    if (!is_at_origin(entry, origin_of(directory), length)) {
+        return;
+    }
+    size_t used = length + 1;
+    size_t slots = smaller(directory->slot_extent, 2 * (size_t)most + SMALLEST_BATCH);
+    for (uint32_t i = 0; i < slots && batch->count < most && used + NAME_MAX < LOOK_AHEAD_OFFSET;
+         i++) {
+        const struct entry *other =
+            directory_entry_in(directory, (entry->slot + i) % directory->slot_extent);
+        if (other && suits(node_at(other->node)) &&
+            is_at_origin(other, origin_of(directory), length)) {
+            memcpy(request_buffer() + used, other->name, other->length + 1);
+            used += other->length + 1;
+            batch->nodes[batch->count++] = node_reference_to(other->node);
+        }
+    }
+}
+
+long lower_send_batch(const struct lower_batch *batch, bool wants_bytes) {
+    return fs_look_ahead(0, batch->count, wants_bytes);
+}
+
+const struct file_status *lower_batch_statuses(void) {
+    return (const void *)(request_buffer() + LOOK_AHEAD_OFFSET);
 }
 
 /* ---- Attributes ---- */
@@ -88,39 +135,32 @@ static long fetch_one_status(struct node_reference reference) {
     return unlock(result);
 }
 
+static bool lacks_status(const struct node *node) {
+    return node->lacks_status;
+}
+
 /* Whoever looks at many files of a directory gets more and more of them with each request. */
-static uint32_t prepare_batch(const struct node *node, struct node_reference *batch) {
-    const struct entry *entry = entry_at(node->first_name);
-    struct node *directory = entry ? parent_of(entry) : NULL;
-    if (!directory) {
-        return 0;
-    }
-    uint32_t most = 1U << smaller(directory->lower_requests++, MOST_BATCH_DOUBLINGS);
-    char *next = request_buffer() + lower_put_origin(directory) + 1;
-    uint32_t count = 0;
-    for (uint32_t i = 0; i < smaller(directory->slot_extent, 2 * most) && count < most; i++) {
-        const struct entry *other =
-            directory_entry_in(directory, (entry->slot + i) % directory->slot_extent);
-        if (other && node_at(other->node)->lacks_status) {
-            next = (char *)memcpy(next, other->name, other->length + 1) + other->length + 1;
-            batch[count++] = node_reference_to(other->node);
-        }
-    }
-    return count;
+static uint32_t next_batch_size(const struct node *node) {
+    struct node *directory = node->first_name ? parent_of(entry_at(node->first_name)) : NULL;
+    size_t earlier = directory ? directory->lower_requests++ : 0;
+    return SMALLEST_BATCH << smaller(earlier, MOST_BATCH_DOUBLINGS);
 }
 
 static long fetch_status(const struct need *need) {
-    struct node_reference batch[MAX_LOOKED_AHEAD];
+    struct lower_batch batch;
+    batch.count = 0;
     const struct node *wanted = lock_node(need->node);
-    uint32_t count = wanted && wanted->lacks_status ? prepare_batch(wanted, batch) : 0;
+    if (wanted && wanted->lacks_status) {
+        lower_prepare_batch(wanted, lacks_status, next_batch_size(wanted), &batch);
+    }
     unlock(0);
-    if (count < 2 || fs_look_ahead(0, count) < 0) {
+    if (batch.count < 2 || lower_send_batch(&batch, false) < 0) {
         return fetch_one_status(need->node);
     }
-    const struct file_status *statuses = (const void *)(request_buffer() + LOOK_AHEAD_OFFSET);
+    const struct file_status *statuses = lower_batch_statuses();
     tables_lock();
-    for (uint32_t i = 0; i < count; i++) {
-        struct node *node = node_referred_to(batch[i]);
+    for (uint32_t i = 0; i < batch.count; i++) {
+        struct node *node = node_referred_to(batch.nodes[i]);
         if (node && node->lacks_status && statuses[i].mode) {
             take_status(node, &statuses[i]);
         }
@@ -180,8 +220,8 @@ static bool is_dots(const char *name) {
 }
 
 /* Another thread may be doing the same. No name is changed until the directory has them all. */
-static long add_listed(struct node_reference reference, size_t size, int64_t *position) {
-    const char *records = request_buffer();
+static long add_listed(struct node_reference reference, const char *records, size_t size,
+                       int64_t *position) {
     struct node *directory = lock_node(reference);
     long result = 0;
     for (size_t offset = 0; offset < size && result == 0;) {
@@ -209,9 +249,10 @@ static long fetch_names(const struct need *need) {
     }
     bool has_more = result == 0;
     for (int64_t position = 0; has_more;) {
-        long size = fs_list(index_of(lower), REQUEST_BUFFER_SIZE, position);
-        has_more = size > 0 && !(reply_detail() & FS_DETAIL_LISTED);
-        result = size <= 0 ? size : add_listed(need->node, (size_t)size, &position);
+        struct listed listed;
+        long size = host_list(lower, REQUEST_BUFFER_SIZE, position, &listed);
+        has_more = size > 0 && !listed.is_all;
+        result = size <= 0 ? size : add_listed(need->node, listed.records, (size_t)size, &position);
         has_more = has_more && result == 0;
     }
     struct node *directory = lock_node(need->node);

@@ -14,6 +14,7 @@
 #include "tree/private/lower.h"
 #include "tree/private/mirror.h"
 #include "tree/private/names.h"
+#include "tree/private/read_ahead.h"
 #include "tree/private/rights.h"
 #include "tree/private/saving.h"
 #include "tree/private/status.h"
@@ -56,6 +57,7 @@ static void attach(struct description *description, struct node *node, uint32_t 
     JOURNAL_SET(description->node, node_id(node));
     description->mount = node->mount;
     open_file_of(description)->name = name;
+    open_file_of(description)->copy = (struct lower_copy){0};
     open_file_of(description)->status = node->status;
 }
 
@@ -227,6 +229,9 @@ static long open_regular(const struct open_call *call, struct node *node) {
     if (result == 0 && truncates && node->storage == STORAGE_UPPER && !is_writable(description) &&
         !description->contents) {
         result = storage_open_upper(description, O_RDWR);
+    }
+    if (result == 0 && node->storage == STORAGE_LOWER && read_ahead_open(description)) {
+        return 0;
     }
     /* These have to be open before the file can lose its name. */
     if (result == 0 && (node->storage == STORAGE_LOWER || node->storage == STORAGE_UPPER)) {

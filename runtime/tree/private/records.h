@@ -28,6 +28,20 @@ struct block {
     uint32_t order;
 };
 
+/* A small file of a lower layer, as it was read ahead: see read_ahead.h. */
+struct lower_copy {
+    uint64_t end;  /* how many bytes the ring had taken with this copy's, or 0 for none */
+    uint32_t made; /* when */
+    uint16_t size;
+    bool was_opened;
+};
+
+struct read_ahead_ring {
+    struct block block;
+    _Atomic uint64_t end;
+    uint32_t credit;
+};
+
 struct node {
     uint32_t next_free;
     uint32_t serial; /* 0 if it is free, and otherwise not that of any earlier node here */
@@ -44,9 +58,12 @@ struct node {
     uint16_t mount;
     uint16_t holder;
     union {
-        struct block spare; /* of a file, while it is being filled to take the place of `data` */
-        uint32_t device;    /* of a node of /dev */
-        struct {            /* of a directory: see directories.c */
+        struct {                /* of a file */
+            struct block spare; /* while it is being filled to take the place of `data` */
+            struct lower_copy copy;
+        };
+        uint32_t device; /* of a node of /dev */
+        struct {         /* of a directory: see directories.c */
             uint32_t entry_count;
             uint32_t slot_extent;
             uint32_t first_free_slot;
@@ -177,6 +194,7 @@ struct private_files {
     bool has_watches;
     bool is_setting_up;
     struct heap heap;
+    struct read_ahead_ring read_ahead;
     struct undo_journal journal;
     struct private_mount mounts[MAX_TREE_ENTRIES];
     struct mirror_step step;

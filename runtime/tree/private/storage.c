@@ -6,6 +6,7 @@
 #include "tree/host/opening.h"
 #include "tree/private/lower.h"
 #include "tree/private/mirror.h"
+#include "tree/private/read_ahead.h"
 #include "tree/private/saving.h"
 
 #include <unistd.h>
@@ -309,28 +310,46 @@ long storage_open_upper(struct description *description, uint32_t flags) {
     return result;
 }
 
+static long attach_lower(struct description *description) {
+    AUTO_RELEASE struct description *opened = NULL;
+    if (description->lower_contents) {
+        return 0;
+    }
+    long result = lower_open(node_at(description->node), O_RDONLY, &opened);
+    if (result == 0) {
+        storage_attach(description, opened, true);
+    }
+    return result;
+}
+
+static long attach_copy(struct description *description, enum storage storage) {
+    AUTO_RELEASE struct description *opened = NULL;
+    if (description->contents) {
+        return 0;
+    }
+    const struct node *node = node_at(description->node);
+    uint32_t flags = description->flags & (O_ACCMODE | O_SYNC);
+    long result = (storage == STORAGE_MEMFD ? borrow_memfd : open_upper)(node, flags, &opened);
+    if (result == 0) {
+        storage_attach(description, opened, false);
+    }
+    return result;
+}
+
 long storage_contents(struct description *description, struct description **contents) {
-    struct node *node = node_at(description->node);
-    enum storage storage = node->storage;
-    bool is_lower = storage == STORAGE_LOWER;
-    const uint16_t *place = is_lower ? &description->lower_contents : &description->contents;
-    long result = 0;
-    if (!*place) {
-        AUTO_RELEASE struct description *opened = NULL;
-        uint32_t flags = description->flags & (O_ACCMODE | O_SYNC);
-        if (is_lower) {
-            result = lower_open(node, O_RDONLY, &opened);
-        } else {
-            result = (storage == STORAGE_MEMFD ? borrow_memfd : open_upper)(node, flags, &opened);
-        }
-        if (result == 0) {
-            storage_attach(description, opened, is_lower);
+    enum storage storage = node_at(description->node)->storage;
+    if (storage != STORAGE_LOWER) {
+        long result = attach_copy(description, storage);
+        /* A reader of the lower file stays with that if its copy has been deleted meanwhile. */
+        bool has_read_lower = description->lower_contents || read_ahead_was_used(description);
+        if (result != -ENOENT || !has_read_lower) {
+            *contents = description_at(description->contents);
+            return result;
         }
     }
-    /* A reader of the lower file stays with that if its copy has been deleted meanwhile. */
-    bool stays = result == -ENOENT && description->lower_contents;
-    *contents = description_at(stays ? description->lower_contents : *place);
-    return stays ? 0 : result;
+    long result = attach_lower(description);
+    *contents = description_at(description->lower_contents);
+    return result;
 }
 
 struct description *storage_pin(struct node_reference reference) {

@@ -89,6 +89,7 @@ def _tickets(mount: str) -> Iterator[bytes]:
     for name in ("", "/file", "/dir", "/new", "/link/file", "/hidden"):
         yield request("look", mount + name, flags=_WANTS_TICKETS | _WANTS_TARGET)
     yield request("look_ahead", f"{mount}\0file\0link\0hidden\0new", count=4)
+    yield request("look_ahead", f"{mount}\0file\0link\0hidden\0dir", count=4, wants_bytes=1)
     yield request("remove", f"{mount}/file", flags=_WANTS_TICKETS)
     yield request("catch_up")
 
