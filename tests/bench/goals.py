@@ -18,8 +18,15 @@ MEAN_BOUNDS = {
     "builds": 1.5,
     "builds-overlay": 1.5,
     "servers": 1.5,
+    "one-cpu": 1.3,
+    "eight-sandboxes": 1.3,
 }
 AVERAGED_GROUPS = tuple(MEAN_BOUNDS)
+# Means over several groups, each with its bound. The first is the README's headline.
+HEADLINES = {
+    "programs and jobs on a host mount": (("programs", "files", "builds"), 1.15),
+    "jobs on an overlay": (("files-overlay", "builds-overlay"), 1.0),
+}
 # So that no sandbox reaches its time by spinning on another CPU.
 CPU_MEAN_BOUNDS = {group: MEAN_BOUNDS[group] * 1.15 for group in ("files", "files-overlay")}
 ROW_BOUNDS = {"programs": 2.5, "files": 1.5, "one-cpu": 2, "eight-sandboxes": 2}
@@ -41,8 +48,17 @@ class Mean:
     rows: int
 
 
+def _groups_in(name: str) -> tuple[str, ...]:
+    return HEADLINES[name][0] if name in HEADLINES else (name,)
+
+
+def rows_in_mean(name: str) -> int:
+    return sum(row.in_mean for group in _groups_in(name) for row in GROUPS[group])
+
+
 def geometric_mean(results: Sequence[Result], group: str, platform: str, *, of_cpu: bool = False) -> Mean | None:
-    members = [result for result in results if result.group == group and result.row.in_mean]
+    """`group` may also be a headline."""
+    members = [result for result in results if result.group in _groups_in(group) and result.row.in_mean]
     costs = [cost for result in members if (cost := result.cpu_cost(platform) if of_cpu else result.cost(platform))]
     return Mean(statistics.geometric_mean(costs), len(costs)) if costs else None
 
@@ -56,10 +72,11 @@ def _verdict(*, missed: bool, complete: bool) -> str:
 
 
 def _means(results: Sequence[Result]) -> Iterator[Goal]:
-    for bounds, of_cpu in ((MEAN_BOUNDS, False), (CPU_MEAN_BOUNDS, True)):
+    headline_bounds = {name: bound for name, (_, bound) in HEADLINES.items()}
+    for bounds, of_cpu in ((headline_bounds | MEAN_BOUNDS, False), (CPU_MEAN_BOUNDS, True)):
         for group, bound in bounds.items():
             if mean := geometric_mean(results, group, LiteShield.name, of_cpu=of_cpu):
-                total = sum(row.in_mean for row in GROUPS[group])
+                total = rows_in_mean(group)
                 complete = mean.rows == total
                 yield Goal(
                     f"{group}: geometric mean{' of CPU time' * of_cpu} at most {bound:.3g}x native",

@@ -167,7 +167,8 @@ def _on_an_overlay(jobs: Sequence[Job]) -> Iterator[Row]:
 def _programs_under(suffix: str, condition: str, **options: Any) -> Iterator[Row]:
     for each in PROGRAMS:
         workload = program_run(each, **options)
-        yield Row(f"{each.name}-{suffix}", f"{each.name}, {condition}", workload, "ms", (), TWO_PLATFORMS)
+        description = f"{each.name}, {condition}"
+        yield Row(f"{each.name}-{suffix}", description, workload, "ms", (), TWO_PLATFORMS, in_mean=each.in_mean)
 
 
 VOLUMES = tuple(

@@ -58,6 +58,16 @@ def test_rows_that_wait_for_the_disk_or_sit_in_fio_leave_the_mean(results: dict[
     assert verdicts(results, "programs: geometric") == ["met"]
 
 
+def test_the_headline_is_the_mean_of_three_groups(results: dict[str, Result]) -> None:
+    for row in GROUPS["builds"]:
+        results[row.name].samples["LiteShield"] = [Sample(0.5)]
+    mean = geometric_mean(list(results.values()), "programs and jobs on a host mount", "LiteShield")
+    assert mean
+    assert mean.rows == 20
+    assert mean.cost == pytest.approx(1.25**0.8 * 0.5**0.2)
+    assert verdicts(results, "on a host mount: geometric") == ["met"]
+
+
 def test_a_large_folder_that_never_fills_is_not_flat(results: dict[str, Result]) -> None:
     results["create-ext2-200000"].fail("LiteShield", "never printed 'ready'")
     assert verdicts(results, "create-ext2-200000") + verdicts(results, "create-tmpfs-200000") == ["missed", "met"]

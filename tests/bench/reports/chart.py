@@ -12,7 +12,7 @@ from .tables import TIMES
 
 COLOURS = {LiteShield.name: "#0b6bcb", GVisor.name: "#c77700"}
 # The other groups vary these rows, or have no native figure to compare with.
-CHARTED = ("syscalls", "special-cases", "programs", "files", "builds", "servers", "recording")
+CHARTED = ("syscalls", "special-cases", "programs", "files", "files-overlay", "builds", "servers", "recording")
 WIDTH, LEFT, RIGHT, TOP, LINE, BAR = 760, 170, 50, 56, 24, 9
 
 

@@ -2,7 +2,7 @@
 
 import statistics
 
-from ..goals import AVERAGED_GROUPS, Mean, geometric_mean
+from ..goals import AVERAGED_GROUPS, HEADLINES, Mean, geometric_mean, rows_in_mean
 from ..platforms.gvisor import GVisor
 from ..platforms.liteshield import LiteShield
 from ..platforms.native import Native
@@ -31,6 +31,15 @@ def setup_lines(run: Run) -> dict[str, str]:
         "`large-folders`, and their overlays, it is that of the sandbox's own processes."
     )
     return lines
+
+
+def headline_table(run: Run) -> list[list[str]]:
+    table = [["geometric mean", f"{LiteShield.name} cost", f"{GVisor.name} cost", "CPU cost"]]
+    for name in HEADLINES:
+        means = [geometric_mean(run.results, name, platform) for platform in (LiteShield.name, GVisor.name)]
+        means.append(geometric_mean(run.results, name, LiteShield.name, of_cpu=True))
+        table.append([name, *(_mean(mean, rows_in_mean(name)) for mean in means)])
+    return table
 
 
 def group_table(run: Run, group: str, *, described: bool) -> list[list[str]]:
