@@ -220,7 +220,7 @@ class PeerSocket(NamedTuple):
     """Whether the peer socket is another sandbox's, whose loopback this one shares."""
 
     def leads_to(self, destination: Destination) -> bool:
-        return destination.kind == "name" and any(destination.target == name for name, _ in self.peers)
+        return destination.kind == "name" and destination.target in dict(self.peers)
 
 
 class Container(NamedTuple):

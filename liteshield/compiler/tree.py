@@ -1,6 +1,5 @@
 """Answers what a set of mounts shows at a path, and where it shows a path of the host."""
 
-import os
 from collections.abc import Iterable
 
 from liteshield.compiler.plan import Mount
@@ -18,7 +17,7 @@ class Tree:
         return self.mounts.get(path)
 
     def parent(self, mount: Mount) -> Mount | None:
-        return None if mount.path == "/" else self.covering(os.path.dirname(mount.path))
+        return None if mount.path == "/" else self.covering(parent(mount.path))
 
     def exposes(self, mount: Mount, source: str, file: str) -> bool:
         """Whether the host's `file` is reached through `mount`, whose source is really at `source`."""
