@@ -96,7 +96,7 @@ static long ring_doorbell(struct thread *thread) {
     }
     long result;
     do {
-        result = host(DOORBELL_SYSCALL, thread->slot);
+        result = host(DOORBELL_SYSCALL, thread->slot, current_cpu());
     } while (result == -EINTR);
     /* If fs has died, the outer init is ending the sandbox. The program must not carry on. */
     if (result < 0) {

@@ -277,12 +277,29 @@ static int poll_until_idle(void) {
     return served;
 }
 
-/* Returns how many requests followed. */
-static int answer_and_poll(uint64_t ring) {
-    atomic_store(&shared->fs.spinning_cpu, current_cpu() + 1);
+static void answer_on_any_cpu(uint64_t ring) {
     wake_on_same_cpu(false);
     answer_plainly(ring);
     wake_on_same_cpu(true);
+}
+
+/*
+ * A guest that rang while fs was awake on another CPU goes back to its own. Here it would queue
+ * behind the previous caller, and its own CPU would idle until the scheduler's next tick.
+ */
+static void answer_on_callers_cpu(const struct seccomp_notif *ring) {
+    uint64_t guest_cpu = ring->data.args[1];
+    if (guest_cpu == current_cpu()) {
+        answer_plainly(ring->id);
+    } else {
+        answer_on_any_cpu(ring->id);
+    }
+}
+
+/* Returns how many requests followed. */
+static int answer_and_poll(uint64_t ring) {
+    atomic_store(&shared->fs.spinning_cpu, current_cpu() + 1);
+    answer_on_any_cpu(ring);
     int served = poll_until_idle();
     atomic_store(&shared->fs.spinning_cpu, 0); /* A guest that sees this rings instead. */
     return served;
@@ -319,7 +336,7 @@ static void listen_for_requests(void) {
                      outcome.owes_answer && !outcome.leaves_backlog;
         if (!polls) {
             if (outcome.owes_answer) {
-                answer_plainly(ring.id);
+                answer_on_callers_cpu(&ring);
             }
         } else if (answer_and_poll(ring.id) >= WORTHWHILE_BURST) {
             streak_to_poll = SHORTEST_STREAK;

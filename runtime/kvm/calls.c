@@ -237,7 +237,7 @@ void calls_serve(struct thread *thread) {
         result = debugger_attach(thread, &call);
         break;
     case DOORBELL_SYSCALL:
-        result = forward(&call, (const uint8_t[6]){NUMBER});
+        result = forward(&call, (const uint8_t[6]){NUMBER, NUMBER});
         break;
     default:
         result = serve_by_rule(&call);
