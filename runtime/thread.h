@@ -107,9 +107,10 @@ struct thread {
     struct read_ahead ahead;
     struct recent_reply recent;
     struct need need;
-    uint32_t redirection; /* see tree/walk.h */
-    int close_error;      /* of the host, during the current close */
-    bool uses_doorbell;   /* for the next request */
+    uint32_t redirection;      /* see tree/walk.h */
+    int close_error;           /* of the host, during the current close */
+    bool uses_doorbell;        /* for the next request */
+    uint8_t service_transfers; /* its first few reads and writes through fs */
     struct spinning spinning;
     struct traced_call *traced_call; /* the current one, under --trace */
     /* Owed once the tables are unlocked. */

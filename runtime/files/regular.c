@@ -17,6 +17,8 @@
 enum {
     /* Getting a descriptor costs about as much as this many polled requests. */
     TRANSFERS_BEFORE_DIRECT = 16,
+    /* A description may have been used by many processes, of which each writes only a line. */
+    OWN_TRANSFERS_BEFORE_DIRECT = 3,
 };
 
 static uint64_t size_limit(void) {
@@ -54,6 +56,21 @@ static long room_for_write(struct description *description, int64_t offset, size
     return start < 0 ? start : regular_room_for_write((uint64_t)start, size);
 }
 
+/* Counts a transfer through fs. */
+static bool is_too_early_for_direct(struct description *description) {
+    struct thread *thread = current_thread();
+    bool is_too_early = false;
+    if (description->service_transfers < TRANSFERS_BEFORE_DIRECT) {
+        description->service_transfers++;
+        is_too_early = true;
+    }
+    if (thread->service_transfers < OWN_TRANSFERS_BEFORE_DIRECT) {
+        thread->service_transfers++;
+        is_too_early = true;
+    }
+    return is_too_early;
+}
+
 static int descriptor_for(struct description *description, size_t size) {
     if (description->kept) {
         return kept_descriptor(description); /* It is about to be mapped. */
@@ -63,8 +80,7 @@ static int descriptor_for(struct description *description, size_t size) {
         return fd;
     }
     if (size <= REQUEST_BUFFER_SIZE && !description->borrows &&
-        description->service_transfers < TRANSFERS_BEFORE_DIRECT) {
-        description->service_transfers++;
+        is_too_early_for_direct(description)) {
         return 0;
     }
     return direct_open(description);
