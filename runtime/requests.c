@@ -91,12 +91,14 @@ static _Noreturn void sleep_for_ever(void) {
 static long ring_doorbell(struct thread *thread) {
     /* A thread that stops listening changes the shift first, and then looks for this mark. */
     bitset_add(&shared->fs.ringing, thread->slot);
-    if (atomic_load(&shared->fs.shift) % 2 == 0 && !atomic_load(&shared->fs.has_standby)) {
+    uint32_t cpu = current_cpu();
+    if (atomic_load(&shared->fs.shift) % 2 == 0 && !atomic_load(&shared->fs.has_standby) &&
+        atomic_load(&shared->fs.answering_cpu) != cpu + 1) {
         host(SYS_futex, &shared->fs.shift, FUTEX_WAKE, 1);
     }
     long result;
     do {
-        result = host(DOORBELL_SYSCALL, thread->slot, current_cpu());
+        result = host(DOORBELL_SYSCALL, thread->slot, cpu);
     } while (result == -EINTR);
     /* If fs has died, the outer init is ending the sandbox. The program must not carry on. */
     if (result < 0) {

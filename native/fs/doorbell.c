@@ -11,6 +11,10 @@
  * serve a request, and starts again before it replies. A guest that rings in between wakes an idle
  * thread, which stands by and becomes the listener if that request takes long. So quick requests,
  * which cost less than waking a thread, are served by one, and each slow one gets its own.
+ *
+ * A guest that is answered often takes the CPU from the thread that answers, for milliseconds. That
+ * thread does not count as listening meanwhile, so a guest on another CPU wakes one that takes over
+ * at once. A guest on the same CPU need not, because it gives the CPU back as it rings.
  */
 #include "fs/doorbell.h"
 
@@ -137,9 +141,22 @@ static void sleep_until_listening(void) {
             atomic_store(&shared->fs.spinning_cpu, 0); /* The last listener may have polled. */
         } else {
             syscall(SYS_futex, &shared->fs.shift, FUTEX_WAIT, seen, NULL);
-            stand_by();
+            if (!atomic_load(&shared->fs.answering_cpu)) {
+                stand_by();
+            }
         }
     }
+}
+
+static void begin_answer(void) {
+    atomic_store(&shared->fs.answering_cpu, current_cpu() + 1);
+    stop_listening();
+}
+
+/* In this order, somebody listens after a guest has relied on the answering thread to do so. */
+static void end_answer(void) {
+    atomic_store(&shared->fs.answering_cpu, 0);
+    try_to_listen();
 }
 
 static void answer_plainly(uint64_t ring) {
@@ -156,9 +173,11 @@ static void answer_with_descriptor(const struct turn *turn) {
         .newfd_flags = turn->call.hand_in_survives_exec ? 0 : O_CLOEXEC,
     };
     lock_release();
+    begin_answer();
     if (ioctl(listener, SECCOMP_IOCTL_NOTIF_ADDFD, &addition) < 0) {
         answer_plainly(turn->ring);
     }
+    end_answer();
     lock_take();
 }
 
@@ -289,11 +308,13 @@ static void answer_on_any_cpu(uint64_t ring) {
  */
 static void answer_on_callers_cpu(const struct seccomp_notif *ring) {
     uint64_t guest_cpu = ring->data.args[1];
+    begin_answer();
     if (guest_cpu == current_cpu()) {
         answer_plainly(ring->id);
     } else {
         answer_on_any_cpu(ring->id);
     }
+    end_answer();
 }
 
 /* Returns how many requests followed. */

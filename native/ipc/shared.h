@@ -202,6 +202,7 @@ struct fs_mailbox {
     _Alignas(
         64) _Atomic uint32_t shift; /* odd while a thread of fs listens; the idle sleep on it */
     _Atomic uint32_t has_standby;   /* A thread takes over by itself, so none need be woken. */
+    _Atomic uint32_t answering_cpu; /* one more than that of a thread which listens next, or 0 */
     _Atomic uint32_t has_closed_handles;
     _Atomic uint32_t written_closed; /* counts those that were open for writing */
     _Atomic uint32_t written_closed_by_fs;
