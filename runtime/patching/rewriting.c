@@ -38,7 +38,7 @@ extern const char syscall_entry[];
 static struct trampoline_page {
     uintptr_t address;
     size_t used;
-} pages[MAX_TRAMPOLINE_PAGES];
+} pages[MAX_TRAMPOLINE_PAGES] __attribute__((section(".bss.code_pages"))); /* Most stay unused. */
 static size_t page_count;
 
 static bool is_near(uintptr_t first, uintptr_t second) {

@@ -45,9 +45,9 @@ static size_t secret_at(const char *bytes, size_t size) {
 }
 
 static void add_escaped(struct text *line, unsigned char byte) {
-    static const char *const spellings[] = {
+    static const char spellings[][3] = {
         ['\t'] = "\\t", ['\n'] = "\\n", ['\r'] = "\\r", ['"'] = "\\\"", ['\\'] = "\\\\"};
-    if (byte <= '\\' && spellings[byte]) {
+    if (byte <= '\\' && spellings[byte][0]) {
         text_add(line, spellings[byte]);
     } else if (byte >= ' ' && byte <= '~') {
         text_add_bytes(line, (const char *)&byte, 1);

@@ -18,7 +18,7 @@ static struct miss {
     bool named;
     uint32_t length;
     char path[REMEMBERED_PATH_SIZE];
-} misses[REMEMBERED_COUNT] RARELY_USED;
+} misses[REMEMBERED_COUNT];
 static unsigned miss_count;
 
 long unmounted_remember(const struct walk *walk) {
