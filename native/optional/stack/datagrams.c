@@ -26,7 +26,7 @@ static void on_datagram(void *argument, struct udp_pcb *pcb, struct pbuf *data,
     const ip_addr_t *own = ip_current_dest_addr();
     bool is_broadcast = !ip_addr_isany(&pcb->local_ip) && !ip_addr_cmp(own, &pcb->local_ip);
     bool is_wanted = !is_broadcast && queue->queued_bytes < MAX_QUEUED_BYTES;
-    struct datagram *datagram = is_wanted ? heap_allocate(size) : NULL;
+    struct datagram *datagram = is_wanted ? mem_malloc(size) : NULL;
     if (datagram) {
         *datagram = (struct datagram){.peer = address_from_lwip(peer, port),
                                       .own = address_from_lwip(own, 0),
@@ -100,7 +100,7 @@ static void drop_first(struct datagrams *queue) {
     struct datagram *first = queue->first;
     queue->first = first->next;
     queue->queued_bytes -= sizeof *first + first->size;
-    heap_free(first);
+    mem_free(first);
 }
 
 long datagrams_receive_from(int id, struct span space, struct address *peer, struct address *own) {

@@ -2,11 +2,14 @@
  * lwIP's memory. A confined process cannot grow its heap, so addresses are reserved in advance, and
  * cost memory once they are used. Blocks come in powers of two and are reused at the same size.
  * When it is all taken, packets are dropped.
+ *
+ * These take the place of lwIP's own mem.c, whose hooks for an allocator differ between versions.
  */
 #include "optional/stack/stack.h"
 
 #include "lib/confine/fail.h"
 
+#include <lwip/mem.h>
 #include <sys/mman.h>
 
 enum {
@@ -32,7 +35,7 @@ void heap_setup(void) {
     unused_size = HEAP_SIZE;
 }
 
-void *heap_allocate(size_t size) {
+void *mem_malloc(size_t size) {
     if (size > ((size_t)1 << LARGEST_ORDER) - sizeof(struct block)) {
         return NULL;
     }
@@ -55,14 +58,22 @@ void *heap_allocate(size_t size) {
     return block + 1;
 }
 
-void *heap_allocate_zeroed(size_t count, size_t size) {
+void *mem_calloc(size_t count, size_t size) {
     size_t total;
-    void *memory = __builtin_mul_overflow(count, size, &total) ? NULL : heap_allocate(total);
+    void *memory = __builtin_mul_overflow(count, size, &total) ? NULL : mem_malloc(total);
     return memory ? memset(memory, 0, total) : NULL;
 }
 
-void heap_free(void *memory) {
+void mem_free(void *memory) {
     struct block *block = (struct block *)memory - 1;
     block->next_free = free_blocks[block->order];
     free_blocks[block->order] = block;
+}
+
+void *mem_trim(void *memory, size_t size) {
+    (void)size;
+    return memory;
+}
+
+void mem_init(void) {
 }

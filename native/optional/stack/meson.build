@@ -6,7 +6,7 @@ has_lwip = import('fs').is_file(lwip_root / 'core/tcp.c')
 if has_lwip
   lwip_sources = [lwip_root / 'netif/ethernet.c']
   foreach name : [
-    'def', 'inet_chksum', 'init', 'ip', 'mem', 'memp', 'netif', 'pbuf', 'tcp_in', 'tcp_out', 'timeouts', 'udp',
+    'def', 'inet_chksum', 'init', 'ip', 'memp', 'netif', 'pbuf', 'tcp_in', 'tcp_out', 'timeouts', 'udp',
     'ipv4/etharp', 'ipv4/icmp', 'ipv4/ip4', 'ipv4/ip4_addr', 'ipv4/ip4_frag',
     'ipv6/ethip6', 'ipv6/icmp6', 'ipv6/ip6', 'ipv6/ip6_addr', 'ipv6/ip6_frag', 'ipv6/nd6',
   ]

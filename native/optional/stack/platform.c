@@ -4,8 +4,14 @@
 #include "lib/confine/fail.h"
 #include "lib/network/clock.h"
 
+#include <lwip/init.h>
 #include <lwip/sys.h>
 #include <sys/random.h>
+
+/* The stack relies on details of lwIP's TCP, so a new series needs a review and tests/stack. */
+#if LWIP_VERSION_MAJOR != 2 || LWIP_VERSION_MINOR < 1 || LWIP_VERSION_MINOR > 2
+#error "LiteShield needs the source of lwIP 2.1 or 2.2"
+#endif
 
 enum {
     POOL_SIZE = 64 /* 256 bytes, which getrandom always gives whole */

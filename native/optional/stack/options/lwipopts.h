@@ -8,12 +8,9 @@
 #define LWIP_STATS 0
 #define LWIP_TIMERS 0 /* timers.c runs them, and only while they have work */
 
-#define MEM_LIBC_MALLOC 1
+#define MEM_LIBC_MALLOC 1 /* for its types only: heap.c stands in for lwIP's mem.c */
 #define MEMP_MEM_MALLOC 1
 #define MEM_ALIGNMENT 8
-#define mem_clib_malloc heap_allocate
-#define mem_clib_calloc heap_allocate_zeroed
-#define mem_clib_free heap_free
 
 #define LWIP_SINGLE_NETIF 1
 #define LWIP_HAVE_LOOPIF 0

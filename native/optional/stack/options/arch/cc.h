@@ -9,9 +9,6 @@ struct ip6_addr;
 struct tcp_hdr;
 struct tcp_pcb;
 
-void *heap_allocate(size_t size);
-void *heap_allocate_zeroed(size_t count, size_t size);
-void heap_free(void *memory);
 uint32_t random_number(void);
 _Noreturn void fail_assertion(const char *message);
 
