@@ -41,6 +41,16 @@ filesystem:
   - {<<: *system, path: /etc/terminfo, source: /etc/terminfo}
   # Certificate authorities. Keys belong in /etc/ssl/private.
   - {<<: *system, path: /etc/ssl/certs, source: /etc/ssl/certs}
+  # Elsewhere than on Debian that folder has only links. They lead to what a tool has extracted, which is never a key.
+  - {<<: *system, path: /etc/pki/ca-trust/extracted, source: /etc/pki/ca-trust/extracted}
+  - {<<: *system, path: /etc/ca-certificates/extracted, source: /etc/ca-certificates/extracted}
+  - {<<: *system, path: /var/lib/ca-certificates, source: /var/lib/ca-certificates}
+  # The names under which OpenSSL, curl, Go and Java look for them there.
+  - {<<: *system, path: /etc/ssl/cert.pem, source: /etc/ssl/cert.pem}
+  - {<<: *system, path: /etc/ssl/ca-bundle.pem, source: /etc/ssl/ca-bundle.pem}
+  - {<<: *system, path: /etc/pki/tls/cert.pem, source: /etc/pki/tls/cert.pem}
+  - {<<: *system, path: /etc/pki/tls/certs/ca-bundle.crt, source: /etc/pki/tls/certs/ca-bundle.crt}
+  - {<<: *system, path: /etc/pki/java/cacerts, source: /etc/pki/java/cacerts}
   # The ciphers and protocol versions that the host permits. Without them, libraries accept weaker ones.
   - {<<: *system, path: /etc/ssl/openssl.cnf, source: /etc/ssl/openssl.cnf}
   - {<<: *system, path: /etc/pki/tls/openssl.cnf, source: /etc/pki/tls/openssl.cnf}

@@ -19,7 +19,10 @@ JAVA_CREDENTIALS = [
     for version in (8, 11, 17, 21, 25)
     for name in ("net.properties", "management/jmxremote.password", "management/snmp.acl")
 ]
-KEYS = "ssl/private/a.key pki/tls/private/a.key pki/nssdb/key4.db gnutls/a.key ssh/ssh_host_rsa_key krb5.keytab"
+KEYS = """
+    ssl/private/a.key pki/tls/private/a.key pki/tls/certs/a.pem pki/nssdb/key4.db pki/entitlement/a-key.pem
+    gnutls/a.key ssh/ssh_host_rsa_key krb5.keytab
+"""
 IDENTITY = "machine-id machine-info hostname hostid hosts mailname resolv.conf ssh/ssh_host_rsa_key.pub"
 
 
