@@ -6,6 +6,8 @@ import signal
 from collections.abc import Mapping
 from typing import NoReturn
 
+from liteshield.system import kernel
+
 
 def caller_environment() -> dict[bytes, bytes]:
     """The environment that this process was given. Under the C locale, Python adds LC_CTYPE to its own."""
@@ -19,7 +21,7 @@ def caller_environment() -> dict[bytes, bytes]:
 
 
 def execute(launcher: str, plan: bytes, environment: Mapping[bytes, bytes]) -> NoReturn:
-    with open(os.memfd_create("liteshield-plan"), "wb") as file:
+    with open(kernel.memfd_create("liteshield-plan"), "wb") as file:
         file.write(plan)
         file.seek(0)
         # Inheritable, and never in the place of a standard stream that the caller left closed.

@@ -3,7 +3,6 @@
 import errno
 import functools
 import importlib
-import os
 from types import ModuleType
 
 from liteshield.compiler.host.assembler import assemble
@@ -11,6 +10,7 @@ from liteshield.compiler.host_interface import GUEST
 from liteshield.compiler.plan import PLUGIN, Filter
 from liteshield.errors import LiteShieldError
 from liteshield.policy.catalogue import ALL_BITS, catalogue
+from liteshield.system import kernel
 
 DOORBELL = 215
 """`epoll_wait_old`, which Linux lacks. An earlier filter turns it into a notification for the fs service."""
@@ -73,7 +73,7 @@ def _export(process: Filter, seccomp: ModuleType) -> bytes:
         for name, error in _GUEST_ANSWERS.items():
             if name not in process.calls:
                 program.add_rule(seccomp.ERRNO(error), catalogue().syscalls[name].number)
-    with open(os.memfd_create("filter"), "w+b", buffering=0) as file:
+    with open(kernel.memfd_create("filter"), "w+b", buffering=0) as file:
         program.export_bpf(file)
         file.seek(0)
         return file.read()

@@ -12,6 +12,7 @@ from liteshield.manager.child import Child, Streams
 from liteshield.policy.document import Plain
 from liteshield.policy.layer import Layer
 from liteshield.policy.merging import merge
+from liteshield.system import kernel
 from liteshield.system.process import is_ready
 
 _PATIENCE = 30.0
@@ -39,7 +40,7 @@ def try_plan(name: str, plan: Plan) -> Check:
 
 
 def _launch(plan: Plan) -> tuple[int, str]:
-    with open(os.memfd_create("liteshield-trial"), "r+b") as messages, open(os.devnull, "r+b") as null:
+    with open(kernel.memfd_create("liteshield-trial"), "r+b") as messages, open(os.devnull, "r+b") as null:
         child = Child(encode_plan(plan), Streams(null.fileno(), null.fileno(), messages.fileno()), {}, ())
         is_ready(child.exit_fd, _PATIENCE)
         status = child.close()

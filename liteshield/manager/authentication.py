@@ -17,6 +17,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from liteshield.errors import LiteShieldError
+from liteshield.system import kernel
 from liteshield.system.process import is_ready
 
 _CREDENTIALS = struct.Struct("iII")
@@ -52,7 +53,7 @@ class Peer:
         self._pidfd: int | None = None
         self._was_silent = False
         with contextlib.suppress(OSError):
-            self._pidfd = os.pidfd_open(self._credentials.pid)
+            self._pidfd = kernel.pidfd_open(self._credentials.pid)
             self._held.callback(os.close, self._pidfd)
 
     def __enter__(self) -> "Peer":
@@ -69,7 +70,7 @@ class Peer:
 
     def challenge(self) -> None:
         """Prompts a client that answers with `meet_challenge`, by naming a descriptor whose own name is a secret."""
-        descriptor = os.memfd_create(_TOKEN_PREFIX + self._token.decode())
+        descriptor = kernel.memfd_create(_TOKEN_PREFIX + self._token.decode())
         self._held.callback(os.close, descriptor)
         self.prompt(_NUMBER.pack(descriptor))
 

@@ -38,7 +38,7 @@ class Child:
                 start_new_session=True,
             )
         self.pid = self._process.pid
-        self.exit_fd = os.pidfd_open(self.pid)
+        self.exit_fd = kernel.pidfd_open(self.pid)
         """Readable once the launcher has ended."""
 
     @property

@@ -4,6 +4,8 @@ import os
 import struct
 from typing import NamedTuple
 
+from liteshield.system import kernel
+
 SLOTS = 256
 SLOT_SIZE = 1 << 20
 MAX_RECORDS = 4096
@@ -30,7 +32,7 @@ def split_texts(data: bytes, width: int) -> list[tuple[str, ...]]:
 
 class ControlBlock:
     def __init__(self) -> None:
-        self.fd = os.memfd_create("liteshield-control_block")
+        self.fd = kernel.memfd_create("liteshield-control_block")
         os.ftruncate(self.fd, SLOTS * SLOT_SIZE)
 
     def denials(self) -> int:

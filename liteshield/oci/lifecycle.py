@@ -78,7 +78,7 @@ def _send(state: State, record: Record, number: int, whole_job: bool) -> bool:
         if whole_job and number in pid_holder.RELAYED:
             kernel.queue_signal(pidfd, number)
         else:
-            signal.pidfd_send_signal(pidfd, number)
+            kernel.send_signal(pidfd, number)
     if number == signal.SIGKILL:
         _thaw(record)
     return True

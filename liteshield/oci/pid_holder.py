@@ -52,7 +52,7 @@ def _await_exit(link: socket.socket) -> NoReturn:
 
 def attend(child: int) -> int:
     """Passes signals on to a PID holder until it ends, and returns its exit code. The caller has blocked `RELAYED`."""
-    pidfd = os.pidfd_open(child)
+    pidfd = kernel.pidfd_open(child)
     signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGCHLD])
     while not (ended := os.waitpid(child, os.WNOHANG))[0]:
         got = signal.sigwaitinfo({*RELAYED, signal.SIGCHLD})
@@ -62,6 +62,6 @@ def attend(child: int) -> int:
         if got.si_code == kernel.SENT_BY_KERNEL:
             kernel.queue_signal(pidfd, got.si_signo)
         else:
-            signal.pidfd_send_signal(pidfd, got.si_signo)
+            kernel.send_signal(pidfd, got.si_signo)
     code = os.waitstatus_to_exitcode(ended[1])
     return code if code >= 0 else 128 - code

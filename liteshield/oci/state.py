@@ -18,7 +18,7 @@ from liteshield.errors import LiteShieldError, quoted
 from liteshield.manager.connection import SOCKET
 from liteshield.manager.directory import default_directory, private
 from liteshield.oci.cgroup import Cgroup
-from liteshield.system import folders
+from liteshield.system import folders, kernel
 
 FORMAT = 1
 SPECIFICATION = "1.0.2"
@@ -138,7 +138,7 @@ class State:
     def open_pid_holder(self, record: Record) -> int | None:
         """A pidfd. While the lock is held after it was opened, the ID has not passed to another process."""
         try:
-            pidfd = os.pidfd_open(record.pid)
+            pidfd = kernel.pidfd_open(record.pid)
         except OSError:
             return None
         if _is_locked(self.path / _ALIVE):

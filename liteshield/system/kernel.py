@@ -84,6 +84,19 @@ def enter_root(mount_point: str) -> None:
     os.chdir("/")
 
 
+def memfd_create(name: str) -> int:
+    """This and the next two are missing from Pythons that were built for an old C library, such as conda-forge's."""
+    return libc.call("memfd_create", name, _CLOSE_ON_EXEC)
+
+
+def pidfd_open(pid: int) -> int:
+    return libc.call("pidfd_open", pid)
+
+
+def send_signal(pidfd: int, number: int) -> None:
+    libc.call("pidfd_send_signal", pidfd, number)
+
+
 def queue_signal(pidfd: int, number: int) -> None:
     """As `sigqueue` does, which the receiver can tell from `kill`."""
     libc.call("pidfd_send_signal", pidfd, number, struct.pack("<iii116x", number, 0, SENT_BY_QUEUE), 0)

@@ -6,6 +6,8 @@ import select
 import signal
 from collections.abc import Collection, Iterator
 
+from liteshield.system import kernel
+
 
 def is_ready(descriptor: int, timeout: float | None, events: int = select.POLLIN) -> int:
     """The events that came, if any did in time."""
@@ -16,7 +18,7 @@ def is_ready(descriptor: int, timeout: float | None, events: int = select.POLLIN
 
 @contextlib.contextmanager
 def memory_file(name: str, content: bytes) -> Iterator[int]:
-    with open(os.memfd_create(name), "w+b") as file:
+    with open(kernel.memfd_create(name), "w+b") as file:
         file.write(content)
         file.seek(0)
         yield file.fileno()

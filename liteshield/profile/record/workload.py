@@ -105,7 +105,7 @@ class Attached:
         self._duration = duration
         self._deadline = float("inf")
         try:
-            self._pidfd = os.pidfd_open(pid)
+            self._pidfd = kernel.pidfd_open(pid)
             shares_files = os.path.samestat(os.stat(f"/proc/{pid}/root"), os.stat("/"))
         except (OSError, OverflowError) as error:
             hint = "give the PID of a running process of yours, not of a thread, or use sudo"
