@@ -119,7 +119,7 @@ def _run(options: _Options) -> int:
     state, pid = _state(options), _create(options)
     signal.pthread_sigmask(signal.SIG_BLOCK, () if options.detach else pid_holder.RELAYED)
     try:
-        _warning_of_hooks(options, lambda: lifecycle.start(state))
+        lifecycle.start(state)
     except LiteShieldError:
         lifecycle.delete(state, force=True)
         raise
@@ -127,15 +127,11 @@ def _run(options: _Options) -> int:
         return 0
     code = _attend(pid)
     if not options.keep:
-        _warning_of_hooks(options, lambda: lifecycle.delete(state, force=True))
+        try:
+            lifecycle.delete(state, force=True)
+        except lifecycle.HookWarning as warning:
+            _report(options, warning, "warning")
     return code
-
-
-def _warning_of_hooks(options: _Options, step: Callable[[], None]) -> None:
-    try:
-        step()
-    except lifecycle.HookWarning as warning:
-        _report(options, warning, "warning")
 
 
 def _read_json(path: str) -> Any:
@@ -184,6 +180,12 @@ def _list(options: _Options) -> None:
         print(each["id"] if options.quiet else f"{each['id']}\t{each['status']}\t{each['pid']}")
 
 
+def _show_features(_options: _Options) -> None:
+    from liteshield.oci.features import features
+
+    print(json.dumps(features(), indent=2))
+
+
 def _ps(options: _Options) -> None:
     pids = lifecycle.processes(_state(options))
     print(json.dumps(pids) if options.format == "json" else "\n".join(map(str, pids)))
@@ -215,7 +217,7 @@ def _parser() -> argparse.ArgumentParser:
     def command(name: str, action: Callable[[_Options], int | None], purpose: str) -> argparse.ArgumentParser:
         added = commands.add_parser(name, help=purpose, description=purpose, allow_abbrev=False)
         added.set_defaults(action=action)
-        if name != "list":
+        if name not in ("list", "features"):
             added.add_argument("id", metavar="ID")
         return added
 
@@ -233,6 +235,7 @@ def _parser() -> argparse.ArgumentParser:
     )
     ps = command("ps", _ps, "print the host's IDs of a container's processes")
     listing = command("list", _list, "print the containers")
+    command("features", _show_features, "print what this runtime supports as JSON")
 
     for each in (create, run):
         each.add_argument("-b", "--bundle", metavar="DIR", default=".", help="the folder that holds config.json")

@@ -1,8 +1,12 @@
-"""A bundle's config.json. The models hold the settings that can be honoured, so any other is refused by name."""
+"""A bundle's config.json, as version 1.3 of the runtime specification defines it.
+
+The models hold the settings that can be honoured, and list those that are refused by name. The specification has a
+runtime ignore any other property, so that an engine can be newer than its runtime.
+"""
 
 import json
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, ClassVar, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 from pydantic.alias_generators import to_camel
@@ -33,17 +37,23 @@ def _asks_nothing(value: object) -> bool:
 class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, alias_generator=to_camel, defer_build=True)
 
+    unsupported: ClassVar[tuple[str, ...]] = ()
+
     @model_validator(mode="before")
     @classmethod
-    def _leave_out_blanks(cls, data: object) -> object:
-        """Go writes nulls, zeros and empty structures where nothing is asked for."""
+    def _leave_out_blank_and_unknown(cls, data: object) -> object:
+        """Go writes nulls, zeros and empty structures where nothing is asked for.
+
+        It also reads a name in any case, so "readOnly" confines under runc, and must not pass for unknown here.
+        """
         if not isinstance(data, dict):
             return data
-        known = {field.alias for field in cls.model_fields.values()}
+        known = {field.alias or name for name, field in cls.model_fields.items()}
+        defined = {name.casefold() for name in (*known, *cls.unsupported)}
         return {
             key: value
             for key, value in data.items()
-            if value is not None and (key in known or not _asks_nothing(value))
+            if value is not None and (key in known or (key.casefold() in defined and not _asks_nothing(value)))
         }
 
 
@@ -74,6 +84,8 @@ class ConsoleSize(Section):
 
 
 class Process(Section):
+    unsupported = ("scheduler", "selinuxLabel", "ioPriority", "execCPUAffinity")
+
     args: tuple[Text, ...] = Field(min_length=1)
     cwd: AbsolutePath
     env: tuple[Annotated[str, Field(pattern=r"^[^=\x00]+=[^\x00]*$")], ...] = ()
@@ -93,6 +105,8 @@ class Root(Section):
 
 
 class Mount(Section):
+    unsupported = ("uidMappings", "gidMappings")
+
     destination: Text
     type: str = ""
     source: Text = ""
@@ -107,6 +121,8 @@ class Hook(Section):
 
 
 class Hooks(Section):
+    unsupported = ("createContainer", "startContainer")
+
     prestart: tuple[Hook, ...] = ()
     create_runtime: tuple[Hook, ...] = ()
     poststart: tuple[Hook, ...] = ()
@@ -114,7 +130,7 @@ class Hooks(Section):
 
 
 class Namespace(Section):
-    type: Literal["pid", "network", "mount", "ipc", "uts", "user", "cgroup"]
+    type: Literal["pid", "network", "mount", "ipc", "uts", "user", "cgroup", "time"]
     path: Text = ""
 
 
@@ -125,6 +141,8 @@ class IdMapping(Section):
 
 
 class Memory(Section):
+    unsupported = ("kernel", "kernelTCP", "disableOOMKiller", "checkBeforeUpdate")
+
     limit: Amount = 0
     reservation: Amount = 0
     swap: Amount = 0
@@ -132,6 +150,8 @@ class Memory(Section):
 
 
 class Cpu(Section):
+    unsupported = ("burst", "realtimeRuntime", "realtimePeriod", "idle")
+
     shares: Amount = 0
     quota: Amount = 0
     period: Amount = 0
@@ -159,6 +179,8 @@ class DeviceRule(Section):
 
 
 class Resources(Section):
+    unsupported = ("blockIO", "network", "rdma")
+
     devices: tuple[DeviceRule, ...] = ()
     memory: Memory = Field(default_factory=Memory)
     cpu: Cpu = Field(default_factory=Cpu)
@@ -168,6 +190,8 @@ class Resources(Section):
 
 
 class Linux(Section):
+    unsupported = ("devices", "netDevices", "mountLabel", "intelRdt", "memoryPolicy", "personality", "timeOffsets")
+
     namespaces: tuple[Namespace, ...] = ()
     uid_mappings: tuple[IdMapping, ...] = ()
     gid_mappings: tuple[IdMapping, ...] = ()
@@ -184,6 +208,8 @@ class Linux(Section):
 
 
 class Config(Section):
+    unsupported = ("domainname", "vm")
+
     oci_version: str = Field(pattern=r"^1\.")
     root: Root
     process: Process

@@ -39,13 +39,6 @@ def _ask(state: State, command: str, descriptors: Sequence[int] = (), **fields: 
         raise LiteShieldError(f"container not running: {state.name} has stopped")
 
 
-def _run_late_hooks(state: State, record: Record, kind: str, status: Status) -> None:
-    try:
-        run_hooks(state, record, kind, status)
-    except LiteShieldError as error:
-        raise HookWarning(error.message) from error
-
-
 def start(state: State) -> None:
     with state.changing() as record:
         _require(state, record, "created")
@@ -53,7 +46,12 @@ def start(state: State) -> None:
         # An engine may have deleted a container that ended at once.
         with contextlib.suppress(FileNotFoundError):
             state.write(replace(record, started=True))
-    _run_late_hooks(state, record, "poststart", "running")
+    try:
+        run_hooks(state, record, "poststart", "running")
+    except LiteShieldError:
+        with contextlib.suppress(HookWarning):
+            delete(state, force=True)
+        raise
 
 
 def parse_signal(text: str) -> int:
@@ -106,7 +104,10 @@ def delete(state: State, force: bool = False) -> None:
             state.remove()
     except LiteShieldError:
         state.remove()
-    _run_late_hooks(state, record, "poststop", "stopped")
+    try:
+        run_hooks(state, record, "poststop", "stopped")
+    except LiteShieldError as error:
+        raise HookWarning(error.message) from error
 
 
 def _cgroup_of(state: State, record: Record) -> Cgroup:
@@ -128,17 +129,13 @@ def processes(state: State) -> list[int]:
 
 def update(state: State, changes: object) -> None:
     """What `changes` leave out or set to 0 stays, and the policy's limits still hold."""
-    from liteshield.oci.config import Resources, parse
-    from liteshield.oci.resources import settings_of
+    from liteshield.oci.resources import settings_of, updated
 
-    stated = parse(Resources, changes, "linux", "resources").model_dump(by_alias=True, exclude_defaults=True)
     with state.changing() as record:
         _require(state, record, "created", "running", "paused")
-        merged = record.resources | {
-            key: record.resources[key] | value if isinstance(value, dict) else value for key, value in stated.items()
-        }
-        _cgroup_of(state, record).apply(settings_of(parse(Resources, merged), record.ceilings, is_unified()))
-        state.write(replace(record, resources=merged))
+        resources = updated(record.resources, changes)
+        _cgroup_of(state, record).apply(settings_of(resources, record.ceilings, is_unified()))
+        state.write(replace(record, resources=resources.model_dump(by_alias=True)))
 
 
 def execute(state: State, request: dict[str, Any], delivery: Delivery) -> int:

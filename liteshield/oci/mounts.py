@@ -15,14 +15,30 @@ from liteshield.system.paths import normal, within
 
 Mounts = dict[str, tuple[AnyMount, Origin]]
 
-_RESTRICTING = {"ro": kernel.READ_ONLY, "rro": kernel.READ_ONLY, "noexec": kernel.NO_EXECUTION}
-_PERMITTING = {"rw": kernel.READ_ONLY, "rrw": kernel.READ_ONLY, "exec": kernel.NO_EXECUTION}
-_ACCESS_TIMES = {"relatime": 0x0, "noatime": 0x10, "strictatime": 0x20}
+_NO_FOLDER_ACCESS_TIMES = 0x80
+_RELATIVE, _NEVER, _STRICT = 0x0, 0x10, 0x20
+
+
+def _and_recursive(options: dict[str, int]) -> dict[str, int]:
+    return options | {f"r{name}": value for name, value in options.items()}
+
+
+_RESTRICTING = _and_recursive(
+    {"ro": kernel.READ_ONLY, "noexec": kernel.NO_EXECUTION, "nodiratime": _NO_FOLDER_ACCESS_TIMES}
+)
+_PERMITTING = _and_recursive({"rw": kernel.READ_ONLY, "exec": kernel.NO_EXECUTION, "diratime": _NO_FOLDER_ACCESS_TIMES})
+_ACCESS_TIMES = {"relatime": _RELATIVE, "noatime": _NEVER, "strictatime": _STRICT}
+# Each takes one way of keeping access times back, which leaves the kernel's default.
+_NOT_ACCESS_TIMES = {"norelatime": _RELATIVE, "atime": _NEVER, "nostrictatime": _STRICT}
 # No mount has devices or set-ID programs, and none propagates.
 _MET = {
-    *("nosuid", "nodev", "suid", "dev", "defaults", "notmpcopyup"),
+    *("defaults", "notmpcopyup", "bind", "rbind", "remount"),
+    *(prefix + kind for prefix in ("", "r") for kind in ("nosuid", "nodev", "suid", "dev", "symfollow")),
     *(prefix + kind for prefix in ("", "r") for kind in ("private", "slave", "shared", "unbindable")),
 }
+# These belong to a whole file system. Linux ignores them for a bind, and a tmpfs has no disk that they could act on.
+_WITHOUT_EFFECT = {"sync", "async", "dirsync", "lazytime", "nolazytime", "iversion", "noiversion", "silent", "loud"}
+OPTIONS = {*_RESTRICTING, *_PERMITTING, *_ACCESS_TIMES, *_NOT_ACCESS_TIMES, *_MET, *_WITHOUT_EFFECT, "tmpcopyup"}
 _TMPFS_KEYS = ("size", "mode", "uid", "gid", "nr_inodes")
 _CPU_LISTS = ("devices/system/cpu/online", "devices/system/cpu/possible")
 _EMULATED = ("devpts", "mqueue", "cgroup", "cgroup2")
@@ -62,6 +78,11 @@ def lay_out(config: Config, bundle: Path) -> Layout:
         origin, path = Origin.named(f"mounts[{index}]"), normal(mount.destination)
         if path == "/":
             raise refusal(f"{origin}", "it covers the root")
+        if "remount" in mount.options:
+            if path not in sources:
+                raise refusal(f"{origin}", f"it remounts {path}, where no earlier entry binds or mounts a tmpfs")
+            sources[path] = _with_options(sources[path], mount, origin)
+            continue
         # As in the kernel, it covers whatever was mounted at or below it.
         sources = {at: each for at, each in sources.items() if not within(at, path)}
         emulated = {at: each for at, each in emulated.items() if not within(at, path)}
@@ -98,7 +119,10 @@ def _emulation(mount: Mount, path: str, origin: Origin) -> Iterator[dict[str, Pl
 def _source(mount: Mount, path: str, origin: Origin, host_path: str) -> Source:
     if host_path and not mount.source:
         raise LiteShieldError(f"{origin} binds nothing", "give it a source")
-    source = Source(path, origin, host_path, recursive="rbind" in mount.options)
+    return _with_options(Source(path, origin, host_path, recursive="rbind" in mount.options), mount, origin)
+
+
+def _with_options(source: Source, mount: Mount, origin: Origin) -> Source:
     for option in mount.options:
         key, _, value = option.partition("=")
         if option in _RESTRICTING:
@@ -107,10 +131,13 @@ def _source(mount: Mount, path: str, origin: Origin, host_path: str) -> Source:
             source = source._replace(attributes=source.attributes & ~_PERMITTING[option])
         elif option in _ACCESS_TIMES:
             source = source._replace(access_times=_ACCESS_TIMES[option])
-        elif not host_path and value and key in _TMPFS_KEYS:
+        elif option in _NOT_ACCESS_TIMES:
+            if source.access_times in (None, _NOT_ACCESS_TIMES[option]):
+                source = source._replace(access_times=_RELATIVE)
+        elif not source.host_path and value and key in _TMPFS_KEYS:
             source = source._replace(options=(*source.options, (key, value)))
-        elif not host_path and option == "tmpcopyup":
+        elif not source.host_path and option == "tmpcopyup":
             source = source._replace(copies_up=True)
-        elif option not in (*_MET, "bind", "rbind"):
+        elif option not in _MET | _WITHOUT_EFFECT:
             raise refusal(f"{origin}.options", f"it holds {quoted(option)}")
     return source

@@ -21,8 +21,10 @@ def check_namespaces(config: Config) -> None:
     linux = config.linux
     if len({each.type for each in linux.namespaces}) < len(linux.namespaces):
         raise LiteShieldError("linux.namespaces has a type twice", "keep one of the two")
-    if (mount := linux.namespace("mount")) and mount.path:
-        raise refusal("linux.namespaces", "it joins a mount namespace")
+    # A new time namespace without offsets shows the host's clocks, so none has to be made.
+    for kind in ("mount", "time"):
+        if (namespace := linux.namespace(kind)) and namespace.path:
+            raise refusal("linux.namespaces", f"it joins a {kind} namespace")
     for key in linux.sysctl:
         if not re.fullmatch(r"net(\.[\w-]+)+", key):
             raise refusal("linux.sysctl", f"it sets {quoted(key)}, and only net.* can be set")

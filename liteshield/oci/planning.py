@@ -24,7 +24,10 @@ from liteshield.policy.models import AnyMount
 from liteshield.system.paths import normal, within
 
 # The engines' own profiles. They forbid mounting, tracing others, and writing to /proc and /sys, as every sandbox does.
-_DEFAULT_APPARMOR = r"|unconfined|containers-default-[0-9.]+|cri-containerd\.apparmor\.d|(docker|nerdctl)-default"
+_DEFAULT_APPARMOR = (
+    r"|unconfined|containers-default-[0-9.]+(-dev|-apparmor[0-9]+)?"
+    r"|cri-containerd\.apparmor\.d|(crio|docker|nerdctl)-default"
+)
 
 
 @dataclass(frozen=True)

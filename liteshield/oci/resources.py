@@ -1,13 +1,17 @@
 """Turns linux.resources, held to the policy's limits, into the files of a cgroup. 0 is unset and -1 is unlimited."""
 
+import math
+import re
 from collections.abc import Iterator, Mapping
+from typing import Any
 
 from liteshield.oci.cgroup import Setting
-from liteshield.oci.config import Cpu, Memory, Resources, refusal
+from liteshield.oci.config import Cpu, Memory, Resources, parse, refusal
 
 _PREFIX = "linux.resources."
 _DEFAULT_PERIOD = 100_000
-_FEWEST_SHARES, _MOST_SHARES, _MOST_WEIGHT = 2, 262_144, 10_000
+_FEWEST_SHARES, _MOST_SHARES = 2, 262_144
+_LIMITED_BY = {"memory.max": "memory", "memory.swap.max": "memory", "pids.max": "pids", "cpu.max": "cpus"}
 
 
 def settings_of(stated: Resources, ceilings: Mapping[str, float], unified: bool) -> list[Setting]:
@@ -26,10 +30,43 @@ def settings_of(stated: Resources, ceilings: Mapping[str, float], unified: bool)
     for file, value in stated.unified.items():
         if not unified:
             raise refusal(f"{_PREFIX}unified", "this host has cgroups of version 1")
-        if any(each.file == file and each.value != value for each in settings):
-            raise refusal(f"{_PREFIX}unified", f"another limit sets {file}")
-        settings.append(Setting("unified", file, value))
+        # It overrides the other settings. The kubelet grants swap so, beside a memory.swap that grants none.
+        settings = [each for each in settings if each.file != file]
+        settings.append(Setting("unified", file, _held_to(ceilings, file, value)))
     return [each._replace(name=_PREFIX + each.name) for each in settings]
+
+
+def updated(old: Mapping[str, Any], changes: object) -> Resources:
+    """What `changes` leave out or set to 0 stays, but for an entry of `unified` that would override one of them."""
+    stated = parse(Resources, changes, "linux", "resources").model_dump(by_alias=True, exclude_defaults=True)
+    sections = {key: value for key, value in stated.items() if isinstance(value, dict)}
+    merged = parse(Resources, {**old, **stated, **{key: old[key] | value for key, value in sections.items()}})
+    if not old["unified"]:
+        return merged
+    names = {f"{_PREFIX}{key}.{field}" for key, section in sections.items() for field in section}
+    plain = settings_of(merged.model_copy(update={"unified": {}}), {}, unified=True)
+    outdated = {each.file for each in plain if each.name in names} - sections.get("unified", {}).keys()
+    kept = {file: value for file, value in merged.unified.items() if file not in outdated}
+    return merged.model_copy(update={"unified": kept})
+
+
+def _held_to(ceilings: Mapping[str, float], file: str, value: str) -> str:
+    if (ceiling := ceilings.get(_LIMITED_BY.get(file, ""))) is None:
+        return value
+    if not (found := re.fullmatch(r"(max|[0-9]{1,20})(?: ([0-9]{1,20}))?", value.strip())):
+        raise refusal(f"{_PREFIX}unified", f"the policy limits {file} too", "write it as a plain number, or max")
+    amount = math.inf if found[1] == "max" else int(found[1])
+    if file == "cpu.max":
+        period = int(found[2] or _DEFAULT_PERIOD)
+        return f"{min(amount, round(ceiling * period))} {period}"
+    # A policy's limit allows no swap.
+    return "0" if file == "memory.swap.max" else str(min(amount, round(ceiling)))
+
+
+def _weight(shares: int) -> int:
+    """runc's and crun's curve, on which the least, the default and the most of both scales meet: 1, 100 and 10,000."""
+    bits = math.log2(min(max(shares, _FEWEST_SHARES), _MOST_SHARES))
+    return math.ceil(math.pow(10, (bits - 1) * (bits + 126) / 612))
 
 
 def _lower(stated: int, ceiling: float | None) -> int:
@@ -71,9 +108,7 @@ def _cpu(stated: Cpu, ceiling: float | None, unified: bool) -> Iterator[Setting]
         yield Setting("cpu.period", "cpu.cfs_period_us", str(period))
         yield Setting("cpu.quota", "cpu.cfs_quota_us", str(quota or -1))
     if stated.shares and unified:
-        shares = min(max(stated.shares, _FEWEST_SHARES), _MOST_SHARES)
-        weight = 1 + (shares - _FEWEST_SHARES) * (_MOST_WEIGHT - 1) // (_MOST_SHARES - _FEWEST_SHARES)
-        yield Setting("cpu.shares", "cpu.weight", str(weight))
+        yield Setting("cpu.shares", "cpu.weight", str(_weight(stated.shares)))
     elif stated.shares:
         yield Setting("cpu.shares", "cpu.shares", str(stated.shares))
     for key, value in (("cpus", stated.cpus), ("mems", stated.mems)):

@@ -8,6 +8,7 @@ from liteshield.compiler.decisions import decide
 from liteshield.compiler.plan import Decision
 from liteshield.errors import Origin
 from liteshield.oci.config import refusal
+from liteshield.policy.catalogue import Syscall
 from liteshield.policy.document import Node
 from liteshield.policy.layer import Layer
 from liteshield.policy.merging import MergedPolicy, merge
@@ -19,17 +20,18 @@ from liteshield.profile.formats.draft import Draft
 _ORIGIN = Origin.named("linux.seccomp")
 _KEYS = ("defaultAction", "defaultErrnoRet", "architectures", "syscalls", "flags")
 # The guest's filter keeps speculation mitigated and covers all threads, and denials are always reported.
-_FLAGS = ("SECCOMP_FILTER_FLAG_TSYNC", "SECCOMP_FILTER_FLAG_LOG", "SECCOMP_FILTER_FLAG_SPEC_ALLOW")
+FLAGS = ("SECCOMP_FILTER_FLAG_TSYNC", "SECCOMP_FILTER_FLAG_LOG", "SECCOMP_FILTER_FLAG_SPEC_ALLOW")
 
 
 def within_profile(policy: MergedPolicy, profile: Mapping[str, Any] | None) -> MergedPolicy:
     if not profile:
         return policy
-    theirs = _as_policy(profile)
+    draft = _read(profile)
+    theirs = merge([Layer.from_settings({"syscalls": draft.policy()["syscalls"]}, _ORIGIN)])
     allow: dict[SyscallEntry, Origin] = {}
     block = dict(policy.block)
     for own, other in zip(decide(policy), decide(theirs), strict=True):
-        if own.refusal:
+        if own.refusal or (other.refusal and _is_meant_to_fall_back(own.syscall, draft)):
             continue
         entries = [] if other.refusal else list(_common_entries(own, other))
         allow |= dict.fromkeys(entries, _ORIGIN if _allowing(other) else own.allowed_at or _ORIGIN)
@@ -45,16 +47,24 @@ def within_profile(policy: MergedPolicy, profile: Mapping[str, Any] | None) -> M
     )
 
 
-def _as_policy(profile: Mapping[str, Any]) -> MergedPolicy:
+def _is_meant_to_fall_back(call: Syscall, draft: Draft) -> bool:
+    """Engines answer clone3 with ENOSYS so that libraries use clone, whose flags a filter can read.
+
+    A probe that is merely left out of `allow` gets that answer, and is no violation.
+    """
+    return call.probe and draft.lacks.get(call.name, draft.lacks_the_rest)
+
+
+def _read(profile: Mapping[str, Any]) -> Draft:
     for key, value in profile.items():
         if key not in _KEYS and value:
             raise refusal(f"linux.seccomp.{key}")
     draft, fields = Draft(_ORIGIN), Fields(Node.of(profile, _ORIGIN), "linux.seccomp")
     for flag in fields.texts("flags"):
-        if flag not in _FLAGS:
+        if flag not in FLAGS:
             raise refusal("linux.seccomp.flags", f"it holds {flag}")
     oci.read_profile(fields, draft)
-    return merge([Layer.from_settings({"syscalls": draft.policy()["syscalls"]}, _ORIGIN)])
+    return draft
 
 
 def _allowing(decision: Decision) -> list[ConditionalSyscall]:

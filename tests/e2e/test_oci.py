@@ -75,3 +75,45 @@ def test_an_annotation_chooses_the_policy(oci):
     assert (result.status, result.stdout) == (9, "")
     assert "the policy blocks it (once.yaml:1)" in result.stderr
     assert oci.leftovers() == []
+
+
+def test_a_bundle_with_dockers_time_namespace_and_clone3_rule_runs_without_a_violation(oci, work):
+    clone3 = {"names": ["clone3"], "action": "SCMP_ACT_ERRNO", "errnoRet": 38}
+    bundle = oci.bundle(
+        "one",
+        "",
+        policy="{version: 1, syscalls: {on_violation: kill}}",
+        process={"args": ["/usr/bin/perl", "-e", "syscall(435, 0, 0); print $! + 0"]},
+        root={"readonly": False},
+        mounts=[{"destination": path, "type": "bind", "source": path} for path in ("/usr", "/lib", "/lib64")],
+        linux={"seccomp": {"defaultAction": "SCMP_ACT_ALLOW", "syscalls": [clone3]}, "future": True},
+    )
+    config = json.loads((bundle / "config.json").read_text())
+    config["linux"]["namespaces"].append({"type": "time"})
+    (bundle / "config.json").write_text(json.dumps(config))
+    result = oci("run", "-b", bundle, "one")
+    assert (result.status, result.stdout, result.stderr) == (0, "38", "")
+
+
+def test_a_remount_changes_the_options_of_an_earlier_mount(oci):
+    again = {"destination": "/tmp", "options": ["remount", "ro", "nodiratime", "sync", "atime"]}
+    assert "Read-only file system" in oci.run("touch /tmp/new", mounts=[again]).stderr
+
+
+def test_a_failed_poststart_hook_ends_the_container(oci):
+    bundle = oci.bundle("one", "sleep 100", hooks={"poststart": [{"path": "/bin/false"}]})
+    streams = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
+    try:
+        assert oci("create", "-b", bundle, "one", **streams).status == 0
+        started = oci("start", "one")
+        assert started.status == 1
+        assert "hooks.poststart[0], /bin/false, ended with 1" in started.stderr
+        assert oci.leftovers() == []
+    finally:
+        oci("delete", "--force", "one")
+
+
+def test_features_are_printed_as_json(oci):
+    features = json.loads(oci("features").output)
+    assert "time" in features["linux"]["namespaces"]
+    assert features["hooks"] == ["prestart", "createRuntime", "poststart", "poststop"]

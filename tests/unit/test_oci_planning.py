@@ -8,9 +8,10 @@ from hypothesis import strategies as st
 
 from liteshield.errors import LiteShieldError
 from liteshield.oci.config import Config, Resources, parse
+from liteshield.oci.features import features
 from liteshield.oci.network import opens_ports
 from liteshield.oci.planning import covering, design_container, plan_process
-from liteshield.oci.resources import settings_of
+from liteshield.oci.resources import settings_of, updated
 from tests.support.identity import ORDINARY
 from tests.support.oci import configuration, merged
 
@@ -50,7 +51,12 @@ def mount(kind, *options):
         ({"linux": {"sysctl": {"kernel.shmmax": "1"}}}, "kernel.shmmax"),
         ({"linux": {"sysctl": {"net.ipv4.ip_forward": "1"}, "namespaces": []}}, "host's network"),
         ({"linux": {"sysctl": {"net./../kernel/x": "1"}}}, "linux.sysctl"),
-        ({"linux": {"namespaces": [{"type": "time"}]}}, "linux.namespaces[0].type"),
+        ({"linux": {"namespaces": [{"type": "future"}]}}, "linux.namespaces[0].type"),
+        ({"linux": {"namespaces": [{"type": "time", "path": "/x"}]}}, "time namespace"),
+        ({"linux": {"timeOffsets": {"boottime": {"secs": 5}}}}, "linux.timeOffsets"),
+        ({"linux": {"MaskedPaths": ["/secret"]}}, "linux.MaskedPaths"),
+        ({"vm": {"kernel": {"path": "/vmlinuz"}}}, "vm"),
+        (mount("bind", "remount"), "remounts /data"),
         ({"linux": {"namespaces": [{"type": "mount", "path": "/x"}]}}, "mount namespace"),
         ({"linux": {"uidMappings": [{"containerID": 0, "hostID": 0, "size": 1}]}}, "linux.uidMappings"),
         ({"linux": {"resources": {"blockIO": {"weight": 10}}}}, "linux.resources.blockIO"),
@@ -71,6 +77,41 @@ def test_a_setting_that_cannot_be_honoured_is_refused_by_name(planned, changes, 
 def test_an_empty_setting_asks_for_nothing(planned):
     linux = {"mountLabel": "", "devices": [], "resources": {"blockIO": {}, "memory": {"disableOOMKiller": False}}}
     assert planned(linux=linux, windows=None) == planned()
+
+
+def test_an_unknown_property_is_ignored(planned):
+    linux = {"future": [1], "resources": {"memory": {"future": 1}}}
+    assert planned(future={"a": 1}, process={"future": True}, linux=linux) == planned()
+
+
+@pytest.mark.parametrize("name", ["containers-default-0.57.4-apparmor1", "containers-default-0.50.1", "crio-default"])
+def test_an_engines_default_apparmor_profile_is_accepted(planned, name):
+    assert planned(process={"apparmorProfile": name}) == planned()
+
+
+def test_every_mount_option_that_the_specification_requires_is_a_feature_and_is_accepted(planned):
+    required = """async atime bind defaults dev diratime dirsync exec iversion lazytime loud noatime nodev nodiratime
+        noexec noiversion nolazytime norelatime nostrictatime nosuid private rbind relatime remount ro rprivate rshared
+        rslave runbindable rw shared silent slave strictatime suid sync unbindable"""
+    listed = set(features()["mountOptions"])
+    assert set(required.split()) <= listed
+    assert planned(**mount("tmpfs", *sorted(listed - {"bind", "rbind", "remount"})))
+    assert planned(**mount("bind", *sorted(listed - {"tmpcopyup", "remount"})))
+
+
+@pytest.mark.parametrize(
+    ("profile", "is_violation"),
+    [
+        ({"defaultAction": ALLOW, "syscalls": [{"names": ["clone3"], "action": ERRNO, "errnoRet": 38}]}, False),
+        ({"defaultAction": ERRNO, "syscalls": [{"names": ["clone3"], "action": ERRNO, "errnoRet": 38}]}, False),
+        ({"defaultAction": ERRNO, "defaultErrnoRet": 38}, False),
+        ({"defaultAction": ERRNO, "defaultErrnoRet": 38, "syscalls": [{"names": ["clone3"], "action": ERRNO}]}, True),
+        ({"defaultAction": "SCMP_ACT_KILL"}, True),
+    ],
+)
+def test_a_probe_that_the_profile_answers_with_enosys_is_no_violation(planned, profile, is_violation):
+    [clone3] = (each for each in planned(linux={"seccomp": profile}).decisions if each.syscall.name == "clone3")
+    assert clone3.refusal.explicit == is_violation
 
 
 @pytest.mark.parametrize("name", ["/etc/passwd", "../outside", "a/b", "outside.yaml", "base", "", "x\n", "missing"])
@@ -145,10 +186,34 @@ def test_limits_are_the_lower_of_the_bundles_and_the_policys():
         "memory.max": "500",
         "memory.swap.max": "0",
         "cpu.max": "20000 100000",
-        "cpu.weight": "39",
+        "cpu.weight": "100",
         "pids.max": "40",
     }
     assert (old["memory.memsw.limit_in_bytes"], old["cpu.cfs_quota_us"]) == ("500", "20000")
+
+
+def files_of(resources, **ceilings):
+    return {each.file: each.value for each in settings_of(resources, ceilings, True)}
+
+
+@pytest.mark.parametrize(("shares", "weight"), [(1, 1), (2, 1), (102, 17), (1024, 100), (2048, 174), (1 << 20, 10_000)])
+def test_cpu_shares_become_the_weight_that_runc_gives(shares, weight):
+    assert files_of(parse(Resources, {"cpu": {"shares": shares}})) == {"cpu.weight": str(weight)}
+
+
+def test_unified_overrides_the_bundles_limits_and_not_the_policys():
+    stated = {"memory": {"limit": 900, "swap": 900}, "unified": {"memory.swap.max": "70"}}
+    assert files_of(parse(Resources, stated)) == {"memory.max": "900", "memory.swap.max": "70"}
+    stated["unified"] |= {"memory.max": "max", "pids.max": "7", "cpu.max": "9000 10000"}
+    held = files_of(parse(Resources, stated), memory=500, pids=40, cpus=0.5)
+    assert held == {"memory.max": "500", "memory.swap.max": "0", "pids.max": "7", "cpu.max": "5000 10000"}
+    with pytest.raises(LiteShieldError, match=r"the policy limits memory\.max"):
+        files_of(parse(Resources, {"unified": {"memory.max": "1G"}}), memory=500)
+
+
+def test_an_update_replaces_what_unified_had_set():
+    old = parse(Resources, {"unified": {"pids.max": "7", "memory.high": "9"}}).model_dump(by_alias=True)
+    assert files_of(updated(old, {"pids": {"limit": 50}})) == {"pids.max": "50", "memory.high": "9"}
 
 
 _VALUES = st.recursive(

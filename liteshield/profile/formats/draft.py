@@ -21,6 +21,10 @@ class Draft:
         self.notes = Notes()
         self.allows_the_rest = False
         """Whether a syscall that no rule names is allowed."""
+        self.lacks_the_rest = False
+        """Whether a syscall that no rule names fails with ENOSYS, as if the kernel lacked it."""
+        self.lacks: dict[str, bool] = {}
+        """For each syscall that rules refuse, whether all of them do so with ENOSYS."""
         self.on_violation: OnViolation = "errno"
         self.settings: dict[str, Any] = {}
         self.mounts: dict[str, dict[str, Any]] = {}

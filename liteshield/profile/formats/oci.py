@@ -19,7 +19,7 @@ from liteshield.profile.formats.notes import Notes
 
 _Outcome = Literal["allow", "errno", "kill"]
 
-_ACTIONS: dict[str, _Outcome] = {
+ACTIONS: dict[str, _Outcome] = {
     "SCMP_ACT_ALLOW": "allow",
     "SCMP_ACT_LOG": "allow",
     "SCMP_ACT_ERRNO": "errno",
@@ -31,7 +31,7 @@ _ACTIONS: dict[str, _Outcome] = {
     "SCMP_ACT_KILL_PROCESS": "kill",
 }
 _MASKED = "SCMP_CMP_MASKED_EQ"
-_OPERATORS: dict[str, Operator] = {
+OPERATORS: dict[str, Operator] = {
     "SCMP_CMP_EQ": "eq",
     "SCMP_CMP_NE": "ne",
     "SCMP_CMP_LT": "lt",
@@ -68,6 +68,7 @@ def read_profile(profile: Fields, draft: Draft, *handled: str) -> None:
     draft.allows_the_rest = default == "allow"
     if default == "errno":
         _note_errno(profile, "defaultErrnoRet", "defaultErrno", draft, ["the default"])
+        draft.lacks_the_rest = _is_enosys(profile, "defaultErrnoRet", "defaultErrno")
     for key, origin in profile.others(*_TRANSLATED, *handled).items():
         if key in ("flags", "listenerPath", "listenerMetadata", "targetWorkload"):
             draft.notes.add("skipped", "no counterpart", origin, [key])
@@ -94,6 +95,9 @@ def read_rules(profile: Fields, draft: Draft) -> set[_Outcome]:
         outcomes.add(outcome)
         if outcome == "errno":
             _note_errno(entry, "errnoRet", "errno", draft, names)
+        if outcome != "allow":
+            is_enosys = outcome == "errno" and _is_enosys(entry, "errnoRet", "errno")
+            draft.lacks |= {name: is_enosys and draft.lacks.get(name, True) for name in names}
         for rule in rules:
             (draft.allow if outcome == "allow" else draft.block)(names, entry.origin, rule)
     return outcomes
@@ -113,12 +117,16 @@ def _one_of(node: Node, choices: Iterable[str], what: str) -> str:
 
 
 def _outcome(node: Node, draft: Draft, subjects: list[str]) -> _Outcome:
-    action = _one_of(node, _ACTIONS, "action")
+    action = _one_of(node, ACTIONS, "action")
     if action == "SCMP_ACT_LOG":
         draft.notes.add("skipped", "allowed without the logging of SCMP_ACT_LOG", node.origin, subjects)
     elif action in ("SCMP_ACT_TRACE", "SCMP_ACT_NOTIFY", "SCMP_ACT_TRAP"):
         draft.notes.add("narrower", f"refused, as nothing here handles {action}", node.origin, subjects)
-    return _ACTIONS[action]
+    return ACTIONS[action]
+
+
+def _is_enosys(fields: Fields, number: str, name: str) -> bool:
+    return fields.text(number) == str(errno.ENOSYS) or fields.text(name) == "ENOSYS"
 
 
 def _note_errno(fields: Fields, number: str, name: str, draft: Draft, subjects: list[str]) -> None:
@@ -137,11 +145,11 @@ def _rules(entry: Fields, draft: Draft, names: list[str]) -> list[Rule]:
 
 def _check(fields: Fields) -> Check:
     fields.refuse_others("index", "value", "valueTwo", "op")
-    operator = _one_of(fields.need("op"), _OPERATORS, "operator")
+    operator = _one_of(fields.need("op"), OPERATORS, "operator")
     argument, value = fields.number("index", 5), fields.number("value", ALL_BITS)
     if operator == _MASKED:
         return Check(argument, "eq", fields.number("valueTwo", ALL_BITS) & value, value)
-    return Check(argument, _OPERATORS[operator], value)
+    return Check(argument, OPERATORS[operator], value)
 
 
 def _applies(entry: Fields, outcome: _Outcome, draft: Draft, names: list[str]) -> bool:
