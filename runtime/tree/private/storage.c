@@ -81,8 +81,10 @@ static void use_spare(struct node *node, enum storage storage) {
     transaction_finish(0);
 }
 
-static void finish_with_spare(struct node *node) {
+/* The size changes with the storage, since until then an open may set it to the lower file's. */
+static void finish_with_spare(struct node *node, uint64_t size) {
     tables_lock();
+    JOURNAL_SET(node->status.size, size);
     use_spare(node, STORAGE_BLOCK);
     tables_unlock();
 }
@@ -95,7 +97,7 @@ static long move_to_block(struct node *node, uint64_t capacity) {
     if (bytes) {
         memcpy(bytes, heap_at(node->data.place), node->status.size);
     }
-    finish_with_spare(node);
+    finish_with_spare(node, node->status.size);
     return 0;
 }
 
@@ -147,8 +149,9 @@ void storage_adopt_memfd(struct node *node, struct description *memfd) {
     use_spare(node, STORAGE_MEMFD);
 }
 
-static void finish_with_memfd(struct node *node, struct description *memfd) {
+static void finish_with_memfd(struct node *node, struct description *memfd, uint64_t size) {
     tables_lock();
+    JOURNAL_SET(node->status.size, size);
     storage_adopt_memfd(node, memfd);
     tables_unlock();
 }
@@ -168,7 +171,7 @@ long storage_move_to_memfd(struct node *node, bool must) {
         result = write_all(memfd, (long)size, done);
     }
     if (result >= 0) {
-        finish_with_memfd(node, memfd);
+        finish_with_memfd(node, memfd, node->status.size);
     }
     return result < 0 ? result : 0;
 }
@@ -223,8 +226,7 @@ static long copy_to_block(struct node *node, uint64_t *size) {
         *size = (uint64_t)result;
     }
     if (result >= 0) {
-        node->status.size = *size;
-        finish_with_spare(node);
+        finish_with_spare(node, *size);
     }
     return result < 0 ? result : 0;
 }
@@ -240,8 +242,7 @@ static long copy_to_memory(struct node *node, uint64_t size) {
         node->status.blocks = lower_blocks;
         result = storage_copy_lower(node, memfd, &size);
         if (result == 0) {
-            node->status.size = size;
-            finish_with_memfd(node, memfd);
+            finish_with_memfd(node, memfd, size);
         }
     } else if (result == 0) {
         result = copy_to_block(node, &size);
@@ -336,9 +337,10 @@ static long attach_copy(struct description *description, enum storage storage) {
     return result;
 }
 
+/* A file is in a block here only if it has left the lower layer since the caller looked. */
 long storage_contents(struct description *description, struct description **contents) {
     enum storage storage = node_at(description->node)->storage;
-    if (storage != STORAGE_LOWER) {
+    if (storage == STORAGE_MEMFD || storage == STORAGE_UPPER) {
         long result = attach_copy(description, storage);
         /* A reader of the lower file stays with that if its copy has been deleted meanwhile. */
         bool has_read_lower = description->lower_contents || read_ahead_was_used(description);
