@@ -51,6 +51,7 @@ library_sources = files(
   'lib/network/relay_socket.c',
   'lib/network/resolver.c',
   'lib/network/root.c',
+  'lib/network/search_domains.c',
   'lib/network/sites/http.c',
   'lib/network/sites/site_check.c',
   'lib/network/sites/tls.c',

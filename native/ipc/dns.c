@@ -14,7 +14,7 @@ enum {
     LONGEST_NAME = 253,
     POINTER = 0xc0,
     LARGEST_REPLY = 1232, /* what servers agree fits in one packet */
-    TIME_TO_LIVE = 30,
+    LONGEST_LIFE_SECONDS = INT32_MAX,
 };
 
 struct cursor {
@@ -44,6 +44,18 @@ static uint16_t take_number(struct cursor *cursor) {
 static bool is_name_byte(uint8_t byte) {
     return (byte >= 'a' && byte <= 'z') || (byte >= 'A' && byte <= 'Z') ||
            (byte >= '0' && byte <= '9') || byte == '-' || byte == '_';
+}
+
+bool dns_is_name(const char *text) {
+    size_t label_length = 0;
+    for (const char *byte = text; *byte; byte++) {
+        bool ends_label = *byte == '.' && label_length > 0;
+        label_length = ends_label ? 0 : label_length + 1;
+        if ((!ends_label && !is_name_byte((uint8_t)*byte)) || label_length > LONGEST_LABEL) {
+            return false;
+        }
+    }
+    return label_length > 0 && strlen(text) <= LONGEST_NAME;
 }
 
 static bool take_name(struct cursor *cursor, char name[DNS_NAME_SIZE]) {
@@ -79,6 +91,7 @@ static void skip_name(struct cursor *cursor) {
 struct header {
     uint16_t flags;
     uint16_t answer_count;
+    uint16_t authority_count;
 };
 
 static bool take_question(struct cursor *cursor, struct header *header,
@@ -87,7 +100,8 @@ static bool take_question(struct cursor *cursor, struct header *header,
     header->flags = take_number(cursor);
     uint16_t question_count = take_number(cursor);
     header->answer_count = take_number(cursor);
-    take(cursor, 4);
+    header->authority_count = take_number(cursor);
+    take(cursor, 2);
     if (question_count != 1 || header->flags & FLAG_OPCODE || !take_name(cursor, question->name)) {
         return false;
     }
@@ -95,10 +109,18 @@ static bool take_question(struct cursor *cursor, struct header *header,
     return take_number(cursor) == CLASS_INTERNET;
 }
 
+/* A client gives its limit in the place of the class of an options record, which has no name. */
+static uint16_t take_reply_limit(struct cursor *cursor) {
+    bool has_options = *take(cursor, 1) == 0 && take_number(cursor) == TYPE_OPTIONS;
+    return has_options ? take_number(cursor) : 0;
+}
+
 bool dns_read_query(const uint8_t *message, size_t size, struct dns_question *question) {
     struct cursor cursor = {.next = message, .left = size};
     struct header header;
-    return take_question(&cursor, &header, question) && !(header.flags & FLAG_REPLY);
+    bool is_query = take_question(&cursor, &header, question) && !(header.flags & FLAG_REPLY);
+    question->reply_limit = take_reply_limit(&cursor);
+    return is_query;
 }
 
 static size_t address_size(uint16_t type) {
@@ -109,11 +131,16 @@ static size_t address_size(uint16_t type) {
 static void take_record(struct cursor *cursor, uint16_t wanted, struct dns_answer *answer) {
     skip_name(cursor);
     uint16_t type = take_number(cursor);
-    take(cursor, 6); /* class and time to live */
+    take(cursor, 2); /* its class */
+    uint32_t seconds = (uint32_t)take_number(cursor) << 16;
+    seconds |= take_number(cursor);
+    if (seconds < answer->seconds_to_live) {
+        answer->seconds_to_live = seconds;
+    }
     size_t size = take_number(cursor);
     const uint8_t *data = take(cursor, size);
-    if (!cursor->failed && type == wanted && size == address_size(type) &&
-        answer->count < DNS_MAX_ADDRESSES) {
+    if (!cursor->failed && type == wanted && dns_is_address_type(type) &&
+        size == address_size(type) && answer->count < DNS_MAX_ADDRESSES) {
         struct address *address = &answer->addresses[answer->count++];
         *address = address_wildcard(true);
         memcpy(address->bytes + sizeof address->bytes - size, data, size);
@@ -134,10 +161,11 @@ bool dns_read_reply(const uint8_t *message, size_t size, const struct dns_questi
     answer->status =
         status == DNS_FOUND || status == DNS_NO_SUCH_NAME ? status : DNS_SERVER_FAILURE;
     answer->count = 0;
+    answer->seconds_to_live = LONGEST_LIFE_SECONDS;
     for (unsigned i = 0; i < header.answer_count && !cursor.failed; i++) {
         take_record(&cursor, question->type, answer);
     }
-    if (header.flags & FLAG_TRUNCATED && answer->count == 0) {
+    if (header.flags & FLAG_TRUNCATED && answer->count == 0 && dns_asks_for_addresses(question)) {
         answer->status = DNS_SERVER_FAILURE; /* It does not show that the name has no address. */
     }
     return true;
@@ -188,8 +216,12 @@ size_t dns_write_reply(uint8_t *message, const struct dns_question *question,
         FLAG_REPLY | FLAG_RECURSION_DESIRED | FLAG_RECURSION_AVAILABLE | answer->status;
     uint8_t *next = put_question(message, question, flags, count, 0);
     for (size_t i = 0; i < count; i++) {
-        const size_t record[] = {
-            POINTER << 8 | HEADER_SIZE, question->type, CLASS_INTERNET, 0, TIME_TO_LIVE, size};
+        const size_t record[] = {POINTER << 8 | HEADER_SIZE,
+                                 question->type,
+                                 CLASS_INTERNET,
+                                 answer->seconds_to_live >> 16,
+                                 answer->seconds_to_live & UINT16_MAX,
+                                 size};
         for (size_t j = 0; j < sizeof record / sizeof *record; j++) {
             next = put_number(next, record[j]);
         }
@@ -197,4 +229,34 @@ size_t dns_write_reply(uint8_t *message, const struct dns_question *question,
         next += size;
     }
     return (size_t)(next - message);
+}
+
+static void skip_records(struct cursor *cursor, size_t count) {
+    for (size_t i = 0; i < count && !cursor->failed; i++) {
+        skip_name(cursor);
+        take(cursor, 8); /* its type, class and time to live */
+        take(cursor, take_number(cursor));
+    }
+}
+
+/* A name in a record can point only to an earlier one, so none points into what is cut off. */
+size_t dns_adapt_reply(uint8_t *message, size_t size, const struct dns_question *question) {
+    struct cursor cursor = {.next = message, .left = size};
+    struct header header = {0};
+    struct dns_question echoed;
+    take_question(&cursor, &header, &echoed);
+    size_t question_end = size - cursor.left;
+    skip_records(&cursor, (size_t)header.answer_count + header.authority_count);
+    size -= cursor.left;
+    bool fits = size <= DNS_MESSAGE_SIZE || size <= question->reply_limit;
+    if (cursor.failed || !fits) {
+        header = (struct header){.flags = header.flags | FLAG_TRUNCATED};
+        size = question_end;
+    }
+    const size_t numbers[] = {question->id,        header.flags,           1,
+                              header.answer_count, header.authority_count, 0};
+    for (size_t i = 0; i < sizeof numbers / sizeof *numbers; i++) {
+        message = put_number(message, numbers[i]);
+    }
+    return size;
 }

@@ -1,5 +1,7 @@
 /*
- * The little of DNS that the sandbox speaks: one question, answered with addresses or with nothing.
+ * The little of DNS that the sandbox speaks: one question, answered with addresses, with a name
+ * server's own records, or with nothing.
+ *
  * Messages come from the guest and from the network, so every read is checked against their size.
  */
 #pragma once
@@ -15,29 +17,44 @@ enum {
     DNS_MAX_ADDRESSES = 16,
     DNS_TYPE_A = 1,
     DNS_TYPE_AAAA = 28,
+    DNS_TYPE_SRV = 33,
+    DNS_TYPE_SVCB = 64,
+    DNS_TYPE_HTTPS = 65,
+    DNS_FIRST_META_TYPE = 128, /* These ask for a whole zone, or for any record. */
+    DNS_LAST_META_TYPE = 255,
 };
 
 enum dns_status {
     DNS_FOUND = 0,
     DNS_SERVER_FAILURE = 2,
     DNS_NO_SUCH_NAME = 3,
+    DNS_NOT_IMPLEMENTED = 4,
 };
 
 struct dns_question {
     uint16_t id;
     uint16_t type;
+    uint16_t reply_limit;     /* what the client says that it accepts, or 0 */
     char name[DNS_NAME_SIZE]; /* as it was spelt, without a final dot */
 };
 
 struct dns_answer {
     enum dns_status status;
+    uint32_t seconds_to_live;
     size_t count;
     struct address addresses[DNS_MAX_ADDRESSES];
 };
 
-static inline bool dns_asks_for_addresses(const struct dns_question *question) {
-    return question->type == DNS_TYPE_A || question->type == DNS_TYPE_AAAA;
+static inline bool dns_is_address_type(uint16_t type) {
+    return type == DNS_TYPE_A || type == DNS_TYPE_AAAA;
 }
+
+static inline bool dns_asks_for_addresses(const struct dns_question *question) {
+    return dns_is_address_type(question->type);
+}
+
+/* Whether the text could be the name of a question that was read. */
+bool dns_is_name(const char *text);
 
 /* False unless it is a query for one name, made of letters, digits, hyphens and underscores. */
 bool dns_read_query(const uint8_t *message, size_t size, struct dns_question *question);
@@ -51,3 +68,9 @@ bool dns_read_reply(const uint8_t *message, size_t size, const struct dns_questi
 size_t dns_write_query(uint8_t *message, const struct dns_question *question);
 size_t dns_write_reply(uint8_t *message, const struct dns_question *question,
                        const struct dns_answer *answer);
+
+/*
+ * Makes a reply that `dns_read_reply` has taken into the reply to the client's own question, which
+ * has the same name and type. The additional records are dropped. Returns the new size.
+ */
+size_t dns_adapt_reply(uint8_t *message, size_t size, const struct dns_question *question);

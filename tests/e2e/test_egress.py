@@ -102,6 +102,47 @@ def test_rules_admit_exactly_what_they_name(
     assert dict(zip(expected, output.splitlines(), strict=True)) == expected
 
 
+def test_an_allowed_name_has_its_records_of_every_type_with_their_times_to_live(
+    allowing: Callable[..., Runner], programs: Programs, sources: Path, work: Path
+) -> None:
+    expected = {
+        "db.example.org:1": r"status 0, 60 b'\xc0\x00\x02\x01'",
+        "db.example.org:15": r"status 0, 86400 b'\x00\n\x04mail\xc0\x0c'",
+        "db.example.org:16": r"status 0, 86400 b'\x05hello', 86400 b'\x05again'",
+        "_sql._tcp.db.example.org:33": r"status 0, 86400 b'\x00\x01\x00\x02\x1bY\x02db'",
+        "twin.example.org:16": "truncated",
+        "twin.example.org:16:1232": "status 0" + r", 86400 b'\xc8xxxxxxxx'" * 4,
+        "db.example.org:65": "status 0",
+        "db.example.org:252": "status 4",
+        "_sql._tcp.db.example.org:16": "status 3",
+        "_sql._tcp.example.org:33": "status 3",
+        "example.org:16": "status 3",
+    }
+    runner = allowing("db.example.org:7001", "twin.example.org:7001")
+    output = runner.run("python3", programs.copy(sources / "ask.py"), *expected).output
+    assert dict(zip(expected, output.splitlines(), strict=True)) == expected
+    assert {*(work / "questions").read_text().split()} == {
+        *("db.example.org", "_sql._tcp.db.example.org", "twin.example.org")
+    }
+
+
+def test_the_hosts_search_domains_complete_only_a_short_name_that_a_rule_spells_out(
+    allowing: Callable[..., Runner], dial: Path
+) -> None:
+    expected = {
+        "short:7001": "192.0.2.2",
+        "db.example.org:7002": "192.0.2.1",
+        "missing.example.org:7001": "unknown",
+    }
+    runner = allowing("short:7001", "db.example.org:7002", "*.example.org:7001")
+    searching = ("env", "LOCALDOMAIN=first.test second.test", "RES_OPTIONS=ndots:5")
+    for prefix in ((), searching):
+        result = runner.run(*prefix, "python3", dial, *expected)
+        output = result.output.replace("2001:db8::1", "192.0.2.1")
+        assert result.stderr == ""
+        assert dict(zip(expected, output.splitlines(), strict=True)) == expected
+
+
 @pytest.mark.always_under(*OTHER_MODES, *HOST_MODES)
 def test_a_name_that_is_not_allowed_is_never_asked_outside(
     allowing: Callable[..., Runner], dial: Path, work: Path

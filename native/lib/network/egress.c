@@ -62,6 +62,15 @@ bool egress_allows_name(const char *name) {
     return false;
 }
 
+bool egress_names_exactly(const char *name) {
+    for (size_t i = 0; i < plan->rule_count; i++) {
+        if (plan->rules[i].kind == RULE_NAME && strcasecmp(name, plan->rules[i].name) == 0) {
+            return true;
+        }
+    }
+    return false;
+}
+
 bool egress_may_resolve(const struct request_header *guest, const char *name) {
     if (egress_allows_name(name)) {
         return true;

@@ -36,5 +36,8 @@ bool egress_route(const struct request_header *guest, struct address *address,
 bool egress_allows_name(const char *name);
 bool egress_may_resolve(const struct request_header *guest, const char *name);
 
+/* Whether a rule has that very name, and not a wildcard that covers it. */
+bool egress_names_exactly(const char *name);
+
 /* Remembers that a name has resolved to an address. */
 void egress_admit(const char *name, const struct address *address);

@@ -29,12 +29,44 @@ static void read_lines(const char *path, struct host_names *names,
     }
 }
 
-static void take_server(struct host_names *names, const char *first, char **rest) {
+static void take_server(struct host_names *names, char **rest) {
     const char *text = strtok_r(NULL, blanks, rest);
     struct address address;
-    if (strcmp(first, "nameserver") == 0 && text && names->server_count < MAX_NAME_SERVERS &&
-        address_parse(text, &address)) {
+    if (text && names->server_count < MAX_NAME_SERVERS && address_parse(text, &address)) {
         names->servers[names->server_count++] = address_at_port(address, DNS_PORT);
+    }
+}
+
+/* The last such line counts. systemd-resolved writes a lone dot for none. */
+static void take_search_domains(struct host_names *names, char **rest) {
+    names->search_count = 0;
+    for (char *domain; (domain = strtok_r(NULL, blanks, rest));) {
+        char *last = domain + strlen(domain) - 1;
+        if (*last == '.') {
+            *last = '\0';
+        }
+        if (dns_is_name(domain) && names->search_count < MAX_SEARCH_DOMAINS) {
+            memcpy(names->search_domains[names->search_count++], domain, strlen(domain) + 1);
+        }
+    }
+}
+
+static void take_options(struct host_names *names, char **rest) {
+    static const char prefix[] = "ndots:";
+    for (const char *option; (option = strtok_r(NULL, blanks, rest));) {
+        if (strncmp(option, prefix, strlen(prefix)) == 0) {
+            names->dots_of_a_full_name = strtoul(option + strlen(prefix), NULL, 10);
+        }
+    }
+}
+
+static void take_setting(struct host_names *names, const char *first, char **rest) {
+    if (strcmp(first, "nameserver") == 0) {
+        take_server(names, rest);
+    } else if (strcmp(first, "search") == 0 || strcmp(first, "domain") == 0) {
+        take_search_domains(names, rest);
+    } else if (strcmp(first, "options") == 0) {
+        take_options(names, rest);
     }
 }
 
@@ -48,7 +80,8 @@ static void take_entries(struct host_names *names, const char *first, char **res
 }
 
 void host_names_read(struct host_names *names) {
-    read_lines("/etc/resolv.conf", names, take_server);
+    names->dots_of_a_full_name = 1;
+    read_lines("/etc/resolv.conf", names, take_setting);
     read_lines("/etc/hosts", names, take_entries);
     if (names->server_count == 0) {
         names->servers[names->server_count++] = address_at_port(address_loopback(true), DNS_PORT);

@@ -1,9 +1,14 @@
 /* How the host resolves names. The launcher reads it, because net has no files. */
 #pragma once
 
+#include "ipc/dns.h"
 #include "lib/plan/plan.h"
 
 #include <stddef.h>
+
+enum {
+    MAX_SEARCH_DOMAINS = 16
+};
 
 struct host_entry {
     const char *name;
@@ -13,6 +18,9 @@ struct host_entry {
 struct host_names {
     struct address servers[MAX_NAME_SERVERS]; /* from /etc/resolv.conf; there is at least one */
     size_t server_count;
+    char search_domains[MAX_SEARCH_DOMAINS][DNS_NAME_SIZE]; /* without a final dot */
+    size_t search_count;
+    size_t dots_of_a_full_name; /* its option `ndots` */
     struct host_entry *entries; /* from /etc/hosts */
     size_t entry_count;
 };

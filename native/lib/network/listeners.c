@@ -102,9 +102,11 @@ void listeners_open(struct net_setup *net) {
     }
     if (plan->container.is_set) {
         net->names.entry_count = 0; /* The host's /etc/hosts is not a container's to read. */
+        net->names.search_count = 0;
     }
     if (plan->tap.name_server_count > 0) {
         memcpy(net->names.servers, plan->tap.name_servers, sizeof plan->tap.name_servers);
         net->names.server_count = plan->tap.name_server_count;
+        net->names.search_count = 0;
     }
 }

@@ -24,6 +24,17 @@ NAMES = {
     "notexample.org": ["198.51.100.7"],
     "link.example.org": ["169.254.9.9"],
     "loop.example.org": ["127.0.0.1"],
+    "short.second.test": ["192.0.2.2"],
+    "db.example.org.first.test": ["198.51.100.7"],
+    "missing.example.org.first.test": ["198.51.100.7"],
+}
+# By name and type. The exchange's name points to the question's.
+RECORDS = {
+    ("db.example.org", 15): [b"\0\x0a\x04mail\xc0\x0c"],
+    ("db.example.org", 16): [b"\x05hello", b"\x05again"],
+    ("db.example.org", 65): [b"\0\x01\0"],
+    ("_sql._tcp.db.example.org", 33): [struct.pack("!3H", 1, 2, 7001) + b"\x02db\x07example\x03org\0"],
+    ("twin.example.org", 16): [b"\xc8" + b"x" * 200] * 4,
 }
 PORTS = (7001, 7002)
 
@@ -36,6 +47,9 @@ def answer(query: bytes) -> bytes:
     name, (kind,) = ".".join(labels).lower(), struct.unpack_from("!H", query, end + 1)
     with Path("questions").open("a") as log:
         print(name, file=log)
+    if others := RECORDS.get((name, kind)):
+        records = [b"\xc0\x0c" + struct.pack("!HHIH", kind, 1, 86400, len(data)) + data for data in others]
+        return query[:2] + struct.pack("!5H", 0x8180, 1, len(records), 0, 0) + query[12 : end + 5] + b"".join(records)
     found = [ipaddress.ip_address(text).packed for text in NAMES.get(name, [])]
     alias = b"\xc0\x0c" + struct.pack("!HHIH", 5, 1, 60, 6) + b"\x03cdn\xc0\x0c"
     records = [
@@ -76,7 +90,8 @@ def main() -> int:
     for address in ADDRESSES:
         subprocess.run(["ip", "address", "add", address, "dev", "lo", *["nodad"] * (":" in address)], check=True)
     # Nothing listens at the first server, so every lookup also fails over.
-    files = {"resolv.conf": "nameserver 192.0.2.2\nnameserver 192.0.2.1\n", "hosts": "198.51.100.7 listed.test\n"}
+    resolver = "nameserver 192.0.2.2\nnameserver 192.0.2.1\nsearch first.test second.test.\noptions rotate ndots:5\n"
+    files = {"resolv.conf": resolver, "hosts": "198.51.100.7 listed.test\n"}
     for name, text in files.items():
         Path(name).write_text(text)
         subprocess.run(["mount", "--bind", name, f"/etc/{name}"], check=True)

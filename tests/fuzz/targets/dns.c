@@ -31,6 +31,18 @@ static void check_answer(const struct dns_question *question, const struct dns_a
     }
 }
 
+static void check_adapted(const uint8_t *data, size_t size, const struct dns_question *question) {
+    struct dns_question clients = *question;
+    struct dns_answer read;
+    clients.id++;
+    uint8_t *message = memcpy(malloc(size), data, size);
+    size_t adapted = dns_adapt_reply(message, size, &clients);
+    expect(adapted <= size && (adapted <= DNS_MESSAGE_SIZE || adapted <= clients.reply_limit),
+           "a reply that is passed on fits the client's limit");
+    expect(dns_read_reply(message, adapted, &clients, &read), "and answers the client's question");
+    free(message);
+}
+
 /* The question that the message would be the reply to. */
 static bool read_echoed_question(const uint8_t *data, size_t size, struct dns_question *question) {
     if (size <= FLAGS_OFFSET) {
@@ -56,6 +68,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     } else if (dns_read_reply(data, size, &question, &answer)) {
         expect(!is_query, "no message is both a query and a reply");
         check_answer(&question, &answer);
+        check_adapted(data, size, &question);
         question.id++;
         expect(!dns_read_reply(data, size, &question, &answer), "another ID is not answered");
     }
