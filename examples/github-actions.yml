@@ -25,19 +25,18 @@ jobs:
       - name: Lint
         run: liteshield lint policies --strict --format github
 
-      # The old policies sit beside the new ones, so that sources such as ../data lead to the same places.
-      # Keep the files that they extend in policies/ too: one outside is read at its new version on both sides.
+      # With --old-root, a relative source such as ./site is the same place in both versions.
       - name: Fail a widening that has no approval
         if: ${{ !contains(github.event.pull_request.labels.*.name, 'widens-policy') }}
         run: |
-          mkdir .old-policies
-          git archive HEAD^1:policies | tar -x -C .old-policies
+          before="$RUNNER_TEMP/before"
+          git worktree add --quiet --detach "$before" HEAD^1
           status=0
           shopt -s globstar nullglob
           for new in policies/**/*.{yaml,yml,json}; do
             [[ $new == *.schema.json ]] && continue
-            old=".old-policies/${new#policies/}"
+            old="$before/$new"
             [ -f "$old" ] || old=base
-            liteshield profile diff "$old" "$new" --fail-on widen || status=1
+            liteshield profile diff "$old" "$new" --old-root "$before" --fail-on widen || status=1
           done
           exit "$status"

@@ -1,5 +1,6 @@
 """The `profile merge` and `profile diff` commands."""
 
+import os
 import sys
 from enum import StrEnum
 from typing import TYPE_CHECKING
@@ -49,13 +50,18 @@ def merge(policies: tuple[str, ...], output: str, events: tuple[str, ...]) -> No
 @click.argument("old", metavar="OLD", help="A policy file, a preset or a composition.")
 @click.argument("new", metavar="NEW", help="A policy file, a preset or a composition.")
 @click.option("--fail-on", type=EnumChoice(FailOn), help="When to exit with 1.")
+@click.option("--old-root", metavar="DIR", help="An earlier copy of the current folder, which holds OLD.")
 @format_option
-def diff(old: str, new: str, fail_on: FailOn | None, output_format: Format) -> None:
+def diff(old: str, new: str, fail_on: FailOn | None, old_root: str | None, output_format: Format) -> None:
     """Compare what two policies or compositions permit, not their text."""
-    from liteshield.errors import printable
+    from liteshield.errors import LiteShieldError, printable
+    from liteshield.policy.layer import as_copy_of_current_folder
     from liteshield.system import host_facts
+    from liteshield.system.paths import within
 
-    with host_facts.remembering_links():
+    if old_root and within(os.path.realpath(new), os.path.realpath(old_root)):
+        raise LiteShieldError(f"--old-root holds {new} too", "name a folder that holds only the old files")
+    with host_facts.remembering_links(), as_copy_of_current_folder(old_root):
         subject, changes = _compare(old, new)
     widens = any(change.effect == "widen" for _, change in changes)
     if output_format is Format.JSON:

@@ -1,9 +1,11 @@
 """One validated file or flag, before it is merged with the others."""
 
+import contextlib
 import functools
 import itertools
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextvars import ContextVar
 from dataclasses import dataclass
 
 from liteshield.errors import LiteShieldError, Origin, failing_as
@@ -11,6 +13,19 @@ from liteshield.policy.document import Node, parse_document
 from liteshield.policy.models import AnyMount, Policy, host_paths
 from liteshield.policy.validation import validate
 from liteshield.system import host_facts
+from liteshield.system.paths import within
+
+_copy: ContextVar[str | None] = ContextVar("copy", default=None)
+
+
+@contextlib.contextmanager
+def as_copy_of_current_folder(folder: str | None) -> Iterator[None]:
+    """Meanwhile, the relative sources of a file in `folder` start from the same place below the current folder."""
+    token = _copy.set(folder and host_facts.real_path(folder))
+    try:
+        yield
+    finally:
+        _copy.reset(token)
 
 
 @dataclass(frozen=True)
@@ -59,6 +74,8 @@ class Layer:
         """`source` as an absolute path. Its own links stay, because the launcher keeps those into /usr as links."""
         with failing_as("cannot find the current directory", "give an absolute source", origin):
             folder = os.sep if os.path.isabs(source) else host_facts.real_path(self.folder)
+            if (copy := _copy.get()) and not os.path.isabs(source) and within(folder, copy):
+                folder = host_facts.real_path(os.path.relpath(folder, copy))
         path = os.path.join(folder, source.lstrip(os.sep))
         # After a link, ".." leads to the parent of its target, so it cannot just cancel the name before it.
         before, parent, after = f"{path}/".rpartition("/../")
