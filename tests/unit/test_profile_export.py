@@ -79,6 +79,15 @@ def test_only_the_host_engines_chroot_is_exported(plan_of, target):
     assert exports_it('engine: host\nsyscalls: {allow: ["@default", chroot]}')
 
 
+def test_a_seccomp_profile_resource_holds_no_number_beyond_int64(plan_of, tmp_path):
+    wide = f"    - {{name: munmap, args: [{{index: 1, op: eq, value: {1 << 63}}}]}}\n"
+    text, notes = export_plan(plan_of(CONDITIONAL + wide), "spo")
+    assert "apiVersion: security-profiles-operator.x-k8s.io/v1\n" in text
+    assert max(int(word) for word in text.split() if word.isdecimal()) < 1 << 63
+    assert "none pass for: munmap" in said(notes, "narrower")
+    assert not reimport(text, tmp_path).permits("munmap", 0, 1 << 63)
+
+
 def test_probed_calls_get_enosys_unless_violations_kill(plan_of):
     failing = json.loads(export_plan(plan_of('syscalls: {allow: ["@basic"]}'), "oci").text)
     assert [rule["errnoRet"] for rule in failing["syscalls"] if "clone3" in rule["names"]] == [38]

@@ -169,6 +169,45 @@ def test_a_unit_gives_its_user(imported, settings, user, said):
     assert said in result.said("wider")
 
 
+@pytest.mark.parametrize(
+    ("name", "settings", "command", "said"),
+    [
+        (
+            "a.service",
+            "ExecStart=/bin/a $X -${X}- $$X x$X\nEnvironment=\"X=1 '2 3'\"",
+            ["1", "2 3", "-1 '2 3'-", "$X", "x$X"],
+            "",
+        ),
+        ("a.service", "ExecStart=/bin/a -f $MORE\nEnvironmentFile=-/etc/default/a", ["-f"], "does not set: MORE"),
+        ("a.service", "ExecStart=:/bin/a $X", ["$X"], ""),
+        ("a-b@c-d.service", "ExecStart=/bin/a %i %I %j %t/%p %%i", ["c-d", "c/d", "b", "/run/a-b", "%i"], ""),
+        ("a@.service", "ExecStart=/bin/a %p %i %H", ["a", "%i", "%H"], "must replace: %i, %H"),
+    ],
+)
+def test_a_unit_keeps_a_command_with_variables_and_specifiers(tmp_path, name, settings, command, said):
+    (tmp_path / name).write_text(f"[Service]\n{settings}\n")
+    result = import_profile(tmp_path / name, tmp_path)
+    assert result.plan.command == ("/bin/a", *command)
+    assert said in result.said("skipped")
+
+
+@pytest.mark.parametrize(
+    ("families", "outcome"),
+    [("AF_UNIX AF_INET", "errno"), ("~AF_UNIX", "errno"), ("AF_UNIX AF_NETLINK", "kill"), ("~AF_PACKET", "kill")],
+)
+def test_a_unit_kills_unless_a_name_lookup_would_die(imported, families, outcome):
+    result = imported(f"[Service]\nSystemCallFilter=@system-service\nRestrictAddressFamilies={families}\n")
+    assert result.plan.on_violation == outcome
+    assert ("getaddrinfo" in result.said("wider")) == (outcome == "errno")
+
+
+def test_an_empty_syscall_name_is_skipped(imported):
+    rules = {"names": ["", "dup"], "action": "SCMP_ACT_ALLOW"}, {"name": "", "action": "SCMP_ACT_ALLOW"}
+    result = imported(seccomp("ERRNO", *rules))
+    assert result.permits("dup")
+    assert "an empty syscall name" in result.said("skipped")
+
+
 def test_a_unit_gives_its_syscalls_and_the_conditions_that_it_implies(sample):
     result = sample("notes.service")
     assert [result.permits(name) for name in ("read", "fchmod", "chmod", "setpriority")] == [True, True, False, False]

@@ -49,6 +49,9 @@ class Draft:
     def known(self, names: Iterable[str], origin: Origin) -> list[str]:
         listed = list(names)
         for name in listed:
+            if not name:
+                self.notes.add("skipped", "an empty syscall name", origin)
+                continue
             # Another architecture's call is harmless to skip. A mistyped one may have been meant to block something.
             if not re.fullmatch(r"[a-z_][a-z0-9_]*", name):
                 hint = suggestion(name, catalogue().syscalls) or "use lower-case letters, digits and underscores"

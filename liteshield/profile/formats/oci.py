@@ -8,10 +8,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal
 
 from liteshield.compiler.plan import Decision, Plan
+from liteshield.compiler.widths import narrowed
 from liteshield.errors import LiteShieldError, quoted
 from liteshield.policy.catalogue import ALL_BITS
 from liteshield.policy.document import Node
-from liteshield.policy.models import Operator
+from liteshield.policy.models import ArgumentCheck, Operator
 from liteshield.profile.formats.checks import Check, Rule, TooManyRulesError, seccomp_rules
 from liteshield.profile.formats.documents import Fields, choose, read_documents, text_of
 from liteshield.profile.formats.draft import Draft
@@ -104,7 +105,7 @@ def read_rules(profile: Fields, draft: Draft) -> set[_Outcome]:
 
 
 def _names(entry: Fields) -> list[str]:
-    if entry.text("name"):
+    if entry.text("name") or (entry.get("name") and not entry.get("names")):
         return [entry.text("name"), *entry.texts("names")]
     entry.need("names")
     return entry.texts("names")
@@ -185,15 +186,20 @@ def write(plan: Plan, notes: Notes) -> str:
     return json.dumps(profile_of(plan, notes), indent=2) + "\n"
 
 
-def profile_of(plan: Plan, notes: Notes, guarded: Mapping[str, Sequence[Rule]] | None = None) -> dict[str, Any]:
-    """`guarded` has the only arguments that some calls may take, for a container that a listener serves."""
+def profile_of(
+    plan: Plan, notes: Notes, guarded: Mapping[str, Sequence[Rule]] | None = None, largest: int = ALL_BITS
+) -> dict[str, Any]:
+    """`guarded` has the only arguments that some calls may take, for a container that a listener serves.
+
+    `largest` is the largest number that the format holds.
+    """
     lacking = "mounts" if guarded else "mounts and network"
     notes.add("wider", f"a seccomp profile holds syscalls only; give the container its {lacking}")
     for limit in plan.limits:
         notes.add("wider", "a seccomp profile holds no limits", limit.origin, [limit.name])
     for secret in plan.secrets:
         notes.add("narrower", "a seccomp profile holds no secrets", secret.origin, [secret.name])
-    rules = {decision.syscall.name: _exported_rules(decision, notes, guarded or {}) for decision in plan.decisions}
+    rules = {each.syscall.name: _exported_rules(each, notes, guarded or {}, largest) for each in plan.decisions}
     if () not in rules["execve"]:
         notes.add("wider", "execve is allowed, because the runtime starts the command under the filter")
         rules["execve"] = [()]
@@ -218,16 +224,41 @@ def stated_rules(decision: Decision, effect: Literal["allow", "block"]) -> list[
     return [tuple(Check(c.index, c.op, c.value, c.mask) for c in entry.args) for entry in entries]
 
 
-def _exported_rules(decision: Decision, notes: Notes, guarded: Mapping[str, Sequence[Rule]]) -> list[Rule]:
+def _exported_rules(
+    decision: Decision, notes: Notes, guarded: Mapping[str, Sequence[Rule]], largest: int
+) -> list[Rule]:
     if decision.refusal:
         return []
-    pairs = itertools.product(stated_rules(decision, "allow") or [()], guarded.get(decision.syscall.name, [()]))
+    name = decision.syscall.name
+    pairs = itertools.product(stated_rules(decision, "allow") or [()], guarded.get(name, [()]))
+    allowed, blocked = [(*stated, *guard) for stated, guard in pairs], stated_rules(decision, "block")
     try:
-        return seccomp_rules([(*stated, *guard) for stated, guard in pairs], stated_rules(decision, "block"))
+        rules = seccomp_rules(allowed, blocked)
+        if not all(_fits(rule, largest) for rule in rules):
+            rules = seccomp_rules(_as_linux_reads(name, allowed), _as_linux_reads(name, blocked))
     except TooManyRulesError:
-        origin = decision.conditions[0].origin
-        notes.add("narrower", "refused, as the conditions need too many rules", origin, [decision.syscall.name])
+        notes.add("narrower", "refused, as the conditions need too many rules", decision.conditions[0].origin, [name])
         return []
+    fitting = [rule for rule in rules if _fits(rule, largest)]
+    if fitting != rules:
+        message = f"rules with a value or a mask above {largest:#x} are left out, so fewer arguments or none pass for"
+        notes.add("narrower", message, decision.conditions[0].origin, [name])
+    return fitting
+
+
+def _fits(rule: Rule, largest: int) -> bool:
+    return all(check.value <= largest and (check.mask <= largest or check.mask == ALL_BITS) for check in rule)
+
+
+def _as_linux_reads(call: str, rules: Iterable[Rule]) -> list[Rule]:
+    """Without the upper half of an `int`, which the engines ignore too."""
+
+    def narrow(check: Check) -> Check:
+        stated = ArgumentCheck.model_construct(index=check.argument, op=check.op, value=check.value, mask=check.mask)
+        read = narrowed(call, stated)
+        return check._replace(value=read.value, mask=read.mask)
+
+    return [tuple(map(narrow, rule)) for rule in rules]
 
 
 def _comparison(check: Check) -> dict[str, Any]:

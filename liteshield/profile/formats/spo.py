@@ -13,7 +13,8 @@ from liteshield.profile.formats.draft import Draft
 from liteshield.profile.formats.notes import Notes
 
 _KIND = "SeccompProfile"
-_API_VERSION = "security-profiles-operator.x-k8s.io/v1beta1"
+_API_VERSION = "security-profiles-operator.x-k8s.io/v1"
+_MAX_INT64 = (1 << 63) - 1
 _NAME_MAX = 63
 
 
@@ -54,5 +55,5 @@ def write(plan: Plan, notes: Notes) -> str:
     yaml = YAML(pure=True)
     # Kubernetes reads YAML 1.1, in which a bare name such as "no" is not text.
     yaml.version = (1, 1)
-    yaml.dump(resource | {"spec": oci.profile_of(plan, notes)}, stream := io.StringIO())
+    yaml.dump(resource | {"spec": oci.profile_of(plan, notes, largest=_MAX_INT64)}, stream := io.StringIO())
     return stream.getvalue().removeprefix("%YAML 1.1\n")

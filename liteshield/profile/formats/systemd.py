@@ -7,8 +7,15 @@ import re
 from liteshield.errors import LiteShieldError
 from liteshield.profile.formats.documents import choose
 from liteshield.profile.formats.draft import Draft
+from liteshield.profile.formats.systemd_expansion import (
+    SYSTEM_FOLDERS,
+    name_specifiers,
+    unknown_specifiers,
+    with_specifiers,
+    with_variables,
+)
 from liteshield.profile.formats.systemd_paths import read_paths
-from liteshield.profile.formats.systemd_syntax import Service, literal, read_settings
+from liteshield.profile.formats.systemd_syntax import Service, Setting, has_placeholder, literal, read_settings
 from liteshield.profile.formats.systemd_syscalls import read_syscalls
 
 # Every sandbox has these restrictions.
@@ -36,15 +43,17 @@ def read(text: str, draft: Draft, wanted: str | None) -> None:
     for setting in settings:
         if setting.section != "Service":
             draft.notes.add("skipped", "sections that confine nothing", setting.origin, [f"[{setting.section}]"])
-    service = Service([setting for setting in settings if setting.section == "Service"])
+    service = Service(
+        [each for each in settings if each.section == "Service"], name_specifiers(draft.origin.file, text)
+    )
     if not service.remaining:
         raise LiteShieldError("the unit has no [Service] settings", "give a .service file", draft.origin)
     draft.notes.add("narrower", "of the host's files, only base's and those that the unit names exist", draft.origin)
     if os.path.isdir(f"{draft.origin.file}.d"):
         draft.notes.add("wider", "its drop-ins are not read; import the output of `systemctl cat`", draft.origin)
+    _read_environment(service, draft)
     _read_command(service, draft)
     _read_user(service, draft)
-    _read_environment(service, draft)
     read_syscalls(service, draft)
     read_paths(service, draft)
     _read_network(service, draft)
@@ -61,7 +70,7 @@ def read(text: str, draft: Draft, wanted: str | None) -> None:
 
 def _read_command(service: Service, draft: Draft) -> None:
     for setting in service.take("WorkingDirectory")[-1:]:
-        if (folder := literal(setting.value.removeprefix("-"))) is None:
+        if (folder := literal(setting.value.removeprefix("-"), SYSTEM_FOLDERS | service.specifiers)) is None:
             draft.notes.add("skipped", "WorkingDirectory= is filled in later; set `workdir`", setting.origin)
         elif draft.accepts({"workdir": folder}, setting.origin, "skipped"):
             draft.settings["workdir"] = folder
@@ -69,19 +78,36 @@ def _read_command(service: Service, draft: Draft) -> None:
     for setting in settings[1:]:
         draft.notes.add("skipped", "a policy has one command, so only the first ExecStart= is kept", setting.origin)
     for setting in settings[:1]:
-        first, *arguments = setting.words()
-        # A leading @ is a prefix, unless it opens a placeholder.
-        program = first if literal(first) is None else first.lstrip("@-:+!|")
-        prefixes = first.removesuffix(program)
-        words = [literal(word) for word in (program, *arguments["@" in prefixes :])]
-        expands = ":" not in prefixes
-        is_list = ";" in setting.value.split() and ";" in words
-        if None in words or is_list or (expands and re.search(r"\$[{\w]", setting.value.replace("$$", ""))):
-            draft.notes.add("skipped", "ExecStart= is filled in later, or is a list; set `command`", setting.origin)
-            continue
-        command = [word.replace("$$", "$") if expands else word for word in words if word is not None]
-        if draft.accepts({"command": command}, setting.origin, "skipped"):
+        if (command := _command(setting, service, draft)) is None:
+            draft.notes.add(
+                "skipped", "ExecStart= is filled in by a build, or is a list; set `command`", setting.origin
+            )
+        elif draft.accepts({"command": command}, setting.origin, "skipped"):
             draft.settings["command"] = command
+
+
+def _command(setting: Setting, service: Service, draft: Draft) -> list[str] | None:
+    first, *arguments = setting.words()
+    # A leading @ is a prefix, unless it opens a placeholder.
+    program = first if has_placeholder(first) else first.lstrip("@-:+!|")
+    prefixes = first.removesuffix(program)
+    words = [program, *arguments["@" in prefixes :]]
+    if any(map(has_placeholder, words)) or (";" in setting.value.split() and ";" in words):
+        return None
+    known = SYSTEM_FOLDERS | service.specifiers
+    if unknown := [each for word in words for each in unknown_specifiers(word, known)]:
+        draft.notes.add("skipped", "`command` keeps specifiers that you must replace", setting.origin, unknown)
+    words = [with_specifiers(word, known) for word in words]
+    if ":" in prefixes:
+        return words
+    unset: list[str] = []
+    command = list(with_variables(words, draft.settings.get("environment", {}), unset))
+    if unset:
+        message = "`command` has nothing in place of variables that Environment= does not set"
+        draft.notes.add("skipped", message, setting.origin, unset)
+    if "EnvironmentFile" in service.remaining and command != words:
+        draft.notes.add("skipped", "EnvironmentFile= is not read, and may change `command`", setting.origin)
+    return command
 
 
 def _read_user(service: Service, draft: Draft) -> None:
@@ -89,7 +115,7 @@ def _read_user(service: Service, draft: Draft) -> None:
     if "User" not in service.remaining or any(each.enabled for each in service.remaining.get("DynamicUser", [])[-1:]):
         return
     for setting in service.take("User")[-1:]:
-        if (user := literal(setting.value)) is None:
+        if (user := literal(setting.value, service.specifiers)) is None:
             draft.notes.add("wider", "User= is filled in later; set `user`, and use --host-user", setting.origin)
             return
         for group in service.take("Group")[-1:]:
@@ -108,7 +134,7 @@ def _read_user(service: Service, draft: Draft) -> None:
 def _read_environment(service: Service, draft: Draft) -> None:
     for setting in service.take("Environment"):
         for word in setting.words():
-            name, equals, value = (literal(word) or "").partition("=")
+            name, equals, value = (literal(word, SYSTEM_FOLDERS | service.specifiers) or "").partition("=")
             if not equals:
                 message = "variables that are filled in later, or have no value"
                 draft.notes.add("skipped", message, setting.origin, [word.partition("=")[0]])

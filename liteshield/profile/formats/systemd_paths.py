@@ -66,7 +66,7 @@ def read_paths(service: Service, draft: Draft) -> None:
 def _paths(service: Service, key: str, draft: Draft, unknown: Effect) -> Iterator[_Path]:
     for setting in service.take(key):
         for word in setting.words():
-            if (path := literal(word)) is None:
+            if (path := literal(word, service.specifiers)) is None:
                 draft.notes.add(unknown, f"{key}= has values that are filled in later", setting.origin, [word])
             else:
                 yield _Path(path.removeprefix("-").removeprefix("+").split(":"), path.startswith("-"), setting.origin)

@@ -1,17 +1,17 @@
 """The syntax of unit files: sections, continued lines, and words with quotes and escapes."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from liteshield.errors import LiteShieldError, Origin, quoted
+from liteshield.profile.formats.systemd_expansion import unknown_specifiers, with_specifiers
 
 _FALSE = ("0", "no", "n", "false", "f", "off", "")
 _WORD = re.compile(r"""\s*((?:[^\s"'\\]|\\.|"(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+')++)""")
 _PIECE = re.compile(r"""\\x[0-9a-fA-F]{2}|\\[0-3][0-7]{2}|\\u[0-9a-fA-F]{4}|\\U[0-9a-fA-F]{8}|\\.|.""")
 _ESCAPES = dict(zip("abfnrstv", "\a\b\f\n\r \t\v", strict=True))
-# A specifier, or what a build system has yet to fill in.
-_UNEXPANDED = re.compile(r"%[^%]|@[A-Za-z_]\w*@")
+_PLACEHOLDER = re.compile(r"@[A-Za-z_]\w*@")
 
 
 class Setting(NamedTuple):
@@ -55,9 +55,14 @@ def _unescaped(piece: str) -> bytes:
     return bytes([int(piece[2:], 16) if piece[1] == "x" else int(piece[1:], 8)])
 
 
-def literal(word: str) -> str | None:
+def has_placeholder(word: str) -> bool:
+    """Whether a build system has yet to fill something in."""
+    return _PLACEHOLDER.search(word) is not None
+
+
+def literal(word: str, specifiers: Mapping[str, str]) -> str | None:
     """What `word` stands for, or `None` if only systemd or a build could tell."""
-    return None if _UNEXPANDED.search(word.replace("%%", "")) else word.replace("%%", "%")
+    return None if has_placeholder(word) or unknown_specifiers(word, specifiers) else with_specifiers(word, specifiers)
 
 
 def read_settings(text: str, file: Origin) -> Iterator[Setting]:
@@ -93,7 +98,9 @@ def _lines(text: str, file: Origin) -> Iterator[tuple[str, Origin]]:
 class Service:
     """The settings of [Service]. Those that nobody takes are left in `remaining`."""
 
-    def __init__(self, settings: list[Setting]) -> None:
+    def __init__(self, settings: list[Setting], specifiers: dict[str, str]) -> None:
+        self.specifiers = specifiers
+        """Those that the unit's name gives."""
         self.remaining: dict[str, list[Setting]] = {}
         for setting in settings:
             self.remaining.setdefault(setting.key, []).append(setting)

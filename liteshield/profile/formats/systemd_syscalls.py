@@ -2,7 +2,9 @@
 
 import mmap
 import os
+import socket
 import stat
+from typing import NamedTuple
 
 from liteshield.errors import LiteShieldError, Origin, quoted
 from liteshield.profile.formats.checks import INT_BITS, Check, Rule, none_of
@@ -14,6 +16,12 @@ from liteshield.profile.formats.systemd_syntax import Service
 _SHM_EXEC = 0o100000
 _MODE_ARGUMENTS = {"chmod": 1, "fchmod": 1, "fchmodat": 2, "fchmodat2": 2, "mkdir": 1, "mkdirat": 2, "creat": 1}
 _MODE_ARGUMENTS |= {"mknod": 1, "mknodat": 2}
+
+
+class _Families(NamedTuple):
+    origin: Origin
+    stop_lookups: bool
+    """glibc's getaddrinfo tries a netlink and a Unix socket, and does without them. That must fail, and not kill."""
 
 
 def _has(argument: int, bits: int) -> Check:
@@ -45,8 +53,10 @@ _IMPLIED: dict[str, list[tuple[str, Rule]]] = {
 
 
 def read_syscalls(service: Service, draft: Draft) -> None:
-    _read_filter(service, draft)
-    _read_families(service, draft)
+    families = _read_families(service, draft)
+    _read_filter(service, draft, must_not_kill=bool(families and families.stop_lookups))
+    if families:
+        _note_killing("RestrictAddressFamilies", families.origin, draft)
     for key, rules in _IMPLIED.items():
         if setting := service.take_enabled(key):
             for name, rule in rules:
@@ -59,13 +69,17 @@ def _note_killing(subject: str, origin: Origin, draft: Draft) -> None:
         draft.notes.add("narrower", "every refusal kills, also where systemd returns an error", origin, [subject])
 
 
-def _read_filter(service: Service, draft: Draft) -> None:
+def _read_filter(service: Service, draft: Draft, must_not_kill: bool) -> None:
     """The first line makes it an allow list or a deny list. Later lines of the other kind take entries off it."""
     settings, error = service.take("SystemCallFilter"), service.take("SystemCallErrorNumber")
     draft.allows_the_rest = not settings or settings[0].value.startswith("~")
     if not settings:
         return
     draft.on_violation = "errno" if error and error[-1].value != "kill" else "kill"
+    if must_not_kill and draft.on_violation == "kill":
+        draft.on_violation = "errno"
+        message = "refusals give an error where systemd kills, or RestrictAddressFamilies= would kill in getaddrinfo"
+        draft.notes.add("wider", message, settings[0].origin)
     if error and error[-1].value not in ("kill", "EPERM"):
         draft.notes.add("skipped", f"refusals give EPERM or ENOSYS, not {error[-1].value}", error[-1].origin)
     listed = {} if draft.allows_the_rest else dict.fromkeys(expand("@default") or (), settings[0].origin)
@@ -88,10 +102,10 @@ def _read_filter(service: Service, draft: Draft) -> None:
         (draft.block if draft.allows_the_rest else draft.allow)([name], origin)
 
 
-def _read_families(service: Service, draft: Draft) -> None:
+def _read_families(service: Service, draft: Draft) -> _Families | None:
     settings = service.take("RestrictAddressFamilies")
     if not settings:
-        return
+        return None
     is_deny_list = settings[0].value.startswith("~")
     listed: set[int] = set()
     for setting in settings:
@@ -106,4 +120,5 @@ def _read_families(service: Service, draft: Draft) -> None:
     rules = [(Check(0, "eq", family, INT_BITS),) for family in sorted(listed)] if is_deny_list else none_of(0, listed)
     for rule in rules:
         draft.block(["socket"], settings[0].origin, rule)
-    _note_killing("RestrictAddressFamilies", settings[0].origin, draft)
+    stop_lookups = any((family in listed) == is_deny_list for family in (socket.AF_NETLINK, socket.AF_UNIX))
+    return _Families(settings[0].origin, stop_lookups)
