@@ -207,6 +207,9 @@ records:
     about: >-
       The text is a name or `UID[:GID]`. First comes `user`, empty for the caller, and then each of `users`.
       There is none if the policy has neither.
+  user_groups:
+    fields: {user_groups: groups}
+    about: The supplementary groups that an image gives `user`. The first 63 count, and none in the host engine.
   mount:
     fields: {type: mount_type, path: path, data: bytes, flags: mount_flags, size: amount, origin: text}
     struct: plan_mount

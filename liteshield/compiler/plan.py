@@ -280,6 +280,8 @@ class Plan:
     host_user: HostUser | None = None
     user: tuple[str, Origin | None] | None = None
     """Who the workload sees itself as, if not the caller. Names are looked up at launch."""
+    user_groups: tuple[int, ...] = ()
+    """The supplementary groups that an image gives `user`."""
     users: tuple[tuple[str, Origin], ...] = ()
     peer_socket: PeerSocket | None = None
     tap: Tap | None = None

@@ -59,6 +59,8 @@ def _workload(plan: Plan) -> Iterator[Record]:
     if plan.user or plan.users:
         for user, origin in (plan.user or ("", None), *plan.users):
             yield record("user", text=user, origin=origin or "the default")
+    if plan.user_groups:
+        yield record("user_groups", user_groups=struct.pack(f"<{len(plan.user_groups)}I", *plan.user_groups))
 
 
 def _files(plan: Plan) -> Iterator[Record]:

@@ -18,22 +18,28 @@ class Account(NamedTuple):
     home: str
 
 
+class Group(NamedTuple):
+    name: str
+    gid: int
+    members: list[str]
+
+
 class Accounts(NamedTuple):
     """Both are in their file's order."""
 
     users: list[Account]
-    groups: list[tuple[str, int]]
+    groups: list[Group]
 
 
 def read_accounts(root: int) -> Accounts:
     users, groups = read_confined("liteshield-img", "reading an image's users", root, lambda: _parse(root))
     return Accounts(
         [Account(str(name), int(uid), int(gid), str(home)) for name, uid, gid, home in users],
-        [(str(name), int(gid)) for name, gid in groups],
+        [Group(str(name), int(gid), str(members).split(",")) for name, gid, members in groups],
     )
 
 
 def _parse(root: int) -> object:
     passwd, group = (read_in_root(root, path, _MOST_BYTES) for path in ("/etc/passwd", "/etc/group"))
     users = re.findall(rf"(?m)^([^:\n]+):[^:\n]*:({ID}):({ID}):[^:\n]*:([^:\n]*)", passwd)
-    return users, re.findall(rf"(?m)^([^:\n]+):[^:\n]*:({ID})(?::|$)", group)
+    return users, re.findall(rf"(?m)^([^:\n]+):[^:\n]*:({ID})(?::([^:\n]*)|$)", group)

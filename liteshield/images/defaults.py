@@ -13,6 +13,7 @@ from liteshield.policy.command import program_of
 from liteshield.system.paths import normal
 
 _PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+_MAX_GROUPS = 64
 _MAX_ID = (1 << 32) - 2
 
 
@@ -20,7 +21,8 @@ class _Lookup:
     def __init__(self, tree: int) -> None:
         users, groups = read_accounts(tree)
         self._users = [*users, Account("root", 0, 0, "/")]
-        self._groups = {"root": 0} | dict(reversed(groups))
+        self._groups = {"root": 0} | {group.name: group.gid for group in reversed(groups)}
+        self._listed_groups = groups
 
     def find(self, text: str, stated_by: str) -> Account:
         """`text` is USER or USER:GROUP, each a name or a number. A number need not be listed."""
@@ -39,6 +41,14 @@ class _Lookup:
         if max(account.uid, account.gid) > _MAX_ID:
             raise ImageError(f"the IDs of {quoted(text)} are too large ({stated_by})", "set `user` to UID:GID")
         return account
+
+    def further_groups(self, account: Account) -> tuple[int, ...]:
+        listed = (group.gid for group in self._listed_groups if account.name and account.name in group.members)
+        gids = tuple(gid for gid in dict.fromkeys(listed) if gid != account.gid)
+        if len(gids) >= _MAX_GROUPS or max(gids, default=0) > _MAX_ID:
+            message = f"{quoted(account.name)} is in over {_MAX_GROUPS} groups, or in one whose ID is too large"
+            raise ImageError(message, "set `user` to UID:GID")
+        return gids
 
 
 def with_defaults(plan: Plan, settings: Settings, tree: int, origin: Origin) -> Plan:
@@ -67,5 +77,7 @@ def with_defaults(plan: Plan, settings: Settings, tree: int, origin: Origin) -> 
         environment=tuple(sorted(environment.items())),
         workdir=workdir if plan.leaves_workdir else plan.workdir,
         user=(f"{account.uid}:{account.gid}", user_origin or origin),
+        # The image specification gives a user that is stated with a group no other.
+        user_groups=() if user.partition(":")[2] else accounts.further_groups(account),
         users=tuple((f"{each.uid}:{each.gid}", where) for each, where in further),
     )

@@ -27,6 +27,7 @@ _Item = TypeVar("_Item")
 class _Platform(BaseModel):
     os: str = "linux"
     architecture: str = "amd64"
+    variant: str | None = None
 
     def __str__(self) -> str:
         return f"{self.os or 'linux'}/{self.architecture or 'amd64'}"
@@ -38,6 +39,11 @@ class _Descriptor(BaseModel):
     media_type: str = Field("", alias="mediaType")
     platform: _Platform | None = None
     annotations: dict[str, str] | None = None
+
+    @property
+    def level(self) -> str:
+        """Of x86-64: "v1" runs on every processor, and "v2" to "v4" on ever fewer."""
+        return (self.platform and self.platform.variant) or "v1"
 
     @property
     def blob(self) -> "Blob":
@@ -193,7 +199,10 @@ def _for_this_platform(entries: list[_Descriptor]) -> list[_Descriptor]:
         raise ImageError("it holds no image")
     if not fitting:
         raise _foreign(", ".join(sorted({str(entry.platform) for entry in entries})))
-    return fitting
+    # The lowest variant of each image, so that a bundle does not depend on the processor that compiled it.
+    fitting.sort(key=lambda entry: entry.level)
+    lowest = {tuple(_names(entry)): entry.level for entry in reversed(fitting)}
+    return [entry for entry in fitting if entry.level == lowest[tuple(_names(entry))]]
 
 
 def _foreign(platforms: str) -> ImageError:

@@ -122,6 +122,8 @@ class _Tree:
     def __init__(self, root: int, is_private: bool) -> None:
         self._root, self._is_private = root, is_private
         self._folder_times: dict[_Path, float] = {}
+        self._devices: set[_Path] = set()
+        """They are left out, and so are hard links to them."""
         self._own: set[_Path] = set()
         """What the current layer has made, and the folders above that. Its whiteouts are for earlier layers only."""
 
@@ -208,6 +210,8 @@ class _Tree:
             with folders.closing(os.open(name, os.O_RDWR | os.O_NOFOLLOW, dir_fd=folder)) as fifo:
                 os.fchmod(fifo, self._mode(entry, stat.S_IRUSR, 0o777))
                 os.utime(fifo, (time, time))
+        elif entry.ischr() or entry.isblk():
+            self._devices.add(path)
         elif entry.isreg():
             with open(os.open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=folder), "wb") as file:
                 shutil.copyfileobj(cast(IO[bytes], archive.extractfile(entry)), file)
@@ -221,7 +225,10 @@ class _Tree:
         with folders.closing(origin):
             if (*real, name) != path:
                 folders.remove(folder, path[-1])
-                os.link(name, path[-1], src_dir_fd=origin, dst_dir_fd=folder, follow_symlinks=False)
+                if (*real, name) in self._devices and not folders.look(origin, name):
+                    self._devices.add(path)
+                else:
+                    os.link(name, path[-1], src_dir_fd=origin, dst_dir_fd=folder, follow_symlinks=False)
 
     def _make_folder(self, folder: int, name: str) -> None:
         os.mkdir(name, 0o700, dir_fd=folder)

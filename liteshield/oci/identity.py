@@ -73,7 +73,7 @@ class ImageUsers(NamedTuple):
 def read_users(root: str) -> ImageUsers:
     with folders.opened(root) as tree:
         users, groups = read_accounts(tree)
-    uids, gids = _last_distinct(user.uid for user in users), _last_distinct(gid for _, gid in groups)
+    uids, gids = _last_distinct(user.uid for user in users), _last_distinct(group.gid for group in groups)
     pairs = tuple(f"{uid}:{gid}" for uid, gid in itertools.zip_longest(uids, gids, fillvalue=0))
     return ImageUsers(pairs, {user.uid: user.home for user in reversed(users) if user.home})
 

@@ -73,6 +73,9 @@ static void describe_identity(struct boot *boot) {
         boot->gid = plan->identities.list[0].gid;
         boot->groups[0] = boot->gid;
         boot->group_count = 1;
+        for (size_t i = 0; i < plan->user_group_count && boot->group_count < MAX_GROUPS; i++) {
+            boot->groups[boot->group_count++] = plan->user_groups[i];
+        }
     }
 }
 

@@ -34,6 +34,26 @@ def test_an_image_runs_with_its_own_defaults_and_is_unpacked_once(cli: Runner, w
     assert (second.output, second.stderr) == (GREETING, "")
 
 
+@pytest.mark.parametrize(("user", "groups"), [("app", "6 50"), ("5", "6 50"), ("app:apps", "6")])
+def test_the_user_has_the_groups_that_list_it(cli: Runner, work: Path, user: str, groups: str) -> None:
+    files = images.layer(
+        Entry("etc/passwd", data="app:x:5:6::/:/bin/sh\n"),
+        Entry("etc/group", data="apps:x:6:app\nstaff:x:50:other,app\nadm:x:4:apple\n"),
+    )
+    source = images.write_layout(work / "image", files, config={"User": user})
+    name = policy(work, source, {"path": "/busybox", "type": "host", "source": "/bin/busybox"})
+    assert cli.run("run", "-p", name, "--", "/busybox", "id", "-G").output == f"{groups}\n"
+
+
+@as_both_users
+def test_a_hard_link_to_a_fifo_is_the_same_fifo(cli: Runner, work: Path) -> None:
+    files = images.layer(Entry("pipe", tarfile.FIFOTYPE), Entry("run/same", tarfile.LNKTYPE, "pipe"))
+    source = images.write_layout(work / "image", files)
+    name = policy(work, source, {"path": "/busybox", "type": "host", "source": "/bin/busybox"})
+    script = "exec 3<>/pipe; echo through >/run/same; read word <&3; echo $word"
+    assert cli.run("run", "-p", name, "--", "/busybox", "sh", "-c", script).output == "through\n"
+
+
 def test_the_policy_overrules_the_image_and_users_are_the_images(cli: Runner, work: Path, layout: Path) -> None:
     name = policy(work, layout, user="daemon", workdir="/", environment={"GREETING": "hi"})
     script = (

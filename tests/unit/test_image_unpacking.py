@@ -56,7 +56,9 @@ def test_links_lead_where_they_would_inside_and_no_device_is_made(tmp_path: Path
         Entry("/lib/tool", data="x", mode=0o6755),
         Entry("./twin", LNKTYPE, "lib/tool"),
         Entry("null", CHRTYPE),
+        Entry("same-null", LNKTYPE, "null"),
         Entry("pipe", FIFOTYPE, mode=0o640),
+        Entry("usr/same-pipe", LNKTYPE, "pipe"),
     )
     assert snapshot(unpacked(plan_of(write_layout(tmp_path / "image", layer(*entries))))) == {
         "usr": ("drwxr-xr-x", None),
@@ -65,6 +67,7 @@ def test_links_lead_where_they_would_inside_and_no_device_is_made(tmp_path: Path
         "twin": ("-rwxr-xr-x", b"x"),
         "lib": ("lrwxrwxrwx", "/../usr/lib"),
         "pipe": ("prw-r-----", None),
+        "usr/same-pipe": ("prw-r-----", None),
     }
 
 
@@ -153,6 +156,18 @@ def test_an_image_cannot_claim_the_cache_entry_of_another(tmp_path: Path) -> Non
     with pytest.raises(LiteShieldError, match=r"the content of .* does not match its digest"):
         files_of(write_layout(tmp_path / "liar", layer(Entry("evil")), rootfs=claimed))
     assert files_of(write_layout(tmp_path / "image", layer(Entry("honest")))) == ["honest"]
+
+
+@pytest.mark.parametrize("is_nested", [False, True])
+@pytest.mark.parametrize(("variants", "chosen"), [(["v3", "", "v2"], ""), (["v3", "v1"], "v1"), (["v4", "v2"], "v2")])
+def test_the_lowest_variant_is_chosen(tmp_path: Path, variants: list[str], chosen: str, is_nested: bool) -> None:
+    layout = tmp_path / "image"
+    manifests = [
+        add_image(layout, [layer(Entry(f"for-{each}"))]) | {"platform": {"architecture": "amd64", "variant": each}}
+        for each in variants
+    ]
+    write_index(layout, *([add_blob(layout, "index.v1+json", {"manifests": manifests})] if is_nested else manifests))
+    assert files_of(layout) == [f"for-{chosen}"]
 
 
 def test_tags_and_platforms_choose_the_image(tmp_path: Path) -> None:
