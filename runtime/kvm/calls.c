@@ -56,6 +56,10 @@ static long forward(const struct guest_call *call, const uint8_t kinds[6]) {
 
 static long serve_futex(const struct guest_call *call) {
     uint32_t command = (uint32_t)call->arguments[1] & (uint32_t)FUTEX_CMD_MASK;
+    /* A private wake never touches its word, so the kernel would accept guest_pointer's. */
+    if (command == FUTEX_WAKE && (int64_t)call->arguments[0] < 0) {
+        return call->arguments[0] % sizeof(uint32_t) ? -EINVAL : -EFAULT;
+    }
     bool has_count =
         command == FUTEX_REQUEUE || command == FUTEX_CMP_REQUEUE || command == FUTEX_WAKE_OP;
     return forward(
