@@ -19,6 +19,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/inotify.h>
+#include <sys/param.h>
 #include <sys/syscall.h>
 #include <sys/xattr.h>
 #include <unistd.h>
@@ -253,10 +254,11 @@ static long read_records(const struct handle *handle, bool seeks, int64_t positi
 }
 
 static int host_list(struct handle *handle, int64_t position, struct listing *listing) {
-    _Alignas(8) char records[REQUEST_BUFFER_SIZE];
+    /* As large as the C library's. Stack probes touch all of it, in each thread that lists. */
+    _Alignas(8) char records[32 * 1024];
     while (listing->used == 0) {
         long size = read_records(handle, position != handle->list_position, position,
-                                 (struct span){records, listing->capacity});
+                                 (struct span){records, MIN(listing->capacity, sizeof records)});
         if (size <= 0) {
             handle->list_position = size == 0 ? position : -1;
             return (int)size;
