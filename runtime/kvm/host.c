@@ -22,23 +22,34 @@ static char *append(char *end, const char *text) {
     return (char *)memcpy(end, text, length + 1) + length;
 }
 
-static char *append_error(char *end, long number) {
-    end = append(end, ": errno ");
-    for (long unit = 1000; unit > 0; unit /= 10) {
-        if (number >= unit) {
-            *end++ = (char)('0' + number / unit % 10);
-        }
+static char *append_number(char *end, uint64_t number, unsigned base) {
+    uint64_t unit = 1;
+    while (number / unit >= base) {
+        unit *= base;
     }
+    for (; unit > 0; unit /= base) {
+        *end++ = "0123456789abcdef"[number / unit % base];
+    }
+    *end = '\0';
     return end;
 }
 
 void monitor_fail(const char *action, long error) {
     char line[256];
     char *end = append(append(line, "liteshield: error: the kvm monitor cannot "), action);
-    end = append(is_error(error) ? append_error(end, -error) : end, "\n");
+    if (is_error(error)) {
+        end = append_number(append(end, ": errno "), (uint64_t)-error, 10);
+    }
+    end = append(end, "\n");
     host(SYS_write, 2, line, end - line);
     host(SYS_exit_group, EXIT_SANDBOX_FAILED);
     __builtin_trap();
+}
+
+void monitor_fail_with_reason(const char *action, uint64_t reason) {
+    char text[160];
+    append_number(append(append(text, action), ", for the reason 0x"), reason, 16);
+    monitor_fail(text, 0);
 }
 
 long monitor_must(long result, const char *action) {

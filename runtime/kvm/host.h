@@ -60,6 +60,7 @@ long host_map(size_t size, int fd);
 
 /* Says "cannot `action`" on standard error, with `error` if it is one, and exits with 125. */
 _Noreturn void monitor_fail(const char *action, long error);
+_Noreturn void monitor_fail_with_reason(const char *action, uint64_t reason);
 
 /* Returns `result`, unless it is an error. */
 long monitor_must(long result, const char *action);

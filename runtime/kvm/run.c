@@ -37,8 +37,12 @@ static void serve_exit(struct thread *thread) {
     case KVM_EXIT_MMIO:
         exit_for_bad_instruction(thread);
         break;
+    case KVM_EXIT_FAIL_ENTRY:
+        monitor_fail_with_reason("enter the guest, which the processor refuses",
+                                 thread->vcpu.run->fail_entry.hardware_entry_failure_reason);
     default:
-        monitor_fail("go on after an exit that it did not expect", 0);
+        monitor_fail_with_reason("go on after an exit that it did not expect",
+                                 thread->vcpu.run->exit_reason);
     }
 }
 
