@@ -57,7 +57,7 @@ SYSCALLS = (
     Row("stat", "`stat` on a host mount", syscall_loop("stat"), targets=FASTER_THAN_NATIVE),
     Row("open-close", "`open` and `close`", syscall_loop("open-close"), targets=(Target("at most", 1.5, Native.name),)),
     Row("mmap", "`mmap` a page, touch it and `munmap`", syscall_loop("mmap")),
-    Row("futex", "a `futex` wake with no waiter", syscall_loop("futex")),
+    Row("futex", "a private `futex` wake with no waiter", syscall_loop("futex")),
     Row("fork", "`fork` and `wait`", syscall_loop("fork")),
     Row("fork-exec", "`fork`, `exec` and `wait`", syscall_loop("fork-exec")),
     Row("pipe", "a byte to another process and back, by pipes", syscall_loop("pipe")),
@@ -219,7 +219,7 @@ KVM = tuple(
         ("getpid", "`getpid`", syscall_loop("getpid"), 2),
         ("pread-64k", "`pread` of 64 KiB, through a 32 MiB file", syscall_loop("pread-64k", large_file), 1.75),
         ("pwrite-64k", "`pwrite` of 64 KiB", syscall_loop("pwrite-64k", new_file), 1.75),
-        ("exit", "one exit: a `futex` wake with no waiter", syscall_loop("futex"), None),
+        ("exit", "one exit: a shared `futex` wake with no waiter", syscall_loop("shared-futex"), None),
         ("mmap", "`mmap` a page, touch it and `munmap`", syscall_loop("mmap"), None),
         ("fork-exec", "`fork`, `exec` and `wait`", syscall_loop("fork-exec"), None),
     )

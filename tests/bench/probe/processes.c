@@ -79,6 +79,12 @@ static void map_page(uint64_t iteration) {
     require(page[1] == 0 && munmap((void *)page, PAGE_BYTES) == 0, "munmap");
 }
 
+/* Another process could be waiting, so no sandbox can answer this without the kernel. */
+static void wake_nobody_shared(uint64_t iteration) {
+    uint32_t word = (uint32_t)iteration;
+    require(syscall(SYS_futex, &word, FUTEX_WAKE, 1, NULL, NULL, 0) == 0, "futex");
+}
+
 static void wake_nobody(uint64_t iteration) {
     uint32_t word = (uint32_t)iteration;
     require(syscall(SYS_futex, &word, FUTEX_WAKE_PRIVATE, 1, NULL, NULL, 0) == 0, "futex");
@@ -177,6 +183,7 @@ const struct operation process_operations[] = {
     {"getpid", call_getpid, remember_pid, NULL},
     {"mmap", map_page, NULL, NULL},
     {"futex", wake_nobody, NULL, NULL},
+    {"shared-futex", wake_nobody_shared, NULL, NULL},
     {"fork", fork_and_wait, gather_crowd, dismiss_crowd},
     {"fork-exec", fork_and_exec, gather_crowd, dismiss_crowd},
     {"pipe", ping_pong, start_echo, stop_partner},
