@@ -9,7 +9,7 @@ PYTHON_SOURCES = liteshield $(call files,scripts templates,-name '*.py')
 C_FILES = $(call files,liteshield native runtime tests examples,-name '*.c' -o -name '*.h')
 PRODUCT_C = $(call files,native runtime,-name '*.c')
 TEST_C = $(call files,tests,-name '*.c')
-TEST_CFLAGS = -std=gnu17 -D_GNU_SOURCE= -iquote native -iquote runtime -iquote build/templates -isystem native/include
+TEST_CFLAGS = -std=gnu17 -D_GNU_SOURCE= -iquote native -iquote runtime -iquote build/templates -isystem native/include -isystem /usr/include/fuse3
 # How far the static analyzer follows one function's paths. Clang's own 225000 takes five times as long.
 ANALYZER_NODES = 40000
 ANALYZER = $(foreach word,-analyzer-config max-nodes=$(ANALYZER_NODES),--extra-arg=-Xclang --extra-arg=$(word))

@@ -6,6 +6,7 @@
  */
 #define FUSE_USE_VERSION 312
 #include <fuse.h>
+#include <fuse_lowlevel.h>
 #include <pthread.h>
 #include <sched.h>
 #include <stdbool.h>
