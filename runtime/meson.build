@@ -85,6 +85,7 @@ runtime_code = static_library(
     'signals/frames.c',
     'signals/stack.c',
     'signals/state.c',
+    'signals/uprobes.c',
     'start.c',
     'syscalls/attributes.c',
     'syscalls/clone.c',

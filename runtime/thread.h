@@ -30,6 +30,7 @@ struct process {
     struct lock exec_lock;
     _Atomic bool has_recent_reply; /* For this and the next see tree/host/recent.h. */
     _Atomic uint32_t news;
+    _Atomic bool takes_traps; /* see signals_take_traps */
     struct signal_action actions[SIGNAL_COUNT + 1];
 };
 
@@ -87,6 +88,13 @@ struct host_wait {
     uint32_t bell;
 };
 
+/* What a thread gets back after the step that signals/uprobes.h describes. */
+struct uprobe_step {
+    bool is_active;
+    uint64_t trap_flag;
+    uint64_t mask;
+};
+
 struct thread {
     struct registers registers; /* the program's, while the runtime serves a call */
     struct thread *self;        /* GS points here, and the runtime's stack ends here */
@@ -124,6 +132,7 @@ struct thread {
     _Atomic uint64_t held_back; /* the runtime's own signals, sent while the program blocks them */
     stack_t signal_stack;       /* the program's */
     siginfo_t pending_info;
+    struct uprobe_step uprobe_step;
 
     guest_ptr set_tid;   /* where a new thread owes the program its ID */
     guest_ptr clear_tid; /* cleared and woken as the thread ends */

@@ -1,5 +1,6 @@
 /* The one handler that the kernel knows. It runs on the runtime's signal stack. */
 #include "signals/signals.h"
+#include "signals/uprobes.h"
 
 #include <linux/audit.h>
 
@@ -37,7 +38,7 @@ static void handle_trap(struct thread *thread, const siginfo_t *info,
     } else if (is_inside_runtime(thread, registers)) {
         /* The vDSO has no clock of its own on this host. */
         registers->rax = (uint64_t)host((long)registers->rax, registers->rdi, registers->rsi);
-    } else {
+    } else if (!uprobe_start_step(thread, context)) {
         /* Served after this handler returns, on the same path as a patched call. */
         thread->trapped = true;
         registers->rcx = registers->rip;
@@ -86,6 +87,19 @@ static bool reaches_handler(struct thread *thread, int number, const struct regi
     return handler != HANDLER_IGNORE;
 }
 
+/* Does the kernel's part for SIGTRAP. Returns false if that is left to the program's handler. */
+static bool settles_debug_trap(struct thread *thread, const siginfo_t *info,
+                               struct signal_context *context) {
+    if (uprobe_end_step(thread, info, context)) {
+        return true;
+    }
+    guest_ptr handler = thread->process->actions[SIGTRAP].handler;
+    if (handler == HANDLER_DEFAULT || (handler == HANDLER_IGNORE && info->si_code > 0)) {
+        signal_die(SIGTRAP);
+    }
+    return handler == HANDLER_IGNORE;
+}
+
 void signal_entry(int number, siginfo_t *info, struct signal_context *context) {
     struct thread *thread = current_thread();
     if (number == SIGSYS && info->si_code == TRAP_BY_USER_DISPATCH) {
@@ -94,6 +108,9 @@ void signal_entry(int number, siginfo_t *info, struct signal_context *context) {
     }
     if ((number == SIGSEGV || number == SIGBUS) && info->si_code > 0) {
         handle_fault(thread, number, info, context);
+        return;
+    }
+    if (number == SIGTRAP && settles_debug_trap(thread, info, context)) {
         return;
     }
     if (RUNTIME_SIGNALS & SIGNAL_BIT(number) &&

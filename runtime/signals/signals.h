@@ -26,6 +26,9 @@ void signals_open_thread(void);
 /* Records the program's action and tells the kernel its part of it. */
 void signals_set_action(int number, const struct signal_action *action);
 
+/* From now on SIGTRAP reaches the runtime, whatever the program's action. Safe in a handler. */
+void signals_take_traps(void);
+
 /* These give -ERESTARTNOINTR, and change nothing, if a signal has to be delivered first. */
 long signals_set_mask(uint64_t mask);
 long signals_block_all(void);

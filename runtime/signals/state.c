@@ -7,12 +7,17 @@ void gate_signal_return(void);
 
 static const uint64_t every_signal = ~0ULL;
 
+static bool is_needed_by_runtime(int number) {
+    return RUNTIME_SIGNALS & SIGNAL_BIT(number) ||
+           (number == SIGTRAP && current_process()->takes_traps);
+}
+
 static void tell_kernel(int number, const struct signal_action *program) {
     struct signal_action action = {
         .handler = program->handler,
         .flags = program->flags & (SA_NOCLDSTOP | SA_NOCLDWAIT),
     };
-    if (program->handler > HANDLER_IGNORE || RUNTIME_SIGNALS & SIGNAL_BIT(number)) {
+    if (program->handler > HANDLER_IGNORE || is_needed_by_runtime(number)) {
         action.handler = (uintptr_t)signal_entry;
         action.flags |= SA_SIGINFO | SA_ONSTACK | SA_NODEFER | ACTION_HAS_RESTORER;
         action.restorer = (uintptr_t)gate_signal_return;
@@ -35,6 +40,12 @@ void signals_set_action(int number, const struct signal_action *action) {
     if (!same_to_kernel) {
         tell_kernel(number, action);
     }
+}
+
+void signals_take_traps(void) {
+    struct process *process = current_process();
+    process->takes_traps = true;
+    tell_kernel(SIGTRAP, &process->actions[SIGTRAP]);
 }
 
 void signals_start(uint64_t ignored, uint64_t blocked) {
