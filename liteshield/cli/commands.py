@@ -257,5 +257,14 @@ def schema(composition: bool) -> None:
     print_json(composition_schema() if composition else policy_schema())
 
 
+@app.command()
+@click.argument("shell", metavar="SHELL", type=click.Choice(["bash", "zsh", "fish"]), help="bash, zsh or fish.")
+def completion(shell: str) -> None:
+    """Print the script that makes a shell complete these commands."""
+    from liteshield.cli.completion import answer
+
+    raise Exit(answer(app, f"{shell}_source"))
+
+
 for group in (profile.app, compose.app, changes.app, volume.app, host_profile.app):
     app.add_command(group)

@@ -8,6 +8,7 @@ import sys
 import time
 from typing import NamedTuple
 
+from liteshield.cli import COMPLETION_VARIABLE
 from liteshield.errors import LiteShieldError
 
 _RUN_FAILED = 125
@@ -31,6 +32,8 @@ def main() -> int:
         start = Start(sys.argv[0], sys.argv[1:], time.time_ns())
     _collect_rarely()
     try:
+        if not sys.argv[1:] and (request := os.environ.get(COMPLETION_VARIABLE)):
+            return _complete(request)
         return _dispatch(sys.argv[1:], start)
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
@@ -40,6 +43,13 @@ def _collect_rarely() -> None:
     """Most commands are mostly imports, which make no garbage. Python's exit would search all objects for it too."""
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     atexit.register(gc.freeze)
+
+
+def _complete(request: str) -> int:
+    from liteshield.cli.commands import app
+    from liteshield.cli.completion import answer
+
+    return answer(app, request)
 
 
 def _invoke(arguments: list[str], start: Start | None) -> int:
