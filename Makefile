@@ -1,4 +1,4 @@
-# make setup | build | lint | format | test-quick | test | test-all | soak | conformance | fuzz | demo | bench | docs | clean
+# make setup | build | lint | format | test-quick | test | test-all | soak | conformance | fuzz | demo | bench | dist | docs | clean
 
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 
@@ -16,7 +16,7 @@ ANALYZER = $(foreach word,-analyzer-config max-nodes=$(ANALYZER_NODES),--extra-a
 TIDY = xargs -r -P $(shell nproc) -I{} clang-tidy --quiet --warnings-as-errors='*' $(ANALYZER) {}
 # Meson installs below build/, where the sources find what it has built. Debian 12's pip passes on only one setup-args.
 FROM_BUILD = --quiet --disable-pip-version-check --no-build-isolation --no-deps --config-settings=build-dir=build \
-	--config-settings=setup-args=-Dpython.platlibdir=$(CURDIR)/build/installed
+	--config-settings=setup-args=-Dpython.purelibdir=$(CURDIR)/build/installed
 SITE_PACKAGES = $(shell .venv/bin/python -c 'import sysconfig; print(sysconfig.get_path("platlib"))')
 # One more than there are CPUs, because many tests wait.
 TEST_WORKERS = $(shell echo $$(($$(nproc) < 8 ? $$(nproc) + 1 : 8)))
@@ -25,7 +25,7 @@ pytest = pytest -n $(TEST_WORKERS) --dist loadfile --no-loadscope-reorder -m '$(
 narrowed = $(1)$(if $(MARKERS), and ($(MARKERS)))
 
 .PHONY: build setup lint lint-python lint-c lint-ansible format prepare-tests test-quick test test-all soak conformance fuzz \
-	demo bench docs clean
+	demo bench dist docs clean
 
 # It needs no root, and installs nothing outside .venv and build/.
 build: setup
@@ -37,7 +37,7 @@ setup:
 	@$(LOCKED) scripts/setup
 
 # pip configures the build, and writes the metadata and the commands. A path to the sources replaces its copy of them.
-.venv/linked: pyproject.toml $(if $(wildcard build/build.ninja),,unconfigured)
+.venv/linked: pyproject.toml Makefile $(if $(wildcard build/build.ninja),,unconfigured)
 	rm -rf build/build.ninja build/meson-private
 	pip install $(FROM_BUILD) --force-reinstall .
 	meson configure build -Dbindir='$(CURDIR)/.venv/bin' >/dev/null
@@ -71,14 +71,13 @@ format: setup
 	ruff format .
 	@echo $(C_FILES) | xargs -r clang-format -i
 
-# The system's packages come before the build, which looks for lwIP and libext2fs.
+# The system's packages come before the build, which needs lwIP and libext2fs.
 # The wheel, which the Ansible role deploys, comes from build/, so it is made before anything else reads that.
 TEST_PURPOSE = test
 prepare-tests:
 	@$(LOCKED) scripts/setup-system $(TEST_PURPOSE)
 	@$(MAKE) --no-print-directory build
-	@rm -rf build/fleet/dist
-	@$(LOCKED) pip wheel $(FROM_BUILD) --wheel-dir build/fleet/dist .
+	@$(LOCKED) .venv/bin/python scripts/make_dist.py build/fleet/dist $(FROM_BUILD) >/dev/null
 
 # The linters run beside the tests, in the time that those leave, and report after them. MARKERS leaves them out.
 LINT_BESIDE = nice $(MAKE) --no-print-directory --keep-going --assume-old=build --assume-old=setup lint
@@ -122,6 +121,11 @@ demo:
 bench: build
 	@scripts/setup-system --check bench
 	@.venv/bin/python -m tests.bench $(BENCH_ARGS)
+
+dist:
+	@$(LOCKED) scripts/setup-system build
+	@$(MAKE) --no-print-directory build
+	@$(LOCKED) .venv/bin/python scripts/make_dist.py dist $(FROM_BUILD)
 
 docs: build
 	.venv/bin/python scripts/syscall_table.py docs/syscalls.md

@@ -10,7 +10,8 @@ if host_machine.system() != 'linux' or host_machine.cpu_family() != 'x86_64'
   error('LiteShield runs on x86-64 Linux only')
 endif
 
-python = import('python').find_installation(pure: false, modules: ['jinja2', 'ruamel.yaml'])
+# No part is an extension module, so one wheel serves every Python.
+python = import('python').find_installation(pure: true, modules: ['jinja2', 'ruamel.yaml'])
 package_dir = python.get_install_dir() / 'liteshield'
 native_dir = package_dir / '_native'
 data_dir = package_dir / '_data'

@@ -268,23 +268,17 @@ volume_sources = files(
   'optional/ext2/volumes.c',
 )
 
-# It is linked in, so that a bundle needs nothing more. Without it, `type: ext2` says what to install.
+# It is linked in, so that a bundle needs nothing more.
 libext2fs = [
   compiler.find_library('ext2fs', has_headers: ['ext2fs/ext2fs.h'], static: static, required: false),
   compiler.find_library('com_err', static: static, required: false),
 ]
 if not (libext2fs[0].found() and libext2fs[1].found())
-  libext2fs = []
-  volume_sources = files('fs/without_volumes.c')
+  error(
+    'libext2fs and libcom_err are missing, or their headers or static archives are.',
+    'On Debian or Ubuntu, install libext2fs-dev.',
+  )
 endif
-
-# For `doctor`.
-configure_file(
-  output: 'libext2fs.h',
-  configuration: {'HAS_LIBEXT2FS': libext2fs.length() > 0 ? 1 : 0},
-  install: true,
-  install_dir: native_dir,
-)
 
 # A program takes from `library` and `volumes` only the files that it reaches.
 library = static_library('library', library_sources, pic: false, kwargs: trusted)

@@ -7,7 +7,6 @@ from liteshield.compiler.plan import Plan
 
 
 def service_programs(plan: Plan) -> list[Path]:
-    """Without lwIP, an installation lacks the last two, and the launcher says so."""
     folder = resources.native("programs")
     if plan.engine == "host":
         return [folder / "host-broker", folder / "host-init"]
@@ -16,7 +15,6 @@ def service_programs(plan: Plan) -> list[Path]:
     names = ["core-service", "fs-stored-service" if stores else "fs-service"]
     if "net" in processes:
         names.append("net-service")
-    programs = [folder / name for name in names]
     if plan.network_mode == "stack":
-        programs += filter(Path.exists, [folder / "net-stack-service", folder / "nat-service"])
-    return programs
+        names += ["net-stack-service", "nat-service"]
+    return [folder / name for name in names]

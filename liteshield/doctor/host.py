@@ -10,9 +10,8 @@ from liteshield.doctor.check import Check
 from liteshield.doctor.host_engine import check_landlock
 from liteshield.doctor.kvm import check_kvm
 from liteshield.doctor.limits import check_cgroups
-from liteshield.doctor.stack import check_lwip, check_tun
+from liteshield.doctor.stack import check_tun
 from liteshield.doctor.trial import empty_plan, try_plan
-from liteshield.doctor.volumes import check_libext2fs
 from liteshield.errors import LiteShieldError
 from liteshield.system import probes
 
@@ -50,8 +49,6 @@ def _none_failed(checks: list[Check]) -> bool:
 def _optional_parts() -> list[Check]:
     return [
         _optional(check_landlock(), "engine: host"),
-        _optional(check_libext2fs(), "type: ext2"),
-        _optional(check_lwip(), "network.mode: stack"),
         _optional(check_tun(), "network.tap"),
         _optional(check_kvm(), "engine: kvm"),
     ]

@@ -1,4 +1,4 @@
-"""Checks what `network.mode: stack` needs: lwIP in this installation and, if the policy names one, the tap."""
+"""Checks what `network.mode: stack` needs if the policy names a tap."""
 
 import errno
 import fcntl
@@ -6,7 +6,6 @@ import os
 import socket
 import struct
 
-from liteshield import resources
 from liteshield.compiler.plan import Plan, Tap
 from liteshield.doctor.check import Check
 
@@ -19,15 +18,7 @@ _PLAIN_TAP = 0x1002
 
 
 def check_stack(plan: Plan) -> list[Check]:
-    if not plan.link:
-        return []
-    return [check_lwip(), *([check_tun(), check_tap(plan.tap)] if plan.tap else [])]
-
-
-def check_lwip() -> Check:
-    failure = "" if "HAS_LWIP 1" in resources.native("lwip.h").read_text() else "LiteShield was built without it"
-    fix = "unpack lwIP 2.1's source at /usr/local/src/lwip (on Debian, scripts/setup-lwip does), and install again"
-    return Check.of("lwIP", failure, fix)
+    return [check_tun(), check_tap(plan.tap)] if plan.link and plan.tap else []
 
 
 def check_tun() -> Check:

@@ -26,7 +26,6 @@
 #include "lib/service/report.h"
 #include "lib/service/shared_files.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <sched.h>
 #include <sys/auxv.h>
@@ -40,18 +39,6 @@ enum {
     SERVICE_DATA_SIZE = 256 << 20 /* the static data of the largest service, which is fs */
 };
 
-static void open_net_with_stack(struct sandbox *sandbox) {
-    static const char path[] = "programs/net-stack-service";
-    if (faccessat(sandbox->own_directory, path, F_OK, 0) < 0 && errno == ENOENT) {
-        fail(
-            "unpack lwIP 2.1's source at /usr/local/src/lwip (on Debian, scripts/setup-lwip does), "
-            "and install LiteShield again",
-            "network.mode is stack (%s), but this LiteShield was built without lwIP",
-            plan->network_origin);
-    }
-    programs_open(sandbox, ROLE_NET, path);
-}
-
 /* liteshield/compiler/programs.py makes the same choice, for a bundle. */
 static void open_programs(struct sandbox *sandbox) {
     require_doorbell();
@@ -64,7 +51,7 @@ static void open_programs(struct sandbox *sandbox) {
     programs_open(sandbox, ROLE_CORE, "programs/core-service");
     programs_open(sandbox, ROLE_FS, stores ? "programs/fs-stored-service" : "programs/fs-service");
     if (plan_uses_stack(plan)) {
-        open_net_with_stack(sandbox);
+        programs_open(sandbox, ROLE_NET, "programs/net-stack-service");
     } else if (plan_needs_net(plan)) {
         programs_open(sandbox, ROLE_NET, "programs/net-service");
     }

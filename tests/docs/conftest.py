@@ -2,12 +2,11 @@
 
 import shlex
 import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 
-from tests.docs.pages import ROOT
+from tests.support.installation import built_wheel
 from tests.support.runner import Runner
 from tests.support.slow import slow
 from tests.support.stage import Stage
@@ -16,10 +15,9 @@ from tests.support.stage import Stage
 @pytest.fixture(scope="session")
 def wheel_scripts(stage: Stage) -> Path:
     """Of a clean environment outside the checkout. The dependencies come from the package index."""
-    home, folder = stage.root / "environment", stage.root / "dist"
-    subprocess.run([sys.executable, "-m", "pip", "wheel", "--quiet", "--no-deps", "-w", folder, ROOT], check=True)
+    home = stage.root / "environment"
     subprocess.run(["/usr/bin/python3", "-m", "venv", home], check=True)
-    subprocess.run([home / "bin/pip", "install", "--quiet", *folder.glob("*.whl")], check=True)
+    subprocess.run([home / "bin/pip", "install", "--quiet", built_wheel()], check=True)
     return home / "bin"
 
 

@@ -110,6 +110,7 @@ NOT_FOLLOWED = {
     ("hosts.md", "host-profile apparmor"): "tests/apparmor",
     ("hosts.md", "docker run"): "tests/e2e/test_blocked_hosts.py",
     ("images.md", "--resume"): "tests/e2e/test_packages.py",
+    ("installing.md", "completion bash"): "tests/unit/test_completion.py",
     ("kvm.md", "--gdb"): "tests/e2e/test_gdb.py",
     ("resources.md", "systemd-run"): "tests/cgroup2",
     ("switch.md", "podman run"): "tests/e2e/test_switching.py",

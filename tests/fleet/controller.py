@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from tests.fleet.hosts import ENVIRONMENT, Host, Network, call
+from tests.support.installation import built_wheel
 
 ROOT = Path(__file__).parents[2]
 PREPARED = ROOT / "build/fleet"
@@ -65,7 +66,7 @@ class Controller:
         self._environment = ENVIRONMENT | {"HOME": str(folder), "ANSIBLE_HOME": str(folder / "ansible")}
         self._tool("ansible-galaxy", "collection", "install", "--offline", ROOT / "ansible")
         shutil.copytree(Path(__file__).with_name("shop"), folder / "shop")
-        (self.wheel,) = (PREPARED / "dist").glob("*.whl")
+        self.wheel = built_wheel()
         (folder / "ansible.cfg").write_text(
             "[defaults]\ninventory = hosts.yml\ninterpreter_python = /usr/bin/python3\n"
             "callback_result_format = yaml\ndisplay_args_to_stdout = true\n"

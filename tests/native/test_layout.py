@@ -68,14 +68,8 @@ def test_includes_point_one_way() -> None:
     assert wrong == []
 
 
-def skip_unless_built(program: str) -> None:
-    if not link_map(program).exists():
-        pytest.skip(f"this host has no lwIP, which {program} needs")
-
-
 @pytest.mark.parametrize("program", PROGRAMS)
 def test_a_program_links_only_its_own_folders(program: str) -> None:
-    skip_unless_built(program)
     sources = linked_sources(program)
     folders = {folder_of(source) for source in sources if source.is_relative_to(NATIVE)}
     assert folders
@@ -88,7 +82,6 @@ def test_a_program_links_only_its_own_folders(program: str) -> None:
 @pytest.mark.parametrize("program", PROGRAMS)
 def test_the_security_page_says_how_many_lines_a_program_links(program: str) -> None:
     """To within a tenth. The machine code of libraries is the host's, and is not compared."""
-    skip_unless_built(program)
 
     def lines_in(rows: list[str]) -> list[int]:
         (row,) = (row for row in rows if row.startswith(f"| `{program}` |"))

@@ -14,6 +14,12 @@ from liteshield import resources
 COMMAND = Path(sysconfig.get_path("scripts"), "liteshield")
 
 
+def built_wheel() -> Path:
+    """What `make dist` would give. `make prepare-tests` has left it."""
+    (wheel,) = Path(__file__).parents[2].glob("build/fleet/dist/*.whl")
+    return wheel
+
+
 def copy_installation(directory: Path) -> Path:
     """Returns the Python script, which finds its packages beside it. So does the program, there named `command`."""
     packages = Path(sysconfig.get_path("platlib"))

@@ -31,7 +31,7 @@ def checked_secrets(secrets: object) -> dict[str, str]:
 def find_wheels(wheel: Path, wheelhouse: Path | None) -> dict[str, Path]:
     """By their names in the archive."""
     if wheel.suffix != ".whl" or not wheel.is_file():
-        raise DeploymentError(f"liteshield_wheel is {wheel}, which is no wheel; build one with `pip wheel --no-deps .`")
+        raise DeploymentError(f"liteshield_wheel is {wheel}, which is no wheel; build one with `make dist`")
     dependencies = sorted(wheelhouse.glob("*.whl")) if wheelhouse else []
     if wheelhouse and not dependencies:
         raise DeploymentError(f"liteshield_wheelhouse is {wheelhouse}, which holds no wheel")
