@@ -1,7 +1,7 @@
 """make_dist.py FOLDER [PIP OPTION]...
 
-Puts the wheel for other machines in FOLDER, in the place of an earlier one. It is pip's wheel with a manylinux tag and the
-notices of the libraries that it holds.
+Puts the wheel for other machines in FOLDER, in the place of an earlier one. It is pip's wheel with a manylinux tag and
+the notices of the libraries that it holds.
 """
 
 import json
