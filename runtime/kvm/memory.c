@@ -26,18 +26,8 @@ static uint64_t whole_pages(uint64_t size) {
 }
 
 /* KVM reads what the guest executes. Under page tables, any right includes reading anyway. */
-static int effective_protection(int protection) {
+static int host_protection(int protection) {
     return protection == PROT_NONE ? PROT_NONE : protection | PROT_READ;
-}
-
-/*
- * Linux puts the breakpoints of its uprobes in every private mapping of a file that is not
- * writable, and cannot serve one inside a machine. The page tables still keep the guest from
- * writing.
- */
-static int host_protection(const struct region *region) {
-    bool is_code = region->copies_file && region->protection & PROT_EXEC;
-    return effective_protection(region->protection) | (is_code ? PROT_WRITE : 0);
 }
 
 static guest_ptr choose_place(guest_ptr hint, uint64_t size, guest_ptr ceiling) {
@@ -77,18 +67,13 @@ long memory_map(const struct guest_call *call) {
         return is_fixed && address < GUEST_START ? -EPERM : -ENOMEM;
     }
     uint64_t host_flags = flags | (is_fixed ? 0 : MAP_FIXED_NOREPLACE);
-    bool is_private = (flags & MAP_TYPE) == MAP_PRIVATE;
-    struct region added = {.start = address,
-                           .end = address + size,
-                           .protection = protection,
-                           .may_be_absent = !(is_private && flags & MAP_ANONYMOUS),
-                           .copies_file = is_private && !(flags & MAP_ANONYMOUS)};
     long result = change(address, size,
                          &(struct guest_call){SYS_mmap,
-                                              {address, size, (uint64_t)host_protection(&added),
+                                              {address, size, (uint64_t)host_protection(protection),
                                                host_flags, fd, call->arguments[5]}});
     if (!is_error(result)) {
-        regions_add(added);
+        bool is_plain = flags & MAP_ANONYMOUS && (flags & MAP_TYPE) == MAP_PRIVATE;
+        regions_add((struct region){address, address + size, protection, !is_plain});
     }
     page_tables_refresh(address, address + size);
     return result;
@@ -122,7 +107,7 @@ static struct region piece_at(guest_ptr start, guest_ptr end) {
 static long protect(struct region piece) {
     uint64_t size = piece.end - piece.start;
     struct guest_call checked = {SYS_mprotect,
-                                 {piece.start, size, (uint64_t)host_protection(&piece)}};
+                                 {piece.start, size, (uint64_t)host_protection(piece.protection)}};
     long result = change(piece.start, size, &checked);
     if (result == 0) {
         regions_add(piece);
@@ -196,9 +181,7 @@ long memory_remap(const struct guest_call *call) {
     if (!regions_have_room()) {
         return -ENOMEM;
     }
-    struct region moved = *source;
-    moved.start = place;
-    moved.end = place + new_size;
+    struct region moved = {place, place + new_size, source->protection, source->may_be_absent};
     flags =
         must_move || place != address ? flags | MREMAP_FIXED : flags & ~(uint64_t)MREMAP_MAYMOVE;
     page_tables_forget(moved.start, moved.end);
@@ -250,7 +233,7 @@ enum fault_cause memory_fault(guest_ptr address, int access) {
     if (!region) {
         return FAULT_UNMAPPED;
     }
-    if (!(effective_protection(region->protection) & access)) {
+    if (!(host_protection(region->protection) & access)) {
         return FAULT_FORBIDDEN;
     }
     if (region->may_be_absent && page_tables_are_distrustful()) {
@@ -275,6 +258,6 @@ long memory_overwrite(guest_ptr address, uint8_t byte) {
     guest_ptr page = round_down(address, PAGE_BYTES);
     host(SYS_mprotect, page, PAGE_BYTES, region->protection | PROT_READ | PROT_WRITE);
     long result = guest_write(address, &byte, 1);
-    host(SYS_mprotect, page, PAGE_BYTES, host_protection(region));
+    host(SYS_mprotect, page, PAGE_BYTES, host_protection(region->protection));
     return result;
 }

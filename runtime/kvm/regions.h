@@ -8,7 +8,6 @@ struct region {
     guest_ptr end;
     int protection;
     bool may_be_absent; /* the host can lack its pages: past a file's end, or left out of a fork */
-    bool copies_file;   /* a private mapping of a file */
 };
 
 /* Whether any one call's changes will fit. */

@@ -42,13 +42,13 @@ def probe(program, name, on_return):
         yield lambda: sum(struct.unpack("Q", os.read(counter, 8))[0] for counter in counters)
 
 
-@pytest.mark.also_under("host-proxy", "kvm")
-@pytest.mark.always_under("host-proxy", "kvm")
+@pytest.mark.also_under("host-proxy")
+@pytest.mark.always_under("host-proxy")
 @pytest.mark.parametrize("on_return", [False, True], ids=["uprobe", "uretprobe"])
-def test_a_probed_program_runs_as_usual(sandbox, sandbox_setting, programs, sources, on_return):
+def test_a_probed_program_runs_as_usual(sandbox, programs, sources, on_return):
     program = programs.c(sources / "probed.c")
     with probe(program, "probed", on_return) as hits:
         result = sandbox().run(program)
         assert (result.stdout, result.stderr) == (4 * "250\n", "")
         assert result.status == 128 + signal.SIGTRAP
-        assert hits() == (0 if sandbox_setting.engine == "kvm" else 1000)
+        assert hits() == 1000
