@@ -9,10 +9,6 @@
 #include "tree/host/recent.h"
 #include "verdict.h"
 
-enum {
-    SYSCALL_INSTRUCTION_SIZE = 2
-};
-
 long forward_to_kernel(long a0, long a1, long a2, long a3, long a4, long a5) {
     return gate_call(a0, a1, a2, a3, a4, a5, current_thread()->syscall);
 }

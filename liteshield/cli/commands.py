@@ -263,7 +263,7 @@ def completion(shell: str) -> None:
     """Print the script that makes a shell complete these commands."""
     from liteshield.cli.completion import answer
 
-    raise Exit(answer(app, f"{shell}_source"))
+    raise Exit(answer(f"{shell}_source"))
 
 
 for group in (profile.app, compose.app, changes.app, volume.app, host_profile.app):

@@ -4,13 +4,14 @@ import click
 from click.shell_completion import shell_complete
 
 from liteshield.cli import COMPLETION_VARIABLE
+from liteshield.cli.commands import app
 
 # By what `--help` calls a value. The commands take these as plain text, and word their own errors.
 _FOLDERS = {"DIR"}
 _FILES = {"CMD", "ELF", "FILE", "IMG", "NEW", "OLD", "PATH", "POLICY", "SOCKET", "SRC"}
 
 
-def answer(app: click.Group, request: str) -> int:
+def answer(request: str) -> int:
     _mark_paths(app)
     return shell_complete(app, {}, "liteshield", COMPLETION_VARIABLE, request)
 

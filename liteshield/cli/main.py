@@ -33,7 +33,9 @@ def main() -> int:
     _collect_rarely()
     try:
         if not sys.argv[1:] and (request := os.environ.get(COMPLETION_VARIABLE)):
-            return _complete(request)
+            from liteshield.cli.completion import answer
+
+            return answer(request)
         return _dispatch(sys.argv[1:], start)
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
@@ -43,13 +45,6 @@ def _collect_rarely() -> None:
     """Most commands are mostly imports, which make no garbage. Python's exit would search all objects for it too."""
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     atexit.register(gc.freeze)
-
-
-def _complete(request: str) -> int:
-    from liteshield.cli.commands import app
-    from liteshield.cli.completion import answer
-
-    return answer(app, request)
 
 
 def _invoke(arguments: list[str], start: Start | None) -> int:

@@ -23,9 +23,6 @@ int volumes_sync_mappings(void);
 /* As the service ends. No request is served afterwards. Says whether all was written. */
 bool volumes_close(void);
 
-/* For `liteshield volume check`. Exits with 0 if the image is sound afterwards. */
-_Noreturn void volumes_check_main(const char *path, bool repairs);
-
 static inline bool is_volume(const struct mount *mount) {
     return mount->spec && mount->spec->type == MOUNT_EXT2;
 }

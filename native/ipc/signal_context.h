@@ -16,6 +16,7 @@ enum {
     /* The si_code that SI_TKILL travels as. Linux lets a thread claim that one only to itself. */
     SENT_TO_THREAD = -0x746b696c,
     RED_ZONE = 128,
+    SYSCALL_INSTRUCTION_SIZE = 2,
     VECTOR_STATE_MAGIC = 0x46505853,
 };
 

@@ -42,6 +42,7 @@ void signals_set_action(int number, const struct signal_action *action) {
     }
 }
 
+/* It tells the kernel each time, since a thread that has set the flag may not have done so yet. */
 void signals_take_traps(void) {
     struct process *process = current_process();
     process->takes_traps = true;

@@ -9,7 +9,6 @@
 enum {
     CALL_URETPROBE = 335,
     CALL_UPROBE = 336,
-    SYSCALL_INSTRUCTION_SIZE = 2,
     POP_RAX = 0x58,
 };
 

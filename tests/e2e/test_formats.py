@@ -1,13 +1,12 @@
 """What is imported runs, and the shipped workflow judges a pull request."""
 
-import os
 import subprocess
 from pathlib import Path
 
 import pytest
 from ruamel.yaml import YAML
 
-from tests.support.installation import COMMAND
+from tests.support.installation import activated_environment
 
 WORKFLOW = Path(__file__).parents[2] / "examples" / "github-actions.yml"
 HARDENED = """[Service]
@@ -51,7 +50,7 @@ def test_the_workflow_fails_only_a_widening(tmp_path, before, after, widens):
         subprocess.run([*git, "add", "."], check=True)
         subprocess.run([*git, "commit", "-q", "--allow-empty", "-m", "change"], check=True)
     script = YAML(typ="safe").load(WORKFLOW)["jobs"]["review"]["steps"][-1]["run"]
-    variables = os.environ | {"RUNNER_TEMP": str(tmp_path), "PATH": f"{COMMAND.parent}:{os.environ['PATH']}"}
+    variables = activated_environment() | {"RUNNER_TEMP": str(tmp_path)}
     result = subprocess.run(
         ["bash", "-ec", script], cwd=repository, env=variables, capture_output=True, text=True, check=False
     )

@@ -8,6 +8,7 @@ import pytest
 
 from tests.fleet.controller import PREPARED, Controller
 from tests.fleet.hosts import cgroup2_folder, network
+from tests.support.installation import built_wheel
 
 
 @pytest.fixture(scope="session")
@@ -16,7 +17,7 @@ def controller(tmp_path_factory):
         pytest.skip("booting test hosts needs root")
     if not cgroup2_folder():
         pytest.skip("the test hosts' systemd needs a cgroup2 mount")
-    assert (PREPARED / "dist").exists(), "run `make prepare-tests`, which builds the wheel"
+    built_wheel()  # The set-up needs it.
     subprocess.run([Path(__file__).with_name("setup")], check=True)
     with network(3, PREPARED / "debian.tar", tmp_path_factory.mktemp("keys")) as booted:
         controller = Controller(booted, tmp_path_factory.mktemp("ctl"))

@@ -1,13 +1,12 @@
 """The wheel of `make dist`, and that no build comes without one of its parts."""
 
-import os
 import subprocess
 import zipfile
 from pathlib import Path
 
 import pytest
 
-from tests.support.installation import COMMAND, built_wheel
+from tests.support.installation import activated_environment, built_wheel
 
 ROOT = Path(__file__).parents[2]
 
@@ -32,9 +31,8 @@ def test_the_wheel_has_the_notices_of_its_libraries(notice, phrase):
 
 
 def configure(folder, *options, prefix=()):
-    environment = os.environ | {"PATH": f"{COMMAND.parent}:{os.environ['PATH']}"}
     command = [*prefix, "meson", "setup", *options, folder / "build", ROOT]
-    return subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
+    return subprocess.run(command, env=activated_environment(), capture_output=True, text=True, check=False)
 
 
 def test_a_build_without_lwip_fails_and_says_what_to_do(tmp_path):

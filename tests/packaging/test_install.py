@@ -4,7 +4,6 @@ Each installs into a fresh environment that borrows this one's dependencies, so 
 """
 
 import json
-import os
 import shutil
 import subprocess
 import sys
@@ -14,15 +13,15 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.installation import activated_environment
 from tests.support.slow import slow
 
 ROOT = Path(__file__).parents[2]
-TOOLS = {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
 IGNORED = shutil.ignore_patterns(".*", "build", "dist", "__pycache__")
 
 
 def call(*command, cwd, environment=None):
-    environment = environment or os.environ | TOOLS
+    environment = environment or activated_environment()
     result = subprocess.run(command, cwd=cwd, env=environment, capture_output=True, text=True, check=False)
     assert result.returncode == 0, result.stdout + result.stderr
     return result.stdout

@@ -14,9 +14,16 @@ from liteshield import resources
 COMMAND = Path(sysconfig.get_path("scripts"), "liteshield")
 
 
+def activated_environment() -> dict[str, str]:
+    """Ours, with the installation's commands first on the path."""
+    return os.environ | {"PATH": f"{COMMAND.parent}:{os.environ['PATH']}"}
+
+
 def built_wheel() -> Path:
-    """What `make dist` would give. `make prepare-tests` has left it."""
-    (wheel,) = Path(__file__).parents[2].glob("build/fleet/dist/*.whl")
+    """What `make dist` would give."""
+    folder = Path(__file__).parents[2] / "build/fleet/dist"
+    assert folder.exists(), "run `make prepare-tests`, which builds the wheel"
+    (wheel,) = folder.glob("*.whl")
     return wheel
 
 

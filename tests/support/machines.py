@@ -1,12 +1,12 @@
 """Debian's kernel, for the tests that boot it in QEMU."""
 
 import fcntl
-import os
 import re
 import subprocess
-import sysconfig
 import tempfile
 from pathlib import Path
+
+from tests.support.installation import activated_environment
 
 _KEPT = Path(__file__).parents[2] / "build" / "kernel"
 
@@ -27,7 +27,7 @@ def debian_kernel() -> Path:
 
 def run_checks(script: Path) -> None:
     """The script boots a machine, and prints a line for each check that is made inside."""
-    environment = os.environ | {"PATH": f"{sysconfig.get_path('scripts')}:{os.environ['PATH']}"}
+    environment = activated_environment()
     result = subprocess.run([script, debian_kernel()], env=environment, stdout=subprocess.PIPE, text=True, check=False)
     lines = result.stdout.splitlines()
     assert [line for line in lines if line.startswith("FAILED")] == []

@@ -1,11 +1,10 @@
 """What bash offers once it has read the script of `liteshield completion`."""
 
-import os
 import subprocess
 
 import pytest
 
-from tests.support.installation import COMMAND
+from tests.support.installation import activated_environment
 
 pytestmark = pytest.mark.not_quick
 
@@ -20,8 +19,7 @@ TYPING = """
 
 
 def output(*command):
-    environment = os.environ | {"PATH": f"{COMMAND.parent}:{os.environ['PATH']}"}
-    return subprocess.run(command, env=environment, capture_output=True, text=True, check=True).stdout
+    return subprocess.run(command, env=activated_environment(), capture_output=True, text=True, check=True).stdout
 
 
 @pytest.mark.parametrize(

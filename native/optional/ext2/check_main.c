@@ -1,6 +1,6 @@
 /* The program behind `liteshield volume check`. Its arguments are IMAGE [--repair]. */
-#include "fs/volumes.h"
 #include "lib/confine/fail.h"
+#include "optional/ext2/image.h"
 
 #include <string.h>
 

@@ -30,3 +30,6 @@ enum check_flags {
 
 /* Runs the host's e2fsck, confined. Returns whether the image is sound afterwards. */
 bool image_check(const struct image *image, unsigned flags);
+
+/* For `liteshield volume check`. Exits with 0 if the image is sound afterwards. */
+_Noreturn void volumes_check_main(const char *path, bool repairs);
