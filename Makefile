@@ -1,4 +1,5 @@
-# make setup | build | lint | format | test-quick | test | test-all | soak | conformance | fuzz | demo | bench | dist | docs | clean
+# make setup | build | lint | format | test-quick | test | test-all | test-oldest-kernel | soak | conformance | fuzz | demo | bench
+#      dist | docs | clean
 
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 
@@ -24,8 +25,8 @@ TEST_WORKERS = $(shell echo $$(($$(nproc) < 8 ? $$(nproc) + 1 : 8)))
 pytest = pytest -n $(TEST_WORKERS) --dist loadfile --no-loadscope-reorder -m '$(1)' $(PYTEST_ARGS)
 narrowed = $(1)$(if $(MARKERS), and ($(MARKERS)))
 
-.PHONY: build setup lint lint-python lint-c lint-ansible format prepare-tests test-quick test test-all soak conformance fuzz \
-	demo bench dist docs clean
+.PHONY: build setup lint lint-python lint-c lint-ansible format prepare-tests test-quick test test-all test-oldest-kernel \
+	soak conformance fuzz demo bench dist docs clean
 
 # It needs no root, and installs nothing outside .venv and build/.
 build: setup
@@ -97,6 +98,10 @@ test: prepare-tests
 test-all: TEST_PURPOSE = test-all
 test-all: prepare-tests
 	$(call lint_and_test,$(MARKERS))
+
+test-oldest-kernel: build
+	@scripts/setup-system --check test
+	@.venv/bin/python -m tests.oldest_kernel $(PYTEST_ARGS)
 
 # The servers and their clients together use SOAK_CPUS of one core.
 SOAK_SECONDS = 1200

@@ -4,6 +4,7 @@ Tests act as an ordinary user. Those marked `as_both_users` also run as root.
 """
 
 import os
+import shutil
 import signal
 from collections.abc import Iterator, Mapping
 from contextlib import nullcontext
@@ -65,6 +66,9 @@ def stage() -> Iterator[Stage]:
 
 @pytest.fixture(scope="session")
 def programs(stage: Stage) -> Programs:
+    """An emulated machine would take minutes to compile what its host has left in BUILT_PROGRAMS."""
+    if built := os.environ.get("BUILT_PROGRAMS"):
+        shutil.copytree(built, stage.programs, dirs_exist_ok=True)
     return Programs(stage.programs)
 
 

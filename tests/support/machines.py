@@ -3,12 +3,16 @@
 import fcntl
 import re
 import subprocess
+import sys
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 
 from tests.support.installation import activated_environment
 
 _KEPT = Path(__file__).parents[2] / "build" / "kernel"
+_ISOLATED = ("unshare", "--mount", "--pid", "--fork", "--kill-child", "--mount-proc")
+_PYTEST = (sys.executable, "-m", "pytest", "-q", "--color=no", "--tb=short", "-p", "no:cacheprovider", "--durations=5")
 
 
 def debian_kernel() -> Path:
@@ -32,3 +36,19 @@ def run_checks(script: Path) -> None:
     lines = result.stdout.splitlines()
     assert [line for line in lines if line.startswith("FAILED")] == []
     assert (result.returncode, lines[-1:]) == (0, ["all hold"]), result.stdout
+
+
+def passes_in_machine(
+    arguments: Sequence[str], seconds: int, environment: Sequence[str] = (), modules: Sequence[str] = ()
+) -> bool:
+    """Runs pytest in a machine, and prints its console. Skips count as in CI, and finding no test fails. Needs root."""
+    console = b""
+    with tempfile.TemporaryDirectory() as scratch:
+        boot = (*_ISOLATED, Path(__file__).with_name("machine") / "run", debian_kernel(), scratch, str(seconds))
+        command = (*boot, " ".join(modules), "env", *environment, *_PYTEST, *arguments)
+        with subprocess.Popen(command, stdout=subprocess.PIPE, bufsize=0) as machine:
+            assert machine.stdout
+            while text := machine.stdout.read(4096):
+                print(text.decode(errors="replace"), end="", flush=True)
+                console += text
+    return b"exit status 0" in console.splitlines()
