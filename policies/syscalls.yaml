@@ -194,13 +194,13 @@ host_calls:
       call: ioctl
       always: true
       needs: kvm
-      why: Gives the machine memory and vCPUs, and runs them. It gets no device and no interrupt controller
+      why: Gives the machine memory and vCPUs, runs them, and keeps their clocks right. It gets no device and no interrupt controller
       # CREATE_VCPU, SET_USER_MEMORY_REGION, RUN, GET_ and SET_SREGS, SET_MSRS, SET_CPUID2, GET_ and SET_VCPU_EVENTS,
-      # GET_ and SET_XSAVE, SET_XCRS, SET_DEVICE_ATTR
+      # GET_ and SET_XSAVE, SET_XCRS, SET_ and GET_DEVICE_ATTR
       args:
         1:
           one_of: [0xae41, 0x4020ae46, 0xae80, 0x8138ae83, 0x4138ae84, 0x4008ae89, 0x4008ae90, 0x8040ae9f, 0x4040aea0,
-                   0x9000aea4, 0x5000aea5, 0x4188aea7, 0x4018aee1]
+                   0x9000aea4, 0x5000aea5, 0x4188aea7, 0x4018aee1, 0x4018aee2]
     kvm_probe:
       call: madvise
       always: true

@@ -10,6 +10,7 @@ executable(
   'monitor',
   files(
     'calls.c',
+    'counter.c',
     'descriptors.c',
     'entry.S',
     'exceptions.c',

@@ -2,6 +2,7 @@
 #include "kvm/vcpu.h"
 
 #include "ipc/cpu.h"
+#include "kvm/counter.h"
 #include "kvm/machine.h"
 
 enum {
@@ -44,6 +45,7 @@ static void publish_cpu_number(struct vcpu *vcpu) {
 
 long vcpu_run(struct vcpu *vcpu) {
     publish_cpu_number(vcpu);
+    counter_keep_shared(vcpu);
     long result = host(SYS_ioctl, vcpu->fd, KVM_RUN, 0);
     vcpu->is_inside_out = result == 0 && vcpu->run->exit_reason == KVM_EXIT_IO;
     return result;

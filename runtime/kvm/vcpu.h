@@ -20,6 +20,8 @@ struct vcpu {
     uint32_t cpu_told;   /* what RDPID gives */
     bool is_inside_out;  /* KVM has yet to finish the `out` that it exited on */
     bool steps;          /* The trap flag is set for a debugger, and hidden from everyone else. */
+
+    uint64_t counter_checked; /* when counter.c last did, by the host's counter */
 };
 
 /* The processor's XSAVE format. */
@@ -57,9 +59,6 @@ extern uint32_t vector_state_size;
 
 /* The type that the processor itself keeps for a loaded task: busy, except on AMD's. */
 extern uint8_t task_segment_type;
-
-/* Whether every vCPU's time stamp counter is the host's. */
-extern bool vcpus_share_host_counter;
 
 void vcpus_prepare(void);
 

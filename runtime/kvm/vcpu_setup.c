@@ -1,6 +1,7 @@
 /* Creates a vCPU that is already in long mode, with the features that the host gives programs. */
 #include "ipc/monitor.h"
 #include "ipc/pinned_fds.h"
+#include "kvm/counter.h"
 #include "kvm/machine.h"
 #include "kvm/page_tables.h"
 #include "kvm/vcpu.h"
@@ -33,7 +34,6 @@ enum {
 uint64_t vector_features = 3;
 uint32_t vector_state_size = BASIC_VECTOR_STATE_SIZE;
 uint8_t task_segment_type = SEGMENT_BUSY_TASK;
-bool vcpus_share_host_counter = true;
 
 static struct {
     uint32_t count;
@@ -151,15 +151,6 @@ static void enable_syscall_instruction(const struct vcpu *vcpu) {
     }
 }
 
-static void share_host_counter(const struct vcpu *vcpu) {
-    uint64_t offset = 0;
-    struct kvm_device_attr attribute = {
-        .group = KVM_VCPU_TSC_CTRL, .attr = KVM_VCPU_TSC_OFFSET, .addr = (uintptr_t)&offset};
-    if (host(SYS_ioctl, vcpu->fd, KVM_SET_DEVICE_ATTR, &attribute) < 0) {
-        vcpus_share_host_counter = false;
-    }
-}
-
 long vcpu_create(struct vcpu *vcpu) {
     long fd = host(SYS_ioctl, machine_fd, KVM_CREATE_VCPU, vcpu->index);
     if (fd < 0) {
@@ -179,7 +170,7 @@ long vcpu_create(struct vcpu *vcpu) {
     configure(vcpu, KVM_SET_SREGS, &vcpu->run->s.regs.sregs);
     vcpu->run->kvm_dirty_regs = 0;
     enable_syscall_instruction(vcpu);
-    share_host_counter(vcpu);
+    counter_share(vcpu);
     return 0;
 }
 

@@ -2,10 +2,10 @@
  * The guest's clock is the host's vDSO with the data pages before it, read-only. Every process on
  * the host can read the same. It works because the vCPUs have the host's time stamp counter.
  */
+#include "kvm/counter.h"
 #include "kvm/loader.h"
 #include "kvm/machine.h"
 #include "kvm/page_tables.h"
-#include "kvm/vcpu.h"
 
 #include <sys/mman.h>
 
@@ -32,7 +32,7 @@ static size_t measure(uintptr_t first_page, intptr_t step) {
 }
 
 guest_ptr vdso_share(uintptr_t host_image, uint64_t randomness) {
-    if (!host_image || !vcpus_share_host_counter) {
+    if (!host_image || !counter_is_shared) {
         return 0;
     }
     size_t data_size = measure(host_image - PAGE_BYTES, -PAGE_BYTES);

@@ -1,4 +1,4 @@
-"""The checks are in `init`, beside this file."""
+"""The kvm engine on Linux 6.1 and an emulated AMD-V. The checks of each `run` are in the `init` beside it."""
 
 from pathlib import Path
 
@@ -11,3 +11,7 @@ pytestmark = [pytest.mark.machine, pytest.mark.slow]
 
 def test_the_kvm_engine_matches_linux_on_an_emulated_amd_v() -> None:
     run_checks(Path(__file__).with_name("run"))
+
+
+def test_the_guests_clock_is_right_after_its_host_has_hibernated() -> None:
+    run_checks(Path(__file__).parent / "hibernation/run")
