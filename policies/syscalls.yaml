@@ -207,6 +207,12 @@ host_calls:
       needs: kvm
       why: Finds out whether a guest's page can be touched, and where the vDSO ends
       args: {2: {one_of: [0, 17, 22, 23]}, 5: &monitors_own {one_of: [0x6f776e]}} # NORMAL, DODUMP, POPULATE_READ, POPULATE_WRITE
+    kvm_uprobe:
+      call: madvise
+      always: true
+      needs: kvm
+      why: Reads the instruction that a host's uprobe hides, and keeps Linux from writing the probe again
+      args: {2: {one_of: [1, 2, 24]}, 5: *monitors_own} # RANDOM, SEQUENTIAL, DONTNEED_LOCKED
     kvm_thread: {call: arch_prctl, always: true, needs: kvm, why: Sets the monitor's thread pointer, args: {0: {one_of: [0x1002]}}} # SET_FS
     kvm_identity: {call: set_tid_address, always: true, needs: kvm, why: "Tells each thread its ID, and wakes whoever joins it"}
     kvm_random: {call: getrandom, always: true, needs: kvm, why: "Random bytes, also for the guest's addresses. /dev/kvm has the place of /dev/urandom"}

@@ -1,11 +1,13 @@
 #include "kvm/exceptions.h"
 
 #include "kvm/calls.h"
+#include "kvm/gdb/breakpoints.h"
 #include "kvm/gdb/debugger.h"
 #include "kvm/loader.h"
 #include "kvm/machine.h"
 #include "kvm/memory.h"
 #include "kvm/signals.h"
+#include "kvm/uprobes.h"
 
 #include <linux/audit.h>
 #include <sys/mman.h>
@@ -143,6 +145,23 @@ static void raise_fault(struct thread *thread, const siginfo_t *info, struct fau
     }
 }
 
+/* True if it was a uprobe, and the guest goes on with the instruction that it hid. */
+static bool passes_breakpoint(struct thread *thread, struct registers *registers) {
+    guest_ptr address = registers->rip - 1;
+    if (thread->process->is_debugged && breakpoint_exists(address)) {
+        return false;
+    }
+    enum breakpoint_owner owner = uprobe_remove(address);
+    if (owner == OWNER_UPROBE) {
+        registers->rip = address;
+    } else if (owner == OWNER_UNKNOWN && !signals_can_handle(thread, SIGTRAP)) {
+        monitor_warn("a process has hit a breakpoint in code that it may have changed. Unless it "
+                     "set that itself, the cause is a uprobe of the host's, which the kvm engine "
+                     "cannot take out there");
+    }
+    return owner == OWNER_UPROBE;
+}
+
 void exit_for_exception(struct thread *thread) {
     struct vcpu *vcpu = &thread->vcpu;
     struct registers registers = vcpu_registers(vcpu);
@@ -164,9 +183,10 @@ void exit_for_exception(struct thread *thread) {
         registers.rip += INT_INSTRUCTION_SIZE;
         registers.rax = (uint64_t)-ENOSYS;
     }
+    bool is_uprobe = fault.vector == VECTOR_BREAKPOINT && passes_breakpoint(thread, &registers);
     vcpu_set_registers(vcpu, &registers);
     siginfo_t info = signal_for(vcpu, fault, registers.rip);
-    if (info.si_signo && !is_int_80) {
+    if (info.si_signo && !is_int_80 && !is_uprobe) {
         raise_fault(thread, &info, fault);
     }
 }

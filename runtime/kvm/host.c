@@ -34,6 +34,12 @@ static char *append_number(char *end, uint64_t number, unsigned base) {
     return end;
 }
 
+void monitor_warn(const char *text) {
+    char line[256];
+    char *end = append(append(append(line, "liteshield: warning: "), text), "\n");
+    host(SYS_write, 2, line, end - line);
+}
+
 void monitor_fail(const char *action, long error) {
     char line[256];
     char *end = append(append(line, "liteshield: error: the kvm monitor cannot "), action);

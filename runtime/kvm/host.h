@@ -58,6 +58,9 @@ static inline uint64_t lesser(uint64_t first, uint64_t second) {
 /* Maps memory for the monitor itself, where the guest cannot name it: anonymous if `fd` is -1. */
 long host_map(size_t size, int fd);
 
+/* One line on standard error, of at most 200 characters. */
+void monitor_warn(const char *text);
+
 /* Says "cannot `action`" on standard error, with `error` if it is one, and exits with 125. */
 _Noreturn void monitor_fail(const char *action, long error);
 _Noreturn void monitor_fail_with_reason(const char *action, uint64_t reason);

@@ -5,6 +5,7 @@
 #include "kvm/machine.h"
 #include "kvm/page_tables.h"
 #include "kvm/regions.h"
+#include "patching/rewriting.h"
 
 #include <sys/mman.h>
 
@@ -46,6 +47,19 @@ static long change(guest_ptr start, uint64_t size, const struct guest_call *chec
                 argument[5]);
 }
 
+static enum contents contents_of_new(uint32_t flags, int protection) {
+    if (flags & MAP_ANONYMOUS || (flags & MAP_TYPE) != MAP_PRIVATE) {
+        return NO_COPY_OF_FILE;
+    }
+    return protection & PROT_WRITE ? WRITTEN_COPY_OF_FILE : UNWRITTEN_COPY_OF_FILE;
+}
+
+static void note_writing(struct region *region) {
+    if (region->contents == UNWRITTEN_COPY_OF_FILE) {
+        region->contents = WRITTEN_COPY_OF_FILE;
+    }
+}
+
 long memory_map(const struct guest_call *call) {
     HOLD(memory_lock);
     guest_ptr address = call->arguments[0];
@@ -73,7 +87,8 @@ long memory_map(const struct guest_call *call) {
                                                host_flags, fd, call->arguments[5]}});
     if (!is_error(result)) {
         bool is_plain = flags & MAP_ANONYMOUS && (flags & MAP_TYPE) == MAP_PRIVATE;
-        regions_add((struct region){address, address + size, protection, !is_plain});
+        regions_add((struct region){address, address + size, protection, !is_plain,
+                                    contents_of_new(flags, protection)});
     }
     page_tables_refresh(address, address + size);
     return result;
@@ -138,6 +153,9 @@ long memory_protect(const struct guest_call *call) {
         }
         struct region piece = piece_at(address, end);
         piece.protection = (int)protection & ALL_RIGHTS;
+        if (protection & PROT_WRITE && call->arguments[3] != PROTECTING_FOR_PATCHER) {
+            note_writing(&piece);
+        }
         result = protect(piece);
         address = piece.end;
     }
@@ -181,7 +199,9 @@ long memory_remap(const struct guest_call *call) {
     if (!regions_have_room()) {
         return -ENOMEM;
     }
-    struct region moved = {place, place + new_size, source->protection, source->may_be_absent};
+    struct region moved = *source;
+    moved.start = place;
+    moved.end = place + new_size;
     flags =
         must_move || place != address ? flags | MREMAP_FIXED : flags & ~(uint64_t)MREMAP_MAYMOVE;
     page_tables_forget(moved.start, moved.end);
@@ -260,4 +280,14 @@ long memory_overwrite(guest_ptr address, uint8_t byte) {
     long result = guest_write(address, &byte, 1);
     host(SYS_mprotect, page, PAGE_BYTES, host_protection(region->protection));
     return result;
+}
+
+void memory_note_written(guest_ptr address) {
+    HOLD(memory_lock);
+    guest_ptr page = round_down(address, PAGE_BYTES);
+    if (regions_find(page) && regions_have_room()) {
+        struct region piece = piece_at(page, page + PAGE_BYTES);
+        note_writing(&piece);
+        regions_add(piece);
+    }
 }

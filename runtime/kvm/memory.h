@@ -30,3 +30,6 @@ void memory_find_absent_page(void);
 
 /* For a debugger, which may write to code. Returns 0 or -EFAULT. */
 long memory_overwrite(guest_ptr address, uint8_t byte);
+
+/* From now on, no breakpoint in the address's page is taken for a uprobe. */
+void memory_note_written(guest_ptr address);

@@ -37,6 +37,7 @@ executable(
     'strings.c',
     'tasks.c',
     'thread.c',
+    'uprobes.c',
     'vcpu.c',
     'vcpu_setup.c',
     'vdso.c',

@@ -97,7 +97,8 @@ static void join_to_next(size_t index) {
     struct region *lower = &regions[index];
     const struct region *upper = lower + 1;
     if (index + 1 < region_count && lower->end == upper->start &&
-        lower->protection == upper->protection && lower->may_be_absent == upper->may_be_absent) {
+        lower->protection == upper->protection && lower->may_be_absent == upper->may_be_absent &&
+        lower->contents == upper->contents) {
         lower->end = upper->end;
         delete_between(index + 1, index + 2);
     }

@@ -3,11 +3,19 @@
 
 #include "kvm/guest.h"
 
+/* A private mapping of a file is a copy, in which Linux writes its uprobes. */
+enum contents {
+    NO_COPY_OF_FILE,
+    UNWRITTEN_COPY_OF_FILE, /* The program has never had the right to write to it. */
+    WRITTEN_COPY_OF_FILE,
+};
+
 struct region {
     guest_ptr start;
     guest_ptr end;
     int protection;
     bool may_be_absent; /* the host can lack its pages: past a file's end, or left out of a fork */
+    uint8_t contents;   /* enum contents */
 };
 
 /* Whether any one call's changes will fit. */

@@ -108,6 +108,15 @@ static struct signal_action action_for(const struct thread *thread, int number) 
     return thread->process->actions[number];
 }
 
+static bool can_run(const struct thread *thread, const struct signal_action *action, int number) {
+    return action->handler > HANDLER_IGNORE && !(thread->mask & SIGNAL_BIT(number));
+}
+
+bool signals_can_handle(const struct thread *thread, int number) {
+    struct signal_action action = action_for(thread, number);
+    return can_run(thread, &action, number);
+}
+
 static void enter_handler(struct thread *thread, const struct signal_action *action,
                           const siginfo_t *info, struct fault fault) {
     if (!frame_push(thread, action, info, fault)) {
@@ -120,7 +129,7 @@ static void enter_handler(struct thread *thread, const struct signal_action *act
 void signals_deliver_arrival(struct thread *thread) {
     int number = thread->arrival.si_signo;
     struct signal_action action = action_for(thread, number);
-    if (action.handler > HANDLER_IGNORE && !(thread->mask & SIGNAL_BIT(number))) {
+    if (can_run(thread, &action, number)) {
         enter_handler(thread, &action, &thread->arrival, (struct fault){0});
     } else {
         /* The action or the mask has changed meanwhile, so the kernel decides again. */
@@ -139,7 +148,7 @@ bool signals_force(struct thread *thread, const siginfo_t *info, struct fault fa
                        */
     }
     struct signal_action action = action_for(thread, info->si_signo);
-    if (action.handler <= HANDLER_IGNORE || thread->mask & SIGNAL_BIT(info->si_signo)) {
+    if (!can_run(thread, &action, info->si_signo)) {
         die_of(thread, info->si_signo);
     }
     enter_handler(thread, &action, info, fault);

@@ -31,6 +31,9 @@ long signals_set_stack(const struct guest_call *call);
 long signals_hold(void);
 void signals_release(void);
 
+/* Whether the guest has a handler for the signal, and does not block it. */
+bool signals_can_handle(const struct thread *thread, int number);
+
 /* Enters the handler of the signal that has arrived. */
 void signals_deliver_arrival(struct thread *thread);
 

@@ -23,6 +23,17 @@ void *memset(void *to, int byte, size_t size) {
     return to;
 }
 
+int memcmp(const void *first, const void *second, size_t size) {
+    const unsigned char *left = first;
+    const unsigned char *right = second;
+    for (size_t i = 0; i < size; i++) {
+        if (left[i] != right[i]) {
+            return left[i] - right[i];
+        }
+    }
+    return 0;
+}
+
 size_t strlen(const char *text) {
     size_t length = 0;
     while (text[length]) {

@@ -8,6 +8,8 @@
  * Where no such `mov` comes first, the `syscall` itself becomes a two-byte jump to an island: a
  * full jump hidden in alignment padding nearby. The padding stays harmless to code that runs
  * through it. A site that fits neither form keeps trapping, which is only slower.
+ *
+ * kvm/uprobes.c knows which instructions become jumps, to restore one that a uprobe has covered.
  */
 #include "patching/rewriting.h"
 
@@ -81,7 +83,7 @@ static struct trampoline_page *find_page_near(uintptr_t site, size_t count) {
 static bool set_writable(struct code_range range, bool writable) {
     uintptr_t start = page_floor(range.start);
     return host(SYS_mprotect, start, page_ceiling(range.end) - start,
-                PROT_READ | PROT_EXEC | (writable ? PROT_WRITE : 0)) == 0;
+                PROT_READ | PROT_EXEC | (writable ? PROT_WRITE : 0), PROTECTING_FOR_PATCHER) == 0;
 }
 
 /* `load` is the replaced `mov`, or NULL. */

@@ -23,3 +23,11 @@ struct site {
 
 /* Touches nothing outside `code`, which is writable meanwhile. The caller holds the memory lock. */
 void rewrite_sites(struct code_range code, const struct site *sites, size_t count);
+
+/*
+ * The patcher gives this as mprotect's fourth argument, which Linux ignores. The monitor of
+ * `engine: kvm` then knows that the program itself has not been able to write to the code.
+ */
+enum {
+    PROTECTING_FOR_PATCHER = 1
+};

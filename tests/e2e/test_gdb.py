@@ -8,9 +8,11 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.identity import needs_root
 from tests.support.kvm import with_kvm
 from tests.support.programs import Programs
 from tests.support.runner import TIMEOUT, Runner, Running
+from tests.support.uprobes import needs_uprobes, probe
 
 pytestmark = pytest.mark.kvm
 
@@ -59,6 +61,17 @@ def test_break_read_step_change_and_run_to_the_end(start: Start, native: Runner,
     assert_in_order(seen, "(call to syscall write)", "write", "(returned from syscall write)", "$4 = 9", "libc.so.6")
     assert "exited with code 03" in seen
     assert (result.status, result.stdout, list(work.iterdir())) == (3, "total 47\n", [])
+
+
+@needs_root
+@needs_uprobes
+def test_a_breakpoint_on_a_uprobe_stops_the_program_once(start: Start, native: Runner, program: Path) -> None:
+    with probe(program, "add"), probe(program, "main"), start() as running:
+        seen = native.run(*gdb(program, "break *add", "continue", "stepi", "delete", "continue")).stdout
+        result = running.finish()
+    assert_in_order(seen, "Breakpoint 1, add", "exited with code 03")
+    assert "SIGTRAP" not in seen
+    assert result.stdout == native.run(program).stdout
 
 
 def test_threads_are_listed_and_stopped_together(start: Start, native: Runner, program: Path) -> None:

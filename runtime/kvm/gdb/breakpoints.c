@@ -2,6 +2,7 @@
 
 #include "kvm/loader.h"
 #include "kvm/memory.h"
+#include "kvm/uprobes.h"
 
 enum {
     MAX_BREAKPOINTS = 4096,
@@ -80,6 +81,10 @@ int program_byte(guest_ptr address) {
     if (guest_read(&byte, address, 1) < 0) {
         return vdso_byte(address);
     }
+    /* GDB would take a uprobe for an int3 of the program's, and skip that one byte. */
+    if (!breakpoint && byte == OPCODE_BREAKPOINT && uprobe_remove(address) == OWNER_UPROBE) {
+        guest_read(&byte, address, 1);
+    }
     return breakpoint ? breakpoint->original : byte;
 }
 
@@ -87,6 +92,9 @@ bool program_set_byte(guest_ptr address, uint8_t byte) {
     struct breakpoint *breakpoint = find(address);
     if (breakpoint) {
         breakpoint->original = byte;
+    }
+    if (byte == OPCODE_BREAKPOINT) {
+        memory_note_written(address);
     }
     return breakpoint || memory_overwrite(address, byte) == 0;
 }
