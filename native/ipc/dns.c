@@ -160,13 +160,11 @@ bool dns_read_reply(const uint8_t *message, size_t size, const struct dns_questi
     unsigned status = header.flags & FLAG_STATUS;
     answer->status =
         status == DNS_FOUND || status == DNS_NO_SUCH_NAME ? status : DNS_SERVER_FAILURE;
+    answer->is_truncated = header.flags & FLAG_TRUNCATED;
     answer->count = 0;
     answer->seconds_to_live = LONGEST_LIFE_SECONDS;
     for (unsigned i = 0; i < header.answer_count && !cursor.failed; i++) {
         take_record(&cursor, question->type, answer);
-    }
-    if (header.flags & FLAG_TRUNCATED && answer->count == 0 && dns_asks_for_addresses(question)) {
-        answer->status = DNS_SERVER_FAILURE; /* It does not show that the name has no address. */
     }
     return true;
 }
@@ -200,20 +198,28 @@ static uint8_t *put_question(uint8_t *next, const struct dns_question *question,
 
 size_t dns_write_query(uint8_t *message, const struct dns_question *question) {
     uint8_t *next = put_question(message, question, FLAG_RECURSION_DESIRED, 0, 1);
-    /* Without this record a server cuts its reply at 512 bytes, and there is no retry over TCP. */
+    /* Without this record a server cuts its reply at 512 bytes, which costs a retry over TCP. */
     *next++ = 0;
     next = put_number(put_number(next, TYPE_OPTIONS), LARGEST_REPLY);
     memset(next, 0, 6);
     return (size_t)(next + 6 - message);
 }
 
+static size_t reply_limit_of(const struct dns_question *question) {
+    return question->reply_limit > DNS_MESSAGE_SIZE ? question->reply_limit : DNS_MESSAGE_SIZE;
+}
+
+/* A truncated reply keeps the addresses that fit, for clients that never turn to TCP. */
 size_t dns_write_reply(uint8_t *message, const struct dns_question *question,
                        const struct dns_answer *answer) {
     size_t size = address_size(question->type);
-    size_t room = DNS_MESSAGE_SIZE - HEADER_SIZE - (strlen(question->name) + 2) - 4;
+    size_t room = reply_limit_of(question) - HEADER_SIZE - (strlen(question->name) + 2) - 4;
     size_t count = answer->count < room / (12 + size) ? answer->count : room / (12 + size);
     unsigned flags =
         FLAG_REPLY | FLAG_RECURSION_DESIRED | FLAG_RECURSION_AVAILABLE | answer->status;
+    if (count < answer->count) {
+        flags |= FLAG_TRUNCATED;
+    }
     uint8_t *next = put_question(message, question, flags, count, 0);
     for (size_t i = 0; i < count; i++) {
         const size_t record[] = {POINTER << 8 | HEADER_SIZE,
@@ -248,8 +254,7 @@ size_t dns_adapt_reply(uint8_t *message, size_t size, const struct dns_question 
     size_t question_end = size - cursor.left;
     skip_records(&cursor, (size_t)header.answer_count + header.authority_count);
     size -= cursor.left;
-    bool fits = size <= DNS_MESSAGE_SIZE || size <= question->reply_limit;
-    if (cursor.failed || !fits) {
+    if (cursor.failed || size > reply_limit_of(question)) {
         header = (struct header){.flags = header.flags | FLAG_TRUNCATED};
         size = question_end;
     }

@@ -12,9 +12,10 @@
 
 enum {
     DNS_PORT = 53,
-    DNS_MESSAGE_SIZE = 512, /* what every client accepts over UDP */
+    DNS_MESSAGE_SIZE = 512,           /* what every client accepts over UDP */
+    DNS_LARGEST_MESSAGE = UINT16_MAX, /* over TCP */
     DNS_NAME_SIZE = 256,
-    DNS_MAX_ADDRESSES = 16,
+    DNS_MAX_ADDRESSES = 4096, /* more than the largest reply can hold */
     DNS_TYPE_A = 1,
     DNS_TYPE_AAAA = 28,
     DNS_TYPE_SRV = 33,
@@ -40,10 +41,16 @@ struct dns_question {
 
 struct dns_answer {
     enum dns_status status;
+    bool is_truncated;
     uint32_t seconds_to_live;
     size_t count;
-    struct address addresses[DNS_MAX_ADDRESSES];
+    struct address *addresses; /* the caller's memory */
 };
+
+/* What a sandbox's resolv.conf names. */
+static inline struct address address_of_resolver(void) {
+    return address_at_port(address_v4(127, 0, 0, 53), DNS_PORT);
+}
 
 static inline bool dns_is_address_type(uint16_t type) {
     return type == DNS_TYPE_A || type == DNS_TYPE_AAAA;
@@ -59,13 +66,17 @@ bool dns_is_name(const char *text);
 /* False unless it is a query for one name, made of letters, digits, hyphens and underscores. */
 bool dns_read_query(const uint8_t *message, size_t size, struct dns_question *question);
 
-/* False unless it is the reply to exactly this question. */
+/* False unless it is the reply to exactly this question. It needs room for DNS_MAX_ADDRESSES. */
 bool dns_read_reply(const uint8_t *message, size_t size, const struct dns_question *question,
                     struct dns_answer *answer);
 
-/* Each fills up to DNS_MESSAGE_SIZE bytes and returns how many. The question is one that was read.
- */
+/* Fills up to DNS_MESSAGE_SIZE bytes and returns how many. The question is one that was read. */
 size_t dns_write_query(uint8_t *message, const struct dns_question *question);
+
+/*
+ * The same, but addresses may fill the message up to the question's `reply_limit`. If some are left
+ * out, the reply says that it is truncated.
+ */
 size_t dns_write_reply(uint8_t *message, const struct dns_question *question,
                        const struct dns_answer *answer);
 

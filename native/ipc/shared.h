@@ -184,6 +184,7 @@ enum dial_kind {
     DIAL_OPEN_PORT,          /* asks for the peer's address to be opened in a container's network */
     DIAL_OPEN_DATAGRAMS,     /* the same for UDP */
     DIAL_SWITCHED_DATAGRAMS, /* for a host socket that is connected to the peer */
+    DIAL_RESOLVER,           /* for DNS over TCP */
 };
 
 struct dial {

@@ -11,6 +11,7 @@
 #include "lib/network/kernel_socket.h"
 #include "lib/network/peer_sockets.h"
 #include "lib/network/relay.h"
+#include "lib/network/resolver_streams.h"
 #include "lib/network/sites/site_check.h"
 #include "lib/service/service.h"
 #include "net/host_sockets.h"
@@ -190,15 +191,29 @@ static int try_connecting(const struct connection *connection) {
                                             : backend_connect(outer->id, &connection->peer);
 }
 
-/* The containers of a pod share their namespace's loopback, which is what `host` rules are about.
+/* The guest's request is copied out once, so what is checked is what is used. */
+static struct dial read_dial(const struct connection *connection) {
+    struct dial dial = shared->dials[index_of(connection)];
+    __asm__ volatile("" : "+m"(dial));
+    return dial;
+}
+
+static int dial_resolver(struct connection *connection) {
+    struct request_header guest = read_dial(connection).caller; /* It only words reports. */
+    return resolver_stream_open(&connection->relay, &guest);
+}
+
+/*
+ * The containers of a pod share their namespace's loopback, which is what `host` rules are about.
+ * Where that cannot be reached, port 53 is the resolver's.
  */
 static int dial_containers_loopback(struct connection *connection) {
     struct address as_host = address_at_port(address_of_host(), connection->peer.port);
     if (!plan->container.is_set || !address_is_loopback(&connection->peer) ||
         !egress_permits(&as_host, PROTOCOL_TCP)) {
-        return -ECONNREFUSED;
+        return connection->peer.port == DNS_PORT ? dial_resolver(connection) : -ECONNREFUSED;
     }
-    return backend_open_stream(&connection->peer, index_of(connection));
+    return backend_open_stream(&connection->peer, NET_EVENT_CONNECTION, index_of(connection));
 }
 
 static void continue_connecting(struct connection *connection) {
@@ -214,13 +229,6 @@ static void continue_connecting(struct connection *connection) {
     } else if (error != -EINPROGRESS) {
         end_dial(connection, error);
     }
-}
-
-/* The guest's request is copied out once, so what is checked is what is used. */
-static struct dial read_dial(const struct connection *connection) {
-    struct dial dial = shared->dials[index_of(connection)];
-    __asm__ volatile("" : "+m"(dial));
-    return dial;
 }
 
 /* Each returns the connection's identifier or -errno. */
@@ -243,7 +251,7 @@ static int dial_address(struct connection *connection, const struct dial *guest)
         connection->relay.outer.site_check =
             site_check_start(index_of(connection), &guest->peer, &guest->caller);
     }
-    return backend_open_stream(&connection->peer, index_of(connection));
+    return backend_open_stream(&connection->peer, NET_EVENT_CONNECTION, index_of(connection));
 }
 
 static int dial_switched_datagrams(struct connection *connection, const struct dial *guest) {
@@ -304,6 +312,9 @@ static void start_outgoing(struct connection *connection, uint32_t guest_state) 
         break;
     case DIAL_HOST_SOCKET:
         connection->relay.outer.id = dial_host_socket(connection);
+        break;
+    case DIAL_RESOLVER:
+        connection->relay.outer.id = dial_resolver(connection);
         break;
     case DIAL_OPEN_PORT:
         end_dial(connection, opened_ports_open(PROTOCOL_TCP, &guest.peer));
@@ -546,4 +557,5 @@ void connections_revise(void) {
 
 void connections_end_guest(void) {
     guest_ended = true;
+    resolver_streams_reset();
 }

@@ -133,7 +133,11 @@ static long socket_read(struct description *description, struct transfer *transf
         return socket->settings.family == AF_UNIX ? -EINVAL : -ENOTCONN;
     }
     transfer->discards = transfer->flags & MSG_TRUNC && socket->settings.family != AF_UNIX;
-    return run(description, transfer, try_receive, socket->settings.receive_timeout);
+    result = run(description, transfer, try_receive, socket->settings.receive_timeout);
+    if (result > 0 && socket->peer.port == DNS_PORT) {
+        wait_for_reports(); /* The name may have been refused. */
+    }
+    return result;
 }
 
 static long socket_write(struct description *description, struct transfer *transfer) {

@@ -83,6 +83,13 @@ static bool disconnects(uint32_t endpoint, guest_ptr bytes, int size) {
     return true;
 }
 
+/* In a sandbox that joins a loopback, a name server there comes first, except at one address. */
+static bool leads_to_resolver(const struct address *peer) {
+    struct address resolver = address_of_resolver();
+    return shared->boot.has_egress && peer->port == DNS_PORT &&
+           (!shared->net.joins || address_same(peer, &resolver));
+}
+
 /* With the lock held. */
 static long start_connecting(uint32_t endpoint, struct address peer) {
     struct socket *socket = socket_at(endpoint);
@@ -96,6 +103,9 @@ static long start_connecting(uint32_t endpoint, struct address peer) {
         socket->state = SOCKET_CONNECTING;
     } else if (listener) {
         socket_connect(endpoint, listener);
+    } else if (leads_to_resolver(&peer)) {
+        socket_dial(endpoint, &(struct dial){.kind = DIAL_RESOLVER});
+        socket->state = SOCKET_CONNECTING;
     } else if (shared->net.joins) {
         struct peer_request request = {.target = PEER_TO_ADDRESS, .address = peer};
         socket_dial(endpoint, &(struct dial){.kind = DIAL_JOINED, .request = request});

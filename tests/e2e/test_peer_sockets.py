@@ -130,6 +130,16 @@ def test_a_joined_sandbox_finds_the_workloads_listeners(cache, running, plan_of,
     assert dict(zip(targets, observed.split(), strict=True)) == targets
 
 
+@pytest.mark.parametrize("engine", ["userspace", "host"])
+def test_a_joined_sandbox_has_its_own_resolver_over_tcp(cache, running, plan_of, directory, engine) -> None:
+    side = running(joining(plan_of("host:1", engine=engine), directory, "cache", WORKLOADS))
+    with cache.start("0.0.0.0:53") as server:
+        server.read_until("ready\n")
+        assert side.run("dig", "+tcp", "+short", "host.liteshield.internal").output == "169.254.1.2\n"
+        script = "import socket; print(socket.create_connection(('127.0.0.1', 53)).recv(9).decode())"
+        assert side.run("python3", "-c", script).output.split() == ["53"]
+
+
 def test_a_probe_tells_a_listener_from_none(cache: Runner, directory: Path) -> None:
     with pytest.raises(ConnectionRefusedError):
         peer_probe.probe_port(directory, "cache", 6379)

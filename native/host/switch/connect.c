@@ -8,6 +8,7 @@
 #include "host/switch/inward.h"
 #include "host/switch/netns.h"
 #include "host/switch/outward.h"
+#include "host/switch/resolver_listeners.h"
 #include "host/switch/socket_calls.h"
 #include "host/switch/sockets.h"
 #include "host/switch/waits.h"
@@ -63,13 +64,22 @@ static long hand_in(const struct call *call, const struct guest_socket *old,
     return error ? error : wait_if_blocking(call, fresh, old->family, result);
 }
 
+/* The workload that this sandbox joins may be a name server, but not at the resolver's address. */
+static bool leads_to_joined_workload(const struct address *target) {
+    struct address resolver = address_of_resolver();
+    return dials_joined_loopback && address_is_loopback(target) &&
+           !inward_has_listened(target->port) && !address_same(target, &resolver);
+}
+
 /* The socket is inside and unconnected. `peer` is NULL for a target that is inside too. */
 static long connect_from_inside(const struct call *call, const struct guest_socket *socket,
                                 const struct guest_address *address, const struct address *peer) {
     struct address target = address_from_host(&address->inet);
-    if (peer || (dials_joined_loopback && address_is_loopback(&target) &&
-                 !inward_has_listened(target.port))) {
+    if (peer || leads_to_joined_workload(&target)) {
         return outward_dial(call, socket, address, peer);
+    }
+    if (resolver_listens_at(&target)) {
+        datagrams_note_caller(call, &target);
     }
     listeners_sweep(target.port);
     return call_inside(call, socket, address);

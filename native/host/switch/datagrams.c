@@ -29,7 +29,6 @@
 enum {
     LARGEST_PACKET = UINT16_MAX + 1,
     GATEWAY_BUFFER_SIZE = 4 * 1024 * 1024,
-    RESOLVER_COUNT = 3,
     KNOWN_CALLERS = 16,
     FINAL_TURNS = 64,
 };
@@ -41,7 +40,7 @@ static int error_sockets[2] = {-1, -1};
 static struct resolver {
     struct address address;
     int socket;
-} resolvers[RESOLVER_COUNT] = {{.socket = -1}, {.socket = -1}, {.socket = -1}};
+} resolvers[RESOLVER_ADDRESS_COUNT] = {{.socket = -1}, {.socket = -1}, {.socket = -1}};
 
 static struct known_caller {
     struct address target;
@@ -56,7 +55,7 @@ void datagrams_note_caller(const struct call *call, const struct address *target
     *caller_slot(target) = (struct known_caller){*target, call_describe(call)};
 }
 
-static struct request_header sender_to(const struct address *target) {
+struct request_header datagrams_caller_at(const struct address *target) {
     if (address_same(&caller_slot(target)->target, target)) {
         return caller_slot(target)->header;
     }
@@ -128,7 +127,7 @@ static void inject_error(const struct packet *packet) {
 }
 
 static const struct resolver *resolver_at(const struct address *address) {
-    for (size_t i = 0; i < RESOLVER_COUNT; i++) {
+    for (size_t i = 0; i < RESOLVER_ADDRESS_COUNT; i++) {
         if (resolvers[i].socket >= 0 && address_same(&resolvers[i].address, address)) {
             return &resolvers[i];
         }
@@ -160,7 +159,7 @@ bool packet_send_to_guest(const struct packet *packet, const void *payload) {
 
 static void send_out(struct packet *guest, struct span payload) {
     if (!datagram_port_reply(guest, payload)) {
-        guest->caller = sender_to(&guest->remote);
+        guest->caller = datagrams_caller_at(&guest->remote);
         flow_send(guest, payload);
     }
 }
@@ -204,13 +203,13 @@ void datagrams_finish(void) {
             }
         }
     }
-    for (uint32_t index = 0; index < RESOLVER_COUNT; index++) {
+    for (uint32_t index = 0; index < RESOLVER_ADDRESS_COUNT; index++) {
         datagrams_handle_query(index);
     }
 }
 
 void datagrams_handle_query(uint32_t index) {
-    const struct resolver *resolver = &resolvers[index % RESOLVER_COUNT];
+    const struct resolver *resolver = &resolvers[index % RESOLVER_ADDRESS_COUNT];
     for (int turn = 0; resolver->socket >= 0 && turn < DATAGRAMS_PER_TURN; turn++) {
         char message[DNS_MESSAGE_SIZE];
         struct address client;
@@ -223,7 +222,7 @@ void datagrams_handle_query(uint32_t index) {
         struct packet guest = {.kind = PACKET_QUERY,
                                .port = client.port,
                                .remote = resolver->address,
-                               .caller = sender_to(&resolver->address)};
+                               .caller = datagrams_caller_at(&resolver->address)};
         if (address_is_loopback(&client)) {
             resolver_handle_query(&guest, (struct span){message, (size_t)size});
         }
@@ -231,7 +230,8 @@ void datagrams_handle_query(uint32_t index) {
 }
 
 void datagrams_yield(const struct address *address) {
-    for (struct resolver *resolver = resolvers; resolver < resolvers + RESOLVER_COUNT; resolver++) {
+    for (struct resolver *resolver = resolvers; resolver < resolvers + RESOLVER_ADDRESS_COUNT;
+         resolver++) {
         if (resolver->socket >= 0 && address->port == DNS_PORT &&
             (address_is_wildcard(address) || address_same(address, &resolver->address))) {
             close(resolver->socket);
@@ -240,12 +240,19 @@ void datagrams_yield(const struct address *address) {
     }
 }
 
+struct address resolver_address(uint32_t index) {
+    const struct address addresses[RESOLVER_ADDRESS_COUNT] = {
+        address_of_resolver(), address_loopback(true), address_loopback(false)};
+    return address_at_port(addresses[index], DNS_PORT);
+}
+
 /* One that cannot be bound is of a family that the kernel lacks, or is the workload's already. */
-static void open_resolver(uint32_t index, struct address address) {
+static void open_resolver(uint32_t index) {
     struct resolver *resolver = &resolvers[index];
-    resolver->address = address_at_port(address, DNS_PORT);
-    int socket = netns_socket(NETNS_WORKLOAD, family_of(&address), SOCK_DGRAM, 0);
-    if (socket >= 0 && socket_bind(socket, family_of(&address), &resolver->address) == 0) {
+    resolver->address = resolver_address(index);
+    int family = family_of(&resolver->address);
+    int socket = netns_socket(NETNS_WORKLOAD, family, SOCK_DGRAM, 0);
+    if (socket >= 0 && socket_bind(socket, family, &resolver->address) == 0) {
         resolver->socket = socket;
         events_must_watch(socket, EPOLLIN, (struct event_tag){SWITCH_EVENT_QUERY, index});
     } else if (socket >= 0) {
@@ -279,9 +286,9 @@ static void open_gateway(bool v4) {
 
 void datagrams_setup(const struct net_setup *net, bool with_gateway, bool with_v6) {
     resolver_setup(&net->names);
-    open_resolver(0, address_v4(127, 0, 0, 53));
-    open_resolver(1, address_loopback(true));
-    open_resolver(2, address_loopback(false));
+    for (uint32_t index = 0; index < RESOLVER_ADDRESS_COUNT; index++) {
+        open_resolver(index);
+    }
     if (with_gateway) {
         open_gateway(true);
     }

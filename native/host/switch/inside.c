@@ -8,6 +8,7 @@
 #include "host/switch/hand_in.h"
 #include "host/switch/inward.h"
 #include "host/switch/netns.h"
+#include "host/switch/resolver_listeners.h"
 #include "host/switch/socket_calls.h"
 #include "host/switch/sockets.h"
 #include "host/switch/waits.h"
@@ -68,6 +69,9 @@ long take_bind(const struct call *call, const struct guest_socket *socket,
     }
     if (socket->protocol == IPPROTO_TCP) {
         listeners_sweep(wanted.port);
+        if (socket->netns == NETNS_WORKLOAD) {
+            resolver_listeners_yield(&wanted);
+        }
     } else if (socket->protocol == IPPROTO_UDP && socket->netns == NETNS_WORKLOAD) {
         datagrams_yield(&wanted);
         local_clients_note_bind(socket->fd, &wanted);

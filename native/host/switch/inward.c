@@ -5,6 +5,7 @@
 #include "host/switch/gateway.h"
 #include "host/switch/hand_in.h"
 #include "host/switch/netns.h"
+#include "host/switch/resolver_listeners.h"
 #include "host/switch/sockets.h"
 #include "lib/network/acceptor.h"
 #include "lib/network/backend.h"
@@ -79,6 +80,9 @@ static unsigned list_ways(const struct connection *connection, struct way ways[M
 }
 
 static int try_way(struct connection *connection, const struct way *way) {
+    if (resolver_listens_at(&way->target)) {
+        return -ECONNREFUSED; /* It answers nobody from outside. */
+    }
     int family = family_of(&way->target);
     relay_socket_close(&connection->inner, false);
     int fd = connection_adopt(connection, &connection->inner,

@@ -157,7 +157,7 @@ static int open_outer(struct connection *connection, const struct address *peer)
         connection->relay.outer.site_check =
             site_check_start(connection->relay.index, &target, &caller);
     }
-    return backend_open_stream(peer, connection->relay.index);
+    return backend_open_stream(peer, NET_EVENT_CONNECTION, connection->relay.index);
 }
 
 static bool is_dialling(const struct connection *connection) {

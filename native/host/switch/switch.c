@@ -8,6 +8,7 @@
 #include "host/switch/inward.h"
 #include "host/switch/netns.h"
 #include "host/switch/outward.h"
+#include "host/switch/resolver_listeners.h"
 #include "host/switch/restarts.h"
 #include "host/switch/socket_calls.h"
 #include "host/switch/sockets.h"
@@ -19,6 +20,7 @@
 #include "lib/network/datagrams.h"
 #include "lib/network/drain.h"
 #include "lib/network/resolver.h"
+#include "lib/network/resolver_streams.h"
 
 #include <errno.h>
 #include <linux/capability.h>
@@ -44,6 +46,9 @@ void switch_prepare(const struct switch_setup *setup) {
     inward_setup(setup->net);
     if (!setup->shares_network) {
         datagrams_setup(setup->net, with_gateway, with_v6);
+    }
+    if (!setup->shares_network && plan_has_egress(plan)) {
+        resolver_listeners_setup();
     }
     if (hands_in_sockets) {
         options_setup();
@@ -155,6 +160,9 @@ void switch_handle_event(struct event_tag tag, uint32_t events) {
     case SWITCH_EVENT_QUERY:
         datagrams_handle_query(tag.index);
         break;
+    case SWITCH_EVENT_RESOLVER_CLIENT:
+        resolver_listeners_handle_client(tag.index);
+        break;
     case SWITCH_EVENT_LOCAL_CLIENT:
         local_client_handle_reply(tag.index);
         break;
@@ -175,6 +183,8 @@ bool switch_has_drained(void) {
         inward_close();
         outward_abandon();
         datagrams_finish();
+        resolver_listeners_close();
+        resolver_streams_reset();
         connections_end_workload();
     }
     return !drain_goes_on();

@@ -4,13 +4,21 @@
 
 /* Peer sockets and the host's Unix sockets are the host's descriptors in every mode. */
 static const struct net_backend *network = &proxy_backend;
+static const struct net_backend *resolver;
 
 static const struct net_backend *owner_of(int id) {
+    if (id >= FIRST_RESOLVER_ID) {
+        return resolver;
+    }
     return id < FIRST_STACK_ID ? &proxy_backend : network;
 }
 
 void backend_use(const struct net_backend *backend) {
     network = backend;
+}
+
+void backend_use_for_resolver(const struct net_backend *backend) {
+    resolver = backend;
 }
 
 int backend_wait(struct epoll_event *events, int capacity, int timeout) {
@@ -35,8 +43,8 @@ int backend_accept(int listener, uint32_t index, struct address *peer) {
     return owner_of(listener)->accept(listener, index, peer);
 }
 
-int backend_open_stream(const struct address *peer, uint32_t index) {
-    return network->open_stream(peer, index);
+int backend_open_stream(const struct address *peer, enum net_event event, uint32_t index) {
+    return network->open_stream(peer, event, index);
 }
 
 int backend_connect(int connection, const struct address *peer) {

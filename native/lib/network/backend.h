@@ -1,6 +1,7 @@
 /*
- * What carries the bytes: the host's sockets (proxy.c) or lwIP (optional/stack/). Each call goes to
- * the backend that owns the identifier, returns a count or -errno, and never blocks.
+ * What carries the bytes: the host's sockets (proxy.c), lwIP (optional/stack/), or the resolver
+ * itself (resolver_streams.c). Each call goes to the backend that owns the identifier, returns a
+ * count or -errno, and never blocks.
  */
 #pragma once
 
@@ -22,7 +23,8 @@ enum net_event {
 
 enum {
     FIRST_STACK_ID = 1 << 30, /* Identifiers below it are the host's descriptors. */
-    DATAGRAMS_PER_TURN = 32,  /* from one socket, which then stays ready */
+    FIRST_RESOLVER_ID = FIRST_STACK_ID + (1 << 29),
+    DATAGRAMS_PER_TURN = 32, /* from one socket, which then stays ready */
 };
 
 static const uint32_t stream_events = EPOLLIN | EPOLLPRI | EPOLLOUT | EPOLLRDHUP | EPOLLET;
@@ -46,7 +48,9 @@ int backend_listen(uint32_t port_index, int bound_socket);
 
 /* Returns the new connection's identifier; its readiness comes as NET_EVENT_CONNECTION `index`. */
 int backend_accept(int listener, uint32_t index, struct address *peer);
-int backend_open_stream(const struct address *peer, uint32_t index);
+
+/* The same for a connection that is yet to be made, whose readiness comes as `event`. */
+int backend_open_stream(const struct address *peer, enum net_event event, uint32_t index);
 
 /* Connects to a Unix socket in net's own root, which takes no time. */
 int backend_connect_local(const char *path, uint32_t index);
@@ -77,7 +81,7 @@ struct span datagram_buffer(void);
 struct net_backend {
     int (*listen)(uint32_t port_index, int bound_socket);
     int (*accept)(int listener, uint32_t index, struct address *peer);
-    int (*open_stream)(const struct address *peer, uint32_t index);
+    int (*open_stream)(const struct address *peer, enum net_event event, uint32_t index);
     int (*connect)(int connection, const struct address *peer);
     int (*open_datagrams)(const struct address *peer, enum net_event event, uint32_t index);
     long (*receive_from)(int socket, struct span space, struct address *peer, struct address *own);
@@ -97,3 +101,6 @@ extern const struct net_backend proxy_backend;
 
 /* In place of the host's sockets. For set-up. */
 void backend_use(const struct net_backend *backend);
+
+/* For the identifiers from FIRST_RESOLVER_ID on. It needs only the calls that take a connection. */
+void backend_use_for_resolver(const struct net_backend *backend);

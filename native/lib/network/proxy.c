@@ -27,9 +27,8 @@ static int proxy_accept(int listener, uint32_t index, struct address *peer) {
     return watch(fd, stream_events, (struct event_tag){NET_EVENT_CONNECTION, index});
 }
 
-static int proxy_open_stream(const struct address *peer, uint32_t index) {
-    int fd = watch(socket_open(peer, SOCK_STREAM), stream_events,
-                   (struct event_tag){NET_EVENT_CONNECTION, index});
+static int proxy_open_stream(const struct address *peer, enum net_event event, uint32_t index) {
+    int fd = watch(socket_open(peer, SOCK_STREAM), stream_events, (struct event_tag){event, index});
     if (fd >= 0) {
         socket_tune_for_relay(fd);
         socket_reset_on_close(fd, true);

@@ -2,63 +2,55 @@
  * Answers the guest's DNS queries, for allowed names only. None of the guest's bytes are passed on:
  * net asks the host's name server a question of its own. It builds its own reply from addresses,
  * which the guest may then connect to, and passes other records on as the server has sent them.
+ * A query takes the same path whether it has come in a datagram or on a stream.
  */
 #include "lib/network/resolver.h"
 
-#include "lib/confine/fail.h"
-#include "lib/network/backend.h"
 #include "lib/network/clock.h"
 #include "lib/network/datagrams.h"
 #include "lib/network/egress.h"
+#include "lib/network/name_servers.h"
+#include "lib/network/resolver_streams.h"
 #include "lib/network/search_domains.h"
+#include "lib/service/events.h"
 
 #include <errno.h>
 #include <strings.h>
-#include <sys/random.h>
+#include <sys/param.h>
 
 enum {
-    MAX_LOOKUPS = 128,
-    QUERY_TIMEOUT_MILLIS = 2000,
-    QUERY_ID_COUNT = 4096,
-    UPSTREAM_REPLY_SIZE = 4096,
+    MAX_LOOKUPS = MAX_EXCHANGES, /* Each has the exchange with its own index. */
+    LARGEST_DATAGRAM = 4096,
     LOCAL_SECONDS_TO_LIVE = 30,
 };
 
-/* The guest's port, and the address at which it has asked. */
 struct resolver_client {
-    uint16_t port;
+    bool has_stream;
+    struct stream_ticket stream;
+    uint16_t port; /* For a datagram: the guest's port, and the address at which it has asked. */
     struct address server;
 };
 
 static struct lookup {
     struct resolver_client client;
-    struct dns_question question; /* the guest's */
-    struct dns_question upstream; /* under an ID that the guest does not know */
-    size_t spelling;              /* which of the name's spellings that has: see search_domains.h */
     size_t server;
-    int64_t deadline;
-    int socket;
+    size_t spelling;              /* of the name in `upstream`: see search_domains.h */
+    struct dns_question question; /* the guest's */
+    struct dns_question upstream;
     bool active;
 } lookups[MAX_LOOKUPS];
 
 static size_t active_count;
 static const struct host_names *host;
 
-/*
- * The kernel draws these before the filter forbids it, and they are used in turn. Only somebody who
- * can read the queries could tell that they repeat. Each query also leaves from a random port.
- */
-static uint16_t query_ids[QUERY_ID_COUNT];
-static size_t query_count;
-
-void resolver_setup(const struct host_names *names) {
-    host = names;
-    if (host->server_count > 0 && getrandom(query_ids, sizeof query_ids, 0) != sizeof query_ids) {
-        fail(NULL, "cannot get random numbers for DNS queries");
-    }
-}
+/* Those of the one answer that is being handled. */
+static struct address found_addresses[DNS_MAX_ADDRESSES];
 
 static void send_reply(struct resolver_client client, const uint8_t *message, size_t size) {
+    if (client.has_stream) {
+        resolver_stream_reply(client.stream, message, size);
+        return;
+    }
     struct packet packet = {.kind = PACKET_DATAGRAM,
                             .size = (uint32_t)size,
                             .port = client.port,
@@ -69,7 +61,9 @@ static void send_reply(struct resolver_client client, const uint8_t *message, si
 /* The guest has a loopback of its own, so the host's is shown as the address that leads there. */
 static void reply(struct resolver_client client, const struct dns_question *question,
                   const struct dns_answer *found) {
-    struct dns_answer answer = {.status = found->status, .seconds_to_live = found->seconds_to_live};
+    static uint8_t message[DNS_LARGEST_MESSAGE];
+    struct dns_answer answer = *found;
+    answer.count = 0; /* Those that are shown take the places of those that were found. */
     for (size_t i = 0; i < found->count; i++) {
         struct address address = found->addresses[i];
         bool local = address_is_loopback(&address) || address_is_wildcard(&address);
@@ -78,7 +72,6 @@ static void reply(struct resolver_client client, const struct dns_question *ques
             egress_admit(question->name, &address);
         }
     }
-    uint8_t message[DNS_MESSAGE_SIZE];
     send_reply(client, message, dns_write_reply(message, question, &answer));
 }
 
@@ -122,27 +115,22 @@ static void finish(struct lookup *lookup, const struct dns_answer *answer) {
     reply(lookup->client, &lookup->question, answer);
 }
 
+static uint32_t index_of(const struct lookup *lookup) {
+    return (uint32_t)(lookup - lookups);
+}
+
 /* Asks the lookup's current server, or the next that can be asked. */
 static void ask(struct lookup *lookup) {
     for (; lookup->server < host->server_count; lookup->server++) {
-        uint8_t message[DNS_MESSAGE_SIZE];
-        lookup->upstream.id = query_ids[query_count++ % QUERY_ID_COUNT];
-        struct span query = {(char *)message, dns_write_query(message, &lookup->upstream)};
-        lookup->socket = backend_open_datagrams(
-            &host->servers[lookup->server], NET_EVENT_NAME_SERVER, (uint32_t)(lookup - lookups));
-        if (lookup->socket >= 0 && backend_send(lookup->socket, query) > 0) {
-            lookup->deadline = now_millis() + QUERY_TIMEOUT_MILLIS;
+        const struct address *server = &host->servers[lookup->server];
+        if (name_server_ask(index_of(lookup), server, &lookup->upstream) == 0) {
             return;
-        }
-        if (lookup->socket >= 0) {
-            backend_close(lookup->socket);
         }
     }
     finish(lookup, &(struct dns_answer){.status = DNS_SERVER_FAILURE});
 }
 
 static void ask_next_server(struct lookup *lookup) {
-    backend_close(lookup->socket);
     lookup->server++;
     ask(lookup);
 }
@@ -197,23 +185,58 @@ static void handle_other_type(struct resolver_client client, const struct dns_qu
     }
 }
 
+static void handle_question(struct resolver_client client, const struct request_header *guest,
+                            const struct dns_question *question) {
+    struct dns_answer answer = {.status = DNS_FOUND,
+                                .seconds_to_live = LOCAL_SECONDS_TO_LIVE,
+                                .addresses = found_addresses};
+    if (!dns_asks_for_addresses(question)) {
+        handle_other_type(client, question);
+    } else if (search_domains_is_guests_try(host, question->name) ||
+               !egress_may_resolve(guest, question->name)) {
+        reply_empty(client, question, DNS_NO_SUCH_NAME);
+    } else if (find_locally(question, &answer)) {
+        reply(client, question, &answer);
+    } else {
+        start_lookup(client, question);
+    }
+}
+
 void resolver_handle_query(const struct packet *guest, struct span guest_message) {
-    struct resolver_client client = {guest->port, guest->remote};
+    struct resolver_client client = {.port = guest->port, .server = guest->remote};
+    struct dns_question question;
+    if (dns_read_query((const uint8_t *)guest_message.bytes, guest_message.size, &question)) {
+        question.reply_limit = MIN(question.reply_limit, LARGEST_DATAGRAM);
+        handle_question(client, &guest->caller, &question);
+    }
+}
+
+static bool handle_stream_query(struct stream_ticket ticket, const struct request_header *guest,
+                                struct span guest_message) {
+    struct resolver_client client = {.has_stream = true, .stream = ticket};
     struct dns_question question;
     if (!dns_read_query((const uint8_t *)guest_message.bytes, guest_message.size, &question)) {
-        return;
+        return false;
     }
-    struct dns_answer answer = {.status = DNS_FOUND, .seconds_to_live = LOCAL_SECONDS_TO_LIVE};
-    if (!dns_asks_for_addresses(&question)) {
-        handle_other_type(client, &question);
-    } else if (search_domains_is_guests_try(host, question.name) ||
-               !egress_may_resolve(&guest->caller, question.name)) {
-        reply_empty(client, &question, DNS_NO_SUCH_NAME);
-    } else if (find_locally(&question, &answer)) {
-        reply(client, &question, &answer);
-    } else {
-        start_lookup(client, &question);
+    question.reply_limit = DNS_LARGEST_MESSAGE;
+    handle_question(client, guest, &question);
+    return true;
+}
+
+/* A sandbox with no way out has no name server, and takes no streams. */
+void resolver_setup(const struct host_names *names) {
+    host = names;
+    if (host->server_count > 0) {
+        name_servers_setup();
+        resolver_streams_setup(handle_stream_query);
     }
+}
+
+static void pass_records_on(struct lookup *lookup, struct span upstream_reply) {
+    uint8_t *message = (uint8_t *)upstream_reply.bytes;
+    release(lookup);
+    send_reply(lookup->client, message,
+               dns_adapt_reply(message, upstream_reply.size, &lookup->question));
 }
 
 void resolver_handle_reply(uint32_t index) {
@@ -221,37 +244,37 @@ void resolver_handle_reply(uint32_t index) {
     if (!lookup->active) {
         return;
     }
-    uint8_t message[UPSTREAM_REPLY_SIZE];
-    struct dns_answer answer = {.status = DNS_SERVER_FAILURE};
-    long size = backend_receive(lookup->socket, (struct span){(char *)message, sizeof message});
-    if (size == -EAGAIN ||
-        (size >= 0 && !dns_read_reply(message, (size_t)size, &lookup->upstream, &answer))) {
+    struct dns_answer answer = {.addresses = found_addresses};
+    struct span upstream_reply;
+    int error = name_server_take_reply(index_of(lookup), &answer, &upstream_reply);
+    if (error == -EAGAIN) {
         return;
     }
-    if (answer.status == DNS_SERVER_FAILURE) {
+    if (error || answer.status == DNS_SERVER_FAILURE) {
         ask_next_server(lookup);
-        return;
-    }
-    backend_close(lookup->socket);
-    if (!dns_asks_for_addresses(&lookup->question)) {
-        release(lookup);
-        send_reply(lookup->client, message,
-                   dns_adapt_reply(message, (size_t)size, &lookup->question));
+    } else if (!dns_asks_for_addresses(&lookup->question)) {
+        pass_records_on(lookup, upstream_reply);
     } else if (answer.status != DNS_NO_SUCH_NAME || !ask_next_spelling(lookup)) {
         finish(lookup, &answer);
     }
 }
 
-int resolver_serve(void) {
-    int soonest = -1;
-    for (struct lookup *lookup = lookups; active_count > 0 && lookup < lookups + MAX_LOOKUPS;
-         lookup++) {
-        if (lookup->active && lookup->deadline <= now_millis()) {
-            ask_next_server(lookup);
+static void give_up_on_silent_servers(void) {
+    for (uint32_t index = 0; active_count > 0 && index < MAX_LOOKUPS; index++) {
+        if (lookups[index].active && name_server_deadline(index) <= now_millis()) {
+            name_server_give_up(index);
+            ask_next_server(&lookups[index]);
         }
-        if (lookup->active) {
-            int64_t left = lookup->deadline - now_millis();
-            soonest = events_sooner(soonest, left > 0 ? (int)left : 0);
+    }
+}
+
+/* Giving up may leave a reply for a stream, and a stream may start a lookup, hence the order. */
+int resolver_serve(void) {
+    give_up_on_silent_servers();
+    int soonest = resolver_streams_serve();
+    for (uint32_t index = 0; active_count > 0 && index < MAX_LOOKUPS; index++) {
+        if (lookups[index].active) {
+            soonest = events_sooner(soonest, millis_until(name_server_deadline(index)));
         }
     }
     return soonest;

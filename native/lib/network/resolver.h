@@ -1,4 +1,4 @@
-/* The guest's name server. Its replies go through `packet_send_to_guest`. */
+/* The guest's name server. Its replies go through `packet_send_to_guest`, or resolver_streams.h. */
 #pragma once
 
 #include "ipc/packet_channel.h"
@@ -8,5 +8,6 @@ void resolver_setup(const struct host_names *names);
 void resolver_handle_query(const struct packet *guest, struct span guest_message);
 void resolver_handle_reply(uint32_t index);
 
-/* Gives up on silent servers. Returns the milliseconds until it must run again, or -1. */
+/* Serves the streams, and gives up on silent servers. Returns the milliseconds until it must run
+ * again, or -1. */
 int resolver_serve(void);

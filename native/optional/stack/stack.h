@@ -181,7 +181,7 @@ void listener_close(struct stack_socket *socket);
 struct stack_socket *stream_adopt(struct tcp_pcb *pcb);
 void stream_establish(struct stack_socket *socket);
 
-int stream_open(const struct address *peer, uint32_t index);
+int stream_open(const struct address *peer, enum net_event event, uint32_t index);
 int stream_connect(int id, const struct address *peer);
 
 /* Copies out the oldest bytes that have come, which stay until they are consumed. */

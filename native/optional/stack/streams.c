@@ -104,7 +104,7 @@ static err_t on_connected(void *argument, struct tcp_pcb *pcb, err_t error) {
     return ERR_OK;
 }
 
-int stream_open(const struct address *peer, uint32_t index) {
+int stream_open(const struct address *peer, enum net_event event, uint32_t index) {
     struct address own;
     if (!stack_link->source_for(peer, &own)) {
         return -ENETUNREACH;
@@ -119,7 +119,7 @@ int stream_open(const struct address *peer, uint32_t index) {
         return -ENOBUFS;
     }
     pcb->local_ip = lwip_address(&own);
-    socket_watch(socket, (struct event_tag){NET_EVENT_CONNECTION, index});
+    socket_watch(socket, (struct event_tag){event, index});
     return socket_id(socket);
 }
 

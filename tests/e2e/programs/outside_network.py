@@ -3,7 +3,8 @@
     unshare -rnm python3 outside_network.py COMMAND...
 
 Every address below is on this namespace's loopback. Each TCP port greets a client with the address that it reached,
-and echoes. Each UDP port answers with that address. The name server appends each question to ./questions.
+and echoes. Each UDP port answers with that address. The name server appends each question to ./questions,
+and gives long answers only over TCP.
 """
 
 import contextlib
@@ -13,6 +14,8 @@ import struct
 import subprocess
 import sys
 import threading
+import time
+from collections.abc import Callable
 from pathlib import Path
 
 ADDRESSES = ["192.0.2.1", "192.0.2.2", "192.0.2.200", "198.51.100.7", "169.254.9.9", "2001:db8::1"]
@@ -27,6 +30,8 @@ NAMES = {
     "short.second.test": ["192.0.2.2"],
     "db.example.org.first.test": ["198.51.100.7"],
     "missing.example.org.first.test": ["198.51.100.7"],
+    "many.example.org": [*(f"198.18.{number // 250}.{number % 250}" for number in range(299)), "192.0.2.2"],
+    "forty.example.org": [f"198.18.0.{number}" for number in range(40)],
 }
 # By name and type. The exchange's name points to the question's.
 RECORDS = {
@@ -35,7 +40,11 @@ RECORDS = {
     ("db.example.org", 65): [b"\0\x01\0"],
     ("_sql._tcp.db.example.org", 33): [struct.pack("!3H", 1, 2, 7001) + b"\x02db\x07example\x03org\0"],
     ("twin.example.org", 16): [b"\xc8" + b"x" * 200] * 4,
+    ("many.example.org", 16): [b"\xff" + b"%03d" % number * 85 for number in range(240)],
+    ("broken.example.org", 16): [b"\xc8" + b"x" * 200] * 9,
+    ("stalled.example.org", 16): [b"\xc8" + b"x" * 200] * 9,
 }
+LARGEST_DATAGRAM = 1232
 PORTS = (7001, 7002)
 
 
@@ -65,7 +74,22 @@ def answer(query: bytes) -> bytes:
 def serve_names(server: socket.socket) -> None:
     for _ in range(1000):
         query, client = server.recvfrom(4096)
-        server.sendto(answer(query), client)
+        reply = answer(query)
+        if len(reply) > LARGEST_DATAGRAM:
+            reply = reply[:2] + struct.pack("!5H", 0x8380, 1, 0, 0, 0) + reply[12 : reply.index(0, 12) + 5]
+        server.sendto(reply, client)
+
+
+def answer_on_stream(client: socket.socket) -> None:
+    """The reply comes in two parts. For two names the second never does."""
+    with client, contextlib.suppress(ConnectionError):
+        query = client.recv(int.from_bytes(client.recv(2, socket.MSG_WAITALL)), socket.MSG_WAITALL)
+        reply = answer(query)
+        frame = len(reply).to_bytes(2) + reply
+        client.sendall(frame[:101])
+        time.sleep(60 if b"stalled" in query else 0.01)
+        if b"broken" not in query:
+            client.sendall(frame[101:])
 
 
 def greet_and_echo(client: socket.socket) -> None:
@@ -75,9 +99,9 @@ def greet_and_echo(client: socket.socket) -> None:
             client.sendall(data)
 
 
-def serve_clients(server: socket.socket) -> None:
+def serve_clients(server: socket.socket, serve: Callable[[socket.socket], None]) -> None:
     for _ in range(1000):
-        threading.Thread(target=greet_and_echo, args=(server.accept()[0],), daemon=True).start()
+        threading.Thread(target=serve, args=(server.accept()[0],), daemon=True).start()
 
 
 def answer_datagrams(server: socket.socket) -> None:
@@ -99,9 +123,11 @@ def main() -> int:
     names = socket.socket(type=socket.SOCK_DGRAM)
     names.bind(("192.0.2.1", 53))
     threading.Thread(target=serve_names, args=(names,), daemon=True).start()
+    streams = socket.create_server(("192.0.2.1", 53))
+    threading.Thread(target=serve_clients, args=(streams, answer_on_stream), daemon=True).start()
     for port in PORTS:
         server = socket.create_server(("::", port), family=socket.AF_INET6, dualstack_ipv6=True)
-        threading.Thread(target=serve_clients, args=(server,), daemon=True).start()
+        threading.Thread(target=serve_clients, args=(server, greet_and_echo), daemon=True).start()
         for address in ("127.0.0.1", *ADDRESSES):
             server = socket.socket(socket.AF_INET6 if ":" in address else socket.AF_INET, socket.SOCK_DGRAM)
             server.bind((address, port))

@@ -19,6 +19,8 @@ enum {
     LOCAL_COUNT = 2,
     MAX_PEERS = 16,
     BACKLOG = 64,
+    DNS_FLAGS_OFFSET = 2,
+    DNS_TRUNCATED_BIT = 0x02,
 };
 
 static const uint16_t ports[SERVER_COUNT] = {NAME_SERVER_PORT, CIDR_PORT, FORBIDDEN_PORT, NAME_PORT,
@@ -27,6 +29,7 @@ static int listeners[SERVER_COUNT + LOCAL_COUNT];
 static int servers[SERVER_COUNT];
 static int peers[MAX_PEERS];
 static size_t peer_count;
+static size_t truncated_replies; /* Each lets the resolver connect to the name server once. */
 
 void outside_prepare(void) {
     AUTO_CLOSE int control = (int)need(socket(AF_INET, SOCK_DGRAM, 0), "create a socket");
@@ -98,6 +101,10 @@ static bool is_allowed(int connection) {
     need(getsockname(connection, &host.any, &(socklen_t){sizeof host}), "name a connection");
     struct address own = address_from_host(&host);
     const uint8_t *bytes = own.bytes + V4_OFFSET;
+    if (own.port == NAME_SERVER_PORT && truncated_replies > 0) {
+        truncated_replies--;
+        return address_same_host(&own, address_v4(192, 0, 2, 1));
+    }
     return (own.port == CIDR_PORT && bytes[0] == 192 && bytes[3] < 128) ||
            (own.port == NAME_PORT && !address_is_loopback(&own)) ||
            (own.port == HOST_PORT && address_is_loopback(&own));
@@ -158,5 +165,9 @@ void outside_answer(int64_t server, char *answer, size_t size, size_t keeps) {
     socklen_t client_size = sizeof client;
     if (recvfrom(fd, answer, keeps, 0, (struct sockaddr *)&client, &client_size) >= 0) {
         sendto(fd, answer, size, 0, (struct sockaddr *)&client, client_size);
+        if (fd == servers[0] && size > DNS_FLAGS_OFFSET &&
+            answer[DNS_FLAGS_OFFSET] & DNS_TRUNCATED_BIT) {
+            truncated_replies++;
+        }
     }
 }

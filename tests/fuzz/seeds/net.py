@@ -11,7 +11,7 @@ _CONNECT, _SEND, _RECEIVE, _END, _ANSWER, _WAIT, _DROP_RULES = range(9, 16)
 _PROXY, _SWITCH, _COMPOSED, _AUDIT, _JOINED, _CONTAINER = range(6)
 _SERVER, _LISTED, _UNLISTED, _PEER, _HOST, _LOOPBACK, _WILDCARD, _LOOPBACK_6, _SERVER_6 = range(9)
 _DNS, _CIDR, _FORBIDDEN, _NAME, _HOST_PORT, _PUBLISHED = range(6)
-_TO_ADDRESS, _TO_JOINED, _TO_SOCKET, _DATAGRAMS, _QUIETLY, _OPEN_PORT, _OPEN_DATAGRAMS, _SWITCHED = range(8)
+_TO_ADDRESS, _TO_JOINED, _TO_SOCKET, _DATAGRAMS, _QUIETLY, _OPEN_PORT, _OPEN_DATAGRAMS, _SWITCHED, _RESOLVER = range(9)
 _DATAGRAM, _QUERY, _CLOSED = 0, 4, 5
 _SHUT_WRITE, _CLOSE, _ESTABLISHED, _WANTS_EDGES = 1, 4, 1 << 11, 1 << 14
 _TCP, _UDP, _PEER = range(3)
@@ -58,6 +58,9 @@ def _series() -> Iterator[tuple[tuple[int, ...], list[bytes]]]:
     yield both, [step(_CONNECT, _UDP), step(_SEND, 0, rest=b"text"), reply]
     found = text(message("a.example", 1, 0x8180, record(1, bytes([192, 0, 2, 200]))))
     yield both, [_look_up("a.example"), step(_ANSWER, _DNS, 1, rest=found), _dial(_UNLISTED, _NAME)]
+    truncated = text(message("a.example", 1, 0x8380))
+    yield both, [_look_up("a.example"), step(_ANSWER, _DNS, 1, rest=truncated), step(_WAIT, 1 << 12)]
+    yield (_PROXY, _CONTAINER), [_dial(_LOOPBACK, _DNS, _RESOLVER), step(_WRITE, 0, 1), step(_WAIT, 1 << 14), *_talk(0)]
     names = ("listed.example", "local.example", "host.liteshield.internal", "db", "other", "silent.example")
     yield (_COMPOSED, _AUDIT), [*map(_look_up, names), _look_up("example", 15), step(_WAIT, 1 << 12)]
     yield (_COMPOSED,), [_dial(_PEER, _CIDR), step(_SEND, 0, rest=b"\0"), *_talk(0)]

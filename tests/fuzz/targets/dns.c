@@ -10,6 +10,9 @@ enum {
     REPLY_BIT = 0x80,
 };
 
+static struct address found[DNS_MAX_ADDRESSES];
+static struct address read_back[DNS_MAX_ADDRESSES];
+
 static void check_query(const struct dns_question *question) {
     uint8_t message[DNS_MESSAGE_SIZE];
     struct dns_question read;
@@ -20,12 +23,13 @@ static void check_query(const struct dns_question *question) {
 }
 
 static void check_answer(const struct dns_question *question, const struct dns_answer *answer) {
-    uint8_t message[DNS_MESSAGE_SIZE];
-    struct dns_answer read;
+    static uint8_t message[DNS_LARGEST_MESSAGE];
+    struct dns_answer read = {.addresses = read_back};
     size_t size = dns_write_reply(message, question, answer);
     expect(dns_read_reply(message, size, question, &read) && read.status == answer->status &&
                read.count <= answer->count && (read.count > 0) == (answer->count > 0),
            "an answer that is passed on says the same");
+    expect(read.is_truncated == (read.count < answer->count), "and whether it is whole");
     for (size_t i = 0; i < read.count; i++) {
         expect(address_same(&read.addresses[i], &answer->addresses[i]), "addresses are kept");
     }
@@ -33,7 +37,7 @@ static void check_answer(const struct dns_question *question, const struct dns_a
 
 static void check_adapted(const uint8_t *data, size_t size, const struct dns_question *question) {
     struct dns_question clients = *question;
-    struct dns_answer read;
+    struct dns_answer read = {.addresses = read_back};
     clients.id++;
     uint8_t *message = memcpy(malloc(size), data, size);
     size_t adapted = dns_adapt_reply(message, size, &clients);
@@ -57,7 +61,7 @@ static bool read_echoed_question(const uint8_t *data, size_t size, struct dns_qu
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     struct dns_question question;
-    struct dns_answer answer;
+    struct dns_answer answer = {.addresses = found};
     bool is_query = dns_read_query(data, size, &question);
     if (is_query) {
         check_query(&question);

@@ -185,7 +185,7 @@ void connection_dial(const struct ip_packet *opening) {
         return;
     }
     connection->relay.outer.id =
-        backend_open_stream(&opening->destination, connection->relay.index);
+        backend_open_stream(&opening->destination, NET_EVENT_CONNECTION, connection->relay.index);
     if (connection->relay.outer.id < 0) {
         refuse(opening, connection->relay.outer.id);
         release(connection, false);
@@ -212,7 +212,7 @@ static struct address next_target(uint32_t port_index, bool v4) {
 static void introduce(struct connection *connection, const struct address *client,
                       uint32_t port_index) {
     struct address target = next_target(port_index, address_is_v4(client));
-    int id = stream_open(&target, connection->relay.index);
+    int id = stream_open(&target, NET_EVENT_CONNECTION, connection->relay.index);
     if (id < 0) {
         release(connection, false);
         return;

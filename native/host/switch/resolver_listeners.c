@@ -1,0 +1,112 @@
+/* Each client becomes a relay, whose outer end is one of lib/network/resolver_streams.h. */
+#include "host/switch/resolver_listeners.h"
+
+#include "host/switch/connections.h"
+#include "host/switch/datagrams.h"
+#include "host/switch/socket_calls.h"
+#include "host/switch/switch.h"
+#include "lib/network/acceptor.h"
+#include "lib/network/resolver_streams.h"
+
+#include <unistd.h>
+
+static struct listener {
+    bool is_open;
+    int socket;
+    struct address address;
+} listeners[RESOLVER_ADDRESS_COUNT];
+
+static int watch(int operation, uint32_t index) {
+    struct event_tag tag = {SWITCH_EVENT_RESOLVER_CLIENT, index};
+    return events_control(operation, listeners[index].socket, EPOLLIN | EPOLLET, tag);
+}
+
+static void close_listener(struct listener *listener) {
+    if (listener->is_open) {
+        close(listener->socket);
+        listener->is_open = false;
+    }
+}
+
+/* One that cannot be bound is of a family that the kernel lacks, or is the workload's already. */
+static void open_listener(uint32_t index, struct address address) {
+    int socket = netns_socket(NETNS_WORKLOAD, family_of(&address), SOCK_STREAM, 0);
+    if (socket < 0) {
+        return;
+    }
+    listeners[index] = (struct listener){.is_open = true, .socket = socket, .address = address};
+    /* So that its connections do not keep the port from a server of the workload's. */
+    socket_set(socket, SOL_SOCKET, SO_REUSEADDR, 1);
+    if (socket_bind(socket, family_of(&address), &address) < 0 || listen(socket, SOMAXCONN) < 0 ||
+        watch(EPOLL_CTL_ADD, index) < 0) {
+        close_listener(&listeners[index]);
+    }
+}
+
+/* Where the loopback leads to another sandbox, relays need the other addresses to pose as that. */
+void resolver_listeners_setup(void) {
+    for (uint32_t index = 0; index < RESOLVER_ADDRESS_COUNT; index++) {
+        struct address address = resolver_address(index);
+        if (!dials_joined_loopback || address_same_host(&address, address_of_resolver())) {
+            open_listener(index, address);
+        }
+    }
+}
+
+static void relay_to_resolver(int client, const struct address *peer,
+                              const struct listener *listener) {
+    struct connection *connection = address_is_loopback(peer) ? connection_open() : NULL;
+    if (!connection) {
+        socket_reset_on_close(client, true);
+        close(client);
+        return;
+    }
+    struct request_header guest = datagrams_caller_at(&listener->address);
+    connection->relay.outer.id = resolver_stream_open(&connection->relay, &guest);
+    if (connection_adopt(connection, &connection->inner, client) < 0 ||
+        connection->relay.outer.id < 0) {
+        connection_abort(connection);
+    } else {
+        connection_start(connection);
+    }
+}
+
+void resolver_listeners_handle_client(uint32_t index) {
+    const struct listener *listener = &listeners[index];
+    for (int turn = 0; listener->is_open; turn++) {
+        if (turn == ACCEPTS_PER_TURN) {
+            watch(EPOLL_CTL_MOD, index); /* That brings its event up again. */
+            return;
+        }
+        struct address peer;
+        int client = socket_accept(listener->socket, &peer);
+        if (client < 0) {
+            return;
+        }
+        relay_to_resolver(client, &peer, listener);
+    }
+}
+
+bool resolver_listens_at(const struct address *address) {
+    for (size_t i = 0; i < RESOLVER_ADDRESS_COUNT; i++) {
+        if (listeners[i].is_open && address_same(&listeners[i].address, address)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+void resolver_listeners_yield(const struct address *address) {
+    for (size_t i = 0; i < RESOLVER_ADDRESS_COUNT; i++) {
+        if (address->port == DNS_PORT &&
+            (address_is_wildcard(address) || address_same(address, &listeners[i].address))) {
+            close_listener(&listeners[i]);
+        }
+    }
+}
+
+void resolver_listeners_close(void) {
+    for (size_t i = 0; i < RESOLVER_ADDRESS_COUNT; i++) {
+        close_listener(&listeners[i]);
+    }
+}
