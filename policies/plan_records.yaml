@@ -11,6 +11,7 @@ bounds:
   MAX_HOSTNAME: 64
   MAX_DIGEST: 128
   MAX_NAME_SERVERS: 3
+  MAX_SEARCH_DOMAINS: 16
   MAX_CGROUPS: 4
   MAX_PLUGINS: 16
   MAX_PLUGIN_ARGUMENTS: 64
@@ -400,6 +401,16 @@ records:
     in: container
     sets: is_set
     about: Only from [`liteshield-oci`](oci.md), which also writes `name_server`. fs keeps no other capabilities.
+  search_domain:
+    fields: {name: text}
+    in: container
+    array: search_domains
+    most: MAX_SEARCH_DOMAINS
+    about: Likewise, from the container's `resolv.conf`. It has no final dot, and is skipped if it is no name.
+  search_dots:
+    fields: {dots_of_a_full_name: count}
+    in: container
+    about: Likewise. It is that file's option `ndots`.
   binder:
     fields: {binder_fd: descriptor}
     in: container

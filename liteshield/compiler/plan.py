@@ -223,6 +223,13 @@ class PeerSocket(NamedTuple):
         return destination.kind == "name" and destination.target in dict(self.peers)
 
 
+class Search(NamedTuple):
+    """How a resolv.conf has short names completed."""
+
+    domains: tuple[str, ...] = ()
+    dots_of_a_full_name: int = 1
+
+
 class Container(NamedTuple):
     """What `liteshield-oci` adds to a plan."""
 
@@ -232,6 +239,8 @@ class Container(NamedTuple):
     """In place of the host's."""
     binder: int | None = None
     """A socket to the process that binds the ports on which the workload listens."""
+    search: Search = Search()
+    """From its own resolv.conf."""
 
 
 class Tap(NamedTuple):

@@ -73,6 +73,8 @@ def _files(plan: Plan) -> Iterator[Record]:
     if container := plan.container:
         yield record("container", file_capabilities=container.file_capabilities)
         yield from (record("name_server", address=server) for server in container.name_servers)
+        yield from (record("search_domain", name=domain) for domain in container.search.domains)
+        yield record("search_dots", dots_of_a_full_name=container.search.dots_of_a_full_name)
         if container.binder is not None:
             yield record("binder", binder_fd=container.binder)
     if plan.saver is not None:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from liteshield.compiler.launching import with_opened_ports
 from liteshield.compiler.peer_sockets import joining, with_peer_socket
-from liteshield.compiler.plan import HostUser, Mount, Plan
+from liteshield.compiler.plan import HostUser, Mount, Plan, Search
 from liteshield.compiler.tree import Tree
 from liteshield.confinement import read_confined
 from liteshield.errors import LiteShieldError, Origin
@@ -27,6 +27,8 @@ _RESOLVER = "nameserver 127.0.0.53\n"
 _DNS_PORT = 53
 _MAX_RESOLVER_BYTES = 1 << 16
 _MAX_NAME_SERVERS = 3
+_MAX_SEARCH_DOMAINS = 16
+_MAX_DOTS = 15
 
 _Address = ipaddress.IPv4Address | ipaddress.IPv6Address
 
@@ -54,7 +56,7 @@ def connect_job(plan: Plan, workload: Plan) -> Plan:
     peers_directory = _make_peers_directory(plan.host_user)
     if not os.path.exists(peer_socket := f"{peers_directory}/{_SOCKET_NAME}"):
         os.link(f"{workload.peer_socket.directory}/{_SOCKET_NAME}", peer_socket)
-    container = plan.container._replace(name_servers=workload.container.name_servers)
+    container = plan.container._replace(name_servers=workload.container.name_servers, search=workload.container.search)
     return joining(replace(plan, egress=workload.egress, container=container), peers_directory, _SOCKET_NAME, ())
 
 
@@ -72,7 +74,7 @@ def _with_names(plan: Plan) -> Plan:
     """Programs ask the container's name servers themselves, unless net has to know what names resolve to."""
     tree = Tree(plan.mounts)
     mount = tree.covering(_RESOLVER_FILE)
-    servers, options = _read_resolver_file(mount) if mount and mount.type == "host" else ([], None)
+    servers, search, options = _read_resolver_file(mount) if mount and mount.type == "host" else ([], Search(), None)
     if everywhere := next((origin for _, origin in plan.egress if _is_preset(origin)), None):
         # A query to the loopback goes to net, and no network covers link-local addresses.
         plan = replace(plan, egress=(*plan.egress, (Destination("name", "*", 1, 65535), everywhere)))
@@ -81,7 +83,8 @@ def _with_names(plan: Plan) -> Plan:
     elif needs_view := any(destination.kind == "name" for destination, _ in plan.egress):
         servers = _trusted(plan, servers)
     assert plan.container
-    plan = replace(plan, container=plan.container._replace(name_servers=tuple(map(str, servers[:_MAX_NAME_SERVERS]))))
+    name_servers = tuple(map(str, servers[:_MAX_NAME_SERVERS]))
+    plan = replace(plan, container=plan.container._replace(name_servers=name_servers, search=search))
     if not needs_view or not mount or options is None:
         return plan
     mounts = tree.mounts | {_RESOLVER_FILE: Mount("view", _RESOLVER_FILE, mount.origin, _RESOLVER + options)}
@@ -110,18 +113,29 @@ def _covers(rule: Destination, server: _Address) -> bool:
     return rule.kind == "cidr" and server in rule.network
 
 
-def _read_resolver_file(mount: Mount) -> tuple[list[_Address], str]:
-    """Its name servers, and its other lines. It may be the image's own."""
+def _read_resolver_file(mount: Mount) -> tuple[list[_Address], Search, str]:
+    """Its name servers, its search list, and its lines without the servers. It may be the image's own."""
 
     def parse() -> object:
         text = read_in_root(root, path, _MAX_RESOLVER_BYTES)
-        return list(map(str, _name_servers(text))), re.sub(r"(?m)^nameserver\b.*\n?", "", text)
+        return list(map(str, _name_servers(text))), _search(text), re.sub(r"(?m)^nameserver\b.*\n?", "", text)
 
     is_file = mount.path == _RESOLVER_FILE
     folder, path = os.path.split(mount.data) if is_file else (mount.data, moved(_RESOLVER_FILE, mount.path, "/"))
     with folders.opened(folder) as root:
-        servers, options = read_confined("liteshield-img", "reading a container's resolv.conf", root, parse)
-    return list(map(ipaddress.ip_address, servers)), str(options)
+        found = read_confined("liteshield-img", "reading a container's resolv.conf", root, parse)
+    servers, (domains, dots), options = found
+    return list(map(ipaddress.ip_address, servers)), Search(tuple(map(str, domains)), int(dots)), str(options)
+
+
+def _search(text: str) -> Search:
+    """As for the C library, the last list and the last `ndots` count."""
+    lists = re.findall(r"(?m)^(?:search|domain)[ \t]([^#\n]*)", text)
+    words = [word.removesuffix(".") for word in lists[-1].split()] if lists else []
+    domains = [word for word in words if re.fullmatch(r"[A-Za-z0-9_.-]{1,253}", word)]
+    options = " ".join(re.findall(r"(?m)^options([ \t][^#\n]*)", text))
+    dots = re.findall(r"\sndots:([0-9]{1,9})", options)
+    return Search(tuple(domains[:_MAX_SEARCH_DOMAINS]), min(int(dots[-1]), _MAX_DOTS) if dots else 1)
 
 
 def _name_servers(text: str) -> list[_Address]:

@@ -247,3 +247,26 @@ def test_names_resolve_at_the_containers_server_only_if_the_policy_allows_that(o
             wary = oci.run(script, policy=policy % "", **common)
             assert (wary.status, wary.stdout) == (125, "")
             assert "the host has no name server for a container" in wary.stderr
+
+
+@pytest.mark.parametrize("options", ["ndots:5", "ndots:5 use-vc"])
+def test_the_containers_search_list_applies_but_cannot_redirect_a_name(oci, host, peer, work, options):
+    """The server knows every name that has a dot."""
+    (work / "host.conf").write_text(f"nameserver {OWN_ADDRESS}\nsearch shared.test\n")
+    on_host = f'mount --bind {work}/host.conf /etc/resolv.conf; exec "$@"'
+    oci = replace(oci, command=host.with_prefix("unshare", "--mount", "sh", "-ec", on_host, "sh", RUNTIME))
+    policy = "{version: 1, network: {mode: proxy, allow: ['good.test:90', 'db.other.svc.test:90', 'short:90']}}"
+    mounts = [*PYTHON, bind(work / "resolv.conf", "/etc/resolv.conf")]
+
+    def look_up(domains, names):
+        (work / "resolv.conf").write_text(f"nameserver {OWN_ADDRESS}\nsearch {domains}\noptions {options}\n")
+        script = f"for name in {names}; do /usr/bin/getent ahosts $name >/dev/null; echo $?; done"
+        return oci.run(script, policy=policy, mounts=mounts, linux=SHARED_NETWORK)
+
+    with peer.start("dns", OWN_ADDRESS) as server:
+        server.read_until("ready\n")
+        own = look_up("own.svc.test svc.test.", "good.test db.other short")
+        assert (own.stdout.split(), own.stderr) == (["0", "0", "2"], "")
+        shared = look_up("own.svc.test shared.test", "short bad.test")
+        assert shared.stdout.split() == ["0", "2"]
+        assert 'lookup("bad.test' in shared.stderr

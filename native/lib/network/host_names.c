@@ -6,6 +6,7 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <strings.h>
 
 static const char blanks[] = " \t\r\n";
 
@@ -37,6 +38,14 @@ static void take_server(struct host_names *names, char **rest) {
     }
 }
 
+static void add_search_domain(struct host_names *names, const char *name, bool is_the_hosts) {
+    if (dns_is_name(name) && names->search_count < MAX_SEARCH_DOMAINS) {
+        struct search_domain *domain = &names->search_domains[names->search_count++];
+        memcpy(domain->name, name, strlen(name) + 1);
+        domain->is_the_hosts = is_the_hosts;
+    }
+}
+
 /* The last such line counts. systemd-resolved writes a lone dot for none. */
 static void take_search_domains(struct host_names *names, char **rest) {
     names->search_count = 0;
@@ -45,9 +54,7 @@ static void take_search_domains(struct host_names *names, char **rest) {
         if (*last == '.') {
             *last = '\0';
         }
-        if (dns_is_name(domain) && names->search_count < MAX_SEARCH_DOMAINS) {
-            memcpy(names->search_domains[names->search_count++], domain, strlen(domain) + 1);
-        }
+        add_search_domain(names, domain, true);
     }
 }
 
@@ -85,5 +92,26 @@ void host_names_read(struct host_names *names) {
     read_lines("/etc/hosts", names, take_entries);
     if (names->server_count == 0) {
         names->servers[names->server_count++] = address_at_port(address_loopback(true), DNS_PORT);
+    }
+}
+
+static bool has_search_domain(const struct host_names *names, const char *name) {
+    for (size_t i = 0; i < names->search_count; i++) {
+        if (strcasecmp(names->search_domains[i].name, name) == 0) {
+            return true;
+        }
+    }
+    return false;
+}
+
+void host_names_adapt_to_container(struct host_names *names,
+                                   const struct plan_container *container) {
+    const struct host_names host = *names;
+    names->entry_count = 0; /* The host's /etc/hosts is not a container's to read. */
+    names->search_count = 0;
+    names->dots_of_a_full_name = container->dots_of_a_full_name;
+    for (size_t i = 0; i < container->search_domain_count; i++) {
+        const char *name = container->search_domains[i];
+        add_search_domain(names, name, has_search_domain(&host, name));
     }
 }

@@ -101,12 +101,12 @@ void listeners_open(struct net_setup *net) {
         host_names_read(&net->names);
     }
     if (plan->container.is_set) {
-        net->names.entry_count = 0; /* The host's /etc/hosts is not a container's to read. */
+        host_names_adapt_to_container(&net->names, &plan->container);
+    } else if (plan->tap.name_server_count > 0) {
         net->names.search_count = 0;
     }
     if (plan->tap.name_server_count > 0) {
         memcpy(net->names.servers, plan->tap.name_servers, sizeof plan->tap.name_servers);
         net->names.server_count = plan->tap.name_server_count;
-        net->names.search_count = 0;
     }
 }

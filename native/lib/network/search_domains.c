@@ -1,6 +1,7 @@
 #include "lib/network/search_domains.h"
 
 #include "lib/network/egress.h"
+#include "lib/service/service.h"
 
 #include <stdio.h>
 #include <strings.h>
@@ -13,10 +14,10 @@ static size_t count_dots(const char *name) {
     return count;
 }
 
-static bool complete(struct dns_question *question, const char *domain) {
+static bool complete(struct dns_question *question, const struct search_domain *domain) {
     char name[2 * DNS_NAME_SIZE];
-    (void)snprintf(name, sizeof name, "%s.%s", question->name, domain);
-    if (!dns_is_name(name)) {
+    (void)snprintf(name, sizeof name, "%s.%s", question->name, domain->name);
+    if (!domain->is_the_hosts || !dns_is_name(name)) {
         return false;
     }
     memcpy(question->name, name, strlen(name) + 1);
@@ -35,7 +36,33 @@ bool search_domains_spell(const struct host_names *host, size_t *next,
     while (*next <= domain_count) {
         size_t spelling = (*next)++;
         size_t domain = spelling > as_it_is ? spelling - 1 : spelling;
-        if (spelling == as_it_is || complete(question, host->search_domains[domain])) {
+        if (spelling == as_it_is || complete(question, &host->search_domains[domain])) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* Returns false unless the name is below the domain. */
+static bool take_stem(const char *name, const char *domain, char stem[DNS_NAME_SIZE]) {
+    if (strlen(name) < strlen(domain) + 2) {
+        return false;
+    }
+    size_t length = strlen(name) - strlen(domain) - 1;
+    memcpy(stem, name, length);
+    stem[length] = '\0';
+    return name[length] == '.' && strcasecmp(name + length + 1, domain) == 0;
+}
+
+/*
+ * Whether a rule spells out what a domain from `first` on makes of the stem. Only a container is
+ * known to have the list. Any other guest may have meant the name that it asked for.
+ */
+static bool is_allowed_later(const struct host_names *host, size_t first, const char *stem) {
+    for (size_t i = first; plan->container.is_set && i < host->search_count; i++) {
+        char name[2 * DNS_NAME_SIZE];
+        (void)snprintf(name, sizeof name, "%s.%s", stem, host->search_domains[i].name);
+        if (egress_names_exactly(name)) {
             return true;
         }
     }
@@ -43,18 +70,10 @@ bool search_domains_spell(const struct host_names *host, size_t *next,
 }
 
 bool search_domains_is_guests_try(const struct host_names *host, const char *name) {
-    size_t length = strlen(name);
     for (size_t i = 0; i < host->search_count; i++) {
-        size_t domain_length = strlen(host->search_domains[i]);
-        if (length < domain_length + 2) {
-            continue;
-        }
         char stem[DNS_NAME_SIZE];
-        size_t stem_length = length - domain_length - 1;
-        *stpncpy(stem, name, stem_length) = '\0';
-        if (name[stem_length] == '.' &&
-            strcasecmp(name + stem_length + 1, host->search_domains[i]) == 0 &&
-            egress_allows_name(stem)) {
+        if (take_stem(name, host->search_domains[i].name, stem) &&
+            (egress_allows_name(stem) || is_allowed_later(host, i + 1, stem))) {
             return !egress_allows_name(name);
         }
     }

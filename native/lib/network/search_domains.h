@@ -2,7 +2,8 @@
  * Completes a short name with the host's search domains, as the host's own programs would.
  *
  * Only a name that a rule spells out is completed. Under a wildcard the guest would choose among
- * the names of the host's own domains.
+ * the names of the host's own domains. Of a container's domains, only those that the host has too
+ * are used for that: with one of its own, its author would choose where an allowed name leads.
  */
 #pragma once
 
@@ -16,5 +17,5 @@
 bool search_domains_spell(const struct host_names *host, size_t *next,
                           struct dns_question *question);
 
-/* Whether the guest's own resolver has added a search domain to an allowed name, and will go on. */
+/* Whether the guest's own resolver has added a search domain, and will go on to an allowed name. */
 bool search_domains_is_guests_try(const struct host_names *host, const char *name);
