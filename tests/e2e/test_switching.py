@@ -116,6 +116,13 @@ def test_sockets_behave_as_if_nothing_stood_between(run: Run, way: str, programs
     assert 'denied: lookup("notexample.org") by python3[' in result.stderr
 
 
+@pytest.mark.parametrize("way", [CRUN, RUNC])
+def test_a_container_resolves_over_tcp(run: Run) -> None:
+    result = run("dig", "+tcp", "+short", "example.org", "notexample.org")
+    assert result.output == "192.0.2.200\n"
+    assert 'denied: lookup("notexample.org")' in result.stderr
+
+
 @pytest.mark.parametrize("connects", CONNECTS)
 @pytest.mark.parametrize("way", ["proxy", "switch", slow("crun", marks=CRUN.marks), RUNC])
 def test_rewriting_the_address_never_reaches_a_forbidden_listener(
