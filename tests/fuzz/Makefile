@@ -13,7 +13,7 @@ FLAGS = -std=gnu17 -D_GNU_SOURCE -fno-strict-aliasing -gdwarf-4 -gline-tables-on
 # The usual services, without optional/. Each target takes from the archives only what it reaches.
 FOLDERS = core fs ipc net $(addprefix lib/,confine init mounts network network/sites plan reports service)
 FILES = launcher/network launcher/tap
-MONITOR_FILES = descriptors guest host lock machine memory page_tables regions thread vcpu vcpu_setup vdso \
+MONITOR_FILES = counter descriptors guest host lock machine memory page_tables regions thread uprobes vcpu vcpu_setup vdso \
 	$(addprefix gdb/,breakpoints packets registers session wire)
 PRODUCT = $(filter-out %/main.c,$(wildcard $(FOLDERS:%=native/%/*.c))) $(FILES:%=native/%.c)
 MONITOR = $(MONITOR_FILES:%=runtime/kvm/%.c)
