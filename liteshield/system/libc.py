@@ -20,7 +20,6 @@ NUMBERS = {
     "unshare": 272,
     "syncfs": 306,
     "setns": 308,
-    "process_vm_readv": 310,
     "renameat2": 316,
     "seccomp": 317,
     "memfd_create": 319,

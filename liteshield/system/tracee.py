@@ -1,5 +1,7 @@
 """The ptrace requests that the tracer makes, and reading a stopped task's memory."""
 
+import errno
+import os
 import struct
 from pathlib import Path
 from typing import NamedTuple
@@ -13,7 +15,7 @@ _ENTRY = 1
 _AT_EXECFN = 31
 _PAGE_SIZE = 4096
 
-_VECTOR = struct.Struct("QQ")
+_END_OF_MEMORY = 1 << 57
 _buffer = libc.buffer(_PAGE_SIZE)
 
 
@@ -39,10 +41,14 @@ def syscall_stop(task: int) -> Entry | int:
 
 
 def read(task: int, address: int, size: int) -> bytes:
-    """At most a page, and less if the memory ends."""
-    size = min(size, len(_buffer))
-    local, remote = _VECTOR.pack(libc.address(_buffer), size), _VECTOR.pack(address, size)
-    return libc.bytes_at(_buffer, libc.call("process_vm_readv", task, local, 1, remote, 1))
+    """At most a page, and less if the memory ends. Docker's default profile may refuse process_vm_readv."""
+    if address >= _END_OF_MEMORY:
+        raise OSError(errno.EFAULT, os.strerror(errno.EFAULT))
+    with open(f"/proc/{task}/mem", "rb", buffering=0) as memory:
+        found = os.pread(memory.fileno(), min(size, _PAGE_SIZE), address)
+    if size and not found:
+        raise ProcessLookupError(errno.ESRCH, os.strerror(errno.ESRCH))
+    return found
 
 
 def read_word(task: int, address: int) -> int:
