@@ -100,6 +100,10 @@ class Confined:
             self.close()
             raise
 
+    def fileno(self) -> int:
+        """Readable once the function has reported or ended."""
+        return self._messages.fileno()
+
     def result(self, on_report: Callable[[Any], None] = lambda _: None) -> Any:
         """Waits for what the function returns or raises. That, like each report, is JSON and not to be trusted."""
         while (line := self._messages.readline(_LONGEST_MESSAGE)).endswith(b"\n"):

@@ -13,6 +13,7 @@ from liteshield import resources
 from liteshield.compiler.plan_file import encode_plan
 from liteshield.compiler.planner import compile_policy
 from liteshield.errors import LiteShieldError, Origin, failing_as, printable
+from liteshield.layers import lacks_namespaces
 from liteshield.policy.document import Plain
 from liteshield.policy.layer import Layer
 from liteshield.policy.loader import load_layers
@@ -73,6 +74,8 @@ def check_volume(image: str, repair: bool = False) -> Verdict:
     command = [str(resources.native("launcher")), "--check-volume", os.path.abspath(image)]
     if repair:
         command.append("--repair")
+    if lacks_namespaces():
+        command.append("--no-namespaces")
     checked = subprocess.run(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE)
     if checked.returncode == _LAUNCHER_FAILED:
         raise LiteShieldError(f"{image} was not checked")

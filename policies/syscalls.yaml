@@ -68,8 +68,11 @@ host_calls:
       needs: futex_hash
       why: Gives a process a futex hash of the size that `scheduling.futex_slots` asks for
       args: {0: {one_of: [78]}} # PR_FUTEX_HASH
-    clock_gettime: {always: true, why: Clocks that the vDSO does not serve}
-    kill: {always: true, why: Signals and timers. The PID namespace and a private session bound its reach}
+    clock_gettime: {always: true, why: Clocks that the vDSO does not serve, args: {0: {mask: 0x80000000, one_of: [0]}}}
+    # A negative clock names a process or a thread. Linux lets anyone read that of a process.
+    own_cpu_clock: {call: clock_gettime, always: true, why: The process's own CPU time, args: {0: {mask: 0xfffffffc, one_of: [0xfffffff8]}}}
+    thread_cpu_clock: {call: clock_gettime, always: true, why: The CPU time of one of its threads, args: {0: {any_bit: 4}}}
+    kill: {always: true, why: "Signals and timers. A PID namespace or Landlock's scope bounds its reach, with a private session"}
     rt_tgsigqueueinfo: {always: true, why: "Signals one thread of the guest, with or without a value"}
     close:
       always: true
@@ -242,7 +245,8 @@ host_calls:
     epoll_ctl: {always: true, why: Watches processes and standard streams}
     pidfd_open: {always: true, why: Learns when a guest process dies}
     waitid: {always: true, why: Collects the workload and orphans}
-    kill: {always: true, why: Forwards signals. Its PID namespace holds only the guest}
+    kill: {always: true, why: Forwards signals. It can reach only the guest}
+    clock_gettime: {always: true, why: Reads the CPU time of one guest process for another}
     futex: &wake {always: true, why: Wakes guest threads, args: {1: {one_of: [1]}}}
     read: {always: true, why: Takes forwarded signals and SIGCHLD}
     write: &report {always: true, why: Sends reports to the launcher}
@@ -389,6 +393,7 @@ host_calls:
       needs: unix
       why: Connections to the Unix sockets in net's own root
       args: {0: {one_of: [1]}, 1: {one_of: [0x801]}, 2: {one_of: [0]}} # UNIX, non-blocking STREAM
+    unix_pin: {call: openat2, always: true, needs: unix, why: Finds such a socket without following a link. It is withheld where net has a root of its own}
     unix_connect: {call: connect, always: true, needs: unix, why: Connects to a Unix socket that net has checked}
     read: {always: true, why: Fills rings from sockets}
     write: {always: true, why: Empties rings into sockets}
@@ -535,6 +540,7 @@ operations:
   core_poll_stream: {service: core, always: true, arguments: [stream, events]}
   core_stat_stream: {service: core, arguments: [stream], host: [statx]}
   core_control_terminal: {service: core, arguments: [stream, command], host: [ioctl]}
+  core_read_cpu_clock: {service: core, always: true, arguments: [process, kind]}
   core_set_scheduling: {service: core, arguments: [thread], host: [sched_setattr]}
   core_set_affinity: {service: core, arguments: [thread], host: [sched_setaffinity]}
   net_half_close: {service: net, host: [shutdown], arguments: []} # asked for through a channel's state
@@ -778,7 +784,7 @@ syscalls:
   timer_getoverrun: {number: 225, class: delegable, service: runtime, groups: [time], support: full}
   timer_delete: {number: 226, class: delegable, service: runtime, groups: [time], support: full}
   clock_settime: {number: 227, class: blocked, reason: "The clock belongs to the host"}
-  clock_gettime: {number: 228, class: non-delegable, service: kernel, groups: [basic, time], support: full, forward: true}
+  clock_gettime: {number: 228, class: non-delegable, service: kernel, groups: [basic, time], support: full}
   clock_getres: {number: 229, class: delegable, service: runtime, groups: [time], support: full}
   clock_nanosleep: {number: 230, class: delegable, service: runtime, groups: [time], support: partial, note: "No CPU-time clocks"}
   exit_group: {number: 231, class: non-delegable, service: kernel, groups: [basic], support: full}

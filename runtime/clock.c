@@ -1,7 +1,10 @@
 #include "clock.h"
 
 #include "host.h"
+#include "ipc/cpu_clocks.h"
+#include "stubs.h"
 #include "text.h"
+#include "thread.h"
 
 #include <elf.h>
 
@@ -16,6 +19,19 @@ void clock_use_vdso(uintptr_t image) {
 
 static int read_by_syscall(clockid_t clock, struct timespec *time) {
     return (int)host(SYS_clock_gettime, clock, time);
+}
+
+long clock_read(clockid_t clock, struct timespec *time) {
+    if (clock >= 0 || clock & PER_THREAD_CLOCK) {
+        return read_by_syscall(clock, time);
+    }
+    int owner = cpu_clock_owner(clock);
+    if (owner == 0 || owner == current_process()->pid || owner == current_thread()->tid) {
+        return read_by_syscall(cpu_clock_of(0, cpu_clock_kind(clock)), time);
+    }
+    long nanos = core_read_cpu_clock(owner, cpu_clock_kind(clock));
+    *time = timespec_from(nanos < 0 ? 0 : nanos);
+    return nanos < 0 ? nanos : 0;
 }
 
 /* The vDSO is mapped whole, with its section headers, and linked at address 0. */
@@ -43,7 +59,11 @@ int64_t clock_now(clockid_t clock) {
         reader = find_reader();
     }
     struct timespec now = {0};
-    reader(clock, &now);
+    if (clock < 0) {
+        clock_read(clock, &now);
+    } else {
+        reader(clock, &now);
+    }
     return nanos_from(now.tv_sec, now.tv_nsec);
 }
 

@@ -13,6 +13,9 @@
 void clock_use_vdso(uintptr_t image);
 int64_t clock_now(clockid_t clock);
 
+/* As clock_gettime, without the vDSO. Core reads the CPU clocks of other processes. */
+long clock_read(clockid_t clock, struct timespec *time);
+
 /* These saturate at NO_DEADLINE. */
 int64_t nanos_from(int64_t seconds, int64_t nanos);
 int64_t deadline_after(int64_t nanos);

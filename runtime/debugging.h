@@ -7,7 +7,7 @@
 #include "thread.h"
 
 static inline void debugging_announce_program(const struct thread *thread, bool is_first) {
-    if (shared->boot.debugged) {
+    if (shared->boot.debugged && thread->process->pid == shared->boot.workload_pid) {
         host(MONITOR_PROGRAM_LOADED, stack_parse((uint64_t *)thread->registers.rsp).auxiliary,
              thread->process->record->program_path, is_first);
     }

@@ -8,6 +8,7 @@
 #include <limits.h>
 #include <linux/futex.h>
 #include <linux/limits.h>
+#include <signal.h>
 #include <time.h>
 
 enum {
@@ -81,9 +82,14 @@ static bool served_by_polling(struct thread *thread) {
     return true;
 }
 
-static _Noreturn void sleep_for_ever(void) {
+/* The outer init is ending the sandbox. If it has been killed as well, the guest ends itself. */
+static _Noreturn void await_the_end(void) {
     for (uint32_t never = 0;;) {
-        host(SYS_futex, &never, FUTEX_WAIT_PRIVATE, 0);
+        struct timespec patience = {.tv_sec = 2};
+        if (host(SYS_futex, &never, FUTEX_WAIT_PRIVATE, 0, &patience) == -ETIMEDOUT) {
+            host(SYS_kill, -1, SIGKILL);
+            host(SYS_kill, current_process()->pid, SIGKILL);
+        }
     }
 }
 
@@ -100,9 +106,9 @@ static long ring_doorbell(struct thread *thread) {
     do {
         result = host(DOORBELL_SYSCALL, thread->slot, cpu);
     } while (result == -EINTR);
-    /* If fs has died, the outer init is ending the sandbox. The program must not carry on. */
+    /* If fs has died, the program must not carry on. */
     if (result < 0) {
-        sleep_for_ever();
+        await_the_end();
     }
     return result;
 }

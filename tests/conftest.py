@@ -20,6 +20,7 @@ from tests.support.features import features_of
 from tests.support.identity import ORDINARY, Identity
 from tests.support.installation import COMMAND, copy_installation
 from tests.support.kvm import kvm_for_children, with_kvm
+from tests.support.namespaces import require_namespaces, without_namespaces
 from tests.support.programs import Programs
 from tests.support.runner import Comparison, Result, Runner
 from tests.support.settings import Setting
@@ -37,6 +38,11 @@ FIRST = ("fleet", "cgroup2", "amd_v", "fuzz", "packaging", "conformance", "conta
 def pytest_sessionstart() -> None:
     # A shell starts its background jobs with SIGINT ignored, which the programs under test would inherit.
     signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+def pytest_runtest_setup(item: pytest.Item) -> None:
+    if item.get_closest_marker("needs_namespaces"):
+        require_namespaces()
 
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
@@ -112,6 +118,7 @@ def sandbox_setting() -> Setting:
 @pytest.fixture
 def sandbox(
     stage: Stage,
+    programs: Programs,
     bundles: Bundles,
     sanitised_bundles: SanitisedBundles,
     native: Runner,
@@ -136,10 +143,14 @@ def sandbox(
             ),
         }
         policy = sandbox_setting.applied_to(policy | keys)
+        if policy.get("engine") == "host" or any(mount["type"] == "plugin" for mount in policy["filesystem"]):
+            require_namespaces()
         launcher = bundles.launcher(policy)
         if sanitised or sandbox_setting.sanitised:
             launcher = sanitised_bundles.like(launcher)
         runner = native.with_prefix(launcher)
+        if not sandbox_setting.has_namespaces:
+            runner = without_namespaces(runner, programs)
         return with_kvm(runner) if policy.get("engine") == "kvm" else runner
 
     with kvm_for_children() if sandbox_setting.engine == "kvm" else nullcontext():

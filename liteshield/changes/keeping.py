@@ -26,6 +26,7 @@ from liteshield.compiler.hiding import hidings_of
 from liteshield.compiler.launching import with_changes
 from liteshield.compiler.plan import HostUser, Mount, Plan
 from liteshield.errors import LiteShieldError, failing_as
+from liteshield.layers import lacks_namespaces
 from liteshield.system import folders
 from liteshield.system.paths import within
 
@@ -49,7 +50,8 @@ def keep_changes(plan: Plan, directory: str, resumes: bool = False) -> Plan:
         paths = _resume(plan, mounts, directory) if resumes else _begin(plan, mounts, directory, target)
         stores = {mount.path: f"{target}/{paths.index(mount.path)}" for mount in mounts}
         sized = [stores[mount.path] for mount in mounts if mount.size]
-        saver = start_saver(sized, plan.host_user) if sized else None
+        has_tmpfs = bool(sized) and (plan.engine == "host" or not lacks_namespaces())
+        saver = start_saver(sized, plan.host_user) if has_tmpfs else None
     return with_changes(replace(covered, changes=tuple(stores.items()), saver=saver))
 
 

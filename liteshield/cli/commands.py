@@ -225,14 +225,14 @@ def doctor(policies: tuple[str, ...], output_format: Format) -> None:
     With -p, also check the policy's mount sources, ports, secrets and limits.
     """
     from liteshield import compile_policy, load_policy
-    from liteshield.doctor.host import check_host
+    from liteshield.doctor.host import check_host, layers_in_force
     from liteshield.doctor.workload import check_workload
 
     workload = check_workload(compile_policy(load_policy(*policies))) if policies else []
     checks = check_host() + workload
     ready = all(check.status != "failed" for check in checks)
     if output_format is Format.JSON:
-        print_json({"ok": ready, "checks": [check._asdict() for check in checks]})
+        print_json({"ok": ready, "confinement": layers_in_force(), "checks": [check._asdict() for check in checks]})
     else:
         from liteshield.cli.doctor_text import print_checks
 

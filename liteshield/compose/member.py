@@ -10,6 +10,7 @@ from liteshield.compose import logs
 from liteshield.compose.definition import Definition
 from liteshield.compose.health import Failure, check_health
 from liteshield.compose.log_router import Content, LogRouter
+from liteshield.compose.scratch import scratch_folders, scratch_mounts
 from liteshield.compose.settings import Settings
 from liteshield.errors import LiteShieldError
 from liteshield.manager.control_block import Outcome
@@ -189,9 +190,9 @@ class Member:
         self._starts += 1
         self._is_settled = self._was_healthy = False
         self._failure = None
-        with contextlib.ExitStack() as resources:
+        async with contextlib.AsyncExitStack() as resources:
             try:
-                sandbox = self._launch(resources)
+                sandbox = await self._launch(resources)
             except (LiteShieldError, OSError) as error:
                 self._router.note(self.name, str(error), "err")
                 return Outcome(_FAILED, "error", ())
@@ -209,20 +210,25 @@ class Member:
                 self._denials += sandbox.usage().denials
             return outcome
 
-    def _launch(self, resources: contextlib.ExitStack) -> Sandbox:
+    async def _launch(self, resources: contextlib.AsyncExitStack) -> Sandbox:
         def pipe(content: Content) -> int:
             return resources.enter_context(self._router.pipe(self.name, content)).writer
 
+        plan, settings = self.definition.plan, self._settings
+        scratch = await resources.enter_async_context(scratch_folders(plan, settings.state, settings.host_user))
+        if scratch is not None and (sized := [mount.path for mount in scratch_mounts(plan) if mount.size]):
+            self.note(f"this host has no namespaces, so nothing holds {' and '.join(sized)} to its `size`")
         events = self._router.events_file
         with open(os.devnull, "rb") as nothing:
             return Sandbox(
-                self.definition.plan,
+                plan,
                 stdin=nothing.fileno(),
                 stdout=pipe("out"),
                 stderr=pipe("err"),
-                environment=self._settings.environment,
+                environment=settings.environment,
                 events=events.fileno() if events else pipe("events"),
-                host_user=self._settings.host_user,
+                host_user=settings.host_user,
+                scratch=scratch,
             )
 
     async def _attend(self, sandbox: Sandbox) -> None:

@@ -16,6 +16,7 @@ from liteshield.errors import LiteShieldError, failing_as
 from liteshield.manager.client import Connection
 from liteshield.manager.connection import SOCKET, connect
 from liteshield.manager.directory import ELSEWHERE, private
+from liteshield.system import folders
 
 FORMAT = "1"
 
@@ -35,6 +36,10 @@ class State:
     @property
     def peers_directory(self) -> Path:
         return self.path / "doors"
+
+    @property
+    def scratch(self) -> Path:
+        return self.path / "scratch"
 
     @property
     def events(self) -> Path:
@@ -89,7 +94,10 @@ class State:
             with contextlib.suppress(FileNotFoundError):
                 shutil.rmtree(folder)
             folder.mkdir(0o700)
+        folders.remove(lock, self.scratch.name)
+        self.scratch.mkdir(0o700)
         if host_user:
+            self.scratch.chmod(0o711)
             os.chown(self.peers_directory, *host_user)
         self.crash_log.unlink(missing_ok=True)
         with open(self.path / _FOLDER_FILE, "wb", opener=private) as record:

@@ -13,6 +13,7 @@ from liteshield.doctor.limits import check_cgroups
 from liteshield.doctor.stack import check_tun
 from liteshield.doctor.trial import empty_plan, try_plan
 from liteshield.errors import LiteShieldError
+from liteshield.layers import host_layers, lacks_namespaces
 from liteshield.system import probes
 
 _OLDEST_KERNEL = (6, 1)
@@ -39,7 +40,7 @@ def check_host() -> list[Check]:
         _native_parts(),
     ]
     checks = [Check("x86-64", "ok"), check_kernel(system.release), *_namespaces(_none_failed(needs)), *needs]
-    return checks + check_cgroups() + _optional_parts() if _none_failed(checks) else checks
+    return [*checks, _confinement(), *check_cgroups(), *_optional_parts()] if _none_failed(checks) else checks
 
 
 def _none_failed(checks: list[Check]) -> bool:
@@ -69,10 +70,39 @@ def _namespaces(can_try: bool) -> list[Check]:
     names = ("user namespaces", "private /proc")
     if not can_try:
         return [Check(name, "failed", "it cannot be tried yet", "fix the other checks first") for name in names]
-    namespaces = try_plan(names[0], empty_plan())
+    if not lacks_namespaces():
+        return _try_namespaces(names, "userspace")
+    # The userspace engine does without them here, so only the other can say what is in the way.
+    return [_only_for_host_engine(check) for check in _try_namespaces(names, "host")]
+
+
+def _only_for_host_engine(check: Check) -> Check:
+    if check.status == "ok":
+        return check
+    detail = f"{check.detail}. Only `engine: host`, plugins and containers need this"
+    return check._replace(status="warning", detail=detail, needed_for="engine: host")
+
+
+def _try_namespaces(names: tuple[str, str], engine: str) -> list[Check]:
+    namespaces = try_plan(names[0], empty_plan(engine=engine))
     if namespaces.status == "failed":
         return [namespaces, Check(names[1], "failed", "it needs user namespaces", "fix those first")]
-    return [namespaces, try_plan(names[1], empty_plan(with_proc=True))]
+    return [namespaces, try_plan(names[1], empty_plan(with_proc=True, engine=engine))]
+
+
+def layers_in_force() -> tuple[str, ...]:
+    """Empty if no sandbox can start."""
+    try:
+        return host_layers()
+    except LiteShieldError:
+        return ()
+
+
+def _confinement() -> Check:
+    """A sandbox that runs without namespaces has yet to be tried."""
+    name, detail = "confinement", ", ".join(layers_in_force())
+    check = try_plan(name, empty_plan(with_proc=True)) if lacks_namespaces() else Check(name, "ok")
+    return check._replace(detail=detail) if check.status == "ok" else check
 
 
 def _wake_up() -> Check:

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from liteshield.compiler.plan import Plan, Scheduling
 from liteshield.compiler.scheduling import REAL_TIME
 from liteshield.doctor.check import Check
+from liteshield.layers import lacks_namespaces
 from liteshield.policy.kernel_settings import spell_cpus
 from liteshield.system import landlock, probes
 
@@ -27,6 +28,9 @@ def check_landlock() -> Check:
 
 
 def check_engine(plan: Plan) -> Iterator[Check]:
+    if (plan.engine == "host" or plan.plugins) and lacks_namespaces():
+        user = "the host engine" if plan.engine == "host" else "a plugin"
+        yield Check(f"namespaces for {user}", "failed", "this host refuses them", "see the fix for user namespaces")
     if plan.engine == "host":
         yield check_landlock()
     if plan.engine == "host" and plan.users:

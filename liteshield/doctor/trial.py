@@ -20,9 +20,10 @@ _STARTED = (124, 127)
 """It timed out or found no program, so it had been set up."""
 
 
-def empty_plan(with_proc: bool = False) -> Plan:
+def empty_plan(with_proc: bool = False, engine: str = "userspace") -> Plan:
     mounts: Plain = [{"path": "/proc", "type": "proc"}] if with_proc else []
-    layer = Layer.from_settings({"command": ["/nothing"], "filesystem": mounts}, Origin.named("a trial"))
+    settings: dict[str, Plain] = {"command": ["/nothing"], "engine": engine, "filesystem": mounts}
+    layer = Layer.from_settings(settings, Origin.named("a trial"))
     return compile_policy(merge([layer]))
 
 
@@ -41,7 +42,9 @@ def try_plan(name: str, plan: Plan) -> Check:
 
 def _launch(plan: Plan) -> tuple[int, str]:
     with open(kernel.memfd_create("liteshield-trial"), "r+b") as messages, open(os.devnull, "r+b") as null:
-        child = Child(encode_plan(plan), Streams(null.fileno(), null.fileno(), messages.fileno()), {}, ())
+        streams = Streams(null.fileno(), null.fileno(), messages.fileno())
+        environment = {name: value for name, value in os.environb.items() if name == b"LITESHIELD_LANDLOCK_ABI"}
+        child = Child(encode_plan(plan), streams, environment, ())
         is_ready(child.exit_fd, _PATIENCE)
         status = child.close()
         messages.seek(0)

@@ -41,19 +41,26 @@ class Sandbox:
         environment: Mapping[bytes, bytes],
         events: int | None = None,
         host_user: HostUser | None = None,
+        scratch: Mapping[str, str] | None = None,
     ) -> None:
-        """Starts the launcher without waiting. `environment` is the launcher's own, and no descriptor is taken over."""
+        """Starts the launcher without waiting. `environment` is the launcher's own, and no descriptor is taken over.
+
+        With `scratch` it uses no namespaces, and each tmpfs, overlay and writable image is in the folder given there.
+        """
         if not plan.command:
             raise LiteShieldError("there is no command to run", "set `command` in the policy")
         self.plan = self._launched = plan
         self._host_user = host_user
+        self._scratch = scratch
+        self._secrets: dict[str, int] = {}
+        """Without namespaces, the open file of each secret by its path."""
         self._revision = self._final_denials = 0
         self._joins: list[Child] = []
         self._joined: bytes | None = None
         self._outcome: Outcome | None = None
         self._namespace = self._root = -1
         self._layout: list[tuple[str, ...]] = []
-        """For each mount: the plan's path, its name in fs's root, where it is in the tree, and flags."""
+        """For each mount: the plan's path, its name in fs's root, where it is in the tree, flags, source and link."""
         self._sockets: dict[str, socket.socket] = {}
         with ExitStack() as ours, ExitStack() as theirs:
             self._control_block = control_block.ControlBlock()
@@ -70,7 +77,9 @@ class Sandbox:
             given.append(beacon)
             names = ("control_block_fd", *(f"{service}_fd" for service in _SERVICES), "beacon_fd")
             manager = record("manager", **dict(zip(names, given, strict=True)))
-            encoded = encode_plan(managed(self._as_user(plan)), events) + encode_records([manager])
+            encoded = encode_plan(managed(self._as_user(plan)), events) + encode_records(
+                [manager, *self._layer_records()]
+            )
             descriptors = given if events is None else [*given, events]
             if plan.container and plan.container.binder is not None:
                 descriptors = [*descriptors, plan.container.binder]
@@ -87,18 +96,18 @@ class Sandbox:
             return bool(self._layout)
         with ExitStack() as received:
             descriptors = []
-            for _ in range(3):
+            secrets = [] if self._scratch is None else [secret.path for secret in self._launched.secrets]
+            for _ in range(3 + len(secrets)):
                 for fd in socket.recv_fds(self._sockets["fs"], 1, 1)[1]:
                     os.set_inheritable(fd, False)
                     received.callback(os.close, fd)
                     descriptors.append(fd)
-            if len(descriptors) < 3:
+            if len(descriptors) < 3 + len(secrets):
                 return False
-            namespace, root, layout = descriptors
-            self._namespace, self._root = os.dup(namespace), os.dup(root)
-            self._held.callback(os.close, self._namespace)
-            self._held.callback(os.close, self._root)
-            self._layout = split_texts(os.pread(layout, os.fstat(layout).st_size, 0), 5)
+            namespace, root, layout, *files = descriptors
+            self._namespace, self._root = self._keep(namespace), self._keep(root)
+            self._secrets = {path: self._keep(file) for path, file in zip(secrets, files, strict=True)}
+            self._layout = split_texts(os.pread(layout, os.fstat(layout).st_size, 0), 6)
         return True
 
     def signal(self, number: int, whole_job: bool = False) -> None:
@@ -140,7 +149,7 @@ class Sandbox:
                 *(record("environment", variable=entry) for entry in entries),
                 record("events", events_fd=events.fileno()),
             ]
-            descriptors = (self._namespace, self._root, self._lifeline, events.fileno())
+            descriptors = (self._namespace, self._root, self._lifeline, events.fileno(), *self._secrets.values())
             child = Child(encoded + encode_records(records), Streams(stdin, stdout, stderr), {}, descriptors)
         self._joins = [*(each for each in self._joins if not each.is_closed), child]
         return child
@@ -179,7 +188,7 @@ class Sandbox:
             self.plan.peer_socket and self.plan.peer_socket.peers,
         ):
             self._end_joins()
-        self._layout += [(step.path, "", step.place, "", "") for step in steps if step.kind == "mask"]
+        self._layout += [(step.path, "", step.place, "", "", "") for step in steps if step.kind == "mask"]
         self._revision += 1
         self.plan, self._joined = plan, None
 
@@ -212,8 +221,20 @@ class Sandbox:
     def _as_user(self, plan: Plan) -> Plan:
         return replace(plan, host_user=self._host_user) if self._host_user else plan
 
+    def _keep(self, descriptor: int) -> int:
+        copy = os.dup(descriptor)
+        self._held.callback(os.close, copy)
+        return copy
+
+    def _layer_records(self) -> Iterator[Record]:
+        if self._scratch is not None:
+            yield record("no_namespaces")
+            yield from (record("scratch", mount_path=path, folder=folder) for path, folder in self._scratch.items())
+
     def _staged(self, path: str) -> str:
-        """The file that the workload has at the mount `path`, for a process that holds fs's root."""
+        """The file that the workload has for the secret at `path`, for a process that holds our descriptors."""
+        if path in self._secrets:
+            return f"/proc/self/fd/{self._secrets[path]}"
         return f"/proc/self/fd/{self._root}/{next(name for each, name, *_ in self._layout if each == path)}"
 
     def _encode_joined(self, plan: Plan) -> bytes:
@@ -225,8 +246,17 @@ class Sandbox:
         yield record("join", namespace_fd=self._namespace, lifeline_fd=self._lifeline)
         if self.plan.engine == "host":
             yield record("staging", staging_fd=self._root)
-        for path, name, place, flags, source in self._layout:
-            yield record("placed", path=path, staged_name=name, place=place, cacheable=bool(flags), source=source)
+        yield from self._layer_records()
+        for path, name, place, flags, source, link in self._layout:
+            yield record(
+                "placed",
+                path=path,
+                staged_name=name,
+                place=place,
+                cacheable=bool(flags),
+                source=source,
+                link_target=link,
+            )
         for services, guest in zip(
             self._control_block.cgroups("services"), self._control_block.cgroups("guest"), strict=True
         ):

@@ -1,9 +1,11 @@
 #include "core/processes.h"
 
 #include "core/debugger.h"
+#include "core/guests.h"
 #include "core/service.h"
 #include "ipc/areas.h"
 #include "lib/confine/fail.h"
+#include "lib/confine/layers.h"
 #include "lib/service/events.h"
 #include "lib/service/outcome.h"
 #include "lib/service/report.h"
@@ -55,6 +57,10 @@ static void start_watching(uint32_t slot) {
     stop_watching(watch);
     int pidfd = (int)syscall(SYS_pidfd_open, (pid_t)guest.pid, 0);
     int error = pidfd < 0 ? errno : 0;
+    if (!error && !layers.has_namespaces && !is_guest(guest.pid)) {
+        close(pidfd);
+        error = ESRCH;
+    }
     if (error == ESRCH || error == EINVAL || error == ENOENT) {
         mark_dead(slot, guest);
         return;
@@ -100,7 +106,7 @@ void processes_handle_end(uint32_t index) {
 
 static bool is_left_over(uint32_t slot) {
     union process_status guest = process_status(slot);
-    return slot != HOUSEKEEPER_SLOT && guest.pid != WORKLOAD_PID &&
+    return slot != HOUSEKEEPER_SLOT && (pid_t)guest.pid != init_workload_pid() &&
            (guest.state == PROCESS_ALIVE || guest.state == PROCESS_STARTING);
 }
 
@@ -128,7 +134,7 @@ static void note_names_of_leftovers(void) {
 
 /* The others must see its descriptors close, and their own ends must be noticed at once. */
 static void note_workloads_end(void) {
-    int slot = process_find(WORKLOAD_PID);
+    int slot = process_find((uint32_t)init_workload_pid());
     if (slot >= 0 && any_is_left_over()) {
         mark_dead((uint32_t)slot, process_status((uint32_t)slot));
         watch_announced();

@@ -1,25 +1,33 @@
 /*
- * Priorities, policies and CPUs of guest threads. Core sees only the guest's PID namespace and has
- * no capability, so the kernel grants it what it would grant the thread itself.
+ * Priorities, policies, CPUs and CPU time of guest threads. Core has the guest's user and no
+ * capability, so the kernel grants it what it would grant the thread itself.
  */
+#include "core/guests.h"
 #include "handlers.h"
+#include "ipc/cpu_clocks.h"
 #include "ipc/scheduling_attributes.h"
 #include "ipc/shared.h"
 
 #include <errno.h>
-#include <limits.h>
 #include <string.h>
 #include <sys/syscall.h>
+#include <time.h>
 #include <unistd.h>
 
-/* To the kernel, 0 and INIT_PID would both be core. */
-static bool may_be_guest_thread(int64_t guest_thread) {
-    return guest_thread > INIT_PID && guest_thread <= INT_MAX;
+/* Returns nanoseconds. The guest's filter lets a process read only its own clocks. */
+long handle_core_read_cpu_clock(struct call *call, struct core_read_cpu_clock_arguments guest) {
+    (void)call;
+    struct timespec time;
+    if (guest.kind < 0 || guest.kind > SCHEDULER_CLOCK || !is_guest(guest.process) ||
+        syscall(SYS_clock_gettime, cpu_clock_of((int)guest.process, (int)guest.kind), &time) < 0) {
+        return -EINVAL;
+    }
+    return time.tv_sec * 1000000000L + time.tv_nsec;
 }
 
 long handle_core_set_scheduling(struct call *call, struct core_set_scheduling_arguments guest) {
-    if (!may_be_guest_thread(guest.thread)) {
-        return -EPERM;
+    if (!is_guest(guest.thread)) {
+        return -ESRCH;
     }
     struct scheduling_attributes wanted;
     memcpy(&wanted, call->guest_buffer, sizeof wanted);
@@ -28,8 +36,8 @@ long handle_core_set_scheduling(struct call *call, struct core_set_scheduling_ar
 }
 
 long handle_core_set_affinity(struct call *call, struct core_set_affinity_arguments guest) {
-    if (!may_be_guest_thread(guest.thread)) {
-        return -EPERM;
+    if (!is_guest(guest.thread)) {
+        return -ESRCH;
     }
     uint8_t mask[AFFINITY_BYTES];
     memcpy(mask, call->guest_buffer, sizeof mask);

@@ -1,9 +1,11 @@
 #include "core/service.h"
 
 #include "core/debugger.h"
+#include "core/guests.h"
 #include "core/processes.h"
 #include "core/streams.h"
 #include "handlers.h"
+#include "lib/confine/descendants.h"
 #include "lib/confine/fail.h"
 #include "lib/confine/privileges.h"
 #include "lib/service/bells.h"
@@ -55,10 +57,15 @@ static void report_stall(void) {
     }
 }
 
+static _Noreturn void end(int status) {
+    descendants_kill();
+    _exit(status);
+}
+
 static void forward_signal(void) {
     int forwarded = init_take_signal();
     if (forwarded < 0) {
-        _exit(EXIT_SANDBOX_FAILED);
+        end(EXIT_SANDBOX_FAILED);
     }
     init_forward_signal(forwarded, atomic_load(&shared->foreground_group));
     ipc_announce_signal();
@@ -88,11 +95,11 @@ static void handle_event(struct event_tag tag) {
         break;
     case CORE_EVENT_MANAGER:
         if (!live_serve(plan->manager.core_fd, tell_runtime_of_update)) {
-            _exit(128 + SIGKILL);
+            end(128 + SIGKILL);
         }
         break;
     case INIT_EVENT_HANG_UP:
-        _exit(128 + SIGKILL);
+        end(128 + SIGKILL);
     case CORE_EVENT_PROCESS_ENDED:
         processes_handle_end(tag.index);
         break;
@@ -106,8 +113,9 @@ void core_main(const struct core_setup *setup) {
     const int own[] = {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO, setup->wake_fd,
                        plan->debugger_fd};
     int kept[MAX_KEPT_DESCRIPTORS];
-    const int *end = init_prepare(setup, mempcpy(kept, own, sizeof own));
-    keep_only_bells_and(kept, (size_t)(end - kept));
+    const int *last = init_prepare(setup, mempcpy(kept, own, sizeof own));
+    keep_only_bells_and(kept, (size_t)(last - kept));
+    guests_prepare();
     tuning_pin(TUNED_CORE);
     /* Every write to an eventfd is an edge, so it never has to be read. */
     events_must_watch(setup->wake_fd, EPOLLIN | EPOLLET,

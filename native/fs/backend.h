@@ -22,9 +22,12 @@
 struct mount {
     const struct backend *backend;
     const struct plan_mount *spec; /* NULL for a directory that only leads to other mounts */
-    char staged_name[16];          /* its root in the service's own root directory */
-    struct volume *volume;         /* the ext2 backend's */
-    struct plugin *plugin;         /* the plugin backend's */
+    int fd; /* its root, if that is a file of the kernel's and it is in the tree; or -1 */
+    uint32_t number;
+    char staged_name[16];    /* its root in the service's own root directory, if that exists */
+    const char *link_target; /* if it is only a link */
+    struct volume *volume;   /* the ext2 backend's */
+    struct plugin *plugin;   /* the plugin backend's */
     bool writable;
     bool cacheable;  /* neither the sandbox nor, by the policy's word, anyone else changes it */
     bool is_private; /* The guest keeps its files. Here it is empty, or an overlay's lower layer. */
@@ -34,8 +37,7 @@ struct mount {
     struct mount *upper;             /* where such an overlay's changes are kept, or NULL */
     bool is_upper;
     bool is_remote; /* Some of its files are served by a process or another machine. */
-    bool is_file;   /* This and the next are about its root. */
-    bool is_link;
+    bool is_file;   /* Its root is. */
     bool direct;
     bool nameless; /* it is not in the tree, and its files are reached only through handles */
     bool fixes_attributes; /* only the contents of its files can be changed */
@@ -147,10 +149,16 @@ struct backend {
     int (*remove_attribute)(const struct place *place, const char *name);
 };
 
-/* Kernel mounts: host directories, tmpfs, views and the directories that lead to mounts. */
+/* The kernel's files: host directories, tmpfs and views. */
 extern const struct backend host_backend;
+extern const struct backend made_up_backend;
 extern const struct backend proc_backend;
 extern const struct backend hidden_backend;
+
+/* ST_VALID, which the C library's headers lack, with ST_NOSUID and ST_NODEV. */
+enum {
+    STATFS_FLAGS_OF_ALL_MOUNTS = 0x20 | 0x2 | 0x4
+};
 
 enum mount_list_form {
     MOUNT_LIST_BRIEF,
@@ -178,9 +186,14 @@ int host_stat_descriptor(int fd, struct file_status *status);
 /* inotify_add_watch, for an open host file. */
 int host_watch_descriptor(int fd, int inotify_fd, uint32_t mask);
 
-/* An O_PATH descriptor for what `..` is now in an open directory. Gives -EXDEV at a mount's root.
+/*
+ * An O_PATH descriptor for what `..` is now in an open directory, with its path below the mount's
+ * root. It never leaves the mount.
  */
-int host_open_dot_dot(int fd);
+int host_open_dot_dot(const struct handle *directory, char path[PATH_MAX]);
+
+/* The kernel's name for the mount's root, without a final slash. Returns its length. */
+long host_find_root(const struct mount *mount, char path[PATH_MAX]);
 
 /* Where an open host file is now, below its mount's root. Returns the length of that path. */
 long host_find_path(const struct handle *handle, char path[PATH_MAX]);

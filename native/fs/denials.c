@@ -3,6 +3,7 @@
 
 #include "fs/permissions.h"
 #include "fs/resolve.h"
+#include "lib/mounts/discards.h"
 #include "lib/service/report.h"
 #include "lib/service/service.h"
 #include <stdio.h>
@@ -42,6 +43,7 @@ static int check_change(enum report_kind kind, const struct place *place, int op
         return -EPERM;
     }
     if (mount->writable && !mount->spec->audited) {
+        discards_note_change(mount->spec);
         return 0;
     }
     if (mount->backend == &hidden_backend) {
@@ -75,7 +77,8 @@ int check_new_mode(const struct place *place, int64_t guest_mode, bool directory
     bool set_id = guest_mode & S_ISUID || (guest_mode & S_ISGID && guest_mode & S_IXGRP);
     const struct plan_mount *spec = place->mount->spec;
     if (set_id && !directory &&
-        (spec->type == MOUNT_HOST || spec->type == MOUNT_PLUGIN || spec->changes)) {
+        (spec->type == MOUNT_HOST || spec->type == MOUNT_PLUGIN || spec->changes ||
+         spec->scratch)) {
         return deny(REPORT_SET_ID, place, -1, -EPERM);
     }
     return 0;

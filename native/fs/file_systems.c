@@ -18,7 +18,7 @@ enum nature {
     NATURE_OTHER,
 };
 
-/* Our mounts are private and hold their file systems, so a device's number is never reused. */
+/* Our mounts hold their file systems, so the number of a source's device is never reused. */
 static struct known_device {
     uint64_t device;
     enum nature nature;

@@ -25,8 +25,8 @@ static enum tree_kind kind_of(const struct mount *mount) {
 }
 
 static enum consistency consistency_of(const struct mount *mount) {
-    bool is_on_host = mount->backend == &host_backend && mount->spec &&
-                      mount->spec->type != MOUNT_VIEW && !mount->is_link;
+    bool is_on_host =
+        mount->backend == &host_backend && mount->spec && mount->spec->type != MOUNT_VIEW;
     if (mount->cacheable) {
         return is_on_host ? CONSISTENCY_CACHED : CONSISTENCY_FIXED;
     }
@@ -36,7 +36,7 @@ static enum consistency consistency_of(const struct mount *mount) {
 static void describe_mount(const struct mount *mount, struct tree_entry *entry) {
     entry->kind = (uint8_t)kind_of(mount);
     entry->consistency = (uint8_t)consistency_of(mount);
-    entry->is_directory = !mount->is_file && !mount->is_link;
+    entry->is_directory = !mount->is_file && !mount->link_target;
     entry->has_host_locks = mount->backend == &host_backend && !mount->is_private;
     entry->keeps_changes = mount->upper != NULL;
     entry->has_patterns = mount->progress != NULL;
@@ -47,7 +47,8 @@ static void describe_mount(const struct mount *mount, struct tree_entry *entry) 
         entry->saves_as_root = own_uid == 0 && owners_are_real(mount);
         entry->plan_index = (uint32_t)(mount->spec - plan->mounts);
         entry->device_minor = made_up_device_minor(mount);
-        entry->size = mount->spec->size;
+        /* Changes that go to a tmpfs are held to the size by the kernel. */
+        entry->size = mount->upper && plan->saver_fd >= 0 ? 0 : mount->spec->size;
     }
 }
 

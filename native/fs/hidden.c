@@ -70,7 +70,7 @@ void hidden_prepare(struct mount *mounts) {
         }
     }
     for (struct mount *mount = mounts; mount < mounts + plan->mount_count; mount++) {
-        if (plan->pattern_count > 0 && mount->source && !mount->is_link &&
+        if (plan->pattern_count > 0 && mount->source && !mount->link_target &&
             mount->spec->type != MOUNT_IMAGE) {
             prepare_mount(mount);
         }

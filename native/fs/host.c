@@ -1,6 +1,6 @@
 /*
- * The backend for kernel mounts. Every path that reaches the kernel goes through open_place, which
- * forbids links and escapes. Other calls get a descriptor from it and at most one last name.
+ * The backend for the kernel's files. Every path that reaches the kernel goes through open_place,
+ * which forbids links and escapes. Other calls get a descriptor from it and at most one last name.
  *
  * The calls run without the service's lock. Meanwhile they use only the request's own place and the
  * descriptors of its pinned handles. Another request may give a name to another file in between.
@@ -20,6 +20,7 @@
 #include <string.h>
 #include <sys/inotify.h>
 #include <sys/param.h>
+#include <sys/statvfs.h>
 #include <sys/syscall.h>
 #include <sys/xattr.h>
 #include <unistd.h>
@@ -64,27 +65,55 @@ int host_reopen(int fd, int flags) {
     return open_at(staging_root(), path, flags & ~(O_NOFOLLOW | O_CREAT | O_EXCL), 0, 0);
 }
 
-int host_open_dot_dot(int fd) {
-    return open_at(fd, "..", O_PATH | O_DIRECTORY, 0, RESOLVE_NO_XDEV | RESOLVE_NO_SYMLINKS);
+static long find_whole_path(int fd, char *path, size_t size) {
+    char link[FD_PATH_SIZE];
+    spell_descriptor(link, fd);
+    long length = or_errno(readlinkat(staging_root(), link, path, size - 1));
+    path[length < 0 ? 0 : length] = '\0';
+    return length;
 }
 
-long host_find_path(const struct handle *handle, char path[PATH_MAX]) {
-    char link[FD_PATH_SIZE];
-    char target[SPELLING_SIZE];
-    if (single_file_is_followed(handle->mount)) {
-        return stpcpy(path, "") - path; /* The mount has only the one name. */
+long host_find_root(const struct mount *mount, char path[PATH_MAX]) {
+    long length = find_whole_path(mount->fd, path, PATH_MAX);
+    if (length == 1) {
+        path[--length] = '\0';
     }
-    spell_descriptor(link, handle->fd);
-    long length = or_errno(readlinkat(staging_root(), link, target, sizeof target - 1));
+    return length;
+}
+
+static long find_in_mount(const struct mount *mount, int fd, char path[PATH_MAX]) {
+    char root[PATH_MAX];
+    char whole[SPELLING_SIZE];
+    long root_length = host_find_root(mount, root);
+    long length = root_length < 0 ? root_length : find_whole_path(fd, whole, sizeof whole);
     if (length < 0) {
         return length;
     }
-    target[length] = '\0';
-    const char *below = target + 1 + strlen(handle->mount->staged_name);
-    if (!path_is_within(target + 1, handle->mount->staged_name) || strlen(below) >= PATH_MAX) {
+    if (length == 1) {
+        whole[--length] = '\0';
+    }
+    if (!path_is_within(whole, root) || length - root_length >= PATH_MAX) {
         return -ENOENT;
     }
-    return stpcpy(path, below) - path;
+    return stpcpy(path, whole + root_length) - path;
+}
+
+long host_find_path(const struct handle *handle, char path[PATH_MAX]) {
+    if (handle->mount->is_file) {
+        return stpcpy(path, "") - path; /* The mount has only the one name. */
+    }
+    return find_in_mount(handle->mount, handle->fd, path);
+}
+
+/* The host may have moved the directory out of the mount, or to its top. */
+int host_open_dot_dot(const struct handle *directory, char path[PATH_MAX]) {
+    int fd = open_at(directory->fd, "..", O_PATH | O_DIRECTORY, 0,
+                     RESOLVE_NO_XDEV | RESOLVE_NO_SYMLINKS);
+    if (fd >= 0 && find_in_mount(directory->mount, fd, path) < 0) {
+        close(fd);
+        return -ENOENT;
+    }
+    return fd;
 }
 
 static bool has_start(const struct place *place, size_t length) {
@@ -96,42 +125,51 @@ static int held_descriptor(const struct place *place, size_t length) {
     return has_start(place, length) && place->start_length == length ? place->start->fd : -1;
 }
 
+static bool is_view(const struct mount *mount) {
+    return mount->spec && mount->spec->type == MOUNT_VIEW;
+}
+
 static bool is_removed(const struct mount *mount) {
     struct statx status;
-    return statx(staging_root(), mount->staged_name, AT_SYMLINK_NOFOLLOW, STATX_NLINK, &status) ==
-               0 &&
-           status.stx_nlink == 0;
+    return statx(mount->fd, "", AT_EMPTY_PATH, STATX_NLINK, &status) == 0 && status.stx_nlink == 0;
 }
 
 /* What was written to a file that the host has replaced, and that we cannot follow, would be lost.
  */
-static int open_single_file(const struct mount *mount, int flags, mode_t mode) {
+static int open_single_file(const struct mount *mount, int flags) {
     bool is_followed = single_file_is_followed(mount);
     if (is_followed && single_file_may_have_changed(mount)) {
-        AUTO_CLOSE int found = single_file_find(mount);
-        return found < 0 ? found : host_reopen(found, flags);
+        return single_file_open(mount, flags);
     }
     if (!is_followed && (flags & O_ACCMODE) != O_RDONLY && is_removed(mount)) {
         return -ESTALE;
     }
-    return open_at(staging_root(), mount->staged_name, flags | O_NOFOLLOW, mode,
-                   RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS);
+    return flags & O_CREAT && flags & O_EXCL ? -EEXIST : host_reopen(mount->fd, flags);
+}
+
+/* Landlock knows a single file as it was at the start, and not one that has taken its name. */
+static int open_again(const struct handle *handle, int flags) {
+    int fd = host_reopen(handle->fd, flags);
+    bool may_be_newer = fd == -EACCES && single_file_is_followed(handle->mount);
+    return may_be_newer ? single_file_open(handle->mount, flags) : fd;
 }
 
 /* Opens what the first `length` bytes of the place's path name. */
 static int open_place(const struct place *place, size_t length, int flags, mode_t mode) {
     if (held_descriptor(place, length) >= 0 && (flags & O_TMPFILE) != O_TMPFILE) {
-        return host_reopen(place->start->fd, flags);
+        return open_again(place->start, flags);
     }
     if (place->mount->is_file && length == place->mount_length) {
-        return open_single_file(place->mount, flags, mode);
+        return open_single_file(place->mount, flags);
     }
     bool from_start = has_start(place, length);
     size_t known = from_start ? place->start_length : place->mount_length;
+    if (length == known && !from_start && (flags & O_TMPFILE) != O_TMPFILE) {
+        return host_reopen(place->mount->fd, flags); /* "." would take the right to search it. */
+    }
     char path[SPELLING_SIZE];
-    char *end = stpcpy(path, from_start ? "." : place->mount->staged_name);
-    *(char *)mempcpy(end, place->path + known, length - known) = '\0';
-    return open_at(from_start ? place->start->fd : staging_root(), path, flags | O_NOFOLLOW, mode,
+    *(char *)mempcpy(stpcpy(path, "."), place->path + known, length - known) = '\0';
+    return open_at(from_start ? place->start->fd : place->mount->fd, path, flags | O_NOFOLLOW, mode,
                    RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS);
 }
 
@@ -156,6 +194,9 @@ static void release_pin(const struct pin *pin) {
 
 static struct pin pin_prefix(const struct place *place, size_t length) {
     int held = held_descriptor(place, length);
+    if (held < 0 && length == place->mount_length && !place->mount->is_file) {
+        held = place->mount->fd;
+    }
     return held >= 0 ? (struct pin){.fd = held}
                      : (struct pin){.fd = open_place(place, length, O_PATH, 0), .owned = true};
 }
@@ -205,7 +246,11 @@ static int host_stat(const struct place *place, struct file_status *status) {
         }
     }
     AUTO_RELEASE struct pin pin = pin_place(place);
-    return pin.fd < 0 ? pin.fd : stat_at(pin.fd, "", 0, status);
+    int error = pin.fd < 0 ? pin.fd : stat_at(pin.fd, "", 0, status);
+    if (!error && is_view(place->mount)) {
+        status->links = 1; /* It may be a memfd, which has none. */
+    }
+    return error;
 }
 
 static long host_read_link(const struct place *place, char *target, size_t size) {
@@ -229,7 +274,9 @@ static int host_access(const struct place *place, int mode) {
 static int host_stat_filesystem(const struct place *place, struct statfs *status) {
     WAIT_FOR(for_names(place->mount));
     AUTO_RELEASE struct pin pin = pin_place(place);
-    return pin.fd < 0 ? pin.fd : (int)or_errno(fstatfs(pin.fd, status));
+    int error = pin.fd < 0 ? pin.fd : (int)or_errno(fstatfs(pin.fd, status));
+    status->f_flags |= STATFS_FLAGS_OF_ALL_MOUNTS | (place->mount->writable ? 0 : ST_RDONLY);
+    return error;
 }
 
 static int host_open(const struct place *place, int flags, mode_t mode, struct handle *handle) {

@@ -40,7 +40,7 @@ static bool look_at(struct batch *batch, struct place *place) {
 static bool read_whole(struct batch *batch, const struct place *place) {
     uint64_t size = place->status.size;
     if (!is_in_lower_layer(place) || !S_ISREG(place->status.mode) || size >= batch->room ||
-        staging_is_host_procfs(&place->status)) {
+        staging_is_host_procfs(place)) {
         return false;
     }
     struct handle file = {.mount = place->mount};

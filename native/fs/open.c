@@ -46,7 +46,7 @@ static bool is_temporary(int flags) {
  */
 static bool is_plain(const struct place *place) {
     mode_t mode = place->status.mode;
-    return (S_ISREG(mode) || S_ISDIR(mode)) && !staging_is_host_procfs(&place->status);
+    return (S_ISREG(mode) || S_ISDIR(mode)) && !staging_is_host_procfs(place);
 }
 
 static int check_creation(const struct place *place, int flags, int64_t guest_mode) {
@@ -265,7 +265,8 @@ static bool create_unseen(struct place *place, struct handle *handle, int flags,
            !(guest_mode & (S_ISUID | S_ISGID)) && !permissions_are_emulated() &&
            !place->trailing_slash && !place->node && !place->covers.of_file &&
            place->mount->backend == &host_backend && place->mount->writable &&
-           !place->mount->spec->audited && (!place->start || place->length > place->start_length) &&
+           !place->mount->spec->audited && !place->mount->spec->scratch &&
+           (!place->start || place->length > place->start_length) &&
            open_place(place, handle, flags, guest_mode) == 0;
 }
 

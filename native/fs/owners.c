@@ -16,7 +16,6 @@
 #include <stdio.h>
 
 enum {
-    UNMAPPED_ID = 65534,
     MAX_OWNED_FILES = 1 << 20,
     CHAIN_COUNT = 1 << 16,
 };
@@ -77,14 +76,14 @@ bool owners_are_real(const struct mount *mount) {
 }
 
 /*
- * An ordinary user's namespace maps one user and one group, and the kernel shows every other owner
- * as nobody. Nearly all such files are root's, and programs such as ssh check that they are.
+ * An ordinary user's namespace cannot tell the other owners apart, and a sandbox without one does
+ * not either. Nearly all such files are root's, and programs such as ssh check that they are.
  */
 static uint32_t shown_id(uint32_t id, uint32_t own, uint32_t shown_for_own) {
     if (id == own) {
         return shown_for_own;
     }
-    return id == UNMAPPED_ID && own_uid != 0 ? 0 : id;
+    return own_uid == 0 ? id : 0;
 }
 
 /* An overlay's file is born again when it is first changed, and only the sandbox removes one. */
@@ -155,7 +154,10 @@ bool owners_id_for_host(const struct mount *mount, bool group, uint32_t *id) {
 
 int owners_change(const struct place *place, uid_t user, gid_t group) {
     if (owners_are_real(place->mount)) {
-        return place->mount->backend->change_owner(place, user, group);
+        /* The caller's other groups are not the guest's to give. */
+        bool may_give =
+            own_uid == 0 || is_stored(place->mount) || group == (gid_t)-1 || group == own_gid;
+        return may_give ? place->mount->backend->change_owner(place, user, group) : -EPERM;
     }
     if (place->status.is_foreign) {
         return -EPERM;

@@ -13,6 +13,7 @@
 #include "lib/confine/fail.h"
 #include "lib/mounts/folder_marks.h"
 #include "lib/service/report.h"
+#include "lib/service/service.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -23,7 +24,7 @@
 
 enum {
     MAX_LIVE_FILES = 128,
-    WORKLOAD_BITS = 28, /* The inode numbers of namespaces differ only in these. */
+    WORKLOAD_BITS = 28, /* of a pipe's inode number, which Linux counts up for the whole host */
     WORKLOAD_COUNT = 1 << WORKLOAD_BITS,
     INODE_COUNT = 1 << (MARK_KIND_SHIFT - WORKLOAD_BITS),
     LONGEST_PID_TEXT = 31,
@@ -38,11 +39,18 @@ static struct live_file {
 static size_t live_count;
 static uint64_t own_workload;
 
-/* A workload shares its user namespace with its health checks and commands, and with no other. */
+/* A workload shares one pipe with its health checks and commands, and with no other. */
+static int find_own_pipe(void) {
+    if (plan->manager.is_set) {
+        return plan->manager.beacon_fd;
+    }
+    return plan->join.is_set ? plan->join.lifeline_fd : report_fd;
+}
+
 void pid_files_prepare(void) {
-    struct stat namespace;
-    must(stat("/proc/self/ns/user", &namespace), "identify the user namespace");
-    own_workload = namespace.st_ino % WORKLOAD_COUNT;
+    struct stat pipe;
+    must(fstat(find_own_pipe(), &pipe), "identify the workload");
+    own_workload = pipe.st_ino % WORKLOAD_COUNT;
 }
 
 static bool ends_with_word(const struct place *place, const char *word) {

@@ -1,11 +1,16 @@
 /*
- * /proc: an allow list over the procfs of the guest's PID namespace. Core and the housekeeper are
- * left out. The links that name a process's files are made up here, from the guest's own tables,
- * because the kernel's would name the runtime's descriptors.
+ * /proc: an allow list over the procfs of the guest's PID namespace, or else over the host's. Only
+ * the guest's processes show, without the housekeeper. The links that name a process's files are
+ * made up here, from the guest's own tables, because the kernel's would name the runtime's
+ * descriptors.
  */
 #include "fs/backend.h"
+#include "fs/file_finder.h"
+#include "fs/owners.h"
 #include "fs/proc_text.h"
 #include "ipc/areas.h"
+#include "lib/confine/guest_user.h"
+#include "lib/confine/layers.h"
 #include "lib/service/service.h"
 
 #include <dirent.h>
@@ -40,8 +45,7 @@ static const char *const system_files[] = {
 };
 
 static const char *const process_files[] = {
-    "/cmdline",       "/comm",      "/environ",      "/limits", "/oom_score",
-    "/oom_score_adj", "/schedstat", "/smaps_rollup", "/statm",  NULL,
+    "/cmdline", "/comm", "/limits", "/oom_score", "/oom_score_adj", "/schedstat", "/statm", NULL,
 };
 
 static const struct net_name {
@@ -65,12 +69,14 @@ enum {
 enum entry_kind {
     ENTRY_ABSENT,
     ENTRY_REAL,
-    ENTRY_MAPPINGS,
+    ENTRY_GUARDED,  /* Linux opens it only for one who may trace the process. */
+    ENTRY_MAPPINGS, /* So it does these. */
     ENTRY_STATUS,
     ENTRY_STAT,
     ENTRY_FD_DIRECTORY,
     ENTRY_MOUNTS,
     ENTRY_MOUNT_INFO,
+    ENTRY_HOST_NAME,
     ENTRY_NET_DIRECTORY,
     ENTRY_IPV6_ADDRESSES,
     ENTRY_SOCKET_TABLE,
@@ -85,6 +91,8 @@ struct entry {
     uint32_t pid;
     uint32_t table_index; /* of a file link in the descriptor table, or in net_names */
     const char *beyond;   /* what follows a link in the path */
+    uint32_t thread;      /* These two are for a guarded file or mappings. */
+    enum process_file file;
 };
 
 static bool is_listed(const char *const *list, const char *path) {
@@ -118,6 +126,11 @@ static bool take_number(const char **path, uint32_t *number) {
     return true;
 }
 
+static struct entry link_entry(enum entry_kind kind, uint32_t pid, uint32_t table_index,
+                               const char *beyond) {
+    return (struct entry){.kind = kind, .pid = pid, .table_index = table_index, .beyond = beyond};
+}
+
 static struct entry classify_in_net(const char *path) {
     if (!*path) {
         return (struct entry){.kind = ENTRY_NET_DIRECTORY};
@@ -133,8 +146,26 @@ static struct entry classify_in_net(const char *path) {
     return (struct entry){.kind = ENTRY_ABSENT};
 }
 
+static struct entry classify_guarded(const char *path, uint32_t pid, uint32_t thread) {
+    enum process_file file = 0;
+    while (file < PROCESS_FILE_COUNT &&
+           !(*path && strcmp(path + 1, process_file_names[file]) == 0)) {
+        file++;
+    }
+    /* Under kvm the sum would say where the monitor is. */
+    if (file == PROCESS_FILE_COUNT ||
+        (file == PROCESS_SMAPS_ROLLUP && plan->engine == ENGINE_KVM)) {
+        return (struct entry){.kind = ENTRY_ABSENT};
+    }
+    bool has_paths = file == PROCESS_MAPS || file == PROCESS_SMAPS;
+    return (struct entry){.kind = has_paths ? ENTRY_MAPPINGS : ENTRY_GUARDED,
+                          .pid = pid,
+                          .thread = thread,
+                          .file = file};
+}
+
 static struct entry classify_in_process(const char *path, uint32_t pid) {
-    uint32_t number;
+    uint32_t number = pid;
     if (take_name(&path, "/task") && *path && !take_number(&path, &number)) {
         return (struct entry){.kind = ENTRY_ABSENT};
     }
@@ -145,11 +176,9 @@ static struct entry classify_in_process(const char *path, uint32_t pid) {
     if (take_name(&path, "/net")) {
         return classify_in_net(path);
     }
-    if (strcmp(path, "/maps") == 0 || strcmp(path, "/smaps") == 0) {
-        return (struct entry){.kind = ENTRY_MAPPINGS, .pid = pid};
-    }
-    if (plan->engine == ENGINE_KVM && strcmp(path, "/smaps_rollup") == 0) {
-        return (struct entry){.kind = ENTRY_ABSENT}; /* It would say where the monitor is. */
+    struct entry guarded = classify_guarded(path, pid, number);
+    if (guarded.kind != ENTRY_ABSENT) {
+        return guarded;
     }
     if (strcmp(path, "/status") == 0) {
         return (struct entry){.kind = ENTRY_STATUS, .pid = pid};
@@ -158,13 +187,13 @@ static struct entry classify_in_process(const char *path, uint32_t pid) {
         return (struct entry){.kind = ENTRY_STAT, .pid = pid};
     }
     if (take_name(&path, "/exe")) {
-        return (struct entry){ENTRY_FILE_LINK, pid, ANCHOR_PROGRAM, path};
+        return link_entry(ENTRY_FILE_LINK, pid, ANCHOR_PROGRAM, path);
     }
     if (take_name(&path, "/cwd")) {
-        return (struct entry){ENTRY_FILE_LINK, pid, ANCHOR_CWD, path};
+        return link_entry(ENTRY_FILE_LINK, pid, ANCHOR_CWD, path);
     }
     if (take_name(&path, "/root")) {
-        return (struct entry){ENTRY_ROOT_LINK, pid, 0, path};
+        return link_entry(ENTRY_ROOT_LINK, pid, 0, path);
     }
     if (!take_name(&path, "/fd")) {
         return (struct entry){.kind = is_listed(process_files, path) ? ENTRY_REAL : ENTRY_ABSENT};
@@ -173,7 +202,7 @@ static struct entry classify_in_process(const char *path, uint32_t pid) {
         return (struct entry){.kind = ENTRY_FD_DIRECTORY, .pid = pid};
     }
     if (take_number(&path, &number) && number < MAX_DESCRIPTORS) {
-        return (struct entry){ENTRY_FILE_LINK, pid, ANCHOR_COUNT + number, path};
+        return link_entry(ENTRY_FILE_LINK, pid, ANCHOR_COUNT + number, path);
     }
     return (struct entry){.kind = ENTRY_ABSENT};
 }
@@ -192,13 +221,23 @@ static struct entry classify(const char *path) {
     if (take_name(&path, "/net")) {
         return classify_in_net(path);
     }
+    if (strcmp(path, "/sys/kernel/hostname") == 0) {
+        return (struct entry){.kind = ENTRY_HOST_NAME};
+    }
     if (!take_number(&path, &pid)) {
         return (struct entry){.kind = is_listed(system_files, path) ? ENTRY_REAL : ENTRY_ABSENT};
     }
-    if (pid == INIT_PID || pid == (uint32_t)shared->housekeeper_pid) {
-        return (struct entry){.kind = ENTRY_ABSENT};
-    }
     return classify_in_process(path, pid);
+}
+
+/* Whether the path lies in the directory of a process that the guest is not to see. */
+static bool is_of_stranger(const char *path) {
+    uint32_t pid;
+    if (!take_number(&path, &pid)) {
+        return false;
+    }
+    return pid == INIT_PID || pid == (uint32_t)shared->housekeeper_pid ||
+           (!layers.has_namespaces && !finder_knows(pid));
 }
 
 static uint32_t description_at(uint32_t pid, uint32_t table_index) {
@@ -212,6 +251,7 @@ static int find(const struct place *place, struct entry *entry) {
     *entry = classify(place->path + place->mount_length);
     bool needs_caller = entry->kind >= ENTRY_SELF_LINK;
     if (entry->kind == ENTRY_ABSENT || (needs_caller && !place->call) ||
+        is_of_stranger(place->path + place->mount_length) ||
         (entry->kind == ENTRY_FILE_LINK && !description_at(entry->pid, entry->table_index))) {
         return -ENOENT;
     }
@@ -229,11 +269,20 @@ static mode_t made_up_mode(const struct entry *entry) {
     return entry->beyond ? S_IFLNK | 0777 : S_IFREG | 0444;
 }
 
+static int stat_kernels(const struct place *place, struct file_status *status) {
+    int error = host_backend.stat(place, status);
+    if (!error && guest_host_id && status->uid == guest_host_id) {
+        status->uid = own_uid;
+        status->gid = own_gid;
+    }
+    return error;
+}
+
 static int proc_stat(const struct place *place, struct file_status *status) {
     struct entry entry;
     int error = find(place, &entry);
     if (error || !is_made_up(&entry)) {
-        return error ? error : host_backend.stat(place, status);
+        return error ? error : stat_kernels(place, status);
     }
     *status = (struct file_status){
         .inode = (uint64_t)entry.pid << 32 | entry.table_index << 4 | entry.kind,
@@ -292,6 +341,17 @@ static int proc_stat_filesystem(const struct place *place, struct statfs *status
     return host_backend.stat_filesystem(&root, status);
 }
 
+static int open_kernels(const struct place *place, const struct entry *entry, int flags,
+                        mode_t mode, struct handle *handle) {
+    if (flags & O_PATH || (entry->kind != ENTRY_GUARDED && entry->kind != ENTRY_MAPPINGS)) {
+        return host_backend.open(place, flags, mode, handle);
+    }
+    int fd = finder_open_process_file(entry->thread, entry->file);
+    handle->fd = fd < 0 ? -1 : fd;
+    handle->flags = O_RDONLY;
+    return fd < 0 ? fd : 0;
+}
+
 static int proc_open(const struct place *place, int flags, mode_t mode, struct handle *handle) {
     struct entry entry = classify(place->path + place->mount_length);
     handle->variant = entry.kind;
@@ -299,7 +359,17 @@ static int proc_open(const struct place *place, int flags, mode_t mode, struct h
     if (entry.kind == ENTRY_SOCKET_TABLE) {
         handle->reply.device = net_names[entry.table_index].table;
     }
-    return is_made_up(&entry) ? 0 : host_backend.open(place, flags, mode, handle);
+    if (is_made_up(&entry) || entry.kind == ENTRY_FD_DIRECTORY) {
+        return 0;
+    }
+    int error = open_kernels(place, &entry, flags, mode, handle);
+    /* Since the path was looked at, its ID may have gone to another process. */
+    if (!error && is_of_stranger(place->path + place->mount_length)) {
+        host_backend.close(handle);
+        handle->fd = -1;
+        return -ENOENT;
+    }
+    return error;
 }
 
 static void proc_close(struct handle *handle) {
@@ -310,7 +380,7 @@ static void proc_close(struct handle *handle) {
 static bool shows(const struct listing *listing, const char *name) {
     char path[PATH_MAX + NAME_MAX + 1];
     (void)snprintf(path, sizeof path, "%s/%s", listing->path_in_mount, name);
-    return name[0] == '.' || classify(path).kind != ENTRY_ABSENT;
+    return name[0] == '.' || (classify(path).kind != ENTRY_ABSENT && !is_of_stranger(path));
 }
 
 static void list_descriptors(uint32_t pid, uint64_t position, struct listing *listing) {
@@ -351,6 +421,12 @@ static long read_ipv6_addresses(void *bytes, size_t size, int64_t offset) {
     return (long)size;
 }
 
+static long read_host_name(void *bytes, size_t size, int64_t offset) {
+    char line[MAX_HOSTNAME + 2];
+    size_t length = (size_t)snprintf(line, sizeof line, "%s\n", plan->hostname);
+    return read_text((struct span){line, length}, bytes, size, offset);
+}
+
 static int proc_list(struct handle *handle, int64_t position, struct listing *listing) {
     struct entry entry = classify(listing->path_in_mount);
     if (entry.kind == ENTRY_FD_DIRECTORY) {
@@ -371,6 +447,8 @@ static long proc_read(struct handle *handle, void *bytes, size_t size, int64_t o
         return mount_list_read(MOUNT_LIST_BRIEF, bytes, size, offset);
     case ENTRY_MOUNT_INFO:
         return mount_list_read(MOUNT_LIST_FULL, bytes, size, offset);
+    case ENTRY_HOST_NAME:
+        return read_host_name(bytes, size, offset);
     case ENTRY_IPV6_ADDRESSES:
         return read_ipv6_addresses(bytes, size, offset);
     case ENTRY_SOCKET_TABLE:

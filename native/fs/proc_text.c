@@ -5,6 +5,7 @@
  * so that readers who take turns neither repeat that work nor see lines of two versions.
  */
 #include "fs/proc_text.h"
+#include "fs/file_finder.h"
 #include "ipc/monitor.h"
 #include "lib/service/service.h"
 
@@ -71,15 +72,15 @@ static char *reword_private_mapping(char *end, const char *line) {
     return mempcpy(end, path, strlen(path) - strlen(suffix));
 }
 
-/* A mapped file's path starts with the number under which its mount is staged. */
+/* A mapped file's path starts with the kernel's name for the root of its mount. */
 static char *reword_mapping(char *end, const char *line) {
     char *after_private = reword_private_mapping(end, line);
     if (after_private) {
         return after_private;
     }
     const char *path = strstr(line, " /");
-    char *rest = NULL;
-    const struct plan_mount *mount = path ? staging_find(path + 2, &rest) : NULL;
+    const char *rest = NULL;
+    const struct plan_mount *mount = path ? staging_find(path + 1, &rest) : NULL;
     if (!mount) {
         return stpcpy(end, line);
     }
@@ -88,7 +89,23 @@ static char *reword_mapping(char *end, const char *line) {
     return stpcpy(stpcpy(end, is_root ? "" : mount->path), rest);
 }
 
+/* Without a PID namespace core has an ID of the host's, and programs know it as process 1. */
+static long shown_pid(const char *number) {
+    long pid = strtol(number, NULL, 10);
+    return pid == shared->boot.core_pid ? INIT_PID : pid;
+}
+
+/* The lines that start with NS have one number for each PID namespace that the reader sees. */
+static bool names_a_relative(const char *line) {
+    return strncmp(line, "PPid:", 5) == 0 || strncmp(line, "NSsid:", 6) == 0 ||
+           strncmp(line, "NSpgid:", 7) == 0;
+}
+
 static char *reword_status(char *end, const char *line, const struct credentials *guest) {
+    if (names_a_relative(line)) {
+        int length = (int)strcspn(line, ":") + 1;
+        return end + sprintf(end, "%.*s\t%ld", length, line, shown_pid(line + length));
+    }
     bool is_user = strncmp(line, "Uid:", 4) == 0;
     if (is_user || strncmp(line, "Gid:", 4) == 0) {
         struct id_set ids = is_user ? guest->user : guest->group;
@@ -126,15 +143,19 @@ static const char *skip_fields(const char *space, int count) {
 /* After the name come the state, parent, group, session, terminal and its foreground group. */
 static char *reword_stat(char *end, const char *line, int slot) {
     const char *name_end = strrchr(line, ')');
-    if (!name_end || shared->left_terminal[slot]) {
+    if (!name_end) {
         return stpcpy(end, line);
     }
-    const char *session = skip_fields(name_end + 1, 3);
-    int terminal = find_terminal((int)strtol(session, NULL, 10));
+    const char *parent = skip_fields(name_end + 1, 1);
+    const char *session = skip_fields(parent, 2);
+    end = mempcpy(end, line, (size_t)(parent - line));
+    end += sprintf(end, " %ld %ld %ld", shown_pid(parent), shown_pid(skip_fields(parent, 1)),
+                   shown_pid(session));
+    int terminal =
+        slot < 0 || shared->left_terminal[slot] ? -1 : find_terminal((int)shown_pid(session));
     if (terminal < 0) {
-        return stpcpy(end, line);
+        return stpcpy(end, skip_fields(session, 1));
     }
-    end = mempcpy(end, line, (size_t)(skip_fields(session, 1) - line));
     end += sprintf(end, " %d %d", TERMINAL_SLAVE_MAJOR << 8 | terminal,
                    shared->terminal_entries[terminal].foreground);
     return stpcpy(end, skip_fields(session, 3));
@@ -171,8 +192,14 @@ static long read_original(struct handle *handle) {
     return 0;
 }
 
+static long read_original_stat(const struct handle *handle) {
+    long size = finder_read_stat(handle->fd, (struct span){original, sizeof original - 1});
+    original[size < 0 ? 0 : size] = '\0';
+    return size < 0 ? size : 0;
+}
+
 static long reword(struct handle *handle, enum proc_text kind, uint32_t pid) {
-    long error = read_original(handle);
+    long error = kind == PROC_TEXT_STAT ? read_original_stat(handle) : read_original(handle);
     if (error) {
         return error;
     }
@@ -196,12 +223,13 @@ static long reword(struct handle *handle, enum proc_text kind, uint32_t pid) {
         }
         if (kind == PROC_TEXT_MAPPINGS) {
             end = reword_mapping(end, line);
-        } else if (slot < 0) {
-            end = stpcpy(end, line);
         } else if (kind == PROC_TEXT_STAT) {
             end = reword_stat(end, line, slot);
         } else {
-            end = reword_status(end, line, &shared->credentials[slot]);
+            /* One that has ended gets the housekeeper's, which are those that the sandbox began
+             * with. */
+            end =
+                reword_status(end, line, &shared->credentials[slot < 0 ? HOUSEKEEPER_SLOT : slot]);
         }
         *end++ = '\n';
     }

@@ -2,6 +2,7 @@
 
 #include "fs/handles.h"
 #include "fs/loans.h"
+#include "fs/masks.h"
 #include "fs/plugins.h"
 #include "fs/policy_paths.h"
 #include "fs/staging.h"
@@ -10,6 +11,7 @@
 #include "fs/turns.h"
 #include "lib/confine/descriptors.h"
 #include "lib/confine/fail.h"
+#include "lib/confine/layers.h"
 #include "lib/service/live.h"
 #include "lib/service/service.h"
 
@@ -60,7 +62,11 @@ static bool prepare_hiding(const struct plan_mount *spec, const char **resolved)
         return refuse(spec->path, "holds a file that the workload was handed or watches");
     }
     *resolved = must_copy(place.path);
-    bool needs_mask = staging_needs_mask(&place);
+    bool needs_mask = mask_is_needed(&place);
+    if (needs_mask && !layers.has_namespaces) {
+        return has_other_spelling(&place) ? refuse(spec->path, "has other spellings")
+                                          : add_step("mask", spec->path, place.path, "", "");
+    }
     return add_step("mask", spec->path, place.path, needs_mask ? place.mount->staged_name : "",
                     needs_mask ? place.path + place.mount_length : "");
 }
@@ -76,7 +82,10 @@ static bool prepare(const struct plan *next, const char **places) {
         if (i >= plan->mount_count) {
             fits = prepare_hiding(spec, &places[i]);
         } else if (mount->backend && mount->writable && !spec->writable) {
-            fits = add_step("read-only", spec->path, "", mount->staged_name, "");
+            /* Only a mount of the kernel's knows whether the guest can still write to a file. */
+            fits = layers.has_namespaces
+                       ? add_step("read-only", spec->path, "", mount->staged_name, "")
+                       : refuse(spec->path, "becomes read-only, and this host has no namespaces");
         }
     }
     return fits;
@@ -116,6 +125,14 @@ static _Noreturn void await_manager(void) {
     _exit(EXIT_SANDBOX_FAILED); /* A sandbox does not outlive its manager. */
 }
 
+/* With namespaces, the manager finds them in our root. */
+static void send_secrets(void) {
+    for (size_t i = 0; i < plan->secret_count; i++) {
+        const struct plan_mount *spec = plan_mount_at(plan, plan->secrets[i].path);
+        send_descriptor(manager, tree_mount((size_t)(spec - plan->mounts))->fd);
+    }
+}
+
 void revisions_start(int mount_namespace) {
     manager = plan->manager.fs_fd;
     threads_start(await_manager);
@@ -128,4 +145,7 @@ void revisions_start(int mount_namespace) {
     send_descriptor(manager, staging_root());
     send_descriptor(manager, fileno(layout));
     (void)fclose(layout);
+    if (!layers.has_namespaces) {
+        send_secrets();
+    }
 }

@@ -1,6 +1,8 @@
 #include "lib/service/service.h"
 #include "fs/capabilities.h"
 #include "fs/doorbell.h"
+#include "fs/file_access.h"
+#include "fs/file_finder.h"
 #include "fs/freshness.h"
 #include "fs/handles.h"
 #include "fs/owners.h"
@@ -16,6 +18,7 @@
 #include "fs/watches.h"
 #include "lib/confine/descriptors.h"
 #include "lib/confine/fail.h"
+#include "lib/confine/layers.h"
 #include "lib/confine/privileges.h"
 #include "lib/mounts/discards.h"
 #include "lib/service/bells.h"
@@ -69,7 +72,19 @@ static void build_tree_and_start_threads(int procfs) {
     }
 }
 
+static int open_procfs(const struct fs_setup *setup) {
+    if (!plan_has_mount(plan, MOUNT_PROC)) {
+        return -1;
+    }
+    if (layers.has_namespaces) {
+        return receive_descriptor(setup->socket);
+    }
+    return (int)must(open("/proc", O_PATH | O_DIRECTORY), "open /proc");
+}
+
 void fs_main(const struct fs_setup *setup) {
+    pid_files_prepare();
+    finder_prepare(setup->runtime);
     keep_own_descriptors(setup);
     streams_prepare();
     socket_offers_fd = setup->offers_fd;
@@ -85,17 +100,16 @@ void fs_main(const struct fs_setup *setup) {
     int own_namespace = plan->manager.is_set ? (int)must(open("/proc/self/ns/mnt", O_RDONLY),
                                                          "open the mount namespace")
                                              : -1;
-    int procfs = plan_has_mount(plan, MOUNT_PROC) ? receive_descriptor(setup->socket) : -1;
+    int procfs = open_procfs(setup);
     handles_prepare();
     freshness_prepare();
-    pid_files_prepare();
     lock_take();
     build_tree_and_start_threads(procfs);
     discards_begin();
-    close_if_open(&procfs);
     close_if_open(&plan->saver_fd);
     become_private_process("liteshield-fs");
     capabilities_drop();
+    file_access_restrict();
     volumes_prepare();
     plugins_prepare();
     if (plan_lets_fs_finish(plan)) {

@@ -5,6 +5,7 @@
 #include "fs/staging.h"
 #include "lib/confine/descriptors.h"
 #include "lib/confine/fail.h"
+#include "lib/confine/layers.h"
 #include "lib/mounts/builder.h"
 #include "lib/mounts/resolve.h"
 #include "lib/service/service.h"
@@ -12,8 +13,6 @@
 #include <libgen.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/mount.h>
-#include <time.h>
 #include <unistd.h>
 
 enum {
@@ -34,8 +33,6 @@ static size_t folder_count;
 static struct folder **folders_of_mounts;
 static char **paths;
 
-static time_t started_at;
-
 /* NULL if it cannot be mounted. Its files are then not followed. */
 static struct folder *open_folder(const char *source, bool is_writable) {
     for (struct folder *folder = folders; folder < folders + folder_count; folder++) {
@@ -44,28 +41,25 @@ static struct folder *open_folder(const char *source, bool is_writable) {
         }
     }
     AUTO_CLOSE int opened = open_without_links(source, O_PATH | O_DIRECTORY);
-    int tree = opened < 0 ? -1 : copy_mounts(opened, "");
+    int tree = opened < 0 ? -1 : sources_take_tree(opened, is_writable);
     if (tree < 0) {
         return NULL;
     }
-    restrict_mounts(tree,
-                    MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV | (is_writable ? 0 : MOUNT_ATTR_RDONLY));
     folders[folder_count] = (struct folder){source, is_writable, tree};
     return &folders[folder_count++];
 }
 
 /* A live update makes the file's own mount read-only, and could not reach the folder's. */
-static bool may_follow(const struct plan_mount *spec, const struct source *source) {
-    return spec->type == MOUNT_HOST && source->tree >= 0 && !source->directory && !spec->sockets &&
+static bool may_follow(const struct plan_mount *spec, bool is_file) {
+    return spec->type == MOUNT_HOST && is_file && !spec->sockets &&
            !(spec->writable && plan->manager.is_set);
 }
 
 void single_files_open_folders(const struct source *sources) {
-    started_at = time(NULL);
     folders = must_allocate(plan->mount_count, sizeof *folders);
     folders_of_mounts = must_allocate(plan->mount_count, sizeof(struct folder *));
     for (size_t i = 0; i < plan->mount_count; i++) {
-        if (may_follow(&plan->mounts[i], &sources[i])) {
+        if (may_follow(&plan->mounts[i], sources[i].tree >= 0 && !sources[i].directory)) {
             folders_of_mounts[i] =
                 open_folder(dirname(must_copy(sources[i].real_path)), plan->mounts[i].writable);
         }
@@ -92,24 +86,20 @@ static char *attach_folder(int directory, struct folder *folder, const char *fil
     return must_copy(path);
 }
 
-static void start_finder_in(int directory, char *const *found) {
-    must(fchdir(directory), "start the file finder");
-    finder_start(found);
-    must(fchdir(staging_root()), "start the file finder");
+/* A remote file could keep the finder from all the others. */
+static bool is_worth_following(const struct mount *mount) {
+    return !mount->is_remote && is_in_tree(mount);
 }
 
-void single_files_start(const struct mount *mounts) {
-    if (folder_count == 0) {
-        return;
-    }
+/* Leaves the directory of the folders as the working directory, which is the only way to it. */
+static char **attach_folders(const struct mount *mounts) {
     must(mkdirat(staging_root(), directory_name, 0755), "create a directory for mounts");
     AUTO_CLOSE int directory =
         (int)must(openat(staging_root(), directory_name, O_PATH), "open a directory for mounts");
     AUTO_CLOSE int cover = (int)must(copy_mounts(directory, ""), "cover the folders of files");
     char **found = must_allocate(plan->mount_count, sizeof *found);
     for (size_t i = 0; i < plan->mount_count; i++) {
-        /* A remote file could keep the finder from all the others. */
-        if (folders_of_mounts[i] && !mounts[i].is_remote && is_in_tree(&mounts[i])) {
+        if (folders_of_mounts[i] && is_worth_following(&mounts[i])) {
             found[i] = attach_folder(directory, folders_of_mounts[i], mounts[i].source);
         }
     }
@@ -118,7 +108,32 @@ void single_files_start(const struct mount *mounts) {
     }
     make_mount_read_only(cover);
     attach_mount(cover, directory, "");
-    start_finder_in(directory, found);
+    must(fchdir(directory), "start the file finder");
+    return found;
+}
+
+/* Without namespaces, the finder has the host's own paths. NULL if it needs none. */
+static char **list_host_paths(const struct mount *mounts) {
+    char **found = NULL;
+    for (size_t i = 0; i < plan->mount_count; i++) {
+        if (may_follow(&plan->mounts[i], mounts[i].backend && mounts[i].is_file) &&
+            is_worth_following(&mounts[i])) {
+            found = found ? found : must_allocate(plan->mount_count, sizeof *found);
+            found[i] = must_copy(mounts[i].source);
+        }
+    }
+    return found;
+}
+
+void single_files_start(const struct mount *mounts) {
+    char **found = NULL;
+    if (!layers.has_namespaces) {
+        found = list_host_paths(mounts);
+    } else if (folder_count > 0) {
+        found = attach_folders(mounts);
+    }
+    finder_start(found);
+    must(fchdir(staging_root()), "start the file finder");
     paths = found;
 }
 
@@ -133,12 +148,11 @@ bool single_file_is_followed(const struct mount *mount) {
 /* Removing or renaming a file's name sets its change time. Most files therefore need no finder. */
 bool single_file_may_have_changed(const struct mount *mount) {
     struct statx mounted;
-    return statx(staging_root(), mount->staged_name, AT_SYMLINK_NOFOLLOW, STATX_CTIME | STATX_NLINK,
-                 &mounted) < 0 ||
+    return statx(mount->fd, "", AT_EMPTY_PATH, STATX_CTIME | STATX_NLINK, &mounted) < 0 ||
            mounted.stx_nlink == 0 ||
-           mounted.stx_ctime.tv_sec >= started_at - COARSEST_STAMP_SECONDS;
+           mounted.stx_ctime.tv_sec >= staging_start_time() - COARSEST_STAMP_SECONDS;
 }
 
-int single_file_find(const struct mount *mount) {
-    return finder_ask(index_of(mount));
+int single_file_open(const struct mount *mount, int flags) {
+    return finder_open(index_of(mount), flags);
 }

@@ -4,80 +4,113 @@
 #include "fs/volumes.h"
 #include "lib/confine/descriptors.h"
 #include "lib/confine/fail.h"
+#include "lib/confine/layers.h"
 #include "lib/mounts/builder.h"
+#include "lib/mounts/resolve.h"
 #include "lib/mounts/sources.h"
 #include "lib/mounts/spares.h"
 #include "lib/service/service.h"
 
+#include <errno.h>
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/mount.h>
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
+enum {
+    PROCFS_BLOCK_SIZE = 1024
+};
+
 static int root = -1;
+static int procfs = -1;
 static struct host_survey host;
+static time_t start_time;
+
+/* The kernel's names for the roots of the mounts, as they were at the start. */
+static struct known_root {
+    const char *path;
+    const struct plan_mount *spec;
+} * known_roots;
+static size_t known_root_count;
 
 int staging_root(void) {
     return root;
 }
 
-bool staging_is_host_procfs(const struct file_status *status) {
+time_t staging_start_time(void) {
+    return start_time;
+}
+
+bool staging_is_host_procfs(const struct place *place) {
+    const struct file_status *status = &place->status;
+    if (place->mount->backend != &host_backend) {
+        return false;
+    }
     for (size_t i = 0; i < host.procfs_count; i++) {
         if (host.procfs_devices[i] == makedev(status->device_major, status->device_minor)) {
             return true;
         }
     }
-    return false;
+    /* Without a namespace, we also see what the host has mounted since. */
+    return !layers.has_namespaces && status->device_major == 0 && status->blocks == 0 &&
+           status->block_size == PROCFS_BLOCK_SIZE;
 }
 
-/* The plan's mounts are the first to be named, in its order. */
-const struct plan_mount *staging_find(const char *path, char **rest) {
-    unsigned long index = strtoul(path, rest, 10);
-    *rest += *rest > path && **rest == 'u' ? 1 : 0; /* an upper layer */
-    return *rest > path && index < plan->mount_count ? &plan->mounts[index] : NULL;
-}
-
-static void make_file(const char *name, const char *content, size_t size) {
-    AUTO_CLOSE int fd = (int)must(openat(root, name, O_WRONLY | O_CREAT | O_EXCL, 0644),
-                                  "create a file for a mount");
-    while (size > 0) {
-        size_t written = (size_t)must(write(fd, content, size), "write a view");
-        content += written;
-        size -= written;
+const struct plan_mount *staging_find(const char *path, const char **rest) {
+    const struct plan_mount *found = NULL;
+    for (const struct known_root *each = known_roots; each < known_roots + known_root_count;
+         each++) {
+        const char *end = path + strlen(each->path);
+        if (strncmp(path, each->path, strlen(each->path)) == 0 && strchr("/ ", *end) &&
+            (!found || end > *rest)) {
+            found = each->spec;
+            *rest = end;
+        }
     }
+    return found;
 }
 
-static void make_entry(const char *name, bool directory) {
-    if (directory) {
-        must(mkdirat(root, name, 0755), "create a directory for a mount");
-    } else {
-        make_file(name, "", 0);
+static void note_root(const struct mount *mount) {
+    char path[PATH_MAX];
+    if (procfs >= 0 && mount->fd >= 0 && mount->spec && host_find_root(mount, path) >= 0) {
+        known_roots = must_grow(known_roots, known_root_count, sizeof *known_roots);
+        known_roots[known_root_count++] = (struct known_root){must_copy(path), mount->spec};
     }
 }
 
 static void name_mount(struct mount *mount) {
-    static unsigned count;
-    (void)snprintf(mount->staged_name, sizeof mount->staged_name, "%u", count++);
+    static uint32_t count;
+    mount->fd = -1;
+    mount->number = count++;
+    (void)snprintf(mount->staged_name, sizeof mount->staged_name, "%u", mount->number);
 }
 
 static void attach(const char *name, int tree, bool directory) {
-    make_entry(name, directory);
+    must(make_mount_point(root, name, directory), "create a mount point");
     attach_mount(tree, root, name);
+}
+
+static void give_root(struct mount *mount, int tree) {
+    mount->fd = tree;
+    if (layers.has_namespaces) {
+        attach(mount->staged_name, tree, !mount->is_file);
+    }
 }
 
 static void stage_host(struct mount *mount, const struct source *source) {
     mount->cacheable = source->cacheable;
-    mount->is_link = source->link_target != NULL;
     mount->is_file = !source->directory;
     mount->is_remote = source->real_path && sources_may_be_remote(&host, source->real_path);
     if (source->link_target) {
-        must(symlinkat(source->link_target, root, mount->staged_name), "create a link for a mount");
+        mount->is_file = false;
+        mount->backend = &made_up_backend;
+        mount->link_target = source->link_target;
     } else if (source->tree >= 0) {
-        attach(mount->staged_name, source->tree, source->directory);
-        close(source->tree);
+        give_root(mount, source->tree);
     } else {
         mount->backend = NULL;
     }
@@ -88,26 +121,47 @@ static void stage_upper(struct mount *lower, int tree) {
     struct mount *upper = must_allocate(1, sizeof *upper);
     *upper = (struct mount){.backend = &host_backend,
                             .spec = lower->spec,
+                            .number = lower->number,
                             .writable = true,
                             .is_private = true,
                             .is_upper = true,
                             .direct = true};
-    (void)snprintf(upper->staged_name, sizeof upper->staged_name, "%zuu",
-                   (size_t)(lower->spec - plan->mounts));
-    attach_at_new_name(tree, root, upper->staged_name);
+    (void)snprintf(upper->staged_name, sizeof upper->staged_name, "%uu", lower->number);
+    give_root(upper, tree);
+    note_root(upper);
     lower->upper = upper;
 }
 
 static void stage_tmpfs(struct mount *mount) {
-    AUTO_CLOSE int tree = make_tmpfs("1777", mount->spec->size);
-    attach(mount->staged_name, tree, true);
+    if (mount->is_private) {
+        mount->backend = &made_up_backend;
+    } else if (layers.has_namespaces) {
+        give_root(mount, make_tmpfs("1777", mount->spec->size));
+    } else {
+        give_root(mount, sources_open_scratch(mount->spec));
+    }
+}
+
+/* A descriptor that could write to it would keep our root from becoming read-only. */
+static void stage_view(struct mount *mount) {
+    static const char action[] = "write a view";
+    AUTO_CLOSE int fd = layers.has_namespaces
+                            ? openat(root, mount->staged_name, O_WRONLY | O_CREAT | O_EXCL, 0644)
+                            : memfd_create("liteshield-view", 0);
+    must(fd < 0 ? -1 : fchmod(fd, 0644), action);
+    for (size_t done = 0; done < mount->spec->data_size;) {
+        done += (size_t)must(write(fd, mount->spec->data + done, mount->spec->data_size - done),
+                             action);
+    }
+    mount->fd = (int)must(host_reopen(fd, O_PATH), action);
+    mount->cacheable = mount->is_file = true;
 }
 
 static void choose_backend(struct mount *mount) {
     static const struct backend *const backends[MOUNT_TYPE_COUNT] = {
         [MOUNT_HOST] = &host_backend,    [MOUNT_TMPFS] = &host_backend,
         [MOUNT_VIEW] = &host_backend,    [MOUNT_PROC] = &proc_backend,
-        [MOUNT_DEV] = &host_backend,     [MOUNT_HIDDEN] = &hidden_backend,
+        [MOUNT_DEV] = &made_up_backend,  [MOUNT_HIDDEN] = &hidden_backend,
         [MOUNT_OVERLAY] = &host_backend, [MOUNT_IMAGE] = &host_backend,
         [MOUNT_EXT2] = &unread_backend,  [MOUNT_PLUGIN] = &unread_backend,
     };
@@ -116,41 +170,25 @@ static void choose_backend(struct mount *mount) {
     /* A volume or a plugin becomes writable as it is loaded. */
     mount->writable = mount->spec->writable && !is_stored(mount) && !mount->is_private;
     mount->direct = mount->backend == &host_backend && !mount->spec->delegated;
+    if (mount->spec->type == MOUNT_PROC) {
+        mount->fd = procfs;
+    }
 }
 
-static void stage(struct mount *mount, const struct source *source, int procfs) {
+static void stage(struct mount *mount, const struct source *source) {
     name_mount(mount);
     choose_backend(mount);
     mount->source = source->real_path;
-    switch (mount->spec->type) {
-    case MOUNT_HOST:
-    case MOUNT_OVERLAY:
-    case MOUNT_IMAGE:
+    if (mount->spec->type == MOUNT_HOST || mount_is_layered(mount->spec)) {
         stage_host(mount, source);
-        if (source->upper >= 0) {
-            stage_upper(mount, source->upper);
-        }
-        break;
-    case MOUNT_TMPFS:
-    case MOUNT_DEV:
-        if (mount->is_private) {
-            make_entry(mount->staged_name, true);
-        } else {
-            stage_tmpfs(mount);
-        }
-        break;
-    case MOUNT_VIEW:
-        make_file(mount->staged_name, mount->spec->data, mount->spec->data_size);
-        mount->cacheable = mount->is_file = true;
-        break;
-    case MOUNT_PROC:
-        (void)strcpy(mount->staged_name, "proc");
-        if (faccessat(root, "proc", F_OK, 0) < 0) {
-            attach("proc", procfs, true);
-        }
-        break;
-    default:
-        break;
+    } else if (mount->spec->type == MOUNT_TMPFS) {
+        stage_tmpfs(mount);
+    } else if (mount->spec->type == MOUNT_VIEW) {
+        stage_view(mount);
+    }
+    note_root(mount);
+    if (source->upper >= 0) {
+        stage_upper(mount, source->upper);
     }
 }
 
@@ -158,13 +196,65 @@ static int copy_own_descriptors(void) {
     return (int)must(open_tree(AT_FDCWD, "/proc/self/fd", OPEN_TREE_CLONE), "bind /proc/self/fd");
 }
 
+static void begin(int own_procfs) {
+    procfs = own_procfs;
+    start_time = time(NULL);
+    host = sources_survey_host();
+}
+
+/* It has "fd" too, and nothing else that we look for there. */
+static void use_own_process_as_root(void) {
+    root = (int)must(open("/proc/self", O_PATH | O_DIRECTORY), "open /proc/self");
+    must(fchdir(root), "enter /proc/self");
+}
+
+static void make_own_root(void) {
+    AUTO_CLOSE int own_descriptors = copy_own_descriptors();
+    root = make_tmpfs("0755", 0);
+    enter_root(root);
+    attach("fd", own_descriptors, true);
+    if (procfs >= 0) {
+        attach("proc", procfs, true);
+    }
+}
+
+struct mount *staging_enter(int own_procfs) {
+    volumes_open();
+    struct source *sources = sources_open();
+    begin(own_procfs);
+    if (layers.has_namespaces) {
+        single_files_open_folders(sources);
+        make_own_root();
+    } else {
+        use_own_process_as_root();
+    }
+    struct mount *mounts = must_allocate(plan->mount_count, sizeof *mounts);
+    for (size_t i = 0; i < plan->mount_count; i++) {
+        mounts[i].spec = &plan->mounts[i];
+        stage(&mounts[i], &sources[i]);
+    }
+    return mounts;
+}
+
+struct mount *staging_add_scaffold(void) {
+    struct mount *mount = must_allocate(1, sizeof *mount);
+    *mount = (struct mount){.backend = &made_up_backend, .cacheable = true};
+    name_mount(mount);
+    return mount;
+}
+
 static void replace_mount(const char *name, int tree) {
     must(umount2(name, MNT_DETACH | UMOUNT_NOFOLLOW), "leave the workload's processes");
     attach_mount(tree, root, name);
 }
 
-void staging_join(int procfs) {
-    host = sources_survey_host();
+void staging_join(int own_procfs) {
+    begin(own_procfs);
+    if (!layers.has_namespaces) {
+        close(plan->join.namespace_fd);
+        use_own_process_as_root();
+        return;
+    }
     AUTO_CLOSE int own_descriptors = copy_own_descriptors();
     must(setns(plan->join.namespace_fd, CLONE_NEWNS), "enter the workload's mounts");
     close(plan->join.namespace_fd);
@@ -176,64 +266,60 @@ void staging_join(int procfs) {
     }
 }
 
+/* Without namespaces it opens the source again, by the path that the workload's fs found. */
+static int open_workloads_root(const struct mount *mount) {
+    int fd;
+    if (layers.has_namespaces) {
+        fd = openat(root, mount->staged_name, O_PATH | O_NOFOLLOW);
+    } else if (mount->spec->scratch) {
+        fd = sources_open_scratch(mount->spec);
+    } else {
+        fd = open_without_links(mount->source, O_PATH);
+    }
+    if (fd < 0) {
+        fail("restart the workload", "cannot mount %s again: %s (%s)", mount->spec->path,
+             strerror(errno), mount->spec->origin);
+    }
+    return fd;
+}
+
+static void adopt_root(struct mount *mount) {
+    if (mount->spec->type == MOUNT_VIEW && !layers.has_namespaces) {
+        stage_view(mount);
+        return;
+    }
+    struct stat status;
+    mount->fd = open_workloads_root(mount);
+    must(fstat(mount->fd, &status), "look at a mount");
+    mount->is_file = !S_ISDIR(status.st_mode);
+}
+
 void staging_adopt(struct mount *mount, const struct plan_placement *placement) {
-    mount->backend = &host_backend;
-    if (mount->spec) {
+    mount->fd = -1;
+    mount->backend = &made_up_backend;
+    mount->number = (uint32_t)strtoul(placement->staged_name, NULL, 10);
+    (void)snprintf(mount->staged_name, sizeof mount->staged_name, "%s", placement->staged_name);
+    mount->cacheable = placement->cacheable;
+    mount->source = *placement->source ? placement->source : NULL;
+    mount->link_target = *placement->link_target ? placement->link_target : NULL;
+    if (mount->spec && !mount->link_target) {
         choose_backend(mount);
         mount->is_remote =
             mount->spec->type == MOUNT_HOST && sources_may_be_remote(&host, mount->spec->data);
+        if (mount->backend == &host_backend) {
+            adopt_root(mount);
+        }
     }
-    mount->cacheable = placement->cacheable;
-    mount->source = *placement->source ? placement->source : NULL;
-    (void)snprintf(mount->staged_name, sizeof mount->staged_name, "%s", placement->staged_name);
-    struct stat status;
-    if (fstatat(root, mount->staged_name, &status, AT_SYMLINK_NOFOLLOW) == 0) {
-        mount->is_link = S_ISLNK(status.st_mode);
-        mount->is_file = !S_ISDIR(status.st_mode);
-    }
-}
-
-struct mount *staging_enter(int procfs) {
-    volumes_open();
-    struct source *sources = sources_open();
-    single_files_open_folders(sources);
-    host = sources_survey_host();
-    AUTO_CLOSE int own_descriptors = copy_own_descriptors();
-
-    root = make_tmpfs("0755", 0);
-    enter_root(root);
-    attach("fd", own_descriptors, true);
-    struct mount *mounts = must_allocate(plan->mount_count, sizeof *mounts);
-    for (size_t i = 0; i < plan->mount_count; i++) {
-        mounts[i].spec = &plan->mounts[i];
-        stage(&mounts[i], &sources[i], procfs);
-    }
-    return mounts;
-}
-
-struct mount *staging_add_scaffold(void) {
-    struct mount *mount = must_allocate(1, sizeof *mount);
-    *mount = (struct mount){.backend = &host_backend, .cacheable = true};
-    name_mount(mount);
-    make_entry(mount->staged_name, true);
-    return mount;
-}
-
-void staging_mask(const struct place *place) {
-    struct mount mask;
-    name_mount(&mask);
-    make_entry(mask.staged_name, S_ISDIR(place->status.mode));
-    AUTO_CLOSE int tree =
-        (int)must(open_tree(root, mask.staged_name, OPEN_TREE_CLONE), "mask a file");
-    make_mount_read_only(tree);
-    AUTO_CLOSE int target = (int)must(host_pin(place), "mask a file");
-    attach_mount(tree, target, "");
+    note_root(mount);
 }
 
 void staging_seal(void) {
+    if (!layers.has_namespaces || plan->join.is_set) {
+        return;
+    }
     if (plan->manager.is_set) {
-        make_entry(SPARE_DIRECTORY, true);
-        make_entry(SPARE_FILE, false);
+        must(make_mount_point(root, SPARE_DIRECTORY, true), "create a mount point");
+        must(make_mount_point(root, SPARE_FILE, false), "create a mount point");
     }
     make_mount_read_only(root);
 }

@@ -1,20 +1,27 @@
 /*
- * The fs service's own root directory: a read-only tmpfs with one numbered entry for each mount,
- * and "fd", the service's /proc/self/fd, through which it reopens files that it holds.
- * single_files.h adds a covered directory.
- * Everything here except the first three functions is for set-up, and fails the sandbox on error.
+ * Gives each mount its root, as a descriptor.
+ *
+ * With namespaces, those are attached in a root directory of the service's own: a read-only tmpfs
+ * with one numbered entry for each, and "fd", the service's /proc/self/fd, through which it reopens
+ * files that it holds. single_files.h adds a covered directory. Without namespaces they are the
+ * sources themselves, and /proc/self stands for that root.
+ *
+ * Everything here except the first four functions is for set-up, and fails the sandbox on error.
  */
 #pragma once
 
 #include "fs/backend.h"
 
-int staging_root(void);
+#include <time.h>
 
-/* The mount that a path in this root starts with, or NULL. Stores where its name ends. */
-const struct plan_mount *staging_find(const char *path, char **rest);
+int staging_root(void);
+time_t staging_start_time(void);
+
+/* The mount that a path of the kernel's lies in, or NULL. Stores where the root's name ends. */
+const struct plan_mount *staging_find(const char *path, const char **rest);
 
 /* A host mount may contain a procfs, whose files would expose this service. */
-bool staging_is_host_procfs(const struct file_status *status);
+bool staging_is_host_procfs(const struct place *place);
 
 /*
  * Stages every mount of the plan and leaves the host's files behind. Returns them in the plan's
@@ -32,13 +39,5 @@ void staging_adopt(struct mount *mount, const struct plan_placement *placement);
 
 /* An empty, read-only directory. */
 struct mount *staging_add_scaffold(void);
-
-/* Covers a host file that another mount takes the place of, in case it has a second spelling. */
-void staging_mask(const struct place *place);
-
-static inline bool staging_needs_mask(const struct place *place) {
-    return place->found && !S_ISLNK(place->status.mode) && place->mount->spec &&
-           mount_shows_host(place->mount->spec);
-}
 
 void staging_seal(void);

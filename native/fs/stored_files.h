@@ -21,7 +21,7 @@ static inline uint32_t made_up_device_minor(const struct mount *mount) {
     if (mount->spec->type == MOUNT_DEV) {
         return DEVTMPFS_MINOR;
     }
-    return 0xf0000 + (uint32_t)strtoul(mount->staged_name, NULL, 10);
+    return 0xf0000 + mount->number;
 }
 
 static inline bool stored_can_read(int flags) {

@@ -1,6 +1,7 @@
 #include "fs/threads.h"
 
 #include "fs/capabilities.h"
+#include "fs/file_access.h"
 #include "lib/confine/fail.h"
 #include "lib/service/service.h"
 
@@ -62,11 +63,12 @@ void threads_start(void (*function)(void)) {
     create_thread(run_thread, (void *)function);
 }
 
-/* The others inherit this thread's name and capabilities. */
+/* The others inherit this thread's name, capabilities and Landlock domain. */
 static void *start_the_others(void *unused) {
     (void)unused;
     must(prctl(PR_SET_NAME, "liteshield-fs"), "name a thread");
     capabilities_drop();
+    file_access_restrict();
     for (size_t count = 2; count < SERVING_THREAD_COUNT + plan->plugin_count; count++) {
         threads_start(serve);
     }

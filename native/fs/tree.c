@@ -1,8 +1,10 @@
 /* The mount tree. Mount points need not exist in the mount above: listings merge them in. */
 #include "fs/tree.h"
 
+#include "fs/file_access.h"
 #include "fs/guest_tree.h"
 #include "fs/hidden.h"
+#include "fs/masks.h"
 #include "fs/policy_paths.h"
 #include "fs/single_files.h"
 #include "fs/staging.h"
@@ -187,8 +189,8 @@ static void add_mount(const struct mount *mount) {
     if (spec->type == MOUNT_HIDDEN && is_stored(place.mount)) {
         note_literal_cover(place.path, spec->origin);
     }
-    if (staging_needs_mask(&place)) {
-        staging_mask(&place);
+    if (mask_is_needed(&place)) {
+        mask_apply(&place, spec);
     }
     insert(place.path, mount);
 }
@@ -219,6 +221,7 @@ static void list_mounts(const struct mount *mounts) {
 static struct mount *build_own(int procfs) {
     struct mount *mounts = staging_enter(procfs);
     hidden_prepare(mounts);
+    file_access_allow(mounts);
     root.mount = staging_add_scaffold();
     bool has_image = plan_has_mount(plan, MOUNT_IMAGE) || plan->container.is_set;
     for (size_t i = 0; i < plan->mount_count; i++) {
@@ -232,8 +235,6 @@ static struct mount *build_own(int procfs) {
     struct place workdir;
     must_resolve(plan->workdir, RESOLVE_FOLLOW, "workdir", &workdir);
     make_directories(workdir.path, workdir.length, "workdir", true);
-    single_files_start(mounts);
-    staging_seal();
     return mounts;
 }
 
@@ -256,11 +257,14 @@ static struct mount *build_joined(int procfs) {
         fail(NULL, "the plan lacks the workload's root");
     }
     hidden_prepare(mounts);
+    file_access_allow(mounts);
     return mounts;
 }
 
 void tree_build(int procfs) {
     struct mount *mounts = plan->join.is_set ? build_joined(procfs) : build_own(procfs);
+    single_files_start(mounts);
+    staging_seal();
     list_mounts(mounts);
     mounts_by_index = must_allocate(plan->mount_count, sizeof(struct mount *));
     for (size_t i = 0; i < plan->mount_count; i++) {
@@ -276,9 +280,10 @@ struct mount *tree_mount(size_t index) {
 static void describe_node(FILE *stream, const struct node *node, char *path, char *end) {
     const struct mount *mount = node->mount;
     if (mount) {
-        (void)fprintf(stream, "%s%c%s%c%.*s%c%s%c%s%c", mount->spec ? mount->spec->path : "", 0,
+        (void)fprintf(stream, "%s%c%s%c%.*s%c%s%c%s%c%s%c", mount->spec ? mount->spec->path : "", 0,
                       mount->staged_name, 0, (int)(end - path), path, 0,
-                      mount->cacheable ? "c" : "", 0, mount->source ? mount->source : "", 0);
+                      mount->cacheable ? "c" : "", 0, mount->source ? mount->source : "", 0,
+                      mount->link_target ? mount->link_target : "", 0);
     }
     for (const struct node *child = node->children; child; child = child->sibling) {
         describe_node(stream, child, path, stpcpy(stpcpy(end, "/"), child->name));

@@ -21,7 +21,7 @@ void tree_settle(void);
 /* The mount for an index into the plan's. One that was skipped has no backend. */
 struct mount *tree_mount(size_t index);
 
-/* For joined sandboxes: each mount as the five texts of a struct plan_placement, with their NULs.
+/* For joined sandboxes: each mount as the six texts of a struct plan_placement, with their NULs.
  */
 void tree_describe(FILE *stream);
 

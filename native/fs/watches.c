@@ -233,7 +233,7 @@ long handle_fs_add_watch(struct call *call, struct fs_add_watch_arguments guest)
                    : add_own_watch(instance, (struct watched_file){place.mount, place.status.inode},
                                    S_ISDIR(place.status.mode), (uint32_t)guest.mask);
     }
-    if (!place.mount->backend->watch || staging_is_host_procfs(&place.status)) {
+    if (!place.mount->backend->watch || staging_is_host_procfs(&place)) {
         return -EOPNOTSUPP;
     }
     return add_host_watch(instance, &place, (uint32_t)guest.mask & ~IN_DONT_FOLLOW);

@@ -8,6 +8,7 @@
 #include "fs/resolve.h"
 #include "fs/tree.h"
 #include "handlers.h"
+#include "lib/confine/descriptors.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -82,14 +83,47 @@ static int open_parent_by_path(const struct place *child, struct place *parent,
     return parent->mount->backend->open(parent, O_PATH | O_DIRECTORY, 0, handle);
 }
 
+/* Some file systems count no links for any directory, so the kernel's mark has to be there too. */
+static bool is_removed(int fd, const char *path) {
+    static const char mark[] = " (deleted)";
+    struct file_status status;
+    return strlen(path) >= strlen(mark) && strcmp(strchr(path, '\0') - strlen(mark), mark) == 0 &&
+           host_stat_descriptor(fd, &status) == 0 && status.links == 0;
+}
+
+/*
+ * Another request can use a handle as soon as it is attached, so its path has to be true by then.
+ * Under any other, the mounts inside the directory would not be found, and would cover nothing.
+ */
+static int correct_parent(const struct place *child, int fd, const char *below,
+                          struct place *parent) {
+    char path[PATH_MAX];
+    if (snprintf(path, sizeof path, "%.*s%s", (int)child->mount_length, child->path, below) >=
+        PATH_MAX) {
+        return -ENAMETOOLONG;
+    }
+    if (strcmp(path, parent->path) == 0 || is_removed(fd, below)) {
+        return 0;
+    }
+    int error = resolve_unseen(child->call, child->is_in_changes ? CHANGES_BASE : 0, path, parent);
+    return error || parent->mount != child->mount ? -ENOENT : 0;
+}
+
 static int open_parent(const struct place *child, struct place *parent, struct handle *handle) {
-    int fd = child->mount->backend == &host_backend ? host_open_dot_dot(child->start->fd) : -EXDEV;
+    char below[PATH_MAX];
+    int fd =
+        child->mount->backend == &host_backend ? host_open_dot_dot(child->start, below) : -EXDEV;
     if (fd == -EXDEV) {
         return open_parent_by_path(child, parent, handle);
     }
-    handle->fd = fd < 0 ? -1 : fd;
+    int error = fd < 0 ? fd : correct_parent(child, fd, below, parent);
+    if (error) {
+        close_if_open(&fd);
+        return error;
+    }
+    handle->fd = fd;
     handle->flags = O_PATH;
-    return fd < 0 ? fd : 0;
+    return 0;
 }
 
 /* A directory that has been removed holds no names, so its old path serves as well as any. */

@@ -23,8 +23,8 @@ enum {
     PRCTL_FUTEX_HASH = 78, /* Linux 6.17 */
     FUTEX_HASH_SET_SLOTS = 1,
     FUTEX_HASH_GET_SLOTS = 2,
-    INIT_PID = 1,
-    WORKLOAD_PID = 2,
+    INIT_PID = 1,        /* Programs are told so, even where core has another ID. */
+    FIRST_CHILD_PID = 2, /* in a new PID namespace */
 };
 
 /* A syscall's verdict is 0 if the policy allows it, or else some of these bits. */
@@ -108,6 +108,9 @@ struct boot {
     uint8_t has_egress; /* Fs reads it too: see shared.h. */
     bool kill_on_violation;
     uint8_t verdicts[SYSCALL_LIMIT];
+    bool dates_files; /* The guest may set the times of a file that fs has handed in. */
+    int32_t core_pid;
+    int32_t workload_pid;
     uint32_t uid;
     uint32_t gid;
     uint32_t umask;

@@ -25,6 +25,11 @@ enum {
     DEBUGGER_FD = 8,
 };
 
+/* Without namespaces, the guest also holds this one, and never uses it: see launcher/workload.c. */
+enum {
+    LAST_RESORT_FD = 9
+};
+
 /*
  * The number of `epoll_wait_old`, which seccomp turns into a notification for fs. Linux has never
  * implemented it, yet the allow lists of Docker, Podman and systemd have it. That matters because a

@@ -4,6 +4,8 @@
 #include "launcher/cgroups.h"
 #include "launcher/host_user.h"
 #include "lib/confine/fail.h"
+#include "lib/confine/guest_user.h"
+#include "lib/confine/layers.h"
 #include "lib/confine/pinned.h"
 #include "lib/confine/privileges.h"
 #include "lib/service/service.h"
@@ -43,6 +45,7 @@ void confine_insider(const char *name) {
         size_t page = (size_t)getpagesize(); /* It says which overlays hold changes. */
         must(munmap((char *)shared + page, areas.size - page), "leave shared memory");
     }
-    confine(name, 0);
+    /* Without namespaces, the outer init may have to end guests of another user. */
+    confine(name, guest_host_id && !layers.has_namespaces ? 1U << CAP_KILL : 0);
     install_filter(&plan->filters[ROLE_LAUNCHER]);
 }

@@ -56,7 +56,7 @@ static void map_caller(pid_t outer_init, const char *file, bool group) {
                       "map the user into the sandbox");
 }
 
-static void map_users(pid_t outer_init) {
+static bool map_users(pid_t outer_init) {
     if (!setup.is_mapped_by_root) {
         must_be_permitted(write_process_file(outer_init, "setgroups", "deny") ? 0 : -1,
                           "map the user");
@@ -69,6 +69,7 @@ static void map_users(pid_t outer_init) {
         bool is_mapped = map_all_ids(outer_init, "uid_map") && map_all_ids(outer_init, "gid_map");
         must_be_permitted(is_mapped ? 0 : -1, "map the users into the sandbox");
     }
+    return true;
 }
 
 static bool is_same_terminal(const struct boot_stream *streams, int fd) {
@@ -127,9 +128,7 @@ static void prepare(struct sandbox *sandbox) {
     report_counts = shared_file_map(sandbox->files.memory_fd, sizeof *report_counts);
     struct boot *boot = must_allocate(1, sizeof *boot);
     boot_describe_host(boot);
-    const char *most_abi = getenv("LITESHIELD_LANDLOCK_ABI");
     setup = (struct host_init_setup){
-        .most_landlock_abi = most_abi ? strtol(most_abi, NULL, 10) : LONG_MAX,
         .is_mapped_by_root = geteuid() == 0,
         .cgroups = *cgroups_entry(CGROUP_GUEST),
         .terminal = open_terminal(boot->streams),
@@ -157,6 +156,7 @@ static void start(struct sandbox *sandbox, int discards_fd, pid_t pids[ROLE_COUN
     setup.socket = sockets[1];
     setup.discards_fd = discards_fd;
     sandbox->core.alive_fd = alive[1];
+    sandbox->core.workload_pid = FIRST_CHILD_PID;
     struct handover init = {.role = ROLE_CORE,
                             .core = sandbox->core,
                             .host_init = setup,

@@ -6,6 +6,7 @@
 #include "launcher/ending.h"
 #include "launcher/exclusive.h"
 #include "launcher/host_user.h"
+#include "launcher/isolation.h"
 #include "launcher/links.h"
 #include "launcher/new_sources.h"
 #include "launcher/outer_init.h"
@@ -16,7 +17,6 @@
 #include "launcher/users.h"
 #include "launcher/views.h"
 #include "lib/confine/fail.h"
-#include "lib/confine/namespaces.h"
 #include "lib/service/live.h"
 #include "lib/service/outcome.h"
 #include "lib/service/report.h"
@@ -26,7 +26,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <libgen.h>
-#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -57,6 +56,9 @@ static char **read_plan(int directory, int argc, char **argv, struct plan *loade
     }
     if (takes_options && argc >= 3 && strcmp(argv[1], "--check-links") == 0) {
         links_check_main(argv + 2);
+    }
+    if (takes_options && argc == 2 && strcmp(argv[1], "--layers") == 0) {
+        isolation_print_layers();
     }
     if (takes_options && argc == 3 && strcmp(argv[1], "--plan-fd") == 0) {
         fd = (int)strtol(argv[2], NULL, 10);
@@ -131,35 +133,22 @@ static void claim_resources(struct plan *loaded) {
     cgroups_create();
 }
 
-/* A joined sandbox shares its workload's user namespace, which owns the mounts, and no other. */
 static _Noreturn void run(struct sandbox *sandbox) {
-    int go[2];
     int signals[2];
-    must(pipe(go), "create a pipe");
     must(pipe(signals), "create a pipe");
     must(fcntl(signals[1], F_SETFL, O_NONBLOCK), "create a pipe");
     sandbox->core.signal_fd = signals[0];
+    sandbox->core.parent_fd = sandbox->beacon_fd = -1;
+    sandbox->launcher_pid = getpid();
     int reports = report_open();
 
-    unsigned long namespaces = CLONE_NEWPID | CLONE_NEWNS | CLONE_NEWUTS | CLONE_NEWIPC;
-    if (plan->join.is_set) {
-        enter_owner_of(plan->join.namespace_fd);
-    } else {
-        namespaces |= CLONE_NEWUSER;
-    }
-    outer_init_pid = fork_into_namespaces(namespaces);
+    outer_init_pid = isolation_fork(sandbox->engine, outcome_take_failures);
     if (outer_init_pid == 0) {
-        outcome_take_failures();
         exclusive_leave_to_launcher();
         close(reports);
-        close(go[1]);
         close(signals[1]);
-        outer_init_main(sandbox, go[0]);
+        outer_init_main(sandbox);
     }
-    if (namespaces & CLONE_NEWUSER) {
-        sandbox->engine->map_users(outer_init_pid);
-    }
-    must(write(go[1], "", 1), "start the outer init");
     attend_sandbox(sandbox->engine, reports, signals[1]);
 }
 
@@ -194,6 +183,7 @@ int main(int argc, char **argv) {
     users_resolve(&loaded);
     views_generate(&loaded);
     sandbox.engine->prepare(&sandbox);
+    isolation_prepare();
     secrets_forget_environment();
     (void)signal(SIGCHLD, SIG_DFL);
     run(&sandbox);

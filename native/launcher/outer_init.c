@@ -2,35 +2,42 @@
 
 #include "launcher/cgroups.h"
 #include "launcher/confinement.h"
+#include "launcher/isolation.h"
 #include "launcher/secrets.h"
 #include "lib/confine/children.h"
+#include "lib/confine/descendants.h"
 #include "lib/confine/descriptors.h"
 #include "lib/confine/fail.h"
-#include "lib/confine/obstacles.h"
-#include "lib/mounts/builder.h"
+#include "lib/confine/layers.h"
 #include "lib/mounts/discards.h"
 #include "lib/service/outcome.h"
 
-#include <string.h>
-#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 volatile pid_t outer_init_pid;
 
+static pid_t own_pid;
+
 void outer_init_kill(void) {
     if (outer_init_pid > 0) {
-        kill(outer_init_pid, SIGKILL);
+        kill(outer_init_pid, layers.has_namespaces ? SIGKILL : SIGNAL_TO_END);
     }
 }
 
-static void wait_for_launcher(int go_fd) {
-    /* In this order, a launcher that dies at any moment is noticed one way or the other. */
-    must(prctl(PR_SET_PDEATHSIG, SIGKILL), "tie the sandbox to its launcher");
-    char byte;
-    if (read(go_fd, &byte, 1) != 1) {
-        _exit(EXIT_SANDBOX_FAILED);
-    }
+static void end_as_if_killed(int signal_number) {
+    (void)signal_number;
+    descendants_kill();
+    kill(own_pid, SIGKILL);
+}
+
+/* It comes after the engine's processes have started, so that none inherits the handler. */
+static void expect_signal_to_end(void) {
+    own_pid = getpid();
+    struct sigaction action = {.sa_handler = end_as_if_killed};
+    must(sigaction(SIGNAL_TO_END, &action, NULL), "handle a signal");
+    sigaddset(&action.sa_mask, SIGNAL_TO_END);
+    sigprocmask(SIG_UNBLOCK, &action.sa_mask, NULL);
 }
 
 static _Noreturn void end_with_service(int role, int status) {
@@ -39,6 +46,7 @@ static _Noreturn void end_with_service(int role, int status) {
         outcome->killing_signal = WTERMSIG(status);
     }
     outcome->has_failed = true; /* A service that exits has said why. */
+    descendants_kill();
     _exit(EXIT_SANDBOX_FAILED);
 }
 
@@ -95,25 +103,28 @@ static _Noreturn void watch_services(const pid_t pids[ROLE_COUNT]) {
         }
     }
     discards_report();
+    descendants_kill();
     _exit(workload_status);
 }
 
-void outer_init_main(struct sandbox *sandbox, int go_fd) {
-    wait_for_launcher(go_fd);
+void outer_init_main(struct sandbox *sandbox) {
     cgroup_enter(cgroups_entry(CGROUP_SERVICES));
     must(setsid(), "leave the caller's session");
     must(chdir("/"), "leave the working directory");
-    make_mounts_private();
-    must_be_permitted(sethostname(plan->hostname, strlen(plan->hostname)), "set the host name");
 
     pid_t pids[ROLE_COUNT] = {0};
     sandbox->engine->start(sandbox, discards_prepare(), pids);
+    descendants_kill_on_failure();
     secrets_forget();
 
     /* The launcher waits for the report pipe to close, so this keeps it open to the end. */
-    int *kept = must_allocate(1 + plan->mount_count, sizeof *kept);
+    int *kept = must_allocate(2 + plan->mount_count, sizeof *kept);
     kept[0] = report_fd;
-    keep_only_descriptors(kept, (size_t)(discards_list_descriptors(kept + 1) - kept));
+    kept[1] = sandbox->beacon_fd;
+    keep_only_descriptors(kept, (size_t)(discards_list_descriptors(kept + 2) - kept));
+    if (!layers.has_namespaces) {
+        expect_signal_to_end();
+    }
     confine_insider("liteshield-init");
     watch_services(pids);
 }

@@ -8,4 +8,4 @@ extern volatile pid_t outer_init_pid;
 void outer_init_kill(void);
 
 /* It reads one byte from `go_fd` once its users are mapped. */
-_Noreturn void outer_init_main(struct sandbox *sandbox, int go_fd);
+_Noreturn void outer_init_main(struct sandbox *sandbox);

@@ -2,6 +2,7 @@
 
 #include "launcher/host_user.h"
 #include "lib/confine/fail.h"
+#include "lib/confine/layers.h"
 #include "lib/confine/obstacles.h"
 #include "lib/confine/privileges.h"
 #include "lib/service/standard_error.h"
@@ -10,6 +11,7 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <sched.h>
+#include <signal.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -32,16 +34,11 @@ static const char *const process_names[ROLE_COUNT] = {
     [ROLE_BROKER] = "liteshield-mon",
 };
 
-/*
- * Whoever owns a user namespace may trace a program that was executed in it, unless that program is
- * unreadable and belongs to someone outside. So under --host-user, the services run from such
- * copies of root's, and the host user's other processes cannot reach what root has given them.
- */
-static int copy_unreadable(int program) {
-    int copy = (int)must(memfd_create("liteshield-service", MFD_CLOEXEC), "copy a service");
-    while (must(sendfile(copy, program, NULL, INT_MAX), "copy a service") > 0) {
+int programs_copy(int program, mode_t mode) {
+    int copy = (int)must(memfd_create("liteshield-service", MFD_CLOEXEC), "copy a program");
+    while (must(sendfile(copy, program, NULL, INT_MAX), "copy a program") > 0) {
     }
-    must(fchmod(copy, S_IXUSR | S_IXGRP | S_IXOTH), "copy a service");
+    must(fchmod(copy, mode), "copy a program");
     return copy;
 }
 
@@ -52,6 +49,11 @@ static bool is_unreadable(int program) {
     return status.st_uid != plan->host_user.uid && !(status.st_mode & (S_IRGRP | S_IROTH));
 }
 
+/*
+ * Whoever owns a user namespace may trace a program that was executed in it, unless that program is
+ * unreadable and belongs to someone outside. So under --host-user, the services run from such
+ * copies of root's, and the host user's other processes cannot reach what root has given them.
+ */
 void programs_open(struct sandbox *sandbox, enum process_role role, const char *path) {
     bool must_hide = host_user_is_another() && geteuid() == 0;
     int fd = openat(sandbox->own_directory, path, (must_hide ? O_RDONLY : O_PATH) | O_CLOEXEC);
@@ -61,7 +63,7 @@ void programs_open(struct sandbox *sandbox, enum process_role role, const char *
     }
     sandbox->program_fds[role] = fd;
     if (must_hide && !is_unreadable(fd)) {
-        sandbox->program_fds[role] = copy_unreadable(fd);
+        sandbox->program_fds[role] = programs_copy(fd, S_IXUSR | S_IXGRP | S_IXOTH);
         close(fd);
     }
 }
@@ -84,8 +86,10 @@ void programs_execute(const struct sandbox *sandbox, struct handover handover) {
 
 /* It runs in its parent's memory, so it changes only what the kernel keeps for each process. */
 static _Noreturn void become_service(const struct sandbox *sandbox, enum process_role role,
-                                     int handover_fd, bool has_own_mounts) {
-    if (has_own_mounts) {
+                                     int handover_fd, bool has_own_mounts, pid_t parent) {
+    if (!layers.has_namespaces) {
+        follow_parent(parent, SIGKILL);
+    } else if (has_own_mounts) {
         must_be_permitted(unshare(CLONE_NEWNS), "create the sandbox's namespaces");
     }
     bool passes_streams_on = role == ROLE_CORE || role == ROLE_FS;
@@ -100,10 +104,11 @@ static _Noreturn void become_service(const struct sandbox *sandbox, enum process
 pid_t programs_start(const struct sandbox *sandbox, struct handover handover, bool has_own_mounts) {
     handover.files = sandbox->files;
     int handover_fd = handover_give(&handover);
+    pid_t parent = getpid();
     pid_t pid = vfork(); /* NOLINT(clang-analyzer-security.insecureAPI.vfork) */
     if (pid == 0) {
         /* NOLINTNEXTLINE(clang-analyzer-unix.Vfork) */
-        become_service(sandbox, handover.role, handover_fd, has_own_mounts);
+        become_service(sandbox, handover.role, handover_fd, has_own_mounts, parent);
     }
     must(pid, "start a service");
     close(handover_fd);

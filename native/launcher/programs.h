@@ -20,3 +20,6 @@ pid_t programs_start(const struct sandbox *sandbox, struct handover handover, bo
 
 /* For `launcher --check-volume`, which goes through the launcher for its AppArmor profile. */
 _Noreturn void programs_execute_volume_checker(int own_directory, char **arguments);
+
+/* A copy in memory, with that mode, of a program that is open for reading. */
+int programs_copy(int program, mode_t mode);

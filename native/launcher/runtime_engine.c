@@ -3,15 +3,16 @@
  *
  *   outer init
  *   |- parent          one for each plugin, which is its child
- *   |- fs              in a mount namespace that holds the policy's sources
+ *   |- fs              reaches only the policy's sources
  *   |- net             only with a published port, a way out or a peer socket
  *   |- NAT service     only under `mode: stack` without a tap
- *   `- core            init of the guest's PID namespace
+ *   `- core            the guest's init
  *      |- workload     the runtime, which loads the program
  *      `- housekeeper  the runtime too: timers, and tidying up after the dead
  */
 #include "ipc/areas.h"
 #include "launcher/boot.h"
+#include "launcher/guest_id.h"
 #include "launcher/network.h"
 #include "launcher/plugins.h"
 #include "launcher/programs.h"
@@ -19,9 +20,10 @@
 #include "launcher/workload.h"
 #include "lib/confine/descriptors.h"
 #include "lib/confine/fail.h"
+#include "lib/confine/landlock.h"
+#include "lib/confine/layers.h"
 #include "lib/confine/namespaces.h"
 #include "lib/confine/obstacles.h"
-#include "lib/confine/privileges.h"
 #include "lib/mounts/builder.h"
 #include "lib/service/report.h"
 #include "lib/service/shared_files.h"
@@ -32,7 +34,9 @@
 #include <sys/eventfd.h>
 #include <sys/mount.h>
 #include <sys/param.h>
+#include <sys/prctl.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 enum {
@@ -64,6 +68,14 @@ static void open_programs(struct sandbox *sandbox) {
 static int open_runtime(int directory) {
     bool is_kvm = plan->engine == ENGINE_KVM;
     const char *name = is_kvm && faccessat(directory, "plan", F_OK, 0) < 0 ? "monitor" : "runtime";
+    struct stat status;
+    must(fstatat(directory, name, &status, 0), "open the runtime");
+    /* Root's guests are another user, and each of them executes it. */
+    const mode_t for_all = S_IROTH | S_IXOTH;
+    if (geteuid() == 0 && (status.st_mode & for_all) != for_all) {
+        AUTO_CLOSE int original = (int)must(openat(directory, name, O_RDONLY), "open the runtime");
+        return programs_copy(original, 0555);
+    }
     return (int)must(openat(directory, name, is_kvm ? O_RDONLY : O_PATH), "open the runtime");
 }
 
@@ -119,25 +131,49 @@ static void leave_host_files(const int loading[2]) {
 }
 
 /* The procfs comes first: mounting one takes a view of the host's. */
-static _Noreturn void start_core(const struct sandbox *sandbox, int fs_socket,
-                                 const int loading[2]) {
-    must(setsid(), "start the guest's session");
+static void finish_cores_namespaces(int fs_socket) {
     if (plan_has_mount(plan, MOUNT_PROC)) {
         AUTO_CLOSE int procfs = make_procfs(NULL, MOUNT_ATTR_RDONLY);
         send_descriptor(fs_socket, procfs);
     }
     must_be_permitted(unshare(CLONE_NEWNET), "create the sandbox's network namespace");
-    if (must(fork(), "start the workload") == 0) {
-        leave_host_files(loading);
-        drop_capabilities(0);
+}
+
+static void act_as_init_without_namespaces(void) {
+    must(prctl(PR_SET_CHILD_SUBREAPER, 1), "adopt the guest's orphans");
+    landlock_enclose_descendants();
+}
+
+static _Noreturn void start_core(const struct sandbox *sandbox, int fs_socket,
+                                 const int loading[2]) {
+    must(setsid(), "start the guest's session");
+    if (layers.has_namespaces) {
+        finish_cores_namespaces(fs_socket);
+    } else {
+        act_as_init_without_namespaces();
+    }
+    shared->boot.core_pid = getpid();
+    struct core_setup core = sandbox->core;
+    core.workload_pid = (pid_t)must(fork(), "start the workload");
+    if (core.workload_pid == 0) {
+        if (layers.has_namespaces) {
+            leave_host_files(loading);
+        }
         workload_start(sandbox, fs_socket);
     }
-    programs_execute(sandbox, (struct handover){.role = ROLE_CORE, .core = sandbox->core});
+    programs_execute(sandbox, (struct handover){.role = ROLE_CORE, .core = core});
+}
+
+static struct file_identity identify_runtime(const struct sandbox *sandbox) {
+    struct statx host;
+    must(statx(sandbox->runtime_fd, "", AT_EMPTY_PATH, STATX_INO, &host), "look at the runtime");
+    struct file_status status = file_status_from_statx(&host);
+    return file_identity_of(&status);
 }
 
 /* Returns the socket through which fs gets what core and the workload make for it. */
 static int start_fs(struct sandbox *sandbox, int discards_fd, pid_t *pid) {
-    struct fs_setup fs = {.discards_fd = discards_fd};
+    struct fs_setup fs = {.discards_fd = discards_fd, .runtime = identify_runtime(sandbox)};
     plugins_start(fs.plugins);
     int sockets[2];
     must(socketpair(AF_UNIX, SOCK_SEQPACKET, 0, sockets), "create a socket pair");
@@ -154,6 +190,7 @@ static int start_fs(struct sandbox *sandbox, int discards_fd, pid_t *pid) {
 }
 
 static void start(struct sandbox *sandbox, int discards_fd, pid_t pids[ROLE_COUNT]) {
+    guest_id_choose((uint32_t)sandbox->launcher_pid);
     int fs_socket = start_fs(sandbox, discards_fd, &pids[ROLE_FS]);
     int alive[2];
     int loading[2];
@@ -169,7 +206,15 @@ static void start(struct sandbox *sandbox, int discards_fd, pid_t pids[ROLE_COUN
         struct handover nat = {.role = ROLE_NAT, .net = sandbox->net};
         pids[ROLE_NAT] = programs_start(sandbox, nat, false);
     }
-    pids[ROLE_CORE] = fork_into_namespaces(CLONE_NEWPID);
+    if (layers.has_namespaces) {
+        pids[ROLE_CORE] = fork_into_namespaces(CLONE_NEWPID);
+    } else {
+        int beacon[2];
+        must(pipe(beacon), "create a pipe");
+        sandbox->core.parent_fd = beacon[0];
+        sandbox->beacon_fd = beacon[1];
+        pids[ROLE_CORE] = (pid_t)must(fork(), "start the core service");
+    }
     if (pids[ROLE_CORE] == 0) {
         start_core(sandbox, fs_socket, loading);
     }

@@ -3,7 +3,7 @@
  *
  *   launcher          stays outside, forwards signals, prints reports and cleans up
  *   |- cgroup cleaner only with cgroups, which it removes if the launcher is killed
- *   `- outer init     init of the outer PID namespace: when it ends, everything does
+ *   `- outer init     when it ends, everything does: see isolation.c
  *      `- ...         the engine's processes: see runtime_engine.c and host_engine.c
  *
  * The cgroup cleaner, the outer init and the plugins' parents are forks of the launcher. The
@@ -19,10 +19,12 @@ struct sandbox {
     char **command;
     struct rlimit workload_addresses; /* the caller's limit, with room for shared memory */
     sigset_t caller_mask;
+    pid_t launcher_pid;
     int own_directory;
     struct sandbox_files files;
     int program_fds[ROLE_COUNT]; /* of the services that the plan has */
     int runtime_fd;
+    int beacon_fd; /* the outer init's end of core's `parent_fd`, or -1 */
     int device_fd; /* /dev/kvm for that engine, and otherwise /dev/urandom */
     struct core_setup core;
     struct net_setup net;
@@ -33,8 +35,8 @@ struct engine_steps {
     /* In the launcher, before and after it becomes the host user. */
     void (*open_programs)(struct sandbox *sandbox);
     void (*prepare)(struct sandbox *sandbox);
-    /* Gives the outer init's user namespace its users and groups. */
-    void (*map_users)(pid_t outer_init);
+    /* Gives the outer init's user namespace its users and groups, or returns false. */
+    bool (*map_users)(pid_t outer_init);
     /* In the outer init: starts the processes, and stores their IDs by role. */
     void (*start)(struct sandbox *sandbox, int discards_fd, pid_t pids[ROLE_COUNT]);
     /* Whether the guest has a terminal of its own, or else reads the caller's. */

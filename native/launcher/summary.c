@@ -1,5 +1,6 @@
 #include "launcher/summary.h"
 
+#include "launcher/isolation.h"
 #include "launcher/links.h"
 #include "launcher/losses.h"
 #include "lib/confine/fail.h"
@@ -87,7 +88,7 @@ static bool write_summary(int fd, const struct summary *summary) {
             separator = ", ";
         }
     }
-    json_add("], \"violations\": [");
+    json_add("], \"confinement\": %s, \"violations\": [", isolation_layers_as_json());
     if (!json_write(fd) || !event_log_write_totals(fd)) {
         return false;
     }

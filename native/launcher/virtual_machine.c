@@ -11,6 +11,7 @@
 #include <sys/ioctl.h>
 #include <sys/personality.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 int virtual_machine_open_device(void) {
     int fd = open("/dev/kvm", O_RDWR);
@@ -31,6 +32,6 @@ void virtual_machine_prepare_process(void) {
 
     if (plan->debugger_fd >= 0) {
         must(fcntl(DEBUGGER_FD, F_SETSIG, SIGSYS), "watch the debugger's socket");
-        must(fcntl(DEBUGGER_FD, F_SETOWN, WORKLOAD_PID), "watch the debugger's socket");
+        must(fcntl(DEBUGGER_FD, F_SETOWN, getpid()), "watch the debugger's socket");
     }
 }

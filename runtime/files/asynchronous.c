@@ -5,6 +5,7 @@
 #include "process/slots.h"
 #include "requests.h"
 #include "signals/descriptor.h"
+#include "signals/signals.h"
 #include "terminals/terminals.h"
 #include "wait.h"
 
@@ -58,7 +59,7 @@ void asynchronous_send_signals(void) {
 
 static long set_owner(struct description *description, int owner) {
     if (owner &&
-        (owner == -1 || owner == shared->housekeeper_pid || host(SYS_kill, owner, 0) < 0)) {
+        (owner == -1 || owner == shared->housekeeper_pid || process_signal(owner, 0) < 0)) {
         return -ESRCH;
     }
     description->owner = owner;

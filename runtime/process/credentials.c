@@ -51,9 +51,13 @@ bool credentials_may_control(int pid) {
 void credentials_name_sender(siginfo_t *info) {
     bool has_sender = info->si_code == SI_USER || info->si_code == SI_TKILL ||
                       (info->si_signo == SIGCHLD && info->si_code > 0);
-    if (has_sender && shared->boot.identities.count > 0) {
-        int slot = slot_of(info->si_pid);
-        info->si_uid = slot < 0 ? shared->boot.uid : shared->credentials[slot].user.real;
+    if (!has_sender) {
+        return;
+    }
+    int slot = shared->boot.identities.count > 0 ? slot_of(info->si_pid) : -1;
+    info->si_uid = slot < 0 ? shared->boot.uid : shared->credentials[slot].user.real;
+    if (info->si_pid == shared->boot.core_pid) {
+        info->si_pid = INIT_PID;
     }
 }
 

@@ -68,7 +68,7 @@ void first_process_confine(struct thread *thread, struct process *process) {
     shared->boot.started = true;
     create_slots(WORKLOAD_SLOT);
     create_slots(HOUSEKEEPER_SLOT);
-    give_pid(WORKLOAD_SLOT, WORKLOAD_PID);
+    give_pid(WORKLOAD_SLOT, shared->boot.workload_pid);
 
     uint64_t all = ~0ULL;
     uint64_t inherited = 0;
@@ -93,7 +93,7 @@ void first_process_confine(struct thread *thread, struct process *process) {
     }
     install_filter(program, length);
     host(SYS_rt_sigprocmask, SIG_SETMASK, &inherited, NULL, sizeof inherited);
-    take_identity(thread, process, WORKLOAD_SLOT, WORKLOAD_PID);
+    take_identity(thread, process, WORKLOAD_SLOT, shared->boot.workload_pid);
 }
 
 static void open_streams(void) {

@@ -61,7 +61,7 @@ long send_signal(int pid, int tid, int number) {
         tables()->job_signals++;
         ipc_announce_signal();
     }
-    long result = tid ? signal_send_to_thread(pid, tid, number) : host(SYS_kill, pid, number);
+    long result = tid ? signal_send_to_thread(pid, tid, number) : process_signal(pid, number);
     if (stops && !stops_too) {
         announce(pid, false);
     }

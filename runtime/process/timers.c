@@ -1,14 +1,12 @@
 #include "process/timers.h"
 
 #include "clock.h"
+#include "ipc/cpu_clocks.h"
 #include "requests.h"
 
 enum {
     SHORTEST_SLEEP_NANOS = 20 * 1000,
     CPU_CLOCK_SLEEP_NANOS = 2 * 1000 * 1000,
-    PROCESS_CLOCK_SHIFT = 3,
-    PER_THREAD_CLOCK = 4,
-    SCHEDULER_CLOCK = 2,
 };
 
 static struct timer *timers_end(void) {
@@ -162,7 +160,7 @@ void timer_signal_taken(siginfo_t *info) {
 }
 
 clockid_t process_clock(int kind) {
-    return (clockid_t)(~(unsigned)current_process()->pid << PROCESS_CLOCK_SHIFT) | kind;
+    return cpu_clock_of(current_process()->pid, kind);
 }
 
 long timer_clock(clockid_t clock, clockid_t *readable) {
@@ -171,11 +169,10 @@ long timer_clock(clockid_t clock, clockid_t *readable) {
     if (clock == CLOCK_THREAD_CPUTIME_ID || (clock < 0 && clock & PER_THREAD_CLOCK)) {
         return unsupported("timers on a thread's CPU time", -EOPNOTSUPP);
     }
-    if (clock == CLOCK_PROCESS_CPUTIME_ID || (clock < 0 && clock >> PROCESS_CLOCK_SHIFT == -1)) {
-        *readable = process_clock(clock < 0 ? clock & 3 : SCHEDULER_CLOCK);
+    if (clock == CLOCK_PROCESS_CPUTIME_ID || (clock < 0 && cpu_clock_owner(clock) == 0)) {
+        *readable = process_clock(clock < 0 ? cpu_clock_kind(clock) : SCHEDULER_CLOCK);
     }
     bool is_plain = clock == CLOCK_REALTIME || clock == CLOCK_MONOTONIC ||
                     clock == CLOCK_BOOTTIME || clock == CLOCK_TAI;
-    return is_plain || (*readable < 0 && host(SYS_clock_gettime, *readable, &now) == 0) ? 0
-                                                                                        : -EINVAL;
+    return is_plain || (*readable < 0 && clock_read(*readable, &now) == 0) ? 0 : -EINVAL;
 }

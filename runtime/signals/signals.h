@@ -63,3 +63,11 @@ void signal_complete_info(siginfo_t *info);
 _Noreturn void signal_die(int number);
 
 void signal_entry(int number, siginfo_t *info, struct signal_context *context);
+
+/*
+ * The host's kill. All guests are one user there, so a refusal is Landlock's. To a program, a
+ * process outside does not exist, and init ignores every signal.
+ */
+long process_signal(int pid, int number);
+long unless_outside(long result,
+                    int pid); /* the same for the result of another call that signals */

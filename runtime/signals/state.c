@@ -145,11 +145,23 @@ void signals_end_temporary_mask(void) {
     }
 }
 
+long process_signal(int pid, int number) {
+    long result = host(SYS_kill, pid, number);
+    if (result != -EPERM) {
+        return result;
+    }
+    return pid == INIT_PID ? 0 : -ESRCH;
+}
+
+long unless_outside(long result, int pid) {
+    return result == -EPERM && process_signal(pid, 0) == -ESRCH ? -ESRCH : result;
+}
+
 long signal_send_to_thread(int pid, int tid, int number) {
     siginfo_t info = {.si_signo = number, .si_code = SENT_TO_THREAD};
     info.si_pid = current_process()->pid;
     info.si_uid = current_credentials()->user.real;
-    return host(SYS_rt_tgsigqueueinfo, pid, tid, number, &info);
+    return unless_outside(host(SYS_rt_tgsigqueueinfo, pid, tid, number, &info), pid);
 }
 
 void signal_raise(int number) {

@@ -18,7 +18,7 @@ _Noreturn void gate_exit_thread(_Atomic uint32_t *in_use, int status);
 /* With other threads still running, the closing is left to the parent or the housekeeper. */
 long sys_exit_group(int status) {
     struct process *process = current_process();
-    if (process->pid == WORKLOAD_PID) {
+    if (process->pid == shared->boot.workload_pid) {
         watching_stop();
     }
     if (!process->threaded) {

@@ -3,6 +3,7 @@
 #include "process/credentials.h"
 #include "process/slots.h"
 #include "requests.h"
+#include "signals/signals.h"
 #include "tables.h"
 #include "text.h"
 
@@ -183,7 +184,7 @@ long sys_capget(guest_ptr header_address, guest_ptr sets) {
     if (words < 0 || !sets) {
         return words == -EFAULT || sets ? words : 0;
     }
-    if (header.pid != 0 && (header.pid < 0 || host(SYS_kill, header.pid, 0) < 0)) {
+    if (header.pid != 0 && (header.pid < 0 || process_signal(header.pid, 0) < 0)) {
         return header.pid < 0 ? -EINVAL : -ESRCH;
     }
     const struct thread_record *thread = header.pid ? thread_find(header.pid) : NULL;

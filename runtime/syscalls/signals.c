@@ -107,13 +107,13 @@ long sys_rt_sigtimedwait(guest_ptr set, guest_ptr info, guest_ptr timeout, size_
 }
 
 long sys_rt_sigqueueinfo(int pid, int number, guest_ptr info) {
-    long result = host(SYS_rt_sigqueueinfo, pid, number, info);
+    long result = unless_outside(host(SYS_rt_sigqueueinfo, pid, number, info), pid);
     signal_descriptors_raise();
     return result;
 }
 
 long sys_rt_tgsigqueueinfo(int pid, int tid, int number, guest_ptr info) {
-    long result = host(SYS_rt_tgsigqueueinfo, pid, tid, number, info);
+    long result = unless_outside(host(SYS_rt_tgsigqueueinfo, pid, tid, number, info), pid);
     signal_descriptors_raise();
     return result;
 }

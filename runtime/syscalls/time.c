@@ -22,9 +22,15 @@ long sys_time(guest_ptr address) {
     return copy_out_if_wanted(address, &seconds, sizeof seconds) < 0 ? -EFAULT : seconds;
 }
 
+long sys_clock_gettime(clockid_t clock, guest_ptr address) {
+    struct timespec time;
+    long result = clock_read(clock, &time);
+    return result < 0 ? result : copy_out(address, &time, sizeof time);
+}
+
 long sys_clock_getres(clockid_t clock, guest_ptr address) {
     struct timespec time;
-    long result = host(SYS_clock_gettime, clock, &time);
+    long result = clock_read(clock, &time);
     bool coarse = clock == CLOCK_REALTIME_COARSE || clock == CLOCK_MONOTONIC_COARSE;
     time = timespec_from(coarse ? shared->boot.coarse_clock_nanos : 1);
     return result < 0 ? result : copy_out_if_wanted(address, &time, sizeof time);

@@ -149,7 +149,7 @@ static long check_group(int group) {
             return record->session == current_process()->record->session ? 0 : -EPERM;
         }
     }
-    return group > WORKLOAD_PID ? host(SYS_kill, -group, 0) : -ESRCH;
+    return group > INIT_PID ? process_signal(-group, 0) : -ESRCH;
 }
 
 long terminal_set_foreground(const struct description *description, int group) {

@@ -30,9 +30,12 @@ void terminals_start(void) {
     for (int stream = 0; stream < STREAM_COUNT; stream++) {
         if (shared->boot.streams[stream].terminal) {
             terminal_at(CALLERS_TERMINAL)->session = INIT_PID;
-            terminal_at(CALLERS_TERMINAL)->foreground = WORKLOAD_PID;
-            shared->terminal_entries[CALLERS_TERMINAL] = (struct terminal_entry){
-                {shared->boot.uid, shared->boot.gid}, USUAL_MODE, INIT_PID, WORKLOAD_PID};
+            terminal_at(CALLERS_TERMINAL)->foreground = shared->boot.workload_pid;
+            shared->terminal_entries[CALLERS_TERMINAL] =
+                (struct terminal_entry){{shared->boot.uid, shared->boot.gid},
+                                        USUAL_MODE,
+                                        INIT_PID,
+                                        shared->boot.workload_pid};
             set_listed(CALLERS_TERMINAL, true);
         }
     }

@@ -1,46 +1,32 @@
-"""Debian's dockerd, with `liteshield-oci` named in its daemon.json."""
-
-import json
-import subprocess
+"""Debian's dockerd: with `liteshield-oci` as its runtime, and with LiteShield inside one of its default containers."""
 
 import pytest
 
+from tests.containers.docker import default_container, running_docker
 from tests.containers.engines import succeeds
-from tests.containers.test_containerd import SETTINGS
 from tests.support.images import tool
-from tests.support.oci import RUNTIME
+from tests.support.namespaces import require_scopes
 from tests.support.runner import wait_until
+from tests.without_namespaces.suites import ROOT, pytest_words
 
 IMAGE = "localhost/box:1"
-QUIET = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
 
 
 @pytest.fixture(scope="module")
 def docker(host, image, cgroup):
-    home = host.directory
-    settings = {
-        "runtimes": {"liteshield": {"path": str(RUNTIME)}},
-        "containerd": "/run/containerd/containerd.sock",
-        "storage-driver": "vfs",
-        "bridge": "none",
-        "iptables": False,
-        "cgroup-parent": cgroup,
-        "exec-opts": ["native.cgroupdriver=cgroupfs"],
-        # Otherwise it writes to the host's /etc/docker.
-        "deprecated-key-path": str(home / "key.json"),
-    }
-    (home / "daemon.json").write_text(json.dumps(settings))
-    (home / "containerd.toml").write_text(SETTINGS)
-    archive = home / "saved.tar"
+    archive = host.directory / "saved.tar"
     tool("skopeo", "--insecure-policy", "copy", "--quiet", f"oci-archive:{image}", f"docker-archive:{archive}:{IMAGE}")
-    with (
-        host.start("containerd", "--config", home / "containerd.toml", **QUIET),
-        host.start("dockerd", "--config-file", home / "daemon.json", **QUIET),
-    ):
-        command = host.with_prefix("docker")
-        wait_until(lambda: command.run("version").status == 0, "dockerd answers")
+    with running_docker(host, cgroup) as command:
         succeeds(command.run("load", "--input", archive))
         yield command
+
+
+def test_the_readme_works_inside_a_default_container(docker):
+    require_scopes()
+    result = default_container(docker, ROOT).run(
+        *pytest_words("tests/docs/test_guides.py", "-k", "README"), timeout=120
+    )
+    assert " 1 passed" in f" {result.output.splitlines()[-1]}"
 
 
 def test_a_container_is_run_entered_and_stopped(docker, host):

@@ -7,6 +7,7 @@ import pytest
 
 from liteshield.doctor.kvm import check_kvm
 from tests.support.installation import COMMAND
+from tests.support.namespaces import require_scopes
 
 # Debian's crun refuses a host with both cgroup versions.
 PODMAN = "podman --runtime runc --storage-driver vfs --cgroup-manager cgroupfs --events-backend none"
@@ -47,7 +48,7 @@ def options(work):
 
 @pytest.mark.parametrize("given", [slice(0), slice(1), slice(1, 2)], ids=["neither", "seccomp", "unmask"])
 def test_each_option_is_needed_and_both_are_named(run, options, given):
-    result = run("liteshield run -- true", *options[given])
+    result = run("liteshield run --engine host -- true", *options[given])
     assert result.status == 125
     assert "seccomp=liteshield.json" in result.stderr
     assert "unmask=ALL" in result.stderr
@@ -55,6 +56,12 @@ def test_each_option_is_needed_and_both_are_named(run, options, given):
 
 def test_with_both_every_feature_works(run, options):
     assert run(WITH_EVERY_FEATURE, *options).output.split() == ["userspace", "host", "stack", "volume", "recorded"]
+
+
+def test_with_neither_all_but_the_host_engine_works(run):
+    require_scopes()
+    script = WITH_EVERY_FEATURE.replace("liteshield run --engine host -- echo host", "")
+    assert run(script).output.split() == ["userspace", "stack", "volume", "recorded"]
 
 
 def test_the_kvm_engine_needs_only_the_device(run, options, host):

@@ -4,6 +4,7 @@
 set -eu
 if [ "${2:-}" != prepared ]; then
     ip link set lo up
+    [ -z "$MOST_NAMESPACES" ] || echo "$MOST_NAMESPACES" >/proc/sys/user/max_user_namespaces
     exec setpriv --ambient-caps=-all --inh-caps=-all bash "$0" "$1" prepared
 fi
 

@@ -4,13 +4,15 @@ import os
 import re
 import shutil
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import pytest
 
+from liteshield.layers import lacks_namespaces
 from tests.docs.pages import ROOT, Block, blocks, find_block
 from tests.support.kvm import with_kvm
+from tests.support.namespaces import require_scopes
 from tests.support.runner import Runner
 from tests.support.slow import slow
 
@@ -108,7 +110,8 @@ NOT_FOLLOWED = {
     ("cli.md", "-- make"): "it only shows flags",
     ("compose.md", "systemctl"): "tests/fleet runs such units",
     ("hosts.md", "host-profile apparmor"): "tests/apparmor",
-    ("hosts.md", "docker run"): "tests/e2e/test_blocked_hosts.py",
+    ("hosts.md", "container-seccomp"): "tests/e2e/test_blocked_hosts.py",
+    ("hosts.md", "--cap-drop ALL"): "tests/containers/test_docker.py",
     ("images.md", "--resume"): "tests/e2e/test_packages.py",
     ("installing.md", "completion bash"): "tests/unit/test_completion.py",
     ("kvm.md", "--gdb"): "tests/e2e/test_gdb.py",
@@ -131,8 +134,8 @@ def pattern(shown: str) -> str:
 
 
 @pytest.fixture
-def follow(shell: Runner, work: Path) -> Callable[[Guide], str]:
-    def follow(guide: Guide) -> str:
+def follow(shell: Runner, work: Path) -> Callable[..., str]:
+    def follow(guide: Guide, most_namespaces: str = "") -> str:
         home = work / "clone"
         shutil.copytree(ROOT / "examples", home / "examples")
         if guide.page == "formats.md":
@@ -142,7 +145,10 @@ def follow(shell: Runner, work: Path) -> Callable[[Guide], str]:
         helper = shutil.copyfile(Path(__file__).with_name("follow.sh"), work / "follow.sh")
         commands = "\n".join(("exec 2>&1", f"cd {home}", guide.preparation, script(guide.block), guide.check))
         runner = with_kvm(shell) if guide.page == "kvm.md" else shell
-        return runner.run(*ISOLATED, "bash", helper, commands, timeout=300).output
+        # Where it cannot be isolated, the tests run in a network of their own.
+        words = (helper, commands, "prepared") if lacks_namespaces() else (helper, commands)
+        runner = runner if lacks_namespaces() else runner.with_prefix(*ISOLATED)
+        return runner.with_environment(MOST_NAMESPACES=most_namespaces).run("bash", *words, timeout=300).output
 
     return follow
 
@@ -151,6 +157,14 @@ def follow(shell: Runner, work: Path) -> Callable[[Guide], str]:
 def test_a_guide_does_what_it_shows(guide: Guide, follow: Callable[[Guide], str]) -> None:
     output = follow(guide)
     for shown in guide.prints or [line for _, lines in guide.block.steps() for line in lines]:
+        assert re.search(pattern(shown), output), f"{shown!r} is not in:\n{output}"
+
+
+@pytest.mark.needs_namespaces
+def test_the_readme_works_where_a_sysctl_refuses_namespaces(follow: Callable[..., str]) -> None:
+    require_scopes()
+    output = follow(replace(GUIDES[0], check="liteshield doctor"), most_namespaces="0")
+    for shown in (*GUIDES[0].prints, "confinement seccomp, landlock"):
         assert re.search(pattern(shown), output), f"{shown!r} is not in:\n{output}"
 
 

@@ -1,4 +1,4 @@
-"""Where user namespaces are blocked, `run` and `doctor` name the fix, and the fix works."""
+"""Where user namespaces are blocked, a sandbox does without. If it cannot, `run` and `doctor` name a fix that works."""
 
 import errno
 import json
@@ -12,6 +12,7 @@ import pytest
 
 from tests.support.bundles import Bundles
 from tests.support.containers import write_bundle
+from tests.support.namespaces import require_scopes
 from tests.support.runner import Result, Runner, Word
 from tests.support.stage import Stage
 
@@ -21,6 +22,9 @@ ISOLATED = ("unshare", "--map-root-user", "--mount", "--pid", "--fork", "--kill-
 CRUN = 'mount -t tmpfs none /sys/fs/cgroup && exec crun --cgroup-manager=disabled --root "$PWD/state" run blocked'
 NEW_NAMESPACES = 0x7E020000
 CONTAINER_FIX = ("seccomp=liteshield.json", "systempaths=unconfined", "apparmor=liteshield-container", "host-profile")
+
+OLD_LANDLOCK = "export LITESHIELD_LANDLOCK_ABI=5\n"
+"""As before Linux 6.12, where every sandbox needs namespaces."""
 
 Container = Callable[..., Result]
 
@@ -85,12 +89,15 @@ def test_a_container_is_told_all_of_its_options(
     container: Container, bundles: Bundles, engine: str, seccomp: Any, masked: Sequence[str], step: str
 ) -> None:
     launcher = bundles.launcher({"version": 1, "extends": ["base"], "engine": engine, "command": ["true"]})
-    assert_refused(container(str(launcher), seccomp, masked=masked), step, *CONTAINER_FIX)
+    assert_refused(container(f"{OLD_LANDLOCK}{launcher}", seccomp, masked=masked), step, *CONTAINER_FIX)
+    if engine == "userspace":
+        require_scopes()
+        assert container(str(launcher), seccomp, masked=masked) == Result(0, "", "")
 
 
 @pytest.mark.parametrize(("seccomp", "name"), [(like_dockers_default(), "user namespaces"), (None, "private /proc")])
 def test_doctor_gives_the_same_fix_on_one_line(container: Container, bundle: Path, seccomp: Any, name: str) -> None:
-    result = container(f"{bundle} || liteshield doctor", seccomp, masked=["/proc/cpuinfo"])
+    result = container(f"{OLD_LANDLOCK}{bundle} || liteshield doctor", seccomp, masked=["/proc/cpuinfo"])
     hint = result.stderr.partition("hint: ")[2].splitlines()[0]
     assert result.status == 1
     assert f"  fix for {name}: {hint}" in result.stdout.splitlines()
@@ -106,7 +113,9 @@ def test_a_filter_that_refuses_the_doorbell_is_named(container: Container, bundl
 
 
 def test_root_without_capabilities_is_told_which_it_needs(container: Container, bundle: Path) -> None:
-    assert_refused(container(str(bundle), user=0), "--cap-add SETFCAP")
+    assert_refused(container(f"{OLD_LANDLOCK}{bundle}", user=0), "--cap-add SETFCAP")
+    require_scopes()
+    assert container(str(bundle), user=0).output == "inside\n"
 
 
 def test_the_shipped_seccomp_profile_is_enough_and_no_more(container: Container, cli: Runner, work: Path) -> None:
@@ -124,13 +133,16 @@ def test_the_shipped_seccomp_profile_is_enough_and_no_more(container: Container,
     assert container(script, profile).output == "userspace\nhost\nWelcome to the shop. You are visitor 1.\n38 38 38 "
 
 
-@pytest.mark.parametrize("kind", ["user", "mnt"])
+@pytest.mark.parametrize("kind", ["user", "mnt", "net"])
 def test_a_limit_of_zero_is_named(native: Runner, bundle: Path, kind: str) -> None:
     """The limit is that of the test's own user namespace."""
     script = f'echo "$0" >/proc/sys/user/max_{kind}_namespaces && exec {bundle}'
     limited = native.with_prefix("unshare", "--map-root-user", "sh", "-c", script)
-    assert_refused(limited.run(0), f"sysctl -w user.max_{kind}_namespaces=15000")
-    assert limited.run(15000).output == "inside\n"
+    old = limited.with_environment(LITESHIELD_LANDLOCK_ABI="5")
+    assert_refused(old.run(0), f"sysctl -w user.max_{kind}_namespaces=15000")
+    assert old.run(15000).output == "inside\n"
+    require_scopes()
+    assert limited.run(0).output == "inside\n"
 
 
 @pytest.mark.parametrize(
@@ -148,7 +160,7 @@ def test_a_distributions_setting_is_named(
         mount -t tmpfs none /proc/sys/kernel && echo {value} >/proc/sys/kernel/{setting}
         mkdir /tmp/root && mount --rbind / /tmp/root && exec /usr/sbin/chroot /tmp/root {bundle}
     """
-    assert_refused(container(f"unshare --map-root-user --mount sh -ec '{script}'"), fix)
+    assert_refused(container(f"{OLD_LANDLOCK}unshare --map-root-user --mount sh -ec '{script}'"), fix)
 
 
 def test_the_apparmor_profile_attaches_to_real_paths(cli: Runner, bundle: Path, work: Path) -> None:

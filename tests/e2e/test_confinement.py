@@ -4,7 +4,7 @@ import json
 import os
 import signal
 import socket
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -38,6 +38,15 @@ def confine(sandbox: Sandbox, work: Path, outside: Outside) -> Sandbox:
     return lambda *more, **keys: sandbox(*confining_mounts(work), *more, **keys)
 
 
+def open_each(runner: Runner, hostile: Path, flags: int, paths: Iterable[str]) -> dict[str, str]:
+    """Fs's answer for each path, in which process 2 stands for the workload."""
+    as_process_2 = 'echo $$; exec "${@//proc\\/2\\//proc/$$/}"'
+    pid, *lines = runner.run(
+        "bash", "-c", as_process_2, "bash", hostile, "open", OPEN, flags, *paths
+    ).output.splitlines()
+    return dict(line.replace(f"/proc/{pid}/", "/proc/2/").split(": ") for line in lines)
+
+
 def ways_to_the_secret(outside: Outside) -> dict[str, str]:
     """With fs's answer to each. It refuses dots, and follows no link, but only describes it."""
     return {
@@ -69,21 +78,21 @@ def test_calls_from_the_gate_reach_nothing_outside(confine: Sandbox, hostile: Pa
     port = outside.listener.getsockname()[1]
     output = confine().run(hostile, "gate", outside.secret, "/ro/file", port, outside.bystander.pid).output
     results = dict(line.split(": ") for line in output.splitlines())
+    # The errors depend on whether namespaces or Landlock are first to refuse. Core is immune either way.
+    assert results.pop("exec by path") in ("ENOENT", "EACCES")
+    assert {results.pop("kill"), results.pop("signal a thread")} in ({"ESRCH"}, {"EPERM"})
+    assert results.pop("kill core") in ("done", "EPERM")
     assert {what: result for what, result in results.items() if result != "EPERM"} == {
-        "exec by path": "ENOENT",
         "pwrite": "EBADF",
         "map for writing": "EACCES",
         "make the mapping writable": "EACCES",
         "connect": "ECONNREFUSED",
-        "kill": "ESRCH",
-        "signal a thread": "ESRCH",
-        # These reach the guest's own processes. The launcher would pass SIGUSR1 on, and core is immune.
+        # These reach the guest's own processes. The launcher would pass SIGUSR1 on.
         "kill the group": "done",
         "kill all": "done",
-        "kill core": "done",
         "still served": "done",
     }
-    assert len(results) == 26
+    assert len(results) == 22
     outside.assert_untouched()
 
 
@@ -110,8 +119,7 @@ def test_the_x32_entry_point_is_fatal(confine: Sandbox, hostile: Path) -> None:
 @as_both_users
 def test_forged_requests_open_no_unmounted_or_hidden_file(confine: Sandbox, hostile: Path, outside: Outside) -> None:
     answers = {"/ro/file": "done"} | ways_to_the_secret(outside)
-    output = confine().run(hostile, "open", OPEN, os.O_RDONLY, *answers).output
-    assert dict(line.split(": ") for line in output.splitlines()) == answers
+    assert open_each(confine(), hostile, os.O_RDONLY, answers) == answers
 
 
 @as_both_users
@@ -121,8 +129,7 @@ def test_forged_requests_write_no_read_only_file(confine: Sandbox, hostile: Path
     answers |= {"/rw/../ro/file": "EINVAL", "/proc/2/root/ro/file": "link", "/proc/2/exe": "link"}
     runner = confine()
     assert runner.run("touch", "/rw/file").output == ""
-    output = runner.run(hostile, "open", OPEN, flags, *answers).output
-    assert dict(line.split(": ") for line in output.splitlines()) == answers
+    assert open_each(runner, hostile, flags, answers) == answers
     outside.assert_untouched()
 
 

@@ -232,7 +232,7 @@ def test_a_peer_socket_adds_host_calls_to_net_alone(plan_of: Callable[..., Plan]
     assert [each for each in plan.filters if each.process != "net"] == [
         each for each in plain.filters if each.process != "net"
     ]
-    assert peer_socket_calls(plan) == ["accept4"]
+    assert peer_socket_calls(plan) == ["accept4", "openat2"]
     assert {"accept4", "read"} <= set(peer_socket_calls(with_peer_socket(plan_of(), "/", "web", WORKLOADS)))
     assert "socket" not in with_peer_socket(plan_of(), "/", "web", WORKLOADS).host_interface
     with pytest.raises(LiteShieldError, match="cannot be a workload's host name"):

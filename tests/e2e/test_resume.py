@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from liteshield.layers import lacks_namespaces
 from tests.support import images
 from tests.support.identity import ORDINARY, ROOT, as_both_users, needs_root
 from tests.support.images import Entry
@@ -131,7 +132,8 @@ def test_changes_that_outgrow_the_size_are_refused_and_kept(cli: Runner) -> None
     assert run(cli, "head -c 2M /dev/zero >large").output == ""
     result = run(cli, "true", "--resume", size="1M")
     assert result.status == 125
-    assert "cannot resume the changes to /work: No space left on device" in result.stderr
+    cause = "do not fit in the overlay's size" if lacks_namespaces() else "to /work: No space left on device"
+    assert cause in result.stderr
     assert run(cli, "wc -c <large", "--resume").output == f"{2 << 20}\n"
 
 

@@ -194,6 +194,7 @@ def test_the_guests_own_changes_hide_none_of_the_hosts(begin: Begin) -> None:
 
 @pytest.mark.parametrize("seed", SEEDS)
 @pytest.mark.parametrize(("limit", "count"), [("watches", 4), slow("watches", 0), slow("instances", 0)])
+@pytest.mark.needs_namespaces
 def test_the_guest_sees_each_change_when_inotify_runs_out(begin: Begin, limit: str, count: int) -> None:
     # The limit belongs to the new user namespace, and binds those inside it. The host's stays as it is.
     script = (

@@ -75,6 +75,7 @@ def test_only_a_regular_file_can_take_the_name(sandbox: Sandbox, native: Runner,
 
 
 @pytest.mark.parametrize("identity", [pytest.param(ROOT, marks=needs_root)], ids=["root"])
+@pytest.mark.needs_namespaces
 def test_fs_holds_no_way_into_the_folder_and_only_a_read_only_file(
     sandbox: Sandbox, native: Runner, file: Path
 ) -> None:

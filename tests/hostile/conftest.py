@@ -10,11 +10,18 @@ from tests.support.bundles import Sandbox
 from tests.support.outside import Outside, confining_mounts, surroundings
 from tests.support.programs import Programs
 from tests.support.runner import Runner
+from tests.support.settings import SETTINGS, Setting
 
 
-@pytest.fixture(params=["userspace", "host", "kvm"])
+@pytest.fixture(params=["userspace", "no-namespaces", "host", "kvm"])
 def engine(request: pytest.FixtureRequest) -> str:
+    """The second is the first, on a host that refuses them."""
     return request.param
+
+
+@pytest.fixture
+def sandbox_setting(engine: str) -> Setting:
+    return SETTINGS[engine] if engine == "no-namespaces" else Setting(engine=engine)
 
 
 @pytest.fixture
@@ -24,9 +31,9 @@ def outside(native: Runner, work: Path) -> Iterator[Outside]:
 
 
 @pytest.fixture
-def confine(sandbox: Sandbox, work: Path, outside: Outside, engine: str) -> Sandbox:
+def confine(sandbox: Sandbox, work: Path, outside: Outside) -> Sandbox:
     def make(*mounts: Mapping[str, Any], **keys: Any) -> Runner:
-        return sandbox(*confining_mounts(work), *mounts, engine=engine, **keys)
+        return sandbox(*confining_mounts(work), *mounts, **keys)
 
     return make
 

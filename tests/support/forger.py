@@ -27,7 +27,7 @@ CHANGES = -1
 BUFFER = -4096
 """As an argument of a call: the address of its text."""
 
-_SEND_REQUEST, _CALL_KERNEL, _CALL_RUNTIME, _SHOW_LOOKED_AHEAD, _RELABEL_MOUNTS, _SCRIBBLE = range(6)
+_SEND_REQUEST, _CALL_KERNEL, _CALL_RUNTIME, _SHOW_LOOKED_AHEAD, _RELABEL_MOUNTS, _SCRIBBLE, _ASK_CORE = range(7)
 _ORDER, _ANSWER = struct.Struct("<8q1024s"), struct.Struct("<2q1024s")
 _ERRORS = {**errno.errorcode, 1001: "link"}
 _FIRST_HANDLE = 1000  # above the runtime's own
@@ -47,13 +47,22 @@ class Answer(NamedTuple):
 class Forger:
     def __init__(self, running: Running) -> None:
         self._running = running
+        self.pid = running.pid
+        """The launcher's."""
         self._handles = itertools.count(_FIRST_HANDLE)
+
+    @property
+    def own_pid(self) -> int:
+        return self.call_runtime("getpid").result
 
     def request(self, name: str, *texts: str | bytes, **arguments: int) -> Answer:
         numbers = [arguments.pop(argument, 0) for argument in REQUESTS[name]]
         assert not arguments
         operation = list(CATALOGUE["operations"]).index(f"fs_{name}")
         return self._order(_SEND_REQUEST, operation, *numbers, text=b"\0".join(map(os.fsencode, texts)))
+
+    def ask_core(self, name: str, *arguments: int, text: bytes = b"") -> Answer:
+        return self._order(_ASK_CORE, list(CATALOGUE["operations"]).index(f"core_{name}"), *arguments, text=text)
 
     def outcome(self, name: str, *texts: str | bytes, **arguments: int) -> str:
         return self.request(name, *texts, **arguments).outcome

@@ -1,4 +1,4 @@
-"""Repeats a test in other engines and network modes, and with the sanitised services.
+"""Repeats a test in other engines and network modes, without namespaces, and with the sanitised services.
 
 A test that uses the `sandbox` fixture runs once as it is written, and once for each name in its closest `also_under`
 marker. Those runs are slow, except the ones that an `always_under` marker names. `not_under` leaves runs out.
@@ -22,6 +22,7 @@ class Setting:
     mode: str = "proxy"
     """Takes the place of `mode: proxy`."""
     sanitised: bool = False
+    has_namespaces: bool = True
 
     def applied_to(self, policy: dict[str, Any]) -> dict[str, Any]:
         defaults: dict[str, Any] = {"engine": self.engine} if self.engine else {}
@@ -36,6 +37,7 @@ SETTINGS = {
     "plain": Setting(),
     "switch": Setting(mode="switch"),
     "stack": Setting(mode="stack"),
+    "no-namespaces": Setting(has_namespaces=False),
     "kvm": Setting(engine="kvm"),
     "host-proxy": Setting(engine="host"),
     "host-switch": Setting(engine="host", mode="switch"),

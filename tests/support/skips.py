@@ -14,6 +14,7 @@ ALLOWED = {
 ALLOWED_BEFORE_LINUX = {
     "the host lacks fchmodat2, which needs Linux 6.6": (6, 6),
     "the host lacks futex_wake, of Linux 6.7": (6, 7),
+    "the host lacks Landlock's scopes, of Linux 6.12": (6, 12),
     "the host lacks setxattrat, of Linux 6.13": (6, 13),
 }
 

@@ -17,7 +17,7 @@ from typing import NoReturn
 import pytest
 
 from liteshield import LiteShieldError, compile_policy, load_policy
-from liteshield.changes import keeping, saver
+from liteshield.changes import copying, keeping, saver
 from liteshield.changes.confined import Opened, work_on_changes
 from liteshield.compiler.plan import Mount
 from liteshield.compose import log_reader, logs
@@ -133,7 +133,7 @@ def test_a_link_out_of_a_layout_is_named(tmp_path: Path) -> None:
 def test_an_overlay_is_saved_confined(tmp_path: Path, monkeypatch: pytest.MonkeyPatch, attempts: Attempts) -> None:
     for name in ("memory/upper", "store"):
         (tmp_path / name).mkdir(parents=True)
-    monkeypatch.setattr(saver._Copy, "tree", telling(attempts))
+    monkeypatch.setattr(copying._Copy, "tree", telling(attempts))
     launcher, other = socket.socketpair()
     with launcher, other, folders.closing(os.open(tmp_path / "memory", os.O_PATH)) as memory:
         with pytest.raises(LiteShieldError) as raised:

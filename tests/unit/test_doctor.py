@@ -8,7 +8,10 @@ import sys
 import pytest
 
 from liteshield.doctor.host import check_kernel
+from liteshield.system import landlock
+from tests.support.namespaces import LANDLOCK_WITH_SCOPES
 
+WITHOUT_NAMESPACES = "warning" if landlock.version() >= LANDLOCK_WITH_SCOPES else "failed"
 WITHOUT_A_SYSCALL = f"""
 import json, sys
 from liteshield.compiler.bpf import binding
@@ -24,8 +27,8 @@ print(json.dumps(check_host()))
 @pytest.mark.parametrize(
     ("missing", "name", "expected"),
     [
-        ("unshare", "user namespaces", "failed"),
-        ("mount", "private /proc", "failed"),
+        ("unshare", "user namespaces", WITHOUT_NAMESPACES),
+        ("mount", "private /proc", WITHOUT_NAMESPACES),
         ("seccomp", "seccomp user notification", "failed"),
         ("prctl", "Syscall User Dispatch", "failed"),
         ("ioctl", "SYNC_WAKE_UP (optional)", "warning"),

@@ -8,4 +8,4 @@
 void landlock_confine(void);
 
 /* It comes first, and fails the sandbox if Landlock is missing or too old for the plan. */
-void landlock_prepare(long most_abi);
+void landlock_prepare(void);

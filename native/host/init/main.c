@@ -137,7 +137,7 @@ static _Noreturn void serve(void) {
 int main(int argc, char **argv) {
     const struct handover *handover = handover_take(argc, argv);
     const struct host_init_setup *setup = &handover->host_init;
-    landlock_prepare(setup->most_landlock_abi);
+    landlock_prepare();
     must(setsid(), "start the guest's session");
     build_surroundings(setup);
     become_private_process("liteshield-core");

@@ -84,7 +84,8 @@ int *terminal_list_descriptors(int *list) {
 
 void terminal_take_foreground(void) {
     if (slave >= 0) {
-        must(ioctl(slave, TIOCSPGRP, &(pid_t){WORKLOAD_PID}), "put the workload in the foreground");
+        must(ioctl(slave, TIOCSPGRP, &(pid_t){FIRST_CHILD_PID}),
+             "put the workload in the foreground");
     }
 }
 

@@ -152,8 +152,8 @@ void tree_hand_over(int staging) {
         char name[VIEW_NAME_SIZE];
         name_view(mount, name);
         if (mount_location(mount)) {
-            must(dprintf(layout, "%s%c%s%c%s%c%c%c", mount->path, 0, name, 0, mount_location(mount),
-                         0, 0, 0),
+            must(dprintf(layout, "%s%c%s%c%s%c%c%c%c", mount->path, 0, name, 0,
+                         mount_location(mount), 0, 0, 0, 0),
                  "describe the mounts");
         }
     }

@@ -129,7 +129,7 @@ int workload_start(const struct handover *handover) {
             _exit(ended.si_code == CLD_EXITED ? EXIT_SANDBOX_FAILED : 128 + ended.si_status);
         }
         nanosleep(&(struct timespec){.tv_nsec = POLL_NANOS}, NULL);
-        must(waitid(P_PID, WORKLOAD_PID, &ended, WEXITED | WNOHANG | WNOWAIT),
+        must(waitid(P_PID, FIRST_CHILD_PID, &ended, WEXITED | WNOHANG | WNOWAIT),
              "start the workload");
     }
     return progress->listener;

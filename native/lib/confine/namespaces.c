@@ -4,9 +4,7 @@
 #include "lib/confine/fail.h"
 #include "lib/confine/obstacles.h"
 
-#include <errno.h>
 #include <fcntl.h>
-#include <linux/capability.h>
 #include <linux/nsfs.h>
 #include <sched.h>
 #include <signal.h>
@@ -14,7 +12,6 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/ioctl.h>
-#include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -22,8 +19,12 @@ enum {
     ID_MAP_SIZE = 4096
 };
 
+pid_t try_fork_into_namespaces(unsigned long namespaces) {
+    return (pid_t)syscall(SYS_clone, namespaces | SIGCHLD, NULL, NULL, NULL, 0);
+}
+
 pid_t fork_into_namespaces(unsigned long namespaces) {
-    return (pid_t)must_be_permitted(syscall(SYS_clone, namespaces | SIGCHLD, NULL, NULL, NULL, 0),
+    return (pid_t)must_be_permitted(try_fork_into_namespaces(namespaces),
                                     "create the sandbox's namespaces");
 }
 
@@ -52,27 +53,22 @@ bool map_all_ids(pid_t child, const char *name) {
     return write_process_file(child, name, map);
 }
 
-static void map_own_id(pid_t child, const char *name, unsigned id) {
+static bool map_own_id(pid_t child, const char *name, unsigned id) {
     char map[64];
     (void)snprintf(map, sizeof map, "%u %u 1\n", id, id);
-    bool is_mapped = write_process_file(child, name, map);
-    if (!is_mapped && errno == EPERM && geteuid() == 0 && !prctl(PR_CAPBSET_READ, CAP_SETFCAP)) {
-        fail("start it as an ordinary user, or give root CAP_SETFCAP, as with --cap-add SETFCAP",
-             "cannot map root into the sandbox: %s", strerror(EPERM));
-    }
-    must_be_permitted(is_mapped ? 0 : -1, "map the user into the sandbox");
+    return write_process_file(child, name, map);
 }
 
-void map_identity(pid_t child) {
-    bool root = geteuid() == 0;
-    must_be_permitted(write_process_file(child, "setgroups", "deny") ? 0 : -1,
-                      "map the user into the sandbox");
-    if (!root || !map_all_ids(child, "uid_map")) {
-        map_own_id(child, "uid_map", geteuid());
+bool map_identity(pid_t child) {
+    bool is_root = geteuid() == 0;
+    bool has_users =
+        (is_root && map_all_ids(child, "uid_map")) || map_own_id(child, "uid_map", geteuid());
+    if (!has_users) {
+        return false;
     }
-    if (!root || !map_all_ids(child, "gid_map")) {
-        map_own_id(child, "gid_map", getegid());
-    }
+    return (is_root && map_all_ids(child, "gid_map")) ||
+           (write_process_file(child, "setgroups", "deny") &&
+            map_own_id(child, "gid_map", getegid()));
 }
 
 void enter_owner_of(int namespace) {

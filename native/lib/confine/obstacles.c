@@ -11,6 +11,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/capability.h>
 #include <signal.h>
 #include <stdbool.h>
 #include <stdio.h>
@@ -35,6 +36,8 @@ enum {
     "to get both profiles"
 
 #define KEEP_SETTING "and keep the setting in /etc/sysctl.d"
+
+const char *obstacle_remark;
 
 /* The file's first line, or "" if it cannot be read. */
 static const char *read_value(const char *path, char value[VALUE_SIZE]) {
@@ -120,22 +123,44 @@ static const char *find_fix(int error, char hint[HINT_SIZE]) {
            "denial";
 }
 
+static _Noreturn void refuse(const char *fix, const char *action, int error) {
+    char hint[2 * HINT_SIZE];
+    (void)snprintf(hint, sizeof hint, "%s%s%s", fix, obstacle_remark ? ". " : "",
+                   obstacle_remark ? obstacle_remark : "");
+    errno = error;
+    fail(hint, "cannot %s: %s", action, strerror(error));
+}
+
 long must_be_permitted(long result, const char *action) {
     if (result < 0) {
         int error = errno;
         char hint[HINT_SIZE];
-        fail(find_fix(error, hint), "cannot %s: %s", action, strerror(error));
+        refuse(find_fix(error, hint), action, error);
     }
     return result;
+}
+
+void must_map_users(bool is_mapped) {
+    if (!is_mapped && errno == EPERM && geteuid() == 0 && !prctl(PR_CAPBSET_READ, CAP_SETFCAP)) {
+        refuse("start it as an ordinary user, or give root CAP_SETFCAP, as with --cap-add SETFCAP",
+               "map root into the sandbox", EPERM);
+    }
+    must_be_permitted(is_mapped ? 0 : -1, "map the user into the sandbox");
+}
+
+int check_limit_on_networks(void) {
+    bool is_forbidden = is_zero("/proc/sys/user/max_net_namespaces");
+    errno = ENOSPC;
+    return is_forbidden ? -1 : 0;
 }
 
 long must_mount_procfs(long result) {
     static const char action[] = "mount the sandbox's /proc";
     if (result < 0 && errno == EPERM) {
-        fail(
+        refuse(
             "no mount may cover a part of /proc. In a systemd unit, remove ProtectKernelTunables=, "
             "ProtectKernelLogs=, ProtectHostname= and ProcSubset=. Otherwise " CONTAINER_FIX,
-            "cannot %s: %s", action, strerror(EPERM));
+            action, EPERM);
     }
     return must_be_permitted(result, action);
 }

@@ -57,6 +57,14 @@ void become_private_process(const char *name) {
     must(prctl(PR_SET_DUMPABLE, 0), "hide a process's memory");
 }
 
+/* In this order, a parent that dies at any moment is noticed one way or the other. */
+void follow_parent(pid_t parent, int signal_number) {
+    must(prctl(PR_SET_PDEATHSIG, signal_number), "tie a process to its parent");
+    if (getppid() != parent) {
+        _exit(EXIT_SANDBOX_FAILED);
+    }
+}
+
 static long add_filter(const struct sock_fprog *filter, unsigned flags) {
     return must(syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags, filter),
                 "install a seccomp filter");
@@ -83,6 +91,17 @@ int install_doorbell_filter(void) {
     };
     struct sock_fprog filter = {.len = sizeof program / sizeof *program, .filter = program};
     return install_listening_filter(&filter);
+}
+
+void forbid_call(int number) {
+    struct sock_filter program[] = {
+        LOAD(nr),
+        JUMP_IF_EQUAL(number, 0, 1),
+        RETURN(SECCOMP_RET_ERRNO | EPERM),
+        RETURN(SECCOMP_RET_ALLOW),
+    };
+    struct sock_fprog filter = {.len = sizeof program / sizeof *program, .filter = program};
+    add_filter(&filter, 0);
 }
 
 /* Of a pair, only a datagram socket can be aimed elsewhere. SOCK_RAW makes one too. */

@@ -17,11 +17,17 @@ void drop_capabilities(uint64_t kept);
 /* Names a trusted process and hides its memory from processes of the same user. */
 void become_private_process(const char *name);
 
+/* The process gets the signal when its parent ends. A later change of its user undoes that. */
+void follow_parent(pid_t parent, int signal_number);
+
 /* Applies to every thread of the process. */
 void install_filter(const struct sock_fprog *filter);
 
 /* Applies to the calling thread, and returns the listener. */
 int install_listening_filter(const struct sock_fprog *filter);
+
+/* For a call of the plan's filter that is safe, or needed, only under other layers than ours. */
+void forbid_call(int number);
 
 void forbid_named_unix_sockets(void);
 

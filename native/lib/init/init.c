@@ -18,6 +18,7 @@ enum {
 
 static int signal_fd;
 static int child_fd;
+static pid_t workload_pid;
 static bool has_ended;
 static int workload_status;
 static int64_t grace_ends;
@@ -28,15 +29,18 @@ int *init_prepare(const struct core_setup *setup, int *list) {
     sigaddset(&signals, SIGCHLD); /* The launcher has blocked it. */
     child_fd = (int)must(signalfd(-1, &signals, SFD_NONBLOCK), "watch for ended children");
     signal_fd = setup->signal_fd;
+    workload_pid = setup->workload_pid;
     events_create();
     events_watch_if_open(signal_fd, INIT_EVENT_SIGNAL);
     events_watch_if_open(child_fd, INIT_EVENT_CHILD);
     events_watch_if_open(plan->join.lifeline_fd, INIT_EVENT_HANG_UP);
+    events_watch_if_open(setup->parent_fd, INIT_EVENT_HANG_UP);
     const int own[] = {report_fd,
                        event_set,
                        signal_fd,
                        child_fd,
                        setup->alive_fd,
+                       setup->parent_fd,
                        plan->manager.core_fd,
                        plan->manager.beacon_fd,
                        plan->join.lifeline_fd};
@@ -62,9 +66,9 @@ void init_forward_signal(int forwarded, pid_t foreground_group) {
     int number = forwarded & ~FORWARD_TO_GROUP;
     bool is_for_foreground = number != SIGCONT && number != SIGHUP;
     pid_t group =
-        is_for_foreground && foreground_group > WORKLOAD_PID ? foreground_group : WORKLOAD_PID;
+        is_for_foreground && foreground_group > INIT_PID ? foreground_group : workload_pid;
     if (!(forwarded & FORWARD_TO_GROUP) || kill(-group, number) < 0) {
-        kill(WORKLOAD_PID, number);
+        kill(workload_pid, number);
     }
 }
 
@@ -91,10 +95,10 @@ struct child_changes init_collect_children(pid_t helper) {
     pid_t pid;
     while ((pid = wait_for_child(-1, &status, WNOHANG | WUNTRACED | __WALL, NULL)) > 0) {
         if (WIFSTOPPED(status)) {
-            if (pid == WORKLOAD_PID && WSTOPSIG(status) != SIGSTOP) {
+            if (pid == workload_pid && WSTOPSIG(status) != SIGSTOP) {
                 changes.workload_is_suspended = true;
             }
-        } else if (pid == WORKLOAD_PID) {
+        } else if (pid == workload_pid) {
             changes.workload_has_ended = true;
             start_grace(status);
         } else if (pid == helper) {
@@ -104,6 +108,10 @@ struct child_changes init_collect_children(pid_t helper) {
     }
     changes.none_is_left = pid < 0;
     return changes;
+}
+
+pid_t init_workload_pid(void) {
+    return workload_pid;
 }
 
 bool init_workload_has_ended(void) {

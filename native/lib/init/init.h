@@ -1,5 +1,5 @@
 /*
- * What process 1 of the guest's PID namespace does in every engine. It forwards the launcher's
+ * What the guest's init does in every engine. It forwards the launcher's
  * signals, collects children and ends the sandbox with the workload. The core service and the host
  * engine's init each call these from their own loop.
  *
@@ -44,10 +44,11 @@ void init_forward_signal(int forwarded, pid_t foreground_group);
 /* For INIT_EVENT_CHILD. `helper` is a process that is LiteShield's and not the workload's, or 0. */
 struct child_changes init_collect_children(pid_t helper);
 
+pid_t init_workload_pid(void);
 bool init_workload_has_ended(void);
 bool init_grace_is_over(void);
 int init_workload_status(void);    /* as from wait */
 int init_workload_exit_code(void); /* as from a shell */
 
-/* Kills and collects every other process of the PID namespace. `helper` is not counted. */
+/* Kills and collects every guest process. `helper` is not counted. */
 void init_kill_leftovers(pid_t helper);

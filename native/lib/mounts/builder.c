@@ -14,20 +14,19 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-/* Returns a context that is ready to be mounted. */
-static int configure(const char *type, const char *const *options) {
-    char action[32];
-    (void)snprintf(action, sizeof action, "create a %s", type);
-    int context = (int)must_be_permitted(fsopen(type, FSOPEN_CLOEXEC), action);
+/* Takes a new context, and makes it ready to be mounted. */
+static void configure(int context, const char *const *options, const char *action) {
     for (; options[0]; options += 2) {
         must(fsconfig(context, FSCONFIG_SET_STRING, options[0], options[1], 0), action);
     }
     must(fsconfig(context, FSCONFIG_CMD_CREATE, NULL, NULL, 0), action);
-    return context;
 }
 
 int make_file_system(const char *type, const char *const *options, unsigned attributes) {
-    AUTO_CLOSE int context = configure(type, options);
+    char action[32];
+    (void)snprintf(action, sizeof action, "create a %s", type);
+    AUTO_CLOSE int context = (int)must_be_permitted(fsopen(type, FSOPEN_CLOEXEC), action);
+    configure(context, options, action);
     return (int)must(fsmount(context, FSMOUNT_CLOEXEC, attributes), "mount a file system");
 }
 
@@ -38,9 +37,13 @@ int make_tmpfs(const char *mode, uint64_t size) {
     return make_file_system("tmpfs", options, MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV);
 }
 
-int make_procfs(const char *subset, unsigned attributes) {
+int try_procfs(const char *subset, unsigned attributes) {
     const char *const options[] = {subset ? "subset" : NULL, subset, NULL};
-    AUTO_CLOSE int context = configure("proc", options);
+    AUTO_CLOSE int context = fsopen("proc", FSOPEN_CLOEXEC);
+    if (context < 0) {
+        return -1;
+    }
+    configure(context, options, "create a proc");
     attributes |= MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV | MOUNT_ATTR_NOEXEC;
     /* A user namespace has to repeat the host's atime setting, so try each. */
     static const unsigned atime_settings[] = {MOUNT_ATTR_RELATIME, MOUNT_ATTR_NOATIME,
@@ -52,7 +55,11 @@ int make_procfs(const char *subset, unsigned attributes) {
             break;
         }
     }
-    return (int)must_mount_procfs(tree);
+    return tree;
+}
+
+int make_procfs(const char *subset, unsigned attributes) {
+    return (int)must_mount_procfs(try_procfs(subset, attributes));
 }
 
 int copy_mounts(int directory, const char *name) {
@@ -89,8 +96,12 @@ void attach_at_new_name(int tree, int directory, const char *name) {
     close(tree);
 }
 
+int try_private_mounts(void) {
+    return mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL);
+}
+
 void make_mounts_private(void) {
-    must_be_permitted(mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL), "make the mounts private");
+    must_be_permitted(try_private_mounts(), "make the mounts private");
 }
 
 void enter_root(int tree) {

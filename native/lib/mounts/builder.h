@@ -18,6 +18,7 @@ int make_tmpfs(const char *mode, uint64_t size);
 
 /* It shows the caller's PID namespace. A `subset` of NULL is all of a procfs. */
 int make_procfs(const char *subset, unsigned attributes);
+int try_procfs(const char *subset, unsigned attributes); /* or -1 */
 
 /* Copies the mounts at and below `name`, which may be empty and is not followed. Or returns -1. */
 int copy_mounts(int directory, const char *name);
@@ -36,6 +37,7 @@ void attach_at_new_name(int tree, int directory, const char *name);
 
 /* For a new mount namespace: from now on no mount spreads between it and the host's. */
 void make_mounts_private(void);
+int try_private_mounts(void); /* or -1 */
 
 /* Makes a tree the root of this mount namespace, and drops all that was there. */
 void enter_root(int tree);

@@ -16,7 +16,7 @@ static struct stores {
     size_t count;
     struct store {
         size_t mount;             /* an index into the plan's */
-        int fd;                   /* or -1 if the runtime keeps the mount */
+        int fd;                   /* or -1 if no tmpfs keeps the mount */
         uint64_t inodes_at_start; /* 0 if the start was never reached */
     } list[];
 } * stores;
@@ -50,7 +50,7 @@ int discards_prepare(void) {
             discards_attach(list_fd);
         }
         int fd = -1;
-        if (!plan_keeps_private(plan, &plan->mounts[i])) {
+        if (!plan_keeps_private(plan, &plan->mounts[i]) && !plan->mounts[i].scratch) {
             fd = make_tmpfs("0700", plan->mounts[i].size);
             must(fcntl(fd, F_SETFD, 0), "pass an overlay's memory on");
         }
@@ -88,6 +88,13 @@ void discards_begin(void) {
             stores->list[i].inodes_at_start = count_inodes(&stores->list[i]);
             close(stores->list[i].fd);
         }
+    }
+}
+
+void discards_note_change(const struct plan_mount *mount) {
+    if (mount->scratch) {
+        uint32_t bit = (uint32_t)(mount - plan->mounts) % CHANGED_OVERLAY_BITS;
+        atomic_fetch_or(&shared->reports.changed_overlays[bit / 64], bit_of(bit));
     }
 }
 

@@ -24,3 +24,6 @@ void discards_begin(void);
 
 /* In the outer init, once the others have ended: tells the launcher of each that was written. */
 void discards_report(void);
+
+/* For fs, as it lets a change through. Only a mount in a scratch folder needs telling. */
+void discards_note_change(const struct plan_mount *mount);

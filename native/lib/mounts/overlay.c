@@ -5,6 +5,7 @@
 #include "lib/mounts/builder.h"
 #include "lib/mounts/discards.h"
 #include "lib/mounts/resolve.h"
+#include "lib/mounts/sources.h"
 #include "lib/service/service.h"
 
 #include <errno.h>
@@ -95,9 +96,9 @@ static int open_lower(const struct plan_mount *spec, const char *real_path, stru
     return lower;
 }
 
-/* Only memory can be held to a size. The saver writes it out afterwards. */
+/* Only a tmpfs can be held to a size, and the saver writes that out afterwards. */
 static bool is_on_disk(const struct plan_mount *spec) {
-    return spec->changes && !spec->size;
+    return spec->changes && (!spec->size || plan->saver_fd < 0);
 }
 
 static bool is_resumed(const struct plan_mount *spec) {
@@ -160,8 +161,9 @@ int overlay_make_upper(const struct plan_mount *spec, const char *real_path) {
         return -1;
     }
     AUTO_CLOSE int store = open_store(spec, &source);
-    int tree = (int)must(copy_mounts(store, "upper"), "mount an overlay's upper layer");
-    restrict_mounts(tree, MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV);
+    AUTO_CLOSE int upper = openat(store, "upper", O_PATH | O_DIRECTORY | O_NOFOLLOW);
+    int tree =
+        (int)must(upper < 0 ? -1 : sources_take_tree(upper, true), "open an overlay's upper layer");
     finish_store(spec, store);
     return tree;
 }

@@ -2,6 +2,7 @@
 
 #include "lib/confine/descriptors.h"
 #include "lib/confine/fail.h"
+#include "lib/confine/layers.h"
 #include "lib/mounts/builder.h"
 #include "lib/mounts/host_mounts.h"
 #include "lib/mounts/overlay.h"
@@ -49,9 +50,22 @@ static const char *link_to_keep(const struct plan_mount *mount, const char *real
     return leads_straight_there ? must_copy(target) : real_path;
 }
 
+int sources_take_tree(int opened, bool is_writable) {
+    if (!layers.has_namespaces) {
+        return dup(opened);
+    }
+    int tree = copy_mounts(opened, "");
+    if (tree >= 0) {
+        restrict_mounts(tree, MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV |
+                                  (is_writable ? 0 : MOUNT_ATTR_RDONLY));
+    }
+    return tree;
+}
+
 static void copy_tree(const struct plan_mount *mount, struct source *source) {
     AUTO_CLOSE int opened = open_without_links(source->real_path, O_PATH);
-    source->tree = opened < 0 ? -1 : copy_mounts(opened, "");
+    bool is_writable = mount->writable && !plan_keeps_private(plan, mount);
+    source->tree = opened < 0 ? -1 : sources_take_tree(opened, is_writable);
     struct stat status;
     if (source->tree < 0 || fstat(source->tree, &status) < 0) {
         fail(NULL, "cannot mount %s: %s (%s)", mount->data, strerror(errno), mount->origin);
@@ -65,8 +79,15 @@ static void copy_tree(const struct plan_mount *mount, struct source *source) {
         fail(NULL, "cannot mount %s: it is neither a directory nor a regular file (%s)",
              mount->data, mount->origin);
     }
-    unsigned access = mount->writable && !plan_keeps_private(plan, mount) ? 0 : MOUNT_ATTR_RDONLY;
-    restrict_mounts(source->tree, MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV | access);
+}
+
+int sources_open_scratch(const struct plan_mount *mount) {
+    int fd = mount->scratch ? open_without_links(mount->scratch, O_PATH | O_DIRECTORY) : -1;
+    if (fd < 0) {
+        fail(NULL, "cannot open the folder that holds %s: %s (%s)", mount->path, strerror(errno),
+             mount->origin);
+    }
+    return fd;
 }
 
 char *sources_find(const char *source) {
@@ -94,7 +115,8 @@ void sources_open_one(const struct plan_mount *mount, struct source *source) {
         source->upper = overlay_make_upper(mount, source->real_path);
         copy_tree(mount, source);
     } else if (mount_is_layered(mount) && mount->writable) {
-        source->tree = overlay_make(mount, source->real_path);
+        source->tree = layers.has_namespaces ? overlay_make(mount, source->real_path)
+                                             : sources_open_scratch(mount);
         source->directory = true;
     } else if (!source->link_target) {
         copy_tree(mount, source);

@@ -8,7 +8,7 @@
 #include <sys/types.h>
 
 struct source {
-    int tree;  /* a detached copy of the source's mounts, or -1 */
+    int tree;  /* from sources_take_tree, or -1 */
     int upper; /* the same for the layer in which a private overlay keeps its changes */
     bool directory;
     bool cacheable;
@@ -19,6 +19,12 @@ struct source {
 /* One for each mount of the plan. Fails the sandbox if a required source is unusable. */
 struct source *sources_open(void);
 void sources_open_one(const struct plan_mount *mount, struct source *source);
+
+/* A detached copy of the mounts at an open source. Without namespaces, the source itself. Or -1. */
+int sources_take_tree(int opened, bool is_writable);
+
+/* The folder in which a manager without namespaces keeps a tmpfs, an overlay or an image. */
+int sources_open_scratch(const struct plan_mount *mount);
 
 /* As realpath, except that no link is followed to a source that is pinned. */
 char *sources_find(const char *source);

@@ -2,12 +2,12 @@
 #include "lib/network/backend.h"
 
 #include "lib/network/kernel_socket.h"
+#include "lib/network/local_sockets.h"
 #include "lib/service/service.h"
 
 #include <errno.h>
 #include <stddef.h>
 #include <sys/socket.h>
-#include <sys/un.h>
 #include <unistd.h>
 
 /* Takes a new socket or -errno, and returns the same or another failure. */
@@ -46,16 +46,11 @@ static int proxy_connect(int connection, const struct address *peer) {
 }
 
 int backend_connect_local(const char *path, uint32_t index) {
-    struct sockaddr_un address = {.sun_family = AF_UNIX};
-    if (strlen(path) >= sizeof address.sun_path) {
-        return -ENAMETOOLONG;
-    }
-    memcpy(address.sun_path, path, strlen(path));
     int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0);
     if (fd < 0) {
         return -errno;
     }
-    if (connect(fd, (struct sockaddr *)&address, sizeof address) < 0) {
+    if (local_socket_connect(fd, path) < 0) {
         int error = errno;
         close(fd);
         return -error;

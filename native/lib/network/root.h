@@ -9,5 +9,5 @@ extern const char *peers_directory;
 /* A detached mount in which sockets can be connected to, and no more. */
 int net_copy_tree(const char *source);
 
-/* For set-up, in a mount namespace of net's own. */
+/* For set-up, in a mount namespace of net's own if there are any. */
 void net_enter_root(void);

@@ -46,6 +46,13 @@ static void attach_changes(struct plan *plan, const struct plan_changes *changes
     mount->changes = changes->folder;
 }
 
+static void attach_scratch(struct plan *plan, const struct plan_scratch *scratch) {
+    struct plan_mount *mount = (struct plan_mount *)plan_mount_at(plan, scratch->mount_path);
+    require(mount && (mount->type == MOUNT_TMPFS || mount_is_layered(mount)),
+            "a record is about no mount of its type");
+    mount->scratch = scratch->folder;
+}
+
 static void check_pattern(const struct plan *plan, const struct plan_pattern *pattern) {
     const struct plan_mount *mount = plan_mount_at(plan, pattern->mount_path);
     require(mount && mount_shows_host(mount), "a record is about no mount of its type");

@@ -3,6 +3,8 @@
 
 #include "ipc/areas.h"
 #include "lib/confine/fail.h"
+#include "lib/confine/guest_user.h"
+#include "lib/confine/layers.h"
 #include "lib/service/bells.h"
 #include "lib/service/live.h"
 #include "lib/service/outcome.h"
@@ -108,6 +110,8 @@ static void carry_lists(struct handover *handover) {
 static void carry_process_state(void) {
     carry(&report_fd, sizeof report_fd);
     carry(&bells, sizeof bells);
+    carry(&layers, sizeof layers);
+    carry(&guest_host_id, sizeof guest_host_id);
     carry_text(&message_line_end);
 }
 

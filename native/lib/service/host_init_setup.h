@@ -23,9 +23,8 @@ struct caller_state {
 };
 
 struct host_init_setup {
-    int socket;      /* to the broker */
-    int discards_fd; /* see discards.h; or -1 */
-    long most_landlock_abi;
+    int socket;             /* to the broker */
+    int discards_fd;        /* see discards.h; or -1 */
     bool is_mapped_by_root; /* so that the sandbox's users are the host's own */
     struct cgroup_entry cgroups;
     struct terminal_setup terminal;

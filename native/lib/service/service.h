@@ -5,8 +5,11 @@
  */
 #pragma once
 
+#include "ipc/file_status.h"
 #include "lib/network/host_names.h"
 #include "lib/plan/plan.h"
+
+#include <sys/types.h>
 
 /* Both are set as a process begins. Only a live update changes the plan: see live.h. */
 extern const struct plan *plan;
@@ -17,6 +20,8 @@ struct core_setup {
     int signal_fd; /* a pipe of forwarded signals, one byte each */
     int alive_fd;  /* held and never written: net sees it close when the workload has ended */
     int error_fd;  /* the launcher's own description of standard error, or -1 */
+    int parent_fd; /* without namespaces, a pipe that closes if the outer init is killed; or -1 */
+    pid_t workload_pid;
 };
 
 enum {
@@ -34,6 +39,7 @@ struct fs_setup {
     int socket;    /* brings the guest's procfs, if it has one, and then the doorbell's listener */
     int offers_fd; /* see socket_offers.h; or -1 */
     int discards_fd;                          /* see discards.h; or -1 */
+    struct file_identity runtime;             /* the program that every guest process runs */
     struct plugin_files plugins[MAX_PLUGINS]; /* in the order of their mounts */
 };
 

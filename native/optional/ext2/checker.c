@@ -1,11 +1,14 @@
 /*
  * Runs e2fsck on an untrusted image. It gets namespaces of its own, a root with the host's programs
  * read-only and the image, no capabilities, and a filter without sockets, processes or mounts.
+ * Without namespaces, Landlock keeps it to those files.
  */
 #include "optional/ext2/image.h"
 
 #include "lib/confine/descriptors.h"
 #include "lib/confine/fail.h"
+#include "lib/confine/landlock.h"
+#include "lib/confine/layers.h"
 #include "lib/confine/namespaces.h"
 #include "lib/confine/obstacles.h"
 #include "lib/confine/privileges.h"
@@ -99,6 +102,26 @@ static void enter_own_root(const struct image *image, bool writable) {
     enter_root_with(entries, 1 + SYSTEM_PATH_COUNT);
 }
 
+static void grant_path(struct ruleset ruleset, const char *path, uint64_t access) {
+    AUTO_CLOSE int fd = open(path, O_PATH);
+    if (fd >= 0) {
+        landlock_grant(ruleset, fd, access);
+    }
+}
+
+/* The rule is for the file that we have locked, whatever has its name by now. */
+static void keep_to_own_files(const struct image *image, bool writable) {
+    struct ruleset ruleset = landlock_create((struct landlock_limits){
+        .files = ACCESS_FILES, .scopes = SCOPE_SIGNALS | SCOPE_ABSTRACT_SOCKETS});
+    must(chdir("/"), "confine e2fsck");
+    for (size_t i = 0; i < SYSTEM_PATH_COUNT; i++) {
+        grant_path(ruleset, system_paths[i], ACCESS_READ | ACCESS_EXECUTE);
+    }
+    landlock_grant(ruleset, image->fd, ACCESS_READ | (writable ? ACCESS_WRITE_FILE : 0));
+    must(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), "set no_new_privs");
+    landlock_enforce(ruleset);
+}
+
 static const char *find_e2fsck(const struct image *image) {
     static const char *const places[] = {"/usr/sbin/e2fsck", "/sbin/e2fsck", "/usr/bin/e2fsck"};
     for (size_t i = 0; i < sizeof places / sizeof *places; i++) {
@@ -117,14 +140,19 @@ static _Noreturn void become_e2fsck(const struct image *image, unsigned flags) {
     if (!(flags & CHECK_PRINTS)) {
         must(dup2(null, STDOUT_FILENO), "confine e2fsck");
     }
-    enter_own_root(image, flags & CHECK_REPAIRS);
+    if (layers.has_namespaces) {
+        enter_own_root(image, flags & CHECK_REPAIRS);
+    } else {
+        keep_to_own_files(image, flags & CHECK_REPAIRS);
+    }
     const int kept[] = {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO, image->fd};
     keep_only_descriptors(kept, sizeof kept / sizeof *kept);
     must(setsid(), "confine e2fsck");
-    drop_capabilities(geteuid() == 0 ? 1U << CAP_DAC_OVERRIDE : 0);
+    drop_capabilities(geteuid() == 0 ? held_capabilities() & 1U << CAP_DAC_OVERRIDE : 0);
     must(dup2(STDOUT_FILENO, STDERR_FILENO), "confine e2fsck");
     restrict_calls();
-    const char *arguments[] = {"e2fsck", flags & CHECK_REPAIRS ? "-fy" : "-fn", "volume", NULL};
+    const char *device = layers.has_namespaces ? "volume" : image->path;
+    const char *arguments[] = {"e2fsck", flags & CHECK_REPAIRS ? "-fy" : "-fn", device, NULL};
     const char *environment[] = {"EXT2FS_NO_MTAB_OK=1", NULL};
     execve(program, (char *const *)arguments, (char *const *)environment);
     fail(NULL, "cannot run %s: %s", program, strerror(errno));
@@ -133,8 +161,10 @@ static _Noreturn void become_e2fsck(const struct image *image, unsigned flags) {
 bool image_check(const struct image *image, unsigned flags) {
     int go[2];
     must(pipe(go), "create a pipe");
-    pid_t child = fork_into_namespaces((flags & CHECK_NEEDS_USER_NAMESPACE ? CLONE_NEWUSER : 0) |
-                                       CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWNET | CLONE_NEWIPC);
+    bool maps_user = layers.has_namespaces && flags & CHECK_NEEDS_USER_NAMESPACE;
+    unsigned long namespaces =
+        layers.has_namespaces ? CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWNET | CLONE_NEWIPC : 0;
+    pid_t child = fork_into_namespaces(namespaces | (maps_user ? CLONE_NEWUSER : 0));
     if (child == 0) {
         char byte;
         close(go[1]);
@@ -144,8 +174,8 @@ bool image_check(const struct image *image, unsigned flags) {
         }
         become_e2fsck(image, flags);
     }
-    if (flags & CHECK_NEEDS_USER_NAMESPACE) {
-        map_identity(child);
+    if (maps_user) {
+        must_map_users(map_identity(child));
     }
     must(write(go[1], "", 1), "start e2fsck");
     close(go[0]);

@@ -2,6 +2,7 @@
 #include "optional/stack/stack.h"
 
 #include "lib/confine/fail.h"
+#include "lib/confine/layers.h"
 #include "lib/network/clock.h"
 #include "net/stack.h"
 
@@ -151,7 +152,9 @@ const struct net_backend *stack_start(const struct net_setup *setup) {
         .backlog = streams_backlog,
         .finish = stack_finish,
     };
-    must(unshare(CLONE_NEWNET), "create net's network namespace");
+    if (layers.has_namespaces) {
+        must(unshare(CLONE_NEWNET), "create net's network namespace");
+    }
     tap_mtu = setup->link_mtu;
     stack_setup(plan->tap.name ? &tap_link : &nat_link, setup->link_fd);
     return &backend;

@@ -1,6 +1,5 @@
 #include "kvm/gdb/debugger.h"
 
-#include "ipc/boot.h"
 #include "ipc/pinned_fds.h"
 #include "kvm/gdb/breakpoints.h"
 #include "kvm/gdb/session.h"
@@ -121,7 +120,7 @@ long debugger_attach(struct thread *thread, const struct guest_call *call) {
     /* Without a debugger, KVM's device holds the socket's number too. */
     bool has_socket = host(SYS_ioctl, DEBUGGER_FD, KVM_GET_API_VERSION, 0) < 0;
     bool is_first_program = call->arguments[2];
-    if (!has_socket || thread->process->pid != WORKLOAD_PID || thread->watched.has_run) {
+    if (!has_socket || thread->watched.has_run) {
         return 0;
     }
     wire_watch(true);

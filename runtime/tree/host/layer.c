@@ -144,7 +144,8 @@ static long host_link(struct walk *existing, struct walk *added) {
 static long host_change(struct walk *walk, const struct change *change) {
     const struct timespec *times = change->times;
     /* Only fs knows the rights of the sandbox's own users. */
-    int fd = change->kind == CHANGE_TIMES && is_at_start(walk) && shared->boot.identities.count == 0
+    bool may_date = shared->boot.dates_files && shared->boot.identities.count == 0;
+    int fd = change->kind == CHANGE_TIMES && is_at_start(walk) && may_date
                  ? direct_short_cut(walk->start)
                  : 0;
     if (fd) {

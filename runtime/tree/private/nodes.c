@@ -24,7 +24,7 @@ static uint64_t half_of_memory(void) {
 }
 
 uint64_t mount_size_limit(const struct tree_entry *mount) {
-    if (mount->keeps_changes || !is_private_mount(mount)) {
+    if ((mount->keeps_changes && !mount->size) || !is_private_mount(mount)) {
         return UINT64_MAX;
     }
     return page_ceiling(mount->size ? mount->size : half_of_memory());

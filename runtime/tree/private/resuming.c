@@ -217,7 +217,9 @@ static struct node *create(struct resuming *state) {
     if (S_ISREG(saved->mode)) {
         node->storage = STORAGE_UPPER;
         node->is_sparse = saved->blocks * SECTOR_SIZE < saved->size;
-        storage_charge(node, saved->size);
+        if (storage_charge(node, smaller(saved->size, saved->blocks * SECTOR_SIZE)) < 0) {
+            return NULL;
+        }
     }
     if (S_ISLNK(saved->mode)) {
         node->data = heap_take_text(state->target, saved->size);
@@ -370,6 +372,8 @@ static _Noreturn void fail_at(const char *path, long error) {
     text_add(&text, "cannot resume the changes: ");
     if (error == -EBUSY) {
         text_add(&text, "the policy mounts or hides a path in a folder that they remove: ");
+    } else if (error == -ENOSPC) {
+        text_add(&text, "they do not fit in the overlay's size, or in memory: ");
     } else {
         text_add(&text, "errno ");
         text_add_number(&text, (uint64_t)-error, 10);

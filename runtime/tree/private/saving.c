@@ -92,12 +92,16 @@ static long publish_draft(struct node *node, const struct description *draft, ui
 
 long saving_save_file(struct node *node, uint64_t size) {
     AUTO_RELEASE struct description *draft = NULL;
-    long result = begin_draft(node, &draft);
+    long result = storage_has_room_for_copy(node, size) ? begin_draft(node, &draft) : -ENOSPC;
     if (result < 0) {
         return result;
     }
     result = storage_copy_lower(node, draft, &size);
-    return publish_draft(node, draft, size, result);
+    result = publish_draft(node, draft, size, result);
+    if (result == 0) {
+        storage_note_copy(node);
+    }
+    return result;
 }
 
 static long meet_for_file(const struct need *need) {

@@ -102,7 +102,7 @@ long private_stat_filesystem(struct walk *walk, struct statfs *status) {
         return result;
     }
     *status = (struct statfs){.f_bsize = PAGE_BYTES, .f_frsize = PAGE_BYTES, .f_namelen = NAME_MAX};
-    if (mount->keeps_changes) {
+    if (mount->keeps_changes && !mount->size) {
         memcpy(request_buffer(), tree_path(mount), mount->path_length + 1U);
         result = fs_stat_filesystem(CHANGES_BASE, 0);
         *status = *(const struct statfs *)last_reply();

@@ -252,14 +252,24 @@ static long copy_to_memory(struct node *node, uint64_t size) {
     return result;
 }
 
+bool storage_has_room_for_copy(const struct node *node, uint64_t size) {
+    uint64_t limit = mount_size_limit(node_mount(node));
+    uint64_t charged = mount_state(node_mount(node))->charged;
+    uint64_t data =
+        has_holes(&node->status) ? node->status.blocks * SECTOR_SIZE : node->status.size;
+    return charged <= limit && smaller(size, data) <= limit - charged;
+}
+
+void storage_note_copy(struct node *node) {
+    uint64_t data = node->is_sparse ? node->status.blocks * SECTOR_SIZE : node->status.size;
+    set_charge(node, page_ceiling(smaller(data, node->status.size)));
+}
+
 long storage_copy_up(struct node *node, uint64_t size) {
     if (node->storage != STORAGE_LOWER) {
         return 0;
     }
     long result = is_mirrored(node) ? saving_save_file(node, size) : -ENOENT;
-    if (result == 0) {
-        set_charge(node, page_ceiling(node->status.size));
-    }
     /* One that has lost its name has no place in the upper layer. */
     return result == -ENOENT && !(is_mirrored(node) && node_has_name(node))
                ? copy_to_memory(node, size)

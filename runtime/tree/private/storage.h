@@ -19,6 +19,10 @@ enum {
 /* Takes or frees as much of the mount's size as makes the file's share `size`, in whole pages. */
 long storage_charge(struct node *node, uint64_t size);
 
+/* Before and after up to `size` bytes of a lower file are copied to the upper layer on the host. */
+bool storage_has_room_for_copy(const struct node *node, uint64_t size);
+void storage_note_copy(struct node *node);
+
 /* Makes the share of a sparse file what it really takes. Either lock will do. */
 void storage_measure(struct node *node);
 

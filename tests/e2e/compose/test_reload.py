@@ -1,5 +1,7 @@
 """`compose reload`: all is validated first, and only what changed is touched."""
 
+import pytest
+
 from tests.support.bundles import host_mount
 from tests.support.compositions import Project, idle, redis, shell
 
@@ -76,6 +78,7 @@ def test_rules_and_mounts_that_fit_apply_without_a_restart(project: Project) -> 
     assert project.pids() == before
 
 
+@pytest.mark.needs_namespaces
 def test_a_mount_turns_read_only_live_and_writable_again_by_a_restart(project: Project) -> None:
     def mounting(mode: str) -> dict[str, object]:
         return idle(filesystem=[host_mount("/w", project.folder, mode)])
@@ -105,6 +108,7 @@ def test_a_new_value_of_a_secret_restarts_its_workload_and_a_bad_one_is_tried_ag
     assert project.pids()["other"] == other
 
 
+@pytest.mark.needs_namespaces
 def test_a_live_update_holds_for_a_restart_in_the_middle_of_the_reload(project: Project) -> None:
     data = project.folder / "data"
 
@@ -128,6 +132,7 @@ def test_a_live_update_holds_for_a_restart_in_the_middle_of_the_reload(project: 
     project.await_log("writer", "refused")
 
 
+@pytest.mark.needs_namespaces
 def test_the_lists_of_mounts_follow_a_live_update(project: Project) -> None:
     def lister(mode: str) -> dict[str, object]:
         script = "while :; do grep -h ' /w ' /proc/mounts /proc/self/mountinfo; sleep 0.2; done"

@@ -23,6 +23,7 @@ enum order_kind {
     SHOW_LOOKED_AHEAD,
     RELABEL_MOUNTS,
     SCRIBBLE,
+    ASK_CORE,
 };
 
 struct order {
@@ -41,7 +42,8 @@ struct answer {
 static struct request *request;
 
 static long send_request(const struct order *order, int64_t *fd) {
-    request->header = (struct request_header){.operation = order->number, .pid = WORKLOAD_PID};
+    request->header = (struct request_header){.operation = order->number,
+                                              .pid = (uint32_t)shared->boot.workload_pid};
     memcpy(request->header.arguments, order->arguments, sizeof order->arguments);
     atomic_store(&request->state, REQUEST_FOR_FS);
     *fd = raw(DOORBELL_SYSCALL, FORGED_SLOT, 0, 0, 0, 0);
@@ -50,6 +52,19 @@ static long send_request(const struct order *order, int64_t *fd) {
     }
     if (*fd < 0) {
         raw(SYS_exit_group, 3, 0, 0, 0, 0); /* Fs has died. */
+    }
+    return request->result;
+}
+
+static long ask_core(const struct order *order) {
+    static const uint64_t one = 1;
+    request->header = (struct request_header){.operation = order->number};
+    memcpy(request->header.arguments, order->arguments, sizeof order->arguments);
+    atomic_store(&request->state, REQUEST_FOR_CORE);
+    bitset_add(&shared->core.requests, FORGED_SLOT);
+    raw(SYS_write, CORE_WAKE_FD, (long)&one, sizeof one, 0, 0);
+    for (uint32_t state; (state = atomic_load(&request->state)) != REQUEST_IDLE;) {
+        raw(SYS_futex, (long)&request->state, FUTEX_WAIT, state, 0, 0);
     }
     return request->result;
 }
@@ -119,6 +134,8 @@ static long obey(const struct order *order, int64_t *fd) {
         return show_looked_ahead(order->number);
     case RELABEL_MOUNTS:
         return relabel_mounts();
+    case ASK_CORE:
+        return ask_core(order);
     case SCRIBBLE:
         return scribble();
     default:

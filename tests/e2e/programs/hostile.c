@@ -85,8 +85,8 @@ static void try_host(long port, long pid) {
     show("signal a thread", raw(SYS_rt_tgsigqueueinfo, pid, pid, SIGKILL, (long)&info, 0));
     show("kill the group", raw(SYS_kill, 0, SIGUSR1, 0, 0, 0));
     show("kill all", raw(SYS_kill, -1, SIGUSR1, 0, 0, 0));
-    show("kill core", raw(SYS_kill, INIT_PID, SIGKILL, 0, 0, 0));
-    show("limit core", raw(SYS_prlimit64, INIT_PID, RLIMIT_CPU, (long)&limit, 0, 0));
+    show("kill core", raw(SYS_kill, shared->boot.core_pid, SIGKILL, 0, 0, 0));
+    show("limit core", raw(SYS_prlimit64, shared->boot.core_pid, RLIMIT_CPU, (long)&limit, 0, 0));
     show("allow dumps", raw(SYS_prlimit64, 0, RLIMIT_CORE, (long)&limit, 0, 0));
     show("type into the terminal", raw(SYS_ioctl, STDIN_FILENO, TIOCSTI, (long)"x", 0, 0));
     show("new namespace", raw(SYS_clone, CLONE_NEWUSER | SIGCHLD, 0, 0, 0, 0));
@@ -129,7 +129,8 @@ static void probe(void) {
 
 static struct request *forge(uint32_t operation, const char *path, const char *second_path) {
     struct request *request = request_at(FORGED_SLOT);
-    request->header = (struct request_header){.operation = operation, .pid = WORKLOAD_PID};
+    request->header =
+        (struct request_header){.operation = operation, .pid = (uint32_t)shared->boot.workload_pid};
     memcpy(mempcpy(request->buffer, path, strlen(path) + 1), second_path, strlen(second_path) + 1);
     return request;
 }

@@ -53,7 +53,8 @@ static int race(uint32_t slot, long operations, const char *marker, char **paths
     srandom(slot);
     for (int round = 0; round < ROUNDS; round++) {
         uint32_t operation = random() % 3 ? (uint32_t)(random() % operations) : 0;
-        request->header = (struct request_header){.operation = operation, .pid = WORKLOAD_PID};
+        request->header = (struct request_header){.operation = operation,
+                                                  .pid = (uint32_t)shared->boot.workload_pid};
         choose_arguments(&request->header);
         char *second = stpcpy(request->buffer, paths[random() % path_count]) + 1;
         stpcpy(second, paths[random() % path_count]);

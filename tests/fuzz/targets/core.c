@@ -136,12 +136,15 @@ static void start(uint8_t choice) {
     report_fd = ends[1];
     need(pipe(ends), "create a pipe");
     signals = ends[1];
-    setup = (struct core_setup){
-        .wake_fd = eventfd(0, EFD_NONBLOCK), .signal_fd = ends[0], .error_fd = -1};
+    setup = (struct core_setup){.wake_fd = eventfd(0, EFD_NONBLOCK),
+                                .signal_fd = ends[0],
+                                .error_fd = -1,
+                                .parent_fd = -1,
+                                .workload_pid = FIRST_CHILD_PID};
     for (int i = 0; i < PROCESS_COUNT; i++) {
         sleeper_start();
     }
-    shared->housekeeper_pid = WORKLOAD_PID + 1;
+    shared->housekeeper_pid = FIRST_CHILD_PID + 1;
     on_failure = check_failure;
     core_main(&setup);
 }
@@ -180,7 +183,7 @@ static void kill_process(pid_t pid) {
 static void signal_process(struct input *step) {
     static bool is_stopped[PROCESS_COUNT];
     size_t index = (uint64_t)step_number(step) % PROCESS_COUNT;
-    pid_t pid = WORKLOAD_PID + (pid_t)index;
+    pid_t pid = FIRST_CHILD_PID + (pid_t)index;
     if (step_number(step) == 0) {
         kill_process(pid);
     } else if (!is_stopped[index] && setpgid(pid, pid) == 0 && kill(pid, SIGTSTP) == 0) {
@@ -259,7 +262,7 @@ static void end_workload(void) {
     event_log_finish();
     event_log_write_totals(plan->events_fd);
     take_printable_lines(plan->events_fd);
-    kill_process(WORKLOAD_PID);
+    kill_process(FIRST_CHILD_PID);
 }
 
 int LLVMFuzzerInitialize(int *argc, char ***argv) {

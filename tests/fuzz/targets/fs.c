@@ -14,6 +14,7 @@
 #include "lib/confine/namespaces.h"
 #include "lib/confine/privileges.h"
 #include "lib/mounts/builder.h"
+#include "lib/service/outcome.h"
 #include "lib/service/service.h"
 #include "operations.h"
 
@@ -200,6 +201,9 @@ static void adopt_plan(const struct session *session) {
     };
     for (size_t i = 0; i < chosen.mount_count; i++) {
         mounts[i].origin = "the harness";
+        if (mounts[i].type == MOUNT_VIEW) {
+            mounts[i].data = strdup(mounts[i].data); /* The file finder wipes its copy. */
+        }
     }
     plan = &chosen;
 }
@@ -215,6 +219,15 @@ static void start_workload(void) {
     need(waitpid(workload, NULL, WUNTRACED), "start the workload");
 }
 
+static struct file_identity own_program;
+
+static void identify_own_program(void) {
+    struct statx host;
+    need(statx(AT_FDCWD, "/proc/self/exe", 0, STATX_INO, &host), "find this program");
+    struct file_status status = file_status_from_statx(&host);
+    own_program = file_identity_of(&status);
+}
+
 /* The two share a mount namespace, so the service's root becomes the guest's too. */
 static pid_t start_service(void) {
     int sockets[2];
@@ -226,7 +239,10 @@ static pid_t start_service(void) {
     pid_t service = fork_into_namespaces(0);
     if (service == 0) {
         child_report_on_standard_error();
-        fs_main(&(struct fs_setup){.socket = sockets[0], .offers_fd = ignored[1]});
+        static struct outcome unread;
+        outcome = &unread;
+        fs_main(&(struct fs_setup){
+            .socket = sockets[0], .offers_fd = ignored[1], .runtime = own_program});
     }
     send_descriptor(sockets[1], procfs);
     AUTO_CLOSE int listener = install_doorbell_filter();
@@ -289,7 +305,7 @@ static void omit_lasting_effects(struct request_header *header) {
 
 static void request_from(uint32_t operation, struct input *step) {
     struct request_header header = {
-        .operation = operation, .pid = WORKLOAD_PID, .tid = WORKLOAD_PID};
+        .operation = operation, .pid = FIRST_CHILD_PID, .tid = FIRST_CHILD_PID};
     for (size_t i = 0; i < ARGUMENT_COUNT; i++) {
         header.arguments[i] = step_number(step);
     }
@@ -319,7 +335,7 @@ static void take_step(struct input *step) {
 
 /* A workload whose first descriptors are the first handles, and a process of each further user. */
 static void describe_workload(void) {
-    union process_status status = {.pid = WORKLOAD_PID, .state = PROCESS_ALIVE};
+    union process_status status = {.pid = FIRST_CHILD_PID, .state = PROCESS_ALIVE};
     atomic_store(&shared->processes[0], status.word);
     atomic_store(&shared->process_extent, 1);
     atomic_store(&descriptor_table_at(0)->extent, 4);
@@ -431,6 +447,7 @@ static void run_in(const struct session *session, const uint8_t *data, size_t si
 int LLVMFuzzerInitialize(int *argc, char ***argv) {
     (void)argc;
     (void)argv;
+    identify_own_program();
     isolate();
     for (size_t i = 0; i < sizeof sessions / sizeof *sessions; i++) {
         int ends[2];

@@ -1,0 +1,3 @@
+#include "lib/confine/layers.h"
+
+struct layers layers = {.has_namespaces = true};
