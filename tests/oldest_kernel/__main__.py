@@ -14,12 +14,13 @@ from tests.support.programs import Programs
 
 BUILD = Path(__file__).parents[2] / "build"
 # The sanitised services cannot be built in a read-only checkout, and tests/amd_v has the kvm engine on this kernel.
-TESTS = ("tests/conformance", "-m", "not (slow or sanitised or kvm)", "-rfEs")
+# The host engine refuses `mode: switch` before Linux 6.7.
+TESTS = ("tests/conformance", "-m", "not (slow or sanitised or kvm or (host_engine and switch))", "-rfEs")
 MOST_SECONDS = 4 * 3600
 
 
 def build_programs(directory: Path) -> None:
-    programs = Programs(directory)
+    programs = Programs(directory, "-DWATCHDOG_SECONDS=240")
     for family in FAMILIES:
         for variant in sample_of(family):
             programs.c(family, HARNESS, toolchain=variant.toolchain)

@@ -15,8 +15,9 @@ _BUILD_TIMEOUT = 300
 
 
 class Programs:
-    def __init__(self, directory: Path) -> None:
+    def __init__(self, directory: Path, *c_flags: str) -> None:
         self._directory = directory
+        self._c_flags = c_flags
 
     def c(self, source: Path, *libraries: Path, toolchain: str = "glibc", name: str = "") -> Path:
         """Compiles `source` and links it with `libraries`, which are C files too."""
@@ -40,7 +41,7 @@ class Programs:
         target = self._directory / toolchain / f"{source.stem}.o"
         if not target.exists():
             target.parent.mkdir(exist_ok=True)
-            _build(*TOOLCHAINS[toolchain], *_C_FLAGS, _INCLUDE, "-c", source, "-o", target)
+            _build(*TOOLCHAINS[toolchain], *_C_FLAGS, *self._c_flags, _INCLUDE, "-c", source, "-o", target)
         return target
 
 

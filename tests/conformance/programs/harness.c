@@ -9,9 +9,13 @@
 #include <sys/time.h>
 #include <sys/uio.h>
 
+// A build for an emulated machine allows more.
+#ifndef WATCHDOG_SECONDS
+#define WATCHDOG_SECONDS 15
+#endif
+
 enum {
     MAX_ENTRIES = 128,
-    WATCHDOG_SECONDS = 15,
     SKIPPED = 77,
     PATTERN_PERIOD = 251
 };
