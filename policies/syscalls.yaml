@@ -714,7 +714,7 @@ syscalls:
   pivot_root: {number: 155, class: blocked, reason: "The policy alone shapes the file tree"}
   _sysctl: {number: 156, class: blocked, probe: true, reason: "Obsolete or never implemented in Linux"}
   prctl: {number: 157, class: non-delegable, service: kernel, groups: [basic], support: partial, note: "Thread names, the parent-death signal, subreapers and common queries"}
-  arch_prctl: {number: 158, class: non-delegable, service: kernel, groups: [basic], support: partial, note: "The FS base only"}
+  arch_prctl: {number: 158, class: non-delegable, service: kernel, groups: [basic], support: partial, note: "The FS and GS bases only. GS needs a CPU with FSGSBASE, holds an address of the runtime's while it is 0 to the program, and once set costs its thread a signal for each call"}
   adjtimex: {number: 159, class: blocked, reason: "The clock belongs to the host"}
   setrlimit: {number: 160, class: non-delegable, service: kernel, groups: [basic], support: partial, host: [prlimit64], note: "The caller's own limits only"}
   chroot: {number: 161, class: delegable, service: runtime, groups: [file-system], support: full}

@@ -17,6 +17,7 @@ static inline void debugging_announce_program(const struct thread *thread, bool 
  */
 static inline void debugging_return_to_program(const struct thread *thread) {
     if (shared->boot.debugged) {
-        host_interruptible(MONITOR_RETURN_TO_PROGRAM, &thread->registers);
+        host_interruptible(MONITOR_RETURN_TO_PROGRAM, &thread->registers, thread->has_program_gs,
+                           thread->program_gs);
     }
 }

@@ -13,12 +13,38 @@ _start:
     ud2
 
 /*
+ * Goes on if GS points at a thread. Otherwise it faults with the return address in %r11, and the
+ * signal handler, which knows the thread by its stack, takes GS back. No flag may change here.
+ */
+.macro check_gs
+    mov %rcx, %r11
+    mov %gs:THREAD_MARK, %ecx
+    lea -THREAD_MARK_LOW(%rcx), %ecx
+    jrcxz 8f
+7:  hlt
+8:  mov %gs:THREAD_MARK + 4, %ecx
+    lea -THREAD_MARK_HIGH(%rcx), %ecx
+    jrcxz 9f
+    jmp 7b
+9:  mov %r11, %rcx
+    movb $0, %gs:THREAD_HAS_PROGRAM_GS
+.endm
+
+/* The monitor of `engine: kvm` sends a `syscall` of the program's here, without a signal. */
+symbol syscall_entry_from_monitor
+    check_gs
+    movb $1, %gs:THREAD_TRAPPED
+    jmp syscall_entry_checked
+
+/*
  * A trapped or patched syscall arrives here by a jump, with the return address in %rcx, which
  * `syscall` clobbers too. The program's stack is never touched: it may be tiny, or hold a red zone.
  * The runtime uses no vector registers, so only the general ones are saved.
  */
     .p2align 6
 symbol syscall_entry
+    check_gs
+symbol syscall_entry_checked
     mov %rsp, %gs:THREAD_RSP
     mov %gs:THREAD_SELF, %rsp
     mov %rcx, THREAD_RIP(%rsp)
@@ -51,7 +77,9 @@ symbol syscall_entry
 symbol exit_start
     cmpl $0, THREAD_PENDING(%rsp)
     jne deliver_pending
-    mov THREAD_FLAGS(%rsp), %r11
+    cmpb $0, THREAD_HAS_PROGRAM_GS(%rsp)
+    jne 4f
+3:  mov THREAD_FLAGS(%rsp), %r11
     test $0x400, %r11d
     jz 2f
     std
@@ -73,6 +101,9 @@ symbol exit_start
     mov THREAD_RIP(%rsp), %rcx
     mov THREAD_RSP(%rsp), %rsp
     jmp *%rcx
+4:  mov THREAD_PROGRAM_GS(%rsp), %rax
+    wrgsbase %rax
+    jmp 3b
 symbol exit_end
 
 /* Outside the gate this traps, and so gets the kernel to save the vector registers in a frame. */

@@ -27,9 +27,7 @@
     .p2align 6
 symbol gate_start
 #ifdef IN_VM
-    /* The monitor sends a `syscall` of the program's here, without the cost of a signal. */
-    movb $1, %gs:THREAD_TRAPPED
-    jmp syscall_entry
+    jmp syscall_entry_from_monitor /* The monitor knows only where the gate starts. */
 #endif
 
 symbol gate_call
@@ -53,12 +51,12 @@ symbol interruptible_abort
     mov $-ERESTARTNOINTR, %rax
     ret
 
-/* gate_restore_context(context): rt_sigreturn, guarded in the same way. */
+/* gate_restore_context(context, thread): rt_sigreturn, guarded in the same way. It needs no GS. */
 symbol gate_restore_context
     mov %rsp, %rdx
     mov %rdi, %rsp
 symbol restore_start
-    cmpl $0, %gs:THREAD_PENDING
+    cmpl $0, THREAD_PENDING(%rsi)
     jne restore_abort
     mov $__NR_rt_sigreturn, %eax
     to_host

@@ -22,6 +22,13 @@
 #define THREAD_SELF 144
 #define THREAD_PENDING 152
 #define THREAD_TRAPPED 156
+#define THREAD_HAS_PROGRAM_GS 157
+#define THREAD_MARK 160
+#define THREAD_PROGRAM_GS 168
+
+/* Two arbitrary numbers, which tell a thread from whatever a program points GS at. */
+#define THREAD_MARK_LOW 0x5d1c83a7
+#define THREAD_MARK_HIGH 0x2be9467f
 
 #define CONTEXT_REGISTERS 40
 #define CONTEXT_CS 184

@@ -61,6 +61,7 @@ void thread_set_id(struct thread *thread, int tid) {
 }
 
 void thread_set_current(struct thread *thread) {
+    thread->mark = (uint64_t)THREAD_MARK_HIGH << 32 | THREAD_MARK_LOW;
     segment_bases_control(ARCH_SET_GS, (uintptr_t)thread);
 }
 

@@ -100,7 +100,10 @@ struct thread {
     struct thread *self;        /* GS points here, and the runtime's stack ends here */
     /* A signal that arrived inside the runtime. While it waits, all others are blocked. */
     volatile int pending;
-    bool trapped; /* the current call came by SIGSYS */
+    bool trapped;        /* the current call came by SIGSYS */
+    bool has_program_gs; /* For these three see segment_bases.h. */
+    uint64_t mark;
+    uintptr_t program_gs;
     int syscall;
     int tid;
     uint32_t slot;
@@ -149,6 +152,9 @@ _Static_assert(offsetof(struct thread, registers.flags) == THREAD_FLAGS, "see la
 _Static_assert(offsetof(struct thread, self) == THREAD_SELF, "see layout.h");
 _Static_assert(offsetof(struct thread, pending) == THREAD_PENDING, "see layout.h");
 _Static_assert(offsetof(struct thread, trapped) == THREAD_TRAPPED, "see layout.h");
+_Static_assert(offsetof(struct thread, has_program_gs) == THREAD_HAS_PROGRAM_GS, "see layout.h");
+_Static_assert(offsetof(struct thread, mark) == THREAD_MARK, "see layout.h");
+_Static_assert(offsetof(struct thread, program_gs) == THREAD_PROGRAM_GS, "see layout.h");
 _Static_assert(offsetof(struct signal_context, registers) == CONTEXT_REGISTERS, "see layout.h");
 _Static_assert(offsetof(struct signal_context, segments_and_fault) == CONTEXT_CS, "see layout.h");
 

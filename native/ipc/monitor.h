@@ -17,5 +17,8 @@
 /* (auxiliary vector, path, whether it is the sandbox's first): the program is about to start. */
 #define MONITOR_PROGRAM_LOADED 19540
 
-/* (struct registers): returns to the program, or gives 0 in a process that is not debugged. */
+/*
+ * (struct registers, whether to set GS, its base): returns to the program, or gives 0 in a process
+ * that is not debugged.
+ */
 #define MONITOR_RETURN_TO_PROGRAM 19541

@@ -220,6 +220,14 @@ static long serve_by_rule(const struct guest_call *call) {
     return rule->is_forwarded ? forward(call, rule->kinds) : -ENOSYS;
 }
 
+static void give_gs_to_program(struct vcpu *vcpu, const struct guest_call *call) {
+    if (call->arguments[1] && is_user_address(call->arguments[2])) {
+        struct segment_bases bases = vcpu_bases(vcpu);
+        bases.gs = call->arguments[2];
+        vcpu_set_bases(vcpu, bases);
+    }
+}
+
 void calls_serve(struct thread *thread) {
     struct guest_call call = vcpu_call(&thread->vcpu);
     long result;
@@ -233,6 +241,7 @@ void calls_serve(struct thread *thread) {
         break;
     case MONITOR_RETURN_TO_PROGRAM:
         if (debugger_return_to_program(thread, call.arguments[0])) {
+            give_gs_to_program(&thread->vcpu, &call);
             return;
         }
         result = 0;

@@ -1,10 +1,12 @@
 /* The one handler that the kernel knows. It runs on the runtime's signal stack. */
+#include "segment_bases.h"
 #include "signals/signals.h"
 #include "signals/uprobes.h"
 
 #include <linux/audit.h>
 
-extern const char syscall_entry[], exit_start[], exit_end[], deliver_pending_trap[];
+extern const char syscall_entry_from_monitor[], syscall_entry_checked[];
+extern const char exit_start[], exit_end[], deliver_pending_trap[];
 extern const char interruptible_start[], interruptible_end[], interruptible_abort[];
 extern const char restore_start[], restore_abort[], guarded_fault[];
 extern const char __ehdr_start[], etext[]; // NOLINT(bugprone-reserved-identifier): the linker's
@@ -42,7 +44,7 @@ static void handle_trap(struct thread *thread, const siginfo_t *info,
         /* Served after this handler returns, on the same path as a patched call. */
         thread->trapped = true;
         registers->rcx = registers->rip;
-        registers->rip = (uintptr_t)syscall_entry;
+        registers->rip = (uintptr_t)syscall_entry_checked;
     }
 }
 
@@ -50,6 +52,11 @@ static void handle_fault(struct thread *thread, int number, const siginfo_t *inf
                          struct signal_context *context) {
     if (is_between(context->registers.rip, (const void *)guarded_copy, guarded_fault)) {
         context->registers.rip = (uintptr_t)guarded_fault;
+    } else if (is_between(context->registers.rip, syscall_entry_from_monitor,
+                          syscall_entry_checked)) {
+        /* GS was the program's: see check_gs in entry.S. */
+        context->registers.rcx = context->registers.r11;
+        context->registers.rip = (uintptr_t)syscall_entry_checked;
     } else if (is_inside_runtime(thread, &context->registers) ||
                thread->mask & SIGNAL_BIT(number) ||
                thread->process->actions[number].handler <= HANDLER_IGNORE) {
@@ -100,8 +107,8 @@ static bool settles_debug_trap(struct thread *thread, const siginfo_t *info,
     return handler == HANDLER_IGNORE;
 }
 
-void signal_entry(int number, siginfo_t *info, struct signal_context *context) {
-    struct thread *thread = current_thread();
+static void handle_signal(struct thread *thread, int number, siginfo_t *info,
+                          struct signal_context *context) {
     if (number == SIGSYS && info->si_code == TRAP_BY_USER_DISPATCH) {
         handle_trap(thread, info, context);
         return;
@@ -125,5 +132,20 @@ void signal_entry(int number, siginfo_t *info, struct signal_context *context) {
         defer(thread, number, info, context);
     } else {
         signal_deliver(number, info, context);
+    }
+}
+
+/* GS may be the program's, so the thread is found by the stack that this runs on. */
+void signal_entry(int number, siginfo_t *info, struct signal_context *context) {
+    struct thread *thread = &((struct thread_block *)context->stack.ss_sp)->thread;
+    const struct registers *registers = &context->registers;
+    bool was_programs = gs_take_from_program(thread);
+    if (!is_inside_runtime(thread, registers)) {
+        thread->has_program_gs = was_programs;
+    }
+    handle_signal(thread, number, info, context);
+    bool starts_call = registers->rip == (uintptr_t)syscall_entry_checked;
+    if (!is_inside_runtime(thread, registers) || (was_programs && !starts_call)) {
+        gs_give_to_program(thread);
     }
 }

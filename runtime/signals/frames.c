@@ -1,4 +1,5 @@
 /* Signal frames on the program's stack, laid out as Linux does, and the return from them. */
+#include "segment_bases.h"
 #include "signals/signals.h"
 #include "trace/trace.h"
 
@@ -12,7 +13,7 @@ enum {
     SMALLEST_SIGNAL_STACK = 2048,
 };
 
-long gate_restore_context(const struct signal_context *context);
+long gate_restore_context(const struct signal_context *context, const struct thread *thread);
 
 static bool is_on_signal_stack(const struct thread *thread, uintptr_t rsp) {
     const stack_t *stack = &thread->signal_stack;
@@ -153,7 +154,9 @@ long sys_rt_sigreturn(void) {
     signals_release_held_back();
 
     /* This comes back only if another signal has to be delivered first. */
-    long result = gate_restore_context(&context);
+    gs_give_to_program(thread);
+    long result = gate_restore_context(&context, thread);
+    gs_take_from_program(thread);
     thread->mask = handler_mask;
     thread->signal_stack = handler_stack;
     return result;

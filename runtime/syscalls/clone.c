@@ -86,6 +86,8 @@ static void inherit(struct thread *child, const struct clone_arguments *clone) {
     child->registers.rax = 0;
     child->registers.rsp = clone->stack ? clone->stack : parent->registers.rsp;
     child->mask = parent->mask;
+    child->has_program_gs = parent->has_program_gs;
+    child->program_gs = parent->program_gs;
     note_tid_words(child, clone);
     __builtin_memcpy(child->name, parent->name, sizeof child->name);
 }

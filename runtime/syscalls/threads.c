@@ -32,7 +32,7 @@ long sys_get_robust_list(int tid, guest_ptr head_address, guest_ptr size_address
 
 long sys_arch_prctl(unsigned operation, guest_ptr address) {
     if (operation == ARCH_SET_GS || operation == ARCH_GET_GS) {
-        return unsupported("the GS register, which the runtime uses", -EINVAL);
+        return operation == ARCH_SET_GS ? gs_set_for_program(address) : gs_get_for_program(address);
     }
     bool is_known = operation == ARCH_SET_FS || operation == ARCH_GET_FS;
     return is_known ? segment_bases_control(operation, address) : -EINVAL;

@@ -4,6 +4,9 @@
 // pass through both the trap and the patch.
 #include "harness.h"
 
+#include <asm/hwcap2.h>
+#include <asm/prctl.h>
+#include <sys/auxv.h>
 #include <xmmintrin.h>
 
 enum {
@@ -226,4 +229,84 @@ static void *print_rounding_in_thread(void *unused) {
 CASE(a_new_thread_inherits_the_rounding_mode) {
     _MM_SET_ROUNDING_MODE(_MM_ROUND_UP);
     join_thread(start_thread(print_rounding_in_thread, NULL));
+}
+
+static unsigned long gs_area[PAGE / sizeof(long)] = {1234};
+static volatile unsigned long gs_in_handler;
+
+static unsigned long gs_base(void) {
+    unsigned long base;
+    __asm__ volatile("rdgsbase %0" : "=r"(base));
+    return base;
+}
+
+static void set_gs_base(unsigned long base) {
+    __asm__ volatile("wrgsbase %0" : : "r"(base) : "memory");
+}
+
+static void need_gs_instructions(void) {
+    if (!(getauxval(AT_HWCAP2) & HWCAP2_FSGSBASE)) {
+        skip("FSGSBASE");
+    }
+}
+
+static void note_gs(int number) {
+    (void)number;
+    gs_in_handler = gs_base();
+}
+
+static void show_gs_word(void) {
+    unsigned long word;
+    __asm__ volatile("mov %%gs:0, %0" : "=r"(word));
+    SHOW(word);
+}
+
+static void *show_gs_word_and_clear_base(void *unused) {
+    show_gs_word();
+    MUST(syscall(SYS_arch_prctl, ARCH_SET_GS, 0));
+    return unused;
+}
+
+CASE(arch_prctl_sets_a_gs_base_that_children_inherit) {
+    unsigned long base = 1;
+    need_gs_instructions();
+    SHOW(syscall(SYS_arch_prctl, ARCH_GET_GS, &base));
+    SHOW(base);
+    SHOW(syscall(SYS_arch_prctl, ARCH_SET_GS, 1UL << 63));
+    SHOW(syscall(SYS_arch_prctl, ARCH_GET_GS, bad_pointer()));
+    SHOW(syscall(SYS_arch_prctl, ARCH_SET_GS, gs_area));
+    run_in_child(show_gs_word);
+    join_thread(start_thread(show_gs_word_and_clear_base, NULL));
+    show_gs_word();
+    SHOW(syscall(SYS_arch_prctl, ARCH_GET_GS, &base));
+    CHECK(base == (unsigned long)gs_area);
+}
+
+CASE(a_gs_base_set_by_instruction_survives_calls_and_signals) {
+    need_gs_instructions();
+    const unsigned long bases[] = {(unsigned long)gs_area, 0, 1, gs_base()};
+    handle(SIGUSR1, note_gs, 0);
+    for (size_t i = 0; i < sizeof bases / sizeof *bases; i++) {
+        set_gs_base(bases[i]);
+        for (int turn = 0; turn < HOT; turn++) {
+            REQUIRE(red_zone_damage(SYS_access, (long)argument_path, F_OK) == 0);
+            REQUIRE(kill(getpid(), SIGUSR1) == 0);
+            REQUIRE(gs_base() == bases[i] && gs_in_handler == bases[i]);
+        }
+        SHOW(i);
+    }
+}
+
+CASE(a_gs_base_survives_signals_at_any_instruction) {
+    need_gs_instructions();
+    pid_t pid = getpid();
+    handle(SIGALRM, count_signal, SA_RESTART);
+    tick_every(200);
+    for (unsigned long turn = 0; signals_seen < 500; turn++) {
+        unsigned long base = (unsigned long)&gs_area[turn % 8];
+        set_gs_base(base);
+        REQUIRE(getpid() == pid && gs_base() == base);
+    }
+    tick_every(0);
+    say("kept");
 }
