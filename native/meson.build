@@ -99,6 +99,7 @@ launcher_sources = files(
   'launcher/boot.c',
   'launcher/cgroup_cleaner.c',
   'launcher/cgroups.c',
+  'launcher/clues.c',
   'launcher/confinement.c',
   'launcher/ending.c',
   'launcher/exclusive.c',

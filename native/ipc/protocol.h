@@ -158,7 +158,7 @@ enum report_kind {
     REPORT_NO_NAME,        /* the text is a name that no rule allows */
     REPORT_UNMOUNTED,      /* the text is a path that the program complained about */
     REPORT_NO_USER,        /* the text is an ID that `user` and `users` do not list */
-    REPORT_CANNOT_RUN,     /* the text is the command and the cause, and the detail the errno */
+    REPORT_CANNOT_RUN,     /* the text is the command and the cause, and the detail an enum missing_part */
     REPORT_LONE_FIFO,      /* the text is a FIFO whose other end is long in coming */
     REPORT_READS_TERMINAL, /* the launcher takes it only when its job is in the foreground */
     /* The rest come from the services alone. For a path, the detail is the open flags, or -1. */

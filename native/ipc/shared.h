@@ -11,6 +11,7 @@
 #include "ipc/address.h"
 #include "ipc/bitset.h"
 #include "ipc/boot.h"
+#include "ipc/clues.h"
 #include "ipc/mount_tree.h"
 #include "ipc/peer_socket.h"
 #include "ipc/pinned_fds.h"
@@ -243,7 +244,10 @@ struct report_counts {
     /* A bit for each overlay that holds changes, at its index in the plan modulo their number */
     _Atomic uint64_t changed_overlays[CHANGED_OVERLAY_BITS / 64];
     _Atomic uint32_t refusals[SYSCALL_LIMIT]; /* counted by the guest, for events */
+    struct clues clues;
 };
+
+_Static_assert(sizeof(struct report_counts) <= 4096, "the launcher keeps one page");
 
 /* A new process faults once for each 64 KiB that it looks at, so what all use lies together. */
 struct shared {

@@ -3,6 +3,7 @@
 #include "ipc/areas.h"
 #include "launcher/cgroup_cleaner.h"
 #include "launcher/cgroups.h"
+#include "launcher/clues.h"
 #include "launcher/confinement.h"
 #include "launcher/ending.h"
 #include "launcher/exclusive.h"
@@ -173,6 +174,7 @@ static void take_report(struct report *report) {
         kill(own_pid, SIGSTOP);
     } else {
         event_log_record(report);
+        clues_note_report(report);
         print_report(report);
     }
 }
@@ -221,6 +223,7 @@ void attend_sandbox(const struct engine_steps *engine, int reports, int signal_f
         size_t page = (size_t)getpagesize();
         must(munmap((char *)shared + page, areas.size - page), "leave shared memory");
     }
+    clues_prepare();
     start_forwarding(signal_fd);
     start_timeout();
     confine_outsider("liteshield", outer_init_pid);
@@ -242,7 +245,7 @@ void attend_sandbox(const struct engine_steps *engine, int reports, int signal_f
     outer_init_pid = 0;
     must(wait_for_child(outer_init, &ending.wait_status, 0, &ending.usage), "wait for the sandbox");
     ending.timed_out = timeout_steps > 0;
-    ending.stopped_by_manager = is_asked_to_stop && plan->manager.is_set;
+    ending.is_asked_to_stop = is_asked_to_stop;
     ending.interruption = WIFSIGNALED(ending.wait_status) ? interruption : 0;
     ending_conclude(&ending);
 }

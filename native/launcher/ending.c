@@ -2,6 +2,7 @@
 
 #include "launcher/cgroup_cleaner.h"
 #include "launcher/cgroups.h"
+#include "launcher/clues.h"
 #include "launcher/hierarchies.h"
 #include "launcher/losses.h"
 #include "launcher/outer_init.h"
@@ -146,8 +147,13 @@ void ending_conclude(const struct ending *ending) {
     struct cgroup_usage counted = cgroups_measure();
     struct summary summary = judge(ending, counted.oom_kills > 0);
     summary.limits_met = announce_limits(ending, &counted);
-    losses_announce(ending->stopped_by_manager || summary.reason == REASON_TIMEOUT ||
-                    summary.reason == REASON_VIOLATION);
+    bool has_failed_by_itself = summary.reason == REASON_EXIT && summary.exit != 0 &&
+                                !summary.limits_met && !ending->is_asked_to_stop;
+    if (has_failed_by_itself) {
+        clues_announce();
+    }
+    losses_announce((ending->is_asked_to_stop && plan->manager.is_set) ||
+                    summary.reason == REASON_TIMEOUT || summary.reason == REASON_VIOLATION);
     print_report(
         &(struct report){.kind = REPORT_UNDELIVERED, .detail = outcome->unfinished_connections});
     /* Without a cgroup, the kernel knows the time of all that were waited for, and the largest one.

@@ -8,8 +8,8 @@ struct ending {
     int wait_status; /* the outer init's */
     struct rusage usage;
     bool timed_out;
-    bool stopped_by_manager;
-    int interruption; /* the signal for which the launcher killed the outer init, or 0 */
+    bool is_asked_to_stop; /* by a signal to the launcher */
+    int interruption;      /* the signal for which the launcher killed the outer init, or 0 */
 };
 
 /* From here on, a failure of the launcher also writes the report and removes the cgroups.

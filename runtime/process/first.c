@@ -216,7 +216,7 @@ void first_process_prepare(const struct start_stack *stack, struct script_prefix
     text_add(&message, "\": ");
     const char *cause = explain_exec_failure((int)-result, exists, searches);
     text_add(&message, cause ? cause : "it or its interpreter cannot be read");
-    report_detailed(REPORT_CANNOT_RUN, (int)-result, line);
+    report_detailed(REPORT_CANNOT_RUN, missing_part_of((int)-result, exists, searches), line);
     host(SYS_exit_group,
          result == -ENOENT || result == -ENOTDIR ? EXIT_NOT_FOUND : EXIT_NOT_EXECUTABLE);
 }

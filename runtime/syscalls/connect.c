@@ -111,6 +111,7 @@ static long start_connecting(uint32_t endpoint, struct address peer) {
         socket_dial(endpoint, &(struct dial){.kind = DIAL_JOINED, .request = request});
         socket->state = SOCKET_CONNECTING;
     } else {
+        shared->reports.clues.refused_ports[peer.port % REFUSED_PORT_SLOTS] = peer.port;
         socket->connect_error = ECONNREFUSED;
         socket->state = SOCKET_REFUSED;
     }

@@ -143,6 +143,8 @@ void workload_explain_end(void) {
         (void)snprintf(text, sizeof text, "cannot run \"%.512s\": %s", command,
                        cause ? cause : strerrordesc_np(progress->error));
         report_send(&(struct report_details){
-            .kind = REPORT_CANNOT_RUN, .detail = progress->error, .text = text});
+            .kind = REPORT_CANNOT_RUN,
+            .detail = missing_part_of(progress->error, progress->program_exists, is_searched()),
+            .text = text});
     }
 }

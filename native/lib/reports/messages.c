@@ -1,11 +1,12 @@
 #include "lib/reports/messages.h"
 
+#include "ipc/exec_failure.h"
 #include "lib/confine/fail.h"
+#include "lib/mounts/paths.h"
 #include "lib/service/hash.h"
 #include "lib/service/service.h"
 #include "syscall_names.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -108,10 +109,41 @@ static void describe_unmounted(struct message *message) {
     set(message->hint, "add it under `filesystem` in the policy, or pass -v SOURCE:PATH[:rw]");
 }
 
-static void describe_read_only(struct message *message, const struct plan_mount *mount) {
+/* A workload that could write there would decide what the host runs. */
+static bool is_of_hosts_system(const struct plan_mount *mount) {
+    static const char *const folders[] = {"/bin",   "/boot",  "/etc",  "/lib",
+                                          "/lib32", "/lib64", "/sbin", "/usr"};
+    for (size_t i = 0; i < sizeof folders / sizeof *folders && mount->type == MOUNT_HOST; i++) {
+        if (path_is_within(mount->data, folders[i])) {
+            return true;
+        }
+    }
+    return mount->type == MOUNT_HOST && strcmp(mount->data, "/") == 0;
+}
+
+static void suggest_private_copy(struct message *message, const struct plan_mount *mount,
+                                 const char *path) {
+    if (strcmp(path, mount->path) == 0 || !path_is_within(path, mount->path)) {
+        set(message->hint, "keep the host's read-only, and mount a copy with -v COPY:%s:rw", path);
+        return;
+    }
+    size_t start = strcmp(mount->path, "/") == 0 ? 0 : strlen(mount->path);
+    int below = (int)(strrchr(path, '/') - path - (ptrdiff_t)start);
+    const char *source = strcmp(mount->data, "/") == 0 && below > 0 ? "" : mount->data;
+    set(message->hint,
+        "keep the host's read-only, and let the workload change a copy with -v %s%.*s:%.*s:overlay",
+        source, below, path + start, start + (size_t)below > 0 ? (int)start + below : 1, path);
+}
+
+static void describe_read_only(struct message *message, const struct plan_mount *mount,
+                               const char *path) {
     set(message->cause, "the mount is read-only (%s)", mount->origin);
     if (mount->type == MOUNT_IMAGE) {
         set(message->hint, "set mode: rw on the image at %s, or mount a tmpfs there", mount->path);
+    } else if (mount->type == MOUNT_PROC) {
+        set(message->hint, "no policy lets a workload change the settings of the host's kernel");
+    } else if (is_of_hosts_system(mount)) {
+        suggest_private_copy(message, mount, path);
     } else if (mount->type != MOUNT_HOST && !mount_is_stored(mount)) {
         set(message->hint, "only host and tmpfs mounts can be written: mount one there");
     } else if (mount->from_flag) {
@@ -168,7 +200,7 @@ static void describe_file_denial(struct message *message, const struct report *r
             mount->origin);
         break;
     default:
-        describe_read_only(message, mount);
+        describe_read_only(message, mount, report->text);
         break;
     }
 }
@@ -185,6 +217,7 @@ static void describe(struct message *message, const struct report *report) {
         message->label = "unsupported";
         set(message->cause, "the userspace engine does not serve %s",
             report->text[0] ? report->text : "this call");
+        set(message->hint, "`engine: host` leaves it to the kernel, behind a wider interface");
         break;
     case REPORT_NO_USER:
         set(message->call, "%s(%s)", syscall_name(report->syscall), report->text);
@@ -281,6 +314,24 @@ static void print_connections(const struct report *report) {
     }
 }
 
+static const char *hint_for_missing(int64_t part) {
+    switch (part) {
+    case MISSING_PROGRAM:
+        return "the sandbox sees only its mounts, and starts in `workdir`: check the path, or "
+               "mount "
+               "its folder with -v";
+    case MISSING_FROM_PATH:
+        return "the sandbox has a PATH of its own and sees only its mounts: give the program's "
+               "whole "
+               "path, or set that with -e PATH=FOLDER:/usr/bin:/bin";
+    case MISSING_INTERPRETER:
+        return "a script names it in its first line, and a program in its header. Mount that "
+               "path as it is spelled there: for a virtual environment, use -v DIR:DIR";
+    default:
+        return NULL;
+    }
+}
+
 void print_report(const struct report *report) {
     /* Most lookups are harmless probes, so they are printed only if there is no file for them. */
     if (report->kind == REPORT_PROBED && plan->events_fd >= 0) {
@@ -288,11 +339,7 @@ void print_report(const struct report *report) {
     }
     if (report->kind == REPORT_CANNOT_RUN) {
         if (is_news(report->text, "")) {
-            bool is_missing = report->detail == ENOENT || report->detail == ENOTDIR;
-            print_message("error", report->text,
-                          is_missing ? "the sandbox sees only its mounts: for a program in this "
-                                       "directory, pass -v .:/work -w /work"
-                                     : NULL);
+            print_message("error", report->text, hint_for_missing(report->detail));
         }
         return;
     }

@@ -80,7 +80,19 @@ void report_message(const char *text, size_t size) {
     }
 }
 
+/* By its convention, a folder of this name is a cache that is written only where that is allowed.
+ */
+static bool is_optional_write(const struct report_details *details) {
+    static const char cache[] = "/__pycache__";
+    bool is_write = details->kind == REPORT_READ_ONLY || details->kind == REPORT_READ_ONLY_NAME;
+    const char *found = is_write && details->text ? strstr(details->text, cache) : NULL;
+    return found && strchr("/", found[strlen(cache)]);
+}
+
 void report_send(const struct report_details *details) {
+    if (is_optional_write(details) && !details->audited) {
+        return;
+    }
     struct report report;
     begin(&report, details->kind, details->mount);
     report.revision = live_revision;

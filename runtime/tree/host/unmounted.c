@@ -21,7 +21,22 @@ static struct miss {
 } misses[REMEMBERED_COUNT];
 static unsigned miss_count;
 
+static void leave_clue(const struct walk *walk) {
+    for (size_t i = 0; i < CLUE_FOLDER_COUNT && !walk->start; i++) {
+        size_t end = strlen(clue_folders[i]);
+        if (walk->length > end && memcmp(walk->path, clue_folders[i], end) == 0) {
+            while (end < walk->length && walk->path[end] != '/') {
+                end++;
+            }
+            uint32_t clue = clue_for_path(walk->path, end);
+            atomic_store_explicit(&shared->reports.clues.missed_names[clue % MISSED_NAME_SLOTS],
+                                  clue, memory_order_relaxed);
+        }
+    }
+}
+
 long unmounted_remember(const struct walk *walk) {
+    leave_clue(walk);
     const char *path = walk->given->text;
     size_t length = walk->given->length;
     if (length < REMEMBERED_PATH_SIZE) {

@@ -1,0 +1,140 @@
+#include "launcher/clues.h"
+
+#include "ipc/shared.h"
+#include "lib/confine/fail.h"
+#include "lib/mounts/paths.h"
+#include "lib/service/service.h"
+
+#include <dirent.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    MAX_HOST_PATHS = 4096,
+    MAX_NAMED = 5,
+    TEXT_SIZE = 2048,
+    LOOPBACK_PREFIX_LENGTH = 96 + 8,
+};
+
+static char **host_paths;
+static size_t host_path_count;
+static bool has_named_a_path;
+
+static void read_folder(const char *folder) {
+    DIR *listing = opendir(folder);
+    const struct dirent *entry;
+    while (listing && host_path_count < MAX_HOST_PATHS && (entry = readdir(listing))) {
+        if (entry->d_name[0] != '.') {
+            host_paths = must_grow(host_paths, host_path_count, sizeof *host_paths);
+            must(asprintf(&host_paths[host_path_count++], "%s%s", folder, entry->d_name),
+                 "list a folder of the host");
+        }
+    }
+    if (listing) {
+        closedir(listing);
+    }
+}
+
+/* An audit has reported every miss, and the host engine has no runtime that could note one. */
+static bool has_clues(void) {
+    return plan->engine != ENGINE_HOST && !plan->audit && !plan->join.is_set;
+}
+
+void clues_prepare(void) {
+    for (size_t i = 0; i < CLUE_FOLDER_COUNT && has_clues(); i++) {
+        read_folder(clue_folders[i]);
+    }
+}
+
+void clues_note_report(const struct report *report) {
+    has_named_a_path |= report->kind == REPORT_UNMOUNTED || report->kind == REPORT_CANNOT_RUN;
+}
+
+/* Where the policy shows a part of a folder, its author has chosen to leave the rest out. */
+static bool is_known_to_policy(const char *path) {
+    for (size_t i = 0; i < plan->mount_count; i++) {
+        if (path_is_within(plan->mounts[i].path, path)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool was_missed(const char *path) {
+    uint32_t clue = clue_for_path(path, strlen(path));
+    return atomic_load(&report_counts->clues.missed_names[clue % MISSED_NAME_SLOTS]) == clue &&
+           !is_known_to_policy(path);
+}
+
+static void announce_paths(void) {
+    char list[TEXT_SIZE] = "";
+    size_t named = 0;
+    for (size_t i = 0; i < host_path_count && named < MAX_NAMED; i++) {
+        if (was_missed(host_paths[i])) {
+            size_t used = strlen(list);
+            (void)snprintf(list + used, sizeof list - used, "%s%s", named++ ? ", " : "",
+                           host_paths[i]);
+        }
+    }
+    if (named > 0) {
+        char text[2 * TEXT_SIZE];
+        (void)snprintf(text, sizeof text,
+                       "the command failed after it had looked for %s, which the host has and no "
+                       "mount covers",
+                       list);
+        print_message("note", text,
+                      "if it needs that, add it under `filesystem`, or pass -v PATH:PATH");
+    }
+}
+
+static bool names_loopback(const struct plan_rule *rule) {
+    return rule->kind == RULE_CIDR && rule->prefix_length >= LOOPBACK_PREFIX_LENGTH &&
+           address_is_loopback(&rule->network);
+}
+
+static void announce_port(const struct plan_rule *rule, unsigned port) {
+    char text[TEXT_SIZE];
+    char hint[TEXT_SIZE];
+    (void)snprintf(text, sizeof text,
+                   "a connection to port %u of the loopback was refused: that is the sandbox's "
+                   "own, and not the host's (%s)",
+                   port, rule->origin);
+    if (rule->kind == RULE_HOST) {
+        (void)snprintf(hint, sizeof hint, "connect to host.liteshield.internal:%u", port);
+    } else {
+        (void)snprintf(hint, sizeof hint,
+                       "allow host:%u instead, and connect to host.liteshield.internal:%u", port,
+                       port);
+    }
+    print_message("note", text, hint);
+}
+
+/* Only a rule for the host's loopback shows that the user meant that one. */
+static const struct plan_rule *rule_for_hosts_port(unsigned port) {
+    for (const struct plan_rule *rule = plan->rules; rule < plan->rules + plan->rule_count;
+         rule++) {
+        if (port >= rule->first_port && port <= rule->last_port &&
+            (rule->kind == RULE_HOST || names_loopback(rule))) {
+            return rule;
+        }
+    }
+    return NULL;
+}
+
+void clues_announce(void) {
+    if (!has_clues()) {
+        return;
+    }
+    for (size_t slot = 0; slot < REFUSED_PORT_SLOTS; slot++) {
+        unsigned port = atomic_load(&report_counts->clues.refused_ports[slot]);
+        const struct plan_rule *rule = port ? rule_for_hosts_port(port) : NULL;
+        if (rule) {
+            announce_port(rule, port);
+            return;
+        }
+    }
+    if (!has_named_a_path) {
+        announce_paths();
+    }
+}

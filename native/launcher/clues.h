@@ -1,0 +1,12 @@
+/* Says what the policy kept from a workload that has failed, if no denial has said so already. */
+#pragma once
+
+#include "lib/service/report.h"
+
+/* Before the launcher is confined: reads the names in the host's folders of ipc/clues.h. */
+void clues_prepare(void);
+
+void clues_note_report(const struct report *report);
+
+/* For a workload that has exited with a code other than 0, of its own accord. */
+void clues_announce(void);

@@ -1,0 +1,80 @@
+"""A run that fails because of its policy says why, one that succeeds is quiet, and no hint is harmful or useless."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+from tests.support.bundles import Sandbox, host_mount
+from tests.support.runner import Result, Runner
+
+ENGINES = pytest.mark.parametrize("engine", ["userspace", "host"])
+
+
+@pytest.fixture
+def left_out(sandbox: Sandbox) -> str:
+    """A folder of the host's /etc."""
+    shown = sandbox().run("ls", "/etc").output.split()
+    return next(f"/etc/{name}" for name in sorted(os.listdir("/etc")) if name not in shown and name[0] != ".")
+
+
+def test_a_silent_failure_names_what_the_host_has_and_the_policy_lacks(sandbox: Sandbox, left_out: str) -> None:
+    looks = f"test -e {left_out}/settings; test -e /etc/no-such-name; exit "
+    failed = sandbox().shell(f"{looks} 3")
+    assert failed.status == 3
+    assert f"looked for {left_out}, which the host has" in failed.stderr
+    assert sandbox().shell(f"{looks} 0") == Result(0, "", "")
+    assert sandbox().shell("test -e /etc/no-such-name") == Result(1, "", "")
+
+
+def test_a_path_that_a_denial_names_is_not_named_again(sandbox: Sandbox, left_out: str) -> None:
+    assert sandbox().run("cat", left_out).stderr.count("liteshield: ") == 1
+
+
+@pytest.mark.parametrize(("rule", "hint"), [("127.0.0.1:2222", "allow host:2222 instead"), ("host:2222", "connect to")])
+def test_a_connection_that_was_meant_for_the_hosts_loopback_is_explained(
+    sandbox: Sandbox, rule: str, hint: str
+) -> None:
+    runner = sandbox(network={"mode": "proxy", "allow": [rule]})
+    messages = runner.run("curl", "-s", "127.0.0.1:2222").stderr
+    assert f"hint: {hint}" in messages
+    assert "host.liteshield.internal:2222" in messages
+    assert "loopback" not in runner.run("curl", "-s", "127.0.0.1:2223").stderr
+
+
+@ENGINES
+def test_a_cache_of_bytecode_that_cannot_be_written_is_no_denial(sandbox, native: Runner, work: Path, engine) -> None:
+    assert native.shell("mkdir code; echo 'print(7)' >code/module.py").output == ""
+    runner = sandbox(host_mount("/code", work / "code"), engine=engine, workdir="/code")
+    assert runner.run("python3", "-c", "import module") == Result(0, "7\n", "")
+    assert os.listdir(work / "code") == ["module.py"]
+
+
+@pytest.mark.parametrize(
+    ("path", "hint"),
+    [
+        ("/usr/share/new", "-v /usr/share:/usr/share:overlay"),
+        ("/proc/sys/vm/overcommit_memory", "the host's kernel"),
+    ],
+)
+def test_no_hint_makes_the_hosts_system_writable(sandbox: Sandbox, path: str, hint: str) -> None:
+    messages = sandbox().shell(f"echo 1 >{path}").stderr
+    assert hint in messages
+    assert "mode: rw" not in messages
+    assert "tmpfs" not in messages
+
+
+@ENGINES
+def test_a_command_that_is_missing_gets_the_hint_that_fits(sandbox: Sandbox, native: Runner, engine: str) -> None:
+    assert native.shell("echo '#!/missing/python' >tool; chmod +x tool").output == ""
+    hints = [sandbox(engine=engine).run(name).stderr.partition("hint: ")[2] for name in ("tool", "./tool", "./other")]
+    assert "-e PATH=" in hints[0]
+    assert "first line" in hints[1]
+    assert "-v " not in hints[0] + hints[1].partition("first line")[0]
+    assert "only its mounts" in hints[2]
+
+
+def test_an_unsupported_call_names_the_engine_that_serves_it(sandbox: Sandbox) -> None:
+    script = "import os; os.pipe2(os.O_DIRECT)"
+    assert "hint: `engine: host`" in sandbox().run("python3", "-c", script).stderr
+    assert sandbox(engine="host").run("python3", "-c", script) == Result(0, "", "")
