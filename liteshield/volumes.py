@@ -119,10 +119,10 @@ def export_volume(image: str, folder: str) -> None:
 def _tar(
     mount: dict[str, Plain], arguments: Sequence[str], stdin: int, stdout: int
 ) -> Iterator["subprocess.Popen[bytes]"]:
-    """As the sandbox's root, so that no file's mode is in the way."""
+    """On a volume it is the sandbox's root, so that no mode is in the way. On the host it has the caller's rights."""
     settings: dict[str, Plain] = {
         "command": ["tar", *arguments],
-        "user": "root",
+        **({"user": "root"} if mount["type"] == "ext2" else {}),
         "workdir": "/volume",
         "filesystem": [{"path": "/volume", **mount}],
     }

@@ -151,6 +151,7 @@ derived:
     enum generated_view view: only if its type is `generated`
     const char *changes: the host's folder that keeps what is written to an overlay, or NULL
     const char *scratch: the host's folder that stands for the kernel's tmpfs or overlay, or NULL
+    const char *scratch_source: the real path of what that is a copy of
     struct plan_plugin *plugin: NULL in a joined sandbox, which starts none
   plan_plugin:
     const char *arguments[1 + MAX_PLUGIN_ARGUMENTS + 1]: its name, and at the end NULL
@@ -243,10 +244,10 @@ records:
     about: >-
       Only under a manager that has found the host to refuse them, like the next. Any other launcher finds that out itself.
   scratch:
-    fields: {mount_path: text, folder: path}
+    fields: {mount_path: text, folder: path, source: any_path}
     struct: plan_scratch
     then: attach_scratch(plan, &item)
-    about: It names the folder that holds a tmpfs, or a copy of the source of an overlay or a writable image.
+    about: It names the folder that holds a tmpfs, or a copy of an overlay or a writable image with the real path that was copied.
   plugin:
     fields: {mount_path: text, program: text, filter: filter}
     struct: plan_plugin
@@ -441,14 +442,14 @@ records:
       Only in a joined sandbox, like the next two. It has the workload's mount namespace, and the other end of its
       beacon.
   placed:
-    fields: {path: text, staged_name: text, place: text, cacheable: cached, source: any_path, link_target: any_path}
+    fields: {path: text, staged_name: text, place: text, cacheable: cached, source: any_path, link_target: any_path, root_fd: "descriptor?"}
     in: join
     struct: plan_placement
     list: placements
     about: >-
       It gives a mount's name in fs's root, and where it is in the tree. The path is empty for a directory that only
       leads to other mounts. The source is the real path that the workload's fs found, or empty. So is the
-      target, unless the mount is only a link.
+      target, unless the mount is only a link. Without namespaces, a secret and a folder that is not cached come open.
   cgroup:
     fields: {services: path, guest: text}
     in: join

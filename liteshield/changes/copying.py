@@ -2,12 +2,15 @@
 
 import os
 import stat
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 from liteshield.changes import acl, attributes, upper
 from liteshield.confinement import FILES, any_use_of
 from liteshield.system import folders
+
+Choice = Callable[[str, os.stat_result], bool]
+"""It gets a path from the top of the tree."""
 
 CALLS = {
     **FILES,
@@ -19,9 +22,9 @@ CALLS = {
 CAPABILITIES = ("CAP_CHOWN", "CAP_DAC_OVERRIDE", "CAP_FOWNER", "CAP_FSETID")
 
 
-def copy_folder(start: int, end: int, left_out: os.stat_result | None = None) -> bool:
-    """Makes the empty folder `end` like `start`. Returns whether every extended attribute was kept."""
-    copy = _Copy(end, left_out)
+def copy_folder(start: int, end: int, leaves_out: Choice = lambda _path, _status: False) -> bool:
+    """Makes the empty folder `end` like `start`, but for devices. Returns whether every extended attribute was kept."""
+    copy = _Copy(end, leaves_out)
     copy.tree(start, end)
     copy.describe(start, end)
     os.fchmod(end, stat.S_IMODE(os.fstat(start).st_mode))
@@ -31,10 +34,10 @@ def copy_folder(start: int, end: int, left_out: os.stat_result | None = None) ->
 class _Copy:
     """Holes and hard links stay as they are, so the copy takes no more room than `size` allowed."""
 
-    def __init__(self, root: int, left_out: os.stat_result | None) -> None:
+    def __init__(self, root: int, leaves_out: Choice) -> None:
         self.lost_attributes = False
         self._root = root
-        self._left_out = left_out
+        self._leaves_out = leaves_out
         self._first_names: dict[tuple[int, int], list[str]] = {}
 
     def tree(self, start: int, end: int, way: Sequence[str] = ()) -> None:
@@ -42,7 +45,8 @@ class _Copy:
             raise OSError(0, f"the run nested folders over {folders.MAX_DEPTH} deep")
         for name in os.listdir(start):
             status = os.lstat(name, dir_fd=start)
-            if self._left_out and os.path.samestat(status, self._left_out):
+            is_device = bool(status.st_rdev) and (stat.S_ISCHR(status.st_mode) or stat.S_ISBLK(status.st_mode))
+            if is_device or self._leaves_out("/".join((*way, name)), status):
                 continue
             if first := self._first_names.get((status.st_dev, status.st_ino)):
                 with upper.folder_at(self._root, first[:-1]) as folder:

@@ -71,8 +71,12 @@ def down(context: click.Context) -> None:
     target = _target(context)
     if connection := target.state.ask("down"):
         follow_change(connection)
-    else:
-        print(f"{target.name} is not up", file=sys.stderr)
+        return
+    if target.state.check() and target.state.scratch.exists():
+        from liteshield.compose.scratch import clear_abandoned_scratch
+
+        clear_abandoned_scratch(target.state)
+    print(f"{target.name} is not up", file=sys.stderr)
 
 
 @app.command()

@@ -15,6 +15,7 @@ from typing import BinaryIO, NoReturn
 
 from liteshield.compose.definition import Definition
 from liteshield.compose.preflight import preflight
+from liteshield.compose.scratch import clear_scratch
 from liteshield.compose.settings import Settings
 from liteshield.compose.supervisor import Supervisor
 from liteshield.errors import LiteShieldError
@@ -40,6 +41,7 @@ def start_supervisor(definitions: Mapping[str, Definition], settings: Settings, 
         preflight(definitions, {}, settings)
         user = settings.host_user
         settings.state.reset(lock, (user.uid, user.gid) if user else None, settings.folder)
+        clear_scratch(settings.state)
         events = inherited.enter_context(_open_events(settings.events, definitions)) if settings.events else None
         listener = inherited.enter_context(listen(settings.state.path))
         ours, owner = socket.socketpair()

@@ -16,6 +16,7 @@ from liteshield.compiler.planner import compile_audit, compile_without_digest
 from liteshield.compose.hiding import hide_state
 from liteshield.errors import LiteShieldError, Origin
 from liteshield.images.hiding import with_image_cache_safe
+from liteshield.layers import lacks_namespaces
 from liteshield.policy.composition import Composition, Workload
 from liteshield.policy.composition_models import WorkloadPolicy
 from liteshield.policy.values import PublishedPort
@@ -59,6 +60,8 @@ def define(composition: Composition, state: "State | None" = None, audit: bool =
     """In starting order. Without `state` the plans are for review, and the host is not looked at."""
     if state:
         composition = hide_state(composition, state.path)
+        if state.scratch.parent != state.path and lacks_namespaces():
+            composition = hide_state(composition, state.scratch)
     peers_directory = state.peers_directory if state else "/"
     definitions = {
         name: _define(each, composition, peers_directory, audit) for name, each in composition.workloads.items()

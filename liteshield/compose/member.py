@@ -10,7 +10,7 @@ from liteshield.compose import logs
 from liteshield.compose.definition import Definition
 from liteshield.compose.health import Failure, check_health
 from liteshield.compose.log_router import Content, LogRouter
-from liteshield.compose.scratch import scratch_folders, scratch_mounts
+from liteshield.compose.scratch import scratch_folders
 from liteshield.compose.settings import Settings
 from liteshield.errors import LiteShieldError
 from liteshield.manager.control_block import Outcome
@@ -215,9 +215,8 @@ class Member:
             return resources.enter_context(self._router.pipe(self.name, content)).writer
 
         plan, settings = self.definition.plan, self._settings
-        scratch = await resources.enter_async_context(scratch_folders(plan, settings.state, settings.host_user))
-        if scratch is not None and (sized := [mount.path for mount in scratch_mounts(plan) if mount.size]):
-            self.note(f"this host has no namespaces, so nothing holds {' and '.join(sized)} to its `size`")
+        folders = scratch_folders(plan, settings.state, settings.host_user, self.note)
+        scratch = await resources.enter_async_context(folders)
         events = self._router.events_file
         with open(os.devnull, "rb") as nothing:
             return Sandbox(

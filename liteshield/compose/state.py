@@ -6,6 +6,7 @@ composition is up exactly while the socket answers, and no process ID is ever st
 
 import contextlib
 import fcntl
+import hashlib
 import os
 import shutil
 from collections.abc import Sequence
@@ -16,7 +17,6 @@ from liteshield.errors import LiteShieldError, failing_as
 from liteshield.manager.client import Connection
 from liteshield.manager.connection import SOCKET, connect
 from liteshield.manager.directory import ELSEWHERE, private
-from liteshield.system import folders
 
 FORMAT = "1"
 
@@ -39,7 +39,12 @@ class State:
 
     @property
     def scratch(self) -> Path:
-        return self.path / "scratch"
+        """For liteshield.compose.scratch. It holds programs, and a state directory in /run may allow none."""
+        existing = next(path for path in (self.path, *self.path.parents) if os.path.exists(path))
+        if not os.statvfs(existing).f_flag & os.ST_NOEXEC:
+            return self.path / "scratch"
+        name = hashlib.sha256(os.fsencode(self.path)).hexdigest()[:16]
+        return Path("/var/tmp", f"liteshield-scratch-{os.geteuid()}-{name}")
 
     @property
     def events(self) -> Path:
@@ -94,10 +99,7 @@ class State:
             with contextlib.suppress(FileNotFoundError):
                 shutil.rmtree(folder)
             folder.mkdir(0o700)
-        folders.remove(lock, self.scratch.name)
-        self.scratch.mkdir(0o700)
         if host_user:
-            self.scratch.chmod(0o711)
             os.chown(self.peers_directory, *host_user)
         self.crash_log.unlink(missing_ok=True)
         with open(self.path / _FOLDER_FILE, "wb", opener=private) as record:

@@ -16,6 +16,7 @@ from liteshield.compose.definition import Definition, define, with_images
 from liteshield.compose.group import Group
 from liteshield.compose.log_router import LogRouter, Watcher
 from liteshield.compose.preflight import preflight
+from liteshield.compose.scratch import clear_scratch
 from liteshield.compose.settings import Settings
 from liteshield.errors import LiteShieldError
 from liteshield.manager import protocol
@@ -58,6 +59,8 @@ class Supervisor:
             await self._group.stop_all()
         await owning
         accepting.cancel()
+        with contextlib.suppress(LiteShieldError):  # Each workload's log has said what it left.
+            clear_scratch(self._settings.state)
         self._router.close()
         self._settings.state.remove_socket()
         # Only now that all is undone, so that a failed `up` leaves nothing behind when it returns.

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from signal import SIGKILL
+from typing import NamedTuple
 
 from liteshield.compiler import live
 from liteshield.compiler.covering import with_spare_covers
@@ -28,7 +29,16 @@ from liteshield.system import cgroups
 from liteshield.system.process import is_ready
 
 _SERVICES = ("fs", "core", NET)
+_CACHED, _ROOT_FOLLOWS = "c", "d"
 _MAX_SECRET_SIZE = 1 << 20
+
+
+class Scratch(NamedTuple):
+    """What stands for a tmpfs, an overlay or a writable image without namespaces."""
+
+    folder: str
+    source: str
+    """The real path of what the folder is a copy of, or empty. The launcher checks that it finds the same."""
 
 
 class Sandbox:
@@ -41,7 +51,7 @@ class Sandbox:
         environment: Mapping[bytes, bytes],
         events: int | None = None,
         host_user: HostUser | None = None,
-        scratch: Mapping[str, str] | None = None,
+        scratch: Mapping[str, Scratch] | None = None,
     ) -> None:
         """Starts the launcher without waiting. `environment` is the launcher's own, and no descriptor is taken over.
 
@@ -52,8 +62,8 @@ class Sandbox:
         self.plan = self._launched = plan
         self._host_user = host_user
         self._scratch = scratch
-        self._secrets: dict[str, int] = {}
-        """Without namespaces, the open file of each secret by its path."""
+        self._roots: dict[str, int] = {}
+        """Without namespaces, the open roots that fs has sent, by their mounts' paths."""
         self._revision = self._final_denials = 0
         self._joins: list[Child] = []
         self._joined: bytes | None = None
@@ -94,20 +104,15 @@ class Sandbox:
         """Whether the mounts are made, the ports bound and the limits set. If it has ended, it has said why."""
         if self._layout or self._outcome or not is_ready(self.ready_fd, timeout):
             return bool(self._layout)
-        with ExitStack() as received:
-            descriptors = []
-            secrets = [] if self._scratch is None else [secret.path for secret in self._launched.secrets]
-            for _ in range(3 + len(secrets)):
-                for fd in socket.recv_fds(self._sockets["fs"], 1, 1)[1]:
-                    os.set_inheritable(fd, False)
-                    received.callback(os.close, fd)
-                    descriptors.append(fd)
-            if len(descriptors) < 3 + len(secrets):
-                return False
-            namespace, root, layout, *files = descriptors
-            self._namespace, self._root = self._keep(namespace), self._keep(root)
-            self._secrets = {path: self._keep(file) for path, file in zip(secrets, files, strict=True)}
-            self._layout = split_texts(os.pread(layout, os.fstat(layout).st_size, 0), 6)
+        namespace, root, layout = (self._receive() for _ in range(3))
+        if layout < 0:
+            return False
+        rows = split_texts(os.pread(layout, os.fstat(layout).st_size, 0), 6)
+        sent = sorted((int(name), path) for path, name, _, flags, *_ in rows if _ROOT_FOLLOWS in flags)
+        self._roots = {path: self._receive() for _, path in sent}
+        if -1 in self._roots.values():
+            return False
+        self._namespace, self._root, self._layout = namespace, root, rows
         return True
 
     def signal(self, number: int, whole_job: bool = False) -> None:
@@ -149,7 +154,7 @@ class Sandbox:
                 *(record("environment", variable=entry) for entry in entries),
                 record("events", events_fd=events.fileno()),
             ]
-            descriptors = (self._namespace, self._root, self._lifeline, events.fileno(), *self._secrets.values())
+            descriptors = (self._namespace, self._root, self._lifeline, events.fileno(), *self._roots.values())
             child = Child(encoded + encode_records(records), Streams(stdin, stdout, stderr), {}, descriptors)
         self._joins = [*(each for each in self._joins if not each.is_closed), child]
         return child
@@ -221,20 +226,24 @@ class Sandbox:
     def _as_user(self, plan: Plan) -> Plan:
         return replace(plan, host_user=self._host_user) if self._host_user else plan
 
-    def _keep(self, descriptor: int) -> int:
-        copy = os.dup(descriptor)
-        self._held.callback(os.close, copy)
-        return copy
+    def _receive(self) -> int:
+        """The next descriptor from fs, which is kept until the end, or -1."""
+        for descriptor in socket.recv_fds(self._sockets["fs"], 1, 1)[1]:
+            os.set_inheritable(descriptor, False)
+            self._held.callback(os.close, descriptor)
+            return descriptor
+        return -1
 
     def _layer_records(self) -> Iterator[Record]:
         if self._scratch is not None:
             yield record("no_namespaces")
-            yield from (record("scratch", mount_path=path, folder=folder) for path, folder in self._scratch.items())
+            for path, scratch in self._scratch.items():
+                yield record("scratch", mount_path=path, folder=scratch.folder, source=scratch.source)
 
     def _staged(self, path: str) -> str:
         """The file that the workload has for the secret at `path`, for a process that holds our descriptors."""
-        if path in self._secrets:
-            return f"/proc/self/fd/{self._secrets[path]}"
+        if path in self._roots:
+            return f"/proc/self/fd/{self._roots[path]}"
         return f"/proc/self/fd/{self._root}/{next(name for each, name, *_ in self._layout if each == path)}"
 
     def _encode_joined(self, plan: Plan) -> bytes:
@@ -253,9 +262,10 @@ class Sandbox:
                 path=path,
                 staged_name=name,
                 place=place,
-                cacheable=bool(flags),
+                cacheable=_CACHED in flags,
                 source=source,
                 link_target=link,
+                root_fd=self._roots.get(path),
             )
         for services, guest in zip(
             self._control_block.cgroups("services"), self._control_block.cgroups("guest"), strict=True

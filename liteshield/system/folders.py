@@ -72,16 +72,55 @@ def walk(folder: int, prefix: str = "") -> Iterator[tuple[str, os.stat_result]]:
 
 
 def remove(folder: int, name: str) -> None:
-    """Removes a file or a whole tree, if it is there. It stops with an error at another file system."""
+    """Removes a file or a whole tree of any depth, if it is there. It stops with an error at another file system."""
+    if _remove_unless_filled(folder, name):
+        return
+    # For each open level: its parent, its name there, and the names in it that are still to go.
+    way: list[tuple[os.stat_result, str, list[str]]] = []
+    current = os.dup(folder)
+    try:
+        entering: str | None = name
+        while entering or way:
+            if entering:
+                parent, current = os.fstat(current), _step(current, entering)
+                way.append((parent, entering, os.listdir(current)))
+            parent, own_name, left = way[-1]
+            entering = next((each for each in _popping(left) if not _remove_unless_filled(current, each)), None)
+            if not entering:
+                way.pop()
+                current = _step(current, "..") if way else _replace(current, os.dup(folder))
+                if not os.path.samestat(os.fstat(current), parent):
+                    raise OSError(errno.ESTALE, f"{own_name} was moved while it was being removed")
+                os.rmdir(own_name, dir_fd=current)
+    finally:
+        os.close(current)
+
+
+def _popping(names: list[str]) -> Iterator[str]:
+    while names:
+        yield names.pop()
+
+
+def _replace(old: int, new: int) -> int:
+    os.close(old)
+    return new
+
+
+def _step(folder: int, name: str) -> int:
+    return _replace(folder, os.open(name, FOLDER_FLAGS, dir_fd=folder))
+
+
+def _remove_unless_filled(folder: int, name: str) -> bool:
+    """Returns false for a folder that has entries, which it opens up to its owner."""
     status = look(folder, name)
     if status is None:
-        return
+        return True
     if not stat.S_ISDIR(status.st_mode):
         os.unlink(name, dir_fd=folder)
-        return
+        return True
     try:
         os.rmdir(name, dir_fd=folder)
-        return
+        return True
     except OSError as error:
         # A mount point is EBUSY, whether it is empty or not.
         if error.errno not in (errno.ENOTEMPTY, errno.EEXIST):
@@ -89,10 +128,7 @@ def remove(folder: int, name: str) -> None:
     if status.st_mode & stat.S_IRWXU != stat.S_IRWXU:
         with closing(os.open(name, FOLDER_FLAGS | os.O_PATH, dir_fd=folder)) as closed:
             os.chmod(f"/proc/self/fd/{closed}", stat.S_IRWXU)
-    with closing(os.open(name, FOLDER_FLAGS, dir_fd=folder)) as inner:
-        for child in os.listdir(inner):
-            remove(inner, child)
-    os.rmdir(name, dir_fd=folder)
+    return False
 
 
 def data_chunks(source: int) -> Iterator[tuple[int, bytes]]:

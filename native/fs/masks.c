@@ -1,5 +1,6 @@
 #include "fs/masks.h"
 
+#include "fs/file_systems.h"
 #include "fs/staging.h"
 #include "lib/confine/descriptors.h"
 #include "lib/confine/fail.h"
@@ -22,6 +23,19 @@ static bool swap_case(char *name) {
     return has_letter;
 }
 
+static bool is_beyond_ascii(const char *name) {
+    while (*name && *name != '/' && isascii((unsigned char)*name)) {
+        name++;
+    }
+    return *name && *name != '/';
+}
+
+/* The file systems that we know to be local heed case, unless they were made to ignore it. */
+static bool may_ignore_case(const struct place *place, const struct file_status *status) {
+    AUTO_CLOSE int fd = host_pin(place);
+    return fd < 0 || !file_system_is_local(fd, file_identity_of(status), place->mount);
+}
+
 /* Some file systems give each spelling an inode number of its own, so times and sizes decide. */
 static bool is_alike(const struct file_status *one, const struct file_status *other) {
     return one->mode == other->mode && one->size == other->size &&
@@ -38,8 +52,11 @@ bool has_other_spelling(const struct place *place) {
     other.start = NULL;
     for (char *slash = other.path + other.mount_length; *slash; slash = strchrnul(slash + 1, '/')) {
         struct file_status found;
-        if (swap_case(slash + 1) && host_backend.stat(&other, &found) == 0 &&
-            is_alike(&original, &found)) {
+        bool has_letter = swap_case(slash + 1);
+        if (has_letter && host_backend.stat(&other, &found) == 0 && is_alike(&original, &found)) {
+            return true;
+        }
+        if (!has_letter && is_beyond_ascii(slash + 1) && may_ignore_case(place, &original)) {
             return true;
         }
         swap_case(slash + 1);
@@ -63,9 +80,9 @@ void mask_apply(const struct place *place, const struct plan_mount *replacement)
     if (layers.has_namespaces) {
         cover(place);
     } else if (has_other_spelling(place)) {
-        fail(
-            "keep that file outside the mounted folder, or use a host with user namespaces",
-            "cannot cover %s: its file system ignores case, so other spellings would reach it (%s)",
-            place->path, replacement->origin);
+        fail("keep that file outside the mounted folder, or use a host with user namespaces",
+             "cannot cover %s: its file system may ignore case, so other spellings could reach it "
+             "(%s)",
+             place->path, replacement->origin);
     }
 }

@@ -125,11 +125,11 @@ static _Noreturn void await_manager(void) {
     _exit(EXIT_SANDBOX_FAILED); /* A sandbox does not outlive its manager. */
 }
 
-/* With namespaces, the manager finds them in our root. */
-static void send_secrets(void) {
-    for (size_t i = 0; i < plan->secret_count; i++) {
-        const struct plan_mount *spec = plan_mount_at(plan, plan->secrets[i].path);
-        send_descriptor(manager, tree_mount((size_t)(spec - plan->mounts))->fd);
+static void send_roots(void) {
+    for (size_t i = 0; i < plan->mount_count; i++) {
+        if (tree_shows(tree_mount(i)) && staging_passes_root(tree_mount(i))) {
+            send_descriptor(manager, tree_mount(i)->fd);
+        }
     }
 }
 
@@ -145,7 +145,5 @@ void revisions_start(int mount_namespace) {
     send_descriptor(manager, staging_root());
     send_descriptor(manager, fileno(layout));
     (void)fclose(layout);
-    if (!layers.has_namespaces) {
-        send_secrets();
-    }
+    send_roots();
 }

@@ -54,8 +54,14 @@ static void keep_own_descriptors(const struct fs_setup *setup) {
     const int own[] = {STDIN_FILENO,        STDOUT_FILENO,           STDERR_FILENO,
                        report_fd,           setup->socket,           setup->offers_fd,
                        plan->manager.fs_fd, plan->join.namespace_fd, plan->saver_fd};
-    int *kept = must_allocate(sizeof own / sizeof *own + plan->mount_count, sizeof *kept);
-    const int *end = discards_list_descriptors(mempcpy(kept, own, sizeof own));
+    int *kept = must_allocate(
+        sizeof own / sizeof *own + plan->mount_count + plan->join.placement_count, sizeof *kept);
+    int *end = discards_list_descriptors(mempcpy(kept, own, sizeof own));
+    for (size_t i = 0; i < plan->join.placement_count; i++) {
+        if (plan->join.placements[i].has_root_fd) {
+            *end++ = plan->join.placements[i].root_fd;
+        }
+    }
     keep_only_bells_and(kept, (size_t)(end - kept));
 }
 

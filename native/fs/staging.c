@@ -266,13 +266,25 @@ void staging_join(int own_procfs) {
     }
 }
 
-/* Without namespaces it opens the source again, by the path that the workload's fs found. */
-static int open_workloads_root(const struct mount *mount) {
+bool staging_passes_root(const struct mount *mount) {
+    if (layers.has_namespaces || mount->backend != &host_backend) {
+        return false;
+    }
+    for (size_t i = 0; i < plan->secret_count; i++) {
+        if (strcmp(plan->secrets[i].path, mount->spec->path) == 0) {
+            return true;
+        }
+    }
+    return !mount->is_file && !mount->cacheable;
+}
+
+/* Single files go by their names anyway, and a cached folder is one that nobody replaces. */
+static int open_workloads_root(const struct mount *mount, const struct plan_placement *placement) {
     int fd;
     if (layers.has_namespaces) {
         fd = openat(root, mount->staged_name, O_PATH | O_NOFOLLOW);
-    } else if (mount->spec->scratch) {
-        fd = sources_open_scratch(mount->spec);
+    } else if (placement->has_root_fd) {
+        fd = placement->root_fd;
     } else {
         fd = open_without_links(mount->source, O_PATH);
     }
@@ -283,13 +295,13 @@ static int open_workloads_root(const struct mount *mount) {
     return fd;
 }
 
-static void adopt_root(struct mount *mount) {
-    if (mount->spec->type == MOUNT_VIEW && !layers.has_namespaces) {
+static void adopt_root(struct mount *mount, const struct plan_placement *placement) {
+    if (mount->spec->type == MOUNT_VIEW && !layers.has_namespaces && !placement->has_root_fd) {
         stage_view(mount);
         return;
     }
     struct stat status;
-    mount->fd = open_workloads_root(mount);
+    mount->fd = open_workloads_root(mount, placement);
     must(fstat(mount->fd, &status), "look at a mount");
     mount->is_file = !S_ISDIR(status.st_mode);
 }
@@ -307,7 +319,7 @@ void staging_adopt(struct mount *mount, const struct plan_placement *placement) 
         mount->is_remote =
             mount->spec->type == MOUNT_HOST && sources_may_be_remote(&host, mount->spec->data);
         if (mount->backend == &host_backend) {
-            adopt_root(mount);
+            adopt_root(mount, placement);
         }
     }
     note_root(mount);

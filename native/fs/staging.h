@@ -37,6 +37,9 @@ struct mount *staging_enter(int procfs);
 void staging_join(int procfs);
 void staging_adopt(struct mount *mount, const struct plan_placement *placement);
 
+/* Whether joined sandboxes get the mount's root from the manager, as a descriptor. */
+bool staging_passes_root(const struct mount *mount);
+
 /* An empty, read-only directory. */
 struct mount *staging_add_scaffold(void);
 

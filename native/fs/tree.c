@@ -280,14 +280,28 @@ struct mount *tree_mount(size_t index) {
 static void describe_node(FILE *stream, const struct node *node, char *path, char *end) {
     const struct mount *mount = node->mount;
     if (mount) {
-        (void)fprintf(stream, "%s%c%s%c%.*s%c%s%c%s%c%s%c", mount->spec ? mount->spec->path : "", 0,
-                      mount->staged_name, 0, (int)(end - path), path, 0,
-                      mount->cacheable ? "c" : "", 0, mount->source ? mount->source : "", 0,
+        (void)fprintf(stream, "%s%c%s%c%.*s%c%s%s%c%s%c%s%c", mount->spec ? mount->spec->path : "",
+                      0, mount->staged_name, 0, (int)(end - path), path, 0,
+                      mount->cacheable ? "c" : "", staging_passes_root(mount) ? "d" : "", 0,
+                      mount->source ? mount->source : "", 0,
                       mount->link_target ? mount->link_target : "", 0);
     }
     for (const struct node *child = node->children; child; child = child->sibling) {
         describe_node(stream, child, path, stpcpy(stpcpy(end, "/"), child->name));
     }
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion): as deep as the policy's longest path */
+static bool holds(const struct node *node, const struct mount *mount) {
+    bool is_found = node->mount == mount;
+    for (const struct node *child = node->children; child && !is_found; child = child->sibling) {
+        is_found = holds(child, mount);
+    }
+    return is_found;
+}
+
+bool tree_shows(const struct mount *mount) {
+    return holds(&root, mount);
 }
 
 void tree_describe(FILE *stream) {

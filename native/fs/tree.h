@@ -21,6 +21,9 @@ void tree_settle(void);
 /* The mount for an index into the plan's. One that was skipped has no backend. */
 struct mount *tree_mount(size_t index);
 
+/* False for one that was skipped, or whose place a later one has taken. */
+bool tree_shows(const struct mount *mount);
+
 /* For joined sandboxes: each mount as the six texts of a struct plan_placement, with their NULs.
  */
 void tree_describe(FILE *stream);

@@ -153,13 +153,14 @@ struct directory_record {
 
 enum report_kind {
     REPORT_REFUSED, /* the policy does not allow the syscall; the detail is a condition, or -1 */
-    REPORT_UNSUPPORTED,    /* the text says what about the syscall is not served, or is empty */
-    REPORT_NO_ROUTE,       /* the text is a destination that no rule allows */
-    REPORT_NO_NAME,        /* the text is a name that no rule allows */
-    REPORT_UNMOUNTED,      /* the text is a path that the program complained about */
-    REPORT_NO_USER,        /* the text is an ID that `user` and `users` do not list */
-    REPORT_CANNOT_RUN,     /* the text is the command and the cause, and the detail an enum missing_part */
-    REPORT_LONE_FIFO,      /* the text is a FIFO whose other end is long in coming */
+    REPORT_UNSUPPORTED, /* the text says what about the syscall is not served, or is empty */
+    REPORT_NO_ROUTE,    /* the text is a destination that no rule allows */
+    REPORT_NO_NAME,     /* the text is a name that no rule allows */
+    REPORT_UNMOUNTED,   /* the text is a path that the program complained about */
+    REPORT_NO_USER,     /* the text is an ID that `user` and `users` do not list */
+    REPORT_CANNOT_RUN, /* the text is the command and the cause, and the detail an enum missing_part
+                        */
+    REPORT_LONE_FIFO,  /* the text is a FIFO whose other end is long in coming */
     REPORT_READS_TERMINAL, /* the launcher takes it only when its job is in the foreground */
     /* The rest come from the services alone. For a path, the detail is the open flags, or -1. */
     REPORT_PROBED, /* in an audit: any lookup of a path that is not mounted */

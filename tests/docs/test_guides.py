@@ -12,7 +12,7 @@ import pytest
 from liteshield.layers import lacks_namespaces
 from tests.docs.pages import ROOT, Block, blocks, find_block
 from tests.support.kvm import with_kvm
-from tests.support.namespaces import require_scopes
+from tests.support.namespaces import require_namespaces, require_scopes
 from tests.support.runner import Runner
 from tests.support.slow import slow
 
@@ -136,6 +136,8 @@ def pattern(shown: str) -> str:
 @pytest.fixture
 def follow(shell: Runner, work: Path) -> Callable[..., str]:
     def follow(guide: Guide, most_namespaces: str = "") -> str:
+        if guide.page == "plugins.md":
+            require_namespaces()
         home = work / "clone"
         shutil.copytree(ROOT / "examples", home / "examples")
         if guide.page == "formats.md":

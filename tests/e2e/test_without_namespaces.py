@@ -2,18 +2,19 @@
 
 import json
 import os
+import signal
 import socket
 from collections.abc import Iterator
 from pathlib import Path
 
 import pytest
 
-from tests.support.compositions import Project, idle, redis
-from tests.support.identity import as_both_users
+from tests.support.compositions import Project, idle, redis, shell
+from tests.support.identity import ROOT, as_both_users, needs_root
 from tests.support.images import GREETING, busybox_layout
 from tests.support.namespaces import require_namespaces, without_namespaces
 from tests.support.programs import Programs
-from tests.support.runner import Runner
+from tests.support.runner import Runner, wait_until
 
 
 @pytest.fixture
@@ -26,7 +27,7 @@ def project(blocked: Runner, work: Path) -> Iterator[Project]:
     project = Project(blocked.with_prefix("compose", "--state-dir", work / "state"), work, work / "state")
     yield project
     project.succeed("down")
-    assert list((project.state / "scratch").iterdir()) == []
+    assert not (project.state / "scratch").exists()
 
 
 def layers_named(command: Runner, work: Path) -> list[list[str]]:
@@ -138,3 +139,68 @@ def test_a_path_is_hidden_live_and_read_only_takes_a_restart(project: Project, n
     assert project.reload(only=idle(filesystem=[data, hidden])).status == 0
     assert project.pids() != first
     assert project.run("exec", "only", "--", "touch", "/data/plain").status == 1
+
+
+def test_a_command_keeps_the_workloads_folder_when_the_host_replaces_it(project: Project, native: Runner) -> None:
+    assert native.shell("mkdir data; touch data/old").output == ""
+    project.up(only=idle(filesystem=[{"path": "/data", "type": "host", "source": "data"}]))
+    assert native.shell("mv data earlier; mkdir data; touch data/new").output == ""
+    assert project.run("exec", "only", "--", "ls", "/data").output == "old\n"
+
+
+def test_a_tmpfs_of_any_depth_is_removed(project: Project) -> None:
+    nest = "import os; os.chdir('/tmp'); [(os.mkdir('d'), os.chdir('d')) for _ in range(1500)]; os.chmod('..', 0)"
+    project.write(only=shell(f'python3 -c "{nest}"'))
+    assert "cannot" not in project.run("up").output
+    assert not (project.state / "scratch").exists()
+
+
+def test_a_link_that_a_workload_planted_is_not_copied(project: Project, native: Runner) -> None:
+    assert native.shell("mkdir -p code/source private; touch private/key").output == ""
+    mounts = [
+        {"path": "/code", "type": "host", "source": "code", "mode": "rw"},
+        {"path": "/work", "type": "overlay", "source": "code/source"},
+    ]
+    project.up(only=idle(filesystem=mounts))
+    assert (
+        project.run("exec", "only", "--", "sh", "-c", "rmdir /code/source; ln -s ../private /code/source").status == 0
+    )
+    assert "is a link in a folder" in project.run("restart", "only").stderr
+
+
+@needs_root
+@pytest.mark.parametrize("identity", [ROOT])
+def test_a_program_in_an_overlay_runs_though_the_state_is_on_noexec(blocked: Runner, native: Runner, work) -> None:
+    assert native.shell("mkdir run source; cp /bin/echo source; mknod source/null c 1 3").output == ""
+    workload = shell("/work/echo ran; ls /work", filesystem=[{"path": "/work", "type": "overlay", "source": "source"}])
+    (work / "liteshield.yaml").write_text(json.dumps({"version": 1, "workloads": {"only": workload}}))
+    before = set(Path("/var/tmp").glob("liteshield-scratch-*"))
+    private = native.with_prefix("unshare", "--mount", "sh", "-c", 'mount -t tmpfs -o noexec none run && "$@"', "sh")
+    output = private.run(*blocked.prefix, "compose", "--state-dir", "run/state", "up").output
+    assert [line.split()[-1] for line in output.splitlines()][:2] == ["ran", "echo"]
+    assert "null" not in output
+    assert set(Path("/var/tmp").glob("liteshield-scratch-*")) == before
+
+
+def test_hidden_files_are_not_copied_and_one_that_cannot_be_read_is_named(project: Project, native: Runner) -> None:
+    assert native.shell("mkdir source; cd source; touch plain key .env; chmod 0 key .env").output == ""
+    overlay = {"path": "/work", "type": "overlay", "source": "source", "hide": [".env"]}
+    project.write(only=idle(filesystem=[overlay]))
+    assert "source/key for /work: it cannot be read" in project.run("up", "-d").stderr
+    project.up(only=idle(filesystem=[overlay, {"path": "/work/key", "type": "hidden"}]))
+    assert [path.name for path in project.state.glob("scratch/**/*") if path.is_file()] == ["plain"]
+
+
+def test_down_removes_what_a_killed_supervisor_has_left(project: Project) -> None:
+    project.up(only=idle())
+    processes = project.processes()
+    os.kill(processes[0].pid, signal.SIGKILL)
+    wait_until(lambda: not any(process.is_alive() for process in processes), "all has ended")
+    assert (project.state / "scratch").exists()
+
+
+def test_a_volume_with_a_read_only_folder_is_exported(blocked: Runner, native: Runner, work: Path) -> None:
+    assert native.shell("mkdir -p source/closed; echo text >source/closed/file; chmod 555 source/closed").output == ""
+    assert blocked.run("volume", "create", "image", "--size", "8M", "--from", "source").status == 0
+    assert blocked.run("volume", "export", "image", "out").status == 0
+    assert ((work / "out/closed/file").read_text(), (work / "out/closed").stat().st_mode & 0o777) == ("text\n", 0o555)

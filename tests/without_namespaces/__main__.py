@@ -15,6 +15,8 @@ from tests.containers.engines import private_cgroup, private_host
 from tests.support.identity import ORDINARY
 from tests.without_namespaces.suites import ROOT, SUITES, pytest_words
 
+# Docker's filter changes what Linux itself answers in these cases, so there is nothing to compare with.
+COMPARABLE = "not (unassigned_numbers_give_enosys or chroot_checks_its_path or clone_and_clone3_make_pidfds)"
 ALL_IDS = "0 0 4294967295"
 # The limit is that of a user namespace which has every ID, so the host's own stays as it is.
 REFUSING = f"""
@@ -52,7 +54,7 @@ def main() -> int:
     if os.geteuid() != 0:
         sys.exit("make test-without-namespaces needs root, to make the two hosts.")
     words = pytest_words("-n", str(len(os.sched_getaffinity(0)) + 1), "--dist", "loadfile", *SUITES, *sys.argv[1:])
-    outcomes = [passes_under_sysctl(words), passes_in_container(words)]
+    outcomes = [passes_under_sysctl(words), passes_in_container((*words, "-k", COMPARABLE))]
     return 0 if all(outcomes) else 1
 
 

@@ -99,6 +99,15 @@ char *sources_find(const char *source) {
     return opened < 0 ? NULL : must_copy(pinned);
 }
 
+/* The manager follows any link to a source, and we do not. */
+static void require_same_source(const struct plan_mount *mount, const char *real_path) {
+    if (mount->scratch && strcmp(mount->scratch_source, real_path) != 0) {
+        fail("a workload may have put a link in its place for a moment",
+             "%s led to %s when it was copied (%s)", mount->data, mount->scratch_source,
+             mount->origin);
+    }
+}
+
 void sources_open_one(const struct plan_mount *mount, struct source *source) {
     source->real_path = sources_find(mount->data);
     bool is_out_of_reach = errno == ENOENT || errno == ENOTDIR || errno == EACCES;
@@ -115,6 +124,7 @@ void sources_open_one(const struct plan_mount *mount, struct source *source) {
         source->upper = overlay_make_upper(mount, source->real_path);
         copy_tree(mount, source);
     } else if (mount_is_layered(mount) && mount->writable) {
+        require_same_source(mount, source->real_path);
         source->tree = layers.has_namespaces ? overlay_make(mount, source->real_path)
                                              : sources_open_scratch(mount);
         source->directory = true;

@@ -51,6 +51,7 @@ static void attach_scratch(struct plan *plan, const struct plan_scratch *scratch
     require(mount && (mount->type == MOUNT_TMPFS || mount_is_layered(mount)),
             "a record is about no mount of its type");
     mount->scratch = scratch->folder;
+    mount->scratch_source = scratch->source;
 }
 
 static void check_pattern(const struct plan *plan, const struct plan_pattern *pattern) {

@@ -177,7 +177,9 @@ static void describe_file_denial(struct message *message, const struct report *r
         break;
     case REPORT_SET_ID:
         set(message->cause, "a set-ID file would work on the host too (%s)", mount->origin);
-        set(message->hint, "leave the bit out, or keep the file on a tmpfs");
+        set(message->hint, "leave the bit out%s",
+            mount->scratch ? ": without namespaces, this mount is a folder of the host"
+                           : ", or keep the file on a tmpfs");
         break;
     case REPORT_HOST_SOCKET:
         set(message->cause, "the mount passes on none of the host's sockets (%s)", mount->origin);
