@@ -597,13 +597,13 @@ syscalls:
   setitimer: {number: 38, class: delegable, service: runtime, groups: [time], support: full}
   getpid: {number: 39, class: delegable, service: runtime, groups: [basic], support: full}
   sendfile: {number: 40, class: delegable, service: fs, groups: [file-io, network-io], support: full, host: [pwrite64], operations: [fs_write]}
-  socket: {number: 41, class: delegable, service: net, groups: [network-io], support: partial, note: "TCP, UDP without multicast, Unix sockets, and NETLINK_ROUTE for reading"}
+  socket: {number: 41, class: delegable, service: net, groups: [network-io], support: partial, note: "TCP, UDP, ping on the loopback, Unix sockets, and NETLINK_ROUTE for reading"}
   connect: {number: 42, class: delegable, service: net, groups: [network-io], support: partial, operations: [fs_offer_socket], note: "Of the host's Unix sockets only streams are reached, and no descriptors cross"}
   accept: {number: 43, class: delegable, service: net, groups: [network-io], support: full}
-  sendto: {number: 44, class: delegable, service: net, groups: [network-io], support: partial, note: "No urgent data"}
-  recvfrom: {number: 45, class: delegable, service: net, groups: [network-io], support: partial, note: "No urgent data"}
-  sendmsg: {number: 46, class: delegable, service: net, groups: [network-io], support: partial, note: "No urgent data; control messages on Unix sockets only"}
-  recvmsg: {number: 47, class: delegable, service: net, groups: [network-io], support: partial, note: "No urgent data; control messages on Unix sockets only"}
+  sendto: {number: 44, class: delegable, service: net, groups: [network-io], support: partial, note: "Urgent data on the loopback only"}
+  recvfrom: {number: 45, class: delegable, service: net, groups: [network-io], support: partial, note: "Urgent data on the loopback only"}
+  sendmsg: {number: 46, class: delegable, service: net, groups: [network-io], support: partial, note: "Urgent data on the loopback only; the common control messages"}
+  recvmsg: {number: 47, class: delegable, service: net, groups: [network-io], support: partial, note: "Urgent data on the loopback only; the common control messages"}
   shutdown: {number: 48, class: delegable, service: net, groups: [network-io], support: full, host: [shut_down], operations: [net_half_close]}
   bind: {number: 49, class: delegable, service: net, groups: [network-io], support: full}
   listen: {number: 50, class: delegable, service: net, groups: [network-io], support: full}
@@ -855,7 +855,7 @@ syscalls:
   pwritev: {number: 296, class: delegable, service: fs, groups: [file-io], support: full, host: [pwrite64], operations: [fs_write]}
   rt_tgsigqueueinfo: {number: 297, class: non-delegable, service: kernel, groups: [signal], support: full}
   perf_event_open: {number: 298, class: blocked, reason: "Observes or programs the host kernel"}
-  recvmmsg: {number: 299, class: delegable, service: net, groups: [network-io], support: partial, note: "No urgent data; control messages on Unix sockets only"}
+  recvmmsg: {number: 299, class: delegable, service: net, groups: [network-io], support: partial, note: "Urgent data on the loopback only; the common control messages"}
   fanotify_init: {number: 300, class: blocked, reason: "Administers the host"}
   fanotify_mark: {number: 301, class: blocked, reason: "Administers the host"}
   prlimit64: {number: 302, class: non-delegable, service: kernel, groups: [basic], support: partial, host: [prlimit64], note: "Of another process's limits, only those on descriptors and core dumps can be set"}
@@ -863,7 +863,7 @@ syscalls:
   open_by_handle_at: {number: 304, class: blocked, probe: true, reason: "File handles bypass path checks"}
   clock_adjtime: {number: 305, class: blocked, reason: "The clock belongs to the host"}
   syncfs: {number: 306, class: delegable, service: fs, groups: [file-io], support: full, operations: [fs_sync_mount]}
-  sendmmsg: {number: 307, class: delegable, service: net, groups: [network-io], support: partial, note: "No urgent data; control messages on Unix sockets only"}
+  sendmmsg: {number: 307, class: delegable, service: net, groups: [network-io], support: partial, note: "Urgent data on the loopback only; the common control messages"}
   setns: {number: 308, class: blocked, reason: "Namespaces open privileged kernel code to the caller"}
   getcpu: {number: 309, class: delegable, service: runtime, groups: [threads], support: full}
   process_vm_readv: {number: 310, class: blocked, reason: "Reaches into another process"}

@@ -206,7 +206,8 @@ enum socket_state {
 };
 
 enum {
-    MAX_SOCKET_OPTIONS = 52
+    MAX_SOCKET_NUMBERS = 36,
+    MAX_MEMBERSHIPS = 256,
 };
 
 struct socket_settings {
@@ -214,8 +215,10 @@ struct socket_settings {
     uint16_t type;
     uint8_t protocol; /* 0 unless it is one of the internet's */
     bool is_raw;      /* a netlink socket, which is served as SOCK_DGRAM either way */
-    uint64_t changed_options;
-    int32_t options[MAX_SOCKET_OPTIONS];
+    bool uses_reno;   /* as its TCP_CONGESTION, which is only remembered */
+    __uint128_t changed_options;
+    __uint128_t switches;                /* the values of options that are on or off */
+    int32_t numbers[MAX_SOCKET_NUMBERS]; /* and those of the others, in their table's order */
     int32_t linger[2];
     int64_t receive_timeout; /* nanoseconds, or 0 */
     int64_t send_timeout;
@@ -248,6 +251,8 @@ struct socket {
     _Atomic bool has_passed_options;
     uint16_t first_number; /* the descriptor by which it was connected or accepted */
     _Atomic int32_t kept_error;
+    uint8_t multicast_interface; /* This and the next are IP_MULTICAST_IF, or 0. */
+    uint32_t multicast_source;
     uint32_t netlink_port;
     uint32_t netlink_groups;
     uint32_t next_on_port;
@@ -255,6 +260,13 @@ struct socket {
     uint32_t next_queued;
     uint32_t first_queued;
     uint32_t last_queued;
+};
+
+/* A socket's membership of a multicast group on the loopback. */
+struct membership {
+    uint32_t endpoint;
+    uint32_t generation;
+    struct address group;
 };
 
 struct fifo {
@@ -276,6 +288,7 @@ struct end {
     uint32_t first_item;
     struct lock read_lock;
     struct lock write_lock;
+    _Atomic uint64_t urgent_mark; /* see net/urgent.h */
     _Atomic uint32_t parcels;
     uint32_t timer;
     uint32_t signalled_count; /* what had arrived, and was ready, at the last SIGIO */
@@ -384,6 +397,7 @@ struct tables { // NOLINT(clang-analyzer-optin.performance.Padding): gaps are ne
     uint16_t ports[PORT_COUNT];           /* the first endpoint bound to each */
     uint16_t outside_clients[PORT_COUNT]; /* by a client's UDP port, the published one that it wrote
                                              to */
+    struct membership memberships[MAX_MEMBERSHIPS];
     struct terminal terminals[MAX_TERMINALS];
     struct ipc_tables ipc;
     struct private_files private_files;

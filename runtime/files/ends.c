@@ -3,6 +3,7 @@
 #include "files/spinning.h"
 #include "net/rights.h"
 #include "net/sockets.h"
+#include "net/urgent.h"
 #include "process/timers.h"
 #include "signals/signals.h"
 #include "text.h"
@@ -150,6 +151,7 @@ long end_receive(uint32_t endpoint, struct transfer *transfer) {
     }
     /* Descriptors are attached before their bytes are published, so the bytes are counted first. */
     uint32_t arrived = ring_used(endpoint);
+    arrived = (uint32_t)smaller(arrived, urgent_distance(endpoint));
     long taken =
         ring_drain(endpoint, 0, (uint32_t)smaller(arrived, rights_read_limit(endpoint)), transfer);
     if (taken > 0 && !(transfer->flags & MSG_PEEK)) {
@@ -184,6 +186,9 @@ long end_send(uint32_t endpoint, struct transfer *transfer, uint32_t capacity, s
     if (filled > 0 && !error) {
         *transfer = sent;
         transfer->left += held_back;
+        if (sent.flags & MSG_OOB && sent.left == 0) {
+            urgent_mark(receiver, (uint32_t)filled);
+        }
         ring_publish(receiver, (uint32_t)filled, &wakeups);
     }
     lock_release(&end_at(receiver)->write_lock);

@@ -7,6 +7,7 @@
 #include "clock.h"
 #include "net/envelope.h"
 #include "net/interfaces.h"
+#include "net/multicast.h"
 #include "net/rights.h"
 #include "process/credentials.h"
 #include "requests.h"
@@ -227,22 +228,34 @@ static void write_time(struct control_writer *writer, int64_t nanos) {
 static void write_header_fields(struct control_writer *writer, const struct origin *origin) {
     int hop_limit = origin->hop_limit;
     int traffic_class = origin->traffic_class;
-    int interface = address_is_loopback(&origin->target) ? LOOPBACK_INDEX : OUTWARD_INDEX;
+    bool is_to_group = address_is_multicast(&origin->target);
+    int interface =
+        address_is_loopback(&origin->target) || is_to_group ? LOOPBACK_INDEX : OUTWARD_INDEX;
     struct in6_pktinfo v6 = {.ipi6_ifindex = (unsigned)interface};
     struct in_pktinfo v4 = {.ipi_ifindex = interface};
     memcpy(&v6.ipi6_addr, origin->target.bytes, sizeof v6.ipi6_addr);
     memcpy(&v4.ipi_addr, origin->target.bytes + V4_OFFSET, sizeof v4.ipi_addr);
-    v4.ipi_spec_dst = v4.ipi_addr;
+    memcpy(&v4.ipi_spec_dst, (is_to_group ? &origin->source : &origin->target)->bytes + V4_OFFSET,
+           sizeof v4.ipi_spec_dst);
+    uint16_t port = __builtin_bswap16(origin->target.port);
+    struct sockaddr_in v4_target = {
+        .sin_family = AF_INET, .sin_port = port, .sin_addr = v4.ipi_addr};
+    struct sockaddr_in6 v6_target = {
+        .sin6_family = AF_INET6, .sin6_port = port, .sin6_addr = v6.ipi6_addr};
     write_if_asked(writer, IPPROTO_IPV6, IPV6_RECVPKTINFO, IPV6_PKTINFO, &v6, sizeof v6);
     if (address_is_v4(&origin->target)) {
         write_if_asked(writer, IPPROTO_IP, IP_PKTINFO, IP_PKTINFO, &v4, sizeof v4);
         write_if_asked(writer, IPPROTO_IP, IP_RECVTTL, IP_TTL, &hop_limit, sizeof hop_limit);
         write_if_asked(writer, IPPROTO_IP, IP_RECVTOS, IP_TOS, &origin->traffic_class, 1);
+        write_if_asked(writer, IPPROTO_IP, IP_RECVORIGDSTADDR, IP_ORIGDSTADDR, &v4_target,
+                       sizeof v4_target);
     } else {
         write_if_asked(writer, IPPROTO_IPV6, IPV6_RECVHOPLIMIT, IPV6_HOPLIMIT, &hop_limit,
                        sizeof hop_limit);
         write_if_asked(writer, IPPROTO_IPV6, IPV6_RECVTCLASS, IPV6_TCLASS, &traffic_class,
                        sizeof traffic_class);
+        write_if_asked(writer, IPPROTO_IPV6, IPV6_RECVORIGDSTADDR, IPV6_ORIGDSTADDR, &v6_target,
+                       sizeof v6_target);
     }
 }
 

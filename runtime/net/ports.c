@@ -12,8 +12,7 @@ bool socket_serves_v4_too(const struct socket *socket) {
     return address_is_wildcard(&socket->local) && !socket_option(socket, IPPROTO_IPV6, IPV6_V6ONLY);
 }
 
-/* Whether a bound socket receives what is sent to `target`. */
-static bool covers(const struct socket *socket, const struct address *target) {
+bool socket_covers(const struct socket *socket, const struct address *target) {
     if (address_is_v4(&socket->local) == address_is_v4(target)) {
         return address_is_wildcard(&socket->local) || address_same_host(&socket->local, *target);
     }
@@ -34,7 +33,7 @@ bool socket_port_is_taken(uint32_t endpoint) {
             (both_set(socket, bound, SO_REUSEADDR) && bound->state != SOCKET_LISTENING);
         if (other != endpoint && !may_share &&
             bound->settings.protocol == socket->settings.protocol &&
-            (covers(bound, &socket->local) || covers(socket, &bound->local))) {
+            (socket_covers(bound, &socket->local) || socket_covers(socket, &bound->local))) {
             return true;
         }
     }
@@ -96,7 +95,7 @@ bool socket_address_is_served(int protocol, const struct address *target) {
     for (uint32_t other = tables()->ports[target->port]; other;
          other = socket_at(other)->next_on_port) {
         const struct socket *bound = socket_at(other);
-        if (bound->settings.protocol == protocol && covers(bound, target) &&
+        if (bound->settings.protocol == protocol && socket_covers(bound, target) &&
             (socket_is_udp(bound) || bound->state == SOCKET_LISTENING)) {
             return true;
         }
@@ -122,7 +121,7 @@ static uint32_t find_best(uint16_t port, int protocol, const struct address *tar
                                                       address_same_host(&bound->peer, *source))
                               : bound->state == SOCKET_LISTENING;
         if (bound->settings.protocol != protocol || !accepts ||
-            (target && !covers(bound, target)) || rank(bound, target) < best) {
+            (target && !socket_covers(bound, target)) || rank(bound, target) < best) {
             continue;
         }
         equals = rank(bound, target) > best ? 1 : equals + 1;

@@ -84,24 +84,32 @@ static long try_receive(void *context) {
     return result;
 }
 
-long record_put(uint32_t receiver, const struct origin *origin, struct transfer *transfer) {
-    struct record_header header = {.size = (uint32_t)transfer->left, .origin = *origin};
+long record_put_prefixed(uint32_t receiver, const struct origin *origin, const void *prefix,
+                         uint32_t prefix_size, struct transfer *transfer) {
+    struct record_header header = {.size = prefix_size + (uint32_t)transfer->left,
+                                   .origin = *origin};
     if (socket_at(receiver)->settings.changed_options && socket_wants_times(socket_at(receiver))) {
         header.origin.time = clock_now(CLOCK_REALTIME);
     }
     uint32_t size = sizeof header + header.size;
-    struct transfer front = transfer_of((guest_ptr)&header, sizeof header, AT_CURRENT_OFFSET);
+    struct transfer front = {.current = {(guest_ptr)&header, sizeof header},
+                             .next = &(struct segment){(guest_ptr)prefix, prefix_size},
+                             .left = sizeof header + prefix_size};
     if (!end_has_space(peer_of(receiver), RING_SIZE, size)) {
         return -EAGAIN;
     }
     ring_fill(receiver, RING_SIZE, 0, &front);
-    long result =
-        ring_fill(receiver, RING_SIZE, sizeof header, transfer) == header.size ? 0 : -EFAULT;
+    long filled = ring_fill(receiver, RING_SIZE, sizeof header + prefix_size, transfer);
+    long result = filled == header.size - prefix_size ? 0 : -EFAULT;
     result = result < 0 ? result : rights_attach(receiver, size, transfer);
     if (result == 0) {
         ring_publish(receiver, size, &current_thread()->wakeups);
     }
     return result < 0 ? result : header.size;
+}
+
+long record_put(uint32_t receiver, const struct origin *origin, struct transfer *transfer) {
+    return record_put_prefixed(receiver, origin, NULL, 0, transfer);
 }
 
 /* Returns the endpoint that a Unix socket sends to, or why there is none. */
@@ -166,6 +174,12 @@ long record_receive(const struct description *description, struct transfer *tran
 long record_send(const struct description *description, struct transfer *transfer) {
     struct record_call call = {.endpoint = description->endpoint, .transfer = transfer};
     const struct socket *socket = socket_at(call.endpoint);
+    if (transfer->flags & MSG_OOB) {
+        return -EOPNOTSUPP;
+    }
+    if (socket_is_ping(socket)) {
+        return ping_send(call.endpoint, transfer);
+    }
     if (socket->settings.family != AF_UNIX) {
         return socket_is_udp(socket) ? udp_send(description, transfer)
                                      : netlink_send(call.endpoint, transfer);

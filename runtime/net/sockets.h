@@ -11,6 +11,7 @@
 #include "net/envelope.h"
 #include "net/socket_addresses.h"
 
+#include <netinet/in.h>
 #include <sys/socket.h>
 
 static inline struct socket *socket_at(uint32_t endpoint) {
@@ -19,6 +20,9 @@ static inline struct socket *socket_at(uint32_t endpoint) {
 
 /* An option's value, whether or not the program has set it. */
 int socket_option(const struct socket *socket, int level, int name);
+
+/* Returns -ENOPROTOOPT, with a message that names the option if Linux has it. */
+long socket_refuse_option(int level, int name);
 
 /* Sets on a host socket what the program has set so far. */
 void socket_pass_options(const struct socket *socket, int host_fd);
@@ -31,6 +35,9 @@ void socket_publish_linger(uint32_t endpoint);
 
 /* Takes the error that a call should report once, or 0. */
 int socket_take_error(uint32_t endpoint);
+
+/* The answer to SIOCATMARK, or an error. */
+long socket_is_at_mark(const struct description *description);
 
 bool listener_has_client(uint32_t listener);
 
@@ -62,12 +69,21 @@ uint32_t datagram_poll(uint32_t endpoint, uint32_t wanted);
 /* With the lock held. Returns the size, -EAGAIN if it does not fit, or another error. */
 long record_put(uint32_t receiver, const struct origin *origin, struct transfer *transfer);
 
+/* The same for a record that starts with some bytes of the runtime's own. */
+long record_put_prefixed(uint32_t receiver, const struct origin *origin, const void *prefix,
+                         uint32_t prefix_size, struct transfer *transfer);
+
 static inline bool socket_is_internet(const struct socket *socket) {
     return socket->settings.protocol != 0;
 }
 
+/* UDP-Lite and ping sockets count too. */
 static inline bool socket_is_udp(const struct socket *socket) {
     return socket_is_internet(socket) && socket->settings.type == SOCK_DGRAM;
+}
+
+static inline bool socket_is_ping(const struct socket *socket) {
+    return socket->settings.protocol == IPPROTO_ICMP || socket->settings.protocol == IPPROTO_ICMPV6;
 }
 
 static inline bool socket_wants_times(const struct socket *socket) {
@@ -84,6 +100,11 @@ enum {
 };
 
 long udp_send(const struct description *description, struct transfer *transfer);
+
+long ping_send(uint32_t endpoint, struct transfer *transfer);
+
+/* Returns 0 or why a ping cannot go there. It replaces a wildcard with the loopback's address. */
+long ping_check_route(const struct socket *socket, struct address *target);
 
 long netlink_send(uint32_t endpoint, struct transfer *transfer);
 long netlink_bind(struct socket *socket, guest_ptr bytes, int size);
@@ -142,6 +163,9 @@ void socket_stop_listening(uint32_t endpoint);
 /* Tells net which listener has the published port now. */
 void socket_update_published(uint16_t port);
 void socket_nudge_net(void);
+
+/* Whether a bound socket receives what is sent to `target`. */
+bool socket_covers(const struct socket *socket, const struct address *target);
 
 /* For an IPv6 socket. */
 bool socket_serves_v4_too(const struct socket *socket);

@@ -4,6 +4,7 @@
 #include "files/late_close.h"
 #include "net/host_epoll.h"
 #include "net/switched.h"
+#include "net/urgent.h"
 #include "requests.h"
 
 #include <poll.h>
@@ -64,6 +65,12 @@ static long try_receive(void *context) {
         return -EAGAIN;
     }
     long result = end_receive(call->endpoint, transfer);
+    if (result == 0 && transfer->done == 0 && urgent_is_at_mark(call->endpoint)) {
+        result = urgent_read_on(call->endpoint, transfer);
+    }
+    if (wants_all && transfer->done > 0) {
+        transfer->stops_here |= transfer->flags & MSG_PEEK || urgent_is_at_mark(call->endpoint);
+    }
     if (result < 0 ||
         (transfer->done > 0 && (!wants_all || transfer->left == 0 || transfer->stops_here))) {
         return result;
@@ -107,9 +114,44 @@ static long run(struct description *description, struct transfer *transfer, long
     return end_run(description, transfer, timeout, attempt, &call);
 }
 
+static long refuse_urgent_data(void) {
+    return unsupported("urgent data (MSG_OOB) other than by TCP on the loopback", -EOPNOTSUPP);
+}
+
+/* Net passes no urgent byte on, so on its rings there is simply none to read. */
+static bool can_look_for_urgent_data(const struct description *description) {
+    return socket_is_internet(socket_at(description->endpoint)) && !is_switched(description);
+}
+
+long socket_is_at_mark(const struct description *description) {
+    if (socket_at(description->endpoint)->settings.type != SOCK_STREAM) {
+        return -ENOTTY;
+    }
+    return is_switched(description) ? refuse_urgent_data()
+                                    : urgent_is_at_mark(description->endpoint);
+}
+
+static long send_urgent_data(struct description *description, struct transfer *transfer) {
+    uint32_t endpoint = description->endpoint;
+    if (endpoint >= FIRST_NET_ENDPOINT || is_with_net(end_state(endpoint))) {
+        return refuse_urgent_data();
+    }
+    if (transfer->left > 0) {
+        urgent_supersede(peer_of(endpoint));
+    }
+    long result = run(description, transfer, try_send, socket_at(endpoint)->settings.send_timeout);
+    if (result > 0) {
+        urgent_announce(peer_of(endpoint));
+    }
+    return result;
+}
+
 static long begin_transfer(const struct description *description, const struct transfer *transfer) {
-    if (transfer->flags & (MSG_OOB | MSG_FASTOPEN)) {
-        return unsupported("urgent data or fast open", -EOPNOTSUPP);
+    if (transfer->flags & MSG_FASTOPEN) {
+        return unsupported("TCP Fast Open (MSG_FASTOPEN)", -EOPNOTSUPP);
+    }
+    if (transfer->flags & MSG_OOB && !can_look_for_urgent_data(description)) {
+        return refuse_urgent_data();
     }
     return socket_await_connection(description, transfer->flags);
 }
@@ -120,6 +162,10 @@ static long socket_read(struct description *description, struct transfer *transf
         return record_receive(description, transfer);
     }
     long result = begin_transfer(description, transfer);
+    if (result == 0 && transfer->flags & MSG_OOB) {
+        return socket->state == SOCKET_LISTENING ? -ENOTCONN
+                                                 : urgent_receive(description->endpoint, transfer);
+    }
     if (result < 0 || transfer->left == 0) {
         return result;
     }
@@ -153,6 +199,9 @@ static long socket_write(struct description *description, struct transfer *trans
     if (is_switched(description)) {
         return switched_write(description, transfer);
     }
+    if (socket->state == SOCKET_CONNECTED && transfer->flags & MSG_OOB) {
+        return send_urgent_data(description, transfer);
+    }
     if (socket->state == SOCKET_CONNECTED) {
         return run(description, transfer, try_send, socket->settings.send_timeout);
     }
@@ -170,7 +219,7 @@ static uint32_t poll_connected(uint32_t endpoint, uint32_t wanted) {
     uint32_t capacity = socket_send_capacity(endpoint);
     uint32_t events = received_all ? POLLIN | POLLRDHUP : 0;
     events |= received_all && sent_all ? POLLHUP : 0;
-    events |= ring_used(endpoint) > 0 ? POLLIN : 0;
+    events |= urgent_poll(endpoint);
     if (wanted & POLLOUT && (sent_all || end_has_space(endpoint, capacity, capacity / 8))) {
         events |= POLLOUT;
     }

@@ -7,6 +7,7 @@
 
 #include "net/envelope.h"
 #include "net/interfaces.h"
+#include "net/multicast.h"
 #include "net/switched.h"
 #include "requests.h"
 #include "wait.h"
@@ -120,11 +121,15 @@ static struct origin origin_of(const struct udp_call *call) {
         .traffic_class = (uint8_t)(v4 ? socket_option(socket, IPPROTO_IP, IP_TOS)
                                       : socket_option(socket, IPPROTO_IPV6, IPV6_TCLASS)),
     };
+    bool is_to_group = address_is_multicast(&call->target);
+    if (is_to_group) {
+        origin.hop_limit = (uint8_t)socket_option(socket, IPPROTO_IP, IP_MULTICAST_TTL);
+    }
     int chosen = envelope ? envelope->chosen : 0;
     if (chosen & CHOSE_SOURCE) {
         origin.source = envelope->origin.source;
-    } else if (address_is_wildcard(&origin.source)) {
-        origin.source = address_source_for(&call->target);
+    } else if (address_is_wildcard(&origin.source) || address_is_multicast(&origin.source)) {
+        origin.source = is_to_group ? multicast_source(socket) : address_source_for(&call->target);
     }
     origin.source.port = socket->local.port;
     if (chosen & CHOSE_HOP_LIMIT) {
@@ -176,11 +181,19 @@ static long send_inside(const struct udp_call *call) {
     return is_taken && record_put(receiver, &origin, call->transfer) == -EFAULT ? -EFAULT : 0;
 }
 
+static long send_locked(const struct udp_call *call) {
+    const struct socket *socket = socket_at(call->endpoint);
+    if (multicast_stays_inside(socket, &call->target)) {
+        struct origin origin = origin_of(call);
+        return multicast_deliver(socket->settings.protocol, &origin, call->transfer);
+    }
+    return address_is_own(&call->target) ? send_inside(call)
+                                         : send_through_net(call, PACKET_DATAGRAM);
+}
+
 static long try_send(void *context) {
-    const struct udp_call *call = context;
     tables_lock();
-    long result =
-        address_is_own(&call->target) ? send_inside(call) : send_through_net(call, PACKET_DATAGRAM);
+    long result = send_locked(context);
     tables_unlock();
     return result;
 }
@@ -204,7 +217,7 @@ static long check_route(uint32_t endpoint, const struct address *target) {
     struct socket *socket = socket_at(endpoint);
     bool is_known =
         socket->routed.port == target->port && address_same_host(&socket->routed, *target);
-    if (address_is_own(target) || is_known) {
+    if (address_is_own(target) || is_known || multicast_stays_inside(socket, target)) {
         return 0;
     }
     if (is_lite(socket)) {

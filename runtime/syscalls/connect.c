@@ -1,5 +1,6 @@
 /* connect: to the private loopback, or through net to the outside. */
 #include "net/interfaces.h"
+#include "net/multicast.h"
 #include "net/sockets.h"
 #include "net/switched.h"
 #include "requests.h"
@@ -33,11 +34,13 @@ static long connect_to_name(uint32_t endpoint, const struct unix_name *name) {
 /* With the lock held. Gives the socket an address from which `peer` can be reached. */
 static long aim(uint32_t endpoint, struct address peer) {
     struct socket *socket = socket_at(endpoint);
-    if (!socket->is_bound && socket_bind(endpoint, address_source_for(&peer)) < 0) {
+    struct address source = multicast_stays_inside(socket, &peer) ? multicast_source(socket)
+                                                                  : address_source_for(&peer);
+    if (!socket->is_bound && socket_bind(endpoint, source) < 0) {
         return -EADDRNOTAVAIL;
     }
     if (address_is_wildcard(&socket->local)) {
-        socket->local = address_at_port(address_source_for(&peer), socket->local.port);
+        socket->local = address_at_port(source, socket->local.port);
     }
     socket->peer = peer;
     return 0;
@@ -226,6 +229,9 @@ static long connect_unix(const struct description *description, guest_ptr bytes,
 }
 
 static long check_route(const struct socket *socket, struct address *peer) {
+    if (socket_is_ping(socket)) {
+        return ping_check_route(socket, peer);
+    }
     if (address_is_wildcard(peer)) {
         *peer = address_at_port(address_loopback(address_is_v4(peer)), peer->port);
     }
@@ -234,7 +240,8 @@ static long check_route(const struct socket *socket, struct address *peer) {
         return -ENETUNREACH;
     }
     bool may_be_client = socket_is_udp(socket) && udp_port_is_published(socket->local.port);
-    return address_is_own(peer) || shared->boot.has_egress || may_be_client
+    bool is_inside = address_is_own(peer) || multicast_stays_inside(socket, peer);
+    return is_inside || shared->boot.has_egress || may_be_client
                ? 0
                : socket_refuse_route(socket, peer);
 }

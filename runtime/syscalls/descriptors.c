@@ -6,6 +6,7 @@
 #include "net/interfaces.h"
 #include "net/sockets.h"
 #include "net/switched.h"
+#include "net/urgent.h"
 #include "stubs.h"
 #include "terminals/terminals.h"
 #include "tree/private/contents.h"
@@ -221,7 +222,7 @@ static long unread_bytes(struct description *description) {
         }
         return socket_at(description->endpoint)->state == SOCKET_LISTENING
                    ? -EINVAL
-                   : (long)ring_used(description->endpoint);
+                   : (long)urgent_count_ordinary(description->endpoint);
     case KIND_WATCHER:
         return fs_read_events(index_of(description), 0);
     case KIND_FILE:
@@ -266,6 +267,9 @@ long sys_ioctl(int fd, unsigned command, guest_ptr argument) {
     }
     if (command == TIOCOUTQ && description->kind == KIND_SOCKET) {
         return store_count(argument, ring_used(peer_of(description->endpoint)));
+    }
+    if (command == SIOCATMARK && description->kind == KIND_SOCKET) {
+        return store_count(argument, socket_is_at_mark(description));
     }
     if (command != FIONREAD && description->kind == KIND_SOCKET) {
         return interface_control(command, argument);

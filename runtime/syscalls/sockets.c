@@ -2,6 +2,7 @@
 #include "net/sockets.h"
 
 #include "net/interfaces.h"
+#include "net/multicast.h"
 #include "net/switched.h"
 
 #include <linux/netlink.h>
@@ -35,6 +36,9 @@ static long check_kind(int family, int type, int protocol) {
     }
     if (type != SOCK_STREAM && type != SOCK_DGRAM) {
         return type == SOCK_RAW ? -EPERM : -ESOCKTNOSUPPORT;
+    }
+    if (type == SOCK_DGRAM && protocol == (family == AF_INET ? IPPROTO_ICMP : IPPROTO_ICMPV6)) {
+        return 0;
     }
     bool fits = type == SOCK_STREAM ? protocol == IPPROTO_TCP
                                     : protocol == IPPROTO_UDP || protocol == IPPROTO_UDPLITE;
@@ -110,6 +114,14 @@ static long bind_unix(uint32_t endpoint, guest_ptr bytes, int size) {
     return result;
 }
 
+static bool may_bind_to(const struct socket *socket, const struct address *address) {
+    if (address_is_multicast(address)) {
+        return socket_is_udp(socket) && !socket_is_ping(socket);
+    }
+    return address_is_wildcard(address) || address_is_own(address) ||
+           socket_option(socket, IPPROTO_IP, IP_FREEBIND);
+}
+
 long sys_bind(int fd, guest_ptr bytes, int size) {
     AUTO_RELEASE struct description *description = description_hold(fd);
     long result = check_socket(description);
@@ -125,7 +137,7 @@ long sys_bind(int fd, guest_ptr bytes, int size) {
     }
     struct address address;
     result = address_read(socket->settings.family, bytes, size, &address);
-    if (result < 0 || (!address_is_wildcard(&address) && !address_is_own(&address))) {
+    if (result < 0 || !may_bind_to(socket, &address)) {
         return result < 0 ? result : -EADDRNOTAVAIL;
     }
     tables_lock();

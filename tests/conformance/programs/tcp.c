@@ -545,3 +545,115 @@ CASE(forked_workers_share_a_listener) {
     }
     SHOW(served);
 }
+
+static void show_received(int flags) {
+    char bytes[16];
+    long size = recv(server, bytes, sizeof bytes, flags | MSG_DONTWAIT);
+    if (size < 0) {
+        say("recv = %s", error_name(errno));
+    } else {
+        show_bytes("received", bytes, size);
+    }
+}
+
+static void show_mark(void) {
+    int waiting = 0;
+    MUST(ioctl(server, FIONREAD, &waiting));
+    say("%d to read, at the mark: %d", waiting, sockatmark(server));
+    show_poll(server);
+}
+
+static void send_around_an_urgent_byte(void) {
+    MUST(set_option(client, IPPROTO_TCP, TCP_NODELAY, 1));
+    SHOW(send(client, "ab!", 3, MSG_OOB));
+    SHOW(send(client, "cd", 2, 0));
+    await(server, POLLPRI);
+    pause_milliseconds(20);
+}
+
+CASE(an_urgent_byte_is_read_apart_and_reads_stop_at_its_mark) {
+    open_connection();
+    handle(SIGURG, count_signal, SA_RESTART);
+    MUST(fcntl(server, F_SETOWN, getpid()));
+    show_received(MSG_OOB);
+    send_around_an_urgent_byte();
+    SHOW(signals_seen);
+    show_mark();
+    show_received(MSG_OOB | MSG_PEEK);
+    show_received(MSG_OOB);
+    show_received(MSG_OOB);
+    show_received(MSG_WAITALL);
+    show_mark();
+    show_received(MSG_PEEK);
+    show_received(0);
+    show_mark();
+}
+
+CASE(an_urgent_byte_can_stay_in_line) {
+    open_connection();
+    MUST(set_option(server, SOL_SOCKET, SO_OOBINLINE, 1));
+    send_around_an_urgent_byte();
+    show_received(MSG_OOB);
+    show_mark();
+    show_received(0);
+    show_mark();
+    show_received(0);
+    show_mark();
+}
+
+CASE(a_later_urgent_byte_moves_the_mark) {
+    open_connection();
+    int watcher = MUST(epoll_create1(0));
+    struct epoll_event event = {.events = EPOLLPRI};
+    MUST(epoll_ctl(watcher, EPOLL_CTL_ADD, server, &event));
+    SHOW(send(client, "?", 1, MSG_OOB));
+    SHOW(epoll_wait(watcher, &event, 1, 5000));
+    show_mark();
+    send_around_an_urgent_byte();
+    send_around_an_urgent_byte();
+    show_received(MSG_OOB);
+    show_received(0);
+    show_received(0);
+    show_received(0);
+}
+
+static void show_option(int fd, int level, int name, int value) {
+    int before = get_option(fd, level, name);
+    const char *outcome = set_option(fd, level, name, value) == 0 ? "set" : error_name(errno);
+    say("%d/%d to %d: %s, changed: %d", level, name, value, outcome,
+        get_option(fd, level, name) != before);
+}
+
+CASE(tuning_options_keep_to_their_ranges) {
+    require_ipv6();
+    int fd = new_socket("::1", 0);
+    static const int settings[][3] = {
+        {IPPROTO_TCP, TCP_SYNCNT, 0},    {IPPROTO_TCP, TCP_SYNCNT, 77},
+        {IPPROTO_TCP, TCP_SYNCNT, 128},  {IPPROTO_TCP, TCP_LINGER2, -5},
+        {IPPROTO_TCP, TCP_LINGER2, -1},  {IPPROTO_TCP, TCP_LINGER2, 120},
+        {IPPROTO_TCP, TCP_LINGER2, 500}, {IPPROTO_TCP, TCP_WINDOW_CLAMP, 50000},
+        {SOL_SOCKET, SO_DONTROUTE, 7},   {SOL_SOCKET, SO_DONTROUTE, 1},
+        {SOL_SOCKET, SO_DONTROUTE, 0},   {SOL_SOCKET, SO_MAX_PACING_RATE, 9000},
+        {SOL_SOCKET, SO_SNDLOWAT, 2},    {IPPROTO_IPV6, IPV6_MTU, 1279},
+        {IPPROTO_IPV6, IPV6_MTU, 1280},  {IPPROTO_IPV6, IPV6_FREEBIND, 1},
+        {IPPROTO_IP, IP_FREEBIND, 1},    {IPPROTO_IPV6, IPV6_RECVPATHMTU, 1},
+    };
+    for (size_t i = 0; i < sizeof settings / sizeof *settings; i++) {
+        show_option(fd, settings[i][0], settings[i][1], settings[i][2]);
+    }
+    char name[16] = "";
+    SHOW(setsockopt(fd, IPPROTO_TCP, TCP_CONGESTION, "reno", 4));
+    SHOW(setsockopt(fd, IPPROTO_TCP, TCP_CONGESTION, "no such", 7));
+    SHOW(getsockopt(fd, IPPROTO_TCP, TCP_CONGESTION, name, &(socklen_t){sizeof name}));
+    say("%s", name);
+}
+
+CASE(a_connection_has_a_path_mtu_and_no_ip_options) {
+    open_connection();
+    char options[40];
+    socklen_t size = sizeof options;
+    SHOW(get_option(listener, IPPROTO_IP, IP_MTU));
+    SHOW(get_option(client, IPPROTO_IP, IP_MTU));
+    SHOW(getsockopt(server, IPPROTO_IP, IP_OPTIONS, options, &size));
+    SHOW(size);
+}

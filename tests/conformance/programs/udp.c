@@ -173,3 +173,57 @@ CASE(a_datagram_is_stamped_with_its_arrival) {
     memcpy(&stamp, CMSG_DATA((struct cmsghdr *)control), sizeof stamp);
     CHECK(stamp.tv_sec >= before && stamp.tv_sec <= time(NULL) + 1);
 }
+
+static int bound_to(const char *host, in_port_t port) {
+    struct sockaddr_in name = {AF_INET, port, {inet_addr(host)}, {0}};
+    int fd = MUST(socket(AF_INET, SOCK_DGRAM | SOCK_NONBLOCK, 0));
+    set_option(fd, SOL_SOCKET, SO_REUSEADDR, 1);
+    MUST(bind(fd, (struct sockaddr *)&name, sizeof name));
+    return fd;
+}
+
+static int change_membership(int fd, int option, const char *group) {
+    struct ip_mreq request = {{inet_addr(group)}, {htonl(INADDR_LOOPBACK)}};
+    return setsockopt(fd, IPPROTO_IP, option, &request, sizeof request);
+}
+
+CASE(a_group_on_the_loopback_reaches_those_who_listen_to_it) {
+    const char *group = "239.200.1.9";
+    int member = bound_to(group, 0);
+    int bystander = bound_to("0.0.0.0", name_of(member).sin_port);
+    int choosy = bound_to("0.0.0.0", name_of(member).sin_port);
+    int sender = MUST(socket(AF_INET, SOCK_DGRAM, 0));
+    set_option(choosy, IPPROTO_IP, IP_MULTICAST_ALL, 0);
+    set_option(sender, IPPROTO_IP, IP_MULTICAST_IF, (int)htonl(INADDR_LOOPBACK));
+    SHOW(send_to(sender, member, "too early"));
+    SHOW(change_membership(member, IP_ADD_MEMBERSHIP, "10.0.0.1"));
+    SHOW(change_membership(member, IP_ADD_MEMBERSHIP, group));
+    SHOW(change_membership(member, IP_ADD_MEMBERSHIP, group));
+    SHOW(send_to(sender, member, "to all"));
+    pause_milliseconds(20);
+    show_read(member);
+    show_read(bystander);
+    show_read(choosy);
+    set_option(member, IPPROTO_IP, IP_RECVTTL, 1);
+    set_option(member, IPPROTO_IP, IP_PKTINFO, 1);
+    connect_to(sender, member);
+    SHOW(write(sender, "x", 1));
+    pause_milliseconds(20);
+    show_control(member, 256);
+    SHOW(change_membership(member, IP_DROP_MEMBERSHIP, group));
+    SHOW(change_membership(member, IP_DROP_MEMBERSHIP, group));
+    SHOW(write(sender, "too late", 8));
+    show_read(member);
+}
+
+CASE(a_datagram_tells_where_it_was_sent) {
+    int fd = bound();
+    _Alignas(struct cmsghdr) char control[64];
+    struct msghdr message = {.msg_control = control, .msg_controllen = sizeof control};
+    struct sockaddr_in own = name_of(fd);
+    set_option(fd, IPPROTO_IP, IP_RECVORIGDSTADDR, 1);
+    MUST(send_to(fd, fd, ""));
+    SHOW(recvmsg(fd, &message, 0));
+    CHECK(memcmp(CMSG_DATA((struct cmsghdr *)control), &own, sizeof own) == 0);
+    SHOW(sendto(fd, "!", 1, MSG_OOB, (struct sockaddr *)&own, sizeof own));
+}
