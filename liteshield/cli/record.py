@@ -33,8 +33,10 @@ class SyscallDetail(StrEnum):
     "--syscalls",
     type=EnumChoice(SyscallDetail),
     default=SyscallDetail.GROUPS.value,
-    help="Allow the groups of the calls seen, or only those calls.",
+    help="Also allow related calls that cost no host call, or only the calls seen.",
 )
+@click.option("--env", "-e", "variables", metavar="K[=V]", multiple=True, help="Set a variable, or keep the caller's.")
+@click.option("--unit", metavar="NAME", help="Take the command, user, variables and folders from a systemd unit.")
 @click.option("--append", is_flag=True, help="Add to the policy in FILE.")
 @click.option("--pid", metavar="PID", type=click.IntRange(min=1), help="Record a running process in place of CMD.")
 @click.option("--duration", metavar="S", type=float, help="With --pid, stop after this many seconds.")
@@ -43,6 +45,8 @@ def record(
     output: str | None,
     tracer: TracerChoice,
     syscalls: SyscallDetail,
+    variables: tuple[str, ...],
+    unit: str | None,
     append: bool,
     pid: int | None,
     duration: float | None,
@@ -51,8 +55,8 @@ def record(
 
     The workload runs unconfined. Exercise it, then press Ctrl-C or let it end.
     """
-    if bool(command) == (pid is not None) or (command and not command[0]):
-        raise click.BadParameter("give either a command after `--`, or --pid", param_hint="CMD")
+    if bool(command or unit) == (pid is not None) or (command and not command[0]):
+        raise click.BadParameter("give either a command after `--` or --unit, or else --pid", param_hint="CMD")
     if duration is not None and (pid is None or not duration > 0):
         raise click.BadParameter("it takes seconds above 0, and needs --pid", param_hint="--duration")
     output = output_file(output, [word for word in command[:1] if "/" in word])
@@ -61,19 +65,23 @@ def record(
 
     from liteshield.cli.record_text import ProgressLine, print_notes
     from liteshield.launcher_exec import caller_environment
+    from liteshield.profile.record.launch import Launch, stated_variables
     from liteshield.profile.record.notes import Notes
     from liteshield.profile.record.output import check_output, render_recording
     from liteshield.profile.record.recorder import Recorder
+    from liteshield.profile.record.unit import prepare_unit
 
     earlier = check_output(output, append) if output else None
     notes, progress = Notes(), ProgressLine(attached=pid is not None)
     recorder = Recorder(tracer, syscalls is SyscallDetail.EXACT, notes, progress.show, earlier)
+    caller = {os.fsdecode(name): os.fsdecode(value) for name, value in caller_environment().items()}
+    stated = stated_variables(variables, caller)
     try:
-        if pid is None:
-            environment = {os.fsdecode(name): os.fsdecode(value) for name, value in caller_environment().items()}
-            recording = recorder.record_command(command, environment, keeps_stdout=output is not None)
+        if pid is not None:
+            recording = recorder.record_process(pid, duration, stated)
         else:
-            recording = recorder.record_process(pid, duration)
+            launch = prepare_unit(unit, command, stated, notes) if unit else Launch(command, caller, os.getcwd())
+            recording = recorder.record_command(launch.with_variables(stated), keeps_stdout=output is not None)
     finally:
         progress.clear()
     text = render_recording(recording, output if append else None, notes)

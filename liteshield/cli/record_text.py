@@ -48,6 +48,8 @@ class ProgressLine:
 def print_notes(notes: Notes) -> None:
     for message, hint in notes:
         _say(f"liteshield: warning: {printable(message)}\n" + (f"  hint: {printable(hint)}\n" if hint else ""))
+    for message, hint in notes.remarks:
+        _say(f"liteshield: note: {printable(message)}\n" + (f"  hint: {printable(hint)}\n" if hint else ""))
 
 
 def _counts(progress: Progress) -> str:

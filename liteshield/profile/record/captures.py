@@ -59,6 +59,7 @@ class Use(IntEnum):
     WRITE = 5
     CREATE = 6
     REMOVE = 7
+    ENTER_AS_ROOT = 8
 
 
 class PathArgument(NamedTuple):
@@ -86,6 +87,7 @@ PATH_CALLS: Mapping[str, tuple[PathArgument, ...]] = {
     **_each("statx", PathArgument(Use.LOOK, 0, 1, at_flags=2)),
     **_each("readlinkat", PathArgument(Use.LOOK, 0, 1, follows=False)),
     **_each("chdir", PathArgument(Use.ENTER, None, 0)),
+    **_each("chroot", PathArgument(Use.ENTER_AS_ROOT, None, 0)),
     **_each("fchdir", PathArgument(Use.ENTER, 0, None)),
     **_each("getdents getdents64", PathArgument(Use.LIST, 0, None)),
     **_each("truncate chmod chown utime utimes setxattr removexattr", PathArgument(Use.WRITE, None, 0)),

@@ -1,17 +1,19 @@
 """Assembles the policy from what an observer learnt."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from typing import Any
 
 from liteshield.policy.catalogue import catalogue
 from liteshield.policy.command import with_gaps
 from liteshield.policy.destinations import parse_destination
+from liteshield.policy.merging import MergedPolicy
 from liteshield.profile.record.environment import choose_environment
 from liteshield.profile.record.host_layout import HostLayout
+from liteshield.profile.record.launch import Launch
 from liteshield.profile.record.mounts import draft_mounts
 from liteshield.profile.record.notes import Notes
 from liteshield.profile.record.observer import Observer
-from liteshield.profile.record.secrets import StatedCommand
+from liteshield.profile.record.secrets import StatedCommand, state_variables
 from liteshield.profile.record.syscalls import choose_syscalls
 
 
@@ -19,11 +21,11 @@ def draft_policy(
     observer: Observer,
     syscalls: Iterable[int],
     command: StatedCommand | None,
-    workdir: str,
-    environment: Mapping[str, str],
+    launch: Launch,
     layout: HostLayout,
     exact: bool,
     notes: Notes,
+    earlier: MergedPolicy | None,
 ) -> dict[str, Any]:
     """Plain data in the shape of a policy file."""
     words = list(map(with_gaps, command.words)) if command else []
@@ -31,14 +33,19 @@ def draft_policy(
     # In a sandbox, binding a Unix socket to a path is a request to make a node.
     implied = [catalogue().syscalls["mknodat"].number] if observer.makes_socket_files else []
     looks_up_names = any(parse_destination(rule).kind != "cidr" for rule in allow)
+    secrets = command.secrets if command else {}
+    variables = choose_environment(launch, observer, words, layout, notes)
+    environment, secret_variables = state_variables(variables, secrets, notes, earlier)
+    servers = observer.programs if observer.network.serves else ()
     return {
         "extends": ["base"],
         "command": command and command.words,
-        "workdir": workdir,
-        **observer.identities.keys(notes),
-        "environment": choose_environment(environment, observer, workdir, layout),
-        "secrets": command and command.secrets,
+        "workdir": launch.workdir,
+        **observer.identities.keys(observer.files.needs, notes),
+        **({"user": launch.account.user} if launch.account and launch.account.uid else {}),
+        "environment": environment,
+        "secrets": secrets | secret_variables,
         "syscalls": {"allow": choose_syscalls([*syscalls, *implied], exact, looks_up_names, notes)},
-        "filesystem": draft_mounts(observer.files, layout, notes, workdir, words),
+        "filesystem": draft_mounts(observer.files, layout, notes, launch.workdir, words, servers),
         "network": {"mode": "proxy", "publish": publish, "allow": allow} if publish or allow else None,
     }

@@ -13,6 +13,7 @@ from liteshield.profile.record.guards import Guards
 from liteshield.profile.record.host_layout import HostLayout
 from liteshield.profile.record.leftovers import LooseNames
 from liteshield.profile.record.notes import Notes
+from liteshield.profile.record.ordinary_life import is_log_folder
 from liteshield.system import birth
 from liteshield.system.links import Detour, Route, follow, target_on_host
 from liteshield.system.paths import ancestors, parent, within
@@ -34,6 +35,8 @@ class Need:
     level: Level
     spellings: set[tuple[Detour, ...]] = field(default_factory=set)
     listed: bool = False
+    ensured: bool = False
+    """Whether the workload would have made this folder, had it been missing."""
 
 
 class FileUse:
@@ -43,6 +46,8 @@ class FileUse:
         """Pairs of folders that a rename or a hard link joined, and that must share a mount."""
         self.links: set[str] = set()
         """Those that the workload looked at, and may have resolved by itself."""
+        self.socket_folders: set[str] = set()
+        """Those in which it bound a Unix socket."""
         self.loose = LooseNames(layout)
         self.guards = Guards()
         self.tasks: set[int] = set()
@@ -68,6 +73,10 @@ class FileUse:
         if need := self.needs.get(self.read(folder)):
             need.listed = True
 
+    def ensure_folder(self, folder: str) -> None:
+        if need := self.needs.get(self.look(folder)):
+            need.ensured = True
+
     def write(self, path: str, follows: bool = True) -> str:
         route = self._follow(path, follows)
         if not follows and os.path.islink(route.path):
@@ -86,7 +95,14 @@ class FileUse:
             self._layout.is_broad(folder) or self._layout.is_system(folder)
         )
         is_replaced = flags & os.O_TRUNC and not is_guarded and route.path not in self.needs
-        if is_replaced or flags & os.O_EXCL or not birth.existed_before(route.path, self._started):
+        is_rotated = not is_guarded and is_log_folder(folder)
+        if (
+            is_replaced
+            or is_rotated
+            or within(folder, "/run")
+            or flags & os.O_EXCL
+            or not birth.existed_before(route.path, self._started)
+        ):
             self.loose.touch(route.path, replaces=bool(flags & os.O_EXCL), is_private=bool(flags & os.O_EXCL))
             return self._change_name(route)
         return self._need(route, Level.WRITE)
@@ -98,6 +114,9 @@ class FileUse:
             del self.needs[route.path]
         self.loose.touch(route.path, replaces=True, is_private=is_private)
         return self._change_name(route)
+
+    def bind(self, path: str) -> None:
+        self.socket_folders.add(parent(self.change_name(path)))
 
     def move(self, source: str, target: str) -> None:
         first, second = (self._writable_root(parent(path)) for path in (source, target))

@@ -4,15 +4,21 @@ import contextlib
 import functools
 import os
 import pwd
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 
 from liteshield.policy.host_paths import holds_credentials, is_system, sensitive_paths
 from liteshield.policy.loader import load_policy
-from liteshield.system.paths import ancestors, lineage, parent
+from liteshield.system.paths import ancestors, lineage, parent, within
 
 _KERNEL_TREES = ("/sys",)
 _SHARED_IN_HOME = (".cache", ".config", ".local", ".local/share", ".local/state")
 """All of a user's programs keep their folders in these."""
+_SHARED_ON_HOST = (
+    *("/etc", "/opt", "/var", "/var/backups", "/var/cache", "/var/lib", "/var/local", "/var/log", "/var/mail"),
+    *("/var/opt", "/var/spool", "/var/tmp", "/run/lock"),
+)
+"""And all of the host's in these."""
+_VOLATILE = ("/run", "/dev/shm")
 _FIRST_PERSON = 1000
 _RECENT_PATHS = 1024
 
@@ -20,7 +26,8 @@ _RECENT_PATHS = 1024
 class HostLayout:
     """Made before the workload starts, so that it knows what the scratch folders already held."""
 
-    def __init__(self, environment: Mapping[str, str]) -> None:
+    def __init__(self, environment: Mapping[str, str], own_folders: Collection[str] = ()) -> None:
+        """`own_folders` are known to be the workload's alone, even if one is its HOME."""
         base = load_policy("base")
         self.base_environment = base.environment
         self._base = {path: mount.type for path, (mount, _) in base.filesystem.items()}
@@ -30,11 +37,11 @@ class HostLayout:
         present = [path for path, kind in self._base.items() if kind != "host" or os.path.exists(path)]
         self._above_base = {folder for path in present for folder in ancestors(path)}
         self.tmpfs = {path for path, kind in self._base.items() if kind == "tmpfs"}
-        homes = set(_homes(environment))
+        homes = set(_homes(environment)).difference(own_folders)
         above_homes = {folder for home in homes for folder in ancestors(home)}
         shared = {os.path.realpath(os.path.join(home, name)) for home in homes for name in _SHARED_IN_HOME}
-        self._broad = {"/", *self.tmpfs, *homes, *above_homes, *shared}
-        self._only_homes = homes - above_homes - self.tmpfs
+        self._broad = {"/", *self.tmpfs, *homes, *above_homes, *shared, *_SHARED_ON_HOST}
+        self._only_homes = homes - above_homes - {*self.tmpfs, *_SHARED_ON_HOST}
         self._held = {folder: _listing(folder) for folder in self._broad - {"/"}}
 
     def _find_provider(self, path: str) -> str | None:
@@ -46,7 +53,7 @@ class HostLayout:
         return self.provider(path) in ("proc", "dev", "view")
 
     def is_broad(self, path: str) -> bool:
-        """Whether this is `/`, a home directory, a folder above one, a ~/.config or the like, or a tmpfs of `base`."""
+        """Whether this is `/`, a home, a folder above one, one that all programs share, or a tmpfs of `base`."""
         return path in self._broad
 
     def is_data_home(self, folder: str, is_used: Callable[[str], bool]) -> bool:
@@ -80,6 +87,11 @@ class HostLayout:
                 return child if held is not None and child.rpartition("/")[2] not in held else None
             child = folder
         return None
+
+
+def is_volatile(path: str) -> bool:
+    """Whether it is gone after a reboot."""
+    return any(within(path, folder) for folder in _VOLATILE)
 
 
 def _accounts() -> list[pwd.struct_passwd]:

@@ -1,7 +1,9 @@
 """Chooses `user` and `users` from the identities that a workload switched or chowned to."""
 
 import contextlib
+import os
 import re
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from liteshield.compiler.planner import MAX_USERS
@@ -43,14 +45,15 @@ class IdentityUse:
         elif name in _USER_SWITCHES:
             self._add_users(_ids(call, 0, _USER_SWITCHES[name]), self._group_of_task.get(call.task))
 
-    def keys(self, notes: Notes) -> dict[str, object]:
-        """The policy's keys. A workload that stayed itself needs none."""
+    def keys(self, paths: Iterable[str], notes: Notes) -> dict[str, object]:
+        """The policy's keys. A workload that stayed itself needs none. `paths` are those that it used."""
         accounts, users, covered = _accounts(), [], {self._gid}
         for uid, gid in sorted(self._users.items()):
             name, usual = accounts.get(uid, (str(uid), uid))
             users.append(name if gid in (None, usual) else f"{uid}:{gid}")
             covered.add(usual if gid is None else gid)
         users += [f"{self._uid}:{gid}" for gid in sorted(self._groups - covered)]
+        users = list(dict.fromkeys([*users, *self._memberships(accounts, paths)]))
         if len(users) > MAX_USERS:
             message = f"the workload uses {len(users)} further identities, and `users` takes {MAX_USERS}"
             notes.add(message, "the rest are left out, so switching or chowning to them fails")
@@ -60,10 +63,29 @@ class IdentityUse:
         root = "root" if self._gid == 0 else f"0:{self._gid}"
         return {"user": root if self._uid == 0 else None, "users": users[:MAX_USERS]}
 
+    def _memberships(self, accounts: dict[int, tuple[str, int]], paths: Iterable[str]) -> Iterator[str]:
+        """The further groups through which a user may have reached a file, as PostgreSQL does its TLS key."""
+        members = sorted(self._users.keys() & accounts.keys())
+        owning = _groups_with_rights(paths) if members else set()
+        for uid in members:
+            name, usual = accounts[uid]
+            yield from (f"{uid}:{gid}" for gid in sorted(owning.intersection(os.getgrouplist(name, usual)) - {usual}))
+
     def _add_users(self, uids: list[int], gid: int | None) -> None:
         for uid in uids:
             if uid != self._uid and self._users.get(uid) is None:
                 self._users[uid] = gid
+
+
+def _groups_with_rights(paths: Iterable[str]) -> set[int]:
+    """Those that may do more with one of the paths than others may."""
+    groups = set()
+    for path in paths:
+        with contextlib.suppress(OSError):
+            found = os.stat(path)
+            if found.st_mode >> 3 & ~found.st_mode & 0o7:
+                groups.add(found.st_gid)
+    return groups
 
 
 def _ids(call: Call, first: int, count: int) -> list[int]:

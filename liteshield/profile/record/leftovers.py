@@ -10,13 +10,11 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
 from liteshield.profile.record.guards import is_guard
-from liteshield.profile.record.host_layout import HostLayout
+from liteshield.profile.record.host_layout import HostLayout, is_volatile
 from liteshield.system.host_facts import own_kind
 from liteshield.system.paths import parent
 
 _FEWEST_BEFORE_PRUNING = 4096
-_VOLATILE = ("/run", "/dev/shm")
-"""The host itself keeps nothing there."""
 _RANDOM = re.compile(r"tmp\w{6}|(?=[a-z]*[A-Z0-9])(?=[A-Z]*[a-z0-9])[A-Za-z0-9]{6}")
 _DATED = re.compile(r"\d{4}-\d\d-\d\d|\d{8}")
 _JOURNAL = re.compile(r"(.+)[-.](?:wal|journal)", re.DOTALL)
@@ -79,7 +77,7 @@ class LooseNames:
         return left
 
     def _is_data(self, path: str, kind: int, is_stated: bool) -> bool:
-        if parent(path) in _VOLATILE or is_guard(path):
+        if is_volatile(path) or is_guard(path):
             return False
         if kind == stat.S_IFDIR and parent(path) in self._layout.tmpfs and not is_stated:
             # Runtimes leave empty folders in /tmp, which a replay must not depend on.
@@ -103,4 +101,4 @@ class LooseNames:
 def _is_journal(path: str) -> bool:
     """A database removes its journal at an orderly end. After any other, the journal holds a part of the data."""
     match = _JOURNAL.fullmatch(path)
-    return bool(match and parent(path) not in _VOLATILE and own_kind(match[1]) == stat.S_IFREG)
+    return bool(match and not is_volatile(path) and own_kind(match[1]) == stat.S_IFREG)

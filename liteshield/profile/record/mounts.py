@@ -3,24 +3,32 @@
 import os
 import stat
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
+from liteshield.policy.host_paths import is_shared, is_system, sensitive_paths
 from liteshield.profile.record.files import FileUse, Level
-from liteshield.profile.record.host_layout import HostLayout
+from liteshield.profile.record.guards import is_guard
+from liteshield.profile.record.host_layout import HostLayout, is_volatile
 from liteshield.profile.record.leftovers import Leftovers
 from liteshield.profile.record.notes import Notes
+from liteshield.profile.record.ordinary_life import folders_to_read
 from liteshield.system.paths import ancestors, lineage, parent, within
 
 _MOST_FILES_OF_A_FOLDER = 8
 _PLACEHOLDER = ".keep"
+_PASSWORD_HASHES = ("/etc/shadow", "/etc/gshadow")
+"""Perl and others read these with each look at an account, and do without them."""
 _OWN_FOLDER = "give the program a folder of its own and record again, or add the mount by hand"
 
 Mount = dict[str, Any]
 
 
-def draft_mounts(use: FileUse, layout: HostLayout, notes: Notes, workdir: str, command: Sequence[str]) -> list[Mount]:
-    return _Draft(use, layout, notes, command).mounts(workdir)
+def draft_mounts(
+    use: FileUse, layout: HostLayout, notes: Notes, workdir: str, command: Sequence[str], servers: Collection[str]
+) -> list[Mount]:
+    """`servers` are the workload's programs, if it listens for clients."""
+    return _Draft(use, layout, notes, command).mounts(workdir, servers)
 
 
 class _Draft:
@@ -37,10 +45,12 @@ class _Draft:
         self._folders: set[str] = set()
         """Those that only have to exist."""
 
-    def mounts(self, workdir: str) -> list[Mount]:
+    def mounts(self, workdir: str, servers: Collection[str]) -> list[Mount]:
         for path, need in sorted(self._use.needs.items()):
             self._consider(path, need.level)
         self._join_moves()
+        if servers:
+            self._add_servers_folders(servers, workdir)
         self._gather_siblings()
         mounts = {path: _host(path, path, level) for path, level in self._granted.items() if self._adds(path, level)}
         mounts |= {
@@ -49,6 +59,8 @@ class _Draft:
         self._add_links(mounts)
         self._add_folders(mounts, workdir)
         self._mark_exclusive(mounts)
+        self._outlast_reboot(mounts)
+        self._withhold_hashes(mounts)
         for path, mount in mounts.items():
             if mount.get("mode") == "rw" and (self._layout.provider(path) == "host" or self._layout.is_system(path)):
                 self._notes.add(f"the workload writes to the system's {path}", "remove the mount if it can do without")
@@ -127,6 +139,20 @@ class _Draft:
                 hint = "they are separate mounts, so it fails with EXDEV: put both in a folder of their own"
                 self._notes.add(f"the workload moves files from {first} to {second}", hint)
 
+    def _add_servers_folders(self, servers: Collection[str], workdir: str) -> None:
+        read = [path for path, level in self._granted.items() if level == Level.READ]
+        for folder in filter(self._may_grant_whole, folders_to_read(read, servers, workdir)):
+            self._granted.setdefault(folder, Level.READ)
+        for folder, need in self._use.needs.items():
+            if need.ensured and self._is_for_later(folder):
+                self._granted[folder] = Level.WRITE
+
+    def _is_for_later(self, folder: str) -> bool:
+        """A server that makes sure of a folder and leaves it alone will write there, as nginx does with uploads."""
+        is_unused = folder in self._folders and not any(folder in ancestors(path) for path in self._use.needs)
+        is_foreign = is_system(folder) or is_shared(folder, writable=True) or any(sensitive_paths(folder))
+        return is_unused and not is_foreign and self._may_grant_whole(folder)
+
     def _gather_siblings(self) -> None:
         """Deepest first, so that a tree of small folders becomes one mount too."""
         for depth in range(max((path.count("/") for path in self._granted), default=0), 1, -1):
@@ -172,6 +198,9 @@ class _Draft:
                 self._folders.add(alias)
             elif level and os.path.exists(path):
                 mounts[alias] = _host(alias, alias if os.path.realpath(alias) == path else path, level)
+                if level == Level.READ and mounts[alias]["source"] == alias and mounts.get(path, {}).get("source"):
+                    # An upgrade points the link at another version, and removes this one.
+                    mounts[path]["optional"] = True
 
     def _add_folders(self, mounts: dict[str, Mount], workdir: str) -> None:
         """A folder that was only looked at appears empty and read-only, so that a later write fails aloud."""
@@ -180,7 +209,7 @@ class _Draft:
             is_mounted = self._level(folder) or _shown(mounts, folder, os.path.realpath(folder))
             if folder in present or is_mounted or self._layout.is_system(folder):
                 continue
-            in_tmpfs = self._layout.provider(folder) == "tmpfs"
+            in_tmpfs = self._layout.provider(folder) == "tmpfs" and not is_volatile(os.path.realpath(folder))
             if in_tmpfs and not self._layout.is_broad(os.path.realpath(folder)):
                 mounts[folder] = _host(folder, folder, Level.READ)
             elif folder not in lineage(workdir):
@@ -193,6 +222,33 @@ class _Draft:
             mount = next((mounts[path] for path in lineage(guard) if path in mounts), {})
             if mount.get("mode") == "rw":
                 mount["exclusive"] = True
+
+    def _withhold_hashes(self, mounts: dict[str, Mount]) -> None:
+        for path in _PASSWORD_HASHES:
+            if mounts.get(path, {}).get("mode") == "ro":
+                mounts[path] = {"path": path, "type": "view", "content": ""}
+                hint = "mount the host's only if the workload has to check the passwords of the host's users"
+                self._notes.add_lasting(f"the workload reads {path}, and the replay gets an empty one", hint)
+
+    def _outlast_reboot(self, mounts: dict[str, Mount]) -> None:
+        """Nothing may have made a source in /run when the replay starts."""
+        for path, mount in mounts.items():
+            source = os.path.realpath(mount.get("source", "/"))
+            if not is_volatile(source):
+                continue
+            if mount["mode"] == "ro" or not os.path.isdir(source):
+                mount["optional"] = True
+            elif source in self._use.socket_folders or not _holds_only_guards(source):
+                mount["create"] = True
+            else:
+                mounts[path] = {"path": path, "type": "tmpfs"}
+
+
+def _holds_only_guards(folder: str) -> bool:
+    try:
+        return all(is_guard(os.path.join(folder, name)) for name in os.listdir(folder))
+    except OSError:
+        return False
 
 
 def is_text(name: str) -> bool:

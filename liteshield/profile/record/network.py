@@ -5,6 +5,7 @@ import socket
 from collections import OrderedDict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from ipaddress import IPv4Address
 from pathlib import Path
 
 from liteshield.policy.destinations import HOST_NAME, parse_destination
@@ -36,7 +37,7 @@ class Socket:
 class NetworkUse:
     def __init__(self, notes: Notes) -> None:
         self._notes = notes
-        self._listeners: set[_Port] = set()
+        self._listeners: dict[_Port, set[Address]] = {}
         self._picked_ports: set[_Port] = set()
         """Those that the kernel chose, which differ in each run."""
         self._loopback_ports: set[_Port] = set()
@@ -45,6 +46,7 @@ class NetworkUse:
         self._names: OrderedDict[Address, list[str]] = OrderedDict()
         self.own_unix_names: set[str] = set()
         self.read_hosts_file = False
+        self.serves = False
 
     def __len__(self) -> int:
         return len(self._listeners) + len(self._loopback_ports) + len(self._outside) + len(self._unnamed)
@@ -59,13 +61,14 @@ class NetworkUse:
             self.listen(sock)
 
     def listen(self, sock: Socket) -> None:
+        self.serves = True
         if not sock.bound:
             return
         if not sock.bound.port:
             hint = "to reach it from outside, give the program a fixed port"
             self._notes.add("the workload listens on a port that the kernel picks, which is not published", hint)
             return
-        self._listeners.add(sock.port(sock.bound))
+        self._listeners.setdefault(sock.port(sock.bound), set()).add(sock.bound.address)
         if not sock.bound.is_local:
             hint = "a sandbox has only a loopback: have the program listen on 0.0.0.0 or 127.0.0.1"
             self._notes.add(f"the workload listens on the host's address {sock.bound}", hint)
@@ -118,7 +121,17 @@ class NetworkUse:
             self._names.popitem(last=False)
 
     def publish(self) -> list[str]:
-        return [f"127.0.0.1:{port}:{port}{suffix}" for port, suffix in sorted(self._listeners)]
+        published = [
+            (Endpoint(address, port), suffix)
+            for (port, suffix), bound in sorted(self._listeners.items())
+            for address in _reachable_at(bound)
+        ]
+        if public := [f"{endpoint}{suffix}" for endpoint, suffix in published if not endpoint.address.is_loopback]:
+            hint = "to serve this machine alone, write 127.0.0.1 in network.publish"
+            self._notes.remark(
+                f"other machines can reach the replay, as they could the workload, at {' '.join(public)}", hint
+            )
+        return [f"{endpoint}:{endpoint.port}{suffix}" for endpoint, suffix in published]
 
     def allow(self, command: Sequence[str]) -> list[str]:
         rules = {f"{name}:{port}{suffix}" for name, (port, suffix) in self._outside}
@@ -130,11 +143,20 @@ class NetworkUse:
             spelled_out = any(str(target.address) in word for word in command)
             names = [] if spelled_out else list(filter(_is_name, hosts.get(target.address, ())))
             rules.update([f"{name}:{target.port}{suffix}" for name in names] or [f"{target}{suffix}"])
-        for port, suffix in sorted(self._loopback_ports - self._listeners - self._picked_ports):
+        for port, suffix in sorted(self._loopback_ports - self._listeners.keys() - self._picked_ports):
             rules.add(f"host:{port}{suffix}")
             hint = f"a sandbox has a loopback of its own: have the program connect to {HOST_NAME}"
             self._notes.add(f"the workload connects to port {port}{suffix} on the host's loopback", hint)
         return sorted(rules)
+
+
+def _reachable_at(bound: set[Address]) -> list[Address]:
+    """A socket on `::` takes IPv4 too, unless another has that. A published port is for one IP version."""
+    if all(address.version == 6 for address in bound) and any(address.is_unspecified for address in bound):
+        bound = bound | {IPv4Address(0)}
+    whole = {address.version for address in bound if address.is_unspecified}
+    needed = (address for address in bound if address.is_unspecified or address.version not in whole)
+    return sorted(needed, key=lambda address: (address.version, address.packed))
 
 
 def _is_name(text: str) -> bool:

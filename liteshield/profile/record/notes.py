@@ -18,6 +18,11 @@ class Notes:
         self._messages: dict[str, dict[str, None]] = {}
         self.lasting: list[str] = []
         """Those that the policy's opening comment repeats."""
+        self.remarks: list[tuple[str, str]] = []
+
+    def remark(self, message: str, hint: str = "") -> None:
+        """For what is worth knowing, and most often needs no action."""
+        self.remarks.append((message, hint))
 
     def add_lasting(self, message: str, hint: str) -> None:
         """For what whoever runs the policy has to know."""

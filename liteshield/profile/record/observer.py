@@ -7,7 +7,7 @@ import os
 import re
 import socket
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from liteshield.policy.catalogue import catalogue
 from liteshield.profile.interpreters import interpreter_of
@@ -25,6 +25,7 @@ _AT_FDCWD = -100
 _AT_SYMLINK_NOFOLLOW = 0x100
 _CLONE_FS, _CLONE_FILES = 0x200, 0x400
 _MOST_INTERPRETERS = 5
+_MOST_FILES_READ = 4096
 _THROUGH_DESCRIPTOR = re.compile(r"/(?:dev|proc/self)/fd/([0-9]{1,9})(/.*)?", re.DOTALL)
 _DELETED = " (deleted)"
 
@@ -32,6 +33,8 @@ _DELETED = " (deleted)"
 @dataclass
 class _Directory:
     path: str | None
+    root: str = ""
+    """Where absolute paths start after a chroot."""
 
 
 @dataclass(frozen=True)
@@ -50,7 +53,9 @@ class Observer:
         self.identities = IdentityUse(*(identity or (os.geteuid(), os.getegid())))
         self.makes_socket_files = False
         self.program_folders: set[str] = set()
-        self.system_programs: set[str] = set()
+        self.programs: set[str] = set()
+        self.files_read: dict[str, None] = {}
+        """The first ones, in order, with the programs and with those that `base` provides."""
         self._layout = layout
         self._notes = notes
         self._names = {call.number: call.name for call in catalogue().syscalls.values()}
@@ -93,7 +98,7 @@ class Observer:
         context = self._tasks.get(event.task) or self._tasks.setdefault(event.task, _Context(_Directory(None), {}))
         if isinstance(event, Spawned):
             self._tasks[event.child] = _Context(
-                context.directory if event.clone_flags & _CLONE_FS else _Directory(context.directory.path),
+                context.directory if event.clone_flags & _CLONE_FS else replace(context.directory),
                 context.descriptors if event.clone_flags & _CLONE_FILES else dict(context.descriptors),
             )
         else:
@@ -126,7 +131,7 @@ class Observer:
             self._socket_call(sock, name, address)
             is_path = name == "bind" and isinstance(address, str) and not address.startswith("@")
             if is_path and call.result == 0 and (path := _absolute(context, _AT_FDCWD, str(address))):
-                self.files.change_name(path)
+                self.files.bind(path)
                 self.makes_socket_files = True
 
     def _socket_call(self, sock: Socket, name: str, address: Endpoint | str | None) -> None:
@@ -151,6 +156,8 @@ class Observer:
             if path is None:
                 if argument.use == Use.OPEN:
                     context.descriptors.pop(call.result, None)
+            elif call.result < 0 and argument.use == Use.CREATE:
+                self.files.ensure_folder(path)
             elif call.result < 0:
                 self.files.look(path, argument.follows)
             elif argument.use == Use.OPEN:
@@ -170,6 +177,10 @@ class Observer:
             case Use.ENTER:
                 real = self.files.look(path)
                 context.directory.path = _shortest(path, real)
+                return real
+            case Use.ENTER_AS_ROOT:
+                real = self.files.look(path)
+                context.directory.root = _shortest(path, real).rstrip("/")
                 return real
             case Use.LIST:
                 self.files.list(path)
@@ -194,18 +205,24 @@ class Observer:
         if flags & (os.O_ACCMODE | os.O_TRUNC):
             return self.files.write(path)
         # Opening a folder reads nothing yet. A file that exists is mounted read-only either way.
-        return self.files.look(path) if flags & os.O_DIRECTORY or os.path.isdir(path) else self.files.read(path)
+        return self.files.look(path) if flags & os.O_DIRECTORY or os.path.isdir(path) else self._read(path)
+
+    def _read(self, path: str) -> str:
+        real = self.files.read(path)
+        if len(self.files_read) < _MOST_FILES_READ and not self._layout.is_synthetic(real):
+            self.files_read[real] = None
+        return real
 
     def _execute(self, context: _Context, name: str | None) -> None:
         for depth in range(_MOST_INTERPRETERS):
             path = _absolute(context, _AT_FDCWD, name) if name else None
             if path is None:
                 return
-            real = self.files.read(path)
+            real = self._read(path)
             if depth == 0 and not self._layout.new_within(real):
                 self.program_folders.add(os.path.dirname(os.path.normpath(path)))
-            if self._layout.provider(real) == "host":
-                self.system_programs.add(real)
+            if not self._layout.new_within(real):
+                self.programs.add(real)
             name = None if self._layout.is_synthetic(real) else next(iter(interpreter_of(real)), None)
 
 
@@ -222,7 +239,7 @@ def _absolute(context: _Context, directory: int, path: str) -> str | None:
     if match := _THROUGH_DESCRIPTOR.fullmatch(path):
         directory, path = int(match[1]), (match[2] or "").lstrip("/")
     if path.startswith("/"):
-        return path
+        return context.directory.root + path
     start = context.directory.path if directory == _AT_FDCWD else context.descriptors.get(directory)
     if not isinstance(start, str):
         return None

@@ -39,14 +39,23 @@ def threads(pid: int) -> list[int]:
     return _numbers(f"/proc/{pid}/task")
 
 
+def children(pid: int) -> list[int]:
+    return _by_parent()[pid]
+
+
 def descendants(pid: int) -> list[int]:
-    children = defaultdict(list)
+    by_parent = _by_parent()
+    found = by_parent.pop(pid, [])
+    for process in found:
+        found += by_parent.pop(process, [])
+    return found
+
+
+def _by_parent() -> defaultdict[int, list[int]]:
+    found = defaultdict(list)
     for process in _numbers("/proc"):
         if fields := _read(f"/proc/{process}/stat").rpartition(")")[2].split():
-            children[int(fields[1])].append(process)
-    found = children.pop(pid, [])
-    for process in found:
-        found += children.pop(process, [])
+            found[int(fields[1])].append(process)
     return found
 
 

@@ -4,8 +4,8 @@ import contextlib
 import os
 import signal
 import time
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from liteshield.errors import LiteShieldError, quoted
@@ -15,6 +15,7 @@ from liteshield.profile.record import procfs
 from liteshield.profile.record.draft import draft_policy
 from liteshield.profile.record.events import Tracer
 from liteshield.profile.record.host_layout import HostLayout
+from liteshield.profile.record.launch import Launch
 from liteshield.profile.record.mounts import is_text
 from liteshield.profile.record.notes import Notes
 from liteshield.profile.record.observer import Observer
@@ -24,7 +25,10 @@ from liteshield.profile.record.tracers.bcc_tracer import BccTracer
 from liteshield.profile.record.tracers.ptrace_tracer import PtraceTracer
 from liteshield.profile.record.workload import Attached, Started
 
-_INTERRUPTS = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP}
+_INTERRUPTS = {signal.SIGINT, signal.SIGTERM}
+_REQUESTS = {signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2, signal.SIGQUIT}
+"""These mean what the workload takes them for, such as to reload or to reopen its log."""
+_HELD = {*_INTERRUPTS, *_REQUESTS, signal.SIGCHLD}
 _POLL_SECONDS = 0.02
 _PROGRESS_SECONDS = 0.25
 
@@ -54,26 +58,29 @@ class Recorder:
     earlier: MergedPolicy | None
     """The policy that the recording is appended to."""
 
-    def record_command(self, command: Sequence[str], environment: Mapping[str, str], keeps_stdout: bool) -> Recording:
+    def record_command(self, launch: Launch, keeps_stdout: bool) -> Recording:
         """Unless it `keeps_stdout`, the command's output goes to standard error."""
-        workdir, stated = os.getcwd(), state_command(command, self.notes, self.earlier)
-        for word in (workdir, *map(with_gaps, stated.words)):
+        stated = state_command(launch.command, self.notes, self.earlier)
+        for word in (launch.workdir, *map(with_gaps, stated.words)):
             if not is_text(word):
                 raise LiteShieldError(f"{quoted(word)} is not UTF-8, so a policy cannot hold it", "rename it")
         # A shell looks at the folder that this names, which has nothing to do with the workload.
-        environment = {name: value for name, value in environment.items() if name != "OLDPWD"}
-        layout = HostLayout(environment)
+        environment = {name: value for name, value in launch.environment.items() if name != "OLDPWD"}
+        launch = replace(launch, environment=environment)
+        layout = HostLayout(environment, launch.own_folders)
         with contextlib.closing(self._open_tracer(os.getpid())) as tracer:
             _hold_signals()
-            observer = Observer(layout, self.notes)
+            observer = Observer(layout, self.notes, launch.account and (launch.account.uid, launch.account.gid))
+            for folder in launch.own_folders:
+                observer.files.write(folder)
             self.on_progress(_progress(tracer, observer, 0, False))
-            workload = Started(command, environment, keeps_stdout, tracer.follow_from_exec)
-            observer.expect(workload.pid, workdir)
+            workload = Started(launch, keeps_stdout, tracer.follow_from_exec)
+            observer.expect(workload.pid, launch.workdir)
             summary = self._watch(workload, tracer, observer)
-        policy = draft_policy(observer, tracer.syscalls(), stated, workdir, environment, layout, self.exact, self.notes)
+        policy = draft_policy(observer, tracer.syscalls(), stated, launch, layout, self.exact, self.notes, self.earlier)
         return Recording(policy, summary)
 
-    def record_process(self, pid: int, duration: float | None) -> Recording:
+    def record_process(self, pid: int, duration: float | None, variables: dict[str, str]) -> Recording:
         workload = Attached(pid, duration)
         environment, workdir = procfs.environment(pid), procfs.link(pid, "cwd") or "/"
         layout = HostLayout(environment)
@@ -94,9 +101,9 @@ class Recorder:
         # A call that has not returned yet.
         waiting.update(*map(procfs.calls_in_progress, workload.family()))
         seen = tracer.syscalls() | waiting
-        workdir = workdir if is_text(workdir) else "/"
+        launch = Launch((), environment, workdir if is_text(workdir) else "/").with_variables(variables)
         return Recording(
-            draft_policy(observer, seen, None, workdir, environment, layout, self.exact, self.notes), summary
+            draft_policy(observer, seen, None, launch, layout, self.exact, self.notes, self.earlier), summary
         )
 
     def _open_tracer(self, neighbour: int) -> Tracer:
@@ -117,10 +124,12 @@ class Recorder:
                 is_busy = _feed(tracer, observer)
                 if workload.has_ended(tracer.reap()):
                     break
-                received = signal.sigtimedwait({*_INTERRUPTS, signal.SIGCHLD}, 0 if is_busy else _POLL_SECONDS)
+                received = signal.sigtimedwait(_HELD, 0 if is_busy else _POLL_SECONDS)
                 if received and received.si_signo in _INTERRUPTS:
                     interrupted = True
                     workload.interrupt(received)
+                elif received and received.si_signo in _REQUESTS:
+                    workload.forward(received)
                 if (now := time.monotonic()) - reported > _PROGRESS_SECONDS:
                     reported = now
                     self.on_progress(_progress(tracer, observer, now - started, interrupted))
@@ -154,4 +163,4 @@ def _progress(tracer: Tracer, observer: Observer, seconds: float, interrupted: b
 def _hold_signals() -> None:
     """The loop takes signals when it is ready. Interrupts stay held afterwards, so that none discards the recording."""
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-    signal.pthread_sigmask(signal.SIG_BLOCK, {*_INTERRUPTS, signal.SIGCHLD})
+    signal.pthread_sigmask(signal.SIG_BLOCK, _HELD)

@@ -1,13 +1,13 @@
-"""Turns the credentials in a recorded command into secrets, so that the replay fails until they are supplied."""
+"""Turns the credentials in a command and its variables into secrets, without which the replay does not start."""
 
 import itertools
 import os
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 from liteshield.policy.command import program_of
-from liteshield.policy.credentials import Credential, find_credentials
+from liteshield.policy.credentials import Credential, find_credentials, holds_credential
 from liteshield.policy.merging import MergedPolicy
 from liteshield.policy.models import CommandWord, SecretWord
 from liteshield.profile.record.notes import Notes
@@ -41,6 +41,26 @@ def state_command(command: Sequence[str], notes: Notes, earlier: MergedPolicy | 
             notes.add_lasting(message, "or give the secret a `file` in place of `from_env`")
         stated.words[position] = SecretWord(secret=names[value], template=_template(pieces))
     return stated
+
+
+def state_variables(
+    variables: Mapping[str, str], taken: Collection[str], notes: Notes, earlier: MergedPolicy | None
+) -> tuple[dict[str, str], dict[str, dict[str, str]]]:
+    """The policy's `environment`, and the `secrets` for the rest. `taken` are the names of the command's."""
+    plain: dict[str, str] = {}
+    secrets: dict[str, dict[str, str]] = {}
+    known = {name: secret.env for name, (secret, _) in earlier.secrets.items()} if earlier else {}
+    for variable, value in variables.items():
+        if not holds_credential(variable, value):
+            plain[variable] = value
+        elif variable not in known.values():
+            name = _unused(_identifier(variable) or "secret", {*taken, *known, *secrets})
+            secrets[name] = {"from_env": variable, "env": variable}
+            message = f"{variable} holds a credential, which is now the secret {name}: set it for the replay"
+            notes.add_lasting(
+                message, "or give the secret a `file` in place of `from_env`, or remove it if it is unused"
+            )
+    return plain, secrets
 
 
 def _meant_for_others(earlier: MergedPolicy, program: str) -> set[str]:

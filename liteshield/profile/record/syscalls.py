@@ -25,8 +25,15 @@ _EXECS = {"execve", "execveat"}
 _NAME_LOOKUP = "socket connect setsockopt getsockname sendto sendmmsg recvfrom bind recvmsg poll ioctl close"
 
 _USUAL_GROUPS = ("@basic", "@memory", "@threads", "@signal", "@time", "@file-io")
-# Servers fork a child, hear from it, and replace a file, long after they start. None of it starts another program.
-_LATER_CALLS = "pipe2 wait4 rename unlink"
+# Long after they start, servers fork a child and hear from it, start a thread, return memory, half close a
+# connection, list or make a folder, and save or replace a file. None of it starts another program.
+_LATER_CALLS = """clone pipe2 wait4 set_robust_list madvise mremap sched_yield getrusage
+    shutdown getdents64 mkdir lseek fcntl fsync ftruncate rename unlink"""
+# A server that changes its user hands each new log to that user.
+_SWITCHES = {"setuid", "setreuid", "setresuid"}
+_LATER_WITH_USERS = "chown fchown chmod fchmod"
+# The facts of a plan that a recording does not have, by which the catalogue grants further host calls.
+_OTHER_PLANS = {"switch", "layers", "writable_volume"}
 
 
 def choose_syscalls(numbers: Iterable[int], exact: bool, looks_up_names: bool, notes: Notes) -> list[str]:
@@ -44,18 +51,34 @@ def choose_syscalls(numbers: Iterable[int], exact: bool, looks_up_names: bool, n
         names |= _EXECS
     if looks_up_names:
         names.update(_NAME_LOOKUP.split())
+    if not exact:
+        names.update(_LATER_CALLS.split(), _LATER_WITH_USERS.split() if names & _SWITCHES else ())
     served = [known[name] for name in sorted(names) if _is_served(known[name])]
-    return [call.name for call in served] if exact else _as_groups(served)
+    return [call.name for call in served] if exact else _with_kin(served)
 
 
-def _as_groups(calls: list[Syscall]) -> list[str]:
-    groups = set(_USUAL_GROUPS)
-    # A call in several groups adds one only if no other call has.
-    for call in sorted(calls, key=lambda call: len(call.groups)):
-        if groups.isdisjoint(call.groups):
-            groups.add(call.groups[0] if call.groups else call.name)
-    later = [name for name in _LATER_CALLS.split() if groups.isdisjoint(catalogue().syscalls[name].groups)]
-    return [*sorted(groups), *later]
+def _with_kin(calls: list[Syscall]) -> list[str]:
+    """Adds the others of their groups, as far as those take no further host call."""
+    rules = catalogue().host_rules
+    paid = {
+        rule.call for each in ("guest", "core", "fs") for rule in rules[each].values() if rule.always and not rule.needs
+    }
+    paid.update(*map(_host_calls, calls))
+    groups = {*_USUAL_GROUPS, *(call.groups[0] for call in calls if len(call.groups) == 1)}
+    known = catalogue().syscalls
+    members = {group: [known[name] for name in catalogue().expand(group)] for group in groups}
+    kin = (call for each in members.values() for call in each if _is_served(call) and _host_calls(call) <= paid)
+    allowed = {call.name for call in (*calls, *kin)}
+    whole = {group for group, each in members.items() if all(call.name in allowed for call in filter(_is_served, each))}
+    return [*sorted(whole), *(name for name in sorted(allowed) if whole.isdisjoint(known[name].groups))]
+
+
+def _host_calls(call: Syscall) -> set[str]:
+    rules = catalogue().host_rules
+    operations = [catalogue().operations[name] for name in call.operations]
+    asked = [rules["guest"][name] for name in call.host]
+    asked += [rules[operation.service][name] for operation in operations for name in operation.host]
+    return {rule.call for rule in asked if rule.needs not in _OTHER_PLANS}
 
 
 def _is_served(call: Syscall) -> bool:

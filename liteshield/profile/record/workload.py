@@ -5,11 +5,12 @@ import os
 import select
 import signal
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from typing import NoReturn
 
 from liteshield.errors import LiteShieldError, quoted
 from liteshield.profile.record import procfs
+from liteshield.profile.record.launch import Launch
 from liteshield.profile.record.notes import Notes
 from liteshield.system import kernel
 
@@ -21,13 +22,7 @@ _STRAGGLER_SECONDS = 0.2
 class Started:
     """A command. The recording lasts until it and all that it started have ended."""
 
-    def __init__(
-        self,
-        command: Sequence[str],
-        environment: Mapping[str, str],
-        keeps_stdout: bool,
-        before_exec: Callable[[int], None],
-    ) -> None:
+    def __init__(self, launch: Launch, keeps_stdout: bool, before_exec: Callable[[int], None]) -> None:
         self._status: int | None = None
         self._ended_at = float("inf")
         self._outlived = False
@@ -36,11 +31,11 @@ class Started:
         kernel.adopt_orphans()
         gate, opener = os.pipe()
         self._failure, reporter = os.pipe()
-        self._program = command[0]
+        self._launch = launch
         self.pid = os.fork()
         if self.pid == 0:
             os.close(opener)
-            _become(command, environment, keeps_stdout, gate, reporter)
+            _become(launch, keeps_stdout, gate, reporter)
         os.close(gate)
         os.close(reporter)
         try:
@@ -56,7 +51,7 @@ class Started:
                 self._ended_at = time.monotonic()
             if code := os.read(self._failure, 16):
                 hint = "check its name, its permissions and PATH"
-                raise LiteShieldError(f"cannot run {quoted(self._program)}: {os.strerror(int(code))}", hint)
+                raise LiteShieldError(f"cannot run {quoted(self._launch.command[0])}: {os.strerror(int(code))}", hint)
         if self._status is None:
             return False
         try:
@@ -71,15 +66,16 @@ class Started:
         now = time.monotonic()
         if self._interrupted_at is None:
             self._interrupted_at = now
-            # The terminal has told its foreground group already.
-            self._signal(
-                received.si_signo, spared_group=os.getpgrp() if received.si_code == kernel.SENT_BY_KERNEL else None
-            )
+            self._pass_on(received, self._main() if self._launch.is_service else procfs.descendants(os.getpid()))
         elif now - self._interrupted_at > _REPEAT_SECONDS:
             self.abandon()
 
+    def forward(self, received: signal.struct_siginfo) -> None:
+        """As in a sandbox, the main process alone gets it. A server's workers would often die of it."""
+        self._pass_on(received, self._main())
+
     def abandon(self) -> None:
-        self._signal(signal.SIGKILL, spared_group=None)
+        _signal(procfs.descendants(os.getpid()), signal.SIGKILL, spared_group=None)
 
     def comment(self, notes: Notes) -> None:
         code = os.waitstatus_to_exitcode(self._status or 0)
@@ -90,11 +86,13 @@ class Started:
             hint = "a sandbox ends with its command: keep the program in the foreground"
             notes.add("the command left processes running when it ended", hint)
 
-    def _signal(self, number: int, spared_group: int | None) -> None:
-        for pid in procfs.descendants(os.getpid()):
-            with contextlib.suppress(ProcessLookupError, PermissionError):
-                if os.getpgid(pid) != spared_group:
-                    os.kill(pid, number)
+    def _main(self) -> list[int]:
+        """The command, or else the daemons that it has left."""
+        return [self.pid] if self._status is None else procfs.children(os.getpid())
+
+    def _pass_on(self, received: signal.struct_siginfo, pids: Iterable[int]) -> None:
+        # The terminal has told its foreground group already.
+        _signal(pids, received.si_signo, os.getpgrp() if received.si_code == kernel.SENT_BY_KERNEL else None)
 
 
 class Attached:
@@ -127,12 +125,21 @@ class Attached:
     def interrupt(self, received: signal.struct_siginfo) -> None:
         self._deadline = 0
 
+    forward = interrupt
+
     def abandon(self) -> None:
         """It runs on."""
 
     def comment(self, notes: Notes) -> None:
         hint = "give the command after `--` to run it, and record it from its start to learn what that needs"
         notes.add("the policy has no command, and lacks what the process did before the recording", hint)
+
+
+def _signal(pids: Iterable[int], number: int, spared_group: int | None) -> None:
+    for pid in pids:
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            if os.getpgid(pid) != spared_group:
+                os.kill(pid, number)
 
 
 def _has_terminal() -> bool:
@@ -143,9 +150,7 @@ def _has_terminal() -> bool:
     return True
 
 
-def _become(
-    command: Sequence[str], environment: Mapping[str, str], keeps_stdout: bool, gate: int, reporter: int
-) -> NoReturn:
+def _become(launch: Launch, keeps_stdout: bool, gate: int, reporter: int) -> NoReturn:
     try:
         kernel.set_parent_death_signal(signal.SIGKILL)
         if not _has_terminal():
@@ -157,7 +162,12 @@ def _become(
             for number in (signal.SIGINT, signal.SIGPIPE, signal.SIGXFSZ):
                 signal.signal(number, signal.SIG_DFL)
             signal.pthread_sigmask(signal.SIG_SETMASK, ())
-            os.execvpe(command[0], list(command), environment)
+            if launch.account:
+                launch.account.assume()
+                kernel.set_parent_death_signal(signal.SIGKILL)  # A change of user has cleared it.
+            if launch.is_service:
+                os.chdir(launch.workdir)
+            os.execvpe(launch.command[0], list(launch.command), launch.environment)
     except OSError as error:
         os.write(reporter, str(error.errno).encode())
     finally:

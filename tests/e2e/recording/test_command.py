@@ -122,7 +122,21 @@ def test_a_second_interrupt_kills_a_stubborn_workload_and_keeps_the_recording(re
         wait_until(has_given_up, "the recorder ends")
         assert recording.finish().status == 0
     assert not Path(f"/proc/{workload}").exists()
-    assert "@process" in recorder.policy()["syscalls"]["allow"]
+    assert "execve" in recorder.policy()["syscalls"]["allow"]
+
+
+def test_a_reload_reaches_the_main_process_alone_and_is_no_interrupt(recorder: Recorder) -> None:
+    script = """sleep 60 & worker=$!
+        for name in HUP USR1; do trap "echo $name" $name; done; trap 'echo stopped; exit' TERM
+        echo ready; while :; do wait $worker; [ $? != 129 ] || kill -0 $worker || exit; done"""
+    with recorder.start("--", "sh", "-c", script) as recording:
+        recording.read_until("ready\n")
+        for number in (signal.SIGHUP, signal.SIGUSR1, signal.SIGHUP):
+            recording.process.send_signal(number)
+            recording.read_until(f"{number.name.removeprefix('SIG')}\n")
+        recording.process.send_signal(signal.SIGTERM)
+        result = recording.finish()
+    assert (result.output, "Hangup" in result.stderr) == ("stopped\n", False)
 
 
 @pytest.mark.parametrize("tracer", ["bcc"])
@@ -183,6 +197,10 @@ def test_a_failed_command_and_a_call_that_no_policy_allows_are_pointed_out(recor
     [
         ([], 2, "either a command"),
         (["--pid", "1", "--", "true"], 2, "either a command"),
+        (["--pid", "1", "--unit", "a"], 2, "either a command"),
+        (["--unit", "no-such-unit"], 1, 'there is no unit "no-such-unit"'),
+        (["--unit", "postgresql@"], 1, "is a template"),
+        (["-e", "UNSET", "--", "touch", "ran"], 1, 'the variable "UNSET" is not set'),
         (["--duration", "1", "--", "true"], 2, "needs --pid"),
         (["--append", "--", "true"], 2, "needs -o"),
         (["-o", "policy.yaml", "--", "no-such-program"], 1, 'cannot run "no-such-program"'),

@@ -33,19 +33,22 @@ def replays(recorder: Recorder, script: str) -> str:
 
 @with_each_tracer
 def test_each_kind_of_use_grants_the_least_that_repeats_it(recorder: Recorder, native: Runner, work: Path) -> None:
-    prepare = "mkdir read listed made renamed logs probed seen; touch listed/a logs/log logs/old probed/a seen/a"
+    prepare = (
+        "mkdir read listed made renamed logs notes probed seen; touch listed/a logs/log notes/a notes/b probed/a seen/a"
+    )
     assert native.shell(f"{prepare}; echo one >read/one; echo two >read/two").status == 0
     replays(
         recorder,
-        """(cd read; cat one); ls listed; echo >>logs/log; test -d seen
+        """(cd read; cat one); ls listed; echo >>logs/log; echo >>notes/a; test -d seen
         echo >made/file; mkdir -p made/a/b; echo >made/a/b/file
         echo >renamed/new; mv renamed/new renamed/file
         cat probed/missing 2>/dev/null || head -c 4 /proc/self/status /dev/zero""",
     )
     assert recorder.mounts(work) == {
         "listed": "ro",
-        "logs/log": "rw",
+        "logs": "rw",
         "made": "rw",
+        "notes/a": "rw",
         "read/one": "ro",
         "renamed": "rw",
         "seen/.keep": "view",

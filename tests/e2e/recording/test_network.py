@@ -66,9 +66,10 @@ def test_only_listeners_and_what_leaves_the_workload_are_granted(isolated: Recor
     messages = isolated.run("--", "python3", "-Ic", NOT_GRANTED).stderr
     assert isolated.policy()["network"] == {
         "mode": "proxy",
-        "publish": ["127.0.0.1:8000:8000", "127.0.0.1:8001:8001/udp"],
+        "publish": ["0.0.0.0:8000:8000", "0.0.0.0:8001:8001/udp"],
         "allow": ["192.0.2.3:7003/udp", "host:7000"],
     }
+    assert "other machines can reach the replay" in messages
     assert "connect to host.liteshield.internal" in messages
     assert [line.partition("the workload ")[2] for line in messages.splitlines() if "warning" in line] == [
         "listens on a port that the kernel picks, which is not published",

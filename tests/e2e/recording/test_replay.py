@@ -10,7 +10,12 @@ from tests.support.recording import Recorder, with_each_tracer
 from tests.support.runner import TIMEOUT, Runner, wait_until
 
 READY = "Ready to accept connections"
-PAPERS_HOST_INTERFACE = 43
+DEFAULT_HOST_INTERFACE = 55
+EXACT_HOST_INTERFACE = 40
+
+
+def host_interface(recorder: Recorder) -> list[str]:
+    return json.loads(recorder.cli.run("explain", recorder.file, "--format", "json").output)["host_interface"]["union"]
 
 
 class Redis:
@@ -18,7 +23,7 @@ class Redis:
         self._client = native.with_prefix("redis-cli", "-p", port)
         self.data = native.directory / "data"
         native.run("mkdir", self.data)
-        self.command = ("redis-server", "--bind", "127.0.0.1", "-::1", "--port", port, "--dir", self.data)
+        self.command = ("redis-server", "--bind", "127.0.0.1", "--port", port, "--dir", self.data)
 
     def ask(self, *words: str | Path) -> str:
         return self._client.run(*words).output.strip()
@@ -45,7 +50,8 @@ def test_redis_replays_and_saves_in_the_background_after_a_calm_recording(
     assert "warning" not in result.stderr
     assert recorder.mounts(work) == {"data": "rw"}
     assert recorder.policy()["network"] == {"mode": "proxy", "publish": [f"127.0.0.1:{host_port}:{host_port}"]}
-    assert "@process" not in recorder.policy()["syscalls"]["allow"]
+    assert not {"@process", "execve"} & set(recorder.policy()["syscalls"]["allow"])
+    assert len(host_interface(recorder)) <= DEFAULT_HOST_INTERFACE
 
     with recorder.replay.start() as server:
         server.read_until(READY)
@@ -63,7 +69,7 @@ def test_redis_replays_and_saves_in_the_background_after_a_calm_recording(
 
 
 @with_each_tracer
-def test_an_exact_recording_of_redis_has_a_host_interface_as_thin_as_the_papers(
+def test_an_exact_recording_of_redis_has_a_host_interface_of_forty_calls(
     recorder: Recorder, native: Runner, host_port: int
 ) -> None:
     redis = Redis(native, host_port)
@@ -86,8 +92,7 @@ def test_an_exact_recording_of_redis_has_a_host_interface_as_thin_as_the_papers(
     allowed = recorder.policy()["syscalls"]["allow"]
     assert {"restart_syscall", "clone", "wait4", "rename"} <= set(allowed)
     assert not [name for name in allowed if name.startswith(("@", "execve"))]
-    union = json.loads(recorder.cli.run("explain", recorder.file, "--format", "json").output)["host_interface"]["union"]
-    assert len(union) <= PAPERS_HOST_INTERFACE, " ".join(union)
+    assert len(host_interface(recorder)) <= EXACT_HOST_INTERFACE
     recorder.assert_lints_clean()
 
 

@@ -1,0 +1,55 @@
+"""How the recorded command is started."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+from liteshield.errors import LiteShieldError, quoted
+from liteshield.profile.record.mounts import is_text
+
+
+class Account(NamedTuple):
+    user: str
+    """As a policy states it."""
+    uid: int
+    gid: int
+    groups: tuple[int, ...]
+
+    def assume(self) -> None:
+        if os.geteuid() == 0:
+            os.setgroups(self.groups)
+            os.setgid(self.gid)
+            os.setuid(self.uid)
+
+
+@dataclass(frozen=True)
+class Launch:
+    command: Sequence[str]
+    environment: Mapping[str, str]
+    workdir: str
+    kept: frozenset[str] = frozenset()
+    """The variables that the policy holds whether or not the workload seems to read them."""
+    account: Account | None = None
+    """Without one, the command runs as the caller."""
+    own_folders: tuple[str, ...] = ()
+    """Writable whether or not the workload writes there."""
+    is_service: bool = False
+    """Whether the main process alone is asked to stop, and ends the others itself."""
+
+    def with_variables(self, variables: Mapping[str, str]) -> Self:
+        return replace(self, environment={**self.environment, **variables}, kept=self.kept.union(variables))
+
+
+def stated_variables(texts: Sequence[str], caller: Mapping[str, str]) -> dict[str, str]:
+    """Those of `-e K[=V]`."""
+    variables = {}
+    for name, equals, value in (text.partition("=") for text in texts):
+        if not name:
+            raise LiteShieldError("-e names no variable", "write -e NAME or -e NAME=VALUE")
+        if not equals and name not in caller:
+            raise LiteShieldError(f"the variable {quoted(name)} is not set", "export it, or write -e NAME=VALUE")
+        variables[name] = value if equals else caller[name]
+        if not is_text(name + variables[name]):
+            raise LiteShieldError(f"the variable {quoted(name)} is not UTF-8, so a policy cannot hold it", "change it")
+    return variables
