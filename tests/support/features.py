@@ -19,6 +19,7 @@ _BY_FOLDER = {
     "images": "images",
     "recording": "recording",
     "sanitised": "sanitised",
+    "services": "services",
     "stack": "stack",
     "unit": "unit",
     "volumes": "volumes",
