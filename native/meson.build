@@ -194,6 +194,7 @@ fs_sources = files(
 )
 
 net_sources = files(
+  'net/bound_sockets.c',
   'net/connections.c',
   'net/host_sockets.c',
   'net/main.c',

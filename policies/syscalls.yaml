@@ -21,6 +21,7 @@ groups:
 #   needs   a fact of the plan without which it is left out: `writable` is any writable mount, `publish` any
 #           published TCP port, `publish_udp` any UDP one, `egress` any `network.allow` rule or an audit, `peer_socket` one of its own in a
 #           composition, `unix` another sandbox's peer socket or a mount with `sockets` to connect to
+#           `host_sockets` is a mount with `sockets`, and `bound_sockets` such a mount that is writable
 #           Also `cgroup`, a limit that takes one or a report; `report`; and `manager`, a workload of a composition
 #           `writable` leaves out ext2 volumes and plugins: `stored` and `writable_stored` are for either, and
 #           `writable_volume` for the first alone
@@ -284,6 +285,15 @@ host_calls:
       needs: writable_tree
       why: Makes files, FIFOs and socket names, never devices
       args: {2: {mask: 0x2000, one_of: [0]}} # both kinds of device have this bit in their type
+    make_socket:
+      call: socket
+      always: true
+      needs: bound_sockets
+      why: Makes the socket through which the host reaches one that the workload binds
+      args: {0: {one_of: [1]}, 1: {one_of: [0x801, 0x802]}, 2: {one_of: [0]}} # UNIX; non-blocking STREAM and DGRAM
+    socket_mode: {call: fchmodat, always: true, needs: bound_sockets, why: Gives that socket its mode before it has a name}
+    bind: {always: true, needs: bound_sockets, why: Binds it in a folder that fs has opened without following links}
+    offer_socket: {call: sendmsg, always: true, needs: bound_sockets, why: Hands it to net, args: {2: {one_of: [0x4000]}}} # MSG_NOSIGNAL
     mkdirat: {needs: writable_tree, why: Makes directories}
     unlinkat: {needs: writable_tree, why: Removes names}
     renameat2: {needs: writable_tree, why: Renames}
@@ -393,6 +403,21 @@ host_calls:
       needs: unix
       why: Connections to the Unix sockets in net's own root
       args: {0: {one_of: [1]}, 1: {one_of: [0x801]}, 2: {one_of: [0]}} # UNIX, non-blocking STREAM
+    unix_datagram_socket:
+      call: socket
+      always: true
+      needs: host_sockets
+      why: Sends a datagram to a Unix socket in net's own root
+      args: {0: {one_of: [1]}, 1: {one_of: [0x802]}, 2: {one_of: [0]}} # UNIX, non-blocking DGRAM
+    take_bound: {call: recvmsg, always: true, needs: bound_sockets, why: Takes a Unix socket that fs has bound for the workload}
+    listen: {always: true, needs: bound_sockets, why: Opens that socket to the host once the workload listens}
+    bound_accept: {call: accept4, always: true, needs: bound_sockets, why: Takes its clients}
+    client_user:
+      call: getsockopt
+      always: true
+      needs: bound_sockets
+      why: Learns which user such a client is
+      args: {1: {one_of: [1]}, 2: {one_of: [17]}} # SO_PEERCRED
     unix_pin: {call: openat2, always: true, needs: unix, why: Finds such a socket without following a link. It is withheld where net has a root of its own}
     unix_connect: {call: connect, always: true, needs: unix, why: Connects to a Unix socket that net has checked}
     read: {always: true, why: Fills rings from sockets}
@@ -520,6 +545,7 @@ operations:
   fs_lock_range: {service: fs, arguments: [handle, owner, command, wants_descriptor], host: [fcntl]}
   fs_release_ranges: {service: fs, always: true, arguments: [handle, owner]}
   fs_lock_file: {service: fs, arguments: [handle, command], host: [flock]}
+  fs_bind_socket: {service: fs, arguments: [base, mode, type, channel], host: [mknodat]}
   fs_offer_socket: {service: fs, arguments: [base, channel]}
   fs_get_attribute: {service: fs, arguments: [base, flags, size], host: [getxattr]}
   fs_list_attributes: {service: fs, arguments: [base, flags], host: [listxattr]}
@@ -598,11 +624,11 @@ syscalls:
   getpid: {number: 39, class: delegable, service: runtime, groups: [basic], support: full}
   sendfile: {number: 40, class: delegable, service: fs, groups: [file-io, network-io], support: full, host: [pwrite64], operations: [fs_write]}
   socket: {number: 41, class: delegable, service: net, groups: [network-io], support: partial, note: "TCP, UDP, ping on the loopback, Unix sockets, and NETLINK_ROUTE for reading"}
-  connect: {number: 42, class: delegable, service: net, groups: [network-io], support: partial, operations: [fs_offer_socket], note: "Of the host's Unix sockets only streams are reached, and no descriptors cross"}
+  connect: {number: 42, class: delegable, service: net, groups: [network-io], support: partial, operations: [fs_offer_socket], note: "The host's SOCK_SEQPACKET sockets are not reached, and no descriptors cross"}
   accept: {number: 43, class: delegable, service: net, groups: [network-io], support: full}
-  sendto: {number: 44, class: delegable, service: net, groups: [network-io], support: partial, note: "Urgent data on the loopback only"}
+  sendto: {number: 44, class: delegable, service: net, groups: [network-io], support: partial, operations: [fs_offer_socket], note: "Urgent data on the loopback only"}
   recvfrom: {number: 45, class: delegable, service: net, groups: [network-io], support: partial, note: "Urgent data on the loopback only"}
-  sendmsg: {number: 46, class: delegable, service: net, groups: [network-io], support: partial, note: "Urgent data on the loopback only; the common control messages"}
+  sendmsg: {number: 46, class: delegable, service: net, groups: [network-io], support: partial, operations: [fs_offer_socket], note: "Urgent data on the loopback only; the common control messages"}
   recvmsg: {number: 47, class: delegable, service: net, groups: [network-io], support: partial, note: "Urgent data on the loopback only; the common control messages"}
   shutdown: {number: 48, class: delegable, service: net, groups: [network-io], support: full, host: [shut_down], operations: [net_half_close]}
   bind: {number: 49, class: delegable, service: net, groups: [network-io], support: full}
@@ -689,7 +715,7 @@ syscalls:
   rt_sigsuspend: {number: 130, class: delegable, service: runtime, groups: [signal], support: full}
   sigaltstack: {number: 131, class: non-delegable, service: kernel, groups: [basic, signal], support: full}
   utime: {number: 132, class: delegable, service: fs, groups: [file-system], support: full, operations: [fs_set_times]}
-  mknod: {number: 133, class: delegable, service: fs, groups: [file-system], support: partial, operations: [fs_make_node], note: "No devices. Binding a Unix socket to a path needs one of these calls to be allowed"}
+  mknod: {number: 133, class: delegable, service: fs, groups: [file-system], support: partial, operations: [fs_make_node, fs_bind_socket], note: "No devices. Binding a Unix socket to a path needs one of these calls to be allowed"}
   uselib: {number: 134, class: blocked, probe: true, reason: "Obsolete or never implemented in Linux"}
   personality: {number: 135, class: blocked, reason: "Serves 16-bit and 32-bit programs and other execution domains"}
   ustat: {number: 136, class: blocked, probe: true, reason: "Describes the host's mounts and namespaces"}
@@ -815,7 +841,7 @@ syscalls:
   migrate_pages: {number: 256, class: blocked, reason: "Controls the host's physical memory"}
   openat: {number: 257, class: delegable, service: fs, groups: [file-io], support: partial, note: "Device nodes in mounts, and FIFOs that the host made, do not open"}
   mkdirat: {number: 258, class: delegable, service: fs, groups: [file-system], support: full, operations: [fs_make_directory]}
-  mknodat: {number: 259, class: delegable, service: fs, groups: [file-system], support: partial, operations: [fs_make_node], note: "No devices. Binding a Unix socket to a path needs one of these calls to be allowed"}
+  mknodat: {number: 259, class: delegable, service: fs, groups: [file-system], support: partial, operations: [fs_make_node, fs_bind_socket], note: "No devices. Binding a Unix socket to a path needs one of these calls to be allowed"}
   fchownat: {number: 260, class: delegable, service: fs, groups: [file-system], support: full, operations: [fs_change_owner]}
   futimesat: {number: 261, class: delegable, service: fs, groups: [file-system], support: full, host: [utimensat], operations: [fs_set_times]}
   newfstatat: {number: 262, class: delegable, service: fs, groups: [file-io], support: full, operations: [core_stat_stream]}
@@ -863,7 +889,7 @@ syscalls:
   open_by_handle_at: {number: 304, class: blocked, probe: true, reason: "File handles bypass path checks"}
   clock_adjtime: {number: 305, class: blocked, reason: "The clock belongs to the host"}
   syncfs: {number: 306, class: delegable, service: fs, groups: [file-io], support: full, operations: [fs_sync_mount]}
-  sendmmsg: {number: 307, class: delegable, service: net, groups: [network-io], support: partial, note: "Urgent data on the loopback only; the common control messages"}
+  sendmmsg: {number: 307, class: delegable, service: net, groups: [network-io], support: partial, operations: [fs_offer_socket], note: "Urgent data on the loopback only; the common control messages"}
   setns: {number: 308, class: blocked, reason: "Namespaces open privileged kernel code to the caller"}
   getcpu: {number: 309, class: delegable, service: runtime, groups: [threads], support: full}
   process_vm_readv: {number: 310, class: blocked, reason: "Reaches into another process"}

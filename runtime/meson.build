@@ -43,6 +43,7 @@ runtime_code = static_library(
     'net/control_messages.c',
     'net/host_epoll.c',
     'net/host_poll.c',
+    'net/host_unix.c',
     'net/interfaces.c',
     'net/listing.c',
     'net/loopback.c',

@@ -246,7 +246,10 @@ struct socket {
     struct address local;
     struct address peer;
     struct address routed; /* the last place outside that its datagrams could go to */
-    bool leaves_sandbox;   /* a Unix stream whose other end is net's */
+    bool leaves_sandbox;   /* a Unix socket whose peer is reached through net */
+    bool is_bound_on_host;
+    bool is_from_host; /* It was accepted on such a socket, from `host_client`. */
+    struct identity host_client;
     /* These three are for net/switched.h. */
     _Atomic bool has_passed_options;
     uint16_t first_number; /* the descriptor by which it was connected or accepted */

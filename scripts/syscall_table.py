@@ -89,6 +89,8 @@ def _when(process: str, rule: HostRule) -> str:
         "cgroup": "a `memory`, `cpus` or `pids` limit or `--report`",
         "report": "`--report`",
         "manager": "`compose`",
+        "host_sockets": "a mount with `sockets`",
+        "bound_sockets": "a writable mount with `sockets`",
         "unix": "a peer socket or a host socket to connect to",
     }
     return f"{when}, with {facts[rule.needs]}" if rule.needs else when

@@ -72,6 +72,8 @@ def network_facts(
         "publish_udp": any(port.protocol == "udp" for port, _ in publish),
         "egress": audit or len(egress) > peer_rules,
         "peer_socket": peer_socket and not peer_socket.joins,
+        "host_sockets": any(mount.sockets for mount in mounts),
+        "bound_sockets": any(mount.sockets and mount.writable for mount in mounts),
         "unix": any(mount.sockets for mount in mounts) or (peer_socket and (peer_socket.joins or audit or peer_rules)),
     }
     held = {fact for fact, holds in facts.items() if holds}

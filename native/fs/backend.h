@@ -136,7 +136,8 @@ struct backend {
     int (*allocate)(struct handle *handle, int mode, int64_t offset, int64_t size);
     int (*sync)(const struct handle *handle, bool whole_mount);
     int (*make_directory)(const struct place *place, mode_t mode);
-    int (*make_node)(const struct place *place, mode_t mode); /* a file, a FIFO or a socket */
+    int (*make_node)(const struct place *place, mode_t mode);  /* a file, a FIFO or a socket */
+    int (*bind_socket)(const struct place *place, int socket); /* only the host's has it */
     int (*make_symlink)(const struct place *place, const char *target);
     int (*link)(const struct place *existing, const struct place *place);
     int (*remove)(const struct place *place, bool directory);

@@ -20,8 +20,10 @@
 #include <string.h>
 #include <sys/inotify.h>
 #include <sys/param.h>
+#include <sys/socket.h>
 #include <sys/statvfs.h>
 #include <sys/syscall.h>
+#include <sys/un.h>
 #include <sys/xattr.h>
 #include <unistd.h>
 
@@ -370,6 +372,25 @@ static int host_make_node(const struct place *place, mode_t mode) {
                : (int)or_errno(syscall(SYS_mknodat, parent.fd, last_name(place), mode, 0));
 }
 
+/*
+ * Bind takes no directory, so it gets the parent's descriptor as a path from fs's own directory in
+ * /proc. It does not follow a link that has the last name.
+ */
+static int host_bind_socket(const struct place *place, int socket) {
+    WAIT_FOR(for_names(place->mount));
+    AUTO_RELEASE struct pin parent = pin_parent(place);
+    if (parent.fd < 0) {
+        return parent.fd;
+    }
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    int length = snprintf(address.sun_path, sizeof address.sun_path, "fd/%d/%s", parent.fd,
+                          last_name(place));
+    if ((size_t)length >= sizeof address.sun_path) {
+        return -ENAMETOOLONG;
+    }
+    return (int)or_errno(bind(socket, (struct sockaddr *)&address, sizeof address));
+}
+
 static int host_make_symlink(const struct place *place, const char *target) {
     WAIT_FOR(for_names(place->mount));
     AUTO_RELEASE struct pin parent = pin_parent(place);
@@ -510,6 +531,7 @@ const struct backend host_backend = {
     .sync = host_sync,
     .make_directory = host_make_directory,
     .make_node = host_make_node,
+    .bind_socket = host_bind_socket,
     .make_symlink = host_make_symlink,
     .link = host_link,
     .remove = host_remove,

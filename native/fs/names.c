@@ -107,6 +107,28 @@ long handle_fs_make_node(struct call *call, struct fs_make_node_arguments guest)
     return finish_creation(error, &place);
 }
 
+/* Returns 1 if the host can reach the socket, or 0 if it has only made the name. */
+long handle_fs_bind_socket(struct call *call, struct fs_bind_socket_arguments guest) {
+    mode_t mode = S_IFSOCK | ((mode_t)guest.mode & 0777);
+    struct place place;
+    int error = resolve_request(call, guest.base, RESOLVE_NAME, &place);
+    error = error ? error : check_new_name(&place, mode);
+    error = error ? error : check_new_mode(&place, mode, false);
+    if (error) {
+        return error;
+    }
+    bool is_for_host = socket_is_for_host(&place, guest.type);
+    error = is_for_host
+                ? socket_bind_for_host(&place, mode, (int)guest.type, (uint32_t)guest.channel)
+                : place.mount->backend->make_node(&place, mode);
+    if (!error && !place.mount->is_upper &&
+        place.mount->backend->stat(&place, &place.status) == 0) {
+        socket_note_created(&place);
+    }
+    error = finish_creation(error, &place);
+    return error ? error : is_for_host;
+}
+
 long handle_fs_symlink(struct call *call, struct fs_symlink_arguments guest) {
     char target[PATH_MAX];
     struct place place;

@@ -2,12 +2,16 @@
 #include "fs/denials.h"
 #include "fs/resolve.h"
 #include "fs/special_files.h"
+#include "fs/staging.h"
 #include "handlers.h"
+#include "lib/confine/descriptors.h"
 #include "lib/service/service.h"
 #include "lib/service/socket_offers.h"
 
 #include <stdio.h>
 #include <string.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 enum {
@@ -61,4 +65,26 @@ long handle_fs_offer_socket(struct call *call, struct fs_offer_socket_arguments 
         return -ENAMETOOLONG;
     }
     return write(socket_offers_fd, &offer, sizeof offer) < 0 ? -EAGAIN : 0;
+}
+
+bool socket_is_for_host(const struct place *place, int64_t guest_type) {
+    const struct mount *mount = place->mount;
+    return (guest_type == SOCK_STREAM || guest_type == SOCK_DGRAM) && mount->spec &&
+           mount->spec->sockets && mount->writable && mount->backend->bind_socket;
+}
+
+/* The new name takes the socket's own mode, so it is never more open than it should be. */
+int socket_bind_for_host(const struct place *place, mode_t mode, int type, uint32_t channel) {
+    AUTO_CLOSE int fd = socket(AF_UNIX, type | SOCK_NONBLOCK, 0);
+    char path[32];
+    (void)snprintf(path, sizeof path, "fd/%d", fd);
+    if (fd < 0 || fchmodat(staging_root(), path, mode & 0777, 0) < 0) {
+        return -errno;
+    }
+    int error = place->mount->backend->bind_socket(place, fd);
+    struct socket_offer offer = {.channel = channel, .bound_type = (uint32_t)type};
+    if (!error && send_with_descriptor(socket_offers_fd, &offer, sizeof offer, fd) < 0) {
+        return -ENOBUFS;
+    }
+    return error;
 }

@@ -17,3 +17,9 @@ bool fifo_is_inherited(const struct place *place);  /* It was on the host before
 /* A socket's node that the sandbox has made is no denied socket of the host's. */
 void socket_note_created(const struct place *place);
 extern int socket_offers_fd;
+
+/* Whether the host is to reach a socket of this type that the guest binds there. */
+bool socket_is_for_host(const struct place *place, int64_t guest_type);
+
+/* Binds such a socket, and offers it to net for the channel. */
+int socket_bind_for_host(const struct place *place, mode_t mode, int type, uint32_t channel);

@@ -10,6 +10,7 @@
 enum {
     MAX_GROUPS = 64,
     MAX_IDENTITIES = 64,
+    NOBODY_ID = 65534, /* as which Linux also shows a user that a namespace does not map */
 };
 
 struct identity {

@@ -11,6 +11,7 @@ enum {
     PACKETS_GUEST_ENDPOINT = MAX_ENDPOINTS - 2,
     PACKETS_NET_ENDPOINT = MAX_ENDPOINTS - 1,
     LARGEST_PAYLOAD = 65527, /* of UDP over IPv6 */
+    LARGEST_UNIX_DATAGRAM = 212960,
 };
 
 enum packet_kind {
@@ -32,10 +33,14 @@ struct packet {
     struct request_header caller; /* from the guest, for messages */
 };
 
-/* A client of the peer socket. The housekeeper establishes its channel, or closes the guest's side.
+/*
+ * A client of the peer socket, or of a socket that is bound on the host. The housekeeper
+ * establishes its channel, or closes the guest's side.
  */
 struct peer_client {
     uint32_t endpoint;
     uint32_t generation;
     struct peer_request request;
+    uint32_t is_from_host;
+    struct identity user; /* of one from the host */
 };

@@ -186,6 +186,9 @@ enum dial_kind {
     DIAL_OPEN_DATAGRAMS,     /* the same for UDP */
     DIAL_SWITCHED_DATAGRAMS, /* for a host socket that is connected to the peer */
     DIAL_RESOLVER,           /* for DNS over TCP */
+    DIAL_BOUND_SOCKET,       /* asks net to serve the socket that fs has bound for the channel */
+    DIAL_HOST_DATAGRAM,      /* sends what the ring holds to an offered socket, as one datagram */
+    DIAL_HOST_DATAGRAM_CHECK, /* only asks whether that can be done */
 };
 
 struct dial {
@@ -193,6 +196,7 @@ struct dial {
     struct address peer;
     uint16_t port;
     uint8_t kind;
+    uint32_t offered_for; /* the channel whose offer a datagram for the host goes by */
     struct peer_request request;
     int32_t error; /* from net, if it releases the channel without establishing it */
 };

@@ -179,7 +179,9 @@ static int start_fs(struct sandbox *sandbox, int discards_fd, pid_t *pid) {
     must(socketpair(AF_UNIX, SOCK_SEQPACKET, 0, sockets), "create a socket pair");
     int offers[2] = {-1, -1};
     if (plan_has_host_sockets(plan)) {
-        must(pipe2(offers, O_NONBLOCK), "create a pipe");
+        must(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK, 0, offers),
+             "create a socket pair");
+        must(shutdown(offers[0], SHUT_WR), "make a socket pair one-way");
     }
     sandbox->net.offers_fd = offers[0];
     fs.offers_fd = offers[1];

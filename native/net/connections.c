@@ -14,6 +14,7 @@
 #include "lib/network/resolver_streams.h"
 #include "lib/network/sites/site_check.h"
 #include "lib/service/service.h"
+#include "net/bound_sockets.h"
 #include "net/host_sockets.h"
 #include "net/opened_ports.h"
 #include "net/packet_channel.h"
@@ -31,8 +32,8 @@ enum {
 enum stage {
     STAGE_ESTABLISHED,
     STAGE_CONNECTING,
-    STAGE_AWAITING_REQUEST, /* This and the next are for clients of our peer socket. */
-    STAGE_AWAITING_GUEST,
+    STAGE_AWAITING_REQUEST, /* for a client of our peer socket */
+    STAGE_AWAITING_GUEST,   /* for such a client, or one of a socket that is bound on the host */
 };
 
 static struct connection {
@@ -279,11 +280,20 @@ static int dial_joined_workload(struct connection *connection, const struct dial
 static int dial_host_socket(struct connection *connection) {
     connection->relay.flushes_before_reset = true;
     connection->relay.outer.kind = RELAY_SOCKET_UNIX;
+    bound_sockets_sweep(); /* One that the guest has just closed must refuse it. */
     int id = host_socket_dial(index_of(connection));
     if (id >= 0) {
         establish(connection);
     }
     return id;
+}
+
+/* The channel is new, so the datagram lies unbroken at the start of its ring. */
+static int send_host_datagram(const struct connection *connection, const struct dial *guest) {
+    struct span datagram = channel_pending(index_of(connection));
+    bound_sockets_sweep();
+    return host_socket_send(guest->offered_for,
+                            guest->kind == DIAL_HOST_DATAGRAM ? &datagram : NULL);
 }
 
 /* The channel of such a question carries nothing, and is released with the answer. */
@@ -297,6 +307,11 @@ static int check_datagram_route(const struct dial *guest) {
 
 static void start_outgoing(struct connection *connection, uint32_t guest_state) {
     struct dial guest = read_dial(connection);
+    if (guest.kind == DIAL_BOUND_SOCKET) {
+        bound_socket_open(index_of(connection), guest_state >> CHANNEL_GENERATION_SHIFT,
+                          &guest.request);
+        return;
+    }
     *connection = (struct connection){.stage = STAGE_CONNECTING,
                                       .generation = guest_state >> CHANNEL_GENERATION_SHIFT};
     relay_open(&connection->relay, index_of(connection));
@@ -316,6 +331,10 @@ static void start_outgoing(struct connection *connection, uint32_t guest_state) 
     case DIAL_RESOLVER:
         connection->relay.outer.id = dial_resolver(connection);
         break;
+    case DIAL_HOST_DATAGRAM:
+    case DIAL_HOST_DATAGRAM_CHECK:
+        end_dial(connection, send_host_datagram(connection, &guest));
+        return;
     case DIAL_OPEN_PORT:
         end_dial(connection, opened_ports_open(PROTOCOL_TCP, &guest.peer));
         return;
@@ -376,7 +395,8 @@ static void serve_handed_in(struct connection *connection, uint32_t guest_state,
 
 /* The housekeeper finds the listener that the request is for. */
 static int pass_on_request(struct connection *connection) {
-    struct peer_client client = {guest_endpoint(connection), connection->generation, {0}};
+    struct peer_client client = {.endpoint = guest_endpoint(connection),
+                                 .generation = connection->generation};
     int error = peer_socket_take_request(connection->relay.outer.id, &client.request);
     if (error) {
         return error;
@@ -387,11 +407,18 @@ static int pass_on_request(struct connection *connection) {
     return packet_send_to_guest(&packet, &client) ? 0 : -ENOBUFS;
 }
 
+/* A client from the host speaks no protocol of ours. */
+static void answer_client(const struct connection *connection, int error) {
+    if (connection->relay.outer.kind == RELAY_SOCKET_PEER) {
+        peer_socket_answer(connection->relay.outer.id, error);
+    }
+}
+
 /* Once the housekeeper has been asked, the channel is not reused until it has answered. */
 static void admit_peer(struct connection *connection, uint32_t guest_state, bool closed) {
     int error = 0;
     if (guest_state & CHANNEL_ESTABLISHED) {
-        peer_socket_answer(connection->relay.outer.id, 0);
+        answer_client(connection, 0);
         connection->stage = STAGE_ESTABLISHED;
     } else if (closed) {
         error = -ECONNREFUSED;
@@ -399,7 +426,7 @@ static void admit_peer(struct connection *connection, uint32_t guest_state, bool
         error = pass_on_request(connection);
     }
     if (error && error != -EINPROGRESS) {
-        peer_socket_answer(connection->relay.outer.id, error);
+        answer_client(connection, error);
         release(connection, false);
     }
 }
@@ -488,6 +515,31 @@ int connection_accept_peer(uint32_t acceptor, int listener) {
         serve(index_of(connection));
     }
     return error;
+}
+
+int connection_accept_host_client(int listener, const struct peer_request *name) {
+    struct arrival arrival;
+    bool has_room = ring_used(PACKETS_GUEST_ENDPOINT) < RING_SIZE / 2;
+    int error = has_room ? accept_client(listener, &arrival, false) : -ENOBUFS;
+    if (error) {
+        return error;
+    }
+    struct connection *connection = connection_of(arrival.endpoint);
+    connection->stage = STAGE_AWAITING_GUEST;
+    connection->relay.outer.kind = RELAY_SOCKET_UNIX;
+    connection->relay.flushes_before_reset = true;
+    struct peer_client client = {
+        .endpoint = arrival.endpoint,
+        .generation = arrival.generation,
+        .request = *name,
+        .is_from_host = true,
+        .user = bound_socket_identify_client(connection->relay.outer.id),
+    };
+    if (!packet_send_to_guest(&(struct packet){.kind = PACKET_PEER_CLIENT, .size = sizeof client},
+                              &client)) {
+        release(connection, false);
+    }
+    return 0;
 }
 
 void connection_abandon(const struct arrival *arrival) {

@@ -17,6 +17,9 @@ int connection_accept(int listener, bool is_expected, struct arrival *arrival);
  */
 int connection_accept_peer(uint32_t acceptor, int listener);
 
+/* Takes one client of a socket that is bound on the host, for the guest's socket of that name. */
+int connection_accept_host_client(int listener, const struct peer_request *name);
+
 /* Resets a connection that no guest will accept. */
 void connection_abandon(const struct arrival *arrival);
 

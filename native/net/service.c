@@ -15,6 +15,7 @@
 #include "lib/service/events.h"
 #include "lib/service/live.h"
 #include "lib/service/tuning.h"
+#include "net/bound_sockets.h"
 #include "net/connections.h"
 #include "net/host_sockets.h"
 #include "net/opened_ports.h"
@@ -42,6 +43,7 @@ static _Noreturn void drain_and_exit(void) {
     }
     flows_close(0);
     acceptor_close(PEER_ACCEPTOR);
+    bound_sockets_close();
     connections_end_guest();
     for (uint32_t index = 0; index < plan->port_count; index++) {
         if (plan->ports[index].port) {
@@ -83,6 +85,12 @@ static void handle_event(const struct epoll_event *event) {
         break;
     case NET_EVENT_DATAGRAM:
         datagram_port_handle_client(tag.index);
+        break;
+    case NET_EVENT_OFFER:
+        host_sockets_take_offers();
+        break;
+    case NET_EVENT_BOUND_SOCKET:
+        bound_socket_note_ready(tag.index);
         break;
     case NET_EVENT_MANAGER:
         live_serve(plan->manager.net_fd, connections_revise);
@@ -143,6 +151,7 @@ void net_main(const struct net_setup *setup) {
     opened_ports_setup();
     packet_channel_setup();
     host_sockets_setup(setup->offers_fd);
+    bound_sockets_setup();
     acceptor_open(PEER_ACCEPTOR, setup->peer_socket_fd);
     resolver_setup(&setup->names);
     become_private_process("liteshield-net");
@@ -164,6 +173,7 @@ void net_main(const struct net_setup *setup) {
                                 acceptor_serve(PEER_ACCEPTOR, true, connection_accept_peer));
         wakeups_deliver(&net_wakeups);
         connections_serve_guest();
+        timeout = events_sooner(timeout, bound_sockets_serve());
         timeout = events_sooner(timeout, packet_channel_serve());
         timeout = events_sooner(timeout, resolver_serve());
         housekeeper_wake_if_alerted();

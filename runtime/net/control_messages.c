@@ -6,6 +6,7 @@
 
 #include "clock.h"
 #include "net/envelope.h"
+#include "net/host_unix.h"
 #include "net/interfaces.h"
 #include "net/multicast.h"
 #include "net/rights.h"
@@ -271,8 +272,7 @@ void control_messages_write(const struct socket *socket, struct msghdr *message,
         }
     }
     if (passes_credentials(socket)) {
-        struct ucred sender =
-            credentials_for_socket(envelope->origin.pid ? envelope->origin.pid : socket->peer_pid);
+        struct ucred sender = socket_peer_credentials(socket, envelope->origin.pid);
         write_one(&writer, SOL_SOCKET, SCM_CREDENTIALS, &sender, sizeof sender);
     }
     if (envelope->rights_count > 0) {

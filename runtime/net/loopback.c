@@ -260,6 +260,8 @@ void peer_client_admit(const struct peer_client *client) {
         socket_at(client->endpoint)->name = server->name;
         socket_at(client->endpoint)->peer_pid = 0; /* as for any process outside the namespace */
         socket_at(client->endpoint)->leaves_sandbox = true;
+        socket_at(client->endpoint)->is_from_host = client->is_from_host;
+        socket_at(client->endpoint)->host_client = client->user;
         enqueue(listener, client->endpoint);
         endpoint_raise(listener, &current_thread()->wakeups);
         outcome = CHANNEL_ESTABLISHED;

@@ -6,16 +6,13 @@
 #include "net/sockets.h"
 
 #include "net/envelope.h"
+#include "net/host_unix.h"
 #include "net/rights.h"
 #include "net/switched.h"
 #include "requests.h"
 #include "wait.h"
 
 #include <poll.h>
-
-enum {
-    LARGEST_UNIX_DATAGRAM = 212960
-};
 
 struct record_header {
     uint32_t size;
@@ -38,8 +35,9 @@ long record_next_size(uint32_t endpoint) {
     struct record_header header = {0};
     tables_lock();
     peek_header(endpoint, &header);
+    long from_host = ring_used(endpoint) == 0 ? host_unix_next_size(endpoint) : -1;
     tables_unlock();
-    return header.size;
+    return from_host >= 0 ? from_host : header.size;
 }
 
 static long take_record(struct record_call *call) {
@@ -77,6 +75,8 @@ static long try_receive(void *context) {
     long result = -socket_take_error(call->endpoint);
     if (result == 0 && ring_used(call->endpoint) > 0) {
         result = take_record(call);
+    } else if (result == 0 && host_unix_next_size(call->endpoint) >= 0) {
+        result = host_unix_receive(call->endpoint, call->transfer);
     } else if (result == 0 && !has_received_all(call->endpoint)) {
         result = -EAGAIN;
     }
@@ -188,6 +188,9 @@ long record_send(const struct description *description, struct transfer *transfe
         return -EMSGSIZE;
     }
     long result = try_send(&call);
+    if (result == -ECONNREFUSED && socket->settings.type == SOCK_DGRAM) {
+        return host_unix_send(description, transfer);
+    }
     if (result == -EAGAIN && may_wait(description, transfer->flags)) {
         result = retry_when_raised(call.waits_on, socket->settings.send_timeout, try_send, &call);
     }
@@ -200,5 +203,6 @@ uint32_t datagram_poll(uint32_t endpoint, uint32_t wanted) {
                      !other_side_has(end_state(endpoint), endpoint, SIDE_CLOSED);
     uint32_t events = !is_paired || end_has_space(endpoint, RING_SIZE, RING_SIZE / 8) ? POLLOUT : 0;
     events |= has_received_all(endpoint) ? POLLIN | POLLRDHUP : 0;
-    return events | (ring_used(endpoint) ? POLLIN : 0) | (socket->datagram_error ? POLLERR : 0);
+    events |= ring_used(endpoint) > 0 || host_unix_next_size(endpoint) >= 0 ? POLLIN : 0;
+    return events | (socket->datagram_error ? POLLERR : 0);
 }

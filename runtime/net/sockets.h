@@ -128,8 +128,13 @@ bool unix_name_is_path(const struct unix_name *name);
 bool unix_name_same(const struct unix_name *first, const struct unix_name *second);
 uint16_t unix_name_chain(const struct unix_name *name);
 
-/* These make or find a path's node and note its identity. The first also invents a missing name. */
-long unix_name_create(struct unix_name *name);
+struct peer_request unix_name_request(const struct unix_name *name);
+
+/*
+ * These make or find a path's node and note its identity. The first also invents a missing name,
+ * and returns 1 if the endpoint's socket is now bound on the host too.
+ */
+long unix_name_create(struct unix_name *name, uint32_t endpoint);
 long unix_name_look_up(struct unix_name *name);
 
 /* Has fs offer net the host's socket of this name, for the endpoint's next dial. */

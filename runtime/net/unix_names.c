@@ -52,7 +52,7 @@ static long identify(const struct path *path, struct unix_name *name) {
     return result < 0 || S_ISSOCK(status.mode) ? result : -ECONNREFUSED;
 }
 
-long unix_name_create(struct unix_name *name) {
+long unix_name_create(struct unix_name *name, uint32_t endpoint) {
     if (name->size == 0) {
         struct text text = text_in(name->bytes + 1, sizeof name->bytes - 1);
         text_add_number(&text, 0x10000 + tables()->next_port++ % 0xf0000, 16);
@@ -63,11 +63,15 @@ long unix_name_create(struct unix_name *name) {
     }
     DECLARE_PATH(path);
     long result = path_take(&path, AT_FDCWD, (guest_ptr)name->bytes, 0);
-    result = result < 0 ? result : path_make(&path, S_IFSOCK | 0777, NULL);
+    /* One that is connected has no channel left for net. */
+    const struct socket *socket = socket_at(endpoint);
+    int type = socket->state == SOCKET_UNCONNECTED ? socket->settings.type : 0;
+    result = result < 0 ? result : path_bind_socket(&path, type, endpoint / 2);
     if (result < 0) {
         return result == -EEXIST ? -EADDRINUSE : result;
     }
-    return identify(&path, name);
+    long error = identify(&path, name);
+    return error ? error : result;
 }
 
 long unix_name_look_up(struct unix_name *name) {
@@ -86,6 +90,13 @@ long unix_name_offer(const struct unix_name *name, uint32_t endpoint) {
     long result = unix_name_is_path(name) ? path_take(&path, AT_FDCWD, (guest_ptr)name->bytes, 0)
                                           : -ECONNREFUSED;
     return result < 0 ? result : path_offer_socket(&path, endpoint / 2);
+}
+
+struct peer_request unix_name_request(const struct unix_name *name) {
+    struct peer_request request = {
+        .target = PEER_TO_UNIX, .name_size = name->size, .file = name->file};
+    memcpy(request.name, name->bytes, name->size);
+    return request;
 }
 
 uint16_t unix_name_chain(const struct unix_name *name) {

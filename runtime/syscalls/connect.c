@@ -1,4 +1,5 @@
 /* connect: to the private loopback, or through net to the outside. */
+#include "net/host_unix.h"
 #include "net/interfaces.h"
 #include "net/multicast.h"
 #include "net/sockets.h"
@@ -17,6 +18,7 @@ static long connect_to_name(uint32_t endpoint, const struct unix_name *name) {
     }
     if (socket->settings.type == SOCK_DGRAM) {
         socket->peer_name = socket_at((uint32_t)target)->name;
+        socket->leaves_sandbox = false;
         socket->state = SOCKET_UNCONNECTED; /* If it was one of a pair, it sends elsewhere now. */
         return 0;
     }
@@ -77,6 +79,7 @@ static bool disconnects(uint32_t endpoint, guest_ptr bytes, int size) {
     switched_end_datagrams(endpoint);
     socket->peer = (struct address){0};
     socket->peer_name.size = 0;
+    socket->leaves_sandbox = false;
     socket->state = SOCKET_UNCONNECTED;
     if (socket->settings.family != AF_UNIX && socket->is_bound && !socket->chose_port) {
         socket_unbind(endpoint);
@@ -189,17 +192,16 @@ static long dial_unix(const struct description *description, const struct unix_n
 
 static long dial_joined_workload(const struct description *description,
                                  const struct unix_name *name) {
-    struct dial dial = {
-        .kind = DIAL_JOINED,
-        .request = {.target = PEER_TO_UNIX, .name_size = name->size, .file = name->file},
-    };
-    memcpy(dial.request.name, name->bytes, name->size);
+    struct dial dial = {.kind = DIAL_JOINED, .request = unix_name_request(name)};
     return dial_unix(description, name, &dial);
 }
 
 /* For a name that no socket of this sandbox has. */
 static long connect_unix_outside(const struct description *description,
                                  const struct unix_name *name) {
+    if (socket_at(description->endpoint)->settings.type == SOCK_DGRAM) {
+        return host_unix_connect(description->endpoint, name);
+    }
     bool is_stream = socket_at(description->endpoint)->settings.type == SOCK_STREAM;
     long result =
         is_stream && shared->net.joins ? dial_joined_workload(description, name) : -ECONNREFUSED;
@@ -208,12 +210,23 @@ static long connect_unix_outside(const struct description *description,
     }
     result = unix_name_offer(name, description->endpoint);
     if (result < 0 || !is_stream) {
-        return result < 0 ? result : unsupported("host sockets other than streams", -ECONNREFUSED);
+        return result < 0 ? result
+                          : unsupported("the host's SOCK_SEQPACKET sockets", -ECONNREFUSED);
     }
     return dial_unix(description, name, &(struct dial){.kind = DIAL_HOST_SOCKET});
 }
 
+/* Even after a shutdown, net has the channel of a listener that is bound on the host. */
+static bool has_listened_on_host(uint32_t endpoint) {
+    const struct socket *socket = socket_at(endpoint);
+    return socket->settings.type == SOCK_STREAM && socket->state == SOCKET_UNCONNECTED &&
+           is_with_net(end_state(endpoint));
+}
+
 static long connect_unix(const struct description *description, guest_ptr bytes, int size) {
+    if (has_listened_on_host(description->endpoint)) {
+        return -EINVAL;
+    }
     struct unix_name name;
     long result = unix_name_read(bytes, size, &name);
     result = result < 0 ? result : unix_name_look_up(&name);

@@ -1,9 +1,9 @@
 #include "clock.h"
+#include "net/host_unix.h"
 #include "net/interfaces.h"
 #include "net/multicast.h"
 #include "net/sockets.h"
 #include "net/switched.h"
-#include "process/credentials.h"
 #include "requests.h"
 #include "text.h"
 
@@ -477,7 +477,7 @@ long sys_getsockopt(int fd, int level, int name, guest_ptr address, guest_ptr si
                            size_address);
     }
     if (level == SOL_SOCKET && name == SO_PEERCRED && socket->settings.family == AF_UNIX) {
-        struct ucred peer = credentials_for_socket(socket->peer_pid);
+        struct ucred peer = socket_peer_credentials(socket, 0);
         return write_value(&peer, sizeof peer, address, size_address);
     }
     if (level == IPPROTO_TCP && name == TCP_INFO) {

@@ -1,6 +1,7 @@
 /* Making, naming and ending sockets. */
 #include "net/sockets.h"
 
+#include "net/host_unix.h"
 #include "net/interfaces.h"
 #include "net/multicast.h"
 #include "net/switched.h"
@@ -105,13 +106,16 @@ static long bind_unix(uint32_t endpoint, guest_ptr bytes, int size) {
     if (result < 0 || socket_at(endpoint)->name.size > 0) {
         return result < 0 ? result : -EINVAL;
     }
-    result = unix_name_create(&name);
-    if (result == 0) {
-        tables_lock();
-        result = socket_at(endpoint)->is_bound ? -EINVAL : socket_bind_unix(endpoint, &name);
-        tables_unlock();
+    long created = unix_name_create(&name, endpoint);
+    if (created < 0) {
+        return created;
     }
-    return result;
+    struct socket *socket = socket_at(endpoint);
+    tables_lock();
+    result = socket->is_bound ? -EINVAL : socket_bind_unix(endpoint, &name);
+    socket->is_bound_on_host |= result == 0 && created == 1;
+    tables_unlock();
+    return result == 0 && socket->settings.type == SOCK_DGRAM ? host_unix_open(endpoint) : result;
 }
 
 static bool may_bind_to(const struct socket *socket, const struct address *address) {
@@ -154,6 +158,11 @@ long sys_bind(int fd, guest_ptr bytes, int size) {
     return result;
 }
 
+static long open_outside(uint32_t listener) {
+    return socket_at(listener)->settings.family == AF_UNIX ? host_unix_open(listener)
+                                                           : opened_ports_open(socket_at(listener));
+}
+
 /* The backlog is bounded only by the number of channels. */
 long sys_listen(int fd) {
     AUTO_RELEASE struct description *description = description_hold(fd);
@@ -166,7 +175,7 @@ long sys_listen(int fd) {
         result = socket_listen(description->endpoint);
         tables_unlock();
     }
-    if (result == 0 && (result = opened_ports_open(socket_at(description->endpoint))) < 0) {
+    if (result == 0 && (result = open_outside(description->endpoint)) < 0) {
         tables_lock();
         socket_stop_listening(description->endpoint);
         tables_unlock();

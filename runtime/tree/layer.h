@@ -29,6 +29,7 @@ struct layer {
     long (*change)(struct walk *walk, const struct change *change);
     long (*use_attribute)(struct walk *walk, const struct attribute_call *call);
     long (*watch)(struct walk *walk, const struct description *watcher, uint32_t mask);
+    long (*bind_socket)(struct walk *walk, mode_t mode, int type, uint32_t channel); /* or NULL */
     long (*offer_socket)(struct walk *walk, uint32_t channel);
 };
 

@@ -334,6 +334,23 @@ long path_watch(const struct path *path, const struct description *watcher, uint
     return result;
 }
 
+static long bind_socket(struct walk *walk, int type, uint32_t channel) {
+    const struct layer *layer = layer_of(walk);
+    mode_t mode = masked(walk, S_IFSOCK | 0777);
+    return layer->bind_socket ? layer->bind_socket(walk, mode, type, channel)
+                              : layer->make(walk, mode, NULL);
+}
+
+long path_bind_socket(const struct path *path, int type, uint32_t channel) {
+    DECLARE_WALK(walk, path, WALK_NAME);
+    long result = -WALK_AGAIN;
+    while (walk_next(&walk, &result)) {
+        result = walk.last == LAST_IS_NAME ? bind_socket(&walk, type, channel)
+                                           : refuse_directory(&walk, -EEXIST);
+    }
+    return result;
+}
+
 long path_offer_socket(const struct path *path, uint32_t channel) {
     DECLARE_WALK(walk, path, WALK_FOLLOW);
     long result = -WALK_AGAIN;

@@ -70,6 +70,10 @@ long path_open(const struct path *path, int flags, mode_t mode, struct descripti
 
 /* The mode has the file's type. Only a symbolic link has a target. */
 long path_make(const struct path *path, mode_t mode, const struct path *link_target);
+
+/* Makes a socket's name. Returns 1 if fs has also bound it on the host, for the channel. */
+long path_bind_socket(const struct path *path, int type, uint32_t channel);
+
 long path_remove(const struct path *path, bool directory);
 long path_rename(const struct path *from, const struct path *to, unsigned flags);
 long path_link(const struct path *existing, int flags, const struct path *added);

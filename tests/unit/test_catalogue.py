@@ -40,6 +40,8 @@ def test_every_reference_leads_to_an_entry():
         "nat_publish_udp",
         "nat_egress",
         "unix",
+        "host_sockets",
+        "bound_sockets",
         "cgroup",
         "report",
         "manager",

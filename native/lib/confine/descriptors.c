@@ -56,28 +56,43 @@ int make_placeholder(void) {
 struct descriptor_message {
     struct msghdr header;
     struct iovec vector;
-    char byte;
     _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int))];
 };
 
-static void prepare(struct descriptor_message *message) {
+static void prepare(struct descriptor_message *message, void *bytes, size_t size) {
     memset(message, 0, sizeof *message);
-    message->vector = (struct iovec){.iov_base = &message->byte, .iov_len = 1};
+    message->vector = (struct iovec){.iov_base = bytes, .iov_len = size};
     message->header.msg_iov = &message->vector;
     message->header.msg_iovlen = 1;
     message->header.msg_control = message->control;
     message->header.msg_controllen = sizeof message->control;
 }
 
-void send_descriptor(int socket, int fd) {
+long send_with_descriptor(int socket, const void *bytes, size_t size, int fd) {
     struct descriptor_message message;
-    prepare(&message);
+    prepare(&message, (void *)bytes, size);
     struct cmsghdr *control = CMSG_FIRSTHDR(&message.header);
     control->cmsg_level = SOL_SOCKET;
     control->cmsg_type = SCM_RIGHTS;
     control->cmsg_len = CMSG_LEN(sizeof fd);
     memcpy(CMSG_DATA(control), &fd, sizeof fd);
-    ssize_t sent = sendmsg(socket, &message.header, MSG_NOSIGNAL);
+    return sendmsg(socket, &message.header, MSG_NOSIGNAL);
+}
+
+long receive_with_descriptor(int socket, void *bytes, size_t size, int *fd) {
+    struct descriptor_message message;
+    prepare(&message, bytes, size);
+    long received = recvmsg(socket, &message.header, 0);
+    const struct cmsghdr *control = received < 0 ? NULL : CMSG_FIRSTHDR(&message.header);
+    *fd = -1;
+    if (control) {
+        memcpy(fd, CMSG_DATA(control), sizeof *fd);
+    }
+    return received;
+}
+
+void send_descriptor(int socket, int fd) {
+    long sent = send_with_descriptor(socket, "", 1, fd);
     if (sent < 0 && (errno == EPIPE || errno == ECONNRESET)) {
         fail_after_peer();
     }
@@ -85,19 +100,15 @@ void send_descriptor(int socket, int fd) {
 }
 
 int receive_descriptor(int socket) {
-    struct descriptor_message message;
-    prepare(&message);
-    ssize_t received = recvmsg(socket, &message.header, 0);
+    int fd;
+    long received = receive_with_descriptor(socket, &(char){0}, 1, &fd);
     if (received == 0 || (received < 0 && errno == ECONNRESET)) {
         fail_after_peer();
     }
     must(received, "receive a descriptor");
-    const struct cmsghdr *control = CMSG_FIRSTHDR(&message.header);
-    if (!control) {
+    if (fd < 0) {
         errno = EMFILE; /* The kernel drops one that does not fit. */
         fail(NULL, "cannot receive a descriptor: %s", strerrordesc_np(EMFILE));
     }
-    int fd;
-    memcpy(&fd, CMSG_DATA(control), sizeof fd);
     return fd;
 }

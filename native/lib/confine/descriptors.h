@@ -17,6 +17,10 @@ void move_descriptors(int *sources, int first, int end);
 /* A descriptor that leads nowhere, to keep a number taken. For set-up. */
 int make_placeholder(void);
 
+/* As sendmsg and recvmsg. The second stores -1 if no descriptor has come. */
+long send_with_descriptor(int socket, const void *bytes, size_t size, int fd);
+long receive_with_descriptor(int socket, void *bytes, size_t size, int *fd);
+
 /* These exit quietly if the other process is gone, because it has said why. */
 void send_descriptor(int socket, int fd);
 int receive_descriptor(int socket);

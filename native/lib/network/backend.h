@@ -18,6 +18,8 @@ enum net_event {
     NET_EVENT_NAME_SERVER,
     NET_EVENT_FLOW,
     NET_EVENT_DATAGRAM,
+    NET_EVENT_OFFER,
+    NET_EVENT_BOUND_SOCKET,
     NET_EVENT_LINK, /* The backend has dealt with it. */
 };
 

@@ -81,6 +81,9 @@ bool plan_reaches_outside(const struct plan *plan);
 bool plan_dials_peers(const struct plan *plan);
 bool plan_has_host_sockets(const struct plan *plan);
 
+/* Whether the host can reach a socket that the workload binds. */
+bool plan_binds_host_sockets(const struct plan *plan);
+
 static inline bool plan_dials_unix_sockets(const struct plan *plan) {
     return plan_dials_peers(plan) || plan_has_host_sockets(plan);
 }

@@ -45,6 +45,15 @@ bool plan_has_host_sockets(const struct plan *plan) {
     return false;
 }
 
+bool plan_binds_host_sockets(const struct plan *plan) {
+    for (size_t i = 0; i < plan->mount_count; i++) {
+        if (plan->mounts[i].sockets && plan->mounts[i].writable) {
+            return true;
+        }
+    }
+    return false;
+}
+
 bool plan_dials_peers(const struct plan *plan) {
     return plan->peer_socket.name &&
            (plan->peer_socket.joins || plan->audit || count_peer_rules(plan) > 0);

@@ -197,6 +197,10 @@ static long host_watch(struct walk *walk, const struct description *watcher, uin
         walk, fs_add_watch(put_path(walk), follow_flags(walk), index_of(watcher), mask));
 }
 
+static long host_bind_socket(struct walk *walk, mode_t mode, int type, uint32_t channel) {
+    return finish_request(walk, fs_bind_socket(put_path(walk), mode, type, channel));
+}
+
 static long host_offer_socket(struct walk *walk, uint32_t channel) {
     return finish_request(walk, fs_offer_socket(put_path(walk), channel));
 }
@@ -216,5 +220,6 @@ const struct layer host_layer = {
     .change = host_change,
     .use_attribute = host_use_attribute,
     .watch = host_watch,
+    .bind_socket = host_bind_socket,
     .offer_socket = host_offer_socket,
 };

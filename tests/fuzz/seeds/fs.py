@@ -151,6 +151,9 @@ def _others() -> Iterator[bytes]:
     yield request("look", "/proc/2/fd/0")
     yield request("open", "/data/file", flags=_FOR_EXECUTION, handle=5)
     yield request("open", "/work", flags=os.O_TMPFILE | os.O_RDWR, handle=6)
+    yield from (
+        request("bind_socket", f"{mount}/bound", mode=0o700, type=1, channel=4) for mount in ("/sockets", "/data")
+    )
     yield from (request("offer_socket", f"{mount}/socket", channel=4) for mount in ("/sockets", "/data"))
     yield from (request(name) for name in ("sync_mappings", "next_disk"))
 
