@@ -609,7 +609,7 @@ syscalls:
   sched_yield: {number: 24, class: non-delegable, service: kernel, groups: [threads], support: full, forward: true, host: [sched_yield]}
   mremap: {number: 25, class: non-delegable, service: kernel, groups: [memory], support: full, host: [mremap]}
   msync: {number: 26, class: non-delegable, service: kernel, groups: [memory], support: partial, note: "Where no mount keeps what is written on a disk, MS_INVALIDATE does not fail on locked pages", host: [msync, msync_layers, find_holes, fsync], operations: [fs_sync_mappings]}
-  mincore: {number: 27, class: non-delegable, service: kernel, groups: [memory], support: none, reason: "It would show which of the host's files are cached"}
+  mincore: {number: 27, class: delegable, service: runtime, groups: [memory], support: partial, host: [find_holes], note: "Every mapped page counts as resident, since the truth would show which of the host's files are cached"}
   madvise: {number: 28, class: non-delegable, service: kernel, groups: [memory], support: partial, host: [madvise], note: "Common advice only"}
   shmget: {number: 29, class: delegable, service: runtime, groups: [ipc], support: partial, operations: [fs_create_memory_file], note: "Needs a writable mount in the policy; at most 1,024 segments"}
   shmat: {number: 30, class: delegable, service: runtime, groups: [ipc], support: full}
@@ -654,7 +654,7 @@ syscalls:
   msgsnd: {number: 69, class: delegable, service: runtime, groups: [ipc], support: full}
   msgrcv: {number: 70, class: delegable, service: runtime, groups: [ipc], support: partial, note: "No MSG_COPY"}
   msgctl: {number: 71, class: delegable, service: runtime, groups: [ipc], support: full}
-  fcntl: {number: 72, class: delegable, service: fs, groups: [file-io], support: partial, host: [fcntl], operations: [fs_set_append, fs_lock_range, fs_seal], note: "No leases or F_NOTIFY"}
+  fcntl: {number: 72, class: delegable, service: fs, groups: [file-io], support: partial, host: [fcntl], operations: [fs_set_append, fs_lock_range, fs_seal], note: "A lease sees only the sandbox's own opens. F_SETSIG needs rt_sigqueueinfo to be allowed. No F_NOTIFY"}
   flock: {number: 73, class: delegable, service: fs, groups: [file-io], support: full, operations: [fs_lock_file]}
   fsync: {number: 74, class: delegable, service: fs, groups: [file-io], support: full, host: [fsync], operations: [fs_sync]}
   fdatasync: {number: 75, class: delegable, service: fs, groups: [file-io], support: full, host: [fsync], operations: [fs_sync]}
@@ -717,7 +717,7 @@ syscalls:
   utime: {number: 132, class: delegable, service: fs, groups: [file-system], support: full, operations: [fs_set_times]}
   mknod: {number: 133, class: delegable, service: fs, groups: [file-system], support: partial, operations: [fs_make_node, fs_bind_socket], note: "No devices. Binding a Unix socket to a path needs one of these calls to be allowed"}
   uselib: {number: 134, class: blocked, probe: true, reason: "Obsolete or never implemented in Linux"}
-  personality: {number: 135, class: blocked, reason: "Serves 16-bit and 32-bit programs and other execution domains"}
+  personality: {number: 135, class: delegable, service: runtime, groups: [process], support: partial, note: "ADDR_NO_RANDOMIZE fixes the place of the program and its heap, but not of its stack and libraries. No READ_IMPLIES_EXEC, ADDR_COMPAT_LAYOUT or UNAME26"}
   ustat: {number: 136, class: blocked, probe: true, reason: "Describes the host's mounts and namespaces"}
   statfs: {number: 137, class: delegable, service: fs, groups: [file-io], support: full, operations: [fs_stat_filesystem]}
   fstatfs: {number: 138, class: delegable, service: fs, groups: [file-io], support: full, operations: [fs_stat_filesystem]}
@@ -733,8 +733,8 @@ syscalls:
   sched_rr_get_interval: {number: 148, class: delegable, service: runtime, groups: [threads], support: partial, note: "One tick of the host's clock"}
   mlock: {number: 149, class: non-delegable, service: kernel, groups: [memory], support: full, host: [mlock2]}
   munlock: {number: 150, class: non-delegable, service: kernel, groups: [memory], support: full, forward: true, host: [munlock]}
-  mlockall: {number: 151, class: non-delegable, service: kernel, groups: [memory], support: none, reason: "It would lock the sandbox's sparse shared memory"}
-  munlockall: {number: 152, class: non-delegable, service: kernel, groups: [memory], support: none, reason: "mlockall is not served"}
+  mlockall: {number: 151, class: non-delegable, service: kernel, groups: [memory], support: partial, host: [mlock2, find_holes], note: "The runtime counts against the limit, and under kvm so does the whole stack. The sandbox's shared memory, with its pipes and small private files, is not locked"}
+  munlockall: {number: 152, class: non-delegable, service: kernel, groups: [memory], support: full, host: [munlock, find_holes]}
   vhangup: {number: 153, class: blocked, reason: "Administers the host"}
   modify_ldt: {number: 154, class: blocked, reason: "Serves 16-bit and 32-bit programs and other execution domains"}
   pivot_root: {number: 155, class: blocked, reason: "The policy alone shapes the file tree"}
@@ -784,15 +784,15 @@ syscalls:
   fremovexattr: {number: 199, class: delegable, service: fs, groups: [file-system], support: partial, operations: [fs_remove_attribute], note: "Only access lists, and names that start with `user.`"}
   tkill: {number: 200, class: non-delegable, service: kernel, groups: [signal], support: full}
   time: {number: 201, class: delegable, service: runtime, groups: [time], support: full}
-  futex: {number: 202, class: non-delegable, service: kernel, groups: [basic, threads], support: partial, note: "No priority inheritance"}
+  futex: {number: 202, class: non-delegable, service: kernel, groups: [basic, threads], support: partial, note: "Priority-inheriting locks exclude, but lend no priority and find no deadlock between threads. Nothing is requeued to one"}
   sched_setaffinity: {number: 203, class: delegable, service: core, groups: [threads], support: full, operations: [core_set_affinity]}
   sched_getaffinity: {number: 204, class: delegable, service: runtime, groups: [threads], support: partial, note: "Changes from outside the sandbox do not show"}
   set_thread_area: {number: 205, class: blocked, reason: "Serves 16-bit and 32-bit programs and other execution domains"}
-  io_setup: {number: 206, class: blocked, probe: true, reason: "Kernel AIO works on host descriptors"}
-  io_destroy: {number: 207, class: blocked, probe: true, reason: "Kernel AIO works on host descriptors"}
-  io_getevents: {number: 208, class: blocked, probe: true, reason: "Kernel AIO works on host descriptors"}
-  io_submit: {number: 209, class: blocked, probe: true, reason: "Kernel AIO works on host descriptors"}
-  io_cancel: {number: 210, class: blocked, probe: true, reason: "Kernel AIO works on host descriptors"}
+  io_setup: {number: 206, class: delegable, service: runtime, groups: [file-io], support: partial, probe: true, note: "The context has no ring that the program could read"}
+  io_destroy: {number: 207, class: delegable, service: runtime, groups: [file-io], support: full, probe: true}
+  io_getevents: {number: 208, class: delegable, service: runtime, groups: [file-io], support: full, probe: true}
+  io_submit: {number: 209, class: delegable, service: fs, groups: [file-io], support: partial, probe: true, host: [pwrite64], operations: [fs_write, fs_sync], note: "Each request is complete when the call returns, also under O_DIRECT. No IOCB_CMD_POLL, RWF_APPEND, or RWF_NOWAIT on a file"}
+  io_cancel: {number: 210, class: delegable, service: runtime, groups: [file-io], support: partial, probe: true, note: "No request is ever left to cancel"}
   get_thread_area: {number: 211, class: blocked, reason: "Serves 16-bit and 32-bit programs and other execution domains"}
   lookup_dcookie: {number: 212, class: blocked, probe: true, reason: "Obsolete or never implemented in Linux"}
   epoll_create: {number: 213, class: delegable, service: runtime, groups: [io-event], support: full}
@@ -833,8 +833,8 @@ syscalls:
   add_key: {number: 248, class: blocked, reason: "Keyrings are shared with the host"}
   request_key: {number: 249, class: blocked, reason: "Keyrings are shared with the host"}
   keyctl: {number: 250, class: blocked, reason: "Keyrings are shared with the host"}
-  ioprio_set: {number: 251, class: non-delegable, service: kernel, groups: [threads], support: none, reason: "Most I/O is done by fs, which the caller's priority would not reach"}
-  ioprio_get: {number: 252, class: non-delegable, service: kernel, groups: [threads], support: none, reason: "Most I/O is done by fs, which the caller's priority would not reach"}
+  ioprio_set: {number: 251, class: delegable, service: runtime, groups: [threads], support: partial, note: "The priority is remembered and inherited, and does not reach the host's disks. No hints for devices"}
+  ioprio_get: {number: 252, class: delegable, service: runtime, groups: [threads], support: partial, note: "The priority is remembered and inherited, and does not reach the host's disks"}
   inotify_init: {number: 253, class: delegable, service: fs, groups: [io-event], support: partial, operations: [fs_create_watcher, fs_read_events], note: "At most 32 instances in a sandbox"}
   inotify_add_watch: {number: 254, class: delegable, service: fs, groups: [io-event], support: partial, operations: [fs_add_watch, fs_add_private_watch, fs_tell_event], note: "Not in /proc"}
   inotify_rm_watch: {number: 255, class: delegable, service: fs, groups: [io-event], support: full, operations: [fs_remove_watch]}
@@ -906,7 +906,7 @@ syscalls:
   bpf: {number: 321, class: blocked, reason: "Observes or programs the host kernel"}
   execveat: {number: 322, class: non-delegable, service: kernel, groups: [process], support: full, host: [execveat]}
   userfaultfd: {number: 323, class: blocked, probe: true, reason: "Lets the caller pause the kernel in the middle of a call"}
-  membarrier: {number: 324, class: non-delegable, service: kernel, groups: [memory], support: none, probe: true, reason: "Libraries fall back on mprotect or signals, so it is not worth a host call"}
+  membarrier: {number: 324, class: delegable, service: runtime, groups: [memory], support: partial, probe: true, note: "MEMBARRIER_CMD_PRIVATE_EXPEDITED only. On a CPU with INVLPGB the query offers nothing, except under kvm"}
   mlock2: {number: 325, class: non-delegable, service: kernel, groups: [memory], support: full, forward: true, host: [mlock2]}
   copy_file_range: {number: 326, class: delegable, service: fs, groups: [file-io], support: partial, through: write, probe: true, note: "The bytes are copied"}
   preadv2: {number: 327, class: delegable, service: fs, groups: [file-io], support: partial, note: "No RWF_NOWAIT or RWF_APPEND"}
@@ -915,7 +915,7 @@ syscalls:
   pkey_alloc: {number: 330, class: non-delegable, service: kernel, groups: [memory], support: none, probe: true, reason: "The runtime could not reach buffers behind a protection key"}
   pkey_free: {number: 331, class: non-delegable, service: kernel, groups: [memory], support: none, probe: true, reason: "The runtime could not reach buffers behind a protection key"}
   statx: {number: 332, class: delegable, service: fs, groups: [file-io], support: full, operations: [core_stat_stream]}
-  io_pgetevents: {number: 333, class: blocked, probe: true, reason: "Kernel AIO works on host descriptors"}
+  io_pgetevents: {number: 333, class: delegable, service: runtime, groups: [file-io], support: full, probe: true}
   rseq: {number: 334, class: non-delegable, service: kernel, groups: [basic, threads], support: none, probe: true, reason: "The kernel would restart a sequence inside the runtime, and the C library does without"}
   uretprobe: {number: 335, class: blocked, reason: "Observes or programs the host kernel"}
   uprobe: {number: 336, class: blocked, reason: "Observes or programs the host kernel"}
@@ -944,7 +944,7 @@ syscalls:
   landlock_restrict_self: {number: 446, class: blocked, probe: true, reason: "It would confine the runtime's host calls, not the program's"}
   memfd_secret: {number: 447, class: blocked, reason: "Controls the host's physical memory"}
   process_mrelease: {number: 448, class: blocked, reason: "Reaches into another process"}
-  futex_waitv: {number: 449, class: non-delegable, service: kernel, groups: [threads], support: none, probe: true, reason: "It cannot be built from futex, and few programs need it"}
+  futex_waitv: {number: 449, class: delegable, service: runtime, groups: [threads], support: partial, probe: true, note: "Woken only by futex calls inside the sandbox, and also by a shared word at the same place in another page. At most 1,024 waiters"}
   set_mempolicy_home_node: {number: 450, class: blocked, reason: "Controls the host's physical memory"}
   cachestat: {number: 451, class: delegable, service: fs, groups: [file-io], support: none, probe: true, reason: "It would show which of the host's files are cached"}
   fchmodat2: {number: 452, class: delegable, service: fs, groups: [file-system], support: partial, operations: [fs_change_mode], note: "Files on host mounts cannot be made set-user-ID or set-group-ID"}
@@ -1161,6 +1161,7 @@ trace:
     futex: pointer futex int
     futex_requeue: pointer bits int int
     futex_wait: pointer hex hex bits time clock
+    futex_waitv: pointer int bits time int
     futex_wake: pointer hex int bits
     futimesat: directory path pointer
     get_robust_list: int pointer pointer
@@ -1196,7 +1197,15 @@ trace:
     inotify_init: ""
     inotify_init1: descriptor
     inotify_rm_watch: int int
+    io_cancel: pointer pointer pointer
+    io_destroy: pointer
+    io_getevents: pointer long long pointer time
+    io_pgetevents: pointer long long pointer time pointer
+    io_setup: int pointer
+    io_submit: pointer long pointer
     ioctl: int ioctl hex
+    ioprio_get: int int
+    ioprio_set: int int bits
     kill: int signal
     lchown: path int int
     lgetxattr: path path out_data size
@@ -1245,6 +1254,7 @@ trace:
     openat: directory path open new_mode
     openat2: directory path open_how size
     pause: ""
+    personality: bits
     pidfd_open: int bits
     pidfd_send_signal: int signal pointer bits
     pipe: out_pair

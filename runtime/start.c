@@ -5,6 +5,7 @@
 #include "ipc_objects/objects.h"
 #include "process/credentials.h"
 #include "process/first.h"
+#include "process/persona.h"
 #include "process/slots.h"
 #include "process/timers.h"
 #include "requests.h"
@@ -89,7 +90,8 @@ static _Noreturn void run_program(const struct start_stack *stack,
     } else if (trace_is_on) {
         trace_note_new_program();
     }
-    if (image_load(derive_randomness(stack), &image) < 0) {
+    uint64_t randomness = current_persona() & ADDR_NO_RANDOMIZE ? 0 : derive_randomness(stack);
+    if (image_load(randomness, &image) < 0) {
         signal_die(SIGSEGV); /* as Linux does when it is too late to fail */
     }
     thread->registers =

@@ -81,6 +81,7 @@ struct scheduling {
     int32_t policy;
     int32_t nice;
     bool resets_on_fork;
+    uint16_t io_priority;
     uint8_t affinity[AFFINITY_BYTES];
 };
 
@@ -94,12 +95,26 @@ struct thread_record {
     _Atomic uint32_t holds[MAX_HOLDS]; /* descriptions that its current call uses */
     _Atomic int32_t tid;               /* 0 until the thread has started */
     uint32_t waits_for;                /* a semaphore or a message queue, in its owner's own code */
+    uint32_t persona;
     struct scheduling scheduling;
 };
 
 static inline uint32_t ticket_slot(uint32_t ticket) {
     return (ticket - 1) % (1U << TICKET_SLOT_BITS) % MAX_THREADS;
 }
+
+enum {
+    MAX_FUTEX_VECTORS = 1024,
+    MAX_FUTEX_WORDS = 128,
+};
+
+/* A thread in futex_waitv: see process/futex_vectors.h. */
+struct futex_vector {
+    uint32_t ticket;        /* 0 if the entry is free */
+    _Atomic uint32_t woken; /* one more than the index of the word, or 0 */
+    uint32_t count;
+    uint64_t keys[MAX_FUTEX_WORDS];
+};
 
 /* ---- Open files ---- */
 
@@ -195,6 +210,21 @@ struct open_file {
     bool may_run;
     bool may_fail_close;       /* by the type of its file system on the host */
     _Atomic uint64_t bookmark; /* of a table of sockets: see net/listing.c */
+};
+
+enum {
+    MAX_LEASES = 4096
+};
+
+/* See files/leases.h. */
+struct lease {
+    uint32_t description; /* 0 if the entry is free */
+    uint32_t generation;
+    struct file_identity file;
+    int64_t deadline; /* by which it must have become its target */
+    int32_t fd;
+    int32_t type;
+    int32_t target; /* its type, unless it is being broken */
 };
 
 enum socket_state {
@@ -357,6 +387,8 @@ struct timer {
 struct file_slot {
     struct description description;
     struct open_file open_file;
+    int32_t asynchronous_fd; /* through which O_ASYNC was set */
+    bool owner_is_thread;
 };
 
 enum {
@@ -375,8 +407,10 @@ struct tables { // NOLINT(clang-analyzer-optin.performance.Padding): gaps are ne
     _Atomic uint32_t job_signals; /* counts stops and continues, whose SIGCHLD comes later */
     uint32_t net_endpoint_extent; /* how far into net's endpoints the guest has accepted */
     _Atomic bool housekeeper_follows_closes;
-    _Atomic uint8_t streams_unused; /* a bit for each whose other side is to see it close */
-    _Atomic uint32_t owner_changes; /* counts chown on the files that fs serves */
+    _Atomic uint8_t streams_unused;       /* a bit for each whose other side is to see it close */
+    _Atomic uint32_t owner_changes;       /* counts chown on the files that fs serves */
+    _Atomic uint32_t futex_vector_extent; /* From these two on, every entry is free. */
+    _Atomic uint32_t lease_extent;
     struct pool process_pool;
     struct pool thread_pool;
     struct pool description_pool;
@@ -397,6 +431,8 @@ struct tables { // NOLINT(clang-analyzer-optin.performance.Padding): gaps are ne
     struct epoll_item items[MAX_EPOLL_ITEMS];
     struct parcel parcels[MAX_PARCELS];
     struct timer timers[MAX_TIMERS];
+    struct futex_vector futex_vectors[MAX_FUTEX_VECTORS];
+    struct lease leases[MAX_LEASES];
     uint16_t ports[PORT_COUNT];           /* the first endpoint bound to each */
     uint16_t outside_clients[PORT_COUNT]; /* by a client's UDP port, the published one that it wrote
                                              to */

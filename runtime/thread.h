@@ -28,6 +28,7 @@ struct process {
     bool borrows_memory;           /* it runs in its parent's memory, as after vfork */
     union process_status starting; /* its slot's status as the parent left it */
     struct lock exec_lock;
+    int locks_future;              /* the flags of mlockall if they have MCL_FUTURE, or 0 */
     _Atomic bool has_recent_reply; /* For this and the next see tree/host/recent.h. */
     _Atomic uint32_t news;
     _Atomic bool takes_traps; /* see signals_take_traps */

@@ -3,6 +3,7 @@
 
 #include "files/mapping.h"
 #include "files/regular.h"
+#include "memory/locking.h"
 #include "patching/patcher.h"
 #include "requests.h"
 
@@ -125,6 +126,7 @@ static long attach(struct ipc_object *segment, uintptr_t address, int flags) {
     }
     AUTO_RELEASE struct description *file = description_hold_index(segment->file);
     long start = file_map(file, address, segment->size, protection, MAP_SHARED | placement, 0);
+    start = locking_cover_new_mapping(start, segment->size, protection);
     if (is_error(start)) {
         return start == -EEXIST ? -EINVAL : start;
     }

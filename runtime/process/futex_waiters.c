@@ -28,8 +28,6 @@ void futex_waiters_note_requeue(guest_ptr word) {
     atomic_fetch_or(bucket_of(word), HAS_HAD_REQUEUE);
 }
 
-/* The fence puts the program's store to its word before this look: a waiter does the reverse. */
 bool futex_may_have_waiters(guest_ptr word) {
-    atomic_thread_fence(memory_order_seq_cst);
     return atomic_load(bucket_of(word)) != 0;
 }

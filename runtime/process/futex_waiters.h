@@ -18,4 +18,5 @@ void futex_waiters_remove(guest_ptr word);
 /* Before a host call that may move waiters to this word, where they are not counted. */
 void futex_waiters_note_requeue(guest_ptr word);
 
+/* A fence must come between the program's store to its word and this. */
 bool futex_may_have_waiters(guest_ptr word);

@@ -8,11 +8,14 @@
 #include "stubs.h"
 #include "text.h"
 
+#include <linux/ioprio.h>
 #include <linux/sched.h>
 #include <sys/resource.h>
 
 enum {
     LARGEST_ATTRIBUTES = 56,
+    IO_LEVELS = 8,
+    NICE_VALUES_PER_IO_LEVEL = 5,
 };
 
 void scheduling_inherit(struct scheduling *child) {
@@ -224,6 +227,53 @@ long sys_setpriority(unsigned which, int id, int nice) {
         long changed = apply(thread, wanted);
         changed = changed == -EPERM && may_change(thread) ? -EACCES : changed;
         result = changed < 0 || result == -ESRCH ? changed : result;
+    }
+    return result;
+}
+
+/* Without a class of its own, a thread has the one that follows from its scheduling. */
+static long effective_io_priority(const struct scheduling *scheduling) {
+    if (scheduling->io_priority >> IOPRIO_CLASS_SHIFT != IOPRIO_CLASS_NONE) {
+        return scheduling->io_priority;
+    }
+    int class = scheduling->policy == SCHED_IDLE ? IOPRIO_CLASS_IDLE : IOPRIO_CLASS_BE;
+    return class << IOPRIO_CLASS_SHIFT | (scheduling->nice - PRIO_MIN) / NICE_VALUES_PER_IO_LEVEL;
+}
+
+/* `who` counts from 1, where getpriority counts from 0. */
+long sys_ioprio_get(unsigned who, int id) {
+    unsigned which = who - IOPRIO_WHO_PROCESS;
+    long best = which > PRIO_USER ? -EINVAL : -ESRCH;
+    uint32_t slot = 0;
+    for (const struct thread_record *thread;
+         which <= PRIO_USER && (thread = next_named(which, id, &slot));) {
+        long priority = which == PRIO_PROCESS ? thread->scheduling.io_priority
+                                              : effective_io_priority(&thread->scheduling);
+        best = best < 0 || priority < best ? priority : best;
+    }
+    return best;
+}
+
+/* It is only remembered: fs does most I/O, for all threads alike. */
+long sys_ioprio_set(unsigned who, int id, uint16_t priority) {
+    unsigned which = who - IOPRIO_WHO_PROCESS;
+    int class = priority >> IOPRIO_CLASS_SHIFT;
+    if (class == IOPRIO_CLASS_RT) {
+        return -EPERM;
+    }
+    unsigned level = priority & IOPRIO_PRIO_MASK;
+    if (class > IOPRIO_CLASS_IDLE || (class == IOPRIO_CLASS_NONE && level) ||
+        (class == IOPRIO_CLASS_BE && level >= IO_LEVELS) || which > PRIO_USER) {
+        return -EINVAL;
+    }
+    long result = -ESRCH;
+    uint32_t slot = 0;
+    for (struct thread_record *thread; (thread = next_named(which, id, &slot));) {
+        if (!may_change(thread)) {
+            return -EPERM;
+        }
+        thread->scheduling.io_priority = priority;
+        result = 0;
     }
     return result;
 }

@@ -34,6 +34,7 @@ uint32_t thread_slot_create(uint32_t process_slot) {
         record->shared_locks = 0;
         record->tid = 0;
         record->waits_for = 0;
+        record->persona = current_thread()->record ? current_thread()->record->persona : 0;
         scheduling_inherit(&record->scheduling);
         record->generation = (record->generation + 1) % (1U << (31 - TICKET_SLOT_BITS));
         atomic_store(&record->ticket, record->generation << TICKET_SLOT_BITS | (taken + 1));

@@ -29,6 +29,14 @@ void signal_descriptors_raise(void) {
 static struct signalfd_siginfo describe(const siginfo_t *info) {
     struct signalfd_siginfo record = {.ssi_signo = (uint32_t)info->si_signo,
                                       .ssi_code = info->si_code};
+    bool names_descriptor =
+        info->si_code == SI_SIGIO ||
+        (info->si_signo != SIGCHLD && info->si_code >= POLL_IN && info->si_code <= POLL_HUP);
+    if (names_descriptor) {
+        record.ssi_band = (uint32_t)info->si_band;
+        record.ssi_fd = info->si_fd;
+        return record;
+    }
     if (info->si_code == SI_TIMER) {
         record.ssi_tid = (uint32_t)info->si_timerid;
         record.ssi_overrun = (uint32_t)info->si_overrun;

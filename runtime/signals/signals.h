@@ -11,6 +11,7 @@
 #include "thread.h"
 
 #define RUNTIME_SIGNALS (SIGNAL_BIT(SIGSYS) | SIGNAL_BIT(SIGSEGV) | SIGNAL_BIT(SIGBUS))
+#define SENT_FOR_DESCRIPTOR (SENT_TO_THREAD - 1) /* The real code is in si_errno. */
 #define STACK_AUTO_DISARM (1U << 31)
 
 /* For a fresh runtime. The arguments are what exec preserved. */

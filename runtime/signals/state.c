@@ -182,6 +182,11 @@ void signal_complete_info(siginfo_t *info) {
     if (info->si_code == SENT_TO_THREAD) {
         info->si_code = SI_TKILL;
     }
+    if (info->si_code == SENT_FOR_DESCRIPTOR) {
+        info->si_code = info->si_errno;
+        info->si_errno = 0;
+        return;
+    }
     timer_signal_taken(info);
     credentials_name_sender(info);
 }

@@ -186,6 +186,7 @@ static void become_forked_child(const struct clone_arguments *clone, struct chil
     memory_lock = (struct lock){0};
     process->exec_lock = (struct lock){0};
     process->threaded = false;
+    process->locks_future = 0;
     process->starting = slots.starting;
     process_bind(process, slots.process, 0);
     thread_bind(thread, process, slots.thread);

@@ -1,5 +1,6 @@
 /* Calls about descriptors and their flags. */
 #include "files/asynchronous.h"
+#include "files/leases.h"
 #include "files/range_locks.h"
 #include "files/regular.h"
 #include "files/stream.h"
@@ -85,13 +86,13 @@ long sys_dup2(int fd, int new_fd) {
     return description ? fd : -EBADF;
 }
 
-static long set_flags(struct description *description, uint32_t flags) {
+static long set_flags(struct description *description, int fd, uint32_t flags) {
     uint32_t changed = atomic_load(&description->flags) ^ flags;
     if (changed & O_DIRECT) {
         return unsupported("switching O_DIRECT", -EINVAL);
     }
     if (changed & O_ASYNC && description->endpoint) {
-        asynchronous_switch(description);
+        asynchronous_switch(description, fd);
     }
     if (changed & O_APPEND && description->kind == KIND_FILE && !description->node &&
         is_writable(description)) {
@@ -127,10 +128,11 @@ static long resize_pipe(const struct description *pipe, unsigned size) {
     return capacity;
 }
 
-static long control_open_file(struct description *description, int command, uint64_t argument) {
+static long control_open_file(struct description *description, int fd, int command,
+                              uint64_t argument) {
     switch (command) {
     case F_SETFL:
-        return set_flags(description, (uint32_t)argument);
+        return set_flags(description, fd, (uint32_t)argument);
     case F_GETLK:
     case F_SETLK:
     case F_SETLKW:
@@ -167,13 +169,12 @@ static long control_open_file(struct description *description, int command, uint
     case F_GETSIG:
         return asynchronous_control(description, command, argument);
     case F_GETLEASE:
-        return F_UNLCK;
+        return lease_get(description);
     case F_SETLEASE:
+        return lease_set(description, fd, (int)argument);
     case F_NOTIFY:
-        if (command == F_NOTIFY && ((uint32_t)argument & ~DN_MULTISHOT) == 0) {
-            return 0; /* This only ends a watch, of which there can be none. */
-        }
-        return unsupported("leases and F_NOTIFY", -EINVAL);
+        /* Without events this only ends a watch, of which there can be none. */
+        return (uint32_t)argument & ~DN_MULTISHOT ? unsupported("F_NOTIFY", -EINVAL) : 0;
     default:
         return -EINVAL;
     }
@@ -200,8 +201,9 @@ long sys_fcntl(int fd, int command, uint64_t argument) {
     case F_GETFL:
         return atomic_load(&description->flags);
     default:
-        return description->kind == KIND_PATH ? -EBADF
-                                              : control_open_file(description, command, argument);
+        return description->kind == KIND_PATH
+                   ? -EBADF
+                   : control_open_file(description, fd, command, argument);
     }
 }
 
@@ -254,7 +256,7 @@ long sys_ioctl(int fd, unsigned command, guest_ptr argument) {
         uint32_t flags = atomic_load(&description->flags) & ~flag;
         return copy_in(&enabled, argument, sizeof enabled) < 0
                    ? -EFAULT
-                   : set_flags(description, flags | (enabled ? flag : 0));
+                   : set_flags(description, fd, flags | (enabled ? flag : 0));
     }
     if (is_terminal(description)) {
         return terminal_control(description, command, argument);

@@ -3,7 +3,9 @@
 
 #include "clock.h"
 #include "guest_rules.h"
+#include "process/futex_vectors.h"
 #include "process/futex_waiters.h"
+#include "process/pi_futex.h"
 #include "trace/trace.h"
 
 #include <linux/futex.h>
@@ -12,14 +14,6 @@
 enum {
     WORD_OF_32_BITS = 2,
     WORD_IS_PRIVATE = FUTEX_PRIVATE_FLAG,
-};
-
-/* In the layout of struct futex_waitv. */
-struct futex_word {
-    uint64_t value;
-    guest_ptr address;
-    uint32_t flags;
-    uint32_t reserved;
 };
 
 static bool ended_without_handler(long result) {
@@ -74,26 +68,51 @@ static bool is_valid_private_word(guest_ptr word) {
     return word % sizeof(uint32_t) == 0 && word < end_of_addresses;
 }
 
-long sys_futex(guest_ptr word, unsigned operation, long value, guest_ptr timeout, guest_ptr second,
-               long bits) {
+static long wake_in_host(guest_ptr word, unsigned operation, long value, guest_ptr count,
+                         guest_ptr second, long bits) {
+    unsigned command = operation & FUTEX_CMD_MASK;
     if (operation == FUTEX_WAKE_PRIVATE && is_valid_private_word(word) &&
         !futex_may_have_waiters(word)) {
         return 0;
     }
+    if (command == FUTEX_REQUEUE || command == FUTEX_CMP_REQUEUE) {
+        futex_waiters_note_requeue(second);
+    }
+    return host(SYS_futex, word, operation, value, count, second, bits);
+}
+
+/* One of these waiters cannot be moved to another word, so a requeue wakes it. */
+static long wake_vectors(guest_ptr word, unsigned operation, long left, int second_count,
+                         guest_ptr second) {
+    unsigned command = operation & FUTEX_CMD_MASK;
+    bool is_private = operation & FUTEX_PRIVATE_FLAG;
+    if (command == FUTEX_REQUEUE || command == FUTEX_CMP_REQUEUE) {
+        left += second_count;
+    }
+    long woken = left > 0 ? futex_vectors_wake(word, is_private, left) : 0;
+    if (command == FUTEX_WAKE_OP && second_count > 0) {
+        woken += futex_vectors_wake(second, is_private, second_count);
+    }
+    return woken;
+}
+
+long sys_futex(guest_ptr word, unsigned operation, long value, guest_ptr timeout, guest_ptr second,
+               long bits) {
     unsigned command = operation & FUTEX_CMD_MASK;
     if (!filter_allows_futex_argument1(operation)) {
-        /* The C library tests for priority inheritance by unlocking, and then does without. */
-        bool locks =
-            command == FUTEX_LOCK_PI || command == FUTEX_TRYLOCK_PI || command == FUTEX_LOCK_PI2;
-        return locks ? unsupported("priority inheritance", -ENOSYS) : -ENOSYS;
+        return is_pi_futex_operation(operation) ? pi_futex(word, operation, timeout) : -ENOSYS;
     }
     if (command == FUTEX_WAIT || command == FUTEX_WAIT_BITSET) {
         return wait_on_word(word, operation, value, timeout, bits);
     }
-    if (command == FUTEX_REQUEUE || command == FUTEX_CMP_REQUEUE) {
-        futex_waiters_note_requeue(second);
+    /* This puts the program's store to its word before the looks for waiters, who do the reverse.
+     */
+    atomic_thread_fence(memory_order_seq_cst);
+    long woken = wake_in_host(word, operation, value, timeout, second, bits);
+    if (woken >= 0 && futex_vectors_are_in_use()) {
+        woken += wake_vectors(word, operation, (int)value - woken, (int)timeout, second);
     }
-    return host(SYS_futex, word, operation, value, timeout, second, bits);
+    return woken;
 }
 
 static bool is_plain_word(unsigned flags) {
@@ -136,4 +155,24 @@ long sys_futex_requeue(guest_ptr address, unsigned flags, int wake_count, int mo
     }
     return sys_futex(words[0].address, FUTEX_CMP_REQUEUE | (words[0].flags & WORD_IS_PRIVATE),
                      wake_count, (guest_ptr)move_count, words[1].address, (long)words[0].value);
+}
+
+long sys_futex_waitv(guest_ptr address, unsigned count, unsigned flags, guest_ptr timeout,
+                     clockid_t clock) {
+    struct futex_word words[MAX_FUTEX_WORDS];
+    if (flags || !address || count == 0 || count > MAX_FUTEX_WORDS ||
+        (timeout && clock != CLOCK_MONOTONIC && clock != CLOCK_REALTIME)) {
+        return -EINVAL;
+    }
+    int64_t deadline = timeout ? read_timespec(timeout) : NO_DEADLINE;
+    if (deadline < 0 || copy_in(words, address, count * sizeof *words) < 0) {
+        return deadline < 0 ? deadline : -EFAULT;
+    }
+    for (const struct futex_word *word = words; word < words + count; word++) {
+        if (!is_plain_word(word->flags) || word->value >> 32 || word->reserved ||
+            word->address % sizeof(uint32_t)) {
+            return -EINVAL;
+        }
+    }
+    return futex_vectors_wait(words, count, clock, deadline);
 }

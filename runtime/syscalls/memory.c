@@ -1,7 +1,10 @@
 #include "files/mapping.h"
 #include "guest_rules.h"
+#include "memory/locking.h"
+#include "memory/ranges.h"
 #include "patching/patcher.h"
 #include "process/image.h"
+#include "text.h"
 #include "tree/host/recent.h"
 
 #include <fcntl.h>
@@ -20,9 +23,14 @@ static bool resize_heap(uintptr_t mapped_end, uintptr_t wanted_end) {
     if (wanted_end < mapped_end) {
         return host(SYS_munmap, wanted_end, mapped_end - wanted_end) == 0;
     }
-    return wanted_end == mapped_end ||
-           !is_error(host(SYS_mmap, mapped_end, wanted_end - mapped_end, PROT_READ | PROT_WRITE,
-                          MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, -1, 0));
+    if (wanted_end == mapped_end) {
+        return true;
+    }
+    const int protection = PROT_READ | PROT_WRITE;
+    size_t size = wanted_end - mapped_end;
+    long start = host(SYS_mmap, mapped_end, size, protection,
+                      MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, -1, 0);
+    return !is_error(locking_cover_new_mapping(start, size, protection));
 }
 
 /* The kernel's own break belongs to the runtime's file, so the program's heap is a mapping. */
@@ -37,7 +45,7 @@ long sys_brk(uintptr_t end) {
     return (long)end;
 }
 
-long sys_mmap(uintptr_t address, size_t size, int protection, int flags, int fd, int64_t offset) {
+static long map(uintptr_t address, size_t size, int protection, int flags, int fd, int64_t offset) {
     if (flags & MAP_FIXED) {
         patcher_forget_code(address, size);
     }
@@ -49,6 +57,11 @@ long sys_mmap(uintptr_t address, size_t size, int protection, int flags, int fd,
     }
     AUTO_RELEASE struct description *file = description_hold(fd);
     return file ? file_map(file, address, size, protection, flags, offset) : -EBADF;
+}
+
+long sys_mmap(uintptr_t address, size_t size, int protection, int flags, int fd, int64_t offset) {
+    return locking_cover_new_mapping(map(address, size, protection, flags, fd, offset), size,
+                                     protection);
 }
 
 long sys_munmap(uintptr_t address, size_t size) {
@@ -77,27 +90,6 @@ long sys_madvise(uintptr_t address, size_t size, unsigned advice) {
                                                    : -EINVAL;
 }
 
-/*
- * No guest dumps core, so this advice changes nothing. It stops with EINVAL at a special mapping,
- * such as the vDSO, which is then narrowed down.
- */
-static bool is_mapped(uintptr_t address, size_t size) {
-    for (size_t step = size; size > 0;) {
-        long result = host(SYS_madvise, address, step, MADV_DODUMP);
-        if (result == -ENOMEM) {
-            return false;
-        }
-        if (result == -EINVAL && step > PAGE_BYTES) {
-            step = page_floor(step / 2);
-        } else {
-            address += step;
-            size -= step;
-            step = size;
-        }
-    }
-    return true;
-}
-
 /* Only a file that is open both ways can be written through a mapping. */
 static long sync_mappable_streams(void) {
     for (int fd = 0; fd < STREAM_COUNT; fd++) {
@@ -122,7 +114,7 @@ static long sync_without_disks(uintptr_t address, size_t size, int flags) {
         return -ENOMEM;
     }
     long result = size > 0 && flags & MS_SYNC ? sync_mappable_streams() : 0;
-    return result < 0 || is_mapped(address, size) ? result : -ENOMEM;
+    return result < 0 || range_is_mapped(address, size) ? result : -ENOMEM;
 }
 
 long sys_msync(uintptr_t address, size_t size, int flags) {
@@ -133,6 +125,22 @@ long sys_msync(uintptr_t address, size_t size, int flags) {
     return result == 0 && flags & MS_SYNC ? mapping_sync() : result;
 }
 
-long sys_mlock(uintptr_t address, size_t size) {
-    return host(SYS_mlock2, address, size, 0);
+/* Linux gives the same answer where the truth would show what the host has cached. */
+long sys_mincore(uintptr_t address, size_t size, guest_ptr vector) {
+    char resident[256];
+    if (address % PAGE_BYTES) {
+        return -EINVAL;
+    }
+    if (size > INTPTR_MAX || address > INTPTR_MAX ||
+        !range_is_mapped(address, page_ceiling(size))) {
+        return -ENOMEM;
+    }
+    memset(resident, 1, sizeof resident);
+    size_t pages = page_ceiling(size) / PAGE_BYTES;
+    for (size_t done = 0; done < pages; done += sizeof resident) {
+        if (copy_out(vector + done, resident, smaller(pages - done, sizeof resident)) < 0) {
+            return -EFAULT;
+        }
+    }
+    return 0;
 }

@@ -2,6 +2,7 @@
 #include "clock.h"
 #include "files/readiness.h"
 #include "files/transfer.h"
+#include "process/persona.h"
 #include "signals/signals.h"
 #include "text.h"
 
@@ -70,7 +71,7 @@ static int64_t begin_masked_wait(guest_ptr time, guest_ptr mask, size_t mask_siz
 
 /* As in Linux, a timeout that cannot be written back is not an error. */
 static long end_masked_wait(guest_ptr time, int64_t deadline, long result) {
-    if (time && deadline != 0) {
+    if (time && deadline != 0 && !(current_persona() & STICKY_TIMEOUTS)) {
         struct timespec left = timespec_from(time_until(deadline));
         copy_out(time, &left, sizeof left);
     }
@@ -152,7 +153,7 @@ long sys_select(int count, guest_ptr readable, guest_ptr writable, guest_ptr exc
         nanos_from(timeout.tv_sec + timeout.tv_usec / 1000000, timeout.tv_usec % 1000000 * 1000);
     int64_t deadline = time ? deadline_after(nanos) : NO_DEADLINE;
     long result = select_until(count, (guest_ptr[]){readable, writable, exceptional}, deadline);
-    if (time && deadline != 0) {
+    if (time && deadline != 0 && !(current_persona() & STICKY_TIMEOUTS)) {
         timeout = timeval_from(time_until(deadline));
         copy_out(time, &timeout, sizeof timeout);
     }

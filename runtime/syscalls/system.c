@@ -2,14 +2,33 @@
 #include "clock.h"
 #include "guest_rules.h"
 #include "process/credentials.h"
+#include "process/persona.h"
 #include "random.h"
 #include "requests.h"
 #include "tables.h"
+#include "text.h"
 
 #include <linux/random.h>
 
 long sys_uname(guest_ptr names) {
-    return copy_out(names, &shared->boot.uname, sizeof shared->boot.uname);
+    struct utsname answer = shared->boot.uname;
+    if ((current_persona() & PER_MASK) == PER_LINUX32) {
+        memset(answer.machine, 0, sizeof answer.machine);
+        memcpy(answer.machine, "i686", sizeof "i686");
+    }
+    return copy_out(names, &answer, sizeof answer);
+}
+
+long sys_personality(uint32_t persona) {
+    uint32_t previous = current_persona();
+    if (persona == UINT32_MAX) {
+        return previous;
+    }
+    if (persona & (READ_IMPLIES_EXEC | ADDR_COMPAT_LAYOUT | UNAME26)) {
+        return unsupported("READ_IMPLIES_EXEC, ADDR_COMPAT_LAYOUT and UNAME26", -EINVAL);
+    }
+    current_thread()->record->persona = persona;
+    return previous;
 }
 
 long sys_sysinfo(guest_ptr address) {

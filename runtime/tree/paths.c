@@ -1,11 +1,13 @@
 #include "tree/paths.h"
 
+#include "files/leases.h"
 #include "files/reopening.h"
 #include "requests.h"
 #include "tree/layer.h"
 
 #include <linux/openat2.h>
 #include <sys/inotify.h>
+#include <unistd.h>
 
 void path_release(struct path *path) {
     description_release(&path->base);
@@ -177,8 +179,8 @@ static mode_t masked(const struct walk *walk, mode_t mode) {
     return applies ? mode & ~current_process()->record->umask : mode;
 }
 
-long path_open(const struct path *path, int flags, mode_t mode, struct description **opened) {
-    flags &= flags & O_PATH ? O_PATH | O_DIRECTORY | O_NOFOLLOW : ~0;
+static long walk_open(const struct path *path, int flags, mode_t mode,
+                      struct description **opened) {
     bool is_exclusive = flags & O_CREAT && flags & O_EXCL;
     DECLARE_WALK(walk, path, flags & O_NOFOLLOW || is_exclusive ? WALK_NO_FOLLOW : WALK_FOLLOW);
     long result = first_result(path);
@@ -198,6 +200,28 @@ long path_open(const struct path *path, int flags, mode_t mode, struct descripti
     description_release(opened);
     *opened = NULL;
     return reopen(path_redirection(), flags, opened);
+}
+
+/* An open that would fail anyway breaks no lease. */
+static long break_leases_at(const struct path *path, int flags) {
+    struct file_status status;
+    bool would_open =
+        !(flags & O_DIRECTORY) && !(flags & O_CREAT && flags & O_EXCL) &&
+        path_status(path, flags & O_NOFOLLOW ? AT_SYMLINK_NOFOLLOW : 0, &status) == 0 &&
+        path_access(path, AT_EACCESS, W_OK) == 0;
+    return would_open ? leases_break(&status, flags) : 0;
+}
+
+/* The first look for leases comes before O_TRUNC acts. The second finds one taken meanwhile. */
+long path_open(const struct path *path, int flags, mode_t mode, struct description **opened) {
+    flags &= flags & O_PATH ? O_PATH | O_DIRECTORY | O_NOFOLLOW : ~0;
+    long result = flags & O_TRUNC && leases_exist() ? break_leases_at(path, flags) : 0;
+    result = result < 0 ? result : walk_open(path, flags, mode, opened);
+    if (result < 0 || !leases_exist() || (*opened)->kind != KIND_FILE) {
+        return result;
+    }
+    struct file_status status;
+    return file_status(*opened, &status) < 0 ? result : leases_break(&status, flags);
 }
 
 /* ---- Names ---- */

@@ -22,7 +22,7 @@ OWN_VALUES = {
     'stat_path(".").st_nlink': ("overlay", "changes"),
 }
 """Observations that Linux itself answers differently on these backends than on the host's disk."""
-_BACKEND_FAMILIES = _FILE_FAMILIES | {"fifos", "inotify", "shared_mappings", "unix_sockets"}
+_BACKEND_FAMILIES = _FILE_FAMILIES | {"aio", "fifos", "inotify", "leases", "shared_mappings", "unix_sockets"}
 _UNSERVED = {("plugin", "inotify")}
 UNSERVED_CASES = {("plugin", "sparse_files_reach_past_four_gibibytes")}
 """A plugin cannot say where its holes are."""

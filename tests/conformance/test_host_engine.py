@@ -22,6 +22,19 @@ MODES = ("none", "proxy", "switch")
 SAMPLE = {"none": {"devices", "exec", "identity", "proc"}, "proxy": {"tcp", "udp"}, "switch": {"tcp", "udp"}}
 """The families that `make test` runs in each mode, as an ordinary user."""
 ROOTS_CAPABILITIES = ["chown", "dac_override", "fowner", "ipc_owner", "kill", "setgid", "setuid", "sys_chroot"]
+ONLY_BY_NAME = [
+    "chroot",
+    "personality",
+    "io_setup",
+    "io_destroy",
+    "io_submit",
+    "io_cancel",
+    "io_getevents",
+    "io_pgetevents",
+]
+PRIORITY_INHERITANCE = [
+    {"name": "futex", "args": [{"index": 1, "op": "eq", "value": operation}]} for operation in (6, 7, 8)
+]
 DIFFERENCES = {
     ("switch", "clone_and_clone3_make_pidfds"): "clone3 gives ENOSYS: no filter can see whether it shares descriptors",
 }
@@ -34,7 +47,7 @@ def keys_for(mode: str, identity: Identity) -> dict[str, Any]:
         "engine": "host",
         "network": network,
         "capabilities": ROOTS_CAPABILITIES if identity == ROOT else [],
-        "syscalls": {"allow": ["@default", "chroot"]},
+        "syscalls": {"allow": ["@default", *ONLY_BY_NAME, *PRIORITY_INHERITANCE]},
     }
 
 

@@ -23,7 +23,7 @@ syscalls:
   on_violation: {on_violation}
 """
 
-SYS_PERSONALITY, SYS_CLONE3 = 135, 435
+SYS_MODIFY_LDT, SYS_CLONE3 = 154, 435
 
 
 @pytest.fixture
@@ -83,9 +83,9 @@ def test_under_kill_the_probes_of_libc_are_not_violations(strict: Runner) -> Non
 
 
 def test_a_call_that_no_policy_allows_is_refused_with_its_reason(strict: Runner) -> None:
-    result = strict.run("perl", "-e", f"syscall({SYS_PERSONALITY}, 0xffffffff); print $! + 0")
+    result = strict.run("perl", "-e", f"syscall({SYS_MODIFY_LDT}, 0, 0, 0); print $! + 0")
     assert result.output == str(errno.EPERM)
-    assert_denial(result.stderr, r"personality\(.*\) by perl\[\d+\]: .+\n  hint: .+")
+    assert_denial(result.stderr, r"modify_ldt\(.*\) by perl\[\d+\]: .+\n  hint: .+")
 
 
 def test_a_blocked_call_that_libraries_probe_gives_enosys(sandbox: Sandbox) -> None:

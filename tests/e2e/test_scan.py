@@ -93,7 +93,7 @@ def test_a_damaged_library_gives_a_scan_or_an_error(work: Path) -> None:
 
 
 def test_a_scan_leaves_out_what_the_engine_lacks_and_lints_clean(work: Path, cli: Runner) -> None:
-    program = build(work, "program", "#include <sys/mman.h>\nint main(void) { return mlockall(0); }")
+    program = build(work, "program", "#include <unistd.h>\nint main(void) { return acct(0); }")
     assert cli.run("profile", "scan", program, "-o", "scanned.yaml").status == 0
-    assert re.search(r"does not serve them: .*mlockall", (work / "scanned.yaml").read_text())
+    assert re.search(r"does not serve them: .*acct", (work / "scanned.yaml").read_text())
     assert cli.run("lint", "--strict", "scanned.yaml").status == 0

@@ -58,9 +58,6 @@ OPTIONS = {
 }
 # What the userspace and kvm engines say to the stressors that cannot do without a call they do not serve.
 UNSERVED = {
-    "lease": "leases and F_NOTIFY",
-    "mincore": "mincore()",
-    "mmapaddr": "mincore()",
     "pidfd": "an open /proc/PID in place of a pidfd",
     "sigpipe": "this mixture of a thread and a process",
 }
@@ -130,6 +127,6 @@ def test_a_stressor_passes_or_is_told_what_is_not_served(
 
 
 def test_a_skipped_stressor_does_not_pass(sandbox: Sandbox, cgroups: Cgroups) -> None:
-    result = stress(sandbox(engine="userspace", resources=LIMITS), cgroups, "mincore", "--timeout", 1)
+    result = stress(sandbox(engine="userspace", resources=LIMITS), cgroups, "rseq", "--timeout", 1)
     assert result.status == 0
-    assert "no operations" in faults_in(result, "mincore")
+    assert "no operations" in faults_in(result, "rseq")

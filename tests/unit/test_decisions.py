@@ -31,9 +31,9 @@ def test_allowing_a_call_that_the_engine_blocks_has_no_effect_and_is_pointed_out
 
 
 def test_an_allowed_call_without_support_is_listed_twice():
-    classes = syscalls(allow=["mlockall", "read"])
-    assert classes["unsupported"] == ["mlockall"]
-    assert "mlockall" in classes["blocked"]
+    classes = syscalls(allow=["mseal", "read"])
+    assert classes["unsupported"] == ["mseal"]
+    assert "mseal" in classes["blocked"]
 
 
 @pytest.mark.parametrize(

@@ -154,7 +154,7 @@ FLAWED = [
     ("cannot-exit", "syscalls: {block: [exit_group]}"),
     ("missing-essential-syscall", "syscalls: {allow: [exit_group, rt_sigreturn]}"),
     ("unserved-syscall", 'syscalls: {allow: ["@basic", ptrace]}'),
-    ("unserved-syscall", 'syscalls: {allow: ["@basic", mlockall]}'),
+    ("unserved-syscall", 'syscalls: {allow: ["@basic", acct]}'),
     ("allowed-and-blocked", 'syscalls: {allow: ["@basic", flock], block: ["@file-io"]}'),
     ("impossible-condition", "syscalls: {block: [{name: socket, args: [{index: 0, op: eq, value: 2, mask: 1}]}]}"),
     ("command-not-mounted", BASE + "command: [/opt/app/run]"),
