@@ -25,6 +25,7 @@ _FROM_DESCRIPTOR, _TO_DESCRIPTOR = 0x4, 0x40
 _SET_STRING, _CREATE = 1, 6
 _RECURSIVELY, _PRIVATE, _SLAVE, _DETACH = 0x4000, 0x40000, 0x80000, 0x2
 _SET_DEATH_SIGNAL, _SET_DUMPABLE, _SET_NAME, _SET_SUBREAPER, _SET_NO_NEW_PRIVILEGES = 1, 4, 15, 36, 38
+_SET_KEEP_CAPABILITIES, _AMBIENT, _RAISE_AMBIENT = 8, 47, 2
 _CAPABILITY_HEADER = struct.pack("<Ii", 0x20080522, 0)
 # Effective, permitted and inheritable, for the first 32 capabilities and then for the rest.
 _CAPABILITY_SETS = struct.Struct("<6I")
@@ -131,6 +132,15 @@ def keep_capabilities(names: Iterable[str]) -> None:
     low, high = permitted_low & wanted_low, permitted_high & wanted_high
     libc.call("capset", _CAPABILITY_HEADER, _CAPABILITY_SETS.pack(low, low, 0, high, high, 0))
     libc.call("prctl", _SET_NO_NEW_PRIVILEGES, 1)
+
+
+def become_user_with(user: int, capability: str) -> None:
+    """The programs that the process then runs have this one capability, as under systemd's AmbientCapabilities=."""
+    libc.call("prctl", _SET_KEEP_CAPABILITIES, 1)
+    os.setuid(user)
+    high, low = divmod(1 << CAPABILITIES[capability], 1 << 32)
+    libc.call("capset", _CAPABILITY_HEADER, _CAPABILITY_SETS.pack(low, low, low, high, high, high))
+    libc.call("prctl", _AMBIENT, _RAISE_AMBIENT, CAPABILITIES[capability])
 
 
 def drop_privileges() -> None:

@@ -7,6 +7,9 @@ from typing import NamedTuple, Self
 
 from liteshield.errors import LiteShieldError, quoted
 from liteshield.profile.record.mounts import is_text
+from liteshield.system import kernel
+
+LOW_PORTS = "CAP_NET_BIND_SERVICE"
 
 
 class Account(NamedTuple):
@@ -15,11 +18,16 @@ class Account(NamedTuple):
     uid: int
     gid: int
     groups: tuple[int, ...]
+    binds_low_ports: bool
 
     def assume(self) -> None:
-        if os.geteuid() == 0:
-            os.setgroups(self.groups)
-            os.setgid(self.gid)
+        if os.geteuid() != 0:
+            return
+        os.setgroups(self.groups)
+        os.setgid(self.gid)
+        if self.binds_low_ports:
+            kernel.become_user_with(self.uid, LOW_PORTS)
+        else:
             os.setuid(self.uid)
 
 
@@ -36,6 +44,8 @@ class Launch:
     """Writable whether or not the workload writes there."""
     is_service: bool = False
     """Whether the main process alone is asked to stop, and ends the others itself."""
+    executes_itself: bool = False
+    """Whether that is how it reloads."""
 
     def with_variables(self, variables: Mapping[str, str]) -> Self:
         return replace(self, environment={**self.environment, **variables}, kept=self.kept.union(variables))

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from typing import Any
 
-from liteshield.policy.host_paths import is_shared, is_system, sensitive_paths
+from liteshield.policy.host_paths import control_sockets, is_shared, is_system, sensitive_paths
 from liteshield.profile.record.files import FileUse, Level
 from liteshield.profile.record.guards import is_guard
 from liteshield.profile.record.host_layout import HostLayout, is_volatile
@@ -60,6 +60,7 @@ class _Draft:
         self._add_folders(mounts, workdir)
         self._mark_exclusive(mounts)
         self._outlast_reboot(mounts)
+        self._share_sockets(mounts)
         self._withhold_hashes(mounts)
         for path, mount in mounts.items():
             if mount.get("mode") == "rw" and (self._layout.provider(path) == "host" or self._layout.is_system(path)):
@@ -118,9 +119,9 @@ class _Draft:
             self._notes.add("the workload writes in /, which is never granted", _OWN_FOLDER)
         elif left.has_temporaries and folder not in self._layout.tmpfs:
             self._substitutes[folder] = "tmpfs"
-            self._notes.add(
-                f"{folder} is never granted, so a tmpfs there holds the workload's temporary files", _OWN_FOLDER
-            )
+            if not is_volatile(folder):
+                message = f"{folder} is never granted, so a tmpfs there holds the workload's temporary files"
+                self._notes.add(message, _OWN_FOLDER)
 
     def _is_used(self, path: str) -> bool:
         needs = self._use.needs.items()
@@ -222,6 +223,13 @@ class _Draft:
             mount = next((mounts[path] for path in lineage(guard) if path in mounts), {})
             if mount.get("mode") == "rw":
                 mount["exclusive"] = True
+
+    def _share_sockets(self, mounts: dict[str, Mount]) -> None:
+        """A socket in a folder of /run is for the host's programs. Elsewhere, others' may lie beside it."""
+        for mount in mounts.values():
+            source = os.path.realpath(mount.get("source", "/"))
+            if source in self._use.socket_folders and within(source, "/run") and not any(control_sockets(source)):
+                mount["sockets"] = True
 
     def _withhold_hashes(self, mounts: dict[str, Mount]) -> None:
         for path in _PASSWORD_HASHES:

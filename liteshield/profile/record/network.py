@@ -15,6 +15,7 @@ from liteshield.profile.record.dns import parse_answer, parse_hosts
 from liteshield.profile.record.notes import Notes
 
 HOSTS_FILE = "/etc/hosts"
+SYSTEM_LOG = "/dev/log"
 _MOST_ADDRESSES = 4096
 _MOST_NAMES = 8
 _MOUNT_IT = "mount it with `sockets: true` if it is the host's and the program needs it"
@@ -47,6 +48,7 @@ class NetworkUse:
         self.own_unix_names: set[str] = set()
         self.read_hosts_file = False
         self.serves = False
+        self.uses_system_log = False
 
     def __len__(self) -> int:
         return len(self._listeners) + len(self._loopback_ports) + len(self._outside) + len(self._unnamed)
@@ -79,7 +81,8 @@ class NetworkUse:
 
     def connect(self, sock: Socket, address: Endpoint | str) -> None:
         if isinstance(address, str):
-            if address not in self.own_unix_names:
+            self.uses_system_log |= address == SYSTEM_LOG
+            if address != SYSTEM_LOG and address not in self.own_unix_names:
                 self._notes.add(f"the workload connects to the Unix socket {address}, which is not granted", _MOUNT_IT)
             return
         # Connecting a UDP socket sends nothing. The C library does it to sort addresses.

@@ -4,7 +4,6 @@ import contextlib
 import grp
 import os
 import pwd
-import shlex
 import subprocess
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -13,7 +12,8 @@ from typing import NamedTuple
 from liteshield.errors import LiteShieldError, failing_as, quoted
 from liteshield.profile.formats.systemd_expansion import unknown_specifiers, with_specifiers, with_variables
 from liteshield.profile.formats.systemd_syntax import Service, Setting
-from liteshield.profile.record.launch import Account, Launch
+from liteshield.profile.record.forking import staying_with_daemon
+from liteshield.profile.record.launch import LOW_PORTS, Account, Launch
 from liteshield.profile.record.notes import Notes
 from liteshield.profile.record.unit_files import load_service, read_variables
 
@@ -21,17 +21,7 @@ _PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 _FOLDERS = {"Runtime": "/run", "State": "/var/lib", "Cache": "/var/cache", "Logs": "/var/log", "Configuration": "/etc"}
 _NOT_APPLIED = (
     *("ExecCondition", "ExecStartPost", "ExecStopPost", "UMask", "RootDirectory", "RootImage", "Sockets"),
-    *("BindPaths", "BindReadOnlyPaths", "AmbientCapabilities", "LoadCredential", "SetCredential"),
-)
-# A sandbox ends with its command. This one stays for as long as the daemon does, and passes signals on to it.
-_STAY_WITH_DAEMON = (
-    'for name in INT QUIT TERM; do trap "early=$name" $name; done; trap : HUP USR1 USR2; early=0; '
-    '"$@" || exit; '
-    'for try in $(seq 300); do for file in {files}; do [ -s "$file" ] && read pid <"$file"; '
-    'kill -0 "$pid" 2>/dev/null && break 2; done; sleep .1; done; '
-    'for name in HUP USR1 USR2; do trap "kill -$name $pid" $name; done; '
-    'for name in INT QUIT TERM; do trap "status=0; kill -$name $pid" $name; done; '
-    'status=1; kill -$early $$; while kill -0 "$pid" 2>/dev/null; do sleep 1 & wait $!; done; wait; exit $status'
+    *("BindPaths", "BindReadOnlyPaths", "LoadCredential", "SetCredential"),
 )
 
 
@@ -46,7 +36,8 @@ def prepare_unit(unit: str, command: Sequence[str], stated: Mapping[str, str], n
     service = load_service(unit)
     pid_file = os.path.join("/run", name.removeprefix("/var/run/")) if (name := _last(service, "PIDFile")) else None
     _refuse_if_running(unit, pid_file)
-    account = _account(service)
+    capabilities = {word.upper() for word in _words(service, "AmbientCapabilities")}
+    account = _account(service, LOW_PORTS in capabilities)
     folders = {kind: list(_folders(service, kind)) for kind in _FOLDERS}
     variables = {f"{kind.upper()}_DIRECTORY": ":".join(paths) for kind, paths in folders.items() if paths}
     variables |= {**_variables(service), **stated}
@@ -60,6 +51,7 @@ def prepare_unit(unit: str, command: Sequence[str], stated: Mapping[str, str], n
         None if main.is_privileged else account,
         tuple(path for kind, paths in folders.items() if kind != "Configuration" for path in paths),
         is_service=True,
+        executes_itself=any("USR2" in each.value for each in service.take("ExecReload")),
     )
     preparations = [_command(service, setting, environment) for setting in service.take("ExecStartPre")]
     for kind, paths in folders.items():
@@ -69,14 +61,14 @@ def prepare_unit(unit: str, command: Sequence[str], stated: Mapping[str, str], n
     prepares_as_root = bool(service.take_enabled("PermissionsStartOnly"))
     for each in preparations:
         _prepare(each, launch, None if each.is_privileged or prepares_as_root else account)
-    _say_what_is_left(service, bool(preparations), notes)
+    _say_what_is_left(service, bool(preparations), capabilities - {LOW_PORTS}, notes)
     return launch
 
 
-def _say_what_is_left(service: Service, has_prepared: bool, notes: Notes) -> None:
+def _say_what_is_left(service: Service, has_prepared: bool, capabilities: set[str], notes: Notes) -> None:
     if has_prepared:
         notes.remark("the unit's ExecStartPre= ran before the recording, and the policy does not repeat it")
-    if left := [f"{key}=" for key in _NOT_APPLIED if service.take(key)]:
+    if left := [*(f"{key}=" for key in _NOT_APPLIED if service.take(key)), *sorted(capabilities)]:
         notes.remark(f"neither the recording nor the policy applies the unit's {', '.join(left)}")
 
 
@@ -102,7 +94,7 @@ def _refuse_if_running(unit: str, pid_file: str | None) -> None:
             raise LiteShieldError(message, "stop it first, or record that process with --pid")
 
 
-def _account(service: Service) -> Account | None:
+def _account(service: Service, binds_low_ports: bool) -> Account | None:
     user, group = _last(service, "User"), _last(service, "Group")
     if not user and not group and not service.take_enabled("DynamicUser"):
         return None
@@ -115,7 +107,8 @@ def _account(service: Service) -> Account | None:
         raise LiteShieldError(f"the unit's user {quoted(user)} or one of its groups does not exist", hint) from None
     if os.geteuid() not in (0, entry.pw_uid):
         raise LiteShieldError(f"the unit runs as {entry.pw_name}, which only root can switch to", "use sudo")
-    return Account(entry.pw_name if gid == entry.pw_gid else f"{entry.pw_uid}:{gid}", entry.pw_uid, gid, groups)
+    stated = entry.pw_name if gid == entry.pw_gid else f"{entry.pw_uid}:{gid}"
+    return Account(stated, entry.pw_uid, gid, groups, binds_low_ports)
 
 
 def _group_id(name: str) -> int:
@@ -189,12 +182,7 @@ def _main_command(unit: str, service: Service, environment: Mapping[str, str], p
     command = _command(service, settings[0], environment)
     if _last(service, "Type") != "forking":
         return command
-    if not pid_file:
-        raise LiteShieldError(f"{unit} forks, and no PIDFile= says which process is the service", hint)
-    # In a sandbox, /var/run is a mount of its own and no link, and the daemon may use either name.
-    names = [pid_file, f"/var{pid_file}"] if pid_file.startswith("/run/") else [pid_file]
-    script = _STAY_WITH_DAEMON.format(files=shlex.join(names))
-    return command._replace(words=["/bin/sh", "-c", script, "sh", *command.words])
+    return command._replace(words=staying_with_daemon(command.words, pid_file))
 
 
 def _prepare(command: _Command, launch: Launch, account: Account | None) -> None:

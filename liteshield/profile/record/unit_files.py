@@ -41,7 +41,8 @@ def load_service(unit: str) -> Service:
     settings = [
         each for file in files for each in read_settings(_text(file), Origin.named(file)) if each.section == "Service"
     ]
-    return Service(settings, SYSTEM_FOLDERS | name_specifiers(name, ""))
+    host = os.uname().nodename
+    return Service(settings, SYSTEM_FOLDERS | {"H": host, "l": host.partition(".")[0]} | name_specifiers(name, ""))
 
 
 def read_variables(pattern: str) -> dict[str, str]:

@@ -4,6 +4,8 @@ import signal
 from dataclasses import replace
 from pathlib import Path
 
+import pytest
+
 from tests.support.recording import Recorder
 from tests.support.runner import Runner
 
@@ -51,15 +53,19 @@ def test_a_unit_gives_the_command_its_variables_and_its_folder(recorder: Recorde
     assert recorder.replay.with_environment(DB_PASSWORD="new").run().output == recorded.stdout
 
 
-def test_the_replay_of_a_forking_unit_lasts_as_long_as_its_daemon(recorder: Recorder, work: Path) -> None:
+@pytest.mark.parametrize("has_pid_file", [True, False])
+def test_the_replay_of_a_forking_unit_lasts_as_long_as_its_daemon(
+    recorder: Recorder, work: Path, has_pid_file: bool
+) -> None:
     (work / "daemon").write_text("trap 'echo stopped; exit' TERM; echo $$ >pid; echo ready\nwhile :; do sleep .1; done")
     (work / "app.service").write_text(
-        f"[Service]\nType=forking\nPIDFile={work}/pid\nWorkingDirectory={work}\nExecStart=/bin/setsid -f sh daemon\n"
+        f"[Service]\nType=forking\nWorkingDirectory={work}\nExecStart=/bin/setsid -f sh daemon\n"
+        + f"PIDFile={work}/pid\n" * has_pid_file
     )
     for runner in (recorder.record.with_prefix("--unit", work / "app.service"), recorder.replay):
         with runner.start() as server:
             server.read_until("ready\n")
-            if runner != recorder.replay:
+            if has_pid_file and runner != recorder.replay:
                 assert "is running already" in runner.run().stderr
             server.process.send_signal(signal.SIGTERM)
             assert server.finish().output == "stopped\n"

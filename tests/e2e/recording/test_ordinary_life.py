@@ -1,5 +1,6 @@
 """A recording still runs after a reboot, an upgrade or a new page, and takes no more of the host for that."""
 
+import socket
 from dataclasses import replace
 from pathlib import Path
 
@@ -7,7 +8,7 @@ import pytest
 
 from tests.support.identity import ROOT, needs_root
 from tests.support.recording import Recorder
-from tests.support.runner import Runner
+from tests.support.runner import TIMEOUT, Runner
 
 LISTEN = "import socket; server = socket.socket(socket.AF_UNIX); server.bind(''); server.listen()"
 
@@ -52,6 +53,25 @@ def test_paths_after_a_chroot_are_beneath_it(recorder: Recorder, work: Path) -> 
     recorder.run("--", "python3", "-Ic", script)
     assert recorder.mounts(work) == {"jail/data/file": "ro"}
     assert recorder.replay.run().output == "inside\n"
+
+
+@as_root
+@pytest.mark.needs_namespaces
+def test_the_system_log_is_passed_in_and_a_socket_in_run_is_passed_out(recorder: Recorder, work: Path) -> None:
+    script = """import os, socket, syslog
+socket.socket(socket.AF_UNIX).bind('/run/app/socket'); syslog.syslog('started')"""
+    # The test's own socket stands at /dev/log, in a /dev of its own.
+    prepare = """mount -t tmpfs run /run; mkdir /run/app /run/dev; cp -a /dev/null /dev/urandom /run/dev
+        touch /run/dev/log; mount --bind log /run/dev/log; mount --rbind /run/dev /dev"""
+    recorder = after(recorder, prepare)
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as log:
+        log.bind(str(work / "log"))
+        log.settimeout(TIMEOUT)
+        assert "warning" not in recorder.run("--", "python3", "-Ic", script).stderr
+        assert recorder.replay.run().stderr == ""
+        assert [log.recv(100).endswith(b"started") for _ in range(2)] == [True, True]
+    assert [mount["path"] for mount in recorder.policy()["filesystem"] if mount["sockets"]] == ["/dev/log", "/run/app"]
+    recorder.assert_lints_clean()
 
 
 def test_a_server_gets_its_other_pages_but_not_a_projects_folder(
