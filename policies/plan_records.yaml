@@ -97,6 +97,7 @@ types:
       image: The data is the unpacked tree's path, absolute or relative to the bundle.
       ext2: The data is the image's absolute path. The size is its cache's, or 0 for the default.
       plugin: The data is the source's absolute path, or empty.
+      sys: The data is empty.
   rule_kind:
     prefix: RULE
     values:

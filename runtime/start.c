@@ -3,6 +3,7 @@
 #include "debugging.h"
 #include "files/stream_copies.h"
 #include "ipc_objects/objects.h"
+#include "proc/thread_names.h"
 #include "process/credentials.h"
 #include "process/first.h"
 #include "process/persona.h"
@@ -83,6 +84,7 @@ static _Noreturn void run_program(const struct start_stack *stack,
                                   const struct script_prefix *prefix, bool is_first) {
     struct thread *thread = current_thread();
     struct loaded_image image;
+    thread_name_forget(thread->slot);
     memcpy(thread->name, thread->process->record->program_name, sizeof thread->name);
     host(SYS_prctl, PR_SET_NAME, thread->name);
     if (trace_is_on && is_first) {

@@ -35,6 +35,14 @@ struct lock_wait {
     _Atomic int64_t checked;
 };
 
+/* See proc/traffic.h. */
+struct traffic {
+    struct transfer_count {
+        uint64_t calls;
+        uint64_t bytes;
+    } read, written;
+};
+
 struct process_record {
     uint32_t parent_slot;
     union process_status parent;
@@ -56,6 +64,8 @@ struct process_record {
     int32_t hung_up_group; /* of a session leader: the foreground when its terminal hung up */
     struct lock_wait lock_wait;
     uint32_t timers_created;
+    int32_t oom_adjustment;
+    struct traffic ended_traffic;       /* of its threads that have ended */
     _Atomic uint8_t streams_maybe_held; /* For these two see files/stream_copies.c. */
     _Atomic uint8_t streams_maybe_missing;
     _Atomic uint64_t wanted_by_children[MAX_KEPT_FILES / 64]; /* see process/prefetch.h */
@@ -96,6 +106,7 @@ struct thread_record {
     _Atomic int32_t tid;               /* 0 until the thread has started */
     uint32_t waits_for;                /* a semaphore or a message queue, in its owner's own code */
     uint32_t persona;
+    struct traffic traffic;
     struct scheduling scheduling;
 };
 
@@ -209,7 +220,8 @@ struct open_file {
     struct lower_copy copy; /* of a private file: what it was opened with */
     bool may_run;
     bool may_fail_close;       /* by the type of its file system on the host */
-    _Atomic uint64_t bookmark; /* of a table of sockets: see net/listing.c */
+    _Atomic uint64_t bookmark; /* of a file of /proc: see net/listing.c and proc/texts.c */
+    struct proc_subject subject;
 };
 
 enum {

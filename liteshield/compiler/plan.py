@@ -11,7 +11,9 @@ from liteshield.policy.models import CommandWord, ConditionalSyscall, Engine, Ne
 from liteshield.policy.values import PublishedPort, spell_decimal, spell_duration, spell_size
 
 Link = Literal["nat", "tap"]
-MountType = Literal["host", "tmpfs", "view", "generated", "hidden", "proc", "dev", "overlay", "image", "ext2", "plugin"]
+MountType = Literal[
+    "host", "tmpfs", "view", "generated", "hidden", "proc", "sys", "dev", "overlay", "image", "ext2", "plugin"
+]
 PLUGIN = "plugin"
 STORED_TYPES = ("ext2", "plugin")
 """The mounts whose files are kept by the fs service or a plugin, and not by the host's kernel."""

@@ -17,7 +17,7 @@ from liteshield.policy.models import Policy
 from liteshield.policy.source import MAX_BYTES, read_text
 
 _FILE_KEYS = {*Policy.model_fields, *CompositionFile.model_fields}
-_MOUNT_TYPES = ("host", "tmpfs", "overlay", "image", "ext2", "plugin", "view", "hidden", "proc", "dev")
+_MOUNT_TYPES = ("host", "tmpfs", "overlay", "image", "ext2", "plugin", "view", "hidden", "proc", "sys", "dev")
 _ONE = re.compile(r"v?1(?:\.0)?")
 
 _WORD_BEFORE_COLON = re.compile(r"""(?<![\w-])(\w{3,12})["']?\s{0,8}:""")

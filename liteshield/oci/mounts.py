@@ -40,7 +40,6 @@ _MET = {
 _WITHOUT_EFFECT = {"sync", "async", "dirsync", "lazytime", "nolazytime", "iversion", "noiversion", "silent", "loud"}
 OPTIONS = {*_RESTRICTING, *_PERMITTING, *_ACCESS_TIMES, *_NOT_ACCESS_TIMES, *_MET, *_WITHOUT_EFFECT, "tmpcopyup"}
 _TMPFS_KEYS = ("size", "mode", "uid", "gid", "nr_inodes")
-_CPU_LISTS = ("devices/system/cpu/online", "devices/system/cpu/possible")
 _EMULATED = ("devpts", "mqueue", "cgroup", "cgroup2")
 
 
@@ -110,8 +109,7 @@ def _emulation(mount: Mount, path: str, origin: Origin) -> Iterator[dict[str, Pl
     if mount.type in ("proc", "tmpfs"):
         yield {"path": path, "type": "proc" if mount.type == "proc" else "dev"}
     elif mount.type == "sysfs":
-        for name in _CPU_LISTS:
-            yield {"path": f"{path}/{name}", "type": "view", "generate": "cpus"}
+        yield {"path": path, "type": "sys"}
     elif mount.type not in _EMULATED:
         raise refusal(f"{origin}.type", f"it is {quoted(mount.type)}", "mount it on the host, and bind that")
 

@@ -17,7 +17,7 @@ ANNOTATION = "io.liteshield.policy"
 PRESET = "container"
 
 _DEFAULT = "default"
-_NARROWING_MOUNTS = ("hidden", "tmpfs", "view", "proc", "dev")
+_NARROWING_MOUNTS = ("hidden", "tmpfs", "view", "proc", "sys", "dev")
 
 
 def choose_policy(annotations: Mapping[str, str], directory: str) -> MergedPolicy:

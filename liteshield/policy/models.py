@@ -168,9 +168,9 @@ class ViewMount(_Mount):
 
 
 class BareMount(_Mount):
-    """hidden covers what another mount shows here; proc and dev are the sandbox's own /proc and /dev."""
+    """hidden covers what another mount shows here; proc, sys and dev are the sandbox's own /proc, /sys and /dev."""
 
-    type: Literal["hidden", "proc", "dev"]
+    type: Literal["hidden", "proc", "sys", "dev"]
 
 
 AnyMount = HostMount | TmpfsMount | Ext2Mount | OverlayMount | ImageMount | PluginMount | ViewMount | BareMount

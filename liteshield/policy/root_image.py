@@ -52,6 +52,7 @@ def implied_mounts(filesystem: _Mounts) -> list[tuple[AnyMount, Origin]]:
     image, origin = root
     mounts: list[AnyMount] = [
         BareMount(path="/proc", type="proc"),
+        BareMount(path="/sys", type="sys"),
         BareMount(path="/dev", type="dev"),
         TmpfsMount(path="/dev/shm", type="tmpfs"),
         ViewMount(path="/etc/hosts", type="view", generate="hosts"),

@@ -149,6 +149,8 @@ class _Grants:
         cover = self._tree.covering(path)
         if cover and cover.type == "hidden":
             raise _LeftOutError(_NEVER["hidden"])
+        if cover and cover.type == "sys":
+            raise _LeftOutError("the sandbox has its own /sys, and the host's is never granted implicitly")
         if cover and (cover.writable or not writable):
             return
         if cover and cover.type in ("image", "ext2", "plugin"):

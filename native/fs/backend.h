@@ -52,6 +52,7 @@ struct opened {
     uint8_t kind;
     uint8_t device;
     uint8_t direct; /* fs would hand in a descriptor */
+    struct proc_subject subject;
 };
 
 /* An open file. */
@@ -120,6 +121,9 @@ struct backend {
     /* May be NULL. Puts in the owner of a file that belongs to one of the guest's own users. */
     void (*name_owner)(const struct place *place, struct file_status *status);
 
+    /* May be NULL. Such a file opens for writing on a read-only mount, and fs never writes it. */
+    bool (*is_written_in_guest)(const struct place *place);
+
     /* For files that are not the host's: a descriptor to map, which the caller closes. */
     int (*lend)(struct handle *handle);
 
@@ -171,6 +175,11 @@ enum mount_list_form {
 void mount_list_add(const struct place *place);
 void mount_list_revise(void); /* after mounts have become read-only or writable */
 long mount_list_read(enum mount_list_form form, void *bytes, size_t size, int64_t offset);
+
+static inline bool is_written_in_guest(const struct place *place) {
+    const struct backend *backend = place->mount->backend;
+    return backend->is_written_in_guest && backend->is_written_in_guest(place);
+}
 
 /* pread, from a text in memory. */
 long read_text(struct span text, void *bytes, size_t size, int64_t offset);

@@ -50,7 +50,8 @@ long handle_fs_access(struct call *call, struct fs_access_arguments guest) {
     if (error || guest.mode == F_OK) {
         return error;
     }
-    if (guest.mode & W_OK && !place.mount->writable && !S_ISCHR(place.status.mode)) {
+    if (guest.mode & W_OK && !place.mount->writable && !S_ISCHR(place.status.mode) &&
+        !is_written_in_guest(&place)) {
         return -EROFS;
     }
     error = permit_access(&place, (int)guest.mode & (R_OK | W_OK | X_OK));

@@ -2,6 +2,7 @@
  */
 #include "fs/stored_files.h"
 #include "lib/confine/fail.h"
+#include "lib/mounts/sysfs.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -37,17 +38,9 @@ static void write_path(FILE *stream, const char *path) {
     }
 }
 
-void mount_list_add(const struct place *place) {
-    static const char *const types[MOUNT_TYPE_COUNT] = {
-        [MOUNT_HOST] = "host",   [MOUNT_TMPFS] = "tmpfs",  [MOUNT_OVERLAY] = "overlay",
-        [MOUNT_IMAGE] = "image", [MOUNT_PROC] = "proc",    [MOUNT_DEV] = "devtmpfs",
-        [MOUNT_EXT2] = "ext2",   [MOUNT_PLUGIN] = "plugin"};
+static void add_line(const struct place *place, const char *below, const char *type) {
     static int count;
     const struct mount *mount = place->mount;
-    const char *type = mount->spec ? types[mount->spec->type] : "rootfs";
-    if (!type || !place->found || S_ISLNK(place->status.mode)) {
-        return;
-    }
     for (struct mount_list *list = lists; list < lists + MOUNT_LIST_COUNT && !list->stream;
          list++) {
         list->stream = open_memstream(&list->text, &list->size);
@@ -57,6 +50,7 @@ void mount_list_add(const struct place *place) {
     FILE *full = lists[MOUNT_LIST_FULL].stream;
     (void)fprintf(brief, "%s ", type);
     write_path(brief, place->path);
+    (void)fputs(below, brief);
     (void)fprintf(brief, " %s ", type);
     write_access(MOUNT_LIST_BRIEF, mount);
     (void)fputs(",nosuid 0 0\n", brief);
@@ -64,12 +58,29 @@ void mount_list_add(const struct place *place) {
                   mount->is_private ? 0 : place->status.device_major,
                   mount->is_private ? made_up_device_minor(mount) : place->status.device_minor);
     write_path(full, place->path);
+    (void)fputs(below, full);
     (void)fputc(' ', full);
     write_access(MOUNT_LIST_FULL, mount);
     (void)fprintf(full, ",nosuid - %s %s ", type, type);
     write_access(MOUNT_LIST_FULL, mount);
     (void)fputc('\n', full);
     must(fflush(brief) | fflush(full), "list the mounts");
+}
+
+void mount_list_add(const struct place *place) {
+    static const char *const types[MOUNT_TYPE_COUNT] = {
+        [MOUNT_HOST] = "host",   [MOUNT_TMPFS] = "tmpfs",   [MOUNT_OVERLAY] = "overlay",
+        [MOUNT_IMAGE] = "image", [MOUNT_PROC] = "proc",     [MOUNT_DEV] = "devtmpfs",
+        [MOUNT_EXT2] = "ext2",   [MOUNT_PLUGIN] = "plugin", [MOUNT_SYS] = "sysfs"};
+    const struct mount *mount = place->mount;
+    const char *type = mount->spec ? types[mount->spec->type] : "rootfs";
+    if (!type || !place->found || S_ISLNK(place->status.mode)) {
+        return;
+    }
+    add_line(place, "", type);
+    if (mount->spec && mount->spec->type == MOUNT_SYS) {
+        add_line(place, SYSFS_CGROUP, "cgroup2"); /* Runtimes look for their limits by this line. */
+    }
 }
 
 void mount_list_revise(void) {

@@ -101,7 +101,7 @@ static int check_existing(const struct place *place, int flags, int64_t guest_mo
     if (!is_plain(place)) {
         return deny(REPORT_SPECIAL_FILE, place, flags, -EACCES);
     }
-    return writes ? check_writable(place, flags) : 0;
+    return writes && !is_written_in_guest(place) ? check_writable(place, flags) : 0;
 }
 
 static int check_executable(const struct place *place) {
@@ -207,6 +207,7 @@ static void write_reply(const struct place *opened, struct handle *handle,
         .kind = handle->reply.kind,
         .device = handle->reply.device,
         .direct = handle->reply.direct,
+        .subject = handle->reply.subject,
         .is_pid_file = handle->reply.kind == OPENED_FILE && is_pid_file(opened),
         .is_inherited = handle->reply.kind == OPENED_FIFO && fifo_is_inherited(opened),
         .may_fail_close = may_fail_close(opened, handle),

@@ -1,11 +1,14 @@
 /*
  * Files of /proc that the kernel words in the host's terms. `maps` names files as this service sees
- * them, `status` names the caller as every process's user, and `stat` knows of no terminal. Each is
- * read whole and reworded when a guest reads its start. The text is kept for the reads that follow,
- * so that readers who take turns neither repeat that work nor see lines of two versions.
+ * them, `status` names the caller as every process's user, `stat` knows of no terminal, and
+ * `meminfo` of no limit. Each is read whole and reworded when a guest reads its start. The text is
+ * kept for the reads that follow, so that readers who take turns neither repeat that work nor see
+ * lines of two versions.
  */
 #include "fs/proc_text.h"
 #include "fs/file_finder.h"
+#include "fs/machine.h"
+#include "fs/proc_names.h"
 #include "ipc/monitor.h"
 #include "lib/service/service.h"
 
@@ -18,6 +21,7 @@ enum {
     TEXT_SIZE = 32 * 1024 * 1024, /* costs memory only where it is used */
     LONGEST_LINE = 3 * PATH_MAX,
     MAX_TEXTS = 256,
+    NAME_SIZE = sizeof shared->given_names->text,
 };
 
 static char original[TEXT_SIZE];
@@ -198,51 +202,117 @@ static long read_original_stat(const struct handle *handle) {
     return size < 0 ? size : 0;
 }
 
-static long reword(struct handle *handle, enum proc_text kind, uint32_t pid) {
-    long error = kind == PROC_TEXT_STAT ? read_original_stat(handle) : read_original(handle);
+/* The name that another thread has given this one, if the kernel still has the old one. */
+static bool find_given_name(uint32_t tid, char name[NAME_SIZE]) {
+    uint32_t extent = atomic_load(&shared->given_name_extent);
+    for (uint32_t slot = 0; slot < extent && slot < MAX_THREADS; slot++) {
+        if (atomic_load(&shared->given_names[slot].tid) == tid) {
+            memcpy(name, shared->given_names[slot].text, NAME_SIZE - 1);
+            name[NAME_SIZE - 1] = '\0';
+            return true;
+        }
+    }
+    return false;
+}
+
+/* Puts such a name in the kernel's text. */
+static void insert_given_name(enum entry_kind kind, uint32_t tid) {
+    char name[NAME_SIZE];
+    if (kind == ENTRY_MAPPINGS || !find_given_name(tid, name)) {
+        return;
+    }
+    char *start = original;
+    char *end = strrchr(original, '\n');
+    if (kind == ENTRY_STAT) {
+        start = strchrnul(original, '(') + 1;
+        end = strrchr(original, ')');
+    } else if (kind == ENTRY_STATUS) {
+        start = strchrnul(original, '\t') + 1;
+        end = strchr(original, '\n');
+        name[strcspn(name, "\n")] = '\0';
+    }
+    if (end && end >= start && strlen(original) < sizeof original - NAME_SIZE) {
+        memmove(start + strlen(name), end, strlen(end) + 1);
+        memmove(start, name, strnlen(name, NAME_SIZE));
+    }
+}
+
+static char *reword_line(char *end, char *line, enum entry_kind kind, int slot) {
+    switch (kind) {
+    case ENTRY_MAPPINGS:
+        return reword_mapping(end, line);
+    case ENTRY_STAT:
+        if (plan->engine == ENGINE_KVM) {
+            hide_monitors_addresses(line);
+        }
+        return reword_stat(end, line, slot);
+    case ENTRY_STATUS:
+        /* One that has ended gets the housekeeper's, with which the sandbox began. */
+        return reword_status(end, line, &shared->credentials[slot < 0 ? HOUSEKEEPER_SLOT : slot]);
+    default:
+        return stpcpy(end, line);
+    }
+}
+
+/* These two return the end of the text, or NULL if it does not fit. */
+static char *reword_process_file(char *start, enum entry_kind kind, struct proc_subject subject) {
+    insert_given_name(kind, subject.thread);
+    int slot = process_find(subject.pid);
+    char *end = start;
+    char *rest = original;
+    for (char *line; (line = strsep(&rest, "\n")) && rest;) {
+        if (plan->engine == ENGINE_KVM && kind == ENTRY_MAPPINGS &&
+            starts_monitors_mappings(line)) {
+            break;
+        }
+        if (strlen(line) + LONGEST_LINE > (size_t)(start + TEXT_SIZE - end)) {
+            return NULL;
+        }
+        end = reword_line(end, line, kind, slot);
+        *end++ = '\n';
+    }
+    return end;
+}
+
+static char *reword_system_file(char *start, enum entry_kind kind) {
+    if (strlen(original) + LONGEST_LINE > TEXT_SIZE) {
+        return NULL;
+    }
+    switch (kind) {
+    case ENTRY_CPU_INFO:
+        return machine_reword_cpuinfo(start, original);
+    case ENTRY_CPU_TIMES:
+        return machine_reword_stat(start, original);
+    default:
+        return machine_reword_meminfo(start, original);
+    }
+}
+
+static long reword(struct handle *handle) {
+    enum entry_kind kind = (enum entry_kind)handle->variant;
+    long error = kind == ENTRY_STAT ? read_original_stat(handle) : read_original(handle);
     if (error) {
         return error;
     }
     while (text_count == MAX_TEXTS || reworded_size > TEXT_SIZE) {
         drop_text(texts);
     }
-    int slot = process_find(pid);
+    struct proc_subject subject = handle->reply.subject;
     char *start = reworded + reworded_size;
-    char *end = start;
-    char *rest = original;
-    bool has_monitor = plan->engine == ENGINE_KVM;
-    for (char *line; (line = strsep(&rest, "\n")) && rest;) {
-        if (has_monitor && kind == PROC_TEXT_MAPPINGS && starts_monitors_mappings(line)) {
-            break;
-        }
-        if (has_monitor && kind == PROC_TEXT_STAT) {
-            hide_monitors_addresses(line);
-        }
-        if (strlen(line) + LONGEST_LINE > (size_t)(start + TEXT_SIZE - end)) {
-            return -ENOMEM;
-        }
-        if (kind == PROC_TEXT_MAPPINGS) {
-            end = reword_mapping(end, line);
-        } else if (kind == PROC_TEXT_STAT) {
-            end = reword_stat(end, line, slot);
-        } else {
-            /* One that has ended gets the housekeeper's, which are those that the sandbox began
-             * with. */
-            end =
-                reword_status(end, line, &shared->credentials[slot < 0 ? HOUSEKEEPER_SLOT : slot]);
-        }
-        *end++ = '\n';
+    char *end =
+        subject.pid ? reword_process_file(start, kind, subject) : reword_system_file(start, kind);
+    if (!end) {
+        return -ENOMEM;
     }
     texts[text_count++] = (struct text){handle, reworded_size, (size_t)(end - start)};
     reworded_size += (size_t)(end - start);
     return 0;
 }
 
-long proc_text_read(struct handle *handle, enum proc_text kind, uint32_t pid, struct span into,
-                    int64_t offset) {
+long proc_text_read(struct handle *handle, struct span into, int64_t offset) {
     if (offset == 0 || !text_of(handle)) {
         proc_text_forget(handle);
-        long error = reword(handle, kind, pid);
+        long error = reword(handle);
         if (error) {
             return error;
         }

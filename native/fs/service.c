@@ -5,12 +5,14 @@
 #include "fs/file_finder.h"
 #include "fs/freshness.h"
 #include "fs/handles.h"
+#include "fs/machine.h"
 #include "fs/owners.h"
 #include "fs/pid_files.h"
 #include "fs/plugins.h"
 #include "fs/revisions.h"
 #include "fs/special_files.h"
 #include "fs/streams.h"
+#include "fs/sys.h"
 #include "fs/threads.h"
 #include "fs/tree.h"
 #include "fs/turns.h"
@@ -51,9 +53,17 @@ static void expect_the_end(void) {
 }
 
 static void keep_own_descriptors(const struct fs_setup *setup) {
-    const int own[] = {STDIN_FILENO,        STDOUT_FILENO,           STDERR_FILENO,
-                       report_fd,           setup->socket,           setup->offers_fd,
-                       plan->manager.fs_fd, plan->join.namespace_fd, plan->saver_fd};
+    const int own[] = {STDIN_FILENO,
+                       STDOUT_FILENO,
+                       STDERR_FILENO,
+                       report_fd,
+                       setup->socket,
+                       setup->offers_fd,
+                       plan->manager.fs_fd,
+                       plan->join.namespace_fd,
+                       plan->saver_fd,
+                       setup->memory.usage_fd,
+                       setup->memory.statistics_fd};
     int *kept = must_allocate(
         sizeof own / sizeof *own + plan->mount_count + plan->join.placement_count, sizeof *kept);
     int *end = discards_list_descriptors(mempcpy(kept, own, sizeof own));
@@ -98,6 +108,8 @@ void fs_main(const struct fs_setup *setup) {
     own_gid = getegid();
     cpu_set_t cpus;
     must(sched_getaffinity(0, sizeof cpus, &cpus), "list the CPUs");
+    machine_prepare(setup->memory);
+    sys_prepare();
     tuning_pin(TUNED_FS);
     cpu_set_t own_cpus;
     must(sched_getaffinity(0, sizeof own_cpus, &own_cpus), "list the CPUs");

@@ -1,6 +1,7 @@
 #include "fs/staging.h"
 
 #include "fs/single_files.h"
+#include "fs/sys.h"
 #include "fs/volumes.h"
 #include "lib/confine/descriptors.h"
 #include "lib/confine/fail.h"
@@ -164,6 +165,7 @@ static void choose_backend(struct mount *mount) {
         [MOUNT_DEV] = &made_up_backend,  [MOUNT_HIDDEN] = &hidden_backend,
         [MOUNT_OVERLAY] = &host_backend, [MOUNT_IMAGE] = &host_backend,
         [MOUNT_EXT2] = &unread_backend,  [MOUNT_PLUGIN] = &unread_backend,
+        [MOUNT_SYS] = &sys_backend,
     };
     mount->backend = backends[mount->spec->type];
     mount->is_private = plan_keeps_private(plan, mount->spec);

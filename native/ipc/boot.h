@@ -103,9 +103,9 @@ struct boot {
     bool patching;
     bool debugged;
     bool traced;
-    bool switches;      /* the network's mode is `switch` */
-    bool has_xsave;     /* whether programs may use that instruction */
-    uint8_t has_egress; /* Fs reads it too: see shared.h. */
+    bool switches;  /* the network's mode is `switch` */
+    bool has_xsave; /* whether programs may use that instruction */
+    bool has_egress;
     bool kill_on_violation;
     uint8_t verdicts[SYSCALL_LIMIT];
     bool dates_files; /* The guest may set the times of a file that fs has handed in. */
@@ -128,7 +128,11 @@ struct boot {
     _Alignas(8) uint8_t affinity[AFFINITY_BYTES];
     struct rlimit limits[RLIM_NLIMITS];
     struct utsname uname;
-    struct sysinfo sysinfo;
+    struct sysinfo sysinfo; /* as programs see it */
+    uint64_t host_memory;
+    uint8_t boot_id[16];
+    int32_t oom_adjustment;
+    int64_t start_nanos; /* on CLOCK_BOOTTIME */
     struct boot_stream streams[3];
     char workdir[4096];
     uint16_t filter_length;

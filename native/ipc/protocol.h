@@ -95,7 +95,32 @@ enum device {
     DEVICE_TERMINAL_MASTER, /* a new pair */
     DEVICE_TERMINAL_SLAVE,
 
-    /* Files of /proc/net, whose text the runtime writes */
+    /* Files of /proc, whose text the runtime writes: see runtime/proc/ */
+    DEVICE_EMPTY_TEXT,
+    DEVICE_BOOT_ID,
+    DEVICE_CONTROLLERS,
+    DEVICE_FILE_COUNT,
+    DEVICE_HOST_NAME,
+    DEVICE_PAGING,
+    DEVICE_PARTITIONS,
+    DEVICE_SWAPS,
+    DEVICE_INIT_COMMAND,
+    DEVICE_INIT_MEMORY,
+    DEVICE_INIT_NAME,
+    DEVICE_INIT_STAT,
+    DEVICE_INIT_STATUS,
+    DEVICE_CGROUP,
+    DEVICE_DESCRIPTOR_INFO,
+    DEVICE_OOM_ADJUSTMENT,
+    DEVICE_PROCESS_IO,
+    DEVICE_THREAD_IO,
+    DEVICE_THREAD_NAME, /* The runtime only takes its writes. */
+    DEVICE_INTERFACES,
+    DEVICE_IPV6_ADDRESSES,
+    DEVICE_PORT_RANGE,
+    DEVICE_ROUTES,
+
+    /* Those that list sockets, which come last */
     DEVICE_TCP_TABLE,
     DEVICE_TCP6_TABLE,
     DEVICE_UDP_TABLE,
@@ -109,15 +134,23 @@ enum {
     TERMINAL_SLAVE_MAJOR = 136,
 };
 
+/* What a file of /proc is about. */
+struct proc_subject {
+    uint32_t pid;
+    uint32_t thread;
+    uint32_t table_index; /* of a descriptor */
+};
+
 struct open_reply {
     uint8_t kind;
-    uint8_t device; /* of a table of sockets */
+    uint8_t device; /* of a file of /proc */
     uint8_t direct; /* fs would hand in a descriptor */
     uint8_t is_pid_file;
     uint8_t is_inherited;   /* a FIFO that is older than the sandbox */
     uint8_t may_fail_close; /* Writes through fs need fs_flush. */
     bool is_listed;         /* The records that follow are all of the directory's. */
     int32_t foreign_pid; /* what that file holds, if it is live in another sandbox; otherwise 0 */
+    struct proc_subject subject;
     uint64_t ahead_size; /* how many of its first bytes or records follow, at READ_AHEAD_OFFSET */
     struct identity host_owner; /* as fstat shows it */
     struct file_status status;

@@ -253,6 +253,12 @@ struct report_counts {
 
 _Static_assert(sizeof(struct report_counts) <= 4096, "the launcher keeps one page");
 
+/* A name that a thread has got from another, and that the kernel does not know yet. */
+struct given_name {
+    _Atomic uint32_t tid; /* 0 if there is none. Storing it publishes the text. */
+    char text[16];
+};
+
 /* A new process faults once for each 64 KiB that it looks at, so what all use lies together. */
 struct shared {
     struct report_counts reports; /* first, because the launcher keeps only this page mapped */
@@ -275,6 +281,8 @@ struct shared {
     _Alignas(65536) struct mount_tree tree;
     _Atomic uint64_t terminals[MAX_TERMINALS / 64]; /* the bits of those that /dev/pts lists */
     struct terminal_entry terminal_entries[MAX_TERMINALS];
+    _Atomic uint32_t given_name_extent;
+    struct given_name given_names[MAX_THREADS]; /* by the thread's slot */
     struct published_port published[MAX_PUBLISHED];
     struct dial dials[FIRST_NET_ENDPOINT / 2];
     struct endpoint endpoints[MAX_ENDPOINTS];

@@ -12,7 +12,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 #include <sys/prctl.h>
+#include <sys/random.h>
 #include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
@@ -186,6 +188,32 @@ static void set_host_limits(struct boot *boot) {
     }
 }
 
+/* A sandbox with a limit gets no swap. */
+static void describe_memory(struct boot *boot) {
+    struct sysinfo *info = &boot->sysinfo;
+    must(sysinfo(info), "read the memory size");
+    boot->host_memory = (uint64_t)info->totalram * info->mem_unit;
+    uint64_t limit = plan->limits[LIMIT_MEMORY].amount / info->mem_unit;
+    if (limit) {
+        info->totalram = MIN(info->totalram, limit);
+        info->freeram = MIN(info->freeram, limit);
+        info->sharedram = info->bufferram = info->totalswap = info->freeswap = 0;
+    }
+    char text[16] = "";
+    AUTO_CLOSE int fd = open("/proc/self/oom_score_adj", O_RDONLY);
+    if (fd >= 0 && read(fd, text, sizeof text - 1) > 0) {
+        boot->oom_adjustment = (int32_t)strtol(text, NULL, 10);
+    }
+}
+
+/* To its programs, the start of a sandbox is a boot. The host's ID would name the host. */
+static void describe_start(struct boot *boot) {
+    must(getrandom(boot->boot_id, sizeof boot->boot_id, GRND_INSECURE), "draw a boot ID");
+    struct timespec now;
+    must(clock_gettime(CLOCK_BOOTTIME, &now), "read the clock");
+    boot->start_nanos = now.tv_sec * 1000000000 + now.tv_nsec;
+}
+
 void boot_describe_host(struct boot *boot) {
     memcpy(boot->streams, streams, sizeof streams);
     describe_identity(boot);
@@ -201,7 +229,8 @@ void boot_describe_host(struct boot *boot) {
     struct timespec tick;
     must(clock_getres(CLOCK_MONOTONIC_COARSE, &tick), "read the clock's resolution");
     boot->coarse_clock_nanos = tick.tv_nsec;
-    must(sysinfo(&boot->sysinfo), "read the memory size");
+    describe_memory(boot);
+    describe_start(boot);
     must(uname(&boot->uname), "read the kernel's version");
     (void)strncpy(boot->uname.nodename, plan->hostname, sizeof boot->uname.nodename - 1);
     (void)strncpy(boot->uname.domainname, "(none)", sizeof boot->uname.domainname - 1);

@@ -10,6 +10,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <libgen.h>
 #include <linux/futex.h>
 #include <string.h>
 #include <sys/file.h>
@@ -290,12 +291,45 @@ static void open_entrance(enum cgroup_side side, const char *path) {
     }
 }
 
+static struct memory_counters memory_counters = {-1, -1};
+
+static int open_in(const char *directory, const char *name) {
+    char path[3 * PATH_MAX];
+    (void)snprintf(path, sizeof path, "%s/%s", directory, name);
+    return open(path, O_RDONLY);
+}
+
+/* The services' entrance is two names below the sandbox's cgroup, which may count no memory. */
+static void open_memory_counters(const char *entrance) {
+    if (!limit_of(CONTROLLER_MEMORY) || plan->engine == ENGINE_HOST ||
+        memory_counters.usage_fd >= 0) {
+        return;
+    }
+    char path[2 * PATH_MAX];
+    (void)snprintf(path, sizeof path, "%s", entrance);
+    const char *directory = dirname(dirname(path));
+    memory_counters.usage_fd = open_in(directory, "memory.current");
+    if (memory_counters.usage_fd < 0) {
+        memory_counters.usage_fd = open_in(directory, "memory.usage_in_bytes");
+    }
+    if (memory_counters.usage_fd >= 0) {
+        memory_counters.statistics_fd = open_in(directory, "memory.stat");
+    }
+}
+
+struct memory_counters cgroups_memory_counters(void) {
+    return memory_counters;
+}
+
 static void open_files(void) {
     for (const struct group *group = groups; group < groups + group_count; group++) {
         for (int side = 0; side < CGROUP_SIDE_COUNT && group->removal_count; side++) {
             char path[2 * PATH_MAX];
             spell_entrance(group, side, path);
             open_entrance(side, path);
+            if (side == CGROUP_SERVICES) {
+                open_memory_counters(path);
+            }
         }
     }
     for (int counter = 0; counter < COUNTER_COUNT; counter++) {
@@ -337,6 +371,7 @@ void cgroups_join(void) {
     for (size_t i = 0; i < plan->join.cgroup_count; i++) {
         open_entrance(CGROUP_SERVICES, plan->join.cgroups[i].services);
         open_entrance(CGROUP_GUEST, plan->join.cgroups[i].guest);
+        open_memory_counters(plan->join.cgroups[i].services);
     }
 }
 

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "lib/confine/cgroup_entry.h"
+#include "lib/service/service.h"
 
 #include <stdio.h>
 
@@ -35,6 +36,8 @@ void cgroups_create(void);
 void cgroups_join(void);
 
 const struct cgroup_entry *cgroups_entry(enum cgroup_side side);
+
+struct memory_counters cgroups_memory_counters(void);
 
 /* For the manager: pairs of a key and a path, each ending with NUL. */
 void cgroups_describe(FILE *stream);

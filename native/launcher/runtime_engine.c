@@ -12,6 +12,7 @@
  */
 #include "ipc/areas.h"
 #include "launcher/boot.h"
+#include "launcher/cgroups.h"
 #include "launcher/guest_id.h"
 #include "launcher/network.h"
 #include "launcher/plugins.h"
@@ -173,7 +174,9 @@ static struct file_identity identify_runtime(const struct sandbox *sandbox) {
 
 /* Returns the socket through which fs gets what core and the workload make for it. */
 static int start_fs(struct sandbox *sandbox, int discards_fd, pid_t *pid) {
-    struct fs_setup fs = {.discards_fd = discards_fd, .runtime = identify_runtime(sandbox)};
+    struct fs_setup fs = {.discards_fd = discards_fd,
+                          .runtime = identify_runtime(sandbox),
+                          .memory = cgroups_memory_counters()};
     plugins_start(fs.plugins);
     int sockets[2];
     must(socketpair(AF_UNIX, SOCK_SEQPACKET, 0, sockets), "create a socket pair");

@@ -2,8 +2,8 @@
 
 #include "launcher/accounts.h"
 #include "lib/confine/fail.h"
+#include "lib/mounts/sysfs.h"
 
-#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -31,27 +31,11 @@ static void write_hosts(FILE *view, const struct plan *source) {
     }
 }
 
-/* The CPUs that the sandbox may use, as ranges: "0-3,8". */
 static void write_cpus(FILE *view, const struct plan *source) {
     (void)source;
-    cpu_set_t cpus;
-    must(sched_getaffinity(0, sizeof cpus, &cpus), "list the CPUs");
-    const char *separator = "";
-    for (int cpu = 0; cpu < CPU_SETSIZE; cpu++) {
-        if (!CPU_ISSET(cpu, &cpus)) {
-            continue;
-        }
-        int first = cpu;
-        while (cpu + 1 < CPU_SETSIZE && CPU_ISSET(cpu + 1, &cpus)) {
-            cpu++;
-        }
-        (void)fprintf(view, "%s%d", separator, first);
-        if (cpu > first) {
-            (void)fprintf(view, "-%d", cpu);
-        }
-        separator = ",";
-    }
-    (void)fputs("\n", view);
+    char *line = sysfs_spell_usable_cpus();
+    (void)fputs(line, view);
+    free(line);
 }
 
 static void (*const generators[GENERATED_COUNT])(FILE *view, const struct plan *source) = {

@@ -141,15 +141,14 @@ filesystem:
     source: /etc/java-25-openjdk/management/management.properties
   - {<<: *system, path: /etc/java-25-openjdk/jfr, source: /etc/java-25-openjdk/jfr}
   - {<<: *system, path: /etc/java-25-openjdk/jaxp.properties, source: /etc/java-25-openjdk/jaxp.properties}
-  # The sandbox's own accounts, names, CPUs and scratch space.
+  # The sandbox's own accounts, names, CPUs, limits and scratch space.
   - {path: /etc/passwd, type: view, generate: passwd}
   - {path: /etc/group, type: view, generate: group}
   - {path: /etc/hosts, type: view, generate: hosts}
   - {path: /etc/nsswitch.conf, type: view, content: "passwd: files\ngroup: files\nhosts: files dns\n"}
   - {path: /etc/resolv.conf, type: view, content: "nameserver 127.0.0.53\n"}
-  - {path: /sys/devices/system/cpu/online, type: view, generate: cpus}
-  - {path: /sys/devices/system/cpu/possible, type: view, generate: cpus}
   - {path: /proc, type: proc}
+  - {path: /sys, type: sys}
   - {path: /dev, type: dev}
   - {path: /dev/shm, type: tmpfs}
   - {path: /run, type: tmpfs}

@@ -1,5 +1,7 @@
 /* From a description to the code for its kind. */
 #include "files/transfer.h"
+#include "proc/texts.h"
+#include "proc/traffic.h"
 
 #include "files/regular.h"
 #include "files/stream.h"
@@ -46,7 +48,9 @@ long file_read(struct description *description, struct transfer *transfer) {
     if (!operations[description->kind]->read) {
         return description->kind == KIND_DIRECTORY ? -EISDIR : -EINVAL;
     }
-    return operations[description->kind]->read(description, transfer);
+    long result = operations[description->kind]->read(description, transfer);
+    /* Counters that changed as they were read could not be read in pieces. */
+    return transfer->envelope || is_proc_text(description) ? result : traffic_count_read(result);
 }
 
 long file_write(struct description *description, struct transfer *transfer) {
@@ -59,7 +63,8 @@ long file_write(struct description *description, struct transfer *transfer) {
     if (!operations[description->kind]->write) {
         return -EINVAL;
     }
-    return operations[description->kind]->write(description, transfer);
+    long result = operations[description->kind]->write(description, transfer);
+    return transfer->envelope ? result : traffic_count_write(result);
 }
 
 uint32_t file_poll(struct description *description, uint32_t wanted) {

@@ -2,7 +2,7 @@
 
 #include "files/hot_reads.h"
 #include "files/porter.h"
-#include "net/listing.h"
+#include "proc/texts.h"
 #include "signals/signals.h"
 #include "stubs.h"
 #include "text.h"
@@ -178,8 +178,8 @@ long regular_read_from(struct description *description, struct transfer *transfe
 }
 
 static long read_at(struct description *description, struct transfer *transfer, int64_t offset) {
-    if (is_socket_table(description)) {
-        return socket_table_read(description, transfer, offset);
+    if (is_proc_text(description)) {
+        return proc_text_read(description, transfer, offset);
     }
     return (description->node ? contents_read : regular_read_from)(description, transfer, offset);
 }
@@ -211,6 +211,9 @@ long regular_write_to(struct description *description, struct transfer *transfer
 }
 
 static long write_at(struct description *description, struct transfer *transfer, int64_t *offset) {
+    if (is_proc_text(description)) {
+        return proc_text_write(description, transfer);
+    }
     return description->node ? contents_write(description, transfer, offset)
                              : regular_write_to(description, transfer, *offset);
 }

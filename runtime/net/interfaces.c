@@ -4,6 +4,7 @@
 #include "text.h"
 
 #include <errno.h>
+#include <linux/sockios.h>
 #include <net/if.h>
 #include <net/if_arp.h>
 #include <netinet/in.h>
@@ -151,6 +152,8 @@ static long answer(unsigned command, const struct interface *interface, struct i
         request->ifr_hwaddr = (struct sockaddr){.sa_family = interface->hardware_type};
         memcpy(request->ifr_hwaddr.sa_data, interface->hardware_address, HARDWARE_ADDRESS_SIZE);
         return 0;
+    case SIOCETHTOOL:
+        return -EOPNOTSUPP; /* It has no driver to ask. */
     default:
         return -EPERM; /* The rest change an interface. */
     }

@@ -3,11 +3,6 @@
 
 #include <netinet/in.h>
 
-enum {
-    FIRST_EPHEMERAL_PORT = 32768,
-    EPHEMERAL_PORT_COUNT = 28232,
-};
-
 bool socket_serves_v4_too(const struct socket *socket) {
     return address_is_wildcard(&socket->local) && !socket_option(socket, IPPROTO_IPV6, IPV6_V6ONLY);
 }

@@ -142,6 +142,11 @@ long unix_name_offer(const struct unix_name *name, uint32_t endpoint);
 
 /* Everything below needs the tables' lock. */
 
+enum {
+    FIRST_EPHEMERAL_PORT = 32768,
+    EPHEMERAL_PORT_COUNT = 28232,
+};
+
 uint16_t socket_next_ephemeral_port(void);
 
 /* The type may have SOCK_NONBLOCK. Returns a held description, or NULL. */

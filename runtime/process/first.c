@@ -27,6 +27,7 @@ static void create_slots(uint32_t slot) {
     struct process_record *record = process_record_at(slot);
     memcpy(record->limits, shared->boot.limits, sizeof record->limits);
     record->umask = shared->boot.umask;
+    record->oom_adjustment = shared->boot.oom_adjustment;
     record->session = INIT_PID;
     credentials_start(slot);
     record->ignored_signals = shared->boot.ignored_signals;

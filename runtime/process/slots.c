@@ -5,6 +5,8 @@
 #include "files/stream_copies.h"
 #include "ipc_objects/objects.h"
 #include "net/host_poll.h"
+#include "proc/thread_names.h"
+#include "proc/traffic.h"
 #include "process/credentials.h"
 #include "process/scheduling.h"
 #include "process/timers.h"
@@ -35,6 +37,7 @@ uint32_t thread_slot_create(uint32_t process_slot) {
         record->tid = 0;
         record->waits_for = 0;
         record->persona = current_thread()->record ? current_thread()->record->persona : 0;
+        record->traffic = (struct traffic){0};
         scheduling_inherit(&record->scheduling);
         record->generation = (record->generation + 1) % (1U << (31 - TICKET_SLOT_BITS));
         atomic_store(&record->ticket, record->generation << TICKET_SLOT_BITS | (taken + 1));
@@ -43,7 +46,10 @@ uint32_t thread_slot_create(uint32_t process_slot) {
 }
 
 void thread_slot_free(uint32_t slot) {
-    atomic_store(&thread_record_at(slot)->ticket, 0);
+    struct thread_record *record = thread_record_at(slot);
+    traffic_add(&process_record_at(record->process)->ended_traffic, &record->traffic);
+    thread_name_forget(slot);
+    atomic_store(&record->ticket, 0);
     pool_return(&tables()->thread_pool, slot);
 }
 
@@ -58,6 +64,7 @@ uint32_t process_slot_copy(void) {
     memcpy(record->limits, parent->record->limits, sizeof record->limits);
     record->group = atomic_load(&parent->record->group);
     record->session = parent->record->session;
+    record->oom_adjustment = parent->record->oom_adjustment;
     shared->left_terminal[slot] = shared->left_terminal[parent->slot];
     credentials_copy(parent->slot, slot);
     record->event_queue = atomic_load(&parent->record->event_queue);

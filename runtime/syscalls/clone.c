@@ -6,6 +6,7 @@
 #include "guest_rules.h"
 #include "net/host_epoll.h"
 #include "net/host_poll.h"
+#include "proc/thread_names.h"
 #include "process/pidfd.h"
 #include "process/prefetch.h"
 #include "process/scheduling.h"
@@ -284,6 +285,7 @@ static long create(struct clone_arguments clone) {
     if (result < 0) {
         return result;
     }
+    thread_name_settle(); /* The child inherits the kernel's. */
     result = clone.flags & CLONE_THREAD ? create_thread(&clone) : create_process(&clone);
     signals_unblock_all();
     tell_program_tid(current_thread());

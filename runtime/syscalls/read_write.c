@@ -1,5 +1,6 @@
 #include "files/direct.h"
 #include "files/regular.h"
+#include "proc/traffic.h"
 #include "requests.h"
 #include "tree/host/unmounted.h"
 
@@ -51,7 +52,8 @@ long sys_pread64(int fd, guest_ptr bytes, size_t size, int64_t offset) {
     struct description *description = unshared_description(fd);
     int direct = direct_cached(description);
     if (direct) {
-        return regular_read_direct(description, direct, (struct segment){bytes, size}, offset);
+        return traffic_count_read(
+            regular_read_direct(description, direct, (struct segment){bytes, size}, offset));
     }
     return offset < 0 ? -EINVAL : transfer_single(file_read, fd, bytes, size, offset);
 }

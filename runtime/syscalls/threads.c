@@ -1,5 +1,6 @@
 /* Calls about the running thread: its registers, its name and its robust futexes. */
 #include "ipc/cpu.h"
+#include "proc/thread_names.h"
 #include "process/credentials.h"
 #include "requests.h"
 #include "segment_bases.h"
@@ -43,6 +44,7 @@ static long set_name(guest_ptr text) {
     if (guarded_copy_text(name, text, sizeof name - 1) < 0) {
         return -EFAULT;
     }
+    thread_name_forget(current_thread()->slot);
     memcpy(current_thread()->name, name, sizeof name);
     return host(SYS_prctl, PR_SET_NAME, name);
 }
@@ -55,6 +57,8 @@ long sys_prctl(int option, unsigned long argument) {
     case PR_SET_NAME:
         return set_name(argument);
     case PR_GET_NAME:
+        thread_name_settle();
+        return host(SYS_prctl, option, argument);
     case PR_SET_PDEATHSIG:
     case PR_GET_PDEATHSIG:
         return host(SYS_prctl, option, argument);

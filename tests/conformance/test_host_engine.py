@@ -35,8 +35,18 @@ ONLY_BY_NAME = [
 PRIORITY_INHERITANCE = [
     {"name": "futex", "args": [{"index": 1, "op": "eq", "value": operation}]} for operation in (6, 7, 8)
 ]
+WRITERS_OF_PROC = (
+    "a_thread_is_named_by_another",
+    "another_process_cannot_be_named",
+    "the_oom_adjustment_is_checked_kept_and_inherited",
+)
 DIFFERENCES = {
     ("switch", "clone_and_clone3_make_pidfds"): "clone3 gives ENOSYS: no filter can see whether it shares descriptors",
+    **{
+        (mode, case): "/proc is read-only, because user 0 could otherwise change the host's settings in it"
+        for mode in MODES
+        for case in WRITERS_OF_PROC
+    },
 }
 
 
@@ -86,7 +96,13 @@ def test_matches_linux(
 @pytest.mark.sanitised
 @pytest.mark.parametrize(
     ("family", "case"),
-    [(family, case) for family in FAMILIES if family.stem in SAMPLE["none"] for case in cases_of(family)],
+    [
+        (family, case)
+        for family in FAMILIES
+        if family.stem in SAMPLE["none"]
+        for case in cases_of(family)
+        if ("none", case) not in DIFFERENCES
+    ],
     ids=lambda value: getattr(value, "stem", value),
 )
 def test_the_sanitised_launcher_matches_linux(

@@ -47,10 +47,10 @@ def run(podman, host, cgroup):
 
 
 def test_a_command_runs_in_the_sandbox_with_its_streams_and_exit_code(run):
-    script = "cat; echo $WORD $(hostname) $(pwd) $(cat /proc/$$/comm); ls /proc/1; echo oops >&2; exit 3"
+    script = "cat; echo $WORD $(hostname) $(pwd) $(cat /proc/$$/comm); ls /proc/1/mem; echo oops >&2; exit 3"
     result = run.run("--rm", "-i", "-e", "WORD=hi", "-h", "box", "-w", "/www", IMAGE, "sh", "-c", script, text="in\n")
     assert (result.status, result.stdout) == (3, "in\nhi box /www sh\n")
-    assert result.stderr.endswith("ls: /proc/1: No such file or directory\noops\n")
+    assert result.stderr.endswith("ls: /proc/1/mem: No such file or directory\noops\n")
 
 
 def test_a_missing_program_is_127(run):

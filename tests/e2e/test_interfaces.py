@@ -47,7 +47,14 @@ for host in "169.254.1.1", "fe80::1%eth0":
 
 def test_proc_lists_the_same_ipv6_addresses(sandbox: Sandbox) -> None:
     output = sandbox(network=WAY_OUT).shell("cd /proc/net && ls && cut -c 1-35 if_inet6").output
-    assert output.splitlines() == ["if_inet6", "tcp", "tcp6", "udp", "udp6", "unix", f"{1:032x} 01", f"fe80{1:028x} 02"]
+    names = ["dev", "if_inet6", "route", "tcp", "tcp6", "udp", "udp6", "unix"]
+    assert output.splitlines() == [*names, f"{1:032x} 01", f"fe80{1:028x} 02"]
+
+
+def test_proc_lists_the_same_interfaces_and_routes(sandbox: Sandbox) -> None:
+    script = "awk 'NR > 2 {print $1, NF}' /proc/net/dev; awk '{print $1, $2}' /proc/net/route"
+    assert sandbox().shell(script).output == "lo: 17\nIface Destination\n"
+    assert sandbox(network=WAY_OUT).shell(script).output == "lo: 17\neth0: 17\nIface Destination\neth0 00000000\n"
 
 
 def test_ss_and_netstat_list_the_sandboxs_own_sockets(sandbox: Sandbox) -> None:

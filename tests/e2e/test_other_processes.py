@@ -111,6 +111,7 @@ def test_programs_see_only_the_sandboxs_processes(sandbox: Sandbox, bystanders: 
     """
     expected = [" 1 1 sh", "shell 1 sleep", "shell 1 ps", "shell 1 sed", "shell 1 tr", "gone", "liteshield"]
     seen = sandbox().shell(script).output.splitlines()
+    assert seen.pop(0) == " 0 1 init"
     # A child may be listed before it has executed its program, or before it exists.
     assert (seen[0], seen[-2:]) == (expected[0], expected[-2:])
     assert "shell 1 ps" in seen

@@ -29,17 +29,12 @@ def plan_of(folder: Path, mounts: str, keys: str = "") -> Plan:
 
 def test_an_image_at_the_root_replaces_the_hosts_share_of_base(tmp_path: Path) -> None:
     alone, based = plan_of(tmp_path, IMAGE), plan_of(tmp_path, IMAGE, "extends: [base]")
-    implied = ["/", "/dev", "/dev/shm", "/etc/hosts", "/etc/resolv.conf", "/proc", "/tmp"]
+    implied = ["/", "/dev", "/dev/shm", "/etc/hosts", "/etc/resolv.conf", "/proc", "/sys", "/tmp"]
     assert [mount.path for mount in alone.mounts] == implied
-    assert {mount.path for mount in based.mounts} - set(implied) == {
-        "/etc/nsswitch.conf",
-        "/run",
-        "/sys/devices/system/cpu/online",
-        "/sys/devices/system/cpu/possible",
-    }
+    assert {mount.path for mount in based.mounts} - set(implied) == {"/etc/nsswitch.conf", "/run"}
     assert based.environment == ()
     covered = plan_of(tmp_path, f"{IMAGE}, mode: rw}}, {{path: /dev, type: hidden}}, {{path: /etc, type: tmpfs")
-    assert [mount.path for mount in covered.mounts] == ["/", "/dev", "/etc", "/proc"]
+    assert [mount.path for mount in covered.mounts] == ["/", "/dev", "/etc", "/proc", "/sys"]
 
 
 def test_neither_adds_a_host_call_but_the_flush_of_a_mapping(tmp_path: Path) -> None:

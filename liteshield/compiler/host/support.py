@@ -3,7 +3,7 @@
 from liteshield.compiler.plan import Plan
 from liteshield.errors import LiteShieldError
 
-_MOUNT_TYPES = ("host", "tmpfs", "view", "generated", "hidden", "proc", "dev", "overlay", "image")
+_MOUNT_TYPES = ("host", "tmpfs", "view", "generated", "hidden", "proc", "sys", "dev", "overlay", "image")
 
 
 def check_mounts(plan: Plan) -> None:

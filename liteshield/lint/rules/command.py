@@ -85,7 +85,7 @@ def _resolve(tree: Tree, path: str) -> _Lookup:
     if source := tree.source(current):
         return _Lookup(source if os.path.isfile(source) else "")
     mount = tree.covering(current)
-    if (mount and mount.type in ("view", "image", "ext2", "plugin", "proc", "dev")) or any(
+    if (mount and mount.type in ("view", "image", "ext2", "plugin", "proc", "sys", "dev")) or any(
         within(other, current) for other in tree.mounts
     ):
         return _Lookup()

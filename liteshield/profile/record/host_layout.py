@@ -10,7 +10,6 @@ from liteshield.policy.host_paths import holds_credentials, is_system, sensitive
 from liteshield.policy.loader import load_policy
 from liteshield.system.paths import ancestors, lineage, parent, within
 
-_KERNEL_TREES = ("/sys",)
 _SHARED_IN_HOME = (".cache", ".config", ".local", ".local/share", ".local/state")
 """All of a user's programs keep their folders in these."""
 _SHARED_ON_HOST = (
@@ -31,7 +30,6 @@ class HostLayout:
         base = load_policy("base")
         self.base_environment = base.environment
         self._base = {path: mount.type for path, (mount, _) in base.filesystem.items()}
-        self._base |= dict.fromkeys(_KERNEL_TREES, "proc")
         self.provider = functools.lru_cache(maxsize=_RECENT_PATHS)(self._find_provider)
         # A host mount whose source is missing is skipped, and the folders above it are not made.
         present = [path for path, kind in self._base.items() if kind != "host" or os.path.exists(path)]
@@ -50,7 +48,7 @@ class HostLayout:
 
     def is_synthetic(self, path: str) -> bool:
         """Whether the sandbox has its own version of this path, or none, whatever the host has there."""
-        return self.provider(path) in ("proc", "dev", "view")
+        return self.provider(path) in ("proc", "sys", "dev", "view")
 
     def is_broad(self, path: str) -> bool:
         """Whether this is `/`, a home, a folder above one, one that all programs share, or a tmpfs of `base`."""

@@ -138,7 +138,7 @@ def _shown_gains(path: str, before: Tree, after: Tree, mount: Mount) -> Iterator
             yield Gain(_KEY, f"writing to the plugin at {path}", mount.origin)
         case "plugin" if not earlier or (was, earlier.path, earlier.data) != ("plugin", mount.path, mount.data):
             yield Gain(_KEY, f"a plugin's files at {path}", mount.origin, latent=True)
-        case "proc" | "dev" if was != mount.type:
+        case "proc" | "sys" | "dev" if was != mount.type:
             yield Gain(_KEY, f"the sandbox's /{mount.type} at {path}", mount.origin)
         case "generated" if not earlier or (earlier.type, earlier.data) != (mount.type, mount.data):
             yield Gain(_KEY, f"the generated {mount.data} view at {path}", mount.origin)

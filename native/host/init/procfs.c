@@ -4,6 +4,7 @@
 #include "host/init/staging.h"
 #include "host/init/sysctls.h"
 #include "host/mount_table.h"
+#include "ipc/paging_text.h"
 #include "lib/confine/descriptors.h"
 #include "lib/confine/fail.h"
 #include "lib/mounts/builder.h"
@@ -43,6 +44,26 @@ static bool is_shown(const char *name) {
     return isdigit((unsigned char)name[0]);
 }
 
+/* Metrics agents fail if they cannot read these two. */
+static const char *made_up_text(const char *name) {
+    if (strcmp(name, "vmstat") == 0) {
+        return PAGING_TEXT;
+    }
+    return strcmp(name, "diskstats") == 0 ? "" : NULL;
+}
+
+static void mask(int directory, const char *name) {
+    AUTO_CLOSE int target =
+        (int)must(openat(directory, name, O_PATH | O_NOFOLLOW), "cover a file in /proc");
+    const char *text = made_up_text(name);
+    if (text) {
+        AUTO_CLOSE int file = file_make(NULL, 0444, text, strlen(text));
+        attach_mount(file, target, "");
+    } else {
+        cover(target);
+    }
+}
+
 void procfs_mask(const char *path) {
     if (!plan_has_mount(plan, MOUNT_PROC)) {
         return;
@@ -53,8 +74,7 @@ void procfs_mask(const char *path) {
     }
     for (const struct dirent *entry; (entry = readdir(listing));) {
         if (!is_shown(entry->d_name)) {
-            AUTO_CLOSE int target = openat(dirfd(listing), entry->d_name, O_PATH | O_NOFOLLOW);
-            cover((int)must(target, "cover a file in /proc"));
+            mask(dirfd(listing), entry->d_name);
         }
     }
     closedir(listing);

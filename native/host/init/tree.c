@@ -10,6 +10,7 @@
 #include "lib/mounts/builder.h"
 #include "lib/mounts/resolve.h"
 #include "lib/mounts/sources.h"
+#include "lib/mounts/sysfs.h"
 #include "lib/service/service.h"
 
 #include <fcntl.h>
@@ -29,6 +30,25 @@ static void name_view(const struct plan_mount *mount, char name[VIEW_NAME_SIZE])
     (void)snprintf(name, VIEW_NAME_SIZE, "view-%td", mount - plan->mounts);
 }
 
+static int make_sysfs(void) {
+    int tree = make_tmpfs("0755", 0);
+    struct sysfs sysfs = sysfs_describe();
+    for (size_t i = 1; i < sysfs.count; i++) {
+        const char *path = sysfs.entries[i].path + 1;
+        const char *text = sysfs.entries[i].text;
+        if (!text) {
+            must(mkdirat(tree, path, 0755), "make /sys");
+            must(fchmodat(tree, path, 0755, 0), "make /sys");
+            continue;
+        }
+        AUTO_CLOSE int fd = (int)must(openat(tree, path, O_WRONLY | O_CREAT, 0444), "make /sys");
+        must(fchmod(fd, 0444), "make /sys");
+        must(write(fd, text, strlen(text)), "make /sys");
+    }
+    make_mount_read_only(tree);
+    return tree;
+}
+
 static int make_tree(const struct plan_mount *mount, const struct source *source) {
     char name[VIEW_NAME_SIZE];
     switch (mount->type) {
@@ -39,6 +59,8 @@ static int make_tree(const struct plan_mount *mount, const struct source *source
         return file_make(name, 0644, mount->data, mount->data_size);
     case MOUNT_PROC:
         return procfs_copy_for(mount);
+    case MOUNT_SYS:
+        return make_sysfs();
     case MOUNT_DEV:
         return devices_make();
     default:

@@ -35,11 +35,18 @@ struct plugin_files {
     int life_fd;
 };
 
+/* Files of the sandbox's own cgroup, open for reading. Both are -1 without a limit on memory. */
+struct memory_counters {
+    int usage_fd;
+    int statistics_fd;
+};
+
 struct fs_setup {
     int socket;    /* brings the guest's procfs, if it has one, and then the doorbell's listener */
     int offers_fd; /* see socket_offers.h; or -1 */
-    int discards_fd;                          /* see discards.h; or -1 */
-    struct file_identity runtime;             /* the program that every guest process runs */
+    int discards_fd;              /* see discards.h; or -1 */
+    struct file_identity runtime; /* the program that every guest process runs */
+    struct memory_counters memory;
     struct plugin_files plugins[MAX_PLUGINS]; /* in the order of their mounts */
 };
 

@@ -95,6 +95,7 @@ static void take_reply(struct description *description, const struct tree_entry 
     file->may_fail_close = reply->may_fail_close;
     file->key = 0;
     file->bookmark = 0;
+    file->subject = reply->subject;
     description->mount = tree_index(mount);
     description->device = reply->device;
     description->direct = reply->direct;

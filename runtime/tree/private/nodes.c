@@ -20,7 +20,7 @@ struct file_time time_now(void) {
 
 /* Both are those of Linux's tmpfs. */
 static uint64_t half_of_memory(void) {
-    return (uint64_t)shared->boot.sysinfo.totalram * shared->boot.sysinfo.mem_unit / 2;
+    return shared->boot.host_memory / 2;
 }
 
 uint64_t mount_size_limit(const struct tree_entry *mount) {

@@ -5,6 +5,7 @@
 #include <limits.h>
 #include <stdio.h>
 #include <sys/prctl.h>
+#include <sys/wait.h>
 
 static bool links_to(const char *path, const char *expected) {
     char target[PATH_MAX] = "";
@@ -171,4 +172,111 @@ CASE(readers_that_take_turns_each_see_one_version) {
         show_bytes("name", text[i], (long)strcspn(text[i], "\n"));
         close(readers[i]);
     }
+}
+
+static long write_to(const char *path, const char *text) {
+    int fd = MUST(open(path, O_WRONLY | O_TRUNC));
+    return write(fd, text, strlen(text));
+}
+
+static pthread_barrier_t named;
+
+static void *show_own_name(void *unused) {
+    char name[16] = "";
+    MUST(prctl(PR_GET_NAME, name));
+    CHECK(strcmp(name, "a name too long") == 0);
+    return unused;
+}
+
+static void *wait_for_a_name(void *tid) {
+    *(pid_t *)tid = gettid();
+    pthread_barrier_wait(&named);
+    pthread_barrier_wait(&named);
+    pthread_t heir;
+    REQUIRE(pthread_create(&heir, NULL, show_own_name, NULL) == 0);
+    pthread_join(heir, NULL);
+    show_own_name(NULL);
+    MUST(prctl(PR_SET_NAME, "own"));
+    show_file("/proc/thread-self/comm");
+    return NULL;
+}
+
+static const char *file_of_thread(pid_t tid, const char *name) {
+    static char path[64];
+    (void)snprintf(path, sizeof path, "/proc/%d/task/%d/%s", getpid(), tid, name);
+    return path;
+}
+
+CASE(a_thread_is_named_by_another) {
+    pthread_t thread;
+    pid_t tid = 0;
+    pthread_barrier_init(&named, NULL, 2);
+    REQUIRE(pthread_create(&thread, NULL, wait_for_a_name, &tid) == 0);
+    pthread_barrier_wait(&named);
+    SHOW(write_to(file_of_thread(tid, "comm"), "a name too long to keep"));
+    CHECK(strcmp(content_of(file_of_thread(tid, "comm")), "a name too long\n") == 0);
+    CHECK(strstr(content_of(file_of_thread(tid, "stat")), " (a name too long) ") != NULL);
+    CHECK(strstr(content_of(file_of_thread(tid, "status")), "Name:\ta name too long\n") != NULL);
+    pthread_barrier_wait(&named);
+    pthread_join(thread, NULL);
+    SHOW(write_to("/proc/self/comm", "renamed"));
+    show_file("/proc/self/comm");
+}
+
+CASE(another_process_cannot_be_named) {
+    const char *path = file_of_thread(getpid(), "comm");
+    pid_t child = MUST(fork());
+    if (child == 0) {
+        _exit(write_to(path, "other") < 0 ? errno : 0);
+    }
+    int status = 0;
+    MUST(waitpid(child, &status, 0));
+    SHOW(WEXITSTATUS(status));
+}
+
+CASE(the_oom_adjustment_is_checked_kept_and_inherited) {
+    const char *path = "/proc/self/oom_score_adj";
+    SHOW(access(path, W_OK));
+    SHOW(write_to(path, "1001"));
+    SHOW(write_to(path, "1x"));
+    SHOW(write_to(path, " 999\n"));
+    pid_t child = MUST(fork());
+    if (child == 0) {
+        _exit(strcmp(content_of(path), "999\n") == 0);
+    }
+    int status = 0;
+    MUST(waitpid(child, &status, 0));
+    SHOW(WEXITSTATUS(status));
+}
+
+static void *write_five_bytes(void *fd) {
+    MUST(write(*(int *)fd, "12345", 5));
+    return NULL;
+}
+
+CASE(io_counts_the_writes_of_all_threads) {
+    int fd = open_new("counted", "");
+    long before = status_field("/proc/self/io", "wchar:");
+    long own_before = status_field("/proc/thread-self/io", "wchar:");
+    pthread_t thread;
+    REQUIRE(pthread_create(&thread, NULL, write_five_bytes, &fd) == 0);
+    pthread_join(thread, NULL);
+    write_five_bytes(&fd);
+    long all = status_field("/proc/self/io", "wchar:") - before;
+    long own = status_field("/proc/thread-self/io", "wchar:") - own_before;
+    SHOW(all);
+    SHOW(own);
+    show_file("/proc/999999999/io");
+}
+
+CASE(fdinfo_has_the_offset_and_the_flags) {
+    close(open_new("described", "some text"));
+    int fd = MUST(open("described", O_RDWR | O_CLOEXEC));
+    MUST(lseek(fd, 5, SEEK_SET));
+    char path[64];
+    (void)snprintf(path, sizeof path, "/proc/self/fdinfo/%d", fd);
+    SHOW(status_field(path, "pos:"));
+    SHOW(status_field(path, "flags:"));
+    close(fd);
+    SHOW(access(path, F_OK));
 }

@@ -191,10 +191,13 @@ def _series() -> Iterator[Iterator[bytes]]:
         _attributes("/work/dir", 0),
     )
     yield _reading("/", "/data/dir", "/etc/view", "/data/fifo", "/work/link", "/data/dir/link", "/work/hidden/file")
-    flags = [scribble(_SCRIBBLE, table, 0, 0, b"\t") for table in (7, 10)]  # Two flags are neither 0 nor 1.
+    flags = [scribble(_SCRIBBLE, table, 0, 0, b"\t") for table in (7, 10)]  # A flag is neither 0 nor 1.
     yield iter((*flags, *_reading("/proc/net/if_inet6", "/proc/2/stat")))
     yield _reading("/dev", "/tmp", "/overlay/file", "/overlay/hidden/file", "/work/dir/..")
     yield _reading("/proc", "/proc/2/fd", "/proc/net", "/proc/net/if_inet6", "/proc/mounts", "/proc/2/root")
+    yield _reading("/proc/1", "/proc/1/task", "/proc/1/task/1/stat", "/proc/1/environ", "/proc/1/exe")
+    yield _reading("/proc/stat", "/proc/meminfo", "/proc/2/comm", "/proc/2/io", "/proc/2/fdinfo", "/proc/2/fdinfo/0")
+    yield _reading("/sys", "/sys/fs/cgroup", "/sys/fs/cgroup/cpu.max", "/sys/fs/cgroup/cpu.max/file", "/sys/new")
     yield _reading("/proc/net/tcp", "/proc/2/net", "/proc/2/net/unix")
     yield _reading("/proc/2/maps", "/proc/2/status", "/proc/2/task/2/stat", "/proc/2/mountinfo", "/proc/2/cwd")
 

@@ -100,7 +100,8 @@ static const char *const words[] = {
 static const struct table tables[] = {
     TABLE(processes),    FIELD(process_extent),  TABLE_UP_TO(tables, 4096), TABLE(credentials),
     TABLE(tree.entries), FIELD(terminals),       TABLE(terminal_entries),   TABLE(left_terminal),
-    FIELD(fs),           FIELD(housekeeper_pid), FIELD(boot.has_egress),    TABLE(tree.versions),
+    FIELD(fs),           FIELD(housekeeper_pid), FIELD(given_name_extent),  TABLE(tree.versions),
+    TABLE(given_names),
 };
 
 /* A mount's index is its name in the service's root. */
@@ -116,6 +117,7 @@ static const struct plan_mount common_mounts[] = {
     {MOUNT_VIEW, "/data/dir/view", ""},
     {MOUNT_PROC, "/proc"},
     {MOUNT_DEV, "/dev"},
+    {MOUNT_SYS, "/sys"},
 };
 
 static const struct plan_mount audited_mounts[] = {
@@ -241,8 +243,10 @@ static pid_t start_service(void) {
         child_report_on_standard_error();
         static struct outcome unread;
         outcome = &unread;
-        fs_main(&(struct fs_setup){
-            .socket = sockets[0], .offers_fd = ignored[1], .runtime = own_program});
+        fs_main(&(struct fs_setup){.memory = {-1, -1},
+                                   .socket = sockets[0],
+                                   .offers_fd = ignored[1],
+                                   .runtime = own_program});
     }
     send_descriptor(sockets[1], procfs);
     AUTO_CLOSE int listener = install_doorbell_filter();

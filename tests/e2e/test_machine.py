@@ -1,0 +1,112 @@
+"""What /proc and /sys tell programs about the machine: the sandbox's share of it, and nothing that names the host."""
+
+import json
+import os
+import uuid
+from pathlib import Path
+
+import pytest
+
+from tests.support.bundles import Sandbox
+from tests.support.cgroups import Cgroups
+
+MEBIBYTE = 1 << 20
+LAST_CPU = max(os.sched_getaffinity(0))
+in_both_engines = pytest.mark.parametrize("engine", ["userspace", "host"])
+
+
+@in_both_engines
+def test_the_number_of_the_cpu_is_below_the_count_of_cpus(sandbox: Sandbox, engine: str) -> None:
+    script = """if True:
+        import ctypes, os
+        print(ctypes.CDLL(None).sched_getcpu(), os.sysconf("SC_NPROCESSORS_CONF"), os.sysconf("SC_NPROCESSORS_ONLN"))
+    """
+    box = sandbox(engine=engine, scheduling={"cpus": str(LAST_CPU)})
+    assert box.run("python3", "-c", script).output == f"{LAST_CPU} {LAST_CPU + 1} 1\n"
+    listed = box.shell("lscpu --online --parse=cpu,core,socket | grep -v '#'")
+    assert (listed.output, listed.stderr) == (f"{LAST_CPU},0,0\n", "")
+
+
+def test_proc_lists_only_the_cpus_that_the_sandbox_may_use(sandbox: Sandbox) -> None:
+    box = sandbox(scheduling={"cpus": str(LAST_CPU)})
+    assert box.run("grep", "^processor", "/proc/cpuinfo").output == f"processor\t: {LAST_CPU}\n"
+    total, own = (line.split() for line in box.run("grep", "^cpu", "/proc/stat").output.splitlines())
+    assert (total[0], own[0], total[1:]) == ("cpu", f"cpu{LAST_CPU}", own[1:])
+
+
+def test_runtimes_size_themselves_by_the_limits(cgroups: Cgroups, sandbox: Sandbox) -> None:
+    box = sandbox(resources={"memory": "512M", "cpus": 1, "pids": 200})
+
+    def output(script: str) -> list[str]:
+        return box.shell(script, preexec_fn=cgroups.enter).output.split()
+
+    limit = 512 * MEBIBYTE
+    assert output("cd /sys/fs/cgroup; cat memory.max cpu.max pids.max") == [str(limit), "100000", "100000", "200"]
+    assert output("node -p '[os.totalmem(), process.constrainedMemory()].join()'") == [f"{limit},{limit}"]
+    java = " ".join(output("java -XX:+PrintFlagsFinal -XshowSettings:system -version 2>&1"))
+    assert f"MaxHeapSize = {limit // 4} " in java
+    assert "CPU Quota: 100000us" in java
+    assert "Effective CPU Count: 1 " in java
+
+
+def test_memory_in_use_is_the_sandboxs_own(cgroups: Cgroups, sandbox: Sandbox) -> None:
+    script = """
+        show() { echo $(cat /sys/fs/cgroup/memory.current) $(free -b | awk '/Mem/ {print $2, $7} /Swap/ {print $2}'); }
+        show; head -c 64M /dev/zero >/tmp/fill; show
+    """
+    lines = sandbox(resources={"memory": "256M"}).shell(script, preexec_fn=cgroups.enter).output.splitlines()
+    (used, total, available, swap), (later_used, _, later_available, _) = (map(int, line.split()) for line in lines)
+    assert (total, swap) == (256 * MEBIBYTE, 0)
+    assert 60 * MEBIBYTE < later_used - used < 100 * MEBIBYTE
+    assert 60 * MEBIBYTE < available - later_available < 100 * MEBIBYTE
+
+
+def test_without_limits_the_cgroup_has_none_and_no_path_of_the_host(sandbox: Sandbox) -> None:
+    script = "cat /proc/self/cgroup; cd /sys/fs/cgroup; cat memory.max cpu.max pids.max; stat -fc %T . /sys"
+    assert sandbox().shell(script).output.splitlines() == ["0::/", "max", "max 100000", "max", "cgroup2fs", "sysfs"]
+
+
+def test_each_sandbox_has_a_boot_id_of_its_own(sandbox: Sandbox) -> None:
+    path = "/proc/sys/kernel/random/boot_id"
+    first, again = sandbox().shell(f"cat {path}; cat {path}").output.split()
+    assert first == again == str(uuid.UUID(first))
+    assert len({first, sandbox().run("cat", path).output.strip(), Path(path).read_text().strip()}) == 3
+
+
+def test_process_1_is_made_up_and_closed(sandbox: Sandbox) -> None:
+    script = """
+        ps -o pid=,ppid=,user=,rss=,args= 1 | xargs; cat /proc/1/task/1/comm
+        cd /proc/1; cat environ maps fd/0 mem limits 2>&1; ls fd 2>&1; echo x 2>/dev/null >comm || echo refused
+    """
+    seen = sandbox().shell(script).stdout.splitlines()
+    errors = [line.rpartition(": ")[2] for line in seen[2:]]
+    assert seen[:2] == ["1 0 root 0 init", "init"]
+    assert errors == [*["Permission denied"] * 2, *["No such file or directory"] * 3, "Permission denied", "refused"]
+
+
+@in_both_engines
+def test_tools_that_describe_the_machine_run_without_a_complaint(sandbox: Sandbox, engine: str) -> None:
+    result = sandbox(engine=engine).shell("lscpu && vmstat && vmstat -s && vmstat -d && free && ps aux && top -bn1")
+    assert (result.status, result.stderr) == (0, "")
+
+
+def test_every_listed_file_can_be_read(sandbox: Sandbox) -> None:
+    script = "find /sys /proc/$$/ /proc/net/ /proc/sys -type f -exec cat {} + >/dev/null"
+    result = sandbox().shell(f"{script} && find /proc -maxdepth 1 -type f -exec cat {{}} + >/dev/null")
+    assert (result.status, result.stderr) == (0, "")
+
+
+def test_psutil_describes_the_processes_and_the_machine(sandbox: Sandbox) -> None:
+    script = """if True:
+        import json, psutil
+        kept = open("/tmp/kept", "w")
+        kept.write("four")
+        kept.flush()
+        init, own = (process.as_dict() for process in psutil.process_iter())
+        psutil.swap_memory(), psutil.virtual_memory(), psutil.cpu_times(True), psutil.disk_io_counters()
+        files = [[file.path, file.position, file.mode] for file in own["open_files"]]
+        names = [list(psutil.net_io_counters(True)), list(psutil.net_if_stats())]
+        print(json.dumps([init["name"], own["io_counters"].write_chars, files, names]))
+    """
+    result = sandbox().run("/usr/bin/python3", "-Bc", script)
+    assert (json.loads(result.output), result.stderr) == (["init", 4, [["/tmp/kept", 4, "w"]], [["lo"], ["lo"]]], "")
