@@ -894,7 +894,7 @@ syscalls:
   getcpu: {number: 309, class: delegable, service: runtime, groups: [threads], support: full}
   process_vm_readv: {number: 310, class: blocked, reason: "Reaches into another process"}
   process_vm_writev: {number: 311, class: blocked, reason: "Reaches into another process"}
-  kcmp: {number: 312, class: blocked, reason: "Reaches into another process"}
+  kcmp: {number: 312, class: delegable, service: runtime, groups: [process], support: partial, note: "KCMP_FILE, KCMP_FILES, KCMP_FS and KCMP_SIGHAND"}
   finit_module: {number: 313, class: blocked, reason: "Administers the host"}
   sched_setattr: {number: 314, class: delegable, service: core, groups: [threads], support: partial, operations: [core_set_scheduling], note: "No real-time or deadline policy"}
   sched_getattr: {number: 315, class: delegable, service: runtime, groups: [threads], support: partial, note: "Changes from outside the sandbox do not show"}
@@ -1206,6 +1206,7 @@ trace:
     ioctl: int ioctl hex
     ioprio_get: int int
     ioprio_set: int int bits
+    kcmp: int int int int int
     kill: int signal
     lchown: path int int
     lgetxattr: path path out_data size

@@ -117,6 +117,7 @@ runtime_code = static_library(
     'syscalls/futex.c',
     'syscalls/identity.c',
     'syscalls/inotify.c',
+    'syscalls/kcmp.c',
     'syscalls/memory.c',
     'syscalls/messages.c',
     'syscalls/names.c',

@@ -121,7 +121,9 @@ static long map_regular(struct description *description, uintptr_t address, size
 
 long file_map(struct description *description, uintptr_t address, size_t size, int protection,
               int flags, int64_t offset) {
-    if (offset % PAGE_BYTES != 0 || size == 0) {
+    int type = flags & MAP_TYPE;
+    bool has_type = type == MAP_PRIVATE || type == MAP_SHARED || type == MAP_SHARED_VALIDATE;
+    if (offset % PAGE_BYTES != 0 || size == 0 || !has_type) {
         return -EINVAL;
     }
     if (!is_readable(description)) {

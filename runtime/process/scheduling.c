@@ -60,9 +60,16 @@ static struct scheduling_attributes attributes_of(const struct thread_record *th
     };
 }
 
+static bool is_known_policy(uint32_t policy) {
+    return policy <= SCHED_BATCH || policy == SCHED_IDLE || policy == SCHED_DEADLINE;
+}
+
 static long apply(struct thread_record *thread, struct scheduling_attributes wanted) {
     wanted.nice =
         wanted.nice < PRIO_MIN ? PRIO_MIN : (wanted.nice < PRIO_MAX ? wanted.nice : PRIO_MAX - 1);
+    if (!is_known_policy(wanted.policy)) {
+        return -EINVAL;
+    }
     memcpy(request_buffer(), &wanted, sizeof wanted);
     long result = may_change(thread) ? core_set_scheduling(thread->tid) : -EPERM;
     if (result == 0) {
@@ -282,9 +289,7 @@ static long priority_bound(int policy, long real_time_bound) {
     if (policy == SCHED_FIFO || policy == SCHED_RR) {
         return real_time_bound;
     }
-    bool known = policy == SCHED_NORMAL || policy == SCHED_BATCH || policy == SCHED_IDLE ||
-                 policy == SCHED_DEADLINE;
-    return known ? 0 : -EINVAL;
+    return is_known_policy((uint32_t)policy) ? 0 : -EINVAL;
 }
 
 long sys_sched_get_priority_max(int policy) {

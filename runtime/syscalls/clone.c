@@ -253,6 +253,9 @@ static long create_process(const struct clone_arguments *clone) {
 }
 
 static long check_flags(uint64_t flags) {
+    if (flags & CLONE_FS && flags & (CLONE_NEWNS | CLONE_NEWUSER)) {
+        return -EINVAL;
+    }
     if (!filter_allows_clone_argument0(flags)) {
         return unsupported("new namespaces or tracing", -EPERM);
     }

@@ -54,8 +54,8 @@ static long finish(const struct side *from, const struct side *to, long count) {
     if (count > 0 && !from->pointer && from->offset != AT_CURRENT_OFFSET) {
         file_seek(from->file, from->offset, SEEK_SET);
     }
-    if (count > 0 && (copy_out_if_wanted(from->pointer, &from->offset, sizeof from->offset) < 0 ||
-                      copy_out_if_wanted(to->pointer, &to->offset, sizeof to->offset) < 0)) {
+    if (count >= 0 && (copy_out_if_wanted(from->pointer, &from->offset, sizeof from->offset) < 0 ||
+                       copy_out_if_wanted(to->pointer, &to->offset, sizeof to->offset) < 0)) {
         return -EFAULT;
     }
     return count;

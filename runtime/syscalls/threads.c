@@ -35,6 +35,9 @@ long sys_arch_prctl(unsigned operation, guest_ptr address) {
     if (operation == ARCH_SET_GS || operation == ARCH_GET_GS) {
         return operation == ARCH_SET_GS ? gs_set_for_program(address) : gs_get_for_program(address);
     }
+    if (operation == ARCH_GET_CPUID || operation == ARCH_SET_CPUID) {
+        return operation == ARCH_GET_CPUID ? 1 : -ENODEV; /* as on a CPU that cannot trap it */
+    }
     bool is_known = operation == ARCH_SET_FS || operation == ARCH_GET_FS;
     return is_known ? segment_bases_control(operation, address) : -EINVAL;
 }
@@ -49,10 +52,11 @@ static long set_name(guest_ptr text) {
     return host(SYS_prctl, PR_SET_NAME, name);
 }
 
-long sys_prctl(int option, unsigned long argument) {
+long sys_prctl(int option, unsigned long argument, long third, long fourth, long fifth) {
     /* Dumps and tracing are off either way, so this is only remembered. */
     static bool undumpable;
     struct process_record *record = current_process()->record;
+    bool has_more = third || fourth || fifth;
     switch (option) {
     case PR_SET_NAME:
         return set_name(argument);
@@ -68,9 +72,9 @@ long sys_prctl(int option, unsigned long argument) {
     case PR_GET_DUMPABLE:
         return !undumpable;
     case PR_SET_NO_NEW_PRIVS:
-        return argument == 1 ? 0 : -EINVAL;
+        return argument == 1 && !has_more ? 0 : -EINVAL;
     case PR_GET_NO_NEW_PRIVS:
-        return 1;
+        return argument || has_more ? -EINVAL : 1;
     case PR_GET_SECCOMP:
         return 2;
     case PR_SET_KEEPCAPS:
@@ -94,8 +98,10 @@ long sys_prctl(int option, unsigned long argument) {
         return 0;
     case PR_CAPBSET_READ:
         return argument <= CAP_LAST_CAP ? 0 : -EINVAL;
-    case PR_SET_SECCOMP:
+    case PR_SET_SECUREBITS:
     case PR_CAPBSET_DROP:
+        return -EPERM; /* Nobody has CAP_SETPCAP. */
+    case PR_SET_SECCOMP:
     case PR_SET_SYSCALL_USER_DISPATCH:
         return unsupported("this option", -EINVAL);
     default:

@@ -209,7 +209,8 @@ long sys_timerfd_settime(int fd, int flags, guest_ptr new_value, guest_ptr old_v
 }
 
 long sys_timerfd_gettime(int fd, guest_ptr value) {
-    return value ? use_descriptor(fd, false, 0, value) : -EFAULT;
+    long result = use_descriptor(fd, false, 0, value);
+    return result == 0 && !value ? -EFAULT : result;
 }
 
 struct timer_call {

@@ -24,6 +24,7 @@ SAMPLE = {"none": {"devices", "exec", "identity", "proc"}, "proxy": {"tcp", "udp
 ROOTS_CAPABILITIES = ["chown", "dac_override", "fowner", "ipc_owner", "kill", "setgid", "setuid", "sys_chroot"]
 ONLY_BY_NAME = [
     "chroot",
+    "kcmp",
     "personality",
     "io_setup",
     "io_destroy",

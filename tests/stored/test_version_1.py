@@ -48,7 +48,7 @@ def texts(work: Path) -> Path:
 
 
 EMULATED_SINCE = {
-    *("chroot", "personality", "mincore", "mlockall", "munlockall", "membarrier", "ioprio_get", "ioprio_set"),
+    *("chroot", "personality", "kcmp", "mincore", "mlockall", "munlockall", "membarrier", "ioprio_get", "ioprio_set"),
     *("futex_waitv", "io_setup", "io_destroy", "io_submit", "io_cancel", "io_getevents", "io_pgetevents"),
 }
 """Calls that the runtime has come to serve, with no host call that the default policy lacked."""

@@ -1,11 +1,14 @@
-// Personas, I/O priorities, and what applies to all of a process's memory.
+// Personas, I/O priorities, what processes share, and what applies to all of a process's memory.
 #include "harness.h"
 
+#include <linux/kcmp.h>
 #include <linux/membarrier.h>
 #include <stdatomic.h>
 #include <sys/personality.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/select.h>
+#include <sys/sendfile.h>
 #include <sys/utsname.h>
 
 enum {
@@ -74,6 +77,34 @@ CASE(sticky_timeouts_are_not_written_back) {
     MUST(personality(STICKY_TIMEOUTS));
     SHOW(syscall(SYS_select, 0, NULL, NULL, NULL, &timeout));
     SHOW(timeout.tv_usec);
+}
+
+CASE(kcmp_tells_what_processes_share) {
+    int fd = open_new("file", "");
+    pid_t child = MUST(fork());
+    if (child == 0) {
+        wait_to_be_killed();
+    }
+    int other = MUST(open("file", O_RDONLY));
+    SHOW(syscall(SYS_kcmp, getpid(), child, KCMP_FILE, fd, fd));
+    CHECK(syscall(SYS_kcmp, getpid(), child, KCMP_FILE, other, fd) > 0);
+    SHOW(syscall(SYS_kcmp, getpid(), child, KCMP_FILE, other, other));
+    CHECK(syscall(SYS_kcmp, getpid(), child, KCMP_FILES, 0, 0) > 0);
+    SHOW(syscall(SYS_kcmp, getpid(), child, -1, 0, 0));
+    kill_and_reap(child);
+    SHOW(syscall(SYS_kcmp, getpid(), child, KCMP_FILE, fd, fd));
+}
+
+CASE(bad_arguments_are_found_in_the_same_order) {
+    int empty = open_new("file", "");
+    int writer = MUST(open("file", O_WRONLY));
+    off_t *read_only = mmap(NULL, PAGE, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    SHOW(mmap(NULL, PAGE, PROT_READ, 0, writer, 0));
+    SHOW(syscall(SYS_timerfd_gettime, CLOSED_FD, NULL));
+    SHOW(sendfile(writer, empty, read_only, 1));
+    SHOW(syscall(SYS_sched_setscheduler, 1, 99, &(int){0}));
+    SHOW(prctl(PR_SET_NO_NEW_PRIVS, 1L, 1L, 0L, 0L));
+    SHOW(prctl(PR_GET_NO_NEW_PRIVS, 1L, 0L, 0L, 0L));
 }
 
 CASE(mincore_finds_holes) {
