@@ -6,6 +6,7 @@ copies of the host's folders, and whatever it leaves running ends with it.
 The recording is a calm one: the service starts, answers once and stops. All else happens first in the sandbox.
 """
 
+import json
 import os
 import signal
 import subprocess
@@ -40,7 +41,7 @@ def isolate(service: Service, work: Path) -> None:
 
 
 def boot(service: Service) -> None:
-    must("mount -t tmpfs -o mode=755 run /run")
+    must("mount -t tmpfs -o mode=755 run /run; mkdir -m 1777 /run/lock")
     if service.tmpfiles:
         must(f"systemd-tmpfiles --create {service.tmpfiles}")
 
@@ -88,7 +89,9 @@ def try_service(service: Service, work: Path) -> None:
     isolate(service, work)
     with running(service, work / "recording.txt", "profile", "record", "-o", policy, "--unit", service.unit):
         pass
-    subprocess.run([COMMAND, "lint", "--strict", policy], check=True)
+    linted = subprocess.run([COMMAND, "lint", "--format", "json", policy], stdout=subprocess.PIPE, check=False)
+    findings = json.loads(linted.stdout)
+    assert tuple(finding["rule"] for finding in findings) == service.findings, findings
     with replaying(service, policy) as main:
         live(service, main)
     with replaying(service, policy):
