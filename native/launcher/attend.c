@@ -174,8 +174,9 @@ static void take_report(struct report *report) {
         kill(own_pid, SIGSTOP);
     } else {
         event_log_record(report);
-        clues_note_report(report);
-        print_report(report);
+        if (!clues_hold(report)) {
+            print_report(report);
+        }
     }
 }
 

@@ -3,6 +3,7 @@
 #include "ipc/shared.h"
 #include "lib/confine/fail.h"
 #include "lib/mounts/paths.h"
+#include "lib/reports/messages.h"
 #include "lib/service/service.h"
 
 #include <dirent.h>
@@ -13,6 +14,7 @@
 enum {
     MAX_HOST_PATHS = 4096,
     MAX_NAMED = 5,
+    MAX_HELD = 8,
     TEXT_SIZE = 2048,
     LOOPBACK_PREFIX_LENGTH = 96 + 8,
 };
@@ -20,6 +22,8 @@ enum {
 static char **host_paths;
 static size_t host_path_count;
 static bool has_named_a_path;
+static struct report held[MAX_HELD]; /* the last ones */
+static size_t held_count;
 
 static void read_folder(const char *folder) {
     DIR *listing = opendir(folder);
@@ -47,8 +51,24 @@ void clues_prepare(void) {
     }
 }
 
-void clues_note_report(const struct report *report) {
+/* Programs try these in passing, and an ordinary user's tries fail without a sandbox too. */
+static bool is_usually_harmless(const struct report *report) {
+    bool is_open = report->detail >= 0;
+    if (report->kind == REPORT_UNMOUNTED) {
+        return is_open; /* through a link; otherwise the program has complained */
+    }
+    bool is_write = report->kind == REPORT_READ_ONLY || report->kind == REPORT_READ_ONLY_NAME;
+    return is_write && !is_open && (size_t)report->mount < plan->mount_count &&
+           is_of_hosts_system(&plan->mounts[report->mount]);
+}
+
+bool clues_hold(const struct report *report) {
     has_named_a_path |= report->kind == REPORT_UNMOUNTED || report->kind == REPORT_CANNOT_RUN;
+    if (plan->audit || plan->manager.is_set || !is_usually_harmless(report)) {
+        return false;
+    }
+    held[held_count++ % MAX_HELD] = *report;
+    return true;
 }
 
 /* Where the policy shows a part of a folder, its author has chosen to leave the rest out. */
@@ -120,6 +140,12 @@ static const struct plan_rule *rule_for_hosts_port(unsigned port) {
         }
     }
     return NULL;
+}
+
+void clues_print_held(void) {
+    for (size_t i = held_count > MAX_HELD ? held_count - MAX_HELD : 0; i < held_count; i++) {
+        print_report(&held[i % MAX_HELD]);
+    }
 }
 
 void clues_announce(void) {

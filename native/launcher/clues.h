@@ -6,7 +6,9 @@
 /* Before the launcher is confined: reads the names in the host's folders of ipc/clues.h. */
 void clues_prepare(void);
 
-void clues_note_report(const struct report *report);
+/* Sees each report. Returns true for one that is worth printing only if the workload fails. */
+bool clues_hold(const struct report *report);
+void clues_print_held(void);
 
 /* For a workload that has exited with a code other than 0, of its own accord. */
 void clues_announce(void);

@@ -147,6 +147,9 @@ void ending_conclude(const struct ending *ending) {
     struct cgroup_usage counted = cgroups_measure();
     struct summary summary = judge(ending, counted.oom_kills > 0);
     summary.limits_met = announce_limits(ending, &counted);
+    if (summary.exit != 0) {
+        clues_print_held();
+    }
     bool has_failed_by_itself = summary.reason == REASON_EXIT && summary.exit != 0 &&
                                 !summary.limits_met && !ending->is_asked_to_stop;
     if (has_failed_by_itself) {

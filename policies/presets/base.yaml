@@ -99,6 +99,8 @@ filesystem:
   # LibreOffice does not start without these. Its registry can hold an LDAP password, so it is the package's copy.
   - {<<: *system, path: /etc/libreoffice/sofficerc, source: /etc/libreoffice/sofficerc}
   - {<<: *system, path: /etc/libreoffice/registry, source: /usr/lib/libreoffice/share/.registry}
+  # Debian's Chromium does not start without one of its files of flags. Another file there holds keys.
+  - {<<: *system, path: /etc/chromium.d/default-flags, source: /etc/chromium.d/default-flags}
   # Debian keeps these parts of each JDK here: its list of virtual machines, its security policy, and the defaults for
   # logging, monitoring, calendars and XML. net.properties and the rest of management/ can hold passwords.
   - {<<: *system, path: /etc/java-8-openjdk/jvm-amd64.cfg, source: /etc/java-8-openjdk/jvm-amd64.cfg}

@@ -64,6 +64,13 @@ def test_no_hint_makes_the_hosts_system_writable(sandbox: Sandbox, path: str, hi
     assert "tmpfs" not in messages
 
 
+def test_a_try_in_the_hosts_system_is_printed_only_if_the_command_fails(sandbox: Sandbox, native: Runner) -> None:
+    assert native.shell("ln -s /var/spool/missing link").output == ""
+    tries = "mkdir /usr/lib/cache 2>/dev/null; chmod 755 /usr/share 2>/dev/null; cat link 2>/dev/null; exit "
+    assert sandbox().shell(f"{tries} 0") == Result(0, "", "")
+    assert sandbox().shell(f"{tries} 1").stderr.count("liteshield: denied") == 3
+
+
 @ENGINES
 def test_a_command_that_is_missing_gets_the_hint_that_fits(sandbox: Sandbox, native: Runner, engine: str) -> None:
     assert native.shell("echo '#!/missing/python' >tool; chmod +x tool").output == ""

@@ -109,16 +109,14 @@ static void describe_unmounted(struct message *message) {
     set(message->hint, "add it under `filesystem` in the policy, or pass -v SOURCE:PATH[:rw]");
 }
 
-/* A workload that could write there would decide what the host runs. */
-static bool is_of_hosts_system(const struct plan_mount *mount) {
-    static const char *const folders[] = {"/bin",   "/boot",  "/etc",  "/lib",
-                                          "/lib32", "/lib64", "/sbin", "/usr"};
-    for (size_t i = 0; i < sizeof folders / sizeof *folders && mount->type == MOUNT_HOST; i++) {
-        if (path_is_within(mount->data, folders[i])) {
-            return true;
-        }
+bool is_of_hosts_system(const struct plan_mount *mount) {
+    static const char *const folders[] = {"/", "/bin", "/boot", "/etc", "/lib", "/sbin", "/usr"};
+    static const char preset[] = "preset ";
+    bool is_listed = strncmp(mount->origin, preset, strlen(preset)) == 0;
+    for (size_t i = 0; i < sizeof folders / sizeof *folders && !is_listed; i++) {
+        is_listed = strcmp(mount->data, folders[i]) == 0;
     }
-    return mount->type == MOUNT_HOST && strcmp(mount->data, "/") == 0;
+    return mount->type == MOUNT_HOST && is_listed;
 }
 
 static void suggest_private_copy(struct message *message, const struct plan_mount *mount,

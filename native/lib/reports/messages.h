@@ -11,3 +11,7 @@ void print_report(const struct report *report);
 
 const char *syscall_name(uint32_t number);
 uint64_t hash_texts(const char *first, const char *second);
+
+/* A preset's mount, or a whole folder of the system. Whoever writes there decides what the host
+ * runs. */
+bool is_of_hosts_system(const struct plan_mount *mount);

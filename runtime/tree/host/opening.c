@@ -220,7 +220,7 @@ static long open_through_fs(struct walk *walk, struct lookup *lookup, int flags,
 }
 
 long host_open(struct walk *walk, int flags, mode_t mode, struct description **opened) {
-    if (!(flags & O_CREAT) && is_unmounted(walk)) {
+    if ((!(flags & O_CREAT) || walk->has_left_host_link) && is_unmounted(walk)) {
         return unmounted_refuse(walk, flags);
     }
     struct lookup lookup;
