@@ -104,7 +104,7 @@ static void announce_paths(void) {
                        "mount covers",
                        list);
         print_message("note", text,
-                      "if it needs that, add it under `filesystem`, or pass -v PATH:PATH");
+                      "add the files that it needs from there under `filesystem`, or with -v");
     }
 }
 

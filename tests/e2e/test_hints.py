@@ -18,17 +18,24 @@ def left_out(sandbox: Sandbox) -> str:
     return next(f"/etc/{name}" for name in sorted(os.listdir("/etc")) if name not in shown and name[0] != ".")
 
 
-def test_a_silent_failure_names_what_the_host_has_and_the_policy_lacks(sandbox: Sandbox, left_out: str) -> None:
-    looks = f"test -e {left_out}/settings; test -e /etc/no-such-name; exit "
-    failed = sandbox().shell(f"{looks} 3")
+def test_a_silent_failure_names_what_the_host_has_and_the_policy_lacks(sandbox, native: Runner, left_out: str) -> None:
+    program = f"./{Path(left_out).stem}-server"
+    assert native.run("cp", "/bin/dash", program).output == ""
+    looks = f"test -e {left_out}/settings; exit "
+    failed = sandbox().run(program, "-c", f"{looks} 3")
     assert failed.status == 3
     assert f"looked for {left_out}, which the host has" in failed.stderr
-    assert sandbox().shell(f"{looks} 0") == Result(0, "", "")
-    assert sandbox().shell("test -e /etc/no-such-name") == Result(1, "", "")
+    assert sandbox().run(program, "-c", f"{looks} 0") == Result(0, "", "")
+    assert sandbox().run(program, "-c", "test -e /opt/${0#./}") == Result(1, "", "")
 
 
-def test_a_path_that_a_denial_names_is_not_named_again(sandbox: Sandbox, left_out: str) -> None:
-    assert sandbox().run("cat", left_out).stderr.count("liteshield: ") == 1
+def test_what_any_program_looks_for_is_not_blamed(sandbox: Sandbox) -> None:
+    assert sandbox().shell("ls /tmp; test -e /etc/shadow") == Result(1, "", "")
+
+
+def test_a_path_that_a_denial_names_is_not_named_again(sandbox: Sandbox, native: Runner, left_out: str) -> None:
+    assert native.run("cp", "/bin/cat", program := f"./{Path(left_out).stem}").output == ""
+    assert sandbox().run(program, left_out).stderr.count("liteshield: ") == 1
 
 
 @pytest.mark.parametrize(("rule", "hint"), [("127.0.0.1:2222", "allow host:2222 instead"), ("host:2222", "connect to")])

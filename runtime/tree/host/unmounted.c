@@ -21,16 +21,32 @@ static struct miss {
 } misses[REMEMBERED_COUNT];
 static unsigned miss_count;
 
+/* As /etc/redis is for redis-server. What a library looks for, every program does without. */
+static bool is_named_after_program(const char *name, size_t length) {
+    size_t stem = 0;
+    while (stem < length && name[stem] != '.') {
+        stem++;
+    }
+    const char *program = current_process()->record->program_path;
+    for (size_t at = 0, size = strlen(program); stem > 0 && at + stem < size; at++) {
+        if (program[at] == '/' && memcmp(program + at + 1, name, stem) == 0) {
+            return true;
+        }
+    }
+    return false;
+}
+
 static void leave_clue(const struct walk *walk) {
     for (size_t i = 0; i < CLUE_FOLDER_COUNT && !walk->start; i++) {
-        size_t end = strlen(clue_folders[i]);
-        if (walk->length > end && memcmp(walk->path, clue_folders[i], end) == 0) {
-            while (end < walk->length && walk->path[end] != '/') {
-                end++;
-            }
+        size_t start = strlen(clue_folders[i]);
+        size_t end = start;
+        while (end < walk->length && walk->path[end] != '/') {
+            end++;
+        }
+        if (end > start && memcmp(walk->path, clue_folders[i], start) == 0 &&
+            is_named_after_program(walk->path + start, end - start)) {
             uint32_t clue = clue_for_path(walk->path, end);
-            atomic_store_explicit(&shared->reports.clues.missed_names[clue % MISSED_NAME_SLOTS],
-                                  clue, memory_order_relaxed);
+            shared->reports.clues.missed_names[clue % MISSED_NAME_SLOTS] = clue;
         }
     }
 }
