@@ -102,4 +102,5 @@ const struct backend made_up_backend = {
     .open = made_up_open,
     .close = made_up_close,
     .list = made_up_list,
+    .tells_own_events = true, /* It never has any. */
 };

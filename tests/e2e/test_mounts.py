@@ -308,3 +308,15 @@ def test_the_host_can_run_a_file_as_soon_as_the_guest_says_that_it_is_written(sa
             writer.read_until(f"written-{name}\n")
             (work / name).chmod(0o755)
             assert subprocess.run([work / name], check=False).returncode == 0
+
+
+def test_a_folder_that_only_leads_to_mounts_acts_like_any_other(sandbox: Sandbox) -> None:
+    script = """if True:
+        import ctypes, fcntl, os
+        libc, folder = ctypes.CDLL(None), os.open("/etc", os.O_RDONLY)
+        os.fsync(folder)
+        fcntl.flock(folder, fcntl.LOCK_SH)
+        print(libc.inotify_add_watch(libc.inotify_init(), b"/etc", 0xfff) > 0, os.listxattr(folder))
+        print(os.statvfs(folder).f_flag & os.ST_RDONLY, "passwd" in os.listdir(folder))
+    """
+    assert sandbox().run("python3", "-c", script).output == "True []\n1 True\n"
