@@ -94,7 +94,10 @@ def test_a_guest_that_asks_the_monitor_itself_reaches_none_of_it(
 def test_a_guest_does_not_get_the_calls_that_the_filter_allows_for_the_monitor(
     sandbox: Sandbox, programs: Programs, sources: Path
 ) -> None:
-    runner = sandbox(engine="kvm", syscalls={"block": ["clone", "clone3", "fork", "vfork", "madvise", "msync"]})
+    looking_for_holes = ["msync", "mincore", "mlockall", "munlockall"]
+    runner = sandbox(
+        engine="kvm", syscalls={"block": ["clone", "clone3", "fork", "vfork", "madvise", *looking_for_holes]}
+    )
     lines = runner.run(programs.c(sources / "vm_guest.c"), "own").stdout.splitlines()
     assert lines == ["madvise EPERM", "madvise EPERM", "clone EPERM"]
 
