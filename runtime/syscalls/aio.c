@@ -73,7 +73,7 @@ static void release_context(struct context *const *held) {
 }
 
 #define HOLD_CONTEXT(name, id)                                                                     \
-    __attribute__((cleanup(release_context))) struct context *name = hold_context(id)
+    __attribute__((cleanup(release_context))) struct context *(name) = hold_context(id)
 
 static void wake_waiters(struct context *context) {
     context->changes++;

@@ -122,4 +122,4 @@ def test_the_guest_keeps_a_call_that_writes_only_if_nothing_is_left_to_write():
     assert ("guest", "msync") in calls(managed(launched))
     assert obstacle(launched, launched, plan_from(filesystem=[DATA | {"mode": "ro"}])) is None
     without = plan_from(filesystem=[DATA], syscalls={"block": ["msync"]})
-    assert obstacle(launched, launched, without) == "only a new filter can take madvise, msync from the guest"
+    assert obstacle(launched, launched, without) == "only a new filter can take msync from the guest"
