@@ -74,12 +74,15 @@ static struct lock_owner *add_owner(int64_t guest_pid, struct file_identity file
     return &owners[index];
 }
 
-/* The kernel names no process for an open-file lock. Its owner is the one that it does not block.
+/*
+ * The kernel names no process for an open-file lock. Its owner is the one that it does not block.
+ * A lock that is released during the search blocks nobody, so another owner may then be named.
  */
-static pid_t find_holder(struct file_identity file, const struct flock *held) {
+static pid_t find_holder(struct file_identity file, const struct flock *held, int asker_fd) {
     for (size_t i = 0; i < extent; i++) {
         struct flock probe = {.l_type = F_WRLCK, .l_start = held->l_start, .l_len = held->l_len};
-        if (locks_file(&owners[i], file) && fcntl(owners[i].fd, F_OFD_GETLK, &probe) == 0 &&
+        if (locks_file(&owners[i], file) && owners[i].fd != asker_fd &&
+            fcntl(owners[i].fd, F_OFD_GETLK, &probe) == 0 &&
             (probe.l_type == F_UNLCK || probe.l_start != held->l_start ||
              probe.l_len != held->l_len)) {
             return (pid_t)owners[i].pid;
@@ -143,7 +146,7 @@ long handle_fs_lock_range(struct call *call, struct fs_lock_range_arguments gues
         return -errno;
     }
     if (guest.command == F_OFD_GETLK && lock.l_type != F_UNLCK && lock.l_pid == -1) {
-        lock.l_pid = find_holder(file, &lock);
+        lock.l_pid = find_holder(file, &lock, fd);
     }
     memcpy(call->guest_buffer, &lock, sizeof lock);
     return 0;

@@ -15,6 +15,12 @@ enum {
     FIRST_PAUSE_NANOS = 50 * 1000,
     LONGEST_PAUSE_NANOS = 20 * 1000 * 1000,
     LONGEST_DEADLOCK = 10, /* as far as Linux looks */
+    LOOKS_TO_BE_SURE = 8,
+};
+
+struct sightings {
+    int holder;
+    int count; /* in a row */
 };
 
 /* Returns false if a signal came. */
@@ -83,19 +89,30 @@ static long find_lock(struct description *file, bool by_process, struct flock *l
 }
 
 /*
+ * Returns the lock's holder, or 0 while that is in doubt. Fs can name the wrong process for a lock
+ * that is changing hands. In a deadlock none does, so the same name comes every time.
+ */
+static int find_steady_holder(struct description *file, struct flock lock, struct sightings *seen) {
+    int holder = find_lock(file, true, &lock) < 0 || lock.l_type == F_UNLCK ? 0 : lock.l_pid;
+    if (holder != seen->holder) {
+        *seen = (struct sightings){.holder = holder};
+    }
+    if (seen->count < LOOKS_TO_BE_SURE) {
+        seen->count++;
+    }
+    return seen->count == LOOKS_TO_BE_SURE ? holder : 0;
+}
+
+/*
  * Whether the holder of the lock waits, perhaps through others, for the caller. Waiters only poll,
  * so one counts if it has looked since the caller began. The last to begin is the one that is told.
  */
-static bool would_deadlock(struct description *file, struct flock lock) {
+static bool would_deadlock(struct description *file, struct flock lock, struct sightings *seen) {
     struct lock_wait *own = &current_process()->record->lock_wait;
     int64_t now = clock_now(CLOCK_MONOTONIC);
-    if (find_lock(file, true, &lock) < 0 || lock.l_type == F_UNLCK) {
-        return false;
-    }
-    own->started = own->holder ? atomic_load(&own->started) : now;
-    own->holder = lock.l_pid;
+    int holder = find_steady_holder(file, lock, seen);
+    own->holder = holder;
     own->checked = now;
-    int holder = own->holder;
     for (int depth = 0; depth < LONGEST_DEADLOCK && holder != current_process()->pid; depth++) {
         int slot = holder > 0 ? process_find((uint32_t)holder) : -1;
         const struct lock_wait *other = slot < 0 ? NULL : &process_record_at(slot)->lock_wait;
@@ -108,15 +125,20 @@ static bool would_deadlock(struct description *file, struct flock lock) {
 }
 
 static long wait_for_lock(struct description *file, bool by_process, const struct flock *lock) {
+    struct lock_wait *own = &current_process()->record->lock_wait;
+    if (!own->holder) { /* or another thread waits already */
+        own->started = clock_now(CLOCK_MONOTONIC);
+    }
+    struct sightings seen = {0};
     long result = -EAGAIN;
     for (int64_t pause = 0; result == -EAGAIN;) {
-        if (by_process && would_deadlock(file, *lock)) {
+        if (by_process && would_deadlock(file, *lock, &seen)) {
             result = -EDEADLK;
         } else {
             result = pause_longer(&pause) ? set_lock(file, by_process, *lock) : -ERESTARTSYS;
         }
     }
-    current_process()->record->lock_wait.holder = 0;
+    own->holder = 0;
     return result;
 }
 

@@ -16,7 +16,11 @@ from tests.support.identity import ORDINARY
 from tests.without_namespaces.suites import ROOT, SUITES, pytest_words
 
 # Docker's filter changes what Linux itself answers in these cases, so there is nothing to compare with.
-COMPARABLE = "not (unassigned_numbers_give_enosys or chroot_checks_its_path or clone_and_clone3_make_pidfds)"
+FILTERED = (
+    *("unassigned_numbers_give_enosys", "chroot_checks_its_path", "clone_and_clone3_make_pidfds"),
+    *("a_persona_and_an_io_priority", "without_randomisation", "sticky_timeouts", "kcmp_tells"),
+)
+COMPARABLE = f"not ({' or '.join(FILTERED)})"
 ALL_IDS = "0 0 4294967295"
 # The limit is that of a user namespace which has every ID, so the host's own stays as it is.
 REFUSING = f"""

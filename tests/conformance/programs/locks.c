@@ -159,6 +159,24 @@ CASE(waiting_flocks_exclude_each_other) {
     count_in_three_processes(true);
 }
 
+CASE(a_lock_that_changes_hands_quickly_is_no_deadlock) {
+    MUST(close(open_new("file", "")));
+    for (int child = 0; child < 4; child++) {
+        if (MUST(fork()) != 0) {
+            continue;
+        }
+        int fd = MUST(open("file", O_RDWR));
+        for (int turn = 0; turn < 3000; turn++) {
+            MUST(lock_range(fd, F_SETLKW, F_WRLCK, 0, 0));
+            MUST(lock_range(fd, F_SETLK, F_UNLCK, 0, 0));
+        }
+        _exit(0);
+    }
+    for (int status; wait(&status) > 0;) {
+        show_status(status);
+    }
+}
+
 CASE(description_locks_conflict_within_a_process) {
     int fd = open_new("file", "");
     int other = MUST(open("file", O_RDWR));
