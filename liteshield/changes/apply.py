@@ -21,6 +21,7 @@ from liteshield.changes.journal import (
     write_journal,
 )
 from liteshield.changes.planning import plan_work
+from liteshield.changes.selection import select
 from liteshield.changes.source import PathError, Source
 from liteshield.changes.staging import stage
 from liteshield.changes.store import Overlay, save_baselines
@@ -38,6 +39,8 @@ class Applied(NamedTuple):
     work: Work
     changes: list[Change]
     """All of the run's, with those that are skipped."""
+    chosen: list[Change]
+    """Those of them that were asked for."""
 
 
 def apply_changes(
@@ -45,6 +48,7 @@ def apply_changes(
     sources: Sequence[Source],
     say: Callable[[str], None],
     before_writing: Callable[[], None],
+    paths: tuple[str, ...] = (),
 ) -> list[Applied]:
     """`say` is told what became of an apply that was interrupted. An image is never changed."""
     with failing_as("cannot read the record of an interrupted apply"):
@@ -53,15 +57,17 @@ def apply_changes(
         before_writing()
         is_finished = _Applying(overlays, sources, journal).resume()
         say(f"{'finished' if is_finished else 'undid'} an apply that was interrupted")
-        journal = journal if is_finished else None
+        journal = journal if is_finished and journal.paths == paths else None
     changes = [[] if each.is_image else survey(each, source) for each, source in zip(overlays, sources, strict=True)]
+    selections = select(paths, overlays, changes)
+    chosen = [selection.with_new_folders(each) for selection, each in zip(selections, changes, strict=True)]
     if not journal:
-        pending, work = _plan(overlays, sources, changes)
-        journal = Journal(Phase.STAGING, work)
+        pending, work = _plan(overlays, sources, chosen)
+        journal = Journal(Phase.STAGING, work, paths)
         if any(map(_has_effect, work)):
             before_writing()
-            _Applying(overlays, sources, journal).begin(pending)
-    return list(map(Applied, overlays, journal.work, changes))
+            _Applying(overlays, sources, journal).begin(pending, changes)
+    return list(map(Applied, overlays, journal.work, changes, chosen))
 
 
 def _plan(
@@ -99,13 +105,13 @@ class _Applying:
         self._folder = overlays[0].folder
         self._transactions = list(map(Transaction, sources, journal.work))
 
-    def begin(self, pending: Sequence[Sequence[Change]]) -> None:
+    def begin(self, pending: Sequence[Sequence[Change]], changes: Sequence[Sequence[Change]]) -> None:
         self._write()
         try:
             self._each(Transaction.open_folders)
             for index, overlay in enumerate(self._overlays):
                 with _failing_in(overlay):
-                    stage(pending[index], self._journal.work[index], overlay, self._sources[index])
+                    stage(pending[index], changes[index], self._journal.work[index], overlay, self._sources[index])
             self._write()
             self._enter(Phase.SWAPPING)
             self._each(Transaction.swap)

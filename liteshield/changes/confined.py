@@ -38,6 +38,16 @@ _ABOUT_TO_WRITE = None
 def work_on_changes(
     directory: str, work: Callable[[Opened], None], on_report: Callable[[Any], None], applies: bool = False
 ) -> None:
+    with open_changes(directory, exclusive=applies) as overlays:
+        if applies and all(overlay.is_image for overlay in overlays):
+            message = f"{directory} holds only changes to an image, which is never changed"
+            raise LiteShieldError(message, f"use them with `run --changes {directory} --resume`")
+        work_on_overlays(overlays, work, on_report, applies)
+
+
+def work_on_overlays(
+    overlays: Sequence[Overlay], work: Callable[[Opened], None], on_report: Callable[[Any], None], applies: bool = False
+) -> None:
     """`work` runs in the child. What it reports is JSON, and not to be trusted."""
 
     def run(report: Report) -> None:
@@ -55,10 +65,7 @@ def work_on_changes(
         else:
             on_report(report)
 
-    with open_changes(directory, exclusive=applies) as overlays, ExitStack() as held:
-        if applies and all(overlay.is_image for overlay in overlays):
-            message = f"{directory} holds only changes to an image, which is never changed"
-            raise LiteShieldError(message, f"use them with `run --changes {directory} --resume`")
+    with ExitStack() as held:
         sources = [held.enter_context(open_source(overlay.source)) for overlay in overlays]
         permission, permit = os.pipe()
         held.callback(os.close, permission)
@@ -75,6 +82,13 @@ def _job(overlays: Sequence[Overlay], sources: Sequence[Source], permission: int
         return Job(
             name, "applying changes", _APPLYING, kept, reads=images, writes=written, capabilities=_APPLYING_CAPABILITIES
         )
-    # An ordinary user can open a file that the workload has closed to its owner only by changing its mode.
-    calls = _READING if os.geteuid() == 0 else {**_READING, **any_use_of("chmod")}
-    return Job(name, "reading changes", calls, kept, reads=trees, capabilities=["CAP_DAC_OVERRIDE"])
+    return Job(name, "reading changes", reading_calls(overlays), kept, reads=trees, capabilities=["CAP_DAC_OVERRIDE"])
+
+
+def reading_calls(overlays: Sequence[Overlay]) -> Calls:
+    """An ordinary user can open a file that the workload has closed to its owner only by changing its mode.
+
+    That is refused while the workload runs, which would see the wrong mode or lose the one that it sets meanwhile.
+    """
+    changes_modes = os.geteuid() != 0 and not any(overlay.is_live for overlay in overlays)
+    return {**_READING, **any_use_of("chmod")} if changes_modes else _READING

@@ -1,17 +1,16 @@
 """Decides which changes can be applied to a source as it is now."""
 
 import stat
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from liteshield.changes import upper
 from liteshield.changes.access import Protection, folder_mode, usual_mode
 from liteshield.changes.baseline import Stamp
 from liteshield.changes.remains import leftovers_at_top
-from liteshield.changes.source import Source, parent_of
+from liteshield.changes.source import Source, parent_of, parents_of
 from liteshield.changes.store import Overlay
 from liteshield.changes.survey import Change, kind_of, same_content
-from liteshield.system.paths import ancestors
 
 
 class Verdict(NamedTuple):
@@ -29,10 +28,6 @@ def judge(changes: Sequence[Change], overlay: Overlay, source: Source) -> Verdic
     return judged.verdict
 
 
-def _parents(path: str) -> Iterator[str]:
-    return (above[1:] for above in ancestors(f"/{path}") if above != "/")
-
-
 def _only_first_is_folder(first: Stamp | None, second: Stamp | None) -> bool:
     return kind_of(first) == "directory" and kind_of(second) != "directory"
 
@@ -45,10 +40,10 @@ class _Judge:
         self._absent: set[str] = set()
         # A folder stays for the sake of what `apply` may not delete in it.
         skipped = [each for each in changes if each.skipped and each.before and each.skipped != "special file"]
-        self._staying = {above: "a .git" for each in skipped for above in _parents(each.path)}
+        self._staying = {above: "a .git" for each in skipped for above in parents_of(each.path)}
         for each in changes:
             if _only_first_is_folder(each.before, each.after) and self._holds_hidden(each.path):
-                self._staying |= dict.fromkeys((each.path, *_parents(each.path)), "hidden files")
+                self._staying |= dict.fromkeys((each.path, *parents_of(each.path)), "hidden files")
         # The first release's apply left new folders at 0700 if it was killed, and could leave a replaced one missing.
         self._is_half_applied = any(name not in overlay.baseline.stamps for name in leftovers_at_top(source))
 

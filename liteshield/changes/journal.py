@@ -88,6 +88,8 @@ _STORED_WORK = TypeAdapter(list[Work])
 class Journal(NamedTuple):
     phase: Phase
     work: list[Work]
+    paths: tuple[str, ...] = ()
+    """Those that were given to `apply`."""
 
 
 def unfinished_phase(folder: int) -> Phase | None:
@@ -103,13 +105,13 @@ def read_journal(folder: int, overlays: int) -> Journal | None:
         if stored["version"] == _VERSION and len(stored["work"]) == overlays:
             work = _STORED_WORK.validate_python(stored["work"])
             if all(parent_of(step.path) in each.settings for each in work for step in each.steps):
-                return Journal(phase, work)
+                return Journal(phase, work, tuple(stored.get("paths", ())))
     message = f"{phase.file}, the record of an interrupted apply, is damaged or is of another LiteShield"
     raise LiteShieldError(message, f"use the one that wrote it; what it replaced is in the source, as {SPARE_PREFIX}*")
 
 
 def write_journal(folder: int, journal: Journal) -> None:
-    replace_file(folder, journal.phase.file, {"version": _VERSION, "work": journal.work})
+    replace_file(folder, journal.phase.file, {"version": _VERSION, "work": journal.work, "paths": journal.paths})
 
 
 def advance_journal(folder: int, journal: Journal, phase: Phase) -> Journal:

@@ -13,6 +13,7 @@ from liteshield.changes.hidden import Hidden
 from liteshield.changes.journal import unfinished_phase
 from liteshield.changes.saver import RESUMED, start_saver
 from liteshield.changes.store import (
+    IN_MEMORY,
     MANIFEST,
     Overlay,
     as_recorded,
@@ -83,6 +84,7 @@ def _resume(plan: Plan, mounts: Sequence[Mount], directory: str) -> list[str]:
             recorded.append(_record(mount, plan) if overlay.is_image else as_it_was)
         for overlay in earlier:
             folders.remove(overlay.store, RESUMED)
+            folders.remove(overlay.store, IN_MEMORY)
             if not _is_untouched(overlay):
                 os.mknod(RESUMED, 0o600 | stat.S_IFREG, dir_fd=overlay.store)
         recorded += [_record(mount, plan) for mount in remaining.values()]

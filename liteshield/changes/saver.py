@@ -17,6 +17,7 @@ from typing import NoReturn
 from liteshield import standard_streams
 from liteshield.changes import upper
 from liteshield.changes.copying import CALLS, CAPABILITIES, copy_folder
+from liteshield.changes.store import IN_MEMORY
 from liteshield.compiler.plan import HostUser
 from liteshield.confinement import Calls, Job, any_use_of, require_landlock, run_confined
 from liteshield.errors import LiteShieldError, printable
@@ -38,6 +39,7 @@ def start_saver(stores: Sequence[str], user: HostUser | None = None) -> int:
         ours, theirs = map(held.enter_context, socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET))
         for store in stores:
             fcntl.flock(held.enter_context(open(f"{store}/lock", "rb")), fcntl.LOCK_EX)
+            os.mknod(f"{store}/{IN_MEMORY}", 0o600 | stat.S_IFREG)
             # Until it is back, `changes` knows that nothing was saved.
             if not _is_resumed(store):
                 os.rmdir(f"{store}/upper")

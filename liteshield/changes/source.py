@@ -29,6 +29,12 @@ def parent_of(path: str) -> str:
     return path.rpartition("/")[0]
 
 
+def parents_of(path: str) -> Iterator[str]:
+    """The nearest first, and without the source itself."""
+    while path := parent_of(path):
+        yield path
+
+
 class Source:
     """Paths are relative to it, and it is itself the empty path."""
 

@@ -24,9 +24,9 @@ from liteshield.changes.survey import Change, kind_of
 from liteshield.system import folders
 
 
-def stage(pending: Sequence[Change], work: Work, overlay: Overlay, source: Source) -> None:
-    """Fills in `work.staged`, and adds to `work.omissions`."""
-    originals = Originals(pending, overlay.baseline, source)
+def stage(pending: Sequence[Change], changes: Sequence[Change], work: Work, overlay: Overlay, source: Source) -> None:
+    """Fills in `work.staged`, and adds to `work.omissions`. `changes` are all of the run's."""
+    originals = Originals(changes, overlay.baseline, source)
     _Staging(work, overlay, source).run([originals.with_acl(change) for change in pending if change.after])
 
 

@@ -1,11 +1,12 @@
 """The folder of `run --changes`, in the format that docs/overlays.md describes."""
 
+import errno
 import fcntl
 import json
 import os
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from typing import Annotated, Literal, NamedTuple
 
 from pydantic import BaseModel, Field, ValidationError
@@ -18,6 +19,8 @@ from liteshield.policy.patterns import Progress
 from liteshield.system import folders
 
 MANIFEST = "changes.json"
+IN_MEMORY = "in-memory"
+"""A file in an overlay's folder, which says that the last run brings the upper layer up to date only as it ends."""
 _FORMAT = "liteshield-changes"
 _VERSION = 1
 # The services of a launcher that was just killed take a moment to end.
@@ -52,6 +55,18 @@ class Overlay(NamedTuple):
     """A descriptor for the whole folder of changes."""
     is_image: bool = False
     """Its source is then the unpacked tree in the cache."""
+    is_live: bool = False
+    """The run has not ended, so any file may change or go while it is read."""
+
+
+@contextmanager
+def passing_over_moves(overlay: Overlay) -> Iterator[None]:
+    """Ends the block if a workload that still runs has just removed or replaced what the block was reading."""
+    try:
+        yield
+    except OSError as error:
+        if not overlay.is_live or error.errno not in (errno.ENOENT, errno.ENOTDIR, errno.ESTALE, errno.EINVAL):
+            raise
 
 
 @contextmanager
@@ -108,16 +123,23 @@ def write_manifest(folder: int, recorded: list[dict[str, object]]) -> None:
 
 
 def open_overlays(folder: int, directory: str, exclusive: bool, held: ExitStack) -> list[Overlay]:
+    """Commands lock the whole folder against each other, and a run locks each of its overlays."""
     overlays = []
+    _lock(folder, directory, exclusive, "wait for the other `changes` command to end")
     for index, recorded in enumerate(_read_manifest(folder, directory).overlays):
         own = held.enter_context(folders.closing(folders.open_folder(folder, [str(index)])))
         lock = os.open("lock", os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=own)
-        _lock(held.enter_context(folders.closing(lock)), directory, exclusive)
+        held.callback(os.close, lock)
+        if exclusive:
+            _lock(lock, directory, exclusive, "wait for the run to end")
+        elif folders.look(own, IN_MEMORY):
+            _lock(lock, directory, exclusive, "wait for the run to end: an overlay with a `size` is saved only then")
+        is_live = not _try_lock(lock, exclusive)
         if not folders.look(own, "upper"):
             raise LiteShieldError(f"the run never saved its changes to {recorded.path} in {directory}", "run it again")
         hidden = Hidden(recorded.source, recorded.hide)
         baseline = Baseline(dict(recorded.stamps), recorded.started, recorded.folder_attributes, hidden)
-        overlays.append(Overlay(recorded.path, recorded.source, baseline, own, folder, recorded.image))
+        overlays.append(Overlay(recorded.path, recorded.source, baseline, own, folder, recorded.image, is_live))
     return overlays
 
 
@@ -144,9 +166,17 @@ def _read_manifest(folder: int, directory: str) -> _Manifest:
     return manifest
 
 
-def _lock(descriptor: int, directory: str, exclusive: bool) -> None:
+def _try_lock(descriptor: int, exclusive: bool) -> bool:
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_NB | (fcntl.LOCK_EX if exclusive else fcntl.LOCK_SH))
+    except BlockingIOError:
+        return False
+    return True
+
+
+def _lock(descriptor: int, directory: str, exclusive: bool, hint: str) -> None:
     for _ in range(_LOCK_ATTEMPTS):
-        with suppress(BlockingIOError):
-            return fcntl.flock(descriptor, fcntl.LOCK_NB | (fcntl.LOCK_EX if exclusive else fcntl.LOCK_SH))
+        if _try_lock(descriptor, exclusive):
+            return
         time.sleep(_LOCK_PAUSE)
-    raise LiteShieldError(f"{directory} is in use", "wait for the run, or the other `changes` command, to end")
+    raise LiteShieldError(f"{directory} is in use", hint)

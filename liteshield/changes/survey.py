@@ -10,15 +10,16 @@ from typing import BinaryIO, Literal, NamedTuple
 from liteshield.changes import attributes, marks, upper
 from liteshield.changes.attributes import Attributes
 from liteshield.changes.baseline import Stamp
+from liteshield.changes.results import Kind
 from liteshield.changes.source import Source
-from liteshield.changes.store import Overlay
+from liteshield.changes.store import Overlay, passing_over_moves
 from liteshield.errors import LiteShieldError, failing_as, quoted
 from liteshield.system import folders
 
 SPARE_PREFIX = ".liteshield-apply-"
 """Starts the names under which `apply` keeps files while it works."""
 
-_KINDS = {stat.S_IFREG: "file", stat.S_IFDIR: "directory", stat.S_IFLNK: "link"}
+_KINDS: dict[int, Kind] = {stat.S_IFREG: "file", stat.S_IFDIR: "directory", stat.S_IFLNK: "link"}
 
 
 class Change(NamedTuple):
@@ -43,7 +44,7 @@ class Change(NamedTuple):
         return "modified" if self.after else "deleted"
 
     @property
-    def kind(self) -> str:
+    def kind(self) -> Kind:
         return kind_of(self.after or self.before)
 
     @property
@@ -61,7 +62,7 @@ class Change(NamedTuple):
         return "special file" if kind_of(self.after) == "special" else ""
 
 
-def kind_of(stamp: Stamp | None) -> str:
+def kind_of(stamp: Stamp | None) -> Kind:
     return _KINDS.get(stat.S_IFMT(stamp.mode), "special") if stamp else "nothing"
 
 
@@ -107,7 +108,7 @@ class _Survey:
     def __init__(self, overlay: Overlay, source: Source) -> None:
         self._baseline = overlay.baseline
         self._source = source
-        self._is_image = overlay.is_image
+        self._overlay = overlay
 
     def folder(self, folder: int, path: str, hides: bool) -> Iterator[Change]:
         """`hides` says that the source's entries no longer show through."""
@@ -115,7 +116,8 @@ class _Survey:
             message = f"the run nested folders over {folders.MAX_DEPTH} deep, at {quoted(path)}"
             raise LiteShieldError(message, "delete that tree from the folder of changes to see the rest")
         for name in sorted({*os.listdir(folder), *(self._baseline.names_in(path) if hides else ())}):
-            yield from self._entry(folder, name, f"{path}/{name}" if path else name, hides)
+            with passing_over_moves(self._overlay):
+                yield from self._entry(folder, name, f"{path}/{name}" if path else name, hides)
 
     def _entry(self, folder: int, name: str, path: str, hides: bool) -> Iterator[Change]:
         before, status = self._baseline.stamps.get(path), folders.look(folder, name)
@@ -128,7 +130,7 @@ class _Survey:
             status = marks.as_closed(own, status)
             after, own = Stamp.of(status), dict(marks.with_acls(own, status.st_mode))
             group = marks.group_of(own, status, self._baseline, self._source)
-            if self._is_image:
+            if self._overlay.is_image:
                 after = after._replace(mode=after.mode | marks.set_id_bits(own, after.mode))
             change = Change(path, before, after, link, status, own, group)
         else:

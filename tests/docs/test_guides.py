@@ -50,10 +50,21 @@ GUIDES = [
     Guide(
         "overlays.md",
         "./untrusted.sh",
-        "mkdir -p src .git/hooks && touch Makefile\n"
-        + saving("untrusted.sh", "#!/bin/sh\necho all test: >Makefile\ntouch src/new.c .git/hooks/pre-commit\n")
+        "mkdir -p src .git/hooks && touch Makefile && echo build >.gitignore\n"
+        + saving("untrusted.sh", "#!/bin/sh\necho all test: >Makefile\nmkdir build\n")
+        + "echo touch src/new.c build/new.o .git/hooks/pre-commit >>untrusted.sh\n"
         + "chmod +x untrusted.sh",
         check="test -s Makefile -a -e src/new.c -a ! -e .git/hooks/pre-commit",
+    ),
+    Guide(
+        "overlays.md",
+        "./agent.sh",
+        "git init -q; git config user.name a; git config user.email a@example.org; git commit -qm one --allow-empty\n"
+        + saving("agent.sh", "#!/bin/sh\ngit switch -c fix-parser; touch fixed; git add fixed; git commit -m fix\n")
+        + "chmod +x agent.sh",
+        check="test -e fixed",
+        prints=("liteshield/fix-parser",),
+        is_slow=True,
     ),
     Guide("plugins.md", "cc -static"),
     Guide("volumes.md", "volume create"),
