@@ -9,10 +9,12 @@ from liteshield.system.paths import parent, within
 _Mounts = Mapping[str, tuple[AnyMount, Origin]]
 # These are no one tool's, and few programs would start without what a preset puts in them.
 _SHARED_FOLDERS = ("/", "/etc", "/etc/ssl")
+# As mounts of their own, these would take the writes that were meant for a mount at /var or /run.
+_INNER_SCRATCH = ("/var/tmp", "/run/lock")
 
 
 def without_replaced_files(inherited: _Mounts, own: _Mounts) -> _Mounts:
-    """Drops the host's files that a preset has put inside one of the `own` mounts."""
+    """Drops the host's files and the scratch folders that a preset has put inside one of the `own` mounts."""
     folders = [
         path
         for path, (mount, _) in own.items()
@@ -21,5 +23,6 @@ def without_replaced_files(inherited: _Mounts, own: _Mounts) -> _Mounts:
     return {
         path: (mount, origin)
         for path, (mount, origin) in inherited.items()
-        if not (origin.preset and mount.type == "host" and any(within(parent(path), each) for each in folders))
+        if not (origin.preset and (mount.type == "host" or path in _INNER_SCRATCH))
+        or not any(within(parent(path), each) for each in folders)
     }

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from liteshield.policy.merging import MergedPolicy
 
 _Mounts = Mapping[str, tuple[AnyMount, Origin]]
-_SCRATCH = ("/tmp", "/run")
+_SCRATCH = ("/tmp", "/var/tmp", "/run", "/run/lock")
 
 
 def root_image(filesystem: _Mounts) -> tuple[ImageMount, Origin] | None:

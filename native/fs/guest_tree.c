@@ -13,7 +13,7 @@ static size_t text_size;
 
 static enum tree_kind kind_of(const struct mount *mount) {
     if (!mount->spec) {
-        return TREE_SCAFFOLD;
+        return mount->link_target ? TREE_SERVED : TREE_SCAFFOLD;
     }
     if (!mount->is_private) {
         return mount->backend == &hidden_backend ? TREE_HIDDEN : TREE_SERVED;

@@ -10,6 +10,7 @@
 #include "fs/staging.h"
 #include "fs/volumes.h"
 #include "lib/confine/fail.h"
+#include "lib/mounts/system_links.h"
 #include "lib/service/service.h"
 
 #include <stdio.h>
@@ -166,12 +167,12 @@ static void make_directories(const char *path, size_t length, const char *origin
             continue;
         }
         const struct mount *mount = place.mount;
-        if (mount->is_private && mount->spec->writable &&
-            (may_write_host || mount->spec->type == MOUNT_TMPFS)) {
+        bool may_write = mount->spec && (may_write_host || (mount->spec->type == MOUNT_TMPFS &&
+                                                            !mount_guards_passages(mount->spec)));
+        if (may_write && mount->is_private && mount->spec->writable) {
             continue; /* The runtime makes it. */
         }
-        bool real = mount->writable && !mount->spec->audited &&
-                    (may_write_host || mount->spec->type == MOUNT_TMPFS);
+        bool real = may_write && mount->writable && !mount->spec->audited;
         if (!real || mount->backend->make_directory(&place, 0755) < 0) {
             insert(place.path, staging_add_scaffold());
         }
@@ -205,6 +206,19 @@ static void check_reachable(const struct mount *mount) {
     }
 }
 
+static void add_system_links(void) {
+    for (const struct system_link *link = system_links; link < system_links + SYSTEM_LINK_COUNT;
+         link++) {
+        if (system_link_fits(plan, link)) {
+            make_directories(link->path, (size_t)(strrchr(link->path, '/') - link->path),
+                             link->path, false);
+            struct mount *mount = staging_add_scaffold();
+            mount->link_target = link->target;
+            insert(link->path, mount);
+        }
+    }
+}
+
 static void list_mounts(const struct mount *mounts) {
     struct place place;
     must_resolve("/", RESOLVE_NAME, "the root", &place);
@@ -232,6 +246,7 @@ static struct mount *build_own(int procfs) {
             check_reachable(&mounts[i]);
         }
     }
+    add_system_links();
     struct place workdir;
     must_resolve(plan->workdir, RESOLVE_FOLLOW, "workdir", &workdir);
     make_directories(workdir.path, workdir.length, "workdir", true);

@@ -154,4 +154,6 @@ filesystem:
   - {path: /dev, type: dev}
   - {path: /dev/shm, type: tmpfs}
   - {path: /run, type: tmpfs}
+  - {path: /run/lock, type: tmpfs}
   - {path: /tmp, type: tmpfs}
+  - {path: /var/tmp, type: tmpfs}

@@ -492,7 +492,7 @@ def open_each_kind(guest: Forger) -> Iterator[tuple[int, str]]:
 def test_no_request_takes_fs_to_a_call_that_its_filter_lacks(
     confine: Sandbox, forger: Path, cli: Runner, work: Path, writable: str, blocks: bool
 ) -> None:
-    read_only = {"everything": (), "nothing": ("/rw", "/overlay", "/tmp", "/run", "/dev/shm", str(work))}
+    read_only = {"everything": (), "nothing": ("/rw", "/overlay", "/tmp", "/var/tmp", "/run", "/dev/shm", str(work))}
     mounts = [host_mount(path, work / "src") for path in read_only.get(writable, ("/rw",))]
     runner = confine(*mounts, **({"syscalls": blocking_every_request()} if blocks else {}))
     usual = {"size": 8, "count": 1, "whence": os.SEEK_DATA, "owner": 2, "mask": 0xFFF, "mode": 0, "stream": 3}

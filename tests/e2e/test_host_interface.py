@@ -130,7 +130,7 @@ def test_a_plugin_has_what_it_declares_and_no_capability(stage: Stage, sandbox: 
 
 
 def test_a_narrower_policy_has_narrower_filters(sandbox: Sandbox, cli: Runner, work: Path) -> None:
-    read_only = [host_mount(path, work) for path in (work, "/tmp", "/run", "/dev/shm")]
+    read_only = [host_mount(path, work) for path in (work, "/tmp", "/var/tmp", "/run", "/dev/shm")]
     runner = sandbox(*read_only, syscalls={"allow": ["@basic", "@file-io", "@file-system"], "on_violation": "kill"})
     explained = assert_explain_matches(runner, cli)
     assert explained["services"].keys() == {"core", "fs"}

@@ -7,8 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.bundles import Sandbox
+from tests.support.bundles import Sandbox, host_mount
 from tests.support.cgroups import Cgroups
+from tests.support.runner import Runner
 
 MEBIBYTE = 1 << 20
 LAST_CPU = max(os.sched_getaffinity(0))
@@ -110,3 +111,40 @@ def test_psutil_describes_the_processes_and_the_machine(sandbox: Sandbox) -> Non
     """
     result = sandbox().run("/usr/bin/python3", "-Bc", script)
     assert (json.loads(result.output), result.stderr) == (["init", 4, [["/tmp/kept", 4, "w"]], [["lo"], ["lo"]]], "")
+
+
+@in_both_engines
+def test_var_tmp_is_writable_and_private(sandbox: Sandbox, engine: str) -> None:
+    name = f"/var/tmp/{uuid.uuid4()}"
+    assert sandbox(engine=engine).shell(f"echo kept >{name} && cat {name}").output == "kept\n"
+    assert not Path(name).exists()
+
+
+@in_both_engines
+def test_the_older_names_of_run_lead_to_it(sandbox: Sandbox, engine: str) -> None:
+    script = "echo 1 >/var/run/a; echo 2 >/var/lock/b; cat /run/a /run/lock/b; realpath /var/run/.."
+    result = sandbox(engine=engine).shell(f"{script}; find /var -maxdepth 1 -type l | sort")
+    assert (result.output, result.stderr) == ("1\n2\n/\n/var/lock\n/var/run\n", "")
+
+
+@in_both_engines
+def test_a_mount_beneath_var_run_covers_nothing_in_run(sandbox: Sandbox, engine: str, work: Path) -> None:
+    (work / "file").touch()
+    box = sandbox(host_mount("/var/run/app", work), {"path": "/run/app", "type": "tmpfs"}, engine=engine)
+    assert box.shell("find /run/app /var/run/app -type f").output == "/var/run/app/file\n"
+
+
+def test_a_mount_at_var_or_run_gets_the_writes_to_their_scratch_folders(
+    sandbox: Sandbox, native: Runner, work: Path
+) -> None:
+    assert native.run("mkdir", "tmp", "lock").status == 0
+    box = sandbox(host_mount("/var", work, mode="rw"), host_mount("/run", work, mode="rw"))
+    assert box.shell("touch /var/tmp/a /run/lock/b").status == 0
+    assert (work / "tmp/a").exists()
+    assert (work / "lock/b").exists()
+
+
+@in_both_engines
+def test_a_write_beside_a_mount_in_var_tmp_fails(sandbox: Sandbox, engine: str, work: Path) -> None:
+    box = sandbox(host_mount("/var/tmp/project/data", work), engine=engine)
+    assert "Read-only file system" in box.run("touch", "/var/tmp/project/result").stderr

@@ -31,7 +31,12 @@ def test_an_image_at_the_root_replaces_the_hosts_share_of_base(tmp_path: Path) -
     alone, based = plan_of(tmp_path, IMAGE), plan_of(tmp_path, IMAGE, "extends: [base]")
     implied = ["/", "/dev", "/dev/shm", "/etc/hosts", "/etc/resolv.conf", "/proc", "/sys", "/tmp"]
     assert [mount.path for mount in alone.mounts] == implied
-    assert {mount.path for mount in based.mounts} - set(implied) == {"/etc/nsswitch.conf", "/run"}
+    assert {mount.path for mount in based.mounts} - set(implied) == {
+        "/etc/nsswitch.conf",
+        "/run",
+        "/run/lock",
+        "/var/tmp",
+    }
     assert based.environment == ()
     covered = plan_of(tmp_path, f"{IMAGE}, mode: rw}}, {{path: /dev, type: hidden}}, {{path: /etc, type: tmpfs")
     assert [mount.path for mount in covered.mounts] == ["/", "/dev", "/etc", "/proc", "/sys"]

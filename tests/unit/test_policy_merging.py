@@ -110,6 +110,8 @@ def test_base_shows_system_files_read_only_and_nothing_private():
     assert [(mount.type, mount.path) for mount in plan.mounts if mount.writable] == [
         ("tmpfs", "/dev/shm"),
         ("tmpfs", "/run"),
+        ("tmpfs", "/run/lock"),
         ("tmpfs", "/tmp"),
+        ("tmpfs", "/var/tmp"),
     ]
     assert plan.network_mode == "none"

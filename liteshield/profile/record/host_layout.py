@@ -29,7 +29,8 @@ class HostLayout:
         """`own_folders` are known to be the workload's alone, even if one is its HOME."""
         base = load_policy("base")
         self.base_environment = base.environment
-        self._base = {path: mount.type for path, (mount, _) in base.filesystem.items()}
+        # Beside a mount, /var/tmp is as read-only as the rest of /var.
+        self._base = {path: mount.type for path, (mount, _) in base.filesystem.items() if path != "/var/tmp"}
         self.provider = functools.lru_cache(maxsize=_RECENT_PATHS)(self._find_provider)
         # A host mount whose source is missing is skipped, and the folders above it are not made.
         present = [path for path, kind in self._base.items() if kind != "host" or os.path.exists(path)]

@@ -196,13 +196,23 @@ static const char *find_gap(char path[PATH_MAX], const char *origin, struct spot
     fail_at(path, origin);
 }
 
+static void guard_passage(const struct spot *spot) {
+    if (spot->ground == GROUND_PRIVATE && mount_guards_passages(mount_holding(spot->parent_path))) {
+        AUTO_CLOSE int scaffold = scaffold_make(0755);
+        attach_mount(scaffold, spot->parent, spot->name);
+    }
+}
+
 /* Makes the directories that lead to the path's last name. */
-static void reach(const char *path, const char *origin, struct spot *spot) {
+static void reach(const char *path, const char *origin, bool is_for_mount, struct spot *spot) {
     char followed[PATH_MAX];
     (void)snprintf(followed, sizeof followed, "%s", path);
     while (*find_gap(followed, origin, spot)) {
         vacate(spot);
         create(spot, true);
+        if (is_for_mount) {
+            guard_passage(spot);
+        }
         spot_close(spot);
     }
 }
@@ -211,13 +221,13 @@ int directory_ensure(const char *path, const char *origin) {
     char inside[PATH_MAX];
     join(inside, path, ".", origin);
     struct spot spot;
-    reach(inside, origin, &spot);
+    reach(inside, origin, false, &spot);
     return spot.parent;
 }
 
 void put_tree(const char *path, int tree, const char *origin, char location[PATH_MAX]) {
     AUTO_SPOT spot;
-    reach(path, origin, &spot);
+    reach(path, origin, true, &spot);
     struct stat wanted;
     struct stat present;
     check(fstat(tree, &wanted), &spot);
@@ -235,7 +245,7 @@ void put_tree(const char *path, int tree, const char *origin, char location[PATH
 
 void put_link(const char *path, const char *target, const char *origin, char location[PATH_MAX]) {
     AUTO_SPOT spot;
-    reach(path, origin, &spot);
+    reach(path, origin, true, &spot);
     char present[PATH_MAX];
     if (!read_link(spot.parent, spot.name, present) || strcmp(present, target) != 0) {
         vacate(&spot);

@@ -11,6 +11,7 @@
 #include "lib/mounts/resolve.h"
 #include "lib/mounts/sources.h"
 #include "lib/mounts/sysfs.h"
+#include "lib/mounts/system_links.h"
 #include "lib/service/service.h"
 
 #include <fcntl.h>
@@ -84,6 +85,16 @@ static void add_mount(const struct plan_mount *mount, const struct source *sourc
     }
 }
 
+static void add_system_links(void) {
+    for (const struct system_link *link = system_links; link < system_links + SYSTEM_LINK_COUNT;
+         link++) {
+        char location[PATH_MAX];
+        if (system_link_fits(plan, link)) {
+            put_link(link->path, link->target, link->path, location);
+        }
+    }
+}
+
 /* Or else the workload could move a mount aside, and put files of its own in its place. */
 static void pin_directories_above(const char *location) {
     char path[PATH_MAX];
@@ -123,6 +134,7 @@ int tree_enter(int procfs, bool is_joinable) {
         note_single_file(&plan->mounts[i], &sources[i]);
         add_mount(&plan->mounts[i], &sources[i]);
     }
+    add_system_links();
     close(directory_ensure(plan->workdir, "workdir"));
     for (size_t i = 0; i < plan->mount_count; i++) {
         if (mount_location(&plan->mounts[i])) {

@@ -8,6 +8,8 @@
 
 #include "plan_structs.h"
 
+#include <string.h>
+
 /* A source that a guest could replace with a link. No link is followed on the way to `real_path`.
  */
 struct plan_pin {
@@ -23,6 +25,14 @@ static inline bool mount_shows_host(const struct plan_mount *mount) {
 /* Whether its files are kept by fs or a plugin, and not by the host's kernel. */
 static inline bool mount_is_stored(const struct plan_mount *mount) {
     return mount->type == MOUNT_EXT2 || mount->type == MOUNT_PLUGIN;
+}
+
+/*
+ * Whether the folders in it that only lead to other mounts are read-only. A host's /var/tmp
+ * outlasts a reboot, so what is written beside a mount there is meant to last.
+ */
+static inline bool mount_guards_passages(const struct plan_mount *mount) {
+    return mount->type == MOUNT_TMPFS && strcmp(mount->path, "/var/tmp") == 0;
 }
 
 static inline bool mount_is_layered(const struct plan_mount *mount) {
