@@ -15,6 +15,9 @@ socket.create_connection(("host.liteshield.internal", int(sys.argv[2]))).close()
 print(open(sys.argv[3]).read())
 """
 
+UNMOUNTED = Path("/etc/issue")
+"""The tests' own folder will not do: `base` has a tmpfs above it."""
+
 POLICY = """\
 version: 1
 extends: [base]
@@ -26,14 +29,14 @@ filesystem:
 
 
 def test_a_policy_merged_with_its_audit_runs_the_workload_and_no_more(cli: Runner, native: Runner, work: Path) -> None:
-    assert native.shell("mkdir -p app/out && touch app/log app/other && echo hello | tee settings").output
+    assert native.shell("mkdir -p app/out && touch app/log app/other").status == 0
     (work / "app/main.py").write_text(WORKLOAD)
     (work / "policy.yaml").write_text(POLICY)
     with socket.create_server(("127.0.0.1", 0)) as server:
         port = server.getsockname()[1]
 
         def command(name: str) -> tuple[str | int | Path, ...]:
-            return "--", "python3", "-I", "/app/main.py", name, port, work / "settings"
+            return "--", "python3", "-I", "/app/main.py", name, port, UNMOUNTED
 
         assert cli.run("run", "-p", "policy.yaml", *command("refused")).status == 1
         # An unmounted path stays absent under an audit, so this run gets as far as its last line.
@@ -44,7 +47,7 @@ def test_a_policy_merged_with_its_audit_runs_the_workload_and_no_more(cli: Runne
             ("write", "/app/log", False),
             ("create", "/app/out/audited", False),
             ("connect", f"host:{port}", False),
-            ("read", str(work / "settings"), True),
+            ("read", str(UNMOUNTED), True),
         } <= {(event["kind"], event["target"], event["enforced"]) for event in events}
         digest = json.loads(cli.run("explain", "policy.yaml", "--format", "json").output)["policy_digest"]
         assert {event["policy_digest"] for event in events} == {digest}
@@ -52,7 +55,7 @@ def test_a_policy_merged_with_its_audit_runs_the_workload_and_no_more(cli: Runne
         assert cli.run("profile", "merge", "policy.yaml", "--events", "events", "-o", "policy.yaml").output == ""
         assert cli.run("lint", "--strict", "policy.yaml").output == ""
         enforced = cli.run("run", "-p", "policy.yaml", *command("enforced"))
-    assert (enforced.output, enforced.stderr) == ("hello\n\n", "")
+    assert (enforced.output, enforced.stderr) == (UNMOUNTED.read_text() + "\n", "")
     assert (work / "app/log").read_text() == "ran\nran\n"
     assert "denied" in cli.run("run", "-p", "policy.yaml", "--", "tee", "/app/other").stderr
 
