@@ -388,6 +388,10 @@ records:
     fields: {}
     sets: traces
     about: Only from `liteshield run --trace`.
+  quiet:
+    fields: {}
+    sets: is_quiet
+    about: Only from `liteshield run --quiet`.
   debugger:
     fields: {debugger_fd: descriptor}
     about: Only from `liteshield run --gdb`. It is the connection to GDB.

@@ -38,3 +38,8 @@ audit_option = click.option(
     "--audit", is_flag=True, help="Let syscalls, writes to mounts and egress go ahead, and report them."
 )
 events_option = click.option("--events", metavar="FILE", help="Append each denial to FILE as a line of JSON.")
+policies_option = click.option(
+    "--policy", "-p", "policies", metavar="POLICY", multiple=True, help="A policy file or preset. Later ones win."
+)
+report_option = click.option("--report", metavar="FILE", help="Write how the workload ended and what it used, as JSON.")
+host_user_option = click.option("--host-user", metavar="NAME", help="When started by root, act on the host as NAME.")

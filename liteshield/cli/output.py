@@ -44,7 +44,8 @@ def print_json(data: object) -> None:
 
 
 def note(text: str) -> None:
-    print(f"liteshield: {printable(text)}", file=sys.stderr)
+    if sys.stderr:  # Otherwise `print` would write to standard output.
+        print(f"liteshield: {printable(text)}", file=sys.stderr)
 
 
 def harmless(line: str) -> str:

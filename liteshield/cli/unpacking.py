@@ -1,4 +1,4 @@
-"""Shows on standard error how far the unpacking of an image is."""
+"""Shows on standard error that an image is being fetched, and how far its unpacking is."""
 
 import os
 import sys
@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
+from liteshield.cli.output import note
 from liteshield.errors import printable
 
 if TYPE_CHECKING:
@@ -23,7 +24,10 @@ class _Meter:
         self._shown: object = None
         self._is_open = False
 
-    def show(self, source: str, step: "Step") -> None:
+    def show(self, source: str, step: "Step | None") -> None:
+        if step is None:
+            note(f"fetching {source}")
+            return
         percent = 100 * step.done // step.total if step.total else 100
         is_small = step.total < 1 << 24
         quarter = 0 if is_small else percent // 25
@@ -45,8 +49,8 @@ class _Meter:
 
 
 @contextmanager
-def showing_progress() -> "Iterator[Progress | None]":
-    if not sys.stderr:
+def showing_progress(is_quiet: bool = False) -> "Iterator[Progress | None]":
+    if is_quiet or not sys.stderr:
         yield None
         return
     meter = _Meter()

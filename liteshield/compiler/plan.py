@@ -284,6 +284,7 @@ class Plan:
     digest: str = ""
     audit: bool = False
     traces: bool = False
+    is_quiet: bool = False
     limits: tuple[Limit, ...] = ()
     secrets: tuple[Secret, ...] = ()
     report: str | None = None

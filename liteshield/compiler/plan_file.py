@@ -204,6 +204,8 @@ def _launch(plan: Plan, events: int | None) -> Iterator[Record]:
     yield record("identity", workload=plan.workload, digest=plan.digest)
     if plan.traces:
         yield record("trace")
+    if plan.is_quiet:
+        yield record("quiet")
     if plan.audit:
         yield record("audit")
     if events is not None:

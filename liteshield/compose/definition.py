@@ -115,6 +115,14 @@ def with_images(
     return {name: ready.get(name) or guarded(each) for name, each in definitions.items()}
 
 
+def hold_images(definitions: Mapping[str, Definition]) -> None:
+    """Keeps them in the cache for a workload that starts later, or again."""
+    for image in (image for each in definitions.values() for image in each.plan.images):
+        from liteshield.images.eviction import hold
+
+        hold(image.tree or "")
+
+
 def _define(
     workload: Workload, composition: Composition, peers_directory: str | os.PathLike[str], audit: bool
 ) -> Definition:

@@ -12,7 +12,7 @@ from collections.abc import Coroutine, Mapping
 from typing import Any, BinaryIO
 
 from liteshield import standard_streams
-from liteshield.compose.definition import Definition, define, with_images
+from liteshield.compose.definition import Definition, define, hold_images, with_images
 from liteshield.compose.group import Group
 from liteshield.compose.log_router import LogRouter, Watcher
 from liteshield.compose.preflight import preflight
@@ -41,6 +41,7 @@ class Supervisor:
         self, definitions: Mapping[str, Definition], listener: socket.socket, owner: socket.socket, attached: bool
     ) -> None:
         """`owner` leads to `up`. The composition goes down if that hangs up while `attached`, or before it is ready."""
+        hold_images(definitions)
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
             asyncio.get_running_loop().add_signal_handler(number, self._ending.set)
         reader, writer = await asyncio.open_unix_connection(sock=owner)
@@ -236,6 +237,7 @@ class Supervisor:
 
         async def reload() -> None:
             definitions = await self._load(call.request["file"])
+            hold_images(definitions)
             await asyncio.to_thread(preflight, definitions, self._group.definitions, self._settings)
             self._watch_statuses(watcher)
             await self._group.reload(definitions, report)

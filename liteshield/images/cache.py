@@ -1,4 +1,4 @@
-"""Unpacked images, by the digests of their layers.
+"""Unpacked images, by the digests of their layers, and fetched ones, by those of their names.
 
 A sandbox may have been given this folder to write to, so an entry counts only with its checksum: a list of what each
 file's inode and ctime were, hashed, in a file with the set-user-ID bit. No workload can choose a ctime, and none can
@@ -7,12 +7,18 @@ set that bit on a file of the host or write to one without clearing it, except i
 
 import fcntl
 import hashlib
+import json
 import os
 import stat
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext, suppress
 
 from liteshield.images.errors import ImageError
 from liteshield.system import folders, host_facts
+
+DRAFT = ".new"
+"""Ends the name of an entry that is being made or removed."""
+DESCRIPTION = "about.json"
 
 _FORMAT = "liteshield-image 1"
 _CHECKSUM = "seal"
@@ -33,23 +39,56 @@ def location() -> str:
     return host_facts.real_path(f"{home}/liteshield-images")
 
 
-def fetch(digest: str, owner: tuple[int, int] | None, fill: Callable[[int], None]) -> str:
-    """The path of the tree with that digest. If there is no sound one, `fill` first makes it in an empty folder."""
-    path = location()
+def tree_path(name: str) -> str:
+    return f"{location()}/{name}/{_TREE}"
+
+
+def fetch(
+    digest: str, owner: tuple[int, int] | None, fill: Callable[[int], None], image: str = "", again: bool = False
+) -> str:
+    """The path of the tree with that digest. If there is no sound one, `fill` first makes it in an empty folder.
+
+    `image` is what a list of the cache calls it.
+    """
     name = digest + (f"-{owner[0]}-{owner[1]}" if owner else "")
+    with _opened(location()) as cache:
+        if again or not _is_sound(cache, name):
+            with folders.closing(open_lock(cache, name)) as lock:
+                fcntl.flock(lock, fcntl.LOCK_EX)
+                if again or not _is_sound(cache, name):
+                    _make(cache, name, owner, fill, image)
+    return tree_path(name)
+
+
+@contextmanager
+def opened_if_present() -> Iterator[int | None]:
+    with _opened(location()) if os.path.lexists(location()) else nullcontext() as cache:
+        yield cache
+
+
+def open_lock(cache: int, name: str) -> int:
+    """Whoever makes or removes the entry, or its draft, holds this."""
+    return os.open(f"{name}.lock", os.O_RDONLY | os.O_CREAT | os.O_NOFOLLOW | os.O_NONBLOCK, 0o600, dir_fd=cache)
+
+
+def size_of(entry: int) -> int:
+    from liteshield.confinement import read_confined
+
+    def measure() -> int:
+        return 512 * sum({status.st_ino: status.st_blocks for _, status in folders.walk(entry)}.values())
+
+    return int(read_confined("liteshield-img", "measuring an image", entry, measure))
+
+
+@contextmanager
+def _opened(path: str) -> Iterator[int]:
     try:
         with folders.closing(_open_cache(path)) as cache:
-            if not _is_sound(cache, name):
-                flags = os.O_RDONLY | os.O_CREAT | os.O_NOFOLLOW | os.O_NONBLOCK
-                with folders.closing(os.open(f"{name}.lock", flags, 0o600, dir_fd=cache)) as lock:
-                    fcntl.flock(lock, fcntl.LOCK_EX)
-                    if not _is_sound(cache, name):
-                        _make(cache, name, owner, fill)
+            yield cache
     except OSError as error:
         raise ImageError(f"cannot use the cache {path}: {error.strerror}", _HINT) from error
     except RecursionError as error:
         raise ImageError(f"the cache {path} has been tampered with", "delete it") from error
-    return f"{path}/{name}/{_TREE}"
 
 
 def _open_cache(path: str) -> int:
@@ -84,8 +123,11 @@ def _hash_tree(tree: int) -> str:
 
 
 def _is_sound(cache: int, name: str) -> bool:
+    """It also notes the use, in the time of the entry's folder."""
     try:
         with folders.closing(folders.open_folder(cache, [name])) as entry:
+            with suppress(OSError):  # The cache may be on a read-only mount.
+                os.utime(entry)
             flags = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
             with folders.closing(os.open(_CHECKSUM, flags, dir_fd=entry)) as checksum:
                 status = os.fstat(checksum)
@@ -95,9 +137,9 @@ def _is_sound(cache: int, name: str) -> bool:
         return False
 
 
-def _make(cache: int, name: str, owner: tuple[int, int] | None, fill: Callable[[int], None]) -> None:
+def _make(cache: int, name: str, owner: tuple[int, int] | None, fill: Callable[[int], None], image: str) -> None:
     """Under the entry's lock. What an interrupted run has left is removed here."""
-    draft = f"{name}.new"
+    draft = name + DRAFT
     folders.remove(cache, draft)
     os.mkdir(draft, 0o700, dir_fd=cache)
     try:
@@ -105,6 +147,7 @@ def _make(cache: int, name: str, owner: tuple[int, int] | None, fill: Callable[[
             os.mkdir(_TREE, 0o700, dir_fd=entry)
             with folders.closing(folders.open_folder(entry, [_TREE])) as tree:
                 fill(tree)
+            _describe(entry, image)
             _write_checksum(entry, name)
             if owner:
                 os.fchown(entry, *owner)
@@ -112,6 +155,12 @@ def _make(cache: int, name: str, owner: tuple[int, int] | None, fill: Callable[[
         os.rename(draft, name, src_dir_fd=cache, dst_dir_fd=cache)
     finally:
         folders.remove(cache, draft)
+
+
+def _describe(entry: int, image: str) -> None:
+    description = json.dumps({"image": image, "size": size_of(entry)})
+    with open(os.open(DESCRIPTION, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=entry), "w") as file:
+        file.write(description)
 
 
 def _write_checksum(entry: int, name: str) -> None:

@@ -1,7 +1,7 @@
 """Makes a plan's images ready to mount: unpacked into the cache for a launch, or into a bundle."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
@@ -10,30 +10,47 @@ from pathlib import Path
 from liteshield.compiler.plan import HostUser, Image, Plan
 from liteshield.compiler.tree import Tree
 from liteshield.errors import LiteShieldError
-from liteshield.images import cache
+from liteshield.images import cache, eviction
 from liteshield.images.defaults import with_defaults
 from liteshield.images.hiding import without_image_cache
 from liteshield.images.reader import ImageReader, open_image
+from liteshield.images.registry import fetch_image
+from liteshield.images.sources import ImageSource
 from liteshield.images.unpack import Step
 from liteshield.system import folders
 
-Progress = Callable[[str, Step], None]
-"""Is told an image's source, and how far its unpacking is."""
+Progress = Callable[[str, Step | None], None]
+"""Is told an image's source, and how far its unpacking is. Without a step, it is being fetched."""
 
-_Unpacker = Callable[[ImageReader, Callable[[Step], None]], str]
+_Unpacker = Callable[[ImageReader, str, Callable[[Step], None]], str]
 
 
-def with_cached_images(plan: Plan, host_user: HostUser | None, progress: Progress | None = None) -> Plan:
-    owner = _owner(host_user)
+def with_cached_images(
+    plan: Plan, host_user: HostUser | None, progress: Progress | None = None, given: ImageSource | None = None
+) -> Plan:
+    """`given` is that of --image. If the cache grows, it is then brought back to its limit."""
+    owner, limit, grown = _owner(host_user), eviction.size_limit(), []
+    names = {}
 
-    def unpacked(reader: ImageReader, report: Callable[[Step], None]) -> str:
-        return cache.fetch(reader.tree_digest, owner, lambda tree: reader.unpack(tree, owner, report))
+    def note_growth(source: str, step: Step | None = None) -> None:
+        grown.append(source)
+        if progress:
+            progress(source, step)
 
-    return _with_images(without_image_cache(plan), unpacked, "", progress)
+    def unpacked(reader: ImageReader, source: str, report: Callable[[Step], None]) -> str:
+        return cache.fetch(reader.tree_digest, owner, lambda tree: reader.unpack(tree, owner, report), source)
+
+    if given and given.reference:
+        names[given.path] = str(given.reference)
+        fetch_image(given.reference, partial(note_growth, str(given.reference)))
+    plan = _with_images(without_image_cache(plan), unpacked, "", note_growth, names)
+    if grown:
+        eviction.make_room(limit)
+    return plan
 
 
 def with_bundled_images(plan: Plan, bundle: Path, progress: Progress | None = None) -> Plan:
-    def unpacked(reader: ImageReader, report: Callable[[Step], None]) -> str:
+    def unpacked(reader: ImageReader, _source: str, report: Callable[[Step], None]) -> str:
         name = f"images/{reader.tree_digest}"
         if not (bundle / name).exists():
             (bundle / name).mkdir(parents=True)
@@ -41,7 +58,7 @@ def with_bundled_images(plan: Plan, bundle: Path, progress: Progress | None = No
                 reader.unpack(tree, _owner(plan.host_user), report, is_private=False)
         return name
 
-    return _with_images(plan, unpacked, str(bundle), progress)
+    return _with_images(plan, unpacked, str(bundle), progress, {})
 
 
 def check_image(plan: Plan, image: Image) -> None:
@@ -55,26 +72,31 @@ def _owner(user: HostUser | None) -> tuple[int, int] | None:
 
 
 @contextmanager
-def _opened(plan: Plan, image: Image) -> Iterator[ImageReader]:
+def _opened(plan: Plan, image: Image, name: str = "") -> Iterator[ImageReader]:
     mount = Tree(plan.mounts).mounts[image.path]
     try:
         with open_image(mount.data, image.tag) as reader:
             yield reader
     except LiteShieldError as error:
         raise LiteShieldError(
-            f"cannot use the image {mount.data}: {error.message}", error.hint, mount.origin
+            f"cannot use the image {name or mount.data}: {error.message}", error.hint, mount.origin
         ) from error
     except OSError as error:
-        message = f"cannot use the image {mount.data}: {error.strerror or error}"
-        raise LiteShieldError(message, "check the mount's `source`", mount.origin) from error
+        message = f"cannot use the image {name or mount.data}: {error.strerror or error}"
+        hint = "check the path" if mount.origin.is_flag else "check the mount's `source`"
+        raise LiteShieldError(message, hint, mount.origin) from error
 
 
-def _with_images(plan: Plan, unpacked: _Unpacker, base: str, progress: Progress | None) -> Plan:
+def _with_images(
+    plan: Plan, unpacked: _Unpacker, base: str, progress: Progress | None, names: Mapping[str, str]
+) -> Plan:
+    """`names` has what a source is called, if not by its path."""
     images = []
     for image in plan.images:
         mount = Tree(plan.mounts).mounts[image.path]
-        with _opened(plan, image) as reader:
-            tree = unpacked(reader, partial(progress or (lambda *_: None), mount.data))
+        name = names.get(mount.data, mount.data)
+        with _opened(plan, image, name) as reader:
+            tree = unpacked(reader, name, partial(progress or (lambda *_: None), name))
             images.append(image._replace(tree=tree))
             if image.path == "/":
                 with folders.closing(os.open(os.path.join(base, tree), folders.FOLDER_FLAGS)) as root:

@@ -25,7 +25,7 @@ def read_text(origin: Origin, named_at: Origin | None = None) -> str:
         content = host_facts.read(str(Path(origin.file)), MAX_BYTES + 1)
     if len(content) > MAX_BYTES:
         raise LiteShieldError("the policy is over 4 MiB", "mount large content from a file with type: host", origin)
-    return _decode(content, origin)
+    return decode_text(content, origin)
 
 
 def position(text: str, index: int, origin: Origin) -> Origin:
@@ -33,7 +33,7 @@ def position(text: str, index: int, origin: Origin) -> Origin:
     return origin.at(text.count("\n", 0, index) + 1, index - text.rfind("\n", 0, index))
 
 
-def _decode(content: bytes, origin: Origin) -> str:
+def decode_text(content: bytes, origin: Origin) -> str:
     try:
         # The library ends its text with a NUL.
         text: str = _Decoder(content).buffer[:-1]

@@ -246,7 +246,7 @@ def _filled(text: str) -> str:
     return text
 
 
-def _published_port(text: str) -> PublishedPort:
+def parse_published_port(text: str) -> PublishedPort:
     match = re.fullmatch(_PUBLISH, text)
     if not match:
         hint = 'write [HOST_IP:]HOST_PORT:PORT[/udp], as in "8080:80" or "[::1]:8080:80"'
@@ -340,7 +340,7 @@ ArgumentValue = Annotated[int, from_text(_argument_value), _ANY_NUMBER]
 Date = Annotated[datetime.date, from_text(_date), _string(format="date")]
 Filled = Annotated[str, from_text(_filled), _string(minLength=1)]
 Allow = Annotated[Destination, from_text(parse_destination), _string(pattern=f"^{SPELLING}$")]
-Publish = Annotated[PublishedPort, from_text(_published_port), _string(pattern=f"^{_PUBLISH}$")]
+Publish = Annotated[PublishedPort, from_text(parse_published_port), _string(pattern=f"^{_PUBLISH}$")]
 TapName = Annotated[str, from_text(tap.parse_name), _string(pattern=f"^{tap.NAME}$")]
 TapAddress = Annotated[str, from_text(tap.parse_interface), _string()]
 TapHost = Annotated[str, from_text(tap.parse_host), _string()]

@@ -10,23 +10,25 @@ import functools
 import os
 import stat
 from collections.abc import Callable, Iterator
+from contextvars import ContextVar
 
 Fact = tuple[str, str, object]
 """A question, the path that it is about, and the answer."""
 
-_collections: list[list[Fact]] = []
+_collections: ContextVar[tuple[list[Fact], ...]] = ContextVar("collections", default=())
 _resolvers: list[Callable[[str], str]] = [os.path.realpath]
 
 
 class Collector:
-    """Collects the facts that are learnt inside a `with` block."""
+    """Collects the facts that are learnt inside a `with` block, by its own thread."""
 
     def __enter__(self) -> list[Fact]:
-        _collections.append([])
-        return _collections[-1]
+        facts: list[Fact] = []
+        self._token = _collections.set((*_collections.get(), facts))
+        return facts
 
     def __exit__(self, *_: object) -> None:
-        _collections.pop()
+        _collections.reset(self._token)
 
 
 @contextlib.contextmanager
@@ -96,5 +98,5 @@ def _kind(look_up: Callable[[str], os.stat_result], path: str) -> int:
 
 
 def _note(question: str, path: str, answer: object) -> None:
-    for collection in _collections:
+    for collection in _collections.get():
         collection.append((question, str(path), answer))

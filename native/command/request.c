@@ -14,7 +14,10 @@ static const struct {
     {"--policy", "-p"}, {"--volume", "-v"}, {"--env", "-e"},  {"--workdir", "-w"},
     {"--engine", ""},   {"--publish", ""},  {"--allow", ""},  {"--ceiling", ""},
     {"--timeout", ""},  {"--report", ""},   {"--events", ""}, {"--hide", ""},
+    {"--memory", ""},   {"--cpus", ""},     {"--pids", ""},   {"--user", ""},
 };
+
+static const char *const switches[] = {"--audit", "--trace", "--quiet", "-q"};
 
 /* What follows `name` and "=" in `text`, or NULL if it starts otherwise. */
 static const char *value_after(const char *name, const char *text) {
@@ -53,9 +56,11 @@ static bool add_flag(struct run_request *request, const char *name, const char *
 
 /* Returns how many of `words` it has taken, or 0. */
 static int take_flag(struct run_request *request, char **words) {
-    if (strcmp(words[0], "--audit") == 0 || strcmp(words[0], "--trace") == 0) {
-        buffer_add_text(&request->shape, words[0]);
-        return 1;
+    for (size_t i = 0; i < sizeof switches / sizeof *switches; i++) {
+        if (strcmp(words[0], switches[i]) == 0) {
+            buffer_add_text(&request->shape, words[0]);
+            return 1;
+        }
     }
     for (size_t i = 0; i < sizeof flags_with_value / sizeof *flags_with_value; i++) {
         const char *name = flags_with_value[i].name;

@@ -152,7 +152,7 @@ void ending_conclude(const struct ending *ending) {
     }
     bool has_failed_by_itself = summary.reason == REASON_EXIT && summary.exit != 0 &&
                                 !summary.limits_met && !ending->is_asked_to_stop;
-    if (has_failed_by_itself) {
+    if (has_failed_by_itself && !plan->is_quiet) {
         clues_announce();
     }
     losses_announce((ending->is_asked_to_stop && plan->manager.is_set) ||

@@ -224,7 +224,7 @@ static bool writes_to_source(const struct plan_mount *mount) {
     return has_source && mount->data_size > 0 && mount->writable && !mount->audited;
 }
 
-void exclusive_acquire(void) {
+static void claim_sources(void) {
     for (size_t i = 0; i < plan->mount_count; i++) {
         if (writes_to_source(&plan->mounts[i])) {
             add_source(&plan->mounts[i]);
@@ -241,6 +241,25 @@ void exclusive_acquire(void) {
             refuse(&rival);
         }
         pause_at_random();
+    }
+}
+
+/* The cache of images keeps an entry whose folder has this mark: see liteshield/images/eviction.py.
+ */
+static void keep_image(const struct plan_mount *mount) {
+    char entry[PATH_MAX];
+    int fd = realpath(mount->data, entry) && go_up(entry) ? open_folder(entry) : -1;
+    if (fd >= 0) {
+        mark_set(fd, 0);
+    }
+}
+
+void exclusive_acquire(void) {
+    claim_sources();
+    for (size_t i = 0; i < plan->mount_count; i++) {
+        if (plan->mounts[i].type == MOUNT_IMAGE) {
+            keep_image(&plan->mounts[i]);
+        }
     }
 }
 

@@ -84,6 +84,9 @@ static void announce_killed(void) {
 }
 
 void losses_announce(bool was_stopped) {
+    if (plan->is_quiet) {
+        return;
+    }
     /* A container's processes end with its first one, in every runtime. */
     bool is_container = plan->container.is_set && !plan->join.is_set;
     if (outcome->killed_processes > 0 && !was_stopped && !is_container) {

@@ -92,7 +92,7 @@ def test_no_layer_reaches_outside_its_tree(tmp_path: Path, cache: Path, seed: in
         with suppress(LiteShieldError):
             tree = unpacked(plan)
             accepted += 1
-            assert sorted(os.listdir(tree.parent)) == ["root", "seal"]
+            assert sorted(os.listdir(tree.parent)) == ["about.json", "root", "seal"]
             assert not any("s" in mode.lower() for mode, _ in snapshot(tree).values())
     assert accepted > 10
     assert [(path, path.stat().st_ctime_ns) for path, _ in stamps] == stamps

@@ -121,6 +121,7 @@ FLAGS = (
     *(("-p", "p.yaml"), ("--policy", "base"), ("--engine", "userspace"), ("-w", "/tmp"), ("--workdir", "/é")),
     *(("-v", ".:/work:rw"), ("--volume", "p.yaml:/p"), ("--publish", "8080:80"), ("--allow", "example.com:443")),
     *(("--ceiling", "wide.yaml"), ("--timeout", "3s"), ("--report", "r.json"), ("--audit",)),
+    *(("--memory", "64M"), ("--cpus", "1.5"), ("--pids", "9"), ("--user", "nobody"), ("--quiet",), ("-q",)),
     *(("--events", "{file}"), ("-e", "A={text}"), ("--env", "é={text}"), ("-e", "A"), ("-e", "PASSED"), ("-e", "NONE")),
 )
 TEXTS = ("", "x", "a=b", "/bin/sh", "dir/", "é\udcff", "two words\n", "null", "~", "?command")

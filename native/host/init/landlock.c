@@ -94,7 +94,7 @@ static void withhold_sockets_without_landlock(void) {
                        "the workload gets no named Unix sockets, because this kernel cannot keep "
                        "it from the host's in %s (%s)",
                        mount->path, mount->origin);
-        if (!plan->join.is_set) {
+        if (!plan->join.is_set && !plan->is_quiet) {
             print_message("note", text, "set sockets: true on host mounts that hold none");
         }
         forbid_named_unix_sockets();

@@ -371,7 +371,7 @@ void print_report(const struct report *report) {
     describe(&message, report);
     /* The violation that ends the sandbox is printed even after the limit. */
     bool fatal = report->kind == REPORT_REFUSED && plan->kill_on_violation && !report->audited;
-    if (fatal || is_news(message.call, message.cause)) {
+    if (fatal || (!plan->is_quiet && is_news(message.call, message.cause))) {
         char text[TEXT_SIZE];
         set(text, "%s by %s[%u]: %s", message.call, report->name, report->pid, message.cause);
         print_message(message.label, text, message.hint);

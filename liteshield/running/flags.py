@@ -6,7 +6,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from liteshield.errors import LiteShieldError, Origin
+from liteshield.images.sources import ImageSource
 from liteshield.policy.document import Plain
+from liteshield.policy.env_file import read_env_file
 from liteshield.policy.layer import Layer
 from liteshield.policy.merging import MergedPolicy
 from liteshield.policy.models import hide_of, with_hide
@@ -18,8 +20,23 @@ def scalar(flag: str, key: str, text: str | None) -> list[Layer]:
     return [] if text is None else [_layer(f"{flag} {text}", {key: _as_given(text)})]
 
 
-def timeout(text: str | None) -> list[Layer]:
-    return [] if text is None else [_layer(f"--timeout {text}", {"resources": {"timeout": text}})]
+def limits(**amounts: str | float | None) -> list[Layer]:
+    """Each flag is named after its key in `resources`."""
+    return [
+        _layer(f"--{key} {amount}", {"resources": {key: str(amount)}})
+        for key, amount in amounts.items()
+        if amount is not None
+    ]
+
+
+def image(source: ImageSource | None) -> list[Layer]:
+    """It is the root, and writable in memory, as a container's is."""
+    if source is None:
+        return []
+    mount: dict[str, Plain] = {"path": "/", "type": "image", "source": _as_given(source.path), "mode": "rw"}
+    if source.tag is not None:
+        mount["tag"] = source.tag
+    return [_layer(f"--image {source.text}", {"filesystem": [mount]})]
 
 
 def command(words: Sequence[str] | None) -> list[Layer]:
@@ -69,6 +86,17 @@ def variable(text: str, environment: Mapping[bytes, bytes]) -> Layer:
     given = os.fsencode(value) if equals or not name else environment.get(os.fsencode(name))
     # The origin holds no value, which may be a secret.
     return _layer(f"-e {name}", {"environment": {} if given is None else {_as_given(name): _as_given(given)}})
+
+
+def variables_in(file: str, environment: Mapping[bytes, bytes]) -> Layer:
+    """--env-file. A name without a value is as `-e K`."""
+    variables: dict[str, Plain] = {}
+    for name, value in read_env_file(file).items():
+        if value is not None:
+            variables[name] = value
+        elif name.encode() in environment:
+            variables[name] = _as_given(environment[name.encode()])
+    return _layer(f"--env-file {file}", {"environment": variables})
 
 
 def network(ports: Sequence[str], destinations: Sequence[str], earlier: Sequence[Layer]) -> list[Layer]:

@@ -1,0 +1,74 @@
+"""The `run` command. Each flag but --gdb is the field of `RunOptions` that its parameter names."""
+
+from collections.abc import Callable
+from contextlib import ExitStack
+from typing import Any
+
+import click
+
+from liteshield.cli.options import audit_option, events_option, host_user_option, policies_option, report_option
+from liteshield.cli.output import note
+
+
+def _repeated(*names: str, metavar: str, help: str) -> Callable[[Callable[..., None]], Callable[..., None]]:  # noqa: A002
+    return click.option(*names, metavar=metavar, multiple=True, help=help)
+
+
+@click.command(context_settings={"allow_interspersed_args": False})
+@click.argument("command", metavar="[CMD]...", nargs=-1, help="Replaces the policy's command.")
+@policies_option
+@click.option("--engine", metavar="ENGINE", help="userspace, host or kvm.")
+@click.option("--image", metavar="REF", help="Run in a container image: a path, or a name in a registry.")
+@_repeated(
+    "--volume", "-v", "mounts", metavar="SRC:DST[:ro|rw|overlay]", help="Mount a host path, read-only by default."
+)
+@_repeated("--hide", metavar="PATTERN", help="Hide what matches in the mounts, as in .gitignore.")
+@_repeated("--env", "-e", metavar="K[=V]", help="Set a variable, or pass the caller's in.")
+@_repeated("--env-file", "env_files", metavar="FILE", help="Set the variables in FILE, which has lines of K=V.")
+@click.option("--workdir", "-w", metavar="DIR", help="Where CMD starts.")
+@click.option("--user", metavar="USER", help="The name or UID[:GID] that CMD sees itself as.")
+@_repeated("--publish", metavar="[IP:]HOST_PORT:PORT", help="Publish a port; 0 takes a free one. Add /udp for UDP.")
+@_repeated("--allow", metavar="HOST:PORT", help="Allow an address, CIDR or name.")
+@click.option("--memory", metavar="SIZE", help="Limit memory, as in 512M.")
+@click.option("--cpus", metavar="N", help="Limit CPU time to that of N cores, as in 1.5.")
+@click.option("--pids", metavar="N", help="Limit the processes and threads.")
+@click.option("--timeout", metavar="T", help="End the workload after T, as in 30s, and exit with 124.")
+@_repeated("--ceiling", "ceilings", metavar="POLICY", help="Refuse to start with more than POLICY permits.")
+@audit_option
+@events_option
+@report_option
+@host_user_option
+@click.option("--changes", metavar="DIR", help="Keep what is written to overlays, for `changes`.")
+@click.option("--resume", is_flag=True, help="Continue from what --changes DIR holds.")
+@click.option("--quiet", "-q", is_flag=True, help="Print no denials, notes or progress.")
+@click.option("--trace", is_flag=True, help="Print each syscall to standard error.")
+@click.option("--gdb", metavar="SOCKET", help="Wait for GDB on a Unix socket (engine: kvm).")
+@click.pass_context
+def run(context: click.Context, /, gdb: str | None, **flags: Any) -> None:
+    """Run one workload in a sandbox.
+
+    Without -p the policy is the base preset. Exits with the workload's code, or 125 if LiteShield fails.
+    """
+    from liteshield.cache.entry import Miss
+    from liteshield.cli.unpacking import showing_progress
+    from liteshield.launch import launch, reporting_failure
+    from liteshield.launcher_exec import caller_environment
+    from liteshield.running.options import RunOptions
+    from liteshield.running.preparation import prepared
+    from liteshield.writable import refuse_planted_links
+
+    options, environment = RunOptions(**flags), caller_environment()
+    with reporting_failure(options.report) as writers, ExitStack() as held:
+        with showing_progress(options.quiet) as progress:
+            plan, policy, free_ports, facts = held.enter_context(prepared(options, environment, progress, writers))
+        for port in free_ports:
+            note(f"port {port.port} is published on {port.host_endpoint}")
+        keep = None
+        if gdb is not None:
+            from liteshield.cli.debugging import wait_for_debugger
+
+            refuse_planted_links([(gdb, None)], writers)
+            plan = wait_for_debugger(plan, gdb)
+        elif (start := context.obj) and facts is not None:
+            keep = Miss(start.command, start.arguments[1:], environment, start.time_ns, facts, policy).keep
+        launch(plan, environment, options.events, keep)
