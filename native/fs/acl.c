@@ -9,6 +9,8 @@
 #include "fs/owners.h"
 #include "fs/permissions.h"
 #include "lib/confine/descriptors.h"
+#include "lib/service/service.h"
+#include "operations.h"
 
 #include <linux/posix_acl.h>
 #include <linux/posix_acl_xattr.h>
@@ -28,6 +30,23 @@ bool acl_is_served(const struct place *place, const char *attribute) {
     bool is_list = strcmp(attribute, XATTR_NAME_POSIX_ACL_ACCESS) == 0 ||
                    strcmp(attribute, XATTR_NAME_POSIX_ACL_DEFAULT) == 0;
     return is_list && place->mount->backend == &host_backend;
+}
+
+/* Only then does our filter have getxattr. Otherwise a tmpfs cannot have been given a list. */
+static bool may_have_lists(const struct mount *mount) {
+    return mount->backend == &host_backend && !mount->is_upper &&
+           (mount->spec->type == MOUNT_HOST || plan->operations >> OPERATION_FS_SET_ATTRIBUTE & 1);
+}
+
+mode_t acl_mode_to_create(const struct place *place, bool is_inside, int64_t guest_mode) {
+    mode_t mode = (mode_t)guest_mode & (S_IFMT | ALLPERMS);
+    mode_t masked = mode & ~((mode_t)(guest_mode >> UMASK_SHIFT) & ACCESSPERMS);
+    bool is_new = is_inside || (!place->found && place->length > place->mount_length);
+    if (is_new && masked != mode && may_have_lists(place->mount) &&
+        host_directory_has_attribute(place, is_inside, XATTR_NAME_POSIX_ACL_DEFAULT)) {
+        return mode;
+    }
+    return masked;
 }
 
 static size_t count_in(long size) {

@@ -190,6 +190,9 @@ int host_pin(const struct place *place);
 /* Opens the directory that holds a place, which is not its mount's root. The caller closes it. */
 int host_open_parent(const struct place *place, int flags);
 
+/* Whether the place's parent, or the place itself, has the extended attribute. */
+bool host_directory_has_attribute(const struct place *place, bool is_itself, const char *name);
+
 /* It asks no server, so it suits a file's identity and type. */
 int host_stat_descriptor(int fd, struct file_status *status);
 

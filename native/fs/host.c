@@ -479,6 +479,14 @@ static long host_get_attribute(const struct place *place, const char *name, void
     return pin.fd < 0 ? pin.fd : or_errno(getxattr(path, name, value, size));
 }
 
+bool host_directory_has_attribute(const struct place *place, bool is_itself, const char *name) {
+    WAIT_FOR(for_names(place->mount));
+    char path[FD_PATH_SIZE];
+    AUTO_RELEASE struct pin pin = is_itself ? pin_place(place) : pin_parent(place);
+    spell_descriptor(path, pin.fd);
+    return pin.fd >= 0 && getxattr(path, name, NULL, 0) > 0;
+}
+
 static long host_list_attributes(const struct place *place, char *names, size_t size) {
     WAIT_FOR(for_names(place->mount));
     char path[FD_PATH_SIZE];

@@ -1,4 +1,5 @@
 /* Requests that add, remove and move names. */
+#include "fs/acl.h"
 #include "fs/denials.h"
 #include "fs/freshness.h"
 #include "fs/handles.h"
@@ -84,8 +85,10 @@ long handle_fs_make_directory(struct call *call, struct fs_make_directory_argume
     if (!error) {
         error = check_new_name(&place, S_IFDIR);
     }
-    error =
-        error ? error : place.mount->backend->make_directory(&place, (mode_t)guest.mode & 07777);
+    if (!error) {
+        mode_t mode = acl_mode_to_create(&place, false, guest.mode) & ALLPERMS;
+        error = place.mount->backend->make_directory(&place, mode);
+    }
     return finish_creation(error, &place);
 }
 
@@ -98,8 +101,10 @@ long handle_fs_make_node(struct call *call, struct fs_make_node_arguments guest)
     int error = resolve_request(call, guest.base, RESOLVE_NAME, &place);
     error = error ? error : check_new_name(&place, mode);
     error = error ? error : check_new_mode(&place, mode, false);
-    error =
-        error ? error : place.mount->backend->make_node(&place, fifo_mode_to_create(&place, mode));
+    if (!error) {
+        mode = acl_mode_to_create(&place, false, guest.mode);
+        error = place.mount->backend->make_node(&place, fifo_mode_to_create(&place, mode));
+    }
     if (!error && !S_ISREG(mode) && !place.mount->is_upper &&
         place.mount->backend->stat(&place, &place.status) == 0) {
         (S_ISFIFO(mode) ? fifo_note_created : socket_note_created)(&place);

@@ -1,5 +1,6 @@
 #include "fs/open.h"
 
+#include "fs/acl.h"
 #include "fs/denials.h"
 #include "fs/file_systems.h"
 #include "fs/freshness.h"
@@ -225,7 +226,8 @@ static int open_place(struct place *place, struct handle *handle, int flags, int
     bool creates = place->mount->writable && (flags & O_CREAT || is_temporary(flags));
     flags &= place->mount->writable ? ~0 : ~O_CREAT; /* The file exists. */
     /* The mode was checked only for a file that did not exist, which this one may yet become. */
-    mode_t mode = (mode_t)guest_mode & (place->found && flags & O_CREAT ? 0777 : 07777);
+    mode_t mode = creates ? acl_mode_to_create(place, is_temporary(flags), guest_mode) : 0;
+    mode &= place->found && flags & O_CREAT ? 0777 : 07777;
     handle->reply = expected_reply(place, flags);
     if (handle->reply.kind == OPENED_DIRECTORY) {
         flags |= O_DIRECTORY;

@@ -141,6 +141,11 @@ struct proc_subject {
     uint32_t table_index; /* of a descriptor */
 };
 
+/* A request that creates a file has the umask in its mode, this far up. */
+enum {
+    UMASK_SHIFT = 16
+};
+
 struct open_reply {
     uint8_t kind;
     uint8_t device; /* of a file of /proc */

@@ -34,7 +34,8 @@ long path_take(struct path *path, int directory_fd, guest_ptr text, int flags) {
     if (!path->base) {
         return -EBADF;
     }
-    return length > 0 && !is_in_tree(path->base) ? -ENOTDIR : 0;
+    bool may_be_directory = path->base->kind == KIND_DIRECTORY || path->base->kind == KIND_PATH;
+    return length > 0 && !may_be_directory ? -ENOTDIR : 0;
 }
 
 long path_of_descriptor(struct path *path, int fd) {
@@ -173,10 +174,10 @@ long path_read_link(const struct path *path, char target[PATH_MAX]) {
 
 /* ---- Opening ---- */
 
-/* The private layer applies the umask itself, unless a default access list takes its place. */
-static mode_t masked(const struct walk *walk, mode_t mode) {
-    bool applies = layer_of(walk) == &host_layer && !S_ISLNK(mode);
-    return applies ? mode & ~current_process()->record->umask : mode;
+/* A default access list takes the umask's place, so fs or the private layer applies that. */
+static mode_t with_umask(const struct walk *walk, mode_t mode) {
+    bool is_for_fs = layer_of(walk) == &host_layer && !S_ISLNK(mode);
+    return is_for_fs ? mode | current_process()->record->umask << UMASK_SHIFT : mode;
 }
 
 static long walk_open(const struct path *path, int flags, mode_t mode,
@@ -191,7 +192,7 @@ static long walk_open(const struct path *path, int flags, mode_t mode,
             result = walk_check_parent(&walk);
             result = result < 0 ? result : -EISDIR;
         } else {
-            result = layer_of(&walk)->open(&walk, flags, masked(&walk, mode & 07777), opened);
+            result = layer_of(&walk)->open(&walk, flags, with_umask(&walk, mode & 07777), opened);
         }
     }
     if (result != -FS_REDIRECT) {
@@ -238,7 +239,7 @@ long path_make(const struct path *path, mode_t mode, const struct path *link_tar
     long result = -WALK_AGAIN;
     while (walk_next(&walk, &result)) {
         result = walk.last == LAST_IS_NAME
-                     ? layer_of(&walk)->make(&walk, masked(&walk, mode), link_target)
+                     ? layer_of(&walk)->make(&walk, with_umask(&walk, mode), link_target)
                      : refuse_directory(&walk, -EEXIST);
     }
     return result;
@@ -360,7 +361,8 @@ long path_watch(const struct path *path, const struct description *watcher, uint
 
 static long bind_socket(struct walk *walk, int type, uint32_t channel) {
     const struct layer *layer = layer_of(walk);
-    mode_t mode = masked(walk, S_IFSOCK | 0777);
+    /* Linux applies the umask to a socket even under a default access list. */
+    mode_t mode = S_IFSOCK | (0777 & ~current_process()->record->umask);
     return layer->bind_socket ? layer->bind_socket(walk, mode, type, channel)
                               : layer->make(walk, mode, NULL);
 }

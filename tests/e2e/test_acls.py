@@ -39,6 +39,7 @@ def test_the_usual_tools_keep_lists_as_they_do_natively(cli: Runner, native: Run
         mkdir team; setfacl -d -m u:$(id -u):rx,o::- team; setfacl -d -m m::rx team; mkdir team/inner
         touch team/inner/new; mkfifo team/pipe; ln -s new team/inner/link; mkdir gone; setfacl -d -m o::- gone
         setfacl -k gone; tar --acls -cf all.tar file team; mkdir again; tar --acls -xpf all.tar -C again; rm all.tar
+        mkdir open; setfacl -d -m g::rwx,o::r open; (umask 077; touch open/file private; mkdir open/sub; mkfifo open/p)
         setfacl -d -m o::r file 2>&1 || true
         find . | sort | xargs getfacl -n; find . -mindepth 1 | sort | xargs ls -ld | cut -c1-11"""
     expected = native.shell(f"set -e; mkdir src direct; cd direct; {script}").output
