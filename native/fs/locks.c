@@ -17,7 +17,8 @@
 #include <unistd.h>
 
 enum {
-    MAX_LOCK_OWNERS = 4096
+    MAX_LOCK_OWNERS = 4096,
+    MOST_LOOKS = 16,
 };
 
 static struct lock_owner {
@@ -74,21 +75,62 @@ static struct lock_owner *add_owner(int64_t guest_pid, struct file_identity file
     return &owners[index];
 }
 
+/* Gives 1 if the question finds exactly that lock, 0 if it does not, or -1. */
+static int finds(int fd, short question, const struct flock *held) {
+    struct flock probe = {.l_type = question, .l_start = held->l_start, .l_len = held->l_len};
+    if (fcntl(fd, F_OFD_GETLK, &probe) < 0) {
+        return -1;
+    }
+    return probe.l_type == held->l_type && probe.l_start == held->l_start &&
+           probe.l_len == held->l_len;
+}
+
 /*
- * The kernel names no process for an open-file lock. Its owner is the one that it does not block.
- * A lock that is released during the search blocks nobody, so another owner may then be named.
+ * The kernel names no process for an open-file lock. Since Linux 6.6, asking about F_UNLCK finds a
+ * description's own locks. Before that, the holder is the one whom the lock does not block, before
+ * and after it has blocked the asker.
  */
-static pid_t find_holder(struct file_identity file, const struct flock *held, int asker_fd) {
+static bool holds(int fd, const struct flock *held, int asker_fd) {
+    int own = finds(fd, F_UNLCK, held);
+    if (own >= 0) {
+        return own;
+    }
+    return !finds(fd, F_WRLCK, held) && finds(asker_fd, F_WRLCK, held) && !finds(fd, F_WRLCK, held);
+}
+
+/* Returns false if the lock has been released meanwhile: one that lasts blocks all but its holder.
+ */
+static bool name_holder(struct file_identity file, struct flock *held, int asker_fd) {
+    bool blocks_all = true;
     for (size_t i = 0; i < extent; i++) {
+        if (!locks_file(&owners[i], file) || owners[i].fd == asker_fd) {
+            continue;
+        }
+        if (holds(owners[i].fd, held, asker_fd)) {
+            held->l_pid = (pid_t)owners[i].pid;
+            return true;
+        }
         struct flock probe = {.l_type = F_WRLCK, .l_start = held->l_start, .l_len = held->l_len};
-        if (locks_file(&owners[i], file) && owners[i].fd != asker_fd &&
-            fcntl(owners[i].fd, F_OFD_GETLK, &probe) == 0 &&
-            (probe.l_type == F_UNLCK || probe.l_start != held->l_start ||
-             probe.l_len != held->l_len)) {
-            return (pid_t)owners[i].pid;
+        blocks_all &= fcntl(owners[i].fd, F_OFD_GETLK, &probe) < 0 || probe.l_type != F_UNLCK;
+    }
+    return blocks_all;
+}
+
+/* Guests take and release locks without us. One that keeps being released was free at some point.
+ */
+static int find_lock(struct file_identity file, int fd, struct flock *lock) {
+    const struct flock wanted = *lock;
+    for (int look = 0; look < MOST_LOOKS; look++) {
+        *lock = wanted;
+        if (fcntl(fd, F_OFD_GETLK, lock) < 0) {
+            return -1;
+        }
+        if (lock->l_type == F_UNLCK || lock->l_pid != -1 || name_holder(file, lock, fd)) {
+            return 0;
         }
     }
-    return -1;
+    lock->l_type = F_UNLCK;
+    return 0;
 }
 
 static const struct handle *find_lockable(int64_t guest_handle) {
@@ -142,11 +184,10 @@ long handle_fs_lock_range(struct call *call, struct fs_lock_range_arguments gues
     struct flock lock;
     memcpy(&lock, call->guest_buffer, sizeof lock);
     lock.l_pid = 0;
-    if (fcntl(fd, (int)guest.command, &lock) < 0) {
+    int result =
+        guest.command == F_OFD_GETLK ? find_lock(file, fd, &lock) : fcntl(fd, F_OFD_SETLK, &lock);
+    if (result < 0) {
         return -errno;
-    }
-    if (guest.command == F_OFD_GETLK && lock.l_type != F_UNLCK && lock.l_pid == -1) {
-        lock.l_pid = find_holder(file, &lock, fd);
     }
     memcpy(call->guest_buffer, &lock, sizeof lock);
     return 0;

@@ -89,8 +89,9 @@ static long find_lock(struct description *file, bool by_process, struct flock *l
 }
 
 /*
- * Returns the lock's holder, or 0 while that is in doubt. Fs can name the wrong process for a lock
- * that is changing hands. In a deadlock none does, so the same name comes every time.
+ * Returns the lock's holder, or 0 while that is in doubt. Before Linux 6.6, fs can name the wrong
+ * process for a lock that is changing hands. In a deadlock none does, so the same name comes every
+ * time.
  */
 static int find_steady_holder(struct description *file, struct flock lock, struct sightings *seen) {
     int holder = find_lock(file, true, &lock) < 0 || lock.l_type == F_UNLCK ? 0 : lock.l_pid;

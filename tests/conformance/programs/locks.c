@@ -246,3 +246,40 @@ CASE(pipes_and_streams_take_record_locks) {
         }
     }
 }
+
+static int lock_first_byte(int fd, int command, short type, struct flock *lock) {
+    *lock = (struct flock){.l_type = type, .l_len = 1};
+    return fcntl(fd, command, lock);
+}
+
+// The bystander has locked the file before the holder, but never its first byte.
+CASE(a_lock_that_comes_and_goes_is_never_laid_to_a_bystander) {
+    int fd = open_new("file", "content");
+    int ready[2];
+    struct flock lock = {.l_type = F_WRLCK, .l_start = 5, .l_len = 1};
+    MUST(pipe(ready));
+    pid_t bystander = MUST(fork());
+    if (bystander == 0) {
+        MUST(fcntl(fd, F_SETLK, &lock));
+        MUST(write(ready[1], "b", 1));
+        wait_to_be_killed();
+    }
+    show_read(ready[0]);
+    pid_t holder = MUST(fork());
+    if (holder == 0) {
+        MUST(write(ready[1], "h", 1));
+        for (;;) {
+            MUST(lock_first_byte(fd, F_SETLK, F_WRLCK, &lock));
+            MUST(lock_first_byte(fd, F_SETLK, F_UNLCK, &lock));
+        }
+    }
+    show_read(ready[0]);
+    int wrong = 0;
+    for (int i = 0; i < 2000; i++) {
+        MUST(lock_first_byte(fd, F_GETLK, F_WRLCK, &lock));
+        wrong += lock.l_type != F_UNLCK && lock.l_pid != holder;
+    }
+    SHOW(wrong);
+    kill_and_reap(holder);
+    kill_and_reap(bystander);
+}
