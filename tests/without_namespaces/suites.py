@@ -10,8 +10,6 @@ END_TO_END = (
 )
 SUITES = (
     *("tests/conformance", "tests/hostile", "tests/files", "tests/docs/test_guides.py", "tests/e2e/compose"),
-    # Its seeds give other operations when pytest is not root, and with one of those a mapping dates a file too early.
-    "--ignore=tests/files/test_random_operations.py",
     *(f"tests/e2e/test_{name}.py" for name in END_TO_END),
 )
 # The sanitised services cannot be built in a read-only checkout, and an ordinary user has no cgroup or /dev/kvm.

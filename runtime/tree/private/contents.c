@@ -327,9 +327,9 @@ long contents_for_mapping(struct description *description, bool is_shared, uint6
             return is_shared ? -ENOMEM : 0;
         }
     }
-    if (is_shared && is_writable(description)) { /* Its stores will not be seen here. */
-        node->lacks_times = node->is_mapped = node->storage == STORAGE_UPPER;
-        node->status.modified = node->status.changed = time_now();
+    long result = storage_contents(description, contents);
+    if (result == 0 && is_shared && is_writable(description)) {
+        storage_watch_stores(node, description);
     }
-    return storage_contents(description, contents);
+    return result;
 }

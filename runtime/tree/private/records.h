@@ -61,6 +61,7 @@ struct node {
         struct {                /* of a file */
             struct block spare; /* while it is being filled to take the place of `data` */
             struct lower_copy copy;
+            int64_t storage_modified; /* of a mapped one, at the last look */
         };
         uint32_t device; /* of a node of /dev */
         struct {         /* of a directory: see directories.c */

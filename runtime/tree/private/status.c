@@ -33,6 +33,7 @@ struct file_status node_status(struct node *node) {
         return terminal_slave_status(node->status.special_minor);
     }
     storage_measure(node);
+    storage_note_stores(node, NULL);
     mirror_fetch_times(node);
     struct file_status status = node->status;
     status.size = node->is_resizing ? storage_true_size(node) : status.size;
@@ -41,7 +42,11 @@ struct file_status node_status(struct node *node) {
 
 long private_status(const struct description *description, struct file_status *status) {
     tables_lock();
-    *status = node_status(node_at(description->node));
+    struct node *node = node_at(description->node);
+    if (node->storage == STORAGE_UPPER) {
+        storage_note_stores(node, description); /* It may have no name to be found by. */
+    }
+    *status = node_status(node);
     tables_unlock();
     return 0;
 }
@@ -199,6 +204,7 @@ static long attempt_change(void *context) {
     if (result < 0) {
         return result;
     }
+    storage_note_stores(node, is_at_start(call->walk) ? call->walk->start : NULL);
     mirror_fetch_times(node);
     node_note_change(node);
     struct file_status old = node->status;

@@ -8,6 +8,7 @@
 #include "tree/private/mirror.h"
 #include "tree/private/read_ahead.h"
 #include "tree/private/saving.h"
+#include "wait.h"
 
 #include <unistd.h>
 
@@ -16,6 +17,8 @@ enum {
     SHARE_OF_DESCRIPTORS = 4,
     MOST_MEMFDS = MAX_DESCRIPTIONS / 4,
     LONGEST_MEMFD_NAME = 249,
+    NAP_NANOS = 1000 * 1000,
+    MOST_NAPS = 10,
 };
 
 /* ---- The mount's size ---- */
@@ -57,6 +60,51 @@ long storage_charge(struct node *node, uint64_t size) {
         set_charge(node, charged);
     }
     return 0;
+}
+
+/* ---- Stores through mappings ---- */
+
+static int64_t nanos_of(struct file_time time) {
+    return nanos_from(time.seconds, time.nanos);
+}
+
+static bool look_at_mapped(const struct node *node, const struct description *through) {
+    uint32_t handle = node->holder || !through ? node->holder : through->contents;
+    request_buffer()[0] = '\0';
+    return handle && fs_look(handle, AT_SYMLINK_NOFOLLOW) == 0;
+}
+
+/* Before Linux 6.13, a store in the tick in which the storage was filled would leave no trace. */
+static void wait_for_tick_after(int64_t time) {
+    for (int naps = 0; naps < MOST_NAPS && clock_now(CLOCK_REALTIME_COARSE) <= time; naps++) {
+        nap(NAP_NANOS);
+    }
+}
+
+void storage_watch_stores(struct node *node, const struct description *through) {
+    if (!node->is_mapped && look_at_mapped(node, through)) {
+        node->storage_modified = nanos_of(last_reply()->status.modified);
+        node->is_mapped = true;
+        if (node->storage_modified - nanos_of(node->status.modified) > NANOS_PER_SECOND) {
+            wait_for_tick_after(node->storage_modified);
+        }
+    }
+    node->lacks_times = node->storage == STORAGE_UPPER;
+}
+
+void storage_note_stores(struct node *node, const struct description *through) {
+    if (!node->is_mapped || (node->storage == STORAGE_UPPER && node_has_name(node)) ||
+        !look_at_mapped(node, through)) {
+        return;
+    }
+    const struct file_status *storage = &last_reply()->status;
+    if (nanos_of(storage->modified) != node->storage_modified) {
+        node->storage_modified = nanos_of(storage->modified);
+        node->status.modified = storage->modified;
+        if (nanos_of(storage->changed) > nanos_of(node->status.changed)) {
+            node->status.changed = storage->changed;
+        }
+    }
 }
 
 /* ---- Blocks ---- */

@@ -27,6 +27,13 @@ void storage_note_copy(struct node *node);
 void storage_measure(struct node *node);
 
 /* The size of a file that `is_resizing`. Either lock will do. */
+/*
+ * Only the kernel sees a store through a mapping, and dates the storage. The second gives that date
+ * to the node. `through` is an open file of the node, or NULL. The first needs the node's own lock.
+ */
+void storage_watch_stores(struct node *node, const struct description *through);
+void storage_note_stores(struct node *node, const struct description *through);
+
 uint64_t storage_true_size(const struct node *node);
 
 /* Gives a file in a block room for `size` bytes there, or else moves it to a memfd. */

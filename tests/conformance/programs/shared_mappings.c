@@ -100,3 +100,16 @@ CASE(a_memfd_is_shared_with_a_child) {
 CASE(msync_finds_the_vdso_mapped) {
     SHOW(msync((void *)getauxval(AT_SYSINFO_EHDR), PAGE + 1, MS_ASYNC));
 }
+
+CASE(a_store_dates_the_file_and_mapping_it_does_not) {
+    int fd = open_new("file", "content");
+    MUST(futimens(fd, (struct timespec[]){{.tv_sec = 1000}, {.tv_sec = 1000}}));
+    volatile char *bytes = mmap(NULL, PAGE, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    REQUIRE(bytes != MAP_FAILED);
+    SHOW(stat_path("file").st_mtime);
+    bytes[0] = 'C';
+    MUST(msync((void *)bytes, PAGE, MS_SYNC));
+    CHECK(stat_path("file").st_mtime > 1000);
+    MUST(futimens(fd, (struct timespec[]){{.tv_sec = 2000}, {.tv_sec = 2000}}));
+    SHOW(stat_fd(fd).st_mtime);
+}
