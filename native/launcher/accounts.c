@@ -60,7 +60,8 @@ static bool is_mounted(const struct plan *source, const char *path) {
         const struct plan_mount *mount = &source->mounts[i];
         bool is_dot_file =
             path_is_within(mount->path, path) && strncmp(mount->path + strlen(path), "/.", 2) == 0;
-        if (mount->type != MOUNT_HIDDEN && (path_is_within(path, mount->path) || is_dot_file)) {
+        bool shows_files = mount->type != MOUNT_HIDDEN && !mount_guards_passages(mount);
+        if (shows_files && (path_is_within(path, mount->path) || is_dot_file)) {
             return true;
         }
     }
