@@ -23,6 +23,7 @@ runtime_code = static_library(
     'files/leases.c',
     'files/mapping.c',
     'files/own_locks.c',
+    'files/ownership.c',
     'files/porter.c',
     'files/range_locks.c',
     'files/readiness.c',

@@ -323,6 +323,14 @@ struct fifo {
     _Atomic bool writer_waits;
 };
 
+/* See files/ownership.h. */
+struct ownership {
+    struct identity owner;
+    uint32_t mode;
+    bool has_owner;
+    bool has_mode;
+};
+
 /* The guest's knowledge of an endpoint. */
 struct end {
     _Alignas(64) bool in_use;
@@ -339,6 +347,7 @@ struct end {
     uint32_t signalled_count; /* what had arrived, and was ready, at the last SIGIO */
     uint32_t signalled_events;
     struct fifo fifo;
+    struct ownership ownership;
 };
 
 enum {
@@ -423,6 +432,7 @@ struct tables { // NOLINT(clang-analyzer-optin.performance.Padding): gaps are ne
     _Atomic uint32_t owner_changes;       /* counts chown on the files that fs serves */
     _Atomic uint32_t futex_vector_extent; /* From these two on, every entry is free. */
     _Atomic uint32_t lease_extent;
+    struct ownership stream_ownership[STREAM_COUNT];
     struct pool process_pool;
     struct pool thread_pool;
     struct pool description_pool;

@@ -4,6 +4,7 @@
 #include "net/rights.h"
 #include "net/sockets.h"
 #include "net/urgent.h"
+#include "process/credentials.h"
 #include "process/timers.h"
 #include "signals/signals.h"
 #include "text.h"
@@ -47,11 +48,20 @@ uint32_t end_allocate(uint32_t capacity) {
     return endpoint;
 }
 
+static void give_to_caller(struct end *end) {
+    if (!end->ownership.has_owner) {
+        const struct credentials *own = current_credentials();
+        end->ownership.owner = (struct identity){own->user.file, own->group.file};
+        end->ownership.has_owner = true;
+    }
+}
+
 struct description *end_describe(uint32_t endpoint, enum description_kind kind, uint32_t flags) {
     struct description *description = endpoint ? description_create(kind, flags) : NULL;
     if (description) {
         description->endpoint = endpoint;
         end_at(endpoint)->descriptions++;
+        give_to_caller(end_at(endpoint));
     } else {
         end_close_if_unused(endpoint);
     }

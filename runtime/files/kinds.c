@@ -3,6 +3,7 @@
 #include "proc/texts.h"
 #include "proc/traffic.h"
 
+#include "files/ownership.h"
 #include "files/regular.h"
 #include "files/stream.h"
 #include "terminals/terminals.h"
@@ -83,7 +84,9 @@ long file_status(struct description *description, struct file_status *status) {
         return 0;
     }
     if (description->kind == KIND_STREAM) {
-        return stream_status(description, status);
+        long result = stream_status(description, status);
+        ownership_describe(description, status);
+        return result;
     }
     *status = (struct file_status){
         .inode = end_inode(description->endpoint),
@@ -98,9 +101,11 @@ long file_status(struct description *description, struct file_status *status) {
         status->inode &= ~1ULL; /* Both ends are one file. */
         status->mode |= S_IFIFO;
         status->device_minor = PIPE_DEVICE;
+        ownership_describe(description, status);
     } else if (description->kind == KIND_SOCKET) {
         status->mode = S_IFSOCK | 0777;
         status->device_minor = SOCKET_DEVICE;
+        ownership_describe(description, status);
     }
     return 0;
 }

@@ -1,4 +1,5 @@
 /* Calls that change a file's mode, owner, times or size, or flush it. */
+#include "files/ownership.h"
 #include "files/regular.h"
 #include "stubs.h"
 #include "terminals/terminals.h"
@@ -11,17 +12,36 @@ enum {
     PATH_FLAGS = AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH
 };
 
+static bool is_channel(const struct description *file) {
+    if (file->kind == KIND_STREAM) {
+        mode_t mode = shared->boot.streams[file->device].status.mode;
+        return S_ISFIFO(mode) || S_ISSOCK(mode);
+    }
+    return file->kind == KIND_PIPE || file->kind == KIND_SOCKET;
+}
+
 /* `taken` is what making the path returned. */
 static long apply(long taken, const struct path *path, int flags, const struct change *change) {
     long result = taken < 0 ? taken : path_change(path, flags, change);
     if (result != -FS_REDIRECT) {
         return result;
     }
-    const struct description *target = description_at(path_redirection());
+    struct description *target = description_at(path_redirection());
     if (target->kind == KIND_TERMINAL && !is_master(target)) {
         return terminal_change(target->object, change);
     }
-    return unsupported("changing the attributes of pipes, sockets and standard streams", -EPERM);
+    if (is_channel(target)) {
+        return change->kind == CHANGE_TIMES
+                   ? unsupported("changing the times of a pipe or a socket", -EPERM)
+                   : ownership_change_channel(target, change);
+    }
+    if (target->kind == KIND_STREAM || target->kind == KIND_TERMINAL ||
+        target->kind == KIND_QUEUE) {
+        return unsupported("changing the attributes of the caller's file or terminal, a terminal's "
+                           "master or a message queue",
+                           -EPERM);
+    }
+    return -EOPNOTSUPP; /* as Linux says of event descriptors and the like */
 }
 
 static long change_mode(long taken, const struct path *path, mode_t mode, int flags) {

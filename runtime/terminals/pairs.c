@@ -3,6 +3,7 @@
 
 #include "clock.h"
 #include "files/ends.h"
+#include "files/ownership.h"
 #include "files/stream.h"
 #include "process/credentials.h"
 #include "requests.h"
@@ -149,38 +150,12 @@ struct file_status terminal_describe(const struct description *description) {
     return status;
 }
 
-static bool may_change(const struct terminal_entry *entry) {
-    return is_superuser() || current_credentials()->user.file == entry->owner.uid;
-}
-
-static long change_mode(uint32_t number, mode_t mode) {
-    struct terminal_entry *entry = entry_of(terminal_at(number));
-    if (!may_change(entry)) {
-        return -EPERM;
-    }
-    entry->mode = mode;
-    return 0;
-}
-
-static long change_owner(uint32_t number, uid_t user, gid_t group) {
-    struct terminal_entry *entry = entry_of(terminal_at(number));
-    struct identity owner = {user == (uid_t)-1 ? entry->owner.uid : user,
-                             group == (gid_t)-1 ? entry->owner.gid : group};
-    bool is_modest = owner.uid == entry->owner.uid &&
-                     (owner.gid == entry->owner.gid || credentials_include_group(owner.gid));
-    if (!may_change(entry) || (!is_superuser() && !is_modest)) {
-        return -EPERM;
-    }
-    entry->owner = owner;
-    return 0;
-}
-
 long terminal_change(uint32_t number, const struct change *change) {
     if (change->kind == CHANGE_TIMES) {
         return unsupported("changing the times of a terminal", -EPERM);
     }
-    return change->kind == CHANGE_MODE ? change_mode(number, change->mode)
-                                       : change_owner(number, change->owner.uid, change->owner.gid);
+    struct terminal_entry *entry = entry_of(terminal_at(number));
+    return ownership_change(&entry->owner, &entry->mode, change);
 }
 
 struct terminal_call {

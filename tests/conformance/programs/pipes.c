@@ -291,3 +291,18 @@ CASE(an_owner_gets_sigio) {
     MUST(write(ends[1], "x", 1));
     SHOW(sigtimedwait(&wanted, NULL, &(struct timespec){.tv_nsec = 20000000}));
 }
+
+CASE(the_owner_sets_the_mode_and_owner_of_both_ends) {
+    open_pipe(0);
+    SHOW(chown(descriptor_path("/dev/fd", writer), getuid(), getgid()));
+    SHOW(fchown(reader, -1, -1));
+    SHOW(fchmod(writer, 0622));
+    say("%o", stat_fd(reader).st_mode);
+    MUST(close(reader));
+    say("%o", stat_fd(writer).st_mode);
+    CHECK(stat_fd(writer).st_uid == getuid());
+    CHECK(getuid() == 0 || (fchown(writer, getuid() + 1, -1) < 0 && errno == EPERM));
+    MUST(close(writer));
+    open_pipe(0);
+    say("%o", stat_fd(writer).st_mode);
+}
