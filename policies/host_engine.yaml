@@ -1,6 +1,6 @@
 # The host engine's part of the catalogue. There, a syscall that the policy allows goes to the kernel as it is.
 
-# Calls that a policy may allow only by name: blocked ones, and chroot, personality, kcmp and AIO, which the other engines emulate.
+# Calls that a policy may allow only by name: blocked ones, and those that the other engines emulate, such as chroot and ptrace.
 # The other blocked calls would undo the sandbox, or do nothing in a user namespace.
 grantable: [
   adjtimex, bpf, chroot, clock_adjtime, get_thread_area, io_cancel, io_destroy, io_getevents, io_pgetevents, io_setup,

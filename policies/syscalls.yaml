@@ -15,6 +15,7 @@ groups:
   ipc: Pipes, System V objects and message queues
   network-io: Sockets
   identity: Changing user, group and capabilities
+  debug: Tracing the sandbox's own processes and reading their memory
 
 # The host calls that each process may be given. The key names the rule, and the call too unless `call` does.
 #   always  the process has it under every policy; otherwise an allowed syscall or operation must ask for it
@@ -638,7 +639,7 @@ syscalls:
   socketpair: {number: 53, class: delegable, service: net, groups: [network-io], support: partial, note: "Unix sockets"}
   setsockopt: {number: 54, class: delegable, service: net, groups: [network-io], support: partial, host: [set_socket_option, set_tcp_option, set_ip_option, set_ipv6_option], note: "Tuning options are stored and have no effect on a ring"}
   getsockopt: {number: 55, class: delegable, service: net, groups: [network-io], support: partial, host: [get_socket_option, get_tcp_option, get_ip_option, get_ipv6_option], note: "Tuning options are stored and have no effect on a ring"}
-  clone: {number: 56, class: non-delegable, service: kernel, groups: [threads, process], support: partial, host: [clone, exit], note: "No namespaces; only threads share descriptor tables"}
+  clone: {number: 56, class: non-delegable, service: kernel, groups: [threads, process], support: partial, host: [clone, exit], note: "No namespaces. A process shares descriptors only along with memory and CLONE_FS, and cannot execute meanwhile"}
   fork: {number: 57, class: non-delegable, service: kernel, groups: [process], support: full, host: [clone]}
   vfork: {number: 58, class: non-delegable, service: kernel, groups: [process], support: full, host: [clone]}
   execve: {number: 59, class: non-delegable, service: kernel, groups: [process], support: full, host: [execveat]}
@@ -683,7 +684,7 @@ syscalls:
   getrusage: {number: 98, class: non-delegable, service: kernel, groups: [basic], support: full, forward: true, host: [getrusage]}
   sysinfo: {number: 99, class: delegable, service: runtime, groups: [basic], support: partial, note: "Memory and load as the sandbox started"}
   times: {number: 100, class: non-delegable, service: kernel, groups: [time], support: full, host: [getrusage]}
-  ptrace: {number: 101, class: blocked, reason: "Reaches into another process"}
+  ptrace: {number: 101, class: delegable, service: runtime, groups: [debug], support: partial, host: [rt_sigpending], note: "No single steps, breakpoints or debug registers"}
   getuid: {number: 102, class: delegable, service: runtime, groups: [basic], support: full}
   syslog: {number: 103, class: blocked, reason: "Administers the host"}
   getgid: {number: 104, class: delegable, service: runtime, groups: [basic], support: full}
@@ -892,8 +893,8 @@ syscalls:
   sendmmsg: {number: 307, class: delegable, service: net, groups: [network-io], support: partial, operations: [fs_offer_socket], note: "Urgent data on the loopback only; the common control messages"}
   setns: {number: 308, class: blocked, reason: "Namespaces open privileged kernel code to the caller"}
   getcpu: {number: 309, class: delegable, service: runtime, groups: [threads], support: full}
-  process_vm_readv: {number: 310, class: blocked, reason: "Reaches into another process"}
-  process_vm_writev: {number: 311, class: blocked, reason: "Reaches into another process"}
+  process_vm_readv: {number: 310, class: delegable, service: runtime, groups: [debug], support: partial, note: "Not of a process that SIGSTOP has stopped"}
+  process_vm_writev: {number: 311, class: delegable, service: runtime, groups: [debug], support: partial, note: "Not to a process that SIGSTOP has stopped"}
   kcmp: {number: 312, class: delegable, service: runtime, groups: [process], support: partial, note: "KCMP_FILE, KCMP_FILES, KCMP_FS and KCMP_SIGHAND"}
   finit_module: {number: 313, class: blocked, reason: "Administers the host"}
   sched_setattr: {number: 314, class: delegable, service: core, groups: [threads], support: partial, operations: [core_set_scheduling], note: "No real-time or deadline policy"}
@@ -1269,6 +1270,8 @@ trace:
     preadv2: int out_segments int long long bits
     prlimit64: int resource pointer pointer
     pselect6: int pointer pointer pointer pointer
+    process_vm_readv: int pointer size pointer size bits
+    process_vm_writev: int pointer size pointer size bits
     ptrace: int int pointer pointer
     pwrite64: int data size long
     pwritev: int segments int long

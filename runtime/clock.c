@@ -84,10 +84,6 @@ int64_t deadline_after(int64_t nanos) {
     return deadline;
 }
 
-int64_t deadline_after_millis(int millis) {
-    return millis < 0 ? NO_DEADLINE : deadline_after(millis * 1000000L);
-}
-
 int64_t time_until(int64_t deadline) {
     int64_t left = deadline ? deadline - clock_now(CLOCK_MONOTONIC) : 0;
     return left > 0 ? left : 0;

@@ -19,7 +19,6 @@ long clock_read(clockid_t clock, struct timespec *time);
 /* These saturate at NO_DEADLINE. */
 int64_t nanos_from(int64_t seconds, int64_t nanos);
 int64_t deadline_after(int64_t nanos);
-int64_t deadline_after_millis(int millis); /* none if negative */
 
 int64_t time_until(int64_t deadline); /* never negative */
 struct timespec timespec_from(int64_t nanos);

@@ -3,6 +3,9 @@
 #include "debugging.h"
 #include "files/stream_copies.h"
 #include "patching/patcher.h"
+#include "process/interruption.h"
+#include "ptrace/links.h"
+#include "ptrace/stops.h"
 #include "requests.h"
 #include "signals/signals.h"
 #include "trace/trace.h"
@@ -38,11 +41,44 @@ static long call_handler_traced(const struct registers *saved, uint32_t number) 
     return call_handler(saved, number);
 }
 
-static bool restarts(const struct thread *thread, long result) {
-    if (result == -ERESTARTNOINTR || !thread->pending) {
-        return true;
+static inline __attribute__((always_inline)) void end_call(struct thread *thread, long result) {
+    stream_copies_settle_if_owed(thread);
+    if (thread->must_restore_mask) {
+        signals_end_temporary_mask();
     }
-    return result == -ERESTARTSYS && thread->process->actions[thread->pending].flags & SA_RESTART;
+    thread->registers.rax = (uint64_t)result;
+    if (__builtin_expect(is_interruption(result), false)) {
+        interruption_note(thread);
+    }
+    if (atomic_load_explicit(&thread->process->has_recent_reply, memory_order_relaxed)) {
+        recent_end_call(thread);
+    }
+}
+
+static inline __attribute__((always_inline)) void leave(struct thread *thread) {
+    if (thread->was_interrupted && !thread->pending) {
+        interruption_settle(thread, &thread->registers, NULL);
+    }
+    debugging_return_to_program(thread);
+}
+
+/* Under --trace, or for a thread that is watched. A tracer may change any register. */
+static _Noreturn void dispatch_observed(struct thread *thread) {
+    struct registers *saved = &thread->registers;
+    long result;
+    if (!stop_at_entry()) {
+        result = (long)saved->rax;
+    } else if (trace_is_on) {
+        result = trace_call(call_handler_traced);
+    } else {
+        result = call_handler_traced(saved, (uint32_t)saved->rax);
+    }
+    thread->timeout.is_resumed = false;
+    end_call(thread, result);
+    stop_at_exit(NULL);
+    thread->is_watched = is_traced(thread->slot);
+    leave(thread);
+    enter_program();
 }
 
 void dispatch(struct thread *thread) {
@@ -54,22 +90,9 @@ void dispatch(struct thread *thread) {
         patcher_note_trap(saved->rip - SYSCALL_INSTRUCTION_SIZE, number);
     }
 
-    long result = __builtin_expect(trace_is_on, false) ? trace_call(call_handler_traced)
-                                                       : call_handler(saved, number);
-
-    stream_copies_settle_if_owed(thread);
-    if (thread->must_restore_mask) {
-        signals_end_temporary_mask();
+    if (__builtin_expect(trace_is_on || thread->is_watched, false)) {
+        dispatch_observed(thread);
     }
-    if (result > -ERESTARTSYS || result < -ERESTARTNOHAND) {
-        saved->rax = (uint64_t)result;
-    } else if (restarts(thread, result)) {
-        saved->rip -= SYSCALL_INSTRUCTION_SIZE;
-    } else {
-        saved->rax = (uint64_t)-EINTR;
-    }
-    if (atomic_load_explicit(&thread->process->has_recent_reply, memory_order_relaxed)) {
-        recent_end_call(thread);
-    }
-    debugging_return_to_program(thread);
+    end_call(thread, call_handler(saved, number));
+    leave(thread);
 }

@@ -9,6 +9,7 @@
 #include "process/persona.h"
 #include "process/slots.h"
 #include "process/timers.h"
+#include "ptrace/stops.h"
 #include "requests.h"
 #include "segment_bases.h"
 #include "signals/signals.h"
@@ -52,12 +53,15 @@ static uint32_t find_own_slot(void) {
     runtime_fail("a process is missing from the sandbox's table");
 }
 
-static void resume_after_exec(struct thread *thread, struct process *process) {
+/* Returns the ID that the thread had before. */
+static int resume_after_exec(struct thread *thread, struct process *process) {
     uint32_t slot = find_own_slot();
     thread->tid = (int)process_status(slot).pid;
     process_bind(process, slot, thread->tid);
     thread_bind(thread, process, process->record->executing_thread);
+    int former_tid = thread->record->tid;
     thread_set_id(thread, thread->tid);
+    process->record->is_undumpable = false;
     thread->syscall = SYS_execve;
     credentials_after_exec();
     threads_reap_siblings();
@@ -70,6 +74,7 @@ static void resume_after_exec(struct thread *thread, struct process *process) {
         segments_detach_all(process->slot);
         tables_unlock();
     }
+    return former_tid;
 }
 
 /* The program gets the same bytes for its stack guard, which this must not give away. */
@@ -80,8 +85,8 @@ static uint64_t derive_randomness(const struct start_stack *stack) {
     return (uint64_t)(product >> 64) ^ (uint64_t)product;
 }
 
-static _Noreturn void run_program(const struct start_stack *stack,
-                                  const struct script_prefix *prefix, bool is_first) {
+static void load_program(const struct start_stack *stack, const struct script_prefix *prefix,
+                         bool is_first) {
     struct thread *thread = current_thread();
     struct loaded_image image;
     thread_name_forget(thread->slot);
@@ -103,9 +108,6 @@ static _Noreturn void run_program(const struct start_stack *stack,
              PROT_READ | PROT_WRITE | PROT_EXEC | PROT_GROWSDOWN);
     }
     thread_arm_dispatch();
-    debugging_announce_program(thread, is_first);
-    debugging_return_to_program(thread);
-    enter_program();
 }
 
 _Noreturn void runtime_start(uint64_t *stack_bottom) {
@@ -123,14 +125,19 @@ _Noreturn void runtime_start(uint64_t *stack_bottom) {
     trace_start();
 
     bool is_first = !shared->boot.started;
+    int former_tid = 0;
     if (is_first) {
         first_process_confine(thread, &first_process);
     } else {
-        resume_after_exec(thread, &first_process);
+        former_tid = resume_after_exec(thread, &first_process);
     }
     signals_start(first_process.record->ignored_signals, first_process.record->blocked_signals);
     if (is_first) {
         first_process_prepare(&stack, &prefix);
     }
-    run_program(&stack, &prefix, is_first);
+    load_program(&stack, &prefix, is_first);
+    stop_after_exec(former_tid);
+    debugging_announce_program(thread, is_first);
+    debugging_return_to_program(thread);
+    enter_program();
 }

@@ -13,6 +13,7 @@
 #include "ipc_objects/records.h"
 #include "lock.h"
 #include "patching/records.h"
+#include "ptrace/records.h"
 #include "terminals/records.h"
 #include "tree/host/records.h"
 #include "tree/private/records.h"
@@ -46,6 +47,8 @@ struct traffic {
 struct process_record {
     uint32_t parent_slot;
     union process_status parent;
+    uint32_t parent_ticket; /* of the thread that made it */
+    /* A process that borrows a descriptor table uses the lender's copy of these two. */
     uint32_t lowest_free_descriptor; /* none below it is free */
     _Atomic uint32_t umask;
     _Atomic uint32_t range_lock_uses; /* 0 if it holds no record lock on the host */
@@ -53,6 +56,10 @@ struct process_record {
     bool has_own_locks;     /* it may hold one of files/own_locks.h */
     bool exited_tidily;
     bool is_subreaper;
+    bool is_undumpable;
+    bool has_lent_table;
+    bool has_end_status; /* for a tracer that is not its parent; without it, it was killed */
+    int32_t end_status;
     bool uses_system_v; /* it may have attachments or undo entries */
     /*
      * The PID in the PID file that it opened last, if that was live in another sandbox, or 0.
@@ -99,9 +106,10 @@ struct thread_record {
     _Alignas(64) _Atomic uint32_t ticket; /* 0 if the slot is free */
     uint32_t generation;
     uint32_t process;
-    _Atomic uint32_t shared_locks;     /* how many it holds or is waiting for */
-    _Atomic bool killed;               /* by another thread's exec */
-    _Atomic bool sleeps_in_host;       /* its bucket counts it */
+    _Atomic uint32_t shared_locks; /* how many it holds or is waiting for */
+    _Atomic bool killed;           /* by another thread's exec */
+    _Atomic bool sleeps_in_host;   /* its bucket counts it */
+    _Atomic bool waits_for_children;
     _Atomic uint32_t holds[MAX_HOLDS]; /* descriptions that its current call uses */
     _Atomic int32_t tid;               /* 0 until the thread has started */
     uint32_t waits_for;                /* a semaphore or a message queue, in its owner's own code */
@@ -428,6 +436,7 @@ struct tables { // NOLINT(clang-analyzer-optin.performance.Padding): gaps are ne
     _Atomic uint32_t job_signals; /* counts stops and continues, whose SIGCHLD comes later */
     uint32_t net_endpoint_extent; /* how far into net's endpoints the guest has accepted */
     _Atomic bool housekeeper_follows_closes;
+    _Atomic bool is_ptrace_used;
     _Atomic uint8_t streams_unused;       /* a bit for each whose other side is to see it close */
     _Atomic uint32_t owner_changes;       /* counts chown on the files that fs serves */
     _Atomic uint32_t futex_vector_extent; /* From these two on, every entry is free. */
@@ -461,6 +470,7 @@ struct tables { // NOLINT(clang-analyzer-optin.performance.Padding): gaps are ne
     struct membership memberships[MAX_MEMBERSHIPS];
     struct terminal terminals[MAX_TERMINALS];
     struct ipc_tables ipc;
+    struct tracing tracing;
     struct private_files private_files;
     _Alignas(65536) struct name_cache names;
 };

@@ -15,10 +15,21 @@ extern const char gate_start[], gate_end[];
 struct thread_block first_thread_block __attribute__((section(".bss.first_thread")));
 struct lock memory_lock;
 
+/* Nobody waits for such a process here, and it may have been killed. */
+static bool has_borrower_died(struct thread *thread) {
+    const struct process *process = &block_of(thread)->borrower;
+    if (thread->process != process || !process->runs_beside_parent) {
+        return false;
+    }
+    union process_status now = process_status(process->slot);
+    return now.generation != process->starting.generation || now.state == PROCESS_DEAD ||
+           now.state == PROCESS_FREE;
+}
+
 static struct thread *find_or_map_block(void) {
     struct thread *first = &first_thread_block.thread;
     for (struct thread *thread = first; thread; thread = thread->next) {
-        if (!atomic_load(&thread->in_use)) {
+        if (!atomic_load(&thread->in_use) || has_borrower_died(thread)) {
             return thread;
         }
     }

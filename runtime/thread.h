@@ -24,14 +24,17 @@ struct process {
     uint32_t slot;
     struct process_record *record;
     struct descriptor_table *table;
-    bool threaded;                 /* it has had a second thread since it forked or executed */
-    bool borrows_memory;           /* it runs in its parent's memory, as after vfork */
+    struct process_record *table_owner;
+    bool threaded;           /* another thread has run in its memory since it forked or executed */
+    bool borrows_memory;     /* it runs in its parent's memory, as after vfork */
+    bool runs_beside_parent; /* It does so while the parent goes on. */
     union process_status starting; /* its slot's status as the parent left it */
     struct lock exec_lock;
     int locks_future;              /* the flags of mlockall if they have MCL_FUTURE, or 0 */
     _Atomic bool has_recent_reply; /* For this and the next see tree/host/recent.h. */
     _Atomic uint32_t news;
     _Atomic bool takes_traps; /* see signals_take_traps */
+    _Atomic bool takes_all_signals;
     struct signal_action actions[SIGNAL_COUNT + 1];
 };
 
@@ -96,6 +99,13 @@ struct uprobe_step {
     uint64_t mask;
 };
 
+/* See deadline_of_call. */
+struct call_timeout {
+    int syscall;
+    bool is_resumed;
+    int64_t deadline;
+};
+
 struct thread {
     struct registers registers; /* the program's, while the runtime serves a call */
     struct thread *self;        /* GS points here, and the runtime's stack ends here */
@@ -106,6 +116,8 @@ struct thread {
     uint64_t mark;
     uintptr_t program_gs;
     int syscall;
+    bool is_watched;      /* Its calls take the slower way, on which a tracer can stop them. */
+    bool was_interrupted; /* see process/interruption.h */
     int tid;
     uint32_t slot;
     uint32_t ticket; /* names the thread as the owner of a lock */
@@ -124,6 +136,7 @@ struct thread {
     bool uses_doorbell;        /* for the next request */
     uint8_t service_transfers; /* its first few reads and writes through fs */
     struct spinning spinning;
+    struct call_timeout timeout;
     struct traced_call *traced_call; /* the current one, under --trace */
     /* Owed once the tables are unlocked. */
     struct wakeups wakeups;
@@ -163,6 +176,7 @@ struct thread_block {
     _Alignas(PAGE_BYTES) char signal_stack[SIGNAL_STACK_SIZE];
     char stack[RUNTIME_STACK_SIZE];
     struct thread thread;
+    struct process borrower; /* if the thread is that of a process that borrows the memory */
 };
 
 _Static_assert(RUNTIME_STACK_SIZE % PAGE_BYTES + sizeof(struct thread) <= PAGE_BYTES,

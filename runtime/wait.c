@@ -1,5 +1,6 @@
 #include "wait.h"
 
+#include "process/interruption.h"
 #include "requests.h"
 #include "tables.h"
 #include "thread.h"
@@ -60,7 +61,7 @@ long sleep_until(clockid_t clock, int64_t deadline) {
 }
 
 long retry_when_raised(uint32_t endpoint, int64_t timeout, long (*attempt)(void *), void *context) {
-    int64_t deadline = timeout ? deadline_after(timeout) : NO_DEADLINE;
+    int64_t deadline = deadline_of_call(timeout ? timeout : NO_DEADLINE);
     for (;;) {
         struct wait wait = wait_begin();
         wait_on(endpoint);

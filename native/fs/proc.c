@@ -36,7 +36,7 @@ static uint32_t description_at(uint32_t pid, uint32_t table_index) {
     int slot = process_find(pid);
     return slot < 0
                ? 0
-               : atomic_load(&descriptor_table_at(slot)->entries[table_index]) & ENTRY_DESCRIPTION;
+               : atomic_load(&descriptor_table_of(slot)->entries[table_index]) & ENTRY_DESCRIPTION;
 }
 
 static bool is_made_up(const struct entry *entry) {
@@ -245,11 +245,11 @@ static void list_descriptors(const struct entry *directory, uint64_t position,
     }
     uint8_t type = directory->kind == ENTRY_FD_DIRECTORY ? DT_LNK : DT_REG;
     int slot = process_find(directory->pid);
-    uint32_t extent = slot < 0 ? 0 : atomic_load(&descriptor_table_at(slot)->extent);
+    uint32_t extent = slot < 0 ? 0 : atomic_load(&descriptor_table_of(slot)->extent);
     for (uint64_t fd = position - DOT_COUNT; fd < extent && fd < MAX_DESCRIPTORS; fd++) {
         char name[16];
         (void)snprintf(name, sizeof name, "%u", (unsigned)fd);
-        if (atomic_load(&descriptor_table_at(slot)->entries[ANCHOR_COUNT + fd]) &&
+        if (atomic_load(&descriptor_table_of(slot)->entries[ANCHOR_COUNT + fd]) &&
             !listing_add(listing, name, fd + 2, type, (int64_t)fd + 3)) {
             return;
         }

@@ -57,6 +57,12 @@ static inline struct descriptor_table *descriptor_table_at(uint32_t process_slot
     return area_item(areas.tables, process_slot, sizeof(struct descriptor_table));
 }
 
+/* The table that a process uses, which after CLONE_FILES is not its own. */
+static inline struct descriptor_table *descriptor_table_of(uint32_t process_slot) {
+    uint32_t lender = atomic_load(&descriptor_table_at(process_slot)->lender);
+    return descriptor_table_at(lender ? lender : process_slot);
+}
+
 static inline struct request *request_at(uint32_t thread_slot) {
     return area_item(areas.requests, thread_slot, sizeof(struct request));
 }

@@ -31,7 +31,7 @@ enum {
     CHANGED_OVERLAY_BITS = 4096,
     RING_SIZE = 256 * 1024,
     REQUEST_BUFFER_SIZE = 128 * 1024,
-    GUEST_AREA_SIZE = 192 * 1024 * 1024,
+    GUEST_AREA_SIZE = 200 * 1024 * 1024,
 };
 
 #define PRIVATE_FILES_SIZE (16ULL << 30)
@@ -102,6 +102,7 @@ enum {
 /* An entry is a description's index, or 0 if free. It changes with one store. */
 struct descriptor_table {
     _Alignas(4096) _Atomic uint32_t extent; /* descriptors from here up are free */
+    _Atomic uint32_t lender; /* the slot of a process whose table is used in its place, or 0 */
     _Atomic uint32_t entries[ANCHOR_COUNT + MAX_DESCRIPTORS];
 };
 

@@ -26,7 +26,7 @@ static siginfo_t describe(int number, int fd, int reason) {
                                  [POLL_OUT] = POLLOUT | POLLWRNORM | POLLWRBAND,
                                  [POLL_MSG] = POLLIN | POLLRDNORM | POLLMSG,
                                  [POLL_HUP] = POLLHUP | POLLERR};
-    siginfo_t info = {.si_signo = SIGIO, .si_errno = SI_KERNEL, .si_code = SENT_FOR_DESCRIPTOR};
+    siginfo_t info = {.si_signo = SIGIO, .si_errno = SI_KERNEL, .si_code = SENT_AS_KERNEL};
     if (number) {
         info.si_signo = number;
         info.si_errno = has_codes_of_its_own(number) ? SI_SIGIO : reason;

@@ -119,13 +119,14 @@ void description_release(struct description *const *held) {
     }
 }
 
-/* Returns the first hold of this process that is exactly `wanted`, or NULL. */
+/* Returns the first hold, of a thread that uses this table, that is exactly `wanted`, or NULL. */
 static _Atomic uint32_t *find_hold(uint32_t wanted) {
     const struct process *process = current_process();
     struct thread *thread = process->threaded ? &first_thread_block.thread : current_thread();
     for (; thread; thread = process->threaded ? thread->next : NULL) {
         struct thread_record *record = thread->record;
-        bool ours = atomic_load(&thread->in_use) && thread->process == process && record;
+        bool ours = atomic_load(&thread->in_use) && record && record->ticket == thread->ticket &&
+                    thread->process->table == process->table;
         for (int i = 0; ours && i < MAX_HOLDS; i++) {
             if (atomic_load(&record->holds[i]) == wanted) {
                 return &record->holds[i];

@@ -10,7 +10,7 @@ uint32_t descriptor_limit(void) {
 
 static long find_free(uint32_t lowest) {
     struct process *process = current_process();
-    uint32_t *hint = &process->record->lowest_free_descriptor;
+    uint32_t *hint = &process->table_owner->lowest_free_descriptor;
     uint32_t limit = descriptor_limit();
     uint32_t fd = lowest > *hint ? lowest : *hint;
     while (fd < limit && atomic_load(&process->table->entries[ANCHOR_COUNT + fd])) {
@@ -52,8 +52,8 @@ static void set_entry(uint32_t table_index, struct description *description, boo
         if (entry && fd >= atomic_load(&process->table->extent)) {
             atomic_store(&process->table->extent, fd + 1);
         }
-        if (!entry && fd < process->record->lowest_free_descriptor) {
-            process->record->lowest_free_descriptor = fd;
+        if (!entry && fd < process->table_owner->lowest_free_descriptor) {
+            process->table_owner->lowest_free_descriptor = fd;
         }
     }
     uint32_t previous = atomic_exchange(&process->table->entries[table_index], entry);
@@ -119,7 +119,7 @@ void descriptors_close_on_exec(void) {
 }
 
 void descriptors_copy(uint32_t from_slot, uint32_t to_slot) {
-    struct descriptor_table *from = descriptor_table_at(from_slot);
+    struct descriptor_table *from = descriptor_table_of(from_slot);
     struct descriptor_table *to = descriptor_table_at(to_slot);
     uint32_t extent = atomic_load(&from->extent);
     atomic_store(&to->extent, extent);

@@ -84,7 +84,7 @@ static long create(const char *name, mode_t mode, guest_ptr address, struct name
         return -ENOSPC;
     }
     *queue = (struct named_queue){
-        .mode = mode & 0777 & ~current_process()->record->umask,
+        .mode = mode & 0777 & ~current_process()->table_owner->umask,
         .owner = identity_of_process(current_process()->pid),
         .most_messages = attributes.mq_maxmsg,
         .largest_message = attributes.mq_msgsize,

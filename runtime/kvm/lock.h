@@ -18,5 +18,5 @@ void lock_release(struct lock *const *held);
 #define HOLD(which)                                                                                \
     __attribute__((cleanup(lock_release), unused)) struct lock *const held = lock_acquire(&(which))
 
-/* For the child of a vfork, which may have been killed while it held the lock. */
+/* For a process that borrowed the memory, and may have been killed while it held the lock. */
 void lock_release_for(struct lock *lock, uint32_t thread_index);

@@ -34,8 +34,11 @@ static void load_state(struct vcpu *vcpu, struct clone_request *request) {
     vcpu_set_vector_state(vcpu, &request->vector_state);
 }
 
+/* Nobody here waits for a process that runs beside its parent, so the kernel frees its block. */
 static void learn_identity(struct thread *thread) {
-    thread->tid = (int)host(SYS_set_tid_address, thread->clear_tid);
+    bool frees_itself = thread->process->runs_beside_parent;
+    thread->tid = (int)host(SYS_set_tid_address,
+                            frees_itself ? (guest_ptr)&thread->in_use : thread->clear_tid);
     if (!thread->process->pid) {
         thread->process->pid = thread->tid;
     }
@@ -62,7 +65,10 @@ static struct thread *allocate_with_vcpu(struct process *process) {
         thread->in_use = 0;
         return NULL;
     }
-    if (thread) {
+    if (thread && process->borrows_memory) {
+        thread->borrower = *process;
+        thread->process = &thread->borrower;
+    } else if (thread) {
         thread->process = process;
     }
     return thread;
@@ -81,7 +87,7 @@ static long start_in_same_memory(struct clone_request *request, struct process *
     load_state(&child->vcpu, request);
     long result = host_clone(request->flags | CLONE_SETTLS, child, request->parent_tid,
                              request->child_tid, child, start_child, GUESTS_CALL);
-    if (result < 0 || process->borrows_memory) {
+    if (result < 0 || request->flags & CLONE_VFORK) {
         lock_release_for(&memory_lock, child->vcpu.index);
         child->in_use = 0;
     }
@@ -93,11 +99,11 @@ static struct process copy_process(void) {
     return *current_thread()->process;
 }
 
-/* The parent is suspended until the child executes or exits, so the child's state lives here. */
 static long start_in_borrowed_memory(struct clone_request *request) {
     struct process process = copy_process();
     process.pid = 0;
     process.borrows_memory = true;
+    process.runs_beside_parent = !(request->flags & CLONE_VFORK);
     process.is_debugged = false;
     debugger_lend_memory(current_thread(), true);
     long result = start_in_same_memory(request, &process);
@@ -121,13 +127,14 @@ static long start_in_copied_memory(struct clone_request *request) {
     struct thread *thread = current_thread();
     long result = fork_with_machine(thread, request);
     if (result == 0) {
-        /* That of a vfork's child is on a stack which the next thread may get. */
+        /* That of a borrower is in a block which the next thread may get. */
         own_process = *thread->process;
         thread->process = &own_process;
         debugger_leave_child(thread);
         thread->process->pid = 0;
         thread->process->porter.exists = false;
         thread->process->borrows_memory = false;
+        thread->process->runs_beside_parent = false;
         inherit(thread, request);
         learn_identity(thread);
         load_state(&thread->vcpu, request);
@@ -140,6 +147,7 @@ static long start(struct clone_request *request) {
     case SHARED_BY_THREAD:
         return start_in_same_memory(request, current_thread()->process);
     case SHARED_BY_VFORK:
+    case CLONE_VM:
         return start_in_borrowed_memory(request);
     case CLONE_VFORK:
     case 0:

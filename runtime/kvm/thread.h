@@ -23,6 +23,7 @@ struct porter {
 struct process {
     int pid;
     bool borrows_memory; /* it runs in its parent's memory and machine, as after vfork */
+    bool runs_beside_parent;
     bool is_debugged;
     struct porter porter;
     struct signal_action actions[SIGNAL_COUNT + 1]; /* under the memory lock */
@@ -48,6 +49,7 @@ struct thread {
     uint64_t last_transfer;
     uint32_t transfer_streak;
     struct watched watched;
+    struct process borrower; /* if the thread is that of a process that borrows the memory */
 
     _Atomic uint32_t in_use; /* The store that clears it is the last use of the stack. */
     struct thread *next;

@@ -8,7 +8,7 @@ enum {
 };
 
 static long describe_descriptor(struct text *text, uint32_t slot, uint32_t table_index) {
-    uint32_t entry = descriptor_table_at(slot)->entries[table_index];
+    uint32_t entry = descriptor_table_of(slot)->entries[table_index];
     AUTO_RELEASE struct description *file =
         entry ? description_hold_index(entry & ENTRY_DESCRIPTION) : NULL;
     if (!file) {

@@ -93,7 +93,7 @@ void first_process_confine(struct thread *thread, struct process *process) {
         runtime_fail("the housekeeper was killed as it started");
     }
     install_filter(program, length);
-    host(SYS_rt_sigprocmask, SIG_SETMASK, &inherited, NULL, sizeof inherited);
+    process_record_at(WORKLOAD_SLOT)->blocked_signals = inherited;
     take_identity(thread, process, WORKLOAD_SLOT, shared->boot.workload_pid);
 }
 

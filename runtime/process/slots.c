@@ -10,6 +10,7 @@
 #include "process/credentials.h"
 #include "process/scheduling.h"
 #include "process/timers.h"
+#include "ptrace/links.h"
 #include "requests.h"
 #include "terminals/terminals.h"
 #include "text.h"
@@ -36,6 +37,7 @@ uint32_t thread_slot_create(uint32_t process_slot) {
         record->shared_locks = 0;
         record->tid = 0;
         record->waits_for = 0;
+        record->waits_for_children = false;
         record->persona = current_thread()->record ? current_thread()->record->persona : 0;
         record->traffic = (struct traffic){0};
         scheduling_inherit(&record->scheduling);
@@ -49,11 +51,27 @@ void thread_slot_free(uint32_t slot) {
     struct thread_record *record = thread_record_at(slot);
     traffic_add(&process_record_at(record->process)->ended_traffic, &record->traffic);
     thread_name_forget(slot);
+    links_end(slot);
     atomic_store(&record->ticket, 0);
     pool_return(&tables()->thread_pool, slot);
 }
 
-uint32_t process_slot_copy(void) {
+uint32_t table_owner_of(uint32_t slot) {
+    uint32_t lender = atomic_load(&descriptor_table_at(slot)->lender);
+    return lender ? lender : slot;
+}
+
+bool is_table_shared(uint32_t slot) {
+    bool may_be = process_record_at(slot)->has_lent_table;
+    for (uint32_t other = 1; may_be && other < tables()->process_pool.extent; other++) {
+        if (other != slot && table_owner_of(other) == slot) {
+            return true;
+        }
+    }
+    return table_owner_of(slot) != slot;
+}
+
+uint32_t process_slot_copy(bool borrows_table) {
     const struct process *parent = current_process();
     uint32_t slot = pool_take(&tables()->process_pool, 1, (uint32_t)areas.tables.count);
     if (!slot) {
@@ -72,12 +90,19 @@ uint32_t process_slot_copy(void) {
            sizeof record->kept_descriptors);
     record->parent_slot = parent->slot;
     record->parent = process_status(parent->slot);
-    record->umask = atomic_load(&parent->record->umask);
+    record->parent_ticket = current_thread()->ticket;
+    record->is_undumpable = parent->record->is_undumpable;
+    record->umask = atomic_load(&parent->table_owner->umask);
     union process_status status = {.generation = process_status(slot).generation + 1,
                                    .state = PROCESS_STARTING};
     atomic_store(&shared->process_extent, tables()->process_pool.extent);
     atomic_store(&shared->processes[slot], status.word);
-    descriptors_copy(parent->slot, slot);
+    if (borrows_table) {
+        parent->table_owner->has_lent_table = true;
+        atomic_store(&descriptor_table_at(slot)->lender, table_owner_of(parent->slot));
+    } else {
+        descriptors_copy(parent->slot, slot);
+    }
     stream_copies_inherit(record);
     if (parent->record->uses_system_v) {
         segments_inherit(parent->slot, slot);
@@ -89,7 +114,8 @@ void process_bind(struct process *process, uint32_t slot, int pid) {
     process->pid = pid;
     process->slot = slot;
     process->record = process_record_at(slot);
-    process->table = descriptor_table_at(slot);
+    process->table = descriptor_table_of(slot);
+    process->table_owner = process_record_at(table_owner_of(slot));
 }
 
 bool process_announce(uint32_t slot, union process_status starting, int pid) {
@@ -235,7 +261,6 @@ static bool reap(uint32_t slot, union process_status status) {
     struct process_record *record = process_record_at(slot);
     range_locks_release_all(record, status.pid);
     release_other_threads(slot);
-    descriptors_close_all(slot);
     if (!record->exited_tidily) {
         abandon_unborn_children(slot);
     }
@@ -246,9 +271,16 @@ static bool reap(uint32_t slot, union process_status status) {
         segments_detach_all(slot);
         semaphores_undo(slot, (int)status.pid);
     }
+    if (atomic_exchange(&descriptor_table_at(slot)->lender, 0)) {
+        ipc_wake_housekeeper(); /* The lender's slot may be waiting for this. */
+    }
+    endpoint_raise(PROCESS_ENDS_ENDPOINT, &current_thread()->wakeups);
+    if (is_table_shared(slot)) {
+        return false; /* It stays dead until its borrowers are, and is then reaped again. */
+    }
+    descriptors_close_all(slot);
     process_change_state(slot, status, PROCESS_FREE);
     pool_return(&tables()->process_pool, slot);
-    endpoint_raise(PROCESS_ENDS_ENDPOINT, &current_thread()->wakeups);
     return !record->exited_tidily;
 }
 

@@ -6,8 +6,13 @@
 
 /* These two need the tables' lock. Each returns a slot, or 0 if none is free. */
 uint32_t thread_slot_create(uint32_t process_slot);
-/* A copy of the current process, with its descriptors, in state PROCESS_STARTING. */
-uint32_t process_slot_copy(void);
+/* A copy of the current process in state PROCESS_STARTING. It copies or borrows the descriptors. */
+uint32_t process_slot_copy(bool borrows_table);
+
+/* The slot of the process whose descriptor table, working directory and umask this one uses. */
+uint32_t table_owner_of(uint32_t slot);
+/* Whether another process uses the same. It needs the tables' lock. */
+bool is_table_shared(uint32_t slot);
 
 /* For a thread that is about to exit, or that never started. It must hold nothing. */
 void thread_slot_free(uint32_t slot);

@@ -1,6 +1,7 @@
 #include "process/stopping.h"
 
 #include "process/slots.h"
+#include "ptrace/links.h"
 #include "signals/descriptor.h"
 #include "signals/signals.h"
 #include "tables.h"
@@ -14,9 +15,6 @@ enum {
     NAP_NANOS = 100 * 1000,
     MAX_NAPS = 10000,
 };
-
-static const uint64_t stop_signals =
-    SIGNAL_BIT(SIGSTOP) | SIGNAL_BIT(SIGTSTP) | SIGNAL_BIT(SIGTTIN) | SIGNAL_BIT(SIGTTOU);
 
 /* A process may be changing its group, so a group's signal counts for everyone. */
 static bool is_target(uint32_t slot, int pid) {
@@ -46,7 +44,10 @@ static void wait_for_locks(int pid) {
 }
 
 long send_signal(int pid, int tid, int number) {
-    bool stops = number >= 1 && number <= SIGNAL_COUNT && stop_signals & SIGNAL_BIT(number);
+    if (number == SIGSTOP && tracee_takes_sigstop(pid, tid)) {
+        return 0;
+    }
+    bool stops = number >= 1 && number <= SIGNAL_COUNT && STOP_SIGNALS & SIGNAL_BIT(number);
     if (stops) {
         announce(pid, true);
         wait_for_locks(pid);

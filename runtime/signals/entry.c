@@ -1,4 +1,5 @@
 /* The one handler that the kernel knows. It runs on the runtime's signal stack. */
+#include "ptrace/remote_memory.h"
 #include "segment_bases.h"
 #include "signals/signals.h"
 #include "signals/uprobes.h"
@@ -31,10 +32,9 @@ static void handle_trap(struct thread *thread, const siginfo_t *info,
                         struct signal_context *context) {
     struct registers *registers = &context->registers;
     if (registers->rip == (uintptr_t)deliver_pending_trap) {
-        int number = thread->pending;
         thread->pending = 0;
         resume_program(thread, context);
-        signal_deliver(number, &thread->pending_info, context);
+        signal_deliver(&thread->pending_info, context);
     } else if (info->si_arch != AUDIT_ARCH_X86_64) {
         registers->rax = (uint64_t)-ENOSYS;
     } else if (is_inside_runtime(thread, registers)) {
@@ -59,10 +59,10 @@ static void handle_fault(struct thread *thread, int number, const siginfo_t *inf
         context->registers.rip = (uintptr_t)syscall_entry_checked;
     } else if (is_inside_runtime(thread, &context->registers) ||
                thread->mask & SIGNAL_BIT(number) ||
-               thread->process->actions[number].handler <= HANDLER_IGNORE) {
+               thread->process->actions[number].handler == HANDLER_IGNORE) {
         signal_die(number);
     } else {
-        signal_deliver(number, info, context);
+        signal_deliver(info, context);
     }
 }
 
@@ -79,32 +79,36 @@ static void defer(struct thread *thread, int number, const siginfo_t *info,
     }
 }
 
+static bool is_in_handler(struct thread *thread, const struct registers *registers) {
+    return is_between(registers->rsp, block_of(thread), block_of(thread)->stack);
+}
+
 /* Does the kernel's part for one of the runtime's own signals, when someone has sent it. */
-static bool reaches_handler(struct thread *thread, int number, const struct registers *registers) {
+static bool is_deliverable(struct thread *thread, int number, const struct registers *registers) {
     guest_ptr handler = thread->process->actions[number].handler;
-    bool is_nested = is_between(registers->rsp, block_of(thread), block_of(thread)->stack);
-    if (thread->mask & SIGNAL_BIT(number) ||
-        ((thread->pending || is_nested) && handler > HANDLER_IGNORE)) {
+    bool is_busy = thread->pending || is_in_handler(thread, registers);
+    if (thread->mask & SIGNAL_BIT(number) || (is_busy && handler > HANDLER_IGNORE)) {
         thread->held_back |= SIGNAL_BIT(number);
         return false;
     }
-    if (handler == HANDLER_DEFAULT) {
+    if (handler == HANDLER_DEFAULT && (is_busy || !thread->is_watched)) {
         signal_die(number);
     }
     return handler != HANDLER_IGNORE;
 }
 
-/* Does the kernel's part for SIGTRAP. Returns false if that is left to the program's handler. */
-static bool settles_debug_trap(struct thread *thread, const siginfo_t *info,
-                               struct signal_context *context) {
-    if (uprobe_end_step(thread, info, context)) {
-        return true;
+/* Returns false if the nudge needs no delivery of its own, or not now. */
+static bool accepts_nudge(struct thread *thread, struct signal_context *context) {
+    if (is_in_handler(thread, &context->registers)) {
+        /* It stays blocked until the interrupted handler returns, and then comes again. */
+        uint64_t signal = SIGNAL_BIT(SIGBUS);
+        host(SYS_rt_sigprocmask, SIG_BLOCK, &signal, NULL, sizeof signal);
+        context->mask |= signal;
+        signals_nudge(thread->process->pid, thread->tid);
+        return false;
     }
-    guest_ptr handler = thread->process->actions[SIGTRAP].handler;
-    if (handler == HANDLER_DEFAULT || (handler == HANDLER_IGNORE && info->si_code > 0)) {
-        signal_die(SIGTRAP);
-    }
-    return handler == HANDLER_IGNORE;
+    remote_memory_serve();
+    return !thread->pending;
 }
 
 static void handle_signal(struct thread *thread, int number, siginfo_t *info,
@@ -117,21 +121,25 @@ static void handle_signal(struct thread *thread, int number, siginfo_t *info,
         handle_fault(thread, number, info, context);
         return;
     }
-    if (number == SIGTRAP && settles_debug_trap(thread, info, context)) {
+    if (number == SIGTRAP && uprobe_end_step(thread, info, context)) {
         return;
     }
-    if (RUNTIME_SIGNALS & SIGNAL_BIT(number) &&
-        !reaches_handler(thread, number, &context->registers)) {
+    if (is_nudge(info)) {
+        if (!accepts_nudge(thread, context)) {
+            return;
+        }
+    } else if (RUNTIME_SIGNALS & SIGNAL_BIT(number) &&
+               !is_deliverable(thread, number, &context->registers)) {
         return;
     }
     signal_complete_info(info);
     if (is_between(context->registers.rip, exit_start, exit_end)) {
         resume_program(thread, context);
-        signal_deliver(number, info, context);
+        signal_deliver(info, context);
     } else if (is_inside_runtime(thread, &context->registers)) {
         defer(thread, number, info, context);
     } else {
-        signal_deliver(number, info, context);
+        signal_deliver(info, context);
     }
 }
 

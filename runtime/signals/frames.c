@@ -1,14 +1,12 @@
 /* Signal frames on the program's stack, laid out as Linux does, and the return from them. */
+#include "process/interruption.h"
+#include "ptrace/stops.h"
 #include "segment_bases.h"
 #include "signals/signals.h"
+#include "signals/vectors.h"
 #include "trace/trace.h"
 
 enum {
-
-    LEGACY_VECTOR_STATE_SIZE = 512,
-    VECTOR_STATE_NOTE_OFFSET =
-        464, /* a magic number and the full size, in bytes left to software */
-
     TRAP_DIRECTION_RESUME_FLAGS = 0x10500,
     SMALLEST_SIGNAL_STACK = 2048,
 };
@@ -48,11 +46,6 @@ long signal_stack_change(const stack_t *stack, uintptr_t rsp) {
     thread->signal_stack = mode == SS_DISABLE ? (stack_t){0} : *stack;
     thread->signal_stack.ss_flags = disarm;
     return 0;
-}
-
-static size_t vector_state_size(uintptr_t state) {
-    const uint32_t *note = (const uint32_t *)(state + VECTOR_STATE_NOTE_OFFSET);
-    return note[0] == VECTOR_STATE_MAGIC ? note[1] : LEGACY_VECTOR_STATE_SIZE;
 }
 
 /* Returns the frame's address, or 0 if the stack has no room for it. */
@@ -118,21 +111,63 @@ static bool can_handle(const struct thread *thread, int number) {
            !(thread->mask & SIGNAL_BIT(number));
 }
 
-void signal_deliver(int number, const siginfo_t *info, struct signal_context *context) {
-    struct thread *thread = current_thread();
-    if (trace_is_on) {
-        trace_note_signal(number, info);
+static void run_handler(struct thread *thread, const siginfo_t *info,
+                        struct signal_context *context) {
+    siginfo_t fault = {.si_signo = SIGSEGV, .si_code = SI_KERNEL};
+    if (enter_handler(thread, info->si_signo, info, context)) {
+        return;
     }
-    if (thread->process->actions[number].handler <= HANDLER_IGNORE) {
-        /* The action changed while the signal waited. It is blocked until this handler returns. */
-        signal_raise(number);
-        thread->mask = thread->must_restore_mask ? thread->saved_mask : thread->mask;
-    } else if (!enter_handler(thread, number, info, context)) {
-        siginfo_t fault = {.si_signo = SIGSEGV, .si_code = SI_KERNEL};
-        if (number == SIGSEGV || !can_handle(thread, SIGSEGV) ||
-            !enter_handler(thread, SIGSEGV, &fault, context)) {
-            signal_die(SIGSEGV);
+    if (info->si_signo == SIGSEGV || !can_handle(thread, SIGSEGV) ||
+        !enter_handler(thread, SIGSEGV, &fault, context)) {
+        signal_die(SIGSEGV);
+    }
+}
+
+/* Does the kernel's part, for a signal that came to the runtime or whose action has changed. */
+static void act_without_handler(struct thread *thread, const siginfo_t *info,
+                                struct signal_context *context) {
+    const uint64_t harmless =
+        SIGNAL_BIT(SIGCHLD) | SIGNAL_BIT(SIGCONT) | SIGNAL_BIT(SIGURG) | SIGNAL_BIT(SIGWINCH);
+    const uint64_t faults = SIGNAL_BIT(SIGILL) | SIGNAL_BIT(SIGFPE) | SIGNAL_BIT(SIGTRAP);
+    int number = info->si_signo;
+    bool is_fault = faults & SIGNAL_BIT(number) && info->si_code > 0;
+    bool is_ignored = thread->process->actions[number].handler == HANDLER_IGNORE;
+    if (harmless & SIGNAL_BIT(number) || (is_ignored && !is_fault)) {
+        return;
+    }
+    if (!(STOP_SIGNALS & SIGNAL_BIT(number))) {
+        stop_before_end(number, true, context);
+        signal_die(number);
+    }
+    if (!stop_of_group(number, context)) {
+        signal_stop(number);
+    }
+}
+
+void signal_deliver(const siginfo_t *arrived, struct signal_context *context) {
+    struct thread *thread = current_thread();
+    siginfo_t info = *arrived;
+    if (is_nudge(arrived)) {
+        info.si_signo = 0;
+    } else if (trace_is_on) {
+        trace_note_signal(info.si_signo, &info);
+    }
+    stop_for_signal(&info, context);
+    int number = info.si_signo;
+    if (number && number != arrived->si_signo && thread->mask & SIGNAL_BIT(number)) {
+        signal_raise(number); /* The tracer has chosen one that is blocked. */
+        number = 0;
+    }
+    const struct signal_action *action = &thread->process->actions[number];
+    if (number && action->handler > HANDLER_IGNORE) {
+        interruption_settle(thread, &context->registers, action);
+        run_handler(thread, &info, context);
+    } else {
+        if (number) {
+            act_without_handler(thread, &info, context);
         }
+        interruption_settle(thread, &context->registers, NULL);
+        thread->mask = thread->must_restore_mask ? thread->saved_mask : thread->mask;
     }
     thread->must_restore_mask = false;
     context->mask = thread->mask & ~RUNTIME_SIGNALS;
@@ -151,6 +186,9 @@ long sys_rt_sigreturn(void) {
     context.mask &= ~RUNTIME_SIGNALS;
     context.stack =
         (stack_t){.ss_sp = block_of(thread)->signal_stack, .ss_size = SIGNAL_STACK_SIZE};
+    if (thread->is_watched) {
+        stop_at_exit(&context);
+    }
     signals_release_held_back();
 
     /* This comes back only if another signal has to be delivered first. */

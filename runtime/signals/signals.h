@@ -11,7 +11,10 @@
 #include "thread.h"
 
 #define RUNTIME_SIGNALS (SIGNAL_BIT(SIGSYS) | SIGNAL_BIT(SIGSEGV) | SIGNAL_BIT(SIGBUS))
-#define SENT_FOR_DESCRIPTOR (SENT_TO_THREAD - 1) /* The real code is in si_errno. */
+#define SENT_AS_KERNEL (SENT_TO_THREAD - 1) /* The real code is in si_errno. */
+#define SENT_AS_NUDGE (SENT_TO_THREAD - 2)
+#define STOP_SIGNALS                                                                               \
+    (SIGNAL_BIT(SIGSTOP) | SIGNAL_BIT(SIGTSTP) | SIGNAL_BIT(SIGTTIN) | SIGNAL_BIT(SIGTTOU))
 #define STACK_AUTO_DISARM (1U << 31)
 
 /* For a fresh runtime. The arguments are what exec preserved. */
@@ -29,6 +32,20 @@ void signals_set_action(int number, const struct signal_action *action);
 
 /* From now on SIGTRAP reaches the runtime, whatever the program's action. Safe in a handler. */
 void signals_take_traps(void);
+
+/* The same for every signal that can be caught, so that a tracer sees each. */
+void signals_take_all(void);
+
+/*
+ * Makes a thread leave its call, and look at what its tracer or another process wants of it. The
+ * program sees nothing. It travels as SIGBUS, which is never blocked for long. SIGSYS would not do:
+ * Linux drops a second one, which might be that of a syscall.
+ */
+void signals_nudge(int pid, int tid);
+
+static inline bool is_nudge(const siginfo_t *info) {
+    return info->si_signo == SIGBUS && info->si_code == SENT_AS_NUDGE;
+}
 
 /* These give -ERESTARTNOINTR, and change nothing, if a signal has to be delivered first. */
 long signals_set_mask(uint64_t mask);
@@ -50,8 +67,8 @@ void signals_release_held_back(void);
 stack_t signal_stack_describe(uintptr_t rsp);
 long signal_stack_change(const stack_t *stack, uintptr_t rsp);
 
-/* Rewrites the context so that returning to it runs the program's handler. */
-void signal_deliver(int number, const siginfo_t *info, struct signal_context *context);
+/* Shows the signal to a tracer, and rewrites the context to run the program's handler. */
+void signal_deliver(const siginfo_t *arrived, struct signal_context *context);
 
 /* Does the work of tgkill, which the filter lacks. Both are safe in a handler. */
 long signal_send_to_thread(int pid, int tid, int number);
@@ -59,6 +76,9 @@ void signal_raise(int number);
 
 /* Puts in what the kernel cannot know about a signal that has been taken. Safe in a handler. */
 void signal_complete_info(siginfo_t *info);
+
+/* Stops the process as the signal's default action does, and returns once it is continued. */
+void signal_stop(int number);
 
 /* Ends the process as the signal's default action does. */
 _Noreturn void signal_die(int number);

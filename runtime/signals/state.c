@@ -8,7 +8,7 @@ void gate_signal_return(void);
 static const uint64_t every_signal = ~0ULL;
 
 static bool is_needed_by_runtime(int number) {
-    return RUNTIME_SIGNALS & SIGNAL_BIT(number) ||
+    return RUNTIME_SIGNALS & SIGNAL_BIT(number) || current_process()->takes_all_signals ||
            (number == SIGTRAP && current_process()->takes_traps);
 }
 
@@ -22,6 +22,9 @@ static void tell_kernel(int number, const struct signal_action *program) {
         action.flags |= SA_SIGINFO | SA_ONSTACK | SA_NODEFER | ACTION_HAS_RESTORER;
         action.restorer = (uintptr_t)gate_signal_return;
         action.mask = ~RUNTIME_SIGNALS;
+    }
+    if (number == SIGCHLD && program->handler == HANDLER_IGNORE) {
+        action.flags |= SA_NOCLDWAIT; /* Ignoring it means that too, whoever takes it. */
     }
     host(SYS_rt_sigaction, number, &action, NULL, sizeof action.mask);
 }
@@ -49,12 +52,23 @@ void signals_take_traps(void) {
     tell_kernel(SIGTRAP, &process->actions[SIGTRAP]);
 }
 
+void signals_take_all(void) {
+    struct process *process = current_process();
+    if (atomic_exchange(&process->takes_all_signals, true)) {
+        return;
+    }
+    for (int number = 1; number <= SIGNAL_COUNT; number++) {
+        if (!(UNBLOCKABLE_SIGNALS & SIGNAL_BIT(number))) {
+            tell_kernel(number, &process->actions[number]);
+        }
+    }
+}
+
+/* An ignored signal that the last runtime had taken is back at its default. */
 void signals_start(uint64_t ignored, uint64_t blocked) {
     struct thread *thread = current_thread();
-    uint64_t handled = RUNTIME_SIGNALS;
-    uint64_t inherited = 0;
-    host(SYS_rt_sigprocmask, SIG_BLOCK, &handled, &inherited, sizeof handled);
-    thread->mask = blocked | inherited;
+    uint64_t handled = RUNTIME_SIGNALS | ignored;
+    thread->mask = blocked;
     for (int number = 1; number <= SIGNAL_COUNT; number++) {
         struct signal_action *action = &thread->process->actions[number];
         action->handler = ignored & SIGNAL_BIT(number) ? HANDLER_IGNORE : HANDLER_DEFAULT;
@@ -168,12 +182,31 @@ void signal_raise(int number) {
     signal_send_to_thread(current_process()->pid, current_thread()->tid, number);
 }
 
-void signal_die(int number) {
+void signals_nudge(int pid, int tid) {
+    siginfo_t info = {.si_signo = SIGBUS, .si_code = SENT_AS_NUDGE};
+    host(SYS_rt_tgsigqueueinfo, pid, tid, SIGBUS, &info);
+}
+
+static void raise_by_default(int number) {
     struct signal_action by_default = {0};
     uint64_t signal = SIGNAL_BIT(number);
     host(SYS_rt_sigaction, number, &by_default, NULL, sizeof signal);
     host(SYS_rt_sigprocmask, SIG_UNBLOCK, &signal, NULL, sizeof signal);
     signal_raise(number);
+}
+
+void signal_stop(int number) {
+    uint64_t signal = SIGNAL_BIT(number);
+    raise_by_default(number);
+    host(SYS_rt_sigprocmask, SIG_BLOCK, &signal, NULL, sizeof signal);
+    tell_kernel(number, &current_process()->actions[number]);
+}
+
+void signal_die(int number) {
+    struct process_record *record = current_process()->record;
+    record->end_status = number;
+    record->has_end_status = true;
+    raise_by_default(number);
     host(SYS_exit_group, 128 + number);
     __builtin_unreachable();
 }
@@ -182,7 +215,7 @@ void signal_complete_info(siginfo_t *info) {
     if (info->si_code == SENT_TO_THREAD) {
         info->si_code = SI_TKILL;
     }
-    if (info->si_code == SENT_FOR_DESCRIPTOR) {
+    if (info->si_code == SENT_AS_KERNEL) {
         info->si_code = info->si_errno;
         info->si_errno = 0;
         return;

@@ -4,6 +4,7 @@
  */
 #include "clock.h"
 #include "files/regular.h"
+#include "process/interruption.h"
 #include "requests.h"
 #include "signals/signals.h"
 #include "trace/trace.h"
@@ -302,7 +303,7 @@ long sys_io_getevents(guest_ptr id, long fewest, long most, guest_ptr events, gu
     if (nanos < 0 || !context || fewest < 0 || fewest > most) {
         return nanos < 0 ? nanos : -EINVAL;
     }
-    int64_t deadline = deadline_after(nanos);
+    int64_t deadline = deadline_of_call(nanos);
     long taken = 0;
     lock_acquire(&memory_lock);
     long result = take_events(context, events, most, &taken);

@@ -12,6 +12,7 @@
 #include "process/scheduling.h"
 #include "process/slots.h"
 #include "process/thread_end.h"
+#include "ptrace/stops.h"
 #include "requests.h"
 #include "signals/signals.h"
 #include "text.h"
@@ -20,7 +21,8 @@
 
 enum {
     THREAD_FLAGS_NEEDED = CLONE_THREAD | CLONE_VM | CLONE_SIGHAND | CLONE_FILES | CLONE_FS,
-    SHARING_FLAGS = CLONE_SIGHAND | CLONE_FILES | CLONE_FS,
+    TABLE_FLAGS = CLONE_FILES | CLONE_FS,
+    TRACING_FLAGS = CLONE_PTRACE | CLONE_UNTRACED,
 };
 
 struct clone_arguments {
@@ -35,10 +37,14 @@ struct clone_arguments {
 long gate_clone(uint64_t flags, struct thread *child, guest_ptr parent_tid, int *child_tid,
                 guest_ptr tls);
 
-/* The kernel writes the child's ID into its thread block. The program's own words are left to us.
+/*
+ * The kernel writes the child's ID into its thread block. The program's own words are left to us.
+ * Each process has host descriptors of its own, whichever table it uses.
  */
 static uint64_t flags_for_kernel(const struct clone_arguments *clone) {
-    return (clone->flags & ~(uint64_t)CLONE_CHILD_CLEARTID) | CLONE_CHILD_SETTID;
+    uint64_t emulated = CLONE_CHILD_CLEARTID | TRACING_FLAGS;
+    emulated |= clone->flags & CLONE_THREAD ? 0 : TABLE_FLAGS;
+    return (clone->flags & ~emulated) | CLONE_CHILD_SETTID;
 }
 
 static void note_tid_words(struct thread *child, const struct clone_arguments *clone) {
@@ -77,6 +83,7 @@ _Noreturn void clone_child_start(struct thread *thread) {
     }
     signals_open_thread();
     tell_program_tid(thread);
+    tracee_start();
     debugging_return_to_program(thread);
     enter_program();
 }
@@ -121,6 +128,7 @@ static long create_thread(const struct clone_arguments *clone) {
     uint32_t slot = thread_slot_create(process->slot);
     if (slot) {
         thread_bind(child, process, slot);
+        tracee_prepare_child(slot, clone->flags);
     }
     tables_unlock();
     long result = slot ? start_on_own_stack(child, clone) : -EAGAIN;
@@ -142,18 +150,35 @@ struct child_slots {
     union process_status starting;
 };
 
-/* The parent is suspended until the child executes or exits, so the child's state lives here. */
+static void bind_borrower(struct thread *child, uint64_t flags, struct child_slots slots) {
+    struct process *parent = current_process();
+    struct process *process = &block_of(child)->borrower;
+    bool runs_beside = !(flags & CLONE_VFORK);
+    parent->threaded |= runs_beside || flags & CLONE_FILES;
+    *process = (struct process){.borrows_memory = true,
+                                .runs_beside_parent = runs_beside,
+                                .threaded = runs_beside || flags & CLONE_FILES,
+                                .takes_all_signals = parent->takes_all_signals,
+                                .starting = slots.starting};
+    memcpy(process->actions, parent->actions, sizeof process->actions);
+    process_bind(process, slots.process, 0);
+    thread_bind(child, process, slots.thread);
+    if (!runs_beside) {
+        child->signal_stack = current_thread()->signal_stack;
+    }
+}
+
+/* After a vfork the child has executed or exited when this returns. Any other keeps its block. */
 static long run_in_borrowed_memory(const struct clone_arguments *clone, struct child_slots slots) {
     struct thread *child = thread_allocate();
     if (!child) {
         return -ENOMEM;
     }
-    struct process process = {.borrows_memory = true, .starting = slots.starting};
-    memcpy(process.actions, current_process()->actions, sizeof process.actions);
-    process_bind(&process, slots.process, 0);
-    thread_bind(child, &process, slots.thread);
-    child->signal_stack = current_thread()->signal_stack;
+    bind_borrower(child, clone->flags, slots);
     long result = start_on_own_stack(child, clone);
+    if (result > 0 && !(clone->flags & CLONE_VFORK)) {
+        return result;
+    }
     if (result > 0 && child->clear_tid) {
         signals_block_programs(); /* The pointer may be bad. */
         thread_wake_joiner(child);
@@ -162,7 +187,7 @@ static long run_in_borrowed_memory(const struct clone_arguments *clone, struct c
     return result;
 }
 
-/* That of a vfork's child is on a stack which the next thread may get. */
+/* That of a borrower is in a block which the next thread may get. */
 static struct process *lasting_copy(struct process *process) {
     static struct process moved RARELY_USED;
     if (!process->borrows_memory || process == &moved) {
@@ -187,6 +212,7 @@ static void become_forked_child(const struct clone_arguments *clone, struct chil
     memory_lock = (struct lock){0};
     process->exec_lock = (struct lock){0};
     process->threaded = false;
+    process->runs_beside_parent = false;
     process->locks_future = 0;
     process->starting = slots.starting;
     process_bind(process, slots.process, 0);
@@ -216,17 +242,19 @@ static long create_process(const struct clone_arguments *clone) {
     struct child_slots slots = {0};
     prefetch_for_children();
     tables_lock();
-    slots.process = process_slot_copy();
+    slots.process = process_slot_copy(clone->flags & CLONE_FILES);
     if (slots.process) {
         struct process_record *record = process_record_at(slots.process);
         slots.thread = thread_slot_create(slots.process);
         slots.starting = process_status(slots.process);
         if (slots.thread) {
             scheduling_after_fork(&thread_record_at(slots.thread)->scheduling);
+            tracee_prepare_child(slots.thread, clone->flags);
         }
         if (clone->flags & CLONE_PARENT) {
             record->parent = current_process()->record->parent;
             record->parent_slot = current_process()->record->parent_slot;
+            record->parent_ticket = current_process()->record->parent_ticket;
         }
     }
     tables_unlock();
@@ -252,22 +280,36 @@ static long create_process(const struct clone_arguments *clone) {
     return result;
 }
 
+static long check_sharing(uint64_t flags) {
+    if (flags & CLONE_THREAD) {
+        bool is_usual =
+            (flags & THREAD_FLAGS_NEEDED) == THREAD_FLAGS_NEEDED && !(flags & CLONE_VFORK);
+        return is_usual ? 0
+                        : unsupported(
+                              "CLONE_THREAD with CLONE_VFORK, or without CLONE_FILES and CLONE_FS",
+                              -EINVAL);
+    }
+    if (flags & CLONE_SIGHAND) {
+        return unsupported("CLONE_SIGHAND without CLONE_THREAD", -EINVAL);
+    }
+    if (flags & TABLE_FLAGS && (flags & (TABLE_FLAGS | CLONE_VM)) != (TABLE_FLAGS | CLONE_VM)) {
+        return unsupported("CLONE_FILES or CLONE_FS without the other and CLONE_VM", -EINVAL);
+    }
+    return 0;
+}
+
 static long check_flags(uint64_t flags) {
     if (flags & CLONE_FS && flags & (CLONE_NEWNS | CLONE_NEWUSER)) {
         return -EINVAL;
     }
-    if (!filter_allows_clone_argument0(flags)) {
-        return unsupported("new namespaces or tracing", -EPERM);
+    if (!filter_allows_clone_argument0(flags & ~(uint64_t)TRACING_FLAGS)) {
+        return unsupported("new namespaces", -EPERM);
     }
     if ((flags & CLONE_THREAD && !(flags & CLONE_SIGHAND)) ||
         (flags & CLONE_SIGHAND && !(flags & CLONE_VM))) {
         return -EINVAL;
     }
-    bool usual =
-        flags & CLONE_THREAD
-            ? (flags & THREAD_FLAGS_NEEDED) == THREAD_FLAGS_NEEDED && !(flags & CLONE_VFORK)
-            : !(flags & SHARING_FLAGS) && (!(flags & CLONE_VM) || flags & CLONE_VFORK);
-    return usual ? 0 : unsupported("this mixture of a thread and a process", -EINVAL);
+    return check_sharing(flags);
 }
 
 static long check_pidfd(const struct clone_arguments *clone) {
@@ -292,6 +334,11 @@ static long create(struct clone_arguments clone) {
     result = clone.flags & CLONE_THREAD ? create_thread(&clone) : create_process(&clone);
     signals_unblock_all();
     tell_program_tid(current_thread());
+    if (result == 0) {
+        tracee_start();
+    } else if (result > 0 && current_thread()->is_watched) {
+        stop_after_clone(clone.flags, (int)result);
+    }
     return result;
 }
 

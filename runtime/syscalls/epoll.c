@@ -1,6 +1,7 @@
 #include "files/epoll.h"
 
 #include "net/host_poll.h"
+#include "process/interruption.h"
 #include "signals/signals.h"
 #include "wait.h"
 
@@ -67,7 +68,7 @@ static long wait_for_events(struct description *set, guest_ptr events, int limit
     if (count != 0 || timeout == 0) {
         return count;
     }
-    int64_t deadline = timeout == NO_DEADLINE ? NO_DEADLINE : deadline_after(timeout);
+    int64_t deadline = deadline_of_call(timeout);
     for (long slept = 0; slept == 0;) {
         struct wait wait = wait_begin();
         wait_on(set->endpoint);

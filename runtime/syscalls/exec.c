@@ -1,5 +1,6 @@
 /* exec checks the program, and then replaces the process with a fresh runtime, which loads it. */
 #include "process/image.h"
+#include "process/slots.h"
 #include "requests.h"
 #include "signals/signals.h"
 #include "text.h"
@@ -18,6 +19,7 @@ static long count_arguments(guest_ptr arguments) {
     return count;
 }
 
+/* Until the next runtime has its handler, a nudge would kill the process. */
 static long replace_runtime(guest_ptr arguments, guest_ptr environment) {
     struct thread *thread = current_thread();
     struct process_record *record = thread->process->record;
@@ -25,10 +27,14 @@ static long replace_runtime(guest_ptr arguments, guest_ptr environment) {
     record->ignored_signals = signals_ignored();
     record->blocked_signals = thread->mask;
     trace_before_waiting();
+    long error = signals_block_all();
+    if (error < 0) {
+        return error;
+    }
     bitset_add(&tables()->executing, thread->process->slot);
-    long error =
-        host_interruptible(SYS_execveat, RUNTIME_FD, "", arguments, environment, AT_EMPTY_PATH);
+    error = host(SYS_execveat, RUNTIME_FD, "", arguments, environment, AT_EMPTY_PATH);
     bitset_remove(&tables()->executing, thread->process->slot);
+    signals_unblock_all();
     return error;
 }
 
@@ -81,10 +87,24 @@ static long prepare(int directory_fd, guest_ptr text, int flags, struct text *na
     return script_would_vanish ? -ENOENT : result;
 }
 
+static bool shares_descriptors(void) {
+    if (!current_process()->table_owner->has_lent_table) {
+        return false;
+    }
+    processes_reap();
+    tables_lock();
+    bool is_shared = is_table_shared(current_process()->slot);
+    tables_unlock();
+    return is_shared;
+}
+
 long sys_execveat(int directory_fd, guest_ptr text, guest_ptr arguments, guest_ptr environment,
                   int flags) {
     if (flags & ~(AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW)) {
         return -EINVAL;
+    }
+    if (shares_descriptors()) {
+        return unsupported("a descriptor table that CLONE_FILES shares", -EINVAL);
     }
     char name_bytes[PATH_MAX + 32];
     struct text name = text_in(name_bytes, sizeof name_bytes);

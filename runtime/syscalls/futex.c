@@ -5,6 +5,7 @@
 #include "guest_rules.h"
 #include "process/futex_vectors.h"
 #include "process/futex_waiters.h"
+#include "process/interruption.h"
 #include "process/pi_futex.h"
 #include "trace/trace.h"
 
@@ -26,24 +27,24 @@ static bool ended_without_handler(long result) {
  */
 static long wait_with_timeout(guest_ptr word, unsigned operation, long value, guest_ptr timeout,
                               long bits) {
-    bool is_relative = (operation & FUTEX_CMD_MASK) == FUTEX_WAIT;
-    int64_t start = is_relative ? clock_now(CLOCK_MONOTONIC) : 0;
-    long result = host_interruptible(SYS_futex, word, operation, value, timeout, 0, bits);
-    if (!ended_without_handler(result)) {
-        return result;
-    }
     int64_t nanos = read_timespec(timeout);
     if (nanos < 0) {
         return nanos;
     }
-    struct timespec deadline =
-        timespec_from(nanos < NO_DEADLINE - start ? start + nanos : NO_DEADLINE);
-    operation = (operation & ~FUTEX_CMD_MASK) | FUTEX_WAIT_BITSET;
-    bits = is_relative ? FUTEX_BITSET_MATCH_ANY : bits;
+    if (operation & FUTEX_CLOCK_REALTIME && (operation & FUTEX_CMD_MASK) == FUTEX_WAIT) {
+        return -ENOSYS;
+    }
+    if ((operation & FUTEX_CMD_MASK) == FUTEX_WAIT) {
+        nanos = deadline_of_call(nanos);
+        operation = (operation & ~FUTEX_CMD_MASK) | FUTEX_WAIT_BITSET;
+        bits = FUTEX_BITSET_MATCH_ANY;
+    }
+    struct timespec deadline = timespec_from(nanos);
+    long result;
     do {
         result = host_interruptible(SYS_futex, word, operation, value, &deadline, 0, bits);
     } while (ended_without_handler(result));
-    return was_interrupted(result) ? -EINTR : result;
+    return result;
 }
 
 /* No call of the program's is ever left for this one to resume. */

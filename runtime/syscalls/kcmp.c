@@ -13,7 +13,7 @@ static long order(uint32_t first, uint32_t second) {
 }
 
 static uint32_t description_in(uint32_t process_slot, uint32_t fd) {
-    const struct descriptor_table *table = descriptor_table_at(process_slot);
+    const struct descriptor_table *table = descriptor_table_of(process_slot);
     return fd < table->extent ? table->entries[ANCHOR_COUNT + fd] & ENTRY_DESCRIPTION : 0;
 }
 
@@ -35,7 +35,10 @@ long sys_kcmp(int first_tid, int second_tid, int type, uint32_t first_fd, uint32
         uint32_t other = description_in(second->process, second_fd);
         return one && other ? order(one, other) : -EBADF;
     }
-    if (type == KCMP_FILES || type == KCMP_FS || type == KCMP_SIGHAND) {
+    if (type == KCMP_FILES || type == KCMP_FS) {
+        return order(table_owner_of(first->process), table_owner_of(second->process));
+    }
+    if (type == KCMP_SIGHAND) {
         return order(first->process, second->process); /* Only threads share these. */
     }
     return (unsigned)type < KCMP_TYPES

@@ -82,7 +82,7 @@ long sys_memfd_create(guest_ptr text, unsigned flags) {
 }
 
 long sys_umask(mode_t mask) {
-    return atomic_exchange(&current_process()->record->umask, mask & 0777);
+    return atomic_exchange(&current_process()->table_owner->umask, mask & 0777);
 }
 
 static long check_search(struct description *directory) {

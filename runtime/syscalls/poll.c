@@ -2,6 +2,7 @@
 #include "clock.h"
 #include "files/readiness.h"
 #include "files/transfer.h"
+#include "process/interruption.h"
 #include "process/persona.h"
 #include "signals/signals.h"
 #include "text.h"
@@ -56,7 +57,8 @@ static long poll_until(guest_ptr entries, unsigned count, int64_t deadline) {
 }
 
 long sys_poll(guest_ptr entries, unsigned count, int millis) {
-    return poll_until(entries, count, deadline_after_millis(millis));
+    return poll_until(entries, count,
+                      deadline_of_call(millis < 0 ? NO_DEADLINE : millis * 1000000L));
 }
 
 /* Returns the deadline or an error, and applies the mask. */

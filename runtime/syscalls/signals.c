@@ -2,6 +2,7 @@
 #include "process/stopping.h"
 
 #include "process/credentials.h"
+#include "process/interruption.h"
 #include "signals/descriptor.h"
 #include "trace/trace.h"
 #include "wait.h"
@@ -97,9 +98,19 @@ long sys_rt_sigtimedwait(guest_ptr set, guest_ptr info, guest_ptr timeout, size_
         thread->held_back &= ~SIGNAL_BIT(taken.si_signo);
         return copy_out_if_wanted(info, &taken, sizeof taken) < 0 ? -EFAULT : taken.si_signo;
     }
+    int64_t nanos = timeout ? read_timespec(timeout) : NO_DEADLINE;
+    if (nanos < 0) {
+        return size == sizeof wanted ? nanos : -EINVAL;
+    }
     siginfo_t taken = {0};
+    struct timespec left = timespec_from(time_until(deadline_of_call(nanos)));
     trace_before_waiting();
-    long number = host_interruptible(SYS_rt_sigtimedwait, set, &taken, timeout, size);
+    long number =
+        host_interruptible(SYS_rt_sigtimedwait, set, &taken, timeout ? &left : NULL, size);
+    if (number > 0 && is_nudge(&taken)) {
+        signals_nudge(thread->process->pid, thread->tid); /* It was not meant for the program. */
+        return -EINTR;
+    }
     if (number > 0) {
         signal_complete_info(&taken);
     }

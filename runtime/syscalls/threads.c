@@ -53,8 +53,6 @@ static long set_name(guest_ptr text) {
 }
 
 long sys_prctl(int option, unsigned long argument, long third, long fourth, long fifth) {
-    /* Dumps and tracing are off either way, so this is only remembered. */
-    static bool undumpable;
     struct process_record *record = current_process()->record;
     bool has_more = third || fourth || fifth;
     switch (option) {
@@ -67,10 +65,13 @@ long sys_prctl(int option, unsigned long argument, long third, long fourth, long
     case PR_GET_PDEATHSIG:
         return host(SYS_prctl, option, argument);
     case PR_SET_DUMPABLE:
-        undumpable = argument > 1 ? undumpable : argument == 0;
-        return argument > 1 ? -EINVAL : 0;
+        if (argument > 1) {
+            return -EINVAL;
+        }
+        record->is_undumpable = argument == 0; /* Dumps are off either way. */
+        return 0;
     case PR_GET_DUMPABLE:
-        return !undumpable;
+        return !record->is_undumpable;
     case PR_SET_NO_NEW_PRIVS:
         return argument == 1 && !has_more ? 0 : -EINVAL;
     case PR_GET_NO_NEW_PRIVS:

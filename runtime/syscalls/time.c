@@ -1,5 +1,6 @@
 /* Clocks and sleeps. Most programs read clocks through the vDSO and never get
  * here. */
+#include "process/interruption.h"
 #include "requests.h"
 #include "tables.h"
 #include "wait.h"
@@ -81,7 +82,7 @@ long sys_clock_nanosleep(clockid_t clock, int flags, guest_ptr time, guest_ptr r
                            deadline_after(nanos > clock_now(clock) ? nanos - clock_now(clock) : 0));
         return result == -EINTR ? result : 0;
     }
-    int64_t deadline = deadline_after(nanos);
+    int64_t deadline = deadline_of_call(nanos);
     if (sleep_until(CLOCK_MONOTONIC, deadline) != -EINTR) {
         return 0;
     }

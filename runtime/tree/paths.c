@@ -177,7 +177,7 @@ long path_read_link(const struct path *path, char target[PATH_MAX]) {
 /* A default access list takes the umask's place, so fs or the private layer applies that. */
 static mode_t with_umask(const struct walk *walk, mode_t mode) {
     bool is_for_fs = layer_of(walk) == &host_layer && !S_ISLNK(mode);
-    return is_for_fs ? mode | current_process()->record->umask << UMASK_SHIFT : mode;
+    return is_for_fs ? mode | current_process()->table_owner->umask << UMASK_SHIFT : mode;
 }
 
 static long walk_open(const struct path *path, int flags, mode_t mode,
@@ -362,7 +362,7 @@ long path_watch(const struct path *path, const struct description *watcher, uint
 static long bind_socket(struct walk *walk, int type, uint32_t channel) {
     const struct layer *layer = layer_of(walk);
     /* Linux applies the umask to a socket even under a default access list. */
-    mode_t mode = S_IFSOCK | (0777 & ~current_process()->record->umask);
+    mode_t mode = S_IFSOCK | (0777 & ~current_process()->table_owner->umask);
     return layer->bind_socket ? layer->bind_socket(walk, mode, type, channel)
                               : layer->make(walk, mode, NULL);
 }

@@ -48,6 +48,9 @@ def texts(work: Path) -> Path:
 
 
 EMULATED_SINCE = {
+    "ptrace",
+    "process_vm_readv",
+    "process_vm_writev",
     *("chroot", "personality", "kcmp", "mincore", "mlockall", "munlockall", "membarrier", "ioprio_get", "ioprio_set"),
     *("futex_waitv", "io_setup", "io_destroy", "io_submit", "io_cancel", "io_getevents", "io_pgetevents"),
 }

@@ -96,13 +96,11 @@ def test_explain_reads_a_pipe_and_needs_no_source():
 
 
 def test_explain_fits_the_terminal_and_shows_user_text_inertly(save):
-    policy = save(
-        'extends: [base]\ncommand: ["[/bold]:smile:\\e[2J"]\nsyscalls: {allow: [ptrace, read], block: [getpid]}'
-    )
+    policy = save('extends: [base]\ncommand: ["[/bold]:smile:\\e[2J"]\nsyscalls: {allow: [bpf, read], block: [getpid]}')
     output = liteshield("explain", policy).stdout
     assert all(len(line) <= 80 and line.isprintable() for line in output.split("\n"))
     assert "[/bold]:smile:\\x1b[2J" in output
-    assert re.search(r"allowing has no effect \(p\.yaml:4\)\s+ptrace", output)
+    assert re.search(r"allowing has no effect \(p\.yaml:4\)\s+bpf", output)
     assert re.search(r"getpid\s+it is answered inside the guest", output)
     union = json.loads(liteshield("explain", policy, "--format", "json").stdout)["host_interface"]["union"]
     assert re.search(rf"union +{len(union)} ", output)

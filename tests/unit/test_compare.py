@@ -60,7 +60,7 @@ def when(name="socket", **check):
 WIDENINGS = [
     ("syscalls.allow", calls(allow=["read"]), calls(allow=["@file-io"])),
     ("syscalls.allow", calls(allow=["read"]), {}),
-    ("syscalls.allow", {}, calls(allow=["@default", "ptrace"])),
+    ("syscalls.allow", {}, calls(allow=["@default", "bpf"])),
     ("syscalls.allow.name", calls(allow=[when()]), calls(allow=[when("bind")])),
     ("syscalls.allow.args.index", calls(allow=[when()]), calls(allow=[when(index=1)])),
     ("syscalls.allow.args.op", calls(allow=[when()]), calls(allow=[when(op="le")])),
@@ -143,7 +143,7 @@ WIDENINGS = [
 ]
 LATENT = [
     ("network.mode", {}, publish()),
-    ("syscalls.block", calls(block=["ptrace"]), {}),
+    ("syscalls.block", calls(block=["bpf"]), {}),
     ("filesystem.path", files(host()), files(host(), host("/b", "/srv/a/b"))),
     ("filesystem.type", {}, files(mount("view", content=""))),
     ("filesystem.tag", files(mount("image", source="/i", tag="1")), files(mount("image", source="/i", tag="2"))),

@@ -27,7 +27,7 @@ def test_no_allow_means_the_default_group_and_an_empty_one_means_nothing():
 
 
 def test_allowing_a_call_that_the_engine_blocks_has_no_effect_and_is_pointed_out():
-    assert syscalls(allow=["@default", "ptrace"]) == syscalls() | {"allowed_without_effect": ["ptrace"]}
+    assert syscalls(allow=["@default", "bpf"]) == syscalls() | {"allowed_without_effect": ["bpf"]}
 
 
 def test_an_allowed_call_without_support_is_listed_twice():

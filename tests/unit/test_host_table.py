@@ -116,7 +116,7 @@ def test_a_value_that_is_named_for_one_family_opens_nothing_in_another(family, p
 
 def test_the_catalogue_names_real_calls():
     known, calls = host_catalogue(), catalogue().syscalls
-    emulated = {"chroot", "personality", "kcmp"}
+    emulated = {"chroot", "personality", "kcmp", *catalogue().expand("@debug")}
     emulated |= {name for name in calls if name.startswith("io_") and "uring" not in name}
     assert {name for name in known.grantable if calls[name].kind != "blocked"} == emulated
     assert {*known.widths, *(name for names in known.watched.values() for name in names)} <= set(calls)

@@ -153,7 +153,7 @@ FLAWED = [
     ("invalid-policy", "workloads: {a: {extends: [base], command: [sh], depends_on: [a]}}"),
     ("cannot-exit", "syscalls: {block: [exit_group]}"),
     ("missing-essential-syscall", "syscalls: {allow: [exit_group, rt_sigreturn]}"),
-    ("unserved-syscall", 'syscalls: {allow: ["@basic", ptrace]}'),
+    ("unserved-syscall", 'syscalls: {allow: ["@basic", bpf]}'),
     ("unserved-syscall", 'syscalls: {allow: ["@basic", acct]}'),
     ("allowed-and-blocked", 'syscalls: {allow: ["@basic", flock], block: ["@file-io"]}'),
     ("impossible-condition", "syscalls: {block: [{name: socket, args: [{index: 0, op: eq, value: 2, mask: 1}]}]}"),

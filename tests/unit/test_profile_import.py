@@ -52,7 +52,7 @@ def test_seccomp_rules_keep_their_conditions(sample):
     assert [result.permits("socket", *call) for call in ((10, 1), (11, 1), (2, 3))] == [True, False, False]
     assert [result.permits("mmap", 0, 0, rights) for rights in (3, 5)] == [True, False]
     assert not result.said("wider")
-    assert "ptrace" in result.said("narrower")
+    assert "bpf" in result.said("narrower")
     assert "stat64" in result.said("skipped")
 
 
@@ -324,8 +324,8 @@ def test_a_damaged_profile_gives_a_policy_or_an_error(imported, name, data):
 def test_the_command_writes_the_policy_and_lists_differences(tmp_path):
     command = [COMMAND, "profile", "import", SAMPLES / "seccomp.json", "--from", "docker", "-o", tmp_path / "p.yaml"]
     result = subprocess.run(command, capture_output=True, text=True, check=True)
-    assert "seccomp.json:5: narrower: the engine never allows: ptrace" in result.stderr
-    assert "# narrower: the engine never allows: ptrace" in (tmp_path / "p.yaml").read_text()
+    assert "seccomp.json:5: narrower: the engine never allows: bpf" in result.stderr
+    assert "# narrower: the engine never allows: bpf" in (tmp_path / "p.yaml").read_text()
     assert "socket" in subprocess.check_output([COMMAND, "explain", tmp_path / "p.yaml"], text=True)
 
 
@@ -347,4 +347,4 @@ if REAL.is_dir():
         for number in range(1, max(1, path.read_text().count("kind: SeccompProfile")) + 1):
             import_profile(path, tmp_path, document=str(number))
             explained = subprocess.check_output([COMMAND, "explain", tmp_path / "imported.yaml", "--format", "json"])
-            assert "ptrace" in json.loads(explained)["syscalls"]["blocked"]
+            assert "bpf" in json.loads(explained)["syscalls"]["blocked"]

@@ -32,7 +32,7 @@ def merged(*inputs, events=(), output="out.yaml"):
 POLICIES = st.fixed_dictionaries(
     {
         "syscalls": st.fixed_dictionaries(
-            {}, optional={"allow": st.lists(st.sampled_from(["read", "@file-io", "@time", "ptrace"]), max_size=3)}
+            {}, optional={"allow": st.lists(st.sampled_from(["read", "@file-io", "@time", "bpf"]), max_size=3)}
         ),
         "filesystem": st.lists(
             st.builds(
@@ -168,7 +168,7 @@ def test_a_file_is_granted_without_the_folders_that_were_only_looked_at(audited,
     ("event", "reason"),
     [
         ("syscall flock", "blocks it (p.yaml:3)"),
-        ("syscall ptrace", "no policy can allow"),
+        ("syscall bpf", "no policy can allow"),
         ("syscall nonsense", "no such syscall"),
         ("unsupported mlock", "does not serve"),
         ("hidden /app/secret", "hides it"),

@@ -183,7 +183,7 @@ long acl_inherit(struct node *node, const struct node *directory) {
         return 0;
     }
     if (list.count == 0 || S_ISSOCK(node->status.mode)) {
-        node->status.mode &= ~current_process()->record->umask;
+        node->status.mode &= ~current_process()->table_owner->umask;
     }
     if (list.count == 0) {
         return 0;
