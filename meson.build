@@ -30,7 +30,7 @@ install_subdir('policies/hosts', install_dir: data_dir)
 install_data('templates/compose.service.j2', install_dir: data_dir)
 
 # Every launch reads the catalogue, and JSON loads some 300 times faster than YAML.
-foreach name : ['syscalls', 'host_engine', 'plan_records']
+foreach name : ['syscalls', 'host_engine', 'plan_records', 'toolchains']
   custom_target(
     input: 'policies' / name + '.yaml',
     output: name + '.json',
@@ -43,7 +43,7 @@ endforeach
 # Prepended, because pip passes the build's requirements in the same variable.
 with_sources = environment()
 with_sources.prepend('PYTHONPATH', meson.project_source_root())
-foreach name : ['base', 'container']
+foreach name : ['base', 'container', 'go', 'java', 'node', 'python', 'rust']
   custom_target(
     input: 'policies/presets' / name + '.yaml',
     output: name + '.preset.json',

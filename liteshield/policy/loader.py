@@ -11,6 +11,7 @@ from liteshield.policy.layer import Layer
 from liteshield.policy.merging import MergedPolicy, merge
 from liteshield.policy.source import read_text
 from liteshield.policy.stored_tree import restore
+from liteshield.policy.toolchains import with_toolchain
 from liteshield.system import host_facts
 
 MAX_FILES = 64
@@ -69,7 +70,7 @@ class _Chain:
         for index, parent in enumerate(layer.policy.extends):
             self.add(parent, layer.origin("extends", index))
         del self._unfinished[identity]
-        self.layers.append(layer)
+        self.layers.append(with_toolchain(layer, self.layers))
 
 
 @functools.cache

@@ -24,7 +24,7 @@ def root_image(filesystem: _Mounts) -> tuple[ImageMount, Origin] | None:
 
 
 def yield_to_image(policy: "MergedPolicy") -> "MergedPolicy":
-    """Drops what presets give in place of an image: the host's files, accounts, scratch folders and variables."""
+    """Drops what presets give in place of an image: host files, accounts, scratch folders, toolchains, variables."""
     if not (root := root_image(policy.filesystem)):
         return policy
 
@@ -38,7 +38,7 @@ def yield_to_image(policy: "MergedPolicy") -> "MergedPolicy":
         filesystem={
             path: (mount, origin)
             for path, (mount, origin) in policy.filesystem.items()
-            if not (origin.preset and is_replaced(mount))
+            if not origin.preset or (origin.preset == "base" and not is_replaced(mount))
         },
         environment={name: policy.environment[name] for name in variables},
         variable_origins=variables,

@@ -28,7 +28,10 @@ def restate(
         wanted, given = ({name: entry[0] for name, entry in getattr(each, key).items()} for each in (policy, inherited))
         return {name: wanted[name] for name in own(key, wanted, given, valued=True)}
 
-    variables = own("environment", policy.environment, inherited.environment, valued=True)
+    # Presets that are extended together each add to PATH, so no single one's value is to be restated.
+    by_presets = [{name for name, at in each.variable_origins.items() if at.preset} for each in (policy, inherited)]
+    given = {**inherited.environment, **{name: policy.environment[name] for name in set.intersection(*by_presets)}}
+    variables = own("environment", policy.environment, given, valued=True)
     allow = own("syscalls.allow", policy.allow, inherited.allow)
     if inherited.allow_origin and not policy.allow_origin and "syscalls.allow" not in replaced:
         replaced.append("syscalls.allow")

@@ -29,9 +29,11 @@ def union_of(policies: Sequence[MergedPolicy], notes: list[str]) -> MergedPolicy
     allow = _allow(policies)
     block = {entry: origin for policy in policies for entry, origin in policy.block.items()}
     notes.extend(_overruled(policies))
+    variables = _environment(policies, notes)
     return MergedPolicy(
         **scalars,
-        environment=_environment(policies, notes),
+        environment={name: value for name, (value, _) in variables.items()},
+        variable_origins={name: origin for name, (_, origin) in variables.items()},
         allow=allow,
         allow_origin=next((policy.allow_origin for policy in policies if policy.allow_origin), None),
         block=block,
@@ -124,7 +126,7 @@ def _overruled(policies: Sequence[MergedPolicy]) -> Iterator[str]:
             yield f"{entry} stays blocked ({origin}), although another policy allows it"
 
 
-def _environment(policies: Sequence[MergedPolicy], notes: list[str]) -> dict[str, str]:
+def _environment(policies: Sequence[MergedPolicy], notes: list[str]) -> dict[str, tuple[str, Origin]]:
     kept: dict[str, tuple[str, Origin]] = {}
     for policy in policies:
         for name, value in policy.environment.items():
@@ -134,7 +136,7 @@ def _environment(policies: Sequence[MergedPolicy], notes: list[str]) -> dict[str
             if name in kept and kept[name][0] != value and not kept[name][1].preset:
                 notes.append(f"the policies differ in the variable {name}; the value from {origin} is kept")
             kept[name] = value, origin
-    return {name: value for name, (value, _) in kept.items()}
+    return kept
 
 
 def _publish(policies: Sequence[MergedPolicy], notes: list[str]) -> dict[PublishedPort, Origin]:

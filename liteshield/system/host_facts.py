@@ -77,6 +77,17 @@ def version(path: str) -> tuple[int, int, int, int]:
     return answer
 
 
+def names_in(path: str) -> list[str]:
+    """Empty if it is no folder that can be listed. Its version changes with each name that comes or goes."""
+    if not stat.S_ISDIR(kind(path)):
+        return []
+    try:
+        version(path)
+        return os.listdir(path)
+    except OSError:
+        return []
+
+
 def offers_fsgsbase(path: str = "/proc/self/auxv") -> bool:
     """Whether the kernel lets programs set their own segment bases, as its auxiliary vector says."""
     at_hwcap2, fsgsbase = 26, 2

@@ -34,11 +34,12 @@ struct slot {
 
 /*
  * The starts of the variables that can change a plan. They say where the home directory and the
- * cache of images are, which modules Python loads, and how it decodes paths.
+ * cache of images are, which version of a toolchain a preset takes, which modules Python loads, and
+ * how it decodes paths.
  */
 static const char *const telling_variables[] = {
-    "HOME=", "LITESHIELD_IMAGE_CACHE=", "CACHE_DIRECTORY=", "XDG_CACHE_HOME=", "PYTHON", "LANG=",
-    "LC_",
+    "HOME=", "PATH=", "LITESHIELD_IMAGE_CACHE=", "CACHE_DIRECTORY=", "XDG_CACHE_HOME=", "PYTHON",
+    "LANG=", "LC_",
 };
 
 static bool find_folder(char folder[PATH_MAX]) {

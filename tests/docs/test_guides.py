@@ -127,6 +127,7 @@ NOT_FOLLOWED = {
     ("images.md", "--resume"): "tests/e2e/test_packages.py",
     ("installing.md", "completion bash"): "tests/unit/test_completion.py",
     ("kvm.md", "--gdb"): "tests/e2e/test_gdb.py",
+    ("presets.md", "npm test"): "tests/e2e/test_presets.py",
     ("resources.md", "systemd-run"): "tests/cgroup2",
     ("switch.md", "podman run"): "tests/e2e/test_switching.py",
 }

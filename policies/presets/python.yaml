@@ -1,0 +1,14 @@
+# Python, pip and uv: the system's, pyenv's and uv's own. Caches and installs stay in the sandbox, and it has no network.
+# toolchains.yaml adds what the caller has installed in their home folder.
+version: 1
+extends: [base]
+environment:
+  LANG: C.UTF-8
+  # It would wait for a network that is not there.
+  PIP_DISABLE_PIP_VERSION_CHECK: "1"
+  # The cache and the project are different mounts, so uv would warn that it cannot link.
+  UV_LINK_MODE: copy
+filesystem:
+  # An installation's own settings can hold the login of an index.
+  - {path: /usr/pip.conf, type: hidden}
+  - {path: /usr/local/pip.conf, type: hidden}
