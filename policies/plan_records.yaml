@@ -25,6 +25,7 @@ shared_bounds:
   MAX_COMPARISONS: 6
   MAX_IDENTITIES: 64
   MAX_PUBLISHED: 64
+  MAX_PASSED_FDS: 5
   WORKLOAD_NAME_SIZE: 64
 
 # The types of fields. A field whose type ends in `?` may be empty, and has a member `has_FIELD`. A type is one of:
@@ -48,6 +49,7 @@ types:
   port: {c: uint16_t, read: number, bound: UINT16_MAX, about: an unsigned 16-bit number}
   prefix_length: {c: unsigned, read: number, bound: 128, about: a number up to 128}
   descriptor: {c: int, read: number, bound: INT_MAX, about: the number of a descriptor that the launcher inherits}
+  low_descriptor: {c: int, read: number, bound: 1023, about: the same below 1024}
   errno: {c: int, read: number, bound: UINT8_MAX, about: a number up to 255}
   syscall: {c: uint32_t, read: number, bound: SYSCALL_LIMIT - 1, about: a number below $SYSCALL_LIMIT}
   id: {c: uint32_t, read: number, bound: UINT32_MAX - 1, about: a user or group ID}
@@ -392,6 +394,11 @@ records:
     fields: {}
     sets: is_quiet
     about: Only from `liteshield run --quiet`.
+  passed:
+    fields: {fd: low_descriptor}
+    array: passed_fds
+    most: MAX_PASSED_FDS
+    about: Only from `liteshield run --pass-fd`. The workload gets it under the same number.
   debugger:
     fields: {debugger_fd: descriptor}
     about: Only from `liteshield run --gdb`. It is the connection to GDB.

@@ -64,7 +64,7 @@ static void count_references(void) {
 /* Steps through the endpoints that have ever been used: the guest's, and then net's. */
 static uint32_t next_endpoint(uint32_t endpoint) {
     endpoint++;
-    if (endpoint < FIRST_NET_ENDPOINT && endpoint >= FIRST_FREE_ENDPOINT &&
+    if (endpoint < FIRST_NET_ENDPOINT && endpoint >= first_free_endpoint() &&
         endpoint >= 2 * tables()->channel_pool.extent) {
         endpoint = FIRST_NET_ENDPOINT;
     }
@@ -137,7 +137,7 @@ static void rebuild_chains(void) {
     for (uint32_t endpoint = 1; endpoint; endpoint = next_endpoint(endpoint)) {
         socket_restore_chains(endpoint);
     }
-    for (uint32_t channel = FIRST_FREE_ENDPOINT / 2; channel < all->channel_pool.extent;
+    for (uint32_t channel = first_free_endpoint() / 2; channel < all->channel_pool.extent;
          channel++) {
         set_unused(&all->channel_pool, channel,
                    !end_at(2 * channel)->in_use && !end_at(2 * channel + 1)->in_use);
@@ -151,7 +151,7 @@ static void release_orphans(void) {
             description_destroy(description_at(i));
         }
     }
-    for (uint32_t endpoint = FIRST_FREE_ENDPOINT; endpoint; endpoint = next_endpoint(endpoint)) {
+    for (uint32_t endpoint = first_free_endpoint(); endpoint; endpoint = next_endpoint(endpoint)) {
         end_close_if_unused(endpoint);
     }
 }

@@ -441,7 +441,7 @@ struct tables { // NOLINT(clang-analyzer-optin.performance.Padding): gaps are ne
     _Atomic uint32_t owner_changes;       /* counts chown on the files that fs serves */
     _Atomic uint32_t futex_vector_extent; /* From these two on, every entry is free. */
     _Atomic uint32_t lease_extent;
-    struct ownership stream_ownership[STREAM_COUNT];
+    struct ownership stream_ownership[MAX_CALLER_STREAMS];
     struct pool process_pool;
     struct pool thread_pool;
     struct pool description_pool;

@@ -66,6 +66,7 @@ def _when(process: str, rule: HostRule) -> str:
         "layers": "an overlay or a writable image",
         "kvm": "`engine: kvm`",
         "debugger": "`--gdb`",
+        "passed_fds": "`run --pass-fd`",
         "futex_hash": "`scheduling.futex_slots`",
         "no_fsgsbase": "a CPU without FSGSBASE",
         "private": "a tmpfs, an overlay or a writable image that the runtime keeps",

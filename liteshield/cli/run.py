@@ -27,6 +27,7 @@ def _repeated(*names: str, metavar: str, help: str) -> Callable[[Callable[..., N
 @_repeated("--env-file", "env_files", metavar="FILE", help="Set the variables in FILE, which has lines of K=V.")
 @click.option("--workdir", "-w", metavar="DIR", help="Where CMD starts.")
 @click.option("--user", metavar="USER", help="The name or UID[:GID] that CMD sees itself as.")
+@click.option("--pass-fd", "pass_fds", metavar="N", type=int, multiple=True, help="Give CMD this open descriptor too.")
 @_repeated("--publish", metavar="[IP:]HOST_PORT:PORT", help="Publish a port; 0 takes a free one. Add /udp for UDP.")
 @_repeated("--allow", metavar="HOST:PORT", help="Allow an address, CIDR or name.")
 @click.option("--memory", metavar="SIZE", help="Limit memory, as in 512M.")

@@ -20,8 +20,9 @@ from liteshield.policy.models import SecretWord
 
 LEFT_OUT: Mapping[type, tuple[str, ...]] = {
     # The environment may hold secrets that events must not. The workload's name is made from the command. Watching
-    # files only adds reports, and being quiet only prints fewer.
-    Plan: ("environment", "workload", "watches_files", "is_quiet", "digest"),
+    # files only adds reports, and being quiet only prints fewer. Passed descriptors are, like the standard streams,
+    # no part of a policy.
+    Plan: ("environment", "workload", "watches_files", "is_quiet", "passed", "digest"),
     # It differs from one run to the next.
     PeerSocket: ("directory",),
     # The rest is only ever printed, like every origin.

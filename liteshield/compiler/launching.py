@@ -1,5 +1,6 @@
 """Adds to a plan what depends on how it is launched, with the host calls that this takes and no others."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from liteshield.compiler.host_interface import GUEST, SUPERVISOR
@@ -37,6 +38,18 @@ def with_opened_ports(plan: Plan, binder: int) -> Plan:
 def with_debugger(plan: Plan, connection: int) -> Plan:
     """The monitor talks to GDB over `connection`, a descriptor that the launcher inherits."""
     return _with_facts(replace(plan, debugger=connection), "debugger")
+
+
+def with_passed(plan: Plan, descriptors: Sequence[int]) -> Plan:
+    """The workload gets these under their own numbers. A process gets no call for them that it lacks for a stream."""
+    if not descriptors:
+        return plan
+    widened = _with_facts(plan, "passed_fds").filters
+    filters = (
+        new._replace(rules=tuple(rule for rule in new.rules if rule in old.rules or rule.call in old.calls))
+        for old, new in zip(plan.filters, widened, strict=True)
+    )
+    return replace(plan, passed=tuple(descriptors), filters=tuple(filters))
 
 
 def with_trace(plan: Plan) -> Plan:

@@ -315,6 +315,8 @@ class Plan:
     watches_files: bool = False
     debugger: int | None = None
     """The descriptor of a connection to GDB."""
+    passed: tuple[int, ...] = ()
+    """The caller's descriptors that the workload gets too. The launcher must inherit them."""
     named_arguments: tuple[tuple[ConditionalSyscall, Origin], ...] = ()
     """In the host engine, the entries of `allow` with conditions, which can lift a guard."""
 

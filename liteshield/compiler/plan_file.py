@@ -212,6 +212,7 @@ def _launch(plan: Plan, events: int | None) -> Iterator[Record]:
         yield record("events", events_fd=events)
     if plan.debugger is not None:
         yield record("debugger", debugger_fd=plan.debugger)
+    yield from (record("passed", fd=number) for number in plan.passed)
     if plan.report is not None:
         yield record("report", report_path=plan.report)
     if host := plan.host_user:

@@ -36,3 +36,5 @@ class RunOptions:
     resume: bool = False
     trace: bool = False
     quiet: bool = False
+    pass_fds: Sequence[int] = ()
+    """Whoever launches the plan lets the launcher inherit them."""

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
 from liteshield import writable
-from liteshield.compiler.launching import with_trace
+from liteshield.compiler.launching import with_passed, with_trace
 from liteshield.compiler.plan import Plan
 from liteshield.compiler.planner import compile_audit, compile_policy
 from liteshield.errors import LiteShieldError
@@ -17,6 +17,7 @@ from liteshield.policy.loader import load_layers
 from liteshield.policy.merging import MergedPolicy, merge
 from liteshield.policy.values import PublishedPort
 from liteshield.running import flags
+from liteshield.running.descriptors import check_passable
 from liteshield.running.free_ports import FreePorts
 from liteshield.running.options import RunOptions
 from liteshield.system import host_facts
@@ -48,13 +49,16 @@ def prepared(
     """
     if options.resume and options.changes is None:
         raise LiteShieldError("--resume needs --changes", "name the earlier run's folder, as in --changes ../out")
+    check_passable(options.pass_fds)
     ports = FreePorts()
     try:
         with host_facts.Collector() as facts:
             image = None if options.image is None else image_source(options.image)
             policy = policy_of(replace(options, publish=[*map(ports.fill_in, options.publish)]), environment, image)
             plan = _checked_plan(options, policy, facts, {} if writers is None else writers)
-        is_repeatable = not (plan.images or options.env_files or ports.chosen) and options.changes is None
+        is_repeatable = (
+            not (plan.images or options.env_files or ports.chosen or options.pass_fds) and options.changes is None
+        )
         plan = _ready_to_launch(plan, options, image, progress)
         ports.release_datagrams()
         yield Prepared(plan, policy, tuple(ports.chosen), tuple(facts) if is_repeatable else None)
@@ -101,6 +105,7 @@ def _checked_plan(
 
 def _ready_to_launch(plan: Plan, options: RunOptions, image: ImageSource | None, progress: "Progress | None") -> Plan:
     plan = replace(with_options(plan, options.report, options.host_user), is_quiet=options.quiet)
+    plan = with_passed(plan, sorted(set(options.pass_fds)))
     plan = with_trace(plan) if options.trace else plan
     if plan.images:
         from liteshield.images.mounting import with_cached_images

@@ -110,10 +110,9 @@ static void handle_event(struct event_tag tag) {
 }
 
 void core_main(const struct core_setup *setup) {
-    const int own[] = {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO, setup->wake_fd,
-                       plan->debugger_fd};
+    const int own[] = {setup->wake_fd, plan->debugger_fd};
     int kept[MAX_KEPT_DESCRIPTORS];
-    const int *last = init_prepare(setup, mempcpy(kept, own, sizeof own));
+    const int *last = init_prepare(setup, plan_list_streams(plan, mempcpy(kept, own, sizeof own)));
     keep_only_bells_and(kept, (size_t)(last - kept));
     guests_prepare();
     tuning_pin(TUNED_CORE);

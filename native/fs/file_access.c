@@ -24,7 +24,8 @@ static void grant_mount(const struct mount *mount) {
 }
 
 static void grant_streams_that_are_files(void) {
-    for (int fd = 0; fd < STREAM_COUNT; fd++) {
+    for (int stream = 0; stream < plan_stream_count(plan); stream++) {
+        int fd = plan_stream_descriptor(plan, stream);
         struct stat status;
         if (fstat(fd, &status) == 0 && S_ISREG(status.st_mode)) {
             landlock_grant_stream(ruleset, fd);

@@ -53,10 +53,7 @@ static void expect_the_end(void) {
 }
 
 static void keep_own_descriptors(const struct fs_setup *setup) {
-    const int own[] = {STDIN_FILENO,
-                       STDOUT_FILENO,
-                       STDERR_FILENO,
-                       report_fd,
+    const int own[] = {report_fd,
                        setup->socket,
                        setup->offers_fd,
                        plan->manager.fs_fd,
@@ -64,9 +61,11 @@ static void keep_own_descriptors(const struct fs_setup *setup) {
                        plan->saver_fd,
                        setup->memory.usage_fd,
                        setup->memory.statistics_fd};
-    int *kept = must_allocate(
-        sizeof own / sizeof *own + plan->mount_count + plan->join.placement_count, sizeof *kept);
+    int *kept = must_allocate(sizeof own / sizeof *own + MAX_CALLER_STREAMS + plan->mount_count +
+                                  plan->join.placement_count,
+                              sizeof *kept);
     int *end = discards_list_descriptors(mempcpy(kept, own, sizeof own));
+    end = plan_list_streams(plan, end);
     for (size_t i = 0; i < plan->join.placement_count; i++) {
         if (plan->join.placements[i].has_root_fd) {
             *end++ = plan->join.placements[i].root_fd;

@@ -20,8 +20,11 @@ enum {
 static struct stream {
     bool is_open;
     bool is_regular;
+    int fd;
     int flags;
-} streams[STREAM_COUNT];
+} streams[MAX_CALLER_STREAMS];
+
+static int stream_count;
 
 static int placeholder = -1;
 
@@ -35,10 +38,10 @@ static const struct mount mount = {.backend = &backend,
                                    .fixes_attributes = true};
 
 void streams_close(uint32_t closed) {
-    for (int fd = 0; fd < STREAM_COUNT; fd++) {
-        if (closed >> fd & 1 && streams[fd].is_open) {
-            streams[fd].is_open = false;
-            close(fd);
+    for (int stream = 0; stream < stream_count; stream++) {
+        if (closed >> stream & 1 && streams[stream].is_open) {
+            streams[stream].is_open = false;
+            close(streams[stream].fd);
         }
     }
 }
@@ -54,15 +57,15 @@ long handle_fs_place_streams(struct call *call, struct fs_place_streams_argument
 }
 
 void streams_place(const struct call *call, int listener, uint64_t notification) {
-    for (int fd = 0; fd < STREAM_COUNT; fd++) {
-        bool gives = call->streams_to_give >> fd & 1 && streams[fd].is_open;
+    for (int stream = 0; stream < stream_count; stream++) {
+        bool gives = call->streams_to_give >> stream & 1 && streams[stream].is_open;
         struct seccomp_notif_addfd replacement = {
             .id = notification,
             .flags = SECCOMP_ADDFD_FLAG_SETFD,
-            .srcfd = (uint32_t)(gives ? fd : placeholder),
-            .newfd = (uint32_t)fd,
+            .srcfd = (uint32_t)(gives ? streams[stream].fd : placeholder),
+            .newfd = (uint32_t)guest_descriptor_of_stream((unsigned)stream),
         };
-        if (gives || call->streams_to_take >> fd & 1) {
+        if (gives || call->streams_to_take >> stream & 1) {
             /* This fails only if the caller has been killed. */
             ioctl(listener, SECCOMP_IOCTL_NOTIF_ADDFD, &replacement);
         }
@@ -85,7 +88,7 @@ static int open_stream(int stream, int flags, struct handle *handle) {
     if (!is_within_rights(&streams[stream], flags)) {
         return -EACCES;
     }
-    int fd = host_reopen(stream, flags & REOPENING_FLAGS);
+    int fd = host_reopen(streams[stream].fd, flags & REOPENING_FLAGS);
     if (fd < 0) {
         return fd;
     }
@@ -98,7 +101,7 @@ static int open_stream(int stream, int flags, struct handle *handle) {
 long handle_fs_reopen_stream(struct call *call, struct fs_reopen_stream_arguments guest) {
     (void)call;
     struct handle *handle = handle_vacate(guest.handle);
-    if (!handle || guest.stream < 0 || guest.stream >= STREAM_COUNT || guest.flags & O_PATH) {
+    if (!handle || guest.stream < 0 || guest.stream >= stream_count || guest.flags & O_PATH) {
         return -EINVAL;
     }
     int error = open_stream((int)guest.stream, (int)guest.flags, handle);
@@ -144,13 +147,17 @@ static int sync_file(const struct handle *handle, bool whole_mount) {
 }
 
 void streams_prepare(void) {
-    for (int fd = 0; fd < STREAM_COUNT; fd++) {
+    stream_count = plan_stream_count(plan);
+    for (int stream = 0; stream < stream_count; stream++) {
+        int fd = plan_stream_descriptor(plan, stream);
         struct stat status;
         must(fstat(fd, &status), "look at a standard stream");
-        streams[fd] = (struct stream){
-            .is_open = true, .is_regular = S_ISREG(status.st_mode), .flags = fcntl(fd, F_GETFL)};
+        streams[stream] = (struct stream){.is_open = true,
+                                          .fd = fd,
+                                          .is_regular = S_ISREG(status.st_mode),
+                                          .flags = fcntl(fd, F_GETFL)};
         if (fd != STDERR_FILENO && S_ISCHR(status.st_mode)) {
-            streams_close(1U << fd); /* Fs has no use for the caller's terminal. */
+            streams_close(1U << stream); /* Fs has no use for the caller's terminal. */
         }
     }
     placeholder = make_placeholder();

@@ -6,6 +6,7 @@
 
 #include "ipc/credentials.h"
 #include "ipc/file_status.h"
+#include "ipc/pinned_fds.h"
 
 #include <linux/filter.h>
 #include <stdbool.h>
@@ -81,6 +82,7 @@ struct condition {
 struct boot_stream {
     bool open;
     bool terminal;
+    int32_t number; /* of its descriptor, for the caller and for the program */
     int32_t flags;
     int32_t pipe_size; /* or -1 */
     struct file_status status;
@@ -132,8 +134,9 @@ struct boot {
     uint64_t host_memory;
     uint8_t boot_id[16];
     int32_t oom_adjustment;
-    int64_t start_nanos; /* on CLOCK_BOOTTIME */
-    struct boot_stream streams[3];
+    int64_t start_nanos;   /* on CLOCK_BOOTTIME */
+    uint32_t passed_count; /* of the streams that follow the standard ones */
+    struct boot_stream streams[MAX_CALLER_STREAMS];
     char workdir[4096];
     uint16_t filter_length;
     struct sock_filter filter[BPF_MAXINSNS];

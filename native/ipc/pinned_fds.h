@@ -13,6 +13,20 @@ enum {
     PINNED_FD_COUNT = 8,
 };
 
+/*
+ * The descriptors of `run --pass-fd` are further streams, numbered after the standard ones. A guest
+ * process holds them from FIRST_PASSED_FD on, whichever numbers the program knows them by.
+ */
+enum {
+    MAX_PASSED_FDS = 5,
+    MAX_CALLER_STREAMS = STREAM_COUNT + MAX_PASSED_FDS, /* A set of streams is one byte. */
+    FIRST_PASSED_FD = 10,
+};
+
+static inline int guest_descriptor_of_stream(unsigned stream) {
+    return (int)(stream < STREAM_COUNT ? stream : FIRST_PASSED_FD + stream - STREAM_COUNT);
+}
+
 /* Under `mode: switch`, the eventfds that wake threads that are waiting for host sockets. */
 enum {
     FIRST_BELL_FD = 32,

@@ -142,7 +142,7 @@ struct wait_bucket {
 /* Core raises these endpoints when a standard stream becomes ready. */
 enum {
     FIRST_STREAM_ENDPOINT = 2, /* and 4 and 6. The odd ones are the runtime's. */
-    FIRST_FREE_ENDPOINT = 8,
+    FIRST_FREE_ENDPOINT = 8,   /* unless descriptors were passed, each of which takes a pair */
 };
 
 /* ---- Terminals: what /dev/pts and /proc say about one. Only the runtime writes it. ---- */

@@ -19,23 +19,40 @@
 #include <time.h>
 #include <unistd.h>
 
-static struct boot_stream streams[STREAM_COUNT];
+static struct boot_stream streams[MAX_CALLER_STREAMS];
+
+static bool capture_stream(int stream, int fd) {
+    struct statx host;
+    if (statx(fd, "", AT_EMPTY_PATH, STATX_BASIC_STATS, &host) < 0) {
+        return false;
+    }
+    streams[stream] = (struct boot_stream){
+        .open = true,
+        .terminal = stream < STREAM_COUNT && isatty(fd) == 1,
+        .number = fd,
+        .flags = fcntl(fd, F_GETFL),
+        .pipe_size = fcntl(fd, F_GETPIPE_SZ),
+        .status = file_status_from_statx(&host),
+    };
+    return true;
+}
 
 void boot_capture_streams(void) {
     for (int fd = 0; fd < STREAM_COUNT; fd++) {
-        struct statx host;
-        if (statx(fd, "", AT_EMPTY_PATH, STATX_BASIC_STATS, &host) < 0) {
+        if (!capture_stream(fd, fd)) {
             /* Otherwise the next file that we open would become the guest's stream. */
             must(open("/dev/null", O_RDWR), "open /dev/null");
-            continue;
         }
-        streams[fd] = (struct boot_stream){
-            .open = true,
-            .terminal = isatty(fd) == 1,
-            .flags = fcntl(fd, F_GETFL),
-            .pipe_size = fcntl(fd, F_GETPIPE_SZ),
-            .status = file_status_from_statx(&host),
-        };
+    }
+}
+
+void boot_capture_passed_descriptors(void) {
+    for (int stream = STREAM_COUNT; stream < plan_stream_count(plan); stream++) {
+        int fd = plan_stream_descriptor(plan, stream);
+        if (fd < STREAM_COUNT || !capture_stream(stream, fd) || streams[stream].flags & O_PATH ||
+            S_ISDIR(streams[stream].status.mode)) {
+            fail(NULL, "cannot pass descriptor %d: it is no open file, pipe or socket", fd);
+        }
     }
 }
 
@@ -216,6 +233,7 @@ static void describe_start(struct boot *boot) {
 
 void boot_describe_host(struct boot *boot) {
     memcpy(boot->streams, streams, sizeof streams);
+    boot->passed_count = (uint32_t)plan->passed_fd_count;
     describe_identity(boot);
     note_terminal_type();
     describe_process(boot);

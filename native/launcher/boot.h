@@ -8,6 +8,9 @@
 /* The launcher's first step. It gives closed standard streams a placeholder. */
 void boot_capture_streams(void);
 
+/* As soon as the plan is read. */
+void boot_capture_passed_descriptors(void);
+
 /* Notes what the caller's process is like, and then sets the limits that the services need. */
 void boot_describe_host(struct boot *boot);
 

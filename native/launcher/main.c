@@ -165,6 +165,7 @@ int main(int argc, char **argv) {
     sandbox.engine = loaded.engine == ENGINE_HOST ? &host_engine : &runtime_engine;
     locate_parts(&loaded);
     plan = &loaded;
+    boot_capture_passed_descriptors();
     links_find_writers(&loaded);
     sandbox.files.outcome_fd = ending_prepare();
     links_pin_sources(&loaded);

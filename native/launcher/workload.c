@@ -46,10 +46,24 @@ static void arm_last_resort(void) {
 }
 
 static int count_pinned_descriptors(void) {
+    if (plan->passed_fd_count > 0) {
+        return FIRST_PASSED_FD + MAX_PASSED_FDS;
+    }
     if (!layers.has_namespaces) {
         return LAST_RESORT_FD + 1;
     }
     return plan->engine == ENGINE_KVM ? DEBUGGER_FD + 1 : PINNED_FD_COUNT;
+}
+
+static void add_passed_descriptors(int *sources) {
+    int placeholder = make_placeholder();
+    if (layers.has_namespaces) {
+        sources[LAST_RESORT_FD] = placeholder;
+    }
+    for (size_t i = 0; i < MAX_PASSED_FDS; i++) {
+        sources[FIRST_PASSED_FD + i] =
+            i < plan->passed_fd_count ? plan->passed_fds[i] : placeholder;
+    }
 }
 
 /* Fills every pinned number, so that fs can never hand a file in at one of them. */
@@ -57,7 +71,7 @@ static void pin_descriptors(const struct sandbox *sandbox) {
     _Static_assert((int)KVM_FD == RANDOM_FD && RANDOM_FD == SOCKET_QUEUE_FD, "a plan has one");
     int count = count_pinned_descriptors();
     int queue = sandbox->net.guest_queue_fd;
-    int sources[LAST_RESORT_FD + 1] = {
+    int sources[FIRST_PASSED_FD + MAX_PASSED_FDS] = {
         [SHARED_MEMORY_FD] = sandbox->files.memory_fd,
         [RUNTIME_FD] = sandbox->runtime_fd,
         [CORE_WAKE_FD] = sandbox->core.wake_fd,
@@ -66,6 +80,9 @@ static void pin_descriptors(const struct sandbox *sandbox) {
         [DEBUGGER_FD] = plan->debugger_fd >= 0 ? plan->debugger_fd : sandbox->device_fd,
         [LAST_RESORT_FD] = sandbox->net.alive_fd,
     };
+    if (plan->passed_fd_count > 0) {
+        add_passed_descriptors(sources);
+    }
     move_descriptors(sources, STREAM_COUNT, count);
     bells_pass_to_guest((unsigned)count);
 }

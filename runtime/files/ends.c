@@ -38,7 +38,7 @@ static bool is_reusable(uint32_t channel) {
 }
 
 uint32_t end_allocate(uint32_t capacity) {
-    uint32_t endpoint = 2 * pool_take_if(&tables()->channel_pool, FIRST_FREE_ENDPOINT / 2,
+    uint32_t endpoint = 2 * pool_take_if(&tables()->channel_pool, first_free_endpoint() / 2,
                                          rings_for_each_side() / 2, is_reusable);
     if (endpoint) {
         uint32_t generation = end_at(endpoint)->generation + 1;

@@ -7,6 +7,11 @@ enum {
     DEFAULT_PIPE_CAPACITY = 65536
 };
 
+/* The streams have those before it. */
+static inline uint32_t first_free_endpoint(void) {
+    return FIRST_FREE_ENDPOINT + 2 * shared->boot.passed_count;
+}
+
 /* The next four need the tables' lock. */
 
 /* Returns the even endpoint of a fresh channel, in use, or 0. */

@@ -28,7 +28,7 @@ void fifo_count(const struct description *description, int change) {
 }
 
 static uint32_t find_endpoint(struct file_identity node) {
-    for (uint32_t endpoint = FIRST_FREE_ENDPOINT; endpoint < 2 * tables()->channel_pool.extent;
+    for (uint32_t endpoint = first_free_endpoint(); endpoint < 2 * tables()->channel_pool.extent;
          endpoint += 2) {
         if (end_at(endpoint)->in_use && same_file(end_at(endpoint)->fifo.node, node)) {
             return endpoint;

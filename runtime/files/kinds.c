@@ -118,7 +118,7 @@ long file_seek(struct description *description, int64_t offset, int whence) {
     case KIND_QUEUE:
         return whence <= SEEK_CUR ? regular_seek(description, offset, whence) : -EINVAL;
     case KIND_STREAM:
-        return host(SYS_lseek, description->device, offset, whence);
+        return host(SYS_lseek, guest_descriptor_of_stream(description->device), offset, whence);
     case KIND_FIFO:
     case KIND_PIPE:
     case KIND_SOCKET:

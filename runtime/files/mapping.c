@@ -135,15 +135,17 @@ long file_map(struct description *description, uintptr_t address, size_t size, i
     /* Fs hands in no descriptor for a reopened stream, and the stream's own maps the same file. */
     if (description->kind == KIND_FILE && description->reopens) {
         bool writes = (flags & MAP_TYPE) != MAP_PRIVATE && protection & PROT_WRITE;
-        return writes && !is_writable(description) ? -EACCES
-                                                   : host(SYS_mmap, address, size, protection,
-                                                          flags, description->reopens - 1, offset);
+        int fd = guest_descriptor_of_stream(description->reopens - 1);
+        return writes && !is_writable(description)
+                   ? -EACCES
+                   : host(SYS_mmap, address, size, protection, flags, fd, offset);
     }
     if (description->kind == KIND_FILE) {
         return map_regular(description, address, size, protection, flags, offset);
     }
     if (description->kind == KIND_STREAM) {
-        return host(SYS_mmap, address, size, protection, flags, description->device, offset);
+        int fd = guest_descriptor_of_stream(description->device);
+        return host(SYS_mmap, address, size, protection, flags, fd, offset);
     }
     if (description->kind == KIND_DEVICE && description->device == DEVICE_ZERO) {
         return host(SYS_mmap, address, size, protection, flags | MAP_ANONYMOUS, -1, 0);

@@ -39,7 +39,7 @@ static uint32_t first_stream_like(uint32_t stream) {
 
 static struct ownership *ownership_of(const struct description *file) {
     if (file->kind == KIND_STREAM) {
-        return &tables()->stream_ownership[first_stream_like(file->device % STREAM_COUNT)];
+        return &tables()->stream_ownership[first_stream_like(file->device % MAX_CALLER_STREAMS)];
     }
     /* Both ends of a pipe are one file. */
     return &end_at(file->kind == KIND_PIPE ? file->endpoint & ~1U : file->endpoint)->ownership;

@@ -17,6 +17,10 @@ static const struct boot_stream *host_side(const struct description *description
     return &shared->boot.streams[description->device];
 }
 
+static int host_number(const struct description *description) {
+    return guest_descriptor_of_stream(description->device);
+}
+
 struct description *stream_open(uint32_t stream, uint32_t flags) {
     tables_lock();
     struct description *description = description_create(KIND_STREAM, flags);
@@ -54,7 +58,7 @@ static long reopen_file(uint32_t stream, uint32_t flags, struct description **op
 }
 
 long stream_reopen(uint32_t index, uint32_t flags, struct description **opened) {
-    uint32_t stream = description_at(index)->device % STREAM_COUNT;
+    uint32_t stream = description_at(index)->device % MAX_CALLER_STREAMS;
     const struct boot_stream *host = &shared->boot.streams[stream];
     int access = common_access((int)flags & O_ACCMODE, host->flags & O_ACCMODE);
     bool is_file = S_ISREG(host->status.mode);
@@ -129,7 +133,7 @@ static long call_host(struct description *description, long number, struct segme
     }
     stream_copies_require(description->device);
     for (;;) {
-        long result = host_interruptible(number, description->device, part.address, part.size);
+        long result = host_interruptible(number, host_number(description), part.address, part.size);
         if (result != -EAGAIN) {
             return restartable(result);
         }
@@ -186,7 +190,8 @@ static long rearm(struct description *description, uint32_t event, long result) 
 static long read_part(struct description *description, struct segment part,
                       const struct transfer *transfer) {
     if (transfer->offset != AT_CURRENT_OFFSET) {
-        return host(SYS_pread64, description->device, part.address, part.size, transfer->offset);
+        return host(SYS_pread64, host_number(description), part.address, part.size,
+                    transfer->offset);
     }
     return host_side(description)->terminal
                ? read_terminal(description, part)
@@ -239,7 +244,7 @@ static long stream_write(struct description *description, struct transfer *trans
         struct segment part = transfer_gather(transfer);
         result = transfer->offset == AT_CURRENT_OFFSET
                      ? call_host(description, SYS_write, part, transfer->flags)
-                     : host(SYS_pwrite64, description->device, part.address, part.size,
+                     : host(SYS_pwrite64, host_number(description), part.address, part.size,
                             transfer->offset + (int64_t)transfer->done);
         transfer_advance(transfer, result > 0 ? (size_t)result : 0);
     } while (result > 0 && transfer->left > 0);

@@ -1,4 +1,4 @@
-/* The launcher's standard streams, which a guest process holds as host descriptors 0 to 2. */
+/* The launcher's standard streams, and the descriptors that it was told to pass on. */
 #pragma once
 
 #include "files/transfer.h"

@@ -8,7 +8,7 @@
 /* Throughout, a set of streams has a bit for each. */
 static uint8_t streams_with_another_side(void) {
     uint8_t streams = 0;
-    for (int stream = 0; stream < STREAM_COUNT; stream++) {
+    for (int stream = 0; stream < MAX_CALLER_STREAMS; stream++) {
         uint32_t mode = shared->boot.streams[stream].status.mode;
         bool takes_trace = stream == STDERR_FILENO && shared->boot.traced;
         if ((S_ISFIFO(mode) || S_ISSOCK(mode)) && !takes_trace) {

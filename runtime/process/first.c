@@ -98,11 +98,12 @@ void first_process_confine(struct thread *thread, struct process *process) {
 }
 
 static void open_streams(void) {
-    for (uint32_t stream = 0; stream < STREAM_COUNT; stream++) {
+    for (uint32_t stream = 0; stream < MAX_CALLER_STREAMS; stream++) {
         if (shared->boot.streams[stream].open) {
             AUTO_RELEASE struct description *description =
                 stream_open(stream, (uint32_t)shared->boot.streams[stream].flags);
-            descriptor_replace(ANCHOR_COUNT + stream, description, false);
+            descriptor_replace(ANCHOR_COUNT + (uint32_t)shared->boot.streams[stream].number,
+                               description, false);
         }
     }
 }

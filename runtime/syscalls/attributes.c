@@ -193,7 +193,7 @@ long sys_fsync(int fd) {
         return -EBADF;
     }
     if (file->kind == KIND_STREAM) {
-        return host(SYS_fsync, file->device);
+        return host(SYS_fsync, guest_descriptor_of_stream(file->device));
     }
     return file->kind == KIND_FILE || file->kind == KIND_DIRECTORY ? regular_sync(file, false)
                                                                    : -EINVAL;

@@ -23,7 +23,7 @@ struct side {
 };
 
 static bool is_pipe(const struct description *file) {
-    const struct boot_stream *stream = &shared->boot.streams[file->device % STREAM_COUNT];
+    const struct boot_stream *stream = &shared->boot.streams[file->device % MAX_CALLER_STREAMS];
     return file->kind == KIND_PIPE || file->kind == KIND_FIFO ||
            (file->kind == KIND_STREAM && S_ISFIFO(stream->status.mode));
 }

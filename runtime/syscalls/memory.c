@@ -92,8 +92,9 @@ long sys_madvise(uintptr_t address, size_t size, unsigned advice) {
 
 /* Only a file that is open both ways can be written through a mapping. */
 static long sync_mappable_streams(void) {
-    for (int fd = 0; fd < STREAM_COUNT; fd++) {
-        const struct boot_stream *stream = &shared->boot.streams[fd];
+    for (unsigned index = 0; index < MAX_CALLER_STREAMS; index++) {
+        const struct boot_stream *stream = &shared->boot.streams[index];
+        int fd = guest_descriptor_of_stream(index);
         bool is_file = S_ISREG(stream->status.mode) || S_ISBLK(stream->status.mode);
         long result = is_file && (stream->flags & O_ACCMODE) == O_RDWR ? host(SYS_fsync, fd) : 0;
         if (result < 0) {

@@ -66,6 +66,7 @@ GUIDES = [
         prints=("liteshield/fix-parser",),
         is_slow=True,
     ),
+    Guide("cli.md", "--pass-fd", check="sort /etc/services | wc -l | grep -x $(wc -l <sorted)", is_slow=True),
     Guide("plugins.md", "cc -static"),
     Guide("volumes.md", "volume create"),
     Guide(

@@ -26,6 +26,7 @@ def test_every_reference_leads_to_an_entry():
         None,
         "kvm",
         "debugger",
+        "passed_fds",
         "writable",
         "writable_host",
         "layers",

@@ -113,7 +113,8 @@ void landlock_confine(void) {
             grant_path(ruleset, mount_location(mount), access_to(mount));
         }
     }
-    for (int fd = 0; fd < STREAM_COUNT; fd++) {
+    for (int stream = 0; stream < plan_stream_count(plan); stream++) {
+        int fd = plan_stream_descriptor(plan, stream);
         landlock_grant_stream(ruleset, fd); /* so that /dev/stdout opens */
     }
     grant_message_queues(ruleset);

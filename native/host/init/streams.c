@@ -4,6 +4,7 @@
 #include "ipc/shared.h"
 #include "lib/confine/descriptors.h"
 #include "lib/confine/fail.h"
+#include "lib/service/service.h"
 
 #include <fcntl.h>
 #include <stdio.h>
@@ -38,17 +39,18 @@ static void reopen_device(int fd, int flags, dev_t number) {
 }
 
 void streams_confine(void) {
-    for (int fd = 0; fd < STREAM_COUNT; fd++) {
+    for (int stream = 0; stream < plan_stream_count(plan); stream++) {
+        int fd = plan_stream_descriptor(plan, stream);
         int flags = (int)must(fcntl(fd, F_GETFL), "look at a standard stream");
         struct stat status;
         must(fstat(fd, &status), "look at a standard stream");
+        const char *name = stream < STREAM_COUNT ? "standard stream" : "descriptor";
         if (S_ISDIR(status.st_mode) || flags & O_PATH) {
-            fail("mount it instead", "standard stream %d is a directory or a bare path", fd);
+            fail("mount it instead", "%s %d is a directory or a bare path", name, fd);
         }
         if (S_ISSOCK(status.st_mode) && !has_one_peer_for_good(fd)) {
             fail("pass it through a pipe, or use the userspace engine",
-                 "standard stream %d is a socket with which the workload could reach the host's "
-                 "network",
+                 "%s %d is a socket with which the workload could reach the host's network", name,
                  fd);
         }
         if (S_ISCHR(status.st_mode) && !isatty(fd)) {

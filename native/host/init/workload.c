@@ -83,6 +83,9 @@ static void restore_callers_state(const struct caller_state *caller) {
         must(fcntl(fd, F_SETFD, caller->has_stream[fd] ? 0 : FD_CLOEXEC), "pass a stream on");
     }
     must(syscall(SYS_close_range, STREAM_COUNT, ~0U, CLOSE_RANGE_CLOEXEC), "close descriptors");
+    for (size_t i = 0; i < plan->passed_fd_count; i++) {
+        must(fcntl(plan->passed_fds[i], F_SETFD, 0), "pass a descriptor on");
+    }
     sigprocmask(SIG_SETMASK, &caller->signal_mask, NULL);
 }
 

@@ -6,6 +6,7 @@
  */
 #pragma once
 
+#include "ipc/pinned_fds.h"
 #include "plan_structs.h"
 
 #include <string.h>
@@ -56,6 +57,24 @@ const char *plan_pinned_path(const struct plan *plan, const char *source);
 
 /* Why the policy does not allow the syscall, or NULL if it does. */
 const struct plan_refusal *plan_refusal_of(const struct plan *plan, uint32_t syscall);
+
+/* The standard streams, and after them the descriptors that were passed. */
+static inline int plan_stream_count(const struct plan *plan) {
+    return STREAM_COUNT + (int)plan->passed_fd_count;
+}
+
+/* Under which number the launcher and the services hold a stream. */
+static inline int plan_stream_descriptor(const struct plan *plan, int stream) {
+    return stream < STREAM_COUNT ? stream : plan->passed_fds[stream - STREAM_COUNT];
+}
+
+/* Adds those numbers to a list with room for MAX_CALLER_STREAMS, and returns its new end. */
+static inline int *plan_list_streams(const struct plan *plan, int *list) {
+    for (int stream = 0; stream < plan_stream_count(plan); stream++) {
+        *list++ = plan_stream_descriptor(plan, stream);
+    }
+    return list;
+}
 
 static inline bool plan_is_real_time(const struct plan *plan) {
     return plan->scheduling.policy == SCHEDULING_FIFO || plan->scheduling.policy == SCHEDULING_RR;

@@ -36,7 +36,7 @@ _ADDITIONS = (
     [("engine", "host"), ("rule", 1, "refused", _COMPARISON, "cause", "hint", 1), ("capabilities", 5)],
     [("sysctl", "a.b", 1, "p:2"), ("staging", 3), ("scheduling", "fifo", 5, b"\1", 16, "p:2")],
     [("cpus", "fs", b"\1" * 128, "p:2"), ("spin", "net", 50), ("limit", "pids", 9, "pids"), ("trace",)],
-    [("quiet",)],
+    [("quiet",), ("passed", 3)],
     [("secret", "/s", "file", "/t", "S", "p:2"), ("report", "/r"), ("host_user", 1, 1, b"\1\0\0\0"), ("events", 3)],
     [("manager", 3, 4, 5, 6, 7), ("join", 8, 9), ("placed", "/a", "0", "/a", "c", "/b"), ("cgroup", "/s", "/g")],
     [("argument", "true"), ("secret_argument", "/s", "-p\0"), ("events_file", "/e")],
