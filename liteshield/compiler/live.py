@@ -94,6 +94,11 @@ def _network(launched: Plan, new: Plan) -> Iterator[str]:
     def ways_out(plan: Plan) -> set[tuple[bool, str]]:
         return {(bool(plan.peer_socket and plan.peer_socket.leads_to(rule)), rule.protocol) for rule, _ in plan.egress}
 
+    def hosts_ports(plan: Plan) -> set[int]:
+        return {rule.first_port for rule, _ in plan.egress if rule.is_on_own_loopback}
+
+    if hosts_ports(launched) != hosts_ports(new):
+        yield "the host's ports on its loopback change"
     if launched.link != new.link or (launched.network_mode == "switch") != (new.network_mode == "switch"):
         yield "`network.mode` changes"
     peers_directory = [plan.peer_socket and plan.peer_socket._replace(peers=()) for plan in (launched, new)]

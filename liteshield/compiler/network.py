@@ -4,11 +4,14 @@ from collections.abc import Sequence
 
 from liteshield.compiler.plan import Link, Mount, PeerSocket, Plan, Tap
 from liteshield.errors import LiteShieldError, Origin
-from liteshield.policy.destinations import Destination
+from liteshield.policy.destinations import HOST_NAME, Destination
 from liteshield.policy.merging import MergedPolicy
 from liteshield.policy.models import Engine, NetworkMode
 from liteshield.policy.tap import of_family
 from liteshield.policy.values import PublishedPort
+
+MAX_HOSTS_PORTS = 64
+"""As in native/ipc/shared.h."""
 
 
 def plan_ports(policy: MergedPolicy) -> tuple[tuple[PublishedPort, Origin], ...]:
@@ -32,6 +35,10 @@ def plan_egress(policy: MergedPolicy) -> tuple[tuple[Destination, Origin], ...]:
         where = policy.network_origin or "the default"
         hint = "set network.mode to proxy, or drop inherited destinations with `replace: [network.allow]`"
         raise LiteShieldError(f"{destination} is allowed, but the network mode is none ({where})", hint, origin)
+    local = [origin for destination, origin in policy.egress.items() if destination.is_on_own_loopback]
+    if len(local) > MAX_HOSTS_PORTS:
+        message = f"over {MAX_HOSTS_PORTS} ports of the host are to appear on the sandbox's loopback"
+        raise LiteShieldError(message, f"write host for some, and connect to {HOST_NAME}", local[MAX_HOSTS_PORTS])
     return tuple(sorted(policy.egress.items()))
 
 

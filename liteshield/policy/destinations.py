@@ -8,6 +8,8 @@ from typing import Literal, NamedTuple
 from liteshield.errors import quoted
 
 HOST_NAME = "host.liteshield.internal"
+HOST_AS_LOCALHOST = "host-as-localhost"
+"""The target of a `host` rule whose port the workload also reaches on its own loopback."""
 LAST_PORT = 65535
 SPELLING = r"(\[[^\]%]*\](?:/[0-9]{1,3})?|[^:\[\]]+):(\*|[0-9]{1,9}(?:-[0-9]{1,9})?)(?:/(\w+))?"
 
@@ -30,7 +32,7 @@ _FORMS = 'write ADDRESS, CIDR, NAME, *.NAME or host, then :PORT, as in "example.
 
 
 class Destination(NamedTuple):
-    """Ports outside the sandbox. `target` is a network in CIDR form, a name, or empty for the host's loopback."""
+    """Ports outside the sandbox. `target` is a network in CIDR form, a name, or for `host` mostly empty."""
 
     kind: Literal["cidr", "name", "host"]
     target: str
@@ -49,6 +51,10 @@ class Destination(NamedTuple):
         network = self.network
         text = str(network.network_address if network.num_addresses == 1 else network)
         return f"[{text}]" if network.version == 6 else text
+
+    @property
+    def is_on_own_loopback(self) -> bool:
+        return self.target == HOST_AS_LOCALHOST
 
     @property
     def mapped_prefix(self) -> int:
@@ -121,6 +127,10 @@ def parse_destination(text: str) -> Destination:
     name = host.lower().removesuffix(".")
     if name in ("host", HOST_NAME):
         return Destination("host", "", first, last, protocol)
+    if name == HOST_AS_LOCALHOST:
+        if first != last or protocol != "tcp":
+            raise ValueError(f"{name} takes one TCP port", f"for others write host, and connect to {HOST_NAME}")
+        return Destination("host", name, first, last)
     if host.startswith("[") or "/" in host or name.rpartition(".")[2].isdigit():
         return Destination("cidr", str(_network(host)), first, last, protocol)
     return Destination("name", _name(name), first, last, protocol)

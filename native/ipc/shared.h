@@ -25,6 +25,7 @@ enum {
     FIRST_NET_ENDPOINT = MAX_ENDPOINTS / 2, /* net allocates from here up, the guest below */
     MAX_WATCHERS = 2048,
     MAX_PUBLISHED = 64,
+    MAX_HOSTS_PORTS = 64,
     MAX_TERMINALS = 256,
     ARRIVAL_QUEUE_SIZE = 128,
     WAIT_BUCKETS = 256,
@@ -234,6 +235,8 @@ struct net_mailbox {
     _Atomic uint32_t ports_changed;
     bool joins; /* from the launcher: the loopback extends to a workload's, or a container's */
     bool opens_ports; /* from the launcher: net takes DIAL_OPEN_PORT */
+    /* From the launcher, up to the first 0: ports of the loopback that lead on to the host's. */
+    uint16_t hosts_ports[MAX_HOSTS_PORTS];
 };
 
 struct switch_mailbox {

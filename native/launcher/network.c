@@ -29,6 +29,17 @@ static void open_link(struct net_setup *setup) {
     setup->nat_fd = ends[1];
 }
 
+/* This only tells the runtime where to dial. Net checks each connection as for any `host` rule. */
+static void list_hosts_ports(void) {
+    size_t count = 0;
+    for (size_t i = 0; i < plan->rule_count && count < MAX_HOSTS_PORTS; i++) {
+        const struct plan_rule *rule = &plan->rules[i];
+        if (rule->kind == RULE_HOST && rule->name[0]) {
+            shared->net.hosts_ports[count++] = rule->first_port;
+        }
+    }
+}
+
 void network_open(struct net_setup *net) {
     net->wake_fd = (int)must(eventfd(0, EFD_NONBLOCK), "create an eventfd");
     net->link_fd = net->queue_fd = net->guest_queue_fd = -1;
@@ -45,6 +56,7 @@ void network_open(struct net_setup *net) {
         shared->published[i].port = plan->ports[i].port;
         shared->published[i].datagrams = plan->ports[i].protocol == PROTOCOL_UDP;
     }
+    list_hosts_ports();
     shared->net.joins =
         plan->peer_socket.joins || (plan->container.is_set && plan_has_egress(plan));
     shared->net.opens_ports = plan->container.binder_fd >= 0;

@@ -148,7 +148,7 @@ static long send_urgent_data(struct description *description, struct transfer *t
 
 static long begin_transfer(const struct description *description, const struct transfer *transfer) {
     if (transfer->flags & MSG_FASTOPEN) {
-        return unsupported("TCP Fast Open (MSG_FASTOPEN)", -EOPNOTSUPP);
+        return -EOPNOTSUPP; /* As where net.ipv4.tcp_fastopen is 0, which its users expect. */
     }
     if (transfer->flags & MSG_OOB && !can_look_for_urgent_data(description)) {
         return refuse_urgent_data();

@@ -96,6 +96,15 @@ static bool leads_to_resolver(const struct address *peer) {
            (!shared->net.joins || address_same(peer, &resolver));
 }
 
+static bool leads_to_host(const struct address *peer) {
+    for (int i = 0; i < MAX_HOSTS_PORTS && shared->net.hosts_ports[i]; i++) {
+        if (shared->net.hosts_ports[i] == peer->port) {
+            return address_is_loopback(peer);
+        }
+    }
+    return false;
+}
+
 /* With the lock held. */
 static long start_connecting(uint32_t endpoint, struct address peer) {
     struct socket *socket = socket_at(endpoint);
@@ -115,6 +124,10 @@ static long start_connecting(uint32_t endpoint, struct address peer) {
     } else if (shared->net.joins) {
         struct peer_request request = {.target = PEER_TO_ADDRESS, .address = peer};
         socket_dial(endpoint, &(struct dial){.kind = DIAL_JOINED, .request = request});
+        socket->state = SOCKET_CONNECTING;
+    } else if (leads_to_host(&peer)) {
+        struct address host = address_at_port(address_of_host(), peer.port);
+        socket_dial(endpoint, &(struct dial){.kind = DIAL_ADDRESS, .peer = host});
         socket->state = SOCKET_CONNECTING;
     } else {
         shared->reports.clues.refused_ports[peer.port % REFUSED_PORT_SLOTS] = peer.port;

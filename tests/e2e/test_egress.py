@@ -102,6 +102,26 @@ def test_rules_admit_exactly_what_they_name(
     assert dict(zip(expected, output.splitlines(), strict=True)) == expected
 
 
+@pytest.mark.not_under(*HOST_MODES)
+def test_only_a_named_port_of_the_loopback_leads_to_the_host_and_only_while_it_is_free(
+    allowing: Callable[..., Runner], dial: Path
+) -> None:
+    expected = {
+        "127.0.0.1:7001": "127.0.0.1",
+        "[::1]:7001": "127.0.0.1",
+        "host.liteshield.internal:7001": "127.0.0.1",
+        "127.0.0.1:7002": "ECONNREFUSED",
+        "127.0.0.1:7009": "ECONNREFUSED",
+        "192.0.2.1:7001": DENIED,
+    }
+    runner = allowing("host-as-localhost:7001", "host-as-localhost:7009", "host:7002")
+    assert dict(zip(expected, runner.run("python3", dial, *expected).output.splitlines(), strict=True)) == expected
+    own = """import socket
+server = socket.create_server(("127.0.0.1", 7001)); server.settimeout(10)
+client = socket.create_connection(("127.0.0.1", 7001)); print(server.accept()[1] == client.getsockname())"""
+    assert runner.run("python3", "-c", own).output == "True\n"
+
+
 def test_an_allowed_name_has_its_records_of_every_type_with_their_times_to_live(
     allowing: Callable[..., Runner], programs: Programs, sources: Path, work: Path
 ) -> None:

@@ -23,6 +23,7 @@ from tests.support.plans import plan_from, read_records
         ("Example.ORG.:443", "name example.org 0 443 443"),
         ("*.example.org:443", "name *.example.org 0 443 443"),
         ("host:5432", "host  0 5432 5432"),
+        ("host-as-localhost:5432", "host host-as-localhost 0 5432 5432"),
         ("host:8125/udp", "host  0 8125 8125"),
         ("host.liteshield.internal:5432", "host  0 5432 5432"),
     ],
@@ -40,6 +41,8 @@ def test_each_form_has_its_record(entry, record):
         ("https://example.org:443", "not a destination"),
         ("::1:80", "not a destination"),
         ("host:53/dccp", "unknown protocol"),
+        ("host-as-localhost:80-90", "takes one TCP port"),
+        ("host-as-localhost:53/udp", "takes one TCP port"),
         ("host:0", "out of range"),
         ("host:9-1", "is empty"),
         ("192.0.2.1/24:80", "write 192.0.2.0/24"),
@@ -52,6 +55,13 @@ def test_a_mistake_is_named(error_of, entry, cause):
     message = error_of(f'network: {{mode: proxy, allow: ["{entry}"]}}')
     assert message.startswith("p.yaml:2:32: error:")
     assert cause in message
+
+
+def test_the_hosts_ports_on_the_loopback_are_refused_where_they_cannot_be_served(error_of):
+    rules = [f"host-as-localhost:{port}" for port in range(1, 66)]
+    assert "over 64 ports of the host" in error_of(f"network: {{mode: proxy, allow: {rules}}}")
+    message = error_of(f"engine: host\nnetwork: {{mode: proxy, allow: {rules[:1]}}}")
+    assert "the host engine does not serve host-as-localhost:1" in message
 
 
 def test_allow_needs_a_network_mode(error_of):

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from liteshield.compiler.plan import CallRule, Plan
 from liteshield.errors import LiteShieldError
 from liteshield.policy.catalogue import catalogue
+from liteshield.policy.destinations import HOST_NAME
 
 SWITCHED_CALLS = ("connect", "bind", "listen", "getsockname", "getpeername")
 LISTENER_METADATA = "liteshield-switch/1"
@@ -15,6 +16,10 @@ def check_network(plan: Plan) -> None:
     if plan.network_mode == "stack":
         message = "the host engine has no network stack but the kernel's"
         raise LiteShieldError(message, "set engine: userspace, or another network.mode", plan.network_origin)
+    for destination, origin in plan.egress:
+        if destination.is_on_own_loopback:
+            hint = f"set engine: userspace, or allow host:{destination.first_port} and connect to {HOST_NAME}"
+            raise LiteShieldError(f"the host engine does not serve {destination}", hint, origin)
 
 
 def network_facts(plan: Plan) -> set[str]:

@@ -171,7 +171,7 @@ def _network(plan: Plan, notes: Notes) -> Iterator[str]:
         if destination.kind == "name":
             notes.add("narrower", "systemd filters addresses, not names", origin, [str(destination)])
         else:
-            addresses.append(destination.target or "localhost")
+            addresses.append("localhost" if destination.kind == "host" else destination.target)
     yield from ("IPAddressDeny=any", *(f"IPAddressAllow={address}" for address in dict.fromkeys(addresses)))
     yield from (
         "SocketBindDeny=any",
