@@ -174,14 +174,23 @@ void report_detailed(enum report_kind kind, int detail, const char *text) {
     wait_for_reports();
 }
 
-long unsupported(const char *what, long error) {
+static void report_unsupported(const char *what, int detail) {
     /* Programs that poll with such a call should not pay for a report each time. */
     static const char *last_reported[SYSCALL_LIMIT] RARELY_USED;
     const char **last = &last_reported[(unsigned)current_thread()->syscall % SYSCALL_LIMIT];
     if (*last != what) {
         *last = what;
-        report(REPORT_UNSUPPORTED, what);
+        report_detailed(REPORT_UNSUPPORTED, detail, what);
     }
+}
+
+long unsupported(const char *what, long error) {
+    report_unsupported(what, -1);
+    return error;
+}
+
+long unsupported_but_optional(const char *what, long error) {
+    report_unsupported(what, UNSUPPORTED_BUT_OPTIONAL);
     return error;
 }
 

@@ -42,6 +42,8 @@ bool wait_for_reports(void);
 
 /* Tells the user that the current call is not served in this form, and returns `error`. */
 long unsupported(const char *what, long error);
+/* The same for what servers try and then do without. The user is told only if the command fails. */
+long unsupported_but_optional(const char *what, long error);
 
 /* Ends the process with 125, when the runtime cannot set it up. */
 _Noreturn void runtime_fail(const char *cause);

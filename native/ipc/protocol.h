@@ -189,6 +189,10 @@ struct directory_record {
     char name[];
 };
 
+enum {
+    UNSUPPORTED_BUT_OPTIONAL = 1 /* as the detail of REPORT_UNSUPPORTED */
+};
+
 enum report_kind {
     REPORT_REFUSED, /* the policy does not allow the syscall; the detail is a condition, or -1 */
     REPORT_UNSUPPORTED, /* the text says what about the syscall is not served, or is empty */

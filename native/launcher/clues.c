@@ -10,6 +10,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/syscall.h>
 
 enum {
     MAX_HOST_PATHS = 4096,
@@ -51,6 +52,20 @@ void clues_prepare(void) {
     }
 }
 
+/*
+ * Servers use these to confine themselves further, to watch their threads, to give a login a
+ * keyring or to describe the clock, and go on without them. No policy can grant them, so there is
+ * nothing to act on.
+ */
+static bool is_optional_facility(const struct report *report) {
+    if (report->kind == REPORT_UNSUPPORTED) {
+        return report->detail == UNSUPPORTED_BUT_OPTIONAL;
+    }
+    return report->kind == REPORT_REFUSED && plan->engine != ENGINE_HOST &&
+           (report->syscall == SYS_keyctl || report->syscall == SYS_adjtimex ||
+            report->syscall == SYS_clock_adjtime);
+}
+
 /* Programs try these in passing, and an ordinary user's tries fail without a sandbox too. */
 static bool is_usually_harmless(const struct report *report) {
     bool is_open = report->detail >= 0;
@@ -64,7 +79,8 @@ static bool is_usually_harmless(const struct report *report) {
 
 bool clues_hold(const struct report *report) {
     has_named_a_path |= report->kind == REPORT_UNMOUNTED || report->kind == REPORT_CANNOT_RUN;
-    if (plan->audit || plan->manager.is_set || !is_usually_harmless(report)) {
+    if (plan->audit || plan->manager.is_set ||
+        !(is_usually_harmless(report) || is_optional_facility(report))) {
         return false;
     }
     held[held_count++ % MAX_HELD] = *report;
@@ -121,7 +137,9 @@ static void announce_port(const struct plan_rule *rule, unsigned port) {
                    "own, and not the host's (%s)",
                    port, rule->origin);
     if (rule->kind == RULE_HOST) {
-        (void)snprintf(hint, sizeof hint, "connect to host.liteshield.internal:%u", port);
+        (void)snprintf(hint, sizeof hint,
+                       "connect to host.liteshield.internal:%u, or allow host-as-localhost:%u",
+                       port, port);
     } else {
         (void)snprintf(hint, sizeof hint,
                        "allow host:%u instead, and connect to host.liteshield.internal:%u", port,

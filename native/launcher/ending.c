@@ -147,7 +147,8 @@ void ending_conclude(const struct ending *ending) {
     struct cgroup_usage counted = cgroups_measure();
     struct summary summary = judge(ending, counted.oom_kills > 0);
     summary.limits_met = announce_limits(ending, &counted);
-    if (summary.exit != 0) {
+    bool has_stopped_as_asked = ending->is_asked_to_stop && summary.exit == 128 + SIGTERM;
+    if (summary.exit != 0 && !has_stopped_as_asked) {
         clues_print_held();
     }
     bool has_failed_by_itself = summary.reason == REASON_EXIT && summary.exit != 0 &&

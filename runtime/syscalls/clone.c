@@ -303,7 +303,7 @@ static long check_flags(uint64_t flags) {
         return -EINVAL;
     }
     if (!filter_allows_clone_argument0(flags & ~(uint64_t)TRACING_FLAGS)) {
-        return unsupported("new namespaces", -EPERM);
+        return unsupported_but_optional("new namespaces", -EPERM);
     }
     if ((flags & CLONE_THREAD && !(flags & CLONE_SIGHAND)) ||
         (flags & CLONE_SIGHAND && !(flags & CLONE_VM))) {

@@ -103,6 +103,7 @@ long sys_prctl(int option, unsigned long argument, long third, long fourth, long
     case PR_CAPBSET_DROP:
         return -EPERM; /* Nobody has CAP_SETPCAP. */
     case PR_SET_SECCOMP:
+        return unsupported_but_optional("a seccomp filter of the program's own", -EINVAL);
     case PR_SET_SYSCALL_USER_DISPATCH:
         return unsupported("this option", -EINVAL);
     default:

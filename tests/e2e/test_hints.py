@@ -33,6 +33,16 @@ def test_what_any_program_looks_for_is_not_blamed(sandbox: Sandbox) -> None:
     assert sandbox().shell("ls /tmp; test -e /etc/shadow") == Result(1, "", "")
 
 
+@pytest.mark.parametrize(
+    ("name", "call"),
+    [("keyctl", "250, 0, -3, 0"), ("adjtimex", "159, 0"), ("prctl", "157, 22, 2, 0"), ("clone", "56, 0x20000011, 0")],
+)
+def test_a_facility_that_servers_do_without_is_named_only_after_a_failure(sandbox: Sandbox, name, call) -> None:
+    script = f"import ctypes, sys; assert ctypes.CDLL(None).syscall({call}) == -1; sys.exit(int(sys.argv[1]))"
+    assert sandbox().run("python3", "-c", script, 0) == Result(0, "", "")
+    assert f": {name}()" in sandbox().run("python3", "-c", script, 3).stderr
+
+
 def test_a_path_that_a_denial_names_is_not_named_again(sandbox: Sandbox, native: Runner, left_out: str) -> None:
     assert native.run("cp", "/bin/cat", program := f"./{Path(left_out).stem}").output == ""
     assert sandbox().run(program, left_out).stderr.count("liteshield: ") == 1
