@@ -714,7 +714,7 @@ syscalls:
   setfsgid: {number: 123, class: delegable, service: runtime, groups: [identity], support: partial, note: "Among `user` and `users`, for the whole process"}
   getsid: {number: 124, class: delegable, service: runtime, groups: [process], support: full}
   capget: {number: 125, class: delegable, service: runtime, groups: [basic], support: full}
-  capset: {number: 126, class: delegable, service: runtime, groups: [identity], support: partial, note: "Only CAP_SETUID and CAP_SETGID, which root has under `users`, and none inheritable"}
+  capset: {number: 126, class: delegable, service: runtime, groups: [identity], support: partial, note: "Only CAP_SETUID, CAP_SETGID and CAP_NET_BIND_SERVICE, which root has under `users`, and none inheritable"}
   rt_sigpending: {number: 127, class: non-delegable, service: kernel, groups: [signal], support: full, host: [rt_sigpending]}
   rt_sigtimedwait: {number: 128, class: non-delegable, service: kernel, groups: [signal], support: full, host: [rt_sigtimedwait]}
   rt_sigqueueinfo: {number: 129, class: non-delegable, service: kernel, groups: [signal], support: full, host: [rt_sigqueueinfo]}

@@ -87,7 +87,9 @@ void credentials_follow_user(struct id_set before) {
 }
 
 static void reset_capabilities(struct credentials *process) {
-    uint32_t all = has_capabilities() ? 1U << CAP_SETUID | 1U << CAP_SETGID : 0;
+    /* Anyone may bind any port here, but servers fail unless they can keep the right to. */
+    uint32_t roots = 1U << CAP_SETUID | 1U << CAP_SETGID | 1U << CAP_NET_BIND_SERVICE;
+    uint32_t all = has_capabilities() ? roots : 0;
     process->permitted_capabilities = includes_root(process->user) ? all : 0;
     process->effective_capabilities = process->user.effective == 0 ? all : 0;
     process->keeps_capabilities = false;
