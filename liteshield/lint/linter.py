@@ -64,13 +64,13 @@ def _located(problem: Problem, layer: Layer) -> Problem:
     if problem.origin is None or problem.origin.file == layer.origin().file:
         return problem
     message = f"{problem.message} (from {problem.origin})"
-    return Problem(message, problem.hint, layer.document.key_origin(["extends"]))
+    return problem._replace(message=message, origin=layer.document.key_origin(["extends"]))
 
 
 def _after_suppressions(
     problems: list[tuple[Rule, Problem]], layer: Layer, config: Config, today: datetime.date
 ) -> Iterator[tuple[Rule, Problem]]:
-    found = {rule.id for rule, _ in problems}
+    found = {(rule.id, source) for rule, problem in problems for source in (None, problem.source)}
     silenced = set()
     for index, entry in enumerate(layer.policy.lint.ignore):
         origin = layer.origin("lint", "ignore", index)
@@ -84,11 +84,14 @@ def _after_suppressions(
         elif entry.expires and entry.expires < today:
             message = f"the suppression of {rule.id} expired on {entry.expires}"
             yield EXPIRED, Problem(message, "fix the finding and remove this entry, or set a later date", origin)
-        elif rule.id not in found:
-            yield UNUSED, Problem(f"{rule.id} finds nothing in this policy", "remove this entry", origin)
+        elif (rule.id, entry.source) not in found:
+            where = f"about {entry.source}" if entry.source else "in this policy"
+            yield UNUSED, Problem(f"{rule.id} finds nothing {where}", "remove this entry", origin)
         else:
-            silenced.add(rule.id)
-    yield from ((rule, problem) for rule, problem in problems if rule.id not in silenced)
+            silenced.add((rule.id, entry.source))
+    for rule, problem in problems:
+        if silenced.isdisjoint({(rule.id, None), (rule.id, problem.source)}):
+            yield rule, problem
 
 
 def _finding(rule: Rule, problem: Problem, fallback: Origin, config: Config) -> Finding:

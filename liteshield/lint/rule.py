@@ -33,6 +33,8 @@ class Problem(NamedTuple):
     message: str
     hint: str
     origin: Origin | None
+    source: str | None = None
+    """For a problem with a mount, the host's path that it shows, without links."""
 
 
 Check = Callable[[Subject], Iterable[Problem]]

@@ -55,6 +55,7 @@ _PERSONAL_FILES = (
     *(".cargo/credentials.toml", ".m2/settings.xml", ".terraform.d/credentials.tfrc.json"),
     *(".password-store", ".local/share/keyrings", ".mozilla", ".config/google-chrome", ".config/chromium"),
 )
+_SSH_HOST_KEYS = "/etc/ssh/ssh_host_*_key"
 # No part of these is meant for a workload.
 _PRIVATE = _Patterns(
     {
@@ -63,7 +64,7 @@ _PRIVATE = _Patterns(
             *("/var/backups/shadow.bak", "/var/lib/sss/db", "/var/lib/samba/private"),
         ),
         "the host's own keys": (
-            *("/etc/ssh/ssh_host_*_key", "/etc/krb5.keytab", "/etc/cryptsetup-keys.d", "/etc/pki/CA/private"),
+            *(_SSH_HOST_KEYS, "/etc/krb5.keytab", "/etc/cryptsetup-keys.d", "/etc/pki/CA/private"),
             *("/etc/letsencrypt/accounts", "/var/lib/systemd/credential.secret"),
         ),
         "the keys of the host's networks": (
@@ -162,6 +163,20 @@ def sensitive_paths(source: str) -> Iterator[tuple[str, str]]:
     yield from _KEY_STORES.shown_by(source, in_part=False)
     if _is_personal(source):
         yield source, _PERSONAL
+
+
+def is_tls_key(file: str) -> bool:
+    """Whether it lies where each service's or site's key is a file of its own."""
+    return _KEY_FOLDERS.holding(os.path.dirname(file)) is not None
+
+
+def is_host_key(file: str) -> bool:
+    return _matches(file, (_SSH_HOST_KEYS,))
+
+
+def lists_public_keys(file: str) -> bool:
+    """Reading who may log in gives nothing away."""
+    return _names(file)[-2:] == [".ssh", "authorized_keys"]
 
 
 def private_content(file: str) -> str | None:

@@ -367,6 +367,7 @@ class Suppression(Section):
 
     rule: values.Filled = Field(description="The rule's id")
     reason: values.Filled = Field(description="Why the finding is acceptable")
+    source: values.SandboxPath | None = Field(None, description="Only for mounts of this very path of the host")
     expires: values.Date | None = Field(None, description="The last day on which it applies, as YYYY-MM-DD")
 
 

@@ -254,6 +254,24 @@ def test_warnings_fail_only_under_strict(save):
     assert [lint(path, "--strict").exit_code for path in (clean, warned)] == [0, 1]
 
 
+def test_a_suppression_for_one_source_leaves_the_others_reported(save, tmp_path):
+    key = "/etc/ssl/private/site.key"
+    accepted = "\n" + ignoring("sensitive-source", f", source: {key}")
+    assert rules(save(mounted(key) + accepted)) == []
+    (other,) = findings(save(mounted(key, "ro", "{path: /b, type: host, source: /etc/shadow}") + accepted))
+    assert "/etc/shadow" in other["message"]
+    assert rules(save(mounted("/etc/ssl/private") + accepted)) == ["sensitive-source", "unused-suppression"]
+    assert rules(save(mounted(key, "rw") + accepted)) == ["writable-system-path"]
+    (tmp_path / "link").symlink_to("/etc/shadow")
+    misleading = ignoring("sensitive-source", f", source: {tmp_path}/link")
+    assert "sensitive-source" in rules(save(mounted(tmp_path / "link") + "\n" + misleading))
+
+
+def test_who_may_log_in_can_be_read_but_not_changed(save):
+    assert rules(save(mounted("/home/ann/.ssh/authorized_keys"))) == []
+    assert rules(save(mounted("/home/ann/.ssh/authorized_keys", "rw"))) == ["sensitive-source"]
+
+
 def test_a_suppression_lasts_until_it_expires_and_is_not_inherited(save):
     assert rules(save(OPEN + ignoring("open-egress", ", expires: 2999-01-01"), "parent.yaml")) == []
     (inherited,) = findings(save("extends: [parent.yaml]"))

@@ -7,7 +7,7 @@ from liteshield.compiler.hiding import hiding_of, hidings_of
 from liteshield.compiler.plan import Mount
 from liteshield.compiler.tree import Tree
 from liteshield.lint.rule import Problem, Subject, rule
-from liteshield.policy.host_paths import control_sockets, is_shared, is_system, sensitive_paths
+from liteshield.policy.host_paths import control_sockets, is_shared, is_system, lists_public_keys, sensitive_paths
 from liteshield.system.paths import moved, within
 
 
@@ -18,12 +18,16 @@ def _sources(subject: Subject) -> Iterator[tuple[Mount, list[str]]]:
             yield mount, [mount.data, os.path.realpath(mount.data)]
 
 
+def _about(mount: Mount, message: str, hint: str) -> Problem:
+    return Problem(message, hint, mount.origin, os.path.realpath(mount.data))
+
+
 @rule("writable-system-path", "error", "A system path of the host is mounted writable")
 def writable_system_path(subject: Subject) -> Iterator[Problem]:
     for mount, sources in _sources(subject):
         if mount.writes_host and (source := next(filter(is_system, sources), None)):
             hint = "set mode: ro, and mount a tmpfs or a data folder where the workload writes"
-            yield Problem(f"the workload can write to the host's {source}", hint, mount.origin)
+            yield _about(mount, f"the workload can write to the host's {source}", hint)
 
 
 @rule("shared-folder", "warning", "A folder that many of the host's programs use is mounted whole")
@@ -33,7 +37,7 @@ def shared_folder(subject: Subject) -> Iterator[Problem]:
         if source and not (mount.sockets and _holds_many_sockets(source)):
             action = "change" if mount.writes_host else "read"
             hint = f"mount a folder of the workload's own, such as {source}/NAME, or a tmpfs"
-            yield Problem(f"the workload can {action} other programs' files in the host's {source}", hint, mount.origin)
+            yield _about(mount, f"the workload can {action} other programs' files in the host's {source}", hint)
 
 
 def _first_shown(
@@ -66,8 +70,10 @@ def _first_shown(
 @rule("sensitive-source", "error", "A mount shows credentials, keys or a container runtime")
 def sensitive_source(subject: Subject) -> Iterator[Problem]:
     for mount, path, content in _first_shown(subject, sensitive_paths):
+        if not mount.writes_host and all(map(lists_public_keys, (mount.data, os.path.realpath(mount.data)))):
+            continue
         hint = "mount only the files that the workload needs, or cover the rest with type: hidden"
-        yield Problem(f"{mount.path} shows the host's {path}, which holds {content}", hint, mount.origin)
+        yield _about(mount, f"{mount.path} shows the host's {path}, which holds {content}", hint)
 
 
 @rule("control-socket", "error", "The workload can connect to a socket that controls the host or a user's session")
@@ -75,7 +81,7 @@ def control_socket(subject: Subject) -> Iterator[Problem]:
     for mount, path, reach in _first_shown(subject, control_sockets):
         if mount.sockets and not _holds_many_sockets(mount.data):
             hint = "remove `sockets: true`, or mount only a socket that gives no control, such as a log's"
-            yield Problem(f"through the host's {path} the workload reaches {reach}", hint, mount.origin)
+            yield _about(mount, f"through the host's {path} the workload reaches {reach}", hint)
 
 
 @rule("misplaced-hidden", "warning", "A hidden path is written as the host has it, and so hides nothing")
@@ -127,7 +133,7 @@ def system_sockets(subject: Subject) -> Iterator[Problem]:
     for mount, sources in _sources(subject):
         if mount.sockets and (source := next((each for each in sources if _holds_many_sockets(each)), None)):
             message = f"the workload can connect to every socket in the host's {source}, as the user who starts it"
-            yield Problem(message, "mount only the socket that it needs, or that server's own folder", mount.origin)
+            yield _about(mount, message, "mount only the socket that it needs, or that server's own folder")
 
 
 def _holds_many_sockets(source: str) -> bool:

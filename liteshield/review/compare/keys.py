@@ -88,7 +88,9 @@ NEVER_WIDENS: Mapping[str, str] = {
     "filesystem.content": "it comes from the policy, not from the host",
     "filesystem.cache": "only speed depends on it",
     "filesystem.consistency": "it only decides when outside changes are seen",
-    **dict.fromkeys(("lint.ignore.rule", "lint.ignore.reason", "lint.ignore.expires"), "it is not in the plan"),
+    **dict.fromkeys(
+        ("lint.ignore.rule", "lint.ignore.reason", "lint.ignore.source", "lint.ignore.expires"), "it is not in the plan"
+    ),
 }
 
 
