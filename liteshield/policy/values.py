@@ -108,8 +108,12 @@ def _host_path(text: str) -> str:
     return _word(text)
 
 
+def is_hostname(text: str) -> bool:
+    return bool(re.fullmatch(_HOSTNAME, text))
+
+
 def _hostname(text: str) -> str:
-    if not re.fullmatch(_HOSTNAME, text):
+    if not is_hostname(text):
         raise ValueError(f"{quoted(text)} is not a host name", "use up to 64 letters, digits, dots and hyphens")
     return text
 

@@ -53,7 +53,7 @@ def allowed_after(message):
     use = NetworkUse(Notes())
     use.receive_answer(message)
     use.connect(Socket(1), Endpoint(unpack_address(ADDRESS), 443))
-    return use.allow([])
+    return use.allow([], has_read_hosts_file=False)
 
 
 def test_an_answer_names_its_address_over_udp_and_tcp():

@@ -1,21 +1,33 @@
 """Assembles the policy from what an observer learnt."""
 
-from collections.abc import Iterable
+import contextlib
+import functools
+import os
+from collections.abc import Iterable, Iterator
 from typing import Any
 
+from liteshield.errors import quoted
 from liteshield.policy.catalogue import catalogue
 from liteshield.policy.command import with_gaps
 from liteshield.policy.destinations import parse_destination
 from liteshield.policy.merging import MergedPolicy
+from liteshield.policy.values import is_hostname
 from liteshield.profile.record.environment import choose_environment
 from liteshield.profile.record.host_layout import HostLayout
-from liteshield.profile.record.launch import Launch
-from liteshield.profile.record.mounts import draft_mounts
-from liteshield.profile.record.network import SYSTEM_LOG
+from liteshield.profile.record.identities import GROUPS_FILE, groups_looked_up
+from liteshield.profile.record.keys import accept_own_keys, without_hashes
+from liteshield.profile.record.launch import Bind, Launch
+from liteshield.profile.record.mentions import mentioned
+from liteshield.profile.record.mounts import MAILBOXES, Mount, draft_mounts
+from liteshield.profile.record.name_servers import RESOLVER_SETTINGS, forwards_to_hosts, name_server_rules
+from liteshield.profile.record.network import HOSTS_FILE, SYSTEM_LOG
 from liteshield.profile.record.notes import Notes
 from liteshield.profile.record.observer import Observer
+from liteshield.profile.record.ordinary_life import Server
 from liteshield.profile.record.secrets import StatedCommand, state_variables
 from liteshield.profile.record.syscalls import choose_syscalls
+
+_MOST_NAMES = 256
 
 
 def draft_policy(
@@ -30,7 +42,11 @@ def draft_policy(
 ) -> dict[str, Any]:
     """Plain data in the shape of a policy file."""
     words = list(map(with_gaps, command.words)) if command else []
-    publish, allow = observer.network.publish(), observer.network.allow(words)
+    network = observer.network
+    network.conclude()
+    find = functools.partial(mentioned, command=words, files=observer.files_read)
+    publish, allow = network.publish(), network.allow(words, HOSTS_FILE in observer.tables_read)
+    allow = sorted({*allow, *name_server_rules(network.name_servers, network.is_name_server, find, notes)})
     # In a sandbox, binding a Unix socket to a path is a request to make a node.
     implied = [catalogue().syscalls["mknodat"].number] if observer.makes_socket_files else []
     if launch.executes_itself and not exact:
@@ -39,19 +55,61 @@ def draft_policy(
     secrets = command.secrets if command else {}
     variables = choose_environment(launch, observer, words, layout, notes)
     environment, secret_variables = state_variables(variables, secrets, notes, earlier)
-    servers = observer.programs if observer.network.serves else ()
-    mounts = draft_mounts(observer.files, layout, notes, launch.workdir, words, servers)
-    if observer.network.uses_system_log:
-        mounts.insert(0, {"path": SYSTEM_LOG, "type": "host", "source": SYSTEM_LOG, "optional": True, "sockets": True})
+    server = Server({*observer.programs, launch.unit}, observer.identities.accounts()) if network.serves else None
+    used = draft_mounts(observer.files, layout, notes, launch.workdir, words, server)
+    further = {mount["path"]: mount for mount in _further_mounts(observer, launch)}
+    mounts = [*further.values(), *(without_hashes(each, server, notes) for each in used if each["path"] not in further)]
+    groups = groups_looked_up(_own_files(mounts), find) if server and GROUPS_FILE in observer.tables_read else ()
     return {
         "extends": ["base"],
         "command": command and command.words,
         "workdir": launch.workdir,
-        **observer.identities.keys(observer.files.needs, notes),
+        "hostname": _hostname(notes) if server and observer.files.depends_on_hostname else None,
+        **observer.identities.keys(observer.files.needs, groups, notes),
         **({"user": launch.account.user} if launch.account and launch.account.uid else {}),
         "environment": environment,
         "secrets": secrets | secret_variables,
         "syscalls": {"allow": choose_syscalls([*syscalls, *implied], exact, looks_up_names, notes)},
         "filesystem": mounts,
         "network": {"mode": "proxy", "publish": publish, "allow": allow} if publish or allow else None,
+        "lint": {
+            "ignore": [*accept_own_keys(mounts, observer.files_read, server, notes), *_accept_mailboxes(mounts, notes)]
+        },
     }
+
+
+def _hostname(notes: Notes) -> str | None:
+    name = os.uname().nodename
+    if is_hostname(name):
+        return name
+    message = f"the workload names files after the host, and a policy's `hostname` cannot be {quoted(name)}"
+    notes.add_lasting(message, "give the server a name in its own settings, or the replay will not find them")
+    return None
+
+
+def _further_mounts(observer: Observer, launch: Launch) -> Iterator[Mount]:
+    """Those for no file that the workload was seen to use."""
+    network = observer.network
+    binds = [*([Bind(SYSTEM_LOG, SYSTEM_LOG, False)] if network.uses_system_log else []), *launch.binds]
+    if network.is_name_server and RESOLVER_SETTINGS in observer.tables_read and forwards_to_hosts(network.name_servers):
+        binds.append(Bind(RESOLVER_SETTINGS, RESOLVER_SETTINGS, False))
+    if network.is_name_server and HOSTS_FILE in observer.tables_read:
+        binds.append(Bind(HOSTS_FILE, HOSTS_FILE, False))
+    for source, path, is_writable in binds:
+        mount: Mount = {"path": path, "type": "host", "source": source, "mode": "rw" if is_writable else "ro"}
+        yield mount | ({"optional": True, "sockets": True} if source == SYSTEM_LOG else {})
+
+
+def _accept_mailboxes(mounts: Iterable[Mount], notes: Notes) -> Iterator[dict[str, str]]:
+    if any(mount.get("source") == MAILBOXES for mount in mounts):
+        message = f"the replay can change every mailbox in {MAILBOXES}, and knows only the recipients in `users`"
+        notes.add_lasting(message, "add the others there, or their mail is returned")
+        yield {"rule": "shared-folder", "source": MAILBOXES, "reason": "This server delivers the host's mail"}
+
+
+def _own_files(mounts: Iterable[Mount]) -> Iterator[str]:
+    """The writable folders, and what lies directly in them."""
+    for source in (mount["source"] for mount in mounts if mount.get("mode") == "rw"):
+        yield source
+        with contextlib.suppress(OSError):
+            yield from (os.path.join(source, name) for name in os.listdir(source)[:_MOST_NAMES])

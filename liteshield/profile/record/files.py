@@ -5,6 +5,7 @@ its folder at once, unless that is too broad to mount.
 """
 
 import os
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from enum import IntEnum
@@ -48,6 +49,11 @@ class FileUse:
         """Those that the workload looked at, and may have resolved by itself."""
         self.socket_folders: set[str] = set()
         """Those in which it bound a Unix socket."""
+        self.roots: set[str] = set()
+        """The folders that it confined itself to with chroot."""
+        self.depends_on_hostname = False
+        """Whether it wrote to a path with the host's name in it, as RabbitMQ's data folder has."""
+        self._hostname = re.compile(rf"(?<![a-z0-9]){re.escape(os.uname().nodename.partition('.')[0])}(?![a-z0-9])")
         self.loose = LooseNames(layout)
         self.guards = Guards()
         self.tasks: set[int] = set()
@@ -115,8 +121,17 @@ class FileUse:
         self.loose.touch(route.path, replaces=True, is_private=is_private)
         return self._change_name(route)
 
-    def bind(self, path: str) -> None:
-        self.socket_folders.add(parent(self.change_name(path)))
+    def make_folder(self, path: str, is_private: bool) -> str:
+        """One that a server adds to its settings is there the next time, and needs no right to change those."""
+        real = self._follow(path.rstrip("/") or "/", False).path
+        if within(real, "/etc") and not self._layout.is_broad(parent(real)):
+            return self.read(path)
+        return self.change_name(path, is_private)
+
+    def bind(self, path: str) -> str:
+        real = self.change_name(path)
+        self.socket_folders.add(parent(real))
+        return real
 
     def move(self, source: str, target: str) -> None:
         first, second = (self._writable_root(parent(path)) for path in (source, target))
@@ -148,11 +163,17 @@ class FileUse:
     def _change_name(self, route: Route) -> str:
         if self._layout.provider(route.path) == "host" or self._layout.is_system(route.path):
             self._system_routes.clear()
+        self._note_hostname(route.path)
         self._need(_to_folder(route), Level.WRITE)
         return route.path
 
+    def _note_hostname(self, path: str) -> None:
+        self.depends_on_hostname = self.depends_on_hostname or bool(self._hostname.search(path))
+
     def _need(self, route: Route, level: Level) -> str:
         path = route.path
+        if level == Level.WRITE:
+            self._note_hostname(path)
         provider = self._layout.provider(path)
         detours = tuple(self._unmounted(route.detours)) if route.detours else ()
         if provider == "dev" and level > Level.EXISTS and path != "/dev" and path.split("/")[2] not in _DEVICES:

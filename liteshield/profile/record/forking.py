@@ -9,8 +9,8 @@ from collections.abc import Sequence
 
 _START = 'early=; for name in HUP USR1 USR2 INT QUIT TERM; do trap "early=\\$early\\ $name" $name; done; "$@" || exit'
 _READ_PID_FILE = (
-    'for try in $(seq 300); do for file in {files}; do [ -s "$file" ] && read pid <"$file"; '
-    'kill -0 "$pid" 2>/dev/null && break 2; done; sleep .1; done'
+    'file={file}; for try in $(seq 300); do [ -s "$file" ] && read pid <"$file"; '
+    'kill -0 "$pid" 2>/dev/null && break; sleep .1; done'
 )
 # The shell's parent adopts orphans, both in a recording and in a sandbox. The pause lets a double fork finish.
 _FIND_ORPHAN = (
@@ -25,12 +25,5 @@ _STAY = (
 
 
 def staying_with_daemon(command: Sequence[str], pid_file: str | None) -> list[str]:
-    return ["/bin/sh", "-c", "; ".join((_START, _finding_daemon(pid_file), _STAY)), "sh", *command]
-
-
-def _finding_daemon(pid_file: str | None) -> str:
-    if not pid_file:
-        return _FIND_ORPHAN
-    # In a sandbox, /var/run is a mount of its own and no link, and the daemon may use either name.
-    names = [pid_file, f"/var{pid_file}"] if pid_file.startswith("/run/") else [pid_file]
-    return _READ_PID_FILE.format(files=shlex.join(names))
+    find = _READ_PID_FILE.format(file=shlex.quote(pid_file)) if pid_file else _FIND_ORPHAN
+    return ["/bin/sh", "-c", "; ".join((_START, find, _STAY)), "sh", *command]

@@ -1,15 +1,18 @@
 """Chooses `user` and `users` from the identities that a workload switched or chowned to."""
 
 import contextlib
+import grp
 import os
+import pwd
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from pathlib import Path
 
 from liteshield.compiler.planner import MAX_USERS
 from liteshield.profile.record.events import Call
 from liteshield.profile.record.notes import Notes
 
+GROUPS_FILE = "/etc/group"
 # How many of the first arguments are IDs.
 _USER_SWITCHES = {"setuid": 1, "setreuid": 2, "setresuid": 3, "setfsuid": 1}
 _GROUP_SWITCHES = {"setgid": 1, "setregid": 2, "setresgid": 3, "setfsgid": 1}
@@ -45,8 +48,19 @@ class IdentityUse:
         elif name in _USER_SWITCHES:
             self._add_users(_ids(call, 0, _USER_SWITCHES[name]), self._group_of_task.get(call.task))
 
-    def keys(self, paths: Iterable[str], notes: Notes) -> dict[str, object]:
-        """The policy's keys. A workload that stayed itself needs none. `paths` are those that it used."""
+    def accounts(self) -> list[pwd.struct_passwd]:
+        """Those that the workload started as, switched to or gave files to."""
+        found = []
+        for uid in sorted({self._uid, *self._users}):
+            with contextlib.suppress(KeyError):
+                found.append(pwd.getpwuid(uid))
+        return found
+
+    def keys(self, paths: Iterable[str], looked_up: Collection[int], notes: Notes) -> dict[str, object]:
+        """The policy's keys. A workload that stayed itself needs none.
+
+        `paths` are those that it used, and `looked_up` the groups that it needs to find in /etc/group.
+        """
         accounts, users, covered = _accounts(), [], {self._gid}
         for uid, gid in sorted(self._users.items()):
             name, usual = accounts.get(uid, (str(uid), uid))
@@ -54,6 +68,8 @@ class IdentityUse:
             covered.add(usual if gid is None else gid)
         users += [f"{self._uid}:{gid}" for gid in sorted(self._groups - covered)]
         users = list(dict.fromkeys([*users, *self._memberships(accounts, paths)]))
+        listed = {*covered, *(int(user.partition(":")[2]) for user in users if ":" in user)}
+        users += [f"{self._uid}:{gid}" for gid in sorted(looked_up) if users and gid not in listed]
         if len(users) > MAX_USERS:
             message = f"the workload uses {len(users)} further identities, and `users` takes {MAX_USERS}"
             notes.add(message, "the rest are left out, so switching or chowning to them fails")
@@ -75,6 +91,18 @@ class IdentityUse:
         for uid in uids:
             if uid != self._uid and self._users.get(uid) is None:
                 self._users[uid] = gid
+
+
+def groups_looked_up(paths: Iterable[str], mentioned: Callable[[set[str]], set[str]]) -> set[int]:
+    """A look-up makes no syscall of its own. These groups have rights to the paths, and the workload holds their names.
+
+    Postfix thus finds `postdrop`, which owns a folder of its queue and which it never becomes.
+    """
+    named = {}
+    for gid in _groups_with_rights(paths) - {0}:
+        with contextlib.suppress(KeyError):
+            named[grp.getgrgid(gid).gr_name] = gid
+    return {named[name] for name in mentioned(set(named))}
 
 
 def _groups_with_rights(paths: Iterable[str]) -> set[int]:

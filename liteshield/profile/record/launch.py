@@ -31,6 +31,12 @@ class Account(NamedTuple):
             os.setuid(self.uid)
 
 
+class Bind(NamedTuple):
+    source: str
+    path: str
+    is_writable: bool
+
+
 @dataclass(frozen=True)
 class Launch:
     command: Sequence[str]
@@ -46,6 +52,9 @@ class Launch:
     """Whether the main process alone is asked to stop, and ends the others itself."""
     executes_itself: bool = False
     """Whether that is how it reloads."""
+    unit: str = ""
+    binds: tuple[Bind, ...] = ()
+    """What the unit shows at further paths. Only the policy has them."""
 
     def with_variables(self, variables: Mapping[str, str]) -> Self:
         return replace(self, environment={**self.environment, **variables}, kept=self.kept.union(variables))

@@ -3,36 +3,38 @@
 import os
 import stat
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from typing import Any
 
-from liteshield.policy.host_paths import control_sockets, is_shared, is_system, sensitive_paths
+from liteshield.policy.host_paths import control_sockets
 from liteshield.profile.record.files import FileUse, Level
 from liteshield.profile.record.guards import is_guard
 from liteshield.profile.record.host_layout import HostLayout, is_volatile
 from liteshield.profile.record.leftovers import Leftovers
 from liteshield.profile.record.notes import Notes
-from liteshield.profile.record.ordinary_life import folders_to_read
+from liteshield.profile.record.ordinary_life import Server, folders_to_read, folders_to_write, is_foreign
 from liteshield.system.paths import ancestors, lineage, parent, within
 
+MAILBOXES = "/var/mail"
 _MOST_FILES_OF_A_FOLDER = 8
 _PLACEHOLDER = ".keep"
-_PASSWORD_HASHES = ("/etc/shadow", "/etc/gshadow")
-"""Perl and others read these with each look at an account, and do without them."""
+_SERVICES_FOLDERS = ("/var/lib", "/var/spool")
 _OWN_FOLDER = "give the program a folder of its own and record again, or add the mount by hand"
 
 Mount = dict[str, Any]
 
 
 def draft_mounts(
-    use: FileUse, layout: HostLayout, notes: Notes, workdir: str, command: Sequence[str], servers: Collection[str]
+    use: FileUse, layout: HostLayout, notes: Notes, workdir: str, command: Sequence[str], server: Server | None
 ) -> list[Mount]:
-    """`servers` are the workload's programs, if it listens for clients."""
-    return _Draft(use, layout, notes, command).mounts(workdir, servers)
+    return _Draft(use, layout, notes, command, server).mounts(workdir)
 
 
 class _Draft:
-    def __init__(self, use: FileUse, layout: HostLayout, notes: Notes, command: Sequence[str]) -> None:
+    def __init__(
+        self, use: FileUse, layout: HostLayout, notes: Notes, command: Sequence[str], server: Server | None
+    ) -> None:
+        self._server = server
         self._use = use
         self._command = command
         self._layout = layout
@@ -44,14 +46,18 @@ class _Draft:
         """By broad folder, what the workload left in it."""
         self._folders: set[str] = set()
         """Those that only have to exist."""
+        self._listed: list[str] = []
+        """The broad folders that the workload read."""
 
-    def mounts(self, workdir: str, servers: Collection[str]) -> list[Mount]:
+    def mounts(self, workdir: str) -> list[Mount]:
         for path, need in sorted(self._use.needs.items()):
             self._consider(path, need.level)
         self._join_moves()
-        if servers:
-            self._add_servers_folders(servers, workdir)
+        if self._server:
+            self._add_servers_folders(self._server, workdir)
         self._gather_siblings()
+        for folder in (folder for folder in self._listed if folder not in self._granted):
+            self._notes.add(f"the workload lists {folder}, which is never granted", _OWN_FOLDER)
         mounts = {path: _host(path, path, level) for path, level in self._granted.items() if self._adds(path, level)}
         mounts |= {
             path: {"path": path, "type": kind} for path, kind in self._substitutes.items() if not self._level(path)
@@ -61,7 +67,6 @@ class _Draft:
         self._mark_exclusive(mounts)
         self._outlast_reboot(mounts)
         self._share_sockets(mounts)
-        self._withhold_hashes(mounts)
         for path, mount in mounts.items():
             if mount.get("mode") == "rw" and (self._layout.provider(path) == "host" or self._layout.is_system(path)):
                 self._notes.add(f"the workload writes to the system's {path}", "remove the mount if it can do without")
@@ -94,10 +99,13 @@ class _Draft:
     def _consider_broad(self, folder: str, level: Level) -> None:
         if folder not in self._layout.tmpfs:
             self._folders.add(folder)
-        if level == Level.WRITE:
+        if level == Level.WRITE and folder == MAILBOXES and self._server:
+            # A tmpfs would lose the first mail of each user, and hide its locks from their mail programs.
+            self._granted[folder] = Level.WRITE
+        elif level == Level.WRITE:
             self._keep(folder, self._use.loose.left_in(folder, self._command, self._use.tasks))
         elif level == Level.READ and folder not in self._layout.tmpfs:
-            self._notes.add(f"the workload lists {folder}, which is never granted", _OWN_FOLDER)
+            self._listed.append(folder)
 
     def _keep(self, folder: str, left: Leftovers) -> None:
         """Whatever the workload left is mounted, or else the replay fails where it would write it."""
@@ -140,10 +148,12 @@ class _Draft:
                 hint = "they are separate mounts, so it fails with EXDEV: put both in a folder of their own"
                 self._notes.add(f"the workload moves files from {first} to {second}", hint)
 
-    def _add_servers_folders(self, servers: Collection[str], workdir: str) -> None:
+    def _add_servers_folders(self, server: Server, workdir: str) -> None:
         read = [path for path, level in self._granted.items() if level == Level.READ]
-        for folder in filter(self._may_grant_whole, folders_to_read(read, servers, workdir)):
+        for folder in filter(self._may_grant_whole, folders_to_read(read, server, workdir)):
             self._granted.setdefault(folder, Level.READ)
+        written = [path for path, level in self._granted.items() if level == Level.WRITE]
+        self._granted |= dict.fromkeys(folders_to_write(read, written, server), Level.WRITE)
         for folder, need in self._use.needs.items():
             if need.ensured and self._is_for_later(folder):
                 self._granted[folder] = Level.WRITE
@@ -151,8 +161,7 @@ class _Draft:
     def _is_for_later(self, folder: str) -> bool:
         """A server that makes sure of a folder and leaves it alone will write there, as nginx does with uploads."""
         is_unused = folder in self._folders and not any(folder in ancestors(path) for path in self._use.needs)
-        is_foreign = is_system(folder) or is_shared(folder, writable=True) or any(sensitive_paths(folder))
-        return is_unused and not is_foreign and self._may_grant_whole(folder)
+        return is_unused and not is_foreign(folder) and self._may_grant_whole(folder)
 
     def _gather_siblings(self) -> None:
         """Deepest first, so that a tree of small folders becomes one mount too."""
@@ -214,8 +223,7 @@ class _Draft:
             if in_tmpfs and not self._layout.is_broad(os.path.realpath(folder)):
                 mounts[folder] = _host(folder, folder, Level.READ)
             elif folder not in lineage(workdir):
-                path = f"{folder}/{_PLACEHOLDER}"
-                mounts[path] = {"path": path, "type": "view", "content": ""}
+                mounts.update(_empty_folder(folder))
             present.update(ancestors(folder))
 
     def _mark_exclusive(self, mounts: dict[str, Mount]) -> None:
@@ -225,31 +233,44 @@ class _Draft:
                 mount["exclusive"] = True
 
     def _share_sockets(self, mounts: dict[str, Mount]) -> None:
-        """A socket in a folder of /run is for the host's programs. Elsewhere, others' may lie beside it."""
+        """A socket in a service's folder is for the host's programs. Elsewhere, others' may lie beside it."""
         for mount in mounts.values():
             source = os.path.realpath(mount.get("source", "/"))
-            if source in self._use.socket_folders and within(source, "/run") and not any(control_sockets(source)):
+            if within(source, "/run"):
+                is_shared = source in self._use.socket_folders
+            else:
+                is_services = any(folder in ancestors(source) for folder in _SERVICES_FOLDERS)
+                is_shared = is_services and any(within(folder, source) for folder in self._use.socket_folders)
+            if is_shared and mount["mode"] == "rw" and not any(control_sockets(source)):
                 mount["sockets"] = True
-
-    def _withhold_hashes(self, mounts: dict[str, Mount]) -> None:
-        for path in _PASSWORD_HASHES:
-            if mounts.get(path, {}).get("mode") == "ro":
-                mounts[path] = {"path": path, "type": "view", "content": ""}
-                hint = "mount the host's only if the workload has to check the passwords of the host's users"
-                self._notes.add_lasting(f"the workload reads {path}, and the replay gets an empty one", hint)
 
     def _outlast_reboot(self, mounts: dict[str, Mount]) -> None:
         """Nothing may have made a source in /run when the replay starts."""
-        for path, mount in mounts.items():
+        for path, mount in list(mounts.items()):
             source = os.path.realpath(mount.get("source", "/"))
             if not is_volatile(source):
                 continue
-            if mount["mode"] == "ro" or not os.path.isdir(source):
+            if source in self._use.roots and _is_empty(source):
+                # Anyone can write to a tmpfs, and so a server refuses one as its jail.
+                mounts.update(_empty_folder(mounts.pop(path)["path"]))
+            elif mount["mode"] == "ro" or not os.path.isdir(source):
                 mount["optional"] = True
             elif source in self._use.socket_folders or not _holds_only_guards(source):
                 mount["create"] = True
             else:
                 mounts[path] = {"path": path, "type": "tmpfs"}
+
+
+def _empty_folder(folder: str) -> dict[str, Mount]:
+    path = f"{folder}/{_PLACEHOLDER}"
+    return {path: {"path": path, "type": "view", "content": ""}}
+
+
+def _is_empty(folder: str) -> bool:
+    try:
+        return not os.listdir(folder)
+    except OSError:
+        return False
 
 
 def _holds_only_guards(folder: str) -> bool:

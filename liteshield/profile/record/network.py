@@ -2,13 +2,14 @@
 
 import contextlib
 import socket
-from collections import OrderedDict
+from collections import Counter, OrderedDict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from ipaddress import IPv4Address
 from pathlib import Path
 
-from liteshield.policy.destinations import HOST_NAME, parse_destination
+from liteshield.compiler.network import MAX_HOSTS_PORTS
+from liteshield.policy.destinations import HOST_AS_LOCALHOST, HOST_NAME, parse_destination
 from liteshield.profile.record.addresses import Address, Endpoint
 from liteshield.profile.record.captures import NAME_SERVER_PORT
 from liteshield.profile.record.dns import parse_answer, parse_hosts
@@ -39,6 +40,8 @@ class NetworkUse:
     def __init__(self, notes: Notes) -> None:
         self._notes = notes
         self._listeners: dict[_Port, set[Address]] = {}
+        self._datagram_ports: Counter[Endpoint] = Counter()
+        """How many sockets were bound there, less those that then turned out to be clients."""
         self._picked_ports: set[_Port] = set()
         """Those that the kernel chose, which differ in each run."""
         self._loopback_ports: set[_Port] = set()
@@ -46,12 +49,23 @@ class NetworkUse:
         self._unnamed: set[tuple[Endpoint, str]] = set()
         self._names: OrderedDict[Address, list[str]] = OrderedDict()
         self.own_unix_names: set[str] = set()
-        self.read_hosts_file = False
+        self.name_servers: set[Address] = set()
+        """Those that it asked, other than on the loopback."""
         self.serves = False
         self.uses_system_log = False
 
     def __len__(self) -> int:
-        return len(self._listeners) + len(self._loopback_ports) + len(self._outside) + len(self._unnamed)
+        served = len(self._listeners) + len(self._datagram_ports)
+        return served + len(self._loopback_ports) + len(self._outside) + len(self._unnamed)
+
+    def conclude(self) -> None:
+        """For when the workload has ended. The UDP sockets that are left are those of servers."""
+        for address in self._datagram_ports:
+            self.listen(Socket(socket.SOCK_DGRAM, address))
+
+    @property
+    def is_name_server(self) -> bool:
+        return (NAME_SERVER_PORT, "/udp") in self._listeners
 
     def bind(self, sock: Socket, address: Endpoint | str) -> None:
         if isinstance(address, str):
@@ -60,7 +74,7 @@ class NetworkUse:
             return
         sock.bound = address
         if sock.type == socket.SOCK_DGRAM and address.port:
-            self.listen(sock)
+            self._datagram_ports[address] += 1
 
     def listen(self, sock: Socket) -> None:
         self.serves = True
@@ -89,9 +103,13 @@ class NetworkUse:
         sock.peer = address
         if sock.type == socket.SOCK_STREAM:
             self._reach(sock, address)
+        elif address.port == NAME_SERVER_PORT:
+            self.send_datagram(sock, address)  # From here on, a tracer reports only the answers.
 
     def send_datagram(self, sock: Socket, address: Endpoint | None) -> None:
         target = address or sock.peer
+        if target and target.port == NAME_SERVER_PORT:
+            self._take_for_client(sock)
         # What a server sends is taken for a reply, which publishing allows.
         if not target or (sock.bound and sock.bound.port):
             return
@@ -100,8 +118,16 @@ class NetworkUse:
         else:
             self._reach(sock, target)
 
+    def _take_for_client(self, sock: Socket) -> None:
+        """A resolver draws the port of each query at random, and binds it."""
+        if sock.bound and sock.bound.port != NAME_SERVER_PORT:
+            self._datagram_ports -= Counter([sock.bound])
+            sock.bound = None
+
     def _reach(self, sock: Socket, address: Endpoint) -> None:
         port = sock.port(address)
+        if address.port == NAME_SERVER_PORT and not address.is_local and len(self.name_servers) < _MOST_ADDRESSES:
+            self.name_servers.add(address.address)
         if address.port in (0, NAME_SERVER_PORT):
             return
         if address.is_local:
@@ -136,10 +162,10 @@ class NetworkUse:
             )
         return [f"{endpoint}:{endpoint.port}{suffix}" for endpoint, suffix in published]
 
-    def allow(self, command: Sequence[str]) -> list[str]:
+    def allow(self, command: Sequence[str], has_read_hosts_file: bool) -> list[str]:
         rules = {f"{name}:{port}{suffix}" for name, (port, suffix) in self._outside}
         hosts: dict[Address, list[str]] = {}
-        if self.read_hosts_file:
+        if has_read_hosts_file:
             with contextlib.suppress(OSError):
                 hosts = parse_hosts(Path(HOSTS_FILE).read_text(errors="replace"))
         for target, suffix in self._unnamed:
@@ -147,9 +173,12 @@ class NetworkUse:
             names = [] if spelled_out else list(filter(_is_name, hosts.get(target.address, ())))
             rules.update([f"{name}:{target.port}{suffix}" for name in names] or [f"{target}{suffix}"])
         for port, suffix in sorted(self._loopback_ports - self._listeners.keys() - self._picked_ports):
-            rules.add(f"host:{port}{suffix}")
-            hint = f"a sandbox has a loopback of its own: have the program connect to {HOST_NAME}"
-            self._notes.add(f"the workload connects to port {port}{suffix} on the host's loopback", hint)
+            if suffix or sum(rule.startswith(f"{HOST_AS_LOCALHOST}:") for rule in rules) == MAX_HOSTS_PORTS:
+                rules.add(f"host:{port}{suffix}")
+                hint = f"a sandbox has a loopback of its own: have the program connect to {HOST_NAME}"
+                self._notes.add(f"the workload connects to port {port}{suffix} on the host's loopback", hint)
+            else:
+                rules.add(f"{HOST_AS_LOCALHOST}:{port}")
         return sorted(rules)
 
 

@@ -17,8 +17,9 @@ from liteshield.profile.record.captures import PATH_CALLS, Kind, PathArgument, U
 from liteshield.profile.record.events import Call, Ended, Event, Joined, Spawned
 from liteshield.profile.record.files import FileUse
 from liteshield.profile.record.host_layout import HostLayout
-from liteshield.profile.record.identities import SWITCHES, IdentityUse
-from liteshield.profile.record.network import HOSTS_FILE, NetworkUse, Socket
+from liteshield.profile.record.identities import GROUPS_FILE, SWITCHES, IdentityUse
+from liteshield.profile.record.name_servers import RESOLVER_SETTINGS
+from liteshield.profile.record.network import HOSTS_FILE, SYSTEM_LOG, NetworkUse, Socket
 from liteshield.profile.record.notes import Notes
 
 _AT_FDCWD = -100
@@ -28,6 +29,7 @@ _MOST_INTERPRETERS = 5
 _MOST_FILES_READ = 4096
 _THROUGH_DESCRIPTOR = re.compile(r"/(?:dev|proc/self)/fd/([0-9]{1,9})(/.*)?", re.DOTALL)
 _DELETED = " (deleted)"
+_TABLES = (HOSTS_FILE, RESOLVER_SETTINGS, GROUPS_FILE)
 
 
 @dataclass
@@ -56,6 +58,8 @@ class Observer:
         self.programs: set[str] = set()
         self.files_read: dict[str, None] = {}
         """The first ones, in order, with the programs and with those that `base` provides."""
+        self.tables_read: set[str] = set()
+        """Those of the host's tables of names that it read. A sandbox has its own."""
         self._layout = layout
         self._notes = notes
         self._names = {call.number: call.name for call in catalogue().syscalls.values()}
@@ -128,11 +132,19 @@ class Observer:
                 context.descriptors.pop(call.result, None)
         elif isinstance(sock := context.descriptors.get(fd), Socket):
             address = parse_address(call.first)
+            if isinstance(address, str) and not address.startswith("@"):
+                address = self._socket_path(context, name, address)
             self._socket_call(sock, name, address)
-            is_path = name == "bind" and isinstance(address, str) and not address.startswith("@")
-            if is_path and call.result == 0 and (path := _absolute(context, _AT_FDCWD, str(address))):
-                self.files.bind(path)
-                self.makes_socket_files = True
+
+    def _socket_path(self, context: _Context, name: str, stated: str) -> str:
+        """A server's parts know one socket by several names: relative ones, and those after a chroot."""
+        path = _absolute(context, _AT_FDCWD, stated)
+        if not path or stated == SYSTEM_LOG:
+            return stated
+        if name == "bind":
+            self.makes_socket_files = True
+            return self.files.bind(path)
+        return SYSTEM_LOG if os.path.realpath(path) == os.path.realpath(SYSTEM_LOG) else os.path.realpath(path)
 
     def _socket_call(self, sock: Socket, name: str, address: Endpoint | str | None) -> None:
         endpoint = address if isinstance(address, Endpoint) else None
@@ -180,6 +192,7 @@ class Observer:
                 return real
             case Use.ENTER_AS_ROOT:
                 real = self.files.look(path)
+                self.files.roots.add(real)
                 context.directory.root = _shortest(path, real).rstrip("/")
                 return real
             case Use.LIST:
@@ -191,13 +204,16 @@ class Observer:
                 real = self.files.change_name(path)
                 self.files.guards.remove(real, is_renamed=name.startswith("rename"))
                 return real
-        is_private = name.startswith("mkdir") and arguments[(argument.path or 0) + 1] & 0o777 == 0o700
-        real = self.files.change_name(path, is_private)
+        if name.startswith("mkdir"):
+            real = self.files.make_folder(path, arguments[(argument.path or 0) + 1] & 0o777 == 0o700)
+        else:
+            real = self.files.change_name(path)
         self.files.guards.write(real)
         return real
 
     def _open(self, path: str, flags: int) -> str:
-        self.network.read_hosts_file |= path == HOSTS_FILE
+        if path in _TABLES:
+            self.tables_read.add(path)
         if flags & os.O_PATH:
             return self.files.look(path, follows=not flags & os.O_NOFOLLOW)
         if flags & os.O_CREAT:

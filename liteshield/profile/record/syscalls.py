@@ -26,9 +26,9 @@ _NAME_LOOKUP = "socket connect setsockopt getsockname sendto sendmmsg recvfrom b
 
 _USUAL_GROUPS = ("@basic", "@memory", "@threads", "@signal", "@time", "@file-io")
 # Long after they start, servers fork a child and hear from it, start a thread, return memory, half close a
-# connection, list or make a folder, and save or replace a file. None of it starts another program.
+# connection, list or make a folder, and save, touch or replace a file. None of it starts another program.
 _LATER_CALLS = """clone pipe2 wait4 set_robust_list madvise mremap sched_yield getrusage
-    shutdown getdents64 mkdir lseek fcntl fsync ftruncate rename unlink"""
+    shutdown getdents64 mkdir lseek fcntl fsync ftruncate rename unlink utimensat"""
 # A server that changes its user hands each new log to that user.
 _SWITCHES = {"setuid", "setreuid", "setresuid"}
 _LATER_WITH_USERS = "chown fchown chmod fchmod"

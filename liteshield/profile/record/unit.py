@@ -13,15 +13,16 @@ from liteshield.errors import LiteShieldError, failing_as, quoted
 from liteshield.profile.formats.systemd_expansion import unknown_specifiers, with_specifiers, with_variables
 from liteshield.profile.formats.systemd_syntax import Service, Setting
 from liteshield.profile.record.forking import staying_with_daemon
-from liteshield.profile.record.launch import LOW_PORTS, Account, Launch
+from liteshield.profile.record.launch import LOW_PORTS, Account, Bind, Launch
 from liteshield.profile.record.notes import Notes
+from liteshield.profile.record.ordinary_life import is_foreign
 from liteshield.profile.record.unit_files import load_service, read_variables
 
 _PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 _FOLDERS = {"Runtime": "/run", "State": "/var/lib", "Cache": "/var/cache", "Logs": "/var/log", "Configuration": "/etc"}
 _NOT_APPLIED = (
     *("ExecCondition", "ExecStartPost", "ExecStopPost", "UMask", "RootDirectory", "RootImage", "Sockets"),
-    *("BindPaths", "BindReadOnlyPaths", "LoadCredential", "SetCredential"),
+    *("LoadCredential", "SetCredential"),
 )
 
 
@@ -49,9 +50,11 @@ def prepare_unit(unit: str, command: Sequence[str], stated: Mapping[str, str], n
         _workdir(service, environment),
         frozenset(variables),
         None if main.is_privileged else account,
-        tuple(path for kind, paths in folders.items() if kind != "Configuration" for path in paths),
+        (*(path for kind, paths in folders.items() if kind != "Configuration" for path in paths), *_writable(service)),
         is_service=True,
         executes_itself=any("USR2" in each.value for each in service.take("ExecReload")),
+        unit=os.path.basename(unit),
+        binds=tuple(_binds(service)),
     )
     preparations = [_command(service, setting, environment) for setting in service.take("ExecStartPre")]
     for kind, paths in folders.items():
@@ -62,6 +65,8 @@ def prepare_unit(unit: str, command: Sequence[str], stated: Mapping[str, str], n
     for each in preparations:
         _prepare(each, launch, None if each.is_privileged or prepares_as_root else account)
     _say_what_is_left(service, bool(preparations), capabilities - {LOW_PORTS}, notes)
+    if launch.binds:
+        notes.remark(f"only the policy, and not the recording, has the unit's {launch.binds[0].path}")
     return launch
 
 
@@ -143,6 +148,25 @@ def _folders(service: Service, kind: str) -> Iterator[str]:
         if {"", ".", ".."} & set(name.split("/")):
             raise LiteShieldError(f"{kind}Directory= holds {quoted(word)}", f"name a folder beneath {_FOLDERS[kind]}")
         yield f"{_FOLDERS[kind]}/{name}"
+
+
+def _writable(service: Service) -> Iterator[str]:
+    """The folders in which the unit expects its service to write, unless that would endanger the host."""
+    for word in (*_words(service, "ReadWritePaths"), *_words(service, "ReadWriteDirectories")):
+        path = word.lstrip("-+")
+        if os.path.isabs(path) and os.path.isdir(path) and not is_foreign(real := os.path.realpath(path)):
+            yield real
+
+
+def _binds(service: Service) -> Iterator[Bind]:
+    for key, is_writable in (("BindReadOnlyPaths", False), ("BindPaths", True)):
+        for word in _words(service, key):
+            source, _, rest = word.removeprefix("-").partition(":")
+            path = rest.partition(":")[0] or source
+            if not os.path.isabs(source) or not os.path.isabs(path):
+                raise LiteShieldError(f"{key}= holds {quoted(word)}", "write absolute paths, as SOURCE or SOURCE:PATH")
+            if path != source:
+                yield Bind(os.path.normpath(source), os.path.normpath(path), is_writable)
 
 
 def _make_folder(path: str, mode: str, owner: Account | None) -> None:

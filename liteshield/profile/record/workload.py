@@ -49,6 +49,9 @@ class Started:
             self._status = statuses[self.pid]
             if self._interrupted_at is None:
                 self._ended_at = time.monotonic()
+            elif self._launch.is_service:
+                # As systemd does with what the main process leaves, such as Erlang's epmd.
+                _signal(procfs.descendants(os.getpid()), signal.SIGTERM, spared_group=None)
             if code := os.read(self._failure, 16):
                 hint = "check its name, its permissions and PATH"
                 raise LiteShieldError(f"cannot run {quoted(self._launch.command[0])}: {os.strerror(int(code))}", hint)
