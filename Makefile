@@ -1,5 +1,5 @@
 # make setup | build | lint | format | test-quick | test | test-all | test-oldest-kernel | soak | conformance | fuzz | demo | bench
-#      test-without-namespaces | dist | docs | clean
+#      test-without-namespaces | test-services | dist | docs | clean
 
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 
@@ -26,7 +26,7 @@ pytest = pytest -n $(TEST_WORKERS) --dist loadfile --no-loadscope-reorder -m '$(
 narrowed = $(1)$(if $(MARKERS), and ($(MARKERS)))
 
 .PHONY: build setup lint lint-python lint-c lint-ansible format prepare-tests test-quick test test-all test-oldest-kernel \
-	test-without-namespaces soak conformance fuzz demo bench dist docs clean
+	test-without-namespaces test-services soak conformance fuzz demo bench dist docs clean
 
 # It needs no root, and installs nothing outside .venv and build/.
 build: setup
@@ -98,6 +98,11 @@ test: prepare-tests
 test-all: TEST_PURPOSE = test-all
 test-all: prepare-tests
 	$(call lint_and_test,$(MARKERS))
+
+test-services:
+	@$(LOCKED) scripts/setup-system test-services
+	@$(MAKE) --no-print-directory build
+	pytest -n $(shell nproc) tests/services $(PYTEST_ARGS)
 
 test-without-namespaces: build
 	@scripts/setup-system --check test
