@@ -198,8 +198,10 @@ fs_sources = files(
 )
 
 net_sources = files(
+  'net/accepting.c',
   'net/bound_sockets.c',
   'net/connections.c',
+  'net/dialling.c',
   'net/host_sockets.c',
   'net/main.c',
   'net/opened_ports.c',

@@ -4,7 +4,7 @@
 #include "lib/network/acceptor.h"
 #include "lib/network/backend.h"
 #include "lib/service/service.h"
-#include "net/connections.h"
+#include "net/accepting.h"
 #include "net/host_sockets.h"
 #include "net/packet_channel.h"
 

@@ -5,7 +5,7 @@
 #include "lib/network/datagrams.h"
 #include "lib/service/events.h"
 #include "lib/service/service.h"
-#include "net/connections.h"
+#include "net/accepting.h"
 #include "net/packet_channel.h"
 
 #include <errno.h>

@@ -15,6 +15,7 @@
 #include "lib/service/events.h"
 #include "lib/service/live.h"
 #include "lib/service/tuning.h"
+#include "net/accepting.h"
 #include "net/bound_sockets.h"
 #include "net/connections.h"
 #include "net/host_sockets.h"
