@@ -4,6 +4,7 @@ import errno
 import hashlib
 import os
 import re
+import shutil
 import stat
 import tempfile
 from dataclasses import replace
@@ -22,12 +23,15 @@ if TYPE_CHECKING:
 
 _DATA = ("plan", "digest")
 _FILES = {"run", "runtime", *_DATA}
-_PART_NAMES = {"images": "[0-9a-f]{64}", "plugins": "[0-9a-f]{64}", "programs": "[a-z-]+-service|host-[a-z]+"}
+_PART_NAMES = {
+    **dict.fromkeys(("images", "plugins", "gateway"), "[0-9a-f]{64}"),
+    "programs": "[a-z-]+-service|host-[a-z]+|gateway-runtime",
+}
 
 
 def write_bundle(plan: Plan, directory: str | os.PathLike[str], progress: "Progress | None" = None) -> str:
     """Writes the bundle and returns its digest. `directory` may be missing, empty or an earlier bundle."""
-    encoded = None if plan.images or plan.plugins else encode_plan(plan)
+    encoded = None if plan.images or plan.plugins or plan.gateway else encode_plan(plan)
     try:
         target = Path(os.path.realpath(directory))
         if target.exists() and not _replaceable(target):
@@ -40,9 +44,11 @@ def write_bundle(plan: Plan, directory: str | os.PathLike[str], progress: "Progr
             files = {
                 "run": resources.native("launcher").read_bytes(),
                 "runtime": resources.native("monitor" if plan.engine == "kvm" else "runtime").read_bytes(),
-                "plan": encoded or encode_plan(_with_images(_with_plugins(plan, staged), staged, progress)),
+                "plan": encoded or encode_plan(_with_parts(plan, staged, progress)),
             }
             files |= {f"programs/{path.name}": path.read_bytes() for path in sorted(service_programs(plan))}
+            if plan.gateway:
+                files["programs/gateway-runtime"] = resources.native("runtime").read_bytes()
             digest = hashlib.sha256(b"".join(files.values())).hexdigest()
             _publish(files | {"digest": f"{digest}\n".encode()}, staged, target, plan)
     except OSError as error:
@@ -51,6 +57,33 @@ def write_bundle(plan: Plan, directory: str | os.PathLike[str], progress: "Progr
         hint = "free some space there" if is_full else "the folder that holds the bundle must be writable"
         raise LiteShieldError(message, hint) from error
     return digest
+
+
+def _with_parts(plan: Plan, staged: Path, progress: "Progress | None") -> Plan:
+    return _with_images(_with_plugins(_with_gateway(plan, staged), staged), staged, progress)
+
+
+def _with_gateway(plan: Plan, staged: Path) -> Plan:
+    """Its code and libraries are named by their hash, like a plugin. The interpreter stays the host's."""
+    if not plan.gateway:
+        return plan
+    from liteshield.compiler.gateway_sandbox import find_code
+
+    files = {
+        os.path.normpath(name / file.relative_to(source)): file
+        for name, source in find_code(plan.gateway.origin).items()
+        for file in (source, *source.rglob("*"))
+        if file.is_file()
+    }
+    digest = hashlib.sha256()
+    for name in sorted(name for name in files if not name.endswith(".pyc")):
+        digest.update(os.fsencode(name) + b"\0" + hashlib.sha256(files[name].read_bytes()).digest())
+    folder = f"gateway/{digest.hexdigest()}"
+    for name, file in files.items():
+        (staged / folder / name).parent.mkdir(parents=True, exist_ok=True)
+        copy, status = shutil.copyfile(file, staged / folder / name), file.stat()
+        os.utime(copy, ns=(status.st_atime_ns, status.st_mtime_ns))  # Python would otherwise compile it at each start.
+    return replace(plan, gateway=plan.gateway._replace(bundled=folder))
 
 
 def _with_images(plan: Plan, staged: Path, progress: "Progress | None") -> Plan:
@@ -108,7 +141,7 @@ def _mode(name: str, plan: Plan) -> int:
     if name in _DATA:
         return 0o666
     # The host user can trace a service whose program it can read, so the launcher would have to copy that.
-    return 0o711 if plan.host_user and name.startswith("programs/") else 0o777
+    return 0o711 if plan.host_user and name.startswith("programs/") and "runtime" not in name else 0o777
 
 
 def _publish(files: dict[str, bytes], staged: Path, target: Path, plan: Plan) -> None:

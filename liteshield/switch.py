@@ -21,6 +21,7 @@ from dataclasses import dataclass, replace
 from liteshield import resources
 from liteshield.compiler.host.network import LISTENER_METADATA, container_facts
 from liteshield.compiler.host.planner import trusted_filter
+from liteshield.compiler.network import refuse_intermediaries
 from liteshield.compiler.plan import Plan
 from liteshield.compiler.plan_file import encode_plan
 from liteshield.compiler.planner import compile_audit, compile_policy
@@ -41,6 +42,7 @@ def container_plan(policy: MergedPolicy, audit: bool = False) -> Plan:
     if policy.network_mode == "stack":
         message = "a container has no network stack but the kernel's"
         raise LiteShieldError(message, "set network.mode to switch or proxy", policy.network_origin)
+    refuse_intermediaries(policy)
     network = MergedPolicy(
         engine="host",
         network_mode=policy.network_mode,

@@ -28,7 +28,8 @@ def sources_of(plan: Plan) -> Iterator[StatedPath]:
     sourced = ("host", "overlay", "image", "ext2", "plugin")
     yield from ((mount.data, mount.origin) for mount in plan.mounts if mount.type in sourced and mount.data)
     yield from ((plugin.program, plugin.origin) for plugin in plan.plugins)
-    yield from ((secret.source, secret.origin) for secret in plan.secrets if secret.kind == "file")
+    yield from ((secret.source, secret.origin) for secret in plan.all_secrets if secret.kind == "file")
+    yield from ((rule.ca, rule.origin) for rule in plan.request_rules if rule.ca)
 
 
 def resolved_by_loader(facts: Iterable[host_facts.Fact]) -> list[StatedPath]:

@@ -236,6 +236,12 @@ host_calls:
       needs: peer_socket
       why: Connections to other peer sockets
       args: {0: {one_of: [1]}, 1: {one_of: [0x801]}, 2: {one_of: [0]}}
+    gateway_pair:
+      call: socketpair
+      needs: gateway
+      why: A connection to the gateway, which has no address that another process could reach
+      args: {0: {one_of: [1]}, 1: {one_of: [0x801]}, 2: {one_of: [0]}}
+    gateway_send: {call: sendmsg, needs: gateway, why: Hands the gateway its end of that, args: {2: {one_of: [0x4000]}}}
     setsockopt: {needs: relays, why: "Sets its own sockets up, and carries options over"}
     bind: {needs: relays, why: "Poses as a peer, and binds for the workload"}
     listen: {needs: relays, why: Listens for the workload}

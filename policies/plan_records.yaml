@@ -13,6 +13,7 @@ bounds:
   MAX_NAME_SERVERS: 3
   MAX_SEARCH_DOMAINS: 16
   MAX_CGROUPS: 4
+  MAX_GATEWAY_HOSTS: 256
   MAX_PLUGINS: 16
   MAX_PLUGIN_ARGUMENTS: 64
   MAX_TUNED_CPUS: 1024
@@ -74,7 +75,7 @@ types:
   secret_kind: {boolean: [variable, file]}
 
   engine: {prefix: ENGINE, values: [userspace, host, kvm]}
-  generated_view: {prefix: GENERATED, values: [passwd, group, hosts, cpus]}
+  generated_view: {prefix: GENERATED, values: [passwd, group, hosts, cpus, authority, authorities, java_authorities]}
   limit_kind: {prefix: LIMIT, values: [memory, cpus, pids, nofile, timeout]}
   network_mode: {prefix: NETWORK, values: [none, proxy, switch, stack]}
   process_role:
@@ -135,6 +136,8 @@ types:
 parts:
   tap: {struct: plan_tap}
   peer_socket: {struct: plan_peer_socket}
+  upstream: {struct: plan_upstream}
+  gateway: {struct: plan_gateway}
   host_user: {struct: plan_host_user}
   manager: {struct: plan_manager}
   join: {struct: plan_join}
@@ -305,6 +308,35 @@ records:
     list: rules
     then: complete_rule(&item)
     about: It allows outgoing connections. The prefix length is 0 except for `cidr`.
+  upstream:
+    fields: {name: text, address: "address?", port: port, origin: text}
+    in: upstream
+    about: From `network.upstream`. The name is looked up if there is no address.
+  gateway:
+    fields: {plan: bytes, origin: text}
+    in: gateway
+    about: Only with `network.http`, like the next two. It holds the whole plan of the gateway's own sandbox.
+  gateway_word:
+    fields: {word: word}
+    in: gateway
+    list: words
+    about: Each is a header's value or template. The launcher adds them to the gateway's command.
+  gateway_host:
+    fields: {name: text, address: "address?", port: port}
+    in: gateway
+    struct: plan_gateway_host
+    list: hosts
+    most: MAX_GATEWAY_HOSTS
+    about: Connections to it go to the gateway. It is known by its address if it has one, and otherwise by its name.
+  gateway_link:
+    fields: {workloads_end_fd: descriptor, gateways_end_fd: "descriptor?"}
+    in: gateway
+    sets: has_link
+    about: From a manager, which keeps the first end for joined sandboxes. These get only that, and the hosts.
+  is_gateway:
+    fields: {}
+    sets: is_gateway
+    about: Only in the plan of a gateway's own sandbox.
   door:
     fields: {directory: path, name: workload, joins: socket_use}
     in: peer_socket

@@ -35,6 +35,7 @@ groups:
 #           Under `mode: stack` net has `stack` in place of the first three, which go to the NAT service as `nat_...`,
 #           and `host_streams` only with a peer socket or `unix`. In other modes it always has that
 #           `switch` is `mode: switch`
+#           `gateway` is any `network.http` rule, and `is_gateway` the sandbox of that gateway itself
 #           `no_fsgsbase` is a host that does not let programs use those instructions
 #   args    conditions by argument position, which must all hold:
 #             one_of: [values], optionally under `mask`; without a mask all 64 bits are compared
@@ -424,6 +425,19 @@ host_calls:
       needs: bound_sockets
       why: Learns which user such a client is
       args: {1: {one_of: [1]}, 2: {one_of: [17]}} # SO_PEERCRED
+    gateway_pair:
+      call: socketpair
+      always: true
+      needs: gateway
+      why: A connection to the gateway, which has no address that another process could reach
+      args: {0: {one_of: [1]}, 1: {one_of: [0x801]}, 2: {one_of: [0]}} # UNIX, non-blocking STREAM
+    gateway_send:
+      call: sendmsg
+      always: true
+      needs: gateway
+      why: Hands the gateway its end of that
+      args: {2: {one_of: [0x4000]}} # MSG_NOSIGNAL
+    gateway_take: {call: recvmsg, always: true, needs: is_gateway, why: Takes that end}
     unix_pin: {call: openat2, always: true, needs: unix, why: Finds such a socket without following a link. It is withheld where net has a root of its own}
     unix_connect: {call: connect, always: true, needs: unix, why: Connects to a Unix socket that net has checked}
     read: {always: true, why: Fills rings from sockets}

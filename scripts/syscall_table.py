@@ -92,6 +92,8 @@ def _when(process: str, rule: HostRule) -> str:
         "manager": "`compose`",
         "host_sockets": "a mount with `sockets`",
         "bound_sockets": "a writable mount with `sockets`",
+        "gateway": "`network.http`",
+        "is_gateway": "`network.http`, in the gateway's own sandbox",
         "unix": "a peer socket or a host socket to connect to",
     }
     return f"{when}, with {facts[rule.needs]}" if rule.needs else when

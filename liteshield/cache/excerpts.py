@@ -1,7 +1,7 @@
 """Finds where a policy's files spell its private text, so that an entry can hold the places and not the text.
 
 A guest may be able to read the cache's folder. Private is all that a policy passes on without interpreting it: its
-variables, its views' contents, and the words of its command and its plugins.
+variables, its views' contents, its headers, and the words of its command and its plugins.
 """
 
 import itertools
@@ -10,8 +10,9 @@ import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
+from liteshield.compiler.gateway import TRUST_VARIABLES
 from liteshield.errors import Origin
-from liteshield.policy.command import with_gaps
+from liteshield.policy.command import pieces_of, with_gaps
 from liteshield.policy.merging import MergedPolicy
 from liteshield.policy.models import PluginMount, ViewMount
 
@@ -24,7 +25,8 @@ _TOKEN = re.compile(rb"""[^\s\0"'\\/{}]+|.""", re.DOTALL)
 
 def find_excerpts(policy: MergedPolicy, files: Mapping[str, bytes]) -> dict[bytes, Excerpt]:
     """By the text as a plan has it. What its file does not spell out, as in UTF-16, is left out."""
-    excerpts: dict[bytes, Excerpt] = {}
+    own = (f"{name}={value}".encode() for name, value in TRUST_VARIABLES.items())
+    excerpts: dict[bytes, Excerpt] = {text: [text] for text in own}
     offsets = dict(zip(files, itertools.accumulate(map(len, files.values()), initial=0), strict=False))
     for public, private, origin in _private_texts(policy):
         prefix, text = (each.encode(errors="surrogateescape") for each in (public, private))
@@ -42,6 +44,8 @@ def _private_texts(policy: MergedPolicy) -> Iterator[tuple[str, str, Origin]]:
         yield f"{name}=", value, policy.variable_origins[name]
     if origin := policy.command_origin:
         yield from (("", with_gaps(word), origin) for word in policy.command)
+    for rule, origin in policy.http:
+        yield from (("", piece, origin) for value in rule.headers.values() for piece in pieces_of(value))
     for mount, origin in policy.filesystem.values():
         if isinstance(mount, ViewMount):
             yield "", mount.content or "", origin

@@ -83,7 +83,7 @@ def _parts(records: list[list[bytes]], policy: MergedPolicy, excerpts: Mapping[b
                 yield "identity", policy.hostname, digest
             case [b"events_file", _]:
                 yield ("events",)
-            case [b"argument" | b"environment", *_]:
+            case [b"argument" | b"environment" | b"gateway_word", *_]:
                 yield from _with_excerpt(record, 1, excerpts)
             case [b"secret_argument" | b"plugin_argument", *_]:
                 yield from _with_excerpt(record, 2, excerpts)

@@ -18,7 +18,9 @@ from liteshield.compose.explanation import additions
 from liteshield.policy.command import spell_command
 from liteshield.policy.destinations import Destination
 from liteshield.policy.host_catalogue import host_catalogue
-from liteshield.review.explanation import guard_reasons, scheduling_settings
+from liteshield.policy.models import SecretWord
+from liteshield.review.compare.gateway import spell_requests
+from liteshield.review.explanation import gateway_calls, guard_reasons, scheduling_settings
 
 _Row = tuple[Text, ...]
 
@@ -104,6 +106,9 @@ def _workload(plan: Plan) -> Iterator[_Row]:
     for secret in plan.secrets:
         shown_as = " and ".join(filter(None, (secret.path, secret.variable)))
         yield _entry("secret", f"{shown_as}: from the {secret.kind} {secret.source} ({secret.origin})")
+    for secret in plan.gateway.secrets if plan.gateway else ():
+        source = f"from the {secret.kind} {secret.source} ({secret.origin})"
+        yield _entry("secret", f"{secret.name}, which only the gateway has: {source}")
     for limit in plan.limits:
         yield _entry("limit", f"{limit} ({limit.origin})")
     if plan.scheduling:
@@ -191,7 +196,7 @@ def _sites(plan: Plan, destination: Destination) -> str:
 
 
 def _network(plan: Plan) -> Iterator[_Row]:
-    leaving = "only allowed connections leave it" if plan.egress else "no connection leaves it"
+    leaving = "only allowed connections leave it" if plan.egress or plan.gateway else "no connection leaves it"
     yield _entry(plan.network_mode, f"a private loopback; {leaving}")
     if switch_facts(plan.engine, plan.network_mode):
         calls = sorted(
@@ -214,12 +219,25 @@ def _network(plan: Plan) -> Iterator[_Row]:
     for destination, origin in plan.egress:
         rule = f"{destination.protocol.upper()} to {destination} ({origin})"
         yield _entry("allow", rule, _sites(plan, destination), style="yellow")
+    yield from _intermediaries(plan)
     for port, origin in plan.publish:
         yield _entry(
             "publish",
             f"{port.host_endpoint} reaches {port.protocol.upper()} port {port.port} ({origin})",
             style="yellow",
         )
+
+
+def _intermediaries(plan: Plan) -> Iterator[_Row]:
+    for rule in plan.request_rules:
+        added = (f"{name}: {value}" if isinstance(value, SecretWord) else name for name, value in rule.headers)
+        details = [*(f"adds {header}" for header in added), f"trusts {rule.ca}" if rule.ca else ""]
+        yield _entry("http", f"{spell_requests(rule)} ({rule.origin})", *details, style="yellow")
+    if plan.gateway:
+        calls = len(gateway_calls(plan))
+        yield _entry("gateway", f"a sandbox of its own, which reaches only those hosts and has {calls} host calls")
+    if plan.upstream:
+        yield _entry("upstream", f"TCP to other machines goes through {plan.upstream[0]} ({plan.upstream[1]})")
 
 
 def _syscalls(plan: Plan) -> Iterator[_Row]:

@@ -23,7 +23,20 @@ def cover(plan: Plan, folder: str, what: str) -> Plan:
                 raise LiteShieldError(message, "give it a smaller source", mount.origin)
             if within(real, source) and _shows(tree, mount, path := moved(real, source, mount.path)):
                 covers.append(Mount("hidden", path, Origin.named(what)))
-    return _with_mounts(plan, covers)
+    return with_mounts(plan, covers)
+
+
+def conceal(plan: Plan, file: str, what: str, origin: Origin) -> Plan:
+    """Adds a hidden mount wherever the workload could read `file`, which `what` names in messages."""
+    tree, real, covers = Tree(plan.mounts), host_facts.real_path(file), []
+    for mount in (mount for mount in plan.mounts if mount.type in ("host", "overlay", "plugin") and mount.data):
+        source = mount.data if mount.origin.preset else host_facts.real_path(mount.data)
+        if source == real or (mount.type == "plugin" and within(real, source)):
+            message = f"the mount at {mount.path} would show {what}, which the workload must not have"
+            raise LiteShieldError(message, "keep the file elsewhere, or leave the mount out", mount.origin)
+        if within(real, source) and _shows(tree, mount, path := moved(real, source, mount.path)):
+            covers.append(Mount("hidden", path, origin))
+    return with_mounts(plan, covers)
 
 
 def read_only(plan: Plan, files: Sequence[str], what: str) -> Plan:
@@ -36,7 +49,7 @@ def read_only(plan: Plan, files: Sequence[str], what: str) -> Plan:
         for file in files:
             if file != source and within(file, source) and _shows(tree, mount, path := moved(file, source, mount.path)):
                 covers.append(_file_cover(mount, path, Origin.named(what)))
-    return _with_mounts(plan, covers)
+    return with_mounts(plan, covers)
 
 
 def with_spare_covers(plan: Plan, running: Plan) -> Plan:
@@ -49,7 +62,7 @@ def with_spare_covers(plan: Plan, running: Plan) -> Plan:
             return False
         return mount == _file_cover(above, mount.path, mount.origin)
 
-    return _with_mounts(plan, list(filter(is_spare, running.mounts)))
+    return with_mounts(plan, list(filter(is_spare, running.mounts)))
 
 
 def _file_cover(above: Mount, path: str, origin: Origin) -> Mount:
@@ -63,5 +76,5 @@ def _shows(tree: Tree, mount: Mount, path: str) -> bool:
     return inner is mount or bool(inner and inner.optional and inner.path != path)
 
 
-def _with_mounts(plan: Plan, added: list[Mount]) -> Plan:
+def with_mounts(plan: Plan, added: list[Mount]) -> Plan:
     return replace(plan, mounts=tuple(sorted((*plan.mounts, *added), key=lambda mount: mount.path.split("/"))))

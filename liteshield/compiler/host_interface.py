@@ -15,7 +15,7 @@ SUPERVISOR = "supervisor"
 # The processes that run only if the plan has one of these facts.
 _RUNS_WITH = {
     PLUGIN: frozenset[str](),  # Each has a filter of its own.
-    NET: frozenset({"publish", "publish_udp", "egress", "peer_socket", "unix", "stack"}),
+    NET: frozenset({"publish", "publish_udp", "egress", "peer_socket", "unix", "stack", "gateway"}),
     NAT: frozenset({"nat_publish", "nat_publish_udp", "nat_egress"}),
 }
 

@@ -17,6 +17,7 @@ from liteshield.policy.merging import MergedPolicy
 
 def joined_plan(plan: Plan) -> Plan:
     """It has the workload's files, secrets, environment, user and ways out, under "@default" syscalls."""
+    plan = replace(plan, gateway=plan.gateway and plan.gateway._replace(is_running=True))
     if plan.tap:
         # The workload holds the tap, and the host's network is not the one that its rules are about.
         inside = tuple(entry for entry in plan.egress if plan.peer_socket and plan.peer_socket.leads_to(entry[0]))
@@ -32,7 +33,7 @@ def joined_plan(plan: Plan) -> Plan:
             is_managed=True,
         ),
         *watch_facts(plan.mounts, _served_by_default()),
-        *network_facts(plan.mounts, (), plan.egress, plan.audit, link=plan.link),
+        *network_facts(plan.mounts, (), plan.egress, plan.audit, link=plan.link, has_gateway=bool(plan.gateway)),
     }
     decisions, operations, filters = _default_interface(frozenset(facts))
     joined = replace(

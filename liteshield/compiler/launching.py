@@ -60,6 +60,11 @@ def with_trace(plan: Plan) -> Plan:
     return replace(plan, traces=True)
 
 
+def as_gateway(plan: Plan) -> Plan:
+    """Net takes its clients from the link to the workload's sandbox."""
+    return _with_facts(replace(plan, is_gateway=True), "is_gateway")
+
+
 def with_changes(plan: Plan) -> Plan:
     """Fs repeats what the runtime changes in an overlay on the disk."""
     return _with_facts(plan, "changes")

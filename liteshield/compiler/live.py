@@ -26,6 +26,8 @@ _JUDGED = {
 }
 _KEYS = {
     "tap": "network.tap",
+    "gateway": "network.http",
+    "upstream": "network.upstream",
     "images": "filesystem",
     "plugins": "filesystem",
     "settings": "services",
@@ -53,9 +55,13 @@ def obstacle(launched: Plan, current: Plan, new: Plan) -> str | None:
 
 
 def as_applied(launched: Plan, new: Plan) -> Plan:
-    """What the services get. The runtime may go on asking for the watches that it was launched with."""
+    """What the services get. The runtime may go on asking for the watches that it was launched with.
+
+    They keep the gateway that they have.
+    """
     kept = [operation for operation in launched.operations if operation.needs in _WATCH_FACTS]
-    return replace(new, operations=(*(each for each in new.operations if each.needs not in _WATCH_FACTS), *kept))
+    operations = (*(each for each in new.operations if each.needs not in _WATCH_FACTS), *kept)
+    return replace(new, operations=operations, gateway=None)
 
 
 def _fixed_fields(current: Plan, new: Plan) -> Iterator[str]:

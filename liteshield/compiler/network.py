@@ -42,6 +42,15 @@ def plan_egress(policy: MergedPolicy) -> tuple[tuple[Destination, Origin], ...]:
     return tuple(sorted(policy.egress.items()))
 
 
+def refuse_intermediaries(policy: MergedPolicy) -> None:
+    """For a container, whose network is served without a launcher or with its pod's own loopback."""
+    for _, origin in policy.http:
+        raise LiteShieldError("a container cannot have network.http", "run it with `liteshield run`", origin)
+    if policy.upstream:
+        hint = "run it with `liteshield run`"
+        raise LiteShieldError("a container cannot have network.upstream", hint, policy.upstream_origin)
+
+
 def plan_tap(policy: MergedPolicy) -> Tap | None:
     if not policy.tap:
         return None
@@ -71,6 +80,7 @@ def network_facts(
     audit: bool,
     peer_socket: PeerSocket | None = None,
     link: Link | None = None,
+    has_gateway: bool = False,
 ) -> set[str]:
     """The facts of the catalogue's `needs` that concern net. Without any, there is no such service."""
     peer_rules = sum(peer_socket.leads_to(destination) for destination, _ in egress) if peer_socket else 0
@@ -78,6 +88,7 @@ def network_facts(
         "publish": any(port.protocol == "tcp" for port, _ in publish),
         "publish_udp": any(port.protocol == "udp" for port, _ in publish),
         "egress": audit or len(egress) > peer_rules,
+        "gateway": has_gateway,
         "peer_socket": peer_socket and not peer_socket.joins,
         "host_sockets": any(mount.sockets for mount in mounts),
         "bound_sockets": any(mount.sockets and mount.writable for mount in mounts),
@@ -99,7 +110,7 @@ def checks_sites(plan: Plan, destination: Destination) -> bool | None:
     """Whether TLS and HTTP clients are held to the allowed names, or None if the rule is not for a site's name."""
     if destination.kind != "name" or (plan.peer_socket and plan.peer_socket.leads_to(destination)):
         return None
-    return destination.protocol == "tcp" and plan.network_mode != "switch"
+    return destination.protocol == "tcp" and (plan.network_mode != "switch" or bool(plan.upstream))
 
 
 def _with_streams(facts: set[str]) -> set[str]:

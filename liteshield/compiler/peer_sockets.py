@@ -69,6 +69,11 @@ def _attach(plan: Plan, peer_socket: PeerSocket) -> Plan:
         if destination.protocol == "udp" and peer_socket.leads_to(destination):
             hint = "use TCP, or publish the UDP port and reach it through `host`"
             raise LiteShieldError(f"{destination} names a workload, and only TCP goes between workloads", hint, origin)
+    for rule in (rule for rule in plan.request_rules if peer_socket.leads_to(rule.host)):
+        message = f"{rule.host} names a workload, and the gateway reaches only hosts outside the composition"
+        raise LiteShieldError(
+            message, "put it in network.allow, or publish its port and go through `host`", rule.origin
+        )
     plan = replace(plan, peer_socket=peer_socket)
     if plan.engine == "host":
         return with_host_filters(plan)
@@ -77,7 +82,9 @@ def _attach(plan: Plan, peer_socket: PeerSocket) -> Plan:
 
 
 def _net_filter(plan: Plan) -> list[Filter]:
-    facts = network_facts(plan.mounts, plan.publish, plan.egress, plan.audit, plan.peer_socket, plan.link)
+    facts = network_facts(
+        plan.mounts, plan.publish, plan.egress, plan.audit, plan.peer_socket, plan.link, bool(plan.gateway)
+    )
     facts |= switch_facts(plan.engine, plan.network_mode)
     filters = plan_filters((), plan.operations, facts, plan.on_violation)
     return [process for process in filters if process.process in (NET, NAT)]

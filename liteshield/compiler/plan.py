@@ -7,7 +7,15 @@ from typing import Literal, NamedTuple
 from liteshield.errors import Origin
 from liteshield.policy.catalogue import HostRule, Operation, Syscall
 from liteshield.policy.destinations import Destination
-from liteshield.policy.models import CommandWord, ConditionalSyscall, Engine, NetworkMode, OnViolation, Operator
+from liteshield.policy.models import (
+    CommandWord,
+    ConditionalSyscall,
+    Engine,
+    NetworkMode,
+    OnViolation,
+    Operator,
+    SecretWord,
+)
 from liteshield.policy.values import PublishedPort, spell_decimal, spell_duration, spell_size
 
 Link = Literal["nat", "tap"]
@@ -255,6 +263,45 @@ class Tap(NamedTuple):
     origin: Origin | None
 
 
+class RequestRule(NamedTuple):
+    """An entry of `network.http`. `None` stands for every method, every path, and the host's authorities."""
+
+    host: Destination
+    methods: tuple[str, ...] | None
+    paths: tuple[str, ...] | None
+    headers: tuple[tuple[str, CommandWord], ...]
+    ca: str | None
+    origin: Origin
+
+    @property
+    def secret_names(self) -> list[str]:
+        return [value.secret for _, value in self.headers if isinstance(value, SecretWord)]
+
+
+class Gateway(NamedTuple):
+    """What `network.http` puts in a sandbox of its own."""
+
+    rules: tuple[RequestRule, ...]
+    secrets: tuple[Secret, ...]
+    """Those that its rules name. The workload gets none of them."""
+    bundled: str | None = None
+    """Where a bundle has its copy of the gateway's code."""
+    is_running: bool = False
+    """For a sandbox that joins the workload, and shares its gateway."""
+
+    @property
+    def hosts(self) -> dict[Destination, list[RequestRule]]:
+        """In the order in which the policy first names them."""
+        hosts: dict[Destination, list[RequestRule]] = {}
+        for rule in self.rules:
+            hosts.setdefault(rule.host, []).append(rule)
+        return hosts
+
+    @property
+    def origin(self) -> Origin:
+        return self.rules[0].origin
+
+
 def link_of(mode: NetworkMode, tap: Tap | None) -> Link | None:
     if mode != "stack":
         return None
@@ -297,6 +344,9 @@ class Plan:
     users: tuple[tuple[str, Origin], ...] = ()
     peer_socket: PeerSocket | None = None
     tap: Tap | None = None
+    gateway: Gateway | None = None
+    is_gateway: bool = False
+    upstream: tuple[str, Origin | None] | None = None
     images: tuple[Image, ...] = ()
     leaves_workdir: bool = False
     """Whether the image at / chooses it."""
@@ -322,6 +372,15 @@ class Plan:
 
     def limit(self, name: str) -> Limit | None:
         return next((limit for limit in self.limits if limit.name == name), None)
+
+    @property
+    def all_secrets(self) -> tuple[Secret, ...]:
+        """All that a launch reads: the workload's, and then the gateway's."""
+        return (*self.secrets, *(self.gateway.secrets if self.gateway else ()))
+
+    @property
+    def request_rules(self) -> tuple[RequestRule, ...]:
+        return self.gateway.rules if self.gateway else ()
 
     @property
     def link(self) -> Link | None:

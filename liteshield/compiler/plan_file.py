@@ -15,7 +15,9 @@ from liteshield.compiler.records import encode_records as encode_records
 from liteshield.compiler.widths import narrowed
 from liteshield.errors import LiteShieldError
 from liteshield.policy.command import with_gaps
+from liteshield.policy.destinations import HOST_ADDRESS, Destination
 from liteshield.policy.host_catalogue import host_catalogue
+from liteshield.policy.http_rules import proxy_of, site_of
 from liteshield.policy.kernel_settings import parse_cpus
 from liteshield.policy.models import CommandWord, Operator, SecretWord
 from liteshield.policy.patterns import parse_pattern
@@ -29,7 +31,7 @@ def encode_plan(plan: Plan, events: int | None = None) -> bytes:
     """`events` is the descriptor to which the launcher appends them."""
     _require_exit(plan)
     syscalls = _host_engine(plan) if plan.engine == "host" else (*_conditions(plan), *_refusals(plan))
-    parts = _workload(plan), _files(plan), _limits(plan), _network(plan), _engine(plan), syscalls
+    parts = _workload(plan), _files(plan), _limits(plan), _network(plan), _intermediaries(plan), _engine(plan), syscalls
     return MAGIC + encode_records(chain(*parts, _launch(plan, events), _services(plan)))
 
 
@@ -135,6 +137,25 @@ def _network(plan: Plan) -> Iterator[Record]:
         yield record(
             "allow", kind=kind, name=name, prefix_length=prefix_length, **ports, origin=origin, protocol=protocol
         )
+
+
+def _intermediaries(plan: Plan) -> Iterator[Record]:
+    if plan.upstream:
+        proxy, origin = proxy_of(plan.upstream[0]), plan.upstream[1]
+        yield record("upstream", name=site_of(proxy), address=_address_of(proxy), port=proxy.first_port, origin=origin)
+    if plan.is_gateway:
+        yield record("is_gateway")
+    if (gateway := plan.gateway) and not gateway.is_running:
+        from liteshield.compiler.gateway_sandbox import gateway_plan, header_words
+
+        yield record("gateway", plan=encode_plan(gateway_plan(plan)), origin=gateway.origin)
+        yield from (record("gateway_word", word=word) for word in header_words(gateway))
+    for host in gateway.hosts if gateway else ():
+        yield record("gateway_host", name=site_of(host), address=_address_of(host), port=host.first_port)
+
+
+def _address_of(host: Destination) -> str | None:
+    return {"name": None, "host": HOST_ADDRESS, "cidr": site_of(host)}[host.kind]
 
 
 def _engine(plan: Plan) -> Iterator[Record]:

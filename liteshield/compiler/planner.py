@@ -7,6 +7,7 @@ from liteshield.compiler.advisory import mark_advisory
 from liteshield.compiler.decisions import decide
 from liteshield.compiler.digest import policy_digest
 from liteshield.compiler.engines import check_engine
+from liteshield.compiler.gateway import plan_gateway, with_gateway
 from liteshield.compiler.host.planner import decide_for_host, with_host_filters
 from liteshield.compiler.host_interface import permitted_operations, plan_filters
 from liteshield.compiler.launching import with_cgroups, with_futex_hash
@@ -58,12 +59,14 @@ def _plan(policy: MergedPolicy, mounts: tuple[Mount, ...], decisions: tuple[Deci
     ports = plan_ports(policy)
     egress = plan_egress(policy)
     tap = plan_tap(policy)
+    secrets = plan_secrets(policy)
+    gateway = plan_gateway(policy, secrets)
     served = [decision.syscall for decision in decisions if decision.served]
     facts = {
         policy.engine,
         *file_facts(mounts, has_users=bool(policy.user or policy.users or root_image(policy.filesystem))),
         *watch_facts(mounts, served),
-        *network_facts(mounts, ports, egress, audit, link=link_of(policy.network_mode, tap)),
+        *network_facts(mounts, ports, egress, audit, link=link_of(policy.network_mode, tap), has_gateway=bool(gateway)),
         *switch_facts(policy.engine, policy.network_mode),
     }
     if policy.engine == "userspace" and not host_facts.offers_fsgsbase():
@@ -86,10 +89,12 @@ def _plan(policy: MergedPolicy, mounts: tuple[Mount, ...], decisions: tuple[Deci
         filters=filters,
         egress=egress,
         tap=tap,
+        gateway=gateway,
+        upstream=(policy.upstream, policy.upstream_origin) if policy.upstream else None,
         workload=os.path.basename(program_of(policy.command)) or policy.hostname,
         audit=audit,
         limits=tuple(Limit(name, *stated) for name, stated in sorted(policy.resources.items())),
-        secrets=plan_secrets(policy),
+        secrets=tuple(secret for secret in secrets if not gateway or secret not in gateway.secrets),
         user=(policy.user, policy.user_origin) if policy.user else None,
         users=_users(policy),
         images=plan_images(policy),
@@ -99,6 +104,7 @@ def _plan(policy: MergedPolicy, mounts: tuple[Mount, ...], decisions: tuple[Deci
         sysctls=tuple((name, *stated) for name, stated in sorted(policy.sysctls.items())),
         watches_files=policy.watch_files,
     )
+    plan = with_gateway(plan, policy)
     if policy.engine == "host":
         named = tuple((entry, origin) for entry, origin in policy.allow.items() if not isinstance(entry, str))
         plan = with_host_filters(replace(plan, named_arguments=named))

@@ -43,7 +43,7 @@ def _sources(definition: Definition) -> Iterator[LiteShieldError]:
 
 
 def _secrets(definition: Definition, settings: Settings) -> Iterator[LiteShieldError]:
-    for secret in definition.plan.secrets:
+    for secret in definition.plan.all_secrets:
         subject = f"the secret {secret.name} of {definition.name}"
         if secret.kind == "variable" and secret.source.encode() not in settings.environment:
             hint = "set it for `compose up`, whose environment holds until `down`"

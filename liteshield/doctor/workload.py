@@ -41,7 +41,8 @@ def check_workload(plan: Plan) -> list[Check]:
         *check_volumes(plan),
         *check_stack(plan),
         *([check_kvm()] if plan.engine == "kvm" else []),
-        *map(_secret, plan.secrets),
+        *map(_secret, plan.all_secrets),
+        *([_gateway(plan)] if plan.gateway else []),
         *check_limits(plan),
     ]
 
@@ -55,6 +56,19 @@ def _image(plan: Plan, image: Image) -> Check:
     except LiteShieldError as error:
         return Check(name, "failed", error.message, f"{error.hint} ({error.origin})")
     return Check(name, "ok")
+
+
+def _gateway(plan: Plan) -> Check:
+    from liteshield.compiler.gateway_sandbox import find_code
+
+    try:
+        find_code(None)
+    except LiteShieldError as error:
+        return Check("gateway", "failed", error.message, error.hint)
+    for rule in plan.request_rules:
+        if rule.ca and not (os.path.isfile(rule.ca) and os.access(rule.ca, os.R_OK)):
+            return Check("gateway", "failed", f"{rule.ca} is not a readable file", f"correct `ca` ({rule.origin})")
+    return Check("gateway", "ok")
 
 
 def _secret(secret: Secret) -> Check:

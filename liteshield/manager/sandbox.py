@@ -22,6 +22,8 @@ from liteshield.errors import LiteShieldError
 from liteshield.manager import control_block, updates
 from liteshield.manager.child import Child, Streams
 from liteshield.manager.control_block import Outcome, split_texts
+from liteshield.manager.gateway_link import GatewayLink
+from liteshield.manager.secret_values import read_secret, value_of
 from liteshield.manager.updates import RestartNeeded
 from liteshield.manager.usage import Usage, measure
 from liteshield.policy.models import CommandWord
@@ -30,7 +32,6 @@ from liteshield.system.process import is_ready
 
 _SERVICES = ("fs", "core", NET)
 _CACHED, _ROOT_FOLLOWS = "c", "d"
-_MAX_SECRET_SIZE = 1 << 20
 
 
 class Scratch(NamedTuple):
@@ -87,8 +88,10 @@ class Sandbox:
             given.append(beacon)
             names = ("control_block_fd", *(f"{service}_fd" for service in _SERVICES), "beacon_fd")
             manager = record("manager", **dict(zip(names, given, strict=True)))
+            self._gateway = GatewayLink(plan, environment, ours, theirs)
+            given += self._gateway.launch_descriptors
             encoded = encode_plan(managed(self._as_user(plan)), events) + encode_records(
-                [manager, *self._layer_records()]
+                [manager, *self._layer_records(), *self._gateway.launch_records()]
             )
             descriptors = given if events is None else [*given, events]
             if plan.container and plan.container.binder is not None:
@@ -155,6 +158,7 @@ class Sandbox:
                 record("events", events_fd=events.fileno()),
             ]
             descriptors = (self._namespace, self._root, self._lifeline, events.fileno(), *self._roots.values())
+            descriptors += self._gateway.join_descriptors
             child = Child(encoded + encode_records(records), Streams(stdin, stdout, stderr), {}, descriptors)
         self._joins = [*(each for each in self._joins if not each.is_closed), child]
         return child
@@ -199,13 +203,11 @@ class Sandbox:
 
     def secrets_changed(self, environment: Mapping[bytes, bytes]) -> bool:
         """Whether a launch now would read another value for any secret."""
-        if not self.plan.secrets or self._outcome or not self.wait_ready(updates.PATIENCE):
+        if not self.plan.all_secrets or self._outcome or not self.wait_ready(updates.PATIENCE):
             return False
-        for secret in self.plan.secrets:
-            now = _read_secret(secret.source) if secret.kind == "file" else environment.get(os.fsencode(secret.source))
-            if now != _read_secret(self._staged(secret.path)):
-                return True
-        return False
+        return self._gateway.secrets_changed(environment) or any(
+            value_of(secret, environment) != read_secret(self._staged(secret.path)) for secret in self.plan.secrets
+        )
 
     def close(self) -> Outcome:
         """Kills the sandbox if it still runs, and returns once nothing of it is left."""
@@ -256,6 +258,7 @@ class Sandbox:
         if self.plan.engine == "host":
             yield record("staging", staging_fd=self._root)
         yield from self._layer_records()
+        yield from self._gateway.join_records()
         for path, name, place, flags, source, link in self._layout:
             yield record(
                 "placed",
@@ -280,14 +283,6 @@ class Sandbox:
             if not child.is_closed:
                 is_ready(child.exit_fd, updates.PATIENCE)
         self._joins = []
-
-
-def _read_secret(path: str) -> bytes | None:
-    try:
-        with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY), "rb") as file:
-            return file.read(_MAX_SECRET_SIZE + 1)
-    except OSError:
-        return None
 
 
 def _remove_cgroup(directory: str) -> None:

@@ -8,6 +8,7 @@ import os
 from collections.abc import Mapping
 from dataclasses import replace
 
+from liteshield.compiler.network import refuse_intermediaries
 from liteshield.errors import LiteShieldError, quoted
 from liteshield.policy.loader import load_policy
 from liteshield.policy.merging import MergedPolicy
@@ -46,6 +47,7 @@ def _narrowing(policy: MergedPolicy) -> MergedPolicy:
         raise LiteShieldError(f"a container cannot use the engine {policy.engine}", "leave `engine` out")
     if policy.tap:
         raise LiteShieldError("a container's policy cannot name a tap", "leave it out", policy.tap_origin)
+    refuse_intermediaries(policy)
     for _, origin in policy.secrets.values():
         hint = "give the container its secrets through Podman or Kubernetes"
         raise LiteShieldError("a container's policy cannot hold secrets", hint, origin)

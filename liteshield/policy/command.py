@@ -23,15 +23,20 @@ def plain_command(command: Sequence[CommandWord]) -> list[str | dict[str, str]]:
     return [word.model_dump(exclude_defaults=True) if isinstance(word, SecretWord) else word for word in command]
 
 
+def pieces_of(word: CommandWord) -> list[str]:
+    """The word's text before, between and after the places of a secret's value."""
+    return word.pieces if isinstance(word, SecretWord) else [word]
+
+
 def with_gaps(word: CommandWord) -> str:
     """The word's text, with `UNKNOWN` wherever the launcher puts a secret's value."""
-    return UNKNOWN.join(word.pieces) if isinstance(word, SecretWord) else word
+    return UNKNOWN.join(pieces_of(word))
 
 
-def require_secrets(command: Sequence[CommandWord], defined: Collection[str], origin: Origin | None) -> None:
+def require_secrets(
+    command: Sequence[CommandWord], defined: Collection[str], origin: Origin | None, user: str = "the command"
+) -> None:
     for word in command:
         if isinstance(word, SecretWord) and word.secret not in defined:
             hint = suggestion(word.secret, defined) or f"add it, as in `secrets: {{{word.secret}: {{file: PATH}}}}`"
-            raise LiteShieldError(
-                f"the command uses the secret {quoted(word.secret)}, which is not defined", hint, origin
-            )
+            raise LiteShieldError(f"{user} uses the secret {quoted(word.secret)}, which is not defined", hint, origin)

@@ -10,6 +10,7 @@ from liteshield.errors import quoted
 HOST_NAME = "host.liteshield.internal"
 HOST_AS_LOCALHOST = "host-as-localhost"
 """The target of a `host` rule whose port the workload also reaches on its own loopback."""
+HOST_ADDRESS = "169.254.1.2"
 LAST_PORT = 65535
 SPELLING = r"(\[[^\]%]*\](?:/[0-9]{1,3})?|[^:\[\]]+):(\*|[0-9]{1,9}(?:-[0-9]{1,9})?)(?:/(\w+))?"
 

@@ -1,6 +1,6 @@
 """Merges layers into one policy with its defaults filled in. Each entry keeps the origin that a denial will cite."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import TypeVar
 
@@ -11,6 +11,7 @@ from liteshield.policy.models import (
     AnyMount,
     CommandWord,
     Engine,
+    HttpRule,
     NetworkMode,
     OnViolation,
     Secret,
@@ -49,6 +50,9 @@ class MergedPolicy:
     tap_origin: Origin | None = None
     publish: Mapping[PublishedPort, Origin] = field(default_factory=dict)
     egress: Mapping[Destination, Origin] = field(default_factory=dict)
+    http: tuple[tuple[HttpRule, Origin], ...] = ()
+    upstream: str | None = None
+    upstream_origin: Origin | None = None
     command_origin: Origin | None = None
     variable_origins: Mapping[str, Origin] = field(default_factory=dict)
     resources: Mapping[str, tuple[float, Origin]] = field(default_factory=dict)
@@ -104,6 +108,9 @@ def _apply(earlier: MergedPolicy, layer: Layer) -> MergedPolicy:
         tap_origin=layer.document.key_origin(["network", "tap"]) if policy.network.tap else earlier.tap_origin,
         publish=united("network.publish", earlier.publish, policy.network.publish),
         egress=united("network.allow", earlier.egress, policy.network.allow),
+        http=joined_http_rules(() if "network.http" in policy.replace else earlier.http, _http_rules(layer)),
+        upstream=policy.network.upstream or (None if "network.upstream" in policy.replace else earlier.upstream),
+        upstream_origin=layer.origin("network", "upstream") if policy.network.upstream else earlier.upstream_origin,
         command_origin=earlier.command_origin if policy.command is None else layer.document.key_origin(["command"]),
         variable_origins=joined("environment", earlier.variable_origins, variables),
         resources=joined("resources", earlier.resources, _limits(layer)),
@@ -117,6 +124,19 @@ def _apply(earlier: MergedPolicy, layer: Layer) -> MergedPolicy:
         services=joined("services", earlier.services, _services(layer)),
         watch_files=earlier.watch_files if policy.watch_files is None else policy.watch_files,
     )
+
+
+def joined_http_rules(*lists: Iterable[tuple[HttpRule, Origin]]) -> tuple[tuple[HttpRule, Origin], ...]:
+    """A rule that is stated again keeps its last place, since the last one to set a header wins."""
+    entries = [entry for rules in lists for entry in rules]
+    rules = [rule for rule, _ in entries]
+    return tuple(entry for index, entry in enumerate(entries) if entry[0] not in rules[index + 1 :])
+
+
+def _http_rules(layer: Layer) -> Iterator[tuple[HttpRule, Origin]]:
+    for index, rule in enumerate(layer.policy.network.http):
+        origin = layer.origin("network", "http", index)
+        yield rule.model_copy(update={"ca": rule.ca and layer.absolute(rule.ca, origin)}), origin
 
 
 def _limits(layer: Layer) -> dict[str, tuple[float, Origin]]:

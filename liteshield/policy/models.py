@@ -5,7 +5,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Discriminator, Field, Tag, model_validator
 
-from liteshield.policy import kernel_settings, tap, values
+from liteshield.policy import http_rules, kernel_settings, tap, values
 from liteshield.policy.catalogue import ALL_BITS
 from liteshield.policy.document import Null
 
@@ -22,8 +22,10 @@ Replaceable = Literal[
     "secrets",
     "services",
     "network.allow",
+    "network.http",
     "network.publish",
     "network.tap",
+    "network.upstream",
     "syscalls.allow",
     "syscalls.block",
     "sysctls",
@@ -259,15 +261,6 @@ class Tap(Section):
         return self
 
 
-class Network(Section):
-    """What reaches the sandbox's private loopback, and what leaves it."""
-
-    mode: NetworkMode | None = Field(None, description="none (default); proxy, switch or stack for publish and allow")
-    tap: Tap | None = Field(None, description="For mode stack; without one, a NAT service uses the host's sockets")
-    publish: tuple[values.Publish, ...] = Field((), description="[HOST_IP:]HOST_PORT:PORT, on 127.0.0.1 by default")
-    allow: tuple[values.Allow, ...] = Field((), description="Outgoing TCP: ADDRESS, CIDR, NAME, *.NAME or host, :PORT")
-
-
 class Resources(Section):
     """Limits. Memory and CPU time include the services' share."""
 
@@ -327,10 +320,10 @@ class Secret(Section):
 
 
 class SecretWord(Section):
-    """An argument that holds a secret. The launcher fills it in."""
+    """An argument or a header that holds a secret, which is filled in at launch."""
 
     secret: values.SecretName = Field(description="A name in `secrets`")
-    template: values.Template = Field("{}", description="The argument, with {} where the value goes")
+    template: values.Template = Field("{}", description="The text, with {} where the value goes")
 
     @property
     def pieces(self) -> list[str]:
@@ -360,6 +353,44 @@ def _starts_with_program(command: tuple[CommandWord, ...]) -> tuple[CommandWord,
 
 _Word = Annotated[Annotated[values.Word, Tag("text")] | Annotated[SecretWord, Tag("secret")], Discriminator(_word_form)]
 Command = Annotated[tuple[_Word, ...], AfterValidator(_starts_with_program)]
+
+
+class HttpRule(Section):
+    """Requests that the gateway lets through to one host, and the headers that it adds to them."""
+
+    needs_value = ("methods", "paths")
+
+    host: values.HttpHost = Field(description="NAME[:PORT]; the port is 443 by default, and all but 80 take TLS")
+    methods: tuple[values.HttpMethod, ...] | None = Field(None, description="All by default")
+    paths: tuple[values.HttpPath, ...] | None = Field(None, description="Patterns such as /v1/*; all by default")
+    headers: dict[values.HeaderName, _Word] = Field({}, description="Text or secrets, which the workload never sees")
+    ca: values.HostPath | None = Field(None, description="Authorities that verify the server; the host's by default")
+
+    @model_validator(mode="after")
+    def _allows_something(self) -> Self:
+        for key in self.needs_value:
+            if getattr(self, key) == ():
+                raise ValueError(f'"{key}" is empty, so the rule would allow nothing', "leave it out to allow all")
+        return self
+
+    @model_validator(mode="after")
+    def _has_usable_headers(self) -> Self:
+        for name, value in self.headers.items():
+            http_rules.check_header_value(name, value.template if isinstance(value, SecretWord) else value)
+        if len({name.lower() for name in self.headers}) < len(self.headers):
+            raise ValueError("a header is set twice, in upper and in lower case", "keep one of the two")
+        return self
+
+
+class Network(Section):
+    """What reaches the sandbox's private loopback, and what leaves it."""
+
+    mode: NetworkMode | None = Field(None, description="none (default); proxy, switch or stack for publish and allow")
+    tap: Tap | None = Field(None, description="For mode stack; without one, a NAT service uses the host's sockets")
+    publish: tuple[values.Publish, ...] = Field((), description="[HOST_IP:]HOST_PORT:PORT, on 127.0.0.1 by default")
+    allow: tuple[values.Allow, ...] = Field((), description="Outgoing TCP: ADDRESS, CIDR, NAME, *.NAME or host, :PORT")
+    http: tuple[HttpRule, ...] = Field((), description="Hosts that are reached only through the gateway")
+    upstream: values.Upstream | None = Field(None, description="The HTTP proxy that all outgoing TCP goes through")
 
 
 class Suppression(Section):

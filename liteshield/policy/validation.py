@@ -12,6 +12,7 @@ from liteshield.policy.models import (
     AnyMount,
     ArgumentCheck,
     ConditionalSyscall,
+    HttpRule,
     Lint,
     Network,
     Policy,
@@ -57,6 +58,10 @@ _EXAMPLES = {
     "scheduling": 'scheduling: {policy: batch, cpus: "0-1"}',
     "services": "services: {fs: {cpus: 3, spin: 200us}}",
     "tap": 'tap: {name: tap0, addresses: ["192.0.2.2/24"]}',
+    **dict.fromkeys(("http", "host"), "http: [{host: api.example.org}]"),
+    "methods": "methods: [GET, POST]",
+    "paths": 'paths: ["/v1/*"]',
+    "headers": 'headers: {Authorization: {secret: token, template: "Bearer {}"}}',
     "program": "program: ./archive",
     "extends": "extends: [base]",
     "replace": "replace: [network.publish]",
@@ -133,6 +138,9 @@ def _locate(steps: Location, root: type[Section]) -> tuple[Location, type[Sectio
         return [*steps[:3], *steps[4:]], ArgumentCheck if len(steps) > 5 else ConditionalSyscall
     if len(steps) > 2 and tuple(steps[:2]) == ("network", "tap"):
         return steps, Tap
+    if len(steps) > 3 and tuple(steps[:2]) == ("network", "http"):
+        is_in_value = len(steps) > 5 and steps[3] == "headers" and steps[5] != "[key]"
+        return ([*steps[:5], *steps[6:]], SecretWord) if is_in_value else (steps, HttpRule)
     if len(steps) > 2 and steps[0] == "services":
         return steps, Tuning
     if len(steps) > 3 and steps[0] == "lint":
@@ -157,7 +165,8 @@ def _wrong_shape(kind: str, location: Location, key: str, document: Node) -> Lit
         hint = 'put quotes around text that holds ": " or starts with [ or {'
         return LiteShieldError(f"{subject} must be a single value", hint, node.origin)
     section = location[2] if len(location) > 2 and location[0] == "workloads" else location[0]
-    hint = f"write it as in `{_EXAMPLES[key if key in ('args', 'tap') else str(section)]}`"
+    has_own_example = key in ("args", "tap", "http", "methods", "paths", "headers")
+    hint = f"write it as in `{_EXAMPLES[key if has_own_example else str(section)]}`"
     if isinstance(node.value, Null):
         return LiteShieldError(f"{subject} has no value", hint, document.key_origin(location))
     shape = "a list" if kind == "tuple_type" else "a mapping"

@@ -12,7 +12,7 @@ from pydantic import PlainValidator, WithJsonSchema
 from pydantic_core import PydanticKnownError
 
 from liteshield.errors import quoted, suggestion
-from liteshield.policy import spin, tap
+from liteshield.policy import http_rules, spin, tap
 from liteshield.policy.catalogue import catalogue
 from liteshield.policy.destinations import SPELLING, Destination, Protocol, parse_destination, parse_protocol
 from liteshield.policy.names import NAME, parse_name
@@ -345,6 +345,11 @@ Date = Annotated[datetime.date, from_text(_date), _string(format="date")]
 Filled = Annotated[str, from_text(_filled), _string(minLength=1)]
 Allow = Annotated[Destination, from_text(parse_destination), _string(pattern=f"^{SPELLING}$")]
 Publish = Annotated[PublishedPort, from_text(parse_published_port), _string(pattern=f"^{_PUBLISH}$")]
+HttpHost = Annotated[Destination, from_text(http_rules.parse_host), _string(minLength=1)]
+HttpMethod = Annotated[str, from_text(http_rules.parse_method), _string(pattern=f"^{http_rules.METHOD}$")]
+HttpPath = Annotated[str, from_text(http_rules.parse_path_pattern), _string(pattern="^/")]
+HeaderName = Annotated[str, from_text(http_rules.parse_header_name), _string(pattern=f"^{http_rules.HEADER_NAME}$")]
+Upstream = Annotated[str, from_text(http_rules.parse_upstream), _string(pattern="^[Hh][Tt][Tt][Pp]://")]
 TapName = Annotated[str, from_text(tap.parse_name), _string(pattern=f"^{tap.NAME}$")]
 TapAddress = Annotated[str, from_text(tap.parse_interface), _string()]
 TapHost = Annotated[str, from_text(tap.parse_host), _string()]

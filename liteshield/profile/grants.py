@@ -32,6 +32,7 @@ _ORDER = ("syscall", "connect", "resolve", "create", "write", "read")
 _NEVER = {
     "hidden": "the policy hides it; remove the hidden entry if you mean to show it",
     "unsupported": "the engine does not serve it",
+    "request": "a rule may add a credential, so add its method and its path to network.http yourself",
     "refused": "nothing in a policy can grant it",
 }
 

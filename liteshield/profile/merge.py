@@ -54,6 +54,13 @@ def unite(inputs: Sequence[str | Mapping[str, Any]], output: str, amend: Amendme
         for secret in layer.policy.secrets.values()
         if secret.file and not os.path.isabs(secret.file)
     }
+    relative |= {
+        layer.absolute(rule.ca, layer.origin())
+        for chain in chains
+        for layer in chain
+        for rule in layer.policy.network.http
+        if rule.ca and not os.path.isabs(rule.ca)
+    }
     extends = [relative_path(name, folder) if os.path.isabs(name) else name for name in parents]
     data = restate(union, extends, merge(load_layers(parents)), folder, relative)
     data["lint"] = {"ignore": list(dict.fromkeys(entry for chain in chains for entry in chain[-1].policy.lint.ignore))}

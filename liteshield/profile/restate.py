@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from liteshield.policy.merging import MergedPolicy
-from liteshield.policy.models import AnyMount, Secret, host_paths
+from liteshield.policy.models import AnyMount, HttpRule, Secret, host_paths
 from liteshield.policy.root_image import root_image
 
 
@@ -37,6 +37,13 @@ def restate(
         replaced.append("syscalls.allow")
     if inherited.tap and not policy.tap:
         replaced.append("network.tap")
+    if inherited.upstream and not policy.upstream:
+        replaced.append("network.upstream")
+    http, inherited_http = ([rule for rule, _ in each.http] for each in (policy, inherited))
+    if http[: len(inherited_http)] == inherited_http:
+        del http[: len(inherited_http)]
+    else:
+        replaced.append("network.http")
     states_allow = policy.allow_origin and (allow or not inherited.allow_origin or "syscalls.allow" in replaced)
     return {
         "extends": extends,
@@ -55,6 +62,8 @@ def restate(
             "tap": scalar("tap"),
             "publish": own("network.publish", policy.publish, inherited.publish),
             "allow": own("network.allow", policy.egress, inherited.egress),
+            "http": [_http_rule_from(folder, rule, relative) for rule in http],
+            "upstream": scalar("upstream"),
         },
         "resources": section("resources"),
         "secrets": {name: _secret_from(folder, secret, relative) for name, secret in section("secrets").items()},
@@ -89,6 +98,10 @@ def _nested(settings: Mapping[str, object]) -> dict[str, dict[str, object]]:
         service, key = name.split(".")
         services.setdefault(service, {})[key] = value
     return services
+
+
+def _http_rule_from(folder: str, rule: HttpRule, relative: Collection[str]) -> HttpRule:
+    return rule.model_copy(update={"ca": relative_path(rule.ca, folder)}) if rule.ca and rule.ca in relative else rule
 
 
 def _secret_from(folder: str, secret: Secret, relative: Collection[str]) -> Secret:

@@ -9,13 +9,14 @@ from typing import TypeVar
 
 from liteshield.errors import Origin
 from liteshield.policy.catalogue import DEFAULT_GROUP, catalogue
-from liteshield.policy.merging import MergedPolicy
-from liteshield.policy.models import NetworkMode, Secret, SyscallEntry
+from liteshield.policy.destinations import is_covered
+from liteshield.policy.merging import MergedPolicy, joined_http_rules
+from liteshield.policy.models import HttpRule, NetworkMode, Secret, SyscallEntry
 from liteshield.policy.values import PublishedPort
 from liteshield.profile.mount_union import unite_mounts
 
 _Value = TypeVar("_Value")
-_SCALARS = ("engine", "command", "workdir", "user", "hostname", "on_violation", "tap", "watch_files")
+_SCALARS = ("engine", "command", "workdir", "user", "hostname", "on_violation", "tap", "upstream", "watch_files")
 
 
 def union_of(policies: Sequence[MergedPolicy], notes: list[str]) -> MergedPolicy:
@@ -41,6 +42,7 @@ def union_of(policies: Sequence[MergedPolicy], notes: list[str]) -> MergedPolicy
         network_mode=_network_mode(policies, notes),
         publish=_publish(policies, notes),
         egress={destination: origin for policy in policies for destination, origin in policy.egress.items()},
+        http=_http(policies, notes),
         resources=_resources(policies, notes),
         secrets=_secrets(policies, notes),
         states_workdir=any(policy.states_workdir for policy in policies),
@@ -69,6 +71,16 @@ def _network_mode(policies: Sequence[MergedPolicy], notes: list[str]) -> Network
     if len(stated) > 1:
         notes.append(f"the policies differ in `network.mode`; {stated[0]} is kept")
     return stated[0] if stated else "none"
+
+
+def _http(policies: Sequence[MergedPolicy], notes: list[str]) -> tuple[tuple[HttpRule, Origin], ...]:
+    """Like a block, the gateway stays in front of a host that another policy allows outright."""
+    rules = joined_http_rules(*(policy.http for policy in policies))
+    for host, origin in {rule.host: origin for rule, origin in rules}.items():
+        others = (policy for policy in policies if all(rule.host != host for rule, _ in policy.http))
+        if any(is_covered(host, policy.egress) for policy in others):
+            notes.append(f"{host} stays behind the gateway ({origin}), although another policy allows it")
+    return rules
 
 
 def _resources(policies: Sequence[MergedPolicy], notes: list[str]) -> dict[str, tuple[float, Origin]]:

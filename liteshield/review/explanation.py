@@ -5,10 +5,11 @@ from typing import Any
 from liteshield.compiler.host.guards import active_guards
 from liteshield.compiler.host_interface import GUEST, SUPERVISOR
 from liteshield.compiler.network import checks_sites
-from liteshield.compiler.plan import Mount, Plan
+from liteshield.compiler.plan import Mount, Plan, RequestRule
 from liteshield.compiler.recovery import recovery_calls
 from liteshield.policy.command import plain_command
 from liteshield.policy.kernel_settings import spell_cpus
+from liteshield.policy.models import SecretWord
 
 
 def explain(plan: Plan) -> dict[str, Any]:
@@ -23,7 +24,10 @@ def explain(plan: Plan) -> dict[str, Any]:
         "users": [user for user, _ in plan.users],
         "hostname": plan.hostname,
         "environment": [name for name, _ in plan.environment],
-        "secrets": [secret._asdict() | {"path": secret.path, "origin": str(secret.origin)} for secret in plan.secrets],
+        "secrets": [
+            secret._asdict() | {"path": secret.path if secret in plan.secrets else None, "origin": str(secret.origin)}
+            for secret in plan.all_secrets
+        ],
         "resources": {limit.name: limit.amount for limit in plan.limits},
         "capabilities": [name for name, _ in plan.capabilities],
         "sysctls": {name: value for name, value, _ in plan.sysctls},
@@ -44,6 +48,8 @@ def explain(plan: Plan) -> dict[str, Any]:
                 }
                 for destination, origin in plan.egress
             ],
+            "http": list(map(_request_rule, plan.request_rules)),
+            "upstream": plan.upstream and {"proxy": plan.upstream[0], "origin": str(plan.upstream[1])},
         },
         "syscalls": _syscalls(plan),
         "host_interface": {
@@ -52,7 +58,29 @@ def explain(plan: Plan) -> dict[str, Any]:
             "services": calls,
             "union": plan.host_interface,
             **({"recovery": recovery} if (recovery := recovery_calls(plan)) else {}),
+            **({"gateway": gateway_calls(plan)} if plan.gateway else {}),
         },
+    }
+
+
+def gateway_calls(plan: Plan) -> list[str]:
+    """The host interface of the gateway's own sandbox."""
+    from liteshield.compiler.gateway_sandbox import confinement_of
+
+    return confinement_of(plan).host_interface
+
+
+def _request_rule(rule: RequestRule) -> dict[str, object]:
+    """A header's plain text is left out, like a variable's."""
+    return {
+        "host": str(rule.host),
+        "methods": rule.methods and list(rule.methods),
+        "paths": rule.paths and list(rule.paths),
+        "headers": {
+            name: value.model_dump() if isinstance(value, SecretWord) else None for name, value in rule.headers
+        },
+        "ca": rule.ca,
+        "origin": str(rule.origin),
     }
 
 

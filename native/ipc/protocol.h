@@ -225,7 +225,12 @@ enum report_kind {
     REPORT_LIVE_PID_FILE,
     REPORT_UNGUARDED_PID_FILE, /* the detail is how many a sandbox can guard */
     REPORT_MOUNTED_FILE,
-    REPORT_HIDING_FOLDER, /* moving it would change what patterns hide in it */
+    REPORT_HIDING_FOLDER,   /* moving it would change what patterns hide in it */
+    REPORT_UPSTREAM_ITSELF, /* the text is a destination that is the upstream proxy */
+    REPORT_UPSTREAM_FAILED, /* the text is a destination and why the proxy has not connected it */
+    REPORT_NO_REQUEST,      /* the text is a method and a URL that no rule of the gateway allows */
+    REPORT_UNCLEAR_REQUEST, /* the text is a site and what is wrong with a request for it */
+    REPORT_GATEWAY_FAILED,  /* the text is a site and why the gateway has no answer from it */
 };
 
 /* The size of the kernel's struct termios, which is not libc's. */

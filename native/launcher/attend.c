@@ -113,6 +113,12 @@ static void forward(int number, siginfo_t *info, void *context) {
         errno = saved_errno;
         return;
     }
+    if (number == SIGTERM && plan->is_gateway) {
+        interruption = number; /* Its workload has ended, so nobody is left to answer. */
+        outer_init_kill();
+        errno = saved_errno;
+        return;
+    }
     if (number == SIGCONT && is_suspended && guest_reads_terminal()) {
         wait_for_foreground();
     }

@@ -2,6 +2,7 @@
 
 #include "ipc/areas.h"
 #include "launcher/cgroups.h"
+#include "launcher/gateway.h"
 #include "launcher/host_user.h"
 #include "lib/confine/fail.h"
 #include "lib/confine/guest_user.h"
@@ -35,7 +36,7 @@ void confine_outsider(const char *name, pid_t child) {
         capabilities = held_capabilities() & (1U << CAP_DAC_OVERRIDE | 1U << CAP_FOWNER);
     }
     confine(name, capabilities);
-    restrict_kill(child);
+    restrict_kill(child, gateway_pid() ? gateway_pid() : child);
     install_filter(&plan->filters[ROLE_LAUNCHER]);
 }
 

@@ -3,6 +3,7 @@
 #include "launcher/cgroup_cleaner.h"
 #include "launcher/cgroups.h"
 #include "launcher/clues.h"
+#include "launcher/gateway.h"
 #include "launcher/hierarchies.h"
 #include "launcher/losses.h"
 #include "launcher/outer_init.h"
@@ -42,6 +43,7 @@ static bool wait_for_saver(void) {
 
 static _Noreturn void finish(struct summary summary) {
     on_failure = NULL;
+    gateway_end();
     if (!wait_for_saver()) {
         print_message("error", "the changes of an overlay with a `size` are lost", NULL);
         summary.exit = EXIT_SANDBOX_FAILED;

@@ -5,6 +5,7 @@
 #include "launcher/cgroups.h"
 #include "launcher/ending.h"
 #include "launcher/exclusive.h"
+#include "launcher/gateway.h"
 #include "launcher/host_user.h"
 #include "launcher/isolation.h"
 #include "launcher/links.h"
@@ -44,6 +45,10 @@ static int open_own_directory(void) {
 
 /* Reads the plan and returns the command: a bundle's own arguments, or else the plan's. */
 static char **read_plan(int directory, int argc, char **argv, struct plan *loaded, int *plan_fd) {
+    if (gateway_is_this_process(argv)) {
+        *plan_fd = gateway_read_own_plan(loaded);
+        return loaded->command;
+    }
     int fd = openat(directory, "plan", O_RDONLY);
     bool bundle = fd >= 0;
     bool takes_options = !bundle && errno == ENOENT;
@@ -85,11 +90,12 @@ static void locate_in_bundle(const char **name) {
     }
 }
 
-/* A bundle holds its images and plugins, and names them relative to itself so that it can move. */
+/* A bundle holds its images, its plugins and the gateway's code, and names them relative to itself
+ * so that it can move. */
 static void locate_parts(struct plan *loaded) {
     for (size_t i = 0; i < loaded->mount_count; i++) {
         struct plan_mount *mount = &loaded->mounts[i];
-        if (mount->type == MOUNT_IMAGE) {
+        if (mount->type == MOUNT_IMAGE || (mount->type == MOUNT_HOST && loaded->is_gateway)) {
             locate_in_bundle(&mount->data);
         } else if (mount->plugin) {
             locate_in_bundle(&mount->plugin->program);
@@ -175,6 +181,7 @@ int main(int argc, char **argv) {
     if (plan->manager.is_set) {
         open_control_block();
     }
+    sandbox.net.gateway_fd = gateway_start(sandbox.files.plan_fd);
     tuning_check(); /* A service may have any of the caller's CPUs. */
     scheduling_apply();
     sandbox.core.error_fd = standard_error_prepare();
@@ -182,6 +189,7 @@ int main(int argc, char **argv) {
 
     host_user_become();
     users_resolve(&loaded);
+    gateway_await();
     views_generate(&loaded);
     sandbox.engine->prepare(&sandbox);
     isolation_prepare();

@@ -1,6 +1,7 @@
 #include "launcher/network.h"
 
 #include "ipc/shared.h"
+#include "launcher/gateway.h"
 #include "launcher/tap.h"
 #include "lib/confine/fail.h"
 #include "lib/network/listeners.h"
@@ -52,6 +53,9 @@ void network_open(struct net_setup *net) {
         open_link(net);
     }
     listeners_open(net);
+    if (plan->is_gateway) {
+        net->peer_socket_fd = GATEWAY_LINK_FD;
+    }
     for (size_t i = 0; i < plan->port_count; i++) {
         shared->published[i].port = plan->ports[i].port;
         shared->published[i].datagrams = plan->ports[i].protocol == PROTOCOL_UDP;

@@ -2,6 +2,7 @@
 
 #include "launcher/cgroups.h"
 #include "launcher/confinement.h"
+#include "launcher/gateway_watcher.h"
 #include "launcher/isolation.h"
 #include "launcher/secrets.h"
 #include "lib/confine/children.h"
@@ -98,7 +99,7 @@ static _Noreturn void watch_services(const pid_t pids[ROLE_COUNT]) {
                 end_with_service(ROLE_FS, status);
             }
         } else if (status != 0) {
-            /* A process without a role is a plugin's parent. */
+            /* A process without a role is a plugin's parent or the gateway's watcher. */
             end_with_service(role < ROLE_COUNT ? role : ROLE_LAUNCHER, status);
         }
     }
@@ -112,6 +113,7 @@ void outer_init_main(struct sandbox *sandbox) {
     must(setsid(), "leave the caller's session");
     must(chdir("/"), "leave the working directory");
 
+    gateway_watcher_start();
     pid_t pids[ROLE_COUNT] = {0};
     sandbox->engine->start(sandbox, discards_prepare(), pids);
     descendants_kill_on_failure();

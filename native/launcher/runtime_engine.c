@@ -66,9 +66,17 @@ static void open_programs(struct sandbox *sandbox) {
 }
 
 /* The monitor holds a runtime, and maps it from its own file. A bundle calls either `runtime`. */
+static const char *name_runtime(int directory) {
+    if (plan->is_gateway && faccessat(directory, "plan", F_OK, 0) == 0) {
+        return "programs/gateway-runtime";
+    }
+    bool is_kvm = plan->engine == ENGINE_KVM;
+    return is_kvm && faccessat(directory, "plan", F_OK, 0) < 0 ? "monitor" : "runtime";
+}
+
 static int open_runtime(int directory) {
     bool is_kvm = plan->engine == ENGINE_KVM;
-    const char *name = is_kvm && faccessat(directory, "plan", F_OK, 0) < 0 ? "monitor" : "runtime";
+    const char *name = name_runtime(directory);
     struct stat status;
     must(fstatat(directory, name, &status, 0), "open the runtime");
     /* Root's guests are another user, and each of them executes it. */

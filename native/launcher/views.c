@@ -1,6 +1,7 @@
 #include "launcher/views.h"
 
 #include "launcher/accounts.h"
+#include "launcher/gateway.h"
 #include "lib/confine/fail.h"
 #include "lib/mounts/sysfs.h"
 
@@ -49,7 +50,11 @@ static void generate(const struct plan *source, struct plan_mount *mount) {
     char *content = NULL;
     FILE *view = open_memstream(&content, &mount->data_size);
     must(view ? 0 : -1, "generate a view");
-    generators[mount->view](view, source);
+    if (generators[mount->view]) {
+        generators[mount->view](view, source);
+    } else {
+        gateway_write_view(view, mount->view);
+    }
     must(fclose(view), "generate a view");
     mount->type = MOUNT_VIEW;
     mount->data = content;

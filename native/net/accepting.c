@@ -2,6 +2,7 @@
 
 #include "lib/network/backend.h"
 #include "lib/network/datagrams.h"
+#include "lib/network/gateway_link.h"
 #include "lib/network/kernel_socket.h"
 #include "lib/network/peer_sockets.h"
 #include "lib/service/service.h"
@@ -50,13 +51,20 @@ void accepting_continue(struct connection *connection, uint32_t guest_state, boo
     }
 }
 
+/* A gateway's only listener is its link. */
+static int accept_socket(int listener, uint32_t index, struct address *peer, bool switches) {
+    if (plan->is_gateway) {
+        return gateway_link_accept(listener, index);
+    }
+    return switches ? socket_accept(listener, peer) : backend_accept(listener, index, peer);
+}
+
 static int accept_client(int listener, struct arrival *arrival, bool switches) {
     int index = relay_free_index();
     if (index < 0) {
         return index;
     }
-    int id = switches ? socket_accept(listener, &arrival->peer)
-                      : backend_accept(listener, (uint32_t)index, &arrival->peer);
+    int id = accept_socket(listener, (uint32_t)index, &arrival->peer, switches);
     if (id < 0) {
         return id;
     }

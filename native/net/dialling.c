@@ -4,9 +4,9 @@
 #include "lib/network/datagrams.h"
 #include "lib/network/egress.h"
 #include "lib/network/kernel_socket.h"
+#include "lib/network/outgoing.h"
 #include "lib/network/peer_sockets.h"
 #include "lib/network/resolver_streams.h"
-#include "lib/network/sites/site_check.h"
 #include "lib/service/service.h"
 #include "net/bound_sockets.h"
 #include "net/host_sockets.h"
@@ -30,13 +30,11 @@ static void establish(struct connection *connection) {
                           CHANNEL_ESTABLISHED | (connection->is_switched ? CHANNEL_SWITCHED : 0));
 }
 
-static int try_connecting(const struct connection *connection) {
+static int try_connecting(struct connection *connection) {
     if (connection->is_switched) {
         return switch_connect(connection->relay.outer.id, &connection->peer, index_of(connection));
     }
-    const struct relay_socket *outer = &connection->relay.outer;
-    return outer->kind == RELAY_SOCKET_PEER ? peer_socket_take_answer(outer->id)
-                                            : backend_connect(outer->id, &connection->peer);
+    return outgoing_continue(&connection->relay, &connection->peer);
 }
 
 /* The guest's request is copied out once, so what is checked is what is used. */
@@ -79,28 +77,21 @@ void dialling_continue(struct connection *connection) {
     }
 }
 
-/* Each returns the connection's identifier or -errno. */
-
+/* Returns 0 or -errno. */
 static int dial_address(struct connection *connection, const struct dial *guest) {
     connection->asked = guest->peer;
     connection->peer = guest->peer;
     if (!egress_route(&guest->caller, &connection->peer, PROTOCOL_TCP)) {
         return -ENETUNREACH;
     }
-    const struct plan_peer *workload = egress_peer_at(&guest->peer);
-    if (workload) {
-        return peer_socket_dial(&connection->relay, workload, guest->peer.port);
-    }
-    if (switch_is_on()) {
+    if (switch_is_on() && outgoing_is_direct(&guest->peer)) {
         connection->is_switched = true;
-        return socket_open(&connection->peer, SOCK_STREAM);
+        return relay_adopt(&connection->relay, socket_open(&connection->peer, SOCK_STREAM));
     }
-    if (egress_rests_on_name(&guest->peer)) {
-        connection->relay.outer.site_check =
-            site_check_start(index_of(connection), &guest->peer, &guest->caller);
-    }
-    return backend_open_stream(&connection->peer, NET_EVENT_CONNECTION, index_of(connection));
+    return outgoing_open(&connection->relay, &guest->peer, &connection->peer, &guest->caller);
 }
+
+/* Each of these returns the connection's identifier or -errno. */
 
 static int dial_switched_datagrams(struct connection *connection, const struct dial *guest) {
     connection->asked = guest->peer;
@@ -162,21 +153,22 @@ void dialling_start(struct connection *connection, uint32_t guest_state) {
     *connection = (struct connection){.stage = STAGE_CONNECTING,
                                       .generation = guest_state >> CHANNEL_GENERATION_SHIFT};
     relay_open(&connection->relay, index_of(connection));
+    int error;
     switch (guest.kind) {
     case DIAL_ADDRESS:
-        connection->relay.outer.id = dial_address(connection, &guest);
+        error = dial_address(connection, &guest);
         break;
     case DIAL_SWITCHED_DATAGRAMS:
-        connection->relay.outer.id = dial_switched_datagrams(connection, &guest);
+        error = relay_adopt(&connection->relay, dial_switched_datagrams(connection, &guest));
         break;
     case DIAL_JOINED:
-        connection->relay.outer.id = dial_joined_workload(connection, &guest);
+        error = relay_adopt(&connection->relay, dial_joined_workload(connection, &guest));
         break;
     case DIAL_HOST_SOCKET:
-        connection->relay.outer.id = dial_host_socket(connection);
+        error = relay_adopt(&connection->relay, dial_host_socket(connection));
         break;
     case DIAL_RESOLVER:
-        connection->relay.outer.id = dial_resolver(connection);
+        error = relay_adopt(&connection->relay, dial_resolver(connection));
         break;
     case DIAL_HOST_DATAGRAM:
     case DIAL_HOST_DATAGRAM_CHECK:
@@ -192,7 +184,7 @@ void dialling_start(struct connection *connection, uint32_t guest_state) {
         dialling_end(connection, check_datagram_route(&guest));
         return;
     }
-    if (connection->relay.outer.id < 0) {
-        dialling_end(connection, connection->relay.outer.id);
+    if (error) {
+        dialling_end(connection, error);
     }
 }

@@ -9,8 +9,10 @@
 #include "lib/network/backend.h"
 #include "lib/network/datagrams.h"
 #include "lib/network/drain.h"
+#include "lib/network/gateway_link.h"
 #include "lib/network/resolver.h"
 #include "lib/network/root.h"
+#include "lib/network/upstream.h"
 #include "lib/service/bells.h"
 #include "lib/service/events.h"
 #include "lib/service/live.h"
@@ -119,7 +121,8 @@ static void keep_own_descriptors(const struct net_setup *setup) {
                        setup->wake_fd,        setup->alive_fd,
                        setup->peer_socket_fd, setup->offers_fd,
                        plan->manager.net_fd,  setup->link_fd,
-                       setup->queue_fd,       plan->container.binder_fd};
+                       setup->queue_fd,       plan->container.binder_fd,
+                       setup->gateway_fd};
     int kept[sizeof own / sizeof *own + MAX_PUBLISHED];
     size_t listeners = setup->link_fd >= 0 ? 0 : plan->port_count;
     memcpy(mempcpy(kept, own, sizeof own), setup->listeners, listeners * sizeof *kept);
@@ -145,6 +148,7 @@ void net_main(const struct net_setup *setup) {
         backend_use(stack_start(setup));
     }
     switch_setup(setup->queue_fd);
+    gateway_link_setup(setup->gateway_fd);
     connections_setup();
     for (uint32_t index = 0; index < plan->port_count; index++) {
         port_open(index, setup->listeners[index]);
@@ -160,7 +164,7 @@ void net_main(const struct net_setup *setup) {
     install_filter(&plan->filters[ROLE_NET]);
 
     bool polls = false;
-    for (int timeout = -1;;) {
+    for (int timeout = 0;;) {
         struct epoll_event events[EVENT_BATCH];
         int count = wait_for_events(events, polls ? 0 : timeout);
         polls = tuning_polls(TUNED_NET, count > 0 || guest_has_news());
@@ -177,6 +181,7 @@ void net_main(const struct net_setup *setup) {
         timeout = events_sooner(timeout, bound_sockets_serve());
         timeout = events_sooner(timeout, packet_channel_serve());
         timeout = events_sooner(timeout, resolver_serve());
+        timeout = events_sooner(timeout, upstream_serve());
         housekeeper_wake_if_alerted();
         wakeups_deliver(&net_wakeups);
     }

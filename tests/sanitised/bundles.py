@@ -46,7 +46,10 @@ class SanitisedBundles:
         bundle = launcher.parent.with_name(f"sanitised-{self._variant}")
         if not bundle.exists():
             shutil.copytree(launcher.parent, bundle, copy_function=os.link)
-            for program in [bundle / "run", *(bundle / "programs").iterdir()]:
+            for program in [
+                bundle / "run",
+                *(each for each in (bundle / "programs").iterdir() if "runtime" not in each.name),
+            ]:
                 program.unlink()
                 os.link(self._program(program.name), program)
             for folder in (bundle, bundle / "programs"):

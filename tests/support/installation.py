@@ -52,7 +52,7 @@ def _top_level_names(distribution: str) -> set[str]:
     """What it and all that it needs at run time have put in site-packages."""
     names = {file.parts[0] for file in metadata.files(distribution) or ()}
     for needed in map(Requirement, metadata.requires(distribution) or ()):
-        if needed.marker is None or needed.marker.evaluate({"extra": ""}):
+        if needed.marker is None or needed.marker.evaluate({"extra": "gateway"}):
             names |= _top_level_names(needed.name)
     return names
 

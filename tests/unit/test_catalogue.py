@@ -35,6 +35,8 @@ def test_every_reference_leads_to_an_entry():
         "egress",
         "peer_socket",
         "host_streams",
+        "gateway",
+        "is_gateway",
         "switch",
         "stack",
         "nat_publish",

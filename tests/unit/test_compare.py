@@ -37,6 +37,18 @@ def allow(*destinations):
     return {"network": {"mode": "proxy", "allow": list(destinations)}}
 
 
+def http(source="A", **keys):
+    network = {"mode": "proxy", "http": [{"host": "example.org", **keys}]}
+    return {"network": network, "secrets": {"a": {"from_env": source}} if "headers" in keys else {}}
+
+
+def upstream(proxy):
+    return {"network": allow("example.org:443")["network"] | ({"upstream": proxy} if proxy else {})}
+
+
+KEY = {"X-Key": {"secret": "a"}}
+
+
 def tap(**keys):
     return {"network": {"mode": "stack", "tap": {"name": "tap0", "addresses": ["192.0.2.2/24"], **keys}}}
 
@@ -101,6 +113,17 @@ WIDENINGS = [
     ("network.tap.addresses", tap(), tap(addresses=["192.0.2.2/16"])),
     ("network.tap.gateways", tap(), tap(gateways=["192.0.2.1"])),
     ("network.tap.name_servers", tap(), tap(name_servers=["192.0.2.1"])),
+    ("network.http.host", allow(), http()),
+    ("network.http.host", http(), http(host="example.org:8443")),
+    ("network.http.methods", http(methods=["GET"]), http(methods=["GET", "PUT"])),
+    ("network.http.methods", http(methods=["GET"]), http()),
+    ("network.http.paths", http(paths=["/v1/a*"]), http(paths=["/v1/*"])),
+    ("network.http.paths", http(paths=["/*"]), http(paths=["/*", "/a%2Fb"])),
+    ("network.http.headers.secret", http(), http(headers=KEY)),
+    ("network.http.headers.secret", http(headers=KEY), http("B", headers=KEY)),
+    ("network.http.ca", http(), http(ca="/srv/ca.pem")),
+    ("network.upstream", upstream(None), upstream("http://proxy:3128")),
+    ("network.upstream", upstream("http://proxy:3128"), upstream("http://other:3128")),
     ("network.publish", publish(), publish("80:80")),
     ("network.publish", publish("80:80"), publish("0.0.0.0:80:80")),
     ("network.allow", allow("192.0.2.0/25:80"), allow("192.0.2.0/24:80")),

@@ -9,7 +9,18 @@ MODULES = {path.relative_to(PACKAGE): ast.parse(path.read_bytes()) for path in P
 PARTS = {path.parts[0].removesuffix(".py") for path in MODULES}
 
 # Each may import only those before it. The other parts run or check sandboxes, and come between these and `cli`.
-FOUNDATION = ("system", "errors", "resources", "policy", "compiler", "confinement", "images", "review", "profile")
+FOUNDATION = (
+    "system",
+    "errors",
+    "resources",
+    "gateway",
+    "policy",
+    "compiler",
+    "confinement",
+    "images",
+    "review",
+    "profile",
+)
 
 
 def imported_parts(module: ast.Module) -> set[str]:

@@ -46,6 +46,10 @@ def allowing(destination):
     return f'network: {{mode: proxy, allow: ["{destination}"]}}\n'
 
 
+def gated(rule, more=""):
+    return f"secrets: {{a: {{from_env: A}}}}\nnetwork: {{mode: proxy, http: [{{{rule}}}], {more}}}\n"
+
+
 def ignoring(rule, more=""):
     return f"lint: {{ignore: [{{rule: {rule}, reason: it is meant{more}}}]}}\n"
 
@@ -141,6 +145,13 @@ FLAWED = [
     ("secret-in-view", viewing("/etc/app.ini", "[db]\nhost = db\npassword = hunter2\n")),
     ("secret-in-view", viewing("/key", "-----BEGIN PRIVATE KEY-----\nhunter2\n")),
     ("link-local-egress", allowing("169.254.0.0/16:80")),
+    ("link-local-egress", gated('host: "169.254.0.1:80"')),
+    ("secret-in-header", gated("host: a.org, headers: {Authorization: Bearer hunter2}")),
+    ("secret-in-header", gated("host: a.org, headers: {X-Api-Key: hunter2}")),
+    ("cleartext-secret", gated('host: "a.org:80", headers: {X-Api-Key: {secret: a}}')),
+    ("bypassed-gateway", gated("host: a.org, methods: [GET]", 'allow: ["8.0.0.0/8:443"]')),
+    ("shadowed-destination", gated("host: a.org", 'allow: ["a.org:443"]')),
+    ("shadowed-destination", gated("host: a.org", 'upstream: "http://localhost:3128", allow: ["host:3128"]')),
     ("unused-switch", 'network: {mode: switch, publish: ["5353:53/udp"]}'),
     ("loopback-destination", allowing("127.0.0.1:5432")),
     ("network-without-syscalls", allowing("host:1") + "syscalls: {block: [connect]}"),

@@ -24,7 +24,7 @@ def check_network(plan: Plan) -> None:
 
 def network_facts(plan: Plan) -> set[str]:
     """Those that the `needs` of a guard or of a host call can name. The catalogue describes them."""
-    crosses = bool(plan.publish or plan.egress or plan.audit or plan.peer_socket)
+    crosses = bool(plan.publish or plan.egress or plan.audit or plan.peer_socket or plan.gateway)
     notified = _notified_calls(plan)
     facts = {
         "sockets": crosses or any(each.syscall.name in notified and not each.refusal for each in plan.decisions),
@@ -32,6 +32,7 @@ def network_facts(plan: Plan) -> set[str]:
         "switch": plan.network_mode == "switch",
         "fenced": plan.network_mode == "switch",
         "peer_socket": plan.peer_socket,
+        "gateway": plan.gateway,
     }
     return {fact for fact, holds in facts.items() if holds}
 

@@ -46,6 +46,15 @@ def _in_words(command: Sequence[CommandWord], owner: str, origin: Origin | None)
         yield Problem(f"argument {position} of {owner} looks like it holds a secret", hint, origin)
 
 
+@rule("secret-in-header", "error", "A header of network.http holds a secret as plain text")
+def secret_in_header(subject: Subject) -> Iterator[Problem]:
+    for each in subject.plan.request_rules:
+        for name, value in each.headers:
+            if isinstance(value, str) and (name.lower() == "authorization" or holds_credential(name, value)):
+                hint = 'move it to `secrets`, and write the value as `{secret: NAME, template: "Bearer {}"}`'
+                yield Problem(f"the header {name} for {each.host} looks like a secret", hint, each.origin)
+
+
 @rule("secret-in-view", "warning", "A view's content holds a secret")
 def secret_in_view(subject: Subject) -> Iterator[Problem]:
     for mount, origin in subject.policy.filesystem.values():

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from liteshield.errors import Origin
 from liteshield.lint.rule import Problem, Subject, rule
 from liteshield.policy.destinations import HOST_NAME, LAST_PORT, Destination
 
@@ -14,6 +15,10 @@ def open_egress(subject: Subject) -> Iterator[Problem]:
         if reach := _open_reach(destination):
             hint = "list the names or networks that the workload needs; `run --audit` reports them"
             yield Problem(f"{destination} lets the workload reach {reach}", hint, origin)
+
+
+def _gateway_hosts(subject: Subject) -> tuple[tuple[Destination, Origin], ...]:
+    return tuple((each.host, each.origin) for each in subject.plan.request_rules)
 
 
 def _open_reach(destination: Destination) -> str:
@@ -31,7 +36,7 @@ def _open_reach(destination: Destination) -> str:
 
 @rule("link-local-egress", "warning", "An address is allowed at which clouds hand out credentials")
 def link_local_egress(subject: Subject) -> Iterator[Problem]:
-    for destination, origin in subject.plan.egress:
+    for destination, origin in (*subject.plan.egress, *_gateway_hosts(subject)):
         if destination.may_reach_metadata:
             message = f"{destination} is where a cloud's metadata service may hand out credentials"
             yield Problem(message, "remove it, and give the workload only the credential that it needs", origin)
@@ -52,6 +57,7 @@ def network_without_syscalls(subject: Subject) -> Iterator[Problem]:
     for key, entries, for_udp, for_tcp in (
         ("publish", subject.plan.publish, ("socket", "bind"), ("listen",)),
         ("allow", subject.plan.egress, ("socket",), ("connect",)),
+        ("http", _gateway_hosts(subject), ("socket",), ("connect",)),
     ):
         uses_tcp = any(entry.protocol == "tcp" for entry, _ in entries)
         needed = (*for_udp, *for_tcp) if uses_tcp else for_udp

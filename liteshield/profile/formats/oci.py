@@ -197,7 +197,7 @@ def profile_of(
     notes.add("wider", f"a seccomp profile holds syscalls only; give the container its {lacking}")
     for limit in plan.limits:
         notes.add("wider", "a seccomp profile holds no limits", limit.origin, [limit.name])
-    for secret in plan.secrets:
+    for secret in plan.all_secrets:
         notes.add("narrower", "a seccomp profile holds no secrets", secret.origin, [secret.name])
     rules = {each.syscall.name: _exported_rules(each, notes, guarded or {}, largest) for each in plan.decisions}
     if () not in rules["execve"]:

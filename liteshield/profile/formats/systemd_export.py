@@ -159,6 +159,10 @@ def _mount(mount: Mount, plan: Plan, notes: Notes) -> Iterator[str]:
 
 
 def _network(plan: Plan, notes: Notes) -> Iterator[str]:
+    for rule in plan.request_rules:
+        notes.add("narrower", "a unit has no gateway, and so no way to", rule.origin, [str(rule.host)])
+    if plan.upstream:
+        notes.add("wider", "a unit connects directly, and not through", plan.upstream[1], [plan.upstream[0]])
     if not plan.publish and not plan.egress:
         yield "PrivateNetwork=yes"
         return

@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Iterator, Mapping
 
+from liteshield.compiler.gateway import without_trust
 from liteshield.compiler.plan import Plan
 from liteshield.policy.command import spell_command
 from liteshield.policy.models import Engine
 from liteshield.review.compare.change import Change, Gain
 from liteshield.review.compare.filesystem import creation_gains, exclusive_gains, filesystem_changes, filesystem_gains
+from liteshield.review.compare.gateway import authority_gains, header_changes, request_gains, upstream_gains
 from liteshield.review.compare.hiding import hiding_gains
 from liteshield.review.compare.kernel import (
     capability_gains,
@@ -70,6 +72,9 @@ WIDENS: Mapping[str, Callable[[Plan, Plan], Iterator[Gain]]] = {
     **{f"network.tap.{key}": tap_gains for key in ("name", "addresses", "gateways", "name_servers")},
     "network.publish": publish_gains,
     "network.allow": egress_gains,
+    **{f"network.http.{key}": request_gains for key in ("host", "methods", "paths", "headers.secret")},
+    "network.http.ca": authority_gains,
+    "network.upstream": upstream_gains,
     **{f"resources.{key}": resource_gains for key in ("memory", "cpus", "pids", "nofile", "timeout")},
     **dict.fromkeys(("secrets.file", "secrets.from_env"), secret_gains),
 }
@@ -80,6 +85,7 @@ NEVER_WIDENS: Mapping[str, str] = {
     **dict.fromkeys(("extends", "replace"), "it acts through the keys that it brings or drops"),
     **dict.fromkeys(("command", "workdir", "hostname", "environment"), "the workload could choose its own"),
     **dict.fromkeys(("command.secret", "command.template"), "the workload could read the file into an argument itself"),
+    "network.http.headers.template": "it only puts text around a secret that the same server gets anyway",
     "secrets.env": "the workload could read the file into a variable itself",
     "scheduling.futex_slots": "the kernel charges the table to the workload",
     "watch_files": "it only adds reports",
@@ -96,12 +102,14 @@ NEVER_WIDENS: Mapping[str, str] = {
 
 def compare(old: Plan, new: Plan) -> list[Change]:
     """What `new` widens, then what it narrows, then what it changes without doing either."""
+    old, new = without_trust(old), without_trust(new)
     return [
         *(Change("widen", gain.key, gain.what, gain.origin) for gain in _gains(old, new)),
         *(Change("narrow", gain.key, gain.what, gain.origin) for gain in _gains(new, old)),
         *_workload_changes(old, new),
         *filesystem_changes(old, new),
         *mode_changes(old, new),
+        *header_changes(old, new),
         *secret_changes(old, new),
         *plugin_changes(old, new),
         *setting_changes(old, new),
@@ -111,7 +119,8 @@ def compare(old: Plan, new: Plan) -> list[Change]:
 
 def excess(plan: Plan, ceiling: Plan) -> list[Change]:
     """What `plan` permits and `ceiling` does not."""
-    return [Change("widen", gain.key, gain.what, gain.origin) for gain in _gains(ceiling, plan) if not gain.latent]
+    gains = _gains(without_trust(ceiling), without_trust(plan))
+    return [Change("widen", gain.key, gain.what, gain.origin) for gain in gains if not gain.latent]
 
 
 def _gains(old: Plan, new: Plan) -> Iterator[Gain]:

@@ -14,6 +14,8 @@
 #include "host/switch/waits.h"
 #include "lib/confine/descriptors.h"
 #include "lib/network/egress.h"
+#include "lib/network/outgoing.h"
+#include "lib/network/upstream_address.h"
 
 #include <errno.h>
 #include <netinet/tcp.h>
@@ -96,7 +98,7 @@ static long take_back(const struct call *call, const struct guest_socket *old,
 
 static bool route(const struct call *call, struct address *peer) {
     struct request_header caller = {0};
-    if (!egress_allows(peer, PROTOCOL_TCP)) {
+    if (!egress_allows(peer, PROTOCOL_TCP) || upstream_is_at(peer)) {
         caller = call_describe(call);
     }
     return egress_route(&caller, peer, PROTOCOL_TCP);
@@ -109,7 +111,7 @@ static long connect_afresh(const struct call *call, const struct guest_socket *s
     if (leaves && !route(call, &peer)) {
         return -ENETUNREACH;
     }
-    if (leaves && hands_in_sockets && !egress_peer_at(target)) {
+    if (leaves && hands_in_sockets && outgoing_is_direct(target)) {
         return hand_in(call, socket, target, &peer);
     }
     if (socket->netns == NETNS_HOST) {

@@ -13,8 +13,8 @@
 #include "lib/network/clock.h"
 #include "lib/network/egress.h"
 #include "lib/network/kernel_socket.h"
+#include "lib/network/outgoing.h"
 #include "lib/network/peer_sockets.h"
-#include "lib/network/sites/site_check.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -117,9 +117,7 @@ static int connect_back(struct connection *connection) {
 }
 
 static void await_peer(struct connection *connection) {
-    int outer = connection->relay.outer.id;
-    int result = is_on_peer_socket(connection) ? peer_socket_take_answer(outer)
-                                               : backend_connect(outer, &connection->out.peer);
+    int result = outgoing_continue(&connection->relay, &connection->out.peer);
     if (result == -EINPROGRESS) {
         return;
     }
@@ -141,23 +139,20 @@ static void end_grace(struct connection *connection) {
     }
 }
 
+/* Returns 0 or -errno. */
 static int open_outer(struct connection *connection, const struct address *peer) {
+    struct relay *relay = &connection->relay;
     struct address target = target_of(connection);
-    const struct plan_peer *workload = egress_peer_at(&target);
     if (!peer) {
         struct peer_request request = {.target = PEER_TO_ADDRESS, .address = target};
-        return peer_socket_dial_joined(&connection->relay, request);
-    }
-    if (workload) {
-        return peer_socket_dial(&connection->relay, workload, target.port);
+        return relay_adopt(relay, peer_socket_dial_joined(relay, request));
     }
     connection->out.peer = *peer;
+    struct request_header caller = {0};
     if (egress_rests_on_name(&target)) {
-        struct request_header caller = call_describe(&connection->out.call);
-        connection->relay.outer.site_check =
-            site_check_start(connection->relay.index, &target, &caller);
+        caller = call_describe(&connection->out.call);
     }
-    return backend_open_stream(peer, NET_EVENT_CONNECTION, connection->relay.index);
+    return outgoing_open(relay, &target, peer, &caller);
 }
 
 static bool is_dialling(const struct connection *connection) {
@@ -186,10 +181,9 @@ long outward_dial(const struct call *call, const struct guest_socket *socket,
                                        : socket_get(socket->fd, IPPROTO_IPV6, IPV6_MINHOPCOUNT);
     connection->out.grace_ends = now_millis() + PEER_GRACE_MILLIS;
     graces++;
-    connection->relay.outer.id =
-        connection->out.socket.fd < 0 ? -ENOBUFS : open_outer(connection, peer);
-    if (connection->relay.outer.id < 0) {
-        give_up(connection, connection->relay.outer.id);
+    int error = connection->out.socket.fd < 0 ? -ENOBUFS : open_outer(connection, peer);
+    if (error) {
+        give_up(connection, error);
         return CALL_IS_PENDING;
     }
     await_peer(connection);

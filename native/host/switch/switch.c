@@ -19,8 +19,10 @@
 #include "lib/network/backend.h"
 #include "lib/network/datagrams.h"
 #include "lib/network/drain.h"
+#include "lib/network/gateway_link.h"
 #include "lib/network/resolver.h"
 #include "lib/network/resolver_streams.h"
+#include "lib/network/upstream.h"
 
 #include <errno.h>
 #include <linux/capability.h>
@@ -42,6 +44,7 @@ void switch_prepare(const struct switch_setup *setup) {
     calls_setup(setup->procfs);
     netns_setup(setup->network_fd, with_gateway);
     bool with_v6 = with_gateway && gateway_setup(setup->network_fd);
+    gateway_link_setup(setup->net->gateway_fd);
     connections_setup();
     inward_setup(setup->net);
     if (!setup->shares_network) {
@@ -174,6 +177,7 @@ void switch_handle_event(struct event_tag tag, uint32_t events) {
 int switch_serve(void) {
     int timeout = events_sooner(inward_serve(), outward_serve());
     timeout = events_sooner(timeout, events_sooner(waits_serve(), resolver_serve()));
+    timeout = events_sooner(timeout, upstream_serve());
     return is_draining ? events_sooner(timeout, DRAIN_RETRY_MILLIS) : timeout;
 }
 

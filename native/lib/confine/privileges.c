@@ -123,13 +123,14 @@ void forbid_named_unix_sockets(void) {
     add_filter(&filter, 0);
 }
 
-void restrict_kill(pid_t child) {
+void restrict_kill(pid_t child, pid_t other_child) {
     struct sock_filter program[] = {
         LOAD(nr),
-        JUMP_IF_EQUAL(SYS_kill, 0, 4),
+        JUMP_IF_EQUAL(SYS_kill, 0, 5),
         LOAD(args[0]),
-        JUMP_IF_EQUAL(getpid(), 2, 0),
-        JUMP_IF_EQUAL(child, 1, 0),
+        JUMP_IF_EQUAL(getpid(), 3, 0),
+        JUMP_IF_EQUAL(child, 2, 0),
+        JUMP_IF_EQUAL(other_child, 1, 0),
         RETURN(SECCOMP_RET_KILL_PROCESS),
         RETURN(SECCOMP_RET_ALLOW),
     };

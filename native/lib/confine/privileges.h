@@ -34,5 +34,5 @@ void forbid_named_unix_sockets(void);
 /* Turns the doorbell into a notification, and returns the listener. */
 int install_doorbell_filter(void);
 
-/* For a process that stays in the host's PID namespace: it can signal only itself and `child`. */
-void restrict_kill(pid_t child);
+/* For a process that stays in the host's PID namespace: it can signal only itself and these two. */
+void restrict_kill(pid_t child, pid_t other_child);

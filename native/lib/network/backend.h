@@ -57,6 +57,9 @@ int backend_open_stream(const struct address *peer, enum net_event event, uint32
 /* Connects to a Unix socket in net's own root, which takes no time. */
 int backend_connect_local(const char *path, uint32_t index);
 
+/* The same for one that is connected already. It is closed if that fails. */
+int backend_adopt_local(int fd, uint32_t index);
+
 /* Starts connecting, and when called again says how it went: 0, -EINPROGRESS or the failure. */
 int backend_connect(int connection, const struct address *peer);
 

@@ -2,6 +2,8 @@
  */
 #include "lib/network/egress.h"
 
+#include "lib/network/upstream_address.h"
+#include "lib/network/virtual_names.h"
 #include "lib/service/report.h"
 #include "lib/service/service.h"
 
@@ -41,6 +43,34 @@ const struct plan_peer *egress_peer_named(const char *name) {
     return NULL;
 }
 
+const struct plan_gateway_host *egress_gateway_host_at(const struct address *address) {
+    const struct virtual_name *known = virtual_name_at(address);
+    for (size_t i = 0; i < plan->gateway.host_count; i++) {
+        const struct plan_gateway_host *host = &plan->gateway.hosts[i];
+        bool is_same = host->has_address ? address_same_host(address, host->address)
+                                         : known && strcmp(known->name, host->name) == 0;
+        if (is_same && host->port == address->port) {
+            return host;
+        }
+    }
+    return NULL;
+}
+
+/* Port 0 stands for any. */
+static bool is_gateway_site(const char *name, uint16_t port) {
+    for (size_t i = 0; i < plan->gateway.host_count; i++) {
+        const struct plan_gateway_host *host = &plan->gateway.hosts[i];
+        if (strcasecmp(name, host->name) == 0 && (port == 0 || port == host->port)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+bool egress_is_gateway_name(const char *name) {
+    return is_gateway_site(name, 0);
+}
+
 static bool rule_covers_name(const struct plan_rule *rule, const char *name) {
     if (rule->kind != RULE_NAME && rule->kind != RULE_PEER) {
         return rule->kind == RULE_HOST && strcasecmp(name, HOST_NAME) == 0;
@@ -59,10 +89,24 @@ bool egress_allows_name(const char *name) {
             return true;
         }
     }
-    return false;
+    return egress_is_gateway_name(name);
+}
+
+bool egress_reaches_directly(const char *name) {
+    for (const struct plan_rule *rule = plan->rules; rule < plan->rules + plan->rule_count;
+         rule++) {
+        if (rule_covers_name(rule, name) &&
+            (rule->protocol == PROTOCOL_UDP || !plan->upstream.name)) {
+            return true;
+        }
+    }
+    return plan->audit && !plan->upstream.name;
 }
 
 bool egress_names_exactly(const char *name) {
+    if (plan->upstream.name && strcasecmp(name, plan->upstream.name) == 0) {
+        return true;
+    }
     for (size_t i = 0; i < plan->rule_count; i++) {
         if (plan->rules[i].kind == RULE_NAME && strcasecmp(name, plan->rules[i].name) == 0) {
             return true;
@@ -156,6 +200,10 @@ static bool rule_covers_address(const struct plan_rule *rule, const struct addre
     if (address_same_host(address, address_of_host())) {
         return rule->kind == RULE_HOST;
     }
+    if (address_is_virtual(address)) {
+        const struct virtual_name *known = virtual_name_at(address);
+        return known && rule->kind == RULE_NAME && rule_covers_name(rule, known->name);
+    }
     if (peer || rule->kind == RULE_PEER) {
         return peer && rule->kind == RULE_PEER && strcmp(rule->name, peer->name) == 0;
     }
@@ -195,7 +243,7 @@ bool egress_allows_site(const char *name, uint16_t port) {
          rule++) {
         if (rule->kind == RULE_NAME && rule_covers_port(rule, PROTOCOL_TCP, port) &&
             rule_covers_name(rule, name)) {
-            return true;
+            return !is_gateway_site(name, port);
         }
     }
     return false;
@@ -218,37 +266,59 @@ bool egress_rests_on_name(const struct address *address) {
     return has_name_rule;
 }
 
-void egress_spell(const struct address *address, enum protocol protocol,
-                  char text[DESTINATION_TEXT_SIZE]) {
+static void spell_as(const char *name, const struct address *address,
+                     char text[DESTINATION_TEXT_SIZE]) {
     char number[INET6_ADDRSTRLEN];
-    size_t age = 0;
-    const struct admission *known =
-        shortest_prefix_for(address) ? NULL : next_admission(address, &age);
-    const struct plan_peer *peer = egress_peer_at(address);
     bool v4 = address_is_v4(address);
     inet_ntop(v4 ? AF_INET : AF_INET6, address->bytes + (v4 ? V4_OFFSET : 0), number,
               sizeof number);
-    if (address_same_host(address, address_of_host())) {
-        (void)snprintf(text, DESTINATION_TEXT_SIZE, "host:%u", address->port);
-    } else if (peer) {
-        (void)snprintf(text, DESTINATION_TEXT_SIZE, "%s:%u", peer->name, address->port);
-    } else if (known || v4) {
-        (void)snprintf(text, DESTINATION_TEXT_SIZE, "%s:%u", known ? known->name : number,
-                       address->port);
+    if (name || v4) {
+        (void)snprintf(text, DESTINATION_TEXT_SIZE, "%s:%u", name ? name : number, address->port);
     } else {
         (void)snprintf(text, DESTINATION_TEXT_SIZE, "[%s]:%u", number, address->port);
     }
+}
+
+/* The name under which a rule would allow the address, or NULL. */
+static const char *name_of(const struct address *address) {
+    if (address_same_host(address, address_of_host())) {
+        return "host";
+    }
+    const struct plan_peer *peer = egress_peer_at(address);
+    if (peer) {
+        return peer->name;
+    }
+    const struct virtual_name *virtual = virtual_name_at(address);
+    if (virtual) {
+        return virtual->name;
+    }
+    size_t age = 0;
+    const struct admission *known =
+        shortest_prefix_for(address) ? NULL : next_admission(address, &age);
+    return known ? known->name : NULL;
+}
+
+void egress_spell(const struct address *address, enum protocol protocol,
+                  char text[DESTINATION_TEXT_SIZE]) {
+    spell_as(name_of(address), address, text);
     if (protocol == PROTOCOL_UDP) {
         memcpy(text + strlen(text), "/udp", sizeof "/udp");
     }
 }
 
-static void report_destination(const struct request_header *guest, const struct address *address,
-                               enum protocol protocol, bool enforced) {
+bool egress_spell_target(const struct address *address, char text[DESTINATION_TEXT_SIZE]) {
+    const struct virtual_name *known = virtual_name_at(address);
+    spell_as(known ? known->name : NULL, address, text);
+    return known || !address_is_virtual(address);
+}
+
+static void report_destination(enum report_kind kind, const struct request_header *guest,
+                               const struct address *address, enum protocol protocol,
+                               bool enforced) {
     char text[DESTINATION_TEXT_SIZE];
     egress_spell(address, protocol, text);
-    report_send(&(struct report_details){
-        .kind = REPORT_NO_ROUTE, .guest = guest, .audited = !enforced, .text = text});
+    report_send(
+        &(struct report_details){.kind = kind, .guest = guest, .audited = !enforced, .text = text});
 }
 
 static bool is_audited(const struct address *address, enum protocol protocol) {
@@ -257,22 +327,48 @@ static bool is_audited(const struct address *address, enum protocol protocol) {
 }
 
 bool egress_permits(const struct address *address, enum protocol protocol) {
-    return egress_allows(address, protocol) || is_audited(address, protocol);
+    bool is_for_gateway = protocol == PROTOCOL_TCP && egress_gateway_host_at(address);
+    return is_for_gateway || egress_allows(address, protocol) || is_audited(address, protocol);
+}
+
+/* The kernel takes all of these to mean this host. */
+static bool is_local(const struct address *address) {
+    return address_is_loopback(address) || address_is_wildcard(address) ||
+           (address_is_v4(address) && address->bytes[V4_OFFSET] == 0);
+}
+
+/* As for any other name, the name server's choice never leads to this host or to metadata. */
+static bool take_real_address(struct address *address) {
+    const struct virtual_name *known = virtual_name_at(address);
+    if (!known || !known->has_real_address) {
+        return false;
+    }
+    *address = address_at_port(known->real_address, address->port);
+    return !is_local(address) && !shortest_prefix_for(address);
 }
 
 bool egress_route(const struct request_header *guest, struct address *address,
                   enum protocol protocol) {
-    /* The kernel takes all of these to mean this host. An honest guest keeps them to itself. */
-    if (address_is_loopback(address) || address_is_wildcard(address) ||
-        (address_is_v4(address) && address->bytes[V4_OFFSET] == 0)) {
+    if (is_local(address)) {
+        return false; /* An honest guest keeps these to itself. */
+    }
+    if (protocol == PROTOCOL_TCP && egress_gateway_host_at(address)) {
+        return true;
+    }
+    if (protocol == PROTOCOL_TCP && upstream_is_at(address)) {
+        report_destination(REPORT_UPSTREAM_ITSELF, guest, address, protocol, true);
         return false;
     }
     if (!egress_allows(address, protocol)) {
         bool goes_ahead = is_audited(address, protocol);
-        report_destination(guest, address, protocol, !goes_ahead);
+        report_destination(REPORT_NO_ROUTE, guest, address, protocol, !goes_ahead);
         if (!goes_ahead) {
             return false;
         }
+    }
+    if (address_is_virtual(address)) {
+        return (protocol == PROTOCOL_TCP && upstream_carries(address)) ||
+               take_real_address(address);
     }
     if (address_same_host(address, address_of_host())) {
         *address = address_at_port(address_loopback(true), address->port);

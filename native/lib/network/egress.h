@@ -9,7 +9,7 @@ enum {
     DESTINATION_TEXT_SIZE = DNS_NAME_SIZE + sizeof ":65535/udp"
 };
 
-/* Whether a rule allows it. `egress_permits` also says yes to what an audit lets through. */
+/* Whether `allow` covers it. `egress_permits` adds the gateway, and what an audit lets through. */
 bool egress_allows(const struct address *address, enum protocol protocol);
 bool egress_permits(const struct address *address, enum protocol protocol);
 
@@ -23,11 +23,22 @@ bool egress_rests_on_name(const struct address *address);
 void egress_spell(const struct address *address, enum protocol protocol,
                   char text[DESTINATION_TEXT_SIZE]);
 
+/* Words it for the upstream proxy. Returns false for a virtual address whose name has given way. */
+bool egress_spell_target(const struct address *address, char text[DESTINATION_TEXT_SIZE]);
+
+/* The host of `network.http` that has this address and port, or NULL. */
+const struct plan_gateway_host *egress_gateway_host_at(const struct address *address);
+bool egress_is_gateway_name(const char *name);
+
+/* Whether anything may go to the name past both the gateway and the upstream proxy. */
+bool egress_reaches_directly(const char *name);
+
 /* The workload of the composition that has this virtual address or this name, or NULL. */
 const struct plan_peer *egress_peer_at(const struct address *address);
 const struct plan_peer *egress_peer_named(const char *name);
 
-/* Whether the guest may connect there; if not, it is reported. Rewrites the host's address. */
+/* Whether the guest may connect there; if not, it is reported. Rewrites the host's address,
+ * and a virtual one that is reached directly. */
 bool egress_route(const struct request_header *guest, struct address *address,
                   enum protocol protocol);
 

@@ -13,6 +13,16 @@ void peer_socket_answer(int connection, int error) {
     backend_send(connection, (struct span){&answer, 1}); /* The buffer is empty, so it fits. */
 }
 
+int peer_socket_send_request(struct relay *relay, int connection, struct peer_request request) {
+    request.version = PEER_SOCKET_VERSION;
+    if (backend_send(connection, (struct span){(char *)&request, sizeof request}) < 0) {
+        backend_close(connection);
+        return -ECONNREFUSED;
+    }
+    relay->outer.kind = RELAY_SOCKET_PEER;
+    return connection;
+}
+
 static int dial(struct relay *relay, const char *name, struct peer_request request) {
     char path[sizeof PEERS_DIRECTORY + WORKLOAD_NAME_SIZE];
     (void)snprintf(path, sizeof path, "%s/%s", peers_directory, name);
@@ -21,13 +31,7 @@ static int dial(struct relay *relay, const char *name, struct peer_request reque
         /* The other sandbox is yet to start, or has more clients than it can queue. */
         return connection == -ENOENT || connection == -EAGAIN ? -ECONNREFUSED : connection;
     }
-    request.version = PEER_SOCKET_VERSION;
-    if (backend_send(connection, (struct span){(char *)&request, sizeof request}) < 0) {
-        backend_close(connection);
-        return -ECONNREFUSED;
-    }
-    relay->outer.kind = RELAY_SOCKET_PEER;
-    return connection;
+    return peer_socket_send_request(relay, connection, request);
 }
 
 int peer_socket_dial(struct relay *relay, const struct plan_peer *peer, uint16_t port) {

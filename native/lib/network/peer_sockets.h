@@ -8,6 +8,7 @@
 /* These send the request, and return what is to be the relay's outer socket, or -errno. */
 int peer_socket_dial(struct relay *relay, const struct plan_peer *peer, uint16_t port);
 int peer_socket_dial_joined(struct relay *relay, struct peer_request request);
+int peer_socket_send_request(struct relay *relay, int connection, struct peer_request request);
 
 /* These return 0, -EINPROGRESS or the failure. */
 int peer_socket_take_answer(int connection);

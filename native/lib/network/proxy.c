@@ -45,6 +45,10 @@ static int proxy_connect(int connection, const struct address *peer) {
     return errno == EALREADY ? -EINPROGRESS : -errno;
 }
 
+int backend_adopt_local(int fd, uint32_t index) {
+    return watch(fd, stream_events, (struct event_tag){NET_EVENT_CONNECTION, index});
+}
+
 int backend_connect_local(const char *path, uint32_t index) {
     int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0);
     if (fd < 0) {
@@ -55,7 +59,7 @@ int backend_connect_local(const char *path, uint32_t index) {
         close(fd);
         return -error;
     }
-    return watch(fd, stream_events, (struct event_tag){NET_EVENT_CONNECTION, index});
+    return backend_adopt_local(fd, index);
 }
 
 static int proxy_open_datagrams(const struct address *peer, enum net_event event, uint32_t index) {

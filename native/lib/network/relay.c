@@ -44,6 +44,11 @@ void relay_open(struct relay *relay, uint32_t index) {
     open_count++;
 }
 
+int relay_adopt(struct relay *relay, int id) {
+    relay->outer.id = id;
+    return id < 0 ? id : 0;
+}
+
 void relay_close(struct relay *relay, bool in_order) {
     relay_socket_close(&relay->outer, in_order);
     relay->is_open = false;

@@ -27,6 +27,7 @@ struct relay {
     bool has_sent_all;         /* The peer has been told that its stream is whole. */
     bool has_received_all;     /* The inner end has been told how the peer's stream ended. */
     bool flushes_before_reset; /* All that the workload wrote arrives, as on a Unix socket. */
+    bool goes_through_upstream;
     uint32_t index;
     enum inner_state inner_state; /* The program keeps it up to date. */
     struct relay_socket outer;
@@ -63,6 +64,9 @@ int relay_free_index(void);
 
 /* The relay starts with no outer socket. */
 void relay_open(struct relay *relay, uint32_t index);
+
+/* Takes the outer socket's identifier and returns 0, or passes -errno on. */
+int relay_adopt(struct relay *relay, int id);
 
 /* Unless it is `in_order`, the peer sees a reset. The program closes the inner end. */
 void relay_close(struct relay *relay, bool in_order);

@@ -12,9 +12,13 @@
 #include "lib/network/name_servers.h"
 #include "lib/network/resolver_streams.h"
 #include "lib/network/search_domains.h"
+#include "lib/network/virtual_names.h"
 #include "lib/service/events.h"
+#include "lib/service/service.h"
 
+#include <ctype.h>
 #include <errno.h>
+#include <stdio.h>
 #include <strings.h>
 #include <sys/param.h>
 
@@ -25,6 +29,8 @@ enum {
 };
 
 struct resolver_client {
+    answer_taker *take; /* for a lookup of our own, which needs none of the rest */
+    bool gets_virtual_address;
     bool has_stream;
     struct stream_ticket stream;
     uint16_t port; /* For a datagram: the guest's port, and the address at which it has asked. */
@@ -58,21 +64,46 @@ static void send_reply(struct resolver_client client, const uint8_t *message, si
     packet_send_to_guest(&packet, message);
 }
 
+/* It has only an IPv4 address, and has that whatever the name server has said. */
+static void reply_with_virtual_address(struct resolver_client client,
+                                       const struct dns_question *question,
+                                       const struct dns_answer *found) {
+    uint8_t message[DNS_MESSAGE_SIZE];
+    struct address address =
+        virtual_name_add(question->name, found->count > 0 ? found->addresses : NULL);
+    struct dns_answer answer = {.status = DNS_FOUND,
+                                .seconds_to_live = LOCAL_SECONDS_TO_LIVE,
+                                .count = question->type == DNS_TYPE_A ? 1 : 0,
+                                .addresses = &address};
+    send_reply(client, message, dns_write_reply(message, question, &answer));
+}
+
 /* The guest has a loopback of its own, so the host's is shown as the address that leads there. */
-static void reply(struct resolver_client client, const struct dns_question *question,
-                  const struct dns_answer *found) {
+static void reply_with_addresses(struct resolver_client client, const struct dns_question *question,
+                                 const struct dns_answer *found) {
     static uint8_t message[DNS_LARGEST_MESSAGE];
     struct dns_answer answer = *found;
     answer.count = 0; /* Those that are shown take the places of those that were found. */
     for (size_t i = 0; i < found->count; i++) {
         struct address address = found->addresses[i];
         bool local = address_is_loopback(&address) || address_is_wildcard(&address);
-        if (!local || question->type == DNS_TYPE_A) {
+        if ((!local || question->type == DNS_TYPE_A) && !address_is_virtual(&address)) {
             answer.addresses[answer.count++] = local ? address_of_host() : address;
             egress_admit(question->name, &address);
         }
     }
     send_reply(client, message, dns_write_reply(message, question, &answer));
+}
+
+static void reply(struct resolver_client client, const struct dns_question *question,
+                  const struct dns_answer *found) {
+    if (client.take) {
+        client.take(found);
+    } else if (client.gets_virtual_address) {
+        reply_with_virtual_address(client, question, found);
+    } else {
+        reply_with_addresses(client, question, found);
+    }
 }
 
 static void reply_empty(struct resolver_client client, const struct dns_question *question,
@@ -173,7 +204,11 @@ static const char *owner_of(const struct dns_question *question) {
  */
 static void handle_other_type(struct resolver_client client, const struct dns_question *question) {
     const char *owner = owner_of(question);
-    bool is_ours = egress_peer_named(owner) || strcasecmp(owner, HOST_NAME) == 0;
+    bool is_only_the_gateways =
+        (egress_is_gateway_name(owner) || egress_is_gateway_name(question->name)) &&
+        !egress_reaches_directly(owner);
+    bool is_ours =
+        egress_peer_named(owner) || strcasecmp(owner, HOST_NAME) == 0 || is_only_the_gateways;
     if (!egress_allows_name(owner) && !egress_allows_name(question->name)) {
         reply_empty(client, question, DNS_NO_SUCH_NAME);
     } else if (question->type >= DNS_FIRST_META_TYPE && question->type <= DNS_LAST_META_TYPE) {
@@ -185,20 +220,46 @@ static void handle_other_type(struct resolver_client client, const struct dns_qu
     }
 }
 
-static void handle_question(struct resolver_client client, const struct request_header *guest,
-                            const struct dns_question *question) {
+/* A proxy would take such a name for an address, which no rule has been asked about. */
+static bool looks_like_address(const char *name) {
+    const char *dot = strrchr(name, '.');
+    return isdigit((uint8_t)(dot ? dot[1] : name[0]));
+}
+
+static void find_addresses(struct resolver_client client, const struct dns_question *question) {
     struct dns_answer answer = {.status = DNS_FOUND,
                                 .seconds_to_live = LOCAL_SECONDS_TO_LIVE,
                                 .addresses = found_addresses};
+    const char *name = question->name;
+    bool is_known = find_locally(question, &answer);
+    bool is_gateways = egress_is_gateway_name(name) && strcasecmp(name, HOST_NAME) != 0;
+    client.gets_virtual_address =
+        !client.take && (is_gateways || (plan->upstream.name && !is_known));
+    bool needs_real_address = !client.gets_virtual_address ||
+                              (question->type == DNS_TYPE_A && egress_reaches_directly(name));
+    if (!is_known && needs_real_address) {
+        start_lookup(client, question);
+    } else {
+        reply(client, question, &answer);
+    }
+}
+
+void resolver_look_up(const char *name, uint16_t type, answer_taker *take) {
+    struct dns_question question = {.type = type};
+    (void)snprintf(question.name, sizeof question.name, "%s", name);
+    find_addresses((struct resolver_client){.take = take}, &question);
+}
+
+static void handle_question(struct resolver_client client, const struct request_header *guest,
+                            const struct dns_question *question) {
     if (!dns_asks_for_addresses(question)) {
         handle_other_type(client, question);
     } else if (search_domains_is_guests_try(host, question->name) ||
-               !egress_may_resolve(guest, question->name)) {
+               !egress_may_resolve(guest, question->name) ||
+               (plan->upstream.name && looks_like_address(question->name))) {
         reply_empty(client, question, DNS_NO_SUCH_NAME);
-    } else if (find_locally(question, &answer)) {
-        reply(client, question, &answer);
     } else {
-        start_lookup(client, question);
+        find_addresses(client, question);
     }
 }
 

@@ -102,10 +102,10 @@ bool plan_has_private_files(const struct plan *plan);
 bool plan_lets_fs_finish(const struct plan *plan);
 
 static inline bool plan_has_egress(const struct plan *plan) {
-    return plan->rule_count > 0 || plan->audit;
+    return plan->rule_count > 0 || plan->gateway.host_count > 0 || plan->audit;
 }
 
-/* Whether anything but other workloads can be connected to. */
+/* Whether anything but other workloads and the gateway can be connected to. */
 bool plan_reaches_outside(const struct plan *plan);
 bool plan_dials_peers(const struct plan *plan);
 bool plan_has_host_sockets(const struct plan *plan);

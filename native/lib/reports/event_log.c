@@ -34,7 +34,8 @@ static bool is_about_call(const struct report *report) {
 }
 
 static const char *call_of(const struct event *event) {
-    return event == dropped ? "" : syscall_name(event->report.syscall);
+    bool has_no_call = event == dropped || report_is_from_gateway(&event->report);
+    return has_no_call ? "" : syscall_name(event->report.syscall);
 }
 
 static const char *target_of(const struct report *report) {
@@ -83,6 +84,8 @@ static const char *kind_of(const struct report *report) {
     case REPORT_NO_ROUTE:
     case REPORT_NO_SITE:
         return "connect";
+    case REPORT_NO_REQUEST:
+        return "request";
     case REPORT_NO_NAME:
         return "resolve";
     case REPORT_UNMOUNTED:
@@ -103,6 +106,8 @@ static const char *kind_of(const struct report *report) {
     case REPORT_MOUNTED_FILE:
     case REPORT_HIDING_FOLDER:
     case REPORT_UNCLEAR_SITE:
+    case REPORT_UNCLEAR_REQUEST:
+    case REPORT_UPSTREAM_ITSELF:
         return "refused";
     default:
         return NULL;

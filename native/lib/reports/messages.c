@@ -232,6 +232,12 @@ static void describe(struct message *message, const struct report *report) {
     case REPORT_UNCLEAR_SITE:
         describe_site(message, report);
         break;
+    case REPORT_UPSTREAM_ITSELF:
+        set(message->call, "connect(%s)", report->text);
+        set(message->cause, "that is the upstream proxy, which only LiteShield may use (%s)",
+            plan->upstream.origin);
+        set(message->hint, "leave variables such as http_proxy out, and connect to the server");
+        break;
     default:
         describe_file_denial(message, report);
         break;
@@ -314,6 +320,33 @@ static void print_connections(const struct report *report) {
     }
 }
 
+static void print_upstream_failure(const struct report *report) {
+    char text[TEXT_SIZE];
+    set(text, "the upstream proxy (%s) has not connected to %s", plan->upstream.origin,
+        report->text);
+    if (is_news(text, "")) {
+        print_message("warning", text, NULL);
+    }
+}
+
+static void print_gateway_report(const struct report *report) {
+    char text[TEXT_SIZE];
+    const char *label = report->audited ? "audit" : "denied";
+    const char *hint = NULL;
+    if (report->kind == REPORT_NO_REQUEST) {
+        set(text, "%s: network.http has no rule for it (%s)", report->text, plan->gateway.origin);
+        hint = "add its method and its path to a rule for the host";
+    } else if (report->kind == REPORT_UNCLEAR_REQUEST) {
+        set(text, "a request to %s", report->text);
+    } else {
+        label = "warning";
+        set(text, "the gateway has no answer from %s", report->text);
+    }
+    if (is_news(text, "")) {
+        print_message(label, text, hint);
+    }
+}
+
 static const char *hint_for_missing(int64_t part) {
     switch (part) {
     case MISSING_PROGRAM:
@@ -361,6 +394,14 @@ void print_report(const struct report *report) {
     }
     if (report->kind == REPORT_LONE_FIFO) {
         print_lone_fifo(report);
+        return;
+    }
+    if (report->kind == REPORT_UPSTREAM_FAILED) {
+        print_upstream_failure(report);
+        return;
+    }
+    if (report_is_from_gateway(report)) {
+        print_gateway_report(report);
         return;
     }
     if (report->kind == REPORT_STALLED) {

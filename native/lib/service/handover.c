@@ -71,7 +71,7 @@ static void carry_mounts(struct plan *amended, enum process_role role) {
     for (size_t i = 0; i < amended->mount_count; i++) {
         struct plan_mount *mount = &amended->mounts[i];
         carry(&mount->type, sizeof mount->type);
-        if (mount->type == MOUNT_IMAGE) {
+        if (mount->type == MOUNT_IMAGE || (mount->type == MOUNT_HOST && amended->is_gateway)) {
             carry_text(&mount->data);
         } else if (mount->type == MOUNT_VIEW) {
             carry_text(&mount->path);

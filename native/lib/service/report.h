@@ -61,5 +61,11 @@ static inline bool report_is_notice(const struct report *report) {
            report->kind == REPORT_DISCARDED;
 }
 
+/* The gateway sees requests, and not the process or the call that has sent them. */
+static inline bool report_is_from_gateway(const struct report *report) {
+    return report->kind == REPORT_NO_REQUEST || report->kind == REPORT_UNCLEAR_REQUEST ||
+           report->kind == REPORT_GATEWAY_FAILED;
+}
+
 /* Reports a syscall that the policy refuses, and ends the sandbox if the policy says so. */
 void report_violation(const struct request_header *guest, int64_t guest_condition, bool audited);

@@ -54,8 +54,9 @@ struct net_setup {
     int wake_fd;
     int alive_fd;
     int listeners[MAX_PUBLISHED]; /* in the order of plan->ports */
-    int peer_socket_fd;           /* or -1, like the next */
+    int peer_socket_fd;           /* or -1, like the next two */
     int offers_fd;                /* see socket_offers.h */
+    int gateway_fd;               /* see gateway_link.h */
     int link_fd; /* under `mode: stack`, the tap or net's end of the NAT service's link; or -1 */
     int nat_fd;  /* the other end */
     uint16_t link_mtu;  /* of a tap */

@@ -32,6 +32,8 @@ _ADDITIONS = (
     [("network", "switch", "p:1"), ("name_server", "::1"), ("publish", "127.0.0.1", 8080, 80, "p:2", "tcp")],
     [("allow", "cidr", "10.0.0.0", 104, 1, 9, "p:2", "udp"), ("allow", "name", "*.a", 0, 1, 9, "p:2", "tcp")],
     [("door", "/d", "web", "own"), ("peer", "db", "10.0.0.3"), ("allow", "peer", "db", 0, 1, 9, "p:2", "tcp")],
+    [("gateway", "inner", "p:2"), ("gateway_word", "Bearer "), ("gateway_host", "a", "", 443), ("is_gateway",)],
+    [("upstream", "::1", "::1", 3128, "p:2")],
     [("refusal", b"\x55" * 64, "cause", "hint", 1, 0), ("condition", 73, "block", _COMPARISON, "cause", "hint")],
     [("engine", "host"), ("rule", 1, "refused", _COMPARISON, "cause", "hint", 1), ("capabilities", 5)],
     [("sysctl", "a.b", 1, "p:2"), ("staging", 3), ("scheduling", "fifo", 5, b"\1", 16, "p:2")],
