@@ -21,7 +21,7 @@ from liteshield.changes.journal import (
     write_journal,
 )
 from liteshield.changes.planning import plan_work
-from liteshield.changes.selection import select
+from liteshield.changes.selection import require_known, select
 from liteshield.changes.source import PathError, Source
 from liteshield.changes.staging import stage
 from liteshield.changes.store import Overlay, save_baselines
@@ -59,8 +59,8 @@ def apply_changes(
         say(f"{'finished' if is_finished else 'undid'} an apply that was interrupted")
         journal = journal if is_finished and journal.paths == paths else None
     changes = [[] if each.is_image else survey(each, source) for each, source in zip(overlays, sources, strict=True)]
-    selections = select(paths, overlays, changes)
-    chosen = [selection.with_new_folders(each) for selection, each in zip(selections, changes, strict=True)]
+    require_known(paths, overlays, changes)
+    chosen = [select(paths, overlay).with_new_folders(own) for overlay, own in zip(overlays, changes, strict=True)]
     if not journal:
         pending, work = _plan(overlays, sources, chosen)
         journal = Journal(Phase.STAGING, work, paths)

@@ -82,13 +82,10 @@ class _Copy:
         if inner.count("/") >= folders.MAX_DEPTH:
             raise LiteShieldError(f"its refs nest over {folders.MAX_DEPTH} deep")
         own = set() if folder is None else set(os.listdir(folder))
-        earlier = [] if hides else self._overlay.baseline.names_in(f"{self._path}/{inner}".removesuffix("/"))
-        for name in sorted(own.union(earlier)):
+        for name in sorted(own.union([] if hides else self._sources_names(inner))):
             path, layer = os.path.join(inner, name), folder if name in own else None
-            if layer is None:
-                mode = self._overlay.baseline.stamps[f"{self._path}/{path}"].mode
-            else:
-                mode = status.st_mode if (status := folders.look(layer, name)) else 0
+            status = self._source.look(f"{self._path}/{path}") if layer is None else folders.look(layer, name)
+            mode = status.st_mode if status else 0
             if stat.S_ISREG(mode) and wanted.fullmatch(path):
                 yield _File(path, layer)
             elif stat.S_ISDIR(mode) and leading.fullmatch(path) and layer is None:
@@ -98,6 +95,15 @@ class _Copy:
                     yield from self._files(below, path, hides or upper.is_opaque(below), wanted, leading)
             elif stat.S_ISLNK(mode) and layer is not None and (wanted.fullmatch(path) or leading.fullmatch(path)):
                 raise LiteShieldError(f"the run has made {path} a link, which is not followed")
+
+    def _sources_names(self, inner: str) -> list[str]:
+        """As the run began, or a ref that the host has made since could shadow the workload's packed one.
+
+        Tables of refs name each other, so those are taken as they are now.
+        """
+        path = f"{self._path}/{inner}".removesuffix("/")
+        names = self._overlay.baseline.names_in(path)
+        return self._source.names_in(path) if names and inner == "reftable" else names
 
     def _copy(self, file: _File) -> None:
         if file.folder is None:

@@ -29,12 +29,16 @@ class Changes:
         self.notes: builtins.list[str] = []
         self._on_note = on_note or self.notes.append
 
-    def list(self, paths: Paths = ()) -> builtins.list[Entry]:
-        """Every change, also those that Git ignores. Parents come first."""
+    def list(self, paths: Paths = (), *, sums_up: bool = False) -> builtins.list[Entry]:
+        """Every change, also those that Git ignores. Parents come first.
+
+        With `sums_up`, a new folder that Git ignores is one entry, which is much quicker for a large one.
+        """
         entries: builtins.list[Entry] = []
         with open_changes(self.directory) as overlays:
             self._note_if_live(overlays)
-            work = partial(report_list, paths=_texts(paths), surroundings=[*map(surroundings_of, overlays)])
+            surroundings = [*map(surroundings_of, overlays)]
+            work = partial(report_list, paths=_texts(paths), surroundings=surroundings, sums_up=sums_up)
             work_on_overlays(overlays, work, self._taking(lambda items: entries.extend(map(Entry._make, items))))
         return entries
 

@@ -7,7 +7,6 @@ import os
 import re
 import stat
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
 
 from liteshield.changes.apply import apply_changes
 from liteshield.changes.confined import Opened
@@ -16,10 +15,10 @@ from liteshield.changes.journal import unfinished_phase
 from liteshield.changes.patch import patch_lines
 from liteshield.changes.remains import find_remains, leftovers_at_top
 from liteshield.changes.results import AppliedOverlay, Entry
-from liteshield.changes.selection import select
+from liteshield.changes.selection import require_known, select
 from liteshield.changes.source import Source
 from liteshield.changes.store import Overlay, passing_over_moves
-from liteshield.changes.survey import Change, kind_of, survey
+from liteshield.changes.survey import Change, count_beneath, kind_of, survey
 from liteshield.errors import failing_as
 
 _SKIPPED = {".git": "in .git", "special file": "to FIFOs and sockets", "reserved name": "to .liteshield-apply-*"}
@@ -31,33 +30,60 @@ _BATCH = 1000
 _NAMED_AT_MOST = 5
 
 
-class _Shown(NamedTuple):
-    overlay: Overlay
-    source: Source
-    changes: list[tuple[Change, str | None]]
-    """Each with the path for which Git ignores it."""
+class _Review:
+    """Decides what is shown of one overlay, and what is summed up."""
+
+    def __init__(
+        self, overlay: Overlay, source: Source, paths: Sequence[str], surroundings: Surroundings | None, sums_up: bool
+    ) -> None:
+        self.overlay, self.source = overlay, source
+        self._selection = select(paths, overlay)
+        self._ignored = Ignored(overlay, source, surroundings) if surroundings else None
+        self._sums_up = sums_up
+        self._unlisted: dict[str, int] = {}
+        self.changes = [each for each in survey(overlay, source, self._enters) if self._selection.holds(each.path)]
+
+    def ignored(self, change: Change) -> str | None:
+        """The sandbox's path for which Git ignores it, unless the user has asked for that."""
+        top = self._ignored.outermost(change) if self._ignored else None
+        if top is None or self._selection.names_part_of(top.removesuffix("/")):
+            return None
+        return os.path.join(self.overlay.path, top)
+
+    def entries(self) -> Iterator[tuple[Change, Entry]]:
+        for change in (change for change in self.changes if not change.is_touch):
+            yield change, _as_entry(self.overlay, change, self.ignored(change), self._unlisted.get(change.path, 0))
+
+    def _enters(self, folder: Change) -> bool:
+        if not self._selection.holds(folder.path):
+            return self._selection.names_part_of(folder.path)
+        if not self._sums_up or folder.before or not self.ignored(folder):
+            return True
+        self._unlisted[folder.path] = count_beneath(self.overlay, folder.path)
+        return False
 
 
-def report_list(opened: Opened, paths: Sequence[str], surroundings: Sequence[Surroundings]) -> None:
-    for overlay, _, changes in _shown_changes(opened, paths, surroundings):
-        _report(opened, "entries", [_as_entry(overlay, change, ignored) for change, ignored in changes])
+def report_list(opened: Opened, paths: Sequence[str], surroundings: Sequence[Surroundings], sums_up: bool) -> None:
+    for review in _reviews(opened, paths, surroundings, sums_up):
+        _report(opened, "entries", [entry for _, entry in review.entries()])
 
 
 def report_diff(opened: Opened, paths: Sequence[str], surroundings: Sequence[Surroundings]) -> None:
     """Without `surroundings`, what Git ignores is compared too."""
-    for overlay, source, changes in _shown_changes(opened, paths, surroundings):
+    for review in _reviews(opened, paths, surroundings, sums_up=True):
+        overlay, entries = review.overlay, list(review.entries())
         lines: list[str] = []
-        for change in (change for change, ignored in changes if not change.skipped and not ignored):
+        for change in (change for change, entry in entries if not entry.skipped and not entry.ignored):
             label = change.path if len(opened.overlays) == 1 else os.path.join(overlay.path, change.path)[1:]
             with failing_as(f"cannot compare {change.path}"), passing_over_moves(overlay):
-                lines += list(patch_lines(change, overlay, source, label))
+                lines += list(patch_lines(change, overlay, review.source, label))
             if len(lines) >= _BATCH or (change.after and change.after.size > 1 << 16):
                 _report(opened, "lines", lines)
                 lines = []
         _report(opened, "lines", lines)
-        if tops := [ignored for _, ignored in changes if ignored]:
-            _note(opened, f"left out {ignored_summary(tops)}; --all shows them")
-        _note_skipped(opened, [change for change, _ in changes])
+        if summary := ignored_summary([entry for _, entry in entries]):
+            _note(opened, f"left out {summary}; --all shows them")
+        _note_skipped(opened, review.changes)
 
 
 def apply_and_report(opened: Opened, paths: tuple[str, ...]) -> None:
@@ -84,34 +110,35 @@ def counted_changes(number: int) -> str:
     return "1 change" if number == 1 else f"{number:,} changes"
 
 
-def ignored_summary(tops: Sequence[str]) -> str:
-    """`tops` has, for each change, the path for which it is ignored. Single files come first, such as .env."""
-    distinct = sorted(set(tops), key=lambda path: (path.count("/"), path))
-    more = f" and {len(distinct) - _NAMED_AT_MOST:,} more" if len(distinct) > _NAMED_AT_MOST else ""
-    return f"{counted_changes(len(tops))} that Git ignores: {', '.join(distinct[:_NAMED_AT_MOST])}{more}"
+def ignored_summary(entries: Sequence[Entry]) -> str:
+    """Empty if Git ignores none. Single files at the top are named first, such as .env."""
+    tops = sorted({each.ignored for each in entries if each.ignored}, key=lambda path: (path.count("/"), path))
+    number = sum(1 + each.unlisted for each in entries if each.ignored)
+    more = f" and {len(tops) - _NAMED_AT_MOST:,} more" if len(tops) > _NAMED_AT_MOST else ""
+    return f"{counted_changes(number)} that Git ignores: {', '.join(tops[:_NAMED_AT_MOST])}{more}" if tops else ""
 
 
-def _shown_changes(opened: Opened, paths: Sequence[str], surroundings: Sequence[Surroundings]) -> Iterator[_Shown]:
+def _reviews(
+    opened: Opened, paths: Sequence[str], surroundings: Sequence[Surroundings], sums_up: bool
+) -> list[_Review]:
     if was_interrupted := unfinished_phase(opened.overlays[0].folder):
         _note(opened, "an apply was interrupted, so the source may be half changed; run `changes apply` again")
-    surveys = list(map(survey, opened.overlays, opened.sources))
-    for index, selection in enumerate(select(paths, opened.overlays, surveys)):
-        overlay, source = opened.overlays[index], opened.sources[index]
+    reviews = [
+        _Review(overlay, source, paths, surroundings[index] if surroundings else None, sums_up)
+        for index, (overlay, source) in enumerate(zip(opened.overlays, opened.sources, strict=True))
+    ]
+    require_known(paths, opened.overlays, [review.changes for review in reviews])
+    for review in reviews:
         if not was_interrupted:
-            _note_leftovers(opened, overlay, leftovers_at_top(source))
-        changes = [change for change in surveys[index] if selection.holds(change.path)]
-        if touched := [each.path for each in changes if each.is_touch and each.has_new_time and not each.skipped]:
-            _note(opened, f"apply also sets the time of {_some(overlay.path, touched)}")
-        ignored = Ignored(overlay, source, surroundings[index]) if surroundings else None
-        shown = _Shown(overlay, source, [])
-        for change in (change for change in changes if not change.is_touch):
-            top = ignored.outermost(change) if ignored else None
-            is_summed_up = top and not selection.names_part_of(top.removesuffix("/"))
-            shown.changes.append((change, os.path.join(overlay.path, top) if top and is_summed_up else None))
-        yield shown
+            _note_leftovers(opened, review.overlay, leftovers_at_top(review.source))
+        if touched := [
+            each.path for each in review.changes if each.is_touch and each.has_new_time and not each.skipped
+        ]:
+            _note(opened, f"apply also sets the time of {_some(review.overlay.path, touched)}")
+    return reviews
 
 
-def _as_entry(overlay: Overlay, change: Change, ignored: str | None) -> Entry:
+def _as_entry(overlay: Overlay, change: Change, ignored: str | None, unlisted: int) -> Entry:
     before, after = change.before, change.after
     has_new_mode = before and after and kind_of(before) == kind_of(after) and before.mode != after.mode
     skipped = change.skipped
@@ -126,6 +153,7 @@ def _as_entry(overlay: Overlay, change: Change, ignored: str | None) -> Entry:
         skipped or None,
         ignored,
         bool(skipped and _GIT_DATA.search(change.path)),
+        unlisted,
     )
 
 

@@ -13,6 +13,8 @@ from liteshield.errors import LiteShieldError, failing_as
 
 _SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin"
 _NOTHING_RUNS = ("-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=false", "-c", "protocol.allow=never")
+# Joining the tables of refs would delete files that the overlay's copy of the repository still names.
+_ENVIRONMENT = {"LC_ALL": "C", "GIT_TEST_REFTABLE_AUTOCOMPACTION": "0"}
 
 
 def find_git() -> str | None:
@@ -22,7 +24,7 @@ def find_git() -> str | None:
 
 def reason_in(errors: bytes) -> str:
     """Git names a fault first, and then what failed because of it."""
-    lines = errors.decode(errors="replace").splitlines()
+    lines = errors.decode(errors="replace").replace("\n\t", " ").splitlines()
     faults = [line.partition(": ")[2] for line in lines if line.startswith(("error: ", "fatal: "))]
     return "; ".join(dict.fromkeys(faults[-3:] or lines[-1:]))[:1000] or "Git gave no reason"
 
@@ -52,7 +54,7 @@ class Repository(NamedTuple):
                 input=given,
                 capture_output=True,
                 cwd=folder,
-                env={"LC_ALL": "C", **({} if owner else _homes())},
+                env={**_ENVIRONMENT, **({} if owner else _homes())},
                 user=owner[0] if owner else None,
                 group=owner[1] if owner else None,
                 extra_groups=[] if owner else None,

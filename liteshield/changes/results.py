@@ -27,6 +27,8 @@ class Entry(NamedTuple):
     """If the source's Git ignores it, the outermost path that it ignores: this one, or a folder with a final slash."""
     is_git_data: bool
     """Whether it is part of a repository's objects, refs, logs or index, from which `fetch` takes the commits."""
+    unlisted: int
+    """Under `list(sums_up=True)`, the number of paths in this new, ignored folder, which have no entries."""
 
 
 class AppliedOverlay(NamedTuple):

@@ -35,23 +35,19 @@ class Selection:
         ]
 
 
-def select(given: Sequence[str], overlays: Sequence[Overlay], changes: Sequence[Sequence[Change]]) -> list[Selection]:
-    """One for each overlay. A path that none of them has, before or after the run, is taken for a mistake."""
-    if not given:
-        return [Selection({""}) for _ in overlays]
-    known = [
-        {"", *overlay.baseline.stamps, *(each.path for each in own)}
-        for overlay, own in zip(overlays, changes, strict=True)
-    ]
-    chosen: list[set[str]] = [set() for _ in overlays]
-    for text in given:
-        found = [_meanings(text, overlay) & paths for overlay, paths in zip(overlays, known, strict=True)]
-        if not any(found):
-            hint = f"give it as `changes list` shows it, or relative to {overlays[0].path}"
-            raise LiteShieldError(f"the run's overlays have no path {quoted(text)}", hint)
-        for paths, own in zip(chosen, found, strict=True):
-            paths |= own
-    return list(map(Selection, chosen))
+def select(given: Sequence[str], overlay: Overlay) -> Selection:
+    return Selection({path for text in given for path in _meanings(text, overlay)} if given else {""})
+
+
+def require_known(given: Sequence[str], overlays: Sequence[Overlay], changes: Sequence[Sequence[Change]]) -> None:
+    """A path that no overlay has, before or after the run, is taken for a mistake."""
+    unknown = dict.fromkeys(given)
+    for overlay, own in zip(overlays, changes, strict=True) if given else ():
+        known = {"", *overlay.baseline.stamps, *(each.path for each in own)}
+        unknown = {text: None for text in unknown if known.isdisjoint(_meanings(text, overlay))}
+    for text in unknown:
+        hint = f"give it as `changes list` shows it, or relative to {overlays[0].path}"
+        raise LiteShieldError(f"the run's overlays have no path {quoted(text)}", hint)
 
 
 def _meanings(text: str, overlay: Overlay) -> set[str]:

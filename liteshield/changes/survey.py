@@ -3,7 +3,7 @@
 import os
 import stat
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from types import MappingProxyType
 from typing import BinaryIO, Literal, NamedTuple
 
@@ -72,13 +72,36 @@ def is_in_git(path: str) -> bool:
     return any(name.rstrip(". ") in (".git", "git~1") for name in visible.casefold().split("/"))
 
 
-def survey(overlay: Overlay, source: Source) -> list[Change]:
-    """Parents come first, from the source itself on. A deleted folder has an entry for all that was in it."""
+def survey(overlay: Overlay, source: Source, enters: Callable[[Change], bool] = lambda _: True) -> list[Change]:
+    """Parents come first, from the source itself on. A deleted folder has an entry for all that was in it.
+
+    `enters` says whether to look into a folder that the run has left.
+    """
     with failing_as(f"cannot read the changes to {overlay.path}"), upper.folder_at(overlay.store, ["upper"]) as root:
         status = os.fstat(root)
         own = marks.with_acls(attributes.read(root), status.st_mode)
         top = Change("", Stamp.of(status), Stamp.of(status), "", status, own, status.st_gid, is_touch=True)
-        return [top, *_Survey(overlay, source).folder(root, "", hides=False)]
+        return [top, *_Survey(overlay, source, enters).folder(root, "", hides=False)]
+
+
+def count_beneath(overlay: Overlay, path: str) -> int:
+    """The paths in a folder that the run has added. It looks at none of them, and so is far quicker than a survey."""
+
+    def count(parent: int, names: list[str], inner: str) -> int:
+        _require_shallow(inner)
+        with passing_over_moves(overlay), upper.folder_at(parent, names) as folder, os.scandir(folder) as listing:
+            entries = [(each.name, each.is_dir(follow_symlinks=False)) for each in listing]
+            return len(entries) + sum(count(folder, [name], f"{inner}/{name}") for name, enters in entries if enters)
+        return 0
+
+    with failing_as(f"cannot read the changes to {overlay.path}"):
+        return count(overlay.store, ["upper", *path.split("/")], path)
+
+
+def _require_shallow(path: str) -> None:
+    if path.count("/") >= folders.MAX_DEPTH:
+        message = f"the run nested folders over {folders.MAX_DEPTH} deep, at {quoted(path)}"
+        raise LiteShieldError(message, "delete that tree from the folder of changes to see the rest")
 
 
 def same_content(first: BinaryIO, second: BinaryIO) -> bool:
@@ -105,16 +128,15 @@ def _with_kept_bits(change: Change) -> Change:
 
 
 class _Survey:
-    def __init__(self, overlay: Overlay, source: Source) -> None:
+    def __init__(self, overlay: Overlay, source: Source, enters: Callable[[Change], bool]) -> None:
+        self._enters = enters
         self._baseline = overlay.baseline
         self._source = source
         self._overlay = overlay
 
     def folder(self, folder: int, path: str, hides: bool) -> Iterator[Change]:
         """`hides` says that the source's entries no longer show through."""
-        if path.count("/") >= folders.MAX_DEPTH:
-            message = f"the run nested folders over {folders.MAX_DEPTH} deep, at {quoted(path)}"
-            raise LiteShieldError(message, "delete that tree from the folder of changes to see the rest")
+        _require_shallow(path)
         for name in sorted({*os.listdir(folder), *(self._baseline.names_in(path) if hides else ())}):
             with passing_over_moves(self._overlay):
                 yield from self._entry(folder, name, f"{path}/{name}" if path else name, hides)
@@ -141,6 +163,8 @@ class _Survey:
         if before or after:
             touch = _with_kept_bits(change)._replace(is_touch=True)
             yield touch if self._is_only_touched(touch, folder, name) else change
+        if kind_of(after) == "directory" and not self._enters(change):
+            return
         if kind_of(after) == "directory":
             with upper.folder_at(folder, [name]) as inner:
                 yield from self.folder(inner, path, hides or upper.is_opaque(inner))

@@ -28,7 +28,7 @@ _all_option = click.option("--all", "shows_all", is_flag=True, help="Do not sum 
 @format_option
 def list_changes(directory: str, paths: tuple[str, ...], shows_all: bool, output_format: Format) -> None:
     """List the paths that were added, modified and deleted."""
-    entries = _changes(directory).list(paths)
+    entries = _changes(directory).list(paths, sums_up=output_format is Format.TEXT and not shows_all)
     if output_format is Format.JSON:
         print_json([_as_data(entry) for entry in entries])
     else:
@@ -115,11 +115,12 @@ def _as_line(entry: "Entry") -> str:
 def _summed_up(entries: Sequence["Entry"], shows_git_data: bool) -> Iterator[str]:
     from liteshield.changes.reports import counted_changes, ignored_summary
 
-    is_summed_up = [bool(entry.ignored) or (entry.is_git_data and not shows_git_data) for entry in entries]
-    yield from (_as_line(entry) for entry, is_left_out in zip(entries, is_summed_up, strict=True) if not is_left_out)
-    if tops := [_shown(entry.ignored) for entry in entries if entry.ignored]:
-        yield f"and      {ignored_summary(tops)}  (--all lists them, and apply takes them)"
-    if number := sum(is_summed_up) - len(tops):
+    others = [entry for entry in entries if not entry.ignored]
+    listed = [entry for entry in others if shows_git_data or not entry.is_git_data]
+    yield from map(_as_line, listed)
+    if summary := ignored_summary(entries):
+        yield f"and      {_shown(summary)}  (--all lists them, and apply takes them)"
+    if number := len(others) - len(listed):
         yield f"and      {counted_changes(number)} to Git's own data  (`changes fetch` brings the commits)"
 
 

@@ -273,6 +273,14 @@ def test_list_and_diff_tell_of_an_interrupted_apply(cli: Runner, interrupt: Runn
     assert cli.run("changes", "list", "out").stderr.count("interrupted") == 0
 
 
+@pytest.mark.slow
+def test_other_paths_are_applied_after_an_interrupted_apply(cli: Runner, interrupt: Runner, work: Path) -> None:
+    assert interrupt.run("until", "src/new").output == ""
+    said = cli.run("changes", "apply", "out", "edited").stderr
+    assert "finished an apply that was interrupted\nliteshield: applied 0 changes" in said
+    assert snapshot(work / "src") == snapshot(work / "direct")
+
+
 @pytest.mark.parametrize("name", ["edited", "new/mine"])
 def test_work_on_what_was_already_applied_is_kept(
     cli: Runner, native: Runner, interrupt: Runner, work: Path, name: str

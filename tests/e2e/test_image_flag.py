@@ -11,7 +11,7 @@ import pytest
 from tests.support import images
 from tests.support.images import GREETING, Entry
 from tests.support.registry import Registry, serving
-from tests.support.runner import Runner
+from tests.support.runner import Runner, wait_until
 from tests.support.stage import Stage
 
 pytestmark = pytest.mark.images
@@ -109,3 +109,17 @@ def test_the_cache_drops_what_was_used_longest_ago(cli: Runner, work: Path) -> N
     assert cached(cli) == [("first", "unpacked", False), ("third", "unpacked", False)]
     assert cli.run("image", "prune", "--keep", "1.5M").status == 0
     assert cli.run("image", "list").output.endswith(f"{work}/third\n")
+
+
+@pytest.mark.slow
+def test_a_composition_keeps_the_image_of_a_workload_that_has_ended(cli: Runner, layout: Path, work: Path) -> None:
+    root = {"path": "/", "type": "image", "source": str(layout)}
+    workloads = {"once": {"filesystem": [root]}, "stays": {"extends": ["base"], "command": ["sleep", "100"]}}
+    (work / "liteshield.yaml").write_text(json.dumps({"version": 1, "name": "kept", "workloads": workloads}))
+    try:
+        cli.run("compose", "up", "-d")
+        wait_until(lambda: "exited" in cli.run("compose", "ps").output, "the workload has ended")
+        assert "removed 0 entries" in cli.run("image", "prune").stderr
+    finally:
+        cli.run("compose", "down")
+    wait_until(lambda: "removed 1 entry" in cli.run("image", "prune").stderr, "the image is free")
