@@ -89,10 +89,10 @@ host_calls:
       always: true
       why: Writes the standard streams and wakes core and net
       args: {0: {one_of: [0, 1, 2, 5, 6]}}
-    read_passed: {call: read, needs: passed_fds, why: Reads a descriptor that the caller passed, args: &passed {0: {one_of: [10, 11, 12, 13, 14]}}}
-    write_passed: {call: write, needs: passed_fds, why: Writes a descriptor that the caller passed, args: *passed}
-    seek_passed: {call: lseek, needs: passed_fds, why: Moves in a file that the caller passed, args: *passed}
-    flush_passed: {call: fsync, needs: passed_fds, why: Flushes a file that the caller passed, args: *passed}
+    read_passed: {call: read, always: true, needs: passed_fds, why: Reads a descriptor that the caller passed, args: &passed {0: {one_of: [10, 11, 12, 13, 14]}}}
+    write_passed: {call: write, always: true, needs: passed_fds, why: Writes a descriptor that the caller passed, args: *passed}
+    seek_passed: {call: lseek, always: true, needs: passed_fds, why: Moves in a file that the caller passed, args: *passed}
+    flush_passed: {call: fsync, always: true, needs: passed_fds, why: Flushes a file that the caller passed, args: *passed}
     pread64: {always: true, why: "Reads a file that fs handed in, and random bytes"}
     pwrite64: {needs: writable, why: Writes a file that fs handed in}
     private_write: {call: pwrite64, always: true, needs: private, why: Writes a private file that is large or mapped}
@@ -260,7 +260,7 @@ host_calls:
     close: {always: true, why: "Drops pidfds, and a standard stream that the workload has closed"}
     exit_group: &exit {always: true, why: Ends the process}
     statx: {why: Describes a standard stream}
-    count_passed: {call: ioctl, needs: passed_fds, why: Counts the input of a descriptor that the caller passed, args: {1: {one_of: [0x541b]}}} # FIONREAD
+    count_passed: {call: ioctl, always: true, needs: passed_fds, why: Counts the input of a descriptor that the caller passed, args: {1: {one_of: [0x541b]}}} # FIONREAD
     sched_setattr: {why: Lowers a guest thread's priority or changes its policy}
     sched_setaffinity: {why: Pins a guest thread to CPUs}
     ioctl:

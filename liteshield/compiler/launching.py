@@ -41,15 +41,8 @@ def with_debugger(plan: Plan, connection: int) -> Plan:
 
 
 def with_passed(plan: Plan, descriptors: Sequence[int]) -> Plan:
-    """The workload gets these under their own numbers. A process gets no call for them that it lacks for a stream."""
-    if not descriptors:
-        return plan
-    widened = _with_facts(plan, "passed_fds").filters
-    filters = (
-        new._replace(rules=tuple(rule for rule in new.rules if rule in old.rules or rule.call in old.calls))
-        for old, new in zip(plan.filters, widened, strict=True)
-    )
-    return replace(plan, passed=tuple(descriptors), filters=tuple(filters))
+    """The workload gets these under their own numbers, and uses them as it does the standard streams."""
+    return _with_facts(replace(plan, passed=tuple(descriptors)), "passed_fds") if descriptors else plan
 
 
 def with_trace(plan: Plan) -> Plan:
