@@ -10,6 +10,9 @@ grantable: [
   set_mempolicy_home_node, set_thread_area, unshare, userfaultfd,
 ]
 
+# The other engines answer these about the sandbox. The kernel would answer about the host, so they stay blocked here.
+only_emulated: [sysfs, ustat]
+
 # What `capabilities` can hold. Each counts only over the sandbox's own users, files, processes and network.
 capabilities:
   chown: 0

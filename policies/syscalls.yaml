@@ -65,6 +65,7 @@ host_calls:
       why: Arms Syscall User Dispatch in each thread, and names threads
       # SET_ and GET_PDEATHSIG, SET_ and GET_NAME, SET_CHILD_SUBREAPER, SET_SYSCALL_USER_DISPATCH
       args: {0: {one_of: [1, 2, 15, 16, 36, 59]}}
+    timer_slack: {call: prctl, why: Says how late the thread's own sleeps may end, args: {0: {one_of: [29, 30]}}} # SET_ and GET_TIMERSLACK
     futex_hash:
       call: prctl
       always: true
@@ -618,7 +619,7 @@ syscalls:
   rt_sigaction: {number: 13, class: non-delegable, service: kernel, groups: [basic, signal], support: full}
   rt_sigprocmask: {number: 14, class: non-delegable, service: kernel, groups: [basic, signal], support: full}
   rt_sigreturn: {number: 15, class: non-delegable, service: kernel, groups: [basic, signal], support: full}
-  ioctl: {number: 16, class: delegable, service: core, groups: [file-io], support: partial, host: [count_queued], operations: [core_control_terminal], note: "FIONREAD, FIONBIO, FIOASYNC, FIOCLEX, FIONCLEX, and those of terminals and network interfaces"}
+  ioctl: {number: 16, class: delegable, service: core, groups: [file-io], support: partial, host: [count_queued], operations: [core_control_terminal], note: "FIONREAD, FIONBIO, FIOASYNC, FIOCLEX, FIONCLEX, RNDGETENTCNT, and those of terminals and network interfaces"}
   pread64: {number: 17, class: delegable, service: fs, groups: [file-io], support: full}
   pwrite64: {number: 18, class: delegable, service: fs, groups: [file-io], support: full, host: [pwrite64], operations: [fs_write]}
   readv: {number: 19, class: delegable, service: fs, groups: [file-io], support: full}
@@ -738,10 +739,10 @@ syscalls:
   mknod: {number: 133, class: delegable, service: fs, groups: [file-system], support: partial, operations: [fs_make_node, fs_bind_socket], note: "No devices. Binding a Unix socket to a path needs one of these calls to be allowed"}
   uselib: {number: 134, class: blocked, probe: true, reason: "Obsolete or never implemented in Linux"}
   personality: {number: 135, class: delegable, service: runtime, groups: [process], support: partial, note: "ADDR_NO_RANDOMIZE fixes the place of the program and its heap, but not of its stack and libraries. No READ_IMPLIES_EXEC, ADDR_COMPAT_LAYOUT or UNAME26"}
-  ustat: {number: 136, class: blocked, probe: true, reason: "Describes the host's mounts and namespaces"}
+  ustat: {number: 136, class: delegable, service: fs, groups: [file-io], support: partial, probe: true, operations: [fs_stat_filesystem], note: "The devices of the sandbox's mount points"}
   statfs: {number: 137, class: delegable, service: fs, groups: [file-io], support: full, operations: [fs_stat_filesystem]}
   fstatfs: {number: 138, class: delegable, service: fs, groups: [file-io], support: full, operations: [fs_stat_filesystem]}
-  sysfs: {number: 139, class: blocked, probe: true, reason: "Describes the host's mounts and namespaces"}
+  sysfs: {number: 139, class: delegable, service: runtime, groups: [file-io], support: full, probe: true}
   getpriority: {number: 140, class: delegable, service: runtime, groups: [threads], support: full}
   setpriority: {number: 141, class: delegable, service: core, groups: [threads], support: full, operations: [core_set_scheduling]}
   sched_setparam: {number: 142, class: delegable, service: core, groups: [threads], support: partial, operations: [core_set_scheduling], note: "No real-time or deadline policy"}
@@ -759,7 +760,7 @@ syscalls:
   modify_ldt: {number: 154, class: blocked, reason: "Serves 16-bit and 32-bit programs and other execution domains"}
   pivot_root: {number: 155, class: blocked, reason: "The policy alone shapes the file tree"}
   _sysctl: {number: 156, class: blocked, probe: true, reason: "Obsolete or never implemented in Linux"}
-  prctl: {number: 157, class: non-delegable, service: kernel, groups: [basic], support: partial, note: "Thread names, the parent-death signal, subreapers and common queries"}
+  prctl: {number: 157, class: non-delegable, service: kernel, groups: [basic], support: partial, host: [timer_slack], note: "Thread names, the parent-death signal, timer slack, subreapers and common queries"}
   arch_prctl: {number: 158, class: non-delegable, service: kernel, groups: [basic], support: partial, note: "The FS and GS bases only. GS needs a CPU with FSGSBASE, holds an address of the runtime's while it is 0 to the program, and once set costs its thread a signal for each call"}
   adjtimex: {number: 159, class: blocked, reason: "The clock belongs to the host"}
   setrlimit: {number: 160, class: non-delegable, service: kernel, groups: [basic], support: partial, host: [prlimit64], note: "The caller's own limits only"}
@@ -846,7 +847,7 @@ syscalls:
   mq_unlink: {number: 241, class: delegable, service: runtime, groups: [ipc], support: full}
   mq_timedsend: {number: 242, class: delegable, service: runtime, groups: [ipc], support: full}
   mq_timedreceive: {number: 243, class: delegable, service: runtime, groups: [ipc], support: full}
-  mq_notify: {number: 244, class: delegable, service: runtime, groups: [ipc], support: partial, host: [rt_sigqueueinfo], note: "No SIGEV_THREAD"}
+  mq_notify: {number: 244, class: delegable, service: runtime, groups: [ipc], support: full, host: [rt_sigqueueinfo]}
   mq_getsetattr: {number: 245, class: delegable, service: runtime, groups: [ipc], support: full}
   kexec_load: {number: 246, class: blocked, reason: "Administers the host"}
   waitid: {number: 247, class: non-delegable, service: kernel, groups: [process], support: full, host: [waitid]}
@@ -939,7 +940,7 @@ syscalls:
   rseq: {number: 334, class: non-delegable, service: kernel, groups: [basic, threads], support: none, probe: true, reason: "The kernel would restart a sequence inside the runtime, and the C library does without"}
   uretprobe: {number: 335, class: blocked, reason: "Observes or programs the host kernel"}
   uprobe: {number: 336, class: blocked, reason: "Observes or programs the host kernel"}
-  pidfd_send_signal: {number: 424, class: non-delegable, service: kernel, groups: [process], support: partial, probe: true, host: [rt_sigqueueinfo], note: "No flags, and not through an open /proc/PID"}
+  pidfd_send_signal: {number: 424, class: non-delegable, service: kernel, groups: [process], support: partial, probe: true, host: [rt_sigqueueinfo], note: "No flags"}
   io_uring_setup: {number: 425, class: blocked, probe: true, reason: "Its operations bypass seccomp"}
   io_uring_enter: {number: 426, class: blocked, probe: true, reason: "Its operations bypass seccomp"}
   io_uring_register: {number: 427, class: blocked, probe: true, reason: "Its operations bypass seccomp"}
@@ -1378,6 +1379,7 @@ trace:
     sync: ""
     sync_file_range: int long long bits
     syncfs: int
+    sysfs: int hex pointer
     sysinfo: pointer
     tee: int int size bits
     tgkill: int int signal
@@ -1399,6 +1401,7 @@ trace:
     unlink: path
     unlinkat: directory path at
     unshare: clone
+    ustat: hex pointer
     utime: path pointer
     utimensat: directory path pointer at
     utimes: path pointer

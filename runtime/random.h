@@ -5,6 +5,10 @@
 #include "tables.h"
 #include "thread.h"
 
+enum {
+    ENTROPY_BITS = 256 /* What Linux says of its generator at all times, once that is seeded. */
+};
+
 /* Returns the count, which a signal can cut short, or -errno. */
 static inline long random_fill(guest_ptr to, size_t size) {
     bool has_device = !runs_in_vm && !shared->boot.switches;

@@ -226,9 +226,10 @@ struct open_file {
     uint32_t name;          /* of a private file: the entry by which it was opened */
     uint64_t key;           /* under which it may be kept, or 0 */
     struct lower_copy copy; /* of a private file: what it was opened with */
+    bool is_new;            /* Opening it has made its name. */
     bool may_run;
     bool may_fail_close;       /* by the type of its file system on the host */
-    _Atomic uint64_t bookmark; /* of a file of /proc: see net/listing.c and proc/texts.c */
+    _Atomic uint64_t bookmark; /* of a file of /proc: see proc/rows.c and proc/texts.c */
     struct proc_subject subject;
 };
 

@@ -32,6 +32,7 @@ class Guard(NamedTuple):
 @dataclass(frozen=True)
 class HostCatalogue:
     grantable: frozenset[str]
+    only_emulated: frozenset[str]
     capabilities: Mapping[str, int]
     sysctls: tuple[str, ...]
     guards: tuple[Guard, ...]
@@ -49,6 +50,7 @@ def host_catalogue() -> HostCatalogue:
     entries = json.loads(resources.data("host_engine.json").read_bytes())
     return HostCatalogue(
         grantable=frozenset(entries["grantable"]),
+        only_emulated=frozenset(entries["only_emulated"]),
         capabilities=entries["capabilities"],
         sysctls=tuple(entries["sysctls"]),
         guards=tuple(_guard(entry, *call) for entry in entries["guards"] for call in entry["calls"].items()),

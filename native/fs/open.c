@@ -203,8 +203,9 @@ static bool may_fail_close(const struct place *opened, const struct handle *hand
 
 /* Nearly every open is followed by a stat and a read or a listing, so those come along. */
 static void write_reply(const struct place *opened, struct handle *handle,
-                        struct fs_open_arguments guest) {
+                        struct fs_open_arguments guest, bool has_new_name) {
     struct open_reply reply = {
+        .is_new = has_new_name,
         .kind = handle->reply.kind,
         .device = handle->reply.device,
         .direct = handle->reply.direct,
@@ -322,7 +323,7 @@ long handle_fs_open(struct call *call, struct fs_open_arguments guest) {
     if (is_new) {
         freshness_catch_up();
     }
-    write_reply(&place, handle, guest);
+    write_reply(&place, handle, guest, is_new && !is_temporary(flags));
     return 0;
 }
 

@@ -11,8 +11,8 @@
 enum {
     MAX_WATCHES = 1 << 16,
     CHAIN_COUNT = 4096,
-    QUEUE_SIZE = 512 * 1024, /* Linux's 16,384 events, with short names */
     HEADER_SIZE = sizeof(struct inotify_event),
+    QUEUE_SIZE = MAX_INOTIFY_EVENTS * 2 * HEADER_SIZE,
     LARGEST_EVENT = HEADER_SIZE + NAME_MAX + 1,
 };
 
@@ -140,10 +140,12 @@ static void tell_all(struct watched_file file, struct inotify_event event, const
     if (!atomic_load_explicit(&has_watched, memory_order_relaxed)) {
         return;
     }
+    uint32_t exclusion = event.mask & IN_EXCL_UNLINK; /* The event is of a file without a name. */
+    event.mask &= ~exclusion;
     HOLD_WATCHES;
     for (struct watch *watch = *chain_of(file), *next; watch; watch = next) {
         next = watch->next;
-        if (!is_on(watch, file)) {
+        if (!is_on(watch, file) || watch->mask & exclusion) {
             continue;
         }
         bool is_wanted = watch->mask & event.mask & IN_ALL_EVENTS;

@@ -8,10 +8,6 @@
 
 #include <sys/inotify.h>
 
-enum {
-    MAX_INOTIFY_INSTANCES = 32 /* The host allows a user 128, outside the sandbox too. */
-};
-
 struct watched_file {
     const struct mount *mount; /* NULL for one of the guest's private files */
     uint64_t inode;

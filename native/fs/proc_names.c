@@ -13,14 +13,31 @@ static const struct named_entry system_files[] = {
     {"/mounts", ENTRY_MOUNTS, 0},
     {"/cgroups", ENTRY_BY_RUNTIME, DEVICE_CONTROLLERS},
     {"/diskstats", ENTRY_BY_RUNTIME, DEVICE_EMPTY_TEXT},
+    {"/filesystems", ENTRY_BY_RUNTIME, DEVICE_FILE_SYSTEMS},
     {"/partitions", ENTRY_BY_RUNTIME, DEVICE_PARTITIONS},
     {"/swaps", ENTRY_BY_RUNTIME, DEVICE_SWAPS},
     {"/vmstat", ENTRY_BY_RUNTIME, DEVICE_PAGING},
     {"/sys/fs/file-nr", ENTRY_BY_RUNTIME, DEVICE_FILE_COUNT},
+    {"/sys/fs/inotify/max_queued_events", ENTRY_BY_RUNTIME, DEVICE_MOST_EVENTS},
+    {"/sys/fs/inotify/max_user_instances", ENTRY_BY_RUNTIME, DEVICE_MOST_WATCHERS},
+    {"/sys/fs/pipe-max-size", ENTRY_BY_RUNTIME, DEVICE_LARGEST_PIPE},
+    {"/sys/kernel/domainname", ENTRY_BY_RUNTIME, DEVICE_DOMAIN_NAME},
     {"/sys/kernel/hostname", ENTRY_BY_RUNTIME, DEVICE_HOST_NAME},
+    {"/sys/kernel/msgmax", ENTRY_BY_RUNTIME, DEVICE_LARGEST_MESSAGE},
+    {"/sys/kernel/msgmnb", ENTRY_BY_RUNTIME, DEVICE_QUEUE_CAPACITY},
+    {"/sys/kernel/msgmni", ENTRY_BY_RUNTIME, DEVICE_MOST_OBJECTS},
     {"/sys/kernel/random/boot_id", ENTRY_BY_RUNTIME, DEVICE_BOOT_ID},
+    {"/sys/kernel/random/entropy_avail", ENTRY_BY_RUNTIME, DEVICE_ENTROPY},
+    {"/sys/kernel/random/poolsize", ENTRY_BY_RUNTIME, DEVICE_ENTROPY},
+    {"/sys/kernel/sem", ENTRY_BY_RUNTIME, DEVICE_SEMAPHORE_LIMITS},
+    {"/sys/kernel/shmall", ENTRY_BY_RUNTIME, DEVICE_MOST_SEGMENT_PAGES},
+    {"/sys/kernel/shmmax", ENTRY_BY_RUNTIME, DEVICE_LARGEST_SEGMENT},
+    {"/sys/kernel/shmmni", ENTRY_BY_RUNTIME, DEVICE_MOST_OBJECTS},
+    {"/sys/kernel/version", ENTRY_BY_RUNTIME, DEVICE_KERNEL_VERSION},
     {"/sys/net/ipv4/ip_local_port_range", ENTRY_BY_RUNTIME, DEVICE_PORT_RANGE},
-    {"/filesystems", ENTRY_REAL, 0},
+    {"/sysvipc/msg", ENTRY_BY_RUNTIME, DEVICE_QUEUE_TABLE},
+    {"/sysvipc/sem", ENTRY_BY_RUNTIME, DEVICE_SEMAPHORE_TABLE},
+    {"/sysvipc/shm", ENTRY_BY_RUNTIME, DEVICE_SEGMENT_TABLE},
     {"/loadavg", ENTRY_REAL, 0},
     {"/uptime", ENTRY_REAL, 0},
     {"/version", ENTRY_REAL, 0},
@@ -222,6 +239,9 @@ static struct entry classify_in_process(const char *path, uint32_t pid) {
     struct entry entry = pid == INIT_PID ? classify_in_init(path) : classify_in_thread(path);
     if (is_in_task && entry.text == DEVICE_PROCESS_IO) {
         entry.text = DEVICE_THREAD_IO;
+    }
+    if (!is_in_task && !*path) {
+        entry.text = DEVICE_PROCESS_DIRECTORY;
     }
     entry.pid = pid;
     entry.thread = thread;

@@ -100,10 +100,23 @@ enum device {
     DEVICE_BOOT_ID,
     DEVICE_CONTROLLERS,
     DEVICE_FILE_COUNT,
-    DEVICE_HOST_NAME,
+    DEVICE_FILE_SYSTEMS,
     DEVICE_PAGING,
     DEVICE_PARTITIONS,
     DEVICE_SWAPS,
+    DEVICE_HOST_NAME,
+    DEVICE_DOMAIN_NAME,
+    DEVICE_KERNEL_VERSION,
+    DEVICE_ENTROPY,
+    DEVICE_LARGEST_PIPE,
+    DEVICE_MOST_EVENTS,
+    DEVICE_MOST_WATCHERS,
+    DEVICE_MOST_OBJECTS,
+    DEVICE_LARGEST_SEGMENT,
+    DEVICE_MOST_SEGMENT_PAGES,
+    DEVICE_LARGEST_MESSAGE,
+    DEVICE_QUEUE_CAPACITY,
+    DEVICE_SEMAPHORE_LIMITS,
     DEVICE_INIT_COMMAND,
     DEVICE_INIT_MEMORY,
     DEVICE_INIT_NAME,
@@ -112,6 +125,7 @@ enum device {
     DEVICE_CGROUP,
     DEVICE_DESCRIPTOR_INFO,
     DEVICE_OOM_ADJUSTMENT,
+    DEVICE_PROCESS_DIRECTORY, /* It has no text, and serves as a pidfd. */
     DEVICE_PROCESS_IO,
     DEVICE_THREAD_IO,
     DEVICE_THREAD_NAME, /* The runtime only takes its writes. */
@@ -120,7 +134,10 @@ enum device {
     DEVICE_PORT_RANGE,
     DEVICE_ROUTES,
 
-    /* Those that list sockets, which come last */
+    /* Tables, of which those of sockets come last */
+    DEVICE_SEGMENT_TABLE,
+    DEVICE_SEMAPHORE_TABLE,
+    DEVICE_QUEUE_TABLE,
     DEVICE_TCP_TABLE,
     DEVICE_TCP6_TABLE,
     DEVICE_UDP_TABLE,
@@ -132,6 +149,11 @@ enum {
     DEVTMPFS_MINOR = 5,
     DEVPTS_MINOR = 24,
     TERMINAL_SLAVE_MAJOR = 136,
+};
+
+enum {
+    MAX_INOTIFY_INSTANCES = 32, /* The host allows a user 128, outside the sandbox too. */
+    MAX_INOTIFY_EVENTS = 16384, /* with short names, as is usual on Linux */
 };
 
 /* What a file of /proc is about. */
@@ -153,7 +175,8 @@ struct open_reply {
     uint8_t is_pid_file;
     uint8_t is_inherited;   /* a FIFO that is older than the sandbox */
     uint8_t may_fail_close; /* Writes through fs need fs_flush. */
-    bool is_listed;         /* The records that follow are all of the directory's. */
+    bool is_new;
+    bool is_listed;      /* The records that follow are all of the directory's. */
     int32_t foreign_pid; /* what that file holds, if it is live in another sandbox; otherwise 0 */
     struct proc_subject subject;
     uint64_t ahead_size; /* how many of its first bytes or records follow, at READ_AHEAD_OFFSET */

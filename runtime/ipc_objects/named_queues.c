@@ -3,6 +3,8 @@
 
 #include "clock.h"
 #include "files/ends.h"
+#include "net/envelope.h"
+#include "net/sockets.h"
 #include "process/credentials.h"
 #include "requests.h"
 #include "signals/descriptor.h"
@@ -15,6 +17,8 @@
 enum {
     USUAL_MOST_MESSAGES = 10,
     PRIORITY_COUNT = 32768,
+    COOKIE_WOKEN = 1,
+    COOKIE_REMOVED = 2,
 };
 
 static struct named_queue *queue_of(const struct description *description) {
@@ -169,15 +173,28 @@ static long run(const struct description *description, guest_ptr time, long (*at
     return result == -EAGAIN ? -ETIMEDOUT : result;
 }
 
+/* The last byte of the cookie says what has become of the notification. */
+static void send_cookie(struct notification *notification, uint8_t outcome) {
+    const struct end *end = end_at(notification->socket);
+    if (notification->socket && end->in_use && end->generation == notification->generation) {
+        notification->cookie[sizeof notification->cookie - 1] = outcome;
+        struct transfer cookie = transfer_of((guest_ptr)notification->cookie,
+                                             sizeof notification->cookie, AT_CURRENT_OFFSET);
+        record_put(notification->socket, &(struct origin){0}, &cookie);
+    }
+}
+
 static void notify(struct named_queue *queue) {
-    siginfo_t info = {.si_signo = queue->signal, .si_code = SI_MESGQ};
+    struct notification *notification = &queue->notification;
+    siginfo_t info = {.si_signo = notification->signal, .si_code = SI_MESGQ};
     info.si_pid = current_process()->pid;
     info.si_uid = current_credentials()->user.real;
-    info.si_value.sival_ptr = (void *)queue->value;
+    info.si_value.sival_ptr = (void *)notification->value;
     int listener = queue->listener;
     queue->listener = 0;
-    if (queue->signal) {
-        host(SYS_rt_sigqueueinfo, listener, queue->signal, &info);
+    send_cookie(notification, COOKIE_WOKEN);
+    if (notification->signal) {
+        host(SYS_rt_sigqueueinfo, listener, notification->signal, &info);
         signal_descriptors_raise();
     }
 }
@@ -239,34 +256,57 @@ long sys_mq_timedreceive(int fd, guest_ptr bytes, size_t size, guest_ptr priorit
                : result;
 }
 
-static long read_notification(guest_ptr address, struct sigevent *event) {
-    if (copy_in(event, address, sizeof *event) < 0) {
+static long read_cookie(const struct sigevent *event, struct notification *notification) {
+    if (copy_in(notification->cookie, (guest_ptr)event->sigev_value.sival_ptr,
+                sizeof notification->cookie) < 0) {
         return -EFAULT;
     }
-    if (event->sigev_notify == SIGEV_THREAD) {
-        return unsupported("notifying a thread", -EINVAL);
+    AUTO_RELEASE struct description *socket = description_hold(event->sigev_signo);
+    long result = check_socket(socket);
+    if (result < 0 || socket_at(socket->endpoint)->settings.family != AF_NETLINK) {
+        return result < 0 ? result : -EINVAL;
     }
-    event->sigev_signo = event->sigev_notify == SIGEV_NONE ? 0 : event->sigev_signo;
-    bool known = event->sigev_notify == SIGEV_NONE || event->sigev_notify == SIGEV_SIGNAL;
-    return known && (unsigned)event->sigev_signo <= SIGNAL_COUNT ? 0 : -EINVAL;
+    notification->socket = socket->endpoint;
+    notification->generation = end_at(socket->endpoint)->generation;
+    return 0;
+}
+
+static long read_notification(guest_ptr address, struct notification *notification) {
+    struct sigevent event;
+    if (copy_in(&event, address, sizeof event) < 0) {
+        return -EFAULT;
+    }
+    if (event.sigev_notify == SIGEV_THREAD) {
+        return read_cookie(&event, notification);
+    }
+    notification->signal = event.sigev_notify == SIGEV_NONE ? 0 : event.sigev_signo;
+    notification->value = (uintptr_t)event.sigev_value.sival_ptr;
+    bool known = event.sigev_notify == SIGEV_NONE || event.sigev_notify == SIGEV_SIGNAL;
+    return known && (unsigned)notification->signal <= SIGNAL_COUNT ? 0 : -EINVAL;
+}
+
+static void withdraw_notification(struct named_queue *queue) {
+    if (queue->listener == current_process()->pid) {
+        queue->listener = 0;
+        send_cookie(&queue->notification, COOKIE_REMOVED);
+    }
 }
 
 long sys_mq_notify(int fd, guest_ptr address) {
     AUTO_RELEASE struct description *description = description_hold(fd);
-    struct sigevent event = {0};
-    long result = address ? read_notification(address, &event) : 0;
+    struct notification notification = {0};
+    long result = address ? read_notification(address, &notification) : 0;
     if (result < 0 || !description || description->kind != KIND_QUEUE) {
         return result < 0 ? result : -EBADF;
     }
     struct named_queue *queue = queue_of(description);
     tables_lock();
     if (!address) {
-        queue->listener = queue->listener == current_process()->pid ? 0 : queue->listener;
+        withdraw_notification(queue);
     } else if (queue->listener && process_find((uint32_t)queue->listener) >= 0) {
         result = -EBUSY;
     } else {
-        queue->signal = event.sigev_signo;
-        queue->value = (uintptr_t)event.sigev_value.sival_ptr;
+        queue->notification = notification;
         queue->listener = current_process()->pid;
     }
     tables_unlock();
@@ -316,6 +356,13 @@ static void add_field(struct text *line, const char *name, uint64_t value, size_
     }
 }
 
+static uint64_t kind_of_notification(const struct named_queue *queue) {
+    if (!queue->listener || queue->notification.signal) {
+        return SIGEV_SIGNAL;
+    }
+    return queue->notification.socket ? SIGEV_THREAD : SIGEV_NONE;
+}
+
 /* A queue reads as a line about its state. */
 static long queue_read(struct description *description, struct transfer *transfer) {
     const struct named_queue *queue = queue_of(description);
@@ -323,8 +370,8 @@ static long queue_read(struct description *description, struct transfer *transfe
     struct text line = text_in(bytes, sizeof bytes);
     tables_lock();
     add_field(&line, "QSIZE:", messages_measure(number_of(queue)).bytes, 10);
-    add_field(&line, " NOTIFY:", queue->listener && !queue->signal ? SIGEV_NONE : SIGEV_SIGNAL, 5);
-    add_field(&line, " SIGNO:", queue->listener ? (uint64_t)queue->signal : 0, 5);
+    add_field(&line, " NOTIFY:", kind_of_notification(queue), 5);
+    add_field(&line, " SIGNO:", queue->listener ? (uint64_t)queue->notification.signal : 0, 5);
     add_field(&line, " NOTIFY_PID:", (uint64_t)queue->listener, 6);
     text_add(&line, "\n");
     size_t start = smaller((size_t)description->offset, line.length);

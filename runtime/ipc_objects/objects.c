@@ -62,14 +62,14 @@ long object_get(enum object_family family, int key, int flags, uint64_t size,
     return 0;
 }
 
-static long id_of(enum object_family family, const struct ipc_object *object) {
+long object_id(enum object_family family, const struct ipc_object *object) {
     return (long)object->sequence * IDS_PER_SEQUENCE + object_index(family, object);
 }
 
 long object_publish(enum object_family family, struct ipc_object *object) {
     atomic_signal_fence(memory_order_seq_cst); /* The commit comes last. */
     object->in_use = true;
-    return id_of(family, object);
+    return object_id(family, object);
 }
 
 long object_find(enum object_family family, int id, uint32_t access, struct ipc_object **object) {
@@ -88,7 +88,7 @@ long object_find_at(enum object_family family, int index, uint32_t access,
     if (index < 0 || index % IDS_PER_SEQUENCE >= MAX_OBJECTS) {
         return -EINVAL;
     }
-    long id = id_of(family, &ipc_tables()->objects[family][index % IDS_PER_SEQUENCE]);
+    long id = object_id(family, &ipc_tables()->objects[family][index % IDS_PER_SEQUENCE]);
     long result = object_find(family, (int)id, access, object);
     return result < 0 ? result : id;
 }

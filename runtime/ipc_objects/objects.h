@@ -28,6 +28,7 @@ static inline uint32_t object_index(enum object_family family, const struct ipc_
  */
 long object_get(enum object_family family, int key, int flags, uint64_t size,
                 struct ipc_object **object);
+long object_id(enum object_family family, const struct ipc_object *object);
 /* Puts the object into use, if it is not, and returns its ID. */
 long object_publish(enum object_family family, struct ipc_object *object);
 long object_find(enum object_family family, int id, uint32_t access, struct ipc_object **object);
@@ -53,6 +54,7 @@ long segments_summarise(bool wants_usage, guest_ptr address);
 long semaphores_summarise(bool wants_usage, guest_ptr address);
 long keyed_queues_summarise(bool wants_usage, guest_ptr address);
 
+uint64_t segment_count_attachments(const struct ipc_object *segment);
 void segments_inherit(uint32_t parent_slot, uint32_t child_slot);
 void segments_detach_all(uint32_t slot);
 void segments_recover(void);

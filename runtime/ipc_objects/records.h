@@ -76,6 +76,14 @@ struct stored_message {
     int64_t type; /* or priority */
 };
 
+struct notification {
+    int32_t signal;
+    uintptr_t value;
+    uint32_t socket; /* For SIGEV_THREAD, the endpoint on which the C library awaits the cookie. */
+    uint32_t generation;
+    uint8_t cookie[32];
+};
+
 struct named_queue {
     bool has_name;
     uint32_t mode;
@@ -83,8 +91,7 @@ struct named_queue {
     int64_t most_messages;
     int64_t largest_message;
     int32_t listener; /* the process that has asked to be notified, or 0 */
-    int32_t signal;
-    uintptr_t value;
+    struct notification notification;
     char name[256];
 };
 

@@ -19,7 +19,7 @@ static struct attachment *attachments_end(void) {
     return ipc_tables()->attachments + ipc_tables()->attachment_extent;
 }
 
-static uint64_t count_attachments(const struct ipc_object *segment) {
+uint64_t segment_count_attachments(const struct ipc_object *segment) {
     uint64_t count = 0;
     for (const struct attachment *entry = ipc_tables()->attachments; entry < attachments_end();
          entry++) {
@@ -45,7 +45,7 @@ static bool add_attachment(struct attachment wanted) {
 }
 
 static void destroy_if_unused(struct ipc_object *segment) {
-    if (segment->in_use && segment->is_removed && count_attachments(segment) == 0) {
+    if (segment->in_use && segment->is_removed && segment_count_attachments(segment) == 0) {
         segment->in_use = false;
         description_drop(description_at(segment->file));
     }
@@ -81,7 +81,7 @@ void segments_recover(void) {
         struct ipc_object *segment = &ipc_tables()->objects[FAMILY_SEGMENTS][i];
         if (segment->in_use && segment->is_removed) {
             segment->key = IPC_PRIVATE;
-            segment->in_use = count_attachments(segment) > 0;
+            segment->in_use = segment_count_attachments(segment) > 0;
         }
         description_at(segment->file)->references += segment->in_use;
     }
@@ -177,7 +177,7 @@ static long describe(const struct ipc_object *segment, guest_ptr address) {
         .shm_ctime = segment->changed_at,
         .shm_cpid = segment->creator_pid,
         .shm_lpid = segment->used_by[ATTACHED],
-        .shm_nattch = count_attachments(segment),
+        .shm_nattch = segment_count_attachments(segment),
     };
     answer.shm_perm.mode |= segment->is_removed ? SHM_DEST : 0;
     return copy_out(address, &answer, sizeof answer);

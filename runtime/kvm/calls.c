@@ -79,6 +79,8 @@ static long serve_prctl(const struct guest_call *call) {
         return 0;
     case PR_SET_PDEATHSIG:
     case PR_SET_CHILD_SUBREAPER:
+    case PR_SET_TIMERSLACK:
+    case PR_GET_TIMERSLACK:
         return forward(call, (const uint8_t[6]){NUMBER});
     case PR_GET_PDEATHSIG:
     case PR_SET_NAME:

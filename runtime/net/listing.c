@@ -1,8 +1,4 @@
-/*
- * A table has a heading and a line for each socket, in the order of their endpoints. The open file
- * remembers which line it has come to, so a socket that opens or closes between two reads shifts
- * no other's line.
- */
+/* A socket's row is its endpoint. */
 #include "net/listing.h"
 
 #include "net/sockets.h"
@@ -13,35 +9,14 @@
 #include <netinet/tcp.h>
 
 enum {
-    LINE_SIZE = 256,
-    HEADING = 0, /* in place of an endpoint */
     NOT_LISTED = 0,
     ACCEPTS_CONNECTIONS = 1 << 16,
-};
-
-union bookmark {
-    uint64_t word;
-    struct {
-        uint32_t endpoint;
-        uint32_t offset; /* at which its line starts */
-    };
 };
 
 static void add_hex(struct text *line, uint64_t number, int digits, const char *after) {
     while (digits-- > 0) {
         text_add_bytes(line, &"0123456789ABCDEF"[number >> 4 * digits & 0xf], 1);
     }
-    text_add(line, after);
-}
-
-static void add_decimal(struct text *line, uint64_t number, size_t width, const char *after) {
-    char bytes[sizeof "18446744073709551615"];
-    struct text digits = text_in(bytes, sizeof bytes);
-    text_add_number(&digits, number, 10);
-    for (; width > digits.length; width--) {
-        text_add(line, " ");
-    }
-    text_add(line, bytes);
     text_add(line, after);
 }
 
@@ -119,14 +94,14 @@ static void describe_internet(struct text *line, uint32_t endpoint) {
         return;
     }
     bool has_peer_inside = end_at(peer_of(endpoint))->in_use;
-    add_decimal(line, endpoint, 4, ": ");
+    rows_add_number(line, endpoint, 4, ": ");
     add_address(line, socket, socket->local);
     add_address(line, socket, socket->peer);
     add_hex(line, (uint64_t)state, 2, " ");
     add_hex(line, has_peer_inside ? 0 : ring_used(peer_of(endpoint)), 8, ":");
     add_hex(line, count_waiting(endpoint), 8, " 00:00000000 00000000 ");
-    add_decimal(line, shared->boot.uid, 5, "        0 ");
-    add_decimal(line, inode_of(endpoint), 0, " 1 0000000000000000");
+    rows_add_number(line, shared->boot.uid, 5, "        0 ");
+    rows_add_number(line, inode_of(endpoint), 0, " 1 0000000000000000");
     text_add(line, socket_is_udp(socket) ? " 0\n" : " 0 0 0 0 0\n");
 }
 
@@ -138,7 +113,7 @@ static void describe_unix(struct text *line, uint32_t endpoint) {
     add_hex(line, socket->state == SOCKET_LISTENING ? ACCEPTS_CONNECTIONS : 0, 8, " ");
     add_hex(line, socket->settings.type, 4, " ");
     add_hex(line, socket->queued_on ? SS_CONNECTING : (uint64_t)state, 2, " ");
-    add_decimal(line, inode_of(endpoint), 5, name->size ? " " : "");
+    rows_add_number(line, inode_of(endpoint), 5, name->size ? " " : "");
     size_t size = smaller(name->size, sizeof name->bytes);
     if (unix_name_is_path(name)) {
         size--; /* its NUL */
@@ -174,47 +149,25 @@ static const struct table {
 };
 
 /* The line stays empty unless the endpoint is a socket of this table. */
-static void write_line(struct text *line, const struct table *table, uint32_t endpoint) {
+static void write_line(struct text *line, enum device file, uint32_t endpoint) {
+    const struct table *table = &kinds[file];
     const struct socket_settings *settings = &socket_at(endpoint)->settings;
-    tables_lock();
-    if (endpoint == HEADING) {
+    if (endpoint == HEADING_ROW) {
         text_add(line, table->heading);
     } else if (end_at(endpoint)->in_use && end_at(endpoint)->is_socket &&
                settings->family == table->family && settings->protocol == table->protocol) {
         table->describe(line, endpoint);
     }
-    tables_unlock();
 }
 
 /* Steps over the endpoints that have never been used. */
-static uint32_t endpoint_after(uint32_t endpoint) {
+static uint32_t endpoint_after(enum device file, uint32_t endpoint) {
+    (void)file;
     uint32_t next = endpoint + 1;
     if (next < FIRST_NET_ENDPOINT && next >= 2 * tables()->channel_pool.extent) {
         next = FIRST_NET_ENDPOINT;
     }
-    return next < FIRST_NET_ENDPOINT + tables()->net_endpoint_extent ? next : MAX_ENDPOINTS;
+    return next < FIRST_NET_ENDPOINT + tables()->net_endpoint_extent ? next : NO_ROW;
 }
 
-long socket_table_read(struct description *table, struct transfer *transfer, int64_t offset) {
-    union bookmark mark = {.word = open_file_of(table)->bookmark};
-    mark.word = offset < mark.offset ? 0 : mark.word;
-    long result = 0;
-    while (mark.endpoint < MAX_ENDPOINTS && transfer->left > 0) {
-        char bytes[LINE_SIZE];
-        struct text line = text_in(bytes, sizeof bytes);
-        write_line(&line, &kinds[table->device], mark.endpoint);
-        size_t start = smaller((size_t)offset + transfer->done - mark.offset, line.length);
-        size_t size = smaller(line.length - start, transfer->left);
-        if (size < line.length - start && transfer->done > 0) {
-            break; /* Its socket might be gone before the rest is read. */
-        }
-        result = transfer_store(transfer, bytes + start, size);
-        if (result < 0 || start + size < line.length) {
-            break;
-        }
-        mark.endpoint = endpoint_after(mark.endpoint);
-        mark.offset += (uint32_t)line.length;
-    }
-    open_file_of(table)->bookmark = mark.word;
-    return transfer_result(transfer, result);
-}
+const struct rows socket_rows = {write_line, endpoint_after};

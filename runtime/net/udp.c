@@ -152,6 +152,16 @@ static bool is_covered_enough(const struct udp_call *call, uint32_t receiver) {
            covered >= socket_option(socket_at(receiver), IPPROTO_UDPLITE, RECEIVE_COVERAGE);
 }
 
+/* Linux has copied a datagram in before it finds that nobody takes it. */
+static long discard(struct transfer *transfer) {
+    long result = 0;
+    while (transfer->left > 0 && result == 0) {
+        char scratch[PAGE_BYTES];
+        result = transfer_load(transfer, scratch, smaller(transfer->left, sizeof scratch));
+    }
+    return result;
+}
+
 /*
  * A client on the host's loopback looks like one on the sandbox's, and may even have the same port.
  * A reply goes to whichever of the two wrote last.
@@ -172,6 +182,9 @@ static long send_inside(const struct udp_call *call) {
     }
     if (outside_clients[origin.source.port] == call->target.port) {
         outside_clients[origin.source.port] = 0;
+    }
+    if (!receiver && discard(call->transfer) < 0) {
+        return -EFAULT;
     }
     /* UDP loses what nobody takes, and tells only a connected sender, at its next call. */
     if (!receiver && socket->peer.port == call->target.port) {
@@ -257,6 +270,9 @@ long udp_send(const struct description *description, struct transfer *transfer) 
     result = result == 0 && is_to_peer ? switched_begin_datagrams(description) : result;
     if (result == 0 && is_to_peer && is_switched(description)) {
         return switched_send_datagram(description, transfer);
+    }
+    if (result == 0 && transfer->flags & MSG_MORE) {
+        return unsupported("gathering a datagram with MSG_MORE", -EOPNOTSUPP);
     }
     result = result < 0 ? result : check_route(endpoint, &call.target);
     if (result == 0 && (result = try_send(&call)) == -EAGAIN) {

@@ -1,6 +1,7 @@
 /* The machine, which has no disk and no swap, and boots when the sandbox starts. */
 #include "ipc/paging_text.h"
 #include "proc/texts.h"
+#include "tree/file_systems.h"
 
 /* A random UUID, of version 4. */
 static void describe_boot_id(struct text *text) {
@@ -40,9 +41,8 @@ long proc_describe_system(struct text *text, enum device file) {
     case DEVICE_FILE_COUNT:
         describe_file_count(text);
         break;
-    case DEVICE_HOST_NAME:
-        text_add(text, shared->boot.uname.nodename);
-        text_add(text, "\n");
+    case DEVICE_FILE_SYSTEMS:
+        file_systems_describe(text);
         break;
     case DEVICE_PAGING:
         text_add(text, PAGING_TEXT);

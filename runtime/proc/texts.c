@@ -33,13 +33,18 @@ static long describe(struct text *text, const struct description *file) {
     if (file->device >= DEVICE_INIT_COMMAND) {
         return proc_describe_init(text, file->device);
     }
+    if (file->device >= DEVICE_HOST_NAME) {
+        return proc_describe_setting(text, file->device);
+    }
     return proc_describe_system(text, file->device);
 }
 
 /* A counter may gain a digit. Whoever has read to the end must not find more after that. */
 long proc_text_read(struct description *file, struct transfer *transfer, int64_t offset) {
-    if (is_socket_table(file)) {
-        return socket_table_read(file, transfer, offset);
+    if (file->device >= DEVICE_SEGMENT_TABLE) {
+        const struct rows *rows =
+            file->device >= DEVICE_TCP_TABLE ? &socket_rows : &ipc_object_rows;
+        return rows_read(rows, file, transfer, offset);
     }
     if (file->device == DEVICE_THREAD_NAME) {
         return regular_read_from(file, transfer, offset);

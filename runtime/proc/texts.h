@@ -4,8 +4,7 @@
  */
 #pragma once
 
-#include "files/transfer.h"
-#include "text.h"
+#include "proc/rows.h"
 
 static inline bool is_proc_text(const struct description *file) {
     return file->device >= DEVICE_EMPTY_TEXT;
@@ -16,9 +15,12 @@ long proc_text_write(struct description *file, struct transfer *transfer);
 
 /* Each of these writes one whole file. Those about a process fail once it is gone. */
 long proc_describe_system(struct text *text, enum device file);
+long proc_describe_setting(struct text *text, enum device file);
 long proc_describe_network(struct text *text, enum device file);
 long proc_describe_init(struct text *text, enum device file);
 long proc_describe_process(struct text *text, enum device file, struct proc_subject subject);
+
+extern const struct rows ipc_object_rows;
 
 /* Takes what a program has written to `oom_score_adj`. */
 long proc_adjust_oom_score(struct proc_subject subject, const char *written);

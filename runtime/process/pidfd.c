@@ -6,6 +6,7 @@
 #include "process/stopping.h"
 #include "requests.h"
 #include "signals/descriptor.h"
+#include "tree/paths.h"
 
 #include <poll.h>
 
@@ -67,24 +68,47 @@ long sys_pidfd_open(int pid, unsigned flags) {
                          (int)flags); /* It has ended. */
 }
 
-static bool is_directory(int fd) {
-    AUTO_RELEASE struct description *description = description_hold(fd);
-    return description && description->kind == KIND_DIRECTORY;
+/* An open /proc/PID has nothing in it once its process is collected, whoever takes the ID. */
+static long process_of_directory(int fd) {
+    DECLARE_PATH(path);
+    struct file_status status;
+    if (path_take(&path, fd, (guest_ptr) "stat", 0) < 0 || path.base->kind != KIND_DIRECTORY ||
+        path.base->device != DEVICE_PROCESS_DIRECTORY) {
+        return -EBADF;
+    }
+    return path_status(&path, 0, &status) < 0 ? -ESRCH : (long)open_file_of(path.base)->subject.pid;
+}
+
+static long find_target(int fd) {
+    bool blocks;
+    long pid = pidfd_process(fd, &blocks);
+    return pid == -EBADF && fd >= 0 ? process_of_directory(fd) : pid;
+}
+
+static long check_info(guest_ptr info, int number) {
+    int named = number;
+    if (info && copy_in(&named, info + offsetof(siginfo_t, si_signo), sizeof named) < 0) {
+        return -EFAULT;
+    }
+    return named == number ? 0 : -EINVAL;
 }
 
 long sys_pidfd_send_signal(int fd, int number, guest_ptr info, unsigned flags) {
-    if (is_directory(fd)) {
-        return unsupported("an open /proc/PID in place of a pidfd", -EBADF);
+    long pid = flags ? -EINVAL : find_target(fd);
+    long result = pid < 0 ? pid : check_info(info, number);
+    if (result < 0) {
+        return result;
     }
-    bool blocks;
-    long pid = flags ? -EINVAL : pidfd_process(fd, &blocks);
-    if (pid < 0 || !credentials_may_control((int)pid)) {
-        return pid < 0 ? pid : -EPERM;
+    if (pid == INIT_PID) { /* It is root's, and takes no signal from the guest. */
+        return is_superuser() ? 0 : -EPERM;
+    }
+    if (!credentials_may_control((int)pid)) {
+        return -EPERM;
     }
     if (!info) {
         return send_signal((int)pid, 0, number);
     }
-    long result = host(SYS_rt_sigqueueinfo, pid, number, info);
+    result = host(SYS_rt_sigqueueinfo, pid, number, info);
     signal_descriptors_raise();
     return result;
 }

@@ -190,6 +190,12 @@ static long copy_from_ring(struct side *from, struct side *to, size_t size, bool
                : copy_chunk(from, to, size, consumes);
 }
 
+/* Event descriptors and the like have no bytes to pass on. */
+static bool carries_bytes(const struct description *file) {
+    return file->kind != KIND_DIRECTORY &&
+           (file->kind <= KIND_SOCKET || file->kind == KIND_TERMINAL);
+}
+
 static bool appends(const struct description *file) {
     return file->flags & O_APPEND && !is_pipe(file);
 }
@@ -200,7 +206,8 @@ long sys_sendfile(int to_fd, int from_fd, guest_ptr offset, size_t size) {
     struct side from = {.file = source, .pointer = offset};
     struct side to = {.file = destination};
     long result = begin(&from, &to);
-    if (result < 0 || from.offset < 0 || source->kind == KIND_DIRECTORY || appends(destination)) {
+    if (result < 0 || from.offset < 0 || !carries_bytes(source) || !carries_bytes(destination) ||
+        appends(destination)) {
         return result < 0 ? result : -EINVAL;
     }
     return finish(&from, &to, copy_from_file(&from, &to, smaller(size, MAX_TRANSFER)));
@@ -225,7 +232,7 @@ static long splice_between(int from_fd, guest_ptr from_offset, int to_fd, guest_
     }
     int pipe_count = is_pipe(source) + is_pipe(destination);
     if (pipe_count < (consumes ? 1 : 2) || are_one_pipe(source, destination) ||
-        appends(destination) || source->kind == KIND_DIRECTORY) {
+        appends(destination) || !carries_bytes(source) || !carries_bytes(destination)) {
         return -EINVAL;
     }
     from.flags = flags & SPLICE_F_NONBLOCK && is_pipe(source) ? MSG_DONTWAIT : 0;

@@ -8,16 +8,20 @@
 #include "net/sockets.h"
 #include "net/switched.h"
 #include "net/urgent.h"
+#include "random.h"
 #include "stubs.h"
 #include "terminals/terminals.h"
 #include "tree/private/contents.h"
 
 #include <linux/close_range.h>
+#include <linux/random.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
 enum {
-    CHANGEABLE_FLAGS = O_APPEND | O_NONBLOCK | O_NOATIME
+    CHANGEABLE_FLAGS = O_APPEND | O_NONBLOCK | O_NOATIME,
+    DUPFD_QUERY = 1027, /* These two commands of fcntl are newer than the C library. */
+    CREATED_QUERY = 1028,
 };
 
 static long flush(int fd) {
@@ -115,7 +119,7 @@ static long resize_pipe(const struct description *pipe, unsigned size) {
     uint32_t reader = pipe->endpoint & ~1U;
     uint32_t capacity = PAGE_BYTES;
     if (size > RING_SIZE) {
-        return size > INT_MAX ? -EINVAL : -EPERM; /* as beyond Linux's pipe-max-size */
+        return size > 1U << 31 ? -EINVAL : -EPERM; /* as beyond Linux's pipe-max-size */
     }
     while (capacity < size) {
         capacity *= 2;
@@ -180,6 +184,11 @@ static long control_open_file(struct description *description, int fd, int comma
     }
 }
 
+static long is_duplicate(const struct description *description, int other_fd) {
+    AUTO_RELEASE struct description *other = description_hold_any(other_fd);
+    return other ? other == description : -EBADF;
+}
+
 long sys_fcntl(int fd, int command, uint64_t argument) {
     AUTO_RELEASE struct description *description = description_hold_any(fd);
     if (!description) {
@@ -200,6 +209,10 @@ long sys_fcntl(int fd, int command, uint64_t argument) {
         return set_close_on_exec(fd, argument & FD_CLOEXEC);
     case F_GETFL:
         return atomic_load(&description->flags);
+    case DUPFD_QUERY:
+        return is_duplicate(description, (int)argument);
+    case CREATED_QUERY:
+        return description->kind == KIND_FILE && open_file_of(description)->is_new;
     default:
         return description->kind == KIND_PATH
                    ? -EBADF
@@ -260,6 +273,10 @@ long sys_ioctl(int fd, unsigned command, guest_ptr argument) {
     }
     if (is_terminal(description)) {
         return terminal_control(description, command, argument);
+    }
+    if (command == RNDGETENTCNT && description->kind == KIND_DEVICE &&
+        description->device == DEVICE_RANDOM) {
+        return store_count(argument, ENTROPY_BITS);
     }
     if (description->kind == KIND_STREAM) {
         return command == FIONREAD ? stream_count_input(description, argument) : -ENOTTY;

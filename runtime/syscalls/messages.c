@@ -22,7 +22,6 @@ static long read_destination(const struct socket *socket, guest_ptr address, int
 
 static long write_source(const struct socket *socket, const struct envelope *envelope,
                          guest_ptr address, guest_ptr size_address) {
-    static const socklen_t no_address = 0;
     const struct unix_name *name =
         socket->settings.type == SOCK_STREAM ? &socket->peer_name : &envelope->origin.name;
     if (socket->settings.family == AF_UNIX && name->size > 0) {
@@ -35,7 +34,7 @@ static long write_source(const struct socket *socket, const struct envelope *env
         return address_write(socket->settings.family, &envelope->origin.source, address,
                              size_address);
     }
-    return copy_out(size_address, &no_address, sizeof no_address);
+    return write_sized("", 0, address, size_address);
 }
 
 static long send_message(int fd, struct transfer *transfer, const struct msghdr *message) {
@@ -108,6 +107,9 @@ static long read_message(struct message *message, guest_ptr address, int flags) 
     const struct msghdr *header = &message->header;
     if (copy_in(&message->header, address, sizeof *header) < 0) {
         return -EFAULT;
+    }
+    if (header->msg_name && (int)header->msg_namelen < 0) {
+        return -EINVAL;
     }
     if (header->msg_iovlen > MAX_SEGMENTS) {
         return -EMSGSIZE;

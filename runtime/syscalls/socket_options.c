@@ -211,6 +211,9 @@ static long check_level(const struct socket *socket, int level) {
     if (level == IPPROTO_TCP || level == IPPROTO_UDPLITE) {
         return level == socket->settings.protocol ? 0 : -ENOPROTOOPT;
     }
+    if (family == AF_INET && level != SOL_SOCKET && level != IPPROTO_IP) {
+        return level == IPPROTO_UDP && socket_is_udp(socket) ? 0 : -ENOPROTOOPT;
+    }
     bool applies = level == SOL_SOCKET || (level == SOL_NETLINK) == (family == AF_NETLINK);
     return applies && (level != IPPROTO_IPV6 || family == AF_INET6) ? 0 : -ENOPROTOOPT;
 }

@@ -35,8 +35,11 @@ static long check_kind(int family, int type, int protocol) {
     if (family != AF_INET && family != AF_INET6) {
         return -EAFNOSUPPORT;
     }
+    if (type == SOCK_RAW) {
+        return protocol == 0 ? -EPROTONOSUPPORT : -EPERM;
+    }
     if (type != SOCK_STREAM && type != SOCK_DGRAM) {
-        return type == SOCK_RAW ? -EPERM : -ESOCKTNOSUPPORT;
+        return -ESOCKTNOSUPPORT;
     }
     if (type == SOCK_DGRAM && protocol == (family == AF_INET ? IPPROTO_ICMP : IPPROTO_ICMPV6)) {
         return 0;

@@ -17,10 +17,6 @@ static long look_up(int directory_fd, guest_ptr text, int flags, struct file_sta
     return result < 0 ? result : path_status(&path, flags, status);
 }
 
-static uint64_t encode_device(uint64_t major, uint64_t minor) {
-    return (minor & 0xff) | major << 8 | (minor & ~0xffULL) << 12;
-}
-
 long sys_newfstatat(int directory_fd, guest_ptr text, guest_ptr buffer, int flags) {
     struct file_status status;
     long result = look_up(directory_fd, text, flags, &status);

@@ -63,6 +63,8 @@ long sys_prctl(int option, unsigned long argument, long third, long fourth, long
         return host(SYS_prctl, option, argument);
     case PR_SET_PDEATHSIG:
     case PR_GET_PDEATHSIG:
+    case PR_SET_TIMERSLACK:
+    case PR_GET_TIMERSLACK:
         return host(SYS_prctl, option, argument);
     case PR_SET_DUMPABLE:
         if (argument > 1) {

@@ -28,6 +28,11 @@ long path_take(struct path *path, int directory_fd, guest_ptr text, int flags);
 /* The path that is an open file. O_PATH descriptors count as closed. */
 long path_of_descriptor(struct path *path, int fd);
 
+/* As stat shows it. */
+static inline uint64_t encode_device(uint64_t major, uint64_t minor) {
+    return (minor & 0xff) | major << 8 | (minor & ~0xffULL) << 12;
+}
+
 struct change {
     enum {
         CHANGE_MODE,

@@ -45,6 +45,7 @@ WRITERS_OF_PROC = (
     "the_oom_adjustment_is_checked_kept_and_inherited",
 )
 DIFFERENCES = {
+    **{(mode, "types_and_devices_of_file_systems_are_found"): "the kernel would describe the host" for mode in MODES},
     ("switch", "clone_and_clone3_make_pidfds"): "clone3 gives ENOSYS: no filter can see whether it shares descriptors",
     **{
         (mode, case): "/proc is read-only, because user 0 could otherwise change the host's settings in it"

@@ -87,14 +87,24 @@ def test_process_1_is_made_up_and_closed(sandbox: Sandbox) -> None:
 
 @in_both_engines
 def test_tools_that_describe_the_machine_run_without_a_complaint(sandbox: Sandbox, engine: str) -> None:
-    result = sandbox(engine=engine).shell("lscpu && vmstat && vmstat -s && vmstat -d && free && ps aux && top -bn1")
+    result = sandbox(engine=engine).shell(
+        "lscpu && ipcs -a && ipcs -l && vmstat && vmstat -s && vmstat -d && free && ps aux && top -bn1"
+    )
     assert (result.status, result.stderr) == (0, "")
 
 
 def test_every_listed_file_can_be_read(sandbox: Sandbox) -> None:
-    script = "find /sys /proc/$$/ /proc/net/ /proc/sys -type f -exec cat {} + >/dev/null"
+    script = "find /sys /proc/$$/ /proc/net/ /proc/sys* -type f -exec cat {} + >/dev/null"
     result = sandbox().shell(f"{script} && find /proc -maxdepth 1 -type f -exec cat {{}} + >/dev/null")
     assert (result.status, result.stderr) == (0, "")
+
+
+def test_each_mount_is_of_a_listed_type(sandbox: Sandbox) -> None:
+    used, listed = (
+        set(sandbox().shell(f"awk '{{print ${field}}}' /proc/{name}").output.split())
+        for field, name in (("3", "mounts"), ("NF", "filesystems"))
+    )
+    assert {"host", "tmpfs", "cgroup2"} <= used <= listed
 
 
 def test_psutil_describes_the_processes_and_the_machine(sandbox: Sandbox) -> None:

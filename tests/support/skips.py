@@ -8,12 +8,14 @@ import pytest
 
 ALLOWED = {
     "the host does not let root raise RLIMIT_RTPRIO",
+    "the host lacks the sysfs call",
     "the host grants no real-time scheduling",
     "the host has no usable KVM (/dev/kvm: No such file or directory)",
 }
 ALLOWED_BEFORE_LINUX = {
     "the host lacks fchmodat2, which needs Linux 6.6": (6, 6),
     "the host lacks futex_wake, of Linux 6.7": (6, 7),
+    "the host lacks F_CREATED_QUERY, of Linux 6.12": (6, 12),
     "the host lacks Landlock's scopes, of Linux 6.12": (6, 12),
     "the host lacks setxattrat, of Linux 6.13": (6, 13),
 }

@@ -18,7 +18,7 @@ from tests.without_namespaces.suites import ROOT, SUITES, pytest_words
 # Docker's filter changes what Linux itself answers in these cases, so there is nothing to compare with.
 FILTERED = (
     *("unassigned_numbers_give_enosys", "chroot_checks_its_path", "clone_and_clone3_make_pidfds"),
-    *("a_persona_and_an_io_priority", "without_randomisation", "sticky_timeouts", "kcmp_tells"),
+    *("a_persona_and_an_io_priority", "without_randomisation", "sticky_timeouts", "kcmp_tells", "types_and_devices"),
 )
 COMPARABLE = f"not ({' or '.join(FILTERED)})"
 ALL_IDS = "0 0 4294967295"

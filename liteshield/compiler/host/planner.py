@@ -27,7 +27,7 @@ def decide_for_host(policy: MergedPolicy) -> tuple[Decision, ...]:
     def as_served(call: Syscall) -> Syscall:
         if call.kind == "blocked" and call.name not in named:
             return call
-        if call.name in grantable - named:
+        if call.name in grantable - named or call.name in host_catalogue().only_emulated:
             return call._replace(kind="blocked", service="", groups=(), support="none", reason=_ONLY_EMULATED)
         return call._replace(kind="non-delegable", service="kernel", support="full")
 

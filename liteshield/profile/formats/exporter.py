@@ -37,8 +37,9 @@ def export_plan(plan: Plan, target: str, listener: str | None = None) -> Convers
 
 def _for_the_kernel(decision: Decision, notes: Notes) -> Decision:
     """Leave to have a call emulated is no leave to have the kernel's, if the host engine wants that one named."""
-    if decision.refusal or decision.syscall.name not in host_catalogue().grantable:
+    is_grantable = decision.syscall.name in host_catalogue().grantable
+    if decision.refusal or not (is_grantable or decision.syscall.name in host_catalogue().only_emulated):
         return decision
-    cause = "exported only if a policy with `engine: host` names it"
+    cause = "exported only if a policy with `engine: host` names it" if is_grantable else "it would describe the host"
     notes.add("narrower", cause, None, [decision.syscall.name])
     return decision._replace(refusal=Refusal(cause, "", explicit=False, origin=None), conditions=())

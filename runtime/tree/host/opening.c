@@ -93,6 +93,7 @@ static void take_reply(struct description *description, const struct tree_entry 
     file->host_owner = reply->host_owner;
     file->may_run = flags & OPEN_FOR_EXECUTION;
     file->may_fail_close = reply->may_fail_close;
+    file->is_new = reply->is_new;
     file->key = 0;
     file->bookmark = 0;
     file->subject = reply->subject;

@@ -46,7 +46,9 @@ void events_tell(const struct node *node, uint32_t name, uint32_t mask) {
 void events_tell_of_open_file(const struct description *description, uint32_t mask) {
     if (private_files()->has_watches) {
         tables_lock();
-        events_tell(node_at(description->node), open_file_of(description)->name, mask);
+        const struct node *node = node_at(description->node);
+        events_tell(node, open_file_of(description)->name,
+                    mask | (node_has_name(node) ? 0 : IN_EXCL_UNLINK));
         tables_unlock();
     }
 }

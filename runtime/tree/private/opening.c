@@ -208,6 +208,7 @@ static long attempt_open(void *context) {
         return result;
     }
     attach(call->description, found.node, found_name(call->walk, &found));
+    open_file_of(call->description)->is_new = call->is_new && !is_temporary(call->flags);
     if (!(call->flags & O_PATH)) {
         events_tell(found.node, found_name(call->walk, &found), IN_OPEN);
     }

@@ -1,6 +1,7 @@
 // Moving bytes between descriptors, and flushing them.
 #include "harness.h"
 
+#include <sys/eventfd.h>
 #include <sys/socket.h>
 #include <sys/uio.h>
 
@@ -174,4 +175,12 @@ CASE(writes_take_flags) {
     char bytes[8];
     SHOW(pwritev2(file, &(struct iovec){"text", 4}, 1, 0, RWF_DSYNC));
     show_bytes("read", bytes, preadv2(file, &(struct iovec){bytes, sizeof bytes}, 1, 0, RWF_HIPRI));
+}
+
+CASE(an_event_descriptor_is_refused_before_any_wait) {
+    int ends[2];
+    MUST(pipe(ends));
+    int counter = MUST(eventfd(1, 0));
+    SHOW(splice(ends[0], NULL, counter, NULL, 8, 0));
+    SHOW(splice(counter, NULL, ends[1], NULL, 8, 0));
 }

@@ -261,3 +261,19 @@ CASE(standard_output_can_be_redirected_and_restored) {
     SHOW(S_ISFIFO(stat_fd(STDOUT_FILENO).st_mode));
     SHOW(lseek(STDOUT_FILENO, 0, SEEK_CUR));
 }
+
+CASE(fcntl_tells_a_duplicate_and_a_new_file) {
+    const int is_duplicate = 1027;
+    const int is_new = 1028;
+    int made = MUST(open("file", O_CREAT | O_RDWR, 0600));
+    int found = MUST(open("file", O_CREAT | O_RDWR, 0600));
+    if (fcntl(made, is_new) < 0) {
+        skip("F_CREATED_QUERY, of Linux 6.12");
+    }
+    SHOW(fcntl(made, is_new));
+    SHOW(fcntl(found, is_new));
+    SHOW(fcntl(MUST(open("other", O_CREAT | O_EXCL | O_RDWR, 0600)), is_new));
+    SHOW(fcntl(made, is_duplicate, MUST(dup(made))));
+    SHOW(fcntl(made, is_duplicate, found));
+    SHOW(fcntl(made, is_duplicate, CLOSED_FD));
+}

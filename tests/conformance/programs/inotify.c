@@ -144,3 +144,15 @@ CASE(a_queue_that_nobody_reads_ends_in_an_overflow) {
     MUST(chmod("a", 0644));
     show_events(fd);
 }
+
+CASE(a_watch_can_leave_out_files_without_a_name) {
+    int fd = open_new("file", "");
+    int watcher = MUST(inotify_init1(IN_NONBLOCK));
+    char events[PAGE];
+    MUST(inotify_add_watch(watcher, ".", IN_MODIFY | IN_EXCL_UNLINK));
+    MUST(write(fd, "x", 1));
+    SHOW(read(watcher, events, sizeof events));
+    MUST(unlink("file"));
+    MUST(write(fd, "x", 1));
+    SHOW(read(watcher, events, sizeof events));
+}

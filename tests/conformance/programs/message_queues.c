@@ -88,3 +88,24 @@ CASE(a_queue_reads_as_a_line_about_its_state) {
     SHOW(lseek(queue, 0, SEEK_SET));
     show_bytes("again", line, read(queue, line, sizeof line));
 }
+
+static void write_value(union sigval value) {
+    MUST(write(value.sival_int, "called", 6));
+}
+
+CASE(a_thread_is_notified_unless_that_is_withdrawn) {
+    mqd_t queue = make_queue(0);
+    int ends[2];
+    MUST(mq_unlink(name));
+    MUST(pipe(ends));
+    struct sigevent event = {.sigev_notify = SIGEV_THREAD,
+                             .sigev_notify_function = write_value,
+                             .sigev_value.sival_int = CLOSED_FD};
+    SHOW(mq_notify(queue, &event));
+    SHOW(mq_notify(queue, &event));
+    SHOW(mq_notify(queue, NULL));
+    event.sigev_value.sival_int = ends[1];
+    SHOW(mq_notify(queue, &event));
+    MUST(mq_send(queue, "x", 1, 0));
+    show_read(ends[0]);
+}

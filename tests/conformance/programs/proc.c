@@ -3,8 +3,11 @@
 
 #include <dirent.h>
 #include <limits.h>
+#include <linux/random.h>
 #include <stdio.h>
+#include <sys/ioctl.h>
 #include <sys/prctl.h>
+#include <sys/utsname.h>
 #include <sys/wait.h>
 
 static bool links_to(const char *path, const char *expected) {
@@ -279,4 +282,44 @@ CASE(fdinfo_has_the_offset_and_the_flags) {
     SHOW(status_field(path, "flags:"));
     close(fd);
     SHOW(access(path, F_OK));
+}
+
+static void check_setting(const char *path, const char *expected) {
+    char text[256] = "";
+    long size = MUST(read(MUST(open(path, O_RDONLY)), text, sizeof text));
+    CHECK(size == (long)strlen(expected) + 1 && strncmp(text, expected, size - 1) == 0);
+}
+
+CASE(settings_agree_with_the_calls) {
+    struct utsname names;
+    MUST(uname(&names));
+    check_setting("/proc/sys/kernel/version", names.version);
+    check_setting("/proc/sys/kernel/domainname", names.domainname);
+    int bits = 0;
+    SHOW(ioctl(MUST(open("/dev/urandom", O_RDONLY)), RNDGETENTCNT, &bits));
+    SHOW(bits);
+    show_file("/proc/sys/kernel/random/entropy_avail");
+    char text[32] = "";
+    int ends[2];
+    MUST(read(MUST(open("/proc/sys/fs/pipe-max-size", O_RDONLY)), text, sizeof text - 1));
+    MUST(pipe(ends));
+    long largest = strtol(text, NULL, 10);
+    CHECK(fcntl(ends[0], F_SETPIPE_SZ, largest) == largest);
+}
+
+CASE(types_and_devices_of_file_systems_are_found) {
+    char name[64] = "";
+    long room[4];
+    if (syscall(SYS_sysfs, 3) < 0) {
+        skip("the sysfs call");
+    }
+    SHOW(syscall(SYS_sysfs, 2, MUST(syscall(SYS_sysfs, 1, "tmpfs")), name));
+    say("%s", name);
+    SHOW(syscall(SYS_sysfs, 2, syscall(SYS_sysfs, 3), name));
+    SHOW(syscall(SYS_sysfs, 1, "tmpf"));
+    SHOW(syscall(SYS_sysfs, 1, bad_pointer()));
+    SHOW(syscall(SYS_ustat, stat_path("/dev/shm/.").st_dev, room));
+    CHECK((int)room[0] > 0 && room[1] > 0);
+    SHOW(syscall(SYS_ustat, stat_path("/dev/shm/.").st_dev, bad_pointer()));
+    SHOW(syscall(SYS_ustat, -1, room));
 }

@@ -73,3 +73,19 @@ CASE(a_subreaper_inherits_orphans) {
     MUST(wait(&status));
     show_status(status);
 }
+
+CASE(the_directory_of_a_process_takes_its_signals) {
+    pid_t child = MUST(fork());
+    if (child == 0) {
+        wait_to_be_killed();
+    }
+    int directory = MUST(open(descriptor_path("/proc", child), O_DIRECTORY));
+    int inner = MUST(openat(directory, "task", O_DIRECTORY));
+    siginfo_t info = {.si_signo = SIGUSR2, .si_code = SI_QUEUE};
+    SHOW(syscall(SYS_pidfd_send_signal, inner, SIGTERM, NULL, 0));
+    SHOW(syscall(SYS_pidfd_send_signal, MUST(open(".", O_DIRECTORY)), SIGTERM, NULL, 0));
+    SHOW(syscall(SYS_pidfd_send_signal, directory, SIGTERM, &info, 0));
+    SHOW(syscall(SYS_pidfd_send_signal, directory, SIGTERM, NULL, 0));
+    show_exit(child);
+    SHOW(syscall(SYS_pidfd_send_signal, directory, SIGTERM, NULL, 0));
+}

@@ -199,3 +199,13 @@ CASE(membarrier_orders_another_threads_accesses) {
     }
     join_thread(other);
 }
+
+static void show_timer_slack(void) {
+    SHOW(prctl(PR_GET_TIMERSLACK));
+}
+
+CASE(timer_slack_is_kept_and_inherited) {
+    SHOW(prctl(PR_SET_TIMERSLACK, 70000));
+    show_timer_slack();
+    run_in_child(show_timer_slack);
+}

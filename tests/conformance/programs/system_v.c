@@ -237,3 +237,73 @@ CASE(a_killed_process_leaves_no_removed_segment) {
     }
     say("none was left");
 }
+
+static unsigned long long setting(const char *path, int field) {
+    char text[256] = "";
+    int fd = MUST(open(path, O_RDONLY));
+    MUST(read(fd, text, sizeof text - 1));
+    char *rest = text;
+    unsigned long long value = 0;
+    for (int i = 0; i <= field; i++) {
+        value = strtoull(rest, &rest, 10);
+    }
+    return value;
+}
+
+CASE(proc_gives_the_limits_that_the_calls_do) {
+    struct shminfo segments;
+    struct seminfo sets;
+    struct msginfo queues;
+    MUST(shmctl(0, IPC_INFO, (struct shmid_ds *)&segments));
+    MUST(semctl(0, 0, IPC_INFO, &sets));
+    MUST(msgctl(0, IPC_INFO, (struct msqid_ds *)&queues));
+    CHECK(setting("/proc/sys/kernel/shmmax", 0) == segments.shmmax);
+    CHECK(setting("/proc/sys/kernel/shmall", 0) == segments.shmall);
+    CHECK(setting("/proc/sys/kernel/shmmni", 0) == segments.shmmni);
+    CHECK((int)setting("/proc/sys/kernel/sem", 0) == sets.semmsl);
+    CHECK((int)setting("/proc/sys/kernel/sem", 3) == sets.semmni);
+    CHECK((int)setting("/proc/sys/kernel/msgmax", 0) == queues.msgmax);
+    CHECK((int)setting("/proc/sys/kernel/msgmnb", 0) == queues.msgmnb);
+}
+
+static bool varies(const char *column) {
+    return strstr(column, "time") || strstr(column, "pid") || !strcmp(column, "rss");
+}
+
+// The key and the ID come first.
+static void show_row(const char *path, int id) {
+    FILE *table = fopen(path, "r");
+    char heading[512];
+    char line[512];
+    REQUIRE(table && fgets(heading, sizeof heading, table));
+    while (fgets(line, sizeof line, table)) {
+        char *values = line;
+        if (strtol(line, &values, 10) != own_key() || strtol(values, &values, 10) != id) {
+            continue;
+        }
+        char *names;
+        strtok_r(heading, " \n", &names);
+        strtok_r(NULL, " \n", &names);
+        for (const char *name; (name = strtok_r(NULL, " \n", &names));) {
+            const char *value = strtok_r(NULL, " \n", &values);
+            REQUIRE(value != NULL);
+            say("%s %s", name, varies(name) ? "" : value);
+        }
+    }
+    MUST(fclose(table));
+}
+
+CASE(proc_lists_each_object) {
+    int segment = MUST(shmget(own_key(), 5000, IPC_CREAT | IPC_EXCL | 0640));
+    int set = MUST(semget(own_key(), 3, IPC_CREAT | IPC_EXCL | 0600));
+    int queue = MUST(msgget(own_key(), IPC_CREAT | IPC_EXCL | 0660));
+    REQUIRE((long)shmat(segment, NULL, 0) != -1);
+    MUST(msgsnd(queue, (long[]){1, 0}, 7, 0));
+    show_row("/proc/sysvipc/shm", segment);
+    show_row("/proc/sysvipc/sem", set);
+    show_row("/proc/sysvipc/msg", queue);
+    MUST(shmctl(segment, IPC_RMID, NULL));
+    MUST(semctl(set, 0, IPC_RMID));
+    MUST(msgctl(queue, IPC_RMID, NULL));
+    show_row("/proc/sysvipc/msg", queue);
+}

@@ -227,3 +227,15 @@ CASE(a_datagram_tells_where_it_was_sent) {
     CHECK(memcmp(CMSG_DATA((struct cmsghdr *)control), &own, sizeof own) == 0);
     SHOW(sendto(fd, "!", 1, MSG_OOB, (struct sockaddr *)&own, sizeof own));
 }
+
+CASE(bad_arguments_are_found_whoever_listens) {
+    int fd = bound();
+    int gone = bound();
+    struct sockaddr_in nobody = name_of(gone);
+    int value;
+    MUST(close(gone));
+    SHOW(sendto(fd, bad_pointer(), 10, 0, (struct sockaddr *)&nobody, sizeof nobody));
+    SHOW(recvmsg(fd, &(struct msghdr){.msg_name = &nobody, .msg_namelen = -1}, MSG_DONTWAIT));
+    SHOW(getsockopt(fd, 500, 1, &value, &(socklen_t){sizeof value}));
+    SHOW(setsockopt(fd, 500, 1, &value, sizeof value));
+}
