@@ -9,6 +9,7 @@ import pytest
 
 from tests.support.bundles import Sandbox, host_mount
 from tests.support.cgroups import Cgroups
+from tests.support.programs import Programs
 from tests.support.runner import Runner
 
 MEBIBYTE = 1 << 20
@@ -48,6 +49,11 @@ def test_runtimes_size_themselves_by_the_limits(cgroups: Cgroups, sandbox: Sandb
     assert f"MaxHeapSize = {limit // 4} " in java
     assert "CPU Quota: 100000us" in java
     assert "Effective CPU Count: 1 " in java
+
+
+def test_go_sizes_itself_by_the_sandboxs_cpus(sandbox: Sandbox, programs: Programs) -> None:
+    program = programs.go(Path(__file__).parent / "programs/processors.go")
+    assert sandbox(scheduling={"cpus": str(LAST_CPU)}).run(program).output == "1 1\n"
 
 
 def test_memory_in_use_is_the_sandboxs_own(cgroups: Cgroups, sandbox: Sandbox) -> None:
@@ -91,6 +97,11 @@ def test_tools_that_describe_the_machine_run_without_a_complaint(sandbox: Sandbo
         "lscpu && ipcs -a && ipcs -l && vmstat && vmstat -s && vmstat -d && free && ps aux && top -bn1"
     )
     assert (result.status, result.stderr) == (0, "")
+
+
+def test_dig_asks_the_resolver_without_a_complaint(sandbox: Sandbox) -> None:
+    result = sandbox(network={"mode": "proxy", "allow": ["host:9"]}).run("dig", "+short", "host.liteshield.internal")
+    assert (result.output, result.stderr) == ("169.254.1.2\n", "")
 
 
 def test_every_listed_file_can_be_read(sandbox: Sandbox) -> None:
