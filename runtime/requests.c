@@ -174,23 +174,43 @@ void report_detailed(enum report_kind kind, int detail, const char *text) {
     wait_for_reports();
 }
 
-static void report_unsupported(const char *what, int detail) {
-    /* Programs that poll with such a call should not pay for a report each time. */
-    static const char *last_reported[SYSCALL_LIMIT] RARELY_USED;
-    const char **last = &last_reported[(unsigned)current_thread()->syscall % SYSCALL_LIMIT];
-    if (*last != what) {
-        *last = what;
-        report_detailed(REPORT_UNSUPPORTED, detail, what);
-    }
+/* Programs that poll with such a call should not pay for a report each time. */
+static bool is_news(uintptr_t subject) {
+    static uintptr_t last_reported[SYSCALL_LIMIT] RARELY_USED;
+    uintptr_t *last = &last_reported[(unsigned)current_thread()->syscall % SYSCALL_LIMIT];
+    bool differs = *last != subject;
+    *last = subject;
+    return differs;
 }
 
-long unsupported(const char *what, long error) {
-    report_unsupported(what, -1);
+static long report_unsupported(int detail, const char *what, long error) {
+    if (is_news((uintptr_t)what)) {
+        report_detailed(REPORT_UNSUPPORTED, detail, what);
+    }
     return error;
 }
 
-long unsupported_but_optional(const char *what, long error) {
-    report_unsupported(what, UNSUPPORTED_BUT_OPTIONAL);
+long unsupported_until(enum remedy remedy, const char *what, long error) {
+    return report_unsupported((int)remedy, what, error);
+}
+
+long unsupported_but_optional(enum remedy remedy, const char *what, long error) {
+    return report_unsupported((int)remedy | UNSUPPORTED_BUT_OPTIONAL, what, error);
+}
+
+long unsupported(const char *what, long error) {
+    return unsupported_until(REMEDY_HOST_ENGINE, what, error);
+}
+
+long unsupported_number(const char *what, unsigned number, long error) {
+    if (is_news((uintptr_t)what ^ (uintptr_t)number << 32)) {
+        char bytes[128];
+        struct text text = text_in(bytes, sizeof bytes);
+        text_add(&text, what);
+        text_add(&text, " ");
+        text_add_number(&text, number, 10);
+        report_detailed(REPORT_UNSUPPORTED, REMEDY_HOST_ENGINE, bytes);
+    }
     return error;
 }
 

@@ -40,10 +40,15 @@ void report_detailed(enum report_kind kind, int detail, const char *text);
  * Returns false if it gave up. */
 bool wait_for_reports(void);
 
-/* Tells the user that the current call is not served in this form, and returns `error`. */
+/*
+ * Each tells the user that the current call is not served in this form, and returns `error`. `what`
+ * names the option or flag, and must last. The first two are for what the host engine would serve.
+ */
 long unsupported(const char *what, long error);
+long unsupported_number(const char *what, unsigned number, long error);
+long unsupported_until(enum remedy remedy, const char *what, long error);
 /* The same for what servers try and then do without. The user is told only if the command fails. */
-long unsupported_but_optional(const char *what, long error);
+long unsupported_but_optional(enum remedy remedy, const char *what, long error);
 
 /* Ends the process with 125, when the runtime cannot set it up. */
 _Noreturn void runtime_fail(const char *cause);

@@ -51,7 +51,7 @@ long gs_set_for_program(guest_ptr base) {
         return -EPERM;
     }
     if (base && !has_instructions) {
-        return unsupported("the GS register on a CPU without FSGSBASE", -EINVAL);
+        return unsupported("ARCH_SET_GS on a CPU without FSGSBASE", -EINVAL);
     }
     thread->program_gs = base;
     thread->has_program_gs = base != 0;

@@ -7,16 +7,20 @@ from collections.abc import Iterable, Mapping
 from liteshield.compiler.plan import Condition, Decision, Refusal
 from liteshield.errors import LiteShieldError, Origin
 from liteshield.policy.catalogue import Syscall, catalogue
+from liteshield.policy.host_catalogue import host_catalogue
 from liteshield.policy.merging import MergedPolicy
 from liteshield.policy.models import SyscallEntry
 
 _MAX_CONDITIONS = 1024
 _NEVER_ALLOWED = "no policy can allow {syscall} in the {engine} engine"
+_BY_NAME_ON_HOST = "; `engine: host` leaves it to the kernel if syscalls.allow names it"
 
 
 def decide(policy: MergedPolicy, calls: Iterable[Syscall] | None = None) -> tuple[Decision, ...]:
     """`calls` are the catalogue's as the engine sees them."""
     never = _NEVER_ALLOWED.replace("{engine}", policy.engine)
+    # The host engine refuses the usual uses of a call that it guards.
+    on_host = host_catalogue().grantable - {guard.call for guard in host_catalogue().guards}
     allowed = _covering_entries(policy.allow)
     blocked = _covering_entries(policy.block)
     conditions = _conditions(policy, allowed)
@@ -29,7 +33,8 @@ def decide(policy: MergedPolicy, calls: Iterable[Syscall] | None = None) -> tupl
         if call.name in blocked:
             refusal = _blocked_by_policy(call, blocked[call.name], policy.block[blocked[call.name]], never)
         elif call.kind == "blocked":
-            refusal = Refusal(_as_clause(call.reason), never, explicit=False, origin=None)
+            hint = never + _BY_NAME_ON_HOST if call.name in on_host else never
+            refusal = Refusal(_as_clause(call.reason), hint, explicit=False, origin=None)
         elif policy.allow_origin and not allowed_at:
             refusal = _left_out(policy.allow_origin, is_served=call.support != "none")
         decisions.append(Decision(call, refusal, allowed_at, conditions=() if refusal else tuple(own)))

@@ -213,7 +213,7 @@ struct directory_record {
 };
 
 enum {
-    UNSUPPORTED_BUT_OPTIONAL = 1 /* as the detail of REPORT_UNSUPPORTED */
+    UNSUPPORTED_BUT_OPTIONAL = 0x100 /* beside the remedy, in the detail of REPORT_UNSUPPORTED */
 };
 
 enum report_kind {
@@ -254,6 +254,16 @@ enum report_kind {
     REPORT_NO_REQUEST,      /* the text is a method and a URL that no rule of the gateway allows */
     REPORT_UNCLEAR_REQUEST, /* the text is a site and what is wrong with a request for it */
     REPORT_GATEWAY_FAILED,  /* the text is a site and why the gateway has no answer from it */
+};
+
+/* What would serve a call that is unsupported. It is the detail of the report. */
+enum remedy {
+    REMEDY_HOST_ENGINE,
+    REMEDY_NONE,
+    REMEDY_QUEUED_SIGNALS,
+    REMEDY_DIRECT_ACCESS,
+    REMEDY_WRITABLE_MOUNT,
+    REMEDY_COUNT,
 };
 
 /* The size of the kernel's struct termios, which is not libc's. */

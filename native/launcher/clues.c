@@ -59,7 +59,7 @@ void clues_prepare(void) {
  */
 static bool is_optional_facility(const struct report *report) {
     if (report->kind == REPORT_UNSUPPORTED) {
-        return report->detail == UNSUPPORTED_BUT_OPTIONAL;
+        return report->detail & UNSUPPORTED_BUT_OPTIONAL;
     }
     return report->kind == REPORT_REFUSED && plan->engine != ENGINE_HOST &&
            (report->syscall == SYS_keyctl || report->syscall == SYS_adjtimex ||

@@ -172,7 +172,8 @@ static long set_signal(struct description *description, uint64_t number) {
         return -EINVAL;
     }
     if (number && number != SIGIO && shared->boot.verdicts[SYS_rt_sigqueueinfo]) {
-        return unsupported("F_SETSIG unless the policy allows rt_sigqueueinfo", -EINVAL);
+        return unsupported_until(REMEDY_QUEUED_SIGNALS,
+                                 "F_SETSIG unless the policy allows rt_sigqueueinfo", -EINVAL);
     }
     description->owner_signal = (uint8_t)number;
     return 0;

@@ -14,7 +14,8 @@
 static long map_copy(struct description *description, uintptr_t address, size_t size,
                      int protection, int flags, int64_t offset) {
     if ((flags & MAP_TYPE) != MAP_PRIVATE) {
-        return unsupported("shared mappings of files that are not `access: direct`", -ENODEV);
+        return unsupported_until(REMEDY_DIRECT_ACCESS,
+                                 "MAP_SHARED of a file that is not `access: direct`", -ENODEV);
     }
     long start =
         host(SYS_mmap, address, size, PROT_READ | PROT_WRITE, flags | MAP_ANONYMOUS, -1, 0);

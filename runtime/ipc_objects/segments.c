@@ -95,7 +95,8 @@ static long create(struct ipc_object *segment, int flags) {
     long result =
         regular_create_in_memory("SYSV", false, (int64_t)page_ceiling(segment->size), &file);
     if (result == -ENOSYS) {
-        return unsupported("shared memory under a policy without a writable mount", -ENOSYS);
+        return unsupported_until(REMEDY_WRITABLE_MOUNT,
+                                 "shared memory under a policy without a writable mount", -ENOSYS);
     }
 
     if (result < 0) {
@@ -216,7 +217,7 @@ long sys_shmctl(int id, int command, guest_ptr address) {
     }
     if (command != IPC_STAT && command != IPC_SET && command != IPC_RMID) {
         return command == SHM_LOCK || command == SHM_UNLOCK
-                   ? unsupported("locking segments", -EINVAL)
+                   ? unsupported("SHM_LOCK and SHM_UNLOCK", -EINVAL)
                    : -EINVAL;
     }
     struct ipc_object *segment = NULL;

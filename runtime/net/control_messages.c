@@ -33,7 +33,7 @@ static long read_rights(const struct socket *socket, const struct control *contr
         return -EINVAL;
     }
     if (count > 0 && socket->leaves_sandbox) {
-        return unsupported("passing descriptors out of the sandbox", -EOPNOTSUPP);
+        return unsupported("passing descriptors out of the sandbox (SCM_RIGHTS)", -EOPNOTSUPP);
     }
     int *free_part = envelope->rights + envelope->rights_count;
     envelope->rights_count += (uint32_t)count;
@@ -100,7 +100,8 @@ static long read_v4(const struct control *control, struct envelope *envelope) {
         return result < 0 ? result : choose_source(source, info.ipi_ifindex, envelope);
     }
     default:
-        return unsupported("this control message", -EINVAL);
+        return unsupported_number("the IPPROTO_IP control message of type", (unsigned)control->type,
+                                  -EINVAL);
     }
 }
 
@@ -118,7 +119,8 @@ static long read_v6(const struct control *control, struct envelope *envelope) {
         return result < 0 ? result : choose_source(source, (int)info.ipi6_ifindex, envelope);
     }
     default:
-        return unsupported("this control message", -EINVAL);
+        return unsupported_number("the IPPROTO_IPV6 control message of type",
+                                  (unsigned)control->type, -EINVAL);
     }
 }
 
@@ -139,7 +141,7 @@ static long read_one(const struct socket *socket, int level, const struct contro
         return 0;
     }
     if (level == IPPROTO_UDP) {
-        return unsupported("segmenting datagrams", -EINVAL);
+        return unsupported("segmenting datagrams (UDP_SEGMENT)", -EINVAL);
     }
     if (level == IPPROTO_IP) {
         return read_v4(control, envelope);

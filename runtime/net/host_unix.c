@@ -53,7 +53,7 @@ static long ask_net(uint32_t sender, const struct unix_name *name,
         return result;
     }
     if (datagram && datagram->envelope && datagram->envelope->rights_count > 0) {
-        return unsupported("passing descriptors out of the sandbox", -EOPNOTSUPP);
+        return unsupported("passing descriptors out of the sandbox (SCM_RIGHTS)", -EOPNOTSUPP);
     }
     struct transfer copy = datagram ? *datagram : (struct transfer){0};
     if (end_send(carrier->endpoint, &copy, RING_SIZE, 0) < 0 || copy.left > 0) {

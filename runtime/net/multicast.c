@@ -116,8 +116,9 @@ static long change_membership(uint32_t endpoint, const struct group_request *req
         return -EINVAL;
     }
     if (joins && find_interface(request) != LOOPBACK_INDEX) {
-        return find_interface(request) ? unsupported("multicast beyond the loopback", -ENODEV)
-                                       : -ENODEV;
+        return find_interface(request)
+                   ? unsupported_until(REMEDY_NONE, "multicast beyond the loopback", -ENODEV)
+                   : -ENODEV;
     }
     tables_lock();
     long result = joins ? join(endpoint, &request->group) : leave(endpoint, &request->group);

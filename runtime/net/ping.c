@@ -112,7 +112,9 @@ long ping_check_route(const struct socket *socket, struct address *target) {
     if (address_is_wildcard(target)) {
         *target = address_at_port(address_loopback(address_is_v4(target)), target->port);
     }
-    return address_is_own(target) ? 0 : unsupported("ping beyond the loopback", -ENETUNREACH);
+    return address_is_own(target)
+               ? 0
+               : unsupported_until(REMEDY_NONE, "ping beyond the loopback", -ENETUNREACH);
 }
 
 long ping_send(uint32_t endpoint, struct transfer *transfer) {

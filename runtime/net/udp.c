@@ -234,7 +234,7 @@ static long check_route(uint32_t endpoint, const struct address *target) {
         return 0;
     }
     if (is_lite(socket)) {
-        return unsupported("UDP-Lite outside the sandbox", -ENETUNREACH);
+        return unsupported_until(REMEDY_NONE, "UDP-Lite outside the sandbox", -ENETUNREACH);
     }
     long result = 0;
     if (!udp_port_is_published(socket->local.port)) {

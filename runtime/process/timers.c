@@ -167,7 +167,9 @@ long timer_clock(clockid_t clock, clockid_t *readable) {
     struct timespec now;
     *readable = clock;
     if (clock == CLOCK_THREAD_CPUTIME_ID || (clock < 0 && clock & PER_THREAD_CLOCK)) {
-        return unsupported_but_optional("timers on a thread's CPU time", -EOPNOTSUPP);
+        return unsupported_but_optional(REMEDY_HOST_ENGINE,
+                                        "timers on a thread's CPU time (CLOCK_THREAD_CPUTIME_ID)",
+                                        -EOPNOTSUPP);
     }
     if (clock == CLOCK_PROCESS_CPUTIME_ID || (clock < 0 && cpu_clock_owner(clock) == 0)) {
         *readable = process_clock(clock < 0 ? cpu_clock_kind(clock) : SCHEDULER_CLOCK);

@@ -303,7 +303,10 @@ static long check_flags(uint64_t flags) {
         return -EINVAL;
     }
     if (!filter_allows_clone_argument0(flags & ~(uint64_t)TRACING_FLAGS)) {
-        return unsupported_but_optional("new namespaces", -EPERM);
+        return filter_allows_clone_argument0(flags &
+                                             ~(uint64_t)(TRACING_FLAGS | CLONE_PARENT | CLONE_IO))
+                   ? unsupported("CLONE_PARENT and CLONE_IO", -EPERM)
+                   : unsupported_but_optional(REMEDY_NONE, "new namespaces", -EPERM);
     }
     if ((flags & CLONE_THREAD && !(flags & CLONE_SIGHAND)) ||
         (flags & CLONE_SIGHAND && !(flags & CLONE_VM))) {

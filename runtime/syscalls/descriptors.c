@@ -52,7 +52,7 @@ long sys_close_range(unsigned first, unsigned last, unsigned flags) {
         return -EINVAL;
     }
     if (flags & CLOSE_RANGE_UNSHARE && current_process()->threaded) {
-        return unsupported("a thread with a descriptor table of its own", -EINVAL);
+        return unsupported("CLOSE_RANGE_UNSHARE in a process with threads", -EINVAL);
     }
     struct descriptor_table *table = current_process()->table;
     for (unsigned fd = first; fd <= last && fd < atomic_load(&table->extent); fd++) {
@@ -93,7 +93,7 @@ long sys_dup2(int fd, int new_fd) {
 static long set_flags(struct description *description, int fd, uint32_t flags) {
     uint32_t changed = atomic_load(&description->flags) ^ flags;
     if (changed & O_DIRECT) {
-        return unsupported("switching O_DIRECT", -EINVAL);
+        return unsupported("changing O_DIRECT with F_SETFL", -EINVAL);
     }
     if (changed & O_ASYNC && description->endpoint) {
         asynchronous_switch(description, fd);

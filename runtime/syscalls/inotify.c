@@ -66,7 +66,8 @@ long sys_inotify_add_watch(int fd, guest_ptr text, uint32_t mask) {
     }
     result = path_watch(&path, description, mask);
     return result == -FS_REDIRECT || result == -EOPNOTSUPP
-               ? unsupported("watching this kind of file", -EOPNOTSUPP)
+               ? unsupported("watching a pipe, a socket, a file of /proc or a plugin's file",
+                             -EOPNOTSUPP)
                : result;
 }
 

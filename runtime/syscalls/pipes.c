@@ -67,7 +67,7 @@ const struct file_operations pipe_operations = {
 
 long sys_pipe2(guest_ptr numbers, int flags) {
     if (flags & ~(O_CLOEXEC | O_NONBLOCK)) {
-        return flags & O_DIRECT ? unsupported("packet-mode pipes", -EINVAL) : -EINVAL;
+        return flags & O_DIRECT ? unsupported("pipes with O_DIRECT", -EINVAL) : -EINVAL;
     }
     tables_lock();
     uint32_t endpoint = end_allocate(DEFAULT_PIPE_CAPACITY);

@@ -65,7 +65,8 @@ static long set_limit(struct process_record *record, unsigned resource, struct r
     }
     bool is_kernels = filter_allows_prlimit64_argument1(resource);
     if (is_kernels && record != current_process()->record) {
-        return unsupported("changing this limit of another process", -EPERM);
+        return unsupported(
+            "changing another process's limits, except RLIMIT_NOFILE and RLIMIT_CORE", -EPERM);
     }
     struct rlimit for_kernel = limit;
     if (resource == RLIMIT_AS) {

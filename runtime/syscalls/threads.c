@@ -105,9 +105,9 @@ long sys_prctl(int option, unsigned long argument, long third, long fourth, long
     case PR_CAPBSET_DROP:
         return -EPERM; /* Nobody has CAP_SETPCAP. */
     case PR_SET_SECCOMP:
-        return unsupported_but_optional("a seccomp filter of the program's own", -EINVAL);
+        return unsupported_but_optional(REMEDY_HOST_ENGINE, "PR_SET_SECCOMP", -EINVAL);
     case PR_SET_SYSCALL_USER_DISPATCH:
-        return unsupported("this option", -EINVAL);
+        return unsupported("PR_SET_SYSCALL_USER_DISPATCH", -EINVAL);
     default:
         return -EINVAL; /* Programs probe for hints such as PR_SET_VMA, as on an older kernel. */
     }

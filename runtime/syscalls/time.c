@@ -61,7 +61,7 @@ static long check_sleep_clock(clockid_t clock) {
     case CLOCK_TAI:
         return 0;
     case CLOCK_PROCESS_CPUTIME_ID:
-        return unsupported("sleeping on a CPU-time clock", -EOPNOTSUPP);
+        return unsupported("sleeping on CLOCK_PROCESS_CPUTIME_ID", -EOPNOTSUPP);
     default:
         return clock >= 0 && clock <= CLOCK_BOOTTIME_ALARM ? -EOPNOTSUPP : -EINVAL;
     }

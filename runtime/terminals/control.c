@@ -113,9 +113,8 @@ static long set_short_modes(const struct description *description, bool flushes,
 /* Locking takes a capability that nobody here has. The caller's terminal may have locks. */
 static long get_locked_modes(const struct description *description, guest_ptr argument) {
     const struct terminal_modes none = {0};
-    return is_callers(description)
-               ? unsupported("the locked modes of the caller's terminal", -ENOTTY)
-               : copy_out(argument, &none, sizeof none);
+    return is_callers(description) ? unsupported("TIOCGLCKTRMIOS on the caller's terminal", -ENOTTY)
+                                   : copy_out(argument, &none, sizeof none);
 }
 
 static long flush(const struct description *description, uint64_t which) {
@@ -145,8 +144,9 @@ static long control_flow(const struct description *description, uint64_t action)
         return -EINVAL;
     }
     if (is_callers(description) || is_master(description)) {
-        return action == TCOON ? 0
-                               : unsupported("flow control on this side of a terminal", -EINVAL);
+        return action == TCOON
+                   ? 0
+                   : unsupported("TCXONC on the caller's terminal or on a master", -EINVAL);
     }
     tables_lock();
     if (action == TCOOFF || action == TCOON) {
@@ -175,7 +175,7 @@ static long set_size(const struct description *description, guest_ptr argument) 
         return result;
     }
     if (is_callers(description)) {
-        return unsupported("resizing the caller's terminal", -EPERM);
+        return unsupported("TIOCSWINSZ on the caller's terminal", -EPERM);
     }
     memcpy(terminal->size, size, sizeof size);
     terminal_signal_foreground(terminal, SIGWINCH);

@@ -98,7 +98,37 @@ def test_a_command_that_is_missing_gets_the_hint_that_fits(sandbox: Sandbox, nat
     assert "only its mounts" in hints[2]
 
 
-def test_an_unsupported_call_names_the_engine_that_serves_it(sandbox: Sandbox) -> None:
-    script = "import os; os.pipe2(os.O_DIRECT)"
-    assert "hint: `engine: host`" in sandbox().run("python3", "-c", script).stderr
+UDP = "import socket; udp = socket.socket(type=socket.SOCK_DGRAM); udp.connect(('127.0.0.1', 9))"
+
+
+@pytest.mark.parametrize(
+    ("script", "named"),
+    [
+        ("import os; os.pipe2(os.O_DIRECT)", "O_DIRECT"),
+        (f"{UDP}; udp.send(b'a', socket.MSG_MORE)", "MSG_MORE"),
+        (f"{UDP}; udp.sendmsg([b'a'], [(socket.IPPROTO_IP, socket.IP_RETOPTS, b'')])", "control message of type 7"),
+        (
+            "from ctypes import *; CDLL(None, use_errno=True).prctl(22, 2, 0); exit(get_errno() != 14)",
+            "PR_SET_SECCOMP",
+        ),
+    ],
+    ids=["flag", "message-flag", "control-message", "option"],
+)
+def test_an_unsupported_call_names_its_form_and_the_engine_that_serves_it(
+    sandbox: Sandbox, script: str, named: str
+) -> None:
+    assert f"{named}\n  hint: `engine: host`" in sandbox().run("python3", "-c", script).stderr
     assert sandbox(engine="host").run("python3", "-c", script) == Result(0, "", "")
+
+
+def test_no_engine_is_suggested_that_would_refuse_the_call_too(sandbox: Sandbox) -> None:
+    new_user_namespace = "exit(syscall(56, 0x10000011, 0, 0, 0, 0) < 0)"
+    assert "hint: no other engine" in sandbox().run("perl", "-e", new_user_namespace).stderr
+    assert "denied: clone" in sandbox(engine="host").run("perl", "-e", new_user_namespace).stderr
+    assert "engine: host" not in sandbox().run("unshare", "--user", "true").stderr
+
+
+def test_a_blocked_call_names_the_engine_that_can_allow_it(sandbox: Sandbox) -> None:
+    move_no_pages = ("perl", "-e", "syscall(279, 0, 0, 0, 0, 0, 0)")
+    assert "`engine: host` leaves it to the kernel if syscalls.allow names it" in sandbox().run(*move_no_pages).stderr
+    assert sandbox(engine="host", syscalls={"allow": ["@default", "move_pages"]}).run(*move_no_pages).stderr == ""

@@ -48,6 +48,7 @@ def texts(work: Path) -> Path:
 
 
 EMULATED_SINCE = {
+    *("sysfs", "ustat"),
     "ptrace",
     "process_vm_readv",
     "process_vm_writev",

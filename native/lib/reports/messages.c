@@ -205,6 +205,22 @@ static void describe_file_denial(struct message *message, const struct report *r
     }
 }
 
+static void describe_unsupported(struct message *message, const struct report *report) {
+    static const char *const hints[REMEDY_COUNT] = {
+        [REMEDY_HOST_ENGINE] = "`engine: host` leaves it to the kernel, behind a wider interface",
+        [REMEDY_NONE] = "no other engine serves it either",
+        [REMEDY_QUEUED_SIGNALS] = "add rt_sigqueueinfo to syscalls.allow",
+        [REMEDY_DIRECT_ACCESS] = "keep the file on a tmpfs, or on a host mount with access: direct",
+        [REMEDY_WRITABLE_MOUNT] = "add a tmpfs under `filesystem`",
+    };
+    message->label = "unsupported";
+    set(message->cause, "the %s engine does not serve %s",
+        plan->engine == ENGINE_KVM ? "kvm" : "userspace",
+        report->text[0] ? report->text : "this call");
+    uint64_t remedy = (uint64_t)report->detail & ~(uint64_t)UNSUPPORTED_BUT_OPTIONAL;
+    set(message->hint, "%s", remedy < REMEDY_COUNT ? hints[remedy] : "");
+}
+
 static void describe(struct message *message, const struct report *report) {
     message->label = report->audited ? "audit" : "denied";
     set(message->call, "%s()", syscall_name(report->syscall));
@@ -214,10 +230,7 @@ static void describe(struct message *message, const struct report *report) {
         describe_refusal(message, report);
         break;
     case REPORT_UNSUPPORTED:
-        message->label = "unsupported";
-        set(message->cause, "the userspace engine does not serve %s",
-            report->text[0] ? report->text : "this call");
-        set(message->hint, "`engine: host` leaves it to the kernel, behind a wider interface");
+        describe_unsupported(message, report);
         break;
     case REPORT_NO_USER:
         set(message->call, "%s(%s)", syscall_name(report->syscall), report->text);
