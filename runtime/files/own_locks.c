@@ -66,16 +66,19 @@ static bool overlaps(const struct own_lock *held, const struct own_lock *wanted)
     return held->start <= wanted->end && wanted->start <= held->end;
 }
 
+/* Of one owner's locks that are in the way, Linux names the first in the file. */
 static const struct own_lock *find_conflict(const struct own_lock *wanted) {
+    const struct own_lock *first = NULL;
     for (const struct own_lock *held = first_lock(); held < end_of_locks(); held++) {
         bool can_meet = held->kind != LOCK_IS_FREE &&
                         (held->kind == LOCK_OF_WHOLE_FILE) == (wanted->kind == LOCK_OF_WHOLE_FILE);
         if (can_meet && same_file(held->file, wanted->file) && !has_same_owner(held, wanted) &&
-            overlaps(held, wanted) && (held->is_exclusive || wanted->is_exclusive)) {
-            return held;
+            overlaps(held, wanted) && (held->is_exclusive || wanted->is_exclusive) &&
+            (!first || (has_same_owner(held, first) && held->start < first->start))) {
+            first = held;
         }
     }
-    return NULL;
+    return first;
 }
 
 static bool add(struct own_lock lock) {

@@ -65,6 +65,31 @@ long transfer_load(struct transfer *transfer, void *bytes, size_t size) {
     return copy(transfer, (uintptr_t)bytes, size, false);
 }
 
+static long copy_some(struct transfer *transfer, uintptr_t bytes, size_t size, bool to_program) {
+    if (copy(transfer, bytes, size, to_program) == 0) {
+        return (long)size;
+    }
+    size_t done = 0;
+    while (done < size) {
+        struct segment part = transfer_peek(transfer);
+        size_t step =
+            smaller(smaller(size - done, part.size), PAGE_BYTES - part.address % PAGE_BYTES);
+        if (copy(transfer, bytes + done, step, to_program) < 0) {
+            break;
+        }
+        done += step;
+    }
+    return done ? (long)done : -EFAULT;
+}
+
+long transfer_store_some(struct transfer *transfer, const void *bytes, size_t size) {
+    return copy_some(transfer, (uintptr_t)bytes, size, true);
+}
+
+long transfer_load_some(struct transfer *transfer, void *bytes, size_t size) {
+    return copy_some(transfer, (uintptr_t)bytes, size, false);
+}
+
 struct segment transfer_gather(struct transfer *transfer) {
     struct segment part = transfer_peek(transfer);
     size_t size = smaller(transfer->left, REQUEST_BUFFER_SIZE);

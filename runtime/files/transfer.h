@@ -46,6 +46,10 @@ void transfer_advance(struct transfer *transfer, size_t size);
 long transfer_store(struct transfer *transfer, const void *bytes, size_t size);
 long transfer_load(struct transfer *transfer, void *bytes, size_t size);
 
+/* These move as much of that as lies before a bad page, and return the count, or else -EFAULT. */
+long transfer_store_some(struct transfer *transfer, const void *bytes, size_t size);
+long transfer_load_some(struct transfer *transfer, void *bytes, size_t size);
+
 /* The next part to write with one call. Small parts are gathered, which keeps them together. */
 struct segment transfer_gather(struct transfer *transfer);
 

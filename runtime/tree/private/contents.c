@@ -48,7 +48,7 @@ static bool is_later(struct file_time first, struct file_time second) {
 static long read_block(const struct node *node, struct transfer *transfer, uint64_t offset) {
     size_t size =
         offset < node->status.size ? smaller(transfer->left, node->status.size - offset) : 0;
-    return transfer_store(transfer, bytes_of(node) + offset, size) < 0 ? -EFAULT : (long)size;
+    return transfer_store_some(transfer, bytes_of(node) + offset, size);
 }
 
 static long read_storage(struct description *description, struct transfer *transfer,
@@ -159,8 +159,7 @@ static size_t fitting_part(const struct node *node, uint64_t start, size_t size)
 static long write_storage(struct description *description, struct node *node,
                           struct transfer *transfer, uint64_t start) {
     if (node->storage == STORAGE_BLOCK) {
-        size_t size = transfer->left;
-        return transfer_load(transfer, bytes_of(node) + start, size) < 0 ? -EFAULT : (long)size;
+        return transfer_load_some(transfer, bytes_of(node) + start, transfer->left);
     }
     struct description *contents;
     long result = storage_contents(description, &contents);

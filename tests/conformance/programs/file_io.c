@@ -321,3 +321,13 @@ CASE(no_call_takes_a_file_past_the_size_limit) {
     }
     SHOW(stat_fd(fd).st_size);
 }
+
+// File systems differ in whether they write the part before the bad page.
+CASE(a_write_with_a_bad_page_changes_only_what_it_counts) {
+    int fd = open_new("file", "old content");
+    char bytes[4] = "";
+    long count = writev(fd, (struct iovec[]){{"new", 3}, {bad_pointer(), 3}}, 2);
+    MUST(pread(fd, bytes, 3, 0));
+    CHECK(count == 3 || (count == -1 && errno == EFAULT));
+    CHECK(strcmp(bytes, count == 3 ? "new" : "old") == 0);
+}

@@ -283,3 +283,13 @@ CASE(a_lock_that_comes_and_goes_is_never_laid_to_a_bystander) {
     kill_and_reap(holder);
     kill_and_reap(bystander);
 }
+
+CASE(the_first_of_an_owners_locks_is_named) {
+    int fd = open_new("file", "content");
+    int other = MUST(open("file", O_RDWR));
+    MUST(fcntl(fd, F_OFD_SETLK, &(struct flock){.l_type = F_WRLCK, .l_start = 10, .l_len = 5}));
+    MUST(fcntl(fd, F_OFD_SETLK, &(struct flock){.l_type = F_RDLCK, .l_start = 1, .l_len = 5}));
+    struct flock lock = {.l_type = F_WRLCK};
+    MUST(fcntl(other, F_OFD_GETLK, &lock));
+    say("%d %ld %ld", lock.l_type, (long)lock.l_start, (long)lock.l_len);
+}
