@@ -99,3 +99,11 @@ def test_root_becomes_another_user_with_the_usual_tools(sandbox: Sandbox) -> Non
     ]
     assert runner.shell("; ".join(tools)).output == "www-data\n" * len(tools)
     assert "account is currently not available" in runner.run("su", "www-data", "-c", "id").stdout
+
+
+def test_root_can_bind_a_socket_in_dev_and_make_nothing_else_there(sandbox: Sandbox) -> None:
+    script = """import os, socket, syslog
+log = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM); log.bind("/dev/log"); os.chmod("/dev/log", 0o666)
+syslog.syslog("inside"); print(log.recv(100).split()[-1], oct(os.stat("/dev/log").st_mode)); os.unlink("/dev/log")
+print(*(os.system(command + " 2>&-") != 0 for command in ("ls /dev/log", "mkfifo /dev/log", "rm /dev/null")))"""
+    assert sandbox(user="root").run("python3", "-c", script).output == "b'inside' 0o140666\nTrue True True\n"

@@ -30,9 +30,15 @@ static void count_link(struct node *node, int change) {
     JOURNAL_SET(node->status.links, node->status.links + (uint32_t)change);
 }
 
+/* All that /dev takes is a socket, as a syslog daemon binds /dev/log. */
+static bool is_socket_in_dev(const struct node *directory, mode_t mode) {
+    return node_mount(directory)->kind == TREE_DEVICES && is_root_node(directory) && S_ISSOCK(mode);
+}
+
 /* Gives 0 if the directory's names may change. `removed` is the file that loses one, or NULL. */
 static long check_change(const struct node *directory, const struct node *removed) {
-    if (node_mount(directory)->kind == TREE_DEVICES) {
+    bool is_fixed = !removed || !is_socket_in_dev(directory, removed->status.mode);
+    if (node_mount(directory)->kind == TREE_DEVICES && is_fixed) {
         return -EROFS;
     }
     return node_has_name(directory) ? rights_to_change_names(directory, removed) : -ENOENT;
@@ -82,6 +88,9 @@ static long find_free_name(struct walk *walk, mode_t type, struct found *found) 
     }
     result =
         walk->trailing_slash && !S_ISDIR(type) ? -ENOENT : hiding_check_new_name(found, type, -1);
+    if (result == 0 && is_socket_in_dev(found->directory, type)) {
+        return rights_to_change_names(found->directory, NULL);
+    }
     return result < 0 ? result : names_check_creation(found);
 }
 

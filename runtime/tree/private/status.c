@@ -193,10 +193,13 @@ static long attempt_change(void *context) {
     const struct change *change = call->change;
     struct found found;
     long result = lookup_existing(call->walk, &found);
-    if (result < 0 || call->walk->mount->kind == TREE_DEVICES) {
-        return result < 0 ? result : change_device(found.node, change);
+    if (result < 0) {
+        return result;
     }
     struct node *node = found.node;
+    if (call->walk->mount->kind == TREE_DEVICES && !S_ISSOCK(node->status.mode)) {
+        return change_device(node, change);
+    }
     result = check_change(node, change);
     if (result == 0 && (change->kind != CHANGE_OWNER || changes_rights(node, change->owner))) {
         result = is_root_node(node) ? attributes_need_all(node) : saving_need(node);
