@@ -80,6 +80,16 @@ char **boot_environment(void) {
     return variables;
 }
 
+/* Root chooses its groups as it switches. Any other user can only start with them. */
+static void join_listed_groups(struct boot *boot) {
+    for (uint32_t i = 1; i < plan->identities.count && boot->group_count < MAX_GROUPS; i++) {
+        struct identity listed = plan->identities.list[i];
+        if (boot->uid != 0 && listed.uid == boot->uid && listed.gid != boot->gid) {
+            boot->groups[boot->group_count++] = listed.gid;
+        }
+    }
+}
+
 static void describe_identity(struct boot *boot) {
     boot->uid = geteuid();
     boot->gid = getegid();
@@ -95,6 +105,7 @@ static void describe_identity(struct boot *boot) {
         for (size_t i = 0; i < plan->user_group_count && boot->group_count < MAX_GROUPS; i++) {
             boot->groups[boot->group_count++] = plan->user_groups[i];
         }
+        join_listed_groups(boot);
     }
 }
 
