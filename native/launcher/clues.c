@@ -54,16 +54,23 @@ void clues_prepare(void) {
 
 /*
  * Servers use these to confine themselves further, to watch their threads, to give a login a
- * keyring or to describe the clock, and go on without them. No policy can grant them, so there is
- * nothing to act on.
+ * keyring or to describe the clock and the hardware, and go on without them. No policy can grant
+ * them, so there is nothing to act on.
  */
 static bool is_optional_facility(const struct report *report) {
     if (report->kind == REPORT_UNSUPPORTED) {
         return report->detail & UNSUPPORTED_BUT_OPTIONAL;
     }
-    return report->kind == REPORT_REFUSED && plan->engine != ENGINE_HOST &&
-           (report->syscall == SYS_keyctl || report->syscall == SYS_adjtimex ||
-            report->syscall == SYS_clock_adjtime);
+    switch (report->syscall) {
+    case SYS_unshare:
+    case SYS_keyctl:
+    case SYS_adjtimex:
+    case SYS_clock_adjtime:
+    case SYS_ioperm:
+        return report->kind == REPORT_REFUSED && plan->engine != ENGINE_HOST;
+    default:
+        return false;
+    }
 }
 
 /* Programs try these in passing, and an ordinary user's tries fail without a sandbox too. */

@@ -35,7 +35,14 @@ def test_what_any_program_looks_for_is_not_blamed(sandbox: Sandbox) -> None:
 
 @pytest.mark.parametrize(
     ("name", "call"),
-    [("keyctl", "250, 0, -3, 0"), ("adjtimex", "159, 0"), ("prctl", "157, 22, 2, 0"), ("clone", "56, 0x20000011, 0")],
+    [
+        ("keyctl", "250, 0, -3, 0"),
+        ("unshare", "272, 0x200"),
+        ("ioperm", "173, 0, 0, 0"),
+        ("adjtimex", "159, 0"),
+        ("prctl", "157, 22, 2, 0"),
+        ("clone", "56, 0x20000011, 0"),
+    ],
 )
 def test_a_facility_that_servers_do_without_is_named_only_after_a_failure(sandbox: Sandbox, name, call) -> None:
     script = f"import ctypes, sys; assert ctypes.CDLL(None).syscall({call}) == -1; sys.exit(int(sys.argv[1]))"
