@@ -45,6 +45,7 @@ def _lies_in(path: str, patterns: Iterable[str]) -> bool:
     return any(len(names) >= len(each) and all(map(fnmatchcase, names, each)) for each in map(_names, patterns))
 
 
+HASHES = "password hashes"
 _PERSONAL = "a user's credentials"
 # These names mean the same in a service's home, which can be anywhere.
 _PERSONAL_FOLDERS = (".ssh", ".gnupg", ".aws", ".azure", ".kube")
@@ -59,7 +60,7 @@ _SSH_HOST_KEYS = "/etc/ssh/ssh_host_*_key"
 # No part of these is meant for a workload.
 _PRIVATE = _Patterns(
     {
-        "password hashes": (
+        HASHES: (
             *("/etc/shadow", "/etc/shadow-", "/etc/gshadow", "/etc/gshadow-", "/etc/security/opasswd"),
             *("/var/backups/shadow.bak", "/var/lib/sss/db", "/var/lib/samba/private"),
         ),

@@ -19,7 +19,8 @@ from liteshield.system import birth
 from liteshield.system.links import Detour, Route, follow, target_on_host
 from liteshield.system.paths import ancestors, parent, within
 
-_DEVICES = {"null", "zero", "full", "random", "urandom", "tty", "fd", "stdin", "stdout", "stderr"}
+_DEVICES = {"null", "zero", "full", "random", "urandom", "tty", "fd", "stdin", "stdout", "stderr", "log"}
+_SANDBOXS_LINKS = ("/var/run", "/var/lock")
 _MOST_SPELLINGS = 16
 _MOST_SYSTEM_ROUTES = 16384
 
@@ -49,6 +50,7 @@ class FileUse:
         """Those that the workload looked at, and may have resolved by itself."""
         self.socket_folders: set[str] = set()
         """Those in which it bound a Unix socket."""
+        self.first_socket_in_run = ""
         self.roots: set[str] = set()
         """The folders that it confined itself to with chroot."""
         self.depends_on_hostname = False
@@ -131,6 +133,8 @@ class FileUse:
     def bind(self, path: str) -> str:
         real = self.change_name(path)
         self.socket_folders.add(parent(real))
+        if parent(real) == "/run":
+            self.first_socket_in_run = self.first_socket_in_run or os.path.basename(real)
         return real
 
     def move(self, source: str, target: str) -> None:
@@ -203,6 +207,7 @@ class FileUse:
             detour
             for detour in detours
             if self._layout.provider(detour.link) in (None, "tmpfs")
+            and detour.link not in _SANDBOXS_LINKS
             and not self._layout.new_within(detour.link)
             and not any(self._holds(folder, Level.READ) for folder in ancestors(detour.link))
         )

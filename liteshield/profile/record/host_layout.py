@@ -102,12 +102,13 @@ def _accounts() -> list[pwd.struct_passwd]:
 
 
 def _homes(environment: Mapping[str, str]) -> Iterator[str]:
+    """Some services have their settings in /etc for a home, which is then a folder like any other."""
     accounts = [account for account in _accounts() if account.pw_uid in (0, os.getuid())]
     with contextlib.suppress(KeyError):
         accounts.append(pwd.getpwnam(environment["SUDO_USER"]))
     named = [environment.get("HOME", ""), *(account.pw_dir for account in accounts)]
     named += [f"/home/{name}" for name in _listing("/home") or ()]
-    return (os.path.realpath(home) for home in named if os.path.isabs(home))
+    return (os.path.realpath(home) for home in named if os.path.isabs(home) and not within(home, "/etc"))
 
 
 def _listing(folder: str) -> frozenset[str] | None:

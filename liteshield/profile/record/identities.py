@@ -7,12 +7,16 @@ import pwd
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 from liteshield.compiler.planner import MAX_USERS
 from liteshield.profile.record.events import Call
 from liteshield.profile.record.notes import Notes
 
-GROUPS_FILE = "/etc/group"
+USERS_FILE, GROUPS_FILE = "/etc/passwd", "/etc/group"
+_PACKAGES_IDS = range(101, 1000)
+"""Accounts with lower ones have common words for names, such as `mail` and `users`."""
+_LARGEST_SETTINGS = 1 << 20
 # How many of the first arguments are IDs.
 _USER_SWITCHES = {"setuid": 1, "setreuid": 2, "setresuid": 3, "setfsuid": 1}
 _GROUP_SWITCHES = {"setgid": 1, "setregid": 2, "setresgid": 3, "setfsgid": 1}
@@ -23,9 +27,17 @@ _UNCHANGED = 0xFFFFFFFF
 _ACCOUNT = re.compile(r"(?m)^([A-Za-z_][A-Za-z0-9_.-]{0,31}):[^:\n]*:([0-9]+):([0-9]+):")
 
 
+class LookedUp(NamedTuple):
+    """What the workload has to find in /etc/passwd and /etc/group. A look-up makes no syscall of its own."""
+
+    users: Collection[str]
+    groups: Collection[int]
+
+
 class IdentityUse:
-    def __init__(self, uid: int, gid: int) -> None:
-        """`uid` and `gid` are those that the workload starts with."""
+    def __init__(self, uid: int, gid: int, starts_as_account: bool = False) -> None:
+        """`uid` and `gid` are those that the workload starts with, as the caller or as a unit's account."""
+        self._starts_as_account = starts_as_account
         self._uid, self._gid = uid, gid
         self._users: dict[int, int | None] = {}
         """Each user, with the first group that went with it."""
@@ -56,11 +68,8 @@ class IdentityUse:
                 found.append(pwd.getpwuid(uid))
         return found
 
-    def keys(self, paths: Iterable[str], looked_up: Collection[int], notes: Notes) -> dict[str, object]:
-        """The policy's keys. A workload that stayed itself needs none.
-
-        `paths` are those that it used, and `looked_up` the groups that it needs to find in /etc/group.
-        """
+    def keys(self, paths: Iterable[str], looked_up: LookedUp, notes: Notes) -> dict[str, object]:
+        """The policy's keys. A workload that stayed itself needs none. `paths` are those that it used."""
         accounts, users, covered = _accounts(), [], {self._gid}
         for uid, gid in sorted(self._users.items()):
             name, usual = accounts.get(uid, (str(uid), uid))
@@ -69,7 +78,9 @@ class IdentityUse:
         users += [f"{self._uid}:{gid}" for gid in sorted(self._groups - covered)]
         users = list(dict.fromkeys([*users, *self._memberships(accounts, paths)]))
         listed = {*covered, *(int(user.partition(":")[2]) for user in users if ":" in user)}
-        users += [f"{self._uid}:{gid}" for gid in sorted(looked_up) if users and gid not in listed]
+        if users and self._uid == 0:
+            users += [f"0:{gid}" for gid in sorted(looked_up.groups) if gid not in listed]
+            users += sorted(set(looked_up.users) - {account.pw_name for account in self.accounts()})
         if len(users) > MAX_USERS:
             message = f"the workload uses {len(users)} further identities, and `users` takes {MAX_USERS}"
             notes.add(message, "the rest are left out, so switching or chowning to them fails")
@@ -81,7 +92,7 @@ class IdentityUse:
 
     def _memberships(self, accounts: dict[int, tuple[str, int]], paths: Iterable[str]) -> Iterator[str]:
         """The further groups through which a user may have reached a file, as PostgreSQL does its TLS key."""
-        members = sorted(self._users.keys() & accounts.keys())
+        members = sorted({*self._users, *([self._uid] if self._starts_as_account else [])} & accounts.keys())
         owning = _groups_with_rights(paths) if members else set()
         for uid in members:
             name, usual = accounts[uid]
@@ -93,8 +104,22 @@ class IdentityUse:
                 self._users[uid] = gid
 
 
-def groups_looked_up(paths: Iterable[str], mentioned: Callable[[set[str]], set[str]]) -> set[int]:
-    """A look-up makes no syscall of its own. These groups have rights to the paths, and the workload holds their names.
+def named_in(settings: Iterable[str]) -> LookedUp:
+    """The users and groups of packages that these files name outside their comments, as for the owner of a log."""
+    words = set()
+    for path in settings:
+        with contextlib.suppress(OSError):
+            if os.path.isfile(path) and os.path.getsize(path) <= _LARGEST_SETTINGS:
+                words.update(
+                    re.findall(r"[\w./-]+", re.sub(r"(?m)(#|^\s*;).*", "", Path(path).read_text(errors="replace")))
+                )
+    users = {name: gid for uid, (name, gid) in _accounts().items() if uid in _PACKAGES_IDS and name in words}
+    groups = {group.gr_gid for group in grp.getgrall() if group.gr_gid in _PACKAGES_IDS and group.gr_name in words}
+    return LookedUp(set(users), groups - set(users.values()))
+
+
+def groups_of_files(paths: Iterable[str], mentioned: Callable[[set[str]], set[str]]) -> set[int]:
+    """Those that have rights to the paths, and whose names the workload holds.
 
     Postfix thus finds `postdrop`, which owns a folder of its queue and which it never becomes.
     """
@@ -124,6 +149,6 @@ def _ids(call: Call, first: int, count: int) -> list[int]:
 def _accounts() -> dict[int, tuple[str, int]]:
     """Names and groups by UID. Only from /etc/passwd, because the launcher looks nowhere else."""
     with contextlib.suppress(OSError):
-        found = _ACCOUNT.findall(Path("/etc/passwd").read_text(errors="replace"))
+        found = _ACCOUNT.findall(Path(USERS_FILE).read_text(errors="replace"))
         return {int(uid): (name, int(gid)) for name, uid, gid in reversed(found)}
     return {}

@@ -1,6 +1,7 @@
 """Turns what the workload needed of the host's files into a short list of mounts."""
 
 import os
+import re
 import stat
 from collections import Counter
 from collections.abc import Sequence
@@ -15,10 +16,11 @@ from liteshield.profile.record.notes import Notes
 from liteshield.profile.record.ordinary_life import Server, folders_to_read, folders_to_write, is_foreign
 from liteshield.system.paths import ancestors, lineage, parent, within
 
-MAILBOXES = "/var/mail"
 _MOST_FILES_OF_A_FOLDER = 8
+_STEADY_IN_RUN = re.compile(r"/run/[a-z][a-z_-]*")
+"""A folder with such a name is made anew after each boot. Other names have a process ID or a random part."""
 _PLACEHOLDER = ".keep"
-_SERVICES_FOLDERS = ("/var/lib", "/var/spool")
+_SERVICES_FOLDERS = {"/run", "/var/lib", "/var/spool"}
 _OWN_FOLDER = "give the program a folder of its own and record again, or add the mount by hand"
 
 Mount = dict[str, Any]
@@ -67,6 +69,7 @@ class _Draft:
         self._mark_exclusive(mounts)
         self._outlast_reboot(mounts)
         self._share_sockets(mounts)
+        self._share_run(mounts)
         for path, mount in mounts.items():
             if mount.get("mode") == "rw" and (self._layout.provider(path) == "host" or self._layout.is_system(path)):
                 self._notes.add(f"the workload writes to the system's {path}", "remove the mount if it can do without")
@@ -99,8 +102,7 @@ class _Draft:
     def _consider_broad(self, folder: str, level: Level) -> None:
         if folder not in self._layout.tmpfs:
             self._folders.add(folder)
-        if level == Level.WRITE and folder == MAILBOXES and self._server:
-            # A tmpfs would lose the first mail of each user, and hide its locks from their mail programs.
+        if level == Level.WRITE and self._server and self._server.keeps(folder):
             self._granted[folder] = Level.WRITE
         elif level == Level.WRITE:
             self._keep(folder, self._use.loose.left_in(folder, self._command, self._use.tasks))
@@ -152,6 +154,12 @@ class _Draft:
         read = [path for path, level in self._granted.items() if level == Level.READ]
         for folder in filter(self._may_grant_whole, folders_to_read(read, server, workdir)):
             self._granted.setdefault(folder, Level.READ)
+        for folder in filter(
+            server.keeps, {parent(path) for path, level in self._granted.items() if level > Level.READ}
+        ):
+            self._granted[folder] = Level.WRITE
+        made = filter(None, map(self._layout.new_name, self._use.socket_folders))
+        self._granted |= dict.fromkeys(filter(_STEADY_IN_RUN.fullmatch, made), Level.WRITE)
         written = [path for path, level in self._granted.items() if level == Level.WRITE]
         self._granted |= dict.fromkeys(folders_to_write(read, written, server), Level.WRITE)
         for folder, need in self._use.needs.items():
@@ -236,13 +244,21 @@ class _Draft:
         """A socket in a service's folder is for the host's programs. Elsewhere, others' may lie beside it."""
         for mount in mounts.values():
             source = os.path.realpath(mount.get("source", "/"))
-            if within(source, "/run"):
-                is_shared = source in self._use.socket_folders
-            else:
-                is_services = any(folder in ancestors(source) for folder in _SERVICES_FOLDERS)
-                is_shared = is_services and any(within(folder, source) for folder in self._use.socket_folders)
-            if is_shared and mount["mode"] == "rw" and not any(control_sockets(source)):
+            is_services = parent(source) == "/var" or not _SERVICES_FOLDERS.isdisjoint(ancestors(source))
+            if is_services and self._has_sockets(source) and mount["mode"] == "rw" and not any(control_sockets(source)):
                 mount["sockets"] = True
+
+    def _has_sockets(self, source: str) -> bool:
+        return any(within(folder, source) for folder in self._use.socket_folders)
+
+    def _share_run(self, mounts: dict[str, Mount]) -> None:
+        """The host's /run is never granted, so a socket that lies right there appears in a folder of it."""
+        name = self._use.first_socket_in_run
+        if self._server and name and is_text(name):
+            folder = f"/run/{name.partition('.')[0]}.sandbox"
+            mounts["/run"] = _host("/run", folder, Level.WRITE) | {"sockets": True, "create": True}
+            hint = "give the host's clients that path, or move the socket to a folder of its own and record again"
+            self._notes.add_lasting(f"the sockets that the workload binds directly in /run will be in {folder}", hint)
 
     def _outlast_reboot(self, mounts: dict[str, Mount]) -> None:
         """Nothing may have made a source in /run when the replay starts."""
@@ -253,9 +269,9 @@ class _Draft:
             if source in self._use.roots and _is_empty(source):
                 # Anyone can write to a tmpfs, and so a server refuses one as its jail.
                 mounts.update(_empty_folder(mounts.pop(path)["path"]))
-            elif mount["mode"] == "ro" or not os.path.isdir(source):
+            elif mount["mode"] == "ro" or not (os.path.isdir(source) or self._has_sockets(source)):
                 mount["optional"] = True
-            elif source in self._use.socket_folders or not _holds_only_guards(source):
+            elif self._has_sockets(source) or not _holds_only_guards(source):
                 mount["create"] = True
             else:
                 mounts[path] = {"path": path, "type": "tmpfs"}

@@ -19,6 +19,7 @@ HOSTS_FILE = "/etc/hosts"
 SYSTEM_LOG = "/dev/log"
 _MOST_ADDRESSES = 4096
 _MOST_NAMES = 8
+_SYSLOG_PORT = 514
 _MOUNT_IT = "mount it with `sockets: true` if it is the host's and the program needs it"
 _NO_WAY = "only unicast crosses the sandbox's boundary, so the program must do without it"
 
@@ -67,8 +68,16 @@ class NetworkUse:
     def is_name_server(self) -> bool:
         return (NAME_SERVER_PORT, "/udp") in self._listeners
 
+    @property
+    def is_log_server(self) -> bool:
+        return SYSTEM_LOG in self.own_unix_names or (_SYSLOG_PORT, "/udp") in self._listeners
+
     def bind(self, sock: Socket, address: Endpoint | str) -> None:
         if isinstance(address, str):
+            if address == SYSTEM_LOG:
+                self.serves = True
+                hint = "have the host's programs send their lines to a published port"
+                self._notes.add_lasting(f"the replay binds a {SYSTEM_LOG} that only its own processes reach", hint)
             if len(self.own_unix_names) < _MOST_ADDRESSES:
                 self.own_unix_names.add(address)
             return

@@ -17,7 +17,7 @@ from liteshield.profile.record.captures import PATH_CALLS, Kind, PathArgument, U
 from liteshield.profile.record.events import Call, Ended, Event, Joined, Spawned
 from liteshield.profile.record.files import FileUse
 from liteshield.profile.record.host_layout import HostLayout
-from liteshield.profile.record.identities import GROUPS_FILE, SWITCHES, IdentityUse
+from liteshield.profile.record.identities import GROUPS_FILE, SWITCHES, USERS_FILE, IdentityUse
 from liteshield.profile.record.name_servers import RESOLVER_SETTINGS
 from liteshield.profile.record.network import HOSTS_FILE, SYSTEM_LOG, NetworkUse, Socket
 from liteshield.profile.record.notes import Notes
@@ -29,7 +29,7 @@ _MOST_INTERPRETERS = 5
 _MOST_FILES_READ = 4096
 _THROUGH_DESCRIPTOR = re.compile(r"/(?:dev|proc/self)/fd/([0-9]{1,9})(/.*)?", re.DOTALL)
 _DELETED = " (deleted)"
-_TABLES = (HOSTS_FILE, RESOLVER_SETTINGS, GROUPS_FILE)
+_TABLES = (HOSTS_FILE, RESOLVER_SETTINGS, USERS_FILE, GROUPS_FILE)
 
 
 @dataclass
@@ -50,9 +50,10 @@ class _Context:
 class Observer:
     def __init__(self, layout: HostLayout, notes: Notes, identity: tuple[int, int] | None = None) -> None:
         """`identity` is the UID and GID that the workload starts with, if they are not this process's."""
+        uid, gid = identity or (os.geteuid(), os.getegid())
         self.files = FileUse(layout, notes)
         self.network = NetworkUse(notes)
-        self.identities = IdentityUse(*(identity or (os.geteuid(), os.getegid())))
+        self.identities = IdentityUse(uid, gid, starts_as_account=uid not in (0, os.geteuid()))
         self.makes_socket_files = False
         self.program_folders: set[str] = set()
         self.programs: set[str] = set()
@@ -139,10 +140,10 @@ class Observer:
     def _socket_path(self, context: _Context, name: str, stated: str) -> str:
         """A server's parts know one socket by several names: relative ones, and those after a chroot."""
         path = _absolute(context, _AT_FDCWD, stated)
+        self.makes_socket_files |= name == "bind"
         if not path or stated == SYSTEM_LOG:
             return stated
         if name == "bind":
-            self.makes_socket_files = True
             return self.files.bind(path)
         return SYSTEM_LOG if os.path.realpath(path) == os.path.realpath(SYSTEM_LOG) else os.path.realpath(path)
 

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from liteshield.policy.host_paths import holds_credentials, is_shared, is_system, sensitive_paths
 from liteshield.system.paths import parent, within
 
+MAILBOXES, LOGS = "/var/mail", "/var/log"
 _PAGE = re.compile(r".*\.(?:html?|css|m?js|php|png|jpe?g|gif|svg|ico|webp|woff2?)", re.IGNORECASE | re.DOTALL)
 _SITE = re.compile(r"(/var/www/[^/]+|/srv/(?:www|http))/.*", re.DOTALL)
 _SETTINGS = re.compile(r"(/etc/([^/]+))/.*", re.DOTALL)
@@ -22,15 +23,28 @@ _SHORTEST_NAME = 3
 class Server(NamedTuple):
     """A workload that listens for clients."""
 
-    names: Collection[str]
-    """Those of its programs and of its unit."""
+    programs: Collection[str]
+    unit: str
     accounts: Collection[pwd.struct_passwd]
     """Those that it starts as or switches to."""
+    keeps_logs: bool
+    """Whether it takes the lines of other programs, as a syslog daemon does."""
+
+    @property
+    def names(self) -> set[str]:
+        return {os.path.basename(name) for name in (*self.programs, self.unit) if name}
+
+    def keeps(self, folder: str) -> bool:
+        """Whether it looks after this folder for the whole host, and so makes files there that no recording shows.
+
+        A tmpfs in its place would lose each user's first mail, and each log that was not written while recording.
+        """
+        return folder == MAILBOXES or (folder == LOGS and self.keeps_logs)
 
     def is_named_like(self, path: str) -> bool:
         """Whether the path is in its folder of /etc, as /etc/redis is redis-server's."""
         found = _SETTINGS.fullmatch(path)
-        stems = {_stem(os.path.basename(name)) for name in self.names}
+        stems = set(map(_stem, self.names))
         pairs = (sorted((_stem(found[2]), stem), key=len) for stem in stems if found)
         return any(len(short) >= _SHORTEST_NAME and long.startswith(short) for short, long in pairs)
 
@@ -47,10 +61,12 @@ def folders_to_write(read: Collection[str], written: Collection[str], server: Se
     """Those of /var/lib that a package has made for its service's account, and that the server keeps its state in.
 
     It does so if it reads a file right there, as with a zone that updates will rewrite, or if it has folders such as
-    .config there. A folder that only holds the data folders of several servers, as PostgreSQL's does, is neither.
+    .config there. So it does in the one with its very name, unless that holds what it did not use, which may be another
+    server's. A folder for the data folders of several servers, as PostgreSQL's is, is none of these.
     """
     folders = {parent(path) for path in read if os.path.isfile(path)}
     folders |= {found[1] for path in written if (found := _DOT_FOLDER.fullmatch(path))}
+    folders |= {folder for name in server.names if _is_all_used(folder := f"/var/lib/{name}", [*read, *written])}
     for folder in sorted(folder for folder in folders if parent(folder) == "/var/lib"):
         if any(_is_made_for(account, folder) for account in server.accounts) and not is_foreign(folder):
             yield folder
@@ -60,6 +76,14 @@ def is_foreign(folder: str) -> bool:
     """Whether writing there would endanger the host or its other programs."""
     is_sensitive = any(sensitive_paths(folder)) or holds_credentials(folder)
     return is_system(folder) or is_shared(folder, writable=True) or is_sensitive
+
+
+def _is_all_used(folder: str, used: Collection[str]) -> bool:
+    try:
+        names = set(os.listdir(folder)) - {"lost+found"}
+    except OSError:
+        return False
+    return all(any(within(path, os.path.join(folder, name)) for path in used) for name in names)
 
 
 def _is_made_for(account: pwd.struct_passwd, folder: str) -> bool:
@@ -82,7 +106,10 @@ def _stem(name: str) -> str:
 
 def _settings_folder(path: str, server: Server) -> str:
     found = _SETTINGS.fullmatch(path)
-    return found[1] if found and server.is_named_like(path) else ""
+    # As docker-registry has /etc/docker/registry, beside Docker's own settings.
+    nested = (f"/etc/{name.replace('-', '/', 1)}" for name in sorted(server.names) if "-" in name)
+    own = next((folder for folder in nested if within(parent(path), folder)), "")
+    return own or (found[1] if found and server.is_named_like(path) else "")
 
 
 def _pages_folder(path: str, workdir: str) -> str:

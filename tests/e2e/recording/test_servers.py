@@ -98,3 +98,52 @@ def test_a_group_that_a_server_only_looks_up_is_listed(recorder: Recorder, work:
     recorder.run("--", "python3", "-Ic", script)
     assert recorder.policy()["users"] == ["daemon", "0:2"]
     assert recorder.replay.run().output == "2\n"
+
+
+def test_accounts_that_a_servers_settings_name_are_listed(recorder: Recorder, work: Path) -> None:
+    (work / "passwd").write_text("root:x:0:0::/:\ndaemon:x:1:1::/:\nowner:x:301:301::/:\nmentioned:x:302:302::/:\n")
+    (work / "group").write_text("root:x:0:\nowner:x:301:\nadmins:x:303:\n")
+    (work / "settings").write_text("user owner # mentioned\n; mentioned\ngroup admins\nlevel daemon\n")
+    binds = "mount --bind passwd /etc/passwd; mount --bind group /etc/group; mount --bind settings /etc/debian_version"
+    recorder = after(recorder, binds)
+    script = f"""{LISTEN}; import grp, os, pwd; _, user, *_, group, _, _ = open('/etc/debian_version').read().split()
+os.setuid(1); print(pwd.getpwnam(user).pw_uid, grp.getgrnam(group).gr_gid)"""
+    recorder.run("--", "python3", "-Ic", script)
+    assert recorder.policy()["users"] == ["daemon", "0:303", "owner"]
+    assert recorder.replay.run().output == "301 303\n"
+
+
+def test_a_units_user_starts_in_the_further_group_that_lets_it_read(recorder: Recorder, work: Path) -> None:
+    (work / "group").write_text("root:x:0:\ndaemon:x:1:\nreaders:x:303:daemon\nunused:x:304:daemon\n")
+    (work / "file").write_text("read")
+    os.chown(work / "file", 0, 303)
+    (work / "file").chmod(0o640)
+    (work / "app.service").write_text(f"[Service]\nUser=daemon\nExecStart=/bin/cat {work}/file\n")
+    recorder = after(recorder, "mount --bind group /etc/group")
+    recorder.run("--unit", work / "app.service")
+    assert recorder.policy()["users"] == ["1:303"]
+    assert recorder.replay.run().output == "read"
+
+
+def test_a_server_gets_the_folder_with_its_name_unless_that_holds_anothers_data(recorder: Recorder, work: Path) -> None:
+    (work / "lib/app").mkdir(parents=True)
+    os.chown(work / "lib/app", 1, 1)
+    (work / "app.service").write_text(f'[Service]\nUser=daemon\nExecStart=/usr/bin/python3 -Ic "{LISTEN}"\n')
+    recorder = after(recorder, "mount --bind lib /var/lib")
+    recorder.run("--unit", work / "app.service")
+    assert recorder.mounts("/var/lib") == {"app": "rw"}
+    (work / "lib/app/others").mkdir()
+    recorder.run("--unit", work / "app.service")
+    assert recorder.mounts("/var/lib") == {}
+
+
+def test_the_host_reaches_a_socket_in_run_and_one_in_a_new_folder_there(recorder: Recorder, work: Path) -> None:
+    script = """import os, socket
+os.makedirs('/var/run/app', exist_ok=True); open('/var/run/app.pid', 'w'); open('/run/app.pid')
+servers = [socket.create_server(path, family=socket.AF_UNIX) for path in ('/run/app.sock', '/var/run/app/control')]"""
+    (work / "run").mkdir()
+    assert "/run/app.sandbox" in after(recorder, "mount -t tmpfs run /run").run("--", "python3", "-Ic", script).stderr
+    recorder.assert_lints_clean()
+    assert after(recorder, "mount --bind run /run").replay.run().status == 0
+    assert (work / "run/app.sandbox/app.sock").is_socket()
+    assert (work / "run/app/control").is_socket()
