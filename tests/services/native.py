@@ -17,7 +17,9 @@ def run_unit(unit: str) -> int:
         subprocess.run(["sh", "-ec", script, "sh", source, path], check=True)
     kernel.adopt_orphans()
     assume = launch.account and launch.account.assume
-    main = subprocess.Popen(launch.command, env=launch.environment, cwd=launch.workdir, preexec_fn=assume)
+    main = subprocess.Popen(
+        launch.command, env=launch.environment, cwd=launch.workdir, preexec_fn=assume, process_group=0
+    )
     for request in (signal.SIGHUP, signal.SIGINT, signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2):
         signal.signal(request, lambda number, _: os.kill(main.pid, number))
     while (ended := os.wait())[0] != main.pid:

@@ -88,7 +88,7 @@ def replaying(service: Service) -> Iterator[Process]:
     with running(service, COMMAND, "run", "-p", POLICY) as process:
         yield process
     messages = re.findall("liteshield: (.*)", MESSAGES.read_text(errors="replace"))
-    assert [message for message in messages if not HARMLESS.match(message)] == []
+    assert all(map(HARMLESS.match, messages)), messages
 
 
 def record(service: Service) -> None:
@@ -110,7 +110,7 @@ def reconfigure(change: Change, process: Process) -> None:
 def rotate(log: LogFile, process: Process) -> None:
     """A file that starts with a zero byte is being written at its old offset."""
     is_written = f'LOG={log.file}; {log.write}; head -c 1 "$LOG" | grep -a "[[:print:][:space:]]"'
-    eventually(is_written, process)
+    eventually(is_written, process, MAINPID=str(process.pid))
     must(f'LOG={log.file}; {log.rotate}; test -s "$LOG.1"', MAINPID=str(process.pid))
     eventually(is_written, process, MAINPID=str(process.pid))
 

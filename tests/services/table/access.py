@@ -1,6 +1,17 @@
 """Servers for logins and for files."""
 
-from tests.services.service import ADD_USER, HANG_UP, Change, Data, Lacks, LogFile, Service, SystemLog, renamed_and_made
+from tests.services.service import (
+    ADD_USER,
+    HANG_UP,
+    TRUNCATED,
+    Change,
+    Data,
+    Lacks,
+    LogFile,
+    Service,
+    SystemLog,
+    renamed_and_made,
+)
 
 _SSH = "ssh -F none -i key -o UserKnownHostsFile=known -o StrictHostKeyChecking=accept-new trial@127.0.0.1"
 _FTP = "curl -sSf -m 20 ftp://127.0.0.1"
@@ -11,6 +22,11 @@ anon_umask=022
 pasv_min_port=30000
 pasv_max_port=30000
 """
+
+
+def _radius_user(name: str) -> str:
+    return f"""sed -i '1i {name} Cleartext-Password := "word"' /etc/freeradius/3.0/mods-config/files/authorize"""
+
 
 SERVICES = {
     "sshd": Service(
@@ -33,5 +49,17 @@ SERVICES = {
         change=Change("echo ftpd_banner=second >>/etc/vsftpd.conf", HANG_UP, f"{_FTP} -v 2>&1 | grep second"),
         log=LogFile("/var/log/vsftpd.log", renamed_and_made(HANG_UP), _FTP),
         data=Data(f"{_FTP}/incoming/kept -T note", f"{_FTP}/incoming/kept | grep served"),
+    ),
+    "freeradius": Service(
+        "freeradius",
+        folders=("/var/log/freeradius",),
+        configure=_radius_user("first"),
+        serves="radtest first word 127.0.0.1 0 testing123",
+        change=Change(f"sleep 5; {_radius_user('second')}", HANG_UP, "radtest second word 127.0.0.1 0 testing123"),
+        log=LogFile("/var/log/freeradius/radius.log", TRUNCATED, HANG_UP),
+        data=Data(
+            "echo 'User-Name=kept,Acct-Status-Type=Start,Acct-Session-Id=1' | radclient 127.0.0.1 acct testing123",
+            "grep -r kept /var/log/freeradius/radacct",
+        ),
     ),
 }

@@ -1,6 +1,17 @@
 """Application servers, each with a small application. Gunicorn and Node come without a unit."""
 
-from tests.services.service import HANG_UP, TRUNCATED, Change, Data, LogFile, Service, http, renamed, renamed_and_made
+from tests.services.service import (
+    HANG_UP,
+    TRUNCATED,
+    Change,
+    Data,
+    Lacks,
+    LogFile,
+    Service,
+    http,
+    renamed,
+    renamed_and_made,
+)
 
 _UNIT = """[Service]
 User=www-data
@@ -53,6 +64,8 @@ Path note = Path.of(application.getAttribute("jakarta.servlet.context.tempdir").
 if (request.getQueryString() != null) Files.writeString(note, request.getQueryString());
 %>note <%= Files.exists(note) ? Files.readString(note) : "" %>
 """
+_SUPERVISOR = "supervisorctl -s unix://$(find /run -name supervisor.sock)"
+"""A replay's is in a folder of /run, which the recorder names."""
 _NOTE = Data(http("/?kept", 8000), http("/", 8000) + " | grep kept")
 
 
@@ -110,5 +123,23 @@ SERVICES = {
         ),
         log=LogFile("$(ls /var/log/tomcat10/localhost_access_log.*.txt | tail -1)", TRUNCATED, http("/", 8080)),
         data=Data(http("/notes/?kept", 8080), http("/notes/", 8080) + " | grep kept"),
+    ),
+    "supervisor": Service(
+        "supervisor",
+        folders=("/var/log/supervisor",),
+        files={
+            "/etc/supervisor/conf.d/site.conf": "[program:site]\ncommand=busybox httpd -f -p 8000 -h /srv/site\n",
+            "/srv/site/index.html": "first\n",
+        },
+        serves=http("/", 8000) + " | grep first",
+        change=Change(
+            r"printf '[program:second]\ncommand=sleep 600\n' >/etc/supervisor/conf.d/trial.conf",
+            f"{_SUPERVISOR} reload",
+            f"{_SUPERVISOR} status second",
+        ),
+        log=LogFile(
+            "/var/log/supervisor/supervisord.log", renamed("kill -USR2 $MAINPID"), f"{_SUPERVISOR} restart site"
+        ),
+        data=Lacks("it keeps nothing"),
     ),
 }

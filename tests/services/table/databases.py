@@ -2,7 +2,19 @@
 
 import signal
 
-from tests.services.service import HANG_UP, TRUNCATED, Change, Data, Lacks, LogFile, Output, Service, renamed, say
+from tests.services.service import (
+    HANG_UP,
+    TRUNCATED,
+    Change,
+    Data,
+    Lacks,
+    LogFile,
+    Output,
+    Service,
+    http,
+    renamed,
+    say,
+)
 
 MONGODB = "/opt/liteshield-tests/mongodb"
 """Debian has none, so scripts/setup-system puts conda-forge's here. That comes without a unit or settings."""
@@ -102,5 +114,20 @@ SERVICES = {
         change=Lacks("its settings are its unit's variables, which become the policy's"),
         log=Output("etcdctl defrag", "defragment"),
         data=Data("etcdctl put key kept", "etcdctl get key | grep kept"),
+    ),
+    "influxdb": Service(
+        "influxdb",
+        folders=("/var/lib/influxdb",),
+        serves="influx -execute 'show databases'",
+        change=Change(
+            r"sed -i 's/^\[http\]/&\nmax-body-size = 77/' /etc/influxdb/influxdb.conf",
+            _NO_RELOAD,
+            "curl -s 'http://127.0.0.1:8086/write?db=trial' -d $(seq -s, 50) | grep 'Too Large'",
+        ),
+        log=Output(http("/ping?logged", 8086), "GET /ping?logged"),
+        data=Data(
+            "influx -execute 'create database trial'; influx -database trial -execute 'insert kept answer=42'",
+            "influx -database trial -execute 'select answer from kept' | grep ' 42'",
+        ),
     ),
 }

@@ -2,9 +2,21 @@
 
 import signal
 
-from tests.services.service import HANG_UP, Change, Data, Lacks, LogFile, Output, Service, renamed, say
+from tests.services.service import (
+    HANG_UP,
+    Change,
+    Data,
+    Lacks,
+    LogFile,
+    Output,
+    Service,
+    renamed,
+    say,
+)
 
 _PUBLISH = "mosquitto_pub -h 127.0.0.1 -q 1 -t trial -m served"
+_STREAMS = "http://etherx.jabber.org/streams"
+_ROSTER = "<iq type='{}' id='2'><query xmlns='jabber:iq:roster'>{}</query></iq>"
 _AMQP = "--url amqp://127.0.0.1"
 
 
@@ -16,6 +28,15 @@ def _nats(*lines: str) -> str:
 
 def _stream(action: str, request: str) -> str:
     return _nats("SUB reply 1", f"PUB $JS.API.STREAM.{action}.kept reply {len(request)}", request)
+
+
+def _xmpp(host: str, request: str) -> str:
+    """Logs in as trial, with the password `word`."""
+    opening = f"<stream:stream to='{host}' xmlns='jabber:client' xmlns:stream='{_STREAMS}' version='1.0'>"
+    login = "<auth xmlns='urn:ietf:params:xml:ns:xmpp-sasl' mechanism='PLAIN'>AHRyaWFsAHdvcmQ=</auth>"
+    binding = "<iq type='set' id='1'><bind xmlns='urn:ietf:params:xml:ns:xmpp-bind'/></iq>"
+    steps = "; ".join(f'printf "{step}"; sleep .5' for step in (opening + login, opening + binding + request))
+    return f"({steps}) | nc -N 127.0.0.1 5222"
 
 
 SERVICES = {
@@ -71,6 +92,24 @@ SERVICES = {
         data=Data(
             say(11300, "put 0 0 60 4", "kept", "quit") + " | grep INSERTED",
             say(11300, "peek-ready", "quit") + " | grep kept",
+        ),
+    ),
+    "prosody": Service(
+        "prosody",
+        folders=("/var/lib/prosody", "/var/log/prosody"),
+        configure="""sed -i '1i c2s_require_encryption = false; allow_unencrypted_plain_auth = true' \
+                /etc/prosody/prosody.cfg.lua
+            prosodyctl register trial localhost word""",
+        serves=_xmpp("localhost", "") + " | grep '<jid>trial@localhost'",
+        change=Change(
+            """echo 'VirtualHost "second.test"' >/etc/prosody/conf.d/trial.cfg.lua""",
+            "prosodyctl shell config reload; prosodyctl shell host activate second.test",
+            _xmpp("second.test", "") + " | grep mechanisms",
+        ),
+        log=LogFile("/var/log/prosody/prosody.log", renamed(HANG_UP), _xmpp("localhost", "")),
+        data=Data(
+            _xmpp("localhost", _ROSTER.format("set", "<item jid='kept@localhost'/>")),
+            _xmpp("localhost", _ROSTER.format("get", "")) + " | grep kept@",
         ),
     ),
 }

@@ -31,7 +31,7 @@ SERVICES = {
             HANG_UP,
             _resolves("new.test", "192.0.2.2"),
         ),
-        log=SystemLog(HANG_UP, "Restart of unbound"),
+        log=SystemLog("unbound-control -s $(find /run -name unbound.ctl) reload", "Restart of unbound"),
         data=_IN_MEMORY,
     ),
     "dnsmasq": Service(

@@ -1,4 +1,6 @@
-"""Proxies and caches, each in front of a web server that is outside the sandbox."""
+"""Proxies and caches, each in front of a server that is outside the sandbox."""
+
+import signal
 
 from tests.services.service import (
     HANG_UP,
@@ -14,11 +16,18 @@ from tests.services.service import (
 )
 
 _ORIGIN = "mkdir site; echo first >site/index.html; exec busybox httpd -f -h site -p 8080"
+_DATABASE = """exec setpriv --reuid postgres --regid postgres --init-groups /usr/lib/postgresql/15/bin/postgres \
+    --config-file=/etc/postgresql/15/main/postgresql.conf --unix-socket-directories= --external-pid-file= \
+    --dynamic-shared-memory-type=sysv"""
 _IN_MEMORY = Lacks("its cache is in memory")
 
 
 def _through(port: int, options: str = "") -> str:
     return f"curl -sSf -m 20 {options} -x 127.0.0.1:{port} http://{NEIGHBOUR}:8080/"
+
+
+def _pooled(database: str) -> str:
+    return f"PGPASSWORD=word psql -XAt -h 127.0.0.1 -p 6432 -U postgres -d {database} -c 'select 42' | grep 42"
 
 
 SERVICES = {
@@ -65,5 +74,23 @@ SERVICES = {
         ),
         log=Output(":", "Child starts"),
         data=_IN_MEMORY,
+    ),
+    "pgbouncer": Service(
+        "pgbouncer",
+        folders=("/var/lib/postgresql", "/var/log/postgresql"),
+        tmpfiles="postgresql-common.conf",
+        files={"/etc/pgbouncer/userlist.txt": '"postgres" "word"\n'},
+        configure=r"""sed -i '1i host all postgres 127.0.0.1/32 trust' /etc/postgresql/15/main/pg_hba.conf
+            sed -i 's/^\[databases\]/&\npostgres = host=127.0.0.1/' /etc/pgbouncer/pgbouncer.ini""",
+        neighbour=_DATABASE,
+        serves=_pooled("postgres"),
+        change=Change(
+            "sed -i '/^postgres =/a second = host=127.0.0.1 dbname=postgres' /etc/pgbouncer/pgbouncer.ini",
+            HANG_UP,
+            _pooled("second"),
+        ),
+        log=LogFile("/var/log/postgresql/pgbouncer.log", renamed(HANG_UP), _pooled("postgres")),
+        data=Lacks("it keeps nothing"),
+        stop=signal.SIGINT,
     ),
 }
