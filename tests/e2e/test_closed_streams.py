@@ -194,6 +194,16 @@ def test_a_reopened_stream_keeps_its_mode_and_a_log_its_beginning(sandbox: Sandb
     assert (log.read_text(), log.stat().st_mode) == ("earlier\nlater\n", mode)
 
 
+@pytest.mark.not_under("host-proxy")
+def test_the_mode_of_the_callers_pipe_changes_only_inside(sandbox: Sandbox, native: Runner) -> None:
+    reader, writer = os.pipe()
+    with open(reader) as output, open(writer, "w") as target:
+        os.fchown(writer, native.identity.uid, native.identity.gid)
+        script = "chown $(id -u) /dev/stdout; chmod 622 /dev/stdout; stat -Lc %a /dev/stdout"
+        assert sandbox().run("sh", "-ec", script, stdout=target).status == 0
+        assert (output.readline(), os.fstat(writer).st_mode & 0o777) == ("622\n", 0o600)
+
+
 @pytest.mark.parametrize(
     "loop",
     [

@@ -15,7 +15,7 @@ def test_a_command_has_the_workloads_files_secrets_and_listeners_and_its_own_exi
     (project.folder / "key").write_text("hunter2")
     secrets = {"key": {"file": "./key", "env": "KEY"}}
     project.up(cache=redis(command=["sh", "-c", "echo kept >/tmp/note; exec redis-server"], secrets=secrets))
-    script = "cat - /tmp/note /run/secrets/key; echo $KEY; redis-cli ping; echo problem >&2; exit 7"
+    script = "cat - /tmp/note /var/run/secrets/key; echo $KEY; redis-cli ping; echo problem >&2; exit 7"
     result = project.run("exec", "cache", "--", "sh", "-c", script, text="typed\n")
     assert (result.status, result.stdout, result.stderr) == (7, "typed\nkept\nhunter2hunter2\nPONG\n", "problem\n")
     statuses = [
