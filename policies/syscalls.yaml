@@ -647,9 +647,9 @@ syscalls:
   socket: {number: 41, class: delegable, service: net, groups: [network-io], support: partial, note: "TCP, UDP, ping on the loopback, Unix sockets, and NETLINK_ROUTE for reading"}
   connect: {number: 42, class: delegable, service: net, groups: [network-io], support: partial, operations: [fs_offer_socket], note: "The host's SOCK_SEQPACKET sockets are not reached, and no descriptors cross"}
   accept: {number: 43, class: delegable, service: net, groups: [network-io], support: full}
-  sendto: {number: 44, class: delegable, service: net, groups: [network-io], support: partial, operations: [fs_offer_socket], note: "Urgent data on the loopback only"}
+  sendto: {number: 44, class: delegable, service: net, groups: [network-io], support: partial, operations: [fs_offer_socket], note: "Urgent data on the loopback only. MSG_MORE holds nothing back on a stream, and is refused for UDP"}
   recvfrom: {number: 45, class: delegable, service: net, groups: [network-io], support: partial, note: "Urgent data on the loopback only"}
-  sendmsg: {number: 46, class: delegable, service: net, groups: [network-io], support: partial, operations: [fs_offer_socket], note: "Urgent data on the loopback only; the common control messages"}
+  sendmsg: {number: 46, class: delegable, service: net, groups: [network-io], support: partial, operations: [fs_offer_socket], note: "Urgent data on the loopback only; the common control messages. MSG_MORE holds nothing back on a stream, and is refused for UDP"}
   recvmsg: {number: 47, class: delegable, service: net, groups: [network-io], support: partial, note: "Urgent data on the loopback only; the common control messages"}
   shutdown: {number: 48, class: delegable, service: net, groups: [network-io], support: full, host: [shut_down], operations: [net_half_close]}
   bind: {number: 49, class: delegable, service: net, groups: [network-io], support: full}
@@ -910,7 +910,7 @@ syscalls:
   open_by_handle_at: {number: 304, class: blocked, probe: true, reason: "File handles bypass path checks"}
   clock_adjtime: {number: 305, class: blocked, reason: "The clock belongs to the host"}
   syncfs: {number: 306, class: delegable, service: fs, groups: [file-io], support: full, operations: [fs_sync_mount]}
-  sendmmsg: {number: 307, class: delegable, service: net, groups: [network-io], support: partial, operations: [fs_offer_socket], note: "Urgent data on the loopback only; the common control messages"}
+  sendmmsg: {number: 307, class: delegable, service: net, groups: [network-io], support: partial, operations: [fs_offer_socket], note: "Urgent data on the loopback only; the common control messages. MSG_MORE holds nothing back on a stream, and is refused for UDP"}
   setns: {number: 308, class: blocked, reason: "Namespaces open privileged kernel code to the caller"}
   getcpu: {number: 309, class: delegable, service: runtime, groups: [threads], support: full}
   process_vm_readv: {number: 310, class: delegable, service: runtime, groups: [debug], support: partial, note: "Not of a process that SIGSTOP has stopped"}
