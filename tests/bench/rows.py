@@ -12,7 +12,7 @@ from .platforms.liteshield import LiteShield
 from .platforms.native import Native
 from .platforms.slirp import Slirp
 from .targets import Target
-from .workloads import Workload, iperf, nginx, redis, udp
+from .workloads import Workload, gateway, iperf, nginx, redis, udp
 from .workloads.connects import connect_nanoseconds
 from .workloads.engines import beside_neighbour, in_engine
 from .workloads.everyday import BUILDS, MOSTLY_FILES, Job, job_run
@@ -104,6 +104,16 @@ STACK = tuple(
     for name, description, workload in (
         ("redis-get", "Redis GET", redis.gets_per_second),
         ("nginx", "nginx serves 4 KiB to wrk", nginx.requests_per_second),
+    )
+)
+
+HUNDRED_MEGABYTES = (Target("at least", 0.8),)
+GATEWAY = tuple(
+    Row(f"gateway-{name}", f"curl {description}, through the gateway", workload, unit, targets, TWO_PLATFORMS)
+    for name, description, workload, unit, targets in (
+        ("request", "gets 4 KiB on a kept connection", gateway.request_milliseconds, "ms", (Target("below", 2),)),
+        ("download", "gets 256 MiB", gateway.gigabits_per_second(uploads=False), "Gbit/s", HUNDRED_MEGABYTES),
+        ("upload", "puts 256 MiB", gateway.gigabits_per_second(uploads=True), "Gbit/s", HUNDRED_MEGABYTES),
     )
 )
 
@@ -278,6 +288,7 @@ GROUPS = {
     "builds-overlay": tuple(_on_an_overlay(BUILDS)),
     "servers": tuple(_servers()),
     "stack": STACK,
+    "gateway": GATEWAY,
     "switch": tuple(_switched("userspace", "switch", 0.85)),
     "host-switch": tuple(_switched("host", "host-switch", 0.95)),
     "host-engine": tuple(_programs_in("host", Target("at most", 1.05, Native.name))),

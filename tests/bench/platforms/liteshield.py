@@ -25,6 +25,8 @@ class LiteShield:
     storage: str = "host"
     engine: str = "userspace"
     futex_slots: int = 0
+    gateway: tuple[Path, Path] | None = None
+    """The files of a token and of a certificate, if `host_port` is behind the gateway."""
 
     name = "LiteShield"
 
@@ -46,6 +48,9 @@ class LiteShield:
         """With a way out to that port of the host's loopback."""
         return replace(self, host_port=port)
 
+    def through_gateway(self, port: int, token: Path, certificate: Path) -> Self:
+        return replace(self, host_port=port, gateway=(token, certificate))
+
     def on(self, storage: str) -> Self:
         """An `overlay` covers the whole workspace. A `tmpfs`, or a new `ext2` volume, is its folder `volume`."""
         if storage == "ext2":
@@ -64,6 +69,7 @@ class LiteShield:
                 self.network_mode,
                 "udp" if udp else "tcp",
                 *map(str, (self.futex_slots, self.host_port, *ports)),
+                *(["gateway", self.gateway[0].parent.name] if self.gateway else []),
             ]
         )
         policy = bundle.with_suffix(".yaml")
@@ -101,7 +107,12 @@ class LiteShield:
             "environment": ENVIRONMENT,
             "filesystem": mounts,
         }
-        if ports or self.host_port:
+        if self.gateway:
+            headers = {"Authorization": {"secret": "token", "template": "Bearer {}"}}
+            rule = {"host": f"host:{self.host_port}", "paths": ["/*"], "headers": headers, "ca": str(self.gateway[1])}
+            policy["secrets"] = {"token": {"file": str(self.gateway[0])}}
+            policy["network"] = {"mode": self.network_mode, "http": [rule]}
+        elif ports or self.host_port:
             published = [f"{LOOPBACK}:{port}:{port}{suffix}" for port in ports]
             allowed = [f"host:{self.host_port}"] if self.host_port else []
             policy["network"] = {"mode": self.network_mode, "publish": published, "allow": allowed}
