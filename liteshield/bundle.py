@@ -67,7 +67,7 @@ def _with_gateway(plan: Plan, staged: Path) -> Plan:
     """Its code and libraries are named by their hash, like a plugin. The interpreter stays the host's."""
     if not plan.gateway:
         return plan
-    from liteshield.compiler.gateway_sandbox import find_code
+    from liteshield.compiler.gateway_code import find_code
 
     files = {
         os.path.normpath(name / file.relative_to(source)): file

@@ -26,7 +26,7 @@ def cover(plan: Plan, folder: str, what: str) -> Plan:
     return with_mounts(plan, covers)
 
 
-def conceal(plan: Plan, file: str, what: str, origin: Origin) -> Plan:
+def conceal(plan: Plan, file: str, what: str) -> Plan:
     """Adds a hidden mount wherever the workload could read `file`, which `what` names in messages."""
     tree, real, covers = Tree(plan.mounts), host_facts.real_path(file), []
     for mount in (mount for mount in plan.mounts if mount.type in ("host", "overlay", "plugin") and mount.data):
@@ -35,7 +35,7 @@ def conceal(plan: Plan, file: str, what: str, origin: Origin) -> Plan:
             message = f"the mount at {mount.path} would show {what}, which the workload must not have"
             raise LiteShieldError(message, "keep the file elsewhere, or leave the mount out", mount.origin)
         if within(real, source) and _shows(tree, mount, path := moved(real, source, mount.path)):
-            covers.append(Mount("hidden", path, origin))
+            covers.append(Mount("hidden", path, Origin.named(what)))
     return with_mounts(plan, covers)
 
 

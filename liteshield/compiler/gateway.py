@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from liteshield.compiler.covering import conceal, read_only, with_mounts
+from liteshield.compiler.gateway_code import find_code, find_python
 from liteshield.compiler.plan import Gateway, Mount, Plan, RequestRule, Secret
 from liteshield.compiler.record_table import record_table
 from liteshield.errors import LiteShieldError
@@ -60,7 +61,8 @@ def with_gateway(plan: Plan, policy: MergedPolicy) -> Plan:
     if not plan.gateway:
         return plan
     for secret in (secret for secret in plan.gateway.secrets if secret.kind == "file"):
-        plan = conceal(plan, secret.source, f"the secret {secret.name}", secret.origin)
+        plan = _without_file(plan, secret)
+    plan = _with_code_safe(plan)
     authorities = sorted({host_facts.real_path(rule.ca) for rule in plan.request_rules if rule.ca})
     plan = read_only(plan, authorities, "the `ca` of network.http") if authorities else plan
     if all(rule.host.first_port == PLAIN_PORT for rule in plan.request_rules):
@@ -112,6 +114,26 @@ def _check_kept_outside(secret: Secret, policy: MergedPolicy, shown: list[Secret
     for other in shown:
         if (other.kind, other.source) == (secret.kind, secret.source):
             raise LiteShieldError(f"{subject}, and {other.name} would show it", "remove one of the two", other.origin)
+
+
+def _without_file(plan: Plan, secret: Secret) -> Plan:
+    concealed = conceal(plan, secret.source, f"the secret {secret.name}")
+    if plan.engine == "host" and concealed.mounts != plan.mounts:
+        # There a cover lies on the file itself, and so goes when the host puts a new file in its place.
+        message = f"a mount holds the file of the secret {secret.name}, and the host engine cannot keep that hidden"
+        raise LiteShieldError(message, "keep the file outside the mounts, or set engine: userspace", secret.origin)
+    return concealed
+
+
+def _with_code_safe(plan: Plan) -> Plan:
+    """A project's folder may hold the installation. Writing to a library there would change the running gateway."""
+    if not any(mount.writes_host for mount in plan.mounts):
+        return plan
+    try:
+        code = [host_facts.real_path(str(path)) for path in find_code(None).values()]
+    except LiteShieldError:
+        return plan  # A launch says what is missing.
+    return read_only(plan, [*code, *find_python()], "the gateway's code")
 
 
 def _with_trust(plan: Plan, policy: MergedPolicy) -> Plan:

@@ -4,29 +4,25 @@ It has the base preset's files, the gateway's code and its secrets. It may reach
 can start no program. Whatever the workload's engine and mode are, it uses the userspace engine and `mode: proxy`.
 """
 
-import importlib.util
 import json
 import os
-import sys
 from collections.abc import Iterator
 from dataclasses import replace
-from pathlib import Path
 
 from liteshield.compiler.covering import with_mounts
+from liteshield.compiler.gateway_code import find_code, find_python
 from liteshield.compiler.launching import as_gateway
 from liteshield.compiler.plan import Gateway, Mount, Plan, RequestRule
 from liteshield.compiler.planner import compile_without_digest
-from liteshield.errors import LiteShieldError, Origin
+from liteshield.errors import Origin
 from liteshield.gateway import settings
 from liteshield.policy.command import pieces_of
 from liteshield.policy.destinations import Destination
 from liteshield.policy.http_rules import site_of
 from liteshield.policy.loader import load_policy
 from liteshield.policy.models import SecretWord
-from liteshield.system.paths import within
 
 _SYSCALLS = ("@basic", "@memory", "@threads", "@signal", "@time", "@file-io", "@io-event", "@network-io")
-_LIBRARIES = ("h11", "wsproto", "cryptography", "_cffi_backend")
 _CODE = "/gateway/code"
 _START = f"import sys; sys.path.append({_CODE!r}); from liteshield.gateway.main import main; main()"
 
@@ -50,9 +46,9 @@ def confinement_of(plan: Plan) -> Plan:
 def gateway_plan(plan: Plan) -> Plan:
     """With this installation's Python. Raises `LiteShieldError` if the libraries are missing."""
     gateway = _gateway_of(plan)
-    python = os.path.realpath(sys.executable)
+    python = find_python()[0]
     mounts = [
-        *_python_mounts(python, gateway),
+        *_python_mounts(gateway),
         *_code_mounts(gateway),
         *(_shown(_authority_path(gateway, rule.host), rule.ca, rule.origin) for rule in _verifiers(gateway) if rule.ca),
         Mount("view", settings.PATH, gateway.origin, _settings(gateway, plan.audit)),
@@ -66,22 +62,6 @@ def header_words(gateway: Gateway) -> Iterator[str]:
         yield from (piece for rule in rules for _, value in rule.headers for piece in pieces_of(value))
 
 
-def find_code(origin: Origin | None) -> dict[str, Path]:
-    """The gateway's modules and libraries, by their paths below a folder from which Python can import them."""
-    found = {"liteshield/gateway": Path(settings.__file__).parent}
-    for name in _LIBRARIES:
-        specification = importlib.util.find_spec(name)
-        if not specification or not specification.origin:
-            message = f"network.http needs the Python package {name.replace('_cffi_backend', 'cffi')}, which is missing"
-            raise LiteShieldError(message, "install it with: pip install 'liteshield[gateway]'", origin)
-        path = Path(specification.origin)
-        path = path.parent if specification.submodule_search_locations else path
-        found[path.name] = path
-    # A wheel keeps the shared libraries that it brings in a folder beside its own.
-    beside = [path.with_name(name) for path in found.values() for name in ("cffi.libs", "cryptography.libs")]
-    return found | {path.name: path for path in beside if path.is_dir()}
-
-
 def _gateway_of(plan: Plan) -> Gateway:
     assert plan.gateway
     return plan.gateway
@@ -91,14 +71,10 @@ def _shown(path: str, source: str, origin: Origin) -> Mount:
     return Mount("host", path, origin, source, cached=True)
 
 
-def _python_mounts(python: str, gateway: Gateway) -> Iterator[Mount]:
+def _python_mounts(gateway: Gateway) -> list[Mount]:
     """The interpreter is named even where the preset shows it, so that a host that lacks it says so."""
     origin = Origin.named(f"the Python of the gateway for {gateway.origin}")
-    prefixes = {os.path.realpath(prefix) for prefix in (sys.base_prefix, sys.base_exec_prefix)}
-    # A prefix may be a home directory's .local, so only its libraries are shown.
-    folders = {os.path.join(prefix, name) for prefix in prefixes for name in ("lib", sys.platlibdir)}
-    outside = [folder for folder in folders if not any(within(folder, each) for each in ("/usr", "/lib", "/lib64"))]
-    yield from (_shown(path, path, origin) for path in (python, *sorted(filter(os.path.isdir, outside))))
+    return [_shown(path, path, origin) for path in find_python()]
 
 
 def _code_mounts(gateway: Gateway) -> list[Mount]:

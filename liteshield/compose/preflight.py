@@ -4,6 +4,7 @@ import os
 import time
 from collections.abc import Iterator, Mapping
 
+from liteshield.compiler.gateway_code import find_code
 from liteshield.compose.definition import Definition, clash
 from liteshield.compose.settings import Settings
 from liteshield.doctor.workload import check_port
@@ -23,7 +24,12 @@ def preflight(definitions: Mapping[str, Definition], running: Mapping[str, Defin
     errors = [
         error
         for definition in definitions.values()
-        for error in (*_sources(definition), *_secrets(definition, settings), *_ports(definition, held, deadline))
+        for error in (
+            *_sources(definition),
+            *_secrets(definition, settings),
+            *_gateway(definition),
+            *_ports(definition, held, deadline),
+        )
     ]
     if errors:
         raise LiteShieldError.together(errors[:_MAX_REPORTED])
@@ -51,6 +57,17 @@ def _secrets(definition: Definition, settings: Settings) -> Iterator[LiteShieldE
         elif secret.kind == "file" and not (os.path.isfile(secret.source) and os.access(secret.source, os.R_OK)):
             message = f"{subject} comes from {secret.source}, which is not a readable file"
             yield LiteShieldError(message, "create it, or correct `file`", secret.origin)
+
+
+def _gateway(definition: Definition) -> Iterator[LiteShieldError]:
+    if gateway := definition.plan.gateway:
+        try:
+            find_code(gateway.origin)
+        except LiteShieldError as error:
+            yield error
+    for rule in (rule for rule in definition.plan.request_rules if rule.ca and not os.path.isfile(rule.ca)):
+        message = f"the `ca` of {definition.name} is {rule.ca}, which is not a file"
+        yield LiteShieldError(message, "create it, or correct `ca`", rule.origin)
 
 
 def _ports(definition: Definition, held: list[PublishedPort], deadline: float) -> Iterator[LiteShieldError]:

@@ -59,7 +59,7 @@ def _image(plan: Plan, image: Image) -> Check:
 
 
 def _gateway(plan: Plan) -> Check:
-    from liteshield.compiler.gateway_sandbox import find_code
+    from liteshield.compiler.gateway_code import find_code
 
     try:
         find_code(None)

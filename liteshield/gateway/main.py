@@ -18,6 +18,8 @@ from liteshield.gateway.workload_side import HEAD_SECONDS
 
 MAX_CONNECTIONS = 512
 _ACCEPT_RETRY_SECONDS = 0.1
+_LAST_BYTES_SECONDS = 300
+"""For a client to read the end of a response after which its connection closes."""
 
 
 @dataclass(frozen=True)
@@ -84,7 +86,11 @@ async def _serve_client(site: _Site, client: socket.socket) -> None:
     context = site.context_for_clients
     try:
         _, stream = await asyncio.get_running_loop().connect_accepted_socket(
-            Stream, client, ssl=context, ssl_handshake_timeout=HEAD_SECONDS if context else None
+            Stream,
+            client,
+            ssl=context,
+            ssl_handshake_timeout=HEAD_SECONDS if context else None,
+            ssl_shutdown_timeout=_LAST_BYTES_SECONDS if context else None,
         )
     except OSError as error:
         _report_handshake(site.host, error)

@@ -39,9 +39,7 @@ class Secrets:
 
     def may_release(self, tail: bytes) -> bool:
         """Whether a stream that pauses after `tail` may have it. After one no, all are, so guesses learn no more."""
-        for spelling in self._spellings:
-            sizes = range(_TELLING_START, min(len(tail) + 1, len(spelling)))
-            self._may_be_probed |= any(tail.endswith(spelling[:size]) for size in sizes)
+        self._may_be_probed = self._may_be_probed or any(_ends_within(tail, each) for each in self._spellings)
         return not self._may_be_probed
 
 
@@ -80,6 +78,16 @@ class Masker:
     def finish(self) -> bytes:
         held, self._tail, self._held = self._held, b"", b""
         return held
+
+
+def _ends_within(text: bytes, spelling: bytes) -> bool:
+    """Whether the text ends with a telling part of the spelling, and not with all of it."""
+    start = max(0, len(text) - len(spelling) + 1)
+    while (start := text.find(spelling[:_TELLING_START], start)) >= 0:
+        if spelling.startswith(text[start:]):
+            return True
+        start += 1
+    return False
 
 
 def _spellings(value: bytes) -> Iterator[bytes]:

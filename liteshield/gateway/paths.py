@@ -12,7 +12,8 @@ _UNRESERVED = frozenset(f"{string.ascii_letters}{string.digits}-_~")
 _ESCAPE = re.compile("%([0-9A-Fa-f]{2})?")
 _FORBIDDEN = re.compile(r"[^!-~]|[\\#]")
 _DISPUTED = ("%2F", "%5C", "%3F", "%23", "%3B", "%25", ";", "//")
-_DOT_SEGMENT = re.compile(r"[/\\]\.[. ]*(?:[/\\;?#]|$)")
+_DOT_SEGMENT = re.compile(r"[/\\]\.[. ]*(?:[/\\;?#]|$)|\xc0[\xae\xaf]|\xc1\x9c")
+"""The last two are a dot or a slash in too many bytes of UTF-8, which lenient decoders take."""
 _DECODINGS = 4
 
 

@@ -1,6 +1,7 @@
 """What a manager keeps of a workload's gateway, which the launcher starts and ends. Without one it keeps nothing."""
 
 import hashlib
+import select
 import socket
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
@@ -8,6 +9,7 @@ from contextlib import ExitStack
 from liteshield.compiler.plan import Plan
 from liteshield.compiler.record_table import Record, record
 from liteshield.manager.secret_values import value_of
+from liteshield.system.process import is_ready
 
 
 class GatewayLink:
@@ -31,6 +33,11 @@ class GatewayLink:
     def join_records(self) -> Iterator[Record]:
         for workloads in self.join_descriptors:
             yield record("gateway_link", workloads_end_fd=workloads, gateways_end_fd=None)
+
+    def await_end(self, timeout: float) -> None:
+        """For after the launcher has been killed. The gateway's sandbox holds the other end until it follows."""
+        for workloads in self.join_descriptors:
+            is_ready(workloads, timeout, select.POLLHUP)
 
     def secrets_changed(self, environment: Mapping[bytes, bytes]) -> bool:
         return self._digest(environment) != self._digests

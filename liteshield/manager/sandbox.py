@@ -220,6 +220,7 @@ class Sandbox:
             self._end_joins()
             for service in self._sockets.values():
                 is_ready(service.fileno(), updates.PATIENCE, select.POLLHUP)
+            self._gateway.await_end(updates.PATIENCE)
             for directory in self._control_block.cgroups("directory"):
                 _remove_cgroup(directory)
             self._held.close()

@@ -249,7 +249,7 @@ enum report_kind {
     REPORT_UNGUARDED_PID_FILE, /* the detail is how many a sandbox can guard */
     REPORT_MOUNTED_FILE,
     REPORT_HIDING_FOLDER,   /* moving it would change what patterns hide in it */
-    REPORT_UPSTREAM_ITSELF, /* the text is a destination that is the upstream proxy */
+    REPORT_UPSTREAM_ITSELF, /* the text is a destination that may be the upstream proxy */
     REPORT_UPSTREAM_FAILED, /* the text is a destination and why the proxy has not connected it */
     REPORT_NO_REQUEST,      /* the text is a method and a URL that no rule of the gateway allows */
     REPORT_UNCLEAR_REQUEST, /* the text is a site and what is wrong with a request for it */

@@ -11,6 +11,7 @@
 
 #include <errno.h>
 #include <signal.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
@@ -105,6 +106,20 @@ static void add_words(struct plan *own, const struct plan_gateway *gateway) {
     own->command_count += gateway->word_count;
 }
 
+/* As after `-e TOKEN`, which passes the caller's value in. */
+static void refuse_if_passed_in(const struct plan_secret *secret, const struct plan *workloads) {
+    const char *value = secret->is_file ? NULL : getenv(secret->source);
+    size_t length = strlen(secret->source);
+    for (char **variable = workloads->environment; value && *value && *variable; variable++) {
+        if (strncmp(*variable, secret->source, length) == 0 && (*variable)[length] == '=' &&
+            strcmp(*variable + length + 1, value) == 0) {
+            fail("leave the variable out, or give it any other text",
+                 "the workload's own %s holds the secret that network.http keeps from it (%s)",
+                 secret->source, secret->origin);
+        }
+    }
+}
+
 int gateway_read_own_plan(struct plan *own) {
     static struct plan workloads;
     plan_read(GATEWAY_PLAN_FD, &workloads);
@@ -115,6 +130,9 @@ int gateway_read_own_plan(struct plan *own) {
     must(is_whole ? 0 : -1, "copy the gateway's plan");
     plan_read(fd, own);
     add_words(own, gateway);
+    for (size_t i = 0; i < own->secret_count; i++) {
+        refuse_if_passed_in(&own->secrets[i], &workloads);
+    }
     /* A link that the workload has left must not choose what the gateway reads. */
     links_find_writers(&workloads);
     own->writers = workloads.writers;

@@ -48,6 +48,15 @@ static void await_output(void) {
     }
 }
 
+static _Noreturn void fail_with_gateway(void) {
+    bool has_limit = plan->limits[LIMIT_MEMORY].amount > 0;
+    fail(has_limit ? "if nothing above says why: it takes 40 MiB or more of `resources.memory`"
+                   : NULL,
+         "the gateway %s (%s)",
+         is_serving ? "has ended, so the sandbox ends too" : "could not start",
+         plan->gateway.origin);
+}
+
 static char take_byte(void) {
     static char buffer[PIPE_BUF];
     static ssize_t size;
@@ -60,9 +69,7 @@ static char take_byte(void) {
         taken = 0;
     }
     if (size <= 0) {
-        fail(NULL, "the gateway %s (%s)",
-             is_serving ? "has ended, so the sandbox ends too" : "could not start",
-             plan->gateway.origin);
+        fail_with_gateway();
     }
     return buffer[taken++];
 }

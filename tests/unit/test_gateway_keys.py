@@ -4,6 +4,7 @@ import importlib.util
 import json
 from pathlib import Path
 
+import h11
 import jsonschema
 import pytest
 from click.testing import CliRunner
@@ -109,6 +110,26 @@ def test_a_secrets_file_is_hidden_wherever_a_mount_would_show_it(save, compiler,
     alone = {"path": "/t", "type": "host", "source": "keys/token"}
     with pytest.raises(LiteShieldError, match="would show the secret token"):
         compiler(load_policy(save(as_text(stated | {"filesystem": [alone]}))))
+
+
+def test_the_host_engine_refuses_a_secrets_file_in_a_mount():
+    stated = keys(secrets={"token": {"file": "/srv/a/token"}})
+    with pytest.raises(LiteShieldError, match="the host engine cannot keep that hidden"):
+        plan_from(**stated, engine="host", filesystem=[{"path": "/w", "type": "host", "source": "/srv/a"}])
+
+
+def test_the_workload_cannot_change_the_gateways_libraries():
+    folder = Path(h11.__file__).resolve().parents[1]
+    plan = plan_from(**keys(), filesystem=[{"path": "/w", "type": "host", "source": str(folder), "mode": "rw"}])
+    assert {"/w/h11", "/w/wsproto", "/w/cryptography"} <= {mount.path for mount in plan.mounts if not mount.writable}
+
+
+@pytest.mark.parametrize(
+    ("value", "found"), [("any-text-1234", []), (f"sk_live_{'a' * 24}", ["secret-in-environment"])]
+)
+def test_lint_accepts_a_stand_in_for_a_key_that_the_gateway_adds(save, value, found):
+    report = command("lint", save(as_text(keys() | {"environment": {"TOKEN": value}})), "--format", "json")
+    assert [finding["rule"] for finding in json.loads(report)] == found
 
 
 def test_the_policys_own_variables_stay():

@@ -18,8 +18,10 @@ _COMMENT = re.compile(r"(?m)^[ \t]*#.*")
 
 @rule("secret-in-environment", "error", "A variable in the policy holds a secret")
 def secret_in_environment(subject: Subject) -> Iterator[Problem]:
+    # A program may insist on a key that the gateway replaces, so under such a name only a real one counts.
+    kept_outside = {secret.source for secret in subject.plan.all_secrets if secret not in subject.plan.secrets}
     for name, value in subject.policy.environment.items():
-        if holds_credential(name, value):
+        if holds_credential("" if name in kept_outside else name, value):
             hint = f"move it to `secrets`, as in `secrets: {{NAME: {{file: ./NAME, env: {name}}}}}`"
             yield Problem(f"the variable {name} looks like a secret", hint, subject.policy.variable_origins[name])
 

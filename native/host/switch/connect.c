@@ -15,7 +15,6 @@
 #include "lib/confine/descriptors.h"
 #include "lib/network/egress.h"
 #include "lib/network/outgoing.h"
-#include "lib/network/upstream_address.h"
 
 #include <errno.h>
 #include <netinet/tcp.h>
@@ -98,7 +97,7 @@ static long take_back(const struct call *call, const struct guest_socket *old,
 
 static bool route(const struct call *call, struct address *peer) {
     struct request_header caller = {0};
-    if (!egress_allows(peer, PROTOCOL_TCP) || upstream_is_at(peer)) {
+    if (!egress_allows(peer, PROTOCOL_TCP) || egress_may_reach_upstream(peer)) {
         caller = call_describe(call);
     }
     return egress_route(&caller, peer, PROTOCOL_TCP);

@@ -331,6 +331,25 @@ bool egress_permits(const struct address *address, enum protocol protocol) {
     return is_for_gateway || egress_allows(address, protocol) || is_audited(address, protocol);
 }
 
+/*
+ * The proxy may have addresses and names that we do not know. So its port is reached elsewhere only
+ * under a rule for that one port, and not under a range.
+ */
+bool egress_may_reach_upstream(const struct address *address) {
+    if (!plan->upstream.name || address->port != plan->upstream.port || egress_peer_at(address)) {
+        return false;
+    }
+    for (const struct plan_rule *rule = plan->rules; rule < plan->rules + plan->rule_count;
+         rule++) {
+        if (rule->first_port == rule->last_port &&
+            rule_covers_port(rule, PROTOCOL_TCP, address->port) &&
+            rule_covers_address(rule, address, NULL)) {
+            return upstream_is_at(address);
+        }
+    }
+    return egress_permits(address, PROTOCOL_TCP) || upstream_is_at(address);
+}
+
 /* The kernel takes all of these to mean this host. */
 static bool is_local(const struct address *address) {
     return address_is_loopback(address) || address_is_wildcard(address) ||
@@ -355,7 +374,7 @@ bool egress_route(const struct request_header *guest, struct address *address,
     if (protocol == PROTOCOL_TCP && egress_gateway_host_at(address)) {
         return true;
     }
-    if (protocol == PROTOCOL_TCP && upstream_is_at(address)) {
+    if (protocol == PROTOCOL_TCP && egress_may_reach_upstream(address)) {
         report_destination(REPORT_UPSTREAM_ITSELF, guest, address, protocol, true);
         return false;
     }

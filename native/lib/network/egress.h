@@ -30,6 +30,9 @@ bool egress_spell_target(const struct address *address, char text[DESTINATION_TE
 const struct plan_gateway_host *egress_gateway_host_at(const struct address *address);
 bool egress_is_gateway_name(const char *name);
 
+/* Whether a TCP connection there is refused because it could lead to the upstream proxy. */
+bool egress_may_reach_upstream(const struct address *address);
+
 /* Whether anything may go to the name past both the gateway and the upstream proxy. */
 bool egress_reaches_directly(const char *name);
 

@@ -237,7 +237,10 @@ static void find_addresses(struct resolver_client client, const struct dns_quest
         !client.take && (is_gateways || (plan->upstream.name && !is_known));
     bool needs_real_address = !client.gets_virtual_address ||
                               (question->type == DNS_TYPE_A && egress_reaches_directly(name));
-    if (!is_known && needs_real_address) {
+    if (client.gets_virtual_address && !is_gateways && looks_like_address(name)) {
+        client.gets_virtual_address = false;
+        reply_empty(client, question, DNS_NO_SUCH_NAME);
+    } else if (!is_known && needs_real_address) {
         start_lookup(client, question);
     } else {
         reply(client, question, &answer);
@@ -255,8 +258,7 @@ static void handle_question(struct resolver_client client, const struct request_
     if (!dns_asks_for_addresses(question)) {
         handle_other_type(client, question);
     } else if (search_domains_is_guests_try(host, question->name) ||
-               !egress_may_resolve(guest, question->name) ||
-               (plan->upstream.name && looks_like_address(question->name))) {
+               !egress_may_resolve(guest, question->name)) {
         reply_empty(client, question, DNS_NO_SUCH_NAME);
     } else {
         find_addresses(client, question);

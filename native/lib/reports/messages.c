@@ -247,9 +247,10 @@ static void describe(struct message *message, const struct report *report) {
         break;
     case REPORT_UPSTREAM_ITSELF:
         set(message->call, "connect(%s)", report->text);
-        set(message->cause, "that is the upstream proxy, which only LiteShield may use (%s)",
+        set(message->cause, "that may be the upstream proxy, which only LiteShield uses (%s)",
             plan->upstream.origin);
-        set(message->hint, "leave variables such as http_proxy out, and connect to the server");
+        set(message->hint, "leave variables such as http_proxy out; for another server on the "
+                           "proxy's port, allow that port by itself");
         break;
     default:
         describe_file_denial(message, report);

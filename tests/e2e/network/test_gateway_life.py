@@ -120,6 +120,14 @@ def test_the_workload_does_not_start_without_a_usable_secret(sandbox, work, valu
     assert "Two" not in result.stderr
 
 
+def test_the_callers_own_value_cannot_be_passed_in_beside_the_gateway(sandbox, work):
+    write_certificates(work)
+    runner = sandbox(**keys(work, source={"from_env": "TOKEN"}), environment={"TOKEN": TOKEN})
+    result = runner.with_environment(TOKEN=TOKEN).run("/bin/true")
+    assert result.status == 125
+    assert "the workload's own TOKEN holds the secret" in result.stderr
+
+
 def test_a_link_that_the_workload_could_have_left_does_not_choose_the_secret(sandbox, server, work):
     runner = sandbox(**keys(work, source={"file": str(work / "keys/token")}))
     (work / "keys").symlink_to(".")

@@ -73,7 +73,20 @@ def test_a_request_passes_only_under_a_rule_and_gets_that_rules_headers(gated, e
 
 
 def test_ambiguous_malformed_oversized_and_slow_requests_are_refused_and_reach_no_server(gated, exchange, world):
-    paths = ("%2e%2e/x", ".%2E/x", "..%2fx", "..%5cx", "..\\x", "..;/x", "%252e%252e/x", "a%2fb", "a%00", "a%", "a#b")
+    paths = (
+        "%2e%2e/x",
+        ".%2E/x",
+        "..%2fx",
+        "..%5cx",
+        "..\\x",
+        "..;/x",
+        "%252e%252e/x",
+        "%c0%ae%c0%ae/x",
+        "a%2fb",
+        "a%00",
+        "a%",
+        "a#b",
+    )
     chunked = "Transfer-Encoding: chunked"
     cases = [
         *((request(f"GET /v1/{path}"), 403) for path in paths),

@@ -17,7 +17,7 @@ def get(host, port):
 
 @pytest.mark.always_under("stack", "host-switch")
 def test_allowed_connections_are_tunnelled_and_the_workload_never_speaks_to_the_proxy(networked, exchange, world):
-    allow = ["far.test:443", "far.test:22", "forbidden.test:22", "192.0.2.0/24:80-4000", "*.dns.test:*", "host:22"]
+    allow = ["far.test:443", "far.test:22", "forbidden.test:22", "192.0.2.0/24:80-4000", "*.dns.test:3128", "host:*"]
     cases = [
         get("far.test", 443),
         get("192.0.2.1", 80),
@@ -29,22 +29,24 @@ def test_allowed_connections_are_tunnelled_and_the_workload_never_speaks_to_the_
         [*get("far.test", 443), "other.test"],
         ["192.0.2.3", 3128, TUNNEL],
         ["proxy.dns.test", 3128, TUNNEL],
+        ["192.0.2.1", 3128, TUNNEL],
+        ["host.liteshield.internal", 3128, TUNNEL],
     ]
     responses, messages = exchange(networked(upstream="http://proxy.dns.test:3128", allow=allow), cases)
     assert [response[-3:] for response in responses[:2]] == ["ok\n"] * 2
     assert responses[2:] == [
         *("hello\n", "hello\n", "<Connection refused>", UNREACHABLE, "<Name or service not known>"),
-        *("<Connection reset by peer>", UNREACHABLE, UNREACHABLE),
+        *("<Connection reset by peer>", *[UNREACHABLE] * 4),
     ]
     targets = ("192.0.2.1:80", "far.test:22", "far.test:443", "far.test:443", "forbidden.test:22")
     assert sorted(world.log("tunnels")) == [f"CONNECT {target}" for target in targets]
     assert "has not connected to forbidden.test:22: it has answered 403" in messages
     assert "connect(far.test:80) by " in messages
-    assert messages.count("that is the upstream proxy") == 2
+    assert messages.count("that may be the upstream proxy") == 4
 
 
 def test_a_proxy_on_the_hosts_loopback_is_not_among_the_hosts_ports(networked, exchange, world):
-    runner = networked(upstream="http://localhost:3128", allow=["host:*", "far.test:22"])
+    runner = networked(upstream="http://localhost:3128", allow=["host:3128", "far.test:22"])
     responses, _ = exchange(runner, [["host.liteshield.internal", 3128, TUNNEL], ["far.test", 22, ""]])
     assert responses == [UNREACHABLE, "hello\n"]
     assert world.log("tunnels") == ["CONNECT far.test:22"]
