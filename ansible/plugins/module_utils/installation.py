@@ -23,7 +23,10 @@ def install(wheels: Path, target: Path) -> None:
         "liteshield_wheelhouse must fit the host's Python" if index else "set liteshield_wheelhouse if it is offline"
     )
     pip = (target / "bin/python", "-m", "pip", "--quiet", "--disable-pip-version-check", "--no-cache-dir", "--no-input")
-    run(*pip, "install", *index, *(wheels / "wheel").iterdir(), failure=f"the host cannot install the wheel; {remedy}")
+    # A wheelhouse that was filled without the gateway's libraries still serves every policy without `network.http`.
+    extra = "[gateway]" if not index or any(house.glob("h11-*")) else ""
+    wanted = [f"{wheel}{extra}" for wheel in (wheels / "wheel").iterdir()]
+    run(*pip, "install", *index, *wanted, failure=f"the host cannot install the wheel; {remedy}")
 
 
 def move(source: Path, target: Path) -> None:
