@@ -14,7 +14,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.compositions import Project, idle
-from tests.support.identity import as_both_users
+from tests.support.identity import as_both_users, needs_root
 from tests.support.keyring import require_keyrings
 from tests.support.process_tree import Process, process_tree
 from tests.support.runner import wait_until
@@ -72,6 +72,7 @@ def split(tree: list[Process]) -> tuple[list[Process], list[Process]]:
     return [process for process in tree if process not in gateways], gateways
 
 
+@needs_root
 @pytest.mark.also_under("host-proxy", "no-namespaces", "kvm")
 @pytest.mark.always_under("kvm")
 def test_no_process_of_the_workloads_sandbox_holds_the_secret_and_nothing_outlasts_it(sandbox, server, work):
