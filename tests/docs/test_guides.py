@@ -121,6 +121,7 @@ NOT_FOLLOWED = {
     ("README.md", "pip install"): "tests/packaging and the `wheel` runs of these guides install it",
     ("cli.md", "-- make"): "it only shows flags",
     ("compose.md", "systemctl"): "tests/fleet runs such units",
+    ("credentials.md", "agent.yaml"): "tests/e2e/network, with servers of its own",
     ("hosts.md", "host-profile apparmor"): "tests/apparmor",
     ("hosts.md", "container-seccomp"): "tests/e2e/test_blocked_hosts.py",
     ("hosts.md", "--cap-drop ALL"): "tests/containers/test_docker.py",
