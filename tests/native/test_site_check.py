@@ -22,7 +22,8 @@ Ask = Callable[[list[str]], list[str]]
 def ask(tmp_path_factory: pytest.TempPathFactory) -> Ask:
     driver = tmp_path_factory.mktemp("egress") / "driver"
     net = NATIVE / "lib" / "network"
-    sources = (Path(__file__).with_name("egress_driver.c"), net / "egress.c", *(net / "sites").glob("*.c"))
+    rules = (net / name for name in ("egress.c", "upstream_address.c", "virtual_names.c"))
+    sources = (Path(__file__).with_name("egress_driver.c"), *rules, *(net / "sites").glob("*.c"))
     flags = ("-O1", "-D_GNU_SOURCE", "-fsanitize=address,undefined", "-fno-sanitize-recover=all", "-no-pie")
     includes = (f"-iquote{NATIVE}", f"-iquote{NATIVE.parent / 'build' / 'templates'}")
     subprocess.run(["gcc", *flags, *includes, *sources, "-o", driver], check=True, timeout=300)
