@@ -21,6 +21,7 @@ from liteshield.system.paths import ancestors, parent, within
 
 _DEVICES = {"null", "zero", "full", "random", "urandom", "tty", "fd", "stdin", "stdout", "stderr", "log"}
 _SANDBOXS_LINKS = ("/var/run", "/var/lock")
+_MOST_SOCKET_FILES = 4096
 _MOST_SPELLINGS = 16
 _MOST_SYSTEM_ROUTES = 16384
 
@@ -50,7 +51,7 @@ class FileUse:
         """Those that the workload looked at, and may have resolved by itself."""
         self.socket_folders: set[str] = set()
         """Those in which it bound a Unix socket."""
-        self.first_socket_in_run = ""
+        self.socket_files: set[str] = set()
         self.roots: set[str] = set()
         """The folders that it confined itself to with chroot."""
         self.depends_on_hostname = False
@@ -133,9 +134,12 @@ class FileUse:
     def bind(self, path: str) -> str:
         real = self.change_name(path)
         self.socket_folders.add(parent(real))
-        if parent(real) == "/run":
-            self.first_socket_in_run = self.first_socket_in_run or os.path.basename(real)
+        if len(self.socket_files) < _MOST_SOCKET_FILES:
+            self.socket_files.add(real)
         return real
+
+    def has_sockets_in(self, folder: str) -> bool:
+        return any(within(each, folder) for each in self.socket_folders)
 
     def move(self, source: str, target: str) -> None:
         first, second = (self._writable_root(parent(path)) for path in (source, target))

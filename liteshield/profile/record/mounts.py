@@ -7,20 +7,19 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
-from liteshield.policy.host_paths import control_sockets
 from liteshield.profile.record.files import FileUse, Level
 from liteshield.profile.record.guards import is_guard
 from liteshield.profile.record.host_layout import HostLayout, is_volatile
 from liteshield.profile.record.leftovers import Leftovers
 from liteshield.profile.record.notes import Notes
 from liteshield.profile.record.ordinary_life import Server, folders_to_read, folders_to_write, is_foreign
+from liteshield.profile.record.sockets import own_run, share_sockets
 from liteshield.system.paths import ancestors, lineage, parent, within
 
 _MOST_FILES_OF_A_FOLDER = 8
 _STEADY_IN_RUN = re.compile(r"/run/[a-z][a-z_-]*")
 """A folder with such a name is made anew after each boot. Other names have a process ID or a random part."""
 _PLACEHOLDER = ".keep"
-_SERVICES_FOLDERS = {"/run", "/var/lib", "/var/spool"}
 _OWN_FOLDER = "give the program a folder of its own and record again, or add the mount by hand"
 
 Mount = dict[str, Any]
@@ -68,8 +67,9 @@ class _Draft:
         self._add_folders(mounts, workdir)
         self._mark_exclusive(mounts)
         self._outlast_reboot(mounts)
-        self._share_sockets(mounts)
-        self._share_run(mounts)
+        if self._server:
+            mounts |= own_run(self._use, self._notes)
+        share_sockets(mounts.values(), self._use, workdir if self._server else None, self._notes)
         for path, mount in mounts.items():
             if mount.get("mode") == "rw" and (self._layout.provider(path) == "host" or self._layout.is_system(path)):
                 self._notes.add(f"the workload writes to the system's {path}", "remove the mount if it can do without")
@@ -240,26 +240,6 @@ class _Draft:
             if mount.get("mode") == "rw":
                 mount["exclusive"] = True
 
-    def _share_sockets(self, mounts: dict[str, Mount]) -> None:
-        """A socket in a service's folder is for the host's programs. Elsewhere, others' may lie beside it."""
-        for mount in mounts.values():
-            source = os.path.realpath(mount.get("source", "/"))
-            is_services = parent(source) == "/var" or not _SERVICES_FOLDERS.isdisjoint(ancestors(source))
-            if is_services and self._has_sockets(source) and mount["mode"] == "rw" and not any(control_sockets(source)):
-                mount["sockets"] = True
-
-    def _has_sockets(self, source: str) -> bool:
-        return any(within(folder, source) for folder in self._use.socket_folders)
-
-    def _share_run(self, mounts: dict[str, Mount]) -> None:
-        """The host's /run is never granted, so a socket that lies right there appears in a folder of it."""
-        name = self._use.first_socket_in_run
-        if self._server and name and is_text(name):
-            folder = f"/run/{name.partition('.')[0]}.sandbox"
-            mounts["/run"] = _host("/run", folder, Level.WRITE) | {"sockets": True, "create": True}
-            hint = "give the host's clients that path, or move the socket to a folder of its own and record again"
-            self._notes.add_lasting(f"the sockets that the workload binds directly in /run will be in {folder}", hint)
-
     def _outlast_reboot(self, mounts: dict[str, Mount]) -> None:
         """Nothing may have made a source in /run when the replay starts."""
         for path, mount in list(mounts.items()):
@@ -269,9 +249,9 @@ class _Draft:
             if source in self._use.roots and _is_empty(source):
                 # Anyone can write to a tmpfs, and so a server refuses one as its jail.
                 mounts.update(_empty_folder(mounts.pop(path)["path"]))
-            elif mount["mode"] == "ro" or not (os.path.isdir(source) or self._has_sockets(source)):
+            elif mount["mode"] == "ro" or not (os.path.isdir(source) or self._use.has_sockets_in(source)):
                 mount["optional"] = True
-            elif self._has_sockets(source) or not _holds_only_guards(source):
+            elif self._use.has_sockets_in(source) or not _holds_only_guards(source):
                 mount["create"] = True
             else:
                 mounts[path] = {"path": path, "type": "tmpfs"}

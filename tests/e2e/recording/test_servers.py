@@ -2,6 +2,7 @@
 
 import json
 import os
+import stat
 from pathlib import Path
 
 import pytest
@@ -147,3 +148,12 @@ servers = [socket.create_server(path, family=socket.AF_UNIX) for path in ('/run/
     assert after(recorder, "mount --bind run /run").replay.run().status == 0
     assert (work / "run/app.sandbox/app.sock").is_socket()
     assert (work / "run/app/control").is_socket()
+
+
+def test_a_servers_socket_is_shared_only_in_a_folder_without_anothers(recorder: Recorder, work: Path) -> None:
+    for folder in ("own", "mixed"):
+        (work / folder).mkdir()
+    os.mknod(work / "mixed/others", stat.S_IFSOCK)
+    script = "import socket; [socket.create_server(f'{name}/s', family=socket.AF_UNIX) for name in ('own', 'mixed')]"
+    assert f"sockets that it binds in {work}/mixed" in recorder.run("--", "python3", "-Ic", script).stderr
+    assert [mount["path"] for mount in recorder.policy()["filesystem"] if "sockets" in mount] == [str(work / "own")]
