@@ -48,6 +48,7 @@ types:
   workload: {c: const char *, read: workload, about: "a name shorter than $WORKLOAD_NAME_SIZE bytes, without `/` or `.`"}
   address: {c: struct address, read: address, about: "a numeric IPv4 or IPv6 address, without brackets"}
   port: {c: uint16_t, read: number, bound: UINT16_MAX, about: an unsigned 16-bit number}
+  permissions: {c: uint32_t, read: number, bound: 511, about: nine bits of a mode as a decimal number}
   prefix_length: {c: unsigned, read: number, bound: 128, about: a number up to 128}
   descriptor: {c: int, read: number, bound: INT_MAX, about: the number of a descriptor that the launcher inherits}
   low_descriptor: {c: int, read: number, bound: 1023, about: the same below 1024}
@@ -208,6 +209,9 @@ records:
     fields: {workdir: path}
   hostname:
     fields: {hostname: hostname}
+  umask:
+    fields: {umask: "permissions?"}
+    about: Without it, the workload has the caller's.
   user:
     fields: {text: text, origin: text}
     struct: plan_user

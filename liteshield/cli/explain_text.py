@@ -100,6 +100,8 @@ def _workload(plan: Plan) -> Iterator[_Row]:
         further = f", and may become {', '.join(user for user, _ in plan.users)}" if plan.users else ""
         yield _entry("user", (plan.user[0] if plan.user else "the caller") + further)
     yield _entry("hostname", plan.hostname)
+    if plan.umask:
+        yield _entry("umask", plan.umask)
     yield _entry(
         "environment", " ".join(name for name, _ in plan.environment) or ("the image's" if has_image else "empty")
     )

@@ -339,6 +339,8 @@ class Plan:
     host_user: HostUser | None = None
     user: tuple[str, Origin | None] | None = None
     """Who the workload sees itself as, if not the caller. Names are looked up at launch."""
+    umask: str | None = None
+    """In octal. Without one, the workload has the caller's."""
     user_groups: tuple[int, ...] = ()
     """The supplementary groups that an image gives `user`."""
     users: tuple[tuple[str, Origin], ...] = ()

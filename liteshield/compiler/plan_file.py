@@ -58,6 +58,8 @@ def _workload(plan: Plan) -> Iterator[Record]:
         yield record("environment", variable=f"{name}={value}")
     yield record("workdir", workdir=plan.workdir)
     yield record("hostname", hostname=plan.hostname)
+    if plan.umask:
+        yield record("umask", umask=int(plan.umask, 8))
     if plan.user or plan.users:
         for user, origin in (plan.user or ("", None), *plan.users):
             yield record("user", text=user, origin=origin or "the default")

@@ -79,6 +79,7 @@ def _plan(policy: MergedPolicy, mounts: tuple[Mount, ...], decisions: tuple[Deci
         environment=tuple(sorted(policy.environment.items())),
         workdir=policy.workdir,
         hostname=policy.hostname,
+        umask=policy.umask,
         mounts=mounts,
         network_mode="proxy" if audit and policy.network_mode == "none" else policy.network_mode,
         network_origin=policy.network_origin,

@@ -37,6 +37,7 @@ class MergedPolicy:
     command: tuple[CommandWord, ...] = ()
     workdir: str = "/"
     hostname: str = "liteshield"
+    umask: str | None = None
     environment: Mapping[str, str] = field(default_factory=dict)
     allow: Mapping[SyscallEntry, Origin] = field(default_factory=dict)
     allow_origin: Origin | None = None
@@ -96,6 +97,7 @@ def _apply(earlier: MergedPolicy, layer: Layer) -> MergedPolicy:
         workdir=policy.workdir or earlier.workdir,
         states_workdir=bool(policy.workdir) or earlier.states_workdir,
         hostname=policy.hostname or earlier.hostname,
+        umask=policy.umask or earlier.umask,
         environment=joined("environment", earlier.environment, policy.environment),
         allow=united("syscalls.allow", earlier.allow, policy.syscalls.allow or ()),
         allow_origin=allow_origin,

@@ -419,6 +419,7 @@ class Policy(Section):
     workdir: values.SandboxPath | None = Field(None, description="Where the command starts; / by default")
     user: values.User | None = Field(None, description="The name or UID[:GID] that it sees; the caller's by default")
     users: tuple[values.User, ...] = Field((), description="Further users that it may switch to and chown to")
+    umask: values.Umask | None = Field(None, description="The workload's, in octal; the caller's by default")
     hostname: values.Hostname | None = Field(None, description="The sandbox's name; liteshield by default")
     environment: dict[values.VariableName, values.Word] = Field({}, description="The workload's only variables")
     secrets: dict[values.SecretName, Secret] = Field({}, description="Values read at launch, by name")

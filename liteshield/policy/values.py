@@ -23,6 +23,7 @@ from liteshield.policy.plugin_calls import parse_host_call
 _SIGNALS = ("TERM", "INT", "QUIT", "HUP", "USR1", "USR2", "WINCH", "ALRM", "ABRT", "CONT", "PWR", "KILL")
 _PATH_MAX = 4096
 _NAME_MAX = 255
+_UMASK = "0?[0-7]{3}"
 _HOSTNAME = r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,63}"
 _USER = r"[A-Za-z_][A-Za-z0-9_.-]{0,31}|[0-9]{1,10}(?::[0-9]{1,10})?"
 _LARGEST_ID = 2**32 - 2
@@ -116,6 +117,13 @@ def _hostname(text: str) -> str:
     if not is_hostname(text):
         raise ValueError(f"{quoted(text)} is not a host name", "use up to 64 letters, digits, dots and hyphens")
     return text
+
+
+def parse_umask(value: object) -> str:
+    """Text, because YAML's versions disagree about which number 027 is."""
+    if not isinstance(value, str) or not re.fullmatch(_UMASK, value):
+        raise ValueError(f"{quoted(str(value))} is not a umask", 'write three octal digits in quotes, as in "027"')
+    return value[-3:]
 
 
 def _user(text: str) -> str:
@@ -327,6 +335,7 @@ VariableName = Annotated[str, from_text(_variable_name), _string()]
 SandboxPath = Annotated[str, from_text(_sandbox_path), _string(pattern="^/")]
 HostPath = Annotated[str, from_text(_host_path), _string(minLength=1)]
 HidePattern = Annotated[str, from_text(checked_pattern), _string(minLength=1)]
+Umask = Annotated[str, PlainValidator(parse_umask), _string(pattern=f"^{_UMASK}$")]
 Hostname = Annotated[str, from_text(_hostname), _string(pattern=f"^{_HOSTNAME}$")]
 User = Annotated[str, from_text(_user), WithJsonSchema({"type": ["string", "integer"], "pattern": f"^(?:{_USER})$"})]
 Size = Annotated[int, from_text(parse_size), WithJsonSchema({"type": ["string", "integer"], "pattern": f"^{_SIZE}$"})]

@@ -47,7 +47,7 @@ def restate(
     states_allow = policy.allow_origin and (allow or not inherited.allow_origin or "syscalls.allow" in replaced)
     return {
         "extends": extends,
-        **{name: scalar(name) for name in ("engine", "command", "workdir", "user", "hostname")},
+        **{name: scalar(name) for name in ("engine", "command", "workdir", "user", "hostname", "umask")},
         **({"workdir": "/"} if _overrules_workdir(policy) else {}),
         "users": own("users", policy.users, inherited.users),
         "environment": {name: policy.environment[name] for name in variables},

@@ -16,7 +16,18 @@ from liteshield.policy.values import PublishedPort
 from liteshield.profile.mount_union import unite_mounts
 
 _Value = TypeVar("_Value")
-_SCALARS = ("engine", "command", "workdir", "user", "hostname", "on_violation", "tap", "upstream", "watch_files")
+_SCALARS = (
+    "engine",
+    "command",
+    "workdir",
+    "user",
+    "hostname",
+    "umask",
+    "on_violation",
+    "tap",
+    "upstream",
+    "watch_files",
+)
 
 
 def union_of(policies: Sequence[MergedPolicy], notes: list[str]) -> MergedPolicy:

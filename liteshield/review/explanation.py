@@ -23,6 +23,7 @@ def explain(plan: Plan) -> dict[str, Any]:
         "user": plan.user and plan.user[0],
         "users": [user for user, _ in plan.users],
         "hostname": plan.hostname,
+        "umask": plan.umask,
         "environment": [name for name, _ in plan.environment],
         "secrets": [
             secret._asdict() | {"path": secret.path if secret in plan.secrets else None, "origin": str(secret.origin)}

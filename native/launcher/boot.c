@@ -93,7 +93,8 @@ static void join_listed_groups(struct boot *boot) {
 static void describe_identity(struct boot *boot) {
     boot->uid = geteuid();
     boot->gid = getegid();
-    boot->umask = umask(0);
+    mode_t callers_umask = umask(0);
+    boot->umask = plan->has_umask ? plan->umask : callers_umask;
     int count = getgroups(MAX_GROUPS, boot->groups);
     boot->group_count = count > 0 ? (uint32_t)count : 0;
     boot->identities = plan->identities;

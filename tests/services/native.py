@@ -15,6 +15,7 @@ def run_unit(unit: str) -> int:
     for source, path, _ in launch.binds:
         script = 'test -e "$2" || install -D /dev/null "$2"; mount --bind "$1" "$2"'
         subprocess.run(["sh", "-ec", script, "sh", source, path], check=True)
+    os.umask(int(launch.umask or "022", 8))
     kernel.adopt_orphans()
     assume = launch.account and launch.account.assume
     main = subprocess.Popen(

@@ -29,6 +29,7 @@ SHARED = {
     "workdir": "/data",
     "user": "1:2",
     "hostname": "box",
+    "umask": "027",
     "environment": {"A": "b"},
     "secrets": {"one": {"file": "key", "env": "KEY"}, "two": {"from_env": "TWO"}},
     "syscalls": {

@@ -66,6 +66,7 @@ def draft_policy(
         "extends": ["base"],
         "command": command and command.words,
         "workdir": launch.workdir,
+        "umask": launch.umask,
         "hostname": _hostname(notes) if server and observer.files.depends_on_hostname else None,
         **observer.identities.keys(observer.files.needs, looked_up, notes),
         **({"user": launch.account.user} if launch.account and launch.account.uid else {}),

@@ -53,6 +53,7 @@ class Launch:
     executes_itself: bool = False
     """Whether that is how it reloads."""
     unit: str = ""
+    umask: str | None = None
     binds: tuple[Bind, ...] = ()
     """What the unit shows at further paths. Only the policy has them."""
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from liteshield.errors import LiteShieldError, failing_as, quoted
+from liteshield.policy.values import parse_umask
 from liteshield.profile.formats.systemd_expansion import unknown_specifiers, with_specifiers, with_variables
 from liteshield.profile.formats.systemd_syntax import Service, Setting
 from liteshield.profile.record.forking import staying_with_daemon
@@ -21,7 +22,7 @@ from liteshield.profile.record.unit_files import load_service, read_variables
 _PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 _FOLDERS = {"Runtime": "/run", "State": "/var/lib", "Cache": "/var/cache", "Logs": "/var/log", "Configuration": "/etc"}
 _NOT_APPLIED = (
-    *("ExecCondition", "ExecStartPost", "ExecStopPost", "UMask", "RootDirectory", "RootImage", "Sockets"),
+    *("ExecCondition", "ExecStartPost", "ExecStopPost", "RootDirectory", "RootImage", "Sockets"),
     *("LoadCredential", "SetCredential"),
 )
 
@@ -54,6 +55,7 @@ def prepare_unit(unit: str, command: Sequence[str], stated: Mapping[str, str], n
         is_service=True,
         executes_itself=any("USR2" in each.value for each in service.take("ExecReload")),
         unit=os.path.basename(unit),
+        umask=_umask(service),
         binds=tuple(_binds(service)),
     )
     preparations = [_command(service, setting, environment) for setting in service.take("ExecStartPre")]
@@ -148,6 +150,14 @@ def _folders(service: Service, kind: str) -> Iterator[str]:
         if {"", ".", ".."} & set(name.split("/")):
             raise LiteShieldError(f"{kind}Directory= holds {quoted(word)}", f"name a folder beneath {_FOLDERS[kind]}")
         yield f"{_FOLDERS[kind]}/{name}"
+
+
+def _umask(service: Service) -> str | None:
+    text = _last(service, "UMask")
+    try:
+        return parse_umask(text.zfill(3)) if text else None
+    except ValueError:
+        raise LiteShieldError(f"UMask= holds {quoted(text)}", "write it in octal, as in 0027") from None
 
 
 def _writable(service: Service) -> Iterator[str]:

@@ -168,6 +168,8 @@ def _become(launch: Launch, keeps_stdout: bool, gate: int, reporter: int) -> NoR
             if launch.account:
                 launch.account.assume()
                 kernel.set_parent_death_signal(signal.SIGKILL)  # A change of user has cleared it.
+            if launch.umask:
+                os.umask(int(launch.umask, 8))
             if launch.is_service:
                 os.chdir(launch.workdir)
             os.execvpe(launch.command[0], list(launch.command), launch.environment)

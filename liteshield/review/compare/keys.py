@@ -83,7 +83,7 @@ WIDENS: Mapping[str, Callable[[Plan, Plan], Iterator[Gain]]] = {
 NEVER_WIDENS: Mapping[str, str] = {
     "version": "it names the format",
     **dict.fromkeys(("extends", "replace"), "it acts through the keys that it brings or drops"),
-    **dict.fromkeys(("command", "workdir", "hostname", "environment"), "the workload could choose its own"),
+    **dict.fromkeys(("command", "workdir", "hostname", "umask", "environment"), "the workload could choose its own"),
     **dict.fromkeys(("command.secret", "command.template"), "the workload could read the file into an argument itself"),
     "network.http.headers.template": "it only puts text around a secret that the same server gets anyway",
     "secrets.env": "the workload could read the file into a variable itself",
@@ -133,6 +133,7 @@ def _workload_changes(old: Plan, new: Plan) -> Iterator[Change]:
         ("command", spell_command(old.command), spell_command(new.command)),
         ("workdir", old.workdir, new.workdir),
         ("hostname", old.hostname, new.hostname),
+        ("umask", old.umask, new.umask),
     ):
         if before != after:
             yield Change("change", key, f"{before or '(none)'} becomes {after or '(none)'}")

@@ -42,15 +42,23 @@ def test_a_unit_gives_the_command_its_variables_and_its_folder(recorder: Recorde
     )
     (work / "app@.service.d").mkdir()
     (work / "app@.service.d/command.conf").write_text(
-        "[Service]\nExecStart=\nExecStart=/bin/printf [%%s] $WORDS ${SPACED} ${NAME}\nUMask=007\n"
+        "[Service]\nExecStart=\nExecStart=/bin/printf [%%s] $WORDS ${SPACED} ${NAME}\nExecStopPost=/bin/true\n"
     )
     recorded = with_variables(recorder, CALLERS="unused").run("--unit", work / "app@first")
     assert recorded.stdout == "[b][c][one two][first]"
-    assert "applies the unit's UMask=" in recorded.stderr
+    assert "applies the unit's ExecStopPost=" in recorded.stderr
     assert (work / "prepared").exists()
     assert recorder.policy()["workdir"] == str(work)
     assert recorder.policy()["environment"] == {"NAME": "first", "SPACED": "one two", "WORDS": "b c"}
     assert recorder.replay.with_environment(DB_PASSWORD="new").run().output == recorded.stdout
+
+
+@pytest.mark.parametrize("engine", ["userspace", "host"])
+def test_a_units_umask_holds_in_the_recording_and_in_the_replay(recorder: Recorder, work: Path, engine: str) -> None:
+    (work / "app.service").write_text("[Service]\nUMask=27\nExecStart=/bin/sh -c umask\n")
+    assert recorder.run("--unit", work / "app.service").stdout == "0027\n"
+    recorder.file.write_text(f"{recorder.file.read_text()}engine: {engine}\n")
+    assert recorder.replay.run().output == "0027\n"
 
 
 @pytest.mark.parametrize("has_pid_file", [True, False])

@@ -18,7 +18,7 @@ SMALLEST = (
 )
 
 _ADDITIONS = (
-    [("argument", "true"), ("environment", "A=b"), ("user", "1:1", "p:2"), ("on_violation", "kill")],
+    [("argument", "true"), ("environment", "A=b"), ("user", "1:1", "p:2"), ("on_violation", "kill"), ("umask", 23)],
     [
         ("mount", "overlay", "/a", "/b", "wcdoas", 9, "p:2"),
         ("hide", "/a", "**/*.pem", 0, 0),
