@@ -70,6 +70,7 @@ class Job:
     """Those that it keeps, if the caller has them."""
     owner: tuple[int, int] | None = None
     """The user and group of the files that it makes, if not the caller's."""
+    ioctls: Collection[int] = ()
 
 
 def require_landlock(purpose: str) -> None:
@@ -146,6 +147,8 @@ def _filter_for(job: Job) -> Any:
     for name, conditions in {**_INTERPRETER, **job.calls}.items():
         arguments = (seccomp.Arg(position, getattr(seccomp, test), *values) for position, test, *values in conditions)
         program.add_rule(seccomp.ALLOW, name, *arguments)
+    for request in job.ioctls:
+        program.add_rule(seccomp.ALLOW, "ioctl", seccomp.Arg(1, seccomp.EQ, request))
     return program
 
 

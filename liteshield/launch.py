@@ -48,6 +48,12 @@ def reporting_failure(report: str | None) -> Iterator[dict[str, str]]:
         raise
 
 
+def encode_launch(plan: Plan, events: str | None) -> bytes:
+    """`events` names the file to which the launcher appends them."""
+    records = [] if events is None else [record("events_file", events_path=os.fsencode(events))]
+    return encode_plan(plan) + encode_records(records)
+
+
 def launch(
     plan: Plan,
     environment: Mapping[bytes, bytes],
@@ -56,14 +62,11 @@ def launch(
 ) -> NoReturn:
     """Executes the launcher on `plan`. `environment` is the launcher's own; the workload's is in the plan.
 
-    `events` names the file to which the launcher appends them. `keep` is shown the launcher's path and the encoded
-    plan.
+    `keep` is shown the launcher's path and the encoded plan.
     """
     if not plan.command:
         raise LiteShieldError("there is no command to run", "give one after --, or set `command` in the policy")
-    encoded = encode_plan(plan)
-    if events is not None:
-        encoded += encode_records([record("events_file", events_path=os.fsencode(events))])
+    encoded = encode_launch(plan, events)
     launcher = str(resources.native("launcher"))
     if keep:
         keep(launcher, encoded)

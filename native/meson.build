@@ -93,8 +93,10 @@ command_sources = files(
   'command/blake2b.c',
   'command/buffer.c',
   'command/cache.c',
+  'command/exec.c',
   'command/key.c',
   'command/main.c',
+  'command/order.c',
   'command/request.c',
   'command/template.c',
 )
@@ -121,6 +123,7 @@ launcher_sources = files(
   'launcher/main.c',
   'launcher/network.c',
   'launcher/new_sources.c',
+  'launcher/notices.c',
   'launcher/outer_init.c',
   'launcher/plugins.c',
   'launcher/programs.c',
@@ -137,6 +140,7 @@ launcher_sources = files(
 )
 
 core_sources = files(
+  'core/commands.c',
   'core/debugger.c',
   'core/guests.c',
   'core/main.c',

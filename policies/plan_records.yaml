@@ -141,6 +141,7 @@ parts:
   gateway: {struct: plan_gateway}
   host_user: {struct: plan_host_user}
   manager: {struct: plan_manager}
+  commands: {struct: plan_commands}
   join: {struct: plan_join}
   container: {struct: plan_container}
   scheduling: {struct: plan_scheduling}
@@ -482,6 +483,13 @@ records:
     about: >-
       Only in a composition; see [managing.md](managing.md). Each service has a socket to the manager.
       The beacon is a pipe that core holds and never writes to, so joined sandboxes see it close.
+  commands:
+    fields: {socket_fd: descriptor, notices_fd: descriptor, owner_fd: descriptor}
+    in: commands
+    sets: is_set
+    about: >-
+      Only from a manager that [starts commands inside](managing.md#commands-inside-a-sandbox), and such a plan may
+      have no `argument`. The last is a pidfd of the manager. The sandbox ends with that, or when the socket closes.
   join:
     fields: {namespace_fd: descriptor, lifeline_fd: descriptor}
     in: join

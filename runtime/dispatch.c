@@ -41,6 +41,23 @@ static long call_handler_traced(const struct registers *saved, uint32_t number) 
     return call_handler(saved, number);
 }
 
+long serve_own_call(long a0, long a1, long a2, long a3, long a4, long a5, long number) {
+    struct thread *thread = current_thread();
+    thread->syscall = (int)number;
+    long result = syscall_handlers[syscall_table[number].handler](a0, a1, a2, a3, a4, a5);
+    if (atomic_load_explicit(&thread->process->has_recent_reply, memory_order_relaxed)) {
+        recent_end_call(thread);
+    }
+    return result;
+}
+
+long serve_policed_call(long a0, long a1, long a2, long a3, long a4, long a5, long number) {
+    struct registers call = {.rdi = a0, .rsi = a1, .rdx = a2, .r10 = a3, .r8 = a4, .r9 = a5};
+    current_thread()->syscall = (int)number;
+    long refusal = shared->boot.verdicts[number] ? verdict_apply(&call, (uint32_t)number) : 0;
+    return refusal ? refusal : serve_own_call(a0, a1, a2, a3, a4, a5, number);
+}
+
 static inline __attribute__((always_inline)) void end_call(struct thread *thread, long result) {
     stream_copies_settle_if_owed(thread);
     if (thread->must_restore_mask) {

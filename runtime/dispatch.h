@@ -20,5 +20,14 @@ extern syscall_handler *const syscall_handlers[];
 /* The handler of calls that the kernel serves as they are, and that do not sleep. */
 syscall_handler forward_to_kernel;
 
+/*
+ * Calls that the runtime makes as a program would, as in own_call(SYS_name, arguments...). The
+ * second kind is for work that a user has asked for, which the policy may refuse.
+ */
+long serve_own_call(long a0, long a1, long a2, long a3, long a4, long a5, long number);
+long serve_policed_call(long a0, long a1, long a2, long a3, long a4, long a5, long number);
+#define own_call(...) HOST_CALL_(serve_own_call, __VA_ARGS__, 0, 0, 0, 0, 0, 0, 0)
+#define policed_call(...) HOST_CALL_(serve_policed_call, __VA_ARGS__, 0, 0, 0, 0, 0, 0, 0)
+
 /* Serves the call in the thread's saved registers, and leaves the result there. */
 void dispatch(struct thread *thread);

@@ -3,6 +3,7 @@
 
 #include "ipc/cpu.h"
 #include "stubs.h"
+#include "tables.h"
 #include "text.h"
 
 #include <limits.h>
@@ -46,6 +47,7 @@ void request_name_caller(struct request_header *header) {
     header->pid = (uint32_t)thread->process->pid;
     header->tid = (uint32_t)thread->tid;
     header->process = thread->process->slot;
+    header->command = thread->process->record->command;
     __builtin_memcpy(header->name, thread->name, sizeof header->name);
 }
 

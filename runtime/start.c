@@ -127,6 +127,7 @@ _Noreturn void runtime_start(uint64_t *stack_bottom) {
     bool is_first = !shared->boot.started;
     int former_tid = 0;
     if (is_first) {
+        first_environment = stack.environment;
         first_process_confine(thread, &first_process);
     } else {
         former_tid = resume_after_exec(thread, &first_process);

@@ -70,6 +70,7 @@ struct process_record {
     int32_t session;
     int32_t hung_up_group; /* of a session leader: the foreground when its terminal hung up */
     struct lock_wait lock_wait;
+    uint32_t command; /* see `struct request_header` */
     uint32_t timers_created;
     int32_t oom_adjustment;
     struct traffic ended_traffic;       /* of its threads that have ended */
@@ -160,9 +161,9 @@ enum description_kind {
 
 /* Objects of these kinds share one endpoint each, which is never closed. */
 enum {
-    SEMAPHORES_ENDPOINT = 3,
-    MESSAGES_ENDPOINT = 5,
-    PROCESS_ENDS_ENDPOINT = 7,
+    SEMAPHORES_ENDPOINT = 5,
+    MESSAGES_ENDPOINT = 7,
+    PROCESS_ENDS_ENDPOINT = 9,
 };
 
 struct description {
@@ -340,10 +341,17 @@ struct ownership {
     bool has_mode;
 };
 
+/* A reader has found a pipe empty after `position` bytes, and wants `size` more. */
+struct demand {
+    _Alignas(8) uint32_t position;
+    uint32_t size;
+};
+
 /* The guest's knowledge of an endpoint. */
 struct end {
     _Alignas(64) bool in_use;
     bool is_socket;
+    bool is_fed_on_demand; /* It is a command's standard input. */
     uint32_t generation;
     uint32_t descriptions;
     uint32_t capacity; /* of the ring that arrives here */
@@ -351,6 +359,7 @@ struct end {
     struct lock read_lock;
     struct lock write_lock;
     _Atomic uint64_t urgent_mark; /* see net/urgent.h */
+    _Atomic struct demand demand;
     _Atomic uint32_t parcels;
     uint32_t timer;
     uint32_t signalled_count; /* what had arrived, and was ready, at the last SIGIO */
@@ -437,6 +446,7 @@ struct tables { // NOLINT(clang-analyzer-optin.performance.Padding): gaps are ne
     _Atomic uint32_t job_signals; /* counts stops and continues, whose SIGCHLD comes later */
     uint32_t net_endpoint_extent; /* how far into net's endpoints the guest has accepted */
     _Atomic bool housekeeper_follows_closes;
+    _Atomic bool is_set_up; /* by the first process, so commands can start */
     _Atomic bool is_ptrace_used;
     _Atomic uint8_t streams_unused;       /* a bit for each whose other side is to see it close */
     _Atomic uint32_t owner_changes;       /* counts chown on the files that fs serves */
@@ -456,8 +466,9 @@ struct tables { // NOLINT(clang-analyzer-optin.performance.Padding): gaps are ne
     struct pool item_pool;
     struct pool parcel_pool;
     struct pool timer_pool;
-    struct bitset asynchronous;       /* descriptions that have, or have had, O_ASYNC */
-    struct bitset signal_descriptors; /* their descriptions, and some that have since closed */
+    struct bitset commands_with_program; /* by their places in the housekeeper's table */
+    struct bitset asynchronous;          /* descriptions that have, or have had, O_ASYNC */
+    struct bitset signal_descriptors;    /* their descriptions, and some that have since closed */
     struct end ends[MAX_ENDPOINTS];
     struct socket sockets[MAX_ENDPOINTS];
     struct epoll_item items[MAX_EPOLL_ITEMS];

@@ -2,6 +2,7 @@
 
 #include "dispatch.h"
 #include "requests.h"
+#include "tables.h"
 
 static bool holds(const struct comparison *comparison, const struct registers *call) {
     const uint64_t arguments[] = {call->rdi, call->rsi, call->rdx, call->r10, call->r8, call->r9};
@@ -38,10 +39,19 @@ static int find_objection(const struct registers *call, uint32_t number) {
     return allowed ? -1 : unmet;
 }
 
+/* Whoever has started a command wants its denials, whatever others have met before. */
+static bool is_news_for_command(uint32_t number) {
+    static bool was_refused[SYSCALL_LIMIT] RARELY_USED;
+    bool is_first = current_process()->record->command && !was_refused[number];
+    was_refused[number] = true;
+    return is_first;
+}
+
 /* Every refusal is counted. Reports thin out, so that a loop of them stays cheap. */
 static void report_refusal(uint32_t number, int condition) {
     uint32_t earlier = atomic_fetch_add(&shared->reports.refusals[number], 1);
-    if ((earlier & (earlier + 1)) == 0 || shared->boot.kill_on_violation) {
+    if (is_news_for_command(number) || (earlier & (earlier + 1)) == 0 ||
+        shared->boot.kill_on_violation) {
         report_detailed(REPORT_REFUSED, condition, "");
     }
 }

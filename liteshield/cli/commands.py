@@ -3,7 +3,7 @@
 import click
 from click.exceptions import Exit
 
-from liteshield.cli import changes, compose, host_profile, image, profile, volume
+from liteshield.cli import changes, compose, host_profile, image, named, profile, volume
 from liteshield.cli.lint import lint
 from liteshield.cli.options import (
     Format,
@@ -25,7 +25,8 @@ def app() -> None:
     """Run Linux programs from a YAML policy, behind a thin host interface."""
 
 
-app.add_command(run)
+for command in (run, *named.COMMANDS):
+    app.add_command(command)
 
 
 @app.command("compile")

@@ -2,18 +2,25 @@
 
 import sys
 from enum import StrEnum
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 from click.exceptions import Exit
 
-from liteshield.cli.options import EnumChoice, Format, Group, audit_option, events_option, format_option, output_option
+from liteshield.cli.options import (
+    EnumChoice,
+    Format,
+    Group,
+    audit_option,
+    events_option,
+    exec_options,
+    format_option,
+    output_option,
+)
 from liteshield.cli.output import deliver, output_file, print_json
 
 if TYPE_CHECKING:
     from liteshield.cli.compose_target import Target
-
-_EXEC_FAILED = 125
 
 
 class Document(StrEnum):
@@ -116,22 +123,17 @@ def logs(context: click.Context, names: tuple[str, ...], follow: bool, tail: int
 @app.command("exec", context_settings={"allow_interspersed_args": False})
 @click.argument("name", metavar="NAME", help="A running workload.")
 @click.argument("command", metavar="CMD...", nargs=-1, required=True, help="The program and its arguments.")
+@exec_options
+@click.option("--separate", is_flag=True, help="Run it in a sandbox of its own, under the default syscalls.")
 @click.pass_context
-def execute(context: click.Context, name: str, command: tuple[str, ...]) -> None:
-    """Run a command with a workload's files, network and secrets.
+def execute(context: click.Context, /, command: tuple[str, ...], **flags: Any) -> None:
+    """Run a command inside a workload's sandbox.
 
-    Exits with the command's code, or 125 if LiteShield fails.
+    Exits with the command's code, 124 after --timeout, or 125 if LiteShield fails.
     """
-    from liteshield.cli import compose_exec
-    from liteshield.errors import LiteShieldError
+    from liteshield.cli import execution
 
-    words = command[1:] if command[0] == "--" else command
-    try:
-        status = compose_exec.execute(_target(context), name, words)
-    except (LiteShieldError, OSError) as error:
-        print(error if isinstance(error, LiteShieldError) else LiteShieldError(str(error)), file=sys.stderr)
-        status = _EXEC_FAILED
-    raise Exit(status)
+    raise Exit(execution.execute(_target(context).ask, command, **flags))
 
 
 @app.command()

@@ -8,6 +8,7 @@ from collections.abc import Callable, Collection, Iterable
 from liteshield.cli.compose_target import Target
 from liteshield.cli.output import harmless, write_output
 from liteshield.compose import logs
+from liteshield.compose.state import State
 from liteshield.errors import LiteShieldError
 from liteshield.manager.protocol import Message, unknown_workload
 
@@ -45,9 +46,14 @@ class LogPrinter:
         return prefix + " "
 
 
-def print_logs(target: Target, names: tuple[str, ...], follow: bool, tail: int | None, timestamps: bool) -> None:
-    from liteshield.compose.log_reader import read_stored
+class PlainPrinter(LogPrinter):
+    """For a single sandbox."""
 
+    def _prefix(self, line: logs.Line) -> str:
+        return ""
+
+
+def print_logs(target: Target, names: tuple[str, ...], follow: bool, tail: int | None, timestamps: bool) -> None:
     if not target.state.check():
         raise LiteShieldError(f"{target.name} has no logs", "start it with `liteshield compose up -d`")
     known = logs.logged_workloads(target.state.logs)
@@ -55,11 +61,18 @@ def print_logs(target: Target, names: tuple[str, ...], follow: bool, tail: int |
         if name not in known:
             raise unknown_workload(name, known)
     chosen = list(dict.fromkeys(names)) or known
-    printer = LogPrinter(chosen, timestamps)
-    connection = target.state.ask("logs", names=names) if follow else None
+    print_stored(target.state, chosen, LogPrinter(chosen, timestamps), follow, tail, names)
+
+
+def print_stored(
+    state: State, chosen: list[str], printer: LogPrinter, follow: bool, tail: int | None, only: tuple[str, ...] = ()
+) -> None:
+    from liteshield.compose.log_reader import read_stored
+
+    connection = state.ask("logs", names=only) if follow else None
     notices = connection.notices() if connection else iter(())
     # What came up to this moment is in the files, and the supervisor sends the rest.
     until = next(notices, {}).get("time")
-    read_stored(target.state.logs, chosen, tail, until, printer.print)
+    read_stored(state.logs, chosen, tail, until, printer.print)
     for notice in notices:
         printer.take(notice)

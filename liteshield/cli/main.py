@@ -60,10 +60,21 @@ def _invoke(arguments: list[str], start: Start | None) -> int:
     return 0
 
 
+def _is_compose_exec(arguments: list[str]) -> bool:
+    """Each option of `compose` has a value, after "=" or as the next word."""
+    words = iter(arguments[1:] if arguments[:1] == ["compose"] else ())
+    for word in words:
+        if not word.startswith("-"):
+            return word == "exec"
+        if "=" not in word and (word.startswith("--") or len(word) == len("-f")):
+            next(words, None)
+    return False
+
+
 def _dispatch(arguments: list[str], start: Start | None) -> int:
     from click import UsageError
 
-    running = arguments[:1] == ["run"]
+    running = arguments[:1] in (["run"], ["exec"]) or _is_compose_exec(arguments)
     try:
         status = _invoke(arguments.copy() or ["--help"], start)
         if sys.stdout:
@@ -71,7 +82,6 @@ def _dispatch(arguments: list[str], start: Start | None) -> int:
     except UsageError as error:
         command = error.ctx.command_path if error.ctx else "liteshield"
         failure, status = LiteShieldError(error.format_message(), f"see `{command} --help`"), _WRONG_USAGE
-        running |= command == "liteshield compose exec"
     except LiteShieldError as error:
         failure, status = error, _FAILED
     except OSError as error:
@@ -84,5 +94,5 @@ def _dispatch(arguments: list[str], start: Start | None) -> int:
         return status if arguments else _WRONG_USAGE
     if sys.stderr:
         print(failure, file=sys.stderr)
-    # Any other code from `run` or `compose exec` would look like the workload's own.
+    # Any other code from `run` or `exec` would look like the workload's own.
     return _RUN_FAILED if running else status

@@ -1,10 +1,12 @@
-"""The `run` command. Each flag but --gdb is the field of `RunOptions` that its parameter names."""
+"""The `run` command. Each flag but --gdb, -d and --name is the field of `RunOptions` that its parameter names."""
 
+import os
 from collections.abc import Callable
 from contextlib import ExitStack
 from typing import Any
 
 import click
+from click.exceptions import Exit
 
 from liteshield.cli.options import audit_option, events_option, host_user_option, policies_option, report_option
 from liteshield.cli.output import note
@@ -44,8 +46,10 @@ def _repeated(*names: str, metavar: str, help: str) -> Callable[[Callable[..., N
 @click.option("--quiet", "-q", is_flag=True, help="Print no denials, notes or progress.")
 @click.option("--trace", is_flag=True, help="Print each syscall to standard error.")
 @click.option("--gdb", metavar="SOCKET", help="Wait for GDB on a Unix socket (engine: kvm).")
+@click.option("--detach", "-d", is_flag=True, help="Return once it is ready. Without CMD it waits for `exec`.")
+@click.option("--name", metavar="NAME", help="With -d, the name for `exec`, `cp`, `logs` and `stop`.")
 @click.pass_context
-def run(context: click.Context, /, gdb: str | None, **flags: Any) -> None:
+def run(context: click.Context, /, gdb: str | None, detach: bool, name: str | None, **flags: Any) -> None:
     """Run one workload in a sandbox.
 
     Without -p the policy is the base preset. Exits with the workload's code, or 125 if LiteShield fails.
@@ -58,12 +62,18 @@ def run(context: click.Context, /, gdb: str | None, **flags: Any) -> None:
     from liteshield.running.preparation import prepared
     from liteshield.writable import refuse_planted_links
 
+    if detach or name is not None:
+        _check_detached(detach, name, gdb, flags)
     options, environment = RunOptions(**flags), caller_environment()
     with reporting_failure(options.report) as writers, ExitStack() as held:
         with showing_progress(options.quiet) as progress:
             plan, policy, free_ports, facts = held.enter_context(prepared(options, environment, progress, writers))
         for port in free_ports:
             note(f"port {port.port} is published on {port.host_endpoint}")
+        if name is not None:
+            from liteshield.cli.named_text import start_sandbox
+
+            raise Exit(start_sandbox(name, plan, options.events, environment))
         keep = None
         if gdb is not None:
             from liteshield.cli.debugging import wait_for_debugger
@@ -73,3 +83,16 @@ def run(context: click.Context, /, gdb: str | None, **flags: Any) -> None:
         elif (start := context.obj) and facts is not None:
             keep = Miss(start.command, start.arguments[1:], environment, start.time_ns, facts, policy).keep
         launch(plan, environment, options.events, keep)
+
+
+def _check_detached(detach: bool, name: str | None, gdb: str | None, flags: dict[str, Any]) -> None:
+    """Before anything is prepared. The manager leaves this folder, so its paths are made absolute."""
+    from liteshield.named import registry
+
+    if not detach or name is None:
+        raise click.UsageError("-d and --name go together")
+    if gdb is not None or flags["pass_fds"]:
+        raise click.UsageError("--gdb and --pass-fd need a run in the foreground")
+    registry.check_free(name)
+    for key in ("events", "report"):
+        flags[key] = flags[key] and os.path.join(os.getcwd(), flags[key])

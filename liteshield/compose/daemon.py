@@ -68,7 +68,11 @@ def _supervise(
     events: BinaryIO | None,
 ) -> NoReturn:
     try:
-        _leave_caller(settings.state.crash_log, [lock, *(each.fileno() for each in (listener, owner, events) if each)])
+        leave_caller(
+            PROCESS_NAME,
+            settings.state.crash_log,
+            [lock, *(each.fileno() for each in (listener, owner, events) if each)],
+        )
         # A collection writes to every object that it visits, which would copy the pages shared with the logger.
         gc.freeze()
         supervisor = Supervisor(settings, events)
@@ -85,11 +89,11 @@ def _supervise(
         os._exit(1)
 
 
-def _leave_caller(crash_log: Path, kept: list[int]) -> None:
+def leave_caller(name: str, crash_log: Path, kept: list[int]) -> None:
     detach(kept)
     with open(crash_log, "ab", opener=private) as log:
         os.dup2(log.fileno(), 2)
     reset_signals()
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
-    kernel.name_process(PROCESS_NAME)
+    kernel.name_process(name)

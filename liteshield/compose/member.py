@@ -223,11 +223,12 @@ class Member:
                 plan,
                 stdin=nothing.fileno(),
                 stdout=pipe("out"),
-                stderr=pipe("err"),
+                stderr=(errors := pipe("err")),
                 environment=settings.environment,
                 events=events.fileno() if events else pipe("events"),
                 host_user=settings.host_user,
                 scratch=scratch,
+                log=errors,
             )
 
     async def _attend(self, sandbox: Sandbox) -> None:

@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import dataclasses
-import json
 import signal
 import socket
 import sys
@@ -11,7 +10,6 @@ import traceback
 from collections.abc import Coroutine, Mapping
 from typing import Any, BinaryIO
 
-from liteshield import standard_streams
 from liteshield.compose.definition import Definition, define, hold_images, with_images
 from liteshield.compose.group import Group
 from liteshield.compose.log_router import LogRouter, Watcher
@@ -20,8 +18,11 @@ from liteshield.compose.scratch import clear_scratch
 from liteshield.compose.settings import Settings
 from liteshield.errors import LiteShieldError
 from liteshield.manager import protocol
+from liteshield.manager.child import Streams
+from liteshield.manager.commands.attendance import Order
+from liteshield.manager.commands.calls import Job, answer_exec
 from liteshield.manager.protocol import Message
-from liteshield.manager.server import Call, readable, serve, spawn
+from liteshield.manager.server import Call, serve, spawn
 from liteshield.policy.composition import load_composition
 
 _FAREWELL_SECONDS = 2.0
@@ -202,21 +203,11 @@ class Supervisor:
         await call.hang_up()
 
     async def _exec(self, call: Call, _watcher: Watcher) -> Message:
-        async def relay() -> None:
-            with contextlib.suppress(OSError):
-                while line := await call.reader.readline():
-                    message = json.loads(line)
-                    job.signal(message["signal"], message["whole_job"])
-            job.signal(signal.SIGKILL)
+        def start(order: Order, streams: Streams) -> Job:
+            sandbox = self._group.find(call.request["name"]).running_sandbox()
+            return sandbox.execute(order, streams, call.request.get("separate", False))
 
-        sandbox = self._group.find(call.request["name"]).running_sandbox()
-        stdin, stdout, stderr = call.descriptors
-        job = sandbox.join(call.request["words"], stdin, stdout, stderr, call.request["environment"])
-        standard_streams.release(stdin, stdout, stderr)
-        relaying = spawn(relay())
-        await readable(job.exit_fd)
-        relaying.cancel()
-        return {"exit": job.close()}
+        return await answer_exec(call, start)
 
     async def _kill(self, call: Call, _watcher: Watcher) -> None:
         named = [self._group.find(name) for name in call.request["names"]]

@@ -15,12 +15,17 @@ from liteshield.compiler.covering import with_spare_covers
 from liteshield.compiler.host_interface import NET
 from liteshield.compiler.joined import joined_plan
 from liteshield.compiler.launching import managed
-from liteshield.compiler.plan import HostUser, Plan
+from liteshield.compiler.plan import HostUser, Limit, Plan
 from liteshield.compiler.plan_file import command_records, encode_plan, encode_records
 from liteshield.compiler.record_table import Record, record
-from liteshield.errors import LiteShieldError
+from liteshield.errors import LiteShieldError, Origin
 from liteshield.manager import control_block, updates
 from liteshield.manager.child import Child, Streams
+from liteshield.manager.commands.attendance import Order
+from liteshield.manager.commands.calls import Job
+from liteshield.manager.commands.link import Link
+from liteshield.manager.commands.link import obstacle as obstacle_to_commands
+from liteshield.manager.commands.server import CommandServer
 from liteshield.manager.control_block import Outcome, split_texts
 from liteshield.manager.gateway_link import GatewayLink
 from liteshield.manager.secret_values import read_secret, value_of
@@ -53,10 +58,12 @@ class Sandbox:
         events: int | None = None,
         host_user: HostUser | None = None,
         scratch: Mapping[str, Scratch] | None = None,
+        log: int | None = None,
     ) -> None:
         """Starts the launcher without waiting. `environment` is the launcher's own, and no descriptor is taken over.
 
         With `scratch` it uses no namespaces, and each tmpfs, overlay and writable image is in the folder given there.
+        `log` gets the output of commands that no caller waits for, and must stay open.
         """
         if not plan.command:
             raise LiteShieldError("there is no command to run", "set `command` in the policy")
@@ -96,6 +103,14 @@ class Sandbox:
             descriptors = given if events is None else [*given, events]
             if plan.container and plan.container.binder is not None:
                 descriptors = [*descriptors, plan.container.binder]
+            self._commands: CommandServer | None = None
+            if not obstacle_to_commands(plan):
+                link = Link()
+                ours.callback(link.close)
+                theirs.callback(link.launched)
+                self._commands = CommandServer(link, log)
+                ours.callback(self._commands.close)
+                encoded, descriptors = encoded + link.records, [*descriptors, *link.descriptors]
             self._child = Child(encoded, Streams(stdin, stdout, stderr), environment, descriptors)
             self._held = ours.pop_all()
         self.pid = self._child.pid
@@ -126,6 +141,27 @@ class Sandbox:
             return Usage(0.0, 0, self._final_denials)
         return measure(self.pid, self._control_block.cgroups("directory"), self._control_block.denials())
 
+    @property
+    def takes_commands(self) -> bool:
+        return self._commands is not None and not obstacle_to_commands(self.plan)
+
+    def execute(self, order: Order, streams: Streams, separately: bool = False) -> Job:
+        """Starts a command inside the sandbox, or if its policy does not let it, in one that joins it."""
+        if self._commands and self.takes_commands and not separately:
+            self._require_running()
+            return self._commands.start(order, streams)
+        if order.detach:
+            cause = obstacle_to_commands(self.plan)
+            raise LiteShieldError("-d needs a command that runs inside the sandbox", cause.message if cause else "")
+        plan = None
+        if order.workdir or order.timeout:
+            plan = joined_plan(self._as_user(self.plan))
+            timeout = [Limit("timeout", order.timeout, Origin.of_flag("--timeout"))] if order.timeout else []
+            workdir = os.path.normpath(os.path.join(plan.workdir, order.workdir))
+            plan = replace(plan, workdir=workdir, limits=(*plan.limits, *timeout))
+        variables = {name: value for name, value in order.environment.items() if value is not None}
+        return self.join(order.words, *streams, variables, plan)
+
     def join(
         self,
         command: Sequence[CommandWord],
@@ -141,8 +177,7 @@ class Sandbox:
         """
         if not command:
             raise LiteShieldError("there is no command to run", "give one after --")
-        if self._outcome or not self.wait_ready(updates.PATIENCE) or is_ready(self._lifeline, 0):
-            raise LiteShieldError(f"{self.plan.workload} is not running", "start it first")
+        self._require_running()
         if plan:
             encoded = self._encode_joined(plan)
         else:
@@ -225,6 +260,10 @@ class Sandbox:
                 _remove_cgroup(directory)
             self._held.close()
         return self._outcome
+
+    def _require_running(self) -> None:
+        if self._outcome or not self.wait_ready(updates.PATIENCE) or is_ready(self._lifeline, 0):
+            raise LiteShieldError(f"{self.plan.workload} is not running", "start it first")
 
     def _as_user(self, plan: Plan) -> Plan:
         return replace(plan, host_user=self._host_user) if self._host_user else plan

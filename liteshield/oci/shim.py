@@ -11,7 +11,9 @@ from dataclasses import replace
 from liteshield.compiler.plan import Plan
 from liteshield.confinement import Confined
 from liteshield.errors import LiteShieldError
-from liteshield.manager.child import Child
+from liteshield.manager.child import Streams
+from liteshield.manager.commands.attendance import Order
+from liteshield.manager.commands.calls import Job
 from liteshield.manager.protocol import Message
 from liteshield.manager.sandbox import Sandbox
 from liteshield.manager.server import Call, readable, serve, spawn
@@ -119,13 +121,29 @@ class Shim:
         workload, process = self._box.plan, self._process_of(request)
         plan, identity = plan_process(self._design, process)
         self._check_job(process, identity)
-        nofile = tuple(limit for limit in plan.limits if limit.name == "nofile")
-        plan = replace(plan, mounts=workload.mounts, hostname=workload.hostname, limits=nofile)
-        pid_holder, stdin, stdout, stderr = descriptors
-        with self._as(process, identity):
-            job = self._box.join(process.args, stdin, stdout, stderr, plan=network.connect_job(plan, workload))
+        pid_holder, *streams = descriptors
+        job: Job
+        if self._box.takes_commands and self._is_like_workload(process, identity):
+            variables: dict[str, str | None] = dict.fromkeys(name for name, _ in workload.environment)
+            secret = {each.variable for each in workload.secrets}
+            variables = {
+                name: value for name, value in (variables | dict(plan.environment)).items() if name not in secret
+            }
+            order = Order(list(process.args), variables, plan.workdir, terminal=process.terminal)
+            job = self._box.execute(order, Streams(*streams))
+        else:
+            nofile = tuple(limit for limit in plan.limits if limit.name == "nofile")
+            plan = replace(plan, mounts=workload.mounts, hostname=workload.hostname, limits=nofile)
+            with self._as(process, identity):
+                job = self._box.join(process.args, *Streams(*streams), plan=network.connect_job(plan, workload))
         link = socket.socket(fileno=os.dup(pid_holder))
         spawn(self._await_job(job, link)).add_done_callback(self._end_if_failed)
+
+    def _is_like_workload(self, process: Process, identity: Identity) -> bool:
+        """The kernel checks a container's access to files, so another user needs services of its own."""
+        own = self._design.config.process
+        limit, own_limit = limits.open_files(process.rlimits), limits.open_files(own.rlimits)
+        return identity == self._identity and process.user.umask == own.user.umask and limit in (None, own_limit)
 
     def _process_of(self, request: Message) -> Process:
         """`changes` are what the flags of `exec` ask for, in place of a file."""
@@ -145,7 +163,7 @@ class Shim:
         if process.oom_score_adj not in (None, own.oom_score_adj):
             raise refusal("process.oomScoreAdj", "exec cannot change it", "leave it out")
 
-    async def _await_job(self, job: Child, pid_holder: socket.socket) -> None:
+    async def _await_job(self, job: Job, pid_holder: socket.socket) -> None:
         relay = spawn(self._relay(pid_holder, job.signal))
         await readable(job.exit_fd)
         code = job.close()

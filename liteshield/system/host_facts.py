@@ -9,7 +9,7 @@ import contextlib
 import functools
 import os
 import stat
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextvars import ContextVar
 
 Fact = tuple[str, str, object]
@@ -99,6 +99,20 @@ def offers_fsgsbase(path: str = "/proc/self/auxv") -> bool:
         answer = False  # A process that has changed its user may not read it. The filter then suits any host.
     _note("fsgsbase", path, answer)
     return answer
+
+
+def still_hold(facts: Iterable[Fact]) -> bool:
+    try:
+        return all(_ask_again(*fact) == fact[2] for fact in dict.fromkeys(facts))
+    except OSError:
+        return False
+
+
+def _ask_again(question: str, path: str, answer: object) -> object:
+    if question == "content":
+        return read(path, len(answer) + 1) if isinstance(answer, bytes) else b""
+    askers = {"real path": real_path, "kind": kind, "own kind": own_kind, "version": version}
+    return askers[question](path) if question in askers else answer
 
 
 def _kind(look_up: Callable[[str], os.stat_result], path: str) -> int:

@@ -1,9 +1,11 @@
 /*
  * The `liteshield` command. Python takes longer to start than a whole sandbox does, so a `run`
- * whose plan is in the cache goes from here straight to the launcher. Everything else is the work
- * of `liteshield-python`, the script that pip installs beside this program.
+ * whose plan is in the cache goes from here straight to the launcher, and an `exec` to its
+ * sandbox's manager. Everything else is the work of `liteshield-python`, the script that pip
+ * installs beside this program.
  */
 #include "command/cache.h"
+#include "command/exec.h"
 #include "lib/confine/descriptors.h"
 #include "lib/confine/fail.h"
 
@@ -66,6 +68,9 @@ int main(int argc, char **argv) {
     }
     if (strcmp(action, "run") == 0) {
         launch_from_cache(own_path, argv + 2);
+    }
+    if (strcmp(action, "exec") == 0) {
+        exec_in_named_sandbox(argv + 2);
     }
     start_python(own_path, started_as, argc > 0 ? argc - 1 : 0, argv + 1);
 }

@@ -1,5 +1,6 @@
 #include "core/service.h"
 
+#include "core/commands.h"
 #include "core/debugger.h"
 #include "core/guests.h"
 #include "core/processes.h"
@@ -80,12 +81,19 @@ static void tell_runtime_of_update(void) {
     atomic_fetch_add(&shared->revision, 1);
 }
 
-static void handle_event(struct event_tag tag) {
+static void handle_event(const struct epoll_event *event) {
+    struct event_tag tag = event_tag_of(event);
     switch (tag.source) {
     case CORE_EVENT_WAKE:
         serve_requests();
         report_stall();
         streams_close_unused();
+        commands_relay(0);
+        break;
+    case CORE_EVENT_COMMANDS:
+        if (!commands_relay(event->events)) {
+            end(128 + SIGKILL);
+        }
         break;
     case INIT_EVENT_SIGNAL:
         forward_signal();
@@ -110,7 +118,8 @@ static void handle_event(struct event_tag tag) {
 }
 
 void core_main(const struct core_setup *setup) {
-    const int own[] = {setup->wake_fd, plan->debugger_fd};
+    const int own[] = {setup->wake_fd, plan->debugger_fd, plan->commands.socket_fd,
+                       plan->commands.owner_fd};
     int kept[MAX_KEPT_DESCRIPTORS];
     const int *last = init_prepare(setup, plan_list_streams(plan, mempcpy(kept, own, sizeof own)));
     keep_only_bells_and(kept, (size_t)(last - kept));
@@ -121,6 +130,7 @@ void core_main(const struct core_setup *setup) {
                       (struct event_tag){.source = CORE_EVENT_WAKE});
     events_watch_if_open(plan->manager.core_fd, CORE_EVENT_MANAGER);
     streams_setup();
+    commands_setup();
     if (plan->debugger_fd >= 0) {
         debugger_setup();
     }
@@ -133,7 +143,7 @@ void core_main(const struct core_setup *setup) {
         count = epoll_wait(event_set, events, EVENT_BATCH,
                            tuning_polls(TUNED_CORE, count > 0) ? 0 : timeout);
         for (int i = 0; i < count; i++) {
-            handle_event(event_tag_of(&events[i]));
+            handle_event(&events[i]);
         }
     }
 }

@@ -93,10 +93,11 @@ static char *reword_mapping(char *end, const char *line) {
     return stpcpy(stpcpy(end, is_root ? "" : mount->path), rest);
 }
 
-/* Without a PID namespace core has an ID of the host's, and programs know it as process 1. */
+/* Programs know core as process 1, whatever its ID, and take it for the parent of the hidden
+ * housekeeper's children. */
 static long shown_pid(const char *number) {
     long pid = strtol(number, NULL, 10);
-    return pid == shared->boot.core_pid ? INIT_PID : pid;
+    return pid == shared->boot.core_pid || pid == shared->housekeeper_pid ? INIT_PID : pid;
 }
 
 /* The lines that start with NS have one number for each PID namespace that the reader sees. */

@@ -108,6 +108,8 @@ struct boot {
     bool switches;  /* the network's mode is `switch` */
     bool has_xsave; /* whether programs may use that instruction */
     bool has_egress;
+    bool takes_commands; /* from a manager */
+    bool is_idle;        /* There is no command of its own, so the first process only waits. */
     bool kill_on_violation;
     uint8_t verdicts[SYSCALL_LIMIT];
     bool dates_files; /* The guest may set the times of a file that fs has handed in. */

@@ -54,6 +54,7 @@ struct request_header {
     uint32_t tid;
     char name[16];
     uint32_t process; /* its slot, by which fs finds its credentials */
+    uint32_t command; /* the manager's number for the one that it descends from, or 0 */
     int64_t arguments[6];
 };
 
@@ -140,10 +141,13 @@ struct wait_bucket {
     _Atomic uint32_t host_sleepers; /* They hear only the bucket's bell. */
 };
 
-/* Core raises these endpoints when a standard stream becomes ready. */
+/* Core raises these endpoints. */
 enum {
-    FIRST_STREAM_ENDPOINT = 2, /* and 4 and 6. The odd ones are the runtime's. */
-    FIRST_FREE_ENDPOINT = 8,   /* unless descriptors were passed, each of which takes a pair */
+    COMMANDS_GUEST_ENDPOINT = 2, /* For these two see core/commands.h. */
+    COMMANDS_CORE_ENDPOINT = 3,
+    FIRST_STREAM_ENDPOINT =
+        4, /* and 6 and 8, for the standard streams. The odd ones are the runtime's. */
+    FIRST_FREE_ENDPOINT = 10, /* unless descriptors were passed, each of which takes a pair */
 };
 
 /* ---- Terminals: what /dev/pts and /proc say about one. Only the runtime writes it. ---- */

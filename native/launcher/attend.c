@@ -8,6 +8,7 @@
 #include "launcher/ending.h"
 #include "launcher/exclusive.h"
 #include "launcher/losses.h"
+#include "launcher/notices.h"
 #include "launcher/outer_init.h"
 #include "launcher/secrets.h"
 #include "launcher/summary.h"
@@ -170,7 +171,7 @@ static void take_report(struct report *report) {
         return;
     }
     bool is_job_control = report->kind == REPORT_READS_TERMINAL || report->kind == REPORT_SUSPENDED;
-    if (is_job_control && plan_is_managed(plan)) {
+    if (is_job_control && (plan_is_managed(plan) || plan->commands.is_set)) {
         return; /* No shell would continue the launcher. */
     }
     if (report->kind == REPORT_READS_TERMINAL) {
@@ -180,6 +181,7 @@ static void take_report(struct report *report) {
         kill(own_pid, SIGSTOP);
     } else {
         event_log_record(report);
+        notices_send(report);
         if (!clues_hold(report)) {
             print_report(report);
         }
@@ -213,9 +215,11 @@ static void start_forwarding(int signal_fd) {
 
 static void keep_own_descriptors(int reports, int signal_fd) {
     int late_output = standard_error_take_own();
-    const int own[] = {STDERR_FILENO,  late_output,         terminal_fd,
-                       reports,        signal_fd,           plan->events_fd,
-                       plan->saver_fd, summary_directory(), cgroup_cleaner_descriptor()};
+    const int own[] = {STDERR_FILENO,       late_output,
+                       terminal_fd,         reports,
+                       signal_fd,           plan->events_fd,
+                       plan->saver_fd,      plan->commands.notices_fd,
+                       summary_directory(), cgroup_cleaner_descriptor()};
     int *kept = must_allocate(MAX_KEPT_DESCRIPTORS + exclusive_descriptor_count(), sizeof *kept);
     int *end = cgroups_list_descriptors(mempcpy(kept, own, sizeof own));
     end = exclusive_list_descriptors(end);

@@ -159,6 +159,8 @@ static void describe_policy(struct boot *boot) {
     for (size_t i = 0; i < plan->condition_count; i++) {
         describe_condition(&boot->conditions[boot->condition_count++], &plan->conditions[i]);
     }
+    boot->takes_commands = plan->commands.is_set;
+    boot->is_idle = plan->commands.is_set && !plan->command[0];
     boot->has_egress = plan_has_egress(plan);
     boot->futex_slots = plan->scheduling.futex_slots;
     if (boot->futex_slots && prctl(PRCTL_FUTEX_HASH, FUTEX_HASH_GET_SLOTS, 0, 0, 0) < 0) {

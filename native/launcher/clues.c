@@ -73,8 +73,7 @@ static bool is_optional_facility(const struct report *report) {
     }
 }
 
-/* Programs try these in passing, and an ordinary user's tries fail without a sandbox too. */
-static bool is_usually_harmless(const struct report *report) {
+bool is_usually_harmless(const struct report *report) {
     bool is_open = report->detail >= 0;
     if (report->kind == REPORT_UNMOUNTED) {
         return is_open; /* through a link; otherwise the program has complained */

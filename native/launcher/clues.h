@@ -12,3 +12,6 @@ void clues_print_held(void);
 
 /* For a workload that has exited with a code other than 0, of its own accord. */
 void clues_announce(void);
+
+/* Programs try these in passing, and an ordinary user's tries fail without a sandbox too. */
+bool is_usually_harmless(const struct report *report);

@@ -75,6 +75,10 @@ static char **read_plan(int directory, int argc, char **argv, struct plan *loade
     plan_read(fd, loaded);
     *plan_fd = fd;
     char **command = bundle && argc > 1 ? argv + 1 : loaded->command;
+    if (!command[0] && loaded->commands.is_set) {
+        static char *idle[] = {"liteshield-idle", NULL};
+        return idle;
+    }
     if (!command[0]) {
         fail("give one as arguments, or set `command` in the policy", "there is no command to run");
     }

@@ -1,12 +1,13 @@
 /*
  * The housekeeper: a guest process that runs no program. It closes what killed processes leave open
- * and sends the timers' signals and SIGIO. Those jobs need someone who is awake when every program
- * sleeps, and they walk tables that the guest controls, so they are kept out of the trusted
- * services.
+ * and sends the timers' signals and SIGIO, and starts a manager's commands. Those jobs need someone
+ * who is awake when every program sleeps, and they walk tables that the guest controls, so they are
+ * kept out of the trusted services.
  */
 #include "process/slots.h"
 
 #include "clock.h"
+#include "commands/commands.h"
 #include "files/asynchronous.h"
 #include "files/late_close.h"
 #include "files/stream_copies.h"
@@ -57,6 +58,7 @@ void housekeeper_run(void) {
         tables_unlock();
         deadline = (int64_t)smaller((size_t)deadline, (size_t)raise_signal_descriptors());
         deadline = (int64_t)smaller((size_t)deadline, (size_t)late_close_keep_up());
+        deadline = (int64_t)smaller((size_t)deadline, (size_t)commands_serve());
         wait_sleep(wait, deadline);
     }
 }

@@ -26,6 +26,9 @@ struct script_prefix {
 long image_prepare(const struct path *path, int open_flags, const char *name,
                    struct script_prefix *prefix);
 
+/* Executes a fresh runtime, which loads that program. It returns only an error. */
+long exec_prepared(const struct script_prefix *prefix, guest_ptr arguments, guest_ptr environment);
+
 struct elf_file {
     Elf64_Ehdr header;
     Elf64_Phdr segments[MAX_PROGRAM_HEADERS];

@@ -82,6 +82,7 @@ uint32_t process_slot_copy(bool borrows_table) {
     memcpy(record->limits, parent->record->limits, sizeof record->limits);
     record->group = atomic_load(&parent->record->group);
     record->session = parent->record->session;
+    record->command = parent->record->command;
     record->oom_adjustment = parent->record->oom_adjustment;
     shared->left_terminal[slot] = shared->left_terminal[parent->slot];
     credentials_copy(parent->slot, slot);

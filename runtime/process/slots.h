@@ -45,5 +45,8 @@ void processes_reap_child(int pid);
 /* For a fresh runtime: releases what the threads that exec killed were holding. */
 void threads_reap_siblings(void);
 
+/* As fork, for a caller that has every signal blocked. */
+long process_fork(void);
+
 /* The housekeeper's whole life. */
 _Noreturn void housekeeper_run(void);

@@ -280,6 +280,10 @@ static long create_process(const struct clone_arguments *clone) {
     return result;
 }
 
+long process_fork(void) {
+    return create_process(&(struct clone_arguments){.flags = SIGCHLD});
+}
+
 static long check_sharing(uint64_t flags) {
     if (flags & CLONE_THREAD) {
         bool is_usual =

@@ -64,6 +64,11 @@ static long run_script(const struct script_prefix *prefix, guest_ptr arguments,
     return result;
 }
 
+long exec_prepared(const struct script_prefix *prefix, guest_ptr arguments, guest_ptr environment) {
+    return prefix->count ? run_script(prefix, arguments, environment)
+                         : replace_runtime(arguments, environment);
+}
+
 /* Holds nothing when it returns, because a successful exec would never release it. */
 static long prepare(int directory_fd, guest_ptr text, int flags, struct text *name,
                     struct script_prefix *prefix) {
@@ -113,8 +118,7 @@ long sys_execveat(int directory_fd, guest_ptr text, guest_ptr arguments, guest_p
     lock_acquire(&current_process()->exec_lock);
     long result = prepare(directory_fd, text, flags, &name, &prefix);
     if (result == 0) {
-        result = prefix.count ? run_script(&prefix, arguments, environment)
-                              : replace_runtime(arguments, environment);
+        result = exec_prepared(&prefix, arguments, environment);
     }
     descriptor_replace(ANCHOR_NEXT_PROGRAM, NULL, false);
     descriptor_replace(ANCHOR_NEXT_INTERPRETER, NULL, false);

@@ -9,12 +9,24 @@ struct pipe_call {
     struct transfer *transfer;
 };
 
+static void ask_for_input(uint32_t endpoint, size_t size) {
+    if (end_at(endpoint)->is_fed_on_demand) {
+        struct demand demand = {atomic_load(&endpoint_at(endpoint)->consumed), (uint32_t)size};
+        atomic_store(&end_at(endpoint)->demand, demand);
+        endpoint_raise_now(peer_of(endpoint));
+    }
+}
+
 static long try_read(void *context) {
     const struct pipe_call *call = context;
     /* The state is read first, so that the writer's last bytes cannot slip in between. */
     bool ended = other_side_has(end_state(call->endpoint), call->endpoint, SIDE_CLOSED);
     long result = end_receive(call->endpoint, call->transfer);
-    return result != 0 || ended ? result : -EAGAIN;
+    if (result != 0 || ended) {
+        return result;
+    }
+    ask_for_input(call->endpoint, call->transfer->left);
+    return -EAGAIN;
 }
 
 static long try_write(void *context) {
@@ -49,10 +61,12 @@ static long pipe_write(struct description *description, struct transfer *transfe
 }
 
 static uint32_t pipe_poll(struct description *description, uint32_t wanted) {
-    (void)wanted;
     uint32_t endpoint = description->endpoint;
     bool alone = other_side_has(end_state(endpoint), endpoint, SIDE_CLOSED);
     if (endpoint % 2 == 0) {
+        if (wanted & POLLIN && !ring_used(endpoint)) {
+            ask_for_input(endpoint, MAX_TRANSFER);
+        }
         return (ring_used(endpoint) ? POLLIN : 0) | (alone ? POLLHUP : 0);
     }
     bool has_space = end_has_space(endpoint, end_at(peer_of(endpoint))->capacity, PIPE_BUF);

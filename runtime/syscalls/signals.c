@@ -138,12 +138,18 @@ long sys_rt_sigsuspend(guest_ptr mask, size_t size) {
     return result < 0 ? result : sys_pause();
 }
 
-/* The kernel would include the housekeeper. */
+/* The sandbox would end with either. */
+static bool is_out_of_reach(int pid) {
+    return pid == shared->housekeeper_pid ||
+           (shared->boot.is_idle && pid == shared->boot.workload_pid);
+}
+
+/* The kernel would include those. */
 static long kill_all_others(int number) {
     long result = -ESRCH;
     for (uint32_t slot = 0; slot < atomic_load(&shared->process_extent); slot++) {
         union process_status status = process_status(slot);
-        if (status.state == PROCESS_ALIVE && (int)status.pid != shared->housekeeper_pid &&
+        if (status.state == PROCESS_ALIVE && !is_out_of_reach((int)status.pid) &&
             (int)status.pid != current_process()->pid) {
             long sent = send_signal((int)status.pid, 0, number);
             result = sent == -ESRCH ? result : sent;
@@ -153,8 +159,8 @@ static long kill_all_others(int number) {
 }
 
 static long kill_in_sandbox(int pid, int number) {
-    if (pid == shared->housekeeper_pid) {
-        return -ESRCH;
+    if (is_out_of_reach(pid)) {
+        return pid == shared->housekeeper_pid ? -ESRCH : -EPERM;
     }
     if (pid > 0 && !credentials_may_control(pid)) {
         return -EPERM;

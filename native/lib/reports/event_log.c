@@ -38,7 +38,7 @@ static const char *call_of(const struct event *event) {
     return has_no_call ? "" : syscall_name(event->report.syscall);
 }
 
-static const char *target_of(const struct report *report) {
+const char *event_target_of(const struct report *report) {
     return is_about_call(report) ? syscall_name(report->syscall) : report->text;
 }
 
@@ -49,7 +49,7 @@ static void append_event(const struct event *event) {
     json_add("{\"time\": %jd.%03ld", (intmax_t)now.tv_sec, now.tv_nsec / 1000000);
     json_add_member("workload", plan->workload);
     json_add_member("kind", event->kind);
-    json_add_member("target", target_of(&event->report));
+    json_add_member("target", event_target_of(&event->report));
     json_add(", \"count\": %" PRIu64 ", \"enforced\": %s", event->unwritten,
              event->report.audited ? "false" : "true");
     json_add_member("policy_digest", plan->digest);
@@ -71,7 +71,7 @@ static void write_event(struct event *event) {
     event->revision = live_revision;
 }
 
-static const char *kind_of(const struct report *report) {
+const char *event_kind_of(const struct report *report) {
     if (report->cut_short) {
         /* A grant for part of a path would be a grant for a directory above it. */
         return "refused";
@@ -142,7 +142,7 @@ static struct event *find_spare(const char *kind, const struct report *report) {
 
 static struct event *find_event(const char *kind, const struct report *report) {
     uint64_t hash =
-        hash_texts(kind, target_of(report)) + 2 * (uint64_t)report->syscall + report->audited;
+        hash_texts(kind, event_target_of(report)) + 2 * (uint64_t)report->syscall + report->audited;
     for (size_t i = 0; i < event_count; i++) {
         if (events[i].hash == hash) {
             return &events[i];
@@ -194,7 +194,7 @@ static void count_dropped(bool is_last_chance) {
 void event_log_record(const struct report *report) {
     count_dropped(false);
     bool is_wanted = plan->events_fd >= 0 || plan->report_path || plan->manager.is_set;
-    const char *kind = is_wanted ? kind_of(report) : NULL;
+    const char *kind = is_wanted ? event_kind_of(report) : NULL;
     if (kind) {
         struct event *event = find_event(kind, report);
         count_up(event, 1);
@@ -220,7 +220,7 @@ bool event_log_write_totals(int fd) {
         json_add("%s{\"count\": %" PRIu64 ", \"enforced\": %s", event > events ? ", " : "",
                  event->written, event->report.audited ? "false" : "true");
         json_add_member("kind", event->kind);
-        json_add_member("target", target_of(&event->report));
+        json_add_member("target", event_target_of(&event->report));
         json_add_member("call", call_of(event));
         json_add_member("process", event->report.name);
         json_add("}");

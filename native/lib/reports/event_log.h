@@ -12,3 +12,7 @@ void event_log_finish(void);
 
 /* Writes each event with its total, as the elements of a JSON list. */
 bool event_log_write_totals(int fd);
+
+/* As its event would say. The kind is NULL for a report that makes none. */
+const char *event_kind_of(const struct report *report);
+const char *event_target_of(const struct report *report);

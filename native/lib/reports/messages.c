@@ -262,9 +262,14 @@ uint64_t hash_texts(const char *first, const char *second) {
     return hash_bytes(hash_bytes(HASH_START, first, strlen(first)), second, strlen(second));
 }
 
+static bool is_repeating;
+
 static bool is_news(const char *subject, const char *cause) {
     static uint64_t seen[MAX_MESSAGES];
     static size_t count;
+    if (is_repeating) {
+        return true;
+    }
     uint64_t hash = hash_texts(subject, cause);
     for (size_t i = 0; i < count && i < MAX_MESSAGES; i++) {
         if (seen[i] == hash) {
@@ -431,4 +436,10 @@ void print_report(const struct report *report) {
         set(text, "%s by %s[%u]: %s", message.call, report->name, report->pid, message.cause);
         print_message(message.label, text, message.hint);
     }
+}
+
+void print_report_again(const struct report *report) {
+    is_repeating = true;
+    print_report(report);
+    is_repeating = false;
 }

@@ -8,6 +8,8 @@
 
 /* It takes a report whose texts have been given an end. */
 void print_report(const struct report *report);
+/* The same for another reader, whether or not it has been printed. */
+void print_report_again(const struct report *report);
 
 const char *syscall_name(uint32_t number);
 uint64_t hash_texts(const char *first, const char *second);

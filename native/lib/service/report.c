@@ -101,6 +101,7 @@ void report_send(const struct report_details *details) {
     if (details->guest) {
         report.syscall = details->guest->syscall;
         report.pid = details->guest->pid;
+        report.command = details->guest->command;
         memcpy(report.name, details->guest->name, sizeof report.name);
     }
     if (details->text) {

@@ -13,7 +13,8 @@ struct report {
     uint32_t kind;
     uint32_t syscall;
     uint32_t pid;
-    int32_t mount; /* an index into the plan's mounts, or -1 */
+    uint32_t command; /* see `struct request_header` */
+    int32_t mount;    /* an index into the plan's mounts, or -1 */
     int64_t detail;
     uint32_t revision; /* of the plan: see live.h */
     uint8_t audited;   /* the action went ahead */

@@ -1,4 +1,4 @@
-"""`compose exec` and health check commands, which run beside a workload."""
+"""`compose exec` and health check commands, which run inside a workload's sandbox or beside it."""
 
 import signal
 
@@ -31,9 +31,19 @@ def test_the_other_side_sees_a_commands_stream_close_and_down_is_quiet(project: 
     project.up(only=shell("sleep 1000; :", engine=engine))
     for dialogue in DIALOGUES:
         dialogue(lambda script, **options: project.command.start("exec", "only", "--", "sh", "-c", script, **options))
-    assert "killed 1 process" in project.succeed("exec", "only", "--", "sh", "-c", "sleep 1000 & :")
+    assert "killed 1 process" in project.succeed("exec", "--separate", "only", "--", "sh", "-c", "sleep 1000 & :")
     project.succeed("down")
     assert "killed" not in (project.state / "logs/only.log").read_text()
+
+
+def test_a_command_sees_the_others_and_may_leave_a_daemon(project: Project) -> None:
+    project.up(only=idle(syscalls={"block": ["mkdir"]}))
+    project.succeed("exec", "-d", "-w", "/usr", "-e", "PORT=8000", "only", "sh", "-c", "exec python3 -u -m http.server $PORT")
+    project.await_log("only", "Serving")
+    result = project.run("exec", "only", "sh", "-c", "curl -s localhost:8000 | grep -c '>bin/'; pgrep -c sleep; mkdir /tmp/a")
+    assert (result.stdout, "denied: mkdir" in result.stderr) == ("1\n1\n", True)
+    apart = project.run("exec", "--separate", "-w", "/tmp", "--timeout", "1s", "only", "sh", "-c", "mkdir a; ls; pgrep sleep; sleep 100")
+    assert (apart.status, apart.stdout) == (124, "a\n")
 
 
 def test_a_command_has_the_terminal_and_its_interrupt_key(project: Project) -> None:
@@ -54,6 +64,7 @@ def test_a_command_ends_with_its_caller_and_with_its_workload(project: Project) 
     with project.command.start(*waiting) as caller:
         caller.read_until("ready\n")
         joined = [process for process in project.processes() if process.pid not in {each.pid for each in own}]
+        joined = [process for process in joined if process.name != "liteshield-exec"]
         assert joined
         caller.process.send_signal(signal.SIGKILL)
         wait_until(lambda: not any(process.is_alive() for process in joined), "the command has ended")
