@@ -40,4 +40,4 @@ with liteshield.Sandbox(policy, mounts=[f"{project}:/work:overlay"], workdir="/w
     box.run(["git", *AUTHOR, "commit", "--message", "Mend the application", "app.py"], check=True)
 
 for fetched in box.changes.fetch():
-    print("fetched", fetched.name)
+    print("fetched", fetched.ref)

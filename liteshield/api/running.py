@@ -8,6 +8,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import IO, Any, TypedDict
 
+from liteshield.errors import printable
 from liteshield.manager.commands.command import Command, Denial
 from liteshield.manager.commands.frames import Output, Request, To
 from liteshield.manager.commands.relay import copy_input, copy_output, write_all
@@ -19,6 +20,7 @@ Stream = int | IO[Any]
 """`subprocess.PIPE`, `DEVNULL`, `STDOUT` for standard error, a descriptor or a file."""
 
 _UNREAD_OUTPUT = 16 << 20
+_SHOWN_ERRORS = 2000
 
 
 class CommandOptions(TypedDict, total=False):
@@ -34,6 +36,16 @@ class Completed(subprocess.CompletedProcess[bytes]):
     def __init__(self, args: Arguments, returncode: int, stdout: bytes, stderr: bytes, denials: list[Denial]) -> None:
         super().__init__(args, returncode, stdout, stderr)
         self.denials = denials
+
+    def check_returncode(self) -> None:
+        """The traceback also shows the end of standard error, and the denials."""
+        try:
+            super().check_returncode()
+        except subprocess.CalledProcessError as error:
+            lines = self.stderr[-_SHOWN_ERRORS:].decode(errors="backslashreplace").splitlines()
+            for line in (*lines, *(line for each in self.denials for line in each.message.splitlines())):
+                error.add_note(printable(line))
+            raise
 
 
 def request_for(arguments: Arguments, options: CommandOptions, merges_errors: bool = False) -> Request:

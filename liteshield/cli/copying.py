@@ -65,7 +65,14 @@ def _copy_out(name: str, path: str, destination: str) -> None:
         return True
 
     def receive(pipe: IO[bytes]) -> None:
-        job = Job("liteshield-cp", "copying out of a sandbox", _CALLS, [pipe.fileno()], writes=[folder], capabilities=["CAP_DAC_OVERRIDE"])
+        job = Job(
+            "liteshield-cp",
+            "copying out of a sandbox",
+            _CALLS,
+            [pipe.fileno()],
+            writes=[folder],
+            capabilities=["CAP_DAC_OVERRIDE"],
+        )
         if run_confined(job, lambda report: unpack(pipe, report), lambda path: _skip(str(path))) is not True:
             raise archive.CutShortError
 

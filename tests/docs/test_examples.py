@@ -53,11 +53,16 @@ def test_yaml_is_what_its_reader_accepts(block: Block, tmp_path: Path) -> None:
 
 
 @pytest.mark.parametrize("block", blocks("python"), ids=str)
-def test_python_runs(block: Block, tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> None:
-    monkeypatch.chdir(tmp_path)
+def test_python_runs(
+    block: Block, tmp_path: Path, monkeypatch: pytest.MonkeyPatch, capsys: pytest.CaptureFixture[str]
+) -> None:
+    (tmp_path / "project").mkdir()
+    monkeypatch.chdir(tmp_path / "project")
     Path("redis.yaml").write_text((ROOT / "examples/redis.yaml").read_text())
     exec(block.text, {})
-    assert Path("redis.bundle/run").exists()
+    printed = capsys.readouterr().out
+    assert any(each in printed for each in ("'futex'", "0 b'42\\n' []", "b'one\\n'")), printed
+    assert Path("redis.bundle/run").exists() == ("write_bundle" in block.text)
 
 
 def parse(arguments: list[str]) -> None:

@@ -67,6 +67,7 @@ GUIDES = [
         is_slow=True,
     ),
     Guide("cli.md", "--pass-fd", check="sort /etc/services | wc -l | grep -x $(wc -l <sorted)", is_slow=True),
+    Guide("sandboxes.md", "run -d", check="grep hello ../note", prints=("hello", "/work/note"), is_slow=True),
     Guide("plugins.md", "cc -static"),
     Guide("volumes.md", "volume create"),
     Guide(

@@ -92,7 +92,8 @@ class Attendance:
         command.on_notice = self._show
         with self._raw() if Output.TERMINAL in request.outputs else contextlib.nullcontext():
             _, *failures = await asyncio.gather(
-                self._copy_input(command, request), *(self._copy_output(command, request, each) for each in request.outputs)
+                self._copy_input(command, request),
+                *(self._copy_output(command, request, each) for each in request.outputs),
             )
             await command.ended()
         await command.started()

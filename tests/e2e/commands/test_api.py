@@ -45,8 +45,8 @@ def test_a_command_has_its_own_streams_status_variables_and_folder(box):
     assert (done.returncode, done.stdout, done.stderr) == (3, b"in", "ké /tmp 1\n".encode())
     assert box.run(["pwd"], cwd="../usr").stdout == b"/usr\n"
     assert sh(box, "kill -TERM $$").returncode == -signal.SIGTERM
-    with pytest.raises(subprocess.CalledProcessError):
-        box.run(["false"], check=True)
+    with pytest.raises(subprocess.CalledProcessError, match=r"No such file.*\n.*denied: openat"):
+        box.run(["cat", "/root/absent"], check=True)
 
 
 def test_a_command_inherits_nothing_of_another(box):

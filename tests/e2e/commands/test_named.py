@@ -68,7 +68,7 @@ def test_commands_run_inside_as_they_would_in_a_shell(cli: Runner, native: Runne
 
 
 def test_daemons_stay_and_their_output_is_logged(cli: Runner, box: str) -> None:
-    cli.run("exec", "-d", box, "--", "python3", "-u", "-m", "http.server", "8000").output
+    assert cli.run("exec", "-d", box, "--", "python3", "-u", "-m", "http.server", "8000").status == 0
     late = "(until [ -e go ]; do sleep 0.01; done; echo late) & echo early"
     assert cli.run("exec", box, "sh", "-c", late).output == "early\n"
     wait_until(lambda: cli.run("exec", box, "curl", "-sfo", "go", "localhost:8000").status == 0, "it serves")
@@ -107,10 +107,13 @@ def test_an_interactive_shell_has_a_terminal_and_job_control(cli: Runner, box: s
 
 
 def test_folders_are_copied_in_and_out(cli: Runner, native: Runner, box: str) -> None:
-    native.shell(
-        "mkdir -p in/sub/empty; seq 50000 >in/sub/n; echo x >'in/a b'; chmod 750 in/sub/n; touch -d @1000 in/sub/n;"
-        "ln -s /etc/passwd in/link; mkfifo in/fifo"
-    ).output
+    assert (
+        native.shell(
+            "mkdir -p in/sub/empty; seq 50000 >in/sub/n; echo x >'in/a b'; chmod 750 in/sub/n; touch -d @1000 in/sub/n;"
+            "ln -s /etc/passwd in/link; mkfifo in/fifo"
+        ).status
+        == 0
+    )
     assert "in/fifo is no file" in cli.run("cp", "in", f"{box}:/tmp").stderr
     assert cli.run("cp", f"{box}:in", "out").output == ""
     assert cli.run("cp", f"{box}:/tmp/in/sub/.", ".").output == ""
@@ -127,7 +130,7 @@ def test_folders_are_copied_in_and_out(cli: Runner, native: Runner, box: str) ->
 
 
 def test_a_copy_out_follows_no_link_that_an_earlier_one_left(cli: Runner, work: Path, native: Runner, box: str) -> None:
-    native.shell("mkdir out victim; echo own >victim/f").output
+    assert native.shell("mkdir out victim; echo own >victim/f").status == 0
     cli.run(
         "exec",
         box,
@@ -135,14 +138,14 @@ def test_a_copy_out_follows_no_link_that_an_earlier_one_left(cli: Runner, work: 
         "-c",
         "mkdir -p a b/d; ln -s ../victim a/d; ln -s ../victim/f a/f; echo x >b/d/f; echo x >b/f",
     )
-    cli.run("cp", f"{box}:a/.", "out").output
+    assert cli.run("cp", f"{box}:a/.", "out").status == 0
     assert cli.run("cp", f"{box}:b/d", "out").status == 1
-    cli.run("cp", f"{box}:b/f", "out").output
+    assert cli.run("cp", f"{box}:b/f", "out").status == 0
     assert ((work / "victim/f").read_text(), (work / "out/f").read_text()) == ("own\n", "x\n")
 
 
 def test_a_named_sandbox_runs_its_command_and_keeps_its_changes(cli: Runner, native: Runner, name: str) -> None:
-    native.shell("mkdir source").output
+    assert native.shell("mkdir source").status == 0
     flags = (
         "-d",
         "--name",
@@ -156,7 +159,7 @@ def test_a_named_sandbox_runs_its_command_and_keeps_its_changes(cli: Runner, nat
         "--report",
         "report",
     )
-    cli.run("run", *flags, "sh", "-c", "echo begun; until [ -e made ]; do sleep 0.01; done; exit 6").output
+    assert cli.run("run", *flags, "sh", "-c", "echo begun; until [ -e made ]; do sleep 0.01; done; exit 6").status == 0
     assert "is running" in cli.run("run", *flags).stderr
     assert name in cli.run("ps").output
     cli.run("exec", name, "touch", "made")
@@ -182,5 +185,5 @@ def test_a_killed_manager_leaves_nothing_and_frees_its_name(cli: Runner, box: st
         assert running.finish().status == 125
     wait_until(lambda: not any(each.is_alive() for each in processes), "nothing is left")
     assert listed(cli, box)["state"] == "exited"
-    cli.run("run", "-d", "--name", box).output
+    assert cli.run("run", "-d", "--name", box).status == 0
     assert cli.run("exec", box, "echo", "again").output == "again\n"

@@ -38,11 +38,17 @@ def test_the_other_side_sees_a_commands_stream_close_and_down_is_quiet(project: 
 
 def test_a_command_sees_the_others_and_may_leave_a_daemon(project: Project) -> None:
     project.up(only=idle(syscalls={"block": ["mkdir"]}))
-    project.succeed("exec", "-d", "-w", "/usr", "-e", "PORT=8000", "only", "sh", "-c", "exec python3 -u -m http.server $PORT")
+    project.succeed(
+        "exec", "-d", "-w", "/usr", "-e", "PORT=8000", "only", "sh", "-c", "exec python3 -u -m http.server $PORT"
+    )
     project.await_log("only", "Serving")
-    result = project.run("exec", "only", "sh", "-c", "curl -s localhost:8000 | grep -c '>bin/'; pgrep -c sleep; mkdir /tmp/a")
+    result = project.run(
+        "exec", "only", "sh", "-c", "curl -s localhost:8000 | grep -c '>bin/'; pgrep -c sleep; mkdir /tmp/a"
+    )
     assert (result.stdout, "denied: mkdir" in result.stderr) == ("1\n1\n", True)
-    apart = project.run("exec", "--separate", "-w", "/tmp", "--timeout", "1s", "only", "sh", "-c", "mkdir a; ls; pgrep sleep; sleep 100")
+    apart = project.run(
+        "exec", "--separate", "-w", "/tmp", "--timeout", "1s", "only", "sh", "-c", "mkdir a; ls; pgrep sleep; sleep 100"
+    )
     assert (apart.status, apart.stdout) == (124, "a\n")
 
 
