@@ -3,7 +3,7 @@
 #include "lib/plan/framing.h"
 
 enum {
-    MAX_RECORD_TYPES = 64
+    MAX_RECORD_TYPES = 96
 };
 
 struct record_counts {
