@@ -28,7 +28,10 @@ def compare(title: str, own: Action, other: str, yardstick: Action, rounds: int,
             times.append(time.perf_counter() - start)
             tidy()
     first, second = (statistics.median(times[1:]) * 1000 for times in taken)
-    print(f"| {title} | {first:.3g} ms | {other} | {second:.3g} ms | {first / second:.1f}\N{MULTIPLICATION SIGN} |", flush=True)
+    print(
+        f"| {title} | {first:.3g} ms | {other} | {second:.3g} ms | {first / second:.1f}\N{MULTIPLICATION SIGN} |",
+        flush=True,
+    )
 
 
 def running(*words: str | Path, **options) -> Action:
