@@ -30,7 +30,7 @@ def yield_to_image(policy: "MergedPolicy") -> "MergedPolicy":
 
     def is_replaced(mount: AnyMount) -> bool:
         is_scratch = mount.path in _SCRATCH and root[0].mode == "rw"
-        return mount.type == "host" or mount.path in ("/etc/passwd", "/etc/group") or is_scratch
+        return mount.type in ("host", "hidden") or mount.path in ("/etc/passwd", "/etc/group") or is_scratch
 
     variables = {name: origin for name, origin in policy.variable_origins.items() if not origin.preset}
     return replace(

@@ -15,6 +15,13 @@ filesystem:
   - {<<: *system, path: /lib32, source: /lib32}
   - {<<: *system, path: /lib64, source: /lib64}
   - {<<: *system, path: /libx32, source: /libx32}
+  # npm, pip and Cargo keep the login of a registry here when they are installed for all users.
+  - {path: /usr/etc/npmrc, type: hidden}
+  - {path: /usr/local/etc/npmrc, type: hidden}
+  - {path: /usr/pip.conf, type: hidden}
+  - {path: /usr/local/pip.conf, type: hidden}
+  - {path: /usr/local/cargo/credentials, type: hidden}
+  - {path: /usr/local/cargo/credentials.toml, type: hidden}
   # Commands such as awk, cc and java are links that lead through this folder.
   - {<<: *system, path: /etc/alternatives, source: /etc/alternatives}
   # The loaders of glibc and musl find libraries through these.

@@ -8,7 +8,3 @@ environment:
   npm_config_prefix: /tmp/.local
   # It would wait for a network that is not there.
   npm_config_update_notifier: "false"
-filesystem:
-  # npm's global settings can hold the token of a registry.
-  - {path: /usr/etc/npmrc, type: hidden}
-  - {path: /usr/local/etc/npmrc, type: hidden}

@@ -10,7 +10,3 @@ environment:
   PIP_BREAK_SYSTEM_PACKAGES: "1"
   # The cache and the project are different mounts, so uv would warn that it cannot link.
   UV_LINK_MODE: copy
-filesystem:
-  # An installation's own settings can hold the login of an index.
-  - {path: /usr/pip.conf, type: hidden}
-  - {path: /usr/local/pip.conf, type: hidden}

@@ -5,8 +5,6 @@ extends: [base]
 environment:
   LANG: C.UTF-8
 filesystem:
-  # Where Rust is installed for all users, Cargo's home lies in /usr. These can hold the token of a registry.
-  - {path: /usr/local/cargo/credentials, type: hidden}
-  - {path: /usr/local/cargo/credentials.toml, type: hidden}
+  # Where Rust is installed for all users, Cargo's home lies in /usr. Its settings can hold the token of a registry.
   - {path: /usr/local/cargo/config, type: hidden}
   - {path: /usr/local/cargo/config.toml, type: hidden}

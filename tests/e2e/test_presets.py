@@ -128,3 +128,10 @@ def test_they_grant_no_network_and_no_further_host_call(cli: Runner, home: Path,
 def test_a_merged_policy_names_no_path_of_this_host(cli: Runner, home: Path) -> None:
     merged = cli.with_environment(HOME=str(home)).run("profile", "merge", "python", "rust", "-o", "-").output
     assert merged == "version: 1\nextends: [python, rust]\n"
+
+
+def test_base_hides_the_logins_of_toolchains_in_usr(cli: Runner, work: Path, identity: Identity) -> None:
+    logins = dict.fromkeys(("etc/npmrc", "pip.conf", "cargo/credentials.toml", "etc/other"), "hunter2")
+    write_files(work / "local", logins, identity)
+    found = cli.run("run", "-v", "local:/usr/local", "--", "grep", "-Rls", "hunter2", "/usr/local")
+    assert found.stdout.split() == ["/usr/local/etc/other"]
