@@ -16,6 +16,10 @@ _SHORTEST_ENCODED = 8
 """Anything shorter would be in a large download by chance."""
 _TELLING_START = 4
 _PRINTABLE = bytes(range(0x20, 0x7F))
+_JSON_ESCAPES = (("<>&", r"\u{:04x}"), ("<>&='", r"\u{:04x}"), ("<>&+'`", r"\u{:04X}"))
+"""What the usual encoders escape without need, and how: Go's, Gson and .NET's."""
+_HTML_ESCAPES = (("/", "&#x{:X};"), ("=`", "&#x{:X};"), ("/=`", "&#x{:X};"), ("+", "&#{};"), ("+/=", "&#x{:x};"))
+"""The same for validator.js, Handlebars, Mustache, Go's templates and OWASP's encoder."""
 
 
 class Secrets:
@@ -95,9 +99,11 @@ def _spellings(value: bytes) -> Iterator[bytes]:
     text = value.decode()
     escaped = [quote(text), quote(text, safe=""), quote_plus(text)]
     escaped += [re.sub("%..", lambda escape: escape[0].lower(), each) for each in escaped]
-    in_json = json.dumps(text)[1:-1]
-    yield from (each.encode() for each in (text, *escaped, in_json, in_json.replace("/", "\\/"), html.escape(text)))
-    encoded = [value.hex().encode(), *_in_base64(value)]
+    in_json, in_html = json.dumps(text)[1:-1], html.escape(text)
+    for plain, escapes in ((in_json, _JSON_ESCAPES), (in_html, _HTML_ESCAPES)):
+        escaped += [plain.translate({ord(each): form.format(ord(each)) for each in signs}) for signs, form in escapes]
+    yield from (each.encode() for each in (text, *escaped, in_json, in_json.replace("/", "\\/"), in_html))
+    encoded = [value.hex().encode(), value.hex().upper().encode(), *_in_base64(value)]
     yield from (each for each in encoded if len(each) >= _SHORTEST_ENCODED)
 
 

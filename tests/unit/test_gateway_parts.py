@@ -93,3 +93,18 @@ def test_what_is_held_back_does_not_tell_a_right_guess_from_a_wrong_one_twice():
 def test_a_secret_is_masked_at_any_place_in_base64(before):
     encoded = base64.b64encode(before + SECRET + b"after")
     assert Secrets([SECRET]).mask(encoded).count(b"*") >= len(SECRET) * 4 // 3 - 1
+
+
+@pytest.mark.parametrize(
+    "echo",
+    [
+        rb"ab+c/d\u003d",
+        rb"ab\u002Bc/d=",
+        b"ab+c&#x2F;d=",
+        b"ab+c&#x2F;d&#x3D;",
+        b"ab&#43;c/d=",
+        b"61622B632F643D",
+    ],
+)
+def test_a_secret_is_masked_as_common_encoders_spell_it(echo):
+    assert Secrets([b"ab+c/d="]).mask(echo) == b"*" * len(echo)
