@@ -512,6 +512,7 @@ host_calls:
     rt_sigreturn: {always: true, why: Returns from the handler that forwards signals}
     close: {always: true, why: Lets go of standard error once the workload has, args: {0: {one_of: [2]}}}
     fstatfs: {always: true, needs: layers, why: Learns whether an overlay that is not kept was written}
+    pread64: {always: true, needs: cgroup, why: "Reads the cgroups' counters, at the end and after a command has failed"}
     # A further filter pins every argument of unlinkat, openat2 and renameat2, and their paths are read-only.
     unlinkat: {always: true, needs: cgroup, why: Removes the sandbox's cgroups and a draft of the report}
     futex:

@@ -5,6 +5,7 @@ import os
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any, NamedTuple, TypedDict
 
 from liteshield.compiler.plan import Plan
@@ -83,7 +84,9 @@ def launch_for(options: RunOptions) -> Iterator[Launch]:
     if known and host_facts.still_hold(known[1]):
         yield known[0]
         return
-    with prepared(options, environment) as (plan, _, _, facts):
+    with prepared(options, environment) as (plan, policy, _, facts):
+        if not policy.command:
+            plan = replace(plan, command=())  # An image's own is often a shell, which would end at once.
         if error := obstacle(plan):
             raise error
         launch = Launch(plan, encode_launch(plan, options.events), environment)

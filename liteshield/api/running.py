@@ -4,7 +4,7 @@ import asyncio
 import os
 import subprocess
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from typing import IO, Any, TypedDict
 
@@ -57,7 +57,7 @@ def request_for(arguments: Arguments, options: CommandOptions, merges_errors: bo
     variables = options.get("env") or {}
     if terminal := options.get("terminal"):
         size = terminal if isinstance(terminal, tuple) else Request.size
-        return Request(words, variables, directory, connections=(To.TERMINAL,) * 3, size=size)
+        return Request(words, {"TERM": "xterm", **variables}, directory, connections=(To.TERMINAL,) * 3, size=size)
     return Request(words, variables, directory, connections=(To.PIPE, To.PIPE, To.OUTPUT if merges_errors else To.PIPE))
 
 
@@ -78,13 +78,15 @@ class Spawned:
     command: Command
     pipes: list[int | None]
     """The caller's ends of the standard streams that are pipes."""
-    _copies: list[asyncio.Task[None]]
+    _copies: list[asyncio.Task[OSError | None]]
     """To files of the caller's."""
 
     async def wait(self) -> int:
         await self.command.ended()
         if self._copies:
             await asyncio.wait(self._copies)
+        if failure := next(filter(None, (copy.result() for copy in self._copies)), None):
+            raise failure
         return self.command.returncode or 0
 
 
@@ -103,7 +105,10 @@ async def spawn_command(
         await command.started()
         on_failure.pop_all()
     spawn(_feed(ends[0][0], command))
-    copies = {number: spawn(_drain(command, output, ends[number][0])) for output, number in outputs.items()}
+    copies = {
+        number: spawn(_drain(command, output, ends[number][0], has_errors=number == max(ends)))
+        for output, number in outputs.items()
+    }
     pipes = [ends[number][1] if number in ends else None for number in range(3)]
     waited_for = [task for number, task in copies.items() if pipes[number] is None]
     return Spawned(arguments, options.get("timeout"), command, pipes, waited_for)
@@ -134,13 +139,14 @@ async def _feed(descriptor: int | None, command: Command) -> None:
         os.close(descriptor)
 
 
-async def _drain(command: Command, output: Output, descriptor: int | None) -> None:
+async def _drain(command: Command, output: Output, descriptor: int | None, has_errors: bool) -> OSError | None:
+    """Returns the failure to write, as `copy_output` does."""
     try:
-        await copy_output(command, output, descriptor)
-        if descriptor is not None and output is Output.ERROR and not command.pid:
-            await write_all(descriptor, cause_of_failed_start(command))
-    except BrokenPipeError:
-        pass
+        failure = await copy_output(command, output, descriptor)
+        if descriptor is not None and has_errors and not command.pid:
+            with suppress(OSError):
+                await write_all(descriptor, cause_of_failed_start(command))
+        return failure
     finally:
         command.take_all(output)
         if descriptor is not None:

@@ -170,7 +170,9 @@ class AsyncSandbox:
         stream = io.BytesIO(await self._copy(request, b"", limit + limit // 1000 + 1000))
         with contextlib.suppress(archive.CutShortError):
             if stat.S_ISREG(mode := archive.read_header(stream).mode):
-                return b"".join(archive.read_pieces(stream))
+                if len(data := b"".join(archive.read_pieces(stream))) > limit:
+                    raise LiteShieldError(f"the file has over {limit:,} bytes", "raise `limit`")
+                return data
             raise archive.failure(errno.EISDIR if stat.S_ISDIR(mode) else errno.EINVAL, b"", os.fspath(path))
         raise archive.failure(errno.EIO, b"", os.fspath(path))
 

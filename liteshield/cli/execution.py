@@ -26,6 +26,7 @@ def execute(
 ) -> int:
     """`fields` are further ones of the request."""
     fill_standard_streams()
+    _leave_terminal_to_foreground()
     words = command[1:] if command[0] == "--" else command
     fields |= {
         "words": [*map(as_given, words)],
@@ -60,6 +61,17 @@ def _variables(texts: Sequence[str]) -> dict[str, str]:
         if equals or os.fsencode(name) in own:
             variables[as_given(name)] = as_given(value if equals else own[os.fsencode(name)])
     return variables
+
+
+def _leave_terminal_to_foreground() -> None:
+    """Job control does not reach the process that reads for the command, so a background job gets no input."""
+    try:
+        foreground = os.tcgetpgrp(0)
+    except OSError:
+        return
+    if foreground not in (0, os.getpgrp()):
+        with open(os.devnull, "rb") as nothing:
+            os.dup2(nothing.fileno(), 0)
 
 
 def _owns_terminal() -> bool:

@@ -17,7 +17,8 @@ if TYPE_CHECKING:
     from liteshield.compiler.plan import Plan
 
 _FAILED = 125
-_LAST_WORDS = ("liteshield: note", "liteshield: warning", "liteshield: error", "liteshield: limit", "  hint: ")
+_HINT = "  hint: "
+_LAST_WORDS = ("liteshield: note", "liteshield: warning", "liteshield: error", "liteshield: limit", _HINT)
 
 
 def ask(name: str, command: str, descriptors: Sequence[int] = (), **fields: object) -> Connection:
@@ -47,7 +48,7 @@ def stop_sandbox(name: str, grace: float) -> None:
     if answer["was_killed"]:
         note(f"{name} was still running {grace:g} s after SIGTERM, so it was killed")
     said = itertools.takewhile(lambda line: line.startswith(_LAST_WORDS), reversed(answer["lines"]))
-    _print_lines(list(said)[::-1])
+    _print_lines([*itertools.dropwhile(lambda line: line.startswith(_HINT), reversed([*said]))])
     if answer["exit"] == _FAILED:
         raise LiteShieldError(f"{name} ended with {_FAILED}")
 

@@ -7,7 +7,7 @@ import os
 import socket
 from collections.abc import Awaitable, Callable, Coroutine
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 from liteshield.errors import LiteShieldError
 from liteshield.manager.connection import admit
@@ -15,10 +15,11 @@ from liteshield.manager.protocol import Message, encode, error_notice
 
 _LONGEST_REQUEST = 4 << 20
 
-_tasks: set[asyncio.Task[None]] = set()
+_Result = TypeVar("_Result")
+_tasks: set[asyncio.Task[Any]] = set()
 
 
-def spawn(job: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+def spawn(job: Coroutine[Any, Any, _Result]) -> asyncio.Task[_Result]:
     """The event loop alone does not keep a task from being collected."""
     task = asyncio.create_task(job)
     _tasks.add(task)

@@ -129,11 +129,24 @@ static bool has_streams(void) {
            fcntl(STDERR_FILENO, F_GETFD) >= 0;
 }
 
+/* Job control does not reach the process that reads for the command, so it gets no input. */
+static void leave_terminal_to_foreground(void) {
+    pid_t foreground = tcgetpgrp(STDIN_FILENO);
+    if (foreground > 0 && foreground != getpgrp()) {
+        AUTO_CLOSE int nothing = (int)must(open("/dev/null", O_RDONLY), "open /dev/null");
+        must(dup2(nothing, STDIN_FILENO), "give up the terminal");
+    }
+}
+
 void exec_in_named_sandbox(char **arguments) {
     struct buffer order = {0};
     const char *name = has_streams() ? order_from_arguments(arguments, &order) : NULL;
     AUTO_CLOSE int link = name && !strpbrk(name, "/.") ? find_manager(name) : -1;
-    if (link < 0 || !is_admitted(link) || !send_streams(link)) {
+    if (link < 0 || !is_admitted(link)) {
+        return;
+    }
+    leave_terminal_to_foreground();
+    if (!send_streams(link)) {
         return;
     }
     struct termios modes;

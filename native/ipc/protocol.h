@@ -226,6 +226,7 @@ enum report_kind {
     REPORT_CANNOT_RUN, /* the text is the command and the cause, and the detail an enum missing_part
                         */
     REPORT_LONE_FIFO,  /* the text is a FIFO whose other end is long in coming */
+    REPORT_COMMAND_FAILED, /* the detail is the number of a command that a manager has started */
     REPORT_READS_TERMINAL, /* the launcher takes it only when its job is in the foreground */
     /* The rest come from the services alone. For a path, the detail is the open flags, or -1. */
     REPORT_PROBED, /* in an audit: any lookup of a path that is not mounted */

@@ -170,6 +170,10 @@ static void take_report(struct report *report) {
         tell_init_if_in_foreground();
         return;
     }
+    if (report->kind == REPORT_COMMAND_FAILED) {
+        notices_send_new_limits((uint32_t)report->detail);
+        return;
+    }
     bool is_job_control = report->kind == REPORT_READS_TERMINAL || report->kind == REPORT_SUSPENDED;
     if (is_job_control && (plan_is_managed(plan) || plan->commands.is_set)) {
         return; /* No shell would continue the launcher. */

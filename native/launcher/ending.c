@@ -5,6 +5,7 @@
 #include "launcher/clues.h"
 #include "launcher/gateway.h"
 #include "launcher/hierarchies.h"
+#include "launcher/limit_messages.h"
 #include "launcher/losses.h"
 #include "launcher/outer_init.h"
 #include "launcher/programs.h"
@@ -75,15 +76,6 @@ int ending_prepare(void) {
     return fd;
 }
 
-static void print_limit(enum limit_kind kind, const char *event) {
-    char text[PATH_MAX];
-    const struct plan_limit *limit = &plan->limits[kind];
-    (void)snprintf(text, sizeof text, "%s: %s", event,
-                   limit->amount ? limit->text : "the host has too little");
-    print_message("limit", text,
-                  limit->amount ? "raise the limit if the workload needs more" : NULL);
-}
-
 static uint32_t announce_limits(const struct ending *ending, const struct cgroup_usage *usage) {
     uint32_t reached = 0;
     if (usage->throttled_periods) {
@@ -91,15 +83,15 @@ static uint32_t announce_limits(const struct ending *ending, const struct cgroup
     }
     if (usage->oom_kills) {
         reached |= 1U << LIMIT_MEMORY;
-        print_limit(LIMIT_MEMORY, "the sandbox ran out of memory, and the kernel killed a process");
+        print_limit(LIMIT_MEMORY);
     }
     if (usage->refused_forks) {
         reached |= 1U << LIMIT_PIDS;
-        print_limit(LIMIT_PIDS, "the workload was refused a new process or thread");
+        print_limit(LIMIT_PIDS);
     }
     if (ending->timed_out) {
         reached |= 1U << LIMIT_TIMEOUT;
-        print_limit(LIMIT_TIMEOUT, "the workload timed out");
+        print_limit(LIMIT_TIMEOUT);
     }
     return reached;
 }

@@ -39,7 +39,7 @@ int cgroup_file_write(int directory, const char *name, const char *text) {
 }
 
 static char *read_text(int fd, char text[FILE_SIZE]) {
-    ssize_t size = fd < 0 ? 0 : read(fd, text, FILE_SIZE - 1);
+    ssize_t size = fd < 0 ? 0 : pread(fd, text, FILE_SIZE - 1, 0);
     text[size > 0 ? size : 0] = '\0';
     return text;
 }

@@ -8,3 +8,6 @@
 
 /* It never waits. What the manager has no room for is still printed, and in the events. */
 void notices_send(const struct report *report);
+
+/* Tells a command that has failed of the limits that the sandbox has met since the last one did. */
+void notices_send_new_limits(uint32_t command);

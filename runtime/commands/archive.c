@@ -217,6 +217,16 @@ static long unpack_directory(long parent, const char *name, const struct header 
     return made < 0 ? closing(fd, result) : finish(fd, entry, result);
 }
 
+/* A copy replaces a read-only file, as `cp -f` does. Git's objects are such files. */
+static long open_for_unpacking(long parent, const char *name, const struct header *entry) {
+    int flags = O_WRONLY | O_CREAT | O_TRUNC | O_NONBLOCK;
+    long fd = policed_call(SYS_openat, parent, name, flags, entry->mode & PERMISSIONS);
+    if (fd == -EACCES && entry->modified > 0 && policed_call(SYS_unlinkat, parent, name, 0) == 0) {
+        fd = policed_call(SYS_openat, parent, name, flags, entry->mode & PERMISSIONS);
+    }
+    return fd;
+}
+
 static long unpack(long parent, const char *name, const struct header *entry, int depth) {
     if (S_ISLNK(entry->mode)) {
         return unpack_link(parent, name);
@@ -224,22 +234,25 @@ static long unpack(long parent, const char *name, const struct header *entry, in
     if (S_ISDIR(entry->mode)) {
         return unpack_directory(parent, name, entry, depth);
     }
-    long fd = policed_call(SYS_openat, parent, name, O_WRONLY | O_CREAT | O_TRUNC | O_NONBLOCK,
-                           entry->mode & PERMISSIONS);
+    long fd = open_for_unpacking(parent, name, entry);
     return fd < 0 ? fd : finish(fd, entry, unpack_bytes(fd));
 }
 // NOLINTEND(misc-no-recursion)
 
-static void make_parents(const char *path) {
+static long make_parents(const char *path) {
     char parent[PATH_MAX];
     struct stat status;
     for (size_t length = 1; length < sizeof parent && path[length - 1] && path[length]; length++) {
         memcpy(parent, path, length);
         parent[length] = '\0';
         if (path[length] == '/' && own_call(SYS_stat, parent, &status) == -ENOENT) {
-            policed_call(SYS_mkdirat, AT_FDCWD, parent, PERMISSIONS);
+            long made = policed_call(SYS_mkdirat, AT_FDCWD, parent, PERMISSIONS);
+            if (made < 0 && made != -EEXIST) {
+                return made;
+            }
         }
     }
+    return 0;
 }
 
 /* As cp does, it puts an entry that has a name inside a directory that is there. */
@@ -247,10 +260,10 @@ long archive_unpack(const char *path) {
     struct header entry;
     char name[NAME_MAX + 1];
     long result = receive_entry(&entry, name);
+    result = result < 0 ? result : make_parents(path);
     if (result < 0) {
         return result;
     }
-    make_parents(path);
     long directory = name[0] ? own_call(SYS_open, path, O_PATH | O_DIRECTORY) : -ENOTDIR;
     if (directory < 0) {
         return unpack(AT_FDCWD, path, &entry, 0);

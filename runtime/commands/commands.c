@@ -4,6 +4,7 @@
 #include "ipc/waiting.h"
 #include "process/slots.h"
 #include "process/stopping.h"
+#include "requests.h"
 #include "signals/signals.h"
 #include "wait.h"
 
@@ -119,6 +120,7 @@ static void collect_children(void) {
                 command->has_ended = true;
                 command->status = wait_status_of(&ended);
                 command->grace_ends = deadline_after(GRACE_NANOS);
+                command->may_have_met_limit = command->status != 0;
             }
         }
     }
@@ -166,6 +168,10 @@ static int64_t report_end(struct command *command) {
     }
     if (has_open_output(command, true) || !frame_fits(ROOM_FOR_NEWS)) {
         return NO_DEADLINE;
+    }
+    if (command->may_have_met_limit) {
+        command->may_have_met_limit = false;
+        report_detailed(REPORT_COMMAND_FAILED, (int)command->number, "");
     }
     if (are_reports_due(command)) {
         return deadline_after(LOOK_AGAIN_NANOS);

@@ -25,6 +25,7 @@ struct command {
     bool is_announced;
     bool has_ended;
     bool has_counted_owed;
+    bool may_have_met_limit; /* the launcher has yet to be asked */
     bool is_reported;
     int status;
     int64_t grace_ends;

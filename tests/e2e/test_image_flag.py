@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from liteshield import Sandbox
 from tests.support import images
 from tests.support.images import GREETING, Entry
 from tests.support.registry import Registry, serving
@@ -123,3 +124,10 @@ def test_a_composition_keeps_the_image_of_a_workload_that_has_ended(cli: Runner,
     finally:
         cli.run("compose", "down")
     wait_until(lambda: "removed 1 entry" in cli.run("image", "prune").stderr, "the image is free")
+
+
+def test_a_sandbox_of_the_api_outlasts_the_images_own_command(layout: Path, tmp_path: Path, monkeypatch) -> None:
+    monkeypatch.setenv("LITESHIELD_IMAGE_CACHE", str(tmp_path))
+    with Sandbox(image=layout) as box:
+        assert box.run(["sh", "-c", "sleep 0.2; echo $GREETING"]).stdout == b"hello\n"
+        assert box.log == b""

@@ -57,6 +57,22 @@ def test_memory_and_processes_meet_their_limits_and_the_report_says_which(
 
 
 @as_root
+def test_a_command_that_fails_is_told_of_the_limit_that_it_has_met(cgroups: Cgroups, cli: Runner) -> None:
+    name = f"test-{os.urandom(6).hex()}"
+    flags = ("-d", "--name", name, "--memory", "64M", "--pids", "9")
+    assert cli.run("run", *flags, preexec_fn=cgroups.enter).output == ""
+    try:
+        for _ in range(2):
+            done = cli.run("exec", name, "dd", "if=/dev/zero", "of=/dev/null", "bs=200M", "count=1")
+            assert (done.status, "limit: the sandbox ran out of memory" in done.stderr) == (137, True)
+            assert cli.run("exec", name, "false").stderr == ""
+        forks = "for n in $(seq 20); do sleep 900 & done"
+        assert "limit: the workload was refused a new process" in cli.run("exec", name, "sh", "-c", forks).stderr
+    finally:
+        cli.run("stop", "--timeout", "0", name)
+
+
+@as_root
 def test_running_out_of_memory_is_reported_when_the_kernel_picks_a_service(
     cgroups: Cgroups, cli: Runner, work: Path
 ) -> None:

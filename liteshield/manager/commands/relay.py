@@ -1,7 +1,8 @@
 """Copies between a command's streams and descriptors of the host.
 
 A descriptor may be shared with the caller's shell, so it is never made non-blocking. It is asked whether it is ready,
-and a write is then kept to what a ready pipe is sure to take.
+and a write is then kept to what a ready pipe is sure to take. It is asked again after each wait, since another command
+may share it and have come first.
 """
 
 import asyncio
@@ -20,7 +21,7 @@ async def write_all(descriptor: int, data: bytes) -> None:
     takes_any_size = not os.get_blocking(descriptor) or stat.S_ISREG(os.fstat(descriptor).st_mode)
     rest = memoryview(data)
     while rest:
-        if not is_ready(descriptor, 0, select.POLLOUT):
+        while not is_ready(descriptor, 0, select.POLLOUT):
             await writable(descriptor)
         with contextlib.suppress(BlockingIOError):
             rest = rest[os.write(descriptor, rest if takes_any_size else rest[: select.PIPE_BUF]) :]
@@ -43,7 +44,7 @@ async def copy_input(descriptor: int, command: Command) -> None:
 
     async def copy() -> None:
         while size := await command.demand():
-            if not is_ready(descriptor, 0):
+            while not is_ready(descriptor, 0):
                 await readable(descriptor)
             try:
                 data = os.read(descriptor, size)

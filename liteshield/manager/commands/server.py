@@ -75,7 +75,8 @@ class CommandServer:
 
     def close(self) -> None:
         """For a sandbox that has ended. Its callers get 137."""
-        if self._process and self._jobs:
+        if self._process and self._jobs and self._jobs.fileno() >= 0:
+            self._loop.remove_reader(self._jobs)
             self._process.close()
             self._jobs.close()
 
@@ -86,8 +87,14 @@ class CommandServer:
         job = Job("liteshield-exec", "relaying commands", _CALLS, kept, ioctls=_IOCTLS)
         with theirs:
             self._process = Confined(job, lambda _: asyncio.new_event_loop().run_until_complete(self._serve(theirs)))
-        self._jobs = ours
+        self._jobs, self._loop = ours, asyncio.get_running_loop()
+        self._loop.add_reader(ours, self._end_sandbox, ours)
         return ours
+
+    def _end_sandbox(self, jobs: socket.socket) -> None:
+        """The process sends nothing here, so it has died. Nobody could reach or kill its commands any more."""
+        self._loop.remove_reader(jobs)
+        self._link.hang_up()
 
     async def _serve(self, jobs: socket.socket) -> None:
         session = Session(self._link.commands, self._link.notices)

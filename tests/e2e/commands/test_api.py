@@ -154,6 +154,23 @@ def test_streams_can_be_files(box, tmp_path):
     assert (tmp_path / "out").read_text() == "first\nerror\n"
 
 
+def test_output_that_cannot_be_written_is_an_error(box):
+    with open("/dev/full", "wb") as full, pytest.raises(OSError, match="No space"):
+        box.spawn(["echo", "lost"], stdout=full).wait()
+    assert b"cannot run" in box.spawn(["absent"], stderr=subprocess.STDOUT).communicate()[0]
+
+
+def test_commands_that_share_a_pipe_hold_nobody_up(box):
+    reader, writer = os.pipe()
+    with open(reader, "rb") as source, open(writer, "wb", 0) as sink:
+        script = ["sh", "-c", "echo; exec cat"]
+        sharers = [box.spawn(script, stdin=source) for _ in range(4)]
+        for _ in range(20):
+            sink.write(b"x")
+            assert box.run(["true"]).returncode == 0
+    assert b"".join(each.communicate()[0].strip() for each in sharers) == b"x" * 20
+
+
 def test_a_terminal_has_a_size_and_job_control(box):
     process = box.spawn(["sh", "-c", "stty size; read line; stty size; exec sleep 100"], terminal=(30, 100))
     assert process.stdout.readline() == b"30 100\r\n"
@@ -193,9 +210,12 @@ def test_files_are_read_and_written_as_a_program_would(box):
         (lambda: box.write_file("/tmp/deep", b""), IsADirectoryError),
         (lambda: box.write_file("/usr/new", data), OSError),
         (lambda: box.read_file("link", limit=1000), LiteShieldError),
+        (lambda: box.read_file("script", limit=10), LiteShieldError),
     ]:
         with pytest.raises(error):
             action()
+    with pytest.raises(OSError, match="Read-only"):
+        box.write_file("/usr/new/file", b"")
 
 
 def test_threads_share_a_sandbox(box):

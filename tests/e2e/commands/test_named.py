@@ -106,18 +106,37 @@ def test_an_interactive_shell_has_a_terminal_and_job_control(cli: Runner, box: s
         assert termios.tcgetattr(terminal.master)[3] & termios.ICANON
 
 
+@pytest.mark.parametrize("flag", ["-w /tmp", "--workdir=/tmp"], ids=["native", "python"])
+def test_a_background_job_does_not_read_the_terminal(cli: Runner, native: Runner, box: str, flag: str) -> None:
+    shell = native.with_environment(**cli.environment)
+    script = f"{cli.prefix[0]} exec {flag} {box} sh -c 'cat >taken' & wait; read line; echo shell got $line"
+    with on_terminal(shell, "bash", "-mc", script) as terminal:
+        terminal.type("password\n")
+        terminal.read_until("shell got password")
+    assert cli.run("exec", box, "cat", "taken").output == ""
+
+
+def test_a_sandbox_ends_with_the_process_that_relays_its_commands(cli: Runner, box: str) -> None:
+    assert cli.run("exec", "-d", box, "sleep", "100").status == 0
+    processes = process_tree(manager_of(cli, box))
+    relay = next(each for each in processes if Path(f"/proc/{each.pid}/comm").read_text() == "liteshield-exec\n")
+    os.kill(relay.pid, signal.SIGKILL)
+    wait_until(lambda: not any(each.is_alive() for each in processes), "nothing is left")
+
+
 def test_folders_are_copied_in_and_out(cli: Runner, native: Runner, box: str) -> None:
     assert (
         native.shell(
-            "mkdir -p in/sub/empty; seq 50000 >in/sub/n; echo x >'in/a b'; chmod 750 in/sub/n; touch -d @1000 in/sub/n;"
+            "mkdir -p in/sub/empty; seq 50000 >in/sub/n; echo x >'in/a b'; chmod 550 in/sub/n; touch -d @1000 in/sub/n;"
             "ln -s /etc/passwd in/link; mkfifo in/fifo"
         ).status
         == 0
     )
     assert "in/fifo is no file" in cli.run("cp", "in", f"{box}:/tmp").stderr
+    assert cli.run("cp", "in", f"{box}:/tmp").status == 0
     assert cli.run("cp", f"{box}:in", "out").output == ""
     assert cli.run("cp", f"{box}:/tmp/in/sub/.", ".").output == ""
-    assert native.shell("rm in/fifo; diff -r --no-dereference in out && stat -c '%a %Y' n").output == "750 1000\n"
+    assert native.shell("rm in/fifo; diff -r --no-dereference in out && stat -c '%a %Y' n").output == "550 1000\n"
     for words, cause in [
         (("absent", f"{box}:/tmp"), "cannot read absent"),
         (("in", f"{box}:/usr"), "/usr/in: mkdirat"),
