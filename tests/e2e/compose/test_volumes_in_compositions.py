@@ -10,7 +10,7 @@ def test_a_volume_outlasts_restarts_and_is_closed_to_joined_commands(project: Pr
     command = ["redis-server", "--appendonly", "yes"]
     project.up(cache=redis(command=command, workdir="/data/redis", filesystem=[volume_mount("/data", image)]))
     assert project.run("exec", "cache", "redis-cli", "set", "key", "kept").output == "OK\n"
-    refused = project.run("exec", "cache", "ls", "/data")
+    refused = project.run("exec", "--separate", "cache", "ls", "/data")
     assert refused.status != 0
     assert "/data is on an ext2 volume, which only the workload can use" in refused.stderr
     assert project.run("restart", "cache").status == 0
