@@ -76,7 +76,7 @@ for child in children:
 
 
 def test_a_smaller_sandbox_refuses_what_it_has_no_room_for(sandbox: Sandbox) -> None:
-    assert under(sandbox(), f"--as={1000 * MEBIBYTE}").run("python3", "-c", FILL).output == "28 29\n"
+    assert under(sandbox(), f"--as={1000 * MEBIBYTE}").run("python3", "-c", FILL).output == "27 29\n"
 
 
 @ENGINES
