@@ -1,36 +1,89 @@
-"""Tries a port of a running workload through its peer socket. native/ipc/peer_socket.h has the protocol."""
+"""Tries a port of a running workload through its peer socket. native/ipc/peer_socket.h has the protocol.
 
+The caller is not confined, so of all that a workload answers only the three digits of an HTTP status are looked at.
+"""
+
+import asyncio
 import contextlib
 import errno
+import functools
 import os
+import re
 import socket
 import struct
+from collections.abc import AsyncGenerator, AsyncIterator
 
 from liteshield.system import sockets
 
 _VERSION = 2
 _TO_PORT = 0
 _REQUEST = struct.Struct("<BB16xH132x")
-_ORDERLY_END = bytes(4)
+_LENGTH = struct.Struct("=I")
+_ORDERLY_END = _LENGTH.pack(0)
+_STATUS = re.compile(rb"HTTP/1\.[01] ([0-9]{3})")
+_STATUS_BYTES = len(b"HTTP/1.1 200")
+_CHUNK = 64 << 10
+_BODY_SECONDS = 1.0
+
+Directory = str | os.PathLike[str]
 
 
-def probe_port(directory: str | os.PathLike[str], name: str, port: int, timeout: float = 1.0) -> None:
-    """Connects from the workload's loopback and hangs up, as a health check does.
+async def probe_port(directory: Directory, name: str, port: int) -> None:
+    """Connects from the workload's loopback and hangs up.
 
-    Raises `ConnectionRefusedError` if nothing listens there or the sandbox is down, and `TimeoutError`.
+    Raises `ConnectionRefusedError` if nothing listens there or the sandbox is down.
     """
+    async with _connected(directory, name, port):
+        pass
+
+
+async def probe_http(directory: Directory, name: str, port: int, path: str) -> int | None:
+    """The status of a GET, or None if the answer is not HTTP."""
+    headers = f"Host: localhost:{port}\r\nUser-Agent: liteshield-health\r\nAccept: */*\r\nConnection: close"
+    request = f"GET {path} HTTP/1.1\r\n{headers}\r\n\r\n".encode()
+    async with _connected(directory, name, port) as connection, contextlib.aclosing(_stream(connection)) as stream:
+        await asyncio.get_running_loop().sock_sendall(connection, _LENGTH.pack(len(request)) + request)
+        start = b""
+        while len(start) < _STATUS_BYTES and (data := await anext(stream, b"")):
+            start += data
+        # A server logs an error if its client leaves in the middle of the answer.
+        with contextlib.suppress(TimeoutError, ConnectionError):
+            async with asyncio.timeout(_BODY_SECONDS):
+                async for _ in stream:
+                    await asyncio.sleep(0)
+    return int(status[1]) if (status := _STATUS.match(start)) else None
+
+
+@contextlib.asynccontextmanager
+async def _connected(directory: Directory, name: str, port: int) -> AsyncIterator[socket.socket]:
     with socket.socket(socket.AF_UNIX) as connection:
-        connection.settimeout(timeout)
-        if not _is_admitted(connection, directory, name, port):
-            raise ConnectionRefusedError(errno.ECONNREFUSED, f"nothing in {name} listens on port {port}")
-        with contextlib.suppress(ConnectionError):
-            connection.sendall(_ORDERLY_END)
+        connection.setblocking(False)
+        if not await _is_admitted(connection, os.path.join(directory, name), port):
+            raise ConnectionRefusedError(errno.ECONNREFUSED, f"nothing listens on port {port}")
+        yield connection
+        with contextlib.suppress(ConnectionError, BlockingIOError):
+            connection.send(_ORDERLY_END)
 
 
-def _is_admitted(connection: socket.socket, directory: str | os.PathLike[str], name: str, port: int) -> bool:
+async def _is_admitted(connection: socket.socket, path: str, port: int) -> bool:
     try:
-        sockets.connect(connection, os.path.join(directory, name))
-        connection.sendall(_REQUEST.pack(_VERSION, _TO_PORT, port))
-        return connection.recv(1) == b"\0"
+        sockets.connect(connection, path)
+        connection.send(_REQUEST.pack(_VERSION, _TO_PORT, port))
+        return await asyncio.get_running_loop().sock_recv(connection, 1) == b"\0"
     except (FileNotFoundError, BlockingIOError, ConnectionError):
         return False
+
+
+async def _stream(connection: socket.socket) -> AsyncGenerator[bytes, None]:
+    """The bytes inside the frames of native/lib/network/peer_frames.h, until the stream ends in any way."""
+    receive = functools.partial(asyncio.get_running_loop().sock_recv, connection)
+    while True:
+        header = b""
+        while len(header) < _LENGTH.size and (data := await receive(_LENGTH.size - len(header))):
+            header += data
+        if len(header) < _LENGTH.size or header == _ORDERLY_END:
+            return
+        (unread,) = _LENGTH.unpack(header)
+        while unread and (data := await receive(min(unread, _CHUNK))):
+            unread -= len(data)
+            yield data

@@ -54,8 +54,17 @@ def _additions(definition: Definition) -> Iterator[_Row]:
     check = definition.keys.healthcheck
     if check and check.tcp:
         yield _entry("health check", f"connects to port {check.tcp} through the peer socket")
+    if check and check.http:
+        yield _entry("health check", f"gets {check.http.path} from port {check.http.port} through the peer socket")
     if check and check.command:
-        yield _entry("health check", f"runs {spell_command(check.command)} as exec does")
+        where = "inside the sandbox" if definition.checks_inside else "as exec does"
+        yield _entry("health check", f"runs {spell_command(check.command)} {where}")
+    if check and check.restart:
+        yield _entry("when unhealthy", "it is stopped and started again")
+    if definition.keys.job:
+        yield _entry("job", "it is ready once it has exited with 0")
+    for file in definition.keys.env_file:
+        yield _entry("env_file", file)
     beside = f"a second sandbox under @default, which serves {len(added['exec']['syscalls'])} more syscalls"
     yield _entry("exec", beside, *_by_process(added["exec"]))
     yield _entry("union", f"{len(added['union'])} host syscalls while such a sandbox runs", style="bold")

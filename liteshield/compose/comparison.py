@@ -39,7 +39,4 @@ def _changes(old: Definition, new: Definition) -> Iterator[Change]:
 
 def _checks_with_more(definition: Definition) -> bool:
     check = definition.keys.healthcheck
-    return bool(check and check.command) and any(
-        (decision.refusal or decision.conditions) and decision.syscall.kind != "blocked"
-        for decision in definition.plan.decisions
-    )
+    return bool(check and check.command) and definition.is_narrower_than_default

@@ -1,6 +1,7 @@
 """Compiles a composition: a plan for each workload, checked against the others."""
 
 import dataclasses
+import functools
 import ipaddress
 import os
 from collections import defaultdict
@@ -26,7 +27,7 @@ if TYPE_CHECKING:
     from liteshield.compose.state import State
     from liteshield.images.mounting import Progress
 
-LIFECYCLE_KEYS = ("depends_on", "healthcheck", "restart", "stop_signal", "stop_timeout")
+LIFECYCLE_KEYS = ("job", "env_file", "depends_on", "healthcheck", "restart", "stop_signal", "stop_timeout")
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,26 @@ class Definition:
         """With only those rules."""
         outward = self.outward_plan.egress
         return dataclasses.replace(self.plan, egress=tuple(rule for rule in self.plan.egress if rule not in outward))
+
+    @property
+    def is_narrower_than_default(self) -> bool:
+        """Whether it lacks syscalls that a joined sandbox has."""
+        return any(
+            (decision.refusal or decision.conditions) and decision.syscall.kind != "blocked"
+            for decision in self.plan.decisions
+        )
+
+    @functools.cached_property
+    def checks_inside(self) -> bool:
+        """Whether its check's command runs in its own sandbox, which costs far less than one that joins it.
+
+        The command must be able to do there all that it could beside it, and what it is denied must harm nothing.
+        """
+        check, plan = self.keys.healthcheck, self.plan
+        if not check or not check.command or not all(isinstance(word, str) for word in check.command):
+            return False
+        is_harmless = plan.on_violation == "errno" and not plan.audit
+        return is_harmless and plan.engine != "host" and not self.is_narrower_than_default
 
     @property
     def lifecycle(self) -> tuple[object, ...]:

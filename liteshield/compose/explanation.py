@@ -1,5 +1,6 @@
 """A composition as plain data: each workload's sandbox, and how much of its host interface the composition causes."""
 
+import json
 from collections.abc import Mapping
 from typing import Any
 
@@ -9,6 +10,7 @@ from liteshield.compiler.launching import managed
 from liteshield.compiler.peer_sockets import peer_socket_calls
 from liteshield.compiler.plan import Plan
 from liteshield.compose.definition import Definition
+from liteshield.compose.resolved import lifecycle_values
 from liteshield.review.explanation import explain
 
 
@@ -17,7 +19,11 @@ def explain_composition(name: str, definitions: Mapping[str, Definition]) -> dic
 
 
 def _workload(definition: Definition) -> dict[str, Any]:
+    keys = definition.keys
     return explain(managed(definition.plan)) | {
+        "job": keys.job,
+        "env_file": list(keys.env_file),
+        "healthcheck": json.loads(lifecycle_values(keys).get("healthcheck", "null")),
         "depends_on": list(definition.keys.depends_on),
         "reaches": [str(destination) for destination, _ in definition.inward_plan.egress],
         "additions": additions(definition),
@@ -25,9 +31,10 @@ def _workload(definition: Definition) -> dict[str, Any]:
 
 
 def additions(definition: Definition) -> dict[str, Any]:
-    """For each cause, the host calls that it adds, by process. Checks and `exec` run in sandboxes of their own."""
+    """For each cause, the host calls that it adds, by process. Some checks and `exec` run in sandboxes of their own."""
     running, joined = managed(definition.plan), joined_plan(definition.plan)
     check = definition.keys.healthcheck
+    is_joined = check and check.command and not definition.checks_inside
     beside = {
         "syscalls": sorted(_served(joined) - _served(running)),
         "host_calls": _added(running, joined),
@@ -39,7 +46,7 @@ def additions(definition: Definition) -> dict[str, Any]:
             else {}
         },
         "supervision": {"host_calls": _added(definition.plan, running)},
-        "healthcheck": beside if check and check.command else {"syscalls": [], "host_calls": {}},
+        "healthcheck": beside if is_joined else {"syscalls": [], "host_calls": {}},
         "exec": beside,
         "union": sorted({*running.host_interface, *joined.host_interface}),
     }

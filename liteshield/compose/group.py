@@ -106,6 +106,8 @@ class Group:
         sandbox, earlier = member.sandbox, member.definition
         if member.name in self._unstarted and not member.status.ready:
             return "its last start failed"
+        if earlier.keys.job != definition.keys.job:
+            return "`job` changes"
         if sandbox and sandbox.secrets_changed(self._settings.environment):
             return "a secret has another value"
         if earlier.meaning != definition.meaning:

@@ -1,15 +1,23 @@
-"""Runs one health check: a command in a sandbox that joins the workload's, or a probe through its peer socket."""
+"""Runs one health check: a command inside the workload's sandbox or beside it, or a probe through its peer socket."""
 
 import asyncio
 import os
 from typing import NamedTuple
 
+from liteshield.compose.definition import Definition
 from liteshield.compose.log_router import LogRouter
 from liteshield.errors import LiteShieldError
+from liteshield.manager.child import Streams
+from liteshield.manager.commands.attendance import Order
+from liteshield.manager.commands.calls import Job
 from liteshield.manager.sandbox import Sandbox
 from liteshield.manager.server import readable
-from liteshield.peer_probe import probe_port
+from liteshield.peer_probe import probe_http, probe_port
 from liteshield.policy.composition_models import Healthcheck
+
+_SHORTEST_PAUSE = 1.0
+_LONGEST_PAUSE = 30.0
+_HEALTHY_STATUSES = range(200, 400)
 
 
 class Failure(NamedTuple):
@@ -17,11 +25,22 @@ class Failure(NamedTuple):
     output: tuple[str, ...] = ()
 
 
-async def check_health(check: Healthcheck, sandbox: Sandbox, router: LogRouter) -> Failure | None:
+def pause_after(check: Healthcheck, passes_in_a_row: int) -> float:
+    """By default a workload that is starting or failing is watched closely, and one that stays well costs little."""
+    doublings = min(max(passes_in_a_row - 1, 0), 32)
+    return check.interval or float(min(_SHORTEST_PAUSE * 2**doublings, _LONGEST_PAUSE))
+
+
+async def check_health(definition: Definition, sandbox: Sandbox, router: LogRouter) -> Failure | None:
+    check = definition.keys.healthcheck
+    assert check
     while True:
         plan = sandbox.plan
         try:
-            failure = await (_run(check, sandbox, router) if check.command else _probe(check, sandbox))
+            if check.command:
+                failure = await _run(check, sandbox, router, definition.checks_inside)
+            else:
+                failure = await _probe(check, sandbox)
         except (LiteShieldError, OSError) as error:
             failure = Failure(f"failed: {error.message if isinstance(error, LiteShieldError) else error.strerror}")
         # A live update ends the checks that are under way, through no fault of the workload's.
@@ -32,18 +51,30 @@ async def check_health(check: Healthcheck, sandbox: Sandbox, router: LogRouter) 
 async def _probe(check: Healthcheck, sandbox: Sandbox) -> Failure | None:
     peer_socket = sandbox.plan.peer_socket
     assert peer_socket
-    assert check.tcp
+    port = check.http.port if check.http else check.tcp
+    assert port
     try:
-        await asyncio.to_thread(probe_port, peer_socket.directory, peer_socket.name, check.tcp, check.timeout)
+        async with asyncio.timeout(check.timeout):
+            if not check.http:
+                await probe_port(peer_socket.directory, peer_socket.name, port)
+                return None
+            status = await probe_http(peer_socket.directory, peer_socket.name, port, check.http.path)
     except TimeoutError:
-        return Failure(f"got no answer from port {check.tcp} in {check.timeout:g} s")
-    return None
+        return Failure(f"got no answer from port {port} in {check.timeout:g} s")
+    if status is None:
+        return Failure(f"got an answer from port {port} that is not HTTP")
+    return None if status in _HEALTHY_STATUSES else Failure(f"got the status {status} for {check.http.path}")
 
 
-async def _run(check: Healthcheck, sandbox: Sandbox, router: LogRouter) -> Failure | None:
+async def _run(check: Healthcheck, sandbox: Sandbox, router: LogRouter, is_inside: bool) -> Failure | None:
     assert check.command
     with router.pipe(sandbox.plan.workload, "check") as pipe, open(os.devnull, "rb") as nothing:
-        job = sandbox.join(check.command, stdin=nothing.fileno(), stdout=pipe.writer, stderr=pipe.writer)
+        streams = Streams(nothing.fileno(), pipe.writer, pipe.writer)
+        job: Job
+        if is_inside:
+            job = sandbox.execute(Order([str(word) for word in check.command]), streams)
+        else:
+            job = sandbox.join(check.command, *streams)
         try:
             async with asyncio.timeout(check.timeout):
                 await readable(job.exit_fd)

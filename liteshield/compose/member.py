@@ -8,7 +8,7 @@ import time
 
 from liteshield.compose import logs
 from liteshield.compose.definition import Definition
-from liteshield.compose.health import Failure, check_health
+from liteshield.compose.health import Failure, check_health, pause_after
 from liteshield.compose.log_router import Content, LogRouter
 from liteshield.compose.scratch import scratch_folders
 from liteshield.compose.settings import Settings
@@ -51,6 +51,8 @@ class Member:
         self._was_healthy = False
         self._was_stopped = False
         self._stop_asked = asyncio.Event()
+        self._end_asked = asyncio.Event()
+        """Of the present run: by a stop, or by a check that restarts."""
         self._changed = asyncio.Event()
         self._life: asyncio.Task[None] | None = None
         self._checking: asyncio.Task[None] | None = None
@@ -94,6 +96,7 @@ class Member:
     async def stop(self) -> None:
         """Returns once it has ended. Cancelling this does not call the stop off."""
         self._stop_asked.set()
+        self._end_asked.set()
         await self.until_ended()
 
     async def until_ended(self) -> None:
@@ -102,6 +105,7 @@ class Member:
 
     def kill(self) -> None:
         self._stop_asked.set()
+        self._end_asked.set()
         if self.sandbox:
             self.sandbox.signal(signal.SIGKILL)
 
@@ -130,12 +134,15 @@ class Member:
                 raise self._error(f"{self.name} is unhealthy: its check {self._failure.cause}")
             if self._phase == "exited":
                 when = " before it was healthy" if self._needed_health() else ""
-                raise self._error(f"{self.name} {self._ending()}{when}")
+                kind = "the job " if self.definition.keys.job else ""
+                raise self._error(f"{kind}{self.name} {self._ending()}{when}")
             if self._phase == "restarting" and self._starts - earlier_starts >= _RETRIES_AT_START:
                 raise self._error(f"{self.name} keeps ending: last it {self._ending()}")
             await self._changed.wait()
 
     def _is_ready(self, settled: bool) -> bool:
+        if self.definition.keys.job:
+            return self._phase == "exited" and not self._was_stopped and bool(self._outcome and self._outcome.exit == 0)
         if self._phase == "running":
             return self._health == "healthy" or (self._health == "none" and (self._is_settled or not settled))
         has_finished = self._phase in ("exited", "restarting") and self._outcome and self._outcome.exit == 0
@@ -170,8 +177,7 @@ class Member:
             began = time.monotonic()
             self._outcome = await self._run()
             self._health = "none"
-            policy = self.definition.keys.restart
-            if self._stop_asked.is_set() or policy == "no" or (policy == "on-failure" and self._outcome.exit == 0):
+            if not self._starts_again(self._outcome):
                 self.note(self._ending())
                 break
             if time.monotonic() - began >= _STABLE_AFTER:
@@ -186,7 +192,14 @@ class Member:
         self._was_stopped = self._stop_asked.is_set()
         self._announce("exited" if self._outcome else "waiting")
 
+    def _starts_again(self, outcome: Outcome) -> bool:
+        if self._stop_asked.is_set():
+            return False
+        policy = self.definition.keys.restart
+        return self._end_asked.is_set() or policy == "always" or (policy == "on-failure" and outcome.exit != 0)
+
     async def _run(self) -> Outcome:
+        self._end_asked.clear()
         self._starts += 1
         self._is_settled = self._was_healthy = False
         self._failure = None
@@ -245,7 +258,7 @@ class Member:
         self._announce()
 
     async def _stop_when_asked(self, sandbox: Sandbox) -> None:
-        await self._stop_asked.wait()
+        await self._end_asked.wait()
         keys = self.definition.keys
         self._announce("stopping")
         sandbox.signal(keys.stop_signal)
@@ -271,9 +284,10 @@ class Member:
         assert check
         assert sandbox
         counted_from = time.monotonic() + check.start_period
-        failures = 0
+        failures = passes = 0
         while True:
-            self._failure = await check_health(check, sandbox, self._router)
+            self._failure = await check_health(self.definition, sandbox, self._router)
+            passes = 0 if self._failure else passes + 1
             if self._failure is None:
                 failures = 0
                 self._was_healthy = True
@@ -283,7 +297,9 @@ class Member:
                 if failures == check.retries:
                     self.note(f"unhealthy: its check {self._failure.cause}")
                     self._set_health("unhealthy")
-            await asyncio.sleep(check.interval)
+                    if check.restart:
+                        self._end_asked.set()
+            await asyncio.sleep(pause_after(check, passes))
 
     def _set_health(self, health: Health) -> None:
         if health != self._health:

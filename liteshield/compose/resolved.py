@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from liteshield.policy.command import plain_command
 from liteshield.policy.composition import Composition
-from liteshield.policy.composition_models import WorkloadPolicy
+from liteshield.policy.composition_models import Healthcheck, WorkloadPolicy
 from liteshield.policy.merging import MergedPolicy
 from liteshield.policy.writer import render_policy
 from liteshield.profile.restate import restate
@@ -27,14 +27,32 @@ def lifecycle_values(keys: WorkloadPolicy) -> dict[str, str]:
 
 
 def _lifecycle(keys: WorkloadPolicy) -> Iterator[tuple[str, str]]:
+    if keys.job:
+        yield "job", "true"
+    if keys.env_file:
+        yield "env_file", json.dumps(keys.env_file, ensure_ascii=False)
     yield "depends_on", json.dumps(sorted(set(keys.depends_on)))
-    if check := keys.healthcheck:
-        spans = {key: _seconds(getattr(check, key)) for key in ("interval", "timeout", "start_period")}
-        probe = {"command": plain_command(check.command)} if check.command else {"tcp": check.tcp}
-        yield "healthcheck", json.dumps({**probe, **spans, "retries": check.retries})
+    if keys.healthcheck:
+        yield "healthcheck", json.dumps(dict(_check(keys.healthcheck)))
     yield "restart", json.dumps(keys.restart)
     yield "stop_signal", keys.stop_signal.name.removeprefix("SIG")
     yield "stop_timeout", _seconds(keys.stop_timeout)
+
+
+def _check(check: Healthcheck) -> Iterator[tuple[str, object]]:
+    if check.command:
+        yield "command", plain_command(check.command)
+    elif check.http:
+        yield "http", str(check.http)
+    else:
+        yield "tcp", check.tcp
+    if check.interval:
+        yield "interval", _seconds(check.interval)
+    yield "timeout", _seconds(check.timeout)
+    yield "start_period", _seconds(check.start_period)
+    yield "retries", check.retries
+    if check.restart:
+        yield "restart", True
 
 
 def _seconds(seconds: float) -> str:

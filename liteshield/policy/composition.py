@@ -1,10 +1,11 @@
 """Reads a composition: each workload's merged policy, and an order in which they can start."""
 
+import dataclasses
 import graphlib
 import itertools
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from liteshield.errors import LiteShieldError, Origin, quoted, suggestion
@@ -12,6 +13,7 @@ from liteshield.policy.command import require_secrets
 from liteshield.policy.composition_file import EXAMPLE, folder_name, origin_of, read_document
 from liteshield.policy.composition_models import CompositionFile, WorkloadPolicy
 from liteshield.policy.document import Node, parse_document
+from liteshield.policy.env_file import read_env_file
 from liteshield.policy.layer import Layer
 from liteshield.policy.loader import load_parents, preset_names
 from liteshield.policy.merging import MergedPolicy, merge
@@ -77,12 +79,51 @@ def _workload(name: str, keys: WorkloadPolicy, document: Node, parsed: dict[Orig
     origin = document.key_origin(["workloads", name])
     layer = Layer(keys, document.find(["workloads", name]), os.path.dirname(origin.file))
     named = Layer.from_settings({"hostname": name}, origin)
-    policy = merge([named, *load_parents(layer, parsed), layer])
+    files = tuple(layer.absolute(file, layer.origin("env_file", index)) for index, file in enumerate(keys.env_file))
+    keys = keys.model_copy(update={"env_file": files})
+    policy = _with_env_files(merge([named, *load_parents(layer, parsed), layer]), files, layer)
+    _check_job(name, keys, layer)
     if not policy.command and not root_image(policy.filesystem):
         raise LiteShieldError(f"the workload {name} has no command", "add one, as in `command: [redis-server]`", origin)
     if keys.healthcheck and keys.healthcheck.command:
         require_secrets(keys.healthcheck.command, policy.secrets, layer.origin("healthcheck", "command"))
     return Workload(name, origin, keys, layer, policy)
+
+
+def _with_env_files(policy: MergedPolicy, files: Sequence[str], layer: Layer) -> MergedPolicy:
+    """They override what the workload extends, and its own `environment` overrides them."""
+    variables, origins = dict(policy.environment), dict(policy.variable_origins)
+    for index, file in enumerate(files):
+        origin = layer.origin("env_file", index)
+        for name, value in _read_variables(file, origin).items():
+            if name not in layer.policy.environment:
+                variables[name], origins[name] = value, origin
+    return dataclasses.replace(policy, environment=variables, variable_origins=origins)
+
+
+def _read_variables(file: str, origin: Origin) -> dict[str, str]:
+    # A pipe would block, and could not be read again by `reload`.
+    if not os.path.isfile(host_facts.real_path(file)):
+        cause = "is not a regular file" if os.path.exists(file) else "does not exist"
+        raise LiteShieldError(f"{file} {cause}", "create it, or correct `env_file`", origin)
+    variables = {}
+    for name, value in read_env_file(file).items():
+        if value is None:
+            hint = (
+                f"write {name}=VALUE, or pass the caller's as in `secrets: {{NAME: {{from_env: {name}, env: {name}}}}}`"
+            )
+            raise LiteShieldError(f"{name} has no value in {file}", hint, origin)
+        variables[name] = value
+    return variables
+
+
+def _check_job(name: str, keys: WorkloadPolicy, layer: Layer) -> None:
+    if keys.job and keys.healthcheck:
+        hint = "remove the check: a job is ready once it has exited with 0"
+        raise LiteShieldError(f"the job {name} has a health check", hint, layer.origin("healthcheck"))
+    if keys.job and keys.restart == "always":
+        hint = "use `restart: on-failure` to try it again"
+        raise LiteShieldError(f"the job {name} would never be done", hint, layer.origin("restart"))
 
 
 def _start_order(workloads: Mapping[str, Workload]) -> list[str]:

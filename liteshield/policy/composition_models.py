@@ -15,16 +15,20 @@ class Healthcheck(Section):
 
     command: Command | None = Field(None, description="Runs beside the workload; 0 is healthy")
     tcp: values.Port | None = Field(None, description="A port on the workload's loopback that must accept a connection")
-    interval: values.Interval = Field(1.0, description="The pause between checks")
+    http: values.HttpCheck | None = Field(None, description="PORT[/PATH] there, where a GET must give 2xx or 3xx")
+    interval: values.Interval | None = Field(
+        None, description="The pause between checks; by default 1s, which grows to 30s while they pass"
+    )
     timeout: values.Interval = Field(10.0, description="How long one check may take")
     retries: values.Retries = Field(30, description="How many failures in a row make the workload unhealthy")
     start_period: values.Duration = Field(0.0, description="How long after a start failures do not count")
+    restart: bool = Field(False, description="Whether an unhealthy workload is stopped and started again")
 
     @model_validator(mode="after")
     def _has_one_check(self) -> Self:
-        if (self.command is None) == (self.tcp is None) or self.command == ():
-            hint = "write it as in `healthcheck: {command: [redis-cli, -e, ping]}` or `healthcheck: {tcp: 6379}`"
-            raise ValueError('a health check takes either "command" or "tcp"', hint)
+        if [self.command, self.tcp, self.http].count(None) != 2 or self.command == ():
+            hint = "write it as in `{http: 8000/health}`, `{tcp: 6379}` or `{command: [redis-cli, -e, ping]}`"
+            raise ValueError('a health check takes one of "command", "tcp" and "http"', hint)
         return self
 
 
@@ -35,6 +39,8 @@ class WorkloadPolicy(Policy):
     depends_on: tuple[values.WorkloadName, ...] = Field(
         (), description="Workloads that must be healthy before this starts"
     )
+    job: bool = Field(False, description="Whether it runs to its end, and is ready once it has exited with 0")
+    env_file: tuple[values.HostPath, ...] = Field((), description="Files of variables; `environment` overrides them")
     healthcheck: Healthcheck | None = Field(None, description="Without one, a workload is ready once it runs")
     restart: Restart = Field("no", description="When a workload that has ended starts again")
     stop_signal: values.Signal = Field("TERM", validate_default=True, description="What asks the workload to end")

@@ -34,6 +34,7 @@ _SPAN = rf"({_DECIMAL}) ?(ms|s|m|h|d)"
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
 _SECRET_NAME = r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,127}"
 _DATE = r"[0-9]{4}-[0-9]{2}-[0-9]{2}"
+_HTTP_TARGET = r"([0-9]{1,9})(/[!-~]{0,2000})?"
 _PUBLISH = r"(?:(\[[^\]%]*\]|[^:]*):)?([0-9]{1,9}):([0-9]{1,9})(?:/(\w+))?"
 
 
@@ -74,6 +75,16 @@ class PublishedUdpPort(PublishedPort):
 
     def __hash__(self) -> int:
         return hash((*self, self.protocol))
+
+
+class HttpTarget(NamedTuple):
+    """What a health check asks for on the workload's loopback."""
+
+    port: int
+    path: str
+
+    def __str__(self) -> str:
+        return f"{self.port}{self.path}"
 
 
 def _word(text: str) -> str:
@@ -305,6 +316,13 @@ def _interval(text: str) -> float:
     return seconds
 
 
+def _http_target(text: str) -> HttpTarget:
+    if not (match := re.fullmatch(_HTTP_TARGET, text)):
+        hint = 'write PORT[/PATH], as in "8000/health", with %20 for a space and likewise for what is not ASCII'
+        raise ValueError(f"{quoted(text)} is not a port and a path", hint)
+    return HttpTarget(_count("a port", 1, 65535)(match[1]), match[2] or "/")
+
+
 def from_text(parse: Callable[[str], object]) -> PlainValidator:
     def validate(value: object) -> object:
         if not isinstance(value, str | int):
@@ -373,4 +391,9 @@ Signal = Annotated[signal.Signals, from_text(parse_signal), WithJsonSchema({"typ
 Duration = Annotated[float, from_text(parse_duration), WithJsonSchema({"type": ["string", "number"]})]
 Interval = Annotated[float, from_text(_interval), WithJsonSchema({"type": ["string", "number"]})]
 Port = Annotated[int, from_text(_count("a port", 1, 65535)), _COUNT]
+HttpCheck = Annotated[
+    HttpTarget,
+    from_text(_http_target),
+    WithJsonSchema({"type": ["string", "integer"], "pattern": f"^{_HTTP_TARGET}$"}),
+]
 Retries = Annotated[int, from_text(_count("a number of retries", 1, 1_000_000)), _COUNT]

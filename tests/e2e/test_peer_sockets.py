@@ -1,5 +1,6 @@
 """Sandboxes reach each other through peer sockets, and only as their rules say."""
 
+import asyncio
 import ipaddress
 import json
 import os
@@ -142,12 +143,12 @@ def test_a_joined_sandbox_has_its_own_resolver_over_tcp(cache, running, plan_of,
 
 def test_a_probe_tells_a_listener_from_none(cache: Runner, directory: Path) -> None:
     with pytest.raises(ConnectionRefusedError):
-        peer_probe.probe_port(directory, "cache", 6379)
+        asyncio.run(asyncio.wait_for(peer_probe.probe_port(directory, "cache", 6379), TIMEOUT))
     with cache.start("127.0.0.1:6379") as server:
         server.read_until("ready\n")
-        peer_probe.probe_port(directory, "cache", 6379, TIMEOUT)
+        asyncio.run(asyncio.wait_for(peer_probe.probe_port(directory, "cache", 6379), TIMEOUT))
         with pytest.raises(ConnectionRefusedError):
-            peer_probe.probe_port(directory, "cache", 6380, TIMEOUT)
+            asyncio.run(asyncio.wait_for(peer_probe.probe_port(directory, "cache", 6380), TIMEOUT))
 
 
 ENGINES = [("userspace", "userspace"), ("host", "host"), slow("userspace", "host"), slow("host", "userspace")]

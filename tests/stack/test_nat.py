@@ -1,5 +1,6 @@
 """What the NAT service must pass on besides bytes, and that it keeps nothing of what has ended."""
 
+import asyncio
 import os
 import socket
 import struct
@@ -105,7 +106,7 @@ input()
         box = Managed(allowing(f"host:{port}"), theirs.fileno(), theirs.fileno(), sys.stderr.fileno(), {})
         stack.callback(box.close)
         read_until(ours.fileno(), "ready\n")
-        probe_port(tmp_path, "web", 80, TIMEOUT)
+        asyncio.run(asyncio.wait_for(probe_port(tmp_path, "web", 80), TIMEOUT))
         outside = stack.enter_context(server.accept()[0])
         outside.settimeout(TIMEOUT)
         box.update(allowing())

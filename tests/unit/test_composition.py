@@ -55,7 +55,7 @@ def test_workloads_come_in_starting_order_with_their_keys_and_defaults(full):
     assert (cache.name, cache.policy.hostname, cache.policy.publish) == ("cache", "cache", {})
     assert cache.policy.filesystem["/data"][0].source == str(Path("policies/data").resolve())
     assert (cache.keys.restart, cache.keys.stop_signal, cache.keys.stop_timeout) == ("no", signal.SIGTERM, 10)
-    assert (cache.keys.healthcheck.interval, web.keys.healthcheck.interval) == (1, 90)
+    assert (cache.keys.healthcheck.interval, web.keys.healthcheck.interval) == (None, 90)
     assert (web.keys.restart, web.keys.stop_signal, web.keys.stop_timeout) == ("always", signal.SIGQUIT, 0)
 
 
@@ -83,7 +83,7 @@ def test_the_folder_names_a_composition_that_has_no_name(save):
         ([f"../a: {{{SH}}}"], 3, '"../a" is not a name'),
         ([f"host: {{{SH}}}"], 3, 'cannot be named "host"'),
         ([f"a: {{{SH}, healthchek: {{}}}}"], 3, 'did you mean "healthcheck"?'),
-        ([f"a: {{{SH}, healthcheck: {{}}}}"], 3, 'either "command" or "tcp"'),
+        ([f"a: {{{SH}, healthcheck: {{}}}}"], 3, 'one of "command", "tcp" and "http"'),
         ([f"a: {{{SH}, healthcheck: {{command: ping}}}}"], 3, '"command" must be a list'),
         ([f"a: {{{SH}, healthcheck: {{tcp: 1, interval: 0}}}}"], 3, "too short"),
         ([f"a: {{{SH}, healthcheck: {{tcp: 70000}}}}"], 3, "is not a port"),

@@ -107,7 +107,7 @@ def test_a_workload_that_never_listens_fails_the_up(project: Project) -> None:
     project.write(deaf=idle(healthcheck={"tcp": 80, "interval": "10ms", "retries": 3}))
     result = project.run("up", "-d")
     assert result.status == 1
-    assert "deaf is unhealthy: its check failed: nothing in deaf listens on port 80" in result.stderr
+    assert "deaf is unhealthy: its check failed: nothing listens on port 80" in result.stderr
 
 
 def test_what_the_host_lacks_is_found_before_anything_starts(project: Project) -> None:
