@@ -103,11 +103,16 @@ def _entry(label: str, summary: str, *details: str, style: str = "cyan") -> _Row
 
 def _workload(plan: Plan) -> Iterator[_Row]:
     has_image = any(image.path == "/" for image in plan.images)
-    yield _entry("command", spell_command(plan.command) or ("the image's" if has_image else "given at launch"))
+    start = (
+        "the image's entry point, with " if plan.command and any(each.keeps_entrypoint for each in plan.images) else ""
+    )
+    yield _entry("command", start + spell_command(plan.command) or ("the image's" if has_image else "given at launch"))
     yield _entry("workdir", "the image's" if plan.leaves_workdir else plan.workdir)
     if plan.user or plan.users:
         further = f", and may become {', '.join(user for user, _ in plan.users)}" if plan.users else ""
         yield _entry("user", (plan.user[0] if plan.user else "the caller") + further)
+    if any(image.lists_accounts for image in plan.images):
+        yield _entry("accounts", "it may become any of the image's")
     yield _entry("hostname", plan.hostname)
     if plan.umask:
         yield _entry("umask", plan.umask)

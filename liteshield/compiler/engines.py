@@ -2,6 +2,7 @@
 
 from liteshield.errors import LiteShieldError
 from liteshield.policy.merging import MergedPolicy
+from liteshield.policy.root_image import root_image
 
 
 def check_engine(policy: MergedPolicy) -> None:
@@ -9,10 +10,12 @@ def check_engine(policy: MergedPolicy) -> None:
         for name, (_, origin) in policy.services.items():
             hint = "set engine: userspace, or drop inherited settings with `replace: [services]`"
             raise LiteShieldError(f"the host engine has no service to give `services.{name}`", hint, origin)
-        if policy.users and not {"setuid", "setgid"} <= policy.capabilities.keys():
+        root = root_image(policy.filesystem)
+        users = [*policy.users.values(), *([root[1]] if root and root[0].accounts else [])]
+        if users and not {"setuid", "setgid"} <= policy.capabilities.keys():
             hint = "add `capabilities: [setuid, setgid]`; a server that starts as root also needs chown and kill"
             message = "in the host engine, switching to `users` takes capabilities"
-            raise LiteShieldError(message, hint, next(iter(policy.users.values())))
+            raise LiteShieldError(message, hint, users[0])
         return
     if policy.engine == "kvm" and policy.network_mode == "switch":
         message = "the kvm engine hands no host socket to a workload"

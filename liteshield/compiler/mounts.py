@@ -40,7 +40,11 @@ def plan_mounts(policy: MergedPolicy) -> tuple[Mount, ...]:
 
 def plan_images(policy: MergedPolicy) -> tuple[Image, ...]:
     stated = (mount for _, (mount, _) in sorted(policy.filesystem.items()))
-    return tuple(Image(mount.path, mount.tag) for mount in stated if isinstance(mount, ImageMount))
+    return tuple(
+        Image(mount.path, mount.tag, keeps_entrypoint=mount.entrypoint, lists_accounts=mount.accounts)
+        for mount in stated
+        if isinstance(mount, ImageMount)
+    )
 
 
 def file_facts(mounts: Sequence[Mount], has_users: bool, is_managed: bool = False) -> set[str]:

@@ -65,6 +65,8 @@ class Image(NamedTuple):
     tag: str | None
     tree: str | None = None
     """Where it has been unpacked. In a bundle, that is relative to the bundle."""
+    keeps_entrypoint: bool = False
+    lists_accounts: bool = False
 
 
 class Plugin(NamedTuple):

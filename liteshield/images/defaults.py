@@ -2,9 +2,11 @@
 
 import os
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 
-from liteshield.compiler.plan import Plan
+from liteshield.compiler.plan import Image, Plan
+from liteshield.compiler.planner import MAX_USERS
 from liteshield.errors import Origin, quoted
 from liteshield.images.accounts import ID, Account, read_accounts
 from liteshield.images.errors import ImageError
@@ -42,6 +44,16 @@ class _Lookup:
             raise ImageError(f"the IDs of {quoted(text)} are too large ({stated_by})", "set `user` to UID:GID")
         return account
 
+    def besides(self, known: Sequence[Account]) -> list[Account]:
+        """The other accounts, each pair of IDs once."""
+        others = {(each.uid, each.gid): each for each in self._users if max(each.uid, each.gid) <= _MAX_ID}
+        for account in known:
+            others.pop((account.uid, account.gid), None)
+        if len(known) + len(others) > MAX_USERS + 1:
+            hint = "remove `accounts`, and list those that the workload needs in `users`"
+            raise ImageError(f"it has more accounts than the {MAX_USERS} that `users` takes", hint)
+        return list(others.values())
+
     def further_groups(self, account: Account) -> tuple[int, ...]:
         listed = (group.gid for group in self._listed_groups if account.name and account.name in group.members)
         gids = tuple(gid for gid in dict.fromkeys(listed) if gid != account.gid)
@@ -51,11 +63,13 @@ class _Lookup:
         return gids
 
 
-def with_defaults(plan: Plan, settings: Settings, tree: int, origin: Origin) -> Plan:
+def with_defaults(plan: Plan, image: Image, settings: Settings, tree: int, origin: Origin) -> Plan:
     accounts = _Lookup(tree)
     user, user_origin = plan.user or (settings.user or "0", None)
     account = accounts.find(user, str(user_origin or "its own default"))
     further = [(accounts.find(name, str(where)), where) for name, where in plan.users]
+    if image.lists_accounts:
+        further += [(each, origin) for each in accounts.besides([account, *(each for each, _ in further)])]
     own = [entry.partition("=") for entry in settings.environment or ()]
     environment = {
         "PATH": _PATH,
@@ -67,13 +81,13 @@ def with_defaults(plan: Plan, settings: Settings, tree: int, origin: Origin) -> 
         environment.pop(secret.variable or "", None)
     entrypoint = [] if settings.entrypoint == [""] else settings.entrypoint or []
     command = plan.command or (*entrypoint, *(settings.arguments or ()))
+    if plan.command and image.keeps_entrypoint:
+        command = (*entrypoint, *plan.command)
     workdir = normal(settings.workdir or "")
     return replace(
         plan,
         command=command,
-        workload=plan.workload
-        if plan.command or not command
-        else os.path.basename(program_of(command)) or plan.workload,
+        workload=plan.workload if command == plan.command else os.path.basename(program_of(command)) or plan.workload,
         environment=tuple(sorted(environment.items())),
         workdir=workdir if plan.leaves_workdir else plan.workdir,
         user=(f"{account.uid}:{account.gid}", user_origin or origin),

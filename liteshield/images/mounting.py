@@ -15,8 +15,9 @@ from liteshield.images.defaults import with_defaults
 from liteshield.images.hiding import without_image_cache
 from liteshield.images.reader import ImageReader, open_image
 from liteshield.images.registry import fetch_image
-from liteshield.images.sources import ImageSource
+from liteshield.images.sources import ImageSource, parse_reference
 from liteshield.images.unpack import Step
+from liteshield.policy.image_names import is_in_registry
 from liteshield.system import folders
 
 Progress = Callable[[str, Step | None], None]
@@ -62,20 +63,29 @@ def with_bundled_images(plan: Plan, bundle: Path, progress: Progress | None = No
 
 
 def check_image(plan: Plan, image: Image) -> None:
-    """Reads all but the layers. Raises `LiteShieldError`."""
-    with _opened(plan, image):
-        pass
+    """Reads all but the layers. Nothing is fetched. Raises `LiteShieldError`."""
+    if not is_in_registry(Tree(plan.mounts).mounts[image.path].data):
+        with _opened(plan, image):
+            pass
 
 
 def _owner(user: HostUser | None) -> tuple[int, int] | None:
     return (user.uid, user.gid) if user and os.geteuid() == 0 and user.uid != 0 else None
 
 
+def _fetched(source: str, progress: Progress | None) -> str:
+    """Where the source lies on the host."""
+    if not is_in_registry(source):
+        return source
+    reference = parse_reference(source)
+    return fetch_image(reference, partial(progress or (lambda *_: None), str(reference), None))
+
+
 @contextmanager
-def _opened(plan: Plan, image: Image, name: str = "") -> Iterator[ImageReader]:
+def _opened(plan: Plan, image: Image, name: str = "", progress: Progress | None = None) -> Iterator[ImageReader]:
     mount = Tree(plan.mounts).mounts[image.path]
     try:
-        with open_image(mount.data, image.tag) as reader:
+        with open_image(_fetched(mount.data, progress), image.tag) as reader:
             yield reader
     except LiteShieldError as error:
         raise LiteShieldError(
@@ -95,10 +105,10 @@ def _with_images(
     for image in plan.images:
         mount = Tree(plan.mounts).mounts[image.path]
         name = names.get(mount.data, mount.data)
-        with _opened(plan, image, name) as reader:
+        with _opened(plan, image, name, progress) as reader:
             tree = unpacked(reader, name, partial(progress or (lambda *_: None), name))
             images.append(image._replace(tree=tree))
             if image.path == "/":
                 with folders.closing(os.open(os.path.join(base, tree), folders.FOLDER_FLAGS)) as root:
-                    plan = with_defaults(plan, reader.settings, root, mount.origin)
+                    plan = with_defaults(plan, image, reader.settings, root, mount.origin)
     return replace(plan, images=tuple(images))

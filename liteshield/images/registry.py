@@ -16,7 +16,7 @@ def fetch_image(reference: Reference, on_start: Callable[[], None] = lambda: Non
 
     def fill(tree: int) -> None:
         if not (skopeo := shutil.which("skopeo")):
-            hint = "install it, as with `apt install skopeo`, or give --image the path of an archive"
+            hint = "install it, as with `apt install skopeo`, or name the path of an archive"
             raise LiteShieldError(f"fetching {reference} needs skopeo, which is not in PATH", hint)
         on_start()
         _copy(skopeo, reference, tree)

@@ -7,14 +7,8 @@ from typing import NamedTuple
 
 from liteshield.errors import LiteShieldError, quoted
 from liteshield.images import cache
+from liteshield.policy.image_names import REFERENCE, TRANSPORT
 
-_TRANSPORT = "docker://"
-_REFERENCE = re.compile(
-    r"(?:(?P<registry>(?:[\w-]+(?:\.[\w-]+)+|localhost|\[[0-9a-fA-F:]+\])(?::[0-9]+)?|[\w-]+:[0-9]+)/)?"
-    r"(?P<name>[a-z0-9][a-z0-9._-]*(?:/[a-z0-9][a-z0-9._-]*)*)"
-    r"(?::(?P<tag>\w[\w.-]{0,127}))?(?:@(?P<digest>sha256:[0-9a-f]{64}))?",
-    re.ASCII,
-)
 _ARCHIVE = re.compile(r".*\.(?:tar|tgz|oci|tar\.\w+)")
 
 
@@ -47,7 +41,7 @@ def image_source(text: str) -> ImageSource:
     path, colon, tag = text.partition(":")
     if _is_local(text) and (os.path.lexists(text) or not colon):
         return ImageSource(text, text)
-    if _is_local(path) and not text.startswith(_TRANSPORT):
+    if _is_local(path) and not text.startswith(TRANSPORT):
         return ImageSource(text, path, tag)
     reference = parse_reference(text)
     return ImageSource(text, cache.tree_path(reference.entry), reference=reference)
@@ -61,7 +55,7 @@ def _is_local(path: str) -> bool:
 
 def parse_reference(text: str) -> Reference:
     """With Docker's defaults: docker.io, its `library`, and the tag `latest`."""
-    if not (match := _REFERENCE.fullmatch(text.removeprefix(_TRANSPORT))):
+    if not (match := REFERENCE.fullmatch(text.removeprefix(TRANSPORT))):
         hint = "write [REGISTRY/]NAME[:TAG] with the name in lower case, or start a path with ./"
         raise LiteShieldError(f"{quoted(text)} is not the name of an image", hint)
     registry, name = match["registry"] or "docker.io", match["name"]

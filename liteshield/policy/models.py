@@ -5,9 +5,11 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Discriminator, Field, Tag, model_validator
 
+from liteshield.errors import quoted
 from liteshield.policy import http_rules, kernel_settings, tap, values
 from liteshield.policy.catalogue import ALL_BITS
 from liteshield.policy.document import Null
+from liteshield.policy.image_names import REFERENCE, TRANSPORT, is_in_registry
 
 Engine = Literal["userspace", "host", "kvm"]
 NetworkMode = Literal["none", "proxy", "switch", "stack"]
@@ -115,10 +117,27 @@ class ImageMount(_Mount):
     """The files of a container image. At /, it also gives the command, variables, workdir and user their defaults."""
 
     type: Literal["image"]
-    source: values.HostPath = Field(description="An OCI layout, an OCI archive or a docker archive")
+    source: values.HostPath = Field(description="An OCI layout, an OCI or docker archive, or docker://NAME[:TAG]")
     tag: values.Filled | None = Field(None, description="Which image, if the source holds several")
     mode: Literal["ro", "rw"] = Field("ro", description="Read-only, or writable in memory")
     size: values.Size | None = Field(None, description="The most that may be written, such as 1G")
+    entrypoint: bool = Field(False, description="At /: `command` holds the arguments of the image's entry point")
+    accounts: bool = Field(False, description="At /: the image's accounts count as listed in `users`")
+
+    @model_validator(mode="after")
+    def _names_one_image(self) -> Self:
+        if is_in_registry(self.source) and not REFERENCE.fullmatch(self.source.removeprefix(TRANSPORT)):
+            hint = f"write {TRANSPORT}[REGISTRY/]NAME[:TAG] with the name in lower case"
+            raise ValueError(f"{quoted(self.source)} is not the name of an image", hint)
+        if is_in_registry(self.source) and self.tag:
+            raise ValueError('"tag" chooses among the images of a file', "put the tag in `source`, after a colon")
+        return self
+
+    @model_validator(mode="after")
+    def _is_root_if_it_gives_defaults(self) -> Self:
+        if (self.entrypoint or self.accounts) and self.path != "/":
+            raise ValueError('"entrypoint" and "accounts" are for an image at /', "elsewhere it supplies only files")
+        return self
 
     @model_validator(mode="after")
     def _is_writable_if_sized(self) -> Self:
@@ -189,6 +208,8 @@ def with_hide(mount: AnyMount, patterns: tuple[str, ...]) -> AnyMount:
 
 def host_paths(mount: AnyMount) -> dict[str, str]:
     """The mount's keys that name a path of the host."""
+    if isinstance(mount, ImageMount) and is_in_registry(mount.source):
+        return {}
     return {key: path for key in ("source", "program") if (path := getattr(mount, key, None))}
 
 

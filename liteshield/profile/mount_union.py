@@ -130,7 +130,10 @@ def _either(earlier: _Entry, later: _Entry, notes: list[str]) -> _Entry:
         and isinstance(second, ImageMount)
         and (first.source, first.tag) == (second.source, second.tag)
     ):
-        return earlier if (first.mode, first.size or 1 << 63) > (second.mode, second.size or 1 << 63) else later
+        is_first_wider = (first.mode, first.size or 1 << 63) > (second.mode, second.size or 1 << 63)
+        wider, origin = earlier if is_first_wider else later
+        joined = {"entrypoint": second.entrypoint, "accounts": first.accounts or second.accounts}
+        return wider.model_copy(update=joined), origin
     if isinstance(first, PluginMount) and isinstance(second, PluginMount) and _same_plugin(first, second):
         calls = tuple(dict.fromkeys((*first.host_calls, *second.host_calls)))
         return second.model_copy(update={"host_calls": calls, "mode": max(first.mode, second.mode)}), second_origin

@@ -128,7 +128,8 @@ def _mount(mount: Mount, plan: Plan) -> dict[str, object]:
         described["arguments"] = list(plugin.arguments)
         described["host_calls"] = list(plugin.host_calls)
     if mount.type == "image":
-        described["tag"] = next(image.tag for image in plan.images if image.path == mount.path)
+        image = next(image for image in plan.images if image.path == mount.path)
+        described |= {"tag": image.tag, "entrypoint": image.keeps_entrypoint, "accounts": image.lists_accounts}
     if mount.type == "generated":
         described["generate"] = mount.data
     if mount.size:

@@ -131,3 +131,18 @@ def test_a_sandbox_of_the_api_outlasts_the_images_own_command(layout: Path, tmp_
     with Sandbox(image=layout) as box:
         assert box.run(["sh", "-c", "sleep 0.2; echo $GREETING"]).stdout == b"hello\n"
         assert box.log == b""
+
+
+def test_a_policy_names_a_registry_and_keeps_the_entry_point_and_accounts(
+    cli: Runner, registry: Registry, work: Path
+) -> None:
+    root = {"source": f"docker://{registry.address}/team/app", "entrypoint": "true"}
+    data = {"path": "/data", "type": "host", "source": "data", "mode": "rw", "create": True}
+    keys = {"user": "root", "command": ["mkdir -p /data/own; chown daemon /data/own; stat -c %u /data/own"]}
+    assert cli.run("run", "-p", images.policy(work, work, data, image=root, **keys)).stdout == "0\n"
+    (work / "policy.yaml").rename(work / "before.yaml")
+    policy = images.policy(work, work, data, image=root | {"accounts": "true"}, **keys)
+    assert cli.run("run", "-p", policy).output == "77\n"
+    assert "each account of the image" in cli.run("profile", "diff", "before.yaml", policy).stdout
+    assert cli.run("profile", "merge", policy, "before.yaml", "-o", "merged.yaml").status == 0
+    assert cli.run("run", "-p", "merged.yaml").output == "77\n"

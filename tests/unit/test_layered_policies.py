@@ -85,6 +85,8 @@ def test_explain_audit_and_live_updates_know_them(tmp_path: Path) -> None:
         "origin": "",
         "source": "/srv/app.tar",
         "tag": "a",
+        "entrypoint": False,
+        "accounts": False,
     }
     assert shown["/w"] == {
         "path": "/w",

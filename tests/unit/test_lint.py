@@ -54,6 +54,8 @@ def ignoring(rule, more=""):
     return f"lint: {{ignore: [{{rule: {rule}, reason: it is meant{more}}}]}}\n"
 
 
+CHECKED_BY_TCP = "workloads: {a: {extends: [base], command: [sh], healthcheck: {tcp: 80}, syscalls: %s}}"
+
 FLAWED = [
     ("dangerous-grant", 'engine: host\nsyscalls: {allow: ["@default", bpf]}'),
     ("dangerous-grant", "engine: host\ncapabilities: [net_raw]"),
@@ -162,6 +164,8 @@ FLAWED = [
     ("unknown-workload", 'workloads: {a: {extends: [base], command: [sh], network: {mode: proxy, allow: ["b:1"]}}}'),
     ("command-not-mounted", "workloads: {a: {extends: [base], command: [sh], healthcheck: {command: [/opt/ping]}}}"),
     ("invalid-policy", "workloads: {a: {extends: [base], command: [sh], depends_on: [a]}}"),
+    ("blind-health-check", CHECKED_BY_TCP % "{block: [accept, accept4]}"),
+    ("blind-health-check", CHECKED_BY_TCP % '{allow: ["@basic", socket, bind, listen]}'),
     ("cannot-exit", "syscalls: {block: [exit_group]}"),
     ("missing-essential-syscall", "syscalls: {allow: [exit_group, rt_sigreturn]}"),
     ("unserved-syscall", 'syscalls: {allow: ["@basic", bpf]}'),
@@ -210,6 +214,8 @@ def test_a_flaw_has_one_finding_with_a_place_and_a_fix(save, rule, body):
         connecting("/run/udev", "{path: /a/control, type: hidden}"),
         "user: root\nusers: [www-data]",
         "user: www-data",
+        "user: root\nfilesystem: [{path: /, type: image, source: 'docker://nginx:1', accounts: true}]",
+        CHECKED_BY_TCP % "{block: [accept]}",
         "engine: host\nuser: root\nsysctls: {kernel.shmmax: 1000000}",
         "secrets: {a: {file: /etc/ssl/private/site.key}, b: {file: /run/credentials/web.service/token}}",
         BASE + "command: [sh, --password, {secret: s}, --password-file, /run/key]\nsecrets: {s: {from_env: S}}",

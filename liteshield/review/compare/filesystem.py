@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 from liteshield.compiler.plan import STORED_TYPES, Mount, Plan
 from liteshield.compiler.tree import Tree
+from liteshield.policy.image_names import is_in_registry
 from liteshield.review.compare.change import Change, Gain
 from liteshield.system import host_facts
 from liteshield.system.paths import lineage, moved, within
@@ -75,7 +76,8 @@ def _has_source(mount: Mount) -> bool:
 
 
 def _resolved(mount: Mount) -> Mount:
-    return mount._replace(data=host_facts.real_path(mount.data)) if _has_source(mount) else mount
+    is_on_host = _has_source(mount) and not is_in_registry(mount.data)
+    return mount._replace(data=host_facts.real_path(mount.data)) if is_on_host else mount
 
 
 def filesystem_gains(old: Plan, new: Plan) -> Iterator[Gain]:
@@ -101,6 +103,8 @@ def filesystem_gains(old: Plan, new: Plan) -> Iterator[Gain]:
         if not earlier or (earlier.type, earlier.data, tags.get(image.path)) != ("image", mount.data, image.tag):
             name = f"{mount.data} with the tag {image.tag}" if image.tag else mount.data
             yield Gain(_KEY, f"the image {name} at {image.path}", mount.origin, latent=True)
+        if image.lists_accounts and not any(each.lists_accounts for each in old.images):
+            yield Gain(_KEY, "acting as each account of the image", mount.origin)
 
 
 def exclusive_gains(old: Plan, new: Plan) -> Iterator[Gain]:
