@@ -225,16 +225,21 @@ def unit(
     from liteshield.cli.compose_target import absolute
     from liteshield.compose.definition import define
     from liteshield.compose.unit import Unit, render_unit
+    from liteshield.compose.unit_needs import find_needs
+    from liteshield.writable import policy_files
 
     if [user is not None, host_user is not None, user_manager].count(True) > 1:
         raise click.BadParameter("give only one", param_hint="--user, --host-user and --user-manager")
     target = _target(context)
     file = output_file(output, [target.file])
-    define(target.composition)
+    plans = [definition.plan for definition in define(target.composition).values()]
+    installed_at, executable = absolute(installed_at or target.file), absolute(executable or sys.argv[0])
+    own_paths = [installed_at, executable, events, target.state_directory, *policy_files(target.composition.facts)]
     described = Unit(
         name=target.composition.name,
-        file=absolute(installed_at or target.file),
-        executable=absolute(executable or sys.argv[0]),
+        file=installed_at,
+        executable=executable,
+        needs=find_needs(plans, filter(None, own_paths)),
         user=user,
         host_user=host_user,
         audit=audit,

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import jinja2
 
 from liteshield import resources
+from liteshield.compose.unit_needs import Needs
 from liteshield.errors import LiteShieldError, quoted
 
 _USER = r"[A-Za-z_][A-Za-z0-9_.@-]{0,254}|[0-9]{1,10}"
@@ -21,6 +22,7 @@ class Unit:
     name: str
     file: str
     executable: str
+    needs: Needs
     user: str | None = None
     host_user: str | None = None
     audit: bool = False

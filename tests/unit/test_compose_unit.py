@@ -74,3 +74,51 @@ def test_a_link_to_the_current_release_stays_a_link(save):
     save(BODY, "releases/1/c.yaml")
     Path("current").symlink_to("releases/1")
     assert f" --file {Path.cwd()}/current/c.yaml " in render(file="current/c.yaml").stdout
+
+
+def workload(keys):
+    return f"name: shop\nworkloads: {{a: {{extends: [base], command: [sh], {keys}}}}}"
+
+
+@pytest.mark.parametrize(
+    "keys", ["", "network: {mode: proxy, publish: ['443:8443']}", "engine: kvm", "engine: host"], ids=repr
+)
+def test_the_unit_of_an_ordinary_user_is_hardened(save, keys):
+    render("--user", "www-data", "-o", "liteshield-shop.service", file=save(workload(keys)))
+    command = ["systemd-analyze", "security", "--offline=true", "--threshold=40", "./liteshield-shop.service"]
+    result = subprocess.run(command, capture_output=True, text=True, timeout=60, check=False)
+    assert result.returncode == 0, result.stdout + result.stderr
+
+
+@pytest.mark.parametrize(
+    ("keys", "lost", "gained"),
+    [
+        ("network: {mode: proxy, publish: ['8080:80']}", set(), set()),
+        (
+            "network: {mode: proxy, publish: ['80:8080']}",
+            {"CapabilityBoundingSet"},
+            {"CapabilityBoundingSet", "AmbientCapabilities"},
+        ),
+        ("filesystem: [{path: /data, type: host, source: /usr/local/var, mode: rw}]", {"ProtectSystem"}, set()),
+        ("filesystem: [{path: /data, type: host, source: /usr/local/var}]", set(), set()),
+        (
+            "engine: host, scheduling: {policy: fifo, priority: 1}",
+            {"RestrictRealtime", "RestrictNamespaces", "SystemCallFilter"},
+            {"RestrictAddressFamilies"},
+        ),
+    ],
+)
+def test_the_unit_gives_way_only_to_what_a_workload_needs(save, keys, lost, gained):
+    def settings(keys):
+        lines = render("--user", "www-data", file=save(workload(keys))).stdout.splitlines()
+        return {line for line in lines if not line.startswith("#")}
+
+    plain, needing = settings(""), settings(keys)
+    assert {line.partition("=")[0] for line in plain - needing} == lost
+    assert {line.partition("=")[0] for line in needing - plain} == gained
+
+
+def test_homes_stay_open_for_a_link_that_leads_into_one(save):
+    Path("data").symlink_to("/home/shop/data")
+    file = save(workload("filesystem: [{path: /data, type: host, source: data}]"))
+    assert "ProtectHome" not in render("--user", "www-data", file=file).stdout
