@@ -1,5 +1,7 @@
 """The commands and their options. Each imports what it needs when it runs, so that none pays for another."""
 
+from typing import TYPE_CHECKING
+
 import click
 from click.exceptions import Exit
 
@@ -17,6 +19,9 @@ from liteshield.cli.options import (
 from liteshield.cli.output import print_json
 from liteshield.cli.run import run
 from liteshield.cli.switch import switch
+
+if TYPE_CHECKING:
+    from liteshield.doctor.check import Check
 
 
 @click.group(cls=Group, context_settings={"help_option_names": ["-h", "--help"], "show_default": True})
@@ -100,13 +105,11 @@ app.add_command(switch)
 def doctor(policies: tuple[str, ...], output_format: Format) -> None:
     """Check this host, and say how to fix it.
 
-    With -p, also check the policy's mount sources, ports, secrets and limits.
+    With -p, also check the policy's mount sources, ports, secrets and limits, or those of a composition's workloads.
     """
-    from liteshield import compile_policy, load_policy
     from liteshield.doctor.host import check_host, layers_in_force
-    from liteshield.doctor.workload import check_workload
 
-    workload = check_workload(compile_policy(load_policy(*policies))) if policies else []
+    workload = _check_policies(policies) if policies else []
     checks = check_host() + workload
     ready = all(check.status != "failed" for check in checks)
     if output_format is Format.JSON:
@@ -116,6 +119,21 @@ def doctor(policies: tuple[str, ...], output_format: Format) -> None:
 
         print_checks(checks)
     raise Exit(0 if ready else 1)
+
+
+def _check_policies(policies: tuple[str, ...]) -> "list[Check]":
+    from liteshield import compile_policy, load_policy
+    from liteshield.compose.definition import define
+    from liteshield.doctor.workload import check_workload
+    from liteshield.policy.composition import is_composition, load_composition
+
+    if len(policies) > 1 or not is_composition(policies[0]):
+        return check_workload(compile_policy(load_policy(*policies)))
+    return [
+        check._replace(name=f"{name}: {check.name}")
+        for name, definition in define(load_composition(policies[0])).items()
+        for check in check_workload(definition.plan)
+    ]
 
 
 @app.command("include-dir")

@@ -136,6 +136,13 @@ def test_doctor_names_a_missing_source_and_a_busy_port(save):
     assert "p.yaml:2" in fixes["source of /a"]
 
 
+def test_doctor_checks_each_workload_of_a_composition(save):
+    lacking = "{command: [sh], filesystem: [{path: /a, type: host, source: gone}]}"
+    result = liteshield("doctor", "-p", save(f"workloads: {{a: {{command: [sh]}}, b: {lacking}}}"), "--format", "json")
+    failed = [check["name"] for check in json.loads(result.stdout)["checks"] if check["status"] == "failed"]
+    assert (result.returncode, failed) == (1, ["b: source of /a"])
+
+
 @pytest.mark.parametrize("output", ["-", "/dev/stdout"])
 def test_a_policy_on_standard_output_has_sources_relative_to_the_current_folder(save, output):
     policy = save("filesystem: [{path: /a, type: host, source: data}]")
