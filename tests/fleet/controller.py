@@ -1,10 +1,13 @@
 """Runs the real `ansible-playbook` against the test hosts, with the collection installed as a user installs it."""
 
+import contextlib
 import copy
 import json
 import re
 import shutil
+import subprocess
 import sys
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -31,7 +34,13 @@ WORKLOADS = {
         "filesystem": [{"path": "/data", "type": "host", "source": "/srv/shop data", "mode": "rw"}],
         "healthcheck": {"tcp": 8000, "interval": "300ms", "retries": 400},
     },
-    "idle": {"extends": ["base"], "command": ["sleep", "infinity"], "depends_on": ["web"], "restart": False},
+    "idle": {
+        "extends": ["base"],
+        "command": ["sleep", "infinity"],
+        "filesystem": [{"path": "/web.yaml", "type": "host", "source": "web.yaml"}],
+        "depends_on": ["web"],
+        "restart": False,
+    },
 }
 
 _FETCH = "import sys, urllib.request as r; print(r.urlopen(sys.argv[1], timeout=60).read().decode())"
@@ -109,9 +118,20 @@ class Controller:
         assert result.returncode == (2 if fails else 0), f"{log}\n{''.join(failures) or result.stderr}"
         return Play(output)
 
-    def get(self, host: Host, path: str = "/"):
-        url = f"http://{host.address}:8000{path}"
+    def get(self, host: Host, path: str = "/", port: int = 80):
+        url = f"http://{host.address}:{port}{path}"
         return json.loads(call(*self._network.enter, sys.executable, "-c", _FETCH, url).stdout)
+
+    @contextlib.contextmanager
+    def load(self, host: Host, count: int) -> Iterator[dict[str, int]]:
+        """Asks at least `count` times, and all the while. Afterwards it holds how often each answer or error came."""
+        script = Path(__file__).with_name("load.py")
+        command = [str(word) for word in (*self._network.enter, sys.executable, script, host.address, count)]
+        answers: dict[str, int] = {}
+        with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=ENVIRONMENT) as client:
+            assert client.stdout.readline() == b"asking\n"
+            yield answers
+            answers |= json.loads(client.communicate()[0])
 
     def disconnect(self) -> None:
         for socket in self.folder.glob("ssh/*"):

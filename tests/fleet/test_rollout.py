@@ -1,15 +1,26 @@
-"""The life of a fleet, in order: fresh hosts, a first deployment, bad releases, upgrades and an audit."""
+"""The life of a fleet, in order: fresh hosts, a first deployment, bad releases, upgrades, an audit, and removal."""
 
+import base64
+import contextlib
 import hashlib
 import json
+import re
 import shutil
 import zipfile
 
 import pytest
 
 from tests.fleet.controller import GREETING, HOME, PASSWORD, SECRET_ARGUMENT, SECRET_CORE, SERVICE, workloads
+from tests.fleet.hosts import call
+from tests.support.installation import COMMAND
 
 LINT_ERROR = workloads(filesystem=[{"path": "/host", "type": "host", "source": "/etc", "mode": "rw"}])
+CRASH = {"greeting": "crash", "liteshield_secrets": {"password": SECRET_CORE}}
+FLOOD = CRASH | {"greeting": "flood"}
+MIGRATION = {"extends": ["base"], "job": True, "command": ["sh", "-c", "echo no such $0; exit 3", "column"]}
+FAILED_JOB = {"greeting": "next", "liteshield_workloads": workloads(depends_on=["migrate"]) | {"migrate": MIGRATION}}
+HTTP_CHECK = {"http": "8000/health", "interval": "200ms", "start_period": "5s", "retries": 5}
+FAILED_CHECK = {"greeting": "sick", "liteshield_workloads": workloads(healthcheck=HTTP_CHECK)}
 
 
 def snapshot(host):
@@ -21,6 +32,14 @@ def snapshot(host):
 
 def invocation(host):
     return host.output("systemctl", "show", "--property=InvocationID", SERVICE)
+
+
+def listing(host):
+    return json.loads(host.output("liteshield", "compose", "-n", "shop", "ps", "--format", "json"))
+
+
+def pids(host):
+    return {workload["name"]: workload["pid"] for workload in listing(host)}
 
 
 def current(host):
@@ -62,6 +81,7 @@ def test_check_mode_shows_a_first_deployment_and_leaves_a_fresh_host_alone(contr
         ({"liteshield_name": "../shop"}, "use lower-case letters"),
         ({"liteshield_mode": "off"}, "must be one of: audit, enforce"),
         ({"liteshield_keep_releases": 0}, "must be at least 1"),
+        ({"liteshield_max_denials": -1}, "must be at least 0"),
         ({"liteshield_directories": ["/srv/a", "/srv/a/b/c"]}, "list only one"),
         ({"liteshield_wheel": "missing.whl"}, "missing.whl, which the controller does not have"),
     ],
@@ -90,11 +110,24 @@ class TestDeployed:
     def test_the_service_is_enabled_and_unprivileged(self, controller):
         for host in controller.hosts:
             assert host.output("systemctl", "is-enabled", SERVICE) == "enabled"
-            listed = json.loads(host.output("liteshield", "compose", "-n", "shop", "ps", "--format", "json"))
+            listed = listing(host)
             assert [workload["state"] for workload in listed] == ["running"] * 2
             main = host.output("systemctl", "show", "--value", "--property=MainPID", SERVICE)
             for pid in (main, *(workload["pid"] for workload in listed)):
                 assert host.output("ps", "-o", "user:20=", "-p", pid) == "liteshield"
+
+    def test_low_ports_are_served_and_no_sandbox_keeps_the_right_to_bind_them(self, controller):
+        host = controller.hosts[0]
+        assert controller.get(host, port=443) == answer()
+        holders = host.output("sh", "-c", "for pid in $(pgrep -u liteshield); do cat /proc/$pid/status; done")
+        held = re.findall(r"^Name:\t(.*)\n(?:.*\n)*?CapPrm:\t(\w+)$", holders, re.MULTILINE)
+        assert {"python3", "sleep", "liteshield-net", "liteshield-log"} <= {name for name, _ in held}
+        # The two are `up` and its supervisor.
+        assert [int(capabilities, 16) for _, capabilities in held if int(capabilities, 16)] == [1 << 10] * 2, held
+
+    def test_the_unit_is_hardened(self, controller):
+        result = controller.hosts[0].run("systemd-analyze", "security", "--threshold=40", SERVICE, check=False)
+        assert result.returncode == 0, result.stdout
 
     def test_systemd_accepts_the_unit(self, controller):
         for host in controller.hosts:
@@ -110,10 +143,11 @@ class TestDeployed:
 
     def test_only_the_service_can_read_a_secret(self, controller):
         host, secret = controller.hosts[1], f"{HOME}/current/secrets/password"
-        assert host.output("grep", "-rlF", SECRET_CORE, "/opt", "/etc", "/home", "/tmp", "/var", "/run") == (
-            host.output("realpath", secret)
-        )
-        assert "Permission denied" in host.run("runuser", "-u", "deploy", "cat", secret, check=False).stderr
+        copies = host.output("grep", "-rlF", SECRET_CORE, "/opt", "/etc", "/home", "/tmp", "/var", "/run").split()
+        assert sorted(copies) == [host.output("realpath", secret), host.output("sh", "-c", f"ls {HOME}/sources/*/pa*")]
+        for copy in copies:
+            assert host.output("stat", "--format=%U %a", copy) == "liteshield 400"
+            assert "Permission denied" in host.run("runuser", "-u", "deploy", "cat", copy, check=False).stderr
 
     def test_a_second_run_changes_nothing(self, controller):
         before = [snapshot(host) for host in controller.hosts]
@@ -154,16 +188,105 @@ class TestDeployed:
         assert "finds that liteshield cannot run sandboxes" in words(play)
         assert snapshot(host) == before
 
-    def test_a_bad_release_stops_at_the_first_host_and_rolls_back(self, controller):
+    @pytest.mark.slow
+    def test_what_the_host_lacks_is_found_before_the_running_release_is_touched(self, controller):
+        host = controller.hosts[0]
+        before, running = snapshot(host), pids(host)
+        lacking = workloads(
+            network={"publish": ["0.0.0.0:22:8022"]},
+            filesystem=[{"path": "/missing", "type": "host", "source": "/srv/missing"}],
+            secrets={"password": {}, "key": {"file": "/etc/ssh/host_key"}},
+        )
+        play = controller.play("rollout", liteshield_workloads=lacking, fails=True)
+        assert "the service was not touched" in words(play)
+        assert "web: port 0.0.0.0:22: Address already in use" in words(play)
+        assert "web: port 0.0.0.0:80" not in words(play)
+        assert "/srv/missing: No such file or directory" in words(play)
+        assert "/etc/ssh/host_key is not a readable file" in words(play)
+        assert (snapshot(host), pids(host)) == (before, running)
+
+    @pytest.mark.parametrize(
+        ("variables", "message"),
+        [
+            pytest.param(FLOOD, "in web), and liteshield_max_denials is 100", id="denials"),
+            pytest.param(CRASH, "cannot log in with ********", id="crash", marks=pytest.mark.slow),
+            pytest.param(FAILED_JOB, "no such column", id="job", marks=pytest.mark.slow),
+            pytest.param(FAILED_CHECK, "web is unhealthy", id="http", marks=pytest.mark.slow),
+        ],
+    )
+    def test_a_bad_release_stops_at_the_first_host_and_rolls_back(self, controller, variables, message):
         first, *others = controller.hosts
         good, before = current(first), [snapshot(host) for host in others]
-        play = controller.play("rollout", greeting="crash", liteshield_secrets={"password": SECRET_CORE}, fails=True)
+        untouched = invocation(first), pids(first)["idle"]
+        play = controller.play("rollout", fails=True, **variables)
         assert list(play.recap) == [first.name]
-        assert "cannot log in with ********" in words(play)
+        assert re.search(rf"fatal: .*{re.escape(message)}", words(play))
+        assert variables != FLOOD or "the password is ********" in words(play)
         assert f"Release {good} is running again" in words(play)
         assert current(first) == good
         assert controller.get(first) == answer()
+        assert (invocation(first), pids(first)["idle"]) == untouched
         assert [snapshot(host) for host in others] == before
+
+    @pytest.mark.slow
+    def test_a_release_that_ends_a_flood_of_denials_is_not_blamed_for_it(self, controller):
+        host = controller.hosts[0]
+        controller.play("rollout", "--limit", host.name, greeting="flood", liteshield_max_denials=1000)
+        controller.play("rollout", "--limit", host.name, liteshield_max_denials=100)
+        assert controller.get(host) == answer()
+
+    @pytest.mark.slow
+    def test_a_rollout_under_load_loses_no_request_on_any_host(self, controller):
+        untouched = [(invocation(host), pids(host)["idle"]) for host in controller.hosts]
+        with contextlib.ExitStack() as stack:
+            loads = [stack.enter_context(controller.load(host, 10_000)) for host in controller.hosts]
+            controller.play("rollout", greeting="next")
+        for answers in loads:
+            assert answers.keys() == {GREETING, "next"}, loads
+            assert sum(answers.values()) >= 10_000
+        assert [(invocation(host), pids(host)["idle"]) for host in controller.hosts] == untouched
+        controller.play("rollout", liteshield_serial=3)
+
+    @pytest.mark.slow
+    def test_engines_volumes_and_overlays_work_under_the_hardened_unit(self, controller, tmp_path):
+        host, volume = controller.hosts[0], "/srv/shop data/disk.img"
+        call(COMMAND, "volume", "create", "--size", "8M", tmp_path / "disk.img")
+        image = base64.b64encode((tmp_path / "disk.img").read_bytes()).decode()
+        host.run("runuser", "-u", "liteshield", "--", "sh", "-c", 'base64 -d >"$0"', volume, input=image)
+        script = ["sh", "-c", "echo written >/work/file && exec sleep infinity"]
+        usual = {"extends": ["base"], "command": script}
+        overlay = {"filesystem": [{"path": "/work", "type": "overlay", "source": "."}]}
+        more = {
+            "volume": usual | {"filesystem": [{"path": "/work", "type": "ext2", "source": volume, "mode": "rw"}]},
+            "stack": usual | overlay | {"network": {"mode": "stack", "publish": ["0.0.0.0:81:81"]}},
+            "kernel": usual | overlay | {"engine": "host", "network": {"mode": "proxy", "publish": ["0.0.0.0:82:82"]}},
+        }
+        controller.play("rollout", "--limit", host.name, liteshield_workloads=workloads() | more)
+        for name in more:
+            assert host.output("liteshield", "compose", "-n", "shop", "exec", name, "cat", "/work/file") == "written"
+        host.run("systemctl", "reload", SERVICE)
+        controller.play("rollout", "--limit", host.name)
+
+    @pytest.mark.slow
+    def test_a_release_of_version_1_is_rolled_back_to_and_upgraded(self, controller):
+        host = controller.hosts[0]
+        old, unit = current(host), host.output("cat", f"{HOME}/current/unit")
+        # Version 1 pinned nothing, and hardened nothing.
+        unit = re.sub(r"# These fit.*(?=\[Install)", "", unit.replace(".pinned", ""), flags=re.DOTALL)
+        host.run("systemctl", "stop", SERVICE)
+        host.run("tee", f"{HOME}/current/unit", f"/etc/systemd/system/{SERVICE}", input=unit)
+        host.run("rm", f"{HOME}/current/pins.json", f"{HOME}/current/files/liteshield.pinned.yaml")
+        host.run("rm", "-r", f"{HOME}/sources")
+        host.run("sh", "-c", f"cd {HOME}/releases && ls | grep -vx {old} | xargs rm -rf")
+        # Nor could it publish a low port.
+        host.run("sed", "-i", 's/publish: .*]/publish: ["0.0.0.0:8000:8000"]/', f"{HOME}/current/files/web.yaml")
+        host.run("systemctl", "daemon-reload")
+        host.run("systemctl", "start", SERVICE)
+
+        assert f"Release {old} is running again" in words(controller.play("rollout", fails=True, **CRASH))
+        assert controller.get(host, port=8000) == answer()
+        controller.play("rollout", "--limit", host.name)
+        assert controller.get(host) == answer()
 
     @pytest.mark.slow
     def test_a_release_that_keeps_restarting_fails_and_stays_if_rollback_is_off(self, controller):
@@ -201,6 +324,8 @@ class TestDeployed:
         host.run("rm", f"{HOME}/current/files/server.py")
         controller.play("rollout", "--limit", host.name, liteshield_keep_releases=1)
         assert releases(host) == [edited + 1]
+        pins = json.loads(host.output("cat", f"{HOME}/current/pins.json"))
+        assert host.output("ls", f"{HOME}/sources").split() == sorted(pins.values())
         assert controller.get(host) == answer()
 
     def test_an_audit_of_several_hosts_becomes_one_proposal_that_deploys(self, controller):
@@ -239,3 +364,26 @@ class TestDeployed:
         assert [controller.get(hosts[0], request) for request in requests] == ["content"] * 2
         assert controller.get(hosts[0]) == answer()
         assert "--audit" not in hosts[0].output("systemctl", "cat", SERVICE)
+
+    def test_absent_removes_everything_but_the_data(self, controller):
+        host = controller.hosts[1]
+        assert controller.get(host, "/visit") == "noted"
+        controller.play("rollout", "--limit", host.name, liteshield_state="absent")
+        assert host.output("find", "/opt", "/etc", "/usr/local", "/var", "/run", "-name", "*liteshield*") == ""
+        assert host.output("systemctl", "show", "--value", "--property=LoadState", SERVICE) == "not-found"
+        assert host.run("pgrep", "--uid", "liteshield", check=False).stdout == ""
+        assert host.output("stat", "--format=%U", "/srv/shop data/visited") == "liteshield"
+
+    @pytest.mark.slow
+    def test_absent_leaves_another_composition_running_and_changes_nothing_twice(self, controller):
+        host, limit = controller.hosts[0], "--limit=host1"
+        other = {"liteshield_name": "other", "liteshield_workloads": {"idle": workloads()["idle"] | {"depends_on": []}}}
+        controller.play("rollout", limit, **other)
+        before = snapshot(host)
+        assert controller.play("rollout", limit, "--check", liteshield_state="absent").changed() == {host.name: 1}
+        assert snapshot(host) == before
+        assert controller.play("rollout", limit, liteshield_state="absent").changed() == {host.name: 1}
+        assert controller.play("rollout", limit, liteshield_state="absent").changed() == {host.name: 0}
+        assert host.output("ls", "/opt/liteshield/compositions") == "other"
+        assert len(host.output("ls", "/opt/liteshield/installations").split()) == 1
+        host.run("liteshield", "compose", "-n", "other", "ps", "--check")

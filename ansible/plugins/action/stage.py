@@ -55,6 +55,11 @@ class ActionModule(ActionBase):  # type: ignore[misc]
 
     def _check_variables(self) -> None:
         """What `argument_specs` cannot say."""
+        for name in ("workloads", "wheel"):
+            if not self._variable(f"{name} is defined"):
+                raise DeploymentError(f"liteshield_{name} is required, unless liteshield_state is absent")
+        if int(self._variable("max_denials")) < 0:
+            raise DeploymentError("liteshield_max_denials must be at least 0")
         if int(self._variable("keep_releases")) < 1:
             raise DeploymentError("liteshield_keep_releases must be at least 1, for the release that runs")
         folders = [PurePosixPath(str(folder)) for folder in self._variable("directories")]

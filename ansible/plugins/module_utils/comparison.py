@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import os
+from collections.abc import Collection
 from pathlib import Path
 
 from .layout import COMPOSITION, Release
@@ -11,15 +12,13 @@ from .layout import COMPOSITION, Release
 _SHOWN = (COMPOSITION, "unit")
 
 
-def _contents(release: Release | None) -> dict[str, object]:
-    if not release:
-        return {}
-    found: dict[str, object] = {}
-    for folder, folders, files in os.walk(release.path):
+def contents(path: Path, left_out: Collection[str] = ()) -> dict[str, object]:
+    """Equal for two files or folders that hold the same, apart from the files `left_out`."""
+    found = {".": _fingerprint(path)} if os.path.lexists(path) else {}
+    for folder, folders, files in os.walk(path):
         for name in folders + files:
-            found[os.path.relpath(Path(folder, name), release.path)] = _fingerprint(Path(folder, name))
-    found.pop("healthy", None)
-    return found
+            found[os.path.relpath(Path(folder, name), path)] = _fingerprint(Path(folder, name))
+    return {name: fingerprint for name, fingerprint in found.items() if name not in left_out}
 
 
 def _fingerprint(path: Path) -> object:
@@ -33,8 +32,8 @@ def _fingerprint(path: Path) -> object:
 
 def compare(old: Release | None, new: Release) -> list[dict[str, str]]:
     """Empty if they are the same. Of the secrets and the user's files, it shows only the names."""
-    before, after = _contents(old), _contents(new)
-    differing = sorted(name for name in before | after if before.get(name) != after.get(name))
+    before, after = contents(old.path, ["healthy"]) if old else {}, contents(new.path)
+    differing = sorted(name for name in before | after if name != "." and before.get(name) != after.get(name))
     diffs = [
         {
             "before_header": name,

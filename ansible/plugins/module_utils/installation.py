@@ -9,9 +9,8 @@ from pathlib import Path
 from .layout import DeploymentError
 from .step import run
 
-# The unit delegates a cgroup, which `doctor` cannot see from here. A limit that does not hold fails the start.
-# So does `mode: stack` without what it needs, and most hosts never use it.
-_LEFT_TO_THE_START = ("resources", "network.mode: stack", "network.tap")
+# The unit delegates a cgroup, which `doctor` cannot see from here, and most hosts never use `mode: stack`.
+_LEFT_TO_THE_REHEARSAL = ("resources", "network.mode: stack", "network.tap")
 
 
 def install(wheels: Path, target: Path) -> None:
@@ -26,7 +25,9 @@ def install(wheels: Path, target: Path) -> None:
     # A wheelhouse that was filled without the gateway's libraries still serves every policy without `network.http`.
     extra = "[gateway]" if not index or any(house.glob("h11-*")) else ""
     wanted = [f"{wheel}{extra}" for wheel in (wheels / "wheel").iterdir()]
-    run(*pip, "install", *index, *wanted, failure=f"the host cannot install the wheel; {remedy}")
+    # No host compiles anything, or runs a package's build as root.
+    install = (*pip, "install", "--only-binary=:all:")
+    run(*install, *index, *wanted, failure=f"the host cannot install the wheel; {remedy}")
 
 
 def move(source: Path, target: Path) -> None:
@@ -47,13 +48,17 @@ def examine(command: Path, user: pwd.struct_passwd) -> list[str]:
     except ValueError:
         raise DeploymentError(f"`liteshield doctor` does not run as {user.pw_name}", result.stderr) from None
 
-    wanted = [check for check in checks if check.get("needed_for") not in _LEFT_TO_THE_START]
+    wanted = [check for check in checks if check.get("needed_for") not in _LEFT_TO_THE_REHEARSAL]
 
     def having(status: str) -> list[str]:
-        return ["{name}: {detail}; fix: {fix}".format(**check) for check in wanted if check["status"] == status]
+        return [describe(check) for check in wanted if check["status"] == status]
 
     if failures := having("failed"):
         raise DeploymentError(
             f"`liteshield doctor` finds that {user.pw_name} cannot run sandboxes", "\n".join(failures)
         )
     return having("warning")
+
+
+def describe(check: dict[str, str]) -> str:
+    return "{name}: {detail}; fix: {fix}".format(**check)

@@ -6,9 +6,11 @@ ROOT/compositions/NAME/
     releases/7/                  closed to all but root and the service's group
     releases/7/files/            the user's files, and the composition
     releases/7/secrets/
+    releases/7/pins.json         the place in sources/ of each file, folder and secret that a workload uses
     releases/7/unit
     releases/7/release.json      the format, the installation, the user, the mode and the workloads as they were stated
     releases/7/healthy           there once the release has proved healthy
+    sources/PLACE/               see pinning.py; releases of version 1 have no pins, and run their own files
 """
 
 from __future__ import annotations
@@ -23,6 +25,8 @@ from typing import Any
 
 FORMAT = 1
 COMPOSITION = "files/liteshield.yaml"
+PINNED = "files/liteshield.pinned.yaml"
+PINS = "pins.json"
 COMMAND_LINK = Path("/usr/local/bin/liteshield")
 
 
@@ -56,6 +60,13 @@ class Release:
             raise DeploymentError(f"{file} is not in format {FORMAT}; use the collection that wrote it")
         return record
 
+    def pins(self) -> dict[str, str]:
+        file = self.path / PINS
+        try:
+            return dict(json.loads(file.read_bytes())) if file.exists() else {}
+        except ValueError as error:
+            raise DeploymentError(f"{file} is damaged ({error}); remove {self.path}") from None
+
 
 class Layout:
     def __init__(self, root: str, name: str) -> None:
@@ -70,7 +81,11 @@ class Layout:
         self.link = self.home / "current"
         self.service = f"liteshield-{name}.service"
         self.unit = Path("/etc/systemd/system", self.service)
-        self.audit = Path(f"/var/lib/liteshield-{name}/audit.jsonl")
+        self.drop_ins = self.unit.with_name(f"{self.service}.d")
+        self.sources = self.home / "sources"
+        self.state = Path(f"/var/lib/liteshield-{name}")
+        self.cache = Path(f"/var/cache/liteshield-{name}")
+        self.audit = self.state / "audit.jsonl"
 
     def release(self, number: int) -> Release:
         return Release(self.home / "releases" / str(number))

@@ -17,7 +17,16 @@ options:
 """
 
 # What a composition adds to a policy, and what events can add to one.
-_COMPOSITION_KEYS = ("depends_on", "healthcheck", "restart", "stop_signal", "stop_timeout")
+_COMPOSITION_KEYS = (
+    "depends_on",
+    "env_file",
+    "healthcheck",
+    "job",
+    "replicas",
+    "restart",
+    "stop_signal",
+    "stop_timeout",
+)
 _GRANTED_KEYS = ("syscalls", "filesystem", "network")
 # The host's own Python may have no YAML parser.
 _YAML_TO_JSON = (

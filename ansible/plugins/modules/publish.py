@@ -4,13 +4,15 @@ import shutil
 from pathlib import Path
 
 from ..module_utils.installation import move
-from ..module_utils.layout import Release
+from ..module_utils.layout import DeploymentError, Layout, Release
+from ..module_utils.rehearsal import rehearse
+from ..module_utils.removal import remove_folder, unused_sources
 from ..module_utils.step import Result, Step, perform, run
 
 DOCUMENTATION = """
 module: publish
 short_description: Store a staged release
-description: [It gets the next number. Releases that failed earlier make way for it.]
+description: [It gets the next number and stays if the host can run it. Releases that failed earlier make way for it.]
 author: The LiteShield project
 extends_documentation_fragment: liteshield.fleet.composition
 options:
@@ -31,10 +33,15 @@ def publish(step: Step) -> Result:
         installation = layout.command(staged).parents[1]
         shutil.rmtree(installation, ignore_errors=True)
         move(stage / "installation", installation)
-    _hand_over(staged, pwd.getpwnam(step.params["user"]))
-    new.path.parent.mkdir(parents=True, exist_ok=True)
+    _hand_over(staged, stage / "sources", pwd.getpwnam(step.params["user"]))
+    for folder in (new.path.parent, layout.sources):
+        folder.mkdir(parents=True, exist_ok=True)
     run("sync", "--file-system", stage, failure="cannot write the release to disk")
+    for place in stage.glob("sources/*"):
+        place.rename(layout.sources / place.name)
     staged.path.rename(new.path)
+    for warning in _rehearse_or_discard(layout, new):
+        step.warn(f"doctor: {warning}")
 
     if new.record()["mode"] == "audit" and current and current.record()["mode"] != "audit":
         # An audit begins, and the last one's events have been dealt with.
@@ -45,12 +52,25 @@ def publish(step: Step) -> Result:
     return {"changed": True, "release": new.number}
 
 
-def _hand_over(release: Release, user: pwd.struct_passwd) -> None:
+def _hand_over(release: Release, copies: Path, user: pwd.struct_passwd) -> None:
     """The user may read the release, and change nothing in it. Only the user reads the secrets."""
-    for secret in release.path.glob("secrets/*"):
-        os.chown(secret, user.pw_uid, user.pw_gid)
-    os.chown(release.path, 0, user.pw_gid)
-    release.path.chmod(0o750)
+    secret_places = [place for name, place in release.pins().items() if Path(name).parts[0] == "secrets"]
+    for folder in (release.path / "secrets", *(copies / place for place in secret_places)):
+        for secret in filter(Path.is_file, folder.rglob("*")):
+            os.chown(secret, user.pw_uid, user.pw_gid)
+    for folder in (release.path, *copies.glob("*")):
+        os.chown(folder, 0, user.pw_gid)
+        folder.chmod(0o750)
+
+
+def _rehearse_or_discard(layout: Layout, release: Release) -> list[str]:
+    try:
+        return rehearse(layout, release)
+    except DeploymentError:
+        remove_folder(release.path)
+        for path in unused_sources(layout, layout.releases()):
+            remove_folder(path)
+        raise
 
 
 if __name__ == "__main__":

@@ -12,7 +12,8 @@ from pathlib import Path
 
 from ..module_utils.comparison import compare
 from ..module_utils.installation import examine, install
-from ..module_utils.layout import COMPOSITION, DeploymentError, Release
+from ..module_utils.layout import COMPOSITION, PINNED, DeploymentError, Release
+from ..module_utils.pinning import pin
 from ..module_utils.step import Result, Step, perform, run
 
 DOCUMENTATION = """
@@ -68,6 +69,7 @@ def _check(step: Step, folder: Path) -> Result:
         step.warn(f"doctor: {warning}")
     _lint(step, command, new)
     _render_unit(step, command, new)
+    pin(layout, new, json.loads(_compose(command, new, "config", "--format=json")), folder / "sources")
 
     current, releases = layout.current(), layout.releases()
     diff = compare(current, new)
@@ -120,14 +122,15 @@ def _describe(finding: dict[str, str]) -> str:
 
 
 def _render_unit(step: Step, command: Path, release: Release) -> None:
-    layout, file = step.layout, release.path / COMPOSITION
+    layout = step.layout
     audit = ["--audit", f"--events={layout.audit}"] if step.params["mode"] == "audit" else []
-    run(
-        *(command, "compose", "-f", file.name, "unit", "-o", release.path / "unit", f"--user={step.params['user']}"),
-        *(f"--installed-at={layout.link / COMPOSITION}", f"--executable={layout.command(release)}", *audit),
-        cwd=file.parent,
-        failure="the composition is not valid, so nothing was changed",
-    )
+    places = (f"--installed-at={layout.link / PINNED}", f"--executable={layout.command(release)}")
+    _compose(command, release, "unit", "-o", release.path / "unit", f"--user={step.params['user']}", *places, *audit)
+
+
+def _compose(command: Path, release: Release, *words: str | Path) -> str:
+    file, failure = release.path / COMPOSITION, "the composition is not valid, so nothing was changed"
+    return run(command, "compose", "-f", file.name, *words, cwd=file.parent, failure=failure).stdout
 
 
 if __name__ == "__main__":

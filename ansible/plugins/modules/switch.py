@@ -1,13 +1,15 @@
 import os
 from pathlib import Path
 
-from ..module_utils.layout import COMMAND_LINK, Layout, replace_file, replace_link
+from ..module_utils import service
+from ..module_utils.layout import COMMAND_LINK, PINNED, DeploymentError, Layout, Release, replace_file, replace_link
+from ..module_utils.removal import offered_command
 from ..module_utils.step import Result, Step, perform, run
 
 DOCUMENTATION = """
 module: switch
-short_description: Make a release the current one
-description: [It installs the unit of the release. A change means that the service must restart.]
+short_description: Make a release the one that runs
+description: [Under the same unit it replaces only the workloads that changed. Otherwise it restarts the service.]
 author: The LiteShield project
 extends_documentation_fragment: liteshield.fleet.composition
 options:
@@ -16,31 +18,78 @@ options:
 
 
 def switch(step: Step) -> Result:
+    """`denials` in the result are those of each workload before the change."""
     layout = step.layout
     release = layout.release(step.params["release"]) if step.params["release"] else None
     installed = layout.unit.read_bytes() if layout.unit.exists() else b""
     unit = (release.path / "unit").read_bytes() if release else b""
     # An interrupted run may have switched to a release without starting it.
-    changed = release != layout.current() or installed != unit or bool(release and not release.healthy)
-    if changed and not step.check_mode:
-        if release:
-            replace_link(layout.link, release.path.relative_to(layout.home))
-            replace_file(layout.unit, unit)
-            _offer(layout, layout.command(release))
-        else:
-            layout.link.unlink(missing_ok=True)
-            layout.unit.unlink(missing_ok=True)
-        run("systemctl", "daemon-reload", failure="systemd does not reload its units")
-        # A failed release must not use up the next one's starts.
-        run("systemctl", "reset-failed", layout.service)
+    is_new = release != layout.current() or installed != unit or bool(release and not release.healthy)
+    is_active, is_enabled = service.is_active(layout), service.show(layout, "UnitFileState") == "enabled"
     diff = {"before": installed.decode(errors="replace"), "after": unit.decode()}
-    return {"changed": changed, "diff": diff | dict.fromkeys(("before_header", "after_header"), str(layout.unit))}
+    result = {
+        "changed": is_new or bool(release and not (is_active and is_enabled)),
+        "switched": is_new,
+        "denials": {},
+        "diff": diff | dict.fromkeys(("before_header", "after_header"), str(layout.unit)),
+    }
+    if step.check_mode:
+        return result
+    if not release:
+        service.remove(layout)
+        return result
+    if is_new and is_active and installed == unit and (release.path / PINNED).exists():
+        result["denials"] = _update(layout, release)
+    elif is_new:
+        _restart(layout, release, unit)
+    elif not is_active:
+        service.start(layout)
+    if not is_enabled:
+        run("systemctl", "enable", layout.service, failure=f"cannot enable {layout.service}")
+    return result
+
+
+def _update(layout: Layout, release: Release) -> dict[str, int]:
+    before = service.workloads(layout)
+    replace_link(layout.link, release.path.relative_to(layout.home))
+    try:
+        _compose(layout, "reload")
+        # A reload leaves alone a workload that is down or unhealthy, unless it has changed.
+        if (failing := _not_ready(before)) and (still := failing & _not_ready(service.workloads(layout))):
+            _compose(layout, "restart", *sorted(still))
+    except DeploymentError:
+        if not release.healthy:
+            raise
+        # This is a rollback, which has nothing else to go back to.
+        service.stop(layout)
+        service.start(layout)
+    return dict(service.totals(before, "denials"))
+
+
+def _not_ready(rows: list[Result]) -> set[str]:
+    return {row["name"] for row in rows if not row["ready"]}
+
+
+def _compose(layout: Layout, *words: str) -> None:
+    """Not through systemd, because the cause of a failure would be lost among the workloads' lines in the journal."""
+    release = layout.running()
+    command = (layout.command(release), "compose", "--file", layout.link / PINNED, "--name", layout.name)
+    run(*command, *words, failure=f"release {release.number} did not start")
+
+
+def _restart(layout: Layout, release: Release, unit: bytes) -> None:
+    """Stops first, so that an active service always runs under the unit that is installed."""
+    service.stop(layout)
+    replace_link(layout.link, release.path.relative_to(layout.home))
+    replace_file(layout.unit, unit)
+    _offer(layout, layout.command(release))
+    service.reload_units()
+    service.start(layout)
 
 
 def _offer(layout: Layout, command: Path) -> None:
     """Puts the command on the path, unless somebody else's is there."""
-    ours = COMMAND_LINK.is_symlink() and COMMAND_LINK.readlink().is_relative_to(layout.installations)
-    if ours or (COMMAND_LINK.parent.is_dir() and not os.path.lexists(COMMAND_LINK)):
+    if offered_command(layout) or (COMMAND_LINK.parent.is_dir() and not os.path.lexists(COMMAND_LINK)):
         replace_link(COMMAND_LINK, command)
 
 

@@ -1,5 +1,6 @@
 """The test application. `/` says what it was given, and the other paths try to use files."""
 
+import contextlib
 import hashlib
 import json
 import os
@@ -27,13 +28,21 @@ class Handler(BaseHTTPRequestHandler):
         else:
             password = Path("/run/secrets/password").read_bytes()
             answer = {"greeting": os.environ["GREETING"], "password": hashlib.sha256(password).hexdigest()}
-        self.send_response(200)
+        self.send_response(503 if os.environ["GREETING"] == "sick" else 200)
         self.end_headers()
         self.wfile.write(json.dumps(answer).encode())
+
+    def log_request(self, *_):
+        pass
 
 
 if os.environ["GREETING"] == "crash":
     sys.exit("cannot log in with " + Path("/run/secrets/password").read_text())
+if os.environ["GREETING"] == "flood":
+    print("the password is", Path("/run/secrets/password").read_text(), flush=True)
+    for _ in range(500):
+        with contextlib.suppress(OSError):
+            os.mkdir("/srv/cache")
 if sys.argv[-1].rstrip() != "--password=" + Path("/run/secrets/password").read_text().rstrip():
     sys.exit("the argument does not hold the password")
 TCPServer.allow_reuse_address = True

@@ -6,14 +6,19 @@ argument_specs:
       - Checks the host and lints the composition before it changes anything.
       - Starts a numbered release, waits for health, and rolls back if that fails.
     options:
+      liteshield_state:
+        description: With C(absent), everything but the data and its user is removed.
+        type: str
+        choices: [present, absent]
+        default: present
       liteshield_workloads:
-        description: The C(workloads) of a composition. Relative paths start from O(liteshield_files).
+        description:
+          - The C(workloads) of a composition. Relative paths start from O(liteshield_files).
+          - It is required to deploy.
         type: dict
-        required: true
       liteshield_wheel:
-        description: LiteShield's wheel, on the controller.
+        description: LiteShield's wheel, on the controller. It is required to deploy.
         type: path
-        required: true
       liteshield_wheelhouse:
         description: A folder on the controller with the wheel's dependencies. Without it, hosts use their pip index.
         type: str
@@ -53,6 +58,10 @@ argument_specs:
         description: How long a new release must stay healthy, with no restart.
         type: int
         default: 5
+      liteshield_max_denials:
+        description: How many denials a new release may meet on a host until it has settled.
+        type: int
+        default: 100
       liteshield_lint_strict:
         description: Whether lint's warnings stop a deployment, as its errors do.
         type: bool

@@ -5,26 +5,17 @@
       {{ liteshield_rollback_on_failure | bool and not ansible_check_mode
          and liteshield_stage.fallback != liteshield_stage.release }}
   block:
-    - name: Make the release the current one
+    - name: Make the release the one that runs
       liteshield.fleet.switch:
         release: "{{ liteshield_stage.release }}"
       register: liteshield_switch
 
-    - name: Start the service
-      ansible.builtin.systemd_service:
-        name: liteshield-{{ liteshield_name }}.service
-        state: "{{ 'restarted' if liteshield_switch is changed else 'started' }}"
-        enabled: true
-      register: liteshield_service
-      # The next task says why.
-      failed_when: false
-      when: not (ansible_check_mode and liteshield_switch is changed)
-
     - name: Wait for health
       liteshield.fleet.health:
-        settle: "{{ liteshield_settle_seconds if liteshield_switch is changed else 0 }}"
-        start_error: "{{ liteshield_service.msg | default('') }}"
-      when: not (ansible_check_mode and (liteshield_switch is changed or liteshield_service is changed))
+        settle: "{{ liteshield_settle_seconds if liteshield_switch.switched else 0 }}"
+        max_denials: "{{ liteshield_max_denials if liteshield_switch.switched else omit }}"
+        earlier_denials: "{{ liteshield_switch.denials }}"
+      when: not (ansible_check_mode and liteshield_switch is changed)
   rescue:
     - name: Roll back
       ansible.builtin.include_tasks: rollback.yml
