@@ -305,6 +305,11 @@ records:
     most: MAX_PUBLISHED
     then: complete_port(plan, &item)
     about: The host's address is numeric, without brackets.
+  held_port:
+    fields: {listener_fd: "descriptor?"}
+    struct: plan_held_port
+    list: held_ports
+    about: From a composition's supervisor, which has bound the ports. There is one for each `publish`, in the same order.
   allow:
     fields:
       {kind: rule_kind, name: text, prefix_length: prefix_length, first_port: port, last_port: port, origin: text,
@@ -346,6 +351,14 @@ records:
     fields: {directory: path, name: workload, joins: socket_use}
     in: peer_socket
     about: Only in a composition. It is the peer socket that the sandbox binds, or whose loopback it shares.
+  own_door:
+    fields: {own_name: workload}
+    in: peer_socket
+    about: The name of the sandbox's own peer socket, if it is not that of `door`.
+  shared_door:
+    fields: {shared_fd: descriptor}
+    in: peer_socket
+    about: The peer socket with the name of `door`, which the supervisor holds for all replicas of the workload.
   peer:
     fields: {name: workload, address: address}
     struct: plan_peer

@@ -154,6 +154,26 @@ def kill(context: click.Context, names: tuple[str, ...], signal: str) -> None:
 @app.command()
 @_names_argument
 @click.pass_context
+def stop(context: click.Context, names: tuple[str, ...]) -> None:
+    """Stop workloads until `start`. The composition stays up."""
+    from liteshield.cli.compose_text import follow_change
+
+    follow_change(_target(context).ask("stop", names=names))
+
+
+@app.command()
+@_names_argument
+@click.pass_context
+def start(context: click.Context, names: tuple[str, ...]) -> None:
+    """Start workloads that are not running, with those that they depend on, and wait until they are healthy."""
+    from liteshield.cli.compose_text import follow_change
+
+    follow_change(_target(context).ask("start", names=names))
+
+
+@app.command()
+@_names_argument
+@click.pass_context
 def restart(context: click.Context, names: tuple[str, ...]) -> None:
     """Stop workloads and start them again as they were defined, and wait until they are healthy."""
     from liteshield.cli.compose_text import follow_change

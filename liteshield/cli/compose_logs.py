@@ -58,9 +58,9 @@ def print_logs(target: Target, names: tuple[str, ...], follow: bool, tail: int |
         raise LiteShieldError(f"{target.name} has no logs", "start it with `liteshield compose up -d`")
     known = logs.logged_workloads(target.state.logs)
     for name in names:
-        if name not in known:
+        if not any(logs.is_chosen(log, [name]) for log in known):
             raise unknown_workload(name, known)
-    chosen = list(dict.fromkeys(names)) or known
+    chosen = [log for log in known if not names or logs.is_chosen(log, names)]
     print_stored(target.state, chosen, LogPrinter(chosen, timestamps), follow, tail, names)
 
 

@@ -34,11 +34,12 @@ def bring_up(target: Target, detach: bool, audit: bool, events: str | None, host
     settings = Settings(
         composition.name, target.state, environment, audit, events and absolute(events), user, target.folder
     )
+    names = [each.replica_name(each.keys.replicas) for each in definitions.values()]
     deadline = time.monotonic() + _PATIENCE
     with showing_evidence():
         while time.monotonic() < deadline:
             if connection := start_supervisor(definitions, settings, attached=not detach):
-                return _Owner(connection, composition.name, list(definitions), detach).attend()
+                return _Owner(connection, composition.name, names, detach).attend()
             if connection := target.state.ask("up", file=target.absolute_file, options=settings.options):
                 if connection.result():
                     print(f"{composition.name} is already up", file=sys.stderr)

@@ -61,6 +61,8 @@ def _additions(definition: Definition) -> Iterator[_Row]:
         yield _entry("health check", f"runs {spell_command(check.command)} {where}")
     if check and check.restart:
         yield _entry("when unhealthy", "it is stopped and started again")
+    if definition.keys.replicas > 1:
+        yield _entry("replicas", f"{definition.keys.replicas} such sandboxes share its name and its ports")
     if definition.keys.job:
         yield _entry("job", "it is ready once it has exited with 0")
     for file in definition.keys.env_file:

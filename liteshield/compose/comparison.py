@@ -33,6 +33,14 @@ def _changes(old: Definition, new: Definition) -> Iterator[Change]:
         if key == "healthcheck" and _checks_with_more(old) != _checks_with_more(new):
             what = "a command beside the workload, with syscalls that the workload lacks"
             yield Change("widen", key, what, new.origin) if _checks_with_more(new) else Change("narrow", key, what)
+        elif key == "replicas" and old.keys.replicas != new.keys.replicas:
+            # Each has the workload's `resources` to itself.
+            what = f"{old.keys.replicas} becomes {new.keys.replicas}"
+            yield (
+                Change("widen", key, what, new.origin)
+                if new.keys.replicas > old.keys.replicas
+                else Change("narrow", key, what)
+            )
         elif before.get(key) != after.get(key):
             yield Change("change", key, f"{before.get(key, '(none)')} becomes {after.get(key, '(none)')}")
 

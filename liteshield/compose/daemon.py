@@ -73,6 +73,7 @@ def _supervise(
             settings.state.crash_log,
             [lock, *(each.fileno() for each in (listener, owner, events) if each)],
         )
+        kernel.withhold_capabilities()
         # A collection writes to every object that it visits, which would copy the pages shared with the logger.
         gc.freeze()
         supervisor = Supervisor(settings, events)

@@ -5,14 +5,14 @@ import functools
 import ipaddress
 import os
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from liteshield import writable
 from liteshield.compiler.digest import canonical, policy_digest
 from liteshield.compiler.peer_sockets import with_peer_socket, without_peer_socket
-from liteshield.compiler.plan import HostUser, Plan
+from liteshield.compiler.plan import HostUser, Mount, Plan
 from liteshield.compiler.planner import compile_audit, compile_without_digest
 from liteshield.compose.hiding import hide_state
 from liteshield.errors import LiteShieldError, Origin
@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from liteshield.compose.state import State
     from liteshield.images.mounting import Progress
 
-LIFECYCLE_KEYS = ("job", "env_file", "depends_on", "healthcheck", "restart", "stop_signal", "stop_timeout")
+LIFECYCLE_KEYS = ("job", "replicas", "env_file", "depends_on", "healthcheck", "restart", "stop_signal", "stop_timeout")
 
 
 @dataclass(frozen=True)
@@ -72,6 +72,9 @@ class Definition:
         is_harmless = plan.on_violation == "errno" and not plan.audit
         return is_harmless and plan.engine != "host" and not self.is_narrower_than_default
 
+    def replica_name(self, number: int) -> str:
+        return self.name if self.keys.replicas == 1 else f"{self.name}.{number}"
+
     @property
     def lifecycle(self) -> tuple[object, ...]:
         return tuple(getattr(self.keys, key) for key in LIFECYCLE_KEYS)
@@ -87,6 +90,8 @@ def define(composition: Composition, state: "State | None" = None, audit: bool =
     definitions = {
         name: _define(each, composition, peers_directory, audit) for name, each in composition.workloads.items()
     }
+    for name, definition in definitions.items():
+        _check_replicas(definition, composition.workloads[name])
     _check_ports(definitions)
     _check_taps(definitions)
     _check_exclusive(definitions)
@@ -163,6 +168,46 @@ def _digest(plan: Plan) -> str:
     named = {plan.peer_socket.name, *(destination.target for destination, _ in plan.egress)}
     peers = tuple(peer for peer in plan.peer_socket.peers if peer[0] in named)
     return policy_digest(dataclasses.replace(plan, peer_socket=plan.peer_socket._replace(peers=peers)))
+
+
+def _check_replicas(definition: Definition, workload: Workload) -> None:
+    if definition.keys.replicas > 1 and (obstacle := next(_obstacles_to_replicas(definition), None)):
+        message = f"{definition.name} cannot have replicas, because {obstacle}"
+        hint = "remove `replicas`, or move that part to a workload of its own"
+        raise LiteShieldError(message, hint, workload.layer.origin("replicas"))
+
+
+def _obstacles_to_replicas(definition: Definition) -> Iterator[str]:
+    plan = definition.plan
+    if definition.keys.job:
+        yield "it is a job"
+    if plan.tap:
+        yield f"only one sandbox can have the tap {plan.tap.name} ({plan.tap.origin})"
+    for port, origin in plan.publish:
+        if port.protocol == "udp":
+            yield f"a client's datagrams to {port.host_endpoint} would not stay with one of them ({origin})"
+    for mount in filter(_is_held_alone, plan.mounts):
+        yield f"only one sandbox can write to {mount.data} ({mount.origin})"
+
+
+def _is_held_alone(mount: Mount) -> bool:
+    return mount.writable and not mount.audited and (mount.exclusive or mount.type == "ext2")
+
+
+def contend(one: Definition, other: Definition) -> bool:
+    """Whether the two cannot run at the same time, for a port, a tap or a source that both want."""
+    first, second = one.plan, other.plan
+    if first.tap and second.tap and first.tap.name == second.tap.name:
+        return True
+    if any(clash(port, its) for port, _ in first.host_ports for its, _ in second.host_ports):
+        return True
+    return any(
+        within(mount.data, held.data) or within(held.data, mount.data)
+        for holder, rival in ((first, second), (second, first))
+        for held in filter(_is_held_alone, holder.mounts)
+        for mount in rival.mounts
+        if mount.writes_host or mount.type == "ext2"
+    )
 
 
 def _check_ports(definitions: Mapping[str, Definition]) -> None:

@@ -22,6 +22,7 @@ def _workload(definition: Definition) -> dict[str, Any]:
     keys = definition.keys
     return explain(managed(definition.plan)) | {
         "job": keys.job,
+        "replicas": keys.replicas,
         "env_file": list(keys.env_file),
         "healthcheck": json.loads(lifecycle_values(keys).get("healthcheck", "null")),
         "depends_on": list(definition.keys.depends_on),

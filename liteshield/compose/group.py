@@ -2,58 +2,92 @@
 
 import asyncio
 import contextlib
-import dataclasses
-from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Collection, Iterator, Mapping
 
-from liteshield.compose.definition import Definition
+from liteshield.compose.definition import Definition, contend
 from liteshield.compose.log_router import LogRouter
 from liteshield.compose.member import Member
+from liteshield.compose.replicas import Replicas
+from liteshield.compose.revision import revise
 from liteshield.compose.settings import Settings
 from liteshield.manager.protocol import WorkloadError, unknown_workload
-from liteshield.manager.updates import RestartNeeded
+from liteshield.manager.server import all_of
 
 Report = Callable[[str, str], None]
 """Is told a workload's name, and what is being done about it."""
+Stale = Mapping[str, Collection[Member]]
+"""The workloads that are to be started or changed, each with the members that are to be replaced."""
 
 
 class Group:
     """Its callers take turns: only `stop_all` may begin while another method waits."""
 
     def __init__(self, settings: Settings, router: LogRouter) -> None:
-        self.members: dict[str, Member] = {}
+        self.workloads: dict[str, Replicas] = {}
+        self.changed = asyncio.Event()
+        """Set whenever a member's state changes."""
         self._settings = settings
         self._router = router
-        self._unstarted: set[str] = set()
-        """Those whose last start failed, or was called off because another's did."""
 
     @property
     def definitions(self) -> dict[str, Definition]:
-        return {name: member.definition for name, member in self.members.items()}
+        return {name: workload.definition for name, workload in self.workloads.items()}
 
-    def find(self, name: str) -> Member:
-        if name not in self.members:
-            raise unknown_workload(name, self.members)
-        return self.members[name]
+    @property
+    def members(self) -> list[Member]:
+        return [member for workload in self.workloads.values() for member in workload.members]
+
+    @property
+    def has_finished(self) -> bool:
+        return not any(workload.is_active or workload.is_paused for workload in self.workloads.values())
+
+    def find(self, name: str) -> Replicas:
+        if name not in self.workloads:
+            raise unknown_workload(name, self.workloads)
+        return self.workloads[name]
+
+    def find_members(self, name: str) -> list[Member]:
+        """`name` is a workload's, or a replica's."""
+        if found := [member for member in self.members if name in (member.name, member.definition.name)]:
+            return found
+        raise unknown_workload(name, [*self.workloads, *(member.name for member in self.members)])
 
     async def start_all(self, definitions: Mapping[str, Definition]) -> None:
-        self._adopt(definitions)
-        await self._start(self.members)
+        self._adopt(definitions, {})
+        await self._converge(dict.fromkeys(definitions, ()))
 
     async def stop_all(self) -> None:
-        await self._stop(self.members)
+        await self._in_stopping_order(self.workloads, Replicas.stop)
 
     def kill_all(self) -> None:
-        for member in self.members.values():
+        for member in self.members:
             member.kill()
 
     async def until_ready(self) -> None:
-        await _all(member.until_ready(settled=True) for member in self.members.values())
+        await all_of(workload.until_ready(settled=True) for workload in self.workloads.values())
+
+    async def stop(self, names: Collection[str]) -> None:
+        for workload in [self.find(name) for name in names]:
+            workload.is_paused |= workload.is_active
+        await self._in_stopping_order(names, Replicas.stop)
+
+    async def start(self, names: Collection[str]) -> None:
+        """Starts what has ended of those, and what is not ready of those that they depend on. No job that is done."""
+        needed = {self.find(name).definition.name for name in names}
+        stale = {}
+        for name, workload in reversed(self.workloads.items()):
+            if name in needed:
+                needed.update(workload.definition.keys.depends_on)
+                ended = [each for each in workload.members if not each.is_active]
+                if ended and not workload.is_done and (name in names or not all(map(Member.is_ready, ended))):
+                    stale[name] = ended
+        await self._converge(stale)
 
     async def restart(self, names: Collection[str]) -> None:
-        for name in names:
-            self.find(name)
-        await self._stop(names)
-        await self._start(names, despite_others=True)
+        stale = {name: list(self.find(name).members) for name in names}
+        with self._keeping_sockets():
+            await self._vacate(stale, [name for name in stale if not self.workloads[name].rolls(stale[name])])
+            await self._converge(stale, despite_others=True)
 
     def differences(self, definitions: Mapping[str, Definition]) -> list[str]:
         """The workloads that a reload would touch."""
@@ -69,115 +103,115 @@ class Group:
     async def reload(self, definitions: Mapping[str, Definition], report: Report) -> None:
         """If a workload fails under its new definition, all go back to the old ones."""
         previous = self.definitions
-        try:
-            await self._change_to(definitions, report)
-        except WorkloadError as error:
+        done = [name for name, workload in self.workloads.items() if workload.is_done]
+        with self._keeping_sockets():
             try:
-                await self._change_to(previous, lambda name, action: report(name, f"rolling back: {action}"))
-            except WorkloadError as second:
-                error.message += f"; with the previous definitions back in place, {second.message}"
-            else:
-                error.message += "; the previous definitions are back in place"
-            raise error from None
+                await self._change_to(definitions, report)
+            except WorkloadError as error:
+                try:
+                    await self._change_to(previous, lambda name, text: report(name, f"rolling back: {text}"), done)
+                except WorkloadError as second:
+                    error.message += f"; with the previous definitions back in place, {second.message}"
+                else:
+                    error.message += "; the previous definitions are back in place"
+                raise error from None
 
-    async def _change_to(self, definitions: Mapping[str, Definition], report: Report) -> None:
-        removed = [name for name in self.members if name not in definitions]
-        added = [name for name in definitions if name not in self.members]
-        restarted, rechecked = [], []
+    @contextlib.contextmanager
+    def _keeping_sockets(self) -> Iterator[None]:
+        for workload in self.workloads.values():
+            workload.expect_back(True)
+        try:
+            yield
+        finally:
+            for workload in self.workloads.values():
+                workload.expect_back(False)
+
+    async def _change_to(
+        self, definitions: Mapping[str, Definition], report: Report, done: Collection[str] = ()
+    ) -> None:
+        """`done` are jobs that need not run again: an old migration is not to meet a newer one's data."""
+        removed = [name for name in self.workloads if name not in definitions]
         for name in removed:
             report(name, "removed")
-        for name in added:
-            report(name, "added")
+            self.workloads[name].expect_back(False)
+        stale: dict[str, Collection[Member]] = {}
+        rechecked = []
         for name, definition in definitions.items():
-            if member := self.members.get(name):
-                if cause := self._revise(member, definition, report):
-                    report(name, f"restarted, because {cause}")
-                    restarted.append(name)
-                elif member.is_active and member.definition.keys.healthcheck != definition.keys.healthcheck:
-                    rechecked.append(member)
-        # All stop before any starts, since a port may pass from one workload to another.
-        await self._stop([*removed, *restarted])
-        self._adopt(definitions)
-        await self._start([*added, *restarted])
-        await _all(member.until_ready() for member in rechecked)
+            if name in done:
+                continue
+            if not (workload := self.workloads.get(name)):
+                report(name, "added")
+                stale[name] = ()
+                continue
+            revision = revise(workload, definition, self._settings)
+            if revision.action:
+                report(name, revision.action)
+            if revision.takes_starts_or_stops:
+                stale[name] = revision.stale
+            elif workload.is_active and workload.definition.keys.healthcheck != definition.keys.healthcheck:
+                rechecked.append(workload)
+        await self._in_stopping_order(removed, Replicas.stop)
+        self._adopt(definitions, stale)
+        for name in done:
+            await self.workloads[name].restore_as_done()
+        await self._vacate(stale, [name for name in stale if self._is_in_the_way(name, stale)])
+        await self._converge(stale)
+        await all_of(workload.until_ready() for workload in rechecked)
 
-    def _revise(self, member: Member, definition: Definition, report: Report) -> str | None:
-        """Applies the definition's policy to the running sandbox, or says why that takes a restart."""
-        sandbox, earlier = member.sandbox, member.definition
-        if member.name in self._unstarted and not member.status.ready:
-            return "its last start failed"
-        if earlier.keys.job != definition.keys.job:
-            return "`job` changes"
-        if sandbox and sandbox.secrets_changed(self._settings.environment):
-            return "a secret has another value"
-        if earlier.meaning != definition.meaning:
-            if sandbox is None:
-                return "its policy changes"
-            try:
-                sandbox.update(definition.plan)
-            except RestartNeeded as obstacle:
-                return str(obstacle)
-            # At once: if it ends while others are still being stopped, it must not come back under the old policy.
-            member.definition = dataclasses.replace(earlier, plan=definition.plan, meaning=definition.meaning)
-        elif sandbox:
-            # So that denials cite the lines as they are now. Only an audit needs to know of all other workloads.
-            peer_socket = definition.plan.peer_socket if self._settings.audit else sandbox.plan.peer_socket
-            with contextlib.suppress(RestartNeeded):
-                sandbox.update(dataclasses.replace(definition.plan, peer_socket=peer_socket))
-        if (earlier.meaning, earlier.lifecycle) != (definition.meaning, definition.lifecycle):
-            report(member.name, "updated without a restart")
-        return None
+    def _is_in_the_way(self, name: str, stale: Stale) -> bool:
+        """Whether it must stop before its turn, since something such as a port passes to another workload."""
+        others = [self.workloads[other].definition for other in stale if other != name]
+        return any(contend(member.definition, other) for member in stale[name] for other in others)
 
-    def _adopt(self, definitions: Mapping[str, Definition]) -> None:
-        members = {}
+    def _adopt(self, definitions: Mapping[str, Definition], stale: Stale) -> None:
+        workloads = {}
         for name, definition in definitions.items():
-            members[name] = self.members.get(name) or Member(definition, self._settings, self._router)
-            members[name].redefine(definition)
-        self.members = members
+            workload = self.workloads.get(name) or Replicas(definition, self._settings, self._router, self.changed.set)
+            workload.redefine(definition, stale.get(name, ()))
+            workloads[name] = workload
+        self.workloads = workloads
 
-    async def _start(self, names: Collection[str], despite_others: bool = False) -> None:
-        """Each starts once those that it depends on are ready: with `despite_others`, those among `names`."""
-        started = {name: asyncio.Event() for name in names}
-        self._unstarted.update(started)
+    async def _vacate(self, stale: Stale, names: Collection[str]) -> None:
+        await self._in_stopping_order(names, lambda workload: workload.vacate(stale[workload.definition.name]))
 
-        async def start(member: Member) -> None:
-            for other in member.definition.keys.depends_on:
-                if other in started:
-                    await started[other].wait()
-                elif not despite_others:
-                    await self.members[other].until_ready()
-            member.start()
-            await member.until_ready()
-            started[member.name].set()
+    async def _converge(self, stale: Stale, despite_others: bool = False) -> None:
+        """Each has its turn once those that it depends on are ready: with `despite_others`, those among `stale`.
 
-        await _all(start(self.members[name]) for name in started)
-        await _all(self.members[name].until_ready(settled=True) for name in started)
-        self._unstarted.difference_update(started)
+        Until then it goes on as it was, so a job that fails leaves its dependants untouched.
+        """
+        passed = {name: asyncio.Event() for name in self.workloads}
 
-    async def _stop(self, names: Iterable[str]) -> None:
+        async def take_turn(name: str, workload: Replicas) -> None:
+            for other in workload.definition.keys.depends_on:
+                await passed[other].wait()
+                if name in stale and other not in stale and not despite_others:
+                    await self.workloads[other].until_ready()
+            if name in stale:
+                await workload.converge(stale[name])
+            passed[name].set()
+
+        chosen = [self.workloads[name] for name in stale]
+        for workload in chosen:
+            workload.has_failed = True
+        await all_of(take_turn(*entry) for entry in self.workloads.items())
+        await all_of(workload.until_ready(settled=True) for workload in chosen)
+        for workload in chosen:
+            workload.has_failed = False
+
+    async def _in_stopping_order(self, names: Collection[str], stop: Callable[[Replicas], Awaitable[None]]) -> None:
         """Each stops as soon as those that depend on it have."""
-        stopped = {name: asyncio.Event() for name in self.members}
-        dependants: dict[str, list[str]] = {name: [] for name in self.members}
-        for name, member in self.members.items():
-            for other in member.definition.keys.depends_on:
+        stopped = {name: asyncio.Event() for name in self.workloads}
+        dependants: dict[str, list[str]] = {name: [] for name in self.workloads}
+        for name, workload in self.workloads.items():
+            for other in workload.definition.keys.depends_on:
                 dependants[other].append(name)
         chosen = set(names)
 
-        async def stop(name: str) -> None:
+        async def take_turn(name: str) -> None:
             for other in dependants[name]:
                 await stopped[other].wait()
             if name in chosen:
-                await self.members[name].stop()
+                await stop(self.workloads[name])
             stopped[name].set()
 
-        await _all(map(stop, stopped))
-
-
-async def _all(jobs: Iterable[Awaitable[None]]) -> None:
-    """The first failure cancels the rest."""
-    tasks = [asyncio.ensure_future(job) for job in jobs]
-    try:
-        await asyncio.gather(*tasks)
-    finally:
-        for task in tasks:
-            task.cancel()
+        await all_of(map(take_turn, stopped))

@@ -56,9 +56,9 @@ async def _probe(check: Healthcheck, sandbox: Sandbox) -> Failure | None:
     try:
         async with asyncio.timeout(check.timeout):
             if not check.http:
-                await probe_port(peer_socket.directory, peer_socket.name, port)
+                await probe_port(peer_socket.directory, sandbox.own_peer_socket, port)
                 return None
-            status = await probe_http(peer_socket.directory, peer_socket.name, port, check.http.path)
+            status = await probe_http(peer_socket.directory, sandbox.own_peer_socket, port, check.http.path)
     except TimeoutError:
         return Failure(f"got no answer from port {port} in {check.timeout:g} s")
     if status is None:

@@ -192,5 +192,5 @@ class LogRouter:
     def _pass_on(self, line: bytes) -> None:
         workload, count, notice = line.split(b" ", 2)
         for watcher in self.watchers:
-            if watcher.output and (not watcher.only or workload.decode() in watcher.only):
+            if watcher.output and (not watcher.only or logs.is_chosen(workload.decode(), watcher.only)):
                 watcher.offer(notice, int(count))

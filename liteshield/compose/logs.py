@@ -4,7 +4,7 @@ import contextlib
 import heapq
 import re
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -95,6 +95,11 @@ def encode(moment: int, stream: Stream, lines: list[bytes]) -> bytes:
 
 def decode(text: bytes) -> str:
     return text.decode(errors="backslashreplace").removesuffix("\r")
+
+
+def is_chosen(log: str, names: Collection[str]) -> bool:
+    """The log of a replica, as in web.2, goes by its workload's name too."""
+    return log in names or log.partition(".")[0] in names
 
 
 def logged_workloads(folder: Path) -> list[str]:

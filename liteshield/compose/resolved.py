@@ -29,6 +29,8 @@ def lifecycle_values(keys: WorkloadPolicy) -> dict[str, str]:
 def _lifecycle(keys: WorkloadPolicy) -> Iterator[tuple[str, str]]:
     if keys.job:
         yield "job", "true"
+    if keys.replicas > 1:
+        yield "replicas", str(keys.replicas)
     if keys.env_file:
         yield "env_file", json.dumps(keys.env_file, ensure_ascii=False)
     yield "depends_on", json.dumps(sorted(set(keys.depends_on)))

@@ -63,13 +63,16 @@ def _open_scratch(state: State, user: HostUser | None) -> int:
 
 @asynccontextmanager
 async def scratch_folders(
-    plan: Plan, state: State, user: HostUser | None, note: Callable[[str], None]
+    plan: Plan, name: str, state: State, user: HostUser | None, note: Callable[[str], None]
 ) -> AsyncIterator[dict[str, Scratch] | None]:
-    """The folder for each such mount, by the mount's path. None where the kernel keeps them."""
+    """The folder for each such mount, by the mount's path, or None where the kernel keeps them.
+
+    No other sandbox that runs has the same `name`.
+    """
     if not needs_scratch(plan):
         yield None
         return
-    name, mounts = plan.workload, _scratch_mounts(plan)
+    mounts = _scratch_mounts(plan)
     if sized := [mount.path for mount in mounts if mount.size]:
         note(f"this host has no namespaces, so nothing holds {' and '.join(sized)} to its `size`")
     with folders.closing(_open_scratch(state, user)) as scratch:

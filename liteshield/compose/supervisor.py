@@ -3,11 +3,12 @@
 import asyncio
 import contextlib
 import dataclasses
+import functools
 import signal
 import socket
 import sys
 import traceback
-from collections.abc import Coroutine, Mapping
+from collections.abc import Awaitable, Callable, Collection, Coroutine, Mapping
 from typing import Any, BinaryIO
 
 from liteshield.compose.definition import Definition, define, hold_images, with_images
@@ -22,6 +23,7 @@ from liteshield.manager.child import Streams
 from liteshield.manager.commands.attendance import Order
 from liteshield.manager.commands.calls import Job, answer_exec
 from liteshield.manager.protocol import Message
+from liteshield.manager.sandbox import Sandbox
 from liteshield.manager.server import Call, serve, spawn
 from liteshield.policy.composition import load_composition
 
@@ -59,6 +61,7 @@ class Supervisor:
             change.cancel()
         async with self._turn:
             await self._group.stop_all()
+        self._group.changed.set()
         await owning
         accepting.cancel()
         with contextlib.suppress(LiteShieldError):  # Each workload's log has said what it left.
@@ -109,10 +112,10 @@ class Supervisor:
     async def _all_finished(self) -> None:
         while True:
             async with self._turn:
-                active = next((member for member in self._group.members.values() if member.is_active), None)
-            if active is None:
-                return
-            await active.until_ended()
+                if self._ending.is_set() or self._group.has_finished:
+                    return
+                self._group.changed.clear()
+            await self._group.changed.wait()
 
     async def _take_leave(self) -> None:
         writers = [watcher.writer for watcher in self._router.watchers]
@@ -148,14 +151,16 @@ class Supervisor:
     async def _answer(self, call: Call) -> Message | None:
         if call.request["version"] != protocol.VERSION and call.request["command"] != "down":
             raise LiteShieldError("another version of LiteShield started this composition", "run `down`, then `up`")
-        handlers = {
+        handlers: dict[str, Callable[[Call, Watcher], Awaitable[Message | None]]] = {
             "ps": self._ps,
             "up": self._up,
             "down": self._down,
             "logs": self._logs,
             "exec": self._exec,
             "kill": self._kill,
-            "restart": self._restart,
+            "stop": functools.partial(self._act, self._group.stop),
+            "start": functools.partial(self._act, self._group.start),
+            "restart": functools.partial(self._act, self._group.restart),
             "reload": self._reload,
         }
         watcher = Watcher(call.writer)
@@ -169,12 +174,11 @@ class Supervisor:
 
     def _watch_statuses(self, watcher: Watcher) -> None:
         watcher.statuses = True
-        for member in self._group.members.values():
+        for member in self._group.members:
             watcher.send({"kind": "known", "status": dataclasses.asdict(member.status)})
 
     async def _ps(self, _call: Call, _watcher: Watcher) -> Message:
-        members = self._group.members.values()
-        return {"workloads": [dataclasses.asdict(member.status) | member.usage()._asdict() for member in members]}
+        return {"workloads": [member.row() for member in self._group.members]}
 
     async def _up(self, call: Call, _watcher: Watcher) -> None:
         async def confirm() -> None:
@@ -198,32 +202,39 @@ class Supervisor:
         await asyncio.Future()
 
     async def _logs(self, call: Call, watcher: Watcher) -> None:
-        watcher.only = {self._group.find(name).name for name in call.request["names"]}
+        watcher.only = set(call.request["names"])
         watcher.send({"kind": "following", "time": self._router.follow(watcher)})
         await call.hang_up()
 
     async def _exec(self, call: Call, _watcher: Watcher) -> Message:
         def start(order: Order, streams: Streams) -> Job:
-            sandbox = self._group.find(call.request["name"]).running_sandbox()
+            sandbox = self._running(call.request["name"])[0]
             return sandbox.execute(order, streams, call.request.get("separate", False))
 
         return await answer_exec(call, start)
 
     async def _kill(self, call: Call, _watcher: Watcher) -> None:
-        named = [self._group.find(name) for name in call.request["names"]]
-        for sandbox in [member.running_sandbox() for member in named]:
+        for sandbox in [each for name in call.request["names"] for each in self._running(name)]:
             sandbox.signal(call.request["signal"])
 
-    async def _restart(self, call: Call, watcher: Watcher) -> None:
-        async def restart() -> None:
-            self._watch_statuses(watcher)
-            await self._group.restart(call.request["names"] or list(self._group.members))
+    def _running(self, name: str) -> list[Sandbox]:
+        """At least one, and those that are ready first."""
+        members = sorted(self._group.find_members(name), key=lambda member: not member.is_ready())
+        running = [member for member in members if member.is_running]
+        return [member.running_sandbox() for member in running or members]
 
-        await self._change(restart())
+    async def _act(self, action: Callable[[Collection[str]], Awaitable[None]], call: Call, watcher: Watcher) -> None:
+        async def act() -> None:
+            self._watch_statuses(watcher)
+            await action(call.request["names"] or list(self._group.workloads))
+
+        await self._change(act())
 
     async def _reload(self, call: Call, watcher: Watcher) -> None:
         def report(name: str, action: str) -> None:
-            self._router.note(name, f"reload: {action}")
+            workload = self._group.workloads.get(name)
+            for noted in [member.name for member in workload.members] if workload else [name]:
+                self._router.note(noted, f"reload: {action}")
             watcher.send({"kind": "action", "workload": name, "text": action})
 
         async def reload() -> None:

@@ -17,6 +17,8 @@ Health = Literal["none", "starting", "healthy", "unhealthy"]
 @dataclass(frozen=True)
 class Status:
     name: str
+    """The workload's, with a number if it has several replicas."""
+    workload: str
     state: Phase
     health: Health
     pid: int | None

@@ -26,7 +26,7 @@ from liteshield.manager.commands.calls import Job
 from liteshield.manager.commands.link import Link
 from liteshield.manager.commands.link import obstacle as obstacle_to_commands
 from liteshield.manager.commands.server import CommandServer
-from liteshield.manager.control_block import Outcome, split_texts
+from liteshield.manager.control_block import Counts, Outcome, split_texts
 from liteshield.manager.gateway_link import GatewayLink
 from liteshield.manager.secret_values import read_secret, value_of
 from liteshield.manager.updates import RestartNeeded
@@ -47,6 +47,16 @@ class Scratch(NamedTuple):
     """The real path of what the folder is a copy of, or empty. The launcher checks that it finds the same."""
 
 
+class Reception(NamedTuple):
+    """Where a sandbox of a composition finds its clients."""
+
+    own_name: str
+    """Of the peer socket that leads to it alone, for its health checks and joined sandboxes."""
+    shared_peer_socket: int | None = None
+    ports: tuple[int, ...] = ()
+    """A bound socket for each of the plan's `host_ports`."""
+
+
 class Sandbox:
     def __init__(
         self,
@@ -59,11 +69,13 @@ class Sandbox:
         host_user: HostUser | None = None,
         scratch: Mapping[str, Scratch] | None = None,
         log: int | None = None,
+        reception: Reception | None = None,
     ) -> None:
         """Starts the launcher without waiting. `environment` is the launcher's own, and no descriptor is taken over.
 
         With `scratch` it uses no namespaces, and each tmpfs, overlay and writable image is in the folder given there.
         `log` gets the output of commands that no caller waits for, and must stay open.
+        With `reception` it takes no clients before `admit_clients`.
         """
         if not plan.command:
             raise LiteShieldError("there is no command to run", "set `command` in the policy")
@@ -72,7 +84,9 @@ class Sandbox:
         self._scratch = scratch
         self._roots: dict[str, int] = {}
         """Without namespaces, the open roots that fs has sent, by their mounts' paths."""
-        self._revision = self._final_denials = 0
+        self._reception = reception
+        self._revision = 0
+        self._final_counts = Counts()
         self._joins: list[Child] = []
         self._joined: bytes | None = None
         self._outcome: Outcome | None = None
@@ -83,6 +97,7 @@ class Sandbox:
         with ExitStack() as ours, ExitStack() as theirs:
             self._control_block = control_block.ControlBlock()
             ours.callback(self._control_block.close)
+            self._control_block.steer_clients(is_withdrawn=reception is not None)
             given = [self._control_block.fd]
             for service in _SERVICES:
                 own, other = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
@@ -97,8 +112,10 @@ class Sandbox:
             manager = record("manager", **dict(zip(names, given, strict=True)))
             self._gateway = GatewayLink(plan, environment, ours, theirs)
             given += self._gateway.launch_descriptors
+            if reception and reception.shared_peer_socket is not None:
+                given += [reception.shared_peer_socket, *reception.ports]
             encoded = encode_plan(managed(self._as_user(plan)), events) + encode_records(
-                [manager, *self._layer_records(), *self._gateway.launch_records()]
+                [manager, *self._layer_records(), *self._reception_records(), *self._gateway.launch_records()]
             )
             descriptors = given if events is None else [*given, events]
             if plan.container and plan.container.binder is not None:
@@ -138,8 +155,28 @@ class Sandbox:
 
     def usage(self) -> Usage:
         if self._outcome:
-            return Usage(0.0, 0, self._final_denials)
-        return measure(self.pid, self._control_block.cgroups("directory"), self._control_block.denials())
+            return Usage(0.0, 0)
+        return measure(self.pid, self._control_block.cgroups("directory"))
+
+    def counts(self) -> Counts:
+        return self._final_counts if self._outcome else self._control_block.counts()
+
+    def admit_clients(self, turn: int, turn_count: int) -> None:
+        """It is the `turn`th, from 0, of the sandboxes that accept from the same sockets."""
+        self._control_block.steer_clients(False, turn, turn_count)
+
+    def withdraw(self) -> None:
+        """It leaves new clients to other sandboxes, or waiting."""
+        self._control_block.steer_clients(is_withdrawn=True)
+
+    def has_clients(self) -> bool:
+        return self._control_block.has_clients()
+
+    @property
+    def own_peer_socket(self) -> str:
+        """Its name in the plan's directory of peer sockets."""
+        assert self.plan.peer_socket
+        return self._reception.own_name if self._reception else self.plan.peer_socket.name
 
     @property
     def takes_commands(self) -> bool:
@@ -251,7 +288,7 @@ class Sandbox:
             # A launcher that was killed has not looked, and has left the cgroups.
             limits = outcome.limits or cgroups.limits_reached(self._control_block.cgroups("directory"))
             self._outcome = outcome._replace(limits=limits)
-            self._final_denials = self._control_block.denials()
+            self._final_counts = replace(self._control_block.counts(), open_connections=0)
             self._end_joins()
             for service in self._sockets.values():
                 is_ready(service.fileno(), updates.PATIENCE, select.POLLHUP)
@@ -282,6 +319,13 @@ class Sandbox:
             for path, scratch in self._scratch.items():
                 yield record("scratch", mount_path=path, folder=scratch.folder, source=scratch.source)
 
+    def _reception_records(self) -> Iterator[Record]:
+        if reception := self._reception:
+            yield record("own_door", own_name=reception.own_name)
+            if reception.shared_peer_socket is not None:
+                yield record("shared_door", shared_fd=reception.shared_peer_socket)
+            yield from (record("held_port", listener_fd=port) for port in reception.ports)
+
     def _staged(self, path: str) -> str:
         """The file that the workload has for the secret at `path`, for a process that holds our descriptors."""
         if path in self._roots:
@@ -299,6 +343,8 @@ class Sandbox:
             yield record("staging", staging_fd=self._root)
         yield from self._layer_records()
         yield from self._gateway.join_records()
+        if self._reception:
+            yield record("own_door", own_name=self._reception.own_name)
         for path, name, place, flags, source, link in self._layout:
             yield record(
                 "placed",

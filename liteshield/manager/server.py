@@ -5,7 +5,7 @@ import contextlib
 import json
 import os
 import socket
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine, Iterable
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -95,3 +95,13 @@ async def _serve_one(connection: socket.socket, answer: Answer) -> None:
             notice = error_notice(error)
         if not writer.is_closing():
             writer.write(encode(notice))
+
+
+async def all_of(jobs: Iterable[Awaitable[None]]) -> None:
+    """The first failure cancels the rest."""
+    tasks = [asyncio.ensure_future(job) for job in jobs]
+    try:
+        await asyncio.gather(*tasks)
+    finally:
+        for task in tasks:
+            task.cancel()

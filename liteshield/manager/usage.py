@@ -14,11 +14,10 @@ _TIMES = slice(11, 15)
 class Usage(NamedTuple):
     cpu_seconds: float
     memory_bytes: int
-    denials: int
     limits_reached: tuple[str, ...] = ()
 
 
-def measure(launcher: int, cgroups: Sequence[str], denials: int) -> Usage:
+def measure(launcher: int, cgroups: Sequence[str]) -> Usage:
     seconds, memory = cpu_seconds(cgroups), memory_bytes(cgroups)
     processes = _descendants(launcher) if seconds is None or memory is None else []
     if seconds is None:
@@ -26,7 +25,7 @@ def measure(launcher: int, cgroups: Sequence[str], denials: int) -> Usage:
         seconds = sum(int(ticks) for each in fields for ticks in each[_TIMES]) / os.sysconf("SC_CLK_TCK")
     if memory is None:
         memory = 1024 * sum(map(_kilobytes_of, processes))
-    return Usage(seconds, int(memory), denials, limits_reached(cgroups))
+    return Usage(seconds, int(memory), limits_reached(cgroups))
 
 
 def _read(path: str | Path) -> str:

@@ -155,7 +155,7 @@ class _Manager:
             case "exec":
                 return await answer_exec(call, self._start_command)
             case "ps":
-                usage = measure(self._child.pid, [], 0)
+                usage = measure(self._child.pid, [])
                 measured = {"pid": self._child.pid, "cpu_seconds": usage[0], "memory_bytes": usage[1]}
                 return {"sandbox": self._summary | measured}
             case "logs":

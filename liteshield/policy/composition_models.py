@@ -40,6 +40,7 @@ class WorkloadPolicy(Policy):
         (), description="Workloads that must be healthy before this starts"
     )
     job: bool = Field(False, description="Whether it runs to its end, and is ready once it has exited with 0")
+    replicas: values.Replicas = Field(1, description="How many sandboxes share its name and its published ports")
     env_file: tuple[values.HostPath, ...] = Field((), description="Files of variables; `environment` overrides them")
     healthcheck: Healthcheck | None = Field(None, description="Without one, a workload is ready once it runs")
     restart: Restart = Field("no", description="When a workload that has ended starts again")

@@ -396,4 +396,5 @@ HttpCheck = Annotated[
     from_text(_http_target),
     WithJsonSchema({"type": ["string", "integer"], "pattern": f"^{_HTTP_TARGET}$"}),
 ]
+Replicas = Annotated[int, from_text(_count("a number of replicas", 1, 100)), _COUNT]
 Retries = Annotated[int, from_text(_count("a number of retries", 1, 1_000_000)), _COUNT]

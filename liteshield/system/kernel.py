@@ -25,7 +25,7 @@ _FROM_DESCRIPTOR, _TO_DESCRIPTOR = 0x4, 0x40
 _SET_STRING, _CREATE = 1, 6
 _RECURSIVELY, _PRIVATE, _SLAVE, _DETACH = 0x4000, 0x40000, 0x80000, 0x2
 _SET_DEATH_SIGNAL, _SET_DUMPABLE, _SET_NAME, _SET_SUBREAPER, _SET_NO_NEW_PRIVILEGES = 1, 4, 15, 36, 38
-_SET_KEEP_CAPABILITIES, _AMBIENT, _RAISE_AMBIENT = 8, 47, 2
+_SET_KEEP_CAPABILITIES, _AMBIENT, _RAISE_AMBIENT, _CLEAR_AMBIENT = 8, 47, 2, 4
 _CAPABILITY_HEADER = struct.pack("<Ii", 0x20080522, 0)
 # Effective, permitted and inheritable, for the first 32 capabilities and then for the rest.
 _CAPABILITY_SETS = struct.Struct("<6I")
@@ -141,6 +141,11 @@ def become_user_with(user: int, capability: str) -> None:
     high, low = divmod(1 << CAPABILITIES[capability], 1 << 32)
     libc.call("capset", _CAPABILITY_HEADER, _CAPABILITY_SETS.pack(low, low, low, high, high, high))
     libc.call("prctl", _AMBIENT, _RAISE_AMBIENT, CAPABILITIES[capability])
+
+
+def withhold_capabilities() -> None:
+    """The process keeps those that it was given as ambient ones, and the programs that it runs do not get them."""
+    libc.call("prctl", _AMBIENT, _CLEAR_AMBIENT, 0, 0, 0)
 
 
 def drop_privileges() -> None:

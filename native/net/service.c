@@ -46,6 +46,7 @@ static _Noreturn void drain_and_exit(void) {
     }
     flows_close(0);
     acceptor_close(PEER_ACCEPTOR);
+    acceptor_close(SHARED_PEER_ACCEPTOR);
     bound_sockets_close();
     connections_end_guest();
     for (uint32_t index = 0; index < plan->port_count; index++) {
@@ -122,7 +123,7 @@ static void keep_own_descriptors(const struct net_setup *setup) {
                        setup->peer_socket_fd, setup->offers_fd,
                        plan->manager.net_fd,  setup->link_fd,
                        setup->queue_fd,       plan->container.binder_fd,
-                       setup->gateway_fd};
+                       setup->gateway_fd,     plan->peer_socket.shared_fd};
     int kept[sizeof own / sizeof *own + MAX_PUBLISHED];
     size_t listeners = setup->link_fd >= 0 ? 0 : plan->port_count;
     memcpy(mempcpy(kept, own, sizeof own), setup->listeners, listeners * sizeof *kept);
@@ -158,6 +159,7 @@ void net_main(const struct net_setup *setup) {
     host_sockets_setup(setup->offers_fd);
     bound_sockets_setup();
     acceptor_open(PEER_ACCEPTOR, setup->peer_socket_fd);
+    acceptor_open(SHARED_PEER_ACCEPTOR, plan->peer_socket.shared_fd);
     resolver_setup(&setup->names);
     become_private_process("liteshield-net");
     drop_capabilities(0);
@@ -176,6 +178,8 @@ void net_main(const struct net_setup *setup) {
         opened_ports_sweep();
         timeout = events_sooner(ports_serve(),
                                 acceptor_serve(PEER_ACCEPTOR, true, connection_accept_peer));
+        timeout = events_sooner(timeout,
+                                acceptor_serve(SHARED_PEER_ACCEPTOR, true, connection_accept_peer));
         wakeups_deliver(&net_wakeups);
         connections_serve_guest();
         timeout = events_sooner(timeout, bound_sockets_serve());

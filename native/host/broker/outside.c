@@ -18,6 +18,7 @@ void network_start(const struct net_setup *setup, int init_socket, int procfs) {
 
 int *network_list_descriptors(const struct net_setup *setup, int *list) {
     *list++ = setup->peer_socket_fd;
+    *list++ = plan->peer_socket.shared_fd;
     *list++ = setup->gateway_fd;
     return mempcpy(list, setup->listeners, plan->port_count * sizeof *list);
 }

@@ -167,7 +167,7 @@ static int take_client(uint32_t index, int listener) {
         return client;
     }
     connection->relay.outer.id = client;
-    if (index == PEER_ACCEPTOR) {
+    if (index >= PEER_ACCEPTOR) {
         connection->relay.outer.kind = RELAY_SOCKET_PEER;
         connection->prepare = await_request;
     } else {
@@ -179,6 +179,7 @@ static int take_client(uint32_t index, int listener) {
 
 int inward_serve(void) {
     int soonest = acceptor_serve(PEER_ACCEPTOR, true, take_client);
+    soonest = events_sooner(soonest, acceptor_serve(SHARED_PEER_ACCEPTOR, true, take_client));
     for (uint32_t index = 0; index < plan->port_count; index++) {
         bool has_listened = inward_has_listened(plan->ports[index].port);
         soonest = events_sooner(soonest, acceptor_serve(index, has_listened, take_client));
@@ -194,6 +195,7 @@ void inward_setup(const struct net_setup *net) {
         }
     }
     acceptor_open(PEER_ACCEPTOR, net->peer_socket_fd);
+    acceptor_open(SHARED_PEER_ACCEPTOR, plan->peer_socket.shared_fd);
 }
 
 void inward_close(void) {

@@ -2,6 +2,9 @@
  * The accept loop, for the published TCP ports and the peer socket. An acceptor's index is that of
  * its port in the plan. Ports listen from launch, so a client that comes before the workload
  * listens is left in the host's backlog for a while.
+ *
+ * In a composition the supervisor holds the ports and one peer socket, and all replicas of a
+ * workload accept from them. It says in the outcome's `clients` whether this one takes any.
  */
 #pragma once
 
@@ -9,6 +12,7 @@
 
 enum {
     PEER_ACCEPTOR = MAX_PUBLISHED,
+    SHARED_PEER_ACCEPTOR,
     ACCEPTS_PER_TURN = 32,
 };
 

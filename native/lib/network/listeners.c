@@ -30,13 +30,18 @@ static void enable(int fd, int level, int option) {
 
 static void set_options(int fd, bool is_tcp, bool is_v4) {
     if (is_tcp) {
-        enable(fd, SOL_SOCKET, SO_REUSEADDR);
         if (!plan_switches(plan)) {
             socket_tune_for_relay(fd);
         }
     } else {
         /* A reply must come from the address that the client wrote to. */
         enable(fd, is_v4 ? IPPROTO_IP : IPPROTO_IPV6, is_v4 ? IP_PKTINFO : IPV6_RECVPKTINFO);
+    }
+}
+
+static void set_binding_options(int fd, bool is_tcp, bool is_v4) {
+    if (is_tcp) {
+        enable(fd, SOL_SOCKET, SO_REUSEADDR);
     }
     if (!is_v4) {
         enable(fd, IPPROTO_IPV6, IPV6_V6ONLY);
@@ -51,12 +56,23 @@ static int port_bind(const struct plan_port *port) {
     int fd = socket(address.any.sa_family, (is_tcp ? SOCK_STREAM : SOCK_DGRAM) | SOCK_NONBLOCK, 0);
     if (fd >= 0) {
         set_options(fd, is_tcp, is_v4);
+        set_binding_options(fd, is_tcp, is_v4);
     }
     if (fd < 0 || bind(fd, &address.any, size) < 0 || (is_tcp && listen(fd, SOMAXCONN) < 0)) {
         fail(hint_for(errno), "cannot publish %s%s%s:%u%s: %s (%s)", is_v4 ? "" : "[",
              port->host_address_text, is_v4 ? "" : "]", port->host_address.port,
              is_tcp ? "" : "/udp", strerror(errno), port->origin);
     }
+    return fd;
+}
+
+static int port_listener(size_t index) {
+    const struct plan_port *port = &plan->ports[index];
+    if (index >= plan->held_port_count) {
+        return port_bind(port);
+    }
+    int fd = plan->held_ports[index].listener_fd;
+    set_options(fd, port->protocol == PROTOCOL_TCP, address_is_v4(&port->host_address));
     return fd;
 }
 
@@ -76,23 +92,23 @@ static int open_peers_directory(const char *path) {
 
 static int peer_socket_bind(const struct plan_peer_socket *own) {
     AUTO_CLOSE int directory = open_peers_directory(own->directory);
+    const char *name = plan_own_peer_socket(plan);
     struct sockaddr_un address = {.sun_family = AF_UNIX};
     /* The directory's own path may not fit. */
     (void)snprintf(address.sun_path, sizeof address.sun_path, "/proc/self/fd/%d/%s", directory,
-                   own->name);
-    unlinkat(directory, own->name, 0); /* An earlier run leaves its socket behind. */
+                   name);
+    unlinkat(directory, name, 0); /* An earlier run leaves its socket behind. */
     int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0);
     if (fd < 0 || bind(fd, (struct sockaddr *)&address, sizeof address) < 0 ||
-        fchmodat(directory, own->name, 0666, 0) < 0 || listen(fd, SOMAXCONN) < 0) {
-        fail(NULL, "cannot make the peer socket %s/%s: %s", own->directory, own->name,
-             strerror(errno));
+        fchmodat(directory, name, 0666, 0) < 0 || listen(fd, SOMAXCONN) < 0) {
+        fail(NULL, "cannot make the peer socket %s/%s: %s", own->directory, name, strerror(errno));
     }
     return fd;
 }
 
 void listeners_open(struct net_setup *net) {
     for (size_t i = 0; i < plan->port_count; i++) {
-        net->listeners[i] = plan->tap.name ? -1 : port_bind(&plan->ports[i]);
+        net->listeners[i] = plan->tap.name ? -1 : port_listener(i);
     }
     net->peer_socket_fd = plan->peer_socket.name && !plan->peer_socket.joins
                               ? peer_socket_bind(&plan->peer_socket)

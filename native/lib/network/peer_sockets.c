@@ -46,7 +46,7 @@ int peer_socket_dial(struct relay *relay, const struct plan_peer *peer, uint16_t
 
 int peer_socket_dial_joined(struct relay *relay, struct peer_request request) {
     bool stays_local = request.target == PEER_TO_ADDRESS || request.target == PEER_TO_UNIX;
-    return stays_local ? dial(relay, plan->peer_socket.name, request) : -ECONNREFUSED;
+    return stays_local ? dial(relay, plan_own_peer_socket(plan), request) : -ECONNREFUSED;
 }
 
 int peer_socket_take_request(int connection, struct peer_request *request) {

@@ -1,5 +1,7 @@
 #include "lib/network/relay.h"
 
+#include "lib/service/outcome.h"
+
 #include <errno.h>
 #include <sys/epoll.h>
 #include <sys/param.h>
@@ -23,6 +25,7 @@ static uint32_t index_limit;
 static uint32_t lowest_free;
 static uint32_t open_count;
 static uint64_t bytes_sent;
+static bool opens_clients;
 
 void relays_setup(const struct inner_end *inner_end, uint32_t first, uint32_t limit) {
     inner = inner_end;
@@ -37,11 +40,19 @@ int relay_free_index(void) {
     return lowest_free < index_limit ? (int)lowest_free : -EMFILE;
 }
 
+void relays_count_new_as_clients(bool are_clients) {
+    opens_clients = are_clients;
+}
+
 void relay_open(struct relay *relay, uint32_t index) {
-    *relay = (struct relay){.is_open = true, .index = index, .outer.id = -1};
+    *relay =
+        (struct relay){.is_open = true, .is_client = opens_clients, .index = index, .outer.id = -1};
     relays[index] = relay;
     extent = MAX(extent, index + 1);
     open_count++;
+    if (relay->is_client) {
+        atomic_fetch_add(&outcome->clients.open, 1);
+    }
 }
 
 int relay_adopt(struct relay *relay, int id) {
@@ -54,6 +65,9 @@ void relay_close(struct relay *relay, bool in_order) {
     relay->is_open = false;
     relays[relay->index] = NULL;
     open_count--;
+    if (relay->is_client) {
+        atomic_fetch_sub(&outcome->clients.open, 1);
+    }
     if (relay->index >= first_index) {
         lowest_free = MIN(lowest_free, relay->index);
     }

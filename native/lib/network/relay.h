@@ -28,6 +28,7 @@ struct relay {
     bool has_received_all;     /* The inner end has been told how the peer's stream ended. */
     bool flushes_before_reset; /* All that the workload wrote arrives, as on a Unix socket. */
     bool goes_through_upstream;
+    bool is_client; /* It counts among the open ones in the outcome's `clients`. */
     uint32_t index;
     enum inner_state inner_state; /* The program keeps it up to date. */
     struct relay_socket outer;
@@ -61,6 +62,9 @@ void relays_setup(const struct inner_end *inner, uint32_t first, uint32_t limit)
 
 /* Returns an index that no open relay has, or -EMFILE. */
 int relay_free_index(void);
+
+/* Says whether the relays that are opened from now on are those of the workload's clients. */
+void relays_count_new_as_clients(bool are_clients);
 
 /* The relay starts with no outer socket. */
 void relay_open(struct relay *relay, uint32_t index);

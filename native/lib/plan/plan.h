@@ -134,3 +134,8 @@ static inline bool plan_needs_net(const struct plan *plan) {
 
 /* Reads a numeric IPv4 or IPv6 address. */
 bool address_parse(const char *text, struct address *address);
+
+/* The name of the peer socket that leads to this very sandbox, or to the one that it has joined. */
+static inline const char *plan_own_peer_socket(const struct plan *plan) {
+    return plan->peer_socket.own_name ? plan->peer_socket.own_name : plan->peer_socket.name;
+}

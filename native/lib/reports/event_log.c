@@ -157,6 +157,19 @@ static struct event *find_event(const char *kind, const struct report *report) {
     return event;
 }
 
+/* liteshield/manager/control_block.py lists the kinds in the same order. */
+static void count_denials(const char *kind, uint64_t count) {
+    static const char *const kinds[EVENT_KIND_COUNT] = {
+        "syscall", "read",    "write",  "create",  "connect",
+        "resolve", "request", "hidden", "refused", "unsupported"};
+    atomic_fetch_add(&outcome->denials, count);
+    for (size_t index = 0; index < EVENT_KIND_COUNT; index++) {
+        if (strcmp(kind, kinds[index]) == 0) {
+            atomic_fetch_add(&outcome->denials_by_kind[index], count);
+        }
+    }
+}
+
 /* The guest reports only some of its refused calls, and counts them all in shared memory. */
 static void count_up(struct event *event, uint64_t reported) {
     uint64_t before = event->unwritten;
@@ -168,7 +181,7 @@ static void count_up(struct event *event, uint64_t reported) {
         event->unwritten = total > event->written ? total - event->written : least;
     }
     if (event->report.kind != REPORT_PROBED) {
-        atomic_fetch_add(&outcome->denials, event->unwritten - before);
+        count_denials(event->kind, event->unwritten - before);
     }
 }
 

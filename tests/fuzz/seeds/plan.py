@@ -42,6 +42,7 @@ _ADDITIONS = (
     [("secret", "/s", "file", "/t", "S", "p:2"), ("report", "/r"), ("host_user", 1, 1, b"\1\0\0\0"), ("events", 3)],
     [("manager", 3, 4, 5, 6, 7), ("join", 8, 9), ("placed", "/a", "0", "/a", "c", "/b"), ("cgroup", "/s", "/g")],
     [("commands", 3, 4, 5)],
+    [("door", "/d", "web", "own"), ("own_door", "1"), ("shared_door", 3), ("held_port", 4)],
     [("argument", "true"), ("secret_argument", "/s", "-p\0"), ("events_file", "/e")],
     [("container", 3), ("search_domain", "example.org"), ("search_dots", 5)],
     [("container", 3), ("binder", 4), ("engine", "kvm"), ("debugger", 5)],
