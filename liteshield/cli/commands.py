@@ -90,9 +90,10 @@ def _explain_composition(path: str, output_format: Format) -> None:
 
     composition = load_composition(path)
     if output_format is Format.JSON:
-        print_json(explain_composition(composition.name, define(composition)))
+        metrics = composition.metrics and str(composition.metrics.endpoint)
+        print_json(explain_composition(composition.name, define(composition)) | {"metrics": metrics})
     else:
-        print_composition(define(composition))
+        print_composition(define(composition), composition.metrics)
 
 
 app.add_command(lint)

@@ -12,6 +12,7 @@ from liteshield.cli.options import (
     Format,
     Group,
     audit_option,
+    command_options,
     events_option,
     exec_options,
     format_option,
@@ -111,13 +112,16 @@ def ps(context: click.Context, output_format: Format, check: bool) -> None:
 @_names_argument
 @click.option("--follow", "-f", is_flag=True, help="Go on until the composition is down.")
 @click.option("--tail", metavar="N", type=click.IntRange(min=0), help="Only each workload's last N lines.")
+@click.option("--since", metavar="T", help="Only lines of the last T, as in 10m, or from an ISO 8601 time on.")
 @click.option("--timestamps", "-t", is_flag=True, help="Show when each line came.")
 @click.pass_context
-def logs(context: click.Context, names: tuple[str, ...], follow: bool, tail: int | None, timestamps: bool) -> None:
-    """Print the workloads' output. It is kept until the next `up`."""
-    from liteshield.cli.compose_logs import print_logs
+def logs(
+    context: click.Context, names: tuple[str, ...], follow: bool, tail: int | None, since: str | None, timestamps: bool
+) -> None:
+    """Print the workloads' output. It outlasts `down` and the next `up`."""
+    from liteshield.cli.compose_logs import parse_since, print_logs
 
-    print_logs(_target(context), names, follow, tail, timestamps)
+    print_logs(_target(context), names, follow, tail, timestamps, 0 if since is None else parse_since(since))
 
 
 @app.command("exec", context_settings={"allow_interspersed_args": False})
@@ -134,6 +138,34 @@ def execute(context: click.Context, /, command: tuple[str, ...], **flags: Any) -
     from liteshield.cli import execution
 
     raise Exit(execution.execute(_target(context).ask, command, **flags))
+
+
+@app.command(context_settings={"allow_interspersed_args": False})
+@click.argument("name", metavar="NAME", help="A workload.")
+@click.argument(
+    "command", metavar="[CMD]...", nargs=-1, help="The program and its arguments; the workload's by default."
+)
+@command_options
+@click.pass_context
+def run(context: click.Context, /, command: tuple[str, ...], **flags: Any) -> None:
+    """Run one command in a new sandbox under a workload's policy, with no published port.
+
+    Exits with the command's code, 124 after --timeout, or 125 if LiteShield fails.
+    """
+    from liteshield.cli import execution
+
+    raise Exit(execution.execute(_target(context).ask, command, request="run", **flags))
+
+
+@app.command()
+@click.pass_context
+def metrics(context: click.Context) -> None:
+    """Print each workload's health, CPU time, memory, connections and denials, in Prometheus's text format."""
+    from liteshield.errors import LiteShieldError
+
+    if not (answer := _target(context).ask("metrics").result()):
+        raise LiteShieldError("the supervisor gave no answer", "if an older LiteShield started it, run `down` and `up`")
+    deliver(answer["text"], None)
 
 
 @app.command()

@@ -1,15 +1,19 @@
 """Prints workloads' output, each line behind its workload's name and harmless to a terminal."""
 
+import contextlib
 import datetime
 import os
 import sys
+import time
 from collections.abc import Callable, Collection, Iterable
+
+import click
 
 from liteshield.cli.compose_target import Target
 from liteshield.cli.output import harmless, write_output
 from liteshield.compose import logs
 from liteshield.compose.state import State
-from liteshield.errors import LiteShieldError
+from liteshield.errors import LiteShieldError, quoted
 from liteshield.manager.protocol import Message, unknown_workload
 
 _COLOURS = (36, 33, 32, 35, 34, 96, 93, 92, 95, 94)
@@ -53,7 +57,22 @@ class PlainPrinter(LogPrinter):
         return ""
 
 
-def print_logs(target: Target, names: tuple[str, ...], follow: bool, tail: int | None, timestamps: bool) -> None:
+def parse_since(text: str) -> int:
+    """Nanoseconds since 1970, from a duration before now or a time. One that names no zone is local."""
+    from liteshield.policy.values import parse_duration
+
+    with contextlib.suppress(ValueError):
+        return time.time_ns() - round(parse_duration(text) * 1e9)
+    try:
+        return round(datetime.datetime.fromisoformat(text).timestamp() * 1e6) * 1000
+    except (ValueError, OverflowError):
+        message = f"{quoted(text)} is neither a duration, as in 10m, nor a time, as in 2027-01-31T09:00:00Z"
+        raise click.BadParameter(message, param_hint="--since") from None
+
+
+def print_logs(
+    target: Target, names: tuple[str, ...], follow: bool, tail: int | None, timestamps: bool, since: int
+) -> None:
     if not target.state.check():
         raise LiteShieldError(f"{target.name} has no logs", "start it with `liteshield compose up -d`")
     known = logs.logged_workloads(target.state.logs)
@@ -61,11 +80,17 @@ def print_logs(target: Target, names: tuple[str, ...], follow: bool, tail: int |
         if not any(logs.is_chosen(log, [name]) for log in known):
             raise unknown_workload(name, known)
     chosen = [log for log in known if not names or logs.is_chosen(log, names)]
-    print_stored(target.state, chosen, LogPrinter(chosen, timestamps), follow, tail, names)
+    print_stored(target.state, chosen, LogPrinter(chosen, timestamps), follow, tail, names, since)
 
 
 def print_stored(
-    state: State, chosen: list[str], printer: LogPrinter, follow: bool, tail: int | None, only: tuple[str, ...] = ()
+    state: State,
+    chosen: list[str],
+    printer: LogPrinter,
+    follow: bool,
+    tail: int | None,
+    only: tuple[str, ...] = (),
+    since: int = 0,
 ) -> None:
     from liteshield.compose.log_reader import read_stored
 
@@ -73,6 +98,7 @@ def print_stored(
     notices = connection.notices() if connection else iter(())
     # What came up to this moment is in the files, and the supervisor sends the rest.
     until = next(notices, {}).get("time")
-    read_stored(state.logs, chosen, tail, until, printer.print)
+    read_stored(state.logs, chosen, tail, until, printer.print, since)
     for notice in notices:
-        printer.take(notice)
+        if notice.get("time", since) >= since:
+            printer.take(notice)

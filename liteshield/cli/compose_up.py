@@ -32,7 +32,14 @@ def bring_up(target: Target, detach: bool, audit: bool, events: str | None, host
         definitions = with_images(definitions, user, progress)
     environment = caller_environment()
     settings = Settings(
-        composition.name, target.state, environment, audit, events and absolute(events), user, target.folder
+        composition.name,
+        target.state,
+        environment,
+        audit,
+        events and absolute(events),
+        user,
+        target.folder,
+        composition.metrics,
     )
     names = [each.replica_name(each.keys.replicas) for each in definitions.values()]
     deadline = time.monotonic() + _PATIENCE

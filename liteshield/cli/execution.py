@@ -22,12 +22,17 @@ def as_given(text: str | bytes) -> str:
 
 
 def execute(
-    ask: Callable[..., Connection], command: Sequence[str], env: Sequence[str], workdir: str | None, **fields: object
+    ask: Callable[..., Connection],
+    command: Sequence[str],
+    env: Sequence[str],
+    workdir: str | None,
+    request: str = "exec",
+    **fields: object,
 ) -> int:
     """`fields` are further ones of the request."""
     fill_standard_streams()
     _leave_terminal_to_foreground()
-    words = command[1:] if command[0] == "--" else command
+    words = command[1:] if command and command[0] == "--" else command
     fields |= {
         "words": [*map(as_given, words)],
         "environment": _variables(["TERM", *env] if any(map(os.isatty, (0, 1, 2))) else env),
@@ -41,7 +46,7 @@ def execute(
     with _terminal_restored():
         relayed = {*_FROM_TERMINAL, *_FROM_OTHERS}
         signal.pthread_sigmask(signal.SIG_BLOCK, relayed)
-        connection = ask("exec", (0, 1, 2), **fields)
+        connection = ask(request, (0, 1, 2), **fields)
         for number in relayed:
             signal.signal(number, relay)
         # The command is no part of this job, and would go on reading the terminal.

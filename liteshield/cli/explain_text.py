@@ -16,6 +16,7 @@ from liteshield.compiler.recovery import recovery_calls
 from liteshield.compose.definition import Definition
 from liteshield.compose.explanation import additions
 from liteshield.policy.command import spell_command
+from liteshield.policy.composition import Metrics
 from liteshield.policy.destinations import Destination
 from liteshield.policy.host_catalogue import host_catalogue
 from liteshield.policy.models import SecretWord
@@ -37,11 +38,14 @@ def print_plan(name: str, plan: Plan) -> None:
     show(_parts(name, plan))
 
 
-def print_composition(definitions: Mapping[str, Definition]) -> None:
+def print_composition(definitions: Mapping[str, Definition], metrics: Metrics | None) -> None:
     parts: list[RenderableType] = []
     for name, definition in definitions.items():
         parts += ["", "", *_parts(name, managed(definition.plan))]
         parts += _section("What the composition adds (nothing to the guest's filter)", _additions(definition))
+    if metrics:
+        served = f"served at {metrics.endpoint} to whoever can reach it ({metrics.origin})"
+        parts += _section("The supervisor", iter([_entry("metrics", served, style="yellow")]))
     show(parts[2:])
 
 

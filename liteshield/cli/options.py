@@ -46,13 +46,17 @@ report_option = click.option("--report", metavar="FILE", help="Write how the wor
 host_user_option = click.option("--host-user", metavar="NAME", help="When started by root, act on the host as NAME.")
 
 
-def exec_options(command: Callable[..., None]) -> Callable[..., None]:
+def command_options(command: Callable[..., None]) -> Callable[..., None]:
     options = (
         click.option("--env", "-e", metavar="K[=V]", multiple=True, help="Set a variable, or pass the caller's in."),
         click.option("--workdir", "-w", metavar="DIR", help="Where CMD starts."),
         click.option("--timeout", metavar="T", help="Kill CMD and all that it started after T, as in 30s."),
-        click.option("--detach", "-d", is_flag=True, help="Return once CMD has started. Its output goes to the log."),
     )
     for option in reversed(options):
         command = option(command)
     return command
+
+
+def exec_options(command: Callable[..., None]) -> Callable[..., None]:
+    text = "Return once CMD has started. Its output goes to the log."
+    return command_options(click.option("--detach", "-d", is_flag=True, help=text)(command))

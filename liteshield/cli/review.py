@@ -83,14 +83,16 @@ def diff(old: str, new: str, fail_on: FailOn | None, old_root: str | None, outpu
 def _compare(old: str, new: str) -> tuple[str, list[tuple[str, "Change"]]]:
     """What the two are, and each change with its workload, which for a policy is empty."""
     from liteshield import LiteShieldError, compile_policy, load_policy
-    from liteshield.compose.comparison import compare_compositions
+    from liteshield.compose.comparison import compare_compositions, compare_metrics
     from liteshield.compose.definition import define
     from liteshield.policy.composition import is_composition, load_composition
     from liteshield.review.compare import compare
 
     compositions = [path for path in (old, new) if is_composition(path)]
     if len(compositions) == 2:
-        return "compositions", compare_compositions(define(load_composition(old)), define(load_composition(new)))
+        before, after = map(load_composition, compositions)
+        shared = [("", change) for change in compare_metrics(before.metrics, after.metrics)]
+        return "compositions", shared + compare_compositions(define(before), define(after))
     plans = [compile_policy(load_policy(path)) for path in (old, new) if path not in compositions]
     if compositions:
         hint = "compare two policies, or two compositions"

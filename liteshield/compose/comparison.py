@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 
 from liteshield.compose.definition import LIFECYCLE_KEYS, Definition
 from liteshield.compose.resolved import lifecycle_values
+from liteshield.policy.composition import Metrics
 from liteshield.review.compare import Change, compare
 from liteshield.review.compare.network import egress_gains
 
@@ -19,6 +20,13 @@ def compare_compositions(old: Mapping[str, Definition], new: Mapping[str, Defini
         else:
             changes += [(name, change) for change in _changes(old[name], new[name])]
     return changes
+
+
+def compare_metrics(old: Metrics | None, new: Metrics | None) -> Iterator[Change]:
+    if new and (not old or old.endpoint != new.endpoint):
+        yield Change("widen", "metrics", f"metrics are served at {new.endpoint}", new.origin)
+    if old and (not new or old.endpoint != new.endpoint):
+        yield Change("narrow", "metrics", f"metrics are served at {old.endpoint}", old.origin)
 
 
 def _changes(old: Definition, new: Definition) -> Iterator[Change]:

@@ -11,22 +11,21 @@ import sys
 import traceback
 from collections.abc import Mapping
 from pathlib import Path
-from typing import BinaryIO, NoReturn
+from typing import NoReturn
 
 from liteshield.compose.definition import Definition
+from liteshield.compose.events_file import EventsFile
 from liteshield.compose.preflight import preflight
 from liteshield.compose.scratch import clear_scratch
 from liteshield.compose.settings import Settings
 from liteshield.compose.supervisor import Supervisor
 from liteshield.errors import LiteShieldError
-from liteshield.launch import open_events
 from liteshield.manager.client import Connection
 from liteshield.manager.connection import listen
 from liteshield.manager.directory import private
 from liteshield.manager.protocol import encode, error_notice
 from liteshield.system import kernel
 from liteshield.system.process import detach, fill_standard_streams, reset_signals
-from liteshield.writable import refuse_planted_links
 
 PROCESS_NAME = "liteshield-up"
 
@@ -40,9 +39,12 @@ def start_supervisor(definitions: Mapping[str, Definition], settings: Settings, 
         inherited.callback(os.close, lock)
         preflight(definitions, {}, settings)
         user = settings.host_user
-        settings.state.reset(lock, (user.uid, user.gid) if user else None, settings.folder)
+        settings.state.reset(lock, (user.uid, user.gid) if user else None, settings.folder, kept_logs=definitions)
         clear_scratch(settings.state)
-        events = inherited.enter_context(_open_events(settings.events, definitions)) if settings.events else None
+        events = None
+        if settings.events:
+            writers = dict(next(iter(definitions.values())).plan.writers)
+            events = inherited.enter_context(contextlib.closing(EventsFile(settings.events, writers, settings.audit)))
         listener = inherited.enter_context(listen(settings.state.path))
         ours, owner = socket.socketpair()
         inherited.enter_context(owner)
@@ -52,12 +54,6 @@ def start_supervisor(definitions: Mapping[str, Definition], settings: Settings, 
     return Connection(ours)
 
 
-def _open_events(path: str, definitions: Mapping[str, Definition]) -> BinaryIO:
-    writers = next(iter(definitions.values())).plan.writers
-    refuse_planted_links([(path, None)], dict(writers))
-    return open(open_events(path), "ab", buffering=0)
-
-
 def _supervise(
     definitions: Mapping[str, Definition],
     settings: Settings,
@@ -65,13 +61,13 @@ def _supervise(
     lock: int,
     listener: socket.socket,
     owner: socket.socket,
-    events: BinaryIO | None,
+    events: EventsFile | None,
 ) -> NoReturn:
     try:
         leave_caller(
             PROCESS_NAME,
             settings.state.crash_log,
-            [lock, *(each.fileno() for each in (listener, owner, events) if each)],
+            [lock, listener.fileno(), owner.fileno(), *([events.descriptor] if events else [])],
         )
         kernel.withhold_capabilities()
         # A collection writes to every object that it visits, which would copy the pages shared with the logger.

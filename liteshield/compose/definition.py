@@ -18,7 +18,7 @@ from liteshield.compose.hiding import hide_state
 from liteshield.errors import LiteShieldError, Origin
 from liteshield.images.hiding import with_image_cache_safe
 from liteshield.layers import lacks_namespaces
-from liteshield.policy.composition import Composition, Workload
+from liteshield.policy.composition import Composition, Metrics, Workload
 from liteshield.policy.composition_models import WorkloadPolicy
 from liteshield.policy.values import PublishedPort
 from liteshield.system.paths import within
@@ -92,7 +92,7 @@ def define(composition: Composition, state: "State | None" = None, audit: bool =
     }
     for name, definition in definitions.items():
         _check_replicas(definition, composition.workloads[name])
-    _check_ports(definitions)
+    _check_ports(definitions, composition.metrics)
     _check_taps(definitions)
     _check_exclusive(definitions)
     return _safe_from_writers(definitions, composition, state) if state else definitions
@@ -210,8 +210,11 @@ def contend(one: Definition, other: Definition) -> bool:
     )
 
 
-def _check_ports(definitions: Mapping[str, Definition]) -> None:
+def _check_ports(definitions: Mapping[str, Definition], metrics: Metrics | None) -> None:
     taken: defaultdict[int, list[tuple[str, PublishedPort, Origin]]] = defaultdict(list)
+    if metrics:
+        address, number = metrics.endpoint
+        taken[number].append(("`metrics`", PublishedPort(address, number, number), metrics.origin))
     for name, definition in definitions.items():
         for port, origin in definition.plan.host_ports:
             for other, its_port, its_origin in taken[port.host_port]:

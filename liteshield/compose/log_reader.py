@@ -14,12 +14,18 @@ _BATCH = 250
 
 
 def read_stored(
-    folder: Path, workloads: Sequence[str], tail: int | None, until: int | None, take: Callable[[Iterable[Line]], None]
+    folder: Path,
+    workloads: Sequence[str],
+    tail: int | None,
+    until: int | None,
+    take: Callable[[Iterable[Line]], None],
+    since: int = 0,
 ) -> None:
-    """Gives `take` the lines from before the time `until`, some at a time. It must escape their text."""
+    """Gives `take` the lines from the time `since` and before `until`, some at a time. It must escape their text."""
 
     def read(report: Report) -> None:
-        lines = itertools.takewhile(lambda line: until is None or line.time < until, read_logs(folder, workloads, tail))
+        recent = (line for line in read_logs(folder, workloads, tail) if line.time >= since)
+        lines = itertools.takewhile(lambda line: until is None or line.time < until, recent)
         while batch := list(itertools.islice(lines, _BATCH)):
             report([(line.time, workloads.index(line.workload), line.stream, line.text) for line in batch])
 

@@ -12,11 +12,13 @@ import select
 import socket
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, BinaryIO, Literal
+from typing import Any, Literal
 
 from liteshield.compose import logs
-from liteshield.compose.logger import ANSWER, start_logger
+from liteshield.compose.events_file import EventsFile
+from liteshield.compose.logger import ANSWER, EVENTS_FULL, start_logger
 from liteshield.compose.state import State
+from liteshield.errors import LiteShieldError
 from liteshield.manager.protocol import Message, Status, encode
 from liteshield.system.process import is_ready
 
@@ -62,10 +64,10 @@ class Pipe:
 
 
 class LogRouter:
-    def __init__(self, state: State, events: BinaryIO | None, is_audit: bool) -> None:
+    def __init__(self, state: State, events: EventsFile | None, is_audit: bool) -> None:
         """`events` replaces the state directory's file. The caller must have started no thread."""
         self.watchers: set[Watcher] = set()
-        self.events_file = events
+        self._events = events
         self._link, theirs = socket.socketpair()
         with theirs:
             self._logger = start_logger(state, is_audit, theirs)
@@ -78,6 +80,8 @@ class LogRouter:
         """In the event loop. `on_loss` is called if the logger ends."""
         self._on_loss = on_loss
         asyncio.get_running_loop().add_reader(self._link, self._take_notices)
+        if self._events and self._events.is_rotated:
+            self._send([False, "events_to"], [self._events.descriptor])
 
     def flush(self) -> None:
         """Returns once every note is in its log and with the watchers, as is all that came through closed pipes."""
@@ -133,6 +137,26 @@ class LogRouter:
             else:
                 self._send([False, "close", writer])
             os.close(writer)
+
+    @contextlib.contextmanager
+    def events(self, workload: str) -> Iterator[int]:
+        """The descriptor to which a sandbox writes its events."""
+        if self._events and not self._events.is_rotated:
+            yield self._events.descriptor
+        else:
+            with self.pipe(workload, "events") as pipe:
+                yield pipe.writer
+
+    def _rotate_events(self, workload: str) -> None:
+        assert self._events
+        try:
+            if self._events.rotate():
+                self.note(workload, "the oldest of the rotated events files was removed")
+        except (LiteShieldError, OSError) as error:
+            cause = error.message if isinstance(error, LiteShieldError) else error.strerror
+            self.note(workload, f"cannot rotate the events file, so it goes on growing: {cause}")
+        else:
+            self._send([False, "events_to"], [self._events.descriptor])
 
     def _ask(self, *request: object) -> Any:
         """None if the logger has ended. Notices that it sent before its answer are passed on first."""
@@ -190,6 +214,10 @@ class LogRouter:
             self._pass_on(line)
 
     def _pass_on(self, line: bytes) -> None:
+        if line.startswith(EVENTS_FULL):
+            # Not here, where an answer of the logger's may be awaited.
+            asyncio.get_running_loop().call_soon(self._rotate_events, line.split()[1].decode())
+            return
         workload, count, notice = line.split(b" ", 2)
         for watcher in self.watchers:
             if watcher.output and (not watcher.only or logs.is_chosen(workload.decode(), watcher.only)):

@@ -2,6 +2,7 @@
 
 The supervisor sends it requests, each a line of JSON, and with them the reading ends of pipes. It sends lines back:
 `= JSON` answers a request, and `WORKLOAD COUNT NOTICE` is output for the commands that are watching.
+`! WORKLOAD` says that an event of that workload has filled the file of `up --events`.
 """
 
 import collections
@@ -16,12 +17,14 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from liteshield.compose import logs
+from liteshield.compose.events_file import FILE_BYTES
 from liteshield.compose.state import State
 from liteshield.confinement import FILES, Confined, Job, any_use_of
 from liteshield.manager.protocol import encode
 from liteshield.system import folders
 
 ANSWER = b"="
+EVENTS_FULL = b"!"
 
 _CHUNK = 64 << 10
 # The largest pipe that a user can ask for, by default.
@@ -49,6 +52,22 @@ def start_logger(state: State, is_audit: bool, supervisor: socket.socket) -> Con
         return Confined(job, lambda _: _Server(Logger(state, is_audit), supervisor).run())
 
 
+class _GivenFile:
+    """The file of `up --events`, which only the supervisor can rotate."""
+
+    def __init__(self, descriptor: int, on_full: Callable[[str], None]) -> None:
+        self.descriptor = descriptor
+        self._on_full = on_full
+        self._limit = FILE_BYTES
+
+    def append(self, workload: str, data: bytes) -> None:
+        while data:
+            data = data[os.write(self.descriptor, data) :]
+        if (size := os.fstat(self.descriptor).st_size) >= self._limit:
+            self._limit = size + FILE_BYTES
+            self._on_full(workload)
+
+
 class Logger:
     def __init__(self, state: State, is_audit: bool) -> None:
         """The file of events has a bound, unless it is an audit's."""
@@ -56,6 +75,7 @@ class Logger:
         self.forward: Callable[[bytes], None] | None = None
         self._state = state
         self._events = logs.BoundedFile(state.events, sys.maxsize if is_audit else _EVENT_FILE_BYTES)
+        self._given: _GivenFile | None = None
         self._lost_events = 0
         self._began: dict[str, int] = {}
 
@@ -74,10 +94,18 @@ class Logger:
     def remark(self, workload: str, stream: logs.Stream, text: str) -> None:
         self.output(workload, stream, text.encode(errors="backslashreplace").split(b"\n"))
 
+    def send_events_to(self, descriptor: int, on_full: Callable[[str], None]) -> None:
+        if self._given:
+            os.close(self._given.descriptor)
+        self._given = _GivenFile(descriptor, on_full)
+
     def events(self, workload: str, lines: list[bytes]) -> None:
+        data = b"".join(line + b"\n" for line in lines)
         try:
-            if self._events.append(b"".join(line + b"\n" for line in lines)):
-                text = "the events file is full, so its oldest part was removed; `up --events` keeps all"
+            if self._given:
+                self._given.append(workload, data)
+            elif self._events.append(data):
+                text = "the events file is full, so its oldest part was removed; `up --events` keeps more"
                 self.remark(workload, "note", text)
         except OSError as error:
             earlier, self._lost_events = self._lost_events, self._lost_events + len(lines)
@@ -133,6 +161,7 @@ class _Server:
             "open": self._open,
             "close": self._close,
             "forward": self._forward,
+            "events_to": self._events_to,
             "remark": self._logger.remark,
             "begin": self._logger.begin,
             "recent": self._logger.recent,
@@ -179,6 +208,12 @@ class _Server:
         if lines := pipe.lines.feed(data):
             pipe.deliver(lines)
         return bool(data)
+
+    def _events_to(self) -> None:
+        def on_full(workload: str) -> None:
+            self._supervisor.sendall(b"%s %s\n" % (EVENTS_FULL, workload.encode()))
+
+        self._logger.send_events_to(self._received.popleft(), on_full)
 
     def _forward(self, is_wanted: bool) -> int:
         self._logger.forward = self._supervisor.sendall if is_wanted else None

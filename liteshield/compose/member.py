@@ -312,7 +312,6 @@ class Member:
         folders = scratch_folders(plan, self.name, settings.state, settings.host_user, self.note)
         scratch = await resources.enter_async_context(folders)
         reception = self._listeners.reception(plan, resources.enter_context(own_peer_socket(settings.state)))
-        events = self._router.events_file
         with open(os.devnull, "rb") as nothing:
             return Sandbox(
                 plan,
@@ -320,7 +319,7 @@ class Member:
                 stdout=pipe("out"),
                 stderr=(errors := pipe("err")),
                 environment=settings.environment,
-                events=events.fileno() if events else pipe("events"),
+                events=resources.enter_context(self._router.events(self.name)),
                 host_user=settings.host_user,
                 scratch=scratch,
                 log=errors,

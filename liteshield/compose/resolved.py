@@ -13,7 +13,8 @@ from liteshield.profile.restate import restate
 
 
 def render_composition(composition: Composition) -> str:
-    parts = [f'version: 1\nname: "{composition.name}"\nworkloads:\n']
+    metrics = f'metrics: "{composition.metrics.endpoint}"\n' if composition.metrics else ""
+    parts = [f'version: 1\nname: "{composition.name}"\n{metrics}workloads:\n']
     for name, workload in composition.workloads.items():
         policy = render_policy(restate(workload.policy, [], MergedPolicy(), "/", ())).removeprefix("version: 1\n")
         lifecycle = "".join(f"{key}: {value}\n" for key, value in lifecycle_values(workload.keys).items())

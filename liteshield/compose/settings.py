@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from liteshield.compiler.plan import HostUser
 from liteshield.compose.state import State
+from liteshield.policy.composition import Metrics
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,8 @@ class Settings:
     host_user: HostUser | None = None
     folder: str = ""
     """Where the composition's file is."""
+    metrics: Metrics | None = None
+    """At the start: `reload` can change it."""
 
     @property
     def options(self) -> dict[str, object]:

@@ -9,7 +9,7 @@ import fcntl
 import hashlib
 import os
 import shutil
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -85,8 +85,10 @@ class State:
             return None
         return descriptor
 
-    def reset(self, lock: int, host_user: tuple[int, int] | None, folder_of_file: str) -> None:
-        """Makes the locked directory private, and clears what the last supervisor left."""
+    def reset(
+        self, lock: int, host_user: tuple[int, int] | None, folder_of_file: str, kept_logs: Collection[str] = ()
+    ) -> None:
+        """Makes the locked directory private, and clears what the last supervisor left, but for `kept_logs`."""
         if (owner := os.fstat(lock).st_uid) != os.geteuid():
             raise LiteShieldError(f"{self.path} belongs to user {owner}", f"act as that user, or {ELSEWHERE}")
         if not self.check() and os.listdir(lock):
@@ -95,13 +97,18 @@ class State:
         os.fchmod(lock, 0o711 if host_user else 0o700)
         with open(self.path / _FORMAT_FILE, "w", opener=private) as file:
             file.write(FORMAT + "\n")
-        for folder in (self.logs, self.peers_directory):
-            with contextlib.suppress(FileNotFoundError):
-                shutil.rmtree(folder)
-            folder.mkdir(0o700)
+        self.logs.mkdir(0o700, exist_ok=True)
+        for log in self.logs.iterdir():
+            if log.name.partition(".")[0] not in kept_logs:
+                log.unlink()
+        with contextlib.suppress(FileNotFoundError):
+            shutil.rmtree(self.peers_directory)
+        self.peers_directory.mkdir(0o700)
         if host_user:
             os.chown(self.peers_directory, *host_user)
-        self.crash_log.unlink(missing_ok=True)
+        with contextlib.suppress(FileNotFoundError):
+            if self.crash_log.stat().st_size:
+                self.crash_log.replace(f"{self.crash_log}.1")
         with open(self.path / _FOLDER_FILE, "wb", opener=private) as record:
             record.write(os.fsencode(folder_of_file))
         self.remove_socket()

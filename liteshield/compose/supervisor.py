@@ -9,11 +9,15 @@ import socket
 import sys
 import traceback
 from collections.abc import Awaitable, Callable, Collection, Coroutine, Mapping
-from typing import Any, BinaryIO
+from typing import Any
 
 from liteshield.compose.definition import Definition, define, hold_images, with_images
+from liteshield.compose.events_file import EventsFile
 from liteshield.compose.group import Group
 from liteshield.compose.log_router import LogRouter, Watcher
+from liteshield.compose.metrics import render_metrics
+from liteshield.compose.metrics_endpoint import MetricsEndpoint
+from liteshield.compose.one_off import OneOffs
 from liteshield.compose.preflight import preflight
 from liteshield.compose.scratch import clear_scratch
 from liteshield.compose.settings import Settings
@@ -25,16 +29,18 @@ from liteshield.manager.commands.calls import Job, answer_exec
 from liteshield.manager.protocol import Message
 from liteshield.manager.sandbox import Sandbox
 from liteshield.manager.server import Call, serve, spawn
-from liteshield.policy.composition import load_composition
+from liteshield.policy.composition import Metrics, load_composition
 
 _FAREWELL_SECONDS = 2.0
 
 
 class Supervisor:
-    def __init__(self, settings: Settings, events: BinaryIO | None) -> None:
+    def __init__(self, settings: Settings, events: EventsFile | None) -> None:
         self._settings = settings
         self._router = LogRouter(settings.state, events, settings.audit)
         self._group = Group(settings, self._router)
+        self._one_offs = OneOffs(settings, self._router)
+        self._endpoint = MetricsEndpoint(lambda: render_metrics(settings.name, self._group.members))
         self._turn = asyncio.Lock()
         self._ending = asyncio.Event()
         self._changes: set[asyncio.Task[Any]] = set()
@@ -60,7 +66,9 @@ class Supervisor:
         for change in self._changes:
             change.cancel()
         async with self._turn:
+            await self._one_offs.kill_all()
             await self._group.stop_all()
+            await self._endpoint.move_to(None)
         self._group.changed.set()
         await owning
         accepting.cancel()
@@ -82,8 +90,12 @@ class Supervisor:
     async def _own(
         self, owner: Watcher, obeying: asyncio.Task[None], definitions: Mapping[str, Definition], attached: bool
     ) -> None:
+        async def start() -> None:
+            await self._endpoint.move_to(self._settings.metrics)
+            await self._group.start_all(definitions)
+
         try:
-            await self._change(self._group.start_all(definitions))
+            await self._change(start())
         except LiteShieldError as error:
             self._failure = error
             self._ending.set()
@@ -153,6 +165,8 @@ class Supervisor:
             raise LiteShieldError("another version of LiteShield started this composition", "run `down`, then `up`")
         handlers: dict[str, Callable[[Call, Watcher], Awaitable[Message | None]]] = {
             "ps": self._ps,
+            "metrics": self._metrics,
+            "run": self._run,
             "up": self._up,
             "down": self._down,
             "logs": self._logs,
@@ -180,6 +194,14 @@ class Supervisor:
     async def _ps(self, _call: Call, _watcher: Watcher) -> Message:
         return {"workloads": [member.row() for member in self._group.members]}
 
+    async def _metrics(self, _call: Call, _watcher: Watcher) -> Message:
+        return {"text": render_metrics(self._settings.name, self._group.members)}
+
+    async def _run(self, call: Call, _watcher: Watcher) -> Message:
+        if self._ending.is_set():
+            raise LiteShieldError(f"{self._settings.name} is being taken down")
+        return await self._one_offs.run(call, self._group.find(call.request["name"]).definition)
+
     async def _up(self, call: Call, _watcher: Watcher) -> None:
         async def confirm() -> None:
             name = self._settings.name
@@ -187,7 +209,10 @@ class Supervisor:
                 if call.request["options"][option] != value:
                     message = f"{name} is already up, with another setting of {option}"
                     raise LiteShieldError(message, "run `compose down` first")
-            if different := self._group.differences(await self._load(call.request["file"])):
+            definitions, metrics = await self._load(call.request["file"])
+            different = self._group.differences(definitions)
+            different += ["`metrics`"] if self._endpoint.differs_from(metrics) else []
+            if different:
                 message = f"{name} is already up, with another definition of {', '.join(different)}"
                 raise LiteShieldError(message, "apply the file with `compose reload`; nothing was changed")
             await self._group.until_ready()
@@ -238,18 +263,27 @@ class Supervisor:
             watcher.send({"kind": "action", "workload": name, "text": action})
 
         async def reload() -> None:
-            definitions = await self._load(call.request["file"])
+            definitions, metrics = await self._load(call.request["file"])
             hold_images(definitions)
             await asyncio.to_thread(preflight, definitions, self._group.definitions, self._settings)
             self._watch_statuses(watcher)
-            await self._group.reload(definitions, report)
+            previous = self._endpoint.metrics
+            if self._endpoint.differs_from(metrics):
+                text = f"served at {metrics.endpoint}" if metrics else "no longer served"
+                watcher.send({"kind": "action", "workload": "metrics", "text": text})
+            try:
+                await self._endpoint.move_to(metrics)
+                await self._group.reload(definitions, report)
+            except LiteShieldError:
+                await self._endpoint.move_to(previous)
+                raise
 
         await self._change(reload())
 
-    async def _load(self, file: str) -> dict[str, Definition]:
-        def load() -> dict[str, Definition]:
+    async def _load(self, file: str) -> tuple[dict[str, Definition], Metrics | None]:
+        def load() -> tuple[dict[str, Definition], Metrics | None]:
             composition = load_composition(file)
             definitions = define(composition, self._settings.state, self._settings.audit)
-            return with_images(definitions, self._settings.host_user)
+            return with_images(definitions, self._settings.host_user), composition.metrics
 
         return await asyncio.to_thread(load)

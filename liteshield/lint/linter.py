@@ -1,5 +1,6 @@
 """Runs the rules on one policy, and applies its suppressions and the configuration."""
 
+import dataclasses
 import datetime
 from collections.abc import Iterator, Sequence
 
@@ -38,10 +39,12 @@ def _policy(path: str, ceilings: Sequence[Plan]) -> Subject:
 def _workloads(path: str, ceilings: Sequence[Plan]) -> list[Subject]:
     composition = load_composition(path)
     definitions = define(composition)
-    return [
+    subjects = [
         Subject(workload.layer, workload.policy, definition.plan, Tree(definition.plan.mounts), ceilings, definitions)
         for workload, definition in zip(composition.workloads.values(), definitions.values(), strict=True)
     ]
+    first = min(subjects, key=lambda subject: (subject.layer.origin().line, subject.layer.origin().column))
+    return [dataclasses.replace(each, metrics=composition.metrics) if each is first else each for each in subjects]
 
 
 def _findings(subject: Subject, config: Config, today: datetime.date) -> Iterator[Finding]:

@@ -10,6 +10,7 @@ from typing import Literal, NamedTuple
 from liteshield.compiler.plan import Plan
 from liteshield.compiler.tree import Tree
 from liteshield.errors import Origin
+from liteshield.policy.composition import Metrics
 from liteshield.policy.layer import Layer
 from liteshield.policy.merging import MergedPolicy
 
@@ -27,6 +28,8 @@ class Subject:
     ceilings: Sequence[Plan]
     workloads: Collection[str] = ()
     """For a workload of a composition, the names of all. Its `layer` is then its part of the file."""
+    metrics: Metrics | None = None
+    """The composition's, for its first workload only."""
 
 
 class Problem(NamedTuple):

@@ -2,6 +2,7 @@
 
 import dataclasses
 import graphlib
+import ipaddress
 import itertools
 import os
 import re
@@ -20,6 +21,7 @@ from liteshield.policy.merging import MergedPolicy, merge
 from liteshield.policy.root_image import root_image
 from liteshield.policy.source import read_text
 from liteshield.policy.validation import validate_as
+from liteshield.policy.values import Endpoint
 from liteshield.system import host_facts
 
 
@@ -34,6 +36,16 @@ class Workload:
 
 
 @dataclass(frozen=True)
+class Metrics:
+    endpoint: Endpoint
+    origin: Origin
+
+    @property
+    def is_public(self) -> bool:
+        return not ipaddress.ip_address(self.endpoint.address).is_loopback
+
+
+@dataclass(frozen=True)
 class Composition:
     name: str
     file: str
@@ -43,6 +55,7 @@ class Composition:
     """Otherwise the name is made from the folder's."""
     facts: tuple[host_facts.Fact, ...] = ()
     """What was asked about the host's files to load it."""
+    metrics: Metrics | None = None
 
 
 def is_composition(path: str) -> bool:
@@ -72,7 +85,8 @@ def load_composition(path: str | os.PathLike[str]) -> Composition:
         workloads = {name: _workload(name, keys, document, parsed) for name, keys in stated.workloads.items()}
     name = stated.name or folder_name(document)
     ordered = {name: workloads[name] for name in _start_order(workloads)}
-    return Composition(name, file, ordered, bool(stated.name), tuple(dict.fromkeys(facts)))
+    metrics = Metrics(stated.metrics, document.keys["metrics"]) if stated.metrics else None
+    return Composition(name, file, ordered, bool(stated.name), tuple(dict.fromkeys(facts)), metrics)
 
 
 def _workload(name: str, keys: WorkloadPolicy, document: Node, parsed: dict[Origin, Layer]) -> Workload:

@@ -53,4 +53,5 @@ class CompositionFile(Section):
 
     version: values.Version = Field(description="The composition format")
     name: values.Name | None = Field(None, description="What the composition is called; its folder's name by default")
+    metrics: values.Listen | None = Field(None, description="[HOST_IP:]PORT, where Prometheus finds /metrics")
     workloads: dict[values.WorkloadName, WorkloadPolicy] = Field(description="Each is a policy, with a few more keys")

@@ -34,6 +34,7 @@ _SPAN = rf"({_DECIMAL}) ?(ms|s|m|h|d)"
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
 _SECRET_NAME = r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,127}"
 _DATE = r"[0-9]{4}-[0-9]{2}-[0-9]{2}"
+_ENDPOINT = r"(?:(\[[^\]%]*\]|[^:]*):)?([0-9]{1,9})"
 _HTTP_TARGET = r"([0-9]{1,9})(/[!-~]{0,2000})?"
 _PUBLISH = r"(?:(\[[^\]%]*\]|[^:]*):)?([0-9]{1,9}):([0-9]{1,9})(?:/(\w+))?"
 
@@ -75,6 +76,16 @@ class PublishedUdpPort(PublishedPort):
 
     def __hash__(self) -> int:
         return hash((*self, self.protocol))
+
+
+class Endpoint(NamedTuple):
+    """A TCP port of the host's."""
+
+    address: str
+    port: int
+
+    def __str__(self) -> str:
+        return PublishedPort(self.address, self.port, self.port).host_endpoint
 
 
 class HttpTarget(NamedTuple):
@@ -316,6 +327,13 @@ def _interval(text: str) -> float:
     return seconds
 
 
+def _endpoint(text: str) -> Endpoint:
+    if not (match := re.fullmatch(_ENDPOINT, text)):
+        raise ValueError(f"{quoted(text)} is not an address and a port", "write [HOST_IP:]PORT, as in 127.0.0.1:9464")
+    published = parse_published_port(f"{text}:{match[2]}")
+    return Endpoint(published.host_address, published.host_port)
+
+
 def _http_target(text: str) -> HttpTarget:
     if not (match := re.fullmatch(_HTTP_TARGET, text)):
         hint = 'write PORT[/PATH], as in "8000/health", with %20 for a space and likewise for what is not ASCII'
@@ -395,6 +413,9 @@ HttpCheck = Annotated[
     HttpTarget,
     from_text(_http_target),
     WithJsonSchema({"type": ["string", "integer"], "pattern": f"^{_HTTP_TARGET}$"}),
+]
+Listen = Annotated[
+    Endpoint, from_text(_endpoint), WithJsonSchema({"type": ["string", "integer"], "pattern": f"^{_ENDPOINT}$"})
 ]
 Replicas = Annotated[int, from_text(_count("a number of replicas", 1, 100)), _COUNT]
 Retries = Annotated[int, from_text(_count("a number of retries", 1, 1_000_000)), _COUNT]

@@ -1,9 +1,11 @@
 """How a composition scales: 10 and 100 idle workloads, up and down. Run `python -m tests.bench.compose` as root.
 
+Then 100 workloads have health checks with the default pauses, a third each by TCP, HTTP and a command.
 Memory is the proportional set size of every process, the supervisor and the workloads' own `sleep` included.
 """
 
 import argparse
+import contextlib
 import json
 import os
 import re
@@ -25,6 +27,19 @@ MOST_TIMES_SLOWER = 10
 MOST_MEGABYTES = 5
 SETTLE_SECONDS = 2
 WINDOW_SECONDS = 3
+MOST_CHECKING_PERCENT = 2
+# By then the pause between checks has grown to its longest, and the window holds two checks of each workload.
+CHECKS_SETTLE_SECONDS = 45
+CHECKS_WINDOW_SECONDS = 60
+CHECKS = ({"tcp": 8000}, {"http": "8000/health"}, {"command": ["test", "-e", "/tmp"]})
+SERVER = """
+import socket
+listener = socket.create_server(("", 8000))
+while True:
+    with listener.accept()[0] as client:
+        if client.recv(4096):
+            client.sendall(b"HTTP/1.0 204 No Content\\r\\n\\r\\n")
+"""
 
 
 class Round(NamedTuple):
@@ -60,6 +75,26 @@ def measure(count: int) -> Round:
     return Round(up_seconds, down_seconds, megabytes / count, idle)
 
 
+def measure_checks() -> float:
+    """The percentage of a core that all processes use together, those of the checks' commands included."""
+    server = {"extends": ["base"], "command": ["python3", "-Sc", SERVER]}
+    workloads = {f"web-{index}": server | {"healthcheck": CHECKS[index % len(CHECKS)]} for index in range(MANY)}
+    with scratch_directory() as directory:
+        (directory / "liteshield.yaml").write_text(json.dumps({"version": 1, "name": "bench", "workloads": workloads}))
+        try:
+            _compose(directory, "up", "-d")
+            rows = json.loads(_compose(directory, "ps", "--format", "json")[1])
+            supervisor = _field(rows[0]["pid"], "status", "PPid")
+            time.sleep(CHECKS_SETTLE_SECONDS)
+            before = _tree_seconds(supervisor)
+            time.sleep(CHECKS_WINDOW_SECONDS)
+            percent = 100 * (_tree_seconds(supervisor) - before) / CHECKS_WINDOW_SECONDS
+            _compose(directory, "ps", "--check")
+        finally:
+            _compose(directory, "down")
+    return percent
+
+
 def _compose(directory: Path, *words: str) -> tuple[float, str]:
     began = time.monotonic()
     command = [COMMAND, "compose", "--state-dir", directory / "state", *words]
@@ -80,6 +115,17 @@ def _cpu_nanoseconds(pids: list[int]) -> int:
     return total
 
 
+def _tree_seconds(root: int) -> float:
+    """With the children that each process has waited for, whose time /proc has only in ticks."""
+    nanoseconds = ticks = 0
+    for process in process_tree(root):
+        # A check's command may end meanwhile.
+        with contextlib.suppress(OSError, BenchError):
+            ticks += sum(map(int, Path(f"/proc/{process.pid}/stat").read_text().rpartition(")")[2].split()[13:15]))
+            nanoseconds += _cpu_nanoseconds([process.pid])
+    return nanoseconds / 1e9 + ticks / os.sysconf("SC_CLK_TCK")
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m tests.bench.compose", description=__doc__)
     parser.add_argument("--rounds", type=int, default=3, help="how many to take the median of")
@@ -95,10 +141,13 @@ def main() -> int:
     for count, figures in ((FEW, few), (MANY, many)):
         print("| {} | {:.2f} | {:.2f} | {:.2f} | {:.0f} |".format(count, *figures))
     slower = (many.up_seconds + many.down_seconds) / (few.up_seconds + few.down_seconds)
+    checking = measure_checks()
     verdicts = {
         f"{MANY} take {slower:.1f} times as long as {FEW}, at most {MOST_TIMES_SLOWER}": slower <= MOST_TIMES_SLOWER,
         f"{many.megabytes_each:.2f} MB each, at most {MOST_MEGABYTES}": many.megabytes_each <= MOST_MEGABYTES,
         "no idle CPU": many.idle_microseconds == 0,
+        f"{MANY} with health checks use {checking:.2f}% of a core, under {MOST_CHECKING_PERCENT}%": checking
+        < MOST_CHECKING_PERCENT,
     }
     print("", *(f"{'met' if holds else 'missed'}: {target}" for target, holds in verdicts.items()), sep="\n")
     return 0 if all(verdicts.values()) else 1

@@ -1,7 +1,7 @@
 """A composition in a test's directory, driven through the `liteshield compose` command."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -32,9 +32,11 @@ class Project:
     """`liteshield compose`, with a state directory of the test's own."""
     folder: Path
     state: Path
+    heading: dict[str, Any] = field(default_factory=dict)
+    """Further keys of the file's top level."""
 
     def write(self, **workloads: dict[str, Any]) -> None:
-        text = json.dumps({"version": 1, "name": "shop", "workloads": workloads}, indent=1)
+        text = json.dumps({"version": 1, "name": "shop", **self.heading, "workloads": workloads}, indent=1)
         (self.folder / "liteshield.yaml").write_text(text)
 
     def run(self, *words: Word, **options: Any) -> Result:

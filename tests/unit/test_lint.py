@@ -161,6 +161,7 @@ FLAWED = [
     ("secret-in-environment", 'environment: {DATABASE: "postgres://app:hunter2@db/app"}'),
     ("secret-in-environment", f"environment: {{PAYMENTS: sk_live_{'a' * 24}}}"),
     ("writable-secret", mounted("/srv/a", "rw") + "\nsecrets: {key: {file: /srv/a/key}}"),
+    ("public-metrics", 'metrics: "0.0.0.0:9464"\nworkloads: {a: {extends: [base], command: [sh]}}'),
     ("unknown-workload", 'workloads: {a: {extends: [base], command: [sh], network: {mode: proxy, allow: ["b:1"]}}}'),
     ("command-not-mounted", "workloads: {a: {extends: [base], command: [sh], healthcheck: {command: [/opt/ping]}}}"),
     ("invalid-policy", "workloads: {a: {extends: [base], command: [sh], depends_on: [a]}}"),

@@ -16,6 +16,14 @@ def unknown_workload(subject: Subject) -> Iterator[Problem]:
             yield Problem(f"no workload is named {name}, so {destination} leads outside the composition", hint, origin)
 
 
+@rule("public-metrics", "warning", "A composition serves its metrics beyond the loopback")
+def public_metrics(subject: Subject) -> Iterator[Problem]:
+    if subject.metrics and subject.metrics.is_public:
+        message = f"whoever can reach {subject.metrics.endpoint} can read the metrics, with no password"
+        hint = "use 127.0.0.1, or if a firewall guards the port, suppress this in the first workload"
+        yield Problem(message, hint, subject.metrics.origin)
+
+
 @rule("blind-health-check", "error", "A TCP health check passes although the workload may accept no connection")
 def blind_health_check(subject: Subject) -> Iterator[Problem]:
     """A listener's queue completes a connection before the program takes it."""
