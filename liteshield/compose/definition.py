@@ -72,6 +72,12 @@ class Definition:
         is_harmless = plan.on_violation == "errno" and not plan.audit
         return is_harmless and plan.engine != "host" and not self.is_narrower_than_default
 
+    @functools.cached_property
+    def held_alone(self) -> list[Mount]:
+        """The mounts whose sources no other sandbox can write to meanwhile."""
+        writable = (mount for mount in self.plan.mounts if mount.writable and not mount.audited)
+        return [mount for mount in writable if mount.exclusive or mount.type == "ext2"]
+
     def replica_name(self, number: int) -> str:
         return self.name if self.keys.replicas == 1 else f"{self.name}.{number}"
 
@@ -186,12 +192,8 @@ def _obstacles_to_replicas(definition: Definition) -> Iterator[str]:
     for port, origin in plan.publish:
         if port.protocol == "udp":
             yield f"a client's datagrams to {port.host_endpoint} would not stay with one of them ({origin})"
-    for mount in filter(_is_held_alone, plan.mounts):
+    for mount in definition.held_alone:
         yield f"only one sandbox can write to {mount.data} ({mount.origin})"
-
-
-def _is_held_alone(mount: Mount) -> bool:
-    return mount.writable and not mount.audited and (mount.exclusive or mount.type == "ext2")
 
 
 def contend(one: Definition, other: Definition) -> bool:
@@ -203,8 +205,8 @@ def contend(one: Definition, other: Definition) -> bool:
         return True
     return any(
         within(mount.data, held.data) or within(held.data, mount.data)
-        for holder, rival in ((first, second), (second, first))
-        for held in filter(_is_held_alone, holder.mounts)
+        for holder, rival in ((one, second), (other, first))
+        for held in holder.held_alone
         for mount in rival.mounts
         if mount.writes_host or mount.type == "ext2"
     )

@@ -68,6 +68,7 @@ _EXAMPLES = {
     "version": "version: 1",
     "workloads": "workloads: {web: {extends: [base], command: [python3, app.py]}}",
     "depends_on": "depends_on: [cache]",
+    "env_file": "env_file: [web.env]",
     "healthcheck": "healthcheck: {command: [redis-cli, -e, ping], interval: 1s}",
     "path": "path: /data",
     "source": "source: ./data",

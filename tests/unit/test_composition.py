@@ -15,11 +15,15 @@ from liteshield import LiteShieldError
 from liteshield.cli.commands import app
 from liteshield.compose import logs
 from liteshield.compose.definition import define
+from liteshield.compose.health import pause_after
 from liteshield.compose.member import restart_delay
 from liteshield.policy.composition import load_composition
+from liteshield.policy.composition_models import Healthcheck
 
 SH = "extends: [base], command: [sh]"
+EXCLUSIVE = "{path: /d, type: host, source: /srv, mode: rw, exclusive: true}"
 FULL = """name: shop
+metrics: "[::1]:9464"
 x-shared: &shared {extends: [base], restart: always}
 workloads:
   web:
@@ -33,10 +37,13 @@ workloads:
     healthcheck: {command: [test, "é 😀"], interval: 1m30s, retries: 2, start_period: 250ms}
     stop_signal: SIGQUIT
     stop_timeout: 0
+    replicas: 2
   cache:
     extends: [policies/redis.yaml]
     replace: [network.publish]
-    healthcheck: {tcp: 6379}"""
+    healthcheck: {tcp: 6379}
+  migrate: {extends: [base], command: [sh], job: true, env_file: [migrate.env], depends_on: [web]}
+  admin: {extends: [base], command: [sh], healthcheck: {http: "80/up?a=b", restart: true}, depends_on: [web]}"""
 
 
 def command(*arguments):
@@ -47,11 +54,12 @@ def command(*arguments):
 def full(save):
     redis = "extends: [base]\ncommand: [redis-server]\nfilesystem: [{path: /data, type: host, source: ./data}]\n"
     save(redis + 'network: {mode: proxy, publish: ["8080:6379"]}', "policies/redis.yaml")
+    Path("migrate.env").write_text("SCHEMA=7\n")
     return save(FULL, "liteshield.yaml")
 
 
 def test_workloads_come_in_starting_order_with_their_keys_and_defaults(full):
-    cache, web = load_composition(full).workloads.values()
+    cache, web, *_ = load_composition(full).workloads.values()
     assert (cache.name, cache.policy.hostname, cache.policy.publish) == ("cache", "cache", {})
     assert cache.policy.filesystem["/data"][0].source == str(Path("policies/data").resolve())
     assert (cache.keys.restart, cache.keys.stop_signal, cache.keys.stop_timeout) == ("no", signal.SIGTERM, 10)
@@ -94,6 +102,22 @@ def test_the_folder_names_a_composition_that_has_no_name(save):
         ([f"a: {{{SH}, syscalls: {{allow: [epol_wait]}}}}"], 3, 'did you mean "epoll_wait"?'),
         ([f"a: {{{SH}, filesystem: [{{path: /a, type: host, sorce: b}}]}}"], 3, 'did you mean "source"?'),
         (["a: {extends: [gone.yaml]}"], 3, "cannot read gone.yaml"),
+        ([f"a: {{{SH}, healthcheck: {{tcp: 1, http: 1}}}}"], 3, 'one of "command", "tcp" and "http"'),
+        ([f'a: {{{SH}, healthcheck: {{http: "http://localhost/"}}}}'], 3, "is not a port and a path"),
+        ([f'a: {{{SH}, healthcheck: {{http: "80/a\\r\\nHost: b"}}}}'], 3, "is not a port and a path"),
+        ([f"a: {{{SH}, job: true, restart: always}}"], 3, "would never be done"),
+        ([f"a: {{{SH}, job: true, healthcheck: {{tcp: 1}}}}"], 3, "has a health check"),
+        ([f"a: {{{SH}, job: true, replicas: 2}}"], 3, "because it is a job"),
+        ([f"a: {{{SH}, replicas: 0}}"], 3, "is not a number of replicas"),
+        ([f'a: {{{SH}, replicas: 2, network: {{mode: proxy, publish: ["53:53/udp"]}}}}'], 3, "datagrams"),
+        (
+            [f"a: {{{SH}, replicas: 2, filesystem: [{EXCLUSIVE}]}}"],
+            3,
+            "only one sandbox can write to /srv",
+        ),
+        ([f"a: {{{SH}, env_file: [gone.env]}}"], 3, "gone.env does not exist"),
+        ([f"a: {{{SH}}}\nmetrics: localhost:9464"], 4, "is not a numeric IP address"),
+        ([f'a: {{{SH}, network: {{mode: proxy, publish: ["9464:1"]}}}}\nmetrics: 9464'], 3, "`metrics` has that port"),
         (["{}"], 2, "has no workload"),
         (["- a"], 3, '"workloads" must be a mapping'),
     ],
@@ -107,6 +131,7 @@ def test_a_mistake_is_named_with_its_line_and_a_fix(save, workloads, line, said)
 
 
 _KEYS = "workloads a healthcheck command tcp depends_on restart network allow filesystem secrets resources name version"
+_KEYS += " job replicas env_file http metrics"
 _ANYTHING = st.recursive(
     st.sampled_from([None, 1, "a", "", "1s"]),
     lambda inner: st.lists(inner, max_size=2) | st.dictionaries(st.sampled_from(_KEYS.split()), inner, max_size=3),
@@ -174,6 +199,33 @@ def test_diff_compares_what_each_workload_permits(save, old, new, expected):
         (each["workload"], each["effect"], each["key"]) for each in json.loads(result.stdout)["changes"]
     ] == expected
     assert result.exit_code == any(effect == "widen" for _, effect, _ in expected)
+
+
+def test_diff_and_explain_show_replicas_jobs_and_metrics(save):
+    old = save(f"workloads: {{a: {{{SH}}}, b: {{{SH}}}}}", "old.yaml")
+    new = save(f"metrics: 9464\nworkloads: {{a: {{{SH}, replicas: 3}}, b: {{{SH}, job: true}}}}", "new.yaml")
+    lines = command("profile", "diff", str(old), str(new)).stdout.splitlines()
+    assert [" ".join(line.partition(" (new")[0].split()[1:]) for line in lines] == [
+        "widens metrics: metrics are served at 127.0.0.1:9464",
+        "widens a: replicas: 1 becomes 3",
+        "changes b: job: (none) becomes true",
+    ]
+    explained = json.loads(command("explain", "--format", "json", str(new)).stdout)
+    a, b = explained["workloads"].values()
+    assert (explained["metrics"], a["replicas"], b["job"]) == ("127.0.0.1:9464", 3, True)
+    assert "served at 127.0.0.1:9464" in command("explain", str(new)).stdout
+
+
+def test_a_check_runs_inside_only_where_it_loses_nothing_and_harms_nothing(save):
+    syscalls = {"plain": "{}", "narrow": "{block: [socket]}", "killing": "{on_violation: kill}"}
+    lines = [f"{name}: {{{SH}, healthcheck: {{command: [sh]}}, syscalls: {keys}}}" for name, keys in syscalls.items()]
+    definitions = define(load_composition(save("\n  ".join(["workloads:", *lines]))))
+    assert [name for name, definition in definitions.items() if definition.checks_inside] == ["plain"]
+
+
+def test_the_default_pause_between_checks_grows_while_they_pass():
+    assert [pause_after(Healthcheck(tcp=1), passes) for passes in (0, 1, 2, 5, 6, 10**6)] == [1, 1, 2, 16, 30, 30]
+    assert pause_after(Healthcheck(tcp=1, interval="2s"), 100) == 2
 
 
 def test_a_policy_is_not_compared_with_a_composition(full):

@@ -5,11 +5,14 @@ import json
 import os
 import signal
 
+import pytest
+
 from liteshield.compose.events_file import FILE_BYTES
 from tests.support.compositions import Project, idle, redis, shell
 from tests.support.runner import wait_until
 
 
+@pytest.mark.slow
 def test_start_brings_back_what_a_workload_needs_and_an_attached_up_waits_for_it(project: Project) -> None:
     project.write(
         job=shell("echo ran", job=True), base=idle(restart="always"), top=idle(depends_on=["base", "job"]), apart=idle()

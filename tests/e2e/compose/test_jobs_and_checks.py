@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import pytest
+
 from tests.support.bundles import host_mount
 from tests.support.compositions import Project, idle, shell
 
@@ -60,7 +62,8 @@ def test_an_http_check_judges_the_status_and_restarts_what_turns_unhealthy(proje
     assert '" 301 -' in project.run("logs").output
 
 
-def test_an_http_check_fails_a_server_that_may_not_accept(project: Project) -> None:
+@pytest.mark.slow
+def test_an_http_check_fails_a_server_that_never_accepts(project: Project) -> None:
     server = "import socket, time; listener = socket.create_server(('', 8000)); time.sleep(600)"
     check = {"http": 8000, "timeout": "100ms", "interval": "50ms", "retries": 1, "start_period": "2s"}
     project.write(web=idle(command=["python3", "-Sc", server], healthcheck=check))

@@ -56,6 +56,7 @@ def test_metrics_count_what_happens_and_pass_promtool(project: Project, host_por
     subprocess.run(["promtool", "check", "metrics"], input=text, text=True, timeout=TIMEOUT, check=True)
 
 
+@pytest.mark.slow
 def test_the_endpoint_is_confined_bears_bad_clients_and_follows_reload(project: Project, host_port: int) -> None:
     project.heading["metrics"] = host_port
     project.up(only=idle())

@@ -5,6 +5,7 @@ import socket
 import threading
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import pytest
@@ -76,6 +77,7 @@ def releases(answers: list[str]) -> set[str]:
     "keys",
     [
         pytest.param({}, id="proxy"),
+        pytest.param({"engine": "kvm"}, id="kvm", marks=[pytest.mark.slow, pytest.mark.kvm]),
         pytest.param({"mode": "switch"}, id="switch", marks=pytest.mark.slow),
         pytest.param({"mode": "stack"}, id="stack", marks=pytest.mark.slow),
         pytest.param(
@@ -159,3 +161,20 @@ while True:
     wait_until(lambda: len({line.split()[2] for line in log.read_text().splitlines()}) == 5, "all have answered")
     assert project.reload(web=web(host_port, "new"), client=client).stderr.startswith("web: scaled from 3 to 2\n")
     assert [row["state"] for row in project.ps().values()] == ["running"] * 3
+
+
+@pytest.mark.needs_namespaces
+def test_only_the_supervisor_needs_the_right_to_bind_port_80(project: Project) -> None:
+    project.write(web=web(80, "low"))
+    script = """
+        trap '"$@" down' EXIT
+        ip link set lo up
+        setpriv --inh-caps=-all --ambient-caps=-all "$@" up -d
+        setpriv --inh-caps=-all,+net_bind_service --ambient-caps=-all,+net_bind_service "$@" up -d
+        curl -s http://127.0.0.1:80/ | cut -d- -f1
+        "$@" ps | awk '/^web.1/ { print "/proc/" $4 "/status" }' | xargs grep CapAmb
+    """
+    own_network = ("unshare", "--map-current-user", "--keep-caps", "--net", "sh", "-c", script, "sh")
+    result = replace(project.command, prefix=(*own_network, *project.command.prefix)).run()
+    assert "cannot publish 127.0.0.1:80: Permission denied" in result.stderr
+    assert result.output.split() == ["low", "CapAmb:", "0" * 16]

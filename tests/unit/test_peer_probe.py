@@ -1,0 +1,46 @@
+"""An HTTP check reads the same status however a workload's answer is cut into frames and reads."""
+
+import asyncio
+import struct
+import tempfile
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from liteshield.peer_probe import probe_http
+
+_REQUEST_BYTES = 152
+
+
+def status_of(chunks: list[bytes]) -> int | None:
+    async def serve(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        await reader.readexactly(_REQUEST_BYTES)
+        writer.write(b"\0")
+        await reader.readuntil(b"\r\n\r\n")
+        for chunk in chunks:
+            writer.write(chunk)
+            await asyncio.sleep(0)
+        writer.close()
+
+    async def probe(folder: str) -> int | None:
+        async with await asyncio.start_unix_server(serve, f"{folder}/1"):
+            return await probe_http(folder, "1", 80, "/")
+
+    with tempfile.TemporaryDirectory() as folder:
+        return asyncio.run(probe(folder))
+
+
+def cut(data: bytes, size: int) -> list[bytes]:
+    return [data[start : start + size] for start in range(0, len(data), size)]
+
+
+@given(st.integers(100, 599), st.integers(1, 40), st.integers(1, 40))
+def test_the_status_is_found_in_any_frames(status: int, frame_size: int, read_size: int) -> None:
+    frames = cut(f"HTTP/1.1 {status} Text\r\n\r\nbody".encode(), frame_size)
+    stream = b"".join(struct.pack("=I", len(frame)) + frame for frame in [*frames, b""])
+    assert status_of(cut(stream, read_size)) == status
+
+
+@given(st.lists(st.binary(max_size=12), max_size=4))
+def test_other_bytes_give_no_status(chunks: list[bytes]) -> None:
+    assert status_of(chunks) is None
