@@ -15,8 +15,6 @@ from liteshield.manager.server import readable
 from liteshield.peer_probe import probe_http, probe_port
 from liteshield.policy.composition_models import Healthcheck
 
-_SHORTEST_PAUSE = 1.0
-_LONGEST_PAUSE = 30.0
 _HEALTHY_STATUSES = range(200, 400)
 
 
@@ -26,9 +24,9 @@ class Failure(NamedTuple):
 
 
 def pause_after(check: Healthcheck, passes_in_a_row: int) -> float:
-    """By default a workload that is starting or failing is watched closely, and one that stays well costs little."""
+    """A workload that is starting or failing is watched closely, and one that stays well costs little."""
     doublings = min(max(passes_in_a_row - 1, 0), 32)
-    return check.interval or float(min(_SHORTEST_PAUSE * 2**doublings, _LONGEST_PAUSE))
+    return float(min(check.interval * 2**doublings, check.longest_pause))
 
 
 async def check_health(definition: Definition, sandbox: Sandbox, router: LogRouter) -> Failure | None:

@@ -49,8 +49,9 @@ def _check(check: Healthcheck) -> Iterator[tuple[str, object]]:
         yield "http", str(check.http)
     else:
         yield "tcp", check.tcp
-    if check.interval:
-        yield "interval", _seconds(check.interval)
+    yield "interval", _seconds(check.interval)
+    if check.max_interval:
+        yield "max_interval", _seconds(check.max_interval)
     yield "timeout", _seconds(check.timeout)
     yield "start_period", _seconds(check.start_period)
     yield "retries", check.retries

@@ -9,6 +9,8 @@ from liteshield.policy.models import Command, Policy, Section
 
 Restart = Literal["no", "on-failure", "always"]
 
+_LONGEST_PAUSE = "30s"
+
 
 class Healthcheck(Section):
     """How to tell that the workload serves. The first check runs at once."""
@@ -16,8 +18,9 @@ class Healthcheck(Section):
     command: Command | None = Field(None, description="Runs beside the workload; 0 is healthy")
     tcp: values.Port | None = Field(None, description="A port on the workload's loopback that must accept a connection")
     http: values.HttpCheck | None = Field(None, description="PORT[/PATH] there, where a GET must give 2xx or 3xx")
-    interval: values.Interval | None = Field(
-        None, description="The pause between checks; by default 1s, which grows to 30s while they pass"
+    interval: values.Interval = Field(1.0, description="The pause between checks")
+    max_interval: values.Interval | None = Field(
+        None, description="What the pause doubles to while checks pass; 30s by default, unless `interval` is set"
     )
     timeout: values.Interval = Field(10.0, description="How long one check may take")
     retries: values.Retries = Field(30, description="How many failures in a row make the workload unhealthy")
@@ -25,11 +28,25 @@ class Healthcheck(Section):
     restart: bool = Field(False, description="Whether an unhealthy workload is stopped and started again")
 
     @model_validator(mode="after")
-    def _has_one_check(self) -> Self:
+    def _is_consistent(self) -> Self:
         if [self.command, self.tcp, self.http].count(None) != 2 or self.command == ():
             hint = "write it as in `{http: 8000/health}`, `{tcp: 6379}` or `{command: [redis-cli, -e, ping]}`"
             raise ValueError('a health check takes one of "command", "tcp" and "http"', hint)
+        if self.longest_pause < self.interval:
+            raise ValueError('"max_interval" is shorter than "interval"', "raise it, or leave it out")
         return self
+
+    @model_validator(mode="before")
+    @classmethod
+    def _default_max_interval(cls, stated: object) -> object:
+        """A stated `interval` is kept to."""
+        if isinstance(stated, dict) and "max_interval" not in stated and "interval" not in stated:
+            return {**stated, "max_interval": _LONGEST_PAUSE}
+        return stated
+
+    @property
+    def longest_pause(self) -> float:
+        return self.max_interval or self.interval
 
 
 class WorkloadPolicy(Policy):

@@ -85,7 +85,7 @@ GUIDES = [
         "compose.md",
         "compose up -d",
         f"{REDIS}\nmkdir app && echo 'import signal; signal.pause()' >app/app.py\n"
-        + saving("liteshield.yaml", find_block("compose.md", "workloads:").text),
+        + saving("liteshield.yaml", find_block("compose.md", "name: shop").text),
         prints=("cache running healthy", "web running -", "127.0.0.1:8080:8080"),
         is_slow=True,
     ),

@@ -63,7 +63,7 @@ def test_workloads_come_in_starting_order_with_their_keys_and_defaults(full):
     assert (cache.name, cache.policy.hostname, cache.policy.publish) == ("cache", "cache", {})
     assert cache.policy.filesystem["/data"][0].source == str(Path("policies/data").resolve())
     assert (cache.keys.restart, cache.keys.stop_signal, cache.keys.stop_timeout) == ("no", signal.SIGTERM, 10)
-    assert (cache.keys.healthcheck.interval, web.keys.healthcheck.interval) == (None, 90)
+    assert (cache.keys.healthcheck.interval, web.keys.healthcheck.interval) == (1, 90)
     assert (web.keys.restart, web.keys.stop_signal, web.keys.stop_timeout) == ("always", signal.SIGQUIT, 0)
 
 
@@ -118,6 +118,7 @@ def test_the_folder_names_a_composition_that_has_no_name(save):
         ([f"a: {{{SH}, env_file: [gone.env]}}"], 3, "gone.env does not exist"),
         ([f"a: {{{SH}}}\nmetrics: localhost:9464"], 4, "is not a numeric IP address"),
         ([f'a: {{{SH}, network: {{mode: proxy, publish: ["9464:1"]}}}}\nmetrics: 9464'], 3, "`metrics` has that port"),
+        ([f"a: {{{SH}, healthcheck: {{tcp: 1, interval: 2s, max_interval: 1s}}}}"], 3, "is shorter than"),
         (["{}"], 2, "has no workload"),
         (["- a"], 3, '"workloads" must be a mapping'),
     ],
@@ -226,6 +227,7 @@ def test_a_check_runs_inside_only_where_it_loses_nothing_and_harms_nothing(save)
 def test_the_default_pause_between_checks_grows_while_they_pass():
     assert [pause_after(Healthcheck(tcp=1), passes) for passes in (0, 1, 2, 5, 6, 10**6)] == [1, 1, 2, 16, 30, 30]
     assert pause_after(Healthcheck(tcp=1, interval="2s"), 100) == 2
+    assert pause_after(Healthcheck(tcp=1, interval="2s", max_interval="5s"), 100) == 5
 
 
 def test_a_policy_is_not_compared_with_a_composition(full):

@@ -11,6 +11,7 @@ from typing import Any
 import pytest
 
 from tests.support.compositions import Project, idle, shell
+from tests.support.kvm import with_kvm
 from tests.support.runner import TIMEOUT, wait_until
 
 # It has no handler for TERM, so whatever it is serving when that comes is lost.
@@ -86,6 +87,8 @@ def releases(answers: list[str]) -> set[str]:
     ],
 )
 def test_a_reload_replaces_one_replica_at_a_time(project: Project, host_port: int, keys: dict[str, Any]) -> None:
+    if keys.get("engine") == "kvm":
+        project = replace(project, command=with_kvm(project.command))
     project.up(web=web(host_port, "old", **keys), other=idle())
     before = project.pids()
     assert before.keys() == {"web.1", "web.2", "other"}
