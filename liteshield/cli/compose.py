@@ -214,8 +214,9 @@ def restart(context: click.Context, names: tuple[str, ...]) -> None:
 
 
 @app.command()
+@click.option("--skip-jobs", is_flag=True, help="Count every job as done, as when going back to an older file.")
 @click.pass_context
-def reload(context: click.Context) -> None:
+def reload(context: click.Context, skip_jobs: bool) -> None:
     """Apply the file to the running composition, touching only what changed.
 
     Everything is validated first. If a workload then fails, the previous definitions are put back.
@@ -226,7 +227,7 @@ def reload(context: click.Context) -> None:
     target = _target(context)
     # Here too, so that errors name files as the caller did.
     define(target.composition)
-    if not follow_change(target.ask("reload", file=target.absolute_file)):
+    if not follow_change(target.ask("reload", file=target.absolute_file, skips_jobs=skip_jobs)):
         print("nothing has changed", file=sys.stderr)
 
 

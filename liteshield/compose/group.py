@@ -100,13 +100,14 @@ class Group:
             or (old[name].meaning, old[name].lifecycle) != (definitions[name].meaning, definitions[name].lifecycle)
         ]
 
-    async def reload(self, definitions: Mapping[str, Definition], report: Report) -> None:
+    async def reload(self, definitions: Mapping[str, Definition], report: Report, skips_jobs: bool = False) -> None:
         """If a workload fails under its new definition, all go back to the old ones."""
         previous = self.definitions
+        skipped = [name for name, definition in definitions.items() if skips_jobs and definition.keys.job]
         done = [name for name, workload in self.workloads.items() if workload.is_done]
         with self._keeping_sockets():
             try:
-                await self._change_to(definitions, report)
+                await self._change_to(definitions, report, skipped)
             except WorkloadError as error:
                 try:
                     await self._change_to(previous, lambda name, text: report(name, f"rolling back: {text}"), done)

@@ -273,7 +273,7 @@ class Supervisor:
                 watcher.send({"kind": "action", "workload": "metrics", "text": text})
             try:
                 await self._endpoint.move_to(metrics)
-                await self._group.reload(definitions, report)
+                await self._group.reload(definitions, report, call.request.get("skips_jobs", False))
             except LiteShieldError:
                 await self._endpoint.move_to(previous)
                 raise

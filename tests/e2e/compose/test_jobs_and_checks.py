@@ -31,6 +31,18 @@ def test_a_failed_job_fails_up_and_its_dependant_never_starts(project: Project) 
     assert "started" not in project.run("logs", "app").output
 
 
+def test_a_reload_that_skips_jobs_changes_only_the_other_workloads(project: Project) -> None:
+    project.up(migrate=shell("true", job=True), app=idle(depends_on=["migrate"]))
+    project.write(
+        migrate=shell("exit 3", job=True),
+        seed=shell("exit 4", job=True),
+        app=shell("echo older; exec sleep infinity", depends_on=["migrate", "seed"]),
+    )
+    project.succeed("reload", "--skip-jobs")
+    project.await_log("app", "older")
+    assert project.run("ps", "--check").status == 0
+
+
 def test_files_of_variables_yield_to_environment_and_are_read_again_by_reload(project: Project) -> None:
     (project.folder / "one.env").write_text("A=one\nB=one\nC=one\n")
     (project.folder / "two.env").write_text("B='two words'\n")
