@@ -91,6 +91,7 @@ class Controller:
             "liteshield_wheelhouse": str(PREPARED / "wheelhouse"),
             "liteshield_files": "shop",
             "liteshield_directories": ["/srv/shop data"],
+            "liteshield_metrics": "127.0.0.1:9464",
             "liteshield_settle_seconds": 1,
             "liteshield_workloads": WORKLOADS,
             "liteshield_secrets": {"password": PASSWORD},

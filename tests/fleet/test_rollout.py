@@ -10,7 +10,7 @@ import zipfile
 
 import pytest
 
-from tests.fleet.controller import GREETING, HOME, PASSWORD, SECRET_ARGUMENT, SECRET_CORE, SERVICE, workloads
+from tests.fleet.controller import GREETING, HOME, PASSWORD, SECRET_ARGUMENT, SECRET_CORE, SERVICE, WORKLOADS, workloads
 from tests.fleet.hosts import call
 from tests.support.installation import COMMAND
 
@@ -125,6 +125,10 @@ class TestDeployed:
         # The two are `up` and its supervisor.
         assert [int(capabilities, 16) for _, capabilities in held if int(capabilities, 16)] == [1 << 10] * 2, held
 
+    def test_a_host_serves_its_metrics(self, controller):
+        fetch = "import urllib.request as r; print(r.urlopen('http://127.0.0.1:9464/metrics').read().decode())"
+        assert re.search(r'^liteshield_up{.*"web".*} 1', controller.hosts[0].output("python3", "-c", fetch), re.M)
+
     def test_the_unit_is_hardened(self, controller):
         result = controller.hosts[0].run("systemd-analyze", "security", "--threshold=40", SERVICE, check=False)
         assert result.returncode == 0, result.stdout
@@ -229,10 +233,18 @@ class TestDeployed:
         assert [snapshot(host) for host in others] == before
 
     @pytest.mark.slow
-    def test_a_release_that_ends_a_flood_of_denials_is_not_blamed_for_it(self, controller):
+    def test_a_rollback_does_not_run_the_older_migration_again(self, controller):
         host = controller.hosts[0]
-        controller.play("rollout", "--limit", host.name, greeting="flood", liteshield_max_denials=1000)
-        controller.play("rollout", "--limit", host.name, liteshield_max_denials=100)
+
+        def migrating(version):
+            job = MIGRATION | {"command": ["sh", "-c", f"echo {version} >>/data/schema"]}
+            return workloads(depends_on=["migrate"]) | {"migrate": job | {"filesystem": WORKLOADS["web"]["filesystem"]}}
+
+        controller.play("rollout", "--limit", host.name, liteshield_workloads=migrating("old"))
+        controller.play("rollout", liteshield_workloads=migrating("new"), greeting="flood", fails=True)
+        assert host.output("cat", "/srv/shop data/schema").split() == ["old", "new"]
+        # The denials of the failed release do not count against the next.
+        controller.play("rollout", "--limit", host.name)
         assert controller.get(host) == answer()
 
     @pytest.mark.slow
@@ -240,12 +252,13 @@ class TestDeployed:
         untouched = [(invocation(host), pids(host)["idle"]) for host in controller.hosts]
         with contextlib.ExitStack() as stack:
             loads = [stack.enter_context(controller.load(host, 10_000)) for host in controller.hosts]
-            controller.play("rollout", greeting="next")
+            controller.play("rollout", greeting="next", liteshield_workloads=workloads(replicas=2))
+            controller.play("rollout", greeting="last", liteshield_workloads=workloads(replicas=2), liteshield_serial=3)
+            controller.play("rollout", liteshield_serial=3)
         for answers in loads:
-            assert answers.keys() == {GREETING, "next"}, loads
+            assert answers.keys() == {GREETING, "next", "last"}, loads
             assert sum(answers.values()) >= 10_000
         assert [(invocation(host), pids(host)["idle"]) for host in controller.hosts] == untouched
-        controller.play("rollout", liteshield_serial=3)
 
     @pytest.mark.slow
     def test_engines_volumes_and_overlays_work_under_the_hardened_unit(self, controller, tmp_path):

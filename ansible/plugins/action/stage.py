@@ -38,7 +38,7 @@ class ActionModule(ActionBase):  # type: ignore[misc]
         installation = installation_name(wheels)
         settings = {"installation": installation, "user": arguments["user"], "mode": arguments["mode"]}
         secrets = checked_secrets(self._variable("secrets"))
-        described = describe(layout.name, self._variable("workloads"), secrets, **settings)
+        described = describe(layout.name, self._variable("workloads"), secrets, self._variable("metrics"), **settings)
         command = layout.installations / installation / "bin/liteshield"
         installed = self._execute_remote_stat(str(command), task_vars, follow=False, checksum=False)["exists"]
         pack(archive, described, self._path("files"), {} if installed else wheels)

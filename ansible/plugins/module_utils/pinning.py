@@ -32,7 +32,7 @@ def pin(layout: Layout, release: Release, resolved: Result, copies: Path) -> Non
     deployed = release.record()["deployed"]
     workloads = {name: _pinned(deployed[name], resolved["workloads"][name], places) for name in deployed}
     (release.path / PINNED).unlink(missing_ok=True)
-    (release.path / PINNED).write_text(_as_yaml({"version": 1, "name": layout.name, "workloads": workloads}))
+    (release.path / PINNED).write_text(_as_yaml(resolved | {"workloads": workloads}))
     (release.path / PINS).write_text(json.dumps(places.pins, indent=1, sort_keys=True))
 
 

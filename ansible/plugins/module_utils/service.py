@@ -59,8 +59,13 @@ def totals(rows: list[Result], key: str) -> Counter[str]:
     """The sum of one column for each workload."""
     sums: Counter[str] = Counter()
     for row in rows:
-        sums[row["name"]] += row[key]
+        sums[workload_of(row)] += row[key]
     return sums
+
+
+def workload_of(row: Result) -> str:
+    """A release of version 1 has no replicas, so its rows have only a name."""
+    return str(row.get("workload", row["name"]))
 
 
 def failure(layout: Layout, what: str) -> DeploymentError:

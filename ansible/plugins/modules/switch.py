@@ -2,7 +2,7 @@ import os
 from pathlib import Path
 
 from ..module_utils import service
-from ..module_utils.layout import COMMAND_LINK, PINNED, DeploymentError, Layout, Release, replace_file, replace_link
+from ..module_utils.layout import COMMAND_LINK, PINNED, Layout, Release, replace_file, replace_link
 from ..module_utils.removal import offered_command
 from ..module_utils.step import Result, Step, perform, run
 
@@ -52,22 +52,16 @@ def switch(step: Step) -> Result:
 def _update(layout: Layout, release: Release) -> dict[str, int]:
     before = service.workloads(layout)
     replace_link(layout.link, release.path.relative_to(layout.home))
-    try:
-        _compose(layout, "reload")
-        # A reload leaves alone a workload that is down or unhealthy, unless it has changed.
-        if (failing := _not_ready(before)) and (still := failing & _not_ready(service.workloads(layout))):
-            _compose(layout, "restart", *sorted(still))
-    except DeploymentError:
-        if not release.healthy:
-            raise
-        # This is a rollback, which has nothing else to go back to.
-        service.stop(layout)
-        service.start(layout)
+    # A release that has been healthy is being rolled back to, and its migration is not to meet a newer one's data.
+    _compose(layout, "reload", *(["--skip-jobs"] if release.healthy else []))
+    # A reload leaves alone a workload that is down or unhealthy, unless it has changed.
+    if (failing := _not_ready(before)) and (still := failing & _not_ready(service.workloads(layout))):
+        _compose(layout, "restart", *sorted(still))
     return dict(service.totals(before, "denials"))
 
 
 def _not_ready(rows: list[Result]) -> set[str]:
-    return {row["name"] for row in rows if not row["ready"]}
+    return {service.workload_of(row) for row in rows if not row["ready"]}
 
 
 def _compose(layout: Layout, *words: str) -> None:

@@ -43,7 +43,9 @@ def installation_name(wheels: Mapping[str, Path]) -> str:
     return hashlib.sha256(json.dumps(digests).encode()).hexdigest()[:16]
 
 
-def describe(name: str, workloads: Any, secrets: Mapping[str, str], **settings: str) -> dict[str, bytes]:
+def describe(
+    name: str, workloads: Any, secrets: Mapping[str, str], metrics: object = "", **settings: str
+) -> dict[str, bytes]:
     """The release's own files, by their names in the archive. Lint is the judge of `workloads`."""
     try:
         stated, deployed = json.loads(json.dumps(workloads)), json.loads(json.dumps(workloads))
@@ -56,7 +58,8 @@ def describe(name: str, workloads: Any, secrets: Mapping[str, str], **settings: 
             workload["restart"] = "no"
     record = {"format": FORMAT, **settings, "workloads": stated, "deployed": deployed}
     files = {f"secrets/{secret}": value for secret, value in secrets.items()}
-    files[COMPOSITION] = to_yaml({"version": 1, "name": str(name), "workloads": deployed})
+    endpoint = {"metrics": str(metrics)} if metrics else {}
+    files[COMPOSITION] = to_yaml({"version": 1, "name": str(name), **endpoint, "workloads": deployed})
     files["release.json"] = json.dumps(record, indent=1)
     return {f"release/{file}": text.encode(errors="surrogateescape") for file, text in files.items()}
 

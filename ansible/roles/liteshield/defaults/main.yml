@@ -2,6 +2,7 @@
 liteshield_name: main
 liteshield_state: present
 liteshield_mode: enforce
+liteshield_metrics: ""
 liteshield_files: ""
 liteshield_secrets: {}
 liteshield_directories: []

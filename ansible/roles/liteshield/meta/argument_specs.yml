@@ -32,6 +32,10 @@ argument_specs:
         type: str
         choices: [audit, enforce]
         default: enforce
+      liteshield_metrics:
+        description: The address and port at which each host serves the composition's metrics.
+        type: str
+        default: ""
       liteshield_files:
         description: A folder on the controller that is copied into each release.
         type: str
