@@ -4,6 +4,7 @@
  */
 #include "launcher/new_sources.h"
 
+#include "launcher/users.h"
 #include "lib/confine/descriptors.h"
 #include "lib/confine/fail.h"
 #include "lib/mounts/resolve.h"
@@ -49,6 +50,19 @@ static bool is_empty(int folder) {
     return listing && closedir(listing) == 0 && count <= 2;
 }
 
+/* Under root, the workload is held to the real owners of a host mount, so it needs the folder. */
+static bool give_away(int folder, const struct plan_mount *mount) {
+    if (plan->host_user.is_set) {
+        return fchownat(folder, "", plan->host_user.uid, plan->host_user.gid, AT_EMPTY_PATH) == 0;
+    }
+    if (geteuid() != 0 || plan->identities.count == 0 || !mount->writable) {
+        return true;
+    }
+    struct identity user = user_identity(&plan->users[0]);
+    /* The root of a user namespace may lack that ID, and then no file can be that user's. */
+    return fchownat(folder, "", user.uid, user.gid, AT_EMPTY_PATH) == 0 || errno == EINVAL;
+}
+
 static void create_source(const struct plan_mount *mount) {
     const char *pinned = plan_pinned_path(plan, mount->data);
     const char *rest;
@@ -70,8 +84,7 @@ static void create_source(const struct plan_mount *mount) {
         fail_to_create(mount);
     }
     /* Whoever can write to the folder above could have put another, with files, in its place. */
-    if (is_new && plan->host_user.is_set && is_empty(folder) &&
-        fchownat(folder, "", plan->host_user.uid, plan->host_user.gid, AT_EMPTY_PATH) < 0) {
+    if (is_new && is_empty(folder) && !give_away(folder, mount)) {
         fail_to_create(mount);
     }
 }

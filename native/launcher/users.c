@@ -44,26 +44,28 @@ static struct identity resolve_numbers(const char *text) {
     return (struct identity){uid, entry ? entry->pw_gid : uid};
 }
 
-static struct identity resolve_name(struct plan_user *user) {
+static struct identity resolve_name(const struct plan_user *user) {
     const struct passwd *entry = host_find_user(user->text, 0);
     if (!entry) {
         fail("create the user, or write it as UID:GID",
              "this host's /etc/passwd has no user \"%s\" (%s)", user->text, user->origin);
     }
-    user->name = user->text;
     return (struct identity){entry->pw_uid, entry->pw_gid};
+}
+
+struct identity user_identity(const struct plan_user *user) {
+    if (!user->text[0]) {
+        return (struct identity){geteuid(), getegid()};
+    }
+    return isdigit((unsigned char)user->text[0]) ? resolve_numbers(user->text) : resolve_name(user);
 }
 
 void users_resolve(struct plan *source) {
     for (uint32_t i = 0; i < source->identities.count; i++) {
         struct plan_user *user = &source->users[i];
-        struct identity *identity = &source->identities.list[i];
-        if (!user->text[0]) {
-            *identity = (struct identity){geteuid(), getegid()};
-        } else if (isdigit((unsigned char)user->text[0])) {
-            *identity = resolve_numbers(user->text);
-        } else {
-            *identity = resolve_name(user);
+        source->identities.list[i] = user_identity(user);
+        if (user->text[0] && !isdigit((unsigned char)user->text[0])) {
+            user->name = user->text;
         }
     }
 }

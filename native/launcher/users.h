@@ -6,6 +6,9 @@
 #include <grp.h>
 #include <pwd.h>
 
+/* A user with no text is the caller. Fails the sandbox if the host lacks a name. */
+struct identity user_identity(const struct plan_user *user);
+
 /* Fills in the plan's identities. Fails the sandbox if the host lacks a name. */
 void users_resolve(struct plan *source);
 

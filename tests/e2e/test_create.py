@@ -48,3 +48,12 @@ def test_the_host_user_gets_the_folder(cli: Runner, work: Path) -> None:
     (work / "policy.yaml").write_text(f"version: 1\nextends: [base]\nfilesystem: [{mount}]\n")
     assert cli.run("run", "-p", "policy.yaml", "--host-user", "nobody", "touch", "/data/made").output == ""
     assert [(work / name).owner() for name in ("new", "new/data")] == ["root", "nobody"]
+
+
+@needs_root
+@pytest.mark.parametrize("identity", [ROOT], ids=["root"])
+def test_under_root_the_workloads_user_gets_a_new_folder(sandbox: Sandbox, work: Path) -> None:
+    (work / "old").mkdir()
+    assert sandbox(created(work / "new/data"), user="33:34").run("touch", "/data/made").output == ""
+    assert sandbox(created(work / "old"), user="33:34").run("true").status == 0
+    assert [(work / name).stat().st_uid for name in ("new", "new/data", "old")] == [0, 33, 0]
