@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import click
 from click.exceptions import Exit
 
-from liteshield.cli import changes, compose, host_profile, image, named, profile, volume
+from liteshield.cli import changes, compose, compose_import, host_profile, image, named, profile, volume
 from liteshield.cli.lint import lint
 from liteshield.cli.options import (
     Format,
@@ -163,5 +163,6 @@ def completion(shell: str) -> None:
     raise Exit(answer(f"{shell}_source"))
 
 
+compose.app.add_command(compose_import.import_composition)
 for group in (profile.app, compose.app, changes.app, image.app, volume.app, host_profile.app):
     app.add_command(group)

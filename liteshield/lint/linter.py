@@ -11,7 +11,7 @@ from liteshield.compose.definition import define
 from liteshield.errors import LiteShieldError, Origin, quoted
 from liteshield.lint.config import Config, unknown_rule_hint
 from liteshield.lint.rule import BAD_SUPPRESSION, EXPIRED, INVALID, UNUSED, Finding, Problem, Rule, Subject, all_rules
-from liteshield.policy.composition import is_composition, load_composition
+from liteshield.policy.composition import Composition, is_composition, load_composition
 from liteshield.policy.layer import Layer
 from liteshield.policy.loader import load_layers
 from liteshield.policy.merging import merge
@@ -20,13 +20,24 @@ from liteshield.policy.merging import merge
 def lint_policy(path: str, config: Config, ceilings: Sequence[Plan], today: datetime.date) -> list[Finding]:
     """`path` is a policy or a composition."""
     try:
-        subjects = _workloads(path, ceilings) if is_composition(path) else [_policy(path, ceilings)]
+        subjects = _workloads(load_composition(path), ceilings) if is_composition(path) else [_policy(path, ceilings)]
     except LiteShieldError as error:
         return [
             _finding(INVALID, Problem(each.message, each.hint, each.origin), Origin.named(path), config)
             for each in (error, *error.further)
         ]
     return sorted(finding for subject in subjects for finding in _findings(subject, config, today))
+
+
+def errors_in(composition: Composition) -> list[LiteShieldError]:
+    """What would fail `lint`, for a composition that is in no file yet and has no suppressions."""
+    return [
+        LiteShieldError(problem.message, problem.hint, problem.origin)
+        for subject in _workloads(composition, ())
+        for rule in all_rules().values()
+        if rule.check and rule.severity == "error"
+        for problem in rule.check(subject)
+    ]
 
 
 def _policy(path: str, ceilings: Sequence[Plan]) -> Subject:
@@ -36,8 +47,7 @@ def _policy(path: str, ceilings: Sequence[Plan]) -> Subject:
     return Subject(layers[-1], policy, plan, Tree(plan.mounts), ceilings)
 
 
-def _workloads(path: str, ceilings: Sequence[Plan]) -> list[Subject]:
-    composition = load_composition(path)
+def _workloads(composition: Composition, ceilings: Sequence[Plan]) -> list[Subject]:
     definitions = define(composition)
     subjects = [
         Subject(workload.layer, workload.policy, definition.plan, Tree(definition.plan.mounts), ceilings, definitions)

@@ -77,16 +77,20 @@ def load_composition(path: str | os.PathLike[str]) -> Composition:
     file = os.fspath(path)
     with host_facts.Collector() as facts:
         host_facts.real_path(file)
-        document = read_document(file)
-        stated = validate_as(CompositionFile, document)
-        if not stated.workloads:
-            raise LiteShieldError("the composition has no workload", f"add one, {EXAMPLE}", document.keys["workloads"])
-        parsed: dict[Origin, Layer] = {}
-        workloads = {name: _workload(name, keys, document, parsed) for name, keys in stated.workloads.items()}
-    name = stated.name or folder_name(document)
+        composition = composition_of(read_document(file))
+    return dataclasses.replace(composition, facts=tuple(dict.fromkeys(facts)))
+
+
+def composition_of(document: Node) -> Composition:
+    stated = validate_as(CompositionFile, document)
+    if not stated.workloads:
+        raise LiteShieldError("the composition has no workload", f"add one, {EXAMPLE}", document.keys["workloads"])
+    parsed: dict[Origin, Layer] = {}
+    workloads = {name: _workload(name, keys, document, parsed) for name, keys in stated.workloads.items()}
     ordered = {name: workloads[name] for name in _start_order(workloads)}
     metrics = Metrics(stated.metrics, document.keys["metrics"]) if stated.metrics else None
-    return Composition(name, file, ordered, bool(stated.name), tuple(dict.fromkeys(facts)), metrics)
+    name = stated.name or folder_name(document)
+    return Composition(name, document.origin.file, ordered, bool(stated.name), metrics=metrics)
 
 
 def _workload(name: str, keys: WorkloadPolicy, document: Node, parsed: dict[Origin, Layer]) -> Workload:

@@ -69,7 +69,7 @@ _DEEPEST_SCRIPT = 4
 _SECRET_NAME = re.compile(
     r"""(?: pass(?:word|wd|phrase|code|in|out)? | (?<![a-z])pw | pwd | secret(?:[-_]?id)? | token | bearer
           | root[-_]token[-_]id
-          | (?<!o)auth(?:orization)? | credentials? | (?<![a-z])(?:creds|psk|cookie)
+          | (?<!o)auth(?:orization)?(?:[-_]?code)? | credentials? | (?<![a-z])(?:creds|psk|cookie)
           | (?:api|access|secret|private|license|signing|encryption|master|account|app|auth|shared)[-_.]?key
             (?:[-_]base)?
         )\Z""",
@@ -141,8 +141,11 @@ def find_credentials(words: Sequence[str]) -> list[Credential]:
 
 def holds_credential(name: str, value: str) -> bool:
     """Whether a variable does."""
-    is_named = _is_secret_name(name) and name not in ("PWD", "OLDPWD")
-    return bool((is_named and _is_secret_value(value)) or _in_text(value, 0))
+    return bool((names_credential(name) and _is_secret_value(value)) or _in_text(value, 0))
+
+
+def names_credential(variable: str) -> bool:
+    return _is_secret_name(variable) and variable not in ("PWD", "OLDPWD")
 
 
 def _is_secret_name(name: str) -> bool:

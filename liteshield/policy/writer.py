@@ -43,10 +43,20 @@ def render_policy(policy: Policy | Mapping[str, Any], header: Iterable[str] = ()
     `LiteShieldError`. Keys whose value is `None` are left out.
     """
     model = policy if isinstance(policy, Policy) else as_layer(policy).policy
-    lines = [f"# {printable(line)}".rstrip() for line in header]
+    lines = _comments(header)
     for key, value in _plain(model).items():
         lines.extend(_syscalls(model, value) if key == "syscalls" else _block(key, value, ""))
     return "\n".join(lines) + "\n"
+
+
+def render_settings(settings: Mapping[str, Any], header: Iterable[str] = ()) -> str:
+    """As `render_policy`, for plain data of any shape, which is not checked."""
+    lines = [line for key, value in _plain(settings).items() for line in _block(key, value, "")]
+    return "\n".join([*_comments(header), *lines]) + "\n"
+
+
+def _comments(header: Iterable[str]) -> list[str]:
+    return [f"# {printable(line)}".rstrip() for line in header]
 
 
 def as_layer(settings: Mapping[str, Any]) -> Layer:
@@ -146,7 +156,7 @@ def _flow(value: Any) -> str:
         return "[" + ", ".join(map(_flow, value)) + "]"
     if isinstance(value, bool):
         return str(value).lower()
-    if isinstance(value, _Verbatim) or (_BARE.fullmatch(value) and value.lower() not in _RESERVED):
+    if isinstance(value, _Verbatim | int) or (_BARE.fullmatch(value) and value.lower() not in _RESERVED):
         return str(value)
     if re.search("[\ud800-\udfff]", value):
         raise LiteShieldError(f"{quoted(value)} is not UTF-8, so a policy cannot hold it", "rename it")

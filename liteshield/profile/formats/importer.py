@@ -1,18 +1,17 @@
 """Detects a profile's format and translates it into a policy."""
 
 import os
-import textwrap
 from typing import Protocol
 
 from liteshield.compiler.planner import compile_policy
-from liteshield.errors import LiteShieldError, Origin, printable
+from liteshield.errors import LiteShieldError, Origin
 from liteshield.policy.loader import load_layers
 from liteshield.policy.merging import merge
 from liteshield.policy.source import read_text
 from liteshield.policy.writer import as_layer, render_policy
 from liteshield.profile.formats import apparmor, minijail, oci, spo, systemd
 from liteshield.profile.formats.draft import Draft
-from liteshield.profile.formats.notes import Conversion
+from liteshield.profile.formats.notes import Conversion, header_of
 
 
 class _Reader(Protocol):
@@ -42,9 +41,8 @@ def import_file(path: str, source: str | None = None, document: str | None = Non
     except LiteShieldError as error:
         raise LiteShieldError(f"no policy can say this: {error.message}", error.hint, origin) from error
     notes = draft.notes.listed()
-    header = [f"Imported from {os.path.basename(path)} ({name})."]
-    header += [f"{note.effect}: {note.message}" for note in notes]
-    return Conversion(render_policy(settings, [line for entry in header for line in _wrap(entry)]), notes)
+    header = header_of(f"Imported from {os.path.basename(path)} ({name}).", notes)
+    return Conversion(render_policy(settings, header), notes)
 
 
 def _detect(text: str, origin: Origin) -> str:
@@ -53,7 +51,3 @@ def _detect(text: str, origin: Origin) -> str:
             return name
     problem = "cannot tell the profile's format" if text.strip() else "the file is empty"
     raise LiteShieldError(problem, f"give a profile, and name its format with --from {'|'.join(_READERS)}", origin)
-
-
-def _wrap(line: str) -> list[str]:
-    return textwrap.wrap(printable(line), 116, subsequent_indent="  ", break_on_hyphens=False, break_long_words=False)

@@ -1,5 +1,6 @@
 """What a translation could not keep."""
 
+import textwrap
 from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
@@ -40,3 +41,10 @@ class Notes:
             for (effect, message), (origin, subjects) in self._notes.items()
         ]
         return sorted(notes, key=lambda note: _ORDER.index(note.effect))
+
+
+def header_of(title: str, notes: Iterable[Note]) -> list[str]:
+    """The lines of the comment that opens an imported file."""
+    wrapper = textwrap.TextWrapper(116, subsequent_indent="  ", break_on_hyphens=False, break_long_words=False)
+    entries = [title, *(f"{note.effect}: {note.message}" for note in notes)]
+    return [line for entry in entries for line in wrapper.wrap(printable(entry))]

@@ -1,0 +1,30 @@
+"""`compose import`."""
+
+import os
+import sys
+
+import click
+
+from liteshield.cli.options import output_option
+from liteshield.cli.output import deliver, output_file
+
+
+@click.command("import")
+@click.argument("file", metavar="FILE", help="A Docker Compose file.")
+@output_option
+def import_composition(file: str, output: str | None) -> None:
+    """Translate a Docker Compose file into a composition.
+
+    Lists whatever the composition permits more or less of, and whatever is left out. Credentials become secrets.
+    """
+    from liteshield.docker_compose import importer
+    from liteshield.docker_compose.secrets import write_secrets
+
+    output = output_file(output, [file])
+    imported = importer.import_composition(file, output, os.environ)
+    output = output_file(output, imported.inputs)
+    if imported.secret_files:
+        write_secrets(imported.place, imported.secret_files)
+    deliver(imported.conversion.text, output)
+    for note in imported.conversion.notes:
+        print(note, file=sys.stderr)

@@ -1,0 +1,1 @@
+"""Translates a Docker Compose file into a composition, for `compose import`."""

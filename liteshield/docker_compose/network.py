@@ -1,0 +1,101 @@
+"""Turns shared networks into `allow` rules, and `ports` into published ones."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from liteshield.docker_compose.names import aliases_of
+from liteshield.docker_compose.service import Service, Settings
+from liteshield.docker_compose.value import Value
+from liteshield.errors import quoted
+from liteshield.policy.destinations import LAST_PORT
+
+_RANGE = r"([0-9]{1,5})(?:-([0-9]{1,5}))?"
+_SHORT = re.compile(r"(?:(?:(?P<address>.*):)?(?P<published>[^:]*):)?(?P<target>[^:/]+)(?:/(?P<protocol>\w+))?")
+_MOST_PORTS = 256
+
+
+class Member:
+    """A service's place in the networks."""
+
+    def __init__(self, service: Service, is_job: bool) -> None:
+        self.service = service
+        self.networks = _networks(service)
+        self._targets: list[str] = []
+        self._published = [port for entry in service["ports"].items() for port in self._publish(entry)]
+        exposed = [(*entry.text().partition("/"), entry) for entry in service["expose"].items()]
+        tcp = [_spelt(_ports(entry, text)) for text, _, protocol, entry in exposed if protocol in ("", "tcp")]
+        self.ports = list(dict.fromkeys(tcp + self._targets)) if tcp or is_job else ["*"]
+        """Those that others may reach. `ports` alone does not say which a server has inside."""
+
+    def _publish(self, entry: Value) -> Iterator[str]:
+        address, published, target, protocol = _parts(entry)
+        inner = _ports(entry, target)
+        if protocol == "tcp":
+            self._targets.append(_spelt(inner))
+        if published in ("", "0") or protocol not in ("tcp", "udp") or len(inner) > _MOST_PORTS:
+            message = f"these publish nothing for a port without a host port, for SCTP or for over {_MOST_PORTS} ports"
+            self.service.note("narrower", message, entry.origin, target)
+            return
+        outer = _ports(entry, published)
+        if len(inner) not in (1, len(outer)):
+            raise entry.error(f"the ranges {published} and {target} differ in length", "make them equally long")
+        address = f"[{address.strip('[]')}]" if ":" in address else address or "0.0.0.0"
+        for host_port, port in zip(outer, inner, strict=False):
+            yield f"{address}:{host_port}:{port}" + ("/udp" if protocol == "udp" else "")
+
+    def settings(self, members: Sequence["Member"]) -> Settings:
+        peers = [other for other in members if other is not self and other.networks & self.networks]
+        self._say_what_differs(bool(peers))
+        allow = [f"{peer.service.name}:{port}" for peer in peers for port in peer.ports]
+        mode = "proxy" if allow or self._published else None
+        return {"mode": mode, "publish": list(dict.fromkeys(self._published)), "allow": allow}
+
+    def _say_what_differs(self, has_peers: bool) -> None:
+        service, origin = self.service, self.service.stated.origin
+        known = service.project.sections["networks"]
+        if any(name not in known or not known[name]["internal"].flag() for name in self.networks):
+            service.note("narrower", "these reach nothing outside until `network.allow` names it", origin)
+        if has_peers and self.ports == ["*"]:
+            message = "these have no `expose`, so their networks reach any TCP port, even one bound to the loopback"
+            service.note("wider", message, origin)
+        elif has_peers:
+            service.note("narrower", "these are reached only on the TCP ports in `expose` and `ports`", origin)
+        linked = [link.text().partition(":")[2] for link in service["links"].items()]
+        for alias in filter(None, dict.fromkeys((*aliases_of(service), *linked))):
+            if has_peers and alias.lower() != service.name:
+                service.note("narrower", "these further names do not resolve", origin, alias)
+
+
+def _networks(service: Service) -> set[str]:
+    stated = service["network_mode"]
+    if (mode := stated.text()) in ("", "default"):
+        names = set(service["networks"].entries()) or {"default"}
+        for name in names - {"default"}:
+            service.project.definition("networks", name, service["networks"])
+        return names
+    if mode != "none":
+        service.note("narrower", "these have a network of their own, and no way out of it", stated.origin, mode)
+    return set()
+
+
+def _parts(entry: Value) -> tuple[str, str, str, str]:
+    """The host's address, its ports, the container's ports and the protocol."""
+    if entry.is_mapping:
+        for key in ("name", "mode", "app_protocol"):
+            entry[key].ignore()
+        protocol = entry["protocol"].text().lower() or "tcp"
+        return entry["host_ip"].text(), entry["published"].text(), entry["target"].text(), protocol
+    if not (match := _SHORT.fullmatch(entry.text())):
+        raise entry.error(f"{quoted(entry.text())} is not a port", 'write [[HOST_IP:]HOST_PORT:]PORT, as in "8080:80"')
+    return match["address"] or "", match["published"] or "", match["target"], (match["protocol"] or "tcp").lower()
+
+
+def _ports(entry: Value, text: str) -> range:
+    match = re.fullmatch(_RANGE, text)
+    if not match or not 0 < int(match[1]) <= int(match[2] or match[1]) <= LAST_PORT:
+        raise entry.error(f"{quoted(text)} is not a port or a range of ports", f"ports go from 1 to {LAST_PORT}")
+    return range(int(match[1]), int(match[2] or match[1]) + 1)
+
+
+def _spelt(ports: range) -> str:
+    return str(ports[0]) if len(ports) == 1 else f"{ports[0]}-{ports[-1]}"

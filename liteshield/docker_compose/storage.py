@@ -1,0 +1,185 @@
+"""A service's image, volumes, bind mounts, tmpfs mounts and configs."""
+
+import os
+import stat
+from collections.abc import Iterator, Sequence
+
+from liteshield.docker_compose.secrets import WorkloadSecrets
+from liteshield.docker_compose.service import Service, Settings, file_name
+from liteshield.docker_compose.value import Value
+from liteshield.docker_compose.withheld import is_credential
+from liteshield.errors import quoted
+from liteshield.policy.host_paths import control_sockets, is_system, sensitive_paths
+from liteshield.policy.image_names import TRANSPORT
+from liteshield.system import host_facts
+from liteshield.system.paths import moved, normal, within
+
+_OPTIONS = ("ro", "rw", "z", "Z", "nocopy", "cached", "delegated", "consistent")
+_PROPAGATIONS = ("shared", "slave", "private", "rshared", "rslave", "rprivate")
+
+
+def filesystem_of(service: Service, secrets: WorkloadSecrets) -> list[Settings]:
+    stated = [*_volumes(service, service, ()), *_tmpfs(service), *_configs(service, secrets)]
+    stated += [mount for path, source in secrets.elsewhere.items() for mount in _from_file(service, path, source)]
+    mounts = {str(mount["path"]): mount for mount in stated}
+    binds = [path for path, mount in mounts.items() if mount["type"] == "host" and not mount.get("is_anonymous")]
+    for path, mount in list(mounts.items()):
+        if mount.pop("is_anonymous", False) and any(within(path, bind) for bind in binds):
+            message = "these volumes would show the image's files inside a bind mount, and are left out"
+            service.note("skipped", message, service["volumes"].origin, path)
+            del mounts[path]
+    covered = dict.fromkeys(path for mount in mounts.values() for path in _own(service, mount) if path not in mounts)
+    return [_image(service), *mounts.values(), *map(_cover, covered)]
+
+
+def _cover(path: str) -> Settings:
+    return {"path": path, "type": "hidden"}
+
+
+def _image(service: Service) -> Settings:
+    name = service["image"].text()
+    if not name and not service["build"]:
+        raise service.stated.error(f"the service {service.name} has no `image` and no `build`", "add one")
+    if service["pull_policy"].text() in ("never", "build") or service["build"]:
+        source: str = service.place.beside("images", f"{file_name(name or service.key)}.tar")
+        message = f"these are built locally, so `docker save` each to {service.place.stem}.images"
+        service.notes.add("skipped", message, service.stated.origin, [os.path.basename(source)])
+    else:
+        source = TRANSPORT + name
+    service["build"].ignore()
+    keeps_entrypoint = bool(service["command"]) and not service["entrypoint"]
+    return {
+        "path": "/",
+        "type": "image",
+        "source": source,
+        "mode": "ro" if service["read_only"].flag() else "rw",
+        "entrypoint": keeps_entrypoint or None,
+        "accounts": True,
+    }
+
+
+def _own(service: Service, mount: Settings) -> Iterator[str]:
+    """Where a bind mount would show the secrets, volumes and images of all workloads."""
+    for folder in map(service.place.beside, ("secrets", "volumes", "images")) if mount["type"] == "host" else ():
+        if within(folder, source := os.path.realpath(str(mount["source"]))):
+            yield moved(folder, source, str(mount["path"]))
+
+
+def _volumes(service: Service, owner: Service, visited: Sequence[str]) -> Iterator[Settings]:
+    """Those of `owner`, as `service` gets them."""
+    for entry in owner["volumes_from"].items():
+        name, _, mode = entry.text().partition(":")
+        if name == "container":
+            service.note("narrower", "these lack the volumes of a container outside the file", entry.origin)
+        elif name in visited:
+            raise entry.error("`volumes_from` goes in a circle", "remove one of its steps")
+        else:
+            for mount in _volumes(service, owner.other(name, entry), (*visited, name)):
+                yield mount | {"mode": "ro"} if mode == "ro" and mount["type"] == "host" else mount
+    for entry in owner["volumes"].items():
+        yield from _long_volume(owner, entry) if entry.is_mapping else [_short_volume(owner, entry)]
+
+
+def _short_volume(service: Service, entry: Value) -> Settings:
+    parts = entry.text().split(":")
+    if len(parts) == 1:
+        return _volume(service, entry, "", parts[0], "rw")
+    options = parts[2].split(",") if len(parts) == 3 else []
+    if len(parts) > 3 or not parts[0] or not set(options) <= {*_OPTIONS, *_PROPAGATIONS}:
+        raise entry.error(f"{quoted(entry.text())} is not a volume", "write SOURCE:TARGET[:ro], with Linux paths")
+    mode = "ro" if "ro" in options else "rw"
+    if parts[0].startswith((".", "/", "~")):
+        return _bind(service, entry, entry.path(parts[0]), parts[1], mode, create=True)
+    return _volume(service, entry, parts[0], parts[1], mode)
+
+
+def _long_volume(service: Service, entry: Value) -> Iterator[Settings]:
+    target, mode = entry["target"].text(), "ro" if entry["read_only"].flag() else "rw"
+    match kind := entry["type"].text():
+        case "bind":
+            create = entry["bind"]["create_host_path"].flag()
+            yield _bind(service, entry, entry["source"].path(), target, mode, create)
+        case "volume" | "":
+            entry["volume"]["nocopy"].ignore()
+            yield _volume(service, entry, entry["source"].text(), target, mode, entry["volume"]["subpath"].text())
+        case "tmpfs":
+            yield {"path": _target(entry, target), "type": "tmpfs", "size": entry["tmpfs"]["size"].text() or None}
+        case "image":
+            yield {"path": _target(entry, target), "type": "image", "source": TRANSPORT + entry["source"].text()}
+        case _:
+            service.note("narrower", "these lack a volume of another type", entry.origin, kind)
+
+
+def _target(entry: Value, path: str) -> str:
+    if not path:
+        raise entry.error("the mount has no target", "give its path in the container")
+    return normal(path)
+
+
+def _volume(service: Service, entry: Value, name: str, target: str, mode: str, inner: str = "") -> Settings:
+    path = _target(entry, target)
+    if name:
+        stated = service.project.definition("volumes", name, entry)
+        options = stated["driver_opts"]
+        if "bind" in options["o"].marked_text().split(","):
+            return _bind(service, entry, options["device"].path(f"{options['device'].text()}/{inner}"), path, mode)
+        if options or stated["external"] or stated["driver"].text() not in ("", "local"):
+            service.notes.add("skipped", "these volumes become local folders, without their data", entry.origin, [name])
+    folder = file_name(name or f"{service.key}{path}")
+    message = f"these volumes are folders in {service.place.stem}.volumes, and start without the image's files"
+    service.notes.add("skipped", message, entry.origin, [folder])
+    source = service.place.beside("volumes", folder + normal(inner))
+    return {"path": path, "type": "host", "source": source, "mode": mode, "create": True, "is_anonymous": not name}
+
+
+def _bind(service: Service, entry: Value, source: str, target: str, mode: str, create: bool = False) -> Settings:
+    """A mount that is refused is covered, so that what is written there fails and is not lost."""
+    path, spellings = _target(entry, target), (source, os.path.realpath(source))
+    is_socket = stat.S_ISSOCK(host_facts.own_kind(source))
+    if any(any(sensitive_paths(each)) or (is_socket and any(control_sockets(each))) for each in spellings):
+        service.note("narrower", "these do not get a path with the host's keys or controls", entry.origin, source)
+        return _cover(path)
+    if mode == "rw" and any(map(is_system, spellings)):
+        service.note("narrower", "these get a system path read-only", entry.origin, source)
+        mode, create = "ro", False
+    create = create and (os.path.isdir(source) or not os.path.lexists(source))
+    optional = {"create": create or None, "sockets": is_socket or None}
+    return {"path": path, "type": "host", "source": source, "mode": mode, **optional}
+
+
+def _tmpfs(service: Service) -> Iterator[Settings]:
+    if size := service["shm_size"].text():
+        yield {"path": "/dev/shm", "type": "tmpfs", "size": size}
+    for entry in service["tmpfs"].items():
+        path, _, rest = entry.text().partition(":")
+        options = {name: value for name, _, value in (each.partition("=") for each in rest.split(",") if each)}
+        if others := sorted(options.keys() - {"size", "rw", "exec", "nosuid", "nodev"}):
+            service.note("wider", "these lack options of a tmpfs", entry.origin, ", ".join(others))
+        yield {"path": _target(entry, path), "type": "tmpfs", "size": options.get("size")}
+
+
+def _configs(service: Service, secrets: WorkloadSecrets) -> Iterator[Settings]:
+    for entry in service["configs"].items():
+        name = (entry["source"] if entry.is_mapping else entry).text()
+        path = normal((entry["target"].text() if entry.is_mapping else "") or name)
+        stated = service.project.definition("configs", name, entry)
+        if stated["file"]:
+            yield _bind(service, entry, stated["file"].path(), path, "ro")
+        elif stated["content"] or stated["environment"]:
+            text = stated["content"].marked_text() or stated.variables.get(stated["environment"].text()) or ""
+            text = secrets.store.withheld.recognise(text)
+            if is_credential("", text):
+                yield from _from_file(service, path, secrets.store.source(name, text, entry.origin))
+            else:
+                yield {"path": path, "type": "view", "content": text}
+        else:
+            service.note("narrower", "these lack an external config", entry.origin, name)
+
+
+def _from_file(service: Service, path: str, source: Settings) -> Iterator[Settings]:
+    """For a credential that is wanted at a path of its own."""
+    if "file" in source:
+        yield {"path": path, "type": "host", "source": source["file"], "mode": "ro"}
+    else:
+        message = "these lack a file with a credential, because only /run/secrets can show a variable"
+        service.note("narrower", message, service.stated.origin, path)
