@@ -1,0 +1,2 @@
+CREATE TABLE IF NOT EXISTS products (name text PRIMARY KEY);
+INSERT INTO products VALUES ('tea'), ('coffee') ON CONFLICT DO NOTHING;
