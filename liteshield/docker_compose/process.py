@@ -8,8 +8,9 @@ from liteshield.docker_compose.secrets import WorkloadSecrets
 from liteshield.docker_compose.service import Service, Settings
 from liteshield.docker_compose.value import Value
 from liteshield.docker_compose.withheld import is_credential
-from liteshield.errors import Origin
+from liteshield.errors import Origin, quoted
 from liteshield.policy.env_file import read_env_file
+from liteshield.policy.source import read_text
 
 
 def command_of(service: Service) -> list[str]:
@@ -72,22 +73,28 @@ def read_environment(service: Service) -> Environment:
 
 def _read_file(service: Service, entry: Value, environment: Environment) -> None:
     path = (entry["path"] if entry.is_mapping else entry).path()
-    if entry.is_mapping and entry["format"].text():
-        raise entry.error(
-            "`env_file` has a `format` that is not read here", "remove it, and put values in single quotes"
-        )
+    form = entry["format"].text() if entry.is_mapping else ""
+    if form not in ("", "raw"):
+        raise entry.error(f"unknown format {quoted(form)} for `env_file`", "write raw, or leave it out")
     is_required = not entry.is_mapping or entry["required"].flag(default=True)
     if not os.path.isfile(path):
         if is_required:
             raise entry.error(f"{path} is missing, or not a regular file", "create it, or correct `env_file`")
         service.note("skipped", "these optional files of variables are missing", entry.origin, os.path.basename(path))
         return
-    variables = entry.variables.read_file(path)
+    variables = _read_raw(path) if form else entry.variables.read_file(path)
     environment.files.append(path)
-    environment.are_files_literal &= None not in variables.values() and variables == read_env_file(path)
+    environment.are_files_literal &= not form and None not in variables.values() and variables == read_env_file(path)
     for name, stated in variables.items():
         if (value := entry.variables.get(name) if stated is None else stated) is not None:
             environment.from_files[name] = entry.variables.withheld.guard(name, value), entry.origin
+
+
+def _read_raw(path: str) -> dict[str, str | None]:
+    """Quotes and dollar signs are part of a value."""
+    lines = [line.lstrip() for line in read_text(Origin.named(path)).split("\n")]
+    settings = [line.partition("=") for line in lines if line and not line.startswith("#")]
+    return {name: value if equals else None for name, equals, value in settings}
 
 
 def environment_settings(service: Service, environment: Environment, secrets: WorkloadSecrets) -> Settings:
@@ -100,7 +107,7 @@ def environment_settings(service: Service, environment: Environment, secrets: Wo
     secret = {name for name, (text, _) in merged.items() if is_credential(name, text)}
     keeps_files = environment.are_files_literal and secret.isdisjoint(environment.from_files)
     if not keeps_files:
-        message = "these have a copy of their `env_file`, which holds credentials or uses variables"
+        message = "these have a copy of their `env_file`, which holds credentials, uses variables or is raw"
         service.note("skipped", message, service["env_file"].origin)
     variables = {}
     for name, (text, origin) in merged.items():

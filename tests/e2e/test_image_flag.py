@@ -146,3 +146,16 @@ def test_a_policy_names_a_registry_and_keeps_the_entry_point_and_accounts(
     assert "each account of the image" in cli.run("profile", "diff", "before.yaml", policy).stdout
     assert cli.run("profile", "merge", policy, "before.yaml", "-o", "merged.yaml").status == 0
     assert cli.run("run", "-p", "merged.yaml").output == "77\n"
+
+
+def test_an_imported_composition_fetches_its_image(cli: Runner, registry: Registry, work: Path) -> None:
+    service = {
+        "image": f"{registry.address}/team/app",
+        "command": ["echo $$GREETING >/data/out"],
+        "volumes": ["v:/data"],
+    }
+    (work / "compose.yaml").write_text(json.dumps({"services": {"app": service}, "volumes": {"v": None}}))
+    assert cli.run("compose", "import", "compose.yaml", "-o", "liteshield.yaml").status == 0
+    done = cli.run("compose", "--state-dir", work / "state", "up")
+    assert done.status == 0, done.stderr
+    assert (work / "liteshield.volumes/v/out").read_text() == "hello\n"

@@ -207,6 +207,8 @@ def test_a_file_of_variables_is_copied_only_if_it_has_to_be() -> None:
     workload = Result(one("env_file: [a.env, b.env], environment: [C=own]"), TOP="callers").workloads["a"]
     assert workload["environment"] == {"A": "2", "B": "$A", "C": "own", "D": "c $C callers2"}
     assert "env_file" not in workload
+    raw = Result(one("env_file: [{path: a.env, format: raw}]")).workloads["a"]
+    assert raw["environment"] == {"A": "1", "B": "'$A'"}
 
 
 @pytest.mark.parametrize("output", ["liteshield.yaml", None])
