@@ -69,6 +69,8 @@ def when(name="socket", **check):
     return {"name": name, "args": [{"index": 0, "op": "eq", "value": 2} | check]}
 
 
+ROOT_IMAGE = {"path": "/", "type": "image", "source": "docker://app"}
+
 WIDENINGS = [
     ("syscalls.allow", calls(allow=["read"]), calls(allow=["@file-io"])),
     ("syscalls.allow", calls(allow=["read"]), {}),
@@ -98,6 +100,7 @@ WIDENINGS = [
     ("filesystem.exclusive", files(host(mode="rw", exclusive="true")), files(host(mode="rw"))),
     ("filesystem.create", files(host()), files(host(create="true"))),
     ("filesystem.hide", files(host(hide=["*.pem"])), files(host())),
+    ("filesystem.accounts", files(ROOT_IMAGE), files(ROOT_IMAGE | {"accounts": "true"})),
     ("filesystem.sockets", files(host()), files(host(sockets="true"))),
     ("filesystem.mode", files(host(mode="rw"), host("/a/x", "/srv/a/x")), files(host(mode="rw"))),
     ("filesystem.access", files(host(access="delegated")), files(host())),

@@ -63,6 +63,7 @@ WIDENS: Mapping[str, Callable[[Plan, Plan], Iterator[Gain]]] = {
         f"filesystem.{key}": filesystem_gains
         for key in ("path", "type", "source", "mode", "access", "optional", "sockets", "size", "generate", "tag")
     },
+    "filesystem.accounts": filesystem_gains,
     "filesystem.exclusive": exclusive_gains,
     "filesystem.create": creation_gains,
     "filesystem.hide": hiding_gains,
@@ -91,6 +92,7 @@ NEVER_WIDENS: Mapping[str, str] = {
     "watch_files": "it only adds reports",
     "filesystem.arguments": "a plugin is confined whatever it is told",
     **{f"services.{service}.spin": "it stays within the limit on CPU time" for service in _SERVICES},
+    "filesystem.entrypoint": "the workload could start that program itself",
     "filesystem.content": "it comes from the policy, not from the host",
     "filesystem.cache": "only speed depends on it",
     "filesystem.consistency": "it only decides when outside changes are seen",
