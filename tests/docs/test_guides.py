@@ -127,6 +127,7 @@ NOT_FOLLOWED = {
     ("hosts.md", "container-seccomp"): "tests/e2e/test_blocked_hosts.py",
     ("hosts.md", "--cap-drop ALL"): "tests/containers/test_docker.py",
     ("images.md", "--image"): "tests/e2e/test_image_flag.py",
+    ("importing.md", "compose import"): "tests/e2e/compose/test_stack_example.py",
     ("images.md", "--resume"): "tests/e2e/test_packages.py",
     ("installing.md", "completion bash"): "tests/unit/test_completion.py",
     ("kvm.md", "--gdb"): "tests/e2e/test_gdb.py",
