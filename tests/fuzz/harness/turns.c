@@ -96,6 +96,7 @@ struct plan *turns_plan(void) {
         .events_fd = -1,
         .manager = {.core_fd = -1, .net_fd = -1, .beacon_fd = -1},
         .commands = {.socket_fd = -1, .notices_fd = -1, .owner_fd = -1},
+        .peer_socket.shared_fd = -1,
         .join.lifeline_fd = -1,
         .container.binder_fd = -1,
     };

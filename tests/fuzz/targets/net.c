@@ -118,11 +118,12 @@ static void adopt_plan(enum plan_choice choice) {
     chosen->port_count = choice == PLAN_CONTAINER ? 0 : 2;
     if (choice == PLAN_COMPOSED) {
         peer.address = address_v4(198, 51, 100, 7);
-        chosen->peer_socket = (struct plan_peer_socket){PEERS_SOURCE, "web", false};
+        chosen->peer_socket =
+            (struct plan_peer_socket){PEERS_SOURCE, "web", false, .shared_fd = -1};
         chosen->peers = &peer;
         chosen->peer_count = chosen->mount_count = 1;
     } else if (choice == PLAN_JOINED) {
-        chosen->peer_socket = (struct plan_peer_socket){PEERS_SOURCE, "db", true};
+        chosen->peer_socket = (struct plan_peer_socket){PEERS_SOURCE, "db", true, .shared_fd = -1};
     } else if (choice == PLAN_CONTAINER) {
         int ends[2];
         need(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK, 0, ends), "create a socket pair");
