@@ -272,6 +272,7 @@ class TestDeployed:
         more = {
             "volume": usual | {"filesystem": [{"path": "/work", "type": "ext2", "source": volume, "mode": "rw"}]},
             "stack": usual | overlay | {"network": {"mode": "stack", "publish": ["0.0.0.0:81:81"]}},
+            "switch": usual | overlay | {"network": {"mode": "switch", "publish": ["0.0.0.0:83:83"]}},
             "kernel": usual | overlay | {"engine": "host", "network": {"mode": "proxy", "publish": ["0.0.0.0:82:82"]}},
         }
         controller.play("rollout", "--limit", host.name, liteshield_workloads=workloads() | more)
@@ -279,6 +280,22 @@ class TestDeployed:
             assert host.output("liteshield", "compose", "-n", "shop", "exec", name, "cat", "/work/file") == "written"
         host.run("systemctl", "reload", SERVICE)
         controller.play("rollout", "--limit", host.name)
+
+    @pytest.mark.slow
+    @pytest.mark.parametrize("options", [(), ("--host-user", "liteshield")], ids=["root", "host-user"])
+    def test_a_hardened_unit_that_stays_root_runs_both_engines(self, controller, options):
+        host, file, service = controller.hosts[2], "/srv/plain.yaml", "liteshield-plain.service"
+        idle = {"extends": ["base"], "command": ["sleep", "infinity"], "healthcheck": {"command": ["true"]}}
+        both = {"usual": idle, "kernel": idle | {"engine": "host"}}
+        host.run("tee", file, input=json.dumps({"version": 1, "name": "plain", "workloads": both}))
+        host.run("liteshield", "compose", "-f", file, "unit", *options, "-o", f"/run/systemd/system/{service}")
+        host.run("systemctl", "daemon-reload")
+        try:
+            started = host.run("systemctl", "start", service, check=False)
+            assert started.returncode == 0, host.output("journalctl", "--unit", service)
+            host.run("systemctl", "reload", service)
+        finally:
+            host.run("systemctl", "stop", service)
 
     @pytest.mark.slow
     def test_a_release_of_version_1_is_rolled_back_to_and_upgraded(self, controller):

@@ -68,7 +68,8 @@ def _service_sections(layout: Layout, release: Release) -> list[bytes]:
 def _overrides(layout: Layout, release: Release, folder: Path) -> bytes:
     lines = [
         *(f"{key}=" for key in _CLEARED),
-        *("Type=oneshot", "Restart=no", f"StandardOutput=file:{folder}/output", f"StandardError=file:{folder}/errors"),
+        *("Type=oneshot", "Restart=no", "RemainAfterExit=no"),
+        *(f"StandardOutput=file:{folder}/output", f"StandardError=file:{folder}/errors"),
         f"ExecStart=-{layout.command(release)} doctor --format=json -p {release.path / PINNED}",
     ]
     return "\n".join([*lines, ""]).encode()
