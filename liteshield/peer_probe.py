@@ -37,15 +37,20 @@ async def probe_port(directory: Directory, name: str, port: int) -> None:
         pass
 
 
-async def probe_http(directory: Directory, name: str, port: int, path: str) -> int | None:
-    """The status of a GET, or None if the answer is not HTTP."""
+async def probe_http(directory: Directory, name: str, port: int, path: str, timeout: float) -> int | None:
+    """The status of a GET, or None if the answer is not HTTP. Raises `TimeoutError` unless the status comes in time."""
     headers = f"Host: localhost:{port}\r\nUser-Agent: liteshield-health\r\nAccept: */*\r\nConnection: close"
     request = f"GET {path} HTTP/1.1\r\n{headers}\r\n\r\n".encode()
-    async with _connected(directory, name, port) as connection, contextlib.aclosing(_stream(connection)) as stream:
+    async with (
+        asyncio.timeout(timeout) as deadline,
+        _connected(directory, name, port) as connection,
+        contextlib.aclosing(_stream(connection)) as stream,
+    ):
         await asyncio.get_running_loop().sock_sendall(connection, _LENGTH.pack(len(request)) + request)
         start = b""
         while len(start) < _STATUS_BYTES and (data := await anext(stream, b"")):
             start += data
+        deadline.reschedule(None)
         # A server logs an error if its client leaves in the middle of the answer.
         with contextlib.suppress(TimeoutError, ConnectionError):
             async with asyncio.timeout(_BODY_SECONDS):

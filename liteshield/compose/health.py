@@ -52,11 +52,11 @@ async def _probe(check: Healthcheck, sandbox: Sandbox) -> Failure | None:
     port = check.http.port if check.http else check.tcp
     assert port
     try:
-        async with asyncio.timeout(check.timeout):
-            if not check.http:
+        if not check.http:
+            async with asyncio.timeout(check.timeout):
                 await probe_port(peer_socket.directory, sandbox.own_peer_socket, port)
-                return None
-            status = await probe_http(peer_socket.directory, sandbox.own_peer_socket, port, check.http.path)
+            return None
+        status = await probe_http(peer_socket.directory, sandbox.own_peer_socket, port, check.http.path, check.timeout)
     except TimeoutError:
         return Failure(f"got no answer from port {port} in {check.timeout:g} s")
     if status is None:

@@ -4,6 +4,7 @@ import asyncio
 import struct
 import tempfile
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -12,7 +13,7 @@ from liteshield.peer_probe import probe_http
 _REQUEST_BYTES = 152
 
 
-def status_of(chunks: list[bytes]) -> int | None:
+def status_of(chunks: list[bytes], timeout: float = 60, stays_open: float = 0) -> int | None:
     async def serve(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         await reader.readexactly(_REQUEST_BYTES)
         writer.write(b"\0")
@@ -20,11 +21,12 @@ def status_of(chunks: list[bytes]) -> int | None:
         for chunk in chunks:
             writer.write(chunk)
             await asyncio.sleep(0)
+        await asyncio.sleep(stays_open)
         writer.close()
 
     async def probe(folder: str) -> int | None:
         async with await asyncio.start_unix_server(serve, f"{folder}/1"):
-            return await probe_http(folder, "1", 80, "/")
+            return await probe_http(folder, "1", 80, "/", timeout)
 
     with tempfile.TemporaryDirectory() as folder:
         return asyncio.run(probe(folder))
@@ -44,3 +46,10 @@ def test_the_status_is_found_in_any_frames(status: int, frame_size: int, read_si
 @given(st.lists(st.binary(max_size=12), max_size=4))
 def test_other_bytes_give_no_status(chunks: list[bytes]) -> None:
     assert status_of(chunks) is None
+
+
+def test_only_the_status_must_come_in_time() -> None:
+    answer = b"HTTP/1.1 200 OK\r\n\r\n"
+    assert status_of([struct.pack("=I", len(answer)) + answer], timeout=0.3, stays_open=0.4) == 200
+    with pytest.raises(TimeoutError):
+        status_of([], timeout=0.01, stays_open=0.1)
