@@ -164,7 +164,7 @@ def metrics(context: click.Context) -> None:
     from liteshield.errors import LiteShieldError
 
     if not (answer := _target(context).ask("metrics").result()):
-        raise LiteShieldError("the supervisor gave no answer", "if an older LiteShield started it, run `down` and `up`")
+        raise LiteShieldError("the supervisor has ended", "start it again with `compose up`")
     deliver(answer["text"], None)
 
 

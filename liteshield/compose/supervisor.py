@@ -161,7 +161,8 @@ class Supervisor:
         task.result()
 
     async def _answer(self, call: Call) -> Message | None:
-        if call.request["version"] != protocol.VERSION and call.request["command"] != "down":
+        command = call.request["command"]
+        if call.request["version"] != protocol.version_of(command) and command != "down":
             raise LiteShieldError("another version of LiteShield started this composition", "run `down`, then `up`")
         handlers: dict[str, Callable[[Call, Watcher], Awaitable[Message | None]]] = {
             "ps": self._ps,
@@ -180,7 +181,7 @@ class Supervisor:
         watcher = Watcher(call.writer)
         self._router.watchers.add(watcher)
         try:
-            return await handlers[call.request["command"]](call, watcher)
+            return await handlers[command](call, watcher)
         finally:
             # The command's caller may read the logs next.
             self._router.flush()

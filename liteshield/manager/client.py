@@ -24,7 +24,7 @@ class Connection:
         if (link := connect(directory, descriptors)) is None:
             return None
         try:
-            link.sendall(protocol.encode({"version": protocol.VERSION, "command": command, **fields}))
+            link.sendall(protocol.encode({"version": protocol.version_of(command), "command": command, **fields}))
         except ConnectionError:
             link.close()
             return None

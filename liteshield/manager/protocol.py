@@ -7,7 +7,7 @@ from typing import Any, Literal, TypeAlias
 
 from liteshield.errors import LiteShieldError, Origin, quoted, suggestion
 
-VERSION = 1
+_LATER_COMMANDS = {"metrics": 2, "run": 2, "start": 2, "stop": 2}
 
 Message: TypeAlias = dict[str, Any]
 Phase = Literal["waiting", "running", "restarting", "stopping", "exited"]
@@ -48,6 +48,11 @@ class WorkloadError(LiteShieldError):
 def unknown_workload(name: str, known: Iterable[str]) -> LiteShieldError:
     hint = suggestion(name, known) or "`compose ps` lists the workloads"
     return LiteShieldError(f"no workload is named {quoted(name)}", hint)
+
+
+def version_of(command: str) -> int:
+    """What a request states. A manager that is older than the command then says so, and does not just hang up."""
+    return _LATER_COMMANDS.get(command, 1)
 
 
 def encode(message: Message) -> bytes:
