@@ -136,7 +136,7 @@ class Group:
             report(name, "removed")
             self.workloads[name].expect_back(False)
         stale: dict[str, Collection[Member]] = {}
-        rechecked = []
+        rechecked: list[Member] = []
         for name, definition in definitions.items():
             if name in done:
                 continue
@@ -149,15 +149,15 @@ class Group:
                 report(name, revision.action)
             if revision.takes_starts_or_stops:
                 stale[name] = revision.stale
-            elif workload.is_active and workload.definition.keys.healthcheck != definition.keys.healthcheck:
-                rechecked.append(workload)
-        await self._in_stopping_order(removed, Replicas.stop)
+            elif workload.definition.keys.healthcheck != definition.keys.healthcheck:
+                rechecked += [member for member in workload.members if member.is_active]
+        await self._in_stopping_order(removed, Replicas.remove)
         self._adopt(definitions, stale)
         for name in done:
             await self.workloads[name].restore_as_done()
         await self._vacate(stale, [name for name in stale if self._is_in_the_way(name, stale)])
         await self._converge(stale)
-        await all_of(workload.until_ready() for workload in rechecked)
+        await all_of(member.until_ready() for member in rechecked)
 
     def _is_in_the_way(self, name: str, stale: Stale) -> bool:
         """Whether it must stop before its turn, since something such as a port passes to another workload."""

@@ -142,6 +142,10 @@ class Member:
     def leave_to(self, heir: "Member") -> None:
         """For one that has ended, and is no longer a replica."""
         heir._inherited_denials += self._inherited_denials + self._counts.denials.total()
+        self.announce_removal()
+
+    def announce_removal(self) -> None:
+        """However it ended, it then no longer counts as failed for an attached `up`."""
         self._router.status(dataclasses.replace(self.status, stopped=True))
 
     def inherit_starts(self, earlier: "Member") -> None:
@@ -251,12 +255,12 @@ class Member:
         self._changed = asyncio.Event()
 
     async def _live(self) -> None:
-        quick_ends = 0
+        quick_ends, earlier_starts = 0, self._starts
         while not self._stop_asked.is_set():
             began = time.monotonic()
             self._outcome = await self._run()
             self._health = "none"
-            if not self._starts_again(self._outcome):
+            if not self._starts_again(self._outcome, self._starts - earlier_starts):
                 self.note(self._ending())
                 break
             if time.monotonic() - began >= _STABLE_AFTER:
@@ -272,8 +276,8 @@ class Member:
         self.is_active = False
         self._announce("exited" if self._outcome else "waiting")
 
-    def _starts_again(self, outcome: Outcome) -> bool:
-        if self._stop_asked.is_set():
+    def _starts_again(self, outcome: Outcome, tries: int) -> bool:
+        if self._stop_asked.is_set() or (self.definition.keys.job and tries > _RETRIES_AT_START):
             return False
         policy = self.definition.keys.restart
         return self._end_asked.is_set() or policy == "always" or (policy == "on-failure" and outcome.exit != 0)

@@ -62,6 +62,11 @@ class Replicas:
     async def stop(self) -> None:
         await all_of(member.stop() for member in self.members)
 
+    async def remove(self) -> None:
+        await self.stop()
+        for member in self.members:
+            member.announce_removal()
+
     def rolls(self, stale: Collection[Member]) -> bool:
         """Whether old and new sandboxes can run side by side. Only `replicas` says that a program can bear that."""
         definitions = [self.definition, *(member.definition for member in stale)]
@@ -96,6 +101,7 @@ class Replicas:
     async def restore_as_done(self) -> None:
         """For a job that had succeeded under the definition to which it has been set back."""
         await self.stop()
+        self.is_paused = False
         self._renew_all(self.members)
         self.members[0].count_as_done()
 
@@ -106,6 +112,8 @@ class Replicas:
             fresh = [member for member in self.members if member not in waiting]
             old = waiting.pop(0)
             if len(fresh) >= self.definition.keys.replicas:
+                if old.is_ready():
+                    await all_of(member.until_ready(settled=True) for member in fresh)
                 await self._retire(old, fresh[0])
             elif old.is_active:
                 await self._replace(old)

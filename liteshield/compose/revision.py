@@ -19,18 +19,24 @@ class Revision(NamedTuple):
 
 
 def revise(workload: Replicas, definition: Definition, settings: Settings) -> Revision:
+    if workload.is_paused:
+        return Revision("updated, and left stopped" if _differ(workload.definition, definition) else "")
     earlier = [member.definition for member in workload.members]
     causes = {
         member: cause for member in workload.members if (cause := _update(member, workload, definition, settings))
     }
+    ended = tuple(member for member in workload.members if not member.is_active and member not in causes)
     if causes:
-        return Revision(f"restarted, because {next(iter(causes.values()))}", True, tuple(causes))
+        return Revision(f"restarted, because {next(iter(causes.values()))}", True, (*causes, *ended))
     if len(earlier) != definition.keys.replicas:
-        ended = tuple(member for member in workload.members if not member.is_active)
         return Revision(f"scaled from {len(earlier)} to {definition.keys.replicas}", True, ended)
-    if any((each.meaning, each.lifecycle) != (definition.meaning, definition.lifecycle) for each in earlier):
+    if any(_differ(each, definition) for each in earlier):
         return Revision("updated without a restart")
     return Revision()
+
+
+def _differ(one: Definition, other: Definition) -> bool:
+    return (one.meaning, one.lifecycle) != (other.meaning, other.lifecycle)
 
 
 def _update(member: Member, workload: Replicas, definition: Definition, settings: Settings) -> str | None:

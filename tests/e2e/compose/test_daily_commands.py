@@ -28,6 +28,17 @@ def test_start_brings_back_what_a_workload_needs_and_an_attached_up_waits_for_it
     assert project.run("logs", "job").output.count("ran") == 1
 
 
+def test_a_reload_leaves_a_stopped_workload_stopped_and_start_takes_its_new_definition(project: Project) -> None:
+    project.up(app=idle())
+    project.succeed("stop", "app")
+    result = project.reload(app=shell("echo new; exec sleep infinity", replicas=2))
+    assert (result.status, result.stderr) == (0, "app: updated, and left stopped\n")
+    assert project.pids() == {"app": None}
+    project.succeed("start")
+    for name in ("app.1", "app.2"):
+        project.await_log(name, "new")
+
+
 def test_run_has_the_workloads_policy_and_a_sandbox_of_its_own(project: Project, host_port: int) -> None:
     network = {"mode": "proxy", "allow": ["cache:6379"], "publish": [f"{host_port}:80"]}
     project.up(

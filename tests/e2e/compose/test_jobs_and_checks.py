@@ -31,6 +31,24 @@ def test_a_failed_job_fails_up_and_its_dependant_never_starts(project: Project) 
     assert "started" not in project.run("logs", "app").output
 
 
+def test_a_job_that_restart_runs_again_ends_after_four_tries(project: Project) -> None:
+    mounts = [host_mount("/w", project.folder)]
+    project.up(migrate=shell("test ! -e /w/broken", job=True, restart="on-failure", filesystem=mounts))
+    (project.folder / "broken").touch()
+    assert project.run("restart", "migrate").status == 1
+    row = project.ps()["migrate"]
+    assert (row["state"], row["restarts"]) == ("exited", 4)
+
+
+def test_a_failed_job_that_was_rolled_back_does_not_fail_an_attached_up(project: Project) -> None:
+    project.write(app=idle())
+    with project.command.start("up") as attached:
+        project.await_row("app", state="running")
+        assert project.reload(app=idle(), migrate=shell("exit 3", job=True)).status == 1
+        project.succeed("down")
+        assert attached.finish().status == 0
+
+
 def test_a_reload_that_skips_jobs_changes_only_the_other_workloads(project: Project) -> None:
     project.up(migrate=shell("true", job=True), app=idle(depends_on=["migrate"]))
     project.write(

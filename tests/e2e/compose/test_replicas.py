@@ -132,6 +132,30 @@ def test_a_failed_job_or_check_leaves_the_old_replicas_serving(project: Project,
     assert project.run("logs", "migrate").output.count("migrated to old") == 1
 
 
+def test_the_last_replica_serves_until_those_that_follow_it_are_ready(project: Project, host_port: int) -> None:
+    project.up(web=web(host_port, "old", replicas=3))
+    project.succeed("kill", "web.1", "web.2")
+    for name in ("web.1", "web.2"):
+        project.await_row(name, state="exited")
+    survivor = project.pids()["web.3"]
+    assert project.reload(web=web(host_port, "bad", command=["false"])).status == 1
+    assert project.pids()["web.3"] == survivor
+
+
+def test_a_replica_that_has_ended_does_not_fail_a_reload(project: Project) -> None:
+    def app(check: str) -> dict[str, Any]:
+        return idle(replicas=2, secrets={"token": {"file": "./token"}}, healthcheck={"command": [check]})
+
+    (project.folder / "token").write_text("old")
+    project.up(app=app("true"))
+    project.succeed("kill", "app.1")
+    project.await_row("app.1", state="exited")
+    assert project.reload(app=app("echo")).status == 0
+    (project.folder / "token").write_text("new")
+    project.succeed("reload")
+    assert [row["ready"] for row in project.ps().values()] == [True, True]
+
+
 def test_the_port_of_a_lone_workload_stays_open_until_it_is_stopped(project: Project, host_port: int) -> None:
     project.up(web=web(host_port, "old", replicas=1))
     with steady_load(host_port) as answers:
