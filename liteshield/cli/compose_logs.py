@@ -61,8 +61,10 @@ def parse_since(text: str) -> int:
     """Nanoseconds since 1970, from a duration before now or a time. One that names no zone is local."""
     from liteshield.policy.values import parse_duration
 
-    with contextlib.suppress(ValueError):
-        return time.time_ns() - round(parse_duration(text) * 1e9)
+    could_be_date = text.isdigit() and len(text) >= len("20270131")
+    if not could_be_date:
+        with contextlib.suppress(ValueError):
+            return time.time_ns() - round(parse_duration(text) * 1e9)
     try:
         return round(datetime.datetime.fromisoformat(text).timestamp() * 1e6) * 1000
     except (ValueError, OverflowError):

@@ -68,6 +68,7 @@ def test_the_logs_of_a_crash_outlast_the_next_up_and_since_leaves_them_out(proje
     project.await_log("app", "after")
     assert project.run("logs", "--since", "1h").output == "app | before\napp | after\n"
     assert project.run("logs", "--since", crash).output == "app | after\n"
+    assert project.run("logs", "--since", "21000101").output == ""
     assert "neither a duration" in project.run("logs", "--since", "yesterday").stderr
 
 
