@@ -12,6 +12,7 @@ from liteshield.policy.destinations import LAST_PORT
 _RANGE = r"([0-9]{1,5})(?:-([0-9]{1,5}))?"
 _SHORT = re.compile(r"(?:(?:(?P<address>.*):)?(?P<published>[^:]*):)?(?P<target>[^:/]+)(?:/(?P<protocol>\w+))?")
 _MOST_PORTS = 256
+_BRIDGE = "com.docker.network.bridge."
 
 
 class Member:
@@ -19,7 +20,13 @@ class Member:
 
     def __init__(self, service: Service, is_job: bool) -> None:
         self.service = service
-        self.networks = _networks(service)
+        joined = _networks(service)
+        self.networks = {name for name, each in joined.items() if _option(each, "enable_icc").flag(default=True)}
+        """Those on which members reach each other."""
+        self._outer = [each for each in joined.values() if not each["internal"].flag()]
+        self._is_closed = bool(joined and not self._outer) or service["network_mode"].text() == "none"
+        addresses = (_option(each, "host_binding_ipv4").text() for each in self._outer)
+        self._address = next(filter(None, addresses), "0.0.0.0")
         self._targets: list[str] = []
         self._published = [port for entry in service["ports"].items() for port in self._publish(entry)]
         exposed = [(*entry.text().partition("/"), entry) for entry in service["expose"].items()]
@@ -32,6 +39,10 @@ class Member:
         inner = _ports(entry, target)
         if protocol == "tcp":
             self._targets.append(_spelt(inner))
+        if self._is_closed:
+            message = "these publish nothing, as in Docker, because they have only internal networks or none"
+            self.service.note("skipped", message, entry.origin)
+            return
         if published in ("", "0") or protocol not in ("tcp", "udp") or len(inner) > _MOST_PORTS:
             message = f"these publish nothing for a port without a host port, for SCTP or for over {_MOST_PORTS} ports"
             self.service.note("narrower", message, entry.origin, target)
@@ -39,7 +50,8 @@ class Member:
         outer = _ports(entry, published)
         if len(inner) not in (1, len(outer)):
             raise entry.error(f"the ranges {published} and {target} differ in length", "make them equally long")
-        address = f"[{address.strip('[]')}]" if ":" in address else address or "0.0.0.0"
+        address = address or self._address
+        address = f"[{address.strip('[]')}]" if ":" in address else address
         for host_port, port in zip(outer, inner, strict=False):
             yield f"{address}:{host_port}:{port}" + ("/udp" if protocol == "udp" else "")
 
@@ -52,8 +64,7 @@ class Member:
 
     def _say_what_differs(self, has_peers: bool) -> None:
         service, origin = self.service, self.service.stated.origin
-        known = service.project.sections["networks"]
-        if any(name not in known or not known[name]["internal"].flag() for name in self.networks):
+        if self._outer:
             service.note("narrower", "these reach nothing outside until `network.allow` names it", origin)
         if has_peers and self.ports == ["*"]:
             message = "these have no `expose`, so their networks reach any TCP port, even one bound to the loopback"
@@ -66,16 +77,25 @@ class Member:
                 service.note("narrower", "these further names do not resolve", origin, alias)
 
 
-def _networks(service: Service) -> set[str]:
+def _networks(service: Service) -> dict[str, Value]:
+    """The definition of each that it joins."""
     stated = service["network_mode"]
     if (mode := stated.text()) in ("", "default"):
-        names = set(service["networks"].entries()) or {"default"}
-        for name in names - {"default"}:
-            service.project.definition("networks", name, service["networks"])
-        return names
+        return {name: _definition(service, name) for name in service["networks"].entries() or ["default"]}
     if mode != "none":
         service.note("narrower", "these have a network of their own, and no way out of it", stated.origin, mode)
-    return set()
+    return {}
+
+
+def _definition(service: Service, name: str) -> Value:
+    project = service.project
+    if name == "default" and name not in project.sections["networks"]:
+        return project.document["networks"][name]
+    return project.definition("networks", name, service["networks"])
+
+
+def _option(network: Value, name: str) -> Value:
+    return network["driver_opts"][_BRIDGE + name]
 
 
 def _parts(entry: Value) -> tuple[str, str, str, str]:

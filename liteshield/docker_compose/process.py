@@ -36,7 +36,7 @@ def identity_of(service: Service) -> Settings:
     if user.isdigit() and group.isdigit():
         user = f"{user}:{group}"
     elif group and group != user:
-        service.note("skipped", "these keep their user's own group; write UID:GID for another", service["user"].origin)
+        service.note("wider", "these keep their user's own group; write UID:GID for another", service["user"].origin)
     return {
         "workdir": service["working_dir"].text() or None,
         "user": user or None,

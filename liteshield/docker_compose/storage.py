@@ -22,12 +22,6 @@ def filesystem_of(service: Service, secrets: WorkloadSecrets) -> list[Settings]:
     stated = [*_volumes(service, service, ()), *_tmpfs(service), *_configs(service, secrets)]
     stated += [mount for path, source in secrets.elsewhere.items() for mount in _from_file(service, path, source)]
     mounts = {str(mount["path"]): mount for mount in stated}
-    binds = [path for path, mount in mounts.items() if mount["type"] == "host" and not mount.get("is_anonymous")]
-    for path, mount in list(mounts.items()):
-        if mount.pop("is_anonymous", False) and any(within(path, bind) for bind in binds):
-            message = "these volumes would show the image's files inside a bind mount, and are left out"
-            service.note("skipped", message, service["volumes"].origin, path)
-            del mounts[path]
     covered = dict.fromkeys(path for mount in mounts.values() for path in _own(service, mount) if path not in mounts)
     return [_image(service), *mounts.values(), *map(_cover, covered)]
 
@@ -121,15 +115,18 @@ def _volume(service: Service, entry: Value, name: str, target: str, mode: str, i
     if name:
         stated = service.project.definition("volumes", name, entry)
         options = stated["driver_opts"]
-        if "bind" in options["o"].marked_text().split(","):
+        flags = options["o"].marked_text().split(",")
+        mode = "ro" if "ro" in flags else mode
+        if "bind" in flags:
             return _bind(service, entry, options["device"].path(f"{options['device'].text()}/{inner}"), path, mode)
         if options or stated["external"] or stated["driver"].text() not in ("", "local"):
             service.notes.add("skipped", "these volumes become local folders, without their data", entry.origin, [name])
-    folder = file_name(name or f"{service.key}{path}")
+    # No volume's name has a +, so one without a name never gets another's folder.
+    folder = file_name(name) if name else "+".join(map(file_name, f"{service.key}{path}".split("/")))
     message = f"these volumes are folders in {service.place.stem}.volumes, and start without the image's files"
     service.notes.add("skipped", message, entry.origin, [folder])
     source = service.place.beside("volumes", folder + normal(inner))
-    return {"path": path, "type": "host", "source": source, "mode": mode, "create": True, "is_anonymous": not name}
+    return {"path": path, "type": "host", "source": source, "mode": mode, "create": True}
 
 
 def _bind(service: Service, entry: Value, source: str, target: str, mode: str, create: bool = False) -> Settings:

@@ -138,6 +138,28 @@ networks: {front: , back: {internal: true}}
 
 
 @pytest.mark.parametrize(
+    ("keys", "expected"),
+    [
+        ("networks: [inner]", {"allow": ["b:*"]}),
+        ("networks: [inner, default]", {"publish": ["0.0.0.0:81:80"], "allow": ["b:*"]}),
+        ("networks: [local]", {"publish": ["127.0.0.1:81:80"]}),
+        ("networks: [apart]", {"publish": ["0.0.0.0:81:80"]}),
+        ("network_mode: bridge", {"publish": ["0.0.0.0:81:80"]}),
+        ("network_mode: none", None),
+    ],
+)
+def test_what_a_network_closes_stays_closed(keys: str, expected: dict[str, object] | None) -> None:
+    rest = """  b: {image: x, networks: [inner, apart]}
+networks:
+  inner: {internal: true}
+  local: {driver_opts: {com.docker.network.bridge.host_binding_ipv4: 127.0.0.1}}
+  apart: {driver_opts: {com.docker.network.bridge.enable_icc: "false"}}
+"""
+    network = Result(one(f"ports: ['81:80'], {keys}", rest)).workloads["a"].get("network")
+    assert network == (expected and {"mode": "proxy"} | expected)
+
+
+@pytest.mark.parametrize(
     ("setting", "name"),
     [
         ("DB_HOST=shop-db", "shop-db"),
@@ -177,6 +199,7 @@ def test_mounts_are_found_from_the_composition_and_spare_the_host() -> None:
         "/data": {"type": "host", "source": "./up.volumes/data", "mode": "rw", "create": True},
         "/site.conf": {"type": "host", "source": "./shop/site.conf", "mode": "ro"},
         "/src": {"type": "host", "source": ".", "mode": "rw", "create": True},
+        "/src/node_modules": {"type": "host", "source": "./up.volumes/a+src+node_modules", "mode": "rw", "create": True},
         **{f"/src/up.{kind}": {"type": "hidden"} for kind in ("secrets", "volumes", "images")},
         "/docker.sock": {"type": "hidden"},
         "/etc/localtime": {"type": "host", "source": "/etc/localtime", "mode": "ro"},
@@ -184,7 +207,15 @@ def test_mounts_are_found_from_the_composition_and_spare_the_host() -> None:
         "/run": {"type": "tmpfs", "size": "1m"},
         "/note": {"type": "view", "content": "to me"},
     }
-    assert all(path in result.notes for path in ("docker.sock", "/etc/localtime", "/src/node_modules"))
+    assert all(path in result.notes for path in ("docker.sock", "/etc/localtime", "a+src+node_modules"))
+
+
+def test_a_volume_is_neither_shared_nor_writable_unless_it_is_in_docker() -> None:
+    volumes = "volumes: {a_data: , docs: {driver_opts: {o: 'bind,ro', device: /srv/docs}}}"
+    keys = "volumes: [/data, 'a_data:/named', /b/c, /b_c, 'docs:/docs']"
+    mounts = Result(one(keys, volumes)).workloads["a"]["filesystem"][1:]
+    assert len({mount["source"] for mount in mounts}) == 5
+    assert mounts[-1] == {"path": "/docs", "type": "host", "source": "/srv/docs", "mode": "ro"}
 
 
 def test_extends_and_include_keep_each_files_folder_and_variables() -> None:
