@@ -24,7 +24,7 @@ def import_composition(file: str, output: str | None) -> None:
     imported = importer.import_composition(file, output, os.environ)
     output = output_file(output, imported.inputs)
     if imported.secret_files:
-        write_secrets(imported.place, imported.secret_files)
+        write_secrets(imported.place, imported.secret_files, imported.mounted_files)
     deliver(imported.conversion.text, output)
     for note in imported.conversion.notes:
         print(note, file=sys.stderr)

@@ -34,6 +34,7 @@ class Imported(NamedTuple):
     place: Place
     secret_files: Mapping[str, str]
     """What `write_secrets` is to write."""
+    mounted_files: set[str]
     inputs: list[str]
 
 
@@ -52,7 +53,7 @@ def import_composition(path: str, output: str | None, environment: Mapping[str, 
     _check(heading, workloads, services, document.origin)
     settings = heading | {"workloads": {name: _written(each, place) for name, each in workloads.items()}}
     text = render_settings(settings, header_of(f"Imported from {os.path.basename(path)}.", notes.listed()))
-    return Imported(Conversion(text, notes.listed()), place, store.files, list(project.files))
+    return Imported(Conversion(text, notes.listed()), place, store.files, store.mounted, list(project.files))
 
 
 def _place(path: str, output: str | None) -> Place:

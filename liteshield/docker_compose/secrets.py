@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 
 from liteshield.docker_compose.service import Place, Service, Settings, file_name
@@ -23,6 +23,8 @@ class Store:
     def __init__(self, place: Place, withheld: Withheld, notes: Notes) -> None:
         self.withheld = withheld
         self.files: dict[str, str] = {}
+        self.mounted: set[str] = set()
+        """The paths of the files that a workload gets as a mount."""
         self._place = place
         self._notes = notes
         self._variables: dict[str, str] = {}
@@ -53,8 +55,8 @@ def _add_once(known: dict[str, str], wanted: str, value: str) -> str:
     return name
 
 
-def write_secrets(place: Place, files: Mapping[str, str]) -> None:
-    """Only their owner can read them, and Git ignores them."""
+def write_secrets(place: Place, files: Mapping[str, str], mounted: Collection[str]) -> None:
+    """Only their owner can enter the folder, and Git ignores it. A mounted file is open to any user of its workload."""
     path = place.beside("secrets")
     with failing_as(f"cannot write the secrets to {path}", "it must be a folder, and not a link"):
         with suppress(FileExistsError):
@@ -66,6 +68,8 @@ def write_secrets(place: Place, files: Mapping[str, str]) -> None:
                     os.unlink(name, dir_fd=folder)
                 with open(os.open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=folder), "wb") as file:
                     file.write(value.encode())
+                    if place.beside("secrets", name) in mounted:
+                        os.fchmod(file.fileno(), 0o644)
 
 
 class WorkloadSecrets:

@@ -4,7 +4,7 @@ import os
 import stat
 from collections.abc import Iterator, Sequence
 
-from liteshield.docker_compose.secrets import WorkloadSecrets
+from liteshield.docker_compose.secrets import Store, WorkloadSecrets
 from liteshield.docker_compose.service import Service, Settings, file_name
 from liteshield.docker_compose.value import Value
 from liteshield.docker_compose.withheld import is_credential
@@ -20,7 +20,8 @@ _PROPAGATIONS = ("shared", "slave", "private", "rshared", "rslave", "rprivate")
 
 def filesystem_of(service: Service, secrets: WorkloadSecrets) -> list[Settings]:
     stated = [*_volumes(service, service, ()), *_tmpfs(service), *_configs(service, secrets)]
-    stated += [mount for path, source in secrets.elsewhere.items() for mount in _from_file(service, path, source)]
+    for path, source in secrets.elsewhere.items():
+        stated += _from_file(service, secrets.store, path, source)
     mounts = {str(mount["path"]): mount for mount in stated}
     covered = dict.fromkeys(path for mount in mounts.values() for path in _own(service, mount) if path not in mounts)
     return [_image(service), *mounts.values(), *map(_cover, covered)]
@@ -166,16 +167,17 @@ def _configs(service: Service, secrets: WorkloadSecrets) -> Iterator[Settings]:
             text = stated["content"].marked_text() or stated.variables.get(stated["environment"].text()) or ""
             text = secrets.store.withheld.recognise(text)
             if is_credential("", text):
-                yield from _from_file(service, path, secrets.store.source(name, text, entry.origin))
+                yield from _from_file(service, secrets.store, path, secrets.store.source(name, text, entry.origin))
             else:
                 yield {"path": path, "type": "view", "content": text}
         else:
             service.note("narrower", "these lack an external config", entry.origin, name)
 
 
-def _from_file(service: Service, path: str, source: Settings) -> Iterator[Settings]:
+def _from_file(service: Service, store: Store, path: str, source: Settings) -> Iterator[Settings]:
     """For a credential that is wanted at a path of its own."""
     if "file" in source:
+        store.mounted.add(str(source["file"]))
         yield {"path": path, "type": "host", "source": source["file"], "mode": "ro"}
     else:
         message = "these lack a file with a credential, because only /run/secrets can show a variable"

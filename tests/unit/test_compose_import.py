@@ -199,7 +199,12 @@ def test_mounts_are_found_from_the_composition_and_spare_the_host() -> None:
         "/data": {"type": "host", "source": "./up.volumes/data", "mode": "rw", "create": True},
         "/site.conf": {"type": "host", "source": "./shop/site.conf", "mode": "ro"},
         "/src": {"type": "host", "source": ".", "mode": "rw", "create": True},
-        "/src/node_modules": {"type": "host", "source": "./up.volumes/a+src+node_modules", "mode": "rw", "create": True},
+        "/src/node_modules": {
+            "type": "host",
+            "source": "./up.volumes/a+src+node_modules",
+            "mode": "rw",
+            "create": True,
+        },
         **{f"/src/up.{kind}": {"type": "hidden"} for kind in ("secrets", "volumes", "images")},
         "/docker.sock": {"type": "hidden"},
         "/etc/localtime": {"type": "host", "source": "/etc/localtime", "mode": "ro"},
@@ -292,6 +297,13 @@ def test_the_command_writes_secrets_for_their_owner_alone() -> None:
     secret.parent.rename("elsewhere")
     secret.parent.symlink_to("elsewhere")
     assert "not a link" in str(CliRunner().invoke(app, arguments).exception)
+
+
+def test_a_mounted_credential_is_readable_by_the_workloads_user() -> None:
+    Path("compose.yaml").write_text(one("user: app, configs: [c]", f"configs: {{c: {{content: password={PASSWORD}}}}}"))
+    assert CliRunner().invoke(app, ["compose", "import", "compose.yaml", "-o", "liteshield.yaml"]).exit_code == 0
+    config = Path("liteshield.secrets/c")
+    assert [stat.S_IMODE(path.stat().st_mode) for path in (config, config.parent)] == [0o644, 0o700]
 
 
 @pytest.mark.parametrize(
