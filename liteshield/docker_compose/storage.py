@@ -119,13 +119,15 @@ def _volume(service: Service, entry: Value, name: str, target: str, mode: str, i
         flags = options["o"].marked_text().split(",")
         mode = "ro" if "ro" in flags else mode
         if "bind" in flags:
-            return _bind(service, entry, options["device"].path(f"{options['device'].text()}/{inner}"), path, mode)
+            return _bind(service, entry, options["device"].path(options["device"].text() + normal(inner)), path, mode)
         if options or stated["external"] or stated["driver"].text() not in ("", "local"):
             service.notes.add("skipped", "these volumes become local folders, without their data", entry.origin, [name])
     # No volume's name has a +, so one without a name never gets another's folder.
     folder = file_name(name) if name else "+".join(map(file_name, f"{service.key}{path}".split("/")))
     message = f"these volumes are folders in {service.place.stem}.volumes, and start without the image's files"
     service.notes.add("skipped", message, entry.origin, [folder])
+    if not name and service.replicas > 1:
+        service.note("wider", "the replicas of these share a volume that has no name", entry.origin, path)
     source = service.place.beside("volumes", folder + normal(inner))
     return {"path": path, "type": "host", "source": source, "mode": mode, "create": True}
 

@@ -14,7 +14,12 @@ from liteshield.policy.shell_words import UNKNOWN
 MARKER = re.compile("[\ud800-\udbff]")
 
 # Lint lets these names pass, since some are harmless. Here a needless secret costs nothing.
-_ALSO_SECRET = re.compile(r"(?i)(?:(?<!public)(?<!routing)[_.]key|salt|pepper|password[_.]?hash)\Z")
+_ALSO_SECRET = re.compile(
+    r"""(?: (?<!public)(?<!routing)[_.]key | salt | pepper | password(?:[_.]?hash)? | secret | token ) [_.]?\d+ \Z
+      | (?: (?<!public)(?<!routing)[_.]key | salt | pepper | password[_.]?hash ) \Z
+      | \A (?: password | secret ) [_.]""",
+    re.IGNORECASE | re.VERBOSE,
+)
 _FIRST_MARKER = 0xD800
 _MAX_CREDENTIALS = 1024
 _SHORTEST_RECOGNISED = 8

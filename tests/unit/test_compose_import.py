@@ -221,6 +221,9 @@ def test_a_volume_is_neither_shared_nor_writable_unless_it_is_in_docker() -> Non
     mounts = Result(one(keys, volumes)).workloads["a"]["filesystem"][1:]
     assert len({mount["source"] for mount in mounts}) == 5
     assert mounts[-1] == {"path": "/docs", "type": "host", "source": "/srv/docs", "mode": "ro"}
+    outside = Result(one("volumes: [{source: docs, target: /d, volume: {subpath: ../x}}]", volumes))
+    assert outside.workloads["a"]["filesystem"][1]["source"] == "/srv/docs/x"
+    assert "wider: the replicas of these share" in Result(one("scale: 2, volumes: [/data]")).notes
 
 
 def test_extends_and_include_keep_each_files_folder_and_variables() -> None:
@@ -259,6 +262,8 @@ def test_a_file_of_variables_is_copied_only_if_it_has_to_be() -> None:
         one(f"command: [sh, -c, 'a --token={PASSWORD}; b --secret=x{PASSWORD}']"),
         one(f"healthcheck: {{test: mysqladmin ping -p{PASSWORD}}}"),
         one(f"environment: [SIGNING_SALT={PASSWORD}, JWT_KEY=x{PASSWORD[::-1]}]"),
+        one(f"environment: [PASSWORD_ADMIN={PASSWORD}, SECRET_KEY_2=x{PASSWORD[::-1]}]"),
+        one(f"environment: [DB_PASSWORD2={PASSWORD}]"),
         one(f"command: [run, --accessAuthCode={PASSWORD}]"),
         one("env_file: .env"),
         one("configs: [c]", "configs: {c: {content: 'key ${API_TOKEN}'}}"),
