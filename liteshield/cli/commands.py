@@ -125,16 +125,18 @@ def doctor(policies: tuple[str, ...], output_format: Format) -> None:
 def _check_policies(policies: tuple[str, ...]) -> "list[Check]":
     from liteshield import compile_policy, load_policy
     from liteshield.compose.definition import define
-    from liteshield.doctor.workload import check_workload
+    from liteshield.doctor.workload import check_port, check_workload
     from liteshield.policy.composition import is_composition, load_composition
+    from liteshield.policy.values import PublishedPort
 
     if len(policies) > 1 or not is_composition(policies[0]):
         return check_workload(compile_policy(load_policy(*policies)))
-    return [
-        check._replace(name=f"{name}: {check.name}")
-        for name, definition in define(load_composition(policies[0])).items()
-        for check in check_workload(definition.plan)
-    ]
+    composition = load_composition(policies[0])
+    checks = [(name, check) for name, each in define(composition).items() for check in check_workload(each.plan)]
+    if composition.metrics:
+        address, port = composition.metrics.endpoint
+        checks.append(("metrics", check_port(PublishedPort(address, port, port))))
+    return [check._replace(name=f"{name}: {check.name}") for name, check in checks]
 
 
 @app.command("include-dir")

@@ -292,7 +292,7 @@ def unit(
         name=target.composition.name,
         file=installed_at,
         executable=executable,
-        needs=find_needs(plans, filter(None, own_paths)),
+        needs=find_needs(plans, filter(None, own_paths), target.composition.metrics),
         user=user,
         host_user=host_user,
         audit=audit,

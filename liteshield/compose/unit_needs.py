@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from liteshield import writable
 from liteshield.compiler.plan import Plan
 from liteshield.compiler.scheduling import REAL_TIME
+from liteshield.policy.composition import Metrics
+from liteshield.policy.image_names import is_in_registry
 from liteshield.system.paths import within
 
 _FIRST_UNPRIVILEGED_PORT = 1024
@@ -29,13 +31,15 @@ class Needs:
     raw_sockets: bool = False
 
 
-def find_needs(plans: Sequence[Plan], own_paths: Iterable[str]) -> Needs:
+def find_needs(plans: Sequence[Plan], own_paths: Iterable[str], metrics: Metrics | None) -> Needs:
     """`own_paths` are the files and folders that the supervisor itself uses."""
-    sources = [path for plan in plans for path, _ in writable.sources_of(plan)]
+    sources = [path for plan in plans for path, _ in writable.sources_of(plan) if not is_in_registry(path)]
+    ports = [port.host_port for plan in plans for port, _ in plan.host_ports]
+    ports += [metrics.endpoint.port] if metrics else []
     mounts = [mount for plan in plans for mount in plan.mounts]
     written = [mount.data for mount in mounts if mount.writable and mount.type in _TYPES_THAT_WRITE_THE_SOURCE]
     return Needs(
-        low_ports=any(port.host_port < _FIRST_UNPRIVILEGED_PORT for plan in plans for port, _ in plan.host_ports),
+        low_ports=any(port < _FIRST_UNPRIVILEGED_PORT for port in ports),
         homes=_touch([*sources, *own_paths, sys.base_prefix, __file__], _HOMES),
         writable_system=_touch(filter(None, written), _SYSTEM),
         devices=_touch(sources, ("/dev",)),

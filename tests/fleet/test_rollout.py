@@ -207,6 +207,8 @@ class TestDeployed:
         assert "web: port 0.0.0.0:80" not in words(play)
         assert "/srv/missing: No such file or directory" in words(play)
         assert "/etc/ssh/host_key is not a readable file" in words(play)
+        play = controller.play("rollout", liteshield_metrics="127.0.0.1:22", fails=True)
+        assert "metrics: port 127.0.0.1:22: Address already in use" in words(play)
         assert (snapshot(host), pids(host)) == (before, running)
 
     @pytest.mark.parametrize(

@@ -118,6 +118,16 @@ def test_the_unit_gives_way_only_to_what_a_workload_needs(save, keys, lost, gain
     assert {line.partition("=")[0] for line in needing - plain} == gained
 
 
+def test_metrics_on_a_low_port_get_the_right_to_bind_it(save):
+    assert "AmbientCapabilities=CAP_NET_BIND" in render("--user", "www-data", file=save(f"{BODY}\nmetrics: 946")).stdout
+
+
+def test_an_image_in_a_registry_is_no_path_in_the_current_folder(save, monkeypatch):
+    file = os.path.abspath(save(workload("filesystem: [{path: /, type: image, source: 'docker://app'}]")))
+    monkeypatch.chdir("/dev")
+    assert "DevicePolicy=closed" in render("--user", "www-data", file=file).stdout
+
+
 def test_homes_stay_open_for_a_link_that_leads_into_one(save):
     Path("data").symlink_to("/home/shop/data")
     file = save(workload("filesystem: [{path: /data, type: host, source: data}]"))

@@ -30,7 +30,8 @@ def rehearse(layout: Layout, release: Release) -> list[str]:
     """Returns the warnings about its workloads, and raises the failures."""
     checks = [check for check in _run_doctor(layout, release) if check["status"] != "ok"]
     rows = service.workloads(layout) if any(check["status"] == "failed" for check in checks) else []
-    checks = [check for check in checks if not _is_held_by(rows, check)]
+    ports = _held_ports(layout, release, rows) if rows else set()
+    checks = [check for check in checks if not _is_held_by(rows, ports, check)]
     failures = [check for check in checks if check["status"] == "failed" and not _is_read_only(layout, check)]
     if failures:
         details = "\n".join(map(describe, failures))
@@ -79,12 +80,17 @@ def _read(file: Path) -> str:
     return file.read_text("utf-8", "replace") if file.exists() else ""
 
 
-def _is_held_by(rows: list[Result], check: Result) -> bool:
+def _held_ports(layout: Layout, new: Release, rows: list[Result]) -> set[str]:
+    """The metrics may be any older release's, because a failed update leaves the previous definitions running."""
+    metrics = {old.record().get("metrics", "").rpartition(":")[2] for old in layout.releases() if old != new}
+    return metrics | {port.split(":")[-2] for row in rows for port in row["ports"]}
+
+
+def _is_held_by(rows: list[Result], ports: set[str], check: Result) -> bool:
     """Whether the check only found a port or a tap that the running release will hand over."""
     kind, _, subject = check["name"].partition(": ")[2].partition(" ")
     if kind == "port" and check["detail"] == os.strerror(errno.EADDRINUSE):
-        held = {port.split(":")[-2] for row in rows for port in row["ports"]}
-        return subject.rpartition(":")[2].partition("/")[0] in held
+        return subject.rpartition(":")[2].partition("/")[0] in ports
     return bool(rows) and kind == "tap" and check["detail"] == os.strerror(errno.EBUSY)
 
 

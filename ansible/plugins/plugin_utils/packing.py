@@ -56,9 +56,9 @@ def describe(
         # Ansible's YAML reads `restart: no` as false.
         if isinstance(workload, dict) and workload.get("restart") is False:
             workload["restart"] = "no"
-    record = {"format": FORMAT, **settings, "workloads": stated, "deployed": deployed}
-    files = {f"secrets/{secret}": value for secret, value in secrets.items()}
     endpoint = {"metrics": str(metrics)} if metrics else {}
+    record = {"format": FORMAT, **settings, **endpoint, "workloads": stated, "deployed": deployed}
+    files = {f"secrets/{secret}": value for secret, value in secrets.items()}
     files[COMPOSITION] = to_yaml({"version": 1, "name": str(name), **endpoint, "workloads": deployed})
     files["release.json"] = json.dumps(record, indent=1)
     return {f"release/{file}": text.encode(errors="surrogateescape") for file, text in files.items()}
