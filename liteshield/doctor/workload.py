@@ -4,6 +4,7 @@ import errno
 import os
 import socket
 import stat
+from pathlib import Path
 
 from liteshield.compiler.plan import Image, Mount, Plan, Plugin, Secret
 from liteshield.doctor.check import Check
@@ -28,6 +29,7 @@ _PORT_FIXES = {
 def check_workload(plan: Plan) -> list[Check]:
     sources = [mount for mount in plan.mounts if mount.type in ("host", "overlay", "ext2", "plugin") and mount.data]
     checks = [_source(mount) for mount in sources if not (mount.optional or mount.create) or os.path.exists(mount.data)]
+    checks += [_new_source(mount) for mount in sources if mount.create and not os.path.exists(mount.data)]
     # One line stands for the sources that are fine, since a preset alone brings dozens.
     failed = [check for check in checks if check.status != "ok"]
     summary = failed or [Check("mount sources", "ok", f"{len(checks)} found")]
@@ -103,6 +105,13 @@ def _source(mount: Mount) -> Check:
         return Check.of(name, failure, f"give the folder that holds it ({mount.origin})")
     failure = f"{mount.data} is not writable" if mount.writable and not os.access(mount.data, os.W_OK) else ""
     return Check.of(name, failure, f"give this user access to it, or set mode: ro ({mount.origin})")
+
+
+def _new_source(mount: Mount) -> Check:
+    above = next(folder for folder in Path(mount.data).parents if os.path.exists(folder))
+    can_create = os.path.isdir(above) and os.access(above, os.W_OK | os.X_OK)
+    failure = "" if can_create else f"{mount.data} cannot be created in {above}"
+    return Check.of(f"source of {mount.path}", failure, f"create it yourself, or correct `source` ({mount.origin})")
 
 
 def _port(port: PublishedPort, origin: Origin) -> Check:
