@@ -115,6 +115,7 @@ def _volume(service: Service, entry: Value, name: str, target: str, mode: str, i
     path = _target(entry, target)
     if name:
         stated = service.project.definition("volumes", name, entry)
+        name = _first_of_same_name(service, stated) or name
         options = stated["driver_opts"]
         flags = options["o"].marked_text().split(",")
         mode = "ro" if "ro" in flags else mode
@@ -130,6 +131,12 @@ def _volume(service: Service, entry: Value, name: str, target: str, mode: str, i
         service.note("wider", "the replicas of these share a volume that has no name", entry.origin, path)
     source = service.place.beside("volumes", folder + normal(inner))
     return {"path": path, "type": "host", "source": source, "mode": mode, "create": True}
+
+
+def _first_of_same_name(service: Service, volume: Value) -> str | None:
+    """Volumes that state one `name` are one volume."""
+    name, volumes = volume["name"].text(), service.project.sections["volumes"]
+    return next((key for key, each in volumes.items() if name and each["name"].text() == name), None)
 
 
 def _bind(service: Service, entry: Value, source: str, target: str, mode: str, create: bool = False) -> Settings:

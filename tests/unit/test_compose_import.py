@@ -393,3 +393,10 @@ def test_a_damaged_file_is_refused_or_passes_lint() -> None:
             outcomes.add(False)
             assert error.origin  # noqa: PT017
     assert outcomes == {True, False}
+
+
+def test_volumes_with_one_name_are_one_folder() -> None:
+    volumes = "volumes: {first: {name: shared}, second: {name: shared}, shared: {}}"
+    result = Result(one("volumes: ['first:/a', 'second:/b', 'shared:/c']", volumes))
+    folders = [Path(mount["source"]).name for mount in result.workloads["a"]["filesystem"][1:]]
+    assert folders == ["first", "first", "shared"]
