@@ -217,7 +217,7 @@ def test_a_delegable_syscall_goes_and_comes_back_but_one_in_the_guests_filter_do
     assert manager.update() == "applied"
     assert manager("say", "os.mkdir('/tmp/a')") == "None"
     assert "only a new filter can take mremap" in manager.update(syscalls={"block": ["mremap"]})
-    assert manager("usage")[2] == 1
+    assert manager("denials") == {"syscall": 1}
 
 
 def test_new_egress_rules_apply_to_open_connections_too(start: Start) -> None:

@@ -22,7 +22,7 @@ def calls(plan):
 def test_each_feature_adds_only_its_own_host_calls():
     plain = plan_from()
     assert calls(plan_from(secrets=KEY, resources={"timeout": "1s", "nofile": 64})) == calls(plain)
-    cgroup = {("supervisor", "unlinkat"), ("supervisor", "futex")}
+    cgroup = {("supervisor", call) for call in ("unlinkat", "futex", "pread64")}
     assert calls(plan_from(resources={"pids": 9})) - calls(plain) == cgroup
     report = {("supervisor", call) for call in ("openat2", "fsync", "renameat2")}
     assert calls(with_report(plain, "report.json")) - calls(plain) == cgroup | report
