@@ -64,7 +64,7 @@ actions = {
     "pid": lambda: box.pid,
     "digest": lambda: box.plan.digest,
     "usage": box.usage,
-    "denials": lambda: box.counts().denials,
+    "denials": lambda: +box.counts().denials,
     "signal": box.signal,
     "secrets_changed": lambda: box.secrets_changed(os.environb),
 }
