@@ -19,6 +19,9 @@ from tests.without_namespaces.suites import ROOT, SUITES, pytest_words
 FILTERED = (
     *("unassigned_numbers_give_enosys", "chroot_checks_its_path", "clone_and_clone3_make_pidfds"),
     *("a_persona_and_an_io_priority", "without_randomisation", "sticky_timeouts", "kcmp_tells", "types_and_devices"),
+    "a_running_process_has_its_memory",
+    # Its tmpfs is noexec, so `access` with X_OK fails there.
+    "does_on_the_kernels_tmpfs",
 )
 COMPARABLE = f"not ({' or '.join(FILTERED)})"
 ALL_IDS = "0 0 4294967295"
