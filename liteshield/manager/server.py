@@ -29,22 +29,23 @@ def spawn(job: Coroutine[Any, Any, _Result]) -> asyncio.Task[_Result]:
 
 async def readable(descriptor: int) -> None:
     loop = asyncio.get_running_loop()
-    ready = asyncio.Event()
-    loop.add_reader(descriptor, ready.set)
-    try:
-        await ready.wait()
-    finally:
-        loop.remove_reader(descriptor)
+    await _until_ready(descriptor, loop.add_reader, loop.remove_reader)
 
 
 async def writable(descriptor: int) -> None:
     loop = asyncio.get_running_loop()
+    await _until_ready(descriptor, loop.add_writer, loop.remove_writer)
+
+
+async def _until_ready(
+    descriptor: int, watch: Callable[[int, Callable[[], None]], None], forget: Callable[[int], bool]
+) -> None:
     ready = asyncio.Event()
-    loop.add_writer(descriptor, ready.set)
+    watch(descriptor, ready.set)
     try:
         await ready.wait()
     finally:
-        loop.remove_writer(descriptor)
+        forget(descriptor)
 
 
 @dataclass(frozen=True)
