@@ -150,6 +150,10 @@ TUNNEL_THAT_NAMES_THE_PROXY = b"CONNECT mail.example:25 HTTP/1.1\r\nHost: good.e
         (GOOD + b"Content-Length: 5\r\nContent-Length: 50\r\n\r\n", "unclear refused"),
         (GOOD + b"Content-Length: 5\r\nTransfer-Encoding: chunked\r\n\r\n", "unclear refused"),
         (GOOD + b"Transfer-Encoding: chunked\r\n\r\n0x10\r\n", "unclear refused"),
+        (b"GET http://evil.example:0/\r\n", "unclear refused"),
+        (b"GET " + b"s" * 400 + b"://evil.example/\r\n", "unclear refused"),
+        (b"GET key\r\n more\r\n", "passed"),
+        (GOOD + b"Transfer-Encoding: chunked\r\n\r\n2;\nxx\r\n", "unclear refused"),
         (GOOD + b"Upgrade: websocket\r\n\r\n\x81\x85Host: evil.example\r\n", "passed"),
         (b"*2\r\n$3\r\nGET\r\n$19\r\nhttp://evil.example\r\n", "passed"),
         (b"get http://evil.example/\r\n", "passed"),
@@ -169,6 +173,19 @@ def test_a_hello_without_a_name_passes_and_a_second_name_counts(ask: Ask) -> Non
     doubled = b"\1" + (len(hello) - 4 + len(extension)).to_bytes(3) + hello[4:] + extension
     answers = ask([stream(in_records(message, draw), draw) for message in (client_hello(None), doubled)])
     assert [answer.rpartition(" ")[0] for answer in answers] == ["passed", "evil.example:443 refused"]
+
+
+def test_a_hello_of_an_unknown_version_is_judged_too(ask: Ask) -> None:
+    """Under TLS 1.3 an extension gives the version, and a server must then ignore this field."""
+    hello = client_hello("evil.example")
+    message = hello[:4] + b"\2\0" + hello[6:]
+    draw = random.Random(3)
+    assert ask([stream(in_records(message, draw), draw)])[0].startswith("evil.example:443 refused")
+
+
+def test_nothing_that_follows_a_bare_carriage_return_leaves(ask: Ask) -> None:
+    data = b"GET / HTTP/1.1\rHost: evil.example\r\r"
+    assert ask([f"1 {data.hex(' ')}"]) == [f"unclear refused {data.index(b'Host')}"]
 
 
 def test_damaged_streams_stay_in_bounds_and_split_alike(ask: Ask) -> None:

@@ -163,20 +163,24 @@ static bool has_method(const struct http_line *line, const char *method_and_spac
     return strncmp(line->start, method_and_space, strlen(method_and_space)) == 0;
 }
 
+/* The first version of HTTP has no version in its line, and no method but this one. */
+static bool is_request_line(const struct http_line *line) {
+    return has_version(line) || has_method(line, "GET ");
+}
+
 static enum scan_result take_request_line(struct http_scanner *scanner, struct site *site) {
     const struct http_line *line = &scanner->line;
     if (line->size == 0) {
         return SCAN_GOES_ON; /* Servers pass over empty lines before a request. */
     }
-    /* The first version of HTTP has no version in its line, and no method but this one. */
-    scanner->lacks_version = !has_version(line);
-    if (scanner->lacks_version && !has_method(line, "GET ")) {
+    if (!is_request_line(line)) {
         return SCAN_IS_OVER;
     }
     const char *space = strchr(line->start, ' ');
-    if (!space || line->has_bare_return) {
+    if (!space) {
         return SCAN_IS_AMBIGUOUS;
     }
+    scanner->lacks_version = !has_version(line);
     scanner->part = HEADER;
     scanner->opens_tunnel = has_method(line, "CONNECT ");
     return take_target(scanner, space + 1, site);
@@ -297,7 +301,9 @@ static enum scan_result take_line(struct http_scanner *scanner, struct site *sit
     if (scanner->part == REQUEST_LINE) {
         return take_request_line(scanner, site);
     }
-    if (line->is_folded || line->has_bare_return) {
+    /* Some servers take a line feed alone for part of a chunk's extension. */
+    bool frames_chunk = scanner->part == CHUNK_SIZE || scanner->part == CHUNK_END;
+    if (line->is_folded || (frames_chunk && !line->ends_with_return)) {
         return SCAN_IS_AMBIGUOUS;
     }
     switch (scanner->part) {
@@ -317,7 +323,7 @@ static bool is_in_method(const struct http_scanner *scanner) {
            !memchr(line->start, ' ', line->size);
 }
 
-enum scan_result http_scan(struct http_scanner *scanner, uint8_t byte, struct site *site) {
+static enum scan_result take_byte(struct http_scanner *scanner, uint8_t byte, struct site *site) {
     if (is_in_body(scanner)) {
         return take_body_byte(scanner);
     }
@@ -325,11 +331,20 @@ enum scan_result http_scan(struct http_scanner *scanner, uint8_t byte, struct si
         scanner->line.start[scanner->line.size] = '\0';
         enum scan_result result = take_line(scanner, site);
         scanner->line = (struct http_line){0};
-        return result == SCAN_IS_AMBIGUOUS && scanner->lacks_version ? SCAN_IS_OVER : result;
+        return result;
     }
     if (is_in_method(scanner) && !is_blank(byte) && !is_token_character(byte)) {
         return SCAN_IS_OVER;
     }
     add_to_line(&scanner->line, byte);
-    return SCAN_GOES_ON;
+    /* A server that ends a line at a carriage return would act before any line feed has come. */
+    bool is_in_request = scanner->part != REQUEST_LINE || is_request_line(&scanner->line);
+    return is_in_request && scanner->line.has_bare_return ? SCAN_IS_AMBIGUOUS : SCAN_GOES_ON;
+}
+
+/* A server acts on a request line without a version, but what follows may be another protocol. */
+enum scan_result http_scan(struct http_scanner *scanner, uint8_t byte, struct site *site) {
+    bool may_be_other_protocol = scanner->lacks_version;
+    enum scan_result result = take_byte(scanner, byte, site);
+    return result == SCAN_IS_AMBIGUOUS && may_be_other_protocol ? SCAN_IS_OVER : result;
 }

@@ -42,6 +42,8 @@ struct tls_scanner {
     uint32_t extension_type;
     uint32_t name_left;
     uint32_t name_size;
+    bool has_known_version;
+    bool has_name_list;
 };
 
 /* Whether a stream that starts with this byte is for this scanner, and not for HTTP's. */

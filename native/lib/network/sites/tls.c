@@ -45,9 +45,13 @@ bool tls_starts_with(uint8_t byte) {
     return byte >= FIRST_RECORD_TYPE && byte <= LAST_RECORD_TYPE;
 }
 
-/* Until the version has been seen, the bytes may be another protocol's by chance. */
+/*
+ * Until a known version has been seen, the bytes may be another protocol's by chance. Some servers
+ * ignore the version, so without one they count as a hello once a list of names has begun.
+ */
 static enum scan_result give_up(const struct tls_scanner *scanner) {
-    return scanner->field <= HELLO_VERSION ? SCAN_IS_OVER : SCAN_IS_AMBIGUOUS;
+    bool is_hello = scanner->has_known_version || scanner->has_name_list;
+    return is_hello ? SCAN_IS_AMBIGUOUS : SCAN_IS_OVER;
 }
 
 /* The extension must hold one host name and nothing else, so each length follows from the last. */
@@ -71,7 +75,7 @@ static bool take_field(struct tls_scanner *scanner, uint32_t value) {
         break;
     case HELLO_VERSION:
         scanner->skip_left = RANDOM_SIZE;
-        is_valid = value >= LOWEST_HELLO_VERSION;
+        scanner->has_known_version = value >= LOWEST_HELLO_VERSION;
         break;
     case SESSION_LENGTH:
     case CIPHERS_LENGTH:
@@ -91,6 +95,7 @@ static bool take_field(struct tls_scanner *scanner, uint32_t value) {
         break;
     case NAME_LIST_LENGTH:
         is_valid = take_name_length(scanner, value, field_sizes[NAME_LIST_LENGTH]);
+        scanner->has_name_list |= is_valid;
         break;
     case NAME_TYPE:
         is_valid = value == HOST_NAME_TYPE;
@@ -176,5 +181,5 @@ enum scan_result tls_scan(struct tls_scanner *scanner, uint8_t byte, struct site
     }
     enum scan_result result = take_hello_byte(scanner, byte, site);
     bool ends_inside_name = has_whole_hello(scanner) && scanner->field > EXTENSION_LENGTH;
-    return ends_inside_name ? SCAN_IS_AMBIGUOUS : result;
+    return ends_inside_name ? give_up(scanner) : result;
 }
