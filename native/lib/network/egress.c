@@ -356,14 +356,17 @@ static bool is_local(const struct address *address) {
            (address_is_v4(address) && address->bytes[V4_OFFSET] == 0);
 }
 
-/* As for any other name, the name server's choice never leads to this host or to metadata. */
+/*
+ * As for any other name, the name server's choice never leads to this host, to metadata or
+ * into the virtual range.
+ */
 static bool take_real_address(struct address *address) {
     const struct virtual_name *known = virtual_name_at(address);
     if (!known || !known->has_real_address) {
         return false;
     }
     *address = address_at_port(known->real_address, address->port);
-    return !is_local(address) && !shortest_prefix_for(address);
+    return !is_local(address) && !shortest_prefix_for(address) && !address_is_virtual(address);
 }
 
 bool egress_route(const struct request_header *guest, struct address *address,
