@@ -29,10 +29,15 @@ $(addprefix $(OUT)/,gdb kvm_memory): $(OUT)/monitor.a
 
 $(OUT)/%: $(OUT)/tests/fuzz/targets/%.c.o $(OUT)/harness.a $(OUT)/product.a
 	$(CC) $(FLAGS) -fsanitize=fuzzer $(filter-out %/product.a,$^) $(OUT)/product.a \
-		-Wl,-T,tests/fuzz/harness/feedback.ld $(REDIRECTED:%=-Wl,--wrap=%) -o $@
+		-Wl,-T,tests/fuzz/harness/feedback.ld $(LAYOUT) $(REDIRECTED:%=-Wl,--wrap=%) -o $@
 
 # See harness/turns.h.
 $(OUT)/core $(OUT)/net: REDIRECTED = epoll_wait clock_gettime keep_only_descriptors
+
+# See harness/rewind.h. These take only the clock from turns.h.
+REWOUND = $(addprefix $(OUT)/,relay resolver)
+$(REWOUND): LAYOUT = -Wl,-T,tests/fuzz/harness/rewind.ld
+$(REWOUND): REDIRECTED = epoll_wait clock_gettime
 
 $(OUT)/harness.a: $(call objects,$(HARNESS))
 $(OUT)/product.a: $(call objects,$(PRODUCT)) tests/fuzz/Makefile

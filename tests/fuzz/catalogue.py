@@ -37,6 +37,15 @@ TARGETS = {
         Target("fs", _within("native", "fs/*.c", "lib/mounts/*.c", "lib/service/call.c"), 4096, 1500, has_threads=True),
         Target("core", _within("native", "core/*.c", "lib/init/*.c", "lib/reports/*.c"), 4096, 300),
         Target("net", _within("native", "net/*.c", "lib/network/*.c", "ipc/channel.c"), 4096, 300),
+        Target(
+            "relay", _within("native/lib/network", "sites/*.c", "relay*.c", "upstream*.c", "outgoing.c"), 4096, 3000
+        ),
+        Target(
+            "resolver",
+            _within("native/lib/network", "resolver*.c", "*name*.c", "search_domains.c", "egress.c"),
+            4096,
+            3000,
+        ),
         Target("gdb", ("runtime/kvm/gdb/[!d]*.c",), 4096, 2000),
         Target("kvm_memory", _within("runtime/kvm", "memory.c", "regions.c", "page_tables.c", "guest.c"), 1024, 300),
     )
