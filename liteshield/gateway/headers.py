@@ -1,5 +1,6 @@
 """The headers that are about one connection or about a message's framing, which the gateway writes itself."""
 
+import re
 from collections.abc import Iterable
 
 Headers = list[tuple[bytes, bytes]]
@@ -13,8 +14,8 @@ RESERVED = HOP_BY_HOP | FRAMING | {b"expect", b"accept-encoding", b"sec-websocke
 
 
 def key_of(name: bytes) -> bytes:
-    """Servers that pass headers on as variables cannot tell an underscore from a hyphen."""
-    return name.lower().replace(b"_", b"-")
+    """Servers that pass headers on as variables cannot tell a hyphen from an underscore, a dot or any other sign."""
+    return re.sub(rb"[^a-z0-9]", b"-", name.lower())
 
 
 def tokens_of(headers: Iterable[tuple[bytes, bytes]], wanted: bytes) -> list[bytes]:

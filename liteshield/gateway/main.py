@@ -97,6 +97,7 @@ async def _serve_client(site: _Site, client: socket.socket) -> None:
         client.close()
         return
     serving = asyncio.create_task(Exchanges(site.host, site.context_for_server(), stream).serve())
+    serving.add_done_callback(_note_end)
     await stream.closed
     serving.cancel()  # Nobody is left to take a response.
 
@@ -118,6 +119,12 @@ def _report_handshake(host: Host, error: OSError) -> None:
 @functools.cache
 def _warn(message: str, hint: str = "") -> None:
     launcher_pipe.say("warning", message, hint)
+
+
+def _note_end(task: asyncio.Task[None]) -> None:
+    """The loop would not hear of this task's fault, because it forgets that of a task which is cancelled afterwards."""
+    if not task.cancelled():
+        _note_fault(task.get_loop(), {"exception": task.exception()})
 
 
 def _note_fault(_loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:

@@ -26,8 +26,10 @@ _LENGTHS = re.compile(rb"\n(?:content[-_]length|transfer[-_]encoding):", re.IGNO
 _OTHER_HOST = frozenset((b"x-forwarded-host", b"x-forwarded-server", b"x-host", b"x-original-host", b"forwarded"))
 _OTHER_METHOD = frozenset((b"x-http-method-override", b"x-http-method", b"x-method-override"))
 _OTHER_PATH = frozenset((b"x-original-url", b"x-original-uri", b"x-rewrite-url", b"x-forwarded-uri"))
-_METHOD_IN_QUERY = re.compile(r"(?:^|[&;])_method=", re.IGNORECASE)
-_STARTS_LIKE_REQUEST = re.compile(rb"\s*[A-Za-z_-]+(?:\s|$)")
+_METHOD_IN_QUERY = re.compile(r"(?:^|[&;])[ +]*[_.]method[=\0\[]", re.IGNORECASE)
+"""PHP drops the spaces before a name, reads a dot as an underscore, and ends the name at a NUL or a bracket."""
+_STARTS_LIKE_REQUEST = re.compile(rb"[^!-~]*[A-Za-z_-]+(?:[^!-~]|$)")
+"""Any invisible byte may separate words for some server: Python's splits at a no-break space, for one."""
 
 
 class RefusalError(Exception):
@@ -61,7 +63,7 @@ class Admitted:
         """
         if self.opens_websocket:
             ending = [(b"Connection", b"Upgrade"), (b"Upgrade", b"websocket")]
-        elif body is None or _STARTS_LIKE_REQUEST.match(body) or b" HTTP/" in body:
+        elif body is None or _STARTS_LIKE_REQUEST.match(body) or b"HTTP/" in body:
             ending = [(b"Connection", b"close")]
         else:
             ending = []

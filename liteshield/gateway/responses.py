@@ -18,7 +18,11 @@ class BadResponseError(Exception):
 
 
 def masked_headers(headers: Headers, secrets: Secrets | None) -> Headers:
-    return [(secrets.mask(name), secrets.mask(value)) for name, value in headers] if secrets else headers
+    """A length that holds a secret would be no number once masked. Without it, the body goes in chunks."""
+    if not secrets:
+        return headers
+    masked = [(secrets.mask(name), secrets.mask(value)) for name, value in headers]
+    return [(name, value) for name, value in masked if name.lower() != b"content-length" or value.isdigit()]
 
 
 def interim_head(response: h11.InformationalResponse, secrets: Secrets | None) -> h11.InformationalResponse:

@@ -1,16 +1,20 @@
-"""The gateway's reading of paths, and its masking of secrets in streams."""
+"""The gateway's reading of paths, its masking of secrets in streams, and its report of a fault of its own."""
 
+import asyncio
 import base64
 import fnmatch
 import posixpath
+import socket
 from urllib.parse import unquote
 
 import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
+from liteshield.gateway import main, workload_side
 from liteshield.gateway.masking import Masker, Secrets
 from liteshield.gateway.paths import UnclearPathError, matches, normalise
+from liteshield.gateway.settings import Host
 
 SECRET = b"key-0123456789"
 PARTS = ["/", "/", ".", "..", "a", "v1", "%2e", "%2F", "%2f", "%5c", "%25", "2e", "2f", ";", "%61", "%20", "%"]
@@ -108,3 +112,18 @@ def test_a_secret_is_masked_at_any_place_in_base64(before):
 )
 def test_a_secret_is_masked_as_common_encoders_spell_it(echo):
     assert Secrets([b"ab+c/d="]).mask(echo) == b"*" * len(echo)
+
+
+def test_a_fault_in_serving_a_connection_is_reported_without_its_text(monkeypatch, capsys):
+    def fail(*_):
+        raise KeyError(SECRET)
+
+    monkeypatch.setattr(workload_side, "admit", fail)
+    client, served = socket.socketpair()
+    with client:
+        client.sendall(b"GET / HTTP/1.0\r\n\r\n")
+        site = main._Site(Host("api.test", 80, [], None, "", None, False), served, None, lambda: None)
+        asyncio.run(main._serve_client(site, served))
+    report = capsys.readouterr().out
+    assert "the gateway has met a fault of its own: KeyError" in report
+    assert SECRET.decode() not in report
