@@ -18,6 +18,10 @@ class Target:
     has_threads: bool = False
     """If so, what an input covers varies a little from run to run."""
 
+    @property
+    def is_python(self) -> bool:
+        return (ROOT / f"tests/fuzz/targets/{self.name}.py").exists()
+
     def sources(self) -> list[Path]:
         return sorted(path for pattern in self.patterns for path in ROOT.glob(pattern))
 
@@ -48,5 +52,6 @@ TARGETS = {
         ),
         Target("gdb", ("runtime/kvm/gdb/[!d]*.c",), 4096, 2000),
         Target("kvm_memory", _within("runtime/kvm", "memory.c", "regions.c", "page_tables.c", "guest.c"), 1024, 300),
+        Target("gateway", ("liteshield/gateway/*.py",), 4096, 500),
     )
 }

@@ -6,7 +6,9 @@ import json
 import os
 import re
 import resource
+import shlex
 import subprocess
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -21,6 +23,7 @@ _ENVIRONMENT = {
     "ASAN_OPTIONS": "detect_leaks=0:quarantine_size_mb=16:symbolize=0:handle_sigill=1",
     "UBSAN_OPTIONS": "print_stacktrace=1:symbolize=0",
     "LLVM_PROFILE_FILE": "lines.profraw",
+    "PYTHONHASHSEED": "0",
 }
 
 
@@ -39,6 +42,22 @@ class Effort:
 
 def build(target: Target, kind: str = "checked") -> None:
     BUILD.mkdir(exist_ok=True)
+    if target.is_python:
+        _write_script(target, kind)
+    else:
+        _compile(target, kind)
+
+
+def _write_script(target: Target, kind: str) -> None:
+    """It stands where a C target's program does, so that both are run and repeated alike."""
+    command = shlex.join([sys.executable, "-m", "tests.fuzz.harness.python", kind, target.name])
+    script = BUILD / kind / target.name
+    script.parent.mkdir(exist_ok=True)
+    script.write_text(f'#!/bin/sh\nPYTHONPATH={shlex.quote(str(ROOT))} exec {command} "$@"\n')
+    script.chmod(0o755)
+
+
+def _compile(target: Target, kind: str) -> None:
     goal = (BUILD / kind / target.name).relative_to(ROOT)
     command = ["make", "--silent", f"--jobs={os.cpu_count()}", "--file=tests/fuzz/Makefile", f"KIND={kind}", goal]
     with (BUILD / "lock").open("w") as lock:
@@ -104,6 +123,17 @@ def _children_cpu_seconds() -> float:
 def line_coverage(target: Target, folder: Path) -> dict[Path, tuple[int, int]]:
     """For each source that is linked into the target, how many lines the corpus reaches and how many there are."""
     build(target, "measured")
+    return _python_lines(target, folder) if target.is_python else _c_lines(target, folder)
+
+
+def _python_lines(target: Target, folder: Path) -> dict[Path, tuple[int, int]]:
+    report = subprocess.check_output([BUILD / "measured" / target.name, "corpus"], cwd=folder, env=_ENVIRONMENT)
+    (folder / "lines.json").write_bytes(report)
+    lines = json.loads(report)
+    return {Path(path): (each["count"] - len(each["missed"]), each["count"]) for path, each in lines.items()}
+
+
+def _c_lines(target: Target, folder: Path) -> dict[Path, tuple[int, int]]:
     fuzz(target, folder, "-runs=0", kind="measured")
     subprocess.run(["llvm-profdata-14", "merge", "lines.profraw", "-o", "lines.profdata"], cwd=folder, check=True)
     command = ["llvm-cov-14", "export", "-summary-only", "-instr-profile=lines.profdata"]
