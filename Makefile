@@ -142,8 +142,7 @@ dist:
 	@$(LOCKED) .venv/bin/python scripts/make_dist.py dist $(FROM_BUILD)
 
 docs: build
-	.venv/bin/python scripts/syscall_table.py docs/syscalls.md
-	.venv/bin/python scripts/record_table.py docs/bundle.md
+	.venv/bin/python -m scripts.manual
 
 clean:
 	rm -rf build .venv

@@ -1,4 +1,4 @@
-# The trusted side: one executable for each role. docs/architecture.md says what each is for.
+# The trusted side: one executable for each role. docs/internals/architecture.md says what each is for.
 
 compiler = meson.get_compiler('c')
 hardening = compiler.get_supported_arguments(

@@ -3,7 +3,7 @@
 #   templates/plan_structs.h.j2           the enumerations, each record's struct, and `struct plan`
 #   templates/plan_readers.h.j2           the C that checks each field and stores each record
 #   liteshield/compiler/record_table.py   the Python that writes them
-#   scripts/record_table.py               the tables in docs/bundle.md
+#   scripts/manual/records.py             the tables in docs/internals/plan.md
 #
 # In an `about`, $NAME stands for that bound's value.
 
@@ -474,7 +474,7 @@ records:
     fields: {file_capabilities: short_mask}
     in: container
     sets: is_set
-    about: Only from [`liteshield-oci`](oci.md), which also writes `name_server`. fs keeps no other capabilities.
+    about: Only from [`liteshield-oci`](../reference/oci.md), which also writes `name_server`. fs keeps no other capabilities.
   search_domain:
     fields: {name: text}
     in: container
@@ -494,14 +494,14 @@ records:
     in: manager
     sets: is_set
     about: >-
-      Only in a composition; see [managing.md](managing.md). Each service has a socket to the manager.
+      Only in a composition; see [Managers](managers.md). Each service has a socket to the manager.
       The beacon is a pipe that core holds and never writes to, so joined sandboxes see it close.
   commands:
     fields: {socket_fd: descriptor, notices_fd: descriptor, owner_fd: descriptor}
     in: commands
     sets: is_set
     about: >-
-      Only from a manager that [starts commands inside](managing.md#commands-inside-a-sandbox), and such a plan may
+      Only from a manager that [starts commands inside](managers.md#commands-inside-a-sandbox), and such a plan may
       have no `argument`. The last is a pidfd of the manager. The sandbox ends with that, or when the socket closes.
   join:
     fields: {namespace_fd: descriptor, lifeline_fd: descriptor}

@@ -1,5 +1,5 @@
 # The catalogue: every x86-64 syscall, what serves it, and the host calls that this takes.
-# The runtime's dispatch table, the IPC stubs, the seccomp filters and docs/syscalls.md come from it.
+# The runtime's dispatch table, the IPC stubs, the seccomp filters and docs/reference/syscalls.md come from it.
 
 # Names for `syscalls.allow` and `syscalls.block`. "@default" is every syscall that is not blocked.
 groups:

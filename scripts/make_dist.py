@@ -36,7 +36,7 @@ def call(module: str, *words: str | Path) -> None:
 def notices() -> dict[str, Path]:
     options = json.loads((ROOT / "build/meson-info/intro-buildoptions.json").read_bytes())
     (lwip,) = (option["value"] for option in options if option["name"] == "lwip_source")
-    ours = {"lwIP": Path(lwip, "COPYING"), "README.md": ROOT / "docs/licences.md"}
+    ours = {"lwIP": Path(lwip, "COPYING"), "README.md": ROOT / "docs/reference/licences.md"}
     return {name: Path(path) for name, path in SYSTEM_NOTICES.items()} | ours
 
 

@@ -1,4 +1,4 @@
-"""Prints, as the table of docs/security.md, how much code each trusted program links. Run it after `make build`.
+"""Measures how much code each trusted program links, for the table that `make docs` writes.
 
 It reads the linker's maps. Lines are those of the linked sources and of the headers that they include, generated
 ones too. A library that comes without its source can only be measured in machine code.
@@ -82,7 +82,3 @@ def table() -> list[str]:
         "|---|---|---:|---:|---:|---:|",
         *(_row(program) for program in PROGRAMS if link_map(program).exists()),
     ]
-
-
-if __name__ == "__main__":
-    print("\n".join(table()))

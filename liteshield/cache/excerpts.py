@@ -14,7 +14,7 @@ from liteshield.compiler.gateway import TRUST_VARIABLES
 from liteshield.errors import Origin
 from liteshield.policy.command import pieces_of, with_gaps
 from liteshield.policy.merging import MergedPolicy
-from liteshield.policy.models import PluginMount, ViewMount
+from liteshield.policy.mount_models import PluginMount, ViewMount
 
 Excerpt = list[bytes | tuple[int, int]]
 """The pieces of a field. Each is public text, or a start and an end in the policy's files, taken one after another."""

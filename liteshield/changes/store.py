@@ -1,4 +1,4 @@
-"""The folder of `run --changes`, in the format that docs/overlays.md describes."""
+"""The folder of `run --changes`, in the format that docs/internals/files.md describes."""
 
 import errno
 import fcntl

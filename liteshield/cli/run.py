@@ -19,19 +19,19 @@ def _repeated(*names: str, metavar: str, help: str) -> Callable[[Callable[..., N
 @click.command(context_settings={"allow_interspersed_args": False})
 @click.argument("command", metavar="[CMD]...", nargs=-1, help="Replaces the policy's command.")
 @policies_option
-@click.option("--engine", metavar="ENGINE", help="userspace, host or kvm.")
+@click.option("--engine", metavar="ENGINE", help="What serves the syscalls: userspace, host or kvm.")
 @click.option("--image", metavar="REF", help="Run in a container image: a path, or a name in a registry.")
 @_repeated(
     "--volume", "-v", "mounts", metavar="SRC:DST[:ro|rw|overlay]", help="Mount a host path, read-only by default."
 )
-@_repeated("--hide", metavar="PATTERN", help="Hide what matches in the mounts, as in .gitignore.")
+@_repeated("--hide", metavar="PATTERN", help="Hide what matches in your host mounts and overlays, as in .gitignore.")
 @_repeated("--env", "-e", metavar="K[=V]", help="Set a variable, or pass the caller's in.")
 @_repeated("--env-file", "env_files", metavar="FILE", help="Set the variables in FILE, which has lines of K=V.")
 @click.option("--workdir", "-w", metavar="DIR", help="Where CMD starts.")
 @click.option("--user", metavar="USER", help="The name or UID[:GID] that CMD sees itself as.")
 @click.option("--pass-fd", "pass_fds", metavar="N", type=int, multiple=True, help="Give CMD this open descriptor too.")
 @_repeated("--publish", metavar="[IP:]HOST_PORT:PORT", help="Publish a port; 0 takes a free one. Add /udp for UDP.")
-@_repeated("--allow", metavar="HOST:PORT", help="Allow an address, CIDR or name.")
+@_repeated("--allow", metavar="HOST:PORT", help="Allow connections to an address, a network or a name.")
 @click.option("--memory", metavar="SIZE", help="Limit memory, as in 512M.")
 @click.option("--cpus", metavar="N", help="Limit CPU time to that of N cores, as in 1.5.")
 @click.option("--pids", metavar="N", help="Limit the processes and threads.")
@@ -41,9 +41,9 @@ def _repeated(*names: str, metavar: str, help: str) -> Callable[[Callable[..., N
 @events_option
 @report_option
 @host_user_option
-@click.option("--changes", metavar="DIR", help="Keep what is written to overlays, for `changes`.")
+@click.option("--changes", metavar="DIR", help="Keep what is written to overlays and images in DIR, for `changes`.")
 @click.option("--resume", is_flag=True, help="Continue from what --changes DIR holds.")
-@click.option("--quiet", "-q", is_flag=True, help="Print no denials, notes or progress.")
+@click.option("--quiet", "-q", is_flag=True, help="Print no denials, notes or progress; only errors and warnings.")
 @click.option("--trace", is_flag=True, help="Print each syscall to standard error.")
 @click.option("--gdb", metavar="SOCKET", help="Wait for GDB on a Unix socket (engine: kvm).")
 @click.option("--detach", "-d", is_flag=True, help="Return once it is ready. Without CMD it waits for `exec`.")

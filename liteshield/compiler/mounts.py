@@ -6,7 +6,7 @@ from liteshield.compiler.plan import STORED_TYPES, Image, Mount
 from liteshield.errors import LiteShieldError, Origin
 from liteshield.policy.catalogue import Syscall
 from liteshield.policy.merging import MergedPolicy
-from liteshield.policy.models import (
+from liteshield.policy.mount_models import (
     AnyMount,
     Ext2Mount,
     HostMount,

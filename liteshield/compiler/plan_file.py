@@ -1,4 +1,4 @@
-"""Encodes a plan for the launcher, in the format that docs/bundle.md describes."""
+"""Encodes a plan for the launcher, in the format that docs/internals/plan.md describes."""
 
 import struct
 from collections import defaultdict

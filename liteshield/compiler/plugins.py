@@ -7,7 +7,7 @@ from liteshield.compiler.plan import PLUGIN, Filter, Plan, Plugin, Setting
 from liteshield.errors import LiteShieldError, Origin
 from liteshield.policy.catalogue import HostRule, catalogue
 from liteshield.policy.merging import MergedPolicy
-from liteshield.policy.models import PluginMount
+from liteshield.policy.mount_models import PluginMount
 
 MAX_PLUGINS = 16
 

@@ -1,4 +1,4 @@
-"""The framing of a plan's records, as docs/bundle.md describes it."""
+"""The framing of a plan's records, as docs/internals/plan.md describes it."""
 
 import struct
 from collections.abc import Iterable, Sequence

@@ -8,7 +8,7 @@ from pathlib import Path
 from liteshield.errors import LiteShieldError, Origin
 from liteshield.policy.composition import Composition
 from liteshield.policy.merging import MergedPolicy
-from liteshield.policy.models import AnyMount, BareMount, HostMount, OverlayMount, PluginMount
+from liteshield.policy.mount_models import AnyMount, BareMount, HostMount, OverlayMount, PluginMount
 from liteshield.system.paths import lineage, moved, within
 
 _ORIGIN = Origin.named("the composition's state directory")

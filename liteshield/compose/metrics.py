@@ -6,7 +6,7 @@ from typing import NamedTuple
 from liteshield.compose.member import Member
 from liteshield.manager.control_block import DENIAL_KINDS
 
-_FAMILIES = {
+FAMILIES = {
     "up": "Whether the replica runs.",
     "ready": "Whether it runs and passes its check, if it has one, or has finished with 0.",
     "healthy": "Whether it passes its health check. Only for a workload that has one.",
@@ -27,7 +27,7 @@ class _Sample(NamedTuple):
 
 def render_metrics(composition: str, members: Sequence[Member]) -> str:
     """No label needs escaping, since names hold only letters, digits, - and _."""
-    lines: dict[str, list[str]] = {family: [] for family in _FAMILIES}
+    lines: dict[str, list[str]] = {family: [] for family in FAMILIES}
     for member in members:
         own = f'composition="{composition}",workload="{member.definition.name}",replica="{member.number}"'
         for family, value, labels in _samples(member):
@@ -37,7 +37,7 @@ def render_metrics(composition: str, members: Sequence[Member]) -> str:
 
 def _heading(family: str) -> str:
     kind = "counter" if family.endswith("_total") else "gauge"
-    return f"# HELP liteshield_{family} {_FAMILIES[family]}\n# TYPE liteshield_{family} {kind}\n"
+    return f"# HELP liteshield_{family} {FAMILIES[family]}\n# TYPE liteshield_{family} {kind}\n"
 
 
 def _samples(member: Member) -> Iterator[_Sample]:

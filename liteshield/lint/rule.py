@@ -1,4 +1,7 @@
-"""What a rule is. A new one is a function under `@rule` in a module of `rules/`, and a row in docs/lint.md."""
+"""What a rule is. A new one is a function under `@rule` in a module of `rules/`.
+
+The manual shows its summary, followed by its docstring.
+"""
 
 import functools
 import importlib

@@ -1,4 +1,4 @@
-"""The memory that a manager shares with a sandbox's trusted processes. docs/managing.md describes it."""
+"""The memory that a manager shares with a sandbox's trusted processes. docs/internals/managers.md describes it."""
 
 import os
 import struct

@@ -1,1 +1,1 @@
-"""An OCI runtime that runs a bundle in the userspace engine. docs/oci.md describes it."""
+"""An OCI runtime that runs a bundle in the userspace engine. docs/reference/oci.md describes it."""

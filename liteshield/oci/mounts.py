@@ -9,7 +9,7 @@ from liteshield.errors import LiteShieldError, Origin, quoted
 from liteshield.oci.config import Config, Mount, refusal
 from liteshield.policy.document import Plain
 from liteshield.policy.layer import Layer
-from liteshield.policy.models import AnyMount
+from liteshield.policy.mount_models import AnyMount
 from liteshield.system import kernel
 from liteshield.system.paths import normal, within
 

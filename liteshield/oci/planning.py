@@ -20,7 +20,7 @@ from liteshield.oci.policies import choose_policy
 from liteshield.oci.staging import staged_path
 from liteshield.oci.syscalls import within_profile
 from liteshield.policy.merging import MergedPolicy
-from liteshield.policy.models import AnyMount
+from liteshield.policy.mount_models import AnyMount
 from liteshield.system.paths import normal, within
 
 # The engines' own profiles. They forbid mounting, tracing others, and writing to /proc and /sys, as every sandbox does.

@@ -10,7 +10,8 @@ from dataclasses import dataclass
 
 from liteshield.errors import LiteShieldError, Origin, failing_as
 from liteshield.policy.document import Node, parse_document
-from liteshield.policy.models import AnyMount, Policy, host_paths
+from liteshield.policy.models import Policy
+from liteshield.policy.mount_models import AnyMount, host_paths
 from liteshield.policy.validation import validate
 from liteshield.system import host_facts
 from liteshield.system.paths import within

@@ -7,19 +7,8 @@ from typing import TypeVar
 from liteshield.errors import Origin
 from liteshield.policy.destinations import Destination
 from liteshield.policy.layer import Layer
-from liteshield.policy.models import (
-    AnyMount,
-    CommandWord,
-    Engine,
-    HttpRule,
-    NetworkMode,
-    OnViolation,
-    Secret,
-    SyscallEntry,
-    Tap,
-    hide_of,
-    with_hide,
-)
+from liteshield.policy.models import CommandWord, Engine, HttpRule, NetworkMode, OnViolation, Secret, SyscallEntry, Tap
+from liteshield.policy.mount_models import AnyMount, hide_of, with_hide
 from liteshield.policy.patterns import joined_patterns
 from liteshield.policy.preset_files import without_replaced_files
 from liteshield.policy.root_image import yield_to_image

@@ -1,15 +1,14 @@
 """What one policy file may say. `None` means that the file leaves a key to those it extends."""
 
 import json
-from typing import Annotated, Any, ClassVar, Literal, Self
+from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Discriminator, Field, Tag, model_validator
+from pydantic import AfterValidator, Discriminator, Field, Tag, model_validator
 
-from liteshield.errors import quoted
 from liteshield.policy import http_rules, kernel_settings, tap, values
 from liteshield.policy.catalogue import ALL_BITS
-from liteshield.policy.document import Null
-from liteshield.policy.image_names import REFERENCE, TRANSPORT, is_in_registry
+from liteshield.policy.mount_models import AnyMount
+from liteshield.policy.section import Section, empty_section
 
 Engine = Literal["userspace", "host", "kvm"]
 NetworkMode = Literal["none", "proxy", "switch", "stack"]
@@ -35,191 +34,18 @@ Replaceable = Literal[
 ]
 
 MAX_COMPARISONS = 6
-MAX_PLUGIN_ARGUMENTS = 64
 _SYMBOLS = {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
-
-    needs_value: ClassVar[tuple[str, ...]] = ()
-    """Keys that would permit more if a blank one counted as left out."""
-
-    @model_validator(mode="before")
-    @classmethod
-    def _leave_out_blank_keys(cls, data: object) -> object:
-        if not isinstance(data, dict):
-            return data
-        return {
-            key: value
-            for key, value in data.items()
-            if not isinstance(value, Null) or key in cls.needs_value or key not in cls.model_fields
-        }
-
-
-def _empty_section() -> Any:
-    """The outer model's validator makes it. Calling its class would have pydantic build a second one."""
-    return Field(default_factory=dict, validate_default=True)
-
-
-class _Mount(Section):
-    path: values.SandboxPath = Field(description="Where it appears inside the sandbox")
-
-
-class HostMount(_Mount):
-    """A file or folder of the host."""
-
-    type: Literal["host"]
-    source: values.HostPath = Field(description="The host's path, relative to the file that states it")
-    mode: Literal["ro", "rw"] = Field("ro", description="Read-only or writable")
-    consistency: Literal["strict", "cached"] = Field(
-        "strict", description="strict sees outside changes at once; cached, if read-only, at exec or within 50 ms"
-    )
-    access: Literal["direct", "delegated"] = Field(
-        "direct", description="direct may hand the guest an open file; delegated sends all I/O through the service"
-    )
-    optional: bool = Field(False, description="Skip the mount if the source is missing")
-    sockets: bool = Field(False, description="Let the workload connect to the Unix socket, or those in the folder")
-    exclusive: bool = Field(False, description="While this sandbox runs, no other can mount the source for writing")
-    create: bool = Field(False, description="Make the source, as a folder, if it is missing")
-    hide: tuple[values.HidePattern, ...] = Field((), description="What is hidden in it, in .gitignore's syntax")
-
-    @model_validator(mode="after")
-    def _has_one_use_for_a_missing_source(self) -> Self:
-        if self.create and self.optional:
-            raise ValueError('"create" makes a missing source, and "optional" skips it', "keep one of the two")
-        return self
-
-    @model_validator(mode="after")
-    def _is_writable_if_exclusive(self) -> Self:
-        if self.exclusive and self.mode == "ro":
-            raise ValueError('"exclusive" is for a mount that is written to, and this one is read-only', "set mode: rw")
-        return self
-
-
-class TmpfsMount(_Mount):
-    """A private, writable folder in memory."""
-
-    type: Literal["tmpfs"]
-    size: values.Size | None = Field(None, description="The most that it holds, such as 64M")
-
-
-class OverlayMount(_Mount):
-    """A writable copy of a folder of the host, which itself never changes."""
-
-    type: Literal["overlay"]
-    source: values.HostPath = Field(description="The host's folder, relative to the file that states it")
-    size: values.Size | None = Field(None, description="The most that may be written, such as 1G")
-    hide: tuple[values.HidePattern, ...] = Field((), description="What is hidden in it, in .gitignore's syntax")
-
-
-class ImageMount(_Mount):
-    """The files of a container image. At /, it also gives the command, variables, workdir and user their defaults."""
-
-    type: Literal["image"]
-    source: values.HostPath = Field(description="An OCI layout, an OCI or docker archive, or docker://NAME[:TAG]")
-    tag: values.Filled | None = Field(None, description="Which image, if the source holds several")
-    mode: Literal["ro", "rw"] = Field("ro", description="Read-only, or writable in memory")
-    size: values.Size | None = Field(None, description="The most that may be written, such as 1G")
-    entrypoint: bool = Field(False, description="At /: `command` holds the arguments of the image's entry point")
-    accounts: bool = Field(False, description="At /: the image's accounts count as listed in `users`")
-
-    @model_validator(mode="after")
-    def _names_one_image(self) -> Self:
-        if is_in_registry(self.source) and not REFERENCE.fullmatch(self.source.removeprefix(TRANSPORT)):
-            hint = f"write {TRANSPORT}[REGISTRY/]NAME[:TAG] with the name in lower case"
-            raise ValueError(f"{quoted(self.source)} is not the name of an image", hint)
-        if is_in_registry(self.source) and self.tag:
-            raise ValueError('"tag" chooses among the images of a file', "put the tag in `source`, after a colon")
-        return self
-
-    @model_validator(mode="after")
-    def _is_root_if_it_gives_defaults(self) -> Self:
-        if (self.entrypoint or self.accounts) and self.path != "/":
-            raise ValueError('"entrypoint" and "accounts" are for an image at /', "elsewhere it supplies only files")
-        return self
-
-    @model_validator(mode="after")
-    def _is_writable_if_sized(self) -> Self:
-        if self.size and self.mode == "ro":
-            raise ValueError('"size" limits what is written, and this image is read-only', "set mode: rw")
-        return self
-
-
-class Ext2Mount(_Mount):
-    """A volume: an ext2 image that the fs service reads itself, so that the host's kernel never does."""
-
-    type: Literal["ext2"]
-    source: values.HostPath = Field(description="The image's file or block device, relative to the file that states it")
-    mode: Literal["ro", "rw"] = Field("ro", description="Read-only or writable")
-    cache: values.Size | None = Field(None, description="The most memory for its blocks; 128M, or an eighth of memory")
-
-
-class PluginMount(_Mount):
-    """A file system of your own, served by a program that runs as a confined process."""
-
-    type: Literal["plugin"]
-    program: values.HostPath = Field(description="The static program, relative to the file that states it")
-    arguments: tuple[values.Word, ...] = Field((), description="What it is started with")
-    source: values.HostPath | None = Field(None, description="A file or folder of the host that it finds at /source")
-    mode: Literal["ro", "rw"] = Field("ro", description="Read-only, or both the mount and the source are writable")
-    host_calls: tuple[values.HostCall, ...] = Field(
-        (), fail_fast=True, description="The syscalls that it makes beyond those that every plugin has"
-    )
-
-    @model_validator(mode="after")
-    def _has_few_arguments(self) -> Self:
-        if len(self.arguments) > MAX_PLUGIN_ARGUMENTS:
-            raise ValueError(f"a plugin takes at most {MAX_PLUGIN_ARGUMENTS} arguments", "put the rest in its source")
-        return self
-
-
-class ViewMount(_Mount):
-    """A read-only file that the policy supplies."""
-
-    type: Literal["view"]
-    content: values.Content | None = Field(None, description="The file's text")
-    generate: Literal["passwd", "group", "hosts", "cpus"] | None = Field(None, description="Text written at launch")
-
-    @model_validator(mode="after")
-    def _has_one_source(self) -> Self:
-        if (self.content is None) == (self.generate is None):
-            raise ValueError('a view takes either "content" or "generate"', 'write content: "" for an empty file')
-        return self
-
-
-class BareMount(_Mount):
-    """hidden covers what another mount shows here; proc, sys and dev are the sandbox's own /proc, /sys and /dev."""
-
-    type: Literal["hidden", "proc", "sys", "dev"]
-
-
-AnyMount = HostMount | TmpfsMount | Ext2Mount | OverlayMount | ImageMount | PluginMount | ViewMount | BareMount
-
-
-def hide_of(mount: AnyMount) -> tuple[str, ...]:
-    return mount.hide if isinstance(mount, HostMount | OverlayMount) else ()
-
-
-def with_hide(mount: AnyMount, patterns: tuple[str, ...]) -> AnyMount:
-    """A mount of a type that takes no patterns stays as it is."""
-    return mount.model_copy(update={"hide": patterns}) if isinstance(mount, HostMount | OverlayMount) else mount
-
-
-def host_paths(mount: AnyMount) -> dict[str, str]:
-    """The mount's keys that name a path of the host."""
-    if isinstance(mount, ImageMount) and is_in_registry(mount.source):
-        return {}
-    return {key: path for key in ("source", "program") if (path := getattr(mount, key, None))}
 
 
 class ArgumentCheck(Section):
     """Holds when the argument, under the mask, compares with the value. All are unsigned and 64 bits wide."""
 
-    index: values.ArgumentIndex = Field(description="Which argument, from 0")
-    op: Operator = Field(description="How it compares with the value")
-    value: values.ArgumentValue = Field(description="What it is compared with")
-    mask: values.ArgumentValue = Field(ALL_BITS, description="The bits of the argument that count; all by default")
+    index: values.ArgumentIndex = Field(description="Which argument is checked, from 0 to 5.")
+    op: Operator = Field(
+        description="How `argument & mask` compares with the value: `eq`, `ne`, `lt`, `le`, `gt` or `ge`."
+    )
+    value: values.ArgumentValue = Field(description="An unsigned 64-bit number, as in `10`, `0x1f` or `0o755`.")
+    mask: values.ArgumentValue = Field(ALL_BITS, description="The bits of the argument that count. By default all do.")
 
     def __str__(self) -> str:
         if self.mask == ALL_BITS:
@@ -230,8 +56,8 @@ class ArgumentCheck(Section):
 class ConditionalSyscall(Section):
     """A syscall, when its arguments pass every check."""
 
-    name: values.SyscallName = Field(description="One syscall")
-    args: tuple[ArgumentCheck, ...] = Field(description="One to six checks")
+    name: values.SyscallName = Field(description="One syscall.")
+    args: tuple[ArgumentCheck, ...] = Field(description="One to six checks.")
 
     @model_validator(mode="after")
     def _has_checks(self) -> Self:
@@ -263,18 +89,32 @@ class Syscalls(Section):
 
     needs_value = ("allow",)
 
-    allow: _Selectors | None = Field(None, description='Names and @groups; "@default" if no file sets it')
-    block: _Selectors = Field((), description="Names and @groups; beats allow")
-    on_violation: OnViolation | None = Field(None, description="errno (default) fails the call; kill ends the sandbox")
+    allow: _Selectors | None = Field(
+        None, description='The calls and `"@groups"` that are allowed. If no file sets it, it is `"@default"`.'
+    )
+    block: _Selectors = Field((), description="Calls and groups that are refused even if `allow` has them.")
+    on_violation: OnViolation | None = Field(
+        None,
+        description="With `errno`, the default, a refused call fails with EPERM, or ENOSYS if libraries probe for it. "
+        "With `kill`, the sandbox ends with 159.",
+    )
 
 
 class Tap(Section):
     """A tap device that an administrator has made, and the sandbox's place on its network."""
 
-    name: values.TapName = Field(description="The interface on the host")
-    addresses: tuple[values.TapAddress, ...] = Field(description="The sandbox's own, such as 192.0.2.2/24")
-    gateways: tuple[values.TapHost, ...] = Field((), description="The routers to other networks")
-    name_servers: tuple[values.TapHost, ...] = Field((), description="In place of those of the host")
+    name: values.TapName = Field(
+        description="The interface on the host. It must be up, and belong to the user who starts the sandbox."
+    )
+    addresses: tuple[values.TapAddress, ...] = Field(
+        description="The sandbox's own addresses: one for IPv4, as in `192.0.2.2/24`, one in an IPv6 /64, or both."
+    )
+    gateways: tuple[values.TapHost, ...] = Field(
+        (), description="At most one router for each IP version. Without one, only neighbours can be reached."
+    )
+    name_servers: tuple[values.TapHost, ...] = Field(
+        (), description="Up to three. The default is those of the host that are not on its loopback."
+    )
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
@@ -283,46 +123,83 @@ class Tap(Section):
 
 
 class Resources(Section):
-    """Limits. Memory and CPU time include the services' share."""
+    """Limits on memory, CPU time, processes, descriptors and time."""
 
-    memory: values.Memory | None = Field(None, description="Memory, tmpfs files included, such as 256M")
-    cpus: values.Cpus | None = Field(None, description="CPU time per second, such as 1.5")
-    pids: values.Tasks | None = Field(None, description="Processes and threads at once")
-    nofile: values.OpenFiles | None = Field(None, description="Open files in each process")
-    timeout: values.Timeout | None = Field(None, description="How long it may run, such as 10m")
+    memory: values.Memory | None = Field(
+        None,
+        description="Memory, from `4M` up, with services, tmpfs files and page cache and without swap. At the limit "
+        "the kernel kills a process, and if that is a service the sandbox ends with 137.",
+    )
+    cpus: values.Cpus | None = Field(
+        None, description="CPU seconds per second, from 0.01 up, with services. At the limit the sandbox is throttled."
+    )
+    pids: values.Tasks | None = Field(
+        None,
+        description="The workload's processes and threads, without services. At the limit `fork` fails with EAGAIN.",
+    )
+    nofile: values.OpenFiles | None = Field(
+        None,
+        description="Descriptors in each process, from 8 to 65,536, as both the soft and the hard limit. At the limit "
+        "calls fail with EMFILE.",
+    )
+    timeout: values.Timeout | None = Field(
+        None,
+        description="The time since launch, in seconds or as in `500ms` or `1h30m`. Then the workload gets SIGTERM, "
+        "and SIGKILL after 2 s, and the exit code is 124.",
+    )
 
 
 class Scheduling(Section):
     """How the host schedules the sandbox. What is left out stays as the caller has it."""
 
-    policy: kernel_settings.SchedulingPolicy | None = Field(None, description="fifo and rr take the host engine")
-    priority: kernel_settings.Priority | None = Field(None, description="A nice value, or 1 to 98 for fifo and rr")
-    cpus: kernel_settings.CpuList | None = Field(None, description='The CPUs that it runs on, such as "0-3,8"')
-    futex_slots: kernel_settings.FutexSlots | None = Field(None, description="The size of each process's futex hash")
+    policy: kernel_settings.SchedulingPolicy | None = Field(
+        None, description="`other`, `batch` or `idle`. The host engine also takes `fifo` and `rr`."
+    )
+    priority: kernel_settings.Priority | None = Field(
+        None, description="A nice value, or 1 to 98 for `fifo` and `rr`. The workload cannot raise it."
+    )
+    cpus: kernel_settings.CpuList | None = Field(
+        None, description='The CPUs that it runs on, as in `"0-3,8"`. `sched_setaffinity` is then refused.'
+    )
+    futex_slots: kernel_settings.FutexSlots | None = Field(
+        None,
+        description="The size of each threaded process's private futex hash, a power of two. It needs Linux 6.17 and "
+        "the userspace engine.",
+    )
 
 
 class Tuning(Section):
     """Where a service runs, and how it waits."""
 
-    cpus: kernel_settings.CpuList | None = Field(None, description='The CPUs that it may use, such as 3 or "0-1,4"')
-    spin: values.Spin | None = Field(None, description="How long it polls after work before it sleeps, such as 50us")
+    cpus: kernel_settings.CpuList | None = Field(
+        None, description='The CPUs that the service may use, as in `3` or `"0-1,4"`. The default is the workload\'s.'
+    )
+    spin: values.Spin | None = Field(
+        None,
+        description="How long it polls for more work before it sleeps: `0`, or up to a second, as in `50us`. By "
+        "default fs polls while that pays, and the others never do.",
+    )
 
 
 class Services(Section):
     """Tuning for the processes that serve the workload."""
 
-    fs: Tuning = _empty_section()
-    net: Tuning = _empty_section()
-    core: Tuning = _empty_section()
-    plugins: Tuning = _empty_section()
+    fs: Tuning = empty_section()
+    net: Tuning = empty_section()
+    core: Tuning = empty_section()
+    plugins: Tuning = empty_section()
 
 
 class Secret(Section):
     """A value that is read at launch and shown at /run/secrets/NAME."""
 
-    file: values.HostPath | None = Field(None, description="The host's file, relative to the file that states it")
-    from_env: values.VariableName | None = Field(None, description="The caller's variable, in place of a file")
-    env: values.VariableName | None = Field(None, description="A variable of the workload that also gets the value")
+    file: values.HostPath | None = Field(
+        None, description="A regular file of up to 1 MiB. A relative path starts at the file that states it."
+    )
+    from_env: values.VariableName | None = Field(None, description="A variable of the caller's, in place of `file`.")
+    env: values.VariableName | None = Field(
+        None, description="A variable of the workload that also gets the value, without its final line breaks."
+    )
 
     @model_validator(mode="before")
     @classmethod
@@ -343,8 +220,8 @@ class Secret(Section):
 class SecretWord(Section):
     """An argument or a header that holds a secret, which is filled in at launch."""
 
-    secret: values.SecretName = Field(description="A name in `secrets`")
-    template: values.Template = Field("{}", description="The text, with {} where the value goes")
+    secret: values.SecretName = Field(description="A name in `secrets`.")
+    template: values.Template = Field("{}", description="The text, with `{}` where the value goes.")
 
     @property
     def pieces(self) -> list[str]:
@@ -381,11 +258,27 @@ class HttpRule(Section):
 
     needs_value = ("methods", "paths")
 
-    host: values.HttpHost = Field(description="NAME[:PORT]; the port is 443 by default, and all but 80 take TLS")
-    methods: tuple[values.HttpMethod, ...] | None = Field(None, description="All by default")
-    paths: tuple[values.HttpPath, ...] | None = Field(None, description="Patterns such as /v1/*; all by default")
-    headers: dict[values.HeaderName, _Word] = Field({}, description="Text or secrets, which the workload never sees")
-    ca: values.HostPath | None = Field(None, description="Authorities that verify the server; the host's by default")
+    host: values.HttpHost = Field(
+        description="One name or address, with `:PORT` unless that is 443. Port 80 is plain HTTP, and every other "
+        "port takes TLS. The host's loopback is `host.liteshield.internal:PORT`."
+    )
+    methods: tuple[values.HttpMethod, ...] | None = Field(
+        None, description="The methods that are allowed, in upper case. By default all are."
+    )
+    paths: tuple[values.HttpPath, ...] | None = Field(
+        None,
+        description="The paths that are allowed, where `*` stands for any text, slashes included. The query is not "
+        "matched. By default all are.",
+    )
+    headers: dict[values.HeaderName, _Word] = Field(
+        {},
+        description="Headers to add. A value is text, or `{secret: NAME}` with an optional `template` that has `{}` "
+        "where the secret goes.",
+    )
+    ca: values.HostPath | None = Field(
+        None,
+        description="A PEM file with the only authorities that may vouch for this server. The default is the host's.",
+    )
 
     @model_validator(mode="after")
     def _allows_something(self) -> Self:
@@ -404,55 +297,100 @@ class HttpRule(Section):
 
 
 class Network(Section):
-    """What reaches the sandbox's private loopback, and what leaves it."""
+    """What may connect to the workload, and what it may connect to."""
 
-    mode: NetworkMode | None = Field(None, description="none (default); proxy, switch or stack for publish and allow")
-    tap: Tap | None = Field(None, description="For mode stack; without one, a NAT service uses the host's sockets")
-    publish: tuple[values.Publish, ...] = Field((), description="[HOST_IP:]HOST_PORT:PORT, on 127.0.0.1 by default")
-    allow: tuple[values.Allow, ...] = Field((), description="Outgoing TCP: ADDRESS, CIDR, NAME, *.NAME or host, :PORT")
-    http: tuple[HttpRule, ...] = Field((), description="Hosts that are reached only through the gateway")
-    upstream: values.Upstream | None = Field(None, description="The HTTP proxy that all outgoing TCP goes through")
+    mode: NetworkMode | None = Field(
+        None,
+        description="`none`, the default, lets nothing in or out. `proxy` is the usual way to have a network, and "
+        "`switch` and `stack` are others.",
+    )
+    tap: Tap | None = Field(None, description="For `mode: stack`, a tap device that carries the packets.")
+    publish: tuple[values.Publish, ...] = Field(
+        (),
+        description="Ports that clients outside can reach, as `[HOST_IP:]HOST_PORT:PORT[/udp]`. `HOST_IP` is numeric, "
+        "in brackets for IPv6, and `127.0.0.1` by default.",
+    )
+    allow: tuple[values.Allow, ...] = Field(
+        (),
+        description="Destinations that the workload may reach, as `DESTINATION:PORT[/udp]`. The port can be a range "
+        "such as `8000-8099`, or `*`.",
+    )
+    http: tuple[HttpRule, ...] = Field(
+        (), description="Rules for HTTP requests, which can add credentials that the workload never sees."
+    )
+    upstream: values.Upstream | None = Field(
+        None, description="An HTTP proxy that outgoing TCP goes through, as `http://NAME:PORT`."
+    )
 
 
 class Suppression(Section):
     """Silences one lint rule for this file."""
 
-    rule: values.Filled = Field(description="The rule's id")
-    reason: values.Filled = Field(description="Why the finding is acceptable")
-    source: values.SandboxPath | None = Field(None, description="Only for mounts of this very path of the host")
-    expires: values.Date | None = Field(None, description="The last day on which it applies, as YYYY-MM-DD")
+    rule: values.Filled = Field(description="The rule's name.")
+    reason: values.Filled = Field(description="Why the finding is acceptable.")
+    source: values.SandboxPath | None = Field(
+        None, description="Silences only the findings about mounts of this path of the host, after links are resolved."
+    )
+    expires: values.Date | None = Field(None, description="The last day on which it applies, as `YYYY-MM-DD` in UTC.")
 
 
 class Lint(Section):
     """Settings for `liteshield lint`. Files that extend this one do not inherit them."""
 
-    ignore: tuple[Suppression, ...] = Field((), description="Rules that are silenced")
+    ignore: tuple[Suppression, ...] = Field((), description="The rules that are silenced in this file.")
 
 
 class Policy(Section):
     """A LiteShield policy."""
 
-    version: values.Version = Field(description="The policy format")
-    extends: tuple[values.HostPath, ...] = Field((), description="Presets, or paths relative to this file")
-    replace: tuple[Replaceable, ...] = Field((), description="Keys whose inherited entries are dropped")
-    engine: Engine | None = Field(None, description="What serves the workload's syscalls")
-    command: Command | None = Field(None, description="The program and its arguments")
-    workdir: values.SandboxPath | None = Field(None, description="Where the command starts; / by default")
-    user: values.User | None = Field(None, description="The name or UID[:GID] that it sees; the caller's by default")
-    users: tuple[values.User, ...] = Field((), description="Further users that it may switch to and chown to")
-    umask: values.Umask | None = Field(None, description="The workload's, in octal; the caller's by default")
-    hostname: values.Hostname | None = Field(None, description="The sandbox's name; liteshield by default")
-    environment: dict[values.VariableName, values.Word] = Field({}, description="The workload's only variables")
-    secrets: dict[values.SecretName, Secret] = Field({}, description="Values read at launch, by name")
-    syscalls: Syscalls = _empty_section()
-    filesystem: tuple[Annotated[AnyMount, Field(discriminator="type")], ...] = Field((), description="The mounts")
-    network: Network = _empty_section()
-    resources: Resources = _empty_section()
-    scheduling: Scheduling = _empty_section()
-    services: Services = _empty_section()
-    capabilities: tuple[kernel_settings.Capability, ...] = Field((), description="The most that it holds (host engine)")
-    sysctls: dict[kernel_settings.SysctlName, kernel_settings.SysctlValue] = Field(
-        {}, description="Settings of its own network and IPC namespaces (host engine)"
+    version: values.Version = Field(description="The format, which is `1`.")
+    extends: tuple[values.HostPath, ...] = Field(
+        (), description="Presets, or other policies by their paths relative to this file."
     )
-    watch_files: bool | None = Field(None, description="Name refused writes in the host engine too, at a cost in speed")
-    lint: Lint = _empty_section()
+    replace: tuple[Replaceable, ...] = Field(
+        (), description="Keys whose inherited entries are dropped, such as `network.publish`."
+    )
+    engine: Engine | None = Field(
+        None, description="What serves the workload's syscalls: `userspace`, which is the default, `host` or `kvm`."
+    )
+    command: Command | None = Field(None, description="The program and its arguments, as a list.")
+    workdir: values.SandboxPath | None = Field(
+        None, description="The folder in which the command starts. The default is `/`."
+    )
+    user: values.User | None = Field(
+        None, description="Who the workload is inside the sandbox, as a name or `UID[:GID]`. The default is the caller."
+    )
+    users: tuple[values.User, ...] = Field(
+        (), description="Up to 63 further users that the workload may switch to and give files to."
+    )
+    umask: values.Umask | None = Field(
+        None, description='Three octal digits in quotes, as in `"027"`. The default is the caller\'s.'
+    )
+    hostname: values.Hostname | None = Field(None, description="The sandbox's host name. The default is `liteshield`.")
+    environment: dict[values.VariableName, values.Word] = Field(
+        {},
+        description="The workload's only variables. On a terminal it also gets the caller's `TERM`, unless this sets "
+        "one.",
+    )
+    secrets: dict[values.SecretName, Secret] = Field(
+        {}, description="Values that are read at launch and shown in `/run/secrets`, by name."
+    )
+    syscalls: Syscalls = empty_section()
+    filesystem: tuple[Annotated[AnyMount, Field(discriminator="type")], ...] = Field(
+        (), description="The mounts that make up the files that the workload sees."
+    )
+    network: Network = empty_section()
+    resources: Resources = empty_section()
+    scheduling: Scheduling = empty_section()
+    services: Services = empty_section()
+    capabilities: tuple[kernel_settings.Capability, ...] = Field(
+        (), description="In the host engine, the most capabilities that the workload can hold."
+    )
+    sysctls: dict[kernel_settings.SysctlName, kernel_settings.SysctlValue] = Field(
+        {}, description="In the host engine, settings of the sandbox's own network and IPC namespaces."
+    )
+    watch_files: bool | None = Field(
+        None,
+        description="In the host engine, reports refused writes as the other engines always do, at a cost in speed.",
+    )
+    lint: Lint = empty_section()

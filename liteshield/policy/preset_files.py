@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from liteshield.errors import Origin
-from liteshield.policy.models import AnyMount
+from liteshield.policy.mount_models import AnyMount
 from liteshield.system.paths import parent, within
 
 _Mounts = Mapping[str, tuple[AnyMount, Origin]]

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from liteshield.errors import Origin
-from liteshield.policy.models import AnyMount, BareMount, ImageMount, TmpfsMount, ViewMount
+from liteshield.policy.mount_models import AnyMount, BareMount, ImageMount, TmpfsMount, ViewMount
 from liteshield.system.paths import within
 
 if TYPE_CHECKING:

@@ -9,7 +9,6 @@ from pydantic_core import ErrorDetails
 from liteshield.errors import LiteShieldError, Origin, quoted, suggestion
 from liteshield.policy.document import Location, Node, Null
 from liteshield.policy.models import (
-    AnyMount,
     ArgumentCheck,
     ConditionalSyscall,
     HttpRule,
@@ -20,13 +19,14 @@ from liteshield.policy.models import (
     Scheduling,
     Secret,
     SecretWord,
-    Section,
     Services,
     Suppression,
     Syscalls,
     Tap,
     Tuning,
 )
+from liteshield.policy.mount_models import AnyMount
+from liteshield.policy.section import Section
 
 _Model = TypeVar("_Model", bound=Section)
 

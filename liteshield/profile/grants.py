@@ -17,7 +17,7 @@ from liteshield.policy.destinations import is_covered, parse_destination
 from liteshield.policy.host_catalogue import host_catalogue
 from liteshield.policy.host_paths import is_system, sensitive_paths
 from liteshield.policy.merging import MergedPolicy
-from liteshield.policy.models import HostMount, TmpfsMount
+from liteshield.policy.mount_models import HostMount, TmpfsMount
 from liteshield.profile.events import Event
 from liteshield.system.paths import lineage, moved, within
 

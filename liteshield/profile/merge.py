@@ -9,7 +9,8 @@ from liteshield.compiler.planner import compile_policy
 from liteshield.policy.layer import Layer
 from liteshield.policy.loader import load_layers, load_parents, preset_names
 from liteshield.policy.merging import MergedPolicy, merge
-from liteshield.policy.models import Policy, host_paths
+from liteshield.policy.models import Policy
+from liteshield.policy.mount_models import host_paths
 from liteshield.policy.writer import as_layer
 from liteshield.profile.restate import relative_path, restate
 from liteshield.profile.union import union_of

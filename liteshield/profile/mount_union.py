@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from liteshield.errors import Origin
 from liteshield.policy.merging import MergedPolicy
-from liteshield.policy.models import (
+from liteshield.policy.mount_models import (
     AnyMount,
     Ext2Mount,
     HostMount,

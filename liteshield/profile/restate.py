@@ -5,7 +5,8 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from liteshield.policy.merging import MergedPolicy
-from liteshield.policy.models import AnyMount, HttpRule, Secret, host_paths
+from liteshield.policy.models import HttpRule, Secret
+from liteshield.policy.mount_models import AnyMount, host_paths
 from liteshield.policy.root_image import root_image
 
 

@@ -11,7 +11,7 @@ from liteshield.policy.document import Plain
 from liteshield.policy.env_file import read_env_file
 from liteshield.policy.layer import Layer
 from liteshield.policy.merging import MergedPolicy
-from liteshield.policy.models import hide_of, with_hide
+from liteshield.policy.mount_models import hide_of, with_hide
 from liteshield.policy.patterns import checked_pattern, joined_patterns
 from liteshield.system import host_facts
 

@@ -1,6 +1,6 @@
 /*
  * `run --trace`: a line on the launcher's standard error for each syscall, as strace prints it.
- * Everything but trace_start is called only while `trace_is_on`. See docs/tracing.md.
+ * Everything but trace_start is called only while `trace_is_on`. See docs/reference/debugging.md.
  */
 #pragma once
 

@@ -1,11 +1,14 @@
 """Debian's Podman and conmon, with `--runtime liteshield-oci`."""
 
 import json
+import shlex
 import termios
 
 import pytest
 
 from tests.containers.engines import cgroups_named, succeeds
+from tests.docs.following import assert_shows
+from tests.docs.pages import blocks
 from tests.support.oci import RUNTIME
 from tests.support.runner import wait_until
 from tests.support.terminal import COLUMNS, ROWS, on_terminal
@@ -70,6 +73,18 @@ def test_an_annotation_chooses_the_policy_for_exec_too(run, podman):
     result = podman.run("exec", "strict", "mkdir", "/tmp/new")
     assert result.status == 1
     assert "the policy blocks it (strict.yaml:2)" in result.stderr
+
+
+def test_the_steps_of_the_walk_through_print_what_it_shows(run, podman, host):
+    succeeds(podman.run("tag", IMAGE, "docker.io/library/busybox"))
+    followed = [block for block in blocks("console") if block.page.name == "containers.md" and "podman" in block.text]
+    assert followed
+    for block in followed:
+        for name, text in block.files().items():
+            (host.directory / "policies" / name.rpartition("/")[2]).write_text(text)
+        command, shown = block.steps()[-1]
+        result = run.run(*shlex.split(command.partition(" run ")[2]))
+        assert_shows(result.stdout + result.stderr, shown)
 
 
 def test_a_terminal_has_its_size_and_ctrl_c(run):

@@ -1,9 +1,10 @@
 #!/bin/bash
 # Runs the commands in $1 as a reader would. It starts with all capabilities in namespaces of its own, so that the
-# manual's fixed ports are free.
+# manual's fixed ports and folders are free.
 set -eu
 if [ "${2:-}" != prepared ]; then
     ip link set lo up
+    mount -t tmpfs tmpfs /srv
     [ -z "$MOST_NAMESPACES" ] || echo "$MOST_NAMESPACES" >/proc/sys/user/max_user_namespaces
     exec setpriv --ambient-caps=-all --inh-caps=-all bash "$0" "$1" prepared
 fi

@@ -1,14 +1,14 @@
 """What the manual points at exists: pages, headings, files, make targets and markers."""
 
 import re
-import tomllib
 from pathlib import Path
 
 import pytest
 
+from scripts.manual.pages import with_fresh_tables
 from tests.docs.pages import PAGES, ROOT, blocks, prose
 
-each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 
 
 def anchors(page: Path) -> set[str]:
@@ -45,10 +45,16 @@ def test_named_make_targets_exist() -> None:
     assert {target for target in targets if target.startswith("test-")} - named == set()
 
 
-def test_every_marker_is_explained() -> None:
-    declared = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["pytest"]["ini_options"]["markers"]
-    explained = set(re.findall(r"\w+", (ROOT / "docs/testing.md").read_text()))
-    assert {re.split(r"[:(]", line)[0] for line in declared} - explained == set()
+@each_page
+def test_generated_tables_are_current(page: Path) -> None:
+    """The sizes of programs change with most commits, so tests/native/test_layout.py compares them loosely."""
+    text = page.read_text()
+    if text != with_fresh_tables(text, leaving={"trusted-code"}):
+        pytest.fail(f"{page.name} is out of date: run `make docs`")
+
+
+def test_the_glossary_has_at_most_fifteen_terms() -> None:
+    assert 0 < len(re.findall(r"^\| \*\*", (ROOT / "docs/glossary.md").read_text(), re.MULTILINE)) <= 15
 
 
 def test_the_readme_lists_every_page() -> None:

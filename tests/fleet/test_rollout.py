@@ -6,10 +6,13 @@ import hashlib
 import json
 import re
 import shutil
+import subprocess
 import zipfile
 
 import pytest
+from ruamel.yaml import YAML
 
+from tests.docs.pages import find_block
 from tests.fleet.controller import GREETING, HOME, PASSWORD, SECRET_ARGUMENT, SECRET_CORE, SERVICE, WORKLOADS, workloads
 from tests.fleet.hosts import call
 from tests.support.installation import COMMAND
@@ -396,6 +399,29 @@ class TestDeployed:
         assert [controller.get(hosts[0], request) for request in requests] == ["content"] * 2
         assert controller.get(hosts[0]) == answer()
         assert "--audit" not in hosts[0].output("systemctl", "cat", SERVICE)
+
+    @pytest.mark.slow
+    def test_the_walk_through_deploys_a_recorded_service(self, controller):
+        host, limit = controller.hosts[2], "--limit=host3"
+        programs = ["/usr/bin/redis-server", "/usr/bin/redis-cli"]
+        files = {*programs, *re.findall(r"=> (/\S+)", call("ldd", *programs).stdout)}
+        archive = subprocess.check_output(["tar", "-ch", *(re.sub("^/lib", "/usr/lib", each) for each in files)])
+        subprocess.run(
+            ["nsenter", "-t", str(host.init), "-a", "tar", "-xC/", "--skip-old-files"], input=archive, check=True
+        )
+        record = find_block("service.md", "profile record").steps()[-1][0].partition("#")[0]
+        use = "for _ in $(seq 600); do redis-cli -p 6380 set key value && break; sleep 0.1; done"
+        script = f"mkdir -p /srv/cache /root/cache/policies; cd /root/cache; {record} & {use}; kill $!; wait $!"
+        host.run("sh", "-c", f"{script}; rm -r /srv/cache")
+        (controller.folder / "policies").mkdir()
+        (controller.folder / "policies/redis.yaml").write_text(host.output("cat", "/root/cache/policies/redis.yaml"))
+        variables = YAML(typ="safe").load(find_block("service.md", "liteshield_name").text)
+        variables |= {"liteshield_wheel": str(controller.wheel), "liteshield_secrets": {}, "liteshield_metrics": ""}
+        controller.play("rollout", limit, "--check", **variables)
+        controller.play("rollout", limit, **variables)
+        assert host.output("redis-cli", "-p", "6380", "save") == "OK"
+        assert "healthy" in host.output("liteshield", "compose", "-n", "cache", "ps")
+        controller.play("rollout", limit, **variables, liteshield_state="absent")
 
     def test_absent_removes_everything_but_the_data(self, controller):
         host = controller.hosts[1]

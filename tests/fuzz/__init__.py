@@ -1,1 +1,1 @@
-"""Coverage-guided fuzzing of the trusted C. docs/fuzzing.md describes it."""
+"""Coverage-guided fuzzing of the trusted C. docs/internals/fuzzing.md describes it."""

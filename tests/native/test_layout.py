@@ -10,7 +10,7 @@ from scripts.trusted_lines import PROGRAMS, link_map, linked_sources, table
 ROOT = Path(__file__).resolve().parents[2]
 NATIVE = ROOT / "native"
 
-# Every folder may also include itself and ipc/. docs/architecture.md has the same table.
+# Every folder may also include itself and ipc/.
 MAY_INCLUDE = {
     "ipc": (),
     "lib": ("include",),
@@ -80,12 +80,12 @@ def test_a_program_links_only_its_own_folders(program: str) -> None:
 
 
 @pytest.mark.parametrize("program", PROGRAMS)
-def test_the_security_page_says_how_many_lines_a_program_links(program: str) -> None:
+def test_the_manual_says_how_many_lines_a_program_links(program: str) -> None:
     """To within a tenth. The machine code of libraries is the host's, and is not compared."""
 
     def lines_in(rows: list[str]) -> list[int]:
         (row,) = (row for row in rows if row.startswith(f"| `{program}` |"))
         return [int(cell.replace(",", "")) for cell in row.split("|")[3:5]]
 
-    stated = lines_in((ROOT / "docs/security.md").read_text().splitlines())
-    assert stated == pytest.approx(lines_in(table()), rel=0.1), "paste in what scripts/trusted_lines.py prints"
+    stated = lines_in((ROOT / "docs/internals/boundary.md").read_text().splitlines())
+    assert stated == pytest.approx(lines_in(table()), rel=0.1), "run `make docs`"

@@ -1,4 +1,4 @@
-"""Makes plans without files, and reads plan files as docs/bundle.md describes them."""
+"""Makes plans without files, and reads plan files as docs/internals/plan.md describes them."""
 
 import io
 import struct

@@ -1,10 +1,7 @@
 """The catalogue agrees with itself, with libseccomp and with the docs."""
 
 import json
-import runpy
 from pathlib import Path
-
-import pytest
 
 from liteshield import resources
 from liteshield.compiler.bpf import binding
@@ -100,9 +97,3 @@ def test_numbers_match_libseccomp_for_every_call_it_knows():
             continue
     assert len(theirs) > 340
     assert theirs.items() <= {(name, call.number) for name, call in catalogue().syscalls.items()}
-
-
-def test_the_docs_syscall_page_is_current():
-    render = runpy.run_path(str(ROOT / "scripts/syscall_table.py"))["render"]
-    if (ROOT / "docs/syscalls.md").read_text(encoding="utf-8") != render():
-        pytest.fail("docs/syscalls.md is out of date: run `make docs`")

@@ -110,7 +110,7 @@ def test_the_schema_accepts_the_preset_and_the_docs_example_and_rejects_mistakes
     schema = json.loads(liteshield("schema").stdout)
     jsonschema.Draft202012Validator.check_schema(schema)
     validator = jsonschema.Draft202012Validator(schema)
-    example = re.search(r"```yaml\n(.*?)```", (ROOT / "docs/policy.md").read_text(), re.DOTALL)[1]
+    example = re.search(r"```yaml\n(.*?)```", (ROOT / "docs/reference/policies.md").read_text(), re.DOTALL)[1]
     assert plan_of(example.encode()).hostname == "cache"
     for policy in (example, ROOT / "policies/presets/base.yaml", "{version: 1, environment: {PORT: 80}}"):
         validator.validate(YAML(typ="safe").load(policy))

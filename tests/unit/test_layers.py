@@ -1,4 +1,4 @@
-"""Imports between the parts of the Python package point one way, as docs/architecture.md describes."""
+"""Imports between the parts of the Python package point one way, as docs/internals/architecture.md describes."""
 
 import ast
 import graphlib

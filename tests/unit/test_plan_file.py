@@ -1,6 +1,5 @@
-"""The plan file, decoded as docs/bundle.md describes it."""
+"""The plan file, decoded as docs/internals/plan.md describes it."""
 
-import runpy
 from pathlib import Path
 
 import pytest
@@ -99,9 +98,3 @@ def test_a_record_takes_exactly_its_fields_and_has_them_in_the_order_of_the_tabl
     assert record("door", joins=True, name="web", directory="/d") == ("door", "/d", "web", "joins")
     with pytest.raises(TypeError, match="the record door has the fields"):
         record("door", name="web", directory="/d", joins=True, origin="p:1")
-
-
-def test_the_manual_lists_the_records_of_the_table():
-    page = (ROOT / "docs/bundle.md").read_text(encoding="utf-8")
-    if page != runpy.run_path(str(ROOT / "scripts/record_table.py"))["render"](page):
-        pytest.fail("docs/bundle.md is out of date: run `make docs`")

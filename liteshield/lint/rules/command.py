@@ -30,6 +30,7 @@ class _Lookup(NamedTuple):
 
 @rule("command-not-mounted", "error", "The command is outside the mounts")
 def command_not_mounted(subject: Subject) -> Iterator[Problem]:
+    """A file that is only missing from a host mount is no finding, since CI may lack the program."""
     if subject.plan.command and (outside := _find(subject, program_of(subject.plan.command)).outside):
         yield _problem(subject, f"the command {subject.plan.command[0]}", outside)
     check = subject.layer.policy.healthcheck if isinstance(subject.layer.policy, WorkloadPolicy) else None

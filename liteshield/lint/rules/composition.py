@@ -18,6 +18,7 @@ def unknown_workload(subject: Subject) -> Iterator[Problem]:
 
 @rule("public-metrics", "warning", "A composition serves its metrics beyond the loopback")
 def public_metrics(subject: Subject) -> Iterator[Problem]:
+    """Suppress it in the first workload."""
     if subject.metrics and subject.metrics.is_public:
         message = f"whoever can reach {subject.metrics.endpoint} can read the metrics, with no password"
         hint = "use 127.0.0.1, or if a firewall guards the port, suppress this in the first workload"

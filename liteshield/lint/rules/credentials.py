@@ -8,7 +8,8 @@ from liteshield.lint.rule import Problem, Subject, rule
 from liteshield.policy.command import with_gaps
 from liteshield.policy.composition_models import WorkloadPolicy
 from liteshield.policy.credentials import find_credentials, holds_credential
-from liteshield.policy.models import CommandWord, PluginMount, ViewMount
+from liteshield.policy.models import CommandWord
+from liteshield.policy.mount_models import PluginMount, ViewMount
 
 # Its "passwd: files" names a database.
 _NAME_SERVICES = "/etc/nsswitch.conf"
@@ -18,6 +19,9 @@ _COMMENT = re.compile(r"(?m)^[ \t]*#.*")
 
 @rule("secret-in-environment", "error", "A variable in the policy holds a secret")
 def secret_in_environment(subject: Subject) -> Iterator[Problem]:
+    """It is known by a name that ends in `PASSWORD`, `TOKEN`, `API_KEY` or the like, unless the value is a path or a
+    switch, or by its shape: a URL with a password, a private key or a well-known token.
+    """
     # A program may insist on a key that the gateway replaces, so under such a name only a real one counts.
     kept_outside = {secret.source for secret in subject.plan.all_secrets if secret not in subject.plan.secrets}
     for name, value in subject.policy.environment.items():
@@ -28,6 +32,7 @@ def secret_in_environment(subject: Subject) -> Iterator[Problem]:
 
 @rule("secret-in-command", "error", "An argument of the command, a health check or a plugin holds a secret")
 def secret_in_command(subject: Subject) -> Iterator[Problem]:
+    """It is known by an option such as `--password`, by a tool's own form such as mysql's `-pX`, or by its shape."""
     yield from _in_words(subject.policy.command, "the command", subject.policy.command_origin)
     own = subject.layer.policy
     if isinstance(own, WorkloadPolicy) and own.healthcheck and own.healthcheck.command:
@@ -50,6 +55,7 @@ def _in_words(command: Sequence[CommandWord], owner: str, origin: Origin | None)
 
 @rule("secret-in-header", "error", "A header of network.http holds a secret as plain text")
 def secret_in_header(subject: Subject) -> Iterator[Problem]:
+    """Any plain text as `Authorization` counts."""
     for each in subject.plan.request_rules:
         for name, value in each.headers:
             if isinstance(value, str) and (name.lower() == "authorization" or holds_credential(name, value)):

@@ -15,6 +15,9 @@ _DANGEROUS_CAPABILITIES = {
 
 @rule("dangerous-grant", "warning", "The host engine is given a call or a capability that exploits often use")
 def dangerous_grant(subject: Subject) -> Iterator[Problem]:
+    """Those are `bpf`, `ptrace`, `perf_event_open`, `userfaultfd` and `modify_ldt`, and `net_raw`, `net_admin` and
+    `fsetid`.
+    """
     for decision in subject.plan.decisions if subject.plan.engine == "host" else ():
         if decision.served and decision.syscall.name in _DANGEROUS_CALLS:
             message = f"{decision.syscall.name} reaches kernel code with a record of escapes"
@@ -26,6 +29,7 @@ def dangerous_grant(subject: Subject) -> Iterator[Problem]:
 
 @rule("fragile-hidden", "warning", "In the host engine, a hidden path lies in a writable host mount")
 def fragile_hidden(subject: Subject) -> Iterator[Problem]:
+    """The host uncovers it by replacing it."""
     mounts = subject.plan.mounts if subject.plan.engine == "host" else ()
     for index, mount in enumerate(mounts):
         holder = next((other for other in reversed(mounts[:index]) if within(mount.path, other.path)), None)

@@ -24,6 +24,10 @@ def _about(mount: Mount, message: str, hint: str) -> Problem:
 
 @rule("writable-system-path", "error", "A system path of the host is mounted writable")
 def writable_system_path(subject: Subject) -> Iterator[Problem]:
+    """That is `/`, `/var`, `/run`, `/home`, `/opt` or a program's folder there; anything in `/usr`, `/etc`, `/boot`,
+    `/sys` or a package manager's folders; and what a login runs, such as `.bashrc`. `/usr/src`, `/usr/local/var` and
+    `/opt/data` count as data.
+    """
     for mount, sources in _sources(subject):
         if mount.writes_host and (source := next(filter(is_system, sources), None)):
             hint = "set mode: ro, and mount a tmpfs or a data folder where the workload writes"
@@ -32,6 +36,9 @@ def writable_system_path(subject: Subject) -> Iterator[Problem]:
 
 @rule("shared-folder", "warning", "A folder that many of the host's programs use is mounted whole")
 def shared_folder(subject: Subject) -> Iterator[Problem]:
+    """That is `/tmp`, `/var/tmp`, `/dev/shm`, `/var/log` or `/var/mail`, and if it is writable also `/var/cache`,
+    `/mnt`, a home's `.cache` or the like.
+    """
     for mount, sources in _sources(subject):
         source = next((each for each in sources if is_shared(each, mount.writes_host)), None)
         if source and not (mount.sockets and _holds_many_sockets(source)):
@@ -69,6 +76,9 @@ def _first_shown(
 
 @rule("sensitive-source", "error", "A mount shows credentials, keys or a container runtime")
 def sensitive_source(subject: Subject) -> Iterator[Problem]:
+    """Examples are `/etc/shadow`, `.ssh` and `.aws` in a home, all of `/etc/letsencrypt`, Docker's socket and the
+    host's `/proc`. What a `hide` pattern or a mount that is not optional covers does not count.
+    """
     for mount, path, content in _first_shown(subject, sensitive_paths):
         if not mount.writes_host and all(map(lists_public_keys, (mount.data, os.path.realpath(mount.data)))):
             continue
@@ -78,6 +88,7 @@ def sensitive_source(subject: Subject) -> Iterator[Problem]:
 
 @rule("control-socket", "error", "The workload can connect to a socket that controls the host or a user's session")
 def control_socket(subject: Subject) -> Iterator[Problem]:
+    """Examples are those of systemd, D-Bus, libvirt, X11, tmux and an SSH agent. The journal's sockets are fine."""
     for mount, path, reach in _first_shown(subject, control_sockets):
         if mount.sockets and not _holds_many_sockets(mount.data):
             hint = "remove `sockets: true`, or mount only a socket that gives no control, such as a log's"

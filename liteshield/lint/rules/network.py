@@ -11,6 +11,7 @@ _SHORTEST_PREFIX = {4: 8, 6: 16}
 
 @rule("open-egress", "warning", "A destination covers much of the internet, or every port of the host")
 def open_egress(subject: Subject) -> Iterator[Problem]:
+    """That is a network wider than /8, or /16 for IPv6, a whole top-level domain, or `host:*`."""
     for destination, origin in subject.plan.egress:
         if reach := _open_reach(destination):
             hint = "list the names or networks that the workload needs; `run --audit` reports them"

@@ -15,6 +15,7 @@ _RISKY = {
 
 @rule("risky-plugin-call", "warning", "A plugin declares a host call that the sandbox otherwise keeps from the kernel")
 def risky_plugin_call(subject: Subject) -> Iterator[Problem]:
+    """Those are `ioctl`, `splice`, `vmsplice`, `tee` and the forms of `chmod`."""
     for plugin in subject.plan.plugins:
         for call in (call for call in further_calls(plugin) if call in _RISKY):
             message = f"the plugin at {plugin.path} declares {call}, which {_RISKY[call]}"

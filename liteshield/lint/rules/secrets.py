@@ -9,6 +9,7 @@ from liteshield.policy.host_paths import private_content
 
 @rule("sensitive-secret", "error", "A secret is read from a file that belongs to the host or to a person")
 def sensitive_secret(subject: Subject) -> Iterator[Problem]:
+    """Examples are `/etc/shadow` and SSH keys. One site's TLS key is fine."""
     for secret in (secret for secret in subject.plan.all_secrets if secret.kind == "file"):
         for source in (secret.source, os.path.realpath(secret.source)):
             if content := private_content(source):

@@ -26,12 +26,14 @@ def cannot_exit(subject: Subject) -> Iterator[Problem]:
 
 @rule("missing-essential-syscall", "warning", "restart_syscall or rt_sigreturn is refused")
 def missing_essential_syscall(subject: Subject) -> Iterator[Problem]:
+    """A calm run never shows that."""
     for name, why in _RARELY_SEEN.items():
         yield from _refused(subject, name, why)
 
 
 @rule("unserved-syscall", "warning", "A call is allowed by name, and the engine cannot serve it")
 def unserved_syscall(subject: Subject) -> Iterator[Problem]:
+    """Calls that libraries only probe, such as `rseq`, are exempt."""
     served = {decision.syscall.name: decision.syscall for decision in subject.plan.decisions}
     for entry, origin in subject.policy.allow.items():
         call = served.get(entry if isinstance(entry, str) else entry.name)
@@ -44,6 +46,7 @@ def unserved_syscall(subject: Subject) -> Iterator[Problem]:
 
 @rule("allowed-and-blocked", "warning", "An entry of allow has no effect, because block beats it")
 def allowed_and_blocked(subject: Subject) -> Iterator[Problem]:
+    """Blocking what an extended file allows is fine."""
     policy, expand = subject.policy, catalogue().expand
     blocked = {
         name: blocked_at

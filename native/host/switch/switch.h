@@ -1,6 +1,6 @@
 /*
  * The outside network for processes that hold real sockets in a network namespace of their own:
- * those of `engine: host`, and containers. docs/switch.md describes the design.
+ * those of `engine: host`, and containers. docs/internals/network.md describes the design.
  *
  * The calling process stays in the host's network namespace, gets the workload's socket calls as
  * seccomp notifications, and sleeps on `event_set`, whose sources below SWITCH_EVENT_COUNT are

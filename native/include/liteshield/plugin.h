@@ -1,5 +1,5 @@
 /*
- * LiteShield's interface for file system plugins, version 1. See docs/plugins.md.
+ * LiteShield's interface for file system plugins, version 1. See docs/reference/plugins.md.
  *
  * A plugin is a static program that fills in a `struct liteshield_backend` and passes it to
  * `liteshield_serve`. These headers are all that it needs:

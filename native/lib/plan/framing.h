@@ -1,4 +1,4 @@
-/* Cuts bytes into records, as docs/bundle.md describes them. Damage ends the launch. */
+/* Cuts bytes into records, as docs/internals/plan.md describes them. Damage ends the launch. */
 #pragma once
 
 #include "lib/plan/fields.h"

@@ -1,6 +1,6 @@
 /*
- * The compiled policy, as docs/bundle.md describes it. The launcher and each service read it, so
- * every trusted process has a private copy that never changes. A live update makes another.
+ * The compiled policy, as docs/internals/plan.md describes it. The launcher and each service read
+ * it, so every trusted process has a private copy that never changes. A live update makes another.
  *
  * `struct plan`, the structs in it and their enumerations come from policies/plan_records.yaml.
  */

@@ -1,5 +1,6 @@
 /*
- * Live policy updates, for a sandbox that has a manager. docs/bundle.md describes the exchange.
+ * Live policy updates, for a sandbox that has a manager. docs/internals/managers.md describes the
+ * exchange.
  *
  * The manager writes each new plan into the control block, which every trusted process has mapped
  * read-only, and then tells each service over a socket of its own. No guest holds any of these.

@@ -1,8 +1,8 @@
 /*
  * What a file in an upper layer on the host must not really have, since the host would act on it:
  * an owner other than the caller, set-ID bits and access lists. Extended attributes say those
- * instead, for `changes` and for a run that resumes. docs/overlays.md has their form. Only regular
- * files and directories can have any. All of this needs the lock.
+ * instead, for `changes` and for a run that resumes. docs/internals/files.md has their form. Only
+ * regular files and directories can have any. All of this needs the lock.
  */
 #pragma once
 

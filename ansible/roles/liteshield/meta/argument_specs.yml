@@ -17,18 +17,20 @@ argument_specs:
           - It is required to deploy.
         type: dict
       liteshield_wheel:
-        description: LiteShield's wheel, on the controller. It is required to deploy.
+        description: LiteShield's wheel on the controller, of the collection's version. It is required to deploy.
         type: path
       liteshield_wheelhouse:
-        description: A folder on the controller with the wheel's dependencies. Without it, hosts use their pip index.
+        description:
+          - A folder on the controller with the wheel's dependencies. Without it, hosts use their pip index.
+          - For C(network.http), download the wheel as C(NAME.whl[gateway]).
         type: str
         default: ""
       liteshield_name: &name
-        description: The composition's name. Its service is C(liteshield-NAME).
+        description: The composition's name. Its service is C(liteshield-NAME), and a host may run several.
         type: str
         default: main
       liteshield_mode:
-        description: Whether the policies are enforced, or what they refuse goes ahead and is recorded.
+        description: With C(audit), much of what the policies refuse goes ahead and is recorded.
         type: str
         choices: [audit, enforce]
         default: enforce
@@ -37,7 +39,9 @@ argument_specs:
         type: str
         default: ""
       liteshield_files:
-        description: A folder on the controller that is copied into each release.
+        description:
+          - A folder of policies, code and configuration on the controller, which is copied into each release.
+          - C(.git) and C(__pycache__) are left out, and links stay links.
         type: str
         default: ""
       liteshield_secrets:
@@ -46,7 +50,9 @@ argument_specs:
         type: raw
         default: {}
       liteshield_directories:
-        description: Absolute paths of folders that the service's user owns, for data that outlives releases.
+        description:
+          - Absolute paths of folders for data, which are made for the service's user. None may lie inside another.
+          - Releases are read-only, so writable mounts belong here.
         type: list
         elements: str
         default: []
@@ -71,7 +77,7 @@ argument_specs:
         type: bool
         default: false
       liteshield_user:
-        description: The unprivileged user of the service. It is made if it is missing.
+        description: The unprivileged user of the service. It is made if it is missing, and cannot be root.
         type: str
         default: liteshield
       liteshield_root: &root
