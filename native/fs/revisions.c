@@ -71,6 +71,16 @@ static bool prepare_hiding(const struct plan_mount *spec, const char **resolved)
                     needs_mask ? place.path + place.mount_length : "");
 }
 
+static bool prepare_access(const struct plan_mount *spec, const struct mount *mount) {
+    if (!mount->backend || !mount->writable || spec->writable) {
+        return true;
+    }
+    /* Only a mount of the kernel's knows whether the guest can still write to a file. */
+    return layers.has_namespaces
+               ? add_step("read-only", spec->path, "", mount->staged_name, "")
+               : refuse(spec->path, "becomes read-only, and this host has no namespaces");
+}
+
 /* `places` gets where each new mount's path leads. */
 static bool prepare(const struct plan *next, const char **places) {
     answer.bytes[0] = LIVE_AGREED;
@@ -78,15 +88,8 @@ static bool prepare(const struct plan *next, const char **places) {
     bool fits = true;
     for (size_t i = 0; i < next->mount_count && fits; i++) {
         const struct plan_mount *spec = &next->mounts[i];
-        const struct mount *mount = tree_mount(i);
-        if (i >= plan->mount_count) {
-            fits = prepare_hiding(spec, &places[i]);
-        } else if (mount->backend && mount->writable && !spec->writable) {
-            /* Only a mount of the kernel's knows whether the guest can still write to a file. */
-            fits = layers.has_namespaces
-                       ? add_step("read-only", spec->path, "", mount->staged_name, "")
-                       : refuse(spec->path, "becomes read-only, and this host has no namespaces");
-        }
+        bool is_new = i >= plan->mount_count;
+        fits = is_new ? prepare_hiding(spec, &places[i]) : prepare_access(spec, tree_mount(i));
     }
     return fits;
 }
