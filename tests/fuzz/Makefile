@@ -39,6 +39,8 @@ REWOUND = $(addprefix $(OUT)/,relay resolver)
 $(REWOUND): LAYOUT = -Wl,-T,tests/fuzz/harness/rewind.ld
 $(REWOUND): REDIRECTED = epoll_wait clock_gettime
 
+include tests/fuzz/racing.mk
+
 $(OUT)/harness.a: $(call objects,$(HARNESS))
 $(OUT)/product.a: $(call objects,$(PRODUCT)) tests/fuzz/Makefile
 $(OUT)/monitor.a: $(call objects,$(MONITOR))

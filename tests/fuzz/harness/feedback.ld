@@ -7,3 +7,6 @@ SECTIONS {
     .feedback_end ALIGN(4096) : { feedback_end = .; BYTE(0) }
 }
 INSERT AFTER .data;
+
+/* Every target takes racing.c from its archive, since parts of the product report their loads there. */
+EXTERN(__sanitizer_cov_load1)

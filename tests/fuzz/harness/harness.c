@@ -1,9 +1,14 @@
 #include "harness.h"
 
 #include <errno.h>
+#include <pthread.h>
 #include <sanitizer/common_interface_defs.h>
 #include <stdio.h>
 #include <string.h>
+
+enum {
+    THREAD_STACK_SIZE = 256 * 1024 /* AddressSanitizer clears its shadow, so less is quicker. */
+};
 
 /* The product's standard error is closed, so this goes where the sanitisers write. */
 static _Noreturn void give_up(const char *label, const char *text, const char *cause) {
@@ -24,6 +29,14 @@ long need(long result, const char *action) {
         give_up("HARNESS: cannot", action, strerror(errno));
     }
     return result;
+}
+
+void start_thread(void *(*routine)(void *)) {
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, THREAD_STACK_SIZE);
+    errno = pthread_create(&(pthread_t){0}, &attributes, routine, NULL);
+    need(errno ? -1 : 0, "start a thread");
 }
 
 struct input input_part(struct input *input, size_t size) {

@@ -18,6 +18,9 @@ void expect(bool holds, const char *property);
 /* Returns `result`, or ends the run if a step of the harness itself has failed. */
 long need(long result, const char *action);
 
+/* The thread is never joined. */
+void start_thread(void *(*routine)(void *));
+
 struct input {
     const uint8_t *next;
     size_t left;

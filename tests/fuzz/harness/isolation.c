@@ -1,6 +1,7 @@
 #include "isolation.h"
 
 #include "harness.h"
+#include "racing.h"
 
 #include "ipc/shared.h"
 #include "lib/confine/descriptors.h"
@@ -78,6 +79,10 @@ static void enter_empty_root(void) {
     need(chdir("/run"), "return to the corpus");
 }
 
+bool is_guided(void) {
+    return !getenv("FUZZ_UNGUIDED");
+}
+
 void isolate(void) {
     log_fd = (int)need(dup(STDERR_FILENO), "keep the log");
     become_user(0);
@@ -90,7 +95,7 @@ void isolate(void) {
     }
     need(prctl(PR_SET_PDEATHSIG, SIGKILL), "tie the fuzzer to its parent");
     enter_empty_root();
-    if (!getenv("FUZZ_UNGUIDED")) {
+    if (is_guided()) {
         share_feedback();
     }
 }
@@ -157,6 +162,7 @@ void map_shared_memory(void) {
     char *reserved = map_anonymous(NULL, areas.size + 3 * GUARD_SIZE, PROT_NONE, MAP_PRIVATE);
     char *start = reserved + 2 * GUARD_SIZE - (uintptr_t)reserved % GUARD_SIZE;
     shared = map_anonymous(start, areas.size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED);
+    racing_watch(shared, areas.size);
     report_counts = &shared->reports;
     outcome = map_anonymous(NULL, sizeof *outcome, PROT_READ | PROT_WRITE, MAP_SHARED);
 }

@@ -17,6 +17,9 @@ void isolate(void);
  */
 pid_t child_start(unsigned long namespaces);
 
+/* Whether FUZZ_UNGUIDED is unset. */
+bool is_guided(void);
+
 /* Makes the sanitisers in this process write to the fuzzer's log, through standard error. */
 void child_report_on_standard_error(void);
 

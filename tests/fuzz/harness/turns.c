@@ -1,6 +1,7 @@
 #include "turns.h"
 
 #include "isolation.h"
+#include "racing.h"
 
 #include "lib/service/events.h"
 #include "lib/service/service.h"
@@ -30,9 +31,12 @@ void turns_pass_time(int64_t millis) {
 static void take_turn(int timeout) {
     static bool has_ended;
     struct input step;
+    racing_end_turn();
     player->check();
     if (steps_next(&steps, &step)) {
+        const struct input whole = step;
         player->take_step(&step);
+        racing_begin_turn(whole);
     } else if (!has_ended) {
         has_ended = true;
         player->end_workload();
@@ -78,6 +82,7 @@ int turns_play(const struct player *chosen, unsigned long namespaces, const uint
         steps = (struct steps){.rest = {data, size}};
         steps_next(&steps, &first);
         map_shared_memory();
+        racing_begin_input(first);
         player->start((uint8_t)input_number(&first, 1));
     }
     return child_wait(child);
