@@ -2,17 +2,21 @@
  * The core service as the init of a PID namespace, and the launcher's wording of what it reports.
  *
  * The first step chooses a plan. Each further one is a request, a write to a table that core scans,
- * or something that happens to a process or a standard stream.
+ * something that happens to a process or a standard stream, something that a manager does, or a
+ * report that another service makes about a text of the guest's.
  */
 #include "../harness/isolation.h"
+#include "../harness/manager.h"
 #include "../harness/turns.h"
 #include "../harness/whole_memory.h"
 
 #include "core/service.h"
 #include "lib/confine/descriptors.h"
 #include "lib/confine/fail.h"
+#include "lib/confine/layers.h"
 #include "lib/reports/event_log.h"
 #include "lib/reports/messages.h"
+#include "lib/service/live.h"
 #include "lib/service/service.h"
 #include "operations.h"
 
@@ -23,6 +27,7 @@
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/mount.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -33,6 +38,9 @@ enum step_kind {
     STEP_SIGNAL,
     STEP_FORWARD,
     STEP_TYPE,
+    STEP_COMMANDS,
+    STEP_UPDATE,
+    STEP_OTHERS_REPORT,
     STEP_KINDS,
 };
 
@@ -43,6 +51,10 @@ enum {
     PLAN_KILLS = 2,
     PLAN_HAS_NO_NETWORK = 4,
     PLAN_BLOCKS_STAT = 8,
+    PLAN_IS_MANAGED = 16,
+    PLAN_HAS_DEBUGGER = 32,
+    PLAN_LACKS_NAMESPACES = 64,
+    GENTLE_SIGNAL = SIGVTALRM, /* It ends a sleeper, and libFuzzer has no handler for it. */
 };
 
 #define TIMES_8(text) text text text text text text text text
@@ -79,6 +91,18 @@ static const struct table tables[] = {
     TABLE(reports.refusals),
     FIELD(net),
     TABLE_UP_TO(requests, 512),
+    FIELD(process_extent),
+};
+
+/* The wording of a report depends on its mount. */
+static struct plan_mount mounts[] = {
+    {MOUNT_HOST, "/path", "/source", .origin = "a file"},
+    {MOUNT_HOST, "/path", "/usr", .origin = "a file"},
+    {MOUNT_HOST, "/", "/", .origin = "preset base"},
+    {MOUNT_HOST, "/path", "/source", .from_flag = true, .origin = "a flag"},
+    {MOUNT_IMAGE, "/", "/image", .origin = "a file"},
+    {MOUNT_PROC, "/proc", "", .origin = "a file"},
+    {MOUNT_HIDDEN, "/path", "", .origin = "a file"},
 };
 
 static struct core_setup setup;
@@ -86,11 +110,31 @@ static int terminals;
 static int keyboard;
 static int signals;
 static int reports;
-static int messages; /* The launcher's standard error, which stays when core closes its own. */
+static int commands = -1; /* the manager's end */
+static int messages;      /* The launcher's standard error, which stays when core closes its own. */
 static bool has_ended_a_process;
 
 static void check_failure(void) {
     expect(has_ended_a_process, "core fails only if the housekeeper has ended");
+}
+
+/* Returns one end, and puts the other in `*fd`. */
+static int connect_to_core(int *fd) {
+    int ends[2];
+    need(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends), "create a socket pair");
+    *fd = ends[0];
+    return ends[1];
+}
+
+static void add_parties(struct plan *chosen, uint8_t choice) {
+    if (choice & PLAN_IS_MANAGED) {
+        manager_start(chosen, &chosen->manager.core_fd);
+        chosen->commands.is_set = true;
+        commands = connect_to_core(&chosen->commands.socket_fd);
+    }
+    if (choice & PLAN_HAS_DEBUGGER) {
+        connect_to_core(&chosen->debugger_fd);
+    }
 }
 
 static void adopt_plan(uint8_t choice) {
@@ -106,6 +150,12 @@ static void adopt_plan(uint8_t choice) {
     chosen->conditions = &condition;
     chosen->refusal_count = chosen->condition_count = 1;
     chosen->events_fd = (int)need(memfd_create("events", 0), "create the events file");
+    chosen->mounts = mounts;
+    chosen->mount_count = sizeof mounts / sizeof *mounts;
+    chosen->ports[0].origin = chosen->upstream.origin = chosen->gateway.origin = "a file";
+    chosen->port_count = 1;
+    layers.has_namespaces = !(choice & PLAN_LACKS_NAMESPACES);
+    add_parties(chosen, choice);
 }
 
 static void print_as_launcher(const char *text, size_t size) {
@@ -157,6 +207,7 @@ static void post_request(struct input *step) {
     request->header.arguments[0] = step_number(step);
     request->header.arguments[1] = step_number(step);
     step_text(step, words, request->buffer, LONGEST_TEXT);
+    request->header.process = request->header.pid = request->header.tid = slot;
     memcpy(request->header.name, request->buffer, sizeof request->header.name);
     atomic_store(&request->state, REQUEST_FOR_CORE);
     bitset_add(&shared->core.requests, slot);
@@ -173,9 +224,10 @@ static void announce_process(struct input *step) {
 }
 
 /* Waits until it has had its effect, and leaves that for core to find. */
-static void kill_process(pid_t pid) {
+static void kill_process(pid_t pid, int number) {
     has_ended_a_process = true;
-    if (kill(pid, SIGKILL) == 0) {
+    if (kill(pid, number) == 0) {
+        kill(pid, SIGCONT);
         waitid(P_PID, (id_t)pid, &(siginfo_t){0}, WEXITED | WNOWAIT);
     }
 }
@@ -184,8 +236,9 @@ static void signal_process(struct input *step) {
     static bool is_stopped[PROCESS_COUNT];
     size_t index = (uint64_t)step_number(step) % PROCESS_COUNT;
     pid_t pid = FIRST_CHILD_PID + (pid_t)index;
-    if (step_number(step) == 0) {
-        kill_process(pid);
+    int64_t manner = step_number(step);
+    if (manner == 0 || manner == 2) {
+        kill_process(pid, manner == 0 ? SIGKILL : GENTLE_SIGNAL);
     } else if (!is_stopped[index] && setpgid(pid, pid) == 0 && kill(pid, SIGTSTP) == 0) {
         is_stopped[index] = true;
         waitid(P_PID, (id_t)pid, &(siginfo_t){0}, WSTOPPED | WNOWAIT);
@@ -202,6 +255,65 @@ static void forward_signal(struct input *step) {
 static void type_line(void) {
     if (write(keyboard, "line\n", strlen("line\n")) > 0) {
         poll(&(struct pollfd){STDIN_FILENO, POLLIN, 0}, 1, 0);
+    }
+}
+
+/* The manager writes to the socket of its commands, reads from it, or hangs up. */
+static void use_commands(struct input *step) {
+    char text[LONGEST_TEXT];
+    int64_t manner = step_number(step);
+    if (manner == 0) {
+        send(commands, text, step_text(step, words, text, sizeof text), MSG_NOSIGNAL);
+    } else if (manner == 1) {
+        recv(commands, text, sizeof text, 0);
+    } else {
+        shutdown(commands, SHUT_WR);
+    }
+}
+
+static void update(struct input *step) {
+    if (plan->manager.is_set) {
+        manager_write_plan((uint64_t)step_number(step) | 1, NULL, false);
+        manager_send(LIVE_COMMIT);
+    }
+}
+
+/* Empties the file, and returns how many lines it had. */
+static size_t take_printable_lines(int fd) {
+    static unsigned char text[1024 * 1024];
+    size_t size = (size_t)need(pread(fd, text, sizeof text - 1, 0), "read what was written");
+    size_t lines = 0;
+    text[size] = '\0';
+    for (size_t i = 0; i < size; i++) {
+        bool is_control =
+            text[i] < ' ' || text[i] == 0x7f || (text[i] == 0xc2 && text[i + 1] < 0xa0);
+        expect(!is_control || text[i] == '\n', "no control character of the guest's is written");
+        lines += text[i] == '\n';
+    }
+    need(ftruncate(fd, 0) | lseek(fd, 0, SEEK_SET), "empty a file");
+    return lines;
+}
+
+static void word_as_launcher(const struct report *report) {
+    event_log_record(report);
+    print_report(report);
+    expect(take_printable_lines(plan->events_fd) <= 1, "an event is one line");
+    expect(take_printable_lines(messages) <= 2, "a message is a line and a hint");
+}
+
+/* The text starts with a slash, since fs names only absolute paths. */
+static void report_as_other_service(struct input *step) {
+    char text[LONGEST_TEXT] = "/";
+    struct report_details details = {.text = text};
+    details.kind = (enum report_kind)((uint64_t)step_number(step) % (REPORT_GATEWAY_FAILED + 1));
+    uint64_t mount = (uint64_t)step_number(step);
+    details.mount = mount < plan->mount_count ? &plan->mounts[mount] : NULL;
+    details.detail = step_number(step);
+    details.audited = plan->audit;
+    step_text(step, words, text + 1, sizeof text - 1);
+    report_send(&details);
+    for (struct report report; report_receive(reports, &report);) {
+        word_as_launcher(&report);
     }
 }
 
@@ -222,6 +334,15 @@ static void take_step(struct input *step) {
     case STEP_FORWARD:
         forward_signal(step);
         break;
+    case STEP_COMMANDS:
+        use_commands(step);
+        break;
+    case STEP_UPDATE:
+        update(step);
+        break;
+    case STEP_OTHERS_REPORT:
+        report_as_other_service(step);
+        break;
     default:
         type_line();
         break;
@@ -229,32 +350,12 @@ static void take_step(struct input *step) {
     eventfd_write(setup.wake_fd, 1);
 }
 
-/* Empties the file, and returns how many lines it had. */
-static size_t take_printable_lines(int fd) {
-    static unsigned char text[1024 * 1024];
-    size_t size = (size_t)need(pread(fd, text, sizeof text - 1, 0), "read what was written");
-    size_t lines = 0;
-    text[size] = '\0';
-    for (size_t i = 0; i < size; i++) {
-        bool is_control =
-            text[i] < ' ' || text[i] == 0x7f || (text[i] == 0xc2 && text[i + 1] < 0xa0);
-        expect(!is_control || text[i] == '\n', "no control character of the guest's is written");
-        lines += text[i] == '\n';
-    }
-    need(ftruncate(fd, 0) | lseek(fd, 0, SEEK_SET), "empty a file");
-    return lines;
-}
-
 static void pass_reports_on(void) {
-    for (struct report report; read(reports, &report, sizeof report) == sizeof report;) {
+    for (struct report report; report_receive(reports, &report);) {
         expect(report.kind <= REPORT_READS_TERMINAL || report.kind == REPORT_SUSPENDED ||
                    report.kind == REPORT_STALLED,
                "a guest makes no report that is the services' own");
-        report.name[sizeof report.name - 1] = '\0';
-        event_log_record(&report);
-        print_report(&report);
-        expect(take_printable_lines(plan->events_fd) <= 1, "an event is one line");
-        expect(take_printable_lines(messages) <= 2, "a message is a line and a hint");
+        word_as_launcher(&report);
     }
 }
 
@@ -262,7 +363,7 @@ static void end_workload(void) {
     event_log_finish();
     event_log_write_totals(plan->events_fd);
     take_printable_lines(plan->events_fd);
-    kill_process(FIRST_CHILD_PID);
+    kill_process(FIRST_CHILD_PID, SIGKILL);
 }
 
 int LLVMFuzzerInitialize(int *argc, char ***argv) {
@@ -278,7 +379,8 @@ int LLVMFuzzerInitialize(int *argc, char ***argv) {
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     static const struct player player = {start, take_step, pass_reports_on, end_workload};
     int status = turns_play(&player, CLONE_NEWPID, data, size);
-    expect(status == 128 + SIGKILL || status == EXIT_VIOLATION || status == EXIT_SANDBOX_FAILED,
+    expect(status == 128 + SIGKILL || status == 128 + GENTLE_SIGNAL || status == EXIT_VIOLATION ||
+               status == EXIT_SANDBOX_FAILED,
            "core ends as the workload did, or says why not");
     return 0;
 }
