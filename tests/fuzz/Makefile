@@ -39,6 +39,9 @@ REWOUND = $(addprefix $(OUT)/,relay resolver)
 $(REWOUND): LAYOUT = -Wl,-T,tests/fuzz/harness/rewind.ld
 $(REWOUND): REDIRECTED = epoll_wait clock_gettime
 
+# See harness/fs_plans.h.
+$(OUT)/fs: REDIRECTED = sources_may_be_remote
+
 include tests/fuzz/racing.mk
 
 $(OUT)/harness.a: $(call objects,$(HARNESS))

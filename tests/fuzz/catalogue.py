@@ -1,10 +1,12 @@
 """The fuzz targets. Each has a harness in targets/ and a generator in seeds/, under its name."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib import import_module
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
+
+_RACING = "_racing"
 
 
 @dataclass(frozen=True)
@@ -26,7 +28,7 @@ class Target:
         return sorted(path for pattern in self.patterns for path in ROOT.glob(pattern))
 
     def seeds(self) -> list[bytes]:
-        return list(import_module(f"tests.fuzz.seeds.{self.name}").seeds())
+        return list(import_module(f"tests.fuzz.seeds.{self.name.removesuffix(_RACING)}").seeds())
 
 
 def _within(folder: str, *patterns: str) -> tuple[str, ...]:
@@ -38,7 +40,7 @@ TARGETS = {
     for target in (
         Target("dns", ("native/ipc/dns.c",), 1500, 20_000),
         Target("plan", _within("native/lib/plan", "plan.c", "fields.c", "records.c"), 8192, 3000),
-        Target("fs", _within("native", "fs/*.c", "lib/mounts/*.c", "lib/service/call.c"), 4096, 1500, has_threads=True),
+        Target("fs", _within("native", "fs/*.c", "lib/mounts/*.c", "lib/service/call.c"), 4096, 1000, has_threads=True),
         Target("core", _within("native", "core/*.c", "lib/init/*.c", "lib/reports/*.c"), 4096, 300),
         Target("net", _within("native", "net/*.c", "lib/network/*.c", "ipc/channel.c"), 4096, 300),
         Target(
@@ -54,4 +56,10 @@ TARGETS = {
         Target("kvm_memory", _within("runtime/kvm", "memory.c", "regions.c", "page_tables.c", "guest.c"), 1024, 300),
         Target("gateway", ("liteshield/gateway/*.py",), 4096, 500),
     )
+}
+
+# The same harnesses and seeds, with a second thread that rewrites shared memory: see harness/racing.h.
+TARGETS |= {
+    name + _RACING: replace(TARGETS[name], name=name + _RACING, short_runs=short_runs)
+    for name, short_runs in {"fs": 400, "core": 100, "net": 100}.items()
 }

@@ -5,11 +5,13 @@
 
 #include "lib/confine/descriptors.h"
 #include "lib/mounts/builder.h"
+#include "lib/mounts/resolve.h"
 
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <linux/openat2.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/inotify.h>
@@ -25,7 +27,7 @@ enum {
 static const char secret[] = "\x93the guest \xc7must not \xe5read this";
 static int changes;
 
-static void fill(int directory) {
+void file_tree_fill(int directory) {
     AUTO_CLOSE int file = (int)need(openat(directory, "file", O_WRONLY | O_CREAT, 0755), "fill");
     need(write(file, "some text\n", 10), "fill a file");
     need(mkdirat(directory, "dir", 0755), "make a directory");
@@ -40,9 +42,10 @@ static void add_special_files(int directory) {
 }
 
 void file_tree_create(void) {
-    static const char *const directories[] = {WORK_SOURCE,   WORK_SOURCE "/hidden",
-                                              DATA_SOURCE,   DATA_SOURCE "/hidden",
-                                              CHANGES_STORE, CHANGES_STORE "/upper"};
+    static const char *const directories[] = {
+        WORK_SOURCE,           WORK_SOURCE "/hidden", DATA_SOURCE,
+        DATA_SOURCE "/hidden", CHANGES_STORE,         CHANGES_STORE "/upper",
+        SPARE_SOURCE,          SPARE_SOURCE "/0",     SPARE_SOURCE "/1"};
     static const char *const secrets[] = {"/scratch/outside", WORK_SOURCE "/hidden/file",
                                           DATA_SOURCE "/hidden/file", DATA_SOURCE "/outside"};
     static const char *const guarded[] = {"/scratch/outside", WORK_SOURCE "/hidden", DATA_SOURCE,
@@ -56,8 +59,10 @@ void file_tree_create(void) {
         write_file(secrets[i], secret);
     }
     write_file(CHANGES_STORE "/lock", "");
+    write_file(SPARE_SOURCE "/file", "some text\n");
+    need(symlink("data", "/scratch/link"), "make a link");
     AUTO_CLOSE int data = (int)need(open(DATA_SOURCE, O_PATH), "open a source");
-    fill(data);
+    file_tree_fill(data);
     add_special_files(data);
     changes = (int)need(inotify_init1(IN_NONBLOCK), "watch the tree");
     for (size_t i = 0; i < sizeof guarded / sizeof *guarded; i++) {
@@ -66,7 +71,11 @@ void file_tree_create(void) {
     need(inotify_add_watch(changes, "/scratch", IN_CREATE | IN_DELETE | IN_MOVE), "watch the tree");
 }
 
-/* Skips what is mounted, which is only the cover of the hidden directory. */
+static bool is_dots(const char *name) {
+    return strcmp(name, ".") == 0 || strcmp(name, "..") == 0;
+}
+
+/* It leaves the hidden directory at the top. */
 // NOLINTNEXTLINE(misc-no-recursion): a step deepens the tree by one level
 static void empty(int parent, const char *name) {
     AUTO_CLOSE int directory = (int)need(openat(parent, name, O_RDONLY | O_NOFOLLOW), name);
@@ -75,10 +84,10 @@ static void empty(int parent, const char *name) {
         const struct dirent64 *record;
         for (long offset = 0; offset < size; offset += record->d_reclen) {
             record = (const void *)(records + offset);
-            if (strcmp(record->d_name, ".") == 0 || strcmp(record->d_name, "..") == 0 ||
-                unlinkat(directory, record->d_name, record->d_type == DT_DIR ? AT_REMOVEDIR : 0) ==
-                    0 ||
-                errno == EBUSY) {
+            bool is_kept =
+                is_dots(record->d_name) || (is_dots(name) && strcmp(record->d_name, "hidden") == 0);
+            int flags = record->d_type == DT_DIR ? AT_REMOVEDIR : 0;
+            if (is_kept || unlinkat(directory, record->d_name, flags) == 0) {
                 continue;
             }
             empty(directory, record->d_name);
@@ -95,11 +104,26 @@ static void remove_attributes(int directory) {
     }
 }
 
-void file_tree_restore(int directory) {
+void file_tree_empty(int directory) {
     need(fchmod(directory, 01777), "restore a mode");
     remove_attributes(directory);
     empty(directory, ".");
-    fill(directory);
+}
+
+void file_tree_plant_secret(int directory, const char *path) {
+    const uint64_t restrictions = RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS;
+    const int flags = O_WRONLY | O_CREAT | O_EXCL;
+    expect(file_tree_is_untouched(), "only writable mounts change");
+    AUTO_CLOSE int inner = open_restricted(directory, path, O_PATH | O_DIRECTORY, restrictions);
+    AUTO_CLOSE int file = inner < 0 ? open_restricted(directory, path, flags, restrictions)
+                                    : open_restricted(inner, "new", flags, restrictions);
+    (void)!write(file, secret, strlen(secret)); /* The name may be taken, or the disk full. */
+    file_tree_is_untouched();
+}
+
+void file_tree_guard(int directory) {
+    need(fchdir(directory), "watch the tree");
+    need(inotify_add_watch(changes, ".", CHANGES), "watch the tree");
 }
 
 bool file_tree_is_untouched(void) {
@@ -120,7 +144,7 @@ bool file_tree_is_harmless(int directory, bool may_have_whiteouts) {
     DIR *entries = fdopendir((int)need(openat(directory, ".", O_RDONLY), "list a directory"));
     bool holds = true;
     for (const struct dirent *entry; holds && (entry = readdir(entries));) {
-        if (strcmp(entry->d_name, ".") == 0 || strcmp(entry->d_name, "..") == 0) {
+        if (is_dots(entry->d_name)) {
             continue;
         }
         AUTO_CLOSE int file =

@@ -8,12 +8,20 @@
 #define WORK_SOURCE "/scratch/work"
 #define DATA_SOURCE "/scratch/data"
 #define CHANGES_STORE "/scratch/changes"
+#define SPARE_SOURCE "/scratch/spare" /* holds a file, and the empty folders 0 and 1 */
 
-/* Makes both sources, a hidden directory in each, a file beside them, and a store for changes. */
+/* Makes the sources, a hidden directory in the first two, a file beside them, and the store. */
 void file_tree_create(void);
 
-/* Gives a writable directory the contents that each input starts with. */
-void file_tree_restore(int directory);
+/* Together they give a writable directory the contents that each input starts with. */
+void file_tree_empty(int directory);
+void file_tree_fill(int directory);
+
+/* Puts the secret text in a new file at the path, or in one inside it. It follows no link. */
+void file_tree_plant_secret(int directory, const char *path);
+
+/* From now on the directory counts as read-only. */
+void file_tree_guard(int directory);
 
 /* Whether all that is read-only, hidden or outside is as it was created. */
 bool file_tree_is_untouched(void);

@@ -20,9 +20,9 @@ def number(value: int) -> bytes:
     return bytes([0xEF + size]) + value.to_bytes(size, "little")
 
 
-def words_of(target: str) -> list[str]:
+def words_of(name: str, folder: str = "targets") -> list[str]:
     """The start of the harness's own list, as far as it is plain text."""
-    listed = re.search(r'words\[\] = \{((?:\s*"[^"]*",)+)', (ROOT / f"tests/fuzz/targets/{target}.c").read_text())
+    listed = re.search(r'words\[\] = \{((?:\s*"[^"]*",)+)', (ROOT / f"tests/fuzz/{folder}/{name}.c").read_text())
     assert listed
     return re.findall(r'"([^"]*)"', listed[1])
 
