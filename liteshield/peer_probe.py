@@ -1,6 +1,6 @@
 """Tries a port of a running workload through its peer socket. native/ipc/peer_socket.h has the protocol.
 
-The caller is not confined, so of all that a workload answers only the three digits of an HTTP status are looked at.
+The caller is not confined, so of all that a workload answers only the three digits of an HTTP status are kept.
 """
 
 import asyncio
@@ -22,6 +22,8 @@ _LENGTH = struct.Struct("=I")
 _ORDERLY_END = _LENGTH.pack(0)
 _STATUS = re.compile(rb"HTTP/1\.[01] ([0-9]{3})")
 _STATUS_BYTES = len(b"HTTP/1.1 200")
+_INTERIM_STATUSES = frozenset(range(100, 200)) - {101}
+_END_OF_HEAD = re.compile(rb"\n\r?\n")
 _CHUNK = 64 << 10
 _BODY_SECONDS = 1.0
 
@@ -47,16 +49,31 @@ async def probe_http(directory: Directory, name: str, port: int, path: str, time
         contextlib.aclosing(_stream(connection)) as stream,
     ):
         await asyncio.get_running_loop().sock_sendall(connection, _LENGTH.pack(len(request)) + request)
-        start = b""
-        while len(start) < _STATUS_BYTES and (data := await anext(stream, b"")):
-            start += data
+        status = await _final_status(stream)
         deadline.reschedule(None)
         # A server logs an error if its client leaves in the middle of the answer.
         with contextlib.suppress(TimeoutError, ConnectionError):
             async with asyncio.timeout(_BODY_SECONDS):
                 async for _ in stream:
-                    await asyncio.sleep(0)
-    return int(status[1]) if (status := _STATUS.match(start)) else None
+                    pass
+    return status
+
+
+async def _final_status(stream: AsyncIterator[bytes]) -> int | None:
+    """A server may send interim responses first, such as 103 Early Hints. Each is a head without a body."""
+    unread = b""
+    while True:
+        while len(unread) < _STATUS_BYTES and (data := await anext(stream, b"")):
+            unread += data
+        status = int(found[1]) if (found := _STATUS.match(unread)) else None
+        if status not in _INTERIM_STATUSES:
+            return status
+        while not (end := _END_OF_HEAD.search(unread)):
+            if not (data := await anext(stream, b"")):
+                return status
+            unread = unread[-2:] + data  # The end may lie across two reads.
+        unread = unread[end.end() :]
+        await asyncio.sleep(0)
 
 
 @contextlib.asynccontextmanager
@@ -92,3 +109,4 @@ async def _stream(connection: socket.socket) -> AsyncGenerator[bytes, None]:
         while unread and (data := await receive(min(unread, _CHUNK))):
             unread -= len(data)
             yield data
+            await asyncio.sleep(0)  # A read that need not wait gives no turn to a timeout, or to another task.

@@ -36,9 +36,14 @@ def cut(data: bytes, size: int) -> list[bytes]:
     return [data[start : start + size] for start in range(0, len(data), size)]
 
 
-@given(st.integers(100, 599), st.integers(1, 40), st.integers(1, 40))
-def test_the_status_is_found_in_any_frames(status: int, frame_size: int, read_size: int) -> None:
-    frames = cut(f"HTTP/1.1 {status} Text\r\n\r\nbody".encode(), frame_size)
+INTERIM = st.sampled_from(["HTTP/1.1 103 Early Hints\r\nLink: </a>\r\n\r\n", "HTTP/1.1 100\n\n"])
+
+
+@given(st.lists(INTERIM, max_size=2), st.just(101) | st.integers(200, 599), st.integers(1, 40), st.integers(1, 40))
+def test_the_final_status_is_found_in_any_frames(
+    interim: list[str], status: int, frame_size: int, read_size: int
+) -> None:
+    frames = cut(f"{''.join(interim)}HTTP/1.1 {status} Text\r\n\r\nbody".encode(), frame_size)
     stream = b"".join(struct.pack("=I", len(frame)) + frame for frame in [*frames, b""])
     assert status_of(cut(stream, read_size)) == status
 
@@ -53,3 +58,9 @@ def test_only_the_status_must_come_in_time() -> None:
     assert status_of([struct.pack("=I", len(answer)) + answer], timeout=0.3, stays_open=0.4) == 200
     with pytest.raises(TimeoutError):
         status_of([], timeout=0.01, stays_open=0.1)
+
+
+def test_an_interim_status_does_not_meet_the_deadline() -> None:
+    answer = b"HTTP/1.1 103 Early Hints\r\n\r\n"
+    with pytest.raises(TimeoutError):
+        status_of([struct.pack("=I", len(answer)) + answer], timeout=0.05, stays_open=60)
