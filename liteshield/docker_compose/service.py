@@ -1,5 +1,6 @@
 """The services that become workloads, and what each part of the translation needs to know about one."""
 
+import hashlib
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -12,6 +13,9 @@ from liteshield.profile.formats.notes import Effect, Notes
 
 Settings: TypeAlias = dict[str, object]
 """A part of a composition, in the shape that its file has. None counts as left out."""
+
+_NEEDS_ESCAPE = re.compile(r"[^A-Za-z0-9_.:-]|^[.-]")
+_LONGEST_NAME = 200
 
 
 @dataclass(frozen=True)
@@ -55,6 +59,18 @@ class Service:
 
 def file_name(text: str) -> str:
     return re.sub(r"[^A-Za-z0-9_.-]+", "_", text).lstrip(".-")[:100] or "_"
+
+
+def distinct_name(*parts: str) -> str:
+    """A file's name that no other parts give: "org" and "app:1" give org+app=1. It never holds a comma."""
+    name = "+".join(_NEEDS_ESCAPE.sub(_escaped, part).replace(":", "=") for part in parts)
+    if len(name) <= _LONGEST_NAME:
+        return name
+    return f"{name[:_LONGEST_NAME]}~{hashlib.sha256(name.encode()).hexdigest()[:32]}"
+
+
+def _escaped(letter: re.Match[str]) -> str:
+    return "".join(f"%{byte:02X}" for byte in letter[0].encode())
 
 
 def plain_name(text: str) -> str:

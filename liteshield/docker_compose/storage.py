@@ -5,7 +5,7 @@ import stat
 from collections.abc import Iterator, Sequence
 
 from liteshield.docker_compose.secrets import Store, WorkloadSecrets
-from liteshield.docker_compose.service import Service, Settings, file_name
+from liteshield.docker_compose.service import Service, Settings, distinct_name
 from liteshield.docker_compose.value import Value
 from liteshield.docker_compose.withheld import is_credential
 from liteshield.errors import quoted
@@ -36,7 +36,7 @@ def _image(service: Service) -> Settings:
     if not name and not service["build"]:
         raise service.stated.error(f"the service {service.name} has no `image` and no `build`", "add one")
     if service["pull_policy"].text() in ("never", "build") or service["build"]:
-        source: str = service.place.beside("images", f"{file_name(name or service.key)}.tar")
+        source: str = service.place.beside("images", f"{_archive_name(service)}.tar")
         message = f"these are built locally, so `docker save` each to {service.place.stem}.images"
         service.notes.add("skipped", message, service.stated.origin, [os.path.basename(source)])
     else:
@@ -51,6 +51,16 @@ def _image(service: Service) -> Settings:
         "entrypoint": keeps_entrypoint or None,
         "accounts": True,
     }
+
+
+def _archive_name(service: Service) -> str:
+    """An image that is built without a name is called after its service, unless another image has that name."""
+    if name := service["image"].text():
+        return distinct_name(*name.split("/"))
+    is_taken = any(
+        other["image"].marked_text() == service.key for other in service.project.sections["services"].values()
+    )
+    return distinct_name(service.key) + (",built" if is_taken else "")
 
 
 def _own(service: Service, mount: Settings) -> Iterator[str]:
@@ -123,8 +133,7 @@ def _volume(service: Service, entry: Value, name: str, target: str, mode: str, i
             return _bind(service, entry, options["device"].path(options["device"].text() + normal(inner)), path, mode)
         if options or stated["external"] or stated["driver"].text() not in ("", "local"):
             service.notes.add("skipped", "these volumes become local folders, without their data", entry.origin, [name])
-    # No volume's name has a +, so one without a name never gets another's folder.
-    folder = file_name(name) if name else "+".join(map(file_name, f"{service.key}{path}".split("/")))
+    folder = distinct_name(name) if name else distinct_name(service.key, *path.split("/")[1:])
     message = f"these volumes are folders in {service.place.stem}.volumes, and start without the image's files"
     service.notes.add("skipped", message, entry.origin, [folder])
     if not name and service.replicas > 1:

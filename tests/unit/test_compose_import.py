@@ -400,3 +400,15 @@ def test_volumes_with_one_name_are_one_folder() -> None:
     result = Result(one("volumes: ['first:/a', 'second:/b', 'shared:/c']", volumes))
     folders = [Path(mount["source"]).name for mount in result.workloads["a"]["filesystem"][1:]]
     assert folders == ["first", "first", "shared"]
+
+
+def test_no_two_images_share_an_archive_and_no_two_volumes_a_folder() -> None:
+    names = ["org/app", "org_app", "org/app:1", "org/app/1", "web", None, "x" * 250, "x" * 251]
+    services = {f"s{index}" if name else "web": {"image": name, "build": "."} for index, name in enumerate(names)}
+    services["web"]["volumes"] = ["/a b", "/a_b", "/.c", "/c", "/d/e", "/d+e"]
+    workloads = Result(json.dumps({"services": services})).workloads
+    archives = [Path(each["filesystem"][0]["source"]).name for each in workloads.values()]
+    assert archives[:4] == ["org+app.tar", "org_app.tar", "org+app=1.tar", "org+app+1.tar"]
+    assert len(set(archives)) == len(names)
+    assert max(map(len, archives)) <= 255
+    assert len({mount["source"] for mount in workloads["web"]["filesystem"][1:]}) == 6
