@@ -35,6 +35,11 @@ def _within(folder: str, *patterns: str) -> tuple[str, ...]:
     return tuple(f"{folder}/{pattern}" for pattern in patterns)
 
 
+_IMAGE_READERS = [
+    f"{name}.py"
+    for name in ["accounts", "cache", "compression", "defaults", "files", "manifest", "mounting", "reader", "unpack"]
+]
+
 TARGETS = {
     target.name: target
     for target in (
@@ -54,7 +59,10 @@ TARGETS = {
         ),
         Target("gdb", ("runtime/kvm/gdb/[!d]*.c",), 4096, 2000),
         Target("kvm_memory", _within("runtime/kvm", "memory.c", "regions.c", "page_tables.c", "guest.c"), 1024, 300),
-        Target("gateway", ("liteshield/gateway/*.py",), 4096, 500),
+        Target("gateway", ("liteshield/gateway/*.py",), 4096, 800),
+        Target("compose_import", ("liteshield/docker_compose/*.py",), 2048, 400),
+        Target("profile_import", ("liteshield/profile/formats/*.py",), 2048, 400),
+        Target("images", (*_within("liteshield/images", *_IMAGE_READERS), "liteshield/system/links.py"), 4096, 800),
     )
 }
 

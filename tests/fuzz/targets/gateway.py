@@ -395,7 +395,7 @@ def start():
     return Gateway().try_input
 
 
-def mutate(data, mutator):
+def mutation(mutator):
     def change_step(step):
         choice = mutator.random.randrange(8)
         if choice == 0:
@@ -407,4 +407,4 @@ def mutate(data, mutator):
             return mutator.text(step)
         return step[:2] + mutator.parts(step[2:], b"\r\n")
 
-    return mutator.parts(data, SEPARATOR, change_step)
+    return lambda data: mutator.parts(data, SEPARATOR, change_step)

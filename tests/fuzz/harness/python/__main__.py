@@ -2,7 +2,7 @@
 
 Such a target is a module in targets/ with a function `start`. That is called once, in isolation, and returns the
 function that tries one input. Whatever this one raises is a finding. The module also has `WORDS` that mean
-something to the product, and a function `mutate`, which takes an input and a `Mutator`.
+something to the product, and `mutation`, which takes a `Mutator` and returns the function that changes an input.
 
 The kind `checked` takes libFuzzer's arguments, and atheris guides it by the target's sources. The kind `measured` tries
 the inputs that it is given, and prints the lines that they reach.
@@ -19,7 +19,7 @@ from pathlib import Path
 import atheris
 
 from tests.fuzz.catalogue import TARGETS
-from tests.fuzz.harness.python.isolation import isolate
+from tests.fuzz.harness.python.isolation import WORKING_DIRECTORY, isolate
 from tests.fuzz.harness.python.lines import LineCounter
 from tests.fuzz.harness.python.mutation import Mutator
 
@@ -49,12 +49,15 @@ def fuzz(target, arguments):
     seeds = target.seeds()
     module = load(target)
     mutator = Mutator(seeds, module.WORDS)
+    change = module.mutation(mutator)
 
     def mutate(data, longest, seed):
         mutator.random.seed(seed)
-        return module.mutate(data, mutator)[:longest]
+        return change(data)[:longest]
 
-    atheris.Setup([target.name, *arguments], module.start(), custom_mutator=mutate)
+    # An input may time out while its target is in another folder.
+    options = [target.name, f"-artifact_prefix={WORKING_DIRECTORY}/", *arguments]
+    atheris.Setup(options, module.start(), custom_mutator=mutate)
     atheris.Fuzz()
 
 
