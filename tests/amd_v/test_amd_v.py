@@ -1,4 +1,8 @@
-"""The kvm engine on Linux 6.1 and an emulated AMD-V. The checks of each `run` are in the `init` beside it."""
+"""The kvm engine on Linux 6.1 and an emulated AMD-V. The checks of each `run` are in the `init` beside it.
+
+With NPT=0 in the environment, the machine has no nested paging. The clock is checked after the machine has hibernated,
+and suspending to memory is not tested.
+"""
 
 from pathlib import Path
 

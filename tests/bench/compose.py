@@ -2,6 +2,8 @@
 
 Then 100 workloads have health checks with the default pauses, a third each by TCP, HTTP and a command.
 Memory is the proportional set size of every process, the supervisor and the workloads' own `sleep` included.
+The kernel's own memory is not counted. The time of `up` includes starting Python, and the 0.25 s that a workload
+without a check must last.
 """
 
 import argparse

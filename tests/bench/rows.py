@@ -1,4 +1,28 @@
-"""The rows of the table. A new row is a function in workloads/ and a line here."""
+"""The rows of the table. A new row is a function in workloads/ and a line here.
+
+Each group has its own method. Only `start-up` counts the start of a sandbox.
+
+- `syscalls` repeats one operation in C for 0.3 s after a warm-up, and checks each result. `special-cases` does the same
+  with cached and much-read files and with a pipe's throughput, and `kvm` does it in that engine.
+- `programs` runs each program once in a fresh sandbox, timed from inside, and what it wrote must match the native run.
+  `host-engine` repeats them in that engine, and `one-cpu` with the whole sandbox on one CPU. `eight-sandboxes` gives
+  the mean time of eight at once, on jobs of a quarter the size or less.
+- `files` has the everyday jobs that are mostly work on files, and `builds` those that also compute or start many
+  programs. Both run on a host mount, and their `-overlay` groups on an overlay whose source holds the inputs.
+- `servers` has each client outside the sandbox and on the same CPUs, with the usual number of connections and with
+  1,000. `stack` repeats Redis and nginx through the NAT service.
+- `switch` and `host-switch` run the servers under `mode: switch` in the two engines, and also connect to a listener
+  outside. iperf3 varies twofold from run to run there, so give it many rounds.
+- `gateway` has curl ask an nginx outside over TLS, and takes curl's own times. The gateway checks the path, adds a
+  token and masks the response.
+- `neighbours` times one operation while a second sandbox fills the same table of the kernel, or only keeps a CPU busy.
+  Either neighbour also takes the CPU on which fs would poll.
+- `volumes` runs the fio jobs on an ext2 volume, against the host's own file system.
+- `start-up` runs /bin/true from a bundle and from `liteshield run`, and `idle` takes the CPU time of a waiting
+  sandbox's threads.
+- `scaling` times one operation among few descriptors, files or processes, and among ten times as many. `large-folders`
+  does so among 20,000 and 200,000 files in one folder, after a visit to every file.
+"""
 
 import itertools
 import os

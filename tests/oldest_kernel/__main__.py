@@ -1,6 +1,8 @@
 """Runs the conformance tests on Debian 12's Linux 6.1, the oldest that LiteShield supports. Arguments go to pytest.
 
 Both sides of each comparison run in the emulated machine, so the sandbox is held to what that kernel does.
+The cases for newer syscalls are therefore skipped. A run takes about 50 minutes on a busy host, so `make test-all`
+leaves it out.
 """
 
 import os

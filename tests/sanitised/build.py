@@ -1,6 +1,8 @@
 """Builds the launcher and the services under AddressSanitizer and UndefinedBehaviorSanitizer.
 
 The product's build knows nothing of it: the commands are Meson's own, with flags added.
+
+The runtime, the kvm monitor, lwIP and libext2fs are not instrumented.
 """
 
 import fcntl

@@ -1,4 +1,10 @@
-"""Times the commands. Run `python -m tests.bench.commands` as root."""
+"""Times the commands. Run `python -m tests.bench.commands` as root.
+
+Each figure is the median time from a command's start to its end, over at least the given rounds and one second. A
+number in a row's name is its size: that many policies, workloads, changed files or C files, or an image of that many
+MB. The yardstick is bubblewrap for `run`, crun for `oci-run`, `tar` and `sync` for a first unpacking, and the build
+alone for a recording.
+"""
 
 import argparse
 import statistics

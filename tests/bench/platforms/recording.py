@@ -1,4 +1,9 @@
-"""No sandbox, but `liteshield profile record` watching with bcc."""
+"""No sandbox, but `liteshield profile record` watching with bcc.
+
+The cost is mostly the kernel's syscall tracepoint, which is on for every process of the host, the client included. On
+the two-vCPU AMD EPYC of docs/performance.md it added about 180 ns to each call with an empty program, and the
+recorder's program added about 55 ns more.
+"""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager

@@ -1,6 +1,10 @@
 """Jobs that people run on a project's folder, which is a host mount or an overlay. Natively it is the same folder.
 
 A job is three shell scripts, which run in an empty folder beside the inputs. Only the second is timed.
+
+The inputs are generated from a seed, and no job uses the network. The third script checks the results after the clock
+has stopped, and must print what it does natively. Root runs a job that refuses root, as `initdb` does, as an ordinary
+user, sandbox and all. Such a job has no figure for gVisor.
 """
 
 import os
