@@ -1,4 +1,11 @@
-"""Picks those of the caller's variables that the workload plausibly reads, and names the rest."""
+"""Picks those of the caller's variables that the workload plausibly reads, and names the rest.
+
+The locale, the time zone, and the variables of `-e` or of a unit are always kept. PATH is kept if a program came from a
+folder that `base` does not search, with only the folders that were used. HOME is kept if files there were used outside
+the working directory, and SHELL if the workload ran it. Any other is kept if it leads to a file that was used. One that
+does not describe the caller's session is also kept if the command or a file that was read holds its name, or if it
+starts with a program's name.
+"""
 
 import os
 import re

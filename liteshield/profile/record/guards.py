@@ -2,6 +2,9 @@
 
 A PID in such a file means nothing to another sandbox, so the folder is mounted with `exclusive`, which holds in every
 engine. native/fs/pid_files.c knows PID files by the same names.
+
+A PID file counts if other files lie beside it. A lock file counts if it exists while the workload writes other files
+there.
 """
 
 import os

@@ -1,4 +1,10 @@
-"""Chooses `user` and `users` from the identities that a workload switched or chowned to."""
+"""Chooses `user` and `users` from the identities that a workload switched or chowned to.
+
+Calls that failed add nothing. A user is listed by its name, or as UID:GID if it has none or goes with another group. A
+further group is listed with its user if it has rights to a file that was used. A server that switches users also gets
+the accounts and groups that it looks up without becoming them, since the replay's /etc/passwd and /etc/group hold only
+those that are listed.
+"""
 
 import contextlib
 import grp

@@ -1,6 +1,9 @@
 """Finds what the workload left directly in a folder that is too broad to mount, such as /tmp or a home directory.
 
 Such names cannot be folded into their folder as others are, since each that outlasts the run needs a mount of its own.
+
+No mount can keep a link, or a name with a date, a process ID or a random part. Nor can one keep a database's journal,
+which comes and goes, and which in a tmpfs would lose commits when the replay is killed.
 """
 
 import os

@@ -1,4 +1,20 @@
-"""Turns what the workload needed of the host's files into a short list of mounts."""
+"""Turns what the workload needed of the host's files into a short list of mounts.
+
+Whatever `base` provides needs no mount, and every other path is mounted where it is on the host. A file that was read
+is mounted alone and read-only, and one that was changed in place is mounted alone and writable. A name that was made,
+replaced or removed makes its folder writable. A folder is mounted read-only if the workload listed it, or read over
+eight of its entries, unless it is at the top level. Two folders between which a file moved become one mount, because a
+rename cannot cross mounts.
+
+A broad folder, such as /tmp or a home directory, is not mounted whole. What the workload left there is mounted name by
+name, and must exist when the replay starts. If it left only temporary files, a tmpfs takes the folder's place. If it
+left a name that no mount could keep, the folder is hidden, so that the replay fails and loses nothing unnoticed. The
+exceptions are a HOME that is only a program's data folder, and the mailboxes or logs that a server keeps for the whole
+host.
+
+A source in /run or /dev/shm is gone after a reboot. So one that is only read is optional, and one that is written is
+created at launch, or becomes a tmpfs if it holds only PID and lock files.
+"""
 
 import os
 import re

@@ -1,4 +1,10 @@
-"""Turns the workload's use of sockets into `publish` and `allow`."""
+"""Turns the workload's use of sockets into `publish` and `allow`.
+
+A TCP listener is published at each address that it bound. A destination is allowed by the name that the workload looked
+up in DNS or /etc/hosts, and otherwise by its address. A TCP port of the loopback that is not the workload's own becomes
+`host-as-localhost`, and a UDP port there becomes `host`, with a warning. A UDP socket that binds a fixed port is
+published, unless it asks a name server. Any other UDP socket gets a rule for its first destination only.
+"""
 
 import contextlib
 import socket

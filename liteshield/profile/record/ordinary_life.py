@@ -1,4 +1,10 @@
-"""The folders that a service goes on to use, beyond the files that it used while it was recorded."""
+"""The folders that a service goes on to use, beyond the files that it used while it was recorded.
+
+These rules are only for a workload that listens for clients. It may read the folder of /etc that is named like its unit
+or one of its programs, and the folder of its site. A site is one under /var/www, /srv/www or /srv/http, or else the
+folder of a page, a script, a style sheet, a picture or a font that it read, unless that holds the working directory,
+.git or .env. It may write in its folder of logs, and in its own folder of /var/lib.
+"""
 
 import contextlib
 import os

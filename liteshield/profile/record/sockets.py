@@ -1,6 +1,10 @@
 """Lets the host's programs reach the Unix sockets that the workload binds.
 
 `sockets: true` works both ways, so it goes only on a mount that is unlikely to hold anyone else's.
+
+That is a folder of /run, /var/lib or /var/spool in which the workload binds a socket. It is also any other folder in
+which a server listens, if that has no other socket and does not hold the working directory. A socket elsewhere can be
+reached only from inside the sandbox, and a note says so.
 """
 
 import os

@@ -1,4 +1,13 @@
-"""Chooses `syscalls.allow` from the calls that were seen."""
+"""Chooses `syscalls.allow` from the calls that were seen.
+
+`exact` allows the calls that were seen, and those that any program needs. `groups` adds what a server needs later, and
+every related call that takes no further host call. A call is related if it is in one of the usual groups, or in the
+group of another allowed call.
+
+Both add the call through which another is served, such as clone for clone3, and the fallback for what the sandbox
+lacks. They add the resolver's calls if `network.allow` holds a name. Any other call that the engine does not serve is
+left out with a warning.
+"""
 
 from collections.abc import Iterable
 

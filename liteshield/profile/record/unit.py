@@ -1,4 +1,10 @@
-"""Starts a service as its systemd unit would: its command, user, variables and folders."""
+"""Starts a service as its systemd unit would: its command, user, variables and folders.
+
+Drop-ins apply, and systemd need not be running. Of the ambient capabilities only CAP_NET_BIND_SERVICE is given, and
+only to the recording. Bind paths become mounts of the policy, and the recording runs without them. A server whose
+ExecReload= sends SIGUSR2 reloads by executing itself, so `--syscalls groups` allows it execve. The unit's own
+confinement is not applied, since `profile import` translates that.
+"""
 
 import contextlib
 import grp

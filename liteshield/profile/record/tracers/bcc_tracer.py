@@ -1,4 +1,9 @@
-"""Traces with eBPF. The workload never waits for this process, which reads a ring of fixed size."""
+"""Traces with eBPF. The workload never waits for this process, which reads a ring of fixed size.
+
+It needs no kernel headers, kprobes or tracefs. Under a flood of file events the ring overflows, which a warning and the
+policy then say. When it attaches to a running process, it misses the existing descendants that are in another PID
+namespace.
+"""
 
 import contextlib
 import os
