@@ -1,4 +1,8 @@
-"""Runs the hooks that belong in the runtime's own namespaces."""
+"""Runs the hooks that belong in the runtime's own namespaces.
+
+What a hook mounts does not reach the sandbox. If one fails, the container is deleted and the command fails, except that
+a failed `poststop` is only a warning.
+"""
 
 import json
 import subprocess

@@ -2,6 +2,11 @@
 
 A sandbox's own users confine nothing, so a process that is not root becomes that user on the host, and the kernel
 checks its access to files.
+
+Of the bundle's capabilities, root keeps CAP_CHOWN, CAP_DAC_OVERRIDE and CAP_FOWNER over files, and anybody keeps
+CAP_NET_BIND_SERVICE. With CAP_SETUID, CAP_SETGID and CAP_CHOWN, root may switch to the image's users. No other
+capability is given, and no_new_privs is always on. In a user namespace the process is its mapped user, and reaches no
+other mapped user's files.
 """
 
 import itertools

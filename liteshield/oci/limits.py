@@ -1,4 +1,7 @@
-"""process.rlimits. Launchers inherit them from the shim, except for the one on open files, which is the plan's."""
+"""process.rlimits. Launchers inherit them from the shim, except for the one on open files, which is the plan's.
+
+The soft limit on open files is also the hard one, up to 65,536.
+"""
 
 import resource
 from collections.abc import Sequence

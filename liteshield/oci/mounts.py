@@ -1,4 +1,10 @@
-"""Translates a bundle's root and mounts. It looks at nothing on the host."""
+"""Translates a bundle's root and mounts. It looks at nothing on the host.
+
+Binds and tmpfs mounts are honoured, and a `remount` adds its options to an earlier one at that path. Every mount is
+nosuid, nodev and private, and `ro`, `noexec` and `nodiratime` are always recursive. The sandbox's own /proc, /sys,
+/dev, terminals and queues stand for the bundle's. Masked paths are hidden, and a read-only path on a writable mount is
+refused.
+"""
 
 import os
 from collections.abc import Iterator

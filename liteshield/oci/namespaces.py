@@ -1,6 +1,9 @@
 """Puts the shim and the PID holder into the namespaces that the bundle names.
 
 The sandbox nests its own inside them. They matter for the network, and to other containers that join this one's.
+
+A workload's PID, IPC, cgroup and mount namespaces are therefore always private, and whoever shares the container's PID
+namespace sees only the PID holder. The bundle's sysctls act on the net service's sockets.
 """
 
 import fcntl

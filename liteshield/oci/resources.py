@@ -1,4 +1,8 @@
-"""Turns linux.resources, held to the policy's limits, into the files of a cgroup. 0 is unset and -1 is unlimited."""
+"""Turns linux.resources, held to the policy's limits, into the files of a cgroup. 0 is unset and -1 is unlimited.
+
+The lower of the two limits holds, also after an `update`. The cgroup holds LiteShield's own processes too, which take
+about 17 of `pids`, and a dozen more for each sandbox that joins.
+"""
 
 import math
 import re
