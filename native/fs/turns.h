@@ -10,6 +10,10 @@
  * A slow mount must not use up the threads. When too many wait for it, further requests for that
  * mount go to a queue, and the threads that come back from it take them from there.
  *
+ * Some waits keep the lock, and so hold up all of fs: a record lock, adding an inotify watch, and
+ * closing a file that is not remote. A live update waits for every turn to end, and is refused
+ * after 10 s.
+ *
  * Everything here needs the lock.
  */
 #pragma once

@@ -1,4 +1,11 @@
-/* The launcher's standard streams, and the descriptors that it was told to pass on. */
+/*
+ * The launcher's standard streams, and the descriptors that it was told to pass on.
+ *
+ * Opening one anew gives no direction that the stream lacks, and O_RDWR opens a stream with one
+ * direction in that direction. A socket, or a file that the sandbox's user may not open, shares the
+ * stream's offset and ignores O_TRUNC. Bytes that tee has copied from a stream, or that the target
+ * of a splice has refused, stay for the workload's next read, but are lost to a reader outside.
+ */
 #pragma once
 
 #include "files/transfer.h"

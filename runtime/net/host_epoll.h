@@ -6,6 +6,9 @@
  * into the set's ready bits. What an item wants, and whether it is level-triggered or one-shot,
  * stays the business of files/epoll.c. The host's set is only a cache, which fork and exec drop.
  *
+ * An edge-triggered item can therefore report an edge twice: after fork or exec, or when the socket
+ * changes in a way that the item does not ask about.
+ *
  * Everything here needs the tables' lock, except the last two.
  */
 #pragma once

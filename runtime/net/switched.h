@@ -4,6 +4,11 @@
  *
  * Net holds that socket until the channel closes. A process's own descriptor for it is only a
  * cache: fork inherits it, exec drops it, and a missing one is asked for again.
+ *
+ * Options reach the host's socket only after the handshake. SO_LINGER with no time resets the
+ * connection, and with a time it does not make close wait. A client that still waits to be accepted
+ * when its listener closes sees an empty stream, and not a reset. /proc/net always shows such a
+ * connection as established, with empty queues.
  */
 #pragma once
 

@@ -2,6 +2,11 @@
  * ptrace between the sandbox's own threads. The host's ptrace has no part in it: a traced thread
  * stops itself in the runtime, writes its registers to its record here, and sleeps until its tracer
  * changes the record's state. It also copies its own memory for whoever asks.
+ *
+ * This differs from Linux in a few ways. A process that SIGSTOP has stopped answers its tracer only
+ * once it is continued. A parent hears of a traced child's end without waiting for the tracer, and
+ * the event of a vfork comes after the child has executed. A stop has no resource usage, and
+ * TracerPid in /proc stays 0.
  */
 #pragma once
 

@@ -1,4 +1,9 @@
-/* The program's text and data. None of it can act on a terminal, and no secret is shown. */
+/*
+ * The program's text and data. None of it can act on a terminal, and no secret is shown.
+ *
+ * To mask secrets the runtime is given their values, so during a trace those are in the memory that
+ * the services share.
+ */
 #include "trace/decoding.h"
 #include "trace_shapes.h"
 

@@ -2,6 +2,9 @@
  * A Unix socket's path means something only under the caller's root and directory, and the caller's
  * identity decides who may use it. A short-lived child takes all of these on, makes the call with
  * our copies of the socket and the address, and answers. It may block.
+ *
+ * The child takes the caller's user, groups and umask, but not its AppArmor, SELinux or Landlock
+ * rules. The other end of the socket sees the PID 0 in SO_PEERCRED.
  */
 #include "host/switch/socket_calls.h"
 #include "host/switch/sockets.h"

@@ -3,6 +3,10 @@
  *
  * A call that continues reads its descriptor again, and by then another thread may have put a host
  * socket under that number. So it continues only where that is impossible or gains nothing.
+ *
+ * Such a swap is impossible in a process with one thread, because the filter lets no two processes
+ * share descriptors. It gains a connect or a bind nothing in the host engine, where Landlock denies
+ * the workload both on TCP. Otherwise we make the call ourselves, on our own copy of the socket.
  */
 #include "host/switch/datagrams.h"
 #include "host/switch/hand_in.h"

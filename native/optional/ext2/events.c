@@ -1,4 +1,9 @@
-/* What inotify says of a volume. A file's events also go to the directory that it was found in. */
+/*
+ * What inotify says of a volume. A file's events also go to the directory that it was found in.
+ *
+ * An open file with several names is reported under the one that it was last opened by, and one
+ * that was removed under none.
+ */
 #include "optional/ext2/ext2.h"
 
 #include <string.h>

@@ -5,6 +5,9 @@
  *
  * One lock guards every volume, and everything here needs it. Functions return 0, a count or
  * -errno. No inode is kept between requests: each loads what it needs and stores what it changes.
+ *
+ * Because of that lock, a read from the disk, a direct transfer or the freeing of a large file
+ * holds up other file requests. Only fsync waits for the disk without it.
  */
 #pragma once
 

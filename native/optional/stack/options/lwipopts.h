@@ -1,4 +1,9 @@
-/* How lwIP is built: its callback interface alone, in one thread, on one interface. */
+/*
+ * How lwIP is built: its callback interface alone, in one thread, on one interface.
+ *
+ * Its congestion control is Reno. It sends selective acknowledgements, and does not use those that
+ * it gets.
+ */
 #pragma once
 
 #define NO_SYS 1
