@@ -3,6 +3,7 @@
 import os
 import stat
 from collections.abc import Iterator, Sequence
+from typing import TypeAlias
 
 from liteshield.docker_compose.secrets import Store, WorkloadSecrets
 from liteshield.docker_compose.service import Service, Settings, distinct_name
@@ -16,10 +17,14 @@ from liteshield.system.paths import moved, normal, within
 
 _OPTIONS = ("ro", "rw", "z", "Z", "nocopy", "cached", "delegated", "consistent")
 _PROPAGATIONS = ("shared", "slave", "private", "rshared", "rslave", "rprivate")
+_MAX_CHAIN = 32
+
+_Lent: TypeAlias = dict[str, dict[object, Settings]]
+"""For each service that `volumes_from` names, its mounts by path."""
 
 
 def filesystem_of(service: Service, secrets: WorkloadSecrets) -> list[Settings]:
-    stated = [*_volumes(service, service, ()), *_tmpfs(service), *_configs(service, secrets)]
+    stated = [*_volumes(service, service, (), {}), *_tmpfs(service), *_configs(service, secrets)]
     for path, source in secrets.elsewhere.items():
         stated += _from_file(service, secrets.store, path, source)
     mounts = {str(mount["path"]): mount for mount in stated}
@@ -70,16 +75,19 @@ def _own(service: Service, mount: Settings) -> Iterator[str]:
             yield moved(folder, source, str(mount["path"]))
 
 
-def _volumes(service: Service, owner: Service, visited: Sequence[str]) -> Iterator[Settings]:
-    """Those of `owner`, as `service` gets them."""
+def _volumes(service: Service, owner: Service, visited: Sequence[str], known: _Lent) -> Iterator[Settings]:
+    """Those of `owner`, as `service` gets them. Each lender is read once, however many ways lead to it."""
     for entry in owner["volumes_from"].items():
         name, _, mode = entry.text().partition(":")
         if name == "container":
             service.note("narrower", "these lack the volumes of a container outside the file", entry.origin)
-        elif name in visited:
-            raise entry.error("`volumes_from` goes in a circle", "remove one of its steps")
+        elif name in visited or len(visited) == _MAX_CHAIN:
+            raise entry.error(f"`volumes_from` goes in a circle, or over {_MAX_CHAIN} steps", "remove one of its steps")
         else:
-            for mount in _volumes(service, owner.other(name, entry), (*visited, name)):
+            if name not in known:
+                lent = _volumes(service, owner.other(name, entry), (*visited, name), known)
+                known[name] = {mount["path"]: mount for mount in lent}
+            for mount in known[name].values():
                 yield mount | {"mode": "ro"} if mode == "ro" and mount["type"] == "host" else mount
     for entry in owner["volumes"].items():
         yield from _long_volume(owner, entry) if entry.is_mapping else [_short_volume(owner, entry)]

@@ -112,6 +112,8 @@ def refusals():
 def past_findings():
     yield project({"image": "org/app", "build": "."}, {"image": "org_app", "build": "."})
     yield project({"image": None, "build": "."}, {"image": "a", "pull_policy": "never"})
+    lenders = {f"s{step}": {"profiles": ["x"], "volumes_from": [f"s{step + 1}"] * 6} for step in range(15)}
+    yield project({}, services={"a": {"image": "a", "volumes_from": ["s0"]}, **lenders, "s15": {"scale": 0}})
 
 
 def seeds():
