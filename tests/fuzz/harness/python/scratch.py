@@ -17,6 +17,7 @@ _MOUNTED = {*SHOWN, WORKING_DIRECTORY}
 @contextlib.contextmanager
 def project_of(files):
     """Makes a fresh folder with these files the working directory."""
+    os.makedirs(FOLDER)
     for name, content in files.items():
         path = Path(FOLDER, name)
         path.parent.mkdir(parents=True, exist_ok=True)
