@@ -26,6 +26,7 @@ from liteshield.policy.values import template_pieces
 from liteshield.profile.formats.notes import Notes
 
 PASSWORD = "Tr0ub4dor-3"
+LENDERS = "".join(f"  s{step}: {{volumes_from: [s{step + 1}]}}\n" for step in range(40)) + "  s40: {image: x}"
 
 
 @pytest.fixture(autouse=True)
@@ -325,10 +326,7 @@ def test_a_mounted_credential_is_readable_by_the_workloads_user() -> None:
         (one("volumes: ['C:\\data:/d']"), "is not a volume"),
         (one("ports: [1-3:1-2]"), "differ in length"),
         (one("ports: [70000:80]"), "not a port"),
-        (
-            one("volumes_from: [s0]", "".join(f"  s{step}: {{volumes_from: [s{step + 1}]}}\n" for step in range(40))),
-            "over 32 steps",
-        ),
+        pytest.param(one("volumes_from: [s0]", LENDERS), "over 32 steps", id="a long chain of volumes_from"),
         (one("env_file: gone"), "gone is missing"),
         (one("hostname: '${HOST:?name it}'"), "HOST is required: name it"),
         (one("hostname: '${A_TOKEN}'"), "would show it as plain text"),
