@@ -107,7 +107,7 @@ static void revise(void) {
     bool is_quiet = turns_pause();
     handles_close_released();
     const struct plan *next = live_next_plan();
-    const char **places = must_allocate(next->mount_count, sizeof *places);
+    static const char *places[LIVE_MAX_MOUNTS];
     bool fits = is_quiet ? prepare(next, places)
                          : refuse("a file", "has not answered the workload for 10 s");
     plugins_release();

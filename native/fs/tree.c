@@ -324,22 +324,28 @@ void tree_describe(FILE *stream) {
     describe_node(stream, &root, path, path);
 }
 
-void tree_revise(const struct plan *next, const char *const *places) {
-    struct mount **revised = must_allocate(next->mount_count, sizeof(struct mount *));
-    for (size_t i = 0; i < next->mount_count; i++) {
-        if (i < plan->mount_count) {
-            revised[i] = mounts_by_index[i];
-        } else {
-            revised[i] = must_allocate(1, sizeof *revised[i]);
-            revised[i]->backend = &hidden_backend;
-            insert(places[i], revised[i]);
-        }
-        revised[i]->spec = &next->mounts[i];
-        if (revised[i]->cover) {
-            revised[i]->cover->spec = revised[i]->spec;
-        }
-        revised[i]->writable &= next->mounts[i].writable;
+static void add_hidden_mounts(size_t count, const char *const *places) {
+    struct mount **all = must_allocate(count, sizeof(struct mount *));
+    memcpy(all, mounts_by_index, plan->mount_count * sizeof(struct mount *));
+    for (size_t i = plan->mount_count; i < count; i++) {
+        all[i] = must_allocate(1, sizeof *all[i]);
+        all[i]->backend = &hidden_backend;
+        insert(places[i], all[i]);
     }
-    mounts_by_index = revised;
+    mounts_by_index = all;
+}
+
+void tree_revise(const struct plan *next, const char *const *places) {
+    if (next->mount_count > plan->mount_count) {
+        add_hidden_mounts(next->mount_count, places);
+    }
+    for (size_t i = 0; i < next->mount_count; i++) {
+        struct mount *mount = mounts_by_index[i];
+        mount->spec = &next->mounts[i];
+        if (mount->cover) {
+            mount->cover->spec = mount->spec;
+        }
+        mount->writable &= mount->spec->writable;
+    }
     mount_list_revise();
 }

@@ -15,8 +15,8 @@ extern uint32_t live_revision;
 /* Maps the control block. It is for set-up. */
 void live_setup(void);
 
-/* The plan in force, with what the control block's next one may change. It lasts as long as the
- * process.
+/* The plan in force, with what the control block's next one may change. It lasts until the
+ * update after that one is prepared.
  */
 const struct plan *live_next_plan(void);
 void live_apply(const struct plan *next);
@@ -40,4 +40,5 @@ enum {
     CONTROL_BLOCK_SLOTS = 256, /* The first holds the outcome, and the paths of the cgroups. */
     CONTROL_BLOCK_SLOT_SIZE = 1024 * 1024,
     CONTROL_BLOCK_CGROUPS_OFFSET = 4096,
+    LIVE_MAX_MOUNTS = 2 * 4096, /* of two plans together, with the manager's MAX_RECORDS each */
 };
