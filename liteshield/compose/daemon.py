@@ -29,6 +29,9 @@ from liteshield.system.process import detach, fill_standard_streams, reset_signa
 
 PROCESS_NAME = "liteshield-up"
 
+_OBJECTS_BETWEEN_COLLECTIONS = 700
+"""Python's default. A command collects far more rarely, which would let a manager grow for days."""
+
 
 def start_supervisor(definitions: Mapping[str, Definition], settings: Settings, attached: bool) -> Connection | None:
     """None if another supervisor has the state directory. The caller must have started no thread."""
@@ -70,8 +73,6 @@ def _supervise(
             [lock, listener.fileno(), owner.fileno(), *([events.descriptor] if events else [])],
         )
         kernel.withhold_capabilities()
-        # A collection writes to every object that it visits, which would copy the pages shared with the logger.
-        gc.freeze()
         supervisor = Supervisor(settings, events)
         asyncio.new_event_loop().run_until_complete(supervisor.run(definitions, listener, owner, attached))
         # Before the connections close, so that an `up` which follows `down` finds it free.
@@ -94,3 +95,6 @@ def leave_caller(name: str, crash_log: Path, kept: list[int]) -> None:
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
     kernel.name_process(name)
+    # A collection writes to every object that it visits, which would copy the pages shared with the manager's forks.
+    gc.freeze()
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)

@@ -4,11 +4,13 @@ import asyncio
 import contextlib
 import dataclasses
 import functools
+import gc
 import signal
 import socket
 import sys
 import traceback
 from collections.abc import Awaitable, Callable, Collection, Coroutine, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from liteshield.compose.definition import Definition, define, hold_images, with_images
@@ -51,6 +53,8 @@ class Supervisor:
     ) -> None:
         """`owner` leads to `up`. The composition goes down if that hangs up while `attached`, or before it is ready."""
         hold_images(definitions)
+        # Changes take turns, and each further thread would keep a heap of its own.
+        asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(1))
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
             asyncio.get_running_loop().add_signal_handler(number, self._ending.set)
         reader, writer = await asyncio.open_unix_connection(sock=owner)
@@ -153,6 +157,7 @@ class Supervisor:
         await asyncio.wait([task])
         self._changes.discard(task)
         job.close()
+        gc.collect()  # What it has replaced is old, and Python seldom looks at old objects.
         if task.cancelled():
             raise self._failure or LiteShieldError(f"{self._settings.name} was taken down meanwhile")
         if (error := task.exception()) and not isinstance(error, LiteShieldError):
