@@ -1,5 +1,6 @@
 """The `compose` commands and their options. Each imports what it needs when it runs."""
 
+import contextlib
 import sys
 from enum import StrEnum
 from typing import TYPE_CHECKING, Any
@@ -22,6 +23,7 @@ from liteshield.cli.output import deliver, output_file, print_json
 
 if TYPE_CHECKING:
     from liteshield.cli.compose_target import Target
+    from liteshield.compose.state import State
 
 
 class Document(StrEnum):
@@ -75,16 +77,30 @@ def up(context: click.Context, detach: bool, audit: bool, events: str | None, ho
 def down(context: click.Context) -> None:
     """Stop the workloads, each before those that it depends on."""
     from liteshield.cli.compose_text import follow_change
+    from liteshield.manager.client import ManagerLostError
 
     target = _target(context)
     if connection := target.state.ask("down"):
-        follow_change(connection)
-        return
-    if target.state.check() and target.state.scratch.exists():
-        from liteshield.compose.scratch import clear_abandoned_scratch
-
-        clear_abandoned_scratch(target.state)
+        with contextlib.suppress(ManagerLostError):  # The workloads have ended with it.
+            follow_change(connection)
+            return
+    if target.state.check():
+        _clear_abandoned(target.state)
     print(f"{target.name} is not up", file=sys.stderr)
+
+
+def _clear_abandoned(state: "State") -> None:
+    """Removes what a supervisor that was killed has left, unless another has the directory by now."""
+    from liteshield.system import folders
+
+    if (lock := state.lock()) is None:
+        return
+    with folders.closing(lock):
+        state.remove_sockets()
+        if state.scratch.exists():
+            from liteshield.compose.scratch import clear_scratch
+
+            clear_scratch(state)
 
 
 @app.command()

@@ -39,11 +39,7 @@ def start_sandbox(name: str, plan: "Plan", events: str | None, environment: Mapp
 
 
 def stop_sandbox(name: str, grace: float) -> None:
-    state = registry.existing(name)
-    connection = state.ask("stop", grace=grace)
-    answer = connection.result() if connection else None
-    registry.forget(state)
-    if not answer:
+    if not (answer := registry.stop(registry.existing(name, or_unlisted=True), grace)):
         return
     if answer["was_killed"]:
         note(f"{name} was still running {grace:g} s after SIGTERM, so it was killed")

@@ -43,12 +43,6 @@ def clear_scratch(state: State) -> None:
             folders.remove(parent, state.scratch.name)
 
 
-def clear_abandoned_scratch(state: State) -> None:
-    if (lock := state.lock()) is not None:
-        with folders.closing(lock):
-            clear_scratch(state)
-
-
 def _open_scratch(state: State, user: HostUser | None) -> int:
     with suppress(FileExistsError):
         state.scratch.mkdir(0o700)

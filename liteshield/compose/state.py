@@ -17,6 +17,7 @@ from liteshield.errors import LiteShieldError, failing_as
 from liteshield.manager.client import Connection
 from liteshield.manager.connection import SOCKET, connect
 from liteshield.manager.directory import ELSEWHERE, private
+from liteshield.system import folders
 
 FORMAT = "1"
 
@@ -101,8 +102,7 @@ class State:
         for log in self.logs.iterdir():
             if log.name.partition(".")[0] not in kept_logs:
                 log.unlink()
-        with contextlib.suppress(FileNotFoundError):
-            shutil.rmtree(self.peers_directory)
+        self.remove_sockets()
         self.peers_directory.mkdir(0o700)
         if host_user:
             os.chown(self.peers_directory, *host_user)
@@ -111,7 +111,6 @@ class State:
                 self.crash_log.replace(f"{self.crash_log}.1")
         with open(self.path / _FOLDER_FILE, "wb", opener=private) as record:
             record.write(os.fsencode(folder_of_file))
-        self.remove_socket()
 
     def rival_of(self, folder: str) -> str | None:
         """The folder whose composition is up here, if that is another one."""
@@ -126,3 +125,16 @@ class State:
 
     def remove_socket(self) -> None:
         (self.path / SOCKET).unlink(missing_ok=True)
+
+    def remove_sockets(self) -> None:
+        """The peer sockets too. This and the next are for whoever holds the lock."""
+        self.remove_socket()
+        with contextlib.suppress(FileNotFoundError):
+            shutil.rmtree(self.peers_directory)
+
+    def remove(self) -> None:
+        """The file that marks the directory as ours goes last, so that `reset` takes whatever a kill leaves."""
+        with folders.opened(self.path) as folder:
+            for name in sorted(os.listdir(folder), key=lambda name: name == _FORMAT_FILE):
+                folders.remove(folder, name)
+        self.path.rmdir()

@@ -87,7 +87,8 @@ class ControlBlock:
 
     def cgroups(self, key: str) -> list[str]:
         """One path for each cgroup: its "directory", or the file by which "services" or the "guest" enter it."""
-        data = os.pread(self.fd, _CGROUPS_SIZE, _CGROUPS_OFFSET).rstrip(b"\0") + b"\0"
+        # The second NUL is for a last path that is empty.
+        data = os.pread(self.fd, _CGROUPS_SIZE, _CGROUPS_OFFSET).rstrip(b"\0") + b"\0\0"
         return [path for name, path in split_texts(data, 2) if name == key]
 
     def write_plan(self, slot: int, encoded: bytes) -> None:

@@ -3,9 +3,7 @@
 import asyncio
 import contextlib
 import fcntl
-import gc
 import os
-import shutil
 import signal
 import socket
 import sys
@@ -74,7 +72,6 @@ def _manage(launch: Launch, lock: int, listener: socket.socket, caller: socket.s
     try:
         saver = [] if launch.plan.saver is None else [launch.plan.saver]
         leave_caller("liteshield-run", launch.state.crash_log, [lock, listener.fileno(), caller.fileno(), *saver])
-        gc.freeze()  # A collection would copy the pages that its forks share.
         asyncio.new_event_loop().run_until_complete(_Manager(launch, lock).run(listener, caller))
     except LiteShieldError as error:
         caller.sendall(protocol.encode(protocol.error_notice(error)))
@@ -125,7 +122,7 @@ class _Manager:
         if is_ready:
             registry.write_summary(state, self._summary)
         else:
-            shutil.rmtree(state.path)
+            state.remove()
         fcntl.flock(self._lock, fcntl.LOCK_UN)
         self._tell(caller, {"exit": self._summary["exit_code"], "lines": self._last_lines})
         await self._take_leave()

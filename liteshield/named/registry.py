@@ -2,8 +2,7 @@
 
 import contextlib
 import json
-import os
-import shutil
+import time
 from pathlib import Path
 
 from liteshield.compose.state import State
@@ -11,8 +10,11 @@ from liteshield.errors import LiteShieldError, suggestion
 from liteshield.manager.directory import default_directory, private
 from liteshield.manager.protocol import Message
 from liteshield.policy.names import parse_name
+from liteshield.system import folders
 
 _SUMMARY = "sandbox.json"
+_PATIENCE = 10.0
+_PAUSE = 0.02
 
 
 def folder() -> Path:
@@ -31,9 +33,10 @@ def names() -> list[str]:
     return sorted(path.parent.name for path in folder().glob(f"*/{_SUMMARY}"))
 
 
-def existing(name: str) -> State:
+def existing(name: str, or_unlisted: bool = False) -> State:
+    """A directory is unlisted while its sandbox starts, and if a kill has cut that or its removal short."""
     state = state_of(name)
-    if not (state.path / _SUMMARY).exists():
+    if not (state.path if or_unlisted else state.path / _SUMMARY).exists():
         hint = suggestion(name, names()) or f"start it with `liteshield run -d --name {name}`"
         raise LiteShieldError(f"no sandbox is named {name}", hint)
     return state
@@ -68,8 +71,25 @@ def describe(name: str) -> Message | None:
     return None
 
 
-def forget(state: State) -> None:
-    """Removes the directory, unless a sandbox has taken the name again."""
-    if (lock := state.lock()) is not None:
-        shutil.rmtree(state.path)
-        os.close(lock)
+def stop(state: State, grace: float) -> Message | None:
+    """Also removes the directory, unless a sandbox has taken the name again. None if it had ended before.
+
+    For a moment at its start and at its end, a manager has the directory and does not answer.
+    """
+    deadline = time.monotonic() + _PATIENCE
+    while True:
+        connection = state.ask("stop", grace=grace)
+        answer = connection.result() if connection else None
+        if _forget(state) or answer:
+            return answer
+        if time.monotonic() > deadline:
+            raise LiteShieldError(f"{state.path} is locked, and no manager answers there", "end what holds it")
+        time.sleep(_PAUSE)
+
+
+def _forget(state: State) -> bool:
+    if (lock := state.lock()) is None:
+        return False
+    with folders.closing(lock):
+        state.remove()
+    return True

@@ -395,13 +395,18 @@ const struct cgroup_entry *cgroups_entry(enum cgroup_side side) {
     return &entries[side];
 }
 
-void cgroups_describe(FILE *stream) {
+void cgroups_describe_entrances(FILE *stream) {
     for (const struct group *group = groups; group < groups + group_count; group++) {
         for (int side = 0; side < CGROUP_SIDE_COUNT && group->removal_count; side++) {
             char path[2 * PATH_MAX];
             spell_entrance(group, side, path);
             (void)fprintf(stream, "%s%c%s%c", leaf_names[side], 0, path, 0);
         }
+    }
+}
+
+void cgroups_describe_directories(FILE *stream) {
+    for (const struct group *group = groups; group < groups + group_count; group++) {
         if (group->removal_count) {
             (void)fprintf(stream, "directory%c%s/%s%c", 0, group->hierarchy.directory, group->name,
                           0);

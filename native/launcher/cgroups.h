@@ -40,7 +40,8 @@ const struct cgroup_entry *cgroups_entry(enum cgroup_side side);
 struct memory_counters cgroups_memory_counters(void);
 
 /* For the manager: pairs of a key and a path, each ending with NUL. */
-void cgroups_describe(FILE *stream);
+void cgroups_describe_directories(FILE *stream);
+void cgroups_describe_entrances(FILE *stream);
 
 bool cgroups_exist(void);
 

@@ -119,12 +119,15 @@ static void open_events(struct plan *loaded) {
     }
 }
 
-static void open_control_block(void) {
-    live_setup();
+/* The manager learns their names first, so that it can remove them whenever we are killed. */
+static void create_managed_cgroups(void) {
     FILE *stream = fdopen(dup(plan->manager.control_block_fd), "w");
     must(stream ? fseek(stream, CONTROL_BLOCK_CGROUPS_OFFSET, SEEK_SET) : -1,
          "write to the control block");
-    cgroups_describe(stream);
+    cgroups_describe_directories(stream);
+    must(fflush(stream), "write to the control block");
+    cgroups_create();
+    cgroups_describe_entrances(stream);
     must(fclose(stream), "write to the control block");
 }
 
@@ -140,7 +143,11 @@ static void claim_resources(struct plan *loaded) {
     }
     secrets_read(loaded); /* only now, so that the cleaner never has them */
     exclusive_acquire();
-    cgroups_create();
+    if (plan->manager.is_set) {
+        create_managed_cgroups();
+    } else {
+        cgroups_create();
+    }
 }
 
 static _Noreturn void run(struct sandbox *sandbox) {
@@ -183,7 +190,7 @@ int main(int argc, char **argv) {
     open_events(&loaded);
     claim_resources(&loaded);
     if (plan->manager.is_set) {
-        open_control_block();
+        live_setup();
     }
     sandbox.net.gateway_fd = gateway_start(sandbox.files.plan_fd);
     tuning_check(); /* A service may have any of the caller's CPUs. */

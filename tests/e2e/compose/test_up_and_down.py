@@ -130,6 +130,8 @@ def test_a_killed_supervisor_leaves_no_process_and_no_stale_entry(project: Proje
     assert project.ps() == {}
     assert "Server initialized" in project.run("logs").output
     assert "is not up" in project.run("restart", "cache").stderr
+    assert "is not up" in project.succeed("down")
+    assert not any(path.is_socket() for path in project.state.rglob("*"))
     assert project.up(cache=cache).endswith("shop is up\n")
 
 
