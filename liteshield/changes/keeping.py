@@ -17,8 +17,9 @@ from liteshield.changes.store import (
     MANIFEST,
     Overlay,
     as_recorded,
+    draft_of,
+    open_begun_stores,
     open_changes,
-    open_overlays,
     require_own,
     write_manifest,
 )
@@ -52,7 +53,7 @@ def keep_changes(plan: Plan, directory: str, resumes: bool = False) -> Plan:
         stores = {mount.path: f"{target}/{paths.index(mount.path)}" for mount in mounts}
         sized = [stores[mount.path] for mount in mounts if mount.size]
         has_tmpfs = bool(sized) and (plan.engine == "host" or not lacks_namespaces())
-        saver = start_saver(sized, plan.host_user) if has_tmpfs else None
+        saver = start_saver(sized, plan.host_user, resumes) if has_tmpfs else None
     return with_changes(replace(covered, changes=tuple(stores.items()), saver=saver))
 
 
@@ -64,9 +65,10 @@ def _begin(plan: Plan, mounts: Sequence[Mount], directory: str, target: str) -> 
         require_own(folder, directory, "choose a new folder, or one of yours")
         _take_over(folder, directory)
         _make_private(folder, directory, plan.host_user)
+        # First, so that the next run knows whatever a kill leaves for ours.
+        write_manifest(folder, recorded)
         for index in range(len(mounts)):
             _make_store(folder, index, plan.host_user)
-        write_manifest(folder, recorded)
     return [mount.path for mount in mounts]
 
 
@@ -85,10 +87,11 @@ def _resume(plan: Plan, mounts: Sequence[Mount], directory: str) -> list[str]:
         for overlay in earlier:
             folders.remove(overlay.store, RESUMED)
             folders.remove(overlay.store, IN_MEMORY)
-            if not _is_untouched(overlay):
+            if not _is_untouched(overlay.store):
                 os.mknod(RESUMED, 0o600 | stat.S_IFREG, dir_fd=overlay.store)
         recorded += [_record(mount, plan) for mount in remaining.values()]
         for index in range(len(earlier), len(recorded)):
+            folders.remove(folder, str(index))  # A run that was killed here has made it, and never used it.
             _make_store(folder, index, plan.host_user)
         write_manifest(folder, recorded)
         return [*(overlay.path for overlay in earlier), *remaining]
@@ -136,15 +139,14 @@ def _record(mount: Mount, plan: Plan) -> dict[str, object]:
 
 
 def _take_over(folder: int, directory: str) -> None:
-    """Empties the folder if all that it holds is a run that changed nothing, such as one that failed to start."""
+    """Empties the folder if all that it holds is a run that changed nothing, such as one that was killed early."""
     fcntl.flock(folder, fcntl.LOCK_EX)
     if not (names := set(os.listdir(folder))):
         return
     with suppress(LiteShieldError, OSError), ExitStack() as held:
-        overlays = open_overlays(folder, directory, True, held)
-        own = {MANIFEST, *map(str, range(len(overlays)))}
-        if names == own and all(_is_untouched(overlay) for overlay in overlays):
-            for name in own:
+        stores = open_begun_stores(folder, directory, held) if MANIFEST in names else {}
+        if names <= {*stores, MANIFEST, draft_of(MANIFEST)} and all(map(_is_untouched, stores.values())):
+            for name in (*stores, draft_of(MANIFEST), MANIFEST):
                 folders.remove(folder, name)
             return
     raise LiteShieldError(
@@ -152,8 +154,10 @@ def _take_over(folder: int, directory: str) -> None:
     )
 
 
-def _is_untouched(overlay: Overlay) -> bool:
-    with folders.closing(folders.open_folder(overlay.store, ["upper"])) as upper:
+def _is_untouched(store: int) -> bool:
+    if not folders.look(store, "upper"):
+        return True
+    with folders.closing(folders.open_folder(store, ["upper"])) as upper:
         return not os.listdir(upper)
 
 

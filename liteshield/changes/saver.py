@@ -31,7 +31,7 @@ _DRAFT = "upper.new"
 _PURPOSE = "saving an overlay that has a size"
 
 
-def start_saver(stores: Sequence[str], user: HostUser | None = None) -> int:
+def start_saver(stores: Sequence[str], user: HostUser | None = None, resumes: bool = False) -> int:
     """`stores` are the overlays' folders, in the plan's order. Returns the launcher's end of the saver's socket."""
     # Now, because afterwards the changes would be lost.
     require_landlock(_PURPOSE)
@@ -40,8 +40,8 @@ def start_saver(stores: Sequence[str], user: HostUser | None = None) -> int:
         for store in stores:
             fcntl.flock(held.enter_context(open(f"{store}/lock", "rb")), fcntl.LOCK_EX)
             os.mknod(f"{store}/{IN_MEMORY}", 0o600 | stat.S_IFREG)
-            # Until it is back, `changes` knows that nothing was saved.
-            if not _is_resumed(store):
+            # Until it is back, `changes` knows that nothing was saved. What earlier runs have kept stays within reach.
+            if not resumes:
                 os.rmdir(f"{store}/upper")
         if os.fork() == 0:
             theirs.close()
@@ -92,7 +92,7 @@ def _fill(memory: int, path: str, launcher: socket.socket, user: HostUser | None
 
 
 def _save(memory: int | None, path: str, launcher: socket.socket) -> None:
-    resumes = _is_resumed(path)
+    resumes = os.path.lexists(f"{path}/upper")
     if resumes and memory is None:
         return
     with folders.closing(os.open(path, folders.FOLDER_FLAGS)) as store:

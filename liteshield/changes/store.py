@@ -6,7 +6,7 @@ import json
 import os
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Annotated, Literal, NamedTuple
 
 from pydantic import BaseModel, Field, ValidationError
@@ -77,7 +77,7 @@ def open_changes(directory: str, exclusive: bool = False) -> Iterator[list[Overl
             folder = held.enter_context(folders.opened(directory))
             if exclusive:
                 require_own(folder, directory, "apply them as that user")
-            overlays = open_overlays(folder, directory, exclusive, held)
+            overlays = _open_overlays(folder, directory, exclusive, held)
         yield overlays
 
 
@@ -88,9 +88,13 @@ def save_baselines(overlays: Sequence[Overlay]) -> None:
     )
 
 
+def draft_of(name: str) -> str:
+    return f"{name}.new"
+
+
 def replace_file(folder: int, name: str, data: object) -> None:
     """Writes JSON in one step, which is on the disk once this returns."""
-    draft = f"{name}.new"
+    draft = draft_of(name)
     folders.remove(folder, draft)
     with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=folder), "w") as file:
         file.write(json.dumps(data))
@@ -122,14 +126,13 @@ def write_manifest(folder: int, recorded: list[dict[str, object]]) -> None:
     replace_file(folder, MANIFEST, {"format": _FORMAT, "version": _VERSION, "overlays": recorded})
 
 
-def open_overlays(folder: int, directory: str, exclusive: bool, held: ExitStack) -> list[Overlay]:
+def _open_overlays(folder: int, directory: str, exclusive: bool, held: ExitStack) -> list[Overlay]:
     """Commands lock the whole folder against each other, and a run locks each of its overlays."""
     overlays = []
     _lock(folder, directory, exclusive, "wait for the other `changes` command to end")
     for index, recorded in enumerate(_read_manifest(folder, directory).overlays):
         own = held.enter_context(folders.closing(folders.open_folder(folder, [str(index)])))
-        lock = os.open("lock", os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=own)
-        held.callback(os.close, lock)
+        lock = _open_lock(own, held)
         if exclusive:
             _lock(lock, directory, exclusive, "wait for the run to end")
         elif folders.look(own, IN_MEMORY):
@@ -141,6 +144,22 @@ def open_overlays(folder: int, directory: str, exclusive: bool, held: ExitStack)
         baseline = Baseline(dict(recorded.stamps), recorded.started, recorded.folder_attributes, hidden)
         overlays.append(Overlay(recorded.path, recorded.source, baseline, own, folder, recorded.image, is_live))
     return overlays
+
+
+def open_begun_stores(folder: int, directory: str, held: ExitStack) -> dict[str, int]:
+    """Locks the overlays' folders, as far as a run has come with making them. Returns them by their names."""
+    stores = {}
+    for name in map(str, range(len(_read_manifest(folder, directory).overlays))):
+        if folders.look(folder, name):
+            stores[name] = held.enter_context(folders.closing(folders.open_folder(folder, [name])))
+            with suppress(FileNotFoundError):
+                _lock(_open_lock(stores[name], held), directory, True, "wait for the run to end")
+    return stores
+
+
+def _open_lock(store: int, held: ExitStack) -> int:
+    flags = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
+    return held.enter_context(folders.closing(os.open("lock", flags, dir_fd=store)))
 
 
 def _read_manifest(folder: int, directory: str) -> _Manifest:

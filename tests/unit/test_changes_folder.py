@@ -44,6 +44,17 @@ def test_only_a_run_that_changed_nothing_is_replaced(tmp_path: Path) -> None:
     assert (out / "mine").exists()
 
 
+@pytest.mark.parametrize("missing", [["0/lock"], ["0/upper"], ["0"], ["0", "changes.json"]])
+def test_what_a_kill_leaves_of_a_new_folder_is_replaced(tmp_path: Path, missing: list[str]) -> None:
+    plan, out = plan_of(tmp_path), tmp_path / "out"
+    keep_changes(plan, str(out))
+    (out / "changes.json.new").touch()
+    for number, name in enumerate(missing):
+        (out / name).rename(tmp_path / f"gone-{number}")
+    keep_changes(plan, str(out))
+    assert sorted(path.name for path in out.rglob("*")) == ["0", "changes.json", "lock", "upper", "work"]
+
+
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
