@@ -163,11 +163,12 @@ void processes_end_if_due(void) {
 }
 
 static _Noreturn void end_with_housekeeper(int status) {
+    const char *whose = plan->is_gateway ? "the gateway's" : "the";
     if (WIFEXITED(status)) {
-        fail(NULL, "the housekeeper ended with status %d", WEXITSTATUS(status));
+        fail(NULL, "%s housekeeper ended with status %d", whose, WEXITSTATUS(status));
     }
     const char *name = sigabbrev_np(WTERMSIG(status));
-    fail(NULL, "the housekeeper was killed by SIG%s", name ? name : "RT");
+    fail(NULL, "%s housekeeper was killed by SIG%s", whose, name ? name : "RT");
 }
 
 void processes_collect(void) {

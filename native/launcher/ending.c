@@ -98,7 +98,8 @@ static uint32_t announce_limits(const struct ending *ending, const struct cgroup
 
 static void announce_killed_service(int role, int number) {
     char text[128];
-    (void)snprintf(text, sizeof text, "the %s was killed by SIG%s", role_titles[role % ROLE_COUNT],
+    (void)snprintf(text, sizeof text, "the %s%s was killed by SIG%s",
+                   plan->is_gateway ? "gateway's " : "", role_titles[role % ROLE_COUNT],
                    sigabbrev_np(number) ? sigabbrev_np(number) : "RT");
     print_message("error", text,
                   number == SIGSYS ? "it made a host call that its filter forbids" : NULL);
