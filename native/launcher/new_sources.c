@@ -1,6 +1,10 @@
 /*
  * The part of the path that exists is opened like any source, so through no link that a workload
  * could have planted. Each folder below it is made and entered by its name, through no link at all.
+ *
+ * Root makes the last folder sticky, which means nothing while only root can write there. That
+ * marks it as nobody's yet: the launch that made it may only read it, or be killed. The first
+ * launch that has a user for it gives it away, and clears the mark.
  */
 #include "launcher/new_sources.h"
 
@@ -17,6 +21,10 @@
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+enum {
+    FOLDER_MODE = 0755
+};
 
 static _Noreturn void fail_to_create(const struct plan_mount *mount) {
     fail("create it yourself, or correct the mount's source",
@@ -51,11 +59,11 @@ static bool is_empty(int folder) {
 }
 
 /* Under root, the workload is held to the real owners of a host mount, so it needs the folder. */
-static bool give_away(int folder, const struct plan_mount *mount) {
+static bool give_away(int folder) {
     if (plan->host_user.is_set) {
         return fchownat(folder, "", plan->host_user.uid, plan->host_user.gid, AT_EMPTY_PATH) == 0;
     }
-    if (geteuid() != 0 || plan->identities.count == 0 || !mount->writable) {
+    if (plan->identities.count == 0) {
         return true;
     }
     struct identity user = user_identity(&plan->users[0]);
@@ -63,18 +71,31 @@ static bool give_away(int folder, const struct plan_mount *mount) {
     return fchownat(folder, "", user.uid, user.gid, AT_EMPTY_PATH) == 0 || errno == EINVAL;
 }
 
+/* Whoever can write to the folder above could have put another, with files, in its place. */
+static bool claim_if_marked(int folder) {
+    struct stat status;
+    bool is_marked = fstat(folder, &status) == 0 && status.st_uid == 0 &&
+                     (status.st_mode & (S_ISVTX | S_IWGRP | S_IWOTH)) == S_ISVTX;
+    if (!is_marked || !is_empty(folder)) {
+        return true;
+    }
+    return give_away(folder) && fchmodat(folder, ".", status.st_mode & ~S_ISVTX, 0) == 0;
+}
+
 static void create_source(const struct plan_mount *mount) {
     const char *pinned = plan_pinned_path(plan, mount->data);
     const char *rest;
     AUTO_CLOSE int folder = open_existing_part(pinned ? pinned : mount->data, pinned, &rest);
-    bool is_new = false;
+    bool is_root = geteuid() == 0;
     while (folder >= 0 && rest[0] == '/' && rest[1]) {
         char name[PATH_MAX];
         size_t length = strcspn(rest + 1, "/");
         *(char *)mempcpy(name, rest + 1, length) = '\0';
         rest += 1 + length;
-        is_new = mkdirat(folder, name, 0755) == 0;
-        if (!is_new && errno != EEXIST) { /* Another launch may be making it too. */
+        bool is_last = rest[0] == '\0' || rest[1] == '\0';
+        mode_t mode = is_root && is_last ? FOLDER_MODE | S_ISVTX : FOLDER_MODE;
+        /* Another launch may be making it too. */
+        if (mkdirat(folder, name, mode) < 0 && errno != EEXIST) {
             fail_to_create(mount);
         }
         AUTO_CLOSE int above = folder;
@@ -83,8 +104,8 @@ static void create_source(const struct plan_mount *mount) {
     if (folder < 0) {
         fail_to_create(mount);
     }
-    /* Whoever can write to the folder above could have put another, with files, in its place. */
-    if (is_new && is_empty(folder) && !give_away(folder, mount)) {
+    bool has_user_for_it = mount->writable || plan->host_user.is_set;
+    if (is_root && has_user_for_it && !claim_if_marked(folder)) {
         fail_to_create(mount);
     }
 }

@@ -1,5 +1,6 @@
 """`create: true` makes a mount's missing source."""
 
+import stat
 from pathlib import Path
 from typing import Any
 
@@ -57,3 +58,13 @@ def test_under_root_the_workloads_user_gets_a_new_folder(sandbox: Sandbox, work:
     assert sandbox(created(work / "new/data"), user="33:34").run("touch", "/data/made").output == ""
     assert sandbox(created(work / "old"), user="33:34").run("true").status == 0
     assert [(work / name).stat().st_uid for name in ("new", "new/data", "old")] == [0, 33, 0]
+
+
+@needs_root
+@pytest.mark.parametrize("identity", [ROOT], ids=["root"])
+def test_the_first_writer_gets_a_folder_that_a_reader_has_made(sandbox: Sandbox, work: Path) -> None:
+    assert sandbox(created(work / "data", mode="ro"), user="35:35").run("ls", "/data").output == ""
+    for user in ("33:34", "36:36"):
+        assert sandbox(created(work / "data"), user=user).run("true").status == 0
+    status = (work / "data").stat()
+    assert (status.st_uid, status.st_gid, stat.S_IMODE(status.st_mode)) == (33, 34, 0o755)
