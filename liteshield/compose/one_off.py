@@ -7,6 +7,7 @@ import os
 import signal
 from dataclasses import replace
 
+from liteshield.compiler.peer_sockets import with_peer_socket
 from liteshield.compiler.plan import Limit, Plan
 from liteshield.compose.definition import Definition
 from liteshield.compose.listeners import own_peer_socket
@@ -20,6 +21,11 @@ from liteshield.manager.commands.calls import Job, answer_exec
 from liteshield.manager.protocol import Message
 from liteshield.manager.sandbox import Reception, Sandbox
 from liteshield.manager.server import Call
+from liteshield.policy.destinations import Destination
+
+_LAST_PORT = 65535
+_LONGEST_STEM = 60
+"""A host name has up to 64 characters."""
 
 
 class _SandboxJob:
@@ -55,7 +61,7 @@ class OneOffs:
 
     async def _run(self, call: Call, definition: Definition) -> Message:
         def start(order: Order, streams: Streams) -> Job:
-            plan = _plan_for(order, definition.plan)
+            plan = _plan_for(order, _reaching_its_workload(definition))
             sandbox = Sandbox(
                 plan, *streams, settings.environment, events, settings.host_user, scratch, reception=Reception(number)
             )
@@ -69,6 +75,17 @@ class OneOffs:
             scratch = await resources.enter_async_context(folders)
             events = resources.enter_context(self._router.events(definition.replica_name(1)))
             return await answer_exec(call, start)
+
+
+def _reaching_its_workload(definition: Definition) -> Plan:
+    """The workload's name leads to the sandboxes that serve under it, as it does inside them, without a rule."""
+    plan, name = definition.plan, definition.name
+    peer_socket = plan.peer_socket
+    assert peer_socket
+    rule = Destination("name", name, 1, _LAST_PORT), definition.origin
+    hostname = f"{name[:_LONGEST_STEM]}.run" if plan.hostname == name else plan.hostname
+    plan = replace(plan, hostname=hostname, egress=(*plan.egress, rule))
+    return with_peer_socket(plan, peer_socket.directory, name, dict(peer_socket.peers))
 
 
 def _plan_for(order: Order, plan: Plan) -> Plan:

@@ -10,6 +10,7 @@ import pytest
 from liteshield.compose.events_file import FILE_BYTES
 from tests.support.compositions import Project, idle, redis, shell
 from tests.support.runner import wait_until
+from tests.support.slow import slow
 
 
 @pytest.mark.slow
@@ -55,6 +56,20 @@ def test_run_has_the_workloads_policy_and_a_sandbox_of_its_own(project: Project,
         running.read_until("began")
         project.succeed("down")
         assert running.finish().status == 137
+
+
+@pytest.mark.parametrize(
+    ("engine", "mode"),
+    [
+        ("userspace", "none"),
+        *(slow("userspace", mode) for mode in ("proxy", "switch", "stack")),
+        *(slow("host", mode) for mode in ("none", "proxy", "switch")),
+    ],
+)
+def test_run_reaches_its_own_workload_by_name_and_no_other(project: Project, engine: str, mode: str) -> None:
+    project.up(cache=redis(engine=engine, network={"mode": mode}), other=redis())
+    script = "redis-cli -h cache ping; hostname; redis-cli -h other ping || redis-cli ping || echo neither"
+    assert project.run("run", "cache", "--", "sh", "-c", script).output == "PONG\ncache.run\nneither\n"
 
 
 def test_the_logs_of_a_crash_outlast_the_next_up_and_since_leaves_them_out(project: Project) -> None:
