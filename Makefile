@@ -112,8 +112,8 @@ test-oldest-kernel: build
 	@scripts/setup-system --check test
 	@.venv/bin/python -m tests.oldest_kernel $(PYTEST_ARGS)
 
-# The servers and their clients together use SOAK_CPUS of one core.
-SOAK_SECONDS = 1200
+# The sandboxes, their managers and their clients together use SOAK_CPUS of one core.
+SOAK_SECONDS = 1800
 SOAK_CPUS = 0.25
 soak: build
 	LITESHIELD_SOAK_SECONDS=$(SOAK_SECONDS) LITESHIELD_SOAK_CPUS=$(SOAK_CPUS) pytest -s tests/faults/test_soak.py $(PYTEST_ARGS)

@@ -1,4 +1,4 @@
-"""Finds what a sandbox has left behind."""
+"""Finds what a sandbox has said and left behind."""
 
 import os
 import socket
@@ -6,7 +6,18 @@ from contextlib import suppress
 from pathlib import Path
 
 from tests.support.cgroups import Cgroups
-from tests.support.runner import wait_until
+from tests.support.runner import Result, wait_until
+
+
+def errors_in(result: Result) -> list[str]:
+    prefix = "liteshield: error: "
+    return [line.removeprefix(prefix) for line in result.stderr.splitlines() if line.startswith(prefix)]
+
+
+def next_record(printed: str, first: int) -> int:
+    """The number after the last that `records` has acknowledged, or if it has printed none, its first."""
+    numbers = printed.split("\n")[:-1]
+    return int(numbers[-1]) + 1 if numbers else first
 
 
 def descendants(pid: int) -> list[tuple[int, str]]:

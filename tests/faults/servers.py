@@ -4,21 +4,22 @@ import random
 import signal
 import socket
 import struct
-from abc import ABC, abstractmethod
+from abc import abstractmethod
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
-from dataclasses import dataclass
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import BinaryIO
 
-from tests.support.loopback import connect
+from tests.faults.subject import ROUNDS_BETWEEN_CHORES, Parts, Subject
+from tests.support.bundles import Sandbox
+from tests.support.loopback import connect, free_port
 from tests.support.process_tree import process_tree
-from tests.support.runner import Runner, Running, wait_until
+from tests.support.runner import Runner, wait_until
 
 CLIENTS = 16
 VISITS = 12
 """Connections that each client makes in a round."""
-ROUNDS_BETWEEN_CHORES = 4
 PAGES = {"small": random.Random(0).randbytes(700), "large": random.Random(1).randbytes(600_000)}
 
 NGINX_CONFIGURATION = """
@@ -44,19 +45,15 @@ http {
 """
 
 
-@dataclass
-class Load:
-    requests: int = 0
-    connections: int = 0
-
-
-@dataclass
-class Server(ABC):
+class Server(Subject):
     """Of every four connections, two end in good order, one is reset after its answers, and one in the middle."""
 
-    native: Runner
-    port: int
-    load: Load
+    def __init__(self, native: Runner, sandbox: Sandbox, stack: ExitStack) -> None:
+        self.native, self.port, self.load = native, free_port(), Counter()
+        runner = sandbox(network={"mode": "proxy", "publish": [f"{self.port}:{self.port}"]})
+        self.running = stack.enter_context(runner.start(*self.command()))
+        self.pid = self.running.pid
+        self._wait_until_up()
 
     @abstractmethod
     def command(self) -> tuple[str | int | Path, ...]: ...
@@ -67,12 +64,23 @@ class Server(ABC):
     @abstractmethod
     def ask_for_much(self, connection: socket.socket) -> None: ...
 
-    def serve_a_round(self, running: Running, number: int) -> None:
+    def serve_a_round(self, number: int) -> None:
         with ThreadPoolExecutor(CLIENTS) as clients:
-            self.load.requests += sum(clients.map(self._visit, range(number * CLIENTS, (number + 1) * CLIENTS)))
-        self.load.connections += CLIENTS * VISITS
+            self.load["requests"] += sum(clients.map(self._visit, range(number * CLIENTS, (number + 1) * CLIENTS)))
+        self.load["connections"] += CLIENTS * VISITS
 
-    def wait_until_up(self) -> None:
+    def parts(self) -> Parts:
+        self._wait_until_up()  # Fs closes files that were only read when the next request comes.
+        return {"sandbox": process_tree(self.pid)}
+
+    def end(self) -> None:
+        self.running.process.terminate()
+        ended = self.running.finish()
+        assert ended.status == 0, ended.stderr
+        assert "liteshield: error" not in ended.stderr
+        assert "nginx: [" not in ended.stderr
+
+    def _wait_until_up(self) -> None:
         def answers() -> bool:
             with suppress(ConnectionError), connect(self.port) as connection, connection.makefile("rb") as stream:
                 self.exchange(connection, stream, random.Random(0))
@@ -118,17 +126,17 @@ class Redis(Server):
     def ask(self, *words: str | int) -> str:
         return self.native.run("redis-cli", "-p", self.port, *words).output.strip()
 
-    def serve_a_round(self, running: Running, number: int) -> None:
+    def serve_a_round(self, number: int) -> None:
         has_chore = number % ROUNDS_BETWEEN_CHORES == 0
         if has_chore:
             assert self.ask("setrange", "large", 600_000, "x") == "600001"
             assert "Background" in self.ask("bgsave" if number // ROUNDS_BETWEEN_CHORES % 2 else "bgrewriteaof")
-        super().serve_a_round(running, number)
+        super().serve_a_round(number)
         options = ("-p", self.port, "-c", 50, "-n", self.BENCHMARK_REQUESTS)
         assert self.native.run("redis-benchmark", "-q", *options, "incr", "counter").output
         assert int(self.ask("get", "counter")) == (number + 1) * self.BENCHMARK_REQUESTS
-        self.load.requests += self.BENCHMARK_REQUESTS
-        self.load.connections += 50
+        self.load["requests"] += self.BENCHMARK_REQUESTS
+        self.load["connections"] += 50
         if has_chore:
             wait_until(lambda: "_in_progress:1" not in self.ask("info", "persistence"), "the chore ends")
             assert "status:err" not in self.ask("info", "persistence")
@@ -156,17 +164,17 @@ class Nginx(Server):
     def ask_for_much(self, connection: socket.socket) -> None:
         connection.sendall(b"GET /large HTTP/1.1\r\nHost: test\r\n\r\n")
 
-    def serve_a_round(self, running: Running, number: int) -> None:
+    def serve_a_round(self, number: int) -> None:
         if number % ROUNDS_BETWEEN_CHORES == 0:
-            self._replace_workers(running)
-        super().serve_a_round(running, number)
+            self._replace_workers()
+        super().serve_a_round(number)
 
-    def _replace_workers(self, running: Running) -> None:
+    def _replace_workers(self) -> None:
         """Between rounds, because a worker that retires closes its idle connections."""
-        wait_until(lambda: [each.name for each in process_tree(running.pid)].count("nginx") == 3, "two workers run")
-        old = process_tree(running.pid)
+        wait_until(lambda: [each.name for each in process_tree(self.pid)].count("nginx") == 3, "two workers run")
+        old = process_tree(self.pid)
         log = self.native.directory / "access.log"
         log.unlink()
-        running.process.send_signal(signal.SIGHUP)
+        self.running.process.send_signal(signal.SIGHUP)
         wait_until(lambda: sum(not process.is_alive() for process in old) == 2, "the old workers have gone")
         assert log.exists()

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.faults.remains import assert_nothing_remains, descendants
+from tests.faults.remains import assert_nothing_remains, descendants, errors_in, next_record
 from tests.support.bundles import Sandbox
 from tests.support.cgroups import Cgroups
 from tests.support.identity import Identity
@@ -80,8 +80,7 @@ class Trial:
 
     def conclude(self, running: Running, printed: str = "") -> Result:
         ended = running.finish()
-        numbers = (printed + ended.stdout).split("\n")[:-1]
-        self.acknowledged = int(numbers[-1]) + 1 if numbers else self.acknowledged
+        self.acknowledged = next_record(printed + ended.stdout, self.acknowledged)
         assert_nothing_remains(self.cgroups, self.runner.directory, self.port)
         assert self.verifier.run(self.records, 0, self.acknowledged).output == ""
         if self.image:
@@ -110,11 +109,6 @@ def trial(
     )
     verifier = sandbox(*mounts) if mounts else native
     return Trial(runner, verifier, cgroups, records, juggler, port, image if mounts else None)
-
-
-def errors_in(result: Result) -> list[str]:
-    prefix = "liteshield: error: "
-    return [line.removeprefix(prefix) for line in result.stderr.splitlines() if line.startswith(prefix)]
 
 
 def kill_at_work(trial: Trial, killed: Counter[str], chance: random.Random) -> set[str]:
@@ -172,6 +166,36 @@ def test_a_kill_during_the_start_ends_the_sandbox_and_says_so(trial: Trial, kill
         assert ended.status != 125 or errors_in(ended)
         endings[ended.status, *errors_in(ended)] += 1
     print(*endings.most_common(), sep="\n")
+
+
+@pytest.mark.parametrize("sandboxes", [1, slow(5)])
+@pytest.mark.parametrize("kind", ["tmpfs", "overlay"])
+def test_files_in_memory_outlast_their_writers(
+    sandbox: Sandbox, cgroups: Cgroups, work: Path, records: Path, kind: str, sandboxes: int
+) -> None:
+    """Fifteen kills in each sandbox. After each writer's, the next process reads every record. The last is fs's."""
+    mount = {"path": str(work), "type": kind, **({"source": str(work)} if kind == "overlay" else {})}
+    runner, chance = sandbox(mount, resources={"memory": "1G"}), random.Random(4)
+    script = f'while read -r range; do {records} $range; echo "ended with $?"; done'
+    for _ in range(sandboxes):
+        with runner.start("sh", "-c", script, preexec_fn=cgroups.enter) as running:
+            acknowledged = 0
+            for turn in range(15):
+                running.send(f"{acknowledged}\n")
+                printed = running.read_until("\n")
+                pids = {name: pid for pid, name in descendants(running.pid)}
+                time.sleep(chance.uniform(0, 0.003))
+                os.kill(pids["records" if turn < 14 else "liteshield-fs"], signal.SIGKILL)
+                if turn < 14:
+                    printed += running.read_until(f"ended with {KILLED}\n")
+                    acknowledged = next_record(printed.partition("ended")[0], acknowledged)
+                    running.send(f"0 {acknowledged}\n")
+                    assert running.read_until("\n") == "ended with 0\n"
+            ended = running.finish()
+        assert (ended.status, *errors_in(ended)) == ENDINGS["liteshield-fs"]
+        assert_nothing_remains(cgroups, work)
+        assert os.listdir(work) == []
+        print(f"15 kills, {acknowledged} records")
 
 
 def read_lines(running: Running, count: int) -> str:

@@ -1,112 +1,126 @@
-"""Under load and connection churn, no service of a sandbox grows. `make soak` keeps it up for 20 minutes."""
+"""Under load, reloads and commands, none of LiteShield's processes grows. `make soak` keeps it up for 30 minutes.
+
+Redis, nginx, a composition and a named sandbox take turns at a round of work, as servers.py and managed.py describe.
+After each round the test counts the processes, and the descriptors and private memory of each of LiteShield's own, the
+gateway among them. The first half of the run warms up, and the end may not be above that half's peak.
+
+One thing is known to grow, and is not measured: a sandbox's control block keeps the text of each live update, of which
+it takes at most 255.
+"""
 
 import itertools
 import os
-import signal
 import time
-from collections import defaultdict
+from collections import Counter
+from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
+from typing import Any
 
-from tests.faults.servers import ROUNDS_BETWEEN_CHORES, Load, Nginx, Redis, Server
+from tests.faults.managed import Composition, NamedSandbox
+from tests.faults.servers import Nginx, Redis
+from tests.faults.subject import ROUNDS_BETWEEN_CHORES, Subject
 from tests.support.bundles import Sandbox
 from tests.support.identity import needs_root
-from tests.support.loopback import free_port
-from tests.support.process_tree import process_tree
-from tests.support.runner import Runner, Running, wait_until
+from tests.support.process_tree import Process, process_tree
+from tests.support.runner import Runner, wait_until
 
 SECONDS = float(os.environ.get("LITESHIELD_SOAK_SECONDS", "0"))
 CPU_SHARE = float(os.environ.get("LITESHIELD_SOAK_CPUS", "0.25"))
 LEAST_ROUNDS = 2 * ROUNDS_BETWEEN_CHORES
-
-SHARED_MEMORY = "shared memory KiB"
 # Buffers are touched as far as the busiest moment needs, which a short run has not met yet. A long one must be flat.
-PRIVATE_SLACK_KIB = 64 if SECONDS >= 600 else 1024
+IS_LONG = SECONDS >= 600
 
-Usage = dict[str, int]
-
-
-def measure(server: Server, running: Running) -> Usage:
-    """What LiteShield's own processes hold. They are not dumpable, so this takes root."""
-    server.wait_until_up()  # Fs closes files that were only read when the next request comes.
-    usage: Usage = defaultdict(int)
-    for process in process_tree(running.pid):
-        if process.name.startswith("liteshield"):
-            directory = Path(f"/proc/{process.pid}")
-            status = dict(line.split(":", 1) for line in (directory / "status").read_text().splitlines())
-            usage[f"{process.name} descriptors"] += len(os.listdir(directory / "fd"))
-            usage[f"{process.name} private KiB"] += int(status["RssAnon"].split()[0])
-            if process.name == "liteshield-keep":
-                usage[SHARED_MEMORY] = (directory / "fd/3").stat().st_blocks // 2
-    return dict(usage)
+Usage = Counter[tuple[str, str, str]]
+"""By the subject's part, the name of the process, and what is counted."""
 
 
-def cpu_seconds(sandboxes: list[Running]) -> float:
-    """Of this process, of the children that it has waited for, and of the sandboxes with theirs."""
+def measure_process(process: Process) -> dict[str, int]:
+    """LiteShield's processes are not dumpable, so this takes root."""
+    directory = Path(f"/proc/{process.pid}")
+    status = dict(line.split(":", 1) for line in (directory / "status").read_text().splitlines())
+    usage = {"descriptors": len(os.listdir(directory / "fd")), "private KiB": int(status["RssAnon"].split()[0])}
+    if process.name == "liteshield-keep":
+        usage["shared KiB"] = (directory / "fd/3").stat().st_blocks // 2
+    return usage
+
+
+def measure(subject: Subject) -> Usage:
+    usage = Usage()
+    for part, processes in subject.parts().items():
+        usage[part, "all", "processes"] = len(processes)
+        for process in processes:
+            if process.name.startswith("liteshield") or part == "gateway":
+                usage.update({(part, process.name, what): amount for what, amount in measure_process(process).items()})
+    return usage
+
+
+def cpu_seconds(subjects: Sequence[Subject]) -> float:
+    """Of this process, of the children that it has waited for, and of the subjects with theirs."""
     ticks = 0
-    for process in itertools.chain.from_iterable(process_tree(running.pid) for running in sandboxes):
+    for process in itertools.chain.from_iterable(process_tree(subject.pid) for subject in subjects):
         with suppress(FileNotFoundError, ProcessLookupError):
             fields = Path(f"/proc/{process.pid}/stat").read_text().rpartition(")")[2].split()
             ticks += sum(map(int, fields[11:15]))
     return sum(os.times()[:4]) + ticks / os.sysconf("SC_CLK_TCK")
 
 
-def run_rounds(servers: dict[str, tuple[Server, Running]]) -> dict[str, list[Usage]]:
+def run_rounds(subjects: Sequence[Subject]) -> dict[Subject, list[Usage]]:
     """Rests after each round, to stay within `CPU_SHARE`, and then measures."""
-    history: dict[str, list[Usage]] = {name: [] for name in servers}
-    sandboxes = [running for _, running in servers.values()]
-    start, cpu_at_start = time.monotonic(), cpu_seconds(sandboxes)
+    histories: dict[Subject, list[Usage]] = {subject: [] for subject in subjects}
+    start, cpu_at_start = time.monotonic(), cpu_seconds(subjects)
     for number in itertools.count():
         if number >= LEAST_ROUNDS and time.monotonic() - start >= SECONDS:
             break
-        for server, running in servers.values():
-            server.serve_a_round(running, number)
+        for subject in subjects:
+            subject.serve_a_round(number)
         if SECONDS:
-            time.sleep(max(0, start + (cpu_seconds(sandboxes) - cpu_at_start) / CPU_SHARE - time.monotonic()))
-        for name, (server, running) in servers.items():
-            history[name].append(measure(server, running))
-    return history
+            time.sleep(max(0, start + (cpu_seconds(subjects) - cpu_at_start) / CPU_SHARE - time.monotonic()))
+        for subject, history in histories.items():
+            history.append(measure(subject))
+    return histories
 
 
-def assert_no_growth(server: Server, running: Running, history: list[Usage]) -> None:
-    """The first half warms up. The end, once the last connections have closed, may not be above its peak."""
-    peak = {key: max(usage[key] for usage in history[: len(history) // 2]) for key in history[0]}
-    slack = {key: PRIVATE_SLACK_KIB if "private" in key else 0 for key in peak}
-    slack["liteshield-fs descriptors"] = 0 if SECONDS >= 600 else 2  # Its last close may or may not be done.
-    slack[SHARED_MEMORY] = peak.get(SHARED_MEMORY, 0) // (10 if SECONDS >= 600 else 1)
+def slack(name: str, what: str, peak: int) -> int:
+    if what == "private KiB":
+        return 64 if IS_LONG else 1024
+    if what == "shared KiB":
+        return peak // 10 if IS_LONG else peak
+    # Its last close may or may not be done.
+    return 2 if name == "liteshield-fs" and not IS_LONG else 0
+
+
+def growth(subject: Subject, history: list[Usage]) -> Usage:
+    """Beyond the first half's peak, once the last connections and commands have ended."""
+    peak = Usage()
+    for usage in history[: len(history) // 2]:
+        peak |= usage
 
     def grown() -> Usage:
-        usage = measure(server, running)
-        return {key: value - peak[key] for key, value in usage.items() if value > peak[key] + slack[key]}
+        excess = measure(subject) - peak
+        return Usage({key: amount for key, amount in excess.items() if amount > slack(*key[1:], peak[key])})
 
     with suppress(AssertionError):
-        wait_until(lambda: not grown(), "the sandbox settles")
-    assert grown() == {}
+        wait_until(lambda: not grown(), "it settles")
+    return grown()
 
 
-def print_history(name: str, load: Load, history: list[Usage]) -> None:
-    print(f"\n{name}: {len(history)} rounds, {load.requests} requests, {load.connections} connections")
-    print(f"{'after each quarter':>32}")
-    for key in history[0]:
-        print(f"{key:>32}", *(f"{history[len(history) * part // 4 - 1][key]:8}" for part in (1, 2, 3, 4)))
+def print_history(subject: Subject, history: list[Usage]) -> None:
+    load = ", ".join(f"{count} {what}" for what, count in subject.load.items())
+    print(f"\n{type(subject).__name__}: {len(history)} rounds, {load}")
+    print(f"{'after each quarter':>40}")
+    for key in history[-1]:
+        print(f"{' '.join(key):>40}", *(f"{history[len(history) * part // 4 - 1][key]:8}" for part in (1, 2, 3, 4)))
 
 
 @needs_root
-def test_redis_and_nginx_answer_rightly_and_no_service_grows(sandbox: Sandbox, native: Runner) -> None:
+def test_all_answer_rightly_and_no_process_grows(sandbox: Sandbox, native: Runner, cli: Runner, store: Any) -> None:
     with ExitStack() as stack:
-        servers: dict[str, tuple[Server, Running]] = {}
-        for kind in (Redis, Nginx):
-            server = kind(native, free_port(), Load())
-            runner = sandbox(network={"mode": "proxy", "publish": [f"{server.port}:{server.port}"]})
-            servers[kind.__name__] = server, stack.enter_context(runner.start(*server.command()))
-            server.wait_until_up()
-        history = run_rounds(servers)
-        for name, (server, _) in servers.items():
-            print_history(name, server.load, history[name])
-        for name, (server, running) in servers.items():
-            assert_no_growth(server, running, history[name])
-            running.process.send_signal(signal.SIGTERM)
-            ended = running.finish()
-            assert ended.status == 0, ended.stderr
-            assert "liteshield: error" not in ended.stderr
-            assert "nginx: [" not in ended.stderr
+        servers = [kind(native, sandbox, stack) for kind in (Redis, Nginx)]
+        histories = run_rounds([*servers, Composition(cli, store, stack), NamedSandbox(cli, stack)])
+        for subject, history in histories.items():
+            print_history(subject, history)
+        grown = {type(subject).__name__: growth(subject, history) for subject, history in histories.items()}
+        assert not any(grown.values()), grown
+        for subject in histories:
+            subject.end()

@@ -34,6 +34,13 @@ class Cgroups:
     def left_behind(self) -> list[Path]:
         return [path for directory in self.directories for path in directory.glob("liteshield-*")]
 
+    def processes(self) -> list[int]:
+        found = []
+        for folder, _, _ in os.walk(self.directories[0]):
+            with suppress(OSError):  # It has just been removed.
+                found += Path(folder, "cgroup.procs").read_text().split()
+        return sorted({*map(int, found)})
+
     def are_empty(self) -> bool:
         return not any(path.read_text() for each in self.directories for path in each.rglob("cgroup.procs"))
 

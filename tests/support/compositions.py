@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from tests.support.process_tree import Process, process_tree
+from tests.support.process_tree import Process, parent_of, process_tree
 from tests.support.runner import Result, Runner, Word, wait_until
 
 
@@ -65,7 +65,7 @@ class Project:
     def processes(self) -> list[Process]:
         """The supervisor, then all below it."""
         launcher = next(pid for pid in self.pids().values() if pid)
-        return process_tree(int(Path(f"/proc/{launcher}/stat").read_text().rpartition(")")[2].split()[1]))
+        return process_tree(parent_of(launcher))
 
     def await_log(self, name: str, text: str, times: int = 1) -> None:
         log = self.state / "logs" / f"{name}.log"

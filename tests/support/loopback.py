@@ -2,6 +2,10 @@
 
 import random
 import socket
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 
 import pytest
 
@@ -38,6 +42,24 @@ def require_ipv6() -> None:
 
 def connect(port: int, host: str = "127.0.0.1", source: str | None = None) -> socket.socket:
     return socket.create_connection((host, port), TIMEOUT, (source, 0) if source else None)
+
+
+@contextmanager
+def repeating(visit: Callable[[], str], pause: float) -> Iterator[list[str]]:
+    """A client that goes on beside the block. It gives the list of its answers."""
+    answers, ended = [], threading.Event()
+
+    def repeat() -> None:
+        while not ended.wait(pause):
+            answers.append(visit())
+
+    with ThreadPoolExecutor(1) as client:
+        visits = client.submit(repeat)
+        try:
+            yield answers
+        finally:
+            ended.set()
+        visits.result()
 
 
 def receive_all(connection: socket.socket) -> bytes:

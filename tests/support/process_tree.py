@@ -39,6 +39,10 @@ def _read_stat(directory: Path) -> tuple[str, list[str]]:
     return head.partition("(")[2], tail.split()
 
 
+def parent_of(pid: int) -> int:
+    return int(_read_stat(Path(f"/proc/{pid}"))[1][_PARENT])
+
+
 def process_tree(root: int) -> list[Process]:
     """`root` and its descendants, parents first."""
     parents: dict[Process, int] = {}

@@ -1,9 +1,14 @@
-"""Servers for the gateway and the upstream proxy, in a network namespace that tests/e2e/programs/web_world.py makes."""
+"""Servers for the gateway and the upstream proxy: on the host's loopback, or in web_world.py's network namespace."""
 
 import functools
+import http.server
 import json
+import ssl
 import subprocess
 import tempfile
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -36,6 +41,29 @@ def _certificates() -> dict[str, bytes]:
 def write_certificates(folder: Path) -> None:
     for name, content in _certificates().items():
         (folder / name).write_bytes(content)
+
+
+@contextmanager
+def serving_tls(work: Path, handler: type[http.server.BaseHTTPRequestHandler]) -> Iterator[Any]:
+    """On the host's loopback, with a certificate of `private-ca.pem`. The file `token` is beside that."""
+    write_certificates(work)
+    (work / "token").write_text(f"{TOKEN}\n")
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(work / "private-server.pem")
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        server.socket, server.seen = context.wrap_socket(server.socket, server_side=True), []
+        server.url = f"https://host.liteshield.internal:{server.server_port}"
+        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+        try:
+            yield server
+        finally:
+            server.shutdown()
+
+
+def gateway_keys(work: Path, port: int = 1, source: dict[str, str] | None = None) -> dict[str, Any]:
+    """The keys of a policy that reaches /v1/ of such a server, with the token."""
+    rule = {"host": f"host:{port}", "paths": ["/v1/*"], "headers": BEARER, "ca": str(work / "private-ca.pem")}
+    return {"network": {"mode": "proxy", "http": [rule]}, "secrets": {"token": source or {"file": str(work / "token")}}}
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.process_tree import process_tree
+from tests.support.process_tree import parent_of, process_tree
 from tests.support.runner import Runner, wait_until
 from tests.support.terminal import COLUMNS, ROWS, on_terminal
 
@@ -34,7 +34,7 @@ def listed(cli: Runner, name: str) -> dict | None:
 
 
 def manager_of(cli: Runner, name: str) -> int:
-    return int(Path(f"/proc/{listed(cli, name)['pid']}/stat").read_text().rpartition(")")[2].split()[1])
+    return parent_of(listed(cli, name)["pid"])
 
 
 def runs(cli: Runner, box: str, program: str) -> bool:

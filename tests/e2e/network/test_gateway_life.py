@@ -5,8 +5,6 @@ import json
 import os
 import shutil
 import signal
-import ssl
-import threading
 
 import pytest
 
@@ -16,7 +14,7 @@ from tests.support.identity import as_both_users, needs_root
 from tests.support.keyring import require_keyrings
 from tests.support.process_tree import process_tree
 from tests.support.runner import wait_until
-from tests.support.web import BEARER, TOKEN, write_certificates
+from tests.support.web import BEARER, TOKEN, gateway_keys, serving_tls, write_certificates
 
 
 class Recorder(http.server.BaseHTTPRequestHandler):
@@ -28,22 +26,8 @@ class Recorder(http.server.BaseHTTPRequestHandler):
 
 @pytest.fixture
 def server(work):
-    """On the host's loopback, with a certificate of `private-ca.pem`. The file `token` is beside that."""
-    write_certificates(work)
-    (work / "token").write_text(f"{TOKEN}\n")
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    context.load_cert_chain(work / "private-server.pem")
-    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Recorder) as server:
-        server.socket, server.seen = context.wrap_socket(server.socket, server_side=True), []
-        server.url = f"https://host.liteshield.internal:{server.server_port}"
-        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+    with serving_tls(work, Recorder) as server:
         yield server
-        server.shutdown()
-
-
-def keys(work, port=1, source=None):
-    rule = {"host": f"host:{port}", "paths": ["/v1/*"], "headers": BEARER, "ca": str(work / "private-ca.pem")}
-    return {"network": {"mode": "proxy", "http": [rule]}, "secrets": {"token": source or {"file": str(work / "token")}}}
 
 
 def save(work, stated):
@@ -54,7 +38,7 @@ def save(work, stated):
 @pytest.mark.also_under("host-proxy", "no-namespaces", "kvm")
 @pytest.mark.always_under("kvm")
 def test_no_process_of_the_workloads_sandbox_holds_the_secret_and_nothing_outlasts_it(sandbox, server, work):
-    runner = sandbox(**keys(work, server.server_port, {"from_env": "TOKEN"})).with_environment(TOKEN=TOKEN)
+    runner = sandbox(**gateway_keys(work, server.server_port, {"from_env": "TOKEN"})).with_environment(TOKEN=TOKEN)
     with runner.start("sh", "-c", f"curl -fsS {server.url}/v1/a; ls /run/secrets; echo ready; read line") as running:
         assert running.read_until("ready\n") == "ready\n"
         own, gateways = split(process_tree(running.pid))
@@ -69,7 +53,7 @@ def test_no_process_of_the_workloads_sandbox_holds_the_secret_and_nothing_outlas
 @pytest.mark.parametrize("victim", ["launcher", "gateway's launcher", "python", "liteshield-net", "liteshield-gate"])
 def test_killing_any_part_ends_both_sandboxes(sandbox, work, victim):
     write_certificates(work)
-    runner = sandbox(**keys(work, source={"from_env": "TOKEN"})).with_environment(TOKEN=TOKEN)
+    runner = sandbox(**gateway_keys(work, source={"from_env": "TOKEN"})).with_environment(TOKEN=TOKEN)
     with runner.start("sh", "-c", "echo ready; sleep 600") as running:
         running.read_until("ready\n")
         own, gateways = split(process_tree(running.pid))
@@ -92,7 +76,7 @@ def test_killing_any_part_ends_both_sandboxes(sandbox, work, victim):
 )
 def test_the_workload_does_not_start_without_a_usable_secret(sandbox, work, value, cause):
     write_certificates(work)
-    runner = sandbox(**keys(work, source={"from_env": "TOKEN"}))
+    runner = sandbox(**gateway_keys(work, source={"from_env": "TOKEN"}))
     result = (runner if value is None else runner.with_environment(TOKEN=value)).run("echo", "started")
     assert (result.status, result.stdout) == (125, "")
     assert cause in result.stderr
@@ -101,14 +85,14 @@ def test_the_workload_does_not_start_without_a_usable_secret(sandbox, work, valu
 
 def test_the_callers_own_value_cannot_be_passed_in_beside_the_gateway(sandbox, work):
     write_certificates(work)
-    runner = sandbox(**keys(work, source={"from_env": "TOKEN"}), environment={"TOKEN": TOKEN})
+    runner = sandbox(**gateway_keys(work, source={"from_env": "TOKEN"}), environment={"TOKEN": TOKEN})
     result = runner.with_environment(TOKEN=TOKEN).run("/bin/true")
     assert result.status == 125
     assert "the workload's own TOKEN holds the secret" in result.stderr
 
 
 def test_a_link_that_the_workload_could_have_left_does_not_choose_the_secret(sandbox, server, work):
-    runner = sandbox(**keys(work, source={"file": str(work / "keys/token")}))
+    runner = sandbox(**gateway_keys(work, source={"file": str(work / "keys/token")}))
     (work / "keys").symlink_to(".")
     result = runner.run("true")
     assert result.status == 125
@@ -118,7 +102,7 @@ def test_a_link_that_the_workload_could_have_left_does_not_choose_the_secret(san
 @as_both_users
 def test_a_repeated_run_starts_from_a_cache_that_holds_no_header_and_reports_refusals(cli, server, work):
     require_keyrings()
-    stated = keys(work, server.server_port)
+    stated = gateway_keys(work, server.server_port)
     stated["network"]["http"][0]["headers"] = BEARER | {"X-Team": "private-text"}
     save(work, stated)
     runner = cli.with_environment(XDG_CACHE_HOME=str(work / "cache"), PYTHONPROFILEIMPORTTIME="1")
@@ -137,14 +121,14 @@ def test_a_repeated_run_starts_from_a_cache_that_holds_no_header_and_reports_ref
 
 
 def test_an_audit_lets_another_request_pass_without_the_secret(cli, server, work):
-    save(work, keys(work, server.server_port))
+    save(work, gateway_keys(work, server.server_port))
     result = cli.run("run", "-p", "p.yaml", "--audit", "curl", "-fsS", f"{server.url}/v1/a", f"{server.url}/v2/a")
     assert f"audit: GET {server.url}/v2/a: network.http has no rule" in result.stderr
     assert server.seen == [("/v1/a", f"Bearer {TOKEN}"), ("/v2/a", None)]
 
 
 def test_a_bundle_brings_the_gateways_code_and_can_be_moved_and_replaced(cli, native, server, work):
-    save(work, keys(work, server.server_port))
+    save(work, gateway_keys(work, server.server_port))
     digests = {cli.run("compile", "p.yaml", "-o", "first").output for _ in range(2)}
     assert len(digests) == 1
     moved = shutil.move(work / "first", work / "moved")
@@ -157,7 +141,7 @@ def test_a_bundle_brings_the_gateways_code_and_can_be_moved_and_replaced(cli, na
 @pytest.mark.parametrize("engine", ["userspace", pytest.param("host", marks=pytest.mark.slow)])
 def test_a_composition_shares_the_gateway_with_its_commands_and_reloads_a_new_secret(cli, server, work, engine):
     project = Project(cli.with_prefix("compose", "--state-dir", work / "state"), work, work / "state")
-    agent = idle(**keys(work, server.server_port), engine=engine)
+    agent = idle(**gateway_keys(work, server.server_port), engine=engine)
     try:
         project.up(agent=agent)
         assert project.run("exec", "agent", "--", "curl", "-fsS", f"{server.url}/v1/a").output == ""
