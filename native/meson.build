@@ -261,6 +261,7 @@ switch_sources = files(
   'host/switch/netns.c',
   'host/switch/options.c',
   'host/switch/outward.c',
+  'host/switch/private_clients.c',
   'host/switch/resolver_listeners.c',
   'host/switch/restarts.c',
   'host/switch/sockets.c',

@@ -8,11 +8,11 @@
 #include "host/switch/hand_in.h"
 #include "host/switch/inward.h"
 #include "host/switch/netns.h"
+#include "host/switch/private_clients.h"
 #include "host/switch/socket_calls.h"
 #include "host/switch/sockets.h"
 #include "host/switch/switch.h"
 #include "lib/confine/descriptors.h"
-#include "lib/network/acceptor.h"
 #include "lib/network/backend.h"
 #include "lib/service/service.h"
 
@@ -36,6 +36,42 @@ static struct listener {
 } listeners[MAX_LISTENERS];
 
 static size_t extent;
+
+static void await_host(struct connection *connection) {
+    int result = socket_conclude(connection->relay.outer.id, family_of(&connection->in.target));
+    if (result == 0) {
+        connection_start(connection);
+    } else if (result != -EALREADY) {
+        connection_abort(connection);
+    }
+}
+
+/* The launcher's socket keeps the port bound, so nothing but the workload can be listening. */
+static int dial_host(struct connection *connection, uint32_t index) {
+    struct address target = plan->ports[listeners[index].published].host_address;
+    bool v4 = address_is_v4(&target);
+    struct address source = address_loopback(v4);
+    connection->in.target =
+        address_is_wildcard(&target) ? address_at_port(source, target.port) : target;
+    connection->prepare = await_host;
+    int fd = connection_adopt(connection, &connection->relay.outer,
+                              netns_socket(NETNS_HOST, family_of(&target), SOCK_STREAM, 0));
+    if (fd < 0) {
+        return fd;
+    }
+    socket_set(fd, IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT, 1);
+    socket_bind(fd, family_of(&target), &source);
+    int result = socket_connect(fd, family_of(&target), &connection->in.target);
+    return result == -EINPROGRESS ? 0 : result;
+}
+
+static bool is_local(const struct address *client) {
+    return address_is_loopback(client) ||
+           address_same_host(client, address_of_workload(address_is_v4(client)));
+}
+
+static const struct private_service way_to_host = {SWITCH_EVENT_PRIVATE_CLIENT, is_local,
+                                                   dial_host};
 
 static void forget(struct listener *listener) {
     events_control(EPOLL_CTL_DEL, listener->inner, 0, (struct event_tag){0});
@@ -147,8 +183,8 @@ static int take_over(const struct call *call, const struct listener *listener, i
         listen(listener->inner, SOMAXCONN) < 0) {
         return -errno;
     }
-    struct event_tag tag = {SWITCH_EVENT_PRIVATE_CLIENT, (uint32_t)(listener - listeners)};
-    int error = events_control(EPOLL_CTL_ADD, listener->inner, EPOLLIN | EPOLLET, tag);
+    int error =
+        private_clients_watch(&way_to_host, listener->inner, (uint32_t)(listener - listeners));
     return error ? error : swap_socket(call, listener->inner, fresh);
 }
 
@@ -206,64 +242,10 @@ int listener_hand_in(const struct call *call, const struct guest_socket *socket)
     return error;
 }
 
-static void await_host(struct connection *connection) {
-    int result = socket_conclude(connection->relay.outer.id, family_of(&connection->in.target));
-    if (result == 0) {
-        connection_start(connection);
-    } else if (result != -EALREADY) {
-        connection_abort(connection);
-    }
-}
-
-/* The launcher's socket keeps the port bound, so nothing but the workload can be listening. */
-static int dial_host(struct connection *connection, struct address target) {
-    bool v4 = address_is_v4(&target);
-    struct address source = address_loopback(v4);
-    connection->in.target =
-        address_is_wildcard(&target) ? address_at_port(source, target.port) : target;
-    connection->prepare = await_host;
-    int fd = connection_adopt(connection, &connection->relay.outer,
-                              netns_socket(NETNS_HOST, family_of(&target), SOCK_STREAM, 0));
-    if (fd < 0) {
-        return fd;
-    }
-    socket_set(fd, IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT, 1);
-    socket_bind(fd, family_of(&target), &source);
-    return socket_connect(fd, family_of(&target), &connection->in.target);
-}
-
-static void relay_to_host(int client, const struct address *peer, const struct listener *listener) {
-    bool is_local = address_is_loopback(peer) ||
-                    address_same_host(peer, address_of_workload(address_is_v4(peer)));
-    struct connection *connection = is_local ? connection_open() : NULL;
-    if (!connection) {
-        socket_reset_on_close(client, true);
-        close(client);
-        return;
-    }
-    int result = connection_adopt(connection, &connection->inner, client);
-    if (result >= 0) {
-        result = dial_host(connection, plan->ports[listener->published].host_address);
-    }
-    if (result != 0 && result != -EINPROGRESS) {
-        connection_abort(connection);
-    }
-}
-
 void listeners_handle_client(uint32_t index) {
-    struct listener *listener = &listeners[index % MAX_LISTENERS];
+    const struct listener *listener = &listeners[index];
     listeners_sweep(listener->name.port);
-    for (int turn = 0; listener->is_active; turn++) {
-        if (turn == ACCEPTS_PER_TURN) {
-            events_control(EPOLL_CTL_MOD, listener->inner, EPOLLIN | EPOLLET,
-                           (struct event_tag){SWITCH_EVENT_PRIVATE_CLIENT, index});
-            return;
-        }
-        struct address peer;
-        int client = socket_accept(listener->inner, &peer);
-        if (client < 0) {
-            return;
-        }
-        relay_to_host(client, &peer, listener);
+    if (listener->is_active) {
+        private_clients_accept(&way_to_host, listener->inner, index);
     }
 }

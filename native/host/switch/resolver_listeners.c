@@ -1,11 +1,9 @@
 /* Each client becomes a relay, whose outer end is one of lib/network/resolver_streams.h. */
 #include "host/switch/resolver_listeners.h"
 
-#include "host/switch/connections.h"
 #include "host/switch/datagrams.h"
+#include "host/switch/private_clients.h"
 #include "host/switch/socket_calls.h"
-#include "host/switch/switch.h"
-#include "lib/network/acceptor.h"
 #include "lib/network/resolver_streams.h"
 
 #include <unistd.h>
@@ -16,10 +14,17 @@ static struct listener {
     struct address address;
 } listeners[RESOLVER_ADDRESS_COUNT];
 
-static int watch(int operation, uint32_t index) {
-    struct event_tag tag = {SWITCH_EVENT_RESOLVER_CLIENT, index};
-    return events_control(operation, listeners[index].socket, EPOLLIN | EPOLLET, tag);
+static int open_stream(struct connection *connection, uint32_t index) {
+    struct request_header guest = datagrams_caller_at(&listeners[index].address);
+    int error = relay_adopt(&connection->relay, resolver_stream_open(&connection->relay, &guest));
+    if (!error) {
+        connection_start(connection);
+    }
+    return error;
 }
+
+static const struct private_service resolver = {SWITCH_EVENT_RESOLVER_CLIENT, address_is_loopback,
+                                                open_stream};
 
 static void close_listener(struct listener *listener) {
     if (listener->is_open) {
@@ -38,7 +43,7 @@ static void open_listener(uint32_t index, struct address address) {
     /* So that its connections do not keep the port from a server of the workload's. */
     socket_set(socket, SOL_SOCKET, SO_REUSEADDR, 1);
     if (socket_bind(socket, family_of(&address), &address) < 0 || listen(socket, SOMAXCONN) < 0 ||
-        watch(EPOLL_CTL_ADD, index) < 0) {
+        private_clients_watch(&resolver, socket, index) < 0) {
         close_listener(&listeners[index]);
     }
 }
@@ -53,37 +58,9 @@ void resolver_listeners_setup(void) {
     }
 }
 
-static void relay_to_resolver(int client, const struct address *peer,
-                              const struct listener *listener) {
-    struct connection *connection = address_is_loopback(peer) ? connection_open() : NULL;
-    if (!connection) {
-        socket_reset_on_close(client, true);
-        close(client);
-        return;
-    }
-    struct request_header guest = datagrams_caller_at(&listener->address);
-    connection->relay.outer.id = resolver_stream_open(&connection->relay, &guest);
-    if (connection_adopt(connection, &connection->inner, client) < 0 ||
-        connection->relay.outer.id < 0) {
-        connection_abort(connection);
-    } else {
-        connection_start(connection);
-    }
-}
-
 void resolver_listeners_handle_client(uint32_t index) {
-    const struct listener *listener = &listeners[index];
-    for (int turn = 0; listener->is_open; turn++) {
-        if (turn == ACCEPTS_PER_TURN) {
-            watch(EPOLL_CTL_MOD, index); /* That brings its event up again. */
-            return;
-        }
-        struct address peer;
-        int client = socket_accept(listener->socket, &peer);
-        if (client < 0) {
-            return;
-        }
-        relay_to_resolver(client, &peer, listener);
+    if (listeners[index].is_open) {
+        private_clients_accept(&resolver, listeners[index].socket, index);
     }
 }
 
