@@ -34,10 +34,7 @@ $(OUT)/%: $(OUT)/tests/fuzz/targets/%.c.o $(OUT)/harness.a $(OUT)/product.a
 # See harness/turns.h.
 $(OUT)/core $(OUT)/net: REDIRECTED = epoll_wait clock_gettime keep_only_descriptors
 
-# See harness/rewind.h. These take only the clock from turns.h.
-REWOUND = $(addprefix $(OUT)/,relay resolver)
-$(REWOUND): LAYOUT = -Wl,-T,tests/fuzz/harness/rewind.ld
-$(REWOUND): REDIRECTED = epoll_wait clock_gettime
+include tests/fuzz/network.mk
 
 # See harness/fs_plans.h.
 $(OUT)/fs: REDIRECTED = sources_may_be_remote

@@ -57,6 +57,7 @@ TARGETS = {
             4096,
             3000,
         ),
+        Target("broker", _within("native/host", "*.c", "broker/*.c", "switch/*.c"), 2048, 150, has_threads=True),
         Target("gdb", ("runtime/kvm/gdb/[!d]*.c",), 4096, 2000),
         Target("kvm_memory", _within("runtime/kvm", "memory.c", "regions.c", "page_tables.c", "guest.c"), 1024, 300),
         Target("gateway", ("liteshield/gateway/*.py",), 4096, 800),

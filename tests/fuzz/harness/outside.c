@@ -19,9 +19,16 @@ enum {
     LOCAL_COUNT = 2,
     MAX_PEERS = 16,
     BACKLOG = 64,
+    LONGEST_TEXT = 64 * 1024,
     DNS_FLAGS_OFFSET = 2,
     DNS_TRUNCATED_BIT = 0x02,
 };
+
+#define TIMES_16(text)                                                                             \
+    text text text text text text text text text text text text text text text text
+
+const char *const outside_words[] = {"/0/socket", "example", TIMES_16(TIMES_16("0123456789abcdef")),
+                                     NULL};
 
 static const uint16_t ports[SERVER_COUNT] = {NAME_SERVER_PORT, CIDR_PORT, FORBIDDEN_PORT, NAME_PORT,
                                              HOST_PORT};
@@ -29,6 +36,7 @@ static int listeners[SERVER_COUNT + LOCAL_COUNT];
 static int servers[SERVER_COUNT];
 static int peers[MAX_PEERS];
 static size_t peer_count;
+static char text[LONGEST_TEXT];
 static size_t truncated_replies; /* Each lets the resolver connect to the name server once. */
 
 void outside_prepare(void) {
@@ -48,6 +56,58 @@ void outside_prepare(void) {
     write_file("/etc/resolv.conf", "nameserver 192.0.2.1\nnameserver 198.51.100.1\n");
     write_file("/etc/hosts",
                "192.0.2.9 listed.example\n127.0.0.1 local.example\n::1 local.example\n");
+}
+
+/* The last is the step's own. */
+struct address outside_take_address(struct input *step) {
+    static const uint16_t known_ports[] = {NAME_SERVER_PORT,  CIDR_PORT, FORBIDDEN_PORT,
+                                           NAME_PORT,         HOST_PORT, PUBLISHED_PORT,
+                                           PUBLISHED_PORT + 1};
+    struct address known[] = {
+        address_v4(192, 0, 2, 1),
+        address_v4(192, 0, 2, 9),
+        address_v4(192, 0, 2, 200),
+        address_v4(198, 51, 100, 7),
+        address_of_host(),
+        address_loopback(true),
+        address_wildcard(true),
+        address_loopback(false),
+        {.bytes = {0x20, 1, 0xd, 0xb8, [15] = 1}},
+        address_wildcard(true),
+    };
+    size_t count = sizeof known / sizeof *known;
+    size_t index = (uint64_t)step_number(step) % count;
+    uint64_t port = (uint64_t)step_number(step);
+    struct input own = input_part(step, index == count - 1 ? sizeof known->bytes : 0);
+    memcpy(known[index].bytes, own.next, own.left);
+    return address_at_port(known[index], port < sizeof known_ports / sizeof *known_ports
+                                             ? known_ports[port]
+                                             : (uint16_t)port);
+}
+
+void outside_add_rules(struct plan *chosen, bool has_peer) {
+    static struct plan_rule rules[7];
+    struct address half = address_v4(192, 0, 2, 0);
+    struct address v6 = {.bytes = {0x20, 1, 0xd, 0xb8}};
+    struct plan_rule *next = chosen->rules = rules;
+    *next++ = (struct plan_rule){
+        RULE_CIDR, "", 96 + 25, CIDR_PORT, CIDR_PORT, .protocol = PROTOCOL_TCP, .network = half};
+    *next++ = (struct plan_rule){RULE_CIDR,      "",        96 + 25,
+                                 CIDR_PORT - 1,  CIDR_PORT, .protocol = PROTOCOL_UDP,
+                                 .network = half};
+    *next++ = (struct plan_rule){
+        RULE_CIDR, "", 32, CIDR_PORT, CIDR_PORT, .protocol = PROTOCOL_TCP, .network = v6};
+    *next++ = (struct plan_rule){RULE_NAME, "*.example", 0,
+                                 NAME_PORT, NAME_PORT,   .protocol = PROTOCOL_TCP};
+    *next++ =
+        (struct plan_rule){RULE_NAME, "example", 0, NAME_PORT, NAME_PORT, .protocol = PROTOCOL_UDP};
+    *next++ = (struct plan_rule){RULE_HOST, "", 0, HOST_PORT, HOST_PORT, .protocol = PROTOCOL_TCP};
+    *next = (struct plan_rule){RULE_PEER, "db", 0, CIDR_PORT, CIDR_PORT, .protocol = PROTOCOL_TCP};
+    chosen->rule_count = (size_t)(next - rules) + has_peer;
+}
+
+struct span outside_take_text(struct input *step) {
+    return (struct span){text, step_text(step, outside_words, text, sizeof text)};
 }
 
 int outside_bind(const struct address *address, int type) {
@@ -135,38 +195,58 @@ static void add_client(const struct sockaddr *address, socklen_t size, int type)
     add_peer(fd);
 }
 
-void outside_connect(const struct address *address, int type) {
+void outside_connect(struct input *step, const char *peer_socket) {
+    uint64_t kind = (uint64_t)step_number(step) % 3;
+    if (kind == 2) {
+        struct sockaddr_un address = local_address(peer_socket);
+        add_client((struct sockaddr *)&address, sizeof address, SOCK_STREAM);
+        return;
+    }
+    struct address address = step->left > 0 ? outside_take_address(step) : address_loopback(true);
     union host_address host;
-    socklen_t size = host_address_from(address, &host);
-    add_client(&host.any, size, type);
-}
-
-void outside_connect_local(const char *path) {
-    struct sockaddr_un address = local_address(path);
-    add_client((struct sockaddr *)&address, sizeof address, SOCK_STREAM);
+    address.port = PUBLISHED_PORT;
+    socklen_t size = host_address_from(&address, &host);
+    add_client(&host.any, size, kind ? SOCK_DGRAM : SOCK_STREAM);
 }
 
 int outside_peer(int64_t number) {
     return peer_count ? peers[(uint64_t)number % peer_count] : -1;
 }
 
-void outside_close(int64_t number, bool resets) {
+void outside_send(struct input *step) {
+    int peer = outside_peer(step_number(step));
+    struct span data = outside_take_text(step);
+    send(peer, data.bytes, data.size, 0);
+}
+
+void outside_receive(struct input *step) {
+    recv(outside_peer(step_number(step)), text, sizeof text, 0);
+}
+
+void outside_end(struct input *step) {
+    int64_t number = step_number(step);
+    int64_t manner = step_number(step);
     int fd = outside_peer(number);
-    if (fd >= 0) {
-        setsockopt(fd, SOL_SOCKET, SO_LINGER, &(struct linger){resets, 0}, sizeof(struct linger));
+    if (manner == 0) {
+        shutdown(fd, SHUT_WR);
+    } else if (fd >= 0) {
+        struct linger no_time = {.l_onoff = manner % 2 == 0};
+        setsockopt(fd, SOL_SOCKET, SO_LINGER, &no_time, sizeof no_time);
         close(fd);
         peers[(uint64_t)number % peer_count] = -1;
     }
 }
 
-void outside_answer(int64_t server, char *answer, size_t size, size_t keeps) {
-    int fd = servers[(uint64_t)server % SERVER_COUNT];
+void outside_answer(struct input *step) {
+    int fd = servers[(uint64_t)step_number(step) % SERVER_COUNT];
+    size_t kept = step_number(step) ? sizeof(uint16_t) : 0; /* a query's ID */
+    struct span answer = outside_take_text(step);
     struct sockaddr_in client;
     socklen_t client_size = sizeof client;
-    if (recvfrom(fd, answer, keeps, 0, (struct sockaddr *)&client, &client_size) >= 0) {
-        sendto(fd, answer, size, 0, (struct sockaddr *)&client, client_size);
-        if (fd == servers[0] && size > DNS_FLAGS_OFFSET &&
-            answer[DNS_FLAGS_OFFSET] & DNS_TRUNCATED_BIT) {
+    if (recvfrom(fd, answer.bytes, kept, 0, (struct sockaddr *)&client, &client_size) >= 0) {
+        sendto(fd, answer.bytes, answer.size, 0, (struct sockaddr *)&client, client_size);
+        if (fd == servers[0] && answer.size > DNS_FLAGS_OFFSET &&
+            answer.bytes[DNS_FLAGS_OFFSET] & DNS_TRUNCATED_BIT) {
             truncated_replies++;
         }
     }

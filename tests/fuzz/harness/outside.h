@@ -1,5 +1,5 @@
 /*
- * What the net target's service finds around it, all in the fuzzer's own network namespace:
+ * What a service of the network finds around it, all in the fuzzer's own network namespace:
  * servers, clients, a name server, another workload's peer socket and a Unix socket. 192.0.2.0/24
  * is local there, and there is no other route.
  */
@@ -7,7 +7,8 @@
 
 #include "steps.h"
 
-#include "ipc/address.h"
+#include "ipc/channel.h"
+#include "lib/plan/plan.h"
 
 #define PEERS_SOURCE "/scratch/peers"
 #define SOCKETS_SOURCE "/scratch/sockets"
@@ -21,26 +22,45 @@ enum {
     HOST_PORT = 8000,
 };
 
+enum {
+    PUBLISHED_PORT = 8080
+};
+
+/* For the texts of steps, as in `step_text`. */
+extern const char *const outside_words[];
+
 /* Once, after `isolate`. */
 void outside_prepare(void);
+
+/* Gives the plan the rules that `outside_accept` checks. */
+void outside_add_rules(struct plan *chosen, bool has_peer);
 
 /* For each input. */
 void outside_listen(void);
 
-/* Accepts what net has dialled. If the rules are enforced, whatever they forbid is a finding. */
+/* Accepts what the service has dialled. If the rules are enforced, whatever they forbid is a
+ * finding. */
 void outside_accept(bool is_enforced);
 
 /* Returns a bound socket, which listens unless it is for datagrams, or -errno. */
 int outside_bind(const struct address *address, int type);
 
-/* Each adds a peer: a client of a published port, or of the sandbox's peer socket. */
-void outside_connect(const struct address *address, int type);
-void outside_connect_local(const char *path);
+/* Two numbers choose among the addresses and the ports that matter here. */
+struct address outside_take_address(struct input *step);
+
+/* The rest of the step. It lasts until the next. */
+struct span outside_take_text(struct input *step);
 
 /* The socket of a client or an accepted connection, or -1. */
 int outside_peer(int64_t number);
-void outside_close(int64_t number, bool resets);
 
-/* A UDP server answers the next datagram. With `keeps`, that many first bytes are the datagram's.
- */
-void outside_answer(int64_t server, char *answer, size_t size, size_t keeps);
+/* A step that adds a peer: a client of a published port, or of the sandbox's peer socket. */
+void outside_connect(struct input *step, const char *peer_socket);
+
+/* Steps of a peer. */
+void outside_send(struct input *step);
+void outside_receive(struct input *step);
+void outside_end(struct input *step);
+
+/* A step in which a UDP server answers the next datagram. */
+void outside_answer(struct input *step);

@@ -7,10 +7,12 @@
 #include "lib/service/service.h"
 
 #include <linux/seccomp.h>
+#include <sys/param.h>
 #include <time.h>
 
 enum {
-    MAX_BUSY_TURNS = 5000
+    MAX_BUSY_TURNS = 5000,
+    MAX_LATENESS_MILLIS = 8000,
 };
 
 // NOLINTBEGIN(bugprone-reserved-identifier): the linker's names
@@ -30,6 +32,7 @@ void turns_pass_time(int64_t millis) {
 
 static void take_turn(int timeout) {
     static bool has_ended;
+    static int64_t lateness; /* It grows, so that a minute of retries takes few turns. */
     struct input step;
     racing_end_turn();
     player->check();
@@ -42,22 +45,27 @@ static void take_turn(int timeout) {
         player->end_workload();
     } else {
         expect(timeout > 0, "the service ends after the workload");
-        turns_pass_time(timeout);
+        turns_pass_time(timeout + lateness);
+        lateness = MIN(2 * lateness + 1, MAX_LATENESS_MILLIS);
     }
 }
 
-int __wrap_epoll_wait(int set, struct epoll_event *events, int capacity, int timeout) {
+bool turns_take_if_idle(int ready_count, int timeout) {
     static int busy_turns;
-    int count = __real_epoll_wait(set, events, capacity, 0);
-    if (set != event_set) {
-        return count;
-    }
-    if (count != 0 || timeout == 0) {
+    if (ready_count != 0 || timeout == 0) {
         expect(++busy_turns < MAX_BUSY_TURNS, "the service comes to rest");
-        return count;
+        return false;
     }
     busy_turns = 0;
     take_turn(timeout);
+    return true;
+}
+
+int __wrap_epoll_wait(int set, struct epoll_event *events, int capacity, int timeout) {
+    int count = __real_epoll_wait(set, events, capacity, 0);
+    if (set != event_set || !turns_take_if_idle(count, timeout)) {
+        return count;
+    }
     return __real_epoll_wait(set, events, capacity, 0);
 }
 
@@ -96,7 +104,10 @@ struct plan *turns_plan(void) {
         .workload = "workload",
         .digest = "digest",
         .operations = UINT64_MAX,
-        .filters = {[ROLE_CORE] = {1, &allow_all}, [ROLE_NET] = {1, &allow_all}},
+        .filters = {[ROLE_CORE] = {1, &allow_all},
+                    [ROLE_NET] = {1, &allow_all},
+                    [ROLE_NAT] = {1, &allow_all},
+                    [ROLE_BROKER] = {1, &allow_all}},
         .debugger_fd = -1,
         .events_fd = -1,
         .manager = {.core_fd = -1, .net_fd = -1, .beacon_fd = -1},

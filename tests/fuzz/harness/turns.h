@@ -22,6 +22,9 @@ struct player {
 int turns_play(const struct player *chosen, unsigned long namespaces, const uint8_t *data,
                size_t size);
 
+/* For a service that sleeps in another call. Returns whether the harness has had its turn. */
+bool turns_take_if_idle(int ready_count, int timeout);
+
 void turns_pass_time(int64_t millis);
 
 /* A plan without descriptors whose filters allow everything, since the sanitisers make host calls.

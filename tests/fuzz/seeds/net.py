@@ -16,7 +16,7 @@ _DATAGRAM, _QUERY, _CLOSED = 0, 4, 5
 _SHUT_WRITE, _CLOSE, _ESTABLISHED, _WANTS_EDGES = 1, 4, 1 << 11, 1 << 14
 _TCP, _UDP, _PEER = range(3)
 _INCOMING = 8
-_WORDS = words_of("net")
+_WORDS = words_of("../harness/outside")
 
 
 def _dial(address: int, port: int, kind: int = _TO_ADDRESS, channel: int = 0) -> bytes:

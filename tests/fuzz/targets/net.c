@@ -33,17 +33,6 @@ enum plan_choice {
     PLAN_COUNT,
 };
 
-enum {
-    PUBLISHED_PORT = 8080,
-    LONGEST_TEXT = 64 * 1024,
-};
-
-#define TIMES_16(text)                                                                             \
-    text text text text text text text text text text text text text text text text
-
-static const char *const words[] = {"/0/socket", "example", TIMES_16(TIMES_16("0123456789abcdef")),
-                                    NULL};
-
 static const struct table tables[] = {
     TABLE(endpoints),         TABLE(dials),    TABLE(published),      FIELD(net),
     FIELD(switching),         TABLE(watchers), FIELD(watcher_extent), TABLE(buckets),
@@ -51,63 +40,16 @@ static const struct table tables[] = {
 };
 
 static struct net_setup setup;
-static char text[LONGEST_TEXT];
 static int alive;
 static int offers;
 static int binder = -1;
-
-/* The last is the step's own. */
-static struct address take_address(struct input *step) {
-    static const uint16_t ports[] = {NAME_SERVER_PORT, CIDR_PORT,      FORBIDDEN_PORT,    NAME_PORT,
-                                     HOST_PORT,        PUBLISHED_PORT, PUBLISHED_PORT + 1};
-    struct address known[] = {
-        address_v4(192, 0, 2, 1),
-        address_v4(192, 0, 2, 9),
-        address_v4(192, 0, 2, 200),
-        address_v4(198, 51, 100, 7),
-        address_of_host(),
-        address_loopback(true),
-        address_wildcard(true),
-        address_loopback(false),
-        {.bytes = {0x20, 1, 0xd, 0xb8, [15] = 1}},
-        address_wildcard(true),
-    };
-    size_t count = sizeof known / sizeof *known;
-    size_t index = (uint64_t)step_number(step) % count;
-    uint64_t port = (uint64_t)step_number(step);
-    struct input own = input_part(step, index == count - 1 ? sizeof known->bytes : 0);
-    memcpy(known[index].bytes, own.next, own.left);
-    return address_at_port(known[index],
-                           port < sizeof ports / sizeof *ports ? ports[port] : (uint16_t)port);
-}
-
-static void add_rules(struct plan *chosen, bool has_peer) {
-    static struct plan_rule rules[7];
-    struct address half = address_v4(192, 0, 2, 0);
-    struct address v6 = {.bytes = {0x20, 1, 0xd, 0xb8}};
-    struct plan_rule *next = chosen->rules = rules;
-    *next++ = (struct plan_rule){
-        RULE_CIDR, "", 96 + 25, CIDR_PORT, CIDR_PORT, .protocol = PROTOCOL_TCP, .network = half};
-    *next++ = (struct plan_rule){RULE_CIDR,      "",        96 + 25,
-                                 CIDR_PORT - 1,  CIDR_PORT, .protocol = PROTOCOL_UDP,
-                                 .network = half};
-    *next++ = (struct plan_rule){
-        RULE_CIDR, "", 32, CIDR_PORT, CIDR_PORT, .protocol = PROTOCOL_TCP, .network = v6};
-    *next++ = (struct plan_rule){RULE_NAME, "*.example", 0,
-                                 NAME_PORT, NAME_PORT,   .protocol = PROTOCOL_TCP};
-    *next++ =
-        (struct plan_rule){RULE_NAME, "example", 0, NAME_PORT, NAME_PORT, .protocol = PROTOCOL_UDP};
-    *next++ = (struct plan_rule){RULE_HOST, "", 0, HOST_PORT, HOST_PORT, .protocol = PROTOCOL_TCP};
-    *next = (struct plan_rule){RULE_PEER, "db", 0, CIDR_PORT, CIDR_PORT, .protocol = PROTOCOL_TCP};
-    chosen->rule_count = (size_t)(next - rules) + has_peer;
-}
 
 static void adopt_plan(enum plan_choice choice) {
     static struct plan_mount mount = {MOUNT_HOST, "/sockets", SOCKETS_SOURCE, .sockets = true};
     static struct plan_peer peer = {.name = "db"};
     struct plan *chosen = turns_plan();
     struct address published = address_at_port(address_loopback(true), PUBLISHED_PORT);
-    add_rules(chosen, choice == PLAN_COMPOSED);
+    outside_add_rules(chosen, choice == PLAN_COMPOSED);
     chosen->network_mode = choice == PLAN_SWITCH ? NETWORK_SWITCH : NETWORK_PROXY;
     chosen->mounts = &mount;
     chosen->audit = choice == PLAN_AUDIT;
@@ -161,7 +103,8 @@ static void tell_net(uint32_t endpoint) {
 
 /* Net waits for the binder, so its answer is sent ahead. Any unread one is taken back. */
 static void answer_as_binder(const struct address *address, int type) {
-    while (read(plan->container.binder_fd, text, 1) > 0 || read(binder, text, sizeof text) > 0) {
+    char unread;
+    while (read(plan->container.binder_fd, &unread, 1) > 0 || read(binder, &unread, 1) > 0) {
     }
     int fd = address->port ? outside_bind(address, type) : -EINVAL;
     if (fd < 0) {
@@ -178,7 +121,7 @@ static void dial(struct input *step) {
     wish->kind = (uint8_t)step_number(step);
     wish->port = (uint16_t)step_number(step);
     wish->request.target = (uint8_t)step_number(step);
-    wish->peer = wish->request.address = take_address(step);
+    wish->peer = wish->request.address = outside_take_address(step);
     if (binder >= 0 && (wish->kind == DIAL_OPEN_PORT || wish->kind == DIAL_OPEN_DATAGRAMS)) {
         answer_as_binder(&wish->peer, wish->kind == DIAL_OPEN_PORT ? SOCK_STREAM : SOCK_DGRAM);
     }
@@ -212,16 +155,17 @@ static void ask_for_socket(struct input *step) {
 static void send_packet(struct input *step) {
     struct packet packet = {.kind = (uint32_t)step_number(step)};
     packet.port = (uint16_t)step_number(step);
-    packet.remote = take_address(step);
+    packet.remote = outside_take_address(step);
     struct sockaddr_in client = {0};
     if (packet.remote.port == PUBLISHED_PORT && /* It stands for the port of the first client. */
         getsockname(outside_peer(0), (struct sockaddr *)&client, &(socklen_t){sizeof client}) ==
             0) {
         packet.remote.port = ntohs(client.sin_port);
     }
-    packet.size = (uint32_t)step_text(step, words, text, sizeof text);
+    struct span text = outside_take_text(step);
+    packet.size = (uint32_t)text.size;
     if (ring_copy_in(PACKETS_NET_ENDPOINT, 0, &packet, sizeof packet) &&
-        ring_copy_in(PACKETS_NET_ENDPOINT, sizeof packet, text, packet.size)) {
+        ring_copy_in(PACKETS_NET_ENDPOINT, sizeof packet, text.bytes, packet.size)) {
         atomic_fetch_add(&endpoint_at(PACKETS_NET_ENDPOINT)->written, sizeof packet + packet.size);
     }
 }
@@ -235,7 +179,7 @@ static void use_port(struct input *step) {
 
 static void offer_socket(struct input *step) {
     struct socket_offer offer = {.channel = take_endpoint(step) / 2};
-    step_text(step, words, offer.path, sizeof offer.path);
+    step_text(step, outside_words, offer.path, sizeof offer.path);
     need(write(offers, &offer, sizeof offer), "offer a socket");
 }
 
@@ -244,38 +188,7 @@ static void scribble(struct input *step) {
 }
 
 static void connect_client(struct input *step) {
-    uint64_t kind = (uint64_t)step_number(step) % 3;
-    struct address address = address_at_port(address_loopback(true), PUBLISHED_PORT);
-    if (kind == 2) {
-        outside_connect_local(PEERS_DIRECTORY "/web");
-    } else {
-        outside_connect(&address, kind ? SOCK_DGRAM : SOCK_STREAM);
-    }
-}
-
-static void send_as_peer(struct input *step) {
-    int peer = outside_peer(step_number(step));
-    send(peer, text, step_text(step, words, text, sizeof text), 0);
-}
-
-static void receive_as_peer(struct input *step) {
-    recv(outside_peer(step_number(step)), text, sizeof text, 0);
-}
-
-static void end_as_peer(struct input *step) {
-    int64_t peer = step_number(step);
-    int64_t manner = step_number(step);
-    if (manner == 0) {
-        shutdown(outside_peer(peer), SHUT_WR);
-    } else {
-        outside_close(peer, manner % 2 == 0);
-    }
-}
-
-static void answer_as_server(struct input *step) {
-    int64_t server = step_number(step);
-    size_t keeps = step_number(step) ? sizeof(uint16_t) : 0; /* a query's ID */
-    outside_answer(server, text, step_text(step, words, text, sizeof text), keeps);
+    outside_connect(step, PEERS_DIRECTORY "/web");
 }
 
 static void pass_time(struct input *step) {
@@ -290,9 +203,9 @@ static void drop_rules(struct input *step) {
 
 /* seeds/net.py has the same order. */
 static void (*const actions[])(struct input *step) = {
-    dial,        write_channel,    read_channel, change_state,   ask_for_socket, send_packet,
-    use_port,    offer_socket,     scribble,     connect_client, send_as_peer,   receive_as_peer,
-    end_as_peer, answer_as_server, pass_time,    drop_rules,
+    dial,        write_channel,  read_channel, change_state,   ask_for_socket, send_packet,
+    use_port,    offer_socket,   scribble,     connect_client, outside_send,   outside_receive,
+    outside_end, outside_answer, pass_time,    drop_rules,
 };
 
 static void take_step(struct input *step) {
