@@ -16,8 +16,11 @@ class _MessageMasker:
         self._masker = Masker(secrets)
         self._from_server = FrameProtocol(client=True, extensions=[])
         self._to_workload = FrameProtocol(client=False, extensions=[])
+        self._is_closed = False
 
     def feed(self, data: bytes) -> bytes:
+        if self._is_closed:
+            return b""  # The library would keep all that follows a closing frame, and never read it.
         self._from_server.receive_bytes(data)
         try:
             return b"".join(self._rewritten())
@@ -27,6 +30,7 @@ class _MessageMasker:
     def _rewritten(self) -> Iterator[bytes | bytearray]:
         for frame in self._from_server.received_frames():
             if isinstance(frame.payload, tuple):
+                self._is_closed = True
                 code, reason = frame.payload
                 yield self._to_workload.close(code, self._secrets.mask(reason.encode()).decode() or None)
             else:

@@ -5,13 +5,14 @@ import base64
 import fnmatch
 import posixpath
 import socket
+import tracemalloc
 from urllib.parse import unquote
 
 import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from liteshield.gateway import main, workload_side
+from liteshield.gateway import main, websockets, workload_side
 from liteshield.gateway.masking import Masker, Secrets
 from liteshield.gateway.paths import UnclearPathError, matches, normalise
 from liteshield.gateway.settings import Host
@@ -127,3 +128,14 @@ def test_a_fault_in_serving_a_connection_is_reported_without_its_text(monkeypatc
     report = capsys.readouterr().out
     assert "the gateway has met a fault of its own: KeyError" in report
     assert SECRET.decode() not in report
+
+
+def test_what_a_server_sends_after_closing_a_websocket_is_not_kept():
+    masker, closing = websockets._MessageMasker(Secrets([SECRET])), b"\x88\x02\x03\xe8"
+    assert masker.feed(closing) == closing
+    tracemalloc.start()
+    try:
+        assert not any(masker.feed(bytes(1 << 16)) for _ in range(32))
+        assert tracemalloc.get_traced_memory()[0] < 1 << 20
+    finally:
+        tracemalloc.stop()
