@@ -12,4 +12,5 @@ def test_no_target_crashes_hangs_or_breaks_a_property(tmp_path: Path) -> None:
         build(target)
         assert fuzz_repeatably(target, tmp_path / target.name).executions == target.short_runs
         discoveries = list((tmp_path / target.name / "corpus").iterdir())
-        assert bool(discoveries) != target.has_threads, f"coverage is to guide {target.name} unless it has threads"
+        is_guided = len(discoveries) > 1  # One can come from the little of the product that forks a target's child.
+        assert is_guided != target.has_threads, f"coverage is to guide {target.name} unless it has threads"
