@@ -32,6 +32,8 @@ from tests.fuzz.harness.python.peers import Loop, Peer
 from tests.fuzz.seeds.gateway import SEPARATOR
 
 SECRETS = {"token": b"tok-7f3a/Qz+91<kept>outside", "number": b"90210733"}
+START = 6
+"""Where the words {start} and {end} part a secret."""
 MOST_STEPS = 48
 MOST_CUTS = 40
 MOST_FLOODS = 3
@@ -172,7 +174,7 @@ class Visit:
             return text
         words = {b"{host}": self.host.spellings[0].encode()}
         if is_server:
-            words |= spellings(self.secret) | {b"{start}": self.secret[:6], b"{end}": self.secret[6:]}
+            words |= spellings(self.secret) | {b"{start}": self.secret[:START], b"{end}": self.secret[START:]}
         return re.sub(rb"\{\w+\}", lambda word: words.get(word[0], word[0]), text)
 
     def act(self, letter, number, text):
@@ -276,6 +278,11 @@ class Visit:
             due = [(rule.header, b"Key " + SECRETS[rule.secret]) for rule in rules if rule.secret]
             assert carried == due, f"{request} is to have {due}"
 
+    def gives_away(self, text):
+        """A secret, or the start of one whose rest was masked too late."""
+        late = rb"%b\*{%d}[^*]" % (re.escape(self.secret[:START]), len(self.secret) - START)
+        return holds_secret(text) or (not self.gateway.has_own_asterisks and re.search(late, text))
+
     def check_responses(self, requests):
         if not self.secret:
             return
@@ -284,10 +291,10 @@ class Visit:
         while response := reader.head(STATUS_LINE):
             status = int(response.line[0])
             if status == 101:
-                assert not any(map(holds_secret, reader.websocket_messages())), self.client.received
+                assert not any(map(self.gives_away, reader.websocket_messages())), self.client.received
             elif status >= 200 and (methods.pop(0) if methods else None) != b"HEAD" and status not in (204, 304):
                 reader.body(response, lasts_to_the_end=True)
-                assert not holds_secret(response.body), response
+                assert not self.gives_away(response.body), response
                 codings = b",".join(response.values(b"content-encoding")).lower()
                 assert not re.search(b"gzip|deflate|br", codings), f"a client would unpack {response}"
 
@@ -323,6 +330,7 @@ class Gateway:
         sys.stdout = io.TextIOWrapper(io.BytesIO())
         self.loop = Loop()
         self.cuts = self.floods = 0
+        self.has_own_asterisks = False
         self.distrusting, self.trusting = (ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT) for _ in range(2))
         self.trusting.check_hostname = False
         genuine = certificates.Authority()
@@ -362,6 +370,7 @@ class Gateway:
 
     def try_input(self, data):
         self.cuts = self.floods = 0
+        self.has_own_asterisks = b"*" in data
         main._warn.cache_clear()
         for site in self.sites:
             if site.host.secrets:
