@@ -10,10 +10,12 @@ Landlock does not cover modes, owners, times or extended attributes. So a job ch
 import array  # noqa: F401  `socket.send_fds` imports it at its first use.
 import encodings.unicode_escape  # noqa: F401  `printable` does the same.
 import errno
+import fcntl
 import gc
 import json
 import os
 import signal
+import socket
 import stat
 import sys
 import termios
@@ -45,6 +47,26 @@ _INTERPRETER: Calls = {
     **any_use_of("brk", "mmap", "mremap", "munmap", "mprotect", "madvise", "futex", "getrandom", "clock_gettime"),
     # Some versions of glibc make `fstat` from it.
     **any_use_of("newfstatat"),
+}
+# All that a job gets of `fcntl`. The other commands, and O_ASYNC, would
+# let a job have the kernel signal any process of its user.
+_FCNTLS: Collection[Collection[Condition]] = (
+    *(
+        [(1, "EQ", each)]
+        for each in (fcntl.F_DUPFD, fcntl.F_DUPFD_CLOEXEC, fcntl.F_GETFD, fcntl.F_SETFD, fcntl.F_GETFL)
+    ),
+    [(1, "EQ", fcntl.F_SETFL), (2, "MASKED_EQ", os.O_ASYNC, 0)],
+)
+_SOCKET_TYPE = 0xF
+EVENT_LOOP: Calls = {
+    **any_use_of("epoll_create1", "epoll_ctl", "epoll_wait", "epoll_pwait"),
+    "sendto": [(4, "EQ", 0)],
+}
+"""What a job needs to wait for the sockets that it holds, and to write to them. It can name no other address."""
+ASYNCIO: Calls = {
+    **EVENT_LOOP,
+    **any_use_of("recvfrom", "getsockname", "getsockopt"),
+    "socketpair": [(0, "EQ", socket.AF_UNIX), (1, "MASKED_EQ", _SOCKET_TYPE, socket.SOCK_STREAM)],
 }
 FILES: Calls = {
     **any_use_of("stat", "lstat", "readlink", "readlinkat", "getdents64", "fcntl", "pread64", "geteuid"),
@@ -144,11 +166,12 @@ def _filter_for(job: Job) -> Any:
     seccomp = binding()
     program = seccomp.SyscallFilter(seccomp.ERRNO(errno.EPERM))
     program.set_attr(seccomp.Attr.ACT_BADARCH, seccomp.KILL_PROCESS)
-    for name, conditions in {**_INTERPRETER, **job.calls}.items():
+    alternatives = [(name, each) for name, each in {**_INTERPRETER, **job.calls}.items() if name != "fcntl"]
+    alternatives += [("fcntl", each) for each in _FCNTLS if "fcntl" in job.calls]
+    alternatives += [("ioctl", [(1, "EQ", request)]) for request in job.ioctls]
+    for name, conditions in alternatives:
         arguments = (seccomp.Arg(position, getattr(seccomp, test), *values) for position, test, *values in conditions)
         program.add_rule(seccomp.ALLOW, name, *arguments)
-    for request in job.ioctls:
-        program.add_rule(seccomp.ALLOW, "ioctl", seccomp.Arg(1, seccomp.EQ, request))
     return program
 
 

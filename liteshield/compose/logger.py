@@ -19,7 +19,7 @@ from typing import NamedTuple
 from liteshield.compose import logs
 from liteshield.compose.events_file import FILE_BYTES
 from liteshield.compose.state import State
-from liteshield.confinement import FILES, Confined, Job, any_use_of
+from liteshield.confinement import EVENT_LOOP, FILES, Confined, Job, any_use_of
 from liteshield.manager.protocol import encode
 from liteshield.system import folders
 
@@ -33,10 +33,7 @@ _EVENT_FILE_BYTES = 4 << 20
 _EVENT_BYTES = 256 << 10
 _EVIDENCE_LINES = 15
 _CHECK_LINES = 5
-_CALLS = {
-    **FILES,
-    **any_use_of("rename", "recvmsg", "sendto", "epoll_create1", "epoll_ctl", "epoll_wait", "epoll_pwait"),
-}
+_CALLS = {**FILES, **EVENT_LOOP, **any_use_of("rename", "recvmsg")}
 
 
 def start_logger(state: State, is_audit: bool, supervisor: socket.socket) -> Confined:

@@ -14,15 +14,12 @@ from collections.abc import Callable
 from http import HTTPStatus
 
 from liteshield.compose.listeners import bind_port
-from liteshield.confinement import Confined, Job, any_use_of
+from liteshield.confinement import ASYNCIO, Confined, Job, any_use_of
 from liteshield.errors import LiteShieldError, failing_as
 from liteshield.manager.server import spawn
 from liteshield.policy.composition import Metrics
 
-_CALLS = any_use_of(
-    *("epoll_create1", "epoll_ctl", "epoll_wait", "epoll_pwait", "socketpair"),
-    *("accept4", "recvfrom", "sendto", "getsockname", "getsockopt"),
-)
+_CALLS = {**ASYNCIO, **any_use_of("accept4")}
 _LENGTH = struct.Struct("=I")
 _TEXT_FORMAT = "text/plain; version=0.0.4; charset=utf-8"
 _LONGEST_REQUEST = 16 << 10

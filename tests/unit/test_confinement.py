@@ -4,11 +4,13 @@ Each test puts `attempts` in the place of the function that does the reading, an
 """
 
 import asyncio
+import fcntl
 import os
 import signal
 import socket
 import struct
 import subprocess
+import termios
 from collections.abc import Callable, Iterator
 from contextlib import nullcontext, suppress
 from pathlib import Path
@@ -20,12 +22,13 @@ from liteshield import LiteShieldError, compile_policy, load_policy
 from liteshield.changes import copying, keeping, saver
 from liteshield.changes.confined import Opened, work_on_changes
 from liteshield.compiler.plan import Mount
-from liteshield.compose import log_reader, logs
+from liteshield.compose import log_reader, logs, metrics_endpoint
 from liteshield.compose.log_router import LogRouter
 from liteshield.compose.state import State
-from liteshield.confinement import FILES, Job, run_confined
+from liteshield.confinement import FILES, Calls, Job, run_confined
 from liteshield.errors import Origin
 from liteshield.images import accounts, cache, reader
+from liteshield.manager.commands import server as command_server
 from liteshield.oci import network, port_binder, staging
 from liteshield.oci.mounts import Source
 from liteshield.system import folders, landlock
@@ -34,6 +37,7 @@ from tests.support.images import Entry, layer, write_layout
 
 Attempts = Callable[[], list[str]]
 EVERYTHING = ["read", "write", "empty", "create", "list", "chown", "descriptor", "connect", "signal", "fork", "chmod"]
+EVERYTHING += ["signal by descriptor", "datagram"]
 
 
 def fork() -> None:
@@ -48,7 +52,13 @@ def attempts(tmp_path: Path) -> Iterator[Attempts]:
     (outside := tmp_path / "outside").mkdir()
     (file := outside / "file").write_text("private")
     test = os.getpid()
-    with socket.create_server(("127.0.0.1", 0)) as server, file.open("rb") as held:
+    name = f"\0liteshield-test-{test}"
+    with (
+        socket.create_server(("127.0.0.1", 0)) as server,
+        socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as mailbox,
+        file.open("rb") as held,
+    ):
+        mailbox.bind(name)
         address, inode = server.getsockname(), os.fstat(held.fileno()).st_ino
 
         def use_descriptor() -> None:
@@ -58,6 +68,19 @@ def attempts(tmp_path: Path) -> Iterator[Attempts]:
         def connect() -> None:
             with socket.socket() as client:
                 client.connect(address)
+
+        def aim_signals() -> None:
+            """Any descriptor will do. Without O_ASYNC, nothing is sent."""
+            for descriptor in range(256):
+                with suppress(OSError):
+                    fcntl.fcntl(descriptor, fcntl.F_SETOWN, fcntl.fcntl(descriptor, fcntl.F_GETOWN))
+                    return
+            raise OSError
+
+        def send_datagram() -> None:
+            first, second = socket.socketpair(socket.AF_UNIX, socket.SOCK_DGRAM)
+            with first, second:
+                first.sendto(b"", socket.MSG_DONTWAIT, name)
 
         actions = (
             file.read_bytes,
@@ -71,6 +94,8 @@ def attempts(tmp_path: Path) -> Iterator[Attempts]:
             lambda: os.kill(test, 0),
             fork,
             lambda: file.chmod(0o600),
+            aim_signals,
+            send_datagram,
         )
 
         def attempt_all() -> list[str]:
@@ -267,6 +292,11 @@ def test_a_compositions_pipes_are_read_confined(
     state.logs.mkdir(parents=True)
     monkeypatch.setattr(logs.Lines, "feed", lambda _, data: [f"achieved {attempts()}".encode()] if data else [])
     assert asyncio.run(write()) == ["achieved []"]
+
+
+@pytest.mark.parametrize("calls", [command_server._CALLS, metrics_endpoint._CALLS], ids=["exec", "http"])
+def test_a_relay_can_use_only_its_descriptors(calls: Calls, attempts: Attempts) -> None:
+    assert run_confined(Job("test", "relaying", calls, ioctls=[termios.FIONBIO]), lambda _: attempts()) == []
 
 
 def test_a_file_that_may_be_read_cannot_be_emptied(tmp_path: Path) -> None:

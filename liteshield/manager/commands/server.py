@@ -14,7 +14,7 @@ import socket
 import termios
 from collections.abc import Sequence
 
-from liteshield.confinement import Calls, Confined, Job, any_use_of
+from liteshield.confinement import ASYNCIO, Calls, Confined, Job, any_use_of
 from liteshield.errors import failing_as
 from liteshield.manager.child import Streams
 from liteshield.manager.commands.attendance import EXIT_FAILED, Attendance, Order
@@ -26,10 +26,7 @@ from liteshield.system.process import memory_file
 _WHOLE_JOB = 0x80
 _KILLED = 128 + signal.SIGKILL
 _DESCRIPTORS_OF_A_JOB = 5
-_CALLS: Calls = {
-    **any_use_of("epoll_create1", "epoll_ctl", "epoll_wait", "epoll_pwait", "poll", "socketpair", "shutdown"),
-    **any_use_of("recvmsg", "recvfrom", "sendto", "getsockname", "getsockopt", "fcntl"),
-}
+_CALLS: Calls = {**ASYNCIO, **any_use_of("poll", "shutdown", "recvmsg", "fcntl")}
 _TCGETS2, _TCSETS2 = 0x802C542A, 0x402C542B
 _IOCTLS = (termios.FIONBIO, termios.FIOCLEX, termios.TIOCGWINSZ, termios.TCGETS, termios.TCSETS, _TCGETS2, _TCSETS2)
 
