@@ -48,7 +48,7 @@ def apply_changes(
     sources: Sequence[Source],
     say: Callable[[str], None],
     before_writing: Callable[[], None],
-    paths: tuple[str, ...] = (),
+    paths: tuple[str, ...],
 ) -> list[Applied]:
     """`say` is told what became of an apply that was interrupted. An image is never changed."""
     with failing_as("cannot read the record of an interrupted apply"):

@@ -31,6 +31,7 @@ from liteshield.system.process import memory_file
 
 _PREFIX = "refs/liteshield/"
 _MAX_REFS = 10_000
+_MOST_NAMED = 10
 _EMPTY_PACK = 12 + 32
 """A header and the longer kind of checksum. A commit or a tag takes more than the 12 bytes by which those differ."""
 _GIT_FOLDER = re.compile(r"(?:.*/)?\.git(?:/modules/.+)?", re.DOTALL)
@@ -48,7 +49,7 @@ def fetch_commits(overlays: Sequence[Overlay], into: str, say: Callable[[str], N
     for overlay, path in _written_repositories(overlays, say):
         try:
             with failing_as("cannot copy its files"):
-                fetched += _fetch(overlay, path, f"{_PREFIX}{into}/" if into else _PREFIX)
+                fetched += _fetch(overlay, path, f"{_PREFIX}{into}/" if into else _PREFIX, say)
         except LiteShieldError as error:
             for repository in dict.fromkeys(each.repository for each in fetched):
                 say(f"fetched the commits for {repository}")
@@ -80,7 +81,7 @@ def _repositories_in(overlay: Overlay) -> Iterator[str]:
             yield path
 
 
-def _fetch(overlay: Overlay, path: str, prefix: str) -> list[FetchedRef]:
+def _fetch(overlay: Overlay, path: str, prefix: str, say: Callable[[str], None]) -> list[FetchedRef]:
     repository = Repository(os.path.join(overlay.source, path))
     with open_source(overlay.source) as source, _scratch_in(overlay.folder) as scratch:
         basis = _basis_of(repository)
@@ -91,7 +92,10 @@ def _fetch(overlay: Overlay, path: str, prefix: str) -> list[FetchedRef]:
         ours = _parse_refs(repository.git("for-each-ref", "--format=%(objectname) %(refname)"))
         fetched = _new_refs(_refs_in(theirs), ours, repository, prefix)
         if moving := [each for each in fetched if each.object != each.previous]:
-            pack = _transfer(theirs, _empty_repository(f"{scratch}/checked", basis), moving, ours)
+            checker = _empty_repository(f"{scratch}/checked", basis)
+            pack = _transfer(theirs, checker, moving, ours)
+            for name in _hidden_files_in(checker, moving, ours, overlay, path)[:_MOST_NAMED]:
+                say(f"the commits change or delete {name}, which was hidden from the run; merging them would too")
             with (
                 folders.opened(scratch) as top,
                 Source(top).folder("checked/objects/pack") as checked,
@@ -183,6 +187,22 @@ def _transfer(theirs: GitSandbox, checked: GitSandbox, moving: Sequence[FetchedR
     with memory_file("liteshield-refs", "\n".join([*wanted, *known, ""]).encode()) as revisions:
         checked.output("rev-list", "--objects", "--quiet", "--stdin", stdin=revisions)
     return answer[1].decode()
+
+
+def _hidden_files_in(
+    checked: GitSandbox, moving: Sequence[FetchedRef], ours: _Refs, overlay: Overlay, git_folder: str
+) -> list[str]:
+    """To Git in the sandbox, a hidden file that it tracks looks deleted, so `git add -A` commits that."""
+    top, name = os.path.split(git_folder)
+    if not overlay.baseline.hidden.hidings or name != ".git":
+        return []
+    revisions = "\n".join([*(each.object for each in moving), *(f"^{target}" for target in set(ours.values())), ""])
+    with memory_file("liteshield-refs", revisions.encode()) as given:
+        listing = checked.output("log", "--stdin", "--format=", "--name-only", "--no-renames", "-m", "-z", stdin=given)
+    paths = {os.path.join(top, each) for each in os.fsdecode(listing).split("\0") if each}
+    return sorted(
+        os.path.join(overlay.path, each) for each in paths if overlay.baseline.hidden.holds(each, stat.S_IFREG)
+    )
 
 
 def _install(checked: int, pack: str, objects: int, owner: tuple[int, int] | None) -> None:

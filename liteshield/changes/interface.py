@@ -14,7 +14,9 @@ from liteshield.changes.store import Overlay, open_changes, require_own
 
 Path = str | os.PathLike[str]
 Paths = Path | Iterable[Path]
-"""Each is absolute, as the sandbox or the host names it, or starts at an overlay's top. Without any, all count."""
+"""Each is absolute, as the sandbox or the host names it, or starts at an overlay's top."""
+EVERYTHING = "."
+"""The default. An empty list, as when a review has approved nothing, selects nothing."""
 
 
 class Changes:
@@ -29,7 +31,7 @@ class Changes:
         self.notes: builtins.list[str] = []
         self._on_note = on_note or self.notes.append
 
-    def list(self, paths: Paths = (), *, sums_up: bool = False) -> builtins.list[Entry]:
+    def list(self, paths: Paths = EVERYTHING, *, sums_up: bool = False) -> builtins.list[Entry]:
         """Every change, also those that Git ignores. Parents come first.
 
         With `sums_up`, a new folder that Git ignores is one entry, which is much quicker for a large one.
@@ -42,14 +44,14 @@ class Changes:
             work_on_overlays(overlays, work, self._taking(lambda items: entries.extend(map(Entry._make, items))))
         return entries
 
-    def diff(self, paths: Paths = (), *, with_ignored: bool = False) -> bytes:
+    def diff(self, paths: Paths = EVERYTHING, *, with_ignored: bool = False) -> bytes:
         """A unified diff in Git's form, against the source as it is now. Nothing in it is escaped."""
         lines: builtins.list[str] = []
         self.stream_diff(lines.extend, paths, with_ignored=with_ignored)
         return "".join(f"{line}\n" for line in lines).encode(errors="surrogateescape")
 
     def stream_diff(
-        self, on_lines: Callable[[builtins.list[str]], None], paths: Paths = (), *, with_ignored: bool = False
+        self, on_lines: Callable[[builtins.list[str]], None], paths: Paths = EVERYTHING, *, with_ignored: bool = False
     ) -> None:
         """The same, a few lines at a time and without their ends. Bytes that are not UTF-8 are surrogates."""
         with open_changes(self.directory) as overlays:
@@ -58,7 +60,7 @@ class Changes:
             work = partial(report_diff, paths=_texts(paths), surroundings=surroundings)
             work_on_overlays(overlays, work, self._taking(lambda items: on_lines([*map(str, items)])))
 
-    def apply(self, paths: Paths = ()) -> builtins.list[AppliedOverlay]:
+    def apply(self, paths: Paths = EVERYTHING) -> builtins.list[AppliedOverlay]:
         """Makes the changes in the sources, or after a conflict none of them. It includes what Git ignores."""
         applied: builtins.list[AppliedOverlay] = []
         take = self._taking(lambda items: applied.extend(map(AppliedOverlay._make, items)))

@@ -27,7 +27,7 @@ from liteshield.compiler.covering import cover
 from liteshield.compiler.hiding import hidings_of
 from liteshield.compiler.launching import with_changes
 from liteshield.compiler.plan import HostUser, Mount, Plan
-from liteshield.errors import LiteShieldError, failing_as
+from liteshield.errors import LiteShieldError, failing_as, quoted
 from liteshield.layers import lacks_namespaces
 from liteshield.system import folders
 from liteshield.system.paths import within
@@ -111,7 +111,9 @@ def _same_mount(overlay: Overlay, mount: Mount | None, plan: Plan, directory: st
         raise LiteShieldError(message, "give it the mounts of the run that it resumes", mount.origin if mount else None)
     if Hidden(overlay.source, hidings_of(plan.mounts)).hidings != overlay.baseline.hidden.hidings:
         message = f"the changes to {overlay.path} in {directory} were made under other `hide` patterns"
-        raise LiteShieldError(message, "give it those of the run that it resumes", mount.origin)
+        earlier = [quoted(pattern) for hiding in overlay.baseline.hidden.hidings for pattern in hiding.patterns]
+        hint = f"give it those of the run that it resumes: {', '.join(earlier) or 'none'}"
+        raise LiteShieldError(message, hint, mount.origin)
     if (owner := os.fstat(overlay.store).st_uid) != (plan.host_user.uid if plan.host_user else os.geteuid()):
         message = f"the changes in {directory} were made as the user with the ID {owner}"
         raise LiteShieldError(message, "give it the --host-user of the run that it resumes")

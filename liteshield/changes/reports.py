@@ -103,7 +103,7 @@ def apply_and_report(opened: Opened, paths: tuple[str, ...]) -> None:
         _note_leftovers(opened, overlay, remains.leftovers)
         if remains.newer and work.changed:
             newer = _some(overlay.source, remains.newer)
-            _note(opened, f"written after the run's changes, so rebuild it if it is built from them: {newer}")
+            _note(opened, f"the host changed this after the run, so `make` would take it for up to date: {newer}")
 
 
 def counted_changes(number: int) -> str:

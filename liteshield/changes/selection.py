@@ -36,7 +36,7 @@ class Selection:
 
 
 def select(given: Sequence[str], overlay: Overlay) -> Selection:
-    return Selection({path for text in given for path in _meanings(text, overlay)} if given else {""})
+    return Selection({path for text in given for path in _meanings(text, overlay)})
 
 
 def require_known(given: Sequence[str], overlays: Sequence[Overlay], changes: Sequence[Sequence[Change]]) -> None:

@@ -28,7 +28,7 @@ _all_option = click.option("--all", "shows_all", is_flag=True, help="Do not sum 
 @format_option
 def list_changes(directory: str, paths: tuple[str, ...], shows_all: bool, output_format: Format) -> None:
     """List the paths that were added, modified and deleted."""
-    entries = _changes(directory).list(paths, sums_up=output_format is Format.TEXT and not shows_all)
+    entries = _changes(directory).list(paths or ".", sums_up=output_format is Format.TEXT and not shows_all)
     if output_format is Format.JSON:
         print_json([_as_data(entry) for entry in entries])
     else:
@@ -41,7 +41,7 @@ def list_changes(directory: str, paths: tuple[str, ...], shows_all: bool, output
 @_all_option
 def diff(directory: str, paths: tuple[str, ...], shows_all: bool) -> None:
     """Show how the files differ from the source's, as a unified diff."""
-    _changes(directory).stream_diff(_write_lines, paths, with_ignored=shows_all)
+    _changes(directory).stream_diff(_write_lines, paths or ".", with_ignored=shows_all)
 
 
 @app.command()
@@ -54,7 +54,7 @@ def apply(directory: str, paths: tuple[str, ...]) -> None:
     If one of the paths has also changed in the source since the run began, nothing is changed. An apply that
     was interrupted is first finished or undone.
     """
-    _changes(directory).apply(paths)
+    _changes(directory).apply(paths or ".")
 
 
 @app.command()

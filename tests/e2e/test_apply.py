@@ -158,7 +158,7 @@ def test_what_the_host_built_in_the_meantime_is_named(cli: Runner, native: Runne
     prepare(native, "echo a >main.c")
     edit(cli, "echo b >main.c")
     prepare(native, "touch main.o")
-    assert "so rebuild it if it is built from them: src/main.o" in apply(cli)
+    assert "would take it for up to date: src/main.o" in apply(cli)
 
 
 @on_disk_and_in_memory

@@ -108,6 +108,9 @@ def test_applying_in_parts_gives_the_whole(cli: Runner, native: Runner, source: 
     changes, before = edit(cli, script), snapshot(source)
     with pytest.raises(LiteShieldError, match='have no path "lib/c"'):
         changes.apply(["lib/a", "lib/c"])
+    assert (changes.list([]), changes.diff([]), changes.apply([])) == ([], b"", [AppliedOverlay(str(source), 0)])
+    assert snapshot(source) == before
+    changes.notes.clear()
     assert changes.apply(source / "lib/a") == [AppliedOverlay(str(source), 1)]
     assert changes.notes == [f"applied 1 change to {source}"]
     assert cli.run("changes", "apply", "out", "/work/becomes-folder/new/x", "./modules/old/").status == 0

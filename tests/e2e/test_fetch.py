@@ -62,6 +62,13 @@ def test_branches_tags_and_a_detached_head_come_out(checkout: Checkout, work: Pa
     assert sorted(path.name for path in (work / "out").iterdir()) == ["0", "changes.json"]
 
 
+def test_a_commit_that_deletes_a_hidden_file_is_pointed_out(checkout: Checkout) -> None:
+    checkout.in_sandbox("echo new >new; git add -A; git commit -qm all", "--hide", "one")
+    notes = checkout.fetch().stderr
+    assert "the commits change or delete /work/one, which was hidden" in notes
+    assert "/work/new" not in notes
+
+
 @pytest.mark.slow
 def test_a_later_fetch_moves_the_refs_and_keeps_what_they_held(checkout: Checkout, work: Path) -> None:
     checkout.in_sandbox("git status")

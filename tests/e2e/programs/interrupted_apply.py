@@ -27,7 +27,7 @@ ONLY_READING = ("open_folder", "pinned", "_entered", "open", "walk", "open_sourc
 
 def apply(say=lambda text: None):
     with open_changes("out", exclusive=True) as (overlay,), open_source(overlay.source) as source:
-        apply_changes([overlay], [source], say, lambda: None)
+        apply_changes([overlay], [source], say, lambda: None, (".",))
 
 
 def apply_until(is_time, failing=None):
