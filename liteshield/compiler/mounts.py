@@ -16,6 +16,7 @@ from liteshield.policy.mount_models import (
     TmpfsMount,
     ViewMount,
 )
+from liteshield.policy.patterns import with_whole_paths
 from liteshield.policy.root_image import implied_mounts
 from liteshield.system.paths import ancestors
 
@@ -94,7 +95,7 @@ def _mount(stated: AnyMount, origin: Origin) -> Mount:
                 sockets=stated.sockets,
                 exclusive=stated.exclusive,
                 create=stated.create,
-                hide=stated.hide,
+                hide=with_whole_paths(stated.hide, (stated.path, stated.source)),
             )
         case Ext2Mount():
             return Mount("ext2", stated.path, origin, stated.source, stated.mode == "rw", size=stated.cache or 0)
@@ -104,7 +105,13 @@ def _mount(stated: AnyMount, origin: Origin) -> Mount:
             return Mount("tmpfs", stated.path, origin, writable=True, size=stated.size or 0)
         case OverlayMount():
             return Mount(
-                "overlay", stated.path, origin, stated.source, writable=True, size=stated.size or 0, hide=stated.hide
+                "overlay",
+                stated.path,
+                origin,
+                stated.source,
+                writable=True,
+                size=stated.size or 0,
+                hide=with_whole_paths(stated.hide, (stated.path, stated.source)),
             )
         case ImageMount():
             writable = stated.mode == "rw"

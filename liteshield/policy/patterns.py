@@ -34,7 +34,8 @@ def parse_pattern(text: str) -> Pattern:
     stated = path.removeprefix("/").split("/")
     if not {"", ".", ".."}.isdisjoint(stated):
         raise ValueError(
-            f"the pattern {quoted(text)} matches nothing", "write NAME for any depth, or /NAME for the top"
+            f"the pattern {quoted(text)} has a form that no path can match",
+            "write NAME for any depth, or /NAME for the top",
         )
     names = [_normal_name(name, text) for name in (stated if "/" in path else [ANY_DEPTH, *stated])]
     if names[-1] == ANY_DEPTH:
@@ -62,6 +63,16 @@ def _normal_name(name: str, text: str) -> str:
             parts.append(token["plain"] or f"[{'!' if token['negation'] else ''}{token['members']}]")
         position = token.end()
     return "".join(parts)
+
+
+def with_whole_paths(patterns: Iterable[str], tops: Iterable[str]) -> tuple[str, ...]:
+    """Adds what was meant by a pattern such as /work/.env, which starts with one of the paths of the mount's top."""
+    prefixes = [f"{top}/" for top in tops]
+    meant = []
+    for pattern in patterns:
+        rests = (pattern.removeprefix(prefix) for prefix in prefixes if pattern.startswith(prefix))
+        meant += [pattern, *(f"/{rest}" for rest in rests if rest.strip())]
+    return joined_patterns(meant)
 
 
 def joined_patterns(*lists: Iterable[str]) -> tuple[str, ...]:

@@ -182,9 +182,14 @@ def test_the_flag_hides_in_the_callers_mounts_and_the_policys_own_file(cli: Runn
     for pattern, shown in (("*.yaml", [".env", "notes", "absent"]), (".env", ["notes", "policy.yaml"])):
         result = cli.run("run", *flags, "--hide", "*/", "--hide", pattern, "--", "sh", "-c", script)
         assert result.output.split() == shown
-    for words, said in ((["--hide", "x"], "no host mount"), ([*flags, "--hide", "./x"], "matches nothing")):
+    for words, said in ((["--hide", "x"], "no host mount"), ([*flags, "--hide", "./x"], "no path can match")):
         result = cli.run("run", *words, "true")
         assert (result.status, said in result.stderr) == (125, True)
+
+
+def test_a_whole_path_hides_the_file_that_it_names(cli: Runner, source: Path) -> None:
+    hidden = ["--hide", "/app/.env", "--hide", f"{source}/notes", "--hide", "*/"]
+    assert cli.run("run", "-v", "src:/app:overlay", *hidden, "--", "ls", "-A", "/app").output == ""
 
 
 def edit(cli: Runner, script: str) -> Result:

@@ -122,7 +122,6 @@ FLAWED = [
     ("shared-folder", mounted("/var/log", "rw")),
     ("shared-folder", mounted("/tmp")),
     ("misplaced-hidden", mounted("/srv/app", "ro", "{path: /srv/app/.env, type: hidden}")),
-    ("misplaced-pattern", "filesystem: [{path: /app, type: host, source: /srv/app, hide: [/app/.env]}]"),
     ("hidden-source", mounted("/srv/app/keys", "ro", "{path: /b, type: overlay, source: /srv/app, hide: [keys]}")),
     ("shared-folder", mounted("/home/someone/.cache", "rw")),
     ("sensitive-secret", "secrets: {s: {file: /etc/shadow}}"),

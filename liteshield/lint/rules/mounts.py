@@ -106,17 +106,6 @@ def misplaced_hidden(subject: Subject) -> Iterator[Problem]:
                     yield Problem(message, f"`path` is inside the sandbox, so write {path}", cover.origin)
 
 
-@rule("misplaced-pattern", "warning", "A `hide` pattern is written as a whole path, and so hides nothing")
-def misplaced_pattern(subject: Subject) -> Iterator[Problem]:
-    for mount in subject.plan.mounts:
-        for pattern in mount.hide:
-            root = next((each for each in (mount.data, mount.path) if pattern.startswith(f"{each}/")), None)
-            if root and not os.path.lexists(mount.data + root):
-                message = f"the pattern {pattern} stands for {mount.path}{pattern}"
-                hint = f"patterns start at the mount's root, so write {pattern.removeprefix(root)}"
-                yield Problem(message, hint, mount.origin)
-
-
 @rule("hidden-source", "error", "A mount would show what the `hide` patterns of another cover")
 def hidden_source(subject: Subject) -> Iterator[Problem]:
     for owner in (mount for mount in subject.plan.mounts if mount.hide):
