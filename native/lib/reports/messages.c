@@ -104,9 +104,13 @@ static void describe_site(struct message *message, const struct report *report) 
     }
 }
 
-static void describe_unmounted(struct message *message) {
+static void describe_unmounted(struct message *message, const char *path) {
     set(message->cause, "no mount covers this path");
-    set(message->hint, "add it under `filesystem` in the policy, or pass -v SOURCE:PATH[:rw]");
+    if (path[0] != '/' && strcmp(plan->workdir, "/") == 0) {
+        set(message->hint, "the command started in /, so choose its folder with -w or `workdir`");
+    } else {
+        set(message->hint, "add it under `filesystem` in the policy, or pass -v SOURCE:PATH[:rw]");
+    }
 }
 
 bool is_of_hosts_system(const struct plan_mount *mount) {
@@ -145,7 +149,8 @@ static void describe_read_only(struct message *message, const struct plan_mount 
     } else if (mount->type != MOUNT_HOST && !mount_is_stored(mount)) {
         set(message->hint, "only host and tmpfs mounts can be written: mount one there");
     } else if (mount->from_flag) {
-        set(message->hint, "set mode: rw on %s, by ending the flag with :rw", mount->path);
+        set(message->hint, "end the flag with :overlay for a writable copy, or with :rw to let it "
+                           "change the host's files");
     } else {
         set(message->hint, "set mode: rw on %s", mount->path);
     }
@@ -154,7 +159,7 @@ static void describe_read_only(struct message *message, const struct plan_mount 
 static void describe_file_denial(struct message *message, const struct report *report) {
     describe_path_call(message, report);
     if (report->mount < 0 || (size_t)report->mount >= plan->mount_count) {
-        describe_unmounted(message);
+        describe_unmounted(message, report->text);
         return;
     }
     const struct plan_mount *mount = &plan->mounts[report->mount];
