@@ -63,7 +63,7 @@ class Sandbox:
         self,
         args: Arguments,
         *,
-        input: bytes = b"",  # noqa: A002
+        input: bytes | str = b"",  # noqa: A002
         check: bool = False,
         output_limit: int = OUTPUT_LIMIT,
         **options: Unpack[CommandOptions],

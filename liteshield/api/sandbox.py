@@ -133,14 +133,14 @@ class AsyncSandbox:
         self,
         args: Arguments,
         *,
-        input: bytes = b"",  # noqa: A002
+        input: bytes | str = b"",  # noqa: A002
         check: bool = False,
         output_limit: int = OUTPUT_LIMIT,
         **options: Unpack[CommandOptions],
     ) -> Completed:
         """As `subprocess.run` with its output captured. A timeout or a cancellation kills all that it has started."""
         request, timeout = request_for(args, options), options.get("timeout")
-        command, stdout, stderr = await self._complete(request, input, output_limit, timeout)
+        command, stdout, stderr = await self._complete(request, _encoded(input), output_limit, timeout)
         if command.has_timed_out:
             raise subprocess.TimeoutExpired(args, timeout or 0, stdout, stderr)
         stderr += cause_of_failed_start(command)
@@ -178,7 +178,7 @@ class AsyncSandbox:
 
     async def write_file(self, path: Path, data: bytes | str, *, mode: int = 0o666) -> None:
         """Makes the folders on the way. A new file gets `mode`, less the umask. Text is written as UTF-8."""
-        packed = archive.of_bytes(data.encode() if isinstance(data, str) else data, stat.S_IMODE(mode))
+        packed = archive.of_bytes(_encoded(data), stat.S_IMODE(mode))
         await self._copy(Request([os.fsencode(path)], task=Task.UNPACK), packed, OUTPUT_LIMIT)
 
     async def _copy(self, request: Request, packed: bytes, limit: int) -> bytes:
@@ -249,3 +249,7 @@ class AsyncSandbox:
             link.close()
             loop.remove_reader(reader)
             os.close(reader)
+
+
+def _encoded(data: bytes | str) -> bytes:
+    return data.encode() if isinstance(data, str) else data

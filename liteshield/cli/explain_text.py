@@ -254,6 +254,7 @@ def _intermediaries(plan: Plan) -> Iterator[_Row]:
     for rule in plan.request_rules:
         added = (f"{name}: {value}" if isinstance(value, SecretWord) else name for name, value in rule.headers)
         details = [*(f"adds {header}" for header in added), f"trusts {rule.ca}" if rule.ca else ""]
+        details += [] if rule.uses_tls else ["without TLS"]
         yield _entry("http", f"{spell_requests(rule)} ({rule.origin})", *details, style="yellow")
     if plan.gateway:
         calls = len(gateway_calls(plan))

@@ -7,15 +7,15 @@ from liteshield.compiler.covering import conceal, read_only, with_mounts
 from liteshield.compiler.gateway_code import find_code, find_python
 from liteshield.compiler.plan import Gateway, Mount, Plan, RequestRule, Secret
 from liteshield.compiler.record_table import record_table
-from liteshield.errors import LiteShieldError
-from liteshield.gateway import PLAIN_PORT
+from liteshield.errors import LiteShieldError, Origin
 from liteshield.policy.command import require_secrets
 from liteshield.policy.merging import MergedPolicy
-from liteshield.policy.models import SecretWord
+from liteshield.policy.models import HttpRule, SecretWord
 from liteshield.policy.root_image import root_image
 from liteshield.system import host_facts
 from liteshield.system.paths import within
 
+_PLAIN_PORT = 80
 _FOLDER = "/run/gateway"
 TRUST_VIEWS = {
     "authority": f"{_FOLDER}/authority.pem",
@@ -41,10 +41,7 @@ def plan_gateway(policy: MergedPolicy, secrets: tuple[Secret, ...]) -> Gateway |
     """`secrets` are all of the policy's."""
     if not policy.http:
         return None
-    rules = tuple(
-        RequestRule(rule.host, rule.methods, rule.paths, tuple(rule.headers.items()), rule.ca, origin)
-        for rule, origin in policy.http
-    )
+    rules = tuple(_request_rule(*each) for each in policy.http)
     for rule in rules:
         require_secrets([value for _, value in rule.headers], policy.secrets, rule.origin, "a header")
     names = {name for rule in rules for name in rule.secret_names}
@@ -56,6 +53,11 @@ def plan_gateway(policy: MergedPolicy, secrets: tuple[Secret, ...]) -> Gateway |
     return gateway
 
 
+def _request_rule(rule: HttpRule, origin: Origin) -> RequestRule:
+    uses_tls = rule.tls and rule.host.first_port != _PLAIN_PORT
+    return RequestRule(rule.host, uses_tls, rule.methods, rule.paths, tuple(rule.headers.items()), rule.ca, origin)
+
+
 def with_gateway(plan: Plan, policy: MergedPolicy) -> Plan:
     """Adds the mounts and variables that go with the plan's gateway, unless it has them already."""
     if not plan.gateway:
@@ -65,7 +67,7 @@ def with_gateway(plan: Plan, policy: MergedPolicy) -> Plan:
     plan = _with_code_safe(plan)
     authorities = sorted({host_facts.real_path(rule.ca) for rule in plan.request_rules if rule.ca})
     plan = read_only(plan, authorities, "the `ca` of network.http") if authorities else plan
-    if all(rule.host.first_port == PLAIN_PORT for rule in plan.request_rules):
+    if not any(rule.uses_tls for rule in plan.request_rules):
         return plan
     return _with_trust(plan, policy)
 
@@ -93,10 +95,13 @@ def _check_network(policy: MergedPolicy, gateway: Gateway) -> None:
 
 
 def _check_authorities(gateway: Gateway) -> None:
-    """A connection is verified before any request on it is known, so its host has one `ca`."""
+    """A connection is verified before any request on it is known, so its host has one `ca` and one `tls`."""
     for host, rules in gateway.hosts.items():
         stated = [rule for rule in rules if rule.ca]
-        if stated and host.first_port == PLAIN_PORT:
+        for rule in (rule for rule in rules if rule.uses_tls != rules[0].uses_tls):
+            message = f"{host} already has another `tls` ({rules[0].origin})"
+            raise LiteShieldError(message, "give each of its rules the same", rule.origin)
+        if stated and not rules[0].uses_tls:
             raise LiteShieldError(f"{host} is plain HTTP, which has no use for `ca`", "leave it out", stated[0].origin)
         for rule in stated:
             if rule.ca != stated[0].ca:

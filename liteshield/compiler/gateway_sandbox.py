@@ -99,6 +99,7 @@ def _settings(gateway: Gateway, audit: bool) -> str:
         {
             "name": site_of(host),
             "port": host.first_port,
+            "uses_tls": verifier.uses_tls,
             "ca": verifier.ca and _authority_path(gateway, host),
             "ca_origin": str(verifier.origin),
             "rules": list(map(_rule_settings, rules)),

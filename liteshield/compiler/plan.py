@@ -269,6 +269,7 @@ class RequestRule(NamedTuple):
     """An entry of `network.http`. `None` stands for every method, every path, and the host's authorities."""
 
     host: Destination
+    uses_tls: bool
     methods: tuple[str, ...] | None
     paths: tuple[str, ...] | None
     headers: tuple[tuple[str, CommandWord], ...]

@@ -2,6 +2,3 @@
 
 It runs in a sandbox of its own, which holds no other part of the package. So nothing here imports those.
 """
-
-PLAIN_PORT = 80
-"""Every other port takes TLS."""

@@ -108,7 +108,7 @@ def _report_handshake(host: Host, error: OSError) -> None:
     if isinstance(error, ConnectionAbortedError):
         launcher_pipe.report("unclear", f"{host.url}: its TLS handshake comes too slowly")
     elif reason == "HTTP_REQUEST":
-        launcher_pipe.report("unclear", f"{host.url}: it is plain HTTP, and every port but 80 takes TLS")
+        launcher_pipe.report("unclear", f"{host.url}: it is plain HTTP, and its rule lacks `tls: false`")
     elif reason and ("UNKNOWN_CA" in reason or "CERTIFICATE" in reason):
         message = f"a client of {host.url} does not trust the gateway's certificate"
         _warn(message, "give it the authorities in /run/gateway/authorities.pem")

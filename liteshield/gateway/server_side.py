@@ -72,7 +72,9 @@ class ServerSide:
 
 def _why_not_connected(error: OSError) -> str:
     if isinstance(error, ssl.SSLCertVerificationError):
-        return f"its certificate is not trusted ({error.verify_message})"
+        return f"its certificate is not trusted ({error.verify_message}); the rule's `ca` can name who vouches for it"
+    if isinstance(error, ssl.SSLError) and error.reason == "WRONG_VERSION_NUMBER":
+        return "it does not speak TLS; for plain HTTP, give its rule `tls: false`"
     if isinstance(error, ssl.SSLError):
         return f"the TLS handshake has failed ({error.reason})"
     if isinstance(error, TimeoutError):

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from liteshield.gateway import PLAIN_PORT, paths
+from liteshield.gateway import paths
 from liteshield.gateway.headers import Headers
 from liteshield.gateway.masking import SHORTEST_SECRET, Secrets
 
@@ -36,6 +36,7 @@ class Host:
     name: str
     """Or an address, without brackets."""
     port: int
+    uses_tls: bool
     rules: Sequence[Rule]
     authority_file: str | None
     authority_origin: str
@@ -44,16 +45,12 @@ class Host:
     is_audited: bool
 
     @property
-    def uses_tls(self) -> bool:
-        return self.port != PLAIN_PORT
-
-    @property
     def spellings(self) -> list[str]:
         """What a `Host` header may say. The first is the usual one."""
         name = f"[{self.name}]" if ":" in self.name else self.name
         bare = [name, f"{name}."]
         with_port = [f"{each}:{self.port}" for each in bare]
-        return [*bare, *with_port] if self.port in (PLAIN_PORT, 443) else with_port
+        return [*bare, *with_port] if self.port == (443 if self.uses_tls else 80) else with_port
 
     @property
     def url(self) -> str:
@@ -70,6 +67,7 @@ def read_hosts(words: Sequence[str]) -> list[Host]:
         Host(
             host["name"],
             host["port"],
+            host["uses_tls"],
             [_rule(rule, values, pieces) for rule in host["rules"]],
             host["ca"],
             host["ca_origin"],

@@ -259,9 +259,10 @@ class HttpRule(Section):
     needs_value = ("methods", "paths")
 
     host: values.HttpHost = Field(
-        description="One name or address, with `:PORT` unless that is 443. Port 80 is plain HTTP, and every other "
-        "port takes TLS. The host's loopback is `host.liteshield.internal:PORT`."
+        description="One name or address, with `:PORT` unless that is 443. "
+        "The host's loopback is `host.liteshield.internal:PORT`."
     )
+    tls: bool = Field(True, description="With `false`, the client and the server speak plain HTTP, as on port 80.")
     methods: tuple[values.HttpMethod, ...] | None = Field(
         None, description="The methods that are allowed, in upper case. By default all are."
     )

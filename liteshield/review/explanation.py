@@ -75,6 +75,7 @@ def _request_rule(rule: RequestRule) -> dict[str, object]:
     """A header's plain text is left out, like a variable's."""
     return {
         "host": str(rule.host),
+        "tls": rule.uses_tls,
         "methods": rule.methods and list(rule.methods),
         "paths": rule.paths and list(rule.paths),
         "headers": {

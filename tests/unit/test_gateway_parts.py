@@ -123,7 +123,7 @@ def test_a_fault_in_serving_a_connection_is_reported_without_its_text(monkeypatc
     client, served = socket.socketpair()
     with client:
         client.sendall(b"GET / HTTP/1.0\r\n\r\n")
-        site = main._Site(Host("api.test", 80, [], None, "", None, False), served, None, lambda: None)
+        site = main._Site(Host("api.test", 80, False, [], None, "", None, False), served, None, lambda: None)
         asyncio.run(main._serve_client(site, served))
     report = capsys.readouterr().out
     assert "the gateway has met a fault of its own: KeyError" in report

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-from liteshield.gateway import PLAIN_PORT
 from liteshield.lint.rule import Problem, Subject, rule
 from liteshield.policy.destinations import Destination, is_covered
 from liteshield.policy.http_rules import proxy_of
@@ -11,7 +10,7 @@ from liteshield.policy.http_rules import proxy_of
 @rule("cleartext-secret", "error", "The gateway sends a secret to another machine without TLS")
 def cleartext_secret(subject: Subject) -> Iterator[Problem]:
     for each in subject.plan.request_rules:
-        if each.secret_names and each.host.first_port == PLAIN_PORT and each.host.kind != "host":
+        if each.secret_names and not each.uses_tls and each.host.kind != "host":
             message = f"the secret {each.secret_names[0]} goes to {each.host} in plain HTTP"
             yield Problem(message, "use the server's port for TLS", each.origin)
 

@@ -139,3 +139,7 @@ class Session:
             self.on_notice(notice)
             if command := self._commands.get(told["command"]):
                 command.take_notice(notice)
+            elif not told["command"] and not told["process"]:
+                # The gateway cannot tell which process has sent a request.
+                for command in self._commands.values():
+                    command.take_notice(notice)

@@ -100,4 +100,5 @@ def _has_path(rule: RequestRule, pattern: str | None) -> bool:
 
 def _authorities(plan: Plan) -> dict[Destination, str]:
     stated = {rule.host: host_facts.real_path(rule.ca) for rule in plan.request_rules if rule.ca}
+    stated |= {rule.host: "whoever answers without TLS" for rule in plan.request_rules if not rule.uses_tls}
     return {rule.host: stated.get(rule.host, "the host's authorities") for rule in plan.request_rules}

@@ -74,7 +74,7 @@ WIDENS: Mapping[str, Callable[[Plan, Plan], Iterator[Gain]]] = {
     "network.publish": publish_gains,
     "network.allow": egress_gains,
     **{f"network.http.{key}": request_gains for key in ("host", "methods", "paths", "headers.secret")},
-    "network.http.ca": authority_gains,
+    **dict.fromkeys(("network.http.ca", "network.http.tls"), authority_gains),
     "network.upstream": upstream_gains,
     **{f"resources.{key}": resource_gains for key in ("memory", "cpus", "pids", "nofile", "timeout")},
     **dict.fromkeys(("secrets.file", "secrets.from_env"), secret_gains),

@@ -1,6 +1,7 @@
 """examples/agent, against an index and an API on the loopback."""
 
 import http.server
+import json
 import os
 import ssl
 import sys
@@ -13,11 +14,12 @@ from pathlib import Path
 
 import pytest
 
+from liteshield import Sandbox
 from tests.support.gateway import holds_token, split
 from tests.support.identity import ROOT, needs_root
 from tests.support.process_tree import process_tree
 from tests.support.runner import Runner
-from tests.support.web import TOKEN, write_certificates
+from tests.support.web import BEARER, TOKEN, write_certificates
 
 pytestmark = [pytest.mark.commands, needs_root, pytest.mark.parametrize("identity", [ROOT])]
 
@@ -96,3 +98,23 @@ def test_an_agent_mends_a_project_and_never_holds_its_key(native: Runner, work: 
     assert (work / "project/app.py").read_text() == "TOTAL = 0\n"
     kept = [Path(folder, name) for folder, _, names in os.walk(work / "out") for name in names]
     assert [path for path in kept if path.is_file() and TOKEN.encode() in path.read_bytes()] == []
+
+
+class Echo(http.server.BaseHTTPRequestHandler):
+    def do_GET(self):
+        self.server.key = self.headers["Authorization"]
+        self.send_response(204)
+        self.end_headers()
+
+
+def test_a_plain_server_gets_the_key_and_a_command_its_denial(work: Path, monkeypatch: pytest.MonkeyPatch) -> None:
+    monkeypatch.setenv("TOKEN", TOKEN)
+    with serving(Echo) as server:
+        site = f"host.liteshield.internal:{server.server_port}"
+        network = {"mode": "proxy", "http": [{"host": site, "tls": False, "paths": ["/v1"], "headers": BEARER}]}
+        keys = {"version": 1, "extends": ["base"], "secrets": {"token": {"from_env": "TOKEN"}}, "network": network}
+        (work / "policy.json").write_text(json.dumps(keys))
+        with Sandbox(work / "policy.json") as box:
+            done = box.run(["curl", "-sK-", "-w%{http_code} "], input=f"url {site}/v1\nurl {site}/other\n")
+    assert (done.stdout[:4], server.key) == (b"204 ", f"Bearer {TOKEN}")
+    assert [(denial.kind, denial.target) for denial in done.denials] == [("request", f"GET http://{site}/other")]

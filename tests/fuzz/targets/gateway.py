@@ -344,7 +344,7 @@ class Gateway:
     def open_sites(self, is_audited):
         hosts = [
             {"name": name, "port": port, "rules": [rule.stated() for rule in rules], "ca_origin": "policy"}
-            | {"ca": "/etc/ssl/cert.pem" if port == 443 else None}
+            | {"uses_tls": port != 80, "ca": "/etc/ssl/cert.pem" if port == 443 else None}
             for (name, port), rules in HOSTS.items()
         ]
         secrets = {name: {"path": write(f"/secrets/{name}", SECRETS[name]), "origin": "policy"} for name in SECRETS}
@@ -390,7 +390,7 @@ class Gateway:
 
 
 def contexts_of(authority):
-    hosts = [settings.Host(name, port, [], None, "", None, False) for name, port in HOSTS]
+    hosts = [settings.Host(name, port, port != 80, [], None, "", None, False) for name, port in HOSTS]
     return {host.name: authority.context_for_clients(host) for host in hosts}
 
 
