@@ -25,7 +25,7 @@ app = Group("host-profile", help=_HELP)
 
 
 @app.command()
-@click.option("--bundle", "bundles", metavar="DIR", multiple=True, help="Cover this bundle too. Repeat it for more.")
+@click.option("--bundle", "bundles", metavar="DIR", multiple=True, help="Cover this bundle too.")
 def apparmor(bundles: tuple[str, ...]) -> None:
     """The AppArmor profile for this installation."""
     from liteshield.host_profiles import launcher_apparmor

@@ -77,8 +77,8 @@ class WorkloadPolicy(Policy):
     )
     env_file: tuple[values.HostPath, ...] = Field(
         (),
-        description="Files of variables. A later file overrides an earlier one, and `environment` overrides all. "
-        "`compose config` prints the values, so keep passwords in `secrets`.",
+        description="Files of variables, each with a value. A later file overrides an earlier one, and "
+        "`environment` overrides all. `compose config` prints the values, so keep passwords in `secrets`.",
     )
     healthcheck: Healthcheck | None = Field(
         None, description="How to tell that the workload serves. Without one it is ready once its sandbox is set up."

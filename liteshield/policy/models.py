@@ -302,7 +302,7 @@ class Network(Section):
 
     mode: NetworkMode | None = Field(
         None,
-        description="`none`, the default, lets nothing in or out. `proxy` is the usual way to have a network, and "
+        description="`none`, the default, has no outside network. `proxy` is the usual way to have a network, and "
         "`switch` and `stack` are others.",
     )
     tap: Tap | None = Field(None, description="For `mode: stack`, a tap device that carries the packets.")
@@ -330,7 +330,9 @@ class Suppression(Section):
     rule: values.Filled = Field(description="The rule's name.")
     reason: values.Filled = Field(description="Why the finding is acceptable.")
     source: values.SandboxPath | None = Field(
-        None, description="Silences only the findings about mounts of this path of the host, after links are resolved."
+        None,
+        description="Silences only the findings about mounts of this path of the host, after links are resolved. "
+        "It works for the rules that judge a mount's source.",
     )
     expires: values.Date | None = Field(None, description="The last day on which it applies, as `YYYY-MM-DD` in UTC.")
 
