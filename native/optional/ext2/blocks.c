@@ -74,7 +74,16 @@ static int set_slot(struct inode *inode, struct slot slot, uint32_t block) {
     return error;
 }
 
-/* The extent that holds the block, or else the next one. */
+/* After ext2fs_extent_goto, the library's own step to the next leaf enters the same one again. */
+static errcode_t find_following(ext2_extent_handle_t tree, struct ext2fs_extent *extent) {
+    errcode_t code = ext2fs_extent_get(tree, EXT2_EXTENT_NEXT_SIB, extent);
+    while (code == EXT2_ET_EXTENT_NO_NEXT && !ext2fs_extent_get(tree, EXT2_EXTENT_UP, extent)) {
+        code = ext2fs_extent_get(tree, EXT2_EXTENT_NEXT_SIB, extent);
+    }
+    return code;
+}
+
+/* The extent that holds the block, or else the next one or the branch that starts with it. */
 static errcode_t find_extent(struct inode *inode, uint64_t index, struct ext2fs_extent *extent) {
     ext2_extent_handle_t tree;
     errcode_t code = ext2fs_extent_open2(inode->volume->fs, inode->number, &inode->disk, &tree);
@@ -86,7 +95,7 @@ static errcode_t find_extent(struct inode *inode, uint64_t index, struct ext2fs_
         code = ext2fs_extent_get(tree, EXT2_EXTENT_CURRENT, extent);
     }
     if (!code && extent->e_lblk + extent->e_len <= index) {
-        code = ext2fs_extent_get(tree, EXT2_EXTENT_NEXT_LEAF, extent);
+        code = find_following(tree, extent);
     }
     ext2fs_extent_free(tree);
     return code;
@@ -104,7 +113,7 @@ static int find_in_extents(struct inode *inode, uint64_t index, struct location 
         location->span = extent.e_lblk - index;
         return 0;
     }
-    if (extent.e_lblk + extent.e_len <= index) {
+    if (extent.e_lblk + extent.e_len <= index || !(extent.e_flags & EXT2_EXTENT_FLAGS_LEAF)) {
         return volume_damaged(inode->volume, "a file's extents are out of order");
     }
     uint64_t block = extent.e_pblk + index - extent.e_lblk;
