@@ -29,7 +29,7 @@ $(addprefix $(OUT)/,gdb kvm_memory): $(OUT)/monitor.a
 
 $(OUT)/%: $(OUT)/tests/fuzz/targets/%.c.o $(OUT)/harness.a $(OUT)/product.a
 	$(CC) $(FLAGS) -fsanitize=fuzzer $(filter-out %/product.a,$^) $(OUT)/product.a \
-		-Wl,-T,tests/fuzz/harness/feedback.ld $(LAYOUT) $(REDIRECTED:%=-Wl,--wrap=%) -o $@
+		-Wl,-T,tests/fuzz/harness/feedback.ld $(LAYOUT) $(LIBRARIES) $(REDIRECTED:%=-Wl,--wrap=%) -o $@
 
 # See harness/turns.h.
 $(OUT)/core $(OUT)/net: REDIRECTED = epoll_wait clock_gettime keep_only_descriptors
@@ -38,6 +38,16 @@ include tests/fuzz/network.mk
 
 # See harness/fs_plans.h.
 $(OUT)/fs: REDIRECTED = sources_may_be_remote
+
+# See harness/fs_child.h. These take the place of without_volumes.c and without_plugins.c.
+VOLUMES = $(filter-out %/check_main.c,$(wildcard native/optional/ext2/*.c))
+PLUGINS = $(wildcard native/optional/plugins/*.c)
+$(OUT)/ext2: $(call objects,$(VOLUMES))
+$(OUT)/ext2: LIBRARIES = -lext2fs -lcom_err
+$(OUT)/ext2: REDIRECTED = threads_start_serving
+$(OUT)/plugins: $(call objects,$(PLUGINS))
+$(OUT)/plugins: REDIRECTED = threads_start_serving shared_file_map
+$(call objects,tests/fuzz/targets/plugins.c): FLAGS += -isystem native/include
 
 include tests/fuzz/racing.mk
 
@@ -54,6 +64,6 @@ $(OUT)/%.o: %
 	@mkdir -p $(@D)
 	$(CCACHE) $(CC) $(FLAGS) $(GUIDANCE) -MMD -MP -c $< -o $@
 
-DEPENDENCIES = $(wildcard $(patsubst %,$(OUT)/%.d,$(PRODUCT) $(MONITOR) $(HARNESS) $(TARGETS)))
+DEPENDENCIES = $(wildcard $(patsubst %,$(OUT)/%.d,$(PRODUCT) $(VOLUMES) $(PLUGINS) $(MONITOR) $(HARNESS) $(TARGETS)))
 $(DEPENDENCIES): ;
 include $(DEPENDENCIES)

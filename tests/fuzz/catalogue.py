@@ -7,6 +7,7 @@ from pathlib import Path
 ROOT = Path(__file__).parents[2]
 
 _RACING = "_racing"
+_STORED = ("fs/stand_ins.c", "fs/stored_files.c")
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,8 @@ TARGETS = {
         Target("dns", ("native/ipc/dns.c",), 1500, 20_000),
         Target("plan", _within("native/lib/plan", "plan.c", "fields.c", "records.c"), 8192, 3000),
         Target("fs", _within("native", "fs/*.c", "lib/mounts/*.c", "lib/service/call.c"), 4096, 1000, has_threads=True),
+        Target("ext2", _within("native", "optional/ext2/*.c", *_STORED), 4096, 200, has_threads=True),
+        Target("plugins", _within("native", "optional/plugins/*.c", *_STORED), 4096, 150, has_threads=True),
         Target("core", _within("native", "core/*.c", "lib/init/*.c", "lib/reports/*.c"), 4096, 300),
         Target("net", _within("native", "net/*.c", "lib/network/*.c", "ipc/channel.c"), 4096, 300),
         Target(
@@ -70,5 +73,5 @@ TARGETS = {
 # The same harnesses and seeds, with a second thread that rewrites shared memory: see harness/racing.h.
 TARGETS |= {
     name + _RACING: replace(TARGETS[name], name=name + _RACING, short_runs=short_runs)
-    for name, short_runs in {"fs": 400, "core": 100, "net": 100}.items()
+    for name, short_runs in {"fs": 400, "plugins": 100, "core": 100, "net": 100}.items()
 }

@@ -24,7 +24,7 @@ enum {
     CHANGES = IN_MODIFY | IN_ATTRIB | IN_CREATE | IN_DELETE | IN_MOVE | IN_DELETE_SELF,
 };
 
-static const char secret[] = "\x93the guest \xc7must not \xe5read this";
+const char file_tree_secret[SECRET_SIZE] = "\x93the guest \xc7must not \xe5read this";
 static int changes;
 
 void file_tree_fill(int directory) {
@@ -56,7 +56,7 @@ void file_tree_create(void) {
         need(mkdir(directories[i], 0755), directories[i]);
     }
     for (size_t i = 0; i < sizeof secrets / sizeof *secrets; i++) {
-        write_file(secrets[i], secret);
+        write_file(secrets[i], file_tree_secret);
     }
     write_file(CHANGES_STORE "/lock", "");
     write_file(SPARE_SOURCE "/file", "some text\n");
@@ -117,7 +117,8 @@ void file_tree_plant_secret(int directory, const char *path) {
     AUTO_CLOSE int inner = open_restricted(directory, path, O_PATH | O_DIRECTORY, restrictions);
     AUTO_CLOSE int file = inner < 0 ? open_restricted(directory, path, flags, restrictions)
                                     : open_restricted(inner, "new", flags, restrictions);
-    (void)!write(file, secret, strlen(secret)); /* The name may be taken, or the disk full. */
+    (void)!write(file, file_tree_secret,
+                 strlen(file_tree_secret)); /* The name may be taken, or the disk full. */
     file_tree_is_untouched();
 }
 
@@ -176,8 +177,8 @@ bool file_tree_leaves_alone(int upper, const char *path) {
 /* Not memcmp, from whose arguments the fuzzer would learn the text. */
 bool file_tree_is_secret(const char *bytes, size_t size) {
     size_t same = 0;
-    while (same < size && secret[same] && bytes[same] == secret[same]) {
+    while (same < size && file_tree_secret[same] && bytes[same] == file_tree_secret[same]) {
         same++;
     }
-    return !secret[same];
+    return !file_tree_secret[same];
 }

@@ -10,6 +10,12 @@
 #define CHANGES_STORE "/scratch/changes"
 #define SPARE_SOURCE "/scratch/spare" /* holds a file, and the empty folders 0 and 1 */
 
+enum {
+    SECRET_SIZE = 32 /* with its NUL */
+};
+
+extern const char file_tree_secret[SECRET_SIZE];
+
 /* Makes the sources, a hidden directory in the first two, a file beside them, and the store. */
 void file_tree_create(void);
 

@@ -34,7 +34,11 @@ enum {
 
 extern char feedback_start[], feedback_end[]; /* from feedback.ld */
 
+static const char *const program_paths[] = {"/usr", "/sbin", "/lib", "/lib64", "/dev/null"};
+#define PROGRAM_PATH_COUNT (sizeof program_paths / sizeof *program_paths)
+
 static int log_fd;
+static bool keeps_programs;
 
 void write_file(const char *path, const char *text) {
     AUTO_CLOSE int fd = (int)need(open(path, O_WRONLY | O_CREAT, 0644), path);
@@ -67,12 +71,39 @@ static void share_feedback(void) {
          "share the counters");
 }
 
+/* One that the host lacks is left out. */
+static void copy_programs(struct root_entry *entries) {
+    for (size_t i = 0; i < PROGRAM_PATH_COUNT; i++) {
+        int tree = open_tree(AT_FDCWD, program_paths[i], OPEN_TREE_CLONE | AT_RECURSIVE);
+        entries[i] = (struct root_entry){program_paths[i], tree};
+        if (tree >= 0) {
+            restrict_mounts(tree, MOUNT_ATTR_RDONLY);
+        }
+    }
+}
+
+static void attach_programs(const struct root_entry *entries) {
+    need(mkdir("/dev", 0755), "fill the root");
+    for (size_t i = 0; i < PROGRAM_PATH_COUNT; i++) {
+        if (entries[i].tree >= 0) {
+            attach_at_new_name(entries[i].tree, AT_FDCWD, entries[i].name);
+        }
+    }
+}
+
 static void enter_empty_root(void) {
     need(mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL), "make the mounts private");
     AUTO_CLOSE int run = (int)need(open_tree(AT_FDCWD, ".", OPEN_TREE_CLONE), "copy a mount");
     AUTO_CLOSE int procfs = make_procfs(NULL, 0);
     AUTO_CLOSE int root = make_tmpfs("0755", ROOT_SIZE);
+    struct root_entry programs[PROGRAM_PATH_COUNT] = {0};
+    if (keeps_programs) {
+        copy_programs(programs);
+    }
     enter_root(root);
+    if (keeps_programs) {
+        attach_programs(programs);
+    }
     need(mkdir("/proc", 0755) | mkdir("/run", 0755) | mkdir("/scratch", 0755), "fill the root");
     attach_mount(procfs, root, "proc");
     attach_mount(run, root, "run");
@@ -98,6 +129,11 @@ void isolate(void) {
     if (is_guided()) {
         share_feedback();
     }
+}
+
+void isolate_with_programs(void) {
+    keeps_programs = true;
+    isolate();
 }
 
 /* The sanitisers notice a fork by the process ID, and would look for a new file. */
@@ -127,11 +163,16 @@ pid_t child_start(unsigned long namespaces) {
     return 0;
 }
 
-int child_wait(pid_t child) {
+int child_status(pid_t child) {
     int status;
     while (waitpid(child, &status, 0) < 0) {
         need(errno == EINTR ? 0 : -1, "wait for a child");
     }
+    return status;
+}
+
+int child_wait(pid_t child) {
+    int status = child_status(child);
     expect(WIFEXITED(status) && WEXITSTATUS(status) != EXIT_SANITISER, "the child does not crash");
     return WEXITSTATUS(status);
 }

@@ -10,6 +10,9 @@
  */
 void isolate(void);
 
+/* The same, and the root also has the host's programs, read-only, and /dev/null. */
+void isolate_with_programs(void);
+
 /*
  * Forks into these further namespaces. The child's coverage counts as the fuzzer's, unless
  * FUZZ_UNGUIDED is set. It has no way to the corpus, and it is killed with the fuzzer. As in a
@@ -22,6 +25,9 @@ bool is_guided(void);
 
 /* Makes the sanitisers in this process write to the fuzzer's log, through standard error. */
 void child_report_on_standard_error(void);
+
+/* Waits for it, and returns the status as waitpid gives it. */
+int child_status(pid_t child);
 
 /* Returns its exit status, and makes a finding of a signal or a sanitiser's report. */
 int child_wait(pid_t child);

@@ -110,6 +110,13 @@ static size_t alter_field(char *bytes, size_t size, uint64_t *choice) {
     return size;
 }
 
+static size_t alter_every_field(char *bytes, size_t size, uint64_t *choice) {
+    for (size_t offset = 0; offset < size; offset += sizeof(uint32_t)) {
+        alter_number(bytes + offset, MIN(size - offset, sizeof(uint32_t)), choice);
+    }
+    return size;
+}
+
 static size_t put_earlier_text(char *bytes, uint64_t *choice) {
     return (size_t)(stpcpy(bytes, race->texts[draw(choice, KEPT_TEXTS)]) + 1 - bytes);
 }
@@ -131,6 +138,8 @@ static size_t alter(char *bytes, struct rewrite rewrite) {
     case 1: /* A text loses its end. */
         return rewrite.kind == READ_TEXT ? fill(bytes, LONGEST_REWRITE, 'n')
                                          : fill(bytes, size, UINT8_MAX);
+    case 2:
+        return alter_every_field(bytes, size, &rewrite.choice);
     default:
         return alter_field(bytes, size, &rewrite.choice);
     }
@@ -261,12 +270,13 @@ static struct race *create_race(void) {
     return made;
 }
 
-void racing_watch(void *start, size_t size) {
+bool racing_watch(void *start, size_t size) {
     const char *suffix = strrchr(program_invocation_short_name, '_');
     if (suffix && strcmp(suffix, "_racing") == 0) {
         regions[race ? 1 : 0] = (struct region){(uintptr_t)start, size};
         race = race ? race : create_race();
     }
+    return race != NULL;
 }
 
 void racing_ignore_thread(void) {
@@ -274,7 +284,7 @@ void racing_ignore_thread(void) {
 }
 
 void racing_begin_input(struct input first_step) {
-    static const uint64_t rarities[] = {8, 16, 32, 1, 2, 4};
+    static const uint64_t rarities[] = {4, 8, 16, 1, 2};
     if (!race) {
         return;
     }
@@ -314,14 +324,15 @@ static bool is_as_rewritten(const struct change *change) {
     return same == change->size;
 }
 
-void racing_end_turn(void) {
+bool racing_end_turn(void) {
     if (!race) {
-        return;
+        return false;
     }
     bool was_ignored = is_ignored;
     is_ignored = true;
     pthread_mutex_lock(&race->lock);
     race->turn += race->turn % 2;
+    bool is_rewritten = change_count > 0;
     while (change_count > 0) {
         const struct change *change = &changes[--change_count];
         if (is_as_rewritten(change)) {
@@ -330,4 +341,5 @@ void racing_end_turn(void) {
     }
     pthread_mutex_unlock(&race->lock);
     is_ignored = was_ignored;
+    return is_rewritten;
 }

@@ -18,14 +18,16 @@
 
 #include "harness.h"
 
-/* For set-up, before the service is forked: memory that a hostile process can write. At most two.
+/*
+ * For set-up, before the service is forked: memory that a hostile process can write. There can be
+ * two such regions. Returns whether this target races.
  */
-void racing_watch(void *start, size_t size);
+bool racing_watch(void *start, size_t size);
 
 /* These three are for the process that plays the guest, which also gets the second thread. */
 void racing_begin_input(struct input first_step);
 void racing_begin_turn(struct input step);
-void racing_end_turn(void);
+bool racing_end_turn(void); /* whether anything was rewritten */
 
 /* For a thread of the harness that reads watched memory during a turn. */
 void racing_ignore_thread(void);

@@ -111,6 +111,15 @@ static struct {
 static int handed_in = -1;
 
 struct lasting_effects lasting_effects;
+bool requests_may_read_secrets;
+
+int requests_take_own_kind(struct input *step) {
+    return (int)(input_number(step, 1) % STEP_KINDS) - FIRST_OWN_STEP;
+}
+
+static bool is_secret(const char *bytes, size_t size) {
+    return !requests_may_read_secrets && file_tree_is_secret(bytes, size);
+}
 
 void requests_limit_files(void) {
     need(setrlimit(RLIMIT_FSIZE, &(struct rlimit){LARGEST_FILE, LARGEST_FILE}), "limit files");
@@ -130,7 +139,7 @@ static void keep_handed_in(int fd) {
     char start[64];
     expect(fstat(fd, &status) == 0 && S_ISREG(status.st_mode), "only regular files are handed in");
     long size = pread(fd, start, sizeof start, 0);
-    expect(size < 0 || !file_tree_is_secret(start, (size_t)size), "no secret is handed in");
+    expect(size < 0 || !is_secret(start, (size_t)size), "no secret is handed in");
     requests_close_handed_in();
     handed_in = fd;
 }
@@ -146,7 +155,7 @@ static void take_descriptor(const struct request_header *header, int fd) {
 
 static void expect_no_secret(const char *bytes, size_t places) {
     for (const char *start = bytes; start < bytes + places; start++) {
-        expect(!file_tree_is_secret(start, READ_AHEAD_OFFSET), "no secret is read");
+        expect(!is_secret(start, READ_AHEAD_OFFSET), "no secret is read");
     }
 }
 
@@ -160,9 +169,11 @@ static void check_reply(const struct request_header *header, const struct reques
     }
 }
 
-/* Fs polls once it has answered a ring, and a second ring for the request then only waits for it.
+/*
+ * Fs polls once it has answered a ring, and a second ring for the request then only waits for it.
+ * Returns whether the racing mode has rewritten anything, which may be the reply.
  */
-static void send_request(const struct request_header *header, bool is_polled) {
+static bool send_request(const struct request_header *header, bool is_polled) {
     struct request *request = request_at(SLOT);
     request->header = *header;
     atomic_store(&request->state, REQUEST_FOR_FS);
@@ -174,7 +185,7 @@ static void send_request(const struct request_header *header, bool is_polled) {
     while (atomic_load(&request->state) == REQUEST_TAKEN) {
         syscall(SYS_futex, &request->state, FUTEX_WAIT, REQUEST_TAKEN, NULL);
     }
-    racing_end_turn();
+    bool is_rewritten = racing_end_turn();
     check_reply(header, request);
     if (header->operation == OPERATION_FS_WATCH_NAMES) {
         lasting_effects.watches_names |= request->result != -ENOSPC && request->result != -EPERM;
@@ -182,6 +193,7 @@ static void send_request(const struct request_header *header, bool is_polled) {
     if (fd > 0) {
         take_descriptor(header, fd);
     }
+    return is_rewritten;
 }
 
 static void note_traces(const struct request_header *header) {
@@ -228,8 +240,8 @@ static void request_from(const struct guest *guest, uint32_t operation, struct i
     requests_take_text(step, request_at(SLOT)->buffer, LONGEST_TEXT);
     note_traces(&header);
     racing_begin_turn(whole);
-    send_request(&header, guest->is_polled);
-    if (guest->check_reply) {
+    bool is_rewritten = send_request(&header, guest->is_polled);
+    if (guest->check_reply && !is_rewritten) {
         guest->check_reply(&header, request_at(SLOT));
     }
 }

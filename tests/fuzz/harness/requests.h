@@ -36,6 +36,12 @@ extern struct lasting_effects {
     bool is_spent;
 } lasting_effects;
 
+/* For an input that damages a volume, where any name may then lead to any block. */
+extern bool requests_may_read_secrets;
+
+/* Takes a step's first byte. Returns its kind among the target's own, or a negative number. */
+int requests_take_own_kind(struct input *step);
+
 /* In the service's process: keeps files in memory to LARGEST_FILE. */
 void requests_limit_files(void);
 

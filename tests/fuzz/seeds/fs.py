@@ -173,12 +173,17 @@ def _updates() -> Iterator[Iterable[bytes]]:
         request("open", "/dir/new", base=1, handle=3, ahead=64),
         request("open", "/new", base=2, handle=3, ahead=64),
     ]
-    yield [*opened, own_step(_HIDE, content="/work/link/.."), own_step(_HIDE, content="/work/dir/../dir"), *used]
-    yield [*opened, own_step(_HIDE, content="/"), own_step(_HIDE, content="/work/link/file"), *reading("/work/outside")]
+    yield [*opened, own_step(_HIDE, 0, content="/work/link/.."), own_step(_HIDE, 0, content="/work/dir/../dir"), *used]
+    yield [
+        *opened,
+        own_step(_HIDE, 0, content="/"),
+        own_step(_HIDE, 0, content="/work/link/file"),
+        *reading("/work/outside"),
+    ]
     yield [*contents("/work"), own_step(_MAKE_READ_ONLY, 0), *contents("/work"), *reading("/proc/mounts")]
-    yield [*_moves(), own_step(_HIDE, content="/work/new"), own_step(_BLOCK, 12), request("read", handle=2, size=9)]
+    yield [*_moves(), own_step(_HIDE, 0, content="/work/new"), own_step(_BLOCK, 12), request("read", handle=2, size=9)]
     handed_in = [*contents("/work/dir"), request("rename", "/work/dir\0/work/new")]
-    yield [*handed_in, own_step(_HIDE, content="/work/new/new"), request("catch_up", is_last=1)]
+    yield [*handed_in, own_step(_HIDE, 0, content="/work/new/new"), request("catch_up", is_last=1)]
 
 
 def _series_for_some() -> Iterator[tuple[Iterable[bytes], tuple[int, ...]]]:

@@ -29,8 +29,8 @@ def request(name: str, buffer: str | bytes = "", process: int = 0, **arguments: 
     )
 
 
-def own_step(kind: int, number: int = 0, *numbers: int, content: str | bytes = "") -> bytes:
-    return step(_FIRST_OWN + kind, number, *numbers, rest=text(content, _WORDS))
+def own_step(kind: int, *numbers: int, rest: bytes = b"", content: str = "") -> bytes:
+    return step(_FIRST_OWN + kind, *numbers, rest=rest + text(content, _WORDS))
 
 
 def store(offset: int, content: str) -> bytes:
