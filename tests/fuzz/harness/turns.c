@@ -99,6 +99,7 @@ int turns_play(const struct player *chosen, unsigned long namespaces, const uint
 struct plan *turns_plan(void) {
     static struct sock_filter allow_all = BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW);
     static struct plan own = {
+        .workdir = "/",
         .network_mode = NETWORK_PROXY,
         .network_origin = "the harness",
         .workload = "workload",
