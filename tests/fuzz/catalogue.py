@@ -20,6 +20,8 @@ class Target:
     """How many inputs `make test` tries."""
     has_threads: bool = False
     """If so, what an input covers varies a little from run to run."""
+    is_slow: bool = False
+    """If so, it takes long to build, and only `make test-all` tries those inputs."""
 
     @property
     def is_python(self) -> bool:
@@ -61,6 +63,8 @@ TARGETS = {
             3000,
         ),
         Target("broker", _within("native/host", "*.c", "broker/*.c", "switch/*.c"), 2048, 150, has_threads=True),
+        Target("stack", ("native/optional/stack/*.c",), 2048, 2000, is_slow=True),
+        Target("nat", ("native/optional/stack/nat/*.c",), 2048, 200, is_slow=True),
         Target("gdb", ("runtime/kvm/gdb/[!d]*.c",), 4096, 2000),
         Target("kvm_memory", _within("runtime/kvm", "memory.c", "regions.c", "page_tables.c", "guest.c"), 1024, 300),
         Target("gateway", ("liteshield/gateway/*.py",), 4096, 800),

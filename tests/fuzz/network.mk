@@ -1,7 +1,7 @@
 # The targets of the network, but for net. Their programs are apart from product.a, with which they share names.
 
 # See harness/rewind.h. These take only the clock from turns.h.
-REWOUND = $(addprefix $(OUT)/,relay resolver)
+REWOUND = $(addprefix $(OUT)/,relay resolver stack)
 $(REWOUND): LAYOUT = -Wl,-T,tests/fuzz/harness/rewind.ld
 $(REWOUND): REDIRECTED = epoll_wait clock_gettime
 
@@ -12,6 +12,22 @@ $(OUT)/broker: REDIRECTED = epoll_wait clock_gettime keep_only_descriptors poll 
 $(OUT)/native/host/broker/main.c.o: FLAGS += -Dmain=broker_main
 $(OUT)/native/host/switch/container.c.o: FLAGS += -Dmain=container_main
 
-NETWORK_DEPENDENCIES = $(wildcard $(patsubst %,$(OUT)/%.d,$(BROKER)))
+# lwIP's sources are those that the build has compiled. Its memory is checked, but its arithmetic is not ours to judge.
+LWIP = $(shell grep -o '"file": "[^"]*/src/\(core\|netif\)/[^"]*"' build/compile_commands.json | cut -d '"' -f 4 | sort -u)
+LWIP_ROOT = $(patsubst %/core/tcp.c,%,$(filter %/core/tcp.c,$(LWIP)))
+STACK = $(wildcard native/optional/stack/*.c native/optional/stack/nat/*.c)
+$(OUT)/stack.a: $(call objects,$(STACK) $(LWIP))
+$(OUT)/stack $(OUT)/nat: $(OUT)/stack.a
+$(call objects,$(STACK) $(LWIP)): FLAGS += -I native/optional/stack/options -isystem $(LWIP_ROOT)/include
+$(call objects,$(LWIP)): GUIDANCE = -fsanitize=fuzzer-no-link -fno-sanitize=undefined -w
+$(call objects,$(LWIP_ROOT)/core/tcp.c): FLAGS += -Dtcp_send_fin=stream_queue_end
+$(OUT)/native/optional/stack/nat/main.c.o: FLAGS += -Dmain=nat_main
+
+# See harness/stack_memory.h.
+STACK_MEMORY = heap_setup mem_malloc mem_free must_allocate read getrandom
+$(OUT)/stack: REDIRECTED += $(STACK_MEMORY)
+$(OUT)/nat: REDIRECTED = epoll_wait clock_gettime keep_only_descriptors handover_take $(STACK_MEMORY)
+
+NETWORK_DEPENDENCIES = $(wildcard $(patsubst %,$(OUT)/%.d,$(BROKER) $(STACK) $(LWIP)))
 $(NETWORK_DEPENDENCIES): ;
 include $(NETWORK_DEPENDENCIES)

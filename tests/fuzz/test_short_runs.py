@@ -2,13 +2,16 @@
 
 from pathlib import Path
 
+import pytest
+
 from tests.fuzz.catalogue import TARGETS
 from tests.fuzz.running import build, fuzz_repeatably
 
 
-def test_no_target_crashes_hangs_or_breaks_a_property(tmp_path: Path) -> None:
-    """One test, so that no second worker waits for the build."""
-    for target in TARGETS.values():
+@pytest.mark.parametrize("is_slow", [False, pytest.param(True, marks=pytest.mark.slow)], ids=["quick", "slow"])
+def test_no_target_crashes_hangs_or_breaks_a_property(tmp_path: Path, is_slow: bool) -> None:
+    """One test for many targets, so that no second worker waits for the build."""
+    for target in (target for target in TARGETS.values() if target.is_slow == is_slow):
         build(target)
         assert fuzz_repeatably(target, tmp_path / target.name).executions == target.short_runs
         discoveries = list((tmp_path / target.name / "corpus").iterdir())
