@@ -62,17 +62,22 @@ def cases_of(family: Path) -> list[str]:
     return re.findall(r"^CASE\((\w+)\)", family.read_text(), re.MULTILINE)
 
 
+def _in_each_way(family: Path, patching: bool) -> Iterator[Variant]:
+    yield Variant(patching)
+    if family.stem in _FILE_FAMILIES:
+        yield Variant(patching, access="delegated")
+    if family.stem in _FILE_FAMILIES or family.stem == "shared_mappings":
+        yield Variant(patching, consistency="cached")
+    if family.stem == "threads":
+        yield Variant(patching, toolchain="static")
+        yield Variant(patching, toolchain="musl")
+
+
 def sample_of(family: Path) -> Iterator[Variant]:
-    """What `make test` runs."""
-    for patching in (True, False):
-        yield Variant(patching)
-        if family.stem in _FILE_FAMILIES:
-            yield Variant(patching, access="delegated")
-        if family.stem in _FILE_FAMILIES or family.stem == "shared_mappings":
-            yield Variant(patching, consistency="cached")
-        if family.stem == "threads":
-            yield Variant(patching, toolchain="static")
-            yield Variant(patching, toolchain="musl")
+    """What `make test` runs. How a call enters the runtime has little to do with the mount that serves it."""
+    yield from _in_each_way(family, patching=True)
+    trapped = _in_each_way(family, patching=False)
+    yield from (each for each in trapped if (each.access, each.consistency) == ("direct", "strict"))
     if family.stem != "permissions":
         yield Variant(identity=ROOT)
     yield Variant(sanitised=True)
@@ -83,7 +88,7 @@ def sample_of(family: Path) -> Iterator[Variant]:
 
 def variants_of(family: Path) -> list[Variant]:
     """The sample, also in the kvm engine, and every backend. The sanitised services then repeat them."""
-    sample = list(sample_of(family))
+    sample = [*sample_of(family), *_in_each_way(family, patching=False)]
     plain = [*sample, *_on_backends(family)]
     in_kvm = [replace(variant, engine="kvm") for variant in sample]
     # An overlay that keeps its changes is started by the command, which knows only the product's own launcher.

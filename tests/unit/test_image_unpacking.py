@@ -18,6 +18,7 @@ from liteshield.compiler.plan import Plan
 from liteshield.images.mounting import Progress, with_cached_images
 from liteshield.images.unpack import Step
 from tests.support.images import Entry, add_blob, add_image, digest_of, layer, write_index, write_layout
+from tests.support.slow import slow
 from tests.support.snapshots import snapshot
 
 
@@ -71,7 +72,7 @@ def test_links_lead_where_they_would_inside_and_no_device_is_made(tmp_path: Path
     }
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", [0, *map(slow, (1, 2, 3))])
 def test_no_layer_reaches_outside_its_tree(tmp_path: Path, cache: Path, seed: int) -> None:
     chance, outside = random.Random(seed), tmp_path / "outside"
     (outside / "a").mkdir(parents=True)
