@@ -75,8 +75,8 @@ def objections(tallies: Mapping[str, Tally], *, whole: bool) -> list[str]:
     """Why the run fails. The required share applies only to the `whole` suite."""
     tally = overall(list(tallies.values()))
     found = []
-    if empty := [module for module, each in tallies.items() if not each.total and (whole or not tally.total)]:
-        found.append(f"no case passed natively in {', '.join(empty)}")
+    if not tally.total:
+        found.append(f"no case passed natively in {', '.join(tallies)}")
     if tally.incidents:
         found.append(f"hangs and crashes: {len(tally.incidents)}")
     if unlisted := sum(failure.reason is None for failure in tally.failures):

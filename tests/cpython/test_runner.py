@@ -11,6 +11,7 @@ from tests.cpython.comparison import Tally, load_reasons, objections, outdated
 from tests.cpython.execution import Execution, Outcome, PartResult
 from tests.cpython.modules import PYTHON
 from tests.cpython.sides import DRIVER, PROGRAMS
+from tests.cpython.store import Store
 from tests.support.identity import Identity
 from tests.support.runner import Runner
 
@@ -36,13 +37,27 @@ def test_a_hang_or_a_crash_costs_only_its_own_case(tmp_path: Path) -> None:
     for name, text in {"__init__": "", "support": "", "sample": (PROGRAMS / "sample.py").read_text()}.items():
         (tmp_path / "test" / f"{name}.py").write_text(text)
     caller = Identity("caller", os.geteuid(), os.getegid())
-    runner = Runner(caller, tmp_path, {"PYTHONPATH": str(tmp_path)}, (PYTHON, DRIVER))
+    runner = Runner(caller, tmp_path, {"PYTHONPATH": str(tmp_path), "TMPDIR": str(tmp_path)}, (PYTHON, DRIVER))
 
     result = ImpatientExecution(runner, tmp_path / "logs", 1).run("sample")
 
     assert [outcome.status for outcome in result.cases.values()] == ["crashed", "hung", "skipped", "failed", "passed"]
     assert [incident.split()[1] for incident in result.incidents] == ["crashed:", "hung:"]
     assert "no fixture" in result.outcome_of("sample.Unprepared.test_never_runs").detail
+
+
+def test_a_result_is_kept_until_what_it_depends_on_changes(tmp_path: Path) -> None:
+    result = PartResult({"case": Outcome("failed", "a traceback")}, {"import (test.m)": Outcome("skipped", "why")})
+    Store(tmp_path, "one build").save("m", result)
+
+    assert Store(tmp_path, "one build").load("m") == result
+    assert Store(tmp_path, "another build").load("m") is None
+
+
+def test_a_part_that_hung_is_run_again(tmp_path: Path) -> None:
+    store = Store(tmp_path, "one build")
+    store.save("m", PartResult({"case": Outcome("hung")}, incidents=["case hung"]))
+    assert store.load("m") is None
 
 
 def tally_of(sandboxed: PartResult, cases: int, reasons: dict[str, str]) -> Tally:

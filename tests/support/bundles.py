@@ -13,9 +13,20 @@ from tests.support.runner import Runner
 Sandbox = Callable[..., Runner]
 """The `sandbox` fixture: `sandbox(*mounts, **policy_keys)`."""
 
+WRITABLE_TYPES = ("host", "tmpfs", "overlay")
+
 
 def host_mount(path: str | Path, source: Path, mode: str = "ro", **settings: str) -> dict[str, str]:
     return {"path": str(path), "type": "host", "source": str(source), "mode": mode, **settings}
+
+
+def writable_mount(folder: Path, mount_type: str) -> dict[str, str]:
+    """A mount at the path of `folder`, of one of the WRITABLE_TYPES."""
+    return {
+        "host": host_mount(folder, folder, "rw"),
+        "tmpfs": {"path": str(folder), "type": "tmpfs"},
+        "overlay": {"path": str(folder), "type": "overlay", "source": str(folder)},
+    }[mount_type]
 
 
 class Bundles:

@@ -3,7 +3,7 @@
     python3 driver.py DIRECTORY MODULE [PATTERN...]
 
 The journal is DIRECTORY/journal. Cases that it already names are left out, so a second start goes on after the case
-that hung or crashed.
+that hung or crashed. The tests get a working folder and a temporary folder of their own, both below TMPDIR.
 """
 
 import collections
@@ -74,7 +74,7 @@ def flatten(suite):
             yield member
 
 
-def load(module, journal):
+def run_module(name, run_suite, journal):
     # Imported late, because it remembers the current directory.
     import test
     from test import support
@@ -84,30 +84,41 @@ def load(module, journal):
     # As under `python3 -m test` without -u. In particular, nothing asks for the network.
     support.use_resources = []
     support.verbose = 0
+    # A few modules prepare their cases in a test_main, which hands them to this function.
+    support._run_suite = run_suite
     try:
-        return list(flatten(unittest.defaultTestLoader.loadTestsFromModule(importlib.import_module(module))))
+        module = importlib.import_module(name)
+        if hasattr(module, "test_main"):
+            module.test_main()
+        else:
+            run_suite(unittest.defaultTestLoader.loadTestsFromModule(module))
     except unittest.SkipTest as reason:
-        journal.write(fixture=f"import ({module})", status="skipped", detail=str(reason))
+        journal.write(fixture=f"import ({name})", status="skipped", detail=str(reason))
     except Exception:
-        journal.write(fixture=f"import ({module})", status="failed", detail=traceback.format_exc())
-    return []
+        journal.write(fixture=f"import ({name})", status="failed", detail=traceback.format_exc())
 
 
 def main(directory, module, *patterns):
     faulthandler.enable()
-    os.chdir(tempfile.mkdtemp(prefix="", dir=directory))
+    os.chdir(tempfile.mkdtemp(prefix=""))
+    os.environ["TMPDIR"] = tempfile.mkdtemp(prefix="")
+    tempfile.tempdir = None
     journal = Journal(os.path.join(directory, "journal"))
     started = journal.started()
     seen = collections.Counter()
-    suite = unittest.TestSuite()
-    for case in load(module, journal):
-        name = case.id().removeprefix("test.")
-        seen[name] += 1
-        name += f"#{seen[name]}" if seen[name] > 1 else ""
-        journal.names[id(case)] = name
-        if name not in started and any(fnmatch.fnmatchcase(name, f"*{pattern}*") for pattern in patterns or "*"):
-            suite.addTest(case)
-    suite.run(journal)
+
+    def run_suite(suite):
+        remaining = unittest.TestSuite()
+        for case in flatten(suite):
+            name = case.id().removeprefix("test.")
+            seen[name] += 1
+            name += f"#{seen[name]}" if seen[name] > 1 else ""
+            journal.names[id(case)] = name
+            if name not in started and any(fnmatch.fnmatchcase(name, f"*{pattern}*") for pattern in patterns or "*"):
+                remaining.addTest(case)
+        remaining.run(journal)
+
+    run_module(module, run_suite, journal)
     journal.write(finished=True)
 
 

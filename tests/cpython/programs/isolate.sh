@@ -6,11 +6,13 @@ set -eu
 
 ip link set lo up
 hostname liteshield
-for folder in /tmp /dev/shm; do
+for folder in /tmp /dev/shm /run; do
     mount -t tmpfs tmpfs $folder
 done
 # A network namespace does not hold vsock, which leads to the hypervisor. Without the device, test_socket skips it.
 [ ! -e /dev/vsock ] || mount --bind /dev/null /dev/vsock
+# Nor does it hold sockets that have a path. The host's daemons keep theirs in /run, except for the system log.
+[ ! -S /dev/log ] || mount --bind /dev/null /dev/log
 for file in "$1"/*; do
     [ ! -e "/etc/${file##*/}" ] || mount --bind "$file" "/etc/${file##*/}"
 done
