@@ -1,15 +1,22 @@
-"""stress-ng's stressors verify their own work. Each runs in a sandbox that has limits and no network."""
+"""stress-ng's stressors verify their own work. Each runs in a sandbox that has limits and no network.
+
+Every stressor runs in each engine, with its files on a host mount. In the userspace engine, those that make files also
+run on a tmpfs, an overlay and a volume, and all of that but the volume is repeated with user namespaces refused.
+"""
 
 import re
 from collections.abc import Iterator
+from itertools import product
 from pathlib import Path
+from typing import Any
 
 import pytest
 
-from tests.support.bundles import Sandbox
+from tests.support.bundles import Sandbox, writable_mount
 from tests.support.cgroups import Cgroups
 from tests.support.identity import Identity
 from tests.support.runner import Result, Runner, Word
+from tests.support.settings import SETTINGS
 from tests.support.slow import ENGINES
 from tests.support.volumes import FORMATS, assert_clean, make_image, volume_mount
 
@@ -27,6 +34,8 @@ GROUPS = {
     "memory": """bigheap brk fault madvise malloc memfd mincore mlock mmap mmapaddr mmapfixed mmapmany
         mprotect mremap msync munmap pagemove shm shm-sysv stack stackmmap vm vm-addr""",
 }
+# Some stressors of the other groups also make files in their working folder.
+MAKE_FILES = f"{GROUPS['file']} fault fifo madvise mincore msync sendfile stackmmap timerfd".split()
 # Sizes at which a round takes a fraction of a second and stays within the limits.
 OPTIONS = {
     "bigheap": "--bigheap-ops 2000",
@@ -57,11 +66,7 @@ OPTIONS = {
     "zombie": "--zombie-max 64",
 }
 # What the userspace and kvm engines say to the stressors that cannot do without a call they do not serve.
-UNSERVED = {
-    "pidfd": "an open /proc/PID in place of a pidfd",
-    "sigpipe": "this mixture of a thread and a process",
-}
-BACKENDS = ("tmpfs", "overlay", "ext2")
+UNSERVED = {"sigpipe": "CLONE_SIGHAND without CLONE_THREAD"}
 LIMITS = {"memory": "1G", "pids": 256, "nofile": 1024, "cpus": 1, "timeout": "60s"}
 
 # stress-ng exits with 0 after each of these.
@@ -70,10 +75,19 @@ COMPLAINT = re.compile(r".*(fail:|warn:|error: (?! *\[\d+\] no CPUs found)|skipp
 COUNT_CUT_SHORT = "iomix: WARNING: bogo-ops counter in non-ready state"
 
 
-def cases() -> Iterator[tuple[str, str, str]]:
-    for names in GROUPS.values():
-        yield from ((name, engine, "host") for name in names.split() for engine in ENGINES)
-    yield from ((name, "userspace", backend) for name in GROUPS["file"].split() for backend in BACKENDS)
+def places_of(name: str) -> Iterator[tuple[str, str, str]]:
+    """The engine, the backend and the setting of each of a stressor's runs."""
+    yield from ((engine, "host", "plain") for engine in ENGINES)
+    yield "userspace", "host", "no-namespaces"
+    if name in MAKE_FILES:
+        yield from (("userspace", *place) for place in product(("tmpfs", "overlay"), ("plain", "no-namespaces")))
+        yield "userspace", "ext2", "plain"
+
+
+def cases() -> Iterator[Any]:
+    for name in " ".join(GROUPS.values()).split():
+        for engine, backend, setting in places_of(name):
+            yield pytest.param(name, engine, backend, SETTINGS[setting], id=f"{name}-{engine}-{backend}-{setting}")
 
 
 def stress(runner: Runner, cgroups: Cgroups, name: str, *length: Word) -> Result:
@@ -93,7 +107,7 @@ def faults_in(result: Result, name: str) -> list[str]:
     return faults
 
 
-@pytest.mark.parametrize(("name", "engine", "backend"), list(cases()))
+@pytest.mark.parametrize(("name", "engine", "backend", "sandbox_setting"), list(cases()))
 def test_a_stressor_passes_or_is_told_what_is_not_served(
     name: str,
     engine: str,
@@ -104,15 +118,10 @@ def test_a_stressor_passes_or_is_told_what_is_not_served(
     image: Path,
     identity: Identity,
 ) -> None:
-    mounts = {
-        "host": [],
-        "tmpfs": [{"path": str(work), "type": "tmpfs"}],
-        "overlay": [{"path": str(work), "type": "overlay", "source": str(work)}],
-        "ext2": [volume_mount(work, image)],
-    }
     if backend == "ext2":
         make_image(image, identity, "512M", (*FORMATS["ext4"], "-E", f"root_owner={identity.uid}:{identity.gid}"))
-    runner = sandbox(*mounts[backend], engine=engine, resources=LIMITS)
+    mount = volume_mount(work, image) if backend == "ext2" else writable_mount(work, backend)
+    runner = sandbox(mount, engine=engine, resources=LIMITS)
     result = stress(runner, cgroups, name, "--timeout", 2)
     if faults_in(result, name) == ["no operations"]:  # One may take longer than that on a busy machine.
         result = stress(runner, cgroups, name, "--timeout", 50, f"--{name}-ops", 2)
