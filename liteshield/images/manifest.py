@@ -226,7 +226,8 @@ def _choose(images: Sequence[tuple[list[str], _Item]], tag: str | None) -> _Item
     if len(matching) == 1:
         return matching[0]
     known = ", ".join(sorted({name for names, _ in images for name in names})[:20])
-    hint = f"set `tag` to one of: {known}" if known else "its images have no tags; copy out the one that you want"
+    choice = f"set `tag`, or the TAG of --image PATH:TAG, to one of: {known}"
+    hint = choice if known else "its images have no tags; copy out the one that you want"
     if tag is None:
         raise ImageError(f"it holds {len(images)} images", hint)
     raise ImageError(f"{len(matching) or 'none'} of its images have the tag {quoted(tag)}", hint)

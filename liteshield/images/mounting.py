@@ -1,6 +1,7 @@
 """Makes a plan's images ready to mount: unpacked into the cache for a launch, or into a bundle."""
 
 import os
+import shlex
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
@@ -94,6 +95,8 @@ def _opened(plan: Plan, image: Image, name: str = "", progress: Progress | None 
     except OSError as error:
         message = f"cannot use the image {name or mount.data}: {error.strerror or error}"
         hint = "check the path" if mount.origin.is_flag else "check the mount's `source`"
+        if isinstance(error, FileNotFoundError) and mount.data.endswith(".tar"):
+            hint = f"make it with `docker save -o {shlex.quote(mount.data)} IMAGE`, or {hint}"
         raise LiteShieldError(message, hint, mount.origin) from error
 
 

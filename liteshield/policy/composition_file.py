@@ -5,6 +5,7 @@ import re
 from dataclasses import replace
 
 from liteshield.errors import LiteShieldError, Origin
+from liteshield.policy.docker_keys import compose_file_beside, import_hint
 from liteshield.policy.document import Node, Null, parse_document
 from liteshield.policy.names import NAME
 from liteshield.policy.source import read_text
@@ -40,18 +41,22 @@ def origin_of(file: str) -> Origin:
 
 def read_document(file: str) -> Node:
     origin = origin_of(file)
+    if not os.path.lexists(file) and (found := compose_file_beside(file)):
+        raise LiteShieldError(f"{file} does not exist, and {found} is Docker's", import_hint(found))
     if not os.path.isfile(file):
         cause = "is not a regular file" if os.path.exists(file) else "does not exist"
         raise LiteShieldError(f"{file} {cause}", "name the composition's file, as in `liteshield compose -f FILE up`")
     document = parse_document(read_text(origin), origin)
     if not isinstance(document.value, dict):
         raise LiteShieldError("a composition must be a mapping of keys", "start it with `version: 1`", document.origin)
-    if "services" in document.value:
-        hint = f"list them under `workloads`, each as a policy, {EXAMPLE}"
-        raise LiteShieldError('a composition has no "services"', hint, document.keys["services"])
     if "command" in document.value and "workloads" not in document.value:
         hint = "run it with `liteshield run -p`, or name it in a workload's `extends`"
         raise LiteShieldError("this is a policy, not a composition", hint, document.keys["command"])
+    if "services" in document.value:
+        hint = f"list them under `workloads`, each as a policy, {EXAMPLE}"
+        if "workloads" not in document.value and os.path.basename(file) != "liteshield.yaml":
+            hint = f"if this is a Docker Compose file, {import_hint(file)}"
+        raise LiteShieldError('a composition has no "services"', hint, document.keys["services"])
     workloads = document.value.get("workloads")
     if workloads and isinstance(workloads.value, dict) and len(workloads.value) > MAX_WORKLOADS:
         raise LiteShieldError(f"there are over {MAX_WORKLOADS:,} workloads", "split the composition", workloads.origin)

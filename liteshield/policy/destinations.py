@@ -121,6 +121,10 @@ def _fills(destination: Destination, parts: list[Destination]) -> bool:
 def parse_destination(text: str) -> Destination:
     """Raises `ValueError(message, hint)`."""
     match = re.fullmatch(SPELLING, text)
+    if not match and re.fullmatch(SPELLING, example := f"{text}:443"):
+        raise ValueError(
+            f"{quoted(text)} is not a destination: the port is missing", f"write it as in {quoted(example)}"
+        )
     if not match:
         raise ValueError(f"{quoted(text)} is not a destination", _FORMS)
     host, ports, protocol = match[1], match[2], parse_protocol(match[3])

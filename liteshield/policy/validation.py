@@ -7,6 +7,7 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from liteshield.errors import LiteShieldError, Origin, quoted, suggestion
+from liteshield.policy.docker_keys import COUNTERPARTS
 from liteshield.policy.document import Location, Node, Null
 from liteshield.policy.models import (
     ArgumentCheck,
@@ -107,8 +108,7 @@ def _translate(finding: ErrorDetails, document: Node, root: type[Section]) -> Li
             message, hint = context["error"].args
             return LiteShieldError(message, hint, origin)
         case "extra_forbidden":
-            hint = suggestion(key, model.model_fields) or f"the keys here are {', '.join(model.model_fields)}"
-            return LiteShieldError(f"unknown key {quoted(key)}", hint, document.key_origin(location))
+            return LiteShieldError(f"unknown key {quoted(key)}", _instead_of(key, model), document.key_origin(location))
         case "missing":
             example = _EXAMPLES["tap" if model is Tap else key]
             return LiteShieldError(f'missing key "{key}"', f"add it, as in `{example}`", node.origin)
@@ -121,6 +121,12 @@ def _translate(finding: ErrorDetails, document: Node, root: type[Section]) -> Li
         case "bool_parsing" | "bool_type":
             return _unknown_choice(f'"{key}" value', node, ["true", "false"])
     return _wrong_shape(finding["type"], location, key, document)
+
+
+def _instead_of(key: str, model: type[Section]) -> str:
+    if key in COUNTERPARTS and "filesystem" in model.model_fields:
+        return COUNTERPARTS[key]
+    return suggestion(key, model.model_fields) or f"the keys here are {', '.join(model.model_fields)}"
 
 
 def _locate(steps: Location, root: type[Section]) -> tuple[Location, type[Section]]:

@@ -119,6 +119,8 @@ def test_the_folder_names_a_composition_that_has_no_name(save):
         ([f"a: {{{SH}}}\nmetrics: localhost:9464"], 4, "is not a numeric IP address"),
         ([f'a: {{{SH}, network: {{mode: proxy, publish: ["9464:1"]}}}}\nmetrics: 9464'], 3, "`metrics` has that port"),
         ([f"a: {{{SH}, healthcheck: {{tcp: 1, interval: 2s, max_interval: 1s}}}}"], 3, "is shorter than"),
+        ([f'a: {{{SH}, ports: ["80:80"]}}'], 3, "`network: {mode: proxy, publish:"),
+        (["a: {image: redis}"], 3, "type: image"),
         (["{}"], 2, "has no workload"),
         (["- a"], 3, '"workloads" must be a mapping'),
     ],
