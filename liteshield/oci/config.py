@@ -17,6 +17,14 @@ ORIGIN = Origin.named("config.json")
 
 _MAX_BYTES = 16 << 20
 _ELSEWHERE = "leave it out, or run this container with another runtime"
+# A container's user has typed these, and has never seen config.json.
+_ENGINE_FLAGS = {
+    "linux.devices": "--privileged or --device",
+    "linux.resources.blockIO": "--blkio-weight or --device-read-bps",
+    "linux.resources.memory.disableOOMKiller": "--oom-kill-disable",
+    "linux.resources.cpu.realtimeRuntime": "--cpu-rt-runtime",
+    "domainname": "--domainname",
+}
 
 Id = Annotated[int, Field(ge=0, lt=2**32 - 1)]
 Amount = Annotated[int, Field(ge=-1, lt=2**64)]
@@ -247,7 +255,8 @@ def parse(model: type[_Model], document: object, *location: str) -> _Model:
         if problem["type"] == "literal_error":
             raise refusal(name, f"it is {quoted(str(problem['input']))}")
     if unknown := [name for name, problem in problems if problem["type"] == "extra_forbidden"]:
-        raise refusal(", ".join(unknown[:10]))
+        flags = next(filter(None, map(_ENGINE_FLAGS.get, unknown[:10])), None)
+        raise refusal(", ".join(unknown[:10]), f"it comes from a flag such as {flags}" if flags else "")
     name, problem = problems[0]
     raise LiteShieldError(f"{name or 'the configuration'} is not valid: {problem['msg']}")
 

@@ -44,7 +44,7 @@ def opens_ports(plan: Plan) -> bool:
 
 def connect_workload(plan: Plan, binder: int | None) -> Plan:
     """At the start, by when the engine has written the container's resolv.conf."""
-    plan = with_peer_socket(_with_names(plan), _make_peers_directory(plan.host_user), _SOCKET_NAME, ())
+    plan = with_peer_socket(_citing_rules(_with_names(plan)), _make_peers_directory(plan.host_user), _SOCKET_NAME, ())
     return plan if binder is None else with_opened_ports(plan, binder)
 
 
@@ -57,7 +57,18 @@ def connect_job(plan: Plan, workload: Plan) -> Plan:
     if not os.path.exists(peer_socket := f"{peers_directory}/{_SOCKET_NAME}"):
         os.link(f"{workload.peer_socket.directory}/{_SOCKET_NAME}", peer_socket)
     container = plan.container._replace(name_servers=workload.container.name_servers, search=workload.container.search)
-    return joining(replace(plan, egress=workload.egress, container=container), peers_directory, _SOCKET_NAME, ())
+    plan = replace(plan, egress=workload.egress, network_origin=workload.network_origin, container=container)
+    return joining(plan, peers_directory, _SOCKET_NAME, ())
+
+
+def _citing_rules(plan: Plan) -> Plan:
+    """A denial cites where the mode is set. If that is the preset, the rules to change are in the policy itself."""
+    if not _is_preset(plan.network_origin):
+        return plan
+    own = [origin for _, origin in plan.egress if not origin.preset]
+    if plan.egress and not own:
+        return plan
+    return replace(plan, network_origin=own[-1] if own else Origin.named("the container's policy"))
 
 
 def _make_peers_directory(user: HostUser | None) -> str:

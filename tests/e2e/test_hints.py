@@ -66,6 +66,12 @@ def test_a_connection_that_was_meant_for_the_hosts_loopback_is_explained(
     assert "loopback" not in runner.run("curl", "-s", "127.0.0.1:2223").stderr
 
 
+def test_another_name_for_the_host_leads_to_the_right_one(sandbox: Sandbox) -> None:
+    runner = sandbox(network={"mode": "proxy", "allow": ["host:2222"]})
+    messages = runner.shell("getent hosts host; getent hosts host.docker.internal").stderr
+    assert messages.count("hint: the host's loopback is named host.liteshield.internal") == 2
+
+
 @ENGINES
 def test_a_cache_of_bytecode_that_cannot_be_written_is_no_denial(sandbox, native: Runner, work: Path, engine) -> None:
     assert native.shell("mkdir code; echo 'print(7)' >code/module.py").output == ""

@@ -57,6 +57,17 @@ def test_a_container_is_created_started_entered_signalled_and_deleted(oci, work)
         oci("delete", "--force", "one")
 
 
+def test_a_denial_cites_the_containers_policy_and_its_engines_flags(oci):
+    """The container has a network namespace of its own, so the address leads nowhere."""
+    policy = 'version: 1\nextends: [container]\nreplace: [network.allow]\nnetwork: {allow: ["db:1", "host:53/udp"]}\n'
+    (oci.root / "etc/resolv.conf").write_text("nameserver 127.0.0.1\n")
+    messages = oci.run("touch /new; nc 192.0.2.8 1", policy=policy).stderr
+    assert "hint: start the container without --read-only" in messages
+    assert "network.allow has no rule for it (once.yaml:4)" in messages
+    assert "not what is in /etc/hosts" in messages
+    assert "policy, and set network.mode to proxy" in oci.run("nc 192.0.2.8 1", policy="version: 1\n").stderr
+
+
 @pytest.mark.parametrize("dialogue", DIALOGUES)
 def test_the_other_side_sees_a_containers_stream_close(oci, dialogue):
     command = oci.command.with_prefix("--root", oci.states, "--policies", oci.policies)

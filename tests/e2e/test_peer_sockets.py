@@ -84,6 +84,7 @@ def test_a_workload_reaches_only_the_ports_that_it_is_allowed(cache, running, pl
         "cache:7000": "ENETUNREACH",
         f"{address}:9": "ENETUNREACH",
         "db:6379": "unknown",
+        "shop-cache:6379": "unknown",
         "localhost:6379": "ECONNREFUSED",
     }
     with cache.start("127.0.0.1:6379", "0.0.0.0:7000", "0.0.0.0:9") as server:
@@ -91,6 +92,8 @@ def test_a_workload_reaches_only_the_ports_that_it_is_allowed(cache, running, pl
         result = web.run("python3", dial, *targets)
     assert dict(zip(targets, result.output.split(), strict=True)) == targets
     assert 'add "cache:7000" to network.allow' in result.stderr
+    assert 'add "db:PORT" to network.allow\n' in result.stderr
+    assert 'add "shop-cache:PORT" to network.allow if it is outside' in result.stderr
 
 
 def test_a_client_outlives_restarts_of_the_server(cache, running, plan_of, directory, dial) -> None:

@@ -47,7 +47,7 @@ def mount(kind, *options):
         ({"process": {"rlimits": [{"type": "RLIMIT_AS", "soft": 1 << 30, "hard": 1 << 30}]}}, "RLIMIT_AS"),
         ({"process": {"user": {"uid": 5}}}, "process.user"),
         ({"hooks": {"startContainer": [{"path": "/bin/true"}]}}, "hooks.startContainer"),
-        ({"linux": {"devices": [{"path": "/dev/kvm", "type": "c"}]}}, "linux.devices"),
+        ({"linux": {"devices": [{"path": "/dev/kvm", "type": "c"}]}}, "devices: it comes from a flag such as --priv"),
         ({"linux": {"sysctl": {"kernel.shmmax": "1"}}}, "kernel.shmmax"),
         ({"linux": {"sysctl": {"net.ipv4.ip_forward": "1"}, "namespaces": []}}, "host's network"),
         ({"linux": {"sysctl": {"net./../kernel/x": "1"}}}, "linux.sysctl"),

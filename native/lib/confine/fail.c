@@ -107,8 +107,11 @@ void fail_after_peer(void) {
 
 long must(long result, const char *action) {
     if (result < 0) {
-        fail("run `liteshield doctor` to check this host", "cannot %s: %s", action,
-             strerror(errno));
+        const char *hint = errno == EAGAIN
+                               ? "raise the limit on processes, such as a container's --pids-limit "
+                                 "or `ulimit -u`: it counts LiteShield's own too, up to about 17"
+                               : "run `liteshield doctor` to check this host";
+        fail(hint, "cannot %s: %s", action, strerror(errno));
     }
     return result;
 }

@@ -1,5 +1,6 @@
 #include "lib/reports/messages.h"
 
+#include "ipc/address.h"
 #include "ipc/exec_failure.h"
 #include "lib/confine/fail.h"
 #include "lib/mounts/paths.h"
@@ -74,20 +75,82 @@ static void describe_refusal(struct message *message, const struct report *repor
     }
 }
 
+/* Other tools' names for the host, and the word that stands for it in a rule. */
+static bool is_meant_for_host(const char *name) {
+    static const char *const names[] = {"host", "host.docker.internal", "gateway.docker.internal",
+                                        "host.containers.internal"};
+    for (size_t i = 0; i < sizeof names / sizeof *names; i++) {
+        if (strcasecmp(name, names[i]) == 0) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* Such as the `container_name` that a workload had under Docker. */
+static bool may_be_meant_for_workload(const char *name) {
+    for (size_t i = 0; i < plan->peer_count; i++) {
+        if (strcasecmp(name, plan->peers[i].name) == 0) {
+            return false;
+        }
+    }
+    return plan->peer_count > 1 && !strchr(name, '.');
+}
+
+static bool has_rule_for_a_name(void) {
+    for (size_t i = 0; i < plan->rule_count; i++) {
+        if (plan->rules[i].kind == RULE_NAME && strcmp(plan->rules[i].name, "*") != 0) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* A container's user has its policy and its engine's flags, and none of the flags of `run`. */
+static void suggest_rule_for_container(struct message *message, const char *target,
+                                       const char *port) {
+    const char *further = "";
+    if (plan->network_mode == NETWORK_NONE) {
+        further = ", and set network.mode to proxy there";
+    } else if (!port[0] && has_rule_for_a_name()) {
+        further = ". A name there covers what a name server answers, and not what is in "
+                  "/etc/hosts, as from --add-host";
+    }
+    set(message->hint, "add \"%s%s\" to network.allow in the container's policy%s", target, port,
+        further);
+}
+
+static void suggest_rule(struct message *message, const char *target, bool is_name) {
+    const char *port = is_name ? ":PORT" : "";
+    if (plan->container.is_set) {
+        suggest_rule_for_container(message, target, port);
+    } else if (is_name && is_meant_for_host(target)) {
+        set(message->hint, "the host's loopback is named " HOST_NAME ", and the rule that allows "
+                           "it is \"host:PORT\"");
+    } else if (plan->network_mode == NETWORK_NONE) {
+        set(message->hint,
+            "pass --allow %s%s, or set network.mode to proxy and add it to network.allow", target,
+            port);
+    } else if (is_name && may_be_meant_for_workload(target)) {
+        set(message->hint,
+            "add \"%s:PORT\" to network.allow if it is outside: a workload has only the name "
+            "under which `workloads` lists it",
+            target);
+    } else {
+        set(message->hint, "add \"%s%s\" to network.allow", target, port);
+    }
+}
+
 static void describe_egress(struct message *message, const struct report *report) {
     bool is_name = report->kind == REPORT_NO_NAME;
-    const char *port = is_name ? ":PORT" : "";
     set(message->call, is_name ? "lookup(\"%s\")" : "connect(%s)", report->text);
     if (plan->network_mode == NETWORK_NONE) {
         set(message->cause, "nothing leaves the sandbox under network mode none (%s)",
             plan->network_origin);
-        set(message->hint,
-            "pass --allow %s%s, or set network.mode to proxy and add it to network.allow",
-            report->text, port);
     } else {
         set(message->cause, "network.allow has no rule for it (%s)", plan->network_origin);
-        set(message->hint, "add \"%s%s\" to network.allow", report->text, port);
     }
+    suggest_rule(message, report->text, is_name);
 }
 
 static void describe_site(struct message *message, const struct report *report) {
@@ -144,6 +207,11 @@ static void describe_read_only(struct message *message, const struct plan_mount 
         set(message->hint, "set mode: rw on the image at %s, or mount a tmpfs there", mount->path);
     } else if (mount->type == MOUNT_PROC) {
         set(message->hint, "no policy lets a workload change the settings of the host's kernel");
+    } else if (plan->container.is_set && mount->type == MOUNT_HOST) {
+        set(message->hint, "%s",
+            strcmp(mount->path, "/") == 0
+                ? "start the container without --read-only, or with a volume or a tmpfs there"
+                : "have the container's engine mount it writable, as without :ro");
     } else if (is_of_hosts_system(mount)) {
         suggest_private_copy(message, mount, path);
     } else if (mount->type != MOUNT_HOST && !mount_is_stored(mount)) {
@@ -371,7 +439,17 @@ static void print_gateway_report(const struct report *report) {
     }
 }
 
+static bool has_image_at_root(void) {
+    return plan->container.is_set ||
+           (plan->mount_count > 0 && plan->mounts[0].type == MOUNT_IMAGE &&
+            strcmp(plan->mounts[0].path, "/") == 0);
+}
+
 static const char *hint_for_missing(int64_t part) {
+    if ((part == MISSING_PROGRAM || part == MISSING_FROM_PATH) && has_image_at_root()) {
+        return "the programs are the image's, and not the host's: name one that it has, by its "
+               "whole path if that is outside its PATH";
+    }
     switch (part) {
     case MISSING_PROGRAM:
         return "the sandbox sees only its mounts, and starts in `workdir`: check the path, or "
@@ -380,7 +458,8 @@ static const char *hint_for_missing(int64_t part) {
     case MISSING_FROM_PATH:
         return "the sandbox has a PATH of its own and sees only its mounts: give the program's "
                "whole "
-               "path, or set that with -e PATH=FOLDER:/usr/bin:/bin";
+               "path, or set that with -e PATH=FOLDER:/usr/bin:/bin. An image's name goes after "
+               "--image";
     case MISSING_INTERPRETER:
         return "a script names it in its first line, and a program in its header. Mount that "
                "path as it is spelled there: for a virtual environment, use -v DIR:DIR";
