@@ -26,6 +26,7 @@ class Options(TypedDict, total=False):
     """It replaces the policy's. Without either, the sandbox waits until it is closed."""
     engine: str
     image: Path
+    entrypoint: str
     mounts: Sequence[str]
     hide: Sequence[str]
     env: Mapping[str, str] | Sequence[str]

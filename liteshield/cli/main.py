@@ -80,8 +80,11 @@ def _dispatch(arguments: list[str], start: Start | None) -> int:
         if sys.stdout:
             sys.stdout.flush()
     except UsageError as error:
+        from liteshield.cli.docker_habits import answer_usage
+
         command = error.ctx.command_path if error.ctx else "liteshield"
-        failure, status = LiteShieldError(error.format_message(), f"see `{command} --help`"), _WRONG_USAGE
+        failure = answer_usage(error, command) or LiteShieldError(error.format_message(), f"see `{command} --help`")
+        status = _WRONG_USAGE
     except LiteShieldError as error:
         failure, status = error, _FAILED
     except OSError as error:

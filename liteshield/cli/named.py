@@ -7,7 +7,7 @@ import click
 from click.exceptions import Exit
 
 from liteshield.cli.options import Format, exec_options, format_option
-from liteshield.cli.output import print_json
+from liteshield.cli.output import note, print_json
 
 _name_argument = click.argument("name", metavar="NAME", help="A sandbox that `run -d --name` has started.")
 
@@ -55,6 +55,8 @@ def ps(output_format: Format) -> None:
         from liteshield.cli.named_text import print_sandboxes
 
         print_sandboxes(found)
+        if not found:
+            note("there is no named sandbox; `liteshield compose ps` lists a composition's workloads")
 
 
 @click.command()

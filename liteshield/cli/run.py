@@ -17,10 +17,16 @@ def _repeated(*names: str, metavar: str, help: str) -> Callable[[Callable[..., N
 
 
 @click.command(context_settings={"allow_interspersed_args": False})
-@click.argument("command", metavar="[CMD]...", nargs=-1, help="Replaces the policy's command.")
+@click.argument(
+    "command",
+    metavar="[CMD]...",
+    nargs=-1,
+    help="Replaces the policy's command. With --image it follows the entry point.",
+)
 @policies_option
 @click.option("--engine", metavar="ENGINE", help="What serves the syscalls: userspace, host or kvm.")
 @click.option("--image", metavar="REF", help="Run in a container image: a path, or a name in a registry.")
+@click.option("--entrypoint", metavar="PROGRAM", help="With --image, replaces its entry point; '' removes it.")
 @_repeated(
     "--volume", "-v", "mounts", metavar="SRC:DST[:ro|rw|overlay]", help="Mount a host path, read-only by default."
 )
@@ -55,6 +61,7 @@ def run(context: click.Context, /, gdb: str | None, detach: bool, name: str | No
     Without -p the policy is the base preset. Exits with the workload's code, or 125 if LiteShield fails.
     """
     from liteshield.cache.entry import Miss
+    from liteshield.cli.docker_habits import check_run
     from liteshield.cli.unpacking import showing_progress
     from liteshield.launch import launch, reporting_failure
     from liteshield.launcher_exec import caller_environment
@@ -66,6 +73,7 @@ def run(context: click.Context, /, gdb: str | None, detach: bool, name: str | No
         _check_detached(detach, name, gdb, flags)
     options, environment = RunOptions(**flags), caller_environment()
     with reporting_failure(options.report) as writers, ExitStack() as held:
+        check_run(options.policies, options.image, options.mounts, options.command)
         with showing_progress(options.quiet) as progress:
             plan, policy, free_ports, facts = held.enter_context(prepared(options, environment, progress, writers))
         for port in free_ports:

@@ -5,7 +5,7 @@ import stat
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from liteshield.errors import LiteShieldError, Origin
+from liteshield.errors import LiteShieldError, Origin, quoted
 from liteshield.images.sources import ImageSource
 from liteshield.policy.document import Plain
 from liteshield.policy.env_file import read_env_file
@@ -29,17 +29,22 @@ def limits(**amounts: str | float | None) -> list[Layer]:
     ]
 
 
-def image(source: ImageSource | None) -> list[Layer]:
-    """It is the root, and writable in memory, as a container's is."""
+def image(source: ImageSource | None, entrypoint: str | None) -> list[Layer]:
+    """As in a container, it is the root, it is writable in memory, and a command follows its entry point."""
     if source is None:
+        if entrypoint is not None:
+            raise LiteShieldError("--entrypoint needs --image", "without an image, give the program as the command")
         return []
     mount: dict[str, Plain] = {"path": "/", "type": "image", "source": _as_given(source.path), "mode": "rw"}
+    if entrypoint is None:
+        mount["entrypoint"] = "true"
     if source.tag is not None:
         mount["tag"] = source.tag
     return [_layer(f"--image {source.text}", {"filesystem": [mount]})]
 
 
-def command(words: Sequence[str] | None) -> list[Layer]:
+def command(entrypoint: str | None, arguments: Sequence[str]) -> list[Layer]:
+    words = [entrypoint, *arguments] if entrypoint else arguments
     return [_layer("the command", {"command": [_as_given(word) for word in words]})] if words else []
 
 
@@ -50,6 +55,9 @@ def volume(text: str) -> Layer:
     if not source:
         hint = "write SRC:DST[:ro|rw|overlay], as in -v .:/work:rw"
         raise LiteShieldError("the path inside the sandbox is missing", hint, Origin.of_flag(f"-v {text}"))
+    if mode not in ("ro", "rw", "overlay"):
+        message = f'unknown "mode" value {quoted(mode)}'
+        raise LiteShieldError(message, "use ro, rw or overlay", Origin.of_flag(f"-v {text}"))
     if mode == "overlay":
         return _layer(f"-v {text}", {"filesystem": [{"path": path, "type": "overlay", "source": ":".join(source)}]})
     mount: dict[str, Plain] = {"path": path, "type": "host", "source": ":".join(source), "mode": mode}

@@ -13,6 +13,7 @@ class RunOptions:
     command: Sequence[str] = ()
     engine: str | None = None
     image: str | None = None
+    entrypoint: str | None = None
     mounts: Sequence[str] = ()
     """-v"""
     hide: Sequence[str] = ()

@@ -74,16 +74,19 @@ def policy_of(options: RunOptions, environment: Mapping[bytes, bytes], image: Im
         *flags.scalar("--engine", "engine", options.engine),
         *flags.scalar("-w", "workdir", options.workdir),
         *flags.scalar("--user", "user", options.user),
-        *flags.image(image),
+        *flags.image(image, options.entrypoint),
         *map(flags.volume, options.mounts),
         *(flags.variables_in(file, environment) for file in options.env_files),
         *(flags.variable(text, environment) for text in options.env),
         *flags.network(options.publish, options.allow, stated),
         *flags.limits(memory=options.memory, cpus=options.cpus, pids=options.pids, timeout=options.timeout),
         *flags.scalar("--events", "watch_files", None if options.events is None else "true"),
-        *flags.command(options.command),
+        *flags.command(options.entrypoint, options.command),
     ]
-    return flags.hiding(options.hide, merge(layers))
+    policy = merge(layers)
+    if options.entrypoint is not None and not policy.command:
+        raise LiteShieldError("--entrypoint is empty, and there is no command", "give one after the flags")
+    return flags.hiding(options.hide, policy)
 
 
 def _checked_plan(

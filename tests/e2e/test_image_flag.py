@@ -56,13 +56,21 @@ def test_an_image_is_fetched_once_and_kept_while_it_runs(cli: Runner, registry: 
     assert (first.output, first.stderr.splitlines()[0]) == (GREETING, f"liteshield: fetching {name}:latest")
     registry.requests.clear()
     script = "echo ready >/srv/written; cat /srv/written; read line; cat /srv/new"
-    with cli.start("run", "--image", f"docker://{name}:latest", "-v", ".:/work:rw", "sh", "-c", script) as running:
+    with cli.start("run", "--image", f"docker://{name}:latest", "-v", ".:/work:rw", script) as running:
         running.read_until("ready\n")
         assert registry.requests == []
         assert "removed 1 entry" in cli.run("image", "prune").stderr
         assert cached(cli) == [("app:latest", "unpacked", True)]
         assert running.finish("\n").output == "new\n"
     assert "0 entries (0.0 MiB) left" in cli.run("image", "prune").stderr
+
+
+def test_a_command_follows_the_entry_point_unless_that_is_replaced(cli: Runner, layout: Path) -> None:
+    run = cli.with_prefix("run", "-q", "--image", layout)
+    assert run.run("--", "echo $GREETING").output == "hello\n"
+    assert run.run("--entrypoint", "echo").output == "\n"
+    assert run.run("--entrypoint", "echo", "--", "$GREETING").output == "$GREETING\n"
+    assert "hint: the programs are the image's" in run.run("--entrypoint", "", "bash").stderr
 
 
 @pytest.mark.slow

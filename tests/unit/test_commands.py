@@ -12,6 +12,8 @@ import jsonschema
 import pytest
 from ruamel.yaml import YAML
 
+from liteshield.cli.main import _dispatch
+
 pytestmark = pytest.mark.not_quick
 
 ROOT = Path(__file__).parents[2]
@@ -68,6 +70,34 @@ def test_a_failure_is_a_message_a_hint_and_an_exit_code(save, arguments, status,
     assert (result.returncode, result.stdout) == (status, "")
     assert re.fullmatch(r"[ -~]*error: [ -~]+\n  hint: [ -~]+\n", result.stderr)
     assert message in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("arguments", "answer"),
+    [
+        ("run --rm -it --image app sh", "nothing is left of a sandbox"),
+        ("run -it --image app sh", "leave -it out"),
+        ("compose exec -it web sh", "leave -it out"),
+        ("run --image app --network host id", "--allow HOST:PORT"),
+        ("run --image app -p 127.0.0.1:8080:80", "write --publish 127.0.0.1:8080:80"),
+        ("run localhost:5000/base:1 echo", "write --image localhost:5000/base:1"),
+        ("run --image app -v data:/data", "`mkdir data`, and write -v ./data:/data:rw"),
+        ("run -v .:/data:rw,z true", "use ro, rw or overlay"),
+        ("run --entrypoint sh", "--entrypoint needs --image"),
+        ("run --image ./app.tar --entrypoint=", "there is no command"),
+        ("run --image ./app.tar", "docker save -o /"),
+        ("run --allow host true", 'the port is missing\n  hint: write it as in "host:443"'),
+        ("compose up -d web", "`compose start NAME`"),
+        ("compose down -v", "liteshield.volumes"),
+        ("compose up", "`liteshield compose import docker-compose.yml -o liteshield.yaml`"),
+        ("compose -f docker-compose.yml up", "`liteshield compose import docker-compose.yml -o liteshield.yaml`"),
+    ],
+)
+def test_a_habit_from_docker_is_answered_with_its_counterpart(save, monkeypatch, capsys, arguments, answer):
+    save("services: {web: {image: app}}", "docker-compose.yml")
+    monkeypatch.setenv("LITESHIELD_IMAGE_CACHE", os.path.abspath("cache"))
+    assert _dispatch(arguments.split(), None) != 0
+    assert answer in capsys.readouterr().err
 
 
 def test_output_that_cannot_be_written_is_a_message():
