@@ -5,8 +5,11 @@ import time
 from collections.abc import Iterator, Mapping
 
 from liteshield.compiler.gateway_code import find_code
+from liteshield.compiler.launching import CGROUP_LIMITS
+from liteshield.compiler.plan import Limit
 from liteshield.compose.definition import Definition, clash
 from liteshield.compose.settings import Settings
+from liteshield.doctor.limits import why_unenforceable
 from liteshield.doctor.workload import check_port
 from liteshield.errors import LiteShieldError
 from liteshield.policy.values import PublishedPort
@@ -31,8 +34,26 @@ def preflight(definitions: Mapping[str, Definition], running: Mapping[str, Defin
             *_ports(definition, held, deadline),
         )
     ]
+    errors += _limits(definitions, running)
     if errors:
         raise LiteShieldError.together(errors[:_MAX_REPORTED])
+
+
+def _limits(definitions: Mapping[str, Definition], running: Mapping[str, Definition]) -> Iterator[LiteShieldError]:
+    """Each kind is tried once, at its highest, unless a workload has started with that much."""
+    for kind in (*CGROUP_LIMITS, "nofile"):
+        stated = _stated_limits(definitions, kind)
+        highest = max(stated.values(), key=lambda limit: limit.amount, default=None)
+        if highest is None or any(each.amount >= highest.amount for each in _stated_limits(running, kind).values()):
+            continue
+        if refusal := why_unenforceable(highest):
+            names = [name for name, limit in stated.items() if kind != "nofile" or limit.amount == highest.amount]
+            message = f"cannot enforce `resources.{kind}` of {', '.join(names)}: {refusal[0]}"
+            yield LiteShieldError(message, refusal[1], highest.origin)
+
+
+def _stated_limits(definitions: Mapping[str, Definition], kind: str) -> dict[str, Limit]:
+    return {name: limit for name, each in definitions.items() for limit in each.plan.limits if limit.name == kind}
 
 
 def _sources(definition: Definition) -> Iterator[LiteShieldError]:

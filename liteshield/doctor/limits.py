@@ -6,7 +6,7 @@ from dataclasses import replace
 from liteshield.compiler.launching import with_cgroups
 from liteshield.compiler.plan import Limit, Plan
 from liteshield.doctor.check import Check
-from liteshield.doctor.trial import empty_plan, try_plan
+from liteshield.doctor.trial import empty_plan, refused_limit, try_plan
 from liteshield.errors import Origin
 
 _TRIALS = {"memory": 64 << 20, "cpus": 0.1, "pids": 64}
@@ -26,6 +26,13 @@ def check_limits(plan: Plan) -> list[Check]:
 
 def _check(limits: Iterable[Limit], label: str) -> list[Check]:
     empty = empty_plan()
-    return [
-        try_plan(label.format(limit.name), with_cgroups(replace(empty, limits=(limit, _DEADLINE)))) for limit in limits
-    ]
+    return [try_plan(label.format(limit.name), _trial(empty, limit)) for limit in limits]
+
+
+def why_unenforceable(limit: Limit) -> tuple[str, str] | None:
+    """The cause and the hint."""
+    return refused_limit(_trial(empty_plan(), limit))
+
+
+def _trial(empty: Plan, limit: Limit) -> Plan:
+    return with_cgroups(replace(empty, limits=(limit, _DEADLINE)))

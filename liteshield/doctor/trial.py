@@ -1,5 +1,6 @@
 """Has the launcher start a sandbox that runs nothing, and takes its message and hint for the result."""
 
+import contextlib
 import os
 import re
 
@@ -16,6 +17,7 @@ from liteshield.system import kernel
 from liteshield.system.process import is_ready
 
 _PATIENCE = 30.0
+_MESSAGE = r"liteshield: \w+: (?P<limit>cannot enforce .*?\): )?(?P<cause>.*)(?:\n  hint: (?P<hint>.*))?"
 _STARTED = (124, 127)
 """It timed out or found no program, so it had been set up."""
 
@@ -36,8 +38,18 @@ def try_plan(name: str, plan: Plan) -> Check:
         return Check(name, "failed", f"cannot start a trial sandbox: {error.strerror}", "fix the other checks first")
     if status in _STARTED:
         return Check(name, "ok")
-    found = re.search(r"liteshield: \w+: (?:cannot enforce .*?\): )?(.*)(?:\n  hint: (.*))?", text)
-    return Check(name, "failed", found[1] if found else "a trial sandbox did not start", (found and found[2]) or "")
+    if found := re.search(_MESSAGE, text):
+        return Check(name, "failed", found["cause"], found["hint"] or "")
+    return Check(name, "failed", "a trial sandbox did not start")
+
+
+def refused_limit(plan: Plan) -> tuple[str, str] | None:
+    """The cause and the hint, if the launcher cannot enforce a limit of the plan. Any other failure gives None."""
+    with contextlib.suppress(LiteShieldError, OSError):
+        found = re.search(_MESSAGE, _launch(plan)[1])
+        if found and found["limit"]:
+            return found["cause"], found["hint"] or ""
+    return None
 
 
 def _launch(plan: Plan) -> tuple[int, str]:

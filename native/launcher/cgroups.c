@@ -88,9 +88,11 @@ static _Noreturn void refuse(enum controller controller, const struct hierarchy 
     const char *limit = limit_of(controller)->text;
     const char *scope =
         geteuid() == 0
-            ? "start it with `systemd-run --scope -p Delegate=yes`, or in a unit with Delegate=yes"
+            ? "start it with `systemd-run --scope -p Delegate=yes`, or in a unit with "
+              "Delegate=yes, "
+              "or remove the limit"
             : "start it with `systemd-run --user --scope -p Delegate=yes`, in a unit with "
-              "Delegate=yes, or as root";
+              "Delegate=yes, or as root, or remove the limit";
     if (!hierarchy) {
         fail("mount the cgroup file systems at /sys/fs/cgroup, or remove the limit",
              "cannot enforce %s: no cgroup with the %s controller is mounted", limit, name);
@@ -101,9 +103,10 @@ static _Noreturn void refuse(enum controller controller, const struct hierarchy 
              "cannot enforce %s: the cgroup %s lacks the %s controller", limit,
              hierarchy->directory, name);
     }
-    const char *hint = hierarchy->is_v2 ? scope
-                                        : "run it as root, or in a cgroup of that controller that "
-                                          "root has given to this user with chown";
+    const char *hint = hierarchy->is_v2
+                           ? scope
+                           : "run it as root, or in a cgroup of that controller that "
+                             "root has given to this user with chown, or remove the limit";
     fail(error == -EROFS ? "mount /sys/fs/cgroup writable, or remove the limit" : hint,
          "cannot enforce %s: cannot make a cgroup in %s: %s", limit, hierarchy->directory,
          error == -EBUSY ? "it is shared with other processes and not delegated"

@@ -2,7 +2,8 @@
 
 import pytest
 
-from tests.support.compositions import Project, redis, shell
+from tests.support.cgroups import Cgroups
+from tests.support.compositions import Project, idle, redis, shell
 from tests.support.identity import ROOT, needs_root
 from tests.support.loopback import connect
 
@@ -54,6 +55,17 @@ def test_each_meets_its_limit_and_the_neighbour_keeps_serving(project: Project, 
     }
     assert "glutton * exited with 137 (oom), having met its limit on memory" in project.run("logs", "glutton").output
     assert project.pids()["neighbour"] == neighbour
+
+
+def test_a_limit_that_cannot_be_enforced_is_refused_once_before_any_start(project: Project, cgroups: Cgroups) -> None:
+    project.write(first=idle(), db=idle(resources={"memory": "64M"}), web=idle(resources={"memory": "128M"}))
+    for directory in cgroups.directories:
+        directory.chmod(0o555)
+    result = project.run("up", "-d", preexec_fn=cgroups.enter)
+    error, hint = result.stderr.splitlines()
+    assert "error: cannot enforce `resources.memory` of db, web: cannot make a cgroup" in error
+    assert (result.status, hint.endswith("or remove the limit")) == (1, True)
+    assert not (project.state / "logs").exists()
 
 
 def test_a_workload_that_outlasts_its_timeout_is_ended_and_restarted(project: Project) -> None:
