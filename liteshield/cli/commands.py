@@ -1,5 +1,6 @@
 """The commands and their options. Each imports what it needs when it runs, so that none pays for another."""
 
+import os
 from typing import TYPE_CHECKING
 
 import click
@@ -132,11 +133,27 @@ def _check_policies(policies: tuple[str, ...]) -> "list[Check]":
     if len(policies) > 1 or not is_composition(policies[0]):
         return check_workload(compile_policy(load_policy(*policies)))
     composition = load_composition(policies[0])
-    checks = [(name, check) for name, each in define(composition).items() for check in check_workload(each.plan)]
-    if composition.metrics:
+    held = _ports_held_by(policies[0])
+    checks = [
+        (name, check) for name, each in define(composition).items() for check in check_workload(each.plan, held or ())
+    ]
+    if composition.metrics and held is None:
         address, port = composition.metrics.endpoint
         checks.append(("metrics", check_port(PublishedPort(address, port, port))))
     return [check._replace(name=f"{name}: {check.name}") for name, check in checks]
+
+
+def _ports_held_by(composition: str) -> list[str] | None:
+    """None unless it is up."""
+    from liteshield.cli.compose_target import Target
+    from liteshield.errors import LiteShieldError
+
+    try:
+        connection = Target(composition, None, os.environ.get("LITESHIELD_STATE_DIR")).state.ask("ps")
+        answer = connection and connection.result()
+    except LiteShieldError:
+        return None
+    return [port for row in answer["workloads"] for port in row["ports"]] if answer else None
 
 
 @app.command("include-dir")

@@ -4,6 +4,7 @@ import errno
 import os
 import socket
 import stat
+from collections.abc import Collection
 from pathlib import Path
 
 from liteshield.compiler.plan import Image, Mount, Plan, Plugin, Secret
@@ -26,14 +27,15 @@ _PORT_FIXES = {
 }
 
 
-def check_workload(plan: Plan) -> list[Check]:
+def check_workload(plan: Plan, held: Collection[str] = ()) -> list[Check]:
+    """`held` are the ports that its composition has published already."""
     sources = [mount for mount in plan.mounts if mount.type in ("host", "overlay", "ext2", "plugin") and mount.data]
     checks = [_source(mount) for mount in sources if not (mount.optional or mount.create) or os.path.exists(mount.data)]
     checks += [_new_source(mount) for mount in sources if mount.create and not os.path.exists(mount.data)]
     # One line stands for the sources that are fine, since a preset alone brings dozens.
     failed = [check for check in checks if check.status != "ok"]
     summary = failed or [Check("mount sources", "ok", f"{len(checks)} found")]
-    ports = [_port(port, origin) for port, origin in plan.host_ports]
+    ports = [_port(port, origin) for port, origin in plan.host_ports if str(port) not in held]
     return [
         *summary,
         *(_image(plan, image) for image in plan.images),
