@@ -9,6 +9,7 @@ from liteshield.compiler.launching import managed
 from liteshield.compiler.mounts import file_facts
 from liteshield.compiler.plan import Filter, Mount, Plan
 from liteshield.policy.catalogue import HostRule
+from liteshield.policy.destinations import Destination
 from liteshield.system.paths import within
 
 # Any other field must stay as it is, so one that is added to the plan takes a restart until it is listed here.
@@ -46,6 +47,7 @@ def obstacle(launched: Plan, current: Plan, new: Plan) -> str | None:
     if "host" in (launched.engine, new.engine):
         return "the host engine takes no live updates"
     found = (
+        *_images(current, new),
         *_fixed_fields(current, new),
         *_mounts(current, new),
         *_network(launched, new),
@@ -62,6 +64,14 @@ def as_applied(launched: Plan, new: Plan) -> Plan:
     kept = [operation for operation in launched.operations if operation.needs in _WATCH_FACTS]
     operations = (*(each for each in new.operations if each.needs not in _WATCH_FACTS), *kept)
     return replace(new, operations=operations, gateway=None)
+
+
+def _images(current: Plan, new: Plan) -> Iterator[str]:
+    """This comes first, since another image also brings another command, user or environment."""
+    before = {image.path: (image.tag, image.tree) for image in current.images}
+    for image in new.images:
+        if image.path in before and before[image.path] != (image.tag, image.tree):
+            yield f"the image at {image.path} has changed"
 
 
 def _fixed_fields(current: Plan, new: Plan) -> Iterator[str]:
@@ -97,8 +107,13 @@ def _mounts(current: Plan, new: Plan) -> Iterator[str]:
 
 
 def _network(launched: Plan, new: Plan) -> Iterator[str]:
-    def ways_out(plan: Plan) -> set[tuple[bool, str]]:
-        return {(bool(plan.peer_socket and plan.peer_socket.leads_to(rule)), rule.protocol) for rule, _ in plan.egress}
+    def ways_out(plan: Plan) -> dict[str, Destination]:
+        """The first rule of each kind that takes other host calls."""
+        ways: dict[str, Destination] = {}
+        for rule, _ in plan.egress:
+            end = "another workload" if plan.peer_socket and plan.peer_socket.leads_to(rule) else "the outside"
+            ways.setdefault(f"{rule.protocol.upper()} to {end}", rule)
+        return ways
 
     def hosts_ports(plan: Plan) -> set[int]:
         return {rule.first_port for rule, _ in plan.egress if rule.is_on_own_loopback}
@@ -110,8 +125,9 @@ def _network(launched: Plan, new: Plan) -> Iterator[str]:
     peers_directory = [plan.peer_socket and plan.peer_socket._replace(peers=()) for plan in (launched, new)]
     if peers_directory[0] != peers_directory[1]:
         yield "its peer socket changes"
-    if not new.audit and not ways_out(new) <= ways_out(launched):
-        yield "it needs a kind of way out that it was launched without"
+    for way, rule in ways_out(new).items():
+        if not new.audit and way not in ways_out(launched):
+            yield f"{rule} is its first rule for {way}"
 
 
 def _required_rules(plan: Plan, process: Filter) -> set[HostRule]:

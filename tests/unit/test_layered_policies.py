@@ -98,7 +98,10 @@ def test_explain_audit_and_live_updates_know_them(tmp_path: Path) -> None:
         "hide": [],
     }
     assert compile_audit(load_policy(tmp_path / "policy.yaml")).mounts[0].audited
-    assert obstacle(plan, plan, plan_of(tmp_path, f"{IMAGE}, tag: b}}, {OVERLAY}, size: 1K")) == "`filesystem` changes"
+    assert (
+        obstacle(plan, plan, plan_of(tmp_path, f"{IMAGE}, tag: b}}, {OVERLAY}, size: 1K"))
+        == "the image at / has changed"
+    )
     assert obstacle(plan, plan, plan_of(tmp_path, f"{IMAGE}, tag: a}}, {OVERLAY}")) == "the mount at /w changes"
     with pytest.raises(LiteShieldError, match="this image is read-only"):
         plan_of(tmp_path, f"{IMAGE}, size: 1M")

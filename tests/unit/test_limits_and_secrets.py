@@ -85,7 +85,7 @@ def test_an_export_carries_limits_and_secrets_or_says_that_it_cannot():
         ({"filesystem": [DATA | {"source": "/srv"}]}, "the mount at /data changes"),
         ({"filesystem": [DATA, {"path": "/data/a", "type": "tmpfs"}]}, "a new mount"),
         ({"filesystem": [DATA, {"path": "/", "type": "hidden"}]}, "other mounts"),
-        ({"network": {"mode": "proxy", "allow": ["host:80"]}}, "launched without"),
+        ({"network": {"mode": "proxy", "allow": ["host:80"]}}, "host:80 is its first rule for TCP to the outside"),
         ({"syscalls": {"block": ["mremap"]}}, "only a new filter can take mremap"),
         ({"syscalls": {"on_violation": "kill"}}, "`syscalls.on_violation` changes"),
         ({"resources": {"pids": 9}}, "`resources` changes"),
