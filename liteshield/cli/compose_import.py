@@ -7,6 +7,7 @@ import click
 
 from liteshield.cli.options import output_option
 from liteshield.cli.output import deliver, output_file
+from liteshield.errors import failing_as
 
 
 @click.command("import")
@@ -15,7 +16,8 @@ from liteshield.cli.output import deliver, output_file
 def import_composition(file: str, output: str | None) -> None:
     """Translate a Docker Compose file into a composition.
 
-    Lists whatever the composition permits more or less of, and whatever is left out. Credentials become secrets.
+    Lists what is left to do, what the composition permits more or less of, and what is left out. Credentials become
+    secrets.
     """
     from liteshield.docker_compose import importer
     from liteshield.docker_compose.secrets import write_secrets
@@ -25,6 +27,9 @@ def import_composition(file: str, output: str | None) -> None:
     output = output_file(output, imported.inputs)
     if imported.secret_files:
         write_secrets(imported.place, imported.secret_files, imported.mounted_files)
+    if imported.needs_archives and imported.place.is_file:
+        with failing_as(f"cannot make {(folder := imported.place.beside('images'))}", "move away what has that name"):
+            os.makedirs(folder, exist_ok=True)
     deliver(imported.conversion.text, output)
     for note in imported.conversion.notes:
         print(note, file=sys.stderr)

@@ -12,7 +12,7 @@ from liteshield.docker_compose.process import command_of, environment_settings, 
 from liteshield.docker_compose.project import Project, load_project
 from liteshield.docker_compose.secrets import Store, WorkloadSecrets
 from liteshield.docker_compose.service import Place, Service, Settings, chosen_services
-from liteshield.docker_compose.storage import filesystem_of
+from liteshield.docker_compose.storage import filesystem_of, is_built_locally
 from liteshield.docker_compose.value import RelativePath
 from liteshield.docker_compose.variables import Variables
 from liteshield.docker_compose.withheld import Withheld
@@ -36,6 +36,8 @@ class Imported(NamedTuple):
     """What `write_secrets` is to write."""
     mounted_files: set[str]
     inputs: list[str]
+    needs_archives: bool
+    """Whether the user is to save an image to the folder of images."""
 
 
 def import_composition(path: str, output: str | None, environment: Mapping[str, str]) -> Imported:
@@ -53,7 +55,9 @@ def import_composition(path: str, output: str | None, environment: Mapping[str, 
     _check(heading, workloads, services, document.origin)
     settings = heading | {"workloads": {name: _written(each, place) for name, each in workloads.items()}}
     text = render_settings(settings, header_of(f"Imported from {os.path.basename(path)}.", notes.listed()))
-    return Imported(Conversion(text, notes.listed()), place, store.files, store.mounted, list(project.files))
+    needs_archives = any(map(is_built_locally, services.values()))
+    conversion = Conversion(text, notes.listed())
+    return Imported(conversion, place, store.files, store.mounted, list(project.files), needs_archives)
 
 
 def _place(path: str, output: str | None) -> Place:
@@ -96,7 +100,7 @@ def _workloads(services: Mapping[str, Service], store: Store) -> dict[str, Setti
 def _say_what_differs(path: str, project: Project, notes: Notes) -> None:
     origin = Origin.named(path)
     message = "what a workload writes outside its volumes is kept in memory, and is lost when it restarts"
-    notes.add("skipped", message, origin)
+    notes.add("note", message, origin)
     if project.document["models"]:
         notes.add("skipped", "`models` is left out", project.document["models"].origin)
     stem, extension = os.path.splitext(path)

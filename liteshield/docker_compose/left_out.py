@@ -23,4 +23,4 @@ def report_left_out(service: Service) -> None:
             known = [*_EFFECTS, *(asked[0] for asked in service.stated.asked)]
             hint = suggestion(keys[0], known) or "start an extension's key with x-"
             raise LiteShieldError(f"unknown key {quoted(keys[0])} in a service", hint, origin)
-        service.note(_EFFECTS.get(keys[0], "skipped"), f"`{'.'.join(keys)}` is left out", origin)
+        service.note(_EFFECTS.get(keys[0], "skipped"), f"`{'.'.join(keys)}` is left out of {{names}}", origin)

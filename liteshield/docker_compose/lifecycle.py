@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 
+from liteshield.compiler.launching import CGROUP_LIMITS
 from liteshield.docker_compose.secrets import WorkloadSecrets
 from liteshield.docker_compose.service import Service, Settings
 from liteshield.docker_compose.value import Value
@@ -27,7 +28,7 @@ def dependencies_of(service: Service, services: Mapping[str, Service]) -> dict[s
             _say_what_differs(service, services[name], condition, entry)
         else:
             service.project.definition("services", name, entry)
-            service.note("skipped", "these do not wait for a service that is left out", entry.origin, name)
+            service.note("skipped", "{names} will not wait for a service that is left out", entry.origin, name)
     return conditions
 
 
@@ -44,9 +45,11 @@ def _stated_dependencies(service: Service) -> Iterator[tuple[str, str, Value]]:
 
 def _say_what_differs(service: Service, other: Service, condition: str, entry: Value) -> None:
     if condition == "service_healthy" and not _test_of(other):
-        other.note("skipped", "these are ready at once, since an image's own health check is not run", entry.origin)
+        other.note(
+            "skipped", "{names} will count as ready at once, since an image's own health check is not run", entry.origin
+        )
     if condition == "service_started" and _test_of(other):
-        service.note("narrower", "these also wait until their dependency is healthy", entry.origin, other.name)
+        service.note("narrower", "{names} will also wait until the dependency is healthy", entry.origin, other.name)
 
 
 def _test_of(service: Service) -> list[str]:
@@ -67,7 +70,7 @@ def _healthcheck(service: Service, secrets: WorkloadSecrets, is_job: bool) -> Se
     if not (words := _test_of(service)):
         return None
     if is_job:
-        service.note("skipped", "these are jobs, which have no health check", check.origin)
+        service.note("skipped", "{names} will have no health check, since a job has none", check.origin)
         return None
     interval = _seconds(check["interval"]) or _CHECK_SECONDS
     return {
@@ -96,7 +99,11 @@ def _restart(service: Service, is_job: bool) -> str | None:
     if kind and kind not in _RESTARTS:
         raise (policy or stated).error(f"unknown restart policy {quoted(kind)}", "use no, always or on-failure")
     if attempts:
-        service.note("skipped", "these are restarted any number of times", (policy or stated).origin)
+        service.note("skipped", "{names} will be restarted any number of times", (policy or stated).origin)
+    if kind == "unless-stopped" and not is_job:
+        service.note(
+            "note", "`unless-stopped` becomes `always` for {names}: a stop ends with the next `up`", stated.origin
+        )
     restart = _RESTARTS.get(kind)
     return "on-failure" if restart and is_job else restart
 
@@ -106,14 +113,14 @@ def _stop_signal(service: Service) -> str | None:
     try:
         return parse_signal(stated.text()).name.removeprefix("SIG") if stated.text() else None
     except ValueError:
-        service.note("skipped", "these are stopped with TERM", stated.origin, f"not {stated.text()}")
+        service.note("skipped", "{names} will be stopped with TERM", stated.origin, f"not {stated.text()}")
         return None
 
 
 def lifecycle_of(service: Service, secrets: WorkloadSecrets, is_job: bool) -> Settings:
     grace = service["stop_grace_period"]
     if is_job and service.replicas > 1:
-        service.note("skipped", "these are jobs, which run once", service.stated.origin)
+        service.note("skipped", "{names} will run once, since a job has no replicas", service.stated.origin)
     return {
         "job": is_job or None,
         "replicas": None if service.replicas == 1 or is_job else service.replicas,
@@ -130,7 +137,7 @@ def limits_of(service: Service) -> Settings:
     files = service["ulimits"]["nofile"]
     counts = [each.number() for each in ([files["hard"], files["soft"]] if files.is_mapping else [files])]
     if counts[0] and not 0 < counts[0] <= _MOST_FILES:
-        service.note("narrower", f"these may open {_MOST_FILES:,} files", files.origin)
+        service.note("narrower", f"{{names}} may open only {_MOST_FILES:,} files", files.origin)
         counts[0] = _MOST_FILES
     resources = {
         "memory": _limit(limits["memory"].text(), service["mem_limit"].text()),
@@ -138,6 +145,9 @@ def limits_of(service: Service) -> Settings:
         "pids": _limit(limits["pids"].text(), service["pids_limit"].text()),
         "nofile": counts[0] or None,
     }
+    if any(resources[kind] for kind in CGROUP_LIMITS):
+        message = "the limits of {names} need a cgroup, and `liteshield doctor` says whether you can make one"
+        service.note("note", message, service.stated.origin)
     return {"resources": resources, "scheduling": {"cpus": service["cpuset"].text() or None}}
 
 

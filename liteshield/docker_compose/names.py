@@ -28,7 +28,7 @@ def with_names_in_use(services: Mapping[str, Service]) -> dict[str, Service]:
         taken.add(name)
         named[key] = replace(service, name=name)
         if name != key.lower():
-            message = "these have new names, and the old ones do not resolve"
+            message = "only the new name resolves for {names}"
             named[key].note("narrower", message, service.stated.origin, f"was {key}")
     return named
 

@@ -12,6 +12,7 @@ from liteshield.policy.destinations import LAST_PORT
 _RANGE = r"([0-9]{1,5})(?:-([0-9]{1,5}))?"
 _SHORT = re.compile(r"(?:(?:(?P<address>.*):)?(?P<published>[^:]*):)?(?P<target>[^:/]+)(?:/(?P<protocol>\w+))?")
 _MOST_PORTS = 256
+_FIRST_UNPRIVILEGED_PORT = 1024
 _BRIDGE = "com.docker.network.bridge."
 
 
@@ -40,16 +41,19 @@ class Member:
         if protocol == "tcp":
             self._targets.append(_spelt(inner))
         if self._is_closed:
-            message = "these publish nothing, as in Docker, because they have only internal networks or none"
-            self.service.note("skipped", message, entry.origin)
+            message = "{names} will publish nothing, as in Docker, for lack of a network that is not internal"
+            self.service.note("note", message, entry.origin)
             return
         if published in ("", "0") or protocol not in ("tcp", "udp") or len(inner) > _MOST_PORTS:
-            message = f"these publish nothing for a port without a host port, for SCTP or for over {_MOST_PORTS} ports"
+            message = f"{{names}} will publish nothing without a host port, for SCTP or for over {_MOST_PORTS} ports"
             self.service.note("narrower", message, entry.origin, target)
             return
         outer = _ports(entry, published)
         if len(inner) not in (1, len(outer)):
             raise entry.error(f"the ranges {published} and {target} differ in length", "make them equally long")
+        if outer[0] < _FIRST_UNPRIVILEGED_PORT:
+            message = f"{{names}} will need root for a host port below {_FIRST_UNPRIVILEGED_PORT}, on most hosts"
+            self.service.note("note", message, entry.origin, published)
         address = address or self._address
         address = f"[{address.strip('[]')}]" if ":" in address else address
         for host_port, port in zip(outer, inner, strict=False):
@@ -65,16 +69,22 @@ class Member:
     def _say_what_differs(self, has_peers: bool) -> None:
         service, origin = self.service, self.service.stated.origin
         if self._outer:
-            service.note("narrower", "these reach nothing outside until `network.allow` names it", origin)
+            service.note("narrower", "{names} can reach nothing outside until `network.allow` names it", origin)
         if has_peers and self.ports == ["*"]:
-            message = "these have no `expose`, so their networks reach any TCP port, even one bound to the loopback"
+            message = (
+                "{names} can be reached by other services even on ports bound to the loopback; `expose` narrows it"
+            )
             service.note("wider", message, origin)
+        elif has_peers and self.ports:
+            service.note("narrower", "{names} can be reached only on the TCP ports in `expose` and `ports`", origin)
         elif has_peers:
-            service.note("narrower", "these are reached only on the TCP ports in `expose` and `ports`", origin)
+            service.note(
+                "narrower", "{names} cannot be reached by other services: a job needs `expose` for that", origin
+            )
         linked = [link.text().partition(":")[2] for link in service["links"].items()]
         for alias in filter(None, dict.fromkeys((*aliases_of(service), *linked))):
             if has_peers and alias.lower() != service.name:
-                service.note("narrower", "these further names do not resolve", origin, alias)
+                service.note("narrower", "the further name does not resolve for {names}", origin, alias)
 
 
 def _networks(service: Service) -> dict[str, Value]:
@@ -83,7 +93,7 @@ def _networks(service: Service) -> dict[str, Value]:
     if (mode := stated.text()) in ("", "default"):
         return {name: _definition(service, name) for name in service["networks"].entries() or ["default"]}
     if mode != "none":
-        service.note("narrower", "these have a network of their own, and no way out of it", stated.origin, mode)
+        service.note("narrower", "{names} will share no network, whatever `network_mode` says", stated.origin, mode)
     return {}
 
 

@@ -36,7 +36,9 @@ def identity_of(service: Service) -> Settings:
     if user.isdigit() and group.isdigit():
         user = f"{user}:{group}"
     elif group and group != user:
-        service.note("wider", "these keep their user's own group; write UID:GID for another", service["user"].origin)
+        service.note(
+            "wider", "{names} will keep the user's own group; write UID:GID for another", service["user"].origin
+        )
     return {
         "workdir": service["working_dir"].text() or None,
         "user": user or None,
@@ -65,7 +67,7 @@ def read_environment(service: Service) -> Environment:
         name = entry.plain(name)
         value = text if equals else entry.variables.get(name)
         if value is None:
-            service.note("skipped", "these variables have no value", entry.origin, name)
+            service.note("skipped", "a variable without a value is left out of {names}", entry.origin, name)
         else:
             environment.own[name] = entry.variables.withheld.guard(name, value), entry.origin
     return environment
@@ -80,7 +82,7 @@ def _read_file(service: Service, entry: Value, environment: Environment) -> None
     if not os.path.isfile(path):
         if is_required:
             raise entry.error(f"{path} is missing, or not a regular file", "create it, or correct `env_file`")
-        service.note("skipped", "these optional files of variables are missing", entry.origin, os.path.basename(path))
+        service.note("skipped", "an optional `env_file` is missing for {names}", entry.origin, os.path.basename(path))
         return
     variables = _read_raw(path) if form else entry.variables.read_file(path)
     environment.files.append(path)
@@ -105,10 +107,14 @@ def environment_settings(service: Service, environment: Environment, secrets: Wo
         for name, (text, origin) in (environment.from_files | environment.own).items()
     }
     secret = {name for name, (text, _) in merged.items() if is_credential(name, text)}
-    keeps_files = environment.are_files_literal and secret.isdisjoint(environment.from_files)
+    has_credentials = not secret.isdisjoint(environment.from_files)
+    keeps_files = environment.are_files_literal and not has_credentials
     if not keeps_files:
-        message = "these have a copy of their `env_file`, which holds credentials, uses variables or is raw"
-        service.note("skipped", message, service["env_file"].origin)
+        reason = "holds credentials" if has_credentials else "is written in a way that only Docker reads"
+        message = (
+            f"the `env_file` of {{names}} {reason}, so its values are copied, and later edits to it have no effect"
+        )
+        service.note("note", message, service["env_file"].origin)
     variables = {}
     for name, (text, origin) in merged.items():
         if name in secret:

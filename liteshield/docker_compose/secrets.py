@@ -38,12 +38,14 @@ class Store:
             self._variables.setdefault(variable, text)
         elif self._place.is_file and credential.value is not None:
             file = _add_once(self.files, file_name(credential.name), credential.value)
-            self._notes.add("skipped", f"these credentials are kept in {self._place.stem}.secrets", origin, [file])
+            self._notes.add(
+                "note", f"{self._place.stem}.secrets keeps {{names}} out of the composition", origin, [file]
+            )
             return {"file": self._place.beside("secrets", file)}
         else:
             wanted = re.sub(r"\W", "_", credential.name, flags=re.ASCII).upper()
             variable = _add_once(self._variables, wanted, credential.value or text)
-        self._notes.add("skipped", "`compose up` needs these credentials as variables", origin, [variable])
+        self._notes.add("to do", "set {names} in the environment of `compose up`", origin, [variable])
         return {"from_env": variable}
 
 

@@ -97,10 +97,10 @@ def _started(project: Project, place: Place, notes: Notes) -> Iterator[tuple[str
         service = Service(name, plain_name(name), stated, project, place, notes)
         profiles = {profile.text() for profile in stated["profiles"].items()}
         if profiles and "*" not in active and profiles.isdisjoint(active):
-            service.note("skipped", "these are in no profile of COMPOSE_PROFILES", stated["profiles"].origin)
+            service.note("skipped", "COMPOSE_PROFILES names no profile of {names}", stated["profiles"].origin)
         elif service.replicas == 0:
-            service.note("skipped", "these have no replica", stated.origin)
+            service.note("skipped", "{names} would have no replica", stated.origin)
         elif stated["provider"]:
-            service.note("skipped", "these are run by a provider", stated["provider"].origin)
+            service.note("skipped", "{names} would be run by a provider", stated["provider"].origin)
         else:
             yield name, service

@@ -1,6 +1,7 @@
 """A service's image, volumes, bind mounts, tmpfs mounts and configs."""
 
 import os
+import shlex
 import stat
 from collections.abc import Iterator, Sequence
 from typing import TypeAlias
@@ -36,23 +37,32 @@ def _cover(path: str) -> Settings:
     return {"path": path, "type": "hidden"}
 
 
+def is_built_locally(service: Service) -> bool:
+    return service["pull_policy"].text() in ("never", "build") or bool(service["build"])
+
+
 def _image(service: Service) -> Settings:
     name = service["image"].text()
     if not name and not service["build"]:
         raise service.stated.error(f"the service {service.name} has no `image` and no `build`", "add one")
-    if service["pull_policy"].text() in ("never", "build") or service["build"]:
+    if is_built_locally(service):
         source: str = service.place.beside("images", f"{_archive_name(service)}.tar")
-        message = f"these are built locally, so `docker save` each to {service.place.stem}.images"
-        service.notes.add("skipped", message, service.stated.origin, [os.path.basename(source)])
+        words = ["docker", "save", "-o", os.path.relpath(source, service.place.folder), name or "IMAGE"]
+        message = f"build the image of {{names}}, and save it with `{shlex.join(words)}`"
+        service.note("to do", message, service.stated.origin)
     else:
         source = TRANSPORT + name
     service["build"].ignore()
+    is_read_only = service["read_only"].flag()
+    if not is_read_only and service["user"].text().partition(":")[0] not in ("root", "0"):
+        message = "{names} can write to the whole image, even as a user other than root; `mode: ro` on it prevents that"
+        service.note("wider", message, service.stated.origin)
     keeps_entrypoint = bool(service["command"]) and not service["entrypoint"]
     return {
         "path": "/",
         "type": "image",
         "source": source,
-        "mode": "ro" if service["read_only"].flag() else "rw",
+        "mode": "ro" if is_read_only else "rw",
         "entrypoint": keeps_entrypoint or None,
         "accounts": True,
     }
@@ -80,7 +90,7 @@ def _volumes(service: Service, owner: Service, visited: Sequence[str], known: _L
     for entry in owner["volumes_from"].items():
         name, _, mode = entry.text().partition(":")
         if name == "container":
-            service.note("narrower", "these lack the volumes of a container outside the file", entry.origin)
+            service.note("narrower", "{names} will lack the volumes of a container outside the file", entry.origin)
         elif name in visited or len(visited) == _MAX_CHAIN:
             raise entry.error(f"`volumes_from` goes in a circle, or over {_MAX_CHAIN} steps", "remove one of its steps")
         else:
@@ -120,7 +130,7 @@ def _long_volume(service: Service, entry: Value) -> Iterator[Settings]:
         case "image":
             yield {"path": _target(entry, target), "type": "image", "source": TRANSPORT + entry["source"].text()}
         case _:
-            service.note("narrower", "these lack a volume of another type", entry.origin, kind)
+            service.note("narrower", "{names} will lack a volume of another type", entry.origin, kind)
 
 
 def _target(entry: Value, path: str) -> str:
@@ -140,12 +150,14 @@ def _volume(service: Service, entry: Value, name: str, target: str, mode: str, i
         if "bind" in flags:
             return _bind(service, entry, options["device"].path(options["device"].text() + normal(inner)), path, mode)
         if options or stated["external"] or stated["driver"].text() not in ("", "local"):
-            service.notes.add("skipped", "these volumes become local folders, without their data", entry.origin, [name])
+            service.notes.add(
+                "skipped", "a local folder stands in for the volume {names}, without its data", entry.origin, [name]
+            )
     folder = distinct_name(name) if name else distinct_name(service.key, *path.split("/")[1:])
-    message = f"these volumes are folders in {service.place.stem}.volumes, and start without the image's files"
-    service.notes.add("skipped", message, entry.origin, [folder])
+    message = f"{service.place.stem}.volumes has a folder for {{names}}, which starts without the image's files"
+    service.notes.add("note", message, entry.origin, [folder])
     if not name and service.replicas > 1:
-        service.note("wider", "the replicas of these share a volume that has no name", entry.origin, path)
+        service.note("wider", "the replicas of {names} share a volume that has no name", entry.origin, path)
     source = service.place.beside("volumes", folder + normal(inner))
     return {"path": path, "type": "host", "source": source, "mode": mode, "create": True}
 
@@ -161,10 +173,10 @@ def _bind(service: Service, entry: Value, source: str, target: str, mode: str, c
     path, spellings = _target(entry, target), (source, os.path.realpath(source))
     is_socket = stat.S_ISSOCK(host_facts.own_kind(source))
     if any(any(sensitive_paths(each)) or (is_socket and any(control_sockets(each))) for each in spellings):
-        service.note("narrower", "these do not get a path with the host's keys or controls", entry.origin, source)
+        service.note("narrower", "{names} will not get a path with the host's keys or controls", entry.origin, source)
         return _cover(path)
     if mode == "rw" and any(map(is_system, spellings)):
-        service.note("narrower", "these get a system path read-only", entry.origin, source)
+        service.note("narrower", "{names} will get a system path read-only", entry.origin, source)
         mode, create = "ro", False
     create = create and (os.path.isdir(source) or not os.path.lexists(source))
     optional = {"create": create or None, "sockets": is_socket or None}
@@ -178,7 +190,7 @@ def _tmpfs(service: Service) -> Iterator[Settings]:
         path, _, rest = entry.text().partition(":")
         options = {name: value for name, _, value in (each.partition("=") for each in rest.split(",") if each)}
         if others := sorted(options.keys() - {"size", "rw", "exec", "nosuid", "nodev"}):
-            service.note("wider", "these lack options of a tmpfs", entry.origin, ", ".join(others))
+            service.note("wider", "{names} will lack options of a tmpfs", entry.origin, ", ".join(others))
         yield {"path": _target(entry, path), "type": "tmpfs", "size": options.get("size")}
 
 
@@ -197,7 +209,7 @@ def _configs(service: Service, secrets: WorkloadSecrets) -> Iterator[Settings]:
             else:
                 yield {"path": path, "type": "view", "content": text}
         else:
-            service.note("narrower", "these lack an external config", entry.origin, name)
+            service.note("narrower", "{names} will lack an external config", entry.origin, name)
 
 
 def _from_file(service: Service, store: Store, path: str, source: Settings) -> Iterator[Settings]:
@@ -206,5 +218,5 @@ def _from_file(service: Service, store: Store, path: str, source: Settings) -> I
         store.mounted.add(str(source["file"]))
         yield {"path": path, "type": "host", "source": source["file"], "mode": "ro"}
     else:
-        message = "these lack a file with a credential, because only /run/secrets can show a variable"
+        message = "{names} will lack a file with a credential, because only /run/secrets can show a variable"
         service.note("narrower", message, service.stated.origin, path)

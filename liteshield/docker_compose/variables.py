@@ -98,7 +98,7 @@ class Variables:
             return value
         if names_credential(name):
             return self._later(name)
-        self._notes.add("skipped", "these variables are not set, and count as empty", origin, [name])
+        self._notes.add("skipped", "no value is set for {names}, so an empty one is filled in", origin, [name])
         return ""
 
     def _later(self, name: str) -> str:

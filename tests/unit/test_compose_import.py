@@ -134,8 +134,8 @@ networks: {front: , back: {internal: true}}
     rules = {name: each.get("network", {}).get("allow") for name, each in result.workloads.items()}
     to_app = ["app:80", "app:90-91", "app:2"]
     assert rules == {"proxy": to_app, "app": ["proxy:*", "db:*"], "db": to_app, "alone": None, "closed": None}
-    assert "names it: proxy, app, alone\n" in result.notes
-    assert "do not resolve: app (api)" in result.notes
+    assert "narrower: proxy, app and alone can reach nothing outside" in result.notes
+    assert "does not resolve for app (api)" in result.notes
 
 
 @pytest.mark.parametrize(
@@ -224,7 +224,7 @@ def test_a_volume_is_neither_shared_nor_writable_unless_it_is_in_docker() -> Non
     assert mounts[-1] == {"path": "/docs", "type": "host", "source": "/srv/docs", "mode": "ro"}
     outside = Result(one("volumes: [{source: docs, target: /d, volume: {subpath: ../x}}]", volumes))
     assert outside.workloads["a"]["filesystem"][1]["source"] == "/srv/docs/x"
-    assert "wider: the replicas of these share" in Result(one("scale: 2, volumes: [/data]")).notes
+    assert "wider: the replicas of a (/data) share" in Result(one("scale: 2, volumes: [/data]")).notes
 
 
 def test_extends_and_include_keep_each_files_folder_and_variables() -> None:
@@ -296,13 +296,28 @@ def test_the_command_writes_secrets_for_their_owner_alone() -> None:
     for _ in range(2):
         done = CliRunner().invoke(app, arguments)
         assert (done.exit_code, done.stdout) == (0, "")
-    assert "compose.yaml:2: narrower: `privileged` is left out: a\n" in done.stderr
+    assert "compose.yaml:2: narrower: `privileged` is left out of a\n" in done.stderr
     secret = Path("liteshield.secrets/DB_PASSWORD")
     assert secret.read_text() == PASSWORD
     assert [stat.S_IMODE(path.stat().st_mode) for path in (secret, secret.parent)] == [0o600, 0o700]
     secret.parent.rename("elsewhere")
     secret.parent.symlink_to("elsewhere")
     assert "not a link" in str(CliRunner().invoke(app, arguments).exception)
+
+
+def test_an_image_to_build_is_listed_first_and_has_a_folder() -> None:
+    Path("compose.yaml").write_text(one("privileged: true", "  web: {build: .}"))
+    done = CliRunner().invoke(app, ["compose", "import", "compose.yaml", "-o", "liteshield.yaml"])
+    action = "to do: build the image of web, and save it with `docker save -o liteshield.images/web.tar IMAGE`"
+    assert done.stderr.splitlines()[0] == f"compose.yaml:3: {action}"
+    assert Path("liteshield.images").is_dir()
+
+
+@pytest.mark.parametrize(
+    ("keys", "is_wider"), [("", True), ("user: app", True), ("user: '0:0'", False), ("read_only: true", False)]
+)
+def test_a_user_who_may_write_to_the_whole_image_is_listed(keys: str, is_wider: bool) -> None:
+    assert ("wider: a can write to the whole image" in Result(one(keys)).notes) == is_wider
 
 
 def test_a_mounted_credential_is_readable_by_the_workloads_user() -> None:

@@ -2,14 +2,15 @@
 
 import textwrap
 from collections.abc import Iterable
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, get_args
 
 from liteshield.errors import Origin, printable
 
-Effect = Literal["wider", "narrower", "skipped"]
-"""The result may permit more than the original, permits less, or lacks something that permits nothing."""
+Effect = Literal["to do", "wider", "narrower", "skipped", "note"]
+"""The result does not run until the user has acted, may permit more than the original, permits less, lacks something
+that permits nothing, or does the same in another way. Notes are listed in this order."""
 
-_ORDER = ("wider", "narrower", "skipped")
+_SUBJECTS = "{names}"
 
 
 class Note(NamedTuple):
@@ -27,7 +28,10 @@ class Conversion(NamedTuple):
 
 
 class Notes:
-    """Subjects that share a message are listed in one note, at the place of the first."""
+    """Subjects that share a message are listed in one note, at the place of the first.
+
+    They stand where the message has "{names}", or else after it.
+    """
 
     def __init__(self) -> None:
         self._notes: dict[tuple[Effect, str], tuple[Origin | None, dict[str, None]]] = {}
@@ -37,10 +41,19 @@ class Notes:
 
     def listed(self) -> list[Note]:
         notes = [
-            Note(effect, f"{message}: {', '.join(subjects)}" if subjects else message, origin)
+            Note(effect, _sentence(message, list(subjects)), origin)
             for (effect, message), (origin, subjects) in self._notes.items()
         ]
-        return sorted(notes, key=lambda note: _ORDER.index(note.effect))
+        return sorted(notes, key=lambda note: get_args(Effect).index(note.effect))
+
+
+def _sentence(message: str, subjects: list[str]) -> str:
+    if not subjects:
+        return message
+    if _SUBJECTS not in message:
+        return f"{message}: {', '.join(subjects)}"
+    *others, last = subjects
+    return message.replace(_SUBJECTS, f"{', '.join(others)} and {last}" if others else last, 1)
 
 
 def header_of(title: str, notes: Iterable[Note]) -> list[str]:
