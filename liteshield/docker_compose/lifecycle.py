@@ -101,9 +101,8 @@ def _restart(service: Service, is_job: bool) -> str | None:
     if attempts:
         service.note("skipped", "{names} will be restarted any number of times", (policy or stated).origin)
     if kind == "unless-stopped" and not is_job:
-        service.note(
-            "note", "`unless-stopped` becomes `always` for {names}: a stop ends with the next `up`", stated.origin
-        )
+        message = "`unless-stopped` becomes `always` for {names}, so `compose stop` is forgotten after `down`"
+        service.note("note", message, stated.origin)
     restart = _RESTARTS.get(kind)
     return "on-failure" if restart and is_job else restart
 

@@ -66,6 +66,10 @@ def test_a_connection_that_was_meant_for_the_hosts_loopback_is_explained(
     assert "loopback" not in runner.run("curl", "-s", "127.0.0.1:2223").stderr
 
 
+def test_a_limit_on_processes_that_stops_the_launch_is_named(sandbox: Sandbox, native: Runner) -> None:
+    assert "hint: raise the limit on processes" in native.run("prlimit", "--nproc=1", *sandbox().prefix, "true").stderr
+
+
 def test_another_name_for_the_host_leads_to_the_right_one(sandbox: Sandbox) -> None:
     runner = sandbox(network={"mode": "proxy", "allow": ["host:2222"]})
     messages = runner.shell("getent hosts host; getent hosts host.docker.internal").stderr
