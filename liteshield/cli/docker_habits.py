@@ -11,7 +11,6 @@ from collections.abc import Sequence
 import click
 
 from liteshield.errors import LiteShieldError, quoted
-from liteshield.policy.image_names import REFERENCE
 
 _STARTING = ("run", "exec", "compose run", "compose exec")
 _JOINING = ("exec", "compose run", "compose exec")
@@ -49,20 +48,12 @@ def answer_usage(error: click.UsageError, command_path: str) -> LiteShieldError 
     return None
 
 
-def check_run(policies: Sequence[str], image: str | None, mounts: Sequence[str], command: Sequence[str]) -> None:
+def check_run(policies: Sequence[str], image: str | None, mounts: Sequence[str]) -> None:
     """These flags exist here too, with another meaning. Raises `LiteShieldError`."""
     for policy in policies:
         if re.fullmatch(_PORTS, policy) and not os.path.lexists(policy):
             raise LiteShieldError(f"-p names a policy, and {quoted(policy)} is none", f"write --publish {policy}")
-    if image is None and not policies and command and _is_tagged_image(command[0]):
-        hint = f"write --image {command[0]}, or give a program of that name by its path"
-        raise LiteShieldError(f"the first word is the program, and {quoted(command[0])} looks like an image", hint)
     for source, colon, rest in (mount.partition(":") for mount in mounts):
         if image is not None and colon and re.fullmatch(_VOLUME_NAME, source) and not os.path.lexists(source):
             hint = f"make a folder with `mkdir {source}`, and write -v ./{source}:{rest.partition(':')[0]}:rw"
             raise LiteShieldError(f"-v takes no named volumes, and there is no folder {quoted(source)}", hint)
-
-
-def _is_tagged_image(word: str) -> bool:
-    match = REFERENCE.fullmatch(word)
-    return bool(match and (match["tag"] or match["digest"])) and not os.path.lexists(word)

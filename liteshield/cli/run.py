@@ -73,7 +73,7 @@ def run(context: click.Context, /, gdb: str | None, detach: bool, name: str | No
         _check_detached(detach, name, gdb, flags)
     options, environment = RunOptions(**flags), caller_environment()
     with reporting_failure(options.report) as writers, ExitStack() as held:
-        check_run(options.policies, options.image, options.mounts, options.command)
+        check_run(options.policies, options.image, options.mounts)
         with showing_progress(options.quiet) as progress:
             plan, policy, free_ports, facts = held.enter_context(prepared(options, environment, progress, writers))
         for port in free_ports:
