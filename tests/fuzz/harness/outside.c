@@ -53,7 +53,9 @@ void outside_prepare(void) {
     write_file("/proc/sys/net/ipv4/tcp_rmem", "4096 4096 4096");
     need(mkdir(PEERS_SOURCE, 0700) | mkdir(SOCKETS_SOURCE, 0700) | mkdir("/etc", 0755),
          "make directories");
-    write_file("/etc/resolv.conf", "nameserver 192.0.2.1\nnameserver 198.51.100.1\n");
+    write_file(
+        "/etc/resolv.conf",
+        "nameserver 192.0.2.1\nnameserver 198.51.100.1\nsearch corp.example\noptions ndots:1\n");
     write_file("/etc/hosts",
                "192.0.2.9 listed.example\n127.0.0.1 local.example\n::1 local.example\n");
 }
@@ -148,7 +150,7 @@ void outside_listen(void) {
     listeners[SERVER_COUNT + 1] = listen_locally(SOCKETS_SOURCE "/socket");
 }
 
-static void add_peer(int fd) {
+void outside_add_peer(int fd) {
     if (peer_count < MAX_PEERS) {
         peers[peer_count++] = fd;
     } else {
@@ -181,7 +183,7 @@ void outside_accept(bool is_enforced) {
              waiting[i].revents && (fd = accept4(listeners[i], NULL, NULL, SOCK_NONBLOCK)) >= 0;) {
             expect(!is_enforced || i >= SERVER_COUNT || is_allowed(fd),
                    "only allowed connections leave");
-            add_peer(fd);
+            outside_add_peer(fd);
         }
         if (is_enforced && i < SERVER_COUNT && ports[i] == FORBIDDEN_PORT) {
             expect(recv(servers[i], &(char){0}, 1, 0) < 0, "only allowed datagrams leave");
@@ -189,24 +191,24 @@ void outside_accept(bool is_enforced) {
     }
 }
 
-static void add_client(const struct sockaddr *address, socklen_t size, int type) {
+void outside_add_client(const struct sockaddr *address, socklen_t size, int type) {
     int fd = (int)need(socket(address->sa_family, type | SOCK_NONBLOCK, 0), "create a socket");
     (void)connect(fd, address, size); /* One that is refused is a peer that takes nothing. */
-    add_peer(fd);
+    outside_add_peer(fd);
 }
 
 void outside_connect(struct input *step, const char *peer_socket) {
     uint64_t kind = (uint64_t)step_number(step) % 3;
     if (kind == 2) {
         struct sockaddr_un address = local_address(peer_socket);
-        add_client((struct sockaddr *)&address, sizeof address, SOCK_STREAM);
+        outside_add_client((struct sockaddr *)&address, sizeof address, SOCK_STREAM);
         return;
     }
     struct address address = step->left > 0 ? outside_take_address(step) : address_loopback(true);
     union host_address host;
     address.port = PUBLISHED_PORT;
     socklen_t size = host_address_from(&address, &host);
-    add_client(&host.any, size, kind ? SOCK_DGRAM : SOCK_STREAM);
+    outside_add_client(&host.any, size, kind ? SOCK_DGRAM : SOCK_STREAM);
 }
 
 int outside_peer(int64_t number) {

@@ -10,6 +10,8 @@
 #include "ipc/channel.h"
 #include "lib/plan/plan.h"
 
+#include <sys/socket.h>
+
 #define PEERS_SOURCE "/scratch/peers"
 #define SOCKETS_SOURCE "/scratch/sockets"
 
@@ -53,6 +55,10 @@ struct span outside_take_text(struct input *step);
 
 /* The socket of a client or an accepted connection, or -1. */
 int outside_peer(int64_t number);
+
+/* Each adds a peer, unless there are too many. */
+void outside_add_peer(int fd);
+void outside_add_client(const struct sockaddr *address, socklen_t size, int type);
 
 /* A step that adds a peer: a client of a published port, or of the sandbox's peer socket. */
 void outside_connect(struct input *step, const char *peer_socket);

@@ -12,6 +12,7 @@
 #include "ipc/packet_channel.h"
 #include "launcher/network.h"
 #include "lib/confine/descriptors.h"
+#include "lib/confine/layers.h"
 #include "lib/network/root.h"
 #include "lib/service/socket_offers.h"
 #include "net/connections.h"
@@ -21,6 +22,7 @@
 #include <fcntl.h>
 #include <sys/eventfd.h>
 #include <sys/socket.h>
+#include <sys/un.h>
 #include <unistd.h>
 
 enum plan_choice {
@@ -30,6 +32,8 @@ enum plan_choice {
     PLAN_AUDIT,
     PLAN_JOINED,
     PLAN_CONTAINER,
+    PLAN_WITHOUT_NAMESPACES, /* and otherwise composed */
+    PLAN_UPSTREAM,           /* with a gateway too */
     PLAN_COUNT,
 };
 
@@ -43,13 +47,36 @@ static struct net_setup setup;
 static int alive;
 static int offers;
 static int binder = -1;
+static int gateway = -1;
+
+/* The latest socket that fs has bound for the guest. */
+static struct {
+    struct sockaddr_un address;
+    socklen_t size;
+    int type;
+} bound = {.address.sun_family = AF_UNIX, .type = SOCK_STREAM};
+
+/* The proxy is the server at 192.0.2.9, which the rules allow at that port. */
+static void add_upstream_and_gateway(struct plan *chosen) {
+    static struct plan_gateway_host host = {.name = "gateway.example", .port = NAME_PORT};
+    int ends[2];
+    chosen->upstream = (struct plan_upstream){.name = "listed.example", .port = CIDR_PORT};
+    chosen->gateway.hosts = &host;
+    chosen->gateway.host_count = 1;
+    need(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK, 0, ends), "create a socket pair");
+    setup.gateway_fd = ends[0];
+    gateway = ends[1];
+}
 
 static void adopt_plan(enum plan_choice choice) {
-    static struct plan_mount mount = {MOUNT_HOST, "/sockets", SOCKETS_SOURCE, .sockets = true};
+    static struct plan_mount mount = {MOUNT_HOST, "/sockets", SOCKETS_SOURCE, .writable = true,
+                                      .sockets = true};
     static struct plan_peer peer = {.name = "db"};
     struct plan *chosen = turns_plan();
     struct address published = address_at_port(address_loopback(true), PUBLISHED_PORT);
-    outside_add_rules(chosen, choice == PLAN_COMPOSED);
+    bool is_composed = choice == PLAN_COMPOSED || choice == PLAN_WITHOUT_NAMESPACES;
+    layers.has_namespaces = choice != PLAN_WITHOUT_NAMESPACES;
+    outside_add_rules(chosen, is_composed);
     chosen->network_mode = choice == PLAN_SWITCH ? NETWORK_SWITCH : NETWORK_PROXY;
     chosen->mounts = &mount;
     chosen->audit = choice == PLAN_AUDIT;
@@ -58,7 +85,7 @@ static void adopt_plan(enum plan_choice choice) {
     chosen->ports[1] =
         (struct plan_port){"", PUBLISHED_PORT, CIDR_PORT, "", PROTOCOL_UDP, published};
     chosen->port_count = choice == PLAN_CONTAINER ? 0 : 2;
-    if (choice == PLAN_COMPOSED) {
+    if (is_composed) {
         peer.address = address_v4(198, 51, 100, 7);
         chosen->peer_socket =
             (struct plan_peer_socket){PEERS_SOURCE, "web", false, .shared_fd = -1};
@@ -66,10 +93,16 @@ static void adopt_plan(enum plan_choice choice) {
         chosen->peer_count = chosen->mount_count = 1;
     } else if (choice == PLAN_JOINED) {
         chosen->peer_socket = (struct plan_peer_socket){PEERS_SOURCE, "db", true, .shared_fd = -1};
+    } else if (choice == PLAN_UPSTREAM) {
+        add_upstream_and_gateway(chosen);
     } else if (choice == PLAN_CONTAINER) {
         int ends[2];
         need(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK, 0, ends), "create a socket pair");
-        chosen->container = (struct plan_container){.is_set = true, .binder_fd = ends[0]};
+        chosen->container = (struct plan_container){.is_set = true,
+                                                    .search_domains = {"corp.example", "example"},
+                                                    .search_domain_count = 2,
+                                                    .dots_of_a_full_name = 2,
+                                                    .binder_fd = ends[0]};
         binder = ends[1];
     }
 }
@@ -83,7 +116,7 @@ static void start(uint8_t choice) {
     need(pipe(ends), "create a pipe");
     setup.alive_fd = ends[0];
     alive = ends[1];
-    need(pipe2(ends, O_NONBLOCK), "create a pipe");
+    need(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK, 0, ends), "create a socket pair");
     setup.offers_fd = ends[0];
     offers = ends[1];
     net_main(&setup);
@@ -120,6 +153,7 @@ static void dial(struct input *step) {
     struct dial *wish = &shared->dials[endpoint / 2 % (FIRST_NET_ENDPOINT / 2)];
     wish->kind = (uint8_t)step_number(step);
     wish->port = (uint16_t)step_number(step);
+    wish->offered_for = endpoint / 2;
     wish->request.target = (uint8_t)step_number(step);
     wish->peer = wish->request.address = outside_take_address(step);
     if (binder >= 0 && (wish->kind == DIAL_OPEN_PORT || wish->kind == DIAL_OPEN_DATAGRAMS)) {
@@ -130,9 +164,15 @@ static void dial(struct input *step) {
     tell_net(endpoint);
 }
 
+/* It writes the step's text, and claims as many further bytes as the number says. */
 static void write_channel(struct input *step) {
     uint32_t endpoint = take_endpoint(step);
-    atomic_fetch_add(&endpoint_at(peer_of(endpoint))->written, (uint32_t)step_number(step));
+    uint32_t claimed = (uint32_t)step_number(step);
+    struct span text = outside_take_text(step);
+    if (text.size > 0 && ring_copy_in(peer_of(endpoint), 0, text.bytes, text.size)) {
+        claimed += (uint32_t)text.size;
+    }
+    atomic_fetch_add(&endpoint_at(peer_of(endpoint))->written, claimed);
     tell_net(endpoint);
 }
 
@@ -183,6 +223,24 @@ static void offer_socket(struct input *step) {
     need(write(offers, &offer, sizeof offer), "offer a socket");
 }
 
+/* The kernel chooses an abstract name for it. */
+static void offer_bound_socket(struct input *step) {
+    struct socket_offer offer = {.channel = take_endpoint(step) / 2};
+    bound.type = step_number(step) % 2 ? SOCK_DGRAM : SOCK_STREAM;
+    bound.address = (struct sockaddr_un){.sun_family = AF_UNIX};
+    bound.size = sizeof bound.address;
+    offer.bound_type = (uint32_t)bound.type;
+    AUTO_CLOSE int fd = socket(AF_UNIX, bound.type | SOCK_NONBLOCK, 0);
+    need(bind(fd, (struct sockaddr *)&bound.address, sizeof(sa_family_t)), "bind a socket");
+    need(getsockname(fd, (struct sockaddr *)&bound.address, &bound.size), "name a socket");
+    need(send_with_descriptor(offers, &offer, sizeof offer, fd), "offer a socket");
+}
+
+static void connect_to_bound_socket(struct input *step) {
+    (void)step;
+    outside_add_client((struct sockaddr *)&bound.address, bound.size, bound.type);
+}
+
 static void scribble(struct input *step) {
     step_scribble(step, tables, sizeof tables / sizeof *tables);
 }
@@ -203,9 +261,12 @@ static void drop_rules(struct input *step) {
 
 /* seeds/net.py has the same order. */
 static void (*const actions[])(struct input *step) = {
-    dial,        write_channel,  read_channel, change_state,   ask_for_socket, send_packet,
-    use_port,    offer_socket,   scribble,     connect_client, outside_send,   outside_receive,
-    outside_end, outside_answer, pass_time,    drop_rules,
+    dial,           write_channel,      read_channel,
+    change_state,   ask_for_socket,     send_packet,
+    use_port,       offer_socket,       scribble,
+    connect_client, outside_send,       outside_receive,
+    outside_end,    outside_answer,     pass_time,
+    drop_rules,     offer_bound_socket, connect_to_bound_socket,
 };
 
 static void take_step(struct input *step) {
@@ -215,6 +276,9 @@ static void take_step(struct input *step) {
 
 static void check(void) {
     outside_accept(!plan->audit);
+    for (int fd; gateway >= 0 && receive_with_descriptor(gateway, &(char){0}, 1, &fd) > 0;) {
+        outside_add_peer(fd);
+    }
 }
 
 static void end_workload(void) {
