@@ -113,7 +113,8 @@ static bool passes_check(bool is_confined, bool prints) {
 static void check_now_and_then(const uint8_t *data, size_t size) {
     uint64_t hash = hash_bytes(HASH_START, (const char *)data, size) >> 32;
     bool is_confined = hash / INPUTS_PER_CHECK % CHECKS_PER_CONFINED_CHECK == 0;
-    if (hash % INPUTS_PER_CHECK == 0 && !passes_check(is_confined, false)) {
+    bool is_due = hash % INPUTS_PER_CHECK == 0 || !is_guided(); /* The short run checks all. */
+    if (is_due && !passes_check(is_confined, false)) {
         passes_check(is_confined, true);
         expect(false, "e2fsck finds no fault");
     }
