@@ -300,8 +300,7 @@ static void restore_single_file(int fd) {
     need(fchmod(fd, 0644) | ftruncate(fd, 1), "restore a file");
 }
 
-/* All are emptied first, since they share one small disk. */
-static void restore_files(void) {
+static void empty_files(void) {
     close_if_open(&foreign_mark);
     foreign_mark = -1;
     AUTO_CLOSE int replacement = openat(spare, "file", O_WRONLY);
@@ -310,6 +309,10 @@ static void restore_files(void) {
     for (size_t i = 0; i < writable_count; i++) {
         file_tree_empty(writable[i]);
     }
+}
+
+/* There may be no room before all are emptied, and fs has closed what it had open there. */
+static void fill_files(void) {
     for (size_t i = 0; i < writable_count; i++) {
         file_tree_fill(writable[i]);
     }
@@ -355,7 +358,8 @@ static void play_inputs(int socket) {
                                 .is_polled = variant->polls};
     pid_t service = set_up();
     off_t descriptors = count_descriptors(service);
-    restore_files();
+    empty_files();
+    fill_files();
     for (long size; (size = read(socket, data, sizeof data)) > 0;) {
         requests_play(&guest, data, (size_t)size);
         requests_undo();
@@ -365,8 +369,9 @@ static void play_inputs(int socket) {
             need(write(socket, &(char){HAS_ENDED}, 1), "answer the fuzzer");
             return;
         }
-        restore_files();
+        empty_files();
         expect_no_leak(service, descriptors);
+        fill_files();
         need(write(socket, &(char){GOES_ON}, 1), "answer the fuzzer");
     }
 }
