@@ -9,4 +9,4 @@ RACED_FOLDERS = core fs net lib/network lib/network/sites lib/service optional/p
 RACED = $(call objects,$(wildcard $(RACED_FOLDERS:%=native/%/*.c)) native/ipc/channel.c)
 $(RACED): FLAGS += -fsanitize-coverage=trace-loads
 $(RACED): tests/fuzz/racing.mk
-$(RACING): REDIRECTED += memcpy __asan_memcpy memcmp memchr strnlen strlen
+$(RACING): REDIRECTED += memcpy __asan_memcpy memmove __asan_memmove memcmp memchr strnlen strlen

@@ -8,6 +8,7 @@
 
 // NOLINTBEGIN(bugprone-reserved-identifier): the linker's names
 void *__real_memcpy(void *target, const void *source, size_t size);
+void *__real_memmove(void *target, const void *source, size_t size);
 int __real_memcmp(const void *first, const void *second, size_t size);
 void *__real_memchr(const void *bytes, int wanted, size_t size);
 size_t __real_strnlen(const char *text, size_t most);
@@ -19,7 +20,16 @@ void *__wrap_memcpy(void *target, const void *source, size_t size) {
     return target;
 }
 
-/* AddressSanitizer turns the assignment of a struct into this. */
+void *__wrap_memmove(void *target, const void *source, size_t size) {
+    racing_before_read();
+    __real_memmove(target, source, size);
+    racing_after_read(source, size, READ_BYTES, CALLER);
+    return target;
+}
+
+/* AddressSanitizer turns the assignment of a struct into one of these. */
+void *__wrap___asan_memmove(void *target, const void *source, size_t size)
+    __attribute__((alias("__wrap_memmove")));
 void *__wrap___asan_memcpy(void *target, const void *source, size_t size)
     __attribute__((alias("__wrap_memcpy")));
 
