@@ -209,21 +209,35 @@ static void read_url(const struct web_server *server, struct span target) {
     serve_authority(server, authority, is_word(scheme, "https") ? 443 : usual_port);
 }
 
-/* Returns whether headers follow. The first version of HTTP has none. */
+/* As Node.js takes it: with any method that it knows, and a path or a URL. */
+static bool is_request_without_version(struct span method, struct span target) {
+    for (size_t i = 0; i < method.size; i++) {
+        if (!isupper((uint8_t)method.bytes[i]) && !is_among(method.bytes[i], "-_")) {
+            return false;
+        }
+    }
+    bool has_path = take_prefix(&target, "/") || take_prefix(&target, "*");
+    bool has_url = is_made_of(take_until(&target, ":"), "+-.") && take_prefix(&target, "://");
+    return (has_path || has_url) && !is_exactly(method, "REQMOD") && !is_exactly(method, "RESPMOD");
+}
+
+/* Returns whether headers follow. */
 static bool read_request_line(const struct web_server *server, struct span line) {
     struct span method = take_word(&line);
     struct span target = take_word(&line);
     struct span version = take_word(&line);
     bool has_version = take_prefix(&version, "HTTP/");
-    if (!is_made_of(method, "!#$%&'*+-.^_`|~") || (!has_version && !is_exactly(method, "GET"))) {
+    if (!is_made_of(method, "!#$%&'*+-.^_`|~") ||
+        (!has_version && !is_request_without_version(method, target))) {
         return false;
     }
     if (is_exactly(method, "CONNECT") && !is_exactly(target, "*")) {
         serve_authority(server, take_until(&target, "/?#"), 443);
-    } else {
+    } else if (has_version || is_exactly(method, "GET") ||
+               span_starts_with(target, (struct span){"http", 4})) {
         read_url(server, target);
     }
-    return has_version;
+    return true;
 }
 
 static void read_header(const struct web_server *server, struct span name, struct span value,

@@ -27,12 +27,16 @@ _REQUESTS = (
     "GET https://me:secret@good.example/ HTTP/1.1\r\n\r\nGET ftp://good.example/ HTTP/1.1\r\n",
     "GET http://mail.example:25/ HTTP/1.1\r\nHost: good.example\r\n\r\n",
     "CONNECT mail.example:25 HTTP/1.1\r\n\r\nEHLO me\r\n",
+    "CONNECT mail.example:25\r\n\r\nREQMOD icap://good.example/\r\n",
     "GET key\r\n more\r\n",
     "GET https://good.example/\r\n",
 )
 _FINDINGS = (
     (0, "GET http://evil.example:0/\r\n"),
     (0, "GET {0}{0}://evil.example/\r\n"),
+    (0, "POST /\r\nHost: evil.example\r\n\r\n"),
+    (0, "SETUP rtsp://good.example/ RTSP/1.0\r\nHost: evil.example\r\n\r\n"),
+    (0, "GET /\r\nTransfer-Encoding: x\r\nHost: evil.example\r\n\r\n"),
     (_ENDS_LINES_AT_RETURN, "GET / HTTP/1.1\rHost: evil.example\r\rmore"),
     (_ENDS_CHUNK_LINES_AT_BOTH, _CHUNKED + f"2;\nxx\r\n{len(_EVIL) + 5:x}\r\n0\r\n\r\n{_EVIL}\r\n0\r\n\r\n"),
 )

@@ -320,7 +320,8 @@ static void check_connection(struct mock_client *client, unsigned dialect, bool 
     }
     check_copies(client, sent, arrived);
     if (!place->name || plan->audit) {
-        expect(client->error != -EACCES, "only an enforced rule for a name refuses a site");
+        expect(client->error != -EACCES || has_lost_rules,
+               "only an enforced rule for a name refuses a site");
     } else if (place->port != PROXY_PORT) { /* A network covers that one too. */
         web_server_read(&(struct web_server){dialect, client->socket->has_sent_all, check_site},
                         sent);

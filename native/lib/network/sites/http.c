@@ -163,9 +163,40 @@ static bool has_method(const struct http_line *line, const char *method_and_spac
     return strncmp(line->start, method_and_space, strlen(method_and_space)) == 0;
 }
 
-/* The first version of HTTP has no version in its line, and no method but this one. */
+/* Of a line that is cut short, it is enough that what has been kept could lead to one. */
+static bool is_url(const struct http_line *line, const char *target) {
+    const char *rest = target;
+    while (isalnum((uint8_t)*rest) || (*rest && strchr("+-.", *rest))) {
+        rest++;
+    }
+    size_t compared = line->is_cut_short ? strnlen(rest, strlen("://")) : strlen("://");
+    return strncmp(rest, "://", compared) == 0;
+}
+
+/*
+ * The first version of HTTP has no version in its line. Some servers take any method in that form,
+ * or with the version of a related protocol, and then read headers. ICAP's methods are left out,
+ * since no such server knows them and their bodies are requests for other sites.
+ */
 static bool is_request_line(const struct http_line *line) {
-    return has_version(line) || has_method(line, "GET ");
+    if (has_version(line)) {
+        return true;
+    }
+    size_t method_size = strspn(line->start, "ABCDEFGHIJKLMNOPQRSTUVWXYZ-_");
+    if (line->start[method_size] != ' ' || has_method(line, "REQMOD ") ||
+        has_method(line, "RESPMOD ")) {
+        return false;
+    }
+    const char *target = line->start + method_size + 1;
+    bool starts_host = isalnum((uint8_t)target[0]) || target[0] == '[';
+    return target[0] == '/' || target[0] == '*' || is_url(line, target) ||
+           (starts_host && has_method(line, "CONNECT "));
+}
+
+/* A related protocol's URL, such as one of RTSP, does not ask a proxy for anything. */
+static bool has_target_of_http(const struct http_line *line, const char *target) {
+    return has_version(line) || has_method(line, "GET ") || has_method(line, "CONNECT ") ||
+           strncasecmp(target, "http", strlen("http")) == 0;
 }
 
 static enum scan_result take_request_line(struct http_scanner *scanner, struct site *site) {
@@ -180,10 +211,10 @@ static enum scan_result take_request_line(struct http_scanner *scanner, struct s
     if (!space) {
         return SCAN_IS_AMBIGUOUS;
     }
-    scanner->lacks_version = !has_version(line);
     scanner->part = HEADER;
     scanner->opens_tunnel = has_method(line, "CONNECT ");
-    return take_target(scanner, space + 1, site);
+    return has_target_of_http(line, space + 1) ? take_target(scanner, space + 1, site)
+                                               : SCAN_GOES_ON;
 }
 
 /* ---- Headers ---- */
@@ -323,7 +354,7 @@ static bool is_in_method(const struct http_scanner *scanner) {
            !memchr(line->start, ' ', line->size);
 }
 
-static enum scan_result take_byte(struct http_scanner *scanner, uint8_t byte, struct site *site) {
+enum scan_result http_scan(struct http_scanner *scanner, uint8_t byte, struct site *site) {
     if (is_in_body(scanner)) {
         return take_body_byte(scanner);
     }
@@ -338,13 +369,7 @@ static enum scan_result take_byte(struct http_scanner *scanner, uint8_t byte, st
     }
     add_to_line(&scanner->line, byte);
     /* A server that ends a line at a carriage return would act before any line feed has come. */
-    bool is_in_request = scanner->part != REQUEST_LINE || is_request_line(&scanner->line);
-    return is_in_request && scanner->line.has_bare_return ? SCAN_IS_AMBIGUOUS : SCAN_GOES_ON;
-}
-
-/* A server acts on a request line without a version, but what follows may be another protocol. */
-enum scan_result http_scan(struct http_scanner *scanner, uint8_t byte, struct site *site) {
-    bool may_be_other_protocol = scanner->lacks_version;
-    enum scan_result result = take_byte(scanner, byte, site);
-    return result == SCAN_IS_AMBIGUOUS && may_be_other_protocol ? SCAN_IS_OVER : result;
+    bool is_ambiguous = scanner->line.has_bare_return &&
+                        (scanner->part != REQUEST_LINE || is_request_line(&scanner->line));
+    return is_ambiguous ? SCAN_IS_AMBIGUOUS : SCAN_GOES_ON;
 }

@@ -61,7 +61,6 @@ enum {
 /* It starts as zeros. */
 struct http_scanner {
     uint8_t part;
-    bool lacks_version; /* so it may as well be a command of another protocol */
     bool is_chunked;
     bool has_length;
     bool opens_tunnel;
