@@ -6,7 +6,7 @@ import sys
 import click
 
 from liteshield.cli.options import output_option
-from liteshield.cli.output import deliver, output_file
+from liteshield.cli.output import deliver_draft, output_file
 from liteshield.errors import failing_as
 
 
@@ -30,6 +30,6 @@ def import_composition(file: str, output: str | None) -> None:
     if imported.needs_archives and imported.place.is_file:
         with failing_as(f"cannot make {(folder := imported.place.beside('images'))}", "move away what has that name"):
             os.makedirs(folder, exist_ok=True)
-    deliver(imported.conversion.text, output)
+    deliver_draft(imported.conversion.text, output)
     for note in imported.conversion.notes:
         print(note, file=sys.stderr)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import click
 
 from liteshield.cli.options import EnumChoice, output_option, policy_argument
-from liteshield.cli.output import deliver, output_file
+from liteshield.cli.output import deliver, deliver_draft, output_file
 
 if TYPE_CHECKING:
     from liteshield.profile.formats.notes import Conversion
@@ -30,8 +30,7 @@ class Target(StrEnum):
     SYSTEMD = "systemd"
 
 
-def _deliver(conversion: "Conversion", output: str | None) -> None:
-    deliver(conversion.text, output)
+def _print_notes(conversion: "Conversion") -> None:
     for note in conversion.notes:
         print(note, file=sys.stderr)
 
@@ -49,7 +48,9 @@ def import_profile(file: str, source: Source | None, document: str | None, outpu
     from liteshield.profile.formats.importer import import_file
 
     output = output_file(output, [file])
-    _deliver(import_file(file, source, document), output)
+    conversion = import_file(file, source, document)
+    deliver_draft(conversion.text, output)
+    _print_notes(conversion)
 
 
 @click.command("export")
@@ -69,4 +70,6 @@ def export_profile(policy: str, target: Target, listener: str | None, output: st
         raise click.BadParameter("it takes the path of a socket, and --to oci", param_hint="--listener")
     output = output_file(output, [policy])
     path = None if listener is None else os.path.abspath(listener)
-    _deliver(export_plan(compile_policy(load_policy(policy)), target, path), output)
+    conversion = export_plan(compile_policy(load_policy(policy)), target, path)
+    deliver(conversion.text, output)
+    _print_notes(conversion)

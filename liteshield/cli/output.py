@@ -1,5 +1,6 @@
 """Standard output, and what `-o` means to the `profile` commands."""
 
+import contextlib
 import io
 import os
 import sys
@@ -30,6 +31,18 @@ def deliver(text: str, file: str | None) -> None:
         sys.stdout.buffer.write(text.encode())
     else:
         write_file(file, text)
+
+
+def deliver_draft(text: str, file: str | None, advice: str = "") -> None:
+    """For a policy or a composition that was made without reading `file`, in which a person may have put work."""
+    from liteshield.policy.writer import write_file
+
+    if file is None:
+        deliver(text, None)
+    elif kept := write_file(file, text, keeps_earlier=True):
+        shown = kept if os.path.isabs(file) else os.path.relpath(kept)
+        with contextlib.suppress(OSError):  # The terminal may have been closed during a recording.
+            note(f"note: {file} is replaced, and the earlier one is kept as {shown}{advice}")
 
 
 def write_output(text: str) -> None:

@@ -6,7 +6,7 @@ from enum import StrEnum
 import click
 
 from liteshield.cli.options import EnumChoice, output_option
-from liteshield.cli.output import deliver, output_file
+from liteshield.cli.output import deliver, deliver_draft, output_file
 
 
 class TracerChoice(StrEnum):
@@ -86,5 +86,8 @@ def record(
         progress.clear()
     text = render_recording(recording, output if append else None, notes)
     print_notes(notes)
-    deliver(text, output)
+    if append:
+        deliver(text, output)
+    else:
+        deliver_draft(text, output, "; to add to a policy, record with --append")
     progress.conclude(recording.summary, output)

@@ -3,7 +3,7 @@
 import click
 
 from liteshield.cli.options import output_option
-from liteshield.cli.output import counted, deliver, note, output_file
+from liteshield.cli.output import counted, deliver_draft, note, output_file
 
 
 @click.command()
@@ -22,6 +22,6 @@ def scan(elf: str, output: str | None, plugins: tuple[str, ...]) -> None:
     if refused := unserved(found):
         remarks.append(f"left out, as the engine does not serve them: {', '.join(refused)}")
     header = [f"Scanned from {found.files[0]}. Add the files and the network that it needs.", *remarks]
-    deliver(render_policy(scanned_policy(found), header), output)
+    deliver_draft(render_policy(scanned_policy(found), header), output)
     for line in (f"{len(found.syscalls)} syscalls are reachable in {counted(len(found.files), 'file')}", *remarks):
         note(line)

@@ -1,5 +1,6 @@
 """Writes a policy as short YAML for a person to review. What it writes reads back as the same policy."""
 
+import itertools
 import os
 import re
 import stat
@@ -64,17 +65,20 @@ def as_layer(settings: Mapping[str, Any]) -> Layer:
     return Layer.from_settings(_plain(settings), Origin.named("the generated policy"))
 
 
-def write_file(path: str | os.PathLike[str], text: str) -> None:
-    """Replaces the file in one step and keeps its mode. A link is followed, and a device or a pipe is written to."""
+def write_file(path: str | os.PathLike[str], text: str, keeps_earlier: bool = False) -> str | None:
+    """Replaces the file in one step and keeps its mode. A link is followed, and a device or a pipe is written to.
+
+    With `keeps_earlier`, a file that held something else gets a new name beside it, which is returned.
+    """
     with failing_as(f"cannot write {os.fspath(path)}", "name a file in a folder that exists and is writable"):
         if os.path.exists(path) and not os.path.isfile(path):
             with open(path, "w", encoding="utf-8") as file:
                 file.write(text)
-        else:
-            _replace(os.path.realpath(path), text)
+            return None
+        return _replace(os.path.realpath(path), text, keeps_earlier)
 
 
-def _replace(target: str, text: str) -> None:
+def _replace(target: str, text: str, keeps_earlier: bool) -> str | None:
     with tempfile.TemporaryDirectory(prefix=".liteshield-", dir=os.path.dirname(target)) as scratch:
         staged = os.path.join(scratch, "new")
         with open(staged, "x", encoding="utf-8") as file:
@@ -83,7 +87,32 @@ def _replace(target: str, text: str) -> None:
             file.write(text)
             file.flush()
             os.fsync(file.fileno())
+        kept = _keep(target) if keeps_earlier and _holds_other_than(target, text) else None
         os.replace(staged, target)
+    return kept
+
+
+def _holds_other_than(path: str, text: str) -> bool:
+    try:
+        with open(path, "rb") as file:
+            return file.read(len(text.encode()) + 1) not in (b"", text.encode())
+    except OSError:
+        return os.path.exists(path)
+
+
+def _keep(path: str) -> str:
+    """The name is that of `cp --backup=numbered`, and so no search for policies finds it."""
+    names = (f"{path}.~{number}~" for number in itertools.count(1))
+    while True:
+        if os.path.lexists(name := next(names)):
+            continue
+        try:
+            os.link(path, name)
+        except FileExistsError:
+            continue
+        except OSError:
+            os.rename(path, name)  # The file system has no hard links, or the file is another user's.
+        return name
 
 
 def _plain(value: Any, location: tuple[str, ...] = ()) -> Any:
