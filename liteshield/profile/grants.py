@@ -18,8 +18,9 @@ from liteshield.policy.host_catalogue import host_catalogue
 from liteshield.policy.host_paths import is_system, sensitive_paths
 from liteshield.policy.merging import MergedPolicy
 from liteshield.policy.mount_models import HostMount, TmpfsMount
+from liteshield.profile.bytecode import bytecode_cache
 from liteshield.profile.events import Event
-from liteshield.system.paths import lineage, moved, within
+from liteshield.system.paths import lineage, moved, parent, within
 
 _ORIGIN = Origin.named("the events")
 _SCRATCH = ("/tmp", "/var/tmp", "/run", "/dev/shm")
@@ -85,6 +86,8 @@ class _Grants:
                 self._connect(event.target)
             case "resolve":
                 self._resolve(event.target)
+            case "create" | "write" if cache := bytecode_cache(_path(event.target)):
+                self._notes.append(f"left out writes to {cache}: it is only a cache, and would make code writable")
             case "create":
                 self._mount(os.path.dirname(_path(event.target)), writable=True)
             case "write":
@@ -130,24 +133,38 @@ class _Grants:
     def _read(self, path: str, call: str) -> None:
         if call not in _LOOKS:
             self._mount(path, writable=False)
-        elif not self._tree.covering(path) and not any(within(other, path) for other in self._tree.mounts):
+        elif not self._cover(path) and not self._leads_to_mount(path):
             # An empty folder would not do: listing it causes no event, so no later round would fill it.
             self._mount(path, writable=False)
             if os.path.isdir(path):
                 self._notes.append(f"all of {path} is granted, although the events show only {call} on the folder")
+
+    def _leads_to_mount(self, path: str) -> bool:
+        return any(within(other, path) for other in self._tree.mounts)
+
+    def _cover(self, path: str) -> Mount | None:
+        """A tmpfs does not count in a folder that is only there to lead to another mount."""
+        cover = self._tree.covering(path)
+        if cover and cover.type == "tmpfs" and cover.path != path:
+            outermost = next(folder for folder in lineage(path) if parent(folder) == cover.path)
+            return None if self._leads_to_mount(outermost) else cover
+        return cover
 
     def _check_covers(self, path: str, source: str, cover: Mount | None) -> None:
         """What the policy covers at one path must not come back at another."""
         real = os.path.realpath(source)
         if cover and real == moved(path, cover.path, os.path.realpath(cover.data)):
             return
+        around = self._tree.covering(path)
         for concealed, mount in self._concealed:
-            still_covered = within(concealed, real) and self._tree.covering(moved(concealed, real, path)) is not cover
+            still_covered = within(concealed, real) and self._tree.covering(moved(concealed, real, path)) is not around
             if within(real, concealed) or (within(concealed, real) and not still_covered):
                 raise _LeftOutError(f"it would show what the policy covers at {mount.path} ({mount.origin})")
 
     def _mount(self, path: str, writable: bool) -> None:
-        cover = self._tree.covering(path)
+        cover = self._cover(path)
+        if cover and cover.type == "tmpfs" and cover.path != path and os.path.exists(path):
+            raise _LeftOutError(f"the tmpfs at {cover.path} ({cover.origin}) stands in for the host's {path}")
         if cover and cover.type == "hidden":
             raise _LeftOutError(_NEVER["hidden"])
         if cover and cover.type == "sys":
@@ -180,8 +197,8 @@ class _Grants:
 def _concealed(tree: Tree) -> Iterator[tuple[str, Mount]]:
     """Each of the host's paths that a mount takes out of the host mount around it."""
     for mount in tree.mounts.values():
-        if (parent := tree.parent(mount)) and parent.type in ("host", "overlay"):
-            source = os.path.realpath(moved(mount.path, parent.path, parent.data))
+        if (outer := tree.parent(mount)) and outer.type in ("host", "overlay"):
+            source = os.path.realpath(moved(mount.path, outer.path, outer.data))
             if mount.type != "host" or os.path.realpath(mount.data) != source:
                 yield source, mount
 

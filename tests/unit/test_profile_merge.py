@@ -247,3 +247,21 @@ def test_merge_then_diff_from_the_command_line(audited, save):
     assert [run("diff", *pair).exit_code for pair in cases] == [0, 0, 0]
     assert [run("diff", *pair, "--fail-on", "widen").exit_code for pair in cases] == [1, 0, 0]
     assert [run("diff", *pair, "--fail-on", "change").exit_code for pair in cases] == [1, 1, 0]
+
+
+def test_a_cache_of_bytecode_makes_no_code_writable(audited):
+    events = ["create /app/__pycache__", "create /app/__pycache__/a.pyc.1", "write /app/__pycache__/a.pyc"]
+    _, plan, notes = merged(audited, events=events)
+    assert not compare(compile_policy(load_policy(audited)), plan)
+    assert notes == "left out writes to /app/__pycache__: it is only a cache, and would make code writable"
+
+
+def test_the_hosts_files_below_a_tmpfs_are_granted_beside_a_mount_and_else_noted(save, tmp_path):
+    for name in ("site/app/main", "site/motd", "site/export/old", "other/file"):
+        save("", name)
+    mounts = f"[{{path: {tmp_path}, type: tmpfs}}, {{path: {tmp_path}/site/app, type: host, source: site/app}}]"
+    uses = (("read", "site/motd"), ("create", "site/export/new"), ("read", "other/file"))
+    _, plan, notes = merged(save(f"filesystem: {mounts}"), events=[f"{kind} {tmp_path}/{name}" for kind, name in uses])
+    granted = {Path(mount.path).name: mount.writable for mount in plan.mounts if mount.type == "host"}
+    assert granted == {"app": False, "motd": False, "export": True}
+    assert notes.startswith(f"left out read {tmp_path}/other/file: the tmpfs at {tmp_path} (p.yaml:2)")

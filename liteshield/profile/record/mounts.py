@@ -28,7 +28,13 @@ from liteshield.profile.record.guards import is_guard
 from liteshield.profile.record.host_layout import HostLayout, is_volatile
 from liteshield.profile.record.leftovers import Leftovers
 from liteshield.profile.record.notes import Notes
-from liteshield.profile.record.ordinary_life import Server, folders_to_read, folders_to_write, is_foreign
+from liteshield.profile.record.ordinary_life import (
+    Server,
+    folders_to_read,
+    folders_to_write,
+    is_foreign,
+    signs_of_a_project,
+)
 from liteshield.profile.record.sockets import own_run, share_sockets
 from liteshield.system.paths import ancestors, lineage, parent, within
 
@@ -37,6 +43,7 @@ _STEADY_IN_RUN = re.compile(r"/run/[a-z][a-z_-]*")
 """A folder with such a name is made anew after each boot. Other names have a process ID or a random part."""
 _PLACEHOLDER = ".keep"
 _OWN_FOLDER = "give the program a folder of its own and record again, or add the mount by hand"
+_NARROWER = "to show less, start the program in a folder that holds only what it needs"
 
 Mount = dict[str, Any]
 
@@ -89,7 +96,19 @@ class _Draft:
         for path, mount in mounts.items():
             if mount.get("mode") == "rw" and (self._layout.provider(path) == "host" or self._layout.is_system(path)):
                 self._notes.add(f"the workload writes to the system's {path}", "remove the mount if it can do without")
+        self._explain_listings(mounts, workdir)
         return [mounts[path] for path in sorted(mounts, key=lambda path: path.split("/"))]
+
+    def _explain_listings(self, mounts: dict[str, Mount], workdir: str) -> None:
+        """An interpreter lists each folder that it may import from, and often its working directory is one."""
+        for folder, need in sorted(self._use.needs.items()):
+            if not need.listed or mounts.get(folder, {}).get("mode") != "ro":
+                continue
+            message = f"all of {folder} is readable, because the workload lists it, as a search for modules does"
+            if names := ", ".join(signs_of_a_project(folder)):
+                self._notes.add(f"{message}; it holds {names}", f"{_NARROWER}, or add `hide: [{names}]` to the mount")
+            elif folder == workdir:
+                self._notes.remark(message, _NARROWER)
 
     def _consider(self, path: str, level: Level) -> None:
         try:

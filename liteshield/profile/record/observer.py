@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from liteshield.policy.catalogue import catalogue
+from liteshield.profile.bytecode import bytecode_cache
 from liteshield.profile.interpreters import interpreter_of
 from liteshield.profile.record import procfs
 from liteshield.profile.record.addresses import SOCKET_TYPE_MASK, Endpoint, parse_address
@@ -166,7 +167,7 @@ class Observer:
         for argument, text in zip(PATH_CALLS[name], (call.first, call.second), strict=False):
             directory = _AT_FDCWD if argument.directory is None else _signed(call.arguments[argument.directory])
             path = _absolute(context, directory, os.fsdecode(text))
-            if path is None:
+            if path is None or (bytecode_cache(path) and _changes(name, argument, call.arguments)):
                 if argument.use == Use.OPEN:
                     context.descriptors.pop(call.result, None)
             elif call.result < 0 and argument.use == Use.CREATE:
@@ -266,6 +267,12 @@ def _absolute(context: _Context, directory: int, path: str) -> str | None:
 def _shortest(path: str, real: str) -> str:
     """Keeps the links that a sandbox must show, but does not let `..` make the path ever longer."""
     return real if ".." in path.split("/") else os.path.normpath(path)
+
+
+def _changes(name: str, argument: PathArgument, arguments: Sequence[int]) -> bool:
+    if argument.use == Use.OPEN:
+        return bool(_open_flags(name, argument, arguments) & (os.O_ACCMODE | os.O_CREAT | os.O_TRUNC))
+    return argument.use in (Use.WRITE, Use.CREATE, Use.REMOVE)
 
 
 def _open_flags(name: str, argument: PathArgument, arguments: Sequence[int]) -> int:

@@ -124,4 +124,9 @@ def _pages_folder(path: str, workdir: str) -> str:
     folder = parent(path)
     if not _PAGE.fullmatch(path) or within(workdir, folder):
         return ""
-    return "" if any(os.path.lexists(os.path.join(folder, name)) for name in _SIGNS_OF_A_PROJECT) else folder
+    return "" if signs_of_a_project(folder) else folder
+
+
+def signs_of_a_project(folder: str) -> list[str]:
+    """The names in it that a workload seldom needs, and that an intruder would like to read."""
+    return [name for name in _SIGNS_OF_A_PROJECT if os.path.lexists(os.path.join(folder, name))]

@@ -56,6 +56,21 @@ def test_each_kind_of_use_grants_the_least_that_repeats_it(recorder: Recorder, n
     assert recorder.mounts("/proc") == recorder.mounts("/dev") == {}
 
 
+def test_a_cache_of_bytecode_leaves_code_read_only(recorder: Recorder, native: Runner, work: Path) -> None:
+    assert native.shell("mkdir -p app/.git; echo 'print(7)' >app/module.py").status == 0
+    messages = replays(recorder, "cd app; python3 -E -c 'import module'")
+    assert (work / "app/__pycache__").is_dir()
+    assert recorder.mounts(work) == {"app": "ro"}
+    assert f"warning: all of {work}/app is readable" in messages
+    assert "hide: [.git]" in messages
+
+
+def test_a_recording_keeps_the_policy_that_it_replaces(recorder: Recorder, native: Runner, work: Path) -> None:
+    assert native.shell(f"echo edited >{recorder.file}").status == 0
+    assert "policy.yaml.~1~; to add to a policy, record with --append" in recorder.run("--", "true").stderr
+    assert (work / "policy.yaml.~1~").read_text() == "edited\n"
+
+
 @with_each_tracer
 def test_paths_are_followed_through_threads_children_and_descriptors(
     recorder: Recorder, native: Runner, work: Path, programs: Programs, sources: Path
