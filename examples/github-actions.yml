@@ -1,5 +1,6 @@
-# Reviews the policies in policies/ on each pull request. Save it as .github/workflows/policies.yml, and set the
-# repository variable LITESHIELD_SOURCE to what pip should install, such as git+URL@COMMIT.
+# Reviews the policies in policies/, and each liteshield.yaml or NAME.liteshield.yaml, on each pull request. One that
+# permits more than before fails, until it is labelled widens-policy. Save this as .github/workflows/policies.yml, and
+# set the repository variable LITESHIELD_SOURCE to what pip should install, such as git+URL@COMMIT.
 name: Policies
 on:
   pull_request:
@@ -23,20 +24,27 @@ jobs:
 
       # Findings become annotations. For code scanning, upload the output of --format sarif.
       - name: Lint
-        run: liteshield lint policies --strict --format github
+        run: liteshield lint . --strict --format github
 
       # With --old-root, a relative source such as ./site is the same place in both versions.
-      - name: Fail a widening that has no approval
+      - name: Fail a widening that lacks the label widens-policy
         if: ${{ !contains(github.event.pull_request.labels.*.name, 'widens-policy') }}
         run: |
           before="$RUNNER_TEMP/before"
           git worktree add --quiet --detach "$before" HEAD^1
           status=0
           shopt -s globstar nullglob
-          for new in policies/**/*.{yaml,yml,json}; do
+          for new in {policies/**/*,**/{,*.}liteshield}.{yaml,yml,json}; do
             [[ $new == *.schema.json ]] && continue
             old="$before/$new"
+            echo "$new:"
+            if [ ! -f "$old" ] && grep -Eq '(^|[{,[:space:]])"?workloads"? *:' "$new"; then
+              echo "+ widens  it is a new composition"
+              status=1
+              continue
+            fi
             [ -f "$old" ] || old=base
             liteshield profile diff "$old" "$new" --old-root "$before" --fail-on widen || status=1
           done
+          [ "$status" = 0 ] || echo "::error::To approve what is listed above, add the label widens-policy."
           exit "$status"

@@ -19,6 +19,8 @@ MemoryDenyWriteExecute=yes
 """
 PLAIN = "{version: 1, extends: [base]}"
 SITE = "{version: 1, extends: [base], filesystem: [{path: /srv, type: host, source: ./site}]}"
+COMPOSED = "{version: 1, name: a, workloads: {web: {extends: [base], command: [sh]}}}"
+OPENED = COMPOSED.replace("[sh]", '[sh], network: {mode: proxy, allow: ["a.test:443"]}')
 CHILD = "{version: 1, extends: [../parent.yaml]}"
 
 
@@ -37,6 +39,9 @@ def test_a_hardened_unit_looks_up_a_name(cli, work):
         ({}, {"policies/web.yaml": PLAIN}, False),
         ({"policies/web.yaml": SITE}, {"policies/web.yaml": SITE.replace("./site", ".")}, True),
         ({"policies/web.yaml": CHILD, "parent.yaml": PLAIN}, {"parent.yaml": SITE}, True),
+        ({"liteshield.yaml": OPENED}, {"liteshield.yaml": COMPOSED}, False),
+        ({"liteshield.yaml": COMPOSED}, {"liteshield.yaml": OPENED}, True),
+        ({}, {"web.liteshield.yml": COMPOSED}, True),
     ],
 )
 def test_the_workflow_fails_only_a_widening(tmp_path, before, after, widens):
@@ -55,3 +60,4 @@ def test_the_workflow_fails_only_a_widening(tmp_path, before, after, widens):
         ["bash", "-ec", script], cwd=repository, env=variables, capture_output=True, text=True, check=False
     )
     assert (result.returncode, "+ widens" in result.stdout) == (widens, widens), result.stderr
+    assert ("widens-policy" in result.stdout) == widens
