@@ -6,6 +6,7 @@ runtime_code = static_library(
     '../native/ipc/channel.c',
     '../native/ipc/dns.c',
     'clock.c',
+    'complaints.c',
     'commands/archive.c',
     'commands/commands.c',
     'commands/frames.c',

@@ -3,6 +3,11 @@
 #include "dispatch.h"
 #include "requests.h"
 #include "tables.h"
+#include "text.h"
+
+enum {
+    PROGRAM_PATH_SIZE = 256,
+};
 
 static bool holds(const struct comparison *comparison, const struct registers *call) {
     const uint64_t arguments[] = {call->rdi, call->rsi, call->rdx, call->r10, call->r8, call->r9};
@@ -47,12 +52,36 @@ static bool is_news_for_command(uint32_t number) {
     return is_first;
 }
 
+/* Empty unless the call would start a program, whose path fits. */
+static void copy_program(const struct registers *call, uint32_t number,
+                         char path[PROGRAM_PATH_SIZE]) {
+    long length = -1;
+    if (number == SYS_execve || number == SYS_execveat) {
+        guest_ptr named = number == SYS_execve ? call->rdi : call->rsi;
+        length = guarded_copy_text(path, named, PROGRAM_PATH_SIZE);
+    }
+    if (length < 0 || length == PROGRAM_PATH_SIZE) {
+        path[0] = '\0';
+    }
+}
+
+static bool is_another_program(const char *path) {
+    static uint64_t last_hash RARELY_USED;
+    uint64_t hash = hash_text(0, path, strlen(path));
+    bool differs = hash != last_hash;
+    last_hash = hash;
+    return differs;
+}
+
 /* Every refusal is counted. Reports thin out, so that a loop of them stays cheap. */
-static void report_refusal(uint32_t number, int condition) {
+static void report_refusal(const struct registers *call, uint32_t number, int condition) {
+    char program[PROGRAM_PATH_SIZE];
+    copy_program(call, number, program);
+    bool is_new_program = program[0] && is_another_program(program);
     uint32_t earlier = atomic_fetch_add(&shared->reports.refusals[number], 1);
-    if (is_news_for_command(number) || (earlier & (earlier + 1)) == 0 ||
+    if (is_news_for_command(number) || is_new_program || (earlier & (earlier + 1)) == 0 ||
         shared->boot.kill_on_violation) {
-        report_detailed(REPORT_REFUSED, condition, "");
+        report_detailed(REPORT_REFUSED, condition, program);
     }
 }
 
@@ -64,7 +93,7 @@ long verdict_apply(const struct registers *call, uint32_t number) {
         return 0;
     }
     if (!probe || verdict & VERDICT_BY_NAME) {
-        report_refusal(number, condition);
+        report_refusal(call, number, condition);
     }
     if (verdict & VERDICT_AUDITED) {
         return 0;

@@ -36,7 +36,7 @@ def decide(policy: MergedPolicy, calls: Iterable[Syscall] | None = None) -> tupl
             hint = never + _BY_NAME_ON_HOST if call.name in on_host else never
             refusal = Refusal(_as_clause(call.reason), hint, explicit=False, origin=None)
         elif policy.allow_origin and not allowed_at:
-            refusal = _left_out(policy.allow_origin, is_served=call.support != "none")
+            refusal = _left_out(policy.allow_origin, _caveat(call))
         decisions.append(Decision(call, refusal, allowed_at, conditions=() if refusal else tuple(own)))
     kept = [condition for decision in decisions for condition in decision.conditions]
     if len(kept) > _MAX_CONDITIONS:
@@ -77,12 +77,17 @@ def _blocked_by_policy(call: Syscall, selector: str, origin: Origin, never: str)
     return Refusal(f"the policy blocks it ({origin})", hint, explicit=True, origin=origin)
 
 
-# Hundreds of calls share the two.
-@functools.lru_cache(maxsize=2)
-def _left_out(origin: Origin, is_served: bool) -> Refusal:
-    hint = "add {syscall} to syscalls.allow"
-    if not is_served:
-        hint += ", and it will fail with ENOSYS: the userspace engine does not serve it"
+def _caveat(call: Syscall) -> str:
+    """What to know before allowing it."""
+    if call.support == "none":
+        return ", and it will fail with ENOSYS: the userspace engine does not serve it"
+    return ", which lets it start any program in its mounts" if call.name in ("execve", "execveat") else ""
+
+
+# Hundreds of calls share the three.
+@functools.lru_cache(maxsize=3)
+def _left_out(origin: Origin, caveat: str) -> Refusal:
+    hint = "add {syscall} to syscalls.allow" + caveat
     return Refusal(f"the policy does not allow it ({origin})", hint, explicit=False, origin=origin)
 
 

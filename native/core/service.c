@@ -25,14 +25,15 @@ enum {
 };
 
 long handle_core_report(struct call *call, struct core_report_arguments guest) {
+    char text[2 * PATH_MAX];
+    bool has_text = call_copy_text(call, 0, text, sizeof text) >= 0;
     if (guest.kind == REPORT_REFUSED) {
         const struct plan_refusal *refusal = plan_refusal_of(plan, call->guest.syscall);
-        report_violation(&call->guest, guest.detail, refusal ? !refusal->enforced : plan->audit);
+        report_violation(&call->guest, guest.detail, has_text ? text : "",
+                         refusal ? !refusal->enforced : plan->audit);
         return 0;
     }
-    char text[2 * PATH_MAX];
-    if (guest.kind < 0 || guest.kind > REPORT_READS_TERMINAL ||
-        call_copy_text(call, 0, text, sizeof text) < 0) {
+    if (guest.kind < 0 || guest.kind > REPORT_READS_TERMINAL || !has_text) {
         return -EINVAL;
     }
     report_send(&(struct report_details){.kind = (enum report_kind)guest.kind,

@@ -227,6 +227,7 @@ enum report_kind {
                         */
     REPORT_LONE_FIFO,  /* the text is a FIFO whose other end is long in coming */
     REPORT_COMMAND_FAILED, /* the detail is the number of a command that a manager has started */
+    REPORT_REFUSED_PORT,   /* the detail is a port of the loopback that nothing listens on */
     REPORT_READS_TERMINAL, /* the launcher takes it only when its job is in the foreground */
     /* The rest come from the services alone. For a path, the detail is the open flags, or -1. */
     REPORT_PROBED, /* in an audit: any lookup of a path that is not mounted */

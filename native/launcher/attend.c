@@ -174,6 +174,10 @@ static void take_report(struct report *report) {
         notices_send_new_limits((uint32_t)report->detail);
         return;
     }
+    if (report->kind == REPORT_REFUSED_PORT) {
+        clues_explain_port((uint16_t)report->detail);
+        return;
+    }
     bool is_job_control = report->kind == REPORT_READS_TERMINAL || report->kind == REPORT_SUSPENDED;
     if (is_job_control && (plan_is_managed(plan) || plan->commands.is_set)) {
         return; /* No shell would continue the launcher. */

@@ -41,9 +41,9 @@ static void read_folder(const char *folder) {
     }
 }
 
-/* An audit has reported every miss, and the host engine has no runtime that could note one. */
+/* The host engine has no runtime that could note a miss. */
 static bool has_clues(void) {
-    return plan->engine != ENGINE_HOST && !plan->audit && !plan->join.is_set;
+    return plan->engine != ENGINE_HOST && !plan->join.is_set;
 }
 
 void clues_prepare(void) {
@@ -135,26 +135,7 @@ static bool names_loopback(const struct plan_rule *rule) {
            address_is_loopback(&rule->network);
 }
 
-static void announce_port(const struct plan_rule *rule, unsigned port) {
-    char text[TEXT_SIZE];
-    char hint[TEXT_SIZE];
-    (void)snprintf(text, sizeof text,
-                   "a connection to port %u of the loopback was refused: that is the sandbox's "
-                   "own, and not the host's (%s)",
-                   port, rule->origin);
-    if (rule->kind == RULE_HOST) {
-        (void)snprintf(hint, sizeof hint,
-                       "connect to host.liteshield.internal:%u, or allow host-as-localhost:%u",
-                       port, port);
-    } else {
-        (void)snprintf(hint, sizeof hint,
-                       "allow host:%u instead, and connect to host.liteshield.internal:%u", port,
-                       port);
-    }
-    print_message("note", text, hint);
-}
-
-/* Only a rule for the host's loopback shows that the user meant that one. */
+/* A rule for the host's loopback shows that the user meant that one. */
 static const struct plan_rule *rule_for_hosts_port(unsigned port) {
     for (const struct plan_rule *rule = plan->rules; rule < plan->rules + plan->rule_count;
          rule++) {
@@ -164,6 +145,57 @@ static const struct plan_rule *rule_for_hosts_port(unsigned port) {
         }
     }
     return NULL;
+}
+
+static bool is_published(unsigned port) {
+    for (size_t i = 0; i < plan->port_count; i++) {
+        if (plan->ports[i].port == port) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static void print_refused_port(unsigned port, const struct plan_rule *rule) {
+    char text[TEXT_SIZE];
+    char hint[TEXT_SIZE];
+    (void)snprintf(text, sizeof text,
+                   "a connection to port %u of the loopback was refused: that is the sandbox's "
+                   "own, and not the host's (%s)",
+                   port, rule ? rule->origin : plan->network_origin);
+    if (rule && rule->kind == RULE_HOST) {
+        (void)snprintf(hint, sizeof hint,
+                       "connect to host.liteshield.internal:%u, or allow host-as-localhost:%u",
+                       port, port);
+    } else {
+        (void)snprintf(hint, sizeof hint, "if the host's is meant, allow host-as-localhost:%u%s",
+                       port, rule ? " instead" : "");
+    }
+    print_message("note", text, hint);
+}
+
+/* Returns whether the port has its note. A published one, or a container's, is meant inside. */
+static bool explain_port(unsigned port) {
+    static unsigned explained[REFUSED_PORT_SLOTS];
+    static size_t count;
+    for (size_t i = 0; i < count; i++) {
+        if (explained[i] == port) {
+            return true;
+        }
+    }
+    const struct plan_rule *rule = rule_for_hosts_port(port);
+    if (count == REFUSED_PORT_SLOTS || (!rule && (plan->container.is_set || is_published(port)))) {
+        return false;
+    }
+    explained[count++] = port;
+    print_refused_port(port, rule);
+    return true;
+}
+
+void clues_explain_port(uint16_t guest_port) {
+    if (!plan->is_quiet) {
+        explain_port(guest_port);
+    }
 }
 
 void clues_print_held(void) {
@@ -178,10 +210,8 @@ void clues_announce(void) {
     }
     for (size_t slot = 0; slot < REFUSED_PORT_SLOTS; slot++) {
         unsigned port = atomic_load(&report_counts->clues.refused_ports[slot]);
-        const struct plan_rule *rule = port ? rule_for_hosts_port(port) : NULL;
-        if (rule) {
-            announce_port(rule, port);
-            return;
+        if (port && explain_port(port)) {
+            break;
         }
     }
     if (!has_named_a_path) {

@@ -10,6 +10,9 @@ void clues_prepare(void);
 bool clues_hold(const struct report *report);
 void clues_print_held(void);
 
+/* For a connection to the sandbox's own loopback, of whose refusal a program has complained. */
+void clues_explain_port(uint16_t guest_port);
+
 /* For a workload that has exited with a code other than 0, of its own accord. */
 void clues_announce(void);
 

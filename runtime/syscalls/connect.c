@@ -1,4 +1,5 @@
 /* connect: to the private loopback, or through net to the outside. */
+#include "complaints.h"
 #include "net/host_unix.h"
 #include "net/interfaces.h"
 #include "net/multicast.h"
@@ -117,6 +118,7 @@ static long start_connecting(uint32_t endpoint, struct address peer) {
         socket_dial(endpoint, &(struct dial){.kind = DIAL_ADDRESS, .peer = peer});
         socket->state = SOCKET_CONNECTING;
     } else if (listener) {
+        complaints_note_reached_port(peer.port);
         socket_connect(endpoint, listener);
     } else if (leads_to_resolver(&peer)) {
         socket_dial(endpoint, &(struct dial){.kind = DIAL_RESOLVER});
@@ -130,7 +132,7 @@ static long start_connecting(uint32_t endpoint, struct address peer) {
         socket_dial(endpoint, &(struct dial){.kind = DIAL_ADDRESS, .peer = host});
         socket->state = SOCKET_CONNECTING;
     } else {
-        shared->reports.clues.refused_ports[peer.port % REFUSED_PORT_SLOTS] = peer.port;
+        complaints_note_refused_port(peer.port);
         socket->connect_error = ECONNREFUSED;
         socket->state = SOCKET_REFUSED;
     }

@@ -1,8 +1,8 @@
+#include "complaints.h"
 #include "files/direct.h"
 #include "files/regular.h"
 #include "proc/traffic.h"
 #include "requests.h"
-#include "tree/host/unmounted.h"
 
 #include <sys/uio.h>
 #include <unistd.h>
@@ -43,7 +43,7 @@ long sys_read(int fd, guest_ptr bytes, size_t size) {
 long sys_write(int fd, guest_ptr bytes, size_t size) {
     long result = transfer_single(file_write, fd, bytes, size, AT_CURRENT_OFFSET);
     if (fd == STDERR_FILENO && result > 0) {
-        unmounted_check_complaint(bytes, (size_t)result);
+        complaints_check(bytes, (size_t)result);
     }
     return result;
 }
@@ -72,7 +72,7 @@ long sys_writev(int fd, guest_ptr vector, size_t count) {
     for (size_t i = 0; fd == STDERR_FILENO && result > 0 && i < count &&
                        copy_in(&part, vector + i * sizeof part, sizeof part) == 0;
          i++) {
-        unmounted_check_complaint(part.address, part.size);
+        complaints_check(part.address, part.size);
     }
     return result;
 }

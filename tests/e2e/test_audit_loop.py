@@ -60,6 +60,12 @@ def test_a_policy_merged_with_its_audit_runs_the_workload_and_no_more(cli: Runne
     assert "denied" in cli.run("run", "-p", "policy.yaml", "--", "tee", "/app/other").stderr
 
 
+def test_an_audit_prints_the_denial_that_an_ordinary_run_does(cli: Runner) -> None:
+    ordinary = cli.run("run", "cat", UNMOUNTED).stderr
+    assert "no mount covers this path" in ordinary
+    assert cli.run("run", "--audit", "--events", "events", "cat", UNMOUNTED).stderr == ordinary
+
+
 def test_a_path_too_long_for_an_event_is_never_offered_as_a_grant(cli: Runner, work: Path) -> None:
     path = "/" + "/".join(["d" * 100] * 40) + "/" + "f" * 30
     result = cli.run("run", "--events", "events", "--", "sh", "-c", f"echo > {path}")

@@ -55,15 +55,30 @@ def test_a_path_that_a_denial_names_is_not_named_again(sandbox: Sandbox, native:
     assert sandbox().run(program, left_out).stderr.count("liteshield: ") == 1
 
 
-@pytest.mark.parametrize(("rule", "hint"), [("127.0.0.1:2222", "allow host:2222 instead"), ("host:2222", "connect to")])
+@pytest.mark.parametrize(("rule", "hint"), [("127.0.0.1:2222", "2222 instead"), ("host:2222", "connect to")])
 def test_a_connection_that_was_meant_for_the_hosts_loopback_is_explained(
     sandbox: Sandbox, rule: str, hint: str
 ) -> None:
     runner = sandbox(network={"mode": "proxy", "allow": [rule]})
     messages = runner.run("curl", "-s", "127.0.0.1:2222").stderr
-    assert f"hint: {hint}" in messages
-    assert "host.liteshield.internal:2222" in messages
-    assert "loopback" not in runner.run("curl", "-s", "127.0.0.1:2223").stderr
+    assert hint in messages
+    assert "allow host-as-localhost:2222" in messages
+    assert "allow host-as-localhost:2223\n" in runner.run("curl", "-s", "127.0.0.1:2223").stderr
+
+
+def test_a_refusal_on_the_loopback_is_explained_once_the_program_complains_of_it(sandbox: Sandbox) -> None:
+    complains = ": </dev/tcp/127.0.0.1/2222"
+    result = sandbox().run("bash", "-c", f"({complains}); ({complains}); exit 0")
+    assert (result.status, result.stderr.count("allow host-as-localhost:2222")) == (0, 1)
+    assert sandbox().run("bash", "-c", f"({complains}) 2>/dev/null; exit 0") == Result(0, "", "")
+
+
+@ENGINES
+def test_a_refused_execve_names_each_program_once(cli: Runner, work: Path, engine: str) -> None:
+    (work / "p.yaml").write_text("{version: 1, extends: [base], syscalls: {block: [execve]}}")
+    flags = ("-p", "p.yaml", "--engine", engine, "--events", "events")
+    messages = cli.run("run", *flags, "sh", "-c", "date; date; /bin/ls; id; exit").stderr
+    assert [messages.count(f"denied: execve({name}) by sh") for name in ("date", "ls", "id")] == [1, 1, 1]
 
 
 def test_a_limit_on_processes_that_stops_the_launch_is_named(sandbox: Sandbox, native: Runner) -> None:

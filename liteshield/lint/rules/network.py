@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from liteshield.errors import Origin
 from liteshield.lint.rule import Problem, Subject, rule
-from liteshield.policy.destinations import HOST_NAME, LAST_PORT, Destination
+from liteshield.policy.destinations import HOST_AS_LOCALHOST, HOST_NAME, LAST_PORT, Destination
 
 _SHORTEST_PREFIX = {4: 8, 6: 16}
 
@@ -49,6 +49,8 @@ def loopback_destination(subject: Subject) -> Iterator[Problem]:
         if destination.target == "localhost" or (destination.kind == "cidr" and destination.network.is_loopback):
             instead = destination._replace(kind="host", target="")
             hint = f'for the host\'s loopback, allow "{instead}" and connect to {HOST_NAME}'
+            if destination.protocol == "tcp" and destination.first_port == destination.last_port:
+                hint = f'for the host\'s loopback, allow "{instead._replace(target=HOST_AS_LOCALHOST)}" instead'
             yield Problem(f"{destination} is the sandbox's own loopback, which needs no entry", hint, origin)
 
 

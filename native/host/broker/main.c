@@ -28,9 +28,12 @@ enum {
     EVENT_BATCH = 32,
     MAX_KEPT_DESCRIPTORS = 256,
     ARGUMENTS_TEXT_SIZE = MAX_COMPARISONS * sizeof ", arg0=0xffffffffffffffff",
+    TEXT_SIZE = 256,
     NOTIF_SET_FLAGS = 0x40082104, /* Linux 6.6 */
     NOTIF_SYNC_WAKE_UP = 1,
 };
+
+_Static_assert(ARGUMENTS_TEXT_SIZE <= TEXT_SIZE, "a report's text holds all the arguments");
 
 static int listener = -1;
 static int init_socket = -1;
@@ -69,16 +72,37 @@ static void spell_arguments(const struct plan_call_rule *rule, const struct secc
     }
 }
 
-/* The launcher reads the totals, so it need only be told as they double. */
+/* The broker's filter lets it read a path from a caller only then. */
+static bool watches_paths(void) {
+    for (size_t i = 0; i < plan->host.rule_count; i++) {
+        if (plan->host.rules[i].verdict == CALL_WATCHED) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* Returns false unless the call would start a program, whose path can be read and fits. */
+static bool read_program(const struct seccomp_notif *call, char path[TEXT_SIZE]) {
+    if ((call->data.nr != SYS_execve && call->data.nr != SYS_execveat) || !watches_paths()) {
+        return false;
+    }
+    uint64_t guest_address = call->data.args[call->data.nr == SYS_execve ? 0 : 1];
+    return memchr(path, '\0', caller_read(call, guest_address, path, TEXT_SIZE));
+}
+
+/* The launcher reads the totals, so it need only be told as they double, or of a program. */
 static void report_rule(const struct seccomp_notif *call, size_t index) {
     const struct plan_call_rule *rule = &plan->host.rules[index];
     atomic_fetch_add(&report_counts->refusals[rule->syscall], 1);
     uint64_t count = ++hits[index];
-    if (count & (count - 1)) {
-        return;
+    char arguments[TEXT_SIZE];
+    if (!read_program(call, arguments)) {
+        if (count & (count - 1)) {
+            return;
+        }
+        spell_arguments(rule, &call->data, arguments);
     }
-    char arguments[ARGUMENTS_TEXT_SIZE];
-    spell_arguments(rule, &call->data, arguments);
     caller_report(call, (struct report_details){.kind = REPORT_REFUSED,
                                                 .detail = (int64_t)index,
                                                 .audited = rule->verdict == CALL_AUDITED,

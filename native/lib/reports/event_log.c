@@ -72,7 +72,7 @@ static void write_event(struct event *event) {
 }
 
 const char *event_kind_of(const struct report *report) {
-    if (report->cut_short) {
+    if (report->cut_short && !is_about_call(report)) {
         /* A grant for part of a path would be a grant for a directory above it. */
         return "refused";
     }

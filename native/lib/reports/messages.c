@@ -60,6 +60,12 @@ static void set_cause(struct message *message, uint32_t syscall, const char *cau
     }
 }
 
+/* A refused execve is tried in each folder of PATH, most of which lack the program. */
+static const char *last_name(const char *path) {
+    const char *slash = strrchr(path, '/');
+    return slash ? slash + 1 : path;
+}
+
 static void describe_refusal(struct message *message, const struct report *report) {
     const struct plan_refusal *refusal = plan_refusal_of(plan, report->syscall);
     if ((uint64_t)report->detail < plan->host.rule_count) {
@@ -172,7 +178,8 @@ static void describe_unmounted(struct message *message, const char *path) {
     if (path[0] != '/' && strcmp(plan->workdir, "/") == 0) {
         set(message->hint, "the command started in /, so choose its folder with -w or `workdir`");
     } else {
-        set(message->hint, "add it under `filesystem` in the policy, or pass -v SOURCE:PATH[:rw]");
+        set(message->hint, "add {path: PATH, type: host, source: PATH} under `filesystem`%s",
+            plan_is_managed(plan) || plan->container.is_set ? "" : ", or pass -v SOURCE:PATH[:rw]");
     }
 }
 
@@ -299,7 +306,7 @@ static void describe(struct message *message, const struct report *report) {
     set(message->call, "%s()", syscall_name(report->syscall));
     switch (report->kind) {
     case REPORT_REFUSED:
-        set(message->call, "%s(%s)", syscall_name(report->syscall), report->text);
+        set(message->call, "%s(%s)", syscall_name(report->syscall), last_name(report->text));
         describe_refusal(message, report);
         break;
     case REPORT_UNSUPPORTED:
@@ -456,10 +463,9 @@ static const char *hint_for_missing(int64_t part) {
                "mount "
                "its folder with -v";
     case MISSING_FROM_PATH:
-        return "the sandbox has a PATH of its own and sees only its mounts: give the program's "
-               "whole "
-               "path, or set that with -e PATH=FOLDER:/usr/bin:/bin. An image's name goes after "
-               "--image";
+        return "install it, or give its whole path. The sandbox sees only its mounts, and has a "
+               "PATH of its own, which `environment` or run's -e PATH=FOLDER:/usr/bin:/bin sets. "
+               "An image's name goes after --image";
     case MISSING_INTERPRETER:
         return "a script names it in its first line, and a program in its header. Mount that "
                "path as it is spelled there: for a virtual environment, use -v DIR:DIR";

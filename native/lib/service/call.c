@@ -36,7 +36,7 @@ bool call_is_permitted(const struct call *call) {
     if (operation < OPERATION_COUNT && plan->operations >> operation & 1) {
         return true;
     }
-    report_violation(&call->guest, -1, false);
+    report_violation(&call->guest, -1, "", false);
     return false;
 }
 

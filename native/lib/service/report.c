@@ -118,9 +118,13 @@ void report_send(const struct report_details *details) {
     }
 }
 
-void report_violation(const struct request_header *guest, int64_t guest_condition, bool audited) {
-    report_send(&(struct report_details){
-        .kind = REPORT_REFUSED, .guest = guest, .detail = guest_condition, .audited = audited});
+void report_violation(const struct request_header *guest, int64_t guest_condition,
+                      const char *guest_program, bool audited) {
+    report_send(&(struct report_details){.kind = REPORT_REFUSED,
+                                         .guest = guest,
+                                         .detail = guest_condition,
+                                         .audited = audited,
+                                         .text = guest_program});
     if (plan->kill_on_violation && !audited) {
         outcome->has_violated = true;
         _exit(EXIT_VIOLATION);

@@ -69,4 +69,5 @@ static inline bool report_is_from_gateway(const struct report *report) {
 }
 
 /* Reports a syscall that the policy refuses, and ends the sandbox if the policy says so. */
-void report_violation(const struct request_header *guest, int64_t guest_condition, bool audited);
+void report_violation(const struct request_header *guest, int64_t guest_condition,
+                      const char *guest_program, bool audited);

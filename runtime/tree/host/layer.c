@@ -56,6 +56,9 @@ static long host_access(struct walk *walk, int mode, bool uses_real_identity) {
     }
     int flags = follow_flags(walk) | (uses_real_identity ? 0 : AT_EACCESS);
     long result = fs_access(put_path(walk), flags, mode);
+    if (result == -ENOENT && is_in_scaffold(walk)) {
+        return unmounted_remember(walk);
+    }
     if (result < 0) {
         cache_learn(walk, &lookup, result, NULL);
     } else if (found == 0 && keeps_attributes(walk->mount)) {

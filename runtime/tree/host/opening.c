@@ -197,6 +197,9 @@ static long open_through_fs(struct walk *walk, struct lookup *lookup, int flags,
     if (only_reads(flags & ~O_DIRECTORY)) {
         cache_learn(walk, lookup, result, &reply->status);
     }
+    if (result == -ENOENT && !(flags & O_CREAT) && is_in_scaffold(walk)) {
+        return unmounted_refuse(walk, flags); /* Only an audit asks fs about such a path. */
+    }
     if (result < 0) {
         return finish_request(walk, result);
     }

@@ -1,15 +1,11 @@
 #include "tree/host/unmounted.h"
 
-#include "files/descriptions.h"
 #include "requests.h"
 #include "text.h"
-
-#include <unistd.h>
 
 enum {
     REMEMBERED_COUNT = 8,
     REMEMBERED_PATH_SIZE = 248,
-    LONGEST_COMPLAINT = 4096,
 };
 
 /* Threads race on these, which at worst garbles a message. The last byte always stays NUL. */
@@ -93,16 +89,11 @@ static bool names_path(const char *text, size_t size, const struct miss *miss) {
     return false;
 }
 
-void unmounted_check_complaint(guest_ptr bytes, size_t size) {
-    char text[LONGEST_COMPLAINT];
-    size = smaller(size, sizeof text);
-    if (miss_count == 0 || size == 0 || copy_in(text, bytes, size) < 0) {
-        return;
-    }
-    AUTO_RELEASE struct description *errors = description_hold(STDERR_FILENO);
-    if (!errors || errors->kind == KIND_DEVICE) {
-        return; /* Whoever silenced the complaint does not want its explanation either. */
-    }
+bool unmounted_has_misses(void) {
+    return miss_count > 0;
+}
+
+void unmounted_check_complaint(const char *text, size_t size) {
     struct thread *thread = current_thread();
     int writing_call = thread->syscall;
     for (struct miss *miss = misses; miss < misses + REMEMBERED_COUNT; miss++) {

@@ -20,4 +20,7 @@ static inline bool is_unmounted(const struct walk *walk) {
 long unmounted_remember(const struct walk *walk);
 long unmounted_refuse(const struct walk *walk, int flags);
 
-void unmounted_check_complaint(guest_ptr bytes, size_t size);
+bool unmounted_has_misses(void);
+
+/* `text` is a copy of what the program has written to standard error, and is not empty. */
+void unmounted_check_complaint(const char *text, size_t size);
