@@ -107,7 +107,7 @@ app.add_command(switch)
 def doctor(policies: tuple[str, ...], output_format: Format) -> None:
     """Check this host, and say how to fix it.
 
-    With -p, also check the policy's mount sources, ports, secrets and limits, or those of a composition's workloads.
+    With -p, also check the mount sources, programs, ports, secrets and limits of a policy or a composition.
     """
     from liteshield.doctor.host import check_host, layers_in_force
 
@@ -134,9 +134,10 @@ def _check_policies(policies: tuple[str, ...]) -> "list[Check]":
         return check_workload(compile_policy(load_policy(*policies)))
     composition = load_composition(policies[0])
     held = _ports_held_by(policies[0])
-    checks = [
-        (name, check) for name, each in define(composition).items() for check in check_workload(each.plan, held or ())
-    ]
+    checks = []
+    for name, each in define(composition).items():
+        health_check = each.keys.healthcheck.command if each.keys.healthcheck else None
+        checks += [(name, check) for check in check_workload(each.plan, held or (), health_check or ())]
     if composition.metrics and held is None:
         address, port = composition.metrics.endpoint
         checks.append(("metrics", check_port(PublishedPort(address, port, port))))

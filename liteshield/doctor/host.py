@@ -48,8 +48,10 @@ def _none_failed(checks: list[Check]) -> bool:
 
 
 def _optional_parts() -> list[Check]:
+    landlock = check_landlock()
     return [
-        _optional(check_landlock(), "engine: host"),
+        # No one key of a policy tells whether a host can do without it altogether.
+        landlock._replace(status="warning") if landlock.status == "failed" else _optional(landlock, "engine: host"),
         _optional(check_tun(), "network.tap"),
         _optional(check_kvm(), "engine: kvm"),
     ]

@@ -1,13 +1,15 @@
-"""Checks what one plan needs of the host: its mount sources, ports, secrets and limits."""
+"""Checks what one plan needs of the host: its mount sources, programs, ports, secrets and limits."""
 
 import errno
 import os
 import socket
 import stat
-from collections.abc import Collection
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
+from liteshield.compiler.lookup import find_program
 from liteshield.compiler.plan import Image, Mount, Plan, Plugin, Secret
+from liteshield.compiler.tree import Tree
 from liteshield.doctor.check import Check
 from liteshield.doctor.host_engine import check_engine
 from liteshield.doctor.kvm import check_kvm
@@ -15,6 +17,9 @@ from liteshield.doctor.limits import check_limits
 from liteshield.doctor.stack import check_stack
 from liteshield.doctor.volumes import check_volumes
 from liteshield.errors import LiteShieldError, Origin
+from liteshield.policy.command import program_of
+from liteshield.policy.host_paths import is_system
+from liteshield.policy.models import CommandWord
 from liteshield.policy.values import PublishedPort
 
 _SOURCE_FIXES = {
@@ -27,7 +32,7 @@ _PORT_FIXES = {
 }
 
 
-def check_workload(plan: Plan, held: Collection[str] = ()) -> list[Check]:
+def check_workload(plan: Plan, held: Collection[str] = (), health_check: Sequence[CommandWord] = ()) -> list[Check]:
     """`held` are the ports that its composition has published already."""
     sources = [mount for mount in plan.mounts if mount.type in ("host", "overlay", "ext2", "plugin") and mount.data]
     checks = [_source(mount) for mount in sources if not (mount.optional or mount.create) or os.path.exists(mount.data)]
@@ -38,6 +43,8 @@ def check_workload(plan: Plan, held: Collection[str] = ()) -> list[Check]:
     ports = [_port(port, origin) for port, origin in plan.host_ports if str(port) not in held]
     return [
         *summary,
+        *_program(plan, "command", plan.command),
+        *_program(plan, "health check", health_check),
         *(_image(plan, image) for image in plan.images),
         *map(_plugin, plan.plugins),
         *ports,
@@ -49,6 +56,18 @@ def check_workload(plan: Plan, held: Collection[str] = ()) -> list[Check]:
         *([_gateway(plan)] if plan.gateway else []),
         *check_limits(plan),
     ]
+
+
+def _program(plan: Plan, name: str, command: Sequence[CommandWord]) -> Iterator[Check]:
+    """One that is outside the mounts is lint's to find, on any machine."""
+    program = program_of(command)
+    if not program or not (places := find_program(plan, Tree(plan.mounts), program).missing):
+        return
+    if own := [place for place in places if not is_system(place)]:
+        detail = f"{program} is not at {' or '.join(own)}"
+        yield Check(name, "warning", detail, "put it there, unless a job does before the workload starts")
+    else:
+        yield Check(name, "failed", f"{program} is not installed on this host", "install it, or correct the command")
 
 
 def _image(plan: Plan, image: Image) -> Check:

@@ -71,6 +71,7 @@ def test_check_mode_shows_a_first_deployment_and_leaves_a_fresh_host_alone(contr
     assert snapshot(host) == before
     assert play.changed()[host.name] > 0
     assert "doctor: cgroup" not in play.output
+    assert "(for engine: " not in play.output
     assert "+User=liteshield" in play.output
     assert "+name: shop" in play.output
     assert "added: 'secrets/password'" in play.output

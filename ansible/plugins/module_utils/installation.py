@@ -9,9 +9,6 @@ from pathlib import Path
 from .layout import DeploymentError
 from .step import run
 
-# The unit delegates a cgroup, which `doctor` cannot see from here, and most hosts never use `mode: stack`.
-_LEFT_TO_THE_REHEARSAL = ("resources", "network.mode: stack", "network.tap")
-
 
 def install(wheels: Path, target: Path) -> None:
     """`wheels` holds `wheel/`, and `wheelhouse/` if the user supplied one."""
@@ -48,7 +45,8 @@ def examine(command: Path, user: pwd.struct_passwd) -> list[str]:
     except ValueError:
         raise DeploymentError(f"`liteshield doctor` does not run as {user.pw_name}", result.stderr) from None
 
-    wanted = [check for check in checks if check.get("needed_for") not in _LEFT_TO_THE_REHEARSAL]
+    # What only some policies need is left to the rehearsal, which knows the release and has the unit's cgroup.
+    wanted = [check for check in checks if not check.get("needed_for")]
 
     def having(status: str) -> list[str]:
         return [describe(check) for check in wanted if check["status"] == status]

@@ -5,27 +5,15 @@ The machine that lints may lack the program, so a file that is missing from a ho
 
 import functools
 import os
-import shutil
 from collections.abc import Iterator
-from typing import NamedTuple
 
-from liteshield.compiler.tree import Tree
+from liteshield.compiler.lookup import Lookup, find_program
 from liteshield.lint.rule import Problem, Subject, rule
 from liteshield.policy.command import program_of
 from liteshield.policy.composition_models import WorkloadPolicy
 from liteshield.profile.interpreters import interpreter_of
-from liteshield.system.links import follow, target_on_host
-from liteshield.system.paths import within
 
-_DEFAULT_PATH = "/usr/local/bin:/usr/bin:/bin"
 _MAX_INTERPRETERS = 5
-
-
-class _Lookup(NamedTuple):
-    """`source` is the host's file. `outside` is the path that no mount shows. With neither, it cannot be told here."""
-
-    source: str = ""
-    outside: str = ""
 
 
 @rule("command-not-mounted", "error", "The command is outside the mounts")
@@ -61,36 +49,8 @@ def _problem(subject: Subject, what: str, outside: str) -> Problem:
     return Problem(f"{what} is outside the mounts", hint, subject.policy.command_origin)
 
 
-def _find(subject: Subject, program: str) -> _Lookup:
-    tree, workdir = subject.tree, subject.plan.workdir
-    if "/" in program:
-        return _resolve(tree, os.path.join(workdir, program))
-    folders = subject.policy.environment.get("PATH", _DEFAULT_PATH).split(":")
-    lookups = [_resolve(tree, os.path.join(workdir, folder, program)) for folder in folders]
-    if found := next((lookup for lookup in lookups if lookup.source), None):
-        return found
-    if (root := tree.covering("/")) and root.type in ("image", "ext2", "plugin"):
-        return _Lookup()
-    # Installed here and still not found inside: the sandbox would not find it either.
-    return _Lookup(outside=program) if all(lookup.outside for lookup in lookups) or shutil.which(program) else _Lookup()
-
-
-def _resolve(tree: Tree, path: str) -> _Lookup:
-    """Follows links as the sandbox would: an absolute target starts from its root, not from the host's."""
-
-    def target_of(link: str) -> str | None:
-        source = tree.source(link)
-        return target_on_host(source) if source and link not in tree.mounts else None
-
-    current = follow(path, target_of).path
-    if source := tree.source(current):
-        return _Lookup(source if os.path.isfile(source) else "")
-    mount = tree.covering(current)
-    if (mount and mount.type in ("view", "image", "ext2", "plugin", "proc", "sys", "dev")) or any(
-        within(other, current) for other in tree.mounts
-    ):
-        return _Lookup()
-    return _Lookup(outside=current)
+def _find(subject: Subject, program: str) -> Lookup:
+    return find_program(subject.plan, subject.tree, program)
 
 
 def _interpreters(source: str) -> tuple[str, ...]:
