@@ -19,7 +19,7 @@ from liteshield.cli.options import (
     format_option,
     output_option,
 )
-from liteshield.cli.output import deliver, output_file, print_json
+from liteshield.cli.output import deliver, note, output_file, print_json
 
 if TYPE_CHECKING:
     from liteshield.cli.compose_target import Target
@@ -86,7 +86,7 @@ def down(context: click.Context) -> None:
             return
     if target.state.check():
         _clear_abandoned(target.state)
-    print(f"{target.name} is not up", file=sys.stderr)
+    target.say_not_up()
 
 
 def _clear_abandoned(state: "State") -> None:
@@ -120,7 +120,7 @@ def ps(context: click.Context, output_format: Format, check: bool) -> None:
 
         print_table(rows)
     else:
-        print(f"{target.name} is not up", file=sys.stderr)
+        target.say_not_up()
     raise Exit(1 if check and not (rows and all(row["ready"] for row in rows)) else 0)
 
 
@@ -293,7 +293,7 @@ def unit(
     """Print a systemd unit that keeps the composition up. Install it as liteshield-NAME.service."""
     from liteshield.cli.compose_target import absolute
     from liteshield.compose.definition import define
-    from liteshield.compose.unit import Unit, render_unit
+    from liteshield.compose.unit import Unit, remarks_on, render_unit
     from liteshield.compose.unit_needs import find_needs
     from liteshield.writable import policy_files
 
@@ -302,6 +302,7 @@ def unit(
     target = _target(context)
     file = output_file(output, [target.file])
     plans = [definition.plan for definition in define(target.composition).values()]
+    is_for_this_host = installed_at is None
     installed_at, executable = absolute(installed_at or target.file), absolute(executable or sys.argv[0])
     own_paths = [installed_at, executable, events, target.state_directory, *policy_files(target.composition.facts)]
     described = Unit(
@@ -317,3 +318,5 @@ def unit(
         user_manager=user_manager,
     )
     deliver(render_unit(described), file)
+    for remark in remarks_on(described, is_for_this_host):
+        note(f"note: {remark}")

@@ -13,7 +13,7 @@ from liteshield.cli.compose_target import Target
 from liteshield.cli.output import harmless, write_output
 from liteshield.compose import logs
 from liteshield.compose.state import State
-from liteshield.errors import LiteShieldError, quoted
+from liteshield.errors import quoted
 from liteshield.manager.protocol import Message, unknown_workload
 
 _COLOURS = (36, 33, 32, 35, 34, 96, 93, 92, 95, 94)
@@ -76,7 +76,7 @@ def print_logs(
     target: Target, names: tuple[str, ...], follow: bool, tail: int | None, timestamps: bool, since: int
 ) -> None:
     if not target.state.check():
-        raise LiteShieldError(f"{target.name} has no logs", "start it with `liteshield compose up -d`")
+        raise target.absent("has no logs")
     known = logs.logged_workloads(target.state.logs)
     for name in names:
         if not any(logs.is_chosen(log, [name]) for log in known):

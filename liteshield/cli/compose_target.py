@@ -3,22 +3,24 @@
 import dataclasses
 import functools
 import os
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
+from liteshield.compose import default_file
 from liteshield.compose.state import State
 from liteshield.errors import LiteShieldError
 from liteshield.manager.client import Connection
-from liteshield.manager.directory import default_directory
+from liteshield.manager.directory import default_directory, system_directory
 from liteshield.policy.names import parse_name
 
 if TYPE_CHECKING:
     from liteshield.policy.composition import Composition
 
-_DEFAULT_FILES = ("liteshield.yaml", "liteshield.yml")
+_START = "start it with `liteshield compose up -d`"
 
 
 def absolute(path: str) -> str:
@@ -28,7 +30,7 @@ def absolute(path: str) -> str:
 
 class Target:
     def __init__(self, file: str | None, name: str | None, state_directory: str | None) -> None:
-        self.file = file or next(filter(os.path.lexists, _DEFAULT_FILES), _DEFAULT_FILES[0])
+        self.file = file or default_file.here() or default_file.NAMES[0]
         self.state_directory = state_directory
         self._given_name = name
         self._is_named_by_folder = False
@@ -68,7 +70,22 @@ class Target:
     def ask(self, command: str, descriptors: Sequence[int] = (), **fields: object) -> Connection:
         if connection := self.state.ask(command, descriptors, **fields):
             return connection
-        raise LiteShieldError(f"{self.name} is not up", "start it with `liteshield compose up -d`")
+        raise self.absent("is not up")
+
+    def absent(self, what: str) -> LiteShieldError:
+        """The error that the composition `what`, as in "has no logs"."""
+        return LiteShieldError(*self._elsewhere(what) or (f"{self.name} {what}", _START))
+
+    def say_not_up(self) -> None:
+        """For the commands to which that is no error."""
+        message, hint = self._elsewhere("is not up") or (f"{self.name} is not up", "")
+        print(message + (f"\n  hint: {hint}" if hint else ""), file=sys.stderr)
+
+    def _elsewhere(self, what: str) -> tuple[str, str] | None:
+        """A message and a hint if a service of this name has its state where only another user can look."""
+        if self.state_directory or (system := system_directory(self.name)) == self.state.path or not system.is_dir():
+            return None
+        return f"{self.name} {what} for this user, but {system} belongs to another", "to reach that one, use sudo"
 
     @property
     def _own_name(self) -> str:

@@ -26,7 +26,8 @@ def describe(status: Message) -> str:
 
 
 def _ending(status: Message) -> str:
-    causes = [str(status["exit_code"]), status["reason"], *status["limits"]]
+    code = f"exit {status['exit_code']}" if status["state"] == "restarting" else str(status["exit_code"])
+    causes = [code, status["reason"], *status["limits"]]
     return ", ".join(cause for cause in dict.fromkeys(causes) if cause != "exit")
 
 

@@ -1,12 +1,13 @@
 """Prints a plan, or those of a composition, for a terminal."""
 
 import shlex
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 
 from rich.console import RenderableType
 from rich.text import Text
 
+from liteshield.cli.output import counted
 from liteshield.cli.terminal import grid, show, text
 from liteshield.compiler.host_interface import GUEST, NAT
 from liteshield.compiler.launching import managed
@@ -35,7 +36,7 @@ _SERVED_BY = {
 
 
 def print_plan(name: str, plan: Plan) -> None:
-    show(_parts(name, plan))
+    show(_parts(name, plan, explained_preset=name))
 
 
 def print_composition(definitions: Mapping[str, Definition], metrics: Metrics | None) -> None:
@@ -81,7 +82,7 @@ def _by_process(addition: Mapping[str, Mapping[str, list[str]]]) -> list[str]:
     return listed or ["no further host syscall"]
 
 
-def _parts(name: str, plan: Plan) -> list[RenderableType]:
+def _parts(name: str, plan: Plan, explained_preset: str = "") -> list[RenderableType]:
     served = sum(decision.served for decision in plan.decisions)
     headline = (
         f"{name}: {served} syscalls served by the {plan.engine} engine, {len(plan.host_interface)} reach the host"
@@ -89,7 +90,7 @@ def _parts(name: str, plan: Plan) -> list[RenderableType]:
     return [
         text(headline, "bold"),
         *_section("Workload", _workload(plan)),
-        *_section("Files", _files(plan)),
+        *_section("Files", _files(plan, explained_preset)),
         *_section("Network", _network(plan)),
         *_section("Syscalls", _syscalls(plan)),
         *_section("Advisory refusals (a hostile program can go round these)", _advisory(plan)),
@@ -148,22 +149,32 @@ def _workload(plan: Plan) -> Iterator[_Row]:
         yield _entry("service", f"{setting.service} has {setting.key}: {setting.value} ({setting.origin})")
 
 
-def _files(plan: Plan) -> Iterator[_Row]:
+def _files(plan: Plan, explained_preset: str) -> Iterator[_Row]:
     """The policy's own mounts one by one, then each preset's in a few lines."""
     if not plan.mounts:
         yield _entry("none", "the tree is empty")
     preset_paths = defaultdict(list)
+    settings: Counter[str] = Counter()
     for mount in plan.mounts:
         access = "writable" if mount.writable else "read-only"
         if mount.type == "hidden":
             access = "hidden"
-        if mount.origin.preset:
+        if mount.origin.preset and mount.origin.preset != explained_preset and _is_hosts_setting(mount):
+            settings[mount.origin.preset] += 1
+        elif mount.origin.preset:
             preset_paths[access, f"{_describe(mount)} ({mount.origin.label})"].append(mount.path)
         else:
             hiding = [f"hides {' '.join(mount.hide)}"] if mount.hide else []
             yield _mount_entry(access, f"{mount.path}: {_describe(mount)} ({mount.origin})", *hiding)
     for (access, description), paths in sorted(preset_paths.items(), reverse=True):
         yield _mount_entry(access, description, " ".join(paths))
+    for preset, count in settings.items():
+        summary = f"{counted(count, 'path')} of the host's settings in /etc and /var, if present (preset {preset})"
+        yield _mount_entry("read-only", summary, f"`liteshield explain {preset}` lists them")
+
+
+def _is_hosts_setting(mount: Mount) -> bool:
+    return mount.type == "host" and mount.optional and not mount.writable and mount.path.startswith(("/etc/", "/var/"))
 
 
 def _mount_entry(access: str, *lines: str) -> _Row:

@@ -74,6 +74,8 @@ def run(context: click.Context, /, gdb: str | None, detach: bool, name: str | No
     options, environment = RunOptions(**flags), caller_environment()
     with reporting_failure(options.report) as writers, ExitStack() as held:
         check_run(options.policies, options.image, options.mounts)
+        if options.command and not options.policies and options.image is None:
+            _check_is_no_policy(str(options.command[0]))
         with showing_progress(options.quiet) as progress:
             plan, policy, free_ports, facts = held.enter_context(prepared(options, environment, progress, writers))
         for port in free_ports:
@@ -91,6 +93,16 @@ def run(context: click.Context, /, gdb: str | None, detach: bool, name: str | No
         elif (start := context.obj) and facts is not None:
             keep = Miss(start.command, start.arguments[1:], environment, start.time_ns, facts, policy).keep
         launch(plan, environment, options.events, keep)
+
+
+def _check_is_no_policy(program: str) -> None:
+    """`lint` and `explain` take a policy bare."""
+    if program.endswith((".yaml", ".yml", ".json")) and os.path.isfile(program) and not os.access(program, os.X_OK):
+        from liteshield.errors import LiteShieldError
+        from liteshield.policy.composition import is_composition
+
+        meant = f"compose -f {program} up" if is_composition(program) else f"run -p {program}"
+        raise LiteShieldError(f"{program} is not a program", f"did you mean `liteshield {meant}`?")
 
 
 def _check_detached(detach: bool, name: str | None, gdb: str | None, flags: dict[str, Any]) -> None:

@@ -1,7 +1,9 @@
 """Renders the systemd unit of a composition."""
 
 import os
+import pwd
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import jinja2
@@ -43,6 +45,21 @@ def render_unit(unit: Unit) -> str:
     )
     environment.filters["word"] = _word
     return environment.from_string(resources.data("compose.service.j2").read_text()).render(unit=unit)
+
+
+def remarks_on(unit: Unit, is_for_this_host: bool) -> Iterator[str]:
+    """What to know before installing it."""
+    user = unit.user or unit.host_user
+    if user is None and not unit.user_manager:
+        yield (
+            f"the unit runs as root, so whoever can edit {unit.file} can act as root; "
+            "choose another user with --user NAME, or your own systemd with --user-manager"
+        )
+    elif user and is_for_this_host and not user.isdigit():
+        try:
+            pwd.getpwnam(user)
+        except KeyError:
+            yield f"this host has no user {user}; make it before the unit starts"
 
 
 def _word(text: str) -> str:

@@ -5,6 +5,7 @@ import json
 import time
 from pathlib import Path
 
+from liteshield.compose import default_file
 from liteshield.compose.state import State
 from liteshield.errors import LiteShieldError, suggestion
 from liteshield.manager.directory import default_directory, private
@@ -37,8 +38,10 @@ def existing(name: str, or_unlisted: bool = False) -> State:
     """A directory is unlisted while its sandbox starts, and if a kill has cut that or its removal short."""
     state = state_of(name)
     if not (state.path if or_unlisted else state.path / _SUMMARY).exists():
-        hint = suggestion(name, names()) or f"start it with `liteshield run -d --name {name}`"
-        raise LiteShieldError(f"no sandbox is named {name}", hint)
+        hint = f"start it with `liteshield run -d --name {name}`"
+        if file := default_file.here():
+            hint = f"a workload of {file} has its own commands, such as `liteshield compose logs {name}`; or {hint}"
+        raise LiteShieldError(f"no sandbox is named {name}", suggestion(name, names()) or hint)
     return state
 
 

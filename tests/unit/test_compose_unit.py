@@ -132,3 +132,12 @@ def test_homes_stay_open_for_a_link_that_leads_into_one(save):
     Path("data").symlink_to("/home/shop/data")
     file = save(workload("filesystem: [{path: /data, type: host, source: data}]"))
     assert "ProtectHome" not in render("--user", "www-data", file=file).stdout
+
+
+@pytest.mark.parametrize(
+    ("options", "said"),
+    [((), "runs as root"), (("--user", "no-such"), "has no user no-such"), (("--user", "nobody"), "")],
+)
+def test_a_unit_that_stays_root_or_lacks_its_user_gets_a_note(save, options, said):
+    messages = render(*options, file=save(BODY)).stderr
+    assert (said in messages, bool(messages)) == (True, bool(said))
