@@ -28,8 +28,8 @@ from tests.support.runner import TIMEOUT
 
 PATIENCE = 3 * TIMEOUT
 CLEAN_ENDS = (0, 128 + signal.SIGTERM)
-HARMLESS = re.compile(r"warning: turned a client away|note: killed \d+ process")
-"""The trial's clients come before a slow server listens, and a unit leaves helpers for systemd to end."""
+HARMLESS = re.compile(r"warning: turned a client away|note: killed \d+ process|note: a connection to port")
+"""Clients come before a slow server listens, also from inside, and a unit leaves helpers for systemd to end."""
 POLICY = machine.WORK / "policy.yaml"
 MESSAGES = machine.WORK / "messages.txt"
 
