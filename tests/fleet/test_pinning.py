@@ -3,6 +3,7 @@
 import importlib
 import json
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
@@ -86,6 +87,18 @@ def source(definition, path):
 )
 def test_a_file_changes_only_the_workloads_that_use_it(deploy, files, expected):
     assert changed(deploy(), deploy(files)) == expected
+
+
+def test_a_diff_names_what_an_extended_policy_newly_permits_and_no_moved_file(deploy, tmp_path):
+    web = FILES["policies/web.yaml"].replace("[base]", '[base], network: {mode: proxy, allow: ["a.test:443"]}')
+    for files in ({}, {"site/added": ""}, {"policies/web.yaml": web}):
+        deploy(files)
+    stored, comparison = (importlib.import_module(f"plugins.module_utils.{name}") for name in ("layout", "comparison"))
+    first, second, third = stored.Layout(str(tmp_path), "shop").releases()
+    command = Path(sys.executable).with_name("liteshield")
+    assert comparison.compare_grants(command, first, second) == []
+    (diff,) = comparison.compare_grants(command, second, third)
+    assert "+ widens  web: network.allow: 'connecting to a.test:443'" in diff["prepared"]
 
 
 def test_a_workload_keeps_its_files_and_its_text_when_the_release_is_gone(deploy, tmp_path):

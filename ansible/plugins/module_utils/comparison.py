@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import hashlib
+import json
 import os
 from collections.abc import Collection
 from pathlib import Path
 
 from .layout import COMPOSITION, Release
+from .step import run
 
 _SHOWN = (COMPOSITION, "unit")
+_EFFECTS = {"widen": "+ widens ", "narrow": "- narrows"}
 
 
 def contents(path: Path, left_out: Collection[str] = ()) -> dict[str, object]:
@@ -47,3 +50,18 @@ def compare(old: Release | None, new: Release) -> list[dict[str, str]]:
     verbs = {(False, True): "added", (True, False): "removed", (True, True): "changed"}
     others = [f"{verbs[name in before, name in after]}: {name!r}\n" for name in differing if name not in _SHOWN]
     return [*diffs, {"prepared": "".join(others)}] if others else diffs
+
+
+def compare_grants(command: Path, old: Release, new: Release) -> list[dict[str, str]]:
+    """What `profile diff` finds wider or narrower. Its other changes may quote the user's files, and are left out."""
+    words = ("profile", "diff", "--format=json", f"--old-root={old.path}", old.path / COMPOSITION, COMPOSITION)
+    try:
+        changes = json.loads(run(command, *words, cwd=new.path).stdout)["changes"]
+    except ValueError:
+        return [{"prepared": "what it permits cannot be compared with the current release\n"}]
+    lines = [
+        f"{_EFFECTS[change['effect']]} {change.get('workload', 'composition')}: {change['key']}: {change['what']!r}\n"
+        for change in changes
+        if change["effect"] in _EFFECTS
+    ]
+    return [{"prepared": "".join(lines).replace(f"{new.path.resolve()}/", "")}] if lines else []

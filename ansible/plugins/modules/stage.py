@@ -10,7 +10,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from ..module_utils.comparison import compare
+from ..module_utils.comparison import compare, compare_grants
 from ..module_utils.installation import examine, install
 from ..module_utils.layout import COMPOSITION, PINNED, DeploymentError, Release
 from ..module_utils.pinning import pin
@@ -73,6 +73,8 @@ def _check(step: Step, folder: Path) -> Result:
 
     current, releases = layout.current(), layout.releases()
     diff = compare(current, new)
+    if diff and current:
+        diff += compare_grants(command, current, new)
     if not diff and (folder / "installation").exists():
         diff = [{"prepared": "LiteShield's installation is missing\n"}]
     healthy = [release for release in (*releases, current) if release and release.healthy]

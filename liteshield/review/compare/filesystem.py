@@ -150,9 +150,9 @@ def _shown_gains(path: str, before: Tree, after: Tree, mount: Mount) -> Iterator
             yield Gain(_KEY, f"the view at {path}", mount.origin, latent=True)
     if mount.type in _IN_MEMORY and mount.writable:
         if not was_writable:
-            yield Gain(
-                _KEY, f"writing to {'a' if mount.type == 'tmpfs' else 'an'} {mount.type} at {path}", mount.origin
-            )
+            whole = f"{'a' if mount.type == 'tmpfs' else 'an'} {mount.type} at {mount.path}"
+            part = "" if path == mount.path else f"{path}, as part of "
+            yield Gain(_KEY, f"writing to {part}{whole}", mount.origin)
         elif earlier and earlier.type in _IN_MEMORY and earlier.size:
             if not 0 < mount.size <= earlier.size:
                 yield Gain(_KEY, f"over {earlier.size:,} bytes in the {mount.type} at {path}", mount.origin)
