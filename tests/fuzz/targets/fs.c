@@ -32,6 +32,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <sanitizer/common_interface_defs.h>
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -121,6 +122,11 @@ static struct fs_setup prepare_setup(void) {
     return setup;
 }
 
+/* The file finder would keep the doorbell open, and the guest waiting for an answer. */
+static void end_other_processes(void) {
+    kill(-1, SIGKILL);
+}
+
 /* The two share a mount namespace, so the service's root becomes the guest's too. */
 static pid_t start_service(struct fs_setup setup, int own_procfs, int listener) {
     int sockets[2];
@@ -132,6 +138,8 @@ static pid_t start_service(struct fs_setup setup, int own_procfs, int listener) 
     pid_t service = fork_into_namespaces(0);
     if (service == 0) {
         child_report_on_standard_error();
+        __sanitizer_set_death_callback(end_other_processes);
+        on_failure = end_other_processes;
         requests_limit_files();
         setup.socket = sockets[0];
         fs_main(&setup);
@@ -386,7 +394,7 @@ static _Noreturn void be_guest(int socket) {
     }
     child_report_on_standard_error();
     play_inputs(socket);
-    kill(-1, SIGKILL);
+    end_other_processes();
     while (wait(NULL) > 0) { /* Only the CPU time of children that are waited for counts. */
     }
     _exit(0);
