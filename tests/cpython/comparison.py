@@ -35,6 +35,8 @@ class Tally:
     passes: list[str] = field(default_factory=list)
     failures: list[Failure] = field(default_factory=list)
     incidents: list[str] = field(default_factory=list)
+    broken_fixtures: list[str] = field(default_factory=list)
+    """Imports and shared set-up that fail natively. Their cases are missing from the figure."""
 
     @property
     def total(self) -> int:
@@ -42,6 +44,7 @@ class Tally:
 
     def add(self, native: PartResult, sandboxed: PartResult, reasons: Mapping[str, str]) -> None:
         self.incidents += [f"natively, {incident}" for incident in native.incidents] + sandboxed.incidents
+        self.broken_fixtures += [name for name, outcome in native.fixtures.items() if outcome.status == "failed"]
         for case, expected in native.cases.items():
             if expected.status != "passed":
                 continue
@@ -58,6 +61,7 @@ def overall(tallies: Sequence[Tally]) -> Tally:
         [case for tally in tallies for case in tally.passes],
         [failure for tally in tallies for failure in tally.failures],
         [incident for tally in tallies for incident in tally.incidents],
+        [fixture for tally in tallies for fixture in tally.broken_fixtures],
     )
 
 

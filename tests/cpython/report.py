@@ -19,6 +19,7 @@ def report_lines(tallies: Mapping[str, Tally], reasons: Mapping[str, str]) -> It
     yield from _section(f"Not in {KNOWN_FAILURES.name}:", [_describe(failure) for failure in unlisted])
     yield from _section("Hangs and crashes:", everything.incidents)
     yield from _section(f"In {KNOWN_FAILURES.name}, but passed:", outdated(everything, reasons))
+    yield from _section("Not compared, since it fails natively:", everything.broken_fixtures)
     empty = sorted(name for name, tally in tallies.items() if not tally.total)
     yield from _section("No case passes natively in:", textwrap.wrap(" ".join(empty), 100))
     yield from _table({name: tally for name, tally in tallies.items() if tally.total})

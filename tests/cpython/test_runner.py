@@ -10,6 +10,7 @@ import pytest
 from tests.cpython.comparison import Tally, load_reasons, objections, outdated
 from tests.cpython.execution import Execution, Outcome, PartResult
 from tests.cpython.modules import PYTHON
+from tests.cpython.report import report_lines
 from tests.cpython.sides import DRIVER, PROGRAMS
 from tests.cpython.store import Store
 from tests.support.identity import Identity
@@ -81,6 +82,13 @@ def test_whatever_does_not_pass_needs_a_reason_and_still_counts(first: dict[str,
 def test_no_reason_excuses_a_hang() -> None:
     sandboxed = PartResult({"case0": Outcome("hung")}, incidents=["case0 hung"])
     assert objections({"m": tally_of(sandboxed, 1, {"*": "a reason"})}, whole=False) == ["hangs and crashes: 1"]
+
+
+def test_the_report_names_what_could_not_be_set_up_natively() -> None:
+    tally = Tally()
+    fixtures = {"import (test.broken)": Outcome("failed"), "import (test.foreign)": Outcome("skipped")}
+    tally.add(PartResult({"case": PASSED}, fixtures), PartResult({"case": PASSED}), {})
+    assert [line for line in report_lines({"m": tally}, {}) if "import" in line] == ["  import (test.broken)"]
 
 
 def test_a_run_of_nothing_fails() -> None:

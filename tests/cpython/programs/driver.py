@@ -84,11 +84,11 @@ def run_module(name, run_suite, journal):
     # As under `python3 -m test` without -u. In particular, nothing asks for the network.
     support.use_resources = []
     support.verbose = 0
-    # A few modules prepare their cases in a test_main, which hands them to this function.
-    support._run_suite = run_suite
     try:
         module = importlib.import_module(name)
         if hasattr(module, "test_main"):
+            # A few modules prepare their cases there, and then hand them to this function.
+            support._run_suite = run_suite
             module.test_main()
         else:
             run_suite(unittest.defaultTestLoader.loadTestsFromModule(module))
