@@ -19,6 +19,8 @@ STACK = $(wildcard native/optional/stack/*.c native/optional/stack/nat/*.c)
 $(OUT)/stack.a: $(call objects,$(STACK) $(LWIP))
 $(OUT)/stack $(OUT)/nat: $(OUT)/stack.a
 $(call objects,$(STACK) $(LWIP)): FLAGS += -I native/optional/stack/options -isystem $(LWIP_ROOT)/include
+# The compiler does not list these, since only lwIP's headers include them.
+$(call objects,$(STACK) $(LWIP)): native/optional/stack/options/lwipopts.h native/optional/stack/options/arch/cc.h
 $(call objects,$(LWIP)): GUIDANCE = -fsanitize=fuzzer-no-link -fno-sanitize=undefined -w
 $(call objects,$(LWIP_ROOT)/core/tcp.c): FLAGS += -Dtcp_send_fin=stream_queue_end
 $(OUT)/native/optional/stack/nat/main.c.o: FLAGS += -Dmain=nat_main

@@ -86,13 +86,27 @@ static bool is_opposite(uint32_t number, uint32_t expected) {
     return number - expected - (1U << 31) + NEAR < 2U * NEAR;
 }
 
-bool screening_admits_segment(const struct tcp_pcb *pcb, const struct tcp_hdr *header,
-                              uint8_t *options) {
-    if (pcb->state < SYN_RCVD || TCPH_FLAGS(header) & TCP_SYN) {
-        return true;
+/* lwIP reads an option's length even if its kind is the last byte, so such a list ends before. */
+static void end_before_cut_option(uint8_t *options, size_t size) {
+    size_t next = 0;
+    while (next + 1 < size && options[next] != LWIP_TCP_OPT_EOL) {
+        next += options[next] == LWIP_TCP_OPT_NOP ? 1 : LWIP_MAX(options[next + 1], 2);
     }
-    if (options) {
+    if (next + 1 == size) {
+        options[next] = LWIP_TCP_OPT_EOL;
+    }
+}
+
+bool screening_admits_segment(const struct tcp_pcb *pcb, const struct tcp_hdr *header,
+                              uint8_t *options, size_t options_size) {
+    bool is_handshake = pcb->state < SYN_RCVD || TCPH_FLAGS(header) & TCP_SYN;
+    if (is_handshake && options_size > 0) {
+        end_before_cut_option(options, options_size);
+    } else if (options) {
         *options = LWIP_TCP_OPT_EOL; /* It needs none after the handshake, yet would obey them. */
+    }
+    if (is_handshake) {
+        return true;
     }
     return !is_opposite(header->seqno, pcb->rcv_nxt) &&
            !(TCPH_FLAGS(header) & TCP_ACK && is_opposite(header->ackno, pcb->lastack));

@@ -48,6 +48,8 @@ def _series(plan: int, own: str, peer: str) -> Iterator[list[bytes]]:
         yield [*client, step(READ, listener), *talk] if index % 2 else [dial, segment(SYN | ACK), *talk]
     yield [*client, step(END, listener), step(ICMP, 0, ping)]
     yield [dial, segment(RESET | ACK), dial, step(ICMP, 0, unreachable, 1), dial, step(_CLOSE_LINK, 1)]
+    yield [dial, step(SEND, 0, 0, SYN | ACK, 0, 0, 0, rest=_OPTIONS[:-4] + bytes([1, 1, 1, 2]))]  # A finding.
+    yield [dial, step(_FRAGMENT, 3), segment(SYN | ACK), step(WRITE, 0, 999)]
     yield [step(_MUTE, 1), dial, step(WAIT, 2000), step(RAW, 0x806, rest=bytes(28)), step(RAW, 0x800, rest=b"E")]
     flow = [step(_OPEN, UDP, rest=place(peer, 80)), step(WRITE, 0, 9), step(SEND, 0, 9), step(READ, 0)]
     yield [*flow, step(ICMP, 0, unreachable, 4), step(READ, 0), step(ICMP, 0, 2, 0, 1280), step(WRITE, 0, 3000)]

@@ -15,9 +15,12 @@ _Noreturn void fail_assertion(const char *message);
 /* The neighbour that takes a packet for this address, or NULL. */
 const struct ip6_addr *tap_next_hop(const struct ip6_addr *destination);
 
-/* The header's numbers are in the host's order. `options` is their first byte, or NULL. */
+/*
+ * The header's numbers are in the host's order. `options` is their first byte, or NULL. Their size
+ * is given as 0 if they lie in two fragments.
+ */
 bool screening_admits_segment(const struct tcp_pcb *pcb, const struct tcp_hdr *header,
-                              uint8_t *options);
+                              uint8_t *options, size_t options_size);
 
 #define LWIP_RAND() random_number()
 #define LWIP_PLATFORM_ASSERT(message) fail_assertion(message)
