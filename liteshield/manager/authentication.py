@@ -133,4 +133,5 @@ def _receive(link: socket.socket, size: int, flags: int = 0) -> tuple[bytes, int
 
 def _pid_in_proc(pidfd: int) -> int:
     """As /proc numbers it, which may be for another PID namespace than this process's. It is -1 once it has gone."""
-    return int(Path(f"/proc/self/fdinfo/{pidfd}").read_text().partition("\nPid:")[2].split()[0])
+    # As bytes, because CPython's cache of methods keeps a further name for each text file, up to thousands of them.
+    return int(Path(f"/proc/self/fdinfo/{pidfd}").read_bytes().partition(b"\nPid:")[2].split()[0])

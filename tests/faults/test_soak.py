@@ -83,7 +83,8 @@ def run_rounds(subjects: Sequence[Subject]) -> dict[Subject, list[Usage]]:
 
 def slack(name: str, what: str, peak: int) -> int:
     if what == "private KiB":
-        return 64 if IS_LONG else 1024
+        # The share is for Python, whose heap of 30 MiB has not come to rest in its last pages.
+        return max(64, peak // 200) if IS_LONG else max(1024, peak // 10)
     if what == "shared KiB":
         return peak // 10 if IS_LONG else peak
     # Its last close may or may not be done.
