@@ -17,7 +17,9 @@ SAMPLE = (
     "tests/e2e/test_resources.py::test_the_next_launch_sweeps_a_killed_launchers_cgroups_and_no_others",
     "tests/containers/test_runtime.py::test_an_update_stays_within_the_policy",
 )
-ALL = ("-m", "limits and not slow and not machine", "--ignore=tests/conformance")
+# These start Python many times, and use cgroups mainly to find what remains. test_kills.py covers their removal.
+LEFT_OUT = ("conformance", *(f"faults/test_{name}_kills.py" for name in ("changes", "gateway", "manager")))
+ALL = ("-m", "limits and not slow and not machine", *(f"--ignore=tests/{path}" for path in LEFT_OUT))
 
 
 @pytest.mark.parametrize("tests", [pytest.param(SAMPLE, id="sample"), slow(ALL, id="all")])
