@@ -7,6 +7,7 @@ from typing import Self
 
 import h11
 
+from liteshield.gateway.dialling import dial
 from liteshield.gateway.responses import BadResponseError
 from liteshield.gateway.settings import Host
 from liteshield.gateway.streams import Stream
@@ -28,8 +29,9 @@ class ServerSide:
     async def connect(cls, host: Host, context: ssl.SSLContext | None) -> Self:
         try:
             async with asyncio.timeout(_CONNECT_SECONDS):
+                connection = await dial(host.name, host.port)
                 _, stream = await asyncio.get_running_loop().create_connection(
-                    Stream, host.name, host.port, ssl=context, happy_eyeballs_delay=0.25
+                    Stream, sock=connection, ssl=context, server_hostname=host.name if context else None
                 )
         except OSError as error:
             raise BadResponseError(_why_not_connected(error)) from None

@@ -7,6 +7,7 @@ would sleep, so an input always takes the same course and never waits.
 import asyncio
 import collections
 import contextlib
+import os
 import selectors
 import socket
 import ssl
@@ -125,11 +126,18 @@ class Loop(asyncio.SelectorEventLoop):
         self.transports.append(transport)
         return transport, protocol
 
-    async def create_connection(self, factory, host, port, *, ssl, **_):
-        peer = await self.answer_call(host, port)
+    async def getaddrinfo(self, host, port, **_):
+        return [(socket.AF_UNIX, socket.SOCK_STREAM, 0, "", (host, port))]
+
+    async def sock_connect(self, connection, address):
+        peer = await self.answer_call(*address)
         self.peers.append(peer)
-        tls = {"ssl": ssl, "server_hostname": host} if ssl else {}
-        transport, protocol = await super().create_connection(factory, sock=peer.far_end, **tls)
+        with peer.far_end:
+            os.dup2(peer.far_end.fileno(), connection.fileno(), inheritable=False)
+        peer.far_end = connection
+
+    async def create_connection(self, *arguments, **options):
+        transport, protocol = await super().create_connection(*arguments, **options)
         self.transports.append(transport)
         return transport, protocol
 
