@@ -106,7 +106,8 @@ bool screening_admits_segment(const struct tcp_pcb *pcb, const struct tcp_hdr *h
         *options = LWIP_TCP_OPT_EOL; /* It needs none after the handshake, yet would obey them. */
     }
     if (is_handshake) {
-        return true;
+        /* lwIP would let a client's SYN with an ACK end the handshake, and lose its first byte. */
+        return pcb->state != SYN_RCVD || !(TCPH_FLAGS(header) & TCP_ACK);
     }
     return !is_opposite(header->seqno, pcb->rcv_nxt) &&
            !(TCPH_FLAGS(header) & TCP_ACK && is_opposite(header->ackno, pcb->lastack));

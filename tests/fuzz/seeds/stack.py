@@ -46,6 +46,7 @@ def _series(plan: int, own: str, peer: str) -> Iterator[list[bytes]]:
     client = [step(START, TCP, rest=place(peer, 999) + place(own, tcp_port)), segment(SYN), segment(ACK)]
     for index, talk in enumerate(talks()):
         yield [*client, step(READ, listener), *talk] if index % 2 else [dial, segment(SYN | ACK), *talk]
+    yield [*client[:2], segment(SYN | ACK, 9), step(READ, listener), step(READ, 0)]  # A finding.
     yield [*client, step(END, listener), step(ICMP, 0, ping)]
     yield [dial, segment(RESET | ACK), dial, step(ICMP, 0, unreachable, 1), dial, step(_CLOSE_LINK, 1)]
     yield [dial, step(SEND, 0, 0, SYN | ACK, 0, 0, 0, rest=_OPTIONS[:-4] + bytes([1, 1, 1, 2]))]  # A finding.
