@@ -1,6 +1,6 @@
 # Reviews the policies in policies/, and each liteshield.yaml or NAME.liteshield.yaml, on each pull request. One that
 # permits more than before fails, until it is labelled widens-policy. Save this as .github/workflows/policies.yml, and
-# set the repository variable LITESHIELD_SOURCE to what pip should install, such as git+URL@COMMIT.
+# set the repository variable LITESHIELD_SOURCE to the URL of the wheel that `make dist` builds, which needs no compiler.
 name: Policies
 on:
   pull_request:
