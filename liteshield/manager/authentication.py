@@ -13,7 +13,6 @@ import os
 import re
 import socket
 import struct
-from pathlib import Path
 from typing import NamedTuple
 
 from liteshield.errors import LiteShieldError
@@ -90,7 +89,7 @@ class Peer:
             return False
         try:
             pid = _pid_in_proc(self._pidfd)
-            status = Path(f"/proc/{pid}/status").read_bytes()
+            status = _read(f"/proc/{pid}/status")
             # It still exists, so the file was its own.
             return _pid_in_proc(self._pidfd) == pid and b"\nNoNewPrivs:\t0\n" in status
         except OSError:
@@ -133,5 +132,10 @@ def _receive(link: socket.socket, size: int, flags: int = 0) -> tuple[bytes, int
 
 def _pid_in_proc(pidfd: int) -> int:
     """As /proc numbers it, which may be for another PID namespace than this process's. It is -1 once it has gone."""
-    # As bytes, because CPython's cache of methods keeps a further name for each text file, up to thousands of them.
-    return int(Path(f"/proc/self/fdinfo/{pidfd}").read_bytes().partition(b"\nPid:")[2].split()[0])
+    return int(_read(f"/proc/self/fdinfo/{pidfd}").partition(b"\nPid:")[2].split()[0])
+
+
+def _read(path: str) -> bytes:
+    """Not through `Path`, which interns each name. A new process ID for every command would grow that table."""
+    with open(path, "rb") as file:
+        return file.read()

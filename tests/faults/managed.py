@@ -165,6 +165,11 @@ class NamedSandbox(Subject):
         self._launcher = listed["pid"]
         self.pid = parent_of(self._launcher)
 
+    def warm_up(self) -> None:
+        """Its manager gains 256 KiB over the first 2,500 commands, and then no more. A soak has hardly that many."""
+        for _ in range(3000):
+            assert self._cli.run("exec", "box", "true").status == 0
+
     def serve_a_round(self, number: int) -> None:
         execute, text = self._cli.with_prefix("exec"), f"round {number}\n" * 10_000
         assert execute.run("box", "sh", "-c", f"cat >{number}", text=text).output == ""

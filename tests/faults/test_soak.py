@@ -83,8 +83,7 @@ def run_rounds(subjects: Sequence[Subject]) -> dict[Subject, list[Usage]]:
 
 def slack(name: str, what: str, peak: int) -> int:
     if what == "private KiB":
-        # The share is for Python, whose heap of 30 MiB has not come to rest in its last pages.
-        return max(64, peak // 200) if IS_LONG else max(1024, peak // 10)
+        return 64 if IS_LONG else max(1024, peak // 10)
     if what == "shared KiB":
         return peak // 10 if IS_LONG else peak
     # Its last close may or may not be done.
@@ -118,7 +117,10 @@ def print_history(subject: Subject, history: list[Usage]) -> None:
 def test_all_answer_rightly_and_no_process_grows(sandbox: Sandbox, native: Runner, cli: Runner, store: Any) -> None:
     with ExitStack() as stack:
         servers = [kind(native, sandbox, stack) for kind in (Redis, Nginx)]
-        histories = run_rounds([*servers, Composition(cli, store, stack), NamedSandbox(cli, stack)])
+        named = NamedSandbox(cli, stack)
+        if IS_LONG:
+            named.warm_up()
+        histories = run_rounds([*servers, Composition(cli, store, stack), named])
         for subject, history in histories.items():
             print_history(subject, history)
         grown = {type(subject).__name__: growth(subject, history) for subject, history in histories.items()}
