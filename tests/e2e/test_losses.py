@@ -13,7 +13,9 @@ from tests.support.kvm import with_kvm
 from tests.support.runner import Result, Runner, wait_until
 
 DENIALS = 120
-FLOOD = f"exec 2>/dev/null; for name in $(seq {DENIALS}); do (true >/ro/$name; true >/marks/$name) & done; wait"
+# The first comes alone. Otherwise an audit could fill its backlog, and so hold the workload up, before any mark.
+FLOOD = "exec 2>/dev/null; try() { true >/ro/$1; true >/marks/$1; }; (try 1); "
+FLOOD += f"for name in $(seq 2 {DENIALS}); do try $name & done; wait"
 
 
 @pytest.fixture(params=["userspace", "host", "kvm"])

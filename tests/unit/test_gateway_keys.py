@@ -153,7 +153,7 @@ def test_both_keys_are_explained_and_in_the_schema(save):
     described = json.loads(command("explain", save(as_text(stated)), "--format", "json"))
     headers = RULE["headers"] | {"X-Team": None}
     assert described["network"]["http"] == [
-        RULE | {"host": "api.example.org:443", "headers": headers, "ca": None, "origin": "p.yaml:3"}
+        RULE | {"host": "api.example.org:443", "tls": True, "headers": headers, "ca": None, "origin": "p.yaml:3"}
     ]
     assert described["network"]["upstream"]["proxy"] == "http://proxy.example.org:3128"
     assert described["secrets"][0]["path"] is None

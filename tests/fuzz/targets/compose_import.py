@@ -3,7 +3,7 @@
 The result is the product's own error, with nothing written, or else a composition for which these hold:
 
 - It loads and compiles from its file, and `lint` finds no error in it.
-- Nothing has been written but that file and its folder of secrets, which only its owner can enter.
+- Nothing has been written but that file, an empty folder for images, and a private folder of secrets.
 - It holds no credential of the caller's, of `.env` or of the file itself, and no note does.
 - Text has stayed text: each word of a command and each variable arrives as it was written.
 - No system folder is writable, and two images or two volumes never share a path.
@@ -66,8 +66,8 @@ def try_input(data):
 
 
 def check_what_is_written(changed, path):
-    secrets = path.replace(".yaml", ".secrets")
-    assert all(each in (path, secrets) or os.path.dirname(each) == secrets for each in changed), changed
+    images, secrets = (path.replace(".yaml", ending) for ending in (".images", ".secrets"))
+    assert all(each in (path, images, secrets) or os.path.dirname(each) == secrets for each in changed), changed
     assert secrets not in changed or stat.S_IMODE(os.stat(secrets).st_mode) == 0o700
 
 
