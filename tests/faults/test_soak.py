@@ -83,7 +83,8 @@ def run_rounds(subjects: Sequence[Subject]) -> dict[Subject, list[Usage]]:
 
 def slack(name: str, what: str, peak: int) -> int:
     if what == "private KiB":
-        return 64 if IS_LONG else max(1024, peak // 10)
+        # The gateway's garbage comes and goes by 3 MiB, which the four rounds of a short run's first half can miss.
+        return 64 if IS_LONG else max(1024, peak // 4)
     if what == "shared KiB":
         return peak // 10 if IS_LONG else peak
     # Its last close may or may not be done.

@@ -6,7 +6,12 @@
 
 static void show_open(int base, const char *path, uint64_t resolve) {
     struct open_how how = {.resolve = resolve};
-    int fd = (int)syscall(SYS_openat2, base, path, &how, sizeof how);
+    int fd = -1;
+    /* Linux gives up on ".." if anything on the host is renamed or mounted meanwhile. */
+    int tries = 0;
+    do {
+        fd = (int)syscall(SYS_openat2, base, path, &how, sizeof how);
+    } while (fd < 0 && errno == EAGAIN && ++tries < 100);
     char text[16] = "";
     const char *outcome =
         fd < 0 ? error_name(errno) : (read(fd, text, sizeof text - 1) < 0 ? "directory" : text);
