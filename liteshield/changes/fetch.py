@@ -14,7 +14,7 @@ import re
 import secrets
 import stat
 import tempfile
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 from liteshield.changes.confined import reading_calls
@@ -172,19 +172,25 @@ def _empty_repository(folder: str, basis: Basis) -> GitSandbox:
     return GitSandbox(folder, basis, is_writable=True)
 
 
+@contextmanager
+def _revisions(wanted: Iterable[str], ours: _Refs) -> Iterator[int]:
+    """Input for Git that names what `wanted` leads to and the source lacks."""
+    lines = [*wanted, *(f"^{target}" for target in set(ours.values())), ""]
+    with memory_file("liteshield-refs", "\n".join(lines).encode()) as file:
+        yield file
+
+
 def _transfer(theirs: GitSandbox, checked: GitSandbox, moving: Sequence[FetchedRef], ours: _Refs) -> str:
     """Returns the name of the pack."""
     wanted = [each.object if each.name.startswith("refs/tags/") else f"{each.object}^{{commit}}" for each in moving]
-    known = [f"^{target}" for target in set(ours.values())]
-    packed = "\n".join([*(each.object for each in moving), *known, ""]).encode()
     with (
-        memory_file("liteshield-refs", packed) as revisions,
+        _revisions((each.object for each in moving), ours) as revisions,
         theirs.started(["pack-objects", "--revs", "--stdout", "--delta-base-offset", "--quiet"], revisions) as pack,
     ):
         answer = _PACK.fullmatch(checked.output("index-pack", "--strict", "--stdin", stdin=pack))
     if not answer:
         raise LiteShieldError("git index-pack named no pack")
-    with memory_file("liteshield-refs", "\n".join([*wanted, *known, ""]).encode()) as revisions:
+    with _revisions(wanted, ours) as revisions:
         checked.output("rev-list", "--objects", "--quiet", "--stdin", stdin=revisions)
     return answer[1].decode()
 
@@ -196,8 +202,7 @@ def _hidden_files_in(
     top, name = os.path.split(git_folder)
     if not overlay.baseline.hidden.hidings or name != ".git":
         return []
-    revisions = "\n".join([*(each.object for each in moving), *(f"^{target}" for target in set(ours.values())), ""])
-    with memory_file("liteshield-refs", revisions.encode()) as given:
+    with _revisions((each.object for each in moving), ours) as given:
         listing = checked.output("log", "--stdin", "--format=", "--name-only", "--no-renames", "-m", "-z", stdin=given)
     paths = {os.path.join(top, each) for each in os.fsdecode(listing).split("\0") if each}
     return sorted(
