@@ -29,8 +29,10 @@ def measure(launcher: int, cgroups: Sequence[str]) -> Usage:
 
 
 def _read(path: str | Path) -> str:
+    """Not through `Path`, which would intern the ID of each process that is measured."""
     try:
-        return Path(path).read_text(errors="replace")
+        with open(path, errors="replace") as file:
+            return file.read()
     except OSError:
         return ""
 
