@@ -40,6 +40,8 @@ def measure_process(process: Process) -> dict[str, int]:
     directory = Path(f"/proc/{process.pid}")
     status = dict(line.split(":", 1) for line in (directory / "status").read_text().splitlines())
     usage = {"descriptors": len(os.listdir(directory / "fd")), "private KiB": int(status["RssAnon"].split()[0])}
+    if process.name == "liteshield-find":
+        del usage["descriptors"]  # It shares fs's table.
     if process.name == "liteshield-keep":
         usage["shared KiB"] = (directory / "fd/3").stat().st_blocks // 2
     return usage
