@@ -6,7 +6,7 @@ import sys
 import click
 
 from liteshield.cli.options import output_option
-from liteshield.cli.output import deliver_draft, output_file
+from liteshield.cli.output import deliver_draft, note, output_file
 from liteshield.errors import failing_as
 
 
@@ -26,10 +26,11 @@ def import_composition(file: str, output: str | None) -> None:
     imported = importer.import_composition(file, output, os.environ)
     output = output_file(output, imported.inputs)
     if imported.secret_files:
-        write_secrets(imported.place, imported.secret_files, imported.mounted_files)
+        for kept in write_secrets(imported.place, imported.secret_files, imported.mounted_files):
+            note(f"note: a secret is replaced, and the earlier one is kept as {kept}")
     if imported.needs_archives and imported.place.is_file:
         with failing_as(f"cannot make {(folder := imported.place.beside('images'))}", "move away what has that name"):
             os.makedirs(folder, exist_ok=True)
     deliver_draft(imported.conversion.text, output)
-    for note in imported.conversion.notes:
-        print(note, file=sys.stderr)
+    for line in imported.conversion.notes:
+        print(line, file=sys.stderr)

@@ -19,9 +19,13 @@ def output_file(output: str | None, inputs: Iterable[str] = ()) -> str | None:
         raise click.BadParameter("it is empty", param_hint="-o")
     if output is None or output in _STANDARD_OUTPUT:
         return None
-    if os.path.isfile(output) and any(os.path.realpath(output) == os.path.realpath(each) for each in inputs):
+    if is_one_of(output, inputs):
         raise click.BadParameter("it would replace an input; name another file", param_hint="-o")
     return output
+
+
+def is_one_of(file: str, paths: Iterable[str]) -> bool:
+    return os.path.isfile(file) and any(os.path.realpath(file) == os.path.realpath(each) for each in paths)
 
 
 def deliver(text: str, file: str | None) -> None:

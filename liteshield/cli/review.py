@@ -9,7 +9,15 @@ import click
 from click.exceptions import Exit
 
 from liteshield.cli.options import EnumChoice, Format, format_option
-from liteshield.cli.output import deliver, escape_what_the_locale_lacks, note, output_file, print_json
+from liteshield.cli.output import (
+    deliver,
+    deliver_draft,
+    escape_what_the_locale_lacks,
+    is_one_of,
+    note,
+    output_file,
+    print_json,
+)
 
 if TYPE_CHECKING:
     from liteshield.review.compare import Change
@@ -41,7 +49,8 @@ def merge(policies: tuple[str, ...], output: str, events: tuple[str, ...]) -> No
     file = output_file(output, events)
     # On standard output, relative sources start from the current folder.
     united = unite(policies, file or "", functools.partial(grant, read_events(events)))
-    deliver(render_policy(united.policy, united.header), file)
+    write = deliver if file and is_one_of(file, policies) else deliver_draft
+    write(render_policy(united.policy, united.header), file)
     for text in united.notes:
         note(f"note: {text}")
 

@@ -11,6 +11,7 @@ from liteshield.docker_compose.withheld import MARKER, Credential, Withheld, wit
 from liteshield.errors import Origin, failing_as
 from liteshield.policy.credentials import find_credentials
 from liteshield.policy.values import template_pieces
+from liteshield.policy.writer import keep_unless_same
 from liteshield.profile.formats.notes import Notes
 from liteshield.system import folders
 
@@ -57,14 +58,21 @@ def _add_once(known: dict[str, str], wanted: str, value: str) -> str:
     return name
 
 
-def write_secrets(place: Place, files: Mapping[str, str], mounted: Collection[str]) -> None:
-    """Only their owner can enter the folder, and Git ignores it. A mounted file is open to any user of its workload."""
-    path = place.beside("secrets")
+def write_secrets(place: Place, files: Mapping[str, str], mounted: Collection[str]) -> list[str]:
+    """Only their owner can enter the folder, and Git ignores it. A mounted file is open to any user of its workload.
+
+    A secret that has been changed there may exist nowhere else. Returns the names under which such files are kept.
+    """
+    path, kept = place.beside("secrets"), []
     with failing_as(f"cannot write the secrets to {path}", "it must be a folder, and not a link"):
         with suppress(FileExistsError):
             os.mkdir(path, 0o700)
         with folders.closing(os.open(path, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)) as folder:
             os.fchmod(folder, 0o700)
+            for name, value in files.items():
+                file_path = os.path.join(path, name)
+                if os.path.isfile(file_path) and not os.path.islink(file_path):
+                    kept.append(keep_unless_same(file_path, value))
             for name, value in {".gitignore": "*\n", **files}.items():
                 with suppress(FileNotFoundError):
                     os.unlink(name, dir_fd=folder)
@@ -72,6 +80,7 @@ def write_secrets(place: Place, files: Mapping[str, str], mounted: Collection[st
                     file.write(value.encode())
                     if place.beside("secrets", name) in mounted:
                         os.fchmod(file.fileno(), 0o644)
+    return [os.path.relpath(each) for each in kept if each]
 
 
 class WorkloadSecrets:

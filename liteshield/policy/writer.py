@@ -87,9 +87,14 @@ def _replace(target: str, text: str, keeps_earlier: bool) -> str | None:
             file.write(text)
             file.flush()
             os.fsync(file.fileno())
-        kept = _keep(target) if keeps_earlier and _holds_other_than(target, text) else None
+        kept = keep_unless_same(target, text) if keeps_earlier else None
         os.replace(staged, target)
     return kept
+
+
+def keep_unless_same(path: str, text: str) -> str | None:
+    """Before `text` replaces the file. Returns the name under which what it holds is kept."""
+    return _keep(path) if _holds_other_than(path, text) else None
 
 
 def _holds_other_than(path: str, text: str) -> bool:

@@ -305,6 +305,16 @@ def test_the_command_writes_secrets_for_their_owner_alone() -> None:
     assert "not a link" in str(CliRunner().invoke(app, arguments).exception)
 
 
+def test_importing_again_keeps_a_secret_that_was_changed() -> None:
+    Path("compose.yaml").write_text(one(f"environment: [DB_PASSWORD={PASSWORD}]"))
+    arguments, secret = ["compose", "import", "compose.yaml", "-o", "liteshield.yaml"], "liteshield.secrets/DB_PASSWORD"
+    assert CliRunner().invoke(app, arguments).exit_code == 0
+    Path(secret).write_text("rotated")
+    assert f"the earlier one is kept as {secret}.~1~\n" in CliRunner().invoke(app, arguments).stderr
+    assert "earlier" not in CliRunner().invoke(app, arguments).stderr
+    assert [Path(each).read_text() for each in (secret, f"{secret}.~1~")] == [PASSWORD, "rotated"]
+
+
 def test_an_image_to_build_is_listed_first_and_has_a_folder() -> None:
     Path("compose.yaml").write_text(one("privileged: true", "  web: {build: .}"))
     done = CliRunner().invoke(app, ["compose", "import", "compose.yaml", "-o", "liteshield.yaml"])

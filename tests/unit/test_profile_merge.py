@@ -232,6 +232,14 @@ def test_a_line_that_is_no_event_is_named(save, line):
         read_events([save(b'{"kind": "read", "target": "/a"}\r\n' + line, "events")])
 
 
+def test_a_merge_keeps_a_file_that_it_replaces_without_reading(audited, save):
+    save(b"edited by hand", "other.yaml")
+    for _ in range(2):
+        assert CliRunner().invoke(app, ["profile", "merge", audited, "-o", "other.yaml"]).exit_code == 0
+    assert CliRunner().invoke(app, ["profile", "merge", "other.yaml", "python", "-o", "other.yaml"]).exit_code == 0
+    assert [kept.read_text() for kept in Path().glob("*~")] == ["edited by hand"]
+
+
 def test_merge_then_diff_from_the_command_line(audited, save):
     def run(*arguments):
         return CliRunner().invoke(app, ["profile", *arguments])
