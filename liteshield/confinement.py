@@ -31,7 +31,9 @@ from liteshield.system.process import close_all_but
 
 Condition = tuple[int, str, *tuple[int, ...]]
 """An argument's position, then a comparison of libseccomp's and its operands."""
-Calls = Mapping[str, Collection[Condition]]
+Uses = Collection[Collection[Condition]]
+"""A call is allowed if it meets all the conditions of any one use."""
+Calls = Mapping[str, Uses]
 Report = Callable[[object], None]
 
 NO_SET_ID = stat.S_ISUID | stat.S_ISGID
@@ -39,7 +41,16 @@ _LONGEST_MESSAGE = 128 << 20
 
 
 def any_use_of(*names: str) -> Calls:
-    return dict.fromkeys(names, ())
+    return dict.fromkeys(names, only_if())
+
+
+def only_if(*conditions: Condition) -> Uses:
+    return [conditions]
+
+
+def commands(*numbers: int) -> Uses:
+    """Of `ioctl` or `fcntl`."""
+    return [[(1, "EQ", number)] for number in numbers]
 
 
 _INTERPRETER: Calls = {
@@ -48,31 +59,30 @@ _INTERPRETER: Calls = {
     # Some versions of glibc make `fstat` from it.
     **any_use_of("newfstatat"),
 }
-# All that a job gets of `fcntl`. The other commands, and O_ASYNC, would
-# let a job have the kernel signal any process of its user.
-_FCNTLS: Collection[Collection[Condition]] = (
-    *(
-        [(1, "EQ", each)]
-        for each in (fcntl.F_DUPFD, fcntl.F_DUPFD_CLOEXEC, fcntl.F_GETFD, fcntl.F_SETFD, fcntl.F_GETFL)
-    ),
-    [(1, "EQ", fcntl.F_SETFL), (2, "MASKED_EQ", os.O_ASYNC, 0)],
-)
+FCNTL: Calls = {
+    "fcntl": [
+        *commands(fcntl.F_DUPFD, fcntl.F_DUPFD_CLOEXEC, fcntl.F_GETFD, fcntl.F_SETFD, fcntl.F_GETFL),
+        *only_if((1, "EQ", fcntl.F_SETFL), (2, "MASKED_EQ", os.O_ASYNC, 0)),
+    ]
+}
+"""The other commands, and O_ASYNC, would let a job have the kernel signal any process of its user."""
 _SOCKET_TYPE = 0xF
 EVENT_LOOP: Calls = {
     **any_use_of("epoll_create1", "epoll_ctl", "epoll_wait", "epoll_pwait"),
-    "sendto": [(4, "EQ", 0)],
+    "sendto": only_if((4, "EQ", 0)),
 }
 """What a job needs to wait for the sockets that it holds, and to write to them. It can name no other address."""
 ASYNCIO: Calls = {
     **EVENT_LOOP,
     **any_use_of("recvfrom", "getsockname", "getsockopt"),
-    "socketpair": [(0, "EQ", socket.AF_UNIX), (1, "MASKED_EQ", _SOCKET_TYPE, socket.SOCK_STREAM)],
+    "socketpair": only_if((0, "EQ", socket.AF_UNIX), (1, "MASKED_EQ", _SOCKET_TYPE, socket.SOCK_STREAM)),
 }
 FILES: Calls = {
-    **any_use_of("stat", "lstat", "readlink", "readlinkat", "getdents64", "fcntl", "pread64", "geteuid"),
-    "ioctl": [(1, "EQ", termios.FIOCLEX)],
+    **any_use_of("stat", "lstat", "readlink", "readlinkat", "getdents64", "pread64", "geteuid"),
+    **FCNTL,
+    "ioctl": commands(termios.FIOCLEX),
     # Before version 3, Landlock lets O_TRUNC empty a file that may only be read.
-    "openat": [(2, "MASKED_EQ", os.O_TRUNC, 0), (3, "MASKED_EQ", NO_SET_ID, 0)],
+    "openat": only_if((2, "MASKED_EQ", os.O_TRUNC, 0), (3, "MASKED_EQ", NO_SET_ID, 0)),
 }
 """What a job needs to open files and list folders."""
 
@@ -92,7 +102,6 @@ class Job:
     """Those that it keeps, if the caller has them."""
     owner: tuple[int, int] | None = None
     """The user and group of the files that it makes, if not the caller's."""
-    ioctls: Collection[int] = ()
 
 
 def require_landlock(purpose: str) -> None:
@@ -166,12 +175,10 @@ def _filter_for(job: Job) -> Any:
     seccomp = binding()
     program = seccomp.SyscallFilter(seccomp.ERRNO(errno.EPERM))
     program.set_attr(seccomp.Attr.ACT_BADARCH, seccomp.KILL_PROCESS)
-    alternatives = [(name, each) for name, each in {**_INTERPRETER, **job.calls}.items() if name != "fcntl"]
-    alternatives += [("fcntl", each) for each in _FCNTLS if "fcntl" in job.calls]
-    alternatives += [("ioctl", [(1, "EQ", request)]) for request in job.ioctls]
-    for name, conditions in alternatives:
-        arguments = (seccomp.Arg(position, getattr(seccomp, test), *values) for position, test, *values in conditions)
-        program.add_rule(seccomp.ALLOW, name, *arguments)
+    for name, uses in {**_INTERPRETER, **job.calls}.items():
+        for conditions in uses:
+            arguments = (seccomp.Arg(place, getattr(seccomp, test), *values) for place, test, *values in conditions)
+            program.add_rule(seccomp.ALLOW, name, *arguments)
     return program
 
 

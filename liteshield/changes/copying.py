@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 from liteshield.changes import acl, attributes, upper
-from liteshield.confinement import FILES, any_use_of
+from liteshield.confinement import FILES, any_use_of, only_if
 from liteshield.system import folders
 
 Choice = Callable[[str, os.stat_result], bool]
@@ -17,7 +17,7 @@ CALLS = {
     **any_use_of("mkdirat", "symlinkat", "linkat", "pwrite64", "ftruncate", "utimensat", "fchmod", "fchown"),
     **any_use_of("flistxattr", "fgetxattr", "fsetxattr", "unlinkat"),
     # FIFOs, sockets and whiteouts have no device number.
-    "mknodat": [(3, "EQ", 0)],
+    "mknodat": only_if((3, "EQ", 0)),
 }
 CAPABILITIES = ("CAP_CHOWN", "CAP_DAC_OVERRIDE", "CAP_FOWNER", "CAP_FSETID")
 

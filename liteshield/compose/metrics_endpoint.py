@@ -14,12 +14,12 @@ from collections.abc import Callable
 from http import HTTPStatus
 
 from liteshield.compose.listeners import bind_port
-from liteshield.confinement import ASYNCIO, Confined, Job, any_use_of
+from liteshield.confinement import ASYNCIO, Confined, Job, any_use_of, commands
 from liteshield.errors import LiteShieldError, failing_as
 from liteshield.manager.server import spawn
 from liteshield.policy.composition import Metrics
 
-_CALLS = {**ASYNCIO, **any_use_of("accept4")}
+_CALLS = {**ASYNCIO, **any_use_of("accept4"), "ioctl": commands(termios.FIONBIO)}
 _LENGTH = struct.Struct("=I")
 _TEXT_FORMAT = "text/plain; version=0.0.4; charset=utf-8"
 _LONGEST_REQUEST = 16 << 10
@@ -72,7 +72,7 @@ class MetricsEndpoint:
                 ours.setblocking(False)
                 theirs.setblocking(False)
                 kept = [listener.fileno(), theirs.fileno()]
-                job = Job("liteshield-http", "serving metrics", _CALLS, kept, ioctls=[termios.FIONBIO])
+                job = Job("liteshield-http", "serving metrics", _CALLS, kept)
                 child = Confined(
                     job, lambda _: asyncio.new_event_loop().run_until_complete(_Server(theirs).run(listener))
                 )

@@ -11,7 +11,7 @@ from typing import IO, Annotated
 
 from pydantic import BaseModel, StringConstraints
 
-from liteshield.confinement import FILES, NO_SET_ID, Job, Report, any_use_of, run_confined
+from liteshield.confinement import FILES, NO_SET_ID, Job, Report, any_use_of, only_if, run_confined
 from liteshield.images.compression import decompressed
 from liteshield.images.errors import ImageError
 from liteshield.images.files import FORMS, open_files, reading_archive
@@ -23,8 +23,8 @@ _READING = Job("liteshield-img", "reading an image")
 _UNPACKING_CALLS = {
     **FILES,
     **any_use_of("mkdirat", "symlinkat", "linkat", "unlinkat", "utimensat"),
-    "fchmod": [(1, "MASKED_EQ", NO_SET_ID, 0)],
-    "mknodat": [(2, "EQ", stat.S_IFIFO | 0o600)],
+    "fchmod": only_if((1, "MASKED_EQ", NO_SET_ID, 0)),
+    "mknodat": only_if((2, "EQ", stat.S_IFIFO | 0o600)),
 }
 
 

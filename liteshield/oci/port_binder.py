@@ -13,7 +13,7 @@ import struct
 import termios
 from pathlib import Path
 
-from liteshield.confinement import Calls, Confined, Job, any_use_of
+from liteshield.confinement import Calls, Confined, Job, any_use_of, commands, only_if
 
 _REQUEST = struct.Struct("<16sHBx")
 _IP_PKTINFO = 8
@@ -37,11 +37,11 @@ def start_port_binder(link: socket.socket, may_bind_low: bool) -> Confined:
 def _calls(link: int) -> Calls:
     return {
         **any_use_of("bind", "listen", "setsockopt"),
-        "socket": [(0, "MASKED_EQ", _OTHER_FAMILIES, socket.AF_INET), (2, "EQ", 0)],
-        "ioctl": [(1, "EQ", termios.FIONBIO)],
-        **dict.fromkeys(("recvfrom", "sendto", "sendmsg"), ((0, "EQ", link),)),
+        "socket": only_if((0, "MASKED_EQ", _OTHER_FAMILIES, socket.AF_INET), (2, "EQ", 0)),
+        "ioctl": commands(termios.FIONBIO),
+        **dict.fromkeys(("recvfrom", "sendto", "sendmsg"), only_if((0, "EQ", link))),
         # No other socket may take the link's number. Its own get lower ones, since the standard streams are closed.
-        "close": [(0, "LT", link)],
+        "close": only_if((0, "LT", link)),
     }
 
 

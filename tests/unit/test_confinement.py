@@ -10,7 +10,6 @@ import signal
 import socket
 import struct
 import subprocess
-import termios
 from collections.abc import Callable, Iterator
 from contextlib import nullcontext, suppress
 from pathlib import Path
@@ -296,7 +295,7 @@ def test_a_compositions_pipes_are_read_confined(
 
 @pytest.mark.parametrize("calls", [command_server._CALLS, metrics_endpoint._CALLS], ids=["exec", "http"])
 def test_a_relay_can_use_only_its_descriptors(calls: Calls, attempts: Attempts) -> None:
-    assert run_confined(Job("test", "relaying", calls, ioctls=[termios.FIONBIO]), lambda _: attempts()) == []
+    assert run_confined(Job("test", "relaying", calls), lambda _: attempts()) == []
 
 
 def test_a_file_that_may_be_read_cannot_be_emptied(tmp_path: Path) -> None:

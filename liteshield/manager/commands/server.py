@@ -14,7 +14,7 @@ import socket
 import termios
 from collections.abc import Sequence
 
-from liteshield.confinement import ASYNCIO, Calls, Confined, Job, any_use_of
+from liteshield.confinement import ASYNCIO, FCNTL, Calls, Confined, Job, any_use_of, commands
 from liteshield.errors import failing_as
 from liteshield.manager.child import Streams
 from liteshield.manager.commands.attendance import EXIT_FAILED, Attendance, Order
@@ -26,9 +26,9 @@ from liteshield.system.process import memory_file
 _WHOLE_JOB = 0x80
 _KILLED = 128 + signal.SIGKILL
 _DESCRIPTORS_OF_A_JOB = 5
-_CALLS: Calls = {**ASYNCIO, **any_use_of("poll", "shutdown", "recvmsg", "fcntl")}
 _TCGETS2, _TCSETS2 = 0x802C542A, 0x402C542B
 _IOCTLS = (termios.FIONBIO, termios.FIOCLEX, termios.TIOCGWINSZ, termios.TCGETS, termios.TCSETS, _TCGETS2, _TCSETS2)
+_CALLS: Calls = {**ASYNCIO, **FCNTL, **any_use_of("poll", "shutdown", "recvmsg"), "ioctl": commands(*_IOCTLS)}
 
 
 class InsideJob:
@@ -81,7 +81,7 @@ class CommandServer:
         ours, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
         kept = [theirs.fileno(), self._link.commands.fileno(), self._link.notices.fileno()]
         kept += [] if self._log is None else [self._log]
-        job = Job("liteshield-exec", "relaying commands", _CALLS, kept, ioctls=_IOCTLS)
+        job = Job("liteshield-exec", "relaying commands", _CALLS, kept)
         with theirs:
             self._process = Confined(job, lambda _: asyncio.new_event_loop().run_until_complete(self._serve(theirs)))
         self._jobs, self._loop = ours, asyncio.get_running_loop()
