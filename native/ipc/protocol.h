@@ -239,6 +239,7 @@ enum report_kind {
     REPORT_HOST_SOCKET,
     REPORT_SUSPENDED,     /* job control has stopped the workload */
     REPORT_NO_LISTENER,   /* the detail is an index into the plan's ports */
+    REPORT_LOW_PORT,      /* the detail is a port that a container may not listen on */
     REPORT_STALLED,       /* the detail is a process that the others have long been waiting for */
     REPORT_MESSAGE,       /* the text is a trusted process's own message, ready to print */
     REPORT_ERRORS_CLOSED, /* nobody but the launcher holds standard error's pipe any more */

@@ -4,6 +4,7 @@
  */
 #include "net/opened_ports.h"
 
+#include "lib/service/report.h"
 #include "lib/service/service.h"
 #include "net/ports.h"
 
@@ -105,6 +106,9 @@ int opened_ports_open(enum protocol protocol, const struct address *address) {
         return -ENOSPC;
     }
     int socket = ask_binder(&(struct bind_request){*address, protocol == PROTOCOL_UDP, 0});
+    if (socket == -EACCES) {
+        report_send(&(struct report_details){.kind = REPORT_LOW_PORT, .detail = address->port});
+    }
     if (socket < 0) {
         return socket;
     }

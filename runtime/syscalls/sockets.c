@@ -5,6 +5,7 @@
 #include "net/interfaces.h"
 #include "net/multicast.h"
 #include "net/switched.h"
+#include "requests.h"
 
 #include <linux/netlink.h>
 #include <netinet/in.h>
@@ -36,7 +37,8 @@ static long check_kind(int family, int type, int protocol) {
         return -EAFNOSUPPORT;
     }
     if (type == SOCK_RAW) {
-        return protocol == 0 ? -EPROTONOSUPPORT : -EPERM;
+        return protocol == 0 ? -EPROTONOSUPPORT
+                             : unsupported_but_optional(REMEDY_HOST_ENGINE, "raw sockets", -EPERM);
     }
     if (type != SOCK_STREAM && type != SOCK_DGRAM) {
         return -ESOCKTNOSUPPORT;

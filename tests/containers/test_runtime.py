@@ -217,6 +217,7 @@ def test_a_low_port_needs_its_capability(oci):
     process = {"capabilities": capabilities()}
     with oci.running("one", LISTENER, mounts=PYTHON, linux=SHARED_NETWORK, process=process) as job:
         assert [tell(job, f"{kind} 0.0.0.0 80") for kind in ("tcp", "udp")] == ["EACCES", "EACCES"]
+        assert "port 80: the container's user lacks CAP_NET_BIND_SERVICE" in job.finish().stderr
 
 
 def test_a_policy_opens_only_what_it_publishes(oci, peer):

@@ -160,6 +160,12 @@ def test_no_engine_is_suggested_that_would_refuse_the_call_too(sandbox: Sandbox)
     assert "engine: host" not in sandbox().run("unshare", "--user", "true").stderr
 
 
+def test_a_raw_socket_is_named_if_the_program_cannot_do_without(sandbox: Sandbox) -> None:
+    raw = "socket(my $raw, 2, 3, 1)"
+    assert "raw sockets\n  hint: `engine: host`" in sandbox().run("perl", "-e", f"{raw} or exit 1").stderr
+    assert sandbox().run("perl", "-e", raw) == Result(0, "", "")
+
+
 def test_a_blocked_call_names_the_engine_that_can_allow_it(sandbox: Sandbox) -> None:
     move_no_pages = ("perl", "-e", "syscall(279, 0, 0, 0, 0, 0, 0)")
     assert "`engine: host` leaves it to the kernel if syscalls.allow names it" in sandbox().run(*move_no_pages).stderr

@@ -376,6 +376,16 @@ static void print_no_listener(const struct plan_port *port) {
     }
 }
 
+static void print_low_port(uint16_t port) {
+    char text[TEXT_SIZE];
+    set(text, "listening on port %u: the container's user lacks CAP_NET_BIND_SERVICE", port);
+    if (!plan->is_quiet && is_news(text, "")) {
+        print_message("denied", text,
+                      "use a port from 1024 up, or start the container with "
+                      "--sysctl net.ipv4.ip_unprivileged_port_start=0");
+    }
+}
+
 static void print_stall(uint32_t pid) {
     char text[TEXT_SIZE];
     set(text, "process %u of the sandbox has held a shared lock for 5 s, and others wait for it",
@@ -489,6 +499,10 @@ void print_report(const struct report *report) {
         if ((uint64_t)report->detail < plan->port_count) {
             print_no_listener(&plan->ports[report->detail]);
         }
+        return;
+    }
+    if (report->kind == REPORT_LOW_PORT) {
+        print_low_port((uint16_t)report->detail);
         return;
     }
     if (report->kind == REPORT_DRAINING || report->kind == REPORT_UNDELIVERED) {
