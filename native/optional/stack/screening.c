@@ -97,8 +97,30 @@ static void end_before_cut_option(uint8_t *options, size_t size) {
     }
 }
 
+/*
+ * lwIP queues an early segment without cutting it to the window, and moves a queued FIN behind any
+ * data that covers it. Either could take the stream past the window's end. No sound peer does so.
+ */
+static bool overruns(const struct tcp_pcb *pcb, const struct tcp_hdr *header, size_t data_size) {
+    uint32_t data_end = header->seqno + (uint32_t)data_size;
+    uint32_t end = data_end + (TCPH_FLAGS(header) & TCP_FIN ? 1 : 0);
+    uint32_t window_end = pcb->rcv_nxt + pcb->rcv_wnd;
+    bool is_queued =
+        TCP_SEQ_GT(header->seqno, pcb->rcv_nxt) && TCP_SEQ_LT(header->seqno, window_end);
+    if (is_queued && TCP_SEQ_GT(end, window_end)) {
+        return true;
+    }
+    for (const struct tcp_seg *queued = pcb->ooseq; queued && data_size > 0;
+         queued = queued->next) {
+        if (TCPH_FLAGS(queued->tcphdr) & TCP_FIN) {
+            return TCP_SEQ_GT(data_end, queued->tcphdr->seqno + queued->len);
+        }
+    }
+    return false;
+}
+
 bool screening_admits_segment(const struct tcp_pcb *pcb, const struct tcp_hdr *header,
-                              uint8_t *options, size_t options_size) {
+                              uint8_t *options, size_t options_size, size_t data_size) {
     bool is_handshake = pcb->state < SYN_RCVD || TCPH_FLAGS(header) & TCP_SYN;
     if (is_handshake && options_size > 0) {
         end_before_cut_option(options, options_size);
@@ -109,6 +131,6 @@ bool screening_admits_segment(const struct tcp_pcb *pcb, const struct tcp_hdr *h
         /* lwIP would let a client's SYN with an ACK end the handshake, and lose its first byte. */
         return pcb->state != SYN_RCVD || !(TCPH_FLAGS(header) & TCP_ACK);
     }
-    return !is_opposite(header->seqno, pcb->rcv_nxt) &&
+    return !is_opposite(header->seqno, pcb->rcv_nxt) && !overruns(pcb, header, data_size) &&
            !(TCPH_FLAGS(header) & TCP_ACK && is_opposite(header->ackno, pcb->lastack));
 }

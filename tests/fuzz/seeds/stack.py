@@ -50,6 +50,10 @@ def _series(plan: int, own: str, peer: str) -> Iterator[list[bytes]]:
     yield [*client, step(END, listener), step(ICMP, 0, ping)]
     yield [dial, segment(RESET | ACK), dial, step(ICMP, 0, unreachable, 1), dial, step(_CLOSE_LINK, 1)]
     yield [dial, step(SEND, 0, 0, SYN | ACK, 0, 0, 0, rest=_OPTIONS[:-4] + bytes([1, 1, 1, 2]))]  # A finding.
+    # Findings. Without options the window is 65,535 bytes, and an early FIN or early data leads past its end.
+    unscaled = [client[0], step(SEND, 0, 0, SYN, 0, 0, 0), segment(ACK), *[segment(ACK, 8000)] * 8]
+    yield [*unscaled, segment(FIN | ACK, 9, 9), segment(ACK, 8000)]
+    yield [*unscaled, segment(ACK, 8000, 9), segment(ACK, 9)]
     yield [dial, step(_FRAGMENT, 3), segment(SYN | ACK), step(WRITE, 0, 999)]
     yield [step(_MUTE, 1), dial, step(WAIT, 2000), step(RAW, 0x806, rest=bytes(28)), step(RAW, 0x800, rest=b"E")]
     flow = [step(_OPEN, UDP, rest=place(peer, 80)), step(WRITE, 0, 9), step(SEND, 0, 9), step(READ, 0)]

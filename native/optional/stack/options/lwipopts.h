@@ -58,7 +58,7 @@
 #define LWIP_HOOK_TCP_ISN(own, own_port, peer, peer_port) random_number()
 #define LWIP_HOOK_TCP_INPACKET_PCB(pcb, header, size, first_size, rest, data)                      \
     (screening_admits_segment(pcb, header, (first_size) ? (uint8_t *)((header) + 1) : (rest),      \
-                              (first_size) == (size) ? (size) : 0)                                 \
+                              (first_size) == (size) ? (size) : 0, (data)->tot_len)                \
          ? ERR_OK                                                                                  \
          : ERR_VAL)
 #define LWIP_HOOK_IP4_ROUTE_SRC(source, destination) netif_default

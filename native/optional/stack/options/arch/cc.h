@@ -20,7 +20,7 @@ const struct ip6_addr *tap_next_hop(const struct ip6_addr *destination);
  * is given as 0 if they lie in two fragments.
  */
 bool screening_admits_segment(const struct tcp_pcb *pcb, const struct tcp_hdr *header,
-                              uint8_t *options, size_t options_size);
+                              uint8_t *options, size_t options_size, size_t data_size);
 
 #define LWIP_RAND() random_number()
 #define LWIP_PLATFORM_ASSERT(message) fail_assertion(message)
