@@ -18,6 +18,7 @@ from liteshield.policy.mount_models import (
 )
 from liteshield.policy.patterns import with_whole_paths
 from liteshield.policy.root_image import implied_mounts
+from liteshield.system import host_facts
 from liteshield.system.paths import ancestors
 
 
@@ -80,6 +81,16 @@ def watch_facts(mounts: Sequence[Mount], served: Sequence[Syscall]) -> set[str]:
     return {"watches", "watches_strict"} if strict else {"watches"}
 
 
+def _patterns(mount: HostMount | OverlayMount, origin: Origin) -> tuple[str, ...]:
+    def is_top(path: str) -> bool:
+        return path == mount.path or host_facts.real_path(path) == host_facts.real_path(mount.source)
+
+    try:
+        return with_whole_paths(mount.hide, is_top)
+    except ValueError as error:
+        raise LiteShieldError(error.args[0], error.args[1], origin) from None
+
+
 def _mount(stated: AnyMount, origin: Origin) -> Mount:
     match stated:
         case HostMount():
@@ -95,7 +106,7 @@ def _mount(stated: AnyMount, origin: Origin) -> Mount:
                 sockets=stated.sockets,
                 exclusive=stated.exclusive,
                 create=stated.create,
-                hide=with_whole_paths(stated.hide, (stated.path, stated.source)),
+                hide=_patterns(stated, origin),
             )
         case Ext2Mount():
             return Mount("ext2", stated.path, origin, stated.source, stated.mode == "rw", size=stated.cache or 0)
@@ -111,7 +122,7 @@ def _mount(stated: AnyMount, origin: Origin) -> Mount:
                 stated.source,
                 writable=True,
                 size=stated.size or 0,
-                hide=with_whole_paths(stated.hide, (stated.path, stated.source)),
+                hide=_patterns(stated, origin),
             )
         case ImageMount():
             writable = stated.mode == "rw"

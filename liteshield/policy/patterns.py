@@ -6,11 +6,12 @@ Python's fnmatch and the C library's read alike. native/fs/patterns.c follows th
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from fnmatch import fnmatchcase
 from typing import NamedTuple, Self
 
 from liteshield.errors import quoted
+from liteshield.system.paths import ancestors
 
 ANY_DEPTH = "**"
 _LONGEST = 1024
@@ -65,13 +66,24 @@ def _normal_name(name: str, text: str) -> str:
     return "".join(parts)
 
 
-def with_whole_paths(patterns: Iterable[str], tops: Iterable[str]) -> tuple[str, ...]:
-    """Adds what was meant by a pattern such as /work/.env, which starts with one of the paths of the mount's top."""
-    prefixes = [f"{top}/" for top in tops]
+def with_whole_paths(patterns: Iterable[str], is_top: Callable[[str], bool]) -> tuple[str, ...]:
+    """Adds what was meant by a pattern such as /work/.env, which starts with a path of the mount's top.
+
+    It also keeps its meaning in .gitignore's syntax, since the mount may hold a folder named `work`. Raises
+    `ValueError(message, hint)` for one that names the top itself.
+    """
     meant = []
     for pattern in patterns:
-        rests = (pattern.removeprefix(prefix) for prefix in prefixes if pattern.startswith(prefix))
-        meant += [pattern, *(f"/{rest}" for rest in rests if rest.strip())]
+        meant.append(pattern)
+        whole = pattern.removeprefix("!")
+        sign = pattern.removesuffix(whole)
+        if not whole.startswith("/"):
+            continue
+        path = whole.rstrip(" /")
+        if not sign and is_top(path):
+            hint = f"leave the mount out; for a folder of that name inside it, write {path}{whole}"
+            raise ValueError(f"the pattern {quoted(pattern)} names a whole mount", hint)
+        meant += [sign + whole.removeprefix(top) for top in ancestors(path) if top != "/" and is_top(top)]
     return joined_patterns(meant)
 
 

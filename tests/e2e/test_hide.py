@@ -192,6 +192,20 @@ def test_a_whole_path_hides_the_file_that_it_names(cli: Runner, source: Path) ->
     assert cli.run("run", "-v", "src:/app:overlay", *hidden, "--", "ls", "-A", "/app").output == ""
 
 
+def test_a_whole_path_may_lead_through_a_link_or_be_an_exception(cli: Runner, source: Path) -> None:
+    (link := source.with_name("link")).symlink_to(source)
+    for mount, top in (("src", link), ("link", source)):
+        hidden = ["--hide", f"{top}/*", "--hide", "!/app/notes"]
+        assert cli.run("run", "-v", f"{mount}:/app", *hidden, "--", "ls", "-A", "/app").output == "notes\n"
+
+
+def test_a_pattern_that_names_a_whole_mount_is_refused(cli: Runner, source: Path) -> None:
+    for pattern in ("/lib/", str(source)):
+        result = cli.run("run", "-v", "src:/lib", "--hide", pattern, "true")
+        assert (result.status, "names a whole mount" in result.stderr) == (125, True)
+    assert "public" in cli.run("run", "-v", "src:/plain", "--hide", "/plain/plain", "ls", "/plain/config").output
+
+
 def edit(cli: Runner, script: str) -> Result:
     flags = [word for pattern in PATTERNS for word in ("--hide", pattern)]
     return cli.run("run", "-v", "src:/app:overlay", "-w", "/app", "--changes", "out", *flags, "sh", "-ec", script)
