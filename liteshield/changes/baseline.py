@@ -46,6 +46,8 @@ class Baseline:
         """The data attributes of the folders that had any, in hexadecimal."""
         self.hidden = hidden
         """What the run could not see. It has no stamps."""
+        self.covered: set[str] = set()
+        """Where another mount, such as a `hidden` one, took the place of the source's files."""
         self._names: defaultdict[str, list[str]] = defaultdict(list)
         for path in stamps:
             parent, _, name = path.rpartition("/")

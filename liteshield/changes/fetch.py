@@ -27,6 +27,7 @@ from liteshield.changes.store import Overlay
 from liteshield.confinement import Job, any_use_of, run_confined
 from liteshield.errors import LiteShieldError, failing_as, quoted
 from liteshield.system import folders
+from liteshield.system.paths import within
 from liteshield.system.process import memory_file
 
 _PREFIX = "refs/liteshield/"
@@ -94,8 +95,7 @@ def _fetch(overlay: Overlay, path: str, prefix: str, say: Callable[[str], None])
         if moving := [each for each in fetched if each.object != each.previous]:
             checker = _empty_repository(f"{scratch}/checked", basis)
             pack = _transfer(theirs, checker, moving, ours)
-            for name in _hidden_files_in(checker, moving, ours, overlay, path)[:_MOST_NAMED]:
-                say(f"the commits change or delete {name}, which was hidden from the run; merging them would too")
+            _point_out(_hidden_files_in(checker, moving, ours, overlay, path), say)
             with (
                 folders.opened(scratch) as top,
                 Source(top).folder("checked/objects/pack") as checked,
@@ -200,14 +200,21 @@ def _hidden_files_in(
 ) -> list[str]:
     """To Git in the sandbox, a hidden file that it tracks looks deleted, so `git add -A` commits that."""
     top, name = os.path.split(git_folder)
-    if not overlay.baseline.hidden.hidings or name != ".git":
+    hidden, covered = overlay.baseline.hidden, overlay.baseline.covered
+    if not (hidden.hidings or covered) or name != ".git":
         return []
     with _revisions((each.object for each in moving), ours) as given:
         listing = checked.output("log", "--stdin", "--format=", "--name-only", "--no-renames", "-m", "-z", stdin=given)
     paths = {os.path.join(top, each) for each in os.fsdecode(listing).split("\0") if each}
-    return sorted(
-        os.path.join(overlay.path, each) for each in paths if overlay.baseline.hidden.holds(each, stat.S_IFREG)
-    )
+    unseen = (each for each in paths if hidden.holds(each, stat.S_IFREG) or any(within(each, one) for one in covered))
+    return sorted(os.path.join(overlay.path, each) for each in unseen)
+
+
+def _point_out(hidden_files: Sequence[str], say: Callable[[str], None]) -> None:
+    for name in hidden_files[:_MOST_NAMED]:
+        say(f"the commits change or delete {name}, which was hidden from the run; merging them would too")
+    if more := len(hidden_files[_MOST_NAMED:]):
+        say(f"and {more} more of the hidden files")
 
 
 def _install(checked: int, pack: str, objects: int, owner: tuple[int, int] | None) -> None:

@@ -81,6 +81,7 @@ def _resume(plan: Plan, mounts: Sequence[Mount], directory: str) -> list[str]:
             raise LiteShieldError(f"an apply of {directory} was interrupted", "run `changes apply` again")
         for overlay in earlier:
             mount = _same_mount(overlay, remaining.pop(overlay.path, None), plan, directory)
+            overlay.baseline.covered |= _covered_in(mount, plan)
             # An image may have been unpacked again.
             as_it_was = as_recorded(overlay.path, overlay.source, overlay.baseline, overlay.is_image)
             recorded.append(_record(mount, plan) if overlay.is_image else as_it_was)
@@ -137,7 +138,13 @@ def _record(mount: Mount, plan: Plan) -> dict[str, object]:
         folders.closing(os.open(source, folders.FOLDER_FLAGS)) as folder,
     ):
         baseline = take_baseline(folder, Hidden(source, hidings_of(plan.mounts)))
+        baseline.covered = _covered_in(mount, plan)
         return as_recorded(mount.path, source, baseline, mount.type == "image")
+
+
+def _covered_in(overlay: Mount, plan: Plan) -> set[str]:
+    covers = (mount.path for mount in plan.mounts if mount.type in ("hidden", "tmpfs", "view"))
+    return {os.path.relpath(path, overlay.path) for path in covers if within(path, overlay.path)}
 
 
 def _take_over(folder: int, directory: str) -> None:

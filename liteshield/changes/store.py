@@ -35,6 +35,7 @@ class _Recorded(BaseModel):
     started: int = 0
     folder_attributes: dict[str, dict[str, str]] = {}
     hide: list[Hiding] = []
+    covered: set[str] = set()
     image: bool = False
 
 
@@ -112,6 +113,7 @@ def as_recorded(path: str, source: str, baseline: Baseline, is_image: bool) -> d
         "started": baseline.started,
         "folder_attributes": baseline.folder_attributes,
         "hide": baseline.hidden.hidings,
+        "covered": sorted(baseline.covered),
         "image": is_image,
     }
 
@@ -142,6 +144,7 @@ def _open_overlays(folder: int, directory: str, exclusive: bool, held: ExitStack
             raise LiteShieldError(f"the run never saved its changes to {recorded.path} in {directory}", "run it again")
         hidden = Hidden(recorded.source, recorded.hide)
         baseline = Baseline(dict(recorded.stamps), recorded.started, recorded.folder_attributes, hidden)
+        baseline.covered = recorded.covered
         overlays.append(Overlay(recorded.path, recorded.source, baseline, own, folder, recorded.image, is_live))
     return overlays
 

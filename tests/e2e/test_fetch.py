@@ -69,6 +69,15 @@ def test_a_commit_that_deletes_a_hidden_file_is_pointed_out(checkout: Checkout) 
     assert "/work/new" not in notes
 
 
+def test_so_is_one_that_deletes_what_a_hidden_mount_covers(checkout: Checkout, work: Path) -> None:
+    checkout.on_host("mkdir keys; for n in $(seq 12); do echo >keys/$n; done; git add -A; git commit -qm keys")
+    (work / "p.yaml").write_text("version: 1\nextends: [base]\nfilesystem: [{path: /work/keys, type: hidden}]\n")
+    checkout.in_sandbox("git commit -qam all", "-p", "p.yaml")
+    notes = checkout.fetch().stderr
+    assert "/work/keys/1, which was hidden" in notes
+    assert "and 2 more" in notes
+
+
 @pytest.mark.slow
 def test_a_later_fetch_moves_the_refs_and_keeps_what_they_held(checkout: Checkout, work: Path) -> None:
     checkout.in_sandbox("git status")
