@@ -54,7 +54,7 @@ def plan_gateway(policy: MergedPolicy, secrets: tuple[Secret, ...]) -> Gateway |
 
 
 def _request_rule(rule: HttpRule, origin: Origin) -> RequestRule:
-    uses_tls = rule.tls and rule.host.first_port != _PLAIN_PORT
+    uses_tls = rule.host.first_port != _PLAIN_PORT if rule.tls is None else rule.tls
     return RequestRule(rule.host, uses_tls, rule.methods, rule.paths, tuple(rule.headers.items()), rule.ca, origin)
 
 

@@ -262,7 +262,9 @@ class HttpRule(Section):
         description="One name or address, with `:PORT` unless that is 443. "
         "The host's loopback is `host.liteshield.internal:PORT`."
     )
-    tls: bool = Field(True, description="With `false`, the client and the server speak plain HTTP, as on port 80.")
+    tls: bool | None = Field(
+        None, description="With `false`, the client and the server speak plain HTTP. That is the default on port 80."
+    )
     methods: tuple[values.HttpMethod, ...] | None = Field(
         None, description="The methods that are allowed, in upper case. By default all are."
     )

@@ -125,6 +125,7 @@ WIDENINGS = [
     ("network.http.headers.secret", http(), http(headers=KEY)),
     ("network.http.headers.secret", http(headers=KEY), http("B", headers=KEY)),
     ("network.http.tls", http(), http(tls=False)),
+    ("network.http.tls", http(host="a.test:80", tls=True), http(host="a.test:80")),
     ("network.http.ca", http(), http(ca="/srv/ca.pem")),
     ("network.upstream", upstream(None), upstream("http://proxy:3128")),
     ("network.upstream", upstream("http://proxy:3128"), upstream("http://other:3128")),
