@@ -19,6 +19,7 @@
 #include <fcntl.h>
 #include <linux/openat2.h>
 #include <string.h>
+#include <sys/param.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -110,10 +111,18 @@ static void create_source(const struct plan_mount *mount) {
     }
 }
 
+/* A folder is given away only while it is empty, so shorter paths come first. */
 void new_sources_create(void) {
-    for (size_t i = 0; i < plan->mount_count && !plan->join.is_set; i++) {
-        if (plan->mounts[i].create && plan->mounts[i].data_size < PATH_MAX) {
-            create_source(&plan->mounts[i]);
+    for (size_t size = 0; size < PATH_MAX && !plan->join.is_set;) {
+        size_t next_size = PATH_MAX;
+        for (size_t i = 0; i < plan->mount_count; i++) {
+            const struct plan_mount *mount = &plan->mounts[i];
+            if (mount->create && mount->data_size == size) {
+                create_source(mount);
+            } else if (mount->create && mount->data_size > size) {
+                next_size = MIN(next_size, mount->data_size);
+            }
         }
+        size = next_size;
     }
 }

@@ -62,6 +62,13 @@ def test_under_root_the_workloads_user_gets_a_new_folder(sandbox: Sandbox, work:
 
 @needs_root
 @pytest.mark.parametrize("identity", [ROOT], ids=["root"])
+def test_it_also_gets_one_that_holds_another_new_source(sandbox: Sandbox, work: Path) -> None:
+    inner, outer = created(work / "new/inner"), created(work / "new") | {"path": "/outer"}
+    assert sandbox(inner, outer, user="33:34").run("touch", "/data/made", "/outer/made").output == ""
+
+
+@needs_root
+@pytest.mark.parametrize("identity", [ROOT], ids=["root"])
 def test_the_first_writer_gets_a_folder_that_a_reader_has_made(sandbox: Sandbox, work: Path) -> None:
     assert sandbox(created(work / "data", mode="ro"), user="35:35").run("ls", "/data").output == ""
     for user in ("33:34", "36:36"):
