@@ -294,7 +294,7 @@ def unit(
     from liteshield.cli.compose_target import absolute
     from liteshield.compose.definition import define
     from liteshield.compose.unit import Unit, remarks_on, render_unit
-    from liteshield.compose.unit_needs import find_needs
+    from liteshield.compose.unit_needs import find_needs, written_sources
     from liteshield.writable import policy_files
 
     if [user is not None, host_user is not None, user_manager].count(True) > 1:
@@ -318,5 +318,5 @@ def unit(
         user_manager=user_manager,
     )
     deliver(render_unit(described), file)
-    for remark in remarks_on(described, is_for_this_host):
+    for remark in remarks_on(described, is_for_this_host, written_sources(plans)):
         note(f"note: {remark}")

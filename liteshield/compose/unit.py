@@ -3,7 +3,8 @@
 import os
 import pwd
 import re
-from collections.abc import Iterator
+import stat
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import jinja2
@@ -47,7 +48,7 @@ def render_unit(unit: Unit) -> str:
     return environment.from_string(resources.data("compose.service.j2").read_text()).render(unit=unit)
 
 
-def remarks_on(unit: Unit, is_for_this_host: bool) -> Iterator[str]:
+def remarks_on(unit: Unit, is_for_this_host: bool, written: Iterable[str]) -> Iterator[str]:
     """What to know before installing it."""
     user = unit.user or unit.host_user
     if user is None and not unit.user_manager:
@@ -57,9 +58,20 @@ def remarks_on(unit: Unit, is_for_this_host: bool) -> Iterator[str]:
         )
     elif user and is_for_this_host and not user.isdigit():
         try:
-            pwd.getpwnam(user)
+            account = pwd.getpwnam(user)
         except KeyError:
             yield f"this host has no user {user}; make it before the unit starts"
+            return
+        for path in written:
+            if os.path.exists(path) and not _mode_lets_write(account, os.stat(path)):
+                yield f"{user} cannot write to {path}; give it to that user with `chown -R` before the unit starts"
+
+
+def _mode_lets_write(account: pwd.struct_passwd, status: os.stat_result) -> bool:
+    if account.pw_uid in (0, status.st_uid):
+        return True
+    is_in_group = status.st_gid in os.getgrouplist(account.pw_name, account.pw_gid)
+    return bool(status.st_mode & (stat.S_IWGRP if is_in_group else stat.S_IWOTH))
 
 
 def _word(text: str) -> str:

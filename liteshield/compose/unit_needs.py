@@ -36,17 +36,20 @@ def find_needs(plans: Sequence[Plan], own_paths: Iterable[str], metrics: Metrics
     sources = [path for plan in plans for path, _ in writable.sources_of(plan) if not is_in_registry(path)]
     ports = [port.host_port for plan in plans for port, _ in plan.host_ports]
     ports += [metrics.endpoint.port] if metrics else []
-    mounts = [mount for plan in plans for mount in plan.mounts]
-    written = [mount.data for mount in mounts if mount.writable and mount.type in _TYPES_THAT_WRITE_THE_SOURCE]
     return Needs(
         low_ports=any(port < _FIRST_UNPRIVILEGED_PORT for port in ports),
         homes=_touch([*sources, *own_paths, sys.base_prefix, __file__], _HOMES),
-        writable_system=_touch(filter(None, written), _SYSTEM),
+        writable_system=_touch(written_sources(plans), _SYSTEM),
         devices=_touch(sources, ("/dev",)),
         real_time=any(plan.scheduling and plan.scheduling.policy in REAL_TIME for plan in plans),
         host_engine=any(plan.engine == "host" for plan in plans),
         raw_sockets=any(name.endswith("NET_RAW") for plan in plans for name, _ in plan.capabilities),
     )
+
+
+def written_sources(plans: Sequence[Plan]) -> list[str]:
+    mounts = (mount for plan in plans for mount in plan.mounts if mount.writable and mount.data)
+    return sorted({mount.data for mount in mounts if mount.type in _TYPES_THAT_WRITE_THE_SOURCE})
 
 
 def _touch(paths: Iterable[str], folders: Sequence[str]) -> bool:

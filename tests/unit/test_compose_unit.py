@@ -141,3 +141,11 @@ def test_homes_stay_open_for_a_link_that_leads_into_one(save):
 def test_a_unit_that_stays_root_or_lacks_its_user_gets_a_note(save, options, said):
     messages = render(*options, file=save(BODY)).stderr
     assert (said in messages, bool(messages)) == (True, bool(said))
+
+
+@pytest.mark.parametrize(("mode", "is_noted"), [(0o775, True), (0o777, False)])
+def test_a_folder_that_the_user_cannot_write_to_gets_a_note(save, mode, is_noted):
+    Path("data").mkdir()
+    Path("data").chmod(mode)
+    file = save(workload("filesystem: [{path: /data, type: host, source: data, mode: rw}]"))
+    assert ("daemon cannot write to" in render("--user", "daemon", file=file).stderr) == is_noted
