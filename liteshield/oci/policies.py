@@ -35,13 +35,13 @@ def choose_policy(annotations: Mapping[str, str], directory: str) -> MergedPolic
         os.lstat(path)
     except FileNotFoundError:
         if name != _DEFAULT:
-            hint = f"have the administrator put it at {path}"
+            hint = f"have the administrator put it at {path}, or give liteshield-oci another folder with --policies"
             raise LiteShieldError(f"{ANNOTATION} names {quoted(name)}, and there is no such policy", hint) from None
         return load_policy(PRESET)
-    return _narrowing(load_policy(path))
+    return narrowing(load_policy(path))
 
 
-def _narrowing(policy: MergedPolicy) -> MergedPolicy:
+def narrowing(policy: MergedPolicy) -> MergedPolicy:
     """What presets give in place of an image is dropped, so that a recorded policy can be used."""
     if policy.engine != "userspace":
         raise LiteShieldError(f"a container cannot use the engine {policy.engine}", "leave `engine` out")

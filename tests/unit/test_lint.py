@@ -63,6 +63,8 @@ FLAWED = [
         "fragile-hidden",
         "engine: host\nfilesystem: [{path: /a, type: host, source: /srv/a, mode: rw}, {path: /a/b, type: hidden}]",
     ),
+    ("unfit-for-container", "extends: [container]\nreplace: [network.allow]\nsecrets: {a: {from_env: A}}"),
+    ("unfit-for-container", "extends: [container]\nreplace: [network.allow]\nnetwork: {publish: ['80:80']}"),
     ("invalid-policy", "comand: [a]"),
     ("invalid-policy", 'network: {publish: ["1:1"]}'),
     ("invalid-policy", "lint: {ignore: [{rule: open-egress}]}"),
