@@ -49,7 +49,8 @@ def _image(service: Service) -> Settings:
         source: str = service.place.beside("images", f"{_archive_name(service)}.tar")
         words = ["docker", "save", "-o", os.path.relpath(source, service.place.folder), name or "IMAGE"]
         message = f"build the image of {{names}}, and save it with `{shlex.join(words)}`"
-        service.note("to do", message, service.stated.origin)
+        if not os.path.isfile(source):
+            service.note("to do", message, service.stated.origin)
     else:
         source = TRANSPORT + name
     service["build"].ignore()

@@ -320,7 +320,8 @@ def test_an_image_to_build_is_listed_first_and_has_a_folder() -> None:
     done = CliRunner().invoke(app, ["compose", "import", "compose.yaml", "-o", "liteshield.yaml"])
     action = "to do: build the image of web, and save it with `docker save -o liteshield.images/web.tar IMAGE`"
     assert done.stderr.splitlines()[0] == f"compose.yaml:3: {action}"
-    assert Path("liteshield.images").is_dir()
+    Path("liteshield.images/web.tar").touch()
+    assert "to do" not in CliRunner().invoke(app, ["compose", "import", "compose.yaml", "-o", "liteshield.yaml"]).stderr
 
 
 @pytest.mark.parametrize(
