@@ -1,6 +1,7 @@
 #include "launcher/hierarchies.h"
 
 #include "lib/confine/descriptors.h"
+#include "lib/confine/fail.h"
 #include "lib/confine/pinned.h"
 #include "lib/mounts/host_mounts.h"
 #include "lib/mounts/paths.h"
@@ -75,6 +76,9 @@ unsigned long long cgroup_counter_read(int fd, const char *key) {
 /* A line is "ID:CONTROLLERS:PATH". That of version 2 names no controller. */
 static bool find_own_cgroup(const char *controller, char path[PATH_MAX], bool *is_v2) {
     FILE *file = fopen("/proc/self/cgroup", "re");
+    if (!file && (errno == EMFILE || errno == ENFILE)) {
+        must(-1, "read /proc/self/cgroup");
+    }
     char line[PATH_MAX];
     bool found = false;
     while (file && !(found && !*is_v2) && fgets(line, sizeof line, file)) {
