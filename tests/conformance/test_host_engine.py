@@ -44,9 +44,15 @@ WRITERS_OF_PROC = (
     "another_process_cannot_be_named",
     "the_oom_adjustment_is_checked_kept_and_inherited",
 )
+SHARERS_OF_DESCRIPTORS = (
+    "a_process_can_share_memory_with_or_without_descriptors",
+    "shared_descriptors_last_as_long_as_either_process",
+    "killing_processes_that_share_memory_leaves_the_parent_whole",
+)
 DIFFERENCES = {
     **{(mode, "types_and_devices_of_file_systems_are_found"): "the kernel would describe the host" for mode in MODES},
     ("switch", "clone_and_clone3_make_pidfds"): "clone3 gives ENOSYS: no filter can see whether it shares descriptors",
+    **{("switch", case): "a process could change descriptors under another's call" for case in SHARERS_OF_DESCRIPTORS},
     **{
         (mode, case): "/proc is read-only, because user 0 could otherwise change the host's settings in it"
         for mode in MODES
