@@ -19,6 +19,8 @@ from tests.support.web import TOKEN, gateway_keys
 FETCHES = 20
 """Requests that share one connection to the gateway."""
 COMMANDS = 8
+NAMES = 16
+"""Files take turns at so many names. Ever new ones would go on filling the cache of names, up to its 32 MiB."""
 
 _WEB_SERVER = """
 import os, socket
@@ -172,11 +174,12 @@ class NamedSandbox(Subject):
 
     def serve_a_round(self, number: int) -> None:
         execute, text = self._cli.with_prefix("exec"), f"round {number}\n" * 10_000
-        assert execute.run("box", "sh", "-c", f"cat >{number}", text=text).output == ""
-        assert execute.run("box", "cat", number).output == text
-        assert execute.run("box", "rm", number).output == ""
+        name = number % NAMES
+        assert execute.run("box", "sh", "-c", f"cat >{name}", text=text).output == ""
+        assert execute.run("box", "cat", name).output == text
+        assert execute.run("box", "rm", name).output == ""
         assert execute.run("box", "absent").status == 127
-        assert "denied" in execute.run("box", "touch", f"/usr/{number}").stderr
+        assert "denied" in execute.run("box", "touch", f"/usr/{name}").stderr
         assert execute.run("--timeout", "20ms", "box", "sleep", "infinity").status == 124
         assert execute.run("-d", "box", "echo", "detached", number).output == ""
         abandon_a_command(execute, "box")
