@@ -26,6 +26,10 @@ _BACKEND_FAMILIES = _FILE_FAMILIES | {"aio", "fifos", "inotify", "leases", "shar
 _UNSERVED = {("plugin", "inotify")}
 UNSERVED_CASES = {("plugin", "sparse_files_reach_past_four_gibibytes")}
 """A plugin cannot say where its holes are."""
+BACKEND_DIFFERENCES = {
+    (backend, "a_read_only_descriptor_maps_read_only"): "a private file has one memfd, which can write"
+    for backend in ("tmpfs", "overlay")
+}
 _SAMPLED = {
     "plugin": {"directories", "shared_mappings"},
     "ext2": {"directories", "file_io", "shared_mappings"},

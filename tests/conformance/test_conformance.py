@@ -13,6 +13,7 @@ import pytest
 
 from tests.conformance.comparing import assert_same, native_result
 from tests.conformance.families import (
+    BACKEND_DIFFERENCES,
     FAMILIES,
     HARNESS,
     KVM_DIFFERENCES,
@@ -42,6 +43,8 @@ def every_run() -> Iterator[Any]:
                     marks.append(pytest.mark.slow)
                 if variant.engine == "kvm" and case in KVM_DIFFERENCES:
                     marks.append(pytest.mark.xfail(reason=KVM_DIFFERENCES[case], strict=False))
+                if reason := BACKEND_DIFFERENCES.get((variant.backend, case)):
+                    marks.append(pytest.mark.xfail(reason=reason, strict=True))
                 name = f"{family.stem}-{case}-{variant}"
                 yield pytest.param(family, case, variant, variant.identity, id=name, marks=marks)
 

@@ -46,7 +46,8 @@ def test_a_holder_stopped_from_outside_is_named_and_the_others_go_on_after_it(
             "and others wait for it\n  hint: if it was stopped from outside, continue it or kill it\n"
         )
         os.kill(holder, signal.Signals[remedy])
-        assert running.finish("go\n" * 100).output == "ok\n" * 101
+        answers, _, killed = running.finish("go\n" * 100).output.partition("liteshield: note: killed 1 process")
+        assert (answers, bool(killed)) == ("ok\n" * 101, remedy == "SIGCONT")
 
 
 @pytest.mark.parametrize(("engine", "rounds"), [("userspace", 15), slow("userspace", 2000), slow("kvm", 15)])
