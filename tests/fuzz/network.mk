@@ -23,6 +23,7 @@ $(call objects,$(STACK) $(LWIP)): FLAGS += -I native/optional/stack/options -isy
 $(call objects,$(STACK) $(LWIP)): native/optional/stack/options/lwipopts.h native/optional/stack/options/arch/cc.h
 $(call objects,$(LWIP)): GUIDANCE = -fsanitize=fuzzer-no-link -fno-sanitize=undefined -w
 $(call objects,$(LWIP_ROOT)/core/tcp.c): FLAGS += -Dtcp_send_fin=stream_queue_end
+$(call objects,$(LWIP_ROOT)/core/ipv6/ip6_frag.c): FLAGS += -DLWIP_NETIF_TX_SINGLE_PBUF=1
 $(OUT)/native/optional/stack/nat/main.c.o: FLAGS += -Dmain=nat_main
 
 # See harness/stack_memory.h.

@@ -13,7 +13,7 @@ lwip_sources = [lwip_root / 'netif/ethernet.c']
 foreach name : [
   'def', 'inet_chksum', 'init', 'ip', 'memp', 'netif', 'pbuf', 'tcp_in', 'tcp_out', 'timeouts', 'udp',
   'ipv4/etharp', 'ipv4/icmp', 'ipv4/ip4', 'ipv4/ip4_addr', 'ipv4/ip4_frag',
-  'ipv6/ethip6', 'ipv6/icmp6', 'ipv6/ip6', 'ipv6/ip6_addr', 'ipv6/ip6_frag', 'ipv6/nd6',
+  'ipv6/ethip6', 'ipv6/icmp6', 'ipv6/ip6', 'ipv6/ip6_addr', 'ipv6/nd6',
 ]
   lwip_sources += lwip_root / 'core' / name + '.c'
 endforeach
@@ -31,9 +31,22 @@ lwip_tcp = static_library(
   c_args: lwip_flags + ['-Dtcp_send_fin=stream_queue_end'],
   kwargs: lwip_settings,
 )
+# Otherwise it cuts up the packet itself, which TCP may have to send again. With this, it copies each fragment.
+lwip_fragments = static_library(
+  'lwip_fragments',
+  lwip_root / 'core/ipv6/ip6_frag.c',
+  c_args: lwip_flags + ['-DLWIP_NETIF_TX_SINGLE_PBUF=1'],
+  kwargs: lwip_settings,
+)
 lwip = declare_dependency(
   include_directories: lwip_include,
-  link_with: static_library('lwip', lwip_sources, link_whole: lwip_tcp, c_args: lwip_flags, kwargs: lwip_settings),
+  link_with: static_library(
+    'lwip',
+    lwip_sources,
+    link_whole: [lwip_tcp, lwip_fragments],
+    c_args: lwip_flags,
+    kwargs: lwip_settings,
+  ),
 )
 stack_sources = files(
   'datagrams.c',
