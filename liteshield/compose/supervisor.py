@@ -32,7 +32,6 @@ from liteshield.manager.protocol import Message
 from liteshield.manager.sandbox import Sandbox
 from liteshield.manager.server import Call, serve, spawn
 from liteshield.policy.composition import Metrics, load_composition
-from liteshield.system import libc
 
 _FAREWELL_SECONDS = 2.0
 
@@ -159,7 +158,6 @@ class Supervisor:
         self._changes.discard(task)
         job.close()
         gc.collect()  # What it has replaced is old, and Python seldom looks at old objects.
-        libc.return_free_memory()
         if task.cancelled():
             raise self._failure or LiteShieldError(f"{self._settings.name} was taken down meanwhile")
         if (error := task.exception()) and not isinstance(error, LiteShieldError):

@@ -1,4 +1,4 @@
-"""The one way from Python to a syscall, or a function of the C library's, that the standard library lacks."""
+"""The one way from Python to a syscall that the standard library lacks."""
 
 import ctypes
 import os
@@ -37,9 +37,8 @@ NUMBERS = {
     "landlock_restrict_self": 446,
 }
 
-_library = ctypes.CDLL(None, use_errno=True)
 # A pointer is the type that takes a whole register from a number, from bytes and from a buffer alike.
-_syscall = _library.syscall
+_syscall = ctypes.CDLL(None, use_errno=True).syscall
 _syscall.restype = ctypes.c_long
 _syscall.argtypes = [ctypes.c_void_p] * 7
 _UNUSED = (0,) * 6
@@ -48,11 +47,6 @@ buffer = ctypes.create_string_buffer
 """Memory that the kernel may write, or that a structure points to."""
 address = ctypes.addressof
 bytes_at = ctypes.string_at
-
-
-def return_free_memory() -> None:
-    """glibc otherwise keeps the pages of what is freed in the middle of its heap."""
-    _library.malloc_trim(0)
 
 
 def call(name: str, *arguments: "int | str | bytes | ctypes.Array[ctypes.c_char]") -> int:

@@ -4,8 +4,8 @@ Redis, nginx, a composition and a named sandbox take turns at a round of work, a
 After each round the test counts the processes, and the descriptors and private memory of each of LiteShield's own, the
 gateway among them. The first half of the run warms up, and the end may not be above that half's peak.
 
-One thing is known to grow, and is not measured: a sandbox's control block keeps the text of each live update, of which
-it takes at most 255.
+Two things are known to grow, and do not count. A sandbox's control block keeps the text of each live update, of which it
+takes at most 255. And the supervisor's Python doubles its table of interned strings once, at no fixed time.
 """
 
 import itertools
@@ -30,6 +30,8 @@ CPU_SHARE = float(os.environ.get("LITESHIELD_SOAK_CPUS", "0.25"))
 LEAST_ROUNDS = 2 * ROUNDS_BETWEEN_CHORES
 # Buffers are touched as far as the busiest moment needs, which a short run has not met yet. A long one must be flat.
 IS_LONG = SECONDS >= 600
+SUPERVISORS_MEMORY = ("manager", "liteshield-up", "private KiB")
+DOUBLED_TABLE_KIB = range(900, 1000)
 
 Usage = Counter[tuple[str, str, str]]
 """By the subject's part, the name of the process, and what is counted."""
@@ -98,6 +100,9 @@ def growth(subject: Subject, history: list[Usage]) -> Usage:
     peak = Usage()
     for usage in history[: len(history) // 2]:
         peak |= usage
+    later = [usage[SUPERVISORS_MEMORY] for usage in history[len(history) // 2 - 1 :]]
+    steps = (after - before for before, after in itertools.pairwise(later))
+    peak[SUPERVISORS_MEMORY] += next((step for step in steps if step in DOUBLED_TABLE_KIB), 0)
 
     def grown() -> Usage:
         excess = measure(subject) - peak
