@@ -4,8 +4,8 @@ Redis, nginx, a composition and a named sandbox take turns at a round of work, a
 After each round the test counts the processes, and the descriptors and private memory of each of LiteShield's own, the
 gateway among them. The first half of the run warms up, and the end may not be above that half's peak.
 
-Two things are known to grow, and do not count. A sandbox's control block keeps the text of each live update, of which it
-takes at most 255. And the supervisor's Python doubles its table of interned strings once, at no fixed time.
+Two things are known to grow, and do not count. A sandbox's control block keeps the text of each live update, of which
+it takes at most 255. And the supervisor's Python doubles its table of interned strings once, at no fixed time.
 """
 
 import itertools

@@ -54,8 +54,9 @@ def _series(plan: int, own: str, peer: str) -> Iterator[list[bytes]]:
     unscaled = [client[0], step(SEND, 0, 0, SYN, 0, 0, 0), segment(ACK), *[segment(ACK, 8000)] * 8]
     yield [*unscaled, segment(FIN | ACK, 9, 9), segment(ACK, 8000)]
     yield [*unscaled, segment(ACK, 8000, 9), segment(ACK, 9)]
-    # A finding. The path narrows, so a segment is sent in fragments, and then again.
-    yield [dial, segment(SYN | ACK), step(ICMP, 0, 2, 0, 1280), step(WRITE, 0, 5000), step(WAIT, 999)]
+    # A finding. The path narrows, so a segment of several writes is sent in fragments, and then again.
+    narrowed = [dial, segment(SYN | ACK), step(ICMP, 0, 2, 0, 1280)]
+    yield [*narrowed, *[step(WRITE, 0, 700)] * 12, segment(ACK), step(WAIT, 999)]
     yield [dial, step(_FRAGMENT, 3), segment(SYN | ACK), step(WRITE, 0, 999)]
     yield [step(_MUTE, 1), dial, step(WAIT, 2000), step(RAW, 0x806, rest=bytes(28)), step(RAW, 0x800, rest=b"E")]
     flow = [step(_OPEN, UDP, rest=place(peer, 80)), step(WRITE, 0, 9), step(SEND, 0, 9), step(READ, 0)]
