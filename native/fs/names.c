@@ -181,7 +181,10 @@ static int check_removal(const struct place *place, bool directory) {
         return -ENOENT;
     }
     bool is_directory = S_ISDIR(place->status.mode);
-    if (!is_directory && (directory || place->trailing_slash)) {
+    /* Linux names a missing permission first, and only the host's kernel knows of that. */
+    bool kernel_decides =
+        directory && place->mount->backend == &host_backend && !is_mount_point(place);
+    if (!is_directory && (directory || place->trailing_slash) && !kernel_decides) {
         return -ENOTDIR;
     }
     if (is_mount_point(place)) {
@@ -226,7 +229,21 @@ static int check_stays_visible(const struct place *from, struct place *to) {
     return S_ISDIR(from->status.mode) ? hidden_check_move(from, to) : 0;
 }
 
-static int check_rename(struct place *from, struct place *to, bool exchange) {
+/* A path that ends with a slash must name a directory. The backends never see the slash. */
+static int check_slashes(const struct place *from, const struct place *to, int64_t flags) {
+    const struct place *at_target = flags & RENAME_EXCHANGE ? to : from;
+    if (!at_target->found) {
+        return -ENOENT;
+    }
+    if ((from->trailing_slash && !S_ISDIR(from->status.mode)) ||
+        (to->trailing_slash && !S_ISDIR(at_target->status.mode))) {
+        return flags & RENAME_NOREPLACE && to->found ? -EEXIST : -ENOTDIR;
+    }
+    return 0;
+}
+
+static int check_rename(struct place *from, struct place *to, int64_t flags) {
+    bool exchange = flags & RENAME_EXCHANGE;
     if (is_its_start(from) || is_its_start(to)) {
         return -EBUSY;
     }
@@ -248,11 +265,8 @@ static int check_rename(struct place *from, struct place *to, bool exchange) {
         error = check_parent(to);
         return error ? error : -EXDEV;
     }
-    if (!S_ISDIR(from->status.mode) &&
-        (from->trailing_slash || (to->trailing_slash && !exchange))) {
-        return -ENOTDIR;
-    }
-    error = check_name_changeable(from);
+    error = check_slashes(from, to, flags);
+    error = error ? error : check_name_changeable(from);
     return error ? error : check_name_changeable(to);
 }
 
@@ -272,7 +286,7 @@ long handle_fs_rename(struct call *call, struct fs_rename_arguments guest) {
         error = resolve_second(call, guest.new_base, path, &to);
     }
     if (!error) {
-        error = check_rename(&from, &to, exchange);
+        error = check_rename(&from, &to, guest.flags);
     }
     if (!error) {
         error = pid_files_check(&from, -1);
