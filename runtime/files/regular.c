@@ -266,6 +266,9 @@ static long regular_write(struct description *description, struct transfer *tran
     if (result > 0) {
         description->offset = offset + result;
         description->offset_is_end = appends && !description->node;
+        if (is_readable(description)) {
+            current_offset(description); /* A read must get what others append from now on. */
+        }
     }
     return unlock_offset(description, locked, result);
 }

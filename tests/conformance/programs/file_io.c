@@ -331,3 +331,11 @@ CASE(a_write_with_a_bad_page_changes_only_what_it_counts) {
     CHECK(count == 3 || (count == -1 && errno == EFAULT));
     CHECK(strcmp(bytes, count == 3 ? "new" : "old") == 0);
 }
+
+CASE(a_read_after_an_append_gets_what_another_has_appended_since) {
+    int first = MUST(open("log", O_RDWR | O_CREAT | O_APPEND, 0644));
+    int second = MUST(open("log", O_WRONLY | O_APPEND));
+    MUST(write(first, "own", 3));
+    MUST(write(second, "other", 5));
+    show_read(first);
+}
