@@ -45,7 +45,17 @@ static void limit_time_waits(void) {
     }
 }
 
+/* A peer may take the last byte with a probe of its window. lwIP would then go on, and assert. */
+static void end_needless_probing(void) {
+    for (struct tcp_pcb *pcb = tcp_active_pcbs; pcb; pcb = pcb->next) {
+        if (!pcb->unsent) {
+            pcb->persist_backoff = 0;
+        }
+    }
+}
+
 static void tick_tcp(void) {
+    end_needless_probing();
     tcp_tmr();
     limit_time_waits();
     is_armed = false;

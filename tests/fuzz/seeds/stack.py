@@ -57,6 +57,8 @@ def _series(plan: int, own: str, peer: str) -> Iterator[list[bytes]]:
     # A finding. The path narrows, so a segment of several writes is sent in fragments, and then again.
     narrowed = [dial, segment(SYN | ACK), step(ICMP, 0, 2, 0, 1280)]
     yield [*narrowed, *[step(WRITE, 0, 700)] * 12, segment(ACK), step(WAIT, 999)]
+    # A finding. The peer takes the only byte from a probe of its closed window.
+    yield [dial, segment(SYN | ACK, window_lacks=-1), step(WRITE, 0, 1), step(WAIT, 40), segment(ACK), step(WAIT, 99)]
     yield [dial, step(_FRAGMENT, 3), segment(SYN | ACK), step(WRITE, 0, 999)]
     yield [step(_MUTE, 1), dial, step(WAIT, 2000), step(RAW, 0x806, rest=bytes(28)), step(RAW, 0x800, rest=b"E")]
     flow = [step(_OPEN, UDP, rest=place(peer, 80)), step(WRITE, 0, 9), step(SEND, 0, 9), step(READ, 0)]
