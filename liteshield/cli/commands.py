@@ -1,7 +1,7 @@
 """The commands and their options. Each imports what it needs when it runs, so that none pays for another."""
 
 import os
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 from click.exceptions import Exit
@@ -133,28 +133,28 @@ def _check_policies(policies: tuple[str, ...]) -> "list[Check]":
     if len(policies) > 1 or not is_composition(policies[0]):
         return check_workload(compile_policy(load_policy(*policies)))
     composition = load_composition(policies[0])
-    held = _ports_held_by(policies[0])
+    running = _status_of(policies[0])
+    held = [port for row in running.get("workloads", ()) for port in row["ports"]]
     checks = []
     for name, each in define(composition).items():
         health_check = each.keys.healthcheck.command if each.keys.healthcheck else None
-        checks += [(name, check) for check in check_workload(each.plan, held or (), health_check or ())]
-    if composition.metrics and held is None:
+        checks += [(name, check) for check in check_workload(each.plan, held, health_check or ())]
+    if composition.metrics and composition.metrics.endpoint.port != running.get("metrics_port"):
         address, port = composition.metrics.endpoint
         checks.append(("metrics", check_port(PublishedPort(address, port, port))))
     return [check._replace(name=f"{name}: {check.name}") for name, check in checks]
 
 
-def _ports_held_by(composition: str) -> list[str] | None:
-    """None unless it is up."""
+def _status_of(composition: str) -> dict[str, Any]:
+    """Empty unless it is up."""
     from liteshield.cli.compose_target import Target
     from liteshield.errors import LiteShieldError
 
     try:
         connection = Target(composition, None, os.environ.get("LITESHIELD_STATE_DIR")).state.ask("ps")
-        answer = connection and connection.result()
+        return (connection.result() if connection else None) or {}
     except LiteShieldError:
-        return None
-    return [port for row in answer["workloads"] for port in row["ports"]] if answer else None
+        return {}
 
 
 @app.command("include-dir")

@@ -198,7 +198,9 @@ class Supervisor:
             watcher.send({"kind": "known", "status": dataclasses.asdict(member.status)})
 
     async def _ps(self, _call: Call, _watcher: Watcher) -> Message:
-        return {"workloads": [member.row() for member in self._group.members]}
+        metrics = self._endpoint.metrics
+        rows = [member.row() for member in self._group.members]
+        return {"workloads": rows, "metrics_port": metrics and metrics.endpoint.port}
 
     async def _metrics(self, _call: Call, _watcher: Watcher) -> Message:
         return {"text": render_metrics(self._settings.name, self._group.members)}
