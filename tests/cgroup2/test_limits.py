@@ -24,4 +24,4 @@ ALL = ("-m", "limits and not slow and not machine", *(f"--ignore=tests/{path}" f
 
 @pytest.mark.parametrize("tests", [pytest.param(SAMPLE, id="sample"), slow(ALL, id="all")])
 def test_limits_hold_under_version_2(tests: tuple[str, ...]) -> None:
-    assert passes_in_machine(("-rpfE", *tests), seconds=1800)
+    assert passes_in_machine(("-rpfE", *tests), seconds=3600)

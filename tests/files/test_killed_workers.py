@@ -26,4 +26,4 @@ def test_the_tree_stays_whole(
         script = f"{program} fill && {script}"
     else:
         assert native.run(program, "fill").output == ""
-    assert guest.shell(script, timeout=120).output == "whole\n"
+    assert guest.shell(script, timeout=kills).output == "whole\n"

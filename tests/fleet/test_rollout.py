@@ -185,14 +185,14 @@ class TestDeployed:
 
     @pytest.mark.slow
     def test_a_host_that_fails_doctor_is_left_alone(self, controller):
-        # The limit belongs to the test host's own user namespace.
-        host, limit = controller.hosts[0], "/proc/sys/user/max_user_namespaces"
-        before, usual = snapshot(host), host.output("cat", limit)
-        host.run("tee", limit, input="0")
+        # Root can still read the library, so only the service's user is in want of it.
+        host, library = controller.hosts[0], "/usr/lib/x86_64-linux-gnu/libseccomp.so.2"
+        before = snapshot(host)
+        host.run("chmod", "600", library)
         try:
             play = controller.play("rollout", greeting="next", fails=True)
         finally:
-            host.run("tee", limit, input=usual)
+            host.run("chmod", "644", library)
         assert "finds that liteshield cannot run sandboxes" in words(play)
         assert snapshot(host) == before
 
@@ -436,7 +436,8 @@ class TestDeployed:
     @pytest.mark.slow
     def test_absent_leaves_another_composition_running_and_changes_nothing_twice(self, controller):
         host, limit = controller.hosts[0], "--limit=host1"
-        other = {"liteshield_name": "other", "liteshield_workloads": {"idle": workloads()["idle"] | {"depends_on": []}}}
+        idle = {"idle": workloads()["idle"] | {"depends_on": []}}
+        other = {"liteshield_name": "other", "liteshield_workloads": idle, "liteshield_metrics": ""}
         controller.play("rollout", limit, **other)
         before = snapshot(host)
         assert controller.play("rollout", limit, "--check", liteshield_state="absent").changed() == {host.name: 1}

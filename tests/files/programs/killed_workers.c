@@ -237,6 +237,7 @@ static void check_contents(const char *path, const struct stat *status) {
         return;
     }
     int file = open(path, O_RDONLY);
+    require(file >= 0, "open", path);
     require(read(file, contents, sizeof contents) == status->st_size, "is not of its size", path);
     require(close(file) == 0, "close", path);
 }
