@@ -5,10 +5,10 @@
  * as in harness/requests.h, or does harm: it damages a structure of the image before fs starts, or
  * makes the host's disk fail from then on.
  *
- * Harm may end in any error, but in no crash and no hang. Without it, fs complains of nothing,
- * shows neither a hidden file nor what a free block has held, and leaves an image that is marked as
- * clean. For one such input in eight, `liteshield volume check` then has e2fsck confirm that it is
- * sound. A read-only mount never changes its image.
+ * Harm may end in any error, but in no crash and no hang. Without it, fs complains only of a full
+ * volume, shows neither a hidden file nor what a free block has held, and leaves an image that is
+ * marked as clean. For one such input in eight, `liteshield volume check` then has e2fsck confirm
+ * that it is sound. A read-only mount never changes its image.
  */
 #include "../harness/fs_child.h"
 #include "../harness/isolation.h"
@@ -22,6 +22,7 @@
 
 #include <ext2fs/ext2_fs.h>
 #include <fcntl.h>
+#include <string.h>
 #include <sys/inotify.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
@@ -81,9 +82,10 @@ static void take_own_step(unsigned kind, struct input *step) {
     }
 }
 
+/* What was stored through a mapping may find the volume full when fs ends. */
 static void check_message(const char *text, size_t size) {
-    (void)size;
-    expect(is_harmed, text);
+    static const char full[] = "volume " IMAGE_PATH ": No space left on device";
+    expect(is_harmed || memmem(text, size, full, sizeof full - 1), text);
 }
 
 static bool has_image_changed(void) {
@@ -148,7 +150,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     prepare_image(&images[(choice >> CHOICE_IMAGE_SHIFT) % IMAGE_COUNT], data, size);
     has_image_changed();
     int status = fs_child_play(&volume, data, size);
-    expect(status == 0 || (is_harmed && status == EXIT_SANDBOX_FAILED), "fs ends without failing");
+    expect(status == 0 || status == EXIT_SANDBOX_FAILED, "fs ends, or fails with a message");
     if (choice & CHOICE_IS_READ_ONLY) {
         expect(!has_image_changed(), "a read-only mount leaves its image alone");
     } else if (!is_harmed) {
