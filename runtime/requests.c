@@ -5,6 +5,7 @@
 #include "stubs.h"
 #include "tables.h"
 #include "text.h"
+#include "wait.h"
 
 #include <limits.h>
 #include <linux/futex.h>
@@ -13,6 +14,7 @@
 #include <time.h>
 
 enum {
+    DEAD_REQUEST_NAP_NANOS = 100 * 1000,
     REPORT_NAP_NANOS = 20 * 1000,
     REPORT_NAPS = 13, /* each twice as long as the last: a sixth of a second in all */
 };
@@ -56,6 +58,16 @@ void request_begin(enum operation operation) {
     current_thread()->buffer_uses++;
     header->operation = operation;
     request_name_caller(header);
+}
+
+/* Fs wakes nobody for a request that it has found by polling. */
+void request_outwait_dead(uint32_t ticket) {
+    struct request *request = request_at(ticket_slot(ticket));
+    uint32_t unserved = REQUEST_FOR_FS;
+    atomic_compare_exchange_strong(&request->state, &unserved, REQUEST_IDLE);
+    while (atomic_load(&request->state) == REQUEST_TAKEN) {
+        nap(DEAD_REQUEST_NAP_NANOS);
+    }
 }
 
 static long sleep_until_served(struct request *request) {

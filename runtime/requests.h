@@ -31,6 +31,12 @@ long request_descriptor(uint32_t handle, bool survives_exec);
 long request_send_to_fs(void);
 long request_send_to_core(void);
 
+/*
+ * Withdraws what a dead thread has asked of fs, or waits until fs has done it, so that it cannot
+ * overtake the recovery. The caller has inherited the tables' lock, so the slot is not reused.
+ */
+void request_outwait_dead(uint32_t ticket);
+
 void wake_core(void);
 
 void report(enum report_kind kind, const char *text);

@@ -1,10 +1,20 @@
 #include "tables.h"
 
+#include "requests.h"
 #include "stubs.h"
 #include "thread.h"
 
 void tables_lock(void) {
-    if (current_thread()->lock_depth++ == 0 && lock_acquire(&tables()->lock)) {
+    struct thread *thread = current_thread();
+    if (thread->lock_depth++ > 0) {
+        return;
+    }
+    bool is_inherited = lock_acquire(&tables()->lock);
+    if (is_inherited && tables()->lock_holder) {
+        request_outwait_dead(tables()->lock_holder);
+    }
+    tables()->lock_holder = thread->ticket;
+    if (is_inherited) {
         tables_recover();
     }
 }
@@ -14,6 +24,7 @@ void tables_unlock(void) {
     if (--thread->lock_depth > 0) {
         return;
     }
+    tables()->lock_holder = 0;
     lock_release(&tables()->lock);
     if (thread->must_close_released) {
         thread->must_close_released = false;

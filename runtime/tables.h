@@ -442,6 +442,7 @@ struct task_slot {
 /* What every process uses comes first, for the same reason. */
 struct tables { // NOLINT(clang-analyzer-optin.performance.Padding): gaps are never touched
     struct lock lock;
+    uint32_t lock_holder; /* its ticket, which outlasts its death until the next has recovered */
     uint32_t next_port;
     _Atomic uint32_t job_signals; /* counts stops and continues, whose SIGCHLD comes later */
     uint32_t net_endpoint_extent; /* how far into net's endpoints the guest has accepted */
